@@ -1,0 +1,199 @@
+"""Mistakes as data: where they are, what they are, and how to mend them."""
+
+from bisect import bisect_right
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
+from functools import cached_property
+from pathlib import Path
+
+
+@dataclass(eq=False)
+class Source:
+    """The text of one file. `name` is how messages call it."""
+
+    path: Path
+    name: str
+    text: str = field(repr=False)
+
+    @cached_property
+    def lines(self) -> list[str]:
+        return self.text.split("\n")
+
+    @cached_property
+    def line_starts(self) -> list[int]:
+        starts = [0]
+        for line in self.lines[:-1]:
+            starts.append(starts[-1] + len(line) + 1)
+        return starts
+
+    def line_span(self, line: int) -> "Span":
+        line = min(max(line, 1), len(self.lines))
+        start = self.line_starts[line - 1]
+        return Span(self, start, start + len(self.lines[line - 1]))
+
+
+@dataclass(frozen=True)
+class Span:
+    """A stretch of a file, in characters. Lines and columns count from 1."""
+
+    source: Source
+    start: int
+    end: int
+
+    @property
+    def line(self) -> int:
+        return bisect_right(self.source.line_starts, self.start)
+
+    @property
+    def column(self) -> int:
+        return self.start - self.source.line_starts[self.line - 1] + 1
+
+    @property
+    def text(self) -> str:
+        return self.source.text[self.start : self.end]
+
+    @property
+    def brief(self) -> str:
+        """The text on one line."""
+        return " ".join(self.text.split())
+
+    @property
+    def place(self) -> str:
+        return f"{self.source.path.name}:{self.line}"
+
+
+class Code(StrEnum):
+    SYNTAX = "E0101"
+    INDENTATION = "E0102"
+    FILE = "E0103"
+    UNKNOWN_NAME = "E0201"
+    DUPLICATE = "E0202"
+    AMBIGUOUS = "E0203"
+    UNKNOWN_FIELD = "E0204"
+    MISMATCH = "E0301"
+    OPTIONAL = "E0302"
+    ARGUMENTS = "E0303"
+    NOT_CONSTANT = "E0304"
+    READ_ONLY = "E0305"
+    MISPLACED = "E0401"
+    EFFECT = "E0402"
+    CYCLE = "E0403"
+    NO_RETURN = "E0404"
+    SETTING = "E0501"
+    TABLE = "E0502"
+    USAGE = "E0503"
+    FAULT = "E0601"
+    INVARIANT = "E0602"
+    EXPECTATION = "E0603"
+    LIMIT = "E0604"
+    UNUSED = "W0701"
+    LOST_UPDATE = "W0702"
+    CONTESTED = "W0703"
+
+
+@dataclass
+class Diagnostic:
+    """One mistake or warning. `fix` is text that could replace what `span` covers."""
+
+    code: Code
+    message: str
+    span: Span | None = None
+    label: str = ""
+    related: Sequence[tuple[Span, str]] = ()
+    notes: Sequence[str] = ()
+    help: str = ""
+    fix: str | None = None
+
+    @property
+    def is_error(self) -> bool:
+        return self.code.startswith("E")
+
+    def __str__(self) -> str:
+        place = f"{self.span.source.name}:{self.span.line}: " if self.span else ""
+        details = [text for text in (self.label, *self.notes, self.help) if text]
+        return "; ".join([place + self.message, *details])
+
+
+class RulesimError(Exception):
+    """Something that the user can mend. `diagnostics` says what and where."""
+
+    exit_code = 2
+
+    def __init__(self, *diagnostics: Diagnostic) -> None:
+        super().__init__(*diagnostics)
+        self.diagnostics = list(diagnostics)
+
+    def __str__(self) -> str:
+        return "\n".join(str(diagnostic) for diagnostic in self.diagnostics)
+
+
+class InputError(RulesimError):
+    """A mistake in rules, a scenario or a setting. Nothing was run."""
+
+
+class RunError(RulesimError):
+    """The rules failed while running."""
+
+    exit_code = 3
+
+
+class InvariantError(RunError):
+    """An `invariant` did not hold."""
+
+    exit_code = 1
+
+
+def in_reading_order(diagnostics: Iterable[Diagnostic]) -> list[Diagnostic]:
+    """Sorts by file and place, and drops repeats."""
+    unique = {(d.span and (d.span.source.name, d.span.start), d.message): d for d in diagnostics}
+    return [unique[key] for key in sorted(unique, key=lambda key: key[0] or ("", 0))]
+
+
+def edit_distance(a: str, b: str) -> int:
+    """Insertions, deletions, replacements and swaps of neighbours that turn `a` into `b`."""
+    before: list[int] = []
+    above = list(range(len(b) + 1))
+    for i, x in enumerate(a, 1):
+        row = [i]
+        for j, y in enumerate(b, 1):
+            row.append(min(above[j] + 1, row[-1] + 1, above[j - 1] + (x != y)))
+            if i > 1 and j > 1 and x == b[j - 2] and y == a[i - 2]:
+                row[-1] = min(row[-1], before[j - 2] + 1)
+        before, above = above, row
+    return above[-1]
+
+
+def closest(name: str, candidates: Iterable[str]) -> str | None:
+    """The nearest candidate within one edit for three letters. Ties go alphabetically."""
+    allowed = len(name) // 3
+    near = [c for c in candidates if c != name and abs(len(c) - len(name)) <= allowed]
+    distance, best = min(
+        ((edit_distance(name.lower(), c.lower()), c) for c in near), default=(allowed + 1, "")
+    )
+    return best if distance <= allowed else None
+
+
+def listed(names: Iterable[str], most: int = 16) -> str:
+    ordered = sorted(names)
+    more = f" and {len(ordered) - most} more" if len(ordered) > most else ""
+    return ", ".join(ordered[:most]) + more
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def unknown(
+    code: Code, message: str, name: str, span: Span | None, known: Iterable[str], among: str = ""
+) -> Diagnostic:
+    """A name that is not in `known`, with a suggestion. `among` introduces the whole list."""
+    names = list(known)
+    diagnostic = Diagnostic(code, message, span)
+    if among and names:
+        diagnostic.notes = [f"{among}: {listed(names)}"]
+    if guess := closest(name, names):
+        diagnostic.label = f"did you mean `{guess}`?"
+        if span and span.text == name:
+            diagnostic.help, diagnostic.fix = "correct the spelling", guess
+    return diagnostic

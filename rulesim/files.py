@@ -1,0 +1,91 @@
+"""Reading users' text files, wherever they are kept, and writing files whole."""
+
+import codecs
+import os
+import unicodedata
+import uuid
+from pathlib import Path
+
+from rulesim.diagnostics import Code, Diagnostic, InputError, Source, Span, closest
+from rulesim.locations import BUNDLED
+
+MAX_FILE_BYTES = 64 * 2**20
+
+
+def absolute(path: str | Path) -> Path:
+    return Path(os.path.abspath(path))
+
+
+def decode(data: bytes) -> str:
+    """Text as editors and spreadsheets save it: UTF-8, UTF-16 or Windows-1252."""
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        text = data.decode("utf-16")
+    else:
+        try:
+            text = data.decode("utf-8-sig")
+        except UnicodeDecodeError:
+            text = data.decode("cp1252")
+    if "\0" in text:
+        raise UnicodeError
+    return unicodedata.normalize("NFC", text.replace("\r\n", "\n").replace("\r", "\n"))
+
+
+class Files:
+    """Reads from the disk, and remembers what it read. Subclasses read from elsewhere."""
+
+    def __init__(self) -> None:
+        self.sources: dict[Path, Source] = {}
+
+    def fetch(self, path: Path) -> bytes:
+        with path.open("rb") as file:
+            return file.read(MAX_FILE_BYTES + 1)
+
+    def identity(self, path: Path) -> Path:
+        """What two paths to one file have in common."""
+        return Path(os.path.realpath(path))
+
+    def name(self, path: Path) -> str:
+        for base in (Path.cwd(), BUNDLED):
+            if path.is_relative_to(base):
+                return path.relative_to(base).as_posix()
+        return str(path)
+
+    def missing(self, path: Path, named_at: Span | None) -> Diagnostic:
+        diagnostic = Diagnostic(Code.FILE, f"there is no file `{self.name(path)}`", named_at)
+        beside = os.listdir(path.parent) if os.access(path.parent, os.R_OK | os.X_OK) else []
+        if guess := closest(path.stem, (Path(n).stem for n in beside if n.endswith(path.suffix))):
+            diagnostic.label = f"did you mean `{guess}{path.suffix}`?"
+        return diagnostic
+
+    def read(self, path: Path, named_at: Span | None = None) -> Source:
+        path = absolute(path)
+        if path not in self.sources:
+            self.sources[path] = Source(path, self.name(path), self._text(path, named_at))
+        return self.sources[path]
+
+    def _text(self, path: Path, named_at: Span | None) -> str:
+        try:
+            data = self.fetch(path)
+            if len(data) <= MAX_FILE_BYTES:
+                return decode(data)
+            cause = f"it is larger than {MAX_FILE_BYTES // 2**20} MB"
+        except FileNotFoundError:
+            raise InputError(self.missing(path, named_at)) from None
+        except UnicodeError:
+            cause = "it is not a text file"
+        except ValueError:
+            cause = "that is not a name that a file can have"
+        except OSError as error:
+            cause = (error.strerror or str(error)).lower()
+        message = f"cannot read `{self.name(path)}`: {cause}"
+        raise InputError(Diagnostic(Code.FILE, message, named_at))
+
+
+def write_atomically(path: Path, data: bytes) -> None:
+    """A reader sees the old file or the new one, never a part."""
+    partial = path.with_name(f".{uuid.uuid4().hex}.part")
+    try:
+        partial.write_bytes(data)
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)

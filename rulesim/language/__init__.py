@@ -1,0 +1,1 @@
+"""Text in, a checked model out: parsing, modules, names, types and effects."""

@@ -1,0 +1,504 @@
+"""Checks names, operators, fields and literals."""
+
+from rulesim.diagnostics import Code, InputError, Span, listed, unknown
+from rulesim.language import syntax as s
+from rulesim.language import tree as t
+from rulesim.language import types
+from rulesim.language.scope import (
+    Scope,
+    check_expression,
+    find_field,
+    known,
+    list_of,
+    may_be_none,
+    mistake,
+    per_enum,
+)
+from rulesim.language.types import (
+    BOOL,
+    FLOAT,
+    INT,
+    NUMBERS,
+    TIMER,
+    VEC,
+    Enum,
+    ListOf,
+    PerEnum,
+    Record,
+    Type,
+    described,
+)
+
+_LITERALS = {bool: BOOL, int: INT, float: FLOAT, str: types.TEXT, type(None): types.NONE}
+_PARTS = {(VEC, "x"): FLOAT, (VEC, "y"): FLOAT, (TIMER, "done"): BOOL, (TIMER, "left"): FLOAT}
+_NAME_HABITS = {
+    **dict.fromkeys(("True", "TRUE"), "true"),
+    **dict.fromkeys(("False", "FALSE"), "false"),
+    **dict.fromkeys(("None", "null", "nil", "NULL", "nobody"), "none"),
+    **dict.fromkeys(("this", "myself"), "self"),
+    "ticks": "tick",
+    "time": "now",
+}
+_COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
+
+
+@check_expression.register
+def _literal(expr: s.Literal, scope: Scope, hint: Type | None) -> t.Expr:
+    return t.Constant(expr.span, _LITERALS[type(expr.value)], expr.value)
+
+
+def _wanted_enum(hint: Type | None) -> Enum | None:
+    while isinstance(hint, types.Optional | PerEnum):
+        hint = hint.inner if isinstance(hint, types.Optional) else hint.item
+    return hint if isinstance(hint, Enum) else None
+
+
+@check_expression.register
+def _name(name: s.Name, scope: Scope, hint: Type | None) -> t.Expr:
+    span, text = name.span, name.text
+    found = scope.lookup(name)
+    wanted = _wanted_enum(hint)
+    if wanted and text in wanted.values:
+        if found and types.required(found.type) is wanted:
+            message = f"`{text}` could be the value of `{wanted}`, or what else has that name"
+            raise mistake(
+                Code.AMBIGUOUS, message, span, help=f"rename one, or write `{wanted}.{text}`"
+            )
+        return t.Constant(span, wanted, wanted.values.index(text))
+    if found:
+        return found
+    enums = scope.context.enum_values.get(text, [])
+    if len(enums) == 1:
+        return t.Constant(span, enums[0], enums[0].values.index(text))
+    if hint is types.UNKNOWN or "?" in scope.blocks[0]:
+        raise InputError
+    if enums:
+        message = f"`{text}` is a value of {' and of '.join(f'`{enum}`' for enum in enums)}"
+        raise mistake(Code.AMBIGUOUS, message, span, help="say which", fix=f"{enums[0]}.{text}")
+    raise _unknown_name(name, scope, wanted)
+
+
+def _unknown_name(name: s.Name, scope: Scope, wanted: Enum | None) -> InputError:
+    span, text = name.span, name.text
+    if text in scope.unset:
+        return mistake(
+            Code.UNKNOWN_NAME,
+            f"a default sees only the fields above it, and not `{text}`",
+            span,
+            help="move that field up",
+        )
+    if text == "elapsed":
+        return mistake(
+            Code.MISPLACED,
+            "`elapsed` belongs in a rule with `every`",
+            span,
+            help="use `dt`, or pass it in",
+        )
+    if text in scope.model.types:
+        return mistake(
+            Code.MISMATCH,
+            f"`{text}` is a type, not a value",
+            span,
+            help=f"query it, as in `count(x in {text})`",
+        )
+    if text in scope.model.functions:
+        return mistake(
+            Code.MISMATCH, f"`{text}` is a function", span, help="call it", fix=f"{text}()"
+        )
+    if meant := _NAME_HABITS.get(text):
+        return mistake(
+            Code.UNKNOWN_NAME,
+            f"there is nothing named `{text}`",
+            span,
+            help=f"write `{meant}`",
+            fix=meant,
+        )
+    error = scope.context.not_found("value", name, scope.visible_names())
+    for diagnostic in error.diagnostics:
+        diagnostic.message = f"there is nothing named `{text}` here"
+        owners = [kind for kind in scope.model.kinds if text in kind.fields]
+        if diagnostic.fix and (own := scope.own_field(diagnostic.fix)):
+            diagnostic.related = [(own[1].span, "a similar field is declared here")]
+        if wanted:
+            diagnostic.notes = [f"`{wanted}` has these values: {listed(wanted.values)}"]
+        elif scope.colors:
+            diagnostic.notes = [f"the colours are: {listed(scope.colors)}"]
+        elif owners:
+            diagnostic.notes = [
+                f"`{text}` is a field of `{owners[0]}`: say whose, as in `x.{text}`"
+            ]
+        elif text in scope.context.declared("metric"):
+            diagnostic.notes = [
+                f"`{text}` is a metric, which rules cannot read; use a function or a `var`"
+            ]
+        elif (subject := scope.routine.subject) and subject.fields:
+            diagnostic.notes = [f"`{subject}` has these fields: {listed(subject.fields)}"]
+    return error
+
+
+@check_expression.register
+def _attribute(expr: s.Attribute, scope: Scope, hint: Type | None) -> t.Expr:
+    name = expr.name
+    enum = scope.model.types.get(expr.owner.text) if isinstance(expr.owner, s.Name) else None
+    if isinstance(enum, Enum):
+        return t.Constant(expr.span, enum, _rank(enum, name))
+    if not expr.optional:
+        return _member(expr.span, scope.definite(expr.owner), name)
+    owner = known(scope.check(expr.owner))
+    local, held = held_value(owner)
+    member = known(_member(expr.span, held, name))
+    if isinstance(member.type, ListOf | PerEnum) or member.type is TIMER:
+        raise mistake(
+            Code.OPTIONAL,
+            f"`?.` cannot give {described(member.type)}",
+            expr.span,
+            help="unwrap it with `if let`",
+        )
+    result = types.optional(member.type)
+    nothing = scope.convert(t.Constant(expr.span, types.NONE, None), result)
+    return t.Unwrap(expr.span, result, owner, local, scope.convert(member, result), nothing)
+
+
+def _rank(enum: Enum, name: s.Name) -> int:
+    if name.text not in enum.values:
+        message = f"`{enum}` has no value named `{name.text}`"
+        among = f"`{enum}` has these values"
+        raise InputError(
+            unknown(Code.UNKNOWN_FIELD, message, name.text, name.span, enum.values, among)
+        )
+    return enum.values.index(name.text)
+
+
+def held_value(value: t.Expr) -> tuple[t.Local, t.Expr]:
+    """A local for the value, so that it is worked out once and can be used twice."""
+    local = t.Local("", types.required(value.type), value.span)
+    return local, t.LocalRead(value.span, local.type, local)
+
+
+def _member(span: Span, owner: t.Expr, name: s.Name) -> t.Expr:
+    if isinstance(owner.type, Record):
+        field = find_field(owner.type, name)
+        return t.FieldRead(span, field.type, owner, field)
+    parts = {part: result for (whole, part), result in _PARTS.items() if whole is owner.type}
+    if name.text in parts:
+        return t.Part(span, parts[name.text], owner, name.text)
+    message = f"{described(owner.type)} has no field named `{name.text}`"
+    diagnostic = unknown(Code.UNKNOWN_FIELD, message, name.text, name.span, parts, "it has")
+    if name.text in ("length", "size", "count", "len"):
+        diagnostic.help = (
+            f"write `{'length' if owner.type is VEC else 'count'}({owner.span.brief})`"
+        )
+    raise InputError(diagnostic)
+
+
+@check_expression.register
+def _index(expr: s.Index, scope: Scope, hint: Type | None) -> t.Expr:
+    owner = scope.definite(expr.owner)
+    if isinstance(owner.type, PerEnum):
+        return t.Index(expr.span, owner.type.item, owner, scope.expect(expr.index, owner.type.enum))
+    if isinstance(owner.type, ListOf):
+        return t.Index(expr.span, owner.type.item, owner, scope.expect(expr.index, INT))
+    help = "write `.x` or `.y`" if owner.type is VEC else ""
+    raise mistake(
+        Code.MISMATCH, f"{described(owner.type)} has no items to index", expr.owner.span, help=help
+    )
+
+
+@check_expression.register
+def _tuple(expr: s.Tuple, scope: Scope, hint: Type | None) -> t.Expr:
+    if len(expr.items) != 2:
+        raise mistake(
+            Code.MISMATCH,
+            "a vec has two parts, `(x, y)`",
+            expr.span,
+            help="a list is written `[a, b, c]`",
+        )
+    return t.Compose(expr.span, VEC, [scope.expect(item, FLOAT) for item in expr.items])
+
+
+def _alike(
+    scope: Scope, items: list[s.Expr], hint: Type | None, span: Span
+) -> tuple[list[t.Expr], Type]:
+    """Checks expressions that must share a type. One may lend its type to another's enum value."""
+    checked: dict[s.Expr, t.Expr] = {}
+    for item in sorted(items, key=lambda item: _needs_a_hint(item, scope)):
+        checked[item] = scope.check(item, hint)
+        if hint is None and checked[item].type is not types.NONE:
+            hint = checked[item].type
+    values = [known(checked[item]) for item in items]
+    shared = values[0].type
+    for value in values[1:]:
+        joined = types.common(shared, value.type)
+        if joined is None and hint and all(types.converts(v.type, hint) for v in values):
+            joined = hint
+        if joined is None:
+            message = f"{described(shared)} and {described(value.type)} do not go together"
+            help = (
+                "write an enum value without quotes" if types.TEXT in (shared, value.type) else ""
+            )
+            raise mistake(Code.MISMATCH, message, span, help=help)
+        shared = joined
+    inner = types.required(shared)
+    if inner is not shared and isinstance(inner, types.Event | ListOf | PerEnum):
+        raise mistake(Code.MISMATCH, f"{described(inner)} cannot be `none`", span)
+    return [scope.convert(value, shared) for value in values], shared
+
+
+def _needs_a_hint(expr: s.Expr, scope: Scope) -> bool:
+    if isinstance(expr, s.Name):
+        return expr.text in scope.context.enum_values and not scope.own_field(expr.text)
+    return isinstance(expr, s.Collection) and not expr.items
+
+
+@check_expression.register
+def _collection(expr: s.Collection, scope: Scope, hint: Type | None) -> t.Expr:
+    values = [item.value for item in expr.items]
+    names = [item.name for item in expr.items if item.name]
+    if names:
+        if len(names) < len(values):
+            raise mistake(Code.ARGUMENTS, "name every item here, or none", expr.span)
+        return _per_enum(expr.span, names, values, scope, hint)
+    if isinstance(hint, ListOf):
+        return t.Compose(expr.span, hint, [scope.expect(value, hint.item) for value in values])
+    if not values:
+        if hint is types.UNKNOWN:
+            raise InputError
+        raise mistake(
+            Code.MISMATCH,
+            "what does this empty list hold?",
+            expr.span,
+            help="give it a type, as in `let xs: list[float] = []`",
+        )
+    items, shared = _alike(scope, values, None, expr.span)
+    return t.Compose(expr.span, list_of(shared, expr.span), items)
+
+
+def _per_enum(
+    span: Span, names: list[s.Name], values: list[s.Expr], scope: Scope, hint: Type | None
+) -> t.Expr:
+    if isinstance(hint, PerEnum):
+        whole, items = hint, [scope.expect(value, hint.item) for value in values]
+    else:
+        enums = scope.context.enum_values.get(names[0].text)
+        if not enums:
+            raise scope.context.not_found("enum value", names[0], scope.context.enum_values)
+        fitting = [enum for enum in enums if all(name.text in enum.values for name in names)]
+        if len(fitting) > 1:
+            raise mistake(
+                Code.AMBIGUOUS, "these names fit several enums", span, help="declare the type"
+            )
+        items, shared = _alike(scope, values, None, span)
+        whole = per_enum(shared, (fitting or enums)[0], span)
+    given: dict[int, t.Expr] = {}
+    for name, item in zip(names, items, strict=True):
+        if given.setdefault(_rank(whole.enum, name), item) is not item:
+            raise mistake(Code.DUPLICATE, f"`{name.text}` is given twice", name.span)
+    ranks = range(len(whole.enum.values))
+    return t.Compose(span, whole, [given.get(rank) or zero(whole.item, span) for rank in ranks])
+
+
+def zero(type: Type, span: Span) -> t.Expr:
+    """What a field starts at when it has no default."""
+    if type is VEC:
+        return t.Compose(span, type, [zero(FLOAT, span)] * 2)
+    if type is TIMER:
+        return t.Convert(span, type, zero(FLOAT, span))
+    if isinstance(type, types.Optional):
+        return t.Convert(span, type, t.Constant(span, types.NONE, None))
+    if isinstance(type, PerEnum):
+        return t.Compose(span, type, [zero(type.item, span)] * len(type.enum.values))
+    if isinstance(type, ListOf):
+        return t.Compose(span, type, [])
+    if isinstance(type, Record):
+        raise mistake(Code.ARGUMENTS, f"{described(type)} must be given here", span)
+    return t.Constant(span, type, 0.0 if type is FLOAT else False if type is BOOL else 0)
+
+
+@check_expression.register
+def _unary(expr: s.Unary, scope: Scope, hint: Type | None) -> t.Expr:
+    if expr.op == "not":
+        return t.Unary(expr.span, BOOL, "not", scope.expect(expr.operand, BOOL))
+    operand = scope.definite(expr.operand)
+    if operand.type not in (*NUMBERS, VEC):
+        raise mistake(
+            Code.MISMATCH,
+            f"`{expr.op}` needs a number or a vec, not {described(operand.type)}",
+            expr.span,
+        )
+    if expr.op == "+":
+        return operand
+    if isinstance(operand, t.Constant) and operand.value > -(2**63):
+        return t.Constant(expr.span, operand.type, -operand.value)
+    return t.Unary(expr.span, operand.type, "-", operand)
+
+
+@check_expression.register
+def _conditional(expr: s.Conditional, scope: Scope, hint: Type | None) -> t.Expr:
+    condition = scope.condition(expr.condition)
+    (then, otherwise), shared = _alike(scope, [expr.then, expr.otherwise], hint, expr.span)
+    return t.Conditional(expr.span, shared, condition, then, otherwise)
+
+
+@check_expression.register
+def _binary(expr: s.Binary, scope: Scope, hint: Type | None) -> t.Expr:
+    span, op = expr.span, expr.op
+    if op in ("and", "or"):
+        return t.Binary(
+            span, BOOL, op, scope.expect(expr.left, BOOL), scope.expect(expr.right, BOOL)
+        )
+    if op in _COMPARISONS:
+        return _comparison(expr, scope)
+    if op == "else":
+        return _default(expr, scope, hint)
+    if op == "in":
+        return _membership(expr, scope)
+    left = scope.check(expr.left, hint if isinstance(hint, ListOf) else None)
+    return arithmetic(scope, span, op, left, expr.right)
+
+
+def arithmetic(scope: Scope, span: Span, op: str, left: t.Expr, written: s.Expr) -> t.Binary:
+    hint = left.type
+    if isinstance(hint, ListOf) and not isinstance(written, s.Collection):
+        hint = hint.item
+    right = scope.check(written, hint)
+    a, b = known(left).type, known(right).type
+    if isinstance(a, ListOf) and op in ("+", "-"):
+        return t.Binary(span, a, op, left, right if b == a else scope.convert(right, a.item))
+    for side in (left, right):
+        if isinstance(side.type, types.Optional):
+            raise InputError(may_be_none(side))
+    if a in NUMBERS and b in NUMBERS:
+        shared = INT if a is b is INT and op != "/" else FLOAT
+        return t.Binary(span, shared, op, scope.convert(left, shared), scope.convert(right, shared))
+    if a is b is VEC and op in ("+", "-"):
+        return t.Binary(span, VEC, op, left, right)
+    if a is VEC and b in NUMBERS and op in ("*", "/"):
+        return t.Binary(span, VEC, op, left, scope.convert(right, FLOAT))
+    if a in NUMBERS and b is VEC and op == "*":
+        return t.Binary(span, VEC, op, scope.convert(left, FLOAT), right)
+    help = ""
+    if TIMER in (a, b):
+        help = "ask the timer for `.left`"
+    elif BOOL in (a, b):
+        help = "write `int(…)` to count true as 1"
+    elif VEC in (a, b):
+        help = "vecs add to vecs, and multiply or divide by numbers; see also `dot`"
+    raise mistake(
+        Code.MISMATCH, f"`{op}` cannot combine {described(a)} and {described(b)}", span, help=help
+    )
+
+
+def _comparison(expr: s.Binary, scope: Scope) -> t.Expr:
+    inner = expr.left
+    chained = (
+        isinstance(inner, s.Binary)
+        and inner.op in _COMPARISONS
+        and inner.span.start == expr.span.start
+    )
+    if chained and isinstance(inner, s.Binary):
+        fix = f"{inner.span.text} and {inner.right.span.text} {expr.op} {expr.right.span.text}"
+        raise mistake(
+            Code.SYNTAX,
+            "comparisons cannot be chained",
+            expr.span,
+            help="join two with `and`",
+            fix=fix,
+        )
+    (left, right), shared = _alike(scope, [expr.left, expr.right], None, expr.span)
+    if expr.op in ("==", "!="):
+        if not _has_equality(shared):
+            raise mistake(Code.MISMATCH, f"{described(shared)} cannot be compared", expr.span)
+    elif isinstance(shared, types.Optional):
+        written = (side.value if isinstance(side, t.Convert) else side for side in (left, right))
+        raise InputError(
+            may_be_none(next((w for w in written if isinstance(w.type, types.Optional)), left))
+        )
+    elif shared not in NUMBERS and not isinstance(shared, Enum):
+        advice: dict[Type, str] = {
+            VEC: "compare `length(…)`, `.x` or `.y`",
+            TIMER: "compare its `.left`",
+        }
+        raise mistake(
+            Code.MISMATCH,
+            f"{described(shared)} has no order",
+            expr.span,
+            help=advice.get(shared, ""),
+        )
+    return t.Binary(expr.span, BOOL, expr.op, left, right)
+
+
+def _has_equality(type: Type) -> bool:
+    if isinstance(type, PerEnum):
+        return _has_equality(type.item)
+    return not isinstance(type, ListOf) and types.required(type) not in (TIMER, types.NONE)
+
+
+def _default(expr: s.Binary, scope: Scope, hint: Type | None) -> t.Expr:
+    value = scope.check(expr.left, hint)
+    local, held = held_value(value)
+    otherwise = known(scope.check(expr.right, held.type))
+    if known(value).type is types.NONE:
+        return otherwise
+    shared = types.common(held.type, otherwise.type)
+    if shared is None or isinstance(types.required(shared), types.Event | ListOf | PerEnum):
+        message = f"{described(otherwise.type)} cannot stand in for {described(held.type)}"
+        help = "`else` takes all that is on each side, so write `(a else b)` inside a longer expression"
+        raise mistake(Code.MISMATCH, message, otherwise.span, help=help)
+    return t.Unwrap(
+        expr.span,
+        shared,
+        value,
+        local,
+        scope.convert(held, shared),
+        scope.convert(otherwise, shared),
+    )
+
+
+def _membership(expr: s.Binary, scope: Scope) -> t.Expr:
+    span = expr.span
+    literal = isinstance(expr.right, s.Collection) and not _needs_a_hint(expr.left, scope)
+    value = known(scope.check(expr.left)) if literal else None
+    items = scope.definite(expr.right, list_of(_widest(value.type), span) if value else None)
+    if not isinstance(items.type, ListOf):
+        raise mistake(
+            Code.MISMATCH,
+            f"`in` looks in a list, and this is {described(items.type)}",
+            expr.right.span,
+        )
+    item_type = items.type.item
+    value = value or known(scope.check(expr.left, item_type))
+    shared = types.common(types.required(value.type), item_type)
+    if shared is None:
+        raise mistake(
+            Code.MISMATCH, f"{described(items.type)} cannot hold {described(value.type)}", span
+        )
+    local, held = held_value(value)
+    absent = t.Constant(span, BOOL, False)
+
+    def equals(item: t.Expr) -> t.Expr:
+        return t.Binary(span, BOOL, "==", scope.convert(held, shared), scope.convert(item, shared))
+
+    found: t.Expr = absent
+    if isinstance(items, t.Compose) and len(items.items) <= 8:
+        for item in items.items:
+            found = t.Binary(span, BOOL, "or", found, equals(item))
+    else:
+        variable = t.Local("", item_type, span)
+        loop = t.Loop(
+            span,
+            variable,
+            t.Items(span, item_type, items),
+            equals(t.LocalRead(span, item_type, variable)),
+        )
+        found = t.Query(span, BOOL, "any", loop, None, None, "")
+    return t.Unwrap(span, BOOL, value, local, found, absent)
+
+
+def _widest(type: Type) -> Type:
+    return FLOAT if types.required(type) is INT else types.required(type)
+
+
+@check_expression.register
+def _stray_query(expr: s.Comprehension, scope: Scope, hint: Type | None) -> t.Expr:
+    help = "it belongs in `count`, `any`, `all`, `pick`, `sum`, `mean`, `min`, `max`, `quantile`, `lowest` or `highest`"
+    raise mistake(Code.MISPLACED, "a query cannot stand here", expr.span, help=help)

@@ -1,0 +1,132 @@
+"""Lays a file's tokens out as lines and blocks, one run of tokens for each declaration."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+from lark import Token
+
+from rulesim.diagnostics import Code, Diagnostic, InputError, Source, Span
+
+OPENING_WORDS = frozenset(
+    [
+        "use",
+        "disable",
+        "override",
+        "space",
+        "phases",
+        "param",
+        "const",
+        "var",
+        "enum",
+        "component",
+        "kind",
+        "cells",
+        "event",
+        "behavior",
+        "fn",
+        "rule",
+        "on",
+        "setup",
+        "metric",
+        "invariant",
+        "stop",
+        "show",
+        "test",
+    ]
+)
+CLOSERS = {"(": ")", "[": "]"}
+TAB_WIDTH = 4
+
+
+def span_of(source: Source, token: Token) -> Span:
+    return Span(source, token.start_pos or 0, token.end_pos or 0)
+
+
+@dataclass
+class Line:
+    """A line as the parser sees it: brackets join several lines of the file into one."""
+
+    indent: int
+    doc: str
+    tokens: list[Token] = field(default_factory=list)
+    unclosed: list[Token] = field(default_factory=list)
+
+
+def _lines(source: Source, tokens: Iterable[Token]) -> Iterator[Line]:
+    line: Line | None = None
+    doc: list[str] = []
+    for token in tokens:
+        if token.type == "SPACE":
+            continue
+        if token.type == "COMMENT":
+            if line is None and token.startswith("##"):
+                doc.append(token.lstrip("#").strip())
+            continue
+        if token.type == "_NEWLINE":
+            if line and not line.unclosed:
+                yield line
+                line = None
+            continue
+        # A forgotten bracket must not swallow the declarations after it.
+        if line and token.column == 1 and _opens_declaration(source, token):
+            yield line
+            line = None
+        if line is None:
+            margin = source.lines[(token.line or 1) - 1][: (token.column or 1) - 1]
+            line, doc = Line(len(margin.expandtabs(TAB_WIDTH)), " ".join(doc)), []
+        line.tokens.append(token)
+        if token in CLOSERS:
+            line.unclosed.append(token)
+        elif token in CLOSERS.values() and line.unclosed:
+            line.unclosed.pop()
+    if line:
+        yield line
+
+
+def _opens_declaration(source: Source, token: Token) -> bool:
+    after = source.text[token.end_pos or 0 :][:40].lstrip(" ")[:1]
+    return token in OPENING_WORDS and (after.isalnum() or after in ('"', ":"))
+
+
+def declarations(source: Source, tokens: Iterable[Token]) -> list[list[Line]]:
+    """The lines of each declaration: one at the margin, and the indented ones below it."""
+    groups: list[list[Line]] = []
+    for line in _lines(source, tokens):
+        if line.indent == 0 or not groups:
+            groups.append([])
+        groups[-1].append(line)
+    return groups
+
+
+def _marker(kind: str, at: Token) -> Token:
+    end = at.end_pos
+    return Token(kind, "", end, at.end_line, at.end_column, at.end_line, at.end_column, end)
+
+
+def with_blocks(source: Source, lines: list[Line]) -> Iterator[tuple[Token, Line, int]]:
+    """Each token with its line and its place there, and markers for line ends and blocks."""
+    levels = [0]
+    last = lines[0].tokens[0]
+    for line in lines:
+        if line.indent > levels[-1]:
+            levels.append(line.indent)
+            yield _marker("_INDENT", last), line, 0
+        while line.indent < levels[-1]:
+            levels.pop()
+            if line.indent > levels[-1]:
+                raise InputError(
+                    Diagnostic(
+                        Code.INDENTATION,
+                        "this line does not line up with any line above it",
+                        span_of(source, line.tokens[0]),
+                        help="give the lines of one block the same indentation",
+                    )
+                )
+            yield _marker("_DEDENT", last), line, 0
+        for place, token in enumerate(line.tokens):
+            yield token, line, place
+        last = line.tokens[-1]
+        yield _marker("_NEWLINE", last), line, len(line.tokens)
+    for _ in levels[1:]:
+        yield _marker("_DEDENT", last), lines[-1], len(lines[-1].tokens)
+    yield _marker("$END", last), lines[-1], len(lines[-1].tokens)

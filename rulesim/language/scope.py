@@ -1,0 +1,457 @@
+"""What the checker knows while it reads one declaration, and the entry to checking an expression.
+
+A check raises `InputError` for a mistake. `Scope.check` records it and gives an expression of
+unknown type, so that checking goes on and later checks stay silent about it.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import singledispatch
+from typing import Any, TypeVar
+
+from rulesim.diagnostics import Code, Diagnostic, InputError, Span, unknown
+from rulesim.language import syntax as s
+from rulesim.language import tree as t
+from rulesim.language import types
+from rulesim.language.constants import evaluate
+from rulesim.language.model import CheckedModel
+from rulesim.language.modules import Linked
+from rulesim.language.types import (
+    BASIC,
+    FLOAT,
+    INT,
+    UNKNOWN,
+    VEC,
+    Behavior,
+    Entity,
+    Enum,
+    Event,
+    Field,
+    ListOf,
+    Named,
+    PerEnum,
+    Record,
+    Type,
+    described,
+)
+
+N = TypeVar("N", bound=Named)
+
+CLOCKS = {"dt": FLOAT, "now": FLOAT, "tick": INT}
+# Each value of the enum is a column of its own.
+MAX_PER_ENUM = 256
+_NOUNS: dict[type, str] = {Entity: "kind", Behavior: "behavior", Event: "event", Enum: "enum"}
+_TYPE_HABITS = {
+    **dict.fromkeys(("double", "real", "number"), "float"),
+    **dict.fromkeys(("vec2", "vector", "Vector2", "point"), "vec"),
+    "integer": "int",
+    "boolean": "bool",
+}
+
+
+def mistake(code: Code, message: str, span: Span, **details: Any) -> InputError:
+    return InputError(Diagnostic(code, message, span, **details))
+
+
+def known(expr: t.Expr) -> t.Expr:
+    """Gives up silently on an expression that holds a reported mistake."""
+    if types.required(expr.type) is UNKNOWN:
+        raise InputError
+    return expr
+
+
+@dataclass
+class Context:
+    """What all declarations share."""
+
+    linked: Linked
+    model: CheckedModel
+    mistakes: list[Diagnostic]
+    # Consts, params and vars are checked when first named, since their types may be inferred.
+    find_global: Callable[[str], t.Global | None]
+    enum_values: dict[str, list[Enum]] = field(default_factory=dict)
+    routines: list[t.Routine] = field(default_factory=list)
+
+    @contextmanager
+    def recovering(self) -> Iterator[None]:
+        try:
+            yield
+        except InputError as error:
+            self.mistakes += error.diagnostics
+
+    def declared(self, namespace: str) -> list[str]:
+        return [name for space, name in self.linked.declarations if space == namespace]
+
+    def not_found(
+        self, noun: str, name: s.Name, among: Iterable[str], listing: str = ""
+    ) -> InputError:
+        if name.text in self.linked.unreadable_words or not self.linked.complete:
+            return InputError()
+        message = f"there is no {noun} named `{name.text}`"
+        return InputError(unknown(Code.UNKNOWN_NAME, message, name.text, name.span, among, listing))
+
+    def need_space(self, span: Span) -> None:
+        if ("space", "space") not in self.linked.declarations:
+            if "space" in self.linked.unreadable_words or not self.linked.complete:
+                raise InputError
+            help = "declare one, such as `space 100 by 100 wrap`"
+            raise mistake(
+                Code.MISPLACED, "this needs a space, and the model has none", span, help=help
+            )
+
+    def cell(self, span: Span) -> Entity:
+        self.need_space(span)
+        if not self.model.cell:
+            raise mistake(Code.AMBIGUOUS, "this needs the grid, whose name `Cell` is taken", span)
+        self.model.uses_cells = True
+        return self.model.cell
+
+    def named(self, name: s.Name, category: type[N]) -> N:
+        found = self.model.types.get(name.text)
+        if name.text == "Cell" and found is self.model.cell:
+            found = self.cell(name.span)
+        if isinstance(found, category):
+            return found
+        noun = _NOUNS.get(category, "type")
+        if found:
+            raise mistake(
+                Code.MISMATCH,
+                f"`{found}` is not {'an' if noun[0] == 'e' else 'a'} {noun}",
+                name.span,
+            )
+        fitting = [n for n, other in self.model.types.items() if isinstance(other, category)]
+        if category is Named:
+            fitting += BASIC
+        error = self.not_found(noun, name, fitting, f"the {noun}s are")
+        if error.diagnostics and (meant := _TYPE_HABITS.get(name.text)):
+            error.diagnostics[0].help, error.diagnostics[0].fix = f"write `{meant}`", meant
+        raise error
+
+    def type(self, written: s.Node) -> Type:
+        with self.recovering():
+            return self._type(written)
+        return UNKNOWN
+
+    def _type(self, written: s.Node) -> Type:
+        match written:
+            case s.Name(text="list"):
+                raise mistake(
+                    Code.MISMATCH,
+                    "say what the list holds",
+                    written.span,
+                    help="write `list[float]`, say",
+                )
+            case s.Name():
+                return BASIC.get(written.text) or self.named(written, Named)
+            case s.OptionalType():
+                inner = self._type(written.inner)
+                if isinstance(inner, Event | ListOf | PerEnum) or inner is types.TIMER:
+                    raise mistake(
+                        Code.MISMATCH, f"{described(inner)} cannot be optional", written.span
+                    )
+                return types.optional(inner)
+            case s.IndexedType(base=s.Name(text="list")):
+                return list_of(self._type(written.index), written.span)
+            case s.IndexedType(index=s.Name() as name):
+                return per_enum(self._type(written.base), self.named(name, Enum), written.span)
+        raise mistake(Code.MISMATCH, "only an enum can stand in these brackets", written.span)
+
+
+def list_of(item: Type, span: Span) -> ListOf:
+    if item is UNKNOWN:
+        raise InputError
+    if item not in (types.BOOL, INT, FLOAT, VEC) and not isinstance(item, Entity | Enum):
+        notes = ["a list holds numbers, bools, vecs, enum values or entities"]
+        raise mistake(Code.MISMATCH, f"a list cannot hold {described(item)}", span, notes=notes)
+    return ListOf(item)
+
+
+def per_enum(item: Type, enum: Enum, span: Span) -> PerEnum:
+    if isinstance(types.required(item), Event | Behavior) or item in (types.NONE, types.NOTHING):
+        raise mistake(Code.MISMATCH, f"{described(item)} cannot be kept for each `{enum}`", span)
+    size, inner = len(enum.values), item
+    while isinstance(inner, PerEnum):
+        size, inner = size * len(inner.enum.values), inner.item
+    if size > MAX_PER_ENUM:
+        raise mistake(
+            Code.LIMIT,
+            f"this holds {size} values, and the most is {MAX_PER_ENUM}",
+            span,
+            help="use a list",
+        )
+    return PerEnum(item, enum)
+
+
+@singledispatch
+def check_expression(expr: s.Expr, scope: "Scope", hint: Type | None) -> t.Expr:
+    """`hint` is the type that is expected, if any. It finds enum values; it converts nothing."""
+    raise AssertionError(expr)
+
+
+class Scope:
+    def __init__(self, context: Context, routine: t.Routine, pure: str = "") -> None:
+        self.context = context
+        self.model = context.model
+        self.routine = routine
+        # The name of the surrounding context, where that allows no effects.
+        self.pure = pure
+        self.blocks: list[dict[str, t.Local]] = [{}]
+        self.ranks: Counter[str] = Counter()
+        self.loops = 0
+        # In a default: the record being made, and its fields that are not yet set.
+        self.making: Record | None = None
+        self.unset: set[str] = set()
+        self.has_elapsed = False
+        self.colors: frozenset[str] = frozenset()
+        context.routines.append(routine)
+
+    def check(self, expr: s.Expr, hint: Type | None = None) -> t.Expr:
+        with self.context.recovering():
+            checked = check_expression(expr, self, hint)
+            if checked.type is types.NOTHING:
+                raise mistake(
+                    Code.MISMATCH,
+                    f"`{expr.span.brief}` gives no value",
+                    expr.span,
+                    help="declare what the function gives, with `->`",
+                )
+            return checked
+        return t.Constant(expr.span, UNKNOWN, None)
+
+    def expect(self, expr: s.Expr, wanted: Type) -> t.Expr:
+        return self.convert(self.check(expr, wanted), wanted)
+
+    def convert(self, expr: t.Expr, wanted: Type) -> t.Expr:
+        if expr.type == wanted:
+            return expr
+        if UNKNOWN in (expr.type, wanted):
+            return t.Constant(expr.span, UNKNOWN, None)
+        if not types.converts(expr.type, wanted):
+            self.context.mistakes.append(mismatch(expr, wanted))
+            return t.Constant(expr.span, UNKNOWN, None)
+        if isinstance(expr, t.Constant) and wanted is FLOAT:
+            return t.Constant(expr.span, FLOAT, float(expr.value))
+        return t.Convert(expr.span, wanted, expr)
+
+    def definite(self, expr: s.Expr, hint: Type | None = None) -> t.Expr:
+        """An expression that is neither optional nor a mistake."""
+        checked = known(self.check(expr, hint))
+        if isinstance(checked.type, types.Optional):
+            raise InputError(may_be_none(checked))
+        return checked
+
+    def entity(self, expr: s.Expr | None, span: Span) -> tuple[t.Expr, Entity]:
+        """An entity, perhaps optional. Where none is written, `self`."""
+        checked = known(self.check(expr)) if expr else self.self(span)
+        entity = types.required(checked.type)
+        if not isinstance(entity, Entity):
+            message = f"expected an entity, but this is {described(checked.type)}"
+            raise mistake(Code.MISMATCH, message, checked.span)
+        return checked, entity
+
+    def position(self, expr: t.Expr) -> t.Expr:
+        """A vec as it is, or an entity's `pos`."""
+        entity = types.required(expr.type)
+        if not isinstance(entity, Entity):
+            return self.convert(expr, VEC)
+        if entity is not expr.type:
+            raise InputError(may_be_none(expr))
+        if not entity.has_position:
+            if "pos" in entity.fields:
+                known(t.FieldRead(expr.span, entity.fields["pos"].type, expr, entity.fields["pos"]))
+            raise mistake(
+                Code.MISMATCH,
+                f"`{entity}` has no position",
+                expr.span,
+                help=f"give `{entity}` the field `pos: vec`",
+            )
+        return t.FieldRead(expr.span, VEC, expr, entity.fields["pos"])
+
+    def constant(self, expr: s.Expr, wanted: Type) -> Any:
+        before = len(self.context.mistakes)
+        checked = known(self.expect(expr, wanted))
+        if len(self.context.mistakes) > before:
+            raise InputError
+        return evaluate(checked)
+
+    def condition(self, expr: s.Expr) -> t.Expr:
+        with self.without_effects("a condition"):
+            return self.expect(expr, types.BOOL)
+
+    @contextmanager
+    def without_effects(self, context: str) -> Iterator[None]:
+        outer, self.pure = self.pure, self.pure or context
+        try:
+            yield
+        finally:
+            self.pure = outer
+
+    @contextmanager
+    def block(self) -> Iterator[None]:
+        self.blocks.append({})
+        try:
+            yield
+        finally:
+            self.blocks.pop()
+
+    def declare(self, name: s.Name, type: Type, mutable: bool = False) -> t.Local:
+        with self.context.recovering():
+            if name.text == "self":
+                raise mistake(
+                    Code.DUPLICATE, "`self` is taken: it names the rule's own entity", name.span
+                )
+            if first := self.blocks[-1].get(name.text):
+                raise mistake(
+                    Code.DUPLICATE,
+                    f"`{name.text}` is declared twice",
+                    name.span,
+                    related=[(first.span, "first declared here")],
+                    help="to give it a new value, leave out `let`",
+                )
+        local = self.blocks[-1][name.text] = t.Local(name.text, type, name.span, mutable)
+        return local
+
+    def place(self, call: str) -> str:
+        self.ranks[call] += 1
+        return f"{self.routine.title}/{call}/{self.ranks[call]}"
+
+    def effect(self, span: Span) -> None:
+        self.routine.effect = self.routine.effect or span
+
+    def self(self, span: Span) -> t.Expr:
+        if self.routine.subject is None:
+            if self.context.linked.unreadable_words or self.blocks[0].get("?"):
+                raise InputError
+            raise mistake(
+                Code.MISPLACED,
+                f"this needs an entity of its own, and `{self.routine.title}` has none",
+                span,
+                help="name the entity or position that you mean, or declare this `for` a kind",
+            )
+        return t.Self(span, self.routine.subject)
+
+    def lose_subject(self) -> None:
+        """After a mistake in `for Kind`, any name might have been one of its fields."""
+        self.blocks[0]["?"] = t.Local("?", UNKNOWN, self.routine.span)
+
+    def own_records(self) -> list[Record]:
+        records = (self.making, self.routine.behavior, self.routine.subject)
+        return [record for record in dict.fromkeys(records) if record]
+
+    def own_field(self, name: str) -> tuple[Record, Field] | None:
+        for record in self.own_records():
+            if name in record.fields and not (record is self.making and name in self.unset):
+                return record, record.fields[name]
+        return None
+
+    def lookup(self, name: s.Name) -> t.Expr | None:
+        """What a bare name stands for, enum values aside."""
+        span, text = name.span, name.text
+        if text == "self":
+            return self.self(span)
+        for block in reversed(self.blocks):
+            if text in block:
+                return t.LocalRead(span, block[text].type, block[text])
+        variable = self.context.find_global(text)
+        if own := self.own_field(text):
+            record, found = own
+            if variable:
+                raise mistake(
+                    Code.AMBIGUOUS,
+                    f"`{text}` could be the field of `{record}` or the {variable.word}",
+                    span,
+                    related=[(found.span, "the field"), (variable.span, f"the {variable.word}")],
+                    help="rename one of them"
+                    + (
+                        f", or write `self.{text}` for the field"
+                        if isinstance(record, Entity)
+                        else ""
+                    ),
+                )
+            return t.FieldRead(span, found.type, t.Self(span, record), found)
+        if variable:
+            self.model.used.add(variable)
+            if variable.word == "const" and isinstance(variable.value, t.Constant):
+                return t.Constant(span, variable.type, variable.value.value)
+            return t.GlobalRead(span, variable.type, variable)
+        return self._built_in(name)
+
+    def _built_in(self, name: s.Name) -> t.Expr | None:
+        span, text = name.span, name.text
+        if text in CLOCKS:
+            return t.Clock(span, CLOCKS[text], text)
+        if text == "elapsed" and self.has_elapsed:
+            return t.Clock(span, FLOAT, text)
+        if text == "pi":
+            return t.Constant(span, FLOAT, math.pi)
+        if text == "cell" and (subject := self.routine.subject) and subject.has_position:
+            return t.CellAt(span, self.context.cell(span), self.position(self.self(span)))
+        if text in self.colors:
+            return t.Constant(span, types.TEXT, text)
+        return None
+
+    def visible_names(self) -> list[str]:
+        names = [name for block in self.blocks for name in block]
+        names += [name for record in self.own_records() for name in record.fields]
+        return [
+            *names,
+            *self.context.declared("value"),
+            *self.context.enum_values,
+            *CLOCKS,
+            *self.colors,
+        ]
+
+
+def may_be_none(expr: t.Expr) -> Diagnostic:
+    text = expr.span.brief if len(expr.span.brief) < 40 else "…"
+    return Diagnostic(
+        Code.OPTIONAL,
+        f"this may be `none`: it is {described(expr.type)}",
+        expr.span,
+        help=f"unwrap it with `if let x = {text}:`, or give it a default with `({text} else …)`",
+    )
+
+
+def mismatch(expr: t.Expr, wanted: Type) -> Diagnostic:
+    given = expr.type
+    if (
+        isinstance(given, types.Optional)
+        and wanted is not types.BOOL
+        and types.converts(given.inner, wanted)
+    ):
+        return may_be_none(expr)
+    help = ""
+    if given is FLOAT and types.required(wanted) is INT:
+        help = "round it with `round(…)` or `floor(…)`, or make the other side a float, as in `0.0`"
+    elif given is types.TIMER:
+        help = "ask a timer for `.done` or `.left`"
+    elif wanted is types.BOOL and isinstance(given, types.Optional):
+        help = "write `exists(…)`, or unwrap it with `if let x = …:`"
+    elif wanted is types.BOOL and given in types.NUMBERS:
+        help = "compare it, as in `x > 0`"
+    elif given is types.BOOL and wanted in types.NUMBERS:
+        help = "write `int(…)` to count true as 1"
+    elif given is types.NONE:
+        help = f"only an optional can be `none`; its type would be `{wanted}?`"
+    elif given is types.TEXT and isinstance(wanted, Enum):
+        help = "write an enum value without quotes"
+    message = f"expected {described(wanted)}, but this is {described(given)}"
+    return Diagnostic(Code.MISMATCH, message, expr.span, help=help)
+
+
+def find_field(record: Record, name: s.Name) -> Field:
+    if name.text in record.fields:
+        return record.fields[name.text]
+    message = f"`{record}` has no field named `{name.text}`"
+    among = f"`{record}` has these fields"
+    diagnostic = unknown(Code.UNKNOWN_FIELD, message, name.text, name.span, record.fields, among)
+    if diagnostic.fix:
+        diagnostic.related = [
+            (record.fields[diagnostic.fix].span, "a similar field is declared here")
+        ]
+    elif name.text in ("x", "y") and "pos" in record.fields:
+        diagnostic.help, diagnostic.fix = "go through its position", f"pos.{name.text}"
+    raise InputError(diagnostic)
