@@ -1,0 +1,137 @@
+"""Lowers operators and conversions, with the checks that make both engines fail alike."""
+
+from rulesim.compiler.frame import Frame, Value, blank, read_words, scalar, words_of
+from rulesim.compiler.layout import leaves
+from rulesim.compiler.references import present, tagged, unwrapped
+from rulesim.diagnostics import Span
+from rulesim.language import types
+from rulesim.language.types import FLOAT, INT, TIMER, VEC, ListOf, PerEnum, Record, Type
+
+LARGEST_FLOAT = "1.7976931348623157e308"
+LARGEST_SINGLE = "3.4028234663852886e38"
+SMALLEST_INT = "(-9223372036854775807 - 1)"
+_OVERFLOWS = {"+": "add_overflows", "-": "sub_overflows", "*": "mul_overflows"}
+
+
+def guard_finite(frame: Frame, code: str, span: Span, single: bool = False) -> None:
+    if not code.strip("(-)").replace(".", "").isdigit():
+        frame.guard(
+            f"fabs({code}) <= {LARGEST_SINGLE if single else LARGEST_FLOAT}",
+            span,
+            "this number is out of range" + (" for single precision" if single else ""),
+        )
+
+
+def finite(frame: Frame, value: Value, span: Span) -> Value:
+    """No infinity or NaN is ever kept, sent or recorded."""
+    value = frame.pin(value)
+    for part, leaf in zip(value.parts, leaves(value.type), strict=True):
+        if leaf is FLOAT:
+            guard_finite(frame, part, span)
+    return value
+
+
+def convert(frame: Frame, value: Value, wanted: Type) -> Value:
+    given = value.type
+    if given == wanted:
+        return value
+    if given is types.NONE:
+        return blank(wanted)
+    if isinstance(wanted, PerEnum):
+        return Value(
+            wanted, frame.pin(convert(frame, value, wanted.item)).parts * len(wanted.enum.values)
+        )
+    if isinstance(types.required(wanted), Record):
+        code = tagged(frame, frame.pin(value)) if frame.layout.is_tagged(wanted) else value.code
+        return Value(wanted, (code,), value.whose)
+    if isinstance(wanted, types.Optional):
+        return Value(
+            wanted, (present(value), *convert(frame, unwrapped(value), wanted.inner).parts)
+        )
+    if wanted is TIMER:
+        return scalar(
+            TIMER, frame.variable(f"world.units + units_in({convert(frame, value, FLOAT).code})")
+        )
+    return scalar(wanted, f"{'float' if wanted is FLOAT else 'int'}({value.code})")
+
+
+def equal(a: Value, b: Value) -> str:
+    return f"({' and '.join(f'{x} == {y}' for x, y in zip(a.parts, b.parts, strict=True))})"
+
+
+def combine(frame: Frame, op: str, left: Value, right: Value, span: Span) -> Value:
+    if isinstance(left.type, ListOf):
+        return scalar(left.type, _change_list(frame, op, frame.pin(left), frame.pin(right), span))
+    if left.type is TIMER:
+        return convert(frame, scalar(FLOAT, f"({time_left(left)} {op} {right.code})"), TIMER)
+    if op in ("/", "div", "mod"):
+        right = frame.pin(right)
+        if not right.code.strip("(-.0)").replace(".", "").isdigit():
+            zero = "0" if right.type is INT else "0.0"
+            frame.guard(
+                f"{right.code} != {zero}",
+                span,
+                "this divides by zero",
+                help="test the divisor first, or keep it above zero with `max`",
+            )
+    if VEC in (left.type, right.type):
+        a, b = (
+            side.parts if side.type is VEC else frame.pin(side).parts * 2 for side in (left, right)
+        )
+        return Value(VEC, tuple(f"({x} {op} {y})" for x, y in zip(a, b, strict=True)))
+    if left.type is INT:
+        return scalar(INT, _whole(frame, op, frame.let(left.code), frame.let(right.code), span))
+    if op in ("div", "mod"):
+        return scalar(FLOAT, f"float_{op}({left.code}, {right.code})")
+    return scalar(FLOAT, f"({left.code} {op} {right.code})")
+
+
+def _whole(frame: Frame, op: str, a: str, b: str, span: Span) -> str:
+    if op == "mod":
+        return f"(0 if {b} == -1 else {a} % {b})"
+    fits = (
+        f"{b} != -1 or {a} != {SMALLEST_INT}" if op == "div" else f"not {_OVERFLOWS[op]}({a}, {b})"
+    )
+    frame.guard(
+        fits,
+        span,
+        "this number is out of range for an int",
+        help="an int holds up to 9.2e18; use a float",
+    )
+    return f"({a} {'//' if op == 'div' else op} {b})"
+
+
+def time_left(timer: Value) -> str:
+    return f"seconds_in(max({timer.code} - world.units, 0))"
+
+
+def _change_list(frame: Frame, op: str, items: Value, other: Value, span: Span) -> str:
+    assert isinstance(items.type, ListOf)
+    item_type = items.type.item
+    width = len(leaves(item_type))
+    if op == "+" and other.type == items.type:
+        return frame.variable(f"list_joined({items.code}, {other.code})")
+    if op == "+":
+        words = words_of([finite(frame, other, span)])
+        longer = frame.variable(f"list_longer({items.code}, {width})")
+        frame.write_words("heap", frame.variable(f"list_end({longer}) - {width}"), words)
+        return longer
+    result = frame.variable(items.code)
+
+    def remove(unwanted: Value) -> None:
+        with frame.counting(f"list_start({result})", f"list_end({result})", width) as at:
+            with frame.block(f"if {equal(read_words('heap', at, item_type), unwanted)}"):
+                frame.emit(f"{result} = list_without({result}, {at}, {width})", "break")
+
+    if other.type == items.type:
+        with frame.counting(f"list_start({other.code})", f"list_end({other.code})", width) as at:
+            remove(frame.pin(read_words("heap", at, item_type)))
+    else:
+        remove(other)
+    return result
+
+
+def sort_key(frame: Frame, value: Value, span: Span) -> str:
+    """A word that sorts as the value does."""
+    value = finite(frame, value, span)
+    return f"sortable({value.code})" if value.type is FLOAT else f"int({value.code})"

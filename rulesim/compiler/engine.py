@@ -1,0 +1,39 @@
+"""What an engine is: it compiles a library's kernels, and binds them to one world's memory."""
+
+from collections.abc import Callable, Iterable
+from typing import Any, Protocol
+
+import numpy.typing as npt
+
+
+class Memory(Protocol):
+    # The block of words, as a ctypes structure.
+    world: Any
+    arrays: dict[str, npt.NDArray[Any]]
+    # Called with the names of the arrays that have been replaced by longer ones.
+    on_growth: Callable[[list[str]], None] | None
+
+    def reserve(self, name: str, length: int) -> None: ...
+
+
+class Bound(Protocol):
+    """Compiled kernels, closed over one world."""
+
+    def call(self, kernel: str) -> None:
+        """Runs a shared kernel that takes no arguments. Raises `Fault` if it fails."""
+
+    def handle(self, kernel: str) -> int:
+        """What `call_step` knows this kernel by."""
+
+
+class Engine(Protocol):
+    name: str
+
+    def prepare(self, kernels: Iterable[str]) -> None:
+        """Compiles these, and all that they call. Others are compiled when first called."""
+
+    def bind(self, memory: Memory) -> Bound: ...
+
+
+# The site that a kernel fails with when the run is interrupted.
+INTERRUPTED = 0

@@ -1,0 +1,354 @@
+"""Writing one kernel: its lines, its temporaries, and what is in scope while it is lowered."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from enum import Enum, auto
+from functools import singledispatch
+from pathlib import Path
+from typing import Any
+
+from rulesim.compiler.kernels import Kernel, stable_hash
+from rulesim.compiler.layout import Layout, Table, leaves, sort_of, zero_of
+from rulesim.diagnostics import Code, Diagnostic, InputError, Source, Span
+from rulesim.language import tree as t
+from rulesim.language.model import CheckedModel, Rule
+from rulesim.language.types import Record, Type
+
+# Python allows 20 nested loops and 100 indented blocks in one function.
+MAX_LOOPS = 18
+MAX_INDENT = 96
+# Longer code is given a name, which keeps it within the nesting that Python's parser allows.
+MAX_INLINE = 160
+# Stands for the code that no declaration wrote.
+ENGINE = t.Routine("the engine", Source(Path(), "", "").line_span(1))
+
+
+class Whose(Enum):
+    """What is known of a reference in a plain rule, where one's own fields and others' differ."""
+
+    OWN = auto()
+    OTHER = auto()
+    NEWBORN = auto()
+    UNKNOWN = auto()
+
+
+@dataclass(frozen=True)
+class Value:
+    """One kernel expression for each part. They have no effects, and read no changing memory."""
+
+    type: Type
+    parts: tuple[str, ...]
+    whose: Whose = Whose.UNKNOWN
+
+    @property
+    def code(self) -> str:
+        (code,) = self.parts
+        return code
+
+
+def scalar(type: Type, code: str) -> Value:
+    return Value(type, (code,))
+
+
+def blank(type: Type) -> Value:
+    return Value(type, tuple(map(zero_of, leaves(type))))
+
+
+def to_word(code: str, leaf: Type) -> str:
+    return {"int": "{}", "float": "float_bits({})", "bool": "int({})"}[sort_of(leaf)].format(code)
+
+
+def from_word(code: str, leaf: Type) -> str:
+    return {"int": "{}", "float": "bits_float({})", "bool": "({} != 0)"}[sort_of(leaf)].format(code)
+
+
+def words_of(values: Iterable[Value]) -> list[str]:
+    return [
+        to_word(part, leaf)
+        for v in values
+        for part, leaf in zip(v.parts, leaves(v.type), strict=True)
+    ]
+
+
+def read_words(array: str, at: str, type: Type, offset: int = 0) -> Value:
+    parts = (
+        from_word(f"{array}[{at} + {offset + i}]", leaf) for i, leaf in enumerate(leaves(type))
+    )
+    return Value(type, tuple(parts))
+
+
+@dataclass(frozen=True)
+class Options:
+    single: bool = False
+    coverage: bool = False
+    trace: bool = False
+    # Events can be passed out to a program that subscribes.
+    listen: bool = False
+
+
+@dataclass
+class Site:
+    """A place in the rules that a kernel reports from: a fault, a log line, a step of a trace."""
+
+    what: str
+    span: Span
+    routine: t.Routine
+    types: Sequence[Type] = ()
+    # For a fault, a function from the values to the message. Otherwise, whatever its reader needs.
+    detail: Any = None
+    help: str = ""
+
+
+@dataclass
+class Unit:
+    """What all the kernels of one program share while they are written."""
+
+    model: CheckedModel
+    layout: Layout
+    options: Options
+    sites: dict[int, Site] = field(default_factory=dict)
+    texts: dict[int, str] = field(default_factory=dict)
+    # The kernels written so far, each with whether it has a guard or a log line.
+    written: dict[str, bool] = field(default_factory=dict)
+
+
+@dataclass
+class PlainRule:
+    """What a plain rule does, found on a first pass, and what the second must do about it."""
+
+    rule: Rule
+    snapshots: frozenset[tuple[Table, str]] = frozenset()
+    own_writes: dict[tuple[Table, str], None] = field(default_factory=dict)
+    other_reads: set[tuple[Table, str]] = field(default_factory=set)
+    searches: dict[str, None] = field(default_factory=dict)
+    births: dict[Table, None] = field(default_factory=dict)
+    commands: list[tuple[t.Routine, list[Type], Callable[["Frame", list[Value]], None]]] = field(
+        default_factory=list
+    )
+    written: dict[str, bool] = field(default_factory=dict)
+
+
+@singledispatch
+def lower_expression(expr: t.Expr, frame: "Frame") -> Value:
+    raise AssertionError(expr)
+
+
+@singledispatch
+def lower_statement(statement: t.Statement, frame: "Frame") -> None:
+    raise AssertionError(statement)
+
+
+def kernel_name(word: str, *identity: object) -> str:
+    return f"{word}_{stable_hash(*identity):x}"
+
+
+class Frame:
+    def __init__(
+        self, unit: Unit, name: str, routine: t.Routine, plain: PlainRule | None = None
+    ) -> None:
+        self.unit, self.layout, self.model = unit, unit.layout, unit.model
+        self.name, self.routine, self.plain = name, routine, plain
+        self.parameters: list[str] = []
+        self.lines: list[str] = []
+        self.indent = 1
+        self.loops = 0
+        self.serial = 0
+        # Counts guards and log lines. Where a loop has none, its order cannot show.
+        self.observable = 0
+        self.locals: dict[t.Local, Value] = {}
+        self.subject: Value | None = None
+        # The behavior whose code this is, or the behavior or event being made.
+        self.own: dict[Record, Value] = {}
+        self.luck = "world.luck"
+        self.top = "world.stack_floor"
+        self.elapsed = ""
+        self.after_statement: Callable[[], None] = lambda: None
+        # While tracing: records the values that go into the statement being lowered.
+        self.on_input: Callable[[t.Expr], Value | None] | None = None
+
+    def value(self, expr: t.Expr) -> Value:
+        value = (self.on_input and self.on_input(expr)) or lower_expression(expr, self)
+        return self.pin(value) if any(len(part) > MAX_INLINE for part in value.parts) else value
+
+    def pinned(self, expr: t.Expr) -> Value:
+        return self.pin(self.value(expr))
+
+    def run(self, body: list[t.Statement]) -> None:
+        # The events that a block raises lie on the stack until it ends.
+        with self.using(top=self.top):
+            for statement in body:
+                lower_statement(statement, self)
+                self.after_statement()
+
+    def emit(self, *lines: str) -> None:
+        self.lines += ("    " * self.indent + line for line in lines)
+
+    def fresh(self) -> str:
+        self.serial += 1
+        return f"v{self.serial}"
+
+    def variable(self, code: str) -> str:
+        name = self.fresh()
+        self.emit(f"{name} = {code}")
+        return name
+
+    def let(self, code: str) -> str:
+        """Code that is cheap to repeat."""
+        return (
+            code
+            if code.isidentifier() or code.strip("(-)").replace(".", "").isdigit()
+            else self.variable(code)
+        )
+
+    def pin(self, value: Value) -> Value:
+        return replace(value, parts=tuple(map(self.let, value.parts)))
+
+    def variables(self, value: Value) -> Value:
+        """A copy that can be assigned to."""
+        return Value(value.type, tuple(map(self.variable, value.parts)))
+
+    def assign(self, target: Value, value: Value) -> None:
+        if target.parts:
+            self.emit(f"{', '.join(target.parts)} = {', '.join(value.parts)}")
+
+    def results(self, type: Type, call: str) -> Value:
+        value = Value(type, tuple(self.fresh() for _ in leaves(type)))
+        self.emit(f"{', '.join(value.parts)} = {call}" if value.parts else call)
+        return value
+
+    def write_words(self, array: str, at: str, words: Sequence[str], offset: int = 0) -> None:
+        self.emit(*(f"{array}[{at} + {offset + i}] = {word}" for i, word in enumerate(words)))
+
+    def append_words(self, array: str, words: Sequence[str]) -> str:
+        """Adds to an array whose size is kept in `world`, and says where."""
+        at = self.variable(f"world.{array}_size")
+        self.emit(
+            f"reserve({array}, {at} + {len(words)})", f"world.{array}_size = {at} + {len(words)}"
+        )
+        self.write_words(array, at, words)
+        return at
+
+    @contextmanager
+    def block(self, header: str) -> Iterator[None]:
+        is_loop = header.startswith(("for ", "while "))
+        self.emit(f"{header}:")
+        start = len(self.lines)
+        self.indent += 1
+        self.loops += is_loop
+        if self.loops > MAX_LOOPS or self.indent > MAX_INDENT:
+            message = f"`{self.routine.title}` nests too many loops and conditions"
+            raise InputError(
+                Diagnostic(
+                    Code.LIMIT,
+                    message,
+                    self.routine.span,
+                    help="move the inner part into a function",
+                )
+            )
+        yield
+        if len(self.lines) == start:
+            self.emit("pass")
+        self.indent -= 1
+        self.loops -= is_loop
+
+    @contextmanager
+    def when(self, condition: str) -> Iterator[None]:
+        if condition == "True":
+            yield
+        else:
+            with self.block(f"if {condition}"):
+                yield
+
+    @contextmanager
+    def counting(self, start: str, stop: str, step: int = 1) -> Iterator[str]:
+        index = self.fresh()
+        with self.block(f"for {index} in range({start}, {stop}{f', {step}' if step != 1 else ''})"):
+            yield index
+
+    def leave_unless(self, condition: str, jump: str) -> None:
+        if condition != "True":
+            with self.block(f"if not ({condition})"):
+                self.emit(jump)
+
+    @contextmanager
+    def using(self, **changes: Any) -> Iterator[None]:
+        before = {name: getattr(self, name) for name in changes}
+        vars(self).update(changes)
+        yield
+        vars(self).update(before)
+
+    def draw(self, place: str) -> str:
+        return f"chain({self.luck}, {stable_hash(place)})"
+
+    def site(
+        self,
+        what: str,
+        span: Span,
+        values: Sequence[Value] = (),
+        detail: Any = None,
+        help: str = "",
+    ) -> int:
+        """The number does not depend on lines, so moving code does not make it compile again."""
+        self.serial += 1
+        number = stable_hash(self.name, self.serial)
+        self.unit.sites[number] = Site(
+            what, span, self.routine, [v.type for v in values], detail, help
+        )
+        return number
+
+    def guard(
+        self,
+        condition: str,
+        span: Span,
+        message: str | Callable[..., str],
+        *values: Value,
+        help: str = "",
+        what: str = "fault",
+    ) -> None:
+        """Stops the run unless the condition holds. `message` is given the values, as text."""
+        self.observable += 1
+        site = self.site(what, span, values, message, help)
+        with self.block(f"if not ({condition})"):
+            self.emit(f"fail({', '.join([str(site), *words_of(values)])})")
+
+    def parameter(self, type: Type, whose: Whose = Whose.UNKNOWN) -> Value:
+        names = tuple(self.fresh() for _ in leaves(type))
+        self.parameters += (
+            f"{n}: {sort_of(leaf)}" for n, leaf in zip(names, leaves(type), strict=True)
+        )
+        return Value(type, names, whose)
+
+    def take_luck_and_top(self) -> None:
+        self.parameters += ["luck: int", "top: int"]
+        self.luck, self.top = "luck", "top"
+
+    def finish(self, result: Type | None = None, shared: bool = False) -> str:
+        sorts = [sort_of(leaf) for leaf in leaves(result)] if result else []
+        returns = f"tuple[{', '.join(sorts)}]" if len(sorts) > 1 else sorts[0] if sorts else "None"
+        header = f"def {self.name}({', '.join(self.parameters)}) -> {returns}:"
+        source = "\n".join([header, *(self.lines or ["    pass"]), ""])
+        self.layout.library.kernels[self.name] = Kernel(self.name, source, shared)
+        return self.name
+
+    def helper(
+        self,
+        word: str,
+        identity: Sequence[object],
+        routine: t.Routine,
+        write: Callable[["Frame"], object],
+        general: bool = False,
+    ) -> str:
+        """The name of another kernel, which `write` writes and finishes if it is new.
+
+        Each plain rule has helpers of its own, unless they are `general`: the same for any caller.
+        """
+        plain = None if general else self.plain
+        written = plain.written if plain else self.unit.written
+        name = kernel_name(word, plain and plain.rule.name, *identity)
+        if name not in written:
+            frame = Frame(self.unit, name, routine, plain)
+            write(frame)
+            written[name] = frame.observable > 0
+        self.observable += written[name]
+        return name

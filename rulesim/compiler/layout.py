@@ -1,0 +1,219 @@
+"""Where a model's state is kept: a table for each kind and behavior, a column for each part.
+
+Rows stay in order of birth. A reference is a row's slot, or -1 for `none`; where it could be to
+one of several tables it is *tagged*, with the table's number in its low bits. Rule bodies do not
+shape the layout, so editing one leaves the cached code of the others valid.
+"""
+
+from dataclasses import dataclass, field
+
+from rulesim.compiler.kernels import Library
+from rulesim.language import types
+from rulesim.language.model import CheckedModel, Rule
+from rulesim.language.types import Behavior, Entity, Event, Field, Record, Type
+
+TAG_BITS = 10
+TAG_MASK = (1 << TAG_BITS) - 1
+# An event's record starts with the serial that traces know it by.
+EVENT_HEADER = 1
+
+
+def leaves(type: Type) -> list[Type]:
+    """The type of each scalar part of a value. An optional starts with whether it is there."""
+    if type is types.VEC:
+        return [types.FLOAT, types.FLOAT]
+    if isinstance(type, types.PerEnum):
+        return leaves(type.item) * len(type.enum.values)
+    if isinstance(type, types.Optional) and not isinstance(type.inner, Record):
+        return [types.BOOL, *leaves(type.inner)]
+    return [] if type in (types.NOTHING, types.NONE) else [type]
+
+
+def sort_of(leaf: Type) -> str:
+    return "float" if leaf is types.FLOAT else "bool" if leaf is types.BOOL else "int"
+
+
+def zero_of(leaf: Type) -> str:
+    if isinstance(types.required(leaf), Record):
+        return "-1"
+    return {"float": "0.0", "bool": "False", "int": "0"}[sort_of(leaf)]
+
+
+@dataclass(frozen=True)
+class Column:
+    """An array; or, for a param, a var or the clock of a rule without `for`, a scalar."""
+
+    name: str
+    leaf: Type
+    single: bool = False
+
+    def at(self, slot: str) -> str:
+        return self.name if self.name.startswith("world.") else f"{self.name}[{slot}]"
+
+
+@dataclass(eq=False)
+class Table:
+    record: Entity | Behavior
+    number: int
+    fields: dict[str, list[Column]] = field(default_factory=dict)
+    # For each rule with `every`: when it was last due, and the time carried over.
+    clocks: dict[Rule, list[Column]] = field(default_factory=dict)
+    # The list of its behaviors, where it can have any.
+    behaviors: str = ""
+    # The prefixes of its copies of `proximity` and `occupancy`, where it has them.
+    proximity: str = ""
+    occupancy: str = ""
+
+    def __post_init__(self) -> None:
+        name = self.name = f"t{self.number}"
+        self.is_cell = isinstance(self.record, Entity) and self.record.is_cell
+        # `id` is the number that users know an entity by; `owner` is a behavior's entity, tagged.
+        self.alive, self.key = f"{name}_alive", f"{name}_key"
+        self.id, self.owner = f"{name}_id", f"{name}_owner"
+        # The rows from `count` up to `made` are born when the plain rule that made them ends.
+        self.count, self.made = f"world.{name}_count", f"world.{name}_made"
+        self.living, self.waste = f"world.{name}_living", f"world.{name}_waste"
+        self.floor = f"world.{name}_floor"
+
+    @property
+    def indexes(self) -> list[str]:
+        return [prefix for prefix in (self.proximity, self.occupancy) if prefix]
+
+
+class Layout:
+    def __init__(self, model: CheckedModel, single: bool) -> None:
+        self.model, self.single = model, single
+        self.library = library = Library()
+        edges = model.space.edges if model.space else "open"
+        self._space = {"WRAPS": edges == "wrap", "BOUNDED": edges == "bounded", "SINGLE": single}
+        for module in ("state", "scheduler", "chance", "maths", "sorting", "lists", "space"):
+            library.include(module, given=self._space)
+
+        records: list[Entity | Behavior] = [*model.kinds, *model.behaviors]
+        self.tables = {record: Table(record, number) for number, record in enumerate(records)}
+        for table in self.tables.values():
+            self._add_columns(table)
+        self.globals = {
+            name: self._scalars(f"g{rank}", leaves(model.globals[name].type))
+            for rank, name in enumerate(
+                n
+                for space, n in model.declarations
+                if space == "value" and model.globals[n].word != "const"
+            )
+        }
+        for table in self.tables.values():
+            self._add_indexes(table)
+        self.routes = {
+            route: self._add_route(f"r{rank}_", *route) for rank, route in enumerate(model.routes)
+        }
+        self.world_clocks: dict[Rule, list[Column]] = {}
+        for rank, rule in enumerate(rule for rule in model.rules if rule.every):
+            if not rule.subject:
+                self.world_clocks[rule] = self._scalars(f"c{rank}", [types.TIMER] * 2)
+            for table in self.tables_of(rule.behavior or rule.subject):
+                names = (f"{table.name}_c{rank}_{part}" for part in ("due", "carry"))
+                table.clocks[rule] = [
+                    Column(library.array(n, "i8", table.alive), types.TIMER) for n in names
+                ]
+
+    def tables_of(self, type: Type | None) -> list[Table]:
+        """The tables that a reference of this type can point into."""
+        inner = type and types.required(type)
+        if isinstance(inner, Entity):
+            return [self.tables[kind] for kind in inner.kinds]
+        return [self.tables[inner]] if isinstance(inner, Behavior) else []
+
+    def is_tagged(self, type: Type) -> bool:
+        return len(self.tables_of(type)) != 1
+
+    @property
+    def entity_tables(self) -> list[Table]:
+        return [table for table in self.tables.values() if isinstance(table.record, Entity)]
+
+    @property
+    def behavior_tables(self) -> list[Table]:
+        return [table for table in self.tables.values() if isinstance(table.record, Behavior)]
+
+    def is_placed(self, table: Table, name: str) -> bool:
+        """Whether this field is a position in the space."""
+        record = table.record
+        return (
+            name == "pos"
+            and isinstance(record, Entity)
+            and record.has_position
+            and bool(self.model.space)
+        )
+
+    @staticmethod
+    def event_offset(event: Event, name: str | None = None) -> int:
+        """Where a field starts in an event's record; without a name, where the record ends."""
+        offset = EVENT_HEADER
+        for each in event.fields.values():
+            if each.name == name:
+                break
+            offset += len(leaves(each.type))
+        return offset
+
+    def _scalars(self, prefix: str, parts: list[Type]) -> list[Column]:
+        return [
+            Column(self.library.scalar(f"{prefix}_{i}", sort_of(leaf)), leaf)
+            for i, leaf in enumerate(parts)
+        ]
+
+    def _add_columns(self, table: Table) -> None:
+        library, record = self.library, table.record
+        for scalar in (table.count, table.made, table.living, table.waste, table.floor):
+            library.scalar(scalar.removeprefix("world."))
+        library.array(table.alive, "?")
+        if not table.is_cell:
+            library.array(table.key, "i8", table.alive)
+            library.array(
+                table.id if isinstance(record, Entity) else table.owner, "i8", table.alive
+            )
+        if isinstance(record, Entity) and any(b.fits(record) for b in self.model.behaviors):
+            table.behaviors = library.array(f"{table.name}_behaviors", "i8", table.alive)
+        for rank, each in enumerate(record.fields.values()):
+            if not each.computed:
+                parts = enumerate(leaves(each.type))
+                table.fields[each.name] = [
+                    self._column(table, f"f{rank}_{i}", leaf) for i, leaf in parts
+                ]
+
+    def _column(self, table: Table, name: str, leaf: Type) -> Column:
+        single = self.single and leaf is types.FLOAT
+        dtypes = {"float": "f4" if single else "f8", "bool": "?", "int": "i8"}
+        dtype = "i2" if isinstance(leaf, types.Enum) else dtypes[sort_of(leaf)]
+        # A plain rule that changes a column shows others this copy of it.
+        self.library.array(f"{table.name}_{name}_before", dtype)
+        return Column(self.library.array(f"{table.name}_{name}", dtype, table.alive), leaf, single)
+
+    def _add_indexes(self, table: Table) -> None:
+        if table.is_cell or not self.is_placed(table, "pos"):
+            return
+        x, y = table.fields["pos"]
+        given = {
+            **self._space,
+            "count": table.count,
+            "alive": table.alive,
+            "pos_x": x.name,
+            "pos_y": y.name,
+        }
+        if table.record in self.model.sought_by_distance:
+            table.proximity = f"{table.name}_near_"
+            self.library.include("proximity", table.proximity, given)
+        if table.record in self.model.sought_by_cell:
+            table.occupancy = f"{table.name}_grid_"
+            self.library.include("occupancy", table.occupancy, given)
+
+    def _add_route(self, prefix: str, through: Field | None, diagonal: bool) -> str:
+        assert self.model.cell
+        cells = self.tables[self.model.cell]
+        passable = cells.fields[through.name][0].name if through else cells.alive
+        given = {
+            **self._space,
+            "DIAGONAL": diagonal,
+            "EVERYWHERE": not through,
+            "passable": passable,
+        }
+        self.library.include("routes", prefix, given)
+        return prefix

@@ -1,0 +1,250 @@
+"""Lowers loops over a source. Entities always come oldest first, where their order could show."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+
+from rulesim.compiler.arithmetic import sort_key
+from rulesim.compiler.frame import Frame, Value, Whose, read_words, scalar, words_of
+from rulesim.compiler.layout import TAG_BITS, TAG_MASK, Table, leaves
+from rulesim.compiler.references import alive, by_table, key, present, reference, tag
+from rulesim.compiler.spatial import search
+from rulesim.diagnostics import Span
+from rulesim.language import tree as t
+from rulesim.language.types import INT, Behavior, Enum, Record, Type
+
+
+@dataclass
+class Items:
+    """A source that is ready to loop over: a range of positions, and the item at each."""
+
+    start: str
+    stop: str
+    item: Callable[[str], Value]
+    # The top of the stack, above whatever was gathered.
+    top: str
+    step: int = 1
+    # Some of its entities may already be gone.
+    holds_the_gone: bool = False
+    # What makes an item's luck its own, given its position. By default, an entity's key.
+    identity: Callable[[str], str] | None = None
+    # The line that says whether a search must sort what it finds.
+    ordering_line: int | None = None
+    # For a `range`, which may be as good as endless.
+    costs_fuel: Span | None = None
+
+
+def burn_fuel(frame: Frame, span: Span) -> None:
+    frame.emit("world.fuel -= 1")
+    frame.guard(
+        "world.fuel >= 0",
+        span,
+        lambda most: f"this loop does not end: one turn of one entity may loop {int(most):,} times",
+        scalar(INT, "world.max_loop_turns"),
+        help="make sure that it ends; if it does, raise `loop_turns` under `[limits]` in the scenario",
+        what="limit",
+    )
+
+
+def open_source(frame: Frame, source: t.Source) -> Items:
+    item, top = source.item, frame.top
+    if isinstance(source, t.Nearby):
+        return _nearby(frame, source)
+    if isinstance(source, t.Attached):
+        assert isinstance(item, Behavior)
+        return attached(frame, reference(frame, source.owner), item)
+    if isinstance(source, t.Range):
+        start, stop = (frame.variable(frame.value(end).code) for end in (source.start, source.stop))
+        frame.emit("poll()")
+        return Items(
+            start, stop, lambda at: scalar(item, at), top, identity=str, costs_fuel=source.span
+        )
+    if isinstance(source, t.Items):
+        items = frame.variable(frame.value(source.owner).code)
+        start = frame.variable(f"list_start({items})")
+        frame.emit("poll()")
+        return Items(
+            start,
+            f"list_end({items})",
+            lambda at: read_words("heap", at, item),
+            top,
+            len(leaves(item)),
+            holds_the_gone=isinstance(item, Record),
+            identity=_rank_in_list(frame, start, isinstance(item, Record)),
+        )
+    if isinstance(item, Enum):
+        return Items("0", str(len(item.values)), lambda at: scalar(item, at), top, identity=str)
+    frame.emit("poll()")
+    return everyone(frame, item)
+
+
+def _rank_in_list(frame: Frame, start: str, skips: bool) -> Callable[[str], str]:
+    """An item's rank among those still there, which does not depend on when the gone are swept."""
+    if not skips:
+        return lambda at: f"({at} - {start})"
+    rank = frame.variable("-1")
+
+    def counted(_: str) -> str:
+        frame.emit(f"{rank} += 1")
+        return rank
+
+    return counted
+
+
+def everyone(frame: Frame, entity: Type) -> Items:
+    tables = frame.layout.tables_of(entity)
+    if len(tables) == 1:
+        return Items(
+            "0",
+            frame.variable(tables[0].count),
+            lambda at: scalar(entity, at),
+            frame.top,
+            holds_the_gone=True,
+        )
+
+    def gather(table: Table, top: str) -> str:
+        end = frame.variable(top)
+        frame.emit(f"reserve(stack, {end} + {table.count} + 1)")
+        with frame.counting("0", table.count) as slot:
+            frame.emit(
+                f"stack[{end}] = {slot}",
+                f"{end} += {'1' if table.is_cell else f'int({table.alive}[{slot}])'}",
+            )
+        return end
+
+    return _merged(frame, entity, gather, Whose.UNKNOWN, "True")
+
+
+def _merged(
+    frame: Frame, entity: Type, gather: Callable[[Table, str], str], whose: Whose, ordered: str
+) -> Items:
+    """Gathers from several tables, as pairs of an age and a tagged reference."""
+    start = end = frame.variable(frame.top)
+    for table in frame.layout.tables_of(entity):
+        count = frame.variable(f"{gather(table, end)} - {end}")
+        frame.emit(f"reserve(stack, {end} + 2 * {count})")
+        with frame.counting("0", count) as back:
+            rank = frame.variable(f"{count} - 1 - {back}")
+            slot = frame.variable(f"stack[{end} + {rank}]")
+            age = f"{slot} - {table.count}" if table.is_cell else f"{table.id}[{slot}]"
+            frame.write_words("stack", f"{end} + 2 * {rank}", [age, tag(table, slot)])
+        end = frame.variable(f"{end} + 2 * {count}")
+    with frame.when(ordered):
+        frame.emit(f"sort_records({start}, ({end} - {start}) >> 1, 2, 1)")
+    return Items(start, end, lambda at: Value(entity, (f"stack[{at} + 1]",), whose), end, step=2)
+
+
+def _nearby(frame: Frame, source: t.Nearby) -> Items:
+    reach = frame.pinned(source.reach) if source.reach else None
+    centre = frame.pinned(source.centre)
+    tables = frame.layout.tables_of(source.item)
+    # A search leaves out `self`, though one for cells may leave out another cell in its place.
+    excludes_actor = (
+        frame.subject
+        and frame.subject.whose is Whose.OWN
+        and not any(table.is_cell for table in tables)
+    )
+    whose = Whose.OTHER if excludes_actor else Whose.UNKNOWN
+    line, ordered = len(frame.lines), frame.variable("False")
+    if len(tables) == 1:
+        start = frame.variable(frame.top)
+        end = search(frame, tables[0], source.form, centre, reach, ordered, start)
+        items = Items(start, end, lambda at: Value(source.item, (f"stack[{at}]",), whose), end)
+    else:
+        items = _merged(
+            frame,
+            source.item,
+            lambda table, top: search(frame, table, source.form, centre, reach, "False", top),
+            whose,
+            ordered,
+        )
+    items.ordering_line = line
+    return items
+
+
+def behaviors_of(frame: Frame, owner: Value) -> str:
+    """The list of all that an entity carries, in the order attached. Detached ones may linger."""
+    held = by_table(
+        frame,
+        owner,
+        lambda table, slot: f"{table.behaviors}[{slot}]" if table.behaviors else "0",
+        "0",
+    )
+    return frame.variable(
+        held if present(owner) == "True" else f"{held} if {present(owner)} else 0"
+    )
+
+
+def attached(frame: Frame, owner: Value, behavior: Behavior) -> Items:
+    held, table = behaviors_of(frame, owner), frame.layout.tables[behavior]
+    whose = owner.whose if owner.whose in (Whose.OWN, Whose.NEWBORN) else Whose.UNKNOWN
+
+    def item(at: str) -> Value:
+        frame.leave_unless(f"heap[{at}] & {TAG_MASK} == {table.number}", "continue")
+        return Value(behavior, (f"heap[{at}] >> {TAG_BITS}",), whose)
+
+    return Items(f"list_start({held})", f"list_end({held})", item, frame.top, holds_the_gone=True)
+
+
+@contextmanager
+def each(frame: Frame, items: Items, changing: bool = False) -> Iterator[tuple[Value, str]]:
+    """Each item with its identity. If the body is `changing` the world, it may destroy later ones."""
+    with frame.counting(items.start, items.stop, items.step) as at:
+        if items.costs_fuel:
+            burn_fuel(frame, items.costs_fuel)
+        item = frame.pin(items.item(at))
+        if isinstance(item.type, Record) and (
+            items.holds_the_gone or (changing and not frame.plain)
+        ):
+            frame.leave_unless(alive(frame, item), "continue")
+        yield item, items.identity(at) if items.identity else key(frame, item)
+
+
+@contextmanager
+def looping(
+    frame: Frame, loop: t.Loop, items: Items, ordered: bool, changing: bool = False
+) -> Iterator[tuple[Value, str]]:
+    """The body runs for each item that passes `where`, with the item and its luck in scope."""
+    observable = frame.observable
+    with each(frame, items, changing) as (item, identity):
+        frame.locals[loop.variable] = item
+        with frame.using(luck=f"chain({frame.luck}, {identity})", top=items.top, on_input=None):
+            if loop.where:
+                frame.leave_unless(frame.value(loop.where).code, "continue")
+            yield item, identity
+    if items.ordering_line is not None and (ordered or frame.observable > observable):
+        frame.lines[items.ordering_line] = frame.lines[items.ordering_line].replace("False", "True")
+
+
+class Pile:
+    """Records pushed while a loop runs, above what the loop gathered."""
+
+    def __init__(self, frame: Frame, items: Items) -> None:
+        self.frame = frame
+        self.start, self.end = frame.variable(items.top), frame.variable(items.top)
+        self.items = replace(items, top=self.end)
+        self.width = 1
+
+    def push(self, words: list[str]) -> None:
+        self.width = len(words)
+        self.frame.emit(f"reserve(stack, {self.end} + {self.width})")
+        self.frame.write_words("stack", self.end, words)
+        self.frame.emit(f"{self.end} += {self.width}")
+
+    def push_sortable(self, order: list[t.Expr], item: Value, identity: str) -> None:
+        keys = [sort_key(self.frame, self.frame.value(expr), expr.span) for expr in order]
+        self.push([*keys, identity, *words_of([item])])
+
+    def sorted(self, keys: int, like: Value) -> Items:
+        """The items that `push_sortable` pushed, lowest first; ties stay as they came."""
+        self.frame.emit(
+            f"sort_records({self.start}, ({self.end} - {self.start}) // {self.width}, {self.width}, {keys})"
+        )
+        return Items(
+            self.start,
+            self.end,
+            lambda at: replace(read_words("stack", at, like.type, keys + 1), whose=like.whose),
+            self.end,
+            self.width,
+            identity=lambda at: self.frame.variable(f"stack[{at} + {keys}]"),
+        )

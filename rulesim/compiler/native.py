@@ -1,0 +1,182 @@
+"""The native engine: kernels in, closures that call machine code out.
+
+Each shared kernel is compiled with those copied into it, and its object code is cached on disk.
+The key holds no line numbers and no param values, so only what an edit touched compiles again.
+"""
+
+import ctypes
+import hashlib
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from threading import RLock
+from typing import Any
+
+import llvmlite
+import llvmlite.binding as llvm
+
+from rulesim.compiler import llvm as translator
+from rulesim.compiler.engine import Memory
+from rulesim.compiler.kernels import Kernel, Library
+from rulesim.files import write_atomically
+from rulesim.locations import cache_folder
+from rulesim.runtime.support.intrinsics import Fault
+
+_KERNEL = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p)
+_GROW = ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_int64)
+_DIGEST_BYTES = 16
+# Object code that this process has already read or made.
+_objects: dict[str, bytes] = {}
+
+
+def _digest(data: bytes) -> bytes:
+    return hashlib.blake2b(data, digest_size=_DIGEST_BYTES).digest()
+
+
+@cache
+def _host() -> tuple[str, str]:
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    try:
+        return llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
+    except RuntimeError:
+        return "", ""
+
+
+def _target_machine() -> Any:
+    cpu, features = _host()
+    return llvm.Target.from_default_triple().create_target_machine(cpu, features, opt=2, jit=True)
+
+
+@cache
+def _toolchain() -> bytes:
+    """All that shapes machine code besides the kernels."""
+    facts = (llvmlite.__version__, llvm.llvm_version_info, llvm.get_default_triple(), _host())
+    return _digest(
+        repr(facts).encode() + Path(translator.__file__).read_bytes() + Path(__file__).read_bytes()
+    )
+
+
+class NativeEngine:
+    name = "native"
+
+    def __init__(self, library: Library, lock: RLock) -> None:
+        self.library, self.lock = library, lock
+        self._machine = _target_machine()
+        # The JIT takes over the machine that it is given, and owns all the code loaded into it.
+        self._jit = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _target_machine())
+        self._addresses: dict[str, int] = {}
+        self._functions: dict[str, Callable[[int], int]] = {}
+        self._folder = cache_folder()
+
+    def prepare(self, kernels: Iterable[str]) -> None:
+        with self.lock:
+            reached = self.library.reached(kernels)
+            new = [
+                kernel.name
+                for kernel in reached
+                if kernel.shared and kernel.name not in self._addresses
+            ]
+            for name in new:
+                self._jit.add_object_file(llvm.ObjectFileRef.from_data(self._object(name)))
+            self._jit.finalize_object()
+            self._addresses |= {
+                name: self._jit.get_function_address(translator.symbol(name)) for name in new
+            }
+
+    def address(self, kernel: str) -> int:
+        if kernel not in self._addresses:
+            self.prepare([kernel])
+        return self._addresses[kernel]
+
+    def function(self, kernel: str) -> Callable[[int], int]:
+        if kernel not in self._functions:
+            self._functions[kernel] = _KERNEL(self.address(kernel))
+        return self._functions[kernel]
+
+    def _object(self, name: str) -> bytes:
+        kernels = self.library.reached([name], through_shared=False)
+        key = self._key(kernels)
+        if key not in _objects:
+            _objects[key] = self._cached(key) or self._remember(key, self._compile(kernels))
+        return _objects[key]
+
+    def _key(self, kernels: list[Kernel]) -> str:
+        library, parts = self.library, []
+        for kernel in kernels:
+            if kernel.shared and kernel is not kernels[0]:
+                parts.append(kernel.header)
+                continue
+            parts.append(kernel.source)
+            for name in kernel.names:
+                if array := library.arrays.get(name):
+                    parts.append(f"{array.dtype} {array.offset}")
+                elif name.startswith("world."):
+                    scalar = library.scalars[name[6:]]
+                    parts.append(f"{scalar.sort} {scalar.offset}")
+        return _digest(_toolchain() + "\n".join(parts).encode()).hex()
+
+    def _cached(self, key: str) -> bytes | None:
+        """A damaged entry counts as absent."""
+        with suppress(OSError):
+            if self._folder:
+                data = (self._folder / f"{key}.o").read_bytes()
+                if _digest(key.encode() + data[_DIGEST_BYTES:]) == data[:_DIGEST_BYTES]:
+                    return data[_DIGEST_BYTES:]
+        return None
+
+    def _remember(self, key: str, code: bytes) -> bytes:
+        with suppress(OSError):
+            if self._folder:
+                write_atomically(self._folder / f"{key}.o", _digest(key.encode() + code) + code)
+        return code
+
+    def _compile(self, kernels: list[Kernel]) -> bytes:
+        module = llvm.parse_assembly(translator.translate(self.library, kernels))
+        module.triple, module.data_layout = self._machine.triple, str(self._machine.target_data)
+        module.verify()
+        tuning = llvm.create_pipeline_tuning_options(speed_level=2)
+        tuning.slp_vectorization = True
+        builder = llvm.create_pass_builder(self._machine, tuning)
+        builder.getModulePassManager().run(module, builder)
+        code: bytes = self._machine.emit_object(module)
+        return code
+
+    def bind(self, memory: Memory) -> "BoundNative":
+        return BoundNative(self, memory)
+
+
+class BoundNative:
+    def __init__(self, engine: NativeEngine, memory: Memory) -> None:
+        self._engine, self._world = engine, memory.world
+        self._address = ctypes.addressof(memory.world)
+        names = {array.offset: name for name, array in engine.library.arrays.items()}
+        self._refusals: list[BaseException] = []
+        refusals = self._refusals
+
+        def grow(offset: int, length: int) -> None:
+            # An exception cannot pass through machine code. The kernel sees that nothing grew.
+            try:
+                memory.reserve(names[offset], length)
+            except BaseException as error:
+                refusals.append(error)
+
+        self._grow = _GROW(grow)
+        self._world.grow_callback = ctypes.cast(self._grow, ctypes.c_void_p).value
+
+    def call(self, kernel: str) -> None:
+        failed, world = self._engine.function(kernel)(self._address), self._world
+        if self._refusals:
+            raise self._refusals.pop()
+        if failed:
+            raise Fault(
+                world.fault_site,
+                world.fault_word_0,
+                world.fault_word_1,
+                world.fault_word_2,
+                world.fault_word_3,
+            )
+
+    def handle(self, kernel: str) -> int:
+        return self._engine.address(kernel)

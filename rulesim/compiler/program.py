@@ -1,0 +1,78 @@
+"""Lowering: a checked model in, kernels and a plan out.
+
+The engines may assume that each kernel is in the subset, and that all that could go wrong in one is
+checked in it. What only some runs need, such as a test, is lowered when it is first asked for.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from threading import RLock
+
+from rulesim.compiler import (  # noqa: F401  (importing these registers their lowerings)
+    expressions,
+    fingerprint,
+    host,
+    queries,
+    statements,
+    testing,
+    watching,
+)
+from rulesim.compiler.frame import ENGINE, Options, Unit
+from rulesim.compiler.layout import Layout, Table
+from rulesim.compiler.rules import lower_rule
+from rulesim.compiler.tidying import lower_tidying
+from rulesim.language import tree as t
+from rulesim.language.model import CheckedModel, Show, Test
+from rulesim.language.types import Record
+
+
+@dataclass(frozen=True)
+class Step:
+    kernel: str
+    routine: t.Routine
+
+
+class Program:
+    def __init__(self, model: CheckedModel, options: Options) -> None:
+        self.model, self.options = model, options
+        self.layout = Layout(model, options.single)
+        self.library = self.layout.library
+        self._unit = unit = Unit(model, self.layout, options)
+        self.sites, self.texts = unit.sites, unit.texts
+        # Seeds run on several threads, and any of them may be the first to need a kernel.
+        self.lock = RLock()
+        self._lowered: dict[tuple[object, ...], str] = {}
+
+        self.beginning = Step(host.lower_beginning(unit, ENGINE), ENGINE)
+        self.setups = [Step(host.lower_setup(unit, setup), setup) for setup in model.setups]
+        self.rules = [Step(lower_rule(unit, rule), rule) for rule in model.rules]
+        self.checks = [Step(lower_tidying(unit, ENGINE), ENGINE)]
+        self.checks += [
+            Step(watching.lower_invariant(unit, each), each) for each in model.invariants
+        ]
+        self.stops = [Step(watching.lower_stop(unit, stop), stop) for stop in model.stops]
+        self.recording = Step(watching.lower_metrics(unit, ENGINE), ENGINE)
+
+    def _once(self, lower: Callable[..., str], subject: object) -> str:
+        with self.lock:
+            if (lower, subject) not in self._lowered:
+                self._lowered[lower, subject] = lower(self._unit, subject)
+            return self._lowered[lower, subject]
+
+    def test(self, test: Test) -> str:
+        return self._once(testing.lower_test, test)
+
+    def fingerprint(self, shared: fingerprint.Shared | None = None) -> str:
+        return self._once(fingerprint.lower_fingerprint, shared)
+
+    def show(self, show: Show) -> str:
+        return self._once(watching.lower_show, show)
+
+    def creation(self, record: Record) -> str:
+        return self._once(host.lower_creation, record)
+
+    def writing(self, table: Table) -> str:
+        return self._once(host.lower_writing, table)
+
+    def destruction(self, table: Table) -> str:
+        return self._once(host.lower_destruction, table)

@@ -1,0 +1,236 @@
+"""Lowers a rule to one step of the plan: a loop that gives each entity its turn."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from rulesim.compiler import tracing
+from rulesim.compiler.births import settle
+from rulesim.compiler.events import drain
+from rulesim.compiler.frame import (
+    Frame,
+    PlainRule,
+    Unit,
+    Value,
+    Whose,
+    kernel_name,
+    read_words,
+    scalar,
+)
+from rulesim.compiler.layout import TAG_BITS, leaves
+from rulesim.compiler.loops import Items, Pile, attached, each, everyone
+from rulesim.compiler.references import alive, by_table, cases, key, tagged
+from rulesim.compiler.writes import indexes_on
+from rulesim.language.model import Rule
+
+# In a shuffle, the low bits of a word say whose it is, and the high bits are its hash.
+_WHOSE_BITS = 31
+
+
+def lower_rule(unit: Unit, rule: Rule) -> str:
+    name = kernel_name("rule", rule.name)
+    if not rule.is_plain:
+        frame = Frame(unit, name, rule)
+        _run_in_turn(frame, rule)
+        return frame.finish(shared=True)
+    plain = PlainRule(rule)
+    frame = Frame(unit, name, rule, plain)
+    _turn_kernel(frame, rule)
+    if snapshots := plain.other_reads & plain.own_writes.keys():
+        frame = Frame(unit, name, rule, PlainRule(rule, frozenset(snapshots)))
+        _turn_kernel(frame, rule)
+    _run_at_once(frame, rule)
+    return frame.finish(shared=True)
+
+
+def _turn_kernel(frame: Frame, rule: Rule) -> str:
+    def write(inner: Frame) -> None:
+        inner.subject = inner.parameter(rule.subject, Whose.OWN) if rule.subject else None
+        if rule.behavior:
+            inner.own[rule.behavior] = inner.parameter(rule.behavior, Whose.OWN)
+        inner.parameters.append("top: int")
+        inner.top, inner.luck = "top", _luck_of_turn(inner, inner.subject, *inner.own.values())
+        if inner.subject:
+            inner.emit(
+                f"world.actor = {tagged(inner, inner.subject)}", "world.fuel = world.max_loop_turns"
+            )
+        tracing.statement(inner, "turn", rule.span)
+        if rule.every:
+            _wait_until_due(inner, rule)
+        if rule.where:
+            inner.leave_unless(inner.value(rule.where).code, "return")
+        tracing.count_run(inner, rule)
+        inner.run(rule.body)
+        inner.finish()
+
+    return frame.helper("turn", [rule.name], rule, write)
+
+
+def _luck_of_turn(frame: Frame, *whose: Value | None) -> str:
+    luck = "world.luck"
+    for ref in filter(None, whose):
+        luck = f"chain({luck}, {key(frame, ref)})"
+    return luck
+
+
+def _wait_until_due(frame: Frame, rule: Rule) -> None:
+    assert rule.every
+    holder = frame.own[rule.behavior] if rule.behavior else frame.subject
+
+    def clock(part: int) -> str:
+        if holder is None:
+            return frame.layout.world_clocks[rule][part].name
+        return by_table(frame, holder, lambda table, slot: table.clocks[rule][part].at(slot), "0")
+
+    interval = frame.variable(f"units_in({frame.value(rule.every).code})")
+    passed = frame.variable(f"world.units - {clock(0)}")
+    with frame.block("if world.forcing"):
+        frame.emit(f"{passed} = max({interval}, world.units_a_tick)")
+    with frame.block("else"):
+        total = frame.variable(f"{passed} + {clock(1)}")
+        frame.leave_unless(f"{passed} > 0 and {total} >= {interval}", "return")
+        reset = f"world.units, {total} % {interval} if {interval} > 0 else 0"
+        if holder is None:
+            frame.emit(f"{clock(0)}, {clock(1)} = {reset}")
+        else:
+            for table, slot in cases(frame, holder):
+                frame.emit(
+                    f"{', '.join(column.at(slot) for column in table.clocks[rule])} = {reset}"
+                )
+    frame.elapsed = frame.variable(f"seconds_in({passed})")
+
+
+@contextmanager
+def _turns(frame: Frame, rule: Rule, items: Items) -> Iterator[list[Value]]:
+    """Each entity, oldest first; for a behavior's rule, with each such behavior that it carries."""
+    with each(frame, items) as (entity, _):
+        if rule.behavior is None:
+            yield [entity]
+        else:
+            with each(frame, attached(frame, entity, rule.behavior)) as (behavior, _):
+                yield [entity, behavior]
+
+
+def _open(frame: Frame, rule: Rule) -> Items:
+    assert rule.subject
+    if rule.behavior:
+        frame.leave_unless(f"{frame.layout.tables[rule.behavior].living} > 0", "return")
+    frame.top = frame.variable(frame.top)
+    return everyone(frame, rule.subject)
+
+
+def _take_turn(frame: Frame, rule: Rule, whose: list[Value], top: str) -> None:
+    frame.emit(f"{_turn_kernel(frame, rule)}({', '.join([*(ref.code for ref in whose), top])})")
+
+
+def _run_at_once(frame: Frame, rule: Rule) -> None:
+    plain = frame.plain
+    assert plain
+    items = _open(frame, rule)
+    outdated = [
+        index for table, name in plain.own_writes for index in indexes_on(frame, table, name)
+    ]
+    frame.emit(*(f"{index}rebuild()" for index in outdated if index in plain.searches))
+    for table, name in plain.own_writes:
+        if (table, name) in plain.snapshots:
+            for column in table.fields[name]:
+                frame.emit(
+                    f"reserve({column.name}_before, {table.count})",
+                    f"copy({column.name}_before, {column.name}, {table.count})",
+                )
+    with _turns(frame, rule, items) as whose:
+        _take_turn(frame, rule, whose, items.top)
+
+    frame.emit(*(f"world.{index}fresh = False" for index in outdated))
+    for table in plain.births:
+        with frame.block(f"if {table.made} > {table.count}"):
+            frame.emit(
+                f"{table.living} += {table.made} - {table.count}", f"{table.count} = {table.made}"
+            )
+            frame.emit(*(f"world.{index}fresh = False" for index in table.indexes))
+    frame.plain = None
+    if plain.commands:
+        _carry_out_commands(frame, plain)
+    settle(frame)
+    drain(frame)
+
+
+def _carry_out_commands(frame: Frame, plain: PlainRule) -> None:
+    at = frame.variable("0")
+    with frame.block(f"while {at} < world.commands_size"):
+        number = frame.variable(f"commands[{at}]")
+        frame.emit(f"world.actor = commands[{at} + 1]")
+        for rank, (routine, types, carry_out) in enumerate(plain.commands):
+            with frame.block(f"if {number} == {rank}"), frame.using(routine=routine):
+                values, offset = [], 2
+                for type in types:
+                    values.append(frame.pin(read_words("commands", at, type, offset)))
+                    offset += len(leaves(type))
+                frame.emit(f"{at} += {offset}")
+                carry_out(frame, values)
+    frame.emit("world.commands_size = 0")
+
+
+def _run_in_turn(frame: Frame, rule: Rule) -> None:
+    if rule.subject is None:
+        _take_turn(frame, rule, [], frame.top)
+        drain(frame)
+        return
+    items = _shuffled(frame, rule)
+    if rule.order:
+        pile = Pile(frame, items)
+        with each(frame, pile.items) as (taker, _):
+            whose = _with_owner(frame, rule, taker)
+            own = {rule.behavior: taker} if rule.behavior else {}
+            frame.emit(
+                f"world.actor = {tagged(frame, whose[0])}", "world.fuel = world.max_loop_turns"
+            )
+            with frame.using(
+                subject=whose[0], own=own, luck=_luck_of_turn(frame, *whose), top=pile.end
+            ):
+                pile.push_sortable(rule.order, taker, "0")
+        items = pile.sorted(len(rule.order), taker)
+    with each(frame, items, changing=True) as (taker, _), frame.using(top=items.top):
+        _take_turn(frame, rule, _with_owner(frame, rule, taker), items.top)
+        drain(frame)
+
+
+def _with_owner(frame: Frame, rule: Rule, taker: Value) -> list[Value]:
+    if rule.behavior is None or rule.subject is None:
+        return [taker]
+    owner = f"{frame.layout.tables[rule.behavior].owner}[{taker.code}]"
+    entity = frame.pin(
+        scalar(
+            rule.subject,
+            owner if frame.layout.is_tagged(rule.subject) else f"{owner} >> {TAG_BITS}",
+        )
+    )
+    frame.leave_unless(alive(frame, entity), "continue")
+    return [entity, taker]
+
+
+def _shuffled(frame: Frame, rule: Rule) -> Items:
+    """Those who take a turn, in the order of their hashes."""
+    assert rule.subject
+    items = _open(frame, rule)
+    luck = frame.variable(frame.draw(f"{rule.title}/order"))
+    taker = rule.behavior or rule.subject
+    # A tagged reference is too long for the low bits, so they say where on the stack it is.
+    indirect = frame.layout.is_tagged(taker)
+    start, end = frame.variable(items.top), frame.variable(items.top)
+    most = " + ".join(table.count for table in frame.layout.tables_of(taker)) or "0"
+    frame.emit(f"reserve(stack, {start} + {most})")
+    with _turns(frame, rule, items) as whose:
+        low = f"({end} - {start})" if indirect else whose[-1].code
+        frame.emit(
+            f"stack[{end}] = chain({luck}, {key(frame, whose[-1])}) >> {_WHOSE_BITS} << {_WHOSE_BITS} | {low}",
+            f"{end} += 1",
+        )
+    frame.emit(f"sort_hashes({start}, {end})")
+
+    def item(at: str) -> Value:
+        low = f"(stack[{at}] & {(1 << _WHOSE_BITS) - 1})"
+        return (
+            items.item(f"{items.start} + {items.step} * {low}") if indirect else scalar(taker, low)
+        )
+
+    return Items(start, end, item, end)

@@ -1,0 +1,105 @@
+"""Lowers the questions about space: who is near, which cell, which way."""
+
+from rulesim.compiler.frame import Frame, Value, lower_expression, scalar
+from rulesim.compiler.layout import Table
+from rulesim.compiler.references import by_table
+from rulesim.language import tree as t
+from rulesim.language import types
+from rulesim.language.types import INT
+
+
+def _asking(frame: Frame, index: str) -> str:
+    if frame.plain:
+        frame.plain.searches[index] = None
+    return index
+
+
+def search(
+    frame: Frame,
+    table: Table,
+    form: str,
+    centre: Value,
+    reach: Value | None,
+    ordered: str,
+    top: str,
+) -> str:
+    """Pushes the slots that are found in one table, and gives the new top of the stack."""
+    place = ", ".join(centre.parts)
+    skip = "-1"
+    if frame.subject:
+        skip = by_table(
+            frame, frame.subject, lambda own, slot: slot if own is table else "-1", "-1"
+        )
+    extent = reach.code if reach else "0"
+    if form == "here" and table.is_cell:
+        frame.emit(f"reserve(stack, {top} + 1)", f"stack[{top}] = cell_at({place})")
+        return frame.variable(f"{top} + int(stack[{top}] >= 0 and stack[{top}] != {skip})")
+    if table.is_cell:
+        arguments = {
+            "near": f"{extent}, {skip}, ",
+            "around": f"{extent}, {ordered}, ",
+            "beside": "",
+        }
+        return frame.variable(f"cells_{form}({place}, {arguments[form]}{top})")
+    if form == "near":
+        call = f"{_asking(frame, table.proximity)}within({place}, {extent}"
+    elif form == "beside":
+        call = f"{_asking(frame, table.occupancy)}beside({place}"
+    else:
+        call = f"{_asking(frame, table.occupancy)}around({place}, {extent}"
+    return frame.variable(f"{call}, {skip}, {ordered}, {top})")
+
+
+@lower_expression.register
+def _cell_at(expr: t.CellAt, frame: Frame) -> Value:
+    position = frame.pinned(expr.position)
+    cell = frame.variable(f"cell_at({', '.join(position.parts)})")
+    if (
+        not isinstance(expr.type, types.Optional)
+        and frame.model.space
+        and frame.model.space.edges == "open"
+    ):
+        frame.guard(
+            f"{cell} >= 0",
+            expr.span,
+            lambda place: f"there is no cell at {place}, which is outside the space",
+            position,
+            help="ask `inside(pos)` first, or unwrap `cell_at(pos)`",
+        )
+    return scalar(expr.type, cell)
+
+
+@lower_expression.register
+def _vacant(expr: t.Vacant, frame: Frame) -> Value:
+    indexes = [_asking(frame, table.occupancy) for table in frame.layout.tables_of(expr.kind)]
+    luck = frame.variable(frame.draw(expr.place))
+    if len(indexes) == 1:
+        return scalar(expr.type, frame.variable(f"{indexes[0]}vacant({luck})"))
+    # Several kinds must all be absent: try at random, then take the luckiest of a full scan.
+    frame.emit(*(f"{index}prepare(0)" for index in indexes))
+    cells = frame.variable("world.columns * world.rows")
+    found, best = frame.variable("-1"), frame.variable("-1")
+
+    def is_vacant(cell: str) -> str:
+        return " and ".join(f"{index}is_vacant({cell})" for index in indexes) or "True"
+
+    with frame.counting("1", "256") as attempt:
+        cell = frame.variable(f"below(chain({luck}, -{attempt}), {cells})")
+        with frame.block(f"if {is_vacant(cell)}"):
+            frame.emit(f"{found} = {cell}", "break")
+    with frame.block(f"if {found} < 0"), frame.counting("0", cells) as cell:
+        with frame.block(f"if {is_vacant(cell)} and chain({luck}, {cell}) > {best}"):
+            frame.emit(f"{found}, {best} = {cell}, chain({luck}, {cell})")
+    return scalar(expr.type, found)
+
+
+@lower_expression.register
+def _route(expr: t.Route, frame: Frame) -> Value:
+    index = _asking(frame, frame.layout.routes[expr.through, expr.diagonal])
+    ends = ", ".join(
+        f"cell_at({', '.join(frame.pinned(end).parts)})" for end in (expr.start, expr.goal)
+    )
+    if types.required(expr.type) is not INT:
+        return scalar(expr.type, frame.variable(f"{index}next_step({ends})"))
+    steps = frame.variable(f"{index}path_length({ends})")
+    return Value(expr.type, (f"({steps} >= 0)", f"max({steps}, 0)"))

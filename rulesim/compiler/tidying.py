@@ -1,0 +1,140 @@
+"""Lowers the step that sweeps up between ticks: rows that are gone, and lists that nobody holds.
+
+No run can tell when it happens. A table is swept once its dead rows have cost as much to step over
+as it would cost to sweep them.
+"""
+
+from collections.abc import Callable, Iterator
+
+from rulesim.compiler.frame import Frame, Unit
+from rulesim.compiler.layout import TAG_BITS, TAG_MASK, Column, Layout, Table
+from rulesim.compiler.references import tag
+from rulesim.language import tree as t
+from rulesim.language.types import INT, Behavior, Entity, ListOf, Type
+
+# Stepping over a dead row costs about as much as moving this many.
+_STEP_COST = 4
+_LEAST_GARBAGE = 4096
+
+
+def lower_tidying(unit: Unit, routine: t.Routine) -> str:
+    frame, layout = Frame(unit, "tidy", routine), unit.layout
+    for table in layout.tables.values():
+        if not table.is_cell:
+            cost = " + ".join(
+                {table.count: None} | {count: None for count, _, _ in _holders(layout, table)}
+            )
+            frame.emit(f"{table.waste} += {table.count} - {table.living}")
+            with frame.block(f"if {table.waste} * {_STEP_COST} > {cost} + 16"):
+                frame.emit(f"{frame.helper('sweep', [table.record], routine, _sweeper(table))}()")
+    lists = [
+        (count, column) for count, column in _columns(layout) if isinstance(column.leaf, ListOf)
+    ]
+    holders = " + ".join(dict.fromkeys(count for count, _ in lists)) or "0"
+    with frame.block(f"if world.heap_size > 2 * world.heap_kept + {holders} + {_LEAST_GARBAGE}"):
+        garbage_end = frame.variable("world.heap_size")
+        for count, column in lists:
+            with frame.counting("0", count) as row:
+                frame.emit(f"{column.at(row)} = list_rescued({column.at(row)}, {garbage_end})")
+        frame.emit(f"drop_garbage({garbage_end})")
+    return frame.finish(shared=True)
+
+
+def _columns(layout: Layout) -> Iterator[tuple[str, Column]]:
+    """Every column that could hold a list or a reference, with its number of rows."""
+    for columns in layout.globals.values():
+        yield from (("1", column) for column in columns)
+    for table in layout.tables.values():
+        yield from (
+            (table.count, column) for columns in table.fields.values() for column in columns
+        )
+        if table.behaviors:
+            yield table.count, Column(table.behaviors, ListOf(INT))
+
+
+def _holders(layout: Layout, swept: Table) -> Iterator[tuple[str, Column, bool]]:
+    """The columns that can refer to this table, with their number of rows and whether they are tagged."""
+    for count, column in _columns(layout):
+        item: Type = column.leaf.item if isinstance(column.leaf, ListOf) else column.leaf
+        if swept in layout.tables_of(item):
+            yield count, column, layout.is_tagged(item)
+    record = swept.record
+    for table in layout.tables.values():
+        other = table.record
+        if isinstance(record, Behavior) and isinstance(other, Entity) and record.fits(other):
+            yield table.count, Column(table.behaviors, ListOf(INT)), True
+        if isinstance(record, Entity) and isinstance(other, Behavior) and other.fits(record):
+            yield table.count, Column(table.owner, INT), True
+    if isinstance(record, Entity):
+        yield "world.named_count", Column("named", INT), True
+
+
+def _renumber(frame: Frame, table: Table, ref: str, is_tagged: bool) -> None:
+    """Changes a variable that may refer to a row that has moved or gone."""
+    if not is_tagged:
+        with frame.block(f"if {ref} >= {table.floor}"):
+            frame.emit(f"{ref} = remap[{ref}]")
+        return
+    with frame.block(
+        f"if {ref} & {TAG_MASK} == {table.number} and {ref} >> {TAG_BITS} >= {table.floor}"
+    ):
+        slot = frame.variable(f"remap[{ref} >> {TAG_BITS}]")
+        frame.emit(f"{ref} = {tag(table, slot)} if {slot} >= 0 else -1")
+
+
+def _renumber_list(frame: Frame, table: Table, held: str, is_tagged: bool) -> None:
+    old = frame.variable(held)
+    changes = frame.variable("False")
+    with frame.counting(f"list_start({old})", f"list_end({old})") as at:
+        ref = frame.variable(f"heap[{at}]")
+        _renumber(frame, table, ref, is_tagged)
+        frame.emit(f"{changes} = {changes} or {ref} != heap[{at}]")
+    with frame.block(f"if {changes}"):
+        start = frame.variable(f"list_start(list_copy(0, list_size({old}), list_size({old})))")
+        end = frame.variable(start)
+        with frame.counting(f"list_start({old})", f"list_end({old})") as at:
+            ref = frame.variable(f"heap[{at}]")
+            _renumber(frame, table, ref, is_tagged)
+            frame.emit(f"heap[{end}] = {ref}", f"{end} += int({ref} >= 0)")
+        frame.emit(f"{held} = list_of({start}, {end} - {start})")
+
+
+def _sweeper(table: Table) -> Callable[[Frame], None]:
+    def write(frame: Frame) -> None:
+        layout = frame.layout
+        moved = [
+            a.name
+            for a in layout.library.arrays.values()
+            if a.group == table.alive and a.name != table.alive
+        ]
+        kept = frame.variable(table.floor)
+        frame.emit(f"reserve(remap, {table.count})")
+        with frame.counting(table.floor, table.count) as slot:
+            stays = frame.variable(f"{table.alive}[{slot}]")
+            frame.emit(
+                f"remap[{slot}] = {kept} if {stays} else -1", f"{table.alive}[{kept}] = True"
+            )
+            frame.emit(
+                *(f"{array}[{kept}] = {array}[{slot}]" for array in moved),
+                f"{kept} += int({stays})",
+            )
+        frame.emit(f"{table.count}, {table.made}, {table.waste} = {kept}, {kept}, 0")
+        frame.emit(*(f"world.{index}fresh = False" for index in table.indexes))
+        for count, column, is_tagged in _holders(layout, table):
+            with frame.counting("0", count) as row:
+                if isinstance(column.leaf, ListOf):
+                    _renumber_list(frame, table, column.at(row), is_tagged)
+                else:
+                    _renumber(frame, table, column.at(row), is_tagged)
+        for orphans in layout.behavior_tables:
+            if (
+                isinstance(table.record, Entity)
+                and isinstance(orphans.record, Behavior)
+                and orphans.record.fits(table.record)
+            ):
+                with frame.counting("0", orphans.count) as row:
+                    with frame.block(f"if {orphans.owner}[{row}] < 0 and {orphans.alive}[{row}]"):
+                        frame.emit(f"{orphans.alive}[{row}] = False", f"{orphans.living} -= 1")
+        frame.finish(shared=True)
+
+    return write

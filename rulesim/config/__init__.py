@@ -1,0 +1,1 @@
+"""Scenario files, tables and settings in; a validated scenario out."""

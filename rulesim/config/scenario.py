@@ -1,0 +1,419 @@
+"""Loads what a command names: a scenario or a rules file, with the flags laid over it."""
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from fractions import Fraction
+from pathlib import Path
+from typing import Any
+
+from rulesim.config.entries import Entry, entry_at, read_toml
+from rulesim.config.population import Map, Population, Spawning, map_rows, with_part
+from rulesim.config.schema import (
+    MAX_TICKS,
+    ChangeTable,
+    SimConfig,
+    config_class,
+    read_param,
+    validate,
+)
+from rulesim.diagnostics import (
+    Code,
+    Diagnostic,
+    InputError,
+    Source,
+    Span,
+    in_reading_order,
+    unknown,
+)
+from rulesim.files import Files, absolute
+from rulesim.language import tree as t
+from rulesim.language.checker import check_files
+from rulesim.language.constants import evaluate
+from rulesim.language.lints import unused
+from rulesim.language.model import CheckedModel
+from rulesim.locations import bundled_scenarios
+
+_STRUCTURE = ("rules", "extends", "spawn", "change", "map")
+_SETTINGS = ("seed", "dt", "ticks", "duration", "record_every", "precision")
+_LENGTHS = ("ticks", "duration")
+
+
+@dataclass(frozen=True)
+class Setting:
+    """`NAME=VALUE`. `flag` is how it was given, for messages."""
+
+    name: str
+    value: Any
+    flag: str = "--set"
+
+    @property
+    def entry(self) -> Entry:
+        lead = f"{self.flag} {self.name}=" if self.flag != f"--{self.name}" else f"{self.flag} "
+        source = Source(
+            Path("command line"), "command line", f"{lead}{self.value}".replace("\n", " ")
+        )
+        key = Span(source, len(self.flag) + 1, len(lead) - 1) if lead.endswith("=") else None
+        return entry_at(self.value, Span(source, len(lead), len(source.text)), key)
+
+    @property
+    def is_for_the_run(self) -> bool:
+        """`--ticks` is never a param, even where one has that name."""
+        return self.flag == f"--{self.name}"
+
+
+@dataclass(frozen=True)
+class Request:
+    path: Path
+    extra_rules: Sequence[Path] = ()
+    # In place of the rules that the scenario names.
+    rules: Path | None = None
+    settings: Sequence[Setting] = ()
+
+
+@dataclass
+class Scenario:
+    request: Request
+    model: CheckedModel
+    config: SimConfig
+    files: Files
+    spawns: list[Spawning] = field(default_factory=list)
+    # The params that change at the end of a tick.
+    changes: dict[int, dict[str, Any]] = field(default_factory=dict)
+    map: Map | None = None
+
+    @property
+    def name(self) -> str:
+        return self.request.path.stem
+
+    @property
+    def warnings(self) -> list[Diagnostic]:
+        attached: set[object] = {
+            behavior for spawning in self.spawns for behavior, _ in spawning.behaviors
+        }
+        return in_reading_order([*self.model.warnings, *unused(self.model, attached)])
+
+
+def find_model(name: str | Path) -> Path:
+    """A scenario file, a rules file, a folder with a `main.rules`, or a bundled scenario."""
+    path, bundled = Path(name), bundled_scenarios()
+    if path.suffix:
+        return absolute(path)
+    if str(name) in bundled:
+        return bundled[str(name)]
+    for candidate in (Path(f"{path}.toml"), Path(f"{path}.rules"), path / "main.rules"):
+        if candidate.is_file():
+            return absolute(candidate)
+    diagnostic = unknown(
+        Code.FILE, f"there is no file or bundled scenario named `{name}`", str(name), None, bundled
+    )
+    diagnostic.help = "`rulesim list` shows the bundled ones"
+    raise InputError(diagnostic)
+
+
+def load(request: Request, files: Files | None = None) -> Scenario:
+    files = files or Files()
+    document = read_document(request.path, files)
+    return configure(request, check_files(rules_paths(request, document), files), document, files)
+
+
+def read_document(path: Path, files: Files) -> Entry:
+    if path.suffix.lower() == ".toml":
+        return _with_base(path, None, files, [])
+    source = files.read(path)
+    if path.suffix.lower() != ".rules":
+        raise InputError(
+            Diagnostic(
+                Code.FILE, f"`{source.name}` is neither a scenario (.toml) nor rules (.rules)"
+            )
+        )
+    return entry_at({"rules": path.name}, source.line_span(1))
+
+
+def rules_paths(request: Request, document: Entry) -> list[tuple[Path, Span | None]]:
+    named = document.items("rules")
+    if not request.rules and (
+        not named or not all(isinstance(entry.value, str) for entry in named)
+    ):
+        span = document.at(["rules"]).span
+        raise InputError(
+            Diagnostic(
+                Code.SETTING,
+                "a scenario must name its rules",
+                span,
+                help='write `rules = "main.rules"` at the top, or a list of files',
+            )
+        )
+    paths: list[tuple[Path, Span | None]] = (
+        [(request.rules, None)] if request.rules else [(e.path, e.span) for e in named]
+    )
+    return paths + [(path, None) for path in request.extra_rules]
+
+
+def _with_base(path: Path, named_at: Span | None, files: Files, extending: list[Path]) -> Entry:
+    if files.identity(path) in extending:
+        raise InputError(Diagnostic(Code.CYCLE, "these scenarios extend each other", named_at))
+    document = read_toml(files.read(path, named_at))
+    if all(document.get(key) for key in _LENGTHS):
+        raise InputError(
+            Diagnostic(
+                Code.SETTING,
+                "give `ticks` or `duration`, not both",
+                document.at(["duration"]).key_span,
+            )
+        )
+    if not (named := document.value.pop("extends", None)):
+        return document
+    if not isinstance(named.value, str):
+        raise InputError(
+            Diagnostic(
+                Code.SETTING, "`extends`: expected the name of one file, in quotes", named.span
+            )
+        )
+    base_path = (
+        named.path if named.path.suffix else bundled_scenarios().get(named.value, named.path)
+    )
+    base = _with_base(base_path, named.span, files, [*extending, files.identity(path)])
+    if any(document.get(key) for key in _LENGTHS):
+        base.value = {key: entry for key, entry in base.value.items() if key not in _LENGTHS}
+    merged = _merged(base, document)
+    if document.get("change"):
+        merged.value["change"].value = base.items("change") + document.items("change")
+    if document.get("spawn"):
+        merged.value["spawn"] = Entry(
+            _merged_spawns(base.items("spawn") + document.items("spawn"), len(base.items("spawn"))),
+            merged.span,
+            merged.span,
+        )
+    return merged
+
+
+def _merged(base: Entry, over: Entry) -> Entry:
+    if not (isinstance(base.value, dict) and isinstance(over.value, dict)):
+        return Entry(over.value, over.span, over.key_span)
+    held = {key: _merged(base.get(key) or entry, entry) for key, entry in over.value.items()}
+    # A map's `rows` replace its `file`, and the other way round.
+    kept = {
+        k: v
+        for k, v in base.value.items()
+        if not ("legend" in base.value and k in ("rows", "file") and {"rows", "file"} & held.keys())
+    }
+    return Entry(kept | held, over.span, over.key_span)
+
+
+def _merged_spawns(spawns: list[Entry], inherited: int) -> list[Entry]:
+    """One with the name of an inherited one changes that; the others are added."""
+    merged = spawns[:inherited]
+    ranks = {
+        str(name.value): rank for rank, spawn in enumerate(merged) if (name := spawn.get("name"))
+    }
+    for spawn in spawns[inherited:]:
+        if (name := spawn.get("name")) and (rank := ranks.pop(str(name.value), None)) is not None:
+            merged[rank] = _merged(merged[rank], spawn)
+        else:
+            merged.append(spawn)
+    return merged
+
+
+def configure(request: Request, model: CheckedModel, document: Entry, files: Files) -> Scenario:
+    mistakes: list[Diagnostic] = []
+
+    @contextmanager
+    def recovering() -> Iterator[None]:
+        try:
+            yield
+        except InputError as error:
+            mistakes.extend(error.diagnostics)
+
+    document = _merged(document, document)
+    for_entities = [
+        setting for setting in request.settings if not _lay_over(document, setting, model)
+    ]
+    rows = []
+    if drawn := document.get("map"):
+        with recovering():
+            rows = map_rows(drawn, files)
+            _size_space(document, model, len(rows[0][0]), len(rows))
+    schema = config_class(model)
+    config = schema()
+    with recovering():
+        config = validate(schema, document, lambda key: _misplaced(key, model), _STRUCTURE)
+        _check_time(config, document)
+        _check_space(model, config, drawn, rows)
+    scenario = Scenario(request, model, config if config.dt else schema(), files)
+
+    population = Population(model, scenario.config, files)
+    if drawn and rows and model.cell:
+        model.uses_cells = True
+        population.add_map(drawn, rows)
+    for entry in document.items("spawn"):
+        population.add_spawn(entry)
+    for setting in for_entities:
+        with recovering():
+            _set_on_entity(setting, population)
+    with recovering():
+        scenario.spawns, scenario.map = population.finish()
+    for entry in document.items("change"):
+        with recovering():
+            _add_change(scenario, entry)
+    if mistakes:
+        raise InputError(*in_reading_order(mistakes)[:50])
+    return scenario
+
+
+def _lay_over(document: Entry, setting: Setting, model: CheckedModel) -> bool:
+    """Puts a setting of a param or of the run into the document. Others are for entities."""
+    (name, _, part), entry = setting.name.partition("."), setting.entry
+
+    def table(key: str) -> dict[str, Entry]:
+        held = document.value.setdefault(key, entry_at({}, entry.span)).value
+        return held if isinstance(held, dict) else {}
+
+    if name in model.params and not setting.is_for_the_run:
+        params = table("params")
+        default = model.params[name].default
+        whole = params.get(name) or (
+            entry_at(default, entry.span) if isinstance(default, tuple) else None
+        )
+        params[name] = with_part(whole, part, entry) if part else entry
+    elif name == "limits" and part:
+        table("limits")[part] = entry
+    elif setting.name in _SETTINGS:
+        if name in _LENGTHS:
+            document.value = {
+                key: held for key, held in document.value.items() if key not in _LENGTHS
+            }
+        document.value[name] = entry
+    else:
+        return False
+    return True
+
+
+def _set_on_entity(setting: Setting, population: Population) -> None:
+    parts, entry = setting.name.split("."), setting.entry
+    for length in range(len(parts) - 1, max(len(parts) - 3, 0), -1):
+        if ".".join(parts[:length]) in population.named:
+            population.set_field(".".join(parts[:length]), parts[length:], entry)
+            return
+    noun, known = (
+        ("entity", [*population.named]) if parts[1:] else ("param", [*population.model.params])
+    )
+    diagnostic = unknown(
+        Code.SETTING,
+        f"there is no {noun} named `{parts[0]}`",
+        parts[0],
+        entry.key_span,
+        known,
+        "there are",
+    )
+    if other := population.model.globals.get(parts[0]):
+        diagnostic.help = f"`{other.name}` is a {other.word}; only a `param` can be set"
+    raise InputError(diagnostic)
+
+
+def _misplaced(key: str, model: CheckedModel) -> str:
+    if key in model.params:
+        return f"`{key}` is a param: put it under `[params]`"
+    return (
+        f"put `{key}` at the top, above the first `[table]`"
+        if key in (*_SETTINGS, "rules", "extends")
+        else ""
+    )
+
+
+def _check_time(config: SimConfig, document: Entry) -> None:
+    def refuse(key: str, message: str) -> InputError:
+        return InputError(Diagnostic(Code.SETTING, f"`{key}`: {message}", document.at([key]).span))
+
+    if not Fraction(1, 10**9) <= config.dt <= 10**12:
+        raise refuse("dt", "a tick lasts from 1e-9 to 1e12 seconds")
+    if config.last_tick > MAX_TICKS:
+        raise refuse("duration", f"this is more than {MAX_TICKS:,} ticks")
+    if config.record_every == 0:
+        raise refuse("record_every", "expected a duration above zero")
+
+
+def _size_space(document: Entry, model: CheckedModel, width: int, height: int) -> None:
+    """A map sets the params that are the sides of the space, unless they are given."""
+    params = document.value.setdefault("params", entry_at({}, document.span)).value
+    for side, size in (
+        ((model.space.width, width), (model.space.height, height)) if model.space else ()
+    ):
+        side = side.value if isinstance(side, t.Convert) else side
+        if (
+            isinstance(side, t.GlobalRead)
+            and side.variable.word == "param"
+            and isinstance(params, dict)
+        ):
+            params.setdefault(side.variable.name, entry_at(size, document.at(["map"]).span))
+
+
+def space_size(model: CheckedModel, params: dict[str, Any], most_cells: int) -> tuple[float, float]:
+    if model.space is None:
+        return 1.0, 1.0
+    width, height = (evaluate(side, params) for side in (model.space.width, model.space.height))
+    size = f"{width:g} by {height:g}"
+    if not (1e-9 <= width <= 1e15 and 1e-9 <= height <= 1e15):
+        raise InputError(
+            Diagnostic(
+                Code.SETTING,
+                f"the space is {size}, and each side must be from 1e-9 to 1e15",
+                model.space.span,
+            )
+        )
+    if model.uses_cells and math.ceil(width) * math.ceil(height) > most_cells:
+        message = f"a grid of {size} has more than the limit of {most_cells:,} cells"
+        raise InputError(
+            Diagnostic(Code.LIMIT, message, model.space.span, help="raise `cells` under `[limits]`")
+        )
+    return width, height
+
+
+def _check_space(
+    model: CheckedModel, config: SimConfig, drawn: Entry | None, rows: list[tuple[str, Span]]
+) -> None:
+    width, height = space_size(model, config.param_values, config.limits.cells)
+    if drawn and not (model.space and model.cell):
+        raise InputError(Diagnostic(Code.SETTING, "a map needs a `space` in the rules", drawn.span))
+    if drawn and model.space and rows and (width, height) != (len(rows[0][0]), len(rows)):
+        message = (
+            f"the map is {len(rows[0][0])} by {len(rows)}, and the space is {width:g} by {height:g}"
+        )
+        raise InputError(
+            Diagnostic(Code.SETTING, message, drawn.span, related=[(model.space.span, "the space")])
+        )
+
+
+def _add_change(scenario: Scenario, entry: Entry) -> None:
+    model, table = scenario.model, validate(ChangeTable, entry)
+    tick = scenario.config.tick_at(table.at)
+    current = scenario.config.param_values
+    for earlier in sorted(each for each in scenario.changes if each <= tick):
+        current |= scenario.changes[earlier]
+    for name, given in entry.at(["params"]).value.items():
+        if name not in model.params:
+            raise InputError(
+                unknown(
+                    Code.SETTING,
+                    f"there is no param named `{name}`",
+                    name,
+                    given.key_span,
+                    model.params,
+                    "the params are",
+                )
+            )
+        if name in model.fixed_params:
+            raise InputError(
+                Diagnostic(
+                    Code.SETTING,
+                    f"`{name}` sizes the space, so it cannot change during a run",
+                    given.key_span,
+                )
+            )
+        try:
+            scenario.changes.setdefault(tick, {})[name] = read_param(
+                model.params[name], given.plain, current[name]
+            )
+        except ValueError as error:
+            raise InputError(Diagnostic(Code.SETTING, f"`{name}`: {error}", given.span)) from None

@@ -1,0 +1,237 @@
+"""The pydantic schemas of a scenario. A model's own params make its `SimConfig`."""
+
+import math
+from collections.abc import Callable
+from fractions import Fraction
+from functools import partial
+from typing import Annotated, Any, Literal, TypeVar
+
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainSerializer,
+    PlainValidator,
+    ValidationError,
+    WithJsonSchema,
+    create_model,
+)
+
+from rulesim.config.entries import Entry
+from rulesim.config.values import read_choice, read_duration, read_int, read_value, shown
+from rulesim.diagnostics import Code, Diagnostic, InputError, unknown
+from rulesim.language import types
+from rulesim.language.constants import in_range, range_text
+from rulesim.language.model import CheckedModel
+from rulesim.language.tree import Global
+
+M = TypeVar("M", bound=BaseModel)
+
+DEFAULT_TICKS = 100
+MAX_TICKS = 1_000_000_000
+MAX_SEED = 2**62
+
+Duration = Annotated[
+    Fraction,
+    PlainValidator(read_duration),
+    PlainSerializer(lambda seconds: f"{seconds}s", return_type=str),
+    WithJsonSchema({"type": ["string", "number"], "examples": ["30s", "1/60s"]}),
+]
+Whole = Annotated[int, BeforeValidator(read_int)]
+
+
+class Table(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, protected_namespaces=(), defer_build=True
+    )
+
+
+class Limits(Table):
+    entities: Whole = Field(
+        default=10_000_000, ge=1, le=1_000_000_000, description="The most of one kind or behavior."
+    )
+    cells: Whole = Field(
+        default=100_000_000, ge=1, le=500_000_000, description="The most cells in a grid."
+    )
+    loop_turns: Whole = Field(
+        default=20_000_000, ge=1, description="Turns of `while` and `range` in one entity's turn."
+    )
+    event_chain: Whole = Field(
+        default=10_000, ge=1, le=10**12, description="Events that each send the next."
+    )
+    memory_mb: Whole = Field(
+        default=4096, ge=1, description="Memory for one world and its recorded values."
+    )
+
+
+class SimConfig(Table):
+    """The settings of a run. `config_class` gives `params` the fields of one model."""
+
+    seed: Whole = Field(default=1, ge=0, le=MAX_SEED, description="The first seed.")
+    dt: Duration = Field(default=Fraction(1), description="The time that one tick takes.")
+    ticks: Whole | None = Field(
+        default=None, ge=0, le=MAX_TICKS, description="How many ticks to run."
+    )
+    duration: Duration | None = Field(
+        default=None, description="How long to run, in place of `ticks`."
+    )
+    record_every: Duration | None = Field(
+        default=None, description="How often metrics are recorded."
+    )
+    precision: Annotated[
+        Literal["single", "double"],
+        BeforeValidator(lambda value: read_choice(value, ["single", "double"], "a precision")),
+    ] = Field(default="double", description="Whether float fields are stored in 32 or 64 bits.")
+    limits: Limits = Field(default_factory=Limits)
+    params: Any = None
+
+    def tick_at(self, seconds: Fraction) -> int:
+        """The first tick that reaches this time."""
+        return math.ceil(seconds / self.dt)
+
+    @property
+    def last_tick(self) -> int:
+        if self.duration is not None:
+            return self.tick_at(self.duration)
+        return DEFAULT_TICKS if self.ticks is None else self.ticks
+
+    @property
+    def param_values(self) -> dict[str, Any]:
+        fields = type(self.params).model_fields
+        return {str(field.alias): getattr(self.params, name) for name, field in fields.items()}
+
+
+class SpawnTable(Table):
+    kind: str
+    name: str | None = Field(default=None, min_length=1)
+    count: Whole = Field(default=1, ge=0)
+    at: Duration = Fraction(0)
+    csv: str | None = None
+    fields: dict[str, Any] = {}
+    behaviors: list[Any] = []
+
+
+class ChangeTable(Table):
+    at: Duration
+    params: dict[str, Any]
+
+
+class MapTable(Table):
+    rows: list[str] | None = None
+    file: str | None = None
+    legend: dict[str, dict[str, Any]]
+
+
+def read_param(param: Global, value: Any, base: Any = None) -> Any:
+    read = read_value(param.type, value, base=base or param.default)
+    if not in_range(read, param.low, param.high):
+        raise ValueError(
+            f"expected a value in {range_text(param.low, param.high)}, not {shown(value)}"
+        )
+    return read
+
+
+def _annotation(type: types.Type) -> Any:
+    if isinstance(type, types.Optional):
+        return _annotation(type.inner) | None
+    if isinstance(type, types.Enum):
+        return Literal[tuple(type.values)]
+    if isinstance(type, types.PerEnum):
+        return dict[_annotation(type.enum), _annotation(type.item)]  # type: ignore[misc]
+    if isinstance(type, types.ListOf):
+        return list[_annotation(type.item)]  # type: ignore[misc]
+    return {"bool": bool, "int": int, "float": float, "vec": tuple[float, float]}[str(type)]
+
+
+def config_class(model: CheckedModel) -> type[SimConfig]:
+    fields: dict[str, Any] = {}
+    for rank, param in enumerate(model.params.values()):
+        bounds: dict[str, Any] = {"minimum": param.low, "maximum": param.high}
+        details = Field(
+            param.default,
+            alias=param.name,
+            description=param.doc or None,
+            json_schema_extra={key: end for key, end in bounds.items() if end is not None},
+        )
+        # A param may be called `copy`, or `_x`, which pydantic would not take as a field's name.
+        is_free = (
+            param.name[0].isalpha()
+            and not hasattr(BaseModel, param.name)
+            and not param.name.startswith(("model_", "param_"))
+        )
+        reader = BeforeValidator(partial(read_param, param))
+        fields[param.name if is_free else f"param_{rank}"] = (
+            Annotated[_annotation(param.type), reader],
+            details,
+        )
+    params = create_model("Params", __base__=Table, **fields)
+    return create_model(
+        "SimConfig", __base__=SimConfig, params=(params, Field(default_factory=params))
+    )
+
+
+_EXPECTED = {
+    "string_type": "text in quotes",
+    "string_too_short": "some text",
+    "dict_type": "a table",
+    "model_type": "a table",
+    "list_type": "a list in square brackets",
+}
+
+
+def validate(
+    schema: type[M],
+    entry: Entry,
+    misplaced: Callable[[str], str] = lambda key: "",
+    other_keys: tuple[str, ...] = (),
+) -> M:
+    """`misplaced` says where an unknown key would belong."""
+    given = entry.plain
+    if isinstance(given, dict):
+        given = {key: value for key, value in given.items() if key not in other_keys}
+    try:
+        return schema.model_validate(given)
+    except ValidationError as failure:
+        errors = failure.errors()
+    mistakes = []
+    for error in errors:
+        location, details = error["loc"], error.get("ctx", {})
+        at = entry.at(location)
+        key = next((part for part in reversed(location) if isinstance(part, str)), "")
+        if error["type"] == "extra_forbidden":
+            mistakes.append(_unknown_key(schema, location[:-1], key, at, other_keys))
+            mistakes[-1].help = misplaced(key) or mistakes[-1].help
+            continue
+        if error["type"] == "missing":
+            cause = "it is missing here"
+        elif "error" in details:
+            cause = str(details["error"])
+        elif "ge" in details or "le" in details:
+            bound = (
+                f"at least {details['ge']:,}" if "ge" in details else f"at most {details['le']:,}"
+            )
+            cause = f"expected {bound}, not {shown(error['input'])}"
+        else:
+            cause = f"expected {_EXPECTED.get(error['type'], 'another value')}, not {shown(error['input'])}"
+        mistakes.append(Diagnostic(Code.SETTING, f"`{key}`: {cause}" if key else cause, at.span))
+    raise InputError(*mistakes)
+
+
+def _unknown_key(
+    schema: Any, table: tuple[Any, ...], key: str, at: Entry, other_keys: tuple[str, ...]
+) -> Diagnostic:
+    for part in table:
+        schema = schema.model_fields[part].annotation
+    known = [field.alias or name for name, field in schema.model_fields.items()] + [*other_keys] * (
+        not table
+    )
+    noun = "param" if table == ("params",) else "key"
+    return unknown(
+        Code.SETTING,
+        f"there is no {noun} named `{key}`",
+        key,
+        at.key_span,
+        known,
+        f"the {noun}s are",
+    )

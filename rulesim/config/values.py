@@ -1,0 +1,163 @@
+"""Reads a value of a given type from TOML, a table's cell, a flag or Python.
+
+Each reader raises `ValueError` with words for the user. The results are as in `language.constants`.
+"""
+
+import json
+import math
+import numbers
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from fractions import Fraction
+from typing import Any
+
+from rulesim.diagnostics import closest, listed
+from rulesim.language import types
+from rulesim.language.builder import SECONDS, read_number
+from rulesim.language.types import Entity, Enum, ListOf, PerEnum, Type
+
+_TRUTHS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+_DURATION = re.compile(
+    rf"([0-9]+(?:\.[0-9]+)?(?:[eE][-+]?[0-9]{{1,2}})?)(?:/([0-9]+))?({'|'.join(SECONDS)})?"
+)
+
+# In a table of values for an enum, the key of the value for all those not named.
+OTHERS = "*"
+# Finds the entity that a value stands for, or raises `ValueError`.
+EntityReader = Callable[[Entity, Any], Any]
+
+
+def shown(value: Any) -> str:
+    text = json.dumps(value, ensure_ascii=False, default=str)
+    return text if len(text) <= 40 else f"{text[:37]}…"
+
+
+def exact(number: float) -> Fraction:
+    """The simple fraction that a float stands for: 0.1 is a tenth, and `1/60` a sixtieth."""
+    simple = Fraction(number).limit_denominator(1_000_000)
+    return simple if float(simple) == number else Fraction(repr(number)).limit_denominator(10**9)
+
+
+def read_duration(value: Any) -> Fraction:
+    """Seconds, exactly: `"1/60s"`, `"2min"` or a bare number."""
+    if isinstance(value, Fraction):
+        return value
+    if isinstance(value, str):
+        match = _DURATION.fullmatch("".join(value.split()))
+        if match and len(match[0]) < 40 and int(match[2] or 1):
+            return Fraction(match[1]) / int(match[2] or 1) * Fraction(SECONDS[match[3] or "s"])
+    elif (
+        isinstance(value, numbers.Real)
+        and not isinstance(value, bool)
+        and 0 <= float(value) < 1e100
+    ):
+        return exact(float(value))
+    raise ValueError(f'expected a duration such as "30s", "2min" or "1/60s", not {shown(value)}')
+
+
+def _number(value: Any) -> int | float:
+    if isinstance(value, str):
+        text = re.sub(r"\s+(?=[%a-z])", "", value.strip()).replace("−", "-")
+        digits = re.sub(r"^\.", "0.", text.removeprefix("-").removeprefix("+"))
+        with suppress(ValueError):
+            size = (
+                float(read_duration(digits))
+                if "/" in digits and digits[-1].isalpha()
+                else read_number(digits)
+            )
+            return -size if text.startswith("-") else size
+    elif isinstance(value, numbers.Integral) and not isinstance(value, bool):
+        if abs(int(value)) < 2**63:
+            return int(value)
+    elif isinstance(value, numbers.Real) and not isinstance(value, bool) and math.isfinite(value):
+        return float(value)
+    raise ValueError(f"expected a number, not {shown(value)}")
+
+
+def read_int(value: Any) -> int:
+    number = _number(value)
+    if number != int(number) or abs(number) >= 2**63:
+        raise ValueError(f"expected a whole number, not {shown(value)}")
+    return int(number)
+
+
+def read_choice(value: Any, choices: list[str], noun: str) -> str:
+    """One of the choices, in any letter case where that is clear."""
+    if isinstance(value, str):
+        if value.strip() in choices:
+            return value.strip()
+        fitting = [choice for choice in choices if choice.lower() == value.strip().lower()]
+        if len(fitting) == 1:
+            return fitting[0]
+    guess = closest(str(value), choices)
+    advice = f"did you mean `{guess}`?" if guess else f"expected one of: {listed(choices)}"
+    raise ValueError(f"{shown(value)} is not {noun}; {advice}")
+
+
+def _items(value: Any) -> list[Any] | None:
+    if isinstance(value, str):
+        inner = value.strip().strip("()[]")
+        parts = re.split("[,;]", inner) if re.search("[,;]", inner) else inner.split()
+        return [part.strip().strip('"') for part in parts if part.strip()]
+    return list(value) if hasattr(value, "__iter__") and not isinstance(value, dict) else None
+
+
+def zero(type: Type) -> Any:
+    if isinstance(type, PerEnum):
+        return {name: zero(type.item) for name in type.enum.values}
+    if isinstance(type, Enum):
+        return type.values[0]
+    zeros = {
+        types.BOOL: False,
+        types.INT: 0,
+        types.FLOAT: 0.0,
+        types.TIMER: 0.0,
+        types.VEC: (0.0, 0.0),
+    }
+    return [] if isinstance(type, ListOf) else zeros.get(type)  # type: ignore[call-overload]
+
+
+def read_value(type: Type, value: Any, entity: EntityReader | None = None, base: Any = None) -> Any:
+    """`base` gives the items that a table of values for an enum leaves out."""
+    if isinstance(type, types.Optional):
+        absent = value is None or (isinstance(value, str) and value.strip().lower() in ("", "none"))
+        return None if absent else read_value(type.inner, value, entity)
+    if isinstance(type, Entity):
+        assert entity
+        return entity(type, value)
+    if isinstance(type, Enum):
+        return read_choice(value, type.values, f"a value of `{type}`")
+    if isinstance(type, PerEnum):
+        if not isinstance(value, dict):
+            return {name: read_value(type.item, value, entity) for name in type.enum.values}
+        if OTHERS in value:
+            base = read_value(type, value[OTHERS], entity)
+        given = {
+            read_value(type.enum, key): read_value(type.item, item, entity)
+            for key, item in value.items()
+            if key != OTHERS
+        }
+        return {**(base or zero(type)), **given}
+    if isinstance(type, ListOf):
+        items = _items(value)
+        if items is None:
+            raise ValueError(f"expected a list, not {shown(value)}")
+        return [read_value(type.item, item, entity) for item in items]
+    if type is types.VEC:
+        parts = (
+            [value["x"], value["y"]]
+            if isinstance(value, dict) and value.keys() == {"x", "y"}
+            else _items(value)
+        )
+        if parts is None or len(parts) != 2:
+            raise ValueError(
+                f"expected a vec, which is two numbers such as [3, 4], not {shown(value)}"
+            )
+        return tuple(float(_number(part)) for part in parts)
+    if type is types.BOOL:
+        text = str(value).strip().lower()
+        if text not in _TRUTHS or (text.isdigit() and not isinstance(value, str)):
+            raise ValueError(f"expected true or false, not {shown(value)}")
+        return _TRUTHS[text]
+    return read_int(value) if type is types.INT else float(_number(value))

@@ -1,0 +1,1 @@
+"""A world: its columns, the support kernels that work on them, and the loop that runs it."""

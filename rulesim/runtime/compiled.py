@@ -1,0 +1,48 @@
+"""A model, lowered and ready on one engine. Any number of worlds can be made from it."""
+
+from typing import Literal
+
+from rulesim.compiler.closures import ClosureEngine
+from rulesim.compiler.engine import Engine
+from rulesim.compiler.frame import Options
+from rulesim.compiler.program import Program
+from rulesim.diagnostics import Code, Diagnostic, InputError
+from rulesim.language.model import CheckedModel
+from rulesim.runtime.memory import Blueprint
+
+EngineName = Literal["auto", "closures", "native"]
+SCHEDULER = ("open_tick", "run_rules", "close_tick", "advance")
+
+
+class Compiled:
+    def __init__(self, model: CheckedModel, options: Options, engine: EngineName = "auto") -> None:
+        self.program = program = Program(model, options)
+        self.blueprint = Blueprint(program.library)
+        # Why `auto` did not get native code, if it did not.
+        self.notice = ""
+        self.engine = self._choose(engine)
+        steps = [
+            program.beginning,
+            *program.setups,
+            *program.rules,
+            *program.checks,
+            *program.stops,
+            program.recording,
+        ]
+        self.engine.prepare([*SCHEDULER, *(step.kernel for step in steps)])
+
+    def _choose(self, wanted: EngineName) -> Engine:
+        library, lock = self.program.library, self.program.lock
+        if wanted != "closures":
+            try:
+                from rulesim.compiler.native import NativeEngine
+
+                return NativeEngine(library, lock)
+            except (ImportError, OSError, RuntimeError) as error:
+                cause = f"LLVM cannot load here ({str(error).splitlines()[0] if str(error) else type(error).__name__})"
+                if wanted == "native":
+                    raise InputError(
+                        Diagnostic(Code.USAGE, cause, help="use `--engine closures`")
+                    ) from None
+                self.notice = f"{cause}, so this runs on closures, which are slower"
+        return ClosureEngine(library, lock)

@@ -1,0 +1,70 @@
+"""Turns a kernel's failure into a diagnostic with the rule, line, entity, tick and seed."""
+
+from rulesim.compiler import events
+from rulesim.compiler.frame import ENGINE
+from rulesim.diagnostics import Code, Diagnostic, InvariantError, RunError
+from rulesim.language.tree import Routine
+from rulesim.runtime.state import State
+from rulesim.runtime.support.intrinsics import Fault
+from rulesim.runtime.values import assemble, from_plain_word, text_of
+
+_CODES = {
+    "fault": Code.FAULT,
+    "invariant": Code.INVARIANT,
+    "limit": Code.LIMIT,
+    "chain": Code.LIMIT,
+}
+_LINKS_SHOWN = 6
+
+
+def _circumstances(state: State, routine: Routine, step: Routine, seed: int) -> str:
+    parts = [f"in {routine.title}"] if routine is not ENGINE else []
+    if step not in (routine, ENGINE):
+        parts.append(f"during {step.title}")
+    if actor := state.row_at(state.world.actor):
+        parts.append(f"for {state.entity(actor)}")
+    return ", ".join([*parts, f"at tick {state.world.tick}", f"seed {seed}"])
+
+
+def explain_fault(fault: Fault, state: State, step: Routine, seed: int) -> RunError:
+    site, words = state.program.sites[fault.args[0]], iter(fault.args[1:])
+    values = [
+        assemble(type, lambda leaf: from_plain_word(leaf, next(words))) for type in site.types
+    ]
+    message = site.detail(*map(text_of, values)) if callable(site.detail) else site.detail
+    notes = [_circumstances(state, site.routine, step, seed)]
+    if site.what == "chain":
+        notes += _chain(state)
+    diagnostic = Diagnostic(_CODES[site.what], message, site.span, notes=notes, help=site.help)
+    return (InvariantError if site.what == "invariant" else RunError)(diagnostic)
+
+
+def explain_shortage(state: State, step: Routine, seed: int) -> RunError:
+    return RunError(
+        Diagnostic(
+            Code.LIMIT,
+            f"this run needs more memory than it can have (its limit is {state.memory.most_bytes >> 20:,} MB)",
+            step.span if step is not ENGINE else None,
+            notes=[_circumstances(state, step, step, seed)],
+            help="make fewer entities or shorter lists, record less often, or raise `memory_mb` under `[limits]`",
+        )
+    )
+
+
+def _chain(state: State) -> list[str]:
+    """The first and last links of the chain that led to the event being heard."""
+    queue, at, links = state.arrays["queue"], state.world.cause, []
+    while at >= 0:
+        links.append(at)
+        at = int(queue[at + events.CAUSE])
+    links.reverse()
+
+    def line(rank: int) -> str:
+        site = state.program.sites[int(queue[links[rank] + events.SITE])]
+        target = state.row_at(int(queue[links[rank] + events.TARGET]))
+        receiver = state.entity(target) if target else "the world"
+        return f"{rank + 1:,}. {site.routine.title} sent {site.detail} to {receiver} ({site.span.place})"
+
+    if len(links) <= _LINKS_SHOWN:
+        return [line(rank) for rank in range(len(links))]
+    return [*map(line, range(_LINKS_SHOWN - 2)), "…", line(len(links) - 2), line(len(links) - 1)]

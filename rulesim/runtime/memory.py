@@ -1,0 +1,100 @@
+"""One world's memory: a block of scalars and addresses, and the NumPy arrays that it points to."""
+
+import ctypes
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+
+from rulesim.compiler.kernels import Library
+
+_C_TYPES = {"int": ctypes.c_int64, "float": ctypes.c_double, "bool": ctypes.c_bool}
+_LEAST_LENGTH = 256
+# A list keeps its place in the heap in 31 bits, and an index its slots.
+_MOST_LENGTH = 2**31 - 1
+
+
+class OutOfRoom(Exception):
+    """The world would need more memory than it may have."""
+
+
+class Blueprint:
+    """What all the worlds of one program have in common."""
+
+    def __init__(self, library: Library) -> None:
+        self.library = library
+        fields: list[tuple[str, Any]] = []
+        scalars = {scalar.offset: scalar for scalar in library.scalars.values()}
+        for offset in range(library.words):
+            scalar = scalars.get(offset)
+            fields.append(
+                (scalar.name, _C_TYPES[scalar.sort]) if scalar else (f"_{offset}", ctypes.c_int64)
+            )
+            if scalar and scalar.sort == "bool":
+                fields.append((f"_{offset}", ctypes.c_char * 7))
+        self.structure = type("World", (ctypes.Structure,), {"_fields_": fields})
+        self.scalar_offsets = np.array(list(scalars))
+        self.groups: dict[str, list[str]] = {}
+        for array in library.arrays.values():
+            self.groups.setdefault(array.group, []).append(array.name)
+
+
+class Memory:
+    def __init__(self, blueprint: Blueprint, most_bytes: int) -> None:
+        self._blueprint, self.most_bytes = blueprint, most_bytes
+        self._declared = blueprint.library.arrays
+        self.words = np.zeros(blueprint.library.words, np.int64)
+        self.world: Any = blueprint.structure.from_buffer(self.words)  # type: ignore[attr-defined]
+        empty = {
+            dtype: np.zeros(0, dtype)
+            for dtype in {array.dtype for array in self._declared.values()}
+        }
+        self.arrays: dict[str, npt.NDArray[Any]] = {
+            name: empty[a.dtype] for name, a in self._declared.items()
+        }
+        self.on_growth: Callable[[list[str]], None] | None = None
+        self._bytes = 0
+
+    def reserve(self, name: str, length: int) -> None:
+        held = len(self.arrays[name])
+        if length <= held:
+            return
+        group = self._blueprint.groups[self._declared[name].group]
+        row_bytes = sum(self.arrays[member].itemsize for member in group)
+        affordable = min(held + (self.most_bytes - self._bytes) // row_bytes, _MOST_LENGTH)
+        if length > affordable:
+            raise OutOfRoom
+        length = min(max(length, 2 * held, _LEAST_LENGTH), affordable)
+        try:
+            longer = [np.zeros(length, self._declared[member].dtype) for member in group]
+        except MemoryError:
+            raise OutOfRoom from None
+        for member, array in zip(group, longer, strict=True):
+            array[:held] = self.arrays[member]
+            self.arrays[member] = array
+            offset = self._declared[member].offset
+            self.words[offset], self.words[offset + 1] = array.ctypes.data, length
+        self._bytes += (length - held) * row_bytes
+        if self.on_growth:
+            self.on_growth(group)
+
+    def save_scalars(self) -> npt.NDArray[np.int64]:
+        return self.words.take(self._blueprint.scalar_offsets)
+
+    def restore_scalars(self, saved: npt.NDArray[np.int64]) -> None:
+        self.words[self._blueprint.scalar_offsets] = saved
+
+    def get(self, scalar: str) -> Any:
+        """By the name that kernels use: `world.tick`."""
+        return getattr(self.world, scalar[6:])
+
+    def set(self, scalar: str, value: Any) -> None:
+        setattr(self.world, scalar[6:], value)
+
+    def put(self, name: str, values: npt.ArrayLike, start: int = 0) -> int:
+        """Writes to an array, which grows to fit, and gives the end of what was written."""
+        flat = np.ravel(np.asarray(values, self.arrays[name].dtype))
+        self.reserve(name, start + len(flat))
+        self.arrays[name][start : start + len(flat)] = flat
+        return start + len(flat)

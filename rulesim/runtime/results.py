@@ -1,0 +1,88 @@
+"""What one run gives: its metrics at the end and over time."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+import numpy.typing as npt
+
+from rulesim.config.scenario import Scenario
+from rulesim.language import types
+from rulesim.language.types import Entity, Enum, Type
+from rulesim.runtime.values import from_plain_word
+
+Number = int | float | bool
+_MISSING = -(2**63)
+
+
+def metric_columns(scenario: Scenario) -> dict[str, Type]:
+    """The name and type of each recorded value, in the order of `compiler/watching.py`."""
+    columns: dict[str, Type] = {}
+    for metric in scenario.model.metrics:
+        over = metric.variable.type if metric.variable else None
+        names = [metric.name]
+        if isinstance(over, Enum):
+            names = [f"{metric.name}[{value}]" for value in over.values]
+        elif isinstance(over, Entity):
+            names = [
+                f"{metric.name}[{s.name}]" for s in scenario.spawns if s.name and s.kind.is_a(over)
+            ]
+        columns |= dict.fromkeys(names, types.required(metric.value.type))
+    return columns
+
+
+@dataclass
+class RunResult:
+    seed: int
+    ticks: int
+    seconds: float
+    digest: str
+    dt: float
+    columns: dict[str, Type] = field(repr=False)
+    # A row for each recorded tick: the tick, then a word for each column.
+    words: npt.NDArray[np.int64] = field(repr=False)
+    # For each rule and then each hook, how often it ran; kept only when asked for.
+    coverage: list[int] = field(default_factory=list, repr=False)
+
+    def values(self, name: str) -> list[Number | None]:
+        """Exactly as the rules gave them."""
+        words, type = self.words[:, 1 + self._ranks[name]], self.columns[name]
+        held = (
+            words.view(np.float64)
+            if type is types.FLOAT
+            else words.astype(bool)
+            if type is types.BOOL
+            else words
+        )
+        return [
+            None if word == _MISSING else value
+            for word, value in zip(words.tolist(), held.tolist(), strict=True)
+        ]
+
+    @cached_property
+    def _ranks(self) -> dict[str, int]:
+        return {name: rank for rank, name in enumerate(self.columns)}
+
+    @cached_property
+    def metrics(self) -> dict[str, Number | None]:
+        """The final values."""
+        last = zip(self.columns.items(), self.words[-1, 1:].tolist(), strict=True)
+        return {
+            name: None if word == _MISSING else from_plain_word(type, word)
+            for (name, type), word in last
+        }
+
+    @property
+    def recorded_ticks(self) -> npt.NDArray[np.int64]:
+        return self.words[:, 0]
+
+    def table(self, rows: slice | npt.NDArray[np.intp] = slice(None)) -> npt.NDArray[np.float64]:
+        """A column for each metric, a row for each recorded tick. What is missing is NaN."""
+        words = self.words[rows, 1:]
+        is_float = np.array([type is types.FLOAT for type in self.columns.values()], bool)
+        return np.where(
+            words == _MISSING, np.nan, np.where(is_float, words.view(np.float64), words)
+        )
+
+    def series(self, name: str) -> npt.NDArray[np.float64]:
+        return np.array(self.values(name), np.float64)

@@ -1,0 +1,203 @@
+"""Reads a world's state for Python, and turns Python's values into words for it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+
+from rulesim.compiler.frame import Site
+from rulesim.compiler.layout import TAG_BITS, TAG_MASK, Table, leaves
+from rulesim.compiler.program import Program
+from rulesim.language import types
+from rulesim.language.types import Behavior, ListOf, Record, Type
+from rulesim.runtime.memory import Memory
+from rulesim.runtime.support.intrinsics import bits_float
+from rulesim.runtime.support.scheduler import FOREVER
+from rulesim.runtime.values import EntityId, assemble, dismantle, from_plain_word, plain_word
+
+
+@dataclass(frozen=True)
+class Row:
+    """Where an entity or a behavior is stored. This holds only until the next tick."""
+
+    table: Table
+    slot: int
+
+    @property
+    def tagged(self) -> int:
+        return self.slot << TAG_BITS | self.table.number
+
+
+@dataclass
+class Note:
+    site: Site
+    tick: int
+    actor: EntityId | None
+    values: list[Any]
+
+
+class State:
+    def __init__(self, program: Program, memory: Memory) -> None:
+        self.program, self.layout, self.memory = program, program.layout, memory
+        self.arrays, self.world = memory.arrays, memory.world
+        self.tables = list(self.layout.tables.values())
+        # The names that the scenario gave, by id.
+        self.names: dict[int, str] = {}
+
+    # Entities
+
+    def slots(self, table: Table) -> npt.NDArray[np.intp]:
+        """The rows in use, oldest first."""
+        count = self.memory.get(table.count)
+        return (
+            np.arange(count) if table.is_cell else np.flatnonzero(self.arrays[table.alive][:count])
+        )
+
+    def row_at(self, tagged: int) -> Row | None:
+        return Row(self.tables[tagged & TAG_MASK], tagged >> TAG_BITS) if tagged >= 0 else None
+
+    def is_alive(self, row: Row) -> bool:
+        return row.table.is_cell or bool(self.arrays[row.table.alive][row.slot])
+
+    def key(self, row: Row) -> int:
+        return row.slot if row.table.is_cell else int(self.arrays[row.table.key][row.slot])
+
+    def _entity(self, table: Table, id: int) -> EntityId:
+        if table.is_cell:
+            return EntityId(
+                table.record.name, id, f"({id % self.world.columns}, {id // self.world.columns})"
+            )
+        return EntityId(table.record.name, id, self.names.get(id))
+
+    def _identified(self, word: int) -> EntityId | None:
+        return self._entity(self.tables[word & TAG_MASK], word >> TAG_BITS) if word >= 0 else None
+
+    def entity(self, row: Row) -> EntityId:
+        return self._entity(
+            row.table, row.slot if row.table.is_cell else int(self.arrays[row.table.id][row.slot])
+        )
+
+    def find(self, entity: EntityId) -> Row | None:
+        table = next(table for table in self.tables if table.record.name == entity.kind)
+        count, slot = self.memory.get(table.count), entity.id
+        if not table.is_cell:
+            slot = int(np.searchsorted(self.arrays[table.id][:count], entity.id))
+        row = Row(table, slot)
+        return (
+            row if 0 <= slot < count and self.entity(row) == entity and self.is_alive(row) else None
+        )
+
+    def behaviors(self, row: Row) -> list[Row]:
+        held = (
+            self._list_words(int(self.arrays[row.table.behaviors][row.slot]))
+            if row.table.behaviors
+            else []
+        )
+        return [each for each in map(self.row_at, held) if each and self.is_alive(each)]
+
+    # Reading
+
+    def field(self, row: Row, name: str) -> Any:
+        table = row.table
+        if name not in table.fields:
+            y, x = divmod(row.slot, self.world.columns)
+            return {"x": x, "y": y, "pos": (x + 0.5, y + 0.5)}[name]
+        parts = (self.arrays[column.name][row.slot].item() for column in table.fields[name])
+        return assemble(table.record.fields[name].type, lambda leaf: self._kept(leaf, next(parts)))
+
+    def variable(self, name: str) -> Any:
+        parts = (self.memory.get(column.name) for column in self.layout.globals[name])
+        return assemble(
+            self.program.model.globals[name].type, lambda leaf: self._kept(leaf, next(parts))
+        )
+
+    def _list_words(self, items: int) -> list[int]:
+        words: list[int] = self.arrays["heap"][items >> 32 :][: items & 0xFFFFFFFF].tolist()
+        return words
+
+    def _kept(self, leaf: Type, part: Any) -> Any:
+        if leaf is types.TIMER:
+            return max(part - self.world.units, 0) / self.world.units_a_second
+        if isinstance(leaf, ListOf):
+            words = self._list_words(part)
+            stream = iter(words)
+            count = len(words) // len(leaves(leaf.item))
+            items = [
+                assemble(
+                    leaf.item, lambda each: self._kept(each, from_plain_word(each, next(stream)))
+                )
+                for _ in range(count)
+            ]
+            return [item for item in items if item is not None]
+        if not isinstance(types.required(leaf), Record):
+            return part
+        tables = self.layout.tables_of(leaf)
+        row = Row(tables[0], part) if len(tables) == 1 and part >= 0 else self.row_at(part)
+        return self.entity(row) if row and self.is_alive(row) else None
+
+    def take_notes(self) -> Iterator[Note]:
+        """Empties the outbox. `compiler/notes.py` writes it."""
+        words = iter(self.arrays["outbox"][: self.world.outbox_size].tolist())
+        self.world.outbox_size = 0
+
+        def leaf(type: Type) -> Any:
+            word = next(words)
+            if isinstance(type, ListOf):
+                items = []
+                while word:
+                    items.append(assemble(type.item, leaf))
+                    word = next(words)
+                return items
+            if isinstance(types.required(type), types.Entity | Behavior):
+                return self._identified(word)
+            if type is types.TEXT:
+                return self.program.texts[word]
+            return bits_float(word) if type is types.TIMER else from_plain_word(type, word)
+
+        for number in words:
+            site, tick, actor = (
+                self.program.sites[number],
+                next(words),
+                self._identified(next(words)),
+            )
+            yield Note(site, tick, actor, [assemble(type, leaf) for type in site.types])
+
+    # Writing
+
+    def words(self, type: Type, value: Any) -> list[int]:
+        """A value as kernels hold it. Entities are given as rows; a list is put on the heap."""
+        return [self._word(leaf, part) for leaf, part in dismantle(type, value)]
+
+    def _word(self, leaf: Type, part: Any) -> int:
+        world = self.world
+        if isinstance(part, Row):
+            return part.tagged if self.layout.is_tagged(leaf) else part.slot
+        if leaf is types.TIMER and part and part > 0:
+            return int(world.units + max(1, int(min(part * world.units_a_second + 0.5, FOREVER))))
+        if isinstance(leaf, ListOf):
+            words = [
+                word
+                for item in part or ()
+                if item is not None
+                for word in self.words(leaf.item, item)
+            ]
+            start = world.heap_size
+            world.heap_size = self.memory.put("heap", [*words, 0], start) - 1
+            self.arrays["spare"][start : world.heap_size + 1] = False
+            return int(start << 32 | len(words)) if words else 0
+        return plain_word(leaf, 0 if leaf is types.TIMER else part)
+
+    def set_variable(self, name: str, value: Any) -> None:
+        words = self.words(self.program.model.globals[name].type, value)
+        for column, word in zip(self.layout.globals[name], words, strict=True):
+            self.memory.set(column.name, from_plain_word(column.leaf, word))
+
+    def request(self, record: Record, key: int, target: int, fields: dict[str, Any]) -> list[int]:
+        """A record for the inbox, as `compiler/host.py` reads it."""
+        words = [key, target]
+        for name, field in record.fields.items():
+            if not field.computed:
+                words += [int(name in fields), *self.words(field.type, fields.get(name))]
+        return words

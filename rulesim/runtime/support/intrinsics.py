@@ -1,0 +1,142 @@
+"""The kernel subset of Python, and the meaning of its primitives.
+
+A kernel is a function over `int` (64 bits), `float` and `bool`, and may return a tuple of them.
+It may use locals, `if`, `while`, `for … in range(…)`, calls, the scalars `world.name`, and flat
+arrays. Types never mix: write `float(i)` and `int(b)`. A local keeps its first type. Int arithmetic
+must not overflow, an index must be in range, and a divisor must not be zero: check first.
+
+The closure engine calls the functions below. The native engine has its own of each.
+"""
+
+import math
+import struct
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+_WORD, _DOUBLE, _SINGLE = struct.Struct("q"), struct.Struct("d"), struct.Struct("f")
+_LOW_63_BITS = 2**63 - 1
+
+
+# Declarations
+
+
+def shared(kernel: F) -> F:
+    """Marks a kernel that is compiled once. The others are copied into their callers."""
+    return kernel
+
+
+def ints(bits: int = 64, beside: object = None) -> list[int]:
+    """Declares an array. One that is `beside` another grows when that one does."""
+    return []
+
+
+def floats(beside: object = None) -> list[float]:
+    return []
+
+
+def flags(beside: object = None) -> list[bool]:
+    return []
+
+
+def given() -> Any:
+    """Declares a name that the compiler fills in."""
+
+
+# Primitives that act on one world. Each engine supplies them.
+
+
+def reserve(array: list[Any], length: int) -> None:
+    """Makes the array at least this long. What it gains holds no particular values."""
+
+
+def call_step(handle: int) -> None:
+    """Calls a kernel by the handle that its engine gave for it."""
+
+
+def poll() -> None:
+    """Ends the run if it has been interrupted."""
+
+
+# Plain primitives
+
+
+class Fault(Exception):
+    """A kernel called `fail`. The arguments are the site, then the words that describe it."""
+
+
+def fail(site: int, *words: int) -> None:
+    raise Fault(site, *words)
+
+
+def copy(target: Any, source: Any, length: int) -> None:
+    target[:length] = source[:length]
+
+
+def prefetch(array: list[Any], index: int) -> None:
+    """A hint that this item is wanted soon. The index may be out of range."""
+
+
+def wrapping_mul(a: int, b: int) -> int:
+    """The low 63 bits of the product."""
+    return (a * b) & _LOW_63_BITS
+
+
+def scaled(fraction: int, whole: int) -> int:
+    """`whole` times a 63-bit fraction, rounded down. Neither is negative."""
+    return (fraction * whole) >> 63
+
+
+def add_overflows(a: int, b: int) -> bool:
+    return not -(2**63) <= a + b < 2**63
+
+
+def sub_overflows(a: int, b: int) -> bool:
+    return not -(2**63) <= a - b < 2**63
+
+
+def mul_overflows(a: int, b: int) -> bool:
+    return not -(2**63) <= a * b < 2**63
+
+
+def float_bits(x: float) -> int:
+    word: int = _WORD.unpack(_DOUBLE.pack(x))[0]
+    return word
+
+
+def bits_float(word: int) -> float:
+    x: float = _DOUBLE.unpack(_WORD.pack(word))[0]
+    return x
+
+
+def as_single(x: float) -> float:
+    """Rounds to 32 bits. `x` must be in their range."""
+    rounded: float = _SINGLE.unpack(_SINGLE.pack(x))[0]
+    return rounded
+
+
+def floor(x: float) -> float:
+    return math.copysign(math.floor(x), x) if math.isfinite(x) else x
+
+
+def _as_in_c(function: Callable[..., float]) -> Callable[..., float]:
+    """Python raises where C gives NaN or an infinity. Kernels check the result, not the sign."""
+
+    def total(*arguments: float) -> float:
+        try:
+            return function(*arguments)
+        except ValueError:
+            return math.nan
+        except OverflowError:
+            return math.inf
+
+    return total
+
+
+fabs = math.fabs
+sqrt, exp, log10 = map(_as_in_c, (math.sqrt, math.exp, math.log10))
+log = _as_in_c(math.log)
+sin, cos, tan, tanh = map(_as_in_c, (math.sin, math.cos, math.tan, math.tanh))
+asin, acos, atan = map(_as_in_c, (math.asin, math.acos, math.atan))
+atan2, pow, fmod = _as_in_c(math.atan2), _as_in_c(math.pow), _as_in_c(math.fmod)

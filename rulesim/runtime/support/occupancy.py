@@ -1,0 +1,182 @@
+"""Finds the entities of one kind by cell. Each cell heads a list of those that stand in it."""
+
+from rulesim.runtime.support.chance import below, chain
+from rulesim.runtime.support.intrinsics import given, ints, poll, reserve, shared
+from rulesim.runtime.support.sorting import sort_slots
+from rulesim.runtime.support.space import cell_at, cells_beside, grid_line, lines_within, on_grid
+from rulesim.runtime.support.state import stack, world
+
+count = given()
+alive = given()
+pos_x = given()
+pos_y = given()
+
+
+class Own:
+    fresh: bool
+    cleared: bool
+    # The slots below `known` have a cell. `unasked` counts changes since the last search.
+    known: int
+    unasked: int
+    # How many entities stand behind another in their cell.
+    sharing: int
+
+
+own = Own()
+first = ints(32)
+taken_in_row = ints(32)
+cell_of = ints(32)
+following = ints(32, beside=cell_of)
+
+# After this many misses the grid is nearly full, and counting along it is quicker.
+TRIES = 48
+
+
+def enter(slot: int) -> None:
+    cell = cell_at(pos_x[slot], pos_y[slot]) if alive[slot] else -1
+    cell_of[slot] = cell
+    if cell >= 0:
+        following[slot] = first[cell]
+        own.sharing += int(first[cell] >= 0)
+        taken_in_row[int(pos_y[slot])] += int(first[cell] < 0)
+        first[cell] = slot
+
+
+def leave(slot: int) -> None:
+    cell = cell_of[slot]
+    if cell < 0:
+        return
+    if first[cell] == slot:
+        first[cell] = following[slot]
+    else:
+        before = first[cell]
+        while following[before] != slot:
+            before = following[before]
+        following[before] = following[slot]
+    own.sharing -= int(first[cell] >= 0)
+    taken_in_row[cell // world.columns] -= int(first[cell] < 0)
+
+
+@shared
+def rebuild() -> None:
+    if own.cleared:
+        for slot in range(own.known):
+            first[max(cell_of[slot], 0)] = -1
+    else:
+        reserve(first, world.columns * world.rows)
+        reserve(taken_in_row, world.rows)
+        for cell in range(world.columns * world.rows):
+            first[cell] = -1
+    for row in range(world.rows):
+        taken_in_row[row] = 0
+    reserve(cell_of, count)
+    own.sharing = 0
+    for slot in range(count):
+        enter(slot)
+    own.known = count
+    own.unasked = 0
+    own.cleared = True
+    own.fresh = True
+
+
+def changed(slot: int) -> None:
+    """To be called when an entity has moved, been born or been destroyed."""
+    if own.fresh:
+        relocate(slot)
+
+
+@shared
+def relocate(slot: int) -> None:
+    own.unasked += 1
+    if own.unasked > count // 8 + 16:
+        own.fresh = False
+        return
+    if slot >= own.known:
+        reserve(cell_of, slot + 1)
+        own.known = slot + 1
+    else:
+        leave(slot)
+    enter(slot)
+
+
+def prepare(top: int) -> None:
+    if not own.fresh:
+        rebuild()
+    own.unasked = 0
+    reserve(stack, top + count + 5)
+
+
+def scan(start: int, stop: int, skip: int, end: int) -> int:
+    if own.sharing == 0:
+        for cell in range(start, stop):
+            slot = first[cell]
+            stack[end] = slot
+            end += int((slot >= 0) & (slot != skip))
+        return end
+    for cell in range(start, stop):
+        slot = first[cell]
+        while slot >= 0:
+            stack[end] = slot
+            end += int(slot != skip)
+            slot = following[slot]
+    return end
+
+
+@shared
+def around(x: float, y: float, reach: int, skip: int, ordered: bool, top: int) -> int:
+    poll()
+    prepare(top)
+    left, right = lines_within(grid_line(x, world.width), reach, world.columns)
+    upper, lower = lines_within(grid_line(y, world.height), reach, world.rows)
+    end = top
+    for row in range(upper, lower):
+        start = on_grid(row, world.rows) * world.columns
+        end = scan(start + left, start + min(right, world.columns), skip, end)
+        if right > world.columns:
+            end = scan(start, start + right - world.columns, skip, end)
+    if ordered:
+        sort_slots(top, end)
+    return end
+
+
+@shared
+def beside(x: float, y: float, skip: int, ordered: bool, top: int) -> int:
+    prepare(top)
+    cells_end = cells_beside(x, y, top)
+    end = cells_end
+    for i in range(top, cells_end):
+        end = scan(stack[i], stack[i] + 1, skip, end)
+    for i in range(end - cells_end):
+        stack[top + i] = stack[cells_end + i]
+    end -= cells_end - top
+    if ordered:
+        sort_slots(top, end)
+    return end
+
+
+def is_vacant(cell: int) -> bool:
+    return first[cell] < 0
+
+
+@shared
+def vacant(luck: int) -> int:
+    """Depends only on which cells are vacant, not on the order in which they were left."""
+    prepare(0)
+    cells = world.columns * world.rows
+    for attempt in range(TRIES):
+        cell = below(chain(luck, attempt), cells)
+        if is_vacant(cell):
+            return cell
+    free = cells
+    for row in range(world.rows):
+        free -= taken_in_row[row]
+    rank = below(chain(luck, TRIES), free)
+    for row in range(world.rows):
+        in_row = world.columns - taken_in_row[row]
+        if rank < in_row:
+            for cell in range(row * world.columns, (row + 1) * world.columns):
+                rank -= int(is_vacant(cell))
+                if rank < 0:
+                    return cell
+        rank -= in_row
+    return -1

@@ -1,0 +1,250 @@
+"""Finds the entities of one kind within a distance.
+
+Entities are sorted by square, so a row of squares is one span to scan. One that later leaves its
+square goes on a short list of the new square's, until there are enough to sort again. Results come
+oldest first, so the size of the squares and the history of the index cannot show in a run.
+"""
+
+from rulesim.runtime.support.intrinsics import (
+    bits_float,
+    fabs,
+    float_bits,
+    floats,
+    floor,
+    given,
+    ints,
+    poll,
+    reserve,
+    shared,
+    sqrt,
+)
+from rulesim.runtime.support.sorting import sort_slots
+from rulesim.runtime.support.space import WRAPS, wrapped
+from rulesim.runtime.support.state import stack, world
+
+count = given()
+alive = given()
+pos_x = given()
+pos_y = given()
+
+
+class Own:
+    fresh: bool
+    columns: int
+    rows: int
+    x_scale: float
+    y_scale: float
+    # The slots below `known` have a square. `unasked` counts changes since the last search.
+    known: int
+    strays: int
+    unasked: int
+    # The last search, which is often repeated at once.
+    remembered: bool
+    x: float
+    y: float
+    radius: float
+    squared: float
+    skip: int
+    found_count: int
+    found_ordered: bool
+
+
+own = Own()
+starts = ints(32)
+first_stray = ints(32, beside=starts)
+members = ints(32)
+xs = floats(beside=members)
+ys = floats(beside=members)
+square_of = ints(32)
+# Where among the members a slot is, or -1 for a stray.
+seat = ints(32, beside=square_of)
+next_stray = ints(32, beside=square_of)
+found = ints(32)
+
+# An x that no search can reach.
+NOWHERE = 1e300
+
+
+def line(x: float, scale: float, lines: int) -> int:
+    return int(min(max(0.0, x * scale), float(lines - 1)))
+
+
+def square(slot: int) -> int:
+    row = line(pos_y[slot], own.y_scale, own.rows)
+    return row * own.columns + line(pos_x[slot], own.x_scale, own.columns)
+
+
+@shared
+def rebuild() -> None:
+    spacing = sqrt(world.width) * sqrt(world.height / float(count + 1))
+    side = min(max(own.radius, 0.7 * spacing), 1.5 * spacing)
+    own.columns = int(min(max(world.width / side, 1.0), float(count + 1)))
+    own.rows = int(min(max(world.height / side, 1.0), float(count + 1)))
+    own.x_scale = float(own.columns) / world.width
+    own.y_scale = float(own.rows) / world.height
+    squares = own.columns * own.rows
+    reserve(starts, squares + 1)
+    reserve(members, count)
+    reserve(square_of, count)
+    for at in range(squares + 1):
+        starts[at] = 0
+        first_stray[at] = -1
+    for slot in range(count):
+        square_of[slot] = -1
+        if alive[slot]:
+            square_of[slot] = square(slot)
+            starts[square_of[slot]] += 1
+    total = 0
+    for at in range(squares + 1):
+        total += starts[at]
+        starts[at] = total
+    for back in range(count):
+        slot = count - 1 - back
+        if alive[slot]:
+            at = starts[square_of[slot]] - 1
+            starts[square_of[slot]] = at
+            seat[slot] = at
+            members[at] = slot
+            xs[at] = pos_x[slot]
+            ys[at] = pos_y[slot]
+    own.known = count
+    own.strays = 0
+    own.unasked = 0
+    own.remembered = False
+    own.fresh = True
+
+
+def changed(slot: int) -> None:
+    """To be called when an entity has moved, been born or been destroyed."""
+    if own.fresh:
+        relocate(slot)
+
+
+@shared
+def relocate(slot: int) -> None:
+    own.remembered = False
+    own.unasked += 1
+    if own.unasked > count // 8 + 16 or own.strays > count // 4 + 4:
+        own.fresh = False
+        return
+    if slot >= own.known:
+        reserve(square_of, slot + 1)
+        square_of[slot] = -1
+        own.known = slot + 1
+    old = square_of[slot]
+    new = square(slot) if alive[slot] else -1
+    if old >= 0 and seat[slot] >= 0:
+        xs[seat[slot]] = pos_x[slot] if new == old else NOWHERE
+        ys[seat[slot]] = pos_y[slot]
+    elif old >= 0 and new != old:
+        if first_stray[old] == slot:
+            first_stray[old] = next_stray[slot]
+        else:
+            before = first_stray[old]
+            while next_stray[before] != slot:
+                before = next_stray[before]
+            next_stray[before] = next_stray[slot]
+    if new >= 0 and new != old:
+        seat[slot] = -1
+        next_stray[slot] = first_stray[new]
+        first_stray[new] = slot
+        own.strays += 1
+    square_of[slot] = new
+
+
+def greatest_square(radius: float) -> float:
+    """The greatest square of a distance that `distance` would round to the radius or less."""
+    squared = radius * radius
+    while sqrt(squared) > radius:
+        squared = bits_float(float_bits(squared) - 1)
+    while sqrt(bits_float(float_bits(squared) + 1)) <= radius:
+        squared = bits_float(float_bits(squared) + 1)
+    return squared
+
+
+def lines_near(x: float, radius: float, scale: float, lines: int) -> tuple[int, int]:
+    """The range of lines that the radius touches. Those from `lines` up have wrapped round."""
+    reach = radius * scale * 1.000001 + 0.000001
+    if not WRAPS:
+        return line(x * scale - reach, 1.0, lines), line(x * scale + reach, 1.0, lines) + 1
+    low = floor(x * scale - reach)
+    span = floor(x * scale + reach) - low + 1.0
+    if not span < float(lines):
+        return 0, lines
+    first = int(low) if low >= 0.0 else int(low) + lines
+    return first, first + int(span)
+
+
+def is_near(x: float, y: float) -> bool:
+    dx = fabs(x - own.x)
+    dy = fabs(y - own.y)
+    if WRAPS:
+        dx = min(dx, world.width - dx)
+        dy = min(dy, world.height - dy)
+    return dx * dx + dy * dy <= own.squared
+
+
+def scan(first: int, last: int, end: int) -> int:
+    """Keeps what is near without a branch, since whether it is cannot be predicted."""
+    for at in range(starts[first], starts[last]):
+        stack[end] = members[at]
+        end += int(is_near(xs[at], ys[at]) & (members[at] != own.skip))
+    if own.strays > 0:
+        for at in range(first, last):
+            slot = first_stray[at]
+            while slot >= 0:
+                stack[end] = slot
+                end += int(is_near(pos_x[slot], pos_y[slot]) & (slot != own.skip))
+                slot = next_stray[slot]
+    return end
+
+
+def search(end: int) -> int:
+    left, right = lines_near(own.x, own.radius, own.x_scale, own.columns)
+    upper, lower = lines_near(own.y, own.radius, own.y_scale, own.rows)
+    for row in range(upper, lower):
+        first = (row if row < own.rows else row - own.rows) * own.columns
+        end = scan(first + left, first + min(right, own.columns), end)
+        if right > own.columns:
+            end = scan(first, first + right - own.columns, end)
+    return end
+
+
+@shared
+def within(x: float, y: float, radius: float, skip: int, ordered: bool, top: int) -> int:
+    poll()
+    if not radius >= 0.0:
+        return top
+    if WRAPS:
+        x = wrapped(x, world.width)
+        y = wrapped(y, world.height)
+    radius = min(radius, 1e140)
+    if radius != own.radius:
+        own.radius = radius
+        own.squared = greatest_square(radius)
+        own.remembered = False
+    if not own.fresh:
+        rebuild()
+    own.unasked = 0
+    reserve(stack, top + count + 1)
+    end = top
+    if own.remembered and x == own.x and y == own.y and skip == own.skip:
+        end = top + own.found_count
+        for i in range(own.found_count):
+            stack[top + i] = found[i]
+        if own.found_ordered or not ordered:
+            return end
+    else:
+        own.x = x
+        own.y = y
+        own.skip = skip
+        end = search(top)
+    if ordered:
+        sort_slots(top, end)
+    reserve(found, end - top)
+    for i in range(end - top):
+        found[i] = stack[top + i]
+    own.found_count = end - top
+    own.found_ordered = ordered
+    own.remembered = True
+    return end

@@ -1,0 +1,165 @@
+"""The space: its edges, the short way round a torus, and its grid of cells."""
+
+from rulesim.runtime.support.intrinsics import (
+    as_single,
+    fabs,
+    floor,
+    fmod,
+    given,
+    poll,
+    reserve,
+    shared,
+)
+from rulesim.runtime.support.maths import length
+from rulesim.runtime.support.sorting import sort_slots
+from rulesim.runtime.support.state import stack, world
+
+WRAPS = given()
+BOUNDED = given()
+SINGLE = given()
+
+# Further out than any grid reaches, and safe to add to.
+FAR = 1000000000000
+
+
+def wrapped(x: float, size: float) -> float:
+    if x < 0.0 or x >= size:
+        x = fmod(x, size)
+        if x < 0.0:
+            x += size
+    return x if x < size else 0.0
+
+
+def placed(x: float, size: float, last: float) -> float:
+    """A coordinate as it is stored. Rounding comes first, since it can land on the far edge."""
+    if WRAPS:
+        x = wrapped(x, size)
+    if SINGLE:
+        x = as_single(x)
+    if WRAPS:
+        return x if x < size else 0.0
+    if BOUNDED:
+        return min(max(x, 0.0), last)
+    return x
+
+
+def short_way(step: float, size: float) -> float:
+    if WRAPS and fabs(step) > 0.5 * size:
+        return step - size * floor(step / size + 0.5)
+    return step
+
+
+def offset(x: float, y: float, to_x: float, to_y: float) -> tuple[float, float]:
+    return short_way(to_x - x, world.width), short_way(to_y - y, world.height)
+
+
+def distance(x: float, y: float, to_x: float, to_y: float) -> float:
+    dx, dy = offset(x, y, to_x, to_y)
+    return length(dx, dy)
+
+
+def inside(x: float, y: float) -> bool:
+    return x >= 0.0 and x < world.width and y >= 0.0 and y < world.height
+
+
+def grid_line(x: float, size: float) -> int:
+    """The column or row that holds a coordinate. Unless the space wraps, it may be outside."""
+    if x >= 0.0 and x < size:
+        return int(x)
+    if WRAPS:
+        return int(wrapped(x, size))
+    if x >= size:
+        return int(min(x, float(FAR))) + int(floor(x) < size)
+    return int(floor(max(-float(FAR), x)))
+
+
+def cell_in(column: int, row: int) -> int:
+    within = column >= 0 and column < world.columns and row >= 0 and row < world.rows
+    return row * world.columns + column if within else -1
+
+
+def cell_at(x: float, y: float) -> int:
+    return cell_in(grid_line(x, world.width), grid_line(y, world.height))
+
+
+def lines_within(centre: int, reach: int, lines: int) -> tuple[int, int]:
+    """The range of lines near the centre, each once. Those from `lines` up have wrapped round."""
+    reach = min(reach, 2 * FAR)
+    if not WRAPS:
+        return max(centre - reach, 0), min(centre + reach + 1, lines)
+    if 2 * reach + 1 >= lines:
+        return 0, lines
+    first = centre - reach if centre >= reach else centre - reach + lines
+    return first, first + 2 * reach + 1
+
+
+def on_grid(line: int, lines: int) -> int:
+    return line - lines if WRAPS and line >= lines else line
+
+
+def cells_in_square(x: float, y: float, reach: int, skip: int, top: int) -> int:
+    left, right = lines_within(grid_line(x, world.width), reach, world.columns)
+    upper, lower = lines_within(grid_line(y, world.height), reach, world.rows)
+    reserve(stack, top + max(right - left, 0) * max(lower - upper, 0) + 1)
+    for row in range(upper, lower):
+        first = on_grid(row, world.rows) * world.columns
+        for column in range(left, right):
+            cell = first + on_grid(column, world.columns)
+            stack[top] = cell
+            top += int(cell != skip)
+    return top
+
+
+@shared
+def cells_around(x: float, y: float, reach: int, ordered: bool, top: int) -> int:
+    """Like all searches, this pushes what it finds, and gives the new top of the stack."""
+    poll()
+    end = cells_in_square(x, y, reach, cell_at(x, y), top)
+    if WRAPS and ordered:
+        sort_slots(top, end)
+    return end
+
+
+def neighbour(column: int, row: int) -> int:
+    """The cell at most one step outside the grid, round the torus if there is one."""
+    if WRAPS:
+        column = on_grid(column, world.columns) if column >= 0 else world.columns - 1
+        row = on_grid(row, world.rows) if row >= 0 else world.rows - 1
+    return cell_in(column, row)
+
+
+@shared
+def cells_beside(x: float, y: float, top: int) -> int:
+    column = grid_line(x, world.width)
+    row = grid_line(y, world.height)
+    reserve(stack, top + 4)
+    end = top
+    for side in range(4):
+        cell = neighbour(
+            column + int(side == 2) - int(side == 1), row + int(side == 3) - int(side == 0)
+        )
+        # On a narrow torus two sides can be one cell.
+        new = cell >= 0 and cell != cell_in(column, row)
+        for i in range(top, end):
+            new = new and stack[i] != cell
+        stack[end] = cell
+        end += int(new)
+    if WRAPS:
+        sort_slots(top, end)
+    return end
+
+
+@shared
+def cells_near(x: float, y: float, radius: float, skip: int, top: int) -> int:
+    poll()
+    found = cells_in_square(x, y, int(min(radius, float(FAR))) + 2, skip, top)
+    end = top
+    for i in range(top, found):
+        cell = stack[i]
+        centre_x = float(cell % world.columns) + 0.5
+        centre_y = float(cell // world.columns) + 0.5
+        stack[end] = cell
+        end += int(distance(x, y, centre_x, centre_y) <= radius)
+    if WRAPS:
+        sort_slots(top, end)
+    return end

@@ -1,0 +1,109 @@
+"""What every world holds, whatever its model."""
+
+from rulesim.runtime.support.intrinsics import flags, ints, reserve
+
+
+class World:
+    # How native code is stopped, grows an array and reports a fault.
+    interrupted: int
+    grow_callback: int
+    fault_site: int
+    fault_word_0: int
+    fault_word_1: int
+    fault_word_2: int
+    fault_word_3: int
+
+    # Time. Timers and intervals count in units, of which a tick holds a whole number.
+    tick: int
+    units: int
+    units_a_tick: int
+    units_a_second: float
+    dt: float
+    now: float
+
+    # The hash of the seed, and of the seed and the tick.
+    seed_luck: int
+    luck: int
+
+    # The space, and its grid of unit cells. `last_x` is the greatest x that is inside.
+    width: float
+    height: float
+    last_x: float
+    last_y: float
+    columns: int
+    rows: int
+
+    # The scheduler. `plan` holds the rules, then the checks, then the steps that record.
+    step: int
+    rules_end: int
+    checks_end: int
+    plan_end: int
+    until: int
+    last_tick: int
+    record_units: int
+    stopped: bool
+    # A test's `run rule` makes a rule due, and counts so that each run has its own luck.
+    forcing: bool
+    forced_runs: int
+
+    # The entity whose turn it is, and the loop turns left to it.
+    actor: int
+    fuel: int
+    last_id: int
+    # How many `raise`s are under way, and where in the queue the event being heard is.
+    raising: int
+    cause: int
+
+    max_entities: int
+    max_loop_turns: int
+    max_event_chain: int
+
+    # How much of each array is in use. What lies below a floor belongs to a test's locals.
+    stack_floor: int
+    commands_size: int
+    pending_size: int
+    queue_size: int
+    heap_size: int
+    heap_floor: int
+    heap_kept: int
+    inbox_size: int
+    outbox_size: int
+    series_size: int
+    named_count: int
+
+    fingerprint: int
+    tracing: bool
+    watched: int
+    trace_serial: int
+
+
+world = World()
+
+plan = ints()
+# Scratch space. A kernel is told the `top`, and may use all above it.
+stack = ints()
+# What a plain rule has put off until its end.
+commands = ints()
+# Attachments and detachments that wait for a rule or a `raise` to end.
+pending = ints()
+queue = ints()
+# The items of all lists, and which of its words are free to grow into.
+heap = ints()
+spare = flags(beside=heap)
+# Words from the program that runs the world, and words for it.
+inbox = ints()
+outbox = ints()
+series = ints()
+# The entities that a scenario names, and the table of each.
+named = ints()
+named_table = ints(beside=named)
+remap = ints(32)
+# For each rule and hook, how often it ran; for each event, whether a program subscribes to it.
+ran = ints()
+listening = flags()
+
+
+def note(word: int) -> None:
+    reserve(outbox, world.outbox_size + 1)
+    outbox[world.outbox_size] = word
+    world.outbox_size += 1
