@@ -1,0 +1,3 @@
+from rulesim.cli.main import main
+
+main()

@@ -1,0 +1,77 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from rulesim.cli import options as o
+from rulesim.diagnostics import Code, Diagnostic, InputError, counted, in_reading_order
+
+
+def check(
+    targets: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="FILE...", help="Rules files, scenarios, folders or bundled scenarios."
+        ),
+    ],
+    set: o.Set = None,
+    extra: o.With = None,
+    json: o.Json = False,
+) -> None:
+    """Report every mistake in rules and scenarios, without running."""
+    from rulesim.compiler.frame import Options
+    from rulesim.compiler.program import Program
+    from rulesim.files import Files
+    from rulesim.report.diagnostics import diagnostic_json, show_diagnostics, tally
+    from rulesim.report.terminal import show, show_json, text
+    from rulesim.study.testing import root_files
+
+    models: list[str] = []
+    for target in targets:
+        if Path(target).is_dir():
+            scenarios = [
+                p for p in sorted(Path(target).glob("*.toml")) if p.name != "pyproject.toml"
+            ]
+            models += map(str, [*scenarios, *root_files(Path(target), Files())])
+        else:
+            models.append(target)
+    found: list[Diagnostic] = []
+    # Something is unused only if it is so in every model that holds its file.
+    used_somewhere: list[tuple[frozenset[Path], list[str]]] = []
+    for model in models:
+        try:
+            scenario, _ = o.load_model(model, extra, o.assignments(set, "--set"))
+            Program(scenario.model, Options())
+        except InputError as error:
+            found += error.diagnostics
+            continue
+        found += scenario.warnings
+        used_somewhere.append(
+            (frozenset(scenario.files.sources), [str(w) for w in scenario.warnings])
+        )
+    found = [
+        each
+        for each in in_reading_order(found)
+        if each.code is not Code.UNUSED
+        or all(
+            str(each) in warned
+            for paths, warned in used_somewhere
+            if each.span and each.span.source.path in paths
+        )
+    ]
+    failed = any(diagnostic.is_error for diagnostic in found)
+    if json:
+        show_json(
+            {
+                "format": 1,
+                "ok": not failed,
+                "diagnostics": [diagnostic_json(each) for each in found],
+            }
+        )
+    else:
+        show_diagnostics(found)
+        show(
+            text(tally(found) if found else f"No mistakes in {counted(len(models), 'model')}."),
+            stderr=failed,
+        )
+    raise typer.Exit(InputError.exit_code if failed else 0)

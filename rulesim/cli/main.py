@@ -1,0 +1,72 @@
+"""The `rulesim` command: its subcommands, and how their errors become exit codes."""
+
+import gc
+import io
+import os
+import sys
+from typing import Annotated
+
+import typer
+
+from rulesim.cli import check, diff, explain, listing, params, run, test
+from rulesim.diagnostics import InputError, RulesimError
+from rulesim.version import __version__
+
+INTERRUPTED = 130
+
+app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+for command in (run.run, check.check, test.test, diff.diff, explain.explain, params.params):
+    app.command()(command)
+app.command("list")(listing.listing)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"rulesim {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    """Run simulations written in the rules language, and compare two versions of them."""
+
+
+def execute(arguments: list[str]) -> int:
+    """Runs one command, and gives its exit code."""
+    try:
+        app(arguments, prog_name="rulesim")
+    except SystemExit as exit:
+        return int(exit.code or 0)
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    except RulesimError as error:
+        from rulesim.report.diagnostics import show_diagnostics, tally
+        from rulesim.report.terminal import show, text
+
+        show_diagnostics(error.diagnostics)
+        if isinstance(error, InputError):
+            show(text(f"{tally(error.diagnostics)} Nothing was simulated."), stderr=True)
+        return error.exit_code
+    return 0
+
+
+def main() -> None:
+    # Start-up makes many objects and frees few, so looking for garbage that often is wasted.
+    gc.set_threshold(100_000)
+    # NumPy would start a thread for each core, for linear algebra that rulesim never does.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="replace")
+    code = execute(sys.argv[1:])
+    try:
+        sys.stdout.flush()
+        sys.stderr.flush()
+    finally:
+        # After Ctrl-C a thread may still be in machine code, which a tidy exit would unload.
+        os._exit(code)

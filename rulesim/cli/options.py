@@ -1,0 +1,109 @@
+"""The flags that commands share."""
+
+from collections.abc import Sequence
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from rulesim.diagnostics import Code, Diagnostic, InputError
+
+if TYPE_CHECKING:
+    from rulesim.config.scenario import Scenario, Setting
+
+
+class EngineChoice(StrEnum):
+    auto = "auto"
+    closures = "closures"
+    native = "native"
+
+
+Model = Annotated[
+    str,
+    typer.Argument(
+        metavar="MODEL", help="A scenario file, a rules file, or the name of a bundled scenario."
+    ),
+]
+Seed = Annotated[int | None, typer.Option(metavar="N", min=0, max=2**62, help="The first seed.")]
+Seeds = Annotated[
+    int | None,
+    typer.Option(metavar="N", min=1, max=100_000_000, help="How many seeds, counting up."),
+]
+Ticks = Annotated[int | None, typer.Option(metavar="N", min=0, help="How many ticks to run.")]
+Duration = Annotated[str | None, typer.Option(metavar="D", help="How long to run: 30s, 2min.")]
+Set = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--set",
+        metavar="NAME=VALUE",
+        help="Set a param, or a field of a named entity (north.reach=12). Repeatable.",
+    ),
+]
+With = Annotated[
+    list[Path] | None,
+    typer.Option("--with", metavar="FILE.rules", help="More rules, loaded last. Repeatable."),
+]
+Engine = Annotated[
+    EngineChoice, typer.Option(help="auto is native code, or closures where LLVM cannot load.")
+]
+Jobs = Annotated[
+    int | None, typer.Option(metavar="N", min=1, max=1024, help="Threads. By default, all cores.")
+]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Out = Annotated[
+    Path | None, typer.Option(metavar="DIR", help="Write CSV files and a manifest here.")
+]
+
+
+def misuse(message: str, help: str = "") -> InputError:
+    return InputError(Diagnostic(Code.USAGE, message, help=help))
+
+
+def assignments(written: Sequence[str] | None, flag: str) -> "list[Setting]":
+    from rulesim.config.scenario import Setting
+
+    found = []
+    for each in written or ():
+        name, equals, value = each.partition("=")
+        if not equals or not name.strip():
+            raise misuse(
+                f"`{flag} {each}` is not NAME=VALUE",
+                f"write `{flag} {name.strip() or 'name'}=…`, with no spaces",
+            )
+        found.append(Setting(name.strip(), value, flag))
+    return found
+
+
+def settings(
+    written: Sequence[str] | None, seed: int | None, ticks: int | None, duration: str | None
+) -> "list[Setting]":
+    from rulesim.config.scenario import Setting
+
+    if ticks is not None and duration is not None:
+        raise misuse("give `--ticks` or `--duration`, not both")
+    flags = {"seed": seed, "ticks": ticks, "duration": duration}
+    return assignments(written, "--set") + [
+        Setting(n, v, f"--{n}") for n, v in flags.items() if v is not None
+    ]
+
+
+def load_model(
+    model: str, extra: Sequence[Path] | None = None, given: "Sequence[Setting]" = ()
+) -> "tuple[Scenario, int]":
+    """The scenario, and how many seeds it asks for: more than one only if it is a manifest."""
+    from rulesim.config.manifest import load_manifest
+    from rulesim.config.scenario import Request, find_model, load
+    from rulesim.files import absolute
+    from rulesim.report.terminal import notice
+    from rulesim.version import __version__
+
+    request = Request(find_model(model), [absolute(path) for path in extra or ()], settings=given)
+    if request.path.suffix != ".json":
+        return load(request), 1
+    scenario, seeds, version = load_manifest(request)
+    if version != __version__:
+        notice(
+            f"rulesim {version} wrote this manifest; a seed gives the same numbers only within one version"
+        )
+    return scenario, seeds

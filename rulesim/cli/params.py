@@ -1,0 +1,47 @@
+from rulesim.cli import options as o
+
+
+def params(model: o.Model, set: o.Set = None, extra: o.With = None, json: o.Json = False) -> None:
+    """Show a model's params: their values, ranges and meanings."""
+    from rulesim.language.constants import range_text
+    from rulesim.report.terminal import line, show, show_json, table, text
+    from rulesim.runtime.values import text_of
+
+    scenario, _ = o.load_model(model, extra, o.assignments(set, "--set"))
+    values = scenario.config.param_values
+    declared = sorted(
+        scenario.model.params.values(),
+        key=lambda p: list(scenario.model.declarations).index(("value", p.name)),
+    )
+    if json:
+        described = [
+            {
+                "name": p.name,
+                "type": str(p.type),
+                "value": values[p.name],
+                "default": p.default,
+                "low": p.low,
+                "high": p.high,
+                "doc": p.doc,
+            }
+            for p in declared
+        ]
+        show_json({"format": 1, "model": scenario.name, "params": described})
+        return
+    rows = table("param", "type", "value", "range", "meaning", right=(2,))
+    for param in declared:
+        value = values[param.name]
+        changed = f" (default {text_of(param.default)})" if value != param.default else ""
+        bounds = (
+            range_text(param.low, param.high).strip()
+            if (param.low, param.high) != (None, None)
+            else ""
+        )
+        rows.add_row(
+            text(param.name, "bold"),
+            text(str(param.type), "dim"),
+            text(text_of(value)),
+            text(bounds, "dim"),
+            line(param.doc, (changed, "dim")),
+        )
+    show(rows if declared else text(f"{scenario.name} has no params."))

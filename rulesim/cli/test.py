@@ -1,0 +1,86 @@
+from typing import Annotated
+
+import typer
+
+from rulesim.cli import options as o
+
+
+def test(
+    targets: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="PATH...", help="Rules files, scenarios or folders. By default, this folder."
+        ),
+    ] = None,
+    only: Annotated[
+        str,
+        typer.Option(
+            "--only", "-k", metavar="TEXT", help="Run only the tests whose name holds this."
+        ),
+    ] = "",
+    seed: o.Seed = None,
+    extra: o.With = None,
+    engine: o.Engine = o.EngineChoice.auto,
+    json: o.Json = False,
+) -> None:
+    """Run the `test` blocks."""
+    from rulesim.report.diagnostics import diagnostic_json, show_diagnostics
+    from rulesim.report.runs import show_log
+    from rulesim.report.terminal import line, show, show_json, text
+    from rulesim.study.testing import find_tests, run_tests
+
+    outcomes, file = [], None
+    for model, tests in find_tests(targets or ["."], extra or ()):
+        chosen = [each for each in tests if only.lower() in each.name.lower()]
+        for outcome in (
+            run_tests(model, chosen, engine.value, 1 if seed is None else seed, show_log)
+            if chosen
+            else ()
+        ):
+            outcomes.append(outcome)
+            if not json:
+                if file != (file := outcome.test.span.source.name):
+                    show(text(file, "bold"))
+                show(
+                    line(
+                        ("  FAILED  ", "bold red") if outcome.failures else ("  ok      ", "green"),
+                        outcome.test.name,
+                    )
+                )
+    if not outcomes:
+        raise o.misuse(
+            "there are no tests here" + (f" with `{only}` in their name" if only else ""),
+            'write one, as `test "what it shows":`',
+        )
+    failed = [outcome for outcome in outcomes if outcome.failures]
+    if json:
+        results = [
+            {
+                "name": outcome.test.name,
+                "file": outcome.test.span.source.name,
+                "line": outcome.test.span.line,
+                "passed": not outcome.failures,
+                "failures": [diagnostic_json(failure) for failure in outcome.failures],
+            }
+            for outcome in outcomes
+        ]
+        show_json(
+            {
+                "format": 1,
+                "passed": len(outcomes) - len(failed),
+                "failed": len(failed),
+                "tests": results,
+            }
+        )
+    else:
+        show("")
+        show_diagnostics(
+            [failure for outcome in failed for failure in outcome.failures], stderr=False
+        )
+        show(
+            text(
+                f"{len(outcomes) - len(failed)} passed, {len(failed)} failed",
+                "bold red" if failed else "bold green",
+            )
+        )
+    raise typer.Exit(1 if failed else 0)

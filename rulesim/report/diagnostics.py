@@ -1,0 +1,128 @@
+"""Draws diagnostics: the place, the definition and the fix. They read as well without colour."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from rich.cells import cell_len
+from rich.text import Text
+
+from rulesim.diagnostics import Diagnostic, Span, counted
+from rulesim.report.terminal import line, show
+
+_MOST_SHOWN = 50
+_WIDEST_LINE = 160
+
+
+def _excerpt(span: Span, replacement: str | None = None) -> tuple[str, int, int]:
+    """The span's first line, and the columns on the screen at which it starts and ends there."""
+    row = span.source.lines[span.line - 1]
+    start = span.column - 1
+    before, inside, after = (
+        row[:start],
+        row[start:][: span.end - span.start],
+        row[start + span.end - span.start :],
+    )
+    if len(row) > _WIDEST_LINE:
+        before, inside, after = (
+            ("…" if len(before) > 60 else "") + before[-60:],
+            inside[:60],
+            after[:40] + ("…" if len(after) > 40 else ""),
+        )
+    before, inside, after = (
+        part.replace("\t", "    ")
+        for part in (before, inside if replacement is None else replacement, after)
+    )
+    return before + inside + after, cell_len(before), max(cell_len(inside), 1)
+
+
+def render(diagnostic: Diagnostic) -> list[Text]:
+    word, colour = ("error", "bold red") if diagnostic.is_error else ("warning", "bold yellow")
+    lines = [line((f"{word}[{diagnostic.code}]", colour), (f": {diagnostic.message}", "bold"))]
+    main = diagnostic.span if diagnostic.span and diagnostic.span.source.name else None
+    labels = [(span, label, "-", "cyan") for span, label in diagnostic.related]
+    labels += [(main, diagnostic.label, "^", colour)] if main else []
+    width = max([2, *(len(str(span.line)) for span, *_ in labels)])
+
+    def margin(mark: str, number: int | str = "") -> tuple[str, str]:
+        return f"{number:>{width}} {mark}", "blue"
+
+    for name in dict.fromkeys(span.source.name for span, *_ in reversed(labels)):
+        here = sorted(
+            (each for each in labels if each[0].source.name == name), key=lambda each: each[0].start
+        )
+        head = main if main and main.source.name == name else here[0][0]
+        place = name if name == "command line" else f"{name}:{head.line}:{head.column}"
+        lines += [line(margin("┌─"), f" {place}"), line(margin("│"))]
+        previous = None
+        for span, label, mark, style in here:
+            row, column, length = _excerpt(span)
+            if previous is not None and span.line > previous + 1:
+                lines.append(line(margin("·")))
+            if span.line != previous:
+                lines.append(
+                    line(
+                        margin("│", "" if name == "command line" else span.line), f" {row}".rstrip()
+                    )
+                )
+            lines.append(
+                line(margin("│"), " " * (column + 1), (f"{mark * length} {label}".rstrip(), style))
+            )
+            previous = span.line
+    notes = [diagnostic.label] * bool(diagnostic.label and not main) + list(diagnostic.notes)
+    if notes and labels:
+        lines.append(line(margin("│")))
+    lines += [line(margin("="), f" {note}") for note in notes]
+    if diagnostic.help:
+        lines.append(line(("help", "bold green"), f": {diagnostic.help}"))
+        if (
+            main
+            and diagnostic.fix is not None
+            and "\n" not in main.text
+            and main.source.name != "command line"
+        ):
+            row, column, length = _excerpt(main, diagnostic.fix)
+            lines += [line(margin("│")), line(margin("│", main.line), f" {row}")]
+            lines.append(line(margin("│"), " " * (column + 1), ("~" * length, "green")))
+    return lines
+
+
+def show_diagnostics(diagnostics: Sequence[Diagnostic], stderr: bool = True) -> None:
+    for diagnostic in diagnostics[:_MOST_SHOWN]:
+        show(*render(diagnostic), "", stderr=stderr)
+    if len(diagnostics) > _MOST_SHOWN:
+        show(line(f"… and {len(diagnostics) - _MOST_SHOWN:,} more"), "", stderr=stderr)
+
+
+def tally(diagnostics: Sequence[Diagnostic]) -> str:
+    """`Found 1 error in pasture.rules.`"""
+    errors = sum(diagnostic.is_error for diagnostic in diagnostics)
+    counts = [
+        counted(n, noun)
+        for n, noun in ((errors, "error"), (len(diagnostics) - errors, "warning"))
+        if n
+    ]
+    files = list(dict.fromkeys(d.span.source.name for d in diagnostics if d.span))
+    where = (
+        ""
+        if not files
+        else f" in {len(files)} files"
+        if files[1:]
+        else " on the command line"
+        if files == ["command line"]
+        else f" in {files[0]}"
+    )
+    return f"Found {' and '.join(counts)}{where}."
+
+
+def diagnostic_json(diagnostic: Diagnostic) -> dict[str, Any]:
+    span = diagnostic.span
+    return {
+        "severity": "error" if diagnostic.is_error else "warning",
+        "code": diagnostic.code.value,
+        "message": diagnostic.message,
+        "file": span and span.source.name,
+        "line": span and span.line,
+        "column": span and span.column,
+        "notes": [*filter(None, [diagnostic.label, *diagnostic.notes])],
+        "help": diagnostic.help or None,
+    }

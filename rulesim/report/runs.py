@@ -1,0 +1,149 @@
+"""Reports of `run`: a table for people, and JSON for programs."""
+
+import statistics
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from rulesim.config.scenario import Scenario
+from rulesim.diagnostics import counted
+from rulesim.language.model import Hook, Rule
+from rulesim.report.terminal import line, number, seconds, show, sparkline, table, text
+from rulesim.runtime.state import Note
+from rulesim.runtime.values import text_of
+from rulesim.study.summary import RunSummary, mean_ignoring_gaps
+
+FORMAT = 1
+
+
+def show_log(seed: int, note: Note, with_seed: bool = False) -> None:
+    context = [f"seed {seed}"] * with_seed + [
+        f"tick {note.tick}",
+        *([str(note.actor)] if note.actor else []),
+    ]
+    show(
+        line((f"[{', '.join(context)}] ", "dim"), " ".join(map(text_of, note.values))), stderr=True
+    )
+
+
+def _coverage(scenario: Scenario, runs: Sequence[RunSummary]) -> list[tuple[Rule | Hook, int]]:
+    routines: list[Rule | Hook] = [*scenario.model.rules, *scenario.model.hooks]
+    counts = zip(*(run.coverage for run in runs), strict=True)
+    return list(zip(routines, map(sum, counts), strict=False))
+
+
+def run_json(
+    scenario: Scenario, engine: str, timing: dict[str, float], runs: Sequence[RunSummary]
+) -> dict[str, Any]:
+    document = {
+        "format": FORMAT,
+        "model": scenario.name,
+        "engine": engine,
+        "params": scenario.config.param_values,
+        "seconds": timing,
+        "runs": [
+            {
+                "seed": r.seed,
+                "ticks": r.ticks,
+                "seconds": r.seconds,
+                "digest": r.digest,
+                "metrics": r.metrics,
+            }
+            for r in runs
+        ],
+    }
+    if counts := _coverage(scenario, runs):
+        document["coverage"] = [
+            {
+                "kind": "rule" if isinstance(each, Rule) else "hook",
+                "name": each.label,
+                "file": each.span.source.path.name,
+                "line": each.span.line,
+                "runs": count,
+            }
+            for each, count in counts
+        ]
+    return document
+
+
+def show_runs(
+    scenario: Scenario, engine: str, timing: dict[str, float], runs: Sequence[RunSummary]
+) -> None:
+    first, lengths = runs[0], sorted({run.ticks for run in runs})
+    seeds = f"seed {first.seed}" if len(runs) == 1 else f"seeds {first.seed} to {runs[-1].seed}"
+    length = f"{lengths[0]:,} to {lengths[-1]:,} ticks"
+    if len(lengths) == 1:
+        length = (
+            f"{counted(first.ticks, 'tick')} ({seconds(first.ticks * float(scenario.config.dt))})"
+        )
+    stopped = ", ended by `stop when`" if lengths[0] < scenario.config.last_tick else ""
+    show(line((scenario.name, "bold"), f"  {seeds}, {length}{stopped}"), "")
+    if first.metrics:
+        show(_one_run(first) if len(runs) == 1 else _many_runs(runs), "")
+    else:
+        show(
+            text("  This model has no metrics. Declare one, such as `metric n = count(Kind)`."), ""
+        )
+    if counts := _coverage(scenario, runs):
+        _show_coverage(counts)
+    digest = f", digest {first.digest}" if len(runs) == 1 else ""
+    show(
+        text(
+            f"{engine}: compiled in {seconds(timing['compile'])}, ran in {seconds(timing['run'])}{digest}",
+            "dim",
+        )
+    )
+
+
+def _one_run(run: RunSummary) -> Any:
+    rows = table("metric", "final", "min", "max", "over time", right=(1, 2, 3))
+    for (name, final), extremes, curve in zip(
+        run.metrics.items(), run.extremes.tolist(), run.curves, strict=True
+    ):
+        rows.add_row(
+            text(name),
+            text(number(final), "bold"),
+            *(text(number(end), "dim") for end in extremes),
+            text(sparkline(curve), "cyan"),
+        )
+    return rows
+
+
+def _many_runs(runs: Sequence[RunSummary]) -> Any:
+    rows = table("metric", "mean", "sd", "min", "max", "mean over time", right=(1, 2, 3, 4))
+    curves = mean_ignoring_gaps(np.stack([run.curves for run in runs]))
+    for name, curve in zip(runs[0].metrics, curves, strict=True):
+        finals = [float(value) for run in runs if (value := run.metrics[name]) is not None]
+        mean = statistics.mean(finals) if finals else None
+        spread = [
+            statistics.stdev(finals) if finals[1:] else None,
+            min(finals, default=None),
+            max(finals, default=None),
+        ]
+        missing = f"  missing in {len(runs) - len(finals)}" if len(finals) < len(runs) else ""
+        rows.add_row(
+            text(name),
+            text(number(mean), "bold"),
+            *(text(number(each), "dim") for each in spread),
+            line((sparkline(curve), "cyan"), missing),
+        )
+    return rows
+
+
+def _show_coverage(counts: list[tuple[Rule | Hook, int]]) -> None:
+    rows = table("rule or hook", "where", "runs", "", right=(2,))
+    for routine, count in counts:
+        rows.add_row(
+            text(routine.title),
+            text(routine.span.place, "dim"),
+            text(number(count)),
+            text("" if count else "never ran", "bold red"),
+        )
+    idle = sum(not count for _, count in counts)
+    verdict = (
+        f"{idle} of {len(counts)} did not run."
+        if idle
+        else f"All {len(counts)} rules and hooks ran."
+    )
+    show(rows, "", text(f"  {verdict}"), "")

@@ -1,0 +1,167 @@
+"""The terminal. Users' text is only ever printed as text: never as markup, never as escape codes."""
+
+import json
+import math
+import re
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+from rich.console import Console, RenderableType
+from rich.table import Table
+from rich.text import Text
+
+_CONTROL = re.compile("[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
+_BARS = "▁▂▃▄▅▆▇█"
+_PLAIN = str.maketrans(
+    {
+        **dict(zip(_BARS, "_.,-=+*#", strict=True)),
+        **dict(zip("┌─│·├└▲▼✓✗×≈", "+-|:|`^v+xx~", strict=True)),
+        **{"→": "->", "←": "<-", "…": "...", "±": "+-"},
+    }
+)
+# Piped output is not wrapped to fit a window that is not there.
+_PIPED_WIDTH = 200
+
+
+def console(stderr: bool = False) -> Console:
+    is_terminal = (sys.stderr if stderr else sys.stdout).isatty()
+    width = None if is_terminal else _PIPED_WIDTH
+    return Console(
+        stderr=stderr,
+        markup=False,
+        highlight=False,
+        emoji=False,
+        width=width,
+        force_terminal=is_terminal,
+    )
+
+
+def text(content: str, style: str = "") -> Text:
+    safe = _CONTROL.sub("?", content)
+    is_unicode = (sys.stdout.encoding or "").lower().startswith("utf")
+    return Text(safe if is_unicode else safe.translate(_PLAIN), style)
+
+
+def line(*parts: str | tuple[str, str]) -> Text:
+    """Joins strings, and pairs of a string and its style."""
+    return Text.assemble(*(text(part) if isinstance(part, str) else text(*part) for part in parts))
+
+
+def show(*items: RenderableType, stderr: bool = False) -> None:
+    output = console(stderr)
+    for item in items:
+        if isinstance(item, Text | str):
+            output.print(item, soft_wrap=True)
+            continue
+        with output.capture() as captured:
+            output.print(item)
+        output.file.write("".join(f"{row.rstrip()}\n" for row in captured.get().splitlines()))
+
+
+def notice(message: str) -> None:
+    show(line(("note: ", "bold cyan"), message), stderr=True)
+
+
+def show_json(document: dict[str, Any]) -> None:
+    print(json.dumps(_finite(document), allow_nan=False, indent=1))
+
+
+def _finite(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _finite(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_finite(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def table(*headings: str, right: Sequence[int] = (), header: bool = True, indent: int = 2) -> Table:
+    """`right` are the columns of numbers. Only the last column gives way in a narrow window."""
+    made = Table(
+        box=None, show_header=header, header_style="dim", padding=(0, 0, 0, indent), pad_edge=True
+    )
+    for rank, heading in enumerate(headings):
+        is_last = rank == len(headings) - 1
+        made.add_column(
+            text(heading),
+            justify="right" if rank in right else "left",
+            no_wrap=not is_last,
+            overflow="fold",
+        )
+    return made
+
+
+def number(value: float | None, signed: bool = False) -> str:
+    """Four significant digits or so. What is missing is a dash."""
+    if value is None or math.isnan(value):
+        return "-"
+    if isinstance(value, bool):
+        return str(value).lower()
+    sign, size = "+" if signed and value else "", abs(value)
+    if isinstance(value, int) or 1e4 <= size < 1e12 or (size < 1e4 and value == int(value)):
+        return f"{value + 0:{sign},.0f}" if isinstance(value, float) else f"{value:{sign},}"
+    return f"{value:{sign},.1f}" if 100 <= size < 1e4 else f"{value:{sign}.4g}"
+
+
+def seconds(duration: float) -> str:
+    return (
+        f"{duration * 1000:.3g} ms" if 0 < duration < 0.9995 else f"{number(round(duration, 2))} s"
+    )
+
+
+def sparkline(values: npt.NDArray[np.float64], width: int = 30) -> str:
+    if len(values) > width:
+        values = values[np.linspace(0, len(values) - 1, width).round().astype(int)]
+    present = values[np.isfinite(values)] / 2
+    if not len(present):
+        return ""
+    low, span = present.min(), present.max() - present.min() or 1.0
+    return "".join(
+        _BARS[round((v / 2 - low) / span * (len(_BARS) - 1))] if math.isfinite(v) else " "
+        for v in values
+    )
+
+
+class ProgressBar:
+    """On standard error, only in a terminal, and gone when the work is done."""
+
+    def __init__(self, title: str) -> None:
+        self._bar: Any = None
+        if sys.stderr.isatty():
+            from rich.progress import (
+                BarColumn,
+                Progress,
+                TaskProgressColumn,
+                TextColumn,
+                TimeRemainingColumn,
+            )
+
+            columns = (
+                TextColumn("{task.description}", markup=False),
+                BarColumn(),
+                TaskProgressColumn(),
+                TimeRemainingColumn(),
+            )
+            self._bar = Progress(
+                *columns, console=console(stderr=True), transient=True, redirect_stdout=False
+            )
+            self._task = self._bar.add_task(text(title).plain, total=None)
+
+    def stage(self, title: str) -> None:
+        if self._bar:
+            self._bar.reset(self._task, description=text(title).plain)
+
+    def __call__(self, done: float, total: int) -> None:
+        if self._bar:
+            self._bar.update(self._task, completed=done, total=total)
+
+    @contextmanager
+    def shown(self) -> Iterator["ProgressBar"]:
+        if self._bar:
+            with self._bar:
+                yield self
+        else:
+            yield self

@@ -1,0 +1,173 @@
+"""Finds and runs the `test` blocks of rules files."""
+
+import math
+import statistics
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from fractions import Fraction
+from functools import partial
+from pathlib import Path
+
+from rulesim.compiler.frame import Options
+from rulesim.compiler.testing import ABSOLUTE_TOLERANCE, RELATIVE_TOLERANCE
+from rulesim.config.scenario import Request, find_model, read_document, rules_paths
+from rulesim.config.schema import Limits
+from rulesim.config.values import exact
+from rulesim.diagnostics import Code, Diagnostic, InputError, RunError, Span, in_reading_order
+from rulesim.files import Files, absolute
+from rulesim.language import tree as t
+from rulesim.language.checker import check_files
+from rulesim.language.model import CheckedModel, Test
+from rulesim.language.modules import link
+from rulesim.locations import RULES
+from rulesim.runtime.compiled import Compiled, EngineName
+from rulesim.runtime.state import Note
+from rulesim.runtime.values import text_of
+from rulesim.runtime.world import World
+from rulesim.study.runs import interruptibly
+
+STANDARD_ERRORS = 4
+Paths = list[tuple[Path, Span | None]]
+
+
+@dataclass
+class Outcome:
+    test: Test
+    failures: list[Diagnostic] = field(default_factory=list)
+
+
+def root_files(folder: Path, files: Files) -> list[Path]:
+    """The rules files under a folder that no other one there uses."""
+    found = sorted(
+        path
+        for path in absolute(folder).rglob("*.rules")
+        if not any(part.startswith(".") for part in path.relative_to(absolute(folder)).parts)
+    )
+    uses = {path: link([(path, None)], files).paths for path in found}
+    return [
+        path
+        for path in found
+        if not any(path in uses[other] and other not in uses[path] for other in found)
+    ]
+
+
+def find_tests(
+    targets: Sequence[str], extra: Sequence[Path] = ()
+) -> list[tuple[CheckedModel, list[Test]]]:
+    """The library's own tests run only when it is named. Raises with the mistakes of all files."""
+    files, suites, seen = Files(), [], set()
+    mistakes: list[Diagnostic] = []
+    for target in targets:
+        in_library = absolute(target).is_relative_to(RULES / "std") or absolute(target) == RULES
+        try:
+            for paths in _models_of(target, files):
+                try:
+                    model = check_files([*paths, *((path, None) for path in extra)], files)
+                except InputError as error:
+                    mistakes += error.diagnostics
+                    continue
+                tests = {(test.span.source.path, test.name): test for test in model.tests}
+                new = [
+                    k
+                    for k in tests
+                    if k not in seen and (in_library or not k[0].is_relative_to(RULES / "std"))
+                ]
+                seen.update(new)
+                suites += [(model, [tests[key] for key in new])] if new else []
+        except InputError as error:
+            mistakes += error.diagnostics
+    if mistakes:
+        raise InputError(*in_reading_order(mistakes))
+    return suites
+
+
+def _models_of(target: str, files: Files) -> Iterator[Paths]:
+    if Path(target).is_dir():
+        for root in root_files(Path(target), files):
+            yield [(root, None)]
+        return
+    path = find_model(target)
+    paths = rules_paths(Request(path), read_document(path, files))
+    # A model's tests are kept beside it, so that a run need not read them.
+    beside = absolute(paths[0][0]).with_name("tests.rules")
+    is_its_own = beside.is_file() and absolute(paths[0][0]) in link([(beside, None)], files).paths
+    yield [*paths, (beside, None)] if is_its_own else paths
+
+
+def run_tests(
+    model: CheckedModel,
+    tests: list[Test],
+    engine: EngineName,
+    first_seed: int,
+    on_log: Callable[[int, Note], None],
+) -> Iterator[Outcome]:
+    compiled = Compiled(model, Options(), engine)
+    for test in tests:
+        run = _TestRun(compiled, test, on_log)
+        yield interruptibly(partial(run.run, first_seed), run.world.interrupt)
+
+
+class _TestRun:
+    def __init__(self, compiled: Compiled, test: Test, on_log: Callable[[int, Note], None]) -> None:
+        self.program, self.test, self.on_log = compiled.program, test, on_log
+        params = {
+            name: test.settings.get(name, p.default)
+            for name, p in self.program.model.params.items()
+        }
+        dt = exact(test.settings["dt"]) if "dt" in test.settings else Fraction(1)
+        self.world = World(compiled, params, dt, Limits(), records=False)
+        self.world.on_note = self._take
+        self.failures: dict[Span | None, Diagnostic] = {}
+        self.samples: dict[t.Expect, list[Note]] = {}
+
+    def run(self, first_seed: int) -> Outcome:
+        kernel = self.program.test(self.test)
+        try:
+            for seed in range(first_seed, first_seed + self.test.seeds):
+                self.world.empty(seed)
+                self.world.run(self.program.beginning)
+                self.world.call(kernel, self.test)
+        except RunError as error:
+            return Outcome(self.test, [*self.failures.values(), *error.diagnostics])
+        averages = (_judge_average(expect, notes) for expect, notes in self.samples.items())
+        return Outcome(self.test, [*self.failures.values(), *filter(None, averages)])
+
+    def _take(self, note: Note) -> None:
+        site = note.site
+        if site.what == "sample":
+            self.samples.setdefault(site.detail, []).append(note)
+        elif site.what == "log":
+            self.on_log(self.world.seed, note)
+        elif site.span not in self.failures:
+            expect: t.Expect = site.detail
+            sides = [expect.value, expect.wanted]
+            if isinstance(expect.value, t.Binary) and not expect.wanted:
+                sides = [expect.value.left, expect.value.right]
+            shown = [
+                (side.span.brief, text_of(value, 10))
+                for side, value in zip(sides, note.values, strict=False)
+                if side
+            ]
+            facts = [f"`{text}` is {value}" for text, value in shown if text != value]
+            facts += [f"with seed {self.world.seed}"] * (self.test.seeds > 1)
+            message = f"{self.test.title} failed"
+            self.failures[site.span] = Diagnostic(
+                Code.EXPECTATION, message, site.span, "this does not hold", notes=facts
+            )
+
+
+def _judge_average(expect: t.Expect, notes: list[Note]) -> Diagnostic | None:
+    pairs = [note.values[:2] for note in notes if note.values[0] is not None]
+    message = f"{notes[0].site.routine.title} failed"
+    if not pairs or not all(math.isfinite(value) for value, _ in pairs):
+        return Diagnostic(Code.EXPECTATION, message, expect.span, "this has no average")
+    mean, wanted = (statistics.mean(side) for side in zip(*pairs, strict=True))
+    error = (
+        statistics.stdev(a - b for a, b in pairs) / math.sqrt(len(pairs)) if len(pairs) > 1 else 0.0
+    )
+    allowed = max(STANDARD_ERRORS * error, RELATIVE_TOLERANCE * abs(wanted), ABSOLUTE_TOLERANCE)
+    allowed = notes[0].values[2] if expect.within else allowed
+    if abs(mean - wanted) <= allowed:
+        return None
+    fact = f"the average of {len(pairs):,} values is {text_of(mean)}, which is not within {text_of(allowed, 3)} of {text_of(wanted)}"
+    return Diagnostic(Code.EXPECTATION, message, expect.span, "this does not hold", notes=[fact])
