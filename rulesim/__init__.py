@@ -1,0 +1,44 @@
+"""Simulation rules in a small language. `load` a model, then run it, step it or `diff` it."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from rulesim.version import __version__
+
+if TYPE_CHECKING:
+    from rulesim.api.model import Model, diff, load
+    from rulesim.api.results import Diff, Run, Runs, Table
+    from rulesim.api.world import Entity, Event, World
+    from rulesim.diagnostics import Diagnostic, InputError, InvariantError, RulesimError, RunError
+
+__all__ = [
+    "Diagnostic",
+    "Diff",
+    "Entity",
+    "Event",
+    "InputError",
+    "InvariantError",
+    "Model",
+    "RulesimError",
+    "Run",
+    "RunError",
+    "Runs",
+    "Table",
+    "World",
+    "__version__",
+    "diff",
+    "load",
+]
+
+
+def __getattr__(name: str) -> Any:
+    # On first use, so that the command line does not load what it has no need of.
+    if name in __all__:
+        for module in ("diagnostics", "api.results", "api.world", "api.model"):
+            if found := vars(import_module(f"rulesim.{module}")).get(name):
+                return found
+    raise AttributeError(f"module 'rulesim' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from rulesim.cli import check, diff, explain, listing, params, run, test
+from rulesim.cli import check, diff, explain, listing, options, params, run, test
 from rulesim.diagnostics import InputError, RulesimError
 from rulesim.version import __version__
 
@@ -38,6 +38,7 @@ def _options(
 
 def execute(arguments: list[str]) -> int:
     """Runs one command, and gives its exit code."""
+    options.arguments[:] = arguments
     try:
         app(arguments, prog_name="rulesim")
     except SystemExit as exit:

@@ -1,5 +1,6 @@
 """The flags that commands share."""
 
+import shlex
 from collections.abc import Sequence
 from enum import StrEnum
 from pathlib import Path
@@ -10,7 +11,10 @@ import typer
 from rulesim.diagnostics import Code, Diagnostic, InputError
 
 if TYPE_CHECKING:
-    from rulesim.config.scenario import Scenario, Setting
+    from rulesim.config.scenario import Request, Scenario, Setting
+
+# The command being run, for reports that say how to repeat it.
+arguments: list[str] = []
 
 
 class EngineChoice(StrEnum):
@@ -88,22 +92,40 @@ def settings(
     ]
 
 
+def command_line() -> str:
+    return shlex.join(["rulesim", *arguments])
+
+
 def load_model(
-    model: str, extra: Sequence[Path] | None = None, given: "Sequence[Setting]" = ()
+    model: str,
+    extra: Sequence[Path] | None = None,
+    given: "Sequence[Setting]" = (),
+    rules: str | None = None,
+    revision: str | None = None,
 ) -> "tuple[Scenario, int]":
     """The scenario, and how many seeds it asks for: more than one only if it is a manifest."""
-    from rulesim.config.manifest import load_manifest
     from rulesim.config.scenario import Request, find_model, load
     from rulesim.files import absolute
+
+    added = [absolute(path) for path in extra or ()]
+    request = Request(find_model(model), added, absolute(rules) if rules else None, given)
+    if request.path.suffix == ".json":
+        if rules or revision:
+            raise misuse("a manifest holds its own rules", "lay others over them with `--with`")
+        return _load_manifest(request)
+    if revision is None:
+        return load(request), 1
+    from rulesim.study.revisions import RevisionFiles
+
+    return load(request, RevisionFiles(request.rules or request.path, revision, added)), 1
+
+
+def _load_manifest(request: "Request") -> "tuple[Scenario, int]":
+    from rulesim.config.manifest import load_manifest
     from rulesim.report.terminal import notice
     from rulesim.version import __version__
 
-    request = Request(find_model(model), [absolute(path) for path in extra or ()], settings=given)
-    if request.path.suffix != ".json":
-        return load(request), 1
     scenario, seeds, version = load_manifest(request)
     if version != __version__:
-        notice(
-            f"rulesim {version} wrote this manifest; a seed gives the same numbers only within one version"
-        )
+        notice(f"rulesim {version} wrote this; a seed's numbers hold only within one version")
     return scenario, seeds

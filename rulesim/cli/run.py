@@ -26,7 +26,7 @@ def run(
     """Run a model, and show its metrics."""
     from rulesim.config.manifest import manifest_of
     from rulesim.report.diagnostics import show_diagnostics
-    from rulesim.report.folder import OutputFolder, Sheet, sheets_of
+    from rulesim.report.folder import RUN_OUTPUTS, OutputFolder, Sheet, sheets_of
     from rulesim.report.runs import run_json, show_log, show_runs
     from rulesim.report.terminal import ProgressBar, notice, show_json
     from rulesim.runtime.results import RunResult
@@ -44,11 +44,7 @@ def run(
         return summary, sheets_of(simulation.state, result) if out else {}
 
     with ExitStack() as stack:
-        folder = (
-            stack.enter_context(OutputFolder(out, ["series.csv", "metrics.csv", "entities"]))
-            if out
-            else None
-        )
+        folder = stack.enter_context(OutputFolder(out, RUN_OUTPUTS)) if out else None
         bar = stack.enter_context(ProgressBar("compiling").shown())
         compiled = compile_scenario(scenario, engine.value, coverage=coverage)
         if compiled.notice:

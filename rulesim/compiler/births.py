@@ -277,6 +277,7 @@ def _detach(statement: t.Detach, frame: Frame) -> None:
     target = reference(frame, statement.target)
     with frame.when(present(target)):
         ref = tagged(frame, unwrapped(target))
+        tracing.statement(frame, "detach_request", statement.span, [unwrapped(target)])
         if statement.every:
             _request(frame, DETACH_EVERY, ref, frame.layout.tables[statement.every].number)
         else:

@@ -18,7 +18,7 @@ from rulesim.compiler.births import (
     spawn,
 )
 from rulesim.compiler.events import drain, send
-from rulesim.compiler.frame import Frame, Unit, blank, kernel_name, read_words, scalar
+from rulesim.compiler.frame import ENGINE, Frame, Unit, blank, kernel_name, read_words, scalar
 from rulesim.compiler.layout import Table, leaves
 from rulesim.compiler.references import in_tables, stored_global
 from rulesim.compiler.writes import Change, write_field, write_global
@@ -27,9 +27,7 @@ from rulesim.language.types import Behavior, Entity, Event, Record
 
 
 def _frame(unit: Unit, verb: str, record: Record) -> Frame:
-    return Frame(
-        unit, kernel_name(f"host_{verb}", record), t.Routine(f"{verb} {record}", record.span)
-    )
+    return Frame(unit, kernel_name(f"host_{verb}", record), ENGINE)
 
 
 @contextmanager

@@ -170,7 +170,7 @@ def write_field(frame: Frame, table: Table, slot: str, name: str, change: Change
         change.span,
         scalar(table.record, slot),
         [change.cause, before, stored],
-        (table.record, name),
+        (table.record, name, change.op),
     )
     if frame.plain:
         frame.plain.own_writes[table, name] = None
@@ -210,7 +210,12 @@ def write_global(frame: Frame, variable: t.Global, change: Change) -> None:
     before = frame.variables(stored) if frame.unit.options.trace else stored
     apply(frame, stored, change)
     tracing.happening(
-        frame, "write", change.span, None, [change.cause, before, stored], (None, variable.name)
+        frame,
+        "write",
+        change.span,
+        None,
+        [change.cause, before, stored],
+        (None, variable.name, change.op),
     )
 
 

@@ -33,6 +33,7 @@ def manifest_of(scenario: Scenario, seeds: int) -> dict[str, Any]:
         "model": request.path.name,
         "seeds": seeds,
         "with": [_portable(path, folder) for path in request.extra_rules],
+        "rules": request.rules and _portable(request.rules, folder),
         "settings": [vars(setting) for setting in request.settings],
         "config": scenario.config.model_dump(mode="json", by_alias=True),
         "files": {
@@ -87,7 +88,7 @@ def load_manifest(asked: Request) -> tuple[Scenario, int, str]:
         [*request.extra_rules, *asked.extra_rules],
         [*request.settings, *asked.settings],
     )
-    return load(Request(request.path, extra, settings=settings), files), seeds, version
+    return load(Request(request.path, extra, request.rules, settings), files), seeds, version
 
 
 def _read(path: Path) -> tuple[Request, StoredFiles, int, str]:
@@ -97,6 +98,9 @@ def _read(path: Path) -> tuple[Request, StoredFiles, int, str]:
         if stored["format"] > FORMAT:
             message = f"`{source.name}` has format {stored['format']}, and this rulesim reads up to {FORMAT}"
             raise InputError(Diagnostic(Code.FILE, message, help="upgrade rulesim"))
+        if "diff" in stored:
+            help = "run `before.json` or `after.json` beside it, or `diff` the two"
+            raise InputError(Diagnostic(Code.FILE, "this is the manifest of a diff", help=help))
         files = StoredFiles(stored["files"], absolute(stored["folder"]), stored["bundled"])
         settings = [
             Setting(str(each["name"]), each["value"], str(each["flag"]))
@@ -105,7 +109,8 @@ def _read(path: Path) -> tuple[Request, StoredFiles, int, str]:
         request = Request(
             files.path_of(stored["model"]),
             [files.path_of(name) for name in stored["with"]],
-            settings=settings,
+            files.path_of(stored["rules"]) if stored["rules"] else None,
+            settings,
         )
         return request, files, max(int(stored["seeds"]), 1), str(stored["version"])
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError, OverflowError):

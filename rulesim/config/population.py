@@ -4,16 +4,16 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from fractions import Fraction
 from typing import Any, TypeVar
 
 from rulesim.config.entries import Entry, entry_at
 from rulesim.config.schema import MapTable, SimConfig, SpawnTable, validate
 from rulesim.config.tables import DataTable, column_name
-from rulesim.config.values import OTHERS, read_duration, read_int, read_value, shown
+from rulesim.config.values import OTHERS, partial_base, read_duration, read_int, read_value, shown
 from rulesim.diagnostics import Code, Diagnostic, InputError, Span, closest, unknown
 from rulesim.files import Files
 from rulesim.language import types
-from rulesim.language.constants import evaluate
 from rulesim.language.model import CheckedModel
 from rulesim.language.types import Behavior, Entity, Record
 
@@ -30,7 +30,7 @@ class Spawning:
     span: Span
     name: str | None = None
     count: int = 1
-    tick: int = 0
+    at: Fraction = Fraction(0)
     fields: dict[str, Any] = field(default_factory=dict)
     behaviors: list[tuple[Behavior, dict[str, Any]]] = field(default_factory=list)
 
@@ -95,6 +95,7 @@ def _within(span: Span, text: str, start: int, end: int) -> Span:
 class Population:
     def __init__(self, model: CheckedModel, config: SimConfig, files: Files) -> None:
         self.model, self.config, self.files = model, config, files
+        self.params = config.param_values
         self.mistakes: list[Diagnostic] = []
         self.drafts: list[_Draft] = []
         self.named: dict[str, _Draft] = {}
@@ -148,7 +149,7 @@ class Population:
                 entry.at(["name"]).span,
                 table.name,
                 table.count,
-                self.config.tick_at(table.at),
+                table.at,
             )
             fields = dict(given.value) if (given := entry.get("fields")) else {}
             draft = _Draft(
@@ -273,7 +274,7 @@ class Population:
         elif name == "name":
             spawning.name, spawning.span = cell.value, cell.span
         elif name == "at":
-            spawning.tick = self.config.tick_at(read_duration(table.number(cell.value)))
+            spawning.at = read_duration(table.number(cell.value))
         elif name == "count":
             spawning.count = read_int(table.number(cell.value))
             if spawning.count < 0:
@@ -317,13 +318,15 @@ class Population:
     def finish(self) -> tuple[list[Spawning], Map | None]:
         for draft in self.drafts:
             spawning = draft.spawning
-            spawning.fields = self._fields(spawning.kind, draft.fields, spawning.tick)
+            spawning.fields = self._fields(spawning.kind, draft.fields, spawning.at)
             for entry in draft.behaviors:
                 with self.recovering(entry):
                     spawning.behaviors.append(self._behavior(entry, spawning))
         cell = self.model.cell
         legend = {
-            symbol: self._fields(cell, given, -1) for symbol, given in self._legend.items() if cell
+            symbol: self._fields(cell, given, Fraction(-1))
+            for symbol, given in self._legend.items()
+            if cell
         }
         if self.mistakes:
             raise InputError(*self.mistakes)
@@ -348,9 +351,9 @@ class Population:
                     entry.span,
                 )
             )
-        return behavior, self._fields(behavior, given, spawning.tick)
+        return behavior, self._fields(behavior, given, spawning.at)
 
-    def _fields(self, record: Record, given: dict[str, Entry], tick: int) -> dict[str, Any]:
+    def _fields(self, record: Record, given: dict[str, Entry], at: Fraction) -> dict[str, Any]:
         def entity(wanted: Entity, name: Any) -> str:
             text = str(name)
             if text not in self.named:
@@ -364,7 +367,7 @@ class Population:
                 raise ValueError(
                     f"expected {types.described(wanted)}, but `{text}` is {types.described(other.kind)}"
                 )
-            if other.tick > tick:
+            if other.at > at:
                 raise ValueError(f"`{text}` is not yet there at this time")
             return text
 
@@ -385,25 +388,12 @@ class Population:
                         )
                     )
                 values[name] = read_value(
-                    settable[name].type, entry.plain, entity, self._base(settable[name], entry)
+                    settable[name].type,
+                    entry.plain,
+                    entity,
+                    partial_base(settable[name], entry.value, self.params),
                 )
         return values
-
-    def _base(self, each: types.Field, entry: Entry) -> Any:
-        """The default, for the items that a table of values for an enum leaves out."""
-        is_partial = (
-            isinstance(each.type, types.PerEnum)
-            and isinstance(entry.value, dict)
-            and len(entry.value) < len(each.type.enum.values)
-        )
-        if not (is_partial and each.default):
-            return None
-        try:
-            return evaluate(each.default, self.config.param_values)
-        except InputError:
-            raise ValueError(
-                "give all its values, since its default is not known before the run"
-            ) from None
 
 
 def with_part(whole: Entry | None, part: str, value: Entry) -> Entry:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from pathlib import Path
 from typing import Any
@@ -79,8 +79,8 @@ class Scenario:
     config: SimConfig
     files: Files
     spawns: list[Spawning] = field(default_factory=list)
-    # The params that change at the end of a tick.
-    changes: dict[int, dict[str, Any]] = field(default_factory=dict)
+    # The params that change, by the time in seconds.
+    changes: dict[Fraction, dict[str, Any]] = field(default_factory=dict)
     map: Map | None = None
 
     @property
@@ -116,6 +116,13 @@ def load(request: Request, files: Files | None = None) -> Scenario:
     files = files or Files()
     document = read_document(request.path, files)
     return configure(request, check_files(rules_paths(request, document), files), document, files)
+
+
+def with_settings(scenario: Scenario, settings: Sequence[Setting]) -> Scenario:
+    """The same model, so that it need not be compiled again."""
+    request = replace(scenario.request, settings=[*scenario.request.settings, *settings])
+    document = read_document(request.path, scenario.files)
+    return configure(request, scenario.model, document, scenario.files)
 
 
 def read_document(path: Path, files: Files) -> Entry:
@@ -387,9 +394,8 @@ def _check_space(
 
 def _add_change(scenario: Scenario, entry: Entry) -> None:
     model, table = scenario.model, validate(ChangeTable, entry)
-    tick = scenario.config.tick_at(table.at)
     current = scenario.config.param_values
-    for earlier in sorted(each for each in scenario.changes if each <= tick):
+    for earlier in sorted(each for each in scenario.changes if each <= table.at):
         current |= scenario.changes[earlier]
     for name, given in entry.at(["params"]).value.items():
         if name not in model.params:
@@ -412,7 +418,7 @@ def _add_change(scenario: Scenario, entry: Entry) -> None:
                 )
             )
         try:
-            scenario.changes.setdefault(tick, {})[name] = read_param(
+            scenario.changes.setdefault(table.at, {})[name] = read_param(
                 model.params[name], given.plain, current[name]
             )
         except ValueError as error:

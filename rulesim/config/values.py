@@ -12,9 +12,10 @@ from contextlib import suppress
 from fractions import Fraction
 from typing import Any
 
-from rulesim.diagnostics import closest, listed
+from rulesim.diagnostics import InputError, closest, listed
 from rulesim.language import types
 from rulesim.language.builder import SECONDS, read_number
+from rulesim.language.constants import evaluate
 from rulesim.language.types import Entity, Enum, ListOf, PerEnum, Type
 
 _TRUTHS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
@@ -116,6 +117,18 @@ def zero(type: Type) -> Any:
         types.VEC: (0.0, 0.0),
     }
     return [] if isinstance(type, ListOf) else zeros.get(type)  # type: ignore[call-overload]
+
+
+def partial_base(field: types.Field, given: Any, params: dict[str, Any]) -> Any:
+    """The field's default, for the items that a table of values for an enum leaves out."""
+    if not (isinstance(field.type, PerEnum) and isinstance(given, dict) and field.default):
+        return None
+    if OTHERS in given or len(given) >= len(field.type.enum.values):
+        return None
+    try:
+        return evaluate(field.default, params)
+    except InputError:
+        raise ValueError("give all its values: its default is not known before the run") from None
 
 
 def read_value(type: Type, value: Any, entity: EntityReader | None = None, base: Any = None) -> Any:

@@ -30,7 +30,7 @@ def check_creation(written: s.Creation, record: Record, scope: Scope) -> t.Creat
             creation.values.append(scope.expect(argument.value, field.type))
     for field in record.fields.values():
         needed = field.default is None and field.name not in creation.names
-        if needed and len(scope.context.mistakes) == mistakes and needs_a_value(field.type):
+        if needed and len(scope.context.mistakes) == mistakes and types.needs_a_value(field.type):
             raise mistake(
                 Code.ARGUMENTS,
                 f"`{record}` needs its `{field.name}`",
@@ -39,11 +39,6 @@ def check_creation(written: s.Creation, record: Record, scope: Scope) -> t.Creat
             )
     scope.model.used.add(record)
     return creation
-
-
-def needs_a_value(type: Type) -> bool:
-    """An entity that is not optional has no zero to start from."""
-    return needs_a_value(type.item) if isinstance(type, PerEnum) else isinstance(type, Record)
 
 
 def check_attachment(written: s.Creation, entity: Entity, scope: Scope) -> t.Creation:

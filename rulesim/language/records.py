@@ -4,7 +4,7 @@ from rulesim.diagnostics import Code, Span
 from rulesim.language import syntax as s
 from rulesim.language import tree as t
 from rulesim.language import types
-from rulesim.language.commands import check_attachment, needs_a_value
+from rulesim.language.commands import check_attachment
 from rulesim.language.scope import Context, Scope, mistake
 from rulesim.language.types import (
     BASIC,
@@ -63,7 +63,7 @@ def check_storable(type: Type, span: Span, in_event: bool = False) -> None:
         inner = inner.inner if isinstance(inner, types.Optional) else inner.item
     if isinstance(inner, Behavior | Event) or inner in (types.TEXT, types.NONE):
         raise mistake(Code.MISMATCH, f"{types.described(inner)} cannot be kept", span)
-    if needs_a_value(type) and not in_event:
+    if types.needs_a_value(type) and not in_event:
         fix = str(type).replace(str(inner), f"{inner}?", 1) if span.text == str(type) else None
         raise mistake(
             Code.OPTIONAL,

@@ -179,3 +179,8 @@ def described(type: Type) -> str:
     if type in (NONE, NOTHING, TEXT):
         return "`none`" if type is NONE else str(type)
     return f"{'an' if str(type)[0].lower() in 'aeiou' else 'a'} `{type}`"
+
+
+def needs_a_value(type: Type) -> bool:
+    """An entity that is not optional has no zero to start from."""
+    return needs_a_value(type.item) if isinstance(type, PerEnum) else isinstance(type, Record)

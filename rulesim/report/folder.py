@@ -7,15 +7,22 @@ import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from rulesim.config.manifest import FORMAT, manifest_of
 from rulesim.diagnostics import Code, Diagnostic, InputError
-from rulesim.language import types
+from rulesim.report.terminal import json_text
 from rulesim.runtime.results import RunResult
 from rulesim.runtime.state import Row, State
-from rulesim.runtime.values import EntityId, text_of
+from rulesim.runtime.values import EntityId, flattened, side_by_side, text_of
+from rulesim.version import __version__
+
+if TYPE_CHECKING:
+    from rulesim.study.comparison import Comparison
 
 MANIFEST = "manifest.json"
+RUN_OUTPUTS = ("series.csv", "metrics.csv", "entities")
+DIFF_OUTPUTS = ("pairs.csv", "before.json", "after.json", "diff.json")
 # A header, and rows.
 Sheet = tuple[list[str], list[list[Any]]]
 
@@ -35,34 +42,17 @@ def cell(value: Any) -> Any:
     )
 
 
-def flattened(name: str, type: types.Type, value: Any) -> Iterator[tuple[str, Any]]:
-    """A column for each part: `pos.x`, `resistance.fire`."""
-    type = types.required(type)
-    if type is types.VEC:
-        yield from zip((f"{name}.x", f"{name}.y"), value or (None, None), strict=True)
-    elif isinstance(type, types.PerEnum):
-        for key in type.enum.values:
-            yield from flattened(f"{name}.{key}", type.item, value and value[key])
-    else:
-        yield name, value
-
-
-def _apart(own: list[str], users: list[str]) -> list[str]:
-    """Our columns give way to the user's of the same name."""
-    return [f"_{name}" if name in users else name for name in own] + users
-
-
 def sheets_of(state: State, result: RunResult) -> dict[str, Sheet]:
     seed, names, ticks = result.seed, list(result.columns), result.recorded_ticks.tolist()
     series = zip(ticks, *(result.values(name) for name in names), strict=True)
     a_second = state.world.units_a_second / state.world.units_a_tick
     sheets: dict[str, Sheet] = {
         "series.csv": (
-            _apart(["seed", "tick", "time"], names),
+            side_by_side(["seed", "tick", "time"], names),
             [[seed, tick, round(tick / a_second, 9), *values] for tick, *values in series],
         ),
         "metrics.csv": (
-            _apart(["seed", "ticks", "digest"], names),
+            side_by_side(["seed", "ticks", "digest"], names),
             [[seed, result.ticks, result.digest, *result.metrics.values()]],
         ),
     }
@@ -91,7 +81,7 @@ def sheets_of(state: State, result: RunResult) -> dict[str, Sheet]:
                 [seed, entity.id, None if table.is_cell else entity.name, *carried, *values]
             )
         own = ["seed", "id", "name", *["behaviors"] * bool(table.behaviors)]
-        sheets[f"entities/{table.record.name}.csv"] = _apart(own, header), rows
+        sheets[f"entities/{table.record.name}.csv"] = side_by_side(own, header), rows
     return sheets
 
 
@@ -155,7 +145,7 @@ class OutputFolder:
         names = [*self._writers, *(documents or {})]
         texts = {
             **(documents or {}),
-            MANIFEST: json.dumps(manifest | {"outputs": names}, indent=1, default=str),
+            MANIFEST: json_text(manifest | {"outputs": names}),
         }
         with writing(self.folder):
             self._open.close()
@@ -166,3 +156,20 @@ class OutputFolder:
             for name in [*names, MANIFEST]:
                 (self.folder / name).parent.mkdir(exist_ok=True)
                 (self._aside / name).replace(self.folder / name)
+
+
+def write_comparison(
+    folder: OutputFolder, comparison: "Comparison", document: dict[str, Any]
+) -> None:
+    """Each side's manifest can be run, and the two can be compared again."""
+    nothing = [None] * len(comparison.seeds)
+    rows = [
+        [seed, name, *pair]
+        for name, sides in comparison.samples.items()
+        for seed, *pair in zip(comparison.seeds, *(side or nothing for side in sides), strict=True)
+    ]
+    folder.add({"pairs.csv": (["seed", "metric", "before", "after"], rows)})
+    sides = {"before.json": comparison.before, "after.json": comparison.after}
+    documents = {name: manifest_of(side, len(comparison.seeds)) for name, side in sides.items()}
+    texts = {name: json_text(each) for name, each in (documents | {"diff.json": document}).items()}
+    folder.finish({"format": FORMAT, "version": __version__, "diff": list(sides)}, texts)

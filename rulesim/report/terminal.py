@@ -66,8 +66,12 @@ def notice(message: str) -> None:
     show(line(("note: ", "bold cyan"), message), stderr=True)
 
 
+def json_text(document: dict[str, Any]) -> str:
+    return json.dumps(_finite(document), allow_nan=False, indent=1)
+
+
 def show_json(document: dict[str, Any]) -> None:
-    print(json.dumps(_finite(document), allow_nan=False, indent=1))
+    print(json_text(document))
 
 
 def _finite(value: Any) -> Any:
@@ -107,6 +111,9 @@ def number(value: float | None, signed: bool = False) -> str:
 
 
 def seconds(duration: float) -> str:
+    for unit, size in (("d", 86400), ("h", 3600)):
+        if duration >= 2 * size:
+            return f"{number(round(duration / size, 2))} {unit}"
     return (
         f"{duration * 1000:.3g} ms" if 0 < duration < 0.9995 else f"{number(round(duration, 2))} s"
     )

@@ -46,7 +46,7 @@ class RunResult:
 
     def values(self, name: str) -> list[Number | None]:
         """Exactly as the rules gave them."""
-        words, type = self.words[:, 1 + self._ranks[name]], self.columns[name]
+        words, type = self.words[:, 1 + self.ranks[name]], self.columns[name]
         held = (
             words.view(np.float64)
             if type is types.FLOAT
@@ -60,7 +60,7 @@ class RunResult:
         ]
 
     @cached_property
-    def _ranks(self) -> dict[str, int]:
+    def ranks(self) -> dict[str, int]:
         return {name: rank for rank, name in enumerate(self.columns)}
 
     @cached_property

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from rulesim.compiler.fingerprint import Shared
 from rulesim.compiler.frame import Options
 from rulesim.compiler.kernels import stable_hash
 from rulesim.config.population import Map, Spawning
@@ -58,9 +59,13 @@ class Simulation:
         self._arrivals: dict[int, list[tuple[Spawning, int]]] = {}
         ranks: Counter[Entity] = Counter()
         for spawning in scenario.spawns:
-            self._arrivals.setdefault(spawning.tick, []).append((spawning, ranks[spawning.kind]))
+            arrival = spawning, ranks[spawning.kind]
+            self._arrivals.setdefault(config.tick_at(spawning.at), []).append(arrival)
             ranks[spawning.kind] += 0 if spawning.name else spawning.count
-        self._timed = sorted({*self._arrivals, *scenario.changes} - {0})
+        self._changes: dict[int, dict[str, Any]] = {}
+        for at in sorted(scenario.changes):
+            self._changes.setdefault(config.tick_at(at), {}).update(scenario.changes[at])
+        self._timed = sorted({*self._arrivals, *self._changes} - {0})
         self._started = 0.0
 
     @property
@@ -78,6 +83,10 @@ class Simulation:
 
     def start(self, seed: int) -> None:
         self.empty(seed)
+        self.begin()
+
+    def begin(self) -> None:
+        """Tick 0."""
         self.populate()
         for setup in self.program.setups:
             self.world.run(setup)
@@ -117,15 +126,17 @@ class Simulation:
                 self.world.call("advance")
 
     def finish_tick(self) -> None:
-        """What is timed for this tick, then its checks and its record."""
-        for name, value in self.scenario.changes.get(self.tick, {}).items():
+        self.apply_timed()
+        self.world.call("close_tick")
+
+    def apply_timed(self) -> None:
+        for name, value in self._changes.get(self.tick, {}).items():
             self.state.set_variable(name, value)
         if self.tick:
             self._spawn(self._arrivals.get(self.tick, []))
-        self.world.call("close_tick")
 
-    def digest(self) -> str:
-        self.world.call(self.program.fingerprint())
+    def digest(self, shared: Shared | None = None) -> str:
+        self.world.call(self.program.fingerprint(shared))
         return f"{chain(0, self.scalars.fingerprint):016x}"
 
     def result(self) -> RunResult:
@@ -148,6 +159,18 @@ class Simulation:
             self._columns,
             words,
             ran,
+        )
+
+    def result_so_far(self, series: bool = True) -> RunResult:
+        """Its last row is the world as it is now. What the run has recorded stays as it is."""
+        size, width = self.scalars.series_size, 1 + len(self._columns)
+        self.world.run(self.program.recording)
+        self.scalars.series_size = size
+        words = self.world.memory.arrays["series"][: size + width].reshape(-1, width)
+        earlier = words[:-1][words[:-1, 0] < self.tick] if series else words[:0]
+        rows, digest = np.concatenate([earlier, words[-1:]]), self.digest() if series else ""
+        return RunResult(
+            self.world.seed, self.tick, 0.0, digest, self.scalars.dt, self._columns, rows
         )
 
     def named_row(self, name: str) -> Row | None:

@@ -79,14 +79,18 @@ class State:
             row.table, row.slot if row.table.is_cell else int(self.arrays[row.table.id][row.slot])
         )
 
-    def find(self, entity: EntityId) -> Row | None:
+    def find(self, entity: EntityId, even_gone: bool = False) -> Row | None:
         table = next(table for table in self.tables if table.record.name == entity.kind)
         count, slot = self.memory.get(table.count), entity.id
         if not table.is_cell:
             slot = int(np.searchsorted(self.arrays[table.id][:count], entity.id))
         row = Row(table, slot)
         return (
-            row if 0 <= slot < count and self.entity(row) == entity and self.is_alive(row) else None
+            row
+            if 0 <= slot < count
+            and self.entity(row) == entity
+            and (even_gone or self.is_alive(row))
+            else None
         )
 
     def behaviors(self, row: Row) -> list[Row]:

@@ -1,6 +1,6 @@
 """Values as users see them, to and from the parts that a world stores, and as text."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -84,3 +84,20 @@ def jsonable(value: Any) -> Any:
     if isinstance(value, dict):
         return {key: jsonable(item) for key, item in value.items()}
     return [jsonable(item) for item in value] if isinstance(value, tuple | list) else value
+
+
+def flattened(name: str, type: Type, value: Any) -> Iterator[tuple[str, Any]]:
+    """A column for each part: `pos.x`, `resistance.fire`."""
+    type = types.required(type)
+    if type is types.VEC:
+        yield from zip((f"{name}.x", f"{name}.y"), value or (None, None), strict=True)
+    elif isinstance(type, PerEnum):
+        for key in type.enum.values:
+            yield from flattened(f"{name}.{key}", type.item, value and value[key])
+    else:
+        yield name, value
+
+
+def side_by_side(own: Iterable[str], users: Collection[str]) -> list[str]:
+    """Column names. Ours give way to the user's of the same name."""
+    return [*(f"_{name}" if name in users else name for name in own), *users]

@@ -1,0 +1,144 @@
+"""Loading a model, running it, and comparing two."""
+
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel
+
+from rulesim.api.results import Diff, Run, Runs
+from rulesim.api.world import World, run_of
+from rulesim.config.manifest import load_manifest
+from rulesim.config.scenario import Request, Scenario, Setting, find_model, with_settings
+from rulesim.config.scenario import load as load_scenario
+from rulesim.config.schema import MAX_SEED
+from rulesim.diagnostics import Code, Diagnostic, InputError
+from rulesim.files import absolute
+from rulesim.runtime.compiled import Compiled, EngineName
+from rulesim.runtime.simulation import Simulation, compile_scenario, prepare_for
+from rulesim.study.runs import Setup, run_seeds
+
+
+def _settings(given: Mapping[str, Any]) -> list[Setting]:
+    return [
+        Setting(name, value.tolist() if hasattr(value, "tolist") else value, "with")
+        for name, value in given.items()
+    ]
+
+
+class Model:
+    """Rules with a scenario, checked and ready to run. Made by `load`."""
+
+    def __init__(
+        self, scenario: Scenario, engine: EngineName, compiled: dict[tuple[str, bool], Compiled]
+    ) -> None:
+        self._scenario, self._engine, self._compiled = scenario, engine, compiled
+
+    def __repr__(self) -> str:
+        return f"<Model {self._scenario.name}>"
+
+    @property
+    def params(self) -> dict[str, Any]:
+        return self._scenario.config.model_copy(deep=True).param_values
+
+    @property
+    def config(self) -> BaseModel:
+        """The model's pydantic `SimConfig`."""
+        return self._scenario.config
+
+    @property
+    def warnings(self) -> list[Diagnostic]:
+        return self._scenario.warnings
+
+    def set(self, settings: Mapping[str, Any] = {}, /, **more: Any) -> "Model":
+        """A copy with other settings, named as for `--set`. Nothing is compiled again."""
+        return Model(
+            with_settings(self._scenario, _settings({**settings, **more})),
+            self._engine,
+            self._compiled,
+        )
+
+    def _setup(self, listen: bool = False) -> Setup:
+        key = self._scenario.config.precision, listen
+        if key not in self._compiled:
+            self._compiled[key] = compile_scenario(self._scenario, self._engine, listen=listen)
+            if notice := self._compiled[key].notice:
+                warnings.warn(notice, stacklevel=3)
+        prepare_for(self._compiled[key], self._scenario)
+        return Setup(self._scenario, self._compiled[key])
+
+    def _seeds(self, first: int | None, count: int) -> range:
+        first = self._scenario.config.seed if first is None else first
+        if not (0 <= first <= MAX_SEED and count >= 1):
+            raise InputError(
+                Diagnostic(Code.USAGE, "a seed is from 0 to 2^62, and there must be at least one")
+            )
+        return range(first, first + count)
+
+    def run(self, seed: int | None = None) -> Run:
+        return self.run_many(1, seed=seed)[0]
+
+    def run_many(self, seeds: int, *, seed: int | None = None, jobs: int | None = None) -> Runs:
+        """That many seeds, counting up from `seed`, on `jobs` threads."""
+        return Runs(
+            run_seeds(
+                [self._setup()], self._seeds(seed, seeds), lambda _, result: run_of(result), jobs
+            )
+        )
+
+    def start(self, seed: int | None = None) -> World:
+        """A world at tick 0, after `setup`."""
+        setup = self._setup(listen=bool(self._scenario.model.events))
+        return World(Simulation(setup.scenario, setup.compiled), self._seeds(seed, 1)[0])
+
+
+def load(
+    model: str | Path, *, extra_rules: Iterable[str | Path] = (), engine: EngineName = "auto"
+) -> Model:
+    """A scenario file, a rules file, a manifest, or the name of a bundled scenario."""
+    if engine not in ("auto", "closures", "native"):
+        raise InputError(
+            Diagnostic(Code.USAGE, f"the engine is auto, closures or native, not {engine!r}")
+        )
+    extra = [extra_rules] if isinstance(extra_rules, str | Path) else extra_rules
+    request = Request(find_model(model), [absolute(path) for path in extra])
+    return Model(
+        load_manifest(request)[0] if request.path.suffix == ".json" else load_scenario(request),
+        engine,
+        {},
+    )
+
+
+def diff(
+    before: Model,
+    after: Model,
+    *,
+    seeds: int = 64,
+    seed: int | None = None,
+    metrics: Sequence[str] = (),
+    margins: Mapping[str, float | str] = {},
+    blame: bool = False,
+    jobs: int | None = None,
+) -> Diff:
+    """Compares two versions on the same seeds. The options are those of `rulesim diff`."""
+    from rulesim.report.comparison import comparison_json
+    from rulesim.report.diff_markdown import markdown
+    from rulesim.study.comparison import Study
+    from rulesim.study.statistics import read_margin
+
+    chosen = [metrics] if isinstance(metrics, str) else metrics
+    allowed = {name: read_margin(name, size) for name, size in margins.items()}
+    study = Study(before._scenario, after._scenario, before._seeds(seed, seeds), chosen, allowed)
+    comparison = study.run(before._engine, jobs, blame)
+    found = comparison_json(comparison)
+    by_name = {metric["name"]: metric for metric in found["metrics"]}
+    return Diff(
+        seeds,
+        found["identical"],
+        found["edits"],
+        by_name,
+        found["first_divergence"],
+        found["blame"],
+        markdown(comparison),
+    )

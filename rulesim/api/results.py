@@ -1,0 +1,131 @@
+"""What runs and diffs give back."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+
+from rulesim.runtime.values import side_by_side
+
+Array = npt.NDArray[Any]
+
+
+def _library(name: str) -> Any:
+    try:
+        return import_module(name)
+    except ImportError:
+        raise ImportError(f"this needs {name}: run `pip install {name}`") from None
+
+
+class Table(Mapping[str, Array]):
+    """Named NumPy columns of one length. A number that is missing is NaN."""
+
+    def __init__(self, columns: Mapping[str, npt.ArrayLike]) -> None:
+        self._columns = {name: np.asarray(column) for name, column in columns.items()}
+
+    def __getitem__(self, name: str) -> Array:
+        return self._columns[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._columns)
+
+    def __len__(self) -> int:
+        return len(self._columns)
+
+    def __repr__(self) -> str:
+        rows = len(next(iter(self._columns.values()), ()))
+        return f"<Table of {rows:,} rows: {', '.join(self)}>"
+
+    def to_pandas(self) -> Any:
+        return _library("pandas").DataFrame(self._columns)
+
+    def to_polars(self) -> Any:
+        """What is missing is null."""
+        columns = {name: c.tolist() if c.dtype == object else c for name, c in self.items()}
+        return _library("polars").DataFrame(columns, nan_to_null=True)
+
+
+@dataclass(frozen=True)
+class Run:
+    """One run. `metrics` are the final values; `series` has `tick`, `time` and each metric."""
+
+    seed: int
+    ticks: int
+    digest: str
+    metrics: dict[str, Any]
+    series: Table = field(repr=False)
+
+    def to_pandas(self) -> Any:
+        return self.series.to_pandas()
+
+    def to_polars(self) -> Any:
+        return self.series.to_polars()
+
+
+class Runs(list[Run]):
+    """One run for each seed, in order."""
+
+    @property
+    def metrics(self) -> Table:
+        """A row for each run: its `seed`, its `ticks` and its final metrics."""
+        own = {"seed": [run.seed for run in self], "ticks": [run.ticks for run in self]}
+        finals = {
+            name: np.array([run.metrics[name] for run in self], float) for name in self[0].metrics
+        }
+        return Table(beside(own, finals))
+
+    @property
+    def series(self) -> Table:
+        """All the series, one after another, with a `seed` column."""
+        seeds = np.concatenate(
+            [np.full(len(next(iter(run.series.values()))), run.seed) for run in self]
+        )
+        joined = {
+            name: np.concatenate([run.series[name] for run in self]) for name in self[0].series
+        }
+        return Table(beside({"seed": seeds}, joined))
+
+    def to_pandas(self) -> Any:
+        return self.metrics.to_pandas()
+
+    def to_polars(self) -> Any:
+        return self.metrics.to_polars()
+
+
+def beside(own: Mapping[str, Any], users: Mapping[str, Any]) -> dict[str, Any]:
+    return dict(zip(side_by_side(own, users), [*own.values(), *users.values()], strict=True))
+
+
+@dataclass(frozen=True)
+class Diff:
+    """Each part is as in `rulesim diff --json`, except that `metrics` is keyed by name."""
+
+    seeds: int
+    identical: bool
+    edits: list[dict[str, Any]]
+    metrics: dict[str, dict[str, Any]]
+    first_divergence: dict[str, Any] | None
+    blame: list[dict[str, Any]]
+    markdown: str = field(repr=False)
+
+    def _repr_markdown_(self) -> str:
+        return self.markdown
+
+    def _table(self) -> Table:
+        rows = list(self.metrics.values())
+
+        def column(key: str) -> Array:
+            values: Sequence[Any] = [row[key] for row in rows]
+            return np.array(values, object if key in ("name", "verdict", "rough") else float)
+
+        return Table({key: column(key) for key in (rows[0] if rows else ())})
+
+    def to_pandas(self) -> Any:
+        """A row for each metric."""
+        return self._table().to_pandas()
+
+    def to_polars(self) -> Any:
+        return self._table().to_polars()

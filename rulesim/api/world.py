@@ -1,0 +1,371 @@
+"""A world that a Python program steps, reads and changes between ticks."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+
+from rulesim.api.results import Array, Run, Table, beside
+from rulesim.compiler.kernels import stable_hash
+from rulesim.config.schema import read_param
+from rulesim.config.values import partial_base, read_value
+from rulesim.diagnostics import Code, Diagnostic, InputError, unknown
+from rulesim.language import types
+from rulesim.runtime import columns
+from rulesim.runtime.results import RunResult
+from rulesim.runtime.simulation import Simulation
+from rulesim.runtime.state import Note, Row
+from rulesim.runtime.values import EntityId, flattened, text_of
+from rulesim.study.runs import interruptibly
+
+T = TypeVar("T")
+
+
+def _refuse(message: str) -> InputError:
+    return InputError(Diagnostic(Code.USAGE, message))
+
+
+def _lookup(name: str, known: Mapping[str, T], noun: str) -> T:
+    if name not in known:
+        raise InputError(
+            unknown(
+                Code.USAGE, f"there is no {noun} named `{name}`", name, None, known, "there are"
+            )
+        )
+    return known[name]
+
+
+def run_of(result: RunResult) -> Run:
+    ticks = result.recorded_ticks
+    series = dict(zip(result.columns, result.table().T, strict=True))
+    table = Table(beside({"tick": ticks, "time": np.round(ticks * result.dt, 9)}, series))
+    return Run(result.seed, result.ticks, result.digest, result.metrics, table)
+
+
+class Entity:
+    """A handle on one entity. It stays valid as ticks pass, until the entity is gone."""
+
+    def __init__(self, world: "World", identity: EntityId) -> None:
+        self._world, self._identity = world, identity
+        self.kind, self.id, self.name = identity.kind, identity.id, identity.name
+
+    def __repr__(self) -> str:
+        return f"<{self._identity}>"
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Entity) and (self._world, self._identity) == (
+            other._world,
+            other._identity,
+        )
+
+    def __hash__(self) -> int:
+        return hash(self._identity)
+
+    @property
+    def exists(self) -> bool:
+        return self._world._state.find(self._identity) is not None
+
+    @property
+    def _row(self) -> Row:
+        if row := self._world._state.find(self._identity):
+            return row
+        raise _refuse(f"{self._identity} is gone")
+
+    def __getitem__(self, field: str) -> Any:
+        row = self._row
+        _lookup(field, row.table.record.fields, f"field of `{self.kind}`")
+        return self._world._outward(self._world._state.field(row, field))
+
+    def __setitem__(self, field: str, value: Any) -> None:
+        row, world = self._row, self._world
+        world._submit(
+            world._program.writing(row.table), row.table.record, row.slot, {field: value}, self
+        )
+
+    @property
+    def behaviors(self) -> list[tuple[str, dict[str, Any]]]:
+        """The name and the fields of each, in the order attached."""
+        state = self._world._state
+        rows = state.behaviors(self._row)
+        return [
+            (
+                r.table.record.name,
+                {n: self._world._outward(state.field(r, n)) for n in r.table.fields},
+            )
+            for r in rows
+        ]
+
+    def attach(self, behavior: str, /, **fields: Any) -> None:
+        row, world = self._row, self._world
+        record = _lookup(behavior, {each.name: each for each in world._model.behaviors}, "behavior")
+        if not (isinstance(row.table.record, types.Entity) and record.fits(row.table.record)):
+            raise _refuse(f"`{record}` is for `{record.host}`, and `{self.kind}` cannot carry it")
+        world._submit(world._program.creation(record), record, row.tagged, fields)
+
+    def destroy(self) -> None:
+        row, world = self._row, self._world
+        if row.table.is_cell:
+            raise _refuse("cannot destroy a cell")
+        world._submit(world._program.destruction(row.table), row.table.record, row.slot, {})
+
+
+@dataclass(frozen=True)
+class Event:
+    """An event that was heard, with its fields as its hooks left them."""
+
+    name: str
+    tick: int
+    target: Entity | None
+    fields: dict[str, Any]
+
+    def __getitem__(self, field: str) -> Any:
+        return self.fields[field]
+
+
+class World:
+    """Made by `Model.start`. `logs` holds the lines of `log` statements."""
+
+    def __init__(self, simulation: Simulation, seed: int) -> None:
+        self._simulation, self._state, self._program = (
+            simulation,
+            simulation.state,
+            simulation.program,
+        )
+        self._model = self._program.model
+        self._subscribers: dict[str, list[Callable[[Event], object]]] = {}
+        self._heard: list[Event] = []
+        self._requests: Counter[str] = Counter()
+        self._is_broken = False
+        self.seed = seed
+        self.logs: list[str] = []
+        simulation.world.on_note = self._take
+        self._guarded(lambda: simulation.start(seed))
+
+    @property
+    def tick(self) -> int:
+        return self._simulation.tick
+
+    @property
+    def now(self) -> float:
+        return float(self._simulation.scalars.now)
+
+    @property
+    def done(self) -> bool:
+        """Whether the scenario's length is reached, or `stop when` has held."""
+        return self._simulation.is_over
+
+    def step(self, ticks: int = 1) -> None:
+        """Runs on, past the scenario's length if need be, but never past `stop when`."""
+        simulation, until = self._simulation, self.tick + ticks
+        if ticks > 1 and not self._subscribers:
+            self._guarded(
+                lambda: interruptibly(lambda: simulation.advance(until), simulation.world.interrupt)
+            )
+        while self.tick < until and not simulation.scalars.stopped:
+            self._guarded(lambda: simulation.advance(self.tick + 1))
+
+    def run(self) -> Run:
+        """Runs to the end of the scenario."""
+        self.step(self._simulation.last_tick - self.tick)
+        return self.result()
+
+    def result(self) -> Run:
+        """The run so far, ending with the world as it is now."""
+        return run_of(self._simulation.result_so_far())
+
+    @property
+    def metrics(self) -> dict[str, Any]:
+        return self._simulation.result_so_far(series=False).metrics
+
+    def _kind(self, name: str) -> types.Entity:
+        return _lookup(name, {kind.name: kind for kind in self._model.kinds}, "kind")
+
+    def entities(self, kind: str) -> list[Entity]:
+        """Oldest first."""
+        table = self._program.layout.tables[self._kind(kind)]
+        return [
+            Entity(self, self._state.entity(Row(table, slot)))
+            for slot in self._state.slots(table).tolist()
+        ]
+
+    def entity(self, name_or_id: str | int) -> Entity:
+        ids = {name: id for id, name in self._state.names.items()}
+        id = _lookup(name_or_id, ids, "entity") if isinstance(name_or_id, str) else int(name_or_id)
+        for kind in self._model.kinds:
+            if not kind.is_cell and (row := self._state.find(EntityId(kind.name, id))):
+                return Entity(self, self._state.entity(row))
+        raise _refuse(f"there is no entity {name_or_id} now")
+
+    def cell(self, x: float, y: float) -> Entity | None:
+        """The cell at a position, or None outside the grid."""
+        scalars, cell = self._simulation.scalars, self._model.cell
+        if not (cell and self._model.uses_cells):
+            raise _refuse("this model has no cells")
+        if not (0 <= x < scalars.columns and 0 <= y < scalars.rows):
+            return None
+        return Entity(
+            self,
+            self._state.entity(
+                Row(self._program.layout.tables[cell], int(y) * scalars.columns + int(x))
+            ),
+        )
+
+    def field(self, kind: str, name: str) -> Array:
+        """A copy of one field of all entities, oldest first. A vec has the shape (n, 2)."""
+        table = self._program.layout.tables[self._kind(kind)]
+        _lookup(name, table.record.fields, f"field of `{kind}`")
+        return columns.read_field(self._state, table, name)
+
+    def table(self, kind: str) -> Table:
+        """A row for each entity: its `id`, and a column for each part of each field."""
+        table = self._program.layout.tables[self._kind(kind)]
+        parts: dict[str, Array] = {}
+        for name, each in table.record.fields.items():
+            whole, names = (
+                self.field(kind, name),
+                [part for part, _ in flattened(name, each.type, None)],
+            )
+            parts |= dict(zip(names, whole.reshape(len(whole), len(names)).T, strict=True))
+        return Table(beside({"id": columns.ids(self._state, table)}, parts))
+
+    def __getitem__(self, name: str) -> Any:
+        """A var or a param."""
+        _lookup(name, self._model.vars | self._model.params, "var or param")
+        return self._outward(self._state.variable(name))
+
+    def __setitem__(self, name: str, value: Any) -> None:
+        variable = _lookup(name, self._model.vars | self._model.params, "var or param")
+        if name in self._model.fixed_params:
+            raise _refuse(f"`{name}` sizes the space, so it cannot change during a run")
+        base = self._state.variable(name) if variable.word == "param" else self[name]
+        self._state.set_variable(
+            name,
+            self._inward(
+                name, variable.type, value, base, variable if variable.word == "param" else None
+            ),
+        )
+
+    def spawn(self, kind: str, /, **fields: Any) -> Entity:
+        record = self._kind(kind)
+        if record.is_cell:
+            raise _refuse("cannot spawn a cell")
+        id = self._simulation.scalars.last_id + 1
+        self._submit(self._program.creation(record), record, 0, fields)
+        return Entity(self, EntityId(kind, id))
+
+    def send(self, event: str, target: Entity | None = None, /, **fields: Any) -> None:
+        """Its hooks run at once, as do those of all that they send."""
+        record = _lookup(event, {each.name: each for each in self._model.events}, "event")
+        if not (record.reaches(self._kind(target.kind)) if target else not record.receivers):
+            receivers = " or ".join(f"`{each}`" for each in record.receivers) or "the world"
+            raise _refuse(f"`{event}` is for {receivers}")
+        for name, each in record.fields.items():
+            if types.needs_a_value(each.type) and each.default is None and name not in fields:
+                raise _refuse(f"`{event}` needs its `{name}`")
+        self._submit(
+            self._program.creation(record),
+            record,
+            self._own_row(target).tagged if target else -1,
+            fields,
+        )
+
+    def subscribe(self, event: str, callback: Callable[[Event], object]) -> Callable[[], None]:
+        """The callback runs after the tick, and may change the world. Gives a way to unsubscribe."""
+        rank = _lookup(
+            event, {each.name: rank for rank, each in enumerate(self._model.events)}, "event"
+        )
+        self._subscribers.setdefault(event, []).append(callback)
+        self._state.arrays["listening"][rank] = True
+
+        def unsubscribe() -> None:
+            if callback in self._subscribers.get(event, []):
+                self._subscribers[event].remove(callback)
+                if not self._subscribers[event]:
+                    del self._subscribers[event]
+                    self._state.arrays["listening"][rank] = False
+
+        return unsubscribe
+
+    def _take(self, note: Note) -> None:
+        if note.site.what == "log":
+            self.logs.append(" ".join(map(text_of, note.values)))
+            return
+        target, *values = map(self._outward, note.values)
+        record = note.site.detail
+        self._heard.append(
+            Event(
+                record.name,
+                note.tick,
+                target or None,
+                dict(zip(record.fields, values, strict=True)),
+            )
+        )
+
+    def _guarded(self, work: Callable[[], None]) -> None:
+        if self._is_broken:
+            raise _refuse(
+                "this world stopped in the middle of a tick: it can be read, but not run or changed"
+            )
+        self._is_broken = True
+        work()
+        self._is_broken = False
+        heard, self._heard = self._heard, []
+        for event in heard:
+            for callback in list(self._subscribers.get(event.name, ())):
+                callback(event)
+
+    def _submit(
+        self,
+        kernel: str,
+        record: types.Record,
+        target: int,
+        fields: dict[str, Any],
+        old: Entity | None = None,
+    ) -> None:
+        settable = {name: each for name, each in record.fields.items() if not each.computed}
+        values = {}
+        for name, value in fields.items():
+            type = _lookup(name, settable, f"field of `{record}`").type
+            base = old[name] if old and isinstance(type, types.PerEnum) else None
+            if base is None and isinstance(type, types.PerEnum) and isinstance(value, dict):
+                base = self._default_of(settable[name], value)
+            values[name] = self._inward(name, type, value, base)
+        self._requests[record.name] += 1
+        request = self._state.request(
+            record, stable_hash("python", record, self._requests[record.name]), target, values
+        )
+        self._guarded(lambda: self._simulation.world.submit(kernel, [request]))
+
+    def _default_of(self, field: types.Field, given: dict[str, Any]) -> Any:
+        try:
+            return partial_base(field, given, {name: self[name] for name in self._model.params})
+        except ValueError as error:
+            raise _refuse(f"`{field.name}`: {error}") from None
+
+    def _own_row(self, entity: Entity) -> Row:
+        if not isinstance(entity, Entity) or entity._world is not self:
+            raise _refuse(f"{entity!r} is not an entity of this world")
+        return entity._row
+
+    def _inward(self, name: str, type: types.Type, value: Any, base: Any, param: Any = None) -> Any:
+        def entity(wanted: types.Entity, given: Any) -> Row:
+            row = self._own_row(self.entity(given) if isinstance(given, str) else given)
+            if not self._kind(row.table.record.name).is_a(wanted):
+                raise ValueError(f"expected {types.described(wanted)}, not {given!r}")
+            return row
+
+        if isinstance(value, dict) and isinstance(base, dict):
+            value = {key: item for key, item in base.items() if key not in value} | value
+        try:
+            return read_param(param, value) if param else read_value(type, value, entity)
+        except ValueError as error:
+            raise _refuse(f"`{name}`: {error}") from None
+
+    def _outward(self, value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: self._outward(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return [self._outward(item) for item in value]
+        return Entity(self, value) if isinstance(value, EntityId) else value

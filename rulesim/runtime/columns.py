@@ -1,0 +1,81 @@
+"""Reads a field of all the entities of a kind at once, as a NumPy array."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+
+from rulesim.compiler.layout import TAG_BITS, TAG_MASK, Table
+from rulesim.language import types
+from rulesim.language.types import Entity, Enum, ListOf, PerEnum, Type
+from rulesim.runtime.state import Row, State
+from rulesim.runtime.values import EntityId
+
+Array = npt.NDArray[Any]
+
+
+def ids(state: State, table: Table) -> Array:
+    slots = state.slots(table)
+    return slots if table.is_cell else state.arrays[table.id].take(slots)
+
+
+def read_field(state: State, table: Table, name: str) -> Array:
+    """An enum value is its name, and an entity its id or -1. A number that is `none` is NaN."""
+    slots, type = state.slots(table), table.record.fields[name].type
+    if name not in table.fields:
+        y, x = np.divmod(slots, state.world.columns)
+        return np.asarray({"x": x, "y": y, "pos": np.stack([x + 0.5, y + 0.5], axis=1)}[name])
+    if "list[" not in str(type):
+        return _assembled(
+            state, type, (state.arrays[column.name].take(slots) for column in table.fields[name])
+        )
+    rows = [state.field(Row(table, slot), name) for slot in slots.tolist()]
+    lists = np.empty((len(rows), len(table.fields[name])), object)
+    for rank, value in enumerate(rows):
+        for part, items in enumerate(_lists_in(value)):
+            lists[rank, part] = [item.id if isinstance(item, EntityId) else item for item in items]
+    return lists[:, 0] if isinstance(type, ListOf) else lists
+
+
+def _lists_in(value: Any) -> list[list[Any]]:
+    return (
+        [each for item in value.values() for each in _lists_in(item)]
+        if isinstance(value, dict)
+        else [value]
+    )
+
+
+def _assembled(state: State, type: Type, parts: Iterator[Array]) -> Array:
+    if type is types.VEC:
+        return np.stack([next(parts), next(parts)], axis=1)
+    if isinstance(type, PerEnum):
+        return np.stack([_assembled(state, type.item, parts) for _ in type.enum.values], axis=1)
+    if isinstance(types.required(type), Entity):
+        return _ids_of(state, type, next(parts))
+    if isinstance(type, types.Optional):
+        present, held = next(parts), _assembled(state, type.inner, parts)
+        is_number = type.inner in (*types.NUMBERS, types.VEC)
+        held = held.astype(float if is_number else object)
+        held[~present] = np.nan if is_number else None
+        return held
+    if type is types.TIMER:
+        return np.asarray(
+            np.maximum(next(parts) - state.world.units, 0) / state.world.units_a_second
+        )
+    return (
+        np.array(type.values, object).take(next(parts)) if isinstance(type, Enum) else next(parts)
+    )
+
+
+def _ids_of(state: State, type: Type, refs: Array) -> Array:
+    found, is_tagged = np.full(len(refs), -1), state.layout.is_tagged(type)
+    for table in state.layout.tables_of(type):
+        here = (refs >= 0) & ((refs & TAG_MASK == table.number) if is_tagged else True)
+        slots = refs[here] >> (TAG_BITS * is_tagged)
+        found[here] = (
+            slots
+            if table.is_cell
+            else np.where(state.arrays[table.alive][slots], state.arrays[table.id][slots], -1)
+        )
+    return found

@@ -1,0 +1,215 @@
+"""A diff: what changed, what it did, where it began, and which edit did it."""
+
+import hashlib
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from rulesim.compiler.fingerprint import Shared
+from rulesim.config.scenario import Scenario
+from rulesim.diagnostics import RulesimError
+from rulesim.language.model import CheckedModel
+from rulesim.runtime.compiled import Compiled, EngineName
+from rulesim.runtime.results import Number, RunResult, metric_columns
+from rulesim.runtime.simulation import Simulation, compile_scenario, prepare_for
+from rulesim.study.blame import Group, Share, Versions, needed_versions, share_out
+from rulesim.study.divergence import Divergence, find_divergence, shared_state
+from rulesim.study.edits import Edit, find_edits
+from rulesim.study.measures import TICKS, Measure, choose_measures, matching
+from rulesim.study.runs import Progress, Setup, run_seeds
+from rulesim.study.statistics import Effect, Margin, Sample, judge, paired
+from rulesim.study.summary import POINTS, Floats, mean_ignoring_gaps, thinned
+
+DEFAULT_SEEDS = 64
+_RANKS = {
+    "higher": 0,
+    "lower": 0,
+    "unclear": 1,
+    "equivalent": 2,
+    "added": 3,
+    "removed": 3,
+    "identical": 4,
+}
+
+
+@dataclass
+class Comparison:
+    before: Scenario
+    after: Scenario
+    seeds: range
+    edits: list[Edit]
+    # The largest first.
+    effects: list[Effect] = field(default_factory=list)
+    # For each metric and side, its value in each seed.
+    samples: dict[str, list[Sample | None]] = field(default_factory=dict)
+    # For each metric, the mean of after minus before, at even times.
+    gaps: dict[str, Floats] = field(default_factory=dict)
+    identical: bool = False
+    divergence: Divergence | None = None
+    blame: list[Share] | None = None
+    notice: str = ""
+
+
+@dataclass
+class _Kept:
+    values: list[Number | None]
+    ticks: int
+    # Of the state and the series that both sides have.
+    signature: tuple[str, bytes]
+    curves: Floats
+
+
+@contextmanager
+def naming_side(side: str) -> Iterator[None]:
+    try:
+        yield
+    except RulesimError as error:
+        for diagnostic in error.diagnostics:
+            diagnostic.notes = [*diagnostic.notes, f"this is in {side}"]
+        raise
+
+
+class Study:
+    """Mistakes in what is asked for are raised when it is made, before anything runs."""
+
+    def __init__(
+        self,
+        before: Scenario,
+        after: Scenario,
+        seeds: range,
+        metrics: Sequence[str] = (),
+        margins: Mapping[str, Margin] = {},
+    ) -> None:
+        self.sides, self.seeds, self.is_chosen = [before, after], seeds, bool(metrics)
+        self.measures: list[Measure] = choose_measures(metrics, self.sides)
+        self.labels = [measure.label for measure in self.measures]
+        self.margins = {
+            label: margin
+            for name, margin in margins.items()
+            for label in matching(name, self.labels, "--margin")
+        }
+        self.shared: Shared = shared_state(before.model, after.model)
+        columns = [list(metric_columns(side)) for side in self.sides]
+        self.common = [name for name in columns[0] if name in columns[1]]
+        longest = max(float(side.config.last_tick * side.config.dt) for side in self.sides)
+        self.times = np.linspace(
+            0, longest, min(POINTS, max(side.config.last_tick for side in self.sides) + 1)
+        )
+        self._compiled: dict[tuple[CheckedModel, str, bool], Compiled] = {}
+
+    def _setup(self, scenario: Scenario, engine: EngineName) -> Setup:
+        key = scenario.model, scenario.config.precision, scenario.model.uses_cells
+        if key not in self._compiled:
+            self._compiled[key] = compile_scenario(scenario, engine)
+        prepare_for(self._compiled[key], scenario)
+        return Setup(scenario, self._compiled[key])
+
+    def _keep(self, simulation: Simulation, result: RunResult) -> _Kept:
+        values = [measure.of(result, simulation.scenario) for measure in self.measures]
+        if not any(simulation.scenario is side for side in self.sides):
+            return _Kept(values, result.ticks, ("", b""), self.times)
+        ranks = [result.ranks[name] for name in self.common]
+        series = hashlib.blake2b(
+            result.words[:, [0, *(1 + rank for rank in ranks)]].tobytes()
+        ).digest()
+        return _Kept(
+            values,
+            result.ticks,
+            (simulation.digest(self.shared), series),
+            thinned(result, self.times)[ranks],
+        )
+
+    def run(
+        self,
+        engine: EngineName = "auto",
+        jobs: int | None = None,
+        blame: bool = False,
+        progress: Progress | None = None,
+        on_stage: Callable[[str], None] = lambda title: None,
+    ) -> Comparison:
+        before, after = self.sides
+        comparison = Comparison(before, after, self.seeds, find_edits(before, after))
+        versions = Versions(before, after, comparison.edits)
+        groups = versions.groups() if blame else []
+        scenarios = {"the version before": before, "the version after": after}
+        for ids in needed_versions(groups):
+            version = versions.having(ids)
+            assert version
+            scenarios[
+                f"the version with only edit {' and '.join(map(str, sorted(ids)))}, which `--blame` runs"
+            ] = version
+        setups = []
+        for name, scenario in scenarios.items():
+            with naming_side(name):
+                setups.append(self._setup(scenario, engine))
+        for setup in setups[:2]:
+            setup.compiled.engine.prepare([setup.compiled.program.fingerprint(self.shared)])
+        comparison.notice = setups[0].compiled.notice
+
+        on_stage("running")
+        results, runs = run_seeds(setups, self.seeds, self._keep, jobs, progress), []
+        for name in scenarios:
+            with naming_side(name):
+                runs.append([next(results) for _ in self.seeds])
+        self._judge(comparison, runs[0], runs[1])
+
+        on_stage("finding where it began")
+        pairs = zip(self.seeds, runs[0], runs[1], strict=True)
+        seed = next((seed for seed, a, b in pairs if a.signature != b.signature), None)
+        comparison.divergence = (
+            None if seed is None else find_divergence(setups[:2], seed, self.shared)
+        )
+        unchanged = all(
+            effect.verdict in ("identical", "added", "removed") for effect in comparison.effects
+        )
+        comparison.identical = unchanged and comparison.divergence is None
+        if blame:
+            comparison.blame = self._blame(comparison, groups, runs)
+        return comparison
+
+    def _judge(self, comparison: Comparison, olds: list[_Kept], news: list[_Kept]) -> None:
+        lengths_vary = len({run.ticks for run in (*olds, *news)}) > 1
+        for rank, measure in enumerate(self.measures):
+            if (
+                measure.metric == TICKS
+                and TICKS not in self.common
+                and not (lengths_vary or self.is_chosen)
+            ):
+                continue
+            sides = zip(self.sides, (olds, news), strict=True)
+            before, after = comparison.samples[measure.label] = [
+                [run.values[rank] for run in runs] if measure.applies_to(side) else None
+                for side, runs in sides
+            ]
+            comparison.effects.append(
+                paired(measure.label, before, after, self.margins.get(measure.label))
+            )
+        judge(comparison.effects, len(self.seeds))
+        comparison.effects.sort(
+            key=lambda effect: (_RANKS[effect.verdict], -effect.relative_change)
+        )
+        gaps = mean_ignoring_gaps(
+            np.stack([new.curves - old.curves for old, new in zip(olds, news, strict=True)])
+        )
+        comparison.gaps = {
+            m.label: gaps[self.common.index(m.metric)]
+            for m in self.measures
+            if m.metric in self.common
+        }
+
+    def _blame(
+        self, comparison: Comparison, groups: list[Group], runs: list[list[_Kept]]
+    ) -> list[Share]:
+        versions = [frozenset[int](), frozenset[int]().union(*groups), *needed_versions(groups)]
+        shares: list[Share] = []
+        for effect in comparison.effects:
+            if groups and effect.verdict not in ("identical", "added", "removed"):
+                rank = self.labels.index(effect.name)
+                values: dict[Group, Sample] = {
+                    ids: [run.values[rank] for run in each]
+                    for ids, each in zip(versions, runs, strict=True)
+                }
+                shares += share_out(effect.name, groups, values)
+        return shares

@@ -1,0 +1,303 @@
+"""What changed between two versions: in their parsed rules, their config and their data."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from difflib import SequenceMatcher
+from typing import Any
+
+from rulesim.config.population import Spawning
+from rulesim.config.scenario import Scenario
+from rulesim.diagnostics import Span, counted
+from rulesim.language import syntax as s
+from rulesim.language.modules import Key
+from rulesim.runtime.values import text_of
+
+# These cannot change a run.
+_BYSTANDERS = ("test", "show")
+_SETTINGS = ("dt", "record_every", "precision")
+_CHANGES_SHOWN = 2
+_LONGEST = 48
+_CONTEXT = 32
+
+
+@dataclass
+class Edit:
+    """`parts` name what it replaces: ("declaration", key), ("param", name), ("spawn", label) and so on."""
+
+    kind: str
+    name: str
+    summary: list[str]
+    span: Span | None
+    parts: list[tuple[str, Any]]
+    id: int = 0
+
+    @property
+    def title(self) -> str:
+        return f"{self.kind} {self.name}" if self.kind != self.name else self.kind
+
+
+def find_edits(before: Scenario, after: Scenario) -> list[Edit]:
+    edits = [
+        *_declarations(before, after),
+        *_order(before, after),
+        *_settings(before, after),
+        *_data(before, after),
+    ]
+    for id, edit in enumerate(edits, 1):
+        edit.id = id
+    return edits
+
+
+def _declarations(before: Scenario, after: Scenario) -> Iterator[Edit]:
+    olds, news = before.model.declarations, after.model.declarations
+    old_values, new_values = before.config.param_values, after.config.param_values
+    for key in {**news, **olds}:
+        old, new, name = olds.get(key), news.get(key), key[1]
+        either = new or old
+        assert either
+        if either.word in _BYSTANDERS or _is_inside_one_side_only(key, olds, news):
+            continue
+        differs = s.shape(old) != s.shape(new)
+        parts: list[tuple[str, Any]] = [("declaration", key)] * differs
+        summary = _changes(old, new) if old and new else ["added" if new else "removed"]
+        if either.word == "behavior" and not (old and new):
+            parts += [
+                ("declaration", k)
+                for k in {**news, **olds}
+                if k[0] in ("rule", "on") and k[1].startswith(f"{name}.")
+            ]
+        if key[0] == "value" and old_values.get(name) != new_values.get(name):
+            parts.append(("param", name))
+            if name in old_values and name in new_values:
+                summary = [f"{text_of(old_values[name], 12)} → {text_of(new_values[name], 12)}"]
+        elif differs and either.word == "param" and old and new:
+            summary[-1] += f" (its value stays {text_of(new_values[name], 12)})"
+        if parts:
+            kind = {"on": "hook", "fn": "function"}.get(either.word, either.word)
+            yield Edit(
+                kind,
+                name,
+                summary,
+                _first_change(old, new) if old and new else either.name.span,
+                parts,
+            )
+
+
+def _is_inside_one_side_only(
+    key: Key, olds: dict[Key, s.Declaration], news: dict[Key, s.Declaration]
+) -> bool:
+    """The rules and hooks of a behavior come and go with it."""
+    owner = ("type", key[1].partition(".")[0])
+    return key[0] in ("rule", "on") and "." in key[1] and (owner in olds) != (owner in news)
+
+
+Pair = tuple[s.Node | None, s.Node | None]
+
+
+def _differences(old: s.Node, new: s.Node) -> Iterator[Pair]:
+    """The smallest parts that differ, with a little of what is around them."""
+    if s.shape(old) == s.shape(new):
+        return
+    found: list[Pair] = []
+    alike = type(old) is type(new)
+    for (name, a), b in zip(vars(old).items(), vars(new).values(), strict=False) if alike else ():
+        if name in ("span", "doc", "override") or s.shape(a) == s.shape(b):
+            continue
+        if isinstance(a, s.Node) and isinstance(b, s.Node):
+            found += _differences(a, b)
+        elif isinstance(a or b, list):
+            found += _list_differences(a or [], b or [])
+        elif isinstance(a or b, s.Node):
+            found.append((a, b))
+        else:
+            alike = False
+    is_brief = max(len(old.span.text), len(new.span.text)) <= _CONTEXT and not isinstance(
+        new, s.Declaration
+    )
+    yield from [(old, new)] if is_brief or not alike else found
+
+
+def _list_differences(olds: list[s.Node], news: list[s.Node]) -> Iterator[Pair]:
+    matcher = SequenceMatcher(
+        None, list(map(s.shape, olds)), list(map(s.shape, news)), autojunk=False
+    )
+    for _, i, i_end, j, j_end in matcher.get_opcodes():
+        if i_end - i == j_end - j:
+            for old, new in zip(olds[i:i_end], news[j:j_end], strict=True):
+                yield from _differences(old, new)
+        else:
+            yield from ((old, None) for old in olds[i:i_end])
+            yield from ((None, new) for new in news[j:j_end])
+
+
+def _short(node: s.Node) -> str:
+    first, _, more = node.span.text.partition("\n")
+    text = re.sub(r'\s*#[^"]*$', "", " ".join(first.split()))
+    return text[: _LONGEST - 1] + "…" if len(text) > _LONGEST else text + " …" * bool(more.strip())
+
+
+def _changes(old: s.Declaration, new: s.Declaration) -> list[str]:
+    found = list(_differences(old, new))
+    lines = [
+        f"{_short(a)} → {_short(b)}" if a and b else f"{'+' if b else '-'} {_short(b or a or new)}"
+        for a, b in found
+    ]
+    if len(lines) > _CHANGES_SHOWN:
+        return [
+            *lines[: _CHANGES_SHOWN - 1],
+            f"{lines[_CHANGES_SHOWN - 1]}, and {len(lines) - _CHANGES_SHOWN} more",
+        ]
+    return lines
+
+
+def _first_change(old: s.Declaration, new: s.Declaration) -> Span:
+    return next((b.span for _, b in _differences(old, new) if b), new.name.span)
+
+
+def _order(before: Scenario, after: Scenario) -> Iterator[Edit]:
+    """Moving a declaration matters only where source order breaks a tie."""
+    sequences = []
+    for model in (before.model, after.model):
+        ties: dict[str, object] = {rule.title: (rule.phase, rule.priority) for rule in model.rules}
+        ties |= {
+            hook.title: (hook.event.name, hook.priority, str(hook.behavior)) for hook in model.hooks
+        }
+        sequences.append(ties)
+    old, new = sequences
+    for tie in dict.fromkeys(new.values()):
+        a, b = (
+            [title for title in side if old.get(title) == tie == new.get(title)]
+            for side in (old, new)
+        )
+        if a != b:
+            first, second = next((y, x) for x, y in zip(a, b, strict=True) if x != y)
+            yield Edit(
+                "order", "order", [f"{first} now runs before {second}"], None, [("order", None)]
+            )
+            return
+
+
+def _settings(before: Scenario, after: Scenario) -> Iterator[Edit]:
+    old, new = (
+        side.config.model_dump(mode="json", include=set(_SETTINGS)) for side in (before, after)
+    )
+    for name in _SETTINGS:
+        if old[name] != new[name]:
+            yield Edit(
+                "config",
+                name,
+                [f"{old[name] or 'every tick'} → {new[name] or 'every tick'}"],
+                None,
+                [("config", name)],
+            )
+    a, b = before.config, after.config
+    if a.last_tick != b.last_tick and (a.duration is None or a.duration != b.duration):
+        yield Edit(
+            "config",
+            "ticks",
+            [f"{a.last_tick:,} → {b.last_tick:,}"],
+            None,
+            [("config", "ticks"), ("config", "duration")],
+        )
+
+
+def spawn_facts(spawning: Spawning) -> dict[str, Any]:
+    behaviors = [
+        f"{b}({text_of(dict(sorted(given.items())), 12)[1:-1]})" if given else str(b)
+        for b, given in spawning.behaviors
+    ]
+    return {
+        "kind": spawning.kind.name,
+        "count": spawning.count,
+        "at": float(spawning.at),
+        "behaviors": behaviors,
+    } | {f"{name} ": value for name, value in spawning.fields.items()}
+
+
+def spawn_groups(scenario: Scenario) -> dict[str, list[Spawning]]:
+    """A named entity is an edit's unit. So are all the unnamed ones of a kind."""
+    groups: dict[str, list[Spawning]] = {}
+    for spawning in scenario.spawns:
+        groups.setdefault(spawn_label(spawning), []).append(spawning)
+    return groups
+
+
+def spawn_label(spawning: Spawning) -> str:
+    return spawning.name or f"{spawning.kind} (unnamed)"
+
+
+def _data(before: Scenario, after: Scenario) -> Iterator[Edit]:
+    olds, news = spawn_groups(before), spawn_groups(after)
+    for label in {**news, **olds}:
+        old, new = ([spawn_facts(each) for each in side.get(label, [])] for side in (olds, news))
+        if old != new:
+            changed = [rank for rank, facts in enumerate(new) if old[rank : rank + 1] != [facts]]
+            span = news[label][changed[0]].span if changed else olds[label][-1].span
+            yield Edit("spawn", label, _spawn_changes(old, new), span, [("spawn", label)])
+    if [label for label in olds if label in news] != [label for label in news if label in olds]:
+        yield Edit(
+            "order",
+            "of spawns",
+            ["the entities are born in another order"],
+            None,
+            [("spawn order", None)],
+        )
+    timed = [
+        {
+            (float(at), name): value
+            for at, given in side.changes.items()
+            for name, value in given.items()
+        }
+        for side in (before, after)
+    ]
+    if differing := [
+        key for key in {**timed[1], **timed[0]} if timed[0].get(key, ...) != timed[1].get(key, ...)
+    ]:
+        lines = [
+            f"at {at:g} s, {name}: {' → '.join(text_of(side.get((at, name), 'unchanged')) for side in timed)}"
+            for at, name in differing
+        ]
+        yield Edit("change", "change", lines[:_CHANGES_SHOWN], None, [("changes", None)])
+    maps = [
+        [[side.map.legend[symbol] for symbol in row] for row in side.map.rows] if side.map else []
+        for side in (before, after)
+    ]
+    if maps[0] != maps[1]:
+        cells = [
+            (x, y)
+            for y, rows in enumerate(zip(*maps, strict=False))
+            for x, (a, b) in enumerate(zip(*rows, strict=False))
+            if a != b
+        ]
+        summary = (
+            f"{counted(len(cells), 'cell')} changed, the first at {cells[0]}"
+            if cells
+            else "its size changed"
+        )
+        yield Edit("map", "map", [summary], None, [("map", None)])
+
+
+def _spawn_changes(old: list[dict[str, Any]], new: list[dict[str, Any]]) -> list[str]:
+    if not old or not new:
+        return ["added" if new else "removed"]
+    if len(old) != len(new):
+        kept = (Counter(map(str, old)) & Counter(map(str, new))).total()
+        return [
+            f"{counted(len(old), 'row')} → {counted(len(new), 'row')} ({len(old) - kept} gone, {len(new) - kept} new)"
+        ]
+    changes = [
+        f"{f'row {rank}, ' * (len(old) > 1)}{name.strip()} {' → '.join(_fact(side.get(name, 'default'), other.get(name)) for side, other in ((a, b), (b, a)))}"
+        for rank, (a, b) in enumerate(zip(old, new, strict=True), 1)
+        for name in {**a, **b}
+        if a.get(name, ...) != b.get(name, ...)
+    ]
+    more = f", and {len(changes) - 3} more" if len(changes) > 3 else ""
+    return [", ".join(changes[:3]) + more]
+
+
+def _fact(value: Any, other: Any) -> str:
+    if isinstance(value, dict) and isinstance(other, dict):
+        value = {key: item for key, item in value.items() if other.get(key) != item}
+    return text_of(value, 12)

@@ -1,0 +1,119 @@
+"""What a diff compares: a metric's final value, or `max(enemies)`, or `leaks@60s`."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from statistics import fmean
+
+import numpy as np
+
+from rulesim.config.scenario import Scenario
+from rulesim.config.values import read_duration
+from rulesim.diagnostics import Code, Diagnostic, InputError, unknown
+from rulesim.runtime.results import Number, RunResult, metric_columns
+
+TICKS = "ticks"
+_REDUCTIONS: dict[str, Callable[[list[Number]], Number]] = {"max": max, "min": min, "mean": fmean}
+_FORM = re.compile(
+    r"(?:(?P<label>\w+)\s*=\s*)?(?:(?P<how>\w+)\((?P<inner>.+)\)|(?P<name>[^@]+?)\s*(?:@(?P<at>.+))?)"
+)
+
+
+@dataclass(frozen=True)
+class Measure:
+    label: str
+    metric: str
+    reduction: str = ""
+    at: Fraction | None = None
+
+    def applies_to(self, scenario: Scenario) -> bool:
+        return self.metric == TICKS or self.metric in metric_columns(scenario)
+
+    def of(self, result: RunResult, scenario: Scenario) -> Number | None:
+        if self.metric not in result.columns:
+            return result.ticks if self.metric == TICKS else None
+        if self.reduction:
+            present = [value for value in result.values(self.metric) if value is not None]
+            return _REDUCTIONS[self.reduction](present) if present else None
+        if self.at is None:
+            return result.metrics[self.metric]
+        rows = np.flatnonzero(result.recorded_ticks == scenario.config.tick_at(self.at))
+        return result.values(self.metric)[rows[0]] if len(rows) else None
+
+
+def choose_measures(written: Sequence[str], sides: Sequence[Scenario]) -> list[Measure]:
+    names = list({name: None for side in sides for name in metric_columns(side)})
+    if not written:
+        return [Measure(name, name) for name in dict.fromkeys([*names, TICKS])]
+    measures: dict[str, Measure] = {}
+    for measure in (each for text in written for each in _parse(text.strip(), names, sides)):
+        if measures.setdefault(measure.label, measure) != measure:
+            raise InputError(Diagnostic(Code.USAGE, f"two metrics are called `{measure.label}`"))
+    return list(measures.values())
+
+
+def matching(name: str, known: Sequence[str], flag: str) -> list[str]:
+    """`alive` stands for `alive[normal]` and `alive[doctor]`."""
+    if found := [each for each in known if name in (each, each.partition("[")[0])]:
+        return found
+    raise InputError(
+        unknown(
+            Code.USAGE,
+            f"`{flag}`: there is no metric named `{name}`",
+            name,
+            None,
+            known,
+            "the metrics are",
+        )
+    )
+
+
+def _parse(text: str, names: list[str], sides: Sequence[Scenario]) -> list[Measure]:
+    if text in (*names, TICKS):
+        return [Measure(text, text)]
+    form = _FORM.fullmatch(text)
+    if not form or (form["how"] and form["how"] not in _REDUCTIONS):
+        help = "write NAME, 'max(NAME)', 'min(NAME)', 'mean(NAME)' or 'NAME@60s', after an optional 'label='"
+        raise InputError(Diagnostic(Code.USAGE, f"cannot read `--metric {text}`", help=help))
+    name = (form["inner"] or form["name"]).strip()
+    at = _time(text, form["at"], sides) if form["at"] else None
+    measures = []
+    for metric in matching(name, names, "--metric"):
+        label = (
+            f"{form['how']}({metric})"
+            if form["how"]
+            else f"{metric}@{form['at']}"
+            if form["at"]
+            else metric
+        )
+        measures.append(
+            Measure(
+                form["label"] + metric.removeprefix(name) if form["label"] else label,
+                metric,
+                form["how"] or "",
+                at,
+            )
+        )
+    return measures
+
+
+def _time(text: str, written: str, sides: Sequence[Scenario]) -> Fraction:
+    def refuse(cause: str, help: str = "") -> InputError:
+        return InputError(Diagnostic(Code.USAGE, f"`--metric {text}`: {cause}", help=help))
+
+    try:
+        at = read_duration(written)
+    except ValueError as error:
+        raise refuse(str(error)) from None
+    for config in (side.config for side in sides):
+        tick = config.tick_at(at)
+        if tick > config.last_tick:
+            raise refuse(f"the run ends before that, at {float(config.last_tick * config.dt):g} s")
+        every = config.record_every or config.dt
+        if tick != config.last_tick and tick * config.dt % every >= config.dt:
+            raise refuse(
+                f"nothing is recorded at that time, only every {float(every):g} s",
+                f"choose such a time, or add `--set record_every={written}`",
+            )
+    return at
