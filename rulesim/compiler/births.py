@@ -15,6 +15,7 @@ from rulesim.compiler.frame import (
     lower_statement,
     scalar,
 )
+from rulesim.compiler.kernels import Effort
 from rulesim.compiler.layout import TAG_MASK, Table, zero_of
 from rulesim.compiler.loops import behaviors_of
 from rulesim.compiler.references import (
@@ -179,7 +180,7 @@ def _created(frame: Frame, creation: t.Creation, owner: Value) -> Value:
 def _general(frame: Frame, word: str, write: Callable[[Frame], None]) -> str:
     def finished(inner: Frame) -> None:
         write(inner)
-        inner.finish(shared=True)
+        inner.finish(effort=Effort.LIGHT)
 
     return frame.helper(word, [], frame.routine, finished, general=True)
 

@@ -15,6 +15,7 @@ from rulesim.compiler.frame import (
     scalar,
     words_of,
 )
+from rulesim.compiler.kernels import Effort
 from rulesim.compiler.layout import Table
 from rulesim.compiler.notes import note
 from rulesim.compiler.references import (
@@ -157,7 +158,7 @@ def hear(frame: Frame, event: Value, table: Table | None, slot: str, luck: str) 
                     [hearer or scalar(INT, "0"), *fields_of(inner, heard)],
                     declared,
                 )
-        inner.finish(shared=inner.plain is None)
+        inner.finish(effort=None if inner.plain else Effort.LIGHT)
 
     routine = t.Routine(f"event {declared}", declared.span)
     name = frame.helper("hear", [declared, table and table.record], routine, write)
@@ -256,7 +257,7 @@ def drain(frame: Frame) -> None:
                         with inner.when(alive_in(table, slot)):
                             hear(inner, scalar(event, top), table, slot, luck)
         inner.emit("world.queue_size = 0", "world.cause = -1")
-        inner.finish(shared=True)
+        inner.finish(effort=Effort.LIGHT)
 
     if frame.model.events:
         with frame.block("if world.queue_size > 0"):

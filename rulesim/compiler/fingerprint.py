@@ -8,7 +8,7 @@ from collections.abc import Iterable
 
 from rulesim.compiler.arithmetic import time_left
 from rulesim.compiler.frame import ENGINE, Frame, Unit, Value, kernel_name, read_words
-from rulesim.compiler.kernels import stable_hash
+from rulesim.compiler.kernels import Effort, stable_hash
 from rulesim.compiler.layout import Table, leaves
 from rulesim.compiler.loops import each, everyone
 from rulesim.compiler.references import (
@@ -70,7 +70,7 @@ def lower_fingerprint(unit: Unit, shared: Shared | None) -> str:
                             add_fields(state, behavior, row)
             frame.emit(f"{total} = (({total} & {_LOW_BITS}) + ({state} & {_LOW_BITS}))")
     frame.emit(f"world.fingerprint = {total}")
-    return frame.finish(shared=True)
+    return frame.finish(effort=Effort.BRIEF)
 
 
 def _absorb(frame: Frame, state: str, value: Value) -> None:

@@ -8,7 +8,7 @@ from functools import singledispatch
 from pathlib import Path
 from typing import Any
 
-from rulesim.compiler.kernels import Kernel, stable_hash
+from rulesim.compiler.kernels import Effort, Kernel, stable_hash
 from rulesim.compiler.layout import Layout, Table, leaves, sort_of, zero_of
 from rulesim.diagnostics import Code, Diagnostic, InputError, Source, Span
 from rulesim.language import tree as t
@@ -323,13 +323,29 @@ class Frame:
         self.parameters += ["luck: int", "top: int"]
         self.luck, self.top = "luck", "top"
 
-    def finish(self, result: Type | None = None, shared: bool = False) -> str:
+    def finish(self, result: Type | None = None, effort: Effort | None = None) -> str:
         sorts = [sort_of(leaf) for leaf in leaves(result)] if result else []
         returns = f"tuple[{', '.join(sorts)}]" if len(sorts) > 1 else sorts[0] if sorts else "None"
         header = f"def {self.name}({', '.join(self.parameters)}) -> {returns}:"
         source = "\n".join([header, *(self.lines or ["    pass"]), ""])
-        self.layout.library.kernels[self.name] = Kernel(self.name, source, shared)
+        if effort and self.unit.options.trace:
+            # Tracing makes much more code, for a run or two.
+            effort = Effort.BRIEF
+        self.layout.library.kernels[self.name] = Kernel(self.name, source, effort)
         return self.name
+
+    @property
+    def fitting_effort(self) -> Effort:
+        """Code that deals in behaviors and events is no tight loop."""
+        library = self.layout.library
+        called = [
+            name for name in Kernel("", "\n".join(self.lines)).names if name in library.kernels
+        ]
+        reached = [kernel.name for kernel in library.reached(called, through_shared=False)]
+        is_eventful = self.routine.behavior or any(
+            name.startswith(("hear_", "join_")) for name in reached
+        )
+        return Effort.LIGHT if is_eventful else Effort.FULL
 
     def helper(
         self,

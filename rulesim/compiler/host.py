@@ -19,6 +19,7 @@ from rulesim.compiler.births import (
 )
 from rulesim.compiler.events import drain, send
 from rulesim.compiler.frame import ENGINE, Frame, Unit, blank, kernel_name, read_words, scalar
+from rulesim.compiler.kernels import Effort
 from rulesim.compiler.layout import Table, leaves
 from rulesim.compiler.references import in_tables, stored_global
 from rulesim.compiler.writes import Change, write_field, write_global
@@ -70,7 +71,7 @@ def lower_creation(unit: Unit, record: Record) -> str:
                 record.span,
             )
     drain(frame)
-    return frame.finish(shared=True)
+    return frame.finish(effort=Effort.BRIEF)
 
 
 def lower_writing(unit: Unit, table: Table) -> str:
@@ -80,14 +81,14 @@ def lower_writing(unit: Unit, table: Table) -> str:
         for name, (value, condition) in given.items():
             with frame.when(condition):
                 write_field(frame, table, slot, name, Change(table.record.span, "=", value))
-    return frame.finish(shared=True)
+    return frame.finish(effort=Effort.BRIEF)
 
 
 def lower_destruction(unit: Unit, table: Table) -> str:
     frame = _frame(unit, "destroy", table.record)
     with _requests(frame, table.record) as (_, slot, _):
         destroy(frame, scalar(table.record, slot), table.record.span)
-    return frame.finish(shared=True)
+    return frame.finish(effort=Effort.BRIEF)
 
 
 def lower_beginning(unit: Unit, routine: t.Routine) -> str:
@@ -115,7 +116,7 @@ def lower_beginning(unit: Unit, routine: t.Routine) -> str:
             fill_row(frame, table, slot, {}, routine.span)
             attach_at_birth(frame, table, slot)
         frame.emit(*(f"world.{index}fresh = False" for index in unit.layout.routes.values()))
-    return frame.finish(shared=True)
+    return frame.finish(effort=Effort.LIGHT)
 
 
 def lower_setup(unit: Unit, setup: t.Routine) -> str:
@@ -127,4 +128,4 @@ def lower_setup(unit: Unit, setup: t.Routine) -> str:
 
     frame.emit(f"{frame.helper('setup_body', [setup.title], setup, write)}()")
     drain(frame)
-    return frame.finish(shared=True)
+    return frame.finish(effort=Effort.LIGHT)

@@ -9,6 +9,7 @@ import hashlib
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from enum import IntEnum
 from functools import cache, cached_property
 
 from rulesim.locations import PACKAGE
@@ -24,13 +25,28 @@ def stable_hash(*parts: object) -> int:
     return int.from_bytes(digest.digest(), "little") >> 2
 
 
+class Effort(IntEnum):
+    """How long to spend on a kernel's machine code. Each level takes two or three times the last."""
+
+    # For what runs seldom.
+    BRIEF = 1
+    # For what spends its time on calls and branches, which optimising does little for.
+    LIGHT = 2
+    # For tight loops.
+    FULL = 3
+
+
 @dataclass
 class Kernel:
-    """A shared kernel is compiled once and can be called from outside; others are copied."""
+    """One with an `effort` is shared: compiled once, and callable from outside. Others are copied."""
 
     name: str
     source: str
-    shared: bool = False
+    effort: Effort | None = None
+
+    @property
+    def shared(self) -> bool:
+        return self.effort is not None
 
     @cached_property
     def names(self) -> list[str]:
@@ -118,7 +134,7 @@ class Library:
         renamed |= {kernel.name: prefix + kernel.name for kernel in support.kernels}
         for kernel in support.kernels:
             source = _NAME.sub(lambda match: renamed.get(match[0], match[0]), kernel.source)
-            self.kernels[renamed[kernel.name]] = Kernel(renamed[kernel.name], source, kernel.shared)
+            self.kernels[renamed[kernel.name]] = Kernel(renamed[kernel.name], source, kernel.effort)
 
 
 @dataclass
@@ -136,9 +152,9 @@ def _read_support(module: str) -> _Support:
     for item in ast.parse(text).body:
         match item:
             case ast.FunctionDef():
-                support.kernels.append(
-                    Kernel(item.name, _bare(item, lines), bool(item.decorator_list))
-                )
+                marks = [ast.unparse(decorator) for decorator in item.decorator_list]
+                effort = {"hot": Effort.FULL, "shared": Effort.LIGHT}[marks[0]] if marks else None
+                support.kernels.append(Kernel(item.name, _bare(item, lines), effort))
             case ast.ClassDef():
                 for member in item.body:
                     if isinstance(member, ast.AnnAssign):

@@ -6,9 +6,12 @@ Python.
 """
 
 import ast
+import re
 import struct
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 
 from rulesim.compiler.engine import INTERRUPTED
 from rulesim.compiler.kernels import Array, Kernel, Library
@@ -54,6 +57,8 @@ LIBM = (
     "fmod",
 )
 _OVERFLOWS = {"add_overflows": "sadd", "sub_overflows": "ssub", "mul_overflows": "smul"}
+_SMALL_LINES = 40
+_CALL = re.compile(r"(\w+)\(")
 _RARELY = ", !prof !1"
 
 
@@ -101,8 +106,26 @@ def translate(library: Library, kernels: Sequence[Kernel]) -> str:
             module.declare(
                 signature.returned, symbol(kernel.name), ["ptr", *parameters.values()], "nounwind"
             )
-    functions = [_Function(module, kernel).translate(trees[kernel.name]) for kernel in defined]
+    inlined = _worth_inlining(defined)
+    functions = [_Function(module, k).translate(trees[k.name], k.name in inlined) for k in defined]
     return "\n".join([*functions, *module.declarations.values(), *module.metadata])
+
+
+def _worth_inlining(kernels: Sequence[Kernel]) -> set[str]:
+    """Those that are called once, or are small with all that is inlined into them."""
+    by_name = {kernel.name: kernel for kernel in kernels if not kernel.shared}
+    calls = {kernel.name: Counter(_CALL.findall(kernel.source)[1:]) for kernel in kernels}
+    callers = sum(calls.values(), Counter())
+
+    @cache
+    def size(name: str) -> int:
+        inner = (n * size(callee) for callee, n in calls[name].items() if is_inlined(callee))
+        return by_name[name].source.count("\n") + sum(inner)
+
+    def is_inlined(name: str) -> bool:
+        return name in by_name and (callers[name] == 1 or size(name) <= _SMALL_LINES)
+
+    return set(filter(is_inlined, by_name))
 
 
 def symbol(kernel: str) -> str:
@@ -143,7 +166,7 @@ class _Function:
         self.serial = 0
         self.last_word = 0
 
-    def translate(self, tree: ast.FunctionDef) -> str:
+    def translate(self, tree: ast.FunctionDef, inline: bool) -> str:
         signature = self.signature
         for name, type in signature.parameters.items():
             self.store(ast.Name(name), Operand(type, f"%{name}.in"))
@@ -160,7 +183,8 @@ class _Function:
             [world, *(f"{type} %{name}.in" for name, type in signature.parameters.items())]
         )
         linkage = "" if self.kernel.shared else "internal "
-        header = f"define {linkage}{signature.returned} @{symbol(self.kernel.name)}({parameters}) nounwind {{"
+        head = f"{linkage}{signature.returned} @{symbol(self.kernel.name)}({parameters})"
+        header = f"define {head} nounwind{' alwaysinline' * inline} {{"
         slots = [f"  %{name}.at = alloca {type}" for name, type in self.locals.items()]
         return "\n".join([header, *slots, *self.lines, "}"])
 

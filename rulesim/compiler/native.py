@@ -18,7 +18,7 @@ import llvmlite.binding as llvm
 
 from rulesim.compiler import llvm as translator
 from rulesim.compiler.engine import Memory
-from rulesim.compiler.kernels import Kernel, Library
+from rulesim.compiler.kernels import Effort, Kernel, Library
 from rulesim.files import write_atomically
 from rulesim.locations import cache_folder
 from rulesim.runtime.support.intrinsics import Fault
@@ -44,9 +44,22 @@ def _host() -> tuple[str, str]:
         return "", ""
 
 
-def _target_machine() -> Any:
+def _target_machine(effort: Effort) -> Any:
     cpu, features = _host()
-    return llvm.Target.from_default_triple().create_target_machine(cpu, features, opt=2, jit=True)
+    return llvm.Target.from_default_triple().create_target_machine(
+        cpu, features, opt=effort - 1, jit=True
+    )
+
+
+def _light_passes() -> Any:
+    """Locals into registers, and the copied kernels into their callers."""
+    passes = llvm.create_new_module_pass_manager()
+    passes.add_sroa_pass()
+    passes.add_simplify_cfg_pass()
+    passes.add_always_inliner_pass()
+    passes.add_global_dead_code_eliminate_pass()
+    passes.add_simplify_cfg_pass()
+    return passes
 
 
 @cache
@@ -63,9 +76,11 @@ class NativeEngine:
 
     def __init__(self, library: Library, lock: RLock) -> None:
         self.library, self.lock = library, lock
-        self._machine = _target_machine()
+        self._machines = {effort: _target_machine(effort) for effort in Effort}
         # The JIT takes over the machine that it is given, and owns all the code loaded into it.
-        self._jit = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _target_machine())
+        self._jit = llvm.create_mcjit_compiler(
+            llvm.parse_assembly(""), _target_machine(Effort.BRIEF)
+        )
         self._addresses: dict[str, int] = {}
         self._functions: dict[str, Callable[[int], int]] = {}
         self._folder = cache_folder()
@@ -103,7 +118,7 @@ class NativeEngine:
         return _objects[key]
 
     def _key(self, kernels: list[Kernel]) -> str:
-        library, parts = self.library, []
+        library, parts = self.library, [str(kernels[0].effort)]
         for kernel in kernels:
             if kernel.shared and kernel is not kernels[0]:
                 parts.append(kernel.header)
@@ -133,14 +148,16 @@ class NativeEngine:
         return code
 
     def _compile(self, kernels: list[Kernel]) -> bytes:
+        effort = kernels[0].effort
+        assert effort
+        machine = self._machines[effort]
         module = llvm.parse_assembly(translator.translate(self.library, kernels))
-        module.triple, module.data_layout = self._machine.triple, str(self._machine.target_data)
+        module.triple, module.data_layout = machine.triple, str(machine.target_data)
         module.verify()
-        tuning = llvm.create_pipeline_tuning_options(speed_level=2)
-        tuning.slp_vectorization = True
-        builder = llvm.create_pass_builder(self._machine, tuning)
-        builder.getModulePassManager().run(module, builder)
-        code: bytes = self._machine.emit_object(module)
+        builder = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(2))
+        passes = builder.getModulePassManager() if effort is Effort.FULL else _light_passes()
+        passes.run(module, builder)
+        code: bytes = machine.emit_object(module)
         return code
 
     def bind(self, memory: Memory) -> "BoundNative":

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from rulesim.compiler.frame import Frame, Value, read_words, scalar, words_of
+from rulesim.compiler.kernels import Effort
 from rulesim.compiler.layout import Table, leaves
 from rulesim.compiler.references import alive, in_tables, tag, tagged
 from rulesim.diagnostics import Span
@@ -25,7 +26,7 @@ def identify(frame: Frame, code: str) -> str:
         for table, slot in in_tables(inner, ref, inner.layout.entity_tables):
             inner.emit(f"return {identity_in(table, slot)}")
         inner.emit("return -1")
-        inner.finish(INT, shared=True)
+        inner.finish(INT, effort=Effort.BRIEF)
 
     return f"{frame.helper('identify', [], frame.routine, write, general=True)}({code})"
 
@@ -42,7 +43,7 @@ def note(frame: Frame, what: str, span: Span, values: Sequence[Value], detail: A
         inner.append_words(
             "outbox", [inner.parameter(INT).code, "world.tick", identify(inner, "world.actor")]
         )
-        inner.finish(shared=True)
+        inner.finish(effort=Effort.BRIEF)
 
     frame.emit(f"{frame.helper('begin_note', [], frame.routine, write, general=True)}({site})")
     for value in values:
@@ -76,6 +77,6 @@ def _list_noter(frame: Frame, whole: ListOf) -> str:
             for part, leaf in zip(item.parts, parts, strict=True):
                 _note_part(inner, part, leaf)
         inner.emit("note(0)")
-        inner.finish(shared=True)
+        inner.finish(effort=Effort.BRIEF)
 
     return frame.helper("note_list", [whole], frame.routine, write, general=True)

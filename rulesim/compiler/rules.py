@@ -31,7 +31,7 @@ def lower_rule(unit: Unit, rule: Rule) -> str:
     if not rule.is_plain:
         frame = Frame(unit, name, rule)
         _run_in_turn(frame, rule)
-        return frame.finish(shared=True)
+        return frame.finish(effort=frame.fitting_effort)
     plain = PlainRule(rule)
     frame = Frame(unit, name, rule, plain)
     _turn_kernel(frame, rule)
@@ -39,7 +39,7 @@ def lower_rule(unit: Unit, rule: Rule) -> str:
         frame = Frame(unit, name, rule, PlainRule(rule, frozenset(snapshots)))
         _turn_kernel(frame, rule)
     _run_at_once(frame, rule)
-    return frame.finish(shared=True)
+    return frame.finish(effort=frame.fitting_effort)
 
 
 def _turn_kernel(frame: Frame, rule: Rule) -> str:

@@ -4,6 +4,7 @@ from rulesim.compiler.arithmetic import finite
 from rulesim.compiler.events import drain
 from rulesim.compiler.expressions import compare
 from rulesim.compiler.frame import Frame, Unit, Value, kernel_name, lower_statement
+from rulesim.compiler.kernels import Effort
 from rulesim.compiler.notes import note
 from rulesim.compiler.references import present, unwrapped
 from rulesim.language import tree as t
@@ -22,7 +23,7 @@ def lower_test(unit: Unit, test: Test) -> str:
     frame.after_statement = lambda: drain(frame)
     frame.top = frame.variable(frame.top)
     frame.run(test.body)
-    return frame.finish(shared=True)
+    return frame.finish(effort=Effort.BRIEF)
 
 
 def _protect_locals(frame: Frame) -> None:

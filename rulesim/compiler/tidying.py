@@ -7,6 +7,7 @@ as it would cost to sweep them.
 from collections.abc import Callable, Iterator
 
 from rulesim.compiler.frame import Frame, Unit
+from rulesim.compiler.kernels import Effort
 from rulesim.compiler.layout import TAG_BITS, TAG_MASK, Column, Layout, Table
 from rulesim.compiler.references import tag
 from rulesim.language import tree as t
@@ -37,7 +38,7 @@ def lower_tidying(unit: Unit, routine: t.Routine) -> str:
             with frame.counting("0", count) as row:
                 frame.emit(f"{column.at(row)} = list_rescued({column.at(row)}, {garbage_end})")
         frame.emit(f"drop_garbage({garbage_end})")
-    return frame.finish(shared=True)
+    return frame.finish(effort=Effort.LIGHT)
 
 
 def _columns(layout: Layout) -> Iterator[tuple[str, Column]]:
@@ -135,6 +136,7 @@ def _sweeper(table: Table) -> Callable[[Frame], None]:
                 with frame.counting("0", orphans.count) as row:
                     with frame.block(f"if {orphans.owner}[{row}] < 0 and {orphans.alive}[{row}]"):
                         frame.emit(f"{orphans.alive}[{row}] = False", f"{orphans.living} -= 1")
-        frame.finish(shared=True)
+        is_plain = isinstance(table.record, Entity) and not table.behaviors
+        frame.finish(effort=Effort.LIGHT if is_plain else Effort.BRIEF)
 
     return write

@@ -2,6 +2,7 @@
 
 from rulesim.compiler.arithmetic import SMALLEST_INT, convert, finite
 from rulesim.compiler.frame import Frame, Unit, kernel_name, scalar, words_of
+from rulesim.compiler.kernels import Effort
 from rulesim.compiler.loops import each, everyone
 from rulesim.compiler.references import alive_in, in_tables, key_in, present, tagged, unwrapped
 from rulesim.language import tree as t
@@ -14,14 +15,14 @@ def lower_invariant(unit: Unit, invariant: Watch) -> str:
     frame = Frame(unit, kernel_name("invariant", invariant.name), invariant)
     message = f'the invariant "{invariant.name}" does not hold'
     frame.guard(frame.value(invariant.value).code, invariant.value.span, message, what="invariant")
-    return frame.finish(shared=True)
+    return frame.finish(effort=Effort.LIGHT)
 
 
 def lower_stop(unit: Unit, stop: Watch) -> str:
     frame = Frame(unit, kernel_name("stop", stop.name), stop)
     with frame.block(f"if {frame.value(stop.value).code}"):
         frame.emit("world.stopped = True")
-    return frame.finish(shared=True)
+    return frame.finish(effort=Effort.LIGHT)
 
 
 def lower_metrics(unit: Unit, routine: t.Routine) -> str:
@@ -32,7 +33,7 @@ def lower_metrics(unit: Unit, routine: t.Routine) -> str:
         frame.emit("world.fuel = world.max_loop_turns")
         with frame.using(routine=metric):
             _record_all(frame, metric)
-    return frame.finish(shared=True)
+    return frame.finish(effort=Effort.LIGHT)
 
 
 def _record_all(frame: Frame, metric: Watch) -> None:
@@ -83,4 +84,4 @@ def lower_show(unit: Unit, show: Show) -> str:
         with frame.using(subject=entity, luck=f"chain(world.seed_luck, {identity})", top=items.top):
             looks = [frame.pinned(look).code if look else "0" for look in (show.glyph, show.color)]
         frame.append_words("inbox", ["world.actor", *looks])
-    return frame.finish(shared=True)
+    return frame.finish(effort=Effort.LIGHT)

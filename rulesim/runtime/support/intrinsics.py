@@ -27,6 +27,11 @@ def shared(kernel: F) -> F:
     return kernel
 
 
+def hot(kernel: F) -> F:
+    """Marks a shared kernel that is worth optimising in full."""
+    return kernel
+
+
 def ints(bits: int = 64, beside: object = None) -> list[int]:
     """Declares an array. One that is `beside` another grows when that one does."""
     return []

@@ -1,7 +1,7 @@
 """Finds the entities of one kind by cell. Each cell heads a list of those that stand in it."""
 
 from rulesim.runtime.support.chance import below, chain
-from rulesim.runtime.support.intrinsics import given, ints, poll, reserve, shared
+from rulesim.runtime.support.intrinsics import given, hot, ints, poll, reserve, shared
 from rulesim.runtime.support.sorting import sort_slots
 from rulesim.runtime.support.space import cell_at, cells_beside, grid_line, lines_within, on_grid
 from rulesim.runtime.support.state import stack, world
@@ -57,7 +57,7 @@ def leave(slot: int) -> None:
     taken_in_row[cell // world.columns] -= int(first[cell] < 0)
 
 
-@shared
+@hot
 def rebuild() -> None:
     if own.cleared:
         for slot in range(own.known):
@@ -122,7 +122,7 @@ def scan(start: int, stop: int, skip: int, end: int) -> int:
     return end
 
 
-@shared
+@hot
 def around(x: float, y: float, reach: int, skip: int, ordered: bool, top: int) -> int:
     poll()
     prepare(top)

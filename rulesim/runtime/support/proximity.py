@@ -12,6 +12,7 @@ from rulesim.runtime.support.intrinsics import (
     floats,
     floor,
     given,
+    hot,
     ints,
     poll,
     reserve,
@@ -74,7 +75,7 @@ def square(slot: int) -> int:
     return row * own.columns + line(pos_x[slot], own.x_scale, own.columns)
 
 
-@shared
+@hot
 def rebuild() -> None:
     spacing = sqrt(world.width) * sqrt(world.height / float(count + 1))
     side = min(max(own.radius, 0.7 * spacing), 1.5 * spacing)
@@ -210,7 +211,7 @@ def search(end: int) -> int:
     return end
 
 
-@shared
+@hot
 def within(x: float, y: float, radius: float, skip: int, ordered: bool, top: int) -> int:
     poll()
     if not radius >= 0.0:

@@ -5,7 +5,7 @@ depends on the cell and the goal alone, so a remembered answer is the one that a
 """
 
 from rulesim.runtime.support.chance import below, chain
-from rulesim.runtime.support.intrinsics import flags, given, ints, poll, reserve, shared
+from rulesim.runtime.support.intrinsics import flags, given, hot, ints, poll, reserve, shared
 from rulesim.runtime.support.space import WRAPS, neighbour
 from rulesim.runtime.support.state import world
 
@@ -118,7 +118,7 @@ def is_cut_off(start: int, goal: int) -> bool:
     return True
 
 
-@shared
+@hot
 def explore(start: int, goal: int, thorough: bool) -> int:
     """Searches back from the goal. If thorough, it costs every cell of every shortest path."""
     poll()

@@ -1,6 +1,6 @@
 """Sorts stretches of the stack, using the space above them."""
 
-from rulesim.runtime.support.intrinsics import reserve, scaled, shared
+from rulesim.runtime.support.intrinsics import hot, reserve, scaled, shared
 from rulesim.runtime.support.maths import from_sortable
 from rulesim.runtime.support.state import stack
 
@@ -9,7 +9,7 @@ FEW = 64
 LARGEST = 0x7FFFFFFFFFFFFFFF
 
 
-@shared
+@hot
 def sort_slots(start: int, end: int) -> None:
     """Sorts words that all differ."""
     count = end - start
@@ -71,7 +71,7 @@ def sort_records(start: int, count: int, width: int, keys: int) -> None:
             stack[start + word] = stack[source + word]
 
 
-@shared
+@hot
 def sort_hashes(start: int, end: int) -> None:
     """Sorts evenly spread 63-bit words in linear time: into buckets, then by insertion."""
     count = end - start

@@ -6,6 +6,7 @@ from rulesim.runtime.support.intrinsics import (
     floor,
     fmod,
     given,
+    hot,
     poll,
     reserve,
     shared,
@@ -110,7 +111,7 @@ def cells_in_square(x: float, y: float, reach: int, skip: int, top: int) -> int:
     return top
 
 
-@shared
+@hot
 def cells_around(x: float, y: float, reach: int, ordered: bool, top: int) -> int:
     """Like all searches, this pushes what it finds, and gives the new top of the stack."""
     poll()
