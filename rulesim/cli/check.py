@@ -24,7 +24,7 @@ def check(
     from rulesim.files import Files
     from rulesim.report.diagnostics import diagnostic_json, show_diagnostics, tally
     from rulesim.report.terminal import show, show_json, text
-    from rulesim.study.testing import root_files
+    from rulesim.study.testing import root_files, whole_model
 
     models: list[str] = []
     for target in targets:
@@ -34,7 +34,9 @@ def check(
             ]
             models += map(str, [*scenarios, *root_files(Path(target), Files())])
         else:
-            models.append(target)
+            models.append(
+                str(whole_model(Path(target), Files())) if target.endswith(".rules") else target
+            )
     found: list[Diagnostic] = []
     # Something is unused only if it is so in every model that holds its file.
     used_somewhere: list[tuple[frozenset[Path], list[str]]] = []

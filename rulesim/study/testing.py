@@ -51,6 +51,12 @@ def root_files(folder: Path, files: Files) -> list[Path]:
     ]
 
 
+def whole_model(path: Path, files: Files) -> Path:
+    """The `main.rules` beside a file, if that uses it: a part of a model need not stand alone."""
+    main = absolute(path).with_name("main.rules")
+    return main if main.is_file() and absolute(path) in link([(main, None)], files).paths else path
+
+
 def find_tests(
     targets: Sequence[str], extra: Sequence[Path] = ()
 ) -> list[tuple[CheckedModel, list[Test]]]:

@@ -1,0 +1,73 @@
+import json
+import os
+import textwrap
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+import rulesim
+from rulesim.cli.main import execute
+
+ROOT = Path(__file__).parent.parent
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    """One for all the workers, so that they share what they compile."""
+    base = tmp_path_factory.getbasetemp()
+    shared = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
+    os.environ["RULESIM_CACHE"] = str(shared / "cache")
+
+
+@pytest.fixture(params=["closures", "native"])
+def engine(request):
+    return request.param
+
+
+@pytest.fixture
+def write(tmp_path, monkeypatch):
+    """Writes a file in a fresh working folder."""
+    monkeypatch.chdir(tmp_path)
+
+    def write(name, content):
+        path = tmp_path / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        is_text = isinstance(content, str)
+        path.write_bytes(textwrap.dedent(content).lstrip("\n").encode() if is_text else content)
+        return name
+
+    return write
+
+
+@pytest.fixture
+def model(write):
+    def model(rules, engine="closures", scenario=None, **settings):
+        name = write("main.rules", rules)
+        if scenario is not None:
+            name = write("main.toml", 'rules = "main.rules"\n' + textwrap.dedent(scenario))
+        return rulesim.load(name, engine=engine).set(settings)
+
+    return model
+
+
+@dataclass
+class Finished:
+    code: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        assert self.out, self.err
+        return json.loads(self.out, parse_constant=pytest.fail)
+
+
+@pytest.fixture
+def cli(capsys):
+    def cli(*arguments):
+        capsys.readouterr()
+        code = execute([str(argument) for argument in arguments])
+        return Finished(code, *capsys.readouterr())
+
+    return cli

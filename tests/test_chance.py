@@ -1,0 +1,138 @@
+"""Each distribution against its closed form, and the independence of keyed luck."""
+
+import math
+from collections import Counter
+
+import numpy as np
+import pytest
+from scipy import stats
+
+import rulesim
+
+COUNT = 60_000
+DRAWS = f"""
+    space 30 by 7 open
+    kind A:
+        random: float = random()
+        uniform: float = uniform(-3, 5)
+        normal: float = normal(2, 3)
+        exponential: float = exponential(4)
+        x: float = random_pos().x
+        y: float = random_pos().y
+        angle: float = angle(random_direction())
+        dice: int = random_int(1, 6)
+        coin: int = int(chance(30%))
+        few: int = poisson(3.5)
+        many: int = poisson(75)
+        weighted: int = pick(i in range(4) weight i) else 0
+        again: float
+    setup:
+        for i in range({COUNT}):
+            spawn A
+    rule draw for A:
+        again = random()
+"""
+CONTINUOUS = {
+    "random": stats.uniform(),
+    "uniform": stats.uniform(-3, 8),
+    "normal": stats.norm(2, 3),
+    "exponential": stats.expon(scale=4),
+    "x": stats.uniform(0, 30),
+    "y": stats.uniform(0, 7),
+    "angle": stats.uniform(-math.pi, 2 * math.pi),
+}
+DISCRETE = {
+    "dice": stats.randint(1, 7),
+    "coin": stats.bernoulli(0.3),
+    "few": stats.poisson(3.5),
+    "many": stats.poisson(75),
+    "weighted": stats.rv_discrete(values=([1, 2, 3], [1 / 6, 2 / 6, 3 / 6])),
+}
+
+
+def test_distributions_match_their_closed_forms(model):
+    table = model(DRAWS, "native").start().table("A")
+    for name, law in CONTINUOUS.items():
+        assert stats.kstest(table[name], law.cdf).pvalue > 1e-4, name
+    for name, law in DISCRETE.items():
+        low, high = int(law.ppf(0.001)), int(law.ppf(0.999))
+        seen = np.bincount(np.clip(table[name], low, high) - low)
+        shares = np.diff([0, *law.cdf(np.arange(low, high)), 1])
+        assert stats.chisquare(seen, shares * COUNT).pvalue > 1e-4, name
+
+
+def test_draws_are_uncorrelated_across_places_entities_ticks_and_seeds(model):
+    loaded, columns = model(DRAWS, "native"), []
+    for seed in (1, 2):
+        world = loaded.start(seed)
+        columns += [world.field("A", name) for name in CONTINUOUS]
+        for _ in range(3):
+            world.step()
+            columns.append(world.field("A", "again"))
+    columns.append(np.roll(columns[0], 1))
+    correlations = np.corrcoef(columns) - np.eye(len(columns))
+    assert np.abs(correlations).max() < 4.5 / math.sqrt(COUNT)
+
+
+def test_every_sequential_order_is_equally_likely(model):
+    rules = """
+        kind A:
+            digit: int
+        var order: int
+        setup:
+            for i in range(4):
+                spawn A(digit = i + 1)
+        rule forget:
+            order = 0
+        rule act for A sequential:
+            order = 10 * order + digit
+        metric order = order
+    """
+    orders = Counter(model(rules, "native", ticks=24_000).run().series["order"][1:])
+    assert len(orders) == 24 and stats.chisquare(list(orders.values())).pvalue > 1e-4
+
+
+def test_a_large_shuffle_is_a_fair_permutation(model):
+    rules = """
+        kind A:
+            turn: int
+        var turns: int
+        setup:
+            for i in range(300000):
+                spawn A
+        rule act for A sequential:
+            turn = turns
+            turns += 1
+    """
+    world = model(rules, "native").start()
+    world.step()
+    turns = world.field("A", "turn")
+    assert np.array_equal(np.sort(turns), np.arange(300_000))
+    assert abs(np.corrcoef(turns, np.arange(300_000))[0, 1]) < 4.5 / math.sqrt(300_000)
+
+
+BYSTANDERS = {
+    "a metric that searches and draws": "metric extra = sum(count(near(Boid, 77, at = b)) * random() for b in Boid)",
+    "a view": 'override show Boid as "x" color red if chance(50%) else blue',
+    "a rule that draws and discards": "rule idle for Boid in pre_update sequential:\n    let x = pick(near(Boid, 9))",
+    "a log": "rule tell for Boid in on_store where chance(1%):\n    log pos, random()",
+    "other entities": "kind Gnat:\n    pos: vec = random_pos()\nrule hatch in pre_update:\n    spawn Gnat",
+}
+
+
+@pytest.mark.parametrize("addition", BYSTANDERS)
+def test_an_addition_leaves_every_earlier_metric_alone(write, addition):
+    extra = write("extra.rules", BYSTANDERS[addition])
+    plain, more = (
+        rulesim.load("pandemic", extra_rules=rules).set(ticks=400).run() for rules in ([], [extra])
+    )
+    for name in plain.series:
+        assert np.array_equal(plain.series[name], more.series[name]), name
+
+
+def test_a_named_entity_keeps_its_luck_when_another_is_added(model):
+    rules = "kind A:\n    x: float = random()\nmetric x[a in A] = a.x"
+    spawn = '[[spawn]]\nkind = "A"\nname = "{}"\n'.format
+    alone = model(rules, scenario=spawn("b")).run().metrics
+    joined = model(rules, scenario=spawn("a") + spawn("b")).run().metrics
+    assert joined["x[b]"] == alone["x[b]"] != joined["x[a]"]

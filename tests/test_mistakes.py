@@ -1,0 +1,70 @@
+"""Each broken program in snapshots/mistakes.txt stands above the message that it gets.
+
+After changing a message, run with UPDATE_SNAPSHOTS=1 and read the difference as prose.
+"""
+
+import os
+import re
+from pathlib import Path
+
+import pytest
+
+SNAPSHOT = Path(__file__).parent / "snapshots" / "mistakes.txt"
+PRELUDE = """space 10 by 10 wrap
+kind Sheep:
+    pos: vec
+    energy: float = 10
+    friend: Sheep?
+"""
+CASE = re.compile(r"=== (.*)\n((?:.*\n)*?)---\n((?:(?!===).*\n)*)")
+CASES = CASE.findall(SNAPSHOT.read_text(encoding="utf-8"))
+
+
+def message(write, cli, program):
+    write("pasture.rules", PRELUDE)
+    finished = cli("check", write("main.rules", f'use "pasture"\n{program}'))
+    assert finished.code == (2 if "error[" in finished.err else 0)
+    return f"{(finished.err + finished.out).strip()}\n\n"
+
+
+@pytest.mark.parametrize(("title", "program", "expected"), CASES, ids=[case[0] for case in CASES])
+def test_message(write, cli, title, program, expected):
+    assert message(write, cli, program) == expected
+
+
+if os.environ.get("UPDATE_SNAPSHOTS"):
+
+    def test_message(write, cli):  # noqa: F811
+        cases = [f"=== {title}\n{code}---\n{message(write, cli, code)}" for title, code, _ in CASES]
+        SNAPSHOT.write_text("".join(cases), encoding="utf-8")
+
+
+def test_json_gives_the_place(write, cli):
+    report = cli("check", write("a.rules", "var n: int\nmetric m = nn + 1"), "--json").json
+    (found,) = report["diagnostics"]
+    assert (found["file"], found["line"], found["column"]) == ("a.rules", 2, 12)
+    assert not report["ok"]
+
+
+def test_a_part_of_a_model_is_checked_with_the_rest(write, cli):
+    write("main.rules", 'use "part"\nvar n: int')
+    assert cli("check", write("part.rules", "metric m = n")).code == 0
+
+
+@pytest.mark.parametrize(
+    "program",
+    [
+        "metric m = " + "(" * 500 + "1" + ")" * 500,
+        "metric m = " + " + ".join(["1"] * 5000),
+        "".join(f"fn f{i}() -> int:\n    return f{i + 1}()\n" for i in range(300)),
+        "setup:\n"
+        + "".join(f"{' ' * i} for i{i} in range(2):\n" for i in range(25))
+        + " " * 30
+        + "pass",
+    ],
+    ids=["brackets", "operators", "calls", "loops"],
+)
+def test_deep_nesting_is_refused_with_a_place(write, cli, program):
+    finished = cli("run", write("a.rules", program))
+    assert finished.code == 2
+    assert "E0604" in finished.err and "a.rules:" in finished.err

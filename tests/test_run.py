@@ -1,0 +1,145 @@
+import csv
+import json
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+from conftest import ROOT
+
+RULES = """
+    use "std/priorities"
+    enum Side: left, right
+    kind A:
+        pos: vec = (1, random())
+        side: Side
+    metric alive[s in Side] = count(a in A where a.side == s)
+    metric mean_age = mean(a.pos.x for a in A where false)
+    metric y[a in A] = a.pos.y
+"""
+
+
+@pytest.fixture
+def scenario(write):
+    write("model/main.rules", RULES)
+    write("model/a.csv", b'\xef\xbb\xbfname\r\n"a,""b"""\r\n=1+1\r\n[red]\x1b[31m\r\n')
+    return write(
+        "model/a.toml", 'rules = "main.rules"\nticks = 2\n[[spawn]]\nkind = "A"\ncsv = "a.csv"'
+    )
+
+
+def rows(path):
+    with open(path, newline="", encoding="utf-8") as file:
+        return list(csv.DictReader(file))
+
+
+def test_json_has_the_agreed_shape(scenario, cli):
+    report = cli("run", scenario, "--json", "--seed", 4, "--seeds", 2).json
+    assert list(report) == ["format", "model", "engine", "params", "seconds", "runs"]
+    assert (report["format"], report["model"], report["engine"]) == (1, "a", "native")
+    assert list(report["seconds"]) == ["compile", "run"]
+    first, second = report["runs"]
+    assert (first["seed"], second["seed"], first["ticks"]) == (4, 5, 2)
+    assert first["metrics"]["alive[left]"] == 3 and first["metrics"]["mean_age"] is None
+
+
+@pytest.mark.parametrize("seeds", [1, 3])
+def test_the_table_has_sparklines_and_users_text_stays_text(scenario, cli, seeds):
+    shown = cli("run", scenario, "--seeds", seeds).out
+    assert re.search(r"alive\[left\] +3 .* ▁▁▁\n", shown)
+    assert "y[[red]?[31m]" in shown and "\x1b" not in shown
+
+
+def test_out_writes_tables_that_stay_text(scenario, cli):
+    assert cli("run", scenario, "--out", "out", "--seeds", 2).code == 0
+    series, entities = rows("out/series.csv"), rows("out/entities/A.csv")
+    assert [(row["seed"], row["tick"]) for row in series] == [(s, t) for s in "12" for t in "012"]
+    assert {row["mean_age"] for row in series} == {""}
+    assert [row["name"] for row in entities[:2]] == ['a,"b"', "'=1+1"]
+    assert entities[0]["pos.y"] == rows("out/metrics.csv")[0]['y[a,"b"]']
+
+
+def test_a_manifest_repeats_the_run_without_the_files(scenario, write, cli):
+    extra = write("extra.rules", "param p = 1\nmetric p = p")
+    first = cli(
+        "run",
+        scenario,
+        "--with",
+        extra,
+        "--set",
+        "p=5",
+        "--seed",
+        8,
+        "--seeds",
+        2,
+        "--out",
+        "out",
+        "--json",
+    ).json
+    shutil.rmtree("model")
+    Path(extra).unlink()
+    again = cli("run", shutil.move("out", "moved") + "/manifest.json", "--json").json
+    for run in (*first["runs"], *again["runs"]):
+        del run["seconds"]
+    assert again["runs"] == first["runs"] and again["params"] == {"p": 5}
+
+
+def test_a_stored_manifest_of_format_1_still_opens(cli):
+    report = cli("run", ROOT / "tests/stored/manifest-1.json", "--json").json
+    assert [run["metrics"] for run in report["runs"]] == [{"total": 3 * (2 + 5) * 10}] * 2
+
+
+def test_a_damaged_or_newer_manifest_is_refused(write, cli):
+    assert "damaged" in cli("run", write("a.json", '{"format": 1}')).err
+    assert "upgrade rulesim" in cli("run", write("a.json", json.dumps({"format": 2}))).err
+
+
+def test_out_replaces_only_its_own_files(scenario, write, cli):
+    write("out/series.csv", "mine")
+    assert cli("run", scenario, "--out", "out").code == 2
+    assert Path("out/series.csv").read_text() == "mine"
+    write("other/notes.txt", "mine")
+    assert cli("run", scenario, "--out", "other").code == 0
+    assert cli("run", write("b.rules", "metric m = 1"), "--out", "other").code == 0
+    left = {path.name for path in Path("other").rglob("*") if path.is_file()}
+    assert left == {"notes.txt", "manifest.json", "series.csv", "metrics.csv"}
+
+
+def test_a_failed_run_leaves_earlier_output_whole(write, cli):
+    cli("run", write("a.rules", "metric m = 1"), "--out", "out")
+    before = {path: path.read_bytes() for path in Path("out").iterdir()}
+    assert cli("run", write("a.rules", "metric m = 1 / (tick - 5)"), "--out", "out").code == 3
+    assert {path: path.read_bytes() for path in Path("out").iterdir()} == before
+
+
+def test_stop_when_ends_the_run_and_logs_go_to_standard_error(write, cli, engine):
+    write(
+        "a.rules",
+        'rule r where tick == 2:\n    log "at", now, (1, 2), [3], none\nstop when tick == 7\nmetric m = tick',
+    )
+    finished = cli("run", "a.rules", "--json", "--engine", engine)
+    assert finished.json["runs"][0]["ticks"] == finished.json["runs"][0]["metrics"]["m"] == 7
+    assert finished.err == "[tick 2] at 2 (1, 2) [3] none\n"
+
+
+def test_coverage_counts_bodies_and_marks_the_idle(write, cli, engine):
+    write(
+        "a.rules",
+        "event E\non E:\n    pass\nrule odd where tick mod 2 == 1:\n    send E\nrule idle where false:\n    pass",
+    )
+    counts = cli("run", "a.rules", "--coverage", "--json", "--seeds", 2, "--engine", engine).json[
+        "coverage"
+    ]
+    assert {each["name"]: each["runs"] for each in counts} == {"odd": 100, "idle": 0, "on E": 100}
+    assert re.search(r"rule idle .* 0 +never ran", cli("run", "a.rules", "--coverage").out)
+
+
+def test_list_and_params(cli):
+    assert {"pandemic", "tower-defense", "colony"} <= {
+        s["name"] for s in cli("list", "--json").json["scenarios"]
+    }
+    assert re.search(
+        r"p_cure +float +0.5 +0\.\.1 +The chance.*\(default 0.8\)",
+        cli("params", "pandemic", "--set", "p_cure=50%").out,
+    )
+    assert "did you mean `pandemic`?" in cli("run", "pandemik").err
