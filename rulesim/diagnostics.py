@@ -90,6 +90,7 @@ class Code(StrEnum):
     UNUSED = "W0701"
     LOST_UPDATE = "W0702"
     CONTESTED = "W0703"
+    CERTAIN = "W0704"
 
 
 @dataclass

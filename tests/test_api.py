@@ -130,6 +130,8 @@ def test_errors_carry_their_diagnostics(model):
         (lambda world: world.spawn("A", seen=1.5), "whole number"),
         (lambda world: world.spawn("A", pos=(float("nan"), 0)), "expected a number"),
         (lambda world: world.spawn("A", friend=3), "not an entity"),
+        (lambda world: world.step(1.5), "whole number"),
+        (lambda world: world.send("Poke", 3), "not an entity"),
         (lambda world: world.send("Poke"), "is for `A`"),
         (lambda world: world.send("Lap"), "needs its `runner`"),
         (lambda world: world.__setitem__("speed", 6), "0..5"),

@@ -136,3 +136,23 @@ def test_a_named_entity_keeps_its_luck_when_another_is_added(model):
     alone = model(rules, scenario=spawn("b")).run().metrics
     joined = model(rules, scenario=spawn("a") + spawn("b")).run().metrics
     assert joined["x[b]"] == alone["x[b]"] != joined["x[a]"]
+
+
+def test_an_entity_in_a_list_keeps_its_luck_when_another_joins(model, engine):
+    rules = """
+        param extra = false
+        kind A:
+            counted: bool = true
+        var xs: list[A]
+        setup:
+            let a = spawn A
+            let b = spawn A
+            if extra:
+                let c = spawn A(counted = false)
+                xs += c
+            xs += [a, b, a]
+        metric m = sum(random() for x in xs where x.counted)
+    """
+    assert (
+        len({model(rules, engine, extra=extra).run().metrics["m"] for extra in (False, True)}) == 1
+    )

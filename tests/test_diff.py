@@ -338,3 +338,20 @@ def test_revisions(diff, write, cli):
     assert unknown.code == 2 and "no revision `nowhere`" in unknown.err
     untracked = cli("diff", write("fresh.rules", "metric m = 1"))
     assert untracked.code == 2 and "no file `fresh.rules` at revision `HEAD`" in untracked.err
+
+
+def test_a_new_setup_or_hook_above_another_is_one_edit_and_moves_no_luck(diff, write):
+    hook = "event E\nvar h: float\nrule r:\n    send E\non E:\n    h += random()\nmetric h = h\n"
+    write("old.rules", textwrap.dedent(RULES) + hook)
+    above = "kind Z\nvar n: int\nsetup:\n    spawn Z\non E:\n    n += 1\n"
+    report = diff("old.rules", write("new.rules", above + textwrap.dedent(RULES) + hook))
+    assert report["identical"] and {edit["summary"] for edit in report["edits"]} == {"added"}
+
+
+def test_blame_says_when_it_lost_seeds(write, cli):
+    write(
+        "a.rules",
+        "param a = 0\nparam b = 0\nmetric m = none if a > b and chance(50%) else a + random()",
+    )
+    shown = cli("diff", "a.rules", "--change", "a=1", "--change", "b=1", "--blame", *QUICK).out
+    assert "the shares of m need not add up" in shown

@@ -56,7 +56,8 @@ def test_a_hit_is_told_back_to_its_gifts(explain, engine):
     ]
     # 100 × 1.2 × 1.5, less a quarter, and 7 of poison.
     assert root["value"] == 400 - 135 - 7
-    poison, physical = root["children"]
+    poison, physical, earlier = root["children"]
+    assert earlier["value"] == 400
     assert (physical["before"], physical["after"], physical["rule"]) == (
         400,
         265,
@@ -155,3 +156,15 @@ def test_tracing_does_not_change_the_run_and_is_absent_when_off(name):
     assert not any(
         "world.trac" in kernel.source for kernel in plain.program.library.kernels.values()
     )
+
+
+def test_a_value_that_changes_without_a_write(write, cli):
+    write("a.rules", "kind A:\n    rest: timer = 5s\nsetup:\n    spawn A")
+    told = cli("explain", "a.rules", "--entity", 1, "--field", "rest", "--tick", 4, "--json").json
+    assert told["value"]["value"] == 1
+
+
+def test_an_unusual_event_is_not_lost_among_its_like(write, cli):
+    rules = "kind A\nevent E for A:\n    n: int\nsetup:\n    spawn A\nrule r for A:\n    send E(n = 50 if tick == 40 else 1) to self"
+    shown = cli("explain", write("a.rules", rules), "--entity", 1, "--engine", "closures").out
+    assert "hears E(n = 50)" in shown and shown.count("hears") <= 3

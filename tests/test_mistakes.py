@@ -34,7 +34,7 @@ def test_message(write, cli, title, program, expected):
 
 if os.environ.get("UPDATE_SNAPSHOTS"):
 
-    def test_message(write, cli):  # noqa: F811
+    def test_message(write, cli):
         cases = [f"=== {title}\n{code}---\n{message(write, cli, code)}" for title, code, _ in CASES]
         SNAPSHOT.write_text("".join(cases), encoding="utf-8")
 

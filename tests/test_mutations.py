@@ -83,5 +83,7 @@ def test_the_mutated_code_is_named(write, cli, world, file, old, new, culprit):
     assert len(report["edits"]) == 1 and report["identical"] == (culprit is None)
     if culprit:
         began = report["first_divergence"]
-        assert (began["rule"], began["file"]) == (culprit, f"{file}.rules")
+        # `fly` writes only through the library's `accelerate`.
+        written_in = "steering" if culprit == "fly" else file
+        assert (began["rule"], began["file"]) == (culprit, f"{written_in}.rules")
         assert began["before"] != began["after"]

@@ -157,7 +157,10 @@ MISTAKES = {
         "main.toml:3:23",
         "row 3, column 2",
     ),
-    '[map]\nrows = [".."]\nlegend = { "." = {} }': ("main.toml:2:", "the map is 2 by 1"),
+    '[map]\nrows = [".", ".", ".", "."]\nlegend = { "." = {} }': (
+        "main.toml:2:",
+        "the map is 1 by 4",
+    ),
 }
 TABLE_MISTAKES = {
     "name,flyng\na,true": ("a.csv:1:6", "did you mean `flying`?"),
@@ -198,3 +201,14 @@ def test_a_mistake_is_named_with_its_place(write, cli, text):
 def test_a_bad_flag_exits_2(cli, flags, cause):
     finished = cli("run", "pandemic", *flags)
     assert finished.code == 2 and cause in finished.err
+
+
+def test_a_small_map_fills_the_first_rows_and_columns(model):
+    scenario = '[params]\nside = 3\n[map]\nrows = [".#", "#."]\nlegend = { "#" = { open = false }, "." = {} }'
+    is_open = model(RULES, scenario=scenario).start().field("Cell", "open")
+    assert is_open.reshape(3, 3).tolist() == [[1, 0, 1], [0, 1, 1], [1, 1, 1]]
+
+
+def test_what_is_timed_after_the_end_is_warned_of(model):
+    loaded = model(RULES, scenario='[[change]]\nat = "500s"\nparams = { speed = 1 }')
+    assert [w.span.line for w in loaded.warnings if "ends before" in w.message] == [3]

@@ -8,11 +8,10 @@ from typing import Any
 from pydantic import BaseModel
 
 from rulesim.api.results import Diff, Run, Runs
-from rulesim.api.world import World, run_of
+from rulesim.api.world import World, run_of, whole
 from rulesim.config.manifest import load_manifest
 from rulesim.config.scenario import Request, Scenario, Setting, find_model, with_settings
 from rulesim.config.scenario import load as load_scenario
-from rulesim.config.schema import MAX_SEED
 from rulesim.diagnostics import Code, Diagnostic, InputError
 from rulesim.files import absolute
 from rulesim.runtime.compiled import Compiled, EngineName
@@ -69,12 +68,8 @@ class Model:
         return Setup(self._scenario, self._compiled[key])
 
     def _seeds(self, first: int | None, count: int) -> range:
-        first = self._scenario.config.seed if first is None else first
-        if not (0 <= first <= MAX_SEED and count >= 1):
-            raise InputError(
-                Diagnostic(Code.USAGE, "a seed is from 0 to 2^62, and there must be at least one")
-            )
-        return range(first, first + count)
+        first = self._scenario.config.seed if first is None else whole("seed", first)
+        return range(first, first + whole("seeds", count, least=1))
 
     def run(self, seed: int | None = None) -> Run:
         return self.run_many(1, seed=seed)[0]
@@ -111,8 +106,8 @@ def load(
 
 
 def diff(
-    before: Model,
-    after: Model,
+    before: Model | str | Path,
+    after: Model | str | Path,
     *,
     seeds: int = 64,
     seed: int | None = None,
@@ -127,10 +122,11 @@ def diff(
     from rulesim.study.comparison import Study
     from rulesim.study.statistics import read_margin
 
+    old, new = (side if isinstance(side, Model) else load(side) for side in (before, after))
     chosen = [metrics] if isinstance(metrics, str) else metrics
     allowed = {name: read_margin(name, size) for name, size in margins.items()}
-    study = Study(before._scenario, after._scenario, before._seeds(seed, seeds), chosen, allowed)
-    comparison = study.run(before._engine, jobs, blame)
+    study = Study(old._scenario, new._scenario, old._seeds(seed, seeds), chosen, allowed)
+    comparison = study.run(old._engine, jobs, blame)
     found = comparison_json(comparison)
     by_name = {metric["name"]: metric for metric in found["metrics"]}
     return Diff(

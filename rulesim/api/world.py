@@ -1,8 +1,9 @@
 """A world that a Python program steps, reads and changes between ticks."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from numbers import Integral
 from typing import Any, TypeVar
 
 import numpy as np
@@ -27,11 +28,26 @@ def _refuse(message: str) -> InputError:
     return InputError(Diagnostic(Code.USAGE, message))
 
 
+def whole(name: str, given: Any, least: int = 0) -> int:
+    if (
+        isinstance(given, bool)
+        or not isinstance(given, Integral)
+        or not least <= int(given) <= 2**62
+    ):
+        raise _refuse(f"`{name}` must be a whole number, {least} or more, not {given!r}")
+    return int(given)
+
+
 def _lookup(name: str, known: Mapping[str, T], noun: str) -> T:
     if name not in known:
         raise InputError(
             unknown(
-                Code.USAGE, f"there is no {noun} named `{name}`", name, None, known, "there are"
+                Code.USAGE,
+                f"there is no {noun} named `{name}`",
+                str(name),
+                None,
+                known,
+                "there are",
             )
         )
     return known[name]
@@ -72,6 +88,13 @@ class Entity:
         if row := self._world._state.find(self._identity):
             return row
         raise _refuse(f"{self._identity} is gone")
+
+    def keys(self) -> list[str]:
+        """The names of its fields, so that `dict(entity)` holds them all."""
+        return list(self._world._kind(self.kind).fields)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.keys())
 
     def __getitem__(self, field: str) -> Any:
         row = self._row
@@ -158,6 +181,7 @@ class World:
 
     def step(self, ticks: int = 1) -> None:
         """Runs on, past the scenario's length if need be, but never past `stop when`."""
+        ticks = whole("ticks", ticks)
         simulation, until = self._simulation, self.tick + ticks
         if ticks > 1 and not self._subscribers:
             self._guarded(
@@ -168,7 +192,7 @@ class World:
 
     def run(self) -> Run:
         """Runs to the end of the scenario."""
-        self.step(self._simulation.last_tick - self.tick)
+        self.step(max(self._simulation.last_tick - self.tick, 0))
         return self.result()
 
     def result(self) -> Run:
@@ -223,12 +247,15 @@ class World:
         table = self._program.layout.tables[self._kind(kind)]
         parts: dict[str, Array] = {}
         for name, each in table.record.fields.items():
-            whole, names = (
+            array, names = (
                 self.field(kind, name),
                 [part for part, _ in flattened(name, each.type, None)],
             )
-            parts |= dict(zip(names, whole.reshape(len(whole), len(names)).T, strict=True))
+            parts |= dict(zip(names, array.reshape(len(array), len(names)).T, strict=True))
         return Table(beside({"id": columns.ids(self._state, table)}, parts))
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._model.vars | self._model.params)
 
     def __getitem__(self, name: str) -> Any:
         """A var or a param."""
@@ -255,8 +282,10 @@ class World:
         self._submit(self._program.creation(record), record, 0, fields)
         return Entity(self, EntityId(kind, id))
 
-    def send(self, event: str, target: Entity | None = None, /, **fields: Any) -> None:
+    def send(self, event: str, target: Entity | str | None = None, /, **fields: Any) -> None:
         """Its hooks run at once, as do those of all that they send."""
+        target = self.entity(target) if isinstance(target, str) else target
+        tagged = self._own_row(target).tagged if target is not None else -1
         record = _lookup(event, {each.name: each for each in self._model.events}, "event")
         if not (record.reaches(self._kind(target.kind)) if target else not record.receivers):
             receivers = " or ".join(f"`{each}`" for each in record.receivers) or "the world"
@@ -267,7 +296,7 @@ class World:
         self._submit(
             self._program.creation(record),
             record,
-            self._own_row(target).tagged if target else -1,
+            tagged,
             fields,
         )
 

@@ -9,7 +9,7 @@ from rulesim.cli import options as o
 
 if TYPE_CHECKING:
     from rulesim.config.scenario import Scenario, Setting
-    from rulesim.study.comparison import Comparison
+    from rulesim.study.comparison import Comparison, Study
     from rulesim.study.statistics import Margin
 
 _GATES = ("higher", "lower", "change", "unclear", "equivalent", "identical", "added", "removed")
@@ -105,7 +105,7 @@ def diff(
         metric or (),
         _margins(margin),
     )
-    gates = _gates(fail_on or [], study.labels)
+    gates = _gates(fail_on or [], study)
 
     with ExitStack() as stack:
         folder = stack.enter_context(OutputFolder(out, DIFF_OUTPUTS)) if out else None
@@ -212,9 +212,7 @@ def _margins(written: list[str] | None) -> "dict[str, Margin]":
     }
 
 
-def _gates(written: list[str], labels: list[str]) -> list[tuple[str, str]]:
-    from rulesim.study.measures import matching
-
+def _gates(written: list[str], study: "Study") -> list[tuple[str, str]]:
     gates = []
     for gate in written:
         name, _, verdict = gate.rpartition(":")
@@ -226,7 +224,7 @@ def _gates(written: list[str], labels: list[str]) -> list[tuple[str, str]]:
         verdicts = ("higher", "lower") if verdict == "change" else (verdict,)
         gates += [
             (label, each)
-            for label in (matching(name, labels, "--fail-on") if name else labels)
+            for label in (study.named(name, "--fail-on") if name else study.labels)
             for each in verdicts
         ]
     return gates

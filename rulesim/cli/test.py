@@ -19,6 +19,13 @@ def test(
         ),
     ] = "",
     seed: o.Seed = None,
+    seeds: Annotated[
+        int | None,
+        typer.Option(
+            metavar="N", min=1, max=1_000_000, help="Run each test with at least this many seeds."
+        ),
+    ] = None,
+    set: o.Set = None,
     extra: o.With = None,
     engine: o.Engine = o.EngineChoice.auto,
     json: o.Json = False,
@@ -29,13 +36,13 @@ def test(
     from rulesim.report.terminal import line, show, show_json, text
     from rulesim.study.testing import find_tests, run_tests
 
+    first = 1 if seed is None else seed
+    wanted, settings = range(first, first + (seeds or 1)), o.assignments(set, "--set")
     outcomes, file = [], None
     for model, tests in find_tests(targets or ["."], extra or ()):
         chosen = [each for each in tests if only.lower() in each.name.lower()]
         for outcome in (
-            run_tests(model, chosen, engine.value, 1 if seed is None else seed, show_log)
-            if chosen
-            else ()
+            run_tests(model, chosen, engine.value, wanted, settings, show_log) if chosen else ()
         ):
             outcomes.append(outcome)
             if not json:
@@ -47,11 +54,10 @@ def test(
                         outcome.test.name,
                     )
                 )
+    if not outcomes and only:
+        raise o.misuse(f"no test here has `{only}` in its name")
     if not outcomes:
-        raise o.misuse(
-            "there are no tests here" + (f" with `{only}` in their name" if only else ""),
-            'write one, as `test "what it shows":`',
-        )
+        raise o.misuse("there are no tests here", 'write one, as `test "what it shows":`')
     failed = [outcome for outcome in outcomes if outcome.failures]
     if json:
         results = [

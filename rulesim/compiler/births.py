@@ -22,7 +22,6 @@ from rulesim.compiler.references import (
     alive,
     alive_in,
     cases,
-    field_in_place,
     in_tables,
     key_in,
     present,
@@ -239,38 +238,45 @@ def join(frame: Frame, behavior: Value) -> None:
     frame.emit(f"{_joiner(frame)}({tagged(frame, behavior)})")
 
 
-def settle(frame: Frame, condition: str = "world.pending_size > 0") -> None:
-    """Carries out the attachments and detachments that were waiting."""
+def _carry_out(frame: Frame, action: int, first: str, second: str) -> None:
+    if action == DETACH_EVERY:
+        frame.emit(f"{_every_dropper(frame)}({first}, {second})")
+    else:
+        frame.emit(f"{_joiner(frame) if action == ATTACH else _dropper(frame)}({first})")
+
+
+def settle(frame: Frame, start: str) -> None:
+    """Carries out the attachments and detachments that have waited for a `raise` to return."""
 
     def write(inner: Frame) -> None:
-        with inner.counting("0", "world.pending_size", 3) as at:
-            first, second = f"pending[{at} + 1]", f"pending[{at} + 2]"
-            with inner.block(f"if pending[{at}] == {ATTACH}"):
-                inner.emit(f"{_joiner(inner)}({first})")
-            with inner.block(f"elif pending[{at}] == {DETACH}"):
-                inner.emit(f"{_dropper(inner)}({first})")
-            with inner.block("else"):
-                inner.emit(f"{_every_dropper(inner)}({first}, {second})")
-        inner.emit("world.pending_size = 0")
+        first = inner.parameter(INT).code
+        with inner.counting(first, "world.pending_size", 3) as at:
+            for action in (ATTACH, DETACH, DETACH_EVERY):
+                with inner.block(f"if pending[{at}] == {action}"):
+                    _carry_out(inner, action, f"pending[{at} + 1]", f"pending[{at} + 2]")
+        inner.emit(f"world.pending_size = {first}")
 
     if frame.model.behaviors:
-        with frame.block(f"if {condition}"):
-            frame.emit(f"{_general(frame, 'settle', write)}()")
+        with frame.block(f"if world.pending_size > {start}"):
+            frame.emit(f"{_general(frame, 'settle', write)}({start})")
 
 
 def _request(frame: Frame, action: int, first: str, second: int = 0) -> None:
-    frame.append_words("pending", [str(action), first, str(second)])
-    if frame.plain is None:
-        settle(frame, "world.raising == 0")
+    def now_or_after_the_raise(later: Frame, values: list[Value]) -> None:
+        with later.block("if world.raising > 0"):
+            later.append_words("pending", [str(action), values[0].code, str(second)])
+        with later.block("else"):
+            _carry_out(later, action, values[0].code, str(second))
+
+    defer(frame, [frame.pin(scalar(INT, first))], now_or_after_the_raise)
 
 
 @lower_statement.register
 def _attach(statement: t.Attach, frame: Frame) -> None:
     target = reference(frame, statement.target)
     with frame.when(alive(frame, target)):
-        _request(
-            frame, ATTACH, tagged(frame, _created(frame, statement.creation, unwrapped(target)))
-        )
+        made = _created(frame, statement.creation, unwrapped(target))
+        _request(frame, ATTACH, tagged(frame, made))
 
 
 @lower_statement.register
@@ -297,9 +303,13 @@ def _spawn(expr: t.Spawn, frame: Frame) -> Value:
         heirlooms = [
             b for b in frame.model.behaviors if b.fits(expr.type) and b not in expr.excepted
         ]
-        _inherit(frame, parent, born, heirlooms, expr.span)
+        defer(
+            frame,
+            [parent, born],
+            lambda later, pair: _inherit(later, pair[0], pair[1], heirlooms, expr.span),
+        )
     for creation in expr.behaviors:
-        join(frame, _created(frame, creation, born))
+        defer(frame, [_created(frame, creation, born)], lambda later, made: join(later, made[0]))
     return scalar(expr.type, born.code)
 
 
@@ -322,12 +332,8 @@ def _inherit(
             behavior = table.record
             assert isinstance(behavior, Behavior)
             frame.leave_unless(alive_in(table, old), "continue")
-            source = Value(
-                behavior, (old,), Whose.OWN if parent.whose is Whose.OWN else Whose.UNKNOWN
-            )
             given = {
-                name: (frame.pin(field_in_place(frame, source, f)), "True")
-                for name, f in behavior.fields.items()
+                name: (frame.pin(stored_field(table, old, name)), "True") for name in table.fields
             }
             copy = new_behavior(
                 frame, behavior, child, f"chain({child_key}, {table.key}[{old}])", given, span

@@ -1,5 +1,7 @@
 """Lowers events. One that is being heard is a record on the stack; one that is sent waits in `queue`."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import groupby
 
 from rulesim.compiler import tracing
@@ -101,10 +103,20 @@ def _run_hooks(frame: Frame, event: Value, table: Table | None, slot: str) -> No
     kind = table.record if table and isinstance(table.record, Entity) else None
     hooks = [hook for hook in frame.model.hooks if hook.event is event.type and hook.serves(kind)]
     luck = f"chain(luck, {key_in(table, slot)})" if table else "luck"
-    held = frame.variable(f"{table.behaviors}[{slot}]") if table and table.behaviors else "0"
+    start = end = "top"
+    if table and any(hook.behavior for hook in hooks):
+        # The list of hooks is fixed now, whatever they detach.
+        held, end = frame.variable(f"{table.behaviors}[{slot}]"), frame.variable(start)
+        frame.emit(f"reserve(stack, top + list_size({held}))")
+        hearing = {frame.layout.tables[hook.behavior]: None for hook in hooks if hook.behavior}
+        with frame.counting(f"list_start({held})", f"list_end({held})") as at:
+            for carrier, row in in_tables(frame, frame.variable(f"heap[{at}]"), list(hearing)):
+                frame.emit(f"stack[{end}] = heap[{at}]", f"{end} += int({alive_in(carrier, row)})")
 
     def call(hook: Hook, *arguments: str) -> None:
-        frame.emit(f"{_hook_kernel(frame, hook, table)}({', '.join(filter(None, arguments))}, top)")
+        frame.emit(
+            f"{_hook_kernel(frame, hook, table)}({', '.join(filter(None, arguments))}, {end})"
+        )
         tracing.statement(frame, "leave", hook.span)
 
     for _, group in groupby(
@@ -117,9 +129,8 @@ def _run_hooks(frame: Frame, event: Value, table: Table | None, slot: str) -> No
         if carriers := list(
             dict.fromkeys(frame.layout.tables[h.behavior] for h in level if h.behavior)
         ):
-            with frame.counting(f"list_start({held})", f"list_end({held})") as at:
-                for carrier, row in in_tables(frame, frame.variable(f"heap[{at}]"), carriers):
-                    frame.leave_unless(alive_in(carrier, row), "continue")
+            with frame.counting(start, end) as at:
+                for carrier, row in in_tables(frame, frame.variable(f"stack[{at}]"), carriers):
                     for hook in level:
                         if hook.behavior is carrier.record:
                             call(
@@ -139,16 +150,10 @@ def hear(frame: Frame, event: Value, table: Table | None, slot: str, luck: str) 
         tracing.happening(
             inner, "hear", declared.span, hearer, [heard, *fields_of(inner, heard)], declared
         )
-        if inner.plain is None:
-            actor = inner.variable("world.actor")
-            inner.emit(
-                f"world.actor = {tag(table, hearer.code) if table and hearer else -1}",
-                "world.raising += 1",
-            )
+        actor = inner.variable("world.actor")
+        inner.emit(f"world.actor = {tag(table, hearer.code) if table and hearer else -1}")
         _run_hooks(inner, heard, table, hearer.code if hearer else "")
-        if inner.plain is None:
-            inner.emit(f"world.actor = {actor}", "world.raising -= 1")
-            settle(inner, "world.raising == 0 and world.pending_size > 0")
+        inner.emit(f"world.actor = {actor}")
         if inner.unit.options.listen:
             with inner.block(f"if listening[{inner.model.events.index(declared)}]"):
                 note(
@@ -175,14 +180,24 @@ def _raise(expr: t.Raise, frame: Frame) -> Value:
         )
     else:
         event = frame.pinned(expr.event)
-    if expr.target is None:
-        hear(frame, event, None, "", luck)
-        return event
-    target = reference(frame, expr.target)
-    with frame.when(alive(frame, target)):
-        for table, slot in cases(frame, unwrapped(target)):
+    target = reference(frame, expr.target) if expr.target else None
+    with frame.when(alive(frame, target) if target else "True"), _raising(frame):
+        for table, slot in cases(frame, unwrapped(target)) if target else [(None, "")]:
             hear(frame, event, table, slot, luck)
     return event
+
+
+@contextmanager
+def _raising(frame: Frame) -> Iterator[None]:
+    """In a plain rule, what the hooks attach or detach is a command, and waits anyway."""
+    if frame.plain:
+        yield
+        return
+    start = frame.variable("world.pending_size")
+    frame.emit("world.raising += 1")
+    yield
+    frame.emit("world.raising -= 1")
+    settle(frame, start)
 
 
 def send(frame: Frame, event: Event, given: Given, target: str, luck: str, span: Span) -> None:

@@ -173,6 +173,9 @@ def _binary(expr: t.Binary, frame: Frame) -> Value:
 
 
 def compare(op: str, left: Value, right: Value) -> Value:
+    if isinstance(left.type, ListOf):
+        same = f"lists_equal({left.code}, {right.code}, {FLOAT in leaves(left.type.item)})"
+        return scalar(BOOL, same if op == "==" else f"(not {same})")
     if op in ("==", "!="):
         return scalar(BOOL, equal(left, right) if op == "==" else f"(not {equal(left, right)})")
     return scalar(BOOL, f"({left.code} {op} {right.code})")

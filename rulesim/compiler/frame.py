@@ -201,6 +201,10 @@ class Frame:
             else self.variable(code)
         )
 
+    def switch_on(self, line: int) -> None:
+        """Changes a flag that was written as false, once later code turns out to need it."""
+        self.lines[line] = self.lines[line].replace("False", "True")
+
     def pin(self, value: Value) -> Value:
         return replace(value, parts=tuple(map(self.let, value.parts)))
 

@@ -30,6 +30,8 @@ class Items:
     identity: Callable[[str], str] | None = None
     # The line that says whether a search must sort what it finds.
     ordering_line: int | None = None
+    # The line that says whether a list's repeats must be counted, and the code that reads them.
+    repeats: tuple[int, str] | None = None
     # For a `range`, which may be as good as endless.
     costs_fuel: Span | None = None
 
@@ -60,35 +62,37 @@ def open_source(frame: Frame, source: t.Source) -> Items:
             start, stop, lambda at: scalar(item, at), top, identity=str, costs_fuel=source.span
         )
     if isinstance(source, t.Items):
-        items = frame.variable(frame.value(source.owner).code)
-        start = frame.variable(f"list_start({items})")
-        frame.emit("poll()")
-        return Items(
-            start,
-            f"list_end({items})",
-            lambda at: read_words("heap", at, item),
-            top,
-            len(leaves(item)),
-            holds_the_gone=isinstance(item, Record),
-            identity=_rank_in_list(frame, start, isinstance(item, Record)),
-        )
+        return _listed(frame, source)
     if isinstance(item, Enum):
         return Items("0", str(len(item.values)), lambda at: scalar(item, at), top, identity=str)
     frame.emit("poll()")
     return everyone(frame, item)
 
 
-def _rank_in_list(frame: Frame, start: str, skips: bool) -> Callable[[str], str]:
-    """An item's rank among those still there, which does not depend on when the gone are swept."""
-    if not skips:
-        return lambda at: f"({at} - {start})"
-    rank = frame.variable("-1")
-
-    def counted(_: str) -> str:
-        frame.emit(f"{rank} += 1")
-        return rank
-
-    return counted
+def _listed(frame: Frame, source: t.Items) -> Items:
+    item, held = source.item, frame.variable(frame.value(source.owner).code)
+    start = frame.variable(f"list_start({held})")
+    frame.emit("poll()")
+    items = Items(
+        start,
+        f"list_end({held})",
+        lambda at: read_words("heap", at, item),
+        frame.top,
+        len(leaves(item)),
+    )
+    if not isinstance(item, Record):
+        return replace(items, identity=lambda at: f"({at} - {start})")
+    # An entity may be in a list twice, and each time has its own luck.
+    line, wanted, repeats = len(frame.lines), frame.variable("False"), frame.variable(frame.top)
+    items.top = frame.variable(f"count_repeats({held}, {repeats}) if {wanted} else {repeats}")
+    return replace(
+        items,
+        holds_the_gone=True,
+        identity=lambda at: (
+            f"chain({key(frame, items.item(at))}, stack[{repeats} + {at} - {start}])"
+        ),
+        repeats=(line, f"stack[{repeats} + "),
+    )
 
 
 def everyone(frame: Frame, entity: Type) -> Items:
@@ -213,7 +217,9 @@ def looping(
                 frame.leave_unless(frame.value(loop.where).code, "continue")
             yield item, identity
     if items.ordering_line is not None and (ordered or frame.observable > observable):
-        frame.lines[items.ordering_line] = frame.lines[items.ordering_line].replace("False", "True")
+        frame.switch_on(items.ordering_line)
+    if items.repeats and any(items.repeats[1] in line for line in frame.lines[items.repeats[0] :]):
+        frame.switch_on(items.repeats[0])
 
 
 class Pile:

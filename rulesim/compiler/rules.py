@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from rulesim.compiler import tracing
-from rulesim.compiler.births import settle
 from rulesim.compiler.events import drain
 from rulesim.compiler.frame import (
     Frame,
@@ -150,7 +149,6 @@ def _run_at_once(frame: Frame, rule: Rule) -> None:
     frame.plain = None
     if plain.commands:
         _carry_out_commands(frame, plain)
-    settle(frame)
     drain(frame)
 
 
@@ -222,7 +220,7 @@ def _shuffled(frame: Frame, rule: Rule) -> Items:
     with _turns(frame, rule, items) as whose:
         low = f"({end} - {start})" if indirect else whose[-1].code
         frame.emit(
-            f"stack[{end}] = chain({luck}, {key(frame, whose[-1])}) >> {_WHOSE_BITS} << {_WHOSE_BITS} | {low}",
+            f"stack[{end}] = chain({luck}, {key(frame, whose[0])}) >> {_WHOSE_BITS} << {_WHOSE_BITS} | {low}",
             f"{end} += 1",
         )
     frame.emit(f"sort_hashes({start}, {end})")

@@ -194,9 +194,9 @@ def write_through(frame: Frame, owner: Value, field: Field, change: Change) -> N
                 )
 
         operands = [scalar(INT, slot), *change.operands]
-        if frame.plain is None or owner.whose is Whose.OWN:
+        if owner.whose is Whose.OWN:
             write_field(frame, table, slot, field.name, change)
-        elif owner.whose is Whose.UNKNOWN and could_be_own(frame, table):
+        elif frame.plain and owner.whose is Whose.UNKNOWN and could_be_own(frame, table):
             with frame.block(f"if {is_own(table, slot)}"):
                 write_field(frame, table, slot, field.name, change)
             with frame.block("else"):

@@ -107,8 +107,10 @@ def _explain(source: Source, error: tomli.TOMLDecodeError) -> Diagnostic:
         diagnostic.help = "write `/` in a path, not `\\`"
     elif bare := _NEEDS_QUOTES.search(line):
         text = bare[1]
-        if text.lower() in ("true", "false"):
-            diagnostic.help = f"write `{text.lower()}`"
+        if truth := re.search(r"=\s*(True|False|TRUE|FALSE)\b", line):
+            diagnostic.help = f"write `{truth[1].lower()}`"
+        elif "=" in text or text.endswith(("}", "]")):
+            diagnostic.help = 'text, and a number with a unit, go in quotes: "30s"'
         elif re.fullmatch(r"\d+,\d+|\.\d+|\d+\.", text):
             diagnostic.help = "write a decimal point with a digit on both sides"
         else:

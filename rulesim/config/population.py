@@ -19,6 +19,7 @@ from rulesim.language.types import Behavior, Entity, Record
 
 R = TypeVar("R", bound=Record)
 # Columns that mean something else, unless the kind has a field of that name.
+_PASSED_OVER = ("note", "notes", "comment", "comments")
 _SPECIAL_COLUMNS = ("name", "at", "count", "behaviors")
 
 
@@ -237,7 +238,7 @@ class Population:
                 else parts.get(text, ("", ""))
             )
             with self.recovering(heading):
-                if text and not column[0]:
+                if text and not column[0] and text not in _PASSED_OVER:
                     message = f"`{kind}` has no field named `{heading.value}`, the heading in row {heading.span.line}"
                     raise InputError(
                         unknown(
@@ -249,7 +250,7 @@ class Population:
                             "the columns can be",
                         )
                     )
-                if text and any(
+                if column[0] and any(
                     name == column[0] and (part == column[1] or "" in (part, column[1]))
                     for name, part in columns
                 ):

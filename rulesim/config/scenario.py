@@ -82,6 +82,7 @@ class Scenario:
     # The params that change, by the time in seconds.
     changes: dict[Fraction, dict[str, Any]] = field(default_factory=dict)
     map: Map | None = None
+    change_spans: list[tuple[Fraction, Span]] = field(default_factory=list)
 
     @property
     def name(self) -> str:
@@ -92,7 +93,11 @@ class Scenario:
         attached: set[object] = {
             behavior for spawning in self.spawns for behavior, _ in spawning.behaviors
         }
-        return in_reading_order([*self.model.warnings, *unused(self.model, attached)])
+        found = [*self.model.warnings, *unused(self.model, attached)]
+        for at, span in [*((each.at, each.span) for each in self.spawns), *self.change_spans]:
+            if self.config.tick_at(at) > self.config.last_tick:
+                found.append(Diagnostic(Code.UNUSED, "the run ends before this happens", span))
+        return in_reading_order(found)
 
 
 def find_model(name: str | Path) -> Path:
@@ -383,7 +388,7 @@ def _check_space(
     width, height = space_size(model, config.param_values, config.limits.cells)
     if drawn and not (model.space and model.cell):
         raise InputError(Diagnostic(Code.SETTING, "a map needs a `space` in the rules", drawn.span))
-    if drawn and model.space and rows and (width, height) != (len(rows[0][0]), len(rows)):
+    if drawn and model.space and rows and (len(rows[0][0]) > width or len(rows) > height):
         message = (
             f"the map is {len(rows[0][0])} by {len(rows)}, and the space is {width:g} by {height:g}"
         )
@@ -394,6 +399,7 @@ def _check_space(
 
 def _add_change(scenario: Scenario, entry: Entry) -> None:
     model, table = scenario.model, validate(ChangeTable, entry)
+    scenario.change_spans.append((table.at, entry.at(["at"]).span))
     current = scenario.config.param_values
     for earlier in sorted(each for each in scenario.changes if each <= table.at):
         current |= scenario.changes[earlier]

@@ -73,19 +73,14 @@ class DataTable:
                 Diagnostic(Code.TABLE, "this table has no header row", source.line_span(1))
             )
         self.header, *self.rows = records
-        mistakes = []
         for row in self.rows:
             for rank, cell in enumerate(row):
                 if cell.value and (rank >= len(self.header) or not self.header[rank].value):
                     help = f"a value that holds a `{self.separator}` goes in double quotes"
-                    mistakes.append(
-                        Diagnostic(
-                            Code.TABLE, "this cell has no heading above it", cell.span, help=help
-                        )
-                    )
-                    break
-        if mistakes:
-            raise InputError(*mistakes[:20])
+                    if rank < len(self.header):
+                        help = "name this column, or remove it; one named `notes` is passed over"
+                    message = "this cell has no heading above it"
+                    raise InputError(Diagnostic(Code.TABLE, message, cell.span, help=help))
         cells = [cell.value for row in self.rows for cell in row]
         # Cells that can be read in only one way show which mark is the decimal one.
         self.decimal_marks = {mark for cell in cells if (mark := _decimal_mark(cell))}

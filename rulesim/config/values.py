@@ -54,6 +54,8 @@ def read_duration(value: Any) -> Fraction:
         and 0 <= float(value) < 1e100
     ):
         return exact(float(value))
+    if "tick" in str(value):
+        raise ValueError("a duration is in seconds; give a run's length in ticks with `ticks`")
     raise ValueError(f'expected a duration such as "30s", "2min" or "1/60s", not {shown(value)}')
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import reduce
 
-from rulesim.diagnostics import Code, InputError, Span
+from rulesim.diagnostics import Code, Diagnostic, InputError, Span
 from rulesim.language import syntax as s
 from rulesim.language import tree as t
 from rulesim.language import types
@@ -37,6 +37,11 @@ _HABITS = {
     "one_of": "pick",
     "ln": "log",
     "vec": "",
+}
+_METHOD_HABITS = {
+    **dict.fromkeys(("append", "add", "push"), "write `{0} += item`"),
+    **dict.fromkeys(("remove", "pop", "shift"), "write `{0} -= item`, or `{0} -= {0}[0]`"),
+    **dict.fromkeys(("destroy", "die", "kill"), "write `destroy {0}`"),
 }
 
 
@@ -87,8 +92,11 @@ def _unknown_function(call: s.Call, scope: Scope) -> InputError:
         if name in _HABITS:
             diagnostic.label, diagnostic.fix = "", _HABITS[name]
             diagnostic.help = f"write `{_HABITS[name] or '(x, y)'}`"
-        elif call.receiver and name in ("append", "add", "push", "remove"):
-            diagnostic.help = "a list grows with `+=` and shrinks with `-=`"
+        elif call.receiver and diagnostic.fix not in scope.model.functions:
+            diagnostic.label, diagnostic.fix = "", None
+            diagnostic.help = _METHOD_HABITS.get(name, "").format(call.receiver.span.brief) or (
+                f"a field has no brackets, as in `{call.receiver.span.brief}.{name}`"
+            )
     return error
 
 
@@ -155,6 +163,15 @@ def _apply(span: Span, overloads: list[Builtin], values: list[t.Expr], scope: Sc
         scope.position(value) if wanted is POSITION else scope.convert(value, wanted)
         for value, wanted in zip(values, builtin.parameters.values(), strict=True)
     ]
+    if (
+        builtin.name == "chance"
+        and isinstance(odds := arguments[0], t.Constant)
+        and (odds.value or 0) > 1
+    ):
+        help = f"a chance is from 0 to 1: write `{odds.value:g}%`"
+        scope.model.warnings.append(
+            Diagnostic(Code.CERTAIN, "this always happens", span, help=help)
+        )
     place = scope.place(builtin.name) if builtin.draws else ""
     return t.BuiltinCall(span, builtin.result, builtin, list(map(known, arguments)), place)
 

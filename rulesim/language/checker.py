@@ -87,7 +87,7 @@ def check(linked: Linked) -> CheckedModel:
         raise InputError(*in_reading_order(mistakes))
     phases = {phase: rank for rank, phase in enumerate(model.phases)}
     model.rules.sort(key=lambda rule: (phases.get(rule.phase, 0), rule.priority))
-    model.warnings = [warning for rule in model.rules if rule.is_plain for warning in races(rule)]
+    model.warnings += [warning for rule in model.rules if rule.is_plain for warning in races(rule)]
     return model
 
 
@@ -193,6 +193,15 @@ def _enter(routine: Rule | Hook, declaration: s.Rule | s.Hook, context: Context)
 
 def _check_rule(declaration: s.Rule, context: Context) -> None:
     rule = Rule(declaration.title, declaration.name.span, name=declaration.name.text)
+    written, phase = declaration.subject, declaration.phase
+    if (
+        written
+        and phase
+        and written.text not in context.model.types
+        and phase.text in context.model.types
+    ):
+        help = f"write `for {phase.text}`; its fields are then bare names, and it is `self`"
+        raise mistake(Code.SYNTAX, "a rule does not name its entity", written.span, help=help)
     scope = _enter(rule, declaration, context)
     context.model.rules.append(rule)
     with context.recovering():

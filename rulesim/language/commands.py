@@ -132,6 +132,8 @@ def _send(statement: s.Send, scope: Scope) -> t.Statement:
     scope.effect(statement.span)
     event = scope.context.named(statement.creation.name, Event)
     creation = check_creation(statement.creation, event, scope)
+    if isinstance(statement.target, s.Literal) and statement.target.value is None:
+        return t.Jump(statement.span, "pass")
     target, entity = (
         scope.entity(statement.target, statement.span) if statement.target else (None, None)
     )

@@ -225,6 +225,16 @@ def _alike(
         checked[item] = scope.check(item, hint)
         if hint is None and checked[item].type is not types.NONE:
             hint = checked[item].type
+    # A field may have the name of an enum value. Beside a value of that enum, the value is meant.
+    enums = [enum for value in checked.values() if (enum := _wanted_enum(value.type))]
+    for item, value in checked.items():
+        if (
+            enums
+            and isinstance(item, s.Name)
+            and item.text in enums[0].values
+            and not _wanted_enum(value.type)
+        ):
+            checked[item] = scope.check(item, enums[0])
     values = [known(checked[item]) for item in items]
     shared = values[0].type
     for value in values[1:]:
@@ -247,13 +257,18 @@ def _alike(
 def _needs_a_hint(expr: s.Expr, scope: Scope) -> bool:
     if isinstance(expr, s.Name):
         return expr.text in scope.context.enum_values and not scope.own_field(expr.text)
-    return isinstance(expr, s.Collection) and not expr.items
+    return isinstance(expr, s.Collection)
 
 
 @check_expression.register
 def _collection(expr: s.Collection, scope: Scope, hint: Type | None) -> t.Expr:
     values = [item.value for item in expr.items]
     names = [item.name for item in expr.items if item.name]
+    if any(isinstance(value, s.Comprehension) for value in values):
+        help = (
+            "add to a list in a loop, or ask the query what you want to know, with `count` or `sum`"
+        )
+        raise mistake(Code.MISPLACED, "a query cannot make a list", expr.span, help=help)
     if names:
         if len(names) < len(values):
             raise mistake(Code.ARGUMENTS, "name every item here, or none", expr.span)
@@ -428,9 +443,11 @@ def _comparison(expr: s.Binary, scope: Scope) -> t.Expr:
 
 
 def _has_equality(type: Type) -> bool:
+    if isinstance(type, ListOf):
+        return not isinstance(type.item, Record)
     if isinstance(type, PerEnum):
-        return _has_equality(type.item)
-    return not isinstance(type, ListOf) and types.required(type) not in (TIMER, types.NONE)
+        return not isinstance(type.item, ListOf) and _has_equality(type.item)
+    return types.required(type) not in (TIMER, types.NONE)
 
 
 def _default(expr: s.Binary, scope: Scope, hint: Type | None) -> t.Expr:
@@ -456,6 +473,15 @@ def _default(expr: s.Binary, scope: Scope, hint: Type | None) -> t.Expr:
 
 def _membership(expr: s.Binary, scope: Scope) -> t.Expr:
     span = expr.span
+    if isinstance(expr.right, s.Tuple):
+        fix = f"[{expr.right.span.text[1:-1]}]"
+        raise mistake(
+            Code.MISMATCH,
+            "`in` looks in a list",
+            expr.right.span,
+            help="write square brackets",
+            fix=fix,
+        )
     literal = isinstance(expr.right, s.Collection) and not _needs_a_hint(expr.left, scope)
     value = known(scope.check(expr.left)) if literal else None
     items = scope.definite(expr.right, list_of(_widest(value.type), span) if value else None)

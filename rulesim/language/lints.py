@@ -1,6 +1,7 @@
 """Warnings: what is allowed, and is probably not what was meant."""
 
 from collections.abc import Iterator
+from itertools import pairwise
 
 from rulesim.diagnostics import Code, Diagnostic
 from rulesim.language import syntax as s
@@ -47,9 +48,12 @@ def unused(model: CheckedModel, also_used: set[object]) -> list[Diagnostic]:
 
 def races(rule: Rule) -> Iterator[Diagnostic]:
     """In a plain rule all entities decide at once, from the same old values."""
+    yield from _stale_reads(rule.body)
     for statement in (node for top in rule.body for node in s.walk(top)):
         if isinstance(statement, t.Assign):
             yield from _lost_update(statement)
+        elif isinstance(statement, t.For | t.Branch):
+            yield from _stale_reads(statement.body)
         elif isinstance(statement, t.If):
             for branch in statement.branches:
                 yield from _contested(branch)
@@ -81,6 +85,20 @@ def _lost_update(assign: t.Assign) -> Iterator[Diagnostic]:
             assign.span,
             help="write `+=` or `-=`, which add up, or make the rule `sequential`",
         )
+
+
+def _stale_reads(body: list[t.Statement]) -> Iterator[Diagnostic]:
+    for write, after in pairwise(body):
+        if isinstance(write, t.Assign) and _is_shared(write.target) and isinstance(after, t.If):
+            condition = after.branches[0].condition
+            if _reads(condition, write.target):
+                yield Diagnostic(
+                    Code.LOST_UPDATE,
+                    f"this still sees the old `{write.target.span.brief}`",
+                    condition.span,
+                    related=[(write.span, "a plain rule does this only when it ends")],
+                    help="make the rule `sequential`, or test it in a later rule",
+                )
 
 
 def _contested(branch: t.Branch) -> Iterator[Diagnostic]:

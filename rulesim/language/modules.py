@@ -4,6 +4,7 @@ Later passes may assume that each name is declared once. The rules and hooks of 
 the list themselves, after it, under names such as `Poisoned.burn`.
 """
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
@@ -23,7 +24,12 @@ _NAMESPACES = {
     **dict.fromkeys(("enum", "component", "kind", "event", "behavior"), "type"),
 }
 # These may stand several times. The later ones are numbered: `setup 2`.
-_REPEATABLE = ("setup", "stop", "on")
+REPEATABLE = ("setup", "stop", "on")
+
+
+def unnumbered(title: str) -> str:
+    """What `setup 2` has in common with `setup`, and a second hook with the first."""
+    return re.sub(r" \d+\b", "", title) if title.partition(" ")[0] in REPEATABLE else title
 
 
 def key_of(declaration: s.Declaration) -> Key:
@@ -53,7 +59,7 @@ def _parsed(path: Path, name: str, text: str) -> ParsedFile:
     return parse(Source(path, name, text))
 
 
-def _renamed(declaration: s.Declaration, text: str) -> s.Declaration:
+def renamed(declaration: s.Declaration, text: str) -> s.Declaration:
     return replace(declaration, name=s.Name(declaration.name.span, text))
 
 
@@ -112,9 +118,9 @@ class _Linker:
     def _add(self, declaration: s.Declaration) -> None:
         declared = self.linked.declarations
         name, number = declaration.name.text, 1
-        while declaration.word in _REPEATABLE and key_of(declaration) in declared:
+        while declaration.word in REPEATABLE and key_of(declaration) in declared:
             number += 1
-            declaration = _renamed(declaration, f"{name} {number}")
+            declaration = renamed(declaration, f"{name} {number}")
         if first := declared.get(key_of(declaration)):
             self.linked.mistakes.append(
                 Diagnostic(
@@ -130,7 +136,7 @@ class _Linker:
         if isinstance(declaration, s.Record) and declaration.members:
             declared[key_of(declaration)] = replace(declaration, members=[])
             for member in declaration.members:
-                self._add(_renamed(member, f"{name}.{member.name.text}"))
+                self._add(renamed(member, f"{name}.{member.name.text}"))
 
     def _override(self, new: s.Declaration) -> None:
         declared = self.linked.declarations
@@ -138,10 +144,10 @@ class _Linker:
         if key not in declared:
             self._unknown(new.name, f"there is no earlier `{new.title}` to override", namespace)
             return
-        if new.word in _REPEATABLE or declared[key].word == "behavior":
+        if new.word in REPEATABLE or declared[key].word == "behavior":
             for other in [k for k in declared if _belongs_to(k, key)]:
                 del declared[other]
-        new = _renamed(new, name)
+        new = renamed(new, name)
         if isinstance(new, s.Value) and isinstance(old := declared[key], s.Value):
             new = _with_inherited_details(new, old)
         entries = list(declared.items())

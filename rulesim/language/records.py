@@ -254,7 +254,9 @@ class Records:
         for kind in self.context.model.kinds:
             for entity in (*kind.components, kind):
                 scope = Scope(
-                    self.context, t.Routine(f"{entity} with", entity.span, entity), "a default"
+                    self.context,
+                    t.Routine(f"{kind} has {entity} with", entity.span, entity),
+                    "a default",
                 )
                 for creation in self.written[entity].behaviors:
                     with self.context.recovering():

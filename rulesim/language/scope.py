@@ -18,7 +18,7 @@ from rulesim.language import tree as t
 from rulesim.language import types
 from rulesim.language.constants import evaluate
 from rulesim.language.model import CheckedModel
-from rulesim.language.modules import Linked
+from rulesim.language.modules import Linked, unnumbered
 from rulesim.language.types import (
     BASIC,
     FLOAT,
@@ -73,6 +73,7 @@ class Context:
     # Consts, params and vars are checked when first named, since their types may be inferred.
     find_global: Callable[[str], t.Global | None]
     enum_values: dict[str, list[Enum]] = field(default_factory=dict)
+    ranks: Counter[str] = field(default_factory=Counter)
     routines: list[t.Routine] = field(default_factory=list)
 
     @contextmanager
@@ -199,7 +200,6 @@ class Scope:
         # The name of the surrounding context, where that allows no effects.
         self.pure = pure
         self.blocks: list[dict[str, t.Local]] = [{}]
-        self.ranks: Counter[str] = Counter()
         self.loops = 0
         # In a default: the record being made, and its fields that are not yet set.
         self.making: Record | None = None
@@ -315,8 +315,10 @@ class Scope:
         return local
 
     def place(self, call: str) -> str:
-        self.ranks[call] += 1
-        return f"{self.routine.title}/{call}/{self.ranks[call]}"
+        # All setups count their calls together, so a new one moves only the draws that it shares.
+        place = f"{unnumbered(self.routine.title)}/{call}"
+        self.context.ranks[place] += 1
+        return f"{place}/{self.context.ranks[place]}"
 
     def effect(self, span: Span) -> None:
         self.routine.effect = self.routine.effect or span
@@ -425,7 +427,7 @@ def mismatch(expr: t.Expr, wanted: Type) -> Diagnostic:
         return may_be_none(expr)
     help = ""
     if given is FLOAT and types.required(wanted) is INT:
-        help = "round it with `round(…)` or `floor(…)`, or make the other side a float, as in `0.0`"
+        help = "use `round(…)`, or `div` for `/`; or make the other side a float, as in `0.0`"
     elif given is types.TIMER:
         help = "ask a timer for `.done` or `.left`"
     elif wanted is types.BOOL and isinstance(given, types.Optional):

@@ -85,6 +85,8 @@ def _assign(statement: s.Assign, scope: Scope) -> t.Statement:
     if combined.type != target.type:
         diagnostic = mismatch(combined, target.type)
         diagnostic.message = f"`{target.span.brief}` is {described(target.type)}, but this makes it {described(combined.type)}"
+        if op == "/":
+            diagnostic.help = f"write `{target.span.brief} = {target.span.brief} div …`"
         raise InputError(diagnostic)
     return t.Assign(span, target, op, combined.right)
 
@@ -101,6 +103,8 @@ def _check_writable(target: t.Expr, scope: Scope, statement: Span) -> None:
         case t.Part() | t.Index():
             _check_writable(target.owner, scope, statement)
         case t.LocalRead():
+            if isinstance(target.type, Event):
+                raise refuse("an event keeps its name", "give the new one a `let` of its own")
             if not target.local.mutable:
                 raise refuse("it is not declared with `let`", "copy it into a new local")
         case t.GlobalRead(variable=t.Global(word="param")):

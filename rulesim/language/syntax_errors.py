@@ -53,6 +53,7 @@ _SYMBOLS: dict[str, tuple[str, str | None]] = {
     "//": ("a comment starts with `#`; to divide and round down, write `div`", None),
     "/*": ("a comment starts with `#`, and runs to the end of the line", None),
     ";": ("end a statement by ending its line; a comment starts with `#`", None),
+    "--": ("a comment starts with `#`; to count down, write `-= 1`", None),
     "++": ("write `+= 1`", " += 1"),
     "===": ("write `==`", "=="),
     "!==": ("write `!=`", "!="),
@@ -109,7 +110,11 @@ def explain(source: Source, token: Token, line: Line, place: int, expected: set[
         shown = f"`{token}`" if token.isprintable() else f"the character U+{ord(token):04X}"
         message = "this text is never closed" if token == '"' else f"{shown} has no meaning here"
         return Diagnostic(Code.SYNTAX, message, span, help=advice, fix=fix)
-    if line.unclosed and (not token or token == ":" or token.line != line.unclosed[-1].line):
+    if line.unclosed and (
+        not token
+        or (token == ":" and place == len(line.tokens) - 1)
+        or token.line != line.unclosed[-1].line
+    ):
         bracket = line.unclosed[-1]
         help = f"close it with `{CLOSERS[bracket]}`"
         return Diagnostic(
@@ -149,6 +154,8 @@ def _bad_opening(source: Source, line: Line, place: int) -> Diagnostic | None:
         advice, fix = _FIRST_WORDS.get(word, ("", None))
         if not advice and (fix := closest(word, OPENING_WORDS)):
             advice = f"write `{fix}`"
+        if line.tokens[1:2] == ["="]:
+            advice, fix = "declare it with `param`, `const` or `var`", f"param {word}"
         notes = [] if advice else [f"a declaration starts with one of: {listed(OPENING_WORDS, 99)}"]
         advice = advice or "a statement belongs inside a rule or `setup:`, indented"
         message = f"a declaration cannot start with `{word}`"
@@ -195,7 +202,10 @@ def _habit(
         return Diagnostic(
             Code.SYNTAX, f"a block starts with `:`, not `{token}`", span, help="write `:`", fix=":"
         )
-    if token == "=" and "COMPARE" in expected:
+    earlier = line.tokens[:place]
+    if advice := _habit_in_context(token, earlier, expected):
+        return Diagnostic(Code.SYNTAX, advice[0], span, help=advice[1])
+    if token == "=" and not {"if", "elif", "while", "where", "when", "expect"}.isdisjoint(earlier):
         return Diagnostic(
             Code.SYNTAX, "`=` assigns, and cannot compare", span, help="write `==`", fix="=="
         )
@@ -237,6 +247,37 @@ def _habit(
             span,
             help=f"write `{before}: float`, or another type",
         )
+    return None
+
+
+def _habit_in_context(
+    token: Token, earlier: list[Token], expected: set[str]
+) -> tuple[str, str] | None:
+    first, unclosed = (
+        earlier[0] if earlier else "",
+        sum((each == "(") - (each == ")") for each in earlier) > 0,
+    )
+    if first == "rule" and len(earlier) == 1 and token in ("for", "in", ":"):
+        return "this rule needs a name", "write `rule NAME for Kind:`"
+    if first in ("rule", "on") and token == "if":
+        return "a rule's or a hook's condition starts with `where`", "write `where` for `if`"
+    if first == "fn" and unclosed and expected == {"COLON"}:
+        return f"the parameter `{earlier[-1]}` needs a type", f"write `{earlier[-1]}: float`, say"
+    if first == "fn" and unclosed and token == "->":
+        return "a `)` is missing before `->`", "close the parameters"
+    if token == ":" and unclosed and len(earlier) > 2 and earlier[-2] in ("(", ","):
+        return "an argument is named with `=`", f"write `{earlier[-1]} = …`"
+    if token == ".." and first != "param":
+        return (
+            "`..` is only for the range of a param",
+            "write `range(from, to)`, which stops before `to`",
+        )
+    if token == "?":
+        return "there is no `? :`", "write `a if condition else b`"
+    if token in ("tick", "ticks") and earlier and earlier[-1].type == "NUMBER":
+        return "a duration is in seconds", f"write `{earlier[-1]} * dt` for that many ticks"
+    if token == "if" and "for" in earlier[1:]:
+        return "a query filters with `where`", "write `where` for `if`"
     return None
 
 

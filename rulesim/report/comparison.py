@@ -77,6 +77,7 @@ def comparison_json(comparison: Comparison, explain: str | None = None) -> dict[
                 "change": share.change,
                 "low": share.low,
                 "high": share.high,
+                "seeds": share.seeds,
             }
             for share in comparison.blame or []
         ],
@@ -132,8 +133,15 @@ def remarks(comparison: Comparison) -> list[str]:
         if effect.missing_before or effect.missing_after:
             lines.append(
                 f"{effect.name} has no value in {counted(effect.missing_before, 'run')} before and {effect.missing_after:,} after; "
-                f"its figures are from the {counted(effect.pairs, 'seed')} with both"
+                f"{counted(effect.pairs, 'seed')} can be compared"
             )
+    pairs = {effect.name: effect.pairs for effect in effects}
+    short = {s.metric: s.seeds for s in comparison.blame or [] if s.seeds < pairs[s.metric]}
+    for name, count in short.items():
+        lines.append(
+            f"the shares of {name} need not add up: only {counted(count, 'seed')} "
+            "had a value in every version that `--blame` ran"
+        )
     unclear = sorted(
         (e for e in effects if e.verdict == "unclear"), key=lambda e: e.seeds_needed or float("inf")
     )

@@ -184,7 +184,8 @@ class Simulation:
         )
         ranks = {symbol: rank for rank, symbol in enumerate(drawn.legend)}
         requests = meanings[[ranks[symbol] for row in drawn.rows for symbol in row]]
-        requests[:, 1] = np.arange(len(requests))
+        y, x = np.divmod(np.arange(len(requests)), len(drawn.rows[0]))
+        requests[:, 1] = y * self.scalars.columns + x
         self.world.submit(self.program.writing(self.program.layout.tables[cell]), requests)
 
     def _spawn(self, arrivals: list[tuple[Spawning, int]]) -> None:

@@ -179,7 +179,7 @@ class State:
         if isinstance(part, Row):
             return part.tagged if self.layout.is_tagged(leaf) else part.slot
         if leaf is types.TIMER and part and part > 0:
-            return int(world.units + max(1, int(min(part * world.units_a_second + 0.5, FOREVER))))
+            return int(world.units + max(1, int(min(part * world.units_a_second + 0.01, FOREVER))))
         if isinstance(leaf, ListOf):
             words = [
                 word

@@ -17,7 +17,7 @@ from rulesim.language.checker import check
 from rulesim.language.model import CheckedModel
 from rulesim.language.modules import Linked
 from rulesim.language.types import Behavior, Entity, Record
-from rulesim.study.edits import Edit, spawn_groups, spawn_label
+from rulesim.study.edits import Edit, matched_declarations, spawn_groups, spawn_label
 from rulesim.study.statistics import Estimate, Sample, estimate
 
 K = TypeVar("K")
@@ -32,6 +32,8 @@ class Share(Estimate):
     metric: str = ""
     # None of them, for what the edits do only together.
     edits: tuple[int, ...] = ()
+    # Those in which every version has a value.
+    seeds: int = 0
 
 
 def _mixed(
@@ -78,7 +80,7 @@ class Versions:
     def _model(self, ids: Group) -> CheckedModel:
         parts = self._rule_parts(ids)
         if parts not in self._models:
-            sides = self.before.model.declarations, self.after.model.declarations
+            sides = matched_declarations(self.before, self.after)
             mixed = _mixed(
                 *sides, lambda key: ("declaration", key) in parts, ("order", None) in parts
             )
@@ -147,7 +149,7 @@ class Versions:
 
         drawn = side("map", None).map
         if drawn:
-            if not model.cell or size != (len(drawn.rows[0]), len(drawn.rows)):
+            if not model.cell or len(drawn.rows[0]) > size[0] or len(drawn.rows) > size[1]:
                 raise ValueError(size)
             model.uses_cells = True
             drawn = Map(
@@ -255,6 +257,11 @@ def share_out(metric: str, groups: Sequence[Group], values: dict[Group, Sample])
         taken = zip(seeds, zip(*portions.values(), strict=True), strict=True)
         portions[nothing] = [seed[everything] - seed[nothing] - sum(each) for seed, each in taken]
     return [
-        Share(**vars(estimate(list(map(float, each)))), metric=metric, edits=tuple(sorted(group)))
+        Share(
+            **vars(estimate(list(map(float, each)))),
+            metric=metric,
+            edits=tuple(sorted(group)),
+            seeds=len(seeds),
+        )
         for group, each in portions.items()
     ]

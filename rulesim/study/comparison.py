@@ -9,7 +9,7 @@ import numpy as np
 
 from rulesim.compiler.fingerprint import Shared
 from rulesim.config.scenario import Scenario
-from rulesim.diagnostics import RulesimError
+from rulesim.diagnostics import Code, Diagnostic, InputError, RulesimError
 from rulesim.language.model import CheckedModel
 from rulesim.runtime.compiled import Compiled, EngineName
 from rulesim.runtime.results import Number, RunResult, metric_columns
@@ -88,7 +88,7 @@ class Study:
         self.margins = {
             label: margin
             for name, margin in margins.items()
-            for label in matching(name, self.labels, "--margin")
+            for label in self.named(name, "--margin")
         }
         self.shared: Shared = shared_state(before.model, after.model)
         columns = [list(metric_columns(side)) for side in self.sides]
@@ -98,6 +98,19 @@ class Study:
             0, longest, min(POINTS, max(side.config.last_tick for side in self.sides) + 1)
         )
         self._compiled: dict[tuple[CheckedModel, str, bool], Compiled] = {}
+
+    def named(self, name: str, flag: str) -> list[str]:
+        """The compared values that go by this name, or failing that, that are taken from it."""
+        if name in self.labels:
+            return [name]
+        if taken := [
+            m.label for m in self.measures if name in (m.metric, m.metric.partition("[")[0])
+        ]:
+            return taken
+        if any(name in metric_columns(side) for side in self.sides):
+            message = f"`{flag}`: `{name}` is not among the metrics that are compared"
+            raise InputError(Diagnostic(Code.USAGE, message, help=f"add `--metric {name}`"))
+        return matching(name, self.labels, flag)
 
     def _setup(self, scenario: Scenario, engine: EngineName) -> Setup:
         key = scenario.model, scenario.config.precision, scenario.model.uses_cells

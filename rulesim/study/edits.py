@@ -5,13 +5,14 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from difflib import SequenceMatcher
+from itertools import zip_longest
 from typing import Any
 
 from rulesim.config.population import Spawning
 from rulesim.config.scenario import Scenario
 from rulesim.diagnostics import Span, counted
 from rulesim.language import syntax as s
-from rulesim.language.modules import Key
+from rulesim.language.modules import REPEATABLE, Key, key_of, renamed
 from rulesim.runtime.values import text_of
 
 # These cannot change a run.
@@ -50,8 +51,35 @@ def find_edits(before: Scenario, after: Scenario) -> list[Edit]:
     return edits
 
 
+Declarations = dict[Key, s.Declaration]
+
+
+def matched_declarations(before: Scenario, after: Scenario) -> tuple[Declarations, Declarations]:
+    """Setups, stops and hooks have no names, so these are numbered alike by what they say."""
+    sides = before.model.declarations, after.model.declarations
+    families: dict[str, tuple[list[s.Declaration], list[s.Declaration]]] = {}
+    for rank, side in enumerate(sides):
+        for (word, name), declaration in side.items():
+            if word in REPEATABLE:
+                families.setdefault(re.sub(r" \d+$", "", name), ([], []))[rank].append(declaration)
+    matched: tuple[dict[s.Declaration, s.Declaration], ...] = {}, {}
+    for name, (olds, news) in families.items():
+        a, b = ([s.shape(renamed(each, name)) for each in side] for side in (olds, news))
+        blocks = SequenceMatcher(None, a, b, autojunk=False).get_opcodes()
+        pairs = [pair for _, i, k, j, m in blocks for pair in zip_longest(olds[i:k], news[j:m])]
+        for number, pair in enumerate(pairs, 1):
+            for found, each in zip(matched, pair, strict=True):
+                if each:
+                    found[each] = renamed(each, f"{name} {number}" if number > 1 else name)
+    old, new = (
+        [found.get(each, each) for each in side.values()]
+        for found, side in zip(matched, sides, strict=True)
+    )
+    return {key_of(each): each for each in old}, {key_of(each): each for each in new}
+
+
 def _declarations(before: Scenario, after: Scenario) -> Iterator[Edit]:
-    olds, news = before.model.declarations, after.model.declarations
+    olds, news = matched_declarations(before, after)
     old_values, new_values = before.config.param_values, after.config.param_values
     for key in {**news, **olds}:
         old, new, name = olds.get(key), news.get(key), key[1]
@@ -85,9 +113,7 @@ def _declarations(before: Scenario, after: Scenario) -> Iterator[Edit]:
             )
 
 
-def _is_inside_one_side_only(
-    key: Key, olds: dict[Key, s.Declaration], news: dict[Key, s.Declaration]
-) -> bool:
+def _is_inside_one_side_only(key: Key, olds: Declarations, news: Declarations) -> bool:
     """The rules and hooks of a behavior come and go with it."""
     owner = ("type", key[1].partition(".")[0])
     return key[0] in ("rule", "on") and "." in key[1] and (owner in olds) != (owner in news)

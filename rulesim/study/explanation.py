@@ -154,6 +154,8 @@ class Explainer:
     ) -> Node:
         self._check_field(entity, name)
         history = [each for each in self._happenings(entity, tick) if _sets(each, name)]
+        if tick is not None and tick > self.simulation.tick and not self.failure:
+            raise _refuse(f"`stop when` ends this run at tick {self.simulation.tick:,}")
         tick = self.simulation.tick
         subject = f"{entity} `{name}`" if entity else f"`{name}`"
         if not history:
@@ -161,7 +163,7 @@ class Explainer:
         telling = [each for each in history if not _is_idle(each) or each.tick == tick] or history
         # A plain `=` owes nothing to earlier writes, unless it reads the field.
         fresh = [rank for rank, each in enumerate(telling) if _starts_anew(each, name)]
-        behind = telling[fresh[-1] if fresh else 0 :]
+        behind = telling[fresh[-1] if fresh and not most_writes else 0 :]
         in_last_tick = sum(each.tick == behind[-1].tick for each in behind)
         most_writes = most_writes or (1 if behind[-1].tick == tick else _WRITES_SHOWN)
         shown = behind[-max(most_writes, in_last_tick) :]
@@ -172,6 +174,12 @@ class Explainer:
             if _sets(each, name)
         ]
         value = _value_after(history[-1], name)
+        # Timers run down and references lapse without any write.
+        row = self.simulation.state.find(entity) if entity else None
+        if entity is None:
+            value = self.simulation.state.variable(name)
+        elif row and "." not in name:
+            value = self.simulation.state.field(row, name)
         root = Node(
             "value",
             f"{subject} is {text_of(value)} at tick {tick:,}",
@@ -181,7 +189,7 @@ class Explainer:
         root.children = [_Tree().happening(traced[rank], name) for rank in reversed(ranks)]
         if hidden := len(behind) - len(shown):
             start = behind[0]
-            origin = _value_after(start, name) if fresh else start.values[0]
+            origin = _value_after(start, name) if _starts_anew(start, name) else start.values[0]
             text = f"{hidden:,} earlier, from {text_of(origin)} at tick {start.tick:,}"
             root.children.append(Node("earlier", text, {"writes": hidden, "value": origin}))
         return root
@@ -218,6 +226,10 @@ class Explainer:
                 Code.USAGE, f"{owner} named `{name}`", name, None, known, "there are"
             )
             diagnostic.help = "" if entity else "for a field, say whose with `--entity`"
+            if name.partition(".")[0] in known:
+                diagnostic.help = f"ask for the whole of `{name.partition('.')[0]}`"
+            elif any(name.partition("[")[0] == metric.name for metric in self.model.metrics):
+                diagnostic.help = "a metric only reads: ask about a field or var that it reads"
             raise InputError(diagnostic)
 
 
@@ -301,6 +313,17 @@ class _Tree:
             node.text = f"{name} starts at {text_of(_value_after(happening, name))}"
         if happening.cause:
             node.children = self._causes(happening.cause, 1, is_root=True)
+        if happening.site.what != "write":
+            # Of all that went into a birth, only what was given for this field matters.
+            given = re.search(
+                rf"\b{re.escape(name.rpartition('.')[2])}\s*=(?!=)(.*?)(,\s*\w+\s*=[^=]|$)",
+                happening.site.span.brief,
+            )
+            node.children = [
+                c
+                for c in node.children
+                if c.what != "input" or (given and c.facts["name"] in given[1])
+            ]
         return node
 
     def _causes(self, statement: Statement, depth: int, is_root: bool = False) -> list[Node]:
@@ -372,13 +395,7 @@ def collapsed(life: list[Node]) -> list[Node]:
     runs: dict[object, list[Node]] = {}
     run_of: dict[int, list[Node]] = {}
     for node in life:
-        fields = node.facts.get("fields", {}).values()
-        key = (
-            node.what,
-            node.span,
-            node.facts.get("name"),
-            *(v for v in fields if isinstance(v, str | EntityId)),
-        )
+        key = node.span, node.what if node.what == "write" else node.text
         ticks = [each.tick or 0 for each in (*runs.get(key, [])[-2:], node)]
         if not (
             len(ticks) == 2

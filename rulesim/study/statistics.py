@@ -124,7 +124,7 @@ def paired(
     if effect.sd:
         ratio = math.hypot(_sd(olds), _sd(news)) / effect.sd
         effect.variance_reduction = ratio * ratio
-    effect.rough = _roughness(effect, changes)
+    effect.rough = _roughness(effect, changes) if effect.low is not None else ""
     return effect
 
 

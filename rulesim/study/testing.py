@@ -4,14 +4,21 @@ import math
 import statistics
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from fractions import Fraction
 from functools import partial
 from pathlib import Path
 
 from rulesim.compiler.frame import Options
 from rulesim.compiler.testing import ABSOLUTE_TOLERANCE, RELATIVE_TOLERANCE
-from rulesim.config.scenario import Request, find_model, read_document, rules_paths
-from rulesim.config.schema import Limits
+from rulesim.config.entries import entry_at
+from rulesim.config.scenario import (
+    Request,
+    Setting,
+    configure,
+    find_model,
+    read_document,
+    rules_paths,
+)
+from rulesim.config.schema import SimConfig
 from rulesim.config.values import exact
 from rulesim.diagnostics import Code, Diagnostic, InputError, RunError, Span, in_reading_order
 from rulesim.files import Files, absolute
@@ -104,32 +111,36 @@ def run_tests(
     model: CheckedModel,
     tests: list[Test],
     engine: EngineName,
-    first_seed: int,
+    seeds: range,
+    settings: Sequence[Setting],
     on_log: Callable[[int, Note], None],
 ) -> Iterator[Outcome]:
-    compiled = Compiled(model, Options(), engine)
+    """Each test runs these seeds, or more if it asks. Its own `set` comes before `settings`."""
+    document = entry_at({}, tests[0].span)
+    config = configure(Request(Path(), settings=settings), model, document, Files()).config
+    compiled = Compiled(model, Options(single=config.precision == "single"), engine)
     for test in tests:
-        run = _TestRun(compiled, test, on_log)
-        yield interruptibly(partial(run.run, first_seed), run.world.interrupt)
+        run = _TestRun(compiled, test, config, on_log)
+        wanted = range(seeds.start, seeds.start + max(len(seeds), test.seeds))
+        yield interruptibly(partial(run.run, wanted), run.world.interrupt)
 
 
 class _TestRun:
-    def __init__(self, compiled: Compiled, test: Test, on_log: Callable[[int, Note], None]) -> None:
+    def __init__(
+        self, compiled: Compiled, test: Test, config: SimConfig, on_log: Callable[[int, Note], None]
+    ) -> None:
         self.program, self.test, self.on_log = compiled.program, test, on_log
-        params = {
-            name: test.settings.get(name, p.default)
-            for name, p in self.program.model.params.items()
-        }
-        dt = exact(test.settings["dt"]) if "dt" in test.settings else Fraction(1)
-        self.world = World(compiled, params, dt, Limits(), records=False)
+        params = config.param_values | {k: v for k, v in test.settings.items() if k != "dt"}
+        dt = exact(test.settings["dt"]) if "dt" in test.settings else config.dt
+        self.world = World(compiled, params, dt, config.limits, records=False)
         self.world.on_note = self._take
         self.failures: dict[Span | None, Diagnostic] = {}
         self.samples: dict[t.Expect, list[Note]] = {}
 
-    def run(self, first_seed: int) -> Outcome:
+    def run(self, seeds: range) -> Outcome:
         kernel = self.program.test(self.test)
         try:
-            for seed in range(first_seed, first_seed + self.test.seeds):
+            for seed in seeds:
                 self.world.empty(seed)
                 self.world.run(self.program.beginning)
                 self.world.call(kernel, self.test)
@@ -155,7 +166,9 @@ class _TestRun:
                 if side
             ]
             facts = [f"`{text}` is {value}" for text, value in shown if text != value]
-            facts += [f"with seed {self.world.seed}"] * (self.test.seeds > 1)
+            facts += [f"with seed {self.world.seed}"] * (
+                self.test.seeds > 1 or self.world.seed != 1
+            )
             message = f"{self.test.title} failed"
             self.failures[site.span] = Diagnostic(
                 Code.EXPECTATION, message, site.span, "this does not hold", notes=facts
@@ -171,6 +184,9 @@ def _judge_average(expect: t.Expect, notes: list[Note]) -> Diagnostic | None:
     error = (
         statistics.stdev(a - b for a, b in pairs) / math.sqrt(len(pairs)) if len(pairs) > 1 else 0.0
     )
+    if all(value in (0, 1) for value, _ in pairs) and 0 < wanted < 1:
+        # What is rare may never have come up, and then the sample shows no spread at all.
+        error = math.sqrt(wanted * (1 - wanted) / len(pairs))
     allowed = max(STANDARD_ERRORS * error, RELATIVE_TOLERANCE * abs(wanted), ABSOLUTE_TOLERANCE)
     allowed = notes[0].values[2] if expect.within else allowed
     if abs(mean - wanted) <= allowed:

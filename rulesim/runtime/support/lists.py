@@ -5,8 +5,9 @@ happens to the field that it came from. Only adding at the end reuses a block, i
 are still spare.
 """
 
-from rulesim.runtime.support.intrinsics import reserve, shared
-from rulesim.runtime.support.state import heap, spare, world
+from rulesim.runtime.support.intrinsics import bits_float, reserve, shared
+from rulesim.runtime.support.sorting import sort_records
+from rulesim.runtime.support.state import heap, spare, stack, world
 
 
 def list_start(items: int) -> int:
@@ -95,3 +96,36 @@ def drop_garbage(garbage_end: int) -> None:
     world.heap_size = world.heap_floor + kept
     world.heap_kept = world.heap_size
     spare[world.heap_size] = False
+
+
+@shared
+def count_repeats(items: int, top: int) -> int:
+    """Pushes, for each word of a list, how often it has come before."""
+    size = list_size(items)
+    start = list_start(items)
+    pairs = top + size
+    reserve(stack, pairs + 2 * size)
+    if size <= 32:
+        for i in range(size):
+            stack[top + i] = 0
+            for earlier in range(i):
+                stack[top + i] += int(heap[start + earlier] == heap[start + i])
+        return pairs
+    for i in range(size):
+        stack[pairs + 2 * i] = heap[start + i]
+        stack[pairs + 2 * i + 1] = i
+    sort_records(pairs, size, 2, 1)
+    repeats = 0
+    for at in range(pairs, pairs + 2 * size, 2):
+        repeats = repeats + 1 if at > pairs and stack[at] == stack[at - 2] else 0
+        stack[top + stack[at + 1]] = repeats
+    return pairs
+
+
+def lists_equal(a: int, b: int, of_floats: bool) -> bool:
+    same = list_size(a) == list_size(b)
+    for i in range(min(list_size(a), list_size(b))):
+        x = heap[list_start(a) + i]
+        y = heap[list_start(b) + i]
+        same = same and (bits_float(x) == bits_float(y) if of_floats else x == y)
+    return same

@@ -11,10 +11,10 @@ FOREVER = 2000000000000000000
 
 
 def units_in(seconds: float) -> int:
-    """A duration in whole units. Any that is above zero lasts at least one."""
+    """A duration in whole units. Rounding up would make 1/7 s, seven times, a tick late."""
     if not seconds > 0.0:
         return 0
-    return max(1, int(floor(min(seconds * world.units_a_second + 0.5, float(FOREVER)))))
+    return max(1, int(floor(min(seconds * world.units_a_second + 0.01, float(FOREVER)))))
 
 
 def seconds_in(units: int) -> float:

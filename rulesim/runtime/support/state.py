@@ -84,7 +84,7 @@ plan = ints()
 stack = ints()
 # What a plain rule has put off until its end.
 commands = ints()
-# Attachments and detachments that wait for a rule or a `raise` to end.
+# Attachments and detachments that wait for a `raise` to return.
 pending = ints()
 queue = ints()
 # The items of all lists, and which of its words are free to grow into.
