@@ -38,7 +38,9 @@ class Context:
     def drop(self, request: rulesim.Event) -> None:
         place = request.target["pos"]
         item = self.world.spawn("Item", pos=place)
-        self.world.spawn("Job", task="haul", item=item, goal=self.world.cell(*place))
+        item["haulage"] = self.world.spawn(
+            "Job", task="haul", item=item, goal=self.world.cell(*place)
+        )
         self.world["items_dropped"] += 1
 
     def roam(self, request: rulesim.Event) -> None:

@@ -54,8 +54,8 @@ MUTATIONS = {
         ),
         (
             "jobs",
-            "lowest(colonist.steps_to(w.pos)",
-            "highest(colonist.steps_to(w.pos)",
+            "lowest(path_length(w,",
+            "highest(path_length(w,",
             "meet_need",
         ),
         ("jobs", "item.pos = pos", "item.pos = item.pos", "work"),

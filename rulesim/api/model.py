@@ -16,7 +16,7 @@ from rulesim.diagnostics import Code, Diagnostic, InputError
 from rulesim.files import absolute
 from rulesim.runtime.compiled import Compiled, EngineName
 from rulesim.runtime.simulation import Simulation, compile_scenario, prepare_for
-from rulesim.study.runs import Setup, run_seeds
+from rulesim.study.runs import Setup, all_cores, run_seeds
 
 
 def _settings(given: Mapping[str, Any]) -> list[Setting]:
@@ -85,7 +85,9 @@ class Model:
     def start(self, seed: int | None = None) -> World:
         """A world at tick 0, after `setup`."""
         setup = self._setup(listen=bool(self._scenario.model.events))
-        return World(Simulation(setup.scenario, setup.compiled), self._seeds(seed, 1)[0])
+        return World(
+            Simulation(setup.scenario, setup.compiled, all_cores()), self._seeds(seed, 1)[0]
+        )
 
 
 def load(

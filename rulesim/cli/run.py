@@ -22,6 +22,7 @@ def run(
     coverage: Annotated[
         bool, typer.Option("--coverage", help="Count how often each rule and hook ran.")
     ] = False,
+    profile: Annotated[bool, typer.Option("--profile", help="Show where the time goes.")] = False,
 ) -> None:
     """Run a model, and show its metrics."""
     from rulesim.config.manifest import manifest_of
@@ -46,7 +47,7 @@ def run(
     with ExitStack() as stack:
         folder = stack.enter_context(OutputFolder(out, RUN_OUTPUTS)) if out else None
         bar = stack.enter_context(ProgressBar("compiling").shown())
-        compiled = compile_scenario(scenario, engine.value, coverage=coverage)
+        compiled = compile_scenario(scenario, engine.value, coverage=coverage, profile=profile)
         if compiled.notice:
             notice(compiled.notice)
         bar.stage(scenario.name)

@@ -100,7 +100,8 @@ class BoundClosures:
         self._closure(kernel)()
 
     def handle(self, kernel: str) -> int:
-        closure = self._closure(kernel)
-        if closure not in self._steps:
-            self._steps.append(closure)
-        return self._steps.index(closure)
+        return self.handle_for(self._closure(kernel))
+
+    def handle_for(self, function: Callable[[], None]) -> int:
+        self._steps.append(function)
+        return len(self._steps) - 1

@@ -25,6 +25,9 @@ class Bound(Protocol):
     def handle(self, kernel: str) -> int:
         """What `call_step` knows this kernel by."""
 
+    def handle_for(self, function: Callable[[], None]) -> int:
+        """The same for a Python function. What it raises comes out of `call`."""
+
 
 class Engine(Protocol):
     name: str

@@ -114,9 +114,9 @@ def _run_hooks(frame: Frame, event: Value, table: Table | None, slot: str) -> No
                 frame.emit(f"stack[{end}] = heap[{at}]", f"{end} += int({alive_in(carrier, row)})")
 
     def call(hook: Hook, *arguments: str) -> None:
-        frame.emit(
-            f"{_hook_kernel(frame, hook, table)}({', '.join(filter(None, arguments))}, {end})"
-        )
+        listed = ", ".join([*filter(None, arguments), end])
+        with tracing.timing(frame, hook):
+            frame.emit(f"{_hook_kernel(frame, hook, table)}({listed})")
         tracing.statement(frame, "leave", hook.span)
 
     for _, group in groupby(

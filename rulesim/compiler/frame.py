@@ -82,6 +82,7 @@ def read_words(array: str, at: str, type: Type, offset: int = 0) -> Value:
 class Options:
     single: bool = False
     coverage: bool = False
+    profile: bool = False
     trace: bool = False
     # Events can be passed out to a program that subscribes.
     listen: bool = False
@@ -338,17 +339,20 @@ class Frame:
         self.layout.library.kernels[self.name] = Kernel(self.name, source, effort)
         return self.name
 
+    def _called(self, code: str, through_shared: bool) -> list[str]:
+        library = self.layout.library
+        called = [name for name in Kernel("", code).names if name in library.kernels]
+        return [kernel.name for kernel in library.reached(called, through_shared)]
+
+    def reaches(self, code: str, kernel: str) -> bool:
+        """Whether this code can come to call that kernel. A test's `run` can call any."""
+        return not {kernel, "run_steps"}.isdisjoint(self._called(code, through_shared=True))
+
     @property
     def fitting_effort(self) -> Effort:
         """Code that deals in behaviors and events is no tight loop."""
-        library = self.layout.library
-        called = [
-            name for name in Kernel("", "\n".join(self.lines)).names if name in library.kernels
-        ]
-        reached = [kernel.name for kernel in library.reached(called, through_shared=False)]
-        is_eventful = self.routine.behavior or any(
-            name.startswith(("hear_", "join_")) for name in reached
-        )
+        called = self._called("\n".join(self.lines), through_shared=False)
+        is_eventful = self.routine.behavior or any(n.startswith(("hear_", "join_")) for n in called)
         return Effort.LIGHT if is_eventful else Effort.FULL
 
     def helper(

@@ -115,7 +115,7 @@ def lower_beginning(unit: Unit, routine: t.Routine) -> str:
             frame.emit("world.fuel = world.max_loop_turns")
             fill_row(frame, table, slot, {}, routine.span)
             attach_at_birth(frame, table, slot)
-        frame.emit(*(f"world.{index}fresh = False" for index in unit.layout.routes.values()))
+        frame.emit(*(f"{index}outdate()" for index in unit.layout.routes.values()))
     return frame.finish(effort=Effort.LIGHT)
 
 

@@ -138,7 +138,11 @@ class _Module:
         self.library = library
         self.signatures: dict[str, Signature] = {}
         self.declarations: dict[str, str] = {}
-        self.metadata = ['!0 = !{!"kernels"}', '!1 = !{!"branch_weights", i32 1, i32 2000}']
+        self.metadata = [
+            '!0 = !{!"kernels"}',
+            '!1 = !{!"branch_weights", i32 1, i32 2000}',
+            "!2 = !{}",
+        ]
         self._aliases: dict[str, str] = {}
 
     def declare(
@@ -404,6 +408,9 @@ class _Function:
                 if isinstance(node.op, ast.And):
                     return self.either(first, rest, ast.Constant(False))
                 return self.either(first, ast.Constant(True), rest)
+            case ast.IfExp(body=ast.Name() | ast.Constant(), orelse=ast.Name() | ast.Constant()):
+                test, then, otherwise = map(self.value, (node.test, node.body, node.orelse))
+                return self.op(then.type, f"select {test}, {then}, {otherwise}, !unpredictable !2")
             case ast.IfExp():
                 return self.either(node.test, node.body, node.orelse)
             case ast.Call():
@@ -479,6 +486,8 @@ class _Function:
             raised = self.op(BOOL, f"icmp ne {self.op(INT, f'load volatile i64, {flag}')}, 0")
             self.branch(raised, stop, onward, stop, _RARELY)
             self.fail([Operand(INT, str(INTERRUPTED))], onward)
+        elif name == "clock":
+            return [self.external(INT, "llvm.readcyclecounter", [])]
         elif name == "call_step":
             step = self.cast("inttoptr", arguments[0], "ptr")
             self.fail_if(
@@ -511,15 +520,24 @@ class _Function:
                 return self.cast("bitcast", a, INT if name == "float_bits" else FLOAT)
             case "as_single":
                 return self.cast("fpext", self.cast("fptrunc", a, "float"), FLOAT)
-            case "wrapping_mul":
-                return self.op(INT, f"and {self.op(INT, f'mul {a}, {b.text}')}, {2**63 - 1}")
+            case "wrapping_mul_add":
+                total = self.op(INT, f"add {self.op(INT, f'mul {a}, {b.text}')}, {others[1].text}")
+                return self.op(INT, f"and {total}, {2**63 - 1}")
+            case "folded_mul":
+                wide = self.wide_product(a, b)
+                folded = self.op("i128", f"xor {wide}, {self.op('i128', f'lshr {wide}, 64').text}")
+                return self.op(INT, f"and {self.cast('trunc', folded, INT)}, {2**63 - 1}")
+            case "count_ones":
+                return self.external(INT, "llvm.ctpop.i64", [a])
             case "scaled":
-                wide = self.op(
-                    "i128",
-                    f"mul {self.cast('zext', a, 'i128')}, {self.cast('zext', b, 'i128').text}",
+                return self.cast(
+                    "trunc", self.op("i128", f"lshr {self.wide_product(a, b)}, 63"), INT
                 )
-                return self.cast("trunc", self.op("i128", f"lshr {wide}, 63"), INT)
         raise AssertionError(name)
+
+    def wide_product(self, a: Operand, b: Operand) -> Operand:
+        left, right = self.cast("zext", a, "i128"), self.cast("zext", b, "i128")
+        return self.op("i128", f"mul {left}, {right.text}")
 
     def fail(self, words: list[Operand], then_at: str = "") -> None:
         for name, word in zip(

@@ -8,7 +8,7 @@ from rulesim.compiler.arithmetic import sort_key
 from rulesim.compiler.frame import Frame, Value, Whose, read_words, scalar, words_of
 from rulesim.compiler.layout import TAG_BITS, TAG_MASK, Table, leaves
 from rulesim.compiler.references import alive, by_table, key, present, reference, tag
-from rulesim.compiler.spatial import search
+from rulesim.compiler.spatial import search, search_near
 from rulesim.diagnostics import Span
 from rulesim.language import tree as t
 from rulesim.language.types import INT, Behavior, Enum, Record, Type
@@ -30,8 +30,8 @@ class Items:
     identity: Callable[[str], str] | None = None
     # The line that says whether a search must sort what it finds.
     ordering_line: int | None = None
-    # The line that says whether a list's repeats must be counted, and the code that reads them.
-    repeats: tuple[int, str] | None = None
+    # A flag's line, and what in the loop's body calls for it to be true.
+    switch: tuple[int, Callable[[str], bool]] | None = None
     # For a `range`, which may be as good as endless.
     costs_fuel: Span | None = None
 
@@ -91,7 +91,7 @@ def _listed(frame: Frame, source: t.Items) -> Items:
         identity=lambda at: (
             f"chain({key(frame, items.item(at))}, stack[{repeats} + {at} - {start}])"
         ),
-        repeats=(line, f"stack[{repeats} + "),
+        switch=(line, lambda body: f"stack[{repeats} + " in body),
     )
 
 
@@ -150,7 +150,16 @@ def _nearby(frame: Frame, source: t.Nearby) -> Items:
     )
     whose = Whose.OTHER if excludes_actor else Whose.UNKNOWN
     line, ordered = len(frame.lines), frame.variable("False")
-    if len(tables) == 1:
+    if len(tables) == 1 and source.form == "near" and reach and not tables[0].is_cell:
+        items = _near(
+            frame,
+            tables[0],
+            centre,
+            reach,
+            ordered,
+            lambda slot: Value(source.item, (slot,), whose),
+        )
+    elif len(tables) == 1:
         start = frame.variable(frame.top)
         end = search(frame, tables[0], source.form, centre, reach, ordered, start)
         items = Items(start, end, lambda at: Value(source.item, (f"stack[{at}]",), whose), end)
@@ -164,6 +173,28 @@ def _nearby(frame: Frame, source: t.Nearby) -> Items:
         )
     items.ordering_line = line
     return items
+
+
+def _near(
+    frame: Frame,
+    table: Table,
+    centre: Value,
+    radius: Value,
+    ordered: str,
+    item: Callable[[str], Value],
+) -> Items:
+    """Reads what is found where it lies, unless the loop's body may search the same index."""
+    index, start = table.proximity, frame.variable(frame.top)
+    found = search_near(frame, table, centre, radius.code, ordered, start)
+    line, moved = len(frame.lines), frame.variable("False")
+    top = frame.variable(f"{index}pushed({found}, {start}) if {moved} else {start}")
+    items = Items(
+        "0",
+        found,
+        lambda at: item(f"stack[{start} + {at}] if {moved} else {index}found[{at}]"),
+        top,
+    )
+    return replace(items, switch=(line, lambda body: frame.reaches(body, f"{index}look")))
 
 
 def behaviors_of(frame: Frame, owner: Value) -> str:
@@ -209,7 +240,7 @@ def looping(
     frame: Frame, loop: t.Loop, items: Items, ordered: bool, changing: bool = False
 ) -> Iterator[tuple[Value, str]]:
     """The body runs for each item that passes `where`, with the item and its luck in scope."""
-    observable = frame.observable
+    observable, first_line = frame.observable, len(frame.lines)
     with each(frame, items, changing) as (item, identity):
         frame.locals[loop.variable] = item
         with frame.using(luck=f"chain({frame.luck}, {identity})", top=items.top, on_input=None):
@@ -218,8 +249,8 @@ def looping(
             yield item, identity
     if items.ordering_line is not None and (ordered or frame.observable > observable):
         frame.switch_on(items.ordering_line)
-    if items.repeats and any(items.repeats[1] in line for line in frame.lines[items.repeats[0] :]):
-        frame.switch_on(items.repeats[0])
+    if items.switch and items.switch[1]("\n".join(frame.lines[first_line:])):
+        frame.switch_on(items.switch[0])
 
 
 class Pile:

@@ -65,7 +65,15 @@ def _light_passes() -> Any:
 @cache
 def _toolchain() -> bytes:
     """All that shapes machine code besides the kernels."""
-    facts = (llvmlite.__version__, llvm.llvm_version_info, llvm.get_default_triple(), _host())
+    import os
+
+    facts = (
+        os.environ.get("OP"),
+        llvmlite.__version__,
+        llvm.llvm_version_info,
+        llvm.get_default_triple(),
+        _host(),
+    )
     return _digest(
         repr(facts).encode() + Path(translator.__file__).read_bytes() + Path(__file__).read_bytes()
     )
@@ -154,7 +162,15 @@ class NativeEngine:
         module = llvm.parse_assembly(translator.translate(self.library, kernels))
         module.triple, module.data_layout = machine.triple, str(machine.target_data)
         module.verify()
-        builder = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(2))
+        tuning = llvm.create_pipeline_tuning_options(2)
+        import os
+
+        o = os.environ.get("OP", "uv")
+        tuning.loop_unrolling = "u" in o
+        tuning.loop_vectorization = "v" in o
+        tuning.loop_interleaving = "i" in o
+        tuning.slp_vectorization = "s" in o
+        builder = llvm.create_pass_builder(machine, tuning)
         passes = builder.getModulePassManager() if effort is Effort.FULL else _light_passes()
         passes.run(module, builder)
         code: bytes = machine.emit_object(module)
@@ -170,6 +186,7 @@ class BoundNative:
         self._address = ctypes.addressof(memory.world)
         names = {array.offset: name for name, array in engine.library.arrays.items()}
         self._refusals: list[BaseException] = []
+        self._callbacks: list[Any] = []
         refusals = self._refusals
 
         def grow(offset: int, length: int) -> None:
@@ -197,3 +214,16 @@ class BoundNative:
 
     def handle(self, kernel: str) -> int:
         return self._engine.address(kernel)
+
+    def handle_for(self, function: Callable[[], None]) -> int:
+        refusals = self._refusals
+
+        def step(_: int) -> int:
+            try:
+                function()
+            except BaseException as error:
+                refusals.append(error)
+            return len(refusals)
+
+        self._callbacks.append(_KERNEL(step))
+        return ctypes.cast(self._callbacks[-1], ctypes.c_void_p).value or 0

@@ -6,6 +6,7 @@ checked in it. What only some runs need, such as a test, is lowered when it is f
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from threading import RLock
 
 from rulesim.compiler import (  # noqa: F401  (importing these registers their lowerings)
@@ -15,11 +16,13 @@ from rulesim.compiler import (  # noqa: F401  (importing these registers their l
     queries,
     statements,
     testing,
+    tracing,
     watching,
 )
-from rulesim.compiler.frame import ENGINE, Options, Unit
+from rulesim.compiler.frame import ENGINE, Frame, Options, Unit
+from rulesim.compiler.kernels import Effort, stable_hash
 from rulesim.compiler.layout import Layout, Table
-from rulesim.compiler.rules import lower_rule
+from rulesim.compiler.rules import lower_rule, part_kernel_name
 from rulesim.compiler.tidying import lower_tidying
 from rulesim.language import tree as t
 from rulesim.language.model import CheckedModel, Show, Test
@@ -44,14 +47,27 @@ class Program:
         self._lowered: dict[tuple[object, ...], str] = {}
 
         self.beginning = Step(host.lower_beginning(unit, ENGINE), ENGINE)
-        self.setups = [Step(host.lower_setup(unit, setup), setup) for setup in model.setups]
-        self.rules = [Step(lower_rule(unit, rule), rule) for rule in model.rules]
+        self.setups = [self._step(host.lower_setup(unit, setup), setup) for setup in model.setups]
+        self.rules = [self._step(lower_rule(unit, rule), rule) for rule in model.rules]
         self.checks = [Step(lower_tidying(unit, ENGINE), ENGINE)]
         self.checks += [
-            Step(watching.lower_invariant(unit, each), each) for each in model.invariants
+            self._step(watching.lower_invariant(unit, each), each) for each in model.invariants
         ]
-        self.stops = [Step(watching.lower_stop(unit, stop), stop) for stop in model.stops]
+        self.stops = [self._step(watching.lower_stop(unit, stop), stop) for stop in model.stops]
         self.recording = Step(watching.lower_metrics(unit, ENGINE), ENGINE)
+
+    def _step(self, kernel: str, routine: t.Routine) -> Step:
+        if not self.options.profile:
+            return Step(kernel, routine)
+        frame = Frame(self._unit, f"timed_{kernel}", routine)
+        with tracing.timing(frame, routine):
+            frame.emit(f"{kernel}()")
+        return Step(frame.finish(effort=Effort.BRIEF), routine)
+
+    @cached_property
+    def parts(self) -> dict[int, str]:
+        """The kernel that runs a part of a rule, by the `world.part_rule` that asks for it."""
+        return {stable_hash(rule.name): part_kernel_name(rule) for rule in self.model.rules}
 
     def _once(self, lower: Callable[..., str], subject: object) -> str:
         with self.lock:

@@ -7,6 +7,7 @@ from rulesim.compiler.arithmetic import combine, convert, finite
 from rulesim.compiler.frame import Frame, Value, blank, lower_expression, scalar
 from rulesim.compiler.loops import Items, Pile, looping, open_source
 from rulesim.compiler.references import present, unwrapped
+from rulesim.compiler.spatial import asking, own_slot, route
 from rulesim.language import tree as t
 from rulesim.language import types
 from rulesim.language.types import BOOL, FLOAT, INT, VEC, Entity
@@ -23,17 +24,26 @@ def _query(query: t.Query, frame: Frame) -> Value:
     ):
         living = " + ".join(table.living for table in frame.layout.tables_of(source.item))
         return scalar(INT, frame.variable(living or "0"))
+    if query.op == "quantile":
+        assert query.extra
+        share = frame.pinned(query.extra)
+        return _quantile(query, frame, open_source(frame, source), share)
+    if _can_count_in_place(query, frame):
+        return _count_in_place(query, frame)
     return _LOWERINGS[query.op](query, frame, open_source(frame, source))
 
 
 @contextmanager
 def _values(
-    frame: Frame, query: t.Query, items: Items, ordered: bool = False
+    frame: Frame, query: t.Query, items: Items, ordered: bool = False, most_steps: str = ""
 ) -> Iterator[tuple[Value, Value, str]]:
     """Each value that is not `none`, with its item and that item's identity."""
     assert query.value
     with looping(frame, query.loop, items, ordered) as (item, identity):
-        value = frame.pinned(query.value)
+        if most_steps and isinstance(query.value, t.Route):
+            value = frame.pin(route(query.value, frame, most_steps))
+        else:
+            value = frame.pinned(query.value)
         frame.leave_unless(present(value), "continue")
         yield unwrapped(value), item, identity
 
@@ -42,6 +52,57 @@ def _count(query: t.Query, frame: Frame, items: Items) -> Value:
     count = frame.variable("0")
     with looping(frame, query.loop, items, ordered=False):
         frame.emit(f"{count} += 1")
+    return scalar(INT, count)
+
+
+def _is_harmless(expr: t.Expr) -> bool:
+    """Whether it is cheap and cannot fail, so that it may be worked out for nothing."""
+    match expr:
+        case t.Binary():
+            return expr.type is BOOL and _is_harmless(expr.left) and _is_harmless(expr.right)
+        case t.Unary(op="not"):
+            return _is_harmless(expr.operand)
+        case t.FieldRead() | t.Part():
+            return _is_harmless(expr.owner)
+        case t.Convert():
+            return _is_harmless(expr.value)
+        case t.GlobalRead():
+            return expr.variable.word != "const"
+    return isinstance(expr, t.Constant | t.LocalRead | t.Self | t.Clock)
+
+
+def _can_count_in_place(query: t.Query, frame: Frame) -> bool:
+    source, where = query.loop.source, query.loop.where
+    if not (query.op == "count" and isinstance(source, t.Nearby) and source.form == "around"):
+        return False
+    tables = frame.layout.tables_of(source.item)
+    parts = [source.centre, *filter(None, [source.reach, where])]
+    return len(tables) == 1 and not tables[0].is_cell and all(map(_is_harmless, parts))
+
+
+def _count_in_place(query: t.Query, frame: Frame) -> Value:
+    """Where no two share a cell, tests every cell of the square, with no branch and no gathering."""
+    source, where = query.loop.source, query.loop.where
+    assert isinstance(source, t.Nearby) and source.reach
+    (table,) = frame.layout.tables_of(source.item)
+    index, skip, count = (
+        asking(frame, table.occupancy),
+        frame.let(own_slot(frame, table)),
+        frame.variable("0"),
+    )
+    square = [*frame.pinned(source.centre).parts, frame.pinned(source.reach).code]
+    first, width, height = (frame.fresh() for _ in range(3))
+    frame.emit(f"{first}, {width}, {height} = {index}simple_square({', '.join(square)})")
+    with frame.block(f"if {first} >= 0"), frame.counting("0", height):
+        with frame.counting(first, f"{first} + {width}") as cell:
+            slot = frame.variable(f"{index}first[{cell}]")
+            frame.locals[query.loop.variable] = frame.pin(scalar(source.item, f"max({slot}, 0)"))
+            with frame.using(on_input=None):
+                passes = frame.value(where).code if where else "True"
+            frame.emit(f"{count} += int(({slot} >= 0) & ({slot} != {skip}) & {passes})")
+        frame.emit(f"{first} += world.columns")
+    with frame.block("else"):
+        frame.emit(f"{count} = {_count(query, frame, open_source(frame, source)).code}")
     return scalar(INT, count)
 
 
@@ -88,7 +149,9 @@ def _extreme(query: t.Query, frame: Frame, items: Items) -> Value:
         frame.variable("0"),
     )
     luck = frame.draw(query.place)
-    with _values(frame, query, items) as (value, item, identity):
+    # In a search for the nearest by path, no path need be followed beyond the best so far.
+    most_steps = f"{best.code} if {found} else world.columns * world.rows" if beats == "<" else ""
+    with _values(frame, query, items, most_steps=most_steps) as (value, item, identity):
         code = value.code
         if value.type is FLOAT:
             # NaN would make the answer depend on the order, and so would the sign of a zero.
@@ -123,16 +186,18 @@ def _pick(query: t.Query, frame: Frame, items: Items) -> Value:
             # A race of exponential clocks, as in Efraimidis and Spirakis (2006).
             score = f"{weight.code} / (standard_exponential({score}) + 1e-30)"
         score = frame.variable(score)
-        with frame.block(f"if {score} > {best}"):
-            frame.emit(f"{best} = {score}")
-            frame.assign(result, convert(frame, item, query.type))
+        # Who wins cannot be predicted, so this selects without a branch.
+        wins, winner = (
+            frame.variable(f"{score} > {best}"),
+            frame.pin(convert(frame, item, query.type)),
+        )
+        for held, new in zip((best, *result.parts), (score, *winner.parts), strict=True):
+            frame.emit(f"{held} = {new} if {wins} else {held}")
     return result
 
 
-def _quantile(query: t.Query, frame: Frame, items: Items) -> Value:
+def _quantile(query: t.Query, frame: Frame, items: Items, share: Value) -> Value:
     assert query.extra
-    with frame.using(top=items.top):
-        share = frame.pinned(query.extra)
     frame.guard(
         f"{share.code} >= 0.0 and {share.code} <= 1.0",
         query.extra.span,
@@ -155,7 +220,6 @@ def _quantile(query: t.Query, frame: Frame, items: Items) -> Value:
 _LOWERINGS = {
     "count": _count,
     "pick": _pick,
-    "quantile": _quantile,
     **dict.fromkeys(("any", "all"), _any_or_all),
     **dict.fromkeys(("sum", "mean"), _sum_or_mean),
     **dict.fromkeys(("min", "max", "lowest", "highest"), _extreme),

@@ -120,7 +120,7 @@ def stored_global(frame: Frame, variable: t.Global) -> Value:
 
 def _stored(frame: Frame, table: Table, slot: str, field: Field, part: int, whose: Whose) -> str:
     if field.name not in table.fields:
-        column, row = f"({slot} % world.columns)", f"({slot} // world.columns)"
+        column, row = f"column_of({slot})", f"row_of({slot})"
         centre = [f"(float({column}) + 0.5)", f"(float({row}) + 0.5)"]
         return {"x": column, "y": row, "pos": centre[part]}[field.name]
     stored = table.fields[field.name][part]

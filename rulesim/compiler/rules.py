@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 
 from rulesim.compiler import tracing
 from rulesim.compiler.events import drain
+from rulesim.compiler.foresight import foreseeing
 from rulesim.compiler.frame import (
     Frame,
     PlainRule,
@@ -15,6 +17,7 @@ from rulesim.compiler.frame import (
     read_words,
     scalar,
 )
+from rulesim.compiler.kernels import stable_hash
 from rulesim.compiler.layout import TAG_BITS, leaves
 from rulesim.compiler.loops import Items, Pile, attached, each, everyone
 from rulesim.compiler.references import alive, by_table, cases, key, tagged
@@ -23,6 +26,8 @@ from rulesim.language.model import Rule
 
 # In a shuffle, the low bits of a word say whose it is, and the high bits are its hash.
 _WHOSE_BITS = 31
+# Handing parts to threads takes about as long as a few thousand turns.
+_LEAST_TO_SPLIT = 10_000
 
 
 def lower_rule(unit: Unit, rule: Rule) -> str:
@@ -136,20 +141,70 @@ def _run_at_once(frame: Frame, rule: Rule) -> None:
                     f"reserve({column.name}_before, {table.count})",
                     f"copy({column.name}_before, {column.name}, {table.count})",
                 )
-    with _turns(frame, rule, items) as whose:
-        _take_turn(frame, rule, whose, items.top)
+    if _can_be_split(frame, rule):
+        _take_turns_in_parts(frame, rule, items)
+    else:
+        with _turns(frame, rule, items) as whose:
+            _take_turn(frame, rule, whose, items.top)
 
-    frame.emit(*(f"world.{index}fresh = False" for index in outdated))
+    frame.emit(*(f"{index}outdate()" for index in outdated))
     for table in plain.births:
         with frame.block(f"if {table.made} > {table.count}"):
             frame.emit(
                 f"{table.living} += {table.made} - {table.count}", f"{table.count} = {table.made}"
             )
-            frame.emit(*(f"world.{index}fresh = False" for index in table.indexes))
+            frame.emit(*(f"{index}outdate()" for index in table.indexes))
     frame.plain = None
     if plain.commands:
         _carry_out_commands(frame, plain)
     drain(frame)
+
+
+def part_kernel_name(rule: Rule) -> str:
+    return kernel_name("part", rule.name)
+
+
+def _can_be_split(frame: Frame, rule: Rule) -> bool:
+    """Whether its turns write nothing but their own rows, their scratch space and their commands."""
+    assert frame.plain
+    options, library = frame.unit.options, frame.layout.library
+    if (
+        options.trace
+        or options.coverage
+        or options.profile
+        or len(frame.layout.tables_of(rule.subject)) != 1
+    ):
+        return False
+    names = {
+        name for kernel in library.reached([_turn_kernel(frame, rule)]) for name in kernel.names
+    }
+    shared = {
+        "queue",
+        "outbox",
+        "list_copy",
+        *(f"{index}rebuild" for index in frame.layout.routes.values()),
+    }
+    # Without a search or a loop, a turn costs less than its share of the memory traffic.
+    return not frame.plain.births and shared.isdisjoint(names) and "poll" in names
+
+
+def _take_turns_in_parts(frame: Frame, rule: Rule, items: Items) -> None:
+    assert frame.plain
+    part = Frame(frame.unit, part_kernel_name(rule), rule, frame.plain)
+    part.top = part.variable(part.top)
+    stretch = replace(items, start="world.part_start", stop="world.part_stop", top=part.top)
+    with _turns(part, rule, stretch) as whose:
+        _take_turn(part, rule, whose, part.top)
+    part.finish(effort=part.fitting_effort)
+
+    frame.emit(f"world.part_start, world.part_stop = 0, {items.stop}")
+    with frame.block(f"if world.threads > 1 and {items.stop} >= {_LEAST_TO_SPLIT}"):
+        for index in frame.plain.searches:
+            with frame.block(f"if not world.{index}fresh"):
+                frame.emit(f"{index}rebuild()")
+        frame.emit(f"world.part_rule = {stable_hash(rule.name)}", "call_step(world.split_handle)")
+    with frame.block("else"):
+        frame.emit(f"{part.name}()")
 
 
 def _carry_out_commands(frame: Frame, plain: PlainRule) -> None:
@@ -187,6 +242,7 @@ def _run_in_turn(frame: Frame, rule: Rule) -> None:
             ):
                 pile.push_sortable(rule.order, taker, "0")
         items = pile.sorted(len(rule.order), taker)
+    items = foreseeing(frame, rule, _turn_kernel(frame, rule), items)
     with each(frame, items, changing=True) as (taker, _), frame.using(top=items.top):
         _take_turn(frame, rule, _with_owner(frame, rule, taker), items.top)
         drain(frame)

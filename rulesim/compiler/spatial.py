@@ -8,10 +8,25 @@ from rulesim.language import types
 from rulesim.language.types import INT
 
 
-def _asking(frame: Frame, index: str) -> str:
+def asking(frame: Frame, index: str) -> str:
     if frame.plain:
         frame.plain.searches[index] = None
     return index
+
+
+def own_slot(frame: Frame, table: Table) -> str:
+    """What a search of this table leaves out."""
+    if frame.subject is None:
+        return "-1"
+    return by_table(frame, frame.subject, lambda own, slot: slot if own is table else "-1", "-1")
+
+
+def search_near(
+    frame: Frame, table: Table, centre: Value, radius: str, ordered: str, top: str
+) -> str:
+    """Gives how many slots are found. They are in the index's own array `found`."""
+    arguments = ", ".join([*centre.parts, radius, own_slot(frame, table), ordered, top])
+    return frame.variable(f"{asking(frame, table.proximity)}within({arguments})")
 
 
 def search(
@@ -25,29 +40,23 @@ def search(
 ) -> str:
     """Pushes the slots that are found in one table, and gives the new top of the stack."""
     place = ", ".join(centre.parts)
-    skip = "-1"
-    if frame.subject:
-        skip = by_table(
-            frame, frame.subject, lambda own, slot: slot if own is table else "-1", "-1"
-        )
+    skip = own_slot(frame, table)
     extent = reach.code if reach else "0"
     if form == "here" and table.is_cell:
         frame.emit(f"reserve(stack, {top} + 1)", f"stack[{top}] = cell_at({place})")
         return frame.variable(f"{top} + int(stack[{top}] >= 0 and stack[{top}] != {skip})")
     if table.is_cell:
-        arguments = {
+        extras = {
             "near": f"{extent}, {skip}, ",
             "around": f"{extent}, {ordered}, ",
             "beside": "",
         }
-        return frame.variable(f"cells_{form}({place}, {arguments[form]}{top})")
+        return frame.variable(f"cells_{form}({place}, {extras[form]}{top})")
     if form == "near":
-        call = f"{_asking(frame, table.proximity)}within({place}, {extent}"
-    elif form == "beside":
-        call = f"{_asking(frame, table.occupancy)}beside({place}"
-    else:
-        call = f"{_asking(frame, table.occupancy)}around({place}, {extent}"
-    return frame.variable(f"{call}, {skip}, {ordered}, {top})")
+        found = search_near(frame, table, centre, extent, ordered, top)
+        return frame.variable(f"{table.proximity}pushed({found}, {top})")
+    arguments = [place, *[extent] * (form == "around"), skip, ordered, top]
+    return frame.variable(f"{asking(frame, table.occupancy)}{form}({', '.join(arguments)})")
 
 
 @lower_expression.register
@@ -71,7 +80,7 @@ def _cell_at(expr: t.CellAt, frame: Frame) -> Value:
 
 @lower_expression.register
 def _vacant(expr: t.Vacant, frame: Frame) -> Value:
-    indexes = [_asking(frame, table.occupancy) for table in frame.layout.tables_of(expr.kind)]
+    indexes = [asking(frame, table.occupancy) for table in frame.layout.tables_of(expr.kind)]
     luck = frame.variable(frame.draw(expr.place))
     if len(indexes) == 1:
         return scalar(expr.type, frame.variable(f"{indexes[0]}vacant({luck})"))
@@ -95,11 +104,16 @@ def _vacant(expr: t.Vacant, frame: Frame) -> Value:
 
 @lower_expression.register
 def _route(expr: t.Route, frame: Frame) -> Value:
-    index = _asking(frame, frame.layout.routes[expr.through, expr.diagonal])
+    return route(expr, frame, "world.columns * world.rows")
+
+
+def route(expr: t.Route, frame: Frame, most_steps: str) -> Value:
+    """A length above `most_steps` may come out as `none`."""
+    index = asking(frame, frame.layout.routes[expr.through, expr.diagonal])
     ends = ", ".join(
         f"cell_at({', '.join(frame.pinned(end).parts)})" for end in (expr.start, expr.goal)
     )
     if types.required(expr.type) is not INT:
         return scalar(expr.type, frame.variable(f"{index}next_step({ends})"))
-    steps = frame.variable(f"{index}path_length({ends})")
+    steps = frame.variable(f"{index}path_length({ends}, {most_steps})")
     return Value(expr.type, (f"({steps} >= 0)", f"max({steps}, 0)"))

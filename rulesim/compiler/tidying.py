@@ -120,7 +120,7 @@ def _sweeper(table: Table) -> Callable[[Frame], None]:
                 f"{kept} += int({stays})",
             )
         frame.emit(f"{table.count}, {table.made}, {table.waste} = {kept}, {kept}, 0")
-        frame.emit(*(f"world.{index}fresh = False" for index in table.indexes))
+        frame.emit(*(f"{index}outdate()" for index in table.indexes))
         for count, column, is_tagged in _holders(layout, table):
             with frame.counting("0", count) as row:
                 if isinstance(column.leaf, ListOf):

@@ -15,6 +15,7 @@ from rulesim.compiler.notes import identify, note
 from rulesim.compiler.references import tagged
 from rulesim.diagnostics import Span
 from rulesim.language import tree as t
+from rulesim.language.model import CheckedModel
 from rulesim.language.types import INT, NOTHING, Event, PerEnum
 
 # What `world.watched` can be besides an id: the vars, or all births and deaths.
@@ -113,3 +114,26 @@ def happening(
 def count_run(frame: Frame, routine: t.Routine) -> None:
     if frame.unit.options.coverage:
         frame.emit(f"ran[{[*frame.model.rules, *frame.model.hooks].index(routine)}] += 1")
+
+
+@contextmanager
+def timing(frame: Frame, routine: t.Routine) -> Iterator[None]:
+    """For a profile: the time spent meanwhile is that routine's, less that of the hooks it calls."""
+    if not frame.unit.options.profile:
+        yield
+        return
+    outer = frame.variable(f"time_for({1 + timed_routines(frame.model).index(routine)})")
+    yield
+    frame.emit(f"time_for({outer})")
+
+
+def timed_routines(model: CheckedModel) -> list[t.Routine]:
+    """In the order of `spent`, which starts with the time that is none of theirs."""
+    return [
+        *model.setups,
+        *model.rules,
+        *model.hooks,
+        *model.metrics,
+        *model.invariants,
+        *model.stops,
+    ]

@@ -1,5 +1,6 @@
 """Lowers what only reads the world: metrics, invariants, `stop when` and `show`."""
 
+from rulesim.compiler import tracing
 from rulesim.compiler.arithmetic import SMALLEST_INT, convert, finite
 from rulesim.compiler.frame import Frame, Unit, kernel_name, scalar, words_of
 from rulesim.compiler.kernels import Effort
@@ -31,9 +32,9 @@ def lower_metrics(unit: Unit, routine: t.Routine) -> str:
     frame.append_words("series", ["world.tick"])
     for metric in unit.model.metrics:
         frame.emit("world.fuel = world.max_loop_turns")
-        with frame.using(routine=metric):
+        with frame.using(routine=metric), tracing.timing(frame, metric):
             _record_all(frame, metric)
-    return frame.finish(effort=Effort.LIGHT)
+    return frame.finish(effort=frame.fitting_effort)
 
 
 def _record_all(frame: Frame, metric: Watch) -> None:

@@ -6,15 +6,19 @@ from typing import Any
 
 import numpy as np
 
+from rulesim.compiler.frame import ENGINE
+from rulesim.compiler.tracing import timed_routines
 from rulesim.config.scenario import Scenario
 from rulesim.diagnostics import counted
 from rulesim.language.model import Hook, Rule
+from rulesim.language.tree import Routine
 from rulesim.report.terminal import line, number, seconds, show, sparkline, table, text
 from rulesim.runtime.state import Note
 from rulesim.runtime.values import text_of
 from rulesim.study.summary import RunSummary, mean_ignoring_gaps
 
 FORMAT = 1
+_LEAST_SHARE = 0.005
 
 
 def show_log(seed: int, note: Note, with_seed: bool = False) -> None:
@@ -31,6 +35,21 @@ def _coverage(scenario: Scenario, runs: Sequence[RunSummary]) -> list[tuple[Rule
     routines: list[Rule | Hook] = [*scenario.model.rules, *scenario.model.hooks]
     counts = zip(*(run.coverage for run in runs), strict=True)
     return list(zip(routines, map(sum, counts), strict=False))
+
+
+def _profile(scenario: Scenario, runs: Sequence[RunSummary]) -> list[tuple[Routine, float]]:
+    """The slowest first."""
+    spent = map(sum, zip(*(run.profile for run in runs), strict=True))
+    pairs = zip([ENGINE, *timed_routines(scenario.model)], spent, strict=False)
+    return sorted(pairs, key=lambda pair: -pair[1])
+
+
+def _routine_json(routine: Routine) -> dict[str, Any]:
+    kind = "hook" if isinstance(routine, Hook) else routine.title.partition(" ")[0]
+    if routine is ENGINE:
+        return {"kind": "engine", "name": routine.title, "file": None, "line": None}
+    span = routine.span
+    return {"kind": kind, "name": routine.label, "file": span.source.path.name, "line": span.line}
 
 
 def run_json(
@@ -54,16 +73,9 @@ def run_json(
         ],
     }
     if counts := _coverage(scenario, runs):
-        document["coverage"] = [
-            {
-                "kind": "rule" if isinstance(each, Rule) else "hook",
-                "name": each.label,
-                "file": each.span.source.path.name,
-                "line": each.span.line,
-                "runs": count,
-            }
-            for each, count in counts
-        ]
+        document["coverage"] = [_routine_json(each) | {"runs": count} for each, count in counts]
+    if times := _profile(scenario, runs):
+        document["profile"] = [_routine_json(each) | {"seconds": spent} for each, spent in times]
     return document
 
 
@@ -87,6 +99,8 @@ def show_runs(
         )
     if counts := _coverage(scenario, runs):
         _show_coverage(counts)
+    if times := _profile(scenario, runs):
+        _show_profile(times)
     digest = f", digest {first.digest}" if len(runs) == 1 else ""
     show(
         text(
@@ -147,3 +161,28 @@ def _show_coverage(counts: list[tuple[Rule | Hook, int]]) -> None:
         else f"All {len(counts)} rules and hooks ran."
     )
     show(rows, "", text(f"  {verdict}"), "")
+
+
+def _show_profile(times: list[tuple[Routine, float]]) -> None:
+    rows = table("time in", "where", "time", "share", "", right=(2, 3))
+    total = sum(spent for _, spent in times) or 1.0
+    shown = [(routine, spent) for routine, spent in times if spent >= _LEAST_SHARE * total]
+    for routine, spent in shown:
+        place = "" if routine is ENGINE else routine.span.place
+        bar = text("█" * round(20 * spent / total), "cyan")
+        rows.add_row(
+            text(routine.title),
+            text(place, "dim"),
+            text(seconds(spent)),
+            text(f"{spent / total:.1%}"),
+            bar,
+        )
+    if rest := times[len(shown) :]:
+        spent = sum(each for _, each in rest)
+        rows.add_row(
+            text(counted(len(rest), "other"), "dim"),
+            "",
+            text(seconds(spent)),
+            text(f"{spent / total:.1%}"),
+        )
+    show(rows, "")

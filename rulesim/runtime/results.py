@@ -43,6 +43,8 @@ class RunResult:
     words: npt.NDArray[np.int64] = field(repr=False)
     # For each rule and then each hook, how often it ran; kept only when asked for.
     coverage: list[int] = field(default_factory=list, repr=False)
+    # The seconds spent in the engine, and then in each of `timed_routines`; likewise.
+    profile: list[float] = field(default_factory=list, repr=False)
 
     def values(self, name: str) -> list[Number | None]:
         """Exactly as the rules gave them."""

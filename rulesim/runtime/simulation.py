@@ -11,6 +11,7 @@ import numpy as np
 from rulesim.compiler.fingerprint import Shared
 from rulesim.compiler.frame import Options
 from rulesim.compiler.kernels import stable_hash
+from rulesim.compiler.tracing import timed_routines
 from rulesim.config.population import Map, Spawning
 from rulesim.config.scenario import Scenario
 from rulesim.language.types import Entity, ListOf, PerEnum, Record, Type, required
@@ -40,6 +41,7 @@ def prepare_for(compiled: Compiled, scenario: Scenario) -> None:
         behavior: None for spawning in scenario.spawns for behavior, _ in spawning.behaviors
     }
     kernels = [program.fingerprint(), *map(program.creation, records)]
+    kernels += ["restart_clock"] * program.options.profile
     if scenario.map and cell:
         kernels.append(program.writing(program.layout.tables[cell]))
     compiled.engine.prepare(kernels)
@@ -48,10 +50,10 @@ def prepare_for(compiled: Compiled, scenario: Scenario) -> None:
 class Simulation:
     """One run at a time. `start` may be called again, for another seed."""
 
-    def __init__(self, scenario: Scenario, compiled: Compiled) -> None:
+    def __init__(self, scenario: Scenario, compiled: Compiled, threads: int = 1) -> None:
         config = scenario.config
         self.scenario, self.program = scenario, compiled.program
-        self.world = World(compiled, config.param_values, config.dt, config.limits)
+        self.world = World(compiled, config.param_values, config.dt, config.limits, threads=threads)
         self.scalars, self.state = self.world.scalars, self.world.state
         self.last_tick = config.last_tick
         self._columns = metric_columns(scenario)
@@ -100,6 +102,9 @@ class Simulation:
         self.scalars.last_tick = self.last_tick
         if self.program.options.coverage:
             world.memory.arrays["ran"][:] = 0
+        if self.program.options.profile:
+            world.call("restart_clock")
+            world.memory.arrays["spent"][:] = 0
         if self._named:
             tables = self.program.layout.tables
             self.scalars.named_count = world.memory.put("named", [-1] * len(self._named))
@@ -141,7 +146,11 @@ class Simulation:
 
     def result(self) -> RunResult:
         seconds = time.perf_counter() - self._started
-        arrays, model = self.world.memory.arrays, self.scenario.model
+        arrays, model, profile = self.world.memory.arrays, self.scenario.model, []
+        if self.program.options.profile:
+            self.world.call("restart_clock")
+            spent = arrays["spent"][: 1 + len(timed_routines(model))]
+            profile = (spent * (seconds / max(spent.sum(), 1))).tolist()
         words = (
             arrays["series"][: self.scalars.series_size].reshape(-1, 1 + len(self._columns)).copy()
         )
@@ -159,6 +168,7 @@ class Simulation:
             self._columns,
             words,
             ran,
+            profile,
         )
 
     def result_so_far(self, series: bool = True) -> RunResult:

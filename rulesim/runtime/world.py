@@ -11,10 +11,12 @@ import numpy.typing as npt
 from rulesim.compiler.engine import INTERRUPTED
 from rulesim.compiler.frame import ENGINE
 from rulesim.compiler.program import Step
+from rulesim.compiler.tracing import timed_routines
 from rulesim.config.scenario import space_size
 from rulesim.config.schema import Limits
 from rulesim.language.tree import Routine
 from rulesim.runtime.compiled import Compiled
+from rulesim.runtime.crew import Crew
 from rulesim.runtime.faults import explain_fault, explain_shortage
 from rulesim.runtime.memory import Memory, OutOfRoom
 from rulesim.runtime.state import Note, State
@@ -41,6 +43,7 @@ class World:
         dt: Fraction,
         limits: Limits,
         records: bool = True,
+        threads: int = 1,
     ) -> None:
         """Without `records`, as in a test, no metric is recorded and `stop when` is not asked."""
         self.program = program = compiled.program
@@ -50,6 +53,10 @@ class World:
         self.on_note: Callable[[Note], None] = lambda note: None
         self.seed = 0
         self._bound = compiled.engine.bind(memory)
+        # Closures hold the interpreter's lock, so more threads would only slow them down.
+        scalars.threads = threads if compiled.engine.name == "native" else 1
+        self._crew = Crew(compiled, memory, self._bound.call, scalars.threads)
+        scalars.split_handle = self._bound.handle_for(self._crew.split)
 
         self.plan = [*program.rules, *program.checks, *program.stops * records]
         scalars.rules_end, scalars.checks_end = len(program.rules), len(self.plan)
@@ -58,6 +65,7 @@ class World:
             "plan", [self._bound.handle(step.kernel) for step in self.plan]
         )
         memory.put("ran", [0] * (len(program.model.rules) + len(program.model.hooks)))
+        memory.put("spent", [0] * (1 + len(timed_routines(program.model))))
         memory.put("listening", [False] * len(program.model.events))
         # No list starts at 0, which is the empty one.
         scalars.heap_size = scalars.heap_floor = memory.put("heap", [0])
@@ -88,6 +96,7 @@ class World:
         scalars.width, scalars.height = width, height
         scalars.last_x, scalars.last_y = last_below(width), last_below(height)
         scalars.columns, scalars.rows = math.ceil(width), math.ceil(height)
+        scalars.rows_a_cell = 1 / scalars.columns
 
     def record_every(self, seconds: Fraction) -> None:
         self.scalars.record_units = min(max(round(seconds * self._units_a_second), 1), FOREVER)
@@ -139,14 +148,16 @@ class World:
 
     def adopt(self, other: "World") -> None:
         """Takes on the state of a world of the same model, which may run on another engine."""
-        callback = self.scalars.grow_callback
+        own = self.scalars.grow_callback, self.scalars.threads
         for name, array in other.memory.arrays.items():
             if name != "plan":
                 self.memory.put(name, array)
         self.memory.restore_scalars(other.memory.save_scalars())
-        self.scalars.grow_callback, self.seed = callback, other.seed
+        self.scalars.grow_callback, self.scalars.threads = own
+        self.seed = other.seed
         self.state.names.update(other.state.names)
 
     def interrupt(self) -> None:
         """May be called from another thread. The run raises `KeyboardInterrupt` soon after."""
         self.scalars.interrupted = 1
+        self._crew.interrupt()

@@ -43,7 +43,10 @@ def run_seeds(
     pool = _Pool(setups, seeds, keep, on_note)
     # Closures hold the interpreter's lock, so more threads would only slow them down.
     native = all(setup.compiled.engine.name == "native" for setup in setups)
-    return pool.results(min(jobs or all_cores(), pool.total) if native else 1, progress)
+    threads = (jobs or all_cores()) if native else 1
+    # Seeds come first. Threads that are left over share the large rules of each run.
+    pool.threads_a_run = max(threads // pool.total, 1)
+    return pool.results(min(threads, pool.total), progress)
 
 
 class _Pool(Generic[T]):
@@ -58,6 +61,7 @@ class _Pool(Generic[T]):
         self.total = len(setups) * len(seeds)
         self.changed = threading.Condition()
         self.started = self.finished = self.allowed = self.awaited = 0
+        self.threads_a_run = 1
         self.closed = False
         self.outcomes: dict[int, tuple[T] | BaseException] = {}
         self.running: dict[int, Simulation] = {}
@@ -116,7 +120,7 @@ class _Pool(Generic[T]):
                     self.changed.notify_all()
 
     def _simulation(self, setup: Setup) -> Simulation:
-        simulation = Simulation(setup.scenario, setup.compiled)
+        simulation = Simulation(setup.scenario, setup.compiled, self.threads_a_run)
         if on_note := self.on_note:
             simulation.world.on_note = lambda note: on_note(simulation.world.seed, note)
         return simulation

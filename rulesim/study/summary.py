@@ -28,6 +28,7 @@ class RunSummary:
     extremes: Floats
     curves: Floats
     coverage: list[int]
+    profile: list[float]
 
 
 def summarise(result: RunResult, span_ticks: int | None = None) -> RunSummary:
@@ -44,6 +45,7 @@ def summarise(result: RunResult, span_ticks: int | None = None) -> RunSummary:
         extremes,
         curves,
         result.coverage,
+        result.profile,
     )
 
 

@@ -5,23 +5,22 @@ from rulesim.runtime.support.intrinsics import (
     exp,
     fabs,
     floor,
+    folded_mul,
     log,
     scaled,
     shared,
     sin,
     sqrt,
-    wrapping_mul,
+    wrapping_mul_add,
 )
 
 TAU = 6.283185307179586
 
 
 def chain(luck: int, word: int) -> int:
-    """One link of the hash chain: the SplitMix64 finaliser, on 63 bits."""
-    z = (luck ^ word) & 0x7FFFFFFFFFFFFFFF
-    z = wrapping_mul(z ^ (z >> 30) ^ 0x1E3779B97F4A7C15, 0x3F58476D1CE4E5B9)
-    z = wrapping_mul(z ^ (z >> 27), 0x14D049BB133111EB)
-    return z ^ (z >> 31)
+    """One link of the hash chain: output number `word` of a wyrand generator seeded by `luck`."""
+    state = wrapping_mul_add(word, 0x20761D6478BD642F, luck) ^ 0x2D358DCCAA6C78A5
+    return folded_mul(state, state ^ 0x67037ED1A0B428DB)
 
 
 def fraction(luck: int) -> float:

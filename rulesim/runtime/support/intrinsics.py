@@ -10,6 +10,7 @@ The closure engine calls the functions below. The native engine has its own of e
 
 import math
 import struct
+import time
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -83,14 +84,30 @@ def prefetch(array: list[Any], index: int) -> None:
     """A hint that this item is wanted soon. The index may be out of range."""
 
 
-def wrapping_mul(a: int, b: int) -> int:
-    """The low 63 bits of the product."""
-    return (a * b) & _LOW_63_BITS
+def wrapping_mul_add(a: int, b: int, c: int) -> int:
+    """The low 63 bits of `a * b + c`."""
+    return (a * b + c) & _LOW_63_BITS
+
+
+def folded_mul(a: int, b: int) -> int:
+    """The low 63 bits of the two words of the product, XORed. Neither factor is negative."""
+    product = a * b
+    return (product ^ product >> 64) & _LOW_63_BITS
 
 
 def scaled(fraction: int, whole: int) -> int:
     """`whole` times a 63-bit fraction, rounded down. Neither is negative."""
     return (fraction * whole) >> 63
+
+
+def count_ones(word: int) -> int:
+    """`word` is not negative."""
+    return word.bit_count()
+
+
+def clock() -> int:
+    """Grows steadily, in units of the engine's choosing. Only for profiles."""
+    return time.perf_counter_ns()
 
 
 def add_overflows(a: int, b: int) -> bool:

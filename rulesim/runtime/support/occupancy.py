@@ -1,9 +1,16 @@
 """Finds the entities of one kind by cell. Each cell heads a list of those that stand in it."""
 
 from rulesim.runtime.support.chance import below, chain
-from rulesim.runtime.support.intrinsics import given, hot, ints, poll, reserve, shared
+from rulesim.runtime.support.intrinsics import given, hot, ints, poll, prefetch, reserve, shared
 from rulesim.runtime.support.sorting import sort_slots
-from rulesim.runtime.support.space import cell_at, cells_beside, grid_line, lines_within, on_grid
+from rulesim.runtime.support.space import (
+    cell_at,
+    cells_beside,
+    grid_line,
+    lines_within,
+    on_grid,
+    row_of,
+)
 from rulesim.runtime.support.state import stack, world
 
 count = given()
@@ -54,7 +61,11 @@ def leave(slot: int) -> None:
             before = following[before]
         following[before] = following[slot]
     own.sharing -= int(first[cell] >= 0)
-    taken_in_row[cell // world.columns] -= int(first[cell] < 0)
+    taken_in_row[row_of(cell)] -= int(first[cell] < 0)
+
+
+def outdate() -> None:
+    own.fresh = False
 
 
 @hot
@@ -122,6 +133,20 @@ def scan(start: int, stop: int, skip: int, end: int) -> int:
     return end
 
 
+def here(x: float, y: float, skip: int, ordered: bool, top: int) -> int:
+    prepare(top)
+    cell = cell_at(x, y)
+    slot = first[cell] if cell >= 0 else -1
+    end = top
+    while slot >= 0:
+        stack[end] = slot
+        end += int(slot != skip)
+        slot = following[slot]
+    if ordered:
+        sort_slots(top, end, count)
+    return end
+
+
 @hot
 def around(x: float, y: float, reach: int, skip: int, ordered: bool, top: int) -> int:
     poll()
@@ -135,7 +160,7 @@ def around(x: float, y: float, reach: int, skip: int, ordered: bool, top: int) -
         if right > world.columns:
             end = scan(start, start + right - world.columns, skip, end)
     if ordered:
-        sort_slots(top, end)
+        sort_slots(top, end, count)
     return end
 
 
@@ -150,8 +175,26 @@ def beside(x: float, y: float, skip: int, ordered: bool, top: int) -> int:
         stack[top + i] = stack[cells_end + i]
     end -= cells_end - top
     if ordered:
-        sort_slots(top, end)
+        sort_slots(top, end, count)
     return end
+
+
+def simple_square(x: float, y: float, reach: int) -> tuple[int, int, int]:
+    """Its first cell, width and height; or -1 unless it is in one piece, with one to a cell."""
+    left, right = lines_within(grid_line(x, world.width), reach, world.columns)
+    upper, lower = lines_within(grid_line(y, world.height), reach, world.rows)
+    own.unasked = 0
+    is_simple = own.fresh and own.sharing == 0 and count > 0
+    is_whole = right <= world.columns and lower <= world.rows and left < right and upper < lower
+    if is_simple and is_whole:
+        return upper * world.columns + left, right - left, lower - upper
+    return -1, 0, 0
+
+
+def foresee_cells(x: float, y: float) -> None:
+    cell = cell_at(x, y)
+    for step in range(-1, 2):
+        prefetch(first, cell + step * world.columns)
 
 
 def is_vacant(cell: int) -> bool:

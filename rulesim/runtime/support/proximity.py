@@ -15,6 +15,7 @@ from rulesim.runtime.support.intrinsics import (
     hot,
     ints,
     poll,
+    prefetch,
     reserve,
     shared,
     sqrt,
@@ -41,6 +42,9 @@ class Own:
     unasked: int
     # The last search, which is often repeated at once.
     remembered: bool
+    asked_x: float
+    asked_y: float
+    asked_radius: float
     x: float
     y: float
     radius: float
@@ -115,15 +119,20 @@ def rebuild() -> None:
     own.fresh = True
 
 
+def outdate() -> None:
+    own.fresh = False
+    own.remembered = False
+
+
 def changed(slot: int) -> None:
     """To be called when an entity has moved, been born or been destroyed."""
+    own.remembered = False
     if own.fresh:
         relocate(slot)
 
 
 @shared
 def relocate(slot: int) -> None:
-    own.remembered = False
     own.unasked += 1
     if own.unasked > count // 8 + 16 or own.strays > count // 4 + 4:
         own.fresh = False
@@ -211,41 +220,60 @@ def search(end: int) -> int:
     return end
 
 
-@hot
 def within(x: float, y: float, radius: float, skip: int, ordered: bool, top: int) -> int:
+    """Puts the slots in `found`, and says how many there are."""
+    same = x == own.asked_x and y == own.asked_y and radius == own.asked_radius and skip == own.skip
+    if not (same and own.remembered and (own.found_ordered or not ordered)):
+        look(x, y, radius, skip, ordered, top)
+    return own.found_count
+
+
+@hot
+def look(x: float, y: float, radius: float, skip: int, ordered: bool, top: int) -> None:
     poll()
-    if not radius >= 0.0:
-        return top
-    if WRAPS:
-        x = wrapped(x, world.width)
-        y = wrapped(y, world.height)
-    radius = min(radius, 1e140)
-    if radius != own.radius:
-        own.radius = radius
-        own.squared = greatest_square(radius)
-        own.remembered = False
+    if radius != own.asked_radius:
+        own.radius = min(radius, 1e140) if radius >= 0.0 else 0.0
+        own.squared = greatest_square(own.radius) if radius >= 0.0 else -1.0
     if not own.fresh:
         rebuild()
+    own.asked_x, own.asked_y, own.asked_radius = x, y, radius
+    own.x = wrapped(x, world.width) if WRAPS else x
+    own.y = wrapped(y, world.height) if WRAPS else y
+    own.skip = skip
     own.unasked = 0
     reserve(stack, top + count + 1)
-    end = top
-    if own.remembered and x == own.x and y == own.y and skip == own.skip:
-        end = top + own.found_count
-        for i in range(own.found_count):
-            stack[top + i] = found[i]
-        if own.found_ordered or not ordered:
-            return end
-    else:
-        own.x = x
-        own.y = y
-        own.skip = skip
-        end = search(top)
-    if ordered:
-        sort_slots(top, end)
+    end = search(top)
+    if ordered and end - top > 1:
+        sort_slots(top, end, count)
     reserve(found, end - top)
     for i in range(end - top):
         found[i] = stack[top + i]
     own.found_count = end - top
     own.found_ordered = ordered
     own.remembered = True
-    return end
+
+
+def pushed(found_count: int, top: int) -> int:
+    """Moves what was found to the stack, where another search leaves it alone."""
+    reserve(stack, top + found_count)
+    for i in range(found_count):
+        stack[top + i] = found[i]
+    return top + found_count
+
+
+def foresee_squares(x: float, y: float) -> None:
+    row = line(y, own.y_scale, own.rows)
+    at = row * own.columns + line(x, own.x_scale, own.columns)
+    for step in range(-1, 2):
+        prefetch(starts, at + step * own.columns)
+        prefetch(first_stray, at + step * own.columns)
+
+
+def foresee_members(x: float, y: float) -> None:
+    row = line(y, own.y_scale, own.rows)
+    column = line(x, own.x_scale, own.columns)
+    for near_row in range(max(row - 1, 0), min(row + 2, own.rows)):
+        at = starts[near_row * own.columns + column]
+        prefetch(members, at)
+        prefetch(xs, at)
+        prefetch(ys, at)

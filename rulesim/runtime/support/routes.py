@@ -6,7 +6,7 @@ depends on the cell and the goal alone, so a remembered answer is the one that a
 
 from rulesim.runtime.support.chance import below, chain
 from rulesim.runtime.support.intrinsics import flags, given, hot, ints, poll, reserve, shared
-from rulesim.runtime.support.space import WRAPS, neighbour
+from rulesim.runtime.support.space import WRAPS, column_of, neighbour, row_of
 from rulesim.runtime.support.state import world
 
 DIAGONAL = given()
@@ -44,6 +44,10 @@ def forget() -> None:
     for at in range(own.memory_size):
         questions[at] = -1
     own.remembered = 0
+
+
+def outdate() -> None:
+    own.fresh = False
 
 
 @shared
@@ -111,7 +115,7 @@ def is_cut_off(start: int, goal: int) -> bool:
     if region[goal] < own.first_search:
         return False
     for direction in range(directions()):
-        column, row = moved(start % world.columns, start // world.columns, direction)
+        column, row = moved(column_of(start), row_of(start), direction)
         cell = neighbour(column, row)
         if cell >= 0 and region[cell] == region[goal]:
             return False
@@ -119,16 +123,16 @@ def is_cut_off(start: int, goal: int) -> bool:
 
 
 @hot
-def explore(start: int, goal: int, thorough: bool) -> int:
+def explore(start: int, goal: int, thorough: bool, most: int) -> int:
     """Searches back from the goal. If thorough, it costs every cell of every shortest path."""
     poll()
     if is_cut_off(start, goal):
         return -1
     own.search += 1
     cells = world.columns * world.rows
-    start_column = start % world.columns
-    start_row = start // world.columns
-    bound = estimate(goal % world.columns, goal // world.columns, start_column, start_row)
+    start_column = column_of(start)
+    start_row = row_of(start)
+    bound = estimate(column_of(goal), row_of(goal), start_column, start_row)
     seen_in[goal] = own.search
     cost[goal] = 0
     waiting[0] = goal
@@ -141,10 +145,12 @@ def explore(start: int, goal: int, thorough: bool) -> int:
             base_0, base_1, base_2 = base_1, base_2, base_0
             end_0, end_1, end_2 = end_1, end_2, base_2
             bound += 1
+            if bound > most:
+                return UNKNOWN
             continue
         end_0 -= 1
         cell = waiting[end_0]
-        from_row = cell // world.columns
+        from_row = row_of(cell)
         from_column = cell - from_row * world.columns
         if cost[cell] + estimate(from_column, from_row, start_column, start_row) < bound:
             continue
@@ -163,7 +169,7 @@ def explore(start: int, goal: int, thorough: bool) -> int:
             seen_in[to] = own.search
             cost[to] = further
             if WRAPS:
-                column, row = to % world.columns, to // world.columns
+                column, row = column_of(to), row_of(to)
             detour = further + estimate(column, row, start_column, start_row) - bound
             if detour == 0:
                 waiting[end_0] = to
@@ -189,7 +195,7 @@ def mark_region(goal: int) -> None:
         end -= 1
         cell = waiting[end]
         for direction in range(directions()):
-            column, row = moved(cell % world.columns, cell // world.columns, direction)
+            column, row = moved(column_of(cell), row_of(cell), direction)
             to = neighbour(column, row)
             if to >= 0 and is_open[to] and region[to] != own.search:
                 region[to] = own.search
@@ -201,11 +207,11 @@ def best_step(cell: int, goal: int) -> int:
     best = -1
     least = 0
     for direction in range(directions()):
-        column, row = moved(cell % world.columns, cell // world.columns, direction)
+        column, row = moved(column_of(cell), row_of(cell), direction)
         to = neighbour(column, row)
         if to >= 0 and seen_in[to] == own.search and cost[to] == cost[cell] - 1:
-            across = apart(to % world.columns, goal % world.columns, world.columns)
-            down = apart(to // world.columns, goal // world.columns, world.rows)
+            across = apart(column_of(to), column_of(goal), world.columns)
+            down = apart(row_of(to), row_of(goal), world.rows)
             if best < 0 or across * across + down * down < least:
                 best = to
                 least = across * across + down * down
@@ -213,16 +219,19 @@ def best_step(cell: int, goal: int) -> int:
 
 
 @shared
-def path_length(start: int, goal: int) -> int:
+def path_length(start: int, goal: int, most: int) -> int:
+    """Negative where there is no way, and perhaps where it would take more than `most` steps."""
     if start < 0 or goal < 0:
         return -1
     if start == goal:
         return 0
+    if estimate(column_of(start), row_of(start), column_of(goal), row_of(goal)) > most:
+        return UNKNOWN
     if not own.fresh:
         rebuild()
     at = memory_of(start, goal)
     if lengths[at] == UNKNOWN:
-        lengths[at] = explore(start, goal, False)
+        lengths[at] = explore(start, goal, False, most)
     return lengths[at]
 
 
@@ -237,7 +246,7 @@ def next_step(start: int, goal: int) -> int:
     at = memory_of(start, goal)
     if steps[at] != UNKNOWN:
         return steps[at]
-    if explore(start, goal, True) < 0:
+    if explore(start, goal, True, world.columns * world.rows) < 0:
         steps[at] = -1
         return -1
     cell = start

@@ -1,33 +1,67 @@
 """Sorts stretches of the stack, using the space above them."""
 
-from rulesim.runtime.support.intrinsics import hot, reserve, scaled, shared
+from rulesim.runtime.support.intrinsics import count_ones, hot, ints, reserve, shared
 from rulesim.runtime.support.maths import from_sortable
 from rulesim.runtime.support.state import stack
 
 # Up to here, counting the smaller words beats a merge: it has no branch to mispredict.
-FEW = 64
+FEW = 48
 LARGEST = 0x7FFFFFFFFFFFFFFF
+
+tallies = ints(32)
 
 
 @hot
-def sort_slots(start: int, end: int) -> None:
-    """Sorts words that all differ."""
+def sort_slots(start: int, end: int, bound: int) -> None:
+    """Sorts words that all differ, and are from 0 up to `bound`. Each is put straight in its place."""
     count = end - start
-    if count > FEW:
+    words = (bound + 31) >> 5
+    if count < 2:
+        return
+    if words < count * min(count, FEW) // 6:
+        rank_by_bits(start, count, words)
+    elif count <= FEW:
+        rank_by_comparing(start, count)
+    else:
         sort_records(start, count, 1, 1)
-    elif count > 1:
-        reserve(stack, end + count + 8)
-        for i in range(count):
-            stack[end + i] = stack[start + i]
-        for i in range(8):
-            stack[end + count + i] = LARGEST
-        for i in range(count):
-            word = stack[end + i]
-            rank = 0
-            for block in range((count + 7) >> 3):
-                for lane in range(8):
-                    rank += int(stack[end + 8 * block + lane] < word)
-            stack[start + rank] = word
+
+
+def rank_by_bits(start: int, count: int, words: int) -> None:
+    """Each word of a bitmap has 32 slots in its low half, and the count before them in its high."""
+    copies = start + count
+    bitmap = copies + count
+    reserve(stack, bitmap + words)
+    for at in range(bitmap, bitmap + words):
+        stack[at] = 0
+    for i in range(count):
+        slot = stack[start + i]
+        stack[copies + i] = slot
+        stack[bitmap + (slot >> 5)] |= 1 << (slot & 31)
+    before = 0
+    for at in range(bitmap, bitmap + words):
+        bits = stack[at]
+        stack[at] = before << 32 | bits
+        before += count_ones(bits)
+    for i in range(copies, bitmap):
+        slot = stack[i]
+        word = stack[bitmap + (slot >> 5)]
+        stack[start + (word >> 32) + count_ones(word & (1 << (slot & 31)) - 1)] = slot
+
+
+def rank_by_comparing(start: int, count: int) -> None:
+    copies = start + count
+    reserve(stack, copies + count + 4)
+    for i in range(count):
+        stack[copies + i] = stack[start + i]
+    for i in range(4):
+        stack[copies + count + i] = LARGEST
+    for i in range(copies, copies + count):
+        word = stack[i]
+        rank = 0
+        for at in range(copies, copies + count, 4):
+            rank += int(stack[at] < word) + int(stack[at + 1] < word)
+            rank += int(stack[at + 2] < word) + int(stack[at + 3] < word)
+        stack[start + rank] = word
 
 
 def comes_before(a: int, b: int, keys: int) -> bool:
@@ -73,31 +107,44 @@ def sort_records(start: int, count: int, width: int, keys: int) -> None:
 
 @hot
 def sort_hashes(start: int, end: int) -> None:
-    """Sorts evenly spread 63-bit words in linear time: into buckets, then by insertion."""
+    """Sorts evenly spread 63-bit words in linear time: by two digits, then by insertion."""
     count = end - start
-    starts = end + count
-    reserve(stack, starts + count + 1)
-    for bucket in range(count + 1):
-        stack[starts + bucket] = 0
-    for i in range(count):
-        word = stack[start + i]
-        stack[end + i] = word
-        stack[starts + 1 + scaled(word, count)] += 1
-    total = 0
-    for bucket in range(count):
-        total += stack[starts + bucket]
-        stack[starts + bucket] = total
-    for i in range(count):
-        word = stack[end + i]
-        bucket = starts + scaled(word, count)
-        stack[start + stack[bucket]] = word
-        stack[bucket] += 1
+    # With eight times as many pairs of digits as words, few words are left out of order.
+    bits = 1
+    while 1 << 2 * bits < 8 * count and bits < 15:
+        bits += 1
+    digits = 1 << bits
+    high = 63 - bits
+    low = high - bits
+    reserve(stack, end + count)
+    reserve(tallies, 2 * digits)
+    for digit in range(2 * digits):
+        tallies[digit] = 0
+    for i in range(start, end):
+        tallies[stack[i] >> low & digits - 1] += 1
+        tallies[digits + (stack[i] >> high)] += 1
+    low_total = 0
+    high_total = 0
+    for digit in range(digits):
+        low_total, tallies[digit] = low_total + tallies[digit], low_total
+        high_total, tallies[digits + digit] = high_total + tallies[digits + digit], high_total
+    for i in range(start, end):
+        word = stack[i]
+        digit = word >> low & digits - 1
+        stack[end + tallies[digit]] = word
+        tallies[digit] += 1
+    for i in range(end, end + count):
+        word = stack[i]
+        digit = digits + (word >> high)
+        stack[start + tallies[digit]] = word
+        tallies[digit] += 1
     for i in range(start + 1, end):
         word = stack[i]
-        while i > start and stack[i - 1] > word:
-            stack[i] = stack[i - 1]
-            i -= 1
-        stack[i] = word
+        if stack[i - 1] > word:
+            while i > start and stack[i - 1] > word:
+                stack[i] = stack[i - 1]
+                i -= 1
+            stack[i] = word
 
 
 @shared

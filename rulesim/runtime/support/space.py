@@ -6,7 +6,6 @@ from rulesim.runtime.support.intrinsics import (
     floor,
     fmod,
     given,
-    hot,
     poll,
     reserve,
     shared,
@@ -79,13 +78,29 @@ def cell_in(column: int, row: int) -> int:
     return row * world.columns + column if within else -1
 
 
+def row_of(cell: int) -> int:
+    """Quicker than dividing, and exact for any grid that is allowed."""
+    return int((float(cell) + 0.5) * world.rows_a_cell)
+
+
+def column_of(cell: int) -> int:
+    return cell - row_of(cell) * world.columns
+
+
 def cell_at(x: float, y: float) -> int:
+    if inside(x, y):
+        return int(y) * world.columns + int(x)
+    return cell_beyond(x, y)
+
+
+@shared
+def cell_beyond(x: float, y: float) -> int:
     return cell_in(grid_line(x, world.width), grid_line(y, world.height))
 
 
 def lines_within(centre: int, reach: int, lines: int) -> tuple[int, int]:
     """The range of lines near the centre, each once. Those from `lines` up have wrapped round."""
-    reach = min(reach, 2 * FAR)
+    reach = min(max(reach, -1), 2 * FAR)
     if not WRAPS:
         return max(centre - reach, 0), min(centre + reach + 1, lines)
     if 2 * reach + 1 >= lines:
@@ -111,13 +126,26 @@ def cells_in_square(x: float, y: float, reach: int, skip: int, top: int) -> int:
     return top
 
 
-@hot
 def cells_around(x: float, y: float, reach: int, ordered: bool, top: int) -> int:
     """Like all searches, this pushes what it finds, and gives the new top of the stack."""
+    if not (reach == 1 and inside(x - 1.0, y - 1.0) and inside(x + 1.0, y + 1.0)):
+        return any_cells_around(x, y, reach, ordered, top)
+    reserve(stack, top + 8)
+    cell = int(y) * world.columns + int(x)
+    above = cell - world.columns
+    under = cell + world.columns
+    stack[top], stack[top + 1], stack[top + 2] = above - 1, above, above + 1
+    stack[top + 3], stack[top + 4] = cell - 1, cell + 1
+    stack[top + 5], stack[top + 6], stack[top + 7] = under - 1, under, under + 1
+    return top + 8
+
+
+@shared
+def any_cells_around(x: float, y: float, reach: int, ordered: bool, top: int) -> int:
     poll()
     end = cells_in_square(x, y, reach, cell_at(x, y), top)
     if WRAPS and ordered:
-        sort_slots(top, end)
+        sort_slots(top, end, world.columns * world.rows)
     return end
 
 
@@ -146,7 +174,7 @@ def cells_beside(x: float, y: float, top: int) -> int:
         stack[end] = cell
         end += int(new)
     if WRAPS:
-        sort_slots(top, end)
+        sort_slots(top, end, world.columns * world.rows)
     return end
 
 
@@ -157,10 +185,10 @@ def cells_near(x: float, y: float, radius: float, skip: int, top: int) -> int:
     end = top
     for i in range(top, found):
         cell = stack[i]
-        centre_x = float(cell % world.columns) + 0.5
-        centre_y = float(cell // world.columns) + 0.5
+        centre_x = float(column_of(cell)) + 0.5
+        centre_y = float(row_of(cell)) + 0.5
         stack[end] = cell
         end += int(distance(x, y, centre_x, centre_y) <= radius)
     if WRAPS:
-        sort_slots(top, end)
+        sort_slots(top, end, world.columns * world.rows)
     return end

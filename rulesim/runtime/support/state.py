@@ -1,6 +1,6 @@
 """What every world holds, whatever its model."""
 
-from rulesim.runtime.support.intrinsics import flags, ints, reserve
+from rulesim.runtime.support.intrinsics import clock, flags, ints, reserve, shared
 
 
 class World:
@@ -32,6 +32,7 @@ class World:
     last_y: float
     columns: int
     rows: int
+    rows_a_cell: float
 
     # The scheduler. `plan` holds the rules, then the checks, then the steps that record.
     step: int
@@ -45,6 +46,13 @@ class World:
     # A test's `run rule` makes a rule due, and counts so that each run has its own luck.
     forcing: bool
     forced_runs: int
+
+    # A large plain rule is split into parts, each run by a thread with a copy of this block.
+    threads: int
+    split_handle: int
+    part_rule: int
+    part_start: int
+    part_stop: int
 
     # The entity whose turn it is, and the loop turns left to it.
     actor: int
@@ -72,6 +80,9 @@ class World:
     named_count: int
 
     fingerprint: int
+    # For a profile: whose time is running, and since when.
+    timed: int
+    timed_since: int
     tracing: bool
     watched: int
     trace_serial: int
@@ -98,8 +109,9 @@ series = ints()
 named = ints()
 named_table = ints(beside=named)
 remap = ints(32)
-# For each rule and hook, how often it ran; for each event, whether a program subscribes to it.
+# For each rule and hook, how often it ran and for how long; for each event, whether a program subscribes to it.
 ran = ints()
+spent = ints()
 listening = flags()
 
 
@@ -107,3 +119,16 @@ def note(word: int) -> None:
     reserve(outbox, world.outbox_size + 1)
     outbox[world.outbox_size] = word
     world.outbox_size += 1
+
+
+def time_for(routine: int) -> int:
+    """Starts another routine's clock, and says whose was running."""
+    now, timed = clock(), world.timed
+    spent[timed] += now - world.timed_since
+    world.timed, world.timed_since = routine, now
+    return timed
+
+
+@shared
+def restart_clock() -> None:
+    time_for(0)
