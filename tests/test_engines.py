@@ -113,3 +113,33 @@ def test_names_and_text_never_become_code(model, engine):
             log "\\"); fail(1) #{0} %s [red]", chain(top.stack + top.__import__)
     """
     assert model(rules, engine).start().logs == ['"); fail(1) #{0} %s [red] 4']
+
+
+CROWD = """
+    space 150 by 150 wrap
+    kind A:
+        pos: vec = random_pos()
+        heat: float = random()
+    var total: float
+    setup:
+        for i in range(30000):
+            spawn A
+    rule mix for A:
+        heat = mean(a.heat for a in near(A, 1.5)) else heat
+        pos += random_direction()
+        total += heat
+        if let other = pick(here(A)):
+            other.heat = heat / 2
+        if chance(1%):
+            destroy self
+    rule risk for A where tick == 9 and chance(0.02%):
+        heat = 1 / count(near(A, 0))
+"""
+
+
+def test_a_rule_split_over_threads_gives_the_same_bits_and_the_same_fault(write, cli):
+    write("a.rules", CROWD)
+    runs = [cli("run", "a.rules", "--ticks", 8, "--jobs", n, "--json").json for n in (1, 2, 5)]
+    assert len({report["runs"][0]["digest"] for report in runs}) == 1
+    (message,) = {cli("run", "a.rules", "--jobs", n).err for n in (1, 2, 5)}
+    assert "divides by zero" in message

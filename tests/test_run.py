@@ -143,3 +143,12 @@ def test_list_and_params(cli):
         cli("params", "pandemic", "--set", "p_cure=50%").out,
     )
     assert "did you mean `pandemic`?" in cli("run", "pandemik").err
+
+
+def test_the_profile_shares_out_the_run_and_does_not_change_it(cli, engine):
+    command = ["run", "tower-defense", "--ticks", 400, "--engine", engine, "--json"]
+    plain, timed = cli(*command).json, cli(*command, "--profile").json
+    assert plain["runs"][0]["digest"] == timed["runs"][0]["digest"]
+    spent = {each["name"]: each["seconds"] for each in timed["profile"]}
+    assert sum(spent.values()) == pytest.approx(timed["runs"][0]["seconds"])
+    assert spent["fly"] > 0 and spent["on Hurt for Target"] > 0 == spent["on Death in Split"]

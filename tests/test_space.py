@@ -184,3 +184,36 @@ def test_paths_are_shortest_as_walls_change(model, engine, edges, diagonal):
             else:
                 assert step in neighbours(cell) and expected[step] == expected[cell] - 1
                 assert is_open[step] or step == goal
+
+
+@pytest.mark.parametrize("edges", EDGES)
+@pytest.mark.parametrize("sequential", ["", "sequential"])
+def test_counting_by_a_field_stays_right_as_it_changes(model, engine, edges, sequential):
+    rules = f"""
+        space 19 by 9 {edges}
+        kind A:
+            pos: vec
+            group: int = random_int(0, 2)
+        var wrong: int
+        var found: int
+        setup:
+            for i in range(70):
+                spawn A(pos = vacant(A)?.pos else (0, 0))
+        rule audit for A {sequential}:
+            let reach = random_int(0, 9)
+            let place = pos if chance(70%) else random_pos()
+            if chance(20%):
+                group = random_int(0, 2) if tick != 6 else 65536 + group
+            let counted = count(a in around(A, reach, at = place) where a.group == group)
+            wrong += int(counted != sum(int(a.group == group) for a in around(A, reach, at = place)))
+            found += counted
+            group = group mod 65536
+        rule move for A sequential where chance(10%):
+            pos = random_pos() if tick == 3 else vacant(A)?.pos else pos
+        rule spread_out for A sequential where any(here(A)) and tick > 3:
+            pos = vacant(A)?.pos else pos
+        metric wrong = wrong
+        metric found = found
+    """
+    metrics = model(rules, engine, ticks=10).run().metrics
+    assert metrics["wrong"] == 0 and metrics["found"] > 1000

@@ -14,8 +14,8 @@ from rulesim.config.scenario import Request, Scenario, Setting, find_model, with
 from rulesim.config.scenario import load as load_scenario
 from rulesim.diagnostics import Code, Diagnostic, InputError
 from rulesim.files import absolute
-from rulesim.runtime.compiled import Compiled, EngineName
-from rulesim.runtime.simulation import Simulation, compile_scenario, prepare_for
+from rulesim.runtime.compiled import EngineName
+from rulesim.runtime.simulation import Simulation, compile_scenario
 from rulesim.study.runs import Setup, all_cores, run_seeds
 
 
@@ -29,10 +29,8 @@ def _settings(given: Mapping[str, Any]) -> list[Setting]:
 class Model:
     """Rules with a scenario, checked and ready to run. Made by `load`."""
 
-    def __init__(
-        self, scenario: Scenario, engine: EngineName, compiled: dict[tuple[str, bool], Compiled]
-    ) -> None:
-        self._scenario, self._engine, self._compiled = scenario, engine, compiled
+    def __init__(self, scenario: Scenario, engine: EngineName) -> None:
+        self._scenario, self._engine = scenario, engine
 
     def __repr__(self) -> str:
         return f"<Model {self._scenario.name}>"
@@ -52,20 +50,13 @@ class Model:
 
     def set(self, settings: Mapping[str, Any] = {}, /, **more: Any) -> "Model":
         """A copy with other settings, named as for `--set`. Nothing is compiled again."""
-        return Model(
-            with_settings(self._scenario, _settings({**settings, **more})),
-            self._engine,
-            self._compiled,
-        )
+        return Model(with_settings(self._scenario, _settings({**settings, **more})), self._engine)
 
     def _setup(self, listen: bool = False) -> Setup:
-        key = self._scenario.config.precision, listen
-        if key not in self._compiled:
-            self._compiled[key] = compile_scenario(self._scenario, self._engine, listen=listen)
-            if notice := self._compiled[key].notice:
-                warnings.warn(notice, stacklevel=3)
-        prepare_for(self._compiled[key], self._scenario)
-        return Setup(self._scenario, self._compiled[key])
+        compiled = compile_scenario(self._scenario, self._engine, listen=listen)
+        if compiled.notice:
+            warnings.warn(compiled.notice, stacklevel=3)
+        return Setup(self._scenario, compiled)
 
     def _seeds(self, first: int | None, count: int) -> range:
         first = self._scenario.config.seed if first is None else whole("seed", first)
@@ -103,7 +94,6 @@ def load(
     return Model(
         load_manifest(request)[0] if request.path.suffix == ".json" else load_scenario(request),
         engine,
-        {},
     )
 
 

@@ -58,7 +58,7 @@ def execute(arguments: list[str]) -> int:
 
 def main() -> None:
     # Start-up makes many objects and frees few, so looking for garbage that often is wasted.
-    gc.set_threshold(100_000)
+    gc.set_threshold(1_000_000)
     # NumPy would start a thread for each core, for linear algebra that rulesim never does.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     for stream in (sys.stdout, sys.stderr):

@@ -1,75 +1,113 @@
-"""Prefetching for sequential rules, whose random order would otherwise miss the cache at each turn.
+"""Prefetching for large rules, whose turns would otherwise each wait on the cache.
 
-Three stages, each reading what the one before has fetched: the entity's own columns, the squares
-and cells round it, and then the members of those squares.
+Each stage reads what the one before has fetched: the columns that `where` tests, the entity's other
+columns, the squares and cells round it, and then the members of those squares.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 
-from rulesim.compiler.frame import Frame, Value
+from rulesim.compiler.frame import Frame, Value, Whose
+from rulesim.compiler.layout import Table
 from rulesim.compiler.loops import Items
+from rulesim.language import tree as t
 from rulesim.language.model import Rule
+from rulesim.language.syntax import walk
 
 # Fewer entities than this stay in the cache anyway.
 _LEAST_ENTITIES = 40_000
-_TURNS_A_STAGE = 6
+_TURNS_A_STAGE = 8
+_STAGES = 4
 
 
 def foreseeing(frame: Frame, rule: Rule, turn: str, items: Items) -> Items:
-    layout = frame.layout
-    tables = layout.tables_of(rule.subject)
-    if len(tables) != 1 or rule.behavior or frame.unit.options.trace:
+    tables = frame.layout.tables_of(rule.subject)
+    if len(tables) != 1 or tables[0].is_cell or rule.behavior or frame.unit.options.trace:
         return items
-    (table,) = tables
-    used = {name for kernel in layout.library.reached([turn]) for name in kernel.names}
-    groups: dict[str, list[str]] = {}
-    for array in layout.library.arrays.values():
-        if array.name in used:
-            groups.setdefault(array.group, []).append(array.name)
-
-    def slot(at: str, stage: int) -> str:
-        return frame.let(items.item(f"{at} + {stage * _TURNS_A_STAGE * items.step}").code)
-
-    def place(at: str, stage: int) -> str:
-        ahead = slot(at, stage)
-        return ", ".join(column.at(ahead) for column in table.fields["pos"])
-
-    def foresee(at: str) -> None:
-        own = groups.get(table.alive, [table.alive])
-        own += [
-            name
-            for index in table.indexes
-            for name in (f"{index}square_of", f"{index}seat")
-            if name in used
-        ]
-        ahead = slot(at, 3)
-        frame.emit(*(f"prefetch({array}, {ahead})" for array in own))
-        if table.is_cell or not layout.is_placed(table, "pos"):
-            return
-        for other in layout.entity_tables:
-            if other.is_cell and other.alive in groups:
-                cell = frame.variable(f"cell_at({place(at, 2)})")
-                rows = ("- world.columns", "+ 0", "+ world.columns")
-                frame.emit(
-                    *(
-                        f"prefetch({array}, {cell} {row})"
-                        for array in groups[other.alive]
-                        for row in rows
-                    )
-                )
-            if other.occupancy and f"{other.occupancy}first" in used:
-                frame.emit(f"{other.occupancy}foresee_cells({place(at, 2)})")
-            if f"{other.proximity}look" in used:
-                with frame.block(f"if world.{other.proximity}fresh"):
-                    frame.emit(f"{other.proximity}foresee_squares({place(at, 2)})")
-                    frame.emit(f"{other.proximity}foresee_members({place(at, 1)})")
-
-    last = f"{items.stop} - {3 * _TURNS_A_STAGE * items.step}"
-    until = frame.variable(f"{last} if {table.count} > {_LEAST_ENTITIES} else 0")
+    foresight = _Foresight(frame, rule, tables[0], items, turn)
+    last = f"{items.stop} - {_STAGES * _TURNS_A_STAGE * items.step}"
+    until = frame.variable(f"{last} if {tables[0].count} > {_LEAST_ENTITIES} else 0")
 
     def item(at: str) -> Value:
         with frame.block(f"if {at} < {until}"):
-            foresee(at)
+            if rule.sequential:
+                foresight.own_columns(at)
+            if frame.layout.is_placed(tables[0], "pos"):
+                foresight.surroundings(at)
         return items.item(at)
 
     return replace(items, item=item)
+
+
+class _Foresight:
+    def __init__(self, frame: Frame, rule: Rule, table: Table, items: Items, turn: str) -> None:
+        self.frame, self.table, self.items = frame, table, items
+        self.where = rule.where if rule.where and t.is_harmless(rule.where) else None
+        self.library = frame.layout.library
+        self.used = {name for kernel in self.library.reached([turn]) for name in kernel.names}
+
+    def _used_in(self, group: str) -> list[str]:
+        arrays = self.library.arrays.values()
+        return [array.name for array in arrays if array.group == group and array.name in self.used]
+
+    def _slot(self, at: str, stage: int) -> str:
+        turns = stage * _TURNS_A_STAGE * self.items.step
+        return self.frame.let(self.items.item(f"{at} + {turns}").code)
+
+    @contextmanager
+    def _if_likely_to_act(self, at: str, stage: int) -> Iterator[str]:
+        frame, slot = self.frame, self._slot(at, stage)
+        with frame.using(subject=Value(self.table.record, (slot,), Whose.OWN)):
+            acts = frame.value(self.where).code if self.where else "True"
+        with frame.when(acts):
+            yield slot
+
+    def own_columns(self, at: str) -> None:
+        table, emit = self.table, self.frame.emit
+        reads = (
+            [part for part in walk(self.where) if isinstance(part, t.FieldRead)]
+            if self.where
+            else []
+        )
+        tested = [
+            table.alive,
+            *(column.name for read in reads for column in table.fields[read.field.name]),
+        ]
+        slot = self._slot(at, 4)
+        emit(*(f"prefetch({array}, {slot})" for array in tested))
+        indexed = [f"{index}{name}" for index in table.indexes for name in ("square_of", "cell_of")]
+        others = [
+            a for a in (*self._used_in(table.alive), *indexed) if a in self.used and a not in tested
+        ]
+        with self._if_likely_to_act(at, 3) as slot:
+            emit(*(f"prefetch({array}, {slot})" for array in others))
+
+    def surroundings(self, at: str) -> None:
+        frame, tables = self.frame, self.frame.layout.entity_tables
+        cells = [array for table in tables if table.is_cell for array in self._used_in(table.alive)]
+        grids = [
+            each.occupancy
+            for each in tables
+            if each.occupancy and f"{each.occupancy}prepare" in self.used
+        ]
+        nears = [
+            each.proximity
+            for each in tables
+            if each.proximity and f"{each.proximity}look" in self.used
+        ]
+        for stage in [2] * bool(cells or grids or nears) + [1] * bool(nears):
+            with self._if_likely_to_act(at, stage) as slot:
+                place = ", ".join(column.at(slot) for column in self.table.fields["pos"])
+                for index in nears:
+                    with frame.block(f"if world.{index}fresh"):
+                        frame.emit(
+                            f"{index}foresee_{'squares' if stage == 2 else 'members'}({place})"
+                        )
+                if stage == 2:
+                    frame.emit(*(f"{index}foresee_cells({place})" for index in grids))
+                    cell = frame.variable(f"cell_at({place})") if cells else ""
+                    rows = ("- world.columns", "+ 0", "+ world.columns")
+                    frame.emit(
+                        *(f"prefetch({array}, {cell} {row})" for array in cells for row in rows)
+                    )

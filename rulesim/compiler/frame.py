@@ -110,6 +110,8 @@ class Unit:
     options: Options
     sites: dict[int, Site] = field(default_factory=dict)
     texts: dict[int, str] = field(default_factory=dict)
+    # For each kernel, the names of the fields that it assigns to.
+    assigned: dict[str, set[str]] = field(default_factory=dict)
     # The kernels written so far, each with whether it has a guard or a log line.
     written: dict[str, bool] = field(default_factory=dict)
 

@@ -63,6 +63,8 @@ class Table:
     # The prefixes of its copies of `proximity` and `occupancy`, where it has them.
     proximity: str = ""
     occupancy: str = ""
+    # The field that its `occupancy` keeps a copy of.
+    marked: str = ""
 
     def __post_init__(self) -> None:
         name = self.name = f"t{self.number}"
@@ -201,8 +203,12 @@ class Layout:
         if table.record in self.model.sought_by_distance:
             table.proximity = f"{table.name}_near_"
             self.library.include("proximity", table.proximity, given)
-        if table.record in self.model.sought_by_cell:
+        if isinstance(table.record, Entity) and table.record in self.model.sought_by_cell:
             table.occupancy = f"{table.name}_grid_"
+            table.marked = self.model.counted_by.get(table.record, "")
+            marks = table.fields[table.marked][0].name if table.marked else table.alive
+            given |= {"MARKED": bool(table.marked), "mark_of": marks}
+            given["HAS_VACANCIES"] = table.record in self.model.sought_absent
             self.library.include("occupancy", table.occupancy, given)
 
     def _add_route(self, prefix: str, through: Field | None, diagonal: bool) -> str:

@@ -477,6 +477,8 @@ class _Function:
         if name in ("reserve", "copy", "prefetch"):
             getattr(self, name)(self.array(written[0]), *written[1:])
             return []
+        if name == "count_equal":
+            return [self.count_equal(self.array(written[0]), *map(self.value, written[1:]))]
         arguments = [self.value(each) for each in written]
         if name == "fail":
             self.fail(arguments)
@@ -570,6 +572,19 @@ class _Function:
         )
         ends = [self.base(target), self.base(self.array(source))]
         self.external("void", "llvm.memcpy.p0.p0.i64", [*ends, size, Operand(BOOL, "0")])
+
+    def count_equal(self, array: Array, start: Operand, length: Operand, value: Operand) -> Operand:
+        lanes = "<16 x i16>"
+        place = self.op("ptr", f"getelementptr inbounds i16, {self.base(array)}, {start}")
+        items = self.op(lanes, f"load {lanes}, {place}, align 2{self.module.alias(array.name)}")
+        one = self.op(
+            lanes, f"insertelement {lanes} poison, {self.cast('trunc', value, 'i16')}, i64 0"
+        )
+        spread = self.op(lanes, f"shufflevector {one}, {lanes} poison, <16 x i32> zeroinitializer")
+        equal = self.cast("bitcast", self.op("<16 x i1>", f"icmp eq {items}, {spread.text}"), "i16")
+        wanted = self.op(INT, f"sub {self.op(INT, f'shl i64 1, {length.text}')}, 1")
+        bits = self.op(INT, f"and {self.cast('zext', equal, INT)}, {wanted.text}")
+        return self.external(INT, "llvm.ctpop.i64", [bits])
 
     def prefetch(self, array: Array, index: ast.expr) -> None:
         place = self.op(

@@ -7,6 +7,7 @@ The key holds no line numbers and no param values, so only what an edit touched 
 import ctypes
 import hashlib
 from collections.abc import Callable, Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -27,7 +28,7 @@ _KERNEL = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p)
 _GROW = ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_int64)
 _DIGEST_BYTES = 16
 # Object code that this process has already read or made.
-_objects: dict[str, bytes] = {}
+_objects: dict[str, Future[bytes]] = {}
 
 
 def _digest(data: bytes) -> bytes:
@@ -65,10 +66,7 @@ def _light_passes() -> Any:
 @cache
 def _toolchain() -> bytes:
     """All that shapes machine code besides the kernels."""
-    import os
-
     facts = (
-        os.environ.get("OP"),
         llvmlite.__version__,
         llvm.llvm_version_info,
         llvm.get_default_triple(),
@@ -101,8 +99,15 @@ class NativeEngine:
                 for kernel in reached
                 if kernel.shared and kernel.name not in self._addresses
             ]
-            for name in new:
-                self._jit.add_object_file(llvm.ObjectFileRef.from_data(self._object(name)))
+            if not new:
+                return
+            # LLVM works without the interpreter's lock, so the next kernel is translated meanwhile.
+            compiler = ThreadPoolExecutor(1)
+            keys = [self._ask_for(name, compiler) for name in new]
+            compiler.shutdown(wait=False)
+            codes = [_objects[key].result() for key in keys]
+            for code in codes:
+                self._jit.add_object_file(llvm.ObjectFileRef.from_data(code))
             self._jit.finalize_object()
             self._addresses |= {
                 name: self._jit.get_function_address(translator.symbol(name)) for name in new
@@ -118,12 +123,19 @@ class NativeEngine:
             self._functions[kernel] = _KERNEL(self.address(kernel))
         return self._functions[kernel]
 
-    def _object(self, name: str) -> bytes:
+    def _ask_for(self, name: str, compiler: ThreadPoolExecutor) -> str:
         kernels = self.library.reached([name], through_shared=False)
-        key = self._key(kernels)
-        if key not in _objects:
-            _objects[key] = self._cached(key) or self._remember(key, self._compile(kernels))
-        return _objects[key]
+        key, effort = self._key(kernels), kernels[0].effort
+        assert effort
+        if key not in _objects and (code := self._cached(key)):
+            _objects[key] = Future()
+            _objects[key].set_result(code)
+        elif key not in _objects:
+            text = translator.translate(self.library, kernels)
+            _objects[key] = compiler.submit(
+                lambda: self._remember(key, self._compile(text, effort))
+            )
+        return key
 
     def _key(self, kernels: list[Kernel]) -> str:
         library, parts = self.library, [str(kernels[0].effort)]
@@ -155,21 +167,12 @@ class NativeEngine:
                 write_atomically(self._folder / f"{key}.o", _digest(key.encode() + code) + code)
         return code
 
-    def _compile(self, kernels: list[Kernel]) -> bytes:
-        effort = kernels[0].effort
-        assert effort
+    def _compile(self, text: str, effort: Effort) -> bytes:
         machine = self._machines[effort]
-        module = llvm.parse_assembly(translator.translate(self.library, kernels))
+        module = llvm.parse_assembly(text)
         module.triple, module.data_layout = machine.triple, str(machine.target_data)
         module.verify()
         tuning = llvm.create_pipeline_tuning_options(2)
-        import os
-
-        o = os.environ.get("OP", "uv")
-        tuning.loop_unrolling = "u" in o
-        tuning.loop_vectorization = "v" in o
-        tuning.loop_interleaving = "i" in o
-        tuning.slp_vectorization = "s" in o
         builder = llvm.create_pass_builder(machine, tuning)
         passes = builder.getModulePassManager() if effort is Effort.FULL else _light_passes()
         passes.run(module, builder)

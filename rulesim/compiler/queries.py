@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 
 from rulesim.compiler.arithmetic import combine, convert, finite
 from rulesim.compiler.frame import Frame, Value, blank, lower_expression, scalar
@@ -28,9 +29,9 @@ def _query(query: t.Query, frame: Frame) -> Value:
         assert query.extra
         share = frame.pinned(query.extra)
         return _quantile(query, frame, open_source(frame, source), share)
-    if _can_count_in_place(query, frame):
-        return _count_in_place(query, frame)
-    return _LOWERINGS[query.op](query, frame, open_source(frame, source))
+    return _count_marked(query, frame) or _LOWERINGS[query.op](
+        query, frame, open_source(frame, source)
+    )
 
 
 @contextmanager
@@ -55,54 +56,27 @@ def _count(query: t.Query, frame: Frame, items: Items) -> Value:
     return scalar(INT, count)
 
 
-def _is_harmless(expr: t.Expr) -> bool:
-    """Whether it is cheap and cannot fail, so that it may be worked out for nothing."""
-    match expr:
-        case t.Binary():
-            return expr.type is BOOL and _is_harmless(expr.left) and _is_harmless(expr.right)
-        case t.Unary(op="not"):
-            return _is_harmless(expr.operand)
-        case t.FieldRead() | t.Part():
-            return _is_harmless(expr.owner)
-        case t.Convert():
-            return _is_harmless(expr.value)
-        case t.GlobalRead():
-            return expr.variable.word != "const"
-    return isinstance(expr, t.Constant | t.LocalRead | t.Self | t.Clock)
-
-
-def _can_count_in_place(query: t.Query, frame: Frame) -> bool:
-    source, where = query.loop.source, query.loop.where
-    if not (query.op == "count" and isinstance(source, t.Nearby) and source.form == "around"):
-        return False
+def _count_marked(query: t.Query, frame: Frame) -> Value | None:
+    """Counts from the index's own copy of the field, if it has one."""
+    source, compared = query.loop.source, t.equality_counted(query)
     tables = frame.layout.tables_of(source.item)
-    parts = [source.centre, *filter(None, [source.reach, where])]
-    return len(tables) == 1 and not tables[0].is_cell and all(map(_is_harmless, parts))
-
-
-def _count_in_place(query: t.Query, frame: Frame) -> Value:
-    """Where no two share a cell, tests every cell of the square, with no branch and no gathering."""
-    source, where = query.loop.source, query.loop.where
+    if not (compared and len(tables) == 1 and tables[0].marked == compared[0].name):
+        return None
     assert isinstance(source, t.Nearby) and source.reach
-    (table,) = frame.layout.tables_of(source.item)
-    index, skip, count = (
-        asking(frame, table.occupancy),
-        frame.let(own_slot(frame, table)),
-        frame.variable("0"),
-    )
-    square = [*frame.pinned(source.centre).parts, frame.pinned(source.reach).code]
-    first, width, height = (frame.fresh() for _ in range(3))
-    frame.emit(f"{first}, {width}, {height} = {index}simple_square({', '.join(square)})")
-    with frame.block(f"if {first} >= 0"), frame.counting("0", height):
-        with frame.counting(first, f"{first} + {width}") as cell:
-            slot = frame.variable(f"{index}first[{cell}]")
-            frame.locals[query.loop.variable] = frame.pin(scalar(source.item, f"max({slot}, 0)"))
-            with frame.using(on_input=None):
-                passes = frame.value(where).code if where else "True"
-            frame.emit(f"{count} += int(({slot} >= 0) & ({slot} != {skip}) & {passes})")
-        frame.emit(f"{first} += world.columns")
-    with frame.block("else"):
-        frame.emit(f"{count} = {_count(query, frame, open_source(frame, source)).code}")
+    # What the search was given is worked out once, whichever way is taken.
+    held = [t.Local("", each.type, each.span) for each in (source.reach, source.centre)]
+    reach, centre = (frame.pinned(each) for each in (source.reach, source.centre))
+    frame.locals |= dict(zip(held, (reach, centre), strict=True))
+    value = f"int({frame.value(compared[1]).code})"
+    arguments = ", ".join([*centre.parts, reach.code, own_slot(frame, tables[0]), value])
+    count = frame.variable(f"{asking(frame, tables[0].occupancy)}count_marked({arguments})")
+    with frame.block(f"if {count} < 0"):
+        again = replace(
+            source,
+            reach=t.LocalRead(source.span, INT, held[0]),
+            centre=t.LocalRead(source.span, VEC, held[1]),
+        )
+        frame.emit(f"{count} = {_count(query, frame, open_source(frame, again)).code}")
     return scalar(INT, count)
 
 

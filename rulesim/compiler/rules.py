@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from itertools import takewhile
 
 from rulesim.compiler import tracing
 from rulesim.compiler.events import drain
@@ -22,7 +23,11 @@ from rulesim.compiler.layout import TAG_BITS, leaves
 from rulesim.compiler.loops import Items, Pile, attached, each, everyone
 from rulesim.compiler.references import alive, by_table, cases, key, tagged
 from rulesim.compiler.writes import indexes_on
+from rulesim.language import tree as t
+from rulesim.language import types
 from rulesim.language.model import Rule
+from rulesim.language.syntax import Node, walk
+from rulesim.language.types import NOTHING, Entity
 
 # In a shuffle, the low bits of a word say whose it is, and the high bits are its hash.
 _WHOSE_BITS = 31
@@ -193,6 +198,7 @@ def _take_turns_in_parts(frame: Frame, rule: Rule, items: Items) -> None:
     part = Frame(frame.unit, part_kernel_name(rule), rule, frame.plain)
     part.top = part.variable(part.top)
     stretch = replace(items, start="world.part_start", stop="world.part_stop", top=part.top)
+    stretch = foreseeing(part, rule, _turn_kernel(part, rule), stretch)
     with _turns(part, rule, stretch) as whose:
         _take_turn(part, rule, whose, part.top)
     part.finish(effort=part.fitting_effort)
@@ -262,6 +268,32 @@ def _with_owner(frame: Frame, rule: Rule, taker: Value) -> list[Value]:
     return [entity, taker]
 
 
+def _settled_conditions(frame: Frame, rule: Rule) -> list[t.Expr]:
+    """The parts of `where` that no turn can change, so that those who fail them need no shuffling."""
+    if (
+        rule.where is None
+        or rule.every
+        or rule.behavior
+        or rule.order
+        or frame.layout.is_tagged(rule.subject or NOTHING)
+    ):
+        return []
+    reached = frame.layout.library.reached([_turn_kernel(frame, rule)])
+    if any("queue" in kernel.names for kernel in reached):
+        return []
+    assigned = {name for kernel in reached for name in frame.unit.assigned.get(kernel.name, ())}
+
+    def can_change(part: Node) -> bool:
+        if isinstance(part, t.FieldRead):
+            return part.field.name in assigned or isinstance(types.required(part.type), Entity)
+        return isinstance(part, t.GlobalRead) and part.variable.word == "var"
+
+    conditions = [rule.where]
+    while isinstance(first := conditions[0], t.Binary) and first.op == "and":
+        conditions[:1] = first.left, first.right
+    return [c for c in takewhile(t.is_harmless, conditions) if not any(map(can_change, walk(c)))]
+
+
 def _shuffled(frame: Frame, rule: Rule) -> Items:
     """Those who take a turn, in the order of their hashes."""
     assert rule.subject
@@ -274,6 +306,9 @@ def _shuffled(frame: Frame, rule: Rule) -> Items:
     most = " + ".join(table.count for table in frame.layout.tables_of(taker)) or "0"
     frame.emit(f"reserve(stack, {start} + {most})")
     with _turns(frame, rule, items) as whose:
+        with frame.using(subject=whose[0]):
+            for condition in _settled_conditions(frame, rule):
+                frame.leave_unless(frame.value(condition).code, "continue")
         low = f"({end} - {start})" if indirect else whose[-1].code
         frame.emit(
             f"stack[{end}] = chain({luck}, {key(frame, whose[0])}) >> {_WHOSE_BITS} << {_WHOSE_BITS} | {low}",

@@ -152,11 +152,12 @@ def indexes_on(frame: Frame, table: Table, name: str) -> list[str]:
             for (field, _), index in frame.layout.routes.items()
             if field and field.name == name
         ]
-    return table.indexes if name == "pos" else []
+    return table.indexes if name == "pos" else [table.occupancy] * (name == table.marked)
 
 
 def write_field(frame: Frame, table: Table, slot: str, name: str, change: Change) -> None:
     stored = stored_field(table, slot, name)
+    frame.unit.assigned.setdefault(frame.name, set()).add(name)
     indexes = indexes_on(frame, table, name)
     before = (
         frame.variables(stored)

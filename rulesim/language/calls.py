@@ -206,6 +206,7 @@ def _vacant(call: s.Call, scope: Scope) -> t.Expr:
     if cell in kind.kinds:
         raise mistake(Code.MISMATCH, "no cell is vacant of cells", call.span)
     scope.model.sought_by_cell.update(kind.kinds)
+    scope.model.sought_absent.update(kind.kinds)
     return t.Vacant(call.span, types.optional(cell), kind, scope.place("vacant"))
 
 

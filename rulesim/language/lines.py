@@ -56,8 +56,6 @@ def _lines(source: Source, tokens: Iterable[Token]) -> Iterator[Line]:
     line: Line | None = None
     doc: list[str] = []
     for token in tokens:
-        if token.type == "SPACE":
-            continue
         if token.type == "COMMENT":
             if line is None and token.startswith("##"):
                 doc.append(token.lstrip("#").strip())
@@ -84,7 +82,7 @@ def _lines(source: Source, tokens: Iterable[Token]) -> Iterator[Line]:
 
 
 def _opens_declaration(source: Source, token: Token) -> bool:
-    after = source.text[token.end_pos or 0 :][:40].lstrip(" ")[:1]
+    after = source.lines[(token.line or 1) - 1][len(token) :].lstrip(" ")[:1]
     return token in OPENING_WORDS and (after.isalnum() or after in ('"', ":"))
 
 

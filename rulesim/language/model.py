@@ -94,9 +94,14 @@ class CheckedModel:
     uses_cells: bool = False
     sought_by_distance: set[Entity] = field(default_factory=set)
     sought_by_cell: set[Entity] = field(default_factory=set)
+    sought_absent: set[Entity] = field(default_factory=set)
+    # For a kind, the field that a `count` over `around` compares.
+    counted_by: dict[Entity, str] = field(default_factory=dict)
     routes: list[tuple[Field | None, bool]] = field(default_factory=list)
     # Params, behaviors and events that some code reads, attaches or raises.
     used: set[object] = field(default_factory=set)
+    # What the runtime has made of it, which lives as long as it does.
+    compiled: dict[object, Any] = field(default_factory=dict)
 
     @property
     def kinds(self) -> list[Entity]:

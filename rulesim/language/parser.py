@@ -58,6 +58,7 @@ def _lark() -> Lark:
     folder = cache_folder()
     return Lark(
         GRAMMAR.read_text(encoding="utf-8"),
+        start=["start", "noise"],
         parser="lalr",
         lexer="basic",
         propagate_positions=True,
@@ -67,7 +68,8 @@ def _lark() -> Lark:
 
 def parse(source: Source) -> ParsedFile:
     parsed = ParsedFile()
-    for lines in declarations(source, _lark().lex(source.text, dont_ignore=True)):
+    lexer = _lark().parse_interactive(source.text, "start").lexer_thread
+    for lines in declarations(source, lexer.lex(None)):  # type: ignore[no-untyped-call]
         try:
             parsed.declarations.append(_parse_declaration(source, lines))
         except InputError as error:
@@ -77,7 +79,7 @@ def parse(source: Source) -> ParsedFile:
 
 
 def _parse_declaration(source: Source, lines: list[Line]) -> syntax.Declaration:
-    parser = _lark().parse_interactive()
+    parser = _lark().parse_interactive(start="start")
     for token, line, place in with_blocks(source, lines):
         if token.type != "NAME" and token.isidentifier() and _is_name(parser, line, place):
             token = token.update("NAME")

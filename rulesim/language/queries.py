@@ -176,7 +176,10 @@ def check_query(call: s.Call, scope: Scope) -> t.Expr:
             item = t.LocalRead(over.span, loop.variable.type, loop.variable)
             checked = known(scope.check(value) if value else item)
     if op in ("count", "pick") or (op in ("any", "all") and not value and checked.type is not BOOL):
-        return t.Query(call.span, _result_of_items(op, loop, extra), op, loop, None, extra, place)
+        found = t.Query(call.span, _result_of_items(op, loop, extra), op, loop, None, extra, place)
+        if (compared := t.equality_counted(found)) and isinstance(loop.source.item, Entity):
+            scope.model.counted_by.setdefault(loop.source.item, compared[0].name)
+        return found
     result = _result_of_values(op, checked, known(item).type)
     if op in ("any", "all") and not value and query.where:
         return t.Query(call.span, result, op, loop, None, extra, place)

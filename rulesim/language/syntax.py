@@ -12,6 +12,8 @@ T = TypeVar("T")
 @dataclass_transform(eq_default=False, field_specifiers=(field,))
 def node(cls: type[T]) -> type[T]:
     """A dataclass with identity. Leaving out `==` and `repr` also shortens start-up."""
+    # Without a docstring, `dataclass` would spend longer making one than on all the rest.
+    cls.__doc__ = cls.__doc__ or cls.__name__
     return dataclass(eq=False, repr=False)(cls)
 
 

@@ -25,16 +25,13 @@ from rulesim.runtime.world import World
 _BATCH = 16384
 
 
-def compile_scenario(scenario: Scenario, engine: EngineName = "auto", **options: bool) -> Compiled:
-    compiled = Compiled(
-        scenario.model, Options(single=scenario.config.precision == "single", **options), engine
-    )
-    prepare_for(compiled, scenario)
-    return compiled
-
-
-def prepare_for(compiled: Compiled, scenario: Scenario) -> None:
-    """Compiles what this scenario needs beyond its rules, so that no run has to wait for it."""
+def compile_scenario(scenario: Scenario, engine: EngineName = "auto", **wanted: bool) -> Compiled:
+    """Scenarios that share a model share its code. Nothing is left for a run to wait for."""
+    model, options = scenario.model, Options(single=scenario.config.precision == "single", **wanted)
+    key = options, engine, model.uses_cells
+    if key not in model.compiled:
+        model.compiled[key] = Compiled(model, options, engine)
+    compiled: Compiled = model.compiled[key]
     program, cell = compiled.program, scenario.model.cell
     records: dict[Record, None] = {spawning.kind: None for spawning in scenario.spawns}
     records |= {
@@ -45,6 +42,7 @@ def prepare_for(compiled: Compiled, scenario: Scenario) -> None:
     if scenario.map and cell:
         kernels.append(program.writing(program.layout.tables[cell]))
     compiled.engine.prepare(kernels)
+    return compiled
 
 
 class Simulation:

@@ -10,10 +10,9 @@ import numpy as np
 from rulesim.compiler.fingerprint import Shared
 from rulesim.config.scenario import Scenario
 from rulesim.diagnostics import Code, Diagnostic, InputError, RulesimError
-from rulesim.language.model import CheckedModel
-from rulesim.runtime.compiled import Compiled, EngineName
+from rulesim.runtime.compiled import EngineName
 from rulesim.runtime.results import Number, RunResult, metric_columns
-from rulesim.runtime.simulation import Simulation, compile_scenario, prepare_for
+from rulesim.runtime.simulation import Simulation, compile_scenario
 from rulesim.study.blame import Group, Share, Versions, needed_versions, share_out
 from rulesim.study.divergence import Divergence, find_divergence, shared_state
 from rulesim.study.edits import Edit, find_edits
@@ -97,7 +96,6 @@ class Study:
         self.times = np.linspace(
             0, longest, min(POINTS, max(side.config.last_tick for side in self.sides) + 1)
         )
-        self._compiled: dict[tuple[CheckedModel, str, bool], Compiled] = {}
 
     def named(self, name: str, flag: str) -> list[str]:
         """The compared values that go by this name, or failing that, that are taken from it."""
@@ -111,13 +109,6 @@ class Study:
             message = f"`{flag}`: `{name}` is not among the metrics that are compared"
             raise InputError(Diagnostic(Code.USAGE, message, help=f"add `--metric {name}`"))
         return matching(name, self.labels, flag)
-
-    def _setup(self, scenario: Scenario, engine: EngineName) -> Setup:
-        key = scenario.model, scenario.config.precision, scenario.model.uses_cells
-        if key not in self._compiled:
-            self._compiled[key] = compile_scenario(scenario, engine)
-        prepare_for(self._compiled[key], scenario)
-        return Setup(scenario, self._compiled[key])
 
     def _keep(self, simulation: Simulation, result: RunResult) -> _Kept:
         values = [measure.of(result, simulation.scenario) for measure in self.measures]
@@ -156,7 +147,7 @@ class Study:
         setups = []
         for name, scenario in scenarios.items():
             with naming_side(name):
-                setups.append(self._setup(scenario, engine))
+                setups.append(Setup(scenario, compile_scenario(scenario, engine)))
         for setup in setups[:2]:
             setup.compiled.engine.prepare([setup.compiled.program.fingerprint(self.shared)])
         comparison.notice = setups[0].compiled.notice

@@ -1,7 +1,7 @@
 """Where two versions part: the tick by hash, then the rule by hash, then the line by tracing it."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from difflib import SequenceMatcher
 from functools import partial
 from itertools import zip_longest
@@ -13,8 +13,7 @@ from rulesim.diagnostics import Span
 from rulesim.language import types
 from rulesim.language.model import CheckedModel
 from rulesim.language.tree import Routine
-from rulesim.runtime.compiled import Compiled
-from rulesim.runtime.simulation import Simulation
+from rulesim.runtime.simulation import Simulation, compile_scenario
 from rulesim.runtime.state import Row
 from rulesim.runtime.values import EntityId
 from rulesim.study.runs import Setup, interruptibly
@@ -185,10 +184,10 @@ class _Side:
 
     def __post_init__(self) -> None:
         plain = self.simulation
-        state, program = plain.state, plain.program
+        state = plain.state
         expected = sum(each.count for each in plain.scenario.spawns) * (not self.tick)
         if expected + sum(state.memory.get(table.count) for table in state.tables) <= MOST_TRACED:
-            traced = Compiled(program.model, replace(program.options, trace=True), "closures")
+            traced = compile_scenario(plain.scenario, "closures", trace=True)
             self.simulation = Simulation(plain.scenario, traced)
             self.simulation.world.adopt(plain.world)
             self.simulation.world.on_note = self.trace.take

@@ -80,6 +80,11 @@ def copy(target: Any, source: Any, length: int) -> None:
     target[:length] = source[:length]
 
 
+def count_equal(array: list[int], start: int, length: int, value: int) -> int:
+    """Among at most 16 items of 16 bits. The array must have 16 items from `start`."""
+    return sum(item == value for item in array[start : start + length])
+
+
 def prefetch(array: list[Any], index: int) -> None:
     """A hint that this item is wanted soon. The index may be out of range."""
 

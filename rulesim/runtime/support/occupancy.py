@@ -1,12 +1,23 @@
 """Finds the entities of one kind by cell. Each cell heads a list of those that stand in it."""
 
 from rulesim.runtime.support.chance import below, chain
-from rulesim.runtime.support.intrinsics import given, hot, ints, poll, prefetch, reserve, shared
+from rulesim.runtime.support.intrinsics import (
+    count_equal,
+    given,
+    hot,
+    ints,
+    poll,
+    prefetch,
+    reserve,
+    shared,
+)
 from rulesim.runtime.support.sorting import sort_slots
 from rulesim.runtime.support.space import (
+    WRAPS,
     cell_at,
     cells_beside,
     grid_line,
+    inside,
     lines_within,
     on_grid,
     row_of,
@@ -17,6 +28,10 @@ count = given()
 alive = given()
 pos_x = given()
 pos_y = given()
+# The field whose values a `count` compares, if there is one. Each cell has a copy.
+MARKED = given()
+mark_of = given()
+HAS_VACANCIES = given()
 
 
 class Own:
@@ -27,41 +42,68 @@ class Own:
     unasked: int
     # How many entities stand behind another in their cell.
     sharing: int
+    # Whether some value has been too large for `marks`.
+    overflowed: bool
 
 
 own = Own()
 first = ints(32)
+marks = ints(16)
+# A bit for each cell. `vacant` probes at random, and this stays in the cache where `first` cannot.
+taken = ints()
 taken_in_row = ints(32)
 cell_of = ints(32)
 following = ints(32, beside=cell_of)
 
 # After this many misses the grid is nearly full, and counting along it is quicker.
 TRIES = 48
+NOBODY = -32768
+LANES = 16
+
+
+def mark(cell: int, slot: int) -> None:
+    """Notes who is now first in a cell, if anybody."""
+    if HAS_VACANCIES:
+        taken[cell >> 5] = taken[cell >> 5] & (0xFFFFFFFF ^ 1 << (cell & 31)) | int(slot >= 0) << (
+            cell & 31
+        )
+    if MARKED:
+        value = int(mark_of[slot]) if slot >= 0 else 0
+        fits = value > NOBODY and value < -NOBODY
+        marks[cell] = value if fits and slot >= 0 else NOBODY
+        own.overflowed = own.overflowed or not fits
 
 
 def enter(slot: int) -> None:
     cell = cell_at(pos_x[slot], pos_y[slot]) if alive[slot] else -1
     cell_of[slot] = cell
     if cell >= 0:
-        following[slot] = first[cell]
-        own.sharing += int(first[cell] >= 0)
-        taken_in_row[int(pos_y[slot])] += int(first[cell] < 0)
+        behind = -1 if HAS_VACANCIES and is_vacant(cell) else first[cell]
+        following[slot] = behind
+        own.sharing += int(behind >= 0)
+        if HAS_VACANCIES:
+            taken_in_row[int(pos_y[slot])] += int(behind < 0)
         first[cell] = slot
+        mark(cell, slot)
 
 
 def leave(slot: int) -> None:
     cell = cell_of[slot]
     if cell < 0:
         return
-    if first[cell] == slot:
-        first[cell] = following[slot]
-    else:
-        before = first[cell]
+    head = first[cell] if own.sharing > 0 else -1
+    if head == slot:
+        head = following[slot]
+    elif head >= 0:
+        before = head
         while following[before] != slot:
             before = following[before]
         following[before] = following[slot]
-    own.sharing -= int(first[cell] >= 0)
-    taken_in_row[row_of(cell)] -= int(first[cell] < 0)
+    first[cell] = head
+    mark(cell, head)
+    own.sharing -= int(head >= 0)
+    if HAS_VACANCIES:
+        taken_in_row[row_of(cell)] -= int(head < 0)
 
 
 def outdate() -> None:
@@ -73,15 +115,21 @@ def rebuild() -> None:
     if own.cleared:
         for slot in range(own.known):
             first[max(cell_of[slot], 0)] = -1
+            mark(max(cell_of[slot], 0), -1)
     else:
         reserve(first, world.columns * world.rows)
         reserve(taken_in_row, world.rows)
+        reserve(taken, (world.columns * world.rows >> 5) + 1)
+        if MARKED:
+            reserve(marks, world.columns * world.rows + LANES)
         for cell in range(world.columns * world.rows):
             first[cell] = -1
+            mark(cell, -1)
     for row in range(world.rows):
         taken_in_row[row] = 0
     reserve(cell_of, count)
     own.sharing = 0
+    own.overflowed = False
     for slot in range(count):
         enter(slot)
     own.known = count
@@ -179,26 +227,37 @@ def beside(x: float, y: float, skip: int, ordered: bool, top: int) -> int:
     return end
 
 
-def simple_square(x: float, y: float, reach: int) -> tuple[int, int, int]:
-    """Its first cell, width and height; or -1 unless it is in one piece, with one to a cell."""
-    left, right = lines_within(grid_line(x, world.width), reach, world.columns)
-    upper, lower = lines_within(grid_line(y, world.height), reach, world.rows)
+def count_marked(x: float, y: float, reach: int, skip: int, value: int) -> int:
+    """How many in a square have this value, a row at a time; or -1 where it is not so simple."""
+    is_simple = own.fresh and own.sharing == 0 and not own.overflowed and inside(x, y)
+    if not (is_simple and reach >= 0 and 2 * reach < LANES and value > NOBODY and value < -NOBODY):
+        return -1
+    left, right = lines_within(int(x), reach, world.columns)
+    upper, lower = lines_within(int(y), reach, world.rows)
+    if WRAPS and (right > world.columns or lower > world.rows):
+        return -1
     own.unasked = 0
-    is_simple = own.fresh and own.sharing == 0 and count > 0
-    is_whole = right <= world.columns and lower <= world.rows and left < right and upper < lower
-    if is_simple and is_whole:
-        return upper * world.columns + left, right - left, lower - upper
-    return -1, 0, 0
+    found = 0
+    if skip >= 0 and skip < own.known and cell_of[skip] >= 0:
+        if cell_of[skip] != int(y) * world.columns + int(x):
+            return -1
+        found -= int(marks[cell_of[skip]] == value)
+    for row in range(upper, lower):
+        found += count_equal(marks, row * world.columns + left, right - left, value)
+    return found
 
 
 def foresee_cells(x: float, y: float) -> None:
     cell = cell_at(x, y)
     for step in range(-1, 2):
-        prefetch(first, cell + step * world.columns)
+        if MARKED:
+            prefetch(marks, cell + step * world.columns)
+        else:
+            prefetch(first, cell + step * world.columns)
 
 
 def is_vacant(cell: int) -> bool:
-    return first[cell] < 0
+    return taken[cell >> 5] >> (cell & 31) & 1 == 0
 
 
 @shared

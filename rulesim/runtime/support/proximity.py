@@ -21,7 +21,7 @@ from rulesim.runtime.support.intrinsics import (
     sqrt,
 )
 from rulesim.runtime.support.sorting import sort_slots
-from rulesim.runtime.support.space import WRAPS, wrapped
+from rulesim.runtime.support.space import WRAPS, inside, wrapped
 from rulesim.runtime.support.state import stack, world
 
 count = given()
@@ -172,11 +172,15 @@ def greatest_square(radius: float) -> float:
     return squared
 
 
-def lines_near(x: float, radius: float, scale: float, lines: int) -> tuple[int, int]:
-    """The range of lines that the radius touches. Those from `lines` up have wrapped round."""
-    reach = radius * scale * 1.000001 + 0.000001
-    if not WRAPS:
-        return line(x * scale - reach, 1.0, lines), line(x * scale + reach, 1.0, lines) + 1
+def lines_inside(x: float, scale: float, lines: int) -> tuple[int, int]:
+    """The range of lines that the radius touches, with a little to spare for rounding."""
+    reach = own.radius * scale * 1.000001 + 0.000001
+    return line(x * scale - reach, 1.0, lines), line(x * scale + reach, 1.0, lines) + 1
+
+
+def lines_round(x: float, scale: float, lines: int) -> tuple[int, int]:
+    """The same across the edge of a torus. Those from `lines` up have wrapped round."""
+    reach = own.radius * scale * 1.000001 + 0.000001
     low = floor(x * scale - reach)
     span = floor(x * scale + reach) - low + 1.0
     if not span < float(lines):
@@ -185,38 +189,47 @@ def lines_near(x: float, radius: float, scale: float, lines: int) -> tuple[int, 
     return first, first + int(span)
 
 
-def is_near(x: float, y: float) -> bool:
-    dx = fabs(x - own.x)
-    dy = fabs(y - own.y)
-    if WRAPS:
-        dx = min(dx, world.width - dx)
-        dy = min(dy, world.height - dy)
+def is_near(x: float, y: float, wraps: bool) -> bool:
+    dx = x - own.x
+    dy = y - own.y
+    if wraps:
+        dx = min(fabs(dx), world.width - fabs(dx))
+        dy = min(fabs(dy), world.height - fabs(dy))
     return dx * dx + dy * dy <= own.squared
 
 
-def scan(first: int, last: int, end: int) -> int:
+def scan(first: int, last: int, wraps: bool, end: int) -> int:
     """Keeps what is near without a branch, since whether it is cannot be predicted."""
     for at in range(starts[first], starts[last]):
         stack[end] = members[at]
-        end += int(is_near(xs[at], ys[at]) & (members[at] != own.skip))
+        end += int(is_near(xs[at], ys[at], wraps) & (members[at] != own.skip))
     if own.strays > 0:
         for at in range(first, last):
             slot = first_stray[at]
             while slot >= 0:
                 stack[end] = slot
-                end += int(is_near(pos_x[slot], pos_y[slot]) & (slot != own.skip))
+                end += int(is_near(pos_x[slot], pos_y[slot], wraps) & (slot != own.skip))
                 slot = next_stray[slot]
     return end
 
 
 def search(end: int) -> int:
-    left, right = lines_near(own.x, own.radius, own.x_scale, own.columns)
-    upper, lower = lines_near(own.y, own.radius, own.y_scale, own.rows)
+    margin = 1.001 * own.radius + 1e-9 * (world.width + world.height)
+    if not WRAPS or (
+        inside(own.x - margin, own.y - margin) and inside(own.x + margin, own.y + margin)
+    ):
+        left, right = lines_inside(own.x, own.x_scale, own.columns)
+        upper, lower = lines_inside(own.y, own.y_scale, own.rows)
+        for first in range(upper, lower):
+            end = scan(first * own.columns + left, first * own.columns + right, False, end)
+        return end
+    left, right = lines_round(own.x, own.x_scale, own.columns)
+    upper, lower = lines_round(own.y, own.y_scale, own.rows)
     for row in range(upper, lower):
         first = (row if row < own.rows else row - own.rows) * own.columns
-        end = scan(first + left, first + min(right, own.columns), end)
+        end = scan(first + left, first + min(right, own.columns), True, end)
         if right > own.columns:
-            end = scan(first, first + right - own.columns, end)
+            end = scan(first, first + right - own.columns, True, end)
     return end
 
 

@@ -1,0 +1,26 @@
+"""python -m benchmarks [PART…]: prints each part as a Markdown table. With no part, runs them all."""
+
+import sys
+
+from benchmarks import calibration, classics, edit_loop, scaling, worlds
+
+PARTS = {
+    "classics": classics.small_and_large,
+    "huge": classics.huge,
+    "worlds": worlds.measure,
+    "scaling": scaling.growth,
+    "cores": scaling.cores,
+    "edit-loop": edit_loop.measure,
+    "diff-cost": calibration.cost,
+    "calibration": calibration.coverage,
+    "pairing": calibration.pairing,
+}
+
+if unknown := set(sys.argv[1:]) - PARTS.keys():
+    sys.exit(f"unknown part {', '.join(unknown)}; the parts are {', '.join(PARTS)}")
+for name in sys.argv[1:] or PARTS:
+    print(f"\n{name}\n")
+    for rank, row in enumerate(PARTS[name]()):
+        print(f"| {' | '.join(row)} |", flush=True)
+        if rank == 0:
+            print("| --- " * len(row) + "|")

@@ -1,0 +1,115 @@
+"""Whether a diff can be trusted, on models with known effects; what pairing saves; what it costs."""
+
+import statistics
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+import rulesim
+from benchmarks.measuring import Row, best_of, ms, timed
+
+DIFFS = 1000
+SEEDS = 64
+RULES = """
+param hit = 30%
+param wait = 1.0
+param jackpot = 1%
+kind Player:
+    wins: int
+    waited: float
+    prize: float
+setup:
+    for i in range(20):
+        spawn Player
+rule play for Player:
+    wins += int(chance(hit))
+    waited += exponential(wait)
+    prize += exponential(100) if chance(jackpot) else 0
+metric wins = sum(p.wins for p in Player)
+metric waited = sum(p.waited for p in Player)
+metric prize = sum(p.prize for p in Player)
+metric longest = max(p.waited for p in Player)
+"""
+# 20 players play 5 times, so each expected total is 100 times that of one play.
+CHANGES = {"hit": 0.35, "wait": 1.1, "jackpot": 0.02}
+TRUE_CHANGES = {"wins": 100 * 0.05, "waited": 100 * 0.1, "prize": 100 * 0.01 * 100}
+SHAPES = {"wins": "a count", "waited": "a sum of exponentials", "prize": "rare, skewed jackpots"}
+PATCHES = {
+    "pandemic": ({"p_cure": 0.6}, ["deaths", "population"]),
+    "tower-defense": ({"poison_dps": 5}, ["leaks", "tower_damage[north]"]),
+    "colony": ({"need_threshold": 0.15}, ["hauled", "time_under_threshold"]),
+}
+
+
+def coverage() -> Iterator[Row]:
+    yield ["question", f"share of {DIFFS:,} diffs"]
+    with tempfile.TemporaryDirectory() as folder:
+        # Renaming the rule reshuffles all its luck, and changes nothing else.
+        for name, rules in (
+            ("base", RULES),
+            ("reshuffled", RULES.replace("rule play", "rule gamble")),
+        ):
+            (Path(folder) / f"{name}.rules").write_text(rules)
+        base, reshuffled = (
+            rulesim.load(Path(folder) / f"{name}.rules").set(ticks=5)
+            for name in ("base", "reshuffled")
+        )
+
+    def diffs(after: rulesim.Model) -> list[dict[str, dict]]:
+        return [
+            rulesim.diff(base, after, seeds=SEEDS, seed=1 + SEEDS * n, jobs=1).metrics
+            for n in range(DIFFS)
+        ]
+
+    found = diffs(base.set(CHANGES))
+    for metric, truth in TRUE_CHANGES.items():
+        covered = statistics.fmean(
+            each[metric]["low"] <= truth <= each[metric]["high"] for each in found
+        )
+        rough = statistics.fmean(bool(each[metric]["rough"]) for each in found)
+        yield [
+            f"the interval covers the true change in {SHAPES[metric]}",
+            f"{covered:.1%} ({rough:.0%} marked rough)",
+        ]
+    alarms = [
+        any(m["verdict"] in ("higher", "lower") for m in each.values())
+        for each in diffs(reshuffled)
+    ]
+    yield [
+        "a false alarm on any of four metrics, with only the luck reshuffled",
+        f"{statistics.fmean(alarms):.1%}",
+    ]
+
+
+def pairing() -> Iterator[Row]:
+    yield ["world", "edit", "metric", "times fewer seeds"]
+    for world, (change, metrics) in PATCHES.items():
+        model = rulesim.load(world)
+        found = rulesim.diff(model, model.set(change), seeds=128).metrics
+        ((name, value),) = change.items()
+        for metric in metrics:
+            yield [
+                world,
+                f"`{name}` {model.params[name]:g} → {value:g}",
+                f"`{metric}`",
+                f"{found[metric]['variance_reduction']:.1f}",
+            ]
+
+
+def cost() -> Iterator[Row]:
+    yield ["world", "128 bare runs", "a 64-seed diff", "ratio"]
+    for world, (change, _) in PATCHES.items():
+        before = rulesim.load(world)
+        after = before.set(change)
+
+        def bare(sides: tuple = (before, after)) -> float:
+            return timed(lambda: [side.run_many(SEEDS) for side in sides])
+
+        def diff(sides: tuple = (before, after)) -> float:
+            return timed(lambda: rulesim.diff(*sides))
+
+        # Compiling is start-up, which a first small diff takes out of the way.
+        rulesim.diff(before, after, seeds=2)
+        before.run()
+        runs, whole = best_of(1 if world == "pandemic" else 3, bare, diff)
+        yield [world, ms(runs), ms(whole), f"{whole / runs:.2f}"]

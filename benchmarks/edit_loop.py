@@ -1,0 +1,59 @@
+"""The whole process, to the end of the first tick: cached, after editing one rule, and cold."""
+
+import itertools
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from benchmarks.measuring import ROOT, Row, best_of, environment, ms, timed
+
+IMPORTS = "import numpy, pydantic, lark, rich.console, llvmlite.binding"
+# In each model's largest rule, some code that a number can be added to.
+EDITS = {
+    "pandemic": ("pandemic/flight.rules", "force += cohesion_weight"),
+    "tower-defense": ("tower_defense/projectiles.rules", "let ahead = length(vel)"),
+    "colony": ("colony/jobs.rules", "arrive(current, elapsed"),
+    "wolfsheep-small": ("classics/wolfsheep.rules", "energy += wolf_gain"),
+}
+
+
+def _compare(folder: Path, model: str) -> Row:
+    serial, (file, code) = itertools.count(2), EDITS[model]
+    rules = folder / "rules" / file
+    original = rules.read_text()
+    assert code in original
+
+    def python(*arguments: object, cache: str = "cache") -> float:
+        command, env = (
+            [sys.executable, *map(str, arguments)],
+            environment(RULESIM_CACHE=str(folder / cache)),
+        )
+        return timed(
+            lambda: subprocess.run(command, env=env, check=True, stdout=subprocess.DEVNULL)
+        )
+
+    def run(cache: str = "cache") -> float:
+        return python(
+            "-m", "rulesim", "run", folder / f"scenarios/{model}.toml", "--ticks", 1, cache=cache
+        )
+
+    def edited() -> float:
+        rules.write_text(original.replace(code, f"{code} * {next(serial)}"))
+        return run()
+
+    run()
+    base, *times = best_of(
+        5, lambda: python("-c", IMPORTS), run, edited, lambda: run(f"{model}-{next(serial)}")
+    )
+    return [model, ms(base), *(f"{ms(each)} ({each / base:.1f}×)" for each in times)]
+
+
+def measure() -> Iterator[Row]:
+    yield ["model", "imports alone", "cached", "one rule edited", "cold"]
+    with tempfile.TemporaryDirectory() as name:
+        for part in ("rules", "scenarios"):
+            shutil.copytree(ROOT / part, Path(name) / part)
+        yield from (_compare(Path(name), model) for model in EDITS)

@@ -1,0 +1,69 @@
+"""Timing on a shared machine: rivals take turns, and each keeps its best round."""
+
+import json
+import math
+import os
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+ROOT = Path(__file__).parent.parent
+Row = list[str]
+
+
+def best_of(rounds: int, *rivals: Callable[[], float]) -> list[float]:
+    results = [[rival() for rival in rivals] for _ in range(rounds)]
+    return [min(column) for column in zip(*results, strict=True)]
+
+
+def timed(work: Callable[[], object]) -> float:
+    started = time.perf_counter()
+    work()
+    return time.perf_counter() - started
+
+
+def environment(**more: str) -> dict[str, str]:
+    return {k: v for k, v in os.environ.items() if k != "PYTHONDONTWRITEBYTECODE"} | more
+
+
+def rulesim(*arguments: object, **settings: object) -> dict[str, Any]:
+    """Runs the command in a process of its own. Its JSON gains that process's `peak_mb`."""
+    flags = [word for name, value in settings.items() for word in ("--set", f"{name}={value}")]
+    command = [sys.executable, "-m", "rulesim", *map(str, arguments), *flags, "--json"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, env=environment()) as process:
+        assert process.stdout
+        report = json.loads(process.stdout.read())
+        peak = os.wait4(process.pid, 0)[2].ru_maxrss
+    return report | {"peak_mb": peak / 2 ** (20 if sys.platform == "darwin" else 10)}
+
+
+def median_run(report: dict[str, Any]) -> float:
+    return statistics.median(run["seconds"] for run in report["runs"])
+
+
+def one_core(
+    model: object, seeds: int = 1, *flags: object, **settings: object
+) -> Callable[[], float]:
+    return lambda: median_run(
+        rulesim("run", model, "--jobs", 1, "--seeds", seeds, *flags, **settings)
+    )
+
+
+def boids(count: int) -> dict[str, int]:
+    """Settings for the pandemic with this many boids, at its own density and mix."""
+    scale = count / 210
+    return {
+        "initial_normal_count": round(200 * scale),
+        "initial_doctor_count": round(10 * scale),
+        "max_population": round(2000 * scale),
+        "world_width": round(1920 * math.sqrt(scale)),
+        "world_height": round(1080 * math.sqrt(scale)),
+    }
+
+
+def ms(seconds: float) -> str:
+    return f"{seconds * 1000:,.0f} ms" if seconds >= 0.1 else f"{seconds * 1000:.3g} ms"
