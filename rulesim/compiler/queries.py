@@ -8,9 +8,10 @@ from rulesim.compiler.arithmetic import combine, convert, finite
 from rulesim.compiler.frame import Frame, Value, blank, lower_expression, scalar
 from rulesim.compiler.loops import Items, Pile, looping, open_source
 from rulesim.compiler.references import present, unwrapped
-from rulesim.compiler.spatial import asking, own_slot, route
+from rulesim.compiler.spatial import asking, own_slot, route, route_ends
 from rulesim.language import tree as t
 from rulesim.language import types
+from rulesim.language.syntax import walk
 from rulesim.language.types import BOOL, FLOAT, INT, VEC, Entity
 
 
@@ -29,6 +30,16 @@ def _query(query: t.Query, frame: Frame) -> Value:
         assert query.extra
         share = frame.pinned(query.extra)
         return _quantile(query, frame, open_source(frame, source), share)
+    if query.op in ("min", "lowest") and isinstance(query.value, t.Route):
+        # The first pass would repeat the lines that its functions log.
+        logs = any(
+            isinstance(part, t.Log)
+            for f in frame.model.functions.values()
+            for s in f.body
+            for part in walk(s)
+        )
+        bound = "world.columns * world.rows" if logs else _bound_on_steps(query, frame)
+        return _extreme(query, frame, open_source(frame, source), bound)
     return _count_marked(query, frame) or _LOWERINGS[query.op](
         query, frame, open_source(frame, source)
     )
@@ -112,7 +123,25 @@ def _sum_or_mean(query: t.Query, frame: Frame, items: Items) -> Value:
     )
 
 
-def _extreme(query: t.Query, frame: Frame, items: Items) -> Value:
+def _bound_on_steps(query: t.Query, frame: Frame) -> str:
+    """For the nearest by path: the steps to the one that looks nearest, which few others can beat."""
+    path = query.value
+    assert isinstance(path, t.Route)
+    index, cells = (
+        asking(frame, frame.layout.routes[path.through, path.diagonal]),
+        "world.columns * world.rows",
+    )
+    least, start, goal = frame.variable(cells), frame.variable("-1"), frame.variable("-1")
+    with looping(frame, query.loop, open_source(frame, query.loop.source), ordered=False):
+        ends = [frame.variable(end) for end in route_ends(path, frame)]
+        guess = frame.variable(f"{index}least_steps({', '.join(ends)})")
+        with frame.block(f"if {guess} < {least}"):
+            frame.emit(f"{least}, {start}, {goal} = {guess}, {', '.join(ends)}")
+    steps = frame.variable(f"{index}path_length({start}, {goal}, {cells})")
+    return frame.variable(f"{steps} if {steps} >= 0 else {cells}")
+
+
+def _extreme(query: t.Query, frame: Frame, items: Items, bound: str = "") -> Value:
     assert query.value
     wants_item = query.op in ("lowest", "highest")
     beats = "<" if query.op in ("min", "lowest") else ">"
@@ -123,8 +152,10 @@ def _extreme(query: t.Query, frame: Frame, items: Items) -> Value:
         frame.variable("0"),
     )
     luck = frame.draw(query.place)
-    # In a search for the nearest by path, no path need be followed beyond the best so far.
-    most_steps = f"{best.code} if {found} else world.columns * world.rows" if beats == "<" else ""
+    most_steps = ""
+    if bound:
+        # No path need be followed beyond the best so far.
+        most_steps = f"{best.code} if {found} else {bound}"
     with _values(frame, query, items, most_steps=most_steps) as (value, item, identity):
         code = value.code
         if value.type is FLOAT:

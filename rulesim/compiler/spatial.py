@@ -107,12 +107,14 @@ def _route(expr: t.Route, frame: Frame) -> Value:
     return route(expr, frame, "world.columns * world.rows")
 
 
+def route_ends(expr: t.Route, frame: Frame) -> list[str]:
+    return [f"cell_at({', '.join(frame.pinned(end).parts)})" for end in (expr.start, expr.goal)]
+
+
 def route(expr: t.Route, frame: Frame, most_steps: str) -> Value:
     """A length above `most_steps` may come out as `none`."""
     index = asking(frame, frame.layout.routes[expr.through, expr.diagonal])
-    ends = ", ".join(
-        f"cell_at({', '.join(frame.pinned(end).parts)})" for end in (expr.start, expr.goal)
-    )
+    ends = ", ".join(route_ends(expr, frame))
     if types.required(expr.type) is not INT:
         return scalar(expr.type, frame.variable(f"{index}next_step({ends})"))
     steps = frame.variable(f"{index}path_length({ends}, {most_steps})")

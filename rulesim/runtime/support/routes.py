@@ -218,15 +218,21 @@ def best_step(cell: int, goal: int) -> int:
     return best
 
 
-@shared
+def least_steps(start: int, goal: int) -> int:
+    if start < 0 or goal < 0:
+        return world.columns * world.rows
+    return estimate(column_of(start), row_of(start), column_of(goal), row_of(goal))
+
+
 def path_length(start: int, goal: int, most: int) -> int:
     """Negative where there is no way, and perhaps where it would take more than `most` steps."""
-    if start < 0 or goal < 0:
+    if start < 0 or goal < 0 or least_steps(start, goal) > most:
         return -1
-    if start == goal:
-        return 0
-    if estimate(column_of(start), row_of(start), column_of(goal), row_of(goal)) > most:
-        return UNKNOWN
+    return 0 if start == goal else measure(start, goal, most)
+
+
+@shared
+def measure(start: int, goal: int, most: int) -> int:
     if not own.fresh:
         rebuild()
     at = memory_of(start, goal)
