@@ -1,4 +1,7 @@
-"""python -m benchmarks [PART…]: prints each part as a Markdown table. With no part, runs them all."""
+"""python -m benchmarks [PART…]: prints each part as a Markdown table.
+
+With no part, runs them all.
+"""
 
 import sys
 

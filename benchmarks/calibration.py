@@ -1,4 +1,6 @@
-"""Whether a diff can be trusted, on models with known effects; what pairing saves; what it costs."""
+"""Whether a diff can be trusted, on models with known effects; what pairing saves; what it
+costs.
+"""
 
 import statistics
 import tempfile

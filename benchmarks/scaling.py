@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
+from itertools import pairwise
 
 from benchmarks.measuring import Row, best_of, boids, ms, one_core, rulesim
 
@@ -31,7 +32,7 @@ def growth() -> Iterator[Row]:
         )
         row = [
             model.removesuffix("-huge"),
-            *(f"{b / a:.1f}" for a, b in zip(times, times[1:], strict=False)),
+            *(f"{b / a:.1f}" for a, b in pairwise(times)),
         ]
         if model in ("flocking-huge", "schelling-huge"):
             # These keep their number of entities. The others' work changes as they breed and die.

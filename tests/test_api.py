@@ -117,7 +117,7 @@ def test_errors_carry_their_diagnostics(model):
         model("var n: int\nmetric a = m\nmetric b = 1 + true")
     assert [d.span.line for d in caught.value.diagnostics] == [2, 3]
     world = model("metric m = 1 / (tick - 2)").start()
-    with pytest.raises(rulesim.RunError, match="divides by zero.*tick 2"):
+    with pytest.raises(rulesim.RunError, match=r"divides by zero.*tick 2"):
         world.step(5)
     with pytest.raises(rulesim.InputError, match="middle of a tick"):
         world.step()

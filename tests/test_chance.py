@@ -112,11 +112,17 @@ def test_a_large_shuffle_is_a_fair_permutation(model):
 
 
 BYSTANDERS = {
-    "a metric that searches and draws": "metric extra = sum(count(near(Boid, 77, at = b)) * random() for b in Boid)",
+    "a metric that searches and draws": (
+        "metric extra = sum(count(near(Boid, 77, at = b)) * random() for b in Boid)"
+    ),
     "a view": 'override show Boid as "x" color red if chance(50%) else blue',
-    "a rule that draws and discards": "rule idle for Boid in pre_update sequential:\n    let x = pick(near(Boid, 9))",
+    "a rule that draws and discards": (
+        "rule idle for Boid in pre_update sequential:\n    let x = pick(near(Boid, 9))"
+    ),
     "a log": "rule tell for Boid in on_store where chance(1%):\n    log pos, random()",
-    "other entities": "kind Gnat:\n    pos: vec = random_pos()\nrule hatch in pre_update:\n    spawn Gnat",
+    "other entities": (
+        "kind Gnat:\n    pos: vec = random_pos()\nrule hatch in pre_update:\n    spawn Gnat"
+    ),
 }
 
 

@@ -188,7 +188,8 @@ def test_a_missing_mean_is_missing(diff, cli):
         ("rule cull for A where tick == 5:\n    destroy self", [5, "cull", "exists", True, False]),
         ("rule breed where tick == 2:\n    spawn A", [2, "breed", "exists", False, True]),
         (
-            "kind B:\n    n: int\nsetup:\n    spawn B\nrule r for B:\n    n += 1\n    for x in A where n == 4:\n        x.gain = 9",
+            "kind B:\n    n: int\nsetup:\n    spawn B\nrule r for B:\n    n += 1\n"
+            "    for x in A where n == 4:\n        x.gain = 9",
             [4, "r", "gain", 1, 9],
         ),
     ],

@@ -74,7 +74,10 @@ def test_auto_falls_back_to_closures_with_a_notice():
 
 
 def test_the_cache_holds_each_rule_and_survives_damage(write):
-    rules = "param p = 1.0\nvar a: float\nvar b = 1e-300\nrule one:\n    a += p\nrule two:\n    b += {}\nmetric m = a / b"
+    rules = (
+        "param p = 1.0\nvar a: float\nvar b = 1e-300\nrule one:\n    a += p\nrule two:\n"
+        "    b += {}\nmetric m = a / b"
+    )
 
     def run(text, *flags):
         finished = in_fresh_process(

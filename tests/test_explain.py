@@ -165,6 +165,9 @@ def test_a_value_that_changes_without_a_write(write, cli):
 
 
 def test_an_unusual_event_is_not_lost_among_its_like(write, cli):
-    rules = "kind A\nevent E for A:\n    n: int\nsetup:\n    spawn A\nrule r for A:\n    send E(n = 50 if tick == 40 else 1) to self"
+    rules = (
+        "kind A\nevent E for A:\n    n: int\nsetup:\n    spawn A\nrule r for A:\n"
+        "    send E(n = 50 if tick == 40 else 1) to self"
+    )
     shown = cli("explain", write("a.rules", rules), "--entity", 1, "--engine", "closures").out
     assert "hears E(n = 50)" in shown and shown.count("hears") <= 3

@@ -115,7 +115,8 @@ def test_a_failed_run_leaves_earlier_output_whole(write, cli):
 def test_stop_when_ends_the_run_and_logs_go_to_standard_error(write, cli, engine):
     write(
         "a.rules",
-        'rule r where tick == 2:\n    log "at", now, (1, 2), [3], none\nstop when tick == 7\nmetric m = tick',
+        'rule r where tick == 2:\n    log "at", now, (1, 2), [3], none\n'
+        "stop when tick == 7\nmetric m = tick",
     )
     finished = cli("run", "a.rules", "--json", "--engine", engine)
     assert finished.json["runs"][0]["ticks"] == finished.json["runs"][0]["metrics"]["m"] == 7
@@ -125,7 +126,8 @@ def test_stop_when_ends_the_run_and_logs_go_to_standard_error(write, cli, engine
 def test_coverage_counts_bodies_and_marks_the_idle(write, cli, engine):
     write(
         "a.rules",
-        "event E\non E:\n    pass\nrule odd where tick mod 2 == 1:\n    send E\nrule idle where false:\n    pass",
+        "event E\non E:\n    pass\nrule odd where tick mod 2 == 1:\n    send E\n"
+        "rule idle where false:\n    pass",
     )
     counts = cli("run", "a.rules", "--coverage", "--json", "--seeds", 2, "--engine", engine).json[
         "coverage"

@@ -56,7 +56,10 @@ def test_the_config_is_made_from_the_params(model):
 
 
 def test_a_param_may_have_any_name(model):
-    rules = "param copy = 1\nparam _x = 2\nparam ticks = 3\nparam model_config = 4\nmetric m = copy + _x + ticks + model_config"
+    rules = (
+        "param copy = 1\nparam _x = 2\nparam ticks = 3\nparam model_config = 4\n"
+        "metric m = copy + _x + ticks + model_config"
+    )
     assert model(rules, copy=10, _x=20, ticks=30).run().metrics == {"m": 64}
 
 
@@ -75,7 +78,10 @@ behaviors = ["Glow", {{ name = "Glow", level = 4 }}]
 
 
 def test_what_is_timed_happens_at_the_end_of_the_first_tick_that_reaches_it(model, engine):
-    scenario = f'dt = "0.4s"\nticks = 5\n{SPAWN}name = "late"\nat = "1s"\n[[change]]\nat = "0.8s"\nparams = {{ speed = 10 }}'
+    scenario = (
+        f'dt = "0.4s"\nticks = 5\n{SPAWN}name = "late"\nat = "1s"\n[[change]]\nat = "0.8s"\n'
+        f"params = {{ speed = 10 }}"
+    )
     runs = model(RULES, engine, scenario).run_many(2, jobs=1)
     for series in (run.series for run in runs):
         assert series["total"].tolist() == [0, 2, 4, 14, 24, 34]
@@ -91,11 +97,13 @@ def test_extends_merges_and_paths_start_from_their_own_file(write):
     write("base/main.rules", RULES)
     write(
         "base/base.toml",
-        f'rules = "main.rules"\nticks = 9\n[params]\nspeed = 1\ncount = 8\n{SPAWN}name = "a"\nfields = {{ hp = 1, flying = true }}',
+        'rules = "main.rules"\nticks = 9\n[params]\nspeed = 1\ncount = 8\n'
+        f'{SPAWN}name = "a"\nfields = {{ hp = 1, flying = true }}',
     )
     write(
         "my variant.toml",
-        'extends = "base/base.toml"\nduration = "2s"\n[params]\nspeed = 5\n[[spawn]]\nname = "a"\nfields = { hp = 2 }',
+        'extends = "base/base.toml"\nduration = "2s"\n[params]\nspeed = 5\n[[spawn]]\n'
+        'name = "a"\nfields = { hp = 2 }',
     )
     loaded = rulesim.load("my variant.toml", engine="closures")
     assert loaded.run().metrics == {"total": 10, "hp[a]": 2} and loaded.params["count"] == 8
@@ -103,7 +111,10 @@ def test_extends_merges_and_paths_start_from_their_own_file(write):
 
 
 def test_a_map_sets_cells_spawns_and_sizes_the_space(model, engine):
-    scenario = '[map]\nrows = ["#.", "b.", ".#"]\nlegend = { "#" = { open = false }, "." = {}, "b" = { spawn = "B" } }'
+    scenario = (
+        '[map]\nrows = ["#.", "b.", ".#"]\n'
+        'legend = { "#" = { open = false }, "." = {}, "b" = { spawn = "B" } }'
+    )
     world = model(RULES, engine, scenario).start()
     assert world.field("Cell", "open").tolist() == [False, True, True, True, True, False]
     assert world.field("B", "pos").tolist() == [[0.5, 1.5]] and world["side"] == 2
@@ -114,8 +125,13 @@ SAVED = {
     "byte-order mark and CRLF": b"\xef\xbb\xbf" + CLEAN.replace("\n", "\r\n").encode(),
     "UTF-16 with tabs": CLEAN.replace(",", "\t").encode("utf-16"),
     "Windows-1252": CLEAN.encode("cp1252"),
-    "semicolons and decimal commas": "name;x;y;max_hp;flying;armour.cross\nJosé;1,5;2;1.200,5;true;0,2\nb;0;0;;false;",
-    "title, gaps, case and units": 'Our units\n\nName, X, Y, Max HP, Flying, armour[cross]\n\n José , 1.5, 2, "1,200.5", TRUE, 20%\n,,,\nb,0,0,,FALSE\n',
+    "semicolons and decimal commas": (
+        "name;x;y;max_hp;flying;armour.cross\nJosé;1,5;2;1.200,5;true;0,2\nb;0;0;;false;"
+    ),
+    "title, gaps, case and units": (
+        "Our units\n\nName, X, Y, Max HP, Flying, armour[cross]\n\n"
+        ' José , 1.5, 2, "1,200.5", TRUE, 20%\n,,,\nb,0,0,,FALSE\n'
+    ),
 }
 
 
@@ -204,7 +220,10 @@ def test_a_bad_flag_exits_2(cli, flags, cause):
 
 
 def test_a_small_map_fills_the_first_rows_and_columns(model):
-    scenario = '[params]\nside = 3\n[map]\nrows = [".#", "#."]\nlegend = { "#" = { open = false }, "." = {} }'
+    scenario = (
+        '[params]\nside = 3\n[map]\nrows = [".#", "#."]\n'
+        'legend = { "#" = { open = false }, "." = {} }'
+    )
     is_open = model(RULES, scenario=scenario).start().field("Cell", "open")
     assert is_open.reshape(3, 3).tolist() == [[1, 0, 1], [0, 1, 1], [1, 1, 1]]
 

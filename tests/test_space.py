@@ -96,7 +96,8 @@ def test_indexes_stay_right_while_a_sequential_rule_changes_the_world(
             let found = sum(random_of(a) for a in near(A, r))
             wrong += int(found != sum(random_of(a) for a in A where a != self and distance(a) <= r))
             let mine = cell_at(pos)
-            wrong += int(count(here(A)) != count(a in A where a != self and exists(mine) and cell_at(a) == mine))
+            let sharing = count(a in A where a != self and exists(mine) and cell_at(a) == mine)
+            wrong += int(count(here(A)) != sharing)
             if let free = vacant(A):
                 wrong += count(a in A where cell_at(a) == free)
             checks += 1
@@ -205,7 +206,8 @@ def test_counting_by_a_field_stays_right_as_it_changes(model, engine, edges, seq
             if chance(20%):
                 group = random_int(0, 2) if tick != 6 else 65536 + group
             let counted = count(a in around(A, reach, at = place) where a.group == group)
-            wrong += int(counted != sum(int(a.group == group) for a in around(A, reach, at = place)))
+            let summed = sum(int(a.group == group) for a in around(A, reach, at = place))
+            wrong += int(counted != summed)
             found += counted
             group = group mod 65536
         rule move for A sequential where chance(10%):

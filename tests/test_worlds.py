@@ -107,7 +107,8 @@ def test_a_longer_wander_interval_lowers_wanders():
 
 def test_pity_gives_the_rate_of_a_cut_off_geometric():
     metrics = rulesim.load("loot").set(income=100, ticks=3000, players=300).run().metrics
-    # A legendary takes (1 - 0.99^60) / 0.01 chests on average. The last, unfinished wait costs under 1%.
+    # A legendary takes (1 - 0.99^60) / 0.01 chests on average. The last, unfinished wait costs
+    # under 1%.
     assert metrics["drops[legendary]"] == pytest.approx(900_000 * 0.01 / (1 - 0.99**60), rel=0.025)
 
 

@@ -301,7 +301,10 @@ class World:
         )
 
     def subscribe(self, event: str, callback: Callable[[Event], object]) -> Callable[[], None]:
-        """The callback runs after the tick, and may change the world. Gives a way to unsubscribe."""
+        """The callback runs after the tick, and may change the world.
+
+        Gives a way to unsubscribe.
+        """
         rank = _lookup(
             event, {each.name: rank for rank, each in enumerate(self._model.events)}, "event"
         )

@@ -119,9 +119,11 @@ def _change_list(frame: Frame, op: str, items: Value, other: Value, span: Span) 
     result = frame.variable(items.code)
 
     def remove(unwanted: Value) -> None:
-        with frame.counting(f"list_start({result})", f"list_end({result})", width) as at:
-            with frame.block(f"if {equal(read_words('heap', at, item_type), unwanted)}"):
-                frame.emit(f"{result} = list_without({result}, {at}, {width})", "break")
+        with (
+            frame.counting(f"list_start({result})", f"list_end({result})", width) as at,
+            frame.block(f"if {equal(read_words('heap', at, item_type), unwanted)}"),
+        ):
+            frame.emit(f"{result} = list_without({result}, {at}, {width})", "break")
 
     if other.type == items.type:
         with frame.counting(f"list_start({other.code})", f"list_end({other.code})", width) as at:

@@ -211,9 +211,11 @@ def _every_dropper(frame: Frame) -> str:
         owner, number = inner.parameter(INT).code, inner.parameter(INT).code
         for table, slot in in_tables(inner, owner, _carriers(inner)):
             held = inner.variable(f"{table.behaviors}[{slot}]")
-            with inner.counting(f"list_start({held})", f"list_end({held})") as at:
-                with inner.block(f"if heap[{at}] & {TAG_MASK} == {number}"):
-                    inner.emit(f"{_dropper(inner)}(heap[{at}])")
+            with (
+                inner.counting(f"list_start({held})", f"list_end({held})") as at,
+                inner.block(f"if heap[{at}] & {TAG_MASK} == {number}"),
+            ):
+                inner.emit(f"{_dropper(inner)}(heap[{at}])")
 
     return _general(frame, "drop_every", write)
 

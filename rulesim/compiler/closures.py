@@ -26,7 +26,9 @@ class ClosureEngine:
             self.maker(kernel)
 
     def maker(self, name: str) -> CodeType:
-        """The code of a function that closes this kernel, and those copied into it, over a world."""
+        """The code of a function that closes this kernel, and those copied into it, over a
+        world.
+        """
         with self.lock:
             if name not in self._makers:
                 self._makers[name] = compile(self._source(name), f"<{name}>", "exec")
@@ -50,7 +52,8 @@ class ClosureEngine:
             "        pass",
         ]
         for kernel in own:
-            # `reserve` must know which array is meant, and need only be called when it is too short.
+            # `reserve` must know which array is meant, and need only be called when it is too
+            # short.
             source = _RESERVE.sub(r"\1if len(\2) < \3: reserve('\2', \3)", kernel.source)
             lines += [f"    {line}" for line in source.splitlines()]
         return "\n".join([*lines, f"    return {name}, refresh"])

@@ -1,4 +1,7 @@
-"""Lowers events. One that is being heard is a record on the stack; one that is sent waits in `queue`."""
+"""Lowers events.
+
+One that is being heard is a record on the stack; one that is sent waits in `queue`.
+"""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -73,9 +76,8 @@ def new_event(frame: Frame, event: Event, given: Given, luck: str, span: Span, v
                     else blank(field.type)
                 )
                 frame.write_words("stack", made.code, words_of([default]), offset)
-    frame.emit(
-        f"stack[{made.code}] = {tracing.statement(frame, verb, span, fields_of(frame, made), event).code}"
-    )
+    serial = tracing.statement(frame, verb, span, fields_of(frame, made), event)
+    frame.emit(f"stack[{made.code}] = {serial.code}")
     return made
 
 
@@ -205,10 +207,12 @@ def send(frame: Frame, event: Event, given: Given, target: str, luck: str, span:
         made = new_event(frame, event, given, luck, span, "send")
     depth = frame.variable(f"queue[world.cause + {DEPTH}] + 1 if world.cause >= 0 else 0")
     frame.guard(
-        f"{depth} < world.max_event_chain and ({depth} < 8 or world.queue_size < {QUEUE_WORDS_PER_LINK} * (world.max_event_chain + world.last_id))",
+        f"{depth} < world.max_event_chain and ({depth} < 8 or world.queue_size < "
+        f"{QUEUE_WORDS_PER_LINK} * (world.max_event_chain + world.last_id))",
         span,
         "this chain of events does not end",
-        help="make sure that it dies out; if it does, raise `event_chain` under `[limits]` in the scenario",
+        help="make sure that it dies out; if it does, raise `event_chain` under `[limits]` in "
+        "the scenario",
         what="chain",
     )
     header = [

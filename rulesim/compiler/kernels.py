@@ -26,7 +26,10 @@ def stable_hash(*parts: object) -> int:
 
 
 class Effort(IntEnum):
-    """How long to spend on a kernel's machine code. Each level takes two or three times the last."""
+    """How long to spend on a kernel's machine code.
+
+    Each level takes two or three times the last.
+    """
 
     # For what runs seldom.
     BRIEF = 1
@@ -38,7 +41,10 @@ class Effort(IntEnum):
 
 @dataclass
 class Kernel:
-    """One with an `effort` is shared: compiled once, and callable from outside. Others are copied."""
+    """One with an `effort` is shared: compiled once, and callable from outside.
+
+    Others are copied.
+    """
 
     name: str
     source: str

@@ -43,7 +43,8 @@ def burn_fuel(frame: Frame, span: Span) -> None:
         span,
         lambda most: f"this loop does not end: one turn of one entity may loop {int(most):,} times",
         scalar(INT, "world.max_loop_turns"),
-        help="make sure that it ends; if it does, raise `loop_turns` under `[limits]` in the scenario",
+        help="make sure that it ends; if it does, raise `loop_turns` under `[limits]` in the "
+        "scenario",
         what="limit",
     )
 
@@ -223,7 +224,10 @@ def attached(frame: Frame, owner: Value, behavior: Behavior) -> Items:
 
 @contextmanager
 def each(frame: Frame, items: Items, changing: bool = False) -> Iterator[tuple[Value, str]]:
-    """Each item with its identity. If the body is `changing` the world, it may destroy later ones."""
+    """Each item with its identity.
+
+    If the body is `changing` the world, it may destroy later ones.
+    """
     with frame.counting(items.start, items.stop, items.step) as at:
         if items.costs_fuel:
             burn_fuel(frame, items.costs_fuel)
@@ -275,7 +279,8 @@ class Pile:
     def sorted(self, keys: int, like: Value) -> Items:
         """The items that `push_sortable` pushed, lowest first; ties stay as they came."""
         self.frame.emit(
-            f"sort_records({self.start}, ({self.end} - {self.start}) // {self.width}, {self.width}, {keys})"
+            f"sort_records({self.start}, ({self.end} - {self.start}) // {self.width}, "
+            f"{self.width}, {keys})"
         )
         return Items(
             self.start,

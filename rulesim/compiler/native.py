@@ -20,6 +20,7 @@ import llvmlite.binding as llvm
 from rulesim.compiler import llvm as translator
 from rulesim.compiler.engine import Memory
 from rulesim.compiler.kernels import Effort, Kernel, Library
+from rulesim.compiler.llvm_writer import symbol
 from rulesim.files import write_atomically
 from rulesim.locations import cache_folder
 from rulesim.runtime.support.intrinsics import Fault
@@ -72,9 +73,8 @@ def _toolchain() -> bytes:
         llvm.get_default_triple(),
         _host(),
     )
-    return _digest(
-        repr(facts).encode() + Path(translator.__file__).read_bytes() + Path(__file__).read_bytes()
-    )
+    sources = [Path(__file__), *sorted(Path(__file__).parent.glob("llvm*.py"))]
+    return _digest(repr(facts).encode() + b"".join(path.read_bytes() for path in sources))
 
 
 class NativeEngine:
@@ -109,9 +109,7 @@ class NativeEngine:
             for code in codes:
                 self._jit.add_object_file(llvm.ObjectFileRef.from_data(code))
             self._jit.finalize_object()
-            self._addresses |= {
-                name: self._jit.get_function_address(translator.symbol(name)) for name in new
-            }
+            self._addresses |= {name: self._jit.get_function_address(symbol(name)) for name in new}
 
     def address(self, kernel: str) -> int:
         if kernel not in self._addresses:

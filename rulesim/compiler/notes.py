@@ -16,7 +16,10 @@ from rulesim.language.types import INT, ListOf, Record, Type
 
 
 def identify(frame: Frame, code: str) -> str:
-    """For a tagged reference, one that outlasts the row: an id, tagged. A behavior has its owner's."""
+    """For a tagged reference, one that outlasts the row: an id, tagged.
+
+    A behavior has its owner's.
+    """
 
     def write(inner: Frame) -> None:
         ref = inner.parameter(INT).code

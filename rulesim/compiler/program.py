@@ -25,7 +25,7 @@ from rulesim.compiler.layout import Layout, Table
 from rulesim.compiler.rules import lower_rule, part_kernel_name
 from rulesim.compiler.tidying import lower_tidying
 from rulesim.language import tree as t
-from rulesim.language.model import CheckedModel, Show, Test
+from rulesim.language.model import CheckedModel, Test
 from rulesim.language.types import Record
 
 
@@ -80,9 +80,6 @@ class Program:
 
     def fingerprint(self, shared: fingerprint.Shared | None = None) -> str:
         return self._once(fingerprint.lower_fingerprint, shared)
-
-    def show(self, show: Show) -> str:
-        return self._once(watching.lower_show, show)
 
     def creation(self, record: Record) -> str:
         return self._once(host.lower_creation, record)

@@ -124,7 +124,9 @@ def _sum_or_mean(query: t.Query, frame: Frame, items: Items) -> Value:
 
 
 def _bound_on_steps(query: t.Query, frame: Frame) -> str:
-    """For the nearest by path: the steps to the one that looks nearest, which few others can beat."""
+    """For the nearest by path: the steps to the one that looks nearest, which few others
+    can beat.
+    """
     path = query.value
     assert isinstance(path, t.Route)
     index, cells = (
@@ -164,7 +166,10 @@ def _extreme(query: t.Query, frame: Frame, items: Items, bound: str = "") -> Val
             code = frame.variable(f"{code} + 0.0")
         wins = f"not {found} or {code} {beats} {best.code}"
         if wants_item:
-            wins += f" or ({code} == {best.code} and chain({luck}, {identity}) < chain({luck}, {holder}))"
+            wins += (
+                f" or ({code} == {best.code} and chain({luck}, {identity}) < chain({luck}, "
+                f"{holder}))"
+            )
         with frame.block(f"if {wins}"):
             frame.emit(
                 f"{found}, {best.code}, {holder} = True, {code}, {identity if wants_item else 0}"

@@ -170,7 +170,9 @@ def part_kernel_name(rule: Rule) -> str:
 
 
 def _can_be_split(frame: Frame, rule: Rule) -> bool:
-    """Whether its turns write nothing but their own rows, their scratch space and their commands."""
+    """Whether its turns write nothing but their own rows, their scratch space and their
+    commands.
+    """
     assert frame.plain
     options, library = frame.unit.options, frame.layout.library
     if (
@@ -218,10 +220,10 @@ def _carry_out_commands(frame: Frame, plain: PlainRule) -> None:
     with frame.block(f"while {at} < world.commands_size"):
         number = frame.variable(f"commands[{at}]")
         frame.emit(f"world.actor = commands[{at} + 1]")
-        for rank, (routine, types, carry_out) in enumerate(plain.commands):
+        for rank, (routine, carried, carry_out) in enumerate(plain.commands):
             with frame.block(f"if {number} == {rank}"), frame.using(routine=routine):
                 values, offset = [], 2
-                for type in types:
+                for type in carried:
                     values.append(frame.pin(read_words("commands", at, type, offset)))
                     offset += len(leaves(type))
                 frame.emit(f"{at} += {offset}")
@@ -269,7 +271,9 @@ def _with_owner(frame: Frame, rule: Rule, taker: Value) -> list[Value]:
 
 
 def _settled_conditions(frame: Frame, rule: Rule) -> list[t.Expr]:
-    """The parts of `where` that no turn can change, so that those who fail them need no shuffling."""
+    """The parts of `where` that no turn can change, so that those who fail them need no
+    shuffling.
+    """
     if (
         rule.where is None
         or rule.every
@@ -311,7 +315,8 @@ def _shuffled(frame: Frame, rule: Rule) -> Items:
                 frame.leave_unless(frame.value(condition).code, "continue")
         low = f"({end} - {start})" if indirect else whose[-1].code
         frame.emit(
-            f"stack[{end}] = chain({luck}, {key(frame, whose[0])}) >> {_WHOSE_BITS} << {_WHOSE_BITS} | {low}",
+            f"stack[{end}] = chain({luck}, {key(frame, whose[0])}) >> {_WHOSE_BITS} << "
+            f"{_WHOSE_BITS} | {low}",
             f"{end} += 1",
         )
     frame.emit(f"sort_hashes({start}, {end})")

@@ -96,9 +96,12 @@ def _vacant(expr: t.Vacant, frame: Frame) -> Value:
         cell = frame.variable(f"below(chain({luck}, -{attempt}), {cells})")
         with frame.block(f"if {is_vacant(cell)}"):
             frame.emit(f"{found} = {cell}", "break")
-    with frame.block(f"if {found} < 0"), frame.counting("0", cells) as cell:
-        with frame.block(f"if {is_vacant(cell)} and chain({luck}, {cell}) > {best}"):
-            frame.emit(f"{found}, {best} = {cell}, chain({luck}, {cell})")
+    with (
+        frame.block(f"if {found} < 0"),
+        frame.counting("0", cells) as cell,
+        frame.block(f"if {is_vacant(cell)} and chain({luck}, {cell}) > {best}"),
+    ):
+        frame.emit(f"{found}, {best} = {cell}, chain({luck}, {cell})")
     return scalar(expr.type, found)
 
 

@@ -54,7 +54,9 @@ def _columns(layout: Layout) -> Iterator[tuple[str, Column]]:
 
 
 def _holders(layout: Layout, swept: Table) -> Iterator[tuple[str, Column, bool]]:
-    """The columns that can refer to this table, with their number of rows and whether they are tagged."""
+    """The columns that can refer to this table, with their number of rows and whether they
+    are tagged.
+    """
     for count, column in _columns(layout):
         item: Type = column.leaf.item if isinstance(column.leaf, ListOf) else column.leaf
         if swept in layout.tables_of(item):
@@ -133,9 +135,11 @@ def _sweeper(table: Table) -> Callable[[Frame], None]:
                 and isinstance(orphans.record, Behavior)
                 and orphans.record.fits(table.record)
             ):
-                with frame.counting("0", orphans.count) as row:
-                    with frame.block(f"if {orphans.owner}[{row}] < 0 and {orphans.alive}[{row}]"):
-                        frame.emit(f"{orphans.alive}[{row}] = False", f"{orphans.living} -= 1")
+                with (
+                    frame.counting("0", orphans.count) as row,
+                    frame.block(f"if {orphans.owner}[{row}] < 0 and {orphans.alive}[{row}]"),
+                ):
+                    frame.emit(f"{orphans.alive}[{row}] = False", f"{orphans.living} -= 1")
         is_plain = isinstance(table.record, Entity) and not table.behaviors
         frame.finish(effort=Effort.LIGHT if is_plain else Effort.BRIEF)
 

@@ -118,7 +118,9 @@ def count_run(frame: Frame, routine: t.Routine) -> None:
 
 @contextmanager
 def timing(frame: Frame, routine: t.Routine) -> Iterator[None]:
-    """For a profile: the time spent meanwhile is that routine's, less that of the hooks it calls."""
+    """For a profile: the time spent meanwhile is that routine's, less that of the hooks it
+    calls.
+    """
     if not frame.unit.options.profile:
         yield
         return

@@ -1,14 +1,13 @@
-"""Lowers what only reads the world: metrics, invariants, `stop when` and `show`."""
+"""Lowers what only reads the world: metrics, invariants and `stop when`."""
 
 from rulesim.compiler import tracing
 from rulesim.compiler.arithmetic import SMALLEST_INT, convert, finite
 from rulesim.compiler.frame import Frame, Unit, kernel_name, scalar, words_of
 from rulesim.compiler.kernels import Effort
-from rulesim.compiler.loops import each, everyone
-from rulesim.compiler.references import alive_in, in_tables, key_in, present, tagged, unwrapped
+from rulesim.compiler.references import alive_in, in_tables, key_in, present, unwrapped
 from rulesim.language import tree as t
 from rulesim.language import types
-from rulesim.language.model import Show, Watch
+from rulesim.language.model import Watch
 from rulesim.language.types import Enum
 
 
@@ -73,16 +72,3 @@ def _word(frame: Frame, metric: Watch) -> str:
         # The bits of -0.0 are those of the smallest int.
         held = scalar(types.FLOAT, f"{held.code} + 0.0")
     return frame.variable(f"{words_of([held])[0]} if {present(value)} else {SMALLEST_INT}")
-
-
-def lower_show(unit: Unit, show: Show) -> str:
-    """Writes three words to the inbox for each entity: its tagged slot, its glyph and its colour."""
-    assert show.subject
-    frame = Frame(unit, kernel_name("show", show.title), show)
-    items = everyone(frame, show.subject)
-    with each(frame, items) as (entity, identity):
-        frame.emit(f"world.actor = {tagged(frame, entity)}", "world.fuel = world.max_loop_turns")
-        with frame.using(subject=entity, luck=f"chain(world.seed_luck, {identity})", top=items.top):
-            looks = [frame.pinned(look).code if look else "0" for look in (show.glyph, show.color)]
-        frame.append_words("inbox", ["world.actor", *looks])
-    return frame.finish(effort=Effort.LIGHT)

@@ -33,7 +33,9 @@ from rulesim.language.types import FLOAT, INT, VEC, Event, Field, ListOf, PerEnu
 
 @dataclass(frozen=True)
 class Change:
-    """What to do to a variable: `path` leads to a part of it, and `op` combines `value` with that."""
+    """What to do to a variable: `path` leads to a part of it, and `op` combines `value`
+    with that.
+    """
 
     span: Span
     op: str

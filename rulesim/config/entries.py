@@ -1,4 +1,7 @@
-"""Settings with their places. tomli reads the values; a second, lenient pass finds where they are."""
+"""Settings with their places.
+
+tomli reads the values; a second, lenient pass finds where they are.
+"""
 
 import re
 from collections.abc import Iterable

@@ -76,7 +76,9 @@ class StoredFiles(Files):
 
 
 def load_manifest(asked: Request) -> tuple[Scenario, int, str]:
-    """The stored scenario with what is asked laid over it, its seeds, and the version that wrote it."""
+    """The stored scenario with what is asked laid over it, its seeds, and the version that
+    wrote it.
+    """
     request, files, seeds, version = _read(asked.path)
     disk = Files()
     link([(path, None) for path in asked.extra_rules], disk)
@@ -96,7 +98,10 @@ def _read(path: Path) -> tuple[Request, StoredFiles, int, str]:
     try:
         stored = json.loads(source.text)
         if stored["format"] > FORMAT:
-            message = f"`{source.name}` has format {stored['format']}, and this rulesim reads up to {FORMAT}"
+            message = (
+                f"`{source.name}` has format {stored['format']}, and this rulesim reads up to "
+                f"{FORMAT}"
+            )
             raise InputError(Diagnostic(Code.FILE, message, help="upgrade rulesim"))
         if "diff" in stored:
             help = "run `before.json` or `after.json` beside it, or `diff` the two"

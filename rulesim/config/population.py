@@ -1,4 +1,6 @@
-"""Who is there at the start, and who comes later: `[[spawn]]` tables, their CSV files, and `[map]`."""
+"""Who is there at the start, and who comes later: `[[spawn]]` tables, their CSV files, and
+`[map]`.
+"""
 
 import re
 from collections.abc import Iterator
@@ -8,7 +10,8 @@ from fractions import Fraction
 from typing import Any, TypeVar
 
 from rulesim.config.entries import Entry, entry_at
-from rulesim.config.schema import MapTable, SimConfig, SpawnTable, validate
+from rulesim.config.maps import Map, part_of
+from rulesim.config.schema import SimConfig, SpawnTable, validate
 from rulesim.config.tables import DataTable, column_name
 from rulesim.config.values import OTHERS, partial_base, read_duration, read_int, read_value, shown
 from rulesim.diagnostics import Code, Diagnostic, InputError, Span, closest, unknown
@@ -37,60 +40,12 @@ class Spawning:
 
 
 @dataclass
-class Map:
-    rows: list[str]
-    # For each symbol, the fields of its cells.
-    legend: dict[str, dict[str, Any]]
-
-
-@dataclass
 class _Draft:
     """A spawning whose values are not yet read, since they may name entities further down."""
 
     spawning: Spawning
     fields: dict[str, Entry]
     behaviors: list[Entry]
-
-
-def map_rows(entry: Entry, files: Files) -> list[tuple[str, Span]]:
-    """Each row of a map with its place, checked to be a rectangle."""
-    table = validate(MapTable, entry)
-    if (table.rows is None) == (table.file is None):
-        raise InputError(
-            Diagnostic(Code.SETTING, "a map needs either `rows` or `file`", entry.span)
-        )
-    if named := entry.get("file"):
-        source = files.read(named.path, named.span)
-        rows = [(line, source.line_span(n)) for n, line in enumerate(source.lines, 1) if line]
-    else:
-        rows = []
-        for row in entry.items("rows"):
-            is_verbatim = row.span.text[1:-1] == row.value
-            rows.append(
-                (
-                    row.value,
-                    Span(row.span.source, row.span.start + 1, row.span.end - 1)
-                    if is_verbatim
-                    else row.span,
-                )
-            )
-    if not rows or not rows[0][0]:
-        raise InputError(Diagnostic(Code.SETTING, "this map has no cells", entry.span))
-    width, mistakes = len(rows[0][0]), []
-    for number, (text, span) in enumerate(rows, 1):
-        if len(text) != width:
-            column = min(len(text), width)
-            message = f"the map is ragged at row {number}, column {column + 1}: this row has {len(text)} cells, and the first has {width}"
-            mistakes.append(
-                Diagnostic(Code.SETTING, message, _within(span, text, column, len(text)))
-            )
-    if mistakes:
-        raise InputError(*mistakes[:20])
-    return rows
-
-
-def _within(span: Span, text: str, start: int, end: int) -> Span:
-    return Span(span.source, span.start + start, span.start + end) if span.text == text else span
 
 
 class Population:
@@ -239,7 +194,10 @@ class Population:
             )
             with self.recovering(heading):
                 if text and not column[0] and text not in _PASSED_OVER:
-                    message = f"`{kind}` has no field named `{heading.value}`, the heading in row {heading.span.line}"
+                    message = (
+                        f"`{kind}` has no field named `{heading.value}`, the heading in row "
+                        f"{heading.span.line}"
+                    )
                     raise InputError(
                         unknown(
                             Code.TABLE,
@@ -301,11 +259,14 @@ class Population:
         for y, (text, span) in enumerate(rows):
             for x, symbol in enumerate(text):
                 if symbol not in spawns:
-                    message = f"the legend has no {shown(symbol)}, which the map has at row {y + 1}, column {x + 1}"
+                    message = (
+                        f"the legend has no {shown(symbol)}, which the map has at row {y + 1}, "
+                        f"column {x + 1}"
+                    )
                     notes = [f"the legend has: {' '.join(map(shown, self._legend))}"]
                     self.mistakes.append(
                         Diagnostic(
-                            Code.SETTING, message, _within(span, text, x, x + 1), notes=notes
+                            Code.SETTING, message, part_of(span, text, x, x + 1), notes=notes
                         )
                     )
                 for each in spawns.setdefault(symbol, []):
@@ -366,7 +327,8 @@ class Population:
             other = self.named[text].spawning
             if not other.kind.is_a(wanted):
                 raise ValueError(
-                    f"expected {types.described(wanted)}, but `{text}` is {types.described(other.kind)}"
+                    f"expected {types.described(wanted)}, but `{text}` is "
+                    f"{types.described(other.kind)}"
                 )
             if other.at > at:
                 raise ValueError(f"`{text}` is not yet there at this time")
@@ -426,7 +388,7 @@ def _behaviors_in_cell(cell: Entry) -> list[Entry]:
             )
         given = {key.strip(): value.strip() for key, value in pairs}
         found.append(
-            entry_at({**given, "name": match[1]}, _within(cell.span, cell.value, *match.span(1)))
+            entry_at({**given, "name": match[1]}, part_of(cell.span, cell.value, *match.span(1)))
         )
         position = match.end()
     return found

@@ -8,8 +8,10 @@ from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
-from rulesim.config.entries import Entry, entry_at, read_toml
-from rulesim.config.population import Map, Population, Spawning, map_rows, with_part
+from rulesim.config.entries import Entry, entry_at
+from rulesim.config.extending import LENGTHS, merge, with_base
+from rulesim.config.maps import Map, map_rows
+from rulesim.config.population import Population, Spawning, with_part
 from rulesim.config.schema import (
     MAX_TICKS,
     ChangeTable,
@@ -37,7 +39,6 @@ from rulesim.locations import bundled_scenarios
 
 _STRUCTURE = ("rules", "extends", "spawn", "change", "map")
 _SETTINGS = ("seed", "dt", "ticks", "duration", "record_every", "precision")
-_LENGTHS = ("ticks", "duration")
 
 
 @dataclass(frozen=True)
@@ -132,7 +133,7 @@ def with_settings(scenario: Scenario, settings: Sequence[Setting]) -> Scenario:
 
 def read_document(path: Path, files: Files) -> Entry:
     if path.suffix.lower() == ".toml":
-        return _with_base(path, None, files, [])
+        return with_base(path, None, files, [])
     source = files.read(path)
     if path.suffix.lower() != ".rules":
         raise InputError(
@@ -163,71 +164,6 @@ def rules_paths(request: Request, document: Entry) -> list[tuple[Path, Span | No
     return paths + [(path, None) for path in request.extra_rules]
 
 
-def _with_base(path: Path, named_at: Span | None, files: Files, extending: list[Path]) -> Entry:
-    if files.identity(path) in extending:
-        raise InputError(Diagnostic(Code.CYCLE, "these scenarios extend each other", named_at))
-    document = read_toml(files.read(path, named_at))
-    if all(document.get(key) for key in _LENGTHS):
-        raise InputError(
-            Diagnostic(
-                Code.SETTING,
-                "give `ticks` or `duration`, not both",
-                document.at(["duration"]).key_span,
-            )
-        )
-    if not (named := document.value.pop("extends", None)):
-        return document
-    if not isinstance(named.value, str):
-        raise InputError(
-            Diagnostic(
-                Code.SETTING, "`extends`: expected the name of one file, in quotes", named.span
-            )
-        )
-    base_path = (
-        named.path if named.path.suffix else bundled_scenarios().get(named.value, named.path)
-    )
-    base = _with_base(base_path, named.span, files, [*extending, files.identity(path)])
-    if any(document.get(key) for key in _LENGTHS):
-        base.value = {key: entry for key, entry in base.value.items() if key not in _LENGTHS}
-    merged = _merged(base, document)
-    if document.get("change"):
-        merged.value["change"].value = base.items("change") + document.items("change")
-    if document.get("spawn"):
-        merged.value["spawn"] = Entry(
-            _merged_spawns(base.items("spawn") + document.items("spawn"), len(base.items("spawn"))),
-            merged.span,
-            merged.span,
-        )
-    return merged
-
-
-def _merged(base: Entry, over: Entry) -> Entry:
-    if not (isinstance(base.value, dict) and isinstance(over.value, dict)):
-        return Entry(over.value, over.span, over.key_span)
-    held = {key: _merged(base.get(key) or entry, entry) for key, entry in over.value.items()}
-    # A map's `rows` replace its `file`, and the other way round.
-    kept = {
-        k: v
-        for k, v in base.value.items()
-        if not ("legend" in base.value and k in ("rows", "file") and {"rows", "file"} & held.keys())
-    }
-    return Entry(kept | held, over.span, over.key_span)
-
-
-def _merged_spawns(spawns: list[Entry], inherited: int) -> list[Entry]:
-    """One with the name of an inherited one changes that; the others are added."""
-    merged = spawns[:inherited]
-    ranks = {
-        str(name.value): rank for rank, spawn in enumerate(merged) if (name := spawn.get("name"))
-    }
-    for spawn in spawns[inherited:]:
-        if (name := spawn.get("name")) and (rank := ranks.pop(str(name.value), None)) is not None:
-            merged[rank] = _merged(merged[rank], spawn)
-        else:
-            merged.append(spawn)
-    return merged
-
-
 def configure(request: Request, model: CheckedModel, document: Entry, files: Files) -> Scenario:
     mistakes: list[Diagnostic] = []
 
@@ -238,7 +174,7 @@ def configure(request: Request, model: CheckedModel, document: Entry, files: Fil
         except InputError as error:
             mistakes.extend(error.diagnostics)
 
-    document = _merged(document, document)
+    document = merge(document, document)  # a copy, since flags are laid over it
     for_entities = [
         setting for setting in request.settings if not _lay_over(document, setting, model)
     ]
@@ -292,9 +228,9 @@ def _lay_over(document: Entry, setting: Setting, model: CheckedModel) -> bool:
     elif name == "limits" and part:
         table("limits")[part] = entry
     elif setting.name in _SETTINGS:
-        if name in _LENGTHS:
+        if name in LENGTHS:
             document.value = {
-                key: held for key, held in document.value.items() if key not in _LENGTHS
+                key: held for key, held in document.value.items() if key not in LENGTHS
             }
         document.value[name] = entry
     else:

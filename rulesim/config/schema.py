@@ -213,7 +213,10 @@ def validate(
             )
             cause = f"expected {bound}, not {shown(error['input'])}"
         else:
-            cause = f"expected {_EXPECTED.get(error['type'], 'another value')}, not {shown(error['input'])}"
+            cause = (
+                f"expected {_EXPECTED.get(error['type'], 'another value')}, not "
+                f"{shown(error['input'])}"
+            )
         mistakes.append(Diagnostic(Code.SETTING, f"`{key}`: {cause}" if key else cause, at.span))
     raise InputError(*mistakes)
 

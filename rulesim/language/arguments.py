@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from rulesim.diagnostics import Code, InputError, counted, unknown
 from rulesim.language import syntax as s
-from rulesim.language.scope import mistake
+from rulesim.language.context import mistake
 
 
 def bind(call: s.Call, needed: Sequence[str], optional: Sequence[str] = ()) -> dict[str, s.Expr]:
@@ -14,7 +14,10 @@ def bind(call: s.Call, needed: Sequence[str], optional: Sequence[str] = ()) -> d
     bound: dict[str, s.Expr] = {}
     for rank, argument in enumerate(call.arguments):
         if argument.name is None and rank >= len(names):
-            message = f"`{call.name.text}` takes {counted(len(names), 'argument')}, not {len(call.arguments)}"
+            message = (
+                f"`{call.name.text}` takes {counted(len(names), 'argument')}, not "
+                f"{len(call.arguments)}"
+            )
             raise mistake(Code.ARGUMENTS, message, argument.span, help=usage)
         name = argument.name.text if argument.name else names[rank]
         if argument.name and name not in names:

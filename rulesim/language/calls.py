@@ -9,6 +9,7 @@ from rulesim.language import tree as t
 from rulesim.language import types
 from rulesim.language.arguments import bind
 from rulesim.language.builtins import BUILTINS, POSITION, Builtin
+from rulesim.language.context import mistake
 from rulesim.language.expressions import held_value
 from rulesim.language.queries import (
     QUERIES,
@@ -20,7 +21,7 @@ from rulesim.language.queries import (
     placed_kind,
     type_name,
 )
-from rulesim.language.scope import Scope, check_expression, find_field, known, mistake
+from rulesim.language.scope import Scope, check_expression, find_field, known
 from rulesim.language.types import BOOL, INT, Entity, Type, described
 
 _HABITS = {
@@ -118,7 +119,10 @@ def _call_function(call: s.Call, function: t.Function, scope: Scope) -> t.Expr:
     if function.subject:
         receiver = scope.definite(call.receiver) if call.receiver else scope.self(call.span)
         if not types.converts(receiver.type, function.subject):
-            message = f"`{call.name.text}` is for `{function.subject}`, and this is {described(receiver.type)}"
+            message = (
+                f"`{call.name.text}` is for `{function.subject}`, and this is "
+                f"{described(receiver.type)}"
+            )
             raise mistake(
                 Code.MISMATCH, message, receiver.span, related=[(function.span, "declared here")]
             )

@@ -15,12 +15,13 @@ from rulesim.language import calls, types  # noqa: F401  (importing `calls` regi
 from rulesim.language import syntax as s
 from rulesim.language import tree as t
 from rulesim.language.constants import evaluate
+from rulesim.language.context import Context, mistake
 from rulesim.language.effects import check_effects
 from rulesim.language.lints import races
 from rulesim.language.model import CheckedModel, Hook, Rule, Show, Space, Watch
 from rulesim.language.modules import Linked, link
 from rulesim.language.records import Records, clauses, distinct
-from rulesim.language.scope import Context, Scope, known, mistake
+from rulesim.language.scope import Scope, known
 from rulesim.language.statements import always_returns, check_block, check_order
 from rulesim.language.testing import check_test
 from rulesim.language.types import BOOL, FLOAT, INT, Behavior, Entity, Enum, Event, described

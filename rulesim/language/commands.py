@@ -4,8 +4,9 @@ from rulesim.diagnostics import Code, InputError, Span
 from rulesim.language import syntax as s
 from rulesim.language import tree as t
 from rulesim.language import types
+from rulesim.language.context import mistake
 from rulesim.language.model import Hook, Rule
-from rulesim.language.scope import Scope, check_expression, find_field, known, mistake
+from rulesim.language.scope import Scope, check_expression, find_field, known
 from rulesim.language.statements import check_statement
 from rulesim.language.types import Behavior, Entity, Event, PerEnum, Record, Type, described
 
@@ -52,7 +53,8 @@ def check_attachment(written: s.Creation, entity: Entity, scope: Scope) -> t.Cre
             Code.MISMATCH,
             f"`{behavior}` is for `{behavior.host}`, not for `{entity}`",
             written.name.span,
-            help=f"to hold it for others to inherit, declare `kind {entity} carries {behavior.host}`",
+            help=f"to hold it for others to inherit, declare `kind {entity} carries "
+            f"{behavior.host}`",
         )
     return check_creation(written, behavior, scope)
 

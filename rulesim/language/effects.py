@@ -59,7 +59,8 @@ def _newborn_reads(routine: t.Routine) -> list[Diagnostic]:
     return [
         Diagnostic(
             Code.EFFECT,
-            f"`{node.owner.local.name}` cannot be read yet: a plain rule's spawns are born when it ends",
+            f"`{node.owner.local.name}` cannot be read yet: a plain rule's spawns are born "
+            "when it ends",
             node.span,
             help="keep the value in a local before the `spawn`, or make the rule `sequential`",
         )

@@ -1,24 +1,15 @@
-"""Checks names, operators, fields and literals."""
+"""Checks names, fields and literals."""
 
 from rulesim.diagnostics import Code, InputError, Span, listed, unknown
 from rulesim.language import syntax as s
 from rulesim.language import tree as t
 from rulesim.language import types
-from rulesim.language.scope import (
-    Scope,
-    check_expression,
-    find_field,
-    known,
-    list_of,
-    may_be_none,
-    mistake,
-    per_enum,
-)
+from rulesim.language.context import list_of, mistake, per_enum
+from rulesim.language.scope import Scope, check_expression, find_field, known
 from rulesim.language.types import (
     BOOL,
     FLOAT,
     INT,
-    NUMBERS,
     TIMER,
     VEC,
     Enum,
@@ -39,7 +30,6 @@ _NAME_HABITS = {
     "ticks": "tick",
     "time": "now",
 }
-_COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
 
 
 @check_expression.register
@@ -216,12 +206,12 @@ def _tuple(expr: s.Tuple, scope: Scope, hint: Type | None) -> t.Expr:
     return t.Compose(expr.span, VEC, [scope.expect(item, FLOAT) for item in expr.items])
 
 
-def _alike(
+def alike(
     scope: Scope, items: list[s.Expr], hint: Type | None, span: Span
 ) -> tuple[list[t.Expr], Type]:
     """Checks expressions that must share a type. One may lend its type to another's enum value."""
     checked: dict[s.Expr, t.Expr] = {}
-    for item in sorted(items, key=lambda item: _needs_a_hint(item, scope)):
+    for item in sorted(items, key=lambda item: needs_a_hint(item, scope)):
         checked[item] = scope.check(item, hint)
         if hint is None and checked[item].type is not types.NONE:
             hint = checked[item].type
@@ -254,7 +244,7 @@ def _alike(
     return [scope.convert(value, shared) for value in values], shared
 
 
-def _needs_a_hint(expr: s.Expr, scope: Scope) -> bool:
+def needs_a_hint(expr: s.Expr, scope: Scope) -> bool:
     if isinstance(expr, s.Name):
         return expr.text in scope.context.enum_values and not scope.own_field(expr.text)
     return isinstance(expr, s.Collection)
@@ -284,7 +274,7 @@ def _collection(expr: s.Collection, scope: Scope, hint: Type | None) -> t.Expr:
             expr.span,
             help="give it a type, as in `let xs: list[float] = []`",
         )
-    items, shared = _alike(scope, values, None, expr.span)
+    items, shared = alike(scope, values, None, expr.span)
     return t.Compose(expr.span, list_of(shared, expr.span), items)
 
 
@@ -302,7 +292,7 @@ def _per_enum(
             raise mistake(
                 Code.AMBIGUOUS, "these names fit several enums", span, help="declare the type"
             )
-        items, shared = _alike(scope, values, None, span)
+        items, shared = alike(scope, values, None, span)
         whole = per_enum(shared, (fitting or enums)[0], span)
     given: dict[int, t.Expr] = {}
     for name, item in zip(names, items, strict=True):
@@ -330,201 +320,9 @@ def zero(type: Type, span: Span) -> t.Expr:
 
 
 @check_expression.register
-def _unary(expr: s.Unary, scope: Scope, hint: Type | None) -> t.Expr:
-    if expr.op == "not":
-        return t.Unary(expr.span, BOOL, "not", scope.expect(expr.operand, BOOL))
-    operand = scope.definite(expr.operand)
-    if operand.type not in (*NUMBERS, VEC):
-        raise mistake(
-            Code.MISMATCH,
-            f"`{expr.op}` needs a number or a vec, not {described(operand.type)}",
-            expr.span,
-        )
-    if expr.op == "+":
-        return operand
-    if isinstance(operand, t.Constant) and operand.value > -(2**63):
-        return t.Constant(expr.span, operand.type, -operand.value)
-    return t.Unary(expr.span, operand.type, "-", operand)
-
-
-@check_expression.register
-def _conditional(expr: s.Conditional, scope: Scope, hint: Type | None) -> t.Expr:
-    condition = scope.condition(expr.condition)
-    (then, otherwise), shared = _alike(scope, [expr.then, expr.otherwise], hint, expr.span)
-    return t.Conditional(expr.span, shared, condition, then, otherwise)
-
-
-@check_expression.register
-def _binary(expr: s.Binary, scope: Scope, hint: Type | None) -> t.Expr:
-    span, op = expr.span, expr.op
-    if op in ("and", "or"):
-        return t.Binary(
-            span, BOOL, op, scope.expect(expr.left, BOOL), scope.expect(expr.right, BOOL)
-        )
-    if op in _COMPARISONS:
-        return _comparison(expr, scope)
-    if op == "else":
-        return _default(expr, scope, hint)
-    if op == "in":
-        return _membership(expr, scope)
-    left = scope.check(expr.left, hint if isinstance(hint, ListOf) else None)
-    return arithmetic(scope, span, op, left, expr.right)
-
-
-def arithmetic(scope: Scope, span: Span, op: str, left: t.Expr, written: s.Expr) -> t.Binary:
-    hint = left.type
-    if isinstance(hint, ListOf) and not isinstance(written, s.Collection):
-        hint = hint.item
-    right = scope.check(written, hint)
-    a, b = known(left).type, known(right).type
-    if isinstance(a, ListOf) and op in ("+", "-"):
-        return t.Binary(span, a, op, left, right if b == a else scope.convert(right, a.item))
-    for side in (left, right):
-        if isinstance(side.type, types.Optional):
-            raise InputError(may_be_none(side))
-    if a in NUMBERS and b in NUMBERS:
-        shared = INT if a is b is INT and op != "/" else FLOAT
-        return t.Binary(span, shared, op, scope.convert(left, shared), scope.convert(right, shared))
-    if a is b is VEC and op in ("+", "-"):
-        return t.Binary(span, VEC, op, left, right)
-    if a is VEC and b in NUMBERS and op in ("*", "/"):
-        return t.Binary(span, VEC, op, left, scope.convert(right, FLOAT))
-    if a in NUMBERS and b is VEC and op == "*":
-        return t.Binary(span, VEC, op, scope.convert(left, FLOAT), right)
-    help = ""
-    if TIMER in (a, b):
-        help = "ask the timer for `.left`"
-    elif BOOL in (a, b):
-        help = "write `int(…)` to count true as 1"
-    elif VEC in (a, b):
-        help = "vecs add to vecs, and multiply or divide by numbers; see also `dot`"
-    raise mistake(
-        Code.MISMATCH, f"`{op}` cannot combine {described(a)} and {described(b)}", span, help=help
-    )
-
-
-def _comparison(expr: s.Binary, scope: Scope) -> t.Expr:
-    inner = expr.left
-    chained = (
-        isinstance(inner, s.Binary)
-        and inner.op in _COMPARISONS
-        and inner.span.start == expr.span.start
-    )
-    if chained and isinstance(inner, s.Binary):
-        fix = f"{inner.span.text} and {inner.right.span.text} {expr.op} {expr.right.span.text}"
-        raise mistake(
-            Code.SYNTAX,
-            "comparisons cannot be chained",
-            expr.span,
-            help="join two with `and`",
-            fix=fix,
-        )
-    (left, right), shared = _alike(scope, [expr.left, expr.right], None, expr.span)
-    if expr.op in ("==", "!="):
-        if not _has_equality(shared):
-            raise mistake(Code.MISMATCH, f"{described(shared)} cannot be compared", expr.span)
-    elif isinstance(shared, types.Optional):
-        written = (side.value if isinstance(side, t.Convert) else side for side in (left, right))
-        raise InputError(
-            may_be_none(next((w for w in written if isinstance(w.type, types.Optional)), left))
-        )
-    elif shared not in NUMBERS and not isinstance(shared, Enum):
-        advice: dict[Type, str] = {
-            VEC: "compare `length(…)`, `.x` or `.y`",
-            TIMER: "compare its `.left`",
-        }
-        raise mistake(
-            Code.MISMATCH,
-            f"{described(shared)} has no order",
-            expr.span,
-            help=advice.get(shared, ""),
-        )
-    return t.Binary(expr.span, BOOL, expr.op, left, right)
-
-
-def _has_equality(type: Type) -> bool:
-    if isinstance(type, ListOf):
-        return not isinstance(type.item, Record)
-    if isinstance(type, PerEnum):
-        return not isinstance(type.item, ListOf) and _has_equality(type.item)
-    return types.required(type) not in (TIMER, types.NONE)
-
-
-def _default(expr: s.Binary, scope: Scope, hint: Type | None) -> t.Expr:
-    value = scope.check(expr.left, hint)
-    local, held = held_value(value)
-    otherwise = known(scope.check(expr.right, held.type))
-    if known(value).type is types.NONE:
-        return otherwise
-    shared = types.common(held.type, otherwise.type)
-    if shared is None or isinstance(types.required(shared), types.Event | ListOf | PerEnum):
-        message = f"{described(otherwise.type)} cannot stand in for {described(held.type)}"
-        help = "`else` takes all that is on each side, so write `(a else b)` inside a longer expression"
-        raise mistake(Code.MISMATCH, message, otherwise.span, help=help)
-    return t.Unwrap(
-        expr.span,
-        shared,
-        value,
-        local,
-        scope.convert(held, shared),
-        scope.convert(otherwise, shared),
-    )
-
-
-def _membership(expr: s.Binary, scope: Scope) -> t.Expr:
-    span = expr.span
-    if isinstance(expr.right, s.Tuple):
-        fix = f"[{expr.right.span.text[1:-1]}]"
-        raise mistake(
-            Code.MISMATCH,
-            "`in` looks in a list",
-            expr.right.span,
-            help="write square brackets",
-            fix=fix,
-        )
-    literal = isinstance(expr.right, s.Collection) and not _needs_a_hint(expr.left, scope)
-    value = known(scope.check(expr.left)) if literal else None
-    items = scope.definite(expr.right, list_of(_widest(value.type), span) if value else None)
-    if not isinstance(items.type, ListOf):
-        raise mistake(
-            Code.MISMATCH,
-            f"`in` looks in a list, and this is {described(items.type)}",
-            expr.right.span,
-        )
-    item_type = items.type.item
-    value = value or known(scope.check(expr.left, item_type))
-    shared = types.common(types.required(value.type), item_type)
-    if shared is None:
-        raise mistake(
-            Code.MISMATCH, f"{described(items.type)} cannot hold {described(value.type)}", span
-        )
-    local, held = held_value(value)
-    absent = t.Constant(span, BOOL, False)
-
-    def equals(item: t.Expr) -> t.Expr:
-        return t.Binary(span, BOOL, "==", scope.convert(held, shared), scope.convert(item, shared))
-
-    found: t.Expr = absent
-    if isinstance(items, t.Compose) and len(items.items) <= 8:
-        for item in items.items:
-            found = t.Binary(span, BOOL, "or", found, equals(item))
-    else:
-        variable = t.Local("", item_type, span)
-        loop = t.Loop(
-            span,
-            variable,
-            t.Items(span, item_type, items),
-            equals(t.LocalRead(span, item_type, variable)),
-        )
-        found = t.Query(span, BOOL, "any", loop, None, None, "")
-    return t.Unwrap(span, BOOL, value, local, found, absent)
-
-
-def _widest(type: Type) -> Type:
-    return FLOAT if types.required(type) is INT else types.required(type)
-
-
-@check_expression.register
 def _stray_query(expr: s.Comprehension, scope: Scope, hint: Type | None) -> t.Expr:
-    help = "it belongs in `count`, `any`, `all`, `pick`, `sum`, `mean`, `min`, `max`, `quantile`, `lowest` or `highest`"
+    help = (
+        "it belongs in `count`, `any`, `all`, `pick`, `sum`, `mean`, `min`, `max`, `quantile`, "
+        "`lowest` or `highest`"
+    )
     raise mistake(Code.MISPLACED, "a query cannot stand here", expr.span, help=help)

@@ -81,7 +81,8 @@ def _lost_update(assign: t.Assign) -> Iterator[Diagnostic]:
     if assign.op == "=" and _is_shared(assign.target) and _reads(assign.value, assign.target):
         yield Diagnostic(
             Code.LOST_UPDATE,
-            f"when two entities do this to `{assign.target.span.brief}` at once, only the last counts",
+            f"when two entities do this to `{assign.target.span.brief}` at once, only the "
+            "last counts",
             assign.span,
             help="write `+=` or `-=`, which add up, or make the rule `sequential`",
         )

@@ -8,7 +8,8 @@ from rulesim.language import syntax as s
 from rulesim.language import tree as t
 from rulesim.language import types
 from rulesim.language.arguments import bind
-from rulesim.language.scope import Scope, known, mistake
+from rulesim.language.context import mistake
+from rulesim.language.scope import Scope, known
 from rulesim.language.types import (
     BOOL,
     FLOAT,

@@ -5,7 +5,8 @@ from rulesim.language import syntax as s
 from rulesim.language import tree as t
 from rulesim.language import types
 from rulesim.language.commands import check_attachment
-from rulesim.language.scope import Context, Scope, mistake
+from rulesim.language.context import Context, mistake
+from rulesim.language.scope import Scope
 from rulesim.language.types import (
     BASIC,
     INT,

@@ -6,9 +6,10 @@ from rulesim.diagnostics import Code, InputError, Span
 from rulesim.language import syntax as s
 from rulesim.language import tree as t
 from rulesim.language import types
-from rulesim.language.expressions import arithmetic
+from rulesim.language.context import mistake
+from rulesim.language.operators import arithmetic
 from rulesim.language.queries import looping
-from rulesim.language.scope import Scope, check_expression, known, mismatch, mistake
+from rulesim.language.scope import Scope, check_expression, known, mismatch
 from rulesim.language.types import BOOL, FLOAT, NUMBERS, TIMER, Enum, Event, described
 
 
@@ -84,7 +85,10 @@ def _assign(statement: s.Assign, scope: Scope) -> t.Statement:
     combined = arithmetic(scope, span, op, target, statement.value)
     if combined.type != target.type:
         diagnostic = mismatch(combined, target.type)
-        diagnostic.message = f"`{target.span.brief}` is {described(target.type)}, but this makes it {described(combined.type)}"
+        diagnostic.message = (
+            f"`{target.span.brief}` is {described(target.type)}, but this makes it "
+            f"{described(combined.type)}"
+        )
         if op == "/":
             diagnostic.help = f"write `{target.span.brief} = {target.span.brief} div …`"
         raise InputError(diagnostic)

@@ -7,8 +7,9 @@ from rulesim.language import syntax as s
 from rulesim.language import tree as t
 from rulesim.language import types
 from rulesim.language.constants import in_range, range_text
+from rulesim.language.context import Context, mistake
 from rulesim.language.model import Test
-from rulesim.language.scope import Context, Scope, mistake
+from rulesim.language.scope import Scope
 from rulesim.language.statements import check_block, check_statement
 from rulesim.language.types import BOOL, FLOAT, INT, VEC, described
 

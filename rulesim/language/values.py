@@ -7,9 +7,10 @@ from rulesim.language import syntax as s
 from rulesim.language import tree as t
 from rulesim.language import types
 from rulesim.language.constants import evaluate, in_range, range_text
+from rulesim.language.context import Context, mistake
 from rulesim.language.expressions import zero
 from rulesim.language.records import check_storable
-from rulesim.language.scope import CLOCKS, Context, Scope, known, mistake
+from rulesim.language.scope import CLOCKS, Scope, known
 from rulesim.language.types import BOOL, FLOAT, INT, NUMBERS, UNKNOWN, VEC, Enum, Type
 
 MAX_CHAIN = 40
@@ -140,5 +141,8 @@ def _check_param(declaration: s.Value, param: t.Global, value: t.Expr, scope: Sc
             param.type, value = FLOAT, scope.convert(value, FLOAT)
     param.default = evaluate(value)
     if not in_range(param.default, param.low, param.high):
-        message = f"the default of `{param.name}` is outside its range, {range_text(param.low, param.high)}"
+        message = (
+            f"the default of `{param.name}` is outside its range, "
+            f"{range_text(param.low, param.high)}"
+        )
         raise mistake(Code.SETTING, message, value.span)

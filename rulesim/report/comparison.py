@@ -87,7 +87,10 @@ def comparison_json(comparison: Comparison, explain: str | None = None) -> dict[
 def interval(effect: Effect) -> str:
     if effect.low is None or effect.high is None:
         return "-"
-    return f"{number(effect.low, signed=True)} … {number(effect.high, signed=True)}{' *' if effect.rough else ''}"
+    return (
+        f"{number(effect.low, signed=True)} … "
+        f"{number(effect.high, signed=True)}{' *' if effect.rough else ''}"
+    )
 
 
 def saving(effect: Effect) -> str:
@@ -132,7 +135,8 @@ def remarks(comparison: Comparison) -> list[str]:
     for effect in comparison.effects:
         if effect.missing_before or effect.missing_after:
             lines.append(
-                f"{effect.name} has no value in {counted(effect.missing_before, 'run')} before and {effect.missing_after:,} after; "
+                f"{effect.name} has no value in {counted(effect.missing_before, 'run')} "
+                f"before and {effect.missing_after:,} after; "
                 f"{counted(effect.pairs, 'seed')} can be compared"
             )
     pairs = {effect.name: effect.pairs for effect in effects}
@@ -172,7 +176,10 @@ def parting(found: Divergence) -> str:
             "is born" if found.earlier is False else "is destroyed" if found.earlier else "exists"
         )
         is_new = found.after != (what == "is destroyed")
-        return f"{', '.join(where)}: {found.entity} {what} {'now, and not before' if is_new else 'before, and not now'}"
+        return (
+            f"{', '.join(where)}: {found.entity} {what} "
+            f"{'now, and not before' if is_new else 'before, and not now'}"
+        )
     digits = next((n for n in (6, 10) if text_of(found.before, n) != text_of(found.after, n)), 17)
     before, after = text_of(found.before, digits), text_of(found.after, digits)
     subject = f"{found.entity} `{found.field}`" if found.entity else f"`{found.field}`"
@@ -192,7 +199,10 @@ def parting(found: Divergence) -> str:
 def no_parting(comparison: Comparison) -> str:
     if comparison.identical:
         return "nowhere: the two worlds are identical in every run"
-    return "the worlds agree in all that they share for as long as both run; they differ in what is measured, or in when they end"
+    return (
+        "the worlds agree in all that they share for as long as both run; they differ in what "
+        "is measured, or in when they end"
+    )
 
 
 def share_text(share: Share) -> str:

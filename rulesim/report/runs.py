@@ -104,7 +104,8 @@ def show_runs(
     digest = f", digest {first.digest}" if len(runs) == 1 else ""
     show(
         text(
-            f"{engine}: compiled in {seconds(timing['compile'])}, ran in {seconds(timing['run'])}{digest}",
+            f"{engine}: compiled in {seconds(timing['compile'])}, ran in "
+            f"{seconds(timing['run'])}{digest}",
             "dim",
         )
     )

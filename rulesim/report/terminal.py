@@ -1,4 +1,7 @@
-"""The terminal. Users' text is only ever printed as text: never as markup, never as escape codes."""
+"""The terminal.
+
+Users' text is only ever printed as text: never as markup, never as escape codes.
+"""
 
 import json
 import math

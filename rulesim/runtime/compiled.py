@@ -39,7 +39,8 @@ class Compiled:
 
                 return NativeEngine(library, lock)
             except (ImportError, OSError, RuntimeError) as error:
-                cause = f"LLVM cannot load here ({str(error).splitlines()[0] if str(error) else type(error).__name__})"
+                reason = str(error).partition("\n")[0] or type(error).__name__
+                cause = f"LLVM cannot load here ({reason})"
                 if wanted == "native":
                     raise InputError(
                         Diagnostic(Code.USAGE, cause, help="use `--engine closures`")

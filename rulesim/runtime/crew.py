@@ -56,7 +56,10 @@ class Crew:
         self._pool: ThreadPoolExecutor | None = None
 
     def split(self) -> None:
-        """The calling thread takes the first part. The earliest part to fail is the one reported."""
+        """The calling thread takes the first part.
+
+        The earliest part to fail is the one reported.
+        """
         memory, world = self._memory, self._memory.world
         if self._pool is None:
             self._pool = ThreadPoolExecutor(self._threads - 1)

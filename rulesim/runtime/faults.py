@@ -43,10 +43,12 @@ def explain_shortage(state: State, step: Routine, seed: int) -> RunError:
     return RunError(
         Diagnostic(
             Code.LIMIT,
-            f"this run needs more memory than it can have (its limit is {state.memory.most_bytes >> 20:,} MB)",
+            "this run needs more memory than it can have (its limit is "
+            f"{state.memory.most_bytes >> 20:,} MB)",
             step.span if step is not ENGINE else None,
             notes=[_circumstances(state, step, step, seed)],
-            help="make fewer entities or shorter lists, record less often, or raise `memory_mb` under `[limits]`",
+            help="make fewer entities or shorter lists, record less often, or raise `memory_mb` "
+            "under `[limits]`",
         )
     )
 
@@ -63,7 +65,10 @@ def _chain(state: State) -> list[str]:
         site = state.program.sites[int(queue[links[rank] + events.SITE])]
         target = state.row_at(int(queue[links[rank] + events.TARGET]))
         receiver = state.entity(target) if target else "the world"
-        return f"{rank + 1:,}. {site.routine.title} sent {site.detail} to {receiver} ({site.span.place})"
+        return (
+            f"{rank + 1:,}. {site.routine.title} sent {site.detail} to {receiver} "
+            f"({site.span.place})"
+        )
 
     if len(links) <= _LINKS_SHOWN:
         return [line(rank) for rank in range(len(links))]

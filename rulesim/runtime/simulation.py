@@ -12,7 +12,8 @@ from rulesim.compiler.fingerprint import Shared
 from rulesim.compiler.frame import Options
 from rulesim.compiler.kernels import stable_hash
 from rulesim.compiler.tracing import timed_routines
-from rulesim.config.population import Map, Spawning
+from rulesim.config.maps import Map
+from rulesim.config.population import Spawning
 from rulesim.config.scenario import Scenario
 from rulesim.language.types import Entity, ListOf, PerEnum, Record, Type, required
 from rulesim.runtime.compiled import Compiled, EngineName

@@ -8,7 +8,8 @@ from itertools import combinations
 from typing import Any, TypeVar
 
 from rulesim.config.entries import entry_at
-from rulesim.config.population import Map, Spawning
+from rulesim.config.maps import Map
+from rulesim.config.population import Spawning
 from rulesim.config.scenario import Scenario, space_size
 from rulesim.config.schema import config_class, read_param, validate
 from rulesim.config.values import read_value

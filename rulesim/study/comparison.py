@@ -142,7 +142,8 @@ class Study:
             version = versions.having(ids)
             assert version
             scenarios[
-                f"the version with only edit {' and '.join(map(str, sorted(ids)))}, which `--blame` runs"
+                f"the version with only edit {' and '.join(map(str, sorted(ids)))}, which "
+                "`--blame` runs"
             ] = version
         setups = []
         for name, scenario in scenarios.items():

@@ -25,7 +25,9 @@ _CONTEXT = 32
 
 @dataclass
 class Edit:
-    """`parts` name what it replaces: ("declaration", key), ("param", name), ("spawn", label) and so on."""
+    """`parts` name what it replaces: ("declaration", key), ("param", name), ("spawn",
+    label) and so on.
+    """
 
     kind: str
     name: str
@@ -282,7 +284,8 @@ def _data(before: Scenario, after: Scenario) -> Iterator[Edit]:
         key for key in {**timed[1], **timed[0]} if timed[0].get(key, ...) != timed[1].get(key, ...)
     ]:
         lines = [
-            f"at {at:g} s, {name}: {' → '.join(text_of(side.get((at, name), 'unchanged')) for side in timed)}"
+            f"at {at:g} s, {name}: "
+            f"{' → '.join(text_of(side.get((at, name), 'unchanged')) for side in timed)}"
             for at, name in differing
         ]
         yield Edit("change", "change", lines[:_CHANGES_SHOWN], None, [("changes", None)])
@@ -311,14 +314,16 @@ def _spawn_changes(old: list[dict[str, Any]], new: list[dict[str, Any]]) -> list
     if len(old) != len(new):
         kept = (Counter(map(str, old)) & Counter(map(str, new))).total()
         return [
-            f"{counted(len(old), 'row')} → {counted(len(new), 'row')} ({len(old) - kept} gone, {len(new) - kept} new)"
+            f"{counted(len(old), 'row')} → {counted(len(new), 'row')} ({len(old) - kept} "
+            f"gone, {len(new) - kept} new)"
         ]
-    changes = [
-        f"{f'row {rank}, ' * (len(old) > 1)}{name.strip()} {' → '.join(_fact(side.get(name, 'default'), other.get(name)) for side, other in ((a, b), (b, a)))}"
-        for rank, (a, b) in enumerate(zip(old, new, strict=True), 1)
-        for name in {**a, **b}
-        if a.get(name, ...) != b.get(name, ...)
-    ]
+    changes = []
+    for rank, (a, b) in enumerate(zip(old, new, strict=True), 1):
+        row = f"row {rank}, " if len(old) > 1 else ""
+        for name in {**a, **b}:
+            was, now = a.get(name, "default"), b.get(name, "default")
+            if was != now:
+                changes.append(f"{row}{name.strip()} {_fact(was, now)} → {_fact(now, was)}")
     more = f", and {len(changes) - 3} more" if len(changes) > 3 else ""
     return [", ".join(changes[:3]) + more]
 

@@ -104,7 +104,8 @@ class Explainer:
             x, y = int(place[1]), int(place[2])
             if x >= scalars.columns or y >= scalars.rows:
                 raise _refuse(
-                    f"there is no cell at ({x}, {y}): the grid is {scalars.columns} by {scalars.rows}"
+                    f"there is no cell at ({x}, {y}): the grid is {scalars.columns} by "
+                    f"{scalars.rows}"
                 )
             return EntityId("Cell", y * scalars.columns + x, f"({x}, {y})")
         if isinstance(kind, Entity):

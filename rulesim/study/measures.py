@@ -74,7 +74,10 @@ def _parse(text: str, names: list[str], sides: Sequence[Scenario]) -> list[Measu
         return [Measure(text, text)]
     form = _FORM.fullmatch(text)
     if not form or (form["how"] and form["how"] not in _REDUCTIONS):
-        help = "write NAME, 'max(NAME)', 'min(NAME)', 'mean(NAME)' or 'NAME@60s', after an optional 'label='"
+        help = (
+            "write NAME, 'max(NAME)', 'min(NAME)', 'mean(NAME)' or 'NAME@60s', after an "
+            "optional 'label='"
+        )
         raise InputError(Diagnostic(Code.USAGE, f"cannot read `--metric {text}`", help=help))
     name = (form["inner"] or form["name"]).strip()
     at = _time(text, form["at"], sides) if form["at"] else None

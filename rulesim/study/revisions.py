@@ -21,7 +21,10 @@ def _git(folder: Path, *arguments: str) -> bytes | None:
 
 
 class RevisionFiles(Files):
-    """Files inside the repository come from the revision. Others, such as `std/`, come from the disk."""
+    """Files inside the repository come from the revision.
+
+    Others, such as `std/`, come from the disk.
+    """
 
     def __init__(self, model: Path, revision: str, from_disk: list[Path]) -> None:
         super().__init__()

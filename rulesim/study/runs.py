@@ -39,7 +39,10 @@ def run_seeds(
     progress: Progress | None = None,
     on_note: Callable[[int, Note], None] | None = None,
 ) -> Iterator[T]:
-    """For each setup and then each seed, what `keep` takes from the run. The first to fail raises."""
+    """For each setup and then each seed, what `keep` takes from the run.
+
+    The first to fail raises.
+    """
     pool = _Pool(setups, seeds, keep, on_note)
     # Closures hold the interpreter's lock, so more threads would only slow them down.
     native = all(setup.compiled.engine.name == "native" for setup in setups)

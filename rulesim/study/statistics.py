@@ -1,4 +1,6 @@
-"""The statistics of a diff: paired t intervals, a floor on p from the signs, and Holm's correction."""
+"""The statistics of a diff: paired t intervals, a floor on p from the signs, and Holm's
+correction.
+"""
 
 import math
 import statistics

@@ -191,5 +191,8 @@ def _judge_average(expect: t.Expect, notes: list[Note]) -> Diagnostic | None:
     allowed = notes[0].values[2] if expect.within else allowed
     if abs(mean - wanted) <= allowed:
         return None
-    fact = f"the average of {len(pairs):,} values is {text_of(mean)}, which is not within {text_of(allowed, 3)} of {text_of(wanted)}"
+    fact = (
+        f"the average of {len(pairs):,} values is {text_of(mean)}, which is not within "
+        f"{text_of(allowed, 3)} of {text_of(wanted)}"
+    )
     return Diagnostic(Code.EXPECTATION, message, expect.span, "this does not hold", notes=[fact])

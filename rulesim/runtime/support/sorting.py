@@ -13,7 +13,10 @@ tallies = ints(32)
 
 @hot
 def sort_slots(start: int, end: int, bound: int) -> None:
-    """Sorts words that all differ, and are from 0 up to `bound`. Each is put straight in its place."""
+    """Sorts words that all differ, and are from 0 up to `bound`.
+
+    Each is put straight in its place.
+    """
     count = end - start
     words = (bound + 31) >> 5
     if count < 2:

@@ -109,9 +109,10 @@ series = ints()
 named = ints()
 named_table = ints(beside=named)
 remap = ints(32)
-# For each rule and hook, how often it ran and for how long; for each event, whether a program subscribes to it.
+# For each rule and hook, how often it ran and for how long.
 ran = ints()
 spent = ints()
+# For each event, whether a program subscribes to it.
 listening = flags()
 
 
