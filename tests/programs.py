@@ -173,7 +173,8 @@ class Writer:
             ["if let c = vacant(Ant):", f"    c.heat += {bounded}", "    c.open = not c.open"],
             [f"if chance(15%): destroy {e}"],
             [
-                f"if count({kind}) < 12 and chance(30%): mate = spawn {kind}{self.one('', f' inherit {e}')}"
+                f"if count({kind}) < 12 and chance(30%):",
+                f"    mate = spawn {kind}{self.one('', f' inherit {e}')}",
             ],
             [f"if chance(20%) and count(attached({e}, Glow)) < 3: attach Glow to {e}"],
             [f"if chance(20%): detach Glow from {e}"],

@@ -1,4 +1,4 @@
-"""Random programs give the same bits on both engines. PROGRAMS=1000 in the environment runs more."""
+"""Random programs give the same bits on both engines. Set PROGRAMS=1000 to run more."""
 
 import os
 

@@ -186,6 +186,8 @@ TABLE_MISTAKES = {
     "name;hp\na;1.234": ("a.csv:2:3", "could be a decimal or have a thousands separator"),
     "name,hp\na,1\na,2": ("a.csv:3:1", "two entities are named `a`"),
     'name,hp\n"a,1\nb,2': ("a.csv:2:1", "never closed"),
+    "name,hp\na,1\nTotal,1": ("a.csv:3:1", "a row of totals"),
+    ",hp\n0,1": ("a.csv:2:1", "name this column"),
     "hp,HP\n1,2": ("a.csv:1:4", "two columns"),
 }
 

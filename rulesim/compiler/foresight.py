@@ -17,7 +17,7 @@ from rulesim.language.syntax import walk
 
 # Fewer entities than this stay in the cache anyway.
 _LEAST_ENTITIES = 40_000
-_TURNS_A_STAGE = 8
+_TURNS_A_STAGE = 16
 _STAGES = 4
 
 

@@ -22,7 +22,7 @@ from rulesim.language.types import Behavior, Entity, Record
 
 R = TypeVar("R", bound=Record)
 # Columns that mean something else, unless the kind has a field of that name.
-_PASSED_OVER = ("note", "notes", "comment", "comments")
+_PASSED_OVER = ("note", "notes", "comment", "comments", "remarks", "description")
 _SPECIAL_COLUMNS = ("name", "at", "count", "behaviors")
 
 

@@ -8,6 +8,7 @@ from rulesim.config.entries import Entry
 from rulesim.diagnostics import Code, Diagnostic, InputError, Source, Span
 
 SEPARATORS = ",;\t|"
+_TOTALS = ("total", "totals", "grand total", "sum")
 _GROUPED = r"[1-9][0-9]{0,2}(?:%s[0-9]{3})+"
 _NUMBER = re.compile(r"([-+−]?)([0-9][0-9.,'’\s]*?)\s*([eE][-+]?[0-9]+|%|[a-z]*)")
 
@@ -36,7 +37,9 @@ def _records(source: Source, separator: str) -> Iterator[list[Entry]]:
                 record.append(Entry(cell.strip(), span, span))
                 after = source.text.find(separator, span.end, line.end)
                 position = after + 1 if after >= 0 else line.end
-            if any(entry.value for entry in record) and not record[0].value.startswith("#"):
+            if any(entry.value for entry in record) and not record[0].value.startswith(
+                ("#", "```")
+            ):
                 yield record
     except csv.Error as error:
         cause = (
@@ -81,6 +84,10 @@ class DataTable:
                         help = "name this column, or remove it; one named `notes` is passed over"
                     message = "this cell has no heading above it"
                     raise InputError(Diagnostic(Code.TABLE, message, cell.span, help=help))
+        if len(self.rows) > 1 and self.rows[-1][0].value.lower().rstrip(":") in _TOTALS:
+            message = "this looks like a row of totals, and it would become an entity"
+            help = "remove it, or start it with `#`"
+            raise InputError(Diagnostic(Code.TABLE, message, self.rows[-1][0].span, help=help))
         cells = [cell.value for row in self.rows for cell in row]
         # Cells that can be read in only one way show which mark is the decimal one.
         self.decimal_marks = {mark for cell in cells if (mark := _decimal_mark(cell))}

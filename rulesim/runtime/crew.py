@@ -4,13 +4,21 @@ Each thread has a copy of the world's block of words. It shares all the columns,
 space and commands of its own. The commands are joined in the order of the parts.
 """
 
-from collections.abc import Callable
+from collections import ChainMap
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
 
 import numpy as np
+import numpy.typing as npt
 
 from rulesim.runtime.compiled import Compiled
 from rulesim.runtime.memory import Memory
+
+# Some stretches of entities cost more than others, so threads take parts as they get free.
+_PARTS_A_THREAD = 8
+# A part's commands; or its failure, with whose turn that was.
+_Outcome = npt.NDArray[np.int64] | tuple[Exception, int]
 
 
 class _Hand:
@@ -31,61 +39,61 @@ class _Hand:
         )
         self._memos = [name for name in library.scalars if name.endswith("_near_remembered")]
 
-    def take_part(self, whole: Memory, start: int, stop: int) -> None:
-        words, world = self.memory.words, self.memory.world
+    def look_at(self, whole: Memory) -> None:
+        words = self.memory.words
         own = words[self._own_words]
         words[:] = whole.words
         words[self._own_words] = own
-        world.part_start, world.part_stop, world.stack_floor, world.commands_size = (
-            start,
-            stop,
-            0,
-            0,
-        )
+        self.memory.world.stack_floor = 0
         for memo in self._memos:
-            setattr(world, memo, False)
+            setattr(self.memory.world, memo, False)
+
+    def work(self, kernel: str, parts: Iterator[tuple[int, int]]) -> dict[int, _Outcome]:
+        """Takes parts until none is left, or one fails."""
+        world, outcomes = self.memory.world, dict[int, _Outcome]()
+        for start, stop in parts:
+            world.part_start, world.part_stop, world.commands_size = start, stop, 0
+            try:
+                self.bound.call(kernel)
+            except Exception as failure:
+                outcomes[start] = failure, world.actor
+                break
+            outcomes[start] = self.memory.arrays["commands"][: world.commands_size].copy()
+        return outcomes
 
 
 class Crew:
-    def __init__(
-        self, compiled: Compiled, memory: Memory, call: Callable[[str], None], threads: int
-    ) -> None:
-        self._compiled, self._memory, self._call = compiled, memory, call
-        self._threads = threads
+    def __init__(self, compiled: Compiled, memory: Memory, threads: int) -> None:
+        self._compiled, self._memory, self._threads = compiled, memory, threads
         self._hands: list[_Hand] = []
         self._pool: ThreadPoolExecutor | None = None
 
     def split(self) -> None:
-        """The calling thread takes the first part.
-
-        The earliest part to fail is the one reported.
-        """
+        """Of the parts that fail, the earliest is reported, as one thread would."""
         memory, world = self._memory, self._memory.world
         if self._pool is None:
             self._pool = ThreadPoolExecutor(self._threads - 1)
-            self._hands = [
-                _Hand(self._compiled, memory.most_bytes) for _ in range(self._threads - 1)
-            ]
-        kernel, count = self._compiled.program.parts[world.part_rule], world.part_stop
-        ends = [count * part // self._threads for part in range(1, self._threads + 1)]
-        for hand, start, stop in zip(self._hands, ends, ends[1:], strict=False):
-            hand.take_part(memory, start, stop)
-        running = [self._pool.submit(hand.bound.call, kernel) for hand in self._hands]
-        world.part_stop = ends[0]
+            self._hands = [_Hand(self._compiled, memory.most_bytes) for _ in range(self._threads)]
+        kernel, count = (
+            self._compiled.program.parts[world.part_rule],
+            _PARTS_A_THREAD * self._threads,
+        )
+        parts = iter(list(pairwise(world.part_stop * part // count for part in range(count + 1))))
+        for hand in self._hands:
+            hand.look_at(memory)
+        running = [self._pool.submit(hand.work, kernel, parts) for hand in self._hands[1:]]
         try:
-            self._call(kernel)
-        except BaseException:
+            outcomes = self._hands[0].work(kernel, parts)
+        except KeyboardInterrupt:
             self.interrupt()
             raise
         finally:
-            failures = [part.exception() for part in running]
-        for hand, failure in zip(self._hands, failures, strict=True):
-            theirs = hand.memory
-            if failure:
-                world.actor = theirs.world.actor
+            others = [each.result() for each in running]
+        for _, outcome in sorted(ChainMap(outcomes, *others).items()):
+            if isinstance(outcome, tuple):
+                failure, world.actor = outcome
                 raise failure
-            issued = theirs.arrays["commands"][: theirs.world.commands_size]
-            world.commands_size = memory.put("commands", issued, world.commands_size)
+            world.commands_size = memory.put("commands", outcome, world.commands_size)
 
     def interrupt(self) -> None:
         for hand in self._hands:

@@ -55,7 +55,7 @@ class World:
         self._bound = compiled.engine.bind(memory)
         # Closures hold the interpreter's lock, so more threads would only slow them down.
         scalars.threads = threads if compiled.engine.name == "native" else 1
-        self._crew = Crew(compiled, memory, self._bound.call, scalars.threads)
+        self._crew = Crew(compiled, memory, scalars.threads)
         scalars.split_handle = self._bound.handle_for(self._crew.split)
 
         self.plan = [*program.rules, *program.checks, *program.stops * records]
