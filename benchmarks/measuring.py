@@ -13,6 +13,11 @@ from typing import Any
 
 ROOT = Path(__file__).parent.parent
 Row = list[str]
+_WITH_PEAK = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
 
 
 def best_of(rounds: int, *rivals: Callable[[], float]) -> list[float]:
@@ -34,11 +39,14 @@ def rulesim(*arguments: object, **settings: object) -> dict[str, Any]:
     """Runs the command in a process of its own. Its JSON gains that process's `peak_mb`."""
     flags = [word for name, value in settings.items() for word in ("--set", f"{name}={value}")]
     command = [sys.executable, "-m", "rulesim", *map(str, arguments), *flags, "--json"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, env=environment()) as process:
-        assert process.stdout
-        report = json.loads(process.stdout.read())
-        peak = os.wait4(process.pid, 0)[2].ru_maxrss
-    return report | {"peak_mb": peak / 2 ** (20 if sys.platform == "darwin" else 10)}
+    # A process starts with its parent's peak, so a small one stands in between.
+    output = subprocess.check_output(
+        [sys.executable, "-S", "-c", _WITH_PEAK, *command], env=environment()
+    )
+    report, peak = output.rsplit(maxsplit=1)
+    return json.loads(report) | {
+        "peak_mb": int(peak) / 2 ** (20 if sys.platform == "darwin" else 10)
+    }
 
 
 def median_run(report: dict[str, Any]) -> float:

@@ -41,9 +41,9 @@ def measure() -> Iterator[Row]:
         f"{closures / native:.0f} times faster than on closures",
     ]
     yield ["pandemic, all 20 s", ms(best_of(3, one_core("pandemic", 5))[0]), ""]
-    crowd = rulesim("run", "pandemic", "--jobs", 1, "--duration", "2s", **boids(100_000))
+    crowd = rulesim("run", "pandemic", "--jobs", 1, "--duration", "1s", **boids(100_000))
     yield [
-        "pandemic, 100,000 boids for 2 s",
+        "pandemic, 100,000 boids for 1 s",
         ms(median_run(crowd)),
         f"{crowd['peak_mb']:.0f} MB at its peak",
     ]
@@ -58,7 +58,7 @@ def measure() -> Iterator[Row]:
 
     yield ["colony, 10 min", ms(best_of(3, one_core("colony", 9))[0]), ""]
     with tempfile.TemporaryDirectory() as folder:
-        (large,) = best_of(2, one_core(_large_colony(Path(folder))))
+        (large,) = best_of(1, one_core(_large_colony(Path(folder))))
     yield [
         "colony, 1,000 colonists on 256 by 256, 10 min",
         ms(large),

@@ -50,7 +50,7 @@ def lower_fingerprint(unit: Unit, shared: Shared | None) -> str:
                 )
             )
 
-    total = frame.variable("chain(0, world.tick)")
+    total = frame.variable(f"chain({stable_hash('tick')}, world.tick)")
     for name in compared("", unit.model.vars):
         _absorb(frame, total, stored_global(frame, unit.model.vars[name]))
     for table in unit.layout.entity_tables:

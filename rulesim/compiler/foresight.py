@@ -15,8 +15,8 @@ from rulesim.language import tree as t
 from rulesim.language.model import Rule
 from rulesim.language.syntax import walk
 
-# Fewer entities than this stay in the cache anyway.
-_LEAST_ENTITIES = 40_000
+# About how many entities outgrow the two fastest caches of a core.
+_BEYOND_FIRST_CACHE, _BEYOND_SECOND_CACHE = 3000, 40_000
 _TURNS_A_STAGE = 16
 _STAGES = 4
 
@@ -27,14 +27,17 @@ def foreseeing(frame: Frame, rule: Rule, turn: str, items: Items) -> Items:
         return items
     foresight = _Foresight(frame, rule, tables[0], items, turn)
     last = f"{items.stop} - {_STAGES * _TURNS_A_STAGE * items.step}"
-    until = frame.variable(f"{last} if {tables[0].count} > {_LEAST_ENTITIES} else 0")
+    count = tables[0].count
+    least = _BEYOND_FIRST_CACHE if rule.sequential else _BEYOND_SECOND_CACHE
+    until = frame.variable(f"{last} if {count} > {least} else 0")
 
     def item(at: str) -> Value:
         with frame.block(f"if {at} < {until}"):
             if rule.sequential:
                 foresight.own_columns(at)
             if frame.layout.is_placed(tables[0], "pos"):
-                foresight.surroundings(at)
+                with frame.block(f"if {count} > {_BEYOND_SECOND_CACHE}"):
+                    foresight.surroundings(at)
         return items.item(at)
 
     return replace(items, item=item)

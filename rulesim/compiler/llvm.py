@@ -38,6 +38,7 @@ _INT_OPS = {
 }
 _FLOAT_OPS = {ast.Add: "fadd", ast.Sub: "fsub", ast.Mult: "fmul", ast.Div: "fdiv"}
 _SMALL_LINES = 40
+_FEW_TURNS = 8
 _CALL = re.compile(r"(\w+)\(")
 
 
@@ -175,7 +176,12 @@ class _Function(Primitives):
         self.store(
             counter, self.op(INT, f"add {index}, {bounds[2].text if len(bounds) > 2 else 1}")
         )
-        self.jump(test, end)
+        is_short = start.text == "0" and stop.text.isdigit() and int(stop.text) <= _FEW_TURNS
+        # LLVM complains aloud if it is asked to unroll what is too large.
+        inner = [each for each in ast.walk(node) if isinstance(each, ast.stmt)][1:]
+        has_loops = any(isinstance(each, ast.For | ast.While) for each in inner)
+        is_small = len(inner) <= _SMALL_LINES and not has_loops
+        self.jump(test, end, self.module.unrolled() if is_short and is_small else "")
 
     # Expressions
 

@@ -7,7 +7,7 @@ from rulesim.compiler.kernels import Array
 from rulesim.compiler.llvm_writer import BOOL, FLOAT, INT, RARELY, STORED, Operand, Writer
 
 # IEEE 754 fixes the results of these, so LLVM may use instructions.
-_EXACT = ("sqrt", "fabs", "floor")
+_EXACT = ("sqrt", "fabs", "floor", "roundeven")
 # These must come from the same libm as Python's, untouched.
 LIBM = (
     "exp",

@@ -64,6 +64,12 @@ class Module:
     ) -> None:
         self.declarations[name] = f"declare {result} @{name}({', '.join(parameters)}) {attributes}"
 
+    def unrolled(self) -> str:
+        """The hint for the jump back of a loop that is to be unrolled whole."""
+        number = len(self.metadata)
+        self.metadata.append(f'!{number} = distinct !{{!{number}, !{{!"llvm.loop.unroll.full"}}}}')
+        return f", !llvm.loop !{number}"
+
     def alias(self, name: str) -> str:
         """Tells LLVM that no two arrays or scalars overlap."""
         if name not in self._aliases:
@@ -102,8 +108,8 @@ class Writer(ABC):
     def cast(self, how: str, value: Operand, type: str) -> Operand:
         return value if value.type == type else self.op(type, f"{how} {value} to {type}")
 
-    def jump(self, target: str, then_at: str = "") -> None:
-        self.emit(f"br label %{target}")
+    def jump(self, target: str, then_at: str = "", hint: str = "") -> None:
+        self.emit(f"br label %{target}{hint}")
         self.lines.append(f"{then_at or self.name()}:")
 
     def branch(

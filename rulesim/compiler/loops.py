@@ -150,6 +150,15 @@ def _nearby(frame: Frame, source: t.Nearby) -> Items:
         and not any(table.is_cell for table in tables)
     )
     whose = Whose.OTHER if excludes_actor else Whose.UNKNOWN
+    has_edges = frame.model.space and frame.model.space.edges != "wrap"
+    if (
+        source.form == "around"
+        and source.item is frame.model.cell
+        and reach
+        and reach.code == "1"
+        and has_edges
+    ):
+        return _eight_cells(frame, source.item, centre)
     line, ordered = len(frame.lines), frame.variable("False")
     if len(tables) == 1 and source.form == "near" and reach and not tables[0].is_cell:
         items = _near(
@@ -174,6 +183,22 @@ def _nearby(frame: Frame, source: t.Nearby) -> Items:
         )
     items.ordering_line = line
     return items
+
+
+def _eight_cells(frame: Frame, cell: Type, centre: Value) -> Items:
+    """The commonest search on a grid. As a loop of known length it unrolls into arithmetic."""
+    x, y = centre.parts
+    column = frame.variable(f"grid_line({x}, world.width)")
+    row = frame.variable(f"grid_line({y}, world.height)")
+    middle = frame.variable(f"{row} * world.columns + {column}")
+
+    def item(at: str) -> Value:
+        place = frame.variable(f"{at} + ({at} >> 2)")
+        across, down = frame.variable(f"{place} % 3 - 1"), frame.variable(f"{place} // 3 - 1")
+        frame.leave_unless(f"is_on_grid({column} + {across}, {row} + {down})", "continue")
+        return scalar(cell, f"{middle} + {down} * world.columns + {across}")
+
+    return Items("0", "8", item, frame.top)
 
 
 def _near(

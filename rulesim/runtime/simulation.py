@@ -19,7 +19,7 @@ from rulesim.language.types import Entity, ListOf, PerEnum, Record, Type, requir
 from rulesim.runtime.compiled import Compiled, EngineName
 from rulesim.runtime.results import RunResult, metric_columns
 from rulesim.runtime.state import Row
-from rulesim.runtime.support.chance import chain
+from rulesim.runtime.support.chance import ORIGIN, chain
 from rulesim.runtime.world import World
 
 # Requests are made this many at a time, so that a huge `count` needs little memory.
@@ -141,7 +141,7 @@ class Simulation:
 
     def digest(self, shared: Shared | None = None) -> str:
         self.world.call(self.program.fingerprint(shared))
-        return f"{chain(0, self.scalars.fingerprint):016x}"
+        return f"{chain(ORIGIN, self.scalars.fingerprint):016x}"
 
     def result(self) -> RunResult:
         seconds = time.perf_counter() - self._started

@@ -20,7 +20,7 @@ from rulesim.runtime.crew import Crew
 from rulesim.runtime.faults import explain_fault, explain_shortage
 from rulesim.runtime.memory import Memory, OutOfRoom
 from rulesim.runtime.state import Note, State
-from rulesim.runtime.support.chance import chain
+from rulesim.runtime.support.chance import ORIGIN, chain
 from rulesim.runtime.support.intrinsics import Fault
 from rulesim.runtime.support.scheduler import FOREVER
 
@@ -96,7 +96,8 @@ class World:
         scalars.width, scalars.height = width, height
         scalars.last_x, scalars.last_y = last_below(width), last_below(height)
         scalars.columns, scalars.rows = math.ceil(width), math.ceil(height)
-        scalars.rows_a_cell = 1 / scalars.columns
+        scalars.per_width, scalars.per_height = 1 / width, 1 / height
+        scalars.rows_a_half_cell = -(-(2**62) // scalars.columns)
 
     def record_every(self, seconds: Fraction) -> None:
         self.scalars.record_units = min(max(round(seconds * self._units_a_second), 1), FOREVER)
@@ -106,7 +107,7 @@ class World:
         self.memory.restore_scalars(self._empty)
         self.state.names.clear()
         self.seed = seed
-        self.scalars.seed_luck = chain(0, seed)
+        self.scalars.seed_luck = chain(ORIGIN, seed)
         self.scalars.luck = chain(self.scalars.seed_luck, 0)
         for name, value in self._list_params.items():
             self.state.set_variable(name, value)

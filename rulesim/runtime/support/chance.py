@@ -15,11 +15,13 @@ from rulesim.runtime.support.intrinsics import (
 )
 
 TAU = 6.283185307179586
+# Where a chain starts. Zero would not do: its link with zero is zero.
+ORIGIN = 0x2D358DCCAA6C78A5
 
 
 def chain(luck: int, word: int) -> int:
     """One link of the hash chain: output number `word` of a wyrand generator seeded by `luck`."""
-    state = wrapping_mul_add(word, 0x20761D6478BD642F, luck) ^ 0x2D358DCCAA6C78A5
+    state = wrapping_mul_add(word, 0x20761D6478BD642F, luck)
     return folded_mul(state, state ^ 0x67037ED1A0B428DB)
 
 

@@ -147,6 +147,10 @@ def floor(x: float) -> float:
     return math.copysign(math.floor(x), x) if math.isfinite(x) else x
 
 
+def roundeven(x: float) -> float:
+    return math.copysign(round(x), x) if math.isfinite(x) else x
+
+
 def _as_in_c(function: Callable[..., float]) -> Callable[..., float]:
     """Python raises where C gives NaN or an infinity. Kernels check the result, not the sign."""
 

@@ -144,7 +144,7 @@ def changed(slot: int) -> None:
         relocate(slot)
 
 
-@shared
+@hot
 def relocate(slot: int) -> None:
     own.unasked += 1
     if own.unasked > count // 8 + 16:
@@ -260,7 +260,7 @@ def is_vacant(cell: int) -> bool:
     return taken[cell >> 5] >> (cell & 31) & 1 == 0
 
 
-@shared
+@hot
 def vacant(luck: int) -> int:
     """Depends only on which cells are vacant, not on the order in which they were left."""
     prepare(0)

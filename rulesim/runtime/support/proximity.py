@@ -82,7 +82,7 @@ def square(slot: int) -> int:
 @hot
 def rebuild() -> None:
     spacing = sqrt(world.width) * sqrt(world.height / float(count + 1))
-    side = min(max(own.radius, 0.7 * spacing), 1.5 * spacing)
+    side = min(max(own.radius, 1.3 * spacing), 2.0 * spacing)
     own.columns = int(min(max(world.width / side, 1.0), float(count + 1)))
     own.rows = int(min(max(world.height / side, 1.0), float(count + 1)))
     own.x_scale = float(own.columns) / world.width

@@ -2,12 +2,13 @@
 
 from rulesim.runtime.support.intrinsics import (
     as_single,
-    fabs,
     floor,
     fmod,
     given,
     poll,
     reserve,
+    roundeven,
+    scaled,
     shared,
 )
 from rulesim.runtime.support.maths import length
@@ -19,7 +20,7 @@ BOUNDED = given()
 SINGLE = given()
 
 # Further out than any grid reaches, and safe to add to.
-FAR = 1000000000000
+FAR = 2000000000
 
 
 def wrapped(x: float, size: float) -> float:
@@ -43,14 +44,14 @@ def placed(x: float, size: float, last: float) -> float:
     return x
 
 
-def short_way(step: float, size: float) -> float:
-    if WRAPS and fabs(step) > 0.5 * size:
-        return step - size * floor(step / size + 0.5)
-    return step
-
-
 def offset(x: float, y: float, to_x: float, to_y: float) -> tuple[float, float]:
-    return short_way(to_x - x, world.width), short_way(to_y - y, world.height)
+    """Round a torus without a branch, since which neighbours are over the edge is unpredictable."""
+    dx = to_x - x
+    dy = to_y - y
+    if WRAPS:
+        dx -= world.width * roundeven(dx * world.per_width)
+        dy -= world.height * roundeven(dy * world.per_height)
+    return dx, dy
 
 
 def distance(x: float, y: float, to_x: float, to_y: float) -> float:
@@ -73,14 +74,17 @@ def grid_line(x: float, size: float) -> int:
     return int(floor(max(-float(FAR), x)))
 
 
+def is_on_grid(column: int, row: int) -> bool:
+    return column >= 0 and column < world.columns and row >= 0 and row < world.rows
+
+
 def cell_in(column: int, row: int) -> int:
-    within = column >= 0 and column < world.columns and row >= 0 and row < world.rows
-    return row * world.columns + column if within else -1
+    return row * world.columns + column if is_on_grid(column, row) else -1
 
 
 def row_of(cell: int) -> int:
     """Quicker than dividing, and exact for any grid that is allowed."""
-    return int((float(cell) + 0.5) * world.rows_a_cell)
+    return scaled(world.rows_a_half_cell, 2 * cell)
 
 
 def column_of(cell: int) -> int:
@@ -126,22 +130,9 @@ def cells_in_square(x: float, y: float, reach: int, skip: int, top: int) -> int:
     return top
 
 
+@shared
 def cells_around(x: float, y: float, reach: int, ordered: bool, top: int) -> int:
     """Like all searches, this pushes what it finds, and gives the new top of the stack."""
-    if not (reach == 1 and inside(x - 1.0, y - 1.0) and inside(x + 1.0, y + 1.0)):
-        return any_cells_around(x, y, reach, ordered, top)
-    reserve(stack, top + 8)
-    cell = int(y) * world.columns + int(x)
-    above = cell - world.columns
-    under = cell + world.columns
-    stack[top], stack[top + 1], stack[top + 2] = above - 1, above, above + 1
-    stack[top + 3], stack[top + 4] = cell - 1, cell + 1
-    stack[top + 5], stack[top + 6], stack[top + 7] = under - 1, under, under + 1
-    return top + 8
-
-
-@shared
-def any_cells_around(x: float, y: float, reach: int, ordered: bool, top: int) -> int:
     poll()
     end = cells_in_square(x, y, reach, cell_at(x, y), top)
     if WRAPS and ordered:

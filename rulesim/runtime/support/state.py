@@ -32,7 +32,10 @@ class World:
     last_y: float
     columns: int
     rows: int
-    rows_a_cell: float
+    per_width: float
+    per_height: float
+    # 1 / (2 * columns), as a 63-bit fraction rounded up.
+    rows_a_half_cell: int
 
     # The scheduler. `plan` holds the rules, then the checks, then the steps that record.
     step: int
