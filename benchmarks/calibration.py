@@ -1,6 +1,4 @@
-"""Whether a diff can be trusted, on models with known effects; what pairing saves; what it
-costs.
-"""
+"""Whether a diff can be trusted on known effects, what pairing saves, and what a diff costs."""
 
 import statistics
 import tempfile
@@ -41,6 +39,8 @@ PATCHES = {
     "tower-defense": ({"poison_dps": 5}, ["leaks", "tower_damage[north]"]),
     "colony": ({"need_threshold": 0.15}, ["hauled", "time_under_threshold"]),
 }
+# An edit to how boids fly parts the two worlds at once, and everywhere.
+CHAOTIC = "pandemic", ({"max_force": 0.11}, ["deaths", "population"])
 
 
 def coverage() -> Iterator[Row]:
@@ -85,7 +85,7 @@ def coverage() -> Iterator[Row]:
 
 def pairing() -> Iterator[Row]:
     yield ["world", "edit", "metric", "times fewer seeds"]
-    for world, (change, metrics) in PATCHES.items():
+    for world, (change, metrics) in [*PATCHES.items(), CHAOTIC]:
         model = rulesim.load(world)
         found = rulesim.diff(model, model.set(change), seeds=128).metrics
         ((name, value),) = change.items()

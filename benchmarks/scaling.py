@@ -20,27 +20,22 @@ COUNTS = (1000, 10_000, 100_000, 1_000_000)
 
 
 def growth() -> Iterator[Row]:
-    yield [
-        "model",
-        *(f"{a:,} to {10 * a:,} entities" for a in COUNTS[:-1]),
-        "10 times the ticks",
-        "memory it adds",
-    ]
+    yield ["model", *(f"from {count:,}" for count in COUNTS[:-1])]
     for model, sized in SIZES.items():
-        times = best_of(
-            2, *(one_core(model, max(1, 30_000 // n), "--ticks", 10, **sized(n)) for n in COUNTS)
-        )
-        row = [
-            model.removesuffix("-huge"),
-            *(f"{b / a:.1f}" for a, b in pairwise(times)),
-        ]
-        if model in ("flocking-huge", "schelling-huge"):
-            # These keep their number of entities. The others' work changes as they breed and die.
-            runs = [["--ticks", ticks] for ticks in (1000, 10_000)]
-            short, long = best_of(2, *(one_core(model, 1, *ticks, **sized(400)) for ticks in runs))
-            peaks = [rulesim("run", model, *ticks, **sized(400))["peak_mb"] for ticks in runs]
-            row += [f"{long / short:.1f}", f"{peaks[1] - peaks[0]:.1f} MB"]
-        yield row + [""] * (6 - len(row))
+        rivals = (one_core(model, max(1, 30_000 // n), "--ticks", 10, **sized(n)) for n in COUNTS)
+        times = best_of(2, *rivals)
+        yield [model.removesuffix("-huge"), *(f"{b / a:.1f}" for a, b in pairwise(times))]
+
+
+def length() -> Iterator[Row]:
+    yield ["model", "ticks", "ten times as many take", "and add"]
+    # The ticks of these do not get dearer. Those of birds do, as they gather into one flock.
+    steady = {"schelling-small": 1000, "colony": 12_000, "loot": 365}
+    for model, ticks in steady.items():
+        flags = [["--ticks", count] for count in (ticks, 10 * ticks)]
+        short, long = best_of(2, *(one_core(model, 1, *each) for each in flags))
+        peaks = [rulesim("run", model, *each)["peak_mb"] for each in flags]
+        yield [model, f"{ticks:,}", f"{long / short:.1f}×", f"{peaks[1] - peaks[0]:.1f} MB"]
 
 
 def cores() -> Iterator[Row]:

@@ -26,9 +26,7 @@ class ClosureEngine:
             self.maker(kernel)
 
     def maker(self, name: str) -> CodeType:
-        """The code of a function that closes this kernel, and those copied into it, over a
-        world.
-        """
+        """A function that closes this kernel, and those copied into it, over a world."""
         with self.lock:
             if name not in self._makers:
                 self._makers[name] = compile(self._source(name), f"<{name}>", "exec")

@@ -124,9 +124,7 @@ def _sum_or_mean(query: t.Query, frame: Frame, items: Items) -> Value:
 
 
 def _bound_on_steps(query: t.Query, frame: Frame) -> str:
-    """For the nearest by path: the steps to the one that looks nearest, which few others
-    can beat.
-    """
+    """The steps to the item that looks nearest, which few others can beat."""
     path = query.value
     assert isinstance(path, t.Route)
     index, cells = (

@@ -170,9 +170,7 @@ def part_kernel_name(rule: Rule) -> str:
 
 
 def _can_be_split(frame: Frame, rule: Rule) -> bool:
-    """Whether its turns write nothing but their own rows, their scratch space and their
-    commands.
-    """
+    """Whether its turns write only their own rows, their scratch space and their commands."""
     assert frame.plain
     options, library = frame.unit.options, frame.layout.library
     if (
@@ -271,9 +269,7 @@ def _with_owner(frame: Frame, rule: Rule, taker: Value) -> list[Value]:
 
 
 def _settled_conditions(frame: Frame, rule: Rule) -> list[t.Expr]:
-    """The parts of `where` that no turn can change, so that those who fail them need no
-    shuffling.
-    """
+    """The parts of `where` that no turn can change. Those who fail them need no shuffling."""
     if (
         rule.where is None
         or rule.every

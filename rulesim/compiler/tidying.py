@@ -54,9 +54,7 @@ def _columns(layout: Layout) -> Iterator[tuple[str, Column]]:
 
 
 def _holders(layout: Layout, swept: Table) -> Iterator[tuple[str, Column, bool]]:
-    """The columns that can refer to this table, with their number of rows and whether they
-    are tagged.
-    """
+    """Each column that can refer to this table: its rows, itself, and whether it is tagged."""
     for count, column in _columns(layout):
         item: Type = column.leaf.item if isinstance(column.leaf, ListOf) else column.leaf
         if swept in layout.tables_of(item):

@@ -118,9 +118,7 @@ def count_run(frame: Frame, routine: t.Routine) -> None:
 
 @contextmanager
 def timing(frame: Frame, routine: t.Routine) -> Iterator[None]:
-    """For a profile: the time spent meanwhile is that routine's, less that of the hooks it
-    calls.
-    """
+    """For a profile: the time meanwhile is that routine's, less that of its hooks."""
     if not frame.unit.options.profile:
         yield
         return

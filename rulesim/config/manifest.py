@@ -76,9 +76,7 @@ class StoredFiles(Files):
 
 
 def load_manifest(asked: Request) -> tuple[Scenario, int, str]:
-    """The stored scenario with what is asked laid over it, its seeds, and the version that
-    wrote it.
-    """
+    """The stored scenario under what is asked, its seeds, and the version that wrote it."""
     request, files, seeds, version = _read(asked.path)
     disk = Files()
     link([(path, None) for path in asked.extra_rules], disk)

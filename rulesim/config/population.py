@@ -1,6 +1,4 @@
-"""Who is there at the start, and who comes later: `[[spawn]]` tables, their CSV files, and
-`[map]`.
-"""
+"""Who is there at the start or comes later: `[[spawn]]` tables, their CSV files, and `[map]`."""
 
 import re
 from collections.abc import Iterator

@@ -418,9 +418,7 @@ class Expect(Statement):
 
 
 def equality_counted(query: Query) -> tuple[Field, Expr] | None:
-    """For `count(x in around(…) where x.field == value)`: the field, and a value that needs
-    no work.
-    """
+    """For `count(x in around(…) where x.field == value)`: the field, and a simple value."""
     source, where, variable = query.loop.source, query.loop.where, query.loop.variable
     is_square = query.op == "count" and isinstance(source, Nearby) and source.form == "around"
     if not (is_square and isinstance(where, Binary) and where.op == "=="):

@@ -1,6 +1,4 @@
-"""The statistics of a diff: paired t intervals, a floor on p from the signs, and Holm's
-correction.
-"""
+"""A diff's statistics: paired t intervals, a floor on p from the signs, and Holm's correction."""
 
 import math
 import statistics

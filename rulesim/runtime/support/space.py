@@ -172,6 +172,8 @@ def cells_beside(x: float, y: float, top: int) -> int:
 @shared
 def cells_near(x: float, y: float, radius: float, skip: int, top: int) -> int:
     poll()
+    if not radius >= 0.0:
+        return top
     found = cells_in_square(x, y, int(min(radius, float(FAR))) + 2, skip, top)
     end = top
     for i in range(top, found):
