@@ -154,3 +154,9 @@ def test_the_profile_shares_out_the_run_and_does_not_change_it(cli, engine):
     spent = {each["name"]: each["seconds"] for each in timed["profile"]}
     assert sum(spent.values()) == pytest.approx(timed["runs"][0]["seconds"])
     assert spent["fly"] > 0 and spent["on Hurt for Target"] > 0 == spent["on Death in Split"]
+
+
+def test_the_table_fits_a_narrow_window(cli, monkeypatch):
+    monkeypatch.setattr("rulesim.report.terminal._PIPED_WIDTH", 70)
+    rows = cli("run", "sir", "--seeds", 3).out.split("\n\n")[1].splitlines()
+    assert len(rows) == 1 + 4 and max(map(len, rows)) == 70

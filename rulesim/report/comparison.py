@@ -165,7 +165,7 @@ def _names(some: Sequence[Effect], whole: Sequence[Effect]) -> str:
 
 
 def parting(found: Divergence) -> str:
-    """`rule cure, disease.rules:33: Boid 57 …`"""
+    """`rule cure, disease.rules:33: Person 57 …`"""
     where = [found.routine.title, *([found.span.place] if found.span else [])]
     if found.step is not found.routine:
         where[0] += f" (during {found.step.title})"

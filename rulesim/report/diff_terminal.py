@@ -4,7 +4,16 @@ from rich.padding import Padding
 
 from rulesim.diagnostics import counted
 from rulesim.report import comparison as words
-from rulesim.report.terminal import console, line, number, seconds, show, sparkline, table, text
+from rulesim.report.terminal import (
+    line,
+    number,
+    room_beside,
+    seconds,
+    show,
+    sparkline,
+    table,
+    text,
+)
 from rulesim.study.comparison import Comparison
 
 _STYLES = {"higher": "bold magenta", "lower": "bold cyan", "equivalent": "green"}
@@ -86,12 +95,8 @@ def _show_effects(comparison: Comparison) -> None:
         for effect in effects
     ]
     headings = ["metric", "before", "after", "change", "95% interval", "verdict", "pairing"]
-    widths = [
-        2 + max(len(heading), *(row[rank].cell_len for row in cells))
-        for rank, heading in enumerate(headings)
-    ]
     # In a narrow window the sparkline gives way first, then the saving.
-    room = min(console().width - sum(widths) - 2, 16)
+    room = min(room_beside(headings, cells), 16)
     kept = len(headings) - (room < -2)
     rows = table(
         *headings[:kept], *["over time" if room > 8 else ""] * (room > 3), right=(1, 2, 3, 4, 6)

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from rich.table import Table
+from rich.text import Text
 
 from rulesim.compiler.frame import ENGINE
 from rulesim.compiler.tracing import timed_routines
@@ -12,12 +14,13 @@ from rulesim.config.scenario import Scenario
 from rulesim.diagnostics import counted
 from rulesim.language.model import Hook, Rule
 from rulesim.language.tree import Routine
-from rulesim.report.terminal import line, number, seconds, show, sparkline, table, text
+from rulesim.report.terminal import line, number, room_beside, seconds, show, sparkline, table, text
 from rulesim.runtime.state import Note
 from rulesim.runtime.values import text_of
-from rulesim.study.summary import RunSummary, mean_ignoring_gaps
+from rulesim.study.summary import Floats, RunSummary, mean_ignoring_gaps
 
 FORMAT = 1
+_CURVE_WIDTH = 30
 _LEAST_SHARE = 0.005
 
 
@@ -111,39 +114,35 @@ def show_runs(
     )
 
 
-def _one_run(run: RunSummary) -> Any:
-    rows = table("metric", "final", "min", "max", "over time", right=(1, 2, 3))
-    for (name, final), extremes, curve in zip(
-        run.metrics.items(), run.extremes.tolist(), run.curves, strict=True
-    ):
-        rows.add_row(
-            text(name),
-            text(number(final), "bold"),
-            *(text(number(end), "dim") for end in extremes),
-            text(sparkline(curve), "cyan"),
-        )
+def _with_curves(headings: list[str], cells: list[list[Text]], curves: Floats) -> Table:
+    room = min(room_beside(headings, cells), _CURVE_WIDTH)
+    has_room = room >= len("over time")
+    rows = table(*headings, *["over time"] * has_room, right=range(1, len(headings)))
+    for row, curve in zip(cells, curves, strict=True):
+        rows.add_row(*row, *([text(sparkline(curve, room), "cyan")] if has_room else []))
     return rows
 
 
-def _many_runs(runs: Sequence[RunSummary]) -> Any:
-    rows = table("metric", "mean", "sd", "min", "max", "mean over time", right=(1, 2, 3, 4))
-    curves = mean_ignoring_gaps(np.stack([run.curves for run in runs]))
-    for name, curve in zip(runs[0].metrics, curves, strict=True):
+def _row(name: str, value: float | None, others: Sequence[float | None]) -> list[Text]:
+    return [text(name), text(number(value), "bold"), *(text(number(n), "dim") for n in others)]
+
+
+def _one_run(run: RunSummary) -> Table:
+    pairs = zip(run.metrics.items(), run.extremes.tolist(), strict=True)
+    cells = [_row(name, final, extremes) for (name, final), extremes in pairs]
+    return _with_curves(["metric", "final", "min", "max"], cells, run.curves)
+
+
+def _many_runs(runs: Sequence[RunSummary]) -> Table:
+    cells = []
+    for name in runs[0].metrics:
         finals = [float(value) for run in runs if (value := run.metrics[name]) is not None]
-        mean = statistics.mean(finals) if finals else None
-        spread = [
-            statistics.stdev(finals) if finals[1:] else None,
-            min(finals, default=None),
-            max(finals, default=None),
-        ]
-        missing = f"  missing in {len(runs) - len(finals)}" if len(finals) < len(runs) else ""
-        rows.add_row(
-            text(name),
-            text(number(mean), "bold"),
-            *(text(number(each), "dim") for each in spread),
-            line((sparkline(curve), "cyan"), missing),
-        )
-    return rows
+        missing = f" (missing in {len(runs) - len(finals)})" * (len(finals) < len(runs))
+        sd = statistics.stdev(finals) if finals[1:] else None
+        spread = [sd, min(finals, default=None), max(finals, default=None)]
+        cells.append(_row(name + missing, statistics.mean(finals) if finals else None, spread))
+    curves = mean_ignoring_gaps(np.stack([run.curves for run in runs]))
+    return _with_curves(["metric", "mean", "sd", "min", "max"], cells, curves)
 
 
 def _show_coverage(counts: list[tuple[Rule | Hook, int]]) -> None:

@@ -101,6 +101,12 @@ def table(*headings: str, right: Sequence[int] = (), header: bool = True, indent
     return made
 
 
+def room_beside(headings: Sequence[str], rows: Sequence[Sequence[Text]]) -> int:
+    """How wide one more column of a `table` could be in this window."""
+    columns = zip(map(text, headings), *rows, strict=True)
+    return console().width - sum(2 + max(cell.cell_len for cell in each) for each in columns) - 2
+
+
 def number(value: float | None, signed: bool = False) -> str:
     """Four significant digits or so. What is missing is a dash."""
     if value is None or math.isnan(value):
