@@ -61,6 +61,10 @@ NOBODY = -32768
 LANES = 16
 
 
+def fits_in_marks(value: int) -> bool:
+    return value > NOBODY and value < -NOBODY
+
+
 def mark(cell: int, slot: int) -> None:
     """Notes who is now first in a cell, if anybody."""
     if HAS_VACANCIES:
@@ -69,7 +73,7 @@ def mark(cell: int, slot: int) -> None:
         )
     if MARKED:
         value = int(mark_of[slot]) if slot >= 0 else 0
-        fits = value > NOBODY and value < -NOBODY
+        fits = fits_in_marks(value)
         marks[cell] = value if fits and slot >= 0 else NOBODY
         own.overflowed = own.overflowed or not fits
 
@@ -230,7 +234,7 @@ def beside(x: float, y: float, skip: int, ordered: bool, top: int) -> int:
 def count_marked(x: float, y: float, reach: int, skip: int, value: int) -> int:
     """How many in a square have this value, a row at a time; or -1 where it is not so simple."""
     is_simple = own.fresh and own.sharing == 0 and not own.overflowed and inside(x, y)
-    if not (is_simple and reach >= 0 and 2 * reach < LANES and value > NOBODY and value < -NOBODY):
+    if not (is_simple and reach >= 0 and 2 * reach < LANES and fits_in_marks(value)):
         return -1
     left, right = lines_within(int(x), reach, world.columns)
     upper, lower = lines_within(int(y), reach, world.rows)
