@@ -162,3 +162,40 @@ def test_an_entity_in_a_list_keeps_its_luck_when_another_joins(model, engine):
     assert (
         len({model(rules, engine, extra=extra).run().metrics["m"] for extra in (False, True)}) == 1
     )
+
+
+WALK = """
+    space 5 by 5 {edges}
+    kind Walker:
+        pos: vec = {start}
+        step: vec?
+    setup:
+        for i in range(8000):
+            spawn Walker
+    rule walk for Walker:
+        step = pick(c in around(Cell, 1) {where})?.pos
+"""
+
+
+def steps(model, engine, start, where="", edges="bounded"):
+    world = model(WALK.format(edges=edges, start=start, where=where), engine).start()
+    world.step()
+    return [tuple(cell) for cell in np.floor(world.field("Walker", "step")).tolist()]
+
+
+@pytest.mark.parametrize(
+    ("start", "edges"),
+    [((2, 2), "bounded"), ((0, 0), "bounded"), ((4, 2), "bounded"), ((-1, 5), "open")],
+)
+def test_a_random_step_is_even_over_the_cells_that_exist(model, engine, start, edges):
+    counts = Counter(steps(model, engine, start, edges=edges))
+    cells = [(x, y) for x in range(5) for y in range(5)]
+    assert set(counts) == {c for c in cells if max(abs(np.subtract(c, start))) == 1}
+    assert len(counts) == 1 or stats.chisquare(list(counts.values())).pvalue > 1e-4
+
+
+def test_barring_a_cell_changes_only_the_steps_that_went_there(model, engine):
+    free, barred = (steps(model, engine, (2, 2), where) for where in ("", "where c.x != 3"))
+    assert all(a == b or a[0] == 3 for a, b in zip(free, barred, strict=True))
+    counts = Counter(barred)
+    assert len(counts) == 5 and stats.chisquare(list(counts.values())).pvalue > 1e-4

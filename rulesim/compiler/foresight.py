@@ -1,7 +1,8 @@
 """Prefetching for large rules, whose turns would otherwise each wait on the cache.
 
 Each stage reads what the one before has fetched: the columns that `where` tests, the entity's other
-columns, the squares and cells round it, and then the members of those squares.
+columns, the squares and cells round it, the members of those squares, and the columns of
+those that are near.
 """
 
 from collections.abc import Iterator
@@ -17,8 +18,9 @@ from rulesim.language.syntax import walk
 
 # About how many entities outgrow the two fastest caches of a core.
 _BEYOND_FIRST_CACHE, _BEYOND_SECOND_CACHE = 3000, 40_000
-_TURNS_A_STAGE = 16
-_STAGES = 4
+_BEYOND_EVERY_CACHE = 300_000
+_TURNS_A_STAGE = 8
+_STAGES = 5
 
 
 def foreseeing(frame: Frame, rule: Rule, turn: str, items: Items) -> Items:
@@ -38,6 +40,7 @@ def foreseeing(frame: Frame, rule: Rule, turn: str, items: Items) -> Items:
             if frame.layout.is_placed(tables[0], "pos"):
                 with frame.block(f"if {count} > {_BEYOND_SECOND_CACHE}"):
                     foresight.surroundings(at)
+                    foresight.neighbours(at)
         return items.item(at)
 
     return replace(items, item=item)
@@ -77,13 +80,15 @@ class _Foresight:
             table.alive,
             *(column.name for read in reads for column in table.fields[read.field.name]),
         ]
-        slot = self._slot(at, 4)
+        slot = self._slot(at, 5)
         emit(*(f"prefetch({array}, {slot})" for array in tested))
-        indexed = [f"{index}{name}" for index in table.indexes for name in ("square_of", "cell_of")]
+        indexed = [
+            f"{index}{name}" for index in table.indexes for name in ("square_of", "seat", "cell_of")
+        ]
         others = [
             a for a in (*self._used_in(table.alive), *indexed) if a in self.used and a not in tested
         ]
-        with self._if_likely_to_act(at, 3) as slot:
+        with self._if_likely_to_act(at, 4) as slot:
             emit(*(f"prefetch({array}, {slot})" for array in others))
 
     def surroundings(self, at: str) -> None:
@@ -99,18 +104,36 @@ class _Foresight:
             for each in tables
             if each.proximity and f"{each.proximity}look" in self.used
         ]
-        for stage in [2] * bool(cells or grids or nears) + [1] * bool(nears):
+        for stage in [3] * bool(cells or grids or nears) + [2] * bool(nears):
             with self._if_likely_to_act(at, stage) as slot:
                 place = ", ".join(column.at(slot) for column in self.table.fields["pos"])
                 for index in nears:
                     with frame.block(f"if world.{index}fresh"):
                         frame.emit(
-                            f"{index}foresee_{'squares' if stage == 2 else 'members'}({place})"
+                            f"{index}foresee_{'squares' if stage == 3 else 'members'}({place})"
                         )
-                if stage == 2:
+                if stage == 3:
                     frame.emit(*(f"{index}foresee_cells({place})" for index in grids))
                     cell = frame.variable(f"cell_at({place})") if cells else ""
                     rows = ("- world.columns", "+ 0", "+ world.columns")
                     frame.emit(
                         *(f"prefetch({array}, {cell} {row})" for array in cells for row in rows)
                     )
+
+    def neighbours(self, at: str) -> None:
+        frame, top = self.frame, self.items.top
+        for sought in frame.layout.entity_tables:
+            index = sought.proximity
+            if not index or f"{index}look" not in self.used:
+                continue
+            read = [
+                c.name for parts in sought.fields.values() for c in parts if c.name in self.used
+            ]
+            with (
+                frame.block(f"if world.{index}fresh and {sought.count} > {_BEYOND_EVERY_CACHE}"),
+                self._if_likely_to_act(at, 1) as slot,
+            ):
+                place = ", ".join(column.at(slot) for column in self.table.fields["pos"])
+                end = frame.variable(f"{index}foresee_neighbours({place}, {top})")
+                with frame.counting(top, end) as found:
+                    frame.emit(*(f"prefetch({array}, stack[{found}])" for array in read))

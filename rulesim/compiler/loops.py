@@ -150,15 +150,8 @@ def _nearby(frame: Frame, source: t.Nearby) -> Items:
         and not any(table.is_cell for table in tables)
     )
     whose = Whose.OTHER if excludes_actor else Whose.UNKNOWN
-    has_edges = frame.model.space and frame.model.space.edges != "wrap"
-    if (
-        source.form == "around"
-        and source.item is frame.model.cell
-        and reach
-        and reach.code == "1"
-        and has_edges
-    ):
-        return _eight_cells(frame, source.item, centre)
+    if is_eight_cells(frame, source):
+        return eight_cells(frame, source.item, centre)
     line, ordered = len(frame.lines), frame.variable("False")
     if len(tables) == 1 and source.form == "near" and reach and not tables[0].is_cell:
         items = _near(
@@ -185,7 +178,15 @@ def _nearby(frame: Frame, source: t.Nearby) -> Items:
     return items
 
 
-def _eight_cells(frame: Frame, cell: Type, centre: Value) -> Items:
+def is_eight_cells(frame: Frame, source: t.Source) -> bool:
+    """`around(Cell, 1)`, in a space where no two of those can be one cell."""
+    match source:
+        case t.Nearby(form="around", reach=t.Constant(value=1)) if frame.model.space:
+            return source.item is frame.model.cell and frame.model.space.edges != "wrap"
+    return False
+
+
+def eight_cells(frame: Frame, cell: Type, centre: Value) -> Items:
     """The commonest search on a grid. As a loop of known length it unrolls into arithmetic."""
     x, y = centre.parts
     column = frame.variable(f"grid_line({x}, world.width)")

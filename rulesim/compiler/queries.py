@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from rulesim.compiler.arithmetic import combine, convert, finite
 from rulesim.compiler.frame import Frame, Value, blank, lower_expression, scalar
-from rulesim.compiler.loops import Items, Pile, looping, open_source
+from rulesim.compiler.loops import Items, Pile, eight_cells, is_eight_cells, looping, open_source
 from rulesim.compiler.references import present, unwrapped
 from rulesim.compiler.spatial import asking, own_slot, route, route_ends
 from rulesim.language import tree as t
@@ -40,6 +40,8 @@ def _query(query: t.Query, frame: Frame) -> Value:
         )
         bound = "world.columns * world.rows" if logs else _bound_on_steps(query, frame)
         return _extreme(query, frame, open_source(frame, source), bound)
+    if query.op == "pick" and not query.extra and is_eight_cells(frame, source):
+        return _pick_a_direction(query, frame)
     return _count_marked(query, frame) or _LOWERINGS[query.op](
         query, frame, open_source(frame, source)
     )
@@ -202,6 +204,25 @@ def _pick(query: t.Query, frame: Frame, items: Items) -> Value:
         for held, new in zip((best, *result.parts), (score, *winner.parts), strict=True):
             frame.emit(f"{held} = {new} if {wins} else {held}")
     return result
+
+
+def _pick_a_direction(query: t.Query, frame: Frame) -> Value:
+    """A random walk's step. One hash ranks all eight cells, where `_pick` would take eight."""
+    source, where = query.loop.source, query.loop.where
+    assert isinstance(source, t.Nearby)
+    centre = frame.pinned(source.centre)
+    x, y = centre.parts
+    column = frame.variable(f"grid_line({x}, world.width)")
+    row = frame.variable(f"grid_line({y}, world.height)")
+    allowed = frame.variable("0" if where else f"directions_on_grid({column}, {row})")
+    if where:
+        with looping(frame, query.loop, eight_cells(frame, source.item, centre), False) as (
+            cell,
+            _,
+        ):
+            frame.emit(f"{allowed} |= 1 << direction_to({column}, {row}, {cell.code})")
+    luck = frame.draw(query.place)
+    return scalar(query.type, frame.variable(f"random_step({column}, {row}, {allowed}, {luck})"))
 
 
 def _quantile(query: t.Query, frame: Frame, items: Items, share: Value) -> Value:

@@ -7,12 +7,27 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
-from rulesim.compiler.kernels import Library
+from rulesim.compiler.kernels import Array, Library
 
 _C_TYPES = {"int": ctypes.c_int64, "float": ctypes.c_double, "bool": ctypes.c_bool}
 _LEAST_LENGTH = 256
 # A list keeps its place in the heap in 31 bits, and an index its slots.
 _MOST_LENGTH = 2**31 - 1
+
+
+_HUGE_PAGE = 2 * 2**20
+
+
+def _allocate(array: Array, length: int) -> npt.NDArray[Any]:
+    """A large array lies on huge pages, which NumPy asks for only from two of them up."""
+    size = length * np.dtype(array.dtype).itemsize
+    if size < _HUGE_PAGE // 4:
+        return np.zeros(length, array.dtype)
+    # Columns that all began a page would compete for the same lines of the cache.
+    stagger = array.offset * 2080 % 65536 // 64 * 64
+    block = np.zeros(-(-(size + stagger) // _HUGE_PAGE) * _HUGE_PAGE + _HUGE_PAGE, np.uint8)
+    start = -block.ctypes.data % _HUGE_PAGE + stagger
+    return block[start : start + size].view(array.dtype)
 
 
 class OutOfRoom(Exception):
@@ -65,9 +80,11 @@ class Memory:
         affordable = min(held + (self.most_bytes - self._bytes) // row_bytes, _MOST_LENGTH)
         if length > affordable:
             raise OutOfRoom
-        length = min(max(length, 2 * held, _LEAST_LENGTH), affordable)
+        # Room that is never touched costs nothing, so while there is plenty, copy less often.
+        growth = 8 if 8 * held * row_bytes < self.most_bytes // 32 else 2
+        length = min(max(length, growth * held, _LEAST_LENGTH), affordable)
         try:
-            longer = [np.zeros(length, self._declared[member].dtype) for member in group]
+            longer = [_allocate(self._declared[member], length) for member in group]
         except MemoryError:
             raise OutOfRoom from None
         for member, array in zip(group, longer, strict=True):

@@ -255,7 +255,9 @@ def foresee_cells(x: float, y: float) -> None:
     cell = cell_at(x, y)
     for step in range(-1, 2):
         if MARKED:
-            prefetch(marks, cell + step * world.columns)
+            # `count_equal` reads all its lanes, which may end in the next line of the cache.
+            prefetch(marks, cell + step * world.columns - 1)
+            prefetch(marks, cell + step * world.columns + LANES - 2)
         else:
             prefetch(first, cell + step * world.columns)
 

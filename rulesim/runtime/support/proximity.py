@@ -1,8 +1,9 @@
 """Finds the entities of one kind within a distance.
 
-Entities are sorted by square, so a row of squares is one span to scan. One that later leaves its
-square goes on a short list of the new square's, until there are enough to sort again. Results come
-oldest first, so the size of the squares and the history of the index cannot show in a run.
+Entities are sorted by square, so a row of squares is one span to scan. One that steps just outside
+its square keeps its seat, and searches look that much further. One that goes far joins a short list
+of the new square's, until there are enough to sort again. Results come oldest first, so the size of
+the squares and the history of the index cannot show in a run.
 """
 
 from rulesim.runtime.support.intrinsics import (
@@ -17,7 +18,6 @@ from rulesim.runtime.support.intrinsics import (
     poll,
     prefetch,
     reserve,
-    shared,
     sqrt,
 )
 from rulesim.runtime.support.sorting import sort_slots
@@ -39,6 +39,9 @@ class Own:
     # The slots below `known` have a square. `unasked` counts changes since the last search.
     known: int
     strays: int
+    moves: int
+    # How far outside its square, in squares, any seated entity is.
+    drift: float
     unasked: int
     # The last search, which is often repeated at once.
     remembered: bool
@@ -68,6 +71,7 @@ found = ints(32)
 
 # An x that no search can reach.
 NOWHERE = 1e300
+MOST_DRIFT = 0.25
 
 
 def line(x: float, scale: float, lines: int) -> int:
@@ -114,6 +118,8 @@ def rebuild() -> None:
             ys[at] = pos_y[slot]
     own.known = count
     own.strays = 0
+    own.moves = 0
+    own.drift = 0.0
     own.unasked = 0
     own.remembered = False
     own.fresh = True
@@ -131,10 +137,19 @@ def changed(slot: int) -> None:
         relocate(slot)
 
 
-@shared
+def outside(slot: int, at: int) -> float:
+    """How far an entity is from a square, in squares."""
+    row = floor((float(at) + 0.5) / float(own.columns))
+    across = pos_x[slot] * own.x_scale - (float(at) - row * float(own.columns))
+    down = pos_y[slot] * own.y_scale - row
+    return max(fabs(across - 0.5), fabs(down - 0.5)) - 0.5
+
+
+@hot
 def relocate(slot: int) -> None:
     own.unasked += 1
-    if own.unasked > count // 8 + 16 or own.strays > count // 4 + 4:
+    own.moves += 1
+    if own.unasked > count // 8 + 16 or own.strays > count // 8 + 4 or own.moves > 2 * count:
         own.fresh = False
         return
     if slot >= own.known:
@@ -144,6 +159,9 @@ def relocate(slot: int) -> None:
     old = square_of[slot]
     new = square(slot) if alive[slot] else -1
     if old >= 0 and seat[slot] >= 0:
+        if new >= 0 and new != old and outside(slot, old) <= MOST_DRIFT:
+            own.drift = max(own.drift, outside(slot, old))
+            new = old
         xs[seat[slot]] = pos_x[slot] if new == old else NOWHERE
         ys[seat[slot]] = pos_y[slot]
     elif old >= 0 and new != old:
@@ -174,13 +192,13 @@ def greatest_square(radius: float) -> float:
 
 def lines_inside(x: float, scale: float, lines: int) -> tuple[int, int]:
     """The range of lines that the radius touches, with a little to spare for rounding."""
-    reach = own.radius * scale * 1.000001 + 0.000001
+    reach = own.radius * scale * 1.000001 + 0.000001 + own.drift
     return line(x * scale - reach, 1.0, lines), line(x * scale + reach, 1.0, lines) + 1
 
 
 def lines_round(x: float, scale: float, lines: int) -> tuple[int, int]:
     """The same across the edge of a torus. Those from `lines` up have wrapped round."""
-    reach = own.radius * scale * 1.000001 + 0.000001
+    reach = own.radius * scale * 1.000001 + 0.000001 + own.drift
     low = floor(x * scale - reach)
     span = floor(x * scale + reach) - low + 1.0
     if not span < float(lines):
@@ -283,10 +301,26 @@ def foresee_squares(x: float, y: float) -> None:
 
 
 def foresee_members(x: float, y: float) -> None:
-    row = line(y, own.y_scale, own.rows)
-    column = line(x, own.x_scale, own.columns)
-    for near_row in range(max(row - 1, 0), min(row + 2, own.rows)):
-        at = starts[near_row * own.columns + column]
-        prefetch(members, at)
-        prefetch(xs, at)
-        prefetch(ys, at)
+    left, right = lines_inside(x, own.x_scale, own.columns)
+    upper, lower = lines_inside(y, own.y_scale, own.rows)
+    for row in range(upper, min(lower, upper + 4)):
+        first = starts[row * own.columns + left]
+        last = starts[row * own.columns + right] - 1
+        prefetch(members, first)
+        prefetch(members, last)
+        prefetch(xs, first)
+        prefetch(xs, last)
+        prefetch(ys, first)
+        prefetch(ys, last)
+
+
+def foresee_neighbours(x: float, y: float, top: int) -> int:
+    """Pushes most of those that a search like the last would find here."""
+    left, right = lines_inside(x, own.x_scale, own.columns)
+    upper, lower = lines_inside(y, own.y_scale, own.rows)
+    reserve(stack, top + count + 1)
+    for row in range(upper, min(lower, upper + 4)):
+        for at in range(starts[row * own.columns + left], starts[row * own.columns + right]):
+            stack[top] = members[at]
+            top += int((xs[at] - x) * (xs[at] - x) + (ys[at] - y) * (ys[at] - y) <= own.squared)
+    return top

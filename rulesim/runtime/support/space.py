@@ -1,5 +1,6 @@
 """The space: its edges, the short way round a torus, and its grid of cells."""
 
+from rulesim.runtime.support.chance import chain
 from rulesim.runtime.support.intrinsics import (
     as_single,
     floor,
@@ -138,6 +139,35 @@ def cells_around(x: float, y: float, reach: int, ordered: bool, top: int) -> int
     if WRAPS and ordered:
         sort_slots(top, end, world.columns * world.rows)
     return end
+
+
+def directions_on_grid(column: int, row: int) -> int:
+    """A bit for each of the eight cells round this one that exists, row by row."""
+    across = 0x29 * int((column > 0) & (column <= world.columns))
+    across |= 0x42 * int((column >= 0) & (column < world.columns))
+    across |= 0x94 * int((column >= -1) & (column < world.columns - 1))
+    down = 0x07 * int((row > 0) & (row <= world.rows))
+    down |= 0x18 * int((row >= 0) & (row < world.rows))
+    down |= 0xE0 * int((row >= -1) & (row < world.rows - 1))
+    return across & down
+
+
+def direction_to(column: int, row: int, cell: int) -> int:
+    place = 3 * (row_of(cell) - row + 1) + column_of(cell) - column + 1
+    return place - int(place > 4)
+
+
+def random_step(column: int, row: int, allowed: int, luck: int) -> int:
+    """The first allowed direction of a random series, so barring one changes no other's luck."""
+    if allowed == 0:
+        return -1
+    while allowed >> (luck >> 60) & 1 == 0:
+        luck = chain(luck, 1)
+    # Each digit is a step plus one.
+    shift = 4 * (luck >> 60)
+    return (row + (0x22211000 >> shift & 3) - 1) * world.columns + (
+        column + (0x21020210 >> shift & 3) - 1
+    )
 
 
 def neighbour(column: int, row: int) -> int:
