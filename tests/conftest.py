@@ -12,6 +12,12 @@ from rulesim.cli.main import execute
 ROOT = Path(__file__).parent.parent
 
 
+def pytest_addoption(parser):
+    parser.addoption("--programs", type=int, default=24, help="how many random programs to run")
+    parser.addoption("--mutants", type=int, default=1500, help="how many mutated inputs to read")
+    parser.addoption("--first-seed", type=int, default=0, help="where those two start")
+
+
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory):
     """One for all the workers, so that they share what they compile."""

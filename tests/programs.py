@@ -1,9 +1,13 @@
-"""Random well-typed programs that span the language."""
+"""Random well-typed programs that span the language. Each is small, so that many can be run."""
 
 import random
 
 HEAD = """
 space 9 by 7 {edges}
+phases early, late
+param rate = 0.4 in 0..1
+param levels: float[Hue] = [red = 0.5, blue = 2]
+const TWICE = 2 * rate
 enum Hue: red, green, blue
 cells:
     open: bool = chance(80%)
@@ -15,31 +19,59 @@ component Body:
     hue: Hue = pick(Hue)
     tint: float[Hue]
     rest: timer
+    goal: vec?
     mate: Body?
     peers: list[Body]
-    notes: list[int]
+    notes: list[int] = [1]
 kind Ant has Body with Glow
 kind Bee has Body
 event Poke for Body:
     source: Body?
     force: float = 1 fold old + new
+    shade: float[Hue] = 1 fold old * new
+event Bell:
+    loud: int
 var total: float
 var chosen: Bee?
 setup:
-    for i in range(9):
+    for i in range({count}):
         spawn Ant
         chosen = spawn Bee
+fn crowding(reach: float = 2) -> float for Body:
+    return sum(n.size for n in near(Ant, reach))
+fn nudge(amount: float) for Body:
+    if amount < 0:
+        return
+    size = tanh(size + amount)
+behavior Glow for Body priority -1:
+    glow: float = random()
+    on Poke as poke:
+        give glow to poke.force
+behavior Chill for Body single:
+    left: int = 2
+    on Poke as poke:
+        give 0.5 to poke.shade[hue]
+        left -= 1
+        if left <= 0: detach
+on Poke as poke:
+    size = tanh(size + poke.force * poke.shade[hue] / 9)
+on Bell as bell:
+    total = tanh(total + bell.loud)
 metric total = total
 metric sizes = sum(b.size + count(b.peers) + sum(b.notes) for b in Body)
+invariant "ranks stay small": all(b.rank < 4 for b in Body)
 """
+KINDS = ("Ant", "Bee", "Body")
 
 
 class Writer:
     def __init__(self, seed):
         self.random = random.Random(seed)
         self.entities = ["self"]
-        self.names = 0
-        self.may_signal = True
+        # Locals and other names in scope, by their type.
+        self.reals, self.wholes = [], []
+        self.names = self.loops = 0
+        self.may_signal, self.is_sequential = True, False
 
     def one(self, *options):
         chosen = self.random.choice(options)
@@ -49,162 +81,255 @@ class Writer:
         return self.random.choice(self.entities)
 
     def source(self):
-        kind = self.one("Ant", "Bee", "Body")
+        kind, e = self.one(*KINDS), self.entity()
         return self.one(
             kind,
-            f"near({kind}, {self.one(0.5, 2, 3.5)})",
-            f"near({kind}, 2, at = {self.entity()})",
-            f"around({kind}, {self.one(1, 2)})",
+            f"near({kind}, {self.one(0, 0.5, 2, 3.5, 40)})",
+            f"near({kind}, 2, at = {e})",
+            f"near({kind}, {e}.size * 4, at = {e}.pos + (3, -5))",
+            f"around({kind}, {self.one(1, 2, 5)})",
             f"here({kind})",
             f"beside({kind})",
-            f"{self.entity()}.peers",
+            f"{e}.peers",
         )
 
-    def with_item(self, write):
+    def cells(self):
+        at = self.one("", f", at = {self.entity()}", ", at = pos * 1.3 - (1, 1)")
+        return self.one(
+            f"around(Cell, 1{at})",
+            f"around(Cell, 2{at})",
+            f"beside(Cell{at})",
+            f"near(Cell, 2{at})",
+        )
+
+    def naming(self, scope, write):
         self.names += 1
-        name, source = f"e{self.names}", self.source()
-        self.entities.append(name)
-        text = write(name, source)
-        self.entities.pop()
+        scope.append(f"e{self.names}")
+        text = write(scope[-1])
+        scope.pop()
         return text
 
-    def query(self, op, value, depth):
-        def write(name, source):
-            where = self.one("", lambda: f" where {self.truth(depth - 1)}")
-            return f"{op}({f'{value(depth - 1)} for ' if value else ''}{name} in {source}{where})"
+    def query(self, op, value, depth, tail=lambda: ""):
+        source = self.source()
 
-        return self.with_item(write)
+        def write(name):
+            where = self.one("", lambda: f" where {self.truth(depth - 1)}")
+            head = f"{value(depth - 1)} for " if value else ""
+            return f"{op}({head}{name} in {source}{where}{tail()})"
+
+        return self.naming(self.entities, write)
 
     def maybe(self, depth):
         if depth <= 0:
             return f"{self.entity()}.mate"
         return self.one(
             f"{self.entity()}.mate",
+            f"{self.entity()}.mate?.mate",
             "chosen",
             lambda: self.query("pick", None, depth),
+            lambda: self.query("pick", None, depth, lambda: f" weight abs({self.real(0)})"),
             lambda: self.query(self.one("lowest", "highest"), self.whole, depth),
+        )
+
+    def cell(self):
+        how = self.one("", ", through = open", ", through = open, diagonal = true")
+        return self.one(
+            f"vacant({self.one(*KINDS)})",
+            f"cell_at({self.entity()})",
+            f"next_step({self.entity()}{how})",
+            f"pick({self.cells()})",
+            f"pick(c in {self.cells()} where c.open)",
+            f"highest(c.heat for c in {self.cells()})",
         )
 
     def whole(self, depth):
         if depth <= 0:
-            return self.one("2", "tick", f"{self.entity()}.rank", "random_int(-2, 5)", "poisson(2)")
+            e = self.entity()
+            return self.one(
+                *("2", "tick", f"{e}.rank", f"int({e}.hue)", "random_int(-2, 5)", "poisson(2)"),
+                *self.wholes,
+            )
         a, b = (lambda: self.whole(depth - 1),) * 2
         return self.one(
-            lambda: f"({a()} {self.one('+', '-')} {b()})",
-            lambda: f"({a()} {self.one('div', 'mod')} {self.one(3, -2)})",
-            lambda: f"floor({self.real(depth - 1)})",
+            lambda: f"({a()} {self.one('+', '-', '*')} {b()})",
+            lambda: f"({a()} {self.one('div', 'mod')} {self.one(3, -2, f'(7 - 3 * {b()})')})",
+            lambda: f"{self.one('floor', 'ceil', 'round', 'int', 'sign')}({self.real(depth - 1)})",
+            lambda: f"{self.one('min', 'max')}({a()}, {b()})",
             lambda: self.query("count", None, depth),
+            lambda: self.query("sum", self.whole, depth),
             lambda: f"count(n in around(Ant, 1) where n.rank == {self.one('rank', 1)})",
             lambda: f"(path_length({self.entity()}, through = open) else -1)",
             lambda: "(min(path_length(n, through = open) for n in Bee) else -1)",
             lambda: f"count(attached({self.entity()}, Glow))",
+            lambda: f"(notes[{a()} mod count(notes)] if count(notes) > 0 else 0)",
+            lambda: f"(pick({self.entity()}.notes) else poisson(90))",
         )
 
     def real(self, depth):
         if depth <= 0:
             e = self.entity()
             return self.one(
-                "0.5",
-                "total",
-                f"{e}.size",
-                f"{e}.tint[hue]",
-                f"{e}.rest.left",
-                "normal(0, 1)",
-                f"distance({e})",
+                *("0.5", "total", "TWICE", "now", f"levels[{e}.hue]", f"{e}.size", f"{e}.pos.x"),
+                *(f"{e}.tint[hue]", f"{e}.rest.left", f"distance({e})"),
+                *("normal(0, 1)", "uniform(-1, 2)", "exponential(rate)"),
+                *self.reals,
             )
         a, b = (lambda: self.real(depth - 1),) * 2
         return self.one(
             lambda: f"({a()} {self.one('+', '-', '*')} {b()})",
             lambda: f"({a()} {self.one('/', 'mod', 'div')} (1 + abs({b()})))",
-            lambda: f"{self.one('sin', 'tanh', 'atan')}({a()})",
+            lambda: f"{self.one('sin', 'cos', 'tan', 'tanh', 'atan')}({a()})",
+            lambda: f"{self.one('sqrt', 'log', 'log10', 'exp')}(0.1 + abs({a()}))",
+            lambda: f"{self.one('asin', 'acos')}(clamp({a()}, -1, 1))",
+            lambda: f"{self.one('atan2', 'min', 'pow')}(abs({a()}), {b()})",
+            # These may well fail, and must fail alike.
+            lambda: self.one(f"({a()} / {self.whole(0)})", f"sqrt(1 + {a()})", a),
+            lambda: f"{self.one('length', 'angle')}({self.vec(depth - 1)})",
+            lambda: f"{self.one('dot', 'cross')}({self.vec(depth - 1)}, {self.vec(0)})",
             lambda: f"({a()} if {self.truth(depth - 1)} else {self.whole(depth - 1)})",
             lambda: self.query("sum", self.real, depth),
             lambda: f"({self.query(self.one('mean', 'min', 'max'), self.real, depth)} else 0)",
+            lambda: f"({self.query('quantile', self.real, depth, lambda: ', 30%')} else 0)",
             lambda: f"({self.maybe(depth - 1)}?.size else 0.25)",
-            lambda: f"(cell_at({self.entity()})?.heat else 0)",
-            lambda: f"{self.entity()}.crowding()",
+            lambda: f"({self.cell()}?.heat else 0)",
+            lambda: f"sum(c.heat + c.x for c in {self.cells()})",
+            lambda: f"{self.entity()}.crowding({self.one('', 'reach = 3')})",
+        )
+
+    def vec(self, depth):
+        e = self.entity()
+        if depth <= 0:
+            return self.one(f"offset({e})", f"({e}.goal else (1, 2))", "random_direction()")
+        a, x = lambda: self.vec(depth - 1), lambda: self.real(depth - 1)
+        return self.one(
+            lambda: f"({a()} {self.one('+', '-')} {a()} * {x()})",
+            lambda: f"({x()}, {x()})",
+            lambda: f"unit({a()})",
+            lambda: f"{self.one('rotate', 'limit')}({a()}, abs({x()}))",
+            lambda: f"lerp({a()}, {a()}, {x()})",
+            lambda: self.query("sum", self.vec, depth),
         )
 
     def truth(self, depth):
         if depth <= 0:
             e = self.entity()
             return self.one(
-                "chance(50%)", f"{e}.hue == hue", f"{e}.rest.done", f"{e} in peers", f"{e}.rank > 1"
+                *("chance(50%)", f"{e}.hue == hue", f"{e}.hue > red", f"{e}.rest.done"),
+                *(f"{e} in peers", f"{e}.rank > 1", f"has({e}, Chill)", f"inside({e})"),
+                *(f"{e}.notes == notes", f"{e}.rank not in [0, 2]", f"{e}.goal == none"),
             )
+        a = lambda: self.truth(depth - 1)  # noqa: E731
         return self.one(
-            lambda: (
-                f"({self.truth(depth - 1)} {self.one('and', 'or')} not {self.truth(depth - 1)})"
-            ),
-            lambda: f"{self.real(depth - 1)} < {self.real(depth - 1)}",
+            lambda: f"({a()} {self.one('and', 'or')} not {a()})",
+            lambda: f"{self.real(depth - 1)} {self.one('<', '>=', '!=')} {self.real(depth - 1)}",
             lambda: f"exists({self.maybe(depth - 1)})",
-            lambda: self.query("any", self.truth, depth),
+            lambda: self.query(self.one("any", "all"), self.truth, depth),
         )
 
-    def block(self, depth):
-        lines = [line for _ in range(self.random.randint(1, 3)) for line in self.statement(depth)]
-        return [f"    {line}" for line in lines]
+    def block(self, depth, most=2):
+        count = self.random.randint(1, most)
+        return [f"    {line}" for _ in range(count) for line in self.statement(depth)]
+
+    def loop(self, scope, head, depth):
+        self.loops += 1
+        lines = self.naming(scope, lambda name: [head(name), *self.block(depth - 1)])
+        self.loops -= 1
+        return lines
+
+    def compound(self, depth):
+        by, source, maybe = self.one("", " by {0}.rank, -{0}.size"), self.source(), self.maybe(1)
+        real, inner = self.real(1), lambda: self.block(depth - 1)
+        return self.one(
+            lambda: [f"if {self.truth(1)}:", *inner(), "else:", *self.block(0, 1)],
+            lambda: [f"if {self.truth(0)}:", *inner(), f"elif {self.truth(0)}:", *inner()],
+            lambda: self.loop(
+                self.entities, lambda n: f"for {n} in {source}{by.format(n)}:", depth
+            ),
+            lambda: self.loop(self.wholes, lambda n: f"for {n} in range(rank):", depth),
+            lambda: self.loop([], lambda _: "while chance(40%):", depth),
+            lambda: self.naming(self.entities, lambda n: [f"if let {n} = {maybe}:", *inner()]),
+            lambda: self.naming(
+                self.reals, lambda n: [f"let {n} = {real} + 0.0", "if true:", *inner()]
+            ),
+        )
 
     def statement(self, depth):
         if depth > 0 and self.random.random() < 0.4:
-            by = self.one("", " by {0}.rank")
-            maybe = self.maybe(1)
-            return self.one(
-                lambda: [f"if {self.truth(1)}:", *self.block(depth - 1), "else:", *self.block(0)],
-                lambda: self.with_item(
-                    lambda n, s: [f"for {n} in {s}{by.format(n)}:", *self.block(depth - 1)]
-                ),
-                lambda: self.with_item(
-                    lambda n, _: [f"if let {n} = {maybe}:", *self.block(depth - 1)]
-                ),
-            )
+            return self.compound(depth)
         e, op, bounded = self.entity(), self.one("=", "+=", "-="), f"tanh({self.real(2)})"
         kind = self.one("Ant", "Bee")
-        signals = [[f"send Poke(source = self) to {e}"], ["raise Poke"]] * self.may_signal
+        heirloom = self.one("", f" inherit {e}", f" inherit {e} except Glow", " with Chill")
+        signals = [
+            [f"send Poke(source = self) to {e}"],
+            ["raise Poke" + f" on {e}" * self.is_sequential],
+            ["if true:", "    let poke = raise Poke", "    size = tanh(poke.force)"],
+            ["send Bell(loud = rank)"],
+        ]
+        jumps = ["return", *["break", "continue"] * bool(self.loops)]
         return self.one(
             [f"{e}.size {op} {bounded}"],
             [f"{e}.tint[{self.entity()}.hue] {op} {bounded}"],
             [f"total {op} {bounded}"],
-            [f"{e}.pos += random_direction() * {bounded} * 3"],
+            [f"{e}.nudge({bounded})"],
+            [f"{e}.pos += random_direction() * {bounded} * {self.one(0.3, 3)}"],
+            [f"{e}.pos.y {op} {bounded}"],
+            [f"{e}.goal = limit({self.vec(2)}, 5) if {self.truth(0)} else none"],
             [f"{e}.rank = {self.whole(2)} mod 4"],
-            [f"{e}.rest = 2s"],
+            [f"{e}.hue = pick(h in Hue where h != hue) else red"],
+            [f"{e}.rest {op} 1.5s"],
             [f"{e}.mate = {self.maybe(1)}"],
             [f"if count({e}.peers) < 5: {e}.peers {self.one('+=', '+=', '-=')} {self.entity()}"],
-            [f"if count({e}.notes) < 9: {e}.notes {self.one('+=', '-=')} rank"],
-            ["if let c = vacant(Ant):", f"    c.heat += {bounded}", "    c.open = not c.open"],
+            [f"if count({e}.notes) < 9: {e}.notes {op} {self.one('[rank]', '[1, 2]')}"],
+            ["if count(notes) > 0: notes[0] = rank"],
+            [f"if let c = {self.cell()}:", f"    c.heat += {bounded}", "    c.open = not c.open"],
+            [f"if let c = {self.cell()}:", "    pos = c.pos"],
             [f"if chance(15%): destroy {e}"],
-            [
-                f"if count({kind}) < 12 and chance(30%):",
-                f"    mate = spawn {kind}{self.one('', f' inherit {e}')}",
-            ],
+            [f"if count({kind}) < 12 and chance(30%):", f"    mate = spawn {kind}{heirloom}"],
             [f"if chance(20%) and count(attached({e}, Glow)) < 3: attach Glow to {e}"],
+            [f"attach Chill(left = rank) to {e}"],
             [f"if chance(20%): detach Glow from {e}"],
-            *signals,
+            [f"for g in attached({e}, Glow):", f"    {self.one('detach g', 'g.glow += 0.1')}"],
+            [f"if {self.truth(0)}: {self.one(*jumps)}"],
+            *signals * self.may_signal,
+        )
+
+    def rule(self, head):
+        manner = self.one("", "", "", "sequential", "sequential", "sequential by rank", "every 2s")
+        self.is_sequential = "sequential" in manner
+        self.reals = ["elapsed"] * ("every" in manner)
+        where = self.one("", "", lambda: f"where {self.truth(0)}")
+        lines = [f"{head} {manner} {where}:", *self.block(2, 3)]
+        self.reals = []
+        return lines
+
+    def extra(self):
+        def hook():
+            self.may_signal = self.is_sequential = False
+            self.reals = ["poke.force"]
+            return ["on Poke as poke priority 1:", *self.block(1), *POKER]
+
+        def behavior():
+            rule = self.rule("rule shine in late")
+            return ["behavior Shine for Body:", *(f"    {line}" for line in rule), *SHINER]
+
+        return self.one(
+            [],
+            [],
+            hook,
+            behavior,
+            lambda: self.rule(f"rule second for {self.one(*KINDS)} in early priority -1"),
+            ["rule cool for Cell in late:", "    heat = mean(c.heat for c in beside(Cell)) else 0"],
+            ["rule toll in late every 3s:", "    send Bell(loud = count(Bee))"],
+            ["rule drift for Body in late sequential:", "    pos += (0.4, 0.1)"],
+            ["stop when total > 1"],
         )
 
     def program(self):
-        lines = [HEAD.format(edges=self.one("wrap", "bounded", "open"))]
-        lines += [
-            "fn crowding() -> float for Body:",
-            "    return sum(n.size for n in near(Ant, 2))",
-        ]
-        for rank in range(3):
-            manner = self.one("", "", "sequential", "sequential by rank", "every 2s")
-            where = self.one("", lambda: f"where {self.truth(0)}")
-            lines += [
-                f"rule r{rank} for {self.one('Ant', 'Bee', 'Body')} {manner} {where}:",
-                *self.block(2),
-            ]
-        self.may_signal = False
-        lines += ["on Poke as poke:", "    size += poke.force / 9", *self.block(1)]
-        lines += [
-            "behavior Glow for Body priority -1:",
-            "    glow: float = random()",
-            "    on Poke as poke:",
-            "        give glow to poke.force",
-        ]
-        lines += [
-            f"    rule shine {self.one('', 'sequential')}:",
-            "        glow += size",
-            *(f"    {line}" for line in self.block(1)),
-        ]
-        return "\n".join(lines)
+        head = HEAD.format(edges=self.one("wrap", "bounded", "open"), count=self.one(1, 5, 5, 9))
+        return "\n".join(
+            [head, *self.rule(f"rule first for {self.one(*KINDS)} in early"), *self.extra(), ""]
+        )
+
+
+POKER = ["rule poke for Ant in late:", "    send Poke to self"]
+SHINER = ["setup:", "    for b in Body where b.rank > 0:", "        attach Shine to b"]

@@ -138,7 +138,7 @@ def _run_at_once(frame: Frame, rule: Rule) -> None:
     outdated = [
         index for table, name in plain.own_writes for index in indexes_on(frame, table, name)
     ]
-    frame.emit(*(f"{index}rebuild()" for index in outdated if index in plain.searches))
+    frame.emit(*(f"{index}freeze()" for index in outdated if index in plain.searches))
     for table, name in plain.own_writes:
         if (table, name) in plain.snapshots:
             for column in table.fields[name]:

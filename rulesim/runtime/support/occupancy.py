@@ -110,6 +110,12 @@ def leave(slot: int) -> None:
         taken_in_row[row_of(cell)] -= int(head < 0)
 
 
+def freeze() -> None:
+    """Before a plain rule that changes what this is built from."""
+    if not own.fresh:
+        rebuild()
+
+
 def outdate() -> None:
     own.fresh = False
 

@@ -67,6 +67,8 @@ square_of = ints(32)
 # Where among the members a slot is, or -1 for a stray.
 seat = ints(32, beside=square_of)
 next_stray = ints(32, beside=square_of)
+stray_x = floats(beside=square_of)
+stray_y = floats(beside=square_of)
 found = ints(32)
 
 # An x that no search can reach.
@@ -125,6 +127,12 @@ def rebuild() -> None:
     own.fresh = True
 
 
+def freeze() -> None:
+    """Before a plain rule that moves entities. The index has its own copy of where they are."""
+    if not own.fresh or own.strays > count // 64:
+        rebuild()
+
+
 def outdate() -> None:
     own.fresh = False
     own.remembered = False
@@ -177,6 +185,8 @@ def relocate(slot: int) -> None:
         next_stray[slot] = first_stray[new]
         first_stray[new] = slot
         own.strays += 1
+    if new >= 0 and seat[slot] < 0:
+        stray_x[slot], stray_y[slot] = pos_x[slot], pos_y[slot]
     square_of[slot] = new
 
 
@@ -226,7 +236,7 @@ def scan(first: int, last: int, wraps: bool, end: int) -> int:
             slot = first_stray[at]
             while slot >= 0:
                 stack[end] = slot
-                end += int(is_near(pos_x[slot], pos_y[slot], wraps) & (slot != own.skip))
+                end += int(is_near(stray_x[slot], stray_y[slot], wraps) & (slot != own.skip))
                 slot = next_stray[slot]
     return end
 

@@ -46,6 +46,12 @@ def forget() -> None:
     own.remembered = 0
 
 
+def freeze() -> None:
+    """Before a plain rule that changes what this is built from."""
+    if not own.fresh:
+        rebuild()
+
+
 def outdate() -> None:
     own.fresh = False
 
