@@ -10,7 +10,7 @@ demo: .venv/installed
 	$(BIN)/rulesim diff pandemic --change p_cure=0.05 --duration 10s --seeds 32
 
 test: .venv/installed-dev
-	$(BIN)/pytest -n auto
+	$(BIN)/pytest -n auto --dist loadgroup
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

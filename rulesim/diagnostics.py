@@ -133,6 +133,10 @@ class InputError(RulesimError):
     """A mistake in rules, a scenario or a setting. Nothing was run."""
 
 
+class WriteError(InputError):
+    """An output could not be written."""
+
+
 class RunError(RulesimError):
     """The rules failed while running."""
 

@@ -4,6 +4,8 @@ import codecs
 import os
 import unicodedata
 import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from rulesim.diagnostics import Code, Diagnostic, InputError, Source, Span, closest
@@ -81,11 +83,20 @@ class Files:
         raise InputError(Diagnostic(Code.FILE, message, named_at))
 
 
-def write_atomically(path: Path, data: bytes) -> None:
-    """A reader sees the old file or the new one, never a part."""
-    partial = path.with_name(f".{uuid.uuid4().hex}.part")
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Gives a place to write. A reader of `path` sees the old file or the new one, never a part."""
+    aside = path.with_name(f".{uuid.uuid4().hex}.part")
     try:
-        partial.write_bytes(data)
-        partial.replace(path)
+        yield aside
+        aside.replace(path)
     finally:
-        partial.unlink(missing_ok=True)
+        aside.unlink(missing_ok=True)
+
+
+def write_atomically(path: Path, data: bytes, durably: bool = False) -> None:
+    with replacing(path) as aside, aside.open("wb") as file:
+        file.write(data)
+        if durably:
+            file.flush()
+            os.fsync(file.fileno())

@@ -1,9 +1,13 @@
 """Where the bundled files and the cache are."""
 
+import hashlib
 import os
+from functools import cache
 from pathlib import Path
 
 import platformdirs
+
+from rulesim.version import __version__
 
 PACKAGE = Path(__file__).resolve().parent
 # A wheel holds the data folders inside the package; a checkout holds them beside it.
@@ -25,3 +29,12 @@ def cache_folder() -> Path | None:
     except OSError:
         return None
     return folder
+
+
+@cache
+def build() -> str:
+    """The version, with a hash of the code: two checkouts of one version may give other numbers."""
+    digest = hashlib.blake2b(digest_size=4)
+    for name in sorted(path.relative_to(PACKAGE).as_posix() for path in PACKAGE.rglob("*.py")):
+        digest.update((PACKAGE / name).read_bytes().replace(b"\r\n", b"\n"))
+    return f"{__version__}+{digest.hexdigest()}"

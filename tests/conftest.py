@@ -1,6 +1,9 @@
 import json
 import os
+import subprocess
+import sys
 import textwrap
+import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -67,6 +70,20 @@ class Finished:
     def json(self):
         assert self.out, self.err
         return json.loads(self.out, parse_constant=pytest.fail)
+
+
+def start(*arguments, **options):
+    """The command in a process of its own."""
+    command = [sys.executable, "-m", "rulesim", *map(str, arguments)]
+    streams = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    return subprocess.Popen(command, encoding="utf-8", **streams | options)
+
+
+def wait_until(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
 
 
 @pytest.fixture

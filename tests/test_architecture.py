@@ -4,7 +4,16 @@ from conftest import ROOT
 
 # Each may import only those before it. The support kernels are source that the compiler reads.
 LAYERS = [
-    *("version", "locations", "diagnostics", "files", "language", "config", "runtime.support"),
+    *(
+        "version",
+        "locations",
+        "diagnostics",
+        "extras",
+        "files",
+        "language",
+        "config",
+        "runtime.support",
+    ),
     *("compiler", "runtime", "study", "report", "api", "cli", "__init__", "__main__"),
 ]
 

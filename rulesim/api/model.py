@@ -16,7 +16,7 @@ from rulesim.diagnostics import Code, Diagnostic, InputError
 from rulesim.files import absolute
 from rulesim.runtime.compiled import EngineName
 from rulesim.runtime.simulation import Simulation, compile_scenario
-from rulesim.study.runs import Setup, all_cores, run_seeds
+from rulesim.study.runs import Batch, Setup, Threads, all_cores
 
 
 def _settings(given: Mapping[str, Any]) -> list[Setting]:
@@ -67,11 +67,9 @@ class Model:
 
     def run_many(self, seeds: int, *, seed: int | None = None, jobs: int | None = None) -> Runs:
         """That many seeds, counting up from `seed`, on `jobs` threads."""
-        return Runs(
-            run_seeds(
-                [self._setup()], self._seeds(seed, seeds), lambda _, result: run_of(result), jobs
-            )
-        )
+        setup = self._setup()
+        batch = Batch(setup, self._seeds(seed, seeds), lambda _, result: run_of(result))
+        return Runs(Threads(jobs, setup.compiled).results([batch]))
 
     def start(self, seed: int | None = None) -> World:
         """A world at tick 0, after `setup`."""

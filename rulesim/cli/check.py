@@ -21,9 +21,11 @@ def check(
     """Report every mistake in rules and scenarios, without running."""
     from rulesim.compiler.frame import Options
     from rulesim.compiler.program import Program
+    from rulesim.config.sweep import Asked, read_design
     from rulesim.files import Files
     from rulesim.report.diagnostics import diagnostic_json, show_diagnostics, tally
-    from rulesim.report.terminal import show, show_json, text
+    from rulesim.report.terminal import FORMAT, show, show_json, text
+    from rulesim.study.measures import choose_measures
     from rulesim.study.testing import root_files, whole_model
 
     models: list[str] = []
@@ -44,6 +46,8 @@ def check(
         try:
             scenario, _ = o.load_model(model, extra, o.assignments(set, "--set"))
             Program(scenario.model, Options())
+            if scenario.sweep:
+                choose_measures(read_design(scenario, Asked()).metrics, [scenario])
         except InputError as error:
             found += error.diagnostics
             continue
@@ -65,7 +69,7 @@ def check(
     if json:
         show_json(
             {
-                "format": 1,
+                "format": FORMAT,
                 "ok": not failed,
                 "diagnostics": [diagnostic_json(each) for each in found],
             }

@@ -40,12 +40,7 @@ def diff(
         str | None,
         typer.Option(metavar="REV", help="A git revision against the working tree, or A..B."),
     ] = None,
-    metric: Annotated[
-        list[str] | None,
-        typer.Option(
-            metavar="NAME", help="Compare only these: deaths, 'peak=max(enemies)', 'leaks@60s'."
-        ),
-    ] = None,
+    metric: o.Metric = None,
     margin: Annotated[
         list[str] | None,
         typer.Option(metavar="NAME=SIZE", help="A change within this (1, or 5%) is equivalent."),
@@ -69,6 +64,7 @@ def diff(
     set: o.Set = None,
     engine: o.Engine = o.EngineChoice.auto,
     jobs: o.Jobs = None,
+    cluster: o.Cluster = None,
     json: o.Json = False,
     out: Annotated[
         Path | None,
@@ -109,8 +105,8 @@ def diff(
 
     with ExitStack() as stack:
         folder = stack.enter_context(OutputFolder(out, DIFF_OUTPUTS)) if out else None
-        with ProgressBar("compiling").shown() as bar:
-            comparison = study.run(engine.value, jobs, blame, bar, bar.stage)
+        with ProgressBar("compiling").shown() as bar, o.connected(cluster, jobs) as runner:
+            comparison = study.run(engine.value, jobs, blame, bar, bar.stage, runner)
         if comparison.notice:
             notice(comparison.notice)
         explain = _explain_command(comparison, sides, shared)

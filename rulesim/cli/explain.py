@@ -42,7 +42,7 @@ def explain(
 ) -> None:
     """Tell what happened to an entity, and how a number came about."""
     from rulesim.report import explanation as report
-    from rulesim.report.terminal import ProgressBar, notice, show_json
+    from rulesim.report.terminal import FORMAT, ProgressBar, notice, show_json
     from rulesim.runtime.values import jsonable
     from rulesim.study.explanation import Explainer, collapsed
 
@@ -65,7 +65,7 @@ def explain(
     if explainer.compiled.notice:
         notice(explainer.compiled.notice)
 
-    document: dict[str, Any] = {"format": 1, "model": scenario.name, "seed": explainer.seed}
+    document: dict[str, Any] = {"format": FORMAT, "model": scenario.name, "seed": explainer.seed}
     if json and isinstance(found, list):
         show_json(document | {"entities": list(map(report.lifetime_json, found))})
     elif json:

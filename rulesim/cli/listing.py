@@ -4,7 +4,7 @@ from rulesim.cli import options as o
 def listing(json: o.Json = False) -> None:
     """List the bundled scenarios."""
     from rulesim.locations import bundled_scenarios
-    from rulesim.report.terminal import show, show_json, table, text
+    from rulesim.report.terminal import FORMAT, show, show_json, table, text
 
     scenarios = [
         {
@@ -15,7 +15,7 @@ def listing(json: o.Json = False) -> None:
         for name, path in bundled_scenarios().items()
     ]
     if json:
-        show_json({"format": 1, "scenarios": scenarios})
+        show_json({"format": FORMAT, "scenarios": scenarios})
         return
     rows = table("", "", header=False)
     for scenario in scenarios:

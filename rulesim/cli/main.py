@@ -8,14 +8,22 @@ from typing import Annotated
 
 import typer
 
-from rulesim.cli import check, diff, explain, listing, options, params, run, test
-from rulesim.diagnostics import InputError, RulesimError
+from rulesim.cli import check, diff, explain, listing, options, params, run, sweep, test
+from rulesim.diagnostics import InputError, RulesimError, WriteError
 from rulesim.version import __version__
 
 INTERRUPTED = 130
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (run.run, check.check, test.test, diff.diff, explain.explain, params.params):
+for command in (
+    run.run,
+    check.check,
+    test.test,
+    diff.diff,
+    explain.explain,
+    sweep.sweep,
+    params.params,
+):
     app.command()(command)
 app.command("list")(listing.listing)
 
@@ -50,7 +58,7 @@ def execute(arguments: list[str]) -> int:
         from rulesim.report.terminal import show, text
 
         show_diagnostics(error.diagnostics)
-        if isinstance(error, InputError):
+        if isinstance(error, InputError) and not isinstance(error, WriteError):
             show(text(f"{tally(error.diagnostics)} Nothing was simulated."), stderr=True)
         return error.exit_code
     return 0

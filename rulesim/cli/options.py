@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -11,7 +12,9 @@ import typer
 from rulesim.diagnostics import Code, Diagnostic, InputError
 
 if TYPE_CHECKING:
+    from rulesim.config.manifest import Stored
     from rulesim.config.scenario import Request, Scenario, Setting
+    from rulesim.study.runs import Runner
 
 # The command being run, for reports that say how to repeat it.
 arguments: list[str] = []
@@ -53,6 +56,14 @@ Engine = Annotated[
 ]
 Jobs = Annotated[
     int | None, typer.Option(metavar="N", min=1, max=1024, help="Threads. By default, all cores.")
+]
+Cluster = Annotated[
+    str | None,
+    typer.Option(metavar="ADDRESS", help="Run on this Dask cluster; `local` starts one."),
+]
+Metric = Annotated[
+    list[str] | None,
+    typer.Option(metavar="NAME", help="Only these: deaths, 'peak=max(enemies)', 'leaks@60s'."),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Out = Annotated[
@@ -102,8 +113,8 @@ def load_model(
     given: "Sequence[Setting]" = (),
     rules: str | None = None,
     revision: str | None = None,
-) -> "tuple[Scenario, int]":
-    """The scenario, and how many seeds it asks for: more than one only if it is a manifest."""
+) -> "tuple[Scenario, Stored | None]":
+    """The scenario, and what else its manifest holds, if it came from one."""
     from rulesim.config.scenario import Request, find_model, load
     from rulesim.files import absolute
 
@@ -114,18 +125,28 @@ def load_model(
             raise misuse("a manifest holds its own rules", "lay others over them with `--with`")
         return _load_manifest(request)
     if revision is None:
-        return load(request), 1
+        return load(request), None
     from rulesim.study.revisions import RevisionFiles
 
-    return load(request, RevisionFiles(request.rules or request.path, revision, added)), 1
+    return load(request, RevisionFiles(request.rules or request.path, revision, added)), None
 
 
-def _load_manifest(request: "Request") -> "tuple[Scenario, int]":
+def _load_manifest(request: "Request") -> "tuple[Scenario, Stored]":
     from rulesim.config.manifest import load_manifest
     from rulesim.report.terminal import notice
     from rulesim.version import __version__
 
-    scenario, seeds, version = load_manifest(request)
-    if version != __version__:
-        notice(f"rulesim {version} wrote this; a seed's numbers hold only within one version")
-    return scenario, seeds
+    scenario, stored = load_manifest(request)
+    if stored.version != __version__:
+        notice(
+            f"rulesim {stored.version} wrote this; a seed's numbers hold only within one version"
+        )
+    return scenario, stored
+
+
+def connected(address: str | None, jobs: int | None) -> "AbstractContextManager[Runner | None]":
+    if address is None:
+        return nullcontext()
+    from rulesim.study.cluster import connect
+
+    return connect(address, jobs)

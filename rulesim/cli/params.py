@@ -4,7 +4,7 @@ from rulesim.cli import options as o
 def params(model: o.Model, set: o.Set = None, extra: o.With = None, json: o.Json = False) -> None:
     """Show a model's params: their values, ranges and meanings."""
     from rulesim.language.constants import range_text
-    from rulesim.report.terminal import line, show, show_json, table, text
+    from rulesim.report.terminal import FORMAT, line, show, show_json, table, text
     from rulesim.runtime.values import text_of
 
     scenario, _ = o.load_model(model, extra, o.assignments(set, "--set"))
@@ -26,7 +26,7 @@ def params(model: o.Model, set: o.Set = None, extra: o.With = None, json: o.Json
             }
             for p in declared
         ]
-        show_json({"format": 1, "model": scenario.name, "params": described})
+        show_json({"format": FORMAT, "model": scenario.name, "params": described})
         return
     rows = table("param", "type", "value", "range", "meaning", right=(2,))
     for param in declared:

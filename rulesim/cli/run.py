@@ -1,5 +1,6 @@
 import time
 from contextlib import ExitStack
+from functools import partial
 from typing import Annotated
 
 import typer
@@ -17,6 +18,7 @@ def run(
     extra: o.With = None,
     engine: o.Engine = o.EngineChoice.auto,
     jobs: o.Jobs = None,
+    cluster: o.Cluster = None,
     json: o.Json = False,
     out: o.Out = None,
     coverage: Annotated[
@@ -27,22 +29,17 @@ def run(
     """Run a model, and show its metrics."""
     from rulesim.config.manifest import manifest_of
     from rulesim.report.diagnostics import show_diagnostics
-    from rulesim.report.folder import RUN_OUTPUTS, OutputFolder, Sheet, sheets_of
+    from rulesim.report.folder import RUN_OUTPUTS, OutputFolder, keep_run
     from rulesim.report.runs import run_json, show_log, show_runs
     from rulesim.report.terminal import ProgressBar, notice, show_json
-    from rulesim.runtime.results import RunResult
-    from rulesim.runtime.simulation import Simulation, compile_scenario
-    from rulesim.study.runs import Setup, run_seeds
-    from rulesim.study.summary import RunSummary, summarise
+    from rulesim.runtime.simulation import compile_scenario
+    from rulesim.study.runs import Batch, Setup, Threads
 
     started = time.perf_counter()
-    scenario, stored_seeds = o.load_model(model, extra, o.settings(set, seed, ticks, duration))
+    scenario, stored = o.load_model(model, extra, o.settings(set, seed, ticks, duration))
     show_diagnostics(scenario.model.warnings)
-    config, count = scenario.config, seeds or stored_seeds
-
-    def keep(simulation: Simulation, result: RunResult) -> tuple[RunSummary, dict[str, Sheet]]:
-        summary = summarise(result, config.last_tick if count > 1 else None)
-        return summary, sheets_of(simulation.state, result) if out else {}
+    config, count = scenario.config, seeds or (stored.seeds if stored else 1)
+    keep = partial(keep_run, config.last_tick if count > 1 else None, bool(out))
 
     with ExitStack() as stack:
         folder = stack.enter_context(OutputFolder(out, RUN_OUTPUTS)) if out else None
@@ -50,17 +47,11 @@ def run(
         compiled = compile_scenario(scenario, engine.value, coverage=coverage, profile=profile)
         if compiled.notice:
             notice(compiled.notice)
+        runner = stack.enter_context(o.connected(cluster, jobs)) or Threads(jobs, compiled)
         bar.stage(scenario.name)
         ready, runs = time.perf_counter(), []
-        wanted = range(config.seed, config.seed + count)
-        for summary, sheets in run_seeds(
-            [Setup(scenario, compiled)],
-            wanted,
-            keep,
-            jobs,
-            bar,
-            lambda seed, note: show_log(seed, note, count > 1),
-        ):
+        batch = Batch(Setup(scenario, compiled), range(config.seed, config.seed + count), keep)
+        for summary, sheets in runner.results([batch], bar, partial(show_log, with_seed=count > 1)):
             runs.append(summary)
             if folder:
                 folder.add(sheets)

@@ -33,7 +33,7 @@ def test(
     """Run the `test` blocks."""
     from rulesim.report.diagnostics import diagnostic_json, show_diagnostics
     from rulesim.report.runs import show_log
-    from rulesim.report.terminal import line, show, show_json, text
+    from rulesim.report.terminal import FORMAT, line, show, show_json, text
     from rulesim.study.testing import find_tests, run_tests
 
     first = 1 if seed is None else seed
@@ -72,7 +72,7 @@ def test(
         ]
         show_json(
             {
-                "format": 1,
+                "format": FORMAT,
                 "passed": len(outcomes) - len(failed),
                 "failed": len(failed),
                 "tests": results,

@@ -2,6 +2,7 @@
 
 import json
 import os
+from dataclasses import dataclass
 from pathlib import Path, PurePath
 from typing import Any
 
@@ -52,6 +53,7 @@ class StoredFiles(Files):
         super().__init__()
         self.folder, self.bundled = folder, absolute(folder / bundled)
         self.texts = {self.path_of(name): text.encode() for name, text in texts.items()}
+        self.names: dict[Path, str] = {}
 
     def path_of(self, name: str) -> Path:
         return RULES / "std" / name[4:] if name.startswith("std:") else absolute(self.folder / name)
@@ -71,53 +73,75 @@ class StoredFiles(Files):
     def identity(self, path: Path) -> Path:
         return absolute(path)
 
+    def name(self, path: Path) -> str:
+        return self.names.get(path) or super().name(path)
+
     def missing(self, path: Path, named_at: Span | None) -> Diagnostic:
         return Diagnostic(Code.FILE, f"the manifest does not hold `{path.name}`", named_at)
 
 
-def load_manifest(asked: Request) -> tuple[Scenario, int, str]:
-    """The stored scenario under what is asked, its seeds, and the version that wrote it."""
-    request, files, seeds, version = _read(asked.path)
-    disk = Files()
+@dataclass
+class Stored:
+    """What a manifest holds."""
+
+    request: Request
+    files: StoredFiles
+    seeds: int
+    version: str
+    sweep: dict[str, Any] | None
+
+
+def scenario_of(manifest: dict[str, Any], names: list[str]) -> Scenario:
+    """On another machine. `names` are how messages call the files."""
+    stored = _unpack(manifest)
+    stored.files.names = dict(zip(stored.files.texts, names, strict=True))
+    return load(stored.request, stored.files)
+
+
+def load_manifest(asked: Request) -> tuple[Scenario, Stored]:
+    """The stored scenario under what is asked."""
+    stored = _read(asked.path)
+    request, files, disk = stored.request, stored.files, Files()
     link([(path, None) for path in asked.extra_rules], disk)
     added = {path: source.text.encode() for path, source in disk.sources.items()}
     files.texts = (
         added | files.texts | {path: disk.read(path).text.encode() for path in asked.extra_rules}
     )
-    extra, settings = (
-        [*request.extra_rules, *asked.extra_rules],
-        [*request.settings, *asked.settings],
+    extra = [*request.extra_rules, *asked.extra_rules]
+    settings = [*request.settings, *asked.settings]
+    return load(Request(request.path, extra, request.rules, settings), files), stored
+
+
+def _unpack(manifest: dict[str, Any]) -> Stored:
+    files = StoredFiles(manifest["files"], absolute(manifest["folder"]), manifest["bundled"])
+    settings = [
+        Setting(str(each["name"]), each["value"], str(each["flag"]))
+        for each in manifest["settings"]
+    ]
+    request = Request(
+        files.path_of(manifest["model"]),
+        [files.path_of(name) for name in manifest["with"]],
+        files.path_of(manifest["rules"]) if manifest["rules"] else None,
+        settings,
     )
-    return load(Request(request.path, extra, request.rules, settings), files), seeds, version
+    seeds, version = max(int(manifest["seeds"]), 1), str(manifest["version"])
+    return Stored(request, files, seeds, version, manifest.get("sweep"))
 
 
-def _read(path: Path) -> tuple[Request, StoredFiles, int, str]:
+def _read(path: Path) -> Stored:
     source = Files().read(path)
     try:
-        stored = json.loads(source.text)
-        if stored["format"] > FORMAT:
+        manifest = json.loads(source.text)
+        if manifest["format"] > FORMAT:
             message = (
-                f"`{source.name}` has format {stored['format']}, and this rulesim reads up to "
+                f"`{source.name}` has format {manifest['format']}, and this rulesim reads up to "
                 f"{FORMAT}"
             )
             raise InputError(Diagnostic(Code.FILE, message, help="upgrade rulesim"))
-        if "diff" in stored:
+        if "diff" in manifest:
             help = "run `before.json` or `after.json` beside it, or `diff` the two"
             raise InputError(Diagnostic(Code.FILE, "this is the manifest of a diff", help=help))
-        files = StoredFiles(stored["files"], absolute(stored["folder"]), stored["bundled"])
-        settings = [
-            Setting(str(each["name"]), each["value"], str(each["flag"]))
-            for each in stored["settings"]
-        ]
-        request = Request(
-            files.path_of(stored["model"]),
-            [files.path_of(name) for name in stored["with"]],
-            files.path_of(stored["rules"]) if stored["rules"] else None,
-            settings,
-        )
-        return request, files, max(int(stored["seeds"]), 1), str(stored["version"])
+        return _unpack(manifest)
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError, OverflowError):
-        message = (
-            f"`{source.name}` is not a manifest that `rulesim run --out` wrote, or it is damaged"
-        )
+        message = f"`{source.name}` is not a manifest that `--out` wrote, or it is damaged"
         raise InputError(Diagnostic(Code.FILE, message)) from None

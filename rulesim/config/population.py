@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from rulesim.config.entries import Entry, entry_at
 from rulesim.config.maps import Map, part_of
 from rulesim.config.schema import SimConfig, SpawnTable, validate
-from rulesim.config.tables import DataTable, column_name
+from rulesim.config.tables import PASSED_OVER, DataTable, column_name
 from rulesim.config.values import OTHERS, partial_base, read_duration, read_int, read_value, shown
 from rulesim.diagnostics import Code, Diagnostic, InputError, Span, closest, unknown
 from rulesim.files import Files
@@ -20,7 +20,6 @@ from rulesim.language.types import Behavior, Entity, Record
 
 R = TypeVar("R", bound=Record)
 # Columns that mean something else, unless the kind has a field of that name.
-_PASSED_OVER = ("note", "notes", "comment", "comments", "remarks", "description")
 _SPECIAL_COLUMNS = ("name", "at", "count", "behaviors")
 
 
@@ -53,6 +52,7 @@ class Population:
         self.mistakes: list[Diagnostic] = []
         self.drafts: list[_Draft] = []
         self.named: dict[str, _Draft] = {}
+        self.follows_params = False
         self._legend: dict[str, dict[str, Entry]] = {}
         self._rows: list[str] = []
 
@@ -191,7 +191,7 @@ class Population:
                 else parts.get(text, ("", ""))
             )
             with self.recovering(heading):
-                if text and not column[0] and text not in _PASSED_OVER:
+                if text and not column[0] and text not in PASSED_OVER:
                     message = (
                         f"`{kind}` has no field named `{heading.value}`, the heading in row "
                         f"{heading.span.line}"
@@ -348,12 +348,9 @@ class Population:
                             f"`{record}` has these fields",
                         )
                     )
-                values[name] = read_value(
-                    settable[name].type,
-                    entry.plain,
-                    entity,
-                    partial_base(settable[name], entry.value, self.params),
-                )
+                base = partial_base(settable[name], entry.value, self.params)
+                self.follows_params |= base is not None
+                values[name] = read_value(settable[name].type, entry.plain, entity, base)
         return values
 
 

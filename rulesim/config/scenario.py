@@ -37,7 +37,7 @@ from rulesim.language.lints import unused
 from rulesim.language.model import CheckedModel
 from rulesim.locations import bundled_scenarios
 
-_STRUCTURE = ("rules", "extends", "spawn", "change", "map")
+_STRUCTURE = ("rules", "extends", "spawn", "change", "map", "sweep")
 _SETTINGS = ("seed", "dt", "ticks", "duration", "record_every", "precision")
 
 
@@ -84,6 +84,9 @@ class Scenario:
     changes: dict[Fraction, dict[str, Any]] = field(default_factory=dict)
     map: Map | None = None
     change_spans: list[tuple[Fraction, Span]] = field(default_factory=list)
+    sweep: Entry | None = None
+    # Whether some value in it was completed from the params: a table for an enum, given in part.
+    follows_params: bool = False
 
     @property
     def name(self) -> str:
@@ -202,6 +205,7 @@ def configure(request: Request, model: CheckedModel, document: Entry, files: Fil
             _set_on_entity(setting, population)
     with recovering():
         scenario.spawns, scenario.map = population.finish()
+    scenario.sweep, scenario.follows_params = document.get("sweep"), population.follows_params
     for entry in document.items("change"):
         with recovering():
             _add_change(scenario, entry)
@@ -359,6 +363,7 @@ def _add_change(scenario: Scenario, entry: Entry) -> None:
                     given.key_span,
                 )
             )
+        scenario.follows_params |= isinstance(given.value, dict)
         try:
             scenario.changes.setdefault(table.at, {})[name] = read_param(
                 model.params[name], given.plain, current[name]

@@ -63,6 +63,7 @@ class Limits(Table):
     memory_mb: Whole = Field(
         default=4096, ge=1, description="Memory for one world and its recorded values."
     )
+    sweep_runs: Whole = Field(default=1_000_000, ge=1, description="The most runs in a sweep.")
 
 
 class SimConfig(Table):
@@ -123,8 +124,20 @@ class MapTable(Table):
     legend: dict[str, dict[str, Any]]
 
 
+class SweepTable(Table):
+    vary: dict[str, Any] = Field(default={}, description="For each param: a list, or a range.")
+    points: str | None = Field(default=None, description="A CSV table with a row for each point.")
+    sample: Whole | None = Field(default=None, ge=1, description="How many points to draw.")
+    goal: str | None = Field(default=None, description="METRIC=NUMBER, to search for.")
+    seeds: Whole | None = Field(default=None, ge=1, description="How many seeds at each point.")
+    metrics: list[str] = Field(default=[], description="Only these.")
+
+
 def read_param(param: Global, value: Any, base: Any = None) -> Any:
-    read = read_value(param.type, value, base=base or param.default)
+    return in_param_range(param, read_value(param.type, value, base=base or param.default), value)
+
+
+def in_param_range(param: Global, read: Any, value: Any) -> Any:
     if not in_range(read, param.low, param.high):
         raise ValueError(
             f"expected a value in {range_text(param.low, param.high)}, not {shown(value)}"
@@ -145,6 +158,13 @@ def _annotation(type: types.Type) -> Any:
 
 
 def config_class(model: CheckedModel) -> type[SimConfig]:
+    if SimConfig not in model.compiled:
+        model.compiled[SimConfig] = _config_class(model)
+    made: type[SimConfig] = model.compiled[SimConfig]
+    return made
+
+
+def _config_class(model: CheckedModel) -> type[SimConfig]:
     fields: dict[str, Any] = {}
     for rank, param in enumerate(model.params.values()):
         bounds: dict[str, Any] = {"minimum": param.low, "maximum": param.high}

@@ -8,6 +8,7 @@ from rulesim.config.entries import Entry
 from rulesim.diagnostics import Code, Diagnostic, InputError, Source, Span
 
 SEPARATORS = ",;\t|"
+PASSED_OVER = ("note", "notes", "comment", "comments", "remarks", "description")
 _TOTALS = ("total", "totals", "grand total", "sum")
 _GROUPED = r"[1-9][0-9]{0,2}(?:%s[0-9]{3})+"
 _NUMBER = re.compile(r"([-+−]?)([0-9][0-9.,'’\s]*?)\s*([eE][-+]?[0-9]+|%|[a-z]*)")
@@ -93,6 +94,11 @@ class DataTable:
         self.decimal_marks = {mark for cell in cells if (mark := _decimal_mark(cell))}
         if self.separator == "," and "," not in self.decimal_marks:
             self.decimal_marks.add(".")
+
+    def meaningful_columns(self, known: Collection[str]) -> Iterator[tuple[int, Entry]]:
+        for rank, heading in enumerate(self.header):
+            if heading.value in known or column_name(heading.value) not in ("", *PASSED_OVER):
+                yield rank, heading
 
     def number(self, text: str) -> str:
         """A number as the rules write it. Raises `ValueError` if it could be read in two ways."""

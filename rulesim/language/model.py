@@ -100,7 +100,7 @@ class CheckedModel:
     routes: list[tuple[Field | None, bool]] = field(default_factory=list)
     # Params, behaviors and events that some code reads, attaches or raises.
     used: set[object] = field(default_factory=set)
-    # What the runtime has made of it, which lives as long as it does.
+    # What later passes have made of it, which lives as long as it does.
     compiled: dict[object, Any] = field(default_factory=dict)
 
     @property

@@ -4,14 +4,13 @@ from collections.abc import Sequence
 from typing import Any
 
 from rulesim.diagnostics import counted
-from rulesim.report.terminal import number
+from rulesim.report.terminal import FORMAT, number
 from rulesim.runtime.values import jsonable, text_of
 from rulesim.study.blame import Share
 from rulesim.study.comparison import Comparison
 from rulesim.study.divergence import EXISTS, Divergence
 from rulesim.study.statistics import Effect
 
-FORMAT = 1
 VERDICTS = {"higher": "▲ higher", "lower": "▼ lower", "equivalent": "≈ equivalent"}
 _EFFECT_KEYS = [
     "name",

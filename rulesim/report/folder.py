@@ -10,17 +10,20 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from rulesim.config.manifest import FORMAT, manifest_of
-from rulesim.diagnostics import Code, Diagnostic, InputError
+from rulesim.diagnostics import Code, Diagnostic, InputError, WriteError
 from rulesim.report.terminal import json_text
 from rulesim.runtime.results import RunResult
+from rulesim.runtime.simulation import Simulation
 from rulesim.runtime.state import Row, State
 from rulesim.runtime.values import EntityId, flattened, side_by_side, text_of
+from rulesim.study.summary import RunSummary, summarise
 from rulesim.version import __version__
 
 if TYPE_CHECKING:
     from rulesim.study.comparison import Comparison
 
 MANIFEST = "manifest.json"
+PROGRESS = "progress.json"
 RUN_OUTPUTS = ("series.csv", "metrics.csv", "entities")
 DIFF_OUTPUTS = ("pairs.csv", "before.json", "after.json", "diff.json")
 # A header, and rows.
@@ -42,7 +45,14 @@ def cell(value: Any) -> Any:
     )
 
 
-def sheets_of(state: State, result: RunResult) -> dict[str, Sheet]:
+def keep_run(
+    span_ticks: int | None, with_sheets: bool, simulation: Simulation, result: RunResult
+) -> tuple[RunSummary, dict[str, Sheet]]:
+    sheets = _sheets_of(simulation.state, result) if with_sheets else {}
+    return summarise(result, span_ticks), sheets
+
+
+def _sheets_of(state: State, result: RunResult) -> dict[str, Sheet]:
     seed, names, ticks = result.seed, list(result.columns), result.recorded_ticks.tolist()
     series = zip(ticks, *(result.values(name) for name in names), strict=True)
     a_second = state.world.units_a_second / state.world.units_a_tick
@@ -86,12 +96,13 @@ def sheets_of(state: State, result: RunResult) -> dict[str, Sheet]:
 
 
 @contextmanager
-def writing(what: Path) -> Iterator[None]:
+def writing(what: Path, help: str = "") -> Iterator[None]:
     try:
         yield
     except OSError as error:
         cause = (error.strerror or str(error)).lower()
-        raise InputError(Diagnostic(Code.FILE, f"cannot write `{what}`: {cause}")) from None
+        message = f"cannot write `{what}`: {cause}"
+        raise WriteError(Diagnostic(Code.FILE, message, help=help)) from None
 
 
 class OutputFolder:
@@ -107,6 +118,8 @@ class OutputFolder:
                 n for n in (MANIFEST, *outputs) if (folder / n).exists() and not self._earlier
             ]:
                 message = f"`{folder / taken[0]}` is there already, and rulesim did not write it"
+                if (folder / PROGRESS).exists():
+                    message = f"`{folder}` holds a sweep"
                 raise InputError(Diagnostic(Code.FILE, message, help="give `--out` another folder"))
             folder.mkdir(parents=True, exist_ok=True)
             self._aside = Path(tempfile.mkdtemp(prefix=".part-", dir=folder))

@@ -14,24 +14,27 @@ from rulesim.config.scenario import Scenario
 from rulesim.diagnostics import counted
 from rulesim.language.model import Hook, Rule
 from rulesim.language.tree import Routine
-from rulesim.report.terminal import line, number, room_beside, seconds, show, sparkline, table, text
-from rulesim.runtime.state import Note
-from rulesim.runtime.values import text_of
+from rulesim.report.terminal import (
+    FORMAT,
+    line,
+    number,
+    room_beside,
+    seconds,
+    show,
+    sparkline,
+    table,
+    text,
+)
+from rulesim.runtime.results import LogLine
 from rulesim.study.summary import Floats, RunSummary, mean_ignoring_gaps
 
-FORMAT = 1
 _CURVE_WIDTH = 30
 _LEAST_SHARE = 0.005
 
 
-def show_log(seed: int, note: Note, with_seed: bool = False) -> None:
-    context = [f"seed {seed}"] * with_seed + [
-        f"tick {note.tick}",
-        *([str(note.actor)] if note.actor else []),
-    ]
-    show(
-        line((f"[{', '.join(context)}] ", "dim"), " ".join(map(text_of, note.values))), stderr=True
-    )
+def show_log(logged: LogLine, with_seed: bool = False) -> None:
+    context = filter(None, [f"seed {logged.seed}" * with_seed, f"tick {logged.tick}", logged.actor])
+    show(line((f"[{', '.join(context)}] ", "dim"), logged.text), stderr=True)
 
 
 def _coverage(scenario: Scenario, runs: Sequence[RunSummary]) -> list[tuple[Rule | Hook, int]]:

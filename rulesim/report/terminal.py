@@ -17,12 +17,15 @@ from rich.console import Console, RenderableType
 from rich.table import Table
 from rich.text import Text
 
+# Of all the JSON that commands print.
+FORMAT = 1
 _CONTROL = re.compile("[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
 _BARS = "▁▂▃▄▅▆▇█"
 _PLAIN = str.maketrans(
     {
         **dict(zip(_BARS, "_.,-=+*#", strict=True)),
         **dict(zip("┌─│·├└▲▼✓✗×≈", "+-|:|`^v+xx~", strict=True)),
+        **dict(zip("┤░▒▓", "+-+*", strict=True)),
         **{"→": "->", "←": "<-", "…": "...", "±": "+-"},
     }
 )
@@ -43,10 +46,15 @@ def console(stderr: bool = False) -> Console:
     )
 
 
+def is_unicode() -> bool:
+    # The live view puts a stand-in with no encoding in the place of standard output.
+    encoding = getattr(sys.stdout, "encoding", None) or getattr(sys.__stdout__, "encoding", "")
+    return str(encoding).lower().startswith("utf")
+
+
 def text(content: str, style: str = "") -> Text:
     safe = _CONTROL.sub("?", content)
-    is_unicode = (sys.stdout.encoding or "").lower().startswith("utf")
-    return Text(safe if is_unicode else safe.translate(_PLAIN), style)
+    return Text(safe if is_unicode() else safe.translate(_PLAIN), style)
 
 
 def line(*parts: str | tuple[str, str]) -> Text:
@@ -69,8 +77,8 @@ def notice(message: str) -> None:
     show(line(("note: ", "bold cyan"), message), stderr=True)
 
 
-def json_text(document: dict[str, Any]) -> str:
-    return json.dumps(_finite(document), allow_nan=False, indent=1)
+def json_text(document: dict[str, Any], indent: int | None = 1) -> str:
+    return json.dumps(_finite(document), allow_nan=False, indent=indent)
 
 
 def show_json(document: dict[str, Any]) -> None:

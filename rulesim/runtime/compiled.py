@@ -20,7 +20,7 @@ class Compiled:
         self.blueprint = Blueprint(program.library)
         # Why `auto` did not get native code, if it did not.
         self.notice = ""
-        self.engine = self._choose(engine)
+        self.wanted, self.engine = engine, self._choose(engine)
         steps = [
             program.beginning,
             *program.setups,

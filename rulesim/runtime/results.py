@@ -9,10 +9,23 @@ import numpy.typing as npt
 from rulesim.config.scenario import Scenario
 from rulesim.language import types
 from rulesim.language.types import Entity, Enum, Type
-from rulesim.runtime.values import from_plain_word
+from rulesim.runtime.state import Note
+from rulesim.runtime.values import from_plain_word, text_of
 
 Number = int | float | bool
 _MISSING = -(2**63)
+
+
+@dataclass
+class LogLine:
+    seed: int
+    tick: int
+    actor: str
+    text: str
+
+
+def log_line(seed: int, note: Note) -> LogLine:
+    return LogLine(seed, note.tick, str(note.actor or ""), " ".join(map(text_of, note.values)))
 
 
 def metric_columns(scenario: Scenario) -> dict[str, Type]:

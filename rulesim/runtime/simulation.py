@@ -51,9 +51,18 @@ class Simulation:
 
     def __init__(self, scenario: Scenario, compiled: Compiled, threads: int = 1) -> None:
         config = scenario.config
-        self.scenario, self.program = scenario, compiled.program
+        self.program = compiled.program
         self.world = World(compiled, config.param_values, config.dt, config.limits, threads=threads)
         self.scalars, self.state = self.world.scalars, self.world.state
+        self._plan(scenario)
+
+    def take_on(self, scenario: Scenario) -> None:
+        """Another scenario that differs only in its params and its entities' fields."""
+        self.world.set_params(scenario.config.param_values)
+        self._plan(scenario)
+
+    def _plan(self, scenario: Scenario) -> None:
+        self.scenario, config = scenario, scenario.config
         self.last_tick = config.last_tick
         self._columns = metric_columns(scenario)
         self._named = {s.name: rank for rank, s in enumerate(s for s in scenario.spawns if s.name)}

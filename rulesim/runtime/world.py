@@ -76,14 +76,20 @@ class World:
         scalars.units_a_tick, self._units_a_second = time_units(dt)
         scalars.units_a_second, scalars.dt = float(self._units_a_second), float(dt)
         scalars.record_units = scalars.units_a_tick
-        self._lay_out_space(*space_size(program.model, params, limits.cells))
+        self._most_cells, self._params = limits.cells, dict[str, Any]()
         # Lists lie on the heap, which a run changes, so they are written anew for each.
-        self._list_params = {
-            n: v for n, v in params.items() if "list" in str(program.model.params[n].type)
-        }
-        for name in params.keys() - self._list_params.keys():
-            self.state.set_variable(name, params[name])
+        self._list_params = [n for n, p in program.model.params.items() if "list[" in str(p.type)]
         self._empty = memory.save_scalars()
+        self.set_params(params)
+
+    def set_params(self, params: dict[str, Any]) -> None:
+        """For the runs to come."""
+        self.memory.restore_scalars(self._empty)
+        self._lay_out_space(*space_size(self.program.model, params, self._most_cells))
+        for name, value in params.items():
+            if name not in self._list_params and repr(value) != repr(self._params.get(name, ())):
+                self.state.set_variable(name, value)
+        self._params, self._empty = params, self.memory.save_scalars()
 
     def _lay_out_space(self, width: float, height: float) -> None:
         def last_below(size: float) -> float:
@@ -109,8 +115,8 @@ class World:
         self.seed = seed
         self.scalars.seed_luck = chain(ORIGIN, seed)
         self.scalars.luck = chain(self.scalars.seed_luck, 0)
-        for name, value in self._list_params.items():
-            self.state.set_variable(name, value)
+        for name in self._list_params:
+            self.state.set_variable(name, self._params[name])
 
     def call(self, kernel: str, routine: Routine = ENGINE) -> None:
         """Runs a kernel, hands on its notes, and raises its failure as a `RunError`."""

@@ -18,7 +18,7 @@ from rulesim.language.checker import check
 from rulesim.language.model import CheckedModel
 from rulesim.language.modules import Linked
 from rulesim.language.types import Behavior, Entity, Record
-from rulesim.study.edits import Edit, matched_declarations, spawn_groups, spawn_label
+from rulesim.study.edits import Edit, find_edits, matched_declarations, spawn_groups, spawn_label
 from rulesim.study.statistics import Estimate, Sample, estimate
 
 K = TypeVar("K")
@@ -193,6 +193,12 @@ class Versions:
                 if other != group and other <= kept and works(kept - other):
                     kept, shrank = kept - other, True
         return kept
+
+
+def version_having(before: Scenario, after: Scenario, ids: Group) -> Scenario:
+    version = Versions(before, after, find_edits(before, after)).having(ids)
+    assert version
+    return version
 
 
 def _of(model: CheckedModel, record: Record, category: type[V]) -> V:

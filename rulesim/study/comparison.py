@@ -3,7 +3,8 @@
 import hashlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 
@@ -13,11 +14,11 @@ from rulesim.diagnostics import Code, Diagnostic, InputError, RulesimError
 from rulesim.runtime.compiled import EngineName
 from rulesim.runtime.results import Number, RunResult, metric_columns
 from rulesim.runtime.simulation import Simulation, compile_scenario
-from rulesim.study.blame import Group, Share, Versions, needed_versions, share_out
+from rulesim.study.blame import Group, Share, Versions, needed_versions, share_out, version_having
 from rulesim.study.divergence import Divergence, find_divergence, shared_state
 from rulesim.study.edits import Edit, find_edits
 from rulesim.study.measures import TICKS, Measure, choose_measures, matching
-from rulesim.study.runs import Progress, Setup, run_seeds
+from rulesim.study.runs import Batch, Progress, Runner, Setup, Threads
 from rulesim.study.statistics import Effect, Margin, Sample, judge, paired
 from rulesim.study.summary import POINTS, Floats, mean_ignoring_gaps, thinned
 
@@ -39,12 +40,16 @@ class Comparison:
     after: Scenario
     seeds: range
     edits: list[Edit]
+    # Even times through a run, in seconds.
+    times: Floats
     # The largest first.
     effects: list[Effect] = field(default_factory=list)
     # For each metric and side, its value in each seed.
     samples: dict[str, list[Sample | None]] = field(default_factory=dict)
     # For each metric, the mean of after minus before, at even times.
     gaps: dict[str, Floats] = field(default_factory=dict)
+    # For each metric that the rules declare: a row for each seed, before and then after.
+    curves: dict[str, tuple[Floats, Floats]] = field(default_factory=dict)
     identical: bool = False
     divergence: Divergence | None = None
     blame: list[Share] | None = None
@@ -58,6 +63,24 @@ class _Kept:
     # Of the state and the series that both sides have.
     signature: tuple[str, bytes]
     curves: Floats
+
+
+@dataclass
+class _Keep:
+    measures: list[Measure]
+    times: Floats
+    common: list[str]
+    # None for a version between the two sides, of which only the values matter.
+    shared: Shared | None
+
+    def __call__(self, simulation: Simulation, result: RunResult) -> _Kept:
+        values = [measure.of(result, simulation.scenario) for measure in self.measures]
+        if self.shared is None:
+            return _Kept(values, result.ticks, ("", b""), self.times)
+        ranks = [result.ranks[name] for name in self.common]
+        series = hashlib.blake2b(result.words[:, [0, *(1 + rank for rank in ranks)]].tobytes())
+        signature = simulation.digest(self.shared), series.digest()
+        return _Kept(values, result.ticks, signature, thinned(result, self.times)[ranks])
 
 
 @contextmanager
@@ -110,21 +133,6 @@ class Study:
             raise InputError(Diagnostic(Code.USAGE, message, help=f"add `--metric {name}`"))
         return matching(name, self.labels, flag)
 
-    def _keep(self, simulation: Simulation, result: RunResult) -> _Kept:
-        values = [measure.of(result, simulation.scenario) for measure in self.measures]
-        if not any(simulation.scenario is side for side in self.sides):
-            return _Kept(values, result.ticks, ("", b""), self.times)
-        ranks = [result.ranks[name] for name in self.common]
-        series = hashlib.blake2b(
-            result.words[:, [0, *(1 + rank for rank in ranks)]].tobytes()
-        ).digest()
-        return _Kept(
-            values,
-            result.ticks,
-            (simulation.digest(self.shared), series),
-            thinned(result, self.times)[ranks],
-        )
-
     def run(
         self,
         engine: EngineName = "auto",
@@ -132,40 +140,43 @@ class Study:
         blame: bool = False,
         progress: Progress | None = None,
         on_stage: Callable[[str], None] = lambda title: None,
+        cluster: Runner | None = None,
     ) -> Comparison:
         before, after = self.sides
-        comparison = Comparison(before, after, self.seeds, find_edits(before, after))
+        comparison = Comparison(before, after, self.seeds, find_edits(before, after), self.times)
         versions = Versions(before, after, comparison.edits)
         groups = versions.groups() if blame else []
-        scenarios = {"the version before": before, "the version after": after}
-        for ids in needed_versions(groups):
-            version = versions.having(ids)
-            assert version
-            scenarios[
-                f"the version with only edit {' and '.join(map(str, sorted(ids)))}, which "
-                "`--blame` runs"
-            ] = version
-        setups = []
-        for name, scenario in scenarios.items():
+        keep = _Keep(self.measures, self.times, self.common, self.shared)
+        batches: dict[str, Batch[_Kept]] = {}
+        for name, side in zip(("the version before", "the version after"), self.sides, strict=True):
             with naming_side(name):
-                setups.append(Setup(scenario, compile_scenario(scenario, engine)))
-        for setup in setups[:2]:
-            setup.compiled.engine.prepare([setup.compiled.program.fingerprint(self.shared)])
-        comparison.notice = setups[0].compiled.notice
+                compiled = compile_scenario(side, engine)
+                compiled.engine.prepare([compiled.program.fingerprint(self.shared)])
+            batches[name] = Batch(Setup(side, compiled), self.seeds, keep)
+        setups = [batch.setup for batch in batches.values()]
+        for ids in needed_versions(groups):
+            version, edits = versions.having(ids), " and ".join(map(str, sorted(ids)))
+            assert version
+            name = f"the version with only edit {edits}, which `--blame` runs"
+            with naming_side(name):
+                origin = partial(version_having, before, after, ids)
+                setup = Setup(version, compile_scenario(version, engine), origin)
+            batches[name] = Batch(setup, self.seeds, replace(keep, shared=None))
+        comparison.notice = compiled.notice
 
         on_stage("running")
-        results, runs = run_seeds(setups, self.seeds, self._keep, jobs, progress), []
-        for name in scenarios:
+        results = (cluster or Threads(jobs, compiled)).results(batches.values(), progress)
+        runs = []
+        for name in batches:
             with naming_side(name):
                 runs.append([next(results) for _ in self.seeds])
+        next(results, None)
         self._judge(comparison, runs[0], runs[1])
 
         on_stage("finding where it began")
         pairs = zip(self.seeds, runs[0], runs[1], strict=True)
         seed = next((seed for seed, a, b in pairs if a.signature != b.signature), None)
-        comparison.divergence = (
-            None if seed is None else find_divergence(setups[:2], seed, self.shared)
-        )
+        comparison.divergence = None if seed is None else find_divergence(setups, seed, self.shared)
         unchanged = all(
             effect.verdict in ("identical", "added", "removed") for effect in comparison.effects
         )
@@ -195,14 +206,12 @@ class Study:
         comparison.effects.sort(
             key=lambda effect: (_RANKS[effect.verdict], -effect.relative_change)
         )
-        gaps = mean_ignoring_gaps(
-            np.stack([new.curves - old.curves for old, new in zip(olds, news, strict=True)])
-        )
-        comparison.gaps = {
-            m.label: gaps[self.common.index(m.metric)]
-            for m in self.measures
-            if m.metric in self.common
-        }
+        old, new = (np.stack([run.curves for run in runs], axis=1) for runs in (olds, news))
+        for measure in self.measures:
+            if measure.metric in self.common:
+                rank = self.common.index(measure.metric)
+                comparison.curves[measure.metric] = old[rank], new[rank]
+                comparison.gaps[measure.label] = mean_ignoring_gaps(new[rank] - old[rank])
 
     def _blame(
         self, comparison: Comparison, groups: list[Group], runs: list[list[_Kept]]

@@ -42,12 +42,14 @@ class Measure:
         return result.values(self.metric)[rows[0]] if len(rows) else None
 
 
-def choose_measures(written: Sequence[str], sides: Sequence[Scenario]) -> list[Measure]:
+def choose_measures(
+    written: Sequence[str], sides: Sequence[Scenario], flag: str = "--metric"
+) -> list[Measure]:
     names = list({name: None for side in sides for name in metric_columns(side)})
     if not written:
         return [Measure(name, name) for name in dict.fromkeys([*names, TICKS])]
     measures: dict[str, Measure] = {}
-    for measure in (each for text in written for each in _parse(text.strip(), names, sides)):
+    for measure in (each for text in written for each in _parse(text.strip(), names, sides, flag)):
         if measures.setdefault(measure.label, measure) != measure:
             raise InputError(Diagnostic(Code.USAGE, f"two metrics are called `{measure.label}`"))
     return list(measures.values())
@@ -69,7 +71,7 @@ def matching(name: str, known: Sequence[str], flag: str) -> list[str]:
     )
 
 
-def _parse(text: str, names: list[str], sides: Sequence[Scenario]) -> list[Measure]:
+def _parse(text: str, names: list[str], sides: Sequence[Scenario], flag: str) -> list[Measure]:
     if text in (*names, TICKS):
         return [Measure(text, text)]
     form = _FORM.fullmatch(text)
@@ -78,11 +80,11 @@ def _parse(text: str, names: list[str], sides: Sequence[Scenario]) -> list[Measu
             "write NAME, 'max(NAME)', 'min(NAME)', 'mean(NAME)' or 'NAME@60s', after an "
             "optional 'label='"
         )
-        raise InputError(Diagnostic(Code.USAGE, f"cannot read `--metric {text}`", help=help))
+        raise InputError(Diagnostic(Code.USAGE, f"cannot read `{flag} {text}`", help=help))
     name = (form["inner"] or form["name"]).strip()
-    at = _time(text, form["at"], sides) if form["at"] else None
+    at = _time(f"{flag} {text}", form["at"], sides) if form["at"] else None
     measures = []
-    for metric in matching(name, names, "--metric"):
+    for metric in matching(name, names, flag):
         label = (
             f"{form['how']}({metric})"
             if form["how"]
@@ -103,7 +105,7 @@ def _parse(text: str, names: list[str], sides: Sequence[Scenario]) -> list[Measu
 
 def _time(text: str, written: str, sides: Sequence[Scenario]) -> Fraction:
     def refuse(cause: str, help: str = "") -> InputError:
-        return InputError(Diagnostic(Code.USAGE, f"`--metric {text}`: {cause}", help=help))
+        return InputError(Diagnostic(Code.USAGE, f"`{text}`: {cause}", help=help))
 
     try:
         at = read_duration(written)

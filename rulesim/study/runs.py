@@ -1,162 +1,239 @@
-"""Runs seeds side by side on threads. Results come in order, however many threads there are."""
+"""Many runs, handed to an executor in chunks. Outcomes come in order, whoever ran them."""
 
 import os
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import Generic, TypeVar
+import time
+from abc import ABC, abstractmethod
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, field, replace
+from typing import Any, Generic, TypeVar
 
 from rulesim.config.scenario import Scenario
+from rulesim.config.varying import varied
+from rulesim.diagnostics import InputError, RunError
 from rulesim.runtime.compiled import Compiled
-from rulesim.runtime.results import RunResult
+from rulesim.runtime.results import LogLine, RunResult, log_line
 from rulesim.runtime.simulation import Simulation
-from rulesim.runtime.state import Note
 
 T = TypeVar("T")
 # Is told how many runs are done, parts of runs included, and how many there are.
 Progress = Callable[[float, int], None]
-
+Logger = Callable[[LogLine], None]
 _PROGRESS_EVERY_S = 0.05
-# How far the threads may get ahead of the reader, so that results cannot pile up in memory.
-_RUNS_AHEAD_A_THREAD = 64
+# How far workers may get ahead of the reader, so that results cannot pile up in memory.
+_CHUNKS_AHEAD_A_WORKER = 8
+_LARGEST_CHUNK = 500
 
 
-@dataclass
+@dataclass(eq=False)
 class Setup:
     scenario: Scenario
     compiled: Compiled
+    # Makes the scenario again on another machine, where its files alone would not.
+    origin: Callable[[], Scenario] | None = None
+
+
+@dataclass
+class Batch(Generic[T]):
+    """Runs of one scenario. `keep` takes what is wanted of each, and must be picklable."""
+
+    setup: Setup
+    seeds: range
+    keep: Callable[[Simulation, RunResult], T]
+    # Params and fields that differ from the scenario's.
+    values: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass
+class Done:
+    """A chunk's outcomes: for each run, what was kept or its `RunError`."""
+
+    outcomes: list[Any]
+    seconds: float
+    logs: list[LogLine] = field(default_factory=list)
+
+
+Chunk = list[Batch[Any]]
 
 
 def all_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def run_seeds(
-    setups: Sequence[Setup],
-    seeds: range,
-    keep: Callable[[Simulation, RunResult], T],
-    jobs: int | None = None,
-    progress: Progress | None = None,
-    on_note: Callable[[int, Note], None] | None = None,
-) -> Iterator[T]:
-    """For each setup and then each seed, what `keep` takes from the run.
+class Worker:
+    """One thread's world, which it keeps from run to run."""
 
-    The first to fail raises.
-    """
-    pool = _Pool(setups, seeds, keep, on_note)
-    # Closures hold the interpreter's lock, so more threads would only slow them down.
-    native = all(setup.compiled.engine.name == "native" for setup in setups)
-    threads = (jobs or all_cores()) if native else 1
-    # Seeds come first. Threads that are left over share the large rules of each run.
-    pool.threads_a_run = max(threads // pool.total, 1)
-    return pool.results(min(threads, pool.total), progress)
+    def __init__(self, threads: int = 1) -> None:
+        self.threads, self.is_stopped = threads, False
+        self.running: Simulation | None = None
+        self._held: tuple[Setup, Mapping[str, Any], Simulation] | None = None
 
+    def run(self, chunk: Chunk, on_log: Logger | None) -> Done:
+        started = time.perf_counter()
+        outcomes = [self._outcome(batch, seed, on_log) for batch in chunk for seed in batch.seeds]
+        return Done(outcomes, time.perf_counter() - started)
 
-class _Pool(Generic[T]):
-    def __init__(
-        self,
-        setups: Sequence[Setup],
-        seeds: range,
-        keep: Callable[[Simulation, RunResult], T],
-        on_note: Callable[[int, Note], None] | None,
-    ) -> None:
-        self.setups, self.seeds, self.keep, self.on_note = setups, seeds, keep, on_note
-        self.total = len(setups) * len(seeds)
-        self.changed = threading.Condition()
-        self.started = self.finished = self.allowed = self.awaited = 0
-        self.threads_a_run = 1
-        self.closed = False
-        self.outcomes: dict[int, tuple[T] | BaseException] = {}
-        self.running: dict[int, Simulation] = {}
-
-    def results(self, threads: int, progress: Progress | None) -> Iterator[T]:
-        self.allowed = threads * _RUNS_AHEAD_A_THREAD
-        for _ in range(threads):
-            threading.Thread(target=self._work, daemon=True).start()
+    def _outcome(self, batch: Batch[T], seed: int, on_log: Logger | None) -> T | RunError:
         try:
-            for task in range(self.total):
-                outcome = self._wait_for(task, progress)
-                if isinstance(outcome, BaseException):
-                    raise outcome
-                yield outcome[0]
+            simulation = self._simulation(batch)
+            simulation.world.on_note = lambda note: on_log(log_line(seed, note)) if on_log else None
+            self.running = simulation
+            # Emptying a world forgets that it was interrupted.
+            simulation.empty(seed)
+            if self.is_stopped:
+                raise KeyboardInterrupt
+            simulation.begin()
+            simulation.advance(simulation.last_tick)
+            return batch.keep(simulation, simulation.result())
+        except InputError as error:
+            return RunError(*error.diagnostics)
+        except RunError as error:
+            return error.with_traceback(None)
         finally:
-            with self.changed:
-                self.closed = True
-                for simulation in self.running.values():
-                    simulation.world.interrupt()
-                self.changed.notify_all()
+            self.running = None
 
-    def _wait_for(self, task: int, progress: Progress | None) -> tuple[T] | BaseException:
-        while True:
-            with self.changed:
-                if task not in self.outcomes:
-                    # Waking for every short run would cost more than the run.
-                    self.awaited = min(task + (self.allowed - task) // 2, self.total)
-                    self.changed.notify_all()
-                    self.changed.wait(_PROGRESS_EVERY_S)
-                parts = sum(each.tick / max(each.last_tick, 1) for each in self.running.values())
-                outcome = self.outcomes.pop(task, None)
-                self.allowed += outcome is not None
-            if progress:
-                progress(self.finished + parts, self.total)
-            if outcome is not None:
-                return outcome
+    def _simulation(self, batch: Batch[T]) -> Simulation:
+        setup, values = batch.setup, batch.values
+        if self._held is None or self._held[:2] != (setup, values):
+            scenario = varied(setup.scenario, values)
+            if self._held and self._held[0] is setup:
+                simulation = self._held[2]
+                self._held = None
+                simulation.take_on(scenario)
+            else:
+                simulation = Simulation(scenario, setup.compiled, self.threads)
+            self._held = setup, values, simulation
+        return self._held[2]
 
-    def _work(self) -> None:
-        simulation, held = None, None
-        while (task := self._take()) is not None:
-            setup, seed = self.setups[task // len(self.seeds)], self.seeds[task % len(self.seeds)]
-            outcome: tuple[T] | BaseException
-            try:
-                if simulation is None or setup is not held:
-                    simulation, held = self._simulation(setup), setup
-                with self.changed:
-                    self.running[task] = simulation
-                outcome = (self.keep(simulation, simulation.run(seed)),)
-            except BaseException as error:
-                outcome = error
-            with self.changed:
-                self.running.pop(task, None)
-                self.outcomes[task] = outcome
-                self.finished += 1
-                if self.finished >= self.awaited or isinstance(outcome, BaseException):
-                    self.changed.notify_all()
+    def stop(self) -> None:
+        self.is_stopped = True
+        if simulation := self.running:
+            simulation.world.interrupt()
 
-    def _simulation(self, setup: Setup) -> Simulation:
-        simulation = Simulation(setup.scenario, setup.compiled, self.threads_a_run)
-        if on_note := self.on_note:
-            simulation.world.on_note = lambda note: on_note(simulation.world.seed, note)
-        return simulation
 
-    def _take(self) -> int | None:
-        with self.changed:
-            self.changed.wait_for(lambda: self.closed or self.started < self.allowed)
-            if self.closed or self.started == self.total:
-                return None
-            self.started += 1
-            return self.started - 1
+@dataclass
+class Pool:
+    """An executor, ready for chunks."""
+
+    submit: Callable[[Chunk], Future[Done]]
+    workers: Callable[[], int]
+    # Long enough that handing a chunk over costs little beside it.
+    chunk_seconds: float
+    runs_under_way: Callable[[], float] = lambda: 0.0
+
+
+class Runner(ABC):
+    """Where runs happen: on this machine's threads, or on a cluster."""
+
+    @abstractmethod
+    def pool(self, runs: int, on_log: Logger | None) -> AbstractContextManager[Pool]:
+        """Leaving it abandons what has not finished."""
+
+    def outcomes(
+        self,
+        batches: Iterable[Batch[T]],
+        runs: int,
+        progress: Progress | None = None,
+        on_log: Logger | None = None,
+    ) -> Iterator[T | RunError]:
+        """For each batch and then each seed. `runs` is how many that makes."""
+        chunks, waiting = _Chunks(iter(batches), runs), deque[Future[Done]]()
+        told = 0
+        with self.pool(runs, on_log) as pool:
+            while told < runs:
+                workers = pool.workers()
+                while chunks.left and len(waiting) < _CHUNKS_AHEAD_A_WORKER * workers:
+                    waiting.append(pool.submit(chunks.take(pool.chunk_seconds, workers)))
+                if wait([waiting[0]], _PROGRESS_EVERY_S).done:
+                    done = waiting.popleft().result()
+                    chunks.seconds_a_run = done.seconds / len(done.outcomes)
+                    told += len(done.outcomes)
+                    for line in done.logs if on_log else ():
+                        on_log(line)  # type: ignore[misc]
+                    yield from done.outcomes
+                if progress:
+                    progress(min(told + pool.runs_under_way(), runs), runs)
+
+    def results(
+        self,
+        batches: Iterable[Batch[T]],
+        progress: Progress | None = None,
+        on_log: Logger | None = None,
+    ) -> Iterator[T]:
+        """As `outcomes`, but the first run to fail raises."""
+        listed = list(batches)
+        runs = sum(len(batch.seeds) for batch in listed)
+        outcomes: Any = self.outcomes(listed, runs, progress, on_log)
+        try:
+            for outcome in outcomes:
+                if isinstance(outcome, RunError):
+                    raise outcome
+                yield outcome
+        finally:
+            outcomes.close()
+
+
+class _Chunks:
+    def __init__(self, batches: Iterator[Batch[Any]], runs: int) -> None:
+        self._batches, self.left = batches, runs
+        self._begun: Batch[Any] | None = None
+        self.seconds_a_run = float("inf")
+
+    def take(self, seconds: float, workers: int) -> Chunk:
+        """They shrink toward the end, so that all workers finish together."""
+        fitting = int(seconds / max(self.seconds_a_run, 1e-6))
+        wanted = max(1, min(fitting, self.left // (4 * workers), _LARGEST_CHUNK))
+        self.left -= wanted
+        chunk = []
+        while wanted:
+            batch = self._begun or next(self._batches)
+            chunk.append(replace(batch, seeds=batch.seeds[:wanted]))
+            self._begun = replace(batch, seeds=rest) if (rest := batch.seeds[wanted:]) else None
+            wanted -= len(chunk[-1].seeds)
+        return chunk
+
+
+class Threads(Runner):
+    def __init__(self, jobs: int | None, compiled: Compiled) -> None:
+        # Closures hold the interpreter's lock, so more threads would only slow them down.
+        self.threads = (jobs or all_cores()) if compiled.engine.name == "native" else 1
+
+    @contextmanager
+    def pool(self, runs: int, on_log: Logger | None) -> Iterator[Pool]:
+        # Seeds come first. Threads that are left over share the large rules of each run.
+        count = max(min(self.threads, runs), 1)
+        workers = [Worker(self.threads // count) for _ in range(count)]
+        idle, own = list(workers), threading.local()
+        executor = ThreadPoolExecutor(count, initializer=lambda: setattr(own, "worker", idle.pop()))
+
+        def runs_under_way() -> float:
+            running = filter(None, (worker.running for worker in workers))
+            return sum(each.tick / max(each.last_tick, 1) for each in running)
+
+        def submit(chunk: Chunk) -> Future[Done]:
+            return executor.submit(lambda: own.worker.run(chunk, on_log))
+
+        try:
+            yield Pool(submit, lambda: count, 0.02, runs_under_way)
+        finally:
+            executor.shutdown(wait=False, cancel_futures=True)
+            for worker in workers:
+                worker.stop()
 
 
 def interruptibly(work: Callable[[], T], interrupt: Callable[[], None]) -> T:
     """Python hears Ctrl-C only between native calls, so long ones are made on another thread."""
-    outcome: list[tuple[T] | BaseException] = []
-    done = threading.Event()
-
-    def attempt() -> None:
-        try:
-            outcome.append((work(),))
-        except BaseException as error:
-            outcome.append(error)
-        done.set()
-
-    threading.Thread(target=attempt, daemon=True).start()
+    executor = ThreadPoolExecutor(1)
+    future = executor.submit(work)
+    executor.shutdown(wait=False)
     try:
-        while not done.wait(_PROGRESS_EVERY_S):
+        while not wait([future], _PROGRESS_EVERY_S).done:
             pass
     except KeyboardInterrupt:
         interrupt()
-        done.wait(0.5)
+        wait([future], 0.5)
         raise
-    if isinstance(outcome[0], BaseException):
-        raise outcome[0]
-    return outcome[0][0]
+    return future.result()

@@ -2,7 +2,7 @@
 
 import math
 import statistics
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -28,10 +28,11 @@ from rulesim.language.model import CheckedModel, Test
 from rulesim.language.modules import link
 from rulesim.locations import RULES
 from rulesim.runtime.compiled import Compiled, EngineName
+from rulesim.runtime.results import log_line
 from rulesim.runtime.state import Note
 from rulesim.runtime.values import text_of
 from rulesim.runtime.world import World
-from rulesim.study.runs import interruptibly
+from rulesim.study.runs import Logger, interruptibly
 
 STANDARD_ERRORS = 4
 Paths = list[tuple[Path, Span | None]]
@@ -113,7 +114,7 @@ def run_tests(
     engine: EngineName,
     seeds: range,
     settings: Sequence[Setting],
-    on_log: Callable[[int, Note], None],
+    on_log: Logger,
 ) -> Iterator[Outcome]:
     """Each test runs these seeds, or more if it asks. Its own `set` comes before `settings`."""
     document = entry_at({}, tests[0].span)
@@ -126,9 +127,7 @@ def run_tests(
 
 
 class _TestRun:
-    def __init__(
-        self, compiled: Compiled, test: Test, config: SimConfig, on_log: Callable[[int, Note], None]
-    ) -> None:
+    def __init__(self, compiled: Compiled, test: Test, config: SimConfig, on_log: Logger) -> None:
         self.program, self.test, self.on_log = compiled.program, test, on_log
         params = config.param_values | {k: v for k, v in test.settings.items() if k != "dt"}
         dt = exact(test.settings["dt"]) if "dt" in test.settings else config.dt
@@ -154,7 +153,7 @@ class _TestRun:
         if site.what == "sample":
             self.samples.setdefault(site.detail, []).append(note)
         elif site.what == "log":
-            self.on_log(self.world.seed, note)
+            self.on_log(log_line(self.world.seed, note))
         elif site.span not in self.failures:
             expect: t.Expect = site.detail
             sides = [expect.value, expect.wanted]

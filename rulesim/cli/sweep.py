@@ -1,0 +1,115 @@
+from contextlib import ExitStack
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from rulesim.cli import options as o
+from rulesim.diagnostics import RunError, counted
+
+if TYPE_CHECKING:
+    from rulesim.config.manifest import Stored
+    from rulesim.config.scenario import Scenario
+    from rulesim.config.sweep import Asked, Design
+
+
+class TableFormat(StrEnum):
+    csv = "csv"
+    parquet = "parquet"
+
+
+def sweep(
+    model: o.Model,
+    vary: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME=VALUES", help="A list (5,10,20) or a range (0..1:0.1). Repeatable."
+        ),
+    ] = None,
+    sample: Annotated[
+        int | None,
+        typer.Option(metavar="N", min=1, help="Draw this many points, and rank the params."),
+    ] = None,
+    points: Annotated[
+        Path | None, typer.Option(metavar="FILE.csv", help="A table with a row for each point.")
+    ] = None,
+    goal: Annotated[
+        str | None,
+        typer.Option(metavar="METRIC=N", help="Search the one varied range for this mean."),
+    ] = None,
+    metric: o.Metric = None,
+    seed: o.Seed = None,
+    seeds: o.Seeds = None,
+    ticks: o.Ticks = None,
+    duration: o.Duration = None,
+    set: o.Set = None,
+    extra: o.With = None,
+    engine: o.Engine = o.EngineChoice.auto,
+    jobs: o.Jobs = None,
+    cluster: o.Cluster = None,
+    json: o.Json = False,
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Write each run here. The same command again resumes."),
+    ] = None,
+    format: Annotated[TableFormat, typer.Option(help="Of the tables in --out.")] = TableFormat.csv,
+    series: Annotated[bool, typer.Option(help="Whether --out holds every recorded tick.")] = True,
+) -> None:
+    """Run a model over ranges of params."""
+    from rulesim.config.scenario import Setting
+    from rulesim.config.sweep import Asked
+    from rulesim.extras import need
+    from rulesim.report.diagnostics import show_diagnostics
+    from rulesim.report.sweep_folder import SweepFolder
+    from rulesim.report.sweep_terminal import show_failures, show_sweep
+    from rulesim.report.sweeps import sweep_json
+    from rulesim.report.terminal import ProgressBar, notice
+    from rulesim.runtime.simulation import compile_scenario
+    from rulesim.study.runs import Setup, Threads
+    from rulesim.study.sweep import Sweep
+    from rulesim.study.sweep_plan import Plan
+
+    if format is TableFormat.parquet:
+        if not out:
+            raise o.misuse("`--format` is for the tables that `--out` writes", "add `--out DIR`")
+        need("pyarrow", "parquet", "`--format parquet`")
+    scenario, stored = o.load_model(model, extra, o.settings(set, seed, ticks, duration))
+    show_diagnostics(scenario.model.warnings)
+    written = [each.partition("=") for each in vary or ()]
+    settings = [Setting(name.strip(), values, "--vary") for name, _, values in written]
+    asked = Asked(settings, sample, points, goal, seeds, metric or ())
+    plan = Plan(scenario, _design(scenario, stored, asked))
+    with ExitStack() as stack:
+        bar = stack.enter_context(ProgressBar("compiling").shown())
+        compiled = compile_scenario(scenario, engine.value)
+        if compiled.notice:
+            notice(compiled.notice)
+        runner = stack.enter_context(o.connected(cluster, jobs)) or Threads(jobs, compiled)
+        folder = None
+        if out:
+            folder = SweepFolder(out, scenario, plan.design, plan.measures, series, format.value)
+            if stack.enter_context(folder).runs:
+                notice(f"{out} holds {counted(folder.runs, 'finished run')} already")
+        bar.stage("searching" if plan.goal else scenario.name)
+        swept = plan.run(Sweep(Setup(scenario, compiled), plan.measures, runner, folder, bar))
+        if folder:
+            folder.finish(swept.asked, swept.labels)
+    if json:
+        for line in sweep_json(swept):
+            print(line)
+    else:
+        show_sweep(swept)
+    show_failures(swept)
+    raise typer.Exit(RunError.exit_code if swept.failed else 0)
+
+
+def _design(scenario: "Scenario", stored: "Stored | None", asked: "Asked") -> "Design":
+    from rulesim.config.sweep import read_design, stored_design
+
+    if not (stored and stored.sweep) or asked.vary or asked.points:
+        return read_design(scenario, asked)
+    if asked.sample or asked.goal:
+        raise o.misuse("a manifest holds its own points", "give new ones with `--vary`")
+    changes = {"seeds": asked.seeds, "metrics": list(asked.metrics)}
+    return stored_design(scenario, stored.sweep | {k: v for k, v in changes.items() if v})

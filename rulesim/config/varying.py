@@ -1,0 +1,86 @@
+"""What a sweep can vary, and a scenario with those things changed."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from rulesim.config.scenario import Scenario, Setting, with_settings
+from rulesim.config.schema import in_param_range
+from rulesim.config.values import read_choice, read_value
+from rulesim.diagnostics import Code, Diagnostic, InputError, Span, unknown
+from rulesim.language import types
+from rulesim.language.tree import Global
+from rulesim.language.types import Entity, PerEnum, Type
+
+
+@dataclass
+class Dial:
+    """A param, a named entity's field, or a part of either."""
+
+    name: str
+    type: Type
+    param: Global | None
+    entity: Callable[[Entity, Any], str]
+
+    @property
+    def is_number(self) -> bool:
+        return types.required(self.type) in (*types.NUMBERS, types.TIMER)
+
+    @property
+    def is_whole(self) -> bool:
+        return types.required(self.type) is types.INT
+
+    def read(self, written: Any) -> Any:
+        """Raises `ValueError` with words for the user."""
+        value = read_value(self.type, written, self.entity)
+        return in_param_range(self.param, value, written) if self.param else value
+
+
+def find_dial(scenario: Scenario, name: str, span: Span | None) -> Dial:
+    model = scenario.model
+    named = {each.name: each for each in scenario.spawns if each.name}
+
+    def entity(wanted: Entity, given: Any) -> str:
+        fitting = [name for name, each in named.items() if each.kind.is_a(wanted)]
+        return read_choice(given, fitting, f"the name of {types.described(wanted)}")
+
+    wholes: dict[str, tuple[Type, Global | None]] = {
+        n: (p.type, p) for n, p in model.params.items()
+    }
+    owners = [owner for owner in named if name.startswith(f"{owner}.")]
+    for owner in owners:
+        wholes |= {f"{owner}.{n}": (f.type, None) for n, f in named[owner].kind.fields.items()}
+    dials = {}
+    for whole, (type, param) in wholes.items():
+        dials[whole] = Dial(whole, type, param, entity)
+        parts: dict[str, Type] = dict.fromkeys("xy", types.FLOAT) if type is types.VEC else {}
+        if isinstance(type, PerEnum):
+            parts = dict.fromkeys(type.enum.values, type.item)
+        dials |= {f"{whole}.{n}": Dial(f"{whole}.{n}", t, param, entity) for n, t in parts.items()}
+    if name in dials:
+        return dials[name]
+    known = [n for n in dials if "." in n] if owners else list(wholes)
+    known += [f"{each}.{name.partition('.')[2]}" for each in named if "." in name and not owners]
+    noun = "param or field" if "." in name else "param"
+    mistake = unknown(
+        Code.SETTING, f"there is no {noun} named `{name}`", name, span, known, "there are"
+    )
+    if other := model.globals.get(name):
+        mistake.help = f"`{name}` is a {other.word}; only a `param` can be varied"
+    elif name == "seed":
+        mistake = Diagnostic(Code.SETTING, "every point runs the same seeds", span)
+        mistake.help = "say how many with `--seeds`"
+    raise InputError(mistake)
+
+
+def varied(scenario: Scenario, values: Mapping[str, Any]) -> Scenario:
+    """`values` are as their dials read them."""
+    if not values:
+        return scenario
+    model, config = scenario.model, scenario.config
+    if scenario.follows_params or not model.params.keys() - model.fixed_params >= values.keys():
+        return with_settings(scenario, [Setting(n, v, "--vary") for n, v in values.items()])
+    # Nothing else can change, and reading the scenario again may take longer than a run.
+    names = {field.alias: name for name, field in type(config.params).model_fields.items()}
+    params = config.params.model_copy(update={names[name]: v for name, v in values.items()})
+    return replace(scenario, config=config.model_copy(update={"params": params}))

@@ -1,0 +1,54 @@
+"""A grid of characters to draw on. Braille gives each of them two by four dots."""
+
+import numpy as np
+import numpy.typing as npt
+from rich.text import Span, Text
+
+from rulesim.report.terminal import is_unicode
+
+Ints = npt.NDArray[np.intp]
+ACROSS, DOWN = 2, 4
+_BRAILLE = 0x2800
+_BITS = np.array([[0x01, 0x08], [0x02, 0x10], [0x04, 0x20], [0x40, 0x80]], np.uint8)
+# Without Unicode, dots are told by how high in the character they are.
+_PLAIN_DOTS = np.array(
+    [ord(" '.:"[bool(bits & 0x1B) + 2 * bool(bits & 0xE4)]) for bits in range(256)], np.uint32
+)
+
+
+class Canvas:
+    def __init__(self, width: int, height: int) -> None:
+        self.width, self.height = width, height
+        self._codes = np.full((height, width), ord(" "), np.uint32)
+        self._dots = np.zeros((height, width), np.uint8)
+        self._inks = np.zeros((height, width), np.intp)
+        self._styles = {"": 0}
+
+    def ink(self, style: str) -> int:
+        return self._styles.setdefault(style, len(self._styles))
+
+    def dots(self, x: Ints, y: Ints, ink: int | Ints) -> None:
+        """In dots from the top left corner. They must be on the canvas."""
+        at = y // DOWN, x // ACROSS
+        np.bitwise_or.at(self._dots, at, _BITS[y % DOWN, x % ACROSS])
+        self._inks[at] = ink
+
+    def put(self, x: Ints | int, y: Ints | int, codes: npt.ArrayLike, ink: int | Ints) -> None:
+        """Characters, by their code points. They hide the dots beneath."""
+        self._codes[y, x], self._inks[y, x], self._dots[y, x] = codes, ink, 0
+
+    def restyle(self, x: int, y: int, style: str) -> None:
+        self._inks[y, x] = self.ink(f"{list(self._styles)[self._inks[y, x]]} {style}")
+
+    def lines(self) -> list[Text]:
+        dotted = (
+            self._dots.astype(np.uint32) + _BRAILLE if is_unicode() else _PLAIN_DOTS[self._dots]
+        )
+        codes, styles = np.where(self._dots > 0, dotted, self._codes), list(self._styles)
+        lines = []
+        for row, inks in zip(codes.astype("<u4"), self._inks, strict=True):
+            ends = [*(np.flatnonzero(np.diff(inks)) + 1).tolist(), self.width]
+            runs = zip([0, *ends], ends, inks[np.array(ends) - 1].tolist(), strict=False)
+            spans = [Span(start, end, styles[ink]) for start, end, ink in runs if ink]
+            lines.append(Text(row.tobytes().decode("utf-32-le"), spans=spans, no_wrap=True))
+        return lines

@@ -1,0 +1,170 @@
+"""A sweep on the terminal: its means, a chart of them, and what they say."""
+
+from dataclasses import replace
+from itertools import islice
+
+import numpy as np
+from rich.text import Text
+
+from rulesim.diagnostics import Code, Diagnostic, counted
+from rulesim.report import sweeps as words
+from rulesim.report.charts import Curve, heat_map, line_chart, side_by_side
+from rulesim.report.diagnostics import show_diagnostics
+from rulesim.report.terminal import console, line, room_beside, show, table, text
+from rulesim.runtime.values import text_of
+from rulesim.study.sweep_plan import Swept
+
+_MOST_ROWS, _ROWS_OF_A_SAMPLE = 60, 5
+_MOST_CHARTS = 4
+_CHART_WIDTH, _CHART_HEIGHT = 38, 7
+_FAILURES_NAMED = 10
+
+
+def show_sweep(swept: Swept) -> None:
+    show(
+        line(
+            (swept.scenario.name, "bold"), f"  {words.sweep_title(swept)}; means with 95% intervals"
+        ),
+        "",
+    )
+    _show_means(swept)
+    for sentence in words.gap_sentences(swept):
+        show(text(f"  {sentence}", "dim"))
+    columns = swept.liveliest(_MOST_CHARTS)
+    if len(swept.design.values) == 1:
+        _show_lines(swept, columns)
+    elif swept.varied_in_a_grid == 2:
+        _show_heat(swept, columns)
+    is_charted = len(swept.design.values) == 1 or swept.varied_in_a_grid == 2
+    if is_charted and len(swept.liveliest(len(swept.labels))) > len(columns):
+        show(text("  These metrics vary most. Choose others with `--metric`.", "dim"))
+    if swept.design.shape == "sample":
+        _show_influences(swept)
+    if swept.finding:
+        first, *others = words.goal_sentences(swept)
+        show("", text(first, "bold"), *map(text, others))
+
+
+def _show_means(swept: Swept) -> None:
+    """Metrics that do not fit beside each other go in another table."""
+    design, means = swept.design, swept.means
+    most = _ROWS_OF_A_SAMPLE if design.shape == "sample" and len(design) > 20 else _MOST_ROWS
+    points = [[text(text_of(v), "bold") for v in point.values()] for point in islice(design, most)]
+    waiting = [
+        (
+            label,
+            [
+                text(words.estimate_text(*pair))
+                for pair in zip(mean.tolist(), half.tolist(), strict=True)
+            ],
+        )
+        for label, mean, half in zip(
+            swept.labels, means.mean[:most].T, means.half[:most].T, strict=True
+        )
+    ]
+    while waiting:
+        headings, rows = list(design.values), points
+        while waiting:
+            label, cells = waiting[0]
+            wider = [[*row, cell] for row, cell in zip(rows, cells, strict=True)]
+            if rows is not points and room_beside([*headings, label], wider) < -2:
+                break
+            headings, rows, waiting = [*headings, label], wider, waiting[1:]
+        shown = table(*headings, right=range(len(headings)))
+        for row in rows:
+            shown.add_row(*row)
+        show(shown, *[""] * bool(waiting))
+    if len(design) > most:
+        show(
+            text(
+                f"  … and {counted(len(design) - most, 'more point')}, in `--out` and `--json`",
+                "dim",
+            )
+        )
+
+
+def _show_lines(swept: Swept, columns: list[int]) -> None:
+    ((name, values),) = swept.design.values.items()
+    if len(values) < 2:
+        return
+    is_numeric = all(isinstance(value, int | float) for value in values)
+    x = np.array(values if is_numeric else range(len(values)), float)
+    order, means = np.argsort(x), swept.means
+    x, ends = x[order], (text_of(values[order[0]]), text_of(values[order[-1]]))
+    room = min(console().width, 120)
+    beside = max(min(room // (_CHART_WIDTH + 2), len(columns), 2), 1)
+    width, blocks = min(room // beside - 2, 70), []
+    for column in columns:
+        curves = [Curve(x, each[order, column], "dim", True) for each in (means.low, means.high)]
+        if swept.finding:
+            curves.append(Curve(x[[0, -1]], np.full(2, swept.finding.goal.target), "yellow"))
+        curves.append(Curve(x, means.mean[order, column]))
+        chart = line_chart(curves, width - 1, _CHART_HEIGHT, (x[0], x[-1]), ends)
+        blocks.append([line((swept.labels[column], "bold"), (f" by {name}", "dim")), *chart])
+    for first in range(0, len(blocks), beside):
+        show("", *map(_indented, side_by_side(blocks[first : first + beside], width + 1)))
+
+
+def _indented(row: Text) -> Text:
+    row = Text("  ") + row
+    row.rstrip()
+    return row
+
+
+def _show_heat(swept: Swept, columns: list[int]) -> None:
+    (down, rows), (across, heads) = swept.design.values.items()
+    width = min(console().width, 120) - 2
+    # Of a grid that is too fine, every so many.
+    kept = [
+        np.unique(np.linspace(0, len(v) - 1, most).round().astype(int))
+        for v, most in ((rows, 30), (heads, width - 14))
+    ]
+    names = [
+        [text_of(values[rank]) for rank in ranks]
+        for values, ranks in zip((rows, heads), kept, strict=True)
+    ]
+    for column in columns:
+        grid = swept.means.mean[:, column].reshape(len(rows), len(heads))[np.ix_(*kept)]
+        title = line(
+            (swept.labels[column], "bold"), (f" by {down} (down) and {across} (across)", "dim")
+        )
+        show("", *map(_indented, [title, *heat_map(grid, names[0], names[1], width)]))
+
+
+def _show_influences(swept: Swept) -> None:
+    show(
+        "",
+        line(("What matters", "bold"), ("  each param's share of the variance, by itself", "dim")),
+    )
+    if not any(swept.influences.values()):
+        show(text("  Nothing varies, or there are too few points to tell.", "dim"))
+        return
+    rows = table("metric", "param", "share", "", "a higher value", right=(2,))
+    for label, ranked in swept.influences.items():
+        for rank, each in enumerate(ranked):
+            style = "dim" if each.effect == "unclear" else ""
+            bar = text("█" * round(20 * each.share), "cyan")
+            effect = f"{each.effect} it" if each.effect in ("raises", "lowers") else each.effect
+            cells = (text(part, style) for part in (each.param, f"{each.share:.0%}"))
+            rows.add_row(text("" if rank else label, "bold"), *cells, bar, text(effect, style))
+    show(rows, text("  The rest is noise, and what params do only together.", "dim"))
+
+
+def show_failures(swept: Swept) -> None:
+    """The first in full, and the others in a line each."""
+    if not swept.failures:
+        return
+    first = swept.failures[0]
+    where = f"this is at {words.point_text(first.point)}"
+    found = first.outcome.diagnostics or [Diagnostic(Code.FAULT, first.outcome.error)]
+    show("", stderr=True)
+    show_diagnostics([replace(each, notes=[*each.notes, where]) for each in found])
+    show(text(f"{counted(swept.failed, 'run')} failed:", "bold red"), stderr=True)
+    for each in swept.failures[:_FAILURES_NAMED]:
+        cause = each.outcome.error.partition("; ")[0]
+        show(text(f"  {words.point_text(each.point)}, seed {each.seed}: {cause}"), stderr=True)
+    if swept.failed > _FAILURES_NAMED:
+        show(
+            text(f"  … and {swept.failed - _FAILURES_NAMED:,} more; `--out` records all"),
+            stderr=True,
+        )

@@ -1,0 +1,195 @@
+"""Runs on a Dask cluster. Each worker is sent the text of the model, and compiles it once."""
+
+import io
+import logging
+import pickle
+import threading
+import uuid
+from collections.abc import Callable, Iterator
+from concurrent.futures import CancelledError, Future
+from contextlib import ExitStack, contextmanager
+from dataclasses import asdict, replace
+from functools import lru_cache
+from typing import Any
+
+from rulesim.config.manifest import manifest_of, scenario_of
+from rulesim.config.scenario import Scenario
+from rulesim.diagnostics import Code, Diagnostic, InputError, RunError
+from rulesim.extras import need
+from rulesim.locations import build
+from rulesim.runtime.results import LogLine
+from rulesim.runtime.simulation import compile_scenario
+from rulesim.study.runs import Chunk, Done, Logger, Pool, Runner, Setup, Worker, all_cores
+
+LOCAL = "local"
+CONNECT_TIMEOUT_S = 10
+WORKERS_TIMEOUT_S = 120
+_own = threading.local()
+_compiling = threading.Lock()
+
+
+class _Packer(pickle.Pickler):
+    def reducer_override(self, value: Any) -> Any:
+        if not isinstance(value, Scenario):
+            return NotImplemented
+        names = [source.name for source in value.files.sources.values()]
+        return scenario_of, (manifest_of(value, 1), names)
+
+
+def _packed(setup: Setup) -> bytes:
+    compiled, buffer = setup.compiled, io.BytesIO()
+    options = asdict(compiled.program.options)
+    del options["single"]
+    _Packer(buffer).dump((setup.origin or setup.scenario, compiled.wanted, options))
+    return buffer.getvalue()
+
+
+# `--blame` runs up to 16 versions.
+@lru_cache(maxsize=32)
+def _unpacked(packed: bytes) -> Setup:
+    made, engine, options = pickle.loads(packed)
+    scenario = made if isinstance(made, Scenario) else made()
+    return Setup(scenario, compile_scenario(scenario, engine, **options))
+
+
+def work(packed_chunk: bytes, packed_setups: list[bytes]) -> Done:
+    """On a worker."""
+    batches, wants_logs = pickle.loads(packed_chunk)
+    with _compiling:
+        setups = list(map(_unpacked, packed_setups))
+    chunk = [replace(batch, setup=setups[batch.setup]) for batch in batches]
+    logs: list[LogLine] = []
+    done: Done = (
+        vars(_own).setdefault("worker", Worker()).run(chunk, logs.append if wants_logs else None)
+    )
+    return replace(done, logs=logs)
+
+
+def _gatekeeper(wanted: str) -> Callable[..., Any]:
+    """Dask sends a nested function whole, so this runs even where rulesim differs or is missing."""
+
+    def rulesim_runs(*work_to_do: Any) -> Any:
+        try:
+            from rulesim.locations import build
+
+            found = f"rulesim {build()}"
+        except ImportError:
+            found = "no rulesim that can work for a cluster"
+        if found != f"rulesim {wanted}":
+            raise ImportError(f"a worker has {found}, and this is rulesim {wanted}")
+        from rulesim.study.cluster import work
+
+        return work(*work_to_do) if work_to_do else None
+
+    return rulesim_runs
+
+
+def _other_version(cause: object, where: str = "") -> Diagnostic:
+    help = "install the same rulesim on every worker: a seed's numbers hold within one version"
+    return Diagnostic(Code.USAGE, str(cause), notes=[where] * bool(where), help=help)
+
+
+class Cluster(Runner):
+    def __init__(self, client: Any) -> None:
+        self.client, self._gate = client, _gatekeeper(build())
+        # A task's result, unlike scattered data, is made again if the worker that held it dies.
+        self._sent: dict[Setup, Any] = {}
+
+    def refuse_other_versions(self) -> None:
+        for address, error in self.client.run(self._gate, on_error="return").items():
+            if error is not None:
+                raise InputError(_other_version(error, f"that worker is {address}"))
+
+    def _threads(self) -> int:
+        return max(int(self.client.scheduler_info().get("total_threads", 0)), 1)
+
+    @contextmanager
+    def pool(self, runs: int, on_log: Logger | None) -> Iterator[Pool]:
+        from distributed import KilledWorker
+
+        executor, threads = self.client.get_executor(pure=False), _Polled(self._threads)
+
+        def submit(chunk: Chunk) -> Future[Done]:
+            setups = list(dict.fromkeys(batch.setup for batch in chunk))
+            for setup in setups:
+                if setup not in self._sent:
+                    key = f"rulesim-model-{uuid.uuid4().hex}"
+                    self._sent[setup] = self.client.submit(bytes, _packed(setup), key=key)
+            batches = [replace(b, setup=setups.index(b.setup)) for b in chunk]  # type: ignore[arg-type]
+            packed = pickle.dumps((batches, bool(on_log)))
+            future: Future[Done] = executor.submit(
+                self._gate, packed, [self._sent[setup] for setup in setups]
+            )
+            return future
+
+        try:
+            yield Pool(submit, threads, 0.25)
+        except ImportError as error:
+            raise RunError(_other_version(error)) from None
+        except KilledWorker:
+            message = "several workers died, one after another, on the same runs"
+            help = "give them more memory, or lower `memory_mb` under `[limits]`"
+            raise RunError(Diagnostic(Code.FAULT, message, help=help)) from None
+        except Exception as error:
+            if self.client.status == "running" and not isinstance(error, OSError | CancelledError):
+                raise
+            raise RunError(
+                Diagnostic(Code.FAULT, "the connection to the cluster is lost")
+            ) from None
+        finally:
+            if self.client.status == "running":
+                executor.shutdown(wait=False)
+
+
+class _Polled:
+    """Workers come and go, but asking the scheduler for every chunk would slow it down."""
+
+    def __init__(self, ask: Callable[[], int]) -> None:
+        self._ask, self._calls, self._answer = ask, 0, 1
+
+    def __call__(self) -> int:
+        if self._calls % 50 == 0:
+            self._answer = self._ask()
+        self._calls += 1
+        return self._answer
+
+
+@contextmanager
+def connect(address: str, jobs: int | None) -> Iterator[Cluster]:
+    """`local` starts a cluster of `jobs` processes, and stops it afterwards."""
+    distributed = need("distributed", "cluster", "`--cluster`")
+    for name in ("distributed", "tornado", "asyncio"):
+        logging.getLogger(name).setLevel(logging.CRITICAL)
+    with ExitStack() as stack:
+        target = address
+        if address == LOCAL:
+            local = distributed.LocalCluster(
+                n_workers=jobs or all_cores(),
+                threads_per_worker=1,
+                host="127.0.0.1",
+                dashboard_address=None,
+                scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
+                silence_logs=logging.CRITICAL,
+            )
+            target = stack.enter_context(local)
+        try:
+            client = distributed.Client(target, timeout=CONNECT_TIMEOUT_S, set_as_default=False)
+        except (OSError, ValueError, TypeError) as error:
+            raise InputError(
+                Diagnostic(
+                    Code.USAGE,
+                    f"cannot reach a Dask scheduler at `{address}`",
+                    notes=[str(error).partition("\n")[0]],
+                    help="give the address that `dask scheduler` prints, or `--cluster local`",
+                )
+            ) from None
+        stack.callback(client.close)
+        try:
+            client.wait_for_workers(1, timeout=WORKERS_TIMEOUT_S)
+        except TimeoutError:
+            message = f"no worker joined the cluster in {WORKERS_TIMEOUT_S} s"
+            help = f"start one with `dask worker {address}`"
+            raise InputError(Diagnostic(Code.USAGE, message, help=help)) from None
+        cluster = Cluster(client)
+        cluster.refuse_other_versions()
+        yield cluster

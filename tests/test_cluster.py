@@ -1,0 +1,145 @@
+"""A real Dask scheduler and worker processes on loopback, against this machine's threads."""
+
+import json
+import os
+import shutil
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from conftest import ROOT, start, wait_until
+from distributed import Client
+from test_sweep_folder import LONG, RULES, contents, saved_runs
+
+from rulesim.study import cluster as connecting
+
+pytestmark = pytest.mark.xdist_group("cluster")
+
+
+class Processes:
+    """Their folder holds none of the model's files."""
+
+    def __init__(self, folder):
+        self.folder, self.started = folder, []
+        card = folder / "scheduler.json"
+        self.scheduler = self.start("scheduler", "--port", "0", "--scheduler-file", card)
+        wait_until(lambda: card.exists() and card.read_text().strip().endswith("}"))
+        self.address = json.loads(card.read_text())["address"]
+        self.client = Client(self.address, set_as_default=False)
+
+    def start(self, *arguments, **environment):
+        local = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+        command = [sys.executable, "-m", "dask", *arguments, *local]
+        self.started.append(
+            subprocess.Popen(
+                command, cwd=self.folder, env=os.environ | environment, stderr=subprocess.DEVNULL
+            )
+        )
+        return self.started[-1]
+
+    def workers(self):
+        return self.client.scheduler_info()["n_workers"]
+
+    def add_worker(self, **environment):
+        before = self.workers()
+        worker = self.start("worker", self.address, "--no-nanny", "--nthreads", "1", **environment)
+        wait_until(lambda: self.workers() > before)
+        return worker
+
+    def kill(self, worker):
+        before = self.workers()
+        worker.kill()
+        wait_until(lambda: self.workers() < before)
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    processes = Processes(tmp_path_factory.mktemp("cluster"))
+    try:
+        processes.add_worker()
+        yield processes
+    finally:
+        processes.client.close()
+        for process in processes.started:
+            process.kill()
+            process.wait()
+
+
+def test_a_sweep_outlives_a_worker_and_equals_a_local_one(cluster, write, cli):
+    write("m.rules", RULES)
+    flags = ["m.rules", *LONG, "--vary", "work=1,300000", "--json"]
+    flags.remove("--set"), flags.remove("work=300000")
+    flags[flags.index("n=4..13")] = "n=3..12"
+    local = cli("sweep", *flags, "--out", "local")
+    doomed = cluster.add_worker()
+    process = start("sweep", *flags, "--out", "remote", "--cluster", cluster.address)
+    wait_until(lambda: saved_runs("remote") > 200 and all(cluster.client.processing().values()))
+    cluster.kill(doomed)
+    assert saved_runs("remote") < 1200
+    out, errors = process.communicate(timeout=200)
+    assert (process.returncode, errors) == (3, local.err)
+    assert json.loads(out) == local.json and contents("remote") == contents("local")
+
+
+def test_workers_need_no_shared_disk_for_rules_tables_or_the_library(cluster, write, cli):
+    write("data/pots.csv", "name,size\nbig,5\nsmall,2\n")
+    write("part.rules", 'use "std/steering"\nkind Pot:\n    size: float\nsetup: log "hi"')
+    write(
+        "m.rules", 'use "part"\nspace 5 by 5 wrap\nmetric m = sum(p.size * random() for p in Pot)'
+    )
+    write("m.toml", 'rules = "m.rules"\n[[spawn]]\nkind = "Pot"\ncsv = "data/pots.csv"')
+    flags = ["run", "m.toml", "--seeds", 5, "--jobs", 1, "--set", "big.size=7"]
+    local = cli(*flags, "--out", "local")
+    original = connecting._packed
+
+    def packed_and_gone(setup):
+        shutil.rmtree("data")
+        for path in Path().glob("*.*"):
+            path.unlink()
+        return original(setup)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(connecting, "_packed", packed_and_gone)
+        remote = cli(*flags, "--out", "remote", "--cluster", cluster.address)
+    assert (remote.code, remote.err) == (0, local.err) and "[seed 5, tick 0] hi" in remote.err
+    for name in ("series.csv", "metrics.csv", "entities/Pot.csv"):
+        assert Path("remote", name).read_text() == Path("local", name).read_text()
+
+
+def test_a_diff_with_blame_is_the_same_on_a_cluster(cluster, write, cli):
+    write("more.rules", "override metric wolves = count(Wolf) + 1")
+    flags = [
+        "wolfsheep-small",
+        "--change",
+        "regrowth=9",
+        "--with",
+        "more.rules",
+        "--blame",
+        "--json",
+    ]
+    assert cli("diff", *flags, "--cluster", cluster.address).json == cli("diff", *flags).json
+
+
+def test_a_worker_on_another_version_is_refused(cluster, tmp_path, cli):
+    shutil.copytree(ROOT / "rulesim", tmp_path / "rulesim")
+    (tmp_path / "rulesim/version.py").write_text('__version__ = "0.0.1"\n')
+    stranger = cluster.add_worker(PYTHONPATH=str(tmp_path))
+    finished = cli("run", "loot", "--cluster", cluster.address)
+    cluster.kill(stranger)
+    assert finished.code == 2 and "a worker has rulesim 0.0.1+" in finished.err
+
+
+def test_a_local_cluster_is_started_and_stopped(cli):
+    flags = ["sweep", "loot", "--vary", "players=5,9", "--seeds", 3, "--jobs", 2, "--json"]
+    out, errors = start(*flags, "--cluster", "local").communicate(timeout=200)
+    assert errors == "" and json.loads(out) == cli(*flags).json
+
+
+def test_an_address_that_nothing_answers_at(cli, monkeypatch):
+    monkeypatch.setattr(connecting, "CONNECT_TIMEOUT_S", 0.3)
+    with socket.socket() as silent:
+        silent.bind(("127.0.0.1", 0))
+        finished = cli("run", "loot", "--cluster", f"127.0.0.1:{silent.getsockname()[1]}")
+    assert finished.code == 2 and "cannot reach a Dask scheduler" in finished.err
