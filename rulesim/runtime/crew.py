@@ -78,7 +78,8 @@ class Crew:
             self._compiled.program.parts[world.part_rule],
             _PARTS_A_THREAD * self._threads,
         )
-        parts = iter(list(pairwise(world.part_stop * part // count for part in range(count + 1))))
+        ends = sorted({world.part_stop * part // count for part in range(count + 1)})
+        parts = iter(list(pairwise(ends)))
         for hand in self._hands:
             hand.look_at(memory)
         running = [self._pool.submit(hand.work, kernel, parts) for hand in self._hands[1:]]
