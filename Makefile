@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint bench pictures
 
 demo: .venv/installed
 	$(BIN)/rulesim run pandemic
@@ -20,6 +20,9 @@ lint: .venv/installed-dev
 bench: .venv/installed
 	$(BIN)/pip install --quiet -e '.[bench]'
 	$(BIN)/python -m benchmarks
+
+pictures: .venv/installed-dev
+	$(BIN)/python docs/make_pictures.py
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv

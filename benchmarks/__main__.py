@@ -5,7 +5,7 @@ With no part, runs them all.
 
 import sys
 
-from benchmarks import calibration, classics, edit_loop, scaling, worlds
+from benchmarks import calibration, classics, edit_loop, live_view, scaling, sweeps, worlds
 
 PARTS = {
     "classics": classics.small_and_large,
@@ -15,6 +15,9 @@ PARTS = {
     "ticks": scaling.length,
     "cores": scaling.cores,
     "edit-loop": edit_loop.measure,
+    "sweep-cost": sweeps.cost,
+    "sweep-memory": sweeps.memory,
+    "frames": live_view.frames,
     "diff-cost": calibration.cost,
     "calibration": calibration.coverage,
     "pairing": calibration.pairing,

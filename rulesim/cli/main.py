@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from rulesim.cli import check, diff, explain, listing, options, params, run, sweep, test
+from rulesim.cli import check, diff, explain, listing, options, params, run, sweep, test, watch
 from rulesim.diagnostics import InputError, RulesimError, WriteError
 from rulesim.version import __version__
 
@@ -22,6 +22,7 @@ for command in (
     diff.diff,
     explain.explain,
     sweep.sweep,
+    watch.watch,
     params.params,
 ):
     app.command()(command)

@@ -65,6 +65,12 @@ Metric = Annotated[
     list[str] | None,
     typer.Option(metavar="NAME", help="Only these: deaths, 'peak=max(enemies)', 'leaks@60s'."),
 ]
+Report = Annotated[
+    Path | None, typer.Option(metavar="FILE.html", help="Also write a page that works offline.")
+]
+Plot = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Also draw the charts: .png, .svg or .pdf.")
+]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Out = Annotated[
     Path | None, typer.Option(metavar="DIR", help="Write CSV files and a manifest here.")

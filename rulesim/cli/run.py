@@ -1,11 +1,13 @@
 import time
 from contextlib import ExitStack
 from functools import partial
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from rulesim.cli import options as o
+from rulesim.cli.outputs import Outputs
 
 
 def run(
@@ -21,6 +23,11 @@ def run(
     cluster: o.Cluster = None,
     json: o.Json = False,
     out: o.Out = None,
+    report: o.Report = None,
+    plot: o.Plot = None,
+    gif: Annotated[
+        Path | None, typer.Option(metavar="FILE.gif", help="Also animate the first seed's world.")
+    ] = None,
     coverage: Annotated[
         bool, typer.Option("--coverage", help="Count how often each rule and hook ran.")
     ] = False,
@@ -30,16 +37,20 @@ def run(
     from rulesim.config.manifest import manifest_of
     from rulesim.report.diagnostics import show_diagnostics
     from rulesim.report.folder import RUN_OUTPUTS, OutputFolder, keep_run
+    from rulesim.report.run_page import run_page
     from rulesim.report.runs import run_json, show_log, show_runs
     from rulesim.report.terminal import ProgressBar, notice, show_json
     from rulesim.runtime.simulation import compile_scenario
     from rulesim.study.runs import Batch, Setup, Threads
+    from rulesim.study.summary import FINE_POINTS, POINTS
 
+    outputs = Outputs(report, plot, gif)
     started = time.perf_counter()
     scenario, stored = o.load_model(model, extra, o.settings(set, seed, ticks, duration))
     show_diagnostics(scenario.model.warnings)
     config, count = scenario.config, seeds or (stored.seeds if stored else 1)
-    keep = partial(keep_run, config.last_tick if count > 1 else None, bool(out))
+    points = FINE_POINTS if (report or plot) and count <= 1000 else POINTS
+    keep = partial(keep_run, config.last_tick if count > 1 else None, points, bool(out))
 
     with ExitStack() as stack:
         folder = stack.enter_context(OutputFolder(out, RUN_OUTPUTS)) if out else None
@@ -64,3 +75,5 @@ def run(
         show_json(run_json(scenario, compiled.engine.name, timing, runs))
     else:
         show_runs(scenario, compiled.engine.name, timing, runs)
+    outputs.write(lambda: run_page(scenario, runs))
+    outputs.animate(scenario, compiled, runs[0].ticks)

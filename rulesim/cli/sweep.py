@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from rulesim.cli import options as o
+from rulesim.cli.outputs import Outputs
 from rulesim.diagnostics import RunError, counted
 
 if TYPE_CHECKING:
@@ -54,6 +55,8 @@ def sweep(
         typer.Option(metavar="DIR", help="Write each run here. The same command again resumes."),
     ] = None,
     format: Annotated[TableFormat, typer.Option(help="Of the tables in --out.")] = TableFormat.csv,
+    report: o.Report = None,
+    plot: o.Plot = None,
     series: Annotated[bool, typer.Option(help="Whether --out holds every recorded tick.")] = True,
 ) -> None:
     """Run a model over ranges of params."""
@@ -62,6 +65,7 @@ def sweep(
     from rulesim.extras import need
     from rulesim.report.diagnostics import show_diagnostics
     from rulesim.report.sweep_folder import SweepFolder
+    from rulesim.report.sweep_page import sweep_page
     from rulesim.report.sweep_terminal import show_failures, show_sweep
     from rulesim.report.sweeps import sweep_json
     from rulesim.report.terminal import ProgressBar, notice
@@ -70,6 +74,7 @@ def sweep(
     from rulesim.study.sweep import Sweep
     from rulesim.study.sweep_plan import Plan
 
+    outputs = Outputs(report, plot)
     if format is TableFormat.parquet:
         if not out:
             raise o.misuse("`--format` is for the tables that `--out` writes", "add `--out DIR`")
@@ -101,6 +106,7 @@ def sweep(
     else:
         show_sweep(swept)
     show_failures(swept)
+    outputs.write(lambda: sweep_page(swept))
     raise typer.Exit(RunError.exit_code if swept.failed else 0)
 
 

@@ -14,6 +14,7 @@ from rulesim.compiler import (  # noqa: F401  (importing these registers their l
     fingerprint,
     host,
     queries,
+    showing,
     statements,
     testing,
     tracing,
@@ -25,7 +26,7 @@ from rulesim.compiler.layout import Layout, Table
 from rulesim.compiler.rules import lower_rule, part_kernel_name
 from rulesim.compiler.tidying import lower_tidying
 from rulesim.language import tree as t
-from rulesim.language.model import CheckedModel, Test
+from rulesim.language.model import CheckedModel, Show, Test
 from rulesim.language.types import Record
 
 
@@ -77,6 +78,9 @@ class Program:
 
     def test(self, test: Test) -> str:
         return self._once(testing.lower_test, test)
+
+    def show(self, show: Show, table: Table) -> Step:
+        return Step(self._once(showing.lower_show, (show, table)), show)
 
     def fingerprint(self, shared: fingerprint.Shared | None = None) -> str:
         return self._once(fingerprint.lower_fingerprint, shared)

@@ -4,7 +4,6 @@ Later passes may assume that the model is well typed, that no call or `raise` co
 and that whatever must be free of effects is.
 """
 
-import re
 import sys
 from collections.abc import Iterable
 from pathlib import Path
@@ -18,33 +17,16 @@ from rulesim.language.constants import evaluate
 from rulesim.language.context import Context, mistake
 from rulesim.language.effects import check_effects
 from rulesim.language.lints import races
-from rulesim.language.model import CheckedModel, Hook, Rule, Show, Space, Watch
+from rulesim.language.model import CheckedModel, Hook, Rule, Space, Watch
 from rulesim.language.modules import Linked, link
 from rulesim.language.records import Records, clauses, distinct
 from rulesim.language.scope import Scope, known
+from rulesim.language.showing import check_show
 from rulesim.language.statements import always_returns, check_block, check_order
 from rulesim.language.testing import check_test
 from rulesim.language.types import BOOL, FLOAT, INT, Behavior, Entity, Enum, Event, described
 from rulesim.language.values import Globals
 
-COLORS = frozenset(
-    [
-        "black",
-        "blue",
-        "brown",
-        "cyan",
-        "gray",
-        "green",
-        "grey",
-        "magenta",
-        "orange",
-        "pink",
-        "purple",
-        "red",
-        "white",
-        "yellow",
-    ]
-)
 # Enough for the deepest nesting times the deepest calls that the limits allow.
 _STACK_FRAMES = 50_000
 
@@ -109,7 +91,7 @@ def _check_declaration(declaration: s.Declaration, context: Context) -> None:
         case s.Watch():
             _check_watch(declaration, context)
         case s.Show():
-            _check_show(declaration, context)
+            check_show(declaration, context)
 
 
 def _check_space(declaration: s.Space, context: Context) -> None:
@@ -311,27 +293,3 @@ def _check_watch(declaration: s.Watch, context: Context) -> None:
             watch.value.span,
         )
     model.metrics.append(watch)
-
-
-def _check_show(declaration: s.Show, context: Context) -> None:
-    show = Show(declaration.title, declaration.name.span, context.named(declaration.name, Entity))
-    scope = Scope(context, show, "`show`")
-    show.glyph = scope.expect(declaration.glyph, types.TEXT)
-    context.model.shows.append(show)
-    if declaration.color:
-        scope.colors = COLORS
-        show.color = scope.expect(declaration.color, types.TEXT)
-        for part in s.walk(show.color):
-            is_text = isinstance(part, t.Constant) and part.type is types.TEXT
-            if (
-                is_text
-                and isinstance(part, t.Constant)
-                and part.value not in COLORS
-                and not re.fullmatch("#[0-9a-fA-F]{6}", part.value)
-            ):
-                raise mistake(
-                    Code.MISMATCH,
-                    "this is not a colour",
-                    part.span,
-                    help='write a name such as `red`, or "#ff8800"',
-                )

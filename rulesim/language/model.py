@@ -61,6 +61,10 @@ class Watch(Routine):
 class Show(Routine):
     glyph: Expr = field(init=False)
     color: Expr | None = None
+    # A line's two ends, and the radius of a disc.
+    start: Expr | None = None
+    end: Expr | None = None
+    reach: Expr | None = None
 
 
 @node

@@ -401,3 +401,6 @@ class Watch(Declaration):
 class Show(Declaration):
     glyph: Expr
     color: Expr | None
+    start: Expr | None
+    end: Expr | None
+    reach: Expr | None

@@ -2,6 +2,7 @@
 
 import numpy as np
 import numpy.typing as npt
+from rich.cells import cell_len
 from rich.text import Span, Text
 
 from rulesim.report.terminal import is_unicode
@@ -37,18 +38,34 @@ class Canvas:
         """Characters, by their code points. They hide the dots beneath."""
         self._codes[y, x], self._inks[y, x], self._dots[y, x] = codes, ink, 0
 
-    def restyle(self, x: int, y: int, style: str) -> None:
-        self._inks[y, x] = self.ink(f"{list(self._styles)[self._inks[y, x]]} {style}")
+    def highlight(self, x: int, y: int) -> None:
+        self._inks[y, x] = self.ink(f"{list(self._styles)[self._inks[y, x]]} reverse bold")
 
     def lines(self) -> list[Text]:
         dotted = (
             self._dots.astype(np.uint32) + _BRAILLE if is_unicode() else _PLAIN_DOTS[self._dots]
         )
         codes, styles = np.where(self._dots > 0, dotted, self._codes), list(self._styles)
+        wide = [code for code in np.unique(self._codes).tolist() if cell_len(chr(code)) > 1]
         lines = []
         for row, inks in zip(codes.astype("<u4"), self._inks, strict=True):
-            ends = [*(np.flatnonzero(np.diff(inks)) + 1).tolist(), self.width]
+            if wide:
+                row, inks = _with_room_for(wide, row, inks)
+            ends = [*(np.flatnonzero(np.diff(inks)) + 1).tolist(), len(row)]
             runs = zip([0, *ends], ends, inks[np.array(ends) - 1].tolist(), strict=False)
             spans = [Span(start, end, styles[ink]) for start, end, ink in runs if ink]
             lines.append(Text(row.tobytes().decode("utf-32-le"), spans=spans, no_wrap=True))
         return lines
+
+
+def _with_room_for(
+    wide: list[int], row: npt.NDArray[np.uint32], inks: Ints
+) -> tuple[npt.NDArray[np.uint32], Ints]:
+    """A character that is two columns wide covers the one after it."""
+    kept = np.ones(len(row), bool)
+    for at in np.flatnonzero(np.isin(row, wide)).tolist():
+        if at + 1 == len(row):
+            row[at] = ord(" ")
+        elif kept[at]:
+            kept[at + 1] = False
+    return row[kept], inks[kept]

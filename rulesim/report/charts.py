@@ -18,12 +18,12 @@ _HEATS = ("#3b528b", "#21918c", "#5ec962", "#addc30", "#fde725")
 
 @dataclass
 class Curve:
-    """`x` must rise. A `dotted` one is told from the others without its colour."""
+    """`x` must rise. The `spacing` of its dots tells it from the others without its colour."""
 
     x: Floats
     y: Floats
     style: str = "cyan"
-    dotted: bool = False
+    spacing: int = 1
 
 
 def line_chart(
@@ -49,7 +49,7 @@ def line_chart(
             if high > low
             else curve.y * 0 + down
         )
-        x, y = _traced(x, y, 4.0 if curve.dotted else 1.0)
+        x, y = _traced(x, y, curve.spacing)
         x, y = np.clip(x.round(), 0, across), np.clip(y.round(), 0, down)
         canvas.dots(x.astype(np.intp), y.astype(np.intp), canvas.ink(curve.style))
     rows = [

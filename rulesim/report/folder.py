@@ -46,10 +46,14 @@ def cell(value: Any) -> Any:
 
 
 def keep_run(
-    span_ticks: int | None, with_sheets: bool, simulation: Simulation, result: RunResult
+    span_ticks: int | None,
+    points: int,
+    with_sheets: bool,
+    simulation: Simulation,
+    result: RunResult,
 ) -> tuple[RunSummary, dict[str, Sheet]]:
     sheets = _sheets_of(simulation.state, result) if with_sheets else {}
-    return summarise(result, span_ticks), sheets
+    return summarise(result, span_ticks, points), sheets
 
 
 def _sheets_of(state: State, result: RunResult) -> dict[str, Sheet]:

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 from rich.table import Table
-from rich.text import Text
 
 from rulesim.compiler.frame import ENGINE
 from rulesim.compiler.tracing import timed_routines
@@ -26,7 +25,7 @@ from rulesim.report.terminal import (
     text,
 )
 from rulesim.runtime.results import LogLine
-from rulesim.study.summary import Floats, RunSummary, mean_ignoring_gaps
+from rulesim.study.summary import RunSummary, mean_ignoring_gaps
 
 _CURVE_WIDTH = 30
 _LEAST_SHARE = 0.005
@@ -85,9 +84,7 @@ def run_json(
     return document
 
 
-def show_runs(
-    scenario: Scenario, engine: str, timing: dict[str, float], runs: Sequence[RunSummary]
-) -> None:
+def runs_title(scenario: Scenario, runs: Sequence[RunSummary]) -> str:
     first, lengths = runs[0], sorted({run.ticks for run in runs})
     seeds = f"seed {first.seed}" if len(runs) == 1 else f"seeds {first.seed} to {runs[-1].seed}"
     length = f"{lengths[0]:,} to {lengths[-1]:,} ticks"
@@ -96,9 +93,16 @@ def show_runs(
             f"{counted(first.ticks, 'tick')} ({seconds(first.ticks * float(scenario.config.dt))})"
         )
     stopped = ", ended by `stop when`" if lengths[0] < scenario.config.last_tick else ""
-    show(line((scenario.name, "bold"), f"  {seeds}, {length}{stopped}"), "")
+    return f"{seeds}, {length}{stopped}"
+
+
+def show_runs(
+    scenario: Scenario, engine: str, timing: dict[str, float], runs: Sequence[RunSummary]
+) -> None:
+    first = runs[0]
+    show(line((scenario.name, "bold"), f"  {runs_title(scenario, runs)}"), "")
     if first.metrics:
-        show(_one_run(first) if len(runs) == 1 else _many_runs(runs), "")
+        show(_with_curves(runs), "")
     else:
         show(
             text("  This model has no metrics. Declare one, such as `metric n = count(Kind)`."), ""
@@ -117,35 +121,37 @@ def show_runs(
     )
 
 
-def _with_curves(headings: list[str], cells: list[list[Text]], curves: Floats) -> Table:
+def finals(runs: Sequence[RunSummary]) -> tuple[list[str], list[list[str]]]:
+    """The headings, and a row for each metric."""
+    first = runs[0]
+    if len(runs) == 1:
+        pairs = zip(first.metrics.items(), first.extremes.tolist(), strict=True)
+        rows = [[name, *map(number, [final, *ends])] for (name, final), ends in pairs]
+        return ["metric", "final", "min", "max"], rows
+    rows = []
+    for name in first.metrics:
+        values = [float(value) for run in runs if (value := run.metrics[name]) is not None]
+        missing = f" (missing in {len(runs) - len(values)})" * (len(values) < len(runs))
+        mean = statistics.mean(values) if values else None
+        sd = statistics.stdev(values) if values[1:] else None
+        ends = min(values, default=None), max(values, default=None)
+        rows.append([name + missing, *map(number, [mean, sd, *ends])])
+    return ["metric", "mean", "sd", "min", "max"], rows
+
+
+def _with_curves(runs: Sequence[RunSummary]) -> Table:
+    headings, written = finals(runs)
+    cells = [
+        [text(name), text(value, "bold"), *(text(n, "dim") for n in rest)]
+        for name, value, *rest in written
+    ]
+    curves = mean_ignoring_gaps(np.stack([run.curves for run in runs]))
     room = min(room_beside(headings, cells), _CURVE_WIDTH)
     has_room = room >= len("over time")
     rows = table(*headings, *["over time"] * has_room, right=range(1, len(headings)))
     for row, curve in zip(cells, curves, strict=True):
         rows.add_row(*row, *([text(sparkline(curve, room), "cyan")] if has_room else []))
     return rows
-
-
-def _row(name: str, value: float | None, others: Sequence[float | None]) -> list[Text]:
-    return [text(name), text(number(value), "bold"), *(text(number(n), "dim") for n in others)]
-
-
-def _one_run(run: RunSummary) -> Table:
-    pairs = zip(run.metrics.items(), run.extremes.tolist(), strict=True)
-    cells = [_row(name, final, extremes) for (name, final), extremes in pairs]
-    return _with_curves(["metric", "final", "min", "max"], cells, run.curves)
-
-
-def _many_runs(runs: Sequence[RunSummary]) -> Table:
-    cells = []
-    for name in runs[0].metrics:
-        finals = [float(value) for run in runs if (value := run.metrics[name]) is not None]
-        missing = f" (missing in {len(runs) - len(finals)})" * (len(finals) < len(runs))
-        sd = statistics.stdev(finals) if finals[1:] else None
-        spread = [sd, min(finals, default=None), max(finals, default=None)]
-        cells.append(_row(name + missing, statistics.mean(finals) if finals else None, spread))
-    curves = mean_ignoring_gaps(np.stack([run.curves for run in runs]))
-    return _with_curves(["metric", "mean", "sd", "min", "max"], cells, curves)
 
 
 def _show_coverage(counts: list[tuple[Rule | Hook, int]]) -> None:

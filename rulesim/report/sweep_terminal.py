@@ -95,7 +95,7 @@ def _show_lines(swept: Swept, columns: list[int]) -> None:
     beside = max(min(room // (_CHART_WIDTH + 2), len(columns), 2), 1)
     width, blocks = min(room // beside - 2, 70), []
     for column in columns:
-        curves = [Curve(x, each[order, column], "dim", True) for each in (means.low, means.high)]
+        curves = [Curve(x, each[order, column], "dim", 4) for each in (means.low, means.high)]
         if swept.finding:
             curves.append(Curve(x[[0, -1]], np.full(2, swept.finding.goal.target), "yellow"))
         curves.append(Curve(x, means.mean[order, column]))
@@ -114,11 +114,7 @@ def _indented(row: Text) -> Text:
 def _show_heat(swept: Swept, columns: list[int]) -> None:
     (down, rows), (across, heads) = swept.design.values.items()
     width = min(console().width, 120) - 2
-    # Of a grid that is too fine, every so many.
-    kept = [
-        np.unique(np.linspace(0, len(v) - 1, most).round().astype(int))
-        for v, most in ((rows, 30), (heads, width - 14))
-    ]
+    kept = words.evenly(len(rows), 30), words.evenly(len(heads), width - 14)
     names = [
         [text_of(values[rank]) for rank in ranks]
         for values, ranks in zip((rows, heads), kept, strict=True)
@@ -144,7 +140,7 @@ def _show_influences(swept: Swept) -> None:
         for rank, each in enumerate(ranked):
             style = "dim" if each.effect == "unclear" else ""
             bar = text("█" * round(20 * each.share), "cyan")
-            effect = f"{each.effect} it" if each.effect in ("raises", "lowers") else each.effect
+            effect = words.influence_text(each)
             cells = (text(part, style) for part in (each.param, f"{each.share:.0%}"))
             rows.add_row(text("" if rank else label, "bold"), *cells, bar, text(effect, style))
     show(rows, text("  The rest is noise, and what params do only together.", "dim"))

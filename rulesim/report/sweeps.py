@@ -4,10 +4,14 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
+import numpy.typing as npt
+
 from rulesim.diagnostics import counted
 from rulesim.report.terminal import FORMAT, json_text, number
 from rulesim.runtime.values import text_of
 from rulesim.study.goal import Finding
+from rulesim.study.influence import Influence
 from rulesim.study.sweep import Means, Point
 from rulesim.study.sweep_plan import Swept
 
@@ -17,8 +21,18 @@ def sweep_title(swept: Swept) -> str:
     return f"{counted(len(swept.design), 'point')}{drawn}, {counted(len(swept.seeds), 'seed')} each"
 
 
-def point_text(point: Point) -> str:
-    return ", ".join(f"{name}={text_of(value, 10)}" for name, value in point.items())
+def evenly(count: int, most: int) -> npt.NDArray[np.intp]:
+    """Of too many ranks, every so many."""
+    return np.unique(np.linspace(0, count - 1, most).round().astype(np.intp))
+
+
+def influence_text(influence: Influence) -> str:
+    effect = influence.effect
+    return f"{effect} it" if effect in ("raises", "lowers") else effect
+
+
+def point_text(point: Point, digits: int = 10) -> str:
+    return ", ".join(f"{name}={text_of(value, digits)}" for name, value in point.items())
 
 
 def estimate_text(mean: float, half: float) -> str:

@@ -24,8 +24,8 @@ _BARS = "▁▂▃▄▅▆▇█"
 _PLAIN = str.maketrans(
     {
         **dict(zip(_BARS, "_.,-=+*#", strict=True)),
-        **dict(zip("┌─│·├└▲▼✓✗×≈", "+-|:|`^v+xx~", strict=True)),
-        **dict(zip("┤░▒▓", "+-+*", strict=True)),
+        **dict(zip("┌─│·├└▲▼✓✗×≈", "+-|:|+^v+xx~", strict=True)),
+        **dict(zip("┤┐┘░▒▓", "+++-+*", strict=True)),
         **{"→": "->", "←": "<-", "…": "...", "±": "+-"},
     }
 )

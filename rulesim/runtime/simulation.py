@@ -182,13 +182,25 @@ class Simulation:
     def result_so_far(self, series: bool = True) -> RunResult:
         """Its last row is the world as it is now. What the run has recorded stays as it is."""
         size, width = self.scalars.series_size, 1 + len(self._columns)
-        self.world.run(self.program.recording)
-        self.scalars.series_size = size
+        try:
+            self.world.look(self.program.recording)
+        finally:
+            self.scalars.series_size = size
         words = self.world.memory.arrays["series"][: size + width].reshape(-1, width)
         earlier = words[:-1][words[:-1, 0] < self.tick] if series else words[:0]
         rows, digest = np.concatenate([earlier, words[-1:]]), self.digest() if series else ""
         return RunResult(
             self.world.seed, self.tick, 0.0, digest, self.scalars.dt, self._columns, rows
+        )
+
+    def recorded(self, most_rows: int) -> RunResult:
+        """Evenly chosen rows of what has been recorded, at a cost that does not grow with them."""
+        width = 1 + len(self._columns)
+        rows = self.scalars.series_size // width
+        words = self.world.memory.arrays["series"][: rows * width].reshape(rows, width)
+        chosen = words[:: max(-(-rows // most_rows), 1)].copy()
+        return RunResult(
+            self.world.seed, self.tick, 0.0, "", self.scalars.dt, self._columns, chosen
         )
 
     def named_row(self, name: str) -> Row | None:

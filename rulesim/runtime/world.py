@@ -143,6 +143,14 @@ class World:
         self.call(step.kernel, step.routine)
         self.scalars.actor = -1
 
+    def look(self, step: Step) -> None:
+        """Runs a step that only reads, outside any tick. What it logs is no part of the run."""
+        on_note, self.on_note = self.on_note, lambda note: None
+        try:
+            self.run(step)
+        finally:
+            self.on_note = on_note
+
     def submit(
         self, kernel: str, requests: Sequence[Sequence[int]] | npt.NDArray[np.int64]
     ) -> None:

@@ -8,7 +8,8 @@ import numpy.typing as npt
 from rulesim.runtime.results import Number, RunResult
 
 Floats = npt.NDArray[np.float64]
-POINTS = 61
+# How many values of a series are kept: for a sparkline, and for a chart.
+POINTS, FINE_POINTS = 61, 401
 
 
 def thinned(result: RunResult, times: Floats) -> Floats:
@@ -31,11 +32,11 @@ class RunSummary:
     profile: list[float]
 
 
-def summarise(result: RunResult, span_ticks: int | None = None) -> RunSummary:
+def summarise(result: RunResult, span_ticks: int | None, points: int) -> RunSummary:
     table = result.table()
     extremes = np.stack([np.fmin.reduce(table), np.fmax.reduce(table)], axis=1)
     ticks = result.ticks if span_ticks is None else span_ticks
-    curves = thinned(result, np.linspace(0, ticks * result.dt, min(POINTS, ticks + 1)))
+    curves = thinned(result, np.linspace(0, ticks * result.dt, min(points, ticks + 1)))
     return RunSummary(
         result.seed,
         result.ticks,

@@ -80,6 +80,7 @@ class World:
     inbox_size: int
     outbox_size: int
     series_size: int
+    sketch_size: int
     named_count: int
 
     fingerprint: int
@@ -108,6 +109,7 @@ spare = flags(beside=heap)
 inbox = ints()
 outbox = ints()
 series = ints()
+sketch = ints()
 # The entities that a scenario names, and the table of each.
 named = ints()
 named_table = ints(beside=named)

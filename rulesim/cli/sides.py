@@ -1,0 +1,108 @@
+"""The two versions that `diff` and `watch` take."""
+
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from rulesim.cli import options as o
+
+if TYPE_CHECKING:
+    from rulesim.config.scenario import Scenario, Setting
+
+Models = Annotated[
+    list[str], typer.Argument(metavar="MODEL [MODEL]", help="One model, or its two versions.")
+]
+Change = Annotated[
+    list[str] | None,
+    typer.Option(metavar="NAME=VALUE", help="Like --set, for the second side only. Repeatable."),
+]
+With = Annotated[
+    list[Path] | None,
+    typer.Option(
+        "--with", metavar="FILE.rules", help="More rules for the second side. Repeatable."
+    ),
+]
+Rules = Annotated[
+    tuple[str, str] | None,
+    typer.Option(metavar="OLD NEW", help="Two versions of the scenario's rules."),
+]
+Rev = Annotated[
+    str | None,
+    typer.Option("--rev", metavar="REV", help="A git revision against the working tree, or A..B."),
+]
+
+
+@dataclass
+class Side:
+    model: str
+    rules: str | None = None
+    revision: str | None = None
+    extra: list[Path] = field(default_factory=list)
+    changes: "list[Setting]" = field(default_factory=list)
+
+
+def name_sides(
+    models: list[str],
+    rules: tuple[str, str] | None,
+    rev: str | None,
+    extra: list[Path],
+    changes: "list[Setting]",
+) -> tuple[Side, Side]:
+    if len(models) > 2:
+        raise o.misuse(f"two versions can be compared, and {len(models)} are named")
+    if any(setting.name == "seed" for setting in changes):
+        raise o.misuse(
+            "both sides of a diff run the same seeds", "use `--seed` to choose the first"
+        )
+    before, after = Side(models[0]), Side(models[-1], extra=extra, changes=changes)
+    before.rules, after.rules = rules or (None, None)
+    if rev is None and len(models) == 1 and not (rules or extra or changes):
+        rev = "HEAD"
+    if rev is not None:
+        old, is_range, new = rev.partition("..")
+        if new.startswith("."):
+            raise o.misuse(
+                f"`--rev {rev}` is not REV or A..B",
+                "for where two branches part, use `--rev $(git merge-base A B)..B`",
+            )
+        before.revision, after.revision = old or "HEAD", (new or "HEAD") if is_range else None
+    return before, after
+
+
+def load_sides(sides: tuple[Side, Side], shared: "list[Setting]") -> "tuple[Scenario, Scenario]":
+    """Reports the mistakes of both sides at once."""
+    from rulesim.config.scenario import with_settings
+    from rulesim.diagnostics import Diagnostic, InputError
+    from rulesim.study.comparison import naming_side
+
+    loaded: list[Scenario] = []
+    failures: list[InputError] = []
+    same_files = replace(sides[1], changes=[]) == sides[0]
+    for side, name in zip(sides, ("before", "after"), strict=True):
+        origin = side.rules or side.model
+        try:
+            with naming_side(
+                f"the version {name} ({origin}{f' at {side.revision}' if side.revision else ''})"
+            ):
+                if loaded and same_files:
+                    loaded.append(with_settings(loaded[0], side.changes))
+                else:
+                    loaded.append(
+                        o.load_model(
+                            side.model, side.extra, shared + side.changes, side.rules, side.revision
+                        )[0]
+                    )
+        except InputError as error:
+            failures.append(error)
+    mistakes: dict[object, Diagnostic] = {}
+    for each in (diagnostic for failure in failures for diagnostic in failure.diagnostics):
+        first = mistakes.setdefault(
+            (each.message, each.span and (each.span.source.name, each.span.start)), each
+        )
+        if first is not each:
+            first.notes = [*first.notes[:-1], "this is in both versions"]
+    if mistakes:
+        raise InputError(*mistakes.values())
+    return loaded[0], loaded[1]

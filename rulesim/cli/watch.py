@@ -1,0 +1,66 @@
+import sys
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from rulesim.cli import options as o
+from rulesim.cli import sides as two
+
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+
+    from rulesim.config.scenario import Scenario
+
+
+def watch(
+    models: two.Models,
+    change: two.Change = None,
+    extra: two.With = None,
+    rules: two.Rules = None,
+    rev: two.Rev = None,
+    seed: o.Seed = None,
+    ticks: o.Ticks = None,
+    duration: o.Duration = None,
+    set: o.Set = None,
+    engine: o.Engine = o.EngineChoice.auto,
+    jobs: o.Jobs = None,
+    paused: Annotated[bool, typer.Option("--paused", help="Wait at tick 0.")] = False,
+) -> None:
+    """Show a model live, or two versions in step. Saving a file starts it again."""
+    from rulesim.config.scenario import find_model
+    from rulesim.diagnostics import InputError
+    from rulesim.files import absolute
+
+    if not has_terminal():
+        raise o.misuse(
+            "`watch` needs a terminal to draw in",
+            f"use `rulesim run {models[-1]}`, which can also write `--gif` or `--report`",
+        )
+    from rulesim.report.live.app import LiveView
+    from rulesim.report.live.session import Session
+    from rulesim.study.runs import all_cores
+
+    shared = o.settings(set, seed, ticks, duration)
+    sides = two.name_sides(models, rules, rev, extra or [], o.assignments(change, "--change"))
+
+    def load() -> "Sequence[Scenario]":
+        if models[1:] or change or extra or rules or rev:
+            return two.load_sides(sides, shared)
+        return [o.load_model(models[0], None, shared)[0]]
+
+    paths = [*map(find_model, models), *map(absolute, [*(extra or ()), *(rules or ())])]
+    try:
+        load()
+    except InputError as error:
+        # No save can mend a mistake in the command itself.
+        if not any(each.span and each.span.source.path.is_file() for each in error.diagnostics):
+            raise
+    session = Session(load, paths, engine.value, jobs or all_cores())
+    session.is_paused = paused
+    view = LiveView(session)
+    view.run()
+    raise typer.Exit(view.return_code or 0)
+
+
+def has_terminal() -> bool:
+    return sys.stdin.isatty() and sys.stdout.isatty()

@@ -1,0 +1,59 @@
+"""Checks `show` lines."""
+
+import re
+
+from rulesim.diagnostics import Code
+from rulesim.language import syntax as s
+from rulesim.language import tree as t
+from rulesim.language.context import Context, mistake
+from rulesim.language.model import Show
+from rulesim.language.scope import Scope, known
+from rulesim.language.types import FLOAT, TEXT, Entity
+
+# As they are drawn, on a dark ground.
+COLORS = {
+    "black": "#4a4f57",
+    "blue": "#5b9dff",
+    "brown": "#b5835a",
+    "cyan": "#4fd6e0",
+    "gray": "#8a919c",
+    "green": "#5ecb6b",
+    "grey": "#8a919c",
+    "magenta": "#e77de0",
+    "orange": "#ffa347",
+    "pink": "#ffa3c2",
+    "purple": "#a98bff",
+    "red": "#ff5d5d",
+    "white": "#e8eaed",
+    "yellow": "#f5d95a",
+}
+
+
+def is_color(text: str) -> bool:
+    return text in COLORS or bool(re.fullmatch("#[0-9a-fA-F]{6}", text))
+
+
+def check_show(declaration: s.Show, context: Context) -> None:
+    subject = context.named(declaration.name, Entity)
+    show = Show(declaration.title, declaration.name.span, subject)
+    scope = Scope(context, show, "`show`")
+    show.glyph = scope.expect(declaration.glyph, TEXT)
+    context.model.shows.append(show)
+    if shaped := declaration.start or declaration.end or declaration.reach:
+        context.need_space(shaped.span)
+        if subject.is_cell:
+            raise mistake(Code.MISPLACED, "a cell is always drawn as its square", shaped.span)
+        if not declaration.start:
+            scope.position(scope.self(shaped.span))
+    show.start, show.end = (
+        scope.position(known(scope.check(place))) if place else None
+        for place in (declaration.start, declaration.end)
+    )
+    show.reach = scope.expect(declaration.reach, FLOAT) if declaration.reach else None
+    if declaration.color:
+        scope.colors = frozenset(COLORS)
+        show.color = scope.expect(declaration.color, TEXT)
+        for part in s.walk(show.color):
+            if isinstance(part, t.Constant) and part.type is TEXT and not is_color(part.value):
+                help = 'write a name such as `red`, or "#ff8800"'
+                raise mistake(Code.MISMATCH, "this is not a colour", part.span, help=help)

@@ -1,0 +1,159 @@
+"""A run as an animated GIF. Pillow and the font both come with matplotlib."""
+
+import io
+from functools import cache, partial
+from pathlib import Path
+
+import matplotlib
+import numpy as np
+from PIL import Image, ImageColor, ImageDraw, ImageFont
+
+from rulesim.config.scenario import Scenario
+from rulesim.report.terminal import seconds
+from rulesim.runtime.compiled import Compiled
+from rulesim.runtime.pictures import DOTS, Camera, Layer, Look, Picture
+from rulesim.runtime.simulation import Simulation
+from rulesim.study.runs import Progress, all_cores, interruptibly
+
+_SIZE, _MARGIN, _LINE = (640, 480), 8, 18
+_MOST_FRAMES, _FRAME_MS, _SLOW_FRAME_MS, _LAST_FRAME_MS = 150, 60, 120, 1500
+_GROUND, _PAPER, _INK = "#14171c", "#232831", "#c9ced6"
+# How much of a cell these glyphs fill.
+_FILLS = {" ": 0.0, "░": 0.3, "▒": 0.5, "▓": 0.7, "█": 0.85}
+_LEAST_GLYPH, _MOST_GLYPHS = 7, 20_000
+_FAR = 1e5
+
+
+@cache
+def _font(size: int) -> ImageFont.FreeTypeFont:
+    path = Path(matplotlib.get_data_path(), "fonts", "ttf", "DejaVuSansMono-Bold.ttf")
+    return ImageFont.truetype(path, size)
+
+
+@cache
+def _stamp(glyph: str, size: int) -> Image.Image:
+    stamp = Image.new("L", (2 * size, 2 * size))
+    pen = ImageDraw.Draw(stamp)
+    if glyph in DOTS:
+        radius = max(size / (6 if glyph == DOTS[0] else 10), 1)
+        pen.ellipse((size - radius, size - radius, size + radius, size + radius), 255)
+    else:
+        pen.text((size, size), glyph, 255, _font(size), anchor="mm")
+    return stamp
+
+
+def _tinted(color: str, share: float) -> tuple[int, ...]:
+    ground, ink = (np.array(ImageColor.getrgb(each)) for each in (_GROUND, color))
+    return tuple((ground + share * (ink - ground)).astype(int).tolist())
+
+
+def _world(picture: Picture, room: tuple[int, int]) -> Image.Image:
+    scale = min(room[0] / picture.width, room[1] / picture.height)
+    size = max(round(picture.width * scale), 1), max(round(picture.height * scale), 1)
+    glyph_size = int(min(scale * 1.1, 40)) if picture.is_grid else 13
+    image = Image.new("RGB", size, _GROUND)
+    layers = list(picture.layers)
+    if picture.cells is not None:
+        is_legible = glyph_size >= _LEAST_GLYPH
+        looks = picture.cell_looks
+        tints = [
+            _tinted(look.color, _FILLS.get(look.glyph, 0.0 if is_legible else 0.85))
+            for look in looks
+        ]
+        cells = Image.fromarray(np.array(tints, np.uint8)[picture.cells])
+        image = cells.resize(size, Image.Resampling.NEAREST, (0, 0, picture.width, picture.height))
+        for rank, look in enumerate(looks):
+            if is_legible and look.glyph not in _FILLS:
+                centres = np.argwhere(picture.cells == rank)[:, ::-1] + 0.5
+                layers.insert(0, Layer(look, centres, centres, centres, centres[:, :1] * 0))
+    for layer in layers:
+        _draw_layer(image, layer, scale, glyph_size if picture.entity_count <= _MOST_GLYPHS else 0)
+    return image
+
+
+def _draw_layer(image: Image.Image, layer: Layer, scale: float, size: int) -> None:
+    look, pen = layer.look, ImageDraw.Draw(image)
+    starts, ends, reach = (
+        (np.clip(each, -_FAR / scale, _FAR / scale) * scale).astype(int)
+        for each in (layer.starts, layer.ends, layer.reach[:, 0])
+    )
+    if size < 3:
+        pen.point(starts.ravel().tolist(), look.color)
+        return
+    stamp = _stamp(look.glyph, size) if size >= _LEAST_GLYPH else _stamp(DOTS[0], 2 * size)
+    for start, end, radius in zip(starts.tolist(), ends.tolist(), reach.tolist(), strict=True):
+        if radius > 0:
+            pen.line((*start, *end), _tinted(look.color, 0.3), 2 * radius)
+            for x, y in (start, end):
+                pen.ellipse(
+                    (x - radius, y - radius, x + radius, y + radius), _tinted(look.color, 0.3)
+                )
+        if start == end:
+            image.paste(
+                look.color, (start[0] - stamp.width // 2, start[1] - stamp.width // 2), stamp
+            )
+        else:
+            pen.line((*start, *end), look.color, 2)
+
+
+def _legend(looks: list[Look], width: int) -> Image.Image:
+    image = Image.new("RGB", (width, _LINE * 6), _PAPER)
+    pen, font, x, y = ImageDraw.Draw(image), _font(11), 0.0, 0
+    for look in looks:
+        length = 24 + font.getlength(look.label)
+        x, y = (0, y + _LINE) if x and x + length > width else (x, y)
+        pen.text((x, y), look.glyph, look.color, _font(12))
+        pen.text((x + 12, y), look.label, _INK, font)
+        x += length
+    return image.crop((0, 0, width, min(y + _LINE, image.height)))
+
+
+def animate(scenario: Scenario, compiled: Compiled, ticks: int, progress: Progress) -> bytes:
+    """Runs the first seed again, for as many ticks as it took."""
+    simulation = Simulation(scenario, compiled, all_cores())
+    camera, interrupt = Camera(simulation), simulation.world.interrupt
+    interruptibly(partial(simulation.start, scenario.config.seed), interrupt)
+    moments = [*range(0, ticks, max(-(-ticks // _MOST_FRAMES), 1)), ticks]
+    worlds, looks = [], dict[Look, None]()
+    for done, tick in enumerate(moments):
+        interruptibly(partial(simulation.advance, tick), interrupt)
+        picture = camera.take()
+        worlds.append(_world(picture, _SIZE))
+        shown = (*(layer.look for layer in picture.layers), *picture.cell_looks)
+        looks |= {look: None for look in shown if look.glyph != " "}
+        progress(done, len(moments))
+    width, height = max(400, *(w.width for w in worlds)), max(world.height for world in worlds)
+    legend = _legend(sorted(looks, key=lambda look: look.label), width)
+    top = _MARGIN + _LINE
+    frames = []
+    for tick, world in zip(moments, worlds, strict=True):
+        frame = Image.new(
+            "RGB", (width + 2 * _MARGIN, top + height + _MARGIN + legend.height), _PAPER
+        )
+        caption = f"{scenario.name}  tick {tick:,} ({seconds(float(tick * scenario.config.dt))})"
+        ImageDraw.Draw(frame).text((_MARGIN, 6), caption, _INK, _font(12))
+        frame.paste(world, (_MARGIN + (width - world.width) // 2, top))
+        frame.paste(legend, (_MARGIN, top + height + 6))
+        frames.append(frame)
+    # One palette for all frames, so that only what moves is stored again.
+    shades = [
+        _tinted(look.color, share)
+        for look in list(looks)[:48]
+        for share in (0.3, 0.5, 0.7, 0.85, 1)
+    ]
+    shades += [_tinted(_PAPER, 1), *(_tinted(_INK, share) for share in (0, 0.3, 0.6, 1))]
+    palette = Image.new("P", (1, 1))
+    palette.putpalette([part for shade in shades for part in shade])
+    first, *others = (frame.quantize(palette=palette, dither=Image.Dither.NONE) for frame in frames)
+    pace = _FRAME_MS if len(frames) > _MOST_FRAMES / 2 else _SLOW_FRAME_MS
+    durations = [*[pace] * len(others), _LAST_FRAME_MS]
+    written = io.BytesIO()
+    first.save(
+        written,
+        "GIF",
+        save_all=True,
+        append_images=others,
+        duration=durations if others else pace,
+        loop=0,
+    )
+    return written.getvalue()

@@ -1,0 +1,192 @@
+"""Draws a picture of a world in characters."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from rich.cells import cell_len
+from rich.text import Text
+
+from rulesim.report.canvas import ACROSS, DOWN, Canvas, Ints
+from rulesim.report.terminal import is_unicode, line, text
+from rulesim.runtime.pictures import DOTS, Array, Layer, Look, Picture
+from rulesim.runtime.values import EntityId
+
+_DENSITIES = "·░▒▓█"
+_SPARE_GLYPHS = "ox+*#%&@=abcdefghijklmnpqrstuvwyz"
+_PLAIN_GLYPHS = {"•": ".", "■": "#", "□": "O", "≈": "~"}
+# A character is about twice as high as it is wide.
+_ASPECT = 2
+# Beyond this many, lines and discs are drawn as points.
+_MOST_SHAPES = 2000
+
+
+@dataclass
+class Viewport:
+    """Where the world lies among the characters, and how many of them a unit of it takes."""
+
+    left: int
+    top: int
+    width: int
+    height: int
+    scale: Array
+
+    def places(self, positions: Array, finer: tuple[int, int] = (1, 1)) -> tuple[Ints, Ints]:
+        """The column and row of those that are in view."""
+        with np.errstate(over="ignore"):
+            scaled = positions * self.scale
+        inside = ((scaled >= 0) & (scaled < (self.width, self.height))).all(axis=1)
+        x, y = (scaled[inside] * finer).astype(np.intp).T
+        return x, y
+
+    def position(self, column: int, row: int) -> Array:
+        return np.asarray((np.array([column - self.left, row - self.top]) + 0.5) / self.scale)
+
+
+def fit(picture: Picture, width: int, height: int) -> Viewport:
+    down = min(width / _ASPECT / picture.width, height / picture.height)
+    across = down * _ASPECT
+    if picture.is_grid and picture.width <= width and picture.height <= height:
+        down = max(int(down), 1)
+        across = min(int(width / picture.width), down * _ASPECT)
+    used = [
+        min(max(round(n), 1), most)
+        for n, most in ((across * picture.width, width), (down * picture.height, height))
+    ]
+    scale = np.array(used) / (picture.width, picture.height)
+    return Viewport((width - used[0]) // 2, (height - used[1]) // 2, used[0], used[1], scale)
+
+
+class Painter:
+    """Remembers the glyph that it gave each look, so that none changes from frame to frame."""
+
+    def __init__(self, has_color: bool) -> None:
+        self.has_color = has_color
+        self._glyphs: dict[Look, str] = {}
+
+    def glyph(self, look: Look) -> str:
+        if look not in self._glyphs:
+            glyph = look.glyph if is_unicode() else _PLAIN_GLYPHS.get(look.glyph, look.glyph)
+            glyph = text(glyph).plain
+            if not cell_len(glyph) or not (is_unicode() or glyph.isascii()):
+                glyph = look.kind[0] if look.kind.isascii() else "?"
+            taken = "".join(self._glyphs.values())
+            taken += DOTS * any(dot in taken for dot in DOTS)
+            if not self.has_color and glyph != " " and glyph in taken:
+                glyph = next((spare for spare in _SPARE_GLYPHS if spare not in taken), glyph)
+            self._glyphs[look] = glyph
+        return self._glyphs[look]
+
+    def paint(
+        self, picture: Picture, view: Viewport, dense: bool, selected: EntityId | None
+    ) -> tuple[list[Text], list[Text]]:
+        """The world's lines, and the entries of its legend."""
+        canvas = Canvas(view.width, view.height)
+        for layer in picture.layers:
+            self.glyph(layer.look)
+        legend = self._cells(canvas, picture, view)
+        if dense:
+            legend = [*self._density(canvas, picture, view), *legend]
+        else:
+            for layer in picture.layers:
+                self._layer(canvas, layer, view)
+            layers = sorted(picture.layers, key=lambda each: list(self._glyphs).index(each.look))
+            legend = [*(self._entry(each.look, f" {len(each.ids):,}") for each in layers), *legend]
+        if (place := position_of(picture, selected)) is not None:
+            for x, y in zip(*view.places(place[None]), strict=True):
+                canvas.highlight(int(x), int(y))
+        return canvas.lines(), legend
+
+    def _entry(self, look: Look, count: str = "") -> Text:
+        return line((self.glyph(look), look.color), (f" {look.label}", "dim"), count)
+
+    def _cells(self, canvas: Canvas, picture: Picture, view: Viewport) -> list[Text]:
+        if picture.cells is None:
+            return []
+        y, x = np.indices((view.height, view.width))
+        ranks = picture.cells[
+            ((y + 0.5) / view.scale[1]).astype(int), ((x + 0.5) / view.scale[0]).astype(int)
+        ]
+        codes = np.array([ord(self.glyph(look)) for look in picture.cell_looks])
+        inks = np.array([canvas.ink(look.color) for look in picture.cell_looks])
+        canvas.put(x, y, codes[ranks], inks[ranks])
+        return [self._entry(look) for look in picture.cell_looks if look.glyph != " "]
+
+    def _layer(self, canvas: Canvas, layer: Layer, view: Viewport) -> None:
+        glyph, ink = self.glyph(layer.look), canvas.ink(layer.look.color)
+        finer = (ACROSS, DOWN) if glyph in DOTS else (1, 1)
+        x, y = view.places(_covered(layer, view, finer), finer)
+        if glyph in DOTS:
+            canvas.dots(x, y, ink)
+        else:
+            canvas.put(x, y, ord(glyph), ink)
+
+    def _density(self, canvas: Canvas, picture: Picture, view: Viewport) -> list[Text]:
+        """A shade for how many are there, in the colour of the commonest."""
+        if not picture.layers:
+            return []
+        spots = (view.places(layer.starts) for layer in picture.layers)
+        size = view.width * view.height
+        counts = np.array([np.bincount(y * view.width + x, minlength=size) for x, y in spots])
+        total = counts.sum(axis=0)
+        taken, most = np.flatnonzero(total), int(total.max())
+        shades = text(_DENSITIES).plain
+        levels = (np.log(total[taken]) / np.log(max(most, len(shades))) * (len(shades) - 1)).round()
+        inks = np.array([canvas.ink(layer.look.color) for layer in picture.layers])
+        codes = np.array(list(map(ord, shades)))[levels.astype(int)]
+        canvas.put(
+            taken % view.width, taken // view.width, codes, inks[counts.argmax(axis=0)[taken]]
+        )
+        scale = line(("density 1 ", "dim"), shades, (f" {max(most, len(shades)):,}", "dim"))
+        entries = (
+            line((f"{e.look.label} ", e.look.color), f"{len(e.ids):,}") for e in picture.layers
+        )
+        return [scale, *entries]
+
+
+def _covered(layer: Layer, view: Viewport, finer: tuple[int, int]) -> Array:
+    """The positions to mark: each entity's own, and all that its line or disc covers."""
+    shaped = np.flatnonzero((layer.starts != layer.ends).any(axis=1) | (layer.reach[:, 0] > 0))
+    if not 0 < len(shaped) <= _MOST_SHAPES:
+        return layer.starts
+    scale, size = view.scale * finer, np.array([view.width, view.height]) * finer
+    covered = [layer.starts]
+    with np.errstate(all="ignore"):
+        for start, end, reach in zip(
+            layer.starts[shaped], layer.ends[shaped], layer.reach[shaped, 0], strict=True
+        ):
+            steps = min(np.abs((end - start) * scale).max(), 4 * size.max())
+            covered.append(np.linspace(start, end, int(steps) + 2))
+            if reach > 0:
+                box = np.minimum(start, end) - reach, np.maximum(start, end) + reach
+                low, high = (np.clip(corner * scale, 0, size - 1).astype(int) for corner in box)
+                spots = (np.indices(high - low + 1).reshape(2, -1).T + low + 0.5) / scale
+                along = np.nan_to_num((spots - start) @ (end - start) / ((end - start) ** 2).sum())
+                nearest = start + np.clip(along, 0, 1)[:, None] * (end - start)
+                covered.append(spots[np.hypot(*(spots - nearest).T) <= reach])
+    return np.concatenate(covered)
+
+
+def position_of(picture: Picture, entity: EntityId | None) -> Array | None:
+    if entity and picture.cells is not None and entity.kind == picture.cell_looks[0].kind:
+        return np.asarray(np.add(divmod(entity.id, picture.cells.shape[1])[::-1], 0.5))
+    for layer in picture.layers if entity else ():
+        if entity and layer.look.kind == entity.kind and (found := layer.ids == entity.id).any():
+            return np.asarray(layer.starts[found][0])
+    return None
+
+
+def nearest(
+    picture: Picture, to: Array, toward: tuple[int, int] = (0, 0)
+) -> tuple[EntityId | None, float]:
+    """The closest entity and how far it is. With a direction, only of those that lie that way."""
+    best: tuple[EntityId | None, float] = None, np.inf
+    for layer in picture.layers:
+        offsets = layer.starts - to
+        distances = np.hypot(*offsets.T)
+        if any(toward):
+            ahead = offsets @ toward
+            distances = np.where(ahead > 0, 3 * distances - 2 * ahead, np.inf)
+        rank = int(distances.argmin())
+        if distances[rank] <= best[1] and distances[rank] < np.inf:
+            best = EntityId(layer.look.kind, int(layer.ids[rank])), float(distances[rank])
+    return best

@@ -1,0 +1,116 @@
+"""A report as data: sentences, tables and charts. `html` and `plots` draw the same charts."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from rulesim.study.summary import Floats
+
+# After Okabe and Ito's set for colour-blind readers. Each also has dashes of its own.
+COLORS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
+DASHES: tuple[tuple[int, ...], ...] = ((), (4, 2), (1, 2), (6, 2, 1, 2), (2, 1), (8, 3))
+BAND = 0.1, 0.9
+BAND_WORDS = "A line is the mean; its band holds the middle 80% of runs."
+_TIME_UNITS = (("days", 86400), ("hours", 3600), ("minutes", 60), ("seconds", 1))
+
+
+@dataclass
+class Series:
+    label: str
+    x: Floats
+    y: Floats
+    # Its rank in `COLORS` and `DASHES`.
+    style: int = 0
+    band: tuple[Floats, Floats] | None = None
+    has_line: bool = True
+    has_marks: bool = False
+
+
+@dataclass
+class Lines:
+    title: str
+    x_label: str
+    series: list[Series]
+    # A level to mark, such as a goal.
+    level: float | None = None
+    # Where x counts things that are no numbers.
+    x_names: Sequence[str] = ()
+
+
+@dataclass
+class Interval:
+    label: str
+    value: float
+    low: float
+    high: float
+    note: str
+    is_clear: bool
+
+
+@dataclass
+class Intervals:
+    """A row for each, on one axis of percentages."""
+
+    title: str
+    x_label: str
+    rows: list[Interval]
+
+
+@dataclass
+class Heat:
+    title: str
+    x_label: str
+    y_label: str
+    columns: list[str]
+    rows: list[str]
+    values: Floats
+
+
+Figure = Lines | Intervals | Heat
+
+
+@dataclass
+class Sheet:
+    headings: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    numbers: Sequence[int] = ()
+    code: Sequence[int] = ()
+    is_folded: bool = False
+
+
+@dataclass
+class Section:
+    """Its parts are shown in this order."""
+
+    title: str
+    aside: str = ""
+    sentences: Sequence[str] = ()
+    figures: Sequence[Figure] = ()
+    sheet: Sheet | None = None
+    notes: Sequence[str] = ()
+    command: str | None = None
+
+
+@dataclass
+class Page:
+    title: str
+    subtitle: str
+    # What a reader who reads nothing else should know: each a lead, and the rest.
+    findings: list[tuple[str, str]] = field(default_factory=list)
+    sections: list[Section] = field(default_factory=list)
+
+
+def time_axis(seconds: Floats) -> tuple[Floats, str]:
+    unit, size = next(((u, s) for u, s in _TIME_UNITS if seconds[-1] >= 3 * s), _TIME_UNITS[-1])
+    return seconds / size, unit
+
+
+def over_runs(label: str, x: Floats, runs: Floats, style: int = 0) -> Series:
+    """From a row for each run."""
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+        low, high = np.nanquantile(runs, BAND, axis=0)
+        return Series(
+            label, x, np.nanmean(runs, axis=0), style, (low, high) if len(runs) > 1 else None
+        )

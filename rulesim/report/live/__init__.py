@@ -1,0 +1,1 @@
+"""`rulesim watch`: the live view."""

@@ -1,0 +1,68 @@
+"""The report of `run`."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from rulesim.config.scenario import Scenario
+from rulesim.report.figures import (
+    BAND_WORDS,
+    COLORS,
+    Lines,
+    Page,
+    Section,
+    Sheet,
+    over_runs,
+    time_axis,
+)
+from rulesim.report.runs import finals, runs_title
+from rulesim.runtime.values import text_of
+from rulesim.study.summary import RunSummary
+
+
+def settings_section(scenario: Scenario, varied: Sequence[str] = ()) -> Section:
+    params, values = scenario.model.params, scenario.config.param_values
+    rows = [
+        [
+            name,
+            text_of(value),
+            "" if value == params[name].default else text_of(params[name].default),
+            params[name].doc,
+        ]
+        for name, value in values.items()
+        if name not in varied
+    ]
+    sheet = Sheet(["param", "value", "default, if other", "meaning"], rows, (1, 2), (0,), True)
+    return Section("Params", sheet=sheet if rows else None)
+
+
+def run_page(scenario: Scenario, runs: Sequence[RunSummary]) -> Page:
+    curves = np.stack([run.curves for run in runs], axis=1)
+    ticks = scenario.config.last_tick if runs[1:] else runs[0].ticks
+    x, unit = time_axis(np.linspace(0, float(ticks * scenario.config.dt), curves.shape[2]))
+    families: dict[str, list[tuple[str, int]]] = {}
+    for rank, name in enumerate(runs[0].metrics):
+        family, _, member = name.partition("[")
+        families.setdefault(family, []).append((member[:-1], rank))
+    figures = [
+        Lines(
+            family,
+            unit,
+            [
+                over_runs(m, x, curves[r], i)
+                for i, (m, r) in enumerate(members[at : at + len(COLORS)])
+            ],
+        )
+        for family, members in families.items()
+        for at in range(0, len(members), len(COLORS))
+    ]
+    headings, rows = finals(runs)
+    sections = [
+        Section("Over time", figures=figures, notes=[BAND_WORDS] if runs[1:] and figures else []),
+        Section(
+            "At the end", sheet=Sheet(headings, rows, range(1, len(headings))) if rows else None
+        ),
+        settings_section(scenario),
+    ]
+    findings = [] if rows else [("This model has no metrics.", "")]
+    return Page(scenario.name, runs_title(scenario, runs), findings, sections)

@@ -1,0 +1,183 @@
+"""Works out where the parts of a chart go. `templates/page.html` writes them as SVG."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from rulesim.report.figures import COLORS, DASHES, Figure, Heat, Intervals, Lines, Series
+from rulesim.report.terminal import number
+from rulesim.study.summary import Floats
+
+_WIDTH, _HEIGHT, _WIDE = 400, 230, 820
+_ROW, _LETTER = 26, 6.6
+# Viridis, at five even steps.
+_HEATS = np.array([(68, 1, 84), (59, 82, 139), (33, 145, 140), (94, 201, 98), (253, 231, 37)])
+Shape = tuple[str, dict[str, Any], str]
+
+
+@dataclass
+class Drawing:
+    """Each shape is an element's name, its attributes and its text."""
+
+    title: str
+    width: float
+    height: float
+    shapes: list[Shape] = field(default_factory=list)
+    legend: list[tuple[str, dict[str, Any]]] = field(default_factory=list)
+
+    @property
+    def is_wide(self) -> bool:
+        return self.width > _WIDTH
+
+    def add(self, element: str, style: str, content: str = "", **given: Any) -> None:
+        named = {
+            k.replace("_", "-"): round(v, 1) if isinstance(v, float) else v
+            for k, v in given.items()
+        }
+        self.shapes.append((element, {"class": style, **named}, content))
+
+    def label(
+        self, content: str, x: float, y: float, anchor: str = "middle", style: str = ""
+    ) -> None:
+        self.add("text", style, content, x=x, y=y, text_anchor=anchor)
+
+
+class _Scale:
+    """From values to places, with round numbers to mark."""
+
+    def __init__(self, values: Floats, start: float, end: float, is_padded: bool = True) -> None:
+        known = values[np.abs(values) < 1e300]
+        low, high = (float(known.min()), float(known.max())) if len(known) else (0.0, 1.0)
+        if high - low <= max(1e-9 * abs(high), 1e-300):
+            low, high = low - (abs(low) or 1) / 2, high + (abs(high) or 1) / 2
+        power = 10.0 ** math.floor(math.log10((high - low) / 5))
+        step = next(power * n for n in (1, 2, 5, 10) if power * n * 5.5 >= high - low)
+        if is_padded:
+            low, high = math.floor(low / step) * step, math.ceil(high / step) * step
+        marks = range(math.ceil(low / step - 1e-6), math.floor(high / step + 1e-6) + 1)
+        self.marks = [(rank * step, f"{rank * step:,.10g}") for rank in marks]
+        self._ends = [low, high], [start, end]
+
+    def __call__(self, value: Any) -> Any:
+        return np.interp(value, *self._ends)
+
+
+def draw(figure: Figure) -> Drawing:
+    if isinstance(figure, Lines):
+        return _lines(figure)
+    return _heat(figure) if isinstance(figure, Heat) else _intervals(figure)
+
+
+def _stretches(*curves: Floats) -> list[slice]:
+    """Those in which nothing is missing."""
+    known = np.concatenate([[False], np.isfinite(curves).all(axis=0), [False]])
+    return [slice(*ends) for ends in np.flatnonzero(np.diff(known)).reshape(-1, 2).tolist()]
+
+
+def _path(x: Floats, y: Floats) -> str:
+    # The first point twice, so that one alone still shows.
+    return "M" + " ".join(f"{a:.1f},{b:.1f}" for a, b in zip([x[0], *x], [y[0], *y], strict=True))
+
+
+def _stroke(series: Series) -> dict[str, Any]:
+    dashes = " ".join(str(2 * each) for each in DASHES[series.style])
+    return {"stroke": COLORS[series.style], "stroke-dasharray": dashes or "none"}
+
+
+def _lines(figure: Lines) -> Drawing:
+    drawing = Drawing(figure.title, _WIDTH, _HEIGHT)
+    heights = [each for s in figure.series for each in (s.y, *(s.band or ()))]
+    y = _Scale(
+        np.concatenate([*heights, [np.nan if figure.level is None else figure.level]]),
+        _HEIGHT - 38,
+        8,
+    )
+    left = 10 + _LETTER * max(len(text) for _, text in y.marks)
+    x = _Scale(np.concatenate([s.x for s in figure.series]), left + 4, _WIDTH - 18, is_padded=False)
+    for value, text in y.marks:
+        drawing.add("line", "grid", x1=left, x2=_WIDTH - 12, y1=y(value), y2=y(value))
+        drawing.label(text, left - 5, y(value) + 4, "end")
+    named = list(enumerate(figure.x_names))[:: len(figure.x_names) // 7 + 1]
+    for value, text in named or x.marks:
+        drawing.label(text, x(value), _HEIGHT - 22)
+    drawing.label(figure.x_label, (left + _WIDTH) / 2, _HEIGHT - 5)
+    for series in figure.series:
+        for part in _stretches(*series.band) if series.band else ():
+            assert series.band
+            across, (low, high) = x(series.x[part]), (y(each[part]) for each in series.band)
+            outline = _path(np.append(across, across[::-1]), np.append(low, high[::-1]))
+            drawing.add("path", "band", d=f"{outline}Z", fill=COLORS[series.style])
+    for series in figure.series:
+        for part in _stretches(series.y):
+            across, down = x(series.x[part]), y(series.y[part])
+            if series.has_line:
+                drawing.add("path", "line", d=_path(across, down), **_stroke(series))
+            for a, b in zip(across, down, strict=True) if series.has_marks else ():
+                drawing.add("circle", "mark", cx=a, cy=b, r=2.6, fill=COLORS[series.style])
+    if figure.level is not None:
+        drawing.add(
+            "line", "level", x1=left, x2=_WIDTH - 12, y1=y(figure.level), y2=y(figure.level)
+        )
+        drawing.label("goal", _WIDTH - 14, y(figure.level) - 4, "end")
+    drawing.legend = [(series.label, _stroke(series)) for series in figure.series if series.label]
+    return drawing
+
+
+def _intervals(figure: Intervals) -> Drawing:
+    rows = figure.rows
+    bottom = _ROW * len(rows) + 6
+    drawing = Drawing(figure.title, _WIDE, bottom + 38)
+    left = 24 + min(_LETTER * 1.1 * max(len(row.label) for row in rows), 280)
+    right = _WIDE - 30 - _LETTER * 1.1 * max(len(row.note) for row in rows)
+    x = _Scale(np.array([0, *(end for row in rows for end in (row.low, row.high))]), left, right)
+    for value, text in x.marks:
+        drawing.add("line", "grid" if value else "zero", x1=x(value), x2=x(value), y1=0, y2=bottom)
+        drawing.label(f"{text}%", x(value), bottom + 15)
+    drawing.label(figure.x_label, (left + right) / 2, bottom + 33)
+    for rank, row in enumerate(rows):
+        y, style = _ROW * rank + 16, "clear" if row.is_clear else "unclear"
+        drawing.label(row.label, left - 18, y + 4, "end", "name")
+        drawing.add("line", f"interval {style}", x1=x(row.low), x2=x(row.high), y1=y, y2=y)
+        drawing.add("circle", f"interval {style}", cx=x(row.value), cy=y, r=4.5)
+        drawing.label(row.note, right + 22, y + 4, "start", "name" if row.is_clear else "")
+    return drawing
+
+
+def _heat(figure: Heat) -> Drawing:
+    drawing = Drawing(figure.title, _WIDTH, _HEIGHT + 50)
+    left = 26 + _LETTER * min(max(map(len, figure.rows)), 16)
+    wide, tall = (_WIDTH - left) / len(figure.columns), (_HEIGHT + 8) / len(figure.rows)
+    known = figure.values[np.isfinite(figure.values)]
+    ends = (known.min(), known.max()) if len(known) else (0, 1)
+    for (row, column), value in np.ndenumerate(figure.values):
+        x, y, share = left + column * wide, row * tall, np.interp(value, ends, (0, 1))
+        if np.isfinite(value):
+            tint = [
+                int(np.interp(share, np.linspace(0, 1, len(_HEATS)), part)) for part in _HEATS.T
+            ]
+            box = {"x": x, "y": y, "width": wide + 0.3, "height": tall + 0.3}
+            drawing.add("rect", "", number(float(value)), fill=f"#{bytes(tint).hex()}", **box)
+        if wide > _LETTER * (len(shown := number(float(value))) + 1) and tall > 14:
+            drawing.label(
+                shown,
+                x + wide / 2,
+                y + tall / 2 + 4,
+                style="on-dark" if share < 0.6 else "on-light",
+            )
+    for rank in range(0, len(figure.rows), math.ceil(15 / tall)):
+        drawing.label(figure.rows[rank], left - 5, (rank + 0.5) * tall + 4, "end")
+    every = math.ceil(_LETTER * (max(map(len, figure.columns)) + 1) / wide)
+    for rank in range(0, len(figure.columns), every):
+        drawing.label(figure.columns[rank], left + (rank + 0.5) * wide, _HEIGHT + 23)
+    scale = f"{figure.x_label}   (dark {number(float(ends[0]))}, light {number(float(ends[1]))})"
+    drawing.label(scale, (left + _WIDTH) / 2, _HEIGHT + 43)
+    drawing.add(
+        "text",
+        "",
+        figure.y_label,
+        text_anchor="middle",
+        transform=f"translate(11 {_HEIGHT / 2}) rotate(-90)",
+    )
+    return drawing

@@ -1,0 +1,214 @@
+"""What a world looks like, from its `show` lines. Taking a picture only reads the world."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+
+from rulesim.compiler.layout import Table
+from rulesim.language import tree as t
+from rulesim.language import types
+from rulesim.language.model import Show
+from rulesim.language.showing import COLORS, is_color
+from rulesim.language.syntax import walk
+from rulesim.runtime import columns
+from rulesim.runtime.simulation import Simulation
+
+Array = npt.NDArray[Any]
+DOTS = "•·."
+_PALETTE = [
+    COLORS[name]
+    for name in ("white", "red", "green", "blue", "yellow", "magenta", "cyan", "orange")
+]
+_MARKS, _SHADES = "ox+*#%&@", " ░▒▓█"
+# The words that `compiler/showing.py` writes for a cell, and for any other entity.
+_CELL_WORDS, _ENTITY_WORDS = 2, 7
+
+
+@dataclass(frozen=True)
+class Look:
+    glyph: str
+    color: str
+    kind: str
+    # What sets it apart from others of its kind, in the words of the rules.
+    when: str = ""
+
+    @property
+    def label(self) -> str:
+        return f"{self.kind} {self.when}".strip()
+
+
+@dataclass
+class Layer:
+    """Entities that look alike. Each reaches from its start to its end, and `reach` round that."""
+
+    look: Look
+    ids: Array
+    starts: Array
+    ends: Array
+    reach: Array
+
+
+@dataclass
+class Picture:
+    width: float
+    height: float
+    # Whether things stand in cells, so that each should be drawn the same size.
+    is_grid: bool
+    # For each cell, its rank among `cell_looks`.
+    cells: Array | None = None
+    cell_looks: list[Look] = field(default_factory=list)
+    # The lowest first.
+    layers: list[Layer] = field(default_factory=list)
+
+    @property
+    def entity_count(self) -> int:
+        return sum(len(layer.ids) for layer in self.layers)
+
+
+def _in_words(condition: t.Expr) -> str:
+    match condition:
+        case t.Binary(op="==", right=t.Constant(type=types.Enum(values=names), value=rank)):
+            return str(names[rank])
+        case t.Query(
+            op="any", loop=t.Loop(source=t.Attached(item=behavior), where=None), value=None
+        ):
+            return str(behavior)
+    return condition.span.brief.removesuffix("()")
+
+
+def _conditions(expr: t.Expr | None) -> dict[str, str]:
+    """For each text that one condition alone chooses, that condition."""
+    parts = list(walk(expr)) if expr else []
+    found = {}
+    for part in (each for each in parts if isinstance(each, t.Conditional)):
+        condition = _in_words(part.condition)
+        if isinstance(part.then, t.Constant):
+            found[part.then.value] = condition
+            if part.then.value == " " and part is expr and isinstance(part.otherwise, t.Constant):
+                found[part.otherwise.value] = f"not {condition}"
+    texts = [part.value for part in parts if isinstance(part, t.Constant)]
+    return {text: condition for text, condition in found.items() if texts.count(text) == 1}
+
+
+class Camera:
+    def __init__(self, simulation: Simulation) -> None:
+        self.simulation, self.state = simulation, simulation.state
+        self.model = model = simulation.scenario.model
+        self._looks: dict[tuple[Show, Table, int, int], Look] = {}
+        tables = simulation.program.layout.tables
+        own = {show.subject for show in model.shows}
+        self._shown = [
+            (show, tables[kind])
+            for show in model.shows
+            for kind in (show.subject.kinds if show.subject else ())
+            if kind is show.subject or kind not in own
+            if not model.space or kind.has_position or show.start
+        ]
+        self._by_default = [
+            tables[kind]
+            for kind in model.kinds
+            if not model.shows and (kind.has_position or not model.space)
+            if model.uses_cells or not kind.is_cell
+        ]
+
+    def take(self) -> Picture:
+        scalars, model = self.simulation.scalars, self.model
+        picture = Picture(scalars.width, scalars.height, model.uses_cells or not model.space)
+        for table, looks, ranks, shapes in (*self._as_shown(), *self._as_by_default()):
+            if table.is_cell:
+                picture.cells = ranks.reshape(scalars.rows, scalars.columns)
+                picture.cell_looks = looks
+                continue
+            ids = columns.ids(self.state, table)
+            layers = [
+                Layer(look, ids[chosen], *np.split(shapes[chosen], [2, 4], axis=1))
+                for rank, look in enumerate(looks)
+                if look.glyph.strip() and (chosen := ranks == rank).any()
+            ]
+            # What is rare would be hidden by what is common.
+            picture.layers += sorted(layers, key=lambda layer: -len(layer.ids))
+        return picture if model.space else _in_rows(picture)
+
+    def _as_shown(self) -> Iterator[tuple[Table, list[Look], Array, Array]]:
+        simulation = self.simulation
+        for show, table in self._shown:
+            simulation.world.look(simulation.program.show(show, table))
+            words = self.state.arrays["sketch"][: simulation.scalars.sketch_size]
+            words = words.reshape(-1, _CELL_WORDS if table.is_cell else _ENTITY_WORDS)
+            # Both are hashes, so this tells the pairs apart.
+            _, firsts, ranks = np.unique(words[:, 0] ^ words[:, 1] >> 1, True, True)
+            looks = [self._look(show, table, *pair) for pair in words[firsts, :2].tolist()]
+            yield table, looks, ranks, words[:, 2:].copy().view(np.float64)
+
+    def _look(self, show: Show, table: Table, glyph_word: int, color_word: int) -> Look:
+        key = show, table, glyph_word, color_word
+        if key not in self._looks:
+            texts = self.simulation.program.texts
+            glyph, color = texts[glyph_word], texts.get(color_word, "white")
+            reasons = _conditions(show.glyph).get(glyph), _conditions(show.color).get(color)
+            when = ", ".join(dict.fromkeys(filter(None, reasons)))
+            color = COLORS.get(color, color) if is_color(color) else COLORS["white"]
+            first = glyph[:1] if glyph[:1].isprintable() else "?"
+            self._looks[key] = Look(first or " ", color, table.record.name, when)
+        return self._looks[key]
+
+    def _as_by_default(self) -> Iterator[tuple[Table, list[Look], Array, Array]]:
+        """A kind is told by its initial. One alone, or the cells, by a field."""
+        alone = sum(not table.is_cell for table in self._by_default) == 1
+        for number, table in enumerate(self._by_default):
+            kind, count = table.record.name, len(self.state.slots(table))
+            if table.is_cell:
+                yield table, *self._shaded(table, count), np.empty(0)
+                continue
+            shapes = np.zeros((count, _ENTITY_WORDS - 2))
+            if self.model.space:
+                shapes[:, :2] = shapes[:, 2:4] = columns.read_field(self.state, table, "pos")
+            plain = (DOTS[0] if self.model.space else "o") if alone else kind[0]
+            looks, ranks = [Look(plain, _PALETTE[number % len(_PALETTE)], kind)], np.zeros(count)
+            if alone and (states := self._states(table)):
+                marks = zip(dict.fromkeys(plain + _MARKS), _PALETTE, states[0], strict=False)
+                looks, ranks = (
+                    [Look(mark, color, kind, when) for mark, color, when in marks],
+                    states[1],
+                )
+            yield table, looks, ranks, shapes
+
+    def _states(self, table: Table) -> tuple[list[str], Array] | None:
+        """Of the first small enum or bool field: its values in words, and each entity's."""
+        for name, (column, *_) in table.fields.items():
+            type = table.record.fields[name].type
+            names = [f"not {name}", name] if type is types.BOOL else getattr(type, "values", [])
+            if 0 < len(names) <= len(_PALETTE):
+                return names, self.state.arrays[column.name][self.state.slots(table)].astype(int)
+        return None
+
+    def _shaded(self, table: Table, count: int) -> tuple[list[Look], Array]:
+        gray, kind = COLORS["gray"], table.record.name
+        for name in table.fields:
+            type = table.record.fields[name].type
+            if type in (types.BOOL, *types.NUMBERS):
+                values = columns.read_field(self.state, table, name).astype(float) / 2
+                shares = (values - values.min()) / (np.ptp(values) or 1)
+                whens = ["", *(f"{name} {word}" for word in ("low", "middling", "high", "highest"))]
+                looks = [Look(s, gray, kind, when) for s, when in zip(_SHADES, whens, strict=True)]
+                if type is types.BOOL:
+                    return [looks[0], Look(_SHADES[1], gray, kind, name)], (values > 0).astype(int)
+                return looks, (shares * (len(_SHADES) - 1)).round().astype(int)
+        names, ranks = self._states(table) or ([""], np.zeros(count, int))
+        marks = zip(_SHADES + _MARKS, _PALETTE, names, strict=False)
+        return [Look(mark, color, kind, when) for mark, color, when in marks], ranks
+
+
+def _in_rows(picture: Picture) -> Picture:
+    """With no space, entities stand in rows, oldest first."""
+    everyone = np.sort(np.concatenate([np.empty(0, int), *(layer.ids for layer in picture.layers)]))
+    across = max(math.ceil(math.sqrt(len(everyone) * 1.25)), 1)
+    picture.width, picture.height = across, max(math.ceil(len(everyone) / across), 1)
+    for layer in picture.layers:
+        row, column = np.divmod(np.searchsorted(everyone, layer.ids), across)
+        layer.starts = layer.ends = np.stack([column, row], axis=1) + 0.5
+    return picture
