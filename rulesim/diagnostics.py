@@ -7,6 +7,9 @@ from enum import StrEnum
 from functools import cached_property
 from pathlib import Path
 
+# Beyond this many, no more are looked for. Finding the words for one takes a few milliseconds.
+MOST_MISTAKES = 200
+
 
 @dataclass(eq=False)
 class Source:
@@ -105,6 +108,8 @@ class Diagnostic:
     notes: Sequence[str] = ()
     help: str = ""
     fix: str | None = None
+    # For a name that is not known: all that could have stood there.
+    candidates: Sequence[str] = field(default=(), repr=False)
 
     @property
     def is_error(self) -> bool:
@@ -155,27 +160,17 @@ def in_reading_order(diagnostics: Iterable[Diagnostic]) -> list[Diagnostic]:
     return [unique[key] for key in sorted(unique, key=lambda key: key[0] or ("", 0))]
 
 
-def edit_distance(a: str, b: str) -> int:
-    """Insertions, deletions, replacements and swaps of neighbours that turn `a` into `b`."""
-    before: list[int] = []
-    above = list(range(len(b) + 1))
-    for i, x in enumerate(a, 1):
-        row = [i]
-        for j, y in enumerate(b, 1):
-            row.append(min(above[j] + 1, row[-1] + 1, above[j - 1] + (x != y)))
-            if i > 1 and j > 1 and x == b[j - 2] and y == a[i - 2]:
-                row[-1] = min(row[-1], before[j - 2] + 1)
-        before, above = above, row
-    return above[-1]
-
-
 def closest(name: str, candidates: Iterable[str]) -> str | None:
     """The nearest candidate within one edit for three letters. Ties go alphabetically."""
-    allowed = len(name) // 3
-    near = [c for c in candidates if c != name and abs(len(c) - len(name)) <= allowed]
-    distance, best = min(
-        ((edit_distance(name.lower(), c.lower()), c) for c in near), default=(allowed + 1, "")
+    from rapidfuzz.distance import OSA
+
+    allowed, wanted = len(name) // 3, name.lower()
+    distances = (
+        (OSA.distance(wanted, each.lower(), score_cutoff=allowed), each)
+        for each in candidates
+        if each != name
     )
+    distance, best = min(distances, default=(allowed + 1, ""))
     return best if distance <= allowed else None
 
 
@@ -194,7 +189,7 @@ def unknown(
 ) -> Diagnostic:
     """A name that is not in `known`, with a suggestion. `among` introduces the whole list."""
     names = list(known)
-    diagnostic = Diagnostic(code, message, span)
+    diagnostic = Diagnostic(code, message, span, candidates=names)
     if among and names:
         diagnostic.notes = [f"{among}: {listed(names)}"]
     if guess := closest(name, names):

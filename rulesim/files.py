@@ -11,7 +11,8 @@ from pathlib import Path
 from rulesim.diagnostics import Code, Diagnostic, InputError, Source, Span, closest
 from rulesim.locations import BUNDLED
 
-MAX_FILE_BYTES = 64 * 2**20
+# Reading rules takes some seconds a megabyte.
+MAX_FILE_BYTES, MAX_RULES_BYTES = 64 * 2**20, 2 * 2**20
 
 
 def absolute(path: str | Path) -> Path:
@@ -39,6 +40,8 @@ class Files:
         self.sources: dict[Path, Source] = {}
 
     def fetch(self, path: Path) -> bytes:
+        if path.is_fifo() or path.is_char_device():
+            raise OSError("it is not an ordinary file")
         with path.open("rb") as file:
             return file.read(MAX_FILE_BYTES + 1)
 
@@ -54,7 +57,7 @@ class Files:
 
     def missing(self, path: Path, named_at: Span | None) -> Diagnostic:
         diagnostic = Diagnostic(Code.FILE, f"there is no file `{self.name(path)}`", named_at)
-        beside = os.listdir(path.parent) if os.access(path.parent, os.R_OK | os.X_OK) else []
+        beside = [each.name for each in path.parent.glob("*")]
         if guess := closest(path.stem, (Path(n).stem for n in beside if n.endswith(path.suffix))):
             diagnostic.label = f"did you mean `{guess}{path.suffix}`?"
         return diagnostic
@@ -68,13 +71,16 @@ class Files:
     def _text(self, path: Path, named_at: Span | None) -> str:
         try:
             data = self.fetch(path)
-            if len(data) <= MAX_FILE_BYTES:
+            most = MAX_RULES_BYTES if path.suffix.lower() == ".rules" else MAX_FILE_BYTES
+            if len(data) <= most:
                 return decode(data)
-            cause = f"it is larger than {MAX_FILE_BYTES // 2**20} MB"
+            cause = f"it is larger than the limit of {most // 2**20} MB"
         except FileNotFoundError:
             raise InputError(self.missing(path, named_at)) from None
         except UnicodeError:
-            cause = "it is not a text file"
+            cause = "it is not text in UTF-8, UTF-16 or Windows-1252"
+            if path.suffix.lower() in (".xlsx", ".xls", ".ods", ".numbers"):
+                cause = "it is a workbook; save the sheet as CSV"
         except ValueError:
             cause = "that is not a name that a file can have"
         except OSError as error:

@@ -1,11 +1,8 @@
 """Where the bundled files and the cache are."""
 
 import hashlib
-import os
 from functools import cache
 from pathlib import Path
-
-import platformdirs
 
 from rulesim.version import __version__
 
@@ -13,22 +10,13 @@ PACKAGE = Path(__file__).resolve().parent
 # A wheel holds the data folders inside the package; a checkout holds them beside it.
 BUNDLED = PACKAGE / "data" if (PACKAGE / "data").is_dir() else PACKAGE.parent
 GRAMMAR = BUNDLED / "grammar" / "rules.lark"
+EDITOR_GRAMMAR = BUNDLED / "grammar" / "vscode" / "rules.tmLanguage.json"
 RULES = BUNDLED / "rules"
 SCENARIOS = BUNDLED / "scenarios"
 
 
 def bundled_scenarios() -> dict[str, Path]:
     return dict(sorted((path.stem, path) for path in SCENARIOS.glob("*.toml")))
-
-
-def cache_folder() -> Path | None:
-    """The folder for compiled code, or None where it cannot be made."""
-    folder = Path(os.environ.get("RULESIM_CACHE") or platformdirs.user_cache_dir("rulesim"))
-    try:
-        folder.mkdir(parents=True, exist_ok=True, mode=0o700)
-    except OSError:
-        return None
-    return folder
 
 
 @cache

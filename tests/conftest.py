@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import subprocess
 import sys
 import textwrap
@@ -13,6 +14,11 @@ import rulesim
 from rulesim.cli.main import execute
 
 ROOT = Path(__file__).parent.parent
+# The parser's names for tokens, and the words of Python and pydantic.
+INSIDES = re.compile(
+    r"_NEWLINE|_INDENT|_DEDENT|\$END|__ANON|\b(LPAR|RPAR|LSQB|RSQB|COLON|STRAY|FOREIGN)\b|Token\("
+    r"|pydantic|Input should|type=|NoneType|Traceback|object at 0x|Fraction\(|Entry\(|<class"
+)
 
 
 def pytest_addoption(parser):

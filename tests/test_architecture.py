@@ -10,11 +10,12 @@ LAYERS = [
         "diagnostics",
         "extras",
         "files",
+        "cache",
         "language",
         "config",
         "runtime.support",
     ),
-    *("compiler", "runtime", "study", "report", "api", "cli", "__init__", "__main__"),
+    *("compiler", "runtime", "study", "report", "api", "editor", "cli", "__init__", "__main__"),
 ]
 
 

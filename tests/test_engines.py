@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from conftest import start
 
 import rulesim
 from rulesim.locations import bundled_scenarios
@@ -146,3 +147,27 @@ def test_a_rule_split_over_threads_gives_the_same_bits_and_the_same_fault(write,
     assert len({report["runs"][0]["digest"] for report in runs}) == 1
     (message,) = {cli("run", "a.rules", "--jobs", n).err for n in (1, 2, 5)}
     assert "divides by zero" in message
+
+
+def test_processes_share_a_cold_cache_and_survive_its_damage(tmp_path):
+    def digests(count):
+        environment = os.environ | {"RULESIM_CACHE": str(tmp_path)}
+        processes = [start("run", "sir", "--json", env=environment) for _ in range(count)]
+        outputs = [process.communicate() for process in processes]
+        assert [errors for _, errors in outputs] == [""] * count
+        return {json.loads(out)["runs"][0]["digest"] for out, _ in outputs}
+
+    expected = {rulesim.load("sir", engine="closures").run().digest}
+    assert digests(3) == expected
+    for damage in (
+        lambda data: data[: len(data) // 2],
+        lambda data: data.replace(b"NAME", b"NAMF"),
+    ):
+        for path in tmp_path.iterdir():
+            path.write_bytes(damage(path.read_bytes()))
+        assert digests(1) == expected
+    # Nothing can be written where a folder has the name.
+    for path in list(tmp_path.iterdir()):
+        path.unlink()
+        path.mkdir()
+    assert digests(1) == expected

@@ -8,6 +8,7 @@ import re
 from pathlib import Path
 
 import pytest
+from conftest import INSIDES
 
 SNAPSHOT = Path(__file__).parent / "snapshots" / "mistakes.txt"
 PRELUDE = """space 10 by 10 wrap
@@ -39,6 +40,11 @@ if os.environ.get("UPDATE_SNAPSHOTS"):
         SNAPSHOT.write_text("".join(cases), encoding="utf-8")
 
 
+@pytest.mark.parametrize(("title", "program", "message"), CASES, ids=[case[0] for case in CASES])
+def test_a_message_has_a_place_and_none_of_our_insides(title, program, message):
+    assert ".rules:" in message and not INSIDES.search(message)
+
+
 def test_json_gives_the_place(write, cli):
     report = cli("check", write("a.rules", "var n: int\nmetric m = nn + 1"), "--json").json
     (found,) = report["diagnostics"]
@@ -49,22 +55,3 @@ def test_json_gives_the_place(write, cli):
 def test_a_part_of_a_model_is_checked_with_the_rest(write, cli):
     write("main.rules", 'use "part"\nvar n: int')
     assert cli("check", write("part.rules", "metric m = n")).code == 0
-
-
-@pytest.mark.parametrize(
-    "program",
-    [
-        "metric m = " + "(" * 500 + "1" + ")" * 500,
-        "metric m = " + " + ".join(["1"] * 5000),
-        "".join(f"fn f{i}() -> int:\n    return f{i + 1}()\n" for i in range(300)),
-        "setup:\n"
-        + "".join(f"{' ' * i} for i{i} in range(2):\n" for i in range(25))
-        + " " * 30
-        + "pass",
-    ],
-    ids=["brackets", "operators", "calls", "loops"],
-)
-def test_deep_nesting_is_refused_with_a_place(write, cli, program):
-    finished = cli("run", write("a.rules", program))
-    assert finished.code == 2
-    assert "E0604" in finished.err and "a.rules:" in finished.err

@@ -21,30 +21,32 @@ def check(
     """Report every mistake in rules and scenarios, without running."""
     from rulesim.compiler.frame import Options
     from rulesim.compiler.program import Program
+    from rulesim.config.projects import models_under, scenarios_in, whole_model
     from rulesim.config.sweep import Asked, read_design
     from rulesim.files import Files
     from rulesim.report.diagnostics import diagnostic_json, show_diagnostics, tally
     from rulesim.report.terminal import FORMAT, show, show_json, text
     from rulesim.study.measures import choose_measures
-    from rulesim.study.testing import root_files, whole_model
 
-    models: list[str] = []
+    models: list[list[Path | str]] = []
     for target in targets:
         if Path(target).is_dir():
-            scenarios = [
-                p for p in sorted(Path(target).glob("*.toml")) if p.name != "pyproject.toml"
-            ]
-            models += map(str, [*scenarios, *root_files(Path(target), Files())])
+            models += [[each] for each in scenarios_in(Path(target))]
+            models += map(list, models_under(Path(target), Files()))
         else:
             models.append(
-                str(whole_model(Path(target), Files())) if target.endswith(".rules") else target
+                [*whole_model(Path(target), Files())] if target.endswith(".rules") else [target]
             )
+    if not models:
+        raise o.misuse(f"there are no rules or scenarios in `{targets[0]}`")
     found: list[Diagnostic] = []
     # Something is unused only if it is so in every model that holds its file.
     used_somewhere: list[tuple[frozenset[Path], list[str]]] = []
-    for model in models:
+    for model, *more in models:
         try:
-            scenario, _ = o.load_model(model, extra, o.assignments(set, "--set"))
+            scenario, _ = o.load_model(
+                str(model), [*map(Path, more), *(extra or ())], o.assignments(set, "--set")
+            )
             Program(scenario.model, Options())
             if scenario.sweep:
                 choose_measures(read_design(scenario, Asked()).metrics, [scenario])

@@ -4,11 +4,26 @@ import gc
 import io
 import os
 import sys
-from typing import Annotated
+from functools import cache
+from typing import Annotated, Any
 
 import typer
 
-from rulesim.cli import check, diff, explain, listing, options, params, run, sweep, test, watch
+from rulesim.cli import (
+    check,
+    diff,
+    explain,
+    listing,
+    lsp,
+    new,
+    options,
+    params,
+    run,
+    schema,
+    sweep,
+    test,
+    watch,
+)
 from rulesim.diagnostics import InputError, RulesimError, WriteError
 from rulesim.version import __version__
 
@@ -16,14 +31,8 @@ INTERRUPTED = 130
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 for command in (
-    run.run,
-    check.check,
-    test.test,
-    diff.diff,
-    explain.explain,
-    sweep.sweep,
-    watch.watch,
-    params.params,
+    *(new.new, run.run, watch.watch, check.check, test.test, diff.diff, explain.explain),
+    *(sweep.sweep, params.params, schema.schema, lsp.lsp),
 ):
     app.command()(command)
 app.command("list")(listing.listing)
@@ -45,11 +54,16 @@ def _options(
     """Run simulations written in the rules language, and compare two versions of them."""
 
 
+@cache
+def _command() -> Any:
+    return typer.main.get_command(app)
+
+
 def execute(arguments: list[str]) -> int:
     """Runs one command, and gives its exit code."""
     options.arguments[:] = arguments
     try:
-        app(arguments, prog_name="rulesim")
+        _command().main(arguments, prog_name="rulesim")
     except SystemExit as exit:
         return int(exit.code or 0)
     except KeyboardInterrupt:

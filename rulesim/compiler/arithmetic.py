@@ -109,6 +109,16 @@ def _change_list(frame: Frame, op: str, items: Value, other: Value, span: Span) 
     assert isinstance(items.type, ListOf)
     item_type = items.type.item
     width = len(leaves(item_type))
+    if op == "+":
+        added = f"list_size({other.code})" if other.type == items.type else str(width)
+        frame.guard(
+            f"list_size({items.code}) + {added} <= {width} * world.max_list_items",
+            span,
+            lambda most: f"this list is too long: the most is {int(most):,} items",
+            scalar(INT, "world.max_list_items"),
+            help="drop old items with `-=`, or raise `list_items` under `[limits]` in the scenario",
+            what="limit",
+        )
     if op == "+" and other.type == items.type:
         return frame.variable(f"list_joined({items.code}, {other.code})")
     if op == "+":

@@ -20,6 +20,8 @@ MAX_LOOPS = 18
 MAX_INDENT = 96
 # Longer code is given a name, which keeps it within the nesting that Python's parser allows.
 MAX_INLINE = 160
+# Of generated code, in one kernel and in all. LLVM takes about a second for a thousand lines.
+MAX_KERNEL_LINES, MAX_LINES = 50_000, 1_000_000
 # Stands for the code that no declaration wrote.
 ENGINE = t.Routine("the engine", Source(Path(), "", "").line_span(1))
 
@@ -114,6 +116,7 @@ class Unit:
     assigned: dict[str, set[str]] = field(default_factory=dict)
     # The kernels written so far, each with whether it has a guard or a log line.
     written: dict[str, bool] = field(default_factory=dict)
+    lines: int = 0
 
 
 @dataclass
@@ -186,6 +189,15 @@ class Frame:
 
     def emit(self, *lines: str) -> None:
         self.lines += ("    " * self.indent + line for line in lines)
+        self.unit.lines += len(lines)
+        if len(self.lines) > MAX_KERNEL_LINES or self.unit.lines > MAX_LINES:
+            is_whole = self.routine is ENGINE or self.unit.lines > MAX_LINES
+            message = (
+                f"{'this model' if is_whole else f'`{self.routine.title}`'} makes too much code"
+            )
+            help = "use loops for what repeats, and a list for a long table of values"
+            span = None if self.routine is ENGINE else self.routine.span
+            raise InputError(Diagnostic(Code.LIMIT, message, span, help=help))
 
     def fresh(self) -> str:
         self.serial += 1

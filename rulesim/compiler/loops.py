@@ -13,6 +13,9 @@ from rulesim.diagnostics import Span
 from rulesim.language import tree as t
 from rulesim.language.types import INT, Behavior, Enum, Record, Type
 
+# Against the limit on loop turns, 64 items of a source count as one.
+_ITEMS_A_TURN_BITS = 6
+
 
 @dataclass
 class Items:
@@ -36,8 +39,8 @@ class Items:
     costs_fuel: Span | None = None
 
 
-def burn_fuel(frame: Frame, span: Span) -> None:
-    frame.emit("world.fuel -= 1")
+def burn_fuel(frame: Frame, span: Span, turns: str = "1") -> None:
+    frame.emit(f"world.fuel -= {turns}")
     frame.guard(
         "world.fuel >= 0",
         span,
@@ -50,6 +53,15 @@ def burn_fuel(frame: Frame, span: Span) -> None:
 
 
 def open_source(frame: Frame, source: t.Source) -> Items:
+    items = _open(frame, source)
+    if not items.costs_fuel:
+        # Such a loop ends, but a few inside each other could take for ever.
+        turns = f"1 + (({items.stop} - {items.start}) >> {_ITEMS_A_TURN_BITS})"
+        burn_fuel(frame, source.span, turns)
+    return items
+
+
+def _open(frame: Frame, source: t.Source) -> Items:
     item, top = source.item, frame.top
     if isinstance(source, t.Nearby):
         return _nearby(frame, source)

@@ -5,10 +5,8 @@ The key holds no line numbers and no param values, so only what an edit touched 
 """
 
 import ctypes
-import hashlib
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from threading import RLock
@@ -17,23 +15,17 @@ from typing import Any
 import llvmlite
 import llvmlite.binding as llvm
 
+from rulesim.cache import digest, recall, remember
 from rulesim.compiler import llvm as translator
 from rulesim.compiler.engine import Memory
 from rulesim.compiler.kernels import Effort, Kernel, Library
 from rulesim.compiler.llvm_writer import symbol
-from rulesim.files import write_atomically
-from rulesim.locations import cache_folder
 from rulesim.runtime.support.intrinsics import Fault
 
 _KERNEL = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p)
 _GROW = ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_int64)
-_DIGEST_BYTES = 16
 # Object code that this process has already read or made.
 _objects: dict[str, Future[bytes]] = {}
-
-
-def _digest(data: bytes) -> bytes:
-    return hashlib.blake2b(data, digest_size=_DIGEST_BYTES).digest()
 
 
 @cache
@@ -74,7 +66,7 @@ def _toolchain() -> bytes:
         _host(),
     )
     sources = [Path(__file__), *sorted(Path(__file__).parent.glob("llvm*.py"))]
-    return _digest(repr(facts).encode() + b"".join(path.read_bytes() for path in sources))
+    return digest(repr(facts).encode() + b"".join(path.read_bytes() for path in sources))
 
 
 class NativeEngine:
@@ -89,7 +81,6 @@ class NativeEngine:
         )
         self._addresses: dict[str, int] = {}
         self._functions: dict[str, Callable[[int], int]] = {}
-        self._folder = cache_folder()
 
     def prepare(self, kernels: Iterable[str]) -> None:
         with self.lock:
@@ -125,13 +116,13 @@ class NativeEngine:
         kernels = self.library.reached([name], through_shared=False)
         key, effort = self._key(kernels), kernels[0].effort
         assert effort
-        if key not in _objects and (code := self._cached(key)):
+        if key not in _objects and (code := recall(f"{key}.o")):
             _objects[key] = Future()
             _objects[key].set_result(code)
         elif key not in _objects:
             text = translator.translate(self.library, kernels)
             _objects[key] = compiler.submit(
-                lambda: self._remember(key, self._compile(text, effort))
+                lambda: remember(f"{key}.o", self._compile(text, effort))
             )
         return key
 
@@ -148,22 +139,7 @@ class NativeEngine:
                 elif name.startswith("world."):
                     scalar = library.scalars[name[6:]]
                     parts.append(f"{scalar.sort} {scalar.offset}")
-        return _digest(_toolchain() + "\n".join(parts).encode()).hex()
-
-    def _cached(self, key: str) -> bytes | None:
-        """A damaged entry counts as absent."""
-        with suppress(OSError):
-            if self._folder:
-                data = (self._folder / f"{key}.o").read_bytes()
-                if _digest(key.encode() + data[_DIGEST_BYTES:]) == data[:_DIGEST_BYTES]:
-                    return data[_DIGEST_BYTES:]
-        return None
-
-    def _remember(self, key: str, code: bytes) -> bytes:
-        with suppress(OSError):
-            if self._folder:
-                write_atomically(self._folder / f"{key}.o", _digest(key.encode() + code) + code)
-        return code
+        return digest(_toolchain() + "\n".join(parts).encode()).hex()
 
     def _compile(self, text: str, effort: Effort) -> bytes:
         machine = self._machines[effort]

@@ -6,7 +6,15 @@ from dataclasses import replace
 
 from rulesim.compiler.arithmetic import combine, convert, finite
 from rulesim.compiler.frame import Frame, Value, blank, lower_expression, scalar
-from rulesim.compiler.loops import Items, Pile, eight_cells, is_eight_cells, looping, open_source
+from rulesim.compiler.loops import (
+    Items,
+    Pile,
+    burn_fuel,
+    eight_cells,
+    is_eight_cells,
+    looping,
+    open_source,
+)
 from rulesim.compiler.references import present, unwrapped
 from rulesim.compiler.spatial import asking, own_slot, route, route_ends
 from rulesim.language import tree as t
@@ -216,6 +224,7 @@ def _pick_a_direction(query: t.Query, frame: Frame) -> Value:
     row = frame.variable(f"grid_line({y}, world.height)")
     allowed = frame.variable("0" if where else f"directions_on_grid({column}, {row})")
     if where:
+        burn_fuel(frame, source.span)
         with looping(frame, query.loop, eight_cells(frame, source.item, centre), False) as (
             cell,
             _,

@@ -33,6 +33,14 @@ def lower_metrics(unit: Unit, routine: t.Routine) -> str:
         frame.emit("world.fuel = world.max_loop_turns")
         with frame.using(routine=metric), tracing.timing(frame, metric):
             _record_all(frame, metric)
+    frame.guard(
+        "world.series_size <= world.max_recorded",
+        next((metric.span for metric in unit.model.metrics), routine.span),
+        lambda most: f"this run records more than the limit of {int(most):,} values",
+        scalar(types.INT, "world.max_recorded"),
+        help="set a longer `record_every`, or raise `recorded_values` under `[limits]`",
+        what="limit",
+    )
     return frame.finish(effort=frame.fitting_effort)
 
 

@@ -104,6 +104,10 @@ def _explain(source: Source, error: tomli.TOMLDecodeError) -> Diagnostic:
         diagnostic.help = 'write straight quotes, "like these"'
     elif re.search(r"[^\S \t]", line):
         diagnostic.help = "this line holds a non-breaking space; type a plain one"
+    elif key := re.match(r"\s*([^\s=\"'#\[]*[^\x00-\x7f][^\s=]*)\s*=", line):
+        diagnostic.help = f'a key with such letters goes in quotes: "{key[1]}"'
+    elif re.match(r"\s*\w+\s*:", line):
+        diagnostic.help = "write `=` between a key and its value"
     elif "overwrite" in error.msg or "twice" in error.msg:
         diagnostic.message, diagnostic.span = "this key is set twice", source.line_span(span.line)
     elif "\\" in line:

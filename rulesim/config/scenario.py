@@ -37,6 +37,7 @@ from rulesim.language.lints import unused
 from rulesim.language.model import CheckedModel
 from rulesim.locations import bundled_scenarios
 
+PROJECT_SCENARIO = "scenario.toml"
 _STRUCTURE = ("rules", "extends", "spawn", "change", "map", "sweep")
 _SETTINGS = ("seed", "dt", "ticks", "duration", "record_every", "precision")
 
@@ -90,7 +91,8 @@ class Scenario:
 
     @property
     def name(self) -> str:
-        return self.request.path.stem
+        path = self.request.path
+        return path.parent.name if path.name == PROJECT_SCENARIO else path.stem
 
     @property
     def warnings(self) -> list[Diagnostic]:
@@ -105,13 +107,18 @@ class Scenario:
 
 
 def find_model(name: str | Path) -> Path:
-    """A scenario file, a rules file, a folder with a `main.rules`, or a bundled scenario."""
+    """A scenario file, a rules file, a folder with one, or a bundled scenario."""
     path, bundled = Path(name), bundled_scenarios()
-    if path.suffix:
+    if path.suffix and not path.is_dir():
         return absolute(path)
     if str(name) in bundled:
         return bundled[str(name)]
-    for candidate in (Path(f"{path}.toml"), Path(f"{path}.rules"), path / "main.rules"):
+    for candidate in (
+        Path(f"{path}.toml"),
+        Path(f"{path}.rules"),
+        path / PROJECT_SCENARIO,
+        path / "main.rules",
+    ):
         if candidate.is_file():
             return absolute(candidate)
     diagnostic = unknown(

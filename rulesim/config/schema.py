@@ -55,10 +55,16 @@ class Limits(Table):
         default=100_000_000, ge=1, le=500_000_000, description="The most cells in a grid."
     )
     loop_turns: Whole = Field(
-        default=20_000_000, ge=1, description="Turns of `while` and `range` in one entity's turn."
+        default=20_000_000, ge=1, description="Turns of loops in one entity's turn."
     )
     event_chain: Whole = Field(
         default=10_000, ge=1, le=10**12, description="Events that each send the next."
+    )
+    list_items: Whole = Field(
+        default=10_000_000, ge=1, le=1_000_000_000, description="The most items in one list."
+    )
+    recorded_values: Whole = Field(
+        default=50_000_000, ge=1, description="Recorded ticks times metrics, in one run."
     )
     memory_mb: Whole = Field(
         default=4096, ge=1, description="Memory for one world and its recorded values."

@@ -268,4 +268,5 @@ class Builder:
         try:
             return s.Literal(span, read_number(text))
         except ValueError as error:
-            raise InputError(Diagnostic(Code.SYNTAX, str(error), span)) from None
+            help = "leave out the letters, or write `*` before a name" * ("unit" in str(error))
+            raise InputError(Diagnostic(Code.SYNTAX, str(error), span, help=help)) from None

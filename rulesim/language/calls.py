@@ -21,7 +21,7 @@ from rulesim.language.queries import (
     placed_kind,
     type_name,
 )
-from rulesim.language.scope import Scope, check_expression, find_field, known
+from rulesim.language.scope import Scope, check_expression, known
 from rulesim.language.types import BOOL, INT, Entity, Type, described
 
 _HABITS = {
@@ -53,10 +53,14 @@ def _call(call: s.Call, scope: Scope, hint: Type | None) -> t.Expr:
     if function := scope.model.functions.get(name):
         return _call_function(call, function, scope)
     if call.receiver and (name in BUILTINS or name in QUERIES or name in _FORMS):
-        inside = ", ".join(part.span.brief for part in (call.receiver, *call.arguments))
+        is_module = call.receiver.span.text.lower() in ("math", "random", "np", "numpy", "mathf")
+        parts = [*[call.receiver] * (not is_module), *call.arguments]
+        inside = ", ".join(part.span.brief for part in parts)
         raise mistake(
             Code.ARGUMENTS,
-            f"`{name}` takes all its arguments in its brackets",
+            f"`{name}` is built in, and stands alone"
+            if is_module
+            else f"`{name}` takes all its arguments in its brackets",
             call.span,
             help="write",
             fix=f"{name}({inside})",
@@ -93,6 +97,8 @@ def _unknown_function(call: s.Call, scope: Scope) -> InputError:
         if name in _HABITS:
             diagnostic.label, diagnostic.fix = "", _HABITS[name]
             diagnostic.help = f"write `{_HABITS[name] or '(x, y)'}`"
+        elif name.lower() == "if":
+            diagnostic.help = "write `a if condition else b`"
         elif call.receiver and diagnostic.fix not in scope.model.functions:
             diagnostic.label, diagnostic.fix = "", None
             diagnostic.help = _METHOD_HABITS.get(name, "").format(call.receiver.span.brief) or (
@@ -219,7 +225,7 @@ def _route(call: s.Call, scope: Scope) -> t.Expr:
     given = bind(call, ["goal"], ["through", "diagonal", "at"])
     through = None
     if "through" in given:
-        through = find_field(cell, type_name(given["through"], "a `bool` field of the cells"))
+        through = scope.field(cell, type_name(given["through"], "a `bool` field of the cells"))
         if not types.converts(through.type, BOOL):
             raise mistake(
                 Code.MISMATCH, f"`{through.name}` is not a `bool` field", given["through"].span

@@ -6,9 +6,10 @@ and that whatever must be free of effects is.
 
 import sys
 from collections.abc import Iterable
+from itertools import takewhile
 from pathlib import Path
 
-from rulesim.diagnostics import Code, InputError, Span, in_reading_order
+from rulesim.diagnostics import MOST_MISTAKES, Code, InputError, Span, in_reading_order
 from rulesim.files import Files
 from rulesim.language import calls, types  # noqa: F401  (importing `calls` registers its checks)
 from rulesim.language import syntax as s
@@ -32,11 +33,19 @@ _STACK_FRAMES = 50_000
 
 
 def check_files(paths: Iterable[tuple[Path, Span | None]], files: Files) -> CheckedModel:
-    sys.setrecursionlimit(max(sys.getrecursionlimit(), _STACK_FRAMES))
     return check(link(paths, files))
 
 
 def check(linked: Linked) -> CheckedModel:
+    context = examine(linked)
+    if context.mistakes:
+        raise InputError(*in_reading_order(context.mistakes))
+    return context.model
+
+
+def examine(linked: Linked) -> Context:
+    """All that can be found out, even where there are mistakes."""
+    sys.setrecursionlimit(max(sys.getrecursionlimit(), _STACK_FRAMES))
     model = CheckedModel(linked.declarations)
     values = Globals()
     context: Context = Context(
@@ -55,7 +64,7 @@ def check(linked: Linked) -> CheckedModel:
     for name in context.declared("value"):
         context.find_global(name)
     records.check_bodies()
-    for declaration in declarations:
+    for declaration in takewhile(lambda _: len(context.mistakes) < MOST_MISTAKES, declarations):
         with context.recovering():
             _check_declaration(declaration, context)
     # What only a test reads or attaches is still of no use to the model.
@@ -66,12 +75,13 @@ def check(linked: Linked) -> CheckedModel:
                 check_test(declaration, context)
     model.used = used
 
-    if mistakes := context.mistakes + check_effects(model, context.routines):
-        raise InputError(*in_reading_order(mistakes))
+    context.mistakes += check_effects(model, context.routines)
+    if context.mistakes:
+        return context
     phases = {phase: rank for rank, phase in enumerate(model.phases)}
     model.rules.sort(key=lambda rule: (phases.get(rule.phase, 0), rule.priority))
     model.warnings += [warning for rule in model.rules if rule.is_plain for warning in races(rule)]
-    return model
+    return context
 
 
 def _check_declaration(declaration: s.Declaration, context: Context) -> None:
@@ -230,6 +240,7 @@ def _phase(declaration: s.Rule, context: Context) -> str:
                 0
             ].help = f"declare `phases {written.text}`, or leave out `in {written.text}`"
         raise error
+    context.mention_listed(written, ("phases", "phases"))
     return written.text
 
 

@@ -6,7 +6,7 @@ from rulesim.language import tree as t
 from rulesim.language import types
 from rulesim.language.context import mistake
 from rulesim.language.model import Hook, Rule
-from rulesim.language.scope import Scope, check_expression, find_field, known
+from rulesim.language.scope import Scope, check_expression, known
 from rulesim.language.statements import check_statement
 from rulesim.language.types import Behavior, Entity, Event, PerEnum, Record, Type, described
 
@@ -24,7 +24,7 @@ def check_creation(written: s.Creation, record: Record, scope: Scope) -> t.Creat
                     argument.span,
                     help=f"write `{record}({example} = …)`",
                 )
-            field = find_field(record, argument.name)
+            field = scope.field(record, argument.name)
             if field.name in creation.names:
                 raise mistake(Code.ARGUMENTS, f"`{field.name}` is given twice", argument.name.span)
             creation.names.append(field.name)

@@ -11,7 +11,7 @@ from rulesim.language import syntax as s
 from rulesim.language import tree as t
 from rulesim.language import types
 from rulesim.language.model import CheckedModel
-from rulesim.language.modules import Linked
+from rulesim.language.modules import Key, Linked
 from rulesim.language.types import (
     BASIC,
     FLOAT,
@@ -47,6 +47,15 @@ def mistake(code: Code, message: str, span: Span, **details: Any) -> InputError:
 
 
 @dataclass
+class Mention:
+    """A name in the text, for an editor: where it is declared, and the type that it has here."""
+
+    span: Span
+    declared: Span | None
+    type: Type | None = None
+
+
+@dataclass
 class Context:
     """What all declarations share."""
 
@@ -58,6 +67,20 @@ class Context:
     enum_values: dict[str, list[Enum]] = field(default_factory=dict)
     ranks: Counter[str] = field(default_factory=Counter)
     routines: list[t.Routine] = field(default_factory=list)
+    mentions: list[Mention] = field(default_factory=list)
+
+    def mention(self, name: s.Name, declared: Span | None, type: Type | None = None) -> None:
+        self.mentions.append(Mention(name.span, declared, type))
+
+    def mention_declared(self, name: s.Name, namespace: str, key: str = "") -> None:
+        if declaration := self.linked.declarations.get((namespace, key or name.text)):
+            self.mention(name, declaration.name.span)
+
+    def mention_listed(self, name: s.Name, key: Key, type: Type | None = None) -> None:
+        """An enum's value, or a phase."""
+        if isinstance(listing := self.linked.declarations.get(key), s.Names):
+            spans = (each.span for each in listing.values if each.text == name.text)
+            self.mention(name, next(spans, None), type)
 
     @contextmanager
     def recovering(self) -> Iterator[None]:
@@ -97,6 +120,7 @@ class Context:
         found = self.model.types.get(name.text)
         if name.text == "Cell" and found is self.model.cell:
             found = self.cell(name.span)
+        self.mention_declared(name, "type")
         if isinstance(found, category):
             return found
         noun = _NOUNS.get(category, "type")
@@ -112,6 +136,8 @@ class Context:
         error = self.not_found(noun, name, fitting, f"the {noun}s are")
         if error.diagnostics and (meant := _TYPE_HABITS.get(name.text)):
             error.diagnostics[0].help, error.diagnostics[0].fix = f"write `{meant}`", meant
+        elif error.diagnostics and name.text.lower() in ("str", "string", "text"):
+            error.diagnostics[0].help = "no field holds text: declare an `enum` of the choices"
         raise error
 
     def type(self, written: s.Node) -> Type:

@@ -10,6 +10,8 @@ from rulesim.language.types import Entity, Event
 
 # Each call nests a few frames of Python, in the compiler and in the closure engine.
 MAX_CALL_DEPTH = 40
+# Two calls at each of 40 levels would run for hours, without a loop that could be stopped.
+MAX_CALLS = 1_000_000
 
 Edges = list[tuple[t.Routine, Span]]
 
@@ -79,12 +81,17 @@ class _CallGraph:
         # Callees come before their callers.
         self.edges: dict[t.Routine, Edges] = {}
         self.depths: dict[t.Routine, int] = {}
+        # How many calls each makes, with those of all that it calls.
+        self.totals: dict[t.Routine, int] = {}
+        self.hooks: dict[Event, list[Hook]] = {}
+        for hook in model.hooks:
+            self.hooks.setdefault(hook.event, []).append(hook)
         for routine in routines:
             self._visit(routine, [], routine.span)
 
     def _hooks(self, event: Event, entity: Entity | None) -> list[Hook]:
         kinds: list[Entity | None] = [*entity.kinds] if entity else [None]
-        return [h for h in self.model.hooks if h.event is event and any(map(h.serves, kinds))]
+        return [h for h in self.hooks.get(event, ()) if any(map(h.serves, kinds))]
 
     def _visit(self, routine: t.Routine, path: list[t.Routine], called_at: Span) -> None:
         if routine in path:
@@ -100,6 +107,10 @@ class _CallGraph:
                 self._visit(callee, [*path, routine], span)
             self.edges[routine] = edges
             self.depths[routine] = 1 + max((self.depths.get(c, 0) for c, _ in edges), default=0)
+            inner = [self.totals.get(callee, 0) for callee, _ in edges]
+            self.totals[routine] = len(inner) + sum(inner)
+            if self.totals[routine] > MAX_CALLS >= max(inner, default=0):
+                self.mistakes.append(_too_large(routine))
         too_deep = len(path) + self.depths.get(routine, 1) > MAX_CALL_DEPTH
         if too_deep and not any(mistake.code is Code.LIMIT for mistake in self.mistakes):
             self.mistakes.append(
@@ -118,10 +129,18 @@ class _CallGraph:
         return found
 
     def reached(self, start: t.Routine) -> list[t.Routine]:
-        reached = [start]
+        reached, seen = [start], {start}
         for routine in reached:
-            reached += {c: None for c, _ in self.edges.get(routine, []) if c not in reached}
+            new = {callee: None for callee, _ in self.edges.get(routine, []) if callee not in seen}
+            reached += new
+            seen.update(new)
         return reached
+
+
+def _too_large(routine: t.Routine) -> Diagnostic:
+    message = f"written out in full, `{routine.title}` would make more than {MAX_CALLS:,} calls"
+    help = "work out once, with `let` or a `var`, what is used several times"
+    return Diagnostic(Code.LIMIT, message, routine.span, help=help)
 
 
 def _circular(circle: list[t.Routine], span: Span) -> Diagnostic:

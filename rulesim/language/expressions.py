@@ -5,7 +5,7 @@ from rulesim.language import syntax as s
 from rulesim.language import tree as t
 from rulesim.language import types
 from rulesim.language.context import list_of, mistake, per_enum
-from rulesim.language.scope import Scope, check_expression, find_field, known
+from rulesim.language.scope import Scope, check_expression, known
 from rulesim.language.types import (
     BOOL,
     FLOAT,
@@ -29,6 +29,7 @@ _NAME_HABITS = {
     **dict.fromkeys(("this", "myself"), "self"),
     "ticks": "tick",
     "time": "now",
+    **{f"{axis}cor": f"pos.{axis}" for axis in "xy"},
 }
 
 
@@ -70,7 +71,7 @@ def _name(name: s.Name, scope: Scope, hint: Type | None) -> t.Expr:
 
 def _unknown_name(name: s.Name, scope: Scope, wanted: Enum | None) -> InputError:
     span, text = name.span, name.text
-    if text in scope.unset:
+    if scope.is_unset(text):
         return mistake(
             Code.UNKNOWN_NAME,
             f"a default sees only the fields above it, and not `{text}`",
@@ -109,14 +110,20 @@ def _unknown_name(name: s.Name, scope: Scope, wanted: Enum | None) -> InputError
         owners = [kind for kind in scope.model.kinds if text in kind.fields]
         if diagnostic.fix and (own := scope.own_field(diagnostic.fix)):
             diagnostic.related = [(own[1].span, "a similar field is declared here")]
-        if wanted:
+        if earlier := scope.ended.get(text):
+            diagnostic.related = [(earlier.span, "this one ended with its block")]
+            diagnostic.help, diagnostic.fix = "declare it with `let` before that block", None
+        elif wanted:
+            diagnostic.candidates = [*wanted.values, *diagnostic.candidates]
             diagnostic.notes = [f"`{wanted}` has these values: {listed(wanted.values)}"]
         elif scope.colors:
             diagnostic.notes = [f"the colours are: {listed(scope.colors)}"]
         elif owners:
-            diagnostic.notes = [
-                f"`{text}` is a field of `{owners[0]}`: say whose, as in `x.{text}`"
-            ]
+            locals = (local for block in reversed(scope.blocks) for local in block.values())
+            whose = next((n.name for n in locals if text in getattr(n.type, "fields", ())), None)
+            diagnostic.notes = [f"`{text}` is a field of `{owners[0]}`"]
+            diagnostic.help = f"say whose, as in `{whose or 'x'}.{text}`"
+            diagnostic.fix = whose and f"{whose}.{text}"
         elif text in scope.context.declared("metric"):
             diagnostic.notes = [
                 f"`{text}` is a metric, which rules cannot read; use a function or a `var`"
@@ -131,12 +138,14 @@ def _attribute(expr: s.Attribute, scope: Scope, hint: Type | None) -> t.Expr:
     name = expr.name
     enum = scope.model.types.get(expr.owner.text) if isinstance(expr.owner, s.Name) else None
     if isinstance(enum, Enum):
+        assert isinstance(expr.owner, s.Name)
+        scope.context.mention_declared(expr.owner, "type")
         return t.Constant(expr.span, enum, _rank(enum, name))
     if not expr.optional:
-        return _member(expr.span, scope.definite(expr.owner), name)
+        return _member(scope, expr.span, scope.definite(expr.owner), name)
     owner = known(scope.check(expr.owner))
     local, held = held_value(owner)
-    member = known(_member(expr.span, held, name))
+    member = known(_member(scope, expr.span, held, name))
     if isinstance(member.type, ListOf | PerEnum) or member.type is TIMER:
         raise mistake(
             Code.OPTIONAL,
@@ -165,9 +174,9 @@ def held_value(value: t.Expr) -> tuple[t.Local, t.Expr]:
     return local, t.LocalRead(value.span, local.type, local)
 
 
-def _member(span: Span, owner: t.Expr, name: s.Name) -> t.Expr:
+def _member(scope: Scope, span: Span, owner: t.Expr, name: s.Name) -> t.Expr:
     if isinstance(owner.type, Record):
-        field = find_field(owner.type, name)
+        field = scope.field(owner.type, name)
         return t.FieldRead(span, field.type, owner, field)
     parts = {part: result for (whole, part), result in _PARTS.items() if whole is owner.type}
     if name.text in parts:

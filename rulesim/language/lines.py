@@ -34,8 +34,10 @@ OPENING_WORDS = frozenset(
         "test",
     ]
 )
+_INVISIBLE = dict.fromkeys([0x200B, 0xFEFF, 0x0C])
 CLOSERS = {"(": ")", "[": "]"}
-TAB_WIDTH = 4
+# What editors take a tab for. The first is used where they all come to the same.
+TAB_WIDTHS = (4, 8, 2)
 
 
 def span_of(source: Source, token: Token) -> Span:
@@ -46,10 +48,13 @@ def span_of(source: Source, token: Token) -> Span:
 class Line:
     """A line as the parser sees it: brackets join several lines of the file into one."""
 
-    indent: int
+    margin: str
     doc: str
     tokens: list[Token] = field(default_factory=list)
     unclosed: list[Token] = field(default_factory=list)
+
+    def indent(self, tab_width: int) -> int:
+        return len(self.margin.expandtabs(tab_width))
 
 
 def _lines(source: Source, tokens: Iterable[Token]) -> Iterator[Line]:
@@ -71,7 +76,7 @@ def _lines(source: Source, tokens: Iterable[Token]) -> Iterator[Line]:
             line = None
         if line is None:
             margin = source.lines[(token.line or 1) - 1][: (token.column or 1) - 1]
-            line, doc = Line(len(margin.expandtabs(TAB_WIDTH)), " ".join(doc)), []
+            line, doc = Line(margin.translate(_INVISIBLE), " ".join(doc)), []
         line.tokens.append(token)
         if token in CLOSERS:
             line.unclosed.append(token)
@@ -90,7 +95,7 @@ def declarations(source: Source, tokens: Iterable[Token]) -> list[list[Line]]:
     """The lines of each declaration: one at the margin, and the indented ones below it."""
     groups: list[list[Line]] = []
     for line in _lines(source, tokens):
-        if line.indent == 0 or not groups:
+        if not line.margin or not groups:
             groups.append([])
         groups[-1].append(line)
     return groups
@@ -101,17 +106,20 @@ def _marker(kind: str, at: Token) -> Token:
     return Token(kind, "", end, at.end_line, at.end_column, at.end_line, at.end_column, end)
 
 
-def with_blocks(source: Source, lines: list[Line]) -> Iterator[tuple[Token, Line, int]]:
+def with_blocks(
+    source: Source, lines: list[Line], tab_width: int
+) -> Iterator[tuple[Token, Line, int]]:
     """Each token with its line and its place there, and markers for line ends and blocks."""
     levels = [0]
     last = lines[0].tokens[0]
     for line in lines:
-        if line.indent > levels[-1]:
-            levels.append(line.indent)
+        indent = line.indent(tab_width)
+        if indent > levels[-1]:
+            levels.append(indent)
             yield _marker("_INDENT", last), line, 0
-        while line.indent < levels[-1]:
+        while indent < levels[-1]:
             levels.pop()
-            if line.indent > levels[-1]:
+            if indent > levels[-1]:
                 raise InputError(
                     Diagnostic(
                         Code.INDENTATION,

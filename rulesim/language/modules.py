@@ -7,13 +7,12 @@ the list themselves, after it, under names such as `Poisoned.burn`.
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
 from pathlib import Path
 
 from rulesim.diagnostics import Code, Diagnostic, InputError, Source, Span, unknown
 from rulesim.files import Files
 from rulesim.language import syntax as s
-from rulesim.language.parser import ParsedFile, parse
+from rulesim.language.parser import parsed
 from rulesim.locations import RULES
 
 Key = tuple[str, str]
@@ -54,9 +53,9 @@ def link(paths: Iterable[tuple[Path, Span | None]], files: Files) -> Linked:
     return linker.linked
 
 
-@lru_cache(maxsize=256)
-def _parsed(path: Path, name: str, text: str) -> ParsedFile:
-    return parse(Source(path, name, text))
+def used_path(name: s.Name) -> Path:
+    folder = RULES if name.text.startswith("std/") else name.span.source.path.parent
+    return folder / f"{name.text.removesuffix('.rules')}.rules".replace("\\", "/")
 
 
 def renamed(declaration: s.Declaration, text: str) -> s.Declaration:
@@ -69,6 +68,7 @@ class _Linker:
         self.linked = Linked()
         self.loaded: set[Path] = set()
         self.loading: list[Path] = []
+        self.repeats: dict[Key, int] = {}
 
     def load(self, path: Path, named_at: Span | None) -> None:
         try:
@@ -98,16 +98,19 @@ class _Linker:
             self.loading.pop()
 
     def _take(self, source: Source) -> None:
-        parsed = _parsed(source.path, source.name, source.text)
+        file = parsed(source)
         self.linked.paths.append(source.path)
-        self.linked.mistakes += parsed.mistakes
-        self.linked.unreadable_words |= parsed.unreadable_words
-        self.linked.complete &= not parsed.unreadable_words & {"use", "import", "include"}
-        for declaration in parsed.declarations:
+        self.linked.mistakes += file.mistakes
+        self.linked.unreadable_words |= file.unreadable_words
+        self.linked.complete &= file.is_whole and not file.unreadable_words & {
+            "use",
+            "import",
+            "include",
+        }
+        for declaration in file.declarations:
             name = declaration.name
             if declaration.word == "use":
-                folder = RULES if name.text.startswith("std/") else source.path.parent
-                self.load(folder / f"{name.text.removesuffix('.rules')}.rules", name.span)
+                self.load(used_path(name), name.span)
             elif declaration.word == "disable":
                 self._disable(name)
             elif declaration.override:
@@ -117,10 +120,11 @@ class _Linker:
 
     def _add(self, declaration: s.Declaration) -> None:
         declared = self.linked.declarations
-        name, number = declaration.name.text, 1
-        while declaration.word in REPEATABLE and key_of(declaration) in declared:
-            number += 1
-            declaration = renamed(declaration, f"{name} {number}")
+        key, name = key_of(declaration), declaration.name.text
+        if declaration.word in REPEATABLE:
+            self.repeats[key] = self.repeats[key] + 1 if key in declared else 1
+            if self.repeats[key] > 1:
+                declaration = renamed(declaration, f"{name} {self.repeats[key]}")
         if first := declared.get(key_of(declaration)):
             self.linked.mistakes.append(
                 Diagnostic(
@@ -150,6 +154,9 @@ class _Linker:
         new = renamed(new, name)
         if isinstance(new, s.Value) and isinstance(old := declared[key], s.Value):
             new = _with_inherited_details(new, old)
+        if not (isinstance(new, s.Record) and new.members):
+            declared[key], self.repeats[key] = new, 1
+            return
         entries = list(declared.items())
         position = list(declared).index(key)
         self.linked.declarations = dict(entries[:position])

@@ -54,9 +54,11 @@ def _conditional(expr: s.Conditional, scope: Scope, hint: Type | None) -> t.Expr
 def _binary(expr: s.Binary, scope: Scope, hint: Type | None) -> t.Expr:
     span, op = expr.span, expr.op
     if op in ("and", "or"):
-        return t.Binary(
-            span, BOOL, op, scope.expect(expr.left, BOOL), scope.expect(expr.right, BOOL)
-        )
+        left = scope.check(expr.left, BOOL)
+        if op == "or" and isinstance(left.type, types.Optional) and left.type.inner is not BOOL:
+            help = "write `a else b` for a default, or `exists(a) or …` for a condition"
+            raise mistake(Code.MISMATCH, "`or` joins two conditions", span, help=help)
+        return t.Binary(span, BOOL, op, scope.convert(left, BOOL), scope.expect(expr.right, BOOL))
     if op in _COMPARISONS:
         return _comparison(expr, scope)
     if op == "else":

@@ -81,6 +81,7 @@ class Records:
     def __init__(self, context: Context) -> None:
         self.context = context
         self.written: dict[Record, s.Record] = {}
+        self.ranks: dict[Record, dict[str, int]] = {}
         self.finished: dict[Record, bool] = {}
         self.declared_fields: dict[Field, tuple[Record, s.Value]] = {}
 
@@ -263,8 +264,16 @@ class Records:
                     with self.context.recovering():
                         kind.behaviors.append(check_attachment(creation, entity, scope))
 
+    def _ranks(self, record: Record) -> dict[str, int]:
+        if record not in self.ranks:
+            self.ranks[record] = {name: rank for rank, name in enumerate(record.fields)}
+        return self.ranks[record]
+
     def _check_default(self, record: Record, field: Field, declaration: s.Value) -> None:
-        routine, kinds = field.routine, self.context.model.kinds
+        routine, kinds = (
+            field.routine,
+            self.context.model.kinds if isinstance(record, Behavior) else [],
+        )
         if isinstance(record, Entity):
             routine.subject = record
         # A dormant behavior has no host whose fields it could read.
@@ -272,11 +281,11 @@ class Records:
             routine.subject = record.host
         if declaration.value:
             scope = Scope(self.context, routine, "a default")
-            names = [name for name in record.fields if name != field.name]
             # A kind may give a component's field a new default; it is still set in its old turn.
-            scope.making, scope.unset = (
+            ranks = self._ranks(record)
+            scope.making, scope.is_unset = (
                 record,
-                {field.name, *names[list(record.fields).index(field.name) :]},
+                lambda name: ranks.get(name, -1) >= ranks[field.name],
             )
             field.default = scope.expect(declaration.value, field.type)
         if field.fold and declaration.fold:

@@ -5,7 +5,7 @@ unknown type, so that checking goes on and later checks stay silent about it.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import singledispatch
 from typing import Any
@@ -54,10 +54,11 @@ class Scope:
         # The name of the surrounding context, where that allows no effects.
         self.pure = pure
         self.blocks: list[dict[str, t.Local]] = [{}]
+        self.ended: dict[str, t.Local] = {}
         self.loops = 0
         # In a default: the record being made, and its fields that are not yet set.
         self.making: Record | None = None
-        self.unset: set[str] = set()
+        self.is_unset: Callable[[str], bool] = lambda name: False
         self.has_elapsed = False
         self.colors: frozenset[str] = frozenset()
         context.routines.append(routine)
@@ -65,6 +66,7 @@ class Scope:
     def check(self, expr: s.Expr, hint: Type | None = None) -> t.Expr:
         with self.context.recovering():
             checked = check_expression(expr, self, hint)
+            self.mention(expr, checked)
             if checked.type is types.NOTHING:
                 raise mistake(
                     Code.MISMATCH,
@@ -74,6 +76,29 @@ class Scope:
                 )
             return checked
         return t.Constant(expr.span, UNKNOWN, None)
+
+    def mention(self, written: s.Expr, checked: t.Expr) -> None:
+        """Fields are mentioned where they are found."""
+        name, context = getattr(written, "name", written), self.context
+        if not isinstance(name, s.Name):
+            return
+        match checked:
+            case t.LocalRead():
+                context.mention(name, checked.local.span, checked.type)
+            case t.FieldRead(owner=t.Self()) if written is name:
+                context.mention(name, checked.field.span, checked.type)
+            case t.Call():
+                context.mention(name, checked.function.span)
+            case t.Constant(type=Enum(name=enum, values=values)) if name.text in values:
+                context.mention_listed(name, ("type", enum), checked.type)
+            case _:
+                variable = self.model.globals.get(name.text) if written is name else None
+                context.mention(name, variable.span if variable else None, checked.type)
+
+    def field(self, record: Record, name: s.Name) -> Field:
+        found = _find_field(record, name)
+        self.context.mention(name, None if found.computed else found.span, found.type)
+        return found
 
     def expect(self, expr: s.Expr, wanted: Type) -> t.Expr:
         return self.convert(self.check(expr, wanted), wanted)
@@ -149,7 +174,7 @@ class Scope:
         try:
             yield
         finally:
-            self.blocks.pop()
+            self.ended |= self.blocks.pop()
 
     def declare(self, name: s.Name, type: Type, mutable: bool = False) -> t.Local:
         with self.context.recovering():
@@ -165,6 +190,7 @@ class Scope:
                     related=[(first.span, "first declared here")],
                     help="to give it a new value, leave out `let`",
                 )
+        self.context.mention(name, name.span, type)
         local = self.blocks[-1][name.text] = t.Local(name.text, type, name.span, mutable)
         return local
 
@@ -199,7 +225,7 @@ class Scope:
 
     def own_field(self, name: str) -> tuple[Record, Field] | None:
         for record in self.own_records():
-            if name in record.fields and not (record is self.making and name in self.unset):
+            if name in record.fields and not (record is self.making and self.is_unset(name)):
                 return record, record.fields[name]
         return None
 
@@ -298,7 +324,7 @@ def mismatch(expr: t.Expr, wanted: Type) -> Diagnostic:
     return Diagnostic(Code.MISMATCH, message, expr.span, help=help)
 
 
-def find_field(record: Record, name: s.Name) -> Field:
+def _find_field(record: Record, name: s.Name) -> Field:
     if name.text in record.fields:
         return record.fields[name.text]
     message = f"`{record}` has no field named `{name.text}`"

@@ -138,6 +138,7 @@ def _evaluate(statement: s.Evaluate, scope: Scope) -> t.Statement:
             Code.SYNTAX, f"there is no `{written.text}` statement", written.span, help=help
         )
     value = known(check_expression(written, scope, None))
+    scope.mention(written, value)
     if not isinstance(written, s.Call | s.Spawn | s.Raise):
         compares = isinstance(written, s.Binary) and written.op == "=="
         help = "write `=` to assign" if compares else "assign it to something, or remove it"

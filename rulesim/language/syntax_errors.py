@@ -3,6 +3,7 @@
 from lark import Token
 
 from rulesim.diagnostics import Code, Diagnostic, Source, Span, closest, listed
+from rulesim.language.habits import find_habit
 from rulesim.language.lines import CLOSERS, OPENING_WORDS, Line, span_of
 
 RESERVED = frozenset(
@@ -105,6 +106,10 @@ _SYMBOL_TOKENS = frozenset(
 
 def explain(source: Source, token: Token, line: Line, place: int, expected: set[str]) -> Diagnostic:
     span = span_of(source, token)
+    whole = Span(source, line.tokens[0].start_pos or 0, line.tokens[-1].end_pos or 0)
+    is_of_this_line = token.type not in ("_INDENT", "_DEDENT", "$END") and not line.unclosed
+    if is_of_this_line and (habit := find_habit(whole, place == 1 and expected == {"COLON"})):
+        return habit
     if token.type in ("FOREIGN", "STRAY"):
         advice, fix = _SYMBOLS.get(token, ("", None))
         shown = f"`{token}`" if token.isprintable() else f"the character U+{ord(token):04X}"
@@ -130,6 +135,9 @@ def explain(source: Source, token: Token, line: Line, place: int, expected: set[
 
 def _bad_block(source: Source, token: Token, line: Line, expected: set[str]) -> Diagnostic | None:
     first = span_of(source, line.tokens[0])
+    if token.type == "_INDENT" and "$END" in expected and _lacks_colon(span_of(source, token)):
+        message = "this line needs a `:` at its end"
+        return Diagnostic(Code.SYNTAX, message, span_of(source, token), help="add it", fix=":")
     if token.type == "_INDENT":
         help = "line it up with the line above, or end that line with `:` to open a block"
         return Diagnostic(
@@ -146,11 +154,18 @@ def _bad_block(source: Source, token: Token, line: Line, expected: set[str]) -> 
     return None
 
 
+def _lacks_colon(end: Span) -> bool:
+    words = end.source.lines[end.line - 1].removeprefix("override ").split()
+    return words[0] in ("kind", "component", "cells", "event", "behavior") and ":" not in "".join(
+        words
+    )
+
+
 def _bad_opening(source: Source, line: Line, place: int) -> Diagnostic | None:
     """A line whose first word starts nothing that can stand there."""
     word = line.tokens[0]
     span = span_of(source, word)
-    if line.indent == 0 and place == 0:
+    if not line.margin and place == 0:
         advice, fix = _FIRST_WORDS.get(word, ("", None))
         if not advice and (fix := closest(word, OPENING_WORDS)):
             advice = f"write `{fix}`"
@@ -160,10 +175,10 @@ def _bad_opening(source: Source, line: Line, place: int) -> Diagnostic | None:
         advice = advice or "a statement belongs inside a rule or `setup:`, indented"
         message = f"a declaration cannot start with `{word}`"
         return Diagnostic(Code.SYNTAX, message, span, notes=notes, help=advice, fix=fix)
-    if line.indent and place == 0 and word in ("else", "elif"):
+    if line.margin and place == 0 and word in ("else", "elif"):
         help = "line it up with its `if`"
         return Diagnostic(Code.INDENTATION, f"this `{word}` has no `if`", span, help=help)
-    if line.indent and place == 1 and len(line.tokens) > 1 and line.tokens[1].isidentifier():
+    if line.margin and place == 1 and len(line.tokens) > 1 and line.tokens[1].isidentifier():
         advice, fix = _STATEMENT_HABITS.get(word, ("", None))
         if not advice and word in OPENING_WORDS - {"rule", "on"}:
             advice = "a declaration starts at the left margin"
@@ -240,7 +255,7 @@ def _habit(
     ):
         help = "write `a if condition else b`; a query filters with `where`"
         return Diagnostic(Code.SYNTAX, "this `if` has no `else`", span, help=help)
-    if place == 1 and line.indent and expected == {"COLON"}:
+    if place == 1 and line.margin and expected == {"COLON"}:
         return Diagnostic(
             Code.SYNTAX,
             f"the field `{before}` needs a type",
@@ -284,8 +299,10 @@ def _habit_in_context(
 def _unexpected(span: Span, token: Token, expected: set[str]) -> Diagnostic:
     found = f"`{token}`" if token else "the end of the line"
     if "NUMBER" in expected:
-        return Diagnostic(Code.SYNTAX, f"expected a value, but found {found}", span)
-    if "TIMES" in expected:
+        help = "write a number, a name or an expression here"
+        return Diagnostic(Code.SYNTAX, f"expected a value, but found {found}", span, help=help)
+    is_after_a_value = "TIMES" in expected
+    if is_after_a_value:
         expected = expected - _OPERATORS - {"LPAR"}
     words = {k.lower() for k in expected - _SYMBOL_TOKENS - set(_WORDS_FOR) if k.isalpha()}
     options = [f"`{word}`" for word in sorted(words)]
@@ -296,4 +313,6 @@ def _unexpected(span: Span, token: Token, expected: set[str]) -> Diagnostic:
         diagnostic.message = f"expected {choice}, but found {found}"
     if guess := closest(token, words):
         diagnostic.help, diagnostic.fix = f"write `{guess}`", guess
+    elif is_after_a_value and token.type in ("NAME", "NUMBER", "STRING"):
+        diagnostic.help = "is an operator, a comma or a bracket missing before it?"
     return diagnostic

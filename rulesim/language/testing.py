@@ -39,6 +39,7 @@ def _param(statement: s.Set, scope: Scope) -> t.Global:
     param = scope.context.find_global(name.text)
     if param is None:
         raise scope.context.not_found("param", name, [*scope.model.params, "dt"])
+    scope.context.mention(name, param.span, param.type)
     if param.word != "param":
         help = f"write `{name.text} = …`" if param.word == "var" else ""
         raise mistake(
@@ -126,6 +127,7 @@ def _run_rule(statement: s.RunRule, scope: Scope) -> t.Statement:
             help="say which",
             fix=found[0],
         )
+    scope.context.mention_declared(name, "rule", found[0])
     return t.RunRule(statement.span, found[0])
 
 

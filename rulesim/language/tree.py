@@ -41,6 +41,9 @@ class Global:
     default: Any = None
     low: float | None = None
     high: float | None = None
+    # For a const: how many it is built from, each as often as it is named, and how deep.
+    parts: int = 0
+    depth: int = 0
 
 
 @node

@@ -14,6 +14,8 @@ from rulesim.language.scope import CLOCKS, Scope, known
 from rulesim.language.types import BOOL, FLOAT, INT, NUMBERS, UNKNOWN, VEC, Enum, Type
 
 MAX_CHAIN = 40
+# A const that is not a plain number is worked out anew wherever it is named.
+MAX_CONST_PARTS, MAX_CONST_DEPTH = 10_000, 100
 _PARTS_OF_A_CONST = (
     t.Constant,
     t.Convert,
@@ -96,6 +98,14 @@ def _check(declaration: s.Value, variable: t.Global, scope: Scope) -> None:
 
 
 def _check_const(variable: t.Global, value: t.Expr) -> None:
+    named = [part.variable for part in s.walk(value) if isinstance(part, t.GlobalRead)]
+    variable.parts = 1 + sum(each.parts for each in named)
+    variable.depth = 1 + max((each.depth for each in named), default=0)
+    if variable.parts > MAX_CONST_PARTS or variable.depth > MAX_CONST_DEPTH:
+        variable.type = UNKNOWN
+        message = f"`{variable.name}` is built from too many other consts"
+        help = "make it a `var`, which is worked out once"
+        raise mistake(Code.LIMIT, message, variable.span, help=help)
     for part in s.walk(value):
         match part:
             case t.GlobalRead(variable=t.Global(word="param" | "const")) | t.Clock(name="dt"):

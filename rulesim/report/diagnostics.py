@@ -6,7 +6,7 @@ from typing import Any
 from rich.cells import cell_len
 from rich.text import Text
 
-from rulesim.diagnostics import Diagnostic, Span, counted
+from rulesim.diagnostics import MOST_MISTAKES, Diagnostic, Span, counted
 from rulesim.report.terminal import line, show
 
 _MOST_SHOWN = 50
@@ -111,7 +111,7 @@ def tally(diagnostics: Sequence[Diagnostic]) -> str:
         if files == ["command line"]
         else f" in {files[0]}"
     )
-    return f"Found {' and '.join(counts)}{where}."
+    return f"Found {'at least ' * (errors >= MOST_MISTAKES)}{' and '.join(counts)}{where}."
 
 
 def diagnostic_json(diagnostic: Diagnostic) -> dict[str, Any]:

@@ -72,6 +72,7 @@ class World:
         scalars.step = scalars.actor = scalars.cause = scalars.watched = scalars.last_tick = -1
         scalars.max_entities, scalars.max_event_chain = limits.entities, limits.event_chain
         scalars.fuel = scalars.max_loop_turns = limits.loop_turns
+        scalars.max_list_items, scalars.max_recorded = limits.list_items, limits.recorded_values
 
         scalars.units_a_tick, self._units_a_second = time_units(dt)
         scalars.units_a_second, scalars.dt = float(self._units_a_second), float(dt)

@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 from scipy.special import fdtrc
-from scipy.stats import rankdata
 
 from rulesim.study.statistics import ALPHA
 from rulesim.study.summary import Floats
@@ -38,7 +37,8 @@ def _terms(values: list[Any], degree: int) -> Floats:
     if not _is_numeric(values):
         _, levels = np.unique(list(map(str, values)), return_inverse=True)
         return np.eye(levels.max() + 1)[levels, 1:]
-    ranks = 2 * (rankdata(values) - 0.5) / len(values) - 1
+    _, levels, counts = np.unique(values, return_inverse=True, return_counts=True)
+    ranks = (2 * counts.cumsum() - counts)[levels] / len(values) - 1
     return np.vander(ranks, min(degree, len(set(values)) - 1) + 1, increasing=True)[:, 1:]
 
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from rulesim.compiler.frame import Options
 from rulesim.compiler.testing import ABSOLUTE_TOLERANCE, RELATIVE_TOLERANCE
 from rulesim.config.entries import entry_at
+from rulesim.config.projects import models_under, whole_model
 from rulesim.config.scenario import (
     Request,
     Setting,
@@ -44,27 +45,6 @@ class Outcome:
     failures: list[Diagnostic] = field(default_factory=list)
 
 
-def root_files(folder: Path, files: Files) -> list[Path]:
-    """The rules files under a folder that no other one there uses."""
-    found = sorted(
-        path
-        for path in absolute(folder).rglob("*.rules")
-        if not any(part.startswith(".") for part in path.relative_to(absolute(folder)).parts)
-    )
-    uses = {path: link([(path, None)], files).paths for path in found}
-    return [
-        path
-        for path in found
-        if not any(path in uses[other] and other not in uses[path] for other in found)
-    ]
-
-
-def whole_model(path: Path, files: Files) -> Path:
-    """The `main.rules` beside a file, if that uses it: a part of a model need not stand alone."""
-    main = absolute(path).with_name("main.rules")
-    return main if main.is_file() and absolute(path) in link([(main, None)], files).paths else path
-
-
 def find_tests(
     targets: Sequence[str], extra: Sequence[Path] = ()
 ) -> list[tuple[CheckedModel, list[Test]]]:
@@ -97,11 +77,13 @@ def find_tests(
 
 def _models_of(target: str, files: Files) -> Iterator[Paths]:
     if Path(target).is_dir():
-        for root in root_files(Path(target), files):
-            yield [(root, None)]
+        for model in models_under(Path(target), files):
+            yield [(path, None) for path in model]
         return
     path = find_model(target)
     paths = rules_paths(Request(path), read_document(path, files))
+    if path.suffix == ".rules":
+        paths = [(each, None) for each in whole_model(path, files)]
     # A model's tests are kept beside it, so that a run need not read them.
     beside = absolute(paths[0][0]).with_name("tests.rules")
     is_its_own = beside.is_file() and absolute(paths[0][0]) in link([(beside, None)], files).paths

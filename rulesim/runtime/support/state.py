@@ -68,6 +68,8 @@ class World:
     max_entities: int
     max_loop_turns: int
     max_event_chain: int
+    max_list_items: int
+    max_recorded: int
 
     # How much of each array is in use. What lies below a floor belongs to a test's locals.
     stack_floor: int

@@ -1,0 +1,16 @@
+from typing import Annotated
+
+import typer
+
+from rulesim.extras import need
+
+
+def lsp(
+    # Editors pass this by habit.
+    stdio: Annotated[bool, typer.Option("--stdio", hidden=True)] = True,
+) -> None:
+    """Serve an editor: mistakes as you type, hover, go to definition and completion."""
+    need("pygls", "lsp", "`rulesim lsp`")
+    from rulesim.editor.server import server
+
+    server.start_io()

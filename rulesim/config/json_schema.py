@@ -1,0 +1,133 @@
+"""The JSON Schema of one model's scenarios. It is draft 7, which is what TOML editors read.
+
+pydantic describes the values that a `SimConfig` holds. This describes what may be written for them,
+which is more: `"20%"` for a number, or an entity's name.
+"""
+
+from typing import Any
+
+from pydantic import BaseModel
+
+from rulesim.config.schema import ChangeTable, Limits, MapTable, SimConfig, SpawnTable, SweepTable
+from rulesim.language import syntax as s
+from rulesim.language import types
+from rulesim.language.model import CheckedModel
+from rulesim.language.tree import Global
+from rulesim.language.types import Record, Type
+
+Schema = dict[str, Any]
+_TEXT: Schema = {"type": "string"}
+_WITH_UNIT: Schema = {"type": "string", "pattern": r"^\s*[-+−]?[0-9.]"}
+
+
+def _table(properties: dict[str, Schema], required: tuple[str, ...] = ()) -> Schema:
+    table = {"type": "object", "properties": properties, "additionalProperties": False}
+    return table | ({"required": list(required)} if required else {})
+
+
+def _any_of(*options: Schema) -> Schema:
+    return {"anyOf": list(options)}
+
+
+def _array(items: Schema) -> Schema:
+    return {"type": "array", "items": items}
+
+
+def _keys(table: type[BaseModel]) -> dict[str, Schema]:
+    """Without what TOML cannot say, which is null."""
+    keys = {}
+    for name, key in table.model_json_schema()["properties"].items():
+        options = [each for each in key.pop("anyOf", []) if each != {"type": "null"}]
+        key = (options[0] if options else {}) | key
+        keys[name] = {k: v for k, v in key.items() if k not in ("title", "$ref") and v is not None}
+    return keys
+
+
+def _value(type: Type, bounds: Schema) -> Schema:
+    if isinstance(type, types.Optional):
+        return _any_of(_value(type.inner, bounds), {"const": "none"})
+    if isinstance(type, types.Enum):
+        return {"enum": type.values}
+    if isinstance(type, types.ListOf):
+        return _array(_value(type.item, bounds))
+    if isinstance(type, types.PerEnum):
+        item = _value(type.item, bounds)
+        return _any_of(_table(dict.fromkeys([*type.enum.values, "*"], item)), item)
+    if type is types.VEC:
+        part = _value(types.FLOAT, bounds)
+        return _any_of(
+            _array(part) | {"minItems": 2, "maxItems": 2}, _table({"x": part, "y": part})
+        )
+    if isinstance(type, Record):
+        return _TEXT
+    if type is types.BOOL:
+        return {"type": "boolean"}
+    return _any_of({"type": "integer" if type is types.INT else "number", **bounds}, _WITH_UNIT)
+
+
+def _param(param: Global) -> Schema:
+    ends = {"minimum": param.low, "maximum": param.high}
+    described = _value(param.type, {key: end for key, end in ends.items() if end is not None})
+    default = {} if param.default is None else {"default": param.default}
+    return described | default | {"description": f"{param.doc} ({param.type})".lstrip()}
+
+
+def _fields(record: Record, docs: dict[object, str]) -> dict[str, Schema]:
+    return {
+        name: _value(each.type, {})
+        | {"description": f"{docs.get(each.span, '')} ({each.type})".lstrip()}
+        for name, each in record.fields.items()
+        if not each.computed
+    }
+
+
+def _spawn(model: CheckedModel, docs: dict[object, str]) -> Schema:
+    kinds = [kind for kind in model.kinds if not kind.is_cell]
+    cases = []
+    for kind in kinds:
+        fitting = [behavior for behavior in model.behaviors if behavior.fits(kind)]
+        tables = [
+            _table({**_fields(b, docs), "name": {"const": b.name}}, ("name",)) for b in fitting
+        ]
+        behaviors = (
+            _any_of(*({"const": b.name} for b in fitting), *tables) if fitting else {"not": {}}
+        )
+        own = {"fields": _table(_fields(kind, docs)), "behaviors": _array(behaviors)}
+        cases.append(
+            {
+                "if": {"properties": {"kind": {"const": kind.name}}, "required": ["kind"]},
+                "then": {"properties": own},
+            }
+        )
+    # One that changes a named entity of the scenario that it extends need not repeat the kind.
+    named = {"enum": [kind.name for kind in kinds]} if kinds else _TEXT
+    return _table(_keys(SpawnTable) | {"kind": named}) | ({"allOf": cases} if cases else {})
+
+
+def json_schema(model: CheckedModel) -> Schema:
+    records = [each for each in model.declarations.values() if isinstance(each, s.Record)]
+    docs: dict[object, str] = {each.name.span: each.doc for r in records for each in r.fields}
+    params, spawn = ({"$ref": f"#/definitions/{name}"} for name in ("params", "spawn"))
+    spawned = _any_of(_TEXT, spawn)
+    meaning = _fields(model.cell, docs) if model.cell else {}
+    legend = _table(meaning | {"spawn": _any_of(spawned, _array(spawned))})
+    varied = {name: {"description": param.doc} for name, param in model.params.items()}
+    keys = {
+        "rules": _any_of(_TEXT, _array(_TEXT)) | {"description": "The rules file, or a list."},
+        "extends": _TEXT | {"description": "A scenario that this one changes."},
+        **_keys(SimConfig),
+        "limits": _table(_keys(Limits)),
+        "params": params,
+        "spawn": _array(spawn),
+        "change": _array(_table(_keys(ChangeTable) | {"params": params}, ("at", "params"))),
+        "map": _table(
+            _keys(MapTable) | {"legend": {"type": "object", "additionalProperties": legend}}
+        ),
+        "sweep": _table(_keys(SweepTable) | {"vary": {"type": "object", "properties": varied}}),
+    }
+    definitions = {
+        "params": _table({name: _param(param) for name, param in model.params.items()}),
+        "spawn": _spawn(model, docs),
+    }
+    head = {"$schema": "http://json-schema.org/draft-07/schema#", "title": "A rulesim scenario"}
+    return head | _table(keys) | {"definitions": definitions}

@@ -1,0 +1,1 @@
+"""Support for editors: the language server, and a lexer for Pygments."""

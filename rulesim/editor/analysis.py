@@ -1,0 +1,131 @@
+"""What an editor asks of a file, answered by the checker. Places are offsets in its text."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from rulesim.config.projects import is_scenario, whole_model
+from rulesim.config.scenario import Request, load
+from rulesim.config.sweep import Asked, read_design
+from rulesim.diagnostics import Code, Diagnostic, InputError, Span, in_reading_order
+from rulesim.files import Files, absolute
+from rulesim.language import syntax as s
+from rulesim.language import types
+from rulesim.language.checker import examine
+from rulesim.language.context import Context, Mention
+from rulesim.language.glossary import GLOSSARY
+from rulesim.language.modules import link, used_path
+from rulesim.language.parser import parsed
+
+
+class Buffers(Files):
+    """What is open in the editor counts, saved or not."""
+
+    def __init__(self, texts: Mapping[Path, str]) -> None:
+        super().__init__()
+        self.texts = texts
+
+    def fetch(self, path: Path) -> bytes:
+        if path in self.texts:
+            return self.texts[path].encode(errors="replace")
+        return super().fetch(path)
+
+
+@dataclass
+class Description:
+    code: str
+    doc: str = ""
+
+
+class Analysis:
+    """Of the model that one rules file belongs to."""
+
+    def __init__(
+        self, path: Path, texts: Mapping[Path, str], model: list[Path] | None = None
+    ) -> None:
+        self.path, self.files = path, Buffers(texts)
+        self.model = model or whole_model(path, self.files)
+        self.context: Context = examine(link([(each, None) for each in self.model], self.files))
+
+    @property
+    def diagnostics(self) -> list[Diagnostic]:
+        """What nothing uses is left to `check`, which sees every scenario."""
+        return in_reading_order(self.context.mistakes or self.context.model.warnings)
+
+    def _holds(self, span: Span, offset: int) -> bool:
+        return span.source.path == self.path and span.start <= offset <= span.end
+
+    def mention_at(self, offset: int) -> Mention | None:
+        found = [each for each in self.context.mentions if self._holds(each.span, offset)]
+        if found:
+            return max(found, key=lambda each: (each.span.end > offset, each.declared is not None))
+        for top in parsed(self.files.read(self.path)).declarations:
+            for each in s.walk(top) if self._holds(top.span, offset) else ():
+                if isinstance(each, s.Declaration) and self._holds(each.name.span, offset):
+                    return self._declaring(each)
+                if isinstance(each, s.Call) and self._holds(each.name.span, offset):
+                    return Mention(each.name.span, None)
+        return None
+
+    def _declaring(self, declaration: s.Declaration) -> Mention:
+        name, model = declaration.name, self.context.model
+        if declaration.word == "use":
+            try:
+                return Mention(name.span, self.files.read(used_path(name)).line_span(1))
+            except InputError:
+                return Mention(name.span, None)
+        if declaration.word == "disable":
+            return Mention(name.span, None)
+        typed = {each.span: each.type for each in model.globals.values()}
+        typed |= {each.span: each.value.type for each in model.metrics}
+        return Mention(name.span, name.span, typed.get(name.span))
+
+    def describe(self, mention: Mention) -> Description | None:
+        name, type, declared = mention.span.text, mention.type, mention.declared
+        if type is types.UNKNOWN:
+            type = None
+        if declared is None:
+            if entry := GLOSSARY.get(name):
+                return Description("\n".join(entry.forms), entry.doc)
+            return Description(f"{name}: {type}") if type else None
+        if name.startswith('"'):
+            return None
+        lines = declared.source.lines
+        header = lines[declared.line - 1].strip().removeprefix("override ")
+        lead = header.partition(declared.text)[0].split()
+        if type is None or lead in (["param"], ["const"], ["var"], ["metric"], []):
+            typed = (
+                f"{name}: {type}"
+                if type and not re.search(rf"{re.escape(name)}\s*[:\[]", header)
+                else name
+            )
+            return Description(
+                re.sub(rf"\b{re.escape(name)}\b", typed, header, count=1), doc_above(declared)
+            )
+        return Description(f"{name}: {type}")
+
+
+def doc_above(span: Span) -> str:
+    lines: list[str] = []
+    for line in reversed(span.source.lines[: span.line - 1]):
+        if not line.lstrip().startswith("##"):
+            break
+        lines.insert(0, line.lstrip().lstrip("#").strip())
+    return " ".join(lines)
+
+
+def diagnose(path: Path, texts: Mapping[Path, str]) -> list[Diagnostic]:
+    """Of a rules file or a scenario, and of all the files that go with it."""
+    if path.suffix.lower() != ".toml":
+        return Analysis(path, texts).diagnostics
+    files = Buffers(texts)
+    try:
+        if is_scenario(path, files):
+            scenario = load(Request(absolute(path)), files)
+            if scenario.sweep:
+                read_design(scenario, Asked())
+            return [each for each in scenario.warnings if each.code is not Code.UNUSED]
+    except InputError as error:
+        return error.diagnostics
+    return []

@@ -1,0 +1,126 @@
+"""Completion. A name that cannot exist is put at the cursor, and the checker says what could."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from rulesim.diagnostics import Diagnostic
+from rulesim.editor.analysis import Analysis, doc_above
+from rulesim.language.glossary import GLOSSARY
+from rulesim.language.lines import CLOSERS, OPENING_WORDS
+from rulesim.language.types import Enum, Record
+from rulesim.locations import RULES
+
+_PROBE = "at_the_cursor__"
+_STATEMENT_WORDS = "let if elif else for while return break continue log"
+_COMMAND_WORDS = "spawn destroy attach detach send raise give"
+_TEST_WORDS = "set run expect"
+_VALUE_WORDS = "true false none not self"
+_CLAUSE_WORDS = "and or in where for by if else to with every priority sequential as has color"
+
+
+@dataclass
+class Completion:
+    name: str
+    # `keyword`, `file`, `function`, `type`, `field` or `value`.
+    sort: str
+    detail: str = ""
+    doc: str = ""
+
+
+def _keywords(words: str) -> list[Completion]:
+    return [Completion(word, "keyword") for word in words.split()]
+
+
+def complete(path: Path, texts: Mapping[Path, str], offset: int) -> list[Completion]:
+    text = texts[path]
+    start, end = text.rfind("\n", 0, offset) + 1, (text + "\n").index("\n", offset)
+    before, after = re.sub(r"\w*$", "", text[start:offset]), re.sub(r"^\w*", "", text[offset:end])
+    if re.fullmatch(r'use\s+"(std/)?', before):
+        return _files(path, before.endswith("/"))
+    if re.search(r'["#]', re.sub(r'"[^"]*"', "", before)):
+        return []
+    if before.strip() in ("", "override") and not before[:1].isspace():
+        return _keywords(" ".join(sorted(OPENING_WORDS)))
+    model = Analysis(path, texts).model
+    for line in _mended(before + _PROBE, after):
+        analysis = Analysis(path, {**texts, path: text[:start] + line + text[end:]}, model)
+        for mistake in analysis.context.mistakes:
+            if mistake.span and mistake.span.text == _PROBE and mistake.code != "E0101":
+                return _offered(mistake, analysis, before)
+    return [] if before.endswith(".") else _keywords(_CLAUSE_WORDS)
+
+
+def _files(path: Path, in_library: bool) -> list[Completion]:
+    library = [p.stem for p in sorted((RULES / "std").glob("*.rules")) if p.stem != "tests"]
+    beside = [p.stem for p in sorted(path.parent.glob("*.rules")) if p != path]
+    names = library if in_library else [*beside, *(f"std/{name}" for name in library)]
+    return [Completion(name, "file") for name in names]
+
+
+def _mended(typed: str, rest: str) -> Iterator[str]:
+    """Ways to finish a line that is half written."""
+    unclosed: list[str] = []
+    for bracket in re.findall(r"[][()]", re.sub(r'"[^"]*"', "", typed)):
+        unclosed = [CLOSERS[bracket], *unclosed] if bracket in CLOSERS else unclosed[1:]
+    closers, indent = "".join(unclosed), typed[: len(typed) - len(typed.lstrip())]
+    if re.search(
+        rf"\b(spawn|send|raise|attach|with)\s+\w+\((?:[^()]|\([^()]*\))*?(?<=[(,])\s*{_PROBE}$",
+        typed,
+    ):
+        yield f"{typed} = 0{closers}"
+    yield typed + rest
+    for inner in ("", ", 0", " else none") if closers else ("",):
+        for ending in ("", ":", f":\n{indent}    pass", " else none", " to self"):
+            yield typed + inner + closers + ending
+
+
+def _offered(mistake: Diagnostic, analysis: Analysis, before: str) -> list[Completion]:
+    model = analysis.context.model
+    names, extra = list(mistake.candidates), list[Completion]()
+    if mistake.message.startswith("there is nothing named"):
+        names += [*model.functions, *model.types, *GLOSSARY]
+        is_statement = not before.strip()
+        extra = _keywords(
+            f"{_STATEMENT_WORDS} {_COMMAND_WORDS} {_TEST_WORDS} self"
+            if is_statement
+            else _VALUE_WORDS
+        )
+    elif before.endswith(".") and (owner := _owner(mistake, analysis)):
+        names += [
+            n
+            for n, f in model.functions.items()
+            if f.subject and f.subject in (owner, *getattr(owner, "components", ()))
+        ]
+    owner = _owner(mistake, analysis)
+    return [*(_described(name, owner, analysis) for name in dict.fromkeys(names)), *extra]
+
+
+def _owner(mistake: Diagnostic, analysis: Analysis) -> Record | None:
+    """Whose fields the mistake lists."""
+    for sentence in (mistake.message, *mistake.notes):
+        if named := re.match(r"`(\w+)` has ", sentence):
+            found = analysis.context.model.types.get(named[1])
+            if isinstance(found, Record):
+                return found
+    return None
+
+
+def _described(name: str, owner: Record | None, analysis: Analysis) -> Completion:
+    model = analysis.context.model
+    if field := owner and owner.fields.get(name):
+        return Completion(name, "field", str(field.type), doc_above(field.span))
+    if variable := model.globals.get(name):
+        return Completion(name, "value", f"{variable.word} {variable.type}", variable.doc)
+    if function := model.functions.get(name):
+        header = function.span.source.lines[function.span.line - 1].strip().rstrip(":")
+        return Completion(name, "function", header, doc_above(function.span))
+    if declaration := model.declarations.get(("type", name)):
+        return Completion(name, "type", declaration.word, declaration.doc)
+    enums: list[Enum] = analysis.context.enum_values.get(name, [])
+    if not enums and (entry := GLOSSARY.get(name)):
+        return Completion(
+            name, "function" if "(" in entry.forms[0] else "value", entry.forms[0], entry.doc
+        )
+    return Completion(name, "value", ", ".join(map(str, enums)))

@@ -1,0 +1,183 @@
+"""The language server: turns the protocol's places into offsets, and the answers back."""
+
+import asyncio
+import re
+from pathlib import Path
+
+from lsprotocol import types as lsp
+from pygls import uris
+from pygls.lsp.server import LanguageServer
+from pygls.workspace.position_codec import ServerTextPosition
+
+from rulesim.diagnostics import Diagnostic, InputError, Span
+from rulesim.editor.analysis import Analysis, diagnose
+from rulesim.editor.completion import complete
+from rulesim.files import absolute
+from rulesim.language.context import Mention
+from rulesim.version import __version__
+
+# A pause in typing, after which it is worth checking again.
+_SETTLE_S = 0.1
+_KINDS = {
+    "keyword": lsp.CompletionItemKind.Keyword,
+    "file": lsp.CompletionItemKind.File,
+    "function": lsp.CompletionItemKind.Function,
+    "type": lsp.CompletionItemKind.Class,
+    "field": lsp.CompletionItemKind.Field,
+    "value": lsp.CompletionItemKind.Variable,
+}
+_Asked = lsp.HoverParams | lsp.DefinitionParams | lsp.CompletionParams
+
+
+def _path(uri: str) -> Path:
+    """A buffer that was never saved stands in the working folder."""
+    on_disk = uris.to_fs_path(uri) if uri.startswith("file:") else None
+    return absolute(on_disk or re.sub(r"\W", "-", uri) + ".rules")
+
+
+class Server(LanguageServer):
+    def __init__(self) -> None:
+        super().__init__("rulesim", __version__, lsp.TextDocumentSyncKind.Full)
+        self._found: dict[str, list[Diagnostic]] = {}
+        self._due: asyncio.TimerHandle | None = None
+
+    def texts(self) -> dict[Path, str]:
+        documents = self.workspace.text_documents.values()
+        return {_path(each.uri): re.sub("\r\n?", "\n", each.source) for each in documents}
+
+    def uri(self, path: Path) -> str:
+        """As the editor spells it, if the file is open."""
+        documents = self.workspace.text_documents.values()
+        return next((each.uri for each in documents if _path(each.uri) == path), path.as_uri())
+
+    def offset(self, asked: _Asked) -> tuple[Path, int]:
+        path = _path(asked.text_document.uri)
+        lines = [f"{line}\n" for line in self.texts().get(path, "").split("\n")]
+        place = self.workspace.position_codec.position_from_client_units(lines, asked.position)
+        return path, sum(map(len, lines[: place.line])) + place.character
+
+    def range(self, span: Span) -> lsp.Range:
+        start, end = (
+            self.workspace.position_codec.position_to_client_units(
+                span.source.lines, ServerTextPosition(at.line - 1, at.column - 1)
+            )
+            for at in (span, Span(span.source, span.end, span.end))
+        )
+        return lsp.Range(start, end)
+
+    def location(self, span: Span) -> lsp.Location:
+        return lsp.Location(self.uri(span.source.path), self.range(span))
+
+    def check_soon(self) -> None:
+        if self._due:
+            self._due.cancel()
+        self._due = asyncio.get_running_loop().call_later(_SETTLE_S, self._publish)
+
+    def _publish(self) -> None:
+        """For every file that has mistakes, or had: an edit to one may mend another."""
+        texts = self.texts()
+        found: dict[str, dict[str, Diagnostic]] = {self.uri(path): {} for path in texts}
+        for path in texts:
+            for each in diagnose(path, texts):
+                where = self.uri(each.span.source.path if each.span else path)
+                found.setdefault(where, {})[f"{each.span and each.span.start} {each.message}"] = (
+                    each
+                )
+        for uri in {*found, *self._found}:
+            converted = list(map(self.converted, found.get(uri, {}).values()))
+            self.text_document_publish_diagnostics(lsp.PublishDiagnosticsParams(uri, converted))
+        self._found = {uri: list(each.values()) for uri, each in found.items()}
+
+    def converted(self, found: Diagnostic) -> lsp.Diagnostic:
+        start = lsp.Position(0, 0)
+        mend = (
+            f"{found.help}: {found.fix}"
+            if found.fix and found.fix not in found.help
+            else found.help
+        )
+        return lsp.Diagnostic(
+            self.range(found.span) if found.span else lsp.Range(start, start),
+            "\n".join(filter(None, [found.message, found.label, *found.notes, mend])),
+            lsp.DiagnosticSeverity.Error if found.is_error else lsp.DiagnosticSeverity.Warning,
+            found.code.value,
+            source="rulesim",
+            related_information=[
+                lsp.DiagnosticRelatedInformation(self.location(span), label)
+                for span, label in found.related
+            ],
+        )
+
+    def mention(self, asked: _Asked) -> tuple[Analysis, Mention] | None:
+        path, offset = self.offset(asked)
+        if path.suffix.lower() == ".toml":
+            return None
+        analysis = Analysis(path, self.texts())
+        try:
+            mention = analysis.mention_at(offset)
+        except InputError:
+            return None
+        return (analysis, mention) if mention else None
+
+    def fixes(self, uri: str, within: lsp.Range) -> list[lsp.CodeAction]:
+        return [
+            lsp.CodeAction(
+                f"Write `{each.fix.strip()}`",
+                lsp.CodeActionKind.QuickFix,
+                [self.converted(each)],
+                edit=lsp.WorkspaceEdit({uri: [lsp.TextEdit(self.range(each.span), each.fix)]}),
+            )
+            for each in self._found.get(uri, [])
+            if each.span and each.fix and within.start.line <= each.span.line - 1 <= within.end.line
+        ]
+
+
+server = Server()
+
+
+for _change in (
+    *(lsp.TEXT_DOCUMENT_DID_OPEN, lsp.TEXT_DOCUMENT_DID_CHANGE, lsp.TEXT_DOCUMENT_DID_SAVE),
+    *(lsp.TEXT_DOCUMENT_DID_CLOSE, lsp.WORKSPACE_DID_CHANGE_WATCHED_FILES),
+):
+    server.feature(_change)(lambda _: server.check_soon())
+
+
+@server.feature(lsp.TEXT_DOCUMENT_HOVER)
+def _hover(asked: lsp.HoverParams) -> lsp.Hover | None:
+    if not (found := server.mention(asked)) or not (told := found[0].describe(found[1])):
+        return None
+    fence = "`" * max(3, 1 + max(map(len, re.findall("`+", told.code)), default=0))
+    # A doc is text, and only its code spans are Markdown.
+    doc = re.sub(r"(`[^`]*`)|([\\*_\[\]<>#&~`])", lambda part: part[1] or f"\\{part[2]}", told.doc)
+    content = f"{fence}rules\n{told.code}\n{fence}\n{doc}".rstrip()
+    return lsp.Hover(
+        lsp.MarkupContent(lsp.MarkupKind.Markdown, content), server.range(found[1].span)
+    )
+
+
+@server.feature(lsp.TEXT_DOCUMENT_DEFINITION)
+def _definition(asked: lsp.DefinitionParams) -> lsp.Location | None:
+    found = server.mention(asked)
+    return server.location(found[1].declared) if found and found[1].declared else None
+
+
+@server.feature(lsp.TEXT_DOCUMENT_COMPLETION, lsp.CompletionOptions(trigger_characters=[".", '"']))
+def _completion(asked: lsp.CompletionParams) -> list[lsp.CompletionItem]:
+    (path, offset), texts = server.offset(asked), server.texts()
+    offered = (
+        complete(path, texts, offset) if path in texts and path.suffix.lower() != ".toml" else []
+    )
+    return [
+        lsp.CompletionItem(
+            each.name,
+            kind=_KINDS[each.sort],
+            detail=each.detail or None,
+            documentation=each.doc or None,
+            sort_text=f"{rank:05}",
+        )
+        for rank, each in enumerate(offered)
+    ]
+
+
+@server.feature(lsp.TEXT_DOCUMENT_CODE_ACTION)
+def _code_actions(asked: lsp.CodeActionParams) -> list[lsp.CodeAction]:
+    return server.fixes(asked.text_document.uri, asked.range)

@@ -1,0 +1,71 @@
+"""What each built-in name means, for editors and for `docs/functions.md`."""
+
+from dataclasses import dataclass
+
+from rulesim.language.builtins import BUILTINS, Builtin
+from rulesim.language.types import VEC
+
+
+@dataclass
+class Meaning:
+    topic: str
+    forms: list[str]
+    doc: str
+
+
+# Those that the checker knows by name, and that so have no entry in `builtins`.
+_FORMS = {
+    "Queries": {
+        "count(x in SOURCE where …) -> int": "How many.",
+        "any(x in SOURCE where …) -> bool": "Whether the condition holds for some.",
+        "all(x in SOURCE where …) -> bool": "Whether the condition holds for each.",
+        "pick(x in SOURCE where … weight …)": "One at random, or `none`.",
+        "sum(value for x in SOURCE where …)": "The total of numbers or vecs.",
+        "mean(value for x in SOURCE where …)": "Their mean, or `none`.",
+        "quantile(value for x in SOURCE, 90%)": "Interpolates between the two nearest values.",
+        "lowest(value for x in SOURCE where …)": "The item with the least value, or `none`.",
+        "highest(value for x in SOURCE where …)": "The item with the greatest value, or `none`.",
+    },
+    "Sources": {
+        "near(Kind, reach, at = place)": "The others at that distance or less, each once.",
+        "here(Kind, at = place)": "The others in this cell.",
+        "around(Kind, reach, at = place)": "The others within that many cells either way.",
+        "beside(Kind, at = place)": "The others in the four cells that share a side.",
+        "attached(entity, Behavior)": "Those behaviors of an entity, in the order attached.",
+        "range(start, stop)": "The ints from `start`, or from 0, up to before `stop`.",
+    },
+    "Space": {
+        "cell: Cell": "The cell underfoot.",
+        "cell_at(place) -> Cell?": "The cell there, or `none` outside the space.",
+        "vacant(Kind) -> Cell?": "A random cell that holds none of that kind.",
+        "next_step(goal, through = open, diagonal = false) -> Cell?": "The next on the way.",
+        "path_length(goal, through = open, diagonal = false) -> int?": "How many steps.",
+    },
+    "Entities and time": {
+        "exists(value) -> bool": "Whether it is neither `none` nor gone.",
+        "has(entity, Behavior) -> bool": "Whether it carries one. With no entity, this one.",
+        "tick: int": "The number of this tick. `setup` is 0.",
+        "dt: float": "The seconds in a tick.",
+        "now: float": "The seconds since `setup`.",
+        "elapsed: float": "In a rule with `every`: the seconds since it was last due.",
+    },
+    "Maths": {"pi: float": "Half a turn, in radians."},
+}
+
+
+def _topic(builtin: Builtin) -> str:
+    if builtin.draws:
+        return "Chance"
+    return (
+        "Space" if builtin.uses_space else "Vecs" if VEC in builtin.parameters.values() else "Maths"
+    )
+
+
+GLOSSARY = {
+    form.replace(":", "(").partition("(")[0]: Meaning(topic, [form], doc)
+    for topic, forms in _FORMS.items()
+    for form, doc in forms.items()
+} | {
+    name: Meaning(_topic(each[0]), [b.signature for b in each], max(b.doc for b in each))
+    for name, each in BUILTINS.items()
+}

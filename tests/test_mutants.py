@@ -1,0 +1,144 @@
+"""No mutated input gives a traceback or hangs. `pytest --mutants 100000` tries more of them."""
+
+import random
+from pathlib import Path
+
+import pytest
+from conftest import INSIDES, ROOT
+from mutants import mutated
+
+A_TEST = 100
+MODEL = """
+space side by 3 bounded
+enum Hue: red, blue
+param side = 4 in 1..
+param rate = 0.5 in 0..1
+param tints: float[Hue] = [red = 1]
+param spots: list[vec] = [(1, 1)]
+cells:
+    open: bool = true
+kind Unit:
+    pos: vec
+    hp: float = 10 * rate
+    hue: Hue
+    tint: float[Hue] = tints
+    friend: Unit?
+    rest: timer
+    notes: list[int]
+event Hit for Unit:
+    force: float = 1 fold old + new
+behavior Glow for Unit single:
+    level: int = 1
+    on Hit as hit where level > 0:
+        give level to hit.force
+    rule fade every 2s:
+        detach
+fn worth(extra: float = 0) -> float for Unit:
+    return hp + tint[hue] + (friend?.hp else extra)
+rule act for Unit sequential by hp where rest.done:
+    let hit = raise Hit
+    if let other = lowest(distance(u) for u in near(Unit, 2)):
+        other.hp -= hit.force
+        pos = next_step(other, through = open)?.pos else spots[0]
+metric worth[u in Unit] = u.worth()
+metric hues[h in Hue] = count(u in Unit where u.hue == h)
+invariant "few": count(Unit) < 50
+stop when tick > 9
+show Unit as "o" color red if hue == Hue.red else "#00ff00" within 1
+test "it glows" seeds 2:
+    set rate = 1
+    let u = spawn Unit(hp = 3) with Glow(level = 2)
+    run 1 ticks
+    expect average u.worth() ~ 4 within 0.1
+"""
+SCENARIO = """
+rules = ["m.rules"]
+extends = "base.toml"
+dt = "1/2s"
+duration = "1s"
+record_every = 0.5
+precision = "single"
+[params]
+rate = "20%"
+tints = { blue = 2 }
+spots = [[1, 2]]
+[limits]
+list_items = 100
+[[spawn]]
+kind = "Unit"
+name = "north"
+fields = { pos = [1, 1], hue = "blue", tint.red = 3, friend = "a", rest = "1s" }
+behaviors = ["Glow", { name = "Glow", level = 2 }]
+[[spawn]]
+kind = "Unit"
+csv = "units.csv"
+[[change]]
+at = "0.5s"
+params = { rate = 1, tints.red = 0 }
+[map]
+rows = ["#.u", "..."]
+legend = { "#" = { open = false }, "." = {}, u = { spawn = { kind = "Unit", count = 2 } } }
+[sweep]
+seeds = 2
+metrics = ["hues", "max(worth)"]
+vary = { rate = "0..1:0.5", north.hp = [1, 2] }
+"""
+FILES = {
+    "m.rules": MODEL,
+    "m.toml": SCENARIO,
+    "base.toml": "seed = 3\nticks = 2\n",
+    "units.csv": "name,x,y,hp,hue,tint.blue,friend,notes,behaviors,at,count\n"
+    'a,1,2,"1,200.5",red,20%,north,1 2,Glow(level=2),,\n,0,0,,BLUE,,,,,0.5s,2\n',
+    "points.csv": "rate;north.hp;side;tints.red\n0,5;1.000,5;4;1\n20%;2;5;0\n",
+}
+OTHER_RULES = [
+    *sorted(ROOT.glob("rules/classics/*.rules")),
+    *sorted(ROOT.glob("tests/language/*.rules")),
+]
+SMALL = ["--engine=closures", "--set=limits.loop_turns=100", "--set=limits.entities=100"]
+SMALL += ["--set=limits.cells=2000", "--set=limits.event_chain=20", "--ticks=2"]
+COMMANDS = {
+    "m.rules": [["run", "m.toml", *SMALL], ["test", "m.rules", *SMALL[:-1]], ["schema", "m.rules"]],
+    "m.toml": [["run", "m.toml", *SMALL], ["check", "m.toml"]],
+    "units.csv": [["run", "m.toml", *SMALL]],
+    "points.csv": [["sweep", "m.toml", "--points=points.csv", "--seeds=1", *SMALL]],
+    "other.rules": [["run", "other.rules", *SMALL]],
+}
+TARGETS = (
+    ["m.rules"] * 7 + ["m.toml"] * 6 + ["units.csv"] * 3 + ["other.rules"] * 3 + ["points.csv"]
+)
+
+
+def pytest_generate_tests(metafunc):
+    if "first" in metafunc.fixturenames:
+        first, count = map(metafunc.config.getoption, ("first_seed", "mutants"))
+        metafunc.parametrize("first", range(first, first + count, A_TEST))
+
+
+@pytest.fixture
+def files(write):
+    for name, text in FILES.items():
+        write(name, text)
+
+
+def test_the_files_are_right_before_they_are_mutated(files, cli):
+    for name in FILES.keys() & COMMANDS.keys():
+        assert [cli(*command).code for command in COMMANDS[name]] == [0] * len(COMMANDS[name])
+
+
+@pytest.mark.timeout(300)
+def test_a_mutant_runs_or_gets_a_message(files, cli, first):
+    for seed in range(first, first + A_TEST):
+        luck = random.Random(seed)
+        name = luck.choice(TARGETS)
+        clean = FILES.get(name) or luck.choice(OTHER_RULES).read_text(encoding="utf-8")
+        Path(name).write_bytes(mutated(clean, luck))
+        try:
+            finished = cli(*luck.choice(COMMANDS[name]))
+            assert finished.code in (0, 1, 2, 3) and "\x1b" not in finished.err + finished.out
+            assert finished.code < 2 or "error" in finished.err.lower()
+            assert not INSIDES.search(finished.err), finished.err
+        except Exception as error:
+            error.add_note(f"in mutant {seed}, of {name}")
+            raise
+        Path(name).write_text(clean, encoding="utf-8")
