@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench pictures
+.PHONY: demo test lint wheel bench docs pictures
 
 demo: .venv/installed
 	$(BIN)/rulesim run pandemic
@@ -17,9 +17,15 @@ lint: .venv/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy rulesim
 
+wheel: .venv/installed-dev
+	$(BIN)/python tests/check_install.py wheel
+
 bench: .venv/installed
 	$(BIN)/pip install --quiet -e '.[bench]'
 	$(BIN)/python -m benchmarks
+
+docs: .venv/installed
+	$(BIN)/python docs/make_functions.py
 
 pictures: .venv/installed-dev
 	$(BIN)/python docs/make_pictures.py

@@ -1,55 +1,97 @@
-"""The manual's samples and commands run as written, as do the commands at the top of examples."""
+"""The manual's samples and commands run as written, each page's in order and in one folder.
 
+A block marked `file=NAME` is added to that file. A `console` block also has its output compared.
+"""
+
+import json
+import os
 import re
+import runpy
 import shlex
 import shutil
 
 import pytest
+import tomli
 from conftest import ROOT
 
-from rulesim.language.builtins import BUILTINS
+from rulesim.cli import watch
+from rulesim.config.schema import Limits
+from rulesim.report.live.app import LiveView
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+BLOCK = re.compile(r"^```(\w+) ?(.*?)\n(.*?)^```", re.S | re.M)
 
 
-def blocks(language):
-    return [
-        block
-        for page in PAGES
-        for block in re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.S)
-    ]
-
-
-COMMANDS = [
-    line for block in blocks("sh") for line in block.splitlines() if line.startswith("rulesim ")
-]
-COMMANDS += [
-    c
-    for path in sorted(ROOT.glob("examples/*.rules"))
-    for c in re.findall("# +(rulesim .*)", path.read_text())
-]
-
-
-@pytest.mark.parametrize("sample", blocks("rules"), ids=lambda sample: sample.split("\n")[0])
-def test_rules_sample(write, cli, sample):
-    finished = cli("test" if "\ntest " in sample else "run", write("sample.rules", sample))
-    assert (finished.code, finished.err) == (0, "")
-
-
-@pytest.mark.parametrize("sample", blocks("python"), ids=lambda sample: sample.split("\n")[0])
-def test_python_sample(sample, capsys):
-    exec(sample, {})
-    assert len(capsys.readouterr().out.splitlines()) == sample.count("print(")
-
-
-@pytest.mark.parametrize("command", COMMANDS)
-def test_command(write, cli, command):
+@pytest.fixture
+def shell(write, cli, monkeypatch):
     shutil.copytree(ROOT / "examples", "examples")
-    words = shlex.split(command, comments=True)[1:]
-    finished = cli(*words, *["--seeds", 2] * (words[0] == "diff"))
-    assert finished.code == 0 and finished.out
+
+    def glance(view):
+        view.session.reload()
+        view.session.step()
+        assert not view.session.mistakes and view.layout.lines(view.session, 80, 24)
+
+    monkeypatch.setattr(watch, "has_terminal", lambda: True)
+    monkeypatch.setattr(LiveView, "run", glance)
+
+    def shell(command, is_shortened=True):
+        program, *words = shlex.split(command, comments=True)
+        if program == "cd":
+            return os.chdir(*words)
+        words, target = (words[:-2], words[-1]) if ">" in words else (words, None)
+        fewer = ["--seeds", 2] * (is_shortened and words[0] in ("diff", "sweep"))
+        finished = cli(*words, *fewer)
+        assert finished.code == 0 and (finished.out or words[0] == "watch"), command + finished.err
+        if target:
+            write(target, finished.out)
+        return finished.out
+
+    return shell
 
 
-def test_the_reference_names_every_built_in():
-    reference = (ROOT / "docs/language.md").read_text()
-    assert [name for name in BUILTINS if not re.search(rf"`{name}[`(]", reference)] == []
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_page(page, shell, write, cli, capsys):
+    text = page.read_text(encoding="utf-8")
+    for language, option, block in BLOCK.findall(text):
+        if option.startswith("file="):
+            with open(option[5:], "a", encoding="utf-8") as file:
+                file.write(block)
+        elif language == "rules":
+            finished = cli("test" if "\ntest " in block else "run", write("sample.rules", block))
+            assert (finished.code, finished.err) == (0, "")
+        elif language == "sh":
+            for command in block.splitlines():
+                if not command.startswith("make "):
+                    shell(command)
+        elif language == "console":
+            command, _, shown = block.removeprefix("$ ").partition("\n")
+            assert shell(command, is_shortened=False) == shown
+        elif language == "python" and not option:
+            capsys.readouterr()
+            exec(block, {})
+            assert len(capsys.readouterr().out.splitlines()) == block.count("print(")
+        elif language in ("json", "toml"):
+            assert (json if language == "json" else tomli).loads(block)
+    for target, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", BLOCK.sub("", text)):
+        linked = page.parent / target if target else page
+        assert linked.is_file(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", linked.read_text(encoding="utf-8"), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings]
+
+
+@pytest.mark.parametrize("path", sorted(ROOT.glob("examples/*.rules")), ids=lambda path: path.stem)
+def test_the_commands_at_the_top_of_an_example(path, shell):
+    commands = re.findall("# +(rulesim .*)", path.read_text(encoding="utf-8"))
+    assert commands and all(map(shell, commands))
+
+
+def test_the_page_of_functions_is_current_and_whole():
+    made = runpy.run_path(str(ROOT / "docs/make_functions.py"))
+    assert made["PAGE"].read_text(encoding="utf-8") == made["page"](), "run `make docs`"
+    assert all(each.doc for each in made["GLOSSARY"].values())
+
+
+def test_the_page_of_limits_has_each_default():
+    text = (ROOT / "docs/limits.md").read_text(encoding="utf-8").replace(",", "")
+    assert [n for n, value in Limits() if f"| `{n}` | {value} |" not in text] == []

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from rulesim.diagnostics import Code, Diagnostic, InputError
+from rulesim.locations import bundled_scenarios
 
 if TYPE_CHECKING:
     from rulesim.config.manifest import Stored
@@ -26,10 +27,17 @@ class EngineChoice(StrEnum):
     native = "native"
 
 
+def model_names(incomplete: str) -> list[str]:
+    """For the shell's completion. With none, it offers files."""
+    return [name for name in bundled_scenarios() if incomplete and name.startswith(incomplete)]
+
+
 Model = Annotated[
     str,
     typer.Argument(
-        metavar="MODEL", help="A scenario file, a rules file, or the name of a bundled scenario."
+        metavar="MODEL",
+        autocompletion=model_names,
+        help="A scenario file, a rules file, or the name of a bundled scenario.",
     ),
 ]
 Seed = Annotated[int | None, typer.Option(metavar="N", min=0, max=2**62, help="The first seed.")]

@@ -12,7 +12,12 @@ if TYPE_CHECKING:
     from rulesim.config.scenario import Scenario, Setting
 
 Models = Annotated[
-    list[str], typer.Argument(metavar="MODEL [MODEL]", help="One model, or its two versions.")
+    list[str],
+    typer.Argument(
+        metavar="MODEL [MODEL]",
+        autocompletion=o.model_names,
+        help="One model, or its two versions.",
+    ),
 ]
 Change = Annotated[
     list[str] | None,

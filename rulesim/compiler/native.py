@@ -5,8 +5,10 @@ The key holds no line numbers and no param values, so only what an edit touched 
 """
 
 import ctypes
+import sys
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
+from ctypes.util import find_library
 from functools import cache
 from pathlib import Path
 from threading import RLock
@@ -19,6 +21,7 @@ from rulesim.cache import digest, recall, remember
 from rulesim.compiler import llvm as translator
 from rulesim.compiler.engine import Memory
 from rulesim.compiler.kernels import Effort, Kernel, Library
+from rulesim.compiler.llvm_primitives import LIBM
 from rulesim.compiler.llvm_writer import symbol
 from rulesim.runtime.support.intrinsics import Fault
 
@@ -28,10 +31,22 @@ _GROW = ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_int64)
 _objects: dict[str, Future[bytes]] = {}
 
 
+def _bind_maths() -> None:
+    """To the library that Python's `math` calls. Left to itself, LLVM may find another, or none."""
+    library = ctypes.CDLL("ucrtbase" if sys.platform == "win32" else None)
+    if not hasattr(library, LIBM[0]):
+        library = ctypes.CDLL(find_library("m"))
+    for name in LIBM:
+        if not hasattr(library, name):
+            raise OSError(f"the maths library has no `{name}`")
+        llvm.add_symbol(name, ctypes.cast(library[name], ctypes.c_void_p).value)
+
+
 @cache
 def _host() -> tuple[str, str]:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
+    _bind_maths()
     try:
         return llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
     except RuntimeError:

@@ -1,0 +1,69 @@
+"""python tests/check_install.py wheel|sdist|git [PYTHON]
+
+Installs rulesim that way, with no extras, in a fresh environment outside the checkout, and uses it.
+"""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+STEERED = """
+use "std/steering"
+space 9 by 9 wrap
+kind Bird has Body
+setup: spawn Bird
+rule fly for Bird: accelerate((1, 0), 0.25)
+metric x = sum(b.pos.x for b in Bird)
+"""
+
+
+def check(source, python, folder):
+    environment = {k: v for k, v in os.environ.items() if k != "PYTHONPATH"}
+    environment |= {"RULESIM_CACHE": str(folder / "cache"), "PYTHONIOENCODING": "cp1252"}
+
+    def run(*command, code=0, **more):
+        done = subprocess.run(
+            command, cwd=folder, env=environment | more, capture_output=True, encoding="cp1252"
+        )
+        assert done.returncode == code, (command, done.stdout, done.stderr)
+        return done.stdout if code == 0 else done.stderr
+
+    target = f"git+{ROOT.as_uri()}"
+    if source != "git":
+        # This builds the wheel from the sdist, so a file that either lacks is missed.
+        run(sys.executable, "-m", "build", "--outdir", "dist", ROOT)
+        (target,) = folder.glob("dist/*.whl" if source == "wheel" else "dist/*.tar.gz")
+    run(python, "-m", "venv", "a venv")
+    scripts = folder / "a venv" / ("Scripts" if os.name == "nt" else "bin")
+    run(scripts / "python", "-m", "pip", "install", "--quiet", "--no-compile", target)
+    rulesim = scripts / "rulesim"
+
+    assert run(rulesim, "--version").startswith("rulesim ")
+    assert list(folder.glob("a venv/**/site-packages/rulesim/py.typed"))
+    assert "native" in run(rulesim, "run", "pandemic", "--report", "run.html")
+    assert "<svg" in (folder / "run.html").read_text(encoding="utf-8")
+    run(rulesim, "new", "meadow")
+    assert "2 passed" in run(rulesim, "test", "meadow")
+    assert "higher" in run(rulesim, "diff", "meadow", "--with", "meadow/clever.rules")
+    assert "7 points" in run(rulesim, "sweep", "meadow", "--out", "swept")
+    (folder / "a.rules").write_text(STEERED)
+    report = json.loads(run(rulesim, "run", "a.rules", "--ticks", "10", "--json"))
+    assert report["runs"][0]["metrics"] == {"x": 2.5}
+    assert "pip install matplotlib" in run(rulesim, "run", "sir", "--plot", "a.png", code=2)
+    words = {
+        "_RULESIM_COMPLETE": "complete_bash",
+        "COMP_WORDS": "rulesim run pan",
+        "COMP_CWORD": "2",
+    }
+    assert run(rulesim, **words).split() == ["pandemic"]
+    assert "Keyword" in run(scripts / "pygmentize", "-f", "raw", "a.rules")
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as name:
+        check(sys.argv[1], (sys.argv[2:] or [sys.executable])[0], Path(name))
+    print(f"{sys.argv[1]}: installed, and works")
