@@ -77,7 +77,9 @@ def test_page(page, shell, write, cli, capsys):
         assert linked.is_file(), target
         if anchor:
             headings = re.findall(r"^#+ (.*)", linked.read_text(encoding="utf-8"), re.M)
-            assert anchor in [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings]
+            assert anchor in [
+                re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings
+            ]
 
 
 @pytest.mark.parametrize("path", sorted(ROOT.glob("examples/*.rules")), ids=lambda path: path.stem)

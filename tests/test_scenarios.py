@@ -179,6 +179,8 @@ MISTAKES = {
     ),
 }
 TABLE_MISTAKES = {
+    "hp,name\n#DIV/0!,a": ("a.csv:2:1", "expected a number"),
+    "hp,name\n#N/A,a": ("a.csv:2:1", "expected a number"),
     "name,flyng\na,true": ("a.csv:1:6", "did you mean `flying`?"),
     "name,hp\na,1\nb,lots": ("a.csv:3:3", "`hp` in row 3: expected a number"),
     "name,behaviors\na,Glow\nb,Glow Glo": ("a.csv:3:8", "did you mean `Glow`?"),

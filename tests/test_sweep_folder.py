@@ -14,7 +14,7 @@ import pytest
 from conftest import ROOT, start, wait_until
 from filelock import FileLock
 
-from rulesim.report import sweep_folder
+from rulesim.report.sweep import folder as sweep_folder
 
 RULES = """
     param n = 1

@@ -107,9 +107,9 @@ def diff(
     jobs: int | None = None,
 ) -> Diff:
     """Compares two versions on the same seeds. The options are those of `rulesim diff`."""
-    from rulesim.report.comparison import comparison_json
-    from rulesim.report.diff_markdown import markdown
-    from rulesim.study.comparison import Study
+    from rulesim.report.diff.markdown import markdown
+    from rulesim.report.diff.words import comparison_json
+    from rulesim.study.diff.comparison import Study
     from rulesim.study.statistics import read_margin
 
     old, new = (side if isinstance(side, Model) else load(side) for side in (before, after))

@@ -1,6 +1,6 @@
 import shlex
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, get_args
 
 import typer
 
@@ -10,10 +10,8 @@ from rulesim.cli.outputs import Outputs
 
 if TYPE_CHECKING:
     from rulesim.config.scenario import Setting
-    from rulesim.study.comparison import Comparison, Study
+    from rulesim.study.diff.comparison import Comparison, Study
     from rulesim.study.statistics import Margin
-
-_GATES = ("higher", "lower", "change", "unclear", "equivalent", "identical", "added", "removed")
 
 
 def diff(
@@ -59,14 +57,14 @@ def diff(
     """Compare two versions: what changed, what it did, where it began and which edit did it."""
     from contextlib import ExitStack
 
-    from rulesim.report.comparison import comparison_json
     from rulesim.report.diagnostics import show_diagnostics
-    from rulesim.report.diff_markdown import markdown
-    from rulesim.report.diff_page import diff_page
-    from rulesim.report.diff_terminal import show_comparison
+    from rulesim.report.diff.markdown import markdown
+    from rulesim.report.diff.page import diff_page
+    from rulesim.report.diff.terminal import show_comparison
+    from rulesim.report.diff.words import comparison_json
     from rulesim.report.folder import DIFF_OUTPUTS, OutputFolder, write_comparison
     from rulesim.report.terminal import ProgressBar, line, notice, show, show_json
-    from rulesim.study.comparison import DEFAULT_SEEDS, Study
+    from rulesim.study.diff.comparison import DEFAULT_SEEDS, Study
 
     outputs = Outputs(report, plot, has_markdown=True)
     sides = two.name_sides(models, rules, rev, extra or [], o.assignments(change, "--change"))
@@ -117,13 +115,15 @@ def _margins(written: list[str] | None) -> "dict[str, Margin]":
 
 
 def _gates(written: list[str], study: "Study") -> list[tuple[str, str]]:
-    gates = []
+    from rulesim.study.statistics import Verdict
+
+    gates, known = [], ("change", *get_args(Verdict))
     for gate in written:
         name, _, verdict = gate.rpartition(":")
-        if verdict not in _GATES:
+        if verdict not in known:
             raise o.misuse(
                 f"cannot read `--fail-on {gate}`",
-                f"write METRIC:VERDICT or a lone VERDICT, which is one of: {', '.join(_GATES)}",
+                f"write METRIC:VERDICT or a lone VERDICT, which is one of: {', '.join(known)}",
             )
         verdicts = ("higher", "lower") if verdict == "change" else (verdict,)
         gates += [
@@ -138,7 +138,7 @@ def _explain_command(
     comparison: "Comparison", sides: tuple[two.Side, two.Side], shared: "list[Setting]"
 ) -> str | None:
     """Looks at the side on which something was written, the second if both."""
-    from rulesim.study.divergence import BEHAVIORS, EXISTS
+    from rulesim.study.diff.divergence import BEHAVIORS, EXISTS
 
     found = comparison.divergence
     if found is None or not found.field:

@@ -140,7 +140,7 @@ def load_model(
         return _load_manifest(request)
     if revision is None:
         return load(request), None
-    from rulesim.study.revisions import RevisionFiles
+    from rulesim.study.diff.revisions import RevisionFiles
 
     return load(request, RevisionFiles(request.rules or request.path, revision, added)), None
 

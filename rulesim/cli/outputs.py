@@ -9,7 +9,7 @@ from rulesim.extras import need
 
 if TYPE_CHECKING:
     from rulesim.config.scenario import Scenario
-    from rulesim.report.figures import Page
+    from rulesim.report.pages.figures import Page
     from rulesim.runtime.compiled import Compiled
 
 _MARKDOWN = (".md", ".markdown")
@@ -53,11 +53,11 @@ class Outputs:
         if self.report and self.report.suffix.lower() in _MARKDOWN:
             _save(self.report, markdown().encode(errors="replace"))
         elif self.report:
-            from rulesim.report.html import html
+            from rulesim.report.pages.html import html
 
             _save(self.report, html(page(), o.command_line()).encode(errors="replace"))
         if self.plot:
-            from rulesim.report.plots import plot
+            from rulesim.report.pages.plots import plot
 
             _save(self.plot, plot(page(), self.plot.suffix.lower()[1:]))
 

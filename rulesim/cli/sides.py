@@ -80,7 +80,7 @@ def load_sides(sides: tuple[Side, Side], shared: "list[Setting]") -> "tuple[Scen
     """Reports the mistakes of both sides at once."""
     from rulesim.config.scenario import with_settings
     from rulesim.diagnostics import Diagnostic, InputError
-    from rulesim.study.comparison import naming_side
+    from rulesim.study.diff.comparison import naming_side
 
     loaded: list[Scenario] = []
     failures: list[InputError] = []

@@ -1,6 +1,6 @@
 """Lowers notes: records in the outbox, which the program that runs the world reads later.
 
-A note is its site, the tick, the actor, and then its values. `runtime/notes.py` reads them.
+A note is its site, the tick, the actor, and then its values. `runtime/state.py` reads them.
 """
 
 from collections.abc import Sequence

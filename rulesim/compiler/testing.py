@@ -27,7 +27,7 @@ def lower_test(unit: Unit, test: Test) -> str:
 
 
 def _protect_locals(frame: Frame) -> None:
-    """Sweeping must not move what the test's locals point to."""
+    """Tidying must not move what the test's locals point to."""
     frame.emit(*(f"{table.floor} = {table.count}" for table in frame.layout.tables.values()))
     frame.emit("world.heap_floor = world.heap_size", f"world.stack_floor = {frame.top}")
 

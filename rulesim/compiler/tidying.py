@@ -1,7 +1,7 @@
-"""Lowers the step that sweeps up between ticks: rows that are gone, and lists that nobody holds.
+"""Lowers the step that tidies up between ticks: rows that are gone, and lists that nobody holds.
 
-No run can tell when it happens. A table is swept once its dead rows have cost as much to step over
-as it would cost to sweep them.
+No run can tell when it happens. A table is compacted once its dead rows have cost as much to step
+over as they would to remove.
 """
 
 from collections.abc import Callable, Iterator
@@ -27,7 +27,8 @@ def lower_tidying(unit: Unit, routine: t.Routine) -> str:
             )
             frame.emit(f"{table.waste} += {table.count} - {table.living}")
             with frame.block(f"if {table.waste} * {_STEP_COST} > {cost} + 16"):
-                frame.emit(f"{frame.helper('sweep', [table.record], routine, _sweeper(table))}()")
+                kernel = frame.helper("compact", [table.record], routine, _compactor(table))
+                frame.emit(f"{kernel}()")
     lists = [
         (count, column) for count, column in _columns(layout) if isinstance(column.leaf, ListOf)
     ]
@@ -53,13 +54,13 @@ def _columns(layout: Layout) -> Iterator[tuple[str, Column]]:
             yield table.count, Column(table.behaviors, ListOf(INT))
 
 
-def _holders(layout: Layout, swept: Table) -> Iterator[tuple[str, Column, bool]]:
+def _holders(layout: Layout, compacted: Table) -> Iterator[tuple[str, Column, bool]]:
     """Each column that can refer to this table: its rows, itself, and whether it is tagged."""
     for count, column in _columns(layout):
         item: Type = column.leaf.item if isinstance(column.leaf, ListOf) else column.leaf
-        if swept in layout.tables_of(item):
+        if compacted in layout.tables_of(item):
             yield count, column, layout.is_tagged(item)
-    record = swept.record
+    record = compacted.record
     for table in layout.tables.values():
         other = table.record
         if isinstance(record, Behavior) and isinstance(other, Entity) and record.fits(other):
@@ -100,7 +101,7 @@ def _renumber_list(frame: Frame, table: Table, held: str, is_tagged: bool) -> No
         frame.emit(f"{held} = list_of({start}, {end} - {start})")
 
 
-def _sweeper(table: Table) -> Callable[[Frame], None]:
+def _compactor(table: Table) -> Callable[[Frame], None]:
     def write(frame: Frame) -> None:
         layout = frame.layout
         moved = [

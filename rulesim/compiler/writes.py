@@ -33,9 +33,7 @@ from rulesim.language.types import FLOAT, INT, VEC, Event, Field, ListOf, PerEnu
 
 @dataclass(frozen=True)
 class Change:
-    """What to do to a variable: `path` leads to a part of it, and `op` combines `value`
-    with that.
-    """
+    """What to do to a variable: `op` combines `value` with the part that `path` leads to."""
 
     span: Span
     op: str

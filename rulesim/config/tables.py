@@ -10,6 +10,8 @@ from rulesim.diagnostics import Code, Diagnostic, InputError, Source, Span
 SEPARATORS = ",;\t|"
 PASSED_OVER = ("note", "notes", "comment", "comments", "remarks", "description")
 _TOTALS = ("total", "totals", "grand total", "sum")
+# Not a spreadsheet's `#N/A`, `#DIV/0!` or `####`, nor a name such as `#1`: those must not vanish.
+_REMARK = re.compile(r"```|#(?![0-9]|#+$|[A-ZÀ-Þ/0¡¿_]{2,}[!?]?$)")
 _GROUPED = r"[1-9][0-9]{0,2}(?:%s[0-9]{3})+"
 _NUMBER = re.compile(r"([-+−]?)([0-9][0-9.,'’\s]*?)\s*([eE][-+]?[0-9]+|%|[a-z]*)")
 
@@ -38,9 +40,7 @@ def _records(source: Source, separator: str) -> Iterator[list[Entry]]:
                 record.append(Entry(cell.strip(), span, span))
                 after = source.text.find(separator, span.end, line.end)
                 position = after + 1 if after >= 0 else line.end
-            if any(entry.value for entry in record) and not record[0].value.startswith(
-                ("#", "```")
-            ):
+            if any(entry.value for entry in record) and not _REMARK.match(record[0].value):
                 yield record
     except csv.Error as error:
         cause = (

@@ -66,6 +66,8 @@ GLOSSARY = {
     for topic, forms in _FORMS.items()
     for form, doc in forms.items()
 } | {
-    name: Meaning(_topic(each[0]), [b.signature for b in each], max(b.doc for b in each))
+    name: Meaning(
+        _topic(each[0]), [b.signature for b in each], next((b.doc for b in each if b.doc), "")
+    )
     for name, each in BUILTINS.items()
 }

@@ -1,1 +1,1 @@
-"""Results as people and programs read them: the terminal, JSON, CSV and Markdown."""
+"""Results as people and programs read them: the terminal, JSON, tables, pages and pictures."""

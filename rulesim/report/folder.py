@@ -20,7 +20,7 @@ from rulesim.study.summary import RunSummary, summarise
 from rulesim.version import __version__
 
 if TYPE_CHECKING:
-    from rulesim.study.comparison import Comparison
+    from rulesim.study.diff.comparison import Comparison
 
 MANIFEST = "manifest.json"
 PROGRESS = "progress.json"

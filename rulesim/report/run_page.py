@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from rulesim.config.scenario import Scenario
-from rulesim.report.figures import (
+from rulesim.report.pages.figures import (
     BAND_WORDS,
     COLORS,
     Lines,

@@ -1,1 +1,1 @@
-"""Many runs, and what is made of them: tests, statistics, diffs and explanations."""
+"""Many runs, and what is made of them: tests, statistics, diffs, sweeps and explanations."""

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from rulesim.diagnostics import counted
-from rulesim.report import comparison as words
-from rulesim.report.figures import (
+from rulesim.report.diff import words
+from rulesim.report.pages.figures import (
     BAND_WORDS,
     Figure,
     Interval,
@@ -17,7 +17,7 @@ from rulesim.report.figures import (
     time_axis,
 )
 from rulesim.report.terminal import number, seconds
-from rulesim.study.comparison import Comparison
+from rulesim.study.diff.comparison import Comparison
 from rulesim.study.statistics import Effect
 
 

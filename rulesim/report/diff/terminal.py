@@ -3,7 +3,7 @@
 from rich.padding import Padding
 
 from rulesim.diagnostics import counted
-from rulesim.report import comparison as words
+from rulesim.report.diff import words
 from rulesim.report.terminal import (
     line,
     number,
@@ -14,7 +14,7 @@ from rulesim.report.terminal import (
     table,
     text,
 )
-from rulesim.study.comparison import Comparison
+from rulesim.study.diff.comparison import Comparison
 
 _STYLES = {"higher": "bold magenta", "lower": "bold cyan", "equivalent": "green"}
 

@@ -2,14 +2,14 @@
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from rulesim.report.figures import Page
-from rulesim.report.svg import draw
+from rulesim.report.pages.figures import Page
+from rulesim.report.pages.svg import draw
 from rulesim.version import __version__
 
 
 def html(page: Page, command: str) -> str:
     environment = Environment(
-        loader=PackageLoader("rulesim.report"),
+        loader=PackageLoader("rulesim.report.pages"),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,

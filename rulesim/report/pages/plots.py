@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure as Sheet
 from matplotlib.ticker import PercentFormatter
 
-from rulesim.report.figures import COLORS, DASHES, Heat, Intervals, Lines, Page
+from rulesim.report.pages.figures import COLORS, DASHES, Heat, Intervals, Lines, Page
 from rulesim.report.terminal import number
 
 _ACROSS, _MOST = 3, 24

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from rulesim.report.figures import COLORS, DASHES, Figure, Heat, Intervals, Lines, Series
+from rulesim.report.pages.figures import COLORS, DASHES, Figure, Heat, Intervals, Lines, Series
 from rulesim.report.terminal import number
 from rulesim.study.summary import Floats
 

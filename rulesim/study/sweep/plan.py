@@ -7,10 +7,10 @@ import numpy as np
 
 from rulesim.config.scenario import Scenario
 from rulesim.config.sweep import Design
-from rulesim.study.goal import Finding, Search, read_goal
-from rulesim.study.influence import Influence, influences
 from rulesim.study.measures import TICKS, choose_measures
-from rulesim.study.sweep import Failure, Means, Point, Sweep
+from rulesim.study.sweep.goal import Finding, Search, read_goal
+from rulesim.study.sweep.influence import Influence, influences
+from rulesim.study.sweep.running import Failure, Means, Point, Sweep
 
 
 @dataclass

@@ -25,9 +25,7 @@ _CONTEXT = 32
 
 @dataclass
 class Edit:
-    """`parts` name what it replaces: ("declaration", key), ("param", name), ("spawn",
-    label) and so on.
-    """
+    """`parts` name what it replaces, such as ("declaration", key) or ("param", name)."""
 
     kind: str
     name: str

@@ -18,7 +18,13 @@ from rulesim.language.checker import check
 from rulesim.language.model import CheckedModel
 from rulesim.language.modules import Linked
 from rulesim.language.types import Behavior, Entity, Record
-from rulesim.study.edits import Edit, find_edits, matched_declarations, spawn_groups, spawn_label
+from rulesim.study.diff.edits import (
+    Edit,
+    find_edits,
+    matched_declarations,
+    spawn_groups,
+    spawn_label,
+)
 from rulesim.study.statistics import Estimate, Sample, estimate
 
 K = TypeVar("K")

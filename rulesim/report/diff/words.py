@@ -6,9 +6,9 @@ from typing import Any
 from rulesim.diagnostics import counted
 from rulesim.report.terminal import FORMAT, number
 from rulesim.runtime.values import jsonable, text_of
-from rulesim.study.blame import Share
-from rulesim.study.comparison import Comparison
-from rulesim.study.divergence import EXISTS, Divergence
+from rulesim.study.diff.blame import Share
+from rulesim.study.diff.comparison import Comparison
+from rulesim.study.diff.divergence import EXISTS, Divergence
 from rulesim.study.statistics import Effect
 
 VERDICTS = {"higher": "▲ higher", "lower": "▼ lower", "equivalent": "≈ equivalent"}

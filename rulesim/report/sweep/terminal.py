@@ -7,12 +7,12 @@ import numpy as np
 from rich.text import Text
 
 from rulesim.diagnostics import Code, Diagnostic, counted
-from rulesim.report import sweeps as words
 from rulesim.report.charts import Curve, heat_map, line_chart, side_by_side
 from rulesim.report.diagnostics import show_diagnostics
+from rulesim.report.sweep import words
 from rulesim.report.terminal import console, line, room_beside, show, table, text
 from rulesim.runtime.values import text_of
-from rulesim.study.sweep_plan import Swept
+from rulesim.study.sweep.plan import Swept
 
 _MOST_ROWS, _ROWS_OF_A_SAMPLE = 60, 5
 _MOST_CHARTS = 4

@@ -18,7 +18,7 @@ from rulesim.diagnostics import Code, Diagnostic, InputError
 from rulesim.language.types import FLOAT
 from rulesim.study.measures import Measure, choose_measures
 from rulesim.study.summary import Floats
-from rulesim.study.sweep import Means, Sweep
+from rulesim.study.sweep.running import Means, Sweep
 
 _MOST_ROUNDS = 12
 # A crossing need be placed no finer than this share of the uncertainty.

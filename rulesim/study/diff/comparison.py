@@ -14,9 +14,16 @@ from rulesim.diagnostics import Code, Diagnostic, InputError, RulesimError
 from rulesim.runtime.compiled import EngineName
 from rulesim.runtime.results import Number, RunResult, metric_columns
 from rulesim.runtime.simulation import Simulation, compile_scenario
-from rulesim.study.blame import Group, Share, Versions, needed_versions, share_out, version_having
-from rulesim.study.divergence import Divergence, find_divergence, shared_state
-from rulesim.study.edits import Edit, find_edits
+from rulesim.study.diff.blame import (
+    Group,
+    Share,
+    Versions,
+    needed_versions,
+    share_out,
+    version_having,
+)
+from rulesim.study.diff.divergence import Divergence, find_divergence, shared_state
+from rulesim.study.diff.edits import Edit, find_edits
 from rulesim.study.measures import TICKS, Measure, choose_measures, matching
 from rulesim.study.runs import Batch, Progress, Runner, Setup, Threads
 from rulesim.study.statistics import Effect, Margin, Sample, judge, paired

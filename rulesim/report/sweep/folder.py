@@ -7,11 +7,9 @@ after the tables have reached the disk, so a sweep that is cut off resumes from 
 import csv
 import io
 import json
-import os
 import time
-import zlib
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -24,12 +22,14 @@ from rulesim.diagnostics import Code, Diagnostic, InputError
 from rulesim.files import replacing, write_atomically
 from rulesim.language import types
 from rulesim.locations import build
-from rulesim.report import parquet
 from rulesim.report.folder import MANIFEST, PROGRESS, cell, writing
+from rulesim.report.sweep import parquet
+from rulesim.report.sweep.growing import GrowingFile
+from rulesim.report.sweep.identity import difference
 from rulesim.runtime.results import metric_columns
 from rulesim.runtime.values import side_by_side, text_of
 from rulesim.study.measures import TICKS, Measure
-from rulesim.study.sweep import Means, Outcome, Point
+from rulesim.study.sweep.running import Means, Outcome, Point
 
 Asked = list[tuple[Iterable[Point], Means]]
 RUNS, SERIES, POINTS = "metrics", "series", "points"
@@ -60,41 +60,6 @@ def _texts(column: list[Any]) -> Iterable[str]:
 def _sort_of(values: Sequence[Any]) -> str:
     first = next((value for value in values if value is not None), "")
     return type(first).__name__ if isinstance(first, int | float) else "text"
-
-
-class _Table:
-    """A file that only grows. `size` and `checksum` are of all that has been added."""
-
-    def __init__(self, path: Path, size: int = 0, checksum: int = 0) -> None:
-        self.path, self.size, self.checksum = path, size, checksum
-        self._unsaved: list[bytes] = []
-        self._saved = size
-
-    def is_intact(self) -> bool:
-        checksum, left = 0, self.size
-        with suppress(FileNotFoundError), self.path.open("rb") as file:
-            while block := file.read(min(left, 2**20)):
-                checksum, left = zlib.crc32(block, checksum), left - len(block)
-        return not left and checksum == self.checksum
-
-    def add(self, text: str) -> None:
-        data = text.encode()
-        self._unsaved.append(data)
-        self.size, self.checksum = self.size + len(data), zlib.crc32(data, self.checksum)
-
-    def save(self) -> None:
-        with self.path.open("ab", buffering=0) as file:
-            file.truncate(self._saved)
-            try:
-                data = memoryview(b"".join(self._unsaved))
-                while data:
-                    data = data[file.write(data) :]
-                os.fsync(file.fileno())
-            except OSError:
-                # A part of a row would be misread.
-                file.truncate(self._saved)
-                raise
-        self._saved, self._unsaved = self.size, []
 
 
 class SweepFolder:
@@ -136,7 +101,9 @@ class SweepFolder:
             SERIES: _named(lead, [("seed", "int"), ("tick", "int"), ("time", "float")], metrics),
             POINTS: _named(lead, summed, {}),
         }
-        self._tables = {name: _Table(self._path(name)) for name in [RUNS, *[SERIES] * with_series]}
+        self._tables = {
+            name: GrowingFile(self._path(name)) for name in [RUNS, *[SERIES] * with_series]
+        }
         self.runs = self._saved_runs = 0
         self.is_finished, self._saved_at, self._is_adding = False, time.monotonic(), False
         self._stored: Iterator[list[Any]] = iter(())
@@ -173,7 +140,7 @@ class SweepFolder:
     def _check_owner(self) -> None:
         try:
             stored = json.loads((self.folder / MANIFEST).read_text(encoding="utf-8"))
-            cause = _difference(stored, json.loads(json.dumps(self._manifest)))
+            cause = difference(stored, json.loads(json.dumps(self._manifest)))
         except FileNotFoundError:
             cause = ""
         except (ValueError, KeyError, TypeError, AttributeError):
@@ -201,7 +168,8 @@ class SweepFolder:
             progress = json.loads((self.folder / PROGRESS).read_text(encoding="utf-8"))
             self.runs, self.is_finished = int(progress["runs"]), bool(progress["finished"])
             self._tables = {
-                n: _Table(self._path(n), *map(int, progress["tables"][n])) for n in self._tables
+                n: GrowingFile(self._path(n), *map(int, progress["tables"][n]))
+                for n in self._tables
             }
             made_by = progress["build"]
         except (ValueError, KeyError, TypeError):
@@ -334,45 +302,3 @@ def _named(
     point, *others = side_by_side([first, *(name for name, _ in own)], users)
     names = [point, *users[: len(params)], *others[: len(own)], *metrics]
     return dict(zip(names, [*(sort for _, sort in (*lead, *own)), *metrics.values()], strict=True))
-
-
-def _difference(stored: dict[str, Any], wanted: dict[str, Any]) -> str:
-    """Why a folder with that manifest cannot take this sweep."""
-    if stored["format"] > FORMAT:
-        return "was written by a newer rulesim"
-    if "sweep" not in stored:
-        return "holds a run or a diff, not a sweep"
-
-    def on_entities(manifest: dict[str, Any]) -> dict[str, Any]:
-        return {each["name"]: each["value"] for each in manifest["settings"] if "." in each["name"]}
-
-    # A file that only one has is a table of points, which is compared by its values below.
-    if other := [n for n, text in stored["files"].items() if wanted["files"].get(n, text) != text]:
-        return f"holds a sweep of other rules or data: `{other[0]}` differs"
-    if any(stored[key] != wanted[key] for key in ("model", "with", "rules")):
-        return (
-            f"holds a sweep of another model, `{' with '.join([stored['model'], *stored['with']])}`"
-        )
-    old, new = (
-        [
-            m["config"]["params"],
-            m["config"]["limits"],
-            m["config"] | {"params": 0, "limits": 0},
-            m["tables"],
-        ]
-        for m in (stored, wanted)
-    )
-    # A setting that a later release adds is none of this sweep's.
-    other = [name for a, b in zip(old, new, strict=True) for name in a if a[name] != b.get(name)]
-    fields = on_entities(stored), on_entities(wanted)
-    other += [name for name in fields[0] | fields[1] if fields[0].get(name) != fields[1].get(name)]
-    if other:
-        return f"holds a sweep with other settings: `{other[0]}` differs"
-    if other := [
-        key
-        for key, value in stored["sweep"].items()
-        if json.dumps(value) != json.dumps(wanted["sweep"][key])
-    ]:
-        what = "points" if other[0] in ("shape", "values") else other[0]
-        return f"holds a sweep with {'another goal' if what == 'goal' else f'other {what}'}"
-    return ""

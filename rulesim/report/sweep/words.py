@@ -10,10 +10,10 @@ import numpy.typing as npt
 from rulesim.diagnostics import counted
 from rulesim.report.terminal import FORMAT, json_text, number
 from rulesim.runtime.values import text_of
-from rulesim.study.goal import Finding
-from rulesim.study.influence import Influence
-from rulesim.study.sweep import Means, Point
-from rulesim.study.sweep_plan import Swept
+from rulesim.study.sweep.goal import Finding
+from rulesim.study.sweep.influence import Influence
+from rulesim.study.sweep.plan import Swept
+from rulesim.study.sweep.running import Means, Point
 
 
 def sweep_title(swept: Swept) -> str:

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterable, Sequence
 
 from rulesim.diagnostics import counted
-from rulesim.report import comparison as words
+from rulesim.report.diff import words
 from rulesim.report.terminal import number, seconds, sparkline
-from rulesim.study.comparison import Comparison
+from rulesim.study.diff.comparison import Comparison
 
 
 def _code(content: str) -> str:

@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 
 from rulesim.diagnostics import counted
-from rulesim.report import sweeps as words
-from rulesim.report.figures import (
+from rulesim.report.pages.figures import (
     Figure,
     Heat,
     Interval,
@@ -19,9 +18,10 @@ from rulesim.report.figures import (
     Sheet,
 )
 from rulesim.report.run_page import settings_section
+from rulesim.report.sweep import words
 from rulesim.runtime.values import text_of
 from rulesim.study.summary import Floats
-from rulesim.study.sweep_plan import Swept
+from rulesim.study.sweep.plan import Swept
 
 _MOST_ROWS, _MOST_POINTS, _MOST_ACROSS = 500, 1000, 60
 _MOST_CHARTS = 24

@@ -1,0 +1,1 @@
+"""A diff: the edits, their effects, the first divergence and the blame."""
