@@ -94,6 +94,7 @@ class Code(StrEnum):
     LOST_UPDATE = "W0702"
     CONTESTED = "W0703"
     CERTAIN = "W0704"
+    GLYPH = "W0705"
 
 
 @dataclass

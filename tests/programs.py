@@ -126,7 +126,8 @@ class Writer:
             f"{self.entity()}.mate",
             f"{self.entity()}.mate?.mate",
             "chosen",
-            lambda: self.query("pick", None, depth),
+            f"{self.one('Ant', 'Bee')}({self.entity()}.mate)",
+            lambda: self.query(self.one("pick", "pick", "first", "last"), None, depth),
             lambda: self.query("pick", None, depth, lambda: f" weight abs({self.real(0)})"),
             lambda: self.query(self.one("lowest", "highest"), self.whole, depth),
         )
@@ -188,7 +189,9 @@ class Writer:
             lambda: f"{self.one('dot', 'cross')}({self.vec(depth - 1)}, {self.vec(0)})",
             lambda: f"({a()} if {self.truth(depth - 1)} else {self.whole(depth - 1)})",
             lambda: self.query("sum", self.real, depth),
-            lambda: f"({self.query(self.one('mean', 'min', 'max'), self.real, depth)} else 0)",
+            lambda: (
+                f"({self.query(self.one('mean', 'min', 'max', 'sd'), self.real, depth)} else 0)"
+            ),
             lambda: f"({self.query('quantile', self.real, depth, lambda: ', 30%')} else 0)",
             lambda: f"({self.maybe(depth - 1)}?.size else 0.25)",
             lambda: f"({self.cell()}?.heat else 0)",
@@ -281,6 +284,7 @@ class Writer:
             [f"if count({e}.peers) < 5: {e}.peers {self.one('+=', '+=', '-=')} {self.entity()}"],
             [f"if count({e}.notes) < 9: {e}.notes {op} {self.one('[rank]', '[1, 2]')}"],
             ["if count(notes) > 0: notes[0] = rank"],
+            [f"{e}.notes = [n.rank for n in {self.source()}{self.one('', ' by -n.size')}]"],
             [f"if let c = {self.cell()}:", f"    c.heat += {bounded}", "    c.open = not c.open"],
             [f"if let c = {self.cell()}:", "    pos = c.pos"],
             [f"if chance(15%): destroy {e}"],

@@ -356,3 +356,15 @@ def test_blame_says_when_it_lost_seeds(write, cli):
     )
     shown = cli("diff", "a.rules", "--change", "a=1", "--change", "b=1", "--blame", *QUICK).out
     assert "the shares of m need not add up" in shown
+
+
+DEATH = "rule r for A where deadly: destroy self"
+
+
+def test_looking_closer_at_a_death_looks_at_the_side_that_has_it(write, cli):
+    write("a.rules", "param deadly = false\nkind A\nsetup: spawn A\n" + DEATH)
+    for flags in ("--change deadly=true", "--set deadly=true --change deadly=false"):
+        found = cli("diff", "a.rules", *flags.split(), "--seeds", 2, "--json").json[
+            "first_divergence"
+        ]
+        assert "destroyed" in cli(*found["explain"].split()[1:]).out

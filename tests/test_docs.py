@@ -82,7 +82,11 @@ def test_page(page, shell, write, cli, capsys):
             ]
 
 
-@pytest.mark.parametrize("path", sorted(ROOT.glob("examples/*.rules")), ids=lambda path: path.stem)
+@pytest.mark.parametrize(
+    "path",
+    sorted(set(ROOT.glob("examples/**/*.rules")) - set(ROOT.glob("examples/*/tests.rules"))),
+    ids=lambda path: path.stem,
+)
 def test_the_commands_at_the_top_of_an_example(path, shell):
     commands = re.findall("# +(rulesim .*)", path.read_text(encoding="utf-8"))
     assert commands and all(map(shell, commands))

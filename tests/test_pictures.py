@@ -56,8 +56,22 @@ def test_lines_discs_and_glyphs_lie_over_cells(model, engine):
     """
     assert drawn(model(rules, engine), 8, 4) == (
         [" o  ====", "oDo     ", " o      ", "~~~~~~D~"],
-        ["o Pool 1", "= Fence 1", "D Duck 3", "~ Cell wet"],
+        ["o Pool ×1", "= Fence ×1", "D Duck ×3", "~ Cell wet"],
     )
+
+
+def test_the_last_line_that_holds_draws_and_an_override_replaces_them_all(model, engine):
+    rules = """
+        kind A:
+            n: int
+        setup:
+            for i in range(3): spawn A(n = i)
+        show A as "a" where n > 0
+        show A as "b" where n > 1
+    """
+    assert drawn(model(rules, engine), 2, 1) == (["ab"], ["a A n > 0 ×1", "b A n > 1 ×1"])
+    replaced = model(rules + '    override show A as "c" where n == 0', engine)
+    assert drawn(replaced, 1, 1)[1] == ["c A n == 0 ×1"]
 
 
 def test_with_no_show_lines_a_lone_kind_is_told_by_its_first_enum(model):
@@ -69,7 +83,7 @@ def test_with_no_show_lines_a_lone_kind_is_told_by_its_first_enum(model):
             spawn A
             spawn A(mood = cross)
     """
-    assert drawn(model(rules), 2, 1) == (["ox"], ["o A calm 1", "x A cross 1"])
+    assert drawn(model(rules), 2, 1) == (["ox"], ["o A calm ×1", "x A cross ×1"])
 
 
 def test_a_dot_takes_an_eighth_of_a_character(model):

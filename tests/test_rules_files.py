@@ -3,7 +3,11 @@
 import pytest
 from conftest import ROOT
 
-SUITES = [*sorted(ROOT.glob("tests/language/*.rules")), *sorted(ROOT.glob("rules/*/tests.rules"))]
+SUITES = [
+    *sorted(ROOT.glob("tests/language/*.rules")),
+    *sorted(ROOT.glob("rules/*/tests.rules")),
+    *sorted(ROOT.glob("examples/*/tests.rules")),
+]
 
 
 @pytest.mark.parametrize("path", SUITES, ids=lambda path: f"{path.parent.name}/{path.stem}")
@@ -27,6 +31,7 @@ def test_a_failure_shows_both_sides_and_exits_1(write, cli, engine):
             expect a.hp ~ 11 within 1
         test "biased" seeds 400:
             expect average random() ~ 0.6
+            expect average random() > 0.6
         test "faulty":
             expect 1 / tick > 0
         test "right":
@@ -38,7 +43,7 @@ def test_a_failure_shows_both_sides_and_exits_1(write, cli, engine):
     assert "`a.hp` is 10" in finished.out and "`2 + 9` is 11" in finished.out
     assert "1 passed, 3 failed" in finished.out
     tests = cli("test", "a.rules", "--engine", engine, "--json").json["tests"]
-    assert [[f["line"] for f in test["failures"]] for test in tests] == [[5, 6], [10], [12], []]
+    assert [[f["line"] for f in test["failures"]] for test in tests] == [[5, 6], [10, 11], [13], []]
 
 
 def test_a_model_is_tested_by_the_file_beside_it(cli):

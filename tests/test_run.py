@@ -160,3 +160,13 @@ def test_the_table_fits_a_narrow_window(cli, monkeypatch):
     monkeypatch.setattr("rulesim.report.terminal._PIPED_WIDTH", 70)
     rows = cli("run", "sir", "--seeds", 3).out.split("\n\n")[1].splitlines()
     assert len(rows) == 1 + 4 and max(map(len, rows)) == 70
+
+
+def test_runs_that_the_last_tick_cut_short_are_counted(write, cli):
+    write("a.rules", "param p = 1\nvar n = random_int(1, 9)\nmetric n = n\nstop when tick >= n * p")
+    flags = ["a.rules", "--seeds", 30, "--ticks", 5]
+    late = sum(run["metrics"]["n"] >= 5 for run in cli("run", *flags, "--json").json["runs"])
+    assert (
+        f"{30 - late} ended by `stop when`, and {late} ran out of ticks" in cli("run", *flags).out
+    )
+    assert f"{late} of 30 runs ran out of ticks" in cli("sweep", *flags, "--vary", "p=1").out

@@ -126,6 +126,7 @@ def test_a_scenario_may_hold_the_sweep_and_flags_replace_it(sweep, write, cli):
 def test_points_from_a_spreadsheet(sweep, write):
     write("p.csv", "Trials;;\n\nA;N;Notes\n0,5;2;first\n20%;1.000;\n")
     assert means(sweep("--points", "p.csv").json, "exact") == [52, 1020]
+    assert "both set and varied" in sweep("--points", "p.csv", "--set", "a=1").err
     write("p.csv", "a,n\n0.5,2\n0.5,\n")
     assert "p.csv:3" in sweep("--points", "p.csv").err
 
@@ -168,6 +169,30 @@ def test_a_goal_has_the_interval_of_the_inverted_t_test_and_fresh_seeds(sweep):
     assert (goal["verdict"], goal["confirmation"]["first_seed"]) == ("met", 21)
 
 
+@pytest.mark.parametrize(
+    ("formula", "flags", "verdict", "value", "ends"),
+    [
+        ("a * a + random() - 0.5", "a=0..100000 --goal y=4", "met", 2, (1.9, 2.1)),
+        ("pow(n, 3)", "n=0..1000000 --goal y=1000", "met", 10, (10, 10)),
+        ("pow(n, 3)", "n=0..1000 --goal y=500", "nearest", 8, (7, 8)),
+        ("pow(a - 5, 2)", "a=0..10 --goal y=0", "met", 5, (5, 5)),
+        ("pow(a - 5, 2) + normal(0, 0.1)", "a=0..10 --goal y=1", "met", 4, (3.9, 4.1)),
+        ("floor(a)", "a=0..10 --goal y=3.4", "nearest", 4, (4, 4)),
+    ],
+)
+def test_a_goal_on_a_curve_that_is_steep_turns_or_jumps(
+    write, cli, formula, flags, verdict, value, ends
+):
+    write("m.rules", f"param a = 0.0\nparam n = 0\nmetric y = {formula}")
+    goal = cli("sweep", "m.rules", "--ticks", 0, "--vary", *flags.split(), "--json").json["goal"]
+    assert (goal["verdict"], goal["value"]) == (verdict, pytest.approx(value, abs=0.05))
+    assert ends[0] - 1e-5 <= goal["low"] <= goal["value"] <= goal["high"] <= ends[1] + 1e-5
+
+
+def test_a_part_is_varied_of_a_whole_that_is_set(sweep):
+    assert means(sweep("--set", "place=(7,0)", "--vary", "place.y=1,2").json, "parts") == [118, 128]
+
+
 def test_a_goal_between_whole_numbers_or_out_of_reach(sweep):
     between = sweep("--vary", "n=0..100", "--goal", "exact=87.3").json["goal"]
     assert (between["verdict"], between["value"]) == ("nearest", 37)
@@ -190,6 +215,8 @@ def test_a_goal_between_whole_numbers_or_out_of_reach(sweep):
         ("--vary n=1,2,1", "given twice"),
         ("--vary n=1 --vary n=2", "varied twice"),
         ("--vary n=1,2 --set n=3", "both set and varied"),
+        ("--vary place=(1,2) --vary place.x=3", "`place.x` is varied twice"),
+        ("--vary place=(1,2) --set place.x=3", "`place.x` is both set and varied"),
         ("--vary mode=calm..wild", "has no ranges"),
         ("--vary seed=1,2", "`--seeds`"),
         ("--vary a=0..1:1e-300", "more than 1,000,000 runs"),

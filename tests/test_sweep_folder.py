@@ -81,6 +81,21 @@ def test_pandas_polars_and_duckdb_read_the_tables_with_no_options(sweep, format)
         ]
 
 
+def test_a_finished_parquet_sweep_leaves_the_users_own_csv_files(sweep, write):
+    sweep(*FLAGS, "--format", "parquet")
+    write("runs/metrics.csv", "mine"), write("runs/points.csv", "mine too")
+    before = contents("runs")
+    Path("runs/points.parquet").unlink()
+    assert sweep(*FLAGS, "--format", "parquet").code == 3 and contents("runs") == before
+
+
+def test_names_that_clash_each_keep_a_column(write, cli):
+    write("m.rules", "param error = 1\nmetric error = 10 * error")
+    cli("sweep", "m.rules", "--vary", "error=2", "--seeds", 1, "--out", "o", "--report", "o/r.html")
+    (row,) = pd.read_csv("o/metrics.csv").fillna("").to_dict("records")
+    assert [row[name] for name in ("error", "_error", "__error", "ticks")] == [20, 2, "", 100]
+
+
 LONG = ["--vary", "n=4..13", "--seeds", 60, "--ticks", 10, "--set", "work=300000", "--jobs", 2]
 
 

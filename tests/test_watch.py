@@ -3,6 +3,7 @@
 import asyncio
 import io
 import sys
+from itertools import product
 from pathlib import Path
 
 import pytest
@@ -10,8 +11,12 @@ from rich.cells import cell_len
 
 import rulesim
 from rulesim.cli import watch as command
+from rulesim.config.scenario import Request, find_model, load
 from rulesim.locations import bundled_scenarios
 from rulesim.report.live.app import LiveView
+from rulesim.report.live.screen import Screen
+from rulesim.report.live.session import Session
+from rulesim.runtime.values import EntityId
 
 RULES = """
     space 10 by 5 bounded
@@ -105,7 +110,7 @@ def test_an_entity_or_a_cell_is_selected_by_key_or_by_click(watch):
         await w.sees("paused")
         await w.press("e", "Walker 1", "pos (1.5, 0.5)", "+Tired level = 7")
         await w.press("down s", "Walker 2", "pos (2.5, 3.5)")
-        await w.pilot.click(offset=w.find("W")[0])
+        await w.pilot.click(offset=(11, 3))
         await w.sees("Walker 1")
         await w.pilot.click(offset=w.find("#")[-2])
         await w.sees("Cell (0, 4)", "wall true")
@@ -158,9 +163,9 @@ def test_a_saved_table_or_scenario_restarts_it_too(watch, write):
     async def script(w):
         await w.sees("expected at least 0")
         write("m.toml", Path("m.toml").read_text().replace("-1", "7"))
-        await w.sees("tick 0/7", "W Walker 2")
+        await w.sees("tick 0/7", "W Walker ×2")
         write("w.csv", "x,y\n5,2\n6,2\n7,2\n")
-        await w.sees("W Walker 4")
+        await w.sees("W Walker ×4")
 
     watch(script, "m.toml", "--paused", "--engine", "closures")
 
@@ -189,13 +194,35 @@ def test_a_watched_run_has_the_digest_of_a_plain_one_at_any_size(watch, name):
     watch(script, name, "--ticks", 60)
 
 
+@pytest.mark.parametrize("names", [["pandemic"], ["sir", "sir"], ["colony", "tower-defense"]])
+def test_every_small_window_can_be_laid_out(names):
+    session = Session(lambda: [load(Request(find_model(name))) for name in names], [], "auto", 1)
+    session.reload()
+    session.step()
+    screen = Screen(has_color=True, is_loading=False)
+    for selected in (None, EntityId("Boid", 1)):
+        session.select(selected)
+        for width, height in product((30, 31, 57, 80), range(10, 18)):
+            assert len(screen.lines(session, width, height)) == height
+
+
+def test_changes_show_only_while_they_hold(write):
+    path = Path(write("m.rules", RULES)).resolve()
+    session = Session(lambda: [load(Request(path))] * 2, [path], "closures", 1)
+    session.reload()
+    for change in ("seed=9", "ticks=3", "duration=10s", "ticks=4", "renamed=1"):
+        session.change(*change.split("="))
+    assert (session.seed, list(session.changes)) == (9, ["ticks"])
+    assert session.playback.scenarios[1].config.last_tick == 4 and "renamed" in session.refusal
+
+
 def test_a_crowd_is_drawn_by_density(watch, write):
     crowd = "kind A:\n    pos: vec = random_pos()\nsetup:\n    for i in range(5000): spawn A"
     write("m.rules", f"space 99 by 99 wrap\n{crowd}")
 
     async def script(w):
-        await w.sees("density 1 ·░▒▓█", "A 5,000")
-        await w.press("d", "• A 5,000", "⣿")
+        await w.sees("density 1 ·░▒▓█", "A ×5,000")
+        await w.press("d", "• A ×5,000", "⣿")
 
     watch(script)
 
@@ -213,7 +240,7 @@ def test_without_colour_or_unicode_every_look_has_its_own_plain_glyph(watch, mon
 
 
 def test_users_text_stays_text(watch, write):
-    extra = 'setup: log "[bold]x[/] \x1b[31m"\noverride show Walker as "🐑 and more"\n'
+    extra = 'setup: log "[bold]x[/] \x1b[31m"\noverride show Walker as "🐑"\n'
     Path("m.rules").write_text(Path("m.rules").read_text() + extra, encoding="utf-8")
 
     async def script(w):

@@ -22,11 +22,9 @@ def check(
     from rulesim.compiler.frame import Options
     from rulesim.compiler.program import Program
     from rulesim.config.projects import models_under, scenarios_in, whole_model
-    from rulesim.config.sweep import Asked, read_design
     from rulesim.files import Files
     from rulesim.report.diagnostics import diagnostic_json, show_diagnostics, tally
     from rulesim.report.terminal import FORMAT, show, show_json, text
-    from rulesim.study.measures import choose_measures
 
     models: list[list[Path | str]] = []
     for target in targets:
@@ -49,7 +47,9 @@ def check(
             )
             Program(scenario.model, Options())
             if scenario.sweep:
-                choose_measures(read_design(scenario, Asked()).metrics, [scenario])
+                from rulesim.study.sweep.plan import check_own_sweep
+
+                check_own_sweep(scenario)
         except InputError as error:
             found += error.diagnostics
             continue

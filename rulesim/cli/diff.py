@@ -66,7 +66,7 @@ def diff(
     from rulesim.report.terminal import ProgressBar, line, notice, show, show_json
     from rulesim.study.diff.comparison import DEFAULT_SEEDS, Study
 
-    outputs = Outputs(report, plot, has_markdown=True)
+    outputs = Outputs(report, plot, out, has_markdown=True)
     sides = two.name_sides(models, rules, rev, extra or [], o.assignments(change, "--change"))
     shared = o.settings(set, seed, ticks, duration)
     before, after = two.load_sides(sides, shared)
@@ -143,11 +143,8 @@ def _explain_command(
     found = comparison.divergence
     if found is None or not found.field:
         return None
-    only_before = (
-        found.after is False
-        if found.field == EXISTS
-        else found.earlier is not None and found.earlier == found.after
-    )
+    is_unborn = found.field == EXISTS and found.earlier is None and found.after is False
+    only_before = is_unborn or (found.earlier is not None and found.earlier == found.after)
     side, entity = (sides[0], found.entity_before) if only_before else (sides[1], found.entity)
     words = ["rulesim", "explain", side.model]
     words += ["--rules", side.rules] if side.rules else []

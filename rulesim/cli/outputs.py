@@ -15,11 +15,11 @@ if TYPE_CHECKING:
 _MARKDOWN = (".md", ".markdown")
 
 
-def _check(flag: str, path: Path, endings: tuple[str, ...]) -> None:
+def _check(flag: str, path: Path, endings: tuple[str, ...], out: Path | None) -> None:
     if path.suffix.lower() not in endings:
         named = [each for each in endings if each not in (".htm", ".markdown")]
         raise o.misuse(f"`{flag}` cannot write `{path.name}`", f"end it in {' or '.join(named)}")
-    if not path.parent.is_dir():
+    if not (path.parent.is_dir() or path.parent == out):
         raise o.misuse(f"there is no folder `{path.parent}` for `{flag}`")
     if flag != "--report":
         need("matplotlib", "plot", f"`{flag}`")
@@ -38,16 +38,17 @@ class Outputs:
         self,
         report: Path | None,
         plot: Path | None,
+        out: Path | None,
         gif: Path | None = None,
         has_markdown: bool = False,
     ) -> None:
         self.report, self.plot, self.gif = report, plot, gif
         if report:
-            _check("--report", report, (".html", ".htm", *_MARKDOWN * has_markdown))
+            _check("--report", report, (".html", ".htm", *_MARKDOWN * has_markdown), out)
         if plot:
-            _check("--plot", plot, (".png", ".svg", ".pdf"))
+            _check("--plot", plot, (".png", ".svg", ".pdf"), out)
         if gif:
-            _check("--gif", gif, (".gif",))
+            _check("--gif", gif, (".gif",), out)
 
     def write(self, page: "Callable[[], Page]", markdown: Callable[[], str] = str) -> None:
         if self.report and self.report.suffix.lower() in _MARKDOWN:

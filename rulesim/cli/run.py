@@ -44,7 +44,7 @@ def run(
     from rulesim.study.runs import Batch, Setup, Threads
     from rulesim.study.summary import FINE_POINTS, POINTS
 
-    outputs = Outputs(report, plot, gif)
+    outputs = Outputs(report, plot, out, gif)
     started = time.perf_counter()
     scenario, stored = o.load_model(model, extra, o.settings(set, seed, ticks, duration))
     show_diagnostics(scenario.model.warnings)

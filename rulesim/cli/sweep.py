@@ -74,7 +74,7 @@ def sweep(
     from rulesim.study.sweep.plan import Plan
     from rulesim.study.sweep.running import Sweep
 
-    outputs = Outputs(report, plot)
+    outputs = Outputs(report, plot, out)
     if format is TableFormat.parquet:
         if not out:
             raise o.misuse("`--format` is for the tables that `--out` writes", "add `--out DIR`")

@@ -52,7 +52,8 @@ def test(
                     line(
                         ("  FAILED  ", "bold red") if outcome.failures else ("  ok      ", "green"),
                         outcome.test.name,
-                    )
+                    ),
+                    *(text(f"          {fact}", "dim") for fact in outcome.averages),
                 )
     if not outcomes and only:
         raise o.misuse(f"no test here has `{only}` in its name")

@@ -17,6 +17,7 @@ from rulesim.compiler.kernels import stable_hash
 from rulesim.compiler.layout import leaves
 from rulesim.compiler.references import (
     alive,
+    cases,
     field_in_place,
     present,
     reference,
@@ -273,6 +274,16 @@ def _call(expr: t.Call, frame: Frame) -> Value:
     parts = [part for value in [*filter(None, [receiver]), *arguments] for part in value.parts]
     luck = frame.draw(expr.place) if draws else "0"
     return frame.results(expr.type, f"{name}({', '.join([*parts, luck, frame.top])})")
+
+
+@lower_expression.register
+def _narrow(expr: t.Narrow, frame: Frame) -> Value:
+    given, result = reference(frame, expr.value), frame.variables(blank(expr.type))
+    with frame.when(present(given)):
+        for table, slot in cases(frame, unwrapped(given)):
+            if table in frame.layout.tables_of(expr.type):
+                frame.assign(result, convert(frame, scalar(table.record, slot), expr.type))
+    return result
 
 
 @lower_expression.register

@@ -79,8 +79,8 @@ class Program:
     def test(self, test: Test) -> str:
         return self._once(testing.lower_test, test)
 
-    def show(self, show: Show, table: Table) -> Step:
-        return Step(self._once(showing.lower_show, (show, table)), show)
+    def showing(self, shows: tuple[Show, ...], table: Table) -> Step:
+        return Step(self._once(showing.lower_shows, (shows, table)), shows[0])
 
     def fingerprint(self, shared: fingerprint.Shared | None = None) -> str:
         return self._once(fingerprint.lower_fingerprint, shared)

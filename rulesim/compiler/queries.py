@@ -133,6 +133,40 @@ def _sum_or_mean(query: t.Query, frame: Frame, items: Items) -> Value:
     )
 
 
+def _sd(query: t.Query, frame: Frame, items: Items) -> Value:
+    """Welford's method."""
+    count, mean, squares = (frame.variable("0.0") for _ in range(3))
+    with _values(frame, query, items, ordered=True) as (value, _, _):
+        number = frame.let(convert(frame, value, FLOAT).code)
+        step = frame.variable(f"{number} - {mean}")
+        frame.emit(f"{count} += 1.0", f"{mean} += {step} / {count}")
+        frame.emit(f"{squares} += {step} * ({number} - {mean})")
+    return Value(query.type, (f"({count} > 1.0)", f"sqrt({squares} / max({count} - 1.0, 1.0))"))
+
+
+def _first_or_last(query: t.Query, frame: Frame, items: Items) -> Value:
+    result = frame.variables(blank(query.type))
+    with looping(frame, query.loop, items, ordered=True) as (item, _):
+        frame.assign(result, convert(frame, item, query.type))
+        frame.emit(*["break"] * (query.op == "first"))
+    return result
+
+
+def _list(query: t.Query, frame: Frame, items: Items) -> Value:
+    result = frame.variables(blank(query.type))
+    if query.extra is None:
+        with _values(frame, query, items, ordered=True) as (value, _, _):
+            frame.assign(result, combine(frame, "+", result, value, query.span))
+        return result
+    pile = Pile(frame, items)
+    with _values(frame, query, pile.items, ordered=True) as (value, _, _):
+        pile.push_sortable([query.extra], value, "0")
+    ranked = pile.sorted(1, value)
+    with frame.counting(ranked.start, ranked.stop, ranked.step) as at:
+        frame.assign(result, combine(frame, "+", result, ranked.item(at), query.span))
+    return result
+
+
 def _bound_on_steps(query: t.Query, frame: Frame) -> str:
     """The steps to the item that looks nearest, which few others can beat."""
     path = query.value
@@ -258,6 +292,9 @@ def _quantile(query: t.Query, frame: Frame, items: Items, share: Value) -> Value
 _LOWERINGS = {
     "count": _count,
     "pick": _pick,
+    "sd": _sd,
+    "list": _list,
+    **dict.fromkeys(("first", "last"), _first_or_last),
     **dict.fromkeys(("any", "all"), _any_or_all),
     **dict.fromkeys(("sum", "mean"), _sum_or_mean),
     **dict.fromkeys(("min", "max", "lowest", "highest"), _extreme),

@@ -51,6 +51,13 @@ def _run(statement: t.Run, frame: Frame) -> None:
 
 
 @lower_statement.register
+def _run_setup(statement: t.RunSetup, frame: Frame) -> None:
+    _protect_locals(frame)
+    for setup in frame.model.setups:
+        frame.emit("world.fuel = world.max_loop_turns", f"{kernel_name('setup', setup.title)}()")
+
+
+@lower_statement.register
 def _run_rule(statement: t.RunRule, frame: Frame) -> None:
     _protect_locals(frame)
     frame.emit(f"run_one_rule({[rule.name for rule in frame.model.rules].index(statement.name)})")

@@ -92,7 +92,7 @@ class Scenario:
     @property
     def name(self) -> str:
         path = self.request.path
-        return path.parent.name if path.name == PROJECT_SCENARIO else path.stem
+        return path.parent.name if path.name in (PROJECT_SCENARIO, "main.rules") else path.stem
 
     @property
     def warnings(self) -> list[Diagnostic]:

@@ -131,6 +131,12 @@ def read_design(scenario: Scenario, asked: Asked) -> Design:
     return reader.checked(Design("product", values, seeds, metrics, goal))
 
 
+def own_design(scenario: Scenario) -> Design | None:
+    """That of its `[sweep]`, unless that leaves the points to `--vary`."""
+    table = validate(SweepTable, scenario.sweep, _misplaced) if scenario.sweep else SweepTable()
+    return read_design(scenario, Asked()) if table.vary or table.points else None
+
+
 def stored_design(scenario: Scenario, stored: dict[str, Any]) -> Design:
     """From a manifest, which holds every value, so that no table or sample is made again."""
     try:
@@ -172,6 +178,17 @@ def _check_combination(axes: int, points: bool, sample: bool, goal: bool) -> Non
 class _Reader:
     def __init__(self, scenario: Scenario, seeds: int) -> None:
         self.scenario, self.seeds = scenario, seeds
+        self._varied: list[str] = []
+
+    def _claim(self, name: str, span: Span) -> None:
+        """Refuses a value that another would hide. A part may be varied of a whole that is set."""
+        for other in self._varied:
+            if f"{name}.".startswith(f"{other}.") or other.startswith(f"{name}."):
+                raise _refuse(f"`{max(name, other, key=len)}` is varied twice", span)
+        for setting in self.scenario.request.settings:
+            if not setting.is_for_the_run and f"{setting.name}.".startswith(f"{name}."):
+                raise _refuse(f"`{setting.name}` is both set and varied", span)
+        self._varied.append(name)
 
     def _fits(self, points: int, span: Span | None = None) -> None:
         most = self.scenario.config.limits.sweep_runs
@@ -206,12 +223,9 @@ class _Reader:
     def axes(self, written: list[tuple[str, Entry]]) -> list[_Axis]:
         axes: dict[str, _Axis] = {}
         mistakes: list[Diagnostic] = []
-        fixed = {each.name for each in self.scenario.request.settings if not each.is_for_the_run}
         for name, entry in written:
             try:
-                if name in axes or name in fixed:
-                    twice = "varied twice" if name in axes else "both set and varied"
-                    raise _refuse(f"`{name}` is {twice}", entry.key_span)
+                self._claim(name, entry.key_span)
                 dial = find_dial(self.scenario, name, entry.key_span)
                 with _reading(name, entry.span):
                     axes[name] = _Axis(dial, entry, _items(dial, entry.plain))
@@ -292,8 +306,7 @@ class _Reader:
         for rank, heading in table.meaningful_columns(known):
             name = heading.value
             name = name if name in known else spelt.get(column_name(name), name)
-            if name in values:
-                raise _refuse(f"there are two columns for `{name}`", heading.span)
+            self._claim(name, heading.span)
             dial, values[name] = find_dial(scenario, name, heading.span), []
             for row in table.rows:
                 cell = row[min(rank, len(row) - 1)]

@@ -160,6 +160,9 @@ def read_value(type: Type, value: Any, entity: EntityReader | None = None, base:
             raise ValueError(f"expected a list, not {shown(value)}")
         return [read_value(type.item, item, entity) for item in items]
     if type is types.VEC:
+        if isinstance(value, dict) and OTHERS in value:
+            whole = dict(zip("xy", read_value(type, value[OTHERS]), strict=True))
+            value = whole | {key: part for key, part in value.items() if key != OTHERS}
         parts = (
             [value["x"], value["y"]]
             if isinstance(value, dict) and value.keys() == {"x", "y"}

@@ -7,7 +7,6 @@ from pathlib import Path
 
 from rulesim.config.projects import is_scenario, whole_model
 from rulesim.config.scenario import Request, load
-from rulesim.config.sweep import Asked, read_design
 from rulesim.diagnostics import Code, Diagnostic, InputError, Span, in_reading_order
 from rulesim.files import Files, absolute
 from rulesim.language import syntax as s
@@ -17,6 +16,7 @@ from rulesim.language.context import Context, Mention
 from rulesim.language.glossary import GLOSSARY
 from rulesim.language.modules import link, used_path
 from rulesim.language.parser import parsed
+from rulesim.study.sweep.plan import check_own_sweep
 
 
 class Buffers(Files):
@@ -123,8 +123,7 @@ def diagnose(path: Path, texts: Mapping[Path, str]) -> list[Diagnostic]:
     try:
         if is_scenario(path, files):
             scenario = load(Request(absolute(path)), files)
-            if scenario.sweep:
-                read_design(scenario, Asked())
+            check_own_sweep(scenario)
             return [each for each in scenario.warnings if each.code is not Code.UNUSED]
     except InputError as error:
         return error.diagnostics

@@ -35,6 +35,7 @@ def _keywords(words: str) -> list[Completion]:
 
 def complete(path: Path, texts: Mapping[Path, str], offset: int) -> list[Completion]:
     text = texts[path]
+    offset = min(offset, len(text))
     start, end = text.rfind("\n", 0, offset) + 1, (text + "\n").index("\n", offset)
     before, after = re.sub(r"\w*$", "", text[start:offset]), re.sub(r"^\w*", "", text[offset:end])
     if re.fullmatch(r'use\s+"(std/)?', before):

@@ -65,6 +65,8 @@ _SAME_ORDER: dict[str, Callable[..., s.Node]] = {
     "send": s.Send,
     "give": s.Give,
     "set": s.Set,
+    "run_setup": s.RunSetup,
+    "run_until": s.RunUntil,
     "spawn": s.Spawn,
     "raise_event": s.Raise,
     "creation": s.Creation,
@@ -219,8 +221,8 @@ class Builder:
     def stop(self, span: Span, value: s.Expr) -> s.Node:
         return s.Watch(span, "stop", _word(span, "stop"), value)
 
-    def show(self, span: Span, *parts: Any) -> s.Node:
-        return s.Show(span, "show", *parts)
+    def show(self, span: Span, subject: s.Name, *parts: Any) -> s.Node:
+        return s.Show(span, "show", subject, subject, *parts)
 
     def if_statement(self, span: Span, *parts: Any) -> s.Node:
         return s.If(span, list(parts[:-1]), parts[-1])

@@ -37,6 +37,7 @@ _HABITS = {
     "choice": "pick",
     "one_of": "pick",
     "ln": "log",
+    **dict.fromkeys(("stdev", "stddev", "std"), "sd"),
     "vec": "",
 }
 _METHOD_HABITS = {
@@ -71,7 +72,19 @@ def _call(call: s.Call, scope: Scope, hint: Type | None) -> t.Expr:
         return _FORMS[name](call, scope)
     if name in BUILTINS:
         return _call_builtin(call, scope)
+    kind = scope.model.types.get(name)
+    if isinstance(kind, Entity) and len(call.arguments) == 1 and not call.arguments[0].name:
+        return _narrow(call, kind, scope)
     raise _unknown_function(call, scope)
+
+
+def _narrow(call: s.Call, kind: Entity, scope: Scope) -> t.Expr:
+    """`Wolf(e)` is `e` if that is a wolf, and otherwise `none`."""
+    value, given = scope.entity(call.arguments[0].value, call.span)
+    scope.context.named(call.name, Entity)
+    if not given.overlaps(kind):
+        raise mistake(Code.MISMATCH, f"{described(given)} is never {described(kind)}", call.span)
+    return t.Narrow(call.span, types.optional(kind), value)
 
 
 def _unknown_function(call: s.Call, scope: Scope) -> InputError:
@@ -97,6 +110,9 @@ def _unknown_function(call: s.Call, scope: Scope) -> InputError:
         if name in _HABITS:
             diagnostic.label, diagnostic.fix = "", _HABITS[name]
             diagnostic.help = f"write `{_HABITS[name] or '(x, y)'}`"
+        elif name in ("sort", "sorted"):
+            diagnostic.label, diagnostic.fix = "", None
+            diagnostic.help = "write `[x for x in SOURCE by key]`, or `for x in SOURCE by key:`"
         elif name.lower() == "if":
             diagnostic.help = "write `a if condition else b`"
         elif call.receiver and diagnostic.fix not in scope.model.functions:

@@ -18,14 +18,16 @@ from rulesim.language.constants import evaluate
 from rulesim.language.context import Context, mistake
 from rulesim.language.effects import check_effects
 from rulesim.language.lints import races
+from rulesim.language.metrics import check_metric
 from rulesim.language.model import CheckedModel, Hook, Rule, Space, Watch
 from rulesim.language.modules import Linked, link
+from rulesim.language.queries import check_order
 from rulesim.language.records import Records, clauses, distinct
-from rulesim.language.scope import Scope, known
+from rulesim.language.scope import Scope
 from rulesim.language.showing import check_show
-from rulesim.language.statements import always_returns, check_block, check_order
+from rulesim.language.statements import always_returns, check_block
 from rulesim.language.testing import check_test
-from rulesim.language.types import BOOL, FLOAT, INT, Behavior, Entity, Enum, Event, described
+from rulesim.language.types import BOOL, FLOAT, INT, Behavior, Entity, Event, described
 from rulesim.language.values import Globals
 
 # Enough for the deepest nesting times the deepest calls that the limits allow.
@@ -292,15 +294,5 @@ def _check_watch(declaration: s.Watch, context: Context) -> None:
         watch.value = scope.expect(declaration.value, BOOL)
         (model.stops if word == "stop" else model.invariants).append(watch)
         return
-    if declaration.variable and declaration.source:
-        found = model.types.get(declaration.source.text)
-        over = found if isinstance(found, Enum) else context.named(declaration.source, Entity)
-        watch.variable = scope.declare(declaration.variable, over)
-    watch.value = known(scope.check(declaration.value))
-    if types.required(watch.value.type) not in (INT, FLOAT, BOOL):
-        raise mistake(
-            Code.MISMATCH,
-            f"a metric is a number, and this is {described(watch.value.type)}",
-            watch.value.span,
-        )
+    watch.variable, watch.value = check_metric(declaration, scope)
     model.metrics.append(watch)

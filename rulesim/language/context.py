@@ -67,6 +67,8 @@ class Context:
     enum_values: dict[str, list[Enum]] = field(default_factory=dict)
     ranks: Counter[str] = field(default_factory=Counter)
     routines: list[t.Routine] = field(default_factory=list)
+    # Each metric that is read by name, as a function. It is None while it is being checked.
+    metric_functions: dict[str, t.Function | None] = field(default_factory=dict)
     mentions: list[Mention] = field(default_factory=list)
 
     def mention(self, name: s.Name, declared: Span | None, type: Type | None = None) -> None:

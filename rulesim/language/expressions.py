@@ -5,6 +5,8 @@ from rulesim.language import syntax as s
 from rulesim.language import tree as t
 from rulesim.language import types
 from rulesim.language.context import list_of, mistake, per_enum
+from rulesim.language.metrics import read_metric
+from rulesim.language.queries import check_listing
 from rulesim.language.scope import Scope, check_expression, known
 from rulesim.language.types import (
     BOOL,
@@ -61,6 +63,8 @@ def _name(name: s.Name, scope: Scope, hint: Type | None) -> t.Expr:
     enums = scope.context.enum_values.get(text, [])
     if len(enums) == 1:
         return t.Constant(span, enums[0], enums[0].values.index(text))
+    if not enums and (metric := read_metric(name, None, span, scope)):
+        return metric
     if hint is types.UNKNOWN or "?" in scope.blocks[0]:
         raise InputError
     if enums:
@@ -90,7 +94,7 @@ def _unknown_name(name: s.Name, scope: Scope, wanted: Enum | None) -> InputError
             Code.MISMATCH,
             f"`{text}` is a type, not a value",
             span,
-            help=f"query it, as in `count(x in {text})`",
+            help=f"query it, as in `count(x in {text})`; or ask of one, `exists({text}(e))`",
         )
     if text in scope.model.functions:
         return mistake(
@@ -125,9 +129,9 @@ def _unknown_name(name: s.Name, scope: Scope, wanted: Enum | None) -> InputError
             diagnostic.help = f"say whose, as in `{whose or 'x'}.{text}`"
             diagnostic.fix = whose and f"{whose}.{text}"
         elif text in scope.context.declared("metric"):
-            diagnostic.notes = [
-                f"`{text}` is a metric, which rules cannot read; use a function or a `var`"
-            ]
+            diagnostic.label, diagnostic.fix = "", None
+            diagnostic.notes = [f"`{text}` is a metric, which only metrics and tests can read"]
+            diagnostic.help = "put what it works out in a function, and call that from both"
         elif (subject := scope.routine.subject) and subject.fields:
             diagnostic.notes = [f"`{subject}` has these fields: {listed(subject.fields)}"]
     return error
@@ -192,11 +196,19 @@ def _member(scope: Scope, span: Span, owner: t.Expr, name: s.Name) -> t.Expr:
 
 @check_expression.register
 def _index(expr: s.Index, scope: Scope, hint: Type | None) -> t.Expr:
+    match expr.owner:
+        case s.Name() as name if not scope.lookup(name):
+            if metric := read_metric(name, expr.index, expr.span, scope):
+                return metric
     owner = scope.definite(expr.owner)
     if isinstance(owner.type, PerEnum):
         return t.Index(expr.span, owner.type.item, owner, scope.expect(expr.index, owner.type.enum))
     if isinstance(owner.type, ListOf):
-        return t.Index(expr.span, owner.type.item, owner, scope.expect(expr.index, INT))
+        index = scope.expect(expr.index, INT)
+        if isinstance(index, t.Constant) and (index.value or 0) < 0:
+            help = f"the last is `last({owner.span.brief})`, which is `none` if the list is empty"
+            raise mistake(Code.MISMATCH, "items count from 0", index.span, help=help)
+        return t.Index(expr.span, owner.type.item, owner, index)
     help = "write `.x` or `.y`" if owner.type is VEC else ""
     raise mistake(
         Code.MISMATCH, f"{described(owner.type)} has no items to index", expr.owner.span, help=help
@@ -263,11 +275,9 @@ def needs_a_hint(expr: s.Expr, scope: Scope) -> bool:
 def _collection(expr: s.Collection, scope: Scope, hint: Type | None) -> t.Expr:
     values = [item.value for item in expr.items]
     names = [item.name for item in expr.items if item.name]
-    if any(isinstance(value, s.Comprehension) for value in values):
-        help = (
-            "add to a list in a loop, or ask the query what you want to know, with `count` or `sum`"
-        )
-        raise mistake(Code.MISPLACED, "a query cannot make a list", expr.span, help=help)
+    match values:
+        case [s.Comprehension() as query] if not names:
+            return check_listing(query, expr.span, scope, hint)
     if names:
         if len(names) < len(values):
             raise mistake(Code.ARGUMENTS, "name every item here, or none", expr.span)
@@ -330,8 +340,5 @@ def zero(type: Type, span: Span) -> t.Expr:
 
 @check_expression.register
 def _stray_query(expr: s.Comprehension, scope: Scope, hint: Type | None) -> t.Expr:
-    help = (
-        "it belongs in `count`, `any`, `all`, `pick`, `sum`, `mean`, `min`, `max`, `quantile`, "
-        "`lowest` or `highest`"
-    )
+    help = "it belongs in a query such as `count(…)` or `sum(…)`, or alone in square brackets"
     raise mistake(Code.MISPLACED, "a query cannot stand here", expr.span, help=help)

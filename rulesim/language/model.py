@@ -65,6 +65,7 @@ class Show(Routine):
     start: Expr | None = None
     end: Expr | None = None
     reach: Expr | None = None
+    where: Expr | None = None
 
 
 @node

@@ -23,7 +23,7 @@ _NAMESPACES = {
     **dict.fromkeys(("enum", "component", "kind", "event", "behavior"), "type"),
 }
 # These may stand several times. The later ones are numbered: `setup 2`.
-REPEATABLE = ("setup", "stop", "on")
+REPEATABLE = ("setup", "stop", "on", "show")
 
 
 def unnumbered(title: str) -> str:

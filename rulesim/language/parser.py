@@ -8,6 +8,7 @@ import io
 import sys
 from dataclasses import dataclass, field
 from functools import cache, lru_cache
+from itertools import accumulate
 from pathlib import Path
 
 import lark
@@ -19,7 +20,7 @@ from rulesim.cache import digest, recall, remember
 from rulesim.diagnostics import MOST_MISTAKES, Code, Diagnostic, InputError, Source
 from rulesim.language import syntax
 from rulesim.language.builder import Builder
-from rulesim.language.lines import TAB_WIDTHS, Line, declarations, span_of, with_blocks
+from rulesim.language.lines import CLOSERS, TAB_WIDTHS, Line, declarations, span_of, with_blocks
 from rulesim.language.syntax_errors import RESERVED, explain
 from rulesim.locations import GRAMMAR
 
@@ -151,4 +152,12 @@ def _is_name(parser: InteractiveParser, line: Line, place: int) -> bool:
     after = line.tokens[place + 1] if place + 1 < len(line.tokens) else ""
     if word in ("spawn", "raise"):
         return not after.isidentifier() or after in RESERVED
+    if after == "[" and word in ("expect", "log", "give"):
+        # A list follows, unless this line assigns to an item.
+        rest = line.tokens[place:]
+        depths = accumulate((each in CLOSERS) - (each in CLOSERS.values()) for each in rest)
+        return any(
+            not n and each.type in ("EQUALS", "UPDATE")
+            for each, n in zip(rest, depths, strict=True)
+        )
     return after in _AFTER_A_NAME

@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from rulesim.diagnostics import Code, InputError
+from rulesim.diagnostics import Code, InputError, Span
 from rulesim.language import syntax as s
 from rulesim.language import tree as t
 from rulesim.language import types
 from rulesim.language.arguments import bind
-from rulesim.language.context import mistake
+from rulesim.language.context import list_of, mistake
 from rulesim.language.scope import Scope, known
 from rulesim.language.types import (
     BOOL,
@@ -30,14 +30,19 @@ QUERIES = (
     "any",
     "all",
     "pick",
+    "first",
+    "last",
     "sum",
     "mean",
+    "sd",
     "min",
     "max",
     "quantile",
     "lowest",
     "highest",
 )
+# These ask about the items themselves.
+_OF_ITEMS = ("count", "pick", "first", "last")
 _REACH = {"near": FLOAT, "around": INT, "here": None, "beside": None}
 SOURCES = (*_REACH, "range", "attached")
 
@@ -135,6 +140,17 @@ def looping(scope: Scope, variable: s.Name, over: s.Expr, where: s.Expr | None) 
         yield t.Loop(over.span, local, source, scope.condition(where) if where else None)
 
 
+def check_order(keys: list[s.Expr], scope: Scope) -> list[t.Expr]:
+    checked = []
+    for key in keys:
+        with scope.context.recovering(), scope.without_effects("a sort order"):
+            value = scope.definite(key)
+            if value.type not in (*NUMBERS, BOOL) and not isinstance(value.type, Enum):
+                raise mistake(Code.MISMATCH, f"cannot sort by {described(value.type)}", key.span)
+            checked.append(value)
+    return checked
+
+
 def is_query(call: s.Call) -> bool:
     """`min` and `max` are also plain functions."""
     return call.name.text in QUERIES and (
@@ -165,7 +181,10 @@ def check_query(call: s.Call, scope: Scope) -> t.Expr:
                     )
     if query.weight and op != "pick":
         raise mistake(Code.ARGUMENTS, "only `pick` takes a `weight`", query.weight.span)
-    if value and op in ("count", "pick"):
+    if query.order:
+        help = "`lowest` and `highest` give an end; `[x for x in … by …]` gives a sorted list"
+        raise mistake(Code.ARGUMENTS, f"`{op}` takes no `by`", query.order.span, help=help)
+    if value and op in _OF_ITEMS:
         help = f"write `{op}({variable.text} in {over.span.brief} where …)`"
         raise mistake(Code.ARGUMENTS, f"`{op}` takes items, not values", value.span, help=help)
     with scope.without_effects("a query"):
@@ -176,7 +195,7 @@ def check_query(call: s.Call, scope: Scope) -> t.Expr:
                 extra = scope.expect(query.weight, FLOAT)
             item = t.LocalRead(over.span, loop.variable.type, loop.variable)
             checked = known(scope.check(value) if value else item)
-    if op in ("count", "pick") or (op in ("any", "all") and not value and checked.type is not BOOL):
+    if op in _OF_ITEMS or (op in ("any", "all") and not value and checked.type is not BOOL):
         found = t.Query(call.span, _result_of_items(op, loop, extra), op, loop, None, extra, place)
         if (compared := t.equality_counted(found)) and isinstance(loop.source.item, Entity):
             scope.model.counted_by.setdefault(loop.source.item, compared[0].name)
@@ -187,6 +206,29 @@ def check_query(call: s.Call, scope: Scope) -> t.Expr:
     return t.Query(call.span, result, op, loop, checked, extra, place)
 
 
+def check_listing(query: s.Comprehension, span: Span, scope: Scope, hint: Type | None) -> t.Expr:
+    """`[value for x in source where … by …]`."""
+    if not (query.variable and query.source) or query.weight:
+        help = "write `[x for x in SOURCE where … by …]`"
+        raise mistake(Code.SYNTAX, "this is neither a list of values nor a query", span, help=help)
+    wanted = hint.item if isinstance(hint, ListOf) else None
+    with (
+        scope.without_effects("a query"),
+        looping(scope, query.variable, query.source, query.where) as loop,
+    ):
+        value = known(scope.check(query.value, wanted))
+        item = (
+            wanted
+            if wanted and types.converts(types.required(value.type), wanted)
+            else types.required(value.type)
+        )
+        value = scope.convert(
+            value, types.optional(item) if isinstance(value.type, types.Optional) else item
+        )
+        order = check_order([query.order], scope) if query.order else []
+    return t.Query(span, list_of(item, span), "list", loop, value, next(iter(order), None), "")
+
+
 def _query_argument(call: s.Call) -> tuple[s.Expr, s.Expr | None]:
     op = call.name.text
     values = [argument.value for argument in call.arguments]
@@ -194,14 +236,14 @@ def _query_argument(call: s.Call) -> tuple[s.Expr, s.Expr | None]:
         share_first = isinstance(values[1], s.Comprehension) or isinstance(values[0], s.Literal)
         return (values[1], values[0]) if share_first else (values[0], values[1])
     if op == "quantile" or len(values) != 1 or call.arguments[0].name:
-        inside = "x in Kind where …" if op in QUERIES[:4] else "x.field for x in Kind"
+        inside = "x in Kind where …" if op in QUERIES[:6] else "x.field for x in Kind"
         help = f"write `{op}({inside}{', 90%' if op == 'quantile' else ''})`"
         raise mistake(Code.ARGUMENTS, f"`{op}` takes one query", call.span, help=help)
     return values[0], None
 
 
 def _result_of_items(op: str, loop: t.Loop, weight: t.Expr | None) -> Type:
-    if op != "pick":
+    if op in ("count", "any", "all"):
         return INT if op == "count" else BOOL
     item = loop.source.item
     always_one = (
@@ -221,7 +263,7 @@ def _result_of_values(op: str, value: t.Expr, item: Type) -> Type:
         return types.optional(given)
     if op in ("lowest", "highest") and ordered:
         return types.optional(item)
-    if op == "quantile" and given in NUMBERS:
+    if op in ("quantile", "sd") and given in NUMBERS:
         return types.optional(FLOAT)
     if given is types.UNKNOWN:
         raise InputError

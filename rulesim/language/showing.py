@@ -2,7 +2,7 @@
 
 import re
 
-from rulesim.diagnostics import Code
+from rulesim.diagnostics import Code, Diagnostic
 from rulesim.language import syntax as s
 from rulesim.language import tree as t
 from rulesim.language.context import Context, mistake
@@ -34,10 +34,20 @@ def is_color(text: str) -> bool:
 
 
 def check_show(declaration: s.Show, context: Context) -> None:
-    subject = context.named(declaration.name, Entity)
-    show = Show(declaration.title, declaration.name.span, subject)
+    subject = context.named(declaration.subject, Entity)
+    show = Show(f"show {subject}", declaration.name.span, subject)
     scope = Scope(context, show, "`show`")
     show.glyph = scope.expect(declaration.glyph, TEXT)
+    for part in s.walk(show.glyph):
+        if (
+            isinstance(part, t.Constant)
+            and part.type is TEXT
+            and len(part.value.rstrip("\ufe0f")) > 1
+        ):
+            message = "only the first character of this is drawn"
+            help = "to see an entity's fields, select it in `rulesim watch`"
+            context.model.warnings.append(Diagnostic(Code.GLYPH, message, part.span, help=help))
+    show.where = scope.condition(declaration.where) if declaration.where else None
     context.model.shows.append(show)
     if shaped := declaration.start or declaration.end or declaration.reach:
         context.need_space(shaped.span)

@@ -8,9 +8,9 @@ from rulesim.language import tree as t
 from rulesim.language import types
 from rulesim.language.context import mistake
 from rulesim.language.operators import arithmetic
-from rulesim.language.queries import looping
+from rulesim.language.queries import check_order, looping
 from rulesim.language.scope import Scope, check_expression, known, mismatch
-from rulesim.language.types import BOOL, FLOAT, NUMBERS, TIMER, Enum, Event, described
+from rulesim.language.types import FLOAT, TIMER, Event, described
 
 
 @singledispatch
@@ -178,17 +178,6 @@ def _while(statement: s.While, scope: Scope) -> t.Statement:
     branch = _branch(statement.branch, scope)
     scope.loops -= 1
     return t.While(statement.span, branch)
-
-
-def check_order(keys: list[s.Expr], scope: Scope) -> list[t.Expr]:
-    checked = []
-    for key in keys:
-        with scope.context.recovering(), scope.without_effects("a sort order"):
-            value = scope.definite(key)
-            if value.type not in (*NUMBERS, BOOL) and not isinstance(value.type, Enum):
-                raise mistake(Code.MISMATCH, f"cannot sort by {described(value.type)}", key.span)
-            checked.append(value)
-    return checked
 
 
 @check_statement.register

@@ -104,13 +104,14 @@ class Tuple(Expr):
 
 @node
 class Comprehension(Expr):
-    """`value for variable in source where … weight …`; all but `value` may be absent."""
+    """`value for variable in source where … weight … by …`; all but `value` may be absent."""
 
     value: Expr
     variable: Name | None
     source: Expr | None
     where: Expr | None
     weight: Expr | None
+    order: Expr | None = None
 
 
 @node
@@ -281,6 +282,15 @@ class RunRule(Statement):
     name: Name
 
 
+class RunSetup(Statement):
+    pass
+
+
+@node
+class RunUntil(Statement):
+    condition: Expr
+
+
 @node
 class Expect(Statement):
     average: bool
@@ -399,8 +409,10 @@ class Watch(Declaration):
 
 @node
 class Show(Declaration):
+    subject: Name
     glyph: Expr
     color: Expr | None
     start: Expr | None
     end: Expr | None
     reach: Expr | None
+    where: Expr | None

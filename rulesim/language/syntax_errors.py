@@ -225,7 +225,12 @@ def _habit(
             Code.SYNTAX, "`=` assigns, and cannot compare", span, help="write `==`", fix="=="
         )
     if token == "is":
-        return Diagnostic(Code.SYNTAX, "there is no `is`", span, help="compare with `==` or `!=`")
+        return Diagnostic(
+            Code.SYNTAX,
+            "there is no `is`",
+            span,
+            help="compare with `==`; for a kind, write `exists(Wolf(e))`",
+        )
     if token == "if" and before == "else":
         return Diagnostic(Code.SYNTAX, "`else if` is one word here", span, help="write `elif`")
     if before.endswith("%") and token.type in ("NUMBER", "NAME"):

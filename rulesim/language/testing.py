@@ -113,6 +113,21 @@ def _run(statement: s.Run, scope: Scope) -> t.Statement:
 
 
 @check_statement.register
+def _run_setup(statement: s.RunSetup, scope: Scope) -> t.Statement:
+    _in_a_test(scope, "run", statement.span)
+    return t.RunSetup(statement.span)
+
+
+@check_statement.register
+def _run_until(statement: s.RunUntil, scope: Scope) -> t.Statement:
+    span, condition = statement.span, statement.condition
+    _in_a_test(scope, "run", span)
+    waiting = t.Unary(condition.span, BOOL, "not", scope.condition(condition))
+    tick = t.Run(span, t.Constant(span, INT, 1), True)
+    return t.While(span, t.Branch(span, None, waiting, None, [tick]))
+
+
+@check_statement.register
 def _run_rule(statement: s.RunRule, scope: Scope) -> t.Statement:
     _in_a_test(scope, "run", statement.span)
     name, rules = statement.name, scope.context.declared("rule")
@@ -135,6 +150,15 @@ def _run_rule(statement: s.RunRule, scope: Scope) -> t.Statement:
 def _expect(statement: s.Expect, scope: Scope) -> t.Statement:
     span = statement.span
     test = _in_a_test(scope, "expect", span, "declare an `invariant` to check every run")
+    relation = ""
+    match statement:
+        case s.Expect(
+            average=True,
+            wanted=None,
+            within=None,
+            value=s.Binary(op="<" | "<=" | ">" | ">=") as whole,
+        ):
+            relation, statement = whole.op, s.Expect(span, True, whole.left, whole.right, None)
     if statement.wanted is None:
         if statement.average or statement.within:
             raise mistake(
@@ -164,5 +188,10 @@ def _expect(statement: s.Expect, scope: Scope) -> t.Statement:
         wanted = scope.expect(statement.wanted, shared)
         within = scope.expect(statement.within, FLOAT) if statement.within else None
     return t.Expect(
-        span, statement.average, scope.convert(value, types.optional(shared)), wanted, within
+        span,
+        statement.average,
+        scope.convert(value, types.optional(shared)),
+        wanted,
+        within,
+        relation,
     )

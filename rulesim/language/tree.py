@@ -228,13 +228,20 @@ class Loop(Node):
 
 @node
 class Query(Expr):
-    """`extra` is a pick's weight, or a quantile's share."""
+    """`extra` is a pick's weight, a quantile's share, or what a `list` is sorted by."""
 
     op: str
     loop: Loop
     value: Expr | None
     extra: Expr | None
     place: str
+
+
+@node
+class Narrow(Expr):
+    """An entity, if it is of this type; otherwise `none`."""
+
+    value: Expr
 
 
 @node
@@ -410,6 +417,10 @@ class RunRule(Statement):
     name: str
 
 
+class RunSetup(Statement):
+    pass
+
+
 @node
 class Expect(Statement):
     """`value` alone is a condition. `wanted` makes it a comparison with a tolerance."""
@@ -418,6 +429,8 @@ class Expect(Statement):
     value: Expr
     wanted: Expr | None
     within: Expr | None
+    # For an average, in place of a tolerance: `<`, `<=`, `>` or `>=`.
+    relation: str = ""
 
 
 def equality_counted(query: Query) -> tuple[Field, Expr] | None:

@@ -42,8 +42,8 @@ def line_chart(
     canvas = Canvas(max(width - margin - 1, 1), height)
     across, down = canvas.width * ACROSS - 1, height * DOWN - 1
     for curve in curves:
-        x = (curve.x - ends[0]) / (ends[1] - ends[0] or 1) * across
         # Halved, so that the largest floats do not overflow.
+        x = (curve.x / 2 - ends[0] / 2) / (ends[1] / 2 - ends[0] / 2 or 1) * across
         y = (
             (high / 2 - curve.y / 2) / (high / 2 - low / 2) * down
             if high > low

@@ -90,7 +90,7 @@ class Painter:
             for layer in picture.layers:
                 self._layer(canvas, layer, view)
             layers = sorted(picture.layers, key=lambda each: list(self._glyphs).index(each.look))
-            legend = [*(self._entry(each.look, f" {len(each.ids):,}") for each in layers), *legend]
+            legend = [*(self._entry(each.look, f" ×{len(each.ids):,}") for each in layers), *legend]
         if (place := position_of(picture, selected)) is not None:
             for x, y in zip(*view.places(place[None]), strict=True):
                 canvas.highlight(int(x), int(y))
@@ -138,7 +138,7 @@ class Painter:
         )
         scale = line(("density 1 ", "dim"), shades, (f" {max(most, len(shades)):,}", "dim"))
         entries = (
-            line((f"{e.look.label} ", e.look.color), f"{len(e.ids):,}") for e in picture.layers
+            line((f"{e.look.label} ", e.look.color), f"×{len(e.ids):,}") for e in picture.layers
         )
         return [scale, *entries]
 

@@ -92,7 +92,10 @@ def runs_title(scenario: Scenario, runs: Sequence[RunSummary]) -> str:
         length = (
             f"{counted(first.ticks, 'tick')} ({seconds(first.ticks * float(scenario.config.dt))})"
         )
-    stopped = ", ended by `stop when`" if lengths[0] < scenario.config.last_tick else ""
+    early = sum(run.ticks < scenario.config.last_tick for run in runs)
+    stopped = ", ended by `stop when`" if early else ""
+    if 0 < early < len(runs):
+        stopped = f"; {early:,} ended by `stop when`, and {len(runs) - early:,} ran out of ticks"
     return f"{seeds}, {length}{stopped}"
 
 

@@ -9,6 +9,7 @@ import numpy as np
 import numpy.typing as npt
 
 from rulesim.compiler.layout import Table
+from rulesim.compiler.showing import CELL_WORDS, ENTITY_WORDS
 from rulesim.language import tree as t
 from rulesim.language import types
 from rulesim.language.model import Show
@@ -24,8 +25,6 @@ _PALETTE = [
     for name in ("white", "red", "green", "blue", "yellow", "magenta", "cyan", "orange")
 ]
 _MARKS, _SHADES = "ox+*#%&@", " ░▒▓█"
-# The words that `compiler/showing.py` writes for a cell, and for any other entity.
-_CELL_WORDS, _ENTITY_WORDS = 2, 7
 
 
 @dataclass(frozen=True)
@@ -77,6 +76,8 @@ def _in_words(condition: t.Expr) -> str:
             op="any", loop=t.Loop(source=t.Attached(item=behavior), where=None), value=None
         ):
             return str(behavior)
+        case t.Binary(op="and"):
+            return f"{_in_words(condition.left)} and {_in_words(condition.right)}"
     return condition.span.brief.removesuffix("()")
 
 
@@ -100,14 +101,15 @@ class Camera:
         self.model = model = simulation.scenario.model
         self._looks: dict[tuple[Show, Table, int, int], Look] = {}
         tables = simulation.program.layout.tables
-        own = {show.subject for show in model.shows}
-        self._shown = [
-            (show, tables[kind])
-            for show in model.shows
-            for kind in (show.subject.kinds if show.subject else ())
-            if kind is show.subject or kind not in own
-            if not model.space or kind.has_position or show.start
-        ]
+        self._shown: dict[Table, tuple[Show, ...]] = {}
+        for show in model.shows:
+            for kind in show.subject.kinds if show.subject else ():
+                if not model.space or kind.has_position or show.start:
+                    # A kind's own lines come after its components', and so win.
+                    shows = (*self._shown.get(tables[kind], ()), show)
+                    self._shown[tables[kind]] = tuple(
+                        sorted(shows, key=lambda s: s.subject is kind)
+                    )
         self._by_default = [
             tables[kind]
             for kind in model.kinds
@@ -135,14 +137,19 @@ class Camera:
 
     def _as_shown(self) -> Iterator[tuple[Table, list[Look], Array, Array]]:
         simulation = self.simulation
-        for show, table in self._shown:
-            simulation.world.look(simulation.program.show(show, table))
+        for table, shows in self._shown.items():
+            simulation.world.look(simulation.program.showing(shows, table))
             words = self.state.arrays["sketch"][: simulation.scalars.sketch_size]
-            words = words.reshape(-1, _CELL_WORDS if table.is_cell else _ENTITY_WORDS)
-            # Both are hashes, so this tells the pairs apart.
-            _, firsts, ranks = np.unique(words[:, 0] ^ words[:, 1] >> 1, True, True)
-            looks = [self._look(show, table, *pair) for pair in words[firsts, :2].tolist()]
-            yield table, looks, ranks, words[:, 2:].copy().view(np.float64)
+            words = words.reshape(-1, CELL_WORDS if table.is_cell else ENTITY_WORDS)
+            # Two of the three are hashes, so this tells the looks apart.
+            _, firsts, ranks = np.unique(words[:, 0] + (words[:, 1] ^ words[:, 2] >> 1), True, True)
+            looks = [
+                self._look(shows[rank], table, *rest)
+                if rank >= 0
+                else Look(" ", COLORS["white"], table.record.name)
+                for rank, *rest in words[firsts, :CELL_WORDS].tolist()
+            ]
+            yield table, looks, ranks, words[:, CELL_WORDS:].copy().view(np.float64)
 
     def _look(self, show: Show, table: Table, glyph_word: int, color_word: int) -> Look:
         key = show, table, glyph_word, color_word
@@ -150,7 +157,8 @@ class Camera:
             texts = self.simulation.program.texts
             glyph, color = texts[glyph_word], texts.get(color_word, "white")
             reasons = _conditions(show.glyph).get(glyph), _conditions(show.color).get(color)
-            when = ", ".join(dict.fromkeys(filter(None, reasons)))
+            where = _in_words(show.where) if show.where else None
+            when = ", ".join(dict.fromkeys(filter(None, [where, *reasons])))
             color = COLORS.get(color, color) if is_color(color) else COLORS["white"]
             first = glyph[:1] if glyph[:1].isprintable() else "?"
             self._looks[key] = Look(first or " ", color, table.record.name, when)
@@ -164,7 +172,7 @@ class Camera:
             if table.is_cell:
                 yield table, *self._shaded(table, count), np.empty(0)
                 continue
-            shapes = np.zeros((count, _ENTITY_WORDS - 2))
+            shapes = np.zeros((count, ENTITY_WORDS - CELL_WORDS))
             if self.model.space:
                 shapes[:, :2] = shapes[:, 2:4] = columns.read_field(self.state, table, "pos")
             plain = (DOTS[0] if self.model.space else "o") if alone else kind[0]

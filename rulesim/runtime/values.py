@@ -100,4 +100,9 @@ def flattened(name: str, type: Type, value: Any) -> Iterator[tuple[str, Any]]:
 
 def side_by_side(own: Iterable[str], users: Collection[str]) -> list[str]:
     """Column names. Ours give way to the user's of the same name."""
-    return [*(f"_{name}" if name in users else name for name in own), *users]
+    names: list[str] = []
+    for name in own:
+        while name in users or name in names:
+            name = f"_{name}"
+        names.append(name)
+    return [*names, *users]

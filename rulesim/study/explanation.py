@@ -279,11 +279,19 @@ def _creation(record: Record, values: list[Any]) -> tuple[str, dict[str, Any]]:
     return f"{record}({', '.join(shown)})" if shown else record.name, fields
 
 
+def _change_text(name: str, before: Any, after: Any) -> str:
+    """Of a table for an enum, only the items that changed."""
+    if isinstance(before, dict) and before != after:
+        changed = (key for key in before if before[key] != after[key])
+        return ", ".join(_change_text(f"{name}[{key}]", before[key], after[key]) for key in changed)
+    return f"{name} {text_of(before)} → {text_of(after)}"
+
+
 def _line(happening: Happening) -> Node:
     site, values = happening.site, happening.values
     facts: dict[str, Any] = {}
     if site.what == "write":
-        text = f"{happening.field} {text_of(values[0])} → {text_of(values[1])}"
+        text = _change_text(happening.field, *values[:2])
         facts = {"field": happening.field, "before": values[0], "after": values[1]}
     elif site.what == "death":
         text = "destroyed"

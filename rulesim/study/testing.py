@@ -1,6 +1,7 @@
 """Finds and runs the `test` blocks of rules files."""
 
 import math
+import operator
 import statistics
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -36,6 +37,7 @@ from rulesim.runtime.world import World
 from rulesim.study.runs import Logger, interruptibly
 
 STANDARD_ERRORS = 4
+_RELATIONS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 Paths = list[tuple[Path, Span | None]]
 
 
@@ -43,6 +45,8 @@ Paths = list[tuple[Path, Span | None]]
 class Outcome:
     test: Test
     failures: list[Diagnostic] = field(default_factory=list)
+    # What each average was, and so how much its passing shows.
+    averages: list[str] = field(default_factory=list)
 
 
 def find_tests(
@@ -127,8 +131,18 @@ class _TestRun:
                 self.world.call(kernel, self.test)
         except RunError as error:
             return Outcome(self.test, [*self.failures.values(), *error.diagnostics])
-        averages = (_judge_average(expect, notes) for expect, notes in self.samples.items())
-        return Outcome(self.test, [*self.failures.values(), *filter(None, averages)])
+        outcome = Outcome(self.test, list(self.failures.values()))
+        for expect, notes in self.samples.items():
+            holds, fact = _judge_average(expect, notes)
+            if holds:
+                outcome.averages.append(fact)
+            else:
+                outcome.failures.append(self._failure(expect.span, [fact]))
+        return outcome
+
+    def _failure(self, span: Span, facts: list[str]) -> Diagnostic:
+        message = f"{self.test.title} failed"
+        return Diagnostic(Code.EXPECTATION, message, span, "this does not hold", notes=facts)
 
     def _take(self, note: Note) -> None:
         site = note.site
@@ -150,17 +164,22 @@ class _TestRun:
             facts += [f"with seed {self.world.seed}"] * (
                 self.test.seeds > 1 or self.world.seed != 1
             )
-            message = f"{self.test.title} failed"
-            self.failures[site.span] = Diagnostic(
-                Code.EXPECTATION, message, site.span, "this does not hold", notes=facts
-            )
+            self.failures[site.span] = self._failure(site.span, facts + _about_within(expect))
 
 
-def _judge_average(expect: t.Expect, notes: list[Note]) -> Diagnostic | None:
+def _about_within(expect: t.Expect) -> list[str]:
+    if not (expect.within and expect.wanted and expect.within.span.text.endswith("%")):
+        return []
+    share, wanted = expect.within.span.brief, expect.wanted.span.brief
+    return [
+        f"`{share}` is a size here, not a share; for a share, write `within {share} * {wanted}`"
+    ]
+
+
+def _judge_average(expect: t.Expect, notes: list[Note]) -> tuple[bool, str]:
     pairs = [note.values[:2] for note in notes if note.values[0] is not None]
-    message = f"{notes[0].site.routine.title} failed"
     if not pairs or not all(math.isfinite(value) for value, _ in pairs):
-        return Diagnostic(Code.EXPECTATION, message, expect.span, "this has no average")
+        return False, "it has no average"
     mean, wanted = (statistics.mean(side) for side in zip(*pairs, strict=True))
     error = (
         statistics.stdev(a - b for a, b in pairs) / math.sqrt(len(pairs)) if len(pairs) > 1 else 0.0
@@ -170,10 +189,8 @@ def _judge_average(expect: t.Expect, notes: list[Note]) -> Diagnostic | None:
         error = math.sqrt(wanted * (1 - wanted) / len(pairs))
     allowed = max(STANDARD_ERRORS * error, RELATIVE_TOLERANCE * abs(wanted), ABSOLUTE_TOLERANCE)
     allowed = notes[0].values[2] if expect.within else allowed
-    if abs(mean - wanted) <= allowed:
-        return None
-    fact = (
-        f"the average of {len(pairs):,} values is {text_of(mean)}, which is not within "
-        f"{text_of(allowed, 3)} of {text_of(wanted)}"
-    )
-    return Diagnostic(Code.EXPECTATION, message, expect.span, "this does not hold", notes=[fact])
+    holds, asked = abs(mean - wanted) <= allowed, f"within {text_of(allowed, 3)} of"
+    if expect.relation:
+        holds, asked = _RELATIONS[expect.relation](mean, wanted), expect.relation
+    fact = f"the average of {len(pairs):,} values is {text_of(mean)}"
+    return holds, f"{fact}, which is {'' if holds else 'not '}{asked} {text_of(wanted)}"

@@ -148,6 +148,11 @@ def remarks(comparison: Comparison) -> list[str]:
     unclear = sorted(
         (e for e in effects if e.verdict == "unclear"), key=lambda e: e.seeds_needed or float("inf")
     )
+    if near := [e for e in unclear if (e.low or 0) * (e.high or 0) > 0]:
+        lines.append(
+            f"the interval of {_names(near, [])} leaves out 0, but that could be chance among "
+            "this many metrics, or with so few seeds that differ"
+        )
     if hopeful := [
         f"{effect.name} about {effect.seeds_needed:,}" for effect in unclear if effect.seeds_needed
     ]:

@@ -95,7 +95,7 @@ class Screen:
             f"  seed {session.seed}  tick {last.tick:,}/{scenario.config.last_tick:,}",
             (f" ({seconds(float(last.tick * playback.dt))})  ", "dim"),
             (state, "bold cyan"),
-            (changes, "yellow"),
+            (f"  {session.refusal}" if session.refusal else changes, "yellow"),
         )
 
     def _body(self, session: Session, width: int, height: int) -> list[Text]:
@@ -139,7 +139,7 @@ class Screen:
         still = session.stills[rank]
         if not (picture := still.picture):
             return _padded(_mistakes(still.mistakes, width, "Save to start again."), height)
-        room = height - self._legend_rows
+        room = max(height - self._legend_rows, 3)
         view = fit(picture, width - 2, room - 2)
         # The frame gives way where it alone would keep a grid from fitting.
         is_framed = not (

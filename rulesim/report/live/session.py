@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from rulesim.config.extending import LENGTHS
 from rulesim.config.scenario import Scenario, Setting, with_settings
 from rulesim.diagnostics import Diagnostic, InputError
 from rulesim.report.live.saves import Saves
@@ -11,8 +12,8 @@ from rulesim.runtime.compiled import EngineName
 from rulesim.runtime.values import EntityId
 from rulesim.study.playback import Playback, Still
 
-# Where a tick is too long to watch in real time.
-_TICKS_A_SECOND = 10.0
+# It starts in real time, unless a tick or the whole run would then be too long to watch.
+_TICKS_A_SECOND, _LONGEST_S, _FASTEST_AT_FIRST = 10.0, 300, 240.0
 _SPEEDS = 0.25, 2.0**20
 # A frame takes on no more ticks than fit in this, so that keys are still heard.
 _MOST_A_FRAME_S = 0.05
@@ -37,6 +38,7 @@ class Session:
         self.ghost: Still | None = None
         self.mistakes: Sequence[Diagnostic] = ()
         self.changes: dict[str, Setting] = {}
+        self.refusal = ""
         self.selected: EntityId | None = None
         self.seed = self.loads = 0
         self.is_paused, self.speed = False, 0.0
@@ -59,7 +61,8 @@ class Session:
         if not self.playback or first != self.playback.scenarios[0].config.seed:
             self.seed = first
         if not self.playback or playback.dt != self.playback.dt:
-            self.speed = max(float(1 / playback.dt), _TICKS_A_SECOND)
+            whole = float(playback.duration / playback.dt) / _LONGEST_S
+            self.speed = max(float(1 / playback.dt), _TICKS_A_SECOND, min(whole, _FASTEST_AT_FIRST))
         self.playback, self.mistakes = playback, ()
         self.restart()
 
@@ -73,17 +76,29 @@ class Session:
         return scenario
 
     def change(self, name: str, value: str) -> None:
-        """On the last side. Raises `InputError`, and then changes nothing."""
-        if self.playback:
-            setting = Setting(name, value)
-            with_settings(self.playback.scenarios[-1], [setting])
-            self.changes[name] = setting
-            self.reload()
+        """On the last side; but both run one seed."""
+        if not self.playback:
+            return
+        setting = Setting(name, value)
+        try:
+            changed = with_settings(self.playback.scenarios[-1], [setting])
+        except InputError as error:
+            # A save has changed the model since the prompt looked.
+            self.refusal = error.diagnostics[0].message
+            return
+        if name == "seed" and name not in changed.model.params:
+            self.restart(changed.config.seed - self.seed)
+            return
+        for replaced in LENGTHS if name in LENGTHS else [name]:
+            self.changes.pop(replaced, None)
+        self.changes[name] = setting
+        self.reload()
 
     def restart(self, seed_step: int = 0) -> None:
         if self.playback:
             if self.stills and self.stills[-1].tick:
                 self.ghost = self.stills[-1]
+            self.refusal = ""
             self.seed = max(self.seed + seed_step, 0)
             self.selected = None if seed_step else self.selected
             self.playback.start(self.seed)

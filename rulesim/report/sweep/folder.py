@@ -181,7 +181,7 @@ class SweepFolder:
         if self.runs and not self.is_finished and made_by != build():
             raise self._refuse(f"was begun by rulesim {made_by}, whose runs may differ from these")
         for table in self._tables.values():
-            if not table.is_intact():
+            if not (table.is_just_this() if self.is_finished else table.is_intact()):
                 raise self._refuse(f"has a `{table.path.name}` that was changed or removed")
         self._add_headers()
         self._stored = self._rows(self.runs)
@@ -252,20 +252,26 @@ class SweepFolder:
         write_atomically(self.folder / PROGRESS, json.dumps(progress).encode(), durably=True)
 
     def finish(self, asked: Asked, labels: Sequence[str]) -> None:
+        is_parquet = self.format == "parquet"
         with writing(self.folder, _RESUME):
             if not self.is_finished:
                 self._save()
-                self._write_points(asked, labels)
-                for name in (*self._tables, POINTS) if self.format == "parquet" else ():
-                    parquet.convert(
-                        self._path(name), self._path(name, "parquet"), self._columns[name]
-                    )
+                for name, table in self._tables.items() if is_parquet else ():
+                    parquet.convert(table.path, self._path(name, "parquet"), self._columns[name])
+            if not (self.is_finished and self._path(POINTS, self.format).exists()):
+                with replacing(self._path(POINTS, self.format)) as aside:
+                    self._write_points(aside, asked, labels)
+                    if is_parquet:
+                        parquet.convert(aside, aside, self._columns[POINTS])
+            if not self.is_finished:
                 self.is_finished = True
                 self._write_progress()
-            for name in self._columns if self.format == "parquet" else ():
-                self._path(name).unlink(missing_ok=True)
+            for table in self._tables.values():
+                # By now a file of that name may be the user's own.
+                if is_parquet and table.is_just_this():
+                    table.path.unlink()
 
-    def _write_points(self, asked: Asked, labels: Sequence[str]) -> None:
+    def _write_points(self, path: Path, asked: Asked, labels: Sequence[str]) -> None:
         estimates = (
             each
             for points, m in asked
@@ -284,10 +290,7 @@ class SweepFolder:
                 labels, *(part.tolist() for part in parts), strict=True
             )
         )
-        with (
-            replacing(self._path(POINTS)) as aside,
-            aside.open("w", encoding="utf-8", newline="") as file,
-        ):
+        with path.open("w", encoding="utf-8", newline="") as file:
             writer = csv.writer(file, lineterminator="\n")
             writer.writerow(map(cell, self._columns[POINTS]))
             writer.writerows(rows)

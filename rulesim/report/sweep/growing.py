@@ -21,6 +21,9 @@ class GrowingFile:
                 checksum, left = zlib.crc32(block, checksum), left - len(block)
         return not left and checksum == self.checksum
 
+    def is_just_this(self) -> bool:
+        return self.is_intact() and self.path.exists() and self.path.stat().st_size == self.size
+
     def add(self, text: str) -> None:
         data = text.encode()
         self._unsaved.append(data)

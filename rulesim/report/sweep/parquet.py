@@ -18,8 +18,9 @@ def convert(source: Path, target: Path, columns: dict[str, str]) -> None:
     reading = csv.ReadOptions(column_names=list(columns), skip_rows=1, block_size=2**23)
     typing = csv.ConvertOptions(column_types=schema, null_values=[""], strings_can_be_null=True)
     with (
-        csv.open_csv(source, reading, convert_options=typing) as blocks,
         replacing(target) as aside,
+        source.open("rb") as file,
+        csv.open_csv(file, reading, convert_options=typing) as blocks,
         parquet.ParquetWriter(aside, schema) as writer,
     ):
         for block in blocks:

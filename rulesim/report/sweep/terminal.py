@@ -27,7 +27,7 @@ def show_sweep(swept: Swept) -> None:
         ),
         "",
     )
-    _show_means(swept)
+    _show_means(_at_the_goal(swept))
     for sentence in words.gap_sentences(swept):
         show(text(f"  {sentence}", "dim"))
     columns = swept.liveliest(_MOST_CHARTS)
@@ -43,6 +43,14 @@ def show_sweep(swept: Swept) -> None:
     if swept.finding:
         first, *others = words.goal_sentences(swept)
         show("", text(first, "bold"), *map(text, others))
+
+
+def _at_the_goal(swept: Swept) -> Swept:
+    """All else that a search tried is in its chart."""
+    if not (found := swept.finding) or not found.found:
+        return swept
+    design = replace(swept.design, values={found.param: [found.value]})
+    return replace(swept, design=design, means=found.found)
 
 
 def _show_means(swept: Swept) -> None:

@@ -45,12 +45,21 @@ def estimate_text(mean: float, half: float) -> str:
     return f"{mean:,.{max(places, 0)}f} ± {half:,.{max(places, 0)}f}"
 
 
+def _digits(found: Finding) -> int:
+    """Enough to show the width of the interval to two."""
+    if found.value and found.low is not None and found.high is not None:
+        width = max(found.high - found.low, 1e-4 * abs(found.value))
+        return max(2 + math.ceil(math.log10(abs(found.value) / width)), 4)
+    return 6
+
+
 def goal_sentences(swept: Swept) -> list[str]:
     found = swept.finding
     assert found
     label, name, tried = found.goal.measure.label, found.param, swept.design.values[found.param]
     goal, column = f"{label} = {number(found.goal.target)}", swept.labels.index(label)
-    at = f"{name} = {text_of(found.value, 4)}"
+    digits = _digits(found)
+    at = f"{name} = {text_of(found.value, digits)}"
 
     def estimate(means: Means) -> str:
         return estimate_text(float(means.mean[0, column]), float(means.half[0, column]))
@@ -65,8 +74,8 @@ def goal_sentences(swept: Swept) -> list[str]:
                 )
         return lines
     assert found.found and found.fresh
-    low = f"{text_of(tried[0])} or less" if found.low is None else text_of(found.low, 4)
-    high = f"{text_of(tried[-1])} or more" if found.high is None else text_of(found.high, 4)
+    low = f"{text_of(tried[0])} or less" if found.low is None else text_of(found.low, digits)
+    high = f"{text_of(tried[-1])} or more" if found.high is None else text_of(found.high, digits)
     doubt = f" (95% interval {low} to {high})" if low != high and len(swept.seeds) > 1 else ""
     first = f"{goal} at {at}{doubt}."
     if found.verdict == "nearest":
@@ -86,6 +95,8 @@ def gap_sentences(swept: Swept) -> list[str]:
         lines.append(
             f"{swept.failed:,} of {counted(swept.runs, 'run')} failed; the means leave them out"
         )
+    if swept.scenario.model.stops and swept.ran_out:
+        lines.append(f"{swept.ran_out:,} of {counted(swept.runs, 'run')} ran out of ticks")
     whole = len(swept.design) * len(swept.seeds) - swept.failed
     for label, counts in zip(swept.labels, swept.means.count.T, strict=True):
         if (missing := whole - int(counts.sum())) > 0:

@@ -215,6 +215,14 @@ class _Side:
             }
         return Row(self.tables[kind], self._slots[kind][key]) if key in self._slots[kind] else None
 
+    def lately_gone(self, identity: tuple[str, int]) -> EntityId | None:
+        table, key = self.tables[identity[0]], identity[1]
+        if table.is_cell:
+            return None
+        keys = self.state.arrays[table.key][: self.state.memory.get(table.count)]
+        slots = (keys == key).nonzero()[0].tolist()
+        return self.state.entity(Row(table, slots[0])) if slots else None
+
     def portable(self, value: Any) -> Any:
         if isinstance(value, dict):
             return {name: self.portable(item) for name, item in value.items()}
@@ -361,6 +369,12 @@ def _compare(sides: list[_Side], seed: int, tick: int) -> Divergence:
                 ]
                 if identity and None in entities:
                     name, before, after = EXISTS, entities[0] is not None, entities[1] is not None
+                if identity:
+                    # Each side has its own numbers, even for one that it has just destroyed.
+                    entities = [
+                        entity or each.lately_gone(identity)
+                        for entity, each in zip(entities, sides, strict=True)
+                    ]
                 found.entity, found.entity_before = entities[1] or entities[0], entities[0]
                 found.field, found.earlier, found.before, found.after = name, earlier, before, after
                 return found

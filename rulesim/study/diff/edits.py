@@ -36,7 +36,7 @@ class Edit:
 
     @property
     def title(self) -> str:
-        return f"{self.kind} {self.name}" if self.kind != self.name else self.kind
+        return f"{self.kind} {self.name}" if self.name.split(" ")[0] != self.kind else self.name
 
 
 def find_edits(before: Scenario, after: Scenario) -> list[Edit]:

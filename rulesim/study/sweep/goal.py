@@ -6,8 +6,8 @@ t test), whose ends are found the same way. Fresh seeds then check the answer.
 """
 
 import math
-from dataclasses import dataclass
-from typing import Any, Literal
+from dataclasses import dataclass, replace
+from typing import Literal
 
 import numpy as np
 
@@ -20,11 +20,11 @@ from rulesim.study.measures import Measure, choose_measures
 from rulesim.study.summary import Floats
 from rulesim.study.sweep.running import Means, Sweep
 
-_MOST_ROUNDS = 12
+_MOST_ROUNDS = 60
 # A crossing need be placed no finer than this share of the uncertainty.
 _FINE_ENOUGH = 0.1
-# Without noise, a goal is met within this share of all that the metric varies by.
-_CLOSE_ENOUGH = 1e-3
+# Without noise: a goal is met within this share of it, and a jump is placed within this share.
+_CLOSE_ENOUGH, _NARROWEST = 1e-4, 1e-7
 
 
 @dataclass
@@ -68,12 +68,25 @@ def read_goal(written: str, scenario: Scenario) -> Goal:
     return Goal(first, size)
 
 
+@dataclass
+class _Bracket:
+    """Two neighbouring values, and where a straight line between them crosses."""
+
+    left: float
+    right: float
+    crossing: float
+    # How much the metric changes between them, and the noise in it there.
+    rise: float
+    noise: float
+
+
 class Search:
     def __init__(self, sweep: Sweep, design: Design, goal: Goal, seeds: range) -> None:
         self.sweep, self.goal, self.seeds = sweep, goal, seeds
         ((self.param, first_looks),) = design.values.items()
         self.column = sweep.measures.index(goal.measure)
         self.is_whole = isinstance(first_looks[0], int)
+        self._slack = 0.0
         # All that has been tried, in rising order.
         self.values: list[float] = list(first_looks)
         self.means = self._run(first_looks, seeds)
@@ -99,28 +112,32 @@ class Search:
         halves = np.nan_to_num(self.means.half[:, self.column])
         return np.array(self.values, float)[known], gaps[known], halves[known]
 
-    def _brackets(self) -> list[tuple[float, float, float] | None]:
-        """Where the mean first crosses, and where the goal leaves the interval on each side.
-
-        Each is the two values round that place, and the place by a straight line between them.
-        """
+    def _brackets(self) -> tuple[_Bracket, _Bracket | None, _Bracket | None]:
+        """Where the mean first crosses, and where the goal leaves the interval on each side."""
         values, gaps, halves = self._gaps()
 
-        def between(rank: int, curve: Floats) -> tuple[float, float, float]:
-            a, b = curve[rank], curve[rank + 1]
-            share = a / (a - b) if a != b else 0.0
-            left, right = values[rank : rank + 2].tolist()
-            return left, right, left + float(share) * (right - left)
+        def between(rank: int, curve: Floats) -> _Bracket:
+            (a, b), (left, right) = (each[rank : rank + 2].tolist() for each in (curve, values))
+            crossing = left + (a / (a - b) if a != b else 0) * (right - left)
+            return _Bracket(left, right, crossing, abs(b - a), float(halves[rank : rank + 2].min()))
 
-        rank = int(np.flatnonzero(gaps[:-1] * gaps[1:] <= 0)[0])
-        rising = gaps * (np.sign(gaps[rank + 1] - gaps[rank]) or 1)
-        below = np.flatnonzero((rising + halves)[: rank + 1] < 0)
-        above = rank + 1 + np.flatnonzero((rising - halves)[rank + 1 :] > 0)
-        return [
+        def leaving(outside: int, rank: int) -> _Bracket:
+            return between(rank, np.sign(gaps[outside]) * gaps - halves)
+
+        rank = int(np.flatnonzero(np.sign(gaps[:-1]) * np.sign(gaps[1:]) <= 0)[0])
+        outside = np.flatnonzero(np.abs(gaps) > halves).tolist()
+        below, above = [at for at in outside if at <= rank], [at for at in outside if at > rank]
+        return (
             between(rank, gaps),
-            between(below[-1], rising + halves) if len(below) else None,
-            between(above[0] - 1, rising - halves) if len(above) else None,
-        ]
+            leaving(below[-1], below[-1]) if below else None,
+            leaving(above[0], above[0] - 1) if above else None,
+        )
+
+    def _is_settled(self, bracket: _Bracket, doubt: float) -> bool:
+        width = bracket.right - bracket.left
+        is_lost_in_noise = width <= _FINE_ENOUGH * doubt and bracket.rise <= 2 * bracket.noise
+        size = max(abs(bracket.crossing), _NARROWEST * (self.values[-1] - self.values[0]))
+        return is_lost_in_noise or bracket.rise <= self._slack or width <= _NARROWEST * size
 
     def run(self) -> Finding:
         values, gaps, _ = self._gaps()
@@ -129,40 +146,30 @@ class Search:
         if not crossings or len(values) < 2:
             closest = self._closest(values.tolist()) if len(values) else None
             return Finding(self.goal, self.param, "none", closest, found=self._at(closest))
+        self._slack = _CLOSE_ENOUGH * (abs(self.goal.target) or _CLOSE_ENOUGH * float(np.ptp(gaps)))
         for _ in range(_MOST_ROUNDS):
             _, low, high = brackets = self._brackets()
-            doubt = (high[2] if high else self.values[-1]) - (low[2] if low else self.values[0])
-            wide = [b for b in brackets if b and b[1] - b[0] > _FINE_ENOUGH * doubt]
-            if not self._try([(left + right) / 2 for left, right, _ in wide]):
+            doubt = (high.crossing if high else self.values[-1]) - (
+                low.crossing if low else self.values[0]
+            )
+            wide = [each for each in brackets if each and not self._is_settled(each, doubt)]
+            if not self._try([each.left / 2 + each.right / 2 for each in wide]):
                 break
         centre, low, high = self._brackets()
-        assert centre
-        estimate = round(centre[2]) if self.is_whole else float(f"{centre[2]:.6g}")
-        estimate = min(max(estimate, self.values[0]), self.values[-1])
-        self._try([estimate])
-        value = self._closest([estimate, *centre[:2]])
+        estimate = round(centre.crossing) if self.is_whole else centre.crossing
+        self._try([estimate := min(max(estimate, centre.left), centre.right)])
+        value = self._closest([estimate, centre.left, centre.right])
         fresh_seeds = range(self.seeds.stop, self.seeds.stop + len(self.seeds))
         found, fresh = self._at(value), self._run([value], fresh_seeds)
         assert found
-        ends = [self._end(low, math.floor, min, value), self._end(high, math.ceil, max, value)]
-        verdict = self._verdict(found, fresh)
-        return Finding(
-            self.goal,
-            self.param,
-            verdict,
-            value,
-            ends[0],
-            ends[1],
-            crossings,
-            found,
-            fresh,
-            fresh_seeds,
+        finding = Finding(self.goal, self.param, self._verdict(found, fresh), value)
+        if low:
+            finding.low = min(math.floor(low.crossing) if self.is_whole else low.crossing, value)
+        if high:
+            finding.high = max(math.ceil(high.crossing) if self.is_whole else high.crossing, value)
+        return replace(
+            finding, crossings=crossings, found=found, fresh=fresh, fresh_seeds=fresh_seeds
         )
-
-    def _end(
-        self, bracket: tuple[float, float, float] | None, outward: Any, outer: Any, value: float
-    ) -> float | None:
-        return bracket and outer(outward(bracket[2]) if self.is_whole else bracket[2], value)
 
     def _closest(self, among: list[float]) -> float:
         gaps = np.abs(self.means.mean[:, self.column] - self.goal.target)
@@ -174,9 +181,12 @@ class Search:
 
     def _verdict(self, found: Means, fresh: Means) -> Literal["met", "nearest", "unconfirmed"]:
         at = 0, self.column
-        slack = _CLOSE_ENOUGH * float(np.ptp(self._gaps()[1]))
         halves = np.nan_to_num([found.half[at], fresh.half[at]])
         # Both means are uncertain, so they may differ by more than the fresh interval alone.
-        if not abs(fresh.mean[at] - found.mean[at]) <= math.hypot(*halves) + slack:
+        if not abs(fresh.mean[at] - found.mean[at]) <= math.hypot(*halves) + self._slack:
             return "unconfirmed"
-        return "met" if abs(found.mean[at] - self.goal.target) <= halves[0] + slack else "nearest"
+        return (
+            "met"
+            if abs(found.mean[at] - self.goal.target) <= halves[0] + self._slack
+            else "nearest"
+        )

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from rulesim.config.scenario import Scenario
-from rulesim.config.sweep import Design
+from rulesim.config.sweep import Design, own_design
+from rulesim.diagnostics import InputError
 from rulesim.study.measures import TICKS, choose_measures
 from rulesim.study.sweep.goal import Finding, Search, read_goal
 from rulesim.study.sweep.influence import Influence, influences
@@ -25,6 +26,8 @@ class Swept:
     asked: list[tuple[Iterable[Point], Means]]
     runs: int
     failed: int
+    # How many went on to the last tick.
+    ran_out: int
     failures: list[Failure]
     finding: Finding | None = None
     influences: dict[str, list[Influence]] = field(default_factory=dict)
@@ -68,9 +71,20 @@ class Plan:
         else:
             means = sweep.run(design, len(design), seeds)
         labels = [measure.label for measure in self.measures]
-        tally = sweep.asked, sweep.runs, sweep.failed, sweep.failures
+        tally = sweep.asked, sweep.runs, sweep.failed, sweep.ran_out, sweep.failures
         swept = Swept(self.scenario, design, seeds, labels, means, *tally, finding)
         if design.shape == "sample":
             columns = zip(labels, means.mean.T, strict=True)
             swept.influences = {label: influences(design.values, each) for label, each in columns}
         return swept
+
+
+def check_own_sweep(scenario: Scenario) -> None:
+    """Raises for a mistake in its `[sweep]`."""
+    try:
+        if design := own_design(scenario):
+            Plan(scenario, design)
+    except InputError as error:
+        for each in error.diagnostics:
+            each.span = each.span or (scenario.sweep.span if scenario.sweep else None)
+        raise

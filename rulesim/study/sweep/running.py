@@ -117,7 +117,7 @@ class Sweep:
     ) -> None:
         self.setup, self.measures, self.runner = setup, measures, runner
         self.store, self.progress = store, progress
-        self.points = self.runs = self.failed = 0
+        self.points = self.runs = self.failed = self.ran_out = 0
         self.asked: list[tuple[Iterable[Point], Means]] = []
         # The first few.
         self.failures: list[Failure] = []
@@ -134,6 +134,7 @@ class Sweep:
                     tally.add(value)
             self.runs += 1
             self.failed += bool(outcome.error)
+            self.ran_out += outcome.ticks == self.setup.scenario.config.last_tick
             if outcome.error and len(self.failures) < FAILURES_KEPT:
                 self.failures.append(Failure(point, seed, outcome))
             if seed == seeds[-1]:
