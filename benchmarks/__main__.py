@@ -15,6 +15,7 @@ PARTS = {
     "ticks": scaling.length,
     "cores": scaling.cores,
     "edit-loop": edit_loop.measure,
+    "checking": edit_loop.checking,
     "sweep-cost": sweeps.cost,
     "sweep-memory": sweeps.memory,
     "frames": live_view.frames,

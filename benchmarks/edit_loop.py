@@ -8,7 +8,7 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from benchmarks.measuring import ROOT, Row, best_of, environment, ms, timed
+from benchmarks.measuring import ROOT, Row, best_of, environment, ms, rulesim, timed
 
 IMPORTS = "import numpy, pydantic, lark, rich.console, llvmlite.binding"
 # In each model's largest rule, some code that a number can be added to.
@@ -57,3 +57,28 @@ def measure() -> Iterator[Row]:
         for part in ("rules", "scenarios"):
             shutil.copytree(ROOT / part, Path(name) / part)
         yield from (_compare(Path(name), model) for model in EDITS)
+
+
+def checking() -> Iterator[Row]:
+    """Each part of the file is a param, a function, a rule with a query, and a metric."""
+    part = """param p{i} = 1.0
+fn f{i}(a: float) -> float:
+    return a * p{i}
+rule r{i} for A where x < {i}:
+    x += f{i}(x) + count(b in A where b.x > x)
+metric m{i} = sum(a.x for a in A)
+"""
+    yield ["lines", "`rulesim check`, less start-up", "against the row above"]
+    with tempfile.TemporaryDirectory() as folder:
+        counts, rivals = (1, 50, 500, 5000), []
+        for count in counts:
+            path = Path(folder, f"{count}", "model.rules")
+            path.parent.mkdir()
+            path.write_text(
+                "kind A:\n    x: float\n" + "".join(part.format(i=i) for i in range(count))
+            )
+            rivals.append(lambda path=path: timed(lambda: rulesim("check", path)))
+        least, *times = best_of(3, *rivals)
+    times = [each - least for each in times]
+    for count, seconds, above in zip(counts[1:], times, [None, *times], strict=False):
+        yield [f"{6 * count:,}", ms(seconds), f"{seconds / above:.1f}×" if above else ""]

@@ -23,7 +23,7 @@ def growth() -> Iterator[Row]:
     yield ["model", *(f"from {count:,}" for count in COUNTS[:-1])]
     for model, sized in SIZES.items():
         rivals = (one_core(model, max(1, 30_000 // n), "--ticks", 10, **sized(n)) for n in COUNTS)
-        times = best_of(2, *rivals)
+        times = best_of(3, *rivals)
         yield [model.removesuffix("-huge"), *(f"{b / a:.1f}" for a, b in pairwise(times))]
 
 

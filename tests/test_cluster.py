@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import signal
 import socket
 import subprocess
 import sys
@@ -69,8 +70,8 @@ def cluster(tmp_path_factory):
 
 def test_a_sweep_outlives_a_worker_and_equals_a_local_one(cluster, write, cli):
     write("m.rules", RULES)
-    flags = ["m.rules", *LONG, "--vary", "work=1,300000", "--json"]
-    flags.remove("--set"), flags.remove("work=300000")
+    flags = ["m.rules", *LONG, "--vary", "work=1,120000", "--json"]
+    flags.remove("--set"), flags.remove("work=120000")
     flags[flags.index("n=4..13")] = "n=3..12"
     local = cli("sweep", *flags, "--out", "local")
     doomed = cluster.add_worker()
@@ -143,3 +144,25 @@ def test_an_address_that_nothing_answers_at(cli, monkeypatch):
         silent.bind(("127.0.0.1", 0))
         finished = cli("run", "loot", "--cluster", f"127.0.0.1:{silent.getsockname()[1]}")
     assert finished.code == 2 and "cannot reach a Dask scheduler" in finished.err
+
+
+@pytest.mark.skipif(os.name != "posix", reason="sends a signal to a process group")
+def test_ctrl_c_stops_a_local_cluster_quietly(write):
+    flags = [write("m.rules", RULES), *LONG, "--seeds", 9999, "--out", "runs", "--cluster", "local"]
+    process = start("sweep", *flags, start_new_session=True)
+    wait_until(lambda: saved_runs("runs") > 1)
+    os.killpg(process.pid, signal.SIGINT)
+    _, errors = process.communicate(timeout=60)
+    assert process.returncode == 130
+    assert errors.strip() == f"note: runs keeps {saved_runs('runs')} runs; the same command goes on"
+
+
+def test_a_lost_scheduler_is_a_message(cluster, write):
+    """It ends the cluster, so it comes last."""
+    flags = [write("m.rules", RULES), *LONG, "--seeds", 9999, "--out", "runs"]
+    process = start("sweep", *flags, "--cluster", cluster.address)
+    wait_until(lambda: saved_runs("runs") > 0)
+    cluster.client.close()
+    cluster.scheduler.kill()
+    _, errors = process.communicate(timeout=100)
+    assert process.returncode == 3 and "cluster is lost" in errors and "Traceback" not in errors

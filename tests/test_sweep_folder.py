@@ -96,7 +96,7 @@ def test_names_that_clash_each_keep_a_column(write, cli):
     assert [row[name] for name in ("error", "_error", "__error", "ticks")] == [20, 2, "", 100]
 
 
-LONG = ["--vary", "n=4..13", "--seeds", 60, "--ticks", 10, "--set", "work=300000", "--jobs", 2]
+LONG = ["--vary", "n=4..13", "--seeds", 60, "--ticks", 10, "--set", "work=120000", "--jobs", 2]
 
 
 def test_a_sweep_that_is_killed_again_and_again_ends_as_an_unbroken_one(sweep):

@@ -97,7 +97,12 @@ def sweep(
             if stack.enter_context(folder).runs:
                 notice(f"{out} holds {counted(folder.runs, 'finished run')} already")
         bar.stage("searching" if plan.goal else scenario.name)
-        swept = plan.run(Sweep(Setup(scenario, compiled), plan.measures, runner, folder, bar))
+        try:
+            swept = plan.run(Sweep(Setup(scenario, compiled), plan.measures, runner, folder, bar))
+        except (KeyboardInterrupt, RunError):
+            if folder:
+                notice(f"{out} keeps {counted(folder.runs, 'run')}; the same command goes on")
+            raise
         if folder:
             folder.finish(swept.asked, swept.labels)
     if json:

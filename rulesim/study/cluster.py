@@ -3,6 +3,7 @@
 import io
 import logging
 import pickle
+import signal
 import threading
 import uuid
 from collections.abc import Callable, Iterator
@@ -154,24 +155,32 @@ class _Polled:
         return self._answer
 
 
+def _start_local(distributed: Any, workers: int) -> Any:
+    # Ctrl-C reaches the workers too. They inherit this deafness, and are stopped in good order.
+    handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
+    try:
+        return distributed.LocalCluster(
+            n_workers=workers,
+            threads_per_worker=1,
+            host="127.0.0.1",
+            dashboard_address=None,
+            scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
+            silence_logs=logging.CRITICAL,
+        )
+    finally:
+        signal.signal(signal.SIGINT, handler)
+
+
 @contextmanager
 def connect(address: str, jobs: int | None) -> Iterator[Cluster]:
     """`local` starts a cluster of `jobs` processes, and stops it afterwards."""
     distributed = need("distributed", "cluster", "`--cluster`")
-    for name in ("distributed", "tornado", "asyncio"):
-        logging.getLogger(name).setLevel(logging.CRITICAL)
+    # Dask logs a traceback for each thing that goes wrong. Those that matter become diagnostics.
+    logging.disable(logging.CRITICAL)
     with ExitStack() as stack:
         target = address
         if address == LOCAL:
-            local = distributed.LocalCluster(
-                n_workers=jobs or all_cores(),
-                threads_per_worker=1,
-                host="127.0.0.1",
-                dashboard_address=None,
-                scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
-                silence_logs=logging.CRITICAL,
-            )
-            target = stack.enter_context(local)
+            target = stack.enter_context(_start_local(distributed, jobs or all_cores()))
         try:
             client = distributed.Client(target, timeout=CONNECT_TIMEOUT_S, set_as_default=False)
         except (OSError, ValueError, TypeError) as error:

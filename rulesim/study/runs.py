@@ -151,8 +151,9 @@ class Runner(ABC):
                     done = waiting.popleft().result()
                     chunks.seconds_a_run = done.seconds / len(done.outcomes)
                     told += len(done.outcomes)
-                    for line in done.logs if on_log else ():
-                        on_log(line)  # type: ignore[misc]
+                    for line in done.logs:
+                        assert on_log
+                        on_log(line)
                     yield from done.outcomes
                 if progress:
                     progress(min(told + pool.runs_under_way(), runs), runs)
