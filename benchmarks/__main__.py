@@ -22,6 +22,7 @@ PARTS = {
     "diff-cost": calibration.cost,
     "calibration": calibration.coverage,
     "pairing": calibration.pairing,
+    "searches": calibration.searches,
 }
 
 if unknown := set(sys.argv[1:]) - PARTS.keys():

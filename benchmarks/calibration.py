@@ -1,12 +1,17 @@
 """Whether a diff can be trusted on known effects, what pairing saves, and what a diff costs."""
 
+import io
+import json
 import statistics
 import tempfile
+from collections import Counter
 from collections.abc import Iterator
+from contextlib import redirect_stdout
 from pathlib import Path
 
 import rulesim
 from benchmarks.measuring import Row, best_of, ms, timed
+from rulesim.cli.main import execute
 
 DIFFS = 1000
 SEEDS = 64
@@ -115,3 +120,40 @@ def cost() -> Iterator[Row]:
         before.run()
         runs, whole = best_of(1 if world == "pandemic" else 3, bare, diff)
         yield [world, ms(runs), ms(whole), f"{whole / runs:.2f}"]
+
+
+def searches() -> Iterator[Row]:
+    """The mean of `y` is 100 a², so it is 25 at a = 0.5. `idle` does nothing."""
+    rules = "param a = 0.0\nparam idle = 0.0\nmetric y = 100 * a * a + normal(0, 10)\n"
+    rules += "metric w = 100 * a * a + exponential(10) - 10\n"
+    # Here each value of `a` has luck of its own, as in a chaotic model.
+    rules += "metric z = 100 * a * a + 10 * sin(1e6 * (a + random()))"
+    trials, tally = 400, Counter[str]()
+    with tempfile.TemporaryDirectory() as folder:
+        (path := Path(folder, "search.rules")).write_text(rules, encoding="utf-8")
+
+        def sweep(trial: int, *flags: str) -> dict:
+            with redirect_stdout(io.StringIO()) as printed:
+                execute(
+                    ["sweep", str(path), "--ticks=0", f"--seed={100 * trial}", "--json", *flags]
+                )
+            return json.loads(printed.getvalue())
+
+        for trial in range(trials):
+            for metric in "ywz":
+                goal = sweep(trial, "--vary=a=0..1", f"--goal={metric}=25")["goal"]
+                tally[f"covers {metric}"] += (goal["low"] or 0) <= 0.5 <= (goal["high"] or 1)
+                tally[f"doubts {metric}"] += goal["verdict"] == "unconfirmed"
+            flags = "--vary=a=0..1", "--vary=idle=0..1", "--sample=40", "--seeds=2"
+            ranked = sweep(trial, *flags)["influence"]["z"]
+            tally["idle"] += any(e["param"] == "idle" and e["effect"] != "unclear" for e in ranked)
+    yield ["question", "share of sweeps"]
+    for question, key in {
+        "a goal's interval covers the true value, where all points share their noise": "covers y",
+        "the same, where each point has its own noise": "covers z",
+        "the same, where the shared noise is skewed": "covers w",
+        "fresh seeds fail to confirm it, with shared noise": "doubts y",
+        "the same, with its own": "doubts z",
+        "a sample gives an effect to a param that has none": "idle",
+    }.items():
+        yield [question, f"{tally[key] / trials:.1%}"]

@@ -189,6 +189,19 @@ def test_a_goal_on_a_curve_that_is_steep_turns_or_jumps(
     assert ends[0] - 1e-5 <= goal["low"] <= goal["value"] <= goal["high"] <= ends[1] + 1e-5
 
 
+def test_one_unlucky_look_does_not_cut_a_goals_interval_short(write, cli):
+    # 0.4375 is the first value that the search bisects to.
+    formula = "100 * a + normal(0, 40) + 99 * int(a == 0.4375)"
+    write("m.rules", f"param a = 0.0\nmetric y = {formula}")
+    write("m.toml", 'rules = "m.rules"\nticks = 0')
+    noise = rulesim.load("m.toml", engine="closures").run_many(16).metrics["y"]
+    low, high = stats.ttest_1samp(noise, 0).confidence_interval()
+    flags = "--vary", "a=0..1", "--goal", f"y={40 + noise.mean()}", "--json"
+    goal = cli("sweep", "m.toml", *flags).json["goal"]
+    half = (high - low) / 200
+    assert [goal["low"], goal["high"]] == pytest.approx([0.4 - half, 0.4 + half], abs=1e-5)
+
+
 def test_a_part_is_varied_of_a_whole_that_is_set(sweep):
     assert means(sweep("--set", "place=(7,0)", "--vary", "place.y=1,2").json, "parts") == [118, 128]
 

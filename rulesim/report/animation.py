@@ -60,7 +60,13 @@ def _world(picture: Picture, room: tuple[int, int]) -> Image.Image:
             _tinted(look.color, _FILLS.get(look.glyph, 0.0 if is_legible else 0.85))
             for look in looks
         ]
-        cells = Image.fromarray(np.array(tints, np.uint8)[picture.cells])
+        grounds = np.array(tints, np.uint8)[picture.cells]
+        for layer in layers if is_legible else ():
+            # A glyph on a full cell could not be read.
+            x, y = np.clip(layer.starts, 0, np.array(picture.cells.shape[::-1]) - 1).astype(int).T
+            is_full = np.array([look.glyph == "█" for look in looks])[picture.cells[y, x]]
+            grounds[y[is_full], x[is_full]] = _tinted(_GROUND, 0)
+        cells = Image.fromarray(grounds)
         image = cells.resize(size, Image.Resampling.NEAREST, (0, 0, picture.width, picture.height))
         for rank, look in enumerate(looks):
             if is_legible and look.glyph not in _FILLS:

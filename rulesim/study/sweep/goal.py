@@ -83,13 +83,13 @@ class _Bracket:
 class Search:
     def __init__(self, sweep: Sweep, design: Design, goal: Goal, seeds: range) -> None:
         self.sweep, self.goal, self.seeds = sweep, goal, seeds
-        ((self.param, first_looks),) = design.values.items()
+        ((self.param, self.first_looks),) = design.values.items()
         self.column = sweep.measures.index(goal.measure)
-        self.is_whole = isinstance(first_looks[0], int)
+        self.is_whole = isinstance(self.first_looks[0], int)
         self._slack = 0.0
         # All that has been tried, in rising order.
-        self.values: list[float] = list(first_looks)
-        self.means = self._run(first_looks, seeds)
+        self.values: list[float] = list(self.first_looks)
+        self.means = self._run(self.first_looks, seeds)
 
     def _run(self, values: list[float], seeds: range) -> Means:
         return self.sweep.run([{self.param: value} for value in values], len(values), seeds)
@@ -125,12 +125,27 @@ class Search:
             return between(rank, np.sign(gaps[outside]) * gaps - halves)
 
         rank = int(np.flatnonzero(np.sign(gaps[:-1]) * np.sign(gaps[1:]) <= 0)[0])
-        outside = np.flatnonzero(np.abs(gaps) > halves).tolist()
-        below, above = [at for at in outside if at <= rank], [at for at in outside if at > rank]
+        is_outside = np.abs(gaps) > halves
+
+        def first_outside(ranks: range) -> int | None:
+            """Of many close looks some fall outside by chance, so only a first look ends the
+            stretch, and the end lies just past the last value before it that is inside."""
+            end = None
+            for at in ranks:
+                if not is_outside[at]:
+                    end = None
+                    continue
+                end = at if end is None else end
+                if values[at] in self.first_looks:
+                    break
+            return end
+
+        below = first_outside(range(rank, -1, -1))
+        above = first_outside(range(rank + 1, len(values)))
         return (
             between(rank, gaps),
-            leaving(below[-1], below[-1]) if below else None,
-            leaving(above[0], above[0] - 1) if above else None,
+            None if below is None else leaving(below, below),
+            None if above is None else leaving(above, above - 1),
         )
 
     def _is_settled(self, bracket: _Bracket, doubt: float) -> bool:
