@@ -70,7 +70,7 @@ metric m{i} = sum(a.x for a in A)
 """
     yield ["lines", "`rulesim check`, less start-up", "against the row above"]
     with tempfile.TemporaryDirectory() as folder:
-        counts, rivals = (1, 50, 500, 5000), []
+        counts, rivals = (1, 20, 200, 2000), []
         for count in counts:
             path = Path(folder, f"{count}", "model.rules")
             path.parent.mkdir()

@@ -36,6 +36,11 @@ TOO_MUCH = {
         "too many other consts",
     ),
     "generated code": (WIDE + "setup:\n" + "    t[e] += (1, 1)\n" * 999, 2, "too much code"),
+    "generated code, of metrics": (
+        chain("kind A:\n    x: int\n", "metric m{i} = sum(a.x for a in A)\n", 4000),
+        2,
+        "this model makes too much code",
+    ),
     "a table for an enum": (WIDE + "var u: float[E][E]", 2, "the most is 256"),
     "cells": ("space 1e5 by 1e5 wrap\ncells:\n    a: int", 2, "limit of 100,000,000 cells"),
     "entities": ("kind A\nsetup: spawn A\nrule r for A: spawn A", 3, "the most is 10,000,000"),

@@ -1,3 +1,4 @@
+import gc
 import sys
 from typing import TYPE_CHECKING, Annotated
 
@@ -58,6 +59,8 @@ def watch(
     session = Session(load, paths, engine.value, jobs or all_cores())
     session.is_paused = paused
     view = LiveView(session)
+    # A rare, large collection would freeze the view for most of a second.
+    gc.set_threshold(20_000)
     view.run()
     raise typer.Exit(view.return_code or 0)
 

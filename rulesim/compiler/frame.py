@@ -155,6 +155,8 @@ class Frame:
     ) -> None:
         self.unit, self.layout, self.model = unit, unit.layout, unit.model
         self.name, self.routine, self.plain = name, routine, plain
+        # Such a kernel holds many declarations, such as all the metrics, and none is to blame.
+        self._is_engines = routine is ENGINE
         self.parameters: list[str] = []
         self.lines: list[str] = []
         self.indent = 1
@@ -191,7 +193,7 @@ class Frame:
         self.lines += ("    " * self.indent + line for line in lines)
         self.unit.lines += len(lines)
         if len(self.lines) > MAX_KERNEL_LINES or self.unit.lines > MAX_LINES:
-            is_whole = self.routine is ENGINE or self.unit.lines > MAX_LINES
+            is_whole = self._is_engines or self.unit.lines > MAX_LINES
             message = (
                 f"{'this model' if is_whole else f'`{self.routine.title}`'} makes too much code"
             )

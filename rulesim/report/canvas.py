@@ -1,5 +1,7 @@
 """A grid of characters to draw on. Braille gives each of them two by four dots."""
 
+from itertools import pairwise
+
 import numpy as np
 import numpy.typing as npt
 from rich.cells import cell_len
@@ -48,14 +50,27 @@ class Canvas:
         codes, styles = np.where(self._dots > 0, dotted, self._codes), list(self._styles)
         wide = [code for code in np.unique(self._codes).tolist() if cell_len(chr(code)) > 1]
         lines = []
-        for row, inks in zip(codes.astype("<u4"), self._inks, strict=True):
+        for row, inks in zip(codes.astype("<u4"), self._joined_inks(codes), strict=True):
             if wide:
                 row, inks = _with_room_for(wide, row, inks)
-            ends = [*(np.flatnonzero(np.diff(inks)) + 1).tolist(), len(row)]
-            runs = zip([0, *ends], ends, inks[np.array(ends) - 1].tolist(), strict=False)
-            spans = [Span(start, end, styles[ink]) for start, end, ink in runs if ink]
+            starts, listed = (
+                [0, *((inks[1:] != inks[:-1]).nonzero()[0] + 1).tolist()],
+                inks.tolist(),
+            )
+            runs = pairwise([*starts, len(row)])
+            spans = [
+                Span(start, end, styles[listed[start]]) for start, end in runs if listed[start]
+            ]
             lines.append(Text(row.tobytes().decode("utf-32-le"), spans=spans, no_wrap=True))
         return lines
+
+    def _joined_inks(self, codes: npt.NDArray[np.uint32]) -> Ints:
+        """A blank takes the ink on its left, since a frame's cost is in its changes of ink."""
+        shows = np.array(["reverse" in style for style in self._styles])
+        is_blank = (codes == ord(" ")) & ~shows[self._inks]
+        sources = np.maximum.accumulate(np.where(is_blank, 0, np.arange(self.width)), axis=1)
+        inks = np.take_along_axis(self._inks, sources, axis=1)
+        return np.where(is_blank & shows[inks], 0, inks)
 
 
 def _with_room_for(

@@ -10,10 +10,12 @@ from functools import partial
 from typing import Any, ClassVar, TypeVar
 
 import numpy as np
+from rich.style import Style
 from rich.text import Text
 from textual import events
 from textual.app import App, ComposeResult
 from textual.binding import Binding, BindingType
+from textual.geometry import Region
 from textual.strip import Strip
 from textual.widget import Widget
 
@@ -35,15 +37,20 @@ class Lines(Widget):
 
     def __init__(self) -> None:
         super().__init__()
-        self.lines = []
+        self.lines, self._width, self._ground = [], 0, Style()
+
+    def render_lines(self, crop: Region) -> list[Strip]:
+        # Each of these walks the tree of widgets, which is too slow for every line.
+        self._width, self._ground = self.size.width, self.rich_style
+        return super().render_lines(crop)
 
     def render_line(self, y: int) -> Strip:
         if y >= len(self.lines):
-            return Strip.blank(self.size.width, self.rich_style)
+            return Strip.blank(self._width, self._ground)
         # Rich leaves out the base style of a text that has no spans.
         row = Text.assemble(self.lines[y])
-        strip = Strip(row.render(self.app.console)).adjust_cell_length(self.size.width)
-        return strip.apply_style(self.rich_style)
+        strip = Strip(row.render(self.app.console)).adjust_cell_length(self._width)
+        return strip.apply_style(self._ground)
 
 
 class LiveView(App[None]):

@@ -1,6 +1,7 @@
 """Lays a session out as lines of text, for a window of any size."""
 
 import math
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -31,6 +32,8 @@ KEYS = [
 _LEAST_SIZE = 30, 10
 _CHART_WIDTH, _CHART_HEIGHTS, _AXIS_WIDTH = 28, (3, 9), 7
 _MOST_LEGEND_ROWS = 2
+# Curves cost more to draw than the world, and move slowly.
+_REPLOT_EVERY_S = 0.1
 
 
 @dataclass
@@ -47,6 +50,7 @@ class Screen:
 
     def __post_init__(self) -> None:
         self._painter, self._loads, self._legend_rows = Painter(self.has_color), 0, 1
+        self._plots, self._plotted_at = dict[tuple[str, int, int], list[Text]](), 0.0
 
     def lines(self, session: Session, width: int, height: int) -> list[Text]:
         if width < _LEAST_SIZE[0] or height < _LEAST_SIZE[1]:
@@ -57,6 +61,8 @@ class Screen:
                 session.loads,
                 1,
             )
+        if not session.is_playing or time.monotonic() > self._plotted_at + _REPLOT_EVERY_S:
+            self._plots, self._plotted_at = {}, time.monotonic()
         self.views, room = {}, height - 2
         if self.shows_help:
             body = [Text(), *(line((f"  {key:>6}  ", "bold"), meaning) for key, _, meaning in KEYS)]
@@ -192,14 +198,22 @@ class Screen:
                 line(("m", "bold"), (f" more metrics ({self.page % pages + 1}/{pages})", "dim"))
             ]
         wide = width // across
-        charts = [_chart(session, name, wide - (across > 1), tall) for name in names]
+        charts = [self._chart(session, name, wide - (across > 1), tall) for name in names]
         rows = (
             side_by_side(charts[at : at + across], wide) for at in range(0, len(charts), across)
         )
         return [*(each for row in rows for each in row), *more]
 
+    def _chart(self, session: Session, name: str, width: int, height: int) -> list[Text]:
+        value = " → ".join(number(still.metrics.get(name)) for still in session.stills)
+        title = text(name)
+        title.truncate(max(width - len(text(value)) - 1, 1), pad=True)
+        if (name, width, height) not in self._plots:
+            self._plots[name, width, height] = _plot(session, name, width, height - 1)
+        return [title + text(f" {value}", "bold"), *self._plots[name, width, height]]
 
-def _chart(session: Session, name: str, width: int, height: int) -> list[Text]:
+
+def _plot(session: Session, name: str, width: int, height: int) -> list[Text]:
     assert session.playback
     *before, now = session.stills
     drawn = [
@@ -212,9 +226,6 @@ def _chart(session: Session, name: str, width: int, height: int) -> list[Text]:
         for s, style, spacing in drawn
         if s and name in s.curves
     ]
-    value = " → ".join(number(still.metrics.get(name)) for still in session.stills)
-    title = text(name)
-    title.truncate(max(width - len(text(value)) - 1, 1), pad=True)
     # The axis doubles as the run goes on, so that the curves neither crawl nor huddle.
     latest, end = (
         max((float(c.x[-1]) for c in curves if len(c.x)), default=0),
@@ -222,11 +233,7 @@ def _chart(session: Session, name: str, width: int, height: int) -> list[Text]:
     )
     while end / 2 >= latest > 0:
         end /= 2
-    ends = 0.0, max(end, latest)
-    return [
-        title + text(f" {value}", "bold"),
-        *line_chart(curves, width, height - 1, ends, margin=_AXIS_WIDTH),
-    ]
+    return line_chart(curves, width, height, (0.0, max(end, latest)), margin=_AXIS_WIDTH)
 
 
 def _portrait(session: Session, still: Still) -> list[Text]:

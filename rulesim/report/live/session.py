@@ -128,11 +128,17 @@ class Session:
         self._looked_at = time.monotonic()
         return self._saves.are_new()
 
+    @property
+    def is_playing(self) -> bool:
+        return bool(
+            self.playback and not (self.playback.is_over or self.is_paused or self.mistakes)
+        )
+
     def play(self) -> bool:
         """Runs the ticks that have come due, and says whether there were any."""
         now, playback = time.monotonic(), self.playback
         passed, self._played_at = now - self._played_at, now
-        if not playback or playback.is_over or self.is_paused or self.mistakes:
+        if not playback or not self.is_playing:
             return False
         affordable = max(_MOST_A_FRAME_S / self._seconds_a_tick, 1)
         ticks, self._owed = divmod(min(self._owed + passed * self.speed, affordable), 1)
