@@ -19,12 +19,12 @@ metric total = total
 def cost() -> Iterator[Row]:
     """A sweep's whole process, less one of a single run, against the time inside as many runs."""
     yield ["sweep", "a run alone", "in the sweep", "its own cost"]
-    runs, model = 1000, ["flocking-small", "--set", "birds=420", "--set", "side=145", "--jobs", 1]
+    runs, model = 500, ["flocking-small", "--set", "birds=500", "--set", "side=158", "--jobs", 1]
     # `separate` is varied so little that every point does the same work.
     shapes = {
-        "10 points of 100 seeds": (10, 100, False),
-        "the same with `--out`": (10, 100, True),
-        "1,000 points of 1 seed, with `--out`": (1000, 1, True),
+        "10 points of 50 seeds": (10, 50, False),
+        "the same with `--out`": (10, 50, True),
+        "500 points of 1 seed, with `--out`": (500, 1, True),
     }
     for name, (points, seeds, is_stored) in shapes.items():
 
@@ -38,7 +38,7 @@ def cost() -> Iterator[Row]:
             return sum(run["seconds"] for run in rulesim("run", *model, "--seeds", runs)["runs"])
 
         alone, whole, least = best_of(
-            3, bare, lambda p=points, s=seeds: sweep(p, s), lambda: sweep(1, 1)
+            7, bare, lambda p=points, s=seeds: sweep(p, s), lambda: sweep(1, 1)
         )
         each = (whole - least) / (runs - 1)
         yield [name, ms(alone / runs), ms(each), f"{each / (alone / runs) - 1:.1%}"]

@@ -204,12 +204,12 @@ def test_counting_by_a_field_stays_right_as_it_changes(model, engine, edges, seq
             let reach = random_int(0, 9)
             let place = pos if chance(70%) else random_pos()
             if chance(20%):
-                group = random_int(0, 2) if tick != 6 else 65536 + group
+                group = random_int(0, 2) if tick != 6 else 128 * random_int(-1, 2) + group
             let counted = count(a in around(A, reach, at = place) where a.group == group)
             let summed = sum(int(a.group == group) for a in around(A, reach, at = place))
             wrong += int(counted != summed)
             found += counted
-            group = group mod 65536
+            group = group mod 128
         rule move for A sequential where chance(10%):
             pos = random_pos() if tick == 3 else vacant(A)?.pos else pos
         rule spread_out for A sequential where any(here(A)) and tick > 3:

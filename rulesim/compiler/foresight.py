@@ -76,17 +76,18 @@ class _Foresight:
             if self.where
             else []
         )
-        tested = [
-            table.alive,
-            *(column.name for read in reads for column in table.fields[read.field.name]),
-        ]
+        tested = [column.name for read in reads for column in table.fields[read.field.name]]
         slot = self._slot(at, 5)
+        with self.frame.block(f"if not {table.all_alive}"):
+            emit(f"prefetch({table.alive}, {slot})")
         emit(*(f"prefetch({array}, {slot})" for array in tested))
         indexed = [
             f"{index}{name}" for index in table.indexes for name in ("square_of", "seat", "cell_of")
         ]
         others = [
-            a for a in (*self._used_in(table.alive), *indexed) if a in self.used and a not in tested
+            a
+            for a in (*self._used_in(table.alive), *indexed)
+            if a in self.used and a not in (*tested, table.alive)
         ]
         with self._if_likely_to_act(at, 4) as slot:
             emit(*(f"prefetch({array}, {slot})" for array in others))

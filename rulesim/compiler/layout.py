@@ -76,6 +76,7 @@ class Table:
         self.count, self.made = f"world.{name}_count", f"world.{name}_made"
         self.living, self.waste = f"world.{name}_living", f"world.{name}_waste"
         self.floor = f"world.{name}_floor"
+        self.all_alive = f"({self.living} == {self.count})"
 
     @property
     def indexes(self) -> list[str]:

@@ -129,11 +129,11 @@ class Primitives(Writer):
         self.external("void", "llvm.memcpy.p0.p0.i64", [*ends, size, Operand(BOOL, "0")])
 
     def count_equal(self, array: Array, start: Operand, length: Operand, value: Operand) -> Operand:
-        lanes = "<16 x i16>"
-        place = self.op("ptr", f"getelementptr inbounds i16, {self.base(array)}, {start}")
-        items = self.op(lanes, f"load {lanes}, {place}, align 2{self.module.alias(array.name)}")
+        lanes = "<16 x i8>"
+        place = self.op("ptr", f"getelementptr inbounds i8, {self.base(array)}, {start}")
+        items = self.op(lanes, f"load {lanes}, {place}, align 1{self.module.alias(array.name)}")
         one = self.op(
-            lanes, f"insertelement {lanes} poison, {self.cast('trunc', value, 'i16')}, i64 0"
+            lanes, f"insertelement {lanes} poison, {self.cast('trunc', value, 'i8')}, i64 0"
         )
         spread = self.op(lanes, f"shufflevector {one}, {lanes} poison, <16 x i32> zeroinitializer")
         equal = self.cast("bitcast", self.op("<16 x i1>", f"icmp eq {items}, {spread.text}"), "i16")

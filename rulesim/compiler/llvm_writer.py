@@ -9,7 +9,15 @@ from rulesim.compiler.kernels import Array, Kernel, Library
 
 INT, FLOAT, BOOL = "i64", "double", "i1"
 SORTS = {"int": INT, "float": FLOAT, "bool": BOOL}
-STORED = {"i8": "i64", "i4": "i32", "i2": "i16", "?": "i8", "f8": "double", "f4": "float"}
+STORED = {
+    "i8": "i64",
+    "i4": "i32",
+    "i2": "i16",
+    "i1": "i8",
+    "?": "i8",
+    "f8": "double",
+    "f4": "float",
+}
 _COMPARISONS = {
     ast.Eq: ("eq", "oeq"),
     ast.NotEq: ("ne", "une"),
@@ -168,12 +176,17 @@ class Writer(ABC):
         place = self.op("ptr", f"getelementptr inbounds {stored}, {self.base(array)}, {index}")
         return place, stored, self.module.alias(array.name)
 
+    def _is_flag(self, node: ast.expr) -> bool:
+        if isinstance(node, ast.Subscript):
+            return self.array(node.value).dtype == "?"
+        return isinstance(node, ast.Attribute) and self.library.scalars[node.attr].sort == "bool"
+
     def load(self, node: ast.expr) -> Operand:
         if isinstance(node, ast.Name):
             return self.op(self.locals[node.id], f"load {self.locals[node.id]}, ptr %{node.id}.at")
         place, stored, alias = self.address(node)
         value = self.op(stored, f"load {stored}, {place}{alias}")
-        if stored == "i8":
+        if self._is_flag(node):
             return self.op(BOOL, f"icmp ne {value}, 0")
         return (
             self.cast("fpext", value, FLOAT)
@@ -190,9 +203,8 @@ class Writer(ABC):
             self.emit(f"store {value}, ptr %{node.id}.at")
             return
         place, stored, alias = self.address(node)
-        assert value.type == {"i8": BOOL, "float": FLOAT, FLOAT: FLOAT}.get(stored, INT), (
-            ast.unparse(node)
-        )
+        sort = BOOL if self._is_flag(node) else FLOAT if stored in ("float", FLOAT) else INT
+        assert value.type == sort, ast.unparse(node)
         narrowed = self.cast(
             {BOOL: "zext", INT: "trunc", FLOAT: "fptrunc"}[value.type], value, stored
         )

@@ -249,7 +249,11 @@ def _run_in_turn(frame: Frame, rule: Rule) -> None:
                 pile.push_sortable(rule.order, taker, "0")
         items = pile.sorted(len(rule.order), taker)
     items = foreseeing(frame, rule, _turn_kernel(frame, rule), items)
-    with each(frame, items, changing=True) as (taker, _), frame.using(top=items.top):
+    tables = frame.layout.tables_of(rule.behavior or rule.subject)
+    # In a large world, each look at a random row waits on memory.
+    all_alive = " and ".join(table.all_alive for table in tables) or "True"
+    with each(frame, items) as (taker, _), frame.using(top=items.top):
+        frame.leave_unless(f"{all_alive} or {alive(frame, taker)}", "continue")
         _take_turn(frame, rule, _with_owner(frame, rule, taker), items.top)
         drain(frame)
 

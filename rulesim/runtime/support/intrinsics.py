@@ -81,7 +81,7 @@ def copy(target: Any, source: Any, length: int) -> None:
 
 
 def count_equal(array: list[int], start: int, length: int, value: int) -> int:
-    """Among at most 16 items of 16 bits. The array must have 16 items from `start`."""
+    """Among at most 16 items of 8 bits. The array must have 16 items from `start`."""
     return sum(item == value for item in array[start : start + length])
 
 

@@ -48,7 +48,7 @@ class Own:
 
 own = Own()
 first = ints(32)
-marks = ints(16)
+marks = ints(8)
 # A bit for each cell. `vacant` probes at random, and this stays in the cache where `first` cannot.
 taken = ints()
 taken_in_row = ints(32)
@@ -57,7 +57,7 @@ following = ints(32, beside=cell_of)
 
 # After this many misses the grid is nearly full, and counting along it is quicker.
 TRIES = 48
-NOBODY = -32768
+NOBODY = -128
 LANES = 16
 
 
