@@ -198,6 +198,7 @@ class Layout:
             **self._space,
             "count": table.count,
             "alive": table.alive,
+            "living": table.living,
             "pos_x": x.name,
             "pos_y": y.name,
         }

@@ -25,6 +25,7 @@ from rulesim.runtime.support.space import (
 from rulesim.runtime.support.state import stack, world
 
 count = given()
+living = given()
 alive = given()
 pos_x = given()
 pos_y = given()
@@ -79,7 +80,7 @@ def mark(cell: int, slot: int) -> None:
 
 
 def enter(slot: int) -> None:
-    cell = cell_at(pos_x[slot], pos_y[slot]) if alive[slot] else -1
+    cell = cell_at(pos_x[slot], pos_y[slot]) if living == count or alive[slot] else -1
     cell_of[slot] = cell
     if cell >= 0:
         behind = -1 if HAS_VACANCIES and is_vacant(cell) else first[cell]

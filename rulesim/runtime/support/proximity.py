@@ -25,6 +25,7 @@ from rulesim.runtime.support.space import WRAPS, inside, wrapped
 from rulesim.runtime.support.state import stack, world
 
 count = given()
+living = given()
 alive = given()
 pos_x = given()
 pos_y = given()
@@ -165,7 +166,7 @@ def relocate(slot: int) -> None:
         square_of[slot] = -1
         own.known = slot + 1
     old = square_of[slot]
-    new = square(slot) if alive[slot] else -1
+    new = square(slot) if living == count or alive[slot] else -1
     if old >= 0 and seat[slot] >= 0:
         if new >= 0 and new != old and outside(slot, old) <= MOST_DRIFT:
             own.drift = max(own.drift, outside(slot, old))
