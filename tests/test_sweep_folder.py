@@ -92,7 +92,7 @@ def test_a_finished_parquet_sweep_leaves_the_users_own_csv_files(sweep, write):
 def test_names_that_clash_each_keep_a_column(write, cli):
     write("m.rules", "param error = 1\nmetric error = 10 * error")
     cli("sweep", "m.rules", "--vary", "error=2", "--seeds", 1, "--out", "o", "--report", "o/r.html")
-    (row,) = pd.read_csv("o/metrics.csv").fillna("").to_dict("records")
+    (row,) = pd.read_csv("o/metrics.csv", keep_default_na=False).to_dict("records")
     assert [row[name] for name in ("error", "_error", "__error", "ticks")] == [20, 2, "", 100]
 
 
