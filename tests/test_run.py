@@ -170,3 +170,19 @@ def test_runs_that_the_last_tick_cut_short_are_counted(write, cli):
         f"{30 - late} ended by `stop when`, and {late} ran out of ticks" in cli("run", *flags).out
     )
     assert f"{late} of 30 runs ran out of ticks" in cli("sweep", *flags, "--vary", "p=1").out
+
+
+@pytest.mark.parametrize("jobs", [1, 3])
+def test_a_large_rule_in_a_test_may_use_threads(write, cli, jobs):
+    rules = """
+        kind A
+        var total: int
+        rule add for A:
+            total += sum(i for i in range(4))
+        test "each adds six":
+            for i in range(12000):
+                spawn A
+            run 1 tick
+            expect total == 72000
+    """
+    assert cli("test", write("m.rules", rules), "--jobs", jobs, "--json").json["passed"] == 1

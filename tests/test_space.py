@@ -219,3 +219,24 @@ def test_counting_by_a_field_stays_right_as_it_changes(model, engine, edges, seq
     """
     metrics = model(rules, engine, ticks=10).run().metrics
     assert metrics["wrong"] == 0 and metrics["found"] > 1000
+
+
+@pytest.mark.parametrize("edges", EDGES)
+def test_a_cell_that_is_cut_short_has_its_centre_inside(model, engine, edges):
+    rules = f"""
+        space 2.25 by 1.5 {edges}
+        cells:
+            found: int
+        kind A:
+            pos: vec
+        setup:
+            for c in Cell:
+                spawn A(pos = c.pos)
+        rule look for A:
+            cell.found += count(near(Cell, 0))
+    """
+    world = model(rules, engine).start()
+    world.step()
+    centres = [[x, y] for y in (0.5, 1.25) for x in (0.5, 1.5, 2.125)]
+    assert world.field("A", "pos").tolist() == world.field("Cell", "pos").tolist() == centres
+    assert world.field("Cell", "found").tolist() == [1] * 6

@@ -28,22 +28,24 @@ def test(
     set: o.Set = None,
     extra: o.With = None,
     engine: o.Engine = o.EngineChoice.auto,
+    jobs: o.Jobs = None,
     json: o.Json = False,
 ) -> None:
     """Run the `test` blocks."""
     from rulesim.report.diagnostics import diagnostic_json, show_diagnostics
     from rulesim.report.runs import show_log
     from rulesim.report.terminal import FORMAT, line, show, show_json, text
+    from rulesim.study.runs import all_cores
     from rulesim.study.testing import find_tests, run_tests
 
     first = 1 if seed is None else seed
     wanted, settings = range(first, first + (seeds or 1)), o.assignments(set, "--set")
-    outcomes, file = [], None
+    outcomes, file, threads = [], None, jobs or all_cores()
     for model, tests in find_tests(targets or ["."], extra or ()):
         chosen = [each for each in tests if only.lower() in each.name.lower()]
-        for outcome in (
-            run_tests(model, chosen, engine.value, wanted, settings, show_log) if chosen else ()
-        ):
+        if not chosen:
+            continue
+        for outcome in run_tests(model, chosen, engine.value, wanted, settings, show_log, threads):
             outcomes.append(outcome)
             if not json:
                 if file != (file := outcome.test.span.source.name):

@@ -120,9 +120,8 @@ def stored_global(frame: Frame, variable: t.Global) -> Value:
 
 def _stored(frame: Frame, table: Table, slot: str, field: Field, part: int, whose: Whose) -> str:
     if field.name not in table.fields:
-        column, row = f"column_of({slot})", f"row_of({slot})"
-        centre = [f"(float({column}) + 0.5)", f"(float({row}) + 0.5)"]
-        return {"x": column, "y": row, "pos": centre[part]}[field.name]
+        kernel = {"x": "column_of", "y": "row_of", "pos": ("centre_x", "centre_y")[part]}
+        return f"{kernel[field.name]}({slot})"
     stored = table.fields[field.name][part]
     if frame.plain is None or whose in (Whose.OWN, Whose.NEWBORN):
         return stored.at(slot)

@@ -25,7 +25,9 @@ def read_field(state: State, table: Table, name: str) -> Array:
     slots, type = state.slots(table), table.record.fields[name].type
     if name not in table.fields:
         y, x = np.divmod(slots, state.world.columns)
-        return np.asarray({"x": x, "y": y, "pos": np.stack([x + 0.5, y + 0.5], axis=1)}[name])
+        last = state.world.last_centre_x, state.world.last_centre_y
+        centres = np.minimum(np.stack([x, y], axis=1) + 0.5, last)
+        return np.asarray({"x": x, "y": y, "pos": centres}[name])
     if "list[" not in str(type):
         return _assembled(
             state, type, (state.arrays[column.name].take(slots) for column in table.fields[name])

@@ -107,7 +107,8 @@ class State:
         table = row.table
         if name not in table.fields:
             y, x = divmod(row.slot, self.world.columns)
-            return {"x": x, "y": y, "pos": (x + 0.5, y + 0.5)}[name]
+            centre = min(x + 0.5, self.world.last_centre_x), min(y + 0.5, self.world.last_centre_y)
+            return {"x": x, "y": y, "pos": centre}[name]
         parts = (self.arrays[column.name][row.slot].item() for column in table.fields[name])
         return assemble(table.record.fields[name].type, lambda leaf: self._kept(leaf, next(parts)))
 

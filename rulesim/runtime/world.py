@@ -103,6 +103,8 @@ class World:
         scalars.width, scalars.height = width, height
         scalars.last_x, scalars.last_y = last_below(width), last_below(height)
         scalars.columns, scalars.rows = math.ceil(width), math.ceil(height)
+        scalars.last_centre_x = (scalars.columns - 1 + width) / 2
+        scalars.last_centre_y = (scalars.rows - 1 + height) / 2
         scalars.per_width, scalars.per_height = 1 / width, 1 / height
         scalars.rows_a_half_cell = -(-(2**62) // scalars.columns)
 

@@ -101,23 +101,26 @@ def run_tests(
     seeds: range,
     settings: Sequence[Setting],
     on_log: Logger,
+    threads: int = 1,
 ) -> Iterator[Outcome]:
     """Each test runs these seeds, or more if it asks. Its own `set` comes before `settings`."""
     document = entry_at({}, tests[0].span)
     config = configure(Request(Path(), settings=settings), model, document, Files()).config
     compiled = Compiled(model, Options(single=config.precision == "single"), engine)
     for test in tests:
-        run = _TestRun(compiled, test, config, on_log)
+        run = _TestRun(compiled, test, config, on_log, threads)
         wanted = range(seeds.start, seeds.start + max(len(seeds), test.seeds))
         yield interruptibly(partial(run.run, wanted), run.world.interrupt)
 
 
 class _TestRun:
-    def __init__(self, compiled: Compiled, test: Test, config: SimConfig, on_log: Logger) -> None:
+    def __init__(
+        self, compiled: Compiled, test: Test, config: SimConfig, on_log: Logger, threads: int
+    ) -> None:
         self.program, self.test, self.on_log = compiled.program, test, on_log
         params = config.param_values | {k: v for k, v in test.settings.items() if k != "dt"}
         dt = exact(test.settings["dt"]) if "dt" in test.settings else config.dt
-        self.world = World(compiled, params, dt, config.limits, records=False)
+        self.world = World(compiled, params, dt, config.limits, records=False, threads=threads)
         self.world.on_note = self._take
         self.failures: dict[Span | None, Diagnostic] = {}
         self.samples: dict[t.Expect, list[Note]] = {}

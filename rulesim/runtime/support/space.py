@@ -92,6 +92,14 @@ def column_of(cell: int) -> int:
     return cell - row_of(cell) * world.columns
 
 
+def centre_x(cell: int) -> float:
+    return min(float(column_of(cell)) + 0.5, world.last_centre_x)
+
+
+def centre_y(cell: int) -> float:
+    return min(float(row_of(cell)) + 0.5, world.last_centre_y)
+
+
 def cell_at(x: float, y: float) -> int:
     if inside(x, y):
         return int(y) * world.columns + int(x)
@@ -208,10 +216,8 @@ def cells_near(x: float, y: float, radius: float, skip: int, top: int) -> int:
     end = top
     for i in range(top, found):
         cell = stack[i]
-        centre_x = float(column_of(cell)) + 0.5
-        centre_y = float(row_of(cell)) + 0.5
         stack[end] = cell
-        end += int(distance(x, y, centre_x, centre_y) <= radius)
+        end += int(distance(x, y, centre_x(cell), centre_y(cell)) <= radius)
     if WRAPS:
         sort_slots(top, end, world.columns * world.rows)
     return end

@@ -32,6 +32,9 @@ class World:
     last_y: float
     columns: int
     rows: int
+    # A side that is not whole cuts the last cell short, and moves its centre.
+    last_centre_x: float
+    last_centre_y: float
     per_width: float
     per_height: float
     # 1 / (2 * columns), as a 63-bit fraction rounded up.
