@@ -263,3 +263,15 @@ def test_users_text_stays_text(watch, write):
 def test_without_a_terminal_it_points_to_run(cli):
     finished = cli("watch", "pandemic")
     assert finished.code == 2 and "rulesim run pandemic" in finished.err
+
+
+def test_a_frame_that_comes_due_while_the_view_closes_is_dropped(watch):
+    async def script(w):
+        await w.press("space", "ticks/s")
+        w.view.on_unmount()
+        async with asyncio.timeout(60):
+            while any(worker.is_running for worker in w.view.workers):
+                await asyncio.sleep(0.01)
+        assert not w.view.return_code
+
+    watch(script)

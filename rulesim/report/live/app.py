@@ -95,6 +95,7 @@ class LiveView(App[None]):
         self.run_worker(self._play())
 
     def on_unmount(self) -> None:
+        self.workers.cancel_all()
         if self.session.playback:
             self.session.playback.interrupt()
         self._thread.shutdown(wait=False, cancel_futures=True)
