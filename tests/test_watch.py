@@ -218,11 +218,12 @@ def test_changes_show_only_while_they_hold(write):
 
 def test_a_crowd_is_drawn_by_density(watch, write):
     crowd = "kind A:\n    pos: vec = random_pos()\nsetup:\n    for i in range(5000): spawn A"
-    write("m.rules", f"space 99 by 99 wrap\n{crowd}")
+    looks = 'show A as "•"\nshow A as "x" color red where pos.y < 20'
+    write("m.rules", f"space 99 by 99 wrap\n{crowd}\n{looks}\nmetric n = count(A)")
 
     async def script(w):
-        await w.sees("density 1 ·░▒▓█", "A ×5,000")
-        await w.press("d", "• A ×5,000", "⣿")
+        await w.sees("density 1 ·░▒▓█", "xxxxxxxx", "5,000")
+        await w.press("d", "• A ×", "⣿")
 
     watch(script)
 

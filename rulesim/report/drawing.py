@@ -121,7 +121,7 @@ class Painter:
             canvas.put(x, y, ord(glyph), ink)
 
     def _density(self, canvas: Canvas, picture: Picture, view: Viewport) -> list[Text]:
-        """A shade for how many are there, in the colour of the commonest."""
+        """A shade for how many are there; but where a rarer look leads, its glyph."""
         if not picture.layers:
             return []
         spots = (view.places(layer.starts) for layer in picture.layers)
@@ -132,13 +132,20 @@ class Painter:
         shades = text(_DENSITIES).plain
         levels = (np.log(total[taken]) / np.log(max(most, len(shades))) * (len(shades) - 1)).round()
         inks = np.array([canvas.ink(layer.look.color) for layer in picture.layers])
-        codes = np.array(list(map(ord, shades)))[levels.astype(int)]
-        canvas.put(
-            taken % view.width, taken // view.width, codes, inks[counts.argmax(axis=0)[taken]]
+        glyphs = np.array([ord(self.glyph(layer.look)) for layer in picture.layers])
+        leading, commonest = counts.argmax(axis=0)[taken], counts.sum(axis=1).argmax()
+        shaded = np.array(list(map(ord, shades)))[levels.astype(int)]
+        codes = np.where(leading == commonest, shaded, glyphs[leading])
+        canvas.put(taken % view.width, taken // view.width, codes, inks[leading])
+        main = picture.layers[commonest]
+        scale = line(
+            ("density 1 ", "dim"),
+            (shades, main.look.color),
+            (f" {max(most, len(shades)):,}  {main.look.label}", "dim"),
+            f" ×{len(main.ids):,}",
         )
-        scale = line(("density 1 ", "dim"), shades, (f" {max(most, len(shades)):,}", "dim"))
         entries = (
-            line((f"{e.look.label} ", e.look.color), f"×{len(e.ids):,}") for e in picture.layers
+            self._entry(e.look, f" ×{len(e.ids):,}") for e in picture.layers if e is not main
         )
         return [scale, *entries]
 

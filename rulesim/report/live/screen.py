@@ -163,7 +163,8 @@ class Screen:
         view.left += corner[0] + is_framed
         self.views[rank] = view
         entries = _flowed(legend, width, max(height - len(lines), 1))
-        if len(_flowed(legend, width, _MOST_LEGEND_ROWS)) > len(entries) and not picture.is_grid:
+        can_shrink = self.was_dense or not picture.is_grid
+        if can_shrink and len(_flowed(legend, width, _MOST_LEGEND_ROWS)) > len(entries):
             self._legend_rows = _MOST_LEGEND_ROWS
         return _padded([*(Text.assemble(margin, each) for each in lines), *entries], height)
 
