@@ -14,6 +14,7 @@ import rulesim
 from rulesim.cli.main import execute
 
 ROOT = Path(__file__).parent.parent
+HELD = ROOT / "tests/held.py"
 # The parser's names for tokens, and the words of Python and pydantic.
 INSIDES = re.compile(
     r"_NEWLINE|_INDENT|_DEDENT|\$END|__ANON|\b(LPAR|RPAR|LSQB|RSQB|COLON|STRAY|FOREIGN)\b|Token\("
@@ -78,9 +79,12 @@ class Finished:
         return json.loads(self.out, parse_constant=pytest.fail)
 
 
-def start(*arguments, **options):
+def start(*arguments, hold_after=None, **options):
     """The command in a process of its own."""
-    command = [sys.executable, "-m", "rulesim", *map(str, arguments)]
+    program = [HELD] if hold_after else ["-m", "rulesim"]
+    command = [sys.executable, *program, *map(str, arguments)]
+    if hold_after:
+        options["env"] = os.environ | {"HOLD_AFTER": str(hold_after)}
     streams = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     return subprocess.Popen(command, encoding="utf-8", **streams | options)
 

@@ -10,7 +10,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from conftest import ROOT, start, wait_until
+from conftest import HELD, ROOT, start, wait_until
 from distributed import Client
 from test_sweep_folder import LONG, RULES, contents, saved_runs
 
@@ -43,9 +43,9 @@ class Processes:
     def workers(self):
         return self.client.scheduler_info()["n_workers"]
 
-    def add_worker(self, **environment):
-        before = self.workers()
-        worker = self.start("worker", self.address, "--no-nanny", "--nthreads", "1", **environment)
+    def add_worker(self, *flags, **environment):
+        before, alone = self.workers(), ["--no-nanny", "--nthreads", "1"]
+        worker = self.start("worker", self.address, *alone, *flags, **environment)
         wait_until(lambda: self.workers() > before)
         return worker
 
@@ -74,11 +74,11 @@ def test_a_sweep_outlives_a_worker_and_equals_a_local_one(cluster, write, cli):
     flags.remove("--set"), flags.remove("work=120000")
     flags[flags.index("n=4..13")] = "n=3..12"
     local = cli("sweep", *flags, "--out", "local")
-    doomed = cluster.add_worker()
+    doomed = cluster.add_worker("--preload", HELD, HOLD_AFTER="50")
     process = start("sweep", *flags, "--out", "remote", "--cluster", cluster.address)
-    wait_until(lambda: saved_runs("remote") > 200 and all(cluster.client.processing().values()))
-    cluster.kill(doomed)
+    wait_until(lambda: (cluster.folder / "held").exists() and saved_runs("remote") > 0)
     assert saved_runs("remote") < 1200
+    cluster.kill(doomed)
     out, errors = process.communicate(timeout=200)
     assert (process.returncode, errors) == (3, local.err)
     assert json.loads(out) == local.json and contents("remote") == contents("local")
