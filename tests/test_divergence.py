@@ -6,6 +6,9 @@ from pathlib import Path
 import pytest
 from conftest import ROOT
 
+from rulesim.study.diff import divergence
+from rulesim.study.diff.witness import Witness
+
 # The file, the line as it is, the line mutated, and who must be named (None: nothing may change).
 MUTATIONS = {
     "pandemic": [
@@ -87,3 +90,50 @@ def test_the_mutated_code_is_named(write, cli, world, file, old, new, culprit):
         written_in = "steering" if culprit == "fly" else file
         assert (began["rule"], began["file"]) == (culprit, f"{written_in}.rules")
         assert began["before"] != began["after"]
+
+
+CROWD = """\
+param changed = false
+var bank: int
+kind Coin with Shine:
+    serial: int
+    worth: int
+    lucky: bool = serial == 38
+behavior Shine for Coin:
+    level: int
+    rule polish:
+        level += 0
+        if changed and lucky and tick == 4 and way == 4:
+            level += 1
+setup:
+    for i in range(40): spawn Coin(serial = i)
+rule grow for Coin:
+    worth += 1
+    if changed and lucky and tick == 2:
+        if way == 0: worth += 5
+        if way == 1: destroy self
+        if way == 2: spawn Coin(serial = 99)
+        if way == 3: bank += 1
+    worth += 1
+"""
+
+
+@pytest.mark.parametrize(
+    ("way", "expected"),
+    [
+        (0, [2, "grow", 18, 39, "worth", 4, 9]),
+        (1, [2, "grow", 19, 39, "exists", True, False]),
+        (2, [2, "grow", 20, 41, "exists", False, True]),
+        (3, [2, "grow", 21, None, "bank", 0, 1]),
+        (4, [4, "Shine.polish", 12, 39, "Shine.level", 0, 1]),
+    ],
+)
+def test_a_world_too_large_to_trace_whole_is_traced_to_the_line(
+    write, cli, monkeypatch, engine, way, expected
+):
+    monkeypatch.setattr(divergence, "MOST_TRACED", 10)
+    monkeypatch.setattr(Witness, "everything", lambda _: map(pytest.fail, ["it read everything"]))
+    flags = [write("m.rules", f"{CROWD}param way = {way}"), "--engine", engine, "--json"]
+    report = cli("diff", *flags, "--change", "changed=true", "--ticks", 5, "--seeds", 1).json
+    keys = ("tick", "rule", "line", "entity", "field", "before", "after")
+    assert [report["first_divergence"][key] for key in keys] == expected

@@ -138,7 +138,7 @@ def _explain_command(
     comparison: "Comparison", sides: tuple[two.Side, two.Side], shared: "list[Setting]"
 ) -> str | None:
     """Looks at the side on which something was written, the second if both."""
-    from rulesim.study.diff.divergence import BEHAVIORS, EXISTS
+    from rulesim.study.diff.witness import BEHAVIORS, EXISTS
 
     found = comparison.divergence
     if found is None or not found.field:
