@@ -2,6 +2,8 @@ import pytest
 
 from rulesim.config.scenario import Request, find_model, load
 from rulesim.runtime.simulation import Simulation, compile_scenario
+from rulesim.study import explanation
+from rulesim.study.trace import Trace
 
 RULES = """
     use "std/damage"
@@ -171,3 +173,33 @@ def test_an_unusual_event_is_not_lost_among_its_like(write, cli):
     )
     shown = cli("explain", write("a.rules", rules), "--entity", 1, "--engine", "closures").out
     assert "hears E(n = 50)" in shown and shown.count("hears") <= 3
+
+
+RELAY = """
+    event Pass for Runner:
+        baton: int
+    kind Runner:
+        rank: int
+        held: int
+    setup:
+        for i in range(60): spawn Runner(rank = i)
+    rule start for Runner:
+        let baton = rank * 10
+        if rank == 3: send Pass(baton = baton) to self
+    rule idle for Runner:
+        let baton = -1
+        held += 0 * baton
+    on Pass for Runner as it:
+        held = it.baton + 1
+"""
+
+
+def test_only_the_statements_before_each_cause_are_traced(write, cli, monkeypatch, engine):
+    monkeypatch.setattr(explanation, "TRACED_BEFORE", 6)
+    taken, take = [], Trace.take
+    monkeypatch.setattr(Trace, "take", lambda self, note: (taken.append(note), take(self, note)))
+    flags = ["--entity", "Runner 4", "--field", "held", "--tick", 1, "--engine", engine, "--json"]
+    told = cli("explain", write("m.rules", RELAY), *flags).json["value"]
+    texts = [node["text"] for node in flat(told)]
+    assert {"held 0 → 31", "because of Pass(baton = 30), sent", "rank = 3"} <= set(texts)
+    assert not {note.actor.id for note in taken if note.actor} & set(range(10, 55))

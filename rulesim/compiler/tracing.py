@@ -18,8 +18,8 @@ from rulesim.language import tree as t
 from rulesim.language.model import CheckedModel
 from rulesim.language.types import INT, NOTHING, Event, PerEnum
 
-# What `world.watched` can be besides an id: the vars, or all births and deaths.
-WORLD, CENSUS = -2, -3
+# What `world.watched` can be besides an id: nothing, the vars, or all births and deaths.
+NOBODY, WORLD, CENSUS = -1, -2, -3
 NO_CAUSE = scalar(INT, "0")
 _INPUTS = (
     t.LocalRead,
@@ -92,6 +92,12 @@ def statement(
     serial = scalar(INT, frame.variable("world.trace_serial"))
     with frame.block("if world.tracing"):
         note(frame, what, span, [serial, *values], detail)
+    with frame.block(f"if {serial.code} == world.next_switch"):
+        frame.emit(
+            "world.tracing = not world.tracing",
+            "world.switches_made += 1",
+            "world.next_switch = switches[world.switches_made]",
+        )
     return serial
 
 

@@ -121,6 +121,15 @@ class World:
         for name in self._list_params:
             self.state.set_variable(name, self._params[name])
 
+    def trace_stretches(self, stretches: Sequence[tuple[int, int]]) -> None:
+        """Traces only the statements with a serial above one's start, and up to its end."""
+        now = self.scalars.trace_serial
+        edges = [edge for stretch in stretches for edge in stretch]
+        ahead = [*(edge for edge in edges if edge > now), 0]
+        self.memory.put("switches", ahead)
+        self.scalars.tracing = len(ahead) % 2 == 0
+        self.scalars.switches_made, self.scalars.next_switch = 0, ahead[0]
+
     def call(self, kernel: str, routine: Routine = ENGINE) -> None:
         """Runs a kernel, hands on its notes, and raises its failure as a `RunError`."""
         try:

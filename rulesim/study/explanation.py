@@ -1,12 +1,13 @@
 """`explain`: an entity's life, and the tree of writes, gifts and events behind one value."""
 
 import re
-from collections.abc import Collection
+from collections import defaultdict
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from rulesim.compiler.frame import ENGINE
-from rulesim.compiler.tracing import CENSUS, WORLD
+from rulesim.compiler.tracing import CENSUS, NOBODY, WORLD
 from rulesim.config.scenario import Scenario
 from rulesim.diagnostics import Code, Diagnostic, InputError, RunError, Span, unknown
 from rulesim.language.tree import Routine
@@ -20,6 +21,11 @@ from rulesim.study.trace import Happening, Input, Statement, Trace
 _DEEPEST = 14
 _MOST_ALIKE = 5
 _WRITES_SHOWN = 3
+# A tick may run millions of statements, so only this many before each cause are traced.
+TRACED_BEFORE = 50_000
+# For each tick, the serials of the statements to open.
+Causes = Mapping[int, Collection[int]]
+_NO_CAUSES: Causes = {}
 
 
 @dataclass
@@ -47,6 +53,16 @@ def _refuse(message: str, help: str = "") -> InputError:
     return InputError(Diagnostic(Code.USAGE, message, help=help))
 
 
+def _stretches(serials: Collection[int]) -> list[tuple[int, int]]:
+    stretches: list[tuple[int, int]] = []
+    for serial in sorted(serials):
+        start = serial - TRACED_BEFORE
+        if stretches and start <= stretches[-1][1]:
+            start, _ = stretches.pop()
+        stretches.append((start, serial))
+    return stretches
+
+
 class Explainer:
     def __init__(self, scenario: Scenario, engine: EngineName) -> None:
         self.scenario, self.model, self.seed = scenario, scenario.model, scenario.config.seed
@@ -55,23 +71,20 @@ class Explainer:
         # A run that fails can still be explained up to there, which is when it is most wanted.
         self.failure: RunError | None = None
 
-    def _replay(
-        self, watched: int, until: int | None = None, traced: Collection[int] = ()
-    ) -> Trace:
+    def _replay(self, watched: int, until: int | None = None, causes: Causes = _NO_CAUSES) -> Trace:
         simulation, trace = self.simulation, Trace()
         simulation.world.on_note = trace.take
         last = simulation.last_tick if until is None else min(until, simulation.last_tick)
+        trace_stretches = simulation.world.trace_stretches
 
         def run() -> None:
             simulation.empty(self.seed)
-            simulation.scalars.watched, simulation.scalars.tracing = watched, 0 in traced
+            simulation.scalars.watched = watched
+            trace_stretches(_stretches(causes.get(0, ())))
             simulation.begin()
-            for tick in sorted(set(traced) - {0}):
-                simulation.scalars.tracing = False
+            for tick in sorted(set(causes) - {0}):
                 simulation.advance(tick - 1)
-                simulation.scalars.tracing = True
-                simulation.advance(tick)
-            simulation.scalars.tracing = False
+                trace_stretches(_stretches(causes[tick]))
             simulation.advance(last)
 
         try:
@@ -92,11 +105,9 @@ class Explainer:
 
     def find(self, written: str) -> EntityId | list[Lifetime]:
         """One entity by its name or number, or a cell by `x,y`; for a kind, all that there were."""
-        lives, text = self.census(), written.strip()
-        for life in lives:
-            entity = life.entity
-            if text in (entity.name, str(entity.id), f"{entity.kind} {entity.id}", str(entity)):
-                return entity
+        text = written.strip()
+        if entity := self._called(text):
+            return entity
         kind, scalars = self.model.types.get(text), self.simulation.scalars
         if (
             place := re.fullmatch(r"(?:Cell )?\(?(\d{1,9}), ?(\d{1,9})\)?", text)
@@ -111,18 +122,14 @@ class Explainer:
         if isinstance(kind, Entity):
             if kind.is_cell:
                 raise _refuse("say which cell", "write `--entity 3,4`, its column and row")
-            return [
-                life for life in lives if any(life.entity.kind == each.name for each in kind.kinds)
-            ]
+            names = {each.name for each in kind.kinds}
+            return [life for life in self.census() if life.entity.kind in names]
         if text.isdigit():
             raise _refuse(
-                f"there is no entity {text}: this run has {len(lives):,}",
+                f"there is no entity {text}: this run has {len(self.census()):,}",
                 "`--entity KIND` lists those of a kind",
             )
-        known = [
-            *(each.name for each in self.model.kinds),
-            *(life.entity.name for life in lives if life.entity.name),
-        ]
+        known = [*(each.name for each in self.model.kinds), *self._names().values()]
         raise InputError(
             unknown(
                 Code.USAGE,
@@ -134,27 +141,72 @@ class Explainer:
             )
         )
 
+    def _names(self) -> dict[int, str]:
+        self._replay(NOBODY)
+        return dict(self.simulation.state.names)
+
+    def _called(self, text: str) -> EntityId | None:
+        """Without a census, which is slow in a large world."""
+        numbers = []
+        if any(each.name and text.endswith(each.name) for each in self.scenario.spawns):
+            numbers = [n for n, name in self._names().items() if text.endswith(name)]
+        if written := re.fullmatch(r"(?:\S+ )?([0-9]{1,15})", text):
+            numbers.append(int(written[1]))
+        for number in numbers:
+            happenings = self._replay(number).happenings
+            born = next((each.subject for each in happenings if each.site.what == "birth"), None)
+            if born and text in (born.name, str(born.id), f"{born.kind} {born.id}", str(born)):
+                return born
+        return None
+
     def _happenings(
-        self, entity: EntityId | None, until: int | None, traced: Collection[int] = ()
+        self, entity: EntityId | None, until: int | None, causes: Causes = _NO_CAUSES
     ) -> list[Happening]:
         if until is not None and until > self.simulation.last_tick:
             raise _refuse(
                 f"the run ends at tick {self.simulation.last_tick:,}, before tick {until:,}"
             )
-        trace = self._replay(entity.id if entity else WORLD, until, traced)
+        trace = self._replay(entity.id if entity else WORLD, until, causes)
         return [happening for happening in trace.happenings if happening.subject == entity]
 
+    def _opened(
+        self,
+        entity: EntityId | None,
+        until: int,
+        happenings: list[Happening],
+        wanted: list[Happening],
+    ) -> list[Happening]:
+        """The wanted ones again, with their causes traced back through the events behind them."""
+        places = {each: rank for rank, each in enumerate(happenings)}
+        ranks = [places[each] for each in wanted]
+        causes: defaultdict[int, set[int]] = defaultdict(set)
+        for _ in range(_DEEPEST):
+            broken = [
+                each
+                for each in wanted
+                if each.untraced_origin and each.untraced_origin not in causes[each.tick]
+            ]
+            if not broken:
+                break
+            for each in broken:
+                causes[each.tick].add(each.untraced_origin)
+            again = self._happenings(entity, until, causes)
+            wanted = [again[rank] for rank in ranks]
+        return wanted
+
     def life(self, entity: EntityId, tick: int | None = None) -> list[Node]:
-        happenings = self._happenings(entity, tick, [tick] if tick is not None else [])
-        return [
-            _line(each) for each in happenings if tick in (None, each.tick) and not _is_idle(each)
-        ]
+        happenings = self._happenings(entity, tick)
+        shown = [each for each in happenings if tick in (None, each.tick) and not _is_idle(each)]
+        if tick is not None:
+            shown = self._opened(entity, tick, happenings, shown)
+        return list(map(_line, shown))
 
     def value(
         self, entity: EntityId | None, name: str, tick: int | None, most_writes: int | None
     ) -> Node:
         self._check_field(entity, name)
-        history = [each for each in self._happenings(entity, tick) if _sets(each, name)]
+        happenings = self._happenings(entity, tick)
+        history = [each for each in happenings if _sets(each, name)]
         if tick is not None and tick > self.simulation.tick and not self.failure:
             raise _refuse(f"`stop when` ends this run at tick {self.simulation.tick:,}")
         tick = self.simulation.tick
@@ -168,12 +220,7 @@ class Explainer:
         in_last_tick = sum(each.tick == behind[-1].tick for each in behind)
         most_writes = most_writes or (1 if behind[-1].tick == tick else _WRITES_SHOWN)
         shown = behind[-max(most_writes, in_last_tick) :]
-        ranks = [history.index(each) for each in shown]
-        traced = [
-            each
-            for each in self._happenings(entity, tick, {each.tick for each in shown})
-            if _sets(each, name)
-        ]
+        traced = self._opened(entity, tick, happenings, shown)
         value = _value_after(history[-1], name)
         # Timers run down and references lapse without any write.
         row = self.simulation.state.find(entity) if entity else None
@@ -187,7 +234,7 @@ class Explainer:
             {"field": name, "value": value},
             tick=tick,
         )
-        root.children = [_Tree().happening(traced[rank], name) for rank in reversed(ranks)]
+        root.children = [_Tree().happening(each, name) for each in reversed(traced)]
         if hidden := len(behind) - len(shown):
             start = behind[0]
             origin = _value_after(start, name) if _starts_anew(start, name) else start.values[0]

@@ -32,6 +32,8 @@ class Statement:
     routine: t.Routine
     # In a hook: the statement that raised or sent its event.
     heard: "Statement | None" = None
+    # Its serial, which is known even if it was not traced.
+    heard_serial: int = 0
     inputs: list[Input] = field(default_factory=list)
     effects: list["Happening"] = field(default_factory=list)
     # For an update of a local, its value before; for an event, what was given to it.
@@ -50,6 +52,15 @@ class Happening:
     # A write's are the value before and after. Otherwise they are the fields of what was made.
     values: list[Any]
     cause: Statement | None
+    cause_serial: int
+
+    @property
+    def untraced_origin(self) -> int:
+        """The serial at which the chain of events behind it breaks off, or 0."""
+        statement = self.cause
+        while statement and statement.heard:
+            statement = statement.heard
+        return statement.heard_serial if statement else self.cause_serial
 
     @property
     def field(self) -> str:
@@ -81,8 +92,11 @@ class Trace:
             self._inputs.setdefault(statement, []).append(found)
         elif what in _HAPPENINGS:
             subject, *values = note.values
-            cause = self._by_serial.get(values.pop(0)) if what != "detach" else None
-            happening = Happening(note.site, note.tick, note.actor, subject or None, values, cause)
+            serial = values.pop(0) if what != "detach" else 0
+            cause = self._by_serial.get(serial)
+            happening = Happening(
+                note.site, note.tick, note.actor, subject or None, values, cause, serial
+            )
             self.happenings.append(happening)
             if cause and what != "hear":
                 cause.effects.append(happening)
@@ -108,17 +122,24 @@ class Trace:
 
     def _add(self, note: Note) -> None:
         site, (serial, *values) = note.site, note.values
+        follows_a_gap = serial - 1 not in self._by_serial
+        if follows_a_gap and self.statements and self.statements[-1].tick == note.tick:
+            # What is left is from another stretch, and so from another turn.
+            for stale in (self._running, self._latest, self._inputs):
+                stale.clear()
         if site.what == "turn" or (self._running and self._running[0].tick != note.tick):
             self._running.clear()
         statement = Statement(site, note.tick, note.actor, values, site.routine)
         if site.what in ("turn", "enter"):
-            statement.heard = self._by_serial.get(values[0]) if values else None
+            statement.heard_serial = values[0] if values else 0
+            statement.heard = self._by_serial.get(statement.heard_serial)
             self._running.append(statement)
         elif self._running and (
             isinstance(site.routine, Rule | Hook | t.Function) or site.what == "leave"
         ):
             running = self._running.pop() if site.what == "leave" else self._running[-1]
             statement.routine, statement.heard = running.routine, running.heard
+            statement.heard_serial = running.heard_serial
         statement.inputs = self._inputs.pop(site.span, [])
         if site.what in ("let", "update"):
             statement.earlier = self._latest.get(site.detail) if site.what == "update" else None

@@ -95,6 +95,9 @@ class World:
     tracing: bool
     watched: int
     trace_serial: int
+    # The serial after which tracing next starts or stops, and its place in `switches`.
+    next_switch: int
+    switches_made: int
 
 
 world = World()
@@ -124,6 +127,8 @@ ran = ints()
 spent = ints()
 # For each event, whether a program subscribes to it.
 listening = flags()
+# The serials after which tracing starts and stops by turns, and then a 0.
+switches = ints()
 
 
 def note(word: int) -> None:
