@@ -106,7 +106,7 @@ behavior Shine for Coin:
         if changed and lucky and tick == 4 and way == 4:
             level += 1
 setup:
-    for i in range(40): spawn Coin(serial = i)
+    for i in range(40): spawn Coin(serial = i, worth = 7 if changed and way == 5 else 0)
 rule grow for Coin:
     worth += 1
     if changed and lucky and tick == 2:
@@ -126,6 +126,7 @@ rule grow for Coin:
         (2, [2, "grow", 20, 41, "exists", False, True]),
         (3, [2, "grow", 21, None, "bank", 0, 1]),
         (4, [4, "Shine.polish", 12, 39, "Shine.level", 0, 1]),
+        (5, [0, "setup", 14, 1, "worth", 0, 7]),
     ],
 )
 def test_a_world_too_large_to_trace_whole_is_traced_to_the_line(
@@ -133,6 +134,7 @@ def test_a_world_too_large_to_trace_whole_is_traced_to_the_line(
 ):
     monkeypatch.setattr(divergence, "MOST_TRACED", 10)
     monkeypatch.setattr(Witness, "everything", lambda _: map(pytest.fail, ["it read everything"]))
+    monkeypatch.setattr(Witness, "acts", lambda *_: pytest.fail("it traced everything"))
     flags = [write("m.rules", f"{CROWD}param way = {way}"), "--engine", engine, "--json"]
     report = cli("diff", *flags, "--change", "changed=true", "--ticks", 5, "--seeds", 1).json
     keys = ("tick", "rule", "line", "entity", "field", "before", "after")

@@ -2,7 +2,7 @@ import pytest
 
 from rulesim.config.scenario import Request, find_model, load
 from rulesim.runtime.simulation import Simulation, compile_scenario
-from rulesim.study import explanation
+from rulesim.study.explain import explainer
 from rulesim.study.trace import Trace
 
 RULES = """
@@ -195,7 +195,7 @@ RELAY = """
 
 
 def test_only_the_statements_before_each_cause_are_traced(write, cli, monkeypatch, engine):
-    monkeypatch.setattr(explanation, "TRACED_BEFORE", 6)
+    monkeypatch.setattr(explainer, "TRACED_BEFORE", 6)
     taken, take = [], Trace.take
     monkeypatch.setattr(Trace, "take", lambda self, note: (taken.append(note), take(self, note)))
     flags = ["--entity", "Runner 4", "--field", "held", "--tick", 1, "--engine", engine, "--json"]

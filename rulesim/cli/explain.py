@@ -44,7 +44,8 @@ def explain(
     from rulesim.report import explanation as report
     from rulesim.report.terminal import FORMAT, ProgressBar, notice, show_json
     from rulesim.runtime.values import jsonable
-    from rulesim.study.explanation import Explainer, collapsed
+    from rulesim.study.explain.explainer import Explainer
+    from rulesim.study.explain.lines import collapsed
 
     scenario, _ = o.load_model(model, extra, o.settings(set, seed, ticks, duration), rules, rev)
     with ProgressBar("tracing").shown():

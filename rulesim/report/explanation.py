@@ -9,7 +9,8 @@ from rich.text import Text
 from rulesim.diagnostics import counted
 from rulesim.report.terminal import line, show, table, text
 from rulesim.runtime.values import EntityId, jsonable
-from rulesim.study.explanation import Lifetime, Node
+from rulesim.study.explain.explainer import Lifetime
+from rulesim.study.explain.lines import Node
 
 _LISTED = 20
 

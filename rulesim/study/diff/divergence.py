@@ -109,8 +109,10 @@ class _Search:
             pairs = zip(simulations, parting, strict=True)
             return [Witness(each, tick, ranks, self.shared) for each, ranks in pairs]
 
+        # Counted at the end of the tick, since the step may be what makes them.
+        rows = max(map(_rows, self.simulations))
         list(self._replay(tick, alike))
-        if max(_size(each, tick) for each in self.simulations) <= MOST_TRACED:
+        if rows <= MOST_TRACED:
             sides = witnesses([_traced(each, "closures") for each in self.simulations])
             both_have = _titles(sides[0]) & _titles(sides[1])
             return _compare(sides, [side.acts(both_have) for side in sides], self.seed)
@@ -119,6 +121,7 @@ class _Search:
         if target is None:
             return _compare(sides, [[], []], self.seed)
         numbers = [side.number(target[0]) for side in sides]
+        del sides
         list(self._replay(tick, alike))
         watching = [_traced(each, self.engine) for each in self.simulations]
         for simulation, number in zip(watching, numbers, strict=True):
@@ -143,10 +146,9 @@ class _Search:
             yield self.differ()
 
 
-def _size(simulation: Simulation, tick: int) -> int:
-    expected = 0 if tick else sum(each.count for each in simulation.scenario.spawns)
+def _rows(simulation: Simulation) -> int:
     state = simulation.state
-    return expected + sum(state.memory.get(table.count) for table in state.tables)
+    return sum(state.memory.get(table.count) for table in state.tables)
 
 
 def _traced(plain: Simulation, engine: EngineName) -> Simulation:

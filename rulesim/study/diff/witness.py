@@ -73,18 +73,21 @@ class Witness:
             table for table in state.layout.entity_tables if (table.record.name, "") in self.shared
         ]
         self.tables = {table.record.name: table for table in tables}
-        self._slots: dict[str, dict[int, int]] = {}
+        self._by_key: dict[Table, tuple[Any, Any]] = {}
 
     def identity(self, entity: EntityId | None) -> Identity:
         row = entity and self.state.find(entity, even_gone=True)
         return (entity.kind, self.state.key(row) if row else -1) if entity else None
 
     def row(self, identity: tuple[str, int]) -> Row | None:
-        kind, key = identity
-        if kind not in self._slots:
-            keys, slots = self._keyed(self.tables[kind])
-            self._slots[kind] = dict(zip(keys.tolist(), slots.tolist(), strict=True))
-        return Row(self.tables[kind], self._slots[kind][key]) if key in self._slots[kind] else None
+        table, key = self.tables[identity[0]], identity[1]
+        if table not in self._by_key:
+            keys, slots = self._keyed(table)
+            order = np.argsort(keys, kind="stable")
+            self._by_key[table] = keys[order], slots[order]
+        keys, slots = self._by_key[table]
+        at = keys.searchsorted(key)
+        return Row(table, int(slots[at])) if at < len(keys) and keys[at] == key else None
 
     def _keyed(self, table: Table) -> tuple[Any, Any]:
         slots = self.state.slots(table)

@@ -1,0 +1,1 @@
+"""`explain`: what happened to an entity, and how a number came about."""
