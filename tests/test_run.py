@@ -7,6 +7,8 @@ from pathlib import Path
 import pytest
 from conftest import ROOT
 
+from rulesim.report import csv_files
+
 RULES = """
     use "std/priorities"
     enum Side: left, right
@@ -186,3 +188,34 @@ def test_a_large_rule_in_a_test_may_use_threads(write, cli, jobs):
             expect total == 72000
     """
     assert cli("test", write("m.rules", rules), "--jobs", jobs, "--json").json["passed"] == 1
+
+
+def test_every_type_of_field_has_its_columns(write, cli, monkeypatch):
+    monkeypatch.setattr(csv_files, "_ROWS_AT_ONCE", 2)
+    rules = """
+        enum Side: left, right
+        behavior Bold for A
+        kind A with Bold:
+            n: int
+            at: vec = (n, 0.5)
+            rest: timer = 3s
+            odd: bool = n mod 2 == 1
+            side: Side = right
+            aim: vec? = (1, 2) if n == 0 else none
+            load: float[Side] = n
+            path: list[int] = [-1, n]
+            pal: A?
+        setup:
+            for i in range(4): spawn A(n = i)
+        rule pair for A:
+            pal = lowest(b.n for b in A where b.n == n + 1)
+            if n == 1: destroy self
+    """
+    finished = cli("run", write("m.rules", rules), "--ticks", 1, "--out", "o")
+    assert finished.code == 0, finished.err
+    assert Path("o/entities/A.csv").read_text().splitlines() == [
+        "seed,id,name,behaviors,n,at.x,at.y,rest,odd,side,aim.x,aim.y,load.left,load.right,path,pal",
+        "1,1,,Bold,0,0.0,0.5,2.0,false,right,1.0,2.0,0.0,0.0,-1 0,",
+        "1,3,,Bold,2,2.0,0.5,2.0,false,right,,,2.0,2.0,-1 2,4",
+        "1,4,,Bold,3,3.0,0.5,2.0,true,right,,,3.0,3.0,-1 3,",
+    ]

@@ -62,10 +62,10 @@ def run(
         bar.stage(scenario.name)
         ready, runs = time.perf_counter(), []
         batch = Batch(Setup(scenario, compiled), range(config.seed, config.seed + count), keep)
-        for summary, sheets in runner.results([batch], bar, partial(show_log, with_seed=count > 1)):
+        for summary, files in runner.results([batch], bar, partial(show_log, with_seed=count > 1)):
             runs.append(summary)
             if folder:
-                folder.add(sheets)
+                folder.add(files)
         timing = {"compile": ready - started, "run": time.perf_counter() - ready}
         if folder:
             folder.finish(

@@ -1,21 +1,19 @@
 """`--out`: a folder with the series, the final values, the final entities and a manifest."""
 
-import csv
 import json
 import shutil
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TextIO
 
 from rulesim.config.manifest import FORMAT, manifest_of
 from rulesim.diagnostics import Code, Diagnostic, InputError, WriteError
+from rulesim.report.csv_files import CsvFile, cell, csv_file, csv_lines, files_of_run
 from rulesim.report.terminal import json_text
 from rulesim.runtime.results import RunResult
 from rulesim.runtime.simulation import Simulation
-from rulesim.runtime.state import Row, State
-from rulesim.runtime.values import EntityId, flattened, side_by_side, text_of
 from rulesim.study.summary import RunSummary, summarise
 from rulesim.version import __version__
 
@@ -26,77 +24,17 @@ MANIFEST = "manifest.json"
 PROGRESS = "progress.json"
 RUN_OUTPUTS = ("series.csv", "metrics.csv", "entities")
 DIFF_OUTPUTS = ("pairs.csv", "before.json", "after.json", "diff.json")
-# A header, and rows.
-Sheet = tuple[list[str], list[list[Any]]]
-
-
-def cell(value: Any) -> Any:
-    """Text that a spreadsheet would take for a formula gets a `'`, which keeps it text."""
-    if isinstance(value, EntityId):
-        return value.id
-    if isinstance(value, list):
-        return " ".join(text_of(cell(item), 17) for item in value)
-    if isinstance(value, bool):
-        return str(value).lower()
-    return (
-        f"'{value}"
-        if isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r"))
-        else value
-    )
 
 
 def keep_run(
     span_ticks: int | None,
     points: int,
-    with_sheets: bool,
+    with_files: bool,
     simulation: Simulation,
     result: RunResult,
-) -> tuple[RunSummary, dict[str, Sheet]]:
-    sheets = _sheets_of(simulation.state, result) if with_sheets else {}
-    return summarise(result, span_ticks, points), sheets
-
-
-def _sheets_of(state: State, result: RunResult) -> dict[str, Sheet]:
-    seed, names, ticks = result.seed, list(result.columns), result.recorded_ticks.tolist()
-    series = zip(ticks, *(result.values(name) for name in names), strict=True)
-    a_second = state.world.units_a_second / state.world.units_a_tick
-    sheets: dict[str, Sheet] = {
-        "series.csv": (
-            side_by_side(["seed", "tick", "time"], names),
-            [[seed, tick, round(tick / a_second, 9), *values] for tick, *values in series],
-        ),
-        "metrics.csv": (
-            side_by_side(["seed", "ticks", "digest"], names),
-            [[seed, result.ticks, result.digest, *result.metrics.values()]],
-        ),
-    }
-    for table in state.layout.entity_tables:
-        if table.is_cell and not table.fields:
-            continue
-        fields = table.record.fields
-        header = [
-            column
-            for name, each in fields.items()
-            for column, _ in flattened(name, each.type, None)
-        ]
-        rows = []
-        for slot in state.slots(table).tolist():
-            row = Row(table, slot)
-            entity = state.entity(row)
-            values = [
-                v
-                for name, each in fields.items()
-                for _, v in flattened(name, each.type, state.field(row, name))
-            ]
-            carried = [[behavior.table.record.name for behavior in state.behaviors(row)]] * bool(
-                table.behaviors
-            )
-            rows.append(
-                [seed, entity.id, None if table.is_cell else entity.name, *carried, *values]
-            )
-        own = ["seed", "id", "name", *["behaviors"] * bool(table.behaviors)]
-        sheets[f"entities/{table.record.name}.csv"] = side_by_side(own, header), rows
-    return sheets
+) -> tuple[RunSummary, dict[str, CsvFile]]:
+    files = files_of_run(simulation.state, result) if with_files else {}
+    return summarise(result, span_ticks, points), files
 
 
 @contextmanager
@@ -115,7 +53,7 @@ class OutputFolder:
     def __init__(self, folder: Path, outputs: Iterable[str]) -> None:
         self.folder = folder
         self._open = ExitStack()
-        self._writers: dict[str, Any] = {}
+        self._files: dict[str, TextIO] = {}
         with writing(folder):
             self._earlier = self._earlier_outputs()
             if taken := [
@@ -146,20 +84,19 @@ class OutputFolder:
     def __exit__(self, *_: object) -> None:
         shutil.rmtree(self._aside, ignore_errors=True)
 
-    def add(self, sheets: dict[str, Sheet]) -> None:
+    def add(self, files: dict[str, CsvFile]) -> None:
         with writing(self.folder):
-            for name, (header, rows) in sheets.items():
-                if name not in self._writers:
+            for name, file in files.items():
+                if name not in self._files:
                     (self._aside / name).parent.mkdir(exist_ok=True)
-                    file = self._open.enter_context(
+                    self._files[name] = self._open.enter_context(
                         (self._aside / name).open("w", encoding="utf-8", newline="")
                     )
-                    self._writers[name] = csv.writer(file, lineterminator="\n")
-                    self._writers[name].writerow(map(cell, header))
-                self._writers[name].writerows(map(cell, row) for row in rows)
+                    self._files[name].write(csv_lines([map(cell, file.header)]))
+                self._files[name].write(file.rows)
 
     def finish(self, manifest: dict[str, Any], documents: dict[str, str] | None = None) -> None:
-        names = [*self._writers, *(documents or {})]
+        names = [*self._files, *(documents or {})]
         texts = {
             **(documents or {}),
             MANIFEST: json_text(manifest | {"outputs": names}),
@@ -185,7 +122,7 @@ def write_comparison(
         for name, sides in comparison.samples.items()
         for seed, *pair in zip(comparison.seeds, *(side or nothing for side in sides), strict=True)
     ]
-    folder.add({"pairs.csv": (["seed", "metric", "before", "after"], rows)})
+    folder.add({"pairs.csv": csv_file(["seed", "metric", "before", "after"], rows)})
     sides = {"before.json": comparison.before, "after.json": comparison.after}
     documents = {name: manifest_of(side, len(comparison.seeds)) for name, side in sides.items()}
     texts = {name: json_text(each) for name, each in (documents | {"diff.json": document}).items()}

@@ -5,7 +5,6 @@ after the tables have reached the disk, so a sweep that is cut off resumes from 
 """
 
 import csv
-import io
 import json
 import time
 from collections.abc import Iterable, Iterator, Sequence
@@ -22,7 +21,8 @@ from rulesim.diagnostics import Code, Diagnostic, InputError
 from rulesim.files import replacing, write_atomically
 from rulesim.language import types
 from rulesim.locations import build
-from rulesim.report.folder import MANIFEST, PROGRESS, cell, writing
+from rulesim.report.csv_files import cell, csv_lines
+from rulesim.report.folder import MANIFEST, PROGRESS, writing
 from rulesim.report.sweep import parquet
 from rulesim.report.sweep.growing import GrowingFile
 from rulesim.report.sweep.identity import difference
@@ -42,12 +42,6 @@ _SORTS: dict[object, str] = {types.INT: "int", types.FLOAT: "float", types.BOOL:
 
 def _param_cell(value: Any) -> Any:
     return cell(text_of(value, 17) if isinstance(value, tuple | list | dict) else value)
-
-
-def _lines(rows: Iterable[Iterable[Any]]) -> str:
-    buffer = io.StringIO()
-    csv.writer(buffer, lineterminator="\n").writerows(rows)
-    return buffer.getvalue()
 
 
 def _texts(column: list[Any]) -> Iterable[str]:
@@ -161,7 +155,7 @@ class SweepFolder:
     def _add_headers(self) -> None:
         for name, table in self._tables.items():
             if not table.size:
-                table.add(_lines([map(cell, self._columns[name])]))
+                table.add(csv_lines([map(cell, self._columns[name])]))
 
     def _reopen(self) -> None:
         try:
@@ -213,11 +207,11 @@ class SweepFolder:
             v for v, is_length in zip(outcome.values, self._is_length, strict=True) if not is_length
         )
         rest = [outcome.ticks, outcome.digest, outcome.error, *values]
-        self._tables[RUNS].add(_lines([[*lead, *map(cell, rest)]]))
+        self._tables[RUNS].add(csv_lines([[*lead, *map(cell, rest)]]))
         if outcome.series:
             ticks, *columns = outcome.series
             start, rows = (
-                _lines([lead])[:-1] + ",",
+                csv_lines([lead])[:-1] + ",",
                 zip(map(self._time, ticks), *map(_texts, columns), strict=True),
             )
             self._tables[SERIES].add(start + f"\n{start}".join(map(",".join, rows)) + "\n")
