@@ -368,3 +368,11 @@ def test_looking_closer_at_a_death_looks_at_the_side_that_has_it(write, cli):
             "first_divergence"
         ]
         assert "destroyed" in cli(*found["explain"].split()[1:]).out
+
+
+def test_a_gate_says_when_it_had_nothing_to_judge(write, cli):
+    write("a.rules", "param lost = false\nmetric won_at = none if lost else 5")
+    flags = ["diff", "a.rules", "--change", "lost=true", *QUICK, "--fail-on", "change"]
+    passed, failed = cli(*flags), cli(*flags, "--fail-on", "unclear")
+    assert passed.code == 0 and "passes won_at unjudged" in passed.err
+    assert failed.code == 1 and "unjudged" not in failed.err

@@ -101,6 +101,13 @@ def diff(
     )
 
     tripped = [effect for effect in comparison.effects if (effect.name, effect.verdict) in gates]
+    for effect in comparison.effects:
+        is_gated = any(name == effect.name for name, _ in gates)
+        if is_gated and effect.verdict == "unclear" and not effect.pairs and effect not in tripped:
+            notice(
+                f"the gate passes {effect.name} unjudged: no seed has a value on both sides; "
+                "add `--fail-on unclear` to fail on that"
+            )
     for effect in tripped:
         show(line(("gate failed", "bold red"), f": {effect.name} is {effect.verdict}"), stderr=True)
     raise typer.Exit(1 if tripped else 0)
