@@ -203,3 +203,11 @@ def test_only_the_statements_before_each_cause_are_traced(write, cli, monkeypatc
     texts = [node["text"] for node in flat(told)]
     assert {"held 0 → 31", "because of Pass(baton = 30), sent", "rank = 3"} <= set(texts)
     assert not {note.actor.id for note in taken if note.actor} & set(range(10, 55))
+
+
+@pytest.mark.parametrize("who", ["1", "first"])
+def test_only_a_failure_up_to_the_asked_tick_is_reported(write, cli, who):
+    write("m.rules", "kind A:\n    n: int\nrule r for A: n += 6 div (3 - tick)")
+    write("m.toml", 'rules = "m.rules"\n[[spawn]]\nkind = "A"\nname = "first"')
+    flags = ["explain", "m.toml", "--entity", who, "--field", "n", "--engine", "closures"]
+    assert [cli(*flags, *at).code for at in (["--tick", 2], ["--tick", 3], [])] == [0, 3, 3]

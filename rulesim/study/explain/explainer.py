@@ -79,6 +79,7 @@ class Explainer:
                 trace_stretches(_stretches(causes[tick]))
             simulation.advance(last)
 
+        self.failure = None
         try:
             interruptibly(run, simulation.world.interrupt)
         except RunError as error:
