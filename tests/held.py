@@ -1,27 +1,36 @@
 """Holds a process after `HOLD_AFTER` runs, so that no machine finishes before a test kills it.
 
-Run it in place of `rulesim`, or have a Dask worker preload it. Once held, it makes the file `held`.
+Run it in place of `rulesim`, or have Dask workers preload it. Only the first process in a folder
+to get that far is held, and it leaves its id as the target of the link `held`.
 """
 
 import os
 import threading
+from contextlib import suppress
 from itertools import count
-from pathlib import Path
 
 from rulesim.cli.main import main
 from rulesim.study.runs import Worker
 
-begun, run = count(), Worker._outcome
+
+def is_first():
+    with suppress(FileExistsError):
+        os.symlink(str(os.getpid()), "held")
+    return os.readlink("held") == str(os.getpid())
 
 
-def run_or_hold(*arguments):
-    if next(begun) >= int(os.environ["HOLD_AFTER"]):
-        Path("held").touch()
-        threading.Event().wait()
-    return run(*arguments)
+def dask_setup(worker=None):
+    """Dask runs a preloaded file twice, but calls this once."""
+    begun, run = count(), Worker._outcome
 
+    def run_or_hold(*arguments):
+        if next(begun) >= int(os.environ["HOLD_AFTER"]) and is_first():
+            threading.Event().wait()
+        return run(*arguments)
 
-Worker._outcome = run_or_hold
+    Worker._outcome = run_or_hold
+
 
 if __name__ == "__main__":
+    dask_setup()
     main()

@@ -7,6 +7,7 @@ import signal
 import socket
 import subprocess
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -54,32 +55,34 @@ class Processes:
         worker.kill()
         wait_until(lambda: self.workers() < before)
 
-
-@pytest.fixture(scope="module")
-def cluster(tmp_path_factory):
-    processes = Processes(tmp_path_factory.mktemp("cluster"))
-    try:
-        processes.add_worker()
-        yield processes
-    finally:
-        processes.client.close()
-        for process in processes.started:
+    def close(self):
+        self.client.close()
+        for process in self.started:
             process.kill()
             process.wait()
 
 
-def test_a_sweep_outlives_a_worker_and_equals_a_local_one(cluster, write, cli):
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    with closing(Processes(tmp_path_factory.mktemp("cluster"))) as processes:
+        processes.add_worker()
+        yield processes
+
+
+def test_a_sweep_outlives_a_worker_and_equals_a_local_one(tmp_path_factory, write, cli):
     write("m.rules", RULES)
     flags = ["m.rules", *LONG, "--vary", "work=1,120000", "--json"]
     flags.remove("--set"), flags.remove("work=120000")
     flags[flags.index("n=4..13")] = "n=3..12"
     local = cli("sweep", *flags, "--out", "local")
-    doomed = cluster.add_worker("--preload", HELD, HOLD_AFTER="50")
-    process = start("sweep", *flags, "--out", "remote", "--cluster", cluster.address)
-    wait_until(lambda: (cluster.folder / "held").exists() and saved_runs("remote") > 0)
-    assert saved_runs("remote") < 1200
-    cluster.kill(doomed)
-    out, errors = process.communicate(timeout=200)
+    with closing(Processes(tmp_path_factory.mktemp("doomed"))) as cluster:
+        workers = [cluster.add_worker("--preload", HELD, HOLD_AFTER="200") for _ in range(2)]
+        process = start("sweep", *flags, "--out", "remote", "--cluster", cluster.address)
+        held = cluster.folder / "held"
+        wait_until(lambda: held.is_symlink() and saved_runs("remote") > 0)
+        assert saved_runs("remote") < 1200
+        cluster.kill(next(each for each in workers if str(each.pid) == os.readlink(held)))
+        out, errors = process.communicate(timeout=200)
     assert (process.returncode, errors) == (3, local.err)
     assert json.loads(out) == local.json and contents("remote") == contents("local")
 

@@ -104,6 +104,7 @@ def test_a_sweep_that_is_killed_again_and_again_ends_as_an_unbroken_one(sweep):
     for sign in (signal.SIGKILL, signal.SIGKILL, signal.SIGINT, signal.SIGTERM, signal.SIGKILL):
         # The first comes as soon as there is a folder; the others after some new runs.
         before = saved_runs("runs")
+        Path("held").unlink(missing_ok=True)
         process = start("sweep", "m.rules", "--out", "runs", *LONG, hold_after=110)
         wait_until(lambda: saved_runs("runs") > before)  # noqa: B023
         process.send_signal(sign)
