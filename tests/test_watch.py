@@ -217,13 +217,24 @@ def test_changes_show_only_while_they_hold(write):
 
 
 def test_a_crowd_is_drawn_by_density(watch, write):
-    crowd = "kind A:\n    pos: vec = random_pos()\nsetup:\n    for i in range(5000): spawn A"
-    looks = 'show A as "•"\nshow A as "x" color red where pos.y < 20'
-    write("m.rules", f"space 99 by 99 wrap\n{crowd}\n{looks}\nmetric n = count(A)")
+    rules = """
+        space 99 by 99 wrap
+        kind A:
+            pos: vec = (uniform(0, 99), uniform(20, 99))
+        kind B:
+            pos: vec = (uniform(0, 99), uniform(0, 20))
+        setup:
+            for i in range(5000): spawn A
+            for i in range(1000): spawn B
+        show A as "•"
+        show B as "x" color red
+        metric n = count(A)
+    """
+    write("m.rules", rules)
 
     async def script(w):
-        await w.sees("density 1 ·░▒▓█", "xxxxxxxx", "5,000")
-        await w.press("d", "• A ×", "⣿")
+        await w.sees("density 1 ·░▒▓█", "A ×5,000", "xxxxxxxx", "x B ×1,000")
+        await w.press("d", "• A ×5,000", "⣿")
 
     watch(script)
 
