@@ -20,7 +20,8 @@ from rulesim.study.runs import Setup, interruptibly
 # The whole step is traced on closures, which need no compiling. Beyond this many entities, only
 # what it does to one that differs is traced.
 MOST_TRACED = 30_000
-Blocks = list[tuple[range, range]]
+# Stages of a tick that match, by their ranks on each side.
+Block = tuple[range, range]
 
 
 @dataclass
@@ -98,20 +99,22 @@ class _Search:
         ]
         blocks = list(_aligned(*titles))
         # A difference that is gone again by the end of the tick is not the one that lasted.
-        outcomes = list(self._replay(tick, blocks))
-        first = max(
-            (rank + 1 for rank, differ in enumerate(outcomes[:-1]) if not differ), default=0
-        )
+        first = 0
+        self._replay(tick, [])
+        for rank, block in enumerate(blocks):
+            if rank and not self.differ():
+                first = rank
+            self._run_block(tick, block)
         return self._look_closely(tick, blocks[:first], blocks[first])
 
-    def _look_closely(self, tick: int, alike: Blocks, parting: tuple[range, range]) -> Divergence:
+    def _look_closely(self, tick: int, alike: list[Block], parting: Block) -> Divergence:
         def witnesses(simulations: list[Simulation]) -> list[Witness]:
             pairs = zip(simulations, parting, strict=True)
             return [Witness(each, tick, ranks, self.shared) for each, ranks in pairs]
 
         # Counted at the end of the tick, since the step may be what makes them.
         rows = max(map(_rows, self.simulations))
-        list(self._replay(tick, alike))
+        self._replay(tick, alike)
         if rows <= MOST_TRACED:
             sides = witnesses([_traced(each, "closures") for each in self.simulations])
             both_have = _titles(sides[0]) & _titles(sides[1])
@@ -122,16 +125,13 @@ class _Search:
             return _compare(sides, [[], []], self.seed)
         numbers = [side.number(target[0]) for side in sides]
         del sides
-        list(self._replay(tick, alike))
-        watching = [_traced(each, self.engine) for each in self.simulations]
-        for simulation, number in zip(watching, numbers, strict=True):
-            simulation.scalars.tracing = False
-            simulation.scalars.watched = -1 if number is None else number
-        sides = witnesses(watching)
+        self._replay(tick, alike)
+        watched = zip(self.simulations, numbers, strict=True)
+        sides = witnesses([_traced(each, self.engine, number) for each, number in watched])
         return _compare(sides, [side.history(target[0]) for side in sides], self.seed)
 
-    def _replay(self, tick: int, blocks: Blocks) -> Iterator[bool]:
-        """Runs into the tick, and says after each block of stages whether the worlds differ."""
+    def _replay(self, tick: int, blocks: list[Block]) -> None:
+        """Runs into the tick, to the end of these blocks."""
         for simulation in self.simulations:
             if tick:
                 simulation.start(self.seed)
@@ -140,10 +140,12 @@ class _Search:
             else:
                 simulation.empty(self.seed)
         for block in blocks:
-            for simulation, ranks in zip(self.simulations, block, strict=True):
-                for rank in ranks:
-                    stages_of(simulation, tick)[rank][1]()
-            yield self.differ()
+            self._run_block(tick, block)
+
+    def _run_block(self, tick: int, block: Block) -> None:
+        for simulation, ranks in zip(self.simulations, block, strict=True):
+            for rank in ranks:
+                stages_of(simulation, tick)[rank][1]()
 
 
 def _rows(simulation: Simulation) -> int:
@@ -151,14 +153,18 @@ def _rows(simulation: Simulation) -> int:
     return sum(state.memory.get(table.count) for table in state.tables)
 
 
-def _traced(plain: Simulation, engine: EngineName) -> Simulation:
+def _traced(plain: Simulation, engine: EngineName, watched: int | None = None) -> Simulation:
+    """A copy that notes everything, or only what happens to the `watched`."""
     traced = Simulation(plain.scenario, compile_scenario(plain.scenario, engine, trace=True))
     traced.world.adopt(plain.world)
-    traced.scalars.tracing = True
+    if watched is None:
+        traced.scalars.tracing = True
+    else:
+        traced.scalars.watched = watched
     return traced
 
 
-def _aligned(a: list[str], b: list[str]) -> Iterator[tuple[range, range]]:
+def _aligned(a: list[str], b: list[str]) -> Iterator[Block]:
     for tag, i, i_end, j, j_end in SequenceMatcher(None, a, b, autojunk=False).get_opcodes():
         if i_end - i == j_end - j:
             yield from (

@@ -10,7 +10,7 @@ import numpy as np
 from rulesim.compiler.fingerprint import Shared
 from rulesim.compiler.frame import ENGINE
 from rulesim.compiler.layout import Table
-from rulesim.compiler.tracing import WORLD
+from rulesim.compiler.tracing import NOBODY, WORLD
 from rulesim.language.tree import Routine
 from rulesim.runtime.simulation import Simulation
 from rulesim.runtime.state import Row
@@ -106,10 +106,10 @@ class Witness:
         slots = (keys == key).nonzero()[0].tolist()
         return self.state.entity(Row(table, slots[0])) if slots else None
 
-    def number(self, identity: Identity) -> int | None:
+    def number(self, identity: Identity) -> int:
         """What a world watches it by."""
         entity = self.entity(identity)
-        return WORLD if identity is None else entity.id if entity else None
+        return WORLD if identity is None else entity.id if entity else NOBODY
 
     def portable(self, value: Any) -> Any:
         if isinstance(value, dict):
