@@ -14,6 +14,7 @@ from rulesim.compiler.layout import Table
 from rulesim.compiler.loops import Items
 from rulesim.language import tree as t
 from rulesim.language.model import Rule
+from rulesim.language.patterns import is_harmless
 from rulesim.language.syntax import walk
 
 # About how many entities outgrow the two fastest caches of a core.
@@ -49,7 +50,7 @@ def foreseeing(frame: Frame, rule: Rule, turn: str, items: Items) -> Items:
 class _Foresight:
     def __init__(self, frame: Frame, rule: Rule, table: Table, items: Items, turn: str) -> None:
         self.frame, self.table, self.items = frame, table, items
-        self.where = rule.where if rule.where and t.is_harmless(rule.where) else None
+        self.where = rule.where if rule.where and is_harmless(rule.where) else None
         self.library = frame.layout.library
         self.used = {name for kernel in self.library.reached([turn]) for name in kernel.names}
 

@@ -270,10 +270,13 @@ def each(frame: Frame, items: Items, changing: bool = False) -> Iterator[tuple[V
         if items.costs_fuel:
             burn_fuel(frame, items.costs_fuel)
         item = frame.pin(items.item(at))
-        if isinstance(item.type, Record) and (
-            items.holds_the_gone or (changing and not frame.plain)
-        ):
+        if isinstance(item.type, Record) and items.holds_the_gone:
             frame.leave_unless(alive(frame, item), "continue")
+        elif isinstance(item.type, Record) and changing and not frame.plain:
+            # In a large world, each look at a random row waits on memory.
+            tables = frame.layout.tables_of(item.type)
+            all_alive = " and ".join(table.all_alive for table in tables) or "True"
+            frame.leave_unless(f"{all_alive} or {alive(frame, item)}", "continue")
         yield item, items.identity(at) if items.identity else key(frame, item)
 
 

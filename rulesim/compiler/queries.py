@@ -19,6 +19,7 @@ from rulesim.compiler.references import present, unwrapped
 from rulesim.compiler.spatial import asking, own_slot, route, route_ends
 from rulesim.language import tree as t
 from rulesim.language import types
+from rulesim.language.patterns import equality_counted
 from rulesim.language.syntax import walk
 from rulesim.language.types import BOOL, FLOAT, INT, VEC, Entity
 
@@ -79,7 +80,7 @@ def _count(query: t.Query, frame: Frame, items: Items) -> Value:
 
 def _count_marked(query: t.Query, frame: Frame) -> Value | None:
     """Counts from the index's own copy of the field, if it has one."""
-    source, compared = query.loop.source, t.equality_counted(query)
+    source, compared = query.loop.source, equality_counted(query)
     tables = frame.layout.tables_of(source.item)
     if not (compared and len(tables) == 1 and tables[0].marked == compared[0].name):
         return None

@@ -26,6 +26,7 @@ from rulesim.compiler.writes import indexes_on
 from rulesim.language import tree as t
 from rulesim.language import types
 from rulesim.language.model import Rule
+from rulesim.language.patterns import is_harmless
 from rulesim.language.syntax import Node, walk
 from rulesim.language.types import NOTHING, Entity
 
@@ -249,11 +250,7 @@ def _run_in_turn(frame: Frame, rule: Rule) -> None:
                 pile.push_sortable(rule.order, taker, "0")
         items = pile.sorted(len(rule.order), taker)
     items = foreseeing(frame, rule, _turn_kernel(frame, rule), items)
-    tables = frame.layout.tables_of(rule.behavior or rule.subject)
-    # In a large world, each look at a random row waits on memory.
-    all_alive = " and ".join(table.all_alive for table in tables) or "True"
-    with each(frame, items) as (taker, _), frame.using(top=items.top):
-        frame.leave_unless(f"{all_alive} or {alive(frame, taker)}", "continue")
+    with each(frame, items, changing=True) as (taker, _), frame.using(top=items.top):
         _take_turn(frame, rule, _with_owner(frame, rule, taker), items.top)
         drain(frame)
 
@@ -295,7 +292,7 @@ def _settled_conditions(frame: Frame, rule: Rule) -> list[t.Expr]:
     conditions = [rule.where]
     while isinstance(first := conditions[0], t.Binary) and first.op == "and":
         conditions[:1] = first.left, first.right
-    return [c for c in takewhile(t.is_harmless, conditions) if not any(map(can_change, walk(c)))]
+    return [c for c in takewhile(is_harmless, conditions) if not any(map(can_change, walk(c)))]
 
 
 def _shuffled(frame: Frame, rule: Rule) -> Items:

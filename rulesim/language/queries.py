@@ -9,6 +9,7 @@ from rulesim.language import tree as t
 from rulesim.language import types
 from rulesim.language.arguments import bind
 from rulesim.language.context import list_of, mistake
+from rulesim.language.patterns import equality_counted
 from rulesim.language.scope import Scope, known
 from rulesim.language.types import (
     BOOL,
@@ -197,7 +198,7 @@ def check_query(call: s.Call, scope: Scope) -> t.Expr:
             checked = known(scope.check(value) if value else item)
     if op in _OF_ITEMS or (op in ("any", "all") and not value and checked.type is not BOOL):
         found = t.Query(call.span, _result_of_items(op, loop, extra), op, loop, None, extra, place)
-        if (compared := t.equality_counted(found)) and isinstance(loop.source.item, Entity):
+        if (compared := equality_counted(found)) and isinstance(loop.source.item, Entity):
             scope.model.counted_by.setdefault(loop.source.item, compared[0].name)
         return found
     result = _result_of_values(op, checked, known(item).type)

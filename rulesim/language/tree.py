@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from rulesim.diagnostics import Span
 from rulesim.language.syntax import Node, node
-from rulesim.language.types import BOOL, INT, Behavior, Entity, Enum, Event, Field, Record, Type
+from rulesim.language.types import Behavior, Entity, Event, Field, Record, Type
 
 if TYPE_CHECKING:
     from rulesim.language.builtins import Builtin
@@ -431,33 +431,3 @@ class Expect(Statement):
     within: Expr | None
     # For an average, in place of a tolerance: `<`, `<=`, `>` or `>=`.
     relation: str = ""
-
-
-def equality_counted(query: Query) -> tuple[Field, Expr] | None:
-    """For `count(x in around(…) where x.field == value)`: the field, and a simple value."""
-    source, where, variable = query.loop.source, query.loop.where, query.loop.variable
-    is_square = query.op == "count" and isinstance(source, Nearby) and source.form == "around"
-    if not (is_square and isinstance(where, Binary) and where.op == "=="):
-        return None
-    for read, value in ((where.left, where.right), (where.right, where.left)):
-        is_own_field = isinstance(value, FieldRead) and isinstance(value.owner, Self)
-        match read:
-            case FieldRead(owner=LocalRead(local=local), field=compared) if local is variable:
-                is_small = compared.type in (INT, BOOL) or isinstance(compared.type, Enum)
-                if is_small and (is_own_field or isinstance(value, Constant | LocalRead)):
-                    return compared, value
-    return None
-
-
-def is_harmless(expr: Expr) -> bool:
-    """Whether it is cheap and cannot fail, so that it may be worked out early."""
-    match expr:
-        case Binary():
-            return expr.type is BOOL and is_harmless(expr.left) and is_harmless(expr.right)
-        case Unary(op="not"):
-            return is_harmless(expr.operand)
-        case FieldRead() | Part():
-            return is_harmless(expr.owner)
-        case GlobalRead():
-            return expr.variable.word != "const"
-    return isinstance(expr, Constant | Self)
