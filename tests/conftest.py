@@ -22,6 +22,11 @@ INSIDES = re.compile(
 )
 
 
+def snapshot_cases(path):
+    """Each is a title, an input, and what that must give."""
+    return re.findall(r"=== (.*)\n((?:.*\n)*?)---\n((?:(?!===).*\n)*)", path.read_text("utf-8"))
+
+
 def pytest_addoption(parser):
     parser.addoption("--programs", type=int, default=24, help="how many random programs to run")
     parser.addoption("--mutants", type=int, default=1500, help="how many mutated inputs to read")

@@ -43,6 +43,10 @@ fn nudge(amount: float) for Body:
     if amount < 0:
         return
     size = tanh(size + amount)
+fn prod() for Body:
+    raise Poke(source = mate)
+fn alike(wanted: int) -> int for Body:
+    return count(n in around(Ant, 2) where n.rank == wanted)
 behavior Glow for Body priority -1:
     glow: float = random()
     on Poke as poke:
@@ -72,6 +76,7 @@ class Writer:
         self.reals, self.wholes = [], []
         self.names = self.loops = 0
         self.may_signal, self.is_sequential = True, False
+        self.functions = []
 
     def one(self, *options):
         chosen = self.random.choice(options)
@@ -79,6 +84,9 @@ class Writer:
 
     def entity(self):
         return self.random.choice(self.entities)
+
+    def call(self, function):
+        return f"{self.entity()}.{function}({self.entity()})"
 
     def source(self):
         kind, e = self.one(*KINDS), self.entity()
@@ -159,6 +167,8 @@ class Writer:
             lambda: self.query("count", None, depth),
             lambda: self.query("sum", self.whole, depth),
             lambda: f"count(n in around(Ant, 1) where n.rank == {self.one('rank', 1)})",
+            lambda: f"{self.entity()}.alike({self.one('rank', 1)})",
+            lambda: self.call("ask") if "ask" in self.functions else a(),
             lambda: f"(path_length({self.entity()}, through = open) else -1)",
             lambda: "(min(path_length(n, through = open) for n in Bee) else -1)",
             lambda: f"count(attached({self.entity()}, Glow))",
@@ -229,6 +239,9 @@ class Writer:
             lambda: self.query(self.one("any", "all"), self.truth, depth),
         )
 
+    def anything(self, depth):
+        return self.random.choice([self.whole, self.real, self.maybe, self.truth, self.vec])(depth)
+
     def block(self, depth, most=2):
         count = self.random.randint(1, most)
         return [f"    {line}" for _ in range(count) for line in self.statement(depth)]
@@ -267,6 +280,9 @@ class Writer:
             ["raise Poke" + f" on {e}" * self.is_sequential],
             ["if true:", "    let poke = raise Poke", "    size = tanh(poke.force)"],
             ["send Bell(loud = rank)"],
+            [f"{e}.prod()"],
+            lambda: [f"for o in {self.source()}:", "    o.prod()"],
+            *[[self.call("act")]] * (2 * ("act" in self.functions)),
         ]
         jumps = ["return", *["break", "continue"] * bool(self.loops)]
         return self.one(
@@ -294,6 +310,13 @@ class Writer:
             [f"if chance(20%): detach Glow from {e}"],
             [f"for g in attached({e}, Glow):", f"    {self.one('detach g', 'g.glow += 0.1')}"],
             [f"if {self.truth(0)}: {self.one(*jumps)}"],
+            lambda: [f'log "saw", {e}, {self.anything(1)}'],
+            # What one has just changed of oneself, as a search from another finds it.
+            lambda: [
+                self.one("rank = (rank + 1) mod 4", "pos += (1.2, -0.7)"),
+                f"for o in {self.source()}:",
+                f"    size += tanh({self.one('o.alike(rank)', 'o.crowding()')})",
+            ],
             *signals * self.may_signal,
         )
 
@@ -328,11 +351,24 @@ class Writer:
             ["stop when total > 1"],
         )
 
+    def function(self):
+        """It is called on other entities too, and is given one more."""
+        self.entities.append("guest")
+        name = self.one("ask", "act")
+        if name == "ask":
+            logs = ['    log "asked", guest'] * (self.random.random() < 0.3)
+            lines = ["fn ask(guest: Body) -> int for Body:", *logs, f"    return {self.whole(1)}"]
+        else:
+            lines = ["fn act(guest: Body) for Body:", *self.block(1)]
+        self.entities.pop()
+        self.functions.append(name)
+        return lines
+
     def program(self):
         head = HEAD.format(edges=self.one("wrap", "bounded", "open"), count=self.one(1, 5, 5, 9))
-        return "\n".join(
-            [head, *self.rule(f"rule first for {self.one(*KINDS)} in early"), *self.extra(), ""]
-        )
+        function = self.one([], self.function)
+        first = self.rule(f"rule first for {self.one(*KINDS)} in early")
+        return "\n".join([head, *function, *first, *self.extra(), ""])
 
 
 POKER = ["rule poke for Ant in late:", "    send Poke to self"]

@@ -8,6 +8,9 @@ from programs import Writer
 
 import rulesim
 from rulesim.compiler import rules as lowering
+from rulesim.runtime import crew
+from rulesim.runtime.results import log_line
+from rulesim.runtime.simulation import Simulation, compile_scenario
 
 HARMLESS_EDITS = {
     "a metric": lambda rules: (
@@ -34,27 +37,35 @@ def pytest_generate_tests(metafunc):
     metafunc.parametrize("seed", range(first, first + metafunc.config.getoption("programs")))
 
 
-def outcome(loaded, jobs=1):
+def outcome(loaded, engine, threads=1, **options):
+    """All that a run shows: its log lines, and then its digest and series, or its fault."""
+    compiled = compile_scenario(loaded._scenario, engine, **options)
+    simulation, lines = Simulation(loaded._scenario, compiled, threads), []
+    simulation.world.on_note = lambda note: lines.append(log_line(1, note))
     try:
-        (run,) = loaded.run_many(1, jobs=jobs)
+        run = simulation.run(1)
     except rulesim.RunError as error:
-        return [(each.message, each.notes[0]) for each in error.diagnostics]
-    return run.digest, run.series["total"].tobytes(), run.series["sizes"].tobytes()
+        return lines, [(each.message, each.notes[0]) for each in error.diagnostics]
+    return lines, (run.digest, run.values("total"), run.values("sizes"))
 
 
 @pytest.mark.timeout(300)
-def test_engines_threads_and_harmless_edits_give_the_same_bits(model, monkeypatch, seed):
+def test_shortcuts_engines_threads_and_harmless_edits_change_no_bit(model, monkeypatch, seed):
     # So that even these small worlds are split over threads.
     monkeypatch.setattr(lowering, "_LEAST_TO_SPLIT", 2)
+    # A turn that touches another's state then shows it every time, and not only in a race.
+    monkeypatch.setattr(crew, "cut", lambda *given, cut=crew.cut: cut(*given)[::-1])
     rules = Writer(seed).program()
     settings = {
         "ticks": 12,
         "precision": "single" if seed % 4 == 0 else "double",
         "limits.entities": 200,
     }
-    expected = outcome(model(rules, "closures", **settings))
-    native = model(rules, "native", **settings)
-    assert outcome(native) == expected
-    assert outcome(native, jobs=3) == expected
+    loaded = model(rules, **settings)
+    expected = outcome(loaded, "closures", plain=True)
+    assert outcome(loaded, "closures") == expected
+    assert outcome(loaded, "native") == expected
+    assert outcome(loaded, "native", threads=3) == expected
     edit = random.Random(seed).choice(list(HARMLESS_EDITS))
-    assert outcome(model(HARMLESS_EDITS[edit](rules), "closures", **settings)) == expected, edit
+    edited = model(HARMLESS_EDITS[edit](rules), **settings)
+    assert outcome(edited, "closures")[1] == expected[1], edit

@@ -4,21 +4,18 @@ After changing a message, run with UPDATE_SNAPSHOTS=1 and read the difference as
 """
 
 import os
-import re
-from pathlib import Path
 
 import pytest
-from conftest import INSIDES
+from conftest import INSIDES, ROOT, snapshot_cases
 
-SNAPSHOT = Path(__file__).parent / "snapshots" / "mistakes.txt"
+SNAPSHOT = ROOT / "tests/snapshots/mistakes.txt"
 PRELUDE = """space 10 by 10 wrap
 kind Sheep:
     pos: vec
     energy: float = 10
     friend: Sheep?
 """
-CASE = re.compile(r"=== (.*)\n((?:.*\n)*?)---\n((?:(?!===).*\n)*)")
-CASES = CASE.findall(SNAPSHOT.read_text(encoding="utf-8"))
+CASES = snapshot_cases(SNAPSHOT)
 
 
 def message(write, cli, program):

@@ -88,6 +88,8 @@ class Options:
     trace: bool = False
     # Events can be passed out to a program that subscribes.
     listen: bool = False
+    # No shortcut is taken: what the optimised lowering is checked against.
+    plain: bool = False
 
 
 @dataclass

@@ -161,11 +161,18 @@ def _nearby(frame: Frame, source: t.Nearby) -> Items:
         and frame.subject.whose is Whose.OWN
         and not any(table.is_cell for table in tables)
     )
-    whose = Whose.OTHER if excludes_actor else Whose.UNKNOWN
-    if is_eight_cells(frame, source):
+    whose = Whose.OTHER if excludes_actor and not frame.unit.options.plain else Whose.UNKNOWN
+    is_plain = frame.unit.options.plain
+    if is_eight_cells(frame, source) and not is_plain:
         return eight_cells(frame, source.item, centre)
-    line, ordered = len(frame.lines), frame.variable("False")
-    if len(tables) == 1 and source.form == "near" and reach and not tables[0].is_cell:
+    line, ordered = len(frame.lines), frame.variable(str(is_plain))
+    if (
+        len(tables) == 1
+        and not is_plain
+        and source.form == "near"
+        and reach
+        and not tables[0].is_cell
+    ):
         items = _near(
             frame,
             tables[0],

@@ -27,6 +27,9 @@ from rulesim.language.types import BOOL, FLOAT, INT, VEC, Entity
 @lower_expression.register
 def _query(query: t.Query, frame: Frame) -> Value:
     source = query.loop.source
+    is_step = query.op == "pick" and not query.extra and is_eight_cells(frame, source)
+    if frame.unit.options.plain and query.op != "quantile" and not is_step:
+        return _LOWERINGS[query.op](query, frame, open_source(frame, source))
     if (
         query.op == "count"
         and type(source) is t.Source
@@ -49,7 +52,7 @@ def _query(query: t.Query, frame: Frame) -> Value:
         )
         bound = "world.columns * world.rows" if logs else _bound_on_steps(query, frame)
         return _extreme(query, frame, open_source(frame, source), bound)
-    if query.op == "pick" and not query.extra and is_eight_cells(frame, source):
+    if is_step:
         return _pick_a_direction(query, frame)
     return _count_marked(query, frame) or _LOWERINGS[query.op](
         query, frame, open_source(frame, source)

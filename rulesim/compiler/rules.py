@@ -176,6 +176,7 @@ def _can_be_split(frame: Frame, rule: Rule) -> bool:
     options, library = frame.unit.options, frame.layout.library
     if (
         options.trace
+        or options.plain
         or options.coverage
         or options.profile
         or len(frame.layout.tables_of(rule.subject)) != 1
@@ -273,6 +274,7 @@ def _settled_conditions(frame: Frame, rule: Rule) -> list[t.Expr]:
     """The parts of `where` that no turn can change. Those who fail them need no shuffling."""
     if (
         rule.where is None
+        or frame.unit.options.plain
         or rule.every
         or rule.behavior
         or rule.order

@@ -2,7 +2,7 @@
 
 from rulesim.compiler.frame import Frame, Value, lower_expression, scalar
 from rulesim.compiler.layout import Table
-from rulesim.compiler.references import by_table
+from rulesim.compiler.references import by_table, field_in_place
 from rulesim.language import tree as t
 from rulesim.language import types
 from rulesim.language.types import INT
@@ -52,11 +52,28 @@ def search(
             "beside": "",
         }
         return frame.variable(f"cells_{form}({place}, {extras[form]}{top})")
+    if frame.unit.options.plain:
+        return _scan(frame, table, form, centre, extent, skip, top)
     if form == "near":
         found = search_near(frame, table, centre, extent, ordered, top)
         return frame.variable(f"{table.proximity}pushed({found}, {top})")
     arguments = [place, *[extent] * (form == "around"), skip, ordered, top]
     return frame.variable(f"{asking(frame, table.occupancy)}{form}({', '.join(arguments)})")
+
+
+def _scan(
+    frame: Frame, table: Table, form: str, centre: Value, extent: str, skip: str, top: str
+) -> str:
+    """A search without an index."""
+    end = frame.variable(top)
+    frame.emit(f"reserve(stack, {end} + {table.count})")
+    with frame.counting("0", table.count) as slot:
+        place = field_in_place(frame, scalar(table.record, slot), table.record.fields["pos"])
+        extents = [extent] * (form in ("near", "around"))
+        test = f"is_{form}_of({', '.join([*centre.parts, *place.parts, *extents])})"
+        with frame.block(f"if {table.alive}[{slot}] and {slot} != {skip} and {test}"):
+            frame.emit(f"stack[{end}] = {slot}", f"{end} += 1")
+    return end
 
 
 @lower_expression.register

@@ -4,6 +4,7 @@ Each thread has a copy of the world's block of words. It shares all the columns,
 space and commands of its own. The commands are joined in the order of the parts.
 """
 
+import math
 from collections import ChainMap
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -19,6 +20,11 @@ from rulesim.runtime.memory import Memory
 _PARTS_A_THREAD = 8
 # A part's commands; or its failure, with whose turn that was.
 _Outcome = npt.NDArray[np.int64] | tuple[Exception, int]
+
+
+def cut(rows: int, parts: int) -> list[tuple[int, int]]:
+    """The start and stop of each part. They may be run in any order."""
+    return list(pairwise(sorted({rows * part // parts for part in range(parts + 1)})))
 
 
 class _Hand:
@@ -49,16 +55,19 @@ class _Hand:
             setattr(self.memory.world, memo, False)
 
     def work(self, kernel: str, parts: Iterator[tuple[int, int]]) -> dict[int, _Outcome]:
-        """Takes parts until none is left, or one fails."""
+        """Takes parts until none is left. Those after one that has failed cannot matter."""
         world, outcomes = self.memory.world, dict[int, _Outcome]()
+        failed_at = math.inf
         for start, stop in parts:
+            if start > failed_at:
+                continue
             world.part_start, world.part_stop, world.commands_size = start, stop, 0
             try:
                 self.bound.call(kernel)
             except Exception as failure:
-                outcomes[start] = failure, world.actor
-                break
-            outcomes[start] = self.memory.arrays["commands"][: world.commands_size].copy()
+                outcomes[start], failed_at = (failure, world.actor), start
+            else:
+                outcomes[start] = self.memory.arrays["commands"][: world.commands_size].copy()
         return outcomes
 
 
@@ -74,12 +83,8 @@ class Crew:
         if self._pool is None:
             self._pool = ThreadPoolExecutor(self._threads - 1)
             self._hands = [_Hand(self._compiled, memory.most_bytes) for _ in range(self._threads)]
-        kernel, count = (
-            self._compiled.program.parts[world.part_rule],
-            _PARTS_A_THREAD * self._threads,
-        )
-        ends = sorted({world.part_stop * part // count for part in range(count + 1)})
-        parts = iter(list(pairwise(ends)))
+        kernel = self._compiled.program.parts[world.part_rule]
+        parts = iter(cut(world.part_stop, _PARTS_A_THREAD * self._threads))
         for hand in self._hands:
             hand.look_at(memory)
         running = [self._pool.submit(hand.work, kernel, parts) for hand in self._hands[1:]]

@@ -149,6 +149,33 @@ def cells_around(x: float, y: float, reach: int, ordered: bool, top: int) -> int
     return end
 
 
+def lines_apart(a: float, b: float, size: float, lines: int) -> int:
+    gap = grid_line(a, size) - grid_line(b, size)
+    gap = max(gap, -gap)
+    return min(gap, lines - gap) if WRAPS else gap
+
+
+def is_near_of(x: float, y: float, at_x: float, at_y: float, radius: float) -> bool:
+    """Whether a search from `x` and `y` finds one that stands at the other place."""
+    return distance(x, y, at_x, at_y) <= radius
+
+
+def is_here_of(x: float, y: float, at_x: float, at_y: float) -> bool:
+    return is_around_of(x, y, at_x, at_y, 0)
+
+
+def is_around_of(x: float, y: float, at_x: float, at_y: float, reach: int) -> bool:
+    across = lines_apart(x, at_x, world.width, world.columns)
+    down = lines_apart(y, at_y, world.height, world.rows)
+    return cell_at(at_x, at_y) >= 0 and max(across, down) <= reach
+
+
+def is_beside_of(x: float, y: float, at_x: float, at_y: float) -> bool:
+    across = lines_apart(x, at_x, world.width, world.columns)
+    down = lines_apart(y, at_y, world.height, world.rows)
+    return cell_at(at_x, at_y) >= 0 and across + down == 1
+
+
 def directions_on_grid(column: int, row: int) -> int:
     """A bit for each of the eight cells round this one that exists, row by row."""
     across = 0x29 * int((column > 0) & (column <= world.columns))
