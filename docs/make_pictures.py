@@ -6,8 +6,8 @@ from pathlib import Path
 
 from rulesim.cli.main import execute
 from rulesim.config.scenario import Request, find_model, load
-from rulesim.report.live.app import LiveView
-from rulesim.report.live.session import Session
+from rulesim.tui.app import LiveView
+from rulesim.tui.session import Session
 
 FOLDER = Path(__file__).parent / "pictures"
 COMMANDS = {

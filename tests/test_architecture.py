@@ -1,21 +1,14 @@
 import ast
+import re
 
 from conftest import ROOT
 
-# Each may import only those before it. The support kernels are source that the compiler reads.
+# Each may import only those before it.
 LAYERS = [
-    *(
-        "version",
-        "locations",
-        "diagnostics",
-        "extras",
-        "files",
-        "cache",
-        "language",
-        "config",
-        "runtime.support",
-    ),
-    *("compiler", "runtime", "study", "report", "api", "editor", "cli", "__init__", "__main__"),
+    *("version", "locations", "diagnostics", "extras", "files", "cache", "kernel"),
+    *("language.syntax", "language.ir", "language.check", "language", "config", "compiler"),
+    *("engines", "runtime", "study", "storage", "report", "tui", "api", "editor", "cli"),
+    *("__init__", "__main__"),
 ]
 
 
@@ -31,3 +24,8 @@ def test_imports_run_one_way():
         for node in ast.walk(ast.parse(path.read_text())):
             if isinstance(node, ast.ImportFrom) and node.module.startswith("rulesim."):
                 assert layer(node.module) <= layer(module), f"{module} imports {node.module}"
+
+
+def test_engines_know_kernels_and_no_rules():
+    for path in ROOT.glob("rulesim/engines/**/*.py"):
+        assert not re.search(r"from rulesim\.(language|compiler|config)", path.read_text()), path

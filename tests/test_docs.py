@@ -16,7 +16,7 @@ from conftest import ROOT
 
 from rulesim.cli import watch
 from rulesim.config.schema import Limits
-from rulesim.report.live.app import LiveView
+from rulesim.tui.app import LiveView
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 BLOCK = re.compile(r"^```(\w+) ?(.*?)\n(.*?)^```", re.S | re.M)

@@ -9,11 +9,11 @@ from typing import Any, TypeVar
 import numpy as np
 
 from rulesim.api.results import Array, Run, Table, beside
-from rulesim.compiler.kernels import stable_hash
 from rulesim.config.schema import read_param
 from rulesim.config.values import partial_base, read_value
 from rulesim.diagnostics import Code, Diagnostic, InputError, unknown
-from rulesim.language import types
+from rulesim.kernel.library import stable_hash
+from rulesim.language.ir import types
 from rulesim.runtime import columns
 from rulesim.runtime.results import RunResult
 from rulesim.runtime.simulation import Simulation

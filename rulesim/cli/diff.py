@@ -62,8 +62,8 @@ def diff(
     from rulesim.report.diff.page import diff_page
     from rulesim.report.diff.terminal import show_comparison
     from rulesim.report.diff.words import comparison_json
-    from rulesim.report.folder import DIFF_OUTPUTS, OutputFolder, write_comparison
     from rulesim.report.terminal import ProgressBar, line, notice, show, show_json
+    from rulesim.storage.folder import DIFF_OUTPUTS, OutputFolder, write_comparison
     from rulesim.study.diff.comparison import DEFAULT_SEEDS, Study
 
     outputs = Outputs(report, plot, out, has_markdown=True)
@@ -145,7 +145,7 @@ def _explain_command(
     comparison: "Comparison", sides: tuple[two.Side, two.Side], shared: "list[Setting]"
 ) -> str | None:
     """Looks at the side on which something was written, the second if both."""
-    from rulesim.study.diff.witness import BEHAVIORS, EXISTS
+    from rulesim.study.diff.replay import BEHAVIORS, EXISTS
 
     found = comparison.divergence
     if found is None or not found.field:

@@ -21,8 +21,8 @@ def new(
     """Start a project: rules, a scenario, tests, and a variant to diff."""
     from rulesim.files import write_atomically
     from rulesim.locations import RULES
-    from rulesim.report.folder import writing
     from rulesim.report.terminal import show, table, text
+    from rulesim.storage.folder import writing
 
     starter = sorted((RULES / "starter").iterdir())
     with writing(folder):

@@ -3,7 +3,7 @@ from rulesim.cli import options as o
 
 def params(model: o.Model, set: o.Set = None, extra: o.With = None, json: o.Json = False) -> None:
     """Show a model's params: their values, ranges and meanings."""
-    from rulesim.language.constants import range_text
+    from rulesim.language.ir.const_eval import range_text
     from rulesim.report.terminal import FORMAT, line, show, show_json, table, text
     from rulesim.runtime.values import text_of
 

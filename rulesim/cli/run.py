@@ -36,11 +36,11 @@ def run(
     """Run a model, and show its metrics."""
     from rulesim.config.manifest import manifest_of
     from rulesim.report.diagnostics import show_diagnostics
-    from rulesim.report.folder import RUN_OUTPUTS, OutputFolder, keep_run
     from rulesim.report.run_page import run_page
     from rulesim.report.runs import run_json, show_log, show_runs
     from rulesim.report.terminal import ProgressBar, notice, show_json
     from rulesim.runtime.simulation import compile_scenario
+    from rulesim.storage.folder import RUN_OUTPUTS, OutputFolder, keep_run
     from rulesim.study.runs import Batch, Setup, Threads
     from rulesim.study.summary import FINE_POINTS, POINTS
 

@@ -64,12 +64,12 @@ def sweep(
     from rulesim.config.sweep import Asked
     from rulesim.extras import need
     from rulesim.report.diagnostics import show_diagnostics
-    from rulesim.report.sweep.folder import SweepFolder
     from rulesim.report.sweep.page import sweep_page
     from rulesim.report.sweep.terminal import show_failures, show_sweep
     from rulesim.report.sweep.words import sweep_json
     from rulesim.report.terminal import ProgressBar, notice
     from rulesim.runtime.simulation import compile_scenario
+    from rulesim.storage.sweep_store import SweepFolder
     from rulesim.study.runs import Setup, Threads
     from rulesim.study.sweep.plan import Plan
     from rulesim.study.sweep.running import Sweep

@@ -37,9 +37,9 @@ def watch(
             "`watch` needs a terminal to draw in",
             f"use `rulesim run {models[-1]}`, which can also write `--gif` or `--report`",
         )
-    from rulesim.report.live.app import LiveView
-    from rulesim.report.live.session import Session
     from rulesim.study.runs import all_cores
+    from rulesim.tui.app import LiveView
+    from rulesim.tui.session import Session
 
     shared = o.settings(set, seed, ticks, duration)
     sides = two.name_sides(models, rules, rev, extra or [], o.assignments(change, "--change"))

@@ -7,10 +7,10 @@ shape the layout, so editing one leaves the cached code of the others valid.
 
 from dataclasses import dataclass, field
 
-from rulesim.compiler.kernels import Library
-from rulesim.language import types
-from rulesim.language.model import CheckedModel, Rule
-from rulesim.language.types import Behavior, Entity, Event, Field, Record, Type
+from rulesim.kernel.library import Library
+from rulesim.language.ir import types
+from rulesim.language.ir.model import CheckedModel, Rule
+from rulesim.language.ir.types import Behavior, Entity, Event, Field, Record, Type
 
 TAG_BITS = 10
 TAG_MASK = (1 << TAG_BITS) - 1
@@ -52,7 +52,7 @@ class Column:
 
 
 @dataclass(eq=False)
-class Table:
+class RecordTable:
     record: Entity | Behavior
     number: int
     fields: dict[str, list[Column]] = field(default_factory=dict)
@@ -60,10 +60,10 @@ class Table:
     clocks: dict[Rule, list[Column]] = field(default_factory=dict)
     # The list of its behaviors, where it can have any.
     behaviors: str = ""
-    # The prefixes of its copies of `proximity` and `occupancy`, where it has them.
-    proximity: str = ""
-    occupancy: str = ""
-    # The field that its `occupancy` keeps a copy of.
+    # The prefixes of its copies of `radius_index` and `cell_index`, where it has them.
+    radius_index: str = ""
+    cell_index: str = ""
+    # The field that its `cell_index` keeps a copy of.
     marked: str = ""
 
     def __post_init__(self) -> None:
@@ -80,7 +80,7 @@ class Table:
 
     @property
     def indexes(self) -> list[str]:
-        return [prefix for prefix in (self.proximity, self.occupancy) if prefix]
+        return [prefix for prefix in (self.radius_index, self.cell_index) if prefix]
 
 
 class Layout:
@@ -89,11 +89,11 @@ class Layout:
         self.library = library = Library()
         edges = model.space.edges if model.space else "open"
         self._space = {"WRAPS": edges == "wrap", "BOUNDED": edges == "bounded", "SINGLE": single}
-        for module in ("state", "scheduler", "chance", "maths", "sorting", "lists", "space"):
+        for module in ("state", "scheduler", "rng", "maths", "sorting", "lists", "space"):
             library.include(module, given=self._space)
 
         records: list[Entity | Behavior] = [*model.kinds, *model.behaviors]
-        self.tables = {record: Table(record, number) for number, record in enumerate(records)}
+        self.tables = {record: RecordTable(record, number) for number, record in enumerate(records)}
         for table in self.tables.values():
             self._add_columns(table)
         self.globals = {
@@ -119,7 +119,7 @@ class Layout:
                     Column(library.array(n, "i8", table.alive), types.TIMER) for n in names
                 ]
 
-    def tables_of(self, type: Type | None) -> list[Table]:
+    def tables_of(self, type: Type | None) -> list[RecordTable]:
         """The tables that a reference of this type can point into."""
         inner = type and types.required(type)
         if isinstance(inner, Entity):
@@ -130,14 +130,14 @@ class Layout:
         return len(self.tables_of(type)) != 1
 
     @property
-    def entity_tables(self) -> list[Table]:
+    def entity_tables(self) -> list[RecordTable]:
         return [table for table in self.tables.values() if isinstance(table.record, Entity)]
 
     @property
-    def behavior_tables(self) -> list[Table]:
+    def behavior_tables(self) -> list[RecordTable]:
         return [table for table in self.tables.values() if isinstance(table.record, Behavior)]
 
-    def is_placed(self, table: Table, name: str) -> bool:
+    def is_placed(self, table: RecordTable, name: str) -> bool:
         """Whether this field is a position in the space."""
         record = table.record
         return (
@@ -163,7 +163,7 @@ class Layout:
             for i, leaf in enumerate(parts)
         ]
 
-    def _add_columns(self, table: Table) -> None:
+    def _add_columns(self, table: RecordTable) -> None:
         library, record = self.library, table.record
         for scalar in (table.count, table.made, table.living, table.waste, table.floor):
             library.scalar(scalar.removeprefix("world."))
@@ -182,7 +182,7 @@ class Layout:
                     self._column(table, f"f{rank}_{i}", leaf) for i, leaf in parts
                 ]
 
-    def _column(self, table: Table, name: str, leaf: Type) -> Column:
+    def _column(self, table: RecordTable, name: str, leaf: Type) -> Column:
         single = self.single and leaf is types.FLOAT
         dtypes = {"float": "f4" if single else "f8", "bool": "?", "int": "i8"}
         dtype = "i2" if isinstance(leaf, types.Enum) else dtypes[sort_of(leaf)]
@@ -190,7 +190,7 @@ class Layout:
         self.library.array(f"{table.name}_{name}_before", dtype)
         return Column(self.library.array(f"{table.name}_{name}", dtype, table.alive), leaf, single)
 
-    def _add_indexes(self, table: Table) -> None:
+    def _add_indexes(self, table: RecordTable) -> None:
         if table.is_cell or not self.is_placed(table, "pos"):
             return
         x, y = table.fields["pos"]
@@ -203,15 +203,15 @@ class Layout:
             "pos_y": y.name,
         }
         if table.record in self.model.sought_by_distance:
-            table.proximity = f"{table.name}_near_"
-            self.library.include("proximity", table.proximity, given)
+            table.radius_index = f"{table.name}_near_"
+            self.library.include("radius_index", table.radius_index, given)
         if isinstance(table.record, Entity) and table.record in self.model.sought_by_cell:
-            table.occupancy = f"{table.name}_grid_"
+            table.cell_index = f"{table.name}_grid_"
             table.marked = self.model.counted_by.get(table.record, "")
             marks = table.fields[table.marked][0].name if table.marked else table.alive
             given |= {"MARKED": bool(table.marked), "mark_of": marks}
             given["HAS_VACANCIES"] = table.record in self.model.sought_absent
-            self.library.include("occupancy", table.occupancy, given)
+            self.library.include("cell_index", table.cell_index, given)
 
     def _add_route(self, prefix: str, through: Field | None, diagonal: bool) -> str:
         assert self.model.cell
@@ -223,5 +223,5 @@ class Layout:
             "EVERYWHERE": not through,
             "passable": passable,
         }
-        self.library.include("routes", prefix, given)
+        self.library.include("pathfinding", prefix, given)
         return prefix

@@ -9,25 +9,21 @@ from dataclasses import dataclass
 from functools import cached_property
 from threading import RLock
 
-from rulesim.compiler import (  # noqa: F401  (importing these registers their lowerings)
-    expressions,
-    fingerprint,
-    host,
-    queries,
-    showing,
-    statements,
-    testing,
+from rulesim.compiler.entrypoints import observers, requests, shows, state_hash, tests
+from rulesim.compiler.entrypoints.compaction import lower_compaction
+from rulesim.compiler.entrypoints.rules import lower_rule, part_kernel_name
+from rulesim.compiler.layout import Layout, RecordTable
+from rulesim.compiler.lower import (
+    expressions,  # noqa: F401  (importing these registers their lowerings)
+    queries,  # noqa: F401  (importing these registers their lowerings)
+    statements,  # noqa: F401  (importing these registers their lowerings)
     tracing,
-    watching,
 )
-from rulesim.compiler.frame import ENGINE, Frame, Options, Unit
-from rulesim.compiler.kernels import Effort, stable_hash
-from rulesim.compiler.layout import Layout, Table
-from rulesim.compiler.rules import lower_rule, part_kernel_name
-from rulesim.compiler.tidying import lower_tidying
-from rulesim.language import tree as t
-from rulesim.language.model import CheckedModel, Show, Test
-from rulesim.language.types import Record
+from rulesim.compiler.lower.builder import ENGINE, KernelBuilder, Options, Unit
+from rulesim.kernel.library import Effort, stable_hash
+from rulesim.language.ir import nodes as t
+from rulesim.language.ir.model import CheckedModel, Show, Test
+from rulesim.language.ir.types import Record
 
 
 @dataclass(frozen=True)
@@ -47,23 +43,25 @@ class Program:
         self.lock = RLock()
         self._lowered: dict[tuple[object, ...], str] = {}
 
-        self.beginning = Step(host.lower_beginning(unit, ENGINE), ENGINE)
-        self.setups = [self._step(host.lower_setup(unit, setup), setup) for setup in model.setups]
-        self.rules = [self._step(lower_rule(unit, rule), rule) for rule in model.rules]
-        self.checks = [Step(lower_tidying(unit, ENGINE), ENGINE)]
-        self.checks += [
-            self._step(watching.lower_invariant(unit, each), each) for each in model.invariants
+        self.beginning = Step(requests.lower_beginning(unit, ENGINE), ENGINE)
+        self.setups = [
+            self._step(requests.lower_setup(unit, setup), setup) for setup in model.setups
         ]
-        self.stops = [self._step(watching.lower_stop(unit, stop), stop) for stop in model.stops]
-        self.recording = Step(watching.lower_metrics(unit, ENGINE), ENGINE)
+        self.rules = [self._step(lower_rule(unit, rule), rule) for rule in model.rules]
+        self.checks = [Step(lower_compaction(unit, ENGINE), ENGINE)]
+        self.checks += [
+            self._step(observers.lower_invariant(unit, each), each) for each in model.invariants
+        ]
+        self.stops = [self._step(observers.lower_stop(unit, stop), stop) for stop in model.stops]
+        self.recording = Step(observers.lower_metrics(unit, ENGINE), ENGINE)
 
     def _step(self, kernel: str, routine: t.Routine) -> Step:
         if not self.options.profile:
             return Step(kernel, routine)
-        frame = Frame(self._unit, f"timed_{kernel}", routine)
-        with tracing.timing(frame, routine):
-            frame.emit(f"{kernel}()")
-        return Step(frame.finish(effort=Effort.BRIEF), routine)
+        builder = KernelBuilder(self._unit, f"timed_{kernel}", routine)
+        with tracing.timing(builder, routine):
+            builder.emit(f"{kernel}()")
+        return Step(builder.finish(effort=Effort.BRIEF), routine)
 
     @cached_property
     def parts(self) -> dict[int, str]:
@@ -77,19 +75,19 @@ class Program:
             return self._lowered[lower, subject]
 
     def test(self, test: Test) -> str:
-        return self._once(testing.lower_test, test)
+        return self._once(tests.lower_test, test)
 
-    def showing(self, shows: tuple[Show, ...], table: Table) -> Step:
-        return Step(self._once(showing.lower_shows, (shows, table)), shows[0])
+    def showing(self, lines: tuple[Show, ...], table: RecordTable) -> Step:
+        return Step(self._once(shows.lower_shows, (lines, table)), lines[0])
 
-    def fingerprint(self, shared: fingerprint.Shared | None = None) -> str:
-        return self._once(fingerprint.lower_fingerprint, shared)
+    def state_hash(self, shared: state_hash.Shared | None = None) -> str:
+        return self._once(state_hash.lower_state_hash, shared)
 
     def creation(self, record: Record) -> str:
-        return self._once(host.lower_creation, record)
+        return self._once(requests.lower_creation, record)
 
-    def writing(self, table: Table) -> str:
-        return self._once(host.lower_writing, table)
+    def writing(self, table: RecordTable) -> str:
+        return self._once(requests.lower_writing, table)
 
-    def destruction(self, table: Table) -> str:
-        return self._once(host.lower_destruction, table)
+    def destruction(self, table: RecordTable) -> str:
+        return self._once(requests.lower_destruction, table)

@@ -9,11 +9,11 @@ from typing import Any
 from pydantic import BaseModel
 
 from rulesim.config.schema import ChangeTable, Limits, MapTable, SimConfig, SpawnTable, SweepTable
-from rulesim.language import syntax as s
-from rulesim.language import types
-from rulesim.language.model import CheckedModel
-from rulesim.language.tree import Global
-from rulesim.language.types import Record, Type
+from rulesim.language.ir import types
+from rulesim.language.ir.model import CheckedModel
+from rulesim.language.ir.nodes import Global
+from rulesim.language.ir.types import Record, Type
+from rulesim.language.syntax import nodes as s
 
 Schema = dict[str, Any]
 _TEXT: Schema = {"type": "string"}

@@ -9,7 +9,7 @@ from typing import Any
 from rulesim.config.scenario import Request, Scenario, Setting, load
 from rulesim.diagnostics import Code, Diagnostic, InputError, Span
 from rulesim.files import Files, absolute
-from rulesim.language.modules import link
+from rulesim.language.syntax.linker import link
 from rulesim.locations import RULES, SCENARIOS
 from rulesim.version import __version__
 

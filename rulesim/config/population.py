@@ -14,9 +14,9 @@ from rulesim.config.tables import PASSED_OVER, DataTable, column_name
 from rulesim.config.values import OTHERS, partial_base, read_duration, read_int, read_value, shown
 from rulesim.diagnostics import Code, Diagnostic, InputError, Span, closest, unknown
 from rulesim.files import Files
-from rulesim.language import types
-from rulesim.language.model import CheckedModel
-from rulesim.language.types import Behavior, Entity, Record
+from rulesim.language.ir import types
+from rulesim.language.ir.model import CheckedModel
+from rulesim.language.ir.types import Behavior, Entity, Record
 
 R = TypeVar("R", bound=Record)
 # Columns that mean something else, unless the kind has a field of that name.

@@ -7,8 +7,8 @@ from pathlib import Path
 from rulesim.config.scenario import Request, read_document, rules_paths
 from rulesim.diagnostics import InputError
 from rulesim.files import Files, absolute
-from rulesim.language.checker import examine
-from rulesim.language.modules import Linked, link
+from rulesim.language.check.checker import examine
+from rulesim.language.syntax.linker import Linked, link
 
 MAIN = "main.rules"
 # Other tools' settings, which may lie in the same folder.

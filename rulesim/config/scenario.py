@@ -30,11 +30,11 @@ from rulesim.diagnostics import (
     unknown,
 )
 from rulesim.files import Files, absolute
-from rulesim.language import tree as t
-from rulesim.language.checker import check_files
-from rulesim.language.constants import evaluate
-from rulesim.language.lints import unused
-from rulesim.language.model import CheckedModel
+from rulesim.language.check.checker import check_files
+from rulesim.language.check.lints import unused
+from rulesim.language.ir import nodes as t
+from rulesim.language.ir.const_eval import evaluate
+from rulesim.language.ir.model import CheckedModel
 from rulesim.locations import bundled_scenarios
 
 PROJECT_SCENARIO = "scenario.toml"

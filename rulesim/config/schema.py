@@ -21,10 +21,10 @@ from pydantic import (
 from rulesim.config.entries import Entry
 from rulesim.config.values import read_choice, read_duration, read_int, read_value, shown
 from rulesim.diagnostics import Code, Diagnostic, InputError, unknown
-from rulesim.language import types
-from rulesim.language.constants import in_range, range_text
-from rulesim.language.model import CheckedModel
-from rulesim.language.tree import Global
+from rulesim.language.ir import types
+from rulesim.language.ir.const_eval import in_range, range_text
+from rulesim.language.ir.model import CheckedModel
+from rulesim.language.ir.nodes import Global
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -41,13 +41,13 @@ Duration = Annotated[
 Whole = Annotated[int, BeforeValidator(read_int)]
 
 
-class Table(BaseModel):
+class Section(BaseModel):
     model_config = ConfigDict(
         extra="forbid", frozen=True, protected_namespaces=(), defer_build=True
     )
 
 
-class Limits(Table):
+class Limits(Section):
     entities: Whole = Field(
         default=10_000_000, ge=1, le=1_000_000_000, description="The most of one kind or behavior."
     )
@@ -72,7 +72,7 @@ class Limits(Table):
     sweep_runs: Whole = Field(default=1_000_000, ge=1, description="The most runs in a sweep.")
 
 
-class SimConfig(Table):
+class SimConfig(Section):
     """The settings of a run. `config_class` gives `params` the fields of one model."""
 
     seed: Whole = Field(default=1, ge=0, le=MAX_SEED, description="The first seed.")
@@ -109,7 +109,7 @@ class SimConfig(Table):
         return {str(field.alias): getattr(self.params, name) for name, field in fields.items()}
 
 
-class SpawnTable(Table):
+class SpawnTable(Section):
     kind: str
     name: str | None = Field(default=None, min_length=1)
     count: Whole = Field(default=1, ge=0)
@@ -119,18 +119,18 @@ class SpawnTable(Table):
     behaviors: list[Any] = []
 
 
-class ChangeTable(Table):
+class ChangeTable(Section):
     at: Duration
     params: dict[str, Any]
 
 
-class MapTable(Table):
+class MapTable(Section):
     rows: list[str] | None = None
     file: str | None = None
     legend: dict[str, dict[str, Any]]
 
 
-class SweepTable(Table):
+class SweepTable(Section):
     vary: dict[str, Any] = Field(default={}, description="For each param: a list, or a range.")
     points: str | None = Field(default=None, description="A CSV table with a row for each point.")
     sample: Whole | None = Field(default=None, ge=1, description="How many points to draw.")
@@ -191,7 +191,7 @@ def _config_class(model: CheckedModel) -> type[SimConfig]:
             Annotated[_annotation(param.type), reader],
             details,
         )
-    params = create_model("Params", __base__=Table, **fields)
+    params = create_model("Params", __base__=Section, **fields)
     return create_model(
         "SimConfig", __base__=SimConfig, params=(params, Field(default_factory=params))
     )

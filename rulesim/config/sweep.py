@@ -17,7 +17,7 @@ from rulesim.config.tables import DataTable, column_name
 from rulesim.config.values import read_value, shown
 from rulesim.config.varying import Dial, find_dial, varied
 from rulesim.diagnostics import Code, Diagnostic, InputError, Span
-from rulesim.language import types
+from rulesim.language.ir import types
 
 DEFAULT_SEEDS = 16
 # Where a search for a goal first looks.

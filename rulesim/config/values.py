@@ -13,10 +13,10 @@ from fractions import Fraction
 from typing import Any
 
 from rulesim.diagnostics import InputError, closest, listed
-from rulesim.language import types
-from rulesim.language.builder import SECONDS, read_number
-from rulesim.language.constants import evaluate
-from rulesim.language.types import Entity, Enum, ListOf, PerEnum, Type
+from rulesim.language.ir import types
+from rulesim.language.ir.const_eval import evaluate
+from rulesim.language.ir.types import Entity, Enum, ListOf, PerEnum, Type
+from rulesim.language.syntax.tree_builder import SECONDS, read_number
 
 _TRUTHS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 _DURATION = re.compile(

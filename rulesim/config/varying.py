@@ -8,9 +8,9 @@ from rulesim.config.scenario import Scenario, Setting, with_settings
 from rulesim.config.schema import in_param_range
 from rulesim.config.values import read_choice, read_value
 from rulesim.diagnostics import Code, Diagnostic, InputError, Span, unknown
-from rulesim.language import types
-from rulesim.language.tree import Global
-from rulesim.language.types import Entity, PerEnum, Type
+from rulesim.language.ir import types
+from rulesim.language.ir.nodes import Global
+from rulesim.language.ir.types import Entity, PerEnum, Type
 
 
 @dataclass

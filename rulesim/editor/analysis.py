@@ -9,13 +9,13 @@ from rulesim.config.projects import is_scenario, whole_model
 from rulesim.config.scenario import Request, load
 from rulesim.diagnostics import Code, Diagnostic, InputError, Span, in_reading_order
 from rulesim.files import Files, absolute
-from rulesim.language import syntax as s
-from rulesim.language import types
-from rulesim.language.checker import examine
-from rulesim.language.context import Context, Mention
+from rulesim.language.check.checker import examine
+from rulesim.language.check.context import Context, Mention
 from rulesim.language.glossary import GLOSSARY
-from rulesim.language.modules import link, used_path
-from rulesim.language.parser import parsed
+from rulesim.language.ir import types
+from rulesim.language.syntax import nodes as s
+from rulesim.language.syntax.linker import link, used_path
+from rulesim.language.syntax.parser import parsed
 from rulesim.study.sweep.plan import check_own_sweep
 
 

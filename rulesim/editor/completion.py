@@ -8,8 +8,8 @@ from pathlib import Path
 from rulesim.diagnostics import Diagnostic
 from rulesim.editor.analysis import Analysis, doc_above
 from rulesim.language.glossary import GLOSSARY
-from rulesim.language.lines import CLOSERS, OPENING_WORDS
-from rulesim.language.types import Enum, Record
+from rulesim.language.ir.types import Enum, Record
+from rulesim.language.syntax.indentation import CLOSERS, OPENING_WORDS
 from rulesim.locations import RULES
 
 _PROBE = "at_the_cursor__"

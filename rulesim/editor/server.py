@@ -13,7 +13,7 @@ from rulesim.diagnostics import Diagnostic, InputError, Span
 from rulesim.editor.analysis import Analysis, diagnose
 from rulesim.editor.completion import complete
 from rulesim.files import absolute
-from rulesim.language.context import Mention
+from rulesim.language.check.context import Mention
 from rulesim.version import __version__
 
 # A pause in typing, after which it is worth checking again.

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from rulesim.language.builtins import BUILTINS, Builtin
-from rulesim.language.types import VEC
+from rulesim.language.ir.builtins import BUILTINS, Builtin
+from rulesim.language.ir.types import VEC
 
 
 @dataclass

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 from rich.table import Table
 
-from rulesim.compiler.frame import ENGINE
-from rulesim.compiler.tracing import timed_routines
+from rulesim.compiler.lower.builder import ENGINE
+from rulesim.compiler.lower.tracing import timed_routines
 from rulesim.config.scenario import Scenario
 from rulesim.diagnostics import counted
-from rulesim.language.model import Hook, Rule
-from rulesim.language.tree import Routine
+from rulesim.language.ir.model import Hook, Rule
+from rulesim.language.ir.nodes import Routine
 from rulesim.report.terminal import (
     FORMAT,
     line,

@@ -3,7 +3,6 @@
 Users' text is only ever printed as text: never as markup, never as escape codes.
 """
 
-import json
 import math
 import re
 import sys
@@ -16,6 +15,8 @@ import numpy.typing as npt
 from rich.console import Console, RenderableType
 from rich.table import Table
 from rich.text import Text
+
+from rulesim.storage.json_files import json_text
 
 # Of all the JSON that commands print.
 FORMAT = 1
@@ -77,20 +78,8 @@ def notice(message: str) -> None:
     show(line(("note: ", "bold cyan"), message), stderr=True)
 
 
-def json_text(document: dict[str, Any], indent: int | None = 1) -> str:
-    return json.dumps(_finite(document), allow_nan=False, indent=indent)
-
-
 def show_json(document: dict[str, Any]) -> None:
     print(json_text(document))
-
-
-def _finite(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _finite(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_finite(item) for item in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
 def table(*headings: str, right: Sequence[int] = (), header: bool = True, indent: int = 2) -> Table:

@@ -6,21 +6,21 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
-from rulesim.compiler.layout import TAG_BITS, TAG_MASK, Table
-from rulesim.language import types
-from rulesim.language.types import Entity, Enum, ListOf, PerEnum, Type
+from rulesim.compiler.layout import TAG_BITS, TAG_MASK, RecordTable
+from rulesim.language.ir import types
+from rulesim.language.ir.types import Entity, Enum, ListOf, PerEnum, Type
 from rulesim.runtime.state import Row, State
 from rulesim.runtime.values import EntityId
 
 Array = npt.NDArray[Any]
 
 
-def ids(state: State, table: Table) -> Array:
+def ids(state: State, table: RecordTable) -> Array:
     slots = state.slots(table)
     return slots if table.is_cell else state.arrays[table.id].take(slots)
 
 
-def read_field(state: State, table: Table, name: str) -> Array:
+def read_field(state: State, table: RecordTable, name: str) -> Array:
     """An enum value is its name, and an entity its id or -1. A number that is `none` is NaN."""
     slots, type = state.slots(table), table.record.fields[name].type
     if name not in table.fields:

@@ -2,12 +2,12 @@
 
 from typing import Literal
 
-from rulesim.compiler.closures import ClosureEngine
-from rulesim.compiler.engine import Engine
-from rulesim.compiler.frame import Options
+from rulesim.compiler.lower.builder import Options
 from rulesim.compiler.program import Program
 from rulesim.diagnostics import Code, Diagnostic, InputError
-from rulesim.language.model import CheckedModel
+from rulesim.engines.base import Engine
+from rulesim.engines.closures import ClosureEngine
+from rulesim.language.ir.model import CheckedModel
 from rulesim.runtime.memory import Blueprint
 
 EngineName = Literal["auto", "closures", "native"]
@@ -35,7 +35,7 @@ class Compiled:
         library, lock = self.program.library, self.program.lock
         if wanted != "closures":
             try:
-                from rulesim.compiler.native import NativeEngine
+                from rulesim.engines.llvm.jit import NativeEngine
 
                 return NativeEngine(library, lock)
             except (ImportError, OSError, RuntimeError) as error:

@@ -1,11 +1,11 @@
 """Turns a kernel's failure into a diagnostic with the rule, line, entity, tick and seed."""
 
-from rulesim.compiler import events
-from rulesim.compiler.frame import ENGINE
+from rulesim.compiler.lower import events
+from rulesim.compiler.lower.builder import ENGINE
 from rulesim.diagnostics import Code, Diagnostic, InvariantError, RunError
-from rulesim.language.tree import Routine
+from rulesim.kernel.intrinsics import Fault
+from rulesim.language.ir.nodes import Routine
 from rulesim.runtime.state import State
-from rulesim.runtime.support.intrinsics import Fault
 from rulesim.runtime.values import assemble, from_plain_word, text_of
 
 _CODES = {

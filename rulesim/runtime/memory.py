@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
-from rulesim.compiler.kernels import Array, Library
+from rulesim.kernel.library import Array, Library
 
 _C_TYPES = {"int": ctypes.c_int64, "float": ctypes.c_double, "bool": ctypes.c_bool}
 _LEAST_LENGTH = 256
@@ -48,7 +48,7 @@ class Blueprint:
             )
             if scalar and scalar.sort == "bool":
                 fields.append((f"_{offset}", ctypes.c_char * 7))
-        self.structure = type("World", (ctypes.Structure,), {"_fields_": fields})
+        self.structure = type("Scalars", (ctypes.Structure,), {"_fields_": fields})
         self.scalar_offsets = np.array(list(scalars))
         self.groups: dict[str, list[str]] = {}
         for array in library.arrays.values():

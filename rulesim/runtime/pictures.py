@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
-from rulesim.compiler.layout import Table
-from rulesim.compiler.showing import CELL_WORDS, ENTITY_WORDS
-from rulesim.language import tree as t
-from rulesim.language import types
-from rulesim.language.model import Show
-from rulesim.language.showing import COLORS, is_color
-from rulesim.language.syntax import walk
+from rulesim.compiler.entrypoints.shows import CELL_WORDS, ENTITY_WORDS
+from rulesim.compiler.layout import RecordTable
+from rulesim.language.check.shows import COLORS, is_color
+from rulesim.language.ir import nodes as t
+from rulesim.language.ir import types
+from rulesim.language.ir.model import Show
+from rulesim.language.syntax.nodes import walk
 from rulesim.runtime import columns
 from rulesim.runtime.simulation import Simulation
 
@@ -99,9 +99,9 @@ class Camera:
     def __init__(self, simulation: Simulation) -> None:
         self.simulation, self.state = simulation, simulation.state
         self.model = model = simulation.scenario.model
-        self._looks: dict[tuple[Show, Table, int, int], Look] = {}
+        self._looks: dict[tuple[Show, RecordTable, int, int], Look] = {}
         tables = simulation.program.layout.tables
-        self._shown: dict[Table, tuple[Show, ...]] = {}
+        self._shown: dict[RecordTable, tuple[Show, ...]] = {}
         for show in model.shows:
             for kind in show.subject.kinds if show.subject else ():
                 if not model.space or kind.has_position or show.start:
@@ -135,7 +135,7 @@ class Camera:
             picture.layers += sorted(layers, key=lambda layer: -len(layer.ids))
         return picture if model.space else _in_rows(picture)
 
-    def _as_shown(self) -> Iterator[tuple[Table, list[Look], Array, Array]]:
+    def _as_shown(self) -> Iterator[tuple[RecordTable, list[Look], Array, Array]]:
         simulation = self.simulation
         for table, shows in self._shown.items():
             simulation.world.look(simulation.program.showing(shows, table))
@@ -151,7 +151,7 @@ class Camera:
             ]
             yield table, looks, ranks, words[:, CELL_WORDS:].copy().view(np.float64)
 
-    def _look(self, show: Show, table: Table, glyph_word: int, color_word: int) -> Look:
+    def _look(self, show: Show, table: RecordTable, glyph_word: int, color_word: int) -> Look:
         key = show, table, glyph_word, color_word
         if key not in self._looks:
             texts = self.simulation.program.texts
@@ -164,7 +164,7 @@ class Camera:
             self._looks[key] = Look(first or " ", color, table.record.name, when)
         return self._looks[key]
 
-    def _as_by_default(self) -> Iterator[tuple[Table, list[Look], Array, Array]]:
+    def _as_by_default(self) -> Iterator[tuple[RecordTable, list[Look], Array, Array]]:
         """A kind is told by its initial. One alone, or the cells, by a field."""
         alone = sum(not table.is_cell for table in self._by_default) == 1
         for number, table in enumerate(self._by_default):
@@ -185,7 +185,7 @@ class Camera:
                 )
             yield table, looks, ranks, shapes
 
-    def _states(self, table: Table) -> tuple[list[str], Array] | None:
+    def _states(self, table: RecordTable) -> tuple[list[str], Array] | None:
         """Of the first small enum or bool field: its values in words, and each entity's."""
         for name, (column, *_) in table.fields.items():
             type = table.record.fields[name].type
@@ -194,7 +194,7 @@ class Camera:
                 return names, self.state.arrays[column.name][self.state.slots(table)].astype(int)
         return None
 
-    def _shaded(self, table: Table, count: int) -> tuple[list[Look], Array]:
+    def _shaded(self, table: RecordTable, count: int) -> tuple[list[Look], Array]:
         gray, kind = COLORS["gray"], table.record.name
         for name in table.fields:
             type = table.record.fields[name].type

@@ -7,8 +7,8 @@ import numpy as np
 import numpy.typing as npt
 
 from rulesim.config.scenario import Scenario
-from rulesim.language import types
-from rulesim.language.types import Entity, Enum, Type
+from rulesim.language.ir import types
+from rulesim.language.ir.types import Entity, Enum, Type
 from rulesim.runtime.state import Note
 from rulesim.runtime.values import from_plain_word, text_of
 
@@ -29,7 +29,7 @@ def log_line(seed: int, note: Note) -> LogLine:
 
 
 def metric_columns(scenario: Scenario) -> dict[str, Type]:
-    """The name and type of each recorded value, in the order of `compiler/watching.py`."""
+    """The name and type of each recorded value, in the order of `lower_metrics`."""
     columns: dict[str, Type] = {}
     for metric in scenario.model.metrics:
         over = metric.variable.type if metric.variable else None

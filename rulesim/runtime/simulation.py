@@ -8,19 +8,19 @@ from typing import Any
 
 import numpy as np
 
-from rulesim.compiler.fingerprint import Shared
-from rulesim.compiler.frame import Options
-from rulesim.compiler.kernels import stable_hash
-from rulesim.compiler.tracing import timed_routines
+from rulesim.compiler.entrypoints.state_hash import Shared
+from rulesim.compiler.lower.builder import Options
+from rulesim.compiler.lower.tracing import timed_routines
 from rulesim.config.maps import Map
 from rulesim.config.population import Spawning
 from rulesim.config.scenario import Scenario
-from rulesim.language.types import Entity, ListOf, PerEnum, Record, Type, required
+from rulesim.kernel.lib.rng import ORIGIN, chain
+from rulesim.kernel.library import stable_hash
+from rulesim.language.ir.types import Entity, ListOf, PerEnum, Record, Type, required
 from rulesim.runtime.compiled import Compiled, EngineName
+from rulesim.runtime.instance import Instance
 from rulesim.runtime.results import RunResult, metric_columns
 from rulesim.runtime.state import Row
-from rulesim.runtime.support.chance import ORIGIN, chain
-from rulesim.runtime.world import World
 
 # Requests are made this many at a time, so that a huge `count` needs little memory.
 _BATCH = 16384
@@ -38,7 +38,7 @@ def compile_scenario(scenario: Scenario, engine: EngineName = "auto", **wanted: 
     records |= {
         behavior: None for spawning in scenario.spawns for behavior, _ in spawning.behaviors
     }
-    kernels = [program.fingerprint(), *map(program.creation, records)]
+    kernels = [program.state_hash(), *map(program.creation, records)]
     kernels += ["restart_clock"] * program.options.profile
     if scenario.map and cell:
         kernels.append(program.writing(program.layout.tables[cell]))
@@ -52,7 +52,9 @@ class Simulation:
     def __init__(self, scenario: Scenario, compiled: Compiled, threads: int = 1) -> None:
         config = scenario.config
         self.program = compiled.program
-        self.world = World(compiled, config.param_values, config.dt, config.limits, threads=threads)
+        self.world = Instance(
+            compiled, config.param_values, config.dt, config.limits, threads=threads
+        )
         self.scalars, self.state = self.world.scalars, self.world.state
         self._plan(scenario)
 
@@ -149,7 +151,7 @@ class Simulation:
             self._spawn(self._arrivals.get(self.tick, []))
 
     def digest(self, shared: Shared | None = None) -> str:
-        self.world.call(self.program.fingerprint(shared))
+        self.world.call(self.program.state_hash(shared))
         return f"{chain(ORIGIN, self.scalars.fingerprint):016x}"
 
     def result(self) -> RunResult:

@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
-from rulesim.compiler.frame import Site
-from rulesim.compiler.layout import TAG_BITS, TAG_MASK, Table, leaves
+from rulesim.compiler.layout import TAG_BITS, TAG_MASK, RecordTable, leaves
+from rulesim.compiler.lower.builder import Site
 from rulesim.compiler.program import Program
-from rulesim.language import types
-from rulesim.language.types import Behavior, ListOf, Record, Type
+from rulesim.kernel.intrinsics import bits_float
+from rulesim.kernel.lib.scheduler import FOREVER
+from rulesim.language.ir import types
+from rulesim.language.ir.types import Behavior, ListOf, Record, Type
 from rulesim.runtime.memory import Memory
-from rulesim.runtime.support.intrinsics import bits_float
-from rulesim.runtime.support.scheduler import FOREVER
 from rulesim.runtime.values import EntityId, assemble, dismantle, from_plain_word, plain_word
 
 
@@ -22,7 +22,7 @@ from rulesim.runtime.values import EntityId, assemble, dismantle, from_plain_wor
 class Row:
     """Where an entity or a behavior is stored. This holds only until the next tick."""
 
-    table: Table
+    table: RecordTable
     slot: int
 
     @property
@@ -48,7 +48,7 @@ class State:
 
     # Entities
 
-    def slots(self, table: Table) -> npt.NDArray[np.intp]:
+    def slots(self, table: RecordTable) -> npt.NDArray[np.intp]:
         """The rows in use, oldest first."""
         count = self.memory.get(table.count)
         return (
@@ -64,7 +64,7 @@ class State:
     def key(self, row: Row) -> int:
         return row.slot if row.table.is_cell else int(self.arrays[row.table.key][row.slot])
 
-    def _entity(self, table: Table, id: int) -> EntityId:
+    def _entity(self, table: RecordTable, id: int) -> EntityId:
         if table.is_cell:
             return EntityId(
                 table.record.name, id, f"({id % self.world.columns}, {id // self.world.columns})"
@@ -143,7 +143,7 @@ class State:
         return self.entity(row) if row and self.is_alive(row) else None
 
     def take_notes(self) -> Iterator[Note]:
-        """Empties the outbox. `compiler/notes.py` writes it."""
+        """Empties the outbox. `compiler/lower/outbox.py` writes it."""
         words = iter(self.arrays["outbox"][: self.world.outbox_size].tolist())
         self.world.outbox_size = 0
 
@@ -200,7 +200,7 @@ class State:
             self.memory.set(column.name, from_plain_word(column.leaf, word))
 
     def request(self, record: Record, key: int, target: int, fields: dict[str, Any]) -> list[int]:
-        """A record for the inbox, as `compiler/host.py` reads it."""
+        """A record for the inbox, as `compiler/entrypoints/requests.py` reads it."""
         words = [key, target]
         for name, field in record.fields.items():
             if not field.computed:

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from rulesim.compiler.layout import leaves, zero_of
-from rulesim.language import types
-from rulesim.language.types import Enum, PerEnum, Record, Type
-from rulesim.runtime.support.intrinsics import bits_float, float_bits
+from rulesim.kernel.intrinsics import bits_float, float_bits
+from rulesim.language.ir import types
+from rulesim.language.ir.types import Enum, PerEnum, Record, Type
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from scipy.special import ndtri, stdtr, stdtrit
 
 from rulesim.config.values import read_value
 from rulesim.diagnostics import Code, Diagnostic, InputError
-from rulesim.language.types import FLOAT
+from rulesim.language.ir.types import FLOAT
 
 ALPHA = 0.05
 POWER = 0.8

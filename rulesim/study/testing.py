@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
-from rulesim.compiler.frame import Options
-from rulesim.compiler.testing import ABSOLUTE_TOLERANCE, RELATIVE_TOLERANCE
+from rulesim.compiler.entrypoints.tests import ABSOLUTE_TOLERANCE, RELATIVE_TOLERANCE
+from rulesim.compiler.lower.builder import Options
 from rulesim.config.entries import entry_at
 from rulesim.config.projects import models_under, whole_model
 from rulesim.config.scenario import (
@@ -24,16 +24,16 @@ from rulesim.config.schema import SimConfig
 from rulesim.config.values import exact
 from rulesim.diagnostics import Code, Diagnostic, InputError, RunError, Span, in_reading_order
 from rulesim.files import Files, absolute
-from rulesim.language import tree as t
-from rulesim.language.checker import check_files
-from rulesim.language.model import CheckedModel, Test
-from rulesim.language.modules import link
+from rulesim.language.check.checker import check_files
+from rulesim.language.ir import nodes as t
+from rulesim.language.ir.model import CheckedModel, Test
+from rulesim.language.syntax.linker import link
 from rulesim.locations import RULES
 from rulesim.runtime.compiled import Compiled, EngineName
+from rulesim.runtime.instance import Instance
 from rulesim.runtime.results import log_line
 from rulesim.runtime.state import Note
 from rulesim.runtime.values import text_of
-from rulesim.runtime.world import World
 from rulesim.study.runs import Logger, interruptibly
 
 STANDARD_ERRORS = 4
@@ -120,7 +120,7 @@ class _TestRun:
         self.program, self.test, self.on_log = compiled.program, test, on_log
         params = config.param_values | {k: v for k, v in test.settings.items() if k != "dt"}
         dt = exact(test.settings["dt"]) if "dt" in test.settings else config.dt
-        self.world = World(compiled, params, dt, config.limits, records=False, threads=threads)
+        self.world = Instance(compiled, params, dt, config.limits, records=False, threads=threads)
         self.world.on_note = self._take
         self.failures: dict[Span | None, Diagnostic] = {}
         self.samples: dict[t.Expect, list[Note]] = {}

@@ -3,10 +3,10 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from rulesim.compiler.frame import Site
+from rulesim.compiler.lower.builder import Site
 from rulesim.diagnostics import Span
-from rulesim.language import tree as t
-from rulesim.language.model import Hook, Rule
+from rulesim.language.ir import nodes as t
+from rulesim.language.ir.model import Hook, Rule
 from rulesim.runtime.state import Note
 from rulesim.runtime.values import EntityId
 

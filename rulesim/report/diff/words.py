@@ -9,7 +9,7 @@ from rulesim.runtime.values import jsonable, text_of
 from rulesim.study.diff.blame import Share
 from rulesim.study.diff.comparison import Comparison
 from rulesim.study.diff.divergence import Divergence
-from rulesim.study.diff.witness import EXISTS
+from rulesim.study.diff.replay import EXISTS
 from rulesim.study.statistics import Effect
 
 VERDICTS = {"higher": "▲ higher", "lower": "▼ lower", "equivalent": "≈ equivalent"}

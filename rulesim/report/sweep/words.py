@@ -8,8 +8,9 @@ import numpy as np
 import numpy.typing as npt
 
 from rulesim.diagnostics import counted
-from rulesim.report.terminal import FORMAT, json_text, number
+from rulesim.report.terminal import FORMAT, number
 from rulesim.runtime.values import text_of
+from rulesim.storage.json_files import json_text
 from rulesim.study.sweep.goal import Finding
 from rulesim.study.sweep.influence import Influence
 from rulesim.study.sweep.plan import Swept

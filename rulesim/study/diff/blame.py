@@ -14,10 +14,10 @@ from rulesim.config.scenario import Scenario, space_size
 from rulesim.config.schema import config_class, read_param, validate
 from rulesim.config.values import read_value
 from rulesim.diagnostics import InputError
-from rulesim.language.checker import check
-from rulesim.language.model import CheckedModel
-from rulesim.language.modules import Linked
-from rulesim.language.types import Behavior, Entity, Record
+from rulesim.language.check.checker import check
+from rulesim.language.ir.model import CheckedModel
+from rulesim.language.ir.types import Behavior, Entity, Record
+from rulesim.language.syntax.linker import Linked
 from rulesim.study.diff.edits import (
     Edit,
     find_edits,

@@ -8,7 +8,7 @@ from functools import partial
 
 import numpy as np
 
-from rulesim.compiler.fingerprint import Shared
+from rulesim.compiler.entrypoints.state_hash import Shared
 from rulesim.config.scenario import Scenario
 from rulesim.diagnostics import Code, Diagnostic, InputError, RulesimError
 from rulesim.runtime.compiled import EngineName
@@ -158,7 +158,7 @@ class Study:
         for name, side in zip(("the version before", "the version after"), self.sides, strict=True):
             with naming_side(name):
                 compiled = compile_scenario(side, engine)
-                compiled.engine.prepare([compiled.program.fingerprint(self.shared)])
+                compiled.engine.prepare([compiled.program.state_hash(self.shared)])
             batches[name] = Batch(Setup(side, compiled), self.seeds, keep)
         setups = [batch.setup for batch in batches.values()]
         for ids in needed_versions(groups):

@@ -6,15 +6,15 @@ from difflib import SequenceMatcher
 from itertools import chain, zip_longest
 from typing import Any
 
-from rulesim.compiler.fingerprint import Shared
+from rulesim.compiler.entrypoints.state_hash import Shared
 from rulesim.diagnostics import Span
-from rulesim.language import types
-from rulesim.language.model import CheckedModel
-from rulesim.language.tree import Routine
+from rulesim.language.ir import types
+from rulesim.language.ir.model import CheckedModel
+from rulesim.language.ir.nodes import Routine
 from rulesim.runtime.compiled import EngineName
 from rulesim.runtime.simulation import Simulation, compile_scenario
 from rulesim.runtime.values import EntityId
-from rulesim.study.diff.witness import EXISTS, SCENARIO, Act, Target, Witness, stages_of
+from rulesim.study.diff.replay import EXISTS, SCENARIO, Act, Replay, Target, stages_of
 from rulesim.study.runs import Setup, interruptibly
 
 # The whole step is traced on closures, which need no compiling. Beyond this many entities, only
@@ -108,18 +108,18 @@ class _Search:
         return self._look_closely(tick, blocks[:first], blocks[first])
 
     def _look_closely(self, tick: int, alike: list[Block], parting: Block) -> Divergence:
-        def witnesses(simulations: list[Simulation]) -> list[Witness]:
+        def replays(simulations: list[Simulation]) -> list[Replay]:
             pairs = zip(simulations, parting, strict=True)
-            return [Witness(each, tick, ranks, self.shared) for each, ranks in pairs]
+            return [Replay(each, tick, ranks, self.shared) for each, ranks in pairs]
 
         # Counted at the end of the tick, since the step may be what makes them.
         rows = max(map(_rows, self.simulations))
         self._replay(tick, alike)
         if rows <= MOST_TRACED:
-            sides = witnesses([_traced(each, "closures") for each in self.simulations])
+            sides = replays([_traced(each, "closures") for each in self.simulations])
             both_have = _titles(sides[0]) & _titles(sides[1])
             return _compare(sides, [side.acts(both_have) for side in sides], self.seed)
-        sides = witnesses(self.simulations)
+        sides = replays(self.simulations)
         target, _ = _first_difference(sides, [])
         if target is None:
             return _compare(sides, [[], []], self.seed)
@@ -127,7 +127,7 @@ class _Search:
         del sides
         self._replay(tick, alike)
         watched = zip(self.simulations, numbers, strict=True)
-        sides = witnesses([_traced(each, self.engine, number) for each, number in watched])
+        sides = replays([_traced(each, self.engine, number) for each, number in watched])
         return _compare(sides, [side.history(target[0]) for side in sides], self.seed)
 
     def _replay(self, tick: int, blocks: list[Block]) -> None:
@@ -183,12 +183,12 @@ def _agree(a: Act | None, b: Act | None) -> bool:
     return bool(a and b and a.said == b.said)
 
 
-def _titles(side: Witness) -> set[str]:
+def _titles(side: Replay) -> set[str]:
     model = side.state.program.model
     return {routine.title for routine in (*model.rules, *model.hooks)}
 
 
-def _first_difference(sides: list[Witness], acts: list[Act]) -> tuple[Target | None, Any]:
+def _first_difference(sides: list[Replay], acts: list[Act]) -> tuple[Target | None, Any]:
     """What differs now, and what it was before, if one of these acts wrote it."""
     old, new = sides
     others = chain(new.suspects(old), old.suspects(new), new.everything(), old.everything())
@@ -199,7 +199,7 @@ def _first_difference(sides: list[Witness], acts: list[Act]) -> tuple[Target | N
     return None, None
 
 
-def _compare(sides: list[Witness], acts: Sequence[Iterable[Act]], seed: int) -> Divergence:
+def _compare(sides: list[Replay], acts: Sequence[Iterable[Act]], seed: int) -> Divergence:
     (old, new), tick = sides, sides[0].tick
     titles = [_titles(side) for side in sides]
     pairs = list(zip_longest(*acts))

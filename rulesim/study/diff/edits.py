@@ -11,8 +11,8 @@ from typing import Any
 from rulesim.config.population import Spawning
 from rulesim.config.scenario import Scenario
 from rulesim.diagnostics import Span, counted
-from rulesim.language import syntax as s
-from rulesim.language.modules import REPEATABLE, Key, key_of, renamed
+from rulesim.language.syntax import nodes as s
+from rulesim.language.syntax.linker import REPEATABLE, Key, key_of, renamed
 from rulesim.runtime.values import text_of
 
 # These cannot change a run.

@@ -6,10 +6,10 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from itertools import product
 
-from rulesim.compiler.tracing import CENSUS, NOBODY, WORLD
+from rulesim.compiler.lower.tracing import CENSUS, NOBODY, WORLD
 from rulesim.config.scenario import Scenario
 from rulesim.diagnostics import Code, Diagnostic, InputError, RunError, unknown
-from rulesim.language.types import Entity
+from rulesim.language.ir.types import Entity
 from rulesim.runtime.compiled import EngineName
 from rulesim.runtime.simulation import Simulation, compile_scenario
 from rulesim.runtime.values import EntityId, text_of

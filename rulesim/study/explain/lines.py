@@ -4,10 +4,10 @@ import re
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from rulesim.compiler.frame import ENGINE
+from rulesim.compiler.lower.builder import ENGINE
 from rulesim.diagnostics import Span
-from rulesim.language.tree import Routine
-from rulesim.language.types import Behavior, Record
+from rulesim.language.ir.nodes import Routine
+from rulesim.language.ir.types import Behavior, Record
 from rulesim.runtime.values import EntityId, text_of
 from rulesim.study.trace import Happening, Input, Statement
 

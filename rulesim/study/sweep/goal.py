@@ -15,7 +15,7 @@ from rulesim.config.scenario import Scenario
 from rulesim.config.sweep import Design
 from rulesim.config.values import read_value
 from rulesim.diagnostics import Code, Diagnostic, InputError
-from rulesim.language.types import FLOAT
+from rulesim.language.ir.types import FLOAT
 from rulesim.study.measures import Measure, choose_measures
 from rulesim.study.summary import Floats
 from rulesim.study.sweep.running import Means, Sweep

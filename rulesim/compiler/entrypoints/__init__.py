@@ -1,0 +1,1 @@
+"""The kernels that are called from outside: rules, observers, requests, compaction."""

@@ -1,0 +1,145 @@
+"""Lowers the step that tidies up between ticks: rows that are gone, and lists that nobody holds.
+
+No run can tell when it happens. A table is compacted once its dead rows have cost as much to step
+over as they would to remove.
+"""
+
+from collections.abc import Callable, Iterator
+
+from rulesim.compiler.layout import TAG_BITS, TAG_MASK, Column, Layout, RecordTable
+from rulesim.compiler.lower.builder import KernelBuilder, Unit
+from rulesim.compiler.lower.references import tag
+from rulesim.kernel.library import Effort
+from rulesim.language.ir import nodes as t
+from rulesim.language.ir.types import INT, Behavior, Entity, ListOf, Type
+
+# Stepping over a dead row costs about as much as moving this many.
+_STEP_COST = 4
+_LEAST_GARBAGE = 4096
+
+
+def lower_compaction(unit: Unit, routine: t.Routine) -> str:
+    builder, layout = KernelBuilder(unit, "tidy", routine), unit.layout
+    for table in layout.tables.values():
+        if not table.is_cell:
+            cost = " + ".join(
+                {table.count: None} | {count: None for count, _, _ in _holders(layout, table)}
+            )
+            builder.emit(f"{table.waste} += {table.count} - {table.living}")
+            with builder.block(f"if {table.waste} * {_STEP_COST} > {cost} + 16"):
+                kernel = builder.helper("compact", [table.record], routine, _compactor(table))
+                builder.emit(f"{kernel}()")
+    lists = [
+        (count, column) for count, column in _columns(layout) if isinstance(column.leaf, ListOf)
+    ]
+    holders = " + ".join(dict.fromkeys(count for count, _ in lists)) or "0"
+    with builder.block(f"if world.heap_size > 2 * world.heap_kept + {holders} + {_LEAST_GARBAGE}"):
+        garbage_end = builder.variable("world.heap_size")
+        for count, column in lists:
+            with builder.counting("0", count) as row:
+                builder.emit(f"{column.at(row)} = list_rescued({column.at(row)}, {garbage_end})")
+        builder.emit(f"drop_garbage({garbage_end})")
+    return builder.finish(effort=Effort.LIGHT)
+
+
+def _columns(layout: Layout) -> Iterator[tuple[str, Column]]:
+    """Every column that could hold a list or a reference, with its number of rows."""
+    for columns in layout.globals.values():
+        yield from (("1", column) for column in columns)
+    for table in layout.tables.values():
+        yield from (
+            (table.count, column) for columns in table.fields.values() for column in columns
+        )
+        if table.behaviors:
+            yield table.count, Column(table.behaviors, ListOf(INT))
+
+
+def _holders(layout: Layout, compacted: RecordTable) -> Iterator[tuple[str, Column, bool]]:
+    """Each column that can refer to this table: its rows, itself, and whether it is tagged."""
+    for count, column in _columns(layout):
+        item: Type = column.leaf.item if isinstance(column.leaf, ListOf) else column.leaf
+        if compacted in layout.tables_of(item):
+            yield count, column, layout.is_tagged(item)
+    record = compacted.record
+    for table in layout.tables.values():
+        other = table.record
+        if isinstance(record, Behavior) and isinstance(other, Entity) and record.fits(other):
+            yield table.count, Column(table.behaviors, ListOf(INT)), True
+        if isinstance(record, Entity) and isinstance(other, Behavior) and other.fits(record):
+            yield table.count, Column(table.owner, INT), True
+    if isinstance(record, Entity):
+        yield "world.named_count", Column("named", INT), True
+
+
+def _renumber(builder: KernelBuilder, table: RecordTable, ref: str, is_tagged: bool) -> None:
+    """Changes a variable that may refer to a row that has moved or gone."""
+    if not is_tagged:
+        with builder.block(f"if {ref} >= {table.floor}"):
+            builder.emit(f"{ref} = remap[{ref}]")
+        return
+    with builder.block(
+        f"if {ref} & {TAG_MASK} == {table.number} and {ref} >> {TAG_BITS} >= {table.floor}"
+    ):
+        slot = builder.variable(f"remap[{ref} >> {TAG_BITS}]")
+        builder.emit(f"{ref} = {tag(table, slot)} if {slot} >= 0 else -1")
+
+
+def _renumber_list(builder: KernelBuilder, table: RecordTable, held: str, is_tagged: bool) -> None:
+    old = builder.variable(held)
+    changes = builder.variable("False")
+    with builder.counting(f"list_start({old})", f"list_end({old})") as at:
+        ref = builder.variable(f"heap[{at}]")
+        _renumber(builder, table, ref, is_tagged)
+        builder.emit(f"{changes} = {changes} or {ref} != heap[{at}]")
+    with builder.block(f"if {changes}"):
+        start = builder.variable(f"list_start(list_copy(0, list_size({old}), list_size({old})))")
+        end = builder.variable(start)
+        with builder.counting(f"list_start({old})", f"list_end({old})") as at:
+            ref = builder.variable(f"heap[{at}]")
+            _renumber(builder, table, ref, is_tagged)
+            builder.emit(f"heap[{end}] = {ref}", f"{end} += int({ref} >= 0)")
+        builder.emit(f"{held} = list_of({start}, {end} - {start})")
+
+
+def _compactor(table: RecordTable) -> Callable[[KernelBuilder], None]:
+    def write(builder: KernelBuilder) -> None:
+        layout = builder.layout
+        moved = [
+            a.name
+            for a in layout.library.arrays.values()
+            if a.group == table.alive and a.name != table.alive
+        ]
+        kept = builder.variable(table.floor)
+        builder.emit(f"reserve(remap, {table.count})")
+        with builder.counting(table.floor, table.count) as slot:
+            stays = builder.variable(f"{table.alive}[{slot}]")
+            builder.emit(
+                f"remap[{slot}] = {kept} if {stays} else -1", f"{table.alive}[{kept}] = True"
+            )
+            builder.emit(
+                *(f"{array}[{kept}] = {array}[{slot}]" for array in moved),
+                f"{kept} += int({stays})",
+            )
+        builder.emit(f"{table.count}, {table.made}, {table.waste} = {kept}, {kept}, 0")
+        builder.emit(*(f"{index}outdate()" for index in table.indexes))
+        for count, column, is_tagged in _holders(layout, table):
+            with builder.counting("0", count) as row:
+                if isinstance(column.leaf, ListOf):
+                    _renumber_list(builder, table, column.at(row), is_tagged)
+                else:
+                    _renumber(builder, table, column.at(row), is_tagged)
+        for orphans in layout.behavior_tables:
+            if (
+                isinstance(table.record, Entity)
+                and isinstance(orphans.record, Behavior)
+                and orphans.record.fits(table.record)
+            ):
+                with (
+                    builder.counting("0", orphans.count) as row,
+                    builder.block(f"if {orphans.owner}[{row}] < 0 and {orphans.alive}[{row}]"),
+                ):
+                    builder.emit(f"{orphans.alive}[{row}] = False", f"{orphans.living} -= 1")
+        is_plain = isinstance(table.record, Entity) and not table.behaviors
+        builder.finish(effort=Effort.LIGHT if is_plain else Effort.BRIEF)
+
+    return write

@@ -1,0 +1,84 @@
+"""Lowers what only reads the world: metrics, invariants and `stop when`."""
+
+from rulesim.compiler.lower import tracing
+from rulesim.compiler.lower.arithmetic import SMALLEST_INT, convert, finite
+from rulesim.compiler.lower.builder import KernelBuilder, Unit, kernel_name, scalar, words_of
+from rulesim.compiler.lower.references import alive_in, in_tables, key_in, present, unwrapped
+from rulesim.kernel.library import Effort
+from rulesim.language.ir import nodes as t
+from rulesim.language.ir import types
+from rulesim.language.ir.model import Watch
+from rulesim.language.ir.types import Enum
+
+
+def lower_invariant(unit: Unit, invariant: Watch) -> str:
+    builder = KernelBuilder(unit, kernel_name("invariant", invariant.name), invariant)
+    message = f'the invariant "{invariant.name}" does not hold'
+    builder.guard(
+        builder.value(invariant.value).code, invariant.value.span, message, what="invariant"
+    )
+    return builder.finish(effort=Effort.LIGHT)
+
+
+def lower_stop(unit: Unit, stop: Watch) -> str:
+    builder = KernelBuilder(unit, kernel_name("stop", stop.name), stop)
+    with builder.block(f"if {builder.value(stop.value).code}"):
+        builder.emit("world.stopped = True")
+    return builder.finish(effort=Effort.LIGHT)
+
+
+def lower_metrics(unit: Unit, routine: t.Routine) -> str:
+    """Adds a row to `series`: the tick, then a word for each value. The smallest int is `none`."""
+    builder = KernelBuilder(unit, "record", routine)
+    builder.append_words("series", ["world.tick"])
+    for metric in unit.model.metrics:
+        builder.emit("world.fuel = world.max_loop_turns")
+        with builder.using(routine=metric), tracing.timing(builder, metric):
+            _record_all(builder, metric)
+    builder.guard(
+        "world.series_size <= world.max_recorded",
+        next((metric.span for metric in unit.model.metrics), routine.span),
+        lambda most: f"this run records more than the limit of {int(most):,} values",
+        scalar(types.INT, "world.max_recorded"),
+        help="set a longer `record_every`, or raise `recorded_values` under `[limits]`",
+        what="limit",
+    )
+    return builder.finish(effort=builder.fitting_effort)
+
+
+def _record_all(builder: KernelBuilder, metric: Watch) -> None:
+    variable = metric.variable
+    if variable is None:
+        builder.append_words("series", [_word(builder, metric)])
+    elif isinstance(variable.type, Enum):
+        with builder.counting("0", str(len(variable.type.values))) as rank:
+            builder.locals[variable] = scalar(variable.type, rank)
+            with builder.using(rng_key=f"chain(world.luck, {rank})"):
+                builder.append_words("series", [_word(builder, metric)])
+    else:
+        tables = builder.layout.tables_of(variable.type)
+        with builder.counting("0", "world.named_count") as rank:
+            builder.leave_unless(
+                " or ".join(f"named_table[{rank}] == {each.number}" for each in tables) or "False",
+                "continue",
+            )
+            word = builder.variable(SMALLEST_INT)
+            for table, slot in in_tables(builder, builder.variable(f"named[{rank}]"), tables):
+                with (
+                    builder.when(alive_in(table, slot)),
+                    builder.using(rng_key=f"chain(world.luck, {key_in(table, slot)})"),
+                ):
+                    builder.locals[variable] = builder.pin(
+                        convert(builder, scalar(table.record, slot), variable.type)
+                    )
+                    builder.emit(f"{word} = {_word(builder, metric)}")
+            builder.append_words("series", [word])
+
+
+def _word(builder: KernelBuilder, metric: Watch) -> str:
+    value = finite(builder, builder.value(metric.value), metric.value.span)
+    held = unwrapped(value)
+    if held.type is types.FLOAT:
+        # The bits of -0.0 are those of the smallest int.
+        held = scalar(types.FLOAT, f"{held.code} + 0.0")
+    return builder.variable(f"{words_of([held])[0]} if {present(value)} else {SMALLEST_INT}")

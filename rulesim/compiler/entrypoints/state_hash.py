@@ -1,0 +1,134 @@
+"""Lowers the hash of a world's state, which gives a run its digest and a diff its first divergence.
+
+It knows entities by key, and fields and enum values by name. It adds up the entities' hashes, so
+neither their order nor where they are stored can show.
+"""
+
+from collections.abc import Iterable
+
+from rulesim.compiler.layout import RecordTable, leaves
+from rulesim.compiler.lower.arithmetic import time_left
+from rulesim.compiler.lower.builder import (
+    ENGINE,
+    KernelBuilder,
+    Unit,
+    Value,
+    kernel_name,
+    read_words,
+)
+from rulesim.compiler.lower.loops import each, everyone
+from rulesim.compiler.lower.references import (
+    alive,
+    in_tables,
+    key,
+    present,
+    select,
+    stored_field,
+    stored_global,
+    unwrapped,
+)
+from rulesim.kernel.library import Effort, stable_hash
+from rulesim.language.ir import types
+from rulesim.language.ir.types import INT, Enum, ListOf, PerEnum, Record
+
+# What two versions of a model have in common: (kind or behavior, field), (kind or behavior, ""),
+# and ("", var).
+Shared = frozenset[tuple[str, str]]
+_LOW_BITS = 2**62 - 1
+
+
+def lower_state_hash(unit: Unit, shared: Shared | None) -> str:
+    builder = KernelBuilder(
+        unit, kernel_name("fingerprint", sorted(shared) if shared is not None else None), ENGINE
+    )
+
+    def compared(owner: str, names: Iterable[str]) -> list[str]:
+        return sorted(name for name in names if shared is None or (owner, name) in shared)
+
+    def add_fields(state: str, table: RecordTable, slot: str) -> None:
+        for name in compared(table.record.name, table.fields):
+            _absorb(builder, state, stored_field(table, slot, name))
+        if shared is None:
+            builder.emit(
+                *(
+                    f"{state} = chain({state}, {c.at(slot)})"
+                    for clock in table.clocks.values()
+                    for c in clock
+                )
+            )
+
+    total = builder.variable(f"chain({stable_hash('tick')}, world.tick)")
+    for name in compared("", unit.model.vars):
+        _absorb(builder, total, stored_global(builder, unit.model.vars[name]))
+    for table in unit.layout.entity_tables:
+        stored = compared(table.record.name, table.fields) or table.behaviors
+        if not compared(table.record.name, [""]) or (table.is_cell and not stored):
+            continue
+        with each(builder, everyone(builder, table.record)) as (entity, identity):
+            state = builder.variable(f"chain({stable_hash(table.record)}, {identity})")
+            add_fields(state, table, entity.code)
+            if table.behaviors:
+                held = builder.variable(f"{table.behaviors}[{entity.code}]")
+                carried = [b for b in unit.layout.behavior_tables if compared(b.record.name, [""])]
+                with builder.counting(f"list_start({held})", f"list_end({held})") as at:
+                    for behavior, row in in_tables(
+                        builder, builder.variable(f"heap[{at}]"), carried
+                    ):
+                        with builder.block(f"if {behavior.alive}[{row}]"):
+                            builder.emit(
+                                f"{state} = chain({state}, {stable_hash(behavior.record)})"
+                            )
+                            add_fields(state, behavior, row)
+            builder.emit(f"{total} = (({total} & {_LOW_BITS}) + ({state} & {_LOW_BITS}))")
+    builder.emit(f"world.fingerprint = {total}")
+    return builder.finish(effort=Effort.BRIEF)
+
+
+def _absorb(builder: KernelBuilder, state: str, value: Value) -> None:
+    type = value.type
+
+    def add(word: str) -> None:
+        builder.emit(f"{state} = chain({state}, {word})")
+
+    def add_float(code: str) -> None:
+        # The chain takes 63 bits, so the sign goes in by itself.
+        add(f"float_bits({code} + 0.0)")
+        add(f"int({code} < 0.0)")
+
+    if isinstance(types.required(type), Record):
+        ref = builder.pin(value)
+        add(f"{key(builder, ref)} if {alive(builder, ref)} else -1")
+    elif isinstance(type, types.Optional):
+        add(f"int({present(value)})")
+        with builder.block(f"if {present(value)}"):
+            _absorb(builder, state, unwrapped(value))
+    elif isinstance(type, PerEnum):
+        width = len(leaves(type.item))
+        for rank, _ in sorted(enumerate(type.enum.values), key=lambda pair: pair[1]):
+            _absorb(builder, state, Value(type.item, value.parts[rank * width :][:width]))
+    elif isinstance(type, ListOf):
+        items = builder.variable(value.code)
+        with builder.counting(
+            f"list_start({items})", f"list_end({items})", len(leaves(type.item))
+        ) as at:
+            item = builder.pin(read_words("heap", at, type.item))
+            if isinstance(type.item, Record):
+                builder.leave_unless(alive(builder, item), "continue")
+            _absorb(builder, state, item)
+        add("-2")
+    elif isinstance(type, Enum):
+        add(
+            select(
+                builder.let(value.code),
+                [(rank, str(stable_hash(n))) for rank, n in enumerate(type.values)],
+            )
+        )
+    elif type is types.TIMER:
+        add_float(time_left(value))
+    elif type in (types.FLOAT, types.VEC):
+        for part in builder.pin(value).parts:
+            add_float(part)
+    else:
+        add(f"int({value.code})")
+        if type is INT:
+            add(f"int({value.code} < 0)")

@@ -1,0 +1,100 @@
+"""Lowers `test` blocks."""
+
+from rulesim.compiler.lower.arithmetic import finite
+from rulesim.compiler.lower.builder import KernelBuilder, Unit, Value, kernel_name, lower_statement
+from rulesim.compiler.lower.events import drain
+from rulesim.compiler.lower.expressions import compare
+from rulesim.compiler.lower.outbox import note
+from rulesim.compiler.lower.references import present, unwrapped
+from rulesim.kernel.library import Effort
+from rulesim.language.ir import nodes as t
+from rulesim.language.ir.model import Test
+from rulesim.language.ir.types import BOOL, VEC
+
+RELATIVE_TOLERANCE = 1e-4
+# Lets `expect x ~ 0` pass for what is zero but for rounding.
+ABSOLUTE_TOLERANCE = 1e-12
+MAX_TEST_TICKS = 100_000_000
+
+
+def lower_test(unit: Unit, test: Test) -> str:
+    builder = KernelBuilder(unit, kernel_name("test", test.name), test)
+    # What a statement sends is delivered before the next, so that it can be expected.
+    builder.after_statement = lambda: drain(builder)
+    builder.top = builder.variable(builder.top)
+    builder.run(test.body)
+    return builder.finish(effort=Effort.BRIEF)
+
+
+def _protect_locals(builder: KernelBuilder) -> None:
+    """Tidying must not move what the test's locals point to."""
+    builder.emit(*(f"{table.floor} = {table.count}" for table in builder.layout.tables.values()))
+    builder.emit("world.heap_floor = world.heap_size", f"world.stack_floor = {builder.top}")
+
+
+@lower_statement.register
+def _run(statement: t.Run, builder: KernelBuilder) -> None:
+    amount = builder.pinned(statement.amount)
+    ticks = amount.code
+    if not statement.in_ticks:
+        ticks = builder.variable(
+            f"(units_in({amount.code}) + world.units_a_tick - 1) // world.units_a_tick"
+        )
+    builder.guard(
+        f"float({amount.code}) >= 0.0 and {ticks} <= {MAX_TEST_TICKS} - world.tick",
+        statement.amount.span,
+        lambda given: f"a test runs from 0 to {MAX_TEST_TICKS:,} ticks, and cannot run for {given}",
+        amount,
+    )
+    _protect_locals(builder)
+    builder.emit(f"run_ticks({ticks})")
+
+
+@lower_statement.register
+def _run_setup(statement: t.RunSetup, builder: KernelBuilder) -> None:
+    _protect_locals(builder)
+    for setup in builder.model.setups:
+        builder.emit("world.fuel = world.max_loop_turns", f"{kernel_name('setup', setup.title)}()")
+
+
+@lower_statement.register
+def _run_rule(statement: t.RunRule, builder: KernelBuilder) -> None:
+    _protect_locals(builder)
+    builder.emit(
+        f"run_one_rule({[rule.name for rule in builder.model.rules].index(statement.name)})"
+    )
+
+
+@lower_statement.register
+def _expect(statement: t.Expect, builder: KernelBuilder) -> None:
+    span, written = statement.span, statement.value
+    sides: list[Value] = []
+    if statement.wanted:
+        sides = [builder.pinned(written), finite(builder, builder.value(statement.wanted), span)]
+        within = [builder.pinned(statement.within)] if statement.within else []
+        if statement.average:
+            note(builder, "sample", span, sides + within, statement)
+            return
+        holds = _is_close(builder, *sides, *within)
+    elif isinstance(written, t.Binary) and written.type is BOOL and written.op not in ("and", "or"):
+        sides = [builder.pinned(written.left), builder.pinned(written.right)]
+        holds = compare(written.op, *sides).code
+    else:
+        holds = builder.value(written).code
+    with builder.block(f"if not ({holds})"):
+        note(builder, "expect", span, sides, statement)
+
+
+def _is_close(
+    builder: KernelBuilder, value: Value, wanted: Value, within: Value | None = None
+) -> str:
+    size = "length" if wanted.type is VEC else "fabs"
+    gaps = ", ".join(
+        f"{a} - {b}" for a, b in zip(unwrapped(value).parts, wanted.parts, strict=True)
+    )
+    allowed = (
+        within.code
+        if within
+        else f"max({RELATIVE_TOLERANCE} * {size}({', '.join(wanted.parts)}), {ABSOLUTE_TOLERANCE})"
+    )
+    return f"{present(value)} and {size}({gaps}) <= {allowed}"

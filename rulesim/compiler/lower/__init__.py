@@ -1,0 +1,1 @@
+"""Lowers expressions and statements to the lines of a kernel."""

@@ -1,0 +1,158 @@
+"""Lowers operators and conversions, with the checks that make both engines fail alike."""
+
+from rulesim.compiler.layout import leaves
+from rulesim.compiler.lower.builder import KernelBuilder, Value, blank, read_words, scalar, words_of
+from rulesim.compiler.lower.references import present, tagged, unwrapped
+from rulesim.diagnostics import Span
+from rulesim.language.ir import types
+from rulesim.language.ir.types import FLOAT, INT, TIMER, VEC, ListOf, PerEnum, Record, Type
+
+LARGEST_FLOAT = "1.7976931348623157e308"
+LARGEST_SINGLE = "3.4028234663852886e38"
+SMALLEST_INT = "(-9223372036854775807 - 1)"
+_OVERFLOWS = {"+": "add_overflows", "-": "sub_overflows", "*": "mul_overflows"}
+
+
+def guard_finite(builder: KernelBuilder, code: str, span: Span, single: bool = False) -> None:
+    if not code.strip("(-)").replace(".", "").isdigit():
+        builder.guard(
+            f"fabs({code}) <= {LARGEST_SINGLE if single else LARGEST_FLOAT}",
+            span,
+            "this number is out of range" + (" for single precision" if single else ""),
+        )
+
+
+def finite(builder: KernelBuilder, value: Value, span: Span) -> Value:
+    """No infinity or NaN is ever kept, sent or recorded."""
+    value = builder.pin(value)
+    for part, leaf in zip(value.parts, leaves(value.type), strict=True):
+        if leaf is FLOAT:
+            guard_finite(builder, part, span)
+    return value
+
+
+def convert(builder: KernelBuilder, value: Value, wanted: Type) -> Value:
+    given = value.type
+    if given == wanted:
+        return value
+    if given is types.NONE:
+        return blank(wanted)
+    if isinstance(wanted, PerEnum):
+        return Value(
+            wanted,
+            builder.pin(convert(builder, value, wanted.item)).parts * len(wanted.enum.values),
+        )
+    if isinstance(types.required(wanted), Record):
+        code = (
+            tagged(builder, builder.pin(value)) if builder.layout.is_tagged(wanted) else value.code
+        )
+        return Value(wanted, (code,), value.whose)
+    if isinstance(wanted, types.Optional):
+        return Value(
+            wanted, (present(value), *convert(builder, unwrapped(value), wanted.inner).parts)
+        )
+    if wanted is TIMER:
+        return scalar(
+            TIMER,
+            builder.variable(f"world.units + units_in({convert(builder, value, FLOAT).code})"),
+        )
+    return scalar(wanted, f"{'float' if wanted is FLOAT else 'int'}({value.code})")
+
+
+def equal(a: Value, b: Value) -> str:
+    return f"({' and '.join(f'{x} == {y}' for x, y in zip(a.parts, b.parts, strict=True))})"
+
+
+def combine(builder: KernelBuilder, op: str, left: Value, right: Value, span: Span) -> Value:
+    if isinstance(left.type, ListOf):
+        return scalar(
+            left.type, _change_list(builder, op, builder.pin(left), builder.pin(right), span)
+        )
+    if left.type is TIMER:
+        return convert(builder, scalar(FLOAT, f"({time_left(left)} {op} {right.code})"), TIMER)
+    if op in ("/", "div", "mod"):
+        right = builder.pin(right)
+        if not right.code.strip("(-.0)").replace(".", "").isdigit():
+            zero = "0" if right.type is INT else "0.0"
+            builder.guard(
+                f"{right.code} != {zero}",
+                span,
+                "this divides by zero",
+                help="test the divisor first, or keep it above zero with `max`",
+            )
+    if VEC in (left.type, right.type):
+        a, b = (
+            side.parts if side.type is VEC else builder.pin(side).parts * 2
+            for side in (left, right)
+        )
+        return Value(VEC, tuple(f"({x} {op} {y})" for x, y in zip(a, b, strict=True)))
+    if left.type is INT:
+        return scalar(
+            INT, _whole(builder, op, builder.let(left.code), builder.let(right.code), span)
+        )
+    if op in ("div", "mod"):
+        return scalar(FLOAT, f"float_{op}({left.code}, {right.code})")
+    return scalar(FLOAT, f"({left.code} {op} {right.code})")
+
+
+def _whole(builder: KernelBuilder, op: str, a: str, b: str, span: Span) -> str:
+    if op == "mod":
+        return f"(0 if {b} == -1 else {a} % {b})"
+    fits = (
+        f"{b} != -1 or {a} != {SMALLEST_INT}" if op == "div" else f"not {_OVERFLOWS[op]}({a}, {b})"
+    )
+    builder.guard(
+        fits,
+        span,
+        "this number is out of range for an int",
+        help="an int holds up to 9.2e18; use a float",
+    )
+    return f"({a} {'//' if op == 'div' else op} {b})"
+
+
+def time_left(timer: Value) -> str:
+    return f"seconds_in(max({timer.code} - world.units, 0))"
+
+
+def _change_list(builder: KernelBuilder, op: str, items: Value, other: Value, span: Span) -> str:
+    assert isinstance(items.type, ListOf)
+    item_type = items.type.item
+    width = len(leaves(item_type))
+    if op == "+":
+        added = f"list_size({other.code})" if other.type == items.type else str(width)
+        builder.guard(
+            f"list_size({items.code}) + {added} <= {width} * world.max_list_items",
+            span,
+            lambda most: f"this list is too long: the most is {int(most):,} items",
+            scalar(INT, "world.max_list_items"),
+            help="drop old items with `-=`, or raise `list_items` under `[limits]` in the scenario",
+            what="limit",
+        )
+    if op == "+" and other.type == items.type:
+        return builder.variable(f"list_joined({items.code}, {other.code})")
+    if op == "+":
+        words = words_of([finite(builder, other, span)])
+        longer = builder.variable(f"list_longer({items.code}, {width})")
+        builder.write_words("heap", builder.variable(f"list_end({longer}) - {width}"), words)
+        return longer
+    result = builder.variable(items.code)
+
+    def remove(unwanted: Value) -> None:
+        with (
+            builder.counting(f"list_start({result})", f"list_end({result})", width) as at,
+            builder.block(f"if {equal(read_words('heap', at, item_type), unwanted)}"),
+        ):
+            builder.emit(f"{result} = list_without({result}, {at}, {width})", "break")
+
+    if other.type == items.type:
+        with builder.counting(f"list_start({other.code})", f"list_end({other.code})", width) as at:
+            remove(builder.pin(read_words("heap", at, item_type)))
+    else:
+        remove(other)
+    return result
+
+
+def sort_key(builder: KernelBuilder, value: Value, span: Span) -> str:
+    """A word that sorts as the value does."""
+    value = finite(builder, value, span)
+    return f"sortable({value.code})" if value.type is FLOAT else f"int({value.code})"

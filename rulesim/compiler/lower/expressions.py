@@ -1,0 +1,302 @@
+"""Lowers expressions. Operands are worked out from left to right."""
+
+from types import SimpleNamespace
+
+from rulesim.compiler.layout import leaves
+from rulesim.compiler.lower import tracing
+from rulesim.compiler.lower.arithmetic import (
+    LARGEST_FLOAT,
+    combine,
+    convert,
+    equal,
+    finite,
+    time_left,
+)
+from rulesim.compiler.lower.builder import (
+    KernelBuilder,
+    Value,
+    blank,
+    lower_expression,
+    read_words,
+    scalar,
+    words_of,
+)
+from rulesim.compiler.lower.references import (
+    alive,
+    cases,
+    field_in_place,
+    present,
+    reference,
+    select,
+    stored_global,
+    unwrapped,
+    without_the_gone,
+)
+from rulesim.diagnostics import Span
+from rulesim.kernel.library import stable_hash
+from rulesim.language.ir import nodes as t
+from rulesim.language.ir import types
+from rulesim.language.ir.types import BOOL, FLOAT, INT, VEC, Entity, Event, ListOf, PerEnum, Record
+
+
+@lower_expression.register
+def _constant(expr: t.Constant, builder: KernelBuilder) -> Value:
+    if expr.type is types.NONE:
+        return blank(expr.type)
+    if expr.type is types.TEXT:
+        builder.unit.texts[stable_hash(expr.value)] = expr.value
+        return scalar(expr.type, str(stable_hash(expr.value)))
+    code = repr(expr.value)
+    return scalar(expr.type, f"({code})" if code.startswith("-") else code)
+
+
+@lower_expression.register
+def _local(expr: t.LocalRead, builder: KernelBuilder) -> Value:
+    return builder.locals[expr.local]
+
+
+@lower_expression.register
+def _self(expr: t.Self, builder: KernelBuilder) -> Value:
+    if isinstance(expr.type, Entity):
+        return convert(builder, reference(builder, expr), expr.type)
+    assert isinstance(expr.type, Record)
+    return builder.own[expr.type]
+
+
+@lower_expression.register
+def _clock(expr: t.Clock, builder: KernelBuilder) -> Value:
+    code = builder.elapsed if expr.name == "elapsed" else f"world.{expr.name}"
+    return builder.pin(scalar(expr.type, code))
+
+
+def _in_place(expr: t.Expr, builder: KernelBuilder) -> tuple[Value, bool]:
+    """The parts of a value without reading them yet, and whether they are kept in the world."""
+    match expr:
+        case t.FieldRead():
+            owner = reference(builder, expr.owner)
+            return field_in_place(builder, owner, expr.field), not isinstance(owner.type, Event)
+        case t.GlobalRead(variable=t.Global(word="const", value=t.Expr() as value) as const):
+            return _const(builder, const, value), False
+        case t.GlobalRead():
+            return stored_global(builder, expr.variable), True
+        case t.Index(owner=t.Expr(type=PerEnum())):
+            whole, kept = _in_place(expr.owner, builder)
+            return item_of(whole, builder.pinned(expr.index).code), kept
+        case t.Part(name="x" | "y"):
+            return scalar(
+                FLOAT, _in_place(expr.owner, builder)[0].parts["xy".index(expr.name)]
+            ), False
+        case t.Part():
+            timer = builder.value(expr.owner)
+            return scalar(
+                expr.type,
+                f"{timer.code} <= world.units" if expr.name == "done" else time_left(timer),
+            ), False
+        case t.Index():
+            items = builder.pinned(expr.owner)
+            at = list_position(builder, items, builder.pinned(expr.index), expr.span)
+            return read_words("heap", at, expr.type), False
+    return builder.value(expr), False
+
+
+@lower_expression.register(t.FieldRead)
+@lower_expression.register(t.GlobalRead)
+@lower_expression.register(t.Index)
+@lower_expression.register(t.Part)
+def _read(expr: t.Expr, builder: KernelBuilder) -> Value:
+    value, kept = _in_place(expr, builder)
+    return without_the_gone(builder, value) if kept else builder.pin(value)
+
+
+def _const(builder: KernelBuilder, const: t.Global, value: t.Expr) -> Value:
+    def write(inner: KernelBuilder) -> None:
+        inner.emit(f"return {', '.join(inner.value(value).parts)}")
+        inner.finish(const.type)
+
+    return builder.results(
+        const.type, f"{builder.helper('const', [const.name], const.routine, write, general=True)}()"
+    )
+
+
+def item_of(whole: Value, rank: str) -> Value:
+    assert isinstance(whole.type, PerEnum)
+    width = len(leaves(whole.type.item))
+    if rank.isdigit():
+        return Value(whole.type.item, whole.parts[int(rank) * width :][:width])
+    options = (list(enumerate(whole.parts[part::width])) for part in range(width))
+    return Value(whole.type.item, tuple(select(rank, each) for each in options))
+
+
+def list_position(builder: KernelBuilder, items: Value, index: Value, span: Span) -> str:
+    """Where in the heap a list's item is. Entities that are gone do not count."""
+    assert isinstance(items.type, ListOf)
+    item = items.type.item
+    width = len(leaves(item))
+    if isinstance(item, Entity):
+        count, found = builder.variable("0"), builder.variable("0")
+        with builder.counting(f"list_start({items.code})", f"list_end({items.code})") as at:
+            builder.leave_unless(
+                alive(builder, builder.pin(read_words("heap", at, item))), "continue"
+            )
+            builder.emit(f"{found} = {at}", f"{count} += 1")
+            builder.leave_unless(f"{count} - 1 != {index.code}", "break")
+    else:
+        count, found = builder.variable(f"list_size({items.code}) // {width}"), ""
+    builder.guard(
+        f"{index.code} >= 0 and {index.code} < {count}",
+        span,
+        lambda rank, length: f"there is no item {rank} in a list of {length}",
+        index,
+        scalar(INT, count),
+        help="items count from 0",
+    )
+    return found or builder.variable(f"list_start({items.code}) + {index.code} * {width}")
+
+
+@lower_expression.register
+def _convert(expr: t.Convert, builder: KernelBuilder) -> Value:
+    return convert(builder, builder.value(expr.value), expr.type)
+
+
+@lower_expression.register
+def _unary(expr: t.Unary, builder: KernelBuilder) -> Value:
+    operand = builder.value(expr.operand)
+    if expr.type is INT:
+        return combine(builder, "-", scalar(INT, "0"), operand, expr.span)
+    return Value(expr.type, tuple(f"({expr.op} {part})" for part in operand.parts))
+
+
+@lower_expression.register
+def _binary(expr: t.Binary, builder: KernelBuilder) -> Value:
+    left = builder.value(expr.left)
+    if expr.op in ("and", "or"):
+        result = builder.variable(left.code)
+        with builder.block(f"if {'not ' if expr.op == 'or' else ''}{result}"):
+            builder.emit(f"{result} = {builder.value(expr.right).code}")
+        return scalar(BOOL, result)
+    right = builder.value(expr.right)
+    return (
+        compare(expr.op, left, right)
+        if expr.type is BOOL
+        else combine(builder, expr.op, left, right, expr.span)
+    )
+
+
+def compare(op: str, left: Value, right: Value) -> Value:
+    if isinstance(left.type, ListOf):
+        same = f"lists_equal({left.code}, {right.code}, {FLOAT in leaves(left.type.item)})"
+        return scalar(BOOL, same if op == "==" else f"(not {same})")
+    if op in ("==", "!="):
+        return scalar(BOOL, equal(left, right) if op == "==" else f"(not {equal(left, right)})")
+    return scalar(BOOL, f"({left.code} {op} {right.code})")
+
+
+def _either(builder: KernelBuilder, condition: str, then: t.Expr, otherwise: t.Expr) -> Value:
+    result = Value(then.type, tuple(builder.fresh() for _ in leaves(then.type)))
+    for header, expr in ((f"if {condition}", then), ("else", otherwise)):
+        with builder.block(header):
+            builder.assign(result, builder.value(expr))
+    return result
+
+
+@lower_expression.register
+def _conditional(expr: t.Conditional, builder: KernelBuilder) -> Value:
+    return _either(builder, builder.value(expr.condition).code, expr.then, expr.otherwise)
+
+
+@lower_expression.register
+def _unwrap(expr: t.Unwrap, builder: KernelBuilder) -> Value:
+    value = builder.pinned(expr.value)
+    builder.locals[expr.local] = unwrapped(value)
+    return _either(builder, present(value), expr.then, expr.otherwise)
+
+
+@lower_expression.register
+def _compose(expr: t.Compose, builder: KernelBuilder) -> Value:
+    items = [builder.value(item) for item in expr.items]
+    if not isinstance(expr.type, ListOf):
+        return Value(expr.type, tuple(part for item in items for part in item.parts))
+    words = words_of([finite(builder, item, expr.span) for item in items])
+    if not words:
+        return blank(expr.type)
+    made = builder.variable(f"list_copy(0, {len(words)}, {len(words)})")
+    builder.write_words("heap", builder.variable(f"list_start({made})"), words)
+    return scalar(expr.type, made)
+
+
+@lower_expression.register
+def _builtin(expr: t.BuiltinCall, builder: KernelBuilder) -> Value:
+    builtin = expr.builtin
+    values = [builder.pinned(argument) for argument in expr.arguments]
+    names: dict[str, object] = {
+        name: SimpleNamespace(x=value.parts[0], y=value.parts[1])
+        if value.type is VEC
+        else value.code
+        for name, value in zip(builtin.parameters, values, strict=True)
+    }
+    if builtin.needs:
+        condition, wanted = builtin.needs
+        builder.guard(
+            condition.format(**names),
+            expr.span,
+            lambda *given: f"`{builtin.name}({', '.join(given)})` needs {wanted}",
+            *values,
+        )
+    if builtin.draws:
+        names["luck"] = builder.variable(builder.draw(expr.place))
+    result = builder.results(expr.type, builtin.code.format(**names))
+    if builtin.partial:
+        builder.guard(
+            f"fabs({result.code}) <= {LARGEST_FLOAT}",
+            expr.span,
+            lambda *given: (
+                f"`{builtin.name}({', '.join(given)})` has no answer that a float can hold"
+            ),
+            *values,
+        )
+    return result
+
+
+@lower_expression.register
+def _call(expr: t.Call, builder: KernelBuilder) -> Value:
+    function = expr.function
+    receiver = reference(builder, expr.receiver) if expr.receiver else None
+    arguments = []
+    for parameter, argument in zip(function.parameters, expr.arguments, strict=True):
+        with tracing.inputs(builder, argument.span):
+            arguments.append(builder.pinned(argument))
+        tracing.statement(builder, "let", argument.span, arguments[-1:], parameter)
+
+    def write(inner: KernelBuilder) -> None:
+        inner.subject = receiver and inner.parameter(receiver.type, receiver.whose)
+        inner.locals = {
+            parameter: inner.parameter(parameter.type) for parameter in function.parameters
+        }
+        inner.take_luck_and_top()
+        inner.run(function.body)
+        inner.finish(function.result)
+
+    name = builder.helper(
+        "fn", [function.title, receiver and (str(receiver.type), receiver.whose)], function, write
+    )
+    draws = "chain" in builder.layout.library.kernels[name].names
+    parts = [part for value in [*filter(None, [receiver]), *arguments] for part in value.parts]
+    luck = builder.draw(expr.place) if draws else "0"
+    return builder.results(expr.type, f"{name}({', '.join([*parts, luck, builder.top])})")
+
+
+@lower_expression.register
+def _narrow(expr: t.Narrow, builder: KernelBuilder) -> Value:
+    given, result = reference(builder, expr.value), builder.variables(blank(expr.type))
+    with builder.when(present(given)):
+        for table, slot in cases(builder, unwrapped(given)):
+            if table in builder.layout.tables_of(expr.type):
+                builder.assign(result, convert(builder, scalar(table.record, slot), expr.type))
+    return result
+
+
+@lower_expression.register
+def _exists(expr: t.Exists, builder: KernelBuilder) -> Value:
+    value = builder.pinned(expr.value)
+    is_reference = isinstance(types.required(value.type), Record)
+    return builder.pin(scalar(BOOL, alive(builder, value) if is_reference else present(value)))

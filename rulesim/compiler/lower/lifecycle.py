@@ -1,0 +1,389 @@
+"""Lowers the making and unmaking of entities and behaviors.
+
+A row is written at once, even in a plain rule. It is only born, and so found by others, when the
+table's `count` passes it. A behavior takes effect when it joins its owner's list.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+
+from rulesim.compiler.layout import TAG_MASK, RecordTable, zero_of
+from rulesim.compiler.lower import tracing
+from rulesim.compiler.lower.builder import (
+    KernelBuilder,
+    Value,
+    Whose,
+    lower_expression,
+    lower_statement,
+    scalar,
+)
+from rulesim.compiler.lower.loops import behaviors_of
+from rulesim.compiler.lower.references import (
+    alive,
+    alive_in,
+    cases,
+    in_tables,
+    key_in,
+    present,
+    reference,
+    stored_field,
+    tagged,
+    unwrapped,
+)
+from rulesim.compiler.lower.writes import Change, defer, set_field
+from rulesim.diagnostics import Span
+from rulesim.kernel.library import Effort
+from rulesim.language.ir import nodes as t
+from rulesim.language.ir.types import INT, Behavior, Entity
+
+# What a record in `pending` asks for, beside the two words that follow.
+ATTACH, DETACH, DETACH_EVERY = 0, 1, 2
+
+# A field's value, and the condition under which it is given at all.
+Given = Mapping[str, tuple[Value, str]]
+
+
+def given_fields(builder: KernelBuilder, creation: t.Creation) -> Given:
+    with tracing.inputs(builder, creation.span):
+        return {
+            name: (builder.pinned(v), "True")
+            for name, v in zip(creation.names, creation.values, strict=True)
+        }
+
+
+def new_row(builder: KernelBuilder, table: RecordTable, key: str, span: Span) -> str:
+    slot = builder.variable(table.made)
+    noun = table.record.name
+    builder.guard(
+        f"{table.living} + {slot} - {table.count} < world.max_entities",
+        span,
+        lambda most: f"there are too many of `{noun}`: the most is {int(most):,}",
+        scalar(INT, "world.max_entities"),
+        help="cap their number in the rules, or raise `entities` under `[limits]` in the scenario",
+        what="limit",
+    )
+    builder.emit(f"reserve({table.alive}, {slot} + 1)", f"{table.made} = {slot} + 1")
+    builder.emit(f"{table.alive}[{slot}] = True", f"{table.key}[{slot}] = {key}")
+    clear_row(builder, table, slot)
+    if isinstance(table.record, Entity):
+        builder.emit("world.last_id += 1", f"{table.id}[{slot}] = world.last_id")
+    if builder.plain:
+        builder.plain.births[table] = None
+    return slot
+
+
+def clear_row(builder: KernelBuilder, table: RecordTable, slot: str) -> None:
+    builder.emit(
+        *(f"{c.at(slot)} = {zero_of(c.leaf)}" for columns in table.fields.values() for c in columns)
+    )
+    builder.emit(
+        *(
+            f"{due.at(slot)}, {carry.at(slot)} = world.units, 0"
+            for due, carry in table.clocks.values()
+        )
+    )
+    if table.behaviors:
+        builder.emit(f"{table.behaviors}[{slot}] = 0")
+
+
+def fill_row(
+    builder: KernelBuilder,
+    table: RecordTable,
+    slot: str,
+    given: Given,
+    span: Span,
+    owner: Value | None = None,
+) -> None:
+    """Sets the fields of a cleared row: to what is given, else to their defaults."""
+    record = table.record
+    for name, (value, condition) in given.items():
+        with builder.when(condition):
+            set_field(builder, table, slot, name, Change(span, "=", value))
+    made = Value(record, (slot,), Whose.NEWBORN)
+    luck = f"chain(world.luck, {key_in(table, slot)})"
+    with builder.using(subject=owner or made, own={record: made}, rng_key=luck, on_input=None):
+        for name, field in record.fields.items():
+            condition = given[name][1] if name in given else "False"
+            if field.default and condition != "True":
+                with builder.when("True" if condition == "False" else f"not {condition}"):
+                    set_field(
+                        builder,
+                        table,
+                        slot,
+                        name,
+                        Change(field.default.span, "=", builder.pinned(field.default)),
+                    )
+
+
+def _count_in(builder: KernelBuilder, table: RecordTable) -> None:
+    if builder.plain is None:
+        builder.emit(f"{table.count} += 1", f"{table.living} += 1")
+
+
+def stored_fields(table: RecordTable, slot: str) -> list[Value]:
+    return [stored_field(table, slot, name) for name in table.fields]
+
+
+def spawn(
+    builder: KernelBuilder,
+    table: RecordTable,
+    key: str,
+    given: Given,
+    span: Span,
+    with_behaviors: bool = True,
+) -> Value:
+    slot = new_row(builder, table, key, span)
+    fill_row(builder, table, slot, given, span)
+    _count_in(builder, table)
+    if builder.plain is None:
+        builder.emit(*(f"{index}changed({slot})" for index in table.indexes))
+    born = Value(table.record, (slot,), Whose.NEWBORN)
+    tracing.happening(
+        builder,
+        "birth",
+        span,
+        born,
+        [tracing.statement(builder, "spawn", span), *stored_fields(table, slot)],
+        table.record,
+    )
+    if with_behaviors:
+        attach_at_birth(builder, table, slot)
+    return born
+
+
+def attach_at_birth(builder: KernelBuilder, table: RecordTable, slot: str) -> None:
+    assert isinstance(table.record, Entity)
+    born = Value(table.record, (slot,), Whose.NEWBORN)
+    with builder.using(subject=born, rng_key=f"chain(world.luck, {key_in(table, slot)})"):
+        for creation in table.record.behaviors:
+            join(builder, _created(builder, creation, born))
+
+
+def new_behavior(
+    builder: KernelBuilder, behavior: Behavior, owner: Value, key: str, given: Given, span: Span
+) -> Value:
+    table = builder.layout.tables[behavior]
+    slot = new_row(builder, table, key, span)
+    builder.emit(f"{table.owner}[{slot}] = {tagged(builder, owner)}")
+    fill_row(builder, table, slot, given, span, owner)
+    _count_in(builder, table)
+    made = scalar(behavior, slot)
+    tracing.happening(
+        builder,
+        "attach",
+        span,
+        made,
+        [tracing.statement(builder, "assign", span), *stored_fields(table, slot)],
+        behavior,
+    )
+    return made
+
+
+def _created(builder: KernelBuilder, creation: t.Creation, owner: Value) -> Value:
+    assert isinstance(creation.record, Behavior)
+    given = given_fields(builder, creation)
+    return new_behavior(
+        builder, creation.record, owner, builder.draw(creation.place), given, creation.span
+    )
+
+
+def _general(builder: KernelBuilder, word: str, write: Callable[[KernelBuilder], None]) -> str:
+    def finished(inner: KernelBuilder) -> None:
+        write(inner)
+        inner.finish(effort=Effort.LIGHT)
+
+    return builder.helper(word, [], builder.routine, finished, general=True)
+
+
+def _dropper(builder: KernelBuilder) -> str:
+    def write(inner: KernelBuilder) -> None:
+        for table, slot in in_tables(
+            inner, inner.parameter(INT).code, inner.layout.behavior_tables
+        ):
+            with inner.block(f"if {table.alive}[{slot}]"):
+                inner.emit(f"{table.alive}[{slot}] = False", f"{table.living} -= 1")
+                tracing.happening(
+                    inner,
+                    "detach",
+                    table.record.span,
+                    scalar(table.record, slot),
+                    detail=table.record,
+                )
+
+    return _general(builder, "drop", write)
+
+
+def _carriers(builder: KernelBuilder) -> list[RecordTable]:
+    return [table for table in builder.layout.entity_tables if table.behaviors]
+
+
+def _every_dropper(builder: KernelBuilder) -> str:
+    def write(inner: KernelBuilder) -> None:
+        owner, number = inner.parameter(INT).code, inner.parameter(INT).code
+        for table, slot in in_tables(inner, owner, _carriers(inner)):
+            held = inner.variable(f"{table.behaviors}[{slot}]")
+            with (
+                inner.counting(f"list_start({held})", f"list_end({held})") as at,
+                inner.block(f"if heap[{at}] & {TAG_MASK} == {number}"),
+            ):
+                inner.emit(f"{_dropper(inner)}(heap[{at}])")
+
+    return _general(builder, "drop_every", write)
+
+
+def _joiner(builder: KernelBuilder) -> str:
+    def write(inner: KernelBuilder) -> None:
+        ref, owner = inner.parameter(INT).code, inner.variable("-1")
+        for table, slot in in_tables(inner, ref, inner.layout.behavior_tables):
+            inner.emit(f"{owner} = {table.owner}[{slot}]")
+            if isinstance(table.record, Behavior) and table.record.single:
+                inner.emit(f"{_every_dropper(inner)}({owner}, {table.number})")
+        for table, slot in in_tables(inner, owner, _carriers(inner)):
+            longer = inner.variable(f"list_longer({table.behaviors}[{slot}], 1)")
+            inner.emit(
+                f"heap[list_end({longer}) - 1] = {ref}", f"{table.behaviors}[{slot}] = {longer}"
+            )
+
+    return _general(builder, "join", write)
+
+
+def join(builder: KernelBuilder, behavior: Value) -> None:
+    builder.emit(f"{_joiner(builder)}({tagged(builder, behavior)})")
+
+
+def _carry_out(builder: KernelBuilder, action: int, first: str, second: str) -> None:
+    if action == DETACH_EVERY:
+        builder.emit(f"{_every_dropper(builder)}({first}, {second})")
+    else:
+        builder.emit(f"{_joiner(builder) if action == ATTACH else _dropper(builder)}({first})")
+
+
+def settle(builder: KernelBuilder, start: str) -> None:
+    """Carries out the attachments and detachments that have waited for a `raise` to return."""
+
+    def write(inner: KernelBuilder) -> None:
+        first = inner.parameter(INT).code
+        with inner.counting(first, "world.pending_size", 3) as at:
+            for action in (ATTACH, DETACH, DETACH_EVERY):
+                with inner.block(f"if pending[{at}] == {action}"):
+                    _carry_out(inner, action, f"pending[{at} + 1]", f"pending[{at} + 2]")
+        inner.emit(f"world.pending_size = {first}")
+
+    if builder.model.behaviors:
+        with builder.block(f"if world.pending_size > {start}"):
+            builder.emit(f"{_general(builder, 'settle', write)}({start})")
+
+
+def _request(builder: KernelBuilder, action: int, first: str, second: int = 0) -> None:
+    def now_or_after_the_raise(later: KernelBuilder, values: list[Value]) -> None:
+        with later.block("if world.raising > 0"):
+            later.append_words("pending", [str(action), values[0].code, str(second)])
+        with later.block("else"):
+            _carry_out(later, action, values[0].code, str(second))
+
+    defer(builder, [builder.pin(scalar(INT, first))], now_or_after_the_raise)
+
+
+@lower_statement.register
+def _attach(statement: t.Attach, builder: KernelBuilder) -> None:
+    target = reference(builder, statement.target)
+    with builder.when(alive(builder, target)):
+        made = _created(builder, statement.creation, unwrapped(target))
+        _request(builder, ATTACH, tagged(builder, made))
+
+
+@lower_statement.register
+def _detach(statement: t.Detach, builder: KernelBuilder) -> None:
+    target = reference(builder, statement.target)
+    with builder.when(present(target)):
+        ref = tagged(builder, unwrapped(target))
+        tracing.statement(builder, "detach_request", statement.span, [unwrapped(target)])
+        if statement.every:
+            _request(builder, DETACH_EVERY, ref, builder.layout.tables[statement.every].number)
+        else:
+            _request(builder, DETACH, ref)
+
+
+@lower_expression.register
+def _spawn(expr: t.Spawn, builder: KernelBuilder) -> Value:
+    assert isinstance(expr.type, Entity)
+    table, given = builder.layout.tables[expr.type], given_fields(builder, expr.creation)
+    parent = reference(builder, expr.inherit) if expr.inherit else None
+    born = spawn(
+        builder, table, builder.draw(expr.creation.place), given, expr.creation.span, parent is None
+    )
+    if parent:
+        heirlooms = [
+            b for b in builder.model.behaviors if b.fits(expr.type) and b not in expr.excepted
+        ]
+        defer(
+            builder,
+            [parent, born],
+            lambda later, pair: _inherit(later, pair[0], pair[1], heirlooms, expr.span),
+        )
+    for creation in expr.behaviors:
+        defer(
+            builder, [_created(builder, creation, born)], lambda later, made: join(later, made[0])
+        )
+    return scalar(expr.type, born.code)
+
+
+def _inherit(
+    builder: KernelBuilder, parent: Value, child: Value, heirlooms: Sequence[Behavior], span: Span
+) -> None:
+    assert isinstance(child.type, Entity)
+    holders = [
+        table.record
+        for table in builder.layout.tables_of(parent.type)
+        if isinstance(table.record, Entity)
+    ]
+    tables = [builder.layout.tables[b] for b in heirlooms if any(map(b.fits, holders))]
+    held, child_key = (
+        behaviors_of(builder, parent),
+        key_in(builder.layout.tables[child.type], child.code),
+    )
+    with builder.counting(f"list_start({held})", f"list_end({held})") as at:
+        for table, old in in_tables(builder, builder.variable(f"heap[{at}]"), tables):
+            behavior = table.record
+            assert isinstance(behavior, Behavior)
+            builder.leave_unless(alive_in(table, old), "continue")
+            given = {
+                name: (builder.pin(stored_field(table, old, name)), "True") for name in table.fields
+            }
+            copy = new_behavior(
+                builder, behavior, child, f"chain({child_key}, {table.key}[{old}])", given, span
+            )
+            running = [
+                str(builder.layout.tables[kind].number)
+                for kind in holders
+                if behavior.runs_on(kind)
+            ]
+            with builder.when(
+                " or ".join(f"{table.owner}[{old}] & {TAG_MASK} == {n}" for n in running) or "False"
+            ):
+                for due, carry in table.clocks.values():
+                    builder.emit(
+                        f"{carry.at(copy.code)} = {carry.at(old)} + world.units - {due.at(old)}"
+                    )
+            join(builder, copy)
+
+
+def destroy(
+    builder: KernelBuilder, target: Value, span: Span, cause: Value = tracing.NO_CAUSE
+) -> None:
+    for table, slot in cases(builder, target):
+        with builder.block(f"if {table.alive}[{slot}]"):
+            builder.emit(f"{table.alive}[{slot}] = False", f"{table.living} -= 1")
+            builder.emit(*(f"{index}changed({slot})" for index in table.indexes))
+            tracing.happening(builder, "death", span, scalar(table.record, slot), [cause])
+
+
+@lower_statement.register
+def _destroy(statement: t.Destroy, builder: KernelBuilder) -> None:
+    target = reference(builder, statement.target)
+    with builder.when(present(target)):
+        operands = [unwrapped(target), tracing.statement(builder, "assign", statement.span)]
+        defer(
+            builder,
+            operands,
+            lambda later, values: destroy(later, values[0], statement.span, values[1]),
+        )

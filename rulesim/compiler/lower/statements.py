@@ -1,0 +1,119 @@
+"""Lowers control flow, locals and log lines."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from rulesim.compiler.lower import tracing
+from rulesim.compiler.lower.builder import KernelBuilder, lower_statement
+from rulesim.compiler.lower.loops import Pile, burn_fuel, looping, open_source
+from rulesim.compiler.lower.outbox import note
+from rulesim.compiler.lower.references import present, unwrapped
+from rulesim.language.ir import nodes as t
+
+
+@lower_statement.register
+def _let(statement: t.Let, builder: KernelBuilder) -> None:
+    with tracing.inputs(builder, statement.span):
+        value = builder.locals[statement.local] = builder.variables(builder.value(statement.value))
+    tracing.statement(builder, "let", statement.span, [value], statement.local)
+
+
+@lower_statement.register
+def _evaluate(statement: t.Evaluate, builder: KernelBuilder) -> None:
+    builder.value(statement.value)
+
+
+@contextmanager
+def _taken(builder: KernelBuilder, branch: t.Branch) -> Iterator[None]:
+    """Opens one `if` block, which runs when the branch is taken."""
+    if branch.variable is None:
+        condition = builder.value(branch.condition).code
+    else:
+        with tracing.inputs(builder, branch.condition.span):
+            value = builder.variables(builder.value(branch.condition))
+        builder.locals[branch.variable] = unwrapped(value)
+        tracing.statement(builder, "let", branch.condition.span, [value], branch.variable)
+        condition = present(value)
+        if branch.where:
+            condition = builder.variable(condition)
+            with builder.block(f"if {condition}"):
+                builder.emit(f"{condition} = {builder.value(branch.where).code}")
+    with builder.block(f"if {condition}"):
+        yield
+
+
+@lower_statement.register
+def _if(statement: t.If, builder: KernelBuilder) -> None:
+    first, *others = statement.branches
+    if not others:
+        with _taken(builder, first):
+            builder.run(first.body)
+        if statement.otherwise:
+            with builder.block("else"):
+                builder.run(statement.otherwise)
+        return
+    # A flag keeps a long chain of `elif`s from nesting deeper and deeper.
+    undecided = builder.variable("True")
+    for branch in statement.branches:
+        with (
+            builder.block(f"if {undecided}"),
+            builder.using(top=builder.top),
+            _taken(builder, branch),
+        ):
+            builder.emit(f"{undecided} = False")
+            builder.run(branch.body)
+    with builder.block(f"if {undecided}"):
+        builder.run(statement.otherwise)
+
+
+@lower_statement.register
+def _while(statement: t.While, builder: KernelBuilder) -> None:
+    turn, branch = builder.variable("0"), statement.branch
+    with (
+        builder.block("while True"),
+        builder.using(rng_key=f"chain({builder.rng_key}, {turn})", top=builder.top),
+    ):
+        builder.emit(f"{turn} += 1", "poll()")
+        with _taken(builder, branch):
+            burn_fuel(builder, branch.condition.span)
+            builder.run(branch.body)
+        with builder.block("else"):
+            builder.emit("break")
+
+
+@lower_statement.register
+def _for(statement: t.For, builder: KernelBuilder) -> None:
+    loop = statement.loop
+    items = open_source(builder, loop.source)
+    if statement.order:
+        pile = Pile(builder, items)
+        with looping(builder, loop, pile.items, ordered=True) as (item, identity):
+            pile.push_sortable(statement.order, item, identity)
+        items, loop = (
+            pile.sorted(len(statement.order), item),
+            t.Loop(loop.span, loop.variable, loop.source, None),
+        )
+    with looping(builder, loop, items, ordered=True, changing=True):
+        builder.run(statement.body)
+
+
+@lower_statement.register
+def _jump(statement: t.Jump, builder: KernelBuilder) -> None:
+    builder.emit(statement.word)
+
+
+@lower_statement.register
+def _return(statement: t.Return, builder: KernelBuilder) -> None:
+    if statement.value is None:
+        builder.emit("return")
+        return
+    with tracing.inputs(builder, statement.span):
+        value = builder.pinned(statement.value)
+    tracing.statement(builder, "let", statement.span, [value], builder.routine)
+    builder.emit(f"return {', '.join(value.parts)}")
+
+
+@lower_statement.register
+def _log(statement: t.Log, builder: KernelBuilder) -> None:
+    builder.observable += 1
+    note(builder, "log", statement.span, [builder.pinned(value) for value in statement.values])

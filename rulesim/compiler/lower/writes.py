@@ -1,0 +1,293 @@
+"""Lowers assignment. In a plain rule, a write to anything but one's own is put off as a command."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+from rulesim.compiler.layout import RecordTable, leaves
+from rulesim.compiler.lower import tracing
+from rulesim.compiler.lower.arithmetic import combine, finite, guard_finite
+from rulesim.compiler.lower.builder import (
+    KernelBuilder,
+    Value,
+    Whose,
+    lower_statement,
+    read_words,
+    scalar,
+    words_of,
+)
+from rulesim.compiler.lower.expressions import list_position
+from rulesim.compiler.lower.references import (
+    alive_in,
+    cases,
+    could_be_own,
+    field_in_place,
+    is_own,
+    reference,
+    stored_field,
+    stored_global,
+)
+from rulesim.diagnostics import Span
+from rulesim.language.ir import nodes as t
+from rulesim.language.ir.types import FLOAT, INT, VEC, Event, Field, ListOf, PerEnum
+
+
+@dataclass(frozen=True)
+class Change:
+    """What to do to a variable: `op` combines `value` with the part that `path` leads to."""
+
+    span: Span
+    op: str
+    value: Value
+    path: Sequence[Value] = ()
+    cause: Value = tracing.NO_CAUSE
+
+    @property
+    def operands(self) -> list[Value]:
+        return [self.value, self.cause, *self.path]
+
+    def with_operands(self, operands: list[Value]) -> "Change":
+        return replace(self, value=operands[0], cause=operands[1], path=operands[2:])
+
+
+def defer(
+    builder: KernelBuilder,
+    values: list[Value],
+    carry_out: Callable[[KernelBuilder, list[Value]], None],
+) -> None:
+    """Does it now; or in a plain rule, issues a command that does it when the rule ends."""
+    if builder.plain is None:
+        carry_out(builder, values)
+        return
+    # Constants need not travel with the command.
+    travels = [
+        not all(part.strip("(-)").replace(".", "").isdigit() for part in v.parts) for v in values
+    ]
+    carried = [value for value, moves in zip(values, travels, strict=True) if moves]
+
+    def restored(later: KernelBuilder, arrived: list[Value]) -> None:
+        waiting = iter(arrived)
+        carry_out(
+            later, [next(waiting) if moves else v for v, moves in zip(values, travels, strict=True)]
+        )
+
+    builder.append_words(
+        "commands", [str(len(builder.plain.commands)), "world.actor", *words_of(carried)]
+    )
+    builder.plain.commands.append((builder.routine, [value.type for value in carried], restored))
+
+
+def update(
+    builder: KernelBuilder,
+    whole: Value,
+    path: Sequence[Value],
+    store: Callable[[Value], None],
+    span: Span,
+) -> None:
+    """Calls `store` with the assignable parts that the path leads to."""
+    if not path:
+        store(whole)
+    elif isinstance(whole.type, ListOf):
+        at = list_position(builder, builder.pin(whole), path[0], span)
+        item = builder.variables(read_words("heap", at, whole.type.item))
+        update(builder, item, path[1:], store, span)
+        size = builder.variable(f"list_size({whole.code})")
+        changed = builder.variable(f"list_copy({whole.code}, {size}, {size})")
+        builder.write_words(
+            "heap",
+            builder.variable(f"list_start({changed}) + {at} - list_start({whole.code})"),
+            words_of([finite(builder, item, span)]),
+        )
+        builder.emit(f"{whole.code} = {changed}")
+    else:
+        item_type = whole.type.item if isinstance(whole.type, PerEnum) else FLOAT
+        width, rank = len(leaves(item_type)), path[0].code
+        for each in [int(rank)] if rank.isdigit() else range(len(whole.parts) // width):
+            with builder.when("True" if rank.isdigit() else f"{rank} == {each}"):
+                update(
+                    builder,
+                    Value(item_type, whole.parts[each * width :][:width]),
+                    path[1:],
+                    store,
+                    span,
+                )
+
+
+def apply(
+    builder: KernelBuilder, whole: Value, change: Change, checked: bool = True, single: bool = False
+) -> None:
+    def store(target: Value) -> None:
+        value = change.value
+        if change.op != "=":
+            value = combine(builder, change.op, builder.pin(target), value, change.span)
+        if checked:
+            value = builder.pin(value)
+            for part, leaf in zip(value.parts, leaves(value.type), strict=True):
+                if leaf is FLOAT:
+                    guard_finite(builder, part, change.span, single)
+        builder.assign(target, value)
+
+    update(builder, whole, change.path, store, change.span)
+
+
+def set_field(
+    builder: KernelBuilder, table: RecordTable, slot: str, name: str, change: Change
+) -> None:
+    """Writes the columns and nothing else, as for an entity that is not yet born."""
+    stored = stored_field(table, slot, name)
+    single = any(column.single for column in table.fields[name])
+    if builder.layout.is_placed(table, name):
+        x, y = (moved := builder.variables(stored)).parts
+        apply(builder, moved, change, single=single)
+        builder.assign(
+            stored,
+            Value(
+                VEC,
+                (
+                    f"placed({x}, world.width, world.last_x)",
+                    f"placed({y}, world.height, world.last_y)",
+                ),
+            ),
+        )
+    else:
+        apply(builder, stored, change, single=single)
+
+
+def indexes_on(builder: KernelBuilder, table: RecordTable, name: str) -> list[str]:
+    """The indexes that are built from this field."""
+    if table.is_cell:
+        return [
+            index
+            for (field, _), index in builder.layout.routes.items()
+            if field and field.name == name
+        ]
+    return table.indexes if name == "pos" else [table.cell_index] * (name == table.marked)
+
+
+def write_field(
+    builder: KernelBuilder, table: RecordTable, slot: str, name: str, change: Change
+) -> None:
+    stored = stored_field(table, slot, name)
+    builder.unit.assigned.setdefault(builder.name, set()).add(name)
+    indexes = indexes_on(builder, table, name)
+    before = (
+        builder.variables(stored)
+        if builder.unit.options.trace or (indexes and table.is_cell)
+        else stored
+    )
+    set_field(builder, table, slot, name, change)
+    tracing.happening(
+        builder,
+        "write",
+        change.span,
+        scalar(table.record, slot),
+        [change.cause, before, stored],
+        (table.record, name, change.op),
+    )
+    if builder.plain:
+        builder.plain.own_writes[table, name] = None
+        return
+    for index in indexes:
+        if table.is_cell:
+            builder.emit(
+                f"world.{index}fresh = world.{index}fresh and {before.code} == {stored.code}"
+            )
+        else:
+            builder.emit(f"{index}changed({slot})")
+
+
+def write_through(builder: KernelBuilder, owner: Value, field: Field, change: Change) -> None:
+    for table, slot in cases(builder, owner):
+
+        def command(later: KernelBuilder, values: list[Value], table: RecordTable = table) -> None:
+            with later.when(alive_in(table, values[0].code)):
+                write_field(
+                    later, table, values[0].code, field.name, change.with_operands(values[1:])
+                )
+
+        operands = [scalar(INT, slot), *change.operands]
+        if owner.whose is Whose.OWN:
+            write_field(builder, table, slot, field.name, change)
+        elif builder.plain and owner.whose is Whose.UNKNOWN and could_be_own(builder, table):
+            with builder.block(f"if {is_own(table, slot)}"):
+                write_field(builder, table, slot, field.name, change)
+            with builder.block("else"):
+                defer(builder, operands, command)
+        else:
+            defer(builder, operands, command)
+
+
+def write_global(builder: KernelBuilder, variable: t.Global, change: Change) -> None:
+    stored = stored_global(builder, variable)
+    before = builder.variables(stored) if builder.unit.options.trace else stored
+    apply(builder, stored, change)
+    tracing.happening(
+        builder,
+        "write",
+        change.span,
+        None,
+        [change.cause, before, stored],
+        (None, variable.name, change.op),
+    )
+
+
+def write_event(
+    builder: KernelBuilder, event: Value, field: Field, edit: Callable[[Value], None]
+) -> None:
+    assert isinstance(event.type, Event)
+    value = builder.variables(field_in_place(builder, event, field))
+    edit(value)
+    builder.write_words(
+        "stack", event.code, words_of([value]), builder.layout.event_offset(event.type, field.name)
+    )
+
+
+@lower_statement.register
+def _assign(statement: t.Assign, builder: KernelBuilder) -> None:
+    span, root = statement.span, statement.target
+    steps: list[t.Expr] = []
+    while isinstance(root, t.Index | t.Part):
+        steps.insert(
+            0,
+            root.index
+            if isinstance(root, t.Index)
+            else t.Constant(span, INT, "xy".index(root.name)),
+        )
+        root = root.owner
+    owner = reference(builder, root.owner) if isinstance(root, t.FieldRead) else None
+    path = [builder.pinned(step) for step in steps]
+    with tracing.inputs(builder, span):
+        change = Change(span, statement.op, builder.pinned(statement.value), path)
+    if isinstance(root, t.LocalRead):
+        apply(builder, builder.locals[root.local], change, checked=False)
+        tracing.statement(
+            builder,
+            "let" if statement.op == "=" and not path else "update",
+            span,
+            [builder.locals[root.local]],
+            root.local,
+        )
+    elif isinstance(root, t.GlobalRead):
+        variable = root.variable
+        change = replace(change, cause=tracing.statement(builder, "assign", span))
+        defer(
+            builder,
+            change.operands,
+            lambda later, values: write_global(later, variable, change.with_operands(values)),
+        )
+    elif isinstance(root, t.FieldRead) and owner and isinstance(owner.type, Event):
+        write_event(builder, owner, root.field, lambda value: apply(builder, value, change))
+        tracing.statement(
+            builder,
+            "give",
+            span,
+            [owner, change.value, field_in_place(builder, owner, root.field), *path[:1]],
+            root.field,
+        )
+    else:
+        assert isinstance(root, t.FieldRead) and owner
+        write_through(
+            builder,
+            owner,
+            root.field,
+            replace(change, cause=tracing.statement(builder, "assign", span)),
+        )

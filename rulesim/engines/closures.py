@@ -1,0 +1,108 @@
+"""The closure engine: kernels in, Python closures over memoryviews of one world's columns out."""
+
+import re
+from collections.abc import Callable, Iterable
+from threading import RLock
+from types import CodeType
+from typing import Any
+
+from rulesim.engines.base import INTERRUPTED, Memory
+from rulesim.kernel import intrinsics
+from rulesim.kernel.library import Library
+
+_BUILTINS = {each.__name__: each for each in (bool, float, int, len, max, min, range, tuple)}
+_RESERVE = re.compile(r"^( +)reserve\((\w+), (.*)\)$", re.MULTILINE)
+
+
+class ClosureEngine:
+    name = "closures"
+
+    def __init__(self, library: Library, lock: RLock) -> None:
+        self.library, self.lock = library, lock
+        self._makers: dict[str, CodeType] = {}
+
+    def prepare(self, kernels: Iterable[str]) -> None:
+        for kernel in kernels:
+            self.maker(kernel)
+
+    def maker(self, name: str) -> CodeType:
+        """A function that closes this kernel, and those copied into it, over a world."""
+        with self.lock:
+            if name not in self._makers:
+                self._makers[name] = compile(self._source(name), f"<{name}>", "exec")
+            return self._makers[name]
+
+    def _source(self, name: str) -> str:
+        library = self.library
+        kernels = library.reached([name], through_shared=False)
+        own = [kernel for kernel in kernels if kernel.name == name or not kernel.shared]
+        arrays = list({n: None for kernel in own for n in kernel.names if n in library.arrays})
+        lines = ["def close(world, views, reserve, poll, call_step, closure_of):"]
+        lines += [
+            f"    {kernel.name} = closure_of({kernel.name!r})"
+            for kernel in kernels
+            if kernel not in own
+        ]
+        lines += [f"    {array} = None" for array in arrays]
+        lines += [
+            "    def refresh():",
+            *(f"        nonlocal {a}\n        {a} = views[{a!r}]" for a in arrays),
+            "        pass",
+        ]
+        for kernel in own:
+            # `reserve` must know which array is meant, and need only be called when it is too
+            # short.
+            source = _RESERVE.sub(r"\1if len(\2) < \3: reserve('\2', \3)", kernel.source)
+            lines += [f"    {line}" for line in source.splitlines()]
+        return "\n".join([*lines, f"    return {name}, refresh"])
+
+    def bind(self, memory: Memory) -> "BoundClosures":
+        return BoundClosures(self, memory)
+
+
+class BoundClosures:
+    def __init__(self, engine: ClosureEngine, memory: Memory) -> None:
+        self._engine, self._memory = engine, memory
+        self._views = {name: array.data for name, array in memory.arrays.items()}
+        self._closures: dict[str, Callable[..., Any]] = {}
+        self._refreshers: list[Callable[[], None]] = []
+        self._steps: list[Callable[[], None]] = []
+        memory.on_growth = self._on_growth
+
+    def _on_growth(self, names: list[str]) -> None:
+        self._views.update({name: self._memory.arrays[name].data for name in names})
+        for refresh in self._refreshers:
+            refresh()
+
+    def _closure(self, name: str) -> Callable[..., Any]:
+        if name not in self._closures:
+            world, steps = self._memory.world, self._steps
+
+            def poll() -> None:
+                if world.interrupted:
+                    raise intrinsics.Fault(INTERRUPTED)
+
+            namespace = {**vars(intrinsics), "__builtins__": _BUILTINS}
+            exec(self._engine.maker(name), namespace)
+            closure, refresh = namespace["close"](
+                world,
+                self._views,
+                self._memory.reserve,
+                poll,
+                lambda step: steps[step](),
+                self._closure,
+            )
+            refresh()
+            self._refreshers.append(refresh)
+            self._closures[name] = closure
+        return self._closures[name]
+
+    def call(self, kernel: str) -> None:
+        self._closure(kernel)()
+
+    def handle(self, kernel: str) -> int:
+        return self.handle_for(self._closure(kernel))
+
+    def handle_for(self, function: Callable[[], None]) -> int:
+        self._steps.append(function)
+        return len(self._steps) - 1

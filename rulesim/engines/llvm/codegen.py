@@ -1,0 +1,290 @@
+"""Translates kernels to LLVM IR. It knows the kernel subset, and nothing of the rules language.
+
+Each kernel takes the world's block of words as its first argument. One that may fail returns a flag
+before its results. There is no fast-math and no `nsw`, so every operation means what it does in
+Python.
+"""
+
+import ast
+import re
+import struct
+from collections import Counter
+from collections.abc import Sequence
+from functools import cache
+
+from rulesim.engines.llvm.builder import (
+    BOOL,
+    FLOAT,
+    INT,
+    RARELY,
+    SORTS,
+    Module,
+    Operand,
+    Signature,
+    symbol,
+)
+from rulesim.engines.llvm.intrinsics import Primitives
+from rulesim.kernel.library import Kernel, Library
+
+_INT_OPS = {
+    ast.Add: "add",
+    ast.Sub: "sub",
+    ast.Mult: "mul",
+    ast.BitAnd: "and",
+    ast.BitOr: "or",
+    ast.BitXor: "xor",
+    ast.LShift: "shl",
+    ast.RShift: "ashr",
+}
+_FLOAT_OPS = {ast.Add: "fadd", ast.Sub: "fsub", ast.Mult: "fmul", ast.Div: "fdiv"}
+_SMALL_LINES = 40
+_FEW_TURNS = 8
+_CALL = re.compile(r"(\w+)\(")
+
+
+def translate(library: Library, kernels: Sequence[Kernel]) -> str:
+    """A module that exports the first kernel. The other shared ones are only declared."""
+    module = Module(library)
+    defined = [kernel for kernel in kernels if kernel is kernels[0] or not kernel.shared]
+    trees = {}
+    for kernel in kernels:
+        (tree,) = ast.parse(kernel.source if kernel in defined else f"{kernel.header} pass").body
+        assert isinstance(tree, ast.FunctionDef) and tree.returns
+        trees[kernel.name] = tree
+        results = [
+            n.id for n in ast.walk(tree.returns) if isinstance(n, ast.Name) and n.id != "tuple"
+        ]
+        parameters = {
+            a.arg: SORTS[ast.unparse(a.annotation)] for a in tree.args.args if a.annotation
+        }
+        signature = Signature(
+            parameters, [SORTS[r] for r in results], library.may_fail(kernel.name)
+        )
+        module.signatures[kernel.name] = signature
+        if kernel not in defined:
+            module.declare(
+                signature.returned, symbol(kernel.name), ["ptr", *parameters.values()], "nounwind"
+            )
+    inlined = _worth_inlining(defined)
+    functions = [_Function(module, k).translate(trees[k.name], k.name in inlined) for k in defined]
+    return "\n".join([*functions, *module.declarations.values(), *module.metadata])
+
+
+def _worth_inlining(kernels: Sequence[Kernel]) -> set[str]:
+    """Those that are called once, or are small with all that is inlined into them."""
+    by_name = {kernel.name: kernel for kernel in kernels if not kernel.shared}
+    calls = {kernel.name: Counter(_CALL.findall(kernel.source)[1:]) for kernel in kernels}
+    callers = sum(calls.values(), Counter())
+
+    @cache
+    def size(name: str) -> int:
+        inner = (n * size(callee) for callee, n in calls[name].items() if is_inlined(callee))
+        return by_name[name].source.count("\n") + sum(inner)
+
+    def is_inlined(name: str) -> bool:
+        return name in by_name and (callers[name] == 1 or size(name) <= _SMALL_LINES)
+
+    return set(filter(is_inlined, by_name))
+
+
+class _Function(Primitives):
+    def translate(self, tree: ast.FunctionDef, inline: bool) -> str:
+        signature = self.signature
+        for name, type in signature.parameters.items():
+            self.store(ast.Name(name), Operand(type, f"%{name}.in"))
+        self.run(tree.body)
+        if signature.results:
+            self.emit("unreachable")
+        else:
+            self.leave([])
+        if signature.may_fail:
+            self.lines.append("failed:")
+            self.leave([Operand(type, "undef") for type in signature.results], failed=True)
+        world = f"ptr align 8 dereferenceable({8 * self.last_word + 8}) %world"
+        parameters = ", ".join(
+            [world, *(f"{type} %{name}.in" for name, type in signature.parameters.items())]
+        )
+        linkage = "" if self.kernel.shared else "internal "
+        head = f"{linkage}{signature.returned} @{symbol(self.kernel.name)}({parameters})"
+        header = f"define {head} nounwind{' alwaysinline' * inline} {{"
+        slots = [f"  %{name}.at = alloca {type}" for name, type in self.locals.items()]
+        return "\n".join([header, *slots, *self.lines, "}"])
+
+    # Statements
+
+    def run(self, body: list[ast.stmt]) -> None:
+        for statement in body:
+            self.statement(statement)
+
+    def statement(self, node: ast.stmt) -> None:
+        match node:
+            case ast.Assign(targets=[target]):
+                targets = target.elts if isinstance(target, ast.Tuple) else [target]
+                for each, value in zip(targets, self.values(node.value), strict=True):
+                    self.store(each, value)
+            case ast.AugAssign():
+                self.store(
+                    node.target,
+                    self.binary(node.op, self.load(node.target), self.value(node.value)),
+                )
+            case ast.Expr():
+                self.values(node.value)
+            case ast.If():
+                then, otherwise, end = self.name(), self.name(), self.name()
+                self.branch(
+                    self.value(node.test),
+                    then,
+                    otherwise,
+                    then,
+                    RARELY if _only_fails(node.body) else "",
+                )
+                self.run(node.body)
+                self.jump(end, otherwise)
+                self.run(node.orelse)
+                self.jump(end, end)
+            case ast.While():
+                test, body, end = self.name(), self.name(), self.name()
+                self.jump(test, test)
+                self.branch(self.value(node.test), body, end, body)
+                self.loop_body(node.body, test, end)
+                self.jump(test, end)
+            case ast.For(iter=ast.Call(args=arguments)):
+                self.count(node, [self.value(argument) for argument in arguments])
+            case ast.Break() | ast.Continue():
+                self.jump(self.loops[-1][isinstance(node, ast.Break)])
+            case ast.Return():
+                self.leave(self.values(node.value) if node.value else [])
+                self.lines.append(f"{self.name()}:")
+            case _:
+                assert isinstance(node, ast.Pass), ast.unparse(node)
+
+    def loop_body(self, body: list[ast.stmt], onward: str, end: str) -> None:
+        self.loops.append((onward, end))
+        self.run(body)
+        self.loops.pop()
+
+    def count(self, node: ast.For, bounds: list[Operand]) -> None:
+        start, stop = bounds[:2] if len(bounds) > 1 else (Operand(INT, "0"), bounds[0])
+        counter, test, body, onward, end = ast.Name(self.name()), *(self.name() for _ in range(4))
+        self.store(counter, start)
+        self.jump(test, test)
+        index = self.load(counter)
+        self.branch(self.op(BOOL, f"icmp slt {index}, {stop.text}"), body, end, body)
+        self.store(node.target, index)
+        self.loop_body(node.body, onward, end)
+        self.jump(onward, onward)
+        self.store(
+            counter, self.op(INT, f"add {index}, {bounds[2].text if len(bounds) > 2 else 1}")
+        )
+        is_short = start.text == "0" and stop.text.isdigit() and int(stop.text) <= _FEW_TURNS
+        # LLVM complains aloud if it is asked to unroll what is too large.
+        inner = [each for each in ast.walk(node) if isinstance(each, ast.stmt)][1:]
+        has_loops = any(isinstance(each, ast.For | ast.While) for each in inner)
+        is_small = len(inner) <= _SMALL_LINES and not has_loops
+        self.jump(test, end, self.module.unrolled() if is_short and is_small else "")
+
+    # Expressions
+
+    def values(self, node: ast.expr) -> list[Operand]:
+        if isinstance(node, ast.Tuple):
+            return [self.value(item) for item in node.elts]
+        if isinstance(node, ast.Call):
+            assert isinstance(node.func, ast.Name)
+            is_kernel = node.func.id in self.module.signatures
+            return (
+                self.call(node.func.id, node.args)
+                if is_kernel
+                else self.primitive(node.func.id, node.args)
+            )
+        return [self.value(node)]
+
+    def value(self, node: ast.expr) -> Operand:
+        match node:
+            case ast.Constant(value=bool() as truth):
+                return Operand(BOOL, str(int(truth)))
+            case ast.Constant(value=int() as whole):
+                return Operand(INT, str(whole))
+            case ast.Constant(value=float() as real):
+                return Operand(FLOAT, f"0x{struct.pack('>d', real).hex()}")
+            case ast.BinOp():
+                return self.binary(node.op, self.value(node.left), self.value(node.right))
+            case ast.UnaryOp():
+                operand = self.value(node.operand)
+                negations = {
+                    BOOL: f"xor {operand}, 1",
+                    INT: f"sub i64 0, {operand.text}",
+                    FLOAT: f"fneg {operand}",
+                }
+                assert (operand.type == BOOL) == isinstance(node.op, ast.Not), ast.unparse(node)
+                return self.op(operand.type, negations[operand.type])
+            case ast.Compare(ops=[relation], comparators=[right]):
+                return self.compare(type(relation), self.value(node.left), self.value(right))
+            case ast.BoolOp(values=[first, *others]):
+                rest = others[0] if len(others) == 1 else ast.BoolOp(node.op, others)
+                if isinstance(node.op, ast.And):
+                    return self.either(first, rest, ast.Constant(False))
+                return self.either(first, ast.Constant(True), rest)
+            case ast.IfExp(body=ast.Name() | ast.Constant(), orelse=ast.Name() | ast.Constant()):
+                test, then, otherwise = map(self.value, (node.test, node.body, node.orelse))
+                return self.op(then.type, f"select {test}, {then}, {otherwise}, !unpredictable !2")
+            case ast.IfExp():
+                return self.either(node.test, node.body, node.orelse)
+            case ast.Call():
+                (result,) = self.values(node)
+                return result
+        return self.load(node)
+
+    def either(self, test: ast.expr, then: ast.expr, otherwise: ast.expr) -> Operand:
+        result, yes, no, end = ast.Name(self.name()), self.name(), self.name(), self.name()
+        self.branch(self.value(test), yes, no, yes)
+        self.store(result, self.value(then))
+        self.jump(end, no)
+        self.store(result, self.value(otherwise))
+        self.jump(end, end)
+        return self.load(result)
+
+    def binary(self, operator: ast.operator, left: Operand, right: Operand) -> Operand:
+        assert left.type == right.type, self.kernel.source
+        if not isinstance(operator, ast.FloorDiv | ast.Mod):
+            instruction = (_FLOAT_OPS if left.type == FLOAT else _INT_OPS)[type(operator)]
+            return self.op(left.type, f"{instruction} {left}, {right.text}")
+        # LLVM rounds toward zero, and Python down.
+        rest = self.op(INT, f"srem {left}, {right.text}")
+        signs_differ = self.op(BOOL, f"icmp slt {self.op(INT, f'xor {rest}, {right.text}')}, 0")
+        inexact = self.op(BOOL, f"icmp ne {rest}, 0")
+        too_high = self.op(BOOL, f"and {signs_differ}, {inexact.text}")
+        if isinstance(operator, ast.Mod):
+            return self.op(
+                INT, f"select {too_high}, {self.op(INT, f'add {rest}, {right.text}')}, {rest}"
+            )
+        quotient = self.op(INT, f"sdiv {left}, {right.text}")
+        return self.op(INT, f"sub {quotient}, {self.cast('zext', too_high, INT).text}")
+
+    def call(self, name: str, written: list[ast.expr]) -> list[Operand]:
+        signature, arguments = self.module.signatures[name], [self.value(each) for each in written]
+        assert [a.type for a in arguments] == list(signature.parameters.values()), (
+            name,
+            self.kernel.source,
+        )
+        listed = ", ".join(["ptr %world", *map(str, arguments)])
+        call = f"call {signature.returned} @{symbol(name)}({listed})"
+        types = [INT] * signature.may_fail + signature.results
+        if not types:
+            self.emit(call)
+            return []
+        whole = self.op(signature.returned, call)
+        parts = (
+            [whole]
+            if len(types) == 1
+            else [self.op(t, f"extractvalue {whole}, {i}") for i, t in enumerate(types)]
+        )
+        if signature.may_fail:
+            self.fail_if(self.op(BOOL, f"icmp ne {parts.pop(0)}, 0"))
+        return parts
+
+
+def _only_fails(body: list[ast.stmt]) -> bool:
+    match body:
+        case [ast.Expr(value=ast.Call(func=ast.Name(id="fail")))]:
+            return True
+    return False

@@ -1,0 +1,74 @@
+"""Arithmetic that takes more than one expression."""
+
+from rulesim.kernel.intrinsics import (
+    bits_float,
+    cos,
+    fabs,
+    float_bits,
+    floor,
+    fmod,
+    sin,
+    sqrt,
+)
+
+
+def round_half_away(x: float) -> float:
+    """As spreadsheets round: 2.5 is 3, and -2.5 is -3."""
+    whole = floor(fabs(x))
+    if fabs(x) - whole >= 0.5:
+        whole += 1.0
+    return whole if x >= 0.0 else -whole
+
+
+def float_mod(a: float, b: float) -> float:
+    """Has the sign of `b`, and is smaller than it even where rounding would reach it."""
+    rest = fmod(a, b)
+    if rest != 0.0 and (rest < 0.0) != (b < 0.0):
+        rest += b
+    return 0.0 if rest == b else rest + 0.0
+
+
+def float_div(a: float, b: float) -> float:
+    rest = fmod(a, b)
+    whole = floor((a - rest) / b + 0.5)
+    return whole - 1.0 if rest != 0.0 and (rest < 0.0) != (b < 0.0) else whole
+
+
+def length(x: float, y: float) -> float:
+    return sqrt(x * x + y * y)
+
+
+def unit(x: float, y: float) -> tuple[float, float]:
+    size = length(x, y)
+    if not (size > 1e-150 and size < 1e150):
+        # The squares have overflowed or vanished, so bring the parts near 1 first.
+        largest = max(fabs(x), fabs(y))
+        if largest == 0.0:
+            return 0.0, 0.0
+        x /= largest
+        y /= largest
+        size = length(x, y)
+    return x / size, y / size
+
+
+def limit(x: float, y: float, most: float) -> tuple[float, float]:
+    if length(x, y) <= most:
+        return x, y
+    x, y = unit(x, y)
+    return x * most, y * most
+
+
+def rotate(x: float, y: float, angle: float) -> tuple[float, float]:
+    c = cos(angle)
+    s = sin(angle)
+    return x * c - y * s, x * s + y * c
+
+
+def sortable(x: float) -> int:
+    """A word that sorts as the float does."""
+    word = float_bits(x + 0.0)
+    return word ^ ((word >> 63) & 0x7FFFFFFFFFFFFFFF)
+
+
+def from_sortable(word: int) -> float:
+    return bits_float(word ^ ((word >> 63) & 0x7FFFFFFFFFFFFFFF))

@@ -1,0 +1,86 @@
+"""Keyed randomness. Luck is a 63-bit hash, and each draw is a function of it."""
+
+from rulesim.kernel.intrinsics import (
+    cos,
+    exp,
+    fabs,
+    floor,
+    folded_mul,
+    log,
+    scaled,
+    shared,
+    sin,
+    sqrt,
+    wrapping_mul_add,
+)
+
+TAU = 6.283185307179586
+# Where a chain starts. Zero would not do: its link with zero is zero.
+ORIGIN = 0x2D358DCCAA6C78A5
+
+
+def chain(luck: int, word: int) -> int:
+    """One link of the hash chain: output number `word` of a wyrand generator seeded by `luck`."""
+    state = wrapping_mul_add(word, 0x20761D6478BD642F, luck)
+    return folded_mul(state, state ^ 0x67037ED1A0B428DB)
+
+
+def fraction(luck: int) -> float:
+    """Uniform on [0, 1), in steps of 2^-53."""
+    return float(luck >> 10) * 1.1102230246251565e-16
+
+
+def below(luck: int, count: int) -> int:
+    return scaled(luck, count)
+
+
+def standard_exponential(luck: int) -> float:
+    return 0.0 - log(1.0 - fraction(luck))
+
+
+def standard_normal(luck: int) -> float:
+    """Box and Muller (1958)."""
+    return sqrt(2.0 * standard_exponential(luck)) * cos(TAU * fraction(chain(luck, 1)))
+
+
+def random_direction(luck: int) -> tuple[float, float]:
+    angle = TAU * fraction(luck)
+    return cos(angle), sin(angle)
+
+
+def log_factorial(k: float) -> float:
+    """Stirling's series, after stepping up to where it is good to 1e-12."""
+    product = 1.0
+    while k < 16.0:
+        k += 1.0
+        product *= k
+    inverse = 1.0 / (k * k)
+    series = (1.0 / 12.0 - (1.0 / 360.0 - inverse / 1260.0) * inverse) / k
+    return (k + 0.5) * log(k) - k + 0.9189385332046727 + series - log(product)
+
+
+@shared
+def poisson(luck: int, mean: float) -> int:
+    if mean < 60.0:
+        # Inversion takes one number, so a slightly higher mean gives the same count or more.
+        count = 0
+        term = exp(-mean)
+        left = fraction(luck) - term
+        while left >= 0.0 and term > 1e-300:
+            count += 1
+            term *= mean / float(count)
+            left -= term
+        return count
+    # Transformed rejection, PTRS in Hörmann (1993).
+    b = 0.931 + 2.53 * sqrt(mean)
+    a = -0.059 + 0.02483 * b
+    while True:
+        luck = chain(luck, 1)
+        u = fraction(luck) - 0.5
+        v = 1.0 - fraction(chain(luck, 2))
+        edge = max(0.5 - fabs(u), 1e-17)
+        k = floor((2.0 * a / edge + b) * u + mean + 0.43)
+        if k >= 0.0 and k < 1e18:
+            height = v * (1.1239 + 1.1328 / (b - 3.4)) / (a / (edge * edge) + b)
+            if log(height) <= k * log(mean) - mean - log_factorial(k):
+                return int(k)

@@ -1,0 +1,160 @@
+"""Sorts stretches of the stack, using the space above them."""
+
+from rulesim.kernel.intrinsics import count_ones, hot, ints, reserve, shared
+from rulesim.kernel.lib.maths import from_sortable
+from rulesim.kernel.lib.state import stack
+
+# Up to here, counting the smaller words beats a merge: it has no branch to mispredict.
+FEW = 48
+LARGEST = 0x7FFFFFFFFFFFFFFF
+
+tallies = ints(32)
+
+
+@hot
+def sort_slots(start: int, end: int, bound: int) -> None:
+    """Sorts words that all differ, and are from 0 up to `bound`.
+
+    Each is put straight in its place.
+    """
+    count = end - start
+    words = (bound + 31) >> 5
+    if count < 2:
+        return
+    if words < count * min(count, FEW) // 6:
+        rank_by_bits(start, count, words)
+    elif count <= FEW:
+        rank_by_comparing(start, count)
+    else:
+        sort_records(start, count, 1, 1)
+
+
+def rank_by_bits(start: int, count: int, words: int) -> None:
+    """Each word of a bitmap has 32 slots in its low half, and the count before them in its high."""
+    copies = start + count
+    bitmap = copies + count
+    reserve(stack, bitmap + words)
+    for at in range(bitmap, bitmap + words):
+        stack[at] = 0
+    for i in range(count):
+        slot = stack[start + i]
+        stack[copies + i] = slot
+        stack[bitmap + (slot >> 5)] |= 1 << (slot & 31)
+    before = 0
+    for at in range(bitmap, bitmap + words):
+        bits = stack[at]
+        stack[at] = before << 32 | bits
+        before += count_ones(bits)
+    for i in range(copies, bitmap):
+        slot = stack[i]
+        word = stack[bitmap + (slot >> 5)]
+        stack[start + (word >> 32) + count_ones(word & (1 << (slot & 31)) - 1)] = slot
+
+
+def rank_by_comparing(start: int, count: int) -> None:
+    copies = start + count
+    reserve(stack, copies + count + 4)
+    for i in range(count):
+        stack[copies + i] = stack[start + i]
+    for i in range(4):
+        stack[copies + count + i] = LARGEST
+    for i in range(copies, copies + count):
+        word = stack[i]
+        rank = 0
+        for at in range(copies, copies + count, 4):
+            rank += int(stack[at] < word) + int(stack[at + 1] < word)
+            rank += int(stack[at + 2] < word) + int(stack[at + 3] < word)
+        stack[start + rank] = word
+
+
+def comes_before(a: int, b: int, keys: int) -> bool:
+    for key in range(keys):
+        if stack[a + key] != stack[b + key]:
+            return stack[a + key] < stack[b + key]
+    return False
+
+
+@shared
+def sort_records(start: int, count: int, width: int, keys: int) -> None:
+    """A stable merge sort of records of `width` words, by their first `keys` words."""
+    size = count * width
+    reserve(stack, start + 2 * size)
+    source = start
+    target = start + size
+    run = width
+    while run < size:
+        first = 0
+        while first < size:
+            middle = min(first + run, size)
+            last = min(middle + run, size)
+            left = first
+            right = middle
+            for out in range(first, last, width):
+                taken = left
+                if left == middle or (
+                    right < last and comes_before(source + right, source + left, keys)
+                ):
+                    taken = right
+                    right += width
+                else:
+                    left += width
+                for word in range(width):
+                    stack[target + out + word] = stack[source + taken + word]
+            first = last
+        source, target = target, source
+        run *= 2
+    if source != start:
+        for word in range(size):
+            stack[start + word] = stack[source + word]
+
+
+@hot
+def sort_hashes(start: int, end: int) -> None:
+    """Sorts evenly spread 63-bit words in linear time: by two digits, then by insertion."""
+    count = end - start
+    # With eight times as many pairs of digits as words, few words are left out of order.
+    bits = 1
+    while 1 << 2 * bits < 8 * count and bits < 15:
+        bits += 1
+    digits = 1 << bits
+    high = 63 - bits
+    low = high - bits
+    reserve(stack, end + count)
+    reserve(tallies, 2 * digits)
+    for digit in range(2 * digits):
+        tallies[digit] = 0
+    for i in range(start, end):
+        tallies[stack[i] >> low & digits - 1] += 1
+        tallies[digits + (stack[i] >> high)] += 1
+    low_total = 0
+    high_total = 0
+    for digit in range(digits):
+        low_total, tallies[digit] = low_total + tallies[digit], low_total
+        high_total, tallies[digits + digit] = high_total + tallies[digits + digit], high_total
+    for i in range(start, end):
+        word = stack[i]
+        digit = word >> low & digits - 1
+        stack[end + tallies[digit]] = word
+        tallies[digit] += 1
+    for i in range(end, end + count):
+        word = stack[i]
+        digit = digits + (word >> high)
+        stack[start + tallies[digit]] = word
+        tallies[digit] += 1
+    for i in range(start + 1, end):
+        word = stack[i]
+        if stack[i - 1] > word:
+            while i > start and stack[i - 1] > word:
+                stack[i] = stack[i - 1]
+                i -= 1
+            stack[i] = word
+
+
+@shared
+def quantile(start: int, end: int, share: float) -> float:
+    """Interpolates between the two nearest values, as spreadsheets and NumPy do."""
+    sort_records(start, end - start, 1, 1)
+    position = share * float(end - start - 1)
+    low = from_sortable(stack[start + int(position)])
+    high = from_sortable(stack[min(start + int(position) + 1, end - 1)])
+    return low + (high - low) * (position - float(int(position)))

@@ -1,0 +1,189 @@
+"""Kernels, the memory that they name, and the support kernels read from their source.
+
+A kernel is the text of one function in the subset of `kernel/intrinsics.py`. All names in
+it are made by the compiler: no name or string of a user's ever reaches this text.
+"""
+
+import ast
+import hashlib
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from enum import IntEnum
+from functools import cache, cached_property
+
+from rulesim.locations import PACKAGE
+
+SUPPORT = PACKAGE / "kernel" / "lib"
+_NAME = re.compile(r"(?<![\w.])(?:world\.|own\.)?[A-Za-z_]\w*")
+_FAILING_PRIMITIVES = frozenset({"fail", "reserve", "poll", "call_step"})
+
+
+def stable_hash(*parts: object) -> int:
+    """62 bits that depend only on the text of the parts."""
+    digest = hashlib.blake2b("\0".join(map(str, parts)).encode(errors="replace"), digest_size=8)
+    return int.from_bytes(digest.digest(), "little") >> 2
+
+
+class Effort(IntEnum):
+    """How long to spend on a kernel's machine code.
+
+    Each level takes two or three times the last.
+    """
+
+    # For what runs seldom.
+    BRIEF = 1
+    # For what spends its time on calls and branches, which optimising does little for.
+    LIGHT = 2
+    # For tight loops.
+    FULL = 3
+
+
+@dataclass
+class Kernel:
+    """One with an `effort` is shared: compiled once, and callable from outside.
+
+    Others are copied.
+    """
+
+    name: str
+    source: str
+    effort: Effort | None = None
+
+    @property
+    def shared(self) -> bool:
+        return self.effort is not None
+
+    @cached_property
+    def names(self) -> list[str]:
+        return list(dict.fromkeys(_NAME.findall(self.source)))
+
+    @property
+    def header(self) -> str:
+        return self.source[: self.source.index(":\n") + 1]
+
+
+@dataclass(frozen=True)
+class Array:
+    """`dtype` is NumPy's code. The arrays of one `group` grow together."""
+
+    name: str
+    dtype: str
+    group: str
+    # In the world's block of words: its address is here, and its length in the next word.
+    offset: int
+
+
+@dataclass(frozen=True)
+class Scalar:
+    name: str
+    sort: str
+    offset: int
+
+
+@dataclass
+class Library:
+    """All the kernels of one program, and the layout of the block of words that they share."""
+
+    kernels: dict[str, Kernel] = field(default_factory=dict)
+    arrays: dict[str, Array] = field(default_factory=dict)
+    scalars: dict[str, Scalar] = field(default_factory=dict)
+    words: int = 0
+    _may_fail: dict[str, bool] = field(default_factory=dict)
+
+    def array(self, name: str, dtype: str, group: str = "") -> str:
+        self.arrays[name] = Array(name, dtype, group or name, self.words)
+        self.words += 2
+        return name
+
+    def scalar(self, name: str, sort: str = "int") -> str:
+        self.scalars[name] = Scalar(name, sort, self.words)
+        self.words += 1
+        return f"world.{name}"
+
+    def callees(self, name: str) -> list[Kernel]:
+        return [
+            self.kernels[n] for n in self.kernels[name].names if n in self.kernels and n != name
+        ]
+
+    def reached(self, names: Iterable[str], through_shared: bool = True) -> list[Kernel]:
+        found = {name: self.kernels[name] for name in names}
+        waiting = list(found)
+        for name in waiting:
+            for callee in self.callees(name):
+                if callee.name not in found:
+                    found[callee.name] = callee
+                    if through_shared or not callee.shared:
+                        waiting.append(callee.name)
+        return list(found.values())
+
+    def may_fail(self, name: str) -> bool:
+        if name not in self._may_fail:
+            kernel = self.kernels[name]
+            self._may_fail[name] = (
+                kernel.shared
+                or not _FAILING_PRIMITIVES.isdisjoint(kernel.names)
+                or any(self.may_fail(callee.name) for callee in self.callees(name))
+            )
+        return self._may_fail[name]
+
+    def include(
+        self, module: str, prefix: str = "", given: Mapping[str, object] | None = None
+    ) -> None:
+        """Adds a support module. With a prefix, this is a copy with names of its own."""
+        support = _read_support(module)
+        renamed = {name: str(value) for name, value in (given or {}).items()} | support.constants
+        for name, sort in support.scalars.items():
+            renamed[f"own.{name}"] = self.scalar(prefix + name, sort)
+        for name, (dtype, beside) in support.arrays.items():
+            renamed[name] = self.array(prefix + name, dtype, beside and prefix + beside)
+        renamed |= {kernel.name: prefix + kernel.name for kernel in support.kernels}
+        for kernel in support.kernels:
+            source = _NAME.sub(lambda match: renamed.get(match[0], match[0]), kernel.source)
+            self.kernels[renamed[kernel.name]] = Kernel(renamed[kernel.name], source, kernel.effort)
+
+
+@dataclass
+class _Support:
+    kernels: list[Kernel] = field(default_factory=list)
+    scalars: dict[str, str] = field(default_factory=dict)
+    arrays: dict[str, tuple[str, str]] = field(default_factory=dict)
+    constants: dict[str, str] = field(default_factory=dict)
+
+
+@cache
+def _read_support(module: str) -> _Support:
+    text = (SUPPORT / f"{module}.py").read_text(encoding="utf-8")
+    lines, support = text.split("\n"), _Support()
+    for item in ast.parse(text).body:
+        match item:
+            case ast.FunctionDef():
+                marks = [ast.unparse(decorator) for decorator in item.decorator_list]
+                effort = {"hot": Effort.FULL, "shared": Effort.LIGHT}[marks[0]] if marks else None
+                support.kernels.append(Kernel(item.name, _bare(item, lines), effort))
+            case ast.ClassDef():
+                for member in item.body:
+                    if isinstance(member, ast.AnnAssign):
+                        support.scalars[ast.unparse(member.target)] = ast.unparse(member.annotation)
+            case ast.Assign(
+                targets=[ast.Name(id=name)], value=ast.Call(func=ast.Name(id=maker)) as call
+            ):
+                bits = ast.literal_eval(call.args[0]) if call.args else 64
+                dtypes = {"ints": f"i{bits // 8}", "floats": "f8", "flags": "?"}
+                if maker in dtypes:
+                    support.arrays[name] = (
+                        dtypes[maker],
+                        "".join(ast.unparse(k.value) for k in call.keywords),
+                    )
+            case ast.Assign(targets=[ast.Name(id=name)]):
+                support.constants[name] = f"({ast.unparse(item.value)})"
+    return support
+
+
+def _bare(function: ast.FunctionDef, lines: list[str]) -> str:
+    """The source without its docstring and comments, whose words would read as names."""
+    first = function.body[0]
+    doc = range(first.lineno, (first.end_lineno or 0) + 1) if ast.get_docstring(function) else ()
+    numbers = range(function.lineno, (function.end_lineno or 0) + 1)
+    kept = (lines[number - 1].split("#")[0].rstrip() for number in numbers if number not in doc)
+    return "".join(f"{line}\n" for line in kept if line)

@@ -1,0 +1,1 @@
+"""Declarations to a checked model, or every independent mistake at once."""

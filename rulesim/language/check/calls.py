@@ -1,0 +1,264 @@
+"""Checks calls: of the model's functions, of built-ins, and of the questions about the grid."""
+
+from collections.abc import Callable
+from functools import reduce
+
+from rulesim.diagnostics import Code, Diagnostic, InputError, Span
+from rulesim.language.check.arguments import bind
+from rulesim.language.check.context import mistake
+from rulesim.language.check.expressions import held_value
+from rulesim.language.check.queries import (
+    QUERIES,
+    SOURCES,
+    attached,
+    check_query,
+    is_query,
+    origin,
+    placed_kind,
+    type_name,
+)
+from rulesim.language.check.scope import Scope, check_expression, known
+from rulesim.language.ir import nodes as t
+from rulesim.language.ir import types
+from rulesim.language.ir.builtins import BUILTINS, POSITION, Builtin
+from rulesim.language.ir.types import BOOL, INT, Entity, Type, described
+from rulesim.language.syntax import nodes as s
+
+_HABITS = {
+    "len": "count",
+    "print": "log",
+    "rand": "random",
+    "randint": "random_int",
+    "normalize": "unit",
+    "norm": "length",
+    "avg": "mean",
+    "average": "mean",
+    "dist": "distance",
+    "choice": "pick",
+    "one_of": "pick",
+    "ln": "log",
+    **dict.fromkeys(("stdev", "stddev", "std"), "sd"),
+    "vec": "",
+}
+_METHOD_HABITS = {
+    **dict.fromkeys(("append", "add", "push"), "write `{0} += item`"),
+    **dict.fromkeys(("remove", "pop", "shift"), "write `{0} -= item`, or `{0} -= {0}[0]`"),
+    **dict.fromkeys(("destroy", "die", "kill"), "write `destroy {0}`"),
+}
+
+
+@check_expression.register
+def _call(call: s.Call, scope: Scope, hint: Type | None) -> t.Expr:
+    name = call.name.text
+    # The model's own functions come first, so that a new built-in breaks no model.
+    if function := scope.model.functions.get(name):
+        return _call_function(call, function, scope)
+    if call.receiver and (name in BUILTINS or name in QUERIES or name in _FORMS):
+        is_module = call.receiver.span.text.lower() in ("math", "random", "np", "numpy", "mathf")
+        parts = [*[call.receiver] * (not is_module), *call.arguments]
+        inside = ", ".join(part.span.brief for part in parts)
+        raise mistake(
+            Code.ARGUMENTS,
+            f"`{name}` is built in, and stands alone"
+            if is_module
+            else f"`{name}` takes all its arguments in its brackets",
+            call.span,
+            help="write",
+            fix=f"{name}({inside})",
+        )
+    if is_query(call):
+        return check_query(call, scope)
+    if name in _FORMS:
+        return _FORMS[name](call, scope)
+    if name in BUILTINS:
+        return _call_builtin(call, scope)
+    kind = scope.model.types.get(name)
+    if isinstance(kind, Entity) and len(call.arguments) == 1 and not call.arguments[0].name:
+        return _narrow(call, kind, scope)
+    raise _unknown_function(call, scope)
+
+
+def _narrow(call: s.Call, kind: Entity, scope: Scope) -> t.Expr:
+    """`Wolf(e)` is `e` if that is a wolf, and otherwise `none`."""
+    value, given = scope.entity(call.arguments[0].value, call.span)
+    scope.context.named(call.name, Entity)
+    if not given.overlaps(kind):
+        raise mistake(Code.MISMATCH, f"{described(given)} is never {described(kind)}", call.span)
+    return t.Narrow(call.span, types.optional(kind), value)
+
+
+def _unknown_function(call: s.Call, scope: Scope) -> InputError:
+    name, span = call.name.text, call.name.span
+    if name in SOURCES:
+        help = f"use it in a query or a loop, as in `count(x in {call.span.brief})`"
+        return mistake(
+            Code.MISPLACED, f"`{name}` gives many items, not one value", call.span, help=help
+        )
+    if name in scope.model.types:
+        verbs: dict[type, str] = {Entity: "spawn", types.Behavior: "attach", types.Event: "send"}
+        verb = verbs.get(type(scope.model.types[name]))
+        return mistake(
+            Code.MISPLACED,
+            f"`{name}` is not a function",
+            span,
+            help=f"write `{verb} {name}(…)`" if verb else "",
+        )
+    error = scope.context.not_found(
+        "function", call.name, [*scope.model.functions, *BUILTINS, *QUERIES, *_FORMS, *SOURCES]
+    )
+    for diagnostic in error.diagnostics:
+        if name in _HABITS:
+            diagnostic.label, diagnostic.fix = "", _HABITS[name]
+            diagnostic.help = f"write `{_HABITS[name] or '(x, y)'}`"
+        elif name in ("sort", "sorted"):
+            diagnostic.label, diagnostic.fix = "", None
+            diagnostic.help = "write `[x for x in SOURCE by key]`, or `for x in SOURCE by key:`"
+        elif name.lower() == "if":
+            diagnostic.help = "write `a if condition else b`"
+        elif call.receiver and diagnostic.fix not in scope.model.functions:
+            diagnostic.label, diagnostic.fix = "", None
+            diagnostic.help = _METHOD_HABITS.get(name, "").format(call.receiver.span.brief) or (
+                f"a field has no brackets, as in `{call.receiver.span.brief}.{name}`"
+            )
+    return error
+
+
+def _call_function(call: s.Call, function: t.Function, scope: Scope) -> t.Expr:
+    declaration = scope.context.linked.declarations["fn", call.name.text]
+    assert isinstance(declaration, s.Function)
+    defaults = {p.name.text: p.value for p in declaration.parameters if p.value}
+    names = [parameter.name for parameter in function.parameters]
+    given = bind(call, [n for n in names if n not in defaults], list(defaults))
+    arguments = [
+        scope.expect(given[p.name], p.type)
+        if p.name in given
+        else Scope(scope.context, t.Routine(function.title, function.span), "a default").expect(
+            defaults[p.name], p.type
+        )
+        for p in function.parameters
+    ]
+    receiver = None
+    if function.subject:
+        receiver = scope.definite(call.receiver) if call.receiver else scope.self(call.span)
+        if not types.converts(receiver.type, function.subject):
+            message = (
+                f"`{call.name.text}` is for `{function.subject}`, and this is "
+                f"{described(receiver.type)}"
+            )
+            raise mistake(
+                Code.MISMATCH, message, receiver.span, related=[(function.span, "declared here")]
+            )
+    elif call.receiver and not declaration.subject:
+        message = f"`{call.name.text}` is not declared `for` a kind"
+        raise mistake(Code.ARGUMENTS, message, call.span, help="pass the entity as an argument")
+    scope.routine.calls.append((function, call.span))
+    if scope.pure:
+        scope.routine.pure_calls.append((function, call.span, scope.pure))
+    return t.Call(
+        call.span, function.result, function, receiver, arguments, scope.place(call.name.text)
+    )
+
+
+def _call_builtin(call: s.Call, scope: Scope) -> t.Expr:
+    overloads = BUILTINS[call.name.text]
+    names = list(overloads[0].parameters)
+    if overloads[0].uses_space:
+        scope.context.need_space(call.name.span)
+    if call.name.text in ("min", "max") and len(call.arguments) > 2:
+        values = [scope.check(argument.value) for argument in call.arguments]
+        return reduce(lambda a, b: _apply(call.span, overloads, [a, b], scope), values)
+    # `distance(x)` measures from this entity.
+    from_self = len(call.arguments) == 1 and names[:2] == ["start", "end"]
+    given = bind(call, names[from_self:])
+    values = [scope.check(given[name]) for name in names[from_self:]]
+    if from_self:
+        values.insert(0, scope.self(call.span))
+    return _apply(call.span, overloads, values, scope)
+
+
+def _apply(span: Span, overloads: list[Builtin], values: list[t.Expr], scope: Scope) -> t.Expr:
+    def fits(builtin: Builtin) -> bool:
+        pairs = zip(values, builtin.parameters.values(), strict=True)
+        return all(types.converts(types.required(value.type), wanted) for value, wanted in pairs)
+
+    values = [known(value) for value in values]
+    if overloads[0].name == "int" and isinstance(values[0].type, types.Enum):
+        return t.Convert(span, INT, values[0])
+    builtin = next(filter(fits, overloads), overloads[-1])
+    arguments = [
+        scope.position(value) if wanted is POSITION else scope.convert(value, wanted)
+        for value, wanted in zip(values, builtin.parameters.values(), strict=True)
+    ]
+    if (
+        builtin.name == "chance"
+        and isinstance(odds := arguments[0], t.Constant)
+        and (odds.value or 0) > 1
+    ):
+        help = f"a chance is from 0 to 1: write `{odds.value:g}%`"
+        scope.model.warnings.append(
+            Diagnostic(Code.CERTAIN, "this always happens", span, help=help)
+        )
+    place = scope.place(builtin.name) if builtin.draws else ""
+    return t.BuiltinCall(span, builtin.result, builtin, list(map(known, arguments)), place)
+
+
+def _exists(call: s.Call, scope: Scope) -> t.Expr:
+    value = known(scope.check(bind(call, ["entity"])["entity"]))
+    if not isinstance(value.type, types.Optional | Entity | types.Behavior):
+        raise mistake(Code.MISMATCH, f"{described(value.type)} always exists", value.span)
+    return t.Exists(call.span, BOOL, value)
+
+
+def _has(call: s.Call, scope: Scope) -> t.Expr:
+    source = attached(call, scope)
+    loop = t.Loop(call.span, t.Local("", source.item, call.span), source, None)
+    return t.Query(call.span, BOOL, "any", loop, None, None, "")
+
+
+def _cell_at(call: s.Call, scope: Scope) -> t.Expr:
+    cell = scope.context.cell(call.name.span)
+    place, result = known(scope.check(bind(call, ["position"])["position"])), types.optional(cell)
+    # The answer is optional anyway, so the place may be too.
+    local, held = held_value(place)
+    nothing = scope.convert(t.Constant(call.span, types.NONE, None), result)
+    return t.Unwrap(
+        call.span, result, place, local, t.CellAt(call.span, result, scope.position(held)), nothing
+    )
+
+
+def _vacant(call: s.Call, scope: Scope) -> t.Expr:
+    cell = scope.context.cell(call.name.span)
+    kind = placed_kind(scope, bind(call, ["kind"])["kind"])
+    if cell in kind.kinds:
+        raise mistake(Code.MISMATCH, "no cell is vacant of cells", call.span)
+    scope.model.sought_by_cell.update(kind.kinds)
+    scope.model.sought_absent.update(kind.kinds)
+    return t.Vacant(call.span, types.optional(cell), kind, scope.place("vacant"))
+
+
+def _route(call: s.Call, scope: Scope) -> t.Expr:
+    cell = scope.context.cell(call.name.span)
+    given = bind(call, ["goal"], ["through", "diagonal", "at"])
+    through = None
+    if "through" in given:
+        through = scope.field(cell, type_name(given["through"], "a `bool` field of the cells"))
+        if not types.converts(through.type, BOOL):
+            raise mistake(
+                Code.MISMATCH, f"`{through.name}` is not a `bool` field", given["through"].span
+            )
+    diagonal = "diagonal" in given and scope.constant(given["diagonal"], BOOL)
+    if (through, diagonal) not in scope.model.routes:
+        scope.model.routes.append((through, diagonal))
+    goal = origin(scope, call, given["goal"])
+    result = types.optional(cell if call.name.text == "next_step" else INT)
+    return t.Route(call.span, result, origin(scope, call, given.get("at")), goal, through, diagonal)
+
+
+_FORMS: dict[str, Callable[[s.Call, Scope], t.Expr]] = {
+    "exists": _exists,
+    "has": _has,
+    "cell_at": _cell_at,
+    "vacant": _vacant,
+    "next_step": _route,
+    "path_length": _route,
+}

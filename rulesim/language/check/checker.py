@@ -1,0 +1,299 @@
+"""Checking: declarations in, a `CheckedModel` out, or every independent mistake at once.
+
+Later passes may assume that the model is well typed, that no call or `raise` comes back to itself,
+and that whatever must be free of effects is.
+"""
+
+import sys
+from collections.abc import Iterable
+from itertools import takewhile
+from pathlib import Path
+
+from rulesim.diagnostics import MOST_MISTAKES, Code, InputError, Span, in_reading_order
+from rulesim.files import Files
+from rulesim.language.check import calls  # noqa: F401  (importing `calls` registers its checks)
+from rulesim.language.check.call_graph import check_effects
+from rulesim.language.check.context import Context, mistake
+from rulesim.language.check.globals import Globals
+from rulesim.language.check.lints import races
+from rulesim.language.check.metrics import check_metric
+from rulesim.language.check.queries import check_order
+from rulesim.language.check.records import Records, clauses, distinct
+from rulesim.language.check.scope import Scope
+from rulesim.language.check.shows import check_show
+from rulesim.language.check.statements import always_returns, check_block
+from rulesim.language.check.tests import check_test
+from rulesim.language.ir import nodes as t
+from rulesim.language.ir import types
+from rulesim.language.ir.const_eval import evaluate
+from rulesim.language.ir.model import CheckedModel, Hook, Rule, Space, Watch
+from rulesim.language.ir.types import BOOL, FLOAT, INT, Behavior, Entity, Event, described
+from rulesim.language.syntax import nodes as s
+from rulesim.language.syntax.linker import Linked, link
+
+# Enough for the deepest nesting times the deepest calls that the limits allow.
+_STACK_FRAMES = 50_000
+
+
+def check_files(paths: Iterable[tuple[Path, Span | None]], files: Files) -> CheckedModel:
+    return check(link(paths, files))
+
+
+def check(linked: Linked) -> CheckedModel:
+    context = examine(linked)
+    if context.mistakes:
+        raise InputError(*in_reading_order(context.mistakes))
+    return context.model
+
+
+def examine(linked: Linked) -> Context:
+    """All that can be found out, even where there are mistakes."""
+    sys.setrecursionlimit(max(sys.getrecursionlimit(), _STACK_FRAMES))
+    model = CheckedModel(linked.declarations)
+    values = Globals()
+    context: Context = Context(
+        linked, model, list(linked.mistakes), lambda name: values.find(name, context)
+    )
+    declarations = list(linked.declarations.values())
+
+    records = Records(context)
+    records.declare_names()
+    records.declare_fields()
+    for declaration in declarations:
+        if isinstance(declaration, s.Function):
+            _declare_function(declaration, context)
+        elif isinstance(declaration, s.Names) and declaration.word == "phases":
+            model.phases = distinct(declaration.values, context)
+    for name in context.declared("value"):
+        context.find_global(name)
+    records.check_bodies()
+    for declaration in takewhile(lambda _: len(context.mistakes) < MOST_MISTAKES, declarations):
+        with context.recovering():
+            _check_declaration(declaration, context)
+    # What only a test reads or attaches is still of no use to the model.
+    used = set(model.used)
+    for declaration in declarations:
+        if isinstance(declaration, s.Script) and declaration.word == "test":
+            with context.recovering():
+                check_test(declaration, context)
+    model.used = used
+
+    context.mistakes += check_effects(model, context.routines)
+    if context.mistakes:
+        return context
+    phases = {phase: rank for rank, phase in enumerate(model.phases)}
+    model.rules.sort(key=lambda rule: (phases.get(rule.phase, 0), rule.priority))
+    model.warnings += [warning for rule in model.rules if rule.is_plain for warning in races(rule)]
+    return context
+
+
+def _check_declaration(declaration: s.Declaration, context: Context) -> None:
+    match declaration:
+        case s.Space():
+            _check_space(declaration, context)
+        case s.Function():
+            _check_function(declaration, context)
+        case s.Rule():
+            _check_rule(declaration, context)
+        case s.Hook():
+            _check_hook(declaration, context)
+        case s.Script(word="setup"):
+            setup = t.Routine(declaration.title, declaration.name.span)
+            setup.body = check_block(declaration.body, Scope(context, setup))
+            context.model.setups.append(setup)
+        case s.Watch():
+            _check_watch(declaration, context)
+        case s.Show():
+            check_show(declaration, context)
+
+
+def _check_space(declaration: s.Space, context: Context) -> None:
+    model = context.model
+    scope = Scope(context, t.Routine("space", declaration.span), "the space")
+    width, height = (scope.expect(side, FLOAT) for side in (declaration.width, declaration.height))
+    model.space = Space(width, height, declaration.edges, declaration.span)
+    if not context.mistakes:
+        for side in (width, height):
+            evaluate(side, {name: param.default for name, param in model.params.items()})
+
+
+def _declare_function(declaration: s.Function, context: Context) -> None:
+    result = context.type(declaration.result) if declaration.result else types.NOTHING
+    function = t.Function(declaration.title, declaration.name.span, result=result)
+    context.model.functions[declaration.name.text] = function
+    for parameter in declaration.parameters:
+        assert parameter.type
+        type = context.type(parameter.type)
+        function.parameters.append(
+            t.Local(parameter.name.text, type, parameter.name.span, not isinstance(type, Event))
+        )
+    with context.recovering():
+        if declaration.subject:
+            function.subject = context.named(declaration.subject, Entity)
+        if declaration.result and isinstance(result, Event):
+            raise mistake(
+                Code.MISMATCH,
+                "a function cannot give an event",
+                declaration.result.span,
+                help="give the field that you need",
+            )
+
+
+def _check_function(declaration: s.Function, context: Context) -> None:
+    function = context.model.functions[declaration.name.text]
+    scope = Scope(context, function)
+    if declaration.subject and not function.subject:
+        scope.lose_subject()
+    distinct([parameter.name for parameter in declaration.parameters], context)
+    after_default = False
+    for written, parameter in zip(declaration.parameters, function.parameters, strict=True):
+        with context.recovering():
+            if written.value:
+                after_default = True
+                scope.constant(written.value, parameter.type)
+            elif after_default:
+                raise mistake(Code.ARGUMENTS, "parameters with defaults come last", written.span)
+    scope.blocks[0].update({parameter.name: parameter for parameter in function.parameters})
+    function.body = check_block(declaration.body, scope)
+    if declaration.result and not always_returns(declaration.body):
+        raise mistake(
+            Code.NO_RETURN,
+            f"`{declaration.name.text}` can end without giving {described(function.result)}",
+            declaration.name.span,
+            help="end every path through it with `return …`",
+        )
+
+
+def _enter(routine: Rule | Hook, declaration: s.Rule | s.Hook, context: Context) -> Scope:
+    """Finds whose rule or hook this is. One that is named `Poisoned.burn` is that behavior's."""
+    scope = Scope(context, routine)
+    owner, inside, _ = declaration.name.text.partition(".")
+    with context.recovering():
+        if inside:
+            routine.behavior = context.named(s.Name(declaration.name.span, owner), Behavior)
+            routine.subject, routine.priority = routine.behavior.host, routine.behavior.priority
+        if declaration.subject:
+            subject = context.named(declaration.subject, Entity)
+            if routine.subject and not subject.is_a(routine.subject):
+                message = (
+                    f"`{routine.behavior}` is for `{routine.subject}`, and so is all that it holds"
+                )
+                raise mistake(
+                    Code.MISMATCH, message, declaration.subject.span, help="leave out this `for`"
+                )
+            routine.subject = subject
+    if (inside or declaration.subject) and not routine.subject:
+        scope.lose_subject()
+    return scope
+
+
+def _check_rule(declaration: s.Rule, context: Context) -> None:
+    rule = Rule(declaration.title, declaration.name.span, name=declaration.name.text)
+    written, phase = declaration.subject, declaration.phase
+    if (
+        written
+        and phase
+        and written.text not in context.model.types
+        and phase.text in context.model.types
+    ):
+        help = f"write `for {phase.text}`; its fields are then bare names, and it is `self`"
+        raise mistake(Code.SYNTAX, "a rule does not name its entity", written.span, help=help)
+    scope = _enter(rule, declaration, context)
+    context.model.rules.append(rule)
+    with context.recovering():
+        rule.phase = _phase(declaration, context)
+    given = clauses(
+        declaration.clauses, ("priority", "every", "sequential", "where"), "a rule", context
+    )
+    with context.recovering():
+        if "priority" in given:
+            rule.priority = scope.constant(given["priority"].values[0], INT)
+    if "every" in given:
+        with scope.without_effects("an interval"):
+            rule.every = scope.expect(given["every"].values[0], FLOAT)
+    if "sequential" in given:
+        rule.sequential, rule.order = True, check_order(given["sequential"].values, scope)
+    scope.has_elapsed = "every" in given
+    if "where" in given:
+        rule.where = scope.condition(given["where"].values[0])
+    rule.body = check_block(declaration.body, scope)
+    if rule.order and not declaration.subject and not rule.behavior:
+        raise mistake(
+            Code.MISPLACED, "a rule without `for` has no entities to sort", given["sequential"].span
+        )
+
+
+def _phase(declaration: s.Rule, context: Context) -> str:
+    phases, written = context.model.phases, declaration.phase
+    if written is None:
+        if len(phases) > 1:
+            notes = [f"the phases are: {', '.join(phases)}"]
+            raise mistake(
+                Code.SYNTAX,
+                f"say in which phase `{declaration.name.text}` runs",
+                declaration.name.span,
+                notes=notes,
+                help=f"add `in {phases[0]}`",
+            )
+        return phases[0] if phases else ""
+    if written.text not in phases:
+        error = context.not_found("phase", written, phases, "the phases are")
+        if error.diagnostics and not phases:
+            error.diagnostics[
+                0
+            ].help = f"declare `phases {written.text}`, or leave out `in {written.text}`"
+        raise error
+    context.mention_listed(written, ("phases", "phases"))
+    return written.text
+
+
+def _check_hook(declaration: s.Hook, context: Context) -> None:
+    event = context.named(declaration.event, Event)
+    owner, inside, name = declaration.name.text.rpartition(".")
+    title = f"on {name} in {owner}" if inside else declaration.title
+    hook = Hook(title, declaration.name.span, event=event)
+    scope = _enter(hook, declaration, context)
+    if not inside and not declaration.subject and event.receivers:
+        if len(event.receivers) > 1:
+            raise mistake(
+                Code.AMBIGUOUS,
+                f"`{event}` is for several kinds",
+                hook.span,
+                help=f"say which, as in `on {event} for {event.receivers[0]}`",
+            )
+        hook.subject = event.receivers[0]
+    with context.recovering():
+        if hook.subject and not any(map(hook.subject.overlaps, event.receivers)):
+            receivers = " or ".join(f"`{receiver}`" for receiver in event.receivers) or "the world"
+            raise mistake(
+                Code.MISMATCH,
+                f"`{event}` is for {receivers}, so `{hook.subject}` never hears it",
+                hook.span,
+                related=[(event.span, "declared here")],
+            )
+    context.model.hooks.append(hook)
+    given = clauses(declaration.clauses, ("priority", "as", "where"), "a hook", context)
+    with context.recovering():
+        if "priority" in given:
+            hook.priority = scope.constant(given["priority"].values[0], INT)
+    if "as" in given:
+        variable = given["as"].values[0]
+        assert isinstance(variable, s.Name)
+        hook.variable = scope.declare(variable, event)
+    if "where" in given:
+        hook.where = scope.condition(given["where"].values[0])
+    hook.body = check_block(declaration.body, scope)
+
+
+def _check_watch(declaration: s.Watch, context: Context) -> None:
+    model, word = context.model, declaration.word
+    watch = Watch(
+        declaration.title, declaration.name.span, name=declaration.name.text, doc=declaration.doc
+    )
+    scope = Scope(context, watch, "a metric" if word == "metric" else "a condition")
+    if word != "metric":
+        watch.value = scope.expect(declaration.value, BOOL)
+        (model.stops if word == "stop" else model.invariants).append(watch)
+        return
+    watch.variable, watch.value = check_metric(declaration, scope)
+    model.metrics.append(watch)

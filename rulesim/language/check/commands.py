@@ -1,0 +1,208 @@
+"""Checks what makes and unmakes things: spawn, destroy, attach, detach, raise, send and give."""
+
+from rulesim.diagnostics import Code, InputError, Span
+from rulesim.language.check.context import mistake
+from rulesim.language.check.scope import Scope, check_expression, known
+from rulesim.language.check.statements import check_statement
+from rulesim.language.ir import nodes as t
+from rulesim.language.ir import types
+from rulesim.language.ir.model import Hook, Rule
+from rulesim.language.ir.types import Behavior, Entity, Event, PerEnum, Record, Type, described
+from rulesim.language.syntax import nodes as s
+
+
+def check_creation(written: s.Creation, record: Record, scope: Scope) -> t.Creation:
+    creation = t.Creation(written.span, record, [], [], scope.place(f"new {record}"))
+    mistakes = len(scope.context.mistakes)
+    for argument in written.arguments or []:
+        with scope.context.recovering():
+            if argument.name is None:
+                example = next(iter(record.fields), "field")
+                raise mistake(
+                    Code.ARGUMENTS,
+                    "name the field that this is for",
+                    argument.span,
+                    help=f"write `{record}({example} = …)`",
+                )
+            field = scope.field(record, argument.name)
+            if field.name in creation.names:
+                raise mistake(Code.ARGUMENTS, f"`{field.name}` is given twice", argument.name.span)
+            creation.names.append(field.name)
+            creation.values.append(scope.expect(argument.value, field.type))
+    for field in record.fields.values():
+        needed = field.default is None and field.name not in creation.names
+        if needed and len(scope.context.mistakes) == mistakes and types.needs_a_value(field.type):
+            raise mistake(
+                Code.ARGUMENTS,
+                f"`{record}` needs its `{field.name}`",
+                written.span,
+                help=f"write `{record}({field.name} = …)`",
+            )
+    scope.model.used.add(record)
+    return creation
+
+
+def check_attachment(written: s.Creation, entity: Entity, scope: Scope) -> t.Creation:
+    behavior = scope.context.named(written.name, Behavior)
+    if (
+        behavior.host
+        and not behavior.fits(entity)
+        and not (entity.kinds and all(map(behavior.fits, entity.kinds)))
+    ):
+        raise mistake(
+            Code.MISMATCH,
+            f"`{behavior}` is for `{behavior.host}`, not for `{entity}`",
+            written.name.span,
+            help=f"to hold it for others to inherit, declare `kind {entity} carries "
+            f"{behavior.host}`",
+        )
+    return check_creation(written, behavior, scope)
+
+
+def _not_a_cell(entity: Entity, verb: str, span: Span) -> None:
+    if any(kind.is_cell for kind in entity.kinds):
+        raise mistake(
+            Code.MISMATCH, f"cannot {verb} a cell: the space has one in each square", span
+        )
+
+
+@check_expression.register
+def _spawn(expr: s.Spawn, scope: Scope, hint: Type | None) -> t.Expr:
+    scope.effect(expr.span)
+    name = expr.creation.name
+    kind = scope.context.named(name, Entity)
+    _not_a_cell(kind, "spawn", name.span)
+    if not kind.is_kind:
+        raise mistake(
+            Code.MISMATCH, f"`{kind}` is a component", name.span, help="spawn a kind that has it"
+        )
+    if expr.excepted and not expr.inherit:
+        raise mistake(Code.SYNTAX, "`except` follows `inherit`", expr.excepted[0].span)
+    return t.Spawn(
+        expr.span,
+        kind,
+        check_creation(expr.creation, kind, scope),
+        scope.entity(expr.inherit, expr.span)[0] if expr.inherit else None,
+        [scope.context.named(name, Behavior) for name in expr.excepted or []],
+        [check_attachment(behavior, kind, scope) for behavior in expr.behaviors or []],
+    )
+
+
+def _check_receiver(event: Event, entity: Entity | None, span: Span, word: str) -> None:
+    names = " or ".join(f"`{receiver}`" for receiver in event.receivers)
+    if entity is None and event.receivers:
+        raise mistake(
+            Code.MISMATCH, f"`{event}` is for {names}", span, help=f"say which, with `{word} …`"
+        )
+    if (
+        entity
+        and not event.reaches(entity)
+        and not (entity.kinds and all(map(event.reaches, entity.kinds)))
+    ):
+        raise mistake(
+            Code.MISMATCH,
+            f"`{event}` is for {names or 'the world'}, not for `{entity}`",
+            span,
+            related=[(event.span, "declared here")],
+        )
+
+
+@check_expression.register
+def _raise(expr: s.Raise, scope: Scope, hint: Type | None) -> t.Expr:
+    scope.effect(expr.span)
+    written = expr.creation
+    passed = scope.lookup(written.name) if written.arguments is None else None
+    raised: t.Creation | t.Expr
+    if passed and isinstance(known(passed).type, Event):
+        raised, event = passed, passed.type
+        assert isinstance(event, Event)
+    else:
+        event = scope.context.named(written.name, Event)
+        raised = check_creation(written, event, scope)
+    target, entity = None, None
+    if expr.target or (event.receivers and scope.routine.subject):
+        target, entity = scope.entity(expr.target, expr.span)
+    _check_receiver(event, entity, expr.span, "on")
+    if not isinstance(target, t.Self):
+        scope.routine.raises_on_another = scope.routine.raises_on_another or expr.span
+    scope.routine.raises.append((event, entity, expr.span))
+    return t.Raise(expr.span, event, raised, target, scope.place(f"raise {event}"))
+
+
+@check_statement.register
+def _send(statement: s.Send, scope: Scope) -> t.Statement:
+    scope.effect(statement.span)
+    event = scope.context.named(statement.creation.name, Event)
+    creation = check_creation(statement.creation, event, scope)
+    if isinstance(statement.target, s.Literal) and statement.target.value is None:
+        return t.Jump(statement.span, "pass")
+    target, entity = (
+        scope.entity(statement.target, statement.span) if statement.target else (None, None)
+    )
+    _check_receiver(event, entity, statement.span, "to")
+    return t.Send(statement.span, creation, target)
+
+
+@check_statement.register
+def _destroy(statement: s.Destroy, scope: Scope) -> t.Statement:
+    scope.effect(statement.span)
+    target, entity = scope.entity(statement.target, statement.span)
+    _not_a_cell(entity, "destroy", target.span)
+    return t.Destroy(statement.span, target)
+
+
+@check_statement.register
+def _attach(statement: s.Attach, scope: Scope) -> t.Statement:
+    scope.effect(statement.span)
+    target, entity = scope.entity(statement.target, statement.span)
+    return t.Attach(statement.span, check_attachment(statement.creation, entity, scope), target)
+
+
+@check_statement.register
+def _detach(statement: s.Detach, scope: Scope) -> t.Statement:
+    span, written = statement.span, statement.behavior
+    scope.effect(span)
+    if written is None:
+        behavior = scope.routine.behavior
+        if behavior is None or not isinstance(scope.routine, Rule | Hook):
+            raise mistake(
+                Code.MISPLACED,
+                "a bare `detach` belongs inside a behavior",
+                span,
+                help="write `detach Behavior from e`",
+            )
+        return t.Detach(span, t.Self(span, behavior), None)
+    if isinstance(written, s.Name) and (statement.target or written.text in scope.model.types):
+        every = scope.context.named(written, Behavior)
+        return t.Detach(span, scope.entity(statement.target, span)[0], every)
+    instance = known(scope.check(written))
+    if statement.target or not isinstance(types.required(instance.type), Behavior):
+        raise mistake(
+            Code.MISMATCH,
+            f"expected a behavior, but this is {described(instance.type)}",
+            written.span,
+        )
+    return t.Detach(span, instance, None)
+
+
+@check_statement.register
+def _give(statement: s.Give, scope: Scope) -> t.Statement:
+    scope.effect(statement.span)
+    target, index = scope.check(statement.target), None
+    if target.type is types.UNKNOWN:
+        scope.check(statement.value, types.UNKNOWN)
+        raise InputError
+    if isinstance(target, t.Index):
+        index, target = target.index, target.owner
+    if not isinstance(target, t.FieldRead) or target.field.fold is None:
+        message = "`give` is for an event's field that has a `fold`"
+        raise mistake(
+            Code.MISMATCH, message, target.span, help="write `=` or `+=` for anything else"
+        )
+    if index and not isinstance(target.type, PerEnum):
+        raise mistake(
+            Code.MISMATCH, "give to the whole list, not to one item", statement.target.span
+        )
+    return t.Give(
+        statement.span, target, index, scope.expect(statement.value, target.field.fold.new.type)
+    )

@@ -1,0 +1,197 @@
+"""What the checker knows across declarations, and how a written type is found."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from rulesim.diagnostics import Code, Diagnostic, InputError, Span, unknown
+from rulesim.language.ir import nodes as t
+from rulesim.language.ir import types
+from rulesim.language.ir.model import CheckedModel
+from rulesim.language.ir.types import (
+    BASIC,
+    FLOAT,
+    INT,
+    UNKNOWN,
+    VEC,
+    Behavior,
+    Entity,
+    Enum,
+    Event,
+    ListOf,
+    Named,
+    PerEnum,
+    Type,
+    described,
+)
+from rulesim.language.syntax import nodes as s
+from rulesim.language.syntax.linker import Key, Linked
+
+N = TypeVar("N", bound=Named)
+
+# Each value of the enum is a column of its own.
+MAX_PER_ENUM = 256
+_NOUNS: dict[type, str] = {Entity: "kind", Behavior: "behavior", Event: "event", Enum: "enum"}
+_TYPE_HABITS = {
+    **dict.fromkeys(("double", "real", "number"), "float"),
+    **dict.fromkeys(("vec2", "vector", "Vector2", "point"), "vec"),
+    "integer": "int",
+    "boolean": "bool",
+}
+
+
+def mistake(code: Code, message: str, span: Span, **details: Any) -> InputError:
+    return InputError(Diagnostic(code, message, span, **details))
+
+
+@dataclass
+class Mention:
+    """A name in the text, for an editor: where it is declared, and the type that it has here."""
+
+    span: Span
+    declared: Span | None
+    type: Type | None = None
+
+
+@dataclass
+class Context:
+    """What all declarations share."""
+
+    linked: Linked
+    model: CheckedModel
+    mistakes: list[Diagnostic]
+    # Consts, params and vars are checked when first named, since their types may be inferred.
+    find_global: Callable[[str], t.Global | None]
+    enum_values: dict[str, list[Enum]] = field(default_factory=dict)
+    ranks: Counter[str] = field(default_factory=Counter)
+    routines: list[t.Routine] = field(default_factory=list)
+    # Each metric that is read by name, as a function. It is None while it is being checked.
+    metric_functions: dict[str, t.Function | None] = field(default_factory=dict)
+    mentions: list[Mention] = field(default_factory=list)
+
+    def mention(self, name: s.Name, declared: Span | None, type: Type | None = None) -> None:
+        self.mentions.append(Mention(name.span, declared, type))
+
+    def mention_declared(self, name: s.Name, namespace: str, key: str = "") -> None:
+        if declaration := self.linked.declarations.get((namespace, key or name.text)):
+            self.mention(name, declaration.name.span)
+
+    def mention_listed(self, name: s.Name, key: Key, type: Type | None = None) -> None:
+        """An enum's value, or a phase."""
+        if isinstance(listing := self.linked.declarations.get(key), s.Names):
+            spans = (each.span for each in listing.values if each.text == name.text)
+            self.mention(name, next(spans, None), type)
+
+    @contextmanager
+    def recovering(self) -> Iterator[None]:
+        try:
+            yield
+        except InputError as error:
+            self.mistakes += error.diagnostics
+
+    def declared(self, namespace: str) -> list[str]:
+        return [name for space, name in self.linked.declarations if space == namespace]
+
+    def not_found(
+        self, noun: str, name: s.Name, among: Iterable[str], listing: str = ""
+    ) -> InputError:
+        if name.text in self.linked.unreadable_words or not self.linked.complete:
+            return InputError()
+        message = f"there is no {noun} named `{name.text}`"
+        return InputError(unknown(Code.UNKNOWN_NAME, message, name.text, name.span, among, listing))
+
+    def need_space(self, span: Span) -> None:
+        if ("space", "space") not in self.linked.declarations:
+            if "space" in self.linked.unreadable_words or not self.linked.complete:
+                raise InputError
+            help = "declare one, such as `space 100 by 100 wrap`"
+            raise mistake(
+                Code.MISPLACED, "this needs a space, and the model has none", span, help=help
+            )
+
+    def cell(self, span: Span) -> Entity:
+        self.need_space(span)
+        if not self.model.cell:
+            raise mistake(Code.AMBIGUOUS, "this needs the grid, whose name `Cell` is taken", span)
+        self.model.uses_cells = True
+        return self.model.cell
+
+    def named(self, name: s.Name, category: type[N]) -> N:
+        found = self.model.types.get(name.text)
+        if name.text == "Cell" and found is self.model.cell:
+            found = self.cell(name.span)
+        self.mention_declared(name, "type")
+        if isinstance(found, category):
+            return found
+        noun = _NOUNS.get(category, "type")
+        if found:
+            raise mistake(
+                Code.MISMATCH,
+                f"`{found}` is not {'an' if noun[0] == 'e' else 'a'} {noun}",
+                name.span,
+            )
+        fitting = [n for n, other in self.model.types.items() if isinstance(other, category)]
+        if category is Named:
+            fitting += BASIC
+        error = self.not_found(noun, name, fitting, f"the {noun}s are")
+        if error.diagnostics and (meant := _TYPE_HABITS.get(name.text)):
+            error.diagnostics[0].help, error.diagnostics[0].fix = f"write `{meant}`", meant
+        elif error.diagnostics and name.text.lower() in ("str", "string", "text"):
+            error.diagnostics[0].help = "no field holds text: declare an `enum` of the choices"
+        raise error
+
+    def type(self, written: s.Node) -> Type:
+        with self.recovering():
+            return self._type(written)
+        return UNKNOWN
+
+    def _type(self, written: s.Node) -> Type:
+        match written:
+            case s.Name(text="list"):
+                raise mistake(
+                    Code.MISMATCH,
+                    "say what the list holds",
+                    written.span,
+                    help="write `list[float]`, say",
+                )
+            case s.Name():
+                return BASIC.get(written.text) or self.named(written, Named)
+            case s.OptionalType():
+                inner = self._type(written.inner)
+                if isinstance(inner, Event | ListOf | PerEnum) or inner is types.TIMER:
+                    raise mistake(
+                        Code.MISMATCH, f"{described(inner)} cannot be optional", written.span
+                    )
+                return types.optional(inner)
+            case s.IndexedType(base=s.Name(text="list")):
+                return list_of(self._type(written.index), written.span)
+            case s.IndexedType(index=s.Name() as name):
+                return per_enum(self._type(written.base), self.named(name, Enum), written.span)
+        raise mistake(Code.MISMATCH, "only an enum can stand in these brackets", written.span)
+
+
+def list_of(item: Type, span: Span) -> ListOf:
+    if item is UNKNOWN:
+        raise InputError
+    if item not in (types.BOOL, INT, FLOAT, VEC) and not isinstance(item, Entity | Enum):
+        notes = ["a list holds numbers, bools, vecs, enum values or entities"]
+        raise mistake(Code.MISMATCH, f"a list cannot hold {described(item)}", span, notes=notes)
+    return ListOf(item)
+
+
+def per_enum(item: Type, enum: Enum, span: Span) -> PerEnum:
+    if isinstance(types.required(item), Event | Behavior) or item in (types.NONE, types.NOTHING):
+        raise mistake(Code.MISMATCH, f"{described(item)} cannot be kept for each `{enum}`", span)
+    size, inner = len(enum.values), item
+    while isinstance(inner, PerEnum):
+        size, inner = size * len(inner.enum.values), inner.item
+    if size > MAX_PER_ENUM:
+        raise mistake(
+            Code.LIMIT,
+            f"this holds {size} values, and the most is {MAX_PER_ENUM}",
+            span,
+            help="use a list",
+        )
+    return PerEnum(item, enum)

@@ -1,0 +1,344 @@
+"""Checks names, fields and literals."""
+
+from rulesim.diagnostics import Code, InputError, Span, listed, unknown
+from rulesim.language.check.context import list_of, mistake, per_enum
+from rulesim.language.check.metrics import read_metric
+from rulesim.language.check.queries import check_listing
+from rulesim.language.check.scope import Scope, check_expression, known
+from rulesim.language.ir import nodes as t
+from rulesim.language.ir import types
+from rulesim.language.ir.types import (
+    BOOL,
+    FLOAT,
+    INT,
+    TIMER,
+    VEC,
+    Enum,
+    ListOf,
+    PerEnum,
+    Record,
+    Type,
+    described,
+)
+from rulesim.language.syntax import nodes as s
+
+_LITERALS = {bool: BOOL, int: INT, float: FLOAT, str: types.TEXT, type(None): types.NONE}
+_PARTS = {(VEC, "x"): FLOAT, (VEC, "y"): FLOAT, (TIMER, "done"): BOOL, (TIMER, "left"): FLOAT}
+_NAME_HABITS = {
+    **dict.fromkeys(("True", "TRUE"), "true"),
+    **dict.fromkeys(("False", "FALSE"), "false"),
+    **dict.fromkeys(("None", "null", "nil", "NULL", "nobody"), "none"),
+    **dict.fromkeys(("this", "myself"), "self"),
+    "ticks": "tick",
+    "time": "now",
+    **{f"{axis}cor": f"pos.{axis}" for axis in "xy"},
+}
+
+
+@check_expression.register
+def _literal(expr: s.Literal, scope: Scope, hint: Type | None) -> t.Expr:
+    return t.Constant(expr.span, _LITERALS[type(expr.value)], expr.value)
+
+
+def _wanted_enum(hint: Type | None) -> Enum | None:
+    while isinstance(hint, types.Optional | PerEnum):
+        hint = hint.inner if isinstance(hint, types.Optional) else hint.item
+    return hint if isinstance(hint, Enum) else None
+
+
+@check_expression.register
+def _name(name: s.Name, scope: Scope, hint: Type | None) -> t.Expr:
+    span, text = name.span, name.text
+    found = scope.lookup(name)
+    wanted = _wanted_enum(hint)
+    if wanted and text in wanted.values:
+        if found and types.required(found.type) is wanted:
+            message = f"`{text}` could be the value of `{wanted}`, or what else has that name"
+            raise mistake(
+                Code.AMBIGUOUS, message, span, help=f"rename one, or write `{wanted}.{text}`"
+            )
+        return t.Constant(span, wanted, wanted.values.index(text))
+    if found:
+        return found
+    enums = scope.context.enum_values.get(text, [])
+    if len(enums) == 1:
+        return t.Constant(span, enums[0], enums[0].values.index(text))
+    if not enums and (metric := read_metric(name, None, span, scope)):
+        return metric
+    if hint is types.UNKNOWN or "?" in scope.blocks[0]:
+        raise InputError
+    if enums:
+        message = f"`{text}` is a value of {' and of '.join(f'`{enum}`' for enum in enums)}"
+        raise mistake(Code.AMBIGUOUS, message, span, help="say which", fix=f"{enums[0]}.{text}")
+    raise _unknown_name(name, scope, wanted)
+
+
+def _unknown_name(name: s.Name, scope: Scope, wanted: Enum | None) -> InputError:
+    span, text = name.span, name.text
+    if scope.is_unset(text):
+        return mistake(
+            Code.UNKNOWN_NAME,
+            f"a default sees only the fields above it, and not `{text}`",
+            span,
+            help="move that field up",
+        )
+    if text == "elapsed":
+        return mistake(
+            Code.MISPLACED,
+            "`elapsed` belongs in a rule with `every`",
+            span,
+            help="use `dt`, or pass it in",
+        )
+    if text in scope.model.types:
+        return mistake(
+            Code.MISMATCH,
+            f"`{text}` is a type, not a value",
+            span,
+            help=f"query it, as in `count(x in {text})`; or ask of one, `exists({text}(e))`",
+        )
+    if text in scope.model.functions:
+        return mistake(
+            Code.MISMATCH, f"`{text}` is a function", span, help="call it", fix=f"{text}()"
+        )
+    if meant := _NAME_HABITS.get(text):
+        return mistake(
+            Code.UNKNOWN_NAME,
+            f"there is nothing named `{text}`",
+            span,
+            help=f"write `{meant}`",
+            fix=meant,
+        )
+    error = scope.context.not_found("value", name, scope.visible_names())
+    for diagnostic in error.diagnostics:
+        diagnostic.message = f"there is nothing named `{text}` here"
+        owners = [kind for kind in scope.model.kinds if text in kind.fields]
+        if diagnostic.fix and (own := scope.own_field(diagnostic.fix)):
+            diagnostic.related = [(own[1].span, "a similar field is declared here")]
+        if earlier := scope.ended.get(text):
+            diagnostic.related = [(earlier.span, "this one ended with its block")]
+            diagnostic.help, diagnostic.fix = "declare it with `let` before that block", None
+        elif wanted:
+            diagnostic.candidates = [*wanted.values, *diagnostic.candidates]
+            diagnostic.notes = [f"`{wanted}` has these values: {listed(wanted.values)}"]
+        elif scope.colors:
+            diagnostic.notes = [f"the colours are: {listed(scope.colors)}"]
+        elif owners:
+            locals = (local for block in reversed(scope.blocks) for local in block.values())
+            whose = next((n.name for n in locals if text in getattr(n.type, "fields", ())), None)
+            diagnostic.notes = [f"`{text}` is a field of `{owners[0]}`"]
+            diagnostic.help = f"say whose, as in `{whose or 'x'}.{text}`"
+            diagnostic.fix = whose and f"{whose}.{text}"
+        elif text in scope.context.declared("metric"):
+            diagnostic.label, diagnostic.fix = "", None
+            diagnostic.notes = [f"`{text}` is a metric, which only metrics and tests can read"]
+            diagnostic.help = "put what it works out in a function, and call that from both"
+        elif (subject := scope.routine.subject) and subject.fields:
+            diagnostic.notes = [f"`{subject}` has these fields: {listed(subject.fields)}"]
+    return error
+
+
+@check_expression.register
+def _attribute(expr: s.Attribute, scope: Scope, hint: Type | None) -> t.Expr:
+    name = expr.name
+    enum = scope.model.types.get(expr.owner.text) if isinstance(expr.owner, s.Name) else None
+    if isinstance(enum, Enum):
+        assert isinstance(expr.owner, s.Name)
+        scope.context.mention_declared(expr.owner, "type")
+        return t.Constant(expr.span, enum, _rank(enum, name))
+    if not expr.optional:
+        return _member(scope, expr.span, scope.definite(expr.owner), name)
+    owner = known(scope.check(expr.owner))
+    local, held = held_value(owner)
+    member = known(_member(scope, expr.span, held, name))
+    if isinstance(member.type, ListOf | PerEnum) or member.type is TIMER:
+        raise mistake(
+            Code.OPTIONAL,
+            f"`?.` cannot give {described(member.type)}",
+            expr.span,
+            help="unwrap it with `if let`",
+        )
+    result = types.optional(member.type)
+    nothing = scope.convert(t.Constant(expr.span, types.NONE, None), result)
+    return t.Unwrap(expr.span, result, owner, local, scope.convert(member, result), nothing)
+
+
+def _rank(enum: Enum, name: s.Name) -> int:
+    if name.text not in enum.values:
+        message = f"`{enum}` has no value named `{name.text}`"
+        among = f"`{enum}` has these values"
+        raise InputError(
+            unknown(Code.UNKNOWN_FIELD, message, name.text, name.span, enum.values, among)
+        )
+    return enum.values.index(name.text)
+
+
+def held_value(value: t.Expr) -> tuple[t.Local, t.Expr]:
+    """A local for the value, so that it is worked out once and can be used twice."""
+    local = t.Local("", types.required(value.type), value.span)
+    return local, t.LocalRead(value.span, local.type, local)
+
+
+def _member(scope: Scope, span: Span, owner: t.Expr, name: s.Name) -> t.Expr:
+    if isinstance(owner.type, Record):
+        field = scope.field(owner.type, name)
+        return t.FieldRead(span, field.type, owner, field)
+    parts = {part: result for (whole, part), result in _PARTS.items() if whole is owner.type}
+    if name.text in parts:
+        return t.Part(span, parts[name.text], owner, name.text)
+    message = f"{described(owner.type)} has no field named `{name.text}`"
+    diagnostic = unknown(Code.UNKNOWN_FIELD, message, name.text, name.span, parts, "it has")
+    if name.text in ("length", "size", "count", "len"):
+        diagnostic.help = (
+            f"write `{'length' if owner.type is VEC else 'count'}({owner.span.brief})`"
+        )
+    raise InputError(diagnostic)
+
+
+@check_expression.register
+def _index(expr: s.Index, scope: Scope, hint: Type | None) -> t.Expr:
+    match expr.owner:
+        case s.Name() as name if not scope.lookup(name):
+            if metric := read_metric(name, expr.index, expr.span, scope):
+                return metric
+    owner = scope.definite(expr.owner)
+    if isinstance(owner.type, PerEnum):
+        return t.Index(expr.span, owner.type.item, owner, scope.expect(expr.index, owner.type.enum))
+    if isinstance(owner.type, ListOf):
+        index = scope.expect(expr.index, INT)
+        if isinstance(index, t.Constant) and (index.value or 0) < 0:
+            help = f"the last is `last({owner.span.brief})`, which is `none` if the list is empty"
+            raise mistake(Code.MISMATCH, "items count from 0", index.span, help=help)
+        return t.Index(expr.span, owner.type.item, owner, index)
+    help = "write `.x` or `.y`" if owner.type is VEC else ""
+    raise mistake(
+        Code.MISMATCH, f"{described(owner.type)} has no items to index", expr.owner.span, help=help
+    )
+
+
+@check_expression.register
+def _tuple(expr: s.Tuple, scope: Scope, hint: Type | None) -> t.Expr:
+    if len(expr.items) != 2:
+        raise mistake(
+            Code.MISMATCH,
+            "a vec has two parts, `(x, y)`",
+            expr.span,
+            help="a list is written `[a, b, c]`",
+        )
+    return t.Compose(expr.span, VEC, [scope.expect(item, FLOAT) for item in expr.items])
+
+
+def alike(
+    scope: Scope, items: list[s.Expr], hint: Type | None, span: Span
+) -> tuple[list[t.Expr], Type]:
+    """Checks expressions that must share a type. One may lend its type to another's enum value."""
+    checked: dict[s.Expr, t.Expr] = {}
+    for item in sorted(items, key=lambda item: needs_a_hint(item, scope)):
+        checked[item] = scope.check(item, hint)
+        if hint is None and checked[item].type is not types.NONE:
+            hint = checked[item].type
+    # A field may have the name of an enum value. Beside a value of that enum, the value is meant.
+    enums = [enum for value in checked.values() if (enum := _wanted_enum(value.type))]
+    for item, value in checked.items():
+        if (
+            enums
+            and isinstance(item, s.Name)
+            and item.text in enums[0].values
+            and not _wanted_enum(value.type)
+        ):
+            checked[item] = scope.check(item, enums[0])
+    values = [known(checked[item]) for item in items]
+    shared = values[0].type
+    for value in values[1:]:
+        joined = types.common(shared, value.type)
+        if joined is None and hint and all(types.converts(v.type, hint) for v in values):
+            joined = hint
+        if joined is None:
+            message = f"{described(shared)} and {described(value.type)} do not go together"
+            help = (
+                "write an enum value without quotes" if types.TEXT in (shared, value.type) else ""
+            )
+            raise mistake(Code.MISMATCH, message, span, help=help)
+        shared = joined
+    inner = types.required(shared)
+    if inner is not shared and isinstance(inner, types.Event | ListOf | PerEnum):
+        raise mistake(Code.MISMATCH, f"{described(inner)} cannot be `none`", span)
+    return [scope.convert(value, shared) for value in values], shared
+
+
+def needs_a_hint(expr: s.Expr, scope: Scope) -> bool:
+    if isinstance(expr, s.Name):
+        return expr.text in scope.context.enum_values and not scope.own_field(expr.text)
+    return isinstance(expr, s.Collection)
+
+
+@check_expression.register
+def _collection(expr: s.Collection, scope: Scope, hint: Type | None) -> t.Expr:
+    values = [item.value for item in expr.items]
+    names = [item.name for item in expr.items if item.name]
+    match values:
+        case [s.Comprehension() as query] if not names:
+            return check_listing(query, expr.span, scope, hint)
+    if names:
+        if len(names) < len(values):
+            raise mistake(Code.ARGUMENTS, "name every item here, or none", expr.span)
+        return _per_enum(expr.span, names, values, scope, hint)
+    if isinstance(hint, ListOf):
+        return t.Compose(expr.span, hint, [scope.expect(value, hint.item) for value in values])
+    if not values:
+        if hint is types.UNKNOWN:
+            raise InputError
+        raise mistake(
+            Code.MISMATCH,
+            "what does this empty list hold?",
+            expr.span,
+            help="give it a type, as in `let xs: list[float] = []`",
+        )
+    items, shared = alike(scope, values, None, expr.span)
+    return t.Compose(expr.span, list_of(shared, expr.span), items)
+
+
+def _per_enum(
+    span: Span, names: list[s.Name], values: list[s.Expr], scope: Scope, hint: Type | None
+) -> t.Expr:
+    if isinstance(hint, PerEnum):
+        whole, items = hint, [scope.expect(value, hint.item) for value in values]
+    else:
+        enums = scope.context.enum_values.get(names[0].text)
+        if not enums:
+            raise scope.context.not_found("enum value", names[0], scope.context.enum_values)
+        fitting = [enum for enum in enums if all(name.text in enum.values for name in names)]
+        if len(fitting) > 1:
+            raise mistake(
+                Code.AMBIGUOUS, "these names fit several enums", span, help="declare the type"
+            )
+        items, shared = alike(scope, values, None, span)
+        whole = per_enum(shared, (fitting or enums)[0], span)
+    given: dict[int, t.Expr] = {}
+    for name, item in zip(names, items, strict=True):
+        if given.setdefault(_rank(whole.enum, name), item) is not item:
+            raise mistake(Code.DUPLICATE, f"`{name.text}` is given twice", name.span)
+    ranks = range(len(whole.enum.values))
+    return t.Compose(span, whole, [given.get(rank) or zero(whole.item, span) for rank in ranks])
+
+
+def zero(type: Type, span: Span) -> t.Expr:
+    """What a field starts at when it has no default."""
+    if type is VEC:
+        return t.Compose(span, type, [zero(FLOAT, span)] * 2)
+    if type is TIMER:
+        return t.Convert(span, type, zero(FLOAT, span))
+    if isinstance(type, types.Optional):
+        return t.Convert(span, type, t.Constant(span, types.NONE, None))
+    if isinstance(type, PerEnum):
+        return t.Compose(span, type, [zero(type.item, span)] * len(type.enum.values))
+    if isinstance(type, ListOf):
+        return t.Compose(span, type, [])
+    if isinstance(type, Record):
+        raise mistake(Code.ARGUMENTS, f"{described(type)} must be given here", span)
+    return t.Constant(span, type, 0.0 if type is FLOAT else False if type is BOOL else 0)
+
+
+@check_expression.register
+def _stray_query(expr: s.Comprehension, scope: Scope, hint: Type | None) -> t.Expr:
+    help = "it belongs in a query such as `count(…)` or `sum(…)`, or alone in square brackets"
+    raise mistake(Code.MISPLACED, "a query cannot stand here", expr.span, help=help)

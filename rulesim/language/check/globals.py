@@ -1,0 +1,158 @@
+"""Checks params, consts and vars. Each is checked when it is first named."""
+
+from contextlib import suppress
+
+from rulesim.diagnostics import Code, InputError
+from rulesim.language.check.context import Context, mistake
+from rulesim.language.check.expressions import zero
+from rulesim.language.check.records import check_storable
+from rulesim.language.check.scope import CLOCKS, Scope, known
+from rulesim.language.ir import nodes as t
+from rulesim.language.ir import types
+from rulesim.language.ir.const_eval import evaluate, in_range, range_text
+from rulesim.language.ir.types import BOOL, FLOAT, INT, NUMBERS, UNKNOWN, VEC, Enum, Type
+from rulesim.language.syntax import nodes as s
+
+MAX_CHAIN = 40
+# A const that is not a plain number is worked out anew wherever it is named.
+MAX_CONST_PARTS, MAX_CONST_DEPTH = 10_000, 100
+_PARTS_OF_A_CONST = (
+    t.Constant,
+    t.Convert,
+    t.Unary,
+    t.Binary,
+    t.Conditional,
+    t.Part,
+    t.Index,
+    t.Compose,
+)
+
+
+class Globals:
+    def __init__(self) -> None:
+        self.checking: list[str] = []
+
+    def find(self, name: str, context: Context) -> t.Global | None:
+        declaration = context.linked.declarations.get(("value", name))
+        if not isinstance(declaration, s.Value):
+            return None
+        span = declaration.name.span
+        if name in self.checking:
+            circle = " → ".join([*self.checking[self.checking.index(name) :], name])
+            raise mistake(Code.CYCLE, f"`{name}` is defined by itself: {circle}", span)
+        if name not in context.model.globals:
+            if len(self.checking) >= MAX_CHAIN:
+                raise mistake(
+                    Code.LIMIT,
+                    f"more than {MAX_CHAIN} values wait on each other here",
+                    span,
+                    help="declare each after those that it uses",
+                )
+            routine = t.Routine(declaration.title, span)
+            variable = t.Global(declaration.word, name, UNKNOWN, span, declaration.doc, routine)
+            self.checking.append(name)
+            with context.recovering():
+                _check(declaration, variable, Scope(context, routine, f"a {declaration.word}"))
+            self.checking.pop()
+            # A var is set after those that it reads, which this order ensures.
+            context.model.globals[name] = variable
+        return context.model.globals[name]
+
+
+def _check(declaration: s.Value, variable: t.Global, scope: Scope) -> None:
+    name, span, word = variable.name, variable.span, variable.word
+    if name in (*CLOCKS, "self"):
+        help = "set it in the scenario" if name == "dt" else "choose another name"
+        raise mistake(Code.DUPLICATE, f"`{name}` is built in", span, help=help)
+    declared = scope.context.type(declaration.type) if declaration.type else None
+    if declared and declaration.type:
+        check_storable(declared, declaration.type.span)
+        variable.type = declared
+    mistakes = len(scope.context.mistakes)
+    if declaration.value:
+        value = (
+            scope.expect(declaration.value, declared)
+            if declared
+            else scope.check(declaration.value)
+        )
+    elif declared:
+        value = zero(declared, span)
+    else:
+        raise mistake(
+            Code.MISMATCH,
+            f"`{name}` needs a type or a value",
+            span,
+            help=f"write `var {name}: int`, say",
+        )
+    if len(scope.context.mistakes) > mistakes or any(
+        getattr(n, "type", None) is UNKNOWN for n in s.walk(value)
+    ):
+        raise InputError
+    if word != "const" or value.type is not types.TEXT:
+        check_storable(value.type, value.span)
+    variable.type, variable.value = value.type, value
+    if word == "const":
+        _check_const(variable, value)
+    elif word == "param":
+        _check_param(declaration, variable, value, scope)
+
+
+def _check_const(variable: t.Global, value: t.Expr) -> None:
+    named = [part.variable for part in s.walk(value) if isinstance(part, t.GlobalRead)]
+    variable.parts = 1 + sum(each.parts for each in named)
+    variable.depth = 1 + max((each.depth for each in named), default=0)
+    if variable.parts > MAX_CONST_PARTS or variable.depth > MAX_CONST_DEPTH:
+        variable.type = UNKNOWN
+        message = f"`{variable.name}` is built from too many other consts"
+        help = "make it a `var`, which is worked out once"
+        raise mistake(Code.LIMIT, message, variable.span, help=help)
+    for part in s.walk(value):
+        match part:
+            case t.GlobalRead(variable=t.Global(word="param" | "const")) | t.Clock(name="dt"):
+                pass
+            case t.BuiltinCall() if not part.builtin.draws:
+                pass
+            case _ if not isinstance(part, _PARTS_OF_A_CONST):
+                help = "a const is built from numbers, consts and params; use a `var` or a function"
+                raise mistake(
+                    Code.NOT_CONSTANT, "this can change during the run", part.span, help=help
+                )
+    if value.type in (*NUMBERS, BOOL):
+        try:
+            variable.value = t.Constant(value.span, value.type, evaluate(value))
+        except InputError as error:
+            if error.diagnostics[0].code is not Code.NOT_CONSTANT:
+                raise
+
+
+def _innermost(type: Type) -> Type:
+    while isinstance(type, types.PerEnum | types.ListOf):
+        type = type.item
+    return types.required(type)
+
+
+def _check_param(declaration: s.Value, param: t.Global, value: t.Expr, scope: Scope) -> None:
+    item = _innermost(param.type)
+    if item not in (*NUMBERS, BOOL, VEC) and not isinstance(item, Enum):
+        raise mistake(Code.MISMATCH, f"a param cannot hold {types.described(item)}", param.span)
+    ends = [end for end in (declaration.low, declaration.high) if end]
+    if ends and item not in (*NUMBERS, VEC):
+        raise mistake(Code.MISMATCH, "only numbers have a range", ends[0].span)
+    param.low, param.high = (
+        scope.constant(end, FLOAT) if end else None for end in (declaration.low, declaration.high)
+    )
+    with suppress(InputError):
+        # `param p = 1 in 0..1.5` means a float.
+        if (
+            param.type is INT
+            and not declaration.type
+            and any(known(scope.check(end)).type is FLOAT for end in ends)
+        ):
+            param.type, value = FLOAT, scope.convert(value, FLOAT)
+    param.default = evaluate(value)
+    if not in_range(param.default, param.low, param.high):
+        message = (
+            f"the default of `{param.name}` is outside its range, "
+            f"{range_text(param.low, param.high)}"
+        )
+        raise mistake(Code.SETTING, message, value.span)

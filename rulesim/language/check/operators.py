@@ -1,0 +1,225 @@
+"""Checks operators: arithmetic, comparisons, conditions, defaults and `in`."""
+
+from rulesim.diagnostics import Code, InputError, Span
+from rulesim.language.check.context import list_of, mistake
+from rulesim.language.check.expressions import alike, held_value, needs_a_hint
+from rulesim.language.check.scope import Scope, check_expression, known, may_be_none
+from rulesim.language.ir import nodes as t
+from rulesim.language.ir import types
+from rulesim.language.ir.types import (
+    BOOL,
+    FLOAT,
+    INT,
+    NUMBERS,
+    TIMER,
+    VEC,
+    Enum,
+    ListOf,
+    PerEnum,
+    Record,
+    Type,
+    described,
+)
+from rulesim.language.syntax import nodes as s
+
+_COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
+
+
+@check_expression.register
+def _unary(expr: s.Unary, scope: Scope, hint: Type | None) -> t.Expr:
+    if expr.op == "not":
+        return t.Unary(expr.span, BOOL, "not", scope.expect(expr.operand, BOOL))
+    operand = scope.definite(expr.operand)
+    if operand.type not in (*NUMBERS, VEC):
+        raise mistake(
+            Code.MISMATCH,
+            f"`{expr.op}` needs a number or a vec, not {described(operand.type)}",
+            expr.span,
+        )
+    if expr.op == "+":
+        return operand
+    if isinstance(operand, t.Constant) and operand.value > -(2**63):
+        return t.Constant(expr.span, operand.type, -operand.value)
+    return t.Unary(expr.span, operand.type, "-", operand)
+
+
+@check_expression.register
+def _conditional(expr: s.Conditional, scope: Scope, hint: Type | None) -> t.Expr:
+    condition = scope.condition(expr.condition)
+    (then, otherwise), shared = alike(scope, [expr.then, expr.otherwise], hint, expr.span)
+    return t.Conditional(expr.span, shared, condition, then, otherwise)
+
+
+@check_expression.register
+def _binary(expr: s.Binary, scope: Scope, hint: Type | None) -> t.Expr:
+    span, op = expr.span, expr.op
+    if op in ("and", "or"):
+        left = scope.check(expr.left, BOOL)
+        if op == "or" and isinstance(left.type, types.Optional) and left.type.inner is not BOOL:
+            help = "write `a else b` for a default, or `exists(a) or …` for a condition"
+            raise mistake(Code.MISMATCH, "`or` joins two conditions", span, help=help)
+        return t.Binary(span, BOOL, op, scope.convert(left, BOOL), scope.expect(expr.right, BOOL))
+    if op in _COMPARISONS:
+        return _comparison(expr, scope)
+    if op == "else":
+        return _default(expr, scope, hint)
+    if op == "in":
+        return _membership(expr, scope)
+    left = scope.check(expr.left, hint if isinstance(hint, ListOf) else None)
+    return arithmetic(scope, span, op, left, expr.right)
+
+
+def arithmetic(scope: Scope, span: Span, op: str, left: t.Expr, written: s.Expr) -> t.Binary:
+    hint = left.type
+    if isinstance(hint, ListOf) and not isinstance(written, s.Collection):
+        hint = hint.item
+    right = scope.check(written, hint)
+    a, b = known(left).type, known(right).type
+    if isinstance(a, ListOf) and op in ("+", "-"):
+        return t.Binary(span, a, op, left, right if b == a else scope.convert(right, a.item))
+    for side in (left, right):
+        if isinstance(side.type, types.Optional):
+            raise InputError(may_be_none(side))
+    if a in NUMBERS and b in NUMBERS:
+        shared = INT if a is b is INT and op != "/" else FLOAT
+        return t.Binary(span, shared, op, scope.convert(left, shared), scope.convert(right, shared))
+    if a is b is VEC and op in ("+", "-"):
+        return t.Binary(span, VEC, op, left, right)
+    if a is VEC and b in NUMBERS and op in ("*", "/"):
+        return t.Binary(span, VEC, op, left, scope.convert(right, FLOAT))
+    if a in NUMBERS and b is VEC and op == "*":
+        return t.Binary(span, VEC, op, scope.convert(left, FLOAT), right)
+    help = ""
+    if TIMER in (a, b):
+        help = "ask the timer for `.left`"
+    elif BOOL in (a, b):
+        help = "write `int(…)` to count true as 1"
+    elif VEC in (a, b):
+        help = "vecs add to vecs, and multiply or divide by numbers; see also `dot`"
+    raise mistake(
+        Code.MISMATCH, f"`{op}` cannot combine {described(a)} and {described(b)}", span, help=help
+    )
+
+
+def _comparison(expr: s.Binary, scope: Scope) -> t.Expr:
+    inner = expr.left
+    chained = (
+        isinstance(inner, s.Binary)
+        and inner.op in _COMPARISONS
+        and inner.span.start == expr.span.start
+    )
+    if chained and isinstance(inner, s.Binary):
+        fix = f"{inner.span.text} and {inner.right.span.text} {expr.op} {expr.right.span.text}"
+        raise mistake(
+            Code.SYNTAX,
+            "comparisons cannot be chained",
+            expr.span,
+            help="join two with `and`",
+            fix=fix,
+        )
+    (left, right), shared = alike(scope, [expr.left, expr.right], None, expr.span)
+    if expr.op in ("==", "!="):
+        if not _has_equality(shared):
+            raise mistake(Code.MISMATCH, f"{described(shared)} cannot be compared", expr.span)
+    elif isinstance(shared, types.Optional):
+        written = (side.value if isinstance(side, t.Convert) else side for side in (left, right))
+        raise InputError(
+            may_be_none(next((w for w in written if isinstance(w.type, types.Optional)), left))
+        )
+    elif shared not in NUMBERS and not isinstance(shared, Enum):
+        advice: dict[Type, str] = {
+            VEC: "compare `length(…)`, `.x` or `.y`",
+            TIMER: "compare its `.left`",
+        }
+        raise mistake(
+            Code.MISMATCH,
+            f"{described(shared)} has no order",
+            expr.span,
+            help=advice.get(shared, ""),
+        )
+    return t.Binary(expr.span, BOOL, expr.op, left, right)
+
+
+def _has_equality(type: Type) -> bool:
+    if isinstance(type, ListOf):
+        return not isinstance(type.item, Record)
+    if isinstance(type, PerEnum):
+        return not isinstance(type.item, ListOf) and _has_equality(type.item)
+    return types.required(type) not in (TIMER, types.NONE)
+
+
+def _default(expr: s.Binary, scope: Scope, hint: Type | None) -> t.Expr:
+    value = scope.check(expr.left, hint)
+    local, held = held_value(value)
+    otherwise = known(scope.check(expr.right, held.type))
+    if known(value).type is types.NONE:
+        return otherwise
+    shared = types.common(held.type, otherwise.type)
+    if shared is None or isinstance(types.required(shared), types.Event | ListOf | PerEnum):
+        message = f"{described(otherwise.type)} cannot stand in for {described(held.type)}"
+        help = (
+            "`else` takes all that is on each side, so write `(a else b)` inside a longer "
+            "expression"
+        )
+        raise mistake(Code.MISMATCH, message, otherwise.span, help=help)
+    return t.Unwrap(
+        expr.span,
+        shared,
+        value,
+        local,
+        scope.convert(held, shared),
+        scope.convert(otherwise, shared),
+    )
+
+
+def _membership(expr: s.Binary, scope: Scope) -> t.Expr:
+    span = expr.span
+    if isinstance(expr.right, s.Tuple):
+        fix = f"[{expr.right.span.text[1:-1]}]"
+        raise mistake(
+            Code.MISMATCH,
+            "`in` looks in a list",
+            expr.right.span,
+            help="write square brackets",
+            fix=fix,
+        )
+    literal = isinstance(expr.right, s.Collection) and not needs_a_hint(expr.left, scope)
+    value = known(scope.check(expr.left)) if literal else None
+    items = scope.definite(expr.right, list_of(_widest(value.type), span) if value else None)
+    if not isinstance(items.type, ListOf):
+        raise mistake(
+            Code.MISMATCH,
+            f"`in` looks in a list, and this is {described(items.type)}",
+            expr.right.span,
+        )
+    item_type = items.type.item
+    value = value or known(scope.check(expr.left, item_type))
+    shared = types.common(types.required(value.type), item_type)
+    if shared is None:
+        raise mistake(
+            Code.MISMATCH, f"{described(items.type)} cannot hold {described(value.type)}", span
+        )
+    local, held = held_value(value)
+    absent = t.Constant(span, BOOL, False)
+
+    def equals(item: t.Expr) -> t.Expr:
+        return t.Binary(span, BOOL, "==", scope.convert(held, shared), scope.convert(item, shared))
+
+    found: t.Expr = absent
+    if isinstance(items, t.Compose) and len(items.items) <= 8:
+        for item in items.items:
+            found = t.Binary(span, BOOL, "or", found, equals(item))
+    else:
+        variable = t.Local("", item_type, span)
+        loop = t.Loop(
+            span,
+            variable,
+            t.Items(span, item_type, items),
+            equals(t.LocalRead(span, item_type, variable)),
+        )
+        found = t.Query(span, BOOL, "any", loop, None, None, "")
+    return t.Unwrap(span, BOOL, value, local, found, absent)
+
+
+def _widest(type: Type) -> Type:
+    return FLOAT if types.required(type) is INT else types.required(type)

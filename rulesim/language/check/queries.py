@@ -1,0 +1,282 @@
+"""Checks what loops run over, and the queries that reduce them to one value."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from rulesim.diagnostics import Code, InputError, Span
+from rulesim.language.check.arguments import bind
+from rulesim.language.check.context import list_of, mistake
+from rulesim.language.check.scope import Scope, known
+from rulesim.language.ir import nodes as t
+from rulesim.language.ir import types
+from rulesim.language.ir.patterns import equality_counted
+from rulesim.language.ir.types import (
+    BOOL,
+    FLOAT,
+    INT,
+    NUMBERS,
+    VEC,
+    Behavior,
+    Entity,
+    Enum,
+    ListOf,
+    Named,
+    Type,
+    described,
+)
+from rulesim.language.syntax import nodes as s
+
+QUERIES = (
+    "count",
+    "any",
+    "all",
+    "pick",
+    "first",
+    "last",
+    "sum",
+    "mean",
+    "sd",
+    "min",
+    "max",
+    "quantile",
+    "lowest",
+    "highest",
+)
+# These ask about the items themselves.
+_OF_ITEMS = ("count", "pick", "first", "last")
+_REACH = {"near": FLOAT, "around": INT, "here": None, "beside": None}
+SOURCES = (*_REACH, "range", "attached")
+
+
+def type_name(expr: s.Expr, noun: str) -> s.Name:
+    if not isinstance(expr, s.Name):
+        raise mistake(Code.MISMATCH, f"expected the name of {noun}", expr.span)
+    return expr
+
+
+def origin(scope: Scope, call: s.Call, at: s.Expr | None) -> t.Expr:
+    """Where a question about space is asked from."""
+    scope.context.need_space(call.name.span)
+    return scope.position(known(scope.check(at)) if at else scope.self(call.span))
+
+
+def check_source(expr: s.Expr, scope: Scope) -> t.Source:
+    if isinstance(expr, s.Name) and not scope.lookup(expr):
+        item = scope.model.types.get(expr.text)
+        if item is None and not expr.text[0].isupper():
+            scope.definite(expr)
+        item = scope.context.named(expr, Named if item else Entity)
+        if not isinstance(item, Entity | Enum):
+            help = f"write `attached(e, {item})`" if isinstance(item, Behavior) else ""
+            raise mistake(Code.MISMATCH, f"cannot loop over `{item}`", expr.span, help=help)
+        return t.Source(expr.span, item)
+    if (
+        isinstance(expr, s.Call)
+        and not expr.receiver
+        and expr.name.text not in scope.model.functions
+    ):
+        if expr.name.text in _REACH:
+            return _nearby(expr, scope)
+        if expr.name.text == "attached":
+            return attached(expr, scope)
+        if expr.name.text == "range":
+            ends = bind(expr, ["start", "stop"] if len(expr.arguments) > 1 else ["stop"])
+            start = (
+                scope.expect(ends["start"], INT)
+                if "start" in ends
+                else t.Constant(expr.span, INT, 0)
+            )
+            return t.Range(expr.span, INT, start, scope.expect(ends["stop"], INT))
+    items = scope.definite(expr)
+    if not isinstance(items.type, ListOf):
+        help = f"write `range({expr.span.brief})`" if items.type is INT else ""
+        raise mistake(
+            Code.MISMATCH, f"cannot loop over {described(items.type)}", expr.span, help=help
+        )
+    return t.Items(expr.span, items.type.item, items)
+
+
+def attached(call: s.Call, scope: Scope) -> t.Attached:
+    given = bind(call, ["entity", "behavior"] if len(call.arguments) != 1 else ["behavior"])
+    behavior = scope.context.named(type_name(given["behavior"], "a behavior"), Behavior)
+    owner, entity = scope.entity(given.get("entity"), call.span)
+    if behavior.host and not behavior.fits(entity) and not any(map(behavior.fits, entity.kinds)):
+        raise mistake(
+            Code.MISMATCH,
+            f"`{entity}` cannot carry `{behavior}`, which is for `{behavior.host}`",
+            call.span,
+        )
+    return t.Attached(call.span, behavior, owner)
+
+
+def placed_kind(scope: Scope, expr: s.Expr) -> Entity:
+    entity = scope.context.named(type_name(expr, "a kind"), Entity)
+    scope.position(t.Self(expr.span, entity))
+    return entity
+
+
+def _nearby(call: s.Call, scope: Scope) -> t.Source:
+    form = call.name.text
+    reach_type = _REACH[form]
+    given = bind(call, ["kind", "reach"] if reach_type else ["kind"], ["at"])
+    entity = placed_kind(scope, given["kind"])
+    reach = scope.expect(given["reach"], reach_type) if reach_type else None
+    centre = origin(scope, call, given.get("at"))
+    if form == "near":
+        scope.model.sought_by_distance.update(entity.kinds)
+    else:
+        scope.model.uses_cells = True
+        scope.model.sought_by_cell.update(entity.kinds)
+    return t.Nearby(call.span, entity, form, centre, reach)
+
+
+@contextmanager
+def looping(scope: Scope, variable: s.Name, over: s.Expr, where: s.Expr | None) -> Iterator[t.Loop]:
+    """Checks a loop's head, and keeps its variable in scope meanwhile."""
+    source = t.Source(over.span, types.UNKNOWN)
+    with scope.context.recovering():
+        source = check_source(over, scope)
+    with scope.block():
+        local = scope.declare(variable, source.item)
+        yield t.Loop(over.span, local, source, scope.condition(where) if where else None)
+
+
+def check_order(keys: list[s.Expr], scope: Scope) -> list[t.Expr]:
+    checked = []
+    for key in keys:
+        with scope.context.recovering(), scope.without_effects("a sort order"):
+            value = scope.definite(key)
+            if value.type not in (*NUMBERS, BOOL) and not isinstance(value.type, Enum):
+                raise mistake(Code.MISMATCH, f"cannot sort by {described(value.type)}", key.span)
+            checked.append(value)
+    return checked
+
+
+def is_query(call: s.Call) -> bool:
+    """`min` and `max` are also plain functions."""
+    return call.name.text in QUERIES and (
+        call.name.text not in ("min", "max") or len(call.arguments) == 1
+    )
+
+
+def check_query(call: s.Call, scope: Scope) -> t.Expr:
+    op = call.name.text
+    written, share = _query_argument(call)
+    query = (
+        written
+        if isinstance(written, s.Comprehension)
+        else s.Comprehension(written.span, written, None, None, None, None)
+    )
+    value: s.Expr | None = query.value
+    variable, over = query.variable, query.source
+    if variable is None or over is None:
+        match query.value:
+            case s.Binary(left=s.Name() as variable, op="in", right=over):
+                value = None
+            case _:
+                variable, over, value = s.Name(query.span, "this item"), query.value, None
+                if query.where or query.weight:
+                    help = f"write `{op}(x in {over.span.brief} where x.…)`"
+                    raise mistake(
+                        Code.ARGUMENTS, "name the item that this asks about", over.span, help=help
+                    )
+    if query.weight and op != "pick":
+        raise mistake(Code.ARGUMENTS, "only `pick` takes a `weight`", query.weight.span)
+    if query.order:
+        help = "`lowest` and `highest` give an end; `[x for x in … by …]` gives a sorted list"
+        raise mistake(Code.ARGUMENTS, f"`{op}` takes no `by`", query.order.span, help=help)
+    if value and op in _OF_ITEMS:
+        help = f"write `{op}({variable.text} in {over.span.brief} where …)`"
+        raise mistake(Code.ARGUMENTS, f"`{op}` takes items, not values", value.span, help=help)
+    with scope.without_effects("a query"):
+        extra = scope.expect(share, FLOAT) if share else None
+        place = scope.place(op)
+        with looping(scope, variable, over, query.where) as loop:
+            if query.weight:
+                extra = scope.expect(query.weight, FLOAT)
+            item = t.LocalRead(over.span, loop.variable.type, loop.variable)
+            checked = known(scope.check(value) if value else item)
+    if op in _OF_ITEMS or (op in ("any", "all") and not value and checked.type is not BOOL):
+        found = t.Query(call.span, _result_of_items(op, loop, extra), op, loop, None, extra, place)
+        if (compared := equality_counted(found)) and isinstance(loop.source.item, Entity):
+            scope.model.counted_by.setdefault(loop.source.item, compared[0].name)
+        return found
+    result = _result_of_values(op, checked, known(item).type)
+    if op in ("any", "all") and not value and query.where:
+        return t.Query(call.span, result, op, loop, None, extra, place)
+    return t.Query(call.span, result, op, loop, checked, extra, place)
+
+
+def check_listing(query: s.Comprehension, span: Span, scope: Scope, hint: Type | None) -> t.Expr:
+    """`[value for x in source where … by …]`."""
+    if not (query.variable and query.source) or query.weight:
+        help = "write `[x for x in SOURCE where … by …]`"
+        raise mistake(Code.SYNTAX, "this is neither a list of values nor a query", span, help=help)
+    wanted = hint.item if isinstance(hint, ListOf) else None
+    with (
+        scope.without_effects("a query"),
+        looping(scope, query.variable, query.source, query.where) as loop,
+    ):
+        value = known(scope.check(query.value, wanted))
+        item = (
+            wanted
+            if wanted and types.converts(types.required(value.type), wanted)
+            else types.required(value.type)
+        )
+        value = scope.convert(
+            value, types.optional(item) if isinstance(value.type, types.Optional) else item
+        )
+        order = check_order([query.order], scope) if query.order else []
+    return t.Query(span, list_of(item, span), "list", loop, value, next(iter(order), None), "")
+
+
+def _query_argument(call: s.Call) -> tuple[s.Expr, s.Expr | None]:
+    op = call.name.text
+    values = [argument.value for argument in call.arguments]
+    if op == "quantile" and len(values) == 2:
+        share_first = isinstance(values[1], s.Comprehension) or isinstance(values[0], s.Literal)
+        return (values[1], values[0]) if share_first else (values[0], values[1])
+    if op == "quantile" or len(values) != 1 or call.arguments[0].name:
+        inside = "x in Kind where …" if op in QUERIES[:6] else "x.field for x in Kind"
+        help = f"write `{op}({inside}{', 90%' if op == 'quantile' else ''})`"
+        raise mistake(Code.ARGUMENTS, f"`{op}` takes one query", call.span, help=help)
+    return values[0], None
+
+
+def _result_of_items(op: str, loop: t.Loop, weight: t.Expr | None) -> Type:
+    if op in ("count", "any", "all"):
+        return INT if op == "count" else BOOL
+    item = loop.source.item
+    always_one = (
+        type(loop.source) is t.Source and isinstance(item, Enum) and not (loop.where or weight)
+    )
+    return item if always_one else types.optional(item)
+
+
+def _result_of_values(op: str, value: t.Expr, item: Type) -> Type:
+    given = types.required(value.type)
+    ordered = given in NUMBERS or isinstance(given, Enum)
+    if op in ("any", "all") and given is BOOL:
+        return BOOL
+    if op in ("sum", "mean") and given in (*NUMBERS, VEC):
+        return given if op == "sum" else types.optional(VEC if given is VEC else FLOAT)
+    if op in ("min", "max") and ordered:
+        return types.optional(given)
+    if op in ("lowest", "highest") and ordered:
+        return types.optional(item)
+    if op in ("quantile", "sd") and given in NUMBERS:
+        return types.optional(FLOAT)
+    if given is types.UNKNOWN:
+        raise InputError
+    help = ""
+    if isinstance(given, Entity):
+        help = f"say which number, as in `{op}(x.field for x in …)`"
+    elif given is BOOL:
+        help = "write `count(x in … where …)`, or `int(…)` to count true as 1"
+    wanted = "conditions" if op in ("any", "all") else "numbers"
+    raise mistake(
+        Code.MISMATCH,
+        f"`{op}` needs {wanted}, and this is {described(given)}",
+        value.span,
+        help=help,
+    )

@@ -1,0 +1,301 @@
+"""Checks the declarations of types: enums, kinds, components, behaviors and events."""
+
+from rulesim.diagnostics import Code, Span
+from rulesim.language.check.commands import check_attachment
+from rulesim.language.check.context import Context, mistake
+from rulesim.language.check.scope import Scope
+from rulesim.language.ir import nodes as t
+from rulesim.language.ir import types
+from rulesim.language.ir.types import (
+    BASIC,
+    INT,
+    VEC,
+    Behavior,
+    Entity,
+    Enum,
+    Event,
+    Field,
+    Record,
+    Type,
+)
+from rulesim.language.syntax import nodes as s
+
+# A reference keeps its kind or behavior in ten bits.
+MAX_TYPES = 1000
+MAX_ENUM_VALUES = 30_000
+
+
+def distinct(names: list[s.Name], context: Context) -> list[str]:
+    seen: dict[str, s.Name] = {}
+    for name in names:
+        with context.recovering():
+            if (first := seen.setdefault(name.text, name)) is not name:
+                raise mistake(
+                    Code.DUPLICATE,
+                    f"`{name.text}` is declared twice",
+                    name.span,
+                    related=[(first.span, "first declared here")],
+                )
+    return list(seen)
+
+
+def clauses(
+    written: list[s.Clause], allowed: tuple[str, ...], owner: str, context: Context
+) -> dict[str, s.Clause]:
+    found: dict[str, s.Clause] = {}
+    for clause in written:
+        with context.recovering():
+            if clause.word not in allowed:
+                notes = [f"{owner} takes: {', '.join(allowed)}"]
+                raise mistake(
+                    Code.MISPLACED,
+                    f"`{clause.word}` does not apply to {owner}",
+                    clause.span,
+                    notes=notes,
+                )
+            if found.setdefault(clause.word, clause) is not clause:
+                raise mistake(Code.DUPLICATE, f"`{clause.word}` is given twice", clause.span)
+    return found
+
+
+def check_storable(type: Type, span: Span, in_event: bool = False) -> None:
+    inner = type
+    while isinstance(inner, types.Optional | types.PerEnum):
+        inner = inner.inner if isinstance(inner, types.Optional) else inner.item
+    if isinstance(inner, Behavior | Event) or inner in (types.TEXT, types.NONE):
+        raise mistake(Code.MISMATCH, f"{types.described(inner)} cannot be kept", span)
+    if types.needs_a_value(type) and not in_event:
+        fix = str(type).replace(str(inner), f"{inner}?", 1) if span.text == str(type) else None
+        raise mistake(
+            Code.OPTIONAL,
+            f"a kept `{inner}` may be gone later, so it must be optional",
+            span,
+            help=f"write `{inner}?`",
+            fix=fix,
+        )
+
+
+class Records:
+    """Three passes, since types name each other in any order: names, then fields, then defaults."""
+
+    def __init__(self, context: Context) -> None:
+        self.context = context
+        self.written: dict[Record, s.Record] = {}
+        self.ranks: dict[Record, dict[str, int]] = {}
+        self.finished: dict[Record, bool] = {}
+        self.declared_fields: dict[Field, tuple[Record, s.Value]] = {}
+
+    def declare_names(self) -> None:
+        declarations = self.context.linked.declarations
+        for (namespace, _), declaration in declarations.items():
+            if namespace == "type":
+                with self.context.recovering():
+                    self._declare(declaration)
+        cells = declarations.get(("cells", "cells"))
+        if grid := cells or declarations.get(("space", "space")):
+            with self.context.recovering():
+                self._declare_cell(grid.name.span, cells)
+
+    def _declare(self, declaration: s.Declaration) -> None:
+        model, name, span = self.context.model, declaration.name.text, declaration.name.span
+        if name in (*BASIC, "list"):
+            raise mistake(
+                Code.DUPLICATE, f"`{name}` is a built-in type", span, help="choose another name"
+            )
+        if isinstance(declaration, s.Names):
+            enum = model.types[name] = Enum(name, distinct(declaration.values, self.context))
+            for value in enum.values:
+                self.context.enum_values.setdefault(value, []).append(enum)
+            if len(enum.values) > MAX_ENUM_VALUES:
+                raise mistake(Code.LIMIT, f"an enum has at most {MAX_ENUM_VALUES:,} values", span)
+            return
+        assert isinstance(declaration, s.Record)
+        record: Record = Entity(name, span, is_kind=declaration.word == "kind")
+        if declaration.word in ("event", "behavior"):
+            record = (Event if declaration.word == "event" else Behavior)(name, span)
+        model.types[name], self.written[record] = record, declaration
+        if len(self.written) == MAX_TYPES + 1:
+            raise mistake(
+                Code.LIMIT,
+                f"a model has at most {MAX_TYPES:,} kinds, components, behaviors and events",
+                span,
+            )
+
+    def _declare_cell(self, span: Span, written: s.Declaration | None) -> None:
+        model = self.context.model
+        if taken := model.types.get("Cell"):
+            if written:
+                raise mistake(
+                    Code.DUPLICATE,
+                    f"`{taken}` is the name of these cells",
+                    span,
+                    help="rename your own `Cell`",
+                )
+            return
+        cell = model.types["Cell"] = Entity("Cell", span, is_kind=True, is_cell=True)
+        for name, type in (("x", INT), ("y", INT), ("pos", VEC)):
+            cell.fields[name] = Field(
+                name, type, span, t.Routine(f"Cell.{name}", span), computed=True
+            )
+        blank = s.Record(span, "cells", s.Name(span, "cells"), [])
+        self.written[cell] = written if isinstance(written, s.Record) else blank
+        if written:
+            self.context.cell(span)
+
+    def declare_fields(self) -> None:
+        for record in self.written:
+            self._declare_fields(record)
+        for kind in self.context.model.kinds:
+            for entity in (kind, *kind.components):
+                entity.kinds.append(kind)
+
+    def _declare_fields(self, record: Record) -> None:
+        if record in self.finished:
+            return
+        self.finished[record] = False
+        context, written = self.context, self.written[record]
+        for name in written.components:
+            with context.recovering():
+                self._include(record, name)
+        for name in written.carries + written.subjects:
+            with context.recovering():
+                entity = context.named(name, Entity)
+                if isinstance(record, Behavior):
+                    record.host = entity
+                elif isinstance(record, Event):
+                    record.receivers.append(entity)
+                elif isinstance(record, Entity):
+                    record.carries.append(entity)
+        distinct([field.name for field in written.fields], context)
+        for declaration in written.fields:
+            with context.recovering():
+                self._add_field(record, declaration)
+        self.finished[record] = True
+
+    def _include(self, record: Record, name: s.Name) -> None:
+        assert isinstance(record, Entity)
+        component = self.context.named(name, Entity)
+        if component.is_kind:
+            raise mistake(
+                Code.MISMATCH,
+                f"`{component}` is a kind, and `has` takes components",
+                name.span,
+                help="move the fields that they share into a `component`",
+            )
+        self._declare_fields(component)
+        if not self.finished[component]:
+            raise mistake(Code.CYCLE, f"`{component}` would be a part of itself", name.span)
+        record.components = list(
+            dict.fromkeys([*record.components, component, *component.components])
+        )
+        record.carries += component.carries
+        for field in component.fields.values():
+            first = record.fields.setdefault(field.name, field)
+            if first.computed and first.type == field.type:
+                raise mistake(
+                    Code.READ_ONLY,
+                    f"a cell's `{field.name}` is fixed, so it cannot come from `{component}`",
+                    name.span,
+                )
+            # Two components may both ask for `pos: vec`, so long as they agree.
+            if first.type != field.type or (
+                first is not field and self._has_default(first) and self._has_default(field)
+            ):
+                raise mistake(
+                    Code.DUPLICATE,
+                    f"`{record}` would get two different fields named `{field.name}`",
+                    name.span,
+                    related=[(first.span, "one is declared here"), (field.span, "the other here")],
+                )
+            if self._has_default(field):
+                record.fields[field.name] = field
+
+    def _has_default(self, field: Field) -> bool:
+        return self.declared_fields[field][1].value is not None
+
+    def _add_field(self, record: Record, declaration: s.Value) -> None:
+        assert declaration.type
+        name, span = declaration.name.text, declaration.name.span
+        field = Field(
+            name, self.context.type(declaration.type), span, t.Routine(f"{record}.{name}", span)
+        )
+        first = record.fields.get(name)
+        if name == "self" or (first and first.computed):
+            raise mistake(
+                Code.DUPLICATE, f"`{name}` is built in here", span, help="choose another name"
+            )
+        if first and not (first.type == field.type or types.UNKNOWN in (first.type, field.type)):
+            raise mistake(
+                Code.DUPLICATE,
+                f"`{name}` is already {types.described(first.type)}",
+                span,
+                related=[(first.span, "declared here")],
+            )
+        record.fields[name], self.declared_fields[field] = field, (record, declaration)
+        if declaration.fold:
+            if not isinstance(record, Event):
+                raise mistake(
+                    Code.MISPLACED, "only an event's field can have a `fold`", declaration.fold.span
+                )
+            item = field.type.item if isinstance(field.type, types.PerEnum) else field.type
+            field.fold = t.Fold(
+                t.Local("old", item, span), t.Local("new", item, span), t.Constant(span, item, None)
+            )
+        check_storable(field.type, declaration.type.span, isinstance(record, Event))
+        if declaration.value:
+            field.default = t.Constant(span, types.UNKNOWN, None)
+
+    def check_bodies(self) -> None:
+        for field, (record, declaration) in self.declared_fields.items():
+            with self.context.recovering():
+                self._check_default(record, field, declaration)
+        for record, written in self.written.items():
+            with self.context.recovering():
+                if isinstance(record, Behavior):
+                    self._check_behavior(record, written)
+        for kind in self.context.model.kinds:
+            for entity in (*kind.components, kind):
+                scope = Scope(
+                    self.context,
+                    t.Routine(f"{kind} has {entity} with", entity.span, entity),
+                    "a default",
+                )
+                for creation in self.written[entity].behaviors:
+                    with self.context.recovering():
+                        kind.behaviors.append(check_attachment(creation, entity, scope))
+
+    def _ranks(self, record: Record) -> dict[str, int]:
+        if record not in self.ranks:
+            self.ranks[record] = {name: rank for rank, name in enumerate(record.fields)}
+        return self.ranks[record]
+
+    def _check_default(self, record: Record, field: Field, declaration: s.Value) -> None:
+        routine, kinds = (
+            field.routine,
+            self.context.model.kinds if isinstance(record, Behavior) else [],
+        )
+        if isinstance(record, Entity):
+            routine.subject = record
+        # A dormant behavior has no host whose fields it could read.
+        elif isinstance(record, Behavior) and all(map(record.runs_on, filter(record.fits, kinds))):
+            routine.subject = record.host
+        if declaration.value:
+            scope = Scope(self.context, routine, "a default")
+            # A kind may give a component's field a new default; it is still set in its old turn.
+            ranks = self._ranks(record)
+            scope.making, scope.is_unset = (
+                record,
+                lambda name: ranks.get(name, -1) >= ranks[field.name],
+            )
+            field.default = scope.expect(declaration.value, field.type)
+        if field.fold and declaration.fold:
+            scope = Scope(self.context, t.Routine(f"{routine.title} fold", routine.span), "a fold")
+            scope.blocks[0].update(old=field.fold.old, new=field.fold.new)
+            field.fold.value = scope.expect(declaration.fold, field.fold.old.type)
+
+    def _check_behavior(self, behavior: Behavior, written: s.Record) -> None:
+        given = clauses(written.clauses, ("priority", "single"), "a behavior", self.context)
+        behavior.single = "single" in given
+        if "priority" in given:
+            scope = Scope(self.context, t.Routine(written.title, behavior.span))
+            behavior.priority = scope.constant(given["priority"].values[0], INT)

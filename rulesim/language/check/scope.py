@@ -1,0 +1,339 @@
+"""What the checker knows while it reads one declaration, and the entry to checking an expression.
+
+A check raises `InputError` for a mistake. `Scope.check` records it and gives an expression of
+unknown type, so that checking goes on and later checks stay silent about it.
+"""
+
+import math
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import singledispatch
+from typing import Any
+
+from rulesim.diagnostics import Code, Diagnostic, InputError, Span, unknown
+from rulesim.language.check.context import Context, mistake
+from rulesim.language.ir import nodes as t
+from rulesim.language.ir import types
+from rulesim.language.ir.const_eval import evaluate
+from rulesim.language.ir.types import (
+    FLOAT,
+    INT,
+    UNKNOWN,
+    VEC,
+    Entity,
+    Enum,
+    Field,
+    Record,
+    Type,
+    described,
+)
+from rulesim.language.syntax import nodes as s
+from rulesim.language.syntax.linker import unnumbered
+
+CLOCKS = {"dt": FLOAT, "now": FLOAT, "tick": INT}
+
+
+def known(expr: t.Expr) -> t.Expr:
+    """Gives up silently on an expression that holds a reported mistake."""
+    if types.required(expr.type) is UNKNOWN:
+        raise InputError
+    return expr
+
+
+@singledispatch
+def check_expression(expr: s.Expr, scope: "Scope", hint: Type | None) -> t.Expr:
+    """`hint` is the type that is expected, if any. It finds enum values; it converts nothing."""
+    raise AssertionError(expr)
+
+
+class Scope:
+    def __init__(self, context: Context, routine: t.Routine, pure: str = "") -> None:
+        self.context = context
+        self.model = context.model
+        self.routine = routine
+        # The name of the surrounding context, where that allows no effects.
+        self.pure = pure
+        self.blocks: list[dict[str, t.Local]] = [{}]
+        self.ended: dict[str, t.Local] = {}
+        self.loops = 0
+        # In a default: the record being made, and its fields that are not yet set.
+        self.making: Record | None = None
+        self.is_unset: Callable[[str], bool] = lambda name: False
+        self.has_elapsed = False
+        self.colors: frozenset[str] = frozenset()
+        context.routines.append(routine)
+
+    def check(self, expr: s.Expr, hint: Type | None = None) -> t.Expr:
+        with self.context.recovering():
+            checked = check_expression(expr, self, hint)
+            self.mention(expr, checked)
+            if checked.type is types.NOTHING:
+                raise mistake(
+                    Code.MISMATCH,
+                    f"`{expr.span.brief}` gives no value",
+                    expr.span,
+                    help="declare what the function gives, with `->`",
+                )
+            return checked
+        return t.Constant(expr.span, UNKNOWN, None)
+
+    def mention(self, written: s.Expr, checked: t.Expr) -> None:
+        """Fields are mentioned where they are found."""
+        name, context = getattr(written, "name", written), self.context
+        if not isinstance(name, s.Name):
+            return
+        match checked:
+            case t.LocalRead():
+                context.mention(name, checked.local.span, checked.type)
+            case t.FieldRead(owner=t.Self()) if written is name:
+                context.mention(name, checked.field.span, checked.type)
+            case t.Call():
+                context.mention(name, checked.function.span)
+            case t.Constant(type=Enum(name=enum, values=values)) if name.text in values:
+                context.mention_listed(name, ("type", enum), checked.type)
+            case _:
+                variable = self.model.globals.get(name.text) if written is name else None
+                context.mention(name, variable.span if variable else None, checked.type)
+
+    def field(self, record: Record, name: s.Name) -> Field:
+        found = _find_field(record, name)
+        self.context.mention(name, None if found.computed else found.span, found.type)
+        return found
+
+    def expect(self, expr: s.Expr, wanted: Type) -> t.Expr:
+        return self.convert(self.check(expr, wanted), wanted)
+
+    def convert(self, expr: t.Expr, wanted: Type) -> t.Expr:
+        if expr.type == wanted:
+            return expr
+        if UNKNOWN in (expr.type, wanted):
+            return t.Constant(expr.span, UNKNOWN, None)
+        if not types.converts(expr.type, wanted):
+            self.context.mistakes.append(mismatch(expr, wanted))
+            return t.Constant(expr.span, UNKNOWN, None)
+        if isinstance(expr, t.Constant) and wanted is FLOAT:
+            return t.Constant(expr.span, FLOAT, float(expr.value))
+        return t.Convert(expr.span, wanted, expr)
+
+    def definite(self, expr: s.Expr, hint: Type | None = None) -> t.Expr:
+        """An expression that is neither optional nor a mistake."""
+        checked = known(self.check(expr, hint))
+        if isinstance(checked.type, types.Optional):
+            raise InputError(may_be_none(checked))
+        return checked
+
+    def entity(self, expr: s.Expr | None, span: Span) -> tuple[t.Expr, Entity]:
+        """An entity, perhaps optional. Where none is written, `self`."""
+        checked = known(self.check(expr)) if expr else self.self(span)
+        entity = types.required(checked.type)
+        if not isinstance(entity, Entity):
+            message = f"expected an entity, but this is {described(checked.type)}"
+            raise mistake(Code.MISMATCH, message, checked.span)
+        return checked, entity
+
+    def position(self, expr: t.Expr) -> t.Expr:
+        """A vec as it is, or an entity's `pos`."""
+        entity = types.required(expr.type)
+        if not isinstance(entity, Entity):
+            return self.convert(expr, VEC)
+        if entity is not expr.type:
+            raise InputError(may_be_none(expr))
+        if not entity.has_position:
+            if "pos" in entity.fields:
+                known(t.FieldRead(expr.span, entity.fields["pos"].type, expr, entity.fields["pos"]))
+            raise mistake(
+                Code.MISMATCH,
+                f"`{entity}` has no position",
+                expr.span,
+                help=f"give `{entity}` the field `pos: vec`",
+            )
+        return t.FieldRead(expr.span, VEC, expr, entity.fields["pos"])
+
+    def constant(self, expr: s.Expr, wanted: Type) -> Any:
+        before = len(self.context.mistakes)
+        checked = known(self.expect(expr, wanted))
+        if len(self.context.mistakes) > before:
+            raise InputError
+        return evaluate(checked)
+
+    def condition(self, expr: s.Expr) -> t.Expr:
+        with self.without_effects("a condition"):
+            return self.expect(expr, types.BOOL)
+
+    @contextmanager
+    def without_effects(self, context: str) -> Iterator[None]:
+        outer, self.pure = self.pure, self.pure or context
+        try:
+            yield
+        finally:
+            self.pure = outer
+
+    @contextmanager
+    def block(self) -> Iterator[None]:
+        self.blocks.append({})
+        try:
+            yield
+        finally:
+            self.ended |= self.blocks.pop()
+
+    def declare(self, name: s.Name, type: Type, mutable: bool = False) -> t.Local:
+        with self.context.recovering():
+            if name.text == "self":
+                raise mistake(
+                    Code.DUPLICATE, "`self` is taken: it names the rule's own entity", name.span
+                )
+            if first := self.blocks[-1].get(name.text):
+                raise mistake(
+                    Code.DUPLICATE,
+                    f"`{name.text}` is declared twice",
+                    name.span,
+                    related=[(first.span, "first declared here")],
+                    help="to give it a new value, leave out `let`",
+                )
+        self.context.mention(name, name.span, type)
+        local = self.blocks[-1][name.text] = t.Local(name.text, type, name.span, mutable)
+        return local
+
+    def place(self, call: str) -> str:
+        # All setups count their calls together, so a new one moves only the draws that it shares.
+        place = f"{unnumbered(self.routine.title)}/{call}"
+        self.context.ranks[place] += 1
+        return f"{place}/{self.context.ranks[place]}"
+
+    def effect(self, span: Span) -> None:
+        self.routine.effect = self.routine.effect or span
+
+    def self(self, span: Span) -> t.Expr:
+        if self.routine.subject is None:
+            if self.context.linked.unreadable_words or self.blocks[0].get("?"):
+                raise InputError
+            raise mistake(
+                Code.MISPLACED,
+                f"this needs an entity of its own, and `{self.routine.title}` has none",
+                span,
+                help="name the entity or position that you mean, or declare this `for` a kind",
+            )
+        return t.Self(span, self.routine.subject)
+
+    def lose_subject(self) -> None:
+        """After a mistake in `for Kind`, any name might have been one of its fields."""
+        self.blocks[0]["?"] = t.Local("?", UNKNOWN, self.routine.span)
+
+    def own_records(self) -> list[Record]:
+        records = (self.making, self.routine.behavior, self.routine.subject)
+        return [record for record in dict.fromkeys(records) if record]
+
+    def own_field(self, name: str) -> tuple[Record, Field] | None:
+        for record in self.own_records():
+            if name in record.fields and not (record is self.making and self.is_unset(name)):
+                return record, record.fields[name]
+        return None
+
+    def lookup(self, name: s.Name) -> t.Expr | None:
+        """What a bare name stands for, enum values aside."""
+        span, text = name.span, name.text
+        if text == "self":
+            return self.self(span)
+        for block in reversed(self.blocks):
+            if text in block:
+                return t.LocalRead(span, block[text].type, block[text])
+        variable = self.context.find_global(text)
+        if own := self.own_field(text):
+            record, found = own
+            if variable:
+                raise mistake(
+                    Code.AMBIGUOUS,
+                    f"`{text}` could be the field of `{record}` or the {variable.word}",
+                    span,
+                    related=[(found.span, "the field"), (variable.span, f"the {variable.word}")],
+                    help="rename one of them"
+                    + (
+                        f", or write `self.{text}` for the field"
+                        if isinstance(record, Entity)
+                        else ""
+                    ),
+                )
+            return t.FieldRead(span, found.type, t.Self(span, record), found)
+        if variable:
+            self.model.used.add(variable)
+            if variable.word == "const" and isinstance(variable.value, t.Constant):
+                return t.Constant(span, variable.type, variable.value.value)
+            return t.GlobalRead(span, variable.type, variable)
+        return self._built_in(name)
+
+    def _built_in(self, name: s.Name) -> t.Expr | None:
+        span, text = name.span, name.text
+        if text in CLOCKS:
+            return t.Clock(span, CLOCKS[text], text)
+        if text == "elapsed" and self.has_elapsed:
+            return t.Clock(span, FLOAT, text)
+        if text == "pi":
+            return t.Constant(span, FLOAT, math.pi)
+        if text == "cell" and (subject := self.routine.subject) and subject.has_position:
+            return t.CellAt(span, self.context.cell(span), self.position(self.self(span)))
+        if text in self.colors:
+            return t.Constant(span, types.TEXT, text)
+        return None
+
+    def visible_names(self) -> list[str]:
+        names = [name for block in self.blocks for name in block]
+        names += [name for record in self.own_records() for name in record.fields]
+        return [
+            *names,
+            *self.context.declared("value"),
+            *self.context.enum_values,
+            *CLOCKS,
+            *self.colors,
+        ]
+
+
+def may_be_none(expr: t.Expr) -> Diagnostic:
+    text = expr.span.brief if len(expr.span.brief) < 40 else "…"
+    return Diagnostic(
+        Code.OPTIONAL,
+        f"this may be `none`: it is {described(expr.type)}",
+        expr.span,
+        help=f"unwrap it with `if let x = {text}:`, or give it a default with `({text} else …)`",
+    )
+
+
+def mismatch(expr: t.Expr, wanted: Type) -> Diagnostic:
+    given = expr.type
+    if (
+        isinstance(given, types.Optional)
+        and wanted is not types.BOOL
+        and types.converts(given.inner, wanted)
+    ):
+        return may_be_none(expr)
+    help = ""
+    if given is FLOAT and types.required(wanted) is INT:
+        help = "use `round(…)`, or `div` for `/`; or make the other side a float, as in `0.0`"
+    elif given is types.TIMER:
+        help = "ask a timer for `.done` or `.left`"
+    elif wanted is types.BOOL and isinstance(given, types.Optional):
+        help = "write `exists(…)`, or unwrap it with `if let x = …:`"
+    elif wanted is types.BOOL and given in types.NUMBERS:
+        help = "compare it, as in `x > 0`"
+    elif given is types.BOOL and wanted in types.NUMBERS:
+        help = "write `int(…)` to count true as 1"
+    elif given is types.NONE:
+        help = f"only an optional can be `none`; its type would be `{wanted}?`"
+    elif given is types.TEXT and isinstance(wanted, Enum):
+        help = "write an enum value without quotes"
+    message = f"expected {described(wanted)}, but this is {described(given)}"
+    return Diagnostic(Code.MISMATCH, message, expr.span, help=help)
+
+
+def _find_field(record: Record, name: s.Name) -> Field:
+    if name.text in record.fields:
+        return record.fields[name.text]
+    message = f"`{record}` has no field named `{name.text}`"
+    among = f"`{record}` has these fields"
+    diagnostic = unknown(Code.UNKNOWN_FIELD, message, name.text, name.span, record.fields, among)
+    if diagnostic.fix:
+        diagnostic.related = [
+            (record.fields[diagnostic.fix].span, "a similar field is declared here")
+        ]
+    elif name.text in ("x", "y") and "pos" in record.fields:
+        diagnostic.help, diagnostic.fix = "go through its position", f"pos.{name.text}"
+    raise InputError(diagnostic)

@@ -1,0 +1,238 @@
+"""Checks blocks, assignments and control flow."""
+
+from functools import singledispatch
+
+from rulesim.diagnostics import Code, InputError, Span
+from rulesim.language.check.context import mistake
+from rulesim.language.check.operators import arithmetic
+from rulesim.language.check.queries import check_order, looping
+from rulesim.language.check.scope import Scope, check_expression, known, mismatch
+from rulesim.language.ir import nodes as t
+from rulesim.language.ir import types
+from rulesim.language.ir.types import FLOAT, TIMER, Event, described
+from rulesim.language.syntax import nodes as s
+
+
+@singledispatch
+def check_statement(statement: s.Statement, scope: Scope) -> t.Statement:
+    raise AssertionError(statement)
+
+
+def check_block(statements: list[s.Statement], scope: Scope) -> list[t.Statement]:
+    checked = []
+    with scope.block():
+        for statement in statements:
+            with scope.context.recovering():
+                checked.append(check_statement(statement, scope))
+    return checked
+
+
+def always_returns(body: list[s.Statement]) -> bool:
+    for statement in body:
+        match statement:
+            case s.Return():
+                return True
+            case s.If(otherwise=list() as otherwise):
+                if all(map(always_returns, [otherwise, *(b.body for b in statement.branches)])):
+                    return True
+            case s.While(branch=s.Branch(variable=None, condition=s.Literal(value=True))):
+                if not any(isinstance(n, s.Jump) and n.word == "break" for n in s.walk(statement)):
+                    return True
+    return False
+
+
+@check_statement.register
+def _let(statement: s.Let, scope: Scope) -> t.Statement:
+    declared = scope.context.type(statement.type) if statement.type else None
+    value = scope.expect(statement.value, declared) if declared else scope.check(statement.value)
+    type = declared or value.type
+    # An event lasts as long as the block that raised it, so its name cannot be given another.
+    local = scope.declare(statement.name, type, mutable=not isinstance(type, Event))
+    local.newborn = isinstance(value, t.Spawn)
+    if type is types.NONE:
+        local.type = types.UNKNOWN
+        help = f"write `let {local.name}: float? = none`, with the type that you mean"
+        raise mistake(
+            Code.MISMATCH,
+            f"what may `{local.name}` hold, besides `none`?",
+            statement.span,
+            help=help,
+        )
+    return t.Let(statement.span, local, value)
+
+
+@check_statement.register
+def _assign(statement: s.Assign, scope: Scope) -> t.Statement:
+    span, op = statement.span, statement.op[0]
+    mistakes = len(scope.context.mistakes)
+    target = scope.check(statement.target)
+    if target.type is types.UNKNOWN:
+        for diagnostic in scope.context.mistakes[mistakes:]:
+            if isinstance(statement.target, s.Name) and op == "=" and not diagnostic.help:
+                diagnostic.help, diagnostic.fix = (
+                    "declare a new local with `let`",
+                    f"let {statement.target.text}",
+                )
+        scope.check(statement.value, types.UNKNOWN)
+        if isinstance(statement.target, s.Name) and op == "=":
+            scope.blocks[-1].setdefault(statement.target.text, t.Local("", types.UNKNOWN, span))
+        raise InputError
+    _check_writable(target, scope, span)
+    if op == "=":
+        return t.Assign(span, target, op, scope.expect(statement.value, target.type))
+    if target.type is TIMER and op in "+-":
+        return t.Assign(span, target, op, scope.expect(statement.value, FLOAT))
+    combined = arithmetic(scope, span, op, target, statement.value)
+    if combined.type != target.type:
+        diagnostic = mismatch(combined, target.type)
+        diagnostic.message = (
+            f"`{target.span.brief}` is {described(target.type)}, but this makes it "
+            f"{described(combined.type)}"
+        )
+        if op == "/":
+            diagnostic.help = f"write `{target.span.brief} = {target.span.brief} div …`"
+        raise InputError(diagnostic)
+    return t.Assign(span, target, op, combined.right)
+
+
+def _check_writable(target: t.Expr, scope: Scope, statement: Span) -> None:
+    def refuse(why: str, help: str = "") -> InputError:
+        return mistake(
+            Code.READ_ONLY, f"cannot assign to `{target.span.brief}`: {why}", target.span, help=help
+        )
+
+    match target:
+        case t.Part(name="done" | "left"):
+            raise refuse("it follows from the timer", "set the timer itself to a duration")
+        case t.Part() | t.Index():
+            _check_writable(target.owner, scope, statement)
+        case t.LocalRead():
+            if isinstance(target.type, Event):
+                raise refuse("an event keeps its name", "give the new one a `let` of its own")
+            if not target.local.mutable:
+                raise refuse("it is not declared with `let`", "copy it into a new local")
+        case t.GlobalRead(variable=t.Global(word="param")):
+            raise refuse(
+                "it is a param", "use a `var` for a value that changes; in a test, write `set`"
+            )
+        case t.FieldRead(field=field) if field.computed:
+            raise refuse("a cell stays where it is")
+        case t.FieldRead(field=field) if field.fold:
+            raise refuse("it has a `fold`", f"write `give … to {target.span.brief}`")
+        case t.FieldRead() | t.GlobalRead(variable=t.Global(word="var")):
+            scope.effect(statement)
+        case _:
+            raise refuse("only a field, a `var` or a local can change")
+
+
+@check_statement.register
+def _evaluate(statement: s.Evaluate, scope: Scope) -> t.Statement:
+    written = statement.value
+    if isinstance(written, s.Name) and written.text in ("end", "die"):
+        help = (
+            "write `destroy self`"
+            if written.text == "die"
+            else "a block ends where its indentation ends"
+        )
+        raise mistake(
+            Code.SYNTAX, f"there is no `{written.text}` statement", written.span, help=help
+        )
+    value = known(check_expression(written, scope, None))
+    scope.mention(written, value)
+    if not isinstance(written, s.Call | s.Spawn | s.Raise):
+        compares = isinstance(written, s.Binary) and written.op == "=="
+        help = "write `=` to assign" if compares else "assign it to something, or remove it"
+        raise mistake(
+            Code.MISPLACED, "this value is worked out and never used", statement.span, help=help
+        )
+    return t.Evaluate(statement.span, value)
+
+
+def _branch(branch: s.Branch, scope: Scope) -> t.Branch:
+    if branch.variable is None:
+        return t.Branch(
+            branch.span,
+            None,
+            scope.condition(branch.condition),
+            None,
+            check_block(branch.body, scope),
+        )
+    value = scope.check(branch.condition)
+    with scope.block():
+        if value.type is types.NONE:
+            raise mistake(Code.MISMATCH, "this is always `none`", value.span)
+        local = scope.declare(branch.variable, types.required(value.type))
+        where = scope.condition(branch.where) if branch.where else None
+        return t.Branch(branch.span, local, value, where, check_block(branch.body, scope))
+
+
+@check_statement.register
+def _if(statement: s.If, scope: Scope) -> t.Statement:
+    branches = [_branch(branch, scope) for branch in statement.branches]
+    return t.If(statement.span, branches, check_block(statement.otherwise or [], scope))
+
+
+@check_statement.register
+def _while(statement: s.While, scope: Scope) -> t.Statement:
+    scope.loops += 1
+    branch = _branch(statement.branch, scope)
+    scope.loops -= 1
+    return t.While(statement.span, branch)
+
+
+@check_statement.register
+def _for(statement: s.For, scope: Scope) -> t.Statement:
+    with looping(scope, statement.variable, statement.source, statement.where) as loop:
+        order = check_order(statement.order or [], scope)
+        scope.loops += 1
+        body = check_block(statement.body, scope)
+        scope.loops -= 1
+    return t.For(statement.span, loop, order, body)
+
+
+@check_statement.register
+def _jump(statement: s.Jump, scope: Scope) -> t.Statement:
+    if statement.word != "pass" and not scope.loops:
+        raise mistake(
+            Code.MISPLACED,
+            f"`{statement.word}` belongs inside a loop",
+            statement.span,
+            help="`return` ends this entity's turn",
+        )
+    return t.Jump(statement.span, statement.word)
+
+
+@check_statement.register
+def _return(statement: s.Return, scope: Scope) -> t.Statement:
+    routine = scope.routine
+    result = routine.result if isinstance(routine, t.Function) else types.NOTHING
+    if statement.value is None:
+        if result not in (types.NOTHING, types.UNKNOWN):
+            raise mistake(
+                Code.MISMATCH, f"`{routine.title}` must give {described(result)}", statement.span
+            )
+        return t.Return(statement.span, None)
+    if result is types.NOTHING:
+        help = (
+            "declare what it gives, as in `-> float`"
+            if isinstance(routine, t.Function)
+            else "write a bare `return`"
+        )
+        raise mistake(
+            Code.MISMATCH, f"`{routine.title}` gives no value", statement.value.span, help=help
+        )
+    return t.Return(statement.span, scope.expect(statement.value, result))
+
+
+@check_statement.register
+def _log(statement: s.Log, scope: Scope) -> t.Statement:
+    values = [scope.check(value) for value in statement.values]
+    for value in values:
+        if isinstance(types.required(value.type), Event | types.Behavior):
+            raise mistake(
+                Code.MISMATCH,
+                f"cannot log {described(value.type)} whole",
+                value.span,
+                help="log its fields",
+            )
+    return t.Log(statement.span, values)

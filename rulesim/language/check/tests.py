@@ -1,0 +1,197 @@
+"""Checks `test` blocks, and the statements that only they may hold: set, run and expect."""
+
+from typing import Any
+
+from rulesim.diagnostics import Code, Span
+from rulesim.language.check.context import Context, mistake
+from rulesim.language.check.scope import Scope
+from rulesim.language.check.statements import check_block, check_statement
+from rulesim.language.ir import nodes as t
+from rulesim.language.ir import types
+from rulesim.language.ir.const_eval import in_range, range_text
+from rulesim.language.ir.model import Test
+from rulesim.language.ir.types import BOOL, FLOAT, INT, VEC, described
+from rulesim.language.syntax import nodes as s
+
+MAX_SEEDS = 1_000_000
+
+
+def check_test(declaration: s.Script, context: Context) -> None:
+    test = Test(declaration.title, declaration.name.span, name=declaration.name.text)
+    scope = Scope(context, test)
+    context.model.tests.append(test)
+    if declaration.seeds:
+        test.seeds = scope.constant(declaration.seeds, INT)
+        if not 1 <= test.seeds <= MAX_SEEDS:
+            raise mistake(
+                Code.LIMIT, f"a test runs from 1 to {MAX_SEEDS:,} seeds", declaration.seeds.span
+            )
+    body = list(declaration.body)
+    while body and isinstance(first := body[0], s.Set):
+        with context.recovering():
+            test.settings[first.name.text] = _setting(first, scope)
+        del body[0]
+    test.body = check_block(body, scope)
+
+
+def _param(statement: s.Set, scope: Scope) -> t.Global:
+    name = statement.name
+    param = scope.context.find_global(name.text)
+    if param is None:
+        raise scope.context.not_found("param", name, [*scope.model.params, "dt"])
+    scope.context.mention(name, param.span, param.type)
+    if param.word != "param":
+        help = f"write `{name.text} = …`" if param.word == "var" else ""
+        raise mistake(
+            Code.READ_ONLY,
+            f"`set` is for params, and `{name.text}` is a {param.word}",
+            name.span,
+            help=help,
+        )
+    return param
+
+
+def _setting(statement: s.Set, scope: Scope) -> Any:
+    if statement.name.text == "dt":
+        dt = scope.constant(statement.value, FLOAT)
+        if not 1e-9 <= dt <= 1e12:
+            raise mistake(
+                Code.SETTING, "`dt` must be from 1e-9 to 1e12 seconds", statement.value.span
+            )
+        return dt
+    param = _param(statement, scope)
+    value = scope.constant(statement.value, param.type)
+    if not in_range(value, param.low, param.high):
+        message = f"`{param.name}` must be in {range_text(param.low, param.high)}"
+        raise mistake(
+            Code.SETTING, message, statement.value.span, related=[(param.span, "declared here")]
+        )
+    return value
+
+
+def _in_a_test(scope: Scope, word: str, span: Span, otherwise: str = "") -> Test:
+    if not isinstance(scope.routine, Test):
+        raise mistake(Code.MISPLACED, f"`{word}` belongs inside a test", span, help=otherwise)
+    return scope.routine
+
+
+@check_statement.register
+def _set(statement: s.Set, scope: Scope) -> t.Statement:
+    span, name = statement.span, statement.name.text
+    _in_a_test(scope, "set", span, f"write `{name} = …`")
+    if name == "dt" or name in scope.model.fixed_params:
+        raise mistake(
+            Code.MISPLACED,
+            f"`{name}` cannot change once the world is made",
+            span,
+            help="set it at the top of the test",
+        )
+    _setting(statement, scope)
+    param = _param(statement, scope)
+    return t.Assign(
+        span, t.GlobalRead(span, param.type, param), "=", scope.expect(statement.value, param.type)
+    )
+
+
+@check_statement.register
+def _run(statement: s.Run, scope: Scope) -> t.Statement:
+    _in_a_test(scope, "run", statement.span)
+    amount = scope.check(statement.amount)
+    if not statement.in_ticks and amount.type is INT:
+        text = amount.span.brief
+        raise mistake(
+            Code.MISMATCH,
+            "is this ticks or seconds?",
+            amount.span,
+            help=f"write `{text} ticks`, or a duration such as `2s`",
+        )
+    return t.Run(
+        statement.span,
+        scope.convert(amount, INT if statement.in_ticks else FLOAT),
+        statement.in_ticks,
+    )
+
+
+@check_statement.register
+def _run_setup(statement: s.RunSetup, scope: Scope) -> t.Statement:
+    _in_a_test(scope, "run", statement.span)
+    return t.RunSetup(statement.span)
+
+
+@check_statement.register
+def _run_until(statement: s.RunUntil, scope: Scope) -> t.Statement:
+    span, condition = statement.span, statement.condition
+    _in_a_test(scope, "run", span)
+    waiting = t.Unary(condition.span, BOOL, "not", scope.condition(condition))
+    tick = t.Run(span, t.Constant(span, INT, 1), True)
+    return t.While(span, t.Branch(span, None, waiting, None, [tick]))
+
+
+@check_statement.register
+def _run_rule(statement: s.RunRule, scope: Scope) -> t.Statement:
+    _in_a_test(scope, "run", statement.span)
+    name, rules = statement.name, scope.context.declared("rule")
+    found = [name.text] if name.text in rules else [r for r in rules if r.endswith(f".{name.text}")]
+    if not found:
+        raise scope.context.not_found("rule", name, rules, "the rules are")
+    if len(found) > 1:
+        raise mistake(
+            Code.AMBIGUOUS,
+            f"several behaviors have a rule `{name.text}`",
+            name.span,
+            help="say which",
+            fix=found[0],
+        )
+    scope.context.mention_declared(name, "rule", found[0])
+    return t.RunRule(statement.span, found[0])
+
+
+@check_statement.register
+def _expect(statement: s.Expect, scope: Scope) -> t.Statement:
+    span = statement.span
+    test = _in_a_test(scope, "expect", span, "declare an `invariant` to check every run")
+    relation = ""
+    match statement:
+        case s.Expect(
+            average=True,
+            wanted=None,
+            within=None,
+            value=s.Binary(op="<" | "<=" | ">" | ">=") as whole,
+        ):
+            relation, statement = whole.op, s.Expect(span, True, whole.left, whole.right, None)
+    if statement.wanted is None:
+        if statement.average or statement.within:
+            raise mistake(
+                Code.SYNTAX, "say what value is expected", span, help="write `expect … ~ value`"
+            )
+        return t.Expect(span, False, scope.condition(statement.value), None, None)
+    if statement.average and test.seeds < 2:
+        raise mistake(
+            Code.MISPLACED,
+            "an average needs several seeds",
+            span,
+            help='write `test "…" seeds 1000:`',
+        )
+    with scope.without_effects("an expectation"):
+        value = scope.check(statement.value)
+        given = types.required(value.type)
+        if statement.average and value.type is BOOL:
+            value, given = t.Convert(value.span, INT, value), INT
+        if given not in (INT, FLOAT, types.UNKNOWN) and (statement.average or given is not VEC):
+            raise mistake(
+                Code.MISMATCH,
+                f"`~` compares numbers, and this is {described(given)}",
+                value.span,
+                help="write `==`",
+            )
+        shared = VEC if given is VEC else FLOAT
+        wanted = scope.expect(statement.wanted, shared)
+        within = scope.expect(statement.within, FLOAT) if statement.within else None
+    return t.Expect(
+        span,
+        statement.average,
+        scope.convert(value, types.optional(shared)),
+        wanted,
+        within,
+        relation,
+    )

@@ -1,0 +1,1 @@
+"""The typed tree that the checker makes and the compiler reads."""

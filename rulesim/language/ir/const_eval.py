@@ -1,0 +1,114 @@
+"""Works out what is known before the run: defaults, ranges, priorities, the size of the space.
+
+Values are as users see them: a vec is a pair, an enum value its name, `float[Element]` a dict.
+"""
+
+import math
+import operator
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from rulesim.diagnostics import Code, Diagnostic, InputError
+from rulesim.language.ir import nodes as t
+from rulesim.language.ir.types import FLOAT, INT, VEC, Enum, ListOf, PerEnum, Type, required
+
+_OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
+    "+": operator.add,
+    "-": operator.sub,
+    "*": operator.mul,
+    "/": operator.truediv,
+    "div": operator.floordiv,
+    "mod": lambda a, b: a % b if a % b != b else 0.0,
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+    "==": operator.eq,
+    "!=": operator.ne,
+    "and": lambda a, b: a and b,
+    "or": lambda a, b: a or b,
+}
+
+
+def evaluate(expr: t.Expr, params: Mapping[str, Any] | None = None) -> Any:
+    """The value of `expr`, which may read params only if their values are given."""
+    try:
+        value = _evaluate(expr, params)
+    except ZeroDivisionError:
+        raise InputError(Diagnostic(Code.FAULT, "this divides by zero", expr.span)) from None
+    except (OverflowError, ValueError):
+        value = math.nan
+    for number in value if isinstance(value, tuple) else [value]:
+        too_large = expr.type is INT and not -(2**63) <= number < 2**63
+        if too_large or (isinstance(number, float) and not math.isfinite(number)):
+            raise InputError(Diagnostic(Code.FAULT, "this number is out of range", expr.span))
+    return value
+
+
+def _evaluate(expr: t.Expr, params: Mapping[str, Any] | None) -> Any:
+    match expr:
+        case t.Constant(type=Enum(values=names), value=rank):
+            return names[rank]
+        case t.Constant():
+            return expr.value
+        case t.GlobalRead(variable=t.Global(word="const", value=t.Expr() as value)):
+            return evaluate(value, params)
+        case t.GlobalRead(variable=t.Global(word="param", name=name)) if params is not None:
+            return params[name]
+        case t.Convert():
+            return _converted(evaluate(expr.value, params), expr.type)
+        case t.Unary(op="not"):
+            return not evaluate(expr.operand, params)
+        case t.Unary():
+            return _combined("*", evaluate(expr.operand, params), -1)
+        case t.Binary(left=t.Expr(type=Enum(values=names))):
+            ranks = (names.index(evaluate(side, params)) for side in (expr.left, expr.right))
+            return _combined(expr.op, *ranks)
+        case t.Binary() if not isinstance(expr.type, ListOf):
+            return _combined(expr.op, evaluate(expr.left, params), evaluate(expr.right, params))
+        case t.Conditional():
+            return evaluate(
+                expr.then if evaluate(expr.condition, params) else expr.otherwise, params
+            )
+        case t.Part(name="x" | "y"):
+            return evaluate(expr.owner, params)["xy".index(expr.name)]
+        case t.Index(owner=t.Expr(type=PerEnum())):
+            return evaluate(expr.owner, params)[evaluate(expr.index, params)]
+        case t.Compose():
+            items = [evaluate(item, params) for item in expr.items]
+            if isinstance(expr.type, PerEnum):
+                return dict(zip(expr.type.enum.values, items, strict=True))
+            return tuple(items) if expr.type is VEC else items
+        case t.BuiltinCall(builtin=builtin) if builtin.fold:
+            return builtin.fold(*(evaluate(argument, params) for argument in expr.arguments))
+    allowed = "numbers, consts and params" if params is not None else "numbers and consts"
+    message = "this must be known before the run"
+    raise InputError(
+        Diagnostic(Code.NOT_CONSTANT, message, expr.span, help=f"build it from {allowed}")
+    )
+
+
+def _combined(op: str, left: Any, right: Any) -> Any:
+    if op in ("==", "!=") or tuple not in (type(left), type(right)):
+        return _OPERATORS[op](left, right)
+    pairs = [side if isinstance(side, tuple) else (side, side) for side in (left, right)]
+    return tuple(map(_OPERATORS[op], *pairs))
+
+
+def _converted(value: Any, wanted: Type) -> Any:
+    wanted = required(wanted)
+    if isinstance(wanted, PerEnum) and not isinstance(value, dict):
+        return dict.fromkeys(wanted.enum.values, _converted(value, wanted.item))
+    return float(value) if wanted is FLOAT and value is not None else value
+
+
+def range_text(low: float | None, high: float | None) -> str:
+    """A param's range as it is written: `0..1`, or `0..`."""
+    return "..".join("" if end is None else f"{end:.12g}" for end in (low, high))
+
+
+def in_range(value: Any, low: float | None, high: float | None) -> bool:
+    if isinstance(value, dict | list | tuple):
+        items = value.values() if isinstance(value, dict) else value
+        return all(in_range(item, low, high) for item in items)
+    return value is None or ((low is None or value >= low) and (high is None or value <= high))

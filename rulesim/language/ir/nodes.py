@@ -1,0 +1,433 @@
+"""The checked tree: every name resolved, every expression typed, every conversion spelled out.
+
+A `place` is the name that keys a draw: its declaration, and its rank among the same calls there.
+"""
+
+from __future__ import annotations
+
+from dataclasses import field
+from typing import TYPE_CHECKING, Any
+
+from rulesim.diagnostics import Span
+from rulesim.language.ir.types import Behavior, Entity, Event, Field, Record, Type
+from rulesim.language.syntax.nodes import Node, node
+
+if TYPE_CHECKING:
+    from rulesim.language.ir.builtins import Builtin
+
+
+@node
+class Local:
+    name: str
+    type: Type
+    span: Span
+    # Set by `let`, and so open to assignment.
+    mutable: bool = False
+    # Holds an entity that this rule has just spawned.
+    newborn: bool = False
+
+
+@node
+class Global:
+    """A `param`, `const` or `var`. A param's `default`, `low` and `high` are Python values."""
+
+    word: str
+    name: str
+    type: Type
+    span: Span
+    doc: str
+    routine: Routine
+    value: Expr | None = None
+    default: Any = None
+    low: float | None = None
+    high: float | None = None
+    # For a const: how many it is built from, each as often as it is named, and how deep.
+    parts: int = 0
+    depth: int = 0
+
+
+@node
+class Routine:
+    """Anything that holds code, with the facts about it that are checked across declarations."""
+
+    title: str
+    span: Span
+    subject: Entity | None = None
+    behavior: Behavior | None = None
+    body: list[Statement] = field(default_factory=list)
+    calls: list[tuple[Routine, Span]] = field(default_factory=list)
+    # Calls made where no effect is allowed, each with the name of that context.
+    pure_calls: list[tuple[Routine, Span, str]] = field(default_factory=list)
+    raises: list[tuple[Event, Entity | None, Span]] = field(default_factory=list)
+    effect: Span | None = None
+    raises_on_another: Span | None = None
+
+    @property
+    def label(self) -> str:
+        """How JSON names it: a rule by its bare name."""
+        return self.title.removeprefix("rule ")
+
+
+# Expressions
+
+
+@node
+class Expr(Node):
+    type: Type
+
+
+@node
+class Constant(Expr):
+    """A number, a bool, text, the rank of an enum value, or None."""
+
+    value: Any
+
+
+@node
+class LocalRead(Expr):
+    local: Local
+
+
+@node
+class GlobalRead(Expr):
+    variable: Global
+
+
+class Self(Expr):
+    """The entity that a rule is for; with a behavior's or an event's type, that record."""
+
+
+@node
+class Clock(Expr):
+    name: str
+
+
+@node
+class FieldRead(Expr):
+    owner: Expr
+    field: Field
+
+
+@node
+class Part(Expr):
+    """`x` or `y` of a vec; `done` or `left` of a timer."""
+
+    owner: Expr
+    name: str
+
+
+@node
+class Index(Expr):
+    owner: Expr
+    index: Expr
+
+
+@node
+class Convert(Expr):
+    value: Expr
+
+
+@node
+class Unary(Expr):
+    op: str
+    operand: Expr
+
+
+@node
+class Binary(Expr):
+    op: str
+    left: Expr
+    right: Expr
+
+
+@node
+class Conditional(Expr):
+    condition: Expr
+    then: Expr
+    otherwise: Expr
+
+
+@node
+class Unwrap(Expr):
+    """`then`, with `local` bound to what `value` holds; `otherwise` if it holds nothing."""
+
+    value: Expr
+    local: Local
+    then: Expr
+    otherwise: Expr
+
+
+@node
+class Compose(Expr):
+    """A vec, a list or one value for each of an enum's, from its items."""
+
+    items: list[Expr]
+
+
+@node
+class BuiltinCall(Expr):
+    builtin: Builtin
+    arguments: list[Expr]
+    place: str
+
+
+@node
+class Function(Routine):
+    parameters: list[Local] = field(default_factory=list)
+    result: Type = field(kw_only=True)
+
+
+@node
+class Call(Expr):
+    function: Function
+    receiver: Expr | None
+    arguments: list[Expr]
+    place: str
+
+
+@node
+class Source(Node):
+    """What a loop runs over. This base class is every entity of a kind, or every enum value."""
+
+    item: Type
+
+
+@node
+class Nearby(Source):
+    """`near`, `here`, `around` or `beside`."""
+
+    form: str
+    centre: Expr
+    reach: Expr | None
+
+
+@node
+class Range(Source):
+    start: Expr
+    stop: Expr
+
+
+@node
+class Items(Source):
+    """The items of a list."""
+
+    owner: Expr
+
+
+@node
+class Attached(Source):
+    owner: Expr
+
+
+@node
+class Loop(Node):
+    variable: Local
+    source: Source
+    where: Expr | None
+
+
+@node
+class Query(Expr):
+    """`extra` is a pick's weight, a quantile's share, or what a `list` is sorted by."""
+
+    op: str
+    loop: Loop
+    value: Expr | None
+    extra: Expr | None
+    place: str
+
+
+@node
+class Narrow(Expr):
+    """An entity, if it is of this type; otherwise `none`."""
+
+    value: Expr
+
+
+@node
+class Exists(Expr):
+    value: Expr
+
+
+@node
+class CellAt(Expr):
+    """With a type that is not optional, a position outside the space is a fault."""
+
+    position: Expr
+
+
+@node
+class Vacant(Expr):
+    kind: Entity
+    place: str
+
+
+@node
+class Route(Expr):
+    """`next_step` or `path_length`, told apart by their type."""
+
+    start: Expr
+    goal: Expr
+    through: Field | None
+    diagonal: bool
+
+
+@node
+class Creation(Node):
+    """A new entity, behavior or event, with the fields that are given, as they were written."""
+
+    record: Record
+    names: list[str]
+    values: list[Expr]
+    place: str
+
+
+@node
+class Spawn(Expr):
+    creation: Creation
+    inherit: Expr | None
+    excepted: list[Behavior]
+    behaviors: list[Creation]
+
+
+@node
+class Raise(Expr):
+    """`event` is a new one, or one that is passed on."""
+
+    event: Creation | Expr
+    target: Expr | None
+    place: str
+
+
+@node
+class Fold:
+    old: Local
+    new: Local
+    value: Expr
+
+
+# Statements
+
+
+class Statement(Node):
+    pass
+
+
+@node
+class Let(Statement):
+    local: Local
+    value: Expr
+
+
+@node
+class Assign(Statement):
+    """`op` is `=`, or the operator that combines the old value with this one."""
+
+    target: Expr
+    op: str
+    value: Expr
+
+
+@node
+class Evaluate(Statement):
+    value: Expr
+
+
+@node
+class Branch(Node):
+    variable: Local | None
+    condition: Expr
+    where: Expr | None
+    body: list[Statement]
+
+
+@node
+class If(Statement):
+    branches: list[Branch]
+    otherwise: list[Statement]
+
+
+@node
+class While(Statement):
+    branch: Branch
+
+
+@node
+class For(Statement):
+    loop: Loop
+    order: list[Expr]
+    body: list[Statement]
+
+
+@node
+class Jump(Statement):
+    word: str
+
+
+@node
+class Return(Statement):
+    value: Expr | None
+
+
+@node
+class Destroy(Statement):
+    target: Expr
+
+
+@node
+class Attach(Statement):
+    creation: Creation
+    target: Expr
+
+
+@node
+class Detach(Statement):
+    """`target` is one attached behavior; or, with `every`, the entity that loses all of those."""
+
+    target: Expr
+    every: Behavior | None
+
+
+@node
+class Send(Statement):
+    creation: Creation
+    target: Expr | None
+
+
+@node
+class Give(Statement):
+    target: FieldRead
+    index: Expr | None
+    value: Expr
+
+
+@node
+class Log(Statement):
+    values: list[Expr]
+
+
+@node
+class Run(Statement):
+    amount: Expr
+    in_ticks: bool
+
+
+@node
+class RunRule(Statement):
+    name: str
+
+
+class RunSetup(Statement):
+    pass
+
+
+@node
+class Expect(Statement):
+    """`value` alone is a condition. `wanted` makes it a comparison with a tolerance."""
+
+    average: bool
+    value: Expr
+    wanted: Expr | None
+    within: Expr | None
+    # For an average, in place of a tolerance: `<`, `<=`, `>` or `>=`.
+    relation: str = ""

@@ -1,0 +1,186 @@
+"""The types of the language. Enums and records are their own types."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from rulesim.diagnostics import Span
+from rulesim.language.syntax.nodes import node
+
+if TYPE_CHECKING:
+    from rulesim.language.ir.nodes import Creation, Expr, Fold, Routine
+
+
+class Type:
+    pass
+
+
+@node
+class Named(Type):
+    name: str
+
+    def __str__(self) -> str:
+        return self.name
+
+
+BOOL = Named("bool")
+INT = Named("int")
+FLOAT = Named("float")
+VEC = Named("vec")
+TIMER = Named("timer")
+TEXT = Named("text")
+NONE = Named("none")
+NOTHING = Named("nothing")
+# The type of a mistake that is already reported. It fits anywhere, so nothing is reported twice.
+UNKNOWN = Named("unknown")
+
+BASIC = {str(basic): basic for basic in (BOOL, INT, FLOAT, VEC, TIMER)}
+NUMBERS = (INT, FLOAT)
+
+
+@node
+class Enum(Named):
+    values: list[str]
+
+
+@dataclass(frozen=True)
+class Optional(Type):
+    inner: Type
+
+    def __str__(self) -> str:
+        return f"{self.inner}?"
+
+
+@dataclass(frozen=True)
+class ListOf(Type):
+    item: Type
+
+    def __str__(self) -> str:
+        return f"list[{self.item}]"
+
+
+@dataclass(frozen=True)
+class PerEnum(Type):
+    """`float[Element]`: one item for each value of an enum."""
+
+    item: Type
+    enum: Enum
+
+    def __str__(self) -> str:
+        return f"{self.item}[{self.enum}]"
+
+
+@node
+class Field:
+    """`routine` holds what its default and its fold call."""
+
+    name: str
+    type: Type
+    span: Span
+    routine: Routine
+    default: Expr | None = None
+    fold: Fold | None = None
+    # A cell's `x`, `y` and `pos` follow from where it is.
+    computed: bool = False
+
+
+@node
+class Record(Named):
+    span: Span
+    fields: dict[str, Field] = field(default_factory=dict)
+
+
+@node
+class Entity(Record):
+    """A kind, or a component. `kinds` are the kinds that a value of this type can be."""
+
+    is_kind: bool = False
+    is_cell: bool = False
+    kinds: list[Entity] = field(default_factory=list)
+    components: list[Entity] = field(default_factory=list)
+    carries: list[Entity] = field(default_factory=list)
+    behaviors: list[Creation] = field(default_factory=list)
+
+    def is_a(self, other: Entity) -> bool:
+        return other is self or other in self.components
+
+    def overlaps(self, other: Entity) -> bool:
+        return self.is_a(other) or other.is_a(self) or any(k in other.kinds for k in self.kinds)
+
+    @property
+    def has_position(self) -> bool:
+        return "pos" in self.fields and self.fields["pos"].type is VEC
+
+
+@node
+class Behavior(Record):
+    host: Entity | None = None
+    single: bool = False
+    priority: int = 0
+
+    def runs_on(self, kind: Entity) -> bool:
+        return self.host is not None and kind.is_a(self.host)
+
+    def fits(self, kind: Entity) -> bool:
+        """Whether that kind can hold it, running or dormant."""
+        return self.runs_on(kind) or any(self.runs_on(carried) for carried in kind.carries)
+
+
+@node
+class Event(Record):
+    """With no receivers, it goes to the world."""
+
+    receivers: list[Entity] = field(default_factory=list)
+
+    def reaches(self, entity: Entity) -> bool:
+        return any(entity.is_a(receiver) for receiver in self.receivers)
+
+
+def optional(inner: Type) -> Type:
+    return inner if isinstance(inner, Optional) or inner in (NONE, UNKNOWN) else Optional(inner)
+
+
+def required(maybe: Type) -> Type:
+    return maybe.inner if isinstance(maybe, Optional) else maybe
+
+
+def converts(given: Type, wanted: Type) -> bool:
+    """Whether a value of one type may stand where the other is wanted."""
+    if given == wanted or UNKNOWN in (given, wanted):
+        return True
+    if wanted is FLOAT or wanted is TIMER:
+        return given in NUMBERS
+    if isinstance(wanted, Optional):
+        return given is NONE or converts(required(given), wanted.inner)
+    if isinstance(wanted, PerEnum):
+        return not isinstance(given, PerEnum) and converts(given, wanted.item)
+    return isinstance(given, Entity) and isinstance(wanted, Entity) and given.is_a(wanted)
+
+
+def common(a: Type, b: Type) -> Type | None:
+    """The type that both convert to, if there is one."""
+    if NONE in (a, b):
+        return optional(b if a is NONE else a)
+    if isinstance(a, Optional) or isinstance(b, Optional):
+        inner = common(required(a), required(b))
+        return inner and optional(inner)
+    if converts(a, b):
+        return a if a is UNKNOWN else b
+    if converts(b, a):
+        return a
+    if isinstance(a, Entity) and isinstance(b, Entity):
+        return next((shared for shared in a.components if b.is_a(shared)), None)
+    return None
+
+
+def described(type: Type) -> str:
+    """`an int`, `a `Wolf?``: for use in a sentence."""
+    if type in (NONE, NOTHING, TEXT):
+        return "`none`" if type is NONE else str(type)
+    return f"{'an' if str(type)[0].lower() in 'aeiou' else 'a'} `{type}`"
+
+
+def needs_a_value(type: Type) -> bool:
+    """An entity that is not optional has no zero to start from."""
+    return needs_a_value(type.item) if isinstance(type, PerEnum) else isinstance(type, Record)

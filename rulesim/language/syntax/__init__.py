@@ -1,0 +1,1 @@
+"""Text to declarations: parsing, and joining files. No name is looked up yet."""

@@ -1,0 +1,151 @@
+"""What people write who come from other languages, and what to write here.
+
+These are asked only about a line that has failed to parse. `at` is the part to point to, and the
+other groups may be named in the words.
+"""
+
+import re
+from dataclasses import dataclass
+
+from rulesim.diagnostics import Code, Diagnostic, Span
+
+
+@dataclass
+class _Hint:
+    pattern: str
+    message: str
+    help: str
+    # In place of `at`.
+    fix: str | None = None
+
+
+_NAME = r"[^\W\d]\w*"
+_COMMENT = "this is not a comment here", "start a comment with `#`, and a doc with `##`"
+_COUNTING = "a loop counts over a `range`", "write `for i in range(10):`"
+_HABITS = [
+    _Hint(r'^(?P<at>"""|--|;|//)', *_COMMENT),
+    _Hint(r"^(?P<at>end)$", "there is no `end`", "remove it: a block ends with its indentation"),
+    _Hint(
+        r"^(?P<at>to)(-report)? (?P<name>\w+)",
+        "a declaration cannot start with `to`",
+        "write `setup:`, `rule {name} for Kind:` or `fn {name}():`",
+    ),
+    _Hint(
+        r"^(?P<at>\w+-own)\b", "there is no `-own`", "list fields under `kind Name:` or `cells:`"
+    ),
+    _Hint(
+        r"^(?P<at>If|IF|Else|ELSE|Elif|For|FOR|While|Let|Return|Spawn|Destroy) ?[\w:(]",
+        "the language's words are in small letters",
+        "write `{lower}`",
+        "{lower}",
+    ),
+    _Hint(
+        r" (?P<at>AND|OR|NOT|And|Or|Not|IN|MOD|DIV|WHERE) ",
+        "the language's words are in small letters",
+        "write `{lower}`",
+        "{lower}",
+    ),
+    _Hint(r"^for (?P<at>\(|\w+ =)", *_COUNTING),
+    _Hint(r"^(?P<at>repeat) ", *_COUNTING),
+    _Hint(r"^(?P<at>switch|match|ifelse) ", "there is no `{at}`", "write `if`, `elif` and `else`"),
+    _Hint(
+        rf"^set (?P<at>{_NAME}) [^=]",
+        "`set` is only for a test's params",
+        "write `{at} = …`, or `{at} += …`",
+    ),
+    _Hint(
+        rf"^(let|param|const) (?P<at>{_NAME}) [\w(]",
+        "`=` is missing after `{at}`",
+        "add it",
+        "{at} =",
+    ),
+    _Hint(
+        rf"^(param|const) {_NAME}(?P<at>:) *[-\d]",
+        "a value comes after `=`, and only a type after `:`",
+        "write `=`",
+        " =",
+    ),
+    _Hint(rf"^let {_NAME}(?P<at>,)", "`let` names one value", "give each a line of its own"),
+    _Hint(
+        rf"^((let|param|const|var|kind|metric|rule|fn) )(?P<at>(?P<a>{_NAME})-(?P<b>{_NAME}))",
+        "a name cannot hold `-`",
+        "write `_`",
+        "{a}_{b}",
+    ),
+    _Hint(rf"\b(?P<at>new) {_NAME}", "there is no `new`", "write `spawn`", "spawn"),
+    _Hint(
+        rf"\bspawn (?P<at>\d+) (?P<kind>{_NAME})",
+        "`spawn` makes one entity",
+        "write `for i in range({at}): spawn {kind}`",
+    ),
+    _Hint(rf"^(?!fn ).*\w(?P<at>->){_NAME}", "a field comes after a `.`", "write `.`", "."),
+    _Hint(r'\b(?P<at>f)"', "text cannot hold values", 'list them after it, as in `log "hp", hp`'),
+    _Hint(
+        r"\b(?P<at>lambda) ",
+        "there is no `lambda`",
+        "write a query, such as `highest(x.size for x in Kind)`",
+    ),
+    _Hint(
+        r"^fn \w+\((?P<at>self)\b",
+        "`self` is not a parameter",
+        "leave it out: a function that is `for Kind` has it",
+    ),
+    _Hint(
+        rf"= (?P<at>(?P<query>count|sum|mean|any|all) (?P<kind>{_NAME}))$",
+        "`{query}` needs brackets",
+        "write",
+        "{query}({kind})",
+    ),
+    _Hint(
+        rf"\((?P<kind>{_NAME}) (?P<at>with) ",
+        "a query filters with `where`, and names its item",
+        "write `x in {kind} where x.…`",
+    ),
+    _Hint(
+        r"^(param|const|var|metric) [^(\[]*\b\d+(?P<at>,)\d",
+        "a decimal has a point, and a number no separators",
+        "write `0.5`, or `1_000`",
+    ),
+    _Hint(
+        r"(?P<at>\b(?P<size>\d+(\.\d+)?) (?P<unit>ms|s|min|h|d|deg))\b",
+        "a unit touches its number",
+        "leave out the space",
+        "{size}{unit}",
+    ),
+    _Hint(r"\bspace \S+ (?P<at>[x×,]) ", "a space's sides are joined by `by`", "write `by`", "by"),
+    _Hint(
+        r"^(override )?(?P<at>space) .* by \S+$",
+        "say what happens at the edges",
+        "end the line with `wrap`, `bounded` or `open`",
+    ),
+    _Hint(r"^enum \w+ (?P<at>[{(\[=])", "an enum's values follow a `:`", "write `enum Name: a, b`"),
+    _Hint(
+        r"= (?P<at>\{)",
+        "there are no dictionaries",
+        "declare an enum, and write `[first = 1, second = 2]`",
+    ),
+    _Hint(
+        r"(?<![-+*])(?P<at>[-+*/,]|\band|\bor)$",
+        "the line ends after `{at}`",
+        "to go on in the next line, put ( ) round the whole expression",
+    ),
+]
+_FIELD = _Hint(
+    rf"^(?P<at>(?P<type>{_NAME}) (?P<name>{_NAME}))( =|;|$)",
+    "a field's type comes after its name",
+    "write",
+    "{name}: {type}",
+)
+
+
+def find_hint(line: Span, expects_a_field: bool) -> Diagnostic | None:
+    # What is in quotes is no habit.
+    text = re.sub(r'"[^"]+"', lambda quoted: f'"{"?" * (len(quoted[0]) - 2)}"', line.text[:300])
+    for habit in [*[_FIELD] * expects_a_field, *_HABITS]:
+        if found := re.search(habit.pattern, text):
+            words = found.groupdict() | {"lower": found["at"].lower()}
+            span = Span(line.source, *(line.start + end for end in found.span("at")))
+            message, help = habit.message.format(**words), habit.help.format(**words)
+            fix = habit.fix and habit.fix.format(**words)
+            return Diagnostic(Code.SYNTAX, message, span, help=help, fix=fix)
+    return None

@@ -1,0 +1,202 @@
+"""Joins files into one list of declarations: `use`, `override` and `disable` are carried out here.
+
+Later passes may assume that each name is declared once. The rules and hooks of a behavior stand in
+the list themselves, after it, under names such as `Poisoned.burn`.
+"""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from rulesim.diagnostics import Code, Diagnostic, InputError, Source, Span, unknown
+from rulesim.files import Files
+from rulesim.language.syntax import nodes as s
+from rulesim.language.syntax.parser import parsed
+from rulesim.locations import RULES
+
+Key = tuple[str, str]
+
+MAX_USE_DEPTH = 100
+_NAMESPACES = {
+    **dict.fromkeys(("param", "const", "var"), "value"),
+    **dict.fromkeys(("enum", "component", "kind", "event", "behavior"), "type"),
+}
+# These may stand several times. The later ones are numbered: `setup 2`.
+REPEATABLE = ("setup", "stop", "on", "show")
+
+
+def unnumbered(title: str) -> str:
+    """What `setup 2` has in common with `setup`, and a second hook with the first."""
+    return re.sub(r" \d+\b", "", title) if title.partition(" ")[0] in REPEATABLE else title
+
+
+def key_of(declaration: s.Declaration) -> Key:
+    return _NAMESPACES.get(declaration.word, declaration.word), declaration.name.text
+
+
+@dataclass
+class Linked:
+    declarations: dict[Key, s.Declaration] = field(default_factory=dict)
+    mistakes: list[Diagnostic] = field(default_factory=list)
+    unreadable_words: set[str] = field(default_factory=set)
+    paths: list[Path] = field(default_factory=list)
+    # With a file missing, any name might have been declared there.
+    complete: bool = True
+
+
+def link(paths: Iterable[tuple[Path, Span | None]], files: Files) -> Linked:
+    """Loads each file in turn. The span says where it was asked for."""
+    linker = _Linker(files)
+    for path, named_at in paths:
+        linker.load(path, named_at)
+    return linker.linked
+
+
+def used_path(name: s.Name) -> Path:
+    folder = RULES if name.text.startswith("std/") else name.span.source.path.parent
+    return folder / f"{name.text.removesuffix('.rules')}.rules".replace("\\", "/")
+
+
+def renamed(declaration: s.Declaration, text: str) -> s.Declaration:
+    return replace(declaration, name=s.Name(declaration.name.span, text))
+
+
+class _Linker:
+    def __init__(self, files: Files) -> None:
+        self.files = files
+        self.linked = Linked()
+        self.loaded: set[Path] = set()
+        self.loading: list[Path] = []
+        self.repeats: dict[Key, int] = {}
+
+    def load(self, path: Path, named_at: Span | None) -> None:
+        try:
+            source = self.files.read(path, named_at)
+            if len(self.loading) > MAX_USE_DEPTH:
+                message = f"files use each other more than {MAX_USE_DEPTH} deep"
+                raise InputError(Diagnostic(Code.LIMIT, message, named_at))
+        except InputError as error:
+            self.linked.mistakes += error.diagnostics
+            self.linked.complete = False
+            return
+        identity = self.files.identity(source.path)
+        if identity in self.loading:
+            circle = [*self.loading[self.loading.index(identity) :], identity]
+            self.linked.mistakes.append(
+                Diagnostic(
+                    Code.CYCLE,
+                    "these files use each other: " + " → ".join(p.name for p in circle),
+                    named_at,
+                    help="remove this `use`: declarations see each other in any order",
+                )
+            )
+        elif identity not in self.loaded:
+            self.loaded.add(identity)
+            self.loading.append(identity)
+            self._take(source)
+            self.loading.pop()
+
+    def _take(self, source: Source) -> None:
+        file = parsed(source)
+        self.linked.paths.append(source.path)
+        self.linked.mistakes += file.mistakes
+        self.linked.unreadable_words |= file.unreadable_words
+        self.linked.complete &= file.is_whole and not file.unreadable_words & {
+            "use",
+            "import",
+            "include",
+        }
+        for declaration in file.declarations:
+            name = declaration.name
+            if declaration.word == "use":
+                self.load(used_path(name), name.span)
+            elif declaration.word == "disable":
+                self._disable(name)
+            elif declaration.override:
+                self._override(declaration)
+            else:
+                self._add(declaration)
+
+    def _add(self, declaration: s.Declaration) -> None:
+        declared = self.linked.declarations
+        key, name = key_of(declaration), declaration.name.text
+        if declaration.word in REPEATABLE:
+            self.repeats[key] = self.repeats[key] + 1 if key in declared else 1
+            if self.repeats[key] > 1:
+                declaration = renamed(declaration, f"{name} {self.repeats[key]}")
+        if first := declared.get(key_of(declaration)):
+            self.linked.mistakes.append(
+                Diagnostic(
+                    Code.DUPLICATE,
+                    f"`{name}` is declared twice",
+                    declaration.name.span,
+                    related=[(first.name.span, "first declared here")],
+                    help=f"rename one, or write `override {declaration.word}` to replace the first",
+                )
+            )
+            return
+        declared[key_of(declaration)] = declaration
+        if isinstance(declaration, s.Record) and declaration.members:
+            declared[key_of(declaration)] = replace(declaration, members=[])
+            for member in declaration.members:
+                self._add(renamed(member, f"{name}.{member.name.text}"))
+
+    def _override(self, new: s.Declaration) -> None:
+        declared = self.linked.declarations
+        namespace, name = key = self._full_key(new.name, key_of(new)[0])
+        if key not in declared:
+            self._unknown(new.name, f"there is no earlier `{new.title}` to override", namespace)
+            return
+        if new.word in REPEATABLE or declared[key].word == "behavior":
+            for other in [k for k in declared if _belongs_to(k, key)]:
+                del declared[other]
+        new = renamed(new, name)
+        if isinstance(new, s.Value) and isinstance(old := declared[key], s.Value):
+            new = _with_inherited_details(new, old)
+        if not (isinstance(new, s.Record) and new.members):
+            declared[key], self.repeats[key] = new, 1
+            return
+        entries = list(declared.items())
+        position = list(declared).index(key)
+        self.linked.declarations = dict(entries[:position])
+        self._add(new)
+        self.linked.declarations.update(entries[position + 1 :])
+
+    def _disable(self, name: s.Name) -> None:
+        if not self.linked.declarations.pop(self._full_key(name, "rule"), None):
+            self._unknown(name, f"there is no earlier rule `{name.text}` to disable", "rule")
+
+    def _full_key(self, name: s.Name, namespace: str) -> Key:
+        """A rule in a behavior may go by its short name, where that is clear."""
+        declared = self.linked.declarations
+        if namespace == "rule" and ("rule", name.text) not in declared:
+            found = [k for k in declared if k[0] == "rule" and k[1].endswith(f".{name.text}")]
+            if len(found) == 1:
+                return found[0]
+        return namespace, name.text
+
+    def _unknown(self, name: s.Name, message: str, namespace: str) -> None:
+        if self.linked.complete and name.text not in self.linked.unreadable_words:
+            known = [text for space, text in self.linked.declarations if space == namespace]
+            self.linked.mistakes.append(
+                unknown(Code.UNKNOWN_NAME, message, name.text, name.span, known, "so far there are")
+            )
+
+
+def _belongs_to(key: Key, owner: Key) -> bool:
+    """Whether `key` is a member of that behavior, or a numbered repeat of that declaration."""
+    if owner[0] == "type":
+        return key[0] in ("rule", "on") and key[1].startswith(f"{owner[1]}.")
+    return key[0] == owner[0] and key[1].removeprefix(f"{owner[1]} ").isdigit()
+
+
+def _with_inherited_details(new: s.Value, old: s.Value) -> s.Value:
+    """`override param p = 1` keeps the doc, the range and the type of `param p = 0.5 in 0..1`."""
+    new = replace(new, doc=new.doc or old.doc, type=new.type or old.type)
+    if new.word == old.word == "param" and not (new.low or new.high):
+        new = replace(new, low=old.low, high=old.high)
+    match old.value, new.value:
+        case s.Literal(value=float()), s.Literal(value=int()) if not new.type:
+            new = replace(new, type=s.Name(new.name.span, "float"))
+    return new

@@ -1,0 +1,274 @@
+"""Turns lark's tree of one declaration into syntax nodes. Each method is a rule of the grammar."""
+
+import math
+import re
+from collections.abc import Callable
+from decimal import Decimal
+from typing import Any
+
+from lark import Token, Tree
+
+from rulesim.diagnostics import Code, Diagnostic, InputError, Source, Span
+from rulesim.language.syntax import nodes as s
+
+# Later passes recurse over the tree, and must stay inside Python's stack.
+MAX_DEPTH = 120
+MAX_INT = 2**63 - 1
+
+SECONDS: dict[str, Decimal | int] = {
+    "ms": Decimal("0.001"),
+    "s": 1,
+    "min": 60,
+    "h": 3600,
+    "d": 86400,
+}
+_NUMBER = re.compile(r"([0-9_]+(\.[0-9]+)?([eE][-+]?[0-9]+)?)(.*)")
+_ESCAPE = re.compile(r'\\(["\\])')
+
+
+def read_number(text: str) -> int | float:
+    """A number with its unit applied. Decimal arithmetic makes `7%` exactly `0.07`."""
+    match = _NUMBER.fullmatch(text)
+    if not match:
+        raise ValueError(f"`{text}` is not a number")
+    digits, fraction, exponent, unit = match.groups()
+    if unit and unit not in (*SECONDS, "%", "deg"):
+        raise ValueError(f"`{unit}` is not a unit; the units are %, ms, s, min, h, d and deg")
+    if math.isfinite(float(digits)):
+        exact = Decimal(digits) if float(digits) else Decimal(0)
+        if not (fraction or exponent or unit):
+            if exact <= MAX_INT:
+                return int(exact)
+        elif unit == "deg":
+            return math.radians(exact)
+        elif math.isfinite(
+            value := float(exact / 100 if unit == "%" else exact * SECONDS.get(unit, 1))
+        ):
+            return value
+    raise ValueError("this number is too large")
+
+
+_SAME_ORDER: dict[str, Callable[..., s.Node]] = {
+    "optional_type": s.OptionalType,
+    "indexed_type": s.IndexedType,
+    "unwrapping_branch": s.Branch,
+    "while_statement": s.While,
+    "for_statement": s.For,
+    "let": s.Let,
+    "assign": s.Assign,
+    "evaluate": s.Evaluate,
+    "jump": s.Jump,
+    "return_statement": s.Return,
+    "destroy": s.Destroy,
+    "attach": s.Attach,
+    "detach": s.Detach,
+    "send": s.Send,
+    "give": s.Give,
+    "set": s.Set,
+    "run_setup": s.RunSetup,
+    "run_until": s.RunUntil,
+    "spawn": s.Spawn,
+    "raise_event": s.Raise,
+    "creation": s.Creation,
+    "conditional": s.Conditional,
+    "binary": s.Binary,
+    "unary": s.Unary,
+    "attribute": s.Attribute,
+    "index": s.Index,
+    "call": s.Call,
+    "collection": s.Collection,
+    "named_argument": s.Argument,
+    "name": s.Name,
+}
+_LISTS = frozenset(
+    {"names", "exprs", "arguments", "creations", "parameters", "clauses", "traits"}
+    | {"fields", "members", "block", "bounds", "trait"}
+)
+
+
+def _dotted(first: s.Name, second: s.Name | None) -> s.Name:
+    if second is None:
+        return first
+    span = Span(first.span.source, first.span.start, second.span.end)
+    return s.Name(span, f"{first.text}.{second.text}")
+
+
+def _word(span: Span, word: str) -> s.Name:
+    return s.Name(Span(span.source, span.start, span.start + len(word)), word)
+
+
+def _quoted(text: s.Literal) -> s.Name:
+    return s.Name(text.span, str(text.value))
+
+
+class Builder:
+    def __init__(self, source: Source, docs: dict[int, str]) -> None:
+        self.source = source
+        self.docs = docs
+
+    def build(self, tree: Tree[Token] | Token | None, depth: int = 0) -> Any:
+        if tree is None:
+            return None
+        if isinstance(tree, Token):
+            return str(tree)
+        meta = tree.meta
+        span = (
+            Span(self.source, 0, 0)
+            if meta.empty
+            else Span(self.source, meta.start_pos, meta.end_pos)
+        )
+        if depth > MAX_DEPTH:
+            message = f"this is nested more than {MAX_DEPTH} deep"
+            raise InputError(Diagnostic(Code.LIMIT, message, span, help="name parts with `let`"))
+        parts = [self.build(child, depth + 1) for child in tree.children]
+        if tree.data in _LISTS:
+            return parts
+        built = (_SAME_ORDER.get(tree.data) or getattr(self, tree.data))(span, *parts)
+        if isinstance(built, s.Declaration):
+            built.doc = self.docs.get(span.start, built.doc)
+        return built
+
+    def start(self, _: Span, override: str | None, declaration: s.Declaration) -> s.Declaration:
+        declaration.override = override is not None
+        return declaration
+
+    def use(self, span: Span, path: s.Literal) -> s.Node:
+        return s.Declaration(span, "use", _quoted(path))
+
+    def disable(self, span: Span, name: s.Name, member: s.Name | None) -> s.Node:
+        return s.Declaration(span, "disable", _dotted(name, member))
+
+    def space(self, span: Span, *parts: Any) -> s.Node:
+        return s.Space(span, "space", _word(span, "space"), *parts)
+
+    def phases(self, span: Span, names: list[s.Name]) -> s.Node:
+        return s.Names(span, "phases", _word(span, "phases"), names)
+
+    def param(self, span: Span, name: s.Name, kind: s.Node, value: s.Expr, bounds: Any) -> s.Node:
+        return s.Value(span, "param", name, kind, value, *(bounds or ()))
+
+    def const(self, span: Span, *parts: Any) -> s.Node:
+        return s.Value(span, "const", *parts)
+
+    def var(self, span: Span, *parts: Any) -> s.Node:
+        return s.Value(span, "var", *parts)
+
+    def field(self, span: Span, name: s.Name, kind: s.Node, value: s.Expr, fold: s.Expr) -> s.Node:
+        return s.Value(span, "field", name, kind, value, fold=fold)
+
+    def parameter(self, span: Span, *parts: Any) -> s.Node:
+        return s.Value(span, "parameter", *parts)
+
+    def enum(self, span: Span, name: s.Name, *lines: list[s.Name]) -> s.Node:
+        return s.Names(span, "enum", name, [value for line in lines for value in line])
+
+    def kind(
+        self, span: Span, name: s.Name, traits: Any, fields: Any, word: str = "kind"
+    ) -> s.Node:
+        record = s.Record(span, word, name, fields)
+        for trait, items in traits:
+            lists: dict[str, list[Any]] = {
+                "has": record.components,
+                "carries": record.carries,
+                "with": record.behaviors,
+            }
+            lists[trait].extend(items)
+        return record
+
+    def component(self, span: Span, name: s.Name, traits: Any, fields: Any) -> s.Node:
+        return self.kind(span, name, traits, fields, "component")
+
+    def cells(self, span: Span, traits: Any, fields: Any) -> s.Node:
+        return self.kind(span, _word(span, "cells"), traits, fields, "cells")
+
+    def event(self, span: Span, name: s.Name, subjects: Any, fields: Any) -> s.Node:
+        return s.Record(span, "event", name, fields, subjects=subjects or [])
+
+    def behavior(self, span: Span, name: s.Name, host: s.Name, clauses: Any, body: Any) -> s.Node:
+        fields = [member for member in body if isinstance(member, s.Value)]
+        members = [member for member in body if not isinstance(member, s.Value)]
+        return s.Record(
+            span, "behavior", name, fields, subjects=[host], clauses=clauses, members=members
+        )
+
+    def function(self, span: Span, *parts: Any) -> s.Node:
+        return s.Function(span, "fn", *parts)
+
+    def rule(self, span: Span, name: s.Name, member: s.Name | None, *parts: Any) -> s.Node:
+        return s.Rule(span, "rule", _dotted(name, member), *parts)
+
+    def hook(self, span: Span, event: s.Name, subject: s.Name | None, *parts: Any) -> s.Node:
+        name = s.Name(event.span, f"{event.text} for {subject.text}" if subject else event.text)
+        return s.Hook(span, "on", name, event, subject, *parts)
+
+    def clause(self, span: Span, word: str, value: Any = None) -> s.Node:
+        return s.Clause(span, word, value if isinstance(value, list) else [value] if value else [])
+
+    def setup(self, span: Span, body: list[s.Statement]) -> s.Node:
+        return s.Script(span, "setup", _word(span, "setup"), None, body)
+
+    def test(self, span: Span, title: s.Literal, *parts: Any) -> s.Node:
+        return s.Script(span, "test", _quoted(title), *parts)
+
+    def metric(
+        self, span: Span, name: s.Name, item: s.Name, source: s.Name, value: s.Expr
+    ) -> s.Node:
+        return s.Watch(span, "metric", name, value, item, source)
+
+    def invariant(self, span: Span, title: s.Literal, value: s.Expr) -> s.Node:
+        return s.Watch(span, "invariant", _quoted(title), value)
+
+    def stop(self, span: Span, value: s.Expr) -> s.Node:
+        return s.Watch(span, "stop", _word(span, "stop"), value)
+
+    def show(self, span: Span, subject: s.Name, *parts: Any) -> s.Node:
+        return s.Show(span, "show", subject, subject, *parts)
+
+    def if_statement(self, span: Span, *parts: Any) -> s.Node:
+        return s.If(span, list(parts[:-1]), parts[-1])
+
+    def branch(self, span: Span, condition: s.Expr, body: list[s.Statement]) -> s.Node:
+        return s.Branch(span, None, condition, None, body)
+
+    def log(self, span: Span, values: list[s.Expr]) -> s.Node:
+        match values:
+            case [s.Tuple(items=[s.Literal(value=str()), *_] as items)]:
+                return s.Log(span, items)
+        return s.Log(span, values)
+
+    def run(self, span: Span, amount: s.Expr, ticks: str | None) -> s.Node:
+        return s.Run(span, amount, ticks is not None)
+
+    def run_rule(self, span: Span, name: s.Name, member: s.Name | None) -> s.Node:
+        return s.RunRule(span, _dotted(name, member))
+
+    def expect(self, span: Span, average: str | None, *parts: Any) -> s.Node:
+        return s.Expect(span, average is not None, *parts)
+
+    def not_in(self, span: Span, item: s.Expr, source: s.Expr) -> s.Node:
+        return s.Unary(span, "not", s.Binary(span, item, "in", source))
+
+    def optional_attribute(self, span: Span, owner: s.Expr, name: s.Name) -> s.Node:
+        return s.Attribute(span, owner, name, optional=True)
+
+    def method_call(self, span: Span, receiver: s.Expr, name: s.Name, arguments: Any) -> s.Node:
+        return s.Call(span, name, arguments, receiver)
+
+    def bracketed(self, span: Span, items: list[s.Expr]) -> s.Node:
+        return items[0] if len(items) == 1 else s.Tuple(span, items)
+
+    def argument(self, span: Span, value: s.Expr, *query: Any) -> s.Node:
+        return s.Argument(span, None, s.Comprehension(span, value, *query) if any(query) else value)
+
+    def word(self, span: Span, word: str) -> s.Node:
+        return s.Literal(span, {"true": True, "false": False, "none": None}[word])
+
+    def text(self, span: Span, quoted: str) -> s.Node:
+        return s.Literal(span, _ESCAPE.sub(r"\1", quoted[1:-1]))
+
+    def number(self, span: Span, text: str) -> s.Node:
+        try:
+            return s.Literal(span, read_number(text))
+        except ValueError as error:
+            help = "leave out the letters, or write `*` before a name" * ("unit" in str(error))
+            raise InputError(Diagnostic(Code.SYNTAX, str(error), span, help=help)) from None

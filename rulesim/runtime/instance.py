@@ -1,0 +1,190 @@
+"""A world: memory with compiled kernels closed over it. It can be emptied and used again."""
+
+import math
+from collections.abc import Callable, Sequence
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+
+from rulesim.compiler.lower.builder import ENGINE
+from rulesim.compiler.lower.tracing import timed_routines
+from rulesim.compiler.program import Step
+from rulesim.config.scenario import space_size
+from rulesim.config.schema import Limits
+from rulesim.engines.base import INTERRUPTED
+from rulesim.kernel.intrinsics import Fault
+from rulesim.kernel.lib.rng import ORIGIN, chain
+from rulesim.kernel.lib.scheduler import FOREVER
+from rulesim.language.ir.nodes import Routine
+from rulesim.runtime.compiled import Compiled
+from rulesim.runtime.faults import explain_fault, explain_shortage
+from rulesim.runtime.memory import Memory, OutOfRoom
+from rulesim.runtime.parallel import ThreadTeam
+from rulesim.runtime.state import Note, State
+
+# A tick holds at least this many units of time, and fewer than ten times as many.
+_UNITS_A_TICK = 10**8
+
+
+def time_units(dt: Fraction) -> tuple[int, Fraction]:
+    """The units in a tick and in a second. Both `dt` and decimal durations are whole in them."""
+    scale = Fraction(10) ** math.ceil(math.log10(_UNITS_A_TICK / dt.numerator))
+    a_tick = round(dt.numerator * scale)
+    return a_tick, a_tick / dt
+
+
+class Instance:
+    def __init__(
+        self,
+        compiled: Compiled,
+        params: dict[str, Any],
+        dt: Fraction,
+        limits: Limits,
+        records: bool = True,
+        threads: int = 1,
+    ) -> None:
+        """Without `records`, as in a test, no metric is recorded and `stop when` is not asked."""
+        self.program = program = compiled.program
+        self.memory = memory = Memory(compiled.blueprint, limits.memory_mb << 20)
+        self.scalars = scalars = memory.world
+        self.state = State(program, memory)
+        self.on_note: Callable[[Note], None] = lambda note: None
+        self.seed = 0
+        self._bound = compiled.engine.bind(memory)
+        # Closures hold the interpreter's lock, so more threads would only slow them down.
+        scalars.threads = threads if compiled.engine.name == "native" else 1
+        self._team = ThreadTeam(compiled, memory, scalars.threads)
+        scalars.split_handle = self._bound.handle_for(self._team.split)
+
+        self.plan = [*program.rules, *program.checks, *program.stops * records]
+        scalars.rules_end, scalars.checks_end = len(program.rules), len(self.plan)
+        self.plan += [program.recording] * records
+        scalars.plan_end = memory.put(
+            "plan", [self._bound.handle(step.kernel) for step in self.plan]
+        )
+        memory.put("ran", [0] * (len(program.model.rules) + len(program.model.hooks)))
+        memory.put("spent", [0] * (1 + len(timed_routines(program.model))))
+        memory.put("listening", [False] * len(program.model.events))
+        # No list starts at 0, which is the empty one.
+        scalars.heap_size = scalars.heap_floor = memory.put("heap", [0])
+        scalars.step = scalars.actor = scalars.cause = scalars.watched = scalars.last_tick = -1
+        scalars.max_entities, scalars.max_event_chain = limits.entities, limits.event_chain
+        scalars.fuel = scalars.max_loop_turns = limits.loop_turns
+        scalars.max_list_items, scalars.max_recorded = limits.list_items, limits.recorded_values
+
+        scalars.units_a_tick, self._units_a_second = time_units(dt)
+        scalars.units_a_second, scalars.dt = float(self._units_a_second), float(dt)
+        scalars.record_units = scalars.units_a_tick
+        self._most_cells, self._params = limits.cells, dict[str, Any]()
+        # Lists lie on the heap, which a run changes, so they are written anew for each.
+        self._list_params = [n for n, p in program.model.params.items() if "list[" in str(p.type)]
+        self._empty = memory.save_scalars()
+        self.set_params(params)
+
+    def set_params(self, params: dict[str, Any]) -> None:
+        """For the runs to come."""
+        self.memory.restore_scalars(self._empty)
+        self._lay_out_space(*space_size(self.program.model, params, self._most_cells))
+        for name, value in params.items():
+            if name not in self._list_params and repr(value) != repr(self._params.get(name, ())):
+                self.state.set_variable(name, value)
+        self._params, self._empty = params, self.memory.save_scalars()
+
+    def _lay_out_space(self, width: float, height: float) -> None:
+        def last_below(size: float) -> float:
+            if not self.program.options.single:
+                return math.nextafter(size, 0)
+            rounded = np.float32(size)
+            return float(rounded if float(rounded) < size else np.nextafter(rounded, np.float32(0)))
+
+        scalars = self.scalars
+        scalars.width, scalars.height = width, height
+        scalars.last_x, scalars.last_y = last_below(width), last_below(height)
+        scalars.columns, scalars.rows = math.ceil(width), math.ceil(height)
+        scalars.last_centre_x = (scalars.columns - 1 + width) / 2
+        scalars.last_centre_y = (scalars.rows - 1 + height) / 2
+        scalars.per_width, scalars.per_height = 1 / width, 1 / height
+        scalars.rows_a_half_cell = -(-(2**62) // scalars.columns)
+
+    def record_every(self, seconds: Fraction) -> None:
+        self.scalars.record_units = min(max(round(seconds * self._units_a_second), 1), FOREVER)
+
+    def empty(self, seed: int) -> None:
+        """Back to before tick 0, with no entities. The arrays keep their room."""
+        self.memory.restore_scalars(self._empty)
+        self.state.names.clear()
+        self.seed = seed
+        self.scalars.seed_luck = chain(ORIGIN, seed)
+        self.scalars.luck = chain(self.scalars.seed_luck, 0)
+        for name in self._list_params:
+            self.state.set_variable(name, self._params[name])
+
+    def trace_stretches(self, stretches: Sequence[tuple[int, int]]) -> None:
+        """Traces only the statements with a serial above one's start, and up to its end."""
+        now = self.scalars.trace_serial
+        edges = [edge for stretch in stretches for edge in stretch]
+        ahead = [*(edge for edge in edges if edge > now), 0]
+        self.memory.put("switches", ahead)
+        self.scalars.tracing = len(ahead) % 2 == 0
+        self.scalars.switches_made, self.scalars.next_switch = 0, ahead[0]
+
+    def call(self, kernel: str, routine: Routine = ENGINE) -> None:
+        """Runs a kernel, hands on its notes, and raises its failure as a `RunError`."""
+        try:
+            self._bound.call(kernel)
+        except (Fault, OutOfRoom) as failure:
+            step = self.plan[self.scalars.step].routine if self.scalars.step >= 0 else routine
+            if isinstance(failure, OutOfRoom):
+                self.scalars.outbox_size = 0
+                raise explain_shortage(self.state, step, self.seed) from None
+            if failure.args[0] == INTERRUPTED:
+                raise KeyboardInterrupt from None
+            self._hand_on_notes()
+            raise explain_fault(failure, self.state, step, self.seed) from None
+        self._hand_on_notes()
+
+    def _hand_on_notes(self) -> None:
+        if self.scalars.outbox_size:
+            for note in list(self.state.take_notes()):
+                self.on_note(note)
+
+    def run(self, step: Step) -> None:
+        self.scalars.actor, self.scalars.fuel = -1, self.scalars.max_loop_turns
+        self.call(step.kernel, step.routine)
+        self.scalars.actor = -1
+
+    def look(self, step: Step) -> None:
+        """Runs a step that only reads, outside any tick. What it logs is no part of the run."""
+        on_note, self.on_note = self.on_note, lambda note: None
+        try:
+            self.run(step)
+        finally:
+            self.on_note = on_note
+
+    def submit(
+        self, kernel: str, requests: Sequence[Sequence[int]] | npt.NDArray[np.int64]
+    ) -> None:
+        """Has a kernel of `compiler/entrypoints/requests.py` carry out these requests."""
+        try:
+            self.scalars.inbox_size = self.memory.put("inbox", requests)
+        except OutOfRoom:
+            raise explain_shortage(self.state, ENGINE, self.seed) from None
+        self.call(kernel)
+
+    def adopt(self, other: "Instance") -> None:
+        """Takes on the state of a world of the same model, which may run on another engine."""
+        own = self.scalars.grow_callback, self.scalars.threads
+        for name, array in other.memory.arrays.items():
+            if name != "plan":
+                self.memory.put(name, array)
+        self.memory.restore_scalars(other.memory.save_scalars())
+        self.scalars.grow_callback, self.scalars.threads = own
+        self.seed = other.seed
+        self.state.names.update(other.state.names)
+
+    def interrupt(self) -> None:
+        """May be called from another thread. The run raises `KeyboardInterrupt` soon after."""
+        self.scalars.interrupted = 1
+        self._team.interrupt()

@@ -1,0 +1,114 @@
+"""A run's series, final values and final entities, as CSV."""
+
+import csv
+import io
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import chain, repeat, tee
+from operator import itemgetter
+from typing import Any
+
+from rulesim.compiler.layout import RecordTable
+from rulesim.language.ir import types
+from rulesim.runtime.columns import Array, ids, read_field
+from rulesim.runtime.results import RunResult
+from rulesim.runtime.state import Row, State
+from rulesim.runtime.values import EntityId, flattened, side_by_side, text_of
+
+_ROWS_AT_ONCE = 65_536
+
+
+@dataclass
+class CsvFile:
+    header: list[str]
+    # As CSV, which takes a fraction of the memory that the values would.
+    rows: str
+
+
+def cell(value: Any) -> Any:
+    """Text that a spreadsheet would take for a formula gets a `'`, which keeps it text."""
+    if isinstance(value, EntityId):
+        return value.id
+    if isinstance(value, list):
+        return " ".join(text_of(cell(item), 17) for item in value)
+    if isinstance(value, bool):
+        return str(value).lower()
+    return (
+        f"'{value}"
+        if isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r"))
+        else value
+    )
+
+
+def csv_lines(rows: Iterable[Iterable[Any]]) -> str:
+    buffer = io.StringIO()
+    csv.writer(buffer, lineterminator="\n").writerows(rows)
+    return buffer.getvalue()
+
+
+def csv_file(header: list[str], rows: Iterable[Iterable[Any]]) -> CsvFile:
+    return CsvFile(header, csv_lines(map(cell, row) for row in rows))
+
+
+def files_of_run(state: State, result: RunResult) -> dict[str, CsvFile]:
+    seed, names, ticks = result.seed, list(result.columns), result.recorded_ticks.tolist()
+    series = zip(ticks, *(result.values(name) for name in names), strict=True)
+    a_second = state.world.units_a_second / state.world.units_a_tick
+    files = {
+        "series.csv": csv_file(
+            side_by_side(["seed", "tick", "time"], names),
+            ([seed, tick, round(tick / a_second, 9), *values] for tick, *values in series),
+        ),
+        "metrics.csv": csv_file(
+            side_by_side(["seed", "ticks", "digest"], names),
+            [[seed, result.ticks, result.digest, *result.metrics.values()]],
+        ),
+    }
+    for table in state.layout.entity_tables:
+        if table.fields or not table.is_cell:
+            files[f"entities/{table.record.name}.csv"] = _entities(state, table, seed)
+    return files
+
+
+def _entities(state: State, table: RecordTable, seed: int) -> CsvFile:
+    """A column at a time, since a row at a time takes minutes for millions of them."""
+    fields, numbers = table.record.fields, ids(state, table)
+    names = {} if table.is_cell else {id: cell(name) for id, name in state.names.items()}
+    own, columns = ["seed", "id", "name"], [_listed(numbers), map(names.get, _listed(numbers))]
+    if table.behaviors:
+        own.append("behaviors")
+        columns.append(
+            cell([each.table.record.name for each in state.behaviors(row)])
+            for row in _rows(state, table)
+        )
+    columns += [column for name in fields for column in _columns(state, table, name)]
+    header = [title for name in fields for title, _ in flattened(name, fields[name].type, None)]
+    rows = zip(repeat(seed, len(numbers)), *columns, strict=True)
+    return CsvFile(side_by_side(own, header), csv_lines(rows))
+
+
+def _columns(state: State, table: RecordTable, name: str) -> list[Iterator[Any]]:
+    type = table.record.fields[name].type
+    if type is types.VEC:
+        return [_listed(part) for part in read_field(state, table, name).T]
+    if type in (types.INT, types.FLOAT, types.TIMER) or isinstance(type, types.Enum):
+        return [_listed(read_field(state, table, name))]
+    if type is types.BOOL:
+        return [map(("false", "true").__getitem__, _listed(read_field(state, table, name)))]
+    if isinstance(types.required(type), types.Entity):
+        return [(id if id >= 0 else None for id in _listed(read_field(state, table, name)))]
+    parts = (
+        [cell(part) for _, part in flattened(name, type, state.field(row, name))]
+        for row in _rows(state, table)
+    )
+    copies = tee(parts, len(list(flattened(name, type, None))))
+    return [map(itemgetter(rank), copy) for rank, copy in enumerate(copies)]
+
+
+def _rows(state: State, table: RecordTable) -> Iterator[Row]:
+    return (Row(table, slot) for slot in _listed(state.slots(table)))
+
+
+def _listed(values: Array) -> Iterator[Any]:
+    starts = range(0, len(values), _ROWS_AT_ONCE)
+    return chain.from_iterable(values[at : at + _ROWS_AT_ONCE].tolist() for at in starts)

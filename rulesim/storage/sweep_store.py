@@ -1,0 +1,301 @@
+"""A sweep's `--out` folder. Runs are added in order, so it always holds the start of the whole.
+
+`progress.json` says how many runs are safe, and how long each table was then. It is replaced whole,
+after the tables have reached the disk, so a sweep that is cut off resumes from its last save.
+"""
+
+import csv
+import json
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from rulesim.config.manifest import FORMAT, manifest_of
+from rulesim.config.scenario import Scenario
+from rulesim.config.sweep import Design
+from rulesim.diagnostics import Code, Diagnostic, InputError
+from rulesim.files import replacing, write_atomically
+from rulesim.language.ir import types
+from rulesim.locations import build
+from rulesim.runtime.results import metric_columns
+from rulesim.runtime.values import side_by_side, text_of
+from rulesim.storage import parquet
+from rulesim.storage.csv_files import cell, csv_lines
+from rulesim.storage.folder import MANIFEST, PROGRESS, writing
+from rulesim.storage.growing_file import GrowingFile
+from rulesim.storage.sweep_identity import difference
+from rulesim.study.measures import TICKS, Measure
+from rulesim.study.sweep.running import Means, Outcome, Point
+
+Asked = list[tuple[Iterable[Point], Means]]
+RUNS, SERIES, POINTS = "metrics", "series", "points"
+_LOCK = ".lock"
+_SAVE_EVERY_S = 0.25
+_RESUME = "the finished runs are kept; the same command goes on from there"
+_TRUTHS = {"true": 1.0, "false": 0.0}
+_SORTS: dict[object, str] = {types.INT: "int", types.FLOAT: "float", types.BOOL: "bool"}
+
+
+def _param_cell(value: Any) -> Any:
+    return cell(text_of(value, 17) if isinstance(value, tuple | list | dict) else value)
+
+
+def _texts(column: list[Any]) -> Iterable[str]:
+    """As `cell` would give them, but a series has too many numbers to ask about each."""
+    if None in column or isinstance(column[0], bool):
+        return ("" if value is None else str(cell(value)) for value in column)
+    return map(repr, column)
+
+
+def _sort_of(values: Sequence[Any]) -> str:
+    first = next((value for value in values if value is not None), "")
+    return type(first).__name__ if isinstance(first, int | float) else "text"
+
+
+class SweepFolder:
+    def __init__(
+        self,
+        folder: Path,
+        scenario: Scenario,
+        design: Design,
+        measures: Sequence[Measure],
+        with_series: bool,
+        format: str,
+    ) -> None:
+        self.folder, self.with_series, self.format = folder, with_series, format
+        self._dt, self._times = scenario.config.dt, dict[int, str]()
+        self._manifest = manifest_of(scenario, design.seeds) | {
+            "build": build(),
+            "sweep": vars(design),
+            "tables": {"format": format, "series": with_series},
+        }
+        metrics = {name: _SORTS[type] for name, type in metric_columns(scenario).items()}
+        # A run's length has a column of its own in any case.
+        self._is_length = [m.metric == TICKS and TICKS not in metrics for m in measures]
+        measured = {
+            m.label: "float" if m.reduction == "mean" else metrics[m.metric]
+            for m in measures
+            if m.metric in metrics
+        }
+        params = {name: _sort_of(values) for name, values in design.values.items()}
+        lead = [("point", "int"), *params.items()]
+        self._params = len(params)
+        ran = [("seed", "int"), ("ticks", "int"), ("digest", "text"), ("error", "text")]
+        summed = [
+            ("metric", "text"),
+            ("runs", "int"),
+            *((n, "float") for n in ("mean", "low", "high")),
+        ]
+        self._columns = {
+            RUNS: _named(lead, ran, measured),
+            SERIES: _named(lead, [("seed", "int"), ("tick", "int"), ("time", "float")], metrics),
+            POINTS: _named(lead, summed, {}),
+        }
+        self._tables = {
+            name: GrowingFile(self._path(name)) for name in [RUNS, *[SERIES] * with_series]
+        }
+        self.runs = self._saved_runs = 0
+        self.is_finished, self._saved_at, self._is_adding = False, time.monotonic(), False
+        self._stored: Iterator[list[Any]] = iter(())
+        self._open = ExitStack()
+
+    def _path(self, table: str, format: str = "csv") -> Path:
+        return self.folder / f"{table}.{format}"
+
+    def _refuse(self, cause: str) -> InputError:
+        help = "give `--out` another folder; nothing in this one was changed"
+        return InputError(Diagnostic(Code.FILE, f"`{self.folder}` {cause}", help=help))
+
+    def __enter__(self) -> "SweepFolder":
+        with writing(self.folder), ExitStack() as stack:
+            self._check_owner()
+            self.folder.mkdir(parents=True, exist_ok=True)
+            try:
+                stack.enter_context(FileLock(self.folder / _LOCK, timeout=0))
+            except Timeout:
+                raise self._refuse("is in use by another sweep") from None
+            if (self.folder / PROGRESS).exists():
+                self._reopen()
+            else:
+                self._begin()
+            self._open = stack.pop_all()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with self._open:
+            # Ctrl-C may have come between a run's rows.
+            if self.runs > self._saved_runs and not self._is_adding:
+                self._save()
+
+    def _check_owner(self) -> None:
+        try:
+            stored = json.loads((self.folder / MANIFEST).read_text(encoding="utf-8"))
+            cause = difference(stored, json.loads(json.dumps(self._manifest)))
+        except FileNotFoundError:
+            cause = ""
+        except (ValueError, KeyError, TypeError, AttributeError):
+            cause = f"has a `{MANIFEST}` that is not a sweep's, or is damaged"
+        has_both = all((self.folder / name).exists() for name in (MANIFEST, PROGRESS))
+        ours = [self._path(name, format) for name in self._columns for format in ("csv", "parquet")]
+        taken = [path for path in (*ours, self.folder / PROGRESS) if path.exists()]
+        if not cause and taken and not has_both:
+            cause = f"has a `{taken[0].name}` that this sweep does not know"
+        if cause:
+            raise self._refuse(cause)
+
+    def _begin(self) -> None:
+        write_atomically(self.folder / MANIFEST, json.dumps(self._manifest, indent=1).encode())
+        self._write_progress()
+        self._add_headers()
+
+    def _add_headers(self) -> None:
+        for name, table in self._tables.items():
+            if not table.size:
+                table.add(csv_lines([map(cell, self._columns[name])]))
+
+    def _reopen(self) -> None:
+        try:
+            progress = json.loads((self.folder / PROGRESS).read_text(encoding="utf-8"))
+            self.runs, self.is_finished = int(progress["runs"]), bool(progress["finished"])
+            self._tables = {
+                n: GrowingFile(self._path(n), *map(int, progress["tables"][n]))
+                for n in self._tables
+            }
+            made_by = progress["build"]
+        except (ValueError, KeyError, TypeError):
+            raise self._refuse(f"has a damaged `{PROGRESS}`") from None
+        self._saved_runs = self.runs
+        if self.is_finished and self.format == "parquet":
+            self._stored = parquet.rows(self._path(RUNS, "parquet"))
+            return
+        if self.runs and not self.is_finished and made_by != build():
+            raise self._refuse(f"was begun by rulesim {made_by}, whose runs may differ from these")
+        for table in self._tables.values():
+            if not (table.is_just_this() if self.is_finished else table.is_intact()):
+                raise self._refuse(f"has a `{table.path.name}` that was changed or removed")
+        self._add_headers()
+        self._stored = self._rows(self.runs)
+
+    def _rows(self, count: int) -> Iterator[list[Any]]:
+        if count:
+            with self._path(RUNS).open(encoding="utf-8", newline="") as file:
+                reader = csv.reader(file)
+                next(reader)
+                yield from (row for _, row in zip(range(count), reader, strict=False))
+
+    def recall(self, number: int, point: Point, seed: int) -> Outcome | None:
+        row = next(self._stored, None)
+        if row is None and not self.is_finished:
+            return None
+        at = 1 + self._params
+        if row is None or (int(row[0]), int(row[at])) != (number, seed):
+            raise self._refuse("holds other runs than this sweep asks for")
+        ticks, digest, error, *cells = (None if each == "" else each for each in row[at + 1 :])
+        numbers = (each if each is None else float(_TRUTHS.get(each, each)) for each in cells)
+        length = None if ticks is None else int(ticks)
+        values = [length if is_length else next(numbers) for is_length in self._is_length]
+        return Outcome(values, length, digest or "", error=error or "")
+
+    def add(self, number: int, point: Point, seed: int, outcome: Outcome) -> None:
+        self._is_adding = True
+        lead = [number, *map(_param_cell, point.values()), seed]
+        values = (
+            v for v, is_length in zip(outcome.values, self._is_length, strict=True) if not is_length
+        )
+        rest = [outcome.ticks, outcome.digest, outcome.error, *values]
+        self._tables[RUNS].add(csv_lines([[*lead, *map(cell, rest)]]))
+        if outcome.series:
+            ticks, *columns = outcome.series
+            start, rows = (
+                csv_lines([lead])[:-1] + ",",
+                zip(map(self._time, ticks), *map(_texts, columns), strict=True),
+            )
+            self._tables[SERIES].add(start + f"\n{start}".join(map(",".join, rows)) + "\n")
+        self.runs += 1
+        self._is_adding = False
+
+    def _time(self, tick: int) -> str:
+        if tick not in self._times:
+            self._times[tick] = f"{tick},{round(float(tick * self._dt), 9)}"
+        return self._times[tick]
+
+    def save_if_due(self) -> None:
+        if self.runs > self._saved_runs and time.monotonic() > self._saved_at + _SAVE_EVERY_S:
+            self._save()
+
+    def _save(self) -> None:
+        self._is_adding = True
+        with writing(self.folder, _RESUME):
+            for table in self._tables.values():
+                table.save()
+            self._write_progress()
+        self._saved_runs, self._saved_at, self._is_adding = self.runs, time.monotonic(), False
+
+    def _write_progress(self) -> None:
+        progress = {
+            "format": FORMAT,
+            "build": build(),
+            "runs": self.runs,
+            "finished": self.is_finished,
+            "tables": {name: [each.size, each.checksum] for name, each in self._tables.items()},
+        }
+        write_atomically(self.folder / PROGRESS, json.dumps(progress).encode(), durably=True)
+
+    def finish(self, asked: Asked, labels: Sequence[str]) -> None:
+        is_parquet = self.format == "parquet"
+        with writing(self.folder, _RESUME):
+            if not self.is_finished:
+                self._save()
+                for name, table in self._tables.items() if is_parquet else ():
+                    parquet.convert(table.path, self._path(name, "parquet"), self._columns[name])
+            if not (self.is_finished and self._path(POINTS, self.format).exists()):
+                with replacing(self._path(POINTS, self.format)) as aside:
+                    self._write_points(aside, asked, labels)
+                    if is_parquet:
+                        parquet.convert(aside, aside, self._columns[POINTS])
+            if not self.is_finished:
+                self.is_finished = True
+                self._write_progress()
+            for table in self._tables.values():
+                # By now a file of that name may be the user's own.
+                if is_parquet and table.is_just_this():
+                    table.path.unlink()
+
+    def _write_points(self, path: Path, asked: Asked, labels: Sequence[str]) -> None:
+        estimates = (
+            each
+            for points, m in asked
+            for each in zip(points, m.count, m.mean, m.low, m.high, strict=True)
+        )
+        rows = (
+            [
+                rank,
+                *map(_param_cell, point.values()),
+                label,
+                int(count),
+                *(n if n == n else "" for n in numbers),
+            ]
+            for rank, (point, *parts) in enumerate(estimates, 1)
+            for label, count, *numbers in zip(
+                labels, *(part.tolist() for part in parts), strict=True
+            )
+        )
+        with path.open("w", encoding="utf-8", newline="") as file:
+            writer = csv.writer(file, lineterminator="\n")
+            writer.writerow(map(cell, self._columns[POINTS]))
+            writer.writerows(rows)
+
+
+def _named(
+    lead: list[tuple[str, str]], own: list[tuple[str, str]], metrics: dict[str, str]
+) -> dict[str, str]:
+    """Each column's sort. A param gives way to a metric of its name, and our columns to both."""
+    (first, _), *params = lead
+    users = side_by_side([name for name, _ in params], metrics)
+    point, *others = side_by_side([first, *(name for name, _ in own)], users)
+    names = [point, *users[: len(params)], *others[: len(own)], *metrics]
+    return dict(zip(names, [*(sort for _, sort in (*lead, *own)), *metrics.values()], strict=True))

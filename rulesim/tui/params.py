@@ -1,0 +1,82 @@
+"""The prompt that changes a param."""
+
+from typing import ClassVar
+
+from rich.text import Text
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import Vertical
+from textual.screen import ModalScreen
+from textual.suggester import SuggestFromList
+from textual.widgets import Input, Static
+
+from rulesim.config.scenario import Scenario, Setting, with_settings
+from rulesim.diagnostics import InputError
+from rulesim.language.ir.const_eval import range_text
+from rulesim.report.terminal import line, text
+from rulesim.runtime.values import text_of
+
+_LISTED = 8
+
+
+class ParamPrompt(ModalScreen[tuple[str, str] | None]):
+    """Gives a name and a value that the scenario takes."""
+
+    CSS = """
+    ParamPrompt { align: left bottom; background: transparent; }
+    Vertical { height: auto; background: #232831; padding: 0 1; }
+    Input, Input:focus { border: none; height: 1; padding: 0; }
+    Static { text-wrap: nowrap; text-overflow: clip; }
+    """
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("escape", "dismiss"),
+        Binding("tab", "complete", priority=True),
+    ]
+
+    def __init__(self, scenario: Scenario) -> None:
+        super().__init__()
+        self._scenario, self._advice = scenario, Static()
+        self._input = Input(
+            placeholder="NAME=VALUE; Tab completes, Enter starts again with it, Esc closes",
+            suggester=SuggestFromList([f"{name}=" for name in scenario.model.params]),
+            select_on_focus=False,
+        )
+
+    def compose(self) -> ComposeResult:
+        yield Vertical(self._advice, self._input)
+
+    def on_mount(self) -> None:
+        self.on_input_changed()
+
+    def _fitting(self) -> list[str]:
+        typed = self._input.value.partition("=")[0].strip()
+        names = [name for name in self._scenario.model.params if typed in name]
+        return sorted(names, key=lambda name: (name != typed, not name.startswith(typed)))
+
+    def action_complete(self) -> None:
+        if "=" not in self._input.value and (names := self._fitting()):
+            self._input.value = f"{names[0]}="
+            self._input.cursor_position = len(self._input.value)
+
+    def on_input_changed(self) -> None:
+        values, names, rows = self._scenario.config.param_values, self._fitting(), []
+        for param in (self._scenario.model.params[name] for name in names[:_LISTED]):
+            has_range = (param.low, param.high) != (None, None)
+            bounds = f" in {range_text(param.low, param.high)}" * has_range
+            value = f" = {text_of(values[param.name])}"
+            rows.append(line((param.name, "bold"), value, (f"{bounds}  {param.doc}", "dim")))
+        more = [text(f"… and {len(names) - _LISTED} more", "dim")] * (len(names) > _LISTED)
+        self._advice.update(Text("\n").join([*rows, *more]))
+
+    def on_input_submitted(self) -> None:
+        name, equals, value = (part.strip() for part in self._input.value.partition("="))
+        if not (name and equals):
+            self.action_complete()
+            return
+        try:
+            with_settings(self._scenario, [Setting(name, value)])
+        except InputError as error:
+            first = error.diagnostics[0]
+            self._advice.update(line(("error: ", "bold red"), f"{first.message}  {first.label}"))
+        else:
+            self.dismiss((name, value))

@@ -1,0 +1,289 @@
+"""The live view, driven by its keys and by saving files."""
+
+import asyncio
+import io
+import sys
+from itertools import product
+from pathlib import Path
+
+import pytest
+from rich.cells import cell_len
+
+import rulesim
+from rulesim.cli import watch as command
+from rulesim.config.scenario import Request, find_model, load
+from rulesim.locations import bundled_scenarios
+from rulesim.runtime.values import EntityId
+from rulesim.tui.app import LiveView
+from rulesim.tui.screen import Screen
+from rulesim.tui.session import Session
+
+RULES = """
+    space 10 by 5 bounded
+    param stride = 1 in 0..3
+    cells:
+        wall: bool = x == 0
+    kind Walker with Tired:
+        pos: vec
+        luck: float
+    behavior Tired for Walker:
+        level: int = 7
+    var steps: int
+    setup:
+        spawn Walker(pos = (1.5, 0.5))
+        spawn Walker(pos = (1.5, 3.5))
+    rule walk for Walker:
+        pos.x += stride
+        luck = random()
+        steps += 1
+    metric steps = steps
+    show Cell as "#" if wall else " "
+    show Walker as "W" color red if pos.y < 1 else blue
+"""
+
+
+class Watcher:
+    def __init__(self, view, pilot):
+        self.view, self.pilot, self.session = view, pilot, view.session
+
+    @property
+    def rows(self):
+        """As the terminal has them."""
+        return [strip.text for strip in self.view.screen._compositor.render_strips()]
+
+    async def sees(self, *texts):
+        async with asyncio.timeout(60):
+            while not all(text in "\n".join(self.rows) for text in texts):
+                await self.pilot.pause(0.02)
+
+    async def press(self, keys, *then):
+        await self.pilot.press(*keys.split())
+        await self.sees(*then)
+
+    def find(self, glyph):
+        return [(row.index(glyph), y) for y, row in enumerate(self.rows) if glyph in row[:50]]
+
+
+@pytest.fixture
+def watch(write, cli, monkeypatch):
+    write("m.rules", RULES)
+    monkeypatch.setattr(command, "has_terminal", lambda: True)
+    monkeypatch.delenv("NO_COLOR", raising=False)
+
+    def watch(script, *arguments, size=(80, 24)):
+        async def drive(view):
+            async with view.run_test(size=size) as pilot:
+                watcher = Watcher(view, pilot)
+                try:
+                    await script(watcher)
+                except TimeoutError:
+                    pytest.fail("\n".join(watcher.rows))
+
+        monkeypatch.setattr(LiveView, "run", lambda view: asyncio.run(drive(view)))
+        finished = cli("watch", *(arguments or ["m.rules", "--paused", "--engine", "closures"]))
+        assert finished.code == 0, finished.err
+
+    return watch
+
+
+def test_keys_step_restart_reseed_and_change_speed(watch):
+    async def script(w):
+        await w.sees("tick 0/100", "paused", "W Walker")
+        (wall, top), (walker, _) = w.find("#")[0], w.find("W")[0]
+        await w.press("s s", "tick 2/100")
+        # Each cell is four columns wide, and the walker is in the middle of its own.
+        assert (walker, w.find("W")[0]) == (wall + 6, (wall + 14, top + 1))
+        await w.press("r", "tick 0/100")
+        await w.press("n", "seed 2")
+        await w.press("question_mark", "more metrics")
+        await w.press("escape minus space", "5 ticks/s")
+        await w.press("plus " * 9, "tick 100/100")
+        await w.sees(rulesim.load("m.rules").run(seed=2).digest)
+        await w.pilot.press("q")
+        assert w.view.return_code == 0
+
+    watch(script)
+
+
+def test_an_entity_or_a_cell_is_selected_by_key_or_by_click(watch):
+    async def script(w):
+        await w.sees("paused")
+        await w.press("e", "Walker 1", "pos (1.5, 0.5)", "+Tired level = 7")
+        await w.press("down s", "Walker 2", "pos (2.5, 3.5)")
+        await w.pilot.click(offset=(11, 3))
+        await w.sees("Walker 1")
+        await w.pilot.click(offset=w.find("#")[-2])
+        await w.sees("Cell (0, 4)", "wall true")
+
+    watch(script)
+
+
+def test_a_param_is_changed_at_a_prompt(watch):
+    async def script(w):
+        await w.sees("paused")
+        await w.press("p", "stride = 1 in 0..3")
+        await w.press("s t tab 9 enter", "expected a value in 0..3")
+        await w.press("backspace 3 enter", "stride=3")
+        await w.press("e s", "pos (4.5, 0.5)")
+
+    watch(script)
+
+
+def test_a_save_restarts_with_a_ghost_and_a_mistake_waits_to_be_mended(watch):
+    def save(old, new):
+        Path("m.rules").write_text(Path("m.rules").read_text().replace(old, new))
+
+    async def script(w):
+        await w.sees("paused")
+        await w.press("n s s s", "seed 2  tick 3/")
+        save("steps += 1", "steps += 10")
+        await w.sees("seed 2  tick 0/")
+        assert list(w.session.ghost.curves["steps"][:4]) == [0, 2, 4, 6]
+        assert any(" 6┤" in row for row in w.rows)
+        await w.press("s", " 20┤")
+        save("steps += 10", "stepz += 10")
+        await w.sees("m.rules:17", "did you mean `steps`?")
+        save("stepz += 10", 'steps += more\nuse "more"')
+        await w.sees("there is no file `more.rules`")
+        Path("more.rules").write_text("const more = 50")
+        await w.sees("seed 2  tick 0/")
+        await w.press("s", " 100┤")
+        save("steps += more", "steps += 1 div (tick - 2)")
+        await w.sees("tick 0/")
+        await w.press("s s", "failed", "this divides by zero")
+        await w.press("r", "tick 0/", "W Walker")
+
+    watch(script)
+
+
+def test_a_saved_table_or_scenario_restarts_it_too(watch, write):
+    write("w.csv", "x,y\n5,2\n")
+    write("m.toml", 'rules = "m.rules"\nticks = -1\n[[spawn]]\nkind = "Walker"\ncsv = "w.csv"')
+
+    async def script(w):
+        await w.sees("expected at least 0")
+        write("m.toml", Path("m.toml").read_text().replace("-1", "7"))
+        await w.sees("tick 0/7", "W Walker ×2")
+        write("w.csv", "x,y\n5,2\n6,2\n7,2\n")
+        await w.sees("W Walker ×4")
+
+    watch(script, "m.toml", "--paused", "--engine", "closures")
+
+
+def test_two_sides_run_in_step_even_with_different_ticks(watch):
+    async def script(w):
+        await w.sees("before", "after")
+        await w.press("s s s s", "4 → 8")
+        assert [still.tick for still in w.session.stills] == [2, 4]
+
+    watch(script, "m.rules", "--change", "dt=0.5s", "--paused", "--engine", "closures")
+
+
+@pytest.mark.parametrize(
+    "name", [n for n in bundled_scenarios() if not n.endswith(("huge", "large"))]
+)
+def test_a_watched_run_has_the_digest_of_a_plain_one_at_any_size(watch, name):
+    async def script(w):
+        await w.sees("tick")
+        for size in ((200, 60), (31, 10), (12, 4), (45, 13), (80, 24)):
+            await w.pilot.resize_terminal(*size)
+            await w.press("e d m right plus")
+        await w.sees(rulesim.load(name).set(ticks=60).run().digest)
+        assert {cell_len(row) for row in w.rows} == {80}
+
+    watch(script, name, "--ticks", 60)
+
+
+@pytest.mark.parametrize("names", [["pandemic"], ["sir", "sir"], ["colony", "tower-defense"]])
+def test_every_small_window_can_be_laid_out(names):
+    session = Session(lambda: [load(Request(find_model(name))) for name in names], [], "auto", 1)
+    session.reload()
+    session.step()
+    screen = Screen(has_color=True, is_loading=False)
+    for selected in (None, EntityId("Boid", 1)):
+        session.select(selected)
+        for width, height in product((30, 31, 57, 80), range(10, 18)):
+            assert len(screen.lines(session, width, height)) == height
+
+
+def test_changes_show_only_while_they_hold(write):
+    path = Path(write("m.rules", RULES)).resolve()
+    session = Session(lambda: [load(Request(path))] * 2, [path], "closures", 1)
+    session.reload()
+    for change in ("seed=9", "ticks=3", "duration=10s", "ticks=4", "renamed=1"):
+        session.change(*change.split("="))
+    assert (session.seed, list(session.changes)) == (9, ["ticks"])
+    assert session.playback.scenarios[1].config.last_tick == 4 and "renamed" in session.refusal
+
+
+def test_a_crowd_is_drawn_by_density(watch, write):
+    rules = """
+        space 99 by 99 wrap
+        kind A:
+            pos: vec = (uniform(0, 99), uniform(20, 99))
+        kind B:
+            pos: vec = (uniform(0, 99), uniform(0, 20))
+        setup:
+            for i in range(5000): spawn A
+            for i in range(1000): spawn B
+        show A as "•"
+        show B as "x" color red
+        metric n = count(A)
+    """
+    write("m.rules", rules)
+
+    async def script(w):
+        await w.sees("density 1 ·░▒▓█", "A ×5,000", "xxxxxxxx", "x B ×1,000")
+        await w.press("d", "• A ×5,000", "⣿")
+
+    watch(script)
+
+
+def test_without_colour_or_unicode_every_look_has_its_own_plain_glyph(watch, monkeypatch):
+    monkeypatch.setenv("NO_COLOR", "1")
+    monkeypatch.setattr(sys, "__stdout__", io.TextIOWrapper(io.BytesIO(), "ascii"))
+
+    async def script(w):
+        await w.sees("paused")
+        await w.press("s s", "tick 2/", "W Walker", "o Walker")
+        assert "".join(w.rows).isascii()
+
+    watch(script)
+
+
+def test_users_text_stays_text(watch, write):
+    extra = 'setup: log "[bold]x[/] \x1b[31m"\noverride show Walker as "🐑"\n'
+    Path("m.rules").write_text(Path("m.rules").read_text() + extra, encoding="utf-8")
+
+    async def script(w):
+        await w.sees("[bold]x[/] ?[31m", "🐑")
+        assert {cell_len(row) for row in w.rows} == {80}
+        assert (
+            len(
+                {
+                    cell_len(row[: row.index("│", 9)])
+                    for row in w.rows
+                    if "#" in row and "│" in row[:9]
+                }
+            )
+            == 1
+        )
+
+    watch(script)
+
+
+def test_without_a_terminal_it_points_to_run(cli):
+    finished = cli("watch", "pandemic")
+    assert finished.code == 2 and "rulesim run pandemic" in finished.err
+
+
+def test_a_frame_that_comes_due_while_the_view_closes_is_dropped(watch):
+    async def script(w):
+        await w.press("space", "ticks/s")
+        w.view.on_unmount()
+        async with asyncio.timeout(60):
+            while any(worker.is_running for worker in w.view.workers):
+                await asyncio.sleep(0.01)
+        assert not w.view.return_code
+
+    watch(script)
