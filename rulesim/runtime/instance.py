@@ -116,8 +116,8 @@ class Instance:
         self.memory.restore_scalars(self._empty)
         self.state.names.clear()
         self.seed = seed
-        self.scalars.seed_luck = chain(ORIGIN, seed)
-        self.scalars.luck = chain(self.scalars.seed_luck, 0)
+        self.scalars.seed_key = chain(ORIGIN, seed)
+        self.scalars.rng_key = chain(self.scalars.seed_key, 0)
         for name in self._list_params:
             self.state.set_variable(name, self._params[name])
 

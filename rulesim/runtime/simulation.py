@@ -152,7 +152,7 @@ class Simulation:
 
     def digest(self, shared: Shared | None = None) -> str:
         self.world.call(self.program.state_hash(shared))
-        return f"{chain(ORIGIN, self.scalars.fingerprint):016x}"
+        return f"{chain(ORIGIN, self.scalars.state_hash):016x}"
 
     def result(self) -> RunResult:
         seconds = time.perf_counter() - self._started

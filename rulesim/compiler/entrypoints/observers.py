@@ -53,7 +53,7 @@ def _record_all(builder: KernelBuilder, metric: Watch) -> None:
     elif isinstance(variable.type, Enum):
         with builder.counting("0", str(len(variable.type.values))) as rank:
             builder.locals[variable] = scalar(variable.type, rank)
-            with builder.using(rng_key=f"chain(world.luck, {rank})"):
+            with builder.using(rng_key=f"chain(world.rng_key, {rank})"):
                 builder.append_words("series", [_word(builder, metric)])
     else:
         tables = builder.layout.tables_of(variable.type)
@@ -66,7 +66,7 @@ def _record_all(builder: KernelBuilder, metric: Watch) -> None:
             for table, slot in in_tables(builder, builder.variable(f"named[{rank}]"), tables):
                 with (
                     builder.when(alive_in(table, slot)),
-                    builder.using(rng_key=f"chain(world.luck, {key_in(table, slot)})"),
+                    builder.using(rng_key=f"chain(world.rng_key, {key_in(table, slot)})"),
                 ):
                     builder.locals[variable] = builder.pin(
                         convert(builder, scalar(table.record, slot), variable.type)

@@ -75,7 +75,7 @@ def lower_creation(unit: Unit, record: Record) -> str:
                 record,
                 given,
                 target,
-                builder.variable(f"chain(world.luck, {key})"),
+                builder.variable(f"chain(world.rng_key, {key})"),
                 record.span,
             )
     drain(builder)

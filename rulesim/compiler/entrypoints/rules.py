@@ -58,7 +58,7 @@ def _turn_kernel(builder: KernelBuilder, rule: Rule) -> str:
         if rule.behavior:
             inner.own[rule.behavior] = inner.parameter(rule.behavior, Whose.OWN)
         inner.parameters.append("top: int")
-        inner.top, inner.rng_key = "top", _luck_of_turn(inner, inner.subject, *inner.own.values())
+        inner.top, inner.rng_key = "top", _key_of_turn(inner, inner.subject, *inner.own.values())
         if inner.subject:
             inner.emit(
                 f"world.actor = {tagged(inner, inner.subject)}", "world.fuel = world.max_loop_turns"
@@ -75,11 +75,11 @@ def _turn_kernel(builder: KernelBuilder, rule: Rule) -> str:
     return builder.helper("turn", [rule.name], rule, write)
 
 
-def _luck_of_turn(builder: KernelBuilder, *whose: Value | None) -> str:
-    luck = "world.luck"
+def _key_of_turn(builder: KernelBuilder, *whose: Value | None) -> str:
+    rng_key = "world.rng_key"
     for ref in filter(None, whose):
-        luck = f"chain({luck}, {key(builder, ref)})"
-    return luck
+        rng_key = f"chain({rng_key}, {key(builder, ref)})"
+    return rng_key
 
 
 def _wait_until_due(builder: KernelBuilder, rule: Rule) -> None:
@@ -246,7 +246,7 @@ def _run_in_turn(builder: KernelBuilder, rule: Rule) -> None:
                 f"world.actor = {tagged(builder, whose[0])}", "world.fuel = world.max_loop_turns"
             )
             with builder.using(
-                subject=whose[0], own=own, rng_key=_luck_of_turn(builder, *whose), top=pile.end
+                subject=whose[0], own=own, rng_key=_key_of_turn(builder, *whose), top=pile.end
             ):
                 pile.push_sortable(rule.order, taker, "0")
         items = pile.sorted(len(rule.order), taker)
@@ -301,7 +301,7 @@ def _shuffled(builder: KernelBuilder, rule: Rule) -> Items:
     """Those who take a turn, in the order of their hashes."""
     assert rule.subject
     items = _open(builder, rule)
-    luck = builder.variable(builder.draw(f"{rule.title}/order"))
+    rng_key = builder.variable(builder.draw(f"{rule.title}/order"))
     taker = rule.behavior or rule.subject
     # A tagged reference is too long for the low bits, so they say where on the stack it is.
     indirect = builder.layout.is_tagged(taker)
@@ -314,7 +314,7 @@ def _shuffled(builder: KernelBuilder, rule: Rule) -> Items:
                 builder.leave_unless(builder.value(condition).code, "continue")
         low = f"({end} - {start})" if indirect else whose[-1].code
         builder.emit(
-            f"stack[{end}] = chain({luck}, {key(builder, whose[0])}) >> {_WHOSE_BITS} << "
+            f"stack[{end}] = chain({rng_key}, {key(builder, whose[0])}) >> {_WHOSE_BITS} << "
             f"{_WHOSE_BITS} | {low}",
             f"{end} += 1",
         )

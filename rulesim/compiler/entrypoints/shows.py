@@ -37,7 +37,9 @@ def lower_shows(unit: Unit, shown: tuple[tuple[Show, ...], RecordTable]) -> str:
         )
         for rank, show in reversed(list(enumerate(shows))):
             with (
-                builder.using(routine=show, subject=subject, rng_key=f"chain(world.luck, {key})"),
+                builder.using(
+                    routine=show, subject=subject, rng_key=f"chain(world.rng_key, {key})"
+                ),
                 builder.block(f"if {builder.value(show.where).code if show.where else True}"),
             ):
                 color = builder.pinned(show.color).code if show.color else "0"

@@ -39,7 +39,7 @@ _LOW_BITS = 2**62 - 1
 
 def lower_state_hash(unit: Unit, shared: Shared | None) -> str:
     builder = KernelBuilder(
-        unit, kernel_name("fingerprint", sorted(shared) if shared is not None else None), ENGINE
+        unit, kernel_name("state_hash", sorted(shared) if shared is not None else None), ENGINE
     )
 
     def compared(owner: str, names: Iterable[str]) -> list[str]:
@@ -80,7 +80,7 @@ def lower_state_hash(unit: Unit, shared: Shared | None) -> str:
                             )
                             add_fields(state, behavior, row)
             builder.emit(f"{total} = (({total} & {_LOW_BITS}) + ({state} & {_LOW_BITS}))")
-    builder.emit(f"world.fingerprint = {total}")
+    builder.emit(f"world.state_hash = {total}")
     return builder.finish(effort=Effort.BRIEF)
 
 

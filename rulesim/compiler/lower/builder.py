@@ -170,7 +170,7 @@ class KernelBuilder:
         self.subject: Value | None = None
         # The behavior whose code this is, or the behavior or event being made.
         self.own: dict[Record, Value] = {}
-        self.rng_key = "world.luck"
+        self.rng_key = "world.rng_key"
         self.top = "world.stack_floor"
         self.elapsed = ""
         self.after_statement: Callable[[], None] = lambda: None
@@ -342,9 +342,9 @@ class KernelBuilder:
         )
         return Value(type, names, whose)
 
-    def take_luck_and_top(self) -> None:
-        self.parameters += ["luck: int", "top: int"]
-        self.rng_key, self.top = "luck", "top"
+    def take_key_and_top(self) -> None:
+        self.parameters += ["rng_key: int", "top: int"]
+        self.rng_key, self.top = "rng_key", "top"
 
     def finish(self, result: Type | None = None, effort: Effort | None = None) -> str:
         sorts = [sort_of(leaf) for leaf in leaves(result)] if result else []

@@ -53,7 +53,7 @@ def fields_of(builder: KernelBuilder, event: Value) -> list[Value]:
 
 
 def new_event(
-    builder: KernelBuilder, event: Event, given: Given, luck: str, span: Span, verb: str
+    builder: KernelBuilder, event: Event, given: Given, rng_key: str, span: Span, verb: str
 ) -> Value:
     """Writes an event at the top of the stack, and moves the top past it."""
     made = scalar(event, builder.variable(builder.top))
@@ -70,7 +70,7 @@ def new_event(
         if condition != "True":
             with (
                 builder.when("True" if condition == "False" else f"not {condition}"),
-                builder.using(own={event: made}, rng_key=luck, on_input=None),
+                builder.using(own={event: made}, rng_key=rng_key, on_input=None),
             ):
                 default = (
                     finite(builder, builder.value(field.default), field.default.span)
@@ -89,7 +89,7 @@ def _hook_kernel(builder: KernelBuilder, hook: Hook, table: RecordTable | None) 
         if hook.behavior:
             inner.own[hook.behavior] = inner.parameter(hook.behavior, Whose.OWN)
         event = inner.parameter(hook.event)
-        inner.take_luck_and_top()
+        inner.take_key_and_top()
         if hook.variable:
             inner.locals[hook.variable] = event
         tracing.statement(inner, "enter", hook.span, [event])
@@ -106,7 +106,7 @@ def _run_hooks(builder: KernelBuilder, event: Value, table: RecordTable | None, 
     """By priority; then those of the kind itself, then those of its behaviors as attached."""
     kind = table.record if table and isinstance(table.record, Entity) else None
     hooks = [hook for hook in builder.model.hooks if hook.event is event.type and hook.serves(kind)]
-    luck = f"chain(luck, {key_in(table, slot)})" if table else "luck"
+    rng_key = f"chain(rng_key, {key_in(table, slot)})" if table else "rng_key"
     start = end = "top"
     if table and any(hook.behavior for hook in hooks):
         # The list of hooks is fixed now, whatever they detach.
@@ -131,7 +131,7 @@ def _run_hooks(builder: KernelBuilder, event: Value, table: RecordTable | None, 
         level = list(group)
         for hook in level:
             if not hook.behavior:
-                call(hook, slot, event.code, luck)
+                call(hook, slot, event.code, rng_key)
         if carriers := list(
             dict.fromkeys(builder.layout.tables[h.behavior] for h in level if h.behavior)
         ):
@@ -140,12 +140,16 @@ def _run_hooks(builder: KernelBuilder, event: Value, table: RecordTable | None, 
                     for hook in level:
                         if hook.behavior is carrier.record:
                             call(
-                                hook, slot, row, event.code, f"chain({luck}, {carrier.key}[{row}])"
+                                hook,
+                                slot,
+                                row,
+                                event.code,
+                                f"chain({rng_key}, {carrier.key}[{row}])",
                             )
 
 
 def hear(
-    builder: KernelBuilder, event: Value, table: RecordTable | None, slot: str, luck: str
+    builder: KernelBuilder, event: Value, table: RecordTable | None, slot: str, rng_key: str
 ) -> None:
     """Runs the hooks of one entity, or with no table those of the world."""
     assert isinstance(event.type, Event)
@@ -154,7 +158,7 @@ def hear(
     def write(inner: KernelBuilder) -> None:
         hearer = inner.parameter(table.record) if table else None
         heard = inner.parameter(declared)
-        inner.take_luck_and_top()
+        inner.take_key_and_top()
         tracing.happening(
             inner, "hear", declared.span, hearer, [heard, *fields_of(inner, heard)], declared
         )
@@ -175,23 +179,23 @@ def hear(
 
     routine = t.Routine(f"event {declared}", declared.span)
     name = builder.helper("hear", [declared, table and table.record], routine, write)
-    builder.emit(f"{name}({', '.join(filter(None, [slot, event.code, luck, builder.top]))})")
+    builder.emit(f"{name}({', '.join(filter(None, [slot, event.code, rng_key, builder.top]))})")
 
 
 @lower_expression.register
 def _raise(expr: t.Raise, builder: KernelBuilder) -> Value:
     assert isinstance(expr.type, Event)
-    luck = builder.variable(builder.draw(expr.place))
+    rng_key = builder.variable(builder.draw(expr.place))
     if isinstance(expr.event, t.Creation):
         event = new_event(
-            builder, expr.type, given_fields(builder, expr.event), luck, expr.event.span, "raise"
+            builder, expr.type, given_fields(builder, expr.event), rng_key, expr.event.span, "raise"
         )
     else:
         event = builder.pinned(expr.event)
     target = reference(builder, expr.target) if expr.target else None
     with builder.when(alive(builder, target) if target else "True"), _raising(builder):
         for table, slot in cases(builder, unwrapped(target)) if target else [(None, "")]:
-            hear(builder, event, table, slot, luck)
+            hear(builder, event, table, slot, rng_key)
     return event
 
 
@@ -209,10 +213,10 @@ def _raising(builder: KernelBuilder) -> Iterator[None]:
 
 
 def send(
-    builder: KernelBuilder, event: Event, given: Given, target: str, luck: str, span: Span
+    builder: KernelBuilder, event: Event, given: Given, target: str, rng_key: str, span: Span
 ) -> None:
     with builder.using(top=builder.top):
-        made = new_event(builder, event, given, luck, span, "send")
+        made = new_event(builder, event, given, rng_key, span, "send")
     depth = builder.variable(f"queue[world.cause + {DEPTH}] + 1 if world.cause >= 0 else 0")
     builder.guard(
         f"{depth} < world.max_event_chain and ({depth} < 8 or world.queue_size < "
@@ -229,7 +233,7 @@ def send(
         "world.cause",
         depth,
         target,
-        luck,
+        rng_key,
     ]
     builder.append_words(
         "queue",
@@ -262,7 +266,7 @@ def drain(builder: KernelBuilder) -> None:
         top, at = inner.parameter(INT).code, inner.variable("0")
         with inner.block(f"while {at} < world.queue_size"):
             inner.emit("poll()", f"world.cause = {at}", "world.fuel = world.max_loop_turns")
-            number, target, luck = (
+            number, target, rng_key = (
                 inner.variable(f"queue[{at} + {word}]") for word in (NUMBER, TARGET, LUCK)
             )
             for rank, event in enumerate(inner.model.events):
@@ -274,7 +278,7 @@ def drain(builder: KernelBuilder) -> None:
                     )
                     inner.emit(f"{at} += {QUEUE_HEADER + size}")
                     if not event.receivers:
-                        hear(inner, scalar(event, top), None, "", luck)
+                        hear(inner, scalar(event, top), None, "", rng_key)
                     hearers = [
                         inner.layout.tables[kind]
                         for kind in inner.model.kinds
@@ -282,15 +286,14 @@ def drain(builder: KernelBuilder) -> None:
                     ]
                     for table, slot in in_tables(inner, target, hearers):
                         with inner.when(alive_in(table, slot)):
-                            hear(inner, scalar(event, top), table, slot, luck)
+                            hear(inner, scalar(event, top), table, slot, rng_key)
         inner.emit("world.queue_size = 0", "world.cause = -1")
         inner.finish(effort=Effort.LIGHT)
 
     if builder.model.events:
         with builder.block("if world.queue_size > 0"):
-            builder.emit(
-                f"{builder.helper('drain', [], builder.routine, write, general=True)}({builder.top})"
-            )
+            name = builder.helper("drain", [], builder.routine, write, general=True)
+            builder.emit(f"{name}({builder.top})")
 
 
 @lower_statement.register

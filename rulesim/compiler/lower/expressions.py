@@ -243,7 +243,7 @@ def _builtin(expr: t.BuiltinCall, builder: KernelBuilder) -> Value:
             *values,
         )
     if builtin.draws:
-        names["luck"] = builder.variable(builder.draw(expr.place))
+        names["rng_key"] = builder.variable(builder.draw(expr.place))
     result = builder.results(expr.type, builtin.code.format(**names))
     if builtin.partial:
         builder.guard(
@@ -272,7 +272,7 @@ def _call(expr: t.Call, builder: KernelBuilder) -> Value:
         inner.locals = {
             parameter: inner.parameter(parameter.type) for parameter in function.parameters
         }
-        inner.take_luck_and_top()
+        inner.take_key_and_top()
         inner.run(function.body)
         inner.finish(function.result)
 
@@ -281,8 +281,8 @@ def _call(expr: t.Call, builder: KernelBuilder) -> Value:
     )
     draws = "chain" in builder.layout.library.kernels[name].names
     parts = [part for value in [*filter(None, [receiver]), *arguments] for part in value.parts]
-    luck = builder.draw(expr.place) if draws else "0"
-    return builder.results(expr.type, f"{name}({', '.join([*parts, luck, builder.top])})")
+    rng_key = builder.draw(expr.place) if draws else "0"
+    return builder.results(expr.type, f"{name}({', '.join([*parts, rng_key, builder.top])})")
 
 
 @lower_expression.register

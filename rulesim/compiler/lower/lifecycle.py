@@ -99,8 +99,8 @@ def fill_row(
         with builder.when(condition):
             set_field(builder, table, slot, name, Change(span, "=", value))
     made = Value(record, (slot,), Whose.NEWBORN)
-    luck = f"chain(world.luck, {key_in(table, slot)})"
-    with builder.using(subject=owner or made, own={record: made}, rng_key=luck, on_input=None):
+    rng_key = f"chain(world.rng_key, {key_in(table, slot)})"
+    with builder.using(subject=owner or made, own={record: made}, rng_key=rng_key, on_input=None):
         for name, field in record.fields.items():
             condition = given[name][1] if name in given else "False"
             if field.default and condition != "True":
@@ -153,7 +153,7 @@ def spawn(
 def attach_at_birth(builder: KernelBuilder, table: RecordTable, slot: str) -> None:
     assert isinstance(table.record, Entity)
     born = Value(table.record, (slot,), Whose.NEWBORN)
-    with builder.using(subject=born, rng_key=f"chain(world.luck, {key_in(table, slot)})"):
+    with builder.using(subject=born, rng_key=f"chain(world.rng_key, {key_in(table, slot)})"):
         for creation in table.record.behaviors:
             join(builder, _created(builder, creation, born))
 

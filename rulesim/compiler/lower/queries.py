@@ -203,7 +203,7 @@ def _extreme(query: t.Query, builder: KernelBuilder, items: Items, bound: str = 
         builder.variables(blank(query.type)),
         builder.variable("0"),
     )
-    luck = builder.draw(query.place)
+    rng_key = builder.draw(query.place)
     most_steps = ""
     if bound:
         # No path need be followed beyond the best so far.
@@ -217,7 +217,7 @@ def _extreme(query: t.Query, builder: KernelBuilder, items: Items, bound: str = 
         wins = f"not {found} or {code} {beats} {best.code}"
         if wants_item:
             wins += (
-                f" or ({code} == {best.code} and chain({luck}, {identity}) < chain({luck}, "
+                f" or ({code} == {best.code} and chain({rng_key}, {identity}) < chain({rng_key}, "
                 f"{holder}))"
             )
         with builder.block(f"if {wins}"):
@@ -230,10 +230,13 @@ def _extreme(query: t.Query, builder: KernelBuilder, items: Items, bound: str = 
 
 def _pick(query: t.Query, builder: KernelBuilder, items: Items) -> Value:
     """The candidate with the best hash wins, so one that comes or goes changes no other's luck."""
-    result, luck = builder.variables(blank(query.type)), builder.variable(builder.draw(query.place))
+    result, rng_key = (
+        builder.variables(blank(query.type)),
+        builder.variable(builder.draw(query.place)),
+    )
     best = builder.variable("-1.0" if query.extra else "-1")
     with looping(builder, query.loop, items, ordered=False) as (item, identity):
-        score = f"chain({luck}, {identity})"
+        score = f"chain({rng_key}, {identity})"
         if query.extra:
             weight = finite(builder, builder.value(query.extra), query.extra.span)
             builder.guard(
@@ -272,8 +275,10 @@ def _pick_a_direction(query: t.Query, builder: KernelBuilder) -> Value:
             _,
         ):
             builder.emit(f"{allowed} |= 1 << direction_to({column}, {row}, {cell.code})")
-    luck = builder.draw(query.place)
-    return scalar(query.type, builder.variable(f"random_step({column}, {row}, {allowed}, {luck})"))
+    rng_key = builder.draw(query.place)
+    return scalar(
+        query.type, builder.variable(f"random_step({column}, {row}, {allowed}, {rng_key})")
+    )
 
 
 def _quantile(query: t.Query, builder: KernelBuilder, items: Items, share: Value) -> Value:

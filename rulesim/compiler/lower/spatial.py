@@ -106,9 +106,9 @@ def _cell_at(expr: t.CellAt, builder: KernelBuilder) -> Value:
 @lower_expression.register
 def _vacant(expr: t.Vacant, builder: KernelBuilder) -> Value:
     indexes = [asking(builder, table.cell_index) for table in builder.layout.tables_of(expr.kind)]
-    luck = builder.variable(builder.draw(expr.place))
+    rng_key = builder.variable(builder.draw(expr.place))
     if len(indexes) == 1:
-        return scalar(expr.type, builder.variable(f"{indexes[0]}vacant({luck})"))
+        return scalar(expr.type, builder.variable(f"{indexes[0]}vacant({rng_key})"))
     # Several kinds must all be absent: try at random, then take the luckiest of a full scan.
     builder.emit(*(f"{index}prepare(0)" for index in indexes))
     cells = builder.variable("world.columns * world.rows")
@@ -118,15 +118,15 @@ def _vacant(expr: t.Vacant, builder: KernelBuilder) -> Value:
         return " and ".join(f"{index}is_vacant({cell})" for index in indexes) or "True"
 
     with builder.counting("1", "256") as attempt:
-        cell = builder.variable(f"below(chain({luck}, -{attempt}), {cells})")
+        cell = builder.variable(f"below(chain({rng_key}, -{attempt}), {cells})")
         with builder.block(f"if {is_vacant(cell)}"):
             builder.emit(f"{found} = {cell}", "break")
     with (
         builder.block(f"if {found} < 0"),
         builder.counting("0", cells) as cell,
-        builder.block(f"if {is_vacant(cell)} and chain({luck}, {cell}) > {best}"),
+        builder.block(f"if {is_vacant(cell)} and chain({rng_key}, {cell}) > {best}"),
     ):
-        builder.emit(f"{found}, {best} = {cell}, chain({luck}, {cell})")
+        builder.emit(f"{found}, {best} = {cell}, chain({rng_key}, {cell})")
     return scalar(expr.type, found)
 
 

@@ -274,18 +274,18 @@ def is_vacant(cell: int) -> bool:
 
 
 @hot
-def vacant(luck: int) -> int:
+def vacant(rng_key: int) -> int:
     """Depends only on which cells are vacant, not on the order in which they were left."""
     prepare(0)
     cells = world.columns * world.rows
     for attempt in range(TRIES):
-        cell = below(chain(luck, attempt), cells)
+        cell = below(chain(rng_key, attempt), cells)
         if is_vacant(cell):
             return cell
     free = cells
     for row in range(world.rows):
         free -= taken_in_row[row]
-    rank = below(chain(luck, TRIES), free)
+    rank = below(chain(rng_key, TRIES), free)
     for row in range(world.rows):
         in_row = world.columns - taken_in_row[row]
         if rank < in_row:

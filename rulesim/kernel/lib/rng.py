@@ -19,32 +19,32 @@ TAU = 6.283185307179586
 ORIGIN = 0x2D358DCCAA6C78A5
 
 
-def chain(luck: int, word: int) -> int:
-    """One link of the hash chain: output number `word` of a wyrand generator seeded by `luck`."""
-    state = wrapping_mul_add(word, 0x20761D6478BD642F, luck)
+def chain(rng_key: int, word: int) -> int:
+    """One link of the hash chain: output number `word` of a wyrand generator seeded by the key."""
+    state = wrapping_mul_add(word, 0x20761D6478BD642F, rng_key)
     return folded_mul(state, state ^ 0x67037ED1A0B428DB)
 
 
-def fraction(luck: int) -> float:
+def fraction(rng_key: int) -> float:
     """Uniform on [0, 1), in steps of 2^-53."""
-    return float(luck >> 10) * 1.1102230246251565e-16
+    return float(rng_key >> 10) * 1.1102230246251565e-16
 
 
-def below(luck: int, count: int) -> int:
-    return scaled(luck, count)
+def below(rng_key: int, count: int) -> int:
+    return scaled(rng_key, count)
 
 
-def standard_exponential(luck: int) -> float:
-    return 0.0 - log(1.0 - fraction(luck))
+def standard_exponential(rng_key: int) -> float:
+    return 0.0 - log(1.0 - fraction(rng_key))
 
 
-def standard_normal(luck: int) -> float:
+def standard_normal(rng_key: int) -> float:
     """Box and Muller (1958)."""
-    return sqrt(2.0 * standard_exponential(luck)) * cos(TAU * fraction(chain(luck, 1)))
+    return sqrt(2.0 * standard_exponential(rng_key)) * cos(TAU * fraction(chain(rng_key, 1)))
 
 
-def random_direction(luck: int) -> tuple[float, float]:
-    angle = TAU * fraction(luck)
+def random_direction(rng_key: int) -> tuple[float, float]:
+    angle = TAU * fraction(rng_key)
     return cos(angle), sin(angle)
 
 
@@ -60,12 +60,12 @@ def log_factorial(k: float) -> float:
 
 
 @shared
-def poisson(luck: int, mean: float) -> int:
+def poisson(rng_key: int, mean: float) -> int:
     if mean < 60.0:
         # Inversion takes one number, so a slightly higher mean gives the same count or more.
         count = 0
         term = exp(-mean)
-        left = fraction(luck) - term
+        left = fraction(rng_key) - term
         while left >= 0.0 and term > 1e-300:
             count += 1
             term *= mean / float(count)
@@ -75,9 +75,9 @@ def poisson(luck: int, mean: float) -> int:
     b = 0.931 + 2.53 * sqrt(mean)
     a = -0.059 + 0.02483 * b
     while True:
-        luck = chain(luck, 1)
-        u = fraction(luck) - 0.5
-        v = 1.0 - fraction(chain(luck, 2))
+        rng_key = chain(rng_key, 1)
+        u = fraction(rng_key) - 0.5
+        v = 1.0 - fraction(chain(rng_key, 2))
         edge = max(0.5 - fabs(u), 1e-17)
         k = floor((2.0 * a / edge + b) * u + mean + 0.43)
         if k >= 0.0 and k < 1e18:

@@ -38,7 +38,7 @@ def open_tick() -> None:
     world.tick += 1
     world.units += world.units_a_tick
     world.now = seconds_in(world.units)
-    world.luck = chain(world.seed_luck, world.tick)
+    world.rng_key = chain(world.seed_key, world.tick)
 
 
 @shared
@@ -78,7 +78,7 @@ def run_one_rule(step: int) -> None:
     """A test's `run rule`."""
     fuel = world.fuel
     world.forced_runs += 1
-    world.luck = chain(chain(world.seed_luck, world.tick), -world.forced_runs)
+    world.rng_key = chain(chain(world.seed_key, world.tick), -world.forced_runs)
     world.forcing = True
     run_steps(step, step + 1)
     world.forcing = False

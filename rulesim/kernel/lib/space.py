@@ -192,14 +192,14 @@ def direction_to(column: int, row: int, cell: int) -> int:
     return place - int(place > 4)
 
 
-def random_step(column: int, row: int, allowed: int, luck: int) -> int:
+def random_step(column: int, row: int, allowed: int, rng_key: int) -> int:
     """The first allowed direction of a random series, so barring one changes no other's luck."""
     if allowed == 0:
         return -1
-    while allowed >> (luck >> 60) & 1 == 0:
-        luck = chain(luck, 1)
+    while allowed >> (rng_key >> 60) & 1 == 0:
+        rng_key = chain(rng_key, 1)
     # Each digit is a step plus one.
-    shift = 4 * (luck >> 60)
+    shift = 4 * (rng_key >> 60)
     return (row + (0x22211000 >> shift & 3) - 1) * world.columns + (
         column + (0x21020210 >> shift & 3) - 1
     )

@@ -22,8 +22,8 @@ class Scalars:
     now: float
 
     # The hash of the seed, and of the seed and the tick.
-    seed_luck: int
-    luck: int
+    seed_key: int
+    rng_key: int
 
     # The space, and its grid of unit cells. `last_x` is the greatest x that is inside.
     width: float
@@ -88,7 +88,7 @@ class Scalars:
     sketch_size: int
     named_count: int
 
-    fingerprint: int
+    state_hash: int
     # For a profile: whose time is running, and since when.
     timed: int
     timed_since: int

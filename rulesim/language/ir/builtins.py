@@ -1,7 +1,7 @@
 """The built-in functions. One entry here is all that a new one needs.
 
 `code` is a kernel expression over the arguments: `{x}`, or `{v.x}` and `{v.y}` for a vec. It may
-call the support kernels. One that mentions `{luck}` is a draw.
+call the support kernels. One that mentions `{rng_key}` is a draw.
 """
 
 import math
@@ -31,7 +31,7 @@ class Builtin:
 
     @property
     def draws(self) -> bool:
-        return "{luck}" in self.code
+        return "{rng_key}" in self.code
 
     @property
     def uses_space(self) -> bool:
@@ -175,21 +175,21 @@ _define(
 )
 _define("inside(p: position) -> bool", "inside({p.x}, {p.y})", "Whether it is in the space.")
 
-_define("random() -> float", "fraction({luck})", "From 0 up to 1.")
+_define("random() -> float", "fraction({rng_key})", "From 0 up to 1.")
 _define(
     "chance(p: float) -> bool",
-    "fraction({luck}) < {p}",
+    "fraction({rng_key}) < {p}",
     "True with that chance: never for 0 or less, always for 1 or more.",
 )
 _define(
     "uniform(low: float, high: float) -> float",
-    "{low} + ({high} - {low}) * fraction({luck})",
+    "{low} + ({high} - {low}) * fraction({rng_key})",
     "Any float between the two.",
     needs=_IN_ORDER,
 )
 _define(
     "random_int(low: int, high: int) -> int",
-    "{low} + below({luck}, {high} - {low} + 1)",
+    "{low} + below({rng_key}, {high} - {low} + 1)",
     "Any int between the two, both included.",
     needs=(
         "{low} <= {high} and float({high}) - float({low}) < 4e18",
@@ -198,25 +198,25 @@ _define(
 )
 _define(
     "normal(mean: float, sd: float) -> float",
-    "{mean} + {sd} * standard_normal({luck})",
+    "{mean} + {sd} * standard_normal({rng_key})",
     "A draw from a bell curve.",
     needs=("{sd} >= 0.0", "a standard deviation of 0 or more"),
 )
 _define(
     "exponential(mean: float) -> float",
-    "{mean} * standard_exponential({luck})",
+    "{mean} * standard_exponential({rng_key})",
     "A wait for something that comes at random, with that mean.",
     needs=("{mean} >= 0.0", "a mean of 0 or more"),
 )
 _define(
     "poisson(mean: float) -> int",
-    "poisson({luck}, {mean})",
+    "poisson({rng_key}, {mean})",
     "A count of things that come at random, with that mean.",
     needs=("{mean} >= 0.0 and {mean} <= 1e12", "a mean from 0 to 1e12"),
 )
 _define(
     "random_pos() -> vec",
-    "world.width * fraction({luck}), world.height * fraction(chain({luck}, 1))",
+    "world.width * fraction({rng_key}), world.height * fraction(chain({rng_key}, 1))",
     "Any place in the space.",
 )
-_define("random_direction() -> vec", "random_direction({luck})", "Any vec of length 1.")
+_define("random_direction() -> vec", "random_direction({rng_key})", "Any vec of length 1.")
