@@ -14,11 +14,12 @@ from rulesim.config.values import partial_base, read_value
 from rulesim.diagnostics import Code, Diagnostic, InputError, unknown
 from rulesim.kernel.library import stable_hash
 from rulesim.language.ir import types
+from rulesim.language.ir.parts import flattened
 from rulesim.runtime import columns
 from rulesim.runtime.results import RunResult
 from rulesim.runtime.simulation import Simulation
 from rulesim.runtime.state import Note, Row
-from rulesim.runtime.values import EntityId, flattened, text_of
+from rulesim.runtime.values import EntityId, text_of
 from rulesim.study.runs import interruptibly
 
 T = TypeVar("T")

@@ -19,7 +19,7 @@ def check(
     json: o.Json = False,
 ) -> None:
     """Report every mistake in rules and scenarios, without running."""
-    from rulesim.compiler.lower.builder import Options
+    from rulesim.compiler.options import Options
     from rulesim.compiler.program import Program
     from rulesim.config.projects import models_under, scenarios_in, whole_model
     from rulesim.files import Files

@@ -1,42 +1,24 @@
 """Where a model's state is kept: a table for each kind and behavior, a column for each part.
 
 Rows stay in order of birth. A reference is a row's slot, or -1 for `none`; where it could be to
-one of several tables it is *tagged*, with the table's number in its low bits. Rule bodies do not
-shape the layout, so editing one leaves the cached code of the others valid.
+one of several tables it is *tagged*, with the table's number in its low bits. What rule bodies ask
+for comes last, or has room left for it, so editing one leaves the cached code of the others valid.
 """
 
 from dataclasses import dataclass, field
 
+from rulesim.compiler.shortcuts import Shortcuts
+from rulesim.kernel.intrinsics import DERIVED, STATE
 from rulesim.kernel.library import Library
 from rulesim.language.ir import types
 from rulesim.language.ir.model import CheckedModel, Rule
-from rulesim.language.ir.types import Behavior, Entity, Event, Field, Record, Type
+from rulesim.language.ir.parts import dtype_of, leaves, sort_of
+from rulesim.language.ir.types import Behavior, Entity, Event, Field, Type
 
 TAG_BITS = 10
 TAG_MASK = (1 << TAG_BITS) - 1
 # An event's record starts with the serial that traces know it by.
 EVENT_HEADER = 1
-
-
-def leaves(type: Type) -> list[Type]:
-    """The type of each scalar part of a value. An optional starts with whether it is there."""
-    if type is types.VEC:
-        return [types.FLOAT, types.FLOAT]
-    if isinstance(type, types.PerEnum):
-        return leaves(type.item) * len(type.enum.values)
-    if isinstance(type, types.Optional) and not isinstance(type.inner, Record):
-        return [types.BOOL, *leaves(type.inner)]
-    return [] if type in (types.NOTHING, types.NONE) else [type]
-
-
-def sort_of(leaf: Type) -> str:
-    return "float" if leaf is types.FLOAT else "bool" if leaf is types.BOOL else "int"
-
-
-def zero_of(leaf: Type) -> str:
-    if isinstance(types.required(leaf), Record):
-        return "-1"
-    return {"float": "0.0", "bool": "False", "int": "0"}[sort_of(leaf)]
 
 
 @dataclass(frozen=True)
@@ -65,6 +47,8 @@ class RecordTable:
     cell_index: str = ""
     # The field that its `cell_index` keeps a copy of.
     marked: str = ""
+    # The indexes that rules keep up to date. The others are built again for observers.
+    indexes: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         name = self.name = f"t{self.number}"
@@ -77,18 +61,17 @@ class RecordTable:
         self.living, self.waste = f"world.{name}_living", f"world.{name}_waste"
         self.floor = f"world.{name}_floor"
         self.all_alive = f"({self.living} == {self.count})"
-
-    @property
-    def indexes(self) -> list[str]:
-        return [prefix for prefix in (self.radius_index, self.cell_index) if prefix]
+        # Some row has come, gone or moved since an observer last looked.
+        self.stirred = f"world.{name}_stirred"
 
 
 class Layout:
-    def __init__(self, model: CheckedModel, single: bool) -> None:
-        self.model, self.single = model, single
+    def __init__(self, model: CheckedModel, single: bool, shortcuts: Shortcuts) -> None:
+        self.model, self.single, self._shortcuts = model, single, shortcuts
         self.library = library = Library()
         edges = model.space.edges if model.space else "open"
-        self._space = {"WRAPS": edges == "wrap", "BOUNDED": edges == "bounded", "SINGLE": single}
+        self.wraps = edges == "wrap"
+        self._space = {"WRAPS": self.wraps, "BOUNDED": edges == "bounded", "SINGLE": single}
         for module in ("state", "scheduler", "rng", "maths", "sorting", "lists", "space"):
             library.include(module, given=self._space)
 
@@ -104,11 +87,6 @@ class Layout:
                 if space == "value" and model.globals[n].word != "const"
             )
         }
-        for table in self.tables.values():
-            self._add_indexes(table)
-        self.routes = {
-            route: self._add_route(f"r{rank}_", *route) for rank, route in enumerate(model.routes)
-        }
         self.world_clocks: dict[Rule, list[Column]] = {}
         for rank, rule in enumerate(rule for rule in model.rules if rule.every):
             if not rule.subject:
@@ -116,8 +94,13 @@ class Layout:
             for table in self.tables_of(rule.behavior or rule.subject):
                 names = (f"{table.name}_c{rank}_{part}" for part in ("due", "carry"))
                 table.clocks[rule] = [
-                    Column(library.array(n, "i8", table.alive), types.TIMER) for n in names
+                    Column(library.array(n, "i8", STATE, table.alive), types.TIMER) for n in names
                 ]
+        for table in self.tables.values():
+            self._add_indexes(table)
+        self.routes = {
+            route: self._add_route(f"r{rank}_", *route) for rank, route in enumerate(model.routes)
+        }
 
     def tables_of(self, type: Type | None) -> list[RecordTable]:
         """The tables that a reference of this type can point into."""
@@ -159,22 +142,23 @@ class Layout:
 
     def _scalars(self, prefix: str, parts: list[Type]) -> list[Column]:
         return [
-            Column(self.library.scalar(f"{prefix}_{i}", sort_of(leaf)), leaf)
+            Column(self.library.scalar(f"{prefix}_{i}", sort_of(leaf), STATE), leaf)
             for i, leaf in enumerate(parts)
         ]
 
     def _add_columns(self, table: RecordTable) -> None:
         library, record = self.library, table.record
         for scalar in (table.count, table.made, table.living, table.waste, table.floor):
-            library.scalar(scalar.removeprefix("world."))
-        library.array(table.alive, "?")
+            library.scalar(scalar.removeprefix("world."), "int", STATE)
+        library.scalar(table.stirred.removeprefix("world."), "bool", DERIVED)
+        library.array(table.alive, "?", STATE)
         if not table.is_cell:
-            library.array(table.key, "i8", table.alive)
+            library.array(table.key, "i8", STATE, table.alive)
             library.array(
-                table.id if isinstance(record, Entity) else table.owner, "i8", table.alive
+                table.id if isinstance(record, Entity) else table.owner, "i8", STATE, table.alive
             )
         if isinstance(record, Entity) and any(b.fits(record) for b in self.model.behaviors):
-            table.behaviors = library.array(f"{table.name}_behaviors", "i8", table.alive)
+            table.behaviors = library.array(f"{table.name}_behaviors", "i8", STATE, table.alive)
         for rank, each in enumerate(record.fields.values()):
             if not each.computed:
                 parts = enumerate(leaves(each.type))
@@ -184,11 +168,12 @@ class Layout:
 
     def _column(self, table: RecordTable, name: str, leaf: Type) -> Column:
         single = self.single and leaf is types.FLOAT
-        dtypes = {"float": "f4" if single else "f8", "bool": "?", "int": "i8"}
-        dtype = "i2" if isinstance(leaf, types.Enum) else dtypes[sort_of(leaf)]
+        dtype = dtype_of(leaf, single)
         # A plain rule that changes a column shows others this copy of it.
-        self.library.array(f"{table.name}_{name}_before", dtype)
-        return Column(self.library.array(f"{table.name}_{name}", dtype, table.alive), leaf, single)
+        self.library.array(f"{table.name}_{name}_before", dtype, DERIVED)
+        return Column(
+            self.library.array(f"{table.name}_{name}", dtype, STATE, table.alive), leaf, single
+        )
 
     def _add_indexes(self, table: RecordTable) -> None:
         if table.is_cell or not self.is_placed(table, "pos"):
@@ -202,16 +187,22 @@ class Layout:
             "pos_x": x.name,
             "pos_y": y.name,
         }
-        if table.record in self.model.sought_by_distance:
+        assert isinstance(table.record, Entity)
+        if plan := self._shortcuts.radius_indexes.get(table.record):
             table.radius_index = f"{table.name}_near_"
+            table.indexes += [table.radius_index] * plan.is_kept
             self.library.include("radius_index", table.radius_index, given)
-        if isinstance(table.record, Entity) and table.record in self.model.sought_by_cell:
-            table.cell_index = f"{table.name}_grid_"
-            table.marked = self.model.counted_by.get(table.record, "")
+        else:
+            self.library.leave_room_for("radius_index")
+        if plan := self._shortcuts.cell_indexes.get(table.record):
+            table.cell_index, table.marked = f"{table.name}_grid_", plan.marked
+            table.indexes += [table.cell_index] * plan.is_kept
             marks = table.fields[table.marked][0].name if table.marked else table.alive
             given |= {"MARKED": bool(table.marked), "mark_of": marks}
-            given["HAS_VACANCIES"] = table.record in self.model.sought_absent
+            given["HAS_VACANCIES"] = plan.has_vacancies
             self.library.include("cell_index", table.cell_index, given)
+        else:
+            self.library.leave_room_for("cell_index")
 
     def _add_route(self, prefix: str, through: Field | None, diagonal: bool) -> str:
         assert self.model.cell
@@ -221,6 +212,7 @@ class Layout:
             **self._space,
             "DIAGONAL": diagonal,
             "EVERYWHERE": not through,
+            "REMEMBERS": self._shortcuts.remembers_paths,
             "passable": passable,
         }
         self.library.include("pathfinding", prefix, given)

@@ -1,5 +1,7 @@
 """Lowering: a checked model in, kernels and a plan out.
 
+The modules of `lower/` register their lowerings as they are imported.
+
 The engines may assume that each kernel is in the subset, and that all that could go wrong in one is
 checked in it. What only some runs need, such as a test, is lowered when it is first asked for.
 """
@@ -13,13 +15,10 @@ from rulesim.compiler.entrypoints import observers, requests, shows, state_hash,
 from rulesim.compiler.entrypoints.compaction import lower_compaction
 from rulesim.compiler.entrypoints.rules import lower_rule, part_kernel_name
 from rulesim.compiler.layout import Layout, RecordTable
-from rulesim.compiler.lower import (
-    expressions,  # noqa: F401  (importing these registers their lowerings)
-    queries,  # noqa: F401  (importing these registers their lowerings)
-    statements,  # noqa: F401  (importing these registers their lowerings)
-    tracing,
-)
-from rulesim.compiler.lower.builder import ENGINE, KernelBuilder, Options, Unit
+from rulesim.compiler.lower import expressions, queries, statements, tracing  # noqa: F401
+from rulesim.compiler.lower.builder import ENGINE, KernelBuilder, Unit
+from rulesim.compiler.options import Options
+from rulesim.compiler.passes import run_passes
 from rulesim.kernel.library import Effort, stable_hash
 from rulesim.language.ir import nodes as t
 from rulesim.language.ir.model import CheckedModel, Show, Test
@@ -35,9 +34,10 @@ class Step:
 class Program:
     def __init__(self, model: CheckedModel, options: Options) -> None:
         self.model, self.options = model, options
-        self.layout = Layout(model, options.single)
+        passed = run_passes(model, options)
+        self.layout = Layout(model, options.single, passed.shortcuts)
         self.library = self.layout.library
-        self._unit = unit = Unit(model, self.layout, options)
+        self._unit = unit = Unit(model, self.layout, options, passed.shortcuts, passed.effects)
         self.sites, self.texts = unit.sites, unit.texts
         # Seeds run on several threads, and any of them may be the first to need a kernel.
         self.lock = RLock()
@@ -48,7 +48,9 @@ class Program:
             self._step(requests.lower_setup(unit, setup), setup) for setup in model.setups
         ]
         self.rules = [self._step(lower_rule(unit, rule), rule) for rule in model.rules]
-        self.checks = [Step(lower_compaction(unit, ENGINE), ENGINE)]
+        self.checks = (
+            [Step(lower_compaction(unit, ENGINE), ENGINE)] if passed.shortcuts.compacts else []
+        )
         self.checks += [
             self._step(observers.lower_invariant(unit, each), each) for each in model.invariants
         ]

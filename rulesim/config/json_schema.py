@@ -53,11 +53,10 @@ def _value(type: Type, bounds: Schema) -> Schema:
     if isinstance(type, types.PerEnum):
         item = _value(type.item, bounds)
         return _any_of(_table(dict.fromkeys([*type.enum.values, "*"], item)), item)
-    if type is types.VEC:
-        part = _value(types.FLOAT, bounds)
-        return _any_of(
-            _array(part) | {"minItems": 2, "maxItems": 2}, _table({"x": part, "y": part})
-        )
+    if isinstance(type, types.Struct):
+        named = {name: _value(member, bounds) for name, member in type.members.items()}
+        size = {"minItems": len(named), "maxItems": len(named)}
+        return _any_of(_array(next(iter(named.values()))) | size, _table(named))
     if isinstance(type, Record):
         return _TEXT
     if type is types.BOOL:

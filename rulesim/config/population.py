@@ -16,6 +16,7 @@ from rulesim.diagnostics import Code, Diagnostic, InputError, Span, closest, unk
 from rulesim.files import Files
 from rulesim.language.ir import types
 from rulesim.language.ir.model import CheckedModel
+from rulesim.language.ir.parts import members
 from rulesim.language.ir.types import Behavior, Entity, Record
 
 R = TypeVar("R", bound=Record)
@@ -174,11 +175,13 @@ class Population:
     def _columns(self, kind: Entity, table: DataTable) -> list[tuple[str, str]]:
         """For each column, its field and the part of it: `pos.x`, or `resistance.fire`."""
         names = {column_name(name): name for name in [*_SPECIAL_COLUMNS, *kind.fields]}
-        vecs = [
-            name for name, each in kind.fields.items() if types.required(each.type) is types.VEC
-        ]
-        parts = {f"{column_name(name)}_{axis}": (name, axis) for name in vecs for axis in "xy"}
-        parts |= {axis: ("pos", axis) for axis in "xy" if "pos" in vecs}
+        parts = {
+            f"{column_name(name)}_{member}": (name, member)
+            for name, each in kind.fields.items()
+            if isinstance(types.required(each.type), types.Struct)
+            for member in members(each.type)
+        }
+        parts |= {axis: parts[f"pos_{axis}"] for axis in "xy" if f"pos_{axis}" in parts}
         columns: list[tuple[str, str]] = []
         for heading in table.header:
             text = column_name(heading.value)
@@ -225,7 +228,7 @@ class Population:
         if name in spawning.kind.fields:
             type = types.required(spawning.kind.fields[name].type)
             item = type.item if isinstance(type, types.PerEnum) else type
-            if item in (*types.NUMBERS, types.TIMER) or (part and item is types.VEC):
+            if item in (*types.NUMBERS, types.TIMER) or (part and isinstance(item, types.Struct)):
                 cell = entry_at(table.number(cell.value), cell.span)
             draft.fields[name] = with_part(draft.fields.get(name), part, cell) if part else cell
         elif name == "name":

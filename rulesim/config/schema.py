@@ -25,6 +25,7 @@ from rulesim.language.ir import types
 from rulesim.language.ir.const_eval import in_range, range_text
 from rulesim.language.ir.model import CheckedModel
 from rulesim.language.ir.nodes import Global
+from rulesim.language.ir.parts import sort_of
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -160,7 +161,9 @@ def _annotation(type: types.Type) -> Any:
         return dict[_annotation(type.enum), _annotation(type.item)]  # type: ignore[misc]
     if isinstance(type, types.ListOf):
         return list[_annotation(type.item)]  # type: ignore[misc]
-    return {"bool": bool, "int": int, "float": float, "vec": tuple[float, float]}[str(type)]
+    if isinstance(type, types.Struct):
+        return tuple[*map(_annotation, type.members.values())]  # type: ignore[misc]
+    return {"bool": bool, "int": int, "float": float}[sort_of(type)]
 
 
 def config_class(model: CheckedModel) -> type[SimConfig]:

@@ -15,7 +15,8 @@ from typing import Any
 from rulesim.diagnostics import InputError, closest, listed
 from rulesim.language.ir import types
 from rulesim.language.ir.const_eval import evaluate
-from rulesim.language.ir.types import Entity, Enum, ListOf, PerEnum, Type
+from rulesim.language.ir.parts import zero_value
+from rulesim.language.ir.types import Entity, Enum, ListOf, PerEnum, Struct, Type
 from rulesim.language.syntax.tree_builder import SECONDS, read_number
 
 _TRUTHS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
@@ -106,21 +107,6 @@ def _items(value: Any) -> list[Any] | None:
     return list(value) if hasattr(value, "__iter__") and not isinstance(value, dict) else None
 
 
-def zero(type: Type) -> Any:
-    if isinstance(type, PerEnum):
-        return {name: zero(type.item) for name in type.enum.values}
-    if isinstance(type, Enum):
-        return type.values[0]
-    zeros = {
-        types.BOOL: False,
-        types.INT: 0,
-        types.FLOAT: 0.0,
-        types.TIMER: 0.0,
-        types.VEC: (0.0, 0.0),
-    }
-    return [] if isinstance(type, ListOf) else zeros.get(type)  # type: ignore[call-overload]
-
-
 def partial_base(field: types.Field, given: Any, params: dict[str, Any]) -> Any:
     """The field's default, for the items that a table of values for an enum leaves out."""
     if not (isinstance(field.type, PerEnum) and isinstance(given, dict) and field.default):
@@ -153,29 +139,31 @@ def read_value(type: Type, value: Any, entity: EntityReader | None = None, base:
             for key, item in value.items()
             if key != OTHERS
         }
-        return {**(base or zero(type)), **given}
+        return {**(base or zero_value(type)), **given}
     if isinstance(type, ListOf):
         items = _items(value)
         if items is None:
             raise ValueError(f"expected a list, not {shown(value)}")
         return [read_value(type.item, item, entity) for item in items]
-    if type is types.VEC:
-        if isinstance(value, dict) and OTHERS in value:
-            whole = dict(zip("xy", read_value(type, value[OTHERS]), strict=True))
-            value = whole | {key: part for key, part in value.items() if key != OTHERS}
-        parts = (
-            [value["x"], value["y"]]
-            if isinstance(value, dict) and value.keys() == {"x", "y"}
-            else _items(value)
-        )
-        if parts is None or len(parts) != 2:
-            raise ValueError(
-                f"expected a vec, which is two numbers such as [3, 4], not {shown(value)}"
-            )
-        return tuple(float(_number(part)) for part in parts)
+    if isinstance(type, Struct):
+        return _read_struct(type, value)
     if type is types.BOOL:
         text = str(value).strip().lower()
         if text not in _TRUTHS or (text.isdigit() and not isinstance(value, str)):
             raise ValueError(f"expected true or false, not {shown(value)}")
         return _TRUTHS[text]
     return read_int(value) if type is types.INT else float(_number(value))
+
+
+def _read_struct(type: Struct, value: Any) -> tuple[Any, ...]:
+    names = list(type.members)
+    if isinstance(value, dict) and OTHERS in value:
+        whole = dict(zip(names, read_value(type, value[OTHERS]), strict=True))
+        value = whole | {key: part for key, part in value.items() if key != OTHERS}
+    is_named = isinstance(value, dict) and value.keys() == set(names)
+    given = [value[name] for name in names] if is_named else _items(value)
+    if given is None or len(given) != len(names):
+        example = list(range(3, 3 + len(names)))
+        wanted = f"a {type}, which is {len(names)} numbers such as {example}"
+        raise ValueError(f"expected {wanted}, not {shown(value)}")
+    return tuple(map(read_value, type.members.values(), given))

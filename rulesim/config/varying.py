@@ -10,7 +10,8 @@ from rulesim.config.values import read_choice, read_value
 from rulesim.diagnostics import Code, Diagnostic, InputError, Span, unknown
 from rulesim.language.ir import types
 from rulesim.language.ir.nodes import Global
-from rulesim.language.ir.types import Entity, PerEnum, Type
+from rulesim.language.ir.parts import members
+from rulesim.language.ir.types import Entity, Type
 
 
 @dataclass
@@ -53,9 +54,7 @@ def find_dial(scenario: Scenario, name: str, span: Span | None) -> Dial:
     dials = {}
     for whole, (type, param) in wholes.items():
         dials[whole] = Dial(whole, type, param, entity)
-        parts: dict[str, Type] = dict.fromkeys("xy", types.FLOAT) if type is types.VEC else {}
-        if isinstance(type, PerEnum):
-            parts = dict.fromkeys(type.enum.values, type.item)
+        parts = {} if isinstance(type, types.Optional) else members(type)
         dials |= {f"{whole}.{n}": Dial(f"{whole}.{n}", t, param, entity) for n, t in parts.items()}
     if name in dials:
         return dials[name]

@@ -12,15 +12,38 @@ import math
 import struct
 import time
 from collections.abc import Callable
-from typing import Any, TypeVar
+from enum import Enum, auto
+from typing import Annotated, Any, TypeVar
 
 F = TypeVar("F", bound=Callable[..., Any])
+T = TypeVar("T")
 
 _WORD, _DOUBLE, _SINGLE = struct.Struct("q"), struct.Struct("d"), struct.Struct("f")
 _LOW_63_BITS = 2**63 - 1
 
 
 # Declarations
+
+
+class Owner(Enum):
+    """Whose an array or a scalar is. How a world is copied, or shared by threads, follows."""
+
+    # The world's own. A copy needs all of this, and nothing else.
+    STATE = auto()
+    # Worked out from the state when it is needed; zeros say that it is not yet. Threads share it.
+    DERIVED = auto()
+    # One thread's. It holds nothing that matters between two steps of a tick.
+    SCRATCH = auto()
+    # Belongs to the program that runs the world: a handle, a request, a record of what happened.
+    HOST = auto()
+
+
+STATE, DERIVED, SCRATCH, HOST = Owner
+# The same for scalars: `tick: State[int]`.
+State = Annotated[T, STATE]
+Derived = Annotated[T, DERIVED]
+Scratch = Annotated[T, SCRATCH]
+Host = Annotated[T, HOST]
 
 
 def shared(kernel: F) -> F:
@@ -33,16 +56,16 @@ def hot(kernel: F) -> F:
     return kernel
 
 
-def ints(bits: int = 64, beside: object = None) -> list[int]:
+def ints(owner: Owner, bits: int = 64, beside: object = None) -> list[int]:
     """Declares an array. One that is `beside` another grows when that one does."""
     return []
 
 
-def floats(beside: object = None) -> list[float]:
+def floats(owner: Owner, beside: object = None) -> list[float]:
     return []
 
 
-def flags(beside: object = None) -> list[bool]:
+def flags(owner: Owner, beside: object = None) -> list[bool]:
     return []
 
 

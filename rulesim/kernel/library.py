@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 from functools import cache, cached_property
 
+from rulesim.kernel.intrinsics import Owner
 from rulesim.locations import PACKAGE
 
 SUPPORT = PACKAGE / "kernel" / "lib"
@@ -56,6 +57,7 @@ class Kernel:
 
     @cached_property
     def names(self) -> list[str]:
+        """Its symbols, for linking. What a kernel may do is never judged from these."""
         return list(dict.fromkeys(_NAME.findall(self.source)))
 
     @property
@@ -69,6 +71,7 @@ class Array:
 
     name: str
     dtype: str
+    owner: Owner
     group: str
     # In the world's block of words: its address is here, and its length in the next word.
     offset: int
@@ -78,6 +81,7 @@ class Array:
 class Scalar:
     name: str
     sort: str
+    owner: Owner
     offset: int
 
 
@@ -91,13 +95,13 @@ class Library:
     words: int = 0
     _may_fail: dict[str, bool] = field(default_factory=dict)
 
-    def array(self, name: str, dtype: str, group: str = "") -> str:
-        self.arrays[name] = Array(name, dtype, group or name, self.words)
+    def array(self, name: str, dtype: str, owner: Owner, group: str = "") -> str:
+        self.arrays[name] = Array(name, dtype, owner, group or name, self.words)
         self.words += 2
         return name
 
-    def scalar(self, name: str, sort: str = "int") -> str:
-        self.scalars[name] = Scalar(name, sort, self.words)
+    def scalar(self, name: str, sort: str, owner: Owner) -> str:
+        self.scalars[name] = Scalar(name, sort, owner, self.words)
         self.words += 1
         return f"world.{name}"
 
@@ -133,21 +137,26 @@ class Library:
         """Adds a support module. With a prefix, this is a copy with names of its own."""
         support = _read_support(module)
         renamed = {name: str(value) for name, value in (given or {}).items()} | support.constants
-        for name, sort in support.scalars.items():
-            renamed[f"own.{name}"] = self.scalar(prefix + name, sort)
-        for name, (dtype, beside) in support.arrays.items():
-            renamed[name] = self.array(prefix + name, dtype, beside and prefix + beside)
+        for name, (sort, owner) in support.scalars.items():
+            renamed[f"own.{name}"] = self.scalar(prefix + name, sort, owner)
+        for name, (dtype, owner, beside) in support.arrays.items():
+            renamed[name] = self.array(prefix + name, dtype, owner, beside and prefix + beside)
         renamed |= {kernel.name: prefix + kernel.name for kernel in support.kernels}
         for kernel in support.kernels:
             source = _NAME.sub(lambda match: renamed.get(match[0], match[0]), kernel.source)
             self.kernels[renamed[kernel.name]] = Kernel(renamed[kernel.name], source, kernel.effort)
 
+    def leave_room_for(self, module: str) -> None:
+        """Skips the words that it would take, so that what follows lies where it would with it."""
+        support = _read_support(module)
+        self.words += len(support.scalars) + 2 * len(support.arrays)
+
 
 @dataclass
 class _Support:
     kernels: list[Kernel] = field(default_factory=list)
-    scalars: dict[str, str] = field(default_factory=dict)
-    arrays: dict[str, tuple[str, str]] = field(default_factory=dict)
+    scalars: dict[str, tuple[str, Owner]] = field(default_factory=dict)
+    arrays: dict[str, tuple[str, Owner, str]] = field(default_factory=dict)
     constants: dict[str, str] = field(default_factory=dict)
 
 
@@ -164,15 +173,17 @@ def _read_support(module: str) -> _Support:
             case ast.ClassDef():
                 for member in item.body:
                     if isinstance(member, ast.AnnAssign):
-                        support.scalars[ast.unparse(member.target)] = ast.unparse(member.annotation)
+                        owner, _, sort = ast.unparse(member.annotation)[:-1].partition("[")
+                        support.scalars[ast.unparse(member.target)] = sort, Owner[owner.upper()]
             case ast.Assign(
                 targets=[ast.Name(id=name)], value=ast.Call(func=ast.Name(id=maker)) as call
             ):
-                bits = ast.literal_eval(call.args[0]) if call.args else 64
+                bits = ast.literal_eval(call.args[1]) if call.args[1:] else 64
                 dtypes = {"ints": f"i{bits // 8}", "floats": "f8", "flags": "?"}
                 if maker in dtypes:
                     support.arrays[name] = (
                         dtypes[maker],
+                        Owner[ast.unparse(call.args[0])],
                         "".join(ast.unparse(k.value) for k in call.keywords),
                     )
             case ast.Assign(targets=[ast.Name(id=name)]):

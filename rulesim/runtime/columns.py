@@ -8,7 +8,8 @@ import numpy.typing as npt
 
 from rulesim.compiler.layout import TAG_BITS, TAG_MASK, RecordTable
 from rulesim.language.ir import types
-from rulesim.language.ir.types import Entity, Enum, ListOf, PerEnum, Type
+from rulesim.language.ir.parts import dismantle, holds_lists, members
+from rulesim.language.ir.types import Entity, Enum, ListOf, Type
 from rulesim.runtime.state import Row, State
 from rulesim.runtime.values import EntityId
 
@@ -28,39 +29,29 @@ def read_field(state: State, table: RecordTable, name: str) -> Array:
         last = state.world.last_centre_x, state.world.last_centre_y
         centres = np.minimum(np.stack([x, y], axis=1) + 0.5, last)
         return np.asarray({"x": x, "y": y, "pos": centres}[name])
-    if "list[" not in str(type):
+    if not holds_lists(type):
         return _assembled(
             state, type, (state.arrays[column.name].take(slots) for column in table.fields[name])
         )
     rows = [state.field(Row(table, slot), name) for slot in slots.tolist()]
     lists = np.empty((len(rows), len(table.fields[name])), object)
     for rank, value in enumerate(rows):
-        for part, items in enumerate(_lists_in(value)):
+        for part, (_, items) in enumerate(dismantle(type, value)):
             lists[rank, part] = [item.id if isinstance(item, EntityId) else item for item in items]
     return lists[:, 0] if isinstance(type, ListOf) else lists
 
 
-def _lists_in(value: Any) -> list[list[Any]]:
-    return (
-        [each for item in value.values() for each in _lists_in(item)]
-        if isinstance(value, dict)
-        else [value]
-    )
-
-
 def _assembled(state: State, type: Type, parts: Iterator[Array]) -> Array:
-    if type is types.VEC:
-        return np.stack([next(parts), next(parts)], axis=1)
-    if isinstance(type, PerEnum):
-        return np.stack([_assembled(state, type.item, parts) for _ in type.enum.values], axis=1)
     if isinstance(types.required(type), Entity):
         return _ids_of(state, type, next(parts))
     if isinstance(type, types.Optional):
         present, held = next(parts), _assembled(state, type.inner, parts)
-        is_number = type.inner in (*types.NUMBERS, types.VEC)
+        is_number = held.dtype.kind in "if"
         held = held.astype(float if is_number else object)
         held[~present] = np.nan if is_number else None
         return held
+    if inner := members(type):
+        return np.stack([_assembled(state, member, parts) for member in inner.values()], axis=1)
     if type is types.TIMER:
         return np.asarray(
             np.maximum(next(parts) - state.world.units, 0) / state.world.units_a_second

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from rulesim.compiler.lower.builder import Options
+from rulesim.compiler.options import Options
 from rulesim.compiler.program import Program
 from rulesim.diagnostics import Code, Diagnostic, InputError
 from rulesim.engines.base import Engine

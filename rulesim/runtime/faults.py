@@ -5,8 +5,9 @@ from rulesim.compiler.lower.builder import ENGINE
 from rulesim.diagnostics import Code, Diagnostic, InvariantError, RunError
 from rulesim.kernel.intrinsics import Fault
 from rulesim.language.ir.nodes import Routine
+from rulesim.language.ir.parts import assemble
 from rulesim.runtime.state import State
-from rulesim.runtime.values import assemble, from_plain_word, text_of
+from rulesim.runtime.values import from_plain_word, text_of
 
 _CODES = {
     "fault": Code.FAULT,

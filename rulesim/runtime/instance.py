@@ -18,6 +18,7 @@ from rulesim.kernel.intrinsics import Fault
 from rulesim.kernel.lib.rng import ORIGIN, chain
 from rulesim.kernel.lib.scheduler import FOREVER
 from rulesim.language.ir.nodes import Routine
+from rulesim.language.ir.parts import holds_lists
 from rulesim.runtime.compiled import Compiled
 from rulesim.runtime.faults import explain_fault, explain_shortage
 from rulesim.runtime.memory import Memory, OutOfRoom
@@ -79,7 +80,7 @@ class Instance:
         scalars.record_units = scalars.units_a_tick
         self._most_cells, self._params = limits.cells, dict[str, Any]()
         # Lists lie on the heap, which a run changes, so they are written anew for each.
-        self._list_params = [n for n, p in program.model.params.items() if "list[" in str(p.type)]
+        self._list_params = [n for n, p in program.model.params.items() if holds_lists(p.type)]
         self._empty = memory.save_scalars()
         self.set_params(params)
 
@@ -175,13 +176,8 @@ class Instance:
 
     def adopt(self, other: "Instance") -> None:
         """Takes on the state of a world of the same model, which may run on another engine."""
-        own = self.scalars.grow_callback, self.scalars.threads
-        for name, array in other.memory.arrays.items():
-            if name != "plan":
-                self.memory.put(name, array)
-        self.memory.restore_scalars(other.memory.save_scalars())
-        self.scalars.grow_callback, self.scalars.threads = own
-        self.seed = other.seed
+        self.empty(other.seed)
+        self.memory.take_state(other.memory)
         self.state.names.update(other.state.names)
 
     def interrupt(self) -> None:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
+from rulesim.kernel.intrinsics import Owner
 from rulesim.kernel.library import Array, Library
 
 _C_TYPES = {"int": ctypes.c_int64, "float": ctypes.c_double, "bool": ctypes.c_bool}
@@ -53,6 +54,13 @@ class Blueprint:
         self.groups: dict[str, list[str]] = {}
         for array in library.arrays.values():
             self.groups.setdefault(array.group, []).append(array.name)
+
+    def scalars_of(self, *owners: Owner) -> list[int]:
+        """Their places in the block of words."""
+        return [each.offset for each in self.library.scalars.values() if each.owner in owners]
+
+    def arrays_of(self, *owners: Owner) -> list[Array]:
+        return [each for each in self.library.arrays.values() if each.owner in owners]
 
 
 class Memory:
@@ -101,6 +109,13 @@ class Memory:
 
     def restore_scalars(self, saved: npt.NDArray[np.int64]) -> None:
         self.words[self._blueprint.scalar_offsets] = saved
+
+    def take_state(self, other: "Memory") -> None:
+        """From a world of the same model, which may have other indexes or another engine."""
+        for array in self._blueprint.arrays_of(Owner.STATE):
+            self.put(array.name, other.arrays[array.name])
+        scalars = self._blueprint.scalars_of(Owner.STATE)
+        self.words[scalars] = other.words[scalars]
 
     def get(self, scalar: str) -> Any:
         """By the name that kernels use: `world.tick`."""

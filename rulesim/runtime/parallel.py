@@ -1,7 +1,8 @@
 """Runs the parts of a large plain rule on several threads, with the same result as one would give.
 
-Each thread has a copy of the world's block of words. It shares all the columns, and has scratch
-space and commands of its own. The commands are joined in the order of the parts.
+Each thread has a block of words of its own. It shares the world's state and what is derived from
+that, and keeps its scratch, which holds its commands.
+The commands are joined in the order of the parts.
 """
 
 import math
@@ -13,6 +14,7 @@ from itertools import pairwise
 import numpy as np
 import numpy.typing as npt
 
+from rulesim.kernel.intrinsics import Owner
 from rulesim.runtime.compiled import Compiled
 from rulesim.runtime.memory import Memory
 
@@ -31,28 +33,17 @@ class _Thread:
     def __init__(self, compiled: Compiled, most_bytes: int) -> None:
         self.memory = Memory(compiled.blueprint, most_bytes)
         self.bound = compiled.engine.bind(self.memory)
-        library = compiled.program.library
-        scratch = [
-            a
-            for a in library.arrays.values()
-            if a.name in ("stack", "commands", "tallies") or a.name.endswith("_near_found")
-        ]
-        self._own_words = np.array(
-            [
-                library.scalars["grow_callback"].offset,
-                *(a.offset + i for a in scratch for i in (0, 1)),
-            ]
-        )
-        self._memos = [name for name in library.scalars if name.endswith("_near_remembered")]
+        blueprint = compiled.blueprint
+        # An array has two words: its address and its length.
+        arrays = blueprint.arrays_of(Owner.STATE, Owner.DERIVED)
+        self._shared = blueprint.scalars_of(Owner.STATE, Owner.DERIVED)
+        self._shared += [array.offset + word for array in arrays for word in (0, 1)]
+        self._scratch = blueprint.scalars_of(Owner.SCRATCH)
 
     def look_at(self, whole: Memory) -> None:
-        words = self.memory.words
-        own = words[self._own_words]
-        words[:] = whole.words
-        words[self._own_words] = own
-        self.memory.world.stack_floor = 0
-        for memo in self._memos:
-            setattr(self.memory.world, memo, False)
+        self.memory.words[self._shared] = whole.words[self._shared]
+        self.memory.words[self._scratch] = 0
+        self.memory.world.interrupted = whole.world.interrupted
 
     def work(self, kernel: str, parts: Iterator[tuple[int, int]]) -> dict[int, _Outcome]:
         """Takes parts until none is left. Those after one that has failed cannot matter."""

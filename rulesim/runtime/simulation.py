@@ -9,14 +9,15 @@ from typing import Any
 import numpy as np
 
 from rulesim.compiler.entrypoints.state_hash import Shared
-from rulesim.compiler.lower.builder import Options
 from rulesim.compiler.lower.tracing import timed_routines
+from rulesim.compiler.options import Options
 from rulesim.config.maps import Map
 from rulesim.config.population import Spawning
 from rulesim.config.scenario import Scenario
 from rulesim.kernel.lib.rng import ORIGIN, chain
 from rulesim.kernel.library import stable_hash
-from rulesim.language.ir.types import Entity, ListOf, PerEnum, Record, Type, required
+from rulesim.language.ir.parts import with_references
+from rulesim.language.ir.types import Entity, Record
 from rulesim.runtime.compiled import Compiled, EngineName
 from rulesim.runtime.instance import Instance
 from rulesim.runtime.results import RunResult, metric_columns
@@ -26,7 +27,7 @@ from rulesim.runtime.state import Row
 _BATCH = 16384
 
 
-def compile_scenario(scenario: Scenario, engine: EngineName = "auto", **wanted: bool) -> Compiled:
+def compile_scenario(scenario: Scenario, engine: EngineName = "auto", **wanted: Any) -> Compiled:
     """Scenarios that share a model share its code. Nothing is left for a run to wait for."""
     model, options = scenario.model, Options(single=scenario.config.precision == "single", **wanted)
     key = options, engine, model.uses_cells
@@ -263,7 +264,8 @@ class Simulation:
         salt: int,
     ) -> tuple[Record, Iterable[list[int]]]:
         given = {
-            name: self._with_rows(record.fields[name].type, value) for name, value in fields.items()
+            name: with_references(record.fields[name].type, value, self.named_row)
+            for name, value in fields.items()
         }
         words = self.state.request(record, 0, 0, given)[2:]
         origin = stable_hash("name", spawning.name) if spawning.name else stable_hash(spawning.kind)
@@ -282,14 +284,3 @@ class Simulation:
                     self.world.submit(self.program.creation(record), batch)
                     batch = []
             self.world.submit(self.program.creation(record), batch)
-
-    def _with_rows(self, type: Type, value: Any) -> Any:
-        if isinstance(type, ListOf):
-            return [self._with_rows(type.item, item) for item in value]
-        if isinstance(type, PerEnum):
-            return {name: self._with_rows(type.item, item) for name, item in value.items()}
-        return (
-            self.named_row(value)
-            if isinstance(required(type), Entity) and value is not None
-            else value
-        )

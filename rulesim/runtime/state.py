@@ -7,15 +7,16 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
-from rulesim.compiler.layout import TAG_BITS, TAG_MASK, RecordTable, leaves
+from rulesim.compiler.layout import TAG_BITS, TAG_MASK, RecordTable
 from rulesim.compiler.lower.builder import Site
 from rulesim.compiler.program import Program
 from rulesim.kernel.intrinsics import bits_float
 from rulesim.kernel.lib.scheduler import FOREVER
 from rulesim.language.ir import types
+from rulesim.language.ir.parts import assemble, dismantle, leaves
 from rulesim.language.ir.types import Behavior, ListOf, Record, Type
 from rulesim.runtime.memory import Memory
-from rulesim.runtime.values import EntityId, assemble, dismantle, from_plain_word, plain_word
+from rulesim.runtime.values import EntityId, from_plain_word, plain_word
 
 
 @dataclass(frozen=True)

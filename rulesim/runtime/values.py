@@ -1,13 +1,13 @@
 """Values as users see them, to and from the parts that a world stores, and as text."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-from rulesim.compiler.layout import leaves, zero_of
 from rulesim.kernel.intrinsics import bits_float, float_bits
 from rulesim.language.ir import types
-from rulesim.language.ir.types import Enum, PerEnum, Record, Type
+from rulesim.language.ir.parts import zero_of
+from rulesim.language.ir.types import Type
 
 
 @dataclass(frozen=True)
@@ -22,39 +22,9 @@ class EntityId:
         return f"{self.kind} {self.name or self.id}"
 
 
-def assemble(type: Type, leaf: Callable[[Type], Any]) -> Any:
-    """Builds a value. `leaf` gives its parts one by one: an enum's rank, or the finished value."""
-    if type is types.VEC:
-        return leaf(types.FLOAT), leaf(types.FLOAT)
-    if isinstance(type, PerEnum):
-        return {name: assemble(type.item, leaf) for name in type.enum.values}
-    if isinstance(type, types.Optional) and not isinstance(type.inner, Record):
-        present, value = leaf(types.BOOL), assemble(type.inner, leaf)
-        return value if present else None
-    if type is types.NONE:
-        return None
-    return type.values[leaf(type)] if isinstance(type, Enum) else leaf(type)
-
-
-def dismantle(type: Type, value: Any) -> Iterator[tuple[Type, Any]]:
-    """The reverse of `assemble`. A part that is absent is None."""
-    if value is None:
-        yield from ((leaf, None) for leaf in leaves(type))
-    elif type is types.VEC:
-        yield from ((types.FLOAT, part) for part in value)
-    elif isinstance(type, PerEnum):
-        for name in type.enum.values:
-            yield from dismantle(type.item, value[name])
-    elif isinstance(type, types.Optional) and not isinstance(type.inner, Record):
-        yield types.BOOL, True
-        yield from dismantle(type.inner, value)
-    else:
-        yield type, type.values.index(value) if isinstance(type, Enum) else value
-
-
 def plain_word(leaf: Type, part: Any) -> int:
     if part is None:
-        return -1 if zero_of(leaf) == "-1" else 0
+        return int(zero_of(leaf))
     return float_bits(part) if leaf is types.FLOAT else int(part)
 
 
@@ -84,18 +54,6 @@ def jsonable(value: Any) -> Any:
     if isinstance(value, dict):
         return {key: jsonable(item) for key, item in value.items()}
     return [jsonable(item) for item in value] if isinstance(value, tuple | list) else value
-
-
-def flattened(name: str, type: Type, value: Any) -> Iterator[tuple[str, Any]]:
-    """A column for each part: `pos.x`, `resistance.fire`."""
-    type = types.required(type)
-    if type is types.VEC:
-        yield from zip((f"{name}.x", f"{name}.y"), value or (None, None), strict=True)
-    elif isinstance(type, PerEnum):
-        for key in type.enum.values:
-            yield from flattened(f"{name}.{key}", type.item, value and value[key])
-    else:
-        yield name, value
 
 
 def side_by_side(own: Iterable[str], users: Collection[str]) -> list[str]:

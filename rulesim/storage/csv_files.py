@@ -10,10 +10,11 @@ from typing import Any
 
 from rulesim.compiler.layout import RecordTable
 from rulesim.language.ir import types
+from rulesim.language.ir.parts import flattened
 from rulesim.runtime.columns import Array, ids, read_field
 from rulesim.runtime.results import RunResult
 from rulesim.runtime.state import Row, State
-from rulesim.runtime.values import EntityId, flattened, side_by_side, text_of
+from rulesim.runtime.values import EntityId, side_by_side, text_of
 
 _ROWS_AT_ONCE = 65_536
 
@@ -89,7 +90,7 @@ def _entities(state: State, table: RecordTable, seed: int) -> CsvFile:
 
 def _columns(state: State, table: RecordTable, name: str) -> list[Iterator[Any]]:
     type = table.record.fields[name].type
-    if type is types.VEC:
+    if isinstance(type, types.Struct):
         return [_listed(part) for part in read_field(state, table, name).T]
     if type in (types.INT, types.FLOAT, types.TIMER) or isinstance(type, types.Enum):
         return [_listed(read_field(state, table, name))]

@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from rulesim.compiler.entrypoints.tests import ABSOLUTE_TOLERANCE, RELATIVE_TOLERANCE
-from rulesim.compiler.lower.builder import Options
+from rulesim.compiler.options import Options
 from rulesim.config.entries import entry_at
 from rulesim.config.projects import models_under, whole_model
 from rulesim.config.scenario import (

@@ -3,7 +3,9 @@
 import random
 
 HEAD = """
-space 9 by 7 {edges}
+param wide = 9.0
+param high = 7.0
+space wide by high {edges}
 phases early, late
 param rate = 0.4 in 0..1
 param levels: float[Hue] = [red = 0.5, blue = 2]
@@ -28,7 +30,7 @@ kind Bee has Body
 event Poke for Body:
     source: Body?
     force: float = 1 fold old + new
-    shade: float[Hue] = 1 fold old * new
+    shade: float[Hue] = 1 fold old * new * uniform(0.9, 1)
 event Bell:
     loud: int
 var total: float
@@ -51,6 +53,7 @@ behavior Glow for Body priority -1:
     glow: float = random()
     on Poke as poke:
         give glow to poke.force
+        give 0.9 to poke.shade
 behavior Chill for Body single:
     left: int = 2
     on Poke as poke:
@@ -104,7 +107,7 @@ class Writer:
     def cells(self):
         at = self.one("", f", at = {self.entity()}", ", at = pos * 1.3 - (1, 1)")
         return self.one(
-            f"around(Cell, 1{at})",
+            f"around(Cell, {self.one(1, 1, '2 - 1', 'rank')}{at})",
             f"around(Cell, 2{at})",
             f"beside(Cell{at})",
             f"near(Cell, 2{at})",
@@ -195,6 +198,10 @@ class Writer:
             lambda: f"{self.one('atan2', 'min', 'pow')}(abs({a()}), {b()})",
             # These may well fail, and must fail alike.
             lambda: self.one(f"({a()} / {self.whole(0)})", f"sqrt(1 + {a()})", a),
+            lambda: self.one(f"(1e308 * {a()} * 2 - 1e308 * {b()})", a, a, a),
+            lambda: (
+                f"({self.one(0.5, 7, -3)} {self.one('*', '/', 'mod', 'div')} clamp(-2.5, -9, 9))"
+            ),
             lambda: f"{self.one('length', 'angle')}({self.vec(depth - 1)})",
             lambda: f"{self.one('dot', 'cross')}({self.vec(depth - 1)}, {self.vec(0)})",
             lambda: f"({a()} if {self.truth(depth - 1)} else {self.whole(depth - 1)})",
@@ -236,6 +243,8 @@ class Writer:
             lambda: f"({a()} {self.one('and', 'or')} not {a()})",
             lambda: f"{self.real(depth - 1)} {self.one('<', '>=', '!=')} {self.real(depth - 1)}",
             lambda: f"exists({self.maybe(depth - 1)})",
+            lambda: f"{self.maybe(0)} in [{self.entity()}, {self.entity()}]",
+            lambda: f"{self.whole(0)} in [{self.whole(depth - 1)}, 2 - 1]",
             lambda: self.query(self.one("any", "all"), self.truth, depth),
         )
 
@@ -329,6 +338,20 @@ class Writer:
         self.reals = []
         return lines
 
+    def cell_rule(self):
+        at = self.one("", "", ", at = pos + (1, 0)")
+        source = self.one(
+            *(f"around(Cell, {self.one(1, 2)}{at})", f"beside(Cell{at})", f"near(Cell, 1.5{at})")
+        )
+        line = self.one(
+            f"heat = tanh(sum(c.heat - heat for c in {source}) + x / 9)",
+            f"heat = mean(c.heat + 0.1 for c in {source} where c.open) else 0",
+            f"open = count(c in {source} where c.open) mod 3 > 0",
+            f"heat = pick({source})?.heat else random()",
+            f"heat += count(here(Ant)) + count(c in {source} where c == self)",
+        )
+        return [f"rule cool for Cell in late {self.one('', '', 'sequential')}:", f"    {line}"]
+
     def extra(self):
         def hook():
             self.may_signal = self.is_sequential = False
@@ -345,7 +368,8 @@ class Writer:
             hook,
             behavior,
             lambda: self.rule(f"rule second for {self.one(*KINDS)} in early priority -1"),
-            ["rule cool for Cell in late:", "    heat = mean(c.heat for c in beside(Cell)) else 0"],
+            self.cell_rule,
+            ["metric lonely = count(b in Body where not any(near(Body, 1.5, at = b)))"],
             ["rule toll in late every 3s:", "    send Bell(loud = count(Bee))"],
             ["rule drift for Body in late sequential:", "    pos += (0.4, 0.1)"],
             ["stop when total > 1"],

@@ -2,12 +2,14 @@
 
 import random
 import re
+from contextlib import suppress
 
 import pytest
 from programs import Writer
 
 import rulesim
 from rulesim.compiler.entrypoints import rules as lowering
+from rulesim.compiler.passes import NAMES as PASSES
 from rulesim.runtime import parallel
 from rulesim.runtime.results import log_line
 from rulesim.runtime.simulation import Simulation, compile_scenario
@@ -37,16 +39,33 @@ def pytest_generate_tests(metafunc):
     metafunc.parametrize("seed", range(first, first + metafunc.config.getoption("programs")))
 
 
-def outcome(loaded, engine, threads=1, **options):
+def outcome(loaded, engine, threads=1, skipped=(), handed_over=False):
     """All that a run shows: its log lines, and then its digest and series, or its fault."""
-    compiled = compile_scenario(loaded._scenario, engine, **options)
-    simulation, lines = Simulation(loaded._scenario, compiled, threads), []
-    simulation.world.on_note = lambda note: lines.append(log_line(1, note))
+    lines = []
+
+    def simulation():
+        compiled = compile_scenario(loaded._scenario, engine, skipped=frozenset(skipped))
+        made = Simulation(loaded._scenario, compiled, threads)
+        made.world.on_note = lambda note: lines.append(log_line(1, note))
+        return made
+
+    running = simulation()
     try:
-        run = simulation.run(1)
+        running.start(1)
+        if handed_over:
+            # To a world that has been elsewhere: all that matters must be declared as state.
+            running.advance(5)
+            first, running = running, simulation()
+            with suppress(rulesim.RunError):
+                kept = len(lines)
+                running.run(2)
+            del lines[kept:]
+            running.world.adopt(first.world)
+        running.advance(running.last_tick)
+        run = running.result()
     except rulesim.RunError as error:
         return lines, [(each.message, each.notes[0]) for each in error.diagnostics]
-    return lines, (run.digest, run.values("total"), run.values("sizes"))
+    return lines, (run.digest, run.words.tobytes())
 
 
 @pytest.mark.timeout(300)
@@ -55,17 +74,21 @@ def test_shortcuts_engines_threads_and_harmless_edits_change_no_bit(model, monke
     monkeypatch.setattr(lowering, "_LEAST_TO_SPLIT", 2)
     # A turn that touches another's state then shows it every time, and not only in a race.
     monkeypatch.setattr(parallel, "cut", lambda *given, cut=parallel.cut: cut(*given)[::-1])
-    rules = Writer(seed).program()
-    settings = {
-        "ticks": 12,
-        "precision": "single" if seed % 4 == 0 else "double",
-        "limits.entities": 200,
-    }
+    rules, choose = Writer(seed).program(), random.Random(seed).choice
+    wide, high = choose([(9, 7), (9, 7), (5.5, 4.25), (2, 3)])
+    settings = {"ticks": 12, "wide": wide, "high": high, "limits.entities": 200}
+    settings["precision"] = "single" if seed % 4 == 0 else "double"
     loaded = model(rules, **settings)
-    expected = outcome(loaded, "closures", plain=True)
-    assert outcome(loaded, "closures") == expected
-    assert outcome(loaded, "native") == expected
-    assert outcome(loaded, "native", threads=3) == expected
-    edit = random.Random(seed).choice(list(HARMLESS_EDITS))
-    edited = model(HARMLESS_EDITS[edit](rules), **settings)
-    assert outcome(edited, "closures")[1] == expected[1], edit
+    plain = outcome(loaded, "closures", skipped=["all"])
+    assert outcome(loaded, "closures") == plain
+    assert outcome(loaded, "native", handed_over=True) == plain
+    assert outcome(loaded, "native", threads=3) == plain
+    # By turns, since each of these compiles the program once more.
+    if seed % 8 == 1:
+        assert outcome(loaded, "native", skipped=["all"]) == plain
+    elif seed % 8 in (3, 6):
+        assert outcome(loaded, "closures", skipped=[choose(PASSES)]) == plain
+    elif seed % 8 in (0, 5, 7):
+        edit = choose(list(HARMLESS_EDITS))
+        edited = outcome(model(HARMLESS_EDITS[edit](rules), **settings), "closures")
+        assert edited[1][0] == plain[1][0], edit

@@ -9,7 +9,7 @@ import re
 import pytest
 from conftest import ROOT, snapshot_cases
 
-from rulesim.compiler.lower.builder import Options
+from rulesim.compiler.options import Options
 from rulesim.compiler.program import Program
 
 SNAPSHOT = ROOT / "tests/snapshots/kernels.txt"

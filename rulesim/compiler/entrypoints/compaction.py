@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 
 from rulesim.compiler.layout import TAG_BITS, TAG_MASK, Column, Layout, RecordTable
 from rulesim.compiler.lower.builder import KernelBuilder, Unit
+from rulesim.compiler.lower.lifecycle import outdate_indexes
 from rulesim.compiler.lower.references import tag
 from rulesim.kernel.library import Effort
 from rulesim.language.ir import nodes as t
@@ -121,7 +122,7 @@ def _compactor(table: RecordTable) -> Callable[[KernelBuilder], None]:
                 f"{kept} += int({stays})",
             )
         builder.emit(f"{table.count}, {table.made}, {table.waste} = {kept}, {kept}, 0")
-        builder.emit(*(f"{index}outdate()" for index in table.indexes))
+        outdate_indexes(builder, table)
         for count, column, is_tagged in _holders(layout, table):
             with builder.counting("0", count) as row:
                 if isinstance(column.leaf, ListOf):

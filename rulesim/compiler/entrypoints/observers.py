@@ -2,8 +2,9 @@
 
 from rulesim.compiler.lower import tracing
 from rulesim.compiler.lower.arithmetic import SMALLEST_INT, convert, finite
-from rulesim.compiler.lower.builder import KernelBuilder, Unit, kernel_name, scalar, words_of
+from rulesim.compiler.lower.builder import KernelBuilder, Unit, kernel_name
 from rulesim.compiler.lower.references import alive_in, in_tables, key_in, present, unwrapped
+from rulesim.compiler.lower.values import scalar, words_of
 from rulesim.kernel.library import Effort
 from rulesim.language.ir import nodes as t
 from rulesim.language.ir import types
@@ -11,8 +12,22 @@ from rulesim.language.ir.model import Watch
 from rulesim.language.ir.types import Enum
 
 
+def observer(unit: Unit, name: str, routine: t.Routine, *looking: t.Routine) -> KernelBuilder:
+    """Starts a kernel that only looks. It first drops the indexes that no rule has kept up."""
+    builder = KernelBuilder(unit, name, routine)
+    searched = {
+        search.kind for each in looking for search in unit.effects.of_routine(each).searches
+    }
+    for table in unit.layout.entity_tables:
+        unkept = [i for i in (table.radius_index, table.cell_index) if i and i not in table.indexes]
+        if unkept and table.record in searched:
+            with builder.block(f"if {table.stirred}"):
+                builder.emit(f"{table.stirred} = False", *(f"{each}outdate()" for each in unkept))
+    return builder
+
+
 def lower_invariant(unit: Unit, invariant: Watch) -> str:
-    builder = KernelBuilder(unit, kernel_name("invariant", invariant.name), invariant)
+    builder = observer(unit, kernel_name("invariant", invariant.name), invariant, invariant)
     message = f'the invariant "{invariant.name}" does not hold'
     builder.guard(
         builder.value(invariant.value).code, invariant.value.span, message, what="invariant"
@@ -21,7 +36,7 @@ def lower_invariant(unit: Unit, invariant: Watch) -> str:
 
 
 def lower_stop(unit: Unit, stop: Watch) -> str:
-    builder = KernelBuilder(unit, kernel_name("stop", stop.name), stop)
+    builder = observer(unit, kernel_name("stop", stop.name), stop, stop)
     with builder.block(f"if {builder.value(stop.value).code}"):
         builder.emit("world.stopped = True")
     return builder.finish(effort=Effort.LIGHT)
@@ -29,7 +44,7 @@ def lower_stop(unit: Unit, stop: Watch) -> str:
 
 def lower_metrics(unit: Unit, routine: t.Routine) -> str:
     """Adds a row to `series`: the tick, then a word for each value. The smallest int is `none`."""
-    builder = KernelBuilder(unit, "record", routine)
+    builder = observer(unit, "record", routine, *unit.model.metrics)
     builder.append_words("series", ["world.tick"])
     for metric in unit.model.metrics:
         builder.emit("world.fuel = world.max_loop_turns")
@@ -43,7 +58,7 @@ def lower_metrics(unit: Unit, routine: t.Routine) -> str:
         help="set a longer `record_every`, or raise `recorded_values` under `[limits]`",
         what="limit",
     )
-    return builder.finish(effort=builder.fitting_effort)
+    return builder.finish(effort=builder.effort_for(*unit.model.metrics))
 
 
 def _record_all(builder: KernelBuilder, metric: Watch) -> None:

@@ -7,16 +7,8 @@ has a word that says whether the field is given, and the words of its value.
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from rulesim.compiler.layout import RecordTable, leaves
-from rulesim.compiler.lower.builder import (
-    ENGINE,
-    KernelBuilder,
-    Unit,
-    blank,
-    kernel_name,
-    read_words,
-    scalar,
-)
+from rulesim.compiler.layout import RecordTable
+from rulesim.compiler.lower.builder import ENGINE, KernelBuilder, Unit, kernel_name
 from rulesim.compiler.lower.events import drain, send
 from rulesim.compiler.lower.lifecycle import (
     Given,
@@ -29,9 +21,11 @@ from rulesim.compiler.lower.lifecycle import (
     spawn,
 )
 from rulesim.compiler.lower.references import in_tables, stored_global
+from rulesim.compiler.lower.values import blank, read_words, scalar
 from rulesim.compiler.lower.writes import Change, write_field, write_global
 from rulesim.kernel.library import Effort
 from rulesim.language.ir import nodes as t
+from rulesim.language.ir.parts import leaves
 from rulesim.language.ir.types import Behavior, Entity, Event, Record
 
 

@@ -3,32 +3,27 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from itertools import takewhile
 
-from rulesim.compiler.layout import TAG_BITS, leaves
+from rulesim.compiler.analysis.effects import Whose
+from rulesim.compiler.layout import TAG_BITS
 from rulesim.compiler.lower import tracing
-from rulesim.compiler.lower.builder import (
-    KernelBuilder,
-    PlainRule,
-    Unit,
-    Value,
-    Whose,
-    kernel_name,
-    read_words,
-    scalar,
-)
+from rulesim.compiler.lower.arithmetic import finite_value
+from rulesim.compiler.lower.builder import KernelBuilder, PlainRule, Unit, kernel_name
 from rulesim.compiler.lower.events import drain
+from rulesim.compiler.lower.lifecycle import outdate_indexes
 from rulesim.compiler.lower.loops import Items, Pile, attached, each, everyone
 from rulesim.compiler.lower.prefetch import prefetching
 from rulesim.compiler.lower.references import alive, by_table, cases, key, tagged
+from rulesim.compiler.lower.values import (
+    Value,
+    read_words,
+    scalar,
+)
 from rulesim.compiler.lower.writes import indexes_on
+from rulesim.compiler.passes.rules import widest_footprint
 from rulesim.kernel.library import stable_hash
-from rulesim.language.ir import nodes as t
-from rulesim.language.ir import types
 from rulesim.language.ir.model import Rule
-from rulesim.language.ir.patterns import is_harmless
-from rulesim.language.ir.types import NOTHING, Entity
-from rulesim.language.syntax.nodes import Node, walk
+from rulesim.language.ir.parts import leaves
 
 # In a shuffle, the low bits of a word say whose it is, and the high bits are its hash.
 _WHOSE_BITS = 31
@@ -37,19 +32,14 @@ _LEAST_TO_SPLIT = 10_000
 
 
 def lower_rule(unit: Unit, rule: Rule) -> str:
-    name = kernel_name("rule", rule.name)
-    if not rule.is_plain:
-        builder = KernelBuilder(unit, name, rule)
+    builder = KernelBuilder(unit, kernel_name("rule", rule.name), rule)
+    if rule.is_plain:
+        footprint = unit.shortcuts.footprints.get(rule) or widest_footprint(unit.model, rule)
+        builder.plain = PlainRule(rule, footprint)
+        _run_at_once(builder, rule)
+    else:
         _run_in_turn(builder, rule)
-        return builder.finish(effort=builder.fitting_effort)
-    plain = PlainRule(rule)
-    builder = KernelBuilder(unit, name, rule, plain)
-    _turn_kernel(builder, rule)
-    if snapshots := plain.other_reads & plain.own_writes.keys():
-        builder = KernelBuilder(unit, name, rule, PlainRule(rule, frozenset(snapshots)))
-        _turn_kernel(builder, rule)
-    _run_at_once(builder, rule)
-    return builder.finish(effort=builder.fitting_effort)
+    return builder.finish(effort=builder.effort_for(rule))
 
 
 def _turn_kernel(builder: KernelBuilder, rule: Rule) -> str:
@@ -63,6 +53,8 @@ def _turn_kernel(builder: KernelBuilder, rule: Rule) -> str:
             inner.emit(
                 f"world.actor = {tagged(inner, inner.subject)}", "world.fuel = world.max_loop_turns"
             )
+        if inner.plain:
+            inner.emit("world.taker = world.actor")
         tracing.statement(inner, "turn", rule.span)
         if rule.every:
             _wait_until_due(inner, rule)
@@ -91,7 +83,7 @@ def _wait_until_due(builder: KernelBuilder, rule: Rule) -> None:
             return builder.layout.world_clocks[rule][part].name
         return by_table(builder, holder, lambda table, slot: table.clocks[rule][part].at(slot), "0")
 
-    interval = builder.variable(f"units_in({builder.value(rule.every).code})")
+    interval = builder.variable(f"units_in({finite_value(builder, rule.every).code})")
     passed = builder.variable(f"world.units - {clock(0)}")
     with builder.block("if world.forcing"):
         builder.emit(f"{passed} = max({interval}, world.units_a_tick)")
@@ -135,31 +127,37 @@ def _take_turn(builder: KernelBuilder, rule: Rule, whose: list[Value], top: str)
 def _run_at_once(builder: KernelBuilder, rule: Rule) -> None:
     plain = builder.plain
     assert plain
-    items = _open(builder, rule)
-    outdated = [
-        index for table, name in plain.own_writes for index in indexes_on(builder, table, name)
+    items, footprint = _open(builder, rule), plain.footprint
+    written = [
+        (table, name)
+        for table in builder.layout.tables.values()
+        for name in table.fields
+        if (table.record, name) in footprint.own_writes
     ]
-    builder.emit(*(f"{index}freeze()" for index in outdated if index in plain.searches))
-    for table, name in plain.own_writes:
-        if (table, name) in plain.snapshots:
+    outdated = {index: None for each in written for index in indexes_on(builder, *each)}
+    searched = _searched_indexes(builder)
+    builder.emit(*(f"{index}freeze()" for index in outdated if index in searched))
+    for table, name in written:
+        if (table.record, name) in footprint.snapshots:
             for column in table.fields[name]:
                 builder.emit(
                     f"reserve({column.name}_before, {table.count})",
                     f"copy({column.name}_before, {column.name}, {table.count})",
                 )
-    if _can_be_split(builder, rule):
+    if rule in builder.shortcuts.split:
         _take_turns_in_parts(builder, rule, items)
     else:
         with _turns(builder, rule, items) as whose:
             _take_turn(builder, rule, whose, items.top)
 
     builder.emit(*(f"{index}outdate()" for index in outdated))
+    builder.emit(*(f"{table.stirred} = True" for table, name in written if name == "pos"))
     for table in plain.births:
         with builder.block(f"if {table.made} > {table.count}"):
             builder.emit(
                 f"{table.living} += {table.made} - {table.count}", f"{table.count} = {table.made}"
             )
-            builder.emit(*(f"{index}outdate()" for index in table.indexes))
+            outdate_indexes(builder, table)
     builder.plain = None
     if plain.commands:
         _carry_out_commands(builder, plain)
@@ -170,29 +168,16 @@ def part_kernel_name(rule: Rule) -> str:
     return kernel_name("part", rule.name)
 
 
-def _can_be_split(builder: KernelBuilder, rule: Rule) -> bool:
-    """Whether its turns write only their own rows, their scratch space and their commands."""
+def _searched_indexes(builder: KernelBuilder) -> list[str]:
     assert builder.plain
-    options, library = builder.unit.options, builder.layout.library
-    if (
-        options.trace
-        or options.plain
-        or options.coverage
-        or options.profile
-        or len(builder.layout.tables_of(rule.subject)) != 1
-    ):
-        return False
-    names = {
-        name for kernel in library.reached([_turn_kernel(builder, rule)]) for name in kernel.names
-    }
-    shared = {
-        "queue",
-        "outbox",
-        "list_copy",
-        *(f"{index}rebuild" for index in builder.layout.routes.values()),
-    }
-    # Without a search or a loop, a turn costs less than its share of the memory traffic.
-    return not builder.plain.births and shared.isdisjoint(names) and "poll" in names
+    layout, footprint = builder.layout, builder.plain.footprint
+    indexes = [
+        index
+        for kind in builder.model.kinds
+        if kind in footprint.searched
+        for index in layout.tables[kind].indexes
+    ]
+    return [*indexes, *(layout.routes.values() if footprint.finds_paths else ())]
 
 
 def _take_turns_in_parts(builder: KernelBuilder, rule: Rule, items: Items) -> None:
@@ -200,14 +185,14 @@ def _take_turns_in_parts(builder: KernelBuilder, rule: Rule, items: Items) -> No
     part = KernelBuilder(builder.unit, part_kernel_name(rule), rule, builder.plain)
     part.top = part.variable(part.top)
     stretch = replace(items, start="world.part_start", stop="world.part_stop", top=part.top)
-    stretch = prefetching(part, rule, _turn_kernel(part, rule), stretch)
+    stretch = prefetching(part, rule, stretch)
     with _turns(part, rule, stretch) as whose:
         _take_turn(part, rule, whose, part.top)
-    part.finish(effort=part.fitting_effort)
+    part.finish(effort=part.effort_for(rule))
 
     builder.emit(f"world.part_start, world.part_stop = 0, {items.stop}")
     with builder.block(f"if world.threads > 1 and {items.stop} >= {_LEAST_TO_SPLIT}"):
-        for index in builder.plain.searches:
+        for index in _searched_indexes(builder):
             with builder.block(f"if not world.{index}fresh"):
                 builder.emit(f"{index}rebuild()")
         builder.emit(f"world.part_rule = {stable_hash(rule.name)}", "call_step(world.split_handle)")
@@ -217,7 +202,7 @@ def _take_turns_in_parts(builder: KernelBuilder, rule: Rule, items: Items) -> No
 
 def _carry_out_commands(builder: KernelBuilder, plain: PlainRule) -> None:
     at = builder.variable("0")
-    with builder.block(f"while {at} < world.commands_size"):
+    with builder.block(f"while {at} < world.commands_size", is_loop=True):
         number = builder.variable(f"commands[{at}]")
         builder.emit(f"world.actor = commands[{at} + 1]")
         for rank, (routine, carried, carry_out) in enumerate(plain.commands):
@@ -250,7 +235,7 @@ def _run_in_turn(builder: KernelBuilder, rule: Rule) -> None:
             ):
                 pile.push_sortable(rule.order, taker, "0")
         items = pile.sorted(len(rule.order), taker)
-    items = prefetching(builder, rule, _turn_kernel(builder, rule), items)
+    items = prefetching(builder, rule, items)
     with each(builder, items, changing=True) as (taker, _), builder.using(top=items.top):
         _take_turn(builder, rule, _with_owner(builder, rule, taker), items.top)
         drain(builder)
@@ -270,33 +255,6 @@ def _with_owner(builder: KernelBuilder, rule: Rule, taker: Value) -> list[Value]
     return [entity, taker]
 
 
-def _settled_conditions(builder: KernelBuilder, rule: Rule) -> list[t.Expr]:
-    """The parts of `where` that no turn can change. Those who fail them need no shuffling."""
-    if (
-        rule.where is None
-        or builder.unit.options.plain
-        or rule.every
-        or rule.behavior
-        or rule.order
-        or builder.layout.is_tagged(rule.subject or NOTHING)
-    ):
-        return []
-    reached = builder.layout.library.reached([_turn_kernel(builder, rule)])
-    if any("queue" in kernel.names for kernel in reached):
-        return []
-    assigned = {name for kernel in reached for name in builder.unit.assigned.get(kernel.name, ())}
-
-    def can_change(part: Node) -> bool:
-        if isinstance(part, t.FieldRead):
-            return part.field.name in assigned or isinstance(types.required(part.type), Entity)
-        return isinstance(part, t.GlobalRead) and part.variable.word == "var"
-
-    conditions = [rule.where]
-    while isinstance(first := conditions[0], t.Binary) and first.op == "and":
-        conditions[:1] = first.left, first.right
-    return [c for c in takewhile(is_harmless, conditions) if not any(map(can_change, walk(c)))]
-
-
 def _shuffled(builder: KernelBuilder, rule: Rule) -> Items:
     """Those who take a turn, in the order of their hashes."""
     assert rule.subject
@@ -310,7 +268,7 @@ def _shuffled(builder: KernelBuilder, rule: Rule) -> Items:
     builder.emit(f"reserve(stack, {start} + {most})")
     with _turns(builder, rule, items) as whose:
         with builder.using(subject=whose[0]):
-            for condition in _settled_conditions(builder, rule):
+            for condition in builder.shortcuts.settled.get(rule, ()):
                 builder.leave_unless(builder.value(condition).code, "continue")
         low = f"({end} - {start})" if indirect else whose[-1].code
         builder.emit(

@@ -4,19 +4,14 @@ Each entity gets the rank of the line that draws it, or -1, then a glyph and a c
 their text. All but cells then get where they are, where their line ends, and how far they reach.
 """
 
+from rulesim.compiler.analysis.effects import Whose
+from rulesim.compiler.entrypoints.observers import observer
 from rulesim.compiler.layout import RecordTable
 from rulesim.compiler.lower.arithmetic import finite
-from rulesim.compiler.lower.builder import (
-    KernelBuilder,
-    Unit,
-    Value,
-    Whose,
-    blank,
-    kernel_name,
-    words_of,
-)
+from rulesim.compiler.lower.builder import KernelBuilder, Unit, kernel_name
 from rulesim.compiler.lower.loops import each, everyone
 from rulesim.compiler.lower.references import field_in_place, tagged
+from rulesim.compiler.lower.values import Value, blank, words_of
 from rulesim.kernel.library import Effort
 from rulesim.language.ir.model import Show
 from rulesim.language.ir.nodes import Expr
@@ -28,7 +23,7 @@ CELL_WORDS, ENTITY_WORDS = 3, 8
 def lower_shows(unit: Unit, shown: tuple[tuple[Show, ...], RecordTable]) -> str:
     """The last line whose `where` holds is the one that draws."""
     shows, table = shown
-    builder = KernelBuilder(unit, kernel_name("show", table.record), shows[0])
+    builder = observer(unit, kernel_name("show", table.record), shows[0], *shows)
     builder.emit("world.sketch_size = 0")
     with each(builder, everyone(builder, table.record)) as (entity, key):
         subject = Value(entity.type, entity.parts, Whose.OWN)

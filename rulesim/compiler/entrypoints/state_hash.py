@@ -6,16 +6,9 @@ neither their order nor where they are stored can show.
 
 from collections.abc import Iterable
 
-from rulesim.compiler.layout import RecordTable, leaves
+from rulesim.compiler.layout import RecordTable
 from rulesim.compiler.lower.arithmetic import time_left
-from rulesim.compiler.lower.builder import (
-    ENGINE,
-    KernelBuilder,
-    Unit,
-    Value,
-    kernel_name,
-    read_words,
-)
+from rulesim.compiler.lower.builder import ENGINE, KernelBuilder, Unit, kernel_name
 from rulesim.compiler.lower.loops import each, everyone
 from rulesim.compiler.lower.references import (
     alive,
@@ -27,9 +20,11 @@ from rulesim.compiler.lower.references import (
     stored_global,
     unwrapped,
 )
+from rulesim.compiler.lower.values import Value, read_words
 from rulesim.kernel.library import Effort, stable_hash
 from rulesim.language.ir import types
-from rulesim.language.ir.types import INT, Enum, ListOf, PerEnum, Record
+from rulesim.language.ir.parts import leaves, members
+from rulesim.language.ir.types import INT, Enum, ListOf, Record
 
 # What two versions of a model have in common: (kind or behavior, field), (kind or behavior, ""),
 # and ("", var).
@@ -102,10 +97,9 @@ def _absorb(builder: KernelBuilder, state: str, value: Value) -> None:
         add(f"int({present(value)})")
         with builder.block(f"if {present(value)}"):
             _absorb(builder, state, unwrapped(value))
-    elif isinstance(type, PerEnum):
-        width = len(leaves(type.item))
-        for rank, _ in sorted(enumerate(type.enum.values), key=lambda pair: pair[1]):
-            _absorb(builder, state, Value(type.item, value.parts[rank * width :][:width]))
+    elif inner := members(type):
+        for _, member in sorted(zip(inner, value.members, strict=True), key=lambda pair: pair[0]):
+            _absorb(builder, state, member)
     elif isinstance(type, ListOf):
         items = builder.variable(value.code)
         with builder.counting(
@@ -125,9 +119,8 @@ def _absorb(builder: KernelBuilder, state: str, value: Value) -> None:
         )
     elif type is types.TIMER:
         add_float(time_left(value))
-    elif type in (types.FLOAT, types.VEC):
-        for part in builder.pin(value).parts:
-            add_float(part)
+    elif type is types.FLOAT:
+        add_float(builder.let(value.code))
     else:
         add(f"int({value.code})")
         if type is INT:

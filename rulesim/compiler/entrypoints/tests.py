@@ -1,11 +1,12 @@
 """Lowers `test` blocks."""
 
 from rulesim.compiler.lower.arithmetic import finite
-from rulesim.compiler.lower.builder import KernelBuilder, Unit, Value, kernel_name, lower_statement
+from rulesim.compiler.lower.builder import KernelBuilder, Unit, kernel_name, lower_statement
 from rulesim.compiler.lower.events import drain
 from rulesim.compiler.lower.expressions import compare
 from rulesim.compiler.lower.outbox import note
 from rulesim.compiler.lower.references import present, unwrapped
+from rulesim.compiler.lower.values import Value
 from rulesim.kernel.library import Effort
 from rulesim.language.ir import nodes as t
 from rulesim.language.ir.model import Test

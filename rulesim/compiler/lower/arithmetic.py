@@ -1,24 +1,34 @@
 """Lowers operators and conversions, with the checks that make both engines fail alike."""
 
-from rulesim.compiler.layout import leaves
-from rulesim.compiler.lower.builder import KernelBuilder, Value, blank, read_words, scalar, words_of
+from rulesim.compiler.lower.builder import KernelBuilder
 from rulesim.compiler.lower.references import present, tagged, unwrapped
+from rulesim.compiler.lower.values import (
+    Value,
+    blank,
+    known,
+    read_words,
+    scalar,
+    words_of,
+)
 from rulesim.diagnostics import Span
+from rulesim.language.ir import nodes as t
 from rulesim.language.ir import types
+from rulesim.language.ir.parts import leaves
 from rulesim.language.ir.types import FLOAT, INT, TIMER, VEC, ListOf, PerEnum, Record, Type
 
 LARGEST_FLOAT = "1.7976931348623157e308"
 LARGEST_SINGLE = "3.4028234663852886e38"
 SMALLEST_INT = "(-9223372036854775807 - 1)"
+_OUT_OF_RANGE = "this number is out of range"
 _OVERFLOWS = {"+": "add_overflows", "-": "sub_overflows", "*": "mul_overflows"}
 
 
 def guard_finite(builder: KernelBuilder, code: str, span: Span, single: bool = False) -> None:
-    if not code.strip("(-)").replace(".", "").isdigit():
+    if known(code) is None or single:
         builder.guard(
             f"fabs({code}) <= {LARGEST_SINGLE if single else LARGEST_FLOAT}",
             span,
-            "this number is out of range" + (" for single precision" if single else ""),
+            _OUT_OF_RANGE + (" for single precision" if single else ""),
         )
 
 
@@ -28,6 +38,23 @@ def finite(builder: KernelBuilder, value: Value, span: Span) -> Value:
     for part, leaf in zip(value.parts, leaves(value.type), strict=True):
         if leaf is FLOAT:
             guard_finite(builder, part, span)
+    return value
+
+
+def finite_value(builder: KernelBuilder, expr: t.Expr) -> Value:
+    """For a use in which an infinity or NaN would be lost from sight: a place, a time, a bound."""
+    value = builder.pinned(expr)
+    return value if expr in builder.shortcuts.finite else finite(builder, value, expr.span)
+
+
+def comparable_value(builder: KernelBuilder, expr: t.Expr) -> Value:
+    """An infinity is above or below every number, but NaN is neither."""
+    value = builder.value(expr)
+    if expr in builder.shortcuts.never_nan or FLOAT not in leaves(value.type):
+        return value
+    value = builder.pin(value)
+    floats = (p for p, leaf in zip(value.parts, leaves(value.type), strict=True) if leaf is FLOAT)
+    builder.guard(" and ".join(f"{p} == {p}" for p in floats), expr.span, _OUT_OF_RANGE)
     return value
 
 
@@ -72,7 +99,7 @@ def combine(builder: KernelBuilder, op: str, left: Value, right: Value, span: Sp
         return convert(builder, scalar(FLOAT, f"({time_left(left)} {op} {right.code})"), TIMER)
     if op in ("/", "div", "mod"):
         right = builder.pin(right)
-        if not right.code.strip("(-.0)").replace(".", "").isdigit():
+        if not known(right.code):
             zero = "0" if right.type is INT else "0.0"
             builder.guard(
                 f"{right.code} != {zero}",
@@ -96,6 +123,8 @@ def combine(builder: KernelBuilder, op: str, left: Value, right: Value, span: Sp
 
 
 def _whole(builder: KernelBuilder, op: str, a: str, b: str, span: Span) -> str:
+    if op in ("div", "mod") and known(b) not in (None, -1, 0):
+        return f"({a} {'//' if op == 'div' else '%'} {b})"
     if op == "mod":
         return f"(0 if {b} == -1 else {a} % {b})"
     fits = (

@@ -1,18 +1,22 @@
 """Writing one kernel: its lines, its temporaries, and what is in scope while it is lowered."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from enum import Enum, auto
 from functools import singledispatch
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from rulesim.compiler.layout import Layout, RecordTable, leaves, sort_of, zero_of
+from rulesim.compiler.analysis.effects import EffectAnalysis, Trait, Whose
+from rulesim.compiler.layout import Layout, RecordTable
+from rulesim.compiler.lower.values import TRUE, Atom, Value, words_of
+from rulesim.compiler.options import Options
+from rulesim.compiler.shortcuts import Footprint, Shortcuts
 from rulesim.diagnostics import Code, Diagnostic, InputError, Source, Span
 from rulesim.kernel.library import Effort, Kernel, stable_hash
 from rulesim.language.ir import nodes as t
 from rulesim.language.ir.model import CheckedModel, Rule
+from rulesim.language.ir.parts import leaves, sort_of
 from rulesim.language.ir.types import Record, Type
 
 # Python allows 20 nested loops and 100 indented blocks in one function.
@@ -24,72 +28,6 @@ MAX_INLINE = 160
 MAX_KERNEL_LINES, MAX_LINES = 50_000, 1_000_000
 # Stands for the code that no declaration wrote.
 ENGINE = t.Routine("the engine", Source(Path(), "", "").line_span(1))
-
-
-class Whose(Enum):
-    """What is known of a reference in a plain rule, where one's own fields and others' differ."""
-
-    OWN = auto()
-    OTHER = auto()
-    NEWBORN = auto()
-    UNKNOWN = auto()
-
-
-@dataclass(frozen=True)
-class Value:
-    """One kernel expression for each part. They have no effects, and read no changing memory."""
-
-    type: Type
-    parts: tuple[str, ...]
-    whose: Whose = Whose.UNKNOWN
-
-    @property
-    def code(self) -> str:
-        (code,) = self.parts
-        return code
-
-
-def scalar(type: Type, code: str) -> Value:
-    return Value(type, (code,))
-
-
-def blank(type: Type) -> Value:
-    return Value(type, tuple(map(zero_of, leaves(type))))
-
-
-def to_word(code: str, leaf: Type) -> str:
-    return {"int": "{}", "float": "float_bits({})", "bool": "int({})"}[sort_of(leaf)].format(code)
-
-
-def from_word(code: str, leaf: Type) -> str:
-    return {"int": "{}", "float": "bits_float({})", "bool": "({} != 0)"}[sort_of(leaf)].format(code)
-
-
-def words_of(values: Iterable[Value]) -> list[str]:
-    return [
-        to_word(part, leaf)
-        for v in values
-        for part, leaf in zip(v.parts, leaves(v.type), strict=True)
-    ]
-
-
-def read_words(array: str, at: str, type: Type, offset: int = 0) -> Value:
-    parts = (
-        from_word(f"{array}[{at} + {offset + i}]", leaf) for i, leaf in enumerate(leaves(type))
-    )
-    return Value(type, tuple(parts))
-
-
-@dataclass(frozen=True)
-class Options:
-    single: bool = False
-    coverage: bool = False
-    profile: bool = False
-    trace: bool = False
-    # Events can be passed out to a program that subscribes.
-    listen: bool = False
-    # No shortcut is taken: what the optimised lowering is checked against.
-    plain: bool = False
 
 
 @dataclass
@@ -112,29 +50,29 @@ class Unit:
     model: CheckedModel
     layout: Layout
     options: Options
+    shortcuts: Shortcuts
+    effects: EffectAnalysis
     sites: dict[int, Site] = field(default_factory=dict)
     texts: dict[int, str] = field(default_factory=dict)
-    # For each kernel, the names of the fields that it assigns to.
-    assigned: dict[str, set[str]] = field(default_factory=dict)
-    # The kernels written so far, each with whether it has a guard or a log line.
-    written: dict[str, bool] = field(default_factory=dict)
     lines: int = 0
+
+
+class Command(NamedTuple):
+    """What a plain rule puts off: whose code issued it, what travels with it, and what it does."""
+
+    routine: t.Routine
+    carried: list[Type]
+    carry_out: Callable[["KernelBuilder", list[Value]], None]
 
 
 @dataclass
 class PlainRule:
-    """What a plain rule does, found on a first pass, and what the second must do about it."""
+    """A plain rule while its turn is lowered, with what must then be done at its end."""
 
     rule: Rule
-    snapshots: frozenset[tuple[RecordTable, str]] = frozenset()
-    own_writes: dict[tuple[RecordTable, str], None] = field(default_factory=dict)
-    other_reads: set[tuple[RecordTable, str]] = field(default_factory=set)
-    searches: dict[str, None] = field(default_factory=dict)
+    footprint: Footprint
     births: dict[RecordTable, None] = field(default_factory=dict)
-    commands: list[tuple[t.Routine, list[Type], Callable[["KernelBuilder", list[Value]], None]]] = (
-        field(default_factory=list)
-    )
-    written: dict[str, bool] = field(default_factory=dict)
+    commands: list[Command] = field(default_factory=list)
 
 
 @singledispatch
@@ -156,6 +94,7 @@ class KernelBuilder:
         self, unit: Unit, name: str, routine: t.Routine, plain: PlainRule | None = None
     ) -> None:
         self.unit, self.layout, self.model = unit, unit.layout, unit.model
+        self.shortcuts = unit.shortcuts
         self.name, self.routine, self.plain = name, routine, plain
         # Such a kernel holds many declarations, such as all the metrics, and none is to blame.
         self._is_engines = routine is ENGINE
@@ -164,8 +103,6 @@ class KernelBuilder:
         self.indent = 1
         self.loops = 0
         self.serial = 0
-        # Counts guards and log lines. Where a loop has none, its order cannot show.
-        self.observable = 0
         self.locals: dict[t.Local, Value] = {}
         self.subject: Value | None = None
         # The behavior whose code this is, or the behavior or event being made.
@@ -178,6 +115,7 @@ class KernelBuilder:
         self.on_input: Callable[[t.Expr], Value | None] | None = None
 
     def value(self, expr: t.Expr) -> Value:
+        expr = self.shortcuts.constants.get(expr, expr)
         value = (self.on_input and self.on_input(expr)) or lower_expression(expr, self)
         return self.pin(value) if any(len(part) > MAX_INLINE for part in value.parts) else value
 
@@ -205,7 +143,7 @@ class KernelBuilder:
 
     def fresh(self) -> str:
         self.serial += 1
-        return f"v{self.serial}"
+        return Atom(f"v{self.serial}")
 
     def variable(self, code: str) -> str:
         name = self.fresh()
@@ -214,15 +152,7 @@ class KernelBuilder:
 
     def let(self, code: str) -> str:
         """Code that is cheap to repeat."""
-        return (
-            code
-            if code.isidentifier() or code.strip("(-)").replace(".", "").isdigit()
-            else self.variable(code)
-        )
-
-    def switch_on(self, line: int) -> None:
-        """Changes a flag that was written as false, once later code turns out to need it."""
-        self.lines[line] = self.lines[line].replace("False", "True")
+        return code if isinstance(code, Atom) else self.variable(code)
 
     def pin(self, value: Value) -> Value:
         return replace(value, parts=tuple(map(self.let, value.parts)))
@@ -253,8 +183,7 @@ class KernelBuilder:
         return at
 
     @contextmanager
-    def block(self, header: str) -> Iterator[None]:
-        is_loop = header.startswith(("for ", "while "))
+    def block(self, header: str, is_loop: bool = False) -> Iterator[None]:
         self.emit(f"{header}:")
         start = len(self.lines)
         self.indent += 1
@@ -277,7 +206,7 @@ class KernelBuilder:
 
     @contextmanager
     def when(self, condition: str) -> Iterator[None]:
-        if condition == "True":
+        if condition is TRUE:
             yield
         else:
             with self.block(f"if {condition}"):
@@ -286,11 +215,12 @@ class KernelBuilder:
     @contextmanager
     def counting(self, start: str, stop: str, step: int = 1) -> Iterator[str]:
         index = self.fresh()
-        with self.block(f"for {index} in range({start}, {stop}{f', {step}' if step != 1 else ''})"):
+        steps = f", {step}" if step != 1 else ""
+        with self.block(f"for {index} in range({start}, {stop}{steps})", is_loop=True):
             yield index
 
     def leave_unless(self, condition: str, jump: str) -> None:
-        if condition != "True":
+        if condition is not TRUE:
             with self.block(f"if not ({condition})"):
                 self.emit(jump)
 
@@ -330,7 +260,6 @@ class KernelBuilder:
         what: str = "fault",
     ) -> None:
         """Stops the run unless the condition holds. `message` is given the values, as text."""
-        self.observable += 1
         site = self.site(what, span, values, message, help)
         with self.block(f"if not ({condition})"):
             self.emit(f"fail({', '.join([str(site), *words_of(values)])})")
@@ -344,7 +273,7 @@ class KernelBuilder:
 
     def take_key_and_top(self) -> None:
         self.parameters += ["rng_key: int", "top: int"]
-        self.rng_key, self.top = "rng_key", "top"
+        self.rng_key, self.top = Atom("rng_key"), Atom("top")
 
     def finish(self, result: Type | None = None, effort: Effort | None = None) -> str:
         sorts = [sort_of(leaf) for leaf in leaves(result)] if result else []
@@ -357,20 +286,13 @@ class KernelBuilder:
         self.layout.library.kernels[self.name] = Kernel(self.name, source, effort)
         return self.name
 
-    def _called(self, code: str, through_shared: bool) -> list[str]:
-        library = self.layout.library
-        called = [name for name in Kernel("", code).names if name in library.kernels]
-        return [kernel.name for kernel in library.reached(called, through_shared)]
-
-    def reaches(self, code: str, kernel: str) -> bool:
-        """Whether this code can come to call that kernel. A test's `run` can call any."""
-        return not {kernel, "run_steps"}.isdisjoint(self._called(code, through_shared=True))
-
-    @property
-    def fitting_effort(self) -> Effort:
+    def effort_for(self, *routines: t.Routine) -> Effort:
         """Code that deals in behaviors and events is no tight loop."""
-        called = self._called("\n".join(self.lines), through_shared=False)
-        is_eventful = self.routine.behavior or any(n.startswith(("hear_", "join_")) for n in called)
+        eventful = Trait.RAISES | Trait.ATTACHES
+        is_eventful = any(
+            each.behavior or self.unit.effects.of_routine(each).traits & eventful
+            for each in routines
+        )
         return Effort.LIGHT if is_eventful else Effort.FULL
 
     def helper(
@@ -386,11 +308,7 @@ class KernelBuilder:
         Each plain rule has helpers of its own, unless they are `general`: the same for any caller.
         """
         plain = None if general else self.plain
-        written = plain.written if plain else self.unit.written
         name = kernel_name(word, plain and plain.rule.name, *identity)
-        if name not in written:
-            builder = KernelBuilder(self.unit, name, routine, plain)
-            write(builder)
-            written[name] = builder.observable > 0
-        self.observable += written[name]
+        if name not in self.layout.library.kernels:
+            write(KernelBuilder(self.unit, name, routine, plain))
         return name

@@ -7,19 +7,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import groupby
 
+from rulesim.compiler.analysis.effects import Whose
 from rulesim.compiler.layout import RecordTable
 from rulesim.compiler.lower import tracing
 from rulesim.compiler.lower.arithmetic import finite
-from rulesim.compiler.lower.builder import (
-    KernelBuilder,
-    Value,
-    Whose,
-    blank,
-    lower_expression,
-    lower_statement,
-    scalar,
-    words_of,
-)
+from rulesim.compiler.lower.builder import KernelBuilder, lower_expression, lower_statement
 from rulesim.compiler.lower.lifecycle import Given, given_fields, settle
 from rulesim.compiler.lower.outbox import note
 from rulesim.compiler.lower.references import (
@@ -33,6 +25,15 @@ from rulesim.compiler.lower.references import (
     tag,
     tagged,
     unwrapped,
+)
+from rulesim.compiler.lower.values import (
+    FALSE,
+    TRUE,
+    Value,
+    blank,
+    literal,
+    scalar,
+    words_of,
 )
 from rulesim.compiler.lower.writes import update, write_event
 from rulesim.diagnostics import Span
@@ -61,16 +62,16 @@ def new_event(
     builder.emit(f"reserve(stack, {builder.top})")
     for name, field in event.fields.items():
         offset = builder.layout.event_offset(event, name)
-        value, condition = given.get(name, (None, "False"))
+        value, condition = given.get(name, (None, FALSE))
         if value:
             with builder.when(condition):
                 builder.write_words(
                     "stack", made.code, words_of([finite(builder, value, span)]), offset
                 )
-        if condition != "True":
+        if condition is not TRUE:
             with (
-                builder.when("True" if condition == "False" else f"not {condition}"),
-                builder.using(own={event: made}, rng_key=rng_key, on_input=None),
+                builder.when(TRUE if condition is FALSE else f"not {condition}"),
+                builder.using(subject=None, own={event: made}, rng_key=rng_key, on_input=None),
             ):
                 default = (
                     finite(builder, builder.value(field.default), field.default.span)
@@ -83,11 +84,13 @@ def new_event(
     return made
 
 
-def _hook_kernel(builder: KernelBuilder, hook: Hook, table: RecordTable | None) -> str:
+def _hook_kernel(
+    builder: KernelBuilder, hook: Hook, table: RecordTable | None, whose: Whose
+) -> str:
     def write(inner: KernelBuilder) -> None:
-        inner.subject = inner.parameter(table.record, Whose.OWN) if table else None
+        inner.subject = inner.parameter(table.record, whose) if table else None
         if hook.behavior:
-            inner.own[hook.behavior] = inner.parameter(hook.behavior, Whose.OWN)
+            inner.own[hook.behavior] = inner.parameter(hook.behavior, whose)
         event = inner.parameter(hook.event)
         inner.take_key_and_top()
         if hook.variable:
@@ -99,10 +102,12 @@ def _hook_kernel(builder: KernelBuilder, hook: Hook, table: RecordTable | None) 
         inner.run(hook.body)
         inner.finish()
 
-    return builder.helper("hook", [hook.title, table and table.record], hook, write)
+    return builder.helper("hook", [hook.title, table and table.record, whose], hook, write)
 
 
-def _run_hooks(builder: KernelBuilder, event: Value, table: RecordTable | None, slot: str) -> None:
+def _run_hooks(
+    builder: KernelBuilder, event: Value, table: RecordTable | None, slot: str, whose: Whose
+) -> None:
     """By priority; then those of the kind itself, then those of its behaviors as attached."""
     kind = table.record if table and isinstance(table.record, Entity) else None
     hooks = [hook for hook in builder.model.hooks if hook.event is event.type and hook.serves(kind)]
@@ -122,7 +127,7 @@ def _run_hooks(builder: KernelBuilder, event: Value, table: RecordTable | None, 
     def call(hook: Hook, *arguments: str) -> None:
         listed = ", ".join([*filter(None, arguments), end])
         with tracing.timing(builder, hook):
-            builder.emit(f"{_hook_kernel(builder, hook, table)}({listed})")
+            builder.emit(f"{_hook_kernel(builder, hook, table, whose)}({listed})")
         tracing.statement(builder, "leave", hook.span)
 
     for _, group in groupby(
@@ -149,9 +154,17 @@ def _run_hooks(builder: KernelBuilder, event: Value, table: RecordTable | None, 
 
 
 def hear(
-    builder: KernelBuilder, event: Value, table: RecordTable | None, slot: str, rng_key: str
+    builder: KernelBuilder,
+    event: Value,
+    table: RecordTable | None,
+    slot: str,
+    rng_key: str,
+    whose: Whose = Whose.OWN,
 ) -> None:
-    """Runs the hooks of one entity, or with no table those of the world."""
+    """Runs the hooks of one entity, or with no table those of the world.
+
+    In a plain rule that may be another than the one whose turn it is, reached by `other.f()`.
+    """
     assert isinstance(event.type, Event)
     declared = event.type
 
@@ -164,7 +177,7 @@ def hear(
         )
         actor = inner.variable("world.actor")
         inner.emit(f"world.actor = {tag(table, hearer.code) if table and hearer else -1}")
-        _run_hooks(inner, heard, table, hearer.code if hearer else "")
+        _run_hooks(inner, heard, table, hearer.code if hearer else "", whose)
         inner.emit(f"world.actor = {actor}")
         if inner.unit.options.listen:
             with inner.block(f"if listening[{inner.model.events.index(declared)}]"):
@@ -178,7 +191,7 @@ def hear(
         inner.finish(effort=None if inner.plain else Effort.LIGHT)
 
     routine = t.Routine(f"event {declared}", declared.span)
-    name = builder.helper("hear", [declared, table and table.record], routine, write)
+    name = builder.helper("hear", [declared, table and table.record, whose], routine, write)
     builder.emit(f"{name}({', '.join(filter(None, [slot, event.code, rng_key, builder.top]))})")
 
 
@@ -193,9 +206,10 @@ def _raise(expr: t.Raise, builder: KernelBuilder) -> Value:
     else:
         event = builder.pinned(expr.event)
     target = reference(builder, expr.target) if expr.target else None
-    with builder.when(alive(builder, target) if target else "True"), _raising(builder):
+    with builder.when(alive(builder, target) if target else TRUE), _raising(builder):
         for table, slot in cases(builder, unwrapped(target)) if target else [(None, "")]:
-            hear(builder, event, table, slot, rng_key)
+            whose = target.whose if target and builder.plain else Whose.OWN
+            hear(builder, event, table, slot, rng_key, whose)
     return event
 
 
@@ -247,7 +261,7 @@ def _send(statement: t.Send, builder: KernelBuilder) -> None:
     assert isinstance(creation.record, Event)
     given = given_fields(builder, creation)
     target = reference(builder, statement.target) if statement.target else None
-    with builder.when(alive(builder, target) if target else "True"):
+    with builder.when(alive(builder, target) if target else TRUE):
         code = tagged(builder, unwrapped(target)) if target else "-1"
         send(
             builder,
@@ -264,7 +278,7 @@ def drain(builder: KernelBuilder) -> None:
 
     def write(inner: KernelBuilder) -> None:
         top, at = inner.parameter(INT).code, inner.variable("0")
-        with inner.block(f"while {at} < world.queue_size"):
+        with inner.block(f"while {at} < world.queue_size", is_loop=True):
             inner.emit("poll()", f"world.cause = {at}", "world.fuel = world.max_loop_turns")
             number, target, rng_key = (
                 inner.variable(f"queue[{at} + {word}]") for word in (NUMBER, TARGET, LUCK)
@@ -306,16 +320,22 @@ def _give(statement: t.Give, builder: KernelBuilder) -> None:
     event = builder.pinned(statement.target.owner)
     index = [builder.pinned(statement.index)] if statement.index else []
 
-    def store(old: Value) -> None:
-        builder.locals[fold.old], builder.locals[fold.new] = old, value
-        builder.assign(old, finite(builder, builder.value(fold.value), span))
+    def give_to(whole: Value, path: list[Value]) -> None:
+        def store(old: Value) -> None:
+            builder.locals[fold.old], builder.locals[fold.new] = old, value
+            builder.assign(old, finite(builder, builder.value(fold.value), span))
+
+        # Each `give`, and each part that it goes to, draws for itself.
+        rng_key = f"chain({builder.draw(statement.place)}, {path[0].code if path else 0})"
+        with builder.using(subject=None, rng_key=rng_key):
+            update(builder, whole, path, store, span)
 
     def edit(whole: Value) -> None:
         if index or not isinstance(whole.type, PerEnum):
-            update(builder, whole, index, store, span)
+            give_to(whole, index)
         else:
             for rank in range(len(whole.type.enum.values)):
-                update(builder, whole, [scalar(INT, str(rank))], store, span)
+                give_to(whole, [scalar(INT, literal(rank))])
 
     write_event(builder, event, field, edit)
     tracing.statement(

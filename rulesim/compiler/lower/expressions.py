@@ -2,25 +2,17 @@
 
 from types import SimpleNamespace
 
-from rulesim.compiler.layout import leaves
 from rulesim.compiler.lower import tracing
 from rulesim.compiler.lower.arithmetic import (
     LARGEST_FLOAT,
     combine,
+    comparable_value,
     convert,
     equal,
-    finite,
+    finite_value,
     time_left,
 )
-from rulesim.compiler.lower.builder import (
-    KernelBuilder,
-    Value,
-    blank,
-    lower_expression,
-    read_words,
-    scalar,
-    words_of,
-)
+from rulesim.compiler.lower.builder import KernelBuilder, lower_expression
 from rulesim.compiler.lower.references import (
     alive,
     cases,
@@ -32,11 +24,22 @@ from rulesim.compiler.lower.references import (
     unwrapped,
     without_the_gone,
 )
+from rulesim.compiler.lower.values import (
+    ZERO,
+    Literal,
+    Value,
+    blank,
+    literal,
+    read_words,
+    scalar,
+    words_of,
+)
 from rulesim.diagnostics import Span
 from rulesim.kernel.library import stable_hash
 from rulesim.language.ir import nodes as t
 from rulesim.language.ir import types
-from rulesim.language.ir.types import BOOL, FLOAT, INT, VEC, Entity, Event, ListOf, PerEnum, Record
+from rulesim.language.ir.parts import leaves, members
+from rulesim.language.ir.types import BOOL, FLOAT, INT, Entity, Event, ListOf, PerEnum, Record
 
 
 @lower_expression.register
@@ -45,9 +48,8 @@ def _constant(expr: t.Constant, builder: KernelBuilder) -> Value:
         return blank(expr.type)
     if expr.type is types.TEXT:
         builder.unit.texts[stable_hash(expr.value)] = expr.value
-        return scalar(expr.type, str(stable_hash(expr.value)))
-    code = repr(expr.value)
-    return scalar(expr.type, f"({code})" if code.startswith("-") else code)
+        return scalar(expr.type, literal(stable_hash(expr.value)))
+    return scalar(expr.type, literal(expr.value))
 
 
 @lower_expression.register
@@ -82,10 +84,9 @@ def _in_place(expr: t.Expr, builder: KernelBuilder) -> tuple[Value, bool]:
         case t.Index(owner=t.Expr(type=PerEnum())):
             whole, kept = _in_place(expr.owner, builder)
             return item_of(whole, builder.pinned(expr.index).code), kept
-        case t.Part(name="x" | "y"):
-            return scalar(
-                FLOAT, _in_place(expr.owner, builder)[0].parts["xy".index(expr.name)]
-            ), False
+        case t.Part(owner=t.Expr(type=types.Struct() as struct)):
+            rank = list(struct.members).index(expr.name)
+            return _in_place(expr.owner, builder)[0].members[rank], False
         case t.Part():
             timer = builder.value(expr.owner)
             return scalar(
@@ -121,8 +122,8 @@ def _const(builder: KernelBuilder, const: t.Global, value: t.Expr) -> Value:
 def item_of(whole: Value, rank: str) -> Value:
     assert isinstance(whole.type, PerEnum)
     width = len(leaves(whole.type.item))
-    if rank.isdigit():
-        return Value(whole.type.item, whole.parts[int(rank) * width :][:width])
+    if isinstance(rank, Literal):
+        return whole.members[int(rank.value)]
     options = (list(enumerate(whole.parts[part::width])) for part in range(width))
     return Value(whole.type.item, tuple(select(rank, each) for each in options))
 
@@ -155,6 +156,8 @@ def list_position(builder: KernelBuilder, items: Value, index: Value, span: Span
 
 @lower_expression.register
 def _convert(expr: t.Convert, builder: KernelBuilder) -> Value:
+    if types.TIMER in leaves(expr.type):
+        return convert(builder, finite_value(builder, expr.value), expr.type)
     return convert(builder, builder.value(expr.value), expr.type)
 
 
@@ -162,24 +165,22 @@ def _convert(expr: t.Convert, builder: KernelBuilder) -> Value:
 def _unary(expr: t.Unary, builder: KernelBuilder) -> Value:
     operand = builder.value(expr.operand)
     if expr.type is INT:
-        return combine(builder, "-", scalar(INT, "0"), operand, expr.span)
+        return combine(builder, "-", scalar(INT, ZERO), operand, expr.span)
     return Value(expr.type, tuple(f"({expr.op} {part})" for part in operand.parts))
 
 
 @lower_expression.register
 def _binary(expr: t.Binary, builder: KernelBuilder) -> Value:
-    left = builder.value(expr.left)
     if expr.op in ("and", "or"):
-        result = builder.variable(left.code)
+        result = builder.variable(builder.value(expr.left).code)
         with builder.block(f"if {'not ' if expr.op == 'or' else ''}{result}"):
             builder.emit(f"{result} = {builder.value(expr.right).code}")
         return scalar(BOOL, result)
-    right = builder.value(expr.right)
-    return (
-        compare(expr.op, left, right)
-        if expr.type is BOOL
-        else combine(builder, expr.op, left, right, expr.span)
-    )
+    sides = expr.left, expr.right
+    if expr.type is BOOL:
+        return compare(expr.op, *(comparable_value(builder, side) for side in sides))
+    left, right = map(builder.value, sides)
+    return combine(builder, expr.op, left, right, expr.span)
 
 
 def compare(op: str, left: Value, right: Value) -> Value:
@@ -213,10 +214,10 @@ def _unwrap(expr: t.Unwrap, builder: KernelBuilder) -> Value:
 
 @lower_expression.register
 def _compose(expr: t.Compose, builder: KernelBuilder) -> Value:
-    items = [builder.value(item) for item in expr.items]
     if not isinstance(expr.type, ListOf):
+        items = [builder.value(item) for item in expr.items]
         return Value(expr.type, tuple(part for item in items for part in item.parts))
-    words = words_of([finite(builder, item, expr.span) for item in items])
+    words = words_of([finite_value(builder, item) for item in expr.items])
     if not words:
         return blank(expr.type)
     made = builder.variable(f"list_copy(0, {len(words)}, {len(words)})")
@@ -229,17 +230,31 @@ def _builtin(expr: t.BuiltinCall, builder: KernelBuilder) -> Value:
     builtin = expr.builtin
     values = [builder.pinned(argument) for argument in expr.arguments]
     names: dict[str, object] = {
-        name: SimpleNamespace(x=value.parts[0], y=value.parts[1])
-        if value.type is VEC
+        name: SimpleNamespace(**dict(zip(members(value.type), value.parts, strict=True)))
+        if members(value.type)
         else value.code
         for name, value in zip(builtin.parameters, values, strict=True)
     }
+    doubtful = [
+        f"fabs({part}) <= {LARGEST_FLOAT}"
+        for argument, value in zip(expr.arguments, values, strict=True)
+        if not builtin.takes_any_float and argument not in builder.shortcuts.finite
+        for part, leaf in zip(value.parts, leaves(value.type), strict=True)
+        if leaf is FLOAT
+    ]
+    if doubtful:
+        builder.guard(
+            " and ".join(doubtful),
+            expr.span,
+            lambda *given: builtin.unmet(given, "finite numbers"),
+            *values,
+        )
     if builtin.needs:
         condition, wanted = builtin.needs
         builder.guard(
             condition.format(**names),
             expr.span,
-            lambda *given: f"`{builtin.name}({', '.join(given)})` needs {wanted}",
+            lambda *given: builtin.unmet(given, wanted),
             *values,
         )
     if builtin.draws:
@@ -249,9 +264,7 @@ def _builtin(expr: t.BuiltinCall, builder: KernelBuilder) -> Value:
         builder.guard(
             f"fabs({result.code}) <= {LARGEST_FLOAT}",
             expr.span,
-            lambda *given: (
-                f"`{builtin.name}({', '.join(given)})` has no answer that a float can hold"
-            ),
+            lambda *given: builtin.unanswered(given),
             *values,
         )
     return result
@@ -279,9 +292,8 @@ def _call(expr: t.Call, builder: KernelBuilder) -> Value:
     name = builder.helper(
         "fn", [function.title, receiver and (str(receiver.type), receiver.whose)], function, write
     )
-    draws = "chain" in builder.layout.library.kernels[name].names
     parts = [part for value in [*filter(None, [receiver]), *arguments] for part in value.parts]
-    rng_key = builder.draw(expr.place) if draws else "0"
+    rng_key = "0" if expr in builder.shortcuts.keyless else builder.draw(expr.place)
     return builder.results(expr.type, f"{name}({', '.join([*parts, rng_key, builder.top])})")
 
 

@@ -6,16 +6,10 @@ table's `count` passes it. A behavior takes effect when it joins its owner's lis
 
 from collections.abc import Callable, Mapping, Sequence
 
-from rulesim.compiler.layout import TAG_MASK, RecordTable, zero_of
+from rulesim.compiler.analysis.effects import Whose
+from rulesim.compiler.layout import TAG_MASK, RecordTable
 from rulesim.compiler.lower import tracing
-from rulesim.compiler.lower.builder import (
-    KernelBuilder,
-    Value,
-    Whose,
-    lower_expression,
-    lower_statement,
-    scalar,
-)
+from rulesim.compiler.lower.builder import KernelBuilder, lower_expression, lower_statement
 from rulesim.compiler.lower.loops import behaviors_of
 from rulesim.compiler.lower.references import (
     alive,
@@ -29,10 +23,17 @@ from rulesim.compiler.lower.references import (
     tagged,
     unwrapped,
 )
+from rulesim.compiler.lower.values import (
+    FALSE,
+    TRUE,
+    Value,
+    scalar,
+)
 from rulesim.compiler.lower.writes import Change, defer, set_field
 from rulesim.diagnostics import Span
 from rulesim.kernel.library import Effort
 from rulesim.language.ir import nodes as t
+from rulesim.language.ir.parts import zero_of
 from rulesim.language.ir.types import INT, Behavior, Entity
 
 # What a record in `pending` asks for, beside the two words that follow.
@@ -45,7 +46,7 @@ Given = Mapping[str, tuple[Value, str]]
 def given_fields(builder: KernelBuilder, creation: t.Creation) -> Given:
     with tracing.inputs(builder, creation.span):
         return {
-            name: (builder.pinned(v), "True")
+            name: (builder.pinned(v), TRUE)
             for name, v in zip(creation.names, creation.values, strict=True)
         }
 
@@ -102,9 +103,9 @@ def fill_row(
     rng_key = f"chain(world.rng_key, {key_in(table, slot)})"
     with builder.using(subject=owner or made, own={record: made}, rng_key=rng_key, on_input=None):
         for name, field in record.fields.items():
-            condition = given[name][1] if name in given else "False"
-            if field.default and condition != "True":
-                with builder.when("True" if condition == "False" else f"not {condition}"):
+            condition = given[name][1] if name in given else FALSE
+            if field.default and condition is not TRUE:
+                with builder.when(TRUE if condition is FALSE else f"not {condition}"):
                     set_field(
                         builder,
                         table,
@@ -117,6 +118,14 @@ def fill_row(
 def _count_in(builder: KernelBuilder, table: RecordTable) -> None:
     if builder.plain is None:
         builder.emit(f"{table.count} += 1", f"{table.living} += 1")
+
+
+def _tell_indexes(builder: KernelBuilder, table: RecordTable, slot: str) -> None:
+    builder.emit(f"{table.stirred} = True", *(f"{index}changed({slot})" for index in table.indexes))
+
+
+def outdate_indexes(builder: KernelBuilder, table: RecordTable) -> None:
+    builder.emit(f"{table.stirred} = True", *(f"{index}outdate()" for index in table.indexes))
 
 
 def stored_fields(table: RecordTable, slot: str) -> list[Value]:
@@ -135,7 +144,7 @@ def spawn(
     fill_row(builder, table, slot, given, span)
     _count_in(builder, table)
     if builder.plain is None:
-        builder.emit(*(f"{index}changed({slot})" for index in table.indexes))
+        _tell_indexes(builder, table, slot)
     born = Value(table.record, (slot,), Whose.NEWBORN)
     tracing.happening(
         builder,
@@ -347,7 +356,7 @@ def _inherit(
             assert isinstance(behavior, Behavior)
             builder.leave_unless(alive_in(table, old), "continue")
             given = {
-                name: (builder.pin(stored_field(table, old, name)), "True") for name in table.fields
+                name: (builder.pin(stored_field(table, old, name)), TRUE) for name in table.fields
             }
             copy = new_behavior(
                 builder, behavior, child, f"chain({child_key}, {table.key}[{old}])", given, span
@@ -373,7 +382,7 @@ def destroy(
     for table, slot in cases(builder, target):
         with builder.block(f"if {table.alive}[{slot}]"):
             builder.emit(f"{table.alive}[{slot}] = False", f"{table.living} -= 1")
-            builder.emit(*(f"{index}changed({slot})" for index in table.indexes))
+            _tell_indexes(builder, table, slot)
             tracing.happening(builder, "death", span, scalar(table.record, slot), [cause])
 
 

@@ -4,13 +4,31 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
-from rulesim.compiler.layout import TAG_BITS, TAG_MASK, RecordTable, leaves
-from rulesim.compiler.lower.arithmetic import sort_key
-from rulesim.compiler.lower.builder import KernelBuilder, Value, Whose, read_words, scalar, words_of
+from rulesim.compiler.lower.arithmetic import comparable_value
+from rulesim.compiler.analysis.effects import Whose
+from rulesim.compiler.layout import TAG_BITS, TAG_MASK, RecordTable
+from rulesim.compiler.lower.arithmetic import finite_value, sort_key
+from rulesim.compiler.lower.builder import KernelBuilder
 from rulesim.compiler.lower.references import alive, by_table, key, present, reference, tag
-from rulesim.compiler.lower.spatial import search, search_near
+from rulesim.compiler.lower.spatial import (
+    Search,
+    grid_place,
+    own_slot,
+    search,
+    search_near_in_place,
+)
+from rulesim.compiler.lower.values import (
+    NOBODY,
+    TRUE,
+    ZERO,
+    Value,
+    read_words,
+    scalar,
+    words_of,
+)
 from rulesim.diagnostics import Span
 from rulesim.language.ir import nodes as t
+from rulesim.language.ir.parts import leaves
 from rulesim.language.ir.types import INT, Behavior, Enum, Record, Type
 
 # Against the limit on loop turns, 64 items of a source count as one.
@@ -31,10 +49,6 @@ class Items:
     holds_the_gone: bool = False
     # What makes an item's luck its own, given its position. By default, an entity's key.
     identity: Callable[[str], str] | None = None
-    # The line that says whether a search must sort what it finds.
-    ordering_line: int | None = None
-    # A flag's line, and what in the loop's body calls for it to be true.
-    switch: tuple[int, Callable[[str], bool]] | None = None
     # For a `range`, which may be as good as endless.
     costs_fuel: Span | None = None
 
@@ -53,11 +67,13 @@ def burn_fuel(builder: KernelBuilder, span: Span, turns: str = "1") -> None:
 
 
 def open_source(builder: KernelBuilder, source: t.Source) -> Items:
-    items = _open(builder, source)
+    return paid_for(builder, _open(builder, source), source.span)
+
+
+def paid_for(builder: KernelBuilder, items: Items, span: Span) -> Items:
     if not items.costs_fuel:
         # Such a loop ends, but a few inside each other could take for ever.
-        turns = f"1 + (({items.stop} - {items.start}) >> {_ITEMS_A_TURN_BITS})"
-        burn_fuel(builder, source.span, turns)
+        burn_fuel(builder, span, f"1 + (({items.stop} - {items.start}) >> {_ITEMS_A_TURN_BITS})")
     return items
 
 
@@ -97,21 +113,16 @@ def _listed(builder: KernelBuilder, source: t.Items) -> Items:
     )
     if not isinstance(item, Record):
         return replace(items, identity=lambda at: f"({at} - {start})")
+    items.holds_the_gone = True
+    if source in builder.shortcuts.keyless:
+        return items
     # An entity may be in a list twice, and each time has its own luck.
-    line, wanted, repeats = (
-        len(builder.lines),
-        builder.variable("False"),
-        builder.variable(builder.top),
+    repeats = builder.variable(builder.top)
+    items.top = builder.variable(f"count_repeats({held}, {repeats})")
+    items.identity = lambda at: (
+        f"chain({key(builder, items.item(at))}, repeats_before({held}, {at}, {repeats}))"
     )
-    items.top = builder.variable(f"count_repeats({held}, {repeats}) if {wanted} else {repeats}")
-    return replace(
-        items,
-        holds_the_gone=True,
-        identity=lambda at: (
-            f"chain({key(builder, items.item(at))}, stack[{repeats} + {at} - {start}])"
-        ),
-        switch=(line, lambda body: f"stack[{repeats} + " in body),
-    )
+    return items
 
 
 def everyone(builder: KernelBuilder, entity: Type) -> Items:
@@ -135,7 +146,7 @@ def everyone(builder: KernelBuilder, entity: Type) -> Items:
             )
         return end
 
-    return _merged(builder, entity, gather, Whose.UNKNOWN, "True")
+    return _merged(builder, entity, gather, Whose.UNKNOWN, True)
 
 
 def _merged(
@@ -143,7 +154,7 @@ def _merged(
     entity: Type,
     gather: Callable[[RecordTable, str], str],
     whose: Whose,
-    ordered: str,
+    ordered: bool,
 ) -> Items:
     """Gathers from several tables, as pairs of an age and a tagged reference."""
     start = end = builder.variable(builder.top)
@@ -156,101 +167,65 @@ def _merged(
             age = f"{slot} - {table.count}" if table.is_cell else f"{table.id}[{slot}]"
             builder.write_words("stack", f"{end} + 2 * {rank}", [age, tag(table, slot)])
         end = builder.variable(f"{end} + 2 * {count}")
-    with builder.when(ordered):
+    if ordered:
         builder.emit(f"sort_records({start}, ({end} - {start}) >> 1, 2, 1)")
     return Items(start, end, lambda at: Value(entity, (f"stack[{at} + 1]",), whose), end, step=2)
 
 
+def search_of(builder: KernelBuilder, source: t.Nearby) -> Search:
+    reach = builder.let(comparable_value(builder, source.reach).code) if source.reach else ZERO
+    return Search(source.form, finite_value(builder, source.centre), reach)
+
+
 def _nearby(builder: KernelBuilder, source: t.Nearby) -> Items:
-    reach = builder.pinned(source.reach) if source.reach else None
-    centre = builder.pinned(source.centre)
-    tables = builder.layout.tables_of(source.item)
-    # A search leaves out `self`, though one for cells may leave out another cell in its place.
-    excludes_actor = (
-        builder.subject
-        and builder.subject.whose is Whose.OWN
-        and not any(table.is_cell for table in tables)
-    )
-    whose = Whose.OTHER if excludes_actor and not builder.unit.options.plain else Whose.UNKNOWN
-    is_plain = builder.unit.options.plain
-    if is_eight_cells(builder, source) and not is_plain:
-        return eight_cells(builder, source.item, centre)
-    line, ordered = len(builder.lines), builder.variable(str(is_plain))
-    if (
-        len(tables) == 1
-        and not is_plain
-        and source.form == "near"
-        and reach
-        and not tables[0].is_cell
-    ):
-        items = _near(
-            builder,
-            tables[0],
-            centre,
-            reach,
-            ordered,
-            lambda slot: Value(source.item, (slot,), whose),
-        )
-    elif len(tables) == 1:
-        start = builder.variable(builder.top)
-        end = search(builder, tables[0], source.form, centre, reach, ordered, start)
-        items = Items(start, end, lambda at: Value(source.item, (f"stack[{at}]",), whose), end)
-    else:
-        items = _merged(
+    return finds(builder, source, search_of(builder, source))
+
+
+def finds(builder: KernelBuilder, source: t.Source, asked: Search) -> Items:
+    shortcuts, tables = builder.shortcuts, builder.layout.tables_of(source.item)
+    is_own = builder.subject and builder.subject.whose is Whose.OWN
+    whose, ordered = Whose.OTHER if is_own else Whose.UNKNOWN, source not in shortcuts.unsorted
+
+    def found(slot: str) -> Value:
+        return Value(source.item, (slot,), whose)
+
+    if len(tables) != 1:
+        return _merged(
             builder,
             source.item,
-            lambda table, top: search(builder, table, source.form, centre, reach, "False", top),
+            lambda table, top: search(builder, table, asked, False, top),
             whose,
             ordered,
         )
-    items.ordering_line = line
-    return items
+    # On a torus they do not come in order, and two of them may be one.
+    if source in shortcuts.eight_cells and not builder.layout.wraps:
+        return _eight_cells(builder, tables[0], asked.centre, found)
+    start = builder.variable(builder.top)
+    if source in shortcuts.read_in_place and (
+        count := search_near_in_place(builder, tables[0], asked, ordered, start)
+    ):
+        return Items("0", count, lambda at: found(f"{tables[0].radius_index}found[{at}]"), start)
+    end = search(builder, tables[0], asked, ordered, start)
+    return Items(start, end, lambda at: found(f"stack[{at}]"), end)
 
 
-def is_eight_cells(builder: KernelBuilder, source: t.Source) -> bool:
-    """`around(Cell, 1)`, in a space where no two of those can be one cell."""
-    match source:
-        case t.Nearby(form="around", reach=t.Constant(value=1)) if builder.model.space:
-            return source.item is builder.model.cell and builder.model.space.edges != "wrap"
-    return False
-
-
-def eight_cells(builder: KernelBuilder, cell: Type, centre: Value) -> Items:
-    """The commonest search on a grid. As a loop of known length it unrolls into arithmetic."""
-    x, y = centre.parts
-    column = builder.variable(f"grid_line({x}, world.width)")
-    row = builder.variable(f"grid_line({y}, world.height)")
+def _eight_cells(
+    builder: KernelBuilder, cells: RecordTable, centre: Value, found: Callable[[str], Value]
+) -> Items:
+    """As a loop of known length, it unrolls into arithmetic."""
+    column, row = grid_place(builder, centre)
     middle = builder.variable(f"{row} * world.columns + {column}")
 
     def item(at: str) -> Value:
         place = builder.variable(f"{at} + ({at} >> 2)")
         across, down = builder.variable(f"{place} % 3 - 1"), builder.variable(f"{place} // 3 - 1")
         builder.leave_unless(f"is_on_grid({column} + {across}, {row} + {down})", "continue")
-        return scalar(cell, f"{middle} + {down} * world.columns + {across}")
+        cell = builder.variable(f"{middle} + {down} * world.columns + {across}")
+        if (skip := own_slot(builder, cells)) is not NOBODY:
+            builder.leave_unless(f"{cell} != {skip}", "continue")
+        return found(cell)
 
     return Items("0", "8", item, builder.top)
-
-
-def _near(
-    builder: KernelBuilder,
-    table: RecordTable,
-    centre: Value,
-    radius: Value,
-    ordered: str,
-    item: Callable[[str], Value],
-) -> Items:
-    """Reads what is found where it lies, unless the loop's body may search the same index."""
-    index, start = table.radius_index, builder.variable(builder.top)
-    found = search_near(builder, table, centre, radius.code, ordered, start)
-    line, moved = len(builder.lines), builder.variable("False")
-    top = builder.variable(f"{index}pushed({found}, {start}) if {moved} else {start}")
-    items = Items(
-        "0",
-        found,
-        lambda at: item(f"stack[{start} + {at}] if {moved} else {index}found[{at}]"),
-        top,
-    )
-    return replace(items, switch=(line, lambda body: builder.reaches(body, f"{index}look")))
 
 
 def behaviors_of(builder: KernelBuilder, owner: Value) -> str:
@@ -262,7 +237,7 @@ def behaviors_of(builder: KernelBuilder, owner: Value) -> str:
         "0",
     )
     return builder.variable(
-        held if present(owner) == "True" else f"{held} if {present(owner)} else 0"
+        held if present(owner) is TRUE else f"{held} if {present(owner)} else 0"
     )
 
 
@@ -295,16 +270,17 @@ def each(
             # In a large world, each look at a random row waits on memory.
             tables = builder.layout.tables_of(item.type)
             all_alive = " and ".join(table.all_alive for table in tables) or "True"
-            builder.leave_unless(f"{all_alive} or {alive(builder, item)}", "continue")
+            is_alive = alive(builder, item)
+            trusted = f"{all_alive} or {is_alive}" if builder.shortcuts.trusts_counts else is_alive
+            builder.leave_unless(trusted, "continue")
         yield item, items.identity(at) if items.identity else key(builder, item)
 
 
 @contextmanager
 def looping(
-    builder: KernelBuilder, loop: t.Loop, items: Items, ordered: bool, changing: bool = False
+    builder: KernelBuilder, loop: t.Loop, items: Items, changing: bool = False
 ) -> Iterator[tuple[Value, str]]:
     """The body runs for each item that passes `where`, with the item and its luck in scope."""
-    observable, first_line = builder.observable, len(builder.lines)
     with each(builder, items, changing) as (item, identity):
         builder.locals[loop.variable] = item
         with builder.using(
@@ -313,10 +289,6 @@ def looping(
             if loop.where:
                 builder.leave_unless(builder.value(loop.where).code, "continue")
             yield item, identity
-    if items.ordering_line is not None and (ordered or builder.observable > observable):
-        builder.switch_on(items.ordering_line)
-    if items.switch and items.switch[1]("\n".join(builder.lines[first_line:])):
-        builder.switch_on(items.switch[0])
 
 
 class Pile:

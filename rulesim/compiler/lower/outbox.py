@@ -6,12 +6,14 @@ A note is its site, the tick, the actor, and then its values. `runtime/state.py`
 from collections.abc import Sequence
 from typing import Any
 
-from rulesim.compiler.layout import RecordTable, leaves
-from rulesim.compiler.lower.builder import KernelBuilder, Value, read_words, scalar, words_of
+from rulesim.compiler.layout import RecordTable
+from rulesim.compiler.lower.builder import KernelBuilder
 from rulesim.compiler.lower.references import alive, in_tables, tag, tagged
+from rulesim.compiler.lower.values import Value, read_words, scalar, words_of
 from rulesim.diagnostics import Span
 from rulesim.kernel.library import Effort
 from rulesim.language.ir import types
+from rulesim.language.ir.parts import leaves
 from rulesim.language.ir.types import INT, ListOf, Record, Type
 
 

@@ -9,12 +9,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
+from rulesim.compiler.analysis.effects import Whose
 from rulesim.compiler.layout import RecordTable
-from rulesim.compiler.lower.builder import KernelBuilder, Value, Whose
+from rulesim.compiler.lower.builder import KernelBuilder
 from rulesim.compiler.lower.loops import Items
+from rulesim.compiler.lower.values import TRUE, Value
 from rulesim.language.ir import nodes as t
 from rulesim.language.ir.model import Rule
-from rulesim.language.ir.patterns import is_harmless
 from rulesim.language.syntax.nodes import walk
 
 # About how many entities outgrow the two fastest caches of a core.
@@ -24,11 +25,11 @@ _TURNS_A_STAGE = 8
 _STAGES = 5
 
 
-def prefetching(builder: KernelBuilder, rule: Rule, turn: str, items: Items) -> Items:
-    tables = builder.layout.tables_of(rule.subject)
-    if len(tables) != 1 or tables[0].is_cell or rule.behavior or builder.unit.options.trace:
+def prefetching(builder: KernelBuilder, rule: Rule, items: Items) -> Items:
+    if rule not in builder.shortcuts.prefetched:
         return items
-    prefetcher = _Prefetcher(builder, rule, tables[0], items, turn)
+    tables = builder.layout.tables_of(rule.subject)
+    prefetcher = _Prefetcher(builder, rule, tables[0], items)
     last = f"{items.stop} - {_STAGES * _TURNS_A_STAGE * items.step}"
     count = tables[0].count
     least = _BEYOND_FIRST_CACHE if rule.sequential else _BEYOND_SECOND_CACHE
@@ -49,16 +50,17 @@ def prefetching(builder: KernelBuilder, rule: Rule, turn: str, items: Items) -> 
 
 class _Prefetcher:
     def __init__(
-        self, builder: KernelBuilder, rule: Rule, table: RecordTable, items: Items, turn: str
+        self, builder: KernelBuilder, rule: Rule, table: RecordTable, items: Items
     ) -> None:
-        self.builder, self.table, self.items = builder, table, items
-        self.where = rule.where if rule.where and is_harmless(rule.where) else None
-        self.library = builder.layout.library
-        self.used = {name for kernel in self.library.reached([turn]) for name in kernel.names}
+        self.builder, self.rule, self.table, self.items = builder, rule, table, items
+        self.likely = likely = builder.shortcuts.prefetched[rule]
+        self.where, tables = likely.condition, builder.layout.entity_tables
+        self.by_distance = [t for t in tables if t.radius_index and t.record in likely.by_distance]
+        self.by_cell = [t for t in tables if t.cell_index and t.record in likely.by_cell]
 
-    def _used_in(self, group: str) -> list[str]:
-        arrays = self.library.arrays.values()
-        return [array.name for array in arrays if array.group == group and array.name in self.used]
+    def _columns_used(self, table: RecordTable) -> list[str]:
+        used = (name for name in table.fields if (table.record, name) in self.likely.fields)
+        return [column.name for name in used for column in table.fields[name]]
 
     def _slot(self, at: str, stage: int) -> str:
         turns = stage * _TURNS_A_STAGE * self.items.step
@@ -68,7 +70,7 @@ class _Prefetcher:
     def _if_likely_to_act(self, at: str, stage: int) -> Iterator[str]:
         builder, slot = self.builder, self._slot(at, stage)
         with builder.using(subject=Value(self.table.record, (slot,), Whose.OWN)):
-            acts = builder.value(self.where).code if self.where else "True"
+            acts = builder.value(self.where).code if self.where else TRUE
         with builder.when(acts):
             yield slot
 
@@ -84,30 +86,21 @@ class _Prefetcher:
         with self.builder.block(f"if not {table.all_alive}"):
             emit(f"prefetch({table.alive}, {slot})")
         emit(*(f"prefetch({array}, {slot})" for array in tested))
-        indexed = [
-            f"{index}{name}" for index in table.indexes for name in ("square_of", "seat", "cell_of")
-        ]
-        others = [
-            a
-            for a in (*self._used_in(table.alive), *indexed)
-            if a in self.used and a not in (*tested, table.alive)
-        ]
+        others = [column for column in self._columns_used(table) if column not in tested]
+        others += [table.key] * self.likely.draws
+        others += [column.name for column in table.clocks.get(self.rule, ())]
+        if self.likely.moves and table.radius_index in table.indexes:
+            others += [f"{table.radius_index}square_of", f"{table.radius_index}seat"]
+        if self.likely.moves and table.cell_index in table.indexes:
+            others.append(f"{table.cell_index}cell_of")
         with self._if_likely_to_act(at, 4) as slot:
             emit(*(f"prefetch({array}, {slot})" for array in others))
 
     def surroundings(self, at: str) -> None:
         builder, tables = self.builder, self.builder.layout.entity_tables
-        cells = [array for table in tables if table.is_cell for array in self._used_in(table.alive)]
-        grids = [
-            each.cell_index
-            for each in tables
-            if each.cell_index and f"{each.cell_index}prepare" in self.used
-        ]
-        nears = [
-            each.radius_index
-            for each in tables
-            if each.radius_index and f"{each.radius_index}look" in self.used
-        ]
+        cells = [array for table in tables if table.is_cell for array in self._columns_used(table)]
+        grids = [each.cell_index for each in self.by_cell]
+        nears = [each.radius_index for each in self.by_distance]
         for stage in [3] * bool(cells or grids or nears) + [2] * bool(nears):
             with self._if_likely_to_act(at, stage) as slot:
                 place = ", ".join(column.at(slot) for column in self.table.fields["pos"])
@@ -126,13 +119,8 @@ class _Prefetcher:
 
     def neighbours(self, at: str) -> None:
         builder, top = self.builder, self.items.top
-        for sought in builder.layout.entity_tables:
-            index = sought.radius_index
-            if not index or f"{index}look" not in self.used:
-                continue
-            read = [
-                c.name for parts in sought.fields.values() for c in parts if c.name in self.used
-            ]
+        for sought in self.by_distance:
+            index, read = sought.radius_index, self._columns_used(sought)
             with (
                 builder.block(f"if world.{index}fresh and {sought.count} > {_BEYOND_EVERY_CACHE}"),
                 self._if_likely_to_act(at, 1) as slot,

@@ -2,61 +2,59 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 
-from rulesim.compiler.lower.arithmetic import combine, convert, finite
-from rulesim.compiler.lower.builder import KernelBuilder, Value, blank, lower_expression, scalar
+from rulesim.compiler.lower.arithmetic import combine, convert, finite, finite_value
+from rulesim.compiler.lower.builder import KernelBuilder, lower_expression
 from rulesim.compiler.lower.loops import (
     Items,
     Pile,
-    burn_fuel,
-    eight_cells,
-    is_eight_cells,
+    finds,
     looping,
     open_source,
+    paid_for,
+    search_of,
 )
-from rulesim.compiler.lower.references import present, unwrapped
-from rulesim.compiler.lower.spatial import asking, own_slot, route, route_ends
+from rulesim.compiler.lower.references import alive, present, unwrapped
+from rulesim.compiler.lower.spatial import (
+    grid_place,
+    may_find_the_taker_changed,
+    own_slot,
+    route,
+    route_ends,
+)
+from rulesim.compiler.lower.values import (
+    NOBODY,
+    TRUE,
+    Value,
+    blank,
+    scalar,
+)
 from rulesim.language.ir import nodes as t
 from rulesim.language.ir import types
-from rulesim.language.ir.patterns import equality_counted
 from rulesim.language.ir.types import BOOL, FLOAT, INT, VEC, Entity
-from rulesim.language.syntax.nodes import walk
 
 
 @lower_expression.register
 def _query(query: t.Query, builder: KernelBuilder) -> Value:
-    source = query.loop.source
-    is_step = query.op == "pick" and not query.extra and is_eight_cells(builder, source)
-    if builder.unit.options.plain and query.op != "quantile" and not is_step:
-        return _LOWERINGS[query.op](query, builder, open_source(builder, source))
-    if (
-        query.op == "count"
-        and type(source) is t.Source
-        and isinstance(source.item, Entity)
-        and not query.loop.where
-    ):
+    source, shortcuts = query.loop.source, builder.shortcuts
+    if query in shortcuts.counted_living:
         living = " + ".join(table.living for table in builder.layout.tables_of(source.item))
         return scalar(INT, builder.variable(living or "0"))
-    if query.op == "quantile":
-        assert query.extra
-        share = builder.pinned(query.extra)
-        return _quantile(query, builder, open_source(builder, source), share)
-    if query.op in ("min", "lowest") and isinstance(query.value, t.Route):
-        # The first pass would repeat the lines that its functions log.
-        logs = any(
-            isinstance(part, t.Log)
-            for f in builder.model.functions.values()
-            for s in f.body
-            for part in walk(s)
-        )
-        bound = "world.columns * world.rows" if logs else _bound_on_steps(query, builder)
+    if query in shortcuts.counted_marks:
+        return _count_marked(query, builder)
+    if query in shortcuts.unrolled_lists:
+        return _any_written(query, builder)
+    if query in shortcuts.bounded_paths:
+        bound = _bound_on_steps(query, builder)
         return _extreme(query, builder, open_source(builder, source), bound)
-    if is_step:
-        return _pick_a_direction(query, builder)
-    return _count_marked(query, builder) or _LOWERINGS[query.op](
-        query, builder, open_source(builder, source)
-    )
+    match query:
+        case t.Query(op="quantile", extra=t.Expr() as share):
+            given = builder.pinned(share)
+            return _quantile(query, builder, open_source(builder, source), given)
+        case t.Query(op="pick", extra=None, loop=t.Loop(source=t.Nearby(form="around") as square)):
+            if square.item is builder.model.cell:
+                return _pick_a_cell(query, square, builder)
+    return _LOWERINGS[query.op](query, builder, open_source(builder, source))
 
 
 @contextmanager
@@ -64,12 +62,11 @@ def _values(
     builder: KernelBuilder,
     query: t.Query,
     items: Items,
-    ordered: bool = False,
     most_steps: str = "",
 ) -> Iterator[tuple[Value, Value, str]]:
     """Each value that is not `none`, with its item and that item's identity."""
     assert query.value
-    with looping(builder, query.loop, items, ordered) as (item, identity):
+    with looping(builder, query.loop, items) as (item, identity):
         if most_steps and isinstance(query.value, t.Route):
             value = builder.pin(route(query.value, builder, most_steps))
         else:
@@ -80,33 +77,40 @@ def _values(
 
 def _count(query: t.Query, builder: KernelBuilder, items: Items) -> Value:
     count = builder.variable("0")
-    with looping(builder, query.loop, items, ordered=False):
+    with looping(builder, query.loop, items):
         builder.emit(f"{count} += 1")
     return scalar(INT, count)
 
 
-def _count_marked(query: t.Query, builder: KernelBuilder) -> Value | None:
-    """Counts from the index's own copy of the field, if it has one."""
-    source, compared = query.loop.source, equality_counted(query)
-    tables = builder.layout.tables_of(source.item)
-    if not (compared and len(tables) == 1 and tables[0].marked == compared[0].name):
-        return None
-    assert isinstance(source, t.Nearby) and source.reach
-    # What the search was given is worked out once, whichever way is taken.
-    held = [t.Local("", each.type, each.span) for each in (source.reach, source.centre)]
-    reach, centre = (builder.pinned(each) for each in (source.reach, source.centre))
-    builder.locals |= dict(zip(held, (reach, centre), strict=True))
-    value = f"int({builder.value(compared[1]).code})"
-    arguments = ", ".join([*centre.parts, reach.code, own_slot(builder, tables[0]), value])
-    count = builder.variable(f"{asking(builder, tables[0].cell_index)}count_marked({arguments})")
-    with builder.block(f"if {count} < 0"):
-        again = replace(
-            source,
-            reach=t.LocalRead(source.span, INT, held[0]),
-            centre=t.LocalRead(source.span, VEC, held[1]),
+def _count_marked(query: t.Query, builder: KernelBuilder) -> Value:
+    """Counts from the index's own copy of the field, where that is simple."""
+    source, (field, wanted) = query.loop.source, builder.shortcuts.counted_marks[query]
+    assert isinstance(source, t.Nearby)
+    (table,), asked = builder.layout.tables_of(source.item), search_of(builder, source)
+    count = builder.variable("-1")
+    if not any(may_find_the_taker_changed(builder, table, name) for name in ("pos", field.name)):
+        arguments = (
+            f"{asked.arguments}, {own_slot(builder, table)}, int({builder.value(wanted).code})"
         )
-        builder.emit(f"{count} = {_count(query, builder, open_source(builder, again)).code}")
+        builder.emit(f"{count} = {table.cell_index}count_marked({arguments})")
+    with builder.block(f"if {count} < 0"):
+        items = paid_for(builder, finds(builder, source, asked), source.span)
+        builder.emit(f"{count} = {_count(query, builder, items).code}")
     return scalar(INT, count)
+
+
+def _any_written(query: t.Query, builder: KernelBuilder) -> Value:
+    loop = query.loop
+    assert isinstance(loop.source, t.Items) and isinstance(loop.source.owner, t.Compose)
+    assert loop.where
+    items = [finite_value(builder, item) for item in loop.source.owner.items]
+    found = builder.variable("False")
+    for item in items:
+        builder.locals[loop.variable] = item
+        is_there = f" and {alive(builder, item)}" if isinstance(item.type, Entity) else ""
+        with builder.block(f"if not {found}{is_there}"), builder.using(on_input=None):
+            builder.emit(f"{found} = {builder.value(loop.where).code}")
+    return scalar(BOOL, found)
 
 
 def _any_or_all(query: t.Query, builder: KernelBuilder, items: Items) -> Value:
@@ -116,8 +120,8 @@ def _any_or_all(query: t.Query, builder: KernelBuilder, items: Items) -> Value:
         # In `all(x in Kind where c)`, the condition is what must hold for each.
         loop, test = t.Loop(loop.span, loop.variable, loop.source, None), loop.where
     result = builder.variable(str(wants_all))
-    with looping(builder, loop, items, ordered=False):
-        value = builder.pinned(test) if test else scalar(BOOL, "True")
+    with looping(builder, loop, items):
+        value = builder.pinned(test) if test else scalar(BOOL, TRUE)
         builder.leave_unless(present(value), "continue")
         with builder.block(f"if {'not ' if wants_all else ''}{unwrapped(value).code}"):
             builder.emit(f"{result} = {not wants_all}", "break")
@@ -127,7 +131,7 @@ def _any_or_all(query: t.Query, builder: KernelBuilder, items: Items) -> Value:
 def _sum_or_mean(query: t.Query, builder: KernelBuilder, items: Items) -> Value:
     total = builder.variables(blank(types.required(query.type)))
     count = builder.variable("0")
-    with _values(builder, query, items, ordered=True) as (value, _, _):
+    with _values(builder, query, items) as (value, _, _):
         builder.assign(
             total, combine(builder, "+", total, convert(builder, value, total.type), query.span)
         )
@@ -144,7 +148,7 @@ def _sum_or_mean(query: t.Query, builder: KernelBuilder, items: Items) -> Value:
 def _sd(query: t.Query, builder: KernelBuilder, items: Items) -> Value:
     """Welford's method."""
     count, mean, squares = (builder.variable("0.0") for _ in range(3))
-    with _values(builder, query, items, ordered=True) as (value, _, _):
+    with _values(builder, query, items) as (value, _, _):
         number = builder.let(convert(builder, value, FLOAT).code)
         step = builder.variable(f"{number} - {mean}")
         builder.emit(f"{count} += 1.0", f"{mean} += {step} / {count}")
@@ -154,7 +158,7 @@ def _sd(query: t.Query, builder: KernelBuilder, items: Items) -> Value:
 
 def _first_or_last(query: t.Query, builder: KernelBuilder, items: Items) -> Value:
     result = builder.variables(blank(query.type))
-    with looping(builder, query.loop, items, ordered=True) as (item, _):
+    with looping(builder, query.loop, items) as (item, _):
         builder.assign(result, convert(builder, item, query.type))
         builder.emit(*["break"] * (query.op == "first"))
     return result
@@ -163,11 +167,11 @@ def _first_or_last(query: t.Query, builder: KernelBuilder, items: Items) -> Valu
 def _list(query: t.Query, builder: KernelBuilder, items: Items) -> Value:
     result = builder.variables(blank(query.type))
     if query.extra is None:
-        with _values(builder, query, items, ordered=True) as (value, _, _):
+        with _values(builder, query, items) as (value, _, _):
             builder.assign(result, combine(builder, "+", result, value, query.span))
         return result
     pile = Pile(builder, items)
-    with _values(builder, query, pile.items, ordered=True) as (value, _, _):
+    with _values(builder, query, pile.items) as (value, _, _):
         pile.push_sortable([query.extra], value, "0")
     ranked = pile.sorted(1, value)
     with builder.counting(ranked.start, ranked.stop, ranked.step) as at:
@@ -179,12 +183,9 @@ def _bound_on_steps(query: t.Query, builder: KernelBuilder) -> str:
     """The steps to the item that looks nearest, which few others can beat."""
     path = query.value
     assert isinstance(path, t.Route)
-    index, cells = (
-        asking(builder, builder.layout.routes[path.through, path.diagonal]),
-        "world.columns * world.rows",
-    )
+    index, cells = builder.layout.routes[path.through, path.diagonal], "world.columns * world.rows"
     least, start, goal = builder.variable(cells), builder.variable("-1"), builder.variable("-1")
-    with looping(builder, query.loop, open_source(builder, query.loop.source), ordered=False):
+    with looping(builder, query.loop, open_source(builder, query.loop.source)):
         ends = [builder.variable(end) for end in route_ends(path, builder)]
         guess = builder.variable(f"{index}least_steps({', '.join(ends)})")
         with builder.block(f"if {guess} < {least}"):
@@ -211,8 +212,9 @@ def _extreme(query: t.Query, builder: KernelBuilder, items: Items, bound: str = 
     with _values(builder, query, items, most_steps=most_steps) as (value, item, identity):
         code = value.code
         if value.type is FLOAT:
-            # NaN would make the answer depend on the order, and so would the sign of a zero.
-            builder.leave_unless(f"{code} == {code}", "continue")
+            if query.value not in builder.shortcuts.finite:
+                finite(builder, value, query.value.span)
+            # The sign of a zero would make the answer depend on the order.
             code = builder.variable(f"{code} + 0.0")
         wins = f"not {found} or {code} {beats} {best.code}"
         if wants_item:
@@ -228,20 +230,23 @@ def _extreme(query: t.Query, builder: KernelBuilder, items: Items, bound: str = 
     return result
 
 
-def _pick(query: t.Query, builder: KernelBuilder, items: Items) -> Value:
+class _BestHash:
     """The candidate with the best hash wins, so one that comes or goes changes no other's luck."""
-    result, rng_key = (
-        builder.variables(blank(query.type)),
-        builder.variable(builder.draw(query.place)),
-    )
-    best = builder.variable("-1.0" if query.extra else "-1")
-    with looping(builder, query.loop, items, ordered=False) as (item, identity):
-        score = f"chain({rng_key}, {identity})"
-        if query.extra:
-            weight = finite(builder, builder.value(query.extra), query.extra.span)
+
+    def __init__(self, query: t.Query, builder: KernelBuilder) -> None:
+        self.query, self.builder = query, builder
+        self.winner = builder.variables(blank(query.type))
+        self.rng_key = builder.variable(builder.draw(query.place))
+        self._best = builder.variable("-1.0" if query.extra else "-1")
+
+    def offer(self, item: Value, identity: str) -> None:
+        builder, weighted = self.builder, self.query.extra
+        score = f"chain({self.rng_key}, {identity})"
+        if weighted:
+            weight = finite_value(builder, weighted)
             builder.guard(
                 f"{weight.code} >= 0.0",
-                query.extra.span,
+                weighted.span,
                 lambda given: f"a weight cannot be negative, and this is {given}",
                 weight,
             )
@@ -250,35 +255,45 @@ def _pick(query: t.Query, builder: KernelBuilder, items: Items) -> Value:
             score = f"{weight.code} / (standard_exponential({score}) + 1e-30)"
         score = builder.variable(score)
         # Who wins cannot be predicted, so this selects without a branch.
-        wins, winner = (
-            builder.variable(f"{score} > {best}"),
-            builder.pin(convert(builder, item, query.type)),
-        )
-        for held, new in zip((best, *result.parts), (score, *winner.parts), strict=True):
-            builder.emit(f"{held} = {new} if {wins} else {held}")
-    return result
-
-
-def _pick_a_direction(query: t.Query, builder: KernelBuilder) -> Value:
-    """A random walk's step. One hash ranks all eight cells, where `_pick` would take eight."""
-    source, where = query.loop.source, query.loop.where
-    assert isinstance(source, t.Nearby)
-    centre = builder.pinned(source.centre)
-    x, y = centre.parts
-    column = builder.variable(f"grid_line({x}, world.width)")
-    row = builder.variable(f"grid_line({y}, world.height)")
-    allowed = builder.variable("0" if where else f"directions_on_grid({column}, {row})")
-    if where:
-        burn_fuel(builder, source.span)
-        with looping(builder, query.loop, eight_cells(builder, source.item, centre), False) as (
-            cell,
-            _,
+        wins = builder.variable(f"{score} > {self._best}")
+        offered = builder.pin(convert(builder, item, self.query.type))
+        for held, new in zip(
+            (self._best, *self.winner.parts), (score, *offered.parts), strict=True
         ):
-            builder.emit(f"{allowed} |= 1 << direction_to({column}, {row}, {cell.code})")
-    rng_key = builder.draw(query.place)
-    return scalar(
-        query.type, builder.variable(f"random_step({column}, {row}, {allowed}, {rng_key})")
+            builder.emit(f"{held} = {new} if {wins} else {held}")
+
+
+def _pick(query: t.Query, builder: KernelBuilder, items: Items) -> Value:
+    contest = _BestHash(query, builder)
+    with looping(builder, query.loop, items) as (item, identity):
+        contest.offer(item, identity)
+    return contest.winner
+
+
+def _pick_a_cell(query: t.Query, source: t.Nearby, builder: KernelBuilder) -> Value:
+    """With a reach of 1, however that is written, this is a step: one hash ranks all eight."""
+    asked, contest = search_of(builder, source), _BestHash(query, builder)
+    (cells,), (column, row) = (
+        builder.layout.tables_of(source.item),
+        grid_place(builder, asked.centre),
     )
+    is_step, allowed = builder.variable(f"takes_steps({asked.reach})"), builder.variable("0")
+    is_free = source in builder.shortcuts.eight_cells and not query.loop.where
+    is_free &= own_slot(builder, cells) is NOBODY
+    if is_free:
+        builder.emit(f"{allowed} = directions_on_grid({column}, {row})")
+    if not is_free or builder.layout.wraps:
+        with builder.when(f"not {is_step}" if is_free else TRUE):
+            items = paid_for(builder, finds(builder, source, asked), source.span)
+            with looping(builder, query.loop, items) as (cell, identity):
+                with builder.block(f"if {is_step}"):
+                    builder.emit(f"{allowed} |= 1 << direction_to({column}, {row}, {cell.code})")
+                with builder.block("else"):
+                    contest.offer(cell, identity)
+    with builder.block(f"if {is_step}"):
+        step = f"random_step({column}, {row}, {allowed}, {contest.rng_key})"
+        builder.assign(contest.winner, scalar(query.type, step))
+    return contest.winner
 
 
 def _quantile(query: t.Query, builder: KernelBuilder, items: Items, share: Value) -> Value:

@@ -2,10 +2,20 @@
 
 from collections.abc import Callable, Iterator, Sequence
 
-from rulesim.compiler.layout import TAG_BITS, TAG_MASK, RecordTable, leaves
-from rulesim.compiler.lower.builder import KernelBuilder, Value, Whose, blank, read_words, scalar
+from rulesim.compiler.analysis.effects import Whose
+from rulesim.compiler.layout import TAG_BITS, TAG_MASK, RecordTable
+from rulesim.compiler.lower.builder import KernelBuilder
+from rulesim.compiler.lower.values import (
+    FALSE,
+    TRUE,
+    Value,
+    blank,
+    read_words,
+    scalar,
+)
 from rulesim.language.ir import nodes as t
 from rulesim.language.ir import types
+from rulesim.language.ir.parts import leaves
 from rulesim.language.ir.types import Behavior, Entity, Event, Field, Type
 
 
@@ -25,7 +35,7 @@ def tagged(builder: KernelBuilder, ref: Value) -> str:
 def present(value: Value) -> str:
     """Whether an optional holds something."""
     if not isinstance(value.type, types.Optional):
-        return "True"
+        return TRUE
     return f"{value.code} >= 0" if isinstance(value.type.inner, types.Record) else value.parts[0]
 
 
@@ -73,7 +83,7 @@ def by_table(
 
 
 def alive_in(table: RecordTable, slot: str) -> str:
-    return "True" if table.is_cell else f"{table.alive}[{slot}]"
+    return TRUE if table.is_cell else f"{table.alive}[{slot}]"
 
 
 def key_in(table: RecordTable, slot: str) -> str:
@@ -82,8 +92,8 @@ def key_in(table: RecordTable, slot: str) -> str:
 
 def alive(builder: KernelBuilder, ref: Value) -> str:
     """Whether a reference, perhaps `none`, is to something that still exists."""
-    exists = by_table(builder, ref, alive_in, "False")
-    return exists if present(ref) == "True" else f"({present(ref)} and {exists})"
+    exists = by_table(builder, ref, alive_in, FALSE)
+    return exists if present(ref) is TRUE else f"({present(ref)} and {exists})"
 
 
 def key(builder: KernelBuilder, ref: Value) -> str:
@@ -98,16 +108,14 @@ def reference(builder: KernelBuilder, expr: t.Expr) -> Value:
     return builder.pinned(expr)
 
 
-def could_be_own(builder: KernelBuilder, table: RecordTable) -> bool:
-    assert builder.plain
-    kinds = builder.plain.rule.subject.kinds if builder.plain.rule.subject else []
-    record = table.record
-    return any(map(record.fits, kinds)) if isinstance(record, Behavior) else record in kinds
+def may_change_own(builder: KernelBuilder, table: RecordTable, name: str) -> bool:
+    """Whether the one whose turn it is in a plain rule may have changed this field of its own."""
+    return bool(builder.plain and (table.record, name) in builder.plain.footprint.own_writes)
 
 
 def is_own(table: RecordTable, slot: str) -> str:
     owner = f"{table.owner}[{slot}]" if isinstance(table.record, Behavior) else tag(table, slot)
-    return f"{owner} == world.actor"
+    return f"{owner} == world.taker"
 
 
 def stored_field(table: RecordTable, slot: str, name: str) -> Value:
@@ -131,8 +139,7 @@ def _stored(
     stored = table.fields[field.name][part]
     if builder.plain is None or whose in (Whose.OWN, Whose.NEWBORN):
         return stored.at(slot)
-    builder.plain.other_reads.add((table, field.name))
-    if (table, field.name) not in builder.plain.snapshots:
+    if (table.record, field.name) not in builder.plain.footprint.snapshots:
         return stored.at(slot)
     before = f"{stored.name}_before[{slot}]"
     if whose is Whose.OTHER:

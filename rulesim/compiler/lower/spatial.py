@@ -1,92 +1,112 @@
 """Lowers the questions about space: who is near, which cell, which way."""
 
-from rulesim.compiler.layout import RecordTable
-from rulesim.compiler.lower.builder import KernelBuilder, Value, lower_expression, scalar
-from rulesim.compiler.lower.references import by_table, field_in_place
+from dataclasses import dataclass
+
+from rulesim.compiler.analysis.effects import Whose
+from rulesim.compiler.layout import TAG_BITS, TAG_MASK, RecordTable
+from rulesim.compiler.lower.arithmetic import finite_value
+from rulesim.compiler.lower.builder import KernelBuilder, lower_expression
+from rulesim.compiler.lower.references import by_table, field_in_place, may_change_own, stored_field
+from rulesim.compiler.lower.values import (
+    NOBODY,
+    Value,
+    scalar,
+)
+from rulesim.kernel.lib.cell_index import TRIES as VACANCY_TRIES
 from rulesim.language.ir import nodes as t
 from rulesim.language.ir import types
 from rulesim.language.ir.types import INT
 
 
-def asking(builder: KernelBuilder, index: str) -> str:
-    if builder.plain:
-        builder.plain.searches[index] = None
-    return index
+@dataclass(frozen=True)
+class Search:
+    """`near`, `here`, `around` or `beside`, with what it was given."""
+
+    form: str
+    centre: Value
+    reach: str
+
+    @property
+    def arguments(self) -> str:
+        return ", ".join([*self.centre.parts, *[self.reach] * (self.form in ("near", "around"))])
+
+    def finds(self, place: Value) -> str:
+        """Whether one who stands there is found. Every index must agree with this."""
+        return f"is_{self.form}_of({', '.join(place.parts)}, {self.arguments})"
+
+
+def grid_place(builder: KernelBuilder, position: Value) -> tuple[str, str]:
+    x, y = position.parts
+    column = builder.variable(f"grid_line({x}, world.width)")
+    return column, builder.variable(f"grid_line({y}, world.height)")
 
 
 def own_slot(builder: KernelBuilder, table: RecordTable) -> str:
     """What a search of this table leaves out."""
     if builder.subject is None:
-        return "-1"
+        return NOBODY
     return by_table(
-        builder, builder.subject, lambda own, slot: slot if own is table else "-1", "-1"
+        builder, builder.subject, lambda own, slot: slot if own is table else NOBODY, NOBODY
     )
 
 
-def search_near(
-    builder: KernelBuilder, table: RecordTable, centre: Value, radius: str, ordered: str, top: str
-) -> str:
-    """Gives how many slots are found. They are in the index's own array `found`."""
-    arguments = ", ".join([*centre.parts, radius, own_slot(builder, table), ordered, top])
-    return builder.variable(f"{asking(builder, table.radius_index)}within({arguments})")
+def may_find_the_taker_changed(builder: KernelBuilder, table: RecordTable, name: str) -> bool:
+    """An index stands still through a plain rule, while the one whose turn it is changes at once.
+
+    A search of its own leaves it out. One that it makes through `other.f()` does not.
+    """
+    is_own = builder.subject and builder.subject.whose is Whose.OWN
+    return not is_own and may_change_own(builder, table, name)
+
+
+def search_near_in_place(
+    builder: KernelBuilder, table: RecordTable, asked: Search, ordered: bool, top: str
+) -> str | None:
+    """Gives how many slots are in the index's own array `found`; or None, if it cannot."""
+    if not table.radius_index or may_find_the_taker_changed(builder, table, "pos"):
+        return None
+    arguments = f"{asked.arguments}, {own_slot(builder, table)}, {ordered}, {top}"
+    return builder.variable(f"{table.radius_index}within({arguments})")
 
 
 def search(
-    builder: KernelBuilder,
-    table: RecordTable,
-    form: str,
-    centre: Value,
-    reach: Value | None,
-    ordered: str,
-    top: str,
+    builder: KernelBuilder, table: RecordTable, asked: Search, ordered: bool, top: str
 ) -> str:
     """Pushes the slots that are found in one table, and gives the new top of the stack."""
-    place = ", ".join(centre.parts)
     skip = own_slot(builder, table)
-    extent = reach.code if reach else "0"
-    if form == "here" and table.is_cell:
-        builder.emit(f"reserve(stack, {top} + 1)", f"stack[{top}] = cell_at({place})")
-        return builder.variable(f"{top} + int(stack[{top}] >= 0 and stack[{top}] != {skip})")
+    arguments = f"{asked.arguments}, {skip}, {ordered}, {top}"
     if table.is_cell:
-        extras = {
-            "near": f"{extent}, {skip}, ",
-            "around": f"{extent}, {ordered}, ",
-            "beside": "",
-        }
-        return builder.variable(f"cells_{form}({place}, {extras[form]}{top})")
-    if builder.unit.options.plain:
-        return _scan(builder, table, form, centre, extent, skip, top)
-    if form == "near":
-        found = search_near(builder, table, centre, extent, ordered, top)
-        return builder.variable(f"{table.radius_index}pushed({found}, {top})")
-    arguments = [place, *[extent] * (form == "around"), skip, ordered, top]
-    return builder.variable(f"{asking(builder, table.cell_index)}{form}({', '.join(arguments)})")
+        return builder.variable(f"cells_{asked.form}({arguments})")
+    index = table.radius_index if asked.form == "near" else table.cell_index
+    if not index:
+        return _look_at_all(builder, table, asked, top)
+    if asked.form == "near":
+        end = builder.variable(f"{index}pushed({index}within({arguments}), {top})")
+    else:
+        end = builder.variable(f"{index}{asked.form}({arguments})")
+    if may_find_the_taker_changed(builder, table, "pos"):
+        with builder.block(f"if world.taker & {TAG_MASK} == {table.number}"):
+            taker = builder.variable(f"world.taker >> {TAG_BITS}")
+            is_found = f"{taker} != {skip} and {asked.finds(stored_field(table, taker, 'pos'))}"
+            builder.emit(f"{end} = with_or_without({top}, {end}, {taker}, {is_found})")
+    return end
 
 
-def _scan(
-    builder: KernelBuilder,
-    table: RecordTable,
-    form: str,
-    centre: Value,
-    extent: str,
-    skip: str,
-    top: str,
-) -> str:
-    """A search without an index."""
-    end = builder.variable(top)
+def _look_at_all(builder: KernelBuilder, table: RecordTable, asked: Search, top: str) -> str:
+    end, skip = builder.variable(top), own_slot(builder, table)
     builder.emit(f"reserve(stack, {end} + {table.count})")
     with builder.counting("0", table.count) as slot:
         place = field_in_place(builder, scalar(table.record, slot), table.record.fields["pos"])
-        extents = [extent] * (form in ("near", "around"))
-        test = f"is_{form}_of({', '.join([*centre.parts, *place.parts, *extents])})"
-        with builder.block(f"if {table.alive}[{slot}] and {slot} != {skip} and {test}"):
+        with builder.block(
+            f"if {table.alive}[{slot}] and {slot} != {skip} and {asked.finds(place)}"
+        ):
             builder.emit(f"stack[{end}] = {slot}", f"{end} += 1")
     return end
 
 
 @lower_expression.register
 def _cell_at(expr: t.CellAt, builder: KernelBuilder) -> Value:
-    position = builder.pinned(expr.position)
+    position = finite_value(builder, expr.position)
     cell = builder.variable(f"cell_at({', '.join(position.parts)})")
     if (
         not isinstance(expr.type, types.Optional)
@@ -105,29 +125,43 @@ def _cell_at(expr: t.CellAt, builder: KernelBuilder) -> Value:
 
 @lower_expression.register
 def _vacant(expr: t.Vacant, builder: KernelBuilder) -> Value:
-    indexes = [asking(builder, table.cell_index) for table in builder.layout.tables_of(expr.kind)]
+    """Cells are tried at random. If that keeps failing, it takes a random one of those left."""
+    tables = builder.layout.tables_of(expr.kind)
     rng_key = builder.variable(builder.draw(expr.place))
-    if len(indexes) == 1:
-        return scalar(expr.type, builder.variable(f"{indexes[0]}vacant({rng_key})"))
-    # Several kinds must all be absent: try at random, then take the luckiest of a full scan.
-    builder.emit(*(f"{index}prepare(0)" for index in indexes))
-    cells = builder.variable("world.columns * world.rows")
-    found, best = builder.variable("-1"), builder.variable("-1")
-
-    def is_vacant(cell: str) -> str:
-        return " and ".join(f"{index}is_vacant({cell})" for index in indexes) or "True"
-
-    with builder.counting("1", "256") as attempt:
-        cell = builder.variable(f"below(chain({rng_key}, -{attempt}), {cells})")
-        with builder.block(f"if {is_vacant(cell)}"):
+    if len(tables) == 1 and tables[0].cell_index:
+        return scalar(expr.type, builder.variable(f"{tables[0].cell_index}vacant({rng_key})"))
+    builder.emit(*(f"{table.cell_index}prepare(0)" for table in tables if table.cell_index))
+    cells, found = builder.variable("world.columns * world.rows"), builder.variable("-1")
+    with builder.counting("0", str(VACANCY_TRIES)) as attempt:
+        cell = builder.variable(f"below(chain({rng_key}, {attempt}), {cells})")
+        with builder.block(f"if {_is_vacant(builder, tables, cell)}"):
             builder.emit(f"{found} = {cell}", "break")
-    with (
-        builder.block(f"if {found} < 0"),
-        builder.counting("0", cells) as cell,
-        builder.block(f"if {is_vacant(cell)} and chain({rng_key}, {cell}) > {best}"),
-    ):
-        builder.emit(f"{found}, {best} = {cell}, chain({rng_key}, {cell})")
+    with builder.block(f"if {found} < 0"):
+        start, end = builder.variable(builder.top), builder.variable(builder.top)
+        builder.emit(f"reserve(stack, {start} + {cells} + 1)", f"stack[{start}] = -1")
+        with (
+            builder.counting("0", cells) as cell,
+            builder.block(f"if {_is_vacant(builder, tables, cell)}"),
+        ):
+            builder.emit(f"stack[{end}] = {cell}", f"{end} += 1")
+        rank = f"below(chain({rng_key}, {VACANCY_TRIES}), {end} - {start})"
+        builder.emit(f"{found} = stack[{start} + {rank}]")
     return scalar(expr.type, found)
+
+
+def _is_vacant(builder: KernelBuilder, tables: list[RecordTable], cell: str) -> str:
+    """In a plain rule, as the cell was when the rule began."""
+    vacant = builder.variable("True")
+    for table in tables:
+        if table.cell_index:
+            builder.emit(f"{vacant} = {vacant} and {table.cell_index}is_vacant({cell})")
+            continue
+        with builder.counting("0", table.count) as slot:
+            other = Value(table.record, (slot,), Whose.OTHER)
+            place = ", ".join(field_in_place(builder, other, table.record.fields["pos"]).parts)
+            with builder.block(f"if {table.alive}[{slot}] and cell_at({place}) == {cell}"):
+                builder.emit(f"{vacant} = False")
+    return vacant
 
 
 @lower_expression.register
@@ -136,12 +170,14 @@ def _route(expr: t.Route, builder: KernelBuilder) -> Value:
 
 
 def route_ends(expr: t.Route, builder: KernelBuilder) -> list[str]:
-    return [f"cell_at({', '.join(builder.pinned(end).parts)})" for end in (expr.start, expr.goal)]
+    return [
+        f"cell_at({', '.join(finite_value(builder, end).parts)})" for end in (expr.start, expr.goal)
+    ]
 
 
 def route(expr: t.Route, builder: KernelBuilder, most_steps: str) -> Value:
     """A length above `most_steps` may come out as `none`."""
-    index = asking(builder, builder.layout.routes[expr.through, expr.diagonal])
+    index = builder.layout.routes[expr.through, expr.diagonal]
     ends = ", ".join(route_ends(expr, builder))
     if types.required(expr.type) is not INT:
         return scalar(expr.type, builder.variable(f"{index}next_step({ends})"))

@@ -70,7 +70,7 @@ def _if(statement: t.If, builder: KernelBuilder) -> None:
 def _while(statement: t.While, builder: KernelBuilder) -> None:
     turn, branch = builder.variable("0"), statement.branch
     with (
-        builder.block("while True"),
+        builder.block("while True", is_loop=True),
         builder.using(rng_key=f"chain({builder.rng_key}, {turn})", top=builder.top),
     ):
         builder.emit(f"{turn} += 1", "poll()")
@@ -87,13 +87,13 @@ def _for(statement: t.For, builder: KernelBuilder) -> None:
     items = open_source(builder, loop.source)
     if statement.order:
         pile = Pile(builder, items)
-        with looping(builder, loop, pile.items, ordered=True) as (item, identity):
+        with looping(builder, loop, pile.items) as (item, identity):
             pile.push_sortable(statement.order, item, identity)
         items, loop = (
             pile.sorted(len(statement.order), item),
             t.Loop(loop.span, loop.variable, loop.source, None),
         )
-    with looping(builder, loop, items, ordered=True, changing=True):
+    with looping(builder, loop, items, changing=True):
         builder.run(statement.body)
 
 
@@ -115,5 +115,4 @@ def _return(statement: t.Return, builder: KernelBuilder) -> None:
 
 @lower_statement.register
 def _log(statement: t.Log, builder: KernelBuilder) -> None:
-    builder.observable += 1
     note(builder, "log", statement.span, [builder.pinned(value) for value in statement.values])

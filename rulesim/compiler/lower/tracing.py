@@ -10,9 +10,10 @@ from contextlib import contextmanager
 from typing import Any
 
 from rulesim.compiler.layout import TAG_BITS
-from rulesim.compiler.lower.builder import KernelBuilder, Value, lower_expression, scalar
+from rulesim.compiler.lower.builder import KernelBuilder, lower_expression
 from rulesim.compiler.lower.outbox import identify, note
 from rulesim.compiler.lower.references import tagged
+from rulesim.compiler.lower.values import ZERO, Value, scalar
 from rulesim.diagnostics import Span
 from rulesim.language.ir import nodes as t
 from rulesim.language.ir.model import CheckedModel
@@ -20,7 +21,7 @@ from rulesim.language.ir.types import INT, NOTHING, Event, PerEnum
 
 # What `world.watched` can be besides an id: nothing, the vars, or all births and deaths.
 NOBODY, WORLD, CENSUS = -1, -2, -3
-NO_CAUSE = scalar(INT, "0")
+NO_CAUSE = scalar(INT, ZERO)
 _INPUTS = (
     t.LocalRead,
     t.GlobalRead,

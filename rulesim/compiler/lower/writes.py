@@ -3,32 +3,33 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
-from rulesim.compiler.layout import RecordTable, leaves
+from rulesim.compiler.analysis.effects import Whose
+from rulesim.compiler.layout import RecordTable
 from rulesim.compiler.lower import tracing
-from rulesim.compiler.lower.arithmetic import combine, finite, guard_finite
-from rulesim.compiler.lower.builder import (
-    KernelBuilder,
-    Value,
-    Whose,
-    lower_statement,
-    read_words,
-    scalar,
-    words_of,
-)
+from rulesim.compiler.lower.arithmetic import combine, finite, finite_value, guard_finite
+from rulesim.compiler.lower.builder import Command, KernelBuilder, lower_statement
 from rulesim.compiler.lower.expressions import list_position
 from rulesim.compiler.lower.references import (
     alive_in,
     cases,
-    could_be_own,
     field_in_place,
     is_own,
+    may_change_own,
     reference,
     stored_field,
     stored_global,
 )
+from rulesim.compiler.lower.values import (
+    Literal,
+    Value,
+    read_words,
+    scalar,
+    words_of,
+)
 from rulesim.diagnostics import Span
 from rulesim.language.ir import nodes as t
-from rulesim.language.ir.types import FLOAT, INT, VEC, Event, Field, ListOf, PerEnum
+from rulesim.language.ir.parts import leaves, members
+from rulesim.language.ir.types import FLOAT, INT, TIMER, VEC, Event, Field, ListOf
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,8 @@ class Change:
     value: Value
     path: Sequence[Value] = ()
     cause: Value = tracing.NO_CAUSE
+    # The value is known to need no check.
+    is_finite: bool = False
 
     @property
     def operands(self) -> list[Value]:
@@ -59,9 +62,7 @@ def defer(
         carry_out(builder, values)
         return
     # Constants need not travel with the command.
-    travels = [
-        not all(part.strip("(-)").replace(".", "").isdigit() for part in v.parts) for v in values
-    ]
+    travels = [not value.is_constant for value in values]
     carried = [value for value, moves in zip(values, travels, strict=True) if moves]
 
     def restored(later: KernelBuilder, arrived: list[Value]) -> None:
@@ -73,7 +74,7 @@ def defer(
     builder.append_words(
         "commands", [str(len(builder.plain.commands)), "world.actor", *words_of(carried)]
     )
-    builder.plain.commands.append((builder.routine, [value.type for value in carried], restored))
+    builder.plain.commands.append(Command(builder.routine, [v.type for v in carried], restored))
 
 
 def update(
@@ -98,18 +99,12 @@ def update(
             words_of([finite(builder, item, span)]),
         )
         builder.emit(f"{whole.code} = {changed}")
+    elif isinstance(rank := path[0].code, Literal):
+        update(builder, whole.members[int(rank.value)], path[1:], store, span)
     else:
-        item_type = whole.type.item if isinstance(whole.type, PerEnum) else FLOAT
-        width, rank = len(leaves(item_type)), path[0].code
-        for each in [int(rank)] if rank.isdigit() else range(len(whole.parts) // width):
-            with builder.when("True" if rank.isdigit() else f"{rank} == {each}"):
-                update(
-                    builder,
-                    Value(item_type, whole.parts[each * width :][:width]),
-                    path[1:],
-                    store,
-                    span,
-                )
+        for each, member in enumerate(whole.members):
+            with builder.when(f"{rank} == {each}"):
+                update(builder, member, path[1:], store, span)
 
 
 def apply(
@@ -119,7 +114,7 @@ def apply(
         value = change.value
         if change.op != "=":
             value = combine(builder, change.op, builder.pin(target), value, change.span)
-        if checked:
+        if checked and (single or change.op != "=" or not change.is_finite):
             value = builder.pin(value)
             for part, leaf in zip(value.parts, leaves(value.type), strict=True):
                 if leaf is FLOAT:
@@ -167,7 +162,6 @@ def write_field(
     builder: KernelBuilder, table: RecordTable, slot: str, name: str, change: Change
 ) -> None:
     stored = stored_field(table, slot, name)
-    builder.unit.assigned.setdefault(builder.name, set()).add(name)
     indexes = indexes_on(builder, table, name)
     before = (
         builder.variables(stored)
@@ -184,8 +178,9 @@ def write_field(
         (table.record, name, change.op),
     )
     if builder.plain:
-        builder.plain.own_writes[table, name] = None
         return
+    if builder.layout.is_placed(table, name):
+        builder.emit(f"{table.stirred} = True")
     for index in indexes:
         if table.is_cell:
             builder.emit(
@@ -207,7 +202,11 @@ def write_through(builder: KernelBuilder, owner: Value, field: Field, change: Ch
         operands = [scalar(INT, slot), *change.operands]
         if owner.whose is Whose.OWN:
             write_field(builder, table, slot, field.name, change)
-        elif builder.plain and owner.whose is Whose.UNKNOWN and could_be_own(builder, table):
+        elif (
+            builder.plain
+            and owner.whose is Whose.UNKNOWN
+            and may_change_own(builder, table, field.name)
+        ):
             with builder.block(f"if {is_own(table, slot)}"):
                 write_field(builder, table, slot, field.name, change)
             with builder.block("else"):
@@ -250,13 +249,21 @@ def _assign(statement: t.Assign, builder: KernelBuilder) -> None:
             0,
             root.index
             if isinstance(root, t.Index)
-            else t.Constant(span, INT, "xy".index(root.name)),
+            else t.Constant(span, INT, list(members(root.owner.type)).index(root.name)),
         )
         root = root.owner
     owner = reference(builder, root.owner) if isinstance(root, t.FieldRead) else None
     path = [builder.pinned(step) for step in steps]
     with tracing.inputs(builder, span):
-        change = Change(span, statement.op, builder.pinned(statement.value), path)
+        given = statement.value
+        value = (
+            finite_value(builder, given)
+            if statement.target.type is TIMER
+            else builder.pinned(given)
+        )
+        change = Change(
+            span, statement.op, value, path, is_finite=given in builder.shortcuts.finite
+        )
     if isinstance(root, t.LocalRead):
         apply(builder, builder.locals[root.local], change, checked=False)
         tracing.statement(

@@ -2,6 +2,7 @@
 
 import ast
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -95,6 +96,7 @@ class Writer(ABC):
         self.locals: dict[str, str] = {}
         self.lines: list[str] = []
         self.loops: list[tuple[str, str]] = []
+        self.calls: Counter[str] = Counter()
         self.serial = 0
         self.last_word = 0
 

@@ -6,7 +6,6 @@ Python.
 """
 
 import ast
-import re
 import struct
 from collections import Counter
 from collections.abc import Sequence
@@ -39,7 +38,6 @@ _INT_OPS = {
 _FLOAT_OPS = {ast.Add: "fadd", ast.Sub: "fsub", ast.Mult: "fmul", ast.Div: "fdiv"}
 _SMALL_LINES = 40
 _FEW_TURNS = 8
-_CALL = re.compile(r"(\w+)\(")
 
 
 def translate(library: Library, kernels: Sequence[Kernel]) -> str:
@@ -65,15 +63,17 @@ def translate(library: Library, kernels: Sequence[Kernel]) -> str:
             module.declare(
                 signature.returned, symbol(kernel.name), ["ptr", *parameters.values()], "nounwind"
             )
-    inlined = _worth_inlining(defined)
-    functions = [_Function(module, k).translate(trees[k.name], k.name in inlined) for k in defined]
-    return "\n".join([*functions, *module.declarations.values(), *module.metadata])
+    functions = {kernel.name: _Function(module, kernel) for kernel in defined}
+    for name, function in functions.items():
+        function.translate(trees[name])
+    inlined = _worth_inlining(defined, {name: each.calls for name, each in functions.items()})
+    texts = [function.text(name in inlined) for name, function in functions.items()]
+    return "\n".join([*texts, *module.declarations.values(), *module.metadata])
 
 
-def _worth_inlining(kernels: Sequence[Kernel]) -> set[str]:
+def _worth_inlining(kernels: Sequence[Kernel], calls: dict[str, Counter[str]]) -> set[str]:
     """Those that are called once, or are small with all that is inlined into them."""
     by_name = {kernel.name: kernel for kernel in kernels if not kernel.shared}
-    calls = {kernel.name: Counter(_CALL.findall(kernel.source)[1:]) for kernel in kernels}
     callers = sum(calls.values(), Counter())
 
     @cache
@@ -88,7 +88,7 @@ def _worth_inlining(kernels: Sequence[Kernel]) -> set[str]:
 
 
 class _Function(Primitives):
-    def translate(self, tree: ast.FunctionDef, inline: bool) -> str:
+    def translate(self, tree: ast.FunctionDef) -> None:
         signature = self.signature
         for name, type in signature.parameters.items():
             self.store(ast.Name(name), Operand(type, f"%{name}.in"))
@@ -100,6 +100,9 @@ class _Function(Primitives):
         if signature.may_fail:
             self.lines.append("failed:")
             self.leave([Operand(type, "undef") for type in signature.results], failed=True)
+
+    def text(self, inline: bool) -> str:
+        signature = self.signature
         world = f"ptr align 8 dereferenceable({8 * self.last_word + 8}) %world"
         parameters = ", ".join(
             [world, *(f"{type} %{name}.in" for name, type in signature.parameters.items())]
@@ -261,6 +264,7 @@ class _Function(Primitives):
         return self.op(INT, f"sub {quotient}, {self.cast('zext', too_high, INT).text}")
 
     def call(self, name: str, written: list[ast.expr]) -> list[Operand]:
+        self.calls[name] += 1
         signature, arguments = self.module.signatures[name], [self.value(each) for each in written]
         assert [a.type for a in arguments] == list(signature.parameters.values()), (
             name,

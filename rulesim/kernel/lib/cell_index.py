@@ -1,6 +1,8 @@
 """Finds the entities of one kind by cell. Each cell heads a list of those that stand in it."""
 
 from rulesim.kernel.intrinsics import (
+    DERIVED,
+    Derived,
     count_equal,
     given,
     hot,
@@ -36,25 +38,25 @@ HAS_VACANCIES = given()
 
 
 class Own:
-    fresh: bool
-    cleared: bool
+    fresh: Derived[bool]
+    cleared: Derived[bool]
     # The slots below `known` have a cell. `unasked` counts changes since the last search.
-    known: int
-    unasked: int
+    known: Derived[int]
+    unasked: Derived[int]
     # How many entities stand behind another in their cell.
-    sharing: int
+    sharing: Derived[int]
     # Whether some value has been too large for `marks`.
-    overflowed: bool
+    overflowed: Derived[bool]
 
 
 own = Own()
-first = ints(32)
-marks = ints(8)
+first = ints(DERIVED, 32)
+marks = ints(DERIVED, 8)
 # A bit for each cell. `vacant` probes at random, and this stays in the cache where `first` cannot.
-taken = ints()
-taken_in_row = ints(32)
-cell_of = ints(32)
-following = ints(32, beside=cell_of)
+taken = ints(DERIVED)
+taken_in_row = ints(DERIVED, 32)
+cell_of = ints(DERIVED, 32)
+following = ints(DERIVED, 32, beside=cell_of)
 
 # After this many misses the grid is nearly full, and counting along it is quicker.
 TRIES = 48
@@ -226,7 +228,7 @@ def around(x: float, y: float, reach: int, skip: int, ordered: bool, top: int) -
 @shared
 def beside(x: float, y: float, skip: int, ordered: bool, top: int) -> int:
     prepare(top)
-    cells_end = cells_beside(x, y, top)
+    cells_end = cells_beside(x, y, -1, False, top)
     end = cells_end
     for i in range(top, cells_end):
         end = scan(stack[i], stack[i] + 1, skip, end)

@@ -9,6 +9,8 @@ from rulesim.kernel.intrinsics import bits_float, reserve, shared
 from rulesim.kernel.lib.sorting import sort_records
 from rulesim.kernel.lib.state import heap, spare, stack, world
 
+SHORT = 32
+
 
 def list_start(items: int) -> int:
     return items >> 32
@@ -98,19 +100,27 @@ def drop_garbage(garbage_end: int) -> None:
     spare[world.heap_size] = False
 
 
-@shared
 def count_repeats(items: int, top: int) -> int:
-    """Pushes, for each word of a list, how often it has come before."""
+    """For a long list, pushes how often each word has come before."""
+    return top if list_size(items) <= SHORT else push_repeats(items, top)
+
+
+def repeats_before(items: int, at: int, pushed: int) -> int:
+    """How often the word at this place in the heap has come before in its list."""
+    if list_size(items) > SHORT:
+        return stack[pushed + at - list_start(items)]
+    repeats = 0
+    for earlier in range(list_start(items), at):
+        repeats += int(heap[earlier] == heap[at])
+    return repeats
+
+
+@shared
+def push_repeats(items: int, top: int) -> int:
     size = list_size(items)
     start = list_start(items)
     pairs = top + size
     reserve(stack, pairs + 2 * size)
-    if size <= 32:
-        for i in range(size):
-            stack[top + i] = 0
-            for earlier in range(i):
-                stack[top + i] += int(heap[start + earlier] == heap[start + i])
-        return pairs
     for i in range(size):
         stack[pairs + 2 * i] = heap[start + i]
         stack[pairs + 2 * i + 1] = i

@@ -4,38 +4,49 @@ Of the steps that lie on a shortest path, the one nearest the goal in a straight
 depends on the cell and the goal alone, so a remembered answer is the one that a search would give.
 """
 
-from rulesim.kernel.intrinsics import flags, given, hot, ints, poll, reserve, shared
+from rulesim.kernel.intrinsics import (
+    DERIVED,
+    Derived,
+    flags,
+    given,
+    hot,
+    ints,
+    poll,
+    reserve,
+    shared,
+)
 from rulesim.kernel.lib.rng import below, chain
 from rulesim.kernel.lib.space import WRAPS, column_of, neighbour, row_of
 from rulesim.kernel.lib.state import world
 
 DIAGONAL = given()
 EVERYWHERE = given()
+REMEMBERS = given()
 passable = given()
 
 
 class Own:
-    fresh: bool
-    cleared: bool
-    search: int
+    fresh: Derived[bool]
+    cleared: Derived[bool]
+    search: Derived[int]
     # Regions found by a search before this one belong to older walls.
-    first_search: int
-    memory_size: int
-    remembered: int
+    first_search: Derived[int]
+    memory_size: Derived[int]
+    remembered: Derived[int]
 
 
 own = Own()
 # The field as it was when last looked at, so that a plain rule sees the walls stand still.
-is_open = flags()
-cost = ints(32, beside=is_open)
-seen_in = ints(beside=is_open)
+is_open = flags(DERIVED)
+cost = ints(DERIVED, 32, beside=is_open)
+seen_in = ints(DERIVED, beside=is_open)
 # The search that ran out of cells with this one among them.
-region = ints(beside=is_open)
+region = ints(DERIVED, beside=is_open)
 # A step changes an estimate by 0, 1 or 2, so three stacks can stand in for a heap.
-waiting = ints(32)
-questions = ints()
-lengths = ints(32, beside=questions)
-steps = ints(32, beside=questions)
+waiting = ints(DERIVED, 32)
+questions = ints(DERIVED)
+lengths = ints(DERIVED, 32, beside=questions)
+steps = ints(DERIVED, 32, beside=questions)
 
 UNKNOWN = -2
 
@@ -132,7 +143,7 @@ def is_cut_off(start: int, goal: int) -> bool:
 def explore(start: int, goal: int, thorough: bool, most: int) -> int:
     """Searches back from the goal. If thorough, it costs every cell of every shortest path."""
     poll()
-    if is_cut_off(start, goal):
+    if REMEMBERS and is_cut_off(start, goal):
         return -1
     own.search += 1
     cells = world.columns * world.rows
@@ -242,7 +253,7 @@ def measure(start: int, goal: int, most: int) -> int:
     if not own.fresh:
         rebuild()
     at = memory_of(start, goal)
-    if lengths[at] == UNKNOWN:
+    if not REMEMBERS or lengths[at] == UNKNOWN:
         lengths[at] = explore(start, goal, False, most)
     return lengths[at]
 
@@ -256,7 +267,7 @@ def next_step(start: int, goal: int) -> int:
     if not own.fresh:
         rebuild()
     at = memory_of(start, goal)
-    if steps[at] != UNKNOWN:
+    if REMEMBERS and steps[at] != UNKNOWN:
         return steps[at]
     if explore(start, goal, True, world.columns * world.rows) < 0:
         steps[at] = -1

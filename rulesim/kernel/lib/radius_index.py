@@ -7,6 +7,10 @@ the squares and the history of the index cannot show in a run.
 """
 
 from rulesim.kernel.intrinsics import (
+    DERIVED,
+    SCRATCH,
+    Derived,
+    Scratch,
     bits_float,
     fabs,
     float_bits,
@@ -32,45 +36,45 @@ pos_y = given()
 
 
 class Own:
-    fresh: bool
-    columns: int
-    rows: int
-    x_scale: float
-    y_scale: float
+    fresh: Derived[bool]
+    columns: Derived[int]
+    rows: Derived[int]
+    x_scale: Derived[float]
+    y_scale: Derived[float]
     # The slots below `known` have a square. `unasked` counts changes since the last search.
-    known: int
-    strays: int
-    moves: int
+    known: Derived[int]
+    strays: Derived[int]
+    moves: Derived[int]
     # How far outside its square, in squares, any seated entity is.
-    drift: float
-    unasked: int
+    drift: Derived[float]
+    unasked: Derived[int]
     # The last search, which is often repeated at once.
-    remembered: bool
-    asked_x: float
-    asked_y: float
-    asked_radius: float
-    x: float
-    y: float
-    radius: float
-    squared: float
-    skip: int
-    found_count: int
-    found_ordered: bool
+    remembered: Scratch[bool]
+    asked_x: Scratch[float]
+    asked_y: Scratch[float]
+    asked_radius: Scratch[float]
+    x: Scratch[float]
+    y: Scratch[float]
+    radius: Scratch[float]
+    squared: Scratch[float]
+    skip: Scratch[int]
+    found_count: Scratch[int]
+    found_ordered: Scratch[bool]
 
 
 own = Own()
-starts = ints(32)
-first_stray = ints(32, beside=starts)
-members = ints(32)
-xs = floats(beside=members)
-ys = floats(beside=members)
-square_of = ints(32)
+starts = ints(DERIVED, 32)
+first_stray = ints(DERIVED, 32, beside=starts)
+members = ints(DERIVED, 32)
+xs = floats(DERIVED, beside=members)
+ys = floats(DERIVED, beside=members)
+square_of = ints(DERIVED, 32)
 # Where among the members a slot is, or -1 for a stray.
-seat = ints(32, beside=square_of)
-next_stray = ints(32, beside=square_of)
-stray_x = floats(beside=square_of)
-stray_y = floats(beside=square_of)
-found = ints(32)
+seat = ints(DERIVED, 32, beside=square_of)
+next_stray = ints(DERIVED, 32, beside=square_of)
+stray_x = floats(DERIVED, beside=square_of)
+stray_y = floats(DERIVED, beside=square_of)
+found = ints(SCRATCH, 32)
 
 # An x that no search can reach.
 NOWHERE = 1e300

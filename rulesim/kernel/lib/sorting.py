@@ -1,6 +1,6 @@
 """Sorts stretches of the stack, using the space above them."""
 
-from rulesim.kernel.intrinsics import count_ones, hot, ints, reserve, shared
+from rulesim.kernel.intrinsics import SCRATCH, count_ones, hot, ints, reserve, shared
 from rulesim.kernel.lib.maths import from_sortable
 from rulesim.kernel.lib.state import stack
 
@@ -8,7 +8,7 @@ from rulesim.kernel.lib.state import stack
 FEW = 48
 LARGEST = 0x7FFFFFFFFFFFFFFF
 
-tallies = ints(32)
+tallies = ints(SCRATCH, 32)
 
 
 @hot

@@ -2,6 +2,7 @@
 
 from rulesim.kernel.intrinsics import (
     as_single,
+    fabs,
     floor,
     fmod,
     given,
@@ -126,7 +127,7 @@ def on_grid(line: int, lines: int) -> int:
     return line - lines if WRAPS and line >= lines else line
 
 
-def cells_in_square(x: float, y: float, reach: int, skip: int, top: int) -> int:
+def cells_in_square(x: float, y: float, reach: int, skip: int, also: int, top: int) -> int:
     left, right = lines_within(grid_line(x, world.width), reach, world.columns)
     upper, lower = lines_within(grid_line(y, world.height), reach, world.rows)
     reserve(stack, top + max(right - left, 0) * max(lower - upper, 0) + 1)
@@ -135,15 +136,21 @@ def cells_in_square(x: float, y: float, reach: int, skip: int, top: int) -> int:
         for column in range(left, right):
             cell = first + on_grid(column, world.columns)
             stack[top] = cell
-            top += int(cell != skip)
+            top += int((cell != skip) & (cell != also))
     return top
 
 
+def cells_here(x: float, y: float, skip: int, ordered: bool, top: int) -> int:
+    reserve(stack, top + 1)
+    stack[top] = cell_at(x, y)
+    return top + int(stack[top] >= 0 and stack[top] != skip)
+
+
 @shared
-def cells_around(x: float, y: float, reach: int, ordered: bool, top: int) -> int:
+def cells_around(x: float, y: float, reach: int, skip: int, ordered: bool, top: int) -> int:
     """Like all searches, this pushes what it finds, and gives the new top of the stack."""
     poll()
-    end = cells_in_square(x, y, reach, cell_at(x, y), top)
+    end = cells_in_square(x, y, reach, skip, cell_at(x, y), top)
     if WRAPS and ordered:
         sort_slots(top, end, world.columns * world.rows)
     return end
@@ -155,29 +162,59 @@ def lines_apart(a: float, b: float, size: float, lines: int) -> int:
     return min(gap, lines - gap) if WRAPS else gap
 
 
-def is_near_of(x: float, y: float, at_x: float, at_y: float, radius: float) -> bool:
-    """Whether a search from `x` and `y` finds one that stands at the other place."""
-    return distance(x, y, at_x, at_y) <= radius
+def gap_round(a: float, b: float, size: float) -> float:
+    gap = fabs(a - (wrapped(b, size) if WRAPS else b))
+    return min(gap, size - gap) if WRAPS else gap
 
 
-def is_here_of(x: float, y: float, at_x: float, at_y: float) -> bool:
-    return is_around_of(x, y, at_x, at_y, 0)
+def is_near_of(at_x: float, at_y: float, x: float, y: float, radius: float) -> bool:
+    """Whether one who stands at the first place is found by a search from the second."""
+    return length(gap_round(at_x, x, world.width), gap_round(at_y, y, world.height)) <= radius
 
 
-def is_around_of(x: float, y: float, at_x: float, at_y: float, reach: int) -> bool:
+def is_here_of(at_x: float, at_y: float, x: float, y: float) -> bool:
+    return is_around_of(at_x, at_y, x, y, 0)
+
+
+def is_around_of(at_x: float, at_y: float, x: float, y: float, reach: int) -> bool:
     across = lines_apart(x, at_x, world.width, world.columns)
     down = lines_apart(y, at_y, world.height, world.rows)
     return cell_at(at_x, at_y) >= 0 and max(across, down) <= reach
 
 
-def is_beside_of(x: float, y: float, at_x: float, at_y: float) -> bool:
+def is_beside_of(at_x: float, at_y: float, x: float, y: float) -> bool:
     across = lines_apart(x, at_x, world.width, world.columns)
     down = lines_apart(y, at_y, world.height, world.rows)
     return cell_at(at_x, at_y) >= 0 and across + down == 1
 
 
+@shared
+def with_or_without(start: int, end: int, slot: int, is_wanted: bool) -> int:
+    """Takes a slot out of those found, and puts it back in its order if it is wanted."""
+    kept = start
+    for at in range(start, end):
+        stack[kept] = stack[at]
+        kept += int(stack[at] != slot)
+    if not is_wanted:
+        return kept
+    reserve(stack, kept + 1)
+    place = kept
+    while place > start and stack[place - 1] > slot:
+        stack[place] = stack[place - 1]
+        place -= 1
+    stack[place] = slot
+    return kept + 1
+
+
+def takes_steps(reach: int) -> bool:
+    """Whether a `pick` of the cells within this reach is one of eight directions."""
+    return reach == 1 and (not WRAPS or min(world.columns, world.rows) >= 3)
+
+
 def directions_on_grid(column: int, row: int) -> int:
     """A bit for each of the eight cells round this one that exists, row by row."""
+    if WRAPS:
+        return 0xFF
     across = 0x29 * int((column > 0) & (column <= world.columns))
     across |= 0x42 * int((column >= 0) & (column < world.columns))
     across |= 0x94 * int((column >= -1) & (column < world.columns - 1))
@@ -187,8 +224,14 @@ def directions_on_grid(column: int, row: int) -> int:
     return across & down
 
 
+def step_to(line: int, other: int) -> int:
+    """To the next line or this one: -1, 0 or 1. A longer gap is across the edge of a torus."""
+    gap = other - line
+    return -1 if gap > 1 else 1 if gap < -1 else gap
+
+
 def direction_to(column: int, row: int, cell: int) -> int:
-    place = 3 * (row_of(cell) - row + 1) + column_of(cell) - column + 1
+    place = 3 * step_to(row, row_of(cell)) + step_to(column, column_of(cell)) + 4
     return place - int(place > 4)
 
 
@@ -200,9 +243,9 @@ def random_step(column: int, row: int, allowed: int, rng_key: int) -> int:
         rng_key = chain(rng_key, 1)
     # Each digit is a step plus one.
     shift = 4 * (rng_key >> 60)
-    return (row + (0x22211000 >> shift & 3) - 1) * world.columns + (
-        column + (0x21020210 >> shift & 3) - 1
-    )
+    column += (0x21020210 >> shift & 3) - 1
+    row += (0x22211000 >> shift & 3) - 1
+    return neighbour(column, row) if WRAPS else row * world.columns + column
 
 
 def neighbour(column: int, row: int) -> int:
@@ -214,7 +257,7 @@ def neighbour(column: int, row: int) -> int:
 
 
 @shared
-def cells_beside(x: float, y: float, top: int) -> int:
+def cells_beside(x: float, y: float, skip: int, ordered: bool, top: int) -> int:
     column = grid_line(x, world.width)
     row = grid_line(y, world.height)
     reserve(stack, top + 4)
@@ -224,27 +267,27 @@ def cells_beside(x: float, y: float, top: int) -> int:
             column + int(side == 2) - int(side == 1), row + int(side == 3) - int(side == 0)
         )
         # On a narrow torus two sides can be one cell.
-        new = cell >= 0 and cell != cell_in(column, row)
+        new = cell >= 0 and cell != cell_in(column, row) and cell != skip
         for i in range(top, end):
             new = new and stack[i] != cell
         stack[end] = cell
         end += int(new)
-    if WRAPS:
+    if WRAPS and ordered:
         sort_slots(top, end, world.columns * world.rows)
     return end
 
 
 @shared
-def cells_near(x: float, y: float, radius: float, skip: int, top: int) -> int:
+def cells_near(x: float, y: float, radius: float, skip: int, ordered: bool, top: int) -> int:
     poll()
     if not radius >= 0.0:
         return top
-    found = cells_in_square(x, y, int(min(radius, float(FAR))) + 2, skip, top)
+    found = cells_in_square(x, y, int(min(radius, float(FAR))) + 2, skip, skip, top)
     end = top
     for i in range(top, found):
         cell = stack[i]
         stack[end] = cell
         end += int(distance(x, y, centre_x(cell), centre_y(cell)) <= radius)
-    if WRAPS:
+    if WRAPS and ordered:
         sort_slots(top, end, world.columns * world.rows)
     return end

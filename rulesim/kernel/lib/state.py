@@ -1,134 +1,147 @@
 """What every world holds, whatever its model."""
 
-from rulesim.kernel.intrinsics import clock, flags, ints, reserve, shared
+from rulesim.kernel.intrinsics import (
+    HOST,
+    SCRATCH,
+    STATE,
+    Host,
+    Scratch,
+    State,
+    clock,
+    flags,
+    ints,
+    reserve,
+    shared,
+)
 
 
 class Scalars:
     # How native code is stopped, grows an array and reports a fault.
-    interrupted: int
-    grow_callback: int
-    fault_site: int
-    fault_word_0: int
-    fault_word_1: int
-    fault_word_2: int
-    fault_word_3: int
+    interrupted: Host[int]
+    grow_callback: Host[int]
+    fault_site: Host[int]
+    fault_word_0: Host[int]
+    fault_word_1: Host[int]
+    fault_word_2: Host[int]
+    fault_word_3: Host[int]
 
     # Time. Timers and intervals count in units, of which a tick holds a whole number.
-    tick: int
-    units: int
-    units_a_tick: int
-    units_a_second: float
-    dt: float
-    now: float
+    tick: State[int]
+    units: State[int]
+    units_a_tick: State[int]
+    units_a_second: State[float]
+    dt: State[float]
+    now: State[float]
 
     # The hash of the seed, and of the seed and the tick.
-    seed_key: int
-    rng_key: int
+    seed_key: State[int]
+    rng_key: State[int]
 
     # The space, and its grid of unit cells. `last_x` is the greatest x that is inside.
-    width: float
-    height: float
-    last_x: float
-    last_y: float
-    columns: int
-    rows: int
+    width: State[float]
+    height: State[float]
+    last_x: State[float]
+    last_y: State[float]
+    columns: State[int]
+    rows: State[int]
     # A side that is not whole cuts the last cell short, and moves its centre.
-    last_centre_x: float
-    last_centre_y: float
-    per_width: float
-    per_height: float
+    last_centre_x: State[float]
+    last_centre_y: State[float]
+    per_width: State[float]
+    per_height: State[float]
     # 1 / (2 * columns), as a 63-bit fraction rounded up.
-    rows_a_half_cell: int
+    rows_a_half_cell: State[int]
 
     # The scheduler. `plan` holds the rules, then the checks, then the steps that record.
-    step: int
-    rules_end: int
-    checks_end: int
-    plan_end: int
-    until: int
-    last_tick: int
-    record_units: int
-    stopped: bool
+    step: Scratch[int]
+    rules_end: Host[int]
+    checks_end: Host[int]
+    plan_end: Host[int]
+    until: Host[int]
+    last_tick: State[int]
+    record_units: State[int]
+    stopped: State[bool]
     # A test's `run rule` makes a rule due, and counts so that each run has its own luck.
-    forcing: bool
-    forced_runs: int
+    forcing: Scratch[bool]
+    forced_runs: State[int]
 
     # A large plain rule is split into parts, each run by a thread with a copy of this block.
-    threads: int
-    split_handle: int
-    part_rule: int
-    part_start: int
-    part_stop: int
+    threads: Host[int]
+    split_handle: Host[int]
+    part_rule: Scratch[int]
+    part_start: Scratch[int]
+    part_stop: Scratch[int]
 
-    # The entity whose turn it is, and the loop turns left to it.
-    actor: int
-    fuel: int
-    last_id: int
+    # The entity whose code runs, the one whose turn it is in a plain rule, and the loop turns left.
+    actor: Scratch[int]
+    taker: Scratch[int]
+    fuel: Scratch[int]
+    last_id: State[int]
     # How many `raise`s are under way, and where in the queue the event being heard is.
-    raising: int
-    cause: int
+    raising: Scratch[int]
+    cause: Scratch[int]
 
-    max_entities: int
-    max_loop_turns: int
-    max_event_chain: int
-    max_list_items: int
-    max_recorded: int
+    max_entities: State[int]
+    max_loop_turns: State[int]
+    max_event_chain: State[int]
+    max_list_items: State[int]
+    max_recorded: State[int]
 
     # How much of each array is in use. What lies below a floor belongs to a test's locals.
-    stack_floor: int
-    commands_size: int
-    pending_size: int
-    queue_size: int
-    heap_size: int
-    heap_floor: int
-    heap_kept: int
-    inbox_size: int
-    outbox_size: int
-    series_size: int
-    sketch_size: int
-    named_count: int
+    stack_floor: Scratch[int]
+    commands_size: Scratch[int]
+    pending_size: Scratch[int]
+    queue_size: Scratch[int]
+    heap_size: State[int]
+    heap_floor: State[int]
+    heap_kept: State[int]
+    inbox_size: Host[int]
+    outbox_size: Host[int]
+    series_size: State[int]
+    sketch_size: Host[int]
+    named_count: State[int]
 
-    state_hash: int
+    state_hash: Host[int]
     # For a profile: whose time is running, and since when.
-    timed: int
-    timed_since: int
-    tracing: bool
-    watched: int
-    trace_serial: int
+    timed: Host[int]
+    timed_since: Host[int]
+    tracing: Host[bool]
+    watched: Host[int]
+    trace_serial: Host[int]
     # The serial after which tracing next starts or stops, and its place in `switches`.
-    next_switch: int
-    switches_made: int
+    next_switch: Host[int]
+    switches_made: Host[int]
 
 
 world = Scalars()
 
-plan = ints()
+plan = ints(HOST)
 # Scratch space. A kernel is told the `top`, and may use all above it.
-stack = ints()
+stack = ints(SCRATCH)
 # What a plain rule has put off until its end.
-commands = ints()
+commands = ints(SCRATCH)
 # Attachments and detachments that wait for a `raise` to return.
-pending = ints()
-queue = ints()
+pending = ints(SCRATCH)
+queue = ints(SCRATCH)
 # The items of all lists, and which of its words are free to grow into.
-heap = ints()
-spare = flags(beside=heap)
+heap = ints(STATE)
+spare = flags(STATE, beside=heap)
 # Words from the program that runs the world, and words for it.
-inbox = ints()
-outbox = ints()
-series = ints()
-sketch = ints()
+inbox = ints(HOST)
+outbox = ints(HOST)
+series = ints(STATE)
+sketch = ints(HOST)
 # The entities that a scenario names, and the table of each.
-named = ints()
-named_table = ints(beside=named)
-remap = ints(32)
+named = ints(STATE)
+named_table = ints(STATE, beside=named)
+remap = ints(SCRATCH, 32)
 # For each rule and hook, how often it ran and for how long.
-ran = ints()
-spent = ints()
+ran = ints(HOST)
+spent = ints(HOST)
 # For each event, whether a program subscribes to it.
-listening = flags()
+listening = flags(HOST)
 # The serials after which tracing starts and stops by turns, and then a 0.
-switches = ints()
+switches = ints(HOST)
 
 
 def note(word: int) -> None:

@@ -231,8 +231,6 @@ def _vacant(call: s.Call, scope: Scope) -> t.Expr:
     kind = placed_kind(scope, bind(call, ["kind"])["kind"])
     if cell in kind.kinds:
         raise mistake(Code.MISMATCH, "no cell is vacant of cells", call.span)
-    scope.model.sought_by_cell.update(kind.kinds)
-    scope.model.sought_absent.update(kind.kinds)
     return t.Vacant(call.span, types.optional(cell), kind, scope.place("vacant"))
 
 

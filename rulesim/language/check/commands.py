@@ -203,6 +203,5 @@ def _give(statement: s.Give, scope: Scope) -> t.Statement:
         raise mistake(
             Code.MISMATCH, "give to the whole list, not to one item", statement.target.span
         )
-    return t.Give(
-        statement.span, target, index, scope.expect(statement.value, target.field.fold.new.type)
-    )
+    value = scope.expect(statement.value, target.field.fold.new.type)
+    return t.Give(statement.span, target, index, value, scope.place(f"give {target.field.name}"))

@@ -15,7 +15,6 @@ from rulesim.language.ir.types import (
     FLOAT,
     INT,
     UNKNOWN,
-    VEC,
     Behavior,
     Entity,
     Enum,
@@ -175,7 +174,7 @@ class Context:
 def list_of(item: Type, span: Span) -> ListOf:
     if item is UNKNOWN:
         raise InputError
-    if item not in (types.BOOL, INT, FLOAT, VEC) and not isinstance(item, Entity | Enum):
+    if item not in (types.BOOL, INT, FLOAT) and not isinstance(item, Entity | Enum | types.Struct):
         notes = ["a list holds numbers, bools, vecs, enum values or entities"]
         raise mistake(Code.MISMATCH, f"a list cannot hold {described(item)}", span, notes=notes)
     return ListOf(item)

@@ -7,6 +7,7 @@ from rulesim.language.check.queries import check_listing
 from rulesim.language.check.scope import Scope, check_expression, known
 from rulesim.language.ir import nodes as t
 from rulesim.language.ir import types
+from rulesim.language.ir.parts import members
 from rulesim.language.ir.types import (
     BOOL,
     FLOAT,
@@ -23,7 +24,7 @@ from rulesim.language.ir.types import (
 from rulesim.language.syntax import nodes as s
 
 _LITERALS = {bool: BOOL, int: INT, float: FLOAT, str: types.TEXT, type(None): types.NONE}
-_PARTS = {(VEC, "x"): FLOAT, (VEC, "y"): FLOAT, (TIMER, "done"): BOOL, (TIMER, "left"): FLOAT}
+_OF_A_TIMER: dict[str, Type] = {"done": BOOL, "left": FLOAT}
 _NAME_HABITS = {
     **dict.fromkeys(("True", "TRUE"), "true"),
     **dict.fromkeys(("False", "FALSE"), "false"),
@@ -182,7 +183,9 @@ def _member(scope: Scope, span: Span, owner: t.Expr, name: s.Name) -> t.Expr:
     if isinstance(owner.type, Record):
         field = scope.field(owner.type, name)
         return t.FieldRead(span, field.type, owner, field)
-    parts = {part: result for (whole, part), result in _PARTS.items() if whole is owner.type}
+    parts = _OF_A_TIMER if owner.type is TIMER else {}
+    if isinstance(owner.type, types.Struct):
+        parts = owner.type.members
     if name.text in parts:
         return t.Part(span, parts[name.text], owner, name.text)
     message = f"{described(owner.type)} has no field named `{name.text}`"
@@ -323,14 +326,12 @@ def _per_enum(
 
 def zero(type: Type, span: Span) -> t.Expr:
     """What a field starts at when it has no default."""
-    if type is VEC:
-        return t.Compose(span, type, [zero(FLOAT, span)] * 2)
     if type is TIMER:
         return t.Convert(span, type, zero(FLOAT, span))
     if isinstance(type, types.Optional):
         return t.Convert(span, type, t.Constant(span, types.NONE, None))
-    if isinstance(type, PerEnum):
-        return t.Compose(span, type, [zero(type.item, span)] * len(type.enum.values))
+    if inner := members(type):
+        return t.Compose(span, type, [zero(member, span) for member in inner.values()])
     if isinstance(type, ListOf):
         return t.Compose(span, type, [])
     if isinstance(type, Record):

@@ -10,7 +10,7 @@ from rulesim.language.check.scope import CLOCKS, Scope, known
 from rulesim.language.ir import nodes as t
 from rulesim.language.ir import types
 from rulesim.language.ir.const_eval import evaluate, in_range, range_text
-from rulesim.language.ir.types import BOOL, FLOAT, INT, NUMBERS, UNKNOWN, VEC, Enum, Type
+from rulesim.language.ir.types import BOOL, FLOAT, INT, NUMBERS, UNKNOWN, Enum, Type
 from rulesim.language.syntax import nodes as s
 
 MAX_CHAIN = 40
@@ -133,10 +133,10 @@ def _innermost(type: Type) -> Type:
 
 def _check_param(declaration: s.Value, param: t.Global, value: t.Expr, scope: Scope) -> None:
     item = _innermost(param.type)
-    if item not in (*NUMBERS, BOOL, VEC) and not isinstance(item, Enum):
+    if item not in (*NUMBERS, BOOL) and not isinstance(item, Enum | types.Struct):
         raise mistake(Code.MISMATCH, f"a param cannot hold {types.described(item)}", param.span)
     ends = [end for end in (declaration.low, declaration.high) if end]
-    if ends and item not in (*NUMBERS, VEC):
+    if ends and item not in NUMBERS and not isinstance(item, types.Struct):
         raise mistake(Code.MISMATCH, "only numbers have a range", ends[0].span)
     param.low, param.high = (
         scope.constant(end, FLOAT) if end else None for end in (declaration.low, declaration.high)

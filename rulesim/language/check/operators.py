@@ -185,7 +185,13 @@ def _membership(expr: s.Binary, scope: Scope) -> t.Expr:
         )
     literal = isinstance(expr.right, s.Collection) and not needs_a_hint(expr.left, scope)
     value = known(scope.check(expr.left)) if literal else None
-    items = scope.definite(expr.right, list_of(_widest(value.type), span) if value else None)
+    # A written list has the type that it would have in a variable, if it has one of its own.
+    hint = None
+    if value and isinstance(expr.right, s.Collection):
+        sought = types.required(value.type)
+        if isinstance(sought, Enum) or not expr.right.items:
+            hint = list_of(sought, span)
+    items = scope.definite(expr.right, hint)
     if not isinstance(items.type, ListOf):
         raise mistake(
             Code.MISMATCH,
@@ -201,25 +207,9 @@ def _membership(expr: s.Binary, scope: Scope) -> t.Expr:
         )
     local, held = held_value(value)
     absent = t.Constant(span, BOOL, False)
-
-    def equals(item: t.Expr) -> t.Expr:
-        return t.Binary(span, BOOL, "==", scope.convert(held, shared), scope.convert(item, shared))
-
-    found: t.Expr = absent
-    if isinstance(items, t.Compose) and len(items.items) <= 8:
-        for item in items.items:
-            found = t.Binary(span, BOOL, "or", found, equals(item))
-    else:
-        variable = t.Local("", item_type, span)
-        loop = t.Loop(
-            span,
-            variable,
-            t.Items(span, item_type, items),
-            equals(t.LocalRead(span, item_type, variable)),
-        )
-        found = t.Query(span, BOOL, "any", loop, None, None, "")
+    variable = t.Local("", item_type, span)
+    item = t.LocalRead(span, item_type, variable)
+    equal = t.Binary(span, BOOL, "==", scope.convert(held, shared), scope.convert(item, shared))
+    loop = t.Loop(span, variable, t.Items(span, item_type, items), equal)
+    found = t.Query(span, BOOL, "any", loop, None, None, "")
     return t.Unwrap(span, BOOL, value, local, found, absent)
-
-
-def _widest(type: Type) -> Type:
-    return FLOAT if types.required(type) is INT else types.required(type)

@@ -9,7 +9,6 @@ from rulesim.language.check.context import list_of, mistake
 from rulesim.language.check.scope import Scope, known
 from rulesim.language.ir import nodes as t
 from rulesim.language.ir import types
-from rulesim.language.ir.patterns import equality_counted
 from rulesim.language.ir.types import (
     BOOL,
     FLOAT,
@@ -122,11 +121,7 @@ def _nearby(call: s.Call, scope: Scope) -> t.Source:
     entity = placed_kind(scope, given["kind"])
     reach = scope.expect(given["reach"], reach_type) if reach_type else None
     centre = origin(scope, call, given.get("at"))
-    if form == "near":
-        scope.model.sought_by_distance.update(entity.kinds)
-    else:
-        scope.model.uses_cells = True
-        scope.model.sought_by_cell.update(entity.kinds)
+    scope.model.uses_cells |= form != "near"
     return t.Nearby(call.span, entity, form, centre, reach)
 
 
@@ -197,10 +192,7 @@ def check_query(call: s.Call, scope: Scope) -> t.Expr:
             item = t.LocalRead(over.span, loop.variable.type, loop.variable)
             checked = known(scope.check(value) if value else item)
     if op in _OF_ITEMS or (op in ("any", "all") and not value and checked.type is not BOOL):
-        found = t.Query(call.span, _result_of_items(op, loop, extra), op, loop, None, extra, place)
-        if (compared := equality_counted(found)) and isinstance(loop.source.item, Entity):
-            scope.model.counted_by.setdefault(loop.source.item, compared[0].name)
-        return found
+        return t.Query(call.span, _result_of_items(op, loop, extra), op, loop, None, extra, place)
     result = _result_of_values(op, checked, known(item).type)
     if op in ("any", "all") and not value and query.where:
         return t.Query(call.span, result, op, loop, None, extra, place)

@@ -2,10 +2,10 @@
 
 `code` is a kernel expression over the arguments: `{x}`, or `{v.x}` and `{v.y}` for a vec. It may
 call the support kernels. One that mentions `{rng_key}` is a draw.
+A constant is folded by running it.
 """
 
-import math
-from collections.abc import Callable
+from collections.abc import Sequence
 from typing import Any
 
 from rulesim.language.ir.types import BASIC, Named, Type
@@ -26,8 +26,9 @@ class Builtin:
     needs: tuple[str, str] | None = None
     # The result is not always a finite number, and must be checked.
     partial: bool = False
-    # Gives the same value in Python, so that constants may use it.
-    fold: Callable[..., Any] | None = None
+    # An argument that is infinite or NaN needs no check: it shows in the result, or fails `needs`.
+    takes_any_float: bool = False
+    always_finite: bool = False
 
     @property
     def draws(self) -> bool:
@@ -36,6 +37,12 @@ class Builtin:
     @property
     def uses_space(self) -> bool:
         return POSITION in self.parameters.values() or "world.width" in self.code
+
+    def unmet(self, given: Sequence[str], wanted: str) -> str:
+        return f"`{self.name}({', '.join(given)})` needs {wanted}"
+
+    def unanswered(self, given: Sequence[str]) -> str:
+        return f"`{self.name}({', '.join(given)})` has no answer that a float can hold"
 
     @property
     def signature(self) -> str:
@@ -63,51 +70,74 @@ _IN_ORDER = ("{low} <= {high}", "a low end that is not above the high end")
 
 for _number in ("int", "float"):
     _pair = f"(a: {_number}, b: {_number}) -> {_number}"
-    _define(f"min{_pair}", "min({a}, {b})", "The least of two or more, or of a query.", fold=min)
-    _define(f"max{_pair}", "max({a}, {b})", "The greatest of two or more, or of a query.", fold=max)
+    _define(
+        f"min{_pair}",
+        "min({a}, {b})",
+        "The least of two or more, or of a query.",
+        always_finite=True,
+    )
+    _define(
+        f"max{_pair}",
+        "max({a}, {b})",
+        "The greatest of two or more, or of a query.",
+        always_finite=True,
+    )
     _define(
         f"clamp(x: {_number}, low: {_number}, high: {_number}) -> {_number}",
         "min(max({x}, {low}), {high})",
         "`x`, held between the two.",
         needs=_IN_ORDER,
+        always_finite=True,
     )
 _define(
     "abs(x: int) -> int",
     "max({x}, -{x})",
     needs=("{x} > -9223372036854775807 - 1", "a number whose size fits an int"),
-    fold=abs,
 )
-_define("abs(x: float) -> float", "fabs({x})", "Its size, without its sign.", fold=abs)
+_define("abs(x: float) -> float", "fabs({x})", "Its size, without its sign.", takes_any_float=True)
 _define("sign(x: float) -> int", "int({x} > 0.0) - int({x} < 0.0)", "-1, 0 or 1.")
 for _name in ("floor", "ceil", "round", "int"):
-    _define(f"{_name}(x: int) -> int", "{x}", fold=int)
+    _define(f"{_name}(x: int) -> int", "{x}")
 _define(
-    "floor(x: float) -> int", "int(floor({x}))", "Rounds down.", needs=_FITS_INT, fold=math.floor
+    "floor(x: float) -> int",
+    "int(floor({x}))",
+    "Rounds down.",
+    needs=_FITS_INT,
+    takes_any_float=True,
 )
-_define("ceil(x: float) -> int", "-int(floor(-{x}))", "Rounds up.", needs=_FITS_INT, fold=math.ceil)
+_define(
+    "ceil(x: float) -> int",
+    "-int(floor(-{x}))",
+    "Rounds up.",
+    needs=_FITS_INT,
+    takes_any_float=True,
+)
 _define(
     "round(x: float) -> int",
     "int(round_half_away({x}))",
     "The nearest int. Halves go away from zero.",
     needs=_FITS_INT,
+    takes_any_float=True,
 )
 _define(
     "int(x: float) -> int",
     "int({x})",
     "Rounds toward zero. `true` is 1, and an enum value is its rank from 0.",
     needs=_FITS_INT,
-    fold=int,
+    takes_any_float=True,
 )
-_define("int(x: bool) -> int", "int({x})", fold=int)
-_define("float(x: float) -> float", "{x}", "An int as a float.", fold=float)
+_define("int(x: bool) -> int", "int({x})")
+_define("float(x: float) -> float", "{x}", "An int as a float.", takes_any_float=True)
 _define(
     "lerp(a: float, b: float, t: float) -> float",
     "{a} + ({b} - {a}) * {t}",
     "The share `t` of the way from `a` to `b`.",
+    takes_any_float=True,
 )
 _define(
     "lerp(a: vec, b: vec, t: float) -> vec",
     "{a.x} + ({b.x} - {a.x}) * {t}, {a.y} + ({b.y} - {a.y}) * {t}",
+    takes_any_float=True,
 )
 for _name, _doc in {
     "sqrt": "The square root.",
@@ -123,35 +153,45 @@ for _name, _doc in {
         _name + "({x})",
         _doc,
         partial=True,
-        fold=getattr(math, _name),
     )
 _define(
     "pow(x: float, y: float) -> float",
     "pow({x}, {y})",
     "`x` to the power `y`.",
     partial=True,
-    fold=math.pow,
 )
 _define(
     "atan2(y: float, x: float) -> float",
     "atan2({y}, {x})",
     "The angle of `(x, y)`.",
-    fold=math.atan2,
+    always_finite=True,
 )
 
-_define("length(v: vec) -> float", "length({v.x}, {v.y})", "How long it is.")
+_define("length(v: vec) -> float", "length({v.x}, {v.y})", "How long it is.", takes_any_float=True)
 _define(
-    "unit(v: vec) -> vec", "unit({v.x}, {v.y})", "Its direction, with length 1. Zero stays zero."
+    "unit(v: vec) -> vec",
+    "unit({v.x}, {v.y})",
+    "Its direction, with length 1. Zero stays zero.",
+    always_finite=True,
 )
 _define(
     "limit(v: vec, most: float) -> vec",
     "limit({v.x}, {v.y}, {most})",
     "Shortened to that length, if it is longer.",
     needs=("{most} >= 0.0", "a length of 0 or more"),
+    always_finite=True,
 )
-_define("dot(a: vec, b: vec) -> float", "{a.x} * {b.x} + {a.y} * {b.y}", "The dot product.")
 _define(
-    "cross(a: vec, b: vec) -> float", "{a.x} * {b.y} - {a.y} * {b.x}", "`a.x * b.y - a.y * b.x`."
+    "dot(a: vec, b: vec) -> float",
+    "{a.x} * {b.x} + {a.y} * {b.y}",
+    "The dot product.",
+    takes_any_float=True,
+)
+_define(
+    "cross(a: vec, b: vec) -> float",
+    "{a.x} * {b.y} - {a.y} * {b.x}",
+    "`a.x * b.y - a.y * b.x`.",
+    takes_any_float=True,
 )
 _define(
     "rotate(v: vec, angle: float) -> vec",
@@ -162,6 +202,7 @@ _define(
     "angle(v: vec) -> float",
     "atan2({v.y} + 0.0, {v.x} + 0.0)",
     "Its angle from the x axis, in radians.",
+    always_finite=True,
 )
 _define(
     "offset(start: position, end: position) -> vec",
@@ -175,7 +216,7 @@ _define(
 )
 _define("inside(p: position) -> bool", "inside({p.x}, {p.y})", "Whether it is in the space.")
 
-_define("random() -> float", "fraction({rng_key})", "From 0 up to 1.")
+_define("random() -> float", "fraction({rng_key})", "From 0 up to 1.", always_finite=True)
 _define(
     "chance(p: float) -> bool",
     "fraction({rng_key}) < {p}",
@@ -218,5 +259,11 @@ _define(
     "random_pos() -> vec",
     "world.width * fraction({rng_key}), world.height * fraction(chain({rng_key}, 1))",
     "Any place in the space.",
+    always_finite=True,
 )
-_define("random_direction() -> vec", "random_direction({rng_key})", "Any vec of length 1.")
+_define(
+    "random_direction() -> vec",
+    "random_direction({rng_key})",
+    "Any vec of length 1.",
+    always_finite=True,
+)

@@ -6,28 +6,31 @@ Values are as users see them: a vec is a pair, an enum value its name, `float[El
 import math
 import operator
 from collections.abc import Callable, Mapping
+from types import SimpleNamespace
 from typing import Any
 
 from rulesim.diagnostics import Code, Diagnostic, InputError
+from rulesim.kernel import intrinsics
+from rulesim.kernel.lib import maths
 from rulesim.language.ir import nodes as t
-from rulesim.language.ir.types import FLOAT, INT, VEC, Enum, ListOf, PerEnum, Type, required
+from rulesim.language.ir.parts import members, shape_of
+from rulesim.language.ir.types import FLOAT, INT, Enum, ListOf, PerEnum, Struct, Type, required
 
 _OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
     "+": operator.add,
     "-": operator.sub,
     "*": operator.mul,
     "/": operator.truediv,
-    "div": operator.floordiv,
-    "mod": lambda a, b: a % b if a % b != b else 0.0,
+    "div": lambda a, b: a // b if isinstance(a, int) or b == 0 else maths.float_div(a, b),
+    "mod": lambda a, b: a % b if isinstance(a, int) or b == 0 else maths.float_mod(a, b),
     "<": operator.lt,
     "<=": operator.le,
     ">": operator.gt,
     ">=": operator.ge,
     "==": operator.eq,
     "!=": operator.ne,
-    "and": lambda a, b: a and b,
-    "or": lambda a, b: a or b,
 }
+_KERNELS = vars(intrinsics) | vars(maths)
 
 
 def evaluate(expr: t.Expr, params: Mapping[str, Any] | None = None) -> Any:
@@ -35,14 +38,21 @@ def evaluate(expr: t.Expr, params: Mapping[str, Any] | None = None) -> Any:
     try:
         value = _evaluate(expr, params)
     except ZeroDivisionError:
-        raise InputError(Diagnostic(Code.FAULT, "this divides by zero", expr.span)) from None
-    except (OverflowError, ValueError):
-        value = math.nan
+        raise _fault("this divides by zero", expr) from None
     for number in value if isinstance(value, tuple) else [value]:
         too_large = expr.type is INT and not -(2**63) <= number < 2**63
         if too_large or (isinstance(number, float) and not math.isfinite(number)):
-            raise InputError(Diagnostic(Code.FAULT, "this number is out of range", expr.span))
+            raise _fault("this number is out of range", expr)
     return value
+
+
+def is_pure(call: t.BuiltinCall) -> bool:
+    """Whether its arguments alone decide it."""
+    return not (call.builtin.draws or call.builtin.uses_space)
+
+
+def _fault(message: str, expr: t.Expr) -> InputError:
+    return InputError(Diagnostic(Code.FAULT, message, expr.span))
 
 
 def _evaluate(expr: t.Expr, params: Mapping[str, Any] | None) -> Any:
@@ -55,12 +65,18 @@ def _evaluate(expr: t.Expr, params: Mapping[str, Any] | None) -> Any:
             return evaluate(value, params)
         case t.GlobalRead(variable=t.Global(word="param", name=name)) if params is not None:
             return params[name]
+        case t.Convert(value=t.Expr(type=Enum(values=names))) if expr.type is INT:
+            return names.index(evaluate(expr.value, params))
         case t.Convert():
             return _converted(evaluate(expr.value, params), expr.type)
         case t.Unary(op="not"):
             return not evaluate(expr.operand, params)
         case t.Unary():
             return _combined("*", evaluate(expr.operand, params), -1)
+        case t.Binary(op="and"):
+            return evaluate(expr.left, params) and evaluate(expr.right, params)
+        case t.Binary(op="or"):
+            return evaluate(expr.left, params) or evaluate(expr.right, params)
         case t.Binary(left=t.Expr(type=Enum(values=names))):
             ranks = (names.index(evaluate(side, params)) for side in (expr.left, expr.right))
             return _combined(expr.op, *ranks)
@@ -70,22 +86,38 @@ def _evaluate(expr: t.Expr, params: Mapping[str, Any] | None) -> Any:
             return evaluate(
                 expr.then if evaluate(expr.condition, params) else expr.otherwise, params
             )
-        case t.Part(name="x" | "y"):
-            return evaluate(expr.owner, params)["xy".index(expr.name)]
+        case t.Part(owner=t.Expr(type=Struct() as whole)):
+            return evaluate(expr.owner, params)[list(whole.members).index(expr.name)]
         case t.Index(owner=t.Expr(type=PerEnum())):
             return evaluate(expr.owner, params)[evaluate(expr.index, params)]
         case t.Compose():
-            items = [evaluate(item, params) for item in expr.items]
-            if isinstance(expr.type, PerEnum):
-                return dict(zip(expr.type.enum.values, items, strict=True))
-            return tuple(items) if expr.type is VEC else items
-        case t.BuiltinCall(builtin=builtin) if builtin.fold:
-            return builtin.fold(*(evaluate(argument, params) for argument in expr.arguments))
+            items, shape = [evaluate(item, params) for item in expr.items], shape_of(expr.type)
+            return shape.join(items) if shape else items
+        case t.BuiltinCall() if is_pure(expr):
+            return _called(expr, [evaluate(argument, params) for argument in expr.arguments])
     allowed = "numbers, consts and params" if params is not None else "numbers and consts"
     message = "this must be known before the run"
     raise InputError(
         Diagnostic(Code.NOT_CONSTANT, message, expr.span, help=f"build it from {allowed}")
     )
+
+
+def _called(call: t.BuiltinCall, values: list[Any]) -> Any:
+    """Runs the built-in's own kernel code, so that a constant is what a run would give."""
+    builtin, names = call.builtin, dict[str, Any]()
+    for (name, type), value in zip(builtin.parameters.items(), values, strict=True):
+        inner = members(type)
+        names[name] = SimpleNamespace(**dict(zip(inner, value, strict=True))) if inner else value
+
+    def run(template: str) -> Any:
+        # The code is our own. Only the values are the user's.
+        return eval(template.replace("{", "given.").replace("}", ""), _KERNELS, scope)
+
+    scope = {"given": SimpleNamespace(**names)}
+    if builtin.needs and not run(builtin.needs[0]):
+        written = [argument.span.brief for argument in call.arguments]
+        raise _fault(builtin.unmet(written, builtin.needs[1]), call)
+    return run(builtin.code)
 
 
 def _combined(op: str, left: Any, right: Any) -> Any:

@@ -95,13 +95,8 @@ class CheckedModel:
     shows: list[Show] = field(default_factory=list)
     tests: list[Test] = field(default_factory=list)
     warnings: list[Diagnostic] = field(default_factory=list)
-    # What the rules ask of the space, so that only those indexes are kept.
     uses_cells: bool = False
-    sought_by_distance: set[Entity] = field(default_factory=set)
-    sought_by_cell: set[Entity] = field(default_factory=set)
-    sought_absent: set[Entity] = field(default_factory=set)
-    # For a kind, the field that a `count` over `around` compares.
-    counted_by: dict[Entity, str] = field(default_factory=dict)
+    # For each sort of path: the field of cells that it goes through, and whether diagonally.
     routes: list[tuple[Field | None, bool]] = field(default_factory=list)
     # Params, behaviors and events that some code reads, attaches or raises.
     used: set[object] = field(default_factory=set)

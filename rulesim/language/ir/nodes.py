@@ -327,6 +327,14 @@ class Assign(Statement):
     op: str
     value: Expr
 
+    @property
+    def root(self) -> Expr:
+        """The local, var or field that the target is, or is a part of."""
+        root = self.target
+        while isinstance(root, Index | Part):
+            root = root.owner
+        return root
+
 
 @node
 class Evaluate(Statement):
@@ -399,6 +407,7 @@ class Give(Statement):
     target: FieldRead
     index: Expr | None
     value: Expr
+    place: str
 
 
 @node

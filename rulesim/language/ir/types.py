@@ -24,10 +24,17 @@ class Named(Type):
         return self.name
 
 
+@node
+class Struct(Named):
+    """A built-in value with named members. Users see it as a tuple."""
+
+    members: dict[str, Type]
+
+
 BOOL = Named("bool")
 INT = Named("int")
 FLOAT = Named("float")
-VEC = Named("vec")
+VEC = Struct("vec", {"x": FLOAT, "y": FLOAT})
 TIMER = Named("timer")
 TEXT = Named("text")
 NONE = Named("none")

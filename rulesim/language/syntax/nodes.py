@@ -22,7 +22,7 @@ class Node:
     span: Span
 
 
-def children(parent: Node) -> Iterator[Node]:
+def children(parent: object) -> Iterator[Node]:
     for value in vars(parent).values():
         for item in value if isinstance(value, list) else [value]:
             if isinstance(item, Node):

@@ -1,0 +1,20 @@
+"""How a model is to be lowered."""
+
+import os
+from dataclasses import dataclass, field
+
+
+def _skipped_by_environment() -> frozenset[str]:
+    return frozenset(os.environ.get("RULESIM_SKIP", "").replace(",", " ").split())
+
+
+@dataclass(frozen=True)
+class Options:
+    single: bool = False
+    coverage: bool = False
+    profile: bool = False
+    trace: bool = False
+    # Events can be passed out to a program that subscribes.
+    listen: bool = False
+    # The names of passes to leave out. With `all`, this is the plain lowering.
+    skipped: frozenset[str] = field(default_factory=_skipped_by_environment)

@@ -1,0 +1,53 @@
+"""Passes over single values."""
+
+from contextlib import suppress
+
+from rulesim.compiler.analysis.finiteness import Finiteness, Floats
+from rulesim.compiler.passes.context import PassContext
+from rulesim.diagnostics import InputError
+from rulesim.language.ir import nodes as t
+from rulesim.language.ir.const_eval import evaluate, is_pure
+from rulesim.language.ir.parts import holds_lists, leaves
+from rulesim.language.ir.types import BOOL, NUMBERS, TIMER, Enum
+from rulesim.language.syntax.nodes import Node, children
+
+_OPERATIONS = (t.Convert, t.Unary, t.Binary, t.Conditional, t.Part, t.Index, t.Compose)
+
+
+def fold_constants(context: PassContext) -> None:
+    """What would fail is left, to fail when it is reached."""
+    fixed: set[Node] = set()
+    for node in reversed(context.code.nodes):
+        if isinstance(node, t.Constant):
+            fixed.add(node)
+        elif _is_foldable(node) and all(child in fixed for child in children(node)):
+            assert isinstance(node, t.Expr)
+            with suppress(InputError):
+                value = evaluate(node)
+                fixed.add(node)
+                if isinstance(node.type, Enum):
+                    value = node.type.values.index(value)
+                if node.type in (*NUMBERS, BOOL) or isinstance(node.type, Enum):
+                    context.shortcuts.constants[node] = t.Constant(node.span, node.type, value)
+
+
+def _is_foldable(node: Node) -> bool:
+    if isinstance(node, t.BuiltinCall):
+        return is_pure(node)
+    # A timer depends on when it is set.
+    return (
+        isinstance(node, _OPERATIONS)
+        and TIMER not in leaves(node.type)
+        and not holds_lists(node.type)
+    )
+
+
+def drop_needless_checks(context: PassContext) -> None:
+    shortcuts = context.shortcuts
+    finiteness = Finiteness(context.code, shortcuts.constants)
+    for expr in context.code.all(t.Expr):
+        floats = finiteness.of(expr)
+        if floats >= Floats.NEVER_NAN:
+            shortcuts.never_nan.add(expr)
+        if floats is Floats.FINITE:
+            shortcuts.finite.add(expr)

@@ -1,0 +1,83 @@
+"""What the passes have proved, and so where the lowering may leave its plain way.
+
+The lowering only looks things up here. With all of it empty, it takes no shortcut.
+"""
+
+from dataclasses import dataclass, field
+
+from rulesim.language.ir import nodes as t
+from rulesim.language.ir.model import Rule
+from rulesim.language.ir.types import Entity, Field, Record
+
+# A kind or behavior, and the name of one of its fields.
+FieldOf = tuple[Record, str]
+
+
+@dataclass
+class IndexPlan:
+    # Rules keep it up to date. One that only observers use is built again when they need it.
+    is_kept: bool = False
+    # For an index by cell: whether it knows the vacant ones, and the field that it has a copy of.
+    has_vacancies: bool = False
+    marked: str = ""
+
+
+@dataclass
+class Footprint:
+    """What the turns of a plain rule may change at once, and which of that others may read."""
+
+    own_writes: set[FieldOf]
+    snapshots: set[FieldOf]
+    # The kinds that it may search, and whether it may ask for paths.
+    searched: set[Entity]
+    finds_paths: bool
+
+
+@dataclass
+class Prefetch:
+    """What a turn is likely to read."""
+
+    # A `where` that is safe to ask early.
+    condition: t.Expr | None
+    fields: set[FieldOf]
+    by_distance: set[Entity]
+    by_cell: set[Entity]
+    moves: bool
+    draws: bool
+
+
+@dataclass
+class Shortcuts:
+    constants: dict[t.Expr, t.Constant] = field(default_factory=dict)
+    # Values whose floats need no check.
+    finite: set[t.Expr] = field(default_factory=set)
+    never_nan: set[t.Expr] = field(default_factory=set)
+
+    radius_indexes: dict[Entity, IndexPlan] = field(default_factory=dict)
+    cell_indexes: dict[Entity, IndexPlan] = field(default_factory=dict)
+    remembers_paths: bool = False
+
+    # Queries that need no loop of the usual sort.
+    counted_living: set[t.Query] = field(default_factory=set)
+    counted_marks: dict[t.Query, tuple[Field, t.Expr]] = field(default_factory=dict)
+    unrolled_lists: set[t.Query] = field(default_factory=set)
+    bounded_paths: set[t.Query] = field(default_factory=set)
+    eight_cells: set[t.Source] = field(default_factory=set)
+
+    unsorted: set[t.Source] = field(default_factory=set)
+    read_in_place: set[t.Source] = field(default_factory=set)
+    # Loops and calls in which nothing is drawn.
+    keyless: set[t.Source | t.Call] = field(default_factory=set)
+    trusts_counts: bool = False
+
+    footprints: dict[Rule, Footprint] = field(default_factory=dict)
+    # For a sequential rule, the parts of `where` that no turn can change.
+    settled: dict[Rule, list[t.Expr]] = field(default_factory=dict)
+    split: set[Rule] = field(default_factory=set)
+    prefetched: dict[Rule, Prefetch] = field(default_factory=dict)
+    compacts: bool = False
+
+    def constant(self, expr: t.Expr | None) -> object:
+        """Its value, if that is known; otherwise None."""
+        folded = self.constants.get(expr, expr) if expr else None
+        return folded.value if isinstance(folded, t.Constant) else None
