@@ -6,6 +6,7 @@ from pathlib import Path
 
 from rulesim.cli.main import execute
 from rulesim.config.scenario import Request, find_model, load
+from rulesim.study.execution import Execution
 from rulesim.tui.app import LiveView
 from rulesim.tui.session import Session
 
@@ -21,7 +22,7 @@ COMMANDS = {
 
 async def live_view() -> str:
     """The pandemic just after `p_cure` was changed, with the old curves behind."""
-    session = Session(lambda: [load(Request(find_model("pandemic")))], [], "auto", 1)
+    session = Session(lambda: [load(Request(find_model("pandemic")))], [], Execution("auto", 1))
     session.reload()
     session.is_paused = True
     for ticks, change in ((1200, "0.05"), (620, None)):

@@ -1,12 +1,14 @@
 """Reading users' text files, wherever they are kept, and writing files whole."""
 
-import codecs
+import math
 import os
 import unicodedata
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+
+import charset_normalizer
 
 from rulesim.diagnostics import Code, Diagnostic, InputError, Source, Span, closest
 from rulesim.locations import BUNDLED
@@ -21,14 +23,16 @@ def absolute(path: str | Path) -> Path:
 
 def decode(data: bytes) -> str:
     """Text as editors and spreadsheets save it: UTF-8, UTF-16 or Windows-1252."""
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        text = data.decode("utf-16")
-    else:
-        try:
-            text = data.decode("utf-8-sig")
-        except UnicodeDecodeError:
-            text = data.decode("cp1252")
-    if "\0" in text:
+    # How plausible a text looks must not count: whatever is valid UTF-8 is read as that.
+    match = charset_normalizer.from_bytes(
+        data,
+        steps=1,
+        chunk_size=1,
+        threshold=math.inf,
+        cp_isolation=["utf_8", "utf_16", "cp1252"],
+        preemptive_behaviour=False,
+    ).best()
+    if match is None or "\0" in (text := str(match)):
         raise UnicodeError
     return unicodedata.normalize("NFC", text.replace("\r\n", "\n").replace("\r", "\n"))
 

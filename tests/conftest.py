@@ -12,6 +12,8 @@ import pytest
 
 import rulesim
 from rulesim.cli.main import execute
+from rulesim.compiler.entrypoints import rules as lowering
+from rulesim.runtime import parallel
 
 ROOT = Path(__file__).parent.parent
 HELD = ROOT / "tests/held.py"
@@ -109,3 +111,13 @@ def cli(capsys):
         return Finished(code, *capsys.readouterr())
 
     return cli
+
+
+@pytest.fixture
+def small_splits(monkeypatch):
+    """Even small worlds are split over threads, and the last part is taken first.
+
+    A turn that touches another's state then shows it every time, and not only in a race.
+    """
+    monkeypatch.setattr(lowering, "_LEAST_TO_SPLIT", 2)
+    monkeypatch.setattr(parallel, "cut", lambda *given, cut=parallel.cut: cut(*given)[::-1])

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,8 +16,10 @@ from rulesim.config.scenario import load as load_scenario
 from rulesim.diagnostics import Code, Diagnostic, InputError
 from rulesim.files import absolute
 from rulesim.runtime.compiled import EngineName
-from rulesim.runtime.simulation import Simulation, compile_scenario
-from rulesim.study.runs import Batch, Setup, Threads, all_cores
+from rulesim.runtime.results import RunResult
+from rulesim.runtime.simulation import Simulation
+from rulesim.study.execution import Execution
+from rulesim.study.runs import Batch
 
 
 def _settings(given: Mapping[str, Any]) -> list[Setting]:
@@ -24,6 +27,10 @@ def _settings(given: Mapping[str, Any]) -> list[Setting]:
         Setting(name, value.tolist() if hasattr(value, "tolist") else value, "with")
         for name, value in given.items()
     ]
+
+
+def _kept(simulation: Simulation, result: RunResult) -> Run:
+    return run_of(result)
 
 
 class Model:
@@ -52,11 +59,11 @@ class Model:
         """A copy with other settings, named as for `--set`. Nothing is compiled again."""
         return Model(with_settings(self._scenario, _settings({**settings, **more})), self._engine)
 
-    def _setup(self, listen: bool = False) -> Setup:
-        compiled = compile_scenario(self._scenario, self._engine, listen=listen)
-        if compiled.notice:
-            warnings.warn(compiled.notice, stacklevel=3)
-        return Setup(self._scenario, compiled)
+    def _execution(self, jobs: int | None = None, cluster: Any = None) -> Execution:
+        jobs = None if jobs is None else whole("jobs", jobs)
+        return Execution(
+            self._engine, jobs, cluster, on_notice=partial(warnings.warn, stacklevel=4)
+        )
 
     def _seeds(self, first: int | None, count: int) -> range:
         first = self._scenario.config.seed if first is None else whole("seed", first)
@@ -65,18 +72,20 @@ class Model:
     def run(self, seed: int | None = None) -> Run:
         return self.run_many(1, seed=seed)[0]
 
-    def run_many(self, seeds: int, *, seed: int | None = None, jobs: int | None = None) -> Runs:
-        """That many seeds, counting up from `seed`, on `jobs` threads."""
-        setup = self._setup()
-        batch = Batch(setup, self._seeds(seed, seeds), lambda _, result: run_of(result))
-        return Runs(Threads(jobs, setup.compiled).results([batch]))
+    def run_many(
+        self, seeds: int, *, seed: int | None = None, jobs: int | None = None, cluster: Any = None
+    ) -> Runs:
+        """That many seeds, counting up from `seed`, on `jobs` threads or a Dask `cluster`."""
+        wanted = self._seeds(seed, seeds)
+        with self._execution(jobs, cluster) as execution:
+            return Runs(execution.results([Batch(execution.setup(self._scenario), wanted, _kept)]))
 
     def start(self, seed: int | None = None) -> World:
         """A world at tick 0, after `setup`."""
-        setup = self._setup(listen=bool(self._scenario.model.events))
-        return World(
-            Simulation(setup.scenario, setup.compiled, all_cores()), self._seeds(seed, 1)[0]
-        )
+        execution = self._execution()
+        setup = execution.setup(self._scenario, listen=bool(self._scenario.model.events))
+        simulation = Simulation(setup.scenario, setup.compiled, execution.threads)
+        return World(simulation, self._seeds(seed, 1)[0])
 
 
 def load(
@@ -105,6 +114,7 @@ def diff(
     margins: Mapping[str, float | str] = {},
     blame: bool = False,
     jobs: int | None = None,
+    cluster: Any = None,
 ) -> Diff:
     """Compares two versions on the same seeds. The options are those of `rulesim diff`."""
     from rulesim.report.diff.markdown import markdown
@@ -116,7 +126,8 @@ def diff(
     chosen = [metrics] if isinstance(metrics, str) else metrics
     allowed = {name: read_margin(name, size) for name, size in margins.items()}
     study = Study(old._scenario, new._scenario, old._seeds(seed, seeds), chosen, allowed)
-    comparison = study.run(old._engine, jobs, blame)
+    with old._execution(jobs, cluster) as execution:
+        comparison = study.run(execution, blame)
     found = comparison_json(comparison)
     by_name = {metric["name"]: metric for metric in found["metrics"]}
     return Diff(

@@ -62,7 +62,7 @@ def diff(
     from rulesim.report.diff.page import diff_page
     from rulesim.report.diff.terminal import show_comparison
     from rulesim.report.diff.words import comparison_json
-    from rulesim.report.terminal import ProgressBar, line, notice, show, show_json
+    from rulesim.report.terminal import line, notice, show, show_json
     from rulesim.storage.folder import DIFF_OUTPUTS, OutputFolder, write_comparison
     from rulesim.study.diff.comparison import DEFAULT_SEEDS, Study
 
@@ -83,10 +83,8 @@ def diff(
 
     with ExitStack() as stack:
         folder = stack.enter_context(OutputFolder(out, DIFF_OUTPUTS)) if out else None
-        with ProgressBar("compiling").shown() as bar, o.connected(cluster, jobs) as runner:
-            comparison = study.run(engine.value, jobs, blame, bar, bar.stage, runner)
-        if comparison.notice:
-            notice(comparison.notice)
+        with o.executing(engine, jobs, cluster) as execution:
+            comparison = study.run(execution, blame)
         explain = _explain_command(comparison, sides, shared)
         document = comparison_json(comparison, explain)
         if json:

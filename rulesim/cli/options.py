@@ -1,8 +1,9 @@
 """The flags that commands share."""
 
+import logging
 import shlex
-from collections.abc import Sequence
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -15,7 +16,7 @@ from rulesim.locations import bundled_scenarios
 if TYPE_CHECKING:
     from rulesim.config.manifest import Stored
     from rulesim.config.scenario import Request, Scenario, Setting
-    from rulesim.study.runs import Runner
+    from rulesim.study.execution import Execution
 
 # The command being run, for reports that say how to repeat it.
 arguments: list[str] = []
@@ -153,14 +154,23 @@ def _load_manifest(request: "Request") -> "tuple[Scenario, Stored]":
     scenario, stored = load_manifest(request)
     if stored.version != __version__:
         notice(
-            f"rulesim {stored.version} wrote this; a seed's numbers hold only within one version"
+            f"rulesim {stored.version} wrote this, and the numbers may differ now: a seed's "
+            "hold only within one version"
         )
     return scenario, stored
 
 
-def connected(address: str | None, jobs: int | None) -> "AbstractContextManager[Runner | None]":
-    if address is None:
-        return nullcontext()
-    from rulesim.study.cluster import connect
+@contextmanager
+def executing(engine: EngineChoice, jobs: int | None, cluster: str | None) -> "Iterator[Execution]":
+    """With a progress bar, which starts at compiling."""
+    from rulesim.report.terminal import ProgressBar, notice
+    from rulesim.study.execution import Execution
 
-    return connect(address, jobs)
+    if cluster is not None:
+        # Dask logs a traceback for each thing that goes wrong. Those that matter get diagnostics.
+        logging.disable(logging.CRITICAL)
+    with (
+        ProgressBar("compiling").shown() as bar,
+        Execution(engine.value, jobs, cluster, bar, notice) as execution,
+    ):
+        yield execution

@@ -38,10 +38,9 @@ def run(
     from rulesim.report.diagnostics import show_diagnostics
     from rulesim.report.run_page import run_page
     from rulesim.report.runs import run_json, show_log, show_runs
-    from rulesim.report.terminal import ProgressBar, notice, show_json
-    from rulesim.runtime.simulation import compile_scenario
+    from rulesim.report.terminal import show_json
     from rulesim.storage.folder import RUN_OUTPUTS, OutputFolder, keep_run
-    from rulesim.study.runs import Batch, Setup, Threads
+    from rulesim.study.runs import Batch
     from rulesim.study.summary import FINE_POINTS, POINTS
 
     outputs = Outputs(report, plot, out, gif)
@@ -54,15 +53,13 @@ def run(
 
     with ExitStack() as stack:
         folder = stack.enter_context(OutputFolder(out, RUN_OUTPUTS)) if out else None
-        bar = stack.enter_context(ProgressBar("compiling").shown())
-        compiled = compile_scenario(scenario, engine.value, coverage=coverage, profile=profile)
-        if compiled.notice:
-            notice(compiled.notice)
-        runner = stack.enter_context(o.connected(cluster, jobs)) or Threads(jobs, compiled)
-        bar.stage(scenario.name)
+        execution = stack.enter_context(o.executing(engine, jobs, cluster))
+        setup = execution.setup(scenario, coverage=coverage, profile=profile)
+        compiled = setup.compiled
+        execution.progress.stage(scenario.name)
         ready, runs = time.perf_counter(), []
-        batch = Batch(Setup(scenario, compiled), range(config.seed, config.seed + count), keep)
-        for summary, files in runner.results([batch], bar, partial(show_log, with_seed=count > 1)):
+        batch = Batch(setup, range(config.seed, config.seed + count), keep)
+        for summary, files in execution.results([batch], partial(show_log, with_seed=count > 1)):
             runs.append(summary)
             if folder:
                 folder.add(files)

@@ -67,10 +67,9 @@ def sweep(
     from rulesim.report.sweep.page import sweep_page
     from rulesim.report.sweep.terminal import show_failures, show_sweep
     from rulesim.report.sweep.words import sweep_json
-    from rulesim.report.terminal import ProgressBar, notice
-    from rulesim.runtime.simulation import compile_scenario
+    from rulesim.report.terminal import notice
+    from rulesim.storage.sweep_identity import as_it_was_swept
     from rulesim.storage.sweep_store import SweepFolder
-    from rulesim.study.runs import Setup, Threads
     from rulesim.study.sweep.plan import Plan
     from rulesim.study.sweep.running import Sweep
 
@@ -80,25 +79,22 @@ def sweep(
             raise o.misuse("`--format` is for the tables that `--out` writes", "add `--out DIR`")
         need("pyarrow", "parquet", "`--format parquet`")
     scenario, stored = o.load_model(model, extra, o.settings(set, seed, ticks, duration))
+    scenario = as_it_was_swept(out, scenario) if out else scenario
     show_diagnostics(scenario.model.warnings)
     written = [each.partition("=") for each in vary or ()]
     settings = [Setting(name.strip(), values, "--vary") for name, _, values in written]
     asked = Asked(settings, sample, points, goal, seeds, metric or ())
     plan = Plan(scenario, _design(scenario, stored, asked))
     with ExitStack() as stack:
-        bar = stack.enter_context(ProgressBar("compiling").shown())
-        compiled = compile_scenario(scenario, engine.value)
-        if compiled.notice:
-            notice(compiled.notice)
-        runner = stack.enter_context(o.connected(cluster, jobs)) or Threads(jobs, compiled)
-        folder = None
+        execution = stack.enter_context(o.executing(engine, jobs, cluster))
+        setup, folder = execution.setup(scenario), None
         if out:
             folder = SweepFolder(out, scenario, plan.design, plan.measures, series, format.value)
-            if stack.enter_context(folder).runs:
-                notice(f"{out} holds {counted(folder.runs, 'finished run')} already")
-        bar.stage("searching" if plan.goal else scenario.name)
+            if news := stack.enter_context(folder).news:
+                notice(news)
+        execution.progress.stage("searching" if plan.goal else scenario.name)
         try:
-            swept = plan.run(Sweep(Setup(scenario, compiled), plan.measures, runner, folder, bar))
+            swept = plan.run(Sweep(setup, plan.measures, execution, folder))
         except (KeyboardInterrupt, RunError):
             if folder:
                 notice(f"{out} keeps {counted(folder.runs, 'run')}; the same command goes on")

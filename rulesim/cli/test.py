@@ -35,17 +35,17 @@ def test(
     from rulesim.report.diagnostics import diagnostic_json, show_diagnostics
     from rulesim.report.runs import show_log
     from rulesim.report.terminal import FORMAT, line, show, show_json, text
-    from rulesim.study.runs import all_cores
+    from rulesim.study.execution import Execution
     from rulesim.study.testing import find_tests, run_tests
 
     first = 1 if seed is None else seed
     wanted, settings = range(first, first + (seeds or 1)), o.assignments(set, "--set")
-    outcomes, file, threads = [], None, jobs or all_cores()
+    outcomes, file, execution = [], None, Execution(engine.value, jobs)
     for model, tests in find_tests(targets or ["."], extra or ()):
         chosen = [each for each in tests if only.lower() in each.name.lower()]
         if not chosen:
             continue
-        for outcome in run_tests(model, chosen, engine.value, wanted, settings, show_log, threads):
+        for outcome in run_tests(model, chosen, execution, wanted, settings, show_log):
             outcomes.append(outcome)
             if not json:
                 if file != (file := outcome.test.span.source.name):

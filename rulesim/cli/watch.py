@@ -37,7 +37,7 @@ def watch(
             "`watch` needs a terminal to draw in",
             f"use `rulesim run {models[-1]}`, which can also write `--gif` or `--report`",
         )
-    from rulesim.study.runs import all_cores
+    from rulesim.study.execution import Execution
     from rulesim.tui.app import LiveView
     from rulesim.tui.session import Session
 
@@ -56,7 +56,7 @@ def watch(
         # No save can mend a mistake in the command itself.
         if not any(each.span and each.span.source.path.is_file() for each in error.diagnostics):
             raise
-    session = Session(load, paths, engine.value, jobs or all_cores())
+    session = Session(load, paths, Execution(engine.value, jobs))
     session.is_paused = paused
     view = LiveView(session)
     # A rare, large collection would freeze the view for most of a second.

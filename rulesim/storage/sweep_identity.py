@@ -1,9 +1,16 @@
 """Whether two manifests are of one sweep. Where it runs, and on what engine, does not matter."""
 
 import json
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
-from rulesim.config.manifest import FORMAT
+from rulesim.config.manifest import FORMAT, load_manifest, manifest_of
+from rulesim.config.scenario import Request, Scenario
+from rulesim.diagnostics import InputError
+from rulesim.files import absolute
+from rulesim.locations import RULES, SCENARIOS
+from rulesim.storage.folder import MANIFEST, PROGRESS
 
 
 def difference(stored: dict[str, Any], wanted: dict[str, Any]) -> str:
@@ -17,7 +24,10 @@ def difference(stored: dict[str, Any], wanted: dict[str, Any]) -> str:
         return {each["name"]: each["value"] for each in manifest["settings"] if "." in each["name"]}
 
     # A file that only one has is a table of points, which is compared by its values below.
-    if other := [n for n, text in stored["files"].items() if wanted["files"].get(n, text) != text]:
+    other = [n for n, text in stored["files"].items() if wanted["files"].get(n, text) != text]
+    if stored["version"] != wanted["version"]:
+        other = [name for name in other if not _comes_with_rulesim(name, wanted)]
+    if other:
         return f"holds a sweep of other rules or data: `{other[0]}` differs"
     if any(stored[key] != wanted[key] for key in ("model", "with", "rules")):
         return (
@@ -46,3 +56,21 @@ def difference(stored: dict[str, Any], wanted: dict[str, Any]) -> str:
         what = "points" if other[0] in ("shape", "values") else other[0]
         return f"holds a sweep with {'another goal' if what == 'goal' else f'other {what}'}"
     return ""
+
+
+def _comes_with_rulesim(name: str, manifest: dict[str, Any]) -> bool:
+    path = absolute(Path(manifest["folder"], name))
+    return name.startswith("std:") or path.is_relative_to(RULES) or path.is_relative_to(SCENARIOS)
+
+
+def as_it_was_swept(folder: Path, scenario: Scenario) -> Scenario:
+    """A finished sweep is read with the rules that it had, where a release has changed ours."""
+    with suppress(OSError, ValueError, KeyError, TypeError, AttributeError, InputError):
+        stored, progress = (
+            json.loads((folder / name).read_text(encoding="utf-8")) for name in (MANIFEST, PROGRESS)
+        )
+        wanted = stored | json.loads(json.dumps(manifest_of(scenario, 1)))
+        is_older = stored["version"] != wanted["version"] and stored["files"] != wanted["files"]
+        if progress["finished"] and is_older and not difference(stored, wanted):
+            return load_manifest(Request(absolute(folder / MANIFEST)))[0]
+    return scenario

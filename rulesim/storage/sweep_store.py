@@ -6,9 +6,11 @@ after the tables have reached the disk, so a sweep that is cut off resumes from 
 
 import csv
 import json
+import re
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +19,7 @@ from filelock import FileLock, Timeout
 from rulesim.config.manifest import FORMAT, manifest_of
 from rulesim.config.scenario import Scenario
 from rulesim.config.sweep import Design
-from rulesim.diagnostics import Code, Diagnostic, InputError
+from rulesim.diagnostics import Code, Diagnostic, InputError, counted
 from rulesim.files import replacing, write_atomically
 from rulesim.language.ir import types
 from rulesim.locations import build
@@ -30,6 +32,7 @@ from rulesim.storage.growing_file import GrowingFile
 from rulesim.storage.sweep_identity import difference
 from rulesim.study.measures import TICKS, Measure
 from rulesim.study.sweep.running import Means, Outcome, Point
+from rulesim.version import __version__
 
 Asked = list[tuple[Iterable[Point], Means]]
 RUNS, SERIES, POINTS = "metrics", "series", "points"
@@ -49,6 +52,12 @@ def _texts(column: list[Any]) -> Iterable[str]:
     if None in column or isinstance(column[0], bool):
         return ("" if value is None else str(cell(value)) for value in column)
     return map(repr, column)
+
+
+def _named_apart(made_by: str) -> str:
+    """Another build's version, with its hash only where the version is ours too."""
+    version = made_by.partition("+")[0]
+    return made_by if version == __version__ else version
 
 
 def _sort_of(values: Sequence[Any]) -> str:
@@ -102,6 +111,8 @@ class SweepFolder:
         self.is_finished, self._saved_at, self._is_adding = False, time.monotonic(), False
         self._stored: Iterator[list[Any]] = iter(())
         self._open = ExitStack()
+        # What a user should know of what was found there.
+        self.news = ""
 
     def _path(self, table: str, format: str = "csv") -> Path:
         return self.folder / f"{table}.{format}"
@@ -165,27 +176,62 @@ class SweepFolder:
                 n: GrowingFile(self._path(n), *map(int, progress["tables"][n]))
                 for n in self._tables
             }
-            made_by = progress["build"]
+            made_by = str(progress["build"])
         except (ValueError, KeyError, TypeError):
             raise self._refuse(f"has a damaged `{PROGRESS}`") from None
+        if made_by != build() and not self.is_finished:
+            self._start_again(made_by)
+            return
         self._saved_runs = self.runs
+        if self.runs:
+            self.news = f"{self.folder} holds {counted(self.runs, 'finished run')} already"
+            self.news += f", as rulesim {_named_apart(made_by)} gave them" * (made_by != build())
         if self.is_finished and self.format == "parquet":
             self._stored = parquet.rows(self._path(RUNS, "parquet"))
             return
-        if self.runs and not self.is_finished and made_by != build():
-            raise self._refuse(f"was begun by rulesim {made_by}, whose runs may differ from these")
         for table in self._tables.values():
             if not (table.is_just_this() if self.is_finished else table.is_intact()):
                 raise self._refuse(f"has a `{table.path.name}` that was changed or removed")
         self._add_headers()
         self._stored = self._rows(self.runs)
 
-    def _rows(self, count: int) -> Iterator[list[Any]]:
-        if count:
+    def _start_again(self, made_by: str) -> None:
+        """Two versions' runs never share a table. If this is cut off, it can be done again."""
+        if self.runs:
+            kept = self._set_aside(re.sub(r"[^\w.+-]", "_", _named_apart(made_by))[:40])
+            self.news = (
+                f"{self.folder} was begun by rulesim {_named_apart(made_by)}, whose numbers may "
+                f"differ, so the sweep starts again; its {counted(self.runs, 'finished run')} "
+                f"{'is' if self.runs == 1 else 'are'} kept in {kept}"
+            )
+        self.runs, self._tables = 0, {name: GrowingFile(self._path(name)) for name in self._tables}
+        self._begin()
+
+    def _set_aside(self, version: str) -> Path:
+        progress = (self.folder / PROGRESS).read_bytes()
+        for rank in count(1):
+            kept = self.folder / (f"rulesim-{version}" + f"-{rank}" * (rank > 1))
+            if not kept.exists() or (kept.is_dir() and not any(kept.iterdir())):
+                kept.mkdir(exist_ok=True)
+                write_atomically(kept / PROGRESS, progress, durably=True)
+            if (kept / PROGRESS).is_file() and (kept / PROGRESS).read_bytes() == progress:
+                break
+        if not (kept / MANIFEST).exists():
+            write_atomically(kept / MANIFEST, (self.folder / MANIFEST).read_bytes(), durably=True)
+        for table in self._tables.values():
+            if table.path.exists() and not (kept / table.path.name).exists():
+                if table.is_intact():
+                    # Cuts off a row that was being written.
+                    table.save()
+                table.path.replace(kept / table.path.name)
+        return kept
+
+    def _rows(self, wanted: int) -> Iterator[list[Any]]:
+        if wanted:
             with self._path(RUNS).open(encoding="utf-8", newline="") as file:
                 reader = csv.reader(file)
                 next(reader)
-                yield from (row for _, row in zip(range(count), reader, strict=False))
+                yield from (row for _, row in zip(range(wanted), reader, strict=False))
 
     def recall(self, number: int, point: Point, seed: int) -> Outcome | None:
         row = next(self._stored, None)
@@ -276,11 +322,11 @@ class SweepFolder:
                 rank,
                 *map(_param_cell, point.values()),
                 label,
-                int(count),
+                int(runs),
                 *(n if n == n else "" for n in numbers),
             ]
             for rank, (point, *parts) in enumerate(estimates, 1)
-            for label, count, *numbers in zip(
+            for label, runs, *numbers in zip(
                 labels, *(part.tolist() for part in parts), strict=True
             )
         )

@@ -172,17 +172,21 @@ def _start_local(distributed: Any, workers: int) -> Any:
 
 
 @contextmanager
-def connect(address: str, jobs: int | None) -> Iterator[Cluster]:
-    """`local` starts a cluster of `jobs` processes, and stops it afterwards."""
+def connect(address: Any, jobs: int | None) -> Iterator[Cluster]:
+    """`local` starts a cluster of `jobs` processes, and stops it afterwards.
+
+    A Dask client is used as it is, and left open.
+    """
     distributed = need("distributed", "cluster", "`--cluster`")
-    # Dask logs a traceback for each thing that goes wrong. Those that matter become diagnostics.
-    logging.disable(logging.CRITICAL)
     with ExitStack() as stack:
         target = address
         if address == LOCAL:
             target = stack.enter_context(_start_local(distributed, jobs or all_cores()))
         try:
-            client = distributed.Client(target, timeout=CONNECT_TIMEOUT_S, set_as_default=False)
+            client = target
+            if not isinstance(target, distributed.Client):
+                client = distributed.Client(target, timeout=CONNECT_TIMEOUT_S, set_as_default=False)
+                stack.callback(client.close)
         except (OSError, ValueError, TypeError) as error:
             raise InputError(
                 Diagnostic(
@@ -192,7 +196,6 @@ def connect(address: str, jobs: int | None) -> Iterator[Cluster]:
                     help="give the address that `dask scheduler` prints, or `--cluster local`",
                 )
             ) from None
-        stack.callback(client.close)
         try:
             client.wait_for_workers(1, timeout=WORKERS_TIMEOUT_S)
         except TimeoutError:

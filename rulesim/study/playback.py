@@ -10,12 +10,12 @@ import numpy as np
 
 from rulesim.config.scenario import Scenario
 from rulesim.diagnostics import Diagnostic, RunError
-from rulesim.runtime.compiled import EngineName
 from rulesim.runtime.pictures import Camera, Picture
 from rulesim.runtime.results import LogLine, Number, log_line
-from rulesim.runtime.simulation import Simulation, compile_scenario
+from rulesim.runtime.simulation import Simulation
 from rulesim.runtime.state import Row
 from rulesim.runtime.values import EntityId
+from rulesim.study.execution import Execution
 from rulesim.study.summary import Floats
 
 _CHART_POINTS = 300
@@ -46,8 +46,10 @@ class Still:
 
 
 class _Side:
-    def __init__(self, scenario: Scenario, engine: EngineName, threads: int) -> None:
-        self.simulation = Simulation(scenario, compile_scenario(scenario, engine), threads)
+    def __init__(self, scenario: Scenario, execution: Execution) -> None:
+        self.simulation = Simulation(
+            scenario, execution.setup(scenario).compiled, execution.threads
+        )
         self.camera, self.config = Camera(self.simulation), scenario.config
         self.failure: RunError | None = None
         self.logs = deque[LogLine](maxlen=1)
@@ -112,9 +114,9 @@ class _Side:
 class Playback:
     """The last scenario's ticks are the clock. Use it from one thread, `interrupt` aside."""
 
-    def __init__(self, scenarios: Sequence[Scenario], engine: EngineName, threads: int) -> None:
+    def __init__(self, scenarios: Sequence[Scenario], execution: Execution) -> None:
         self.scenarios = scenarios
-        self._sides = [_Side(scenario, engine, threads) for scenario in scenarios]
+        self._sides = [_Side(scenario, execution) for scenario in scenarios]
         self.dt, self.tick = scenarios[-1].config.dt, 0
         self.duration = max(each.config.last_tick * each.config.dt for each in scenarios)
 

@@ -19,8 +19,6 @@ from rulesim.runtime.results import LogLine, RunResult, log_line
 from rulesim.runtime.simulation import Simulation
 
 T = TypeVar("T")
-# Is told how many runs are done, parts of runs included, and how many there are.
-Progress = Callable[[float, int], None]
 Logger = Callable[[LogLine], None]
 _PROGRESS_EVERY_S = 0.05
 # How far workers may get ahead of the reader, so that results cannot pile up in memory.
@@ -136,8 +134,8 @@ class Runner(ABC):
         self,
         batches: Iterable[Batch[T]],
         runs: int,
-        progress: Progress | None = None,
-        on_log: Logger | None = None,
+        progress: Callable[[float, int], None],
+        on_log: Logger | None,
     ) -> Iterator[T | RunError]:
         """For each batch and then each seed. `runs` is how many that makes."""
         chunks, waiting = _Chunks(iter(batches), runs), deque[Future[Done]]()
@@ -155,26 +153,7 @@ class Runner(ABC):
                         assert on_log
                         on_log(line)
                     yield from done.outcomes
-                if progress:
-                    progress(min(told + pool.runs_under_way(), runs), runs)
-
-    def results(
-        self,
-        batches: Iterable[Batch[T]],
-        progress: Progress | None = None,
-        on_log: Logger | None = None,
-    ) -> Iterator[T]:
-        """As `outcomes`, but the first run to fail raises."""
-        listed = list(batches)
-        runs = sum(len(batch.seeds) for batch in listed)
-        outcomes: Any = self.outcomes(listed, runs, progress, on_log)
-        try:
-            for outcome in outcomes:
-                if isinstance(outcome, RunError):
-                    raise outcome
-                yield outcome
-        finally:
-            outcomes.close()
+                progress(min(told + pool.runs_under_way(), runs), runs)
 
 
 class _Chunks:
@@ -198,9 +177,8 @@ class _Chunks:
 
 
 class Threads(Runner):
-    def __init__(self, jobs: int | None, compiled: Compiled) -> None:
-        # Closures hold the interpreter's lock, so more threads would only slow them down.
-        self.threads = (jobs or all_cores()) if compiled.engine.name == "native" else 1
+    def __init__(self, threads: int) -> None:
+        self.threads = threads
 
     @contextmanager
     def pool(self, runs: int, on_log: Logger | None) -> Iterator[Pool]:

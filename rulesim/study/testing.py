@@ -29,11 +29,12 @@ from rulesim.language.ir import nodes as t
 from rulesim.language.ir.model import CheckedModel, Test
 from rulesim.language.syntax.linker import link
 from rulesim.locations import RULES
-from rulesim.runtime.compiled import Compiled, EngineName
+from rulesim.runtime.compiled import Compiled
 from rulesim.runtime.instance import Instance
 from rulesim.runtime.results import log_line
 from rulesim.runtime.state import Note
 from rulesim.runtime.values import text_of
+from rulesim.study.execution import Execution
 from rulesim.study.runs import Logger, interruptibly
 
 STANDARD_ERRORS = 4
@@ -97,18 +98,17 @@ def _models_of(target: str, files: Files) -> Iterator[Paths]:
 def run_tests(
     model: CheckedModel,
     tests: list[Test],
-    engine: EngineName,
+    execution: Execution,
     seeds: range,
     settings: Sequence[Setting],
     on_log: Logger,
-    threads: int = 1,
 ) -> Iterator[Outcome]:
     """Each test runs these seeds, or more if it asks. Its own `set` comes before `settings`."""
     document = entry_at({}, tests[0].span)
     config = configure(Request(Path(), settings=settings), model, document, Files()).config
-    compiled = Compiled(model, Options(single=config.precision == "single"), engine)
+    compiled = Compiled(model, Options(single=config.precision == "single"), execution.engine)
     for test in tests:
-        run = _TestRun(compiled, test, config, on_log, threads)
+        run = _TestRun(compiled, test, config, on_log, execution.threads)
         wanted = range(seeds.start, seeds.start + max(len(seeds), test.seeds))
         yield interruptibly(partial(run.run, wanted), run.world.interrupt)
 

@@ -7,8 +7,8 @@ from pathlib import Path
 from rulesim.config.extending import LENGTHS
 from rulesim.config.scenario import Scenario, Setting, with_settings
 from rulesim.diagnostics import Diagnostic, InputError
-from rulesim.runtime.compiled import EngineName
 from rulesim.runtime.values import EntityId
+from rulesim.study.execution import Execution
 from rulesim.study.playback import Playback, Still
 from rulesim.tui.saves import Saves
 
@@ -27,10 +27,9 @@ class Session:
         self,
         load: Callable[[], Sequence[Scenario]],
         paths: Sequence[Path],
-        engine: EngineName,
-        threads: int,
+        execution: Execution,
     ) -> None:
-        self._load, self._engine, self._threads = load, engine, threads
+        self._load, self._execution = load, execution
         self._saves = Saves(paths)
         self.playback: Playback | None = None
         self.stills: list[Still] = []
@@ -49,7 +48,7 @@ class Session:
         try:
             *others, last = self._load()
             last = self._changed(last)
-            playback = Playback([*others, last], self._engine, self._threads)
+            playback = Playback([*others, last], self._execution)
         except InputError as error:
             self.mistakes = error.diagnostics
             self._saves.loaded((d.span.source.path for d in self.mistakes if d.span), True)

@@ -2,17 +2,14 @@
 
 import random
 import re
-from contextlib import suppress
 
 import pytest
+from outcomes import outcome
 from programs import Writer
 
-import rulesim
-from rulesim.compiler.entrypoints import rules as lowering
+from rulesim.compiler.lower.builder import KernelBuilder
 from rulesim.compiler.passes import NAMES as PASSES
-from rulesim.runtime import parallel
-from rulesim.runtime.results import log_line
-from rulesim.runtime.simulation import Simulation, compile_scenario
+from rulesim.kernel.library import Effort
 
 HARMLESS_EDITS = {
     "a metric": lambda rules: (
@@ -39,45 +36,23 @@ def pytest_generate_tests(metafunc):
     metafunc.parametrize("seed", range(first, first + metafunc.config.getoption("programs")))
 
 
-def outcome(loaded, engine, threads=1, skipped=(), handed_over=False):
-    """All that a run shows: its log lines, and then its digest and series, or its fault."""
-    lines = []
-
-    def simulation():
-        compiled = compile_scenario(loaded._scenario, engine, skipped=frozenset(skipped))
-        made = Simulation(loaded._scenario, compiled, threads)
-        made.world.on_note = lambda note: lines.append(log_line(1, note))
-        return made
-
-    running = simulation()
-    try:
-        running.start(1)
-        if handed_over:
-            # To a world that has been elsewhere: all that matters must be declared as state.
-            running.advance(5)
-            first, running = running, simulation()
-            with suppress(rulesim.RunError):
-                kept = len(lines)
-                running.run(2)
-            del lines[kept:]
-            running.world.adopt(first.world)
-        running.advance(running.last_tick)
-        run = running.result()
-    except rulesim.RunError as error:
-        return lines, [(each.message, each.notes[0]) for each in error.diagnostics]
-    return lines, (run.digest, run.words.tobytes())
+def briefly(finish):
+    return lambda builder, result=None, effort=None: finish(
+        builder, result, effort and Effort.BRIEF
+    )
 
 
 @pytest.mark.timeout(300)
-def test_shortcuts_engines_threads_and_harmless_edits_change_no_bit(model, monkeypatch, seed):
-    # So that even these small worlds are split over threads.
-    monkeypatch.setattr(lowering, "_LEAST_TO_SPLIT", 2)
-    # A turn that touches another's state then shows it every time, and not only in a race.
-    monkeypatch.setattr(parallel, "cut", lambda *given, cut=parallel.cut: cut(*given)[::-1])
+def test_shortcuts_engines_threads_and_harmless_edits_change_no_bit(
+    model, monkeypatch, small_splits, seed
+):
+    if seed % 4:
+        # LLVM's optimiser is most of the time, and the least likely to be at fault.
+        monkeypatch.setattr(KernelBuilder, "finish", briefly(KernelBuilder.finish))
     rules, choose = Writer(seed).program(), random.Random(seed).choice
     wide, high = choose([(9, 7), (9, 7), (5.5, 4.25), (2, 3)])
     settings = {"ticks": 12, "wide": wide, "high": high, "limits.entities": 200}
-    settings["precision"] = "single" if seed % 4 == 0 else "double"
+    settings["precision"] = "single" if seed % 5 == 0 else "double"
     loaded = model(rules, **settings)
     plain = outcome(loaded, "closures", skipped=["all"])
     assert outcome(loaded, "closures") == plain

@@ -2,6 +2,8 @@
 
 import pytest
 
+from rulesim.files import decode
+
 RULES = """## How much each café sells.
 param größe = 2
 kind Café:
@@ -85,3 +87,13 @@ def test_what_is_not_text_is_named(write, cli):
     write("a folder/t.xlsx", b"PK\x03\x04\0\0")
     table = '[[spawn]]\nkind = "Café"\ncsv = "t.xlsx"'
     assert "save the sheet as CSV" in total(write, cli, RULES, SCENARIO + table)
+
+
+@pytest.mark.parametrize("text", ["×", "■", "£…", "us■e", "é" * 300, "# coding: cp1252\nÃ©"])
+def test_a_short_or_odd_text_is_never_taken_for_another_encoding(text):
+    assert decode(text.encode()) == decode(text.encode("utf-16")) == text
+
+
+@pytest.mark.parametrize("text", ["na£m", "aÉÉÉ", "°o°°n £a t•", "a" * 5000 + "é"])
+def test_what_is_not_utf_8_is_windows_1252_however_odd(text):
+    assert decode(text.encode("cp1252")) == text

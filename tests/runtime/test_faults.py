@@ -11,6 +11,8 @@ HEAD = """kind A:
     n: int = 1
     xs: list[int]
     peers: list[A]
+    wait: timer
+space 3 by 3 wrap
 setup:
     spawn A
     spawn A(n = 0)
@@ -43,6 +45,32 @@ FAULTS = {
     "for i in range(9000000000000): x = 2": "this loop does not end",
     "for i in range(200): spawn A": "too many of `A`: the most is 100",
 }
+INFINITE, NAN = "(x * 1e308 * 10)", "(x * 1e308 * 10 * n)"
+FAULTS |= {
+    use.format(number): cause
+    for use, cause in {
+        "wait = {}": "out of range",
+        "wait += {}": "out of range",
+        "spawn A(wait = -{})": "out of range",
+        "x = min(1, {})": "needs finite numbers",
+        "x = max({}, 1, 2)": "needs finite numbers",
+        "x = clamp({}, 0, 1)": "needs finite numbers",
+        "n = int(chance({}))": "needs finite numbers",
+        "x = tanh({})": "needs finite numbers",
+        "x = min({} * i for i in [1]) else 0": "out of range",
+        "n = lowest({} for i in range(2)) else 0": "out of range",
+        "n = cell_at(({}, 0))?.x else 0": "out of range",
+        "n = count(around(Cell, 1, at = (0, {})))": "out of range",
+        "n = path_length(({}, 0), at = (0, 0)) else 0": "out of range",
+        "n = int(inside(({}, 0)))": "needs finite numbers",
+        "n = int(1 in [1, {}])": "out of range",
+    }.items()
+    for number in (INFINITE, NAN)
+}
+FAULTS |= {
+    f"n = int({NAN} < 1)": "out of range",
+    f"n = count(near(Cell, {NAN}, at = (0, 0)))": "out of range",
+}
 LIMITS = ["--set", "limits.loop_turns=1000", "--set", "limits.entities=100"]
 
 
@@ -56,7 +84,7 @@ def on_both(cli, *arguments):
 def test_fault(write, cli, line):
     finished = on_both(cli, "run", write("a.rules", f"{HEAD}    {line}"), "--seed", 7, *LIMITS)
     assert (finished.code, finished.out) == (3, "")
-    assert FAULTS[line] in finished.err and "a.rules:10:" in finished.err
+    assert FAULTS[line] in finished.err and "a.rules:12:" in finished.err
     assert "in rule risky, for A 2, at tick 3, seed 7" in finished.err
 
 

@@ -39,7 +39,11 @@ def sweep(write, cli):
 
 
 def contents(folder):
-    return {p.name: p.read_bytes() for p in Path(folder).iterdir() if not p.name.startswith(".")}
+    return {
+        p.name: p.read_bytes()
+        for p in Path(folder).iterdir()
+        if p.is_file() and not p.name.startswith(".")
+    }
 
 
 def saved_runs(folder):
@@ -171,13 +175,6 @@ def test_runs_and_sweeps_keep_out_of_each_others_folders(sweep, cli):
     assert "not a sweep" in sweep(*FLAGS, out="one").err
     with FileLock("runs/.lock"):
         assert "in use" in sweep(*FLAGS).err
-
-
-def test_an_unfinished_sweep_of_another_version_is_not_continued(sweep):
-    sweep(*FLAGS)
-    path = Path("runs/progress.json")
-    path.write_text(json.dumps(json.loads(path.read_text()) | {"finished": False, "build": "0.0"}))
-    assert "begun by rulesim 0.0" in sweep(*FLAGS).err
 
 
 def test_a_manifest_repeats_its_sweep_without_the_files(sweep, cli):

@@ -15,6 +15,7 @@ from conftest import HELD, ROOT, start, wait_until
 from distributed import Client
 from test_sweep_folder import LONG, RULES, contents, saved_runs
 
+import rulesim
 from rulesim.study import cluster as connecting
 
 pytestmark = pytest.mark.xdist_group("cluster")
@@ -169,3 +170,12 @@ def test_a_lost_scheduler_is_a_message(cluster, write):
     cluster.scheduler.kill()
     _, errors = process.communicate(timeout=100)
     assert process.returncode == 3 and "cluster is lost" in errors and "Traceback" not in errors
+
+
+def test_the_python_api_runs_on_a_cluster(cluster, model):
+    loaded = model(RULES, ticks=3)
+    here = [run.digest for run in loaded.run_many(5)]
+    for given in (cluster.address, cluster.client):
+        assert [run.digest for run in loaded.run_many(5, cluster=given)] == here
+    found = rulesim.diff(loaded, loaded.set(n=2), seeds=4, cluster=cluster.client)
+    assert found.metrics["n"]["change"] == 3 * (1 / (2 - 3) - 1 / (1 - 3))

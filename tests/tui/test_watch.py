@@ -14,6 +14,7 @@ from rulesim.cli import watch as command
 from rulesim.config.scenario import Request, find_model, load
 from rulesim.locations import bundled_scenarios
 from rulesim.runtime.values import EntityId
+from rulesim.study.execution import Execution
 from rulesim.tui.app import LiveView
 from rulesim.tui.screen import Screen
 from rulesim.tui.session import Session
@@ -196,7 +197,9 @@ def test_a_watched_run_has_the_digest_of_a_plain_one_at_any_size(watch, name):
 
 @pytest.mark.parametrize("names", [["pandemic"], ["sir", "sir"], ["colony", "tower-defense"]])
 def test_every_small_window_can_be_laid_out(names):
-    session = Session(lambda: [load(Request(find_model(name))) for name in names], [], "auto", 1)
+    session = Session(
+        lambda: [load(Request(find_model(name))) for name in names], [], Execution("auto", 1)
+    )
     session.reload()
     session.step()
     screen = Screen(has_color=True, is_loading=False)
@@ -208,7 +211,7 @@ def test_every_small_window_can_be_laid_out(names):
 
 def test_changes_show_only_while_they_hold(write):
     path = Path(write("m.rules", RULES)).resolve()
-    session = Session(lambda: [load(Request(path))] * 2, [path], "closures", 1)
+    session = Session(lambda: [load(Request(path))] * 2, [path], Execution("closures", 1))
     session.reload()
     for change in ("seed=9", "ticks=3", "duration=10s", "ticks=4", "renamed=1"):
         session.change(*change.split("="))

@@ -4,10 +4,9 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
-from rulesim.compiler.lower.arithmetic import comparable_value
 from rulesim.compiler.analysis.effects import Whose
 from rulesim.compiler.layout import TAG_BITS, TAG_MASK, RecordTable
-from rulesim.compiler.lower.arithmetic import finite_value, sort_key
+from rulesim.compiler.lower.arithmetic import comparable_value, finite_value, sort_key
 from rulesim.compiler.lower.builder import KernelBuilder
 from rulesim.compiler.lower.references import alive, by_table, key, present, reference, tag
 from rulesim.compiler.lower.spatial import (

@@ -40,6 +40,19 @@ _HABITS = {
     **dict.fromkeys(("stdev", "stddev", "std"), "sd"),
     "vec": "",
 }
+# Functions that people expect, which are a short expression here.
+_RECIPES = {
+    "lognormal": "exp(normal(mean_of_log, sd_of_log))",
+    "median": "quantile(…, 50%)",
+    "percentile": "quantile(…, 90%)",
+    "variance": "pow(sd(…) else 0, 2)",
+    "log2": "log(x) / log(2)",
+    "cbrt": "pow(x, 1 / 3)",
+    "hypot": "length((x, y))",
+    "argmin": "lowest(value for x in …)",
+    "argmax": "highest(value for x in …)",
+    "nearest": "lowest(distance(x) for x in …)",
+}
 _METHOD_HABITS = {
     **dict.fromkeys(("append", "add", "push"), "write `{0} += item`"),
     **dict.fromkeys(("remove", "pop", "shift"), "write `{0} -= item`, or `{0} -= {0}[0]`"),
@@ -107,12 +120,21 @@ def _unknown_function(call: s.Call, scope: Scope) -> InputError:
         "function", call.name, [*scope.model.functions, *BUILTINS, *QUERIES, *_FORMS, *SOURCES]
     )
     for diagnostic in error.diagnostics:
-        if name in _HABITS:
+        if name in _RECIPES:
+            diagnostic.label, diagnostic.fix, diagnostic.help = (
+                "",
+                None,
+                f"write `{_RECIPES[name]}`",
+            )
+        elif name in _HABITS:
             diagnostic.label, diagnostic.fix = "", _HABITS[name]
             diagnostic.help = f"write `{_HABITS[name] or '(x, y)'}`"
         elif name in ("sort", "sorted"):
             diagnostic.label, diagnostic.fix = "", None
             diagnostic.help = "write `[x for x in SOURCE by key]`, or `for x in SOURCE by key:`"
+        elif _means_something_else(name, diagnostic.fix) and not call.receiver:
+            diagnostic.label, diagnostic.fix = "", None
+            diagnostic.help = f"it is not built in: declare it, as in `fn {name}(…) -> float:`"
         elif name.lower() == "if":
             diagnostic.help = "write `a if condition else b`"
         elif call.receiver and diagnostic.fix not in scope.model.functions:
@@ -121,6 +143,30 @@ def _unknown_function(call: s.Call, scope: Scope) -> InputError:
                 f"a field has no brackets, as in `{call.receiver.span.brief}.{name}`"
             )
     return error
+
+
+def _means_something_else(name: str, nearest: str | None) -> bool:
+    """Whether it is another function, as `sinh` is, and no slip for the nearest built-in."""
+    if nearest is None or not any(nearest in ours for ours in (BUILTINS, QUERIES, _FORMS, SOURCES)):
+        return False
+    import math
+    import random
+    import statistics
+
+    import numpy.random
+    from rapidfuzz.distance import OSA
+
+    name = name.lower()
+    libraries = (math, random, statistics, numpy, numpy.random.Generator)
+    if name != nearest and any(hasattr(library, name) for library in libraries):
+        return True
+    is_slip = name.replace("_", "") == nearest.replace("_", "") or name == f"{nearest}s"
+    is_doubled = name in (nearest[0] + nearest, nearest + nearest[-1])
+    if is_slip or is_doubled:
+        return False
+    # A word with something before or after it is another word: `argmax`, `slerp`, `log2`.
+    is_extended = name.startswith(nearest) or name.endswith(nearest)
+    return is_extended or OSA.distance(name, nearest) > (1 if len(name) < 8 else 2)
 
 
 def _call_function(call: s.Call, function: t.Function, scope: Scope) -> t.Expr:

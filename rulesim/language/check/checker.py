@@ -17,6 +17,7 @@ from rulesim.language.check.context import Context, mistake
 from rulesim.language.check.globals import Globals
 from rulesim.language.check.lints import races
 from rulesim.language.check.metrics import check_metric
+from rulesim.language.check.places import name_places
 from rulesim.language.check.queries import check_order
 from rulesim.language.check.records import Records, clauses, distinct
 from rulesim.language.check.scope import Scope
@@ -81,6 +82,7 @@ def examine(linked: Linked) -> Context:
     context.mistakes += check_effects(model, context.routines)
     if context.mistakes:
         return context
+    name_places(context.routines)
     phases = {phase: rank for rank, phase in enumerate(model.phases)}
     model.rules.sort(key=lambda rule: (phases.get(rule.phase, 0), rule.priority))
     model.warnings += [warning for rule in model.rules if rule.is_plain for warning in races(rule)]

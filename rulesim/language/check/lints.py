@@ -54,9 +54,13 @@ def races(rule: Rule) -> Iterator[Diagnostic]:
             yield from _lost_update(statement)
         elif isinstance(statement, t.For | t.Branch):
             yield from _stale_reads(statement.body)
-        elif isinstance(statement, t.If):
-            for branch in statement.branches:
-                yield from _contested(branch)
+    for taken in dict.fromkeys(_Contest().within(rule.body, [rule.where] if rule.where else [])):
+        yield Diagnostic(
+            Code.CONTESTED,
+            "two entities could both take this, since a plain rule acts on all at once",
+            taken.span,
+            help="make the rule `sequential`, so that they take turns",
+        )
 
 
 def _is_shared(target: t.Expr) -> bool:
@@ -102,21 +106,79 @@ def _stale_reads(body: list[t.Statement]) -> Iterator[Diagnostic]:
                 )
 
 
-def _contested(branch: t.Branch) -> Iterator[Diagnostic]:
-    gains = any(isinstance(each, t.Assign) and _is_own(each.target) for each in branch.body)
-    taken: list[s.Node] = [branch.condition] if isinstance(branch.condition, t.Vacant) else []
-    for statement in branch.body:
-        match statement:
-            case t.Destroy(target=t.LocalRead(local=local)) if local is branch.variable:
-                taken.append(statement)
-            case t.Assign(target=target) if _is_shared(target):
-                tested = _reads(branch.condition, target) or _reads(branch.where, target)
-                if tested and not isinstance(target, t.GlobalRead):
-                    taken.append(statement)
-    if gains and taken:
-        yield Diagnostic(
-            Code.CONTESTED,
-            "two entities could both take this, since a plain rule acts on all at once",
-            taken[0].span,
-            help="make the rule `sequential`, so that they take turns",
-        )
+class _Contest:
+    """Finds where something is tested and then taken, and something else is gained by that."""
+
+    def __init__(self) -> None:
+        # For a local that holds what a query chose, that query's own name for it.
+        self._chosen_as: dict[t.Local, t.Local] = {}
+        self._holds: dict[t.Local, t.Expr] = {}
+        self._called: set[t.Function] = set()
+
+    def within(self, body: list[t.Statement], tests: list[t.Expr]) -> Iterator[s.Node]:
+        for statement in body:
+            match statement:
+                case t.Let():
+                    tests = [*tests, *self._bind(statement.local, statement.value)]
+                case t.For(loop=loop):
+                    yield from self.within(statement.body, [*tests, *filter(None, [loop.where])])
+                case t.While(branch=branch):
+                    yield from self.within([t.If(statement.span, [branch], [])], tests)
+                case t.If():
+                    inner = list(tests)
+                    for branch in statement.branches:
+                        inner += [branch.condition, *filter(None, [branch.where])]
+                        inner += self._bind(branch.variable, branch.condition)
+                        if isinstance(branch.condition, t.Vacant) and _gains(branch.body):
+                            yield branch.condition
+                        yield from self.within(branch.body, inner)
+                        if branch.body and isinstance(branch.body[-1], t.Jump | t.Return):
+                            tests = [*tests, branch.condition]
+                    yield from self.within(statement.otherwise, inner)
+                case t.Evaluate(value=t.Call(receiver=t.Self() | None, function=function)):
+                    if function not in self._called:
+                        self._called.add(function)
+                        yield from self.within(function.body, [])
+                case _ if self._takes(statement, tests):
+                    if _gains([each for each in body if each is not statement]):
+                        yield statement
+                        return
+
+    def _bind(self, local: t.Local | None, value: t.Expr) -> list[t.Expr]:
+        """The tests that the local has passed already."""
+        while isinstance(value, t.LocalRead) and value.local in self._holds:
+            value = self._holds[value.local]
+        if local:
+            self._holds[local] = value
+        if local and isinstance(value, t.Query) and value.loop.where:
+            self._chosen_as[local] = value.loop.variable
+            return [value.loop.where]
+        return []
+
+    def _takes(self, statement: t.Statement, tests: list[t.Expr]) -> bool:
+        if isinstance(statement, t.Destroy):
+            target = statement.target
+            return isinstance(target, t.LocalRead) and not target.local.mutable
+        if not (isinstance(statement, t.Assign) and _is_shared(statement.target)):
+            return False
+        return any(self._is_same(read, statement.root) for test in tests for read in s.walk(test))
+
+    def _is_same(self, read: s.Node, target: t.Expr) -> bool:
+        match read, target:
+            case t.FieldRead(owner=t.LocalRead(local=a)), t.FieldRead(owner=t.LocalRead(local=b)):
+                assert isinstance(read, t.FieldRead) and isinstance(target, t.FieldRead)
+                return read.field.name == target.field.name and a in (b, self._chosen_as.get(b))
+        return type(read) is type(target) and read.span.brief == target.span.brief
+
+
+def _gains(body: list[t.Statement]) -> bool:
+    """Whether doing this twice is more than doing it once."""
+    for statement in body:
+        if isinstance(statement, t.Assign) and not isinstance(statement.root, t.LocalRead):
+            if _is_own(statement.target) or statement.op != "=":
+                return True
+        elif isinstance(statement, t.Send) or isinstance(
+            getattr(statement, "value", None), t.Spawn
+        ):
+            return True
+    return False

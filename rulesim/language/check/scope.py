@@ -28,7 +28,7 @@ from rulesim.language.ir.types import (
     described,
 )
 from rulesim.language.syntax import nodes as s
-from rulesim.language.syntax.linker import unnumbered
+from rulesim.language.syntax.linker import is_repeatable, unnumbered
 
 CLOCKS = {"dt": FLOAT, "now": FLOAT, "tick": INT}
 
@@ -195,8 +195,10 @@ class Scope:
         return local
 
     def place(self, call: str) -> str:
-        # All setups count their calls together, so a new one moves only the draws that it shares.
         place = f"{unnumbered(self.routine.title)}/{call}"
+        if is_repeatable(self.routine.title):
+            # `name_places` finishes it, once it is known what the draw is for.
+            return place
         self.context.ranks[place] += 1
         return f"{place}/{self.context.ranks[place]}"
 

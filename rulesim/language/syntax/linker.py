@@ -26,9 +26,13 @@ _NAMESPACES = {
 REPEATABLE = ("setup", "stop", "on", "show")
 
 
+def is_repeatable(title: str) -> bool:
+    return title.partition(" ")[0] in REPEATABLE
+
+
 def unnumbered(title: str) -> str:
     """What `setup 2` has in common with `setup`, and a second hook with the first."""
-    return re.sub(r" \d+\b", "", title) if title.partition(" ")[0] in REPEATABLE else title
+    return re.sub(r" \d+\b", "", title) if is_repeatable(title) else title
 
 
 def key_of(declaration: s.Declaration) -> Key:

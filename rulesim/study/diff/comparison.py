@@ -1,19 +1,19 @@
 """A diff: what changed, what it did, where it began, and which edit did it."""
 
 import hashlib
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import islice
 
 import numpy as np
 
 from rulesim.compiler.entrypoints.state_hash import Shared
 from rulesim.config.scenario import Scenario
 from rulesim.diagnostics import Code, Diagnostic, InputError, RulesimError
-from rulesim.runtime.compiled import EngineName
 from rulesim.runtime.results import Number, RunResult, metric_columns
-from rulesim.runtime.simulation import Simulation, compile_scenario
+from rulesim.runtime.simulation import Simulation
 from rulesim.study.diff.blame import (
     Group,
     Share,
@@ -24,12 +24,14 @@ from rulesim.study.diff.blame import (
 )
 from rulesim.study.diff.divergence import Divergence, find_divergence, shared_state
 from rulesim.study.diff.edits import Edit, find_edits
+from rulesim.study.execution import Execution
 from rulesim.study.measures import TICKS, Measure, choose_measures, matching
-from rulesim.study.runs import Batch, Progress, Runner, Setup, Threads
+from rulesim.study.runs import Batch
 from rulesim.study.statistics import Effect, Margin, Sample, judge, paired
 from rulesim.study.summary import POINTS, Floats, mean_ignoring_gaps, thinned
 
 DEFAULT_SEEDS = 64
+_FIRST_BLOCK = 32
 _RANKS = {
     "higher": 0,
     "lower": 0,
@@ -60,7 +62,6 @@ class Comparison:
     identical: bool = False
     divergence: Divergence | None = None
     blame: list[Share] | None = None
-    notice: str = ""
 
 
 @dataclass
@@ -98,6 +99,14 @@ def naming_side(side: str) -> Iterator[None]:
         for diagnostic in error.diagnostics:
             diagnostic.notes = [*diagnostic.notes, f"this is in {side}"]
         raise
+
+
+def _blocks(seeds: range) -> list[range]:
+    """Every version runs one block before any runs the next. Each doubles the seeds so far."""
+    blocks, start = [], 0
+    while start < len(seeds):
+        blocks.append(seeds[start : (start := max(2 * start, _FIRST_BLOCK))])
+    return blocks
 
 
 class Study:
@@ -140,15 +149,7 @@ class Study:
             raise InputError(Diagnostic(Code.USAGE, message, help=f"add `--metric {name}`"))
         return matching(name, self.labels, flag)
 
-    def run(
-        self,
-        engine: EngineName = "auto",
-        jobs: int | None = None,
-        blame: bool = False,
-        progress: Progress | None = None,
-        on_stage: Callable[[str], None] = lambda title: None,
-        cluster: Runner | None = None,
-    ) -> Comparison:
+    def run(self, execution: Execution, blame: bool = False) -> Comparison:
         before, after = self.sides
         comparison = Comparison(before, after, self.seeds, find_edits(before, after), self.times)
         versions = Versions(before, after, comparison.edits)
@@ -157,30 +158,32 @@ class Study:
         batches: dict[str, Batch[_Kept]] = {}
         for name, side in zip(("the version before", "the version after"), self.sides, strict=True):
             with naming_side(name):
-                compiled = compile_scenario(side, engine)
-                compiled.engine.prepare([compiled.program.state_hash(self.shared)])
-            batches[name] = Batch(Setup(side, compiled), self.seeds, keep)
+                setup = execution.setup(side)
+                setup.compiled.engine.prepare([setup.compiled.program.state_hash(self.shared)])
+            batches[name] = Batch(setup, self.seeds, keep)
         setups = [batch.setup for batch in batches.values()]
         for ids in needed_versions(groups):
             version, edits = versions.having(ids), " and ".join(map(str, sorted(ids)))
             assert version
             name = f"the version with only edit {edits}, which `--blame` runs"
             with naming_side(name):
-                origin = partial(version_having, before, after, ids)
-                setup = Setup(version, compile_scenario(version, engine), origin)
+                setup = execution.setup(version, partial(version_having, before, after, ids))
             batches[name] = Batch(setup, self.seeds, replace(keep, shared=None))
-        comparison.notice = compiled.notice
 
-        on_stage("running")
-        results = (cluster or Threads(jobs, compiled)).results(batches.values(), progress)
-        runs = []
-        for name in batches:
-            with naming_side(name):
-                runs.append([next(results) for _ in self.seeds])
+        execution.progress.stage("running")
+        blocks = _blocks(self.seeds)
+        results = execution.results(
+            replace(batch, seeds=block) for block in blocks for batch in batches.values()
+        )
+        runs: list[list[_Kept]] = [[] for _ in batches]
+        for block in blocks:
+            for name, kept in zip(batches, runs, strict=True):
+                with naming_side(name):
+                    kept += islice(results, len(block))
         next(results, None)
         self._judge(comparison, runs[0], runs[1])
 
-        on_stage("finding where it began")
+        execution.progress.stage("finding where it began")
         pairs = zip(self.seeds, runs[0], runs[1], strict=True)
         seed = next((seed for seed, a, b in pairs if a.signature != b.signature), None)
         comparison.divergence = None if seed is None else find_divergence(setups, seed, self.shared)

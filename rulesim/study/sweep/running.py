@@ -12,8 +12,9 @@ from scipy.special import stdtrit
 from rulesim.diagnostics import Diagnostic, RunError
 from rulesim.runtime.results import Number, RunResult
 from rulesim.runtime.simulation import Simulation
+from rulesim.study.execution import Execution
 from rulesim.study.measures import Measure
-from rulesim.study.runs import Batch, Progress, Runner, Setup
+from rulesim.study.runs import Batch, Setup
 from rulesim.study.statistics import ALPHA
 from rulesim.study.summary import Floats
 
@@ -111,12 +112,11 @@ class Sweep:
         self,
         setup: Setup,
         measures: list[Measure],
-        runner: Runner,
+        execution: Execution,
         store: Store | None = None,
-        progress: Progress | None = None,
     ) -> None:
-        self.setup, self.measures, self.runner = setup, measures, runner
-        self.store, self.progress = store, progress
+        self.setup, self.measures, self.execution = setup, measures, execution
+        self.store = store
         self.points = self.runs = self.failed = self.ran_out = 0
         self.asked: list[tuple[Iterable[Point], Means]] = []
         # The first few.
@@ -167,15 +167,11 @@ class Sweep:
         store, (ahead, behind) = self.store, tee(wanted)
         keep = _Keep(self.measures, bool(store and store.with_series))
 
-        def progress(done: float, total: int) -> None:
-            if store:
-                store.save_if_due()
-            if self.progress:
-                self.progress(done, total)
-
         batches = (Batch(self.setup, seeds, keep, point) for point, seeds in ahead)
         asked = ((point, seed) for point, seeds in behind for seed in seeds)
-        outcomes: Any = self.runner.outcomes(batches, runs, progress)
+        outcomes: Any = self.execution.outcomes(
+            batches, runs, meanwhile=store.save_if_due if store else lambda: None
+        )
         try:
             for outcome, (point, seed) in zip(outcomes, asked, strict=True):
                 if isinstance(outcome, RunError):

@@ -1,0 +1,93 @@
+"""Names the draws in declarations that have no name of their own, such as hooks and `setup`.
+
+There may be several under one title, in any order, so a rank among them would move when one is
+added. A draw there is known by what it is for: the field, var or record that it leads to changing.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from itertools import chain
+
+from rulesim.language.ir import nodes as t
+from rulesim.language.ir.types import TEXT
+from rulesim.language.syntax.linker import is_repeatable
+from rulesim.language.syntax.nodes import Node, children, walk
+
+
+def name_places(routines: Iterable[t.Routine]) -> None:
+    """Adds to each place its purpose, and its rank among those that are otherwise the same."""
+    ranks: Counter[str] = Counter()
+    for routine in routines:
+        if is_repeatable(routine.title):
+            clauses = [each for each in children(routine) if not isinstance(each, t.Statement)]
+            placed = [
+                *(
+                    pair
+                    for each in clauses
+                    for pair in _within(each, _purpose([*routine.body, each]))
+                ),
+                *_in_block(routine.body),
+            ]
+            for node, purpose in placed:
+                if place := getattr(node, "place", ""):
+                    # What makes something says so in its own name.
+                    says_itself = isinstance(node, t.Creation | t.Raise | t.Give)
+                    place = place if says_itself else f"{place} for {purpose}"
+                    ranks[place] += 1
+                    vars(node)["place"] = f"{place}/{ranks[place]}"
+
+
+def _in_block(body: list[t.Statement]) -> Iterator[tuple[Node, str]]:
+    for rank, statement in enumerate(body):
+        if any(getattr(node, "place", "") for node in walk(statement)):
+            yield from _within(
+                statement, _purpose([statement, *_using(statement, body[rank + 1 :])])
+            )
+
+
+def _using(statement: t.Statement, later: list[t.Statement]) -> Iterator[t.Statement]:
+    """The statements that a `let` feeds."""
+    fed = {statement.local} if isinstance(statement, t.Let) else set()
+    for each in later if fed else ():
+        if any(isinstance(node, t.LocalRead) and node.local in fed for node in walk(each)):
+            fed |= {each.local} if isinstance(each, t.Let) else set()
+            yield each
+
+
+def _within(node: Node, purpose: str) -> Iterator[tuple[Node, str]]:
+    yield node, purpose
+    if isinstance(node, t.Creation):
+        for name, value in zip(node.names, node.values, strict=True):
+            yield from _within(value, f"{node.record}.{name}")
+        return
+    for child in children(node):
+        if not isinstance(child, t.Statement):
+            yield from _within(child, purpose)
+    yield from _in_block([child for child in children(node) if isinstance(child, t.Statement)])
+
+
+def _purpose(code: list[Node]) -> str:
+    """The first thing that it changes. A var is often only a tally, so those come second."""
+    nodes = [node for each in code for node in walk(each)]
+    targets = (node.root for node in nodes if isinstance(node, t.Assign))
+    named = chain(
+        filter(None, map(_change, nodes)),
+        (each.variable.name for each in targets if isinstance(each, t.GlobalRead)),
+        # Where nothing changes: the text that it logs, or the first global that it reads.
+        (node.value for node in nodes if isinstance(node, t.Constant) and node.type is TEXT),
+        (node.variable.name for node in nodes if isinstance(node, t.GlobalRead)),
+    )
+    return str(next(named, ""))
+
+
+def _change(node: Node) -> str:
+    match node:
+        case t.Assign(root=t.FieldRead(field=field)) | t.Give(target=t.FieldRead(field=field)):
+            return field.name
+        case t.Creation():
+            return node.record.name
+        case t.Evaluate(value=t.Call(function=function)):
+            return function.title
+        case t.Destroy() | t.Detach():
+            return type(node).__name__
+    return ""

@@ -1,0 +1,219 @@
+"""Each pass has a model on which it must hold back, or take care, and a way to break it on purpose.
+
+The optimised run must equal the plain one, and the broken one must not.
+"""
+
+from dataclasses import replace
+
+import pytest
+from outcomes import outcome
+
+from rulesim.compiler import passes, program
+from rulesim.compiler.shortcuts import Footprint
+from rulesim.kernel.library import Library
+from rulesim.language.ir import nodes as t
+
+CROWD = """
+space 6 by 6 bounded
+cells:
+    open: bool = true
+kind A:
+    pos: vec = random_pos()
+    x: float = random()
+    n: int = random_int(0, 2)
+    keen: bool
+    friend: A?
+    peers: list[A]
+var total: float
+setup:
+    for i in range(24):
+        spawn A
+metric total = total
+"""
+
+
+def everywhere(name, category):
+    """Takes the shortcut at every node of that sort."""
+    return lambda context: getattr(context.shortcuts, name).update(context.code.all(category))
+
+
+def rewritten(old, new):
+    """Spoils a line of the kernels themselves, for a shortcut that has no condition to drop."""
+    return old, new
+
+
+def fold_too_far(context):
+    for node in context.code.all(t.BuiltinCall):
+        if node.builtin.name == "random":
+            context.shortcuts.constants[node] = t.Constant(node.span, node.type, 0.5)
+
+
+def mark_another_field(context):
+    for plan in context.shortcuts.cell_indexes.values():
+        plan.marked = "keen"
+
+
+def forget_the_index(context):
+    for plan in context.shortcuts.radius_indexes.values():
+        plan.is_kept = False
+
+
+def copy_nothing(context):
+    footprints: dict[object, Footprint] = context.shortcuts.footprints
+    footprints |= {rule: replace(each, snapshots=set()) for rule, each in footprints.items()}
+
+
+def settle_all(context):
+    context.shortcuts.settled |= {rule: [rule.where] for rule in context.model.rules}
+
+
+TRAPS = {
+    "fold_constants": ("rule r for A:\n    x = random() + 7 mod -2.5", fold_too_far),
+    "drop_needless_checks": (
+        "rule r for A:\n    let big = x * 1e308\n    x = min(big * 10, 1)",
+        everywhere("finite", t.Expr),
+    ),
+    "count_the_living": (
+        "rule r:\n    destroy pick(A)\n    total += count(A) + count(a in A where a.n > 0)",
+        everywhere("counted_living", t.Query),
+    ),
+    "index_searches": (
+        "rule r for A sequential:\n    total += count(near(A, 1))\n    pos = random_pos()",
+        forget_the_index,
+    ),
+    "count_from_marks": (
+        "setup:\n    for a in A:\n        destroy a\n"
+        "    for c in Cell:\n        spawn A(pos = c.pos)\n"
+        "rule r for A sequential:\n    n = count(a in around(A, 1) where a.n == n) mod 3",
+        mark_another_field,
+    ),
+    "remember_paths": (
+        "rule r for A sequential:\n    cell.open = chance(60%)\n"
+        "    total += path_length((5, 5), through = open) else -1",
+        rewritten("    if differs:", "    if not world.r0_cleared:"),
+    ),
+    "unroll_written_lists": (
+        "rule r for A sequential:\n    if chance(20%): destroy self\n"
+        "    total += int(self in [self])",
+        rewritten(" and t0_alive[v", " or t0_alive[v"),
+    ),
+    "unroll_eight_cells": (
+        "rule r for A:\n    total += count(around(Cell, n))",
+        everywhere("eight_cells", t.Nearby),
+    ),
+    "bound_paths": (
+        "fn seen(a: A) -> bool:\n    log a\n    return true\n"
+        "rule r for A:\n    n = min(path_length(a) for a in A where seen(a)) else 0",
+        everywhere("bounded_paths", t.Query),
+    ),
+    "skip_sorts": (
+        "fn seen(a: A) -> bool:\n    log a\n    return true\n"
+        "rule r for A:\n    n = count(a in near(A, 3) where seen(a))",
+        everywhere("unsorted", t.Nearby),
+    ),
+    "read_finds_in_place": (
+        "rule r for A:\n    x = sum(a.n * count(near(A, 1, at = a)) for a in near(A, 2))",
+        everywhere("read_in_place", t.Nearby),
+    ),
+    "skip_unused_keys": (
+        "rule r for A sequential:\n    peers += self\n    x = sum(random() for p in peers)",
+        everywhere("keyless", t.Items),
+    ),
+    "trust_counts": (
+        "rule r for A sequential:\n    total += x\n    destroy pick(near(A, 1))",
+        rewritten("(world.t0_living == world.t0_count) or", "True or"),
+    ),
+    "narrow_footprints": (
+        "fn peek() -> float for A:\n    return x\n"
+        "rule r for A:\n    friend = pick(A)\n    if let f = friend:\n        x += f.peek()",
+        copy_nothing,
+    ),
+    "filter_before_shuffling": (
+        "event Wake for A\non Wake:\n    keen = true\nsetup:\n    spawn A(keen = true)\n"
+        "rule r for A sequential where keen:\n    total += x\n    send Wake to pick(A)",
+        settle_all,
+    ),
+    "split_over_threads": (
+        "rule r for A:\n    log count(near(A, 2))",
+        lambda context: context.shortcuts.split.update(context.model.rules),
+    ),
+    "prefetch": (
+        "setup:\n    for i in range(3000):\n        spawn A\n"
+        "rule r for A sequential where tick == 1 and 1 div (n - 1) > 0:\n    pass",
+        lambda context: [
+            setattr(each, "condition", rule.where)
+            for rule, each in context.shortcuts.prefetched.items()
+        ],
+    ),
+    "compact": (
+        "rule r for A sequential:\n    total += friend?.x else 0\n    friend = pick(A)\n"
+        "    if chance(20%): destroy self",
+        rewritten("] = remap[", "] = 0 * remap["),
+    ),
+}
+
+
+def test_every_pass_has_a_trap():
+    assert list(TRAPS) == passes.NAMES
+
+
+@pytest.mark.parametrize("name", TRAPS)
+def test_a_broken_pass_is_caught(model, monkeypatch, small_splits, name):
+    rules, damage = TRAPS[name]
+    engine = "native" if name == "split_over_threads" else "closures"
+
+    def run(**options):
+        return outcome(model(CROWD + rules, ticks=5), engine, threads=2, **options)
+
+    plain = run(skipped=["all"])
+    assert run() == plain
+    if callable(damage):
+        monkeypatch.setattr(passes, "PASSES", [*passes.PASSES, damage])
+    else:
+        monkeypatch.setattr(
+            program.Program, "__init__", spoiling(program.Program.__init__, *damage)
+        )
+    assert run() != plain
+
+
+def spoiling(lower, old, new):
+    def lower_and_spoil(self, *given):
+        lower(self, *given)
+        library: Library = self.library
+        spoilt = [kernel for kernel in library.kernels.values() if old in kernel.source]
+        assert spoilt
+        for kernel in spoilt:
+            library.kernels[kernel.name] = replace(kernel, source=kernel.source.replace(old, new))
+
+    return lower_and_spoil
+
+
+def test_a_node_that_is_not_described_counts_as_unsafe(model):
+    class Novel(t.Statement):
+        pass
+
+    checked = model(CROWD + "rule r for A:\n    x = count(near(A, 2))")._scenario.model
+    (rule,) = checked.rules
+    assert rule in passes.run_passes(checked, program.Options()).shortcuts.split
+    rule.body.append(Novel(rule.span))
+    shortcuts = passes.run_passes(checked, program.Options()).shortcuts
+    assert rule not in shortcuts.split and rule not in shortcuts.footprints
+
+
+def test_passes_are_left_out_by_name(write, cli, monkeypatch):
+    write("a.rules", CROWD)
+    monkeypatch.setenv("RULESIM_SKIP", "skip_sort")
+    assert "did you mean `skip_sorts`" in cli("run", "a.rules").err
+
+
+def test_a_metric_that_searches_compiles_no_rule_again(model):
+    def sources(rules):
+        lowered = program.Program(model(rules)._scenario.model, program.Options())
+        library = lowered.library
+        steps = [lowered.beginning, *lowered.setups, *lowered.rules, *lowered.checks]
+        kernels = library.reached(step.kernel for step in steps)
+        named = {name.removeprefix("world.") for kernel in kernels for name in kernel.names}
+        return kernels, {k: v for k, v in (library.arrays | library.scalars).items() if k in named}
+
+    rules = CROWD + "rule r for A every 2s sequential:\n    pos = vacant(A)?.pos else pos\n"
+    assert sources(rules) == sources(rules + "metric m = count(near(A, 2, at = (1, 1)))")
