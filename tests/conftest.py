@@ -12,7 +12,9 @@ import pytest
 
 import rulesim
 from rulesim.cli.main import execute
-from rulesim.compiler.entrypoints import rules as lowering
+from rulesim.compiler.entrypoints import plain_rules
+from rulesim.compiler.lower import picks
+from rulesim.kernel import library
 from rulesim.runtime import parallel
 
 ROOT = Path(__file__).parent.parent
@@ -114,10 +116,21 @@ def cli(capsys):
 
 
 @pytest.fixture
-def small_splits(monkeypatch):
-    """Even small worlds are split over threads, and the last part is taken first.
+def as_if_large(monkeypatch):
+    """Even small worlds take the ways of large ones: threads, indexes and tracked lists.
 
-    A turn that touches another's state then shows it every time, and not only in a race.
+    A split rule's last part is taken first. A turn that touches another's state then shows it
+    every time, and not only in a race.
     """
-    monkeypatch.setattr(lowering, "_LEAST_TO_SPLIT", 2)
+    monkeypatch.setattr(plain_rules, "_LEAST_TO_SPLIT", 2)
+    monkeypatch.setattr(plain_rules, "_STENCIL_PACE", 1)
+    monkeypatch.setattr(picks, "_FEW", 3)
+    for module, name in (
+        ("holes", "LONG"),
+        ("holes", "WALKS"),
+        ("key_index", "SCANS"),
+        ("lists", "SHORT"),
+    ):
+        monkeypatch.setitem(library._read_support(module).constants, name, "2")
+    monkeypatch.setattr(plain_rules, "LONG", 2)
     monkeypatch.setattr(parallel, "cut", lambda *given, cut=parallel.cut: cut(*given)[::-1])

@@ -19,6 +19,10 @@ TAG_BITS = 10
 TAG_MASK = (1 << TAG_BITS) - 1
 # An event's record starts with the serial that traces know it by.
 EVENT_HEADER = 1
+_ALWAYS_INCLUDED = (
+    *("state", "scheduler", "rng", "maths", "sorting", "lists", "holes", "space"),
+    *("memos", "stencils"),
+)
 
 
 @dataclass(frozen=True)
@@ -49,6 +53,11 @@ class RecordTable:
     marked: str = ""
     # The indexes that rules keep up to date. The others are built again for observers.
     indexes: list[str] = field(default_factory=list)
+    # The prefix of its `key_index`, and the column of each row's latest mention in `holes`.
+    key_index: str = ""
+    mention: str = ""
+    # The prefix of each rule's `agenda`.
+    agendas: dict[Rule, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         name = self.name = f"t{self.number}"
@@ -72,8 +81,9 @@ class Layout:
         edges = model.space.edges if model.space else "open"
         self.wraps = edges == "wrap"
         self._space = {"WRAPS": self.wraps, "BOUNDED": edges == "bounded", "SINGLE": single}
-        for module in ("state", "scheduler", "rng", "maths", "sorting", "lists", "space"):
-            library.include(module, given=self._space)
+        given = self._space | {"IN_PLACE": shortcuts.changes_lists_in_place}
+        for module in _ALWAYS_INCLUDED:
+            library.include(module, given=given)
 
         records: list[Entity | Behavior] = [*model.kinds, *model.behaviors]
         self.tables = {record: RecordTable(record, number) for number, record in enumerate(records)}
@@ -101,6 +111,28 @@ class Layout:
         self.routes = {
             route: self._add_route(f"r{rank}_", *route) for rank, route in enumerate(model.routes)
         }
+        for rank, (rule, agenda) in enumerate(shortcuts.agendas.items()):
+            for table in (each for holder in agenda.holders for each in self.tables_of(holder)):
+                table.agendas[rule] = prefix = f"{table.name}_a{rank}_"
+                own = {"wake": f"{prefix}wake", "IS_DISTURBED": agenda.is_disturbed}
+                library.include("agenda", prefix, self._rows_of(table) | own)
+        # Each has its list, and when that was made.
+        self.kept_consts = {
+            const: [library.scalar(f"k{rank}_{part}", "int", DERIVED) for part in ("list", "made")]
+            for rank, const in enumerate(shortcuts.kept_consts)
+        }
+
+    def key_scan(self, table: RecordTable) -> str:
+        """Its prefix. It has no memory of its own, so it can be added at any time."""
+        prefix = f"{table.name}_scan_"
+        if f"{prefix}anyone" not in self.library.kernels:
+            self.library.include("key_scan", prefix, self._rows_of(table))
+        return prefix
+
+    def _rows_of(self, table: RecordTable) -> dict[str, object]:
+        """What the templates know a table by."""
+        rows = {"count": table.count, "living": table.living, "alive": table.alive}
+        return {**self._space, **rows, "key": table.key}
 
     def tables_of(self, type: Type | None) -> list[RecordTable]:
         """The tables that a reference of this type can point into."""
@@ -176,18 +208,22 @@ class Layout:
         )
 
     def _add_indexes(self, table: RecordTable) -> None:
-        if table.is_cell or not self.is_placed(table, "pos"):
+        if table.is_cell or not isinstance(table.record, Entity):
+            return
+        is_tracked = table.record in self._shortcuts.tracked
+        group = table.alive if is_tracked else ""
+        mention = self.library.array(f"{table.name}_mention", "i4", DERIVED, group)
+        table.mention = mention if is_tracked else ""
+        if table.record in self._shortcuts.key_indexes:
+            table.key_index = f"{table.name}_keys_"
+            scan = {"scan": f"{self.key_scan(table)}anyone"}
+            self.library.include("key_index", table.key_index, self._rows_of(table) | scan)
+        else:
+            self.library.leave_room_for("key_index")
+        if not self.is_placed(table, "pos"):
             return
         x, y = table.fields["pos"]
-        given = {
-            **self._space,
-            "count": table.count,
-            "alive": table.alive,
-            "living": table.living,
-            "pos_x": x.name,
-            "pos_y": y.name,
-        }
-        assert isinstance(table.record, Entity)
+        given = self._rows_of(table) | {"pos_x": x.name, "pos_y": y.name}
         if plan := self._shortcuts.radius_indexes.get(table.record):
             table.radius_index = f"{table.name}_near_"
             table.indexes += [table.radius_index] * plan.is_kept

@@ -13,10 +13,12 @@ from threading import RLock
 
 from rulesim.compiler.entrypoints import observers, requests, shows, state_hash, tests
 from rulesim.compiler.entrypoints.compaction import lower_compaction
-from rulesim.compiler.entrypoints.rules import lower_rule, part_kernel_name
+from rulesim.compiler.entrypoints.plain_rules import part_kernel_name
+from rulesim.compiler.entrypoints.rules import lower_rule
 from rulesim.compiler.layout import Layout, RecordTable
 from rulesim.compiler.lower import expressions, queries, statements, tracing  # noqa: F401
 from rulesim.compiler.lower.builder import ENGINE, KernelBuilder, Unit
+from rulesim.compiler.lower.memos import regions_of
 from rulesim.compiler.options import Options
 from rulesim.compiler.passes import run_passes
 from rulesim.kernel.library import Effort, stable_hash
@@ -38,6 +40,7 @@ class Program:
         self.layout = Layout(model, options.single, passed.shortcuts)
         self.library = self.layout.library
         self._unit = unit = Unit(model, self.layout, options, passed.shortcuts, passed.effects)
+        unit.regions = regions_of(passed.shortcuts)
         self.sites, self.texts = unit.sites, unit.texts
         # Seeds run on several threads, and any of them may be the first to need a kernel.
         self.lock = RLock()

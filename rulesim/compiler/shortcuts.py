@@ -31,6 +31,9 @@ class Footprint:
     # The kinds that it may search, and whether it may ask for paths.
     searched: set[Entity]
     finds_paths: bool
+    # The kinds that it may pick from, and those whose lists it may count or index.
+    picked: set[Entity]
+    ranked: set[Entity]
 
 
 @dataclass
@@ -47,6 +50,47 @@ class Prefetch:
 
 
 @dataclass
+class Wait:
+    """A part of `where` that says how soon an entity can pass it, from its own fields."""
+
+    # `holds`, a condition; `timer`, `tick` or `now`, a time to reach; or `either` of two others.
+    sort: str
+    value: t.Expr
+    others: list["Wait"] = field(default_factory=list)
+
+
+@dataclass
+class Agenda:
+    """With no waits, it is the rule's `every` that decides, or who carries its behavior."""
+
+    holders: list[Record]
+    fields: set[str]
+    waits: list[Wait]
+    is_disturbed: bool
+
+
+@dataclass(eq=False)
+class Memo:
+    """A query whose answer, while its scope runs, depends only on its inputs."""
+
+    scope: Rule | t.Query | t.For | t.While
+    inputs: list[t.Expr]
+    # In a plain rule, the fields that the one who asks may have changed of itself.
+    own_fields: set[FieldOf] = field(default_factory=set)
+    # It is a count, from which that one's own part can be taken out.
+    is_correctable: bool = False
+
+
+@dataclass
+class Stencil:
+    # The searches of the cells round `self`. Where the reach is known and small, with each step.
+    searches: dict[t.Nearby, list[tuple[int, int]] | None]
+    # It changes only its own cell, so a turn that fails can be left and taken again.
+    is_repeatable: bool
+    needs_rows: bool
+
+
+@dataclass
 class Shortcuts:
     constants: dict[t.Expr, t.Constant] = field(default_factory=dict)
     # Values whose floats need no check.
@@ -56,6 +100,17 @@ class Shortcuts:
     radius_indexes: dict[Entity, IndexPlan] = field(default_factory=dict)
     cell_indexes: dict[Entity, IndexPlan] = field(default_factory=dict)
     remembers_paths: bool = False
+    key_indexes: set[Entity] = field(default_factory=set)
+
+    changes_lists_in_place: bool = False
+    # Reads of a list that is not changed while it is in use, and gains no holder.
+    borrowed: set[t.Expr] = field(default_factory=set)
+    # Queries that count or index a list, and the kinds whose deaths long lists hear of.
+    ranked: set[t.Query] = field(default_factory=set)
+    tracked: set[Entity] = field(default_factory=set)
+    kept_consts: list[t.Global] = field(default_factory=list)
+    # By the plain rule whose code this is, if the memo lasts through it.
+    memos: dict[tuple[Rule | None, t.Query], Memo] = field(default_factory=dict)
 
     # Queries that need no loop of the usual sort.
     counted_living: set[t.Query] = field(default_factory=set)
@@ -73,6 +128,8 @@ class Shortcuts:
     footprints: dict[Rule, Footprint] = field(default_factory=dict)
     # For a sequential rule, the parts of `where` that no turn can change.
     settled: dict[Rule, list[t.Expr]] = field(default_factory=dict)
+    agendas: dict[Rule, Agenda] = field(default_factory=dict)
+    stencils: dict[Rule, Stencil] = field(default_factory=dict)
     split: set[Rule] = field(default_factory=set)
     prefetched: dict[Rule, Prefetch] = field(default_factory=dict)
     compacts: bool = False

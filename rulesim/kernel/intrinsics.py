@@ -99,6 +99,11 @@ def fail(site: int, *words: int) -> None:
     raise Fault(site, *words)
 
 
+def unrolled(count: int) -> range:
+    """In place of `range`, for a short loop of known length whose turns should be written out."""
+    return range(count)
+
+
 def copy(target: Any, source: Any, length: int) -> None:
     target[:length] = source[:length]
 

@@ -50,6 +50,8 @@ class Kernel:
     name: str
     source: str
     effort: Effort | None = None
+    # It runs for each lane of a loop that should become vector code, so it must be inlined.
+    is_lane: bool = False
 
     @property
     def shared(self) -> bool:

@@ -29,6 +29,9 @@ _FORMS = {
         "lowest(value for x in SOURCE where …)": "The item with the least value, or `none`.",
         "highest(value for x in SOURCE where …)": "The item with the greatest value, or `none`.",
     },
+    "Lists": {
+        "pop(list, index)": "Takes out that item, or else the last, and gives it or `none`.",
+    },
     "Sources": {
         "near(Kind, reach, at = place)": "The others at that distance or less, each once.",
         "here(Kind, at = place)": "The others in this cell.",

@@ -191,7 +191,8 @@ class State:
             ]
             start = world.heap_size
             world.heap_size = self.memory.put("heap", [*words, 0], start) - 1
-            self.arrays["spare"][start : world.heap_size + 1] = False
+            self.arrays["usage"][start : world.heap_size + 1] = 0
+            world.longest_list = max(world.longest_list, len(words))
             return int(start << 32 | len(words)) if words else 0
         return plain_word(leaf, 0 if leaf is types.TIMER else part)
 
@@ -199,6 +200,7 @@ class State:
         words = self.words(self.program.model.globals[name].type, value)
         for column, word in zip(self.layout.globals[name], words, strict=True):
             self.memory.set(column.name, from_plain_word(column.leaf, word))
+        self.world.param_changes += 1
 
     def request(self, record: Record, key: int, target: int, fields: dict[str, Any]) -> list[int]:
         """A record for the inbox, as `compiler/entrypoints/requests.py` reads it."""

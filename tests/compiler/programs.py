@@ -3,6 +3,7 @@
 import random
 
 HEAD = """
+param reach = 1
 param wide = 9.0
 param high = 7.0
 space wide by high {edges}
@@ -35,12 +36,16 @@ event Bell:
     loud: int
 var total: float
 var chosen: Bee?
+var roll: list[Body]
+var tally: list[int] = [0, 0, 0, 0]
+const STEPS = [1, 2, floor(rate * 9)]
 setup:
     for i in range({count}):
         spawn Ant
         chosen = spawn Bee
-fn crowding(reach: float = 2) -> float for Body:
-    return sum(n.size for n in near(Ant, reach))
+    roll = [b for b in Body]
+fn crowding(far: float = 2) -> float for Body:
+    return sum(n.size for n in near(Ant, far))
 fn nudge(amount: float) for Body:
     if amount < 0:
         return
@@ -65,7 +70,7 @@ on Poke as poke:
 on Bell as bell:
     total = tanh(total + bell.loud)
 metric total = total
-metric sizes = sum(b.size + count(b.peers) + sum(b.notes) for b in Body)
+metric sizes = sum(b.size + count(b.peers) + sum(b.notes) for b in Body) + sum(tally)
 invariant "ranks stay small": all(b.rank < 4 for b in Body)
 """
 KINDS = ("Ant", "Bee", "Body")
@@ -102,6 +107,7 @@ class Writer:
             f"here({kind})",
             f"beside({kind})",
             f"{e}.peers",
+            "roll",
         )
 
     def cells(self):
@@ -137,6 +143,9 @@ class Writer:
             f"{self.entity()}.mate",
             f"{self.entity()}.mate?.mate",
             "chosen",
+            self.one("pick(roll)", "first(roll)", "last(roll)", "last(peers)", "pick(Ant)"),
+            "(roll[rank] if count(roll) > rank else none)",
+            lambda: f"highest(n.{self.one('size', 'rank')} for n in {self.one(*KINDS)})",
             f"{self.one('Ant', 'Bee')}({self.entity()}.mate)",
             lambda: self.query(self.one("pick", "pick", "first", "last"), None, depth),
             lambda: self.query("pick", None, depth, lambda: f" weight abs({self.real(0)})"),
@@ -175,6 +184,10 @@ class Writer:
             lambda: f"(path_length({self.entity()}, through = open) else -1)",
             lambda: "(min(path_length(n, through = open) for n in Bee) else -1)",
             lambda: f"count(attached({self.entity()}, Glow))",
+            lambda: f"count(n in {self.one(*KINDS)} where n.rank {self.one('> 1', '== rank')})",
+            lambda: self.one(
+                "count(roll)", "tally[rank]", "STEPS[rank mod 3]", "(pick(range(99)) else 0)"
+            ),
             lambda: f"(notes[{a()} mod count(notes)] if count(notes) > 0 else 0)",
             lambda: f"(pick({self.entity()}.notes) else poisson(90))",
         )
@@ -213,7 +226,7 @@ class Writer:
             lambda: f"({self.maybe(depth - 1)}?.size else 0.25)",
             lambda: f"({self.cell()}?.heat else 0)",
             lambda: f"sum(c.heat + c.x for c in {self.cells()})",
-            lambda: f"{self.entity()}.crowding({self.one('', 'reach = 3')})",
+            lambda: f"{self.entity()}.crowding({self.one('', 'far = 3')})",
         )
 
     def vec(self, depth):
@@ -246,6 +259,18 @@ class Writer:
             lambda: f"{self.maybe(0)} in [{self.entity()}, {self.entity()}]",
             lambda: f"{self.whole(0)} in [{self.whole(depth - 1)}, 2 - 1]",
             lambda: self.query(self.one("any", "all"), self.truth, depth),
+        )
+
+    def list_change(self, e):
+        return self.one(
+            f"{e}.rank = (pop({e}.notes{self.one('', ', 0', ', 1')}) else 0) mod 4",
+            f"{e}.notes = {self.one('tally', 'notes', 'notes + 1 - 1', 'STEPS')}",
+            f"if count({e}.notes) > 0: {e}.notes[0] += 1",
+            f"{e}.notes -= 1",
+            f"mate = pop(roll{self.one('', ', 0', ', 2')})",
+            f"roll {self.one('+=', '-=')} {e}",
+            f"if count(roll) > 3: roll[3] = {e}",
+            f"{e}.peers = roll",
         )
 
     def anything(self, depth):
@@ -305,10 +330,20 @@ class Writer:
             [f"{e}.rank = {self.whole(2)} mod 4"],
             [f"{e}.hue = pick(h in Hue where h != hue) else red"],
             [f"{e}.rest {op} 1.5s"],
+            [f"{e}.rest = {self.one('0s', '3s')}"],
             [f"{e}.mate = {self.maybe(1)}"],
             [f"if count({e}.peers) < 5: {e}.peers {self.one('+=', '+=', '-=')} {self.entity()}"],
             [f"if count({e}.notes) < 9: {e}.notes {op} {self.one('[rank]', '[1, 2]')}"],
             ["if count(notes) > 0: notes[0] = rank"],
+            [f"tally[{e}.rank] {op} 1"],
+            lambda: [self.list_change(e)],
+            lambda: [
+                "if true:",
+                "    let kept = notes",
+                f"    {self.list_change('self')}",
+                "    log kept",
+            ],
+            ["for n in notes:", "    if count(notes) > 1: notes[1] = n + 1", "    size += n / 99"],
             [f"{e}.notes = [n.rank for n in {self.source()}{self.one('', ' by -n.size')}]"],
             [f"if let c = {self.cell()}:", f"    c.heat += {bounded}", "    c.open = not c.open"],
             [f"if let c = {self.cell()}:", "    pos = c.pos"],
@@ -330,10 +365,12 @@ class Writer:
         )
 
     def rule(self, head):
-        manner = self.one("", "", "", "sequential", "sequential", "sequential by rank", "every 2s")
+        manner = self.one("", "", "", "sequential", "sequential", "sequential by rank")
+        manner += self.one("", "", "", "", " every 2s", " every 3 / (1 + rank)")
         self.is_sequential = "sequential" in manner
         self.reals = ["elapsed"] * ("every" in manner)
-        where = self.one("", "", lambda: f"where {self.truth(0)}")
+        waits = ("rest.done", "rest.done and rank > 0", "rank == 0 or tick >= 3 * rank", "rank > 1")
+        where = self.one("", "", f"where {self.truth(0)}", f"where {self.one(*waits)}")
         lines = [f"{head} {manner} {where}:", *self.block(2, 3)]
         self.reals = []
         return lines
@@ -341,13 +378,18 @@ class Writer:
     def cell_rule(self):
         at = self.one("", "", ", at = pos + (1, 0)")
         source = self.one(
-            *(f"around(Cell, {self.one(1, 2)}{at})", f"beside(Cell{at})", f"near(Cell, 1.5{at})")
+            f"around(Cell, {self.one(1, 2, 'reach')}{at})",
+            f"beside(Cell{at})",
+            f"near(Cell, {self.one(1.5, 2, 'TWICE * 2')}{at})",
         )
         line = self.one(
             f"heat = tanh(sum(c.heat - heat for c in {source}) + x / 9)",
             f"heat = mean(c.heat + 0.1 for c in {source} where c.open) else 0",
             f"open = count(c in {source} where c.open) mod 3 > 0",
             f"heat = pick({source})?.heat else random()",
+            f"heat = tanh(heat + pos.y) + 1 / (count(c in {source} where c.open) - 1)",
+            f"total += sum(c.heat for c in {source} where chance(50%)) + 0.01",
+            "heat = max(0, 1 - heat)",
             f"heat += count(here(Ant)) + count(c in {source} where c == self)",
         )
         return [f"rule cool for Cell in late {self.one('', '', 'sequential')}:", f"    {line}"]

@@ -44,7 +44,7 @@ def briefly(finish):
 
 @pytest.mark.timeout(300)
 def test_shortcuts_engines_threads_and_harmless_edits_change_no_bit(
-    model, monkeypatch, small_splits, seed
+    model, monkeypatch, as_if_large, seed
 ):
     if seed % 4:
         # LLVM's optimiser is most of the time, and the least likely to be at fault.

@@ -158,7 +158,7 @@ def test_every_pass_has_a_trap():
 
 
 @pytest.mark.parametrize("name", TRAPS)
-def test_a_broken_pass_is_caught(model, monkeypatch, small_splits, name):
+def test_a_broken_pass_is_caught(model, monkeypatch, as_if_large, name):
     rules, damage = TRAPS[name]
     engine = "native" if name == "split_over_threads" else "closures"
 

@@ -102,7 +102,7 @@ def test_a_deferred_fault_names_its_issuer(write, cli):
 def test_a_fault_in_a_function_names_the_rule_too(write, cli):
     write("a.rules", f"{HEAD}    x = inverse(n)\nfn inverse(v: int) -> float:\n    return 1 / v")
     message = on_both(cli, "run", "a.rules").err
-    assert "a.rules:12:" in message and "in fn inverse, during rule risky, for A 2" in message
+    assert "a.rules:14:" in message and "in fn inverse, during rule risky, for A 2" in message
 
 
 @pytest.mark.parametrize("sends", [1, 2])

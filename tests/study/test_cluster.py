@@ -113,6 +113,15 @@ def test_workers_need_no_shared_disk_for_rules_tables_or_the_library(cluster, wr
         assert Path("remote", name).read_text() == Path("local", name).read_text()
 
 
+def test_the_python_api_runs_on_a_cluster(cluster, model):
+    loaded = model(RULES, ticks=3)
+    here = [run.digest for run in loaded.run_many(5)]
+    for given in (cluster.address, cluster.client):
+        assert [run.digest for run in loaded.run_many(5, cluster=given)] == here
+    found = rulesim.diff(loaded, loaded.set(n=2), seeds=4, cluster=cluster.client)
+    assert found.metrics["n"]["change"] == 3 * (1 / (2 - 3) - 1 / (1 - 3))
+
+
 def test_a_diff_with_blame_is_the_same_on_a_cluster(cluster, write, cli):
     write("more.rules", "override metric wolves = count(Wolf) + 1")
     flags = [
@@ -170,12 +179,3 @@ def test_a_lost_scheduler_is_a_message(cluster, write):
     cluster.scheduler.kill()
     _, errors = process.communicate(timeout=100)
     assert process.returncode == 3 and "cluster is lost" in errors and "Traceback" not in errors
-
-
-def test_the_python_api_runs_on_a_cluster(cluster, model):
-    loaded = model(RULES, ticks=3)
-    here = [run.digest for run in loaded.run_many(5)]
-    for given in (cluster.address, cluster.client):
-        assert [run.digest for run in loaded.run_many(5, cluster=given)] == here
-    found = rulesim.diff(loaded, loaded.set(n=2), seeds=4, cluster=cluster.client)
-    assert found.metrics["n"]["change"] == 3 * (1 / (2 - 3) - 1 / (1 - 3))

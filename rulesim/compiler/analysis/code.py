@@ -64,3 +64,14 @@ class Code:
                 yield node, [part for part in each if part]
             elif isinstance(node, t.For):
                 yield node, [*filter(None, [node.loop.where]), *node.order, *node.body]
+
+
+def reached_from(routine: t.Routine) -> Iterator[Node]:
+    """Its own nodes, and those of the functions that it calls."""
+    roots, called = list(children(routine)), set[t.Function]()
+    for root in roots:
+        for node in walk(root):
+            yield node
+            if isinstance(node, t.Call) and node.function not in called:
+                called.add(node.function)
+                roots += node.function.body

@@ -58,8 +58,13 @@ class Access(NamedTuple):
 
 class Search(NamedTuple):
     kind: Entity
-    # `near`, `here`, `around`, `beside` or `vacant`.
+    # `near`, `here`, `around`, `beside` or `vacant`; `pick`, of the whole kind; or `rank`, which
+    # counts or indexes a list of them.
     form: str
+
+    @property
+    def is_spatial(self) -> bool:
+        return self.form not in ("pick", "rank")
 
 
 @dataclass
@@ -70,6 +75,8 @@ class Effects:
     vars_read: set[t.Global] = field(default_factory=set)
     vars_written: set[t.Global] = field(default_factory=set)
     searches: set[Search] = field(default_factory=set)
+    # The holders of lists whose items it changes, as `holder_of` names them.
+    lists_changed: set[object] = field(default_factory=set)
 
     def has_only(self, allowed: Trait) -> bool:
         return self.traits in allowed
@@ -82,6 +89,9 @@ class Effects:
 
     def fields_read(self, *whose: Whose) -> set[FieldOf]:
         return {(each.record, each.field) for each in self.reads if each.whose in (whose or Whose)}
+
+    def kinds_sought(self, form: str) -> set[Entity]:
+        return {each.kind for each in self.searches if each.form == form}
 
     def include(self, inner: "Effects", subject: Whose) -> None:
         """Adds those of code whose `self` is, seen from here, `subject`."""
@@ -97,6 +107,7 @@ class Effects:
         self.vars_read |= inner.vars_read
         self.vars_written |= inner.vars_written
         self.searches |= inner.searches
+        self.lists_changed |= inner.lists_changed
 
 
 def records_of(type: types.Type | None) -> list[Record]:
@@ -105,6 +116,27 @@ def records_of(type: types.Type | None) -> list[Record]:
     if isinstance(inner, Entity):
         return list(inner.kinds)
     return [inner] if isinstance(inner, Behavior) else []
+
+
+def holder_of(expr: t.Expr) -> object:
+    """The local or var that this is a part of; or the field's name, whoever's it is."""
+    match t.root_of(expr):
+        case t.LocalRead(local=holder) | t.GlobalRead(variable=holder):
+            return holder
+        case t.FieldRead(field=field):
+            return field.name
+    return None
+
+
+def _by_rank(items: types.Type) -> list[Search]:
+    kinds = records_of(items.item) if isinstance(items, ListOf) else []
+    return [Search(kind, "rank") for kind in kinds if isinstance(kind, Entity)]
+
+
+def asks_by_rank(query: t.Query) -> bool:
+    """`count(xs)`, `first(xs)` or `last(xs)`."""
+    is_listed = isinstance(query.loop.source, t.Items) and not query.loop.where
+    return is_listed and query.op in ("count", "first", "last")
 
 
 def is_bare_count(query: t.Query) -> bool:
@@ -131,6 +163,14 @@ class EffectAnalysis:
     def of_routine(self, routine: t.Routine) -> Effects:
         """With its clauses. The hooks of what it sends run later, and are not included."""
         return self._whole(routine, children(routine))
+
+    def with_what_is_heard(self, effects: Effects) -> Effects:
+        """Adds the hooks that may run when what it sends is delivered."""
+        whole = Effects()
+        whole.include(effects, Whose.OWN)
+        for hook in self.model.hooks if Trait.SENDS in effects.traits else ():
+            whole.include(self.of_routine(hook), Whose.UNKNOWN)
+        return whole
 
     def _whole(self, key: object, code: Iterable[Node]) -> Effects:
         if key not in self._of_whole:
@@ -172,13 +212,17 @@ class EffectAnalysis:
             case t.GlobalRead(variable=variable):
                 if variable.word == "const" and variable.value:
                     effects.include(self._whole(variable, [variable.value]), Whose.UNKNOWN)
-                elif variable.word == "var":
+                else:
                     effects.vars_read.add(variable)
                 return NO_TRAITS
             case t.FieldRead():
                 effects.reads.update(self._accesses(expr))
                 return NO_TRAITS
+            case t.Pop():
+                effects.searches.update(_by_rank(expr.target.type))
+                return self._change(expr.target, effects, in_place=True)
             case t.Index():
+                effects.searches.update(_by_rank(expr.owner.type))
                 return Trait.FAULTS if isinstance(expr.owner.type, ListOf) else NO_TRAITS
             case t.Convert():
                 return self._unless_finite(expr.value) if TIMER in leaves(expr.type) else NO_TRAITS
@@ -199,7 +243,7 @@ class EffectAnalysis:
                 effects.include(self.of_routine(expr.function), self._whose_is(expr.receiver))
                 return NO_TRAITS
             case t.Query():
-                return self._query(expr)
+                return self._query(expr, effects)
             case t.CellAt():
                 is_open = self.model.space and self.model.space.edges == "open"
                 if is_open and not isinstance(expr.type, types.Optional):
@@ -233,8 +277,13 @@ class EffectAnalysis:
             return NO_TRAITS if divisor and divisor != -1 else Trait.FAULTS
         return Trait.FAULTS if expr.type is INT else NO_TRAITS
 
-    def _query(self, query: t.Query) -> Trait:
-        if query in self._shortcuts.counted_living:
+    def _query(self, query: t.Query, effects: Effects) -> Trait:
+        source, is_even_pick = query.loop.source, query.op == "pick" and not query.extra
+        if isinstance(source, t.Items) and (is_even_pick or asks_by_rank(query)):
+            effects.searches.update(_by_rank(source.owner.type))
+        elif is_even_pick and type(source) is t.Source and isinstance(source.item, Entity):
+            effects.searches.update(Search(kind, "pick") for kind in source.item.kinds)
+        if query in self._shortcuts.counted_living or query in self._shortcuts.ranked:
             return NO_TRAITS
         # Any loop counts against the limit on loop turns.
         traits = Trait.LOOPS | Trait.FAULTS
@@ -276,7 +325,8 @@ class EffectAnalysis:
             case t.While() | t.For():
                 return Trait.LOOPS | Trait.FAULTS
             case t.Assign():
-                return self._assignment(statement, effects)
+                in_place = statement.op != "=" or statement.root is not statement.target
+                return self._change(statement.target, effects, in_place)
             case t.Destroy():
                 return Trait.DESTROYS
             case t.Attach():
@@ -292,10 +342,11 @@ class EffectAnalysis:
                 return Trait.LOGS | Trait.FAULTS
         return Trait.UNKNOWN
 
-    def _assignment(self, assign: t.Assign, effects: Effects) -> Trait:
-        root, traits = assign.root, Trait.FAULTS
-        if holds_lists(root.type) and (assign.op != "=" or root is not assign.target):
+    def _change(self, target: t.Expr, effects: Effects, in_place: bool) -> Trait:
+        root, traits = t.root_of(target), Trait.FAULTS
+        if in_place and holds_lists(root.type):
             traits |= Trait.MAKES_LISTS
+            effects.lists_changed.add(holder_of(root))
         if isinstance(root, t.GlobalRead):
             effects.vars_written.add(root.variable)
         elif isinstance(root, t.FieldRead) and not isinstance(root.owner.type, Event):

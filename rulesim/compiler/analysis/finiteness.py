@@ -47,6 +47,8 @@ class Finiteness:
                 return Floats.FINITE
             case t.Index(owner=t.Expr(type=ListOf())) | t.Query(op="min" | "max"):
                 return Floats.FINITE
+            case t.Pop():
+                return Floats.FINITE
             case t.LocalRead(local=local) if local in self._items:
                 return Floats.FINITE
             case t.LocalRead(local=local) if local in self._bound:

@@ -10,6 +10,7 @@ from rulesim.compiler.layout import TAG_BITS, TAG_MASK, Column, Layout, RecordTa
 from rulesim.compiler.lower.builder import KernelBuilder, Unit
 from rulesim.compiler.lower.lifecycle import outdate_indexes
 from rulesim.compiler.lower.references import tag
+from rulesim.kernel.intrinsics import STATE
 from rulesim.kernel.library import Effort
 from rulesim.language.ir import nodes as t
 from rulesim.language.ir.types import INT, Behavior, Entity, ListOf, Type
@@ -36,6 +37,7 @@ def lower_compaction(unit: Unit, routine: t.Routine) -> str:
     holders = " + ".join(dict.fromkeys(count for count, _ in lists)) or "0"
     with builder.block(f"if world.heap_size > 2 * world.heap_kept + {holders} + {_LEAST_GARBAGE}"):
         garbage_end = builder.variable("world.heap_size")
+        builder.emit("stop_tracking()", "forget_moves()", "world.collections += 1")
         for count, column in lists:
             with builder.counting("0", count) as row:
                 builder.emit(f"{column.at(row)} = list_rescued({column.at(row)}, {garbage_end})")
@@ -85,21 +87,28 @@ def _renumber(builder: KernelBuilder, table: RecordTable, ref: str, is_tagged: b
         builder.emit(f"{ref} = {tag(table, slot)} if {slot} >= 0 else -1")
 
 
-def _renumber_list(builder: KernelBuilder, table: RecordTable, held: str, is_tagged: bool) -> None:
-    old = builder.variable(held)
-    changes = builder.variable("False")
-    with builder.counting(f"list_start({old})", f"list_end({old})") as at:
-        ref = builder.variable(f"heap[{at}]")
-        _renumber(builder, table, ref, is_tagged)
-        builder.emit(f"{changes} = {changes} or {ref} != heap[{at}]")
-    with builder.block(f"if {changes}"):
-        start = builder.variable(f"list_start(list_copy(0, list_size({old}), list_size({old})))")
-        end = builder.variable(start)
-        with builder.counting(f"list_start({old})", f"list_end({old})") as at:
-            ref = builder.variable(f"heap[{at}]")
-            _renumber(builder, table, ref, is_tagged)
-            builder.emit(f"heap[{end}] = {ref}", f"{end} += int({ref} >= 0)")
-        builder.emit(f"{held} = list_of({start}, {end} - {start})")
+def _list_renumberer(builder: KernelBuilder, table: RecordTable, is_tagged: bool) -> str:
+    def write(inner: KernelBuilder) -> None:
+        old = inner.parameter(INT).code
+        move = inner.variable(f"place_of_move({old})")
+        inner.leave_unless(f"{move} < 0 or stack[{move}] != {old}", f"return stack[{move} + 1]")
+        new, end = inner.variable(old), inner.variable(f"list_start({old})")
+        is_changed = inner.variable("False")
+        with inner.counting("0", f"list_size({old})") as rank:
+            ref = inner.variable(f"heap[list_start({new}) + {rank}]")
+            was = inner.variable(ref)
+            _renumber(inner, table, ref, is_tagged)
+            with inner.block(f"if {ref} != {was} and not {is_changed}"):
+                inner.emit(f"{new} = list_to_change({old})", f"{end} = list_start({new}) + {rank}")
+                inner.emit(f"{is_changed} = True")
+            inner.emit(f"heap[{end}] = {ref}", f"{end} += int({ref} >= 0)")
+        inner.emit(f"{new} = list_of(list_start({new}), {end} - list_start({new}))")
+        with inner.block(f"if {move} >= 0"):
+            inner.emit(f"stack[{move}], stack[{move} + 1] = {old}, list_shared({new})")
+        inner.emit(f"return {new}")
+        inner.finish(INT)
+
+    return builder.helper("renumber", [table.record, is_tagged], builder.routine, write)
 
 
 def _compactor(table: RecordTable) -> Callable[[KernelBuilder], None]:
@@ -108,7 +117,7 @@ def _compactor(table: RecordTable) -> Callable[[KernelBuilder], None]:
         moved = [
             a.name
             for a in layout.library.arrays.values()
-            if a.group == table.alive and a.name != table.alive
+            if a.group == table.alive and a.owner is STATE and a.name != table.alive
         ]
         kept = builder.variable(table.floor)
         builder.emit(f"reserve(remap, {table.count})")
@@ -123,10 +132,15 @@ def _compactor(table: RecordTable) -> Callable[[KernelBuilder], None]:
             )
         builder.emit(f"{table.count}, {table.made}, {table.waste} = {kept}, {kept}, 0")
         outdate_indexes(builder, table)
+        by_slot = filter(None, [table.key_index, *table.agendas.values()])
+        builder.emit(*(f"{index}outdate()" for index in by_slot))
         for count, column, is_tagged in _holders(layout, table):
+            if isinstance(column.leaf, ListOf):
+                builder.emit("stop_tracking()", "forget_moves()")
             with builder.counting("0", count) as row:
                 if isinstance(column.leaf, ListOf):
-                    _renumber_list(builder, table, column.at(row), is_tagged)
+                    renumber = _list_renumberer(builder, table, is_tagged)
+                    builder.emit(f"{column.at(row)} = {renumber}({column.at(row)})")
                 else:
                     _renumber(builder, table, column.at(row), is_tagged)
         for orphans in layout.behavior_tables:

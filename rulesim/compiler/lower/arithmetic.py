@@ -1,7 +1,8 @@
 """Lowers operators and conversions, with the checks that make both engines fail alike."""
 
 from rulesim.compiler.lower.builder import KernelBuilder
-from rulesim.compiler.lower.references import present, tagged, unwrapped
+from rulesim.compiler.lower.lists import shared
+from rulesim.compiler.lower.references import alive, present, tagged, unwrapped
 from rulesim.compiler.lower.values import (
     Value,
     blank,
@@ -67,7 +68,8 @@ def convert(builder: KernelBuilder, value: Value, wanted: Type) -> Value:
     if isinstance(wanted, PerEnum):
         return Value(
             wanted,
-            builder.pin(convert(builder, value, wanted.item)).parts * len(wanted.enum.values),
+            shared(builder, builder.pin(convert(builder, value, wanted.item))).parts
+            * len(wanted.enum.values),
         )
     if isinstance(types.required(wanted), Record):
         code = (
@@ -167,11 +169,16 @@ def _change_list(builder: KernelBuilder, op: str, items: Value, other: Value, sp
     result = builder.variable(items.code)
 
     def remove(unwanted: Value) -> None:
-        with (
-            builder.counting(f"list_start({result})", f"list_end({result})", width) as at,
-            builder.block(f"if {equal(read_words('heap', at, item_type), unwanted)}"),
-        ):
-            builder.emit(f"{result} = list_without({result}, {at}, {width})", "break")
+        # Those at the front who are gone go with it, so that a queue stays quick.
+        front = builder.variable(f"list_start({result})")
+        with builder.counting(front, f"list_end({result})", width) as at:
+            item = builder.pin(read_words("heap", at, item_type))
+            with builder.block(f"if {equal(item, unwanted)}"):
+                rest = f"list_between({result}, {at} + {width}, list_end({result}))"
+                inner = f"list_without({result}, {at}, {width})"
+                builder.emit(f"{result} = {rest} if {front} == {at} else {inner}", "break")
+            if isinstance(item_type, Record):
+                builder.emit(f"{front} += int({front} == {at} and not {alive(builder, item)})")
 
     if other.type == items.type:
         with builder.counting(f"list_start({other.code})", f"list_end({other.code})", width) as at:

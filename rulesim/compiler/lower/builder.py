@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 from rulesim.compiler.analysis.effects import EffectAnalysis, Trait, Whose
 from rulesim.compiler.layout import Layout, RecordTable
-from rulesim.compiler.lower.values import TRUE, Atom, Value, words_of
+from rulesim.compiler.lower.values import TRUE, Atom, Value, blank, words_of
 from rulesim.compiler.options import Options
-from rulesim.compiler.shortcuts import Footprint, Shortcuts
+from rulesim.compiler.shortcuts import Footprint, Memo, Shortcuts, Stencil
 from rulesim.diagnostics import Code, Diagnostic, InputError, Source, Span
 from rulesim.kernel.library import Effort, Kernel, stable_hash
 from rulesim.language.ir import nodes as t
@@ -54,6 +54,8 @@ class Unit:
     effects: EffectAnalysis
     sites: dict[int, Site] = field(default_factory=dict)
     texts: dict[int, str] = field(default_factory=dict)
+    # Where in `memos` each one's region starts and ends.
+    regions: dict[Memo, tuple[int, int]] = field(default_factory=dict)
     lines: int = 0
 
 
@@ -73,6 +75,8 @@ class PlainRule:
     footprint: Footprint
     births: dict[RecordTable, None] = field(default_factory=dict)
     commands: list[Command] = field(default_factory=list)
+    # For the turn of a cell that is far from any edge.
+    stencil: Stencil | None = None
 
 
 @singledispatch
@@ -110,6 +114,13 @@ class KernelBuilder:
         self.rng_key = "world.rng_key"
         self.top = "world.stack_floor"
         self.elapsed = ""
+        # Where a fault cannot be reported: what to do in its place.
+        self.give_up: list[str] = []
+        if plain and plain.stencil and plain.stencil.is_repeatable:
+            result = blank(routine.result).parts if isinstance(routine, t.Function) else ()
+            self.give_up = ["world.doubt = True", f"return {', '.join(result)}"]
+        # For a `lowest` or `highest`, a variable that is to say whether there was a tie.
+        self.tie_flags: dict[t.Query, str] = {}
         self.after_statement: Callable[[], None] = lambda: None
         # While tracing: records the values that go into the statement being lowered.
         self.on_input: Callable[[t.Expr], Value | None] | None = None
@@ -219,6 +230,12 @@ class KernelBuilder:
         with self.block(f"for {index} in range({start}, {stop}{steps})", is_loop=True):
             yield index
 
+    @contextmanager
+    def unrolling(self, count: int) -> Iterator[str]:
+        index = self.fresh()
+        with self.block(f"for {index} in unrolled({count})", is_loop=True):
+            yield index
+
     def leave_unless(self, condition: str, jump: str) -> None:
         if condition is not TRUE:
             with self.block(f"if not ({condition})"):
@@ -260,6 +277,10 @@ class KernelBuilder:
         what: str = "fault",
     ) -> None:
         """Stops the run unless the condition holds. `message` is given the values, as text."""
+        if self.give_up:
+            with self.block(f"if not ({condition})"):
+                self.emit(*self.give_up)
+            return
         site = self.site(what, span, values, message, help)
         with self.block(f"if not ({condition})"):
             self.emit(f"fail({', '.join([str(site), *words_of(values)])})")
@@ -283,7 +304,8 @@ class KernelBuilder:
         if effort and self.unit.options.trace:
             # Tracing makes much more code, for a run or two.
             effort = Effort.BRIEF
-        self.layout.library.kernels[self.name] = Kernel(self.name, source, effort)
+        is_lane = bool(self.plain and self.plain.stencil and self.plain.stencil.is_repeatable)
+        self.layout.library.kernels[self.name] = Kernel(self.name, source, effort, is_lane)
         return self.name
 
     def effort_for(self, *routines: t.Routine) -> Effort:
@@ -308,7 +330,7 @@ class KernelBuilder:
         Each plain rule has helpers of its own, unless they are `general`: the same for any caller.
         """
         plain = None if general else self.plain
-        name = kernel_name(word, plain and plain.rule.name, *identity)
+        name = kernel_name(word, plain and (plain.rule.name, bool(plain.stencil)), *identity)
         if name not in self.layout.library.kernels:
             write(KernelBuilder(self.unit, name, routine, plain))
         return name

@@ -13,6 +13,7 @@ from rulesim.compiler.lower.arithmetic import (
     time_left,
 )
 from rulesim.compiler.lower.builder import KernelBuilder, lower_expression
+from rulesim.compiler.lower.lists import checked_place, shared
 from rulesim.compiler.lower.references import (
     alive,
     cases,
@@ -34,11 +35,10 @@ from rulesim.compiler.lower.values import (
     scalar,
     words_of,
 )
-from rulesim.diagnostics import Span
 from rulesim.kernel.library import stable_hash
 from rulesim.language.ir import nodes as t
 from rulesim.language.ir import types
-from rulesim.language.ir.parts import leaves, members
+from rulesim.language.ir.parts import holds_lists, leaves, members
 from rulesim.language.ir.types import BOOL, FLOAT, INT, Entity, Event, ListOf, PerEnum, Record
 
 
@@ -54,7 +54,12 @@ def _constant(expr: t.Constant, builder: KernelBuilder) -> Value:
 
 @lower_expression.register
 def _local(expr: t.LocalRead, builder: KernelBuilder) -> Value:
-    return builder.locals[expr.local]
+    return _handed_on(builder, expr, builder.locals[expr.local])
+
+
+def _handed_on(builder: KernelBuilder, read: t.Expr, value: Value) -> Value:
+    is_kept = holds_lists(value.type) and read not in builder.shortcuts.borrowed
+    return shared(builder, value) if is_kept else value
 
 
 @lower_expression.register
@@ -95,8 +100,10 @@ def _in_place(expr: t.Expr, builder: KernelBuilder) -> tuple[Value, bool]:
             ), False
         case t.Index():
             items = builder.pinned(expr.owner)
-            at = list_position(builder, items, builder.pinned(expr.index), expr.span)
+            at = checked_place(builder, items, builder.pinned(expr.index), expr.span)
             return read_words("heap", at, expr.type), False
+        case t.LocalRead() if not builder.on_input:
+            return builder.locals[expr.local], False
     return builder.value(expr), False
 
 
@@ -106,12 +113,21 @@ def _in_place(expr: t.Expr, builder: KernelBuilder) -> tuple[Value, bool]:
 @lower_expression.register(t.Part)
 def _read(expr: t.Expr, builder: KernelBuilder) -> Value:
     value, kept = _in_place(expr, builder)
-    return without_the_gone(builder, value) if kept else builder.pin(value)
+    return _handed_on(
+        builder, expr, without_the_gone(builder, value) if kept else builder.pin(value)
+    )
 
 
 def _const(builder: KernelBuilder, const: t.Global, value: t.Expr) -> Value:
     def write(inner: KernelBuilder) -> None:
-        inner.emit(f"return {', '.join(inner.value(value).parts)}")
+        if const not in inner.layout.kept_consts:
+            inner.emit(f"return {', '.join(inner.value(value).parts)}")
+        else:
+            kept, made = inner.layout.kept_consts[const]
+            now = "1 + world.param_changes + world.collections"
+            with inner.block(f"if {made} != {now}"):
+                inner.emit(f"{kept}, {made} = list_shared({inner.value(value).code}), {now}")
+            inner.emit(f"return {kept}")
         inner.finish(const.type)
 
     return builder.results(
@@ -126,32 +142,6 @@ def item_of(whole: Value, rank: str) -> Value:
         return whole.members[int(rank.value)]
     options = (list(enumerate(whole.parts[part::width])) for part in range(width))
     return Value(whole.type.item, tuple(select(rank, each) for each in options))
-
-
-def list_position(builder: KernelBuilder, items: Value, index: Value, span: Span) -> str:
-    """Where in the heap a list's item is. Entities that are gone do not count."""
-    assert isinstance(items.type, ListOf)
-    item = items.type.item
-    width = len(leaves(item))
-    if isinstance(item, Entity):
-        count, found = builder.variable("0"), builder.variable("0")
-        with builder.counting(f"list_start({items.code})", f"list_end({items.code})") as at:
-            builder.leave_unless(
-                alive(builder, builder.pin(read_words("heap", at, item))), "continue"
-            )
-            builder.emit(f"{found} = {at}", f"{count} += 1")
-            builder.leave_unless(f"{count} - 1 != {index.code}", "break")
-    else:
-        count, found = builder.variable(f"list_size({items.code}) // {width}"), ""
-    builder.guard(
-        f"{index.code} >= 0 and {index.code} < {count}",
-        span,
-        lambda rank, length: f"there is no item {rank} in a list of {length}",
-        index,
-        scalar(INT, count),
-        help="items count from 0",
-    )
-    return found or builder.variable(f"list_start({items.code}) + {index.code} * {width}")
 
 
 @lower_expression.register
@@ -294,7 +284,10 @@ def _call(expr: t.Call, builder: KernelBuilder) -> Value:
     )
     parts = [part for value in [*filter(None, [receiver]), *arguments] for part in value.parts]
     rng_key = "0" if expr in builder.shortcuts.keyless else builder.draw(expr.place)
-    return builder.results(expr.type, f"{name}({', '.join([*parts, rng_key, builder.top])})")
+    results = builder.results(expr.type, f"{name}({', '.join([*parts, rng_key, builder.top])})")
+    if builder.give_up:
+        builder.leave_unless("not world.doubt", builder.give_up[-1])
+    return results
 
 
 @lower_expression.register

@@ -10,6 +10,7 @@ from rulesim.compiler.analysis.effects import Whose
 from rulesim.compiler.layout import TAG_MASK, RecordTable
 from rulesim.compiler.lower import tracing
 from rulesim.compiler.lower.builder import KernelBuilder, lower_expression, lower_statement
+from rulesim.compiler.lower.lists import shared
 from rulesim.compiler.lower.loops import behaviors_of
 from rulesim.compiler.lower.references import (
     alive,
@@ -20,6 +21,7 @@ from rulesim.compiler.lower.references import (
     present,
     reference,
     stored_field,
+    tag,
     tagged,
     unwrapped,
 )
@@ -356,7 +358,8 @@ def _inherit(
             assert isinstance(behavior, Behavior)
             builder.leave_unless(alive_in(table, old), "continue")
             given = {
-                name: (builder.pin(stored_field(table, old, name)), TRUE) for name in table.fields
+                name: (shared(builder, builder.pin(stored_field(table, old, name))), TRUE)
+                for name in table.fields
             }
             copy = new_behavior(
                 builder, behavior, child, f"chain({child_key}, {table.key}[{old}])", given, span
@@ -383,6 +386,10 @@ def destroy(
         with builder.block(f"if {table.alive}[{slot}]"):
             builder.emit(f"{table.alive}[{slot}] = False", f"{table.living} -= 1")
             _tell_indexes(builder, table, slot)
+            if table.key_index:
+                builder.emit(f"{table.key_index}leave({slot})")
+            if table.mention:
+                builder.emit(f"make_holes({tag(table, slot)}, {table.mention}[{slot}])")
             tracing.happening(builder, "death", span, scalar(table.record, slot), [cause])
 
 

@@ -8,7 +8,16 @@ from rulesim.compiler.analysis.effects import Whose
 from rulesim.compiler.layout import TAG_BITS, TAG_MASK, RecordTable
 from rulesim.compiler.lower.arithmetic import comparable_value, finite_value, sort_key
 from rulesim.compiler.lower.builder import KernelBuilder
-from rulesim.compiler.lower.references import alive, by_table, key, present, reference, tag
+from rulesim.compiler.lower.references import (
+    alive,
+    by_table,
+    key,
+    none_gone,
+    present,
+    reference,
+    select,
+    tag,
+)
 from rulesim.compiler.lower.spatial import (
     Search,
     grid_place,
@@ -21,10 +30,12 @@ from rulesim.compiler.lower.values import (
     TRUE,
     ZERO,
     Value,
+    literal,
     read_words,
     scalar,
     words_of,
 )
+from rulesim.compiler.shortcuts import Stencil
 from rulesim.diagnostics import Span
 from rulesim.language.ir import nodes as t
 from rulesim.language.ir.parts import leaves
@@ -46,33 +57,54 @@ class Items:
     step: int = 1
     # Some of its entities may already be gone.
     holds_the_gone: bool = False
+    # It goes through the rows of one table, one after another.
+    is_in_order: bool = False
     # What makes an item's luck its own, given its position. By default, an entity's key.
     identity: Callable[[str], str] | None = None
     # For a `range`, which may be as good as endless.
     costs_fuel: Span | None = None
+    # It has so few items, and so surely, that it is written out and costs no fuel.
+    is_unrolled: bool = False
+    # It costs fuel as it goes, since it may well be left early.
+    pays_as_it_goes: bool = False
 
 
-def burn_fuel(builder: KernelBuilder, span: Span, turns: str = "1") -> None:
+def burn_fuel(
+    builder: KernelBuilder, span: Span, turns: str = "1", items: str = "0", is_endless: bool = False
+) -> None:
+    """The loop at which the fuel runs out is most likely the one that burns most of it."""
+
+    def message(most: str, count: str) -> str:
+        limit = f"one turn of one entity may loop {int(most):,} times"
+        if is_endless:
+            return f"this loop does not end: {limit}"
+        each = f", which goes over {int(count):,} items each time" if int(count) > 1 else ""
+        return f"the limit on loops is passed in this one{each}: {limit}"
+
     builder.emit(f"world.fuel -= {turns}")
     builder.guard(
         "world.fuel >= 0",
         span,
-        lambda most: f"this loop does not end: one turn of one entity may loop {int(most):,} times",
+        message,
         scalar(INT, "world.max_loop_turns"),
-        help="make sure that it ends; if it does, raise `loop_turns` under `[limits]` in the "
-        "scenario",
+        scalar(INT, items),
+        help="make sure that it ends, and that it is not inside a long loop; or raise `loop_turns` "
+        "under `[limits]` in the scenario",
         what="limit",
     )
 
 
-def open_source(builder: KernelBuilder, source: t.Source) -> Items:
-    return paid_for(builder, _open(builder, source), source.span)
+def open_source(builder: KernelBuilder, source: t.Source, may_leave: bool = False) -> Items:
+    return paid_for(builder, _open(builder, source), source.span, may_leave)
 
 
-def paid_for(builder: KernelBuilder, items: Items, span: Span) -> Items:
-    if not items.costs_fuel:
-        # Such a loop ends, but a few inside each other could take for ever.
-        burn_fuel(builder, span, f"1 + (({items.stop} - {items.start}) >> {_ITEMS_A_TURN_BITS})")
+def paid_for(builder: KernelBuilder, items: Items, span: Span, may_leave: bool = False) -> Items:
+    """Such a loop ends, but a few inside each other could take for ever."""
+    if not (items.costs_fuel or items.is_unrolled):
+        size = f"({items.stop} - {items.start})"
+        turns = "1" if may_leave else f"1 + ({size} >> {_ITEMS_A_TURN_BITS})"
+        burn_fuel(builder, span, turns, f"{size} // {items.step}")
+        items.pays_as_it_goes = may_leave
     return items
 
 
@@ -84,24 +116,28 @@ def _open(builder: KernelBuilder, source: t.Source) -> Items:
         assert isinstance(item, Behavior)
         return attached(builder, reference(builder, source.owner), item)
     if isinstance(source, t.Range):
-        start, stop = (
-            builder.variable(builder.value(end).code) for end in (source.start, source.stop)
-        )
-        builder.emit("poll()")
-        return Items(
-            start, stop, lambda at: scalar(item, at), top, identity=str, costs_fuel=source.span
-        )
+        return ranged(builder, source, *range_ends(builder, source))
     if isinstance(source, t.Items):
-        return _listed(builder, source)
+        return listed(builder, source, builder.variable(builder.value(source.owner).code))
     if isinstance(item, Enum):
         return Items("0", str(len(item.values)), lambda at: scalar(item, at), top, identity=str)
     builder.emit("poll()")
-    return everyone(builder, item)
+    return everyone(builder, item, ordered=source not in builder.shortcuts.unsorted)
 
 
-def _listed(builder: KernelBuilder, source: t.Items) -> Items:
-    item, held = source.item, builder.variable(builder.value(source.owner).code)
-    start = builder.variable(f"list_start({held})")
+def range_ends(builder: KernelBuilder, source: t.Range) -> list[str]:
+    return [builder.variable(builder.value(end).code) for end in (source.start, source.stop)]
+
+
+def ranged(builder: KernelBuilder, source: t.Range, start: str, stop: str) -> Items:
+    builder.emit("poll()")
+    return Items(
+        start, stop, lambda at: scalar(INT, at), builder.top, identity=str, costs_fuel=source.span
+    )
+
+
+def listed(builder: KernelBuilder, source: t.Items, held: str) -> Items:
+    item, start = source.item, builder.variable(f"list_start({held})")
     builder.emit("poll()")
     items = Items(
         start,
@@ -124,7 +160,7 @@ def _listed(builder: KernelBuilder, source: t.Items) -> Items:
     return items
 
 
-def everyone(builder: KernelBuilder, entity: Type) -> Items:
+def everyone(builder: KernelBuilder, entity: Type, ordered: bool = True) -> Items:
     tables = builder.layout.tables_of(entity)
     if len(tables) == 1:
         return Items(
@@ -133,6 +169,7 @@ def everyone(builder: KernelBuilder, entity: Type) -> Items:
             lambda at: scalar(entity, at),
             builder.top,
             holds_the_gone=True,
+            is_in_order=True,
         )
 
     def gather(table: RecordTable, top: str) -> str:
@@ -145,10 +182,10 @@ def everyone(builder: KernelBuilder, entity: Type) -> Items:
             )
         return end
 
-    return _merged(builder, entity, gather, Whose.UNKNOWN, True)
+    return merged(builder, entity, gather, Whose.UNKNOWN, ordered)
 
 
-def _merged(
+def merged(
     builder: KernelBuilder,
     entity: Type,
     gather: Callable[[RecordTable, str], str],
@@ -189,13 +226,16 @@ def finds(builder: KernelBuilder, source: t.Source, asked: Search) -> Items:
         return Value(source.item, (slot,), whose)
 
     if len(tables) != 1:
-        return _merged(
+        return merged(
             builder,
             source.item,
             lambda table, top: search(builder, table, asked, False, top),
             whose,
             ordered,
         )
+    stencil = builder.plain and builder.plain.stencil
+    if stencil and is_own and isinstance(source, t.Nearby) and source in stencil.searches:
+        return _at_offsets(builder, stencil, source, found)
     # On a torus they do not come in order, and two of them may be one.
     if source in shortcuts.eight_cells and not builder.layout.wraps:
         return _eight_cells(builder, tables[0], asked.centre, found)
@@ -206,6 +246,26 @@ def finds(builder: KernelBuilder, source: t.Source, asked: Search) -> Items:
         return Items("0", count, lambda at: found(f"{tables[0].radius_index}found[{at}]"), start)
     end = search(builder, tables[0], asked, ordered, start)
     return Items(start, end, lambda at: found(f"stack[{at}]"), end)
+
+
+def _at_offsets(
+    builder: KernelBuilder, stencil: Stencil, source: t.Nearby, found: Callable[[str], Value]
+) -> Items:
+    """The cells round one that is far from any edge."""
+    assert builder.subject
+    centre, steps = builder.subject.code, stencil.searches[source]
+    if steps is None:
+        rank = list(stencil.searches).index(source)
+        start, stop = (builder.variable(f"offsets[{2 * rank + end}]") for end in (0, 1))
+        return Items(start, stop, lambda at: found(f"{centre} + offsets[{at}]"), builder.top)
+
+    def item(at: str) -> Value:
+        across, down = (
+            select(at, [*enumerate(map(literal, line))]) for line in zip(*steps, strict=True)
+        )
+        return found(f"{centre} + {down} * world.columns + {across}")
+
+    return Items("0", str(len(steps)), item, builder.top, is_unrolled=True)
 
 
 def _eight_cells(
@@ -259,19 +319,21 @@ def each(
 
     If the body is `changing` the world, it may destroy later ones.
     """
-    with builder.counting(items.start, items.stop, items.step) as at:
+    with (
+        builder.unrolling(int(items.stop))
+        if items.is_unrolled
+        else builder.counting(items.start, items.stop, items.step)
+    ) as at:
         if items.costs_fuel:
             burn_fuel(builder, items.costs_fuel)
+        elif items.pays_as_it_goes:
+            builder.emit(f"world.fuel -= int({at} - {items.start} & 63 == 63)")
         item = builder.pin(items.item(at))
-        if isinstance(item.type, Record) and items.holds_the_gone:
-            builder.leave_unless(alive(builder, item), "continue")
-        elif isinstance(item.type, Record) and changing and not builder.plain:
+        may_be_gone = items.holds_the_gone or (changing and not builder.plain)
+        if isinstance(item.type, Record) and may_be_gone and alive(builder, item) is not TRUE:
             # In a large world, each look at a random row waits on memory.
-            tables = builder.layout.tables_of(item.type)
-            all_alive = " and ".join(table.all_alive for table in tables) or "True"
-            is_alive = alive(builder, item)
-            trusted = f"{all_alive} or {is_alive}" if builder.shortcuts.trusts_counts else is_alive
-            builder.leave_unless(trusted, "continue")
+            trusted = "" if items.is_in_order else f"{none_gone(builder, item.type)} or "
+            builder.leave_unless(trusted + alive(builder, item), "continue")
         yield item, items.identity(at) if items.identity else key(builder, item)
 
 

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 
 from rulesim.compiler.lower.arithmetic import combine, convert, finite, finite_value
 from rulesim.compiler.lower.builder import KernelBuilder, lower_expression
+from rulesim.compiler.lower.lists import last_place, place_of, size_of
 from rulesim.compiler.lower.loops import (
     Items,
     Pile,
@@ -14,19 +15,21 @@ from rulesim.compiler.lower.loops import (
     paid_for,
     search_of,
 )
+from rulesim.compiler.lower.memos import open_scope, remembered
+from rulesim.compiler.lower.picks import lower_pick
 from rulesim.compiler.lower.references import alive, present, unwrapped
 from rulesim.compiler.lower.spatial import (
-    grid_place,
     may_find_the_taker_changed,
     own_slot,
     route,
     route_ends,
 )
 from rulesim.compiler.lower.values import (
-    NOBODY,
     TRUE,
+    ZERO,
     Value,
     blank,
+    read_words,
     scalar,
 )
 from rulesim.language.ir import nodes as t
@@ -36,7 +39,14 @@ from rulesim.language.ir.types import BOOL, FLOAT, INT, VEC, Entity
 
 @lower_expression.register
 def _query(query: t.Query, builder: KernelBuilder) -> Value:
+    open_scope(builder, query)
+    return remembered(builder, query, lambda: _worked_out(query, builder))
+
+
+def _worked_out(query: t.Query, builder: KernelBuilder) -> Value:
     source, shortcuts = query.loop.source, builder.shortcuts
+    if query in shortcuts.ranked:
+        return _by_rank(query, builder)
     if query in shortcuts.counted_living:
         living = " + ".join(table.living for table in builder.layout.tables_of(source.item))
         return scalar(INT, builder.variable(living or "0"))
@@ -47,14 +57,28 @@ def _query(query: t.Query, builder: KernelBuilder) -> Value:
     if query in shortcuts.bounded_paths:
         bound = _bound_on_steps(query, builder)
         return _extreme(query, builder, open_source(builder, source), bound)
-    match query:
-        case t.Query(op="quantile", extra=t.Expr() as share):
-            given = builder.pinned(share)
-            return _quantile(query, builder, open_source(builder, source), given)
-        case t.Query(op="pick", extra=None, loop=t.Loop(source=t.Nearby(form="around") as square)):
-            if square.item is builder.model.cell:
-                return _pick_a_cell(query, square, builder)
-    return _LOWERINGS[query.op](query, builder, open_source(builder, source))
+    if query.op == "pick":
+        return lower_pick(query, builder)
+    if query.op == "quantile" and query.extra:
+        share = builder.pinned(query.extra)
+        return _quantile(query, builder, open_source(builder, source), share)
+    may_leave = query.op in ("any", "all", "first") and not isinstance(
+        source, t.Nearby | t.Attached
+    )
+    return _LOWERINGS[query.op](query, builder, open_source(builder, source, may_leave))
+
+
+def _by_rank(query: t.Query, builder: KernelBuilder) -> Value:
+    source = query.loop.source
+    assert isinstance(source, t.Items)
+    items = builder.pinned(source.owner)
+    if query.op == "count":
+        return scalar(INT, size_of(builder, items))
+    at = place_of(builder, items, ZERO) if query.op == "first" else last_place(builder, items)
+    found = builder.variables(blank(query.type))
+    with builder.block(f"if {at} >= 0"):
+        builder.assign(found, convert(builder, read_words("heap", at, source.item), query.type))
+    return found
 
 
 @contextmanager
@@ -222,78 +246,17 @@ def _extreme(query: t.Query, builder: KernelBuilder, items: Items, bound: str = 
                 f" or ({code} == {best.code} and chain({rng_key}, {identity}) < chain({rng_key}, "
                 f"{holder}))"
             )
+        if tied := builder.tie_flags.get(query):
+            is_beaten = f"{code} {beats} {best.code}"
+            builder.emit(
+                f"{tied} = {found} and not {is_beaten} and ({tied} or {code} == {best.code})"
+            )
         with builder.block(f"if {wins}"):
             builder.emit(
                 f"{found}, {best.code}, {holder} = True, {code}, {identity if wants_item else 0}"
             )
             builder.assign(result, convert(builder, item if wants_item else best, query.type))
     return result
-
-
-class _BestHash:
-    """The candidate with the best hash wins, so one that comes or goes changes no other's luck."""
-
-    def __init__(self, query: t.Query, builder: KernelBuilder) -> None:
-        self.query, self.builder = query, builder
-        self.winner = builder.variables(blank(query.type))
-        self.rng_key = builder.variable(builder.draw(query.place))
-        self._best = builder.variable("-1.0" if query.extra else "-1")
-
-    def offer(self, item: Value, identity: str) -> None:
-        builder, weighted = self.builder, self.query.extra
-        score = f"chain({self.rng_key}, {identity})"
-        if weighted:
-            weight = finite_value(builder, weighted)
-            builder.guard(
-                f"{weight.code} >= 0.0",
-                weighted.span,
-                lambda given: f"a weight cannot be negative, and this is {given}",
-                weight,
-            )
-            builder.leave_unless(f"{weight.code} > 0.0", "continue")
-            # A race of exponential clocks, as in Efraimidis and Spirakis (2006).
-            score = f"{weight.code} / (standard_exponential({score}) + 1e-30)"
-        score = builder.variable(score)
-        # Who wins cannot be predicted, so this selects without a branch.
-        wins = builder.variable(f"{score} > {self._best}")
-        offered = builder.pin(convert(builder, item, self.query.type))
-        for held, new in zip(
-            (self._best, *self.winner.parts), (score, *offered.parts), strict=True
-        ):
-            builder.emit(f"{held} = {new} if {wins} else {held}")
-
-
-def _pick(query: t.Query, builder: KernelBuilder, items: Items) -> Value:
-    contest = _BestHash(query, builder)
-    with looping(builder, query.loop, items) as (item, identity):
-        contest.offer(item, identity)
-    return contest.winner
-
-
-def _pick_a_cell(query: t.Query, source: t.Nearby, builder: KernelBuilder) -> Value:
-    """With a reach of 1, however that is written, this is a step: one hash ranks all eight."""
-    asked, contest = search_of(builder, source), _BestHash(query, builder)
-    (cells,), (column, row) = (
-        builder.layout.tables_of(source.item),
-        grid_place(builder, asked.centre),
-    )
-    is_step, allowed = builder.variable(f"takes_steps({asked.reach})"), builder.variable("0")
-    is_free = source in builder.shortcuts.eight_cells and not query.loop.where
-    is_free &= own_slot(builder, cells) is NOBODY
-    if is_free:
-        builder.emit(f"{allowed} = directions_on_grid({column}, {row})")
-    if not is_free or builder.layout.wraps:
-        with builder.when(f"not {is_step}" if is_free else TRUE):
-            items = paid_for(builder, finds(builder, source, asked), source.span)
-            with looping(builder, query.loop, items) as (cell, identity):
-                with builder.block(f"if {is_step}"):
-                    builder.emit(f"{allowed} |= 1 << direction_to({column}, {row}, {cell.code})")
-                with builder.block("else"):
-                    contest.offer(cell, identity)
-    with builder.block(f"if {is_step}"):
-        step = f"random_step({column}, {row}, {allowed}, {contest.rng_key})"
-        builder.assign(contest.winner, scalar(query.type, step))
-    return contest.winner
 
 
 def _quantile(query: t.Query, builder: KernelBuilder, items: Items, share: Value) -> Value:
@@ -321,7 +284,6 @@ def _quantile(query: t.Query, builder: KernelBuilder, items: Items, share: Value
 
 _LOWERINGS = {
     "count": _count,
-    "pick": _pick,
     "sd": _sd,
     "list": _list,
     **dict.fromkeys(("first", "last"), _first_or_last),

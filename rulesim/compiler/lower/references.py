@@ -96,6 +96,13 @@ def alive(builder: KernelBuilder, ref: Value) -> str:
     return exists if present(ref) is TRUE else f"({present(ref)} and {exists})"
 
 
+def none_gone(builder: KernelBuilder, type: Type) -> str:
+    """While this holds, no reference of that type need be asked whether it lives."""
+    if not builder.shortcuts.trusts_counts:
+        return FALSE
+    return f"({' and '.join(table.all_alive for table in builder.layout.tables_of(type)) or TRUE})"
+
+
 def key(builder: KernelBuilder, ref: Value) -> str:
     return by_table(builder, ref, key_in, "0")
 
@@ -133,6 +140,19 @@ def stored_global(builder: KernelBuilder, variable: t.Global) -> Value:
 def _stored(
     builder: KernelBuilder, table: RecordTable, slot: str, field: Field, part: int, whose: Whose
 ) -> str:
+    if (
+        field.name not in table.fields
+        and whose is Whose.OWN
+        and builder.plain
+        and builder.plain.stencil
+    ):
+        line = (
+            f"({slot} - world.row_start)"
+            if (field.name, part) in (("x", 0), ("pos", 0))
+            else "world.row"
+        )
+        centre = f"min(float({line}) + 0.5, world.last_centre_{'xy'[part]})"
+        return centre if field.name == "pos" else line
     if field.name not in table.fields:
         kernel = {"x": "column_of", "y": "row_of", "pos": ("centre_x", "centre_y")[part]}
         return f"{kernel[field.name]}({slot})"

@@ -6,9 +6,11 @@ from contextlib import contextmanager
 from rulesim.compiler.lower import tracing
 from rulesim.compiler.lower.builder import KernelBuilder, lower_statement
 from rulesim.compiler.lower.loops import Pile, burn_fuel, looping, open_source
+from rulesim.compiler.lower.memos import open_scope
 from rulesim.compiler.lower.outbox import note
 from rulesim.compiler.lower.references import present, unwrapped
 from rulesim.language.ir import nodes as t
+from rulesim.language.syntax.nodes import walk
 
 
 @lower_statement.register
@@ -66,16 +68,26 @@ def _if(statement: t.If, builder: KernelBuilder) -> None:
         builder.run(statement.otherwise)
 
 
+def _may_leave(body: list[t.Statement]) -> bool:
+    return any(
+        isinstance(node, t.Return) or (isinstance(node, t.Jump) and node.word == "break")
+        for statement in body
+        for node in walk(statement)
+    )
+
+
 @lower_statement.register
 def _while(statement: t.While, builder: KernelBuilder) -> None:
     turn, branch = builder.variable("0"), statement.branch
+    is_endless = getattr(branch.condition, "value", None) is True and not _may_leave(branch.body)
+    open_scope(builder, statement)
     with (
         builder.block("while True", is_loop=True),
         builder.using(rng_key=f"chain({builder.rng_key}, {turn})", top=builder.top),
     ):
         builder.emit(f"{turn} += 1", "poll()")
         with _taken(builder, branch):
-            burn_fuel(builder, branch.condition.span)
+            burn_fuel(builder, branch.condition.span, is_endless=is_endless)
             builder.run(branch.body)
         with builder.block("else"):
             builder.emit("break")
@@ -84,7 +96,9 @@ def _while(statement: t.While, builder: KernelBuilder) -> None:
 @lower_statement.register
 def _for(statement: t.For, builder: KernelBuilder) -> None:
     loop = statement.loop
-    items = open_source(builder, loop.source)
+    may_leave = _may_leave(statement.body) and not statement.order
+    open_scope(builder, statement)
+    items = open_source(builder, loop.source, may_leave)
     if statement.order:
         pile = Pile(builder, items)
         with looping(builder, loop, pile.items) as (item, identity):

@@ -6,9 +6,10 @@ from dataclasses import dataclass, replace
 from rulesim.compiler.analysis.effects import Whose
 from rulesim.compiler.layout import RecordTable
 from rulesim.compiler.lower import tracing
-from rulesim.compiler.lower.arithmetic import combine, finite, finite_value, guard_finite
-from rulesim.compiler.lower.builder import Command, KernelBuilder, lower_statement
-from rulesim.compiler.lower.expressions import list_position
+from rulesim.compiler.lower.arithmetic import combine, convert, finite, finite_value, guard_finite
+from rulesim.compiler.lower.builder import Command, KernelBuilder, lower_expression, lower_statement
+from rulesim.compiler.lower.expressions import item_of
+from rulesim.compiler.lower.lists import checked_place, last_place, place_of, without_rank
 from rulesim.compiler.lower.references import (
     alive_in,
     cases,
@@ -22,6 +23,7 @@ from rulesim.compiler.lower.references import (
 from rulesim.compiler.lower.values import (
     Literal,
     Value,
+    blank,
     read_words,
     scalar,
     words_of,
@@ -29,7 +31,7 @@ from rulesim.compiler.lower.values import (
 from rulesim.diagnostics import Span
 from rulesim.language.ir import nodes as t
 from rulesim.language.ir.parts import leaves, members
-from rulesim.language.ir.types import FLOAT, INT, TIMER, VEC, Event, Field, ListOf
+from rulesim.language.ir.types import FLOAT, INT, NOTHING, TIMER, VEC, Entity, Event, Field, ListOf
 
 
 @dataclass(frozen=True)
@@ -88,16 +90,16 @@ def update(
     if not path:
         store(whole)
     elif isinstance(whole.type, ListOf):
-        at = list_position(builder, builder.pin(whole), path[0], span)
+        items = builder.pin(whole)
+        at = checked_place(builder, items, path[0], span)
         item = builder.variables(read_words("heap", at, whole.type.item))
         update(builder, item, path[1:], store, span)
-        size = builder.variable(f"list_size({whole.code})")
-        changed = builder.variable(f"list_copy({whole.code}, {size}, {size})")
-        builder.write_words(
-            "heap",
-            builder.variable(f"list_start({changed}) + {at} - list_start({whole.code})"),
-            words_of([finite(builder, item, span)]),
-        )
+        words = words_of([finite(builder, item, span)])
+        changed = builder.variable(f"list_to_change({items.code})")
+        at = builder.variable(f"list_start({changed}) + {at} - list_start({items.code})")
+        builder.write_words("heap", at, words)
+        if isinstance(item.type, Entity):
+            builder.emit(f"forget({at}, {at} + 1)")
         builder.emit(f"{whole.code} = {changed}")
     elif isinstance(rank := path[0].code, Literal):
         update(builder, whole.members[int(rank.value)], path[1:], store, span)
@@ -112,7 +114,9 @@ def apply(
 ) -> None:
     def store(target: Value) -> None:
         value = change.value
-        if change.op != "=":
+        if change.op == "pop":
+            value = without_rank(builder, builder.pin(target), value)
+        elif change.op != "=":
             value = combine(builder, change.op, builder.pin(target), value, change.span)
         if checked and (single or change.op != "=" or not change.is_finite):
             value = builder.pin(value)
@@ -177,6 +181,10 @@ def write_field(
         [change.cause, before, stored],
         (table.record, name, change.op),
     )
+    agendas = builder.shortcuts.agendas
+    builder.emit(
+        *(f"{a}touch({slot})" for r, a in table.agendas.items() if name in agendas[r].fields)
+    )
     if builder.plain:
         return
     if builder.layout.is_placed(table, name):
@@ -219,6 +227,8 @@ def write_global(builder: KernelBuilder, variable: t.Global, change: Change) -> 
     stored = stored_global(builder, variable)
     before = builder.variables(stored) if builder.unit.options.trace else stored
     apply(builder, stored, change)
+    if variable.word == "param":
+        builder.emit("world.param_changes += 1")
     tracing.happening(
         builder,
         "write",
@@ -240,35 +250,71 @@ def write_event(
     )
 
 
+@dataclass(frozen=True)
+class _Place:
+    """A local, a var or a field of `owner`, and the ranks that lead to a part of it."""
+
+    root: t.Expr
+    owner: Value | None
+    path: list[Value]
+
+
+def _place_of(builder: KernelBuilder, target: t.Expr) -> _Place:
+    steps: list[t.Expr] = []
+    while isinstance(target, t.Index | t.Part):
+        if isinstance(target, t.Index):
+            steps.insert(0, target.index)
+        else:
+            rank = list(members(target.owner.type)).index(target.name)
+            steps.insert(0, t.Constant(target.span, INT, rank))
+        target = target.owner
+    owner = reference(builder, target.owner) if isinstance(target, t.FieldRead) else None
+    return _Place(target, owner, [builder.pinned(step) for step in steps])
+
+
 @lower_statement.register
 def _assign(statement: t.Assign, builder: KernelBuilder) -> None:
-    span, root = statement.span, statement.target
-    steps: list[t.Expr] = []
-    while isinstance(root, t.Index | t.Part):
-        steps.insert(
-            0,
-            root.index
-            if isinstance(root, t.Index)
-            else t.Constant(span, INT, list(members(root.owner.type)).index(root.name)),
-        )
-        root = root.owner
-    owner = reference(builder, root.owner) if isinstance(root, t.FieldRead) else None
-    path = [builder.pinned(step) for step in steps]
-    with tracing.inputs(builder, span):
-        given = statement.value
-        value = (
-            finite_value(builder, given)
-            if statement.target.type is TIMER
-            else builder.pinned(given)
-        )
-        change = Change(
-            span, statement.op, value, path, is_finite=given in builder.shortcuts.finite
-        )
+    place, given = _place_of(builder, statement.target), statement.value
+    with tracing.inputs(builder, statement.span):
+        is_time = statement.target.type is TIMER
+        value = finite_value(builder, given) if is_time else builder.pinned(given)
+    is_finite = given in builder.shortcuts.finite
+    _write(
+        builder, place, Change(statement.span, statement.op, value, place.path, is_finite=is_finite)
+    )
+
+
+@lower_expression.register
+def _pop(expr: t.Pop, builder: KernelBuilder) -> Value:
+    place = _place_of(builder, expr.target)
+    rank = builder.variables(builder.value(expr.index)) if expr.index else blank(NOTHING)
+    match place:
+        case _Place(t.LocalRead(local=local)):
+            items = builder.locals[local]
+        case _Place(t.GlobalRead(variable=variable)):
+            items = stored_global(builder, variable)
+        case _:
+            assert isinstance(place.root, t.FieldRead) and place.owner
+            items = field_in_place(builder, place.owner, place.root.field)
+    for step in place.path:
+        items = item_of(items, step.code)
+    items, taken = builder.pin(items), builder.variables(blank(expr.type))
+    at = place_of(builder, items, rank.code) if expr.index else last_place(builder, items)
+    with builder.block(f"if {at} >= 0"):
+        assert isinstance(items.type, ListOf)
+        item = builder.pin(read_words("heap", at, items.type.item))
+        builder.assign(taken, convert(builder, item, expr.type))
+        _write(builder, place, Change(expr.span, "pop", rank, place.path))
+    return taken
+
+
+def _write(builder: KernelBuilder, place: _Place, change: Change) -> None:
+    root, owner, path, span = place.root, place.owner, place.path, change.span
     if isinstance(root, t.LocalRead):
         apply(builder, builder.locals[root.local], change, checked=False)
         tracing.statement(
             builder,
-            "let" if statement.op == "=" and not path else "update",
+            "let" if change.op == "=" and not path else "update",
             span,
             [builder.locals[root.local]],
             root.local,

@@ -5,7 +5,7 @@ against their limit. Any of them can be left out, and with none the lowering is 
 """
 
 from rulesim.compiler.options import Options
-from rulesim.compiler.passes import indexes, loops, rules, values
+from rulesim.compiler.passes import agendas, indexes, lists, loops, memos, rules, stencils, values
 from rulesim.compiler.passes.context import PassContext
 from rulesim.compiler.shortcuts import Shortcuts
 from rulesim.diagnostics import Code, InputError, unknown
@@ -16,10 +16,15 @@ PASSES = [
     values.fold_constants,
     values.drop_needless_checks,
     loops.count_the_living,
+    lists.ask_lists_by_rank,
     # Which indexes there are decides what is counted by them, copied and prefetched.
     indexes.index_searches,
     indexes.count_from_marks,
+    indexes.index_keys,
     indexes.remember_paths,
+    lists.track_holes,
+    lists.change_lists_in_place,
+    lists.keep_const_lists,
     loops.unroll_written_lists,
     loops.unroll_eight_cells,
     loops.bound_paths,
@@ -28,6 +33,11 @@ PASSES = [
     loops.skip_unused_keys,
     loops.trust_counts,
     rules.narrow_footprints,
+    # A memo through a plain rule looks in the copies that its footprint asks for.
+    memos.remember_queries,
+    # A rule over cells that has an agenda needs no stencil.
+    agendas.keep_agendas,
+    stencils.make_stencils,
     rules.filter_before_shuffling,
     rules.split_over_threads,
     rules.prefetch,

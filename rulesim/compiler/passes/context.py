@@ -1,7 +1,9 @@
 """What a pass is given."""
 
+from functools import cached_property
+
 from rulesim.compiler.analysis.code import Code
-from rulesim.compiler.analysis.effects import EffectAnalysis
+from rulesim.compiler.analysis.effects import EffectAnalysis, Effects, Whose
 from rulesim.compiler.options import Options
 from rulesim.compiler.shortcuts import Shortcuts
 from rulesim.language.ir.model import CheckedModel
@@ -12,3 +14,11 @@ class PassContext:
         self.model, self.options, self.shortcuts = model, options, shortcuts
         self.code = Code(model)
         self.effects = EffectAnalysis(model, shortcuts)
+
+    @cached_property
+    def acting(self) -> Effects:
+        """Of all the code that is no observer's."""
+        whole = self.effects.of(self.code.defaults)
+        for routine in self.code.actors:
+            whole.include(self.effects.of_routine(routine), Whose.UNKNOWN)
+        return whole

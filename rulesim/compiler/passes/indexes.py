@@ -9,10 +9,10 @@ from rulesim.language.ir.types import BOOL, INT, Entity, Enum, Field
 def index_searches(context: PassContext) -> None:
     """Rules keep no index for an observer, so that adding a metric compiles none of them again."""
     code, effects, shortcuts = context.code, context.effects, context.shortcuts
-    acting = [*map(effects.of_routine, code.actors), effects.of(code.defaults)]
+    acting = [context.acting]
     watching = list(map(effects.of_routine, code.observers))
     for group in (acting, watching):
-        for kind, form in {search for each in group for search in each.searches}:
+        for kind, form in {one for each in group for one in each.searches if one.is_spatial}:
             if not kind.is_cell:
                 plans = shortcuts.radius_indexes if form == "near" else shortcuts.cell_indexes
                 plan = plans.setdefault(kind, IndexPlan(is_kept=group is acting))
@@ -44,6 +44,13 @@ def _equality_counted(query: t.Query) -> tuple[Field, t.Expr] | None:
                 if is_small and (is_own_field or isinstance(value, t.Constant | t.LocalRead)):
                     return compared, value
     return None
+
+
+def index_keys(context: PassContext) -> None:
+    """So that `pick(Kind)` takes constant time."""
+    context.shortcuts.key_indexes = {
+        k for k in context.acting.kinds_sought("pick") if not k.is_cell
+    }
 
 
 def remember_paths(context: PassContext) -> None:

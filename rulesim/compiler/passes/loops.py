@@ -46,7 +46,11 @@ def bound_paths(context: PassContext) -> None:
 def skip_sorts(context: PassContext) -> None:
     """A search need not sort its finds for a query whose answer and faults ignore their order."""
     for query, inside in context.code.loops():
-        if not (isinstance(query, t.Query) and isinstance(query.loop.source, t.Nearby)):
+        if not isinstance(query, t.Query):
+            continue
+        source = query.loop.source
+        is_merged = type(source) is t.Source and len(records_of(source.item)) > 1
+        if not (is_merged or isinstance(source, t.Nearby)):
             continue
         # The fault of a negative weight names the first.
         is_blind = query.op in _BLIND_TO_ORDER and not (query.op == "pick" and query.extra)

@@ -36,7 +36,8 @@ def widest_footprint(model: CheckedModel, rule: Rule) -> Footprint:
         for name, field in record.fields.items()
         if not field.computed
     }
-    return Footprint(fields, fields, set(model.kinds), finds_paths=True)
+    kinds = set(model.kinds)
+    return Footprint(fields, fields, kinds, True, kinds, kinds)
 
 
 def narrow_footprints(context: PassContext) -> None:
@@ -49,30 +50,43 @@ def narrow_footprints(context: PassContext) -> None:
         widest = widest_footprint(context.model, rule)
         written = effects.fields_written(Whose.OWN, Whose.UNKNOWN) & widest.own_writes
         read = effects.fields_read(Whose.OTHER, Whose.UNKNOWN)
-        for kind, form in effects.searches:
+        spatial = {search for search in effects.searches if search.is_spatial}
+        for kind, form in spatial:
             if kind not in (shortcuts.radius_indexes if form == "near" else shortcuts.cell_indexes):
                 read.add((kind, "pos"))
-        searched = {search.kind for search in effects.searches}
+        searched = {search.kind for search in spatial}
         finds_paths = Trait.FINDS_PATHS in effects.traits
-        shortcuts.footprints[rule] = Footprint(written, written & read, searched, finds_paths)
+        shortcuts.footprints[rule] = Footprint(
+            written,
+            written & read,
+            searched,
+            finds_paths,
+            effects.kinds_sought("pick"),
+            effects.kinds_sought("rank"),
+        )
 
 
 def filter_before_shuffling(context: PassContext) -> None:
-    """Those who fail a part of `where` that no turn can change need no place in the order."""
+    """Who fails a part of `where` that no other's turn can change needs no place in the order."""
     for rule in context.model.rules:
         if not (rule.sequential and rule.where and len(records_of(rule.subject)) == 1):
             continue
-        effects = context.effects.of_routine(rule)
-        if rule.every or rule.behavior or rule.order or not effects.lacks(Trait.SENDS):
+        effects = context.effects.with_what_is_heard(context.effects.of_routine(rule))
+        if rule.every or rule.behavior or rule.order or Trait.UNKNOWN in effects.traits:
             continue
-        conditions = [rule.where]
-        while isinstance(first := conditions[0], t.Binary) and first.op == "and":
-            conditions[:1] = first.left, first.right
+        conditions = conjuncts(rule.where)
         context.shortcuts.settled[rule] = [
             condition
             for condition in takewhile(lambda each: _is_harmless(context, each), conditions)
             if not any(_may_change(part, effects) for part in walk(condition))
         ]
+
+
+def conjuncts(condition: t.Expr | None) -> list[t.Expr]:
+    """The parts of `a and b and c`, in the order in which they are asked."""
+    if isinstance(condition, t.Binary) and condition.op == "and":
+        return [*conjuncts(condition.left), *conjuncts(condition.right)]
+    return [condition] if condition else []
 
 
 def _is_harmless(context: PassContext, expr: t.Expr) -> bool:
@@ -85,7 +99,9 @@ def _is_harmless(context: PassContext, expr: t.Expr) -> bool:
 def _may_change(part: Node, turns: Effects) -> bool:
     if isinstance(part, t.FieldRead):
         # A kept reference becomes `none` when its entity is destroyed.
-        is_written = any(name == part.field.name for _, name in turns.fields_written())
+        is_written = any(
+            name == part.field.name for _, name in turns.fields_written(Whose.OTHER, Whose.UNKNOWN)
+        )
         return is_written or any(map(is_reference, leaves(part.type)))
     if isinstance(part, t.GlobalRead):
         return part.variable in turns.vars_written or any(map(is_reference, leaves(part.type)))
@@ -102,6 +118,8 @@ def split_over_threads(context: PassContext) -> None:
         effects = context.effects.of_routine(rule)
         # Without a search or a loop, a turn costs less than its share of the memory traffic.
         is_worthwhile = Trait.LOOPS in effects.traits and len(records_of(rule.subject)) == 1
+        # Those who carry a behavior are gathered on the stack, which is one thread's.
+        is_worthwhile &= not (rule.behavior and rule in context.shortcuts.agendas)
         if rule.is_plain and is_worthwhile and effects.has_only(allowed):
             context.shortcuts.split.add(rule)
 
@@ -115,8 +133,8 @@ def prefetch(context: PassContext) -> None:
         context.shortcuts.prefetched[rule] = Prefetch(
             rule.where if rule.where and _is_harmless(context, rule.where) else None,
             effects.fields_read() | effects.fields_written(),
-            {kind for kind, form in effects.searches if form == "near"},
-            {kind for kind, form in effects.searches if form != "near"},
+            effects.kinds_sought("near"),
+            {each.kind for each in effects.searches if each.is_spatial and each.form != "near"},
             moves=(kinds[0], "pos") in effects.fields_written() or Trait.DESTROYS in effects.traits,
             draws=Trait.DRAWS in effects.traits,
         )

@@ -82,7 +82,9 @@ def _worth_inlining(kernels: Sequence[Kernel], calls: dict[str, Counter[str]]) -
         return by_name[name].source.count("\n") + sum(inner)
 
     def is_inlined(name: str) -> bool:
-        return name in by_name and (callers[name] == 1 or size(name) <= _SMALL_LINES)
+        return name in by_name and (
+            callers[name] == 1 or by_name[name].is_lane or size(name) <= _SMALL_LINES
+        )
 
     return set(filter(is_inlined, by_name))
 
@@ -179,12 +181,11 @@ class _Function(Primitives):
         self.store(
             counter, self.op(INT, f"add {index}, {bounds[2].text if len(bounds) > 2 else 1}")
         )
+        asks = isinstance(node.iter, ast.Call) and ast.unparse(node.iter.func) == "unrolled"
         is_short = start.text == "0" and stop.text.isdigit() and int(stop.text) <= _FEW_TURNS
-        # LLVM complains aloud if it is asked to unroll what is too large.
-        inner = [each for each in ast.walk(node) if isinstance(each, ast.stmt)][1:]
-        has_loops = any(isinstance(each, ast.For | ast.While) for each in inner)
-        is_small = len(inner) <= _SMALL_LINES and not has_loops
-        self.jump(test, end, self.module.unrolled() if is_short and is_small else "")
+        self.jump(
+            test, end, self.module.unrolled() if (asks or is_short) and _is_small(node) else ""
+        )
 
     # Expressions
 
@@ -292,3 +293,9 @@ def _only_fails(body: list[ast.stmt]) -> bool:
         case [ast.Expr(value=ast.Call(func=ast.Name(id="fail")))]:
             return True
     return False
+
+
+def _is_small(loop: ast.For) -> bool:
+    """LLVM complains aloud if it is asked to unroll what is too large."""
+    inner = [each for each in ast.walk(loop) if isinstance(each, ast.stmt)][1:]
+    return len(inner) <= _SMALL_LINES and not any(isinstance(s, ast.For | ast.While) for s in inner)

@@ -62,6 +62,12 @@ class Primitives(Writer):
             return self.external(
                 FLOAT, name, [a, *others], "nobuiltin nounwind willreturn memory(none)"
             )
+        if name in ("add_overflows", "sub_overflows") and self.kernel.is_lane:
+            # LLVM's own test has no vector form. The result's sign shows it as well.
+            result = self.op(INT, f"{name[:3]} {a}, {b.text}")
+            flipped = self.op(INT, f"xor {a}, {result.text}")
+            other = self.op(INT, f"xor {b}, {(result if name == 'add_overflows' else a).text}")
+            return self.op(BOOL, f"icmp slt {self.op(INT, f'and {flipped}, {other.text}')}, 0")
         if name in _OVERFLOWS:
             pair = self.external("{i64, i1}", f"llvm.{_OVERFLOWS[name]}.with.overflow.i64", [a, b])
             return self.op(BOOL, f"extractvalue {pair}, 1")

@@ -147,7 +147,7 @@ class NativeEngine:
             if kernel.shared and kernel is not kernels[0]:
                 parts.append(kernel.header)
                 continue
-            parts.append(kernel.source)
+            parts.append(f"{kernel.is_lane} {kernel.source}")
             for name in kernel.names:
                 if array := library.arrays.get(name):
                     parts.append(f"{array.dtype} {array.offset}")

@@ -1,15 +1,23 @@
 """Lists. A list is one word: where its items start in the heap, and how many words they take.
 
-Items never change once written, so a list can be copied, kept or looped over at no cost, whatever
-happens to the field that it came from. Only adding at the end reuses a block, if the words there
-are still spare.
+Lists are values, but a copy is only that word. So a list's items are changed in place only while
+its first word is marked `SOLE`, which a second holder clears; otherwise they are copied first.
+Adding at the end may reuse a shared block too, if the words there are still spare.
 """
 
-from rulesim.kernel.intrinsics import bits_float, reserve, shared
+from rulesim.kernel.intrinsics import bits_float, given, reserve, shared
+from rulesim.kernel.lib.holes import forget
 from rulesim.kernel.lib.sorting import sort_records
-from rulesim.kernel.lib.state import heap, spare, stack, world
+from rulesim.kernel.lib.state import heap, stack, usage, world
 
+IN_PLACE = given()
+
+USED = 0
+SPARE = 1
+SOLE = 2
 SHORT = 32
+# How many shared lists are remembered while they are moved, so that each is moved once.
+MOVES = 1024
 
 
 def list_start(items: int) -> int:
@@ -28,31 +36,56 @@ def list_of(start: int, size: int) -> int:
     return start << 32 | size if size > 0 else 0
 
 
+def list_shared(items: int) -> int:
+    """To be called as a list gains a second holder."""
+    if usage[list_start(items)] == SOLE:
+        usage[list_start(items)] = USED
+    return items
+
+
+def is_sole(items: int) -> bool:
+    return usage[list_start(items)] == SOLE
+
+
 @shared
 def list_copy(items: int, size: int, room: int) -> int:
     """A fresh list of `size` words that starts as `items` does, in a block of `room` words."""
     start = world.heap_size
     reserve(heap, start + room + 1)
     world.heap_size = start + room
+    world.longest_list = max(world.longest_list, room)
     for i in range(min(size, list_size(items))):
         heap[start + i] = heap[list_start(items) + i]
     for i in range(room + 1):
-        spare[start + i] = i >= size and i < room
+        usage[start + i] = SPARE if i >= size and i < room else USED
+    if IN_PLACE and size > 0:
+        usage[start] = SOLE
     return list_of(start, size)
 
 
-@shared
+def list_to_change(items: int) -> int:
+    return items if is_sole(items) else list_copy(items, list_size(items), list_size(items))
+
+
 def list_longer(items: int, extra: int) -> int:
     """The list with `extra` words more, which the caller then writes."""
+    if extra == 1 and items != 0 and usage[list_end(items)] == SPARE:
+        usage[list_end(items)] = USED
+        return items + 1
+    return list_much_longer(items, extra)
+
+
+@shared
+def list_much_longer(items: int, extra: int) -> int:
     end = list_end(items)
     free = 0
-    while items != 0 and free < extra and spare[end + free]:
+    while items != 0 and free < extra and usage[end + free] == SPARE:
         free += 1
     size = list_size(items) + extra
     if free < extra:
-        return list_copy(items, size, size + size // 2 + 1)
+        return list_copy(items, size, size + size // 2 + 3)
     for i in range(extra):
-        spare[end + i] = False
+        usage[end + i] = USED
     return items + extra
 
 
@@ -65,18 +98,52 @@ def list_joined(items: int, more: int) -> int:
 
 
 @shared
+def list_between(items: int, start: int, end: int) -> int:
+    """What is left of a list that is cut down to these places in the heap."""
+    if is_sole(items):
+        usage[list_start(items)] = USED
+        for at in range(end, list_end(items)):
+            usage[at] = SPARE
+        forget(end, list_end(items))
+        if start < end:
+            usage[start] = SOLE
+    return list_of(start, end - start)
+
+
+@shared
 def list_without(items: int, at: int, width: int) -> int:
     """Leaves out the `width` words that are at this place in the heap."""
     start = list_start(items)
-    size = list_size(items) - width
-    if at == start:
-        return list_of(start + width, size)
-    if at == start + size:
-        return list_of(start, size)
-    shorter = list_copy(items, size, size + width)
-    for i in range(at - start, size):
-        heap[list_start(shorter) + i] = heap[start + i + width]
-    return shorter
+    end = list_end(items)
+    if at > start and at + width < end and not is_sole(items):
+        items = list_copy(items, end - start, end - start)
+        at += list_start(items) - start
+        start = list_start(items)
+        end = list_end(items)
+    if at - start < end - at - width:
+        for back in range(at - start):
+            heap[at + width - 1 - back] = heap[at - 1 - back]
+        if at > start:
+            forget(start, at + width)
+        return list_between(items, start + width, end)
+    for i in range(at, end - width):
+        heap[i] = heap[i + width]
+    if at + width < end:
+        forget(at, end)
+    return list_between(items, start, end - width)
+
+
+def forget_moves() -> None:
+    reserve(stack, world.stack_floor + 2 * MOVES)
+    for i in range(MOVES):
+        stack[world.stack_floor + 2 * i] = 0
+
+
+def place_of_move(items: int) -> int:
+    """Where on the stack a long, shared list and its new self are noted; otherwise -1."""
+    if list_size(items) <= SHORT or is_sole(items):
+        return -1
+    return world.stack_floor + 2 * ((list_start(items) + list_size(items)) % (MOVES - 3))
 
 
 @shared
@@ -84,9 +151,16 @@ def list_rescued(items: int, garbage_end: int) -> int:
     """Copies a list in use above the garbage, and says where `drop_garbage` will leave it."""
     if items == 0 or list_start(items) < world.heap_floor:
         return items
+    move = place_of_move(items)
+    if move >= 0 and stack[move] == items:
+        return stack[move + 1]
     size = list_size(items)
-    rescued = list_copy(items, size, size + size // 4 + 1)
-    return list_of(list_start(rescued) - garbage_end + world.heap_floor, size)
+    moved = list_copy(items, size, size + size // 4 + 1)
+    rescued = list_of(list_start(moved) - garbage_end + world.heap_floor, size)
+    if move >= 0:
+        list_shared(moved)
+        stack[move], stack[move + 1] = items, rescued
+    return rescued
 
 
 @shared
@@ -94,10 +168,10 @@ def drop_garbage(garbage_end: int) -> None:
     kept = world.heap_size - garbage_end
     for i in range(kept):
         heap[world.heap_floor + i] = heap[garbage_end + i]
-        spare[world.heap_floor + i] = spare[garbage_end + i]
+        usage[world.heap_floor + i] = usage[garbage_end + i]
     world.heap_size = world.heap_floor + kept
     world.heap_kept = world.heap_size
-    spare[world.heap_size] = False
+    usage[world.heap_size] = USED
 
 
 def count_repeats(items: int, top: int) -> int:

@@ -34,6 +34,33 @@ def below(rng_key: int, count: int) -> int:
     return scaled(rng_key, count)
 
 
+def steady_below(rng_key: int, count: int) -> int:
+    """As `below`, but a slightly different count mostly gives the same number."""
+    mask = count - 1
+    for shift in range(6):
+        mask |= mask >> (1 << shift)
+    while rng_key & mask >= count:
+        rng_key = chain(rng_key, 1)
+    return rng_key & mask
+
+
+def turn_word(rng_key: int, key: int, whose: int) -> int:
+    """Sorts as an entity's place in a shuffle. The low 31 bits say whose it is."""
+    return chain(rng_key, key) >> 31 << 31 | whose
+
+
+def bucket_bits(living: int) -> int:
+    """Enough for 4 to 8 in a bucket. The chance that one has more than its 32 seats is 3e-11."""
+    bits = 0
+    while 8 << bits < living:
+        bits += 1
+    return bits
+
+
+def seat_of(dart: int) -> int:
+    return dart & 31
+
+
 def standard_exponential(rng_key: int) -> float:
     return 0.0 - log(1.0 - fraction(rng_key))
 

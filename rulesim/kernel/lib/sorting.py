@@ -78,6 +78,11 @@ def comes_before(a: int, b: int, keys: int) -> bool:
 def sort_records(start: int, count: int, width: int, keys: int) -> None:
     """A stable merge sort of records of `width` words, by their first `keys` words."""
     size = count * width
+    at = start + width
+    while at < start + size and not comes_before(at, at - width, keys):
+        at += width
+    if at >= start + size:
+        return
     reserve(stack, start + 2 * size)
     source = start
     target = start + size
@@ -106,6 +111,18 @@ def sort_records(start: int, count: int, width: int, keys: int) -> None:
     if source != start:
         for word in range(size):
             stack[start + word] = stack[source + word]
+
+
+@shared
+def without_repeats(start: int, end: int) -> int:
+    """Sorts pairs of words by the first, keeps one of each, and gives their new end."""
+    sort_records(start, end - start >> 1, 2, 1)
+    kept = start
+    for at in range(start, end, 2):
+        if at == start or stack[at] != stack[kept - 2]:
+            stack[kept], stack[kept + 1] = stack[at], stack[at + 1]
+            kept += 2
+    return kept
 
 
 @hot

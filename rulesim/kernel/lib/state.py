@@ -100,6 +100,10 @@ class Scalars:
     series_size: State[int]
     sketch_size: Host[int]
     named_count: State[int]
+    # What is worked out from params, or lies on the heap, is stale once one of these has risen.
+    param_changes: State[int]
+    collections: State[int]
+    longest_list: State[int]
 
     state_hash: Host[int]
     # For a profile: whose time is running, and since when.
@@ -123,9 +127,9 @@ commands = ints(SCRATCH)
 # Attachments and detachments that wait for a `raise` to return.
 pending = ints(SCRATCH)
 queue = ints(SCRATCH)
-# The items of all lists, and which of its words are free to grow into.
+# The items of all lists, and what `lists.py` knows of each word.
 heap = ints(STATE)
-spare = flags(STATE, beside=heap)
+usage = ints(STATE, 8, beside=heap)
 # Words from the program that runs the world, and words for it.
 inbox = ints(HOST)
 outbox = ints(HOST)

@@ -18,6 +18,7 @@ from rulesim.language.check.queries import (
     type_name,
 )
 from rulesim.language.check.scope import Scope, check_expression, known
+from rulesim.language.check.statements import check_writable
 from rulesim.language.ir import nodes as t
 from rulesim.language.ir import types
 from rulesim.language.ir.builtins import BUILTINS, POSITION, Builtin
@@ -55,7 +56,8 @@ _RECIPES = {
 }
 _METHOD_HABITS = {
     **dict.fromkeys(("append", "add", "push"), "write `{0} += item`"),
-    **dict.fromkeys(("remove", "pop", "shift"), "write `{0} -= item`, or `{0} -= {0}[0]`"),
+    "remove": "write `{0} -= item`",
+    **dict.fromkeys(("shift", "popleft"), "write `pop({0}, 0)`"),
     **dict.fromkeys(("destroy", "die", "kill"), "write `destroy {0}`"),
 }
 
@@ -298,9 +300,28 @@ def _route(call: s.Call, scope: Scope) -> t.Expr:
     return t.Route(call.span, result, origin(scope, call, given.get("at")), goal, through, diagonal)
 
 
+def _pop(call: s.Call, scope: Scope) -> t.Expr:
+    given = bind(call, ["list"], ["index"])
+    items = scope.definite(given["list"])
+    if not isinstance(items.type, types.ListOf):
+        message = f"`pop` takes from a list, and this is {described(items.type)}"
+        raise mistake(Code.MISMATCH, message, items.span)
+    if scope.pure:
+        help = "call it in a statement of its own, such as `let x = …`"
+        message = f"{scope.pure} cannot call `pop`, which changes its list"
+        raise mistake(Code.EFFECT, message, call.span, help=help)
+    check_writable(items, scope, call.span)
+    index = scope.expect(given["index"], INT) if "index" in given else None
+    if isinstance(index, t.Constant) and (index.value or 0) < 0:
+        help = f"the last is `pop({items.span.brief})`"
+        raise mistake(Code.MISMATCH, "items count from 0", index.span, help=help)
+    return t.Pop(call.span, types.optional(items.type.item), items, index)
+
+
 _FORMS: dict[str, Callable[[s.Call, Scope], t.Expr]] = {
     "exists": _exists,
     "has": _has,
+    "pop": _pop,
     "cell_at": _cell_at,
     "vacant": _vacant,
     "next_step": _route,

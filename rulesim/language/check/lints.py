@@ -54,7 +54,9 @@ def races(rule: Rule) -> Iterator[Diagnostic]:
             yield from _lost_update(statement)
         elif isinstance(statement, t.For | t.Branch):
             yield from _stale_reads(statement.body)
-    for taken in dict.fromkeys(_Contest().within(rule.body, [rule.where] if rule.where else [])):
+    pops = (node for top in rule.body for node in s.walk(top) if isinstance(node, t.Pop))
+    tested = _Contest().within(rule.body, [rule.where] if rule.where else [])
+    for taken in dict.fromkeys([*tested, *(pop for pop in pops if _is_shared(pop.target))]):
         yield Diagnostic(
             Code.CONTESTED,
             "two entities could both take this, since a plain rule acts on all at once",

@@ -77,7 +77,7 @@ def _assign(statement: s.Assign, scope: Scope) -> t.Statement:
         if isinstance(statement.target, s.Name) and op == "=":
             scope.blocks[-1].setdefault(statement.target.text, t.Local("", types.UNKNOWN, span))
         raise InputError
-    _check_writable(target, scope, span)
+    check_writable(target, scope, span)
     if op == "=":
         return t.Assign(span, target, op, scope.expect(statement.value, target.type))
     if target.type is TIMER and op in "+-":
@@ -95,7 +95,7 @@ def _assign(statement: s.Assign, scope: Scope) -> t.Statement:
     return t.Assign(span, target, op, combined.right)
 
 
-def _check_writable(target: t.Expr, scope: Scope, statement: Span) -> None:
+def check_writable(target: t.Expr, scope: Scope, statement: Span) -> None:
     def refuse(why: str, help: str = "") -> InputError:
         return mistake(
             Code.READ_ONLY, f"cannot assign to `{target.span.brief}`: {why}", target.span, help=help
@@ -105,7 +105,7 @@ def _check_writable(target: t.Expr, scope: Scope, statement: Span) -> None:
         case t.Part(name="done" | "left"):
             raise refuse("it follows from the timer", "set the timer itself to a duration")
         case t.Part() | t.Index():
-            _check_writable(target.owner, scope, statement)
+            check_writable(target.owner, scope, statement)
         case t.LocalRead():
             if isinstance(target.type, Event):
                 raise refuse("an event keeps its name", "give the new one a `let` of its own")

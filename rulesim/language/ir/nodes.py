@@ -122,6 +122,21 @@ class Index(Expr):
     index: Expr
 
 
+def root_of(expr: Expr) -> Expr:
+    """The local, var or field that it is, or is a part of."""
+    while isinstance(expr, Index | Part):
+        expr = expr.owner
+    return expr
+
+
+@node
+class Pop(Expr):
+    """Takes an item out of a list, and gives it. Without an index, the last."""
+
+    target: Expr
+    index: Expr | None
+
+
 @node
 class Convert(Expr):
     value: Expr
@@ -329,11 +344,7 @@ class Assign(Statement):
 
     @property
     def root(self) -> Expr:
-        """The local, var or field that the target is, or is a part of."""
-        root = self.target
-        while isinstance(root, Index | Part):
-            root = root.owner
-        return root
+        return root_of(self.target)
 
 
 @node

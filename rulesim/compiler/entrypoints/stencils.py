@@ -1,0 +1,88 @@
+"""Lowers a plain rule over cells as a stencil.
+
+Its turn is written twice. Near an edge, a cell takes the ordinary one. Elsewhere its neighbours lie
+at fixed offsets, and if it changes only itself, no check leaves the loop, which LLVM vectorises.
+"""
+
+from dataclasses import replace
+
+from rulesim.compiler.entrypoints.turns import take_turn
+from rulesim.compiler.lower.builder import KernelBuilder
+from rulesim.compiler.lower.loops import Items
+from rulesim.compiler.lower.values import scalar
+from rulesim.kernel.library import Effort
+from rulesim.language.ir.model import Rule
+from rulesim.language.ir.types import INT
+
+
+def lay_out_stencil(builder: KernelBuilder, rule: Rule) -> None:
+    searches = builder.shortcuts.stencils[rule].searches
+    builder.emit("world.margin = 0")
+    end = builder.variable(str(2 * len(searches)))
+    for rank, (source, steps) in enumerate(searches.items()):
+        is_round = source.form == "near"
+        if steps:
+            builder.emit(f"widen_margin({max(across for across, _ in steps)}, {is_round})")
+        elif source.reach:
+            radius = f"float({builder.value(source.reach).code})"
+            builder.emit(f"{end} = list_offsets({rank}, {end}, {radius}, {is_round})")
+
+
+def run_stencil(builder: KernelBuilder, rule: Rule, cells: Items) -> None:
+    if not builder.shortcuts.stencils[rule].needs_rows:
+        _run_interior(builder, rule, cells.start, cells.stop, cells.top)
+        return
+    with builder.counting(f"row_of({cells.start})", f"row_of({cells.stop} - 1) + 1") as row:
+        first = builder.variable(f"max({cells.start}, {row} * world.columns)")
+        last = builder.variable(f"min({cells.stop}, ({row} + 1) * world.columns)")
+        start, stop = builder.fresh(), builder.fresh()
+        builder.emit(f"{start}, {stop} = interior_of_row({row}, {first}, {last})")
+        edge = _ordinary_turns(builder, rule)
+        builder.emit(f"{edge}({first}, {start}, {cells.top})")
+        _run_interior(builder, rule, start, stop, cells.top)
+        builder.emit(f"{edge}({stop}, {last}, {cells.top})")
+
+
+def _ordinary_turns(builder: KernelBuilder, rule: Rule) -> str:
+    def write(inner: KernelBuilder) -> None:
+        assert rule.subject
+        start, stop, top = (inner.parameter(INT).code for _ in range(3))
+        with inner.counting(start, stop) as slot:
+            take_turn(inner, rule, [scalar(rule.subject, slot)], top)
+        # With no search there is no edge, and this runs only to report a fault.
+        has_edges = builder.shortcuts.stencils[rule].searches
+        inner.finish(effort=Effort.LIGHT if has_edges else Effort.BRIEF)
+
+    return builder.helper("edge", [], rule, write)
+
+
+def _run_interior(builder: KernelBuilder, rule: Rule, start: str, stop: str, top: str) -> None:
+    plain, stencil = builder.plain, builder.shortcuts.stencils[rule]
+    assert plain and rule.subject
+    (table,) = builder.layout.tables_of(rule.subject)
+    written = (name for name in table.fields if (table.record, name) in plain.footprint.own_writes)
+    columns = [column for name in written for column in table.fields[name]]
+    if not stencil.is_repeatable:
+        with (
+            builder.counting(start, stop) as slot,
+            builder.using(plain=replace(plain, stencil=stencil)),
+        ):
+            take_turn(builder, rule, [scalar(rule.subject, slot)], top)
+        return
+    start, stop = builder.variable(start), builder.variable(stop)
+    doubtful = builder.variable(stop)
+    with (
+        builder.counting(start, stop) as slot,
+        builder.using(plain=replace(plain, stencil=stencil)),
+    ):
+        before = [builder.variable(column.at(slot)) for column in columns]
+        builder.emit("world.doubt = False")
+        take_turn(builder, rule, [scalar(rule.subject, slot)], top)
+        doubt = builder.variable("world.doubt")
+        for column, old in zip(columns, before, strict=True):
+            new = builder.variable(column.at(slot))
+            builder.emit(f"{column.at(slot)} = {old} if {doubt} else {new}")
+        builder.emit(f"{doubtful} = min({doubtful}, {slot} if {doubt} else {stop})")
+    # It is as it was, so its ordinary turn fails in the same place, and says why.
+    with builder.block(f"if {doubtful} < {stop}"):
+        builder.emit(f"{_ordinary_turns(builder, rule)}({doubtful}, {doubtful} + 1, {top})")

@@ -1,0 +1,202 @@
+"""Lowers `pick`. However it draws, a candidate that comes or goes changes few others' luck."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from rulesim.compiler.lower.arithmetic import convert, finite_value
+from rulesim.compiler.lower.builder import KernelBuilder
+from rulesim.compiler.lower.lists import place_of, size_of
+from rulesim.compiler.lower.loops import (
+    Items,
+    burn_fuel,
+    finds,
+    listed,
+    looping,
+    open_source,
+    paid_for,
+    range_ends,
+    ranged,
+    search_of,
+)
+from rulesim.compiler.lower.references import key
+from rulesim.compiler.lower.spatial import grid_place, own_slot
+from rulesim.compiler.lower.values import (
+    NOBODY,
+    TRUE,
+    Value,
+    blank,
+    read_words,
+    scalar,
+)
+from rulesim.language.ir import nodes as t
+from rulesim.language.ir.types import Entity, Enum
+
+# Of more candidates than this, some are tried at random before all are looked at.
+_FEW = 64
+# Trying one costs about as much as looking at 64, so failing costs at most twice the look.
+_TRIES = "8 + ({size} >> 6)"
+
+
+def lower_pick(query: t.Query, builder: KernelBuilder) -> Value:
+    source = query.loop.source
+    is_square = isinstance(source, t.Nearby) and source.form == "around"
+    if is_square and source.item is builder.model.cell and not query.extra:
+        assert isinstance(source, t.Nearby)
+        return _pick_a_cell(query, source, builder)
+    urn = None if query.extra else _urn(builder, source)
+    contest = _BestHash(query, builder)
+    if urn is None:
+        contest.hold(open_source(builder, source))
+        return contest.winner
+    is_open = builder.variable("True")
+    with builder.block(f"if {urn.size} > {_FEW}"):
+        tries = _TRIES.format(size=urn.size) if query.loop.where else "1"
+        with builder.counting("0", tries) as attempt:
+            if query.loop.where:
+                builder.emit("poll()")
+                burn_fuel(builder, source.span)
+            item, identity = urn.draw(builder.variable(f"chain({contest.rng_key}, -1 - {attempt})"))
+            builder.locals[query.loop.variable] = item
+            if query.loop.where:
+                with builder.using(rng_key=f"chain({builder.rng_key}, {identity})", on_input=None):
+                    builder.leave_unless(builder.value(query.loop.where).code, "continue")
+            builder.assign(contest.winner, convert(builder, item, query.type))
+            builder.emit(f"{is_open} = False", "break")
+    with builder.block(f"if {is_open}"):
+        contest.hold(urn.items())
+    return contest.winner
+
+
+@dataclass
+class _Urn:
+    """A source from which one item can be drawn without a look at the others."""
+
+    size: str
+    # Given a key: an item, and what makes its luck its own.
+    draw: Callable[[str], tuple[Value, str]]
+    items: Callable[[], Items]
+
+
+def _urn(builder: KernelBuilder, source: t.Source) -> _Urn | None:
+    item = source.item
+
+    def numbers(start: str, size: str, items: Callable[[], Items]) -> _Urn:
+        def draw(rng_key: str) -> tuple[Value, str]:
+            number = builder.variable(f"{start} + steady_below({rng_key}, {size})")
+            return scalar(item, number), number
+
+        return _Urn(size, draw, items)
+
+    if isinstance(source, t.Range):
+        start, stop = range_ends(builder, source)
+        size = builder.variable(f"0 if sub_overflows({stop}, {start}) else {stop} - {start}")
+        return numbers(start, size, lambda: ranged(builder, source, start, stop))
+    if isinstance(source, t.Items):
+        return _list_urn(builder, source)
+    if type(source) is not t.Source:
+        return None
+    if isinstance(item, Entity):
+        return _kind_urn(builder, source)
+    if isinstance(item, Enum) and len(item.values) > _FEW:
+        return numbers("0", str(len(item.values)), lambda: open_source(builder, source))
+    return None
+
+
+def _list_urn(builder: KernelBuilder, source: t.Items) -> _Urn:
+    items = builder.variables(builder.value(source.owner))
+    size = size_of(builder, items)
+
+    def draw(rng_key: str) -> tuple[Value, str]:
+        place = place_of(builder, items, builder.variable(f"steady_below({rng_key}, {size})"))
+        item = builder.pin(read_words("heap", place, source.item))
+        if isinstance(source.item, Entity):
+            return item, f"chain({key(builder, item)}, 0)"
+        return item, f"({place} - list_start({items.code}))"
+
+    return _Urn(
+        size, draw, lambda: paid_for(builder, listed(builder, source, items.code), source.span)
+    )
+
+
+def _kind_urn(builder: KernelBuilder, source: t.Source) -> _Urn:
+    layout = builder.layout
+    tables = layout.tables_of(source.item)
+    size = builder.variable(" + ".join(table.living for table in tables) or "0")
+
+    def draw(rng_key: str) -> tuple[Value, str]:
+        item = builder.variables(blank(source.item))
+        rank = builder.variable(f"below(chain({rng_key}, 0), {size})")
+        for table in tables:
+            with builder.when(f"{rank} >= 0 and {rank} < {table.living}" if tables[1:] else TRUE):
+                slot = rank
+                if not table.is_cell:
+                    prefix = table.key_index or layout.key_scan(table)
+                    slot = builder.variable(f"{prefix}anyone({rng_key}, {builder.top})")
+                builder.assign(item, convert(builder, scalar(table.record, slot), source.item))
+            builder.emit(*[f"{rank} -= {table.living}"] * (table is not tables[-1]))
+        return item, key(builder, item)
+
+    return _Urn(size, draw, lambda: open_source(builder, source))
+
+
+class _BestHash:
+    """The candidate with the best hash wins, so one that comes or goes changes no other's luck."""
+
+    def __init__(self, query: t.Query, builder: KernelBuilder) -> None:
+        self.query, self.builder = query, builder
+        self.winner = builder.variables(blank(query.type))
+        self.rng_key = builder.variable(builder.draw(query.place))
+        self._best = builder.variable("-1.0" if query.extra else "-1")
+
+    def offer(self, item: Value, identity: str) -> None:
+        builder, weighted = self.builder, self.query.extra
+        score = f"chain({self.rng_key}, {identity})"
+        if weighted:
+            weight = finite_value(builder, weighted)
+            builder.guard(
+                f"{weight.code} >= 0.0",
+                weighted.span,
+                lambda given: f"a weight cannot be negative, and this is {given}",
+                weight,
+            )
+            builder.leave_unless(f"{weight.code} > 0.0", "continue")
+            # A race of exponential clocks, as in Efraimidis and Spirakis (2006).
+            score = f"{weight.code} / (standard_exponential({score}) + 1e-30)"
+        score = builder.variable(score)
+        # Who wins cannot be predicted, so this selects without a branch.
+        wins = builder.variable(f"{score} > {self._best}")
+        offered = builder.pin(convert(builder, item, self.query.type))
+        for held, new in zip(
+            (self._best, *self.winner.parts), (score, *offered.parts), strict=True
+        ):
+            builder.emit(f"{held} = {new} if {wins} else {held}")
+
+    def hold(self, items: Items) -> None:
+        with looping(self.builder, self.query.loop, items) as (item, identity):
+            self.offer(item, identity)
+
+
+def _pick_a_cell(query: t.Query, source: t.Nearby, builder: KernelBuilder) -> Value:
+    """With a reach of 1, however that is written, this is a step: one hash ranks all eight."""
+    asked, contest = search_of(builder, source), _BestHash(query, builder)
+    (cells,), (column, row) = (
+        builder.layout.tables_of(source.item),
+        grid_place(builder, asked.centre),
+    )
+    is_step, allowed = builder.variable(f"takes_steps({asked.reach})"), builder.variable("0")
+    is_free = source in builder.shortcuts.eight_cells and not query.loop.where
+    is_free &= own_slot(builder, cells) is NOBODY
+    if is_free:
+        builder.emit(f"{allowed} = directions_on_grid({column}, {row})")
+    if not is_free or builder.layout.wraps:
+        with builder.when(f"not {is_step}" if is_free else TRUE):
+            items = paid_for(builder, finds(builder, source, asked), source.span)
+            with looping(builder, query.loop, items) as (cell, identity):
+                with builder.block(f"if {is_step}"):
+                    builder.emit(f"{allowed} |= 1 << direction_to({column}, {row}, {cell.code})")
+                with builder.block("else"):
+                    contest.offer(cell, identity)
+    with builder.block(f"if {is_step}"):
+        step = f"random_step({column}, {row}, {allowed}, {contest.rng_key})"
+        builder.assign(contest.winner, scalar(query.type, step))
+    return contest.winner
