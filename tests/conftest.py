@@ -125,12 +125,11 @@ def as_if_large(monkeypatch):
     monkeypatch.setattr(plain_rules, "_LEAST_TO_SPLIT", 2)
     monkeypatch.setattr(plain_rules, "_STENCIL_PACE", 1)
     monkeypatch.setattr(picks, "_FEW", 3)
-    for module, name in (
-        ("holes", "LONG"),
-        ("holes", "WALKS"),
-        ("key_index", "SCANS"),
-        ("lists", "SHORT"),
-    ):
-        monkeypatch.setitem(library._read_support(module).constants, name, "2")
+    small = {"holes": ["LONG", "WALKS"], "key_index": ["SCANS"], "lists": ["SHORT"]}
+    for module, names in small.items():
+        for name in names:
+            monkeypatch.setitem(library._read_support(module).constants, name, "2")
+    monkeypatch.setitem(library._read_support("radius_index").constants, "FEW", "6")
+    monkeypatch.setitem(library._read_support("radius_index").constants, "CROWD", "3")
     monkeypatch.setattr(plain_rules, "LONG", 2)
     monkeypatch.setattr(parallel, "cut", lambda *given, cut=parallel.cut: cut(*given)[::-1])

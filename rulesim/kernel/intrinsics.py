@@ -113,6 +113,21 @@ def count_equal(array: list[int], start: int, length: int, value: int) -> int:
     return sum(item == value for item in array[start : start + length])
 
 
+def keep_close(found: Any, places: Any, count: int, centre: int, most: int) -> int:
+    """Puts in `found` the ranks of the places that are close to the centre, and says how many.
+
+    A place is two 16-bit coordinates that wrap round, and `most` is a squared distance. Both arrays
+    hold 32-bit items, and have 8 to spare.
+    """
+    import numpy as np
+
+    pairs = np.frombuffer(places, np.int16, 2 * count).reshape(count, 2)
+    gaps = (pairs - np.array([centre], np.int32).view(np.int16)).astype(np.int64)
+    close = np.flatnonzero(np.einsum("ij,ij->i", gaps, gaps) <= most)
+    np.asarray(found)[: len(close)] = close
+    return len(close)
+
+
 def prefetch(array: list[Any], index: int) -> None:
     """A hint that this item is wanted soon. The index may be out of range."""
 

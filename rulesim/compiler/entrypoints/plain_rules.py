@@ -120,12 +120,16 @@ def _take_turns_in_parts(builder: KernelBuilder, rule: Rule, items: Items) -> No
         for table in tables
         if table.mention and table.record in footprint.ranked
     ]
-    with builder.block(f"if {' and '.join(conditions)}"):
+    splits = builder.variable(" and ".join(conditions))
+    with builder.block(f"if {splits}"):
         picked = (table for table in tables if table.key_index and table.record in footprint.picked)
         builder.emit(*(f"{table.key_index}rebuild()" for table in picked))
         for index in _searched_indexes(builder):
             with builder.block(f"if not world.{index}fresh"):
                 builder.emit(f"{index}rebuild()")
+            if any(index == table.radius_index for table in tables):
+                builder.emit(f"{splits} = {splits} and {index}is_settled()")
+    with builder.block(f"if {splits}"):
         builder.emit(f"world.part_rule = {stable_hash(rule.name)}", "call_step(world.split_handle)")
     with builder.block("else"):
         builder.emit(f"{part.name}()")

@@ -105,7 +105,7 @@ class _Prefetcher:
             with self._if_likely_to_act(at, stage) as slot:
                 place = ", ".join(column.at(slot) for column in self.table.fields["pos"])
                 for index in nears:
-                    with builder.block(f"if world.{index}fresh"):
+                    with builder.block(f"if {index}can_foresee()"):
                         builder.emit(
                             f"{index}foresee_{'squares' if stage == 3 else 'members'}({place})"
                         )
@@ -122,7 +122,9 @@ class _Prefetcher:
         for sought in self.by_distance:
             index, read = sought.radius_index, self._columns_used(sought)
             with (
-                builder.block(f"if world.{index}fresh and {sought.count} > {_BEYOND_EVERY_CACHE}"),
+                builder.block(
+                    f"if {index}can_foresee() and {sought.count} > {_BEYOND_EVERY_CACHE}"
+                ),
                 self._if_likely_to_act(at, 1) as slot,
             ):
                 place = ", ".join(column.at(slot) for column in self.table.fields["pos"])

@@ -4,6 +4,7 @@ import ast
 
 from rulesim.engines.base import INTERRUPTED
 from rulesim.engines.llvm.builder import BOOL, FLOAT, INT, RARELY, STORED, Operand, Writer
+from rulesim.engines.llvm.vectors import KEEP_CLOSE
 from rulesim.kernel.library import Array
 
 # IEEE 754 fixes the results of these, so LLVM may use instructions.
@@ -32,6 +33,8 @@ class Primitives(Writer):
         if name in ("reserve", "copy", "prefetch"):
             getattr(self, name)(self.array(written[0]), *written[1:])
             return []
+        if name == "keep_close":
+            return [self.keep_close(written)]
         if name == "count_equal":
             return [self.count_equal(self.array(written[0]), *map(self.value, written[1:]))]
         arguments = [self.value(each) for each in written]
@@ -146,6 +149,15 @@ class Primitives(Writer):
         wanted = self.op(INT, f"sub {self.op(INT, f'shl i64 1, {length.text}')}, 1")
         bits = self.op(INT, f"and {self.cast('zext', equal, INT)}, {wanted.text}")
         return self.external(INT, "llvm.ctpop.i64", [bits])
+
+    def keep_close(self, written: list[ast.expr]) -> Operand:
+        arguments = [
+            *(self.base(self.array(a)) for a in written[:2]),
+            *map(self.value, written[2:]),
+        ]
+        self.module.declare(INT, "llvm.ctpop.i64", [INT])
+        self.module.declarations["keep_close"] = KEEP_CLOSE
+        return self.op(INT, f"call i64 @keep_close({', '.join(map(str, arguments))})")
 
     def prefetch(self, array: Array, index: ast.expr) -> None:
         place = self.op(
