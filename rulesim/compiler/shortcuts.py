@@ -96,6 +96,8 @@ class Shortcuts:
     # Values whose floats need no check.
     finite: set[t.Expr] = field(default_factory=set)
     never_nan: set[t.Expr] = field(default_factory=set)
+    # Places that are sure to be inside the space.
+    inside: set[t.Expr] = field(default_factory=set)
 
     radius_indexes: dict[Entity, IndexPlan] = field(default_factory=dict)
     cell_indexes: dict[Entity, IndexPlan] = field(default_factory=dict)
@@ -119,6 +121,8 @@ class Shortcuts:
     bounded_paths: set[t.Query] = field(default_factory=set)
     eight_cells: set[t.Source] = field(default_factory=set)
 
+    # Groups of queries, each of which one loop works out before that statement.
+    fused: dict[t.Statement, list[list[t.Query]]] = field(default_factory=dict)
     unsorted: set[t.Source] = field(default_factory=set)
     read_in_place: set[t.Source] = field(default_factory=set)
     # Loops and calls in which nothing is drawn.

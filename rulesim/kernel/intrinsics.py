@@ -108,24 +108,28 @@ def copy(target: Any, source: Any, length: int) -> None:
     target[:length] = source[:length]
 
 
-def count_equal(array: list[int], start: int, length: int, value: int) -> int:
-    """Among at most 16 items of 8 bits. The array must have 16 items from `start`."""
-    return sum(item == value for item in array[start : start + length])
+def count_equal(array: Any, start: int, stride: int, side: int, value: int) -> int:
+    """In a square of 8-bit items, whose side is from 1 to 15. Each row must have 16 to read."""
+    rows = range(start, start + side * stride, stride)
+    return sum(array[row : row + side].tolist().count(value) for row in rows)
 
 
-def keep_close(found: Any, places: Any, count: int, centre: int, most: int) -> int:
-    """Puts in `found` the ranks of the places that are close to the centre, and says how many.
+def keep_close(
+    found: Any, places: Any, count: int, centre: int, skip: int, most: int
+) -> tuple[int, int]:
+    """Puts in `found` the ranks of the places within a squared distance, but for `skip`.
 
-    A place is two 16-bit coordinates that wrap round, and `most` is a squared distance. Both arrays
-    hold 32-bit items, and have 8 to spare.
+    It gives how many, and a squared distance that none of them is beyond. A place is two 16-bit
+    coordinates that wrap round. Both arrays hold 32-bit items, and have 8 to spare.
     """
     import numpy as np
 
     pairs = np.frombuffer(places, np.int16, 2 * count).reshape(count, 2)
     gaps = (pairs - np.array([centre], np.int32).view(np.int16)).astype(np.int64)
-    close = np.flatnonzero(np.einsum("ij,ij->i", gaps, gaps) <= most)
+    squares = np.einsum("ij,ij->i", gaps, gaps)
+    close = np.flatnonzero((squares <= most) & (np.arange(count) != skip))
     np.asarray(found)[: len(close)] = close
-    return len(close)
+    return len(close), int(squares[close].max(initial=0))
 
 
 def prefetch(array: list[Any], index: int) -> None:

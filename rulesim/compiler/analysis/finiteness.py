@@ -5,13 +5,21 @@ from enum import IntEnum
 from rulesim.compiler.analysis.code import Code
 from rulesim.language.ir import nodes as t
 from rulesim.language.ir.parts import leaves
-from rulesim.language.ir.types import FLOAT, ListOf
+from rulesim.language.ir.types import FLOAT, Entity, ListOf
 
 
 class Floats(IntEnum):
     ANY = 0
     NEVER_NAN = 1
     FINITE = 2
+
+
+def is_position(expr: t.Expr) -> bool:
+    """Whether it is an entity's `pos`, which the edges of the space have had their way with."""
+    match expr:
+        case t.FieldRead(owner=t.Expr(type=Entity(has_position=True)), field=field):
+            return field.name == "pos"
+    return False
 
 
 class Finiteness:
@@ -78,11 +86,6 @@ class Finiteness:
             return min(self._least(*call.arguments), Floats.NEVER_NAN)
         if builtin.name in ("offset", "distance"):
             # The way round a torus is NaN between places so far out that their gap overflows.
-            are_inside = all(
-                isinstance(each, t.FieldRead)
-                and getattr(each.owner.type, "has_position", False)
-                and each.field.name == "pos"
-                for each in call.arguments
-            )
+            are_inside = all(map(is_position, call.arguments))
             return Floats.NEVER_NAN if are_inside or not self._wraps else Floats.ANY
         return Floats.ANY

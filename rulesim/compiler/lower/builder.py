@@ -119,6 +119,10 @@ class KernelBuilder:
         if plain and plain.stencil and plain.stencil.is_repeatable:
             result = blank(routine.result).parts if isinstance(routine, t.Function) else ()
             self.give_up = ["world.doubt = True", f"return {', '.join(result)}"]
+        # Queries that a shared loop has worked out already.
+        self.answers: dict[t.Query, Value] = {}
+        # For a variable that holds a cell, its column and row, where those are at hand.
+        self.grid_places: dict[str, tuple[str, str]] = {}
         # For a `lowest` or `highest`, a variable that is to say whether there was a tie.
         self.tie_flags: dict[t.Query, str] = {}
         self.after_statement: Callable[[], None] = lambda: None

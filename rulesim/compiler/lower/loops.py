@@ -1,6 +1,6 @@
 """Lowers loops over a source. Entities always come oldest first, where their order could show."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
@@ -15,7 +15,6 @@ from rulesim.compiler.lower.references import (
     none_gone,
     present,
     reference,
-    select,
     tag,
 )
 from rulesim.compiler.lower.spatial import (
@@ -30,7 +29,6 @@ from rulesim.compiler.lower.values import (
     TRUE,
     ZERO,
     Value,
-    literal,
     read_words,
     scalar,
     words_of,
@@ -238,7 +236,10 @@ def finds(builder: KernelBuilder, source: t.Source, asked: Search) -> Items:
         return _at_offsets(builder, stencil, source, found)
     # On a torus they do not come in order, and two of them may be one.
     if source in shortcuts.eight_cells and not builder.layout.wraps:
-        return _eight_cells(builder, tables[0], asked.centre, found)
+        assert isinstance(source, t.Nearby)
+        return _eight_cells(
+            builder, tables[0], grid_place(builder, asked.centre, source.centre), found
+        )
     start = builder.variable(builder.top)
     if source in shortcuts.read_in_place and (
         count := search_near_in_place(builder, tables[0], asked, ordered, start)
@@ -260,19 +261,28 @@ def _at_offsets(
         return Items(start, stop, lambda at: found(f"{centre} + offsets[{at}]"), builder.top)
 
     def item(at: str) -> Value:
-        across, down = (
-            select(at, [*enumerate(map(literal, line))]) for line in zip(*steps, strict=True)
-        )
+        across, down = (_small_number(line, at) for line in zip(*steps, strict=True))
         return found(f"{centre} + {down} * world.columns + {across}")
 
     return Items("0", str(len(steps)), item, builder.top, is_unrolled=True)
 
 
+def _small_number(numbers: Sequence[int], at: str) -> str:
+    """One of at most 24 numbers from -4 to 3, as arithmetic that folds away once `at` is known."""
+    low, high = (
+        sum(n + 4 << 3 * i for i, n in enumerate(half)) for half in (numbers[:12], numbers[12:])
+    )
+    return f"((({low} if {at} < 12 else {high}) >> 3 * ({at} % 12) & 7) - 4)"
+
+
 def _eight_cells(
-    builder: KernelBuilder, cells: RecordTable, centre: Value, found: Callable[[str], Value]
+    builder: KernelBuilder,
+    cells: RecordTable,
+    centre: tuple[str, str],
+    found: Callable[[str], Value],
 ) -> Items:
     """As a loop of known length, it unrolls into arithmetic."""
-    column, row = grid_place(builder, centre)
+    column, row = centre
     middle = builder.variable(f"{row} * world.columns + {column}")
 
     def item(at: str) -> Value:

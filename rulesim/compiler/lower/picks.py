@@ -181,7 +181,7 @@ def _pick_a_cell(query: t.Query, source: t.Nearby, builder: KernelBuilder) -> Va
     asked, contest = search_of(builder, source), _BestHash(query, builder)
     (cells,), (column, row) = (
         builder.layout.tables_of(source.item),
-        grid_place(builder, asked.centre),
+        grid_place(builder, asked.centre, source.centre),
     )
     is_step, allowed = builder.variable(f"takes_steps({asked.reach})"), builder.variable("0")
     is_free = source in builder.shortcuts.eight_cells and not query.loop.where
@@ -196,7 +196,12 @@ def _pick_a_cell(query: t.Query, source: t.Nearby, builder: KernelBuilder) -> Va
                     builder.emit(f"{allowed} |= 1 << direction_to({column}, {row}, {cell.code})")
                 with builder.block("else"):
                     contest.offer(cell, identity)
-    with builder.block(f"if {is_step}"):
-        step = f"random_step({column}, {row}, {allowed}, {contest.rng_key})"
-        builder.assign(contest.winner, scalar(query.type, step))
+    to_column, to_row = builder.variable("0"), builder.variable("0")
+    with builder.block(f"if {is_step} and {allowed} != 0"):
+        builder.emit(
+            f"{to_column}, {to_row} = random_step({column}, {row}, {allowed}, {contest.rng_key})"
+        )
+        builder.emit(f"{contest.winner.code} = {to_row} * world.columns + {to_column}")
+    if source in builder.shortcuts.eight_cells and not builder.layout.wraps:
+        builder.grid_places[contest.winner.code] = to_column, to_row
     return contest.winner

@@ -93,6 +93,8 @@ class _Prefetcher:
             others += [f"{table.radius_index}square_of", f"{table.radius_index}seat"]
         if self.likely.moves and table.cell_index in table.indexes:
             others.append(f"{table.cell_index}cell_of")
+        if table.marked:
+            others.append(f"{table.cell_index}spot_of")
         with self._if_likely_to_act(at, 4) as slot:
             emit(*(f"prefetch({array}, {slot})" for array in others))
 

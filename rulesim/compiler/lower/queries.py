@@ -3,8 +3,11 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from rulesim.compiler.analysis.effects import Whose
+from rulesim.compiler.analysis.finiteness import is_position
 from rulesim.compiler.lower.arithmetic import combine, convert, finite, finite_value
 from rulesim.compiler.lower.builder import KernelBuilder, lower_expression
+from rulesim.compiler.lower.fusion import mean_of
 from rulesim.compiler.lower.lists import last_place, place_of, size_of
 from rulesim.compiler.lower.loops import (
     Items,
@@ -17,8 +20,15 @@ from rulesim.compiler.lower.loops import (
 )
 from rulesim.compiler.lower.memos import open_scope, remembered
 from rulesim.compiler.lower.picks import lower_pick
-from rulesim.compiler.lower.references import alive, present, unwrapped
+from rulesim.compiler.lower.references import (
+    alive,
+    may_change_own,
+    present,
+    stored_field,
+    unwrapped,
+)
 from rulesim.compiler.lower.spatial import (
+    Search,
     may_find_the_taker_changed,
     own_slot,
     route,
@@ -34,11 +44,13 @@ from rulesim.compiler.lower.values import (
 )
 from rulesim.language.ir import nodes as t
 from rulesim.language.ir import types
-from rulesim.language.ir.types import BOOL, FLOAT, INT, VEC, Entity
+from rulesim.language.ir.types import BOOL, FLOAT, INT, Entity
 
 
 @lower_expression.register
 def _query(query: t.Query, builder: KernelBuilder) -> Value:
+    if query in builder.answers:
+        return builder.answers.pop(query)
     open_scope(builder, query)
     return remembered(builder, query, lambda: _worked_out(query, builder))
 
@@ -110,13 +122,26 @@ def _count_marked(query: t.Query, builder: KernelBuilder) -> Value:
     """Counts from the index's own copy of the field, where that is simple."""
     source, (field, wanted) = query.loop.source, builder.shortcuts.counted_marks[query]
     assert isinstance(source, t.Nearby)
-    (table,), asked = builder.layout.tables_of(source.item), search_of(builder, source)
-    count = builder.variable("-1")
-    if not any(may_find_the_taker_changed(builder, table, name) for name in ("pos", field.name)):
-        arguments = (
-            f"{asked.arguments}, {own_slot(builder, table)}, int({builder.value(wanted).code})"
+    (table,), count = builder.layout.tables_of(source.item), builder.variable("-1")
+    subject, value = builder.subject, f"int({builder.value(wanted).code})"
+    is_round_self = is_position(source.centre) and isinstance(
+        getattr(source.centre, "owner", None), t.Self
+    )
+    is_own = subject and subject.type is table.record and subject.whose is Whose.OWN
+    if subject and is_own and is_round_self and not may_change_own(builder, table, "pos"):
+        assert source.reach
+        reach = builder.pinned(source.reach).code
+        builder.emit(
+            f"{count} = {table.cell_index}count_marked_round({subject.code}, {reach}, {value})"
         )
-        builder.emit(f"{count} = {table.cell_index}count_marked({arguments})")
+        asked = Search(source.form, stored_field(table, subject.code, "pos"), reach)
+    else:
+        asked = search_of(builder, source)
+        if not any(
+            may_find_the_taker_changed(builder, table, name) for name in ("pos", field.name)
+        ):
+            arguments = f"{asked.arguments}, {own_slot(builder, table)}, {value}"
+            builder.emit(f"{count} = {table.cell_index}count_marked({arguments})")
     with builder.block(f"if {count} < 0"):
         items = paid_for(builder, finds(builder, source, asked), source.span)
         builder.emit(f"{count} = {_count(query, builder, items).code}")
@@ -160,13 +185,7 @@ def _sum_or_mean(query: t.Query, builder: KernelBuilder, items: Items) -> Value:
             total, combine(builder, "+", total, convert(builder, value, total.type), query.span)
         )
         builder.emit(f"{count} += 1")
-    if query.op == "sum":
-        return total
-    assert total.type in (FLOAT, VEC)
-    return Value(
-        query.type,
-        (f"({count} > 0)", *(f"({part} / float(max({count}, 1)))" for part in total.parts)),
-    )
+    return total if query.op == "sum" else mean_of(query, total, count)
 
 
 def _sd(query: t.Query, builder: KernelBuilder, items: Items) -> Value:

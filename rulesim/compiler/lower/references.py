@@ -137,25 +137,20 @@ def stored_global(builder: KernelBuilder, variable: t.Global) -> Value:
     )
 
 
+def _grid_place_of(builder: KernelBuilder, cell: str, whose: Whose) -> tuple[str, str]:
+    if whose is Whose.OWN and builder.plain and builder.plain.stencil:
+        return f"({cell} - world.row_start)", "world.row"
+    return builder.grid_places.get(cell) or (f"column_of({cell})", f"row_of({cell})")
+
+
 def _stored(
     builder: KernelBuilder, table: RecordTable, slot: str, field: Field, part: int, whose: Whose
 ) -> str:
-    if (
-        field.name not in table.fields
-        and whose is Whose.OWN
-        and builder.plain
-        and builder.plain.stencil
-    ):
-        line = (
-            f"({slot} - world.row_start)"
-            if (field.name, part) in (("x", 0), ("pos", 0))
-            else "world.row"
-        )
-        centre = f"min(float({line}) + 0.5, world.last_centre_{'xy'[part]})"
-        return centre if field.name == "pos" else line
     if field.name not in table.fields:
-        kernel = {"x": "column_of", "y": "row_of", "pos": ("centre_x", "centre_y")[part]}
-        return f"{kernel[field.name]}({slot})"
+        column, row = _grid_place_of(builder, slot, whose)
+        if field.name == "pos":
+            return (f"centre_x({column})", f"centre_y({row})")[part]
+        return column if field.name == "x" else row
     stored = table.fields[field.name][part]
     if builder.plain is None or whose in (Whose.OWN, Whose.NEWBORN):
         return stored.at(slot)

@@ -35,8 +35,10 @@ class Search:
         return f"is_{self.form}_of({', '.join(place.parts)}, {self.arguments})"
 
 
-def grid_place(builder: KernelBuilder, position: Value) -> tuple[str, str]:
+def grid_place(builder: KernelBuilder, position: Value, written: t.Expr) -> tuple[str, str]:
     x, y = position.parts
+    if written in builder.shortcuts.inside:
+        return builder.variable(f"int({x})"), builder.variable(f"int({y})")
     column = builder.variable(f"grid_line({x}, world.width)")
     return column, builder.variable(f"grid_line({y}, world.height)")
 
@@ -107,7 +109,8 @@ def _look_at_all(builder: KernelBuilder, table: RecordTable, asked: Search, top:
 @lower_expression.register
 def _cell_at(expr: t.CellAt, builder: KernelBuilder) -> Value:
     position = finite_value(builder, expr.position)
-    cell = builder.variable(f"cell_at({', '.join(position.parts)})")
+    finder = "cell_under" if expr.position in builder.shortcuts.inside else "cell_at"
+    cell = builder.variable(f"{finder}({', '.join(position.parts)})")
     if (
         not isinstance(expr.type, types.Optional)
         and builder.model.space

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 
 from rulesim.compiler.lower import tracing
 from rulesim.compiler.lower.builder import KernelBuilder, lower_statement
+from rulesim.compiler.lower.fusion import work_out_together
 from rulesim.compiler.lower.loops import Pile, burn_fuel, looping, open_source
 from rulesim.compiler.lower.memos import open_scope
 from rulesim.compiler.lower.outbox import note
@@ -15,6 +16,7 @@ from rulesim.language.syntax.nodes import walk
 
 @lower_statement.register
 def _let(statement: t.Let, builder: KernelBuilder) -> None:
+    work_out_together(builder, statement)
     with tracing.inputs(builder, statement.span):
         value = builder.locals[statement.local] = builder.variables(builder.value(statement.value))
     tracing.statement(builder, "let", statement.span, [value], statement.local)

@@ -9,6 +9,7 @@ from rulesim.compiler.lower import tracing
 from rulesim.compiler.lower.arithmetic import combine, convert, finite, finite_value, guard_finite
 from rulesim.compiler.lower.builder import Command, KernelBuilder, lower_expression, lower_statement
 from rulesim.compiler.lower.expressions import item_of
+from rulesim.compiler.lower.fusion import work_out_together
 from rulesim.compiler.lower.lists import checked_place, last_place, place_of, without_rank
 from rulesim.compiler.lower.references import (
     alive_in,
@@ -274,6 +275,7 @@ def _place_of(builder: KernelBuilder, target: t.Expr) -> _Place:
 
 @lower_statement.register
 def _assign(statement: t.Assign, builder: KernelBuilder) -> None:
+    work_out_together(builder, statement)
     place, given = _place_of(builder, statement.target), statement.value
     with tracing.inputs(builder, statement.span):
         is_time = statement.target.type is TIMER

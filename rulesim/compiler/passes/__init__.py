@@ -5,7 +5,17 @@ against their limit. Any of them can be left out, and with none the lowering is 
 """
 
 from rulesim.compiler.options import Options
-from rulesim.compiler.passes import agendas, indexes, lists, loops, memos, rules, stencils, values
+from rulesim.compiler.passes import (
+    agendas,
+    fusion,
+    indexes,
+    lists,
+    loops,
+    memos,
+    rules,
+    stencils,
+    values,
+)
 from rulesim.compiler.passes.context import PassContext
 from rulesim.compiler.shortcuts import Shortcuts
 from rulesim.diagnostics import Code, InputError, unknown
@@ -28,6 +38,7 @@ PASSES = [
     loops.unroll_written_lists,
     loops.unroll_eight_cells,
     loops.bound_paths,
+    fusion.fuse_sums,
     loops.skip_sorts,
     loops.read_finds_in_place,
     loops.skip_unused_keys,

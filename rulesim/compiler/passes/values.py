@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 
-from rulesim.compiler.analysis.finiteness import Finiteness, Floats
+from rulesim.compiler.analysis.finiteness import Finiteness, Floats, is_position
 from rulesim.compiler.passes.context import PassContext
 from rulesim.diagnostics import InputError
 from rulesim.language.ir import nodes as t
@@ -51,3 +51,5 @@ def drop_needless_checks(context: PassContext) -> None:
             shortcuts.never_nan.add(expr)
         if floats is Floats.FINITE:
             shortcuts.finite.add(expr)
+    if context.model.space and context.model.space.edges != "open":
+        shortcuts.inside.update(filter(is_position, context.code.all(t.FieldRead)))

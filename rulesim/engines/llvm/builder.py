@@ -27,6 +27,8 @@ _COMPARISONS = {
     ast.Gt: ("sgt", "ogt"),
     ast.GtE: ("sge", "oge"),
 }
+# No array lies in the block of words, and whatever may change the block is handed it.
+WORLD = "ptr nocapture %world"
 RARELY = ", !prof !1"
 
 
@@ -65,6 +67,7 @@ class Module:
             '!0 = !{!"kernels"}',
             '!1 = !{!"branch_weights", i32 1, i32 2000}',
             "!2 = !{}",
+            '!3 = distinct !{!3, !{!"llvm.loop.unroll.disable"}}',
         ]
         self._aliases: dict[str, str] = {}
 

@@ -17,6 +17,7 @@ from rulesim.engines.llvm.builder import (
     INT,
     RARELY,
     SORTS,
+    WORLD,
     Module,
     Operand,
     Signature,
@@ -105,7 +106,7 @@ class _Function(Primitives):
 
     def text(self, inline: bool) -> str:
         signature = self.signature
-        world = f"ptr align 8 dereferenceable({8 * self.last_word + 8}) %world"
+        world = f"ptr noalias nocapture align 8 dereferenceable({8 * self.last_word + 8}) %world"
         parameters = ", ".join(
             [world, *(f"{type} %{name}.in" for name, type in signature.parameters.items())]
         )
@@ -271,7 +272,7 @@ class _Function(Primitives):
             name,
             self.kernel.source,
         )
-        listed = ", ".join(["ptr %world", *map(str, arguments)])
+        listed = ", ".join([WORLD, *map(str, arguments)])
         call = f"call {signature.returned} @{symbol(name)}({listed})"
         types = [INT] * signature.may_fail + signature.results
         if not types:

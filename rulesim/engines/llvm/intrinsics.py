@@ -3,8 +3,8 @@
 import ast
 
 from rulesim.engines.base import INTERRUPTED
-from rulesim.engines.llvm.builder import BOOL, FLOAT, INT, RARELY, STORED, Operand, Writer
-from rulesim.engines.llvm.vectors import KEEP_CLOSE
+from rulesim.engines.llvm.builder import BOOL, FLOAT, INT, RARELY, STORED, WORLD, Operand, Writer
+from rulesim.engines.llvm.vectors import VECTOR_LOOPS
 from rulesim.kernel.library import Array
 
 # IEEE 754 fixes the results of these, so LLVM may use instructions.
@@ -33,10 +33,8 @@ class Primitives(Writer):
         if name in ("reserve", "copy", "prefetch"):
             getattr(self, name)(self.array(written[0]), *written[1:])
             return []
-        if name == "keep_close":
-            return [self.keep_close(written)]
-        if name == "count_equal":
-            return [self.count_equal(self.array(written[0]), *map(self.value, written[1:]))]
+        if name in VECTOR_LOOPS:
+            return self.vector_loop(name, written)
         arguments = [self.value(each) for each in written]
         if name == "fail":
             self.fail(arguments)
@@ -51,7 +49,7 @@ class Primitives(Writer):
         elif name == "call_step":
             step = self.cast("inttoptr", arguments[0], "ptr")
             self.fail_if(
-                self.op(BOOL, f"icmp ne {self.op(INT, f'call i64 {step.text}(ptr %world)')}, 0")
+                self.op(BOOL, f"icmp ne {self.op(INT, f'call i64 {step.text}({WORLD})')}, 0")
             )
         else:
             return [self.function(name, *arguments)]
@@ -126,7 +124,7 @@ class Primitives(Writer):
         callback = self.cast(
             "inttoptr", self.load(ast.Attribute(ast.Name("world"), "grow_callback")), "ptr"
         )
-        self.emit(f"call void {callback.text}(i64 {array.offset}, {needed}) cold")
+        self.emit(f"call void {callback.text}(i64 {array.offset}, {needed}, {WORLD}) cold")
         self.fail_if(is_short())
         self.jump(onward, onward)
 
@@ -137,27 +135,14 @@ class Primitives(Writer):
         ends = [self.base(target), self.base(self.array(source))]
         self.external("void", "llvm.memcpy.p0.p0.i64", [*ends, size, Operand(BOOL, "0")])
 
-    def count_equal(self, array: Array, start: Operand, length: Operand, value: Operand) -> Operand:
-        lanes = "<16 x i8>"
-        place = self.op("ptr", f"getelementptr inbounds i8, {self.base(array)}, {start}")
-        items = self.op(lanes, f"load {lanes}, {place}, align 1{self.module.alias(array.name)}")
-        one = self.op(
-            lanes, f"insertelement {lanes} poison, {self.cast('trunc', value, 'i8')}, i64 0"
-        )
-        spread = self.op(lanes, f"shufflevector {one}, {lanes} poison, <16 x i32> zeroinitializer")
-        equal = self.cast("bitcast", self.op("<16 x i1>", f"icmp eq {items}, {spread.text}"), "i16")
-        wanted = self.op(INT, f"sub {self.op(INT, f'shl i64 1, {length.text}')}, 1")
-        bits = self.op(INT, f"and {self.cast('zext', equal, INT)}, {wanted.text}")
-        return self.external(INT, "llvm.ctpop.i64", [bits])
-
-    def keep_close(self, written: list[ast.expr]) -> Operand:
-        arguments = [
-            *(self.base(self.array(a)) for a in written[:2]),
-            *map(self.value, written[2:]),
-        ]
-        self.module.declare(INT, "llvm.ctpop.i64", [INT])
-        self.module.declarations["keep_close"] = KEEP_CLOSE
-        return self.op(INT, f"call i64 @keep_close({', '.join(map(str, arguments))})")
+    def vector_loop(self, name: str, written: list[ast.expr]) -> list[Operand]:
+        self.module.declarations[name], arrays, results = VECTOR_LOOPS[name]
+        arguments = [self.base(self.array(each)) for each in written[:arrays]]
+        listed = ", ".join(map(str, [*arguments, *map(self.value, written[arrays:])]))
+        if results == 1:
+            return [self.op(INT, f"call i64 @{name}({listed})")]
+        both = self.op("{i64, i64}", f"call {{i64, i64}} @{name}({listed})")
+        return [self.op(INT, f"extractvalue {both}, {rank}") for rank in range(results)]
 
     def prefetch(self, array: Array, index: ast.expr) -> None:
         place = self.op(

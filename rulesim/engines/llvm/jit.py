@@ -26,7 +26,7 @@ from rulesim.kernel.intrinsics import Fault
 from rulesim.kernel.library import Effort, Kernel, Library
 
 _KERNEL = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p)
-_GROW = ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_int64)
+_GROW = ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_int64, ctypes.c_void_p)
 # Object code that this process has already read or made.
 _objects: dict[str, Future[bytes]] = {}
 
@@ -58,6 +58,13 @@ def _target_machine(effort: Effort) -> Any:
     return llvm.Target.from_default_triple().create_target_machine(
         cpu, features, opt=effort - 1, jit=True
     )
+
+
+def _tuning() -> Any:
+    tuning = llvm.create_pipeline_tuning_options(2)
+    # The two parts of a vec then share an instruction.
+    tuning.slp_vectorization = True
+    return tuning
 
 
 def _light_passes() -> Any:
@@ -161,8 +168,7 @@ class NativeEngine:
         module = llvm.parse_assembly(text)
         module.triple, module.data_layout = machine.triple, str(machine.target_data)
         module.verify()
-        tuning = llvm.create_pipeline_tuning_options(2)
-        builder = llvm.create_pass_builder(machine, tuning)
+        builder = llvm.create_pass_builder(machine, _tuning())
         passes = builder.getModulePassManager() if effort is Effort.FULL else _light_passes()
         passes.run(module, builder)
         code: bytes = machine.emit_object(module)
@@ -181,7 +187,7 @@ class BoundNative:
         self._callbacks: list[Any] = []
         refusals = self._refusals
 
-        def grow(offset: int, length: int) -> None:
+        def grow(offset: int, length: int, _: int) -> None:
             # An exception cannot pass through machine code. The kernel sees that nothing grew.
             try:
                 memory.reserve(names[offset], length)

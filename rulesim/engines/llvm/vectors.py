@@ -8,32 +8,49 @@ _RANKS = ", ".join(
 )
 _EVEN, _ODD = (", ".join(f"i32 {2 * lane + half}" for lane in range(8)) for half in (0, 1))
 
-KEEP_CLOSE = f"""
+
+def _counting(lanes: int, type: str) -> str:
+    return ", ".join(f"{type} {lane}" for lane in range(lanes))
+
+
+def _spread(name: str, lanes: int, type: str) -> str:
+    """Defines `%names`, with the argument `%name` in each lane."""
+    vector = f"<{lanes} x {type}>"
+    return f"""%{name}.0 = trunc i64 %{name} to {type}
+  %{name}.1 = insertelement {vector} poison, {type} %{name}.0, i64 0
+  %{name}s = shufflevector {vector} %{name}.1, {vector} poison, <{lanes} x i32> zeroinitializer"""
+
+
+_KEEP_CLOSE = f"""
 @ranks = internal constant [256 x i64] [{_RANKS}]
 
-define internal i64 @keep_close(ptr %found, ptr %places, i64 %count, i64 %centre, i64 %most) {{
+define internal {{i64, i64}} @keep_close(ptr %found, ptr %places,
+    i64 %count, i64 %centre, i64 %skip, i64 %most) nounwind {{
 entry:
-  %centre.32 = trunc i64 %centre to i32
-  %centre.1 = insertelement <8 x i32> poison, i32 %centre.32, i64 0
-  %centre.8 = shufflevector <8 x i32> %centre.1, <8 x i32> poison, <8 x i32> zeroinitializer
-  %centres = bitcast <8 x i32> %centre.8 to <16 x i16>
-  %most.32 = trunc i64 %most to i32
-  %most.1 = insertelement <8 x i32> poison, i32 %most.32, i64 0
-  %mosts = shufflevector <8 x i32> %most.1, <8 x i32> poison, <8 x i32> zeroinitializer
+  {_spread("centre", 8, "i32")}
+  {_spread("skip", 8, "i32")}
+  {_spread("most", 8, "i32")}
+  %centre.pairs = bitcast <8 x i32> %centres to <16 x i16>
+  %skipped = sub <8 x i32> %skips, <{_counting(8, "i32")}>
   br label %scan
 scan:
   %at = phi i64 [0, %entry], [%at.next, %scan]
   %end = phi i64 [0, %entry], [%end.next, %scan]
   %first = phi <8 x i32> [zeroinitializer, %entry], [%first.next, %scan]
+  %far = phi <8 x i32> [zeroinitializer, %entry], [%far.next, %scan]
   %from = getelementptr i32, ptr %places, i64 %at
   %pairs = load <16 x i16>, ptr %from, align 4
-  %gaps.16 = sub <16 x i16> %pairs, %centres
+  %gaps.16 = sub <16 x i16> %pairs, %centre.pairs
   %gaps = sext <16 x i16> %gaps.16 to <16 x i32>
   %squares = mul <16 x i32> %gaps, %gaps
   %across = shufflevector <16 x i32> %squares, <16 x i32> poison, <8 x i32> <{_EVEN}>
   %down = shufflevector <16 x i32> %squares, <16 x i32> poison, <8 x i32> <{_ODD}>
   %sums = add <8 x i32> %across, %down
-  %close = icmp ule <8 x i32> %sums, %mosts
+  %within = icmp ule <8 x i32> %sums, %mosts
+  %other = icmp ne <8 x i32> %first, %skipped
+  %close = and <8 x i1> %within, %other
+  %further = call <8 x i32> @llvm.umax.v8i32(<8 x i32> %far, <8 x i32> %sums)
+  %far.next = select <8 x i1> %close, <8 x i32> %further, <8 x i32> %far
   %mask.8 = bitcast <8 x i1> %close to i8
   %mask = zext i8 %mask.8 to i64
   %row = getelementptr i64, ptr @ranks, i64 %mask
@@ -53,6 +70,41 @@ done:
   %past = shl i64 -1, %left
   %beyond = and i64 %mask, %past
   %extra = call i64 @llvm.ctpop.i64(i64 %beyond)
-  %result = sub i64 %end.next, %extra
-  ret i64 %result
+  %total = sub i64 %end.next, %extra
+  %furthest.32 = call i32 @llvm.vector.reduce.umax.v8i32(<8 x i32> %far.next)
+  %furthest = zext i32 %furthest.32 to i64
+  %half = insertvalue {{i64, i64}} poison, i64 %total, 0
+  %both = insertvalue {{i64, i64}} %half, i64 %furthest, 1
+  ret {{i64, i64}} %both
 }}"""
+
+_COUNT_EQUAL = f"""
+define internal i64 @count_equal(ptr %array,
+    i64 %start, i64 %stride, i64 %side, i64 %value) nounwind alwaysinline {{
+entry:
+  {_spread("value", 16, "i8")}
+  {_spread("side", 16, "i8")}
+  br label %scan
+scan:
+  %row = phi i64 [0, %entry], [%row.next, %scan]
+  %at = phi i64 [%start, %entry], [%at.next, %scan]
+  %counts = phi <16 x i8> [zeroinitializer, %entry], [%counts.next, %scan]
+  %from = getelementptr i8, ptr %array, i64 %at
+  %items = load <16 x i8>, ptr %from, align 1
+  %equal = icmp eq <16 x i8> %items, %values
+  %ones = zext <16 x i1> %equal to <16 x i8>
+  %counts.next = add <16 x i8> %counts, %ones
+  %at.next = add i64 %at, %stride
+  %row.next = add i64 %row, 1
+  %is.more = icmp slt i64 %row.next, %side
+  br i1 %is.more, label %scan, label %done, !llvm.loop !3
+done:
+  %wanted = icmp sgt <16 x i8> %sides, <{_counting(16, "i8")}>
+  %kept = select <16 x i1> %wanted, <16 x i8> %counts.next, <16 x i8> zeroinitializer
+  %total.8 = call i8 @llvm.vector.reduce.add.v16i8(<16 x i8> %kept)
+  %total = zext i8 %total.8 to i64
+  ret i64 %total
+}}"""
+
+# Each with how many of its arguments are arrays, and how many ints it gives.
+VECTOR_LOOPS = {"keep_close": (_KEEP_CLOSE, 2, 2), "count_equal": (_COUNT_EQUAL, 1, 1)}

@@ -15,11 +15,15 @@ from rulesim.kernel.intrinsics import (
 from rulesim.kernel.lib.rng import below, chain
 from rulesim.kernel.lib.sorting import sort_slots
 from rulesim.kernel.lib.space import (
+    BOUNDED,
     WRAPS,
     cell_at,
+    cell_under,
     cells_beside,
+    column_of,
     grid_line,
     inside,
+    is_on_grid,
     lines_within,
     on_grid,
     row_of,
@@ -51,16 +55,20 @@ class Own:
 
 own = Own()
 first = ints(DERIVED, 32)
+# With a border of `BORDER` empty cells, so that no square runs over an edge.
 marks = ints(DERIVED, 8)
 # A bit for each cell. `vacant` probes at random, and this stays in the cache where `first` cannot.
 taken = ints(DERIVED)
 taken_in_row = ints(DERIVED, 32)
 cell_of = ints(DERIVED, 32)
 following = ints(DERIVED, 32, beside=cell_of)
+# Where in `marks` a slot is, if it is on the grid.
+spot_of = ints(DERIVED, 32, beside=cell_of)
 
 # After this many misses the grid is nearly full, and counting along it is quicker.
 TRIES = 48
 NOBODY = -128
+BORDER = 7
 LANES = 16
 
 
@@ -68,30 +76,41 @@ def fits_in_marks(value: int) -> bool:
     return value > NOBODY and value < -NOBODY
 
 
-def mark(cell: int, slot: int) -> None:
-    """Notes who is now first in a cell, if anybody."""
-    if HAS_VACANCIES:
-        taken[cell >> 5] = taken[cell >> 5] & (0xFFFFFFFF ^ 1 << (cell & 31)) | int(slot >= 0) << (
-            cell & 31
-        )
-    if MARKED:
-        value = int(mark_of[slot]) if slot >= 0 else 0
-        fits = fits_in_marks(value)
-        marks[cell] = value if fits and slot >= 0 else NOBODY
-        own.overflowed = own.overflowed or not fits
+def stride() -> int:
+    return world.columns + BORDER
+
+
+def spot(column: int, row: int) -> int:
+    return (row + BORDER) * stride() + column + BORDER
+
+
+def flip_taken(cell: int, row: int, change: int) -> None:
+    taken[cell >> 5] ^= 1 << (cell & 31)
+    taken_in_row[row] += change
+
+
+def mark(slot: int) -> None:
+    """Notes who is now first in its cell."""
+    value = int(mark_of[slot])
+    fits = fits_in_marks(value)
+    marks[spot_of[slot]] = value if fits else NOBODY
+    own.overflowed |= not fits
 
 
 def enter(slot: int) -> None:
-    cell = cell_at(pos_x[slot], pos_y[slot]) if living == count or alive[slot] else -1
-    cell_of[slot] = cell
-    if cell >= 0:
-        behind = -1 if HAS_VACANCIES and is_vacant(cell) else first[cell]
-        following[slot] = behind
-        own.sharing += int(behind >= 0)
-        if HAS_VACANCIES:
-            taken_in_row[int(pos_y[slot])] += int(behind < 0)
-        first[cell] = slot
-        mark(cell, slot)
+    x, y = pos_x[slot], pos_y[slot]
+    if not (living == count or alive[slot]) or not (WRAPS or BOUNDED or inside(x, y)):
+        cell_of[slot] = -1
+        return
+    cell = cell_under(x, y)
+    behind = -1 if HAS_VACANCIES and is_vacant(cell) else first[cell]
+    cell_of[slot], following[slot], first[cell] = cell, behind, slot
+    own.sharing += int(behind >= 0)
+    if HAS_VACANCIES and behind < 0:
+        flip_taken(cell, int(y), 1)
+    if MARKED:
+        spot_of[slot] = spot(int(x), int(y))
+        mark(slot)
 
 
 def leave(slot: int) -> None:
@@ -107,10 +126,13 @@ def leave(slot: int) -> None:
             before = following[before]
         following[before] = following[slot]
     first[cell] = head
-    mark(cell, head)
     own.sharing -= int(head >= 0)
-    if HAS_VACANCIES:
-        taken_in_row[row_of(cell)] -= int(head < 0)
+    if HAS_VACANCIES and head < 0:
+        flip_taken(cell, row_of(cell), -1)
+    if MARKED and head < 0:
+        marks[spot_of[slot]] = NOBODY
+    elif MARKED:
+        mark(head)
 
 
 def freeze() -> None:
@@ -123,23 +145,38 @@ def outdate() -> None:
     own.fresh = False
 
 
+def clear(cells: int) -> None:
+    reserve(first, cells)
+    for cell in range(cells):
+        first[cell] = -1
+    if HAS_VACANCIES:
+        reserve(taken, (cells >> 5) + 1)
+        reserve(taken_in_row, world.rows)
+        for word in range((cells >> 5) + 1):
+            taken[word] = 0
+        for row in range(world.rows):
+            taken_in_row[row] = 0
+    if MARKED:
+        size = spot(0, world.rows + BORDER) + LANES
+        reserve(marks, size)
+        for at in range(size):
+            marks[at] = NOBODY
+
+
 @hot
 def rebuild() -> None:
-    if own.cleared:
+    cells = world.columns * world.rows
+    if own.cleared and 8 * own.known < cells:
         for slot in range(own.known):
-            first[max(cell_of[slot], 0)] = -1
-            mark(max(cell_of[slot], 0), -1)
+            cell = cell_of[slot]
+            if cell >= 0:
+                first[cell] = -1
+                if HAS_VACANCIES:
+                    taken[cell >> 5], taken_in_row[row_of(cell)] = 0, 0
+                if MARKED:
+                    marks[spot_of[slot]] = NOBODY
     else:
-        reserve(first, world.columns * world.rows)
-        reserve(taken_in_row, world.rows)
-        reserve(taken, (world.columns * world.rows >> 5) + 1)
-        if MARKED:
-            reserve(marks, world.columns * world.rows + LANES)
-        for cell in range(world.columns * world.rows):
-            first[cell] = -1
-            mark(cell, -1)
-    for row in range(world.rows):
-        taken_in_row[row] = 0
+        clear(cells)
     reserve(cell_of, count)
     own.sharing = 0
     own.overflowed = False
@@ -240,35 +277,55 @@ def beside(x: float, y: float, skip: int, ordered: bool, top: int) -> int:
     return end
 
 
-def count_marked(x: float, y: float, reach: int, skip: int, value: int) -> int:
-    """How many in a square have this value, a row at a time; or -1 where it is not so simple."""
-    is_simple = own.fresh and own.sharing == 0 and not own.overflowed and inside(x, y)
-    if not (is_simple and reach >= 0 and 2 * reach < LANES and fits_in_marks(value)):
-        return -1
-    left, right = lines_within(int(x), reach, world.columns)
-    upper, lower = lines_within(int(y), reach, world.rows)
-    if WRAPS and (right > world.columns or lower > world.rows):
-        return -1
+def can_count(reach: int, value: int) -> bool:
+    is_simple = own.fresh & (own.sharing == 0) & (not own.overflowed)
+    return is_simple & (reach >= 0) & (reach <= BORDER) & fits_in_marks(value)
+
+
+def count_round(centre: int, reach: int, value: int) -> int:
     own.unasked = 0
-    found = 0
-    if skip >= 0 and skip < own.known and cell_of[skip] >= 0:
-        if cell_of[skip] != int(y) * world.columns + int(x):
-            return -1
-        found -= int(marks[cell_of[skip]] == value)
-    for row in range(upper, lower):
-        found += count_equal(marks, row * world.columns + left, right - left, value)
-    return found
+    return count_equal(marks, centre - reach * (stride() + 1), stride(), 2 * reach + 1, value)
+
+
+def crosses_an_edge(column: int, row: int, reach: int) -> bool:
+    return not (is_on_grid(column - reach, row - reach) and is_on_grid(column + reach, row + reach))
+
+
+def count_marked(x: float, y: float, reach: int, skip: int, value: int) -> int:
+    """How many in a square have this value; or -1 where it is not so simple."""
+    if not (can_count(reach, value) and inside(x, y)):
+        return -1
+    if WRAPS and crosses_an_edge(int(x), int(y), reach):
+        return -1
+    centre = spot(int(x), int(y))
+    if skip < 0 or skip >= own.known or cell_of[skip] < 0:
+        return count_round(centre, reach, value)
+    if spot_of[skip] != centre:
+        return -1
+    return count_round(centre, reach, value) - int(marks[centre] == value)
+
+
+def count_marked_round(slot: int, reach: int, value: int) -> int:
+    """The same, round one who stands where this index has it."""
+    if not (can_count(reach, value) and slot < own.known):
+        return -1
+    if not (living == count and BOUNDED) and cell_of[slot] < 0:
+        return -1
+    if WRAPS and crosses_an_edge(column_of(cell_of[slot]), row_of(cell_of[slot]), reach):
+        return -1
+    centre = spot_of[slot]
+    return count_round(centre, reach, value) - int(marks[centre] == value)
 
 
 def foresee_cells(x: float, y: float) -> None:
-    cell = cell_at(x, y)
+    column, row = grid_line(x, world.width), grid_line(y, world.height)
     for step in range(-1, 2):
         if MARKED:
             # `count_equal` reads all its lanes, which may end in the next line of the cache.
-            prefetch(marks, cell + step * world.columns - 1)
-            prefetch(marks, cell + step * world.columns + LANES - 2)
+            prefetch(marks, spot(column, row + step) - 1)
+            prefetch(marks, spot(column, row + step) + LANES - 2)
         else:
-            prefetch(first, cell + step * world.columns)
+            prefetch(first, (row + step) * world.columns + column)
 
 
 def is_vacant(cell: int) -> bool:

@@ -440,14 +440,20 @@ def prepare(radius: float) -> None:
 @hot
 def look_among_few() -> int:
     reserve(found, FEW + 8)
-    # Each rough coordinate is up to 1 too low.
-    reach = min(own.radius * max(own.x_scale, own.y_scale) + 3.0, 46341.0)
-    candidates = keep_close(found, rough, own.known, roughly(own.x, own.y), int(reach * reach))
+    # Each rough coordinate is up to 1 too low, so a rough distance is out by less than 1.5.
+    most = min(own.radius * max(own.x_scale, own.y_scale) + 1.5, 46341.0)
+    sure = min(own.radius * min(own.x_scale, own.y_scale) - 1.5, 46341.0)
+    centre = roughly(own.x, own.y)
+    candidates, furthest = keep_close(found, rough, own.known, centre, own.skip, int(most * most))
+    # Outside the space, rough places come round again.
+    is_enclosed = WRAPS or (BOUNDED and inside(own.x, own.y))
+    if is_enclosed and living == own.known and sure > 0.0 and float(furthest) <= sure * sure:
+        return candidates
     end = 0
     for at in range(candidates):
         slot = found[at]
         found[end] = slot
-        end += int(is_near(place_x[slot], place_y[slot], WRAPS) & (slot != own.skip))
+        end += int(is_near(place_x[slot], place_y[slot], WRAPS))
     return end
 
 

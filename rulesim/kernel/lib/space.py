@@ -93,17 +93,22 @@ def column_of(cell: int) -> int:
     return cell - row_of(cell) * world.columns
 
 
-def centre_x(cell: int) -> float:
-    return min(float(column_of(cell)) + 0.5, world.last_centre_x)
+def centre_x(column: int) -> float:
+    return min(float(column) + 0.5, world.last_centre_x)
 
 
-def centre_y(cell: int) -> float:
-    return min(float(row_of(cell)) + 0.5, world.last_centre_y)
+def centre_y(row: int) -> float:
+    return min(float(row) + 0.5, world.last_centre_y)
+
+
+def cell_under(x: float, y: float) -> int:
+    """For a place that is sure to be inside."""
+    return int(y) * world.columns + int(x)
 
 
 def cell_at(x: float, y: float) -> int:
     if inside(x, y):
-        return int(y) * world.columns + int(x)
+        return cell_under(x, y)
     return cell_beyond(x, y)
 
 
@@ -235,17 +240,18 @@ def direction_to(column: int, row: int, cell: int) -> int:
     return place - int(place > 4)
 
 
-def random_step(column: int, row: int, allowed: int, rng_key: int) -> int:
+def random_step(column: int, row: int, allowed: int, rng_key: int) -> tuple[int, int]:
     """The first allowed direction of a random series, so barring one changes no other's luck."""
-    if allowed == 0:
-        return -1
     while allowed >> (rng_key >> 60) & 1 == 0:
         rng_key = chain(rng_key, 1)
     # Each digit is a step plus one.
     shift = 4 * (rng_key >> 60)
     column += (0x21020210 >> shift & 3) - 1
     row += (0x22211000 >> shift & 3) - 1
-    return neighbour(column, row) if WRAPS else row * world.columns + column
+    if WRAPS:
+        column = on_grid(column, world.columns) if column >= 0 else world.columns - 1
+        row = on_grid(row, world.rows) if row >= 0 else world.rows - 1
+    return column, row
 
 
 def neighbour(column: int, row: int) -> int:
@@ -287,7 +293,7 @@ def cells_near(x: float, y: float, radius: float, skip: int, ordered: bool, top:
     for i in range(top, found):
         cell = stack[i]
         stack[end] = cell
-        end += int(distance(x, y, centre_x(cell), centre_y(cell)) <= radius)
+        end += int(distance(x, y, centre_x(column_of(cell)), centre_y(row_of(cell))) <= radius)
     if WRAPS and ordered:
         sort_slots(top, end, world.columns * world.rows)
     return end
