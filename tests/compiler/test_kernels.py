@@ -21,7 +21,8 @@ def kernels(loaded):
     """Columns have their fields' names here, and hashes are left out."""
     program = Program(loaded._scenario.model, Options())
     reached = program.library.reached(step.kernel for step in program.rules)
-    text = "\n".join(kernel.source for kernel in reached if HASHED.fullmatch(kernel.name))
+    written = (k for k in reached if HASHED.fullmatch(k.name) or k.name.endswith("_wake"))
+    text = "\n".join(kernel.source for kernel in written)
     for table in program.layout.tables.values():
         for name, columns in table.fields.items():
             for rank, column in enumerate(columns):

@@ -63,7 +63,14 @@ def copy_nothing(context):
     footprints |= {rule: replace(each, snapshots=set()) for rule, each in footprints.items()}
 
 
+def fuse_all(context):
+    first, *others = context.shortcuts.fused.values()
+    for groups in others:
+        first[0] += groups.pop()
+
+
 def settle_all(context):
+    context.shortcuts.agendas.clear()
     context.shortcuts.settled |= {rule: [rule.where] for rule in context.model.rules}
 
 
@@ -77,6 +84,10 @@ TRAPS = {
         "rule r:\n    destroy pick(A)\n    total += count(A) + count(a in A where a.n > 0)",
         everywhere("counted_living", t.Query),
     ),
+    "ask_lists_by_rank": (
+        "rule r for A sequential:\n    peers += self\n    total += count(p in peers where p.n > 0)",
+        lambda context: context.shortcuts.ranked.update(context.code.all(t.Query)),
+    ),
     "index_searches": (
         "rule r for A sequential:\n    total += count(near(A, 1))\n    pos = random_pos()",
         forget_the_index,
@@ -87,10 +98,29 @@ TRAPS = {
         "rule r for A sequential:\n    n = count(a in around(A, 1) where a.n == n) mod 3",
         mark_another_field,
     ),
+    "index_keys": (
+        "rule r for A sequential:\n    total += pick(A)?.x else 0\n"
+        "    if chance(20%): destroy self",
+        rewritten("t0_keys_unseat(slot)", "pass"),
+    ),
     "remember_paths": (
         "rule r for A sequential:\n    cell.open = chance(60%)\n"
         "    total += path_length((5, 5), through = open) else -1",
         rewritten("    if differs:", "    if not world.r0_cleared:"),
+    ),
+    "track_holes": (
+        "var all: list[A]\nsetup:\n    all = [a for a in A]\n"
+        "rule r for A sequential:\n    if chance(20%): destroy self\n    total += count(all)",
+        rewritten("        make_each_hole(entity, 4 * latest)", "        pass"),
+    ),
+    "change_lists_in_place": (
+        "var xs = [1, 2]\nrule r:\n    let old = xs\n    xs[0] += 1\n    total += old[0]",
+        everywhere("borrowed", t.Expr),
+    ),
+    "keep_const_lists": (
+        "const XS = [i, 2]\nparam i = 1\nvar junk: list[int]\n"
+        "rule r:\n    total += XS[0]\n    junk = [7 for k in range(3000)]",
+        rewritten("world.collections += 1", "pass"),
     ),
     "unroll_written_lists": (
         "rule r for A sequential:\n    if chance(20%): destroy self\n"
@@ -105,6 +135,11 @@ TRAPS = {
         "fn seen(a: A) -> bool:\n    log a\n    return true\n"
         "rule r for A:\n    n = min(path_length(a) for a in A where seen(a)) else 0",
         everywhere("bounded_paths", t.Query),
+    ),
+    "fuse_sums": (
+        "rule r for A sequential:\n    let a = sum(b.x for b in near(A, 2))\n"
+        "    pos = random_pos()\n    total += a - sum(b.x for b in near(A, 2))",
+        fuse_all,
     ),
     "skip_sorts": (
         "fn seen(a: A) -> bool:\n    log a\n    return true\n"
@@ -121,12 +156,31 @@ TRAPS = {
     ),
     "trust_counts": (
         "rule r for A sequential:\n    total += x\n    destroy pick(near(A, 1))",
-        rewritten("(world.t0_living == world.t0_count) or", "True or"),
+        rewritten("(world.t0_living == world.t0_count)", "True"),
     ),
     "narrow_footprints": (
         "fn peek() -> float for A:\n    return x\n"
         "rule r for A:\n    friend = pick(A)\n    if let f = friend:\n        x += f.peek()",
         copy_nothing,
+    ),
+    "remember_queries": (
+        "rule r for A:\n    x += n\n    total += sum(a.x for a in A)",
+        lambda context: [each.own_fields.clear() for each in context.shortcuts.memos.values()],
+    ),
+    "keep_agendas": (
+        "setup:\n    spawn A(keen = true)\nrule r for A sequential where keen:\n    total += x\n"
+        "    if let other = pick(A):\n        other.keen = true",
+        lambda context: [
+            setattr(a, "is_disturbed", False) for a in context.shortcuts.agendas.values()
+        ],
+    ),
+    "make_stencils": (
+        "rule r for Cell:\n    open = (x + count(c in beside(Cell) where c.open)) mod 3 > 0\n"
+        "    total += count(c in around(Cell, 1, at = pos + (1, 0)) where c.open)",
+        lambda context: [
+            each.searches.update(dict.fromkeys(context.code.all(t.Nearby), ((0, -1), (1, 0))))
+            for each in context.shortcuts.stencils.values()
+        ],
     ),
     "filter_before_shuffling": (
         "event Wake for A\non Wake:\n    keen = true\nsetup:\n    spawn A(keen = true)\n"

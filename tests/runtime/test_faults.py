@@ -42,7 +42,8 @@ FAULTS = {
     "n = pick(i in range(2) weight -x) else 0": "weight cannot be negative",
     "x = quantile(i for i in range(2), 2 * x) else 0": "quantile is from 0 to 1",
     "while true: x = 2": "this loop does not end",
-    "for i in range(9000000000000): x = 2": "this loop does not end",
+    "for i in range(9000000000000): x = 2": "the limit on loops is passed in this one",
+    "while n < 5000: n += 1": "the limit on loops is passed in this one",
     "for i in range(200): spawn A": "too many of `A`: the most is 100",
 }
 INFINITE, NAN = "(x * 1e308 * 10)", "(x * 1e308 * 10 * n)"

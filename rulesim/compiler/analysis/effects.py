@@ -278,10 +278,10 @@ class EffectAnalysis:
         return Trait.FAULTS if expr.type is INT else NO_TRAITS
 
     def _query(self, query: t.Query, effects: Effects) -> Trait:
-        source, is_even_pick = query.loop.source, query.op == "pick" and not query.extra
-        if isinstance(source, t.Items) and (is_even_pick or asks_by_rank(query)):
+        source, is_pick = query.loop.source, query.op == "pick"
+        if isinstance(source, t.Items) and (is_pick or asks_by_rank(query)):
             effects.searches.update(_by_rank(source.owner.type))
-        elif is_even_pick and type(source) is t.Source and isinstance(source.item, Entity):
+        elif is_pick and type(source) is t.Source and isinstance(source.item, Entity):
             effects.searches.update(Search(kind, "pick") for kind in source.item.kinds)
         if query in self._shortcuts.counted_living or query in self._shortcuts.ranked:
             return NO_TRAITS

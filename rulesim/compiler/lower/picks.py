@@ -43,28 +43,52 @@ def lower_pick(query: t.Query, builder: KernelBuilder) -> Value:
     if is_square and source.item is builder.model.cell and not query.extra:
         assert isinstance(source, t.Nearby)
         return _pick_a_cell(query, source, builder)
-    urn = None if query.extra else _urn(builder, source)
-    contest = _BestHash(query, builder)
+    urn, contest = _urn(builder, source), _BestHash(query, builder)
     if urn is None:
         contest.hold(open_source(builder, source))
         return contest.winner
     is_open = builder.variable("True")
     with builder.block(f"if {urn.size} > {_FEW}"):
-        tries = _TRIES.format(size=urn.size) if query.loop.where else "1"
-        with builder.counting("0", tries) as attempt:
-            if query.loop.where:
+        with builder.using(on_input=None):
+            heaviest = builder.pinned(query.heaviest).code if query.heaviest else ""
+        may_miss = query.loop.where or query.extra
+        with builder.counting("0", _TRIES.format(size=urn.size) if may_miss else "1") as attempt:
+            if may_miss:
                 builder.emit("poll()")
                 burn_fuel(builder, source.span)
-            item, identity = urn.draw(builder.variable(f"chain({contest.rng_key}, -1 - {attempt})"))
+            dart = builder.variable(f"chain({contest.rng_key}, -1 - {attempt})")
+            item, identity = urn.draw(dart)
             builder.locals[query.loop.variable] = item
-            if query.loop.where:
-                with builder.using(rng_key=f"chain({builder.rng_key}, {identity})", on_input=None):
+            with builder.using(rng_key=f"chain({builder.rng_key}, {identity})", on_input=None):
+                if query.loop.where:
                     builder.leave_unless(builder.value(query.loop.where).code, "continue")
+                if query.extra:
+                    bar = f"fraction(chain({dart}, 2)) * {heaviest}"
+                    builder.leave_unless(f"{bar} < {builder.value(query.extra).code}", "continue")
             builder.assign(contest.winner, convert(builder, item, query.type))
             builder.emit(f"{is_open} = False", "break")
     with builder.block(f"if {is_open}"):
         contest.hold(urn.items())
     return contest.winner
+
+
+def lower_heaviest(query: t.Query, builder: KernelBuilder, items: Items) -> Value:
+    assert query.value
+    heaviest = builder.variable("0.0")
+    with looping(builder, query.loop, items):
+        builder.emit(f"{heaviest} = max({heaviest}, {_weight(builder, query.value)})")
+    return scalar(query.type, heaviest)
+
+
+def _weight(builder: KernelBuilder, written: t.Expr) -> str:
+    weight = finite_value(builder, written)
+    builder.guard(
+        f"{weight.code} >= 0.0",
+        written.span,
+        lambda given: f"a weight cannot be negative, and this is {given}",
+        weight,
+    )
+    return weight.code
 
 
 @dataclass
@@ -152,16 +176,10 @@ class _BestHash:
         builder, weighted = self.builder, self.query.extra
         score = f"chain({self.rng_key}, {identity})"
         if weighted:
-            weight = finite_value(builder, weighted)
-            builder.guard(
-                f"{weight.code} >= 0.0",
-                weighted.span,
-                lambda given: f"a weight cannot be negative, and this is {given}",
-                weight,
-            )
-            builder.leave_unless(f"{weight.code} > 0.0", "continue")
+            weight = _weight(builder, weighted)
+            builder.leave_unless(f"{weight} > 0.0", "continue")
             # A race of exponential clocks, as in Efraimidis and Spirakis (2006).
-            score = f"{weight.code} / (standard_exponential({score}) + 1e-30)"
+            score = f"{weight} / (standard_exponential({score}) + 1e-30)"
         score = builder.variable(score)
         # Who wins cannot be predicted, so this selects without a branch.
         wins = builder.variable(f"{score} > {self._best}")

@@ -19,7 +19,7 @@ from rulesim.compiler.lower.loops import (
     search_of,
 )
 from rulesim.compiler.lower.memos import open_scope, remembered
-from rulesim.compiler.lower.picks import lower_pick
+from rulesim.compiler.lower.picks import lower_heaviest, lower_pick
 from rulesim.compiler.lower.references import (
     alive,
     may_change_own,
@@ -303,6 +303,7 @@ def _quantile(query: t.Query, builder: KernelBuilder, items: Items, share: Value
 
 _LOWERINGS = {
     "count": _count,
+    "heaviest": lower_heaviest,
     "sd": _sd,
     "list": _list,
     **dict.fromkeys(("first", "last"), _first_or_last),

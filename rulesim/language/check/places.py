@@ -28,7 +28,8 @@ def name_places(routines: Iterable[t.Routine]) -> None:
                 ),
                 *_in_block(routine.body),
             ]
-            for node, purpose in placed:
+            # A weight stands in two places of the tree.
+            for node, purpose in dict(placed).items():
                 if place := getattr(node, "place", ""):
                     # What makes something says so in its own name.
                     says_itself = isinstance(node, t.Creation | t.Raise | t.Give)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 
 from rulesim.diagnostics import Code, InputError, Span
 from rulesim.language.check.arguments import bind
@@ -192,7 +193,11 @@ def check_query(call: s.Call, scope: Scope) -> t.Expr:
             item = t.LocalRead(over.span, loop.variable.type, loop.variable)
             checked = known(scope.check(value) if value else item)
     if op in _OF_ITEMS or (op in ("any", "all") and not value and checked.type is not BOOL):
-        return t.Query(call.span, _result_of_items(op, loop, extra), op, loop, None, extra, place)
+        found = t.Query(call.span, _result_of_items(op, loop, extra), op, loop, None, extra, place)
+        if extra and not isinstance(loop.source, t.Nearby | t.Attached):
+            again = replace(loop, source=replace(loop.source))
+            found.heaviest = t.Query(call.span, FLOAT, "heaviest", again, extra, None, "")
+        return found
     result = _result_of_values(op, checked, known(item).type)
     if op in ("any", "all") and not value and query.where:
         return t.Query(call.span, result, op, loop, None, extra, place)

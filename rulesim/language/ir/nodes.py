@@ -250,6 +250,8 @@ class Query(Expr):
     value: Expr | None
     extra: Expr | None
     place: str
+    # For a weighted `pick` that can draw one item without a look at all: the greatest weight.
+    heaviest: Query | None = None
 
 
 @node
