@@ -6,9 +6,12 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 # Beyond this many, no more are looked for. Finding the words for one takes a few milliseconds.
 MOST_MISTAKES = 200
+# Of a scenario's mistakes, only the first are shown.
+MOST_SHOWN = 50
 
 
 @dataclass(eq=False)
@@ -18,6 +21,12 @@ class Source:
     path: Path
     name: str
     text: str = field(repr=False)
+    # The tables that have been read from it, by the headings that were looked for.
+    tables: dict[tuple[str, ...], Any] = field(default_factory=dict, repr=False, init=False)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A diagnostic from another machine brings the text, and nothing made from it."""
+        return Source, (self.path, self.name, self.text)
 
     @cached_property
     def lines(self) -> list[str]:

@@ -15,8 +15,8 @@ from rulesim.config.scenario import Request, Scenario, Setting, find_model, with
 from rulesim.config.scenario import load as load_scenario
 from rulesim.diagnostics import Code, Diagnostic, InputError
 from rulesim.files import absolute
+from rulesim.runtime.blocks import Block
 from rulesim.runtime.compiled import EngineName
-from rulesim.runtime.results import RunResult
 from rulesim.runtime.simulation import Simulation
 from rulesim.study.execution import Execution
 from rulesim.study.runs import Batch
@@ -29,8 +29,8 @@ def _settings(given: Mapping[str, Any]) -> list[Setting]:
     ]
 
 
-def _kept(simulation: Simulation, result: RunResult) -> Run:
-    return run_of(result)
+def _kept(block: Block, scenario: Scenario) -> list[Run]:
+    return list(map(run_of, block.results()))
 
 
 class Model:
@@ -78,7 +78,8 @@ class Model:
         """That many seeds, counting up from `seed`, on `jobs` threads or a Dask `cluster`."""
         wanted = self._seeds(seed, seeds)
         with self._execution(jobs, cluster) as execution:
-            return Runs(execution.results([Batch(execution.setup(self._scenario), wanted, _kept)]))
+            blocks = execution.results([Batch(execution.setup(self._scenario), wanted, _kept)])
+            return Runs(run for block in blocks for run in block)
 
     def start(self, seed: int | None = None) -> World:
         """A world at tick 0, after `setup`."""

@@ -37,19 +37,19 @@ def run(
     from rulesim.config.manifest import manifest_of
     from rulesim.report.diagnostics import show_diagnostics
     from rulesim.report.run_page import run_page
-    from rulesim.report.runs import run_json, show_log, show_runs
-    from rulesim.report.terminal import show_json
-    from rulesim.storage.folder import RUN_OUTPUTS, OutputFolder, keep_run
+    from rulesim.report.runs import show_log, show_run_json, show_runs
+    from rulesim.runtime.blocks import digests_of
+    from rulesim.storage.folder import RUN_OUTPUTS, OutputFolder, keep_runs, read_files
     from rulesim.study.runs import Batch
-    from rulesim.study.summary import FINE_POINTS, POINTS
+    from rulesim.study.summary import FINE_POINTS, POINTS, joined
 
     outputs = Outputs(report, plot, out, gif)
     started = time.perf_counter()
     scenario, stored = o.load_model(model, extra, o.settings(set, seed, ticks, duration))
     show_diagnostics(scenario.model.warnings)
     config, count = scenario.config, seeds or (stored.seeds if stored else 1)
-    points = FINE_POINTS if (report or plot) and count <= 1000 else POINTS
-    keep = partial(keep_run, config.last_tick if count > 1 else None, points, bool(out))
+    wanted = range(config.seed, config.seed + count)
+    keep = partial(keep_runs, wanted, FINE_POINTS if report or plot else POINTS)
 
     with ExitStack() as stack:
         folder = stack.enter_context(OutputFolder(out, RUN_OUTPUTS)) if out else None
@@ -57,20 +57,20 @@ def run(
         setup = execution.setup(scenario, coverage=coverage, profile=profile)
         compiled = setup.compiled
         execution.progress.stage(scenario.name)
-        ready, runs = time.perf_counter(), []
-        batch = Batch(setup, range(config.seed, config.seed + count), keep)
-        for summary, files in execution.results([batch], partial(show_log, with_seed=count > 1)):
-            runs.append(summary)
-            if folder:
-                folder.add(files)
+        ready, parts = time.perf_counter(), []
+        batch = Batch(setup, wanted, keep, read=read_files if folder else None)
+        for part, files in execution.results([batch], partial(show_log, with_seed=count > 1)):
+            parts.append(part)
+            for each in files:
+                assert folder
+                folder.add(each)
+        runs = joined(parts)
         timing = {"compile": ready - started, "run": time.perf_counter() - ready}
         if folder:
-            folder.finish(
-                manifest_of(scenario, count) | {"digests": [each.digest for each in runs]}
-            )
+            folder.finish(manifest_of(scenario, count) | {"digests": digests_of(runs.hashes)})
     if json:
-        show_json(run_json(scenario, compiled.engine.name, timing, runs))
+        show_run_json(scenario, compiled.engine.name, timing, runs)
     else:
         show_runs(scenario, compiled.engine.name, timing, runs)
     outputs.write(lambda: run_page(scenario, runs))
-    outputs.animate(scenario, compiled, runs[0].ticks)
+    outputs.animate(scenario, compiled, int(runs.ticks[0]))

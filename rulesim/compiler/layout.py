@@ -72,7 +72,7 @@ class Layout:
         edges = model.space.edges if model.space else "open"
         self.wraps = edges == "wrap"
         self._space = {"WRAPS": self.wraps, "BOUNDED": edges == "bounded", "SINGLE": single}
-        for module in ("state", "scheduler", "rng", "maths", "sorting", "lists", "space"):
+        for module in ("state", "scheduler", "rng", "maths", "sorting", "lists", "space", "seeds"):
             library.include(module, given=self._space)
 
         records: list[Entity | Behavior] = [*model.kinds, *model.behaviors]

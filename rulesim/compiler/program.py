@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from threading import RLock
 
-from rulesim.compiler.entrypoints import observers, requests, shows, state_hash, tests
+from rulesim.compiler.entrypoints import observers, requests, restart, shows, state_hash, tests
 from rulesim.compiler.entrypoints.compaction import lower_compaction
 from rulesim.compiler.entrypoints.rules import lower_rule, part_kernel_name
 from rulesim.compiler.layout import Layout, RecordTable
@@ -84,6 +84,9 @@ class Program:
 
     def state_hash(self, shared: state_hash.Shared | None = None) -> str:
         return self._once(state_hash.lower_state_hash, shared)
+
+    def restart(self) -> str:
+        return self._once(restart.lower_restart, None)
 
     def creation(self, record: Record) -> str:
         return self._once(requests.lower_creation, record)

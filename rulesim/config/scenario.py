@@ -8,10 +8,11 @@ from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
+from rulesim.config.drafts import with_part
 from rulesim.config.entries import Entry, entry_at
 from rulesim.config.extending import LENGTHS, merge, with_base
 from rulesim.config.maps import Map, map_rows
-from rulesim.config.population import Population, Spawning, with_part
+from rulesim.config.population import Population
 from rulesim.config.schema import (
     MAX_TICKS,
     ChangeTable,
@@ -20,7 +21,9 @@ from rulesim.config.schema import (
     read_param,
     validate,
 )
+from rulesim.config.spawning import Spawns
 from rulesim.diagnostics import (
+    MOST_SHOWN,
     Code,
     Diagnostic,
     InputError,
@@ -80,7 +83,7 @@ class Scenario:
     model: CheckedModel
     config: SimConfig
     files: Files
-    spawns: list[Spawning] = field(default_factory=list)
+    spawns: Spawns = field(default_factory=Spawns)
     # The params that change, by the time in seconds.
     changes: dict[Fraction, dict[str, Any]] = field(default_factory=dict)
     map: Map | None = None
@@ -96,13 +99,16 @@ class Scenario:
 
     @property
     def warnings(self) -> list[Diagnostic]:
-        attached: set[object] = {
-            behavior for spawning in self.spawns for behavior, _ in spawning.behaviors
-        }
+        attached: set[object] = set(self.spawns.behaviors)
         found = [*self.model.warnings, *unused(self.model, attached)]
-        for at, span in [*((each.at, each.span) for each in self.spawns), *self.change_spans]:
-            if self.config.tick_at(at) > self.config.last_tick:
-                found.append(Diagnostic(Code.UNUSED, "the run ends before this happens", span))
+
+        def is_late(at: Fraction) -> bool:
+            return self.config.tick_at(at) > self.config.last_tick
+
+        late = [span for at, span in self.change_spans if is_late(at)]
+        for each in self.spawns:
+            late += map(each.place, each.at.rows_where(is_late))
+        found += [Diagnostic(Code.UNUSED, "the run ends before this happens", s) for s in late]
         return in_reading_order(found)
 
 
@@ -138,7 +144,12 @@ def with_settings(scenario: Scenario, settings: Sequence[Setting]) -> Scenario:
     """The same model, so that it need not be compiled again."""
     request = replace(scenario.request, settings=[*scenario.request.settings, *settings])
     document = read_document(request.path, scenario.files)
-    return configure(request, scenario.model, document, scenario.files)
+    params = scenario.model.params
+    is_alike = not scenario.spawns.follow_params and all(
+        each.name in _SETTINGS or each.name.partition(".")[0] in params for each in settings
+    )
+    alike = scenario if is_alike else None
+    return configure(request, scenario.model, document, scenario.files, alike)
 
 
 def read_document(path: Path, files: Files) -> Entry:
@@ -174,7 +185,14 @@ def rules_paths(request: Request, document: Entry) -> list[tuple[Path, Span | No
     return paths + [(path, None) for path in request.extra_rules]
 
 
-def configure(request: Request, model: CheckedModel, document: Entry, files: Files) -> Scenario:
+def configure(
+    request: Request,
+    model: CheckedModel,
+    document: Entry,
+    files: Files,
+    alike: Scenario | None = None,
+) -> Scenario:
+    """`alike` has the same spawns and map, which then need not be read again."""
     mistakes: list[Diagnostic] = []
 
     @contextmanager
@@ -201,23 +219,26 @@ def configure(request: Request, model: CheckedModel, document: Entry, files: Fil
         _check_space(model, config, drawn, rows)
     scenario = Scenario(request, model, config if config.dt else schema(), files)
 
-    population = Population(model, scenario.config, files)
-    if drawn and rows and model.cell:
-        model.uses_cells = True
-        population.add_map(drawn, rows)
-    for entry in document.items("spawn"):
-        population.add_spawn(entry)
-    for setting in for_entities:
+    if alike:
+        scenario.spawns, scenario.map = alike.spawns, alike.map
+    else:
+        population = Population(model, scenario.config, files)
+        if drawn and rows and model.cell:
+            model.uses_cells = True
+            population.add_map(drawn, rows)
+        for entry in document.items("spawn"):
+            population.add_spawn(entry)
+        for setting in for_entities:
+            with recovering():
+                _set_on_entity(setting, population)
         with recovering():
-            _set_on_entity(setting, population)
-    with recovering():
-        scenario.spawns, scenario.map = population.finish()
-    scenario.sweep, scenario.follows_params = document.get("sweep"), population.follows_params
+            scenario.spawns, scenario.map = population.finish()
+    scenario.sweep, scenario.follows_params = document.get("sweep"), scenario.spawns.follow_params
     for entry in document.items("change"):
         with recovering():
             _add_change(scenario, entry)
     if mistakes:
-        raise InputError(*in_reading_order(mistakes)[:50])
+        raise InputError(*in_reading_order(mistakes)[:MOST_SHOWN])
     return scenario
 
 

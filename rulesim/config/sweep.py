@@ -13,7 +13,7 @@ from typing import Any
 from rulesim.config.entries import Entry
 from rulesim.config.scenario import Scenario, Setting
 from rulesim.config.schema import SweepTable, validate
-from rulesim.config.tables import DataTable, column_name
+from rulesim.config.tables import column_name, read_table
 from rulesim.config.values import read_value, shown
 from rulesim.config.varying import Dial, find_dial, varied
 from rulesim.diagnostics import Code, Diagnostic, InputError, Span
@@ -296,28 +296,27 @@ class _Reader:
     def table(self, path: Path, named_at: Span | None) -> dict[str, list[Any]]:
         """A column for each thing varied. An empty cell is a mistake, never the default."""
         scenario = self.scenario
-        known = [*scenario.model.params, *(each.name for each in scenario.spawns if each.name)]
-        table = DataTable(scenario.files.read(path, named_at), known)
+        known = (*scenario.model.params, *scenario.spawns.named)
+        table = read_table(scenario.files.read(path, named_at), known)
         spelt = {column_name(name): name for name in known}
         values: dict[str, list[Any]] = {}
-        if not table.rows:
-            raise _refuse("this table has no points", table.header[0].span)
-        self._fits(len(table.rows))
-        for rank, heading in table.meaningful_columns(known):
-            name = heading.value
+        if not table.body:
+            raise _refuse("this table has no points", table.heading_place())
+        self._fits(len(table.body))
+        for rank, name in table.meaningful_columns(known):
             name = name if name in known else spelt.get(column_name(name), name)
-            self._claim(name, heading.span)
-            dial, values[name] = find_dial(scenario, name, heading.span), []
-            for row in table.rows:
-                cell = row[min(rank, len(row) - 1)]
-                with _reading(name, cell.span):
-                    if rank >= len(row) or not cell.value:
+            span = table.heading_place(rank)
+            self._claim(name, span)
+            dial, values[name] = find_dial(scenario, name, span), []
+            for row, text in enumerate(table.body.columns[rank].tolist()):
+                try:
+                    if not text:
                         raise ValueError("this row has no value for it")
-                    values[name].append(
-                        dial.read(table.number(cell.value) if dial.is_number else cell.value)
-                    )
+                    values[name].append(dial.read(table.number(text) if dial.is_number else text))
+                except ValueError as error:
+                    raise _refuse(f"`{name}`: {error}", table.body.place(row, rank)) from None
         if not values:
-            raise _refuse("no column here names a param", table.header[0].span)
+            raise _refuse("no column here names a param", table.heading_place())
         return values
 
 

@@ -1,10 +1,11 @@
-"""Reads CSV as spreadsheets save it: any usual separator, a title above the header, empty rows."""
+"""A table in a sheet, as spreadsheets save it: any usual separator, a title, empty rows."""
 
-import csv
 import re
 from collections.abc import Collection, Iterator
+from functools import cached_property
+from itertools import compress
 
-from rulesim.config.entries import Entry
+from rulesim.config.sheets import Sheet, read_csv
 from rulesim.diagnostics import Code, Diagnostic, InputError, Source, Span
 
 SEPARATORS = ",;\t|"
@@ -13,6 +14,8 @@ _TOTALS = ("total", "totals", "grand total", "sum")
 # Not a spreadsheet's `#N/A`, `#DIV/0!` or `####`, nor a name such as `#1`: those must not vanish.
 _REMARK = re.compile(r"```|#(?![0-9]|#+$|[A-ZÀ-Þ/0¡¿_]{2,}[!?]?$)")
 _GROUPED = r"[1-9][0-9]{0,2}(?:%s[0-9]{3})+"
+# Most numbers can be read in only one way.
+_PLAIN = re.compile(r"-?[0-9]+(?:\.(?:[0-9]{1,2}|[0-9]{4,}))?")
 _NUMBER = re.compile(r"([-+−]?)([0-9][0-9.,'’\s]*?)\s*([eE][-+]?[0-9]+|%|[a-z]*)")
 
 
@@ -21,40 +24,10 @@ def column_name(heading: str) -> str:
     return "_".join(re.split(r"[\s-]+", heading.strip().lower()))
 
 
-def _records(source: Source, separator: str) -> Iterator[list[Entry]]:
-    reader = csv.reader(
-        (f"{line}\n" for line in source.lines),
-        delimiter=separator,
-        skipinitialspace=True,
-        strict=True,
-    )
-    first_line = 1
-    try:
-        for cells in reader:
-            line = source.line_span(first_line)
-            first_line = reader.line_num + 1
-            position, record = line.start, []
-            for cell in cells:
-                start = max(source.text.find(cell.strip(), position, line.end), position)
-                span = Span(source, start, min(start + len(cell.strip()), line.end))
-                record.append(Entry(cell.strip(), span, span))
-                after = source.text.find(separator, span.end, line.end)
-                position = after + 1 if after >= 0 else line.end
-            if any(entry.value for entry in record) and not _REMARK.match(record[0].value):
-                yield record
-    except csv.Error as error:
-        cause = (
-            "a quote is never closed"
-            if "end of data" in str(error)
-            else "a quote or a long cell breaks this row"
-        )
-        raise InputError(Diagnostic(Code.TABLE, cause, source.line_span(first_line))) from None
-
-
 def _find_header(source: Source, known: set[str]) -> tuple[str, int]:
     """The separator and the line that name the most known columns."""
     best = (0, 0, 0)
-    for number, line in enumerate(source.lines[:30], 1):
+    for number, line in enumerate(source.text.split("\n", 30)[:30], 1):
         for rank, separator in enumerate(SEPARATORS):
             headings = [column_name(cell.strip('" ')) for cell in line.split(separator)]
             named = sum(
@@ -68,41 +41,70 @@ def _find_header(source: Source, known: set[str]) -> tuple[str, int]:
     return max(SEPARATORS, key=source.text.count), 1
 
 
+def read_table(source: Source, columns: tuple[str, ...]) -> "DataTable":
+    """`columns` are the headings to look for. Scenarios that share a file share its table."""
+    if columns not in source.tables:
+        separator, header_line = _find_header(source, set(map(column_name, columns)))
+        sheet = read_csv(source, separator)
+        has_text = zip(*(column.map(bool).tolist() for column in sheet.columns), strict=True)
+        remarks = {row for first in sheet.columns[:1] for row in first.rows_where(_REMARK.match)}
+        rows = [
+            row
+            for row in compress(range(len(sheet)), map(any, has_text))
+            if row not in remarks and sheet.lines[row] >= header_line
+        ]
+        if not rows:
+            message = "this table has no header row"
+            raise InputError(Diagnostic(Code.TABLE, message, source.line_span(1)))
+        source.tables[columns] = DataTable(sheet.take(rows[:1]), sheet.take(rows[1:]), separator)
+    table: DataTable = source.tables[columns]
+    return table
+
+
 class DataTable:
-    def __init__(self, source: Source, columns: Collection[str]) -> None:
-        self.separator, header_line = _find_header(source, set(map(column_name, columns)))
-        records = [r for r in _records(source, self.separator) if r[0].span.line >= header_line]
-        if not records:
-            raise InputError(
-                Diagnostic(Code.TABLE, "this table has no header row", source.line_span(1))
-            )
-        self.header, *self.rows = records
-        for row in self.rows:
-            for rank, cell in enumerate(row):
-                if cell.value and (rank >= len(self.header) or not self.header[rank].value):
-                    help = f"a value that holds a `{self.separator}` goes in double quotes"
-                    if rank < len(self.header):
-                        help = "name this column, or remove it; one named `notes` is passed over"
-                    message = "this cell has no heading above it"
-                    raise InputError(Diagnostic(Code.TABLE, message, cell.span, help=help))
-        if len(self.rows) > 1 and self.rows[-1][0].value.lower().rstrip(":") in _TOTALS:
+    def __init__(self, header: Sheet, body: Sheet, separator: str) -> None:
+        self._header, self.body, self.separator = header, body, separator
+        self.headings = header.row(0)
+        strays = [
+            (row, rank)
+            for rank, column in enumerate(body.columns)
+            if not self.headings[rank]
+            for row in column.rows_where(bool)[:1]
+        ]
+        if strays:
+            row, rank = min(strays)
+            help = f"a value that holds a `{separator}` goes in double quotes"
+            if rank < len(header.places_in(header.lines[0])):
+                help = "name this column, or remove it; one named `notes` is passed over"
+            message = "this cell has no heading above it"
+            raise InputError(Diagnostic(Code.TABLE, message, body.place(row, rank), help=help))
+        if len(body) > 1 and body.columns[0][-1].lower().rstrip(":") in _TOTALS:
             message = "this looks like a row of totals, and it would become an entity"
             help = "remove it, or start it with `#`"
-            raise InputError(Diagnostic(Code.TABLE, message, self.rows[-1][0].span, help=help))
-        cells = [cell.value for row in self.rows for cell in row]
-        # Cells that can be read in only one way show which mark is the decimal one.
-        self.decimal_marks = {mark for cell in cells if (mark := _decimal_mark(cell))}
-        if self.separator == "," and "," not in self.decimal_marks:
-            self.decimal_marks.add(".")
+            raise InputError(Diagnostic(Code.TABLE, message, body.place(-1), help=help))
 
-    def meaningful_columns(self, known: Collection[str]) -> Iterator[tuple[int, Entry]]:
-        for rank, heading in enumerate(self.header):
-            if heading.value in known or column_name(heading.value) not in ("", *PASSED_OVER):
+    def heading_place(self, column: int = 0) -> Span:
+        return self._header.place(0, column)
+
+    @cached_property
+    def decimal_marks(self) -> set[str]:
+        """Cells that can be read in only one way show which mark is the decimal one."""
+
+        def is_shown(mark: str) -> bool:
+            cells = (cell for column in self.body.columns for cell in column.values)
+            return any(_decimal_mark(cell) == mark for cell in cells if mark in cell)
+
+        marks = set(filter(is_shown, ".,"))
+        return marks | {"."} if self.separator == "," and "," not in marks else marks
+
+    def meaningful_columns(self, known: Collection[str]) -> Iterator[tuple[int, str]]:
+        for rank, heading in enumerate(self.headings):
+            if heading in known or column_name(heading) not in ("", *PASSED_OVER):
                 yield rank, heading
 
     def number(self, text: str) -> str:
         """A number as the rules write it. Raises `ValueError` if it could be read in two ways."""
-        match = _NUMBER.fullmatch(text)
+        match = None if _PLAIN.fullmatch(text) else _NUMBER.fullmatch(text)
         if not match:
             return text
         sign, digits, unit = match.groups()

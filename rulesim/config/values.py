@@ -20,6 +20,8 @@ from rulesim.language.ir.types import Entity, Enum, ListOf, PerEnum, Struct, Typ
 from rulesim.language.syntax.tree_builder import SECONDS, read_number
 
 _TRUTHS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+# Short enough that Python reads it as the rules would.
+_PLAIN = re.compile(r"-?[0-9]{1,10}(\.[0-9]{1,18})?")
 _DURATION = re.compile(
     rf"([0-9]+(?:\.[0-9]+)?(?:[eE][-+]?[0-9]{{1,2}})?)(?:/([0-9]+))?({'|'.join(SECONDS)})?"
 )
@@ -62,6 +64,8 @@ def read_duration(value: Any) -> Fraction:
 
 def _number(value: Any) -> int | float:
     if isinstance(value, str):
+        if plain := _PLAIN.fullmatch(value):
+            return float(value) if plain[1] else int(value)
         text = re.sub(r"\s+(?=[%a-z])", "", value.strip()).replace("−", "-")
         digits = re.sub(r"^\.", "0.", text.removeprefix("-").removeprefix("+"))
         with suppress(ValueError):
@@ -121,6 +125,8 @@ def partial_base(field: types.Field, given: Any, params: dict[str, Any]) -> Any:
 
 def read_value(type: Type, value: Any, entity: EntityReader | None = None, base: Any = None) -> Any:
     """`base` gives the items that a table of values for an enum leaves out."""
+    if type is types.FLOAT:
+        return float(_number(value))
     if isinstance(type, types.Optional):
         absent = value is None or (isinstance(value, str) and value.strip().lower() in ("", "none"))
         return None if absent else read_value(type.inner, value, entity)

@@ -39,10 +39,10 @@ class Dial:
 
 def find_dial(scenario: Scenario, name: str, span: Span | None) -> Dial:
     model = scenario.model
-    named = {each.name: each for each in scenario.spawns if each.name}
+    named = scenario.spawns.named
 
     def entity(wanted: Entity, given: Any) -> str:
-        fitting = [name for name, each in named.items() if each.kind.is_a(wanted)]
+        fitting = [name for name, kind in named.items() if kind.is_a(wanted)]
         return read_choice(given, fitting, f"the name of {types.described(wanted)}")
 
     wholes: dict[str, tuple[Type, Global | None]] = {
@@ -50,7 +50,7 @@ def find_dial(scenario: Scenario, name: str, span: Span | None) -> Dial:
     }
     owners = [owner for owner in named if name.startswith(f"{owner}.")]
     for owner in owners:
-        wholes |= {f"{owner}.{n}": (f.type, None) for n, f in named[owner].kind.fields.items()}
+        wholes |= {f"{owner}.{n}": (f.type, None) for n, f in named[owner].fields.items()}
     dials = {}
     for whole, (type, param) in wholes.items():
         dials[whole] = Dial(whole, type, param, entity)

@@ -10,7 +10,7 @@ from rich.text import Text
 
 from rulesim.report.canvas import ACROSS, DOWN, Canvas
 from rulesim.report.terminal import line, number, text
-from rulesim.study.summary import Floats
+from rulesim.runtime.blocks import Floats
 
 _SHADES = "·░▒▓█"
 _HEATS = ("#3b528b", "#21918c", "#5ec962", "#addc30", "#fde725")

@@ -6,18 +6,18 @@ import numpy as np
 
 from rulesim.config.scenario import Scenario
 from rulesim.report.pages.figures import (
-    BAND_WORDS,
     COLORS,
     Lines,
     Page,
     Section,
     Sheet,
+    band_words,
     over_runs,
     time_axis,
 )
 from rulesim.report.runs import finals, runs_title
 from rulesim.runtime.values import text_of
-from rulesim.study.summary import RunSummary
+from rulesim.study.summary import Summary
 
 
 def settings_section(scenario: Scenario, varied: Sequence[str] = ()) -> Section:
@@ -36,12 +36,12 @@ def settings_section(scenario: Scenario, varied: Sequence[str] = ()) -> Section:
     return Section("Params", sheet=sheet if rows else None)
 
 
-def run_page(scenario: Scenario, runs: Sequence[RunSummary]) -> Page:
-    curves = np.stack([run.curves for run in runs], axis=1)
-    ticks = scenario.config.last_tick if runs[1:] else runs[0].ticks
+def run_page(scenario: Scenario, runs: Summary) -> Page:
+    curves = runs.curves.transpose(1, 0, 2)
+    ticks = scenario.config.last_tick if len(runs) > 1 else int(runs.ticks[0])
     x, unit = time_axis(np.linspace(0, float(ticks * scenario.config.dt), curves.shape[2]))
     families: dict[str, list[tuple[str, int]]] = {}
-    for rank, name in enumerate(runs[0].metrics):
+    for rank, name in enumerate(runs.finals):
         family, _, member = name.partition("[")
         families.setdefault(family, []).append((member[:-1], rank))
     figures = [
@@ -58,7 +58,11 @@ def run_page(scenario: Scenario, runs: Sequence[RunSummary]) -> Page:
     ]
     headings, rows = finals(runs)
     sections = [
-        Section("Over time", figures=figures, notes=[BAND_WORDS] if runs[1:] and figures else []),
+        Section(
+            "Over time",
+            figures=figures,
+            notes=[band_words(len(runs))] if len(runs) > 1 and figures else [],
+        ),
         Section(
             "At the end", sheet=Sheet(headings, rows, range(1, len(headings))) if rows else None
         ),

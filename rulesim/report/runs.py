@@ -1,10 +1,10 @@
 """Reports of `run`: a table for people, and JSON for programs."""
 
-import statistics
-from collections.abc import Sequence
+import json
+import sys
+from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
 from rich.table import Table
 
 from rulesim.compiler.lower.builder import ENGINE
@@ -24,11 +24,15 @@ from rulesim.report.terminal import (
     table,
     text,
 )
+from rulesim.runtime.blocks import Values, digests_of
 from rulesim.runtime.results import LogLine
-from rulesim.study.summary import RunSummary, mean_ignoring_gaps
+from rulesim.storage.json_files import json_text
+from rulesim.study.moments import mean_of, sd_of
+from rulesim.study.summary import Summary, mean_ignoring_gaps
 
 _CURVE_WIDTH = 30
 _LEAST_SHARE = 0.005
+_RUNS_AT_ONCE = 4096
 
 
 def show_log(logged: LogLine, with_seed: bool = False) -> None:
@@ -36,15 +40,15 @@ def show_log(logged: LogLine, with_seed: bool = False) -> None:
     show(line((f"[{', '.join(context)}] ", "dim"), logged.text), stderr=True)
 
 
-def _coverage(scenario: Scenario, runs: Sequence[RunSummary]) -> list[tuple[Rule | Hook, int]]:
+def _coverage(scenario: Scenario, runs: Summary) -> list[tuple[Rule | Hook, int]]:
     routines: list[Rule | Hook] = [*scenario.model.rules, *scenario.model.hooks]
-    counts = zip(*(run.coverage for run in runs), strict=True)
+    counts = zip(*runs.coverage, strict=True)
     return list(zip(routines, map(sum, counts), strict=False))
 
 
-def _profile(scenario: Scenario, runs: Sequence[RunSummary]) -> list[tuple[Routine, float]]:
+def _profile(scenario: Scenario, runs: Summary) -> list[tuple[Routine, float]]:
     """The slowest first."""
-    spent = map(sum, zip(*(run.profile for run in runs), strict=True))
+    spent = map(sum, zip(*runs.profiles, strict=True))
     pairs = zip([ENGINE, *timed_routines(scenario.model)], spent, strict=False)
     return sorted(pairs, key=lambda pair: -pair[1])
 
@@ -57,54 +61,64 @@ def _routine_json(routine: Routine) -> dict[str, Any]:
     return {"kind": kind, "name": routine.label, "file": span.source.path.name, "line": span.line}
 
 
-def run_json(
-    scenario: Scenario, engine: str, timing: dict[str, float], runs: Sequence[RunSummary]
-) -> dict[str, Any]:
-    document = {
+def show_run_json(scenario: Scenario, engine: str, timing: dict[str, float], runs: Summary) -> None:
+    document: dict[str, Any] = {
         "format": FORMAT,
         "model": scenario.name,
         "engine": engine,
         "params": scenario.config.param_values,
         "seconds": timing,
-        "runs": [
-            {
-                "seed": r.seed,
-                "ticks": r.ticks,
-                "seconds": r.seconds,
-                "digest": r.digest,
-                "metrics": r.metrics,
-            }
-            for r in runs
-        ],
+        "runs": [],
     }
     if counts := _coverage(scenario, runs):
         document["coverage"] = [_routine_json(each) | {"runs": count} for each, count in counts]
     if times := _profile(scenario, runs):
         document["profile"] = [_routine_json(each) | {"seconds": spent} for each, spent in times]
-    return document
+    head, _, tail = json_text(document).partition('\n "runs": []')
+    sys.stdout.write(f'{head}\n "runs": [\n')
+    sys.stdout.writelines(_runs_json(runs))
+    print(f"\n ]{tail}")
 
 
-def runs_title(scenario: Scenario, runs: Sequence[RunSummary]) -> str:
-    first, lengths = runs[0], sorted({run.ticks for run in runs})
-    seeds = f"seed {first.seed}" if len(runs) == 1 else f"seeds {first.seed} to {runs[-1].seed}"
-    length = f"{lengths[0]:,} to {lengths[-1]:,} ticks"
-    if len(lengths) == 1:
-        length = (
-            f"{counted(first.ticks, 'tick')} ({seconds(first.ticks * float(scenario.config.dt))})"
+def _runs_json(runs: Summary) -> Iterator[str]:
+    """A stretch at a time, laid out as `json_text` would."""
+    metrics = ",".join(f"\n    {json.dumps(name).replace('%', '%%')}: %s" for name in runs.finals)
+    metrics += "\n   " * bool(metrics)
+    form = '  {\n   "seed": %s,\n   "ticks": %s,\n   "seconds": %s,\n   "digest": "%s",\n'
+    form += f'   "metrics": {{{metrics}}}\n  }}'
+    for start in range(0, len(runs), _RUNS_AT_ONCE):
+        some = slice(start, start + _RUNS_AT_ONCE)
+        seconds = runs.seconds[some].tolist()
+        # The runs of a block share its time equally.
+        written = {each: repr(each) for each in set(seconds)}
+        finals = (Values(v.held[some], v.is_present[some]).tolist() for v in runs.finals.values())
+        rows = zip(
+            runs.seeds[some],
+            runs.ticks[some].tolist(),
+            map(written.get, seconds),
+            digests_of(runs.hashes[some]),
+            *(json.dumps(values)[1:-1].split(", ") for values in finals),
+            strict=True,
         )
-    early = sum(run.ticks < scenario.config.last_tick for run in runs)
+        yield ",\n" * bool(start) + ",\n".join(map(form.__mod__, rows))
+
+
+def runs_title(scenario: Scenario, runs: Summary) -> str:
+    first, shortest, longest = runs.seeds[0], int(runs.ticks.min()), int(runs.ticks.max())
+    seeds = f"seed {first}" if len(runs) == 1 else f"seeds {first} to {runs.seeds[-1]}"
+    length = f"{shortest:,} to {longest:,} ticks"
+    if shortest == longest:
+        length = f"{counted(longest, 'tick')} ({seconds(longest * float(scenario.config.dt))})"
+    early = int((runs.ticks < scenario.config.last_tick).sum())
     stopped = ", ended by `stop when`" if early else ""
     if 0 < early < len(runs):
         stopped = f"; {early:,} ended by `stop when`, and {len(runs) - early:,} ran out of ticks"
     return f"{seeds}, {length}{stopped}"
 
 
-def show_runs(
-    scenario: Scenario, engine: str, timing: dict[str, float], runs: Sequence[RunSummary]
-) -> None:
-    first = runs[0]
+def show_runs(scenario: Scenario, engine: str, timing: dict[str, float], runs: Summary) -> None:
     show(line((scenario.name, "bold"), f"  {runs_title(scenario, runs)}"), "")
-    if first.metrics:
+    if runs.finals:
         show(_with_curves(runs), "")
     else:
         show(
@@ -114,7 +128,7 @@ def show_runs(
         _show_coverage(counts)
     if times := _profile(scenario, runs):
         _show_profile(times)
-    digest = f", digest {first.digest}" if len(runs) == 1 else ""
+    digest = f", digest {digests_of(runs.hashes)[0]}" if len(runs) == 1 else ""
     show(
         text(
             f"{engine}: compiled in {seconds(timing['compile'])}, ran in "
@@ -124,31 +138,29 @@ def show_runs(
     )
 
 
-def finals(runs: Sequence[RunSummary]) -> tuple[list[str], list[list[str]]]:
+def finals(runs: Summary) -> tuple[list[str], list[list[str]]]:
     """The headings, and a row for each metric."""
-    first = runs[0]
-    if len(runs) == 1:
-        pairs = zip(first.metrics.items(), first.extremes.tolist(), strict=True)
-        rows = [[name, *map(number, [final, *ends])] for (name, final), ends in pairs]
+    if runs.extremes is not None:
+        pairs = zip(runs.finals.items(), runs.extremes.tolist(), strict=True)
+        rows = [[name, *map(number, [*final.tolist(), *ends])] for (name, final), ends in pairs]
         return ["metric", "final", "min", "max"], rows
     rows = []
-    for name in first.metrics:
-        values = [float(value) for run in runs if (value := run.metrics[name]) is not None]
+    for name, final in runs.finals.items():
+        values = final.present.astype(float)
         missing = f" (missing in {len(runs) - len(values)})" * (len(values) < len(runs))
-        mean = statistics.mean(values) if values else None
-        sd = statistics.stdev(values) if values[1:] else None
-        ends = min(values, default=None), max(values, default=None)
+        mean, sd = mean_of(values), sd_of(values) if len(values) > 1 else None
+        ends = [float(values.min()), float(values.max())] if len(values) else [None, None]
         rows.append([name + missing, *map(number, [mean, sd, *ends])])
     return ["metric", "mean", "sd", "min", "max"], rows
 
 
-def _with_curves(runs: Sequence[RunSummary]) -> Table:
+def _with_curves(runs: Summary) -> Table:
     headings, written = finals(runs)
     cells = [
         [text(name), text(value, "bold"), *(text(n, "dim") for n in rest)]
         for name, value, *rest in written
     ]
-    curves = mean_ignoring_gaps(np.stack([run.curves for run in runs]))
+    curves = mean_ignoring_gaps(runs.curves)
     room = min(room_beside(headings, cells), _CURVE_WIDTH)
     has_room = room >= len("over time")
     rows = table(*headings, *["over time"] * has_room, right=range(1, len(headings)))

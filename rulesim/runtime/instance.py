@@ -13,9 +13,10 @@ from rulesim.compiler.lower.tracing import timed_routines
 from rulesim.compiler.program import Step
 from rulesim.config.scenario import space_size
 from rulesim.config.schema import Limits
+from rulesim.diagnostics import RunError
 from rulesim.engines.base import INTERRUPTED
 from rulesim.kernel.intrinsics import Fault
-from rulesim.kernel.lib.rng import ORIGIN, chain
+from rulesim.kernel.lib.rng import chain, key_of_seed
 from rulesim.kernel.lib.scheduler import FOREVER
 from rulesim.language.ir.nodes import Routine
 from rulesim.language.ir.parts import holds_lists
@@ -53,17 +54,17 @@ class Instance:
         self.state = State(program, memory)
         self.on_note: Callable[[Note], None] = lambda note: None
         self.seed = 0
-        self._bound = compiled.engine.bind(memory)
+        self.bound = compiled.engine.bind(memory)
         # Closures hold the interpreter's lock, so more threads would only slow them down.
         scalars.threads = threads if compiled.engine.name == "native" else 1
         self._team = ThreadTeam(compiled, memory, scalars.threads)
-        scalars.split_handle = self._bound.handle_for(self._team.split)
+        scalars.split_handle = self.bound.handle_for(self._team.split)
 
         self.plan = [*program.rules, *program.checks, *program.stops * records]
         scalars.rules_end, scalars.checks_end = len(program.rules), len(self.plan)
         self.plan += [program.recording] * records
         scalars.plan_end = memory.put(
-            "plan", [self._bound.handle(step.kernel) for step in self.plan]
+            "plan", [self.bound.handle(step.kernel) for step in self.plan]
         )
         memory.put("ran", [0] * (len(program.model.rules) + len(program.model.hooks)))
         memory.put("spent", [0] * (1 + len(timed_routines(program.model))))
@@ -112,15 +113,24 @@ class Instance:
     def record_every(self, seconds: Fraction) -> None:
         self.scalars.record_units = min(max(round(seconds * self._units_a_second), 1), FOREVER)
 
-    def empty(self, seed: int) -> None:
-        """Back to before tick 0, with no entities. The arrays keep their room."""
-        self.memory.restore_scalars(self._empty)
+    def empty(self, seed: int, start: npt.NDArray[np.int64] | None = None) -> None:
+        """Back to before tick 0, or to what `keep_start` gave. The arrays keep their room."""
+        self.memory.restore_scalars(self._empty if start is None else start)
         self.state.names.clear()
         self.seed = seed
-        self.scalars.seed_key = chain(ORIGIN, seed)
+        self.scalars.seed_key = key_of_seed(seed)
         self.scalars.rng_key = chain(self.scalars.seed_key, 0)
-        for name in self._list_params:
+        for name in self._list_params if start is None else ():
             self.state.set_variable(name, self._params[name])
+
+    def keep_start(self) -> npt.NDArray[np.int64]:
+        """For runs that all start from here. The lists written so far stay where they are."""
+        scalars = self.scalars
+        if scalars.heap_size > scalars.heap_floor:
+            # The word after the last list is kept too, so that the list never grows into it.
+            scalars.heap_size = scalars.heap_floor = scalars.heap_kept = scalars.heap_size + 1
+        scalars.interrupted = 0
+        return self.memory.save_scalars()
 
     def trace_stretches(self, stretches: Sequence[tuple[int, int]]) -> None:
         """Traces only the statements with a serial above one's start, and up to its end."""
@@ -134,19 +144,23 @@ class Instance:
     def call(self, kernel: str, routine: Routine = ENGINE) -> None:
         """Runs a kernel, hands on its notes, and raises its failure as a `RunError`."""
         try:
-            self._bound.call(kernel)
+            self.bound.call(kernel)
         except (Fault, OutOfRoom) as failure:
-            step = self.plan[self.scalars.step].routine if self.scalars.step >= 0 else routine
-            if isinstance(failure, OutOfRoom):
-                self.scalars.outbox_size = 0
-                raise explain_shortage(self.state, step, self.seed) from None
-            if failure.args[0] == INTERRUPTED:
-                raise KeyboardInterrupt from None
-            self._hand_on_notes()
-            raise explain_fault(failure, self.state, step, self.seed) from None
-        self._hand_on_notes()
+            raise self.explain(failure, routine) from None
+        self.hand_on_notes()
 
-    def _hand_on_notes(self) -> None:
+    def explain(self, failure: Fault | OutOfRoom, routine: Routine = ENGINE) -> RunError:
+        """Raises `KeyboardInterrupt`, if that is why the kernel ended."""
+        step = self.plan[self.scalars.step].routine if self.scalars.step >= 0 else routine
+        if isinstance(failure, OutOfRoom):
+            self.scalars.outbox_size = 0
+            return explain_shortage(self.state, step, self.seed)
+        if failure.args[0] == INTERRUPTED:
+            raise KeyboardInterrupt from None
+        self.hand_on_notes()
+        return explain_fault(failure, self.state, step, self.seed)
+
+    def hand_on_notes(self) -> None:
         if self.scalars.outbox_size:
             for note in list(self.state.take_notes()):
                 self.on_note(note)
@@ -173,12 +187,6 @@ class Instance:
         except OutOfRoom:
             raise explain_shortage(self.state, ENGINE, self.seed) from None
         self.call(kernel)
-
-    def adopt(self, other: "Instance") -> None:
-        """Takes on the state of a world of the same model, which may run on another engine."""
-        self.empty(other.seed)
-        self.memory.take_state(other.memory)
-        self.state.names.update(other.state.names)
 
     def interrupt(self) -> None:
         """May be called from another thread. The run raises `KeyboardInterrupt` soon after."""

@@ -97,12 +97,21 @@ class Memory:
             raise OutOfRoom from None
         for member, array in zip(group, longer, strict=True):
             array[:held] = self.arrays[member]
-            self.arrays[member] = array
-            offset = self._declared[member].offset
-            self.words[offset], self.words[offset + 1] = array.ctypes.data, length
         self._bytes += (length - held) * row_bytes
+        self._replace(group, longer)
+
+    def _replace(self, names: list[str], arrays: list[npt.NDArray[Any]]) -> None:
+        for name, array in zip(names, arrays, strict=True):
+            self.arrays[name] = array
+            offset = self._declared[name].offset
+            self.words[offset], self.words[offset + 1] = array.ctypes.data, len(array)
         if self.on_growth:
-            self.on_growth(group)
+            self.on_growth(names)
+
+    def provide(self, name: str, length: int) -> None:
+        """Room for the host's own use. It does not count, so no run's limit depends on it."""
+        if length > len(self.arrays[name]):
+            self._replace([name], [_allocate(self._declared[name], length)])
 
     def save_scalars(self) -> npt.NDArray[np.int64]:
         return self.words.take(self._blueprint.scalar_offsets)
@@ -111,9 +120,19 @@ class Memory:
         self.words[self._blueprint.scalar_offsets] = saved
 
     def take_state(self, other: "Memory") -> None:
-        """From a world of the same model, which may have other indexes or another engine."""
-        for array in self._blueprint.arrays_of(Owner.STATE):
-            self.put(array.name, other.arrays[array.name])
+        """From a world of the same model, which may have other indexes or another engine.
+
+        The arrays are taken, not copied, so the other must not run again.
+        """
+        for group in {array.group: None for array in self._blueprint.arrays_of(Owner.STATE)}:
+            names, length = self._blueprint.groups[group], len(other.arrays[group])
+            taken = [
+                other.arrays[array.name] if array.owner is Owner.STATE else _allocate(array, length)
+                for array in map(self._declared.__getitem__, names)
+            ]
+            self._bytes += sum(each.nbytes for each in taken)
+            self._bytes -= sum(self.arrays[name].nbytes for name in names)
+            self._replace(names, taken)
         scalars = self._blueprint.scalars_of(Owner.STATE)
         self.words[scalars] = other.words[scalars]
 

@@ -7,13 +7,14 @@ import numpy as np
 import numpy.typing as npt
 
 from rulesim.config.scenario import Scenario
+from rulesim.kernel.lib.rng import ORIGIN, chain
 from rulesim.language.ir import types
 from rulesim.language.ir.types import Entity, Enum, Type
 from rulesim.runtime.state import Note
 from rulesim.runtime.values import from_plain_word, text_of
 
 Number = int | float | bool
-_MISSING = -(2**63)
+MISSING = -(2**63)
 
 
 @dataclass
@@ -37,11 +38,19 @@ def metric_columns(scenario: Scenario) -> dict[str, Type]:
         if isinstance(over, Enum):
             names = [f"{metric.name}[{value}]" for value in over.values]
         elif isinstance(over, Entity):
-            names = [
-                f"{metric.name}[{s.name}]" for s in scenario.spawns if s.name and s.kind.is_a(over)
-            ]
+            named = scenario.spawns.named.items()
+            names = [f"{metric.name}[{name}]" for name, kind in named if kind.is_a(over)]
         columns |= dict.fromkeys(names, types.required(metric.value.type))
     return columns
+
+
+def digest_of(state_hash: int) -> str:
+    return f"{chain(ORIGIN, state_hash):016x}"
+
+
+def as_floats(columns: dict[str, Type], words: npt.NDArray[np.int64]) -> npt.NDArray[np.float64]:
+    is_float = np.array([type is types.FLOAT for type in columns.values()], bool)
+    return np.where(words == MISSING, np.nan, np.where(is_float, words.view(np.float64), words))
 
 
 @dataclass
@@ -49,7 +58,7 @@ class RunResult:
     seed: int
     ticks: int
     seconds: float
-    digest: str
+    state_hash: int
     dt: float
     columns: dict[str, Type] = field(repr=False)
     # A row for each recorded tick: the tick, then a word for each column.
@@ -58,6 +67,10 @@ class RunResult:
     coverage: list[int] = field(default_factory=list, repr=False)
     # The seconds spent in the engine, and then in each of `timed_routines`; likewise.
     profile: list[float] = field(default_factory=list, repr=False)
+
+    @property
+    def digest(self) -> str:
+        return digest_of(self.state_hash)
 
     def values(self, name: str) -> list[Number | None]:
         """Exactly as the rules gave them."""
@@ -70,7 +83,7 @@ class RunResult:
             else words
         )
         return [
-            None if word == _MISSING else value
+            None if word == MISSING else value
             for word, value in zip(words.tolist(), held.tolist(), strict=True)
         ]
 
@@ -83,7 +96,7 @@ class RunResult:
         """The final values."""
         last = zip(self.columns.items(), self.words[-1, 1:].tolist(), strict=True)
         return {
-            name: None if word == _MISSING else from_plain_word(type, word)
+            name: None if word == MISSING else from_plain_word(type, word)
             for (name, type), word in last
         }
 
@@ -93,11 +106,7 @@ class RunResult:
 
     def table(self, rows: slice | npt.NDArray[np.intp] = slice(None)) -> npt.NDArray[np.float64]:
         """A column for each metric, a row for each recorded tick. What is missing is NaN."""
-        words = self.words[rows, 1:]
-        is_float = np.array([type is types.FLOAT for type in self.columns.values()], bool)
-        return np.where(
-            words == _MISSING, np.nan, np.where(is_float, words.view(np.float64), words)
-        )
+        return as_floats(self.columns, self.words[rows, 1:])
 
     def series(self, name: str) -> npt.NDArray[np.float64]:
         return np.array(self.values(name), np.float64)

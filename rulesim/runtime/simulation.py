@@ -1,9 +1,8 @@
 """Runs a scenario in a world: the map, the spawns, `setup`, then the ticks."""
 
 import time
-from collections import Counter
-from collections.abc import Iterable
-from itertools import groupby
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -11,20 +10,12 @@ import numpy as np
 from rulesim.compiler.entrypoints.state_hash import Shared
 from rulesim.compiler.lower.tracing import timed_routines
 from rulesim.compiler.options import Options
-from rulesim.config.maps import Map
-from rulesim.config.population import Spawning
 from rulesim.config.scenario import Scenario
-from rulesim.kernel.lib.rng import ORIGIN, chain
-from rulesim.kernel.library import stable_hash
-from rulesim.language.ir.parts import with_references
-from rulesim.language.ir.types import Entity, Record
+from rulesim.runtime.arrivals import Arrival, Words, arrivals_of, map_requests
 from rulesim.runtime.compiled import Compiled, EngineName
 from rulesim.runtime.instance import Instance
-from rulesim.runtime.results import RunResult, metric_columns
-from rulesim.runtime.state import Row
-
-# Requests are made this many at a time, so that a huge `count` needs little memory.
-_BATCH = 16384
+from rulesim.runtime.memory import OutOfRoom
+from rulesim.runtime.results import RunResult, digest_of, metric_columns
 
 
 def compile_scenario(scenario: Scenario, engine: EngineName = "auto", **wanted: Any) -> Compiled:
@@ -35,10 +26,7 @@ def compile_scenario(scenario: Scenario, engine: EngineName = "auto", **wanted: 
         model.compiled[key] = Compiled(model, options, engine)
     compiled: Compiled = model.compiled[key]
     program, cell = compiled.program, scenario.model.cell
-    records: dict[Record, None] = {spawning.kind: None for spawning in scenario.spawns}
-    records |= {
-        behavior: None for spawning in scenario.spawns for behavior, _ in spawning.behaviors
-    }
+    records = [*{each.kind: None for each in scenario.spawns}, *scenario.spawns.behaviors]
     kernels = [program.state_hash(), *map(program.creation, records)]
     kernels += ["restart_clock"] * program.options.profile
     if scenario.map and cell:
@@ -67,19 +55,21 @@ class Simulation:
     def _plan(self, scenario: Scenario) -> None:
         self.scenario, config = scenario, scenario.config
         self.last_tick = config.last_tick
-        self._columns = metric_columns(scenario)
-        self._named = {s.name: rank for rank, s in enumerate(s for s in scenario.spawns if s.name)}
-        self._arrivals: dict[int, list[tuple[Spawning, int]]] = {}
-        ranks: Counter[Entity] = Counter()
-        for spawning in scenario.spawns:
-            arrival = spawning, ranks[spawning.kind]
-            self._arrivals.setdefault(config.tick_at(spawning.at), []).append(arrival)
-            ranks[spawning.kind] += 0 if spawning.name else spawning.count
+        self.columns = metric_columns(scenario)
+        self._arrivals = arrivals_of(scenario, self.program.layout)
+        # The requests of tick 0, each with its kernel; and the scalars once those are ready.
+        self.opening: list[tuple[str, Words]] = []
+        self._ready: Words | None = None
         self._changes: dict[int, dict[str, Any]] = {}
         for at in sorted(scenario.changes):
             self._changes.setdefault(config.tick_at(at), {}).update(scenario.changes[at])
-        self._timed = sorted({*self._arrivals, *self._changes} - {0})
+        self._timed = sorted({*self._arrivals.by_tick, *self._changes} - {0})
         self._started = 0.0
+
+    @property
+    def is_timed(self) -> bool:
+        """Whether the scenario acts after the setups."""
+        return 0 in self._changes or any(tick <= self.last_tick for tick in self._timed)
 
     @property
     def tick(self) -> int:
@@ -107,27 +97,61 @@ class Simulation:
 
     def empty(self, seed: int) -> None:
         self._started = time.perf_counter()
-        world, config = self.world, self.scenario.config
-        world.empty(seed)
-        world.record_every(config.record_every or config.dt)
-        self.scalars.last_tick = self.last_tick
+        world = self.world
+        with self._within_memory():
+            if self._ready is None:
+                self._prepare(seed)
+            world.empty(seed, self._ready)
+        world.memory.arrays["named"][: self.scalars.named_count] = -1
         if self.program.options.coverage:
             world.memory.arrays["ran"][:] = 0
         if self.program.options.profile:
             world.call("restart_clock")
             world.memory.arrays["spent"][:] = 0
-        if self._named:
-            tables = self.program.layout.tables
-            self.scalars.named_count = world.memory.put("named", [-1] * len(self._named))
-            world.memory.put(
-                "named_table", [tables[s.kind].number for s in self.scenario.spawns if s.name]
-            )
+
+    @contextmanager
+    def _within_memory(self) -> Iterator[None]:
+        try:
+            yield
+        except OutOfRoom as failure:
+            raise self.world.explain(failure) from None
+
+    def _prepare(self, seed: int) -> None:
+        """What is the same for every seed. Defaults cannot spawn, so tick 0's rows are known."""
+        world, config, scalars = self.world, self.scenario.config, self.scalars
+        world.empty(seed)
+        world.record_every(config.record_every or config.dt)
+        scalars.last_tick = self.last_tick
+        scalars.named_count = world.memory.put("named_table", self._arrivals.named_tables)
+        opening = []
+        for requests in map_requests(self.scenario, self.state):
+            assert self.scenario.model.cell
+            cells = self.program.layout.tables[self.scenario.model.cell]
+            opening.append((self.program.writing(cells), requests))
+        if first := self._arrivals.by_tick.get(0):
+            opening += self._submissions(first)
+        self.opening, self._ready = opening, world.keep_start()
+
+    def adopt(self, other: "Simulation") -> None:
+        """Takes over a run of the same scenario, on any engine. The other must not run again."""
+        self.empty(other.world.seed)
+        self.world.memory.take_state(other.world.memory)
+        self.state.names.update(other.state.names)
+
+    def _submissions(self, arrival: Arrival) -> list[tuple[str, Words]]:
+        arrival.place_names(self.state)
+        return [(self.program.creation(r), words) for r, words in arrival.submissions(self.state)]
+
+    def place_first_names(self) -> None:
+        if first := self._arrivals.by_tick.get(0):
+            with self._within_memory():
+                first.place_names(self.state)
 
     def populate(self) -> None:
         self.world.run(self.program.beginning)
-        if self.scenario.map:
-            self._draw(self.scenario.map)
-        self._spawn(self._arrivals.get(0, []))
+        self.place_first_names()
+        for kernel, requests in self.opening:
+            self.world.submit(kernel, requests)
 
     def advance(self, until: int) -> None:
         """Runs to that tick, or until the rules stop. Native code runs many ticks in one call."""
@@ -148,14 +172,20 @@ class Simulation:
     def apply_timed(self) -> None:
         for name, value in self._changes.get(self.tick, {}).items():
             self.state.set_variable(name, value)
-        if self.tick:
-            self._spawn(self._arrivals.get(self.tick, []))
+        if self.tick and (arrival := self._arrivals.by_tick.get(self.tick)):
+            with self._within_memory():
+                submissions = self._submissions(arrival)
+            for kernel, requests in submissions:
+                self.world.submit(kernel, requests)
 
-    def digest(self, shared: Shared | None = None) -> str:
+    def state_hash(self, shared: Shared | None = None) -> int:
         self.world.call(self.program.state_hash(shared))
-        return f"{chain(ORIGIN, self.scalars.state_hash):016x}"
+        return int(self.scalars.state_hash)
 
-    def result(self) -> RunResult:
+    def digest(self) -> str:
+        return digest_of(self.state_hash())
+
+    def result(self, hashed: Shared | None = None) -> RunResult:
         seconds = time.perf_counter() - self._started
         arrays, model, profile = self.world.memory.arrays, self.scenario.model, []
         if self.program.options.profile:
@@ -163,7 +193,7 @@ class Simulation:
             spent = arrays["spent"][: 1 + len(timed_routines(model))]
             profile = (spent * (seconds / max(spent.sum(), 1))).tolist()
         words = (
-            arrays["series"][: self.scalars.series_size].reshape(-1, 1 + len(self._columns)).copy()
+            arrays["series"][: self.scalars.series_size].reshape(-1, 1 + len(self.columns)).copy()
         )
         ran = (
             arrays["ran"][: len(model.rules) + len(model.hooks)].tolist()
@@ -174,9 +204,9 @@ class Simulation:
             self.world.seed,
             self.tick,
             seconds,
-            self.digest(),
+            self.state_hash(hashed),
             self.scalars.dt,
-            self._columns,
+            self.columns,
             words,
             ran,
             profile,
@@ -184,103 +214,20 @@ class Simulation:
 
     def result_so_far(self, series: bool = True) -> RunResult:
         """Its last row is the world as it is now. What the run has recorded stays as it is."""
-        size, width = self.scalars.series_size, 1 + len(self._columns)
+        size, width = self.scalars.series_size, 1 + len(self.columns)
         try:
             self.world.look(self.program.recording)
         finally:
             self.scalars.series_size = size
         words = self.world.memory.arrays["series"][: size + width].reshape(-1, width)
         earlier = words[:-1][words[:-1, 0] < self.tick] if series else words[:0]
-        rows, digest = np.concatenate([earlier, words[-1:]]), self.digest() if series else ""
-        return RunResult(
-            self.world.seed, self.tick, 0.0, digest, self.scalars.dt, self._columns, rows
-        )
+        rows, hash = np.concatenate([earlier, words[-1:]]), self.state_hash() if series else 0
+        return RunResult(self.world.seed, self.tick, 0.0, hash, self.scalars.dt, self.columns, rows)
 
     def recorded(self, most_rows: int) -> RunResult:
         """Evenly chosen rows of what has been recorded, at a cost that does not grow with them."""
-        width = 1 + len(self._columns)
+        width = 1 + len(self.columns)
         rows = self.scalars.series_size // width
         words = self.world.memory.arrays["series"][: rows * width].reshape(rows, width)
         chosen = words[:: max(-(-rows // most_rows), 1)].copy()
-        return RunResult(
-            self.world.seed, self.tick, 0.0, "", self.scalars.dt, self._columns, chosen
-        )
-
-    def named_row(self, name: str) -> Row | None:
-        return self.state.row_at(int(self.world.memory.arrays["named"][self._named[name]]))
-
-    def _draw(self, drawn: Map) -> None:
-        cell = self.scenario.model.cell
-        assert cell
-        meanings = np.array(
-            [self.state.request(cell, 0, 0, fields) for fields in drawn.legend.values()], np.int64
-        )
-        ranks = {symbol: rank for rank, symbol in enumerate(drawn.legend)}
-        requests = meanings[[ranks[symbol] for row in drawn.rows for symbol in row]]
-        y, x = np.divmod(np.arange(len(requests)), len(drawn.rows[0]))
-        requests[:, 1] = y * self.scalars.columns + x
-        self.world.submit(self.program.writing(self.program.layout.tables[cell]), requests)
-
-    def _spawn(self, arrivals: list[tuple[Spawning, int]]) -> None:
-        """Each row's place is worked out first, since the entities may refer to each other."""
-        if not arrivals:
-            return
-        memory, tables = self.world.memory, self.program.layout.tables
-        ends = {table: memory.get(table.made) for table in tables.values()}
-        id, placed = self.scalars.last_id + 1, []
-        for spawning, rank in arrivals:
-            first = Row(tables[spawning.kind], ends[tables[spawning.kind]])
-            if spawning.name:
-                memory.arrays["named"][self._named[spawning.name]] = first.tagged
-                self.state.names[id] = spawning.name
-                memory.reserve(first.table.alive, first.slot + 1)
-                memory.arrays[first.table.alive][first.slot] = False
-            placed.append((spawning, rank, first))
-            ends[first.table] += spawning.count
-            id += spawning.count
-        self._submit(
-            self._requests(s.kind, s.fields, s, rank, first, 0) for s, rank, first in placed
-        )
-        self._submit(
-            self._requests(
-                behavior,
-                fields,
-                s,
-                rank,
-                first,
-                stable_hash(behavior, [b for b, _ in s.behaviors[:place]].count(behavior)),
-            )
-            for s, rank, first in placed
-            for place, (behavior, fields) in enumerate(s.behaviors)
-        )
-
-    def _requests(
-        self,
-        record: Record,
-        fields: dict[str, Any],
-        spawning: Spawning,
-        rank: int,
-        first: Row,
-        salt: int,
-    ) -> tuple[Record, Iterable[list[int]]]:
-        given = {
-            name: with_references(record.fields[name].type, value, self.named_row)
-            for name, value in fields.items()
-        }
-        words = self.state.request(record, 0, 0, given)[2:]
-        origin = stable_hash("name", spawning.name) if spawning.name else stable_hash(spawning.kind)
-        start = 0 if spawning.name else rank
-        return record, (
-            [chain(chain(origin, start + i), salt), Row(first.table, first.slot + i).tagged, *words]
-            for i in range(spawning.count)
-        )
-
-    def _submit(self, groups: Iterable[tuple[Record, Iterable[list[int]]]]) -> None:
-        for record, alike in groupby(groups, lambda group: group[0]):
-            batch = []
-            for request in (request for _, requests in alike for request in requests):
-                batch.append(request)
-                if len(batch) == _BATCH:
-                    self.world.submit(self.program.creation(record), batch)
-                    batch = []
-            self.world.submit(self.program.creation(record), batch)
+        return RunResult(self.world.seed, self.tick, 0.0, 0, self.scalars.dt, self.columns, chosen)

@@ -202,7 +202,7 @@ class State:
 
     def request(self, record: Record, key: int, target: int, fields: dict[str, Any]) -> list[int]:
         """A record for the inbox, as `compiler/entrypoints/requests.py` reads it."""
-        words = [key, target]
+        words = [key, target, 1, -1, 0]
         for name, field in record.fields.items():
             if not field.computed:
                 words += [int(name in fields), *self.words(field.type, fields.get(name))]

@@ -9,12 +9,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
 
 from rulesim.config.manifest import FORMAT, manifest_of
+from rulesim.config.scenario import Scenario
 from rulesim.diagnostics import Code, Diagnostic, InputError, WriteError
+from rulesim.runtime.blocks import Block
 from rulesim.runtime.results import RunResult
 from rulesim.runtime.simulation import Simulation
 from rulesim.storage.csv_files import CsvFile, cell, csv_file, csv_lines, files_of_run
 from rulesim.storage.json_files import json_text
-from rulesim.study.summary import RunSummary, summarise
+from rulesim.study.summary import Summary, summarise
 from rulesim.version import __version__
 
 if TYPE_CHECKING:
@@ -26,15 +28,14 @@ RUN_OUTPUTS = ("series.csv", "metrics.csv", "entities")
 DIFF_OUTPUTS = ("pairs.csv", "before.json", "after.json", "diff.json")
 
 
-def keep_run(
-    span_ticks: int | None,
-    points: int,
-    with_files: bool,
-    simulation: Simulation,
-    result: RunResult,
-) -> tuple[RunSummary, dict[str, CsvFile]]:
-    files = files_of_run(simulation.state, result) if with_files else {}
-    return summarise(result, span_ticks, points), files
+def keep_runs(
+    seeds: range, points: int, block: Block, scenario: Scenario
+) -> tuple[Summary, list[dict[str, CsvFile]]]:
+    return summarise(block, seeds, scenario.config.last_tick, points), block.readings
+
+
+def read_files(simulation: Simulation, result: RunResult) -> dict[str, CsvFile]:
+    return files_of_run(simulation.state, result)
 
 
 @contextmanager
@@ -117,11 +118,13 @@ def write_comparison(
 ) -> None:
     """Each side's manifest can be run, and the two can be compared again."""
     nothing = [None] * len(comparison.seeds)
-    rows = [
+    rows = (
         [seed, name, *pair]
         for name, sides in comparison.samples.items()
-        for seed, *pair in zip(comparison.seeds, *(side or nothing for side in sides), strict=True)
-    ]
+        for seed, *pair in zip(
+            comparison.seeds, *(side.tolist() if side else nothing for side in sides), strict=True
+        )
+    )
     folder.add({"pairs.csv": csv_file(["seed", "metric", "before", "after"], rows)})
     sides = {"before.json": comparison.before, "after.json": comparison.after}
     documents = {name: manifest_of(side, len(comparison.seeds)) for name, side in sides.items()}

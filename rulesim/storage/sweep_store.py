@@ -10,7 +10,7 @@ import re
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
-from itertools import count
+from itertools import count, islice
 from pathlib import Path
 from typing import Any
 
@@ -31,13 +31,14 @@ from rulesim.storage.folder import MANIFEST, PROGRESS, writing
 from rulesim.storage.growing_file import GrowingFile
 from rulesim.storage.sweep_identity import difference
 from rulesim.study.measures import TICKS, Measure
-from rulesim.study.sweep.running import Means, Outcome, Point
+from rulesim.study.sweep.running import Means, Outcomes, Point
 from rulesim.version import __version__
 
 Asked = list[tuple[Iterable[Point], Means]]
 RUNS, SERIES, POINTS = "metrics", "series", "points"
 _LOCK = ".lock"
 _SAVE_EVERY_S = 0.25
+_RECALLED_AT_ONCE = 4096
 _RESUME = "the finished runs are kept; the same command goes on from there"
 _TRUTHS = {"true": 1.0, "false": 0.0}
 _SORTS: dict[object, str] = {types.INT: "int", types.FLOAT: "float", types.BOOL: "bool"}
@@ -49,9 +50,9 @@ def _param_cell(value: Any) -> Any:
 
 def _texts(column: list[Any]) -> Iterable[str]:
     """As `cell` would give them, but a series has too many numbers to ask about each."""
-    if None in column or isinstance(column[0], bool):
+    if None in column:
         return ("" if value is None else str(cell(value)) for value in column)
-    return map(repr, column)
+    return map(("false", "true").__getitem__ if isinstance(column[0], bool) else repr, column)
 
 
 def _named_apart(made_by: str) -> str:
@@ -233,36 +234,47 @@ class SweepFolder:
                 next(reader)
                 yield from (row for _, row in zip(range(wanted), reader, strict=False))
 
-    def recall(self, number: int, point: Point, seed: int) -> Outcome | None:
-        row = next(self._stored, None)
-        if row is None and not self.is_finished:
+    def recall(self, number: int, point: Point, seeds: range) -> Outcomes | None:
+        rows = list(islice(self._stored, min(len(seeds), _RECALLED_AT_ONCE)))
+        if not rows and not self.is_finished:
             return None
-        at = 1 + self._params
-        if row is None or (int(row[0]), int(row[at])) != (number, seed):
+        at, seeds = 1 + self._params, seeds[: len(rows)]
+        if not rows or [(int(r[0]), int(r[at])) for r in rows] != [(number, s) for s in seeds]:
             raise self._refuse("holds other runs than this sweep asks for")
-        ticks, digest, error, *cells = (None if each == "" else each for each in row[at + 1 :])
-        numbers = (each if each is None else float(_TRUTHS.get(each, each)) for each in cells)
-        length = None if ticks is None else int(ticks)
-        values = [length if is_length else next(numbers) for is_length in self._is_length]
-        return Outcome(values, length, digest or "", error=error or "")
-
-    def add(self, number: int, point: Point, seed: int, outcome: Outcome) -> None:
-        self._is_adding = True
-        lead = [number, *map(_param_cell, point.values()), seed]
-        values = (
-            v for v, is_length in zip(outcome.values, self._is_length, strict=True) if not is_length
+        ticks, _, errors, *cells = list(zip(*rows, strict=True))[at + 1 :]
+        lengths = [None if each in ("", None) else int(each) for each in ticks]
+        numbers = (
+            [None if each in ("", None) else float(_TRUTHS.get(each, each)) for each in column]
+            for column in cells
         )
-        rest = [outcome.ticks, outcome.digest, outcome.error, *values]
-        self._tables[RUNS].add(csv_lines([[*lead, *map(cell, rest)]]))
-        if outcome.series:
-            ticks, *columns = outcome.series
-            start, rows = (
-                csv_lines([lead])[:-1] + ",",
-                zip(map(self._time, ticks), *map(_texts, columns), strict=True),
-            )
-            self._tables[SERIES].add(start + f"\n{start}".join(map(",".join, rows)) + "\n")
-        self.runs += 1
+        values: list[Any] = [
+            lengths if is_length else next(numbers) for is_length in self._is_length
+        ]
+        failed = {seed: error for seed, error in zip(seeds, errors, strict=True) if error}
+        return Outcomes(seeds, values, lengths, errors=failed)
+
+    def add(self, number: int, point: Point, outcomes: Outcomes) -> None:
+        self._is_adding = True
+        lead, seeds = csv_lines([[number, *map(_param_cell, point.values())]])[:-1], outcomes.seeds
+        measured = zip(outcomes.values, self._is_length, strict=True)
+        errors = {seed: csv_lines([[cell(error)]])[:-1] for seed, error in outcomes.errors.items()}
+        self._add_rows(
+            RUNS,
+            lead,
+            map(str, seeds),
+            _texts(outcomes.ticks),
+            outcomes.digests,
+            (errors.get(seed, "") for seed in seeds),
+            *(_texts(values) for values, is_length in measured if not is_length),
+        )
+        for seed, (ticks, *columns) in zip(seeds, outcomes.series, strict=False):
+            self._add_rows(SERIES, f"{lead},{seed}", map(self._time, ticks), *map(_texts, columns))
+        self.runs += len(seeds)
         self._is_adding = False
+
+    def _add_rows(self, table: str, lead: str, *columns: Iterable[str]) -> None:
+        rows = map(",".join, zip(*columns, strict=True))
+        self._tables[table].add(f"{lead}," + f"\n{lead},".join(rows) + "\n")
 
     def _time(self, tick: int) -> str:
         if tick not in self._times:

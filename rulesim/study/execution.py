@@ -77,7 +77,7 @@ class Execution:
         on_log: Logger | None = None,
         meanwhile: Callable[[], None] = lambda: None,
     ) -> Iterator[T | RunError]:
-        """For each batch and then each seed. Closing this abandons the runs that are left."""
+        """For each block of runs, and each failed run, in order. Closing this abandons the rest."""
 
         def progress(done: float, total: int) -> None:
             meanwhile()

@@ -1,20 +1,23 @@
 """What a diff compares: a metric's final value, or `max(enemies)`, or `leaks@60s`."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
-from statistics import fmean
+from typing import Any
 
 import numpy as np
+import numpy.typing as npt
 
 from rulesim.config.scenario import Scenario
 from rulesim.config.values import read_duration
 from rulesim.diagnostics import Code, Diagnostic, InputError, unknown
-from rulesim.runtime.results import Number, RunResult, metric_columns
+from rulesim.runtime.blocks import Block, Values
+from rulesim.runtime.results import metric_columns
+from rulesim.study.moments import stretch_sums
 
 TICKS = "ticks"
-_REDUCTIONS: dict[str, Callable[[list[Number]], Number]] = {"max": max, "min": min, "mean": fmean}
+_REDUCTIONS = ("max", "min", "mean")
 _FORM = re.compile(
     r"(?:(?P<label>\w+)\s*=\s*)?(?:(?P<how>\w+)\((?P<inner>.+)\)|(?P<name>[^@]+?)\s*(?:@(?P<at>.+))?)"
 )
@@ -30,16 +33,36 @@ class Measure:
     def applies_to(self, scenario: Scenario) -> bool:
         return self.metric == TICKS or self.metric in metric_columns(scenario)
 
-    def of(self, result: RunResult, scenario: Scenario) -> Number | None:
-        if self.metric not in result.columns:
-            return result.ticks if self.metric == TICKS else None
+    def of(self, block: Block, scenario: Scenario) -> Values:
+        """One for each run."""
+        if self.metric not in block.columns:
+            is_length = self.metric == TICKS
+            return Values(block.ticks * is_length, np.full(len(block.seeds), is_length))
         if self.reduction:
-            present = [value for value in result.values(self.metric) if value is not None]
-            return _REDUCTIONS[self.reduction](present) if present else None
+            return self._reduced(block)
         if self.at is None:
-            return result.metrics[self.metric]
-        rows = np.flatnonzero(result.recorded_ticks == scenario.config.tick_at(self.at))
-        return result.values(self.metric)[rows[0]] if len(rows) else None
+            return block.values(self.metric, block.ends - 1)
+        ticks, wanted = block.words[:, 0], scenario.config.tick_at(self.at)
+        rows = block.starts + np.add.reduceat(ticks < wanted, block.starts, dtype=np.int64)
+        rows = np.minimum(rows, block.ends - 1)
+        found = block.values(self.metric, rows)
+        return _where(found.held, found.is_present & (ticks[rows] == wanted))
+
+    def _reduced(self, block: Block) -> Values:
+        series, starts = block.values(self.metric), block.starts
+        counts = np.add.reduceat(series.is_present, starts, dtype=np.int64)
+        if self.reduction == "mean":
+            sums = stretch_sums(series.held.astype(float), starts)
+            return _where(sums / np.maximum(counts, 1), counts > 0)
+        extreme, opposite = (
+            (np.maximum, np.min) if self.reduction == "max" else (np.minimum, np.max)
+        )
+        filled = np.where(series.is_present, series.held, opposite(series.held))
+        return _where(extreme.reduceat(filled, starts), counts > 0)
+
+
+def _where(held: npt.NDArray[Any], is_present: npt.NDArray[np.bool_]) -> Values:
+    return Values(np.where(is_present, held, held.dtype.type(0)), is_present)
 
 
 def choose_measures(

@@ -10,13 +10,13 @@ import numpy as np
 
 from rulesim.config.scenario import Scenario
 from rulesim.diagnostics import Diagnostic, RunError
+from rulesim.runtime.blocks import Floats
 from rulesim.runtime.pictures import Camera, Picture
 from rulesim.runtime.results import LogLine, Number, log_line
 from rulesim.runtime.simulation import Simulation
 from rulesim.runtime.state import Row
 from rulesim.runtime.values import EntityId
 from rulesim.study.execution import Execution
-from rulesim.study.summary import Floats
 
 _CHART_POINTS = 300
 Fields = dict[str, Any]

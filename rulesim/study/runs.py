@@ -3,6 +3,7 @@
 import os
 import threading
 import time
+import weakref
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -11,11 +12,14 @@ from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any, Generic, TypeVar
 
+from rulesim.compiler.entrypoints.state_hash import Shared
 from rulesim.config.scenario import Scenario
 from rulesim.config.varying import varied
 from rulesim.diagnostics import InputError, RunError
+from rulesim.runtime.blocks import MOST_WORDS, Block
 from rulesim.runtime.compiled import Compiled
 from rulesim.runtime.results import LogLine, RunResult, log_line
+from rulesim.runtime.seed_loop import SeedLoop, fits_loop
 from rulesim.runtime.simulation import Simulation
 
 T = TypeVar("T")
@@ -23,7 +27,9 @@ Logger = Callable[[LogLine], None]
 _PROGRESS_EVERY_S = 0.05
 # How far workers may get ahead of the reader, so that results cannot pile up in memory.
 _CHUNKS_AHEAD_A_WORKER = 8
-_LARGEST_CHUNK = 500
+_LARGEST_CHUNK = 50_000
+# A chunk with fewer runs would not repay compiling the loop over seeds.
+LEAST_FOR_LOOP = 32
 
 
 @dataclass(eq=False)
@@ -36,20 +42,25 @@ class Setup:
 
 @dataclass
 class Batch(Generic[T]):
-    """Runs of one scenario. `keep` takes what is wanted of each, and must be picklable."""
+    """Runs of one scenario. `keep` takes what is wanted of each block, and must be picklable."""
 
     setup: Setup
     seeds: range
-    keep: Callable[[Simulation, RunResult], T]
+    keep: Callable[[Block, Scenario], T]
     # Params and fields that differ from the scenario's.
     values: Mapping[str, Any] = field(default_factory=dict)
+    # The part of the last state that is hashed, if not all.
+    hashed: Shared | None = None
+    # Gives the block's `readings`, from each world as its run left it. It must be picklable.
+    read: Callable[[Simulation, RunResult], Any] | None = None
 
 
 @dataclass
 class Done:
-    """A chunk's outcomes: for each run, what was kept or its `RunError`."""
+    """A chunk's outcomes: what was kept of each block, and the `RunError` of each failed run."""
 
     outcomes: list[Any]
+    runs: int
     seconds: float
     logs: list[LogLine] = field(default_factory=list)
 
@@ -68,40 +79,85 @@ class Worker:
         self.threads, self.is_stopped = threads, False
         self.running: Simulation | None = None
         self._held: tuple[Setup, Mapping[str, Any], Simulation] | None = None
+        self._loop: SeedLoop | None = None
 
     def run(self, chunk: Chunk, on_log: Logger | None) -> Done:
-        started = time.perf_counter()
-        outcomes = [self._outcome(batch, seed, on_log) for batch in chunk for seed in batch.seeds]
-        return Done(outcomes, time.perf_counter() - started)
-
-    def _outcome(self, batch: Batch[T], seed: int, on_log: Logger | None) -> T | RunError:
+        started, runs = time.perf_counter(), sum(len(batch.seeds) for batch in chunk)
         try:
-            simulation = self._simulation(batch)
-            simulation.world.on_note = lambda note: on_log(log_line(seed, note)) if on_log else None
-            self.running = simulation
-            # Emptying a world forgets that it was interrupted.
-            simulation.empty(seed)
-            if self.is_stopped:
-                raise KeyboardInterrupt
-            simulation.begin()
-            simulation.advance(simulation.last_tick)
-            return batch.keep(simulation, simulation.result())
-        except InputError as error:
-            return RunError(*error.diagnostics)
-        except RunError as error:
-            return error.with_traceback(None)
+            outcomes = [each for batch in chunk for each in self._outcomes(batch, runs, on_log)]
         finally:
             self.running = None
+        return Done(outcomes, runs, time.perf_counter() - started)
+
+    def _outcomes(
+        self, batch: Batch[T], runs: int, on_log: Logger | None
+    ) -> Iterator[T | RunError]:
+        self.running = None
+        try:
+            self.running = simulation = self._simulation(batch)
+        except InputError as error:
+            yield from [RunError(*error.diagnostics) for _ in batch.seeds]
+            return
+        # A reference to the world itself would make a cycle, and keep its memory.
+        world = weakref.proxy(simulation.world)
+        world.on_note = lambda note: on_log(log_line(world.seed, note)) if on_log else None
+        is_many = len(batch.seeds) > 1 and (self._loop or runs >= LEAST_FOR_LOOP)
+        if is_many and not batch.read and fits_loop(simulation):
+            blocks = self._in_a_loop(simulation, batch, bool(on_log))
+        else:
+            blocks = self._one_by_one(simulation, batch)
+        for each in blocks:
+            yield each if isinstance(each, RunError) else batch.keep(each, simulation.scenario)
+
+    def _in_a_loop(
+        self, simulation: Simulation, batch: Batch[T], hears_notes: bool
+    ) -> Iterator[Block | RunError]:
+        self._loop = loop = self._loop or SeedLoop(simulation)
+        try:
+            loop.start(batch.seeds[0], batch.hashed, hears_notes)
+        except (InputError, RunError):
+            return self._one_by_one(simulation, batch)
+        self._heed_stop()
+        return loop.run(batch.seeds)
+
+    def _one_by_one(self, simulation: Simulation, batch: Batch[T]) -> Iterator[Block | RunError]:
+        results, readings, words = list[RunResult](), list[Any](), 0
+        for seed in batch.seeds:
+            failure = None
+            try:
+                simulation.empty(seed)
+                self._heed_stop()
+                simulation.begin()
+                simulation.advance(simulation.last_tick)
+                result = simulation.result(batch.hashed)
+                readings += [batch.read(simulation, result)] if batch.read else []
+                results.append(result)
+                words += result.words.size
+            except InputError as error:
+                failure = RunError(*error.diagnostics)
+            except RunError as error:
+                failure = type(error)(*error.diagnostics)
+            if results and (failure or words > MOST_WORDS or seed == batch.seeds[-1]):
+                yield Block.of(results, readings)
+                results, readings, words = [], [], 0
+            if failure:
+                yield failure
+
+    def _heed_stop(self) -> None:
+        """Emptying a world forgets that it was interrupted."""
+        if self.is_stopped:
+            raise KeyboardInterrupt
 
     def _simulation(self, batch: Batch[T]) -> Simulation:
         setup, values = batch.setup, batch.values
         if self._held is None or self._held[:2] != (setup, values):
             scenario = varied(setup.scenario, values)
-            if self._held and self._held[0] is setup:
-                simulation = self._held[2]
-                self._held = None
+            simulation = self._held[2] if self._held and self._held[0] is setup else None
+            self._held = None
+            if simulation:
                 simulation.take_on(scenario)
             else:
+                self._loop = None
                 simulation = Simulation(scenario, setup.compiled, self.threads)
             self._held = setup, values, simulation
         return self._held[2]
@@ -137,7 +193,7 @@ class Runner(ABC):
         progress: Callable[[float, int], None],
         on_log: Logger | None,
     ) -> Iterator[T | RunError]:
-        """For each batch and then each seed. `runs` is how many that makes."""
+        """In the order of the batches and their seeds. `runs` is how many those make."""
         chunks, waiting = _Chunks(iter(batches), runs), deque[Future[Done]]()
         told = 0
         with self.pool(runs, on_log) as pool:
@@ -147,8 +203,8 @@ class Runner(ABC):
                     waiting.append(pool.submit(chunks.take(pool.chunk_seconds, workers)))
                 if wait([waiting[0]], _PROGRESS_EVERY_S).done:
                     done = waiting.popleft().result()
-                    chunks.seconds_a_run = done.seconds / len(done.outcomes)
-                    told += len(done.outcomes)
+                    chunks.seconds_a_run = done.seconds / done.runs
+                    told += done.runs
                     for line in done.logs:
                         assert on_log
                         on_log(line)

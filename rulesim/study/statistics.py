@@ -1,16 +1,18 @@
 """A diff's statistics: paired t intervals, a floor on p from the signs, and Holm's correction."""
 
 import math
-import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+import numpy as np
 from scipy.special import ndtri, stdtr, stdtrit
 
 from rulesim.config.values import read_value
 from rulesim.diagnostics import Code, Diagnostic, InputError
 from rulesim.language.ir.types import FLOAT
+from rulesim.runtime.blocks import Values
+from rulesim.study.moments import Numbers, differences, mean_of, sd_of
 
 ALPHA = 0.05
 POWER = 0.8
@@ -18,7 +20,7 @@ FEW_SEEDS = 30
 FEW_DIFFERENCES = 10
 
 Verdict = Literal["identical", "higher", "lower", "equivalent", "unclear", "added", "removed"]
-Sample = Sequence[float | None]
+Sample = Values | Sequence[float | None]
 
 
 @dataclass(frozen=True)
@@ -78,20 +80,12 @@ class Effect(Estimate):
         return abs(self.change or 0) / scale if scale else 0.0
 
 
-def mean(values: Sample) -> float | None:
-    present = [value for value in values if value is not None]
-    return float(statistics.mean(present)) if present else None
+def _mean(sample: Sample | None) -> float | None:
+    return None if sample is None else mean_of(Values.of(sample).present)
 
 
-def _sd(values: Sequence[float]) -> float:
-    try:
-        return statistics.stdev(values) if len(values) > 1 else 0.0
-    except (OverflowError, AttributeError, ValueError):
-        return math.inf
-
-
-def estimate(values: Sequence[float]) -> Estimate:
-    centre, sd = mean(values), _sd(values)
+def estimate(values: Numbers) -> Estimate:
+    centre, sd = mean_of(values), sd_of(values)
     if centre is None or len(values) < 2:
         return Estimate(centre)
     half = float(stdtrit(len(values) - 1, 1 - ALPHA / 2)) * sd / math.sqrt(len(values))
@@ -106,23 +100,28 @@ def paired(
         return Effect(
             name=name,
             verdict="added" if before is None else "removed",
-            before=mean(before or []),
-            after=mean(after or []),
+            before=_mean(before),
+            after=_mean(after),
         )
-    pairs = [(a, b) for a, b in zip(before, after, strict=True) if a is not None and b is not None]
-    olds, news, changes = [a for a, _ in pairs], [b for _, b in pairs], [b - a for a, b in pairs]
-    effect = Effect(**vars(estimate(changes)), name=name, before=mean(olds), after=mean(news))
-    effect.pairs, effect.differing = len(pairs), sum(change != 0 for change in changes)
-    effect.missing_before, effect.missing_after = before.count(None), after.count(None)
+    old, new = Values.of(before), Values.of(after)
+    is_pair = old.is_present & new.is_present
+    olds, news = old.held[is_pair], new.held[is_pair]
+    changes = differences(olds, news)
+    effect = Effect(**vars(estimate(changes)), name=name, before=mean_of(olds), after=mean_of(news))
+    effect.pairs, effect.differing = len(changes), int(np.count_nonzero(changes))
+    effect.missing_before, effect.missing_after = (
+        len(old) - len(old.present),
+        len(new) - len(new.present),
+    )
     effect.margin = margin.around(effect.before or 0) if margin else None
     effect.p = _p_value(effect)
-    if list(before) == list(after):
+    if not effect.differing and np.array_equal(old.is_present, new.is_present):
         effect.verdict = "identical"
         return effect
-    if not pairs:
-        effect.before, effect.after = mean(before), mean(after)
+    if not effect.pairs:
+        effect.before, effect.after = _mean(old), _mean(new)
     if effect.sd:
-        ratio = math.hypot(_sd(olds), _sd(news)) / effect.sd
+        ratio = math.hypot(sd_of(olds), sd_of(news)) / effect.sd
         effect.variance_reduction = ratio * ratio
     effect.rough = _roughness(effect, changes) if effect.low is not None else ""
     return effect
@@ -136,13 +135,15 @@ def _p_value(effect: Effect) -> float:
     return min(1.0, max(2 * float(stdtr(effect.pairs - 1, -t)), 2.0 ** (1 - effect.differing)))
 
 
-def _roughness(effect: Effect, changes: list[float]) -> str:
+def _roughness(effect: Effect, changes: Numbers) -> str:
     if effect.pairs < FEW_SEEDS:
         return f"fewer than {FEW_SEEDS} seeds"
     if effect.differing < FEW_DIFFERENCES:
         return f"fewer than {FEW_DIFFERENCES} seeds differ"
     if effect.sd and effect.change is not None:
-        skew = statistics.fmean(((change - effect.change) / effect.sd) ** 3 for change in changes)
+        with np.errstate(all="ignore"):
+            scores = (changes.astype(float) - effect.change) / effect.sd
+            skew = float(np.mean(scores * scores * scores))
         # Cochran's rule: a t interval needs more than 25 times the square of the skew.
         if effect.pairs <= 25 * skew * skew:
             return "strong skew"

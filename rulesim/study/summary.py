@@ -1,53 +1,89 @@
-"""What is kept of a run when many are compared: its final values, and a thinned series."""
+"""What is kept of many runs: each one's final values, and the thinned series of the first few."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
-import numpy.typing as npt
 
-from rulesim.runtime.results import Number, RunResult
+from rulesim.runtime.blocks import Block, Floats, Ints, Values
 
-Floats = npt.NDArray[np.float64]
 # How many values of a series are kept: for a sparkline, and for a chart.
 POINTS, FINE_POINTS = 61, 401
+# Of how many seeds, from the first on. A mean or a band is smooth long before that.
+CURVES_KEPT = 1000
 
 
-def thinned(result: RunResult, times: Floats) -> Floats:
-    """A row for each metric: its latest value at each of these times, in seconds."""
-    rows = np.searchsorted(result.recorded_ticks * result.dt, times * (1 + 1e-12), side="right") - 1
-    return result.table(rows).T
+def thinned(block: Block, times: Floats, seeds: range) -> Floats:
+    """For each run among the first of `seeds`, and each metric: its latest value at each time."""
+    runs = min(max(seeds.start + CURVES_KEPT - block.seeds.start, 0), len(block.seeds))
+    if not runs:
+        return np.zeros((0, len(block.columns), len(times)))
+    ticks = block.words[: block.ends[runs - 1], 0]
+    # Each row is counted at the first time that reaches it.
+    slots = np.searchsorted(times * (1 + 1e-12), ticks * block.dt)
+    slots += np.repeat(np.arange(runs) * (len(times) + 1), (block.ends - block.starts)[:runs])
+    counts = np.bincount(slots, minlength=runs * (len(times) + 1))
+    return block.table(counts.cumsum().reshape(runs, -1)[:, :-1] - 1).transpose(0, 2, 1)
 
 
 @dataclass
-class RunSummary:
-    seed: int
-    ticks: int
-    seconds: float
-    digest: str
-    metrics: dict[str, Number | None]
-    # For each metric: its least and greatest recorded value, and its values at even times.
-    extremes: Floats
+class Summary:
+    """Of runs whose seeds follow each other. The arrays have an item for each."""
+
+    seeds: range
+    ticks: Ints
+    seconds: Floats
+    hashes: Ints
+    finals: dict[str, Values]
+    # As `thinned` gives them.
     curves: Floats
-    coverage: list[int]
-    profile: list[float]
+    # For each metric, its least and greatest recorded value; only of a run that is the only one.
+    extremes: Floats | None
+    coverage: list[list[int]]
+    profiles: list[list[float]]
+
+    def __len__(self) -> int:
+        return len(self.seeds)
 
 
-def summarise(result: RunResult, span_ticks: int | None, points: int) -> RunSummary:
-    table = result.table()
-    extremes = np.stack([np.fmin.reduce(table), np.fmax.reduce(table)], axis=1)
-    ticks = result.ticks if span_ticks is None else span_ticks
-    curves = thinned(result, np.linspace(0, ticks * result.dt, min(points, ticks + 1)))
-    return RunSummary(
-        result.seed,
-        result.ticks,
-        result.seconds,
-        result.digest,
-        result.metrics,
+def summarise(block: Block, seeds: range, last_tick: int, points: int) -> Summary:
+    """The block holds some of those seeds."""
+    extremes = None
+    if len(seeds) == 1:
+        table, last_tick = block.table(slice(None)), int(block.ticks[0])
+        extremes = np.stack([np.fmin.reduce(table), np.fmax.reduce(table)], axis=1)
+    times, lasts = np.linspace(0, last_tick * block.dt, min(points, last_tick + 1)), block.ends - 1
+    return Summary(
+        block.seeds,
+        block.ticks,
+        block.seconds,
+        block.hashes,
+        {name: block.values(name, lasts) for name in block.columns},
+        thinned(block, times, seeds),
         extremes,
-        curves,
-        result.coverage,
-        result.profile,
+        block.coverage,
+        block.profiles,
     )
+
+
+def joined(summaries: Iterable[Summary]) -> Summary:
+    parts = list(summaries)
+    return Summary(
+        range(parts[0].seeds.start, parts[-1].seeds.stop),
+        np.concatenate([part.ticks for part in parts]),
+        np.concatenate([part.seconds for part in parts]),
+        np.concatenate([part.hashes for part in parts]),
+        {name: Values.joined([part.finals[name] for part in parts]) for name in parts[0].finals},
+        joined_curves([part.curves for part in parts]),
+        parts[0].extremes,
+        [each for part in parts for each in part.coverage],
+        [each for part in parts for each in part.profiles],
+    )
+
+
+def joined_curves(parts: list[Floats]) -> Floats:
+    """NumPy's sums follow the layout, which must not depend on how the runs were cut up."""
+    return np.ascontiguousarray(np.concatenate(parts))
 
 
 def mean_ignoring_gaps(values: Floats) -> Floats:

@@ -27,7 +27,7 @@ def outcome(loaded, engine, threads=1, skipped=(), handed_over=False):
             with suppress(rulesim.RunError):
                 running.run(2)
             del lines[kept:]
-            running.world.adopt(first.world)
+            running.adopt(first)
         running.advance(running.last_tick)
         run = running.result()
     except rulesim.RunError as error:

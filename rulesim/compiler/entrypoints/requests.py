@@ -1,13 +1,16 @@
 """Lowers what a scenario or a Python program asks of a world. Requests come as records in `inbox`.
 
-A record that makes something starts with its key and its target. Then, for each field in order, it
+A record starts with a key, a target, a count, a rank and a salt. Then, for each field in order, it
 has a word that says whether the field is given, and the words of its value.
+
+It stands for `count` spawns, or attachments to that many rows from the target on. Their keys are
+made from the key, the ranks from this one on, and the salt. With a rank of -1 the key is as given.
 """
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from rulesim.compiler.layout import RecordTable
+from rulesim.compiler.layout import TAG_BITS, RecordTable
 from rulesim.compiler.lower.builder import ENGINE, KernelBuilder, Unit, kernel_name
 from rulesim.compiler.lower.events import drain, send
 from rulesim.compiler.lower.lifecycle import (
@@ -28,23 +31,37 @@ from rulesim.language.ir import nodes as t
 from rulesim.language.ir.parts import leaves
 from rulesim.language.ir.types import Behavior, Entity, Event, Record
 
+HEADER = 5
+
 
 def _builder(unit: Unit, verb: str, record: Record) -> KernelBuilder:
     return KernelBuilder(unit, kernel_name(f"host_{verb}", record), ENGINE)
 
 
+def field_offsets(record: Record) -> tuple[dict[str, int], int]:
+    """Where each field starts in a request, and how long a request is."""
+    offsets, width = {}, HEADER
+    for field in record.fields.values():
+        if not field.computed:
+            offsets[field.name] = width
+            width += 1 + len(leaves(field.type))
+    return offsets, width
+
+
 @contextmanager
 def _requests(builder: KernelBuilder, record: Record) -> Iterator[tuple[str, str, Given]]:
-    fields = [field for field in record.fields.values() if not field.computed]
-    width = 2 + sum(1 + len(leaves(field.type)) for field in fields)
+    offsets, width = field_offsets(record)
     with builder.counting("0", "world.inbox_size", width) as at:
-        builder.emit("world.fuel = world.max_loop_turns")
-        given, offset = {}, 2
-        for field in fields:
-            value = builder.pin(read_words("inbox", at, field.type, offset + 1))
-            given[field.name] = value, builder.variable(f"inbox[{at} + {offset}] != 0")
-            offset += 1 + len(value.parts)
-        yield builder.variable(f"inbox[{at}]"), builder.variable(f"inbox[{at} + 1]"), given
+        given = {}
+        for name, offset in offsets.items():
+            value = builder.pin(read_words("inbox", at, record.fields[name].type, offset + 1))
+            given[name] = value, builder.variable(f"inbox[{at} + {offset}] != 0")
+        key, target, count, rank, salt = (f"inbox[{at} + {word}]" for word in range(HEADER))
+        with builder.counting("0", count) as turn:
+            builder.emit("poll()", "world.fuel = world.max_loop_turns")
+            made = f"{key} if {rank} < 0 else chain(chain({key}, {rank} + {turn}), {salt})"
+            onward = f"{target} + ({turn} << {TAG_BITS})"
+            yield builder.variable(made), builder.variable(onward), given
 
 
 def lower_creation(unit: Unit, record: Record) -> str:

@@ -189,7 +189,7 @@ class BoundNative:
                 refusals.append(error)
 
         self._grow = _GROW(grow)
-        self._world.grow_callback = ctypes.cast(self._grow, ctypes.c_void_p).value
+        self._world.grow_callback = ctypes.c_void_p.from_buffer(self._grow).value
 
     def call(self, kernel: str) -> None:
         failed, world = self._engine.function(kernel)(self._address), self._world
@@ -218,4 +218,5 @@ class BoundNative:
             return len(refusals)
 
         self._callbacks.append(_KERNEL(step))
-        return ctypes.cast(self._callbacks[-1], ctypes.c_void_p).value or 0
+        # `ctypes.cast` would make a cycle, which keeps the world's memory until a collection.
+        return ctypes.c_void_p.from_buffer(self._callbacks[-1]).value or 0

@@ -25,6 +25,10 @@ def chain(rng_key: int, word: int) -> int:
     return folded_mul(state, state ^ 0x67037ED1A0B428DB)
 
 
+def key_of_seed(seed: int) -> int:
+    return chain(ORIGIN, seed)
+
+
 def fraction(rng_key: int) -> float:
     """Uniform on [0, 1), in steps of 2^-53."""
     return float(rng_key >> 10) * 1.1102230246251565e-16

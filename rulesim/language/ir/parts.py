@@ -65,6 +65,13 @@ def holds_lists(type: Type) -> bool:
     return any(isinstance(leaf, ListOf) for leaf in leaves(type))
 
 
+def holds_references(type: Type) -> bool:
+    return any(
+        holds_references(leaf.item) if isinstance(leaf, ListOf) else is_reference(leaf)
+        for leaf in leaves(type)
+    )
+
+
 # Leaves
 
 

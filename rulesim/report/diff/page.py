@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from rulesim.diagnostics import counted
 from rulesim.report.diff import words
 from rulesim.report.pages.figures import (
-    BAND_WORDS,
     Figure,
     Interval,
     Intervals,
@@ -13,6 +12,7 @@ from rulesim.report.pages.figures import (
     Page,
     Section,
     Sheet,
+    band_words,
     over_runs,
     time_axis,
 )
@@ -54,7 +54,11 @@ def diff_page(comparison: Comparison, explain: str | None) -> Page:
             sheet=Sheet(headings, effect_rows, range(1, 5)) if effects else None,
             notes=words.remarks(comparison),
         ),
-        Section("Over time", figures=over_time, notes=[BAND_WORDS] * bool(over_time)),
+        Section(
+            "Over time",
+            figures=over_time,
+            notes=[band_words(len(comparison.seeds))] * bool(over_time),
+        ),
         _parting(comparison, explain),
         _blame(comparison),
     ]

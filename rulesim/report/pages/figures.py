@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from rulesim.study.summary import Floats
+from rulesim.runtime.blocks import Floats
+from rulesim.study.summary import CURVES_KEPT
 
 # After Okabe and Ito's set for colour-blind readers. Each also has dashes of its own.
 COLORS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
 DASHES: tuple[tuple[int, ...], ...] = ((), (4, 2), (1, 2), (6, 2, 1, 2), (2, 1), (8, 3))
 BAND = 0.1, 0.9
-BAND_WORDS = "A line is the mean; its band holds the middle 80% of runs."
 _TIME_UNITS = (("days", 86400), ("hours", 3600), ("minutes", 60), ("seconds", 1))
 
 
@@ -105,6 +105,13 @@ class Page:
 def time_axis(seconds: Floats) -> tuple[Floats, str]:
     unit, size = next(((u, s) for u, s in _TIME_UNITS if seconds[-1] >= 3 * s), _TIME_UNITS[-1])
     return seconds / size, unit
+
+
+def band_words(runs: int) -> str:
+    sample = f" Both are drawn from the first {CURVES_KEPT:,} of the {runs:,} seeds."
+    return "A line is the mean; its band holds the middle 80% of runs." + sample * (
+        runs > CURVES_KEPT
+    )
 
 
 def over_runs(label: str, x: Floats, runs: Floats, style: int = 0) -> Series:

@@ -8,7 +8,7 @@ import numpy as np
 
 from rulesim.report.pages.figures import COLORS, DASHES, Figure, Heat, Intervals, Lines, Series
 from rulesim.report.terminal import number
-from rulesim.study.summary import Floats
+from rulesim.runtime.blocks import Floats
 
 _WIDTH, _HEIGHT, _WIDE = 400, 230, 820
 _ROW, _LETTER = 26, 6.6

@@ -19,8 +19,8 @@ from rulesim.report.pages.figures import (
 )
 from rulesim.report.run_page import settings_section
 from rulesim.report.sweep import words
+from rulesim.runtime.blocks import Floats
 from rulesim.runtime.values import text_of
-from rulesim.study.summary import Floats
 from rulesim.study.sweep.plan import Swept
 
 _MOST_ROWS, _MOST_POINTS, _MOST_ACROSS = 500, 1000, 60
@@ -37,7 +37,7 @@ def sweep_page(swept: Swept) -> Page:
     ]
     headings = [*design.values, *swept.labels]
     left_out = f"{counted(len(design) - len(rows), 'more point')} are in `--out` and `--json`."
-    failures = [[words.point_text(f.point), str(f.seed), f.outcome.error] for f in swept.failures]
+    failures = [[words.point_text(f.point), str(f.seed), f.error] for f in swept.failures]
     sections = [
         Section("What matters", figures=_influences(swept)),
         Section("Charts", figures=_charts(swept)),

@@ -160,12 +160,12 @@ def show_failures(swept: Swept) -> None:
         return
     first = swept.failures[0]
     where = f"this is at {words.point_text(first.point)}"
-    found = first.outcome.diagnostics or [Diagnostic(Code.FAULT, first.outcome.error)]
+    found = first.diagnostics or [Diagnostic(Code.FAULT, first.error)]
     show("", stderr=True)
     show_diagnostics([replace(each, notes=[*each.notes, where]) for each in found])
     show(text(f"{counted(swept.failed, 'run')} failed:", "bold red"), stderr=True)
     for each in swept.failures[:_FAILURES_NAMED]:
-        cause = each.outcome.error.partition("; ")[0]
+        cause = each.error.partition("; ")[0]
         show(text(f"  {words.point_text(each.point)}, seed {each.seed}: {cause}"), stderr=True)
     if swept.failed > _FAILURES_NAMED:
         show(

@@ -144,7 +144,7 @@ def sweep_json(swept: Swept) -> Iterator[str]:
         "runs": swept.runs,
         "failed": swept.failed,
         "failures": [
-            {"params": each.point, "seed": each.seed, "error": each.outcome.error}
+            {"params": each.point, "seed": each.seed, "error": each.error}
             for each in swept.failures
         ],
         "goal": swept.finding and _goal_json(swept.finding, swept.labels),

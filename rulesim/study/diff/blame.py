@@ -3,31 +3,33 @@
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from fractions import Fraction
+from functools import partial
 from itertools import combinations
 from typing import Any, TypeVar
 
+import numpy as np
+
 from rulesim.config.entries import entry_at
 from rulesim.config.maps import Map
-from rulesim.config.population import Spawning
 from rulesim.config.scenario import Scenario, space_size
 from rulesim.config.schema import config_class, read_param, validate
+from rulesim.config.spawning import ABSENT, Behaviors, Spawning, Spawns
 from rulesim.config.values import read_value
 from rulesim.diagnostics import InputError
 from rulesim.language.check.checker import check
 from rulesim.language.ir.model import CheckedModel
 from rulesim.language.ir.types import Behavior, Entity, Record
 from rulesim.language.syntax.linker import Linked
+from rulesim.runtime.blocks import Values
 from rulesim.study.diff.edits import (
     Edit,
     find_edits,
     matched_declarations,
-    spawn_groups,
-    spawn_label,
 )
-from rulesim.study.statistics import Estimate, Sample, estimate
+from rulesim.study.diff.spawn_edits import mixed, mixed_spawns
+from rulesim.study.moments import Numbers
+from rulesim.study.statistics import Estimate, estimate
 
-K = TypeVar("K")
 V = TypeVar("V")
 # Edits, by id.
 Group = frozenset[int]
@@ -41,20 +43,6 @@ class Share(Estimate):
     edits: tuple[int, ...] = ()
     # Those in which every version has a value.
     seeds: int = 0
-
-
-def _mixed(
-    old: dict[K, V], new: dict[K, V], taken: Callable[[K], bool], in_new_order: bool
-) -> dict[K, V]:
-    """Each entry from one side or the other. One that a side lacks keeps its place in the other."""
-    first, second = (new, old) if in_new_order else (old, new)
-    order, position = list(first), 0
-    for key in second:
-        if key not in first:
-            order.insert(position, key)
-        position = order.index(key) + 1
-    sides = {key: new if taken(key) else old for key in order}
-    return {key: side[key] for key, side in sides.items() if key in side}
 
 
 class Versions:
@@ -88,12 +76,16 @@ class Versions:
         parts = self._rule_parts(ids)
         if parts not in self._models:
             sides = matched_declarations(self.before, self.after)
-            mixed = _mixed(
+            declarations = mixed(
                 *sides, lambda key: ("declaration", key) in parts, ("order", None) in parts
             )
             self._models[parts] = check(
                 Linked(
-                    {key: each for key, each in mixed.items() if each.word not in ("test", "show")}
+                    {
+                        key: each
+                        for key, each in declarations.items()
+                        if each.word not in ("test", "show")
+                    }
                 )
             )
         return self._models[parts]
@@ -121,38 +113,38 @@ class Versions:
         )
         size = space_size(model, config.param_values, config.limits.cells)
 
-        groups = _mixed(
-            spawn_groups(before),
-            spawn_groups(after),
-            lambda label: ("spawn", label) in parts,
-            ("spawn order", None) in parts,
-        )
-        leading = [spawn_label(each) for each in side("spawn order", None).spawns]
-        spawns = _interleaved(groups, leading)
-        named = {each.name: each for each in spawns}
+        taken = {label for sort, label in parts if sort == "spawn"}
+        spawns = mixed_spawns(before.spawns, after.spawns, taken, ("spawn order", None) in parts)
+        named = spawns.named
+
+        def entity(wanted: Entity, name: str) -> str:
+            if not _of(model, named[name], Entity).is_a(wanted):
+                raise ValueError(name)
+            return name
+
+        def reread(record: Record, name: str, value: Any) -> Any:
+            return value if value is ABSENT else read_value(record.fields[name].type, value, entity)
 
         def rebound(record: Record, fields: dict[str, Any]) -> dict[str, Any]:
-            def entity(wanted: Entity, name: str) -> str:
-                if not _of(model, named[name].kind, Entity).is_a(wanted):
-                    raise ValueError(name)
-                return name
-
-            return {
-                name: read_value(record.fields[name].type, value, entity)
-                for name, value in fields.items()
-            }
+            return {name: reread(record, name, value) for name, value in fields.items()}
 
         def respawned(each: Spawning) -> Spawning:
             kind = _of(model, each.kind, Entity)
-            behaviors = [(_of(model, b, Behavior), fields) for b, fields in each.behaviors]
-            if not kind.is_kind or not all(behavior.fits(kind) for behavior, _ in behaviors):
+
+            def carried(old: Behaviors) -> Behaviors:
+                behaviors = [(_of(model, b, Behavior), fields) for b, fields in old]
+                if not all(behavior.fits(kind) for behavior, _ in behaviors):
+                    raise ValueError(kind)
+                return [(b, rebound(b, fields)) for b, fields in behaviors]
+
+            if not kind.is_kind:
                 raise ValueError(kind)
-            return replace(
-                each,
-                kind=kind,
-                fields=rebound(kind, each.fields),
-                behaviors=[(b, rebound(b, f)) for b, f in behaviors],
-            )
+            fields = {
+                name: column.map(partial(reread, kind, name))
+                for name, column in each.fields.items()
+                if any(value is not ABSENT for value in column.values)
+            }
+            return replace(each, kind=kind, fields=fields, behaviors=each.behaviors.map(carried))
 
         drawn = side("map", None).map
         if drawn:
@@ -169,7 +161,13 @@ class Versions:
             for at, values in timed.items()
         }
         return Scenario(
-            after.request, model, config, after.files, list(map(respawned, spawns)), changes, drawn
+            after.request,
+            model,
+            config,
+            after.files,
+            Spawns(map(respawned, spawns)),
+            changes,
+            drawn,
         )
 
     def groups(self) -> list[Group]:
@@ -214,20 +212,6 @@ def _of(model: CheckedModel, record: Record, category: type[V]) -> V:
     return found
 
 
-def _interleaved(groups: dict[str, list[Spawning]], leading: list[str]) -> list[Spawning]:
-    """Keeps the order of one side's rows, in which the groups may be mixed."""
-    waiting = {label: list(rows) for label, rows in groups.items()}
-    labels, spawns = list(groups), []
-    for rank, label in enumerate(leading):
-        if waiting.get(label):
-            for newcomer in labels[: labels.index(label)]:
-                if newcomer not in leading:
-                    spawns += waiting.pop(newcomer, [])
-            is_last = label not in leading[rank + 1 :]
-            spawns += waiting.pop(label) if is_last else [waiting[label].pop(0)]
-    return spawns + [row for rows in waiting.values() for row in rows]
-
-
 def _subsets(groups: Sequence[Group]) -> list[tuple[int, Group]]:
     sizes = range(len(groups) + 1)
     return [
@@ -244,37 +228,48 @@ def needed_versions(groups: Sequence[Group]) -> list[Group]:
     return [everything - group for group in groups]
 
 
-def share_out(metric: str, groups: Sequence[Group], values: dict[Group, Sample]) -> list[Share]:
+def _whole_numbers(values: list[Numbers]) -> tuple[list[Numbers], int]:
+    """Python's ints, and the power of two that they are to be divided by."""
+    parts = [np.frexp(each) if each.dtype.kind == "f" else None for each in values]
+    shift = max((53 - int(each[1].min(initial=53)) for each in parts if each), default=0)
+    wholes = [
+        np.ldexp(part[0], 53).astype(np.int64).astype(object)
+        << (part[1] - 53 + shift).astype(object)
+        if part
+        else each.astype(np.int64).astype(object) << shift
+        for each, part in zip(values, parts, strict=True)
+    ]
+    return wholes, 1 << shift
+
+
+def share_out(metric: str, groups: Sequence[Group], values: dict[Group, Values]) -> list[Share]:
     """Shapley values for each seed. With many groups, each is reverted alone instead."""
     everything, nothing = frozenset[int]().union(*groups), frozenset[int]()
-    by_seed = (dict(zip(values, row, strict=True)) for row in zip(*values.values(), strict=True))
+    is_whole = np.logical_and.reduce([each.is_present for each in values.values()])
     # Exact arithmetic, so that an edit that does nothing gets exactly zero.
-    seeds = [
-        {ids: Fraction(v) for ids, v in seed.items() if v is not None}
-        for seed in by_seed
-        if None not in seed.values()
-    ]
+    wholes, divisor = _whole_numbers([each.held[is_whole] for each in values.values()])
+    exact = dict(zip(values, wholes, strict=True))
 
-    def portion(group: Group, seed: dict[Group, Fraction]) -> Fraction:
-        if len(groups) > MOST_FOR_SHAPLEY:
-            return seed[everything] - seed[everything - group]
+    def in_all_orders(group: Group) -> Any:
         others = _subsets([other for other in groups if other != group])
-        gains = (
-            (seed[ids | group] - seed[ids]) / math.comb(len(groups) - 1, size)
+        return sum(
+            (exact[ids | group] - exact[ids])
+            * (math.factorial(size) * math.factorial(len(groups) - 1 - size))
             for size, ids in others
         )
-        return sum(gains, Fraction(0)) / len(groups)
 
-    portions = {group: [portion(group, seed) for seed in seeds] for group in groups}
     if len(groups) > MOST_FOR_SHAPLEY:
-        taken = zip(seeds, zip(*portions.values(), strict=True), strict=True)
-        portions[nothing] = [seed[everything] - seed[nothing] - sum(each) for seed, each in taken]
+        portions = {group: exact[everything] - exact[everything - group] for group in groups}
+        portions[nothing] = exact[everything] - exact[nothing] - sum(portions.values())
+    else:
+        portions = {group: in_all_orders(group) for group in groups}
+        divisor *= math.factorial(len(groups))
     return [
         Share(
-            **vars(estimate(list(map(float, each)))),
+            **vars(estimate((each / divisor).astype(float))),
             metric=metric,
             edits=tuple(sorted(group)),
-            seeds=len(seeds),
+            seeds=len(each),
         )
         for group, each in portions.items()
     ]

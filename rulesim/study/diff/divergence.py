@@ -83,7 +83,7 @@ class _Search:
             simulation.world.interrupt()
 
     def differ(self) -> bool:
-        return len({simulation.digest(self.shared) for simulation in self.simulations}) > 1
+        return len({simulation.state_hash(self.shared) for simulation in self.simulations}) > 1
 
     def run(self) -> Divergence | None:
         for simulation in self.simulations:
@@ -156,7 +156,7 @@ def _rows(simulation: Simulation) -> int:
 def _traced(plain: Simulation, engine: EngineName, watched: int | None = None) -> Simulation:
     """A copy that notes everything, or only what happens to the `watched`."""
     traced = Simulation(plain.scenario, compile_scenario(plain.scenario, engine, trace=True))
-    traced.world.adopt(plain.world)
+    traced.adopt(plain)
     if watched is None:
         traced.scalars.tracing = True
     else:

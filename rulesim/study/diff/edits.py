@@ -1,19 +1,18 @@
 """What changed between two versions: in their parsed rules, their config and their data."""
 
 import re
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 from itertools import zip_longest
 from typing import Any
 
-from rulesim.config.population import Spawning
 from rulesim.config.scenario import Scenario
 from rulesim.diagnostics import Span, counted
 from rulesim.language.syntax import nodes as s
 from rulesim.language.syntax.linker import REPEATABLE, Key, key_of, renamed
 from rulesim.runtime.values import text_of
+from rulesim.study.diff.spawn_edits import changed_spawns, is_reordered
 
 # These cannot change a run.
 _BYSTANDERS = ("test", "show")
@@ -229,40 +228,10 @@ def _settings(before: Scenario, after: Scenario) -> Iterator[Edit]:
         )
 
 
-def spawn_facts(spawning: Spawning) -> dict[str, Any]:
-    behaviors = [
-        f"{b}({text_of(dict(sorted(given.items())), 12)[1:-1]})" if given else str(b)
-        for b, given in spawning.behaviors
-    ]
-    return {
-        "kind": spawning.kind.name,
-        "count": spawning.count,
-        "at": float(spawning.at),
-        "behaviors": behaviors,
-    } | {f"{name} ": value for name, value in spawning.fields.items()}
-
-
-def spawn_groups(scenario: Scenario) -> dict[str, list[Spawning]]:
-    """A named entity is an edit's unit. So are all the unnamed ones of a kind."""
-    groups: dict[str, list[Spawning]] = {}
-    for spawning in scenario.spawns:
-        groups.setdefault(spawn_label(spawning), []).append(spawning)
-    return groups
-
-
-def spawn_label(spawning: Spawning) -> str:
-    return spawning.name or f"{spawning.kind} (unnamed)"
-
-
 def _data(before: Scenario, after: Scenario) -> Iterator[Edit]:
-    olds, news = spawn_groups(before), spawn_groups(after)
-    for label in {**news, **olds}:
-        old, new = ([spawn_facts(each) for each in side.get(label, [])] for side in (olds, news))
-        if old != new:
-            changed = [rank for rank, facts in enumerate(new) if old[rank : rank + 1] != [facts]]
-            span = news[label][changed[0]].span if changed else olds[label][-1].span
-            yield Edit("spawn", label, _spawn_changes(old, new), span, [("spawn", label)])
-    if [label for label in olds if label in news] != [label for label in news if label in olds]:
+    for label, summary, span in changed_spawns(before.spawns, after.spawns):
+        yield Edit("spawn", label, [summary], span, [("spawn", label)])
+    if is_reordered(before.spawns, after.spawns):
         yield Edit(
             "order",
             "of spawns",
@@ -304,29 +273,3 @@ def _data(before: Scenario, after: Scenario) -> Iterator[Edit]:
             else "its size changed"
         )
         yield Edit("map", "map", [summary], None, [("map", None)])
-
-
-def _spawn_changes(old: list[dict[str, Any]], new: list[dict[str, Any]]) -> list[str]:
-    if not old or not new:
-        return ["added" if new else "removed"]
-    if len(old) != len(new):
-        kept = (Counter(map(str, old)) & Counter(map(str, new))).total()
-        return [
-            f"{counted(len(old), 'row')} → {counted(len(new), 'row')} ({len(old) - kept} "
-            f"gone, {len(new) - kept} new)"
-        ]
-    changes = []
-    for rank, (a, b) in enumerate(zip(old, new, strict=True), 1):
-        row = f"row {rank}, " if len(old) > 1 else ""
-        for name in {**a, **b}:
-            was, now = a.get(name, "default"), b.get(name, "default")
-            if was != now:
-                changes.append(f"{row}{name.strip()} {_fact(was, now)} → {_fact(now, was)}")
-    more = f", and {len(changes) - 3} more" if len(changes) > 3 else ""
-    return [", ".join(changes[:3]) + more]
-
-
-def _fact(value: Any, other: Any) -> str:
-    if isinstance(value, dict) and isinstance(other, dict):
-        value = {key: item for key, item in value.items() if other.get(key) != item}
-    return text_of(value, 12)

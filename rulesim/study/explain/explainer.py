@@ -141,7 +141,7 @@ class Explainer:
     def _called(self, text: str) -> EntityId | None:
         """Without a census, which is slow in a large world."""
         numbers = []
-        if any(each.name and text.endswith(each.name) for each in self.scenario.spawns):
+        if any(map(text.endswith, self.scenario.spawns.named)):
             numbers = [n for n, name in self._names().items() if text.endswith(name)]
         if written := re.fullmatch(r"(?:\S+ )?([0-9]{1,15})", text):
             numbers.append(int(written[1]))

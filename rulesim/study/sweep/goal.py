@@ -16,8 +16,8 @@ from rulesim.config.sweep import Design
 from rulesim.config.values import read_value
 from rulesim.diagnostics import Code, Diagnostic, InputError
 from rulesim.language.ir.types import FLOAT
+from rulesim.runtime.blocks import Floats
 from rulesim.study.measures import Measure, choose_measures
-from rulesim.study.summary import Floats
 from rulesim.study.sweep.running import Means, Sweep
 
 _MOST_ROUNDS = 60

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 from scipy.special import fdtrc
 
+from rulesim.runtime.blocks import Floats
 from rulesim.study.statistics import ALPHA
-from rulesim.study.summary import Floats
 
 _DEGREE = 3
 _LEAST_POINTS_A_TERM = 3

@@ -9,29 +9,32 @@ from typing import Any, Protocol
 import numpy as np
 from scipy.special import stdtrit
 
+from rulesim.config.scenario import Scenario
 from rulesim.diagnostics import Diagnostic, RunError
-from rulesim.runtime.results import Number, RunResult
-from rulesim.runtime.simulation import Simulation
+from rulesim.runtime.blocks import Block, Floats, digests_of
+from rulesim.runtime.results import Number
 from rulesim.study.execution import Execution
 from rulesim.study.measures import Measure
 from rulesim.study.runs import Batch, Setup
 from rulesim.study.statistics import ALPHA
-from rulesim.study.summary import Floats
 
 Point = dict[str, Any]
 FAILURES_KEPT = 100
 
 
 @dataclass
-class Outcome:
-    """One run. If it failed, it has only an `error`."""
+class Outcomes:
+    """Runs of one point, by column. One that failed has only its place in `errors`."""
 
-    values: Sequence[Number | None]
-    ticks: int | None = None
-    digest: str = ""
-    # The recorded ticks, and then each metric at those.
-    series: list[list[Any]] = field(default_factory=list)
-    error: str = ""
+    seeds: range
+    # For each measure.
+    values: list[list[Number | None]]
+    ticks: list[int | None]
+    digests: list[str] = field(default_factory=list)
+    # For each run: the recorded ticks, and then each metric at those.
+    series: list[list[list[Any]]] = field(default_factory=list)
+    # By seed.
+    errors: dict[int, str] = field(default_factory=dict)
     diagnostics: Sequence[Diagnostic] = ()
 
 
@@ -39,7 +42,8 @@ class Outcome:
 class Failure:
     point: Point
     seed: int
-    outcome: Outcome
+    error: str
+    diagnostics: Sequence[Diagnostic]
 
 
 class Store(Protocol):
@@ -47,10 +51,10 @@ class Store(Protocol):
 
     with_series: bool
 
-    def recall(self, number: int, point: Point, seed: int) -> Outcome | None:
-        """The next stored run, which must be this one; or None, once there are no more."""
+    def recall(self, number: int, point: Point, seeds: range) -> Outcomes | None:
+        """The next stored runs, which must be the first of these; or None, if there are no more."""
 
-    def add(self, number: int, point: Point, seed: int, outcome: Outcome) -> None: ...
+    def add(self, number: int, point: Point, outcomes: Outcomes) -> None: ...
 
     def save_if_due(self) -> None: ...
 
@@ -82,12 +86,17 @@ class _Tally:
     def __init__(self) -> None:
         self.count, self.total, self.mean, self.squares = 0, 0.0, 0.0, 0.0
 
-    def add(self, value: float) -> None:
-        self.count += 1
-        self.total += value
-        step = value - self.mean
-        self.mean += step / self.count
-        self.squares += step * (value - self.mean)
+    def add(self, values: list[Number | None]) -> None:
+        """One after another, so that it does not matter how they were cut into blocks."""
+        count, total, mean, squares = self.count, self.total, self.mean, self.squares
+        for value in values:
+            if value is not None:
+                count += 1
+                total += value
+                step = value - mean
+                mean += step / count
+                squares += step * (value - mean)
+        self.count, self.total, self.mean, self.squares = count, total, mean, squares
 
     def summary(self) -> tuple[float, float, float]:
         mean = self.total / self.count if self.squares else self.mean if self.count else np.nan
@@ -97,14 +106,20 @@ class _Tally:
 @dataclass
 class _Keep:
     measures: list[Measure]
+    with_digests: bool
     with_series: bool
 
-    def __call__(self, simulation: Simulation, result: RunResult) -> Outcome:
-        values = [measure.of(result, simulation.scenario) for measure in self.measures]
-        outcome = Outcome(values, result.ticks, result.digest)
+    def __call__(self, block: Block, scenario: Scenario) -> Outcomes:
+        values = [measure.of(block, scenario).tolist() for measure in self.measures]
+        outcomes = Outcomes(block.seeds, values, block.ticks.tolist())
+        if self.with_digests:
+            outcomes.digests = digests_of(block.hashes)
         if self.with_series:
-            outcome.series = [result.recorded_ticks.tolist(), *map(result.values, result.columns)]
-        return outcome
+            columns = [block.words[:, 0].tolist()]
+            columns += (block.values(name).tolist() for name in block.columns)
+            stretches = map(slice, block.starts.tolist(), block.ends.tolist())
+            outcomes.series = [[column[rows] for column in columns] for rows in stretches]
+        return outcomes
 
 
 class Sweep:
@@ -126,18 +141,18 @@ class Sweep:
         """May be called again, for more points."""
         sums = array("d")
         tallies: list[_Tally] = []
-        for point, seed, outcome in self._outcomes(iter(points), count, seeds):
-            if seed == seeds[0]:
+        for point, outcomes in self._outcomes(iter(points), count, seeds):
+            if outcomes.seeds.start == seeds.start:
                 tallies = [_Tally() for _ in self.measures]
-            for tally, value in zip(tallies, outcome.values, strict=True):
-                if value is not None:
-                    tally.add(value)
-            self.runs += 1
-            self.failed += bool(outcome.error)
-            self.ran_out += outcome.ticks == self.setup.scenario.config.last_tick
-            if outcome.error and len(self.failures) < FAILURES_KEPT:
-                self.failures.append(Failure(point, seed, outcome))
-            if seed == seeds[-1]:
+            for tally, values in zip(tallies, outcomes.values, strict=True):
+                tally.add(values)
+            self.runs += len(outcomes.seeds)
+            self.failed += len(outcomes.errors)
+            self.ran_out += outcomes.ticks.count(self.setup.scenario.config.last_tick)
+            for seed, error in outcomes.errors.items():
+                if len(self.failures) < FAILURES_KEPT:
+                    self.failures.append(Failure(point, seed, error, outcomes.diagnostics))
+            if outcomes.seeds.stop == seeds.stop:
                 self.points += 1
                 sums.extend(part for tally in tallies for part in tally.summary())
         counts, means, squares = np.array(sums).reshape(count, -1, 3).transpose(2, 0, 1)
@@ -150,39 +165,51 @@ class Sweep:
 
     def _outcomes(
         self, points: Iterator[Point], count: int, seeds: range
-    ) -> Iterator[tuple[Point, int, Outcome]]:
+    ) -> Iterator[tuple[Point, Outcomes]]:
         left = count * len(seeds)
         for point in points:
-            for rank, seed in enumerate(seeds):
-                stored = self.store and self.store.recall(self.points + 1, point, seed)
+            rest = seeds
+            while rest:
+                stored = self.store and self.store.recall(self.points + 1, point, rest)
                 if not stored:
-                    yield from self._fresh(_then(point, seeds[rank:], points, seeds), left)
+                    yield from self._fresh(_then(point, rest, points, seeds), left)
                     return
-                left -= 1
-                yield point, seed, stored
+                left, rest = left - len(stored.seeds), rest[len(stored.seeds) :]
+                yield point, stored
 
     def _fresh(
         self, wanted: Iterator[tuple[Point, range]], runs: int
-    ) -> Iterator[tuple[Point, int, Outcome]]:
+    ) -> Iterator[tuple[Point, Outcomes]]:
         store, (ahead, behind) = self.store, tee(wanted)
-        keep = _Keep(self.measures, bool(store and store.with_series))
+        keep = _Keep(self.measures, bool(store), bool(store and store.with_series))
 
         batches = (Batch(self.setup, seeds, keep, point) for point, seeds in ahead)
-        asked = ((point, seed) for point, seeds in behind for seed in seeds)
         outcomes: Any = self.execution.outcomes(
             batches, runs, meanwhile=store.save_if_due if store else lambda: None
         )
         try:
-            for outcome, (point, seed) in zip(outcomes, asked, strict=True):
-                if isinstance(outcome, RunError):
-                    nothing = [None] * len(self.measures)
-                    error = " ".join(str(outcome).split())
-                    outcome = Outcome(nothing, error=error, diagnostics=outcome.diagnostics)
-                if store:
-                    store.add(self.points + 1, point, seed, outcome)
-                yield point, seed, outcome
+            for point, seeds in behind:
+                while seeds:
+                    some = next(outcomes)
+                    if isinstance(some, RunError):
+                        some = self._failed(seeds[0], some)
+                    if store:
+                        store.add(self.points + 1, point, some)
+                    seeds = seeds[len(some.seeds) :]
+                    yield point, some
+            next(outcomes, None)
         finally:
             outcomes.close()
+
+    def _failed(self, seed: int, error: RunError) -> Outcomes:
+        return Outcomes(
+            range(seed, seed + 1),
+            [[None] for _ in self.measures],
+            [None],
+            [""],
+            errors={seed: " ".join(str(error).split())},
+            diagnostics=error.diagnostics,
+        )
 
 
 def _then(

@@ -1,0 +1,86 @@
+"""A column as its distinct values, so that each is read, checked and packed only once.
+
+It does without NumPy, which checking a model would otherwise have to load.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from itertools import compress, count
+from typing import Any, Generic, TypeVar
+
+T = TypeVar("T")
+U = TypeVar("U")
+
+
+def numbering() -> dict[Any, int]:
+    """Gives each new key the next number."""
+    return defaultdict(count().__next__)
+
+
+def picked(items: Sequence[T], places: Iterable[int]) -> list[T]:
+    return list(map(items.__getitem__, places))
+
+
+@dataclass(eq=False)
+class Coded(Generic[T]):
+    """`codes` has each row's place in `values`. A value may be there more than once."""
+
+    values: list[T]
+    codes: list[int]
+
+    @staticmethod
+    def of(values: Iterable[U]) -> "Coded[U]":
+        numbers = numbering()
+        codes = list(map(numbers.__getitem__, values))
+        return Coded(list(numbers), codes)
+
+    @staticmethod
+    def repeating(value: U, rows: int) -> "Coded[U]":
+        return Coded([value], [0] * rows)
+
+    @staticmethod
+    def listing(values: Iterable[U]) -> "Coded[U]":
+        """For values that cannot be hashed."""
+        listed = list(values)
+        return Coded(listed, list(range(len(listed))))
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    def __getitem__(self, row: int) -> T:
+        return self.values[self.codes[row]]
+
+    def tolist(self) -> list[T]:
+        return picked(self.values, self.codes)
+
+    def map(self, function: Callable[[T], U]) -> "Coded[U]":
+        return Coded(list(map(function, self.values)), self.codes)
+
+    def rows_where(self, holds: Callable[[T], object]) -> list[int]:
+        flags = list(map(holds, self.values))
+        return list(compress(count(), picked(flags, self.codes))) if any(flags) else []
+
+    def take(self, rows: Iterable[int]) -> "Coded[T]":
+        """Those rows, without the values that only the others have."""
+        if len(self.values) == 1:
+            return Coded.repeating(self.values[0], len(list(rows)))
+        used = Coded.of(picked(self.codes, rows))
+        return Coded(picked(self.values, used.values), used.codes)
+
+    def changed(self, values: dict[int, T]) -> "Coded[T]":
+        """With these values in those rows."""
+        whole = Coded([*self.values, *values.values()], list(self.codes))
+        for code, row in enumerate(values, len(self.values)):
+            whole.codes[row] = code
+        return whole.take(range(len(self))) if values else self
+
+
+def together(columns: Sequence[Coded[Any]]) -> Coded[tuple[Any, ...]]:
+    """Each row's values in all these columns."""
+    if all(len(column.values) == 1 for column in columns):
+        return Coded.repeating(tuple(column[0] for column in columns), len(columns[0]))
+    joint = Coded.of(zip(*(column.codes for column in columns), strict=True))
+    pairs = zip(columns, zip(*joint.values, strict=True), strict=True)
+    parts = [picked(column.values, codes) for column, codes in pairs]
+    return Coded(list(zip(*parts, strict=True)), joint.codes)

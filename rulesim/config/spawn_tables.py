@@ -1,0 +1,284 @@
+"""What the columns of a `[[spawn]]`'s table mean.
+
+Each distinct value of a column is read once, without its place. A row in which that fails, or that
+a setting changes, is read again as a draft, cell by cell, which gives the messages.
+"""
+
+import re
+from collections.abc import Callable
+from dataclasses import replace
+from fractions import Fraction
+from functools import partial
+from typing import Any, TypeVar
+
+from rulesim.config.coded import Coded, together
+from rulesim.config.drafts import Birth, Draft, DraftReader, with_part
+from rulesim.config.entries import Entry, entry_at
+from rulesim.config.maps import part_of
+from rulesim.config.spawning import ABSENT, Behaviors, Spawn, Spawning
+from rulesim.config.tables import PASSED_OVER, DataTable, column_name
+from rulesim.config.values import read_duration, read_int, read_value, shown
+from rulesim.diagnostics import MOST_SHOWN, Code, Diagnostic, InputError, Span, unknown
+from rulesim.language.ir import types
+from rulesim.language.ir.parts import holds_references, members
+from rulesim.language.ir.types import Entity
+
+T = TypeVar("T")
+# Columns that mean something else, unless the kind has a field of that name.
+SPECIAL_COLUMNS = ("name", "at", "count", "behaviors")
+_FAILED: Any = object()
+
+
+class SpawnRows:
+    """`shared` is what the `[[spawn]]` itself says, for every row."""
+
+    def __init__(self, shared: Draft, table: DataTable, reader: DraftReader) -> None:
+        self.shared, self.table, self.reader = shared, table, reader
+        self.kind, self._rows = shared.spawn.kind, len(table.body)
+        self._meanings = self._read_headings()
+        self._doubtful: set[int] = set()
+        self._drafts: dict[int, Draft] = {}
+        spawn = shared.spawn
+        self.names = self._special("name").map(lambda text: text or spawn.name).tolist()
+        self.at = self._read(
+            self._special("at"), lambda text: self._time(text) if text else spawn.at, spawn.at
+        )
+        self.counts = self._read(
+            self._special("count"),
+            lambda text: self._count(text) if text else spawn.count,
+            spawn.count,
+        )
+
+    def _read_headings(self) -> list[tuple[str, str]]:
+        """For each column, its field and the part of it: `pos.x`, or `resistance.fire`."""
+        kind, table = self.kind, self.table
+        names = {column_name(name): name for name in [*SPECIAL_COLUMNS, *kind.fields]}
+        parts = {
+            f"{column_name(name)}_{member}": (name, member)
+            for name, each in kind.fields.items()
+            if isinstance(types.required(each.type), types.Struct)
+            for member in members(each.type)
+        }
+        parts |= {axis: parts[f"pos_{axis}"] for axis in "xy" if f"pos_{axis}" in parts}
+        columns: list[tuple[str, str]] = []
+        for rank, heading in enumerate(table.headings):
+            text = column_name(heading)
+            name, _, part = re.sub(r"\[(.*)\]$", r".\1", text).partition(".")
+            column = (
+                (heading, "")
+                if heading in kind.fields
+                else (names[name], part)
+                if name in names
+                else parts.get(text, ("", ""))
+            )
+            if text and not column[0] and text not in PASSED_OVER:
+                span, known = table.heading_place(rank), [*kind.fields, "name"]
+                message = f"`{kind}` has no field named `{heading}`, the heading in row {span.line}"
+                self.reader.mistakes.append(
+                    unknown(Code.TABLE, message, heading, span, known, "the columns can be")
+                )
+            elif column[0] and any(
+                name == column[0] and (part == column[1] or "" in (part, column[1]))
+                for name, part in columns
+            ):
+                message = f"there are two columns for `{column[0]}`"
+                self.reader.mistakes.append(
+                    Diagnostic(Code.TABLE, message, table.heading_place(rank))
+                )
+            columns.append(column)
+        return columns
+
+    # One cell
+
+    def _time(self, text: str) -> Fraction:
+        return read_duration(self.table.number(text))
+
+    def _count(self, text: str) -> int:
+        if (count := read_int(self.table.number(text))) < 0:
+            raise ValueError(f"expected at least 0, not {text}")
+        return count
+
+    def _is_number(self, name: str, part: str) -> bool:
+        type = types.required(self.kind.fields[name].type)
+        item = type.item if isinstance(type, types.PerEnum) else type
+        return item in (*types.NUMBERS, types.TIMER) or bool(
+            part and isinstance(item, types.Struct)
+        )
+
+    def _with_cell(self, whole: Entry | None, name: str, part: str, cell: Entry) -> Entry:
+        if self._is_number(name, part):
+            cell = entry_at(self.table.number(cell.value), cell.span)
+        return with_part(whole, part, cell) if part else cell
+
+    # One row
+
+    def draft(self, row: int) -> Draft:
+        """What is changed in it counts for that row."""
+        if row not in self._drafts:
+            body, shared = self.table.body, self.shared
+            places = body.places_in(body.lines[row])
+            spawn = replace(shared.spawn, span=places[0], behaviors=[])
+            draft = self._drafts[row] = Draft(spawn, dict(shared.fields), list(shared.behaviors))
+            for (name, part), text, span in zip(
+                self._meanings, body.row(row), places, strict=False
+            ):
+                if text and name:
+                    with self.reader.recovering(cell := Entry(text, span, span), name):
+                        self._take_cell(draft, name, part, cell)
+        return self._drafts[row]
+
+    def _take_cell(self, draft: Draft, name: str, part: str, cell: Entry) -> None:
+        spawn = draft.spawn
+        if name in self.kind.fields:
+            draft.fields[name] = self._with_cell(draft.fields.get(name), name, part, cell)
+        elif name == "name":
+            spawn.name, spawn.span = cell.value, cell.span
+        elif name == "at":
+            spawn.at = self._time(cell.value)
+        elif name == "count":
+            spawn.count = self._count(cell.value)
+        else:
+            draft.behaviors += _behaviors_in_cell(cell)
+
+    # Whole columns
+
+    def _columns_for(self, name: str) -> list[tuple[str, Coded[str]]]:
+        pairs = zip(self._meanings, self.table.body.columns, strict=True)
+        return [(part, column) for (meant, part), column in pairs if meant == name]
+
+    def _special(self, name: str) -> Coded[str]:
+        found = [] if name in self.kind.fields else self._columns_for(name)
+        return found[0][1] if found else Coded.repeating("", self._rows)
+
+    def _read(self, column: Coded[Any], read: Callable[[Any], T], stand_in: T) -> Coded[T]:
+        """A row whose value cannot be read is marked as doubtful."""
+        values = []
+        for written in column.values:
+            try:
+                values.append(read(written))
+            except (ValueError, InputError):
+                values.append(_FAILED)
+        found = Coded(values, column.codes)
+        self._doubtful.update(found.rows_where(lambda value: value is _FAILED))
+        return found.map(lambda v: stand_in if v is _FAILED else v) if self._doubtful else found
+
+    def _field(self, name: str) -> Coded[Any]:
+        field, reader = self.kind.fields.get(name), self.reader
+        if field is None or field.computed:
+            for _, column in self._columns_for(name):
+                self._doubtful.update(column.rows_where(bool))
+            if name in self.shared.fields:
+                self._doubtful.add(0)
+            return Coded.repeating(ABSENT, self._rows)
+        columns, shared = self._columns_for(name), self.shared.fields.get(name)
+        parts, nowhere = [part for part, _ in columns], self.shared.spawn.span
+        earliest = min(self.at.values)
+
+        def read(at: Fraction, *texts: str) -> Any:
+            whole = shared
+            for part, text in zip(parts, texts, strict=True):
+                if text:
+                    whole = self._with_cell(whole, name, part, Entry(text, nowhere, nowhere))
+            return reader.value(field, whole.plain, reader.entities(at, False)) if whole else ABSENT
+
+        quick = self._quick_reader(field, parts, earliest)
+        cells = [column for _, column in columns]
+        is_timed = holds_references(field.type) and len(self.at.values) > 1
+        if len(cells) == 1 and not is_timed:
+            return self._read(cells[0], lambda text: quick(text) or read(earliest, text), ABSENT)
+        times = self.at if is_timed else Coded.repeating(earliest, self._rows)
+        return self._read(
+            together([*cells, times]),
+            lambda key: quick(*key[:-1]) or read(key[-1], *key[:-1]),
+            ABSENT,
+        )
+
+    def _quick_reader(
+        self, field: types.Field, parts: list[str], at: Fraction
+    ) -> Callable[..., Any]:
+        """For what has a value of its own in most rows: a name, a number or a position.
+
+        It gives something false for cells that it leaves to the general way.
+        """
+        type, named, number = types.required(field.type), self.reader.named, self.table.number
+        if parts == [""] and isinstance(type, Entity):
+            fitting: set[Birth | None] = {
+                birth for birth in set(named.values()) if birth.kind.is_a(type) and birth.at <= at
+            }
+            return lambda text: named.get(text) in fitting and text.lower() != "none" and text
+        if parts == [""] and type in types.NUMBERS:
+            return lambda text: text and read_value(field.type, number(text))
+        if isinstance(type, types.Struct) and parts == list(type.members):
+            readers = [partial(read_value, member) for member in type.members.values()]
+            return lambda *texts: (
+                all(texts)
+                and tuple([read(number(text)) for read, text in zip(readers, texts, strict=True)])
+            )
+        return lambda *texts: None
+
+    def _behaviors(self, text: str, at: Fraction) -> Behaviors:
+        nowhere, mistakes = self.shared.spawn.span, self.reader.mistakes
+        entries = [*self.shared.behaviors, *_behaviors_in_cell(Entry(text, nowhere, nowhere))]
+        known = len(mistakes)
+        try:
+            found = [self.reader.behavior(entry, self.kind, at, False) for entry in entries]
+            if mistakes[known:]:
+                raise InputError(*mistakes[known:])
+            return found
+        finally:
+            del mistakes[known:]
+
+    def finish(self) -> Spawning:
+        names = [*self.shared.fields, *(n for n, _ in self._meanings if n in self.kind.fields)]
+        fields = {name: self._field(name) for name in dict.fromkeys(names)}
+        carried = together([self._special("behaviors"), self.at])
+        behaviors: Coded[Behaviors] = self._read(carried, lambda key: self._behaviors(*key), [])
+        again = self._read_again()
+        behaviors = behaviors.changed({row: spawn.behaviors for row, spawn in again.items()})
+        for name in {name: None for spawn in again.values() for name in spawn.fields}:
+            given = {row: spawn.fields.get(name, ABSENT) for row, spawn in again.items()}
+            fields[name] = (fields.get(name) or Coded.repeating(ABSENT, self._rows)).changed(given)
+        # It must not hold on to the reader, which knows every name.
+        place = partial(_place_of_row, self.table, self._name_column())
+        return Spawning(self.kind, place, self.names, self.counts, self.at, fields, behaviors)
+
+    def _read_again(self) -> dict[int, Spawn]:
+        mistakes, faulty_rows, spawns = self.reader.mistakes, 0, {}
+        for row in sorted({*self._doubtful, *self._drafts}):
+            if faulty_rows < MOST_SHOWN or row in self._drafts:
+                known = len(mistakes)
+                spawns[row] = self.reader.spawn(self.draft(row))
+                faulty_rows += len(mistakes) > known
+        return spawns
+
+    def _name_column(self) -> int:
+        ranks = (rank for rank, (name, _) in enumerate(self._meanings) if name == "name")
+        return 0 if "name" in self.kind.fields else next(ranks, 0)
+
+
+def _place_of_row(table: DataTable, name_column: int, row: int) -> Span:
+    return table.body.place(row, name_column if table.body.columns[name_column][row] else 0)
+
+
+def _behaviors_in_cell(cell: Entry) -> list[Entry]:
+    """`Pierce Impact(tier = 2)`."""
+    found = []
+    pattern = re.compile(r"[\s,;+]*(\w+)\s*(?:\(([^)]*)\))?[\s,;+]*")
+    position = 0
+    while position < len(cell.value):
+        match = pattern.match(cell.value, position)
+        pairs = (
+            [pair.split("=") for pair in re.split("[,;]", match[2] or "") if pair.strip()]
+            if match
+            else []
+        )
+        if not match or any(len(pair) != 2 for pair in pairs):
+            raise ValueError(
+                f"expected names such as `First Second(level = 2)`, not {shown(cell.value)}"
+            )
+        given = {key.strip(): value.strip() for key, value in pairs}
+        found.append(
+            entry_at({**given, "name": match[1]}, part_of(cell.span, cell.value, *match.span(1)))
+        )
+        position = match.end()
+    return found

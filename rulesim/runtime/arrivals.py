@@ -1,0 +1,257 @@
+"""A scenario's spawns as arrays of requests. They are packed once, for all seeds and worlds."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import groupby
+from threading import Lock
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+
+from rulesim.compiler.entrypoints.requests import HEADER, field_offsets
+from rulesim.compiler.layout import TAG_BITS, Layout
+from rulesim.config.coded import Coded, picked
+from rulesim.config.scenario import Scenario
+from rulesim.config.spawning import ABSENT, Spawning, field_columns
+from rulesim.kernel.library import stable_hash
+from rulesim.language.ir import types
+from rulesim.language.ir.parts import (
+    dismantle,
+    holds_lists,
+    holds_references,
+    is_reference,
+    leaves,
+    with_references,
+)
+from rulesim.language.ir.types import Entity, Record, Type
+from rulesim.runtime.state import State
+from rulesim.runtime.values import plain_word
+
+Words = npt.NDArray[np.int64]
+# Requests are made this many at a time, so that a long table takes little of a world's memory.
+_BATCH = 16384
+_KEY, _TARGET, _COUNT, _RANK, _SALT = range(HEADER)
+_packing = Lock()
+
+
+def _ints(values: Sequence[int]) -> Words:
+    return np.array(values, np.int64)
+
+
+def _plain_words(type: Type, values: list[Any]) -> Words:
+    """A row for each value."""
+    if type in types.NUMBERS or (
+        isinstance(type, types.Struct) and all(leaf is types.FLOAT for leaf in leaves(type))
+    ):
+        return np.array(values, np.int64 if type is types.INT else np.float64).view(np.int64)
+    return _ints([plain_word(*part) for value in values for part in dismantle(type, value)])
+
+
+@dataclass
+class _Late:
+    """A field whose words depend on the world: on its time, its rows or its heap."""
+
+    type: Type
+    place: slice
+    rows: Words
+    codes: Words
+    # The distinct values. For a reference, the ranks of their names, with -1 for `none`.
+    values: Any
+
+
+class _Requests:
+    """For one kind or behavior. A target is at first an entity's number among its kind's new."""
+
+    def __init__(
+        self, record: Record, header: Words, fields: dict[str, Coded[Any]], ranks: dict[str, int]
+    ) -> None:
+        self.record, self._ranks, self._late = record, ranks, list[_Late]()
+        offsets, width = field_offsets(record)
+        self._words = np.zeros((len(header), width), np.int64)
+        self._words[:, :HEADER] = header
+        for name, column in fields.items():
+            type, at = record.fields[name].type, offsets[name]
+            values = [value for value in column.values if value is not ABSENT]
+            is_given = np.array([value is not ABSENT for value in column.values])
+            codes = _ints(column.codes)
+            rows = np.flatnonzero(is_given[codes])
+            codes = (np.cumsum(is_given) - 1)[codes[rows]]
+            place = slice(at + 1, at + 1 + len(leaves(type)))
+            self._words[rows, at] = 1
+            if not values:
+                continue
+            if is_reference(type):
+                named = _ints([ranks.get(value, -1) for value in values])
+                self._late.append(_Late(type, place, rows, codes, named))
+            elif holds_lists(type) or holds_references(type) or types.TIMER in leaves(type):
+                self._late.append(_Late(type, place, rows, codes, values))
+            else:
+                self._words[rows, place] = _plain_words(type, values).reshape(len(values), -1)[
+                    codes
+                ]
+
+    def words(self, state: State, firsts: Words) -> Words:
+        """`firsts` has the first new slot of each table. Lists are put on the heap."""
+        words, named = self._words.copy(), state.arrays["named"]
+        words[:, _TARGET] += firsts[words[:, _TARGET] % (1 << TAG_BITS)] << TAG_BITS
+
+        def row(name: str) -> Any:
+            return state.row_at(int(named[self._ranks[name]]))
+
+        for late in self._late:
+            if is_reference(late.type):
+                held = np.full(len(late.values), -1)
+                held[late.values >= 0] = named[late.values[late.values >= 0]]
+                held >>= 0 if state.layout.is_tagged(late.type) else TAG_BITS
+            else:
+                given = (with_references(late.type, value, row) for value in late.values)
+                held = _ints([word for value in given for word in state.words(late.type, value)])
+            words[late.rows, late.place] = held.reshape(len(late.values), -1)[late.codes]
+        return words
+
+
+@dataclass
+class Arrival:
+    """What is spawned in one tick: the entities, and then their behaviors."""
+
+    requests: list[_Requests] = field(default_factory=list)
+    # Stretches of those, in the order in which they are made.
+    steps: list[tuple[int, int, int]] = field(default_factory=list)
+    # Of those with a name: that, its rank, its number among the new, and its target.
+    names: list[str] = field(default_factory=list)
+    named: Words = field(default_factory=lambda: np.zeros((3, 0), np.int64))
+
+    def add_step(self, rank: int, start: int, stop: int) -> None:
+        self.steps += [(rank, at, min(at + _BATCH, stop)) for at in range(start, stop, _BATCH)]
+
+    def place_names(self, state: State) -> None:
+        """Each row's place is known before it is made, since they may refer to each other."""
+        if not self.names:
+            return
+        ranks, numbers, targets = self.named
+        tables = targets % (1 << TAG_BITS)
+        slots = (targets >> TAG_BITS) + _firsts(state)[tables]
+        state.arrays["named"][ranks] = slots << TAG_BITS | tables
+        ids = (numbers + state.world.last_id + 1).tolist()
+        state.names.update(zip(ids, self.names, strict=True))
+        for table in state.layout.entity_tables:
+            if len(own := slots[tables == table.number]):
+                state.memory.reserve(table.alive, int(own[-1]) + 1)
+                state.arrays[table.alive][own] = False
+
+    def submissions(self, state: State) -> list[tuple[Record, Words]]:
+        """After `place_names`."""
+        firsts = _firsts(state)
+        words = [each.words(state, firsts) for each in self.requests]
+        return [(self.requests[n].record, words[n][start:stop]) for n, start, stop in self.steps]
+
+
+def _firsts(state: State) -> Words:
+    return _ints([state.memory.get(table.made) for table in state.tables])
+
+
+class Arrivals:
+    def __init__(self, scenario: Scenario, layout: Layout) -> None:
+        named, self._layout = scenario.spawns.named, layout
+        self.ranks = dict(zip(named, range(len(named)), strict=True))
+        self.named_tables = _ints([layout.tables[kind].number for kind in named.values()])
+        parts: dict[int, list[tuple[Spawning, Words]]] = {}
+        unnamed: Counter[Entity] = Counter()
+        for spawning in scenario.spawns:
+            header = self._header(spawning, unnamed)
+            ticks = spawning.at.map(scenario.config.tick_at)
+            if len(set(ticks.values)) == 1:
+                parts.setdefault(ticks[0], []).append((spawning, header))
+                continue
+            by_tick: dict[int, list[int]] = {}
+            for row, tick in enumerate(ticks.tolist()):
+                by_tick.setdefault(tick, []).append(row)
+            for tick, rows in by_tick.items():
+                parts.setdefault(tick, []).append((spawning.take(rows), header[rows]))
+        self.by_tick = {tick: self._arrival(each) for tick, each in parts.items()}
+
+    def _header(self, spawning: Spawning, unnamed: Counter[Entity]) -> Words:
+        """Luck goes by an entity's name, or else by its rank among the unnamed of its kind."""
+        header = np.zeros((len(spawning), HEADER), np.int64)
+        is_named = np.array(spawning.names, bool)
+        header[:, _KEY] = stable_hash(spawning.kind)
+        header[is_named, _KEY] = [stable_hash("name", name) for name in spawning.names if name]
+        header[:, _COUNT] = _ints(spawning.counts.values)[spawning.counts.codes]
+        counts = header[:, _COUNT] * ~is_named
+        header[:, _RANK] = (unnamed[spawning.kind] + np.cumsum(counts) - counts) * ~is_named
+        unnamed[spawning.kind] += int(counts.sum())
+        return header
+
+    def _arrival(self, parts: list[tuple[Spawning, Words]]) -> Arrival:
+        arrival, made = Arrival(), Counter[Entity]()
+        for spawning, header in parts:
+            kind, counts = spawning.kind, header[:, _COUNT]
+            before = np.cumsum(counts) - counts
+            header[:, _TARGET] = (made[kind] + before) << TAG_BITS | self._layout.tables[
+                kind
+            ].number
+            if names := list(filter(None, spawning.names)):
+                rows = np.flatnonzero(np.array(spawning.names, bool))
+                ranks = _ints([self.ranks[name] for name in names])
+                named = np.stack([ranks, made.total() + before[rows], header[rows, _TARGET]])
+                arrival.names += names
+                arrival.named = np.hstack([arrival.named, named])
+            made[kind] += int(counts.sum())
+            arrival.add_step(len(arrival.requests), 0, len(spawning))
+            arrival.requests.append(_Requests(kind, header, spawning.fields, self.ranks))
+        for spawning, header in parts:
+            if any(spawning.behaviors.values):
+                self._add_behaviors(arrival, spawning, header)
+        return arrival
+
+    def _add_behaviors(self, arrival: Arrival, spawning: Spawning, header: Words) -> None:
+        variants: list[tuple[Record, dict[str, Any], int]] = []
+        carried = []
+        for behaviors in spawning.behaviors.values:
+            carried.append(range(len(variants), len(variants) + len(behaviors)))
+            for place, (behavior, fields) in enumerate(behaviors):
+                earlier = sum(other is behavior for other, _ in behaviors[:place])
+                variants.append((behavior, fields, stable_hash(behavior, earlier)))
+        wanted = [
+            (row, variant)
+            for row, own in enumerate(picked(carried, spawning.behaviors.codes))
+            for variant in own
+        ]
+        records = [variants[variant][0] for _, variant in wanted]
+        ranks, used = dict[Record, int](), Counter[Record]()
+        for record in dict.fromkeys(records):
+            own = [pair for pair, each in zip(wanted, records, strict=True) if each is record]
+            chosen = Coded.of(variant for _, variant in own).map(variants.__getitem__)
+            requests = header[[row for row, _ in own]]
+            requests[:, _SALT] = [salt for _, _, salt in chosen.tolist()]
+            columns = field_columns([fields for _, fields, _ in chosen.values])
+            given = {name: Coded(each.values, chosen.codes) for name, each in columns.items()}
+            ranks[record] = len(arrival.requests)
+            arrival.requests.append(_Requests(record, requests, given, self.ranks))
+        for record, alike in groupby(records):
+            start = used[record]
+            used[record] += len(list(alike))
+            arrival.add_step(ranks[record], start, used[record])
+
+
+def arrivals_of(scenario: Scenario, layout: Layout) -> Arrivals:
+    packed, dt = scenario.spawns.packed, scenario.config.dt
+    with _packing:
+        if dt not in packed:
+            packed[dt] = Arrivals(scenario, layout)
+    arrivals: Arrivals = packed[dt]
+    return arrivals
+
+
+def map_requests(scenario: Scenario, state: State) -> Iterator[Words]:
+    """They write the cells."""
+    drawn, cell = scenario.map, scenario.model.cell
+    if drawn and cell:
+        meanings = np.array([state.request(cell, 0, 0, each) for each in drawn.legend.values()])
+        ranks = {symbol: rank for rank, symbol in enumerate(drawn.legend)}
+        requests = meanings[[ranks[symbol] for row in drawn.rows for symbol in row]]
+        y, x = np.divmod(np.arange(len(requests)), len(drawn.rows[0]))
+        requests[:, _TARGET] = y * state.world.columns + x
+        yield from (requests[at : at + _BATCH] for at in range(0, len(requests), _BATCH))

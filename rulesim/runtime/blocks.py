@@ -1,0 +1,124 @@
+"""What many runs give, by column: there is no Python object for each."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+
+from rulesim.language.ir import types
+from rulesim.language.ir.types import Type
+from rulesim.runtime.results import MISSING, Number, RunResult, as_floats, digest_of
+
+Ints = npt.NDArray[np.int64]
+Floats = npt.NDArray[np.float64]
+# A block has at most this many runs, and its last run is the one that passes this many words.
+MOST_RUNS, MOST_WORDS = 4096, 2**17
+
+
+@dataclass
+class Values:
+    """Ints, floats or bools, exactly as the rules gave them. One that is missing holds a zero."""
+
+    held: npt.NDArray[Any]
+    is_present: npt.NDArray[np.bool_]
+
+    @staticmethod
+    def of(values: "Sequence[Number | None] | Values") -> "Values":
+        if isinstance(values, Values):
+            return values
+        held = np.array([False if value is None else value for value in values])
+        return Values(held, np.array([value is not None for value in values], bool))
+
+    @staticmethod
+    def of_words(type: Type, words: Ints) -> "Values":
+        is_present = words != MISSING
+        held = words * is_present
+        if type is types.BOOL:
+            return Values(held != 0, is_present)
+        return Values(held.view(np.float64) if type is types.FLOAT else held, is_present)
+
+    @staticmethod
+    def joined(parts: Sequence["Values"]) -> "Values":
+        held = np.concatenate([part.held for part in parts])
+        return Values(held, np.concatenate([part.is_present for part in parts]))
+
+    def __len__(self) -> int:
+        return len(self.held)
+
+    @property
+    def present(self) -> npt.NDArray[Any]:
+        return self.held[self.is_present]
+
+    def tolist(self) -> list[Any]:
+        listed: list[Any] = self.held.tolist()
+        if not self.is_present.all():
+            for rank in np.flatnonzero(~self.is_present).tolist():
+                listed[rank] = None
+        return listed
+
+
+@dataclass
+class Block:
+    """Runs of one scenario, for seeds that follow each other."""
+
+    seeds: range
+    ticks: Ints
+    # Of each run's last state.
+    hashes: Ints
+    seconds: Floats
+    dt: float
+    columns: dict[str, Type] = field(repr=False)
+    # The series, one after another, as in `RunResult`; and the row after each run's last.
+    words: Ints = field(repr=False)
+    ends: Ints = field(repr=False)
+    # For each run, where they were asked for: as in `RunResult`, and what was read from its world.
+    coverage: list[list[int]] = field(default_factory=list, repr=False)
+    profiles: list[list[float]] = field(default_factory=list, repr=False)
+    readings: list[Any] = field(default_factory=list, repr=False)
+
+    @staticmethod
+    def of(results: Sequence[RunResult], readings: list[Any]) -> "Block":
+        first = results[0]
+        return Block(
+            range(first.seed, first.seed + len(results)),
+            np.array([each.ticks for each in results]),
+            np.array([each.state_hash for each in results]),
+            np.array([each.seconds for each in results]),
+            first.dt,
+            first.columns,
+            np.concatenate([each.words for each in results]) if results[1:] else first.words,
+            np.array([len(each.words) for each in results]).cumsum(),
+            [each.coverage for each in results if each.coverage],
+            [each.profile for each in results if each.profile],
+            readings,
+        )
+
+    @cached_property
+    def starts(self) -> Ints:
+        return np.concatenate([[0], self.ends[:-1]])
+
+    @cached_property
+    def ranks(self) -> dict[str, int]:
+        return {name: rank for rank, name in enumerate(self.columns)}
+
+    def values(self, name: str, rows: slice | Ints = slice(None)) -> Values:
+        return Values.of_words(self.columns[name], self.words[rows, 1 + self.ranks[name]])
+
+    def table(self, rows: slice | Ints) -> Floats:
+        """The last axis is that of the metrics. What is missing is NaN."""
+        return as_floats(self.columns, self.words[rows, 1:])
+
+    def results(self) -> Iterator[RunResult]:
+        columns = self.ticks, self.seconds, self.hashes, self.starts, self.ends
+        rows = zip(self.seeds, *(column.tolist() for column in columns), strict=True)
+        for seed, ticks, seconds, hash, start, end in rows:
+            yield RunResult(
+                seed, ticks, seconds, hash, self.dt, self.columns, self.words[start:end]
+            )
+
+
+def digests_of(hashes: Ints) -> list[str]:
+    return list(map(digest_of, hashes.tolist()))

@@ -1,0 +1,115 @@
+"""Runs many seeds of one scenario in each call of a kernel, and gives them back in blocks."""
+
+import time
+import weakref
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from rulesim.compiler.entrypoints.state_hash import Shared
+from rulesim.compiler.lower.builder import ENGINE
+from rulesim.diagnostics import RunError
+from rulesim.kernel.intrinsics import Fault
+from rulesim.kernel.lib.seeds import RUN_WIDTH, STEP_WIDTH
+from rulesim.language.ir.nodes import Routine
+from rulesim.runtime.blocks import MOST_RUNS, MOST_WORDS, Block
+from rulesim.runtime.instance import Instance
+from rulesim.runtime.memory import OutOfRoom
+from rulesim.runtime.simulation import Simulation
+
+
+def fits_loop(simulation: Simulation) -> bool:
+    """Whether its runs need nothing of Python."""
+    options = simulation.program.options
+    return not (simulation.is_timed or options.coverage or options.profile)
+
+
+def _note_reader(world: "weakref.ref[Instance]") -> Callable[[], None]:
+    """The world holds it, so a strong reference would keep the world's memory from being freed."""
+
+    def read() -> None:
+        instance = world()
+        assert instance
+        instance.seed = instance.scalars.seed
+        instance.hand_on_notes()
+
+    return read
+
+
+class SeedLoop:
+    def __init__(self, simulation: Simulation) -> None:
+        self.simulation, self.world = simulation, simulation.world
+        self._read_notes = self.world.bound.handle_for(_note_reader(weakref.ref(self.world)))
+        self._handles: dict[str, int] = {}
+        self._routines: list[Routine] = []
+        self._loaded: object = None
+
+    def _handle(self, kernel: str) -> int:
+        if kernel not in self._handles:
+            self._handles[kernel] = self.world.bound.handle(kernel)
+        return self._handles[kernel]
+
+    def _load(self) -> None:
+        """The steps of tick 0, and their requests."""
+        program, memory = self.simulation.program, self.world.memory
+        submissions = self.simulation.opening
+        steps, end = [self._handle(program.beginning.kernel), 0, 0], 0
+        memory.provide("opening_requests", sum(words.size for _, words in submissions))
+        for kernel, words in submissions:
+            start, end = end, memory.put("opening_requests", words, end)
+            steps += self._handle(kernel), start, end
+        steps += (word for setup in program.setups for word in (self._handle(setup.kernel), 0, 0))
+        self._routines = [ENGINE] * (1 + len(submissions))
+        self._routines += [*(setup.routine for setup in program.setups), ENGINE]
+        memory.provide("opening", len(steps))
+        memory.put("opening", steps)
+        memory.provide("gathered", MOST_WORDS)
+        memory.provide("finished", RUN_WIDTH * MOST_RUNS)
+        self._loaded = submissions
+
+    def start(self, seed: int, hashed: Shared | None, hears_notes: bool) -> None:
+        simulation, memory, scalars = self.simulation, self.world.memory, self.world.scalars
+        simulation.empty(seed)
+        simulation.place_first_names()
+        if self._loaded is not simulation.opening:
+            self._load()
+        named = memory.arrays["named"][: scalars.named_count]
+        for name, words in (("saved_named", named), ("saved_words", memory.words)):
+            memory.provide(name, len(words))
+            memory.put(name, words)
+        scalars.restart_handle = self._handle(simulation.program.restart())
+        scalars.hash_handle = self._handle(simulation.program.state_hash(hashed))
+        scalars.notes_handle = self._read_notes if hears_notes else -1
+        scalars.opening_size = STEP_WIDTH * (len(self._routines) - 1)
+        scalars.gathered_room, scalars.until = MOST_WORDS, simulation.last_tick
+
+    def run(self, seeds: range) -> Iterator[Block | RunError]:
+        """After `start`. A seed that fails gives its error, and the others go on."""
+        world, scalars = self.world, self.world.scalars
+        while seeds:
+            scalars.seed, scalars.seeds_end = seeds.start, seeds[:MOST_RUNS].stop
+            scalars.finished_size = scalars.gathered_size = 0
+            started, error = time.perf_counter(), None
+            try:
+                world.bound.call("run_seeds")
+            except (Fault, OutOfRoom) as failure:
+                world.seed = scalars.seed
+                error = world.explain(failure, self._routines[scalars.opening_at // STEP_WIDTH])
+            done = scalars.finished_size // RUN_WIDTH
+            if done:
+                yield self._block(seeds[:done], time.perf_counter() - started)
+            if error:
+                yield error
+            seeds = seeds[done + bool(error) :]
+
+    def _block(self, seeds: range, seconds: float) -> Block:
+        arrays, scalars = self.world.memory.arrays, self.world.scalars
+        finished = arrays["finished"][: scalars.finished_size].reshape(-1, RUN_WIDTH)
+        ticks, hashes, ends = finished.T.copy()
+        left = scalars.series_size if scalars.gathered_size > MOST_WORDS else 0
+        parts = arrays["gathered"][: scalars.gathered_size - left], arrays["series"][:left]
+        columns = self.simulation.columns
+        width = 1 + len(columns)
+        words = np.concatenate(parts).reshape(-1, width)
+        shares = np.full(len(seeds), seconds / len(seeds))
+        return Block(seeds, ticks, hashes, shares, scalars.dt, columns, words, ends // width)
