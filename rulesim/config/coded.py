@@ -3,6 +3,7 @@
 It does without NumPy, which checking a model would otherwise have to load.
 """
 
+from array import array
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -18,6 +19,10 @@ def numbering() -> dict[Any, int]:
     return defaultdict(count().__next__)
 
 
+def packed(numbers: Iterable[int]) -> "array[int]":
+    return array("i", list(numbers))
+
+
 def picked(items: Sequence[T], places: Iterable[int]) -> list[T]:
     return list(map(items.__getitem__, places))
 
@@ -27,23 +32,23 @@ class Coded(Generic[T]):
     """`codes` has each row's place in `values`. A value may be there more than once."""
 
     values: list[T]
-    codes: list[int]
+    codes: Sequence[int]
 
     @staticmethod
     def of(values: Iterable[U]) -> "Coded[U]":
         numbers = numbering()
-        codes = list(map(numbers.__getitem__, values))
+        codes = packed(map(numbers.__getitem__, values))
         return Coded(list(numbers), codes)
 
     @staticmethod
     def repeating(value: U, rows: int) -> "Coded[U]":
-        return Coded([value], [0] * rows)
+        return Coded([value], packed([0]) * rows)
 
     @staticmethod
     def listing(values: Iterable[U]) -> "Coded[U]":
         """For values that cannot be hashed."""
         listed = list(values)
-        return Coded(listed, list(range(len(listed))))
+        return Coded(listed, range(len(listed)))
 
     def __len__(self) -> int:
         return len(self.codes)
@@ -61,19 +66,21 @@ class Coded(Generic[T]):
         flags = list(map(holds, self.values))
         return list(compress(count(), picked(flags, self.codes))) if any(flags) else []
 
-    def take(self, rows: Iterable[int]) -> "Coded[T]":
+    def take(self, rows: Sequence[int]) -> "Coded[T]":
         """Those rows, without the values that only the others have."""
         if len(self.values) == 1:
-            return Coded.repeating(self.values[0], len(list(rows)))
+            return Coded.repeating(self.values[0], len(rows))
         used = Coded.of(picked(self.codes, rows))
         return Coded(picked(self.values, used.values), used.codes)
 
     def changed(self, values: dict[int, T]) -> "Coded[T]":
         """With these values in those rows."""
-        whole = Coded([*self.values, *values.values()], list(self.codes))
+        if not values:
+            return self
+        codes = packed(self.codes)
         for code, row in enumerate(values, len(self.values)):
-            whole.codes[row] = code
-        return whole.take(range(len(self))) if values else self
+            codes[row] = code
+        return Coded([*self.values, *values.values()], codes).take(range(len(self)))
 
 
 def together(columns: Sequence[Coded[Any]]) -> Coded[tuple[Any, ...]]:

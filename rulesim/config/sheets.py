@@ -3,12 +3,13 @@
 import csv
 import io
 from array import array
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import islice, zip_longest
+from itertools import islice, pairwise, zip_longest
+from operator import not_
 
-from rulesim.config.coded import Coded, numbering, picked
+from rulesim.config.coded import Coded, numbering, packed
 from rulesim.diagnostics import Code, Diagnostic, InputError, Source, Span
 
 # Rows are turned into columns this many at a time, so that they never all exist at once.
@@ -36,9 +37,31 @@ class Sheet:
         places = self.places_in(self.lines[row])
         return places[min(column, len(places) - 1)]
 
-    def take(self, rows: Sequence[int]) -> "Sheet":
-        columns = [column.take(rows) for column in self.columns]
-        return Sheet(columns, array("i", picked(self.lines, rows)), self.places_in)
+    def only(self, row: int) -> "Sheet":
+        columns = [Coded.repeating(text, 1) for text in self.row(row)]
+        return Sheet(columns, [self.lines[row]], self.places_in)
+
+    def blank_rows(self) -> list[int]:
+        rows = self.columns[0].rows_where(not_) if self.columns else list(range(len(self)))
+        for column in self.columns[1:]:
+            rows = [row for row in rows if not column[row]]
+        return rows
+
+    def without(self, rows: Collection[int]) -> "Sheet":
+        edges = list(pairwise([-1, *sorted(rows), len(self)]))
+
+        def kept(numbers: Sequence[int]) -> Sequence[int]:
+            whole = packed([])
+            for before, after in edges:
+                whole.extend(numbers[before + 1 : after])
+            return whole
+
+        columns = [Coded(list(column.values), kept(column.codes)) for column in self.columns]
+        for old, new in zip(self.columns, columns, strict=True):
+            # A text that only those rows had is blanked, which spares numbering the rest again.
+            for code in {old.codes[row] for row in rows}.difference(new.codes):
+                new.values[code] = ""
+        return Sheet(columns, kept(self.lines), self.places_in)
 
 
 def _reader(lines: Iterable[str], separator: str) -> Iterator[list[str]]:
@@ -48,8 +71,8 @@ def _reader(lines: Iterable[str], separator: str) -> Iterator[list[str]]:
 def read_csv(source: Source, separator: str) -> Sheet:
     reader = _reader(io.StringIO(f"{source.text}\n", newline="\n"), separator)
     texts: list[dict[str, int]] = []
-    codes: list[list[int]] = []
-    lines = array("i", [1])
+    codes: list[array[int]] = []
+    lines = packed([1])
     while True:
         records: list[list[str]] = []
         try:
@@ -67,11 +90,12 @@ def read_csv(source: Source, separator: str) -> Sheet:
         columns = list(zip_longest(*records, fillvalue=""))
         while len(texts) < len(columns):
             texts.append(numbering())
-            codes.append([texts[-1][""]] * (len(lines) - 1))
-        for known, held, cells in zip_longest(texts, codes, columns):
-            held += map(known.__getitem__, map(str.strip, cells or [""] * len(records)))
+            codes.append(packed([texts[-1][""]]) * (len(lines) - 1))
+        columns += [("",) * len(records)] * (len(texts) - len(columns))
+        for known, held, cells in zip(texts, codes, columns, strict=True):
+            held.fromlist(list(map(known.__getitem__, map(str.strip, cells))))
         if reader.line_num + 1 - lines[-1] == len(records):  # type: ignore[attr-defined]
-            lines.extend(range(lines[-1] + 1, lines[-1] + 1 + len(records)))
+            lines.fromlist(list(range(lines[-1] + 1, lines[-1] + 1 + len(records))))
         else:
             for record in records:
                 lines.append(lines[-1] + _height(record))

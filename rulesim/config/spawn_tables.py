@@ -40,9 +40,10 @@ class SpawnRows:
         self._drafts: dict[int, Draft] = {}
         spawn = shared.spawn
         self.names = self._special("name").map(lambda text: text or spawn.name).tolist()
-        self.at = self._read(
+        times = self._read(
             self._special("at"), lambda text: self._time(text) if text else spawn.at, spawn.at
         )
+        self.at = times.take(range(self._rows))
         self.counts = self._read(
             self._special("count"),
             lambda text: self._count(text) if text else spawn.count,

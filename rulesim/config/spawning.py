@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from enum import Enum
 from fractions import Fraction
 from functools import cached_property
 from itertools import groupby
@@ -14,7 +13,7 @@ from rulesim.language.ir.types import Behavior, Entity
 
 Behaviors = list[tuple[Behavior, dict[str, Any]]]
 # Stands in a column for a field that its row leaves to the default.
-ABSENT: Any = Enum("Absent", "ABSENT").ABSENT
+ABSENT: Any = ...
 
 
 @dataclass

@@ -1,9 +1,9 @@
 """A table in a sheet, as spreadsheets save it: any usual separator, a title, empty rows."""
 
 import re
+from bisect import bisect_left
 from collections.abc import Collection, Iterator
 from functools import cached_property
-from itertools import compress
 
 from rulesim.config.sheets import Sheet, read_csv
 from rulesim.diagnostics import Code, Diagnostic, InputError, Source, Span
@@ -46,17 +46,14 @@ def read_table(source: Source, columns: tuple[str, ...]) -> "DataTable":
     if columns not in source.tables:
         separator, header_line = _find_header(source, set(map(column_name, columns)))
         sheet = read_csv(source, separator)
-        has_text = zip(*(column.map(bool).tolist() for column in sheet.columns), strict=True)
-        remarks = {row for first in sheet.columns[:1] for row in first.rows_where(_REMARK.match)}
-        rows = [
-            row
-            for row in compress(range(len(sheet)), map(any, has_text))
-            if row not in remarks and sheet.lines[row] >= header_line
-        ]
-        if not rows:
+        unread = {*range(bisect_left(sheet.lines, header_line)), *sheet.blank_rows()}
+        unread.update(row for first in sheet.columns[:1] for row in first.rows_where(_REMARK.match))
+        header = next((row for row in range(len(sheet)) if row not in unread), None)
+        if header is None:
             message = "this table has no header row"
             raise InputError(Diagnostic(Code.TABLE, message, source.line_span(1)))
-        source.tables[columns] = DataTable(sheet.take(rows[:1]), sheet.take(rows[1:]), separator)
+        body = sheet.without({*unread, header})
+        source.tables[columns] = DataTable(sheet.only(header), body, separator)
     table: DataTable = source.tables[columns]
     return table
 

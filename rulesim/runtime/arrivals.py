@@ -11,7 +11,7 @@ import numpy as np
 import numpy.typing as npt
 
 from rulesim.compiler.entrypoints.requests import HEADER, field_offsets
-from rulesim.compiler.layout import TAG_BITS, Layout
+from rulesim.compiler.layout import TAG_BITS, TAG_MASK, Layout
 from rulesim.config.coded import Coded, picked
 from rulesim.config.scenario import Scenario
 from rulesim.config.spawning import ABSENT, Spawning, field_columns
@@ -40,6 +40,10 @@ def _ints(values: Sequence[int]) -> Words:
     return np.array(values, np.int64)
 
 
+def _are_named(spawning: Spawning) -> npt.NDArray[np.bool_]:
+    return np.frombuffer(bytes(map(bool, spawning.names)), bool)
+
+
 def _plain_words(type: Type, values: list[Any]) -> Words:
     """A row for each value."""
     if type in types.NUMBERS or (
@@ -55,8 +59,8 @@ class _Late:
 
     type: Type
     place: slice
-    rows: Words
-    codes: Words
+    rows: Words | slice
+    codes: npt.NDArray[np.int32]
     # The distinct values. For a reference, the ranks of their names, with -1 for `none`.
     values: Any
 
@@ -75,9 +79,9 @@ class _Requests:
             type, at = record.fields[name].type, offsets[name]
             values = [value for value in column.values if value is not ABSENT]
             is_given = np.array([value is not ABSENT for value in column.values])
-            codes = _ints(column.codes)
-            rows = np.flatnonzero(is_given[codes])
-            codes = (np.cumsum(is_given) - 1)[codes[rows]]
+            codes = np.asarray(column.codes, np.int32)
+            rows = slice(None) if is_given[codes].all() else np.flatnonzero(is_given[codes])
+            codes = (is_given.cumsum(dtype=np.int32) - 1)[codes[rows]]
             place = slice(at + 1, at + 1 + len(leaves(type)))
             self._words[rows, at] = 1
             if not values:
@@ -94,8 +98,11 @@ class _Requests:
 
     def words(self, state: State, firsts: Words) -> Words:
         """`firsts` has the first new slot of each table. Lists are put on the heap."""
-        words, named = self._words.copy(), state.arrays["named"]
-        words[:, _TARGET] += firsts[words[:, _TARGET] % (1 << TAG_BITS)] << TAG_BITS
+        words, named = self._words, state.arrays["named"]
+        # At tick 0 all but lists come out the same in every world, so those can share the array.
+        if state.world.tick or any(holds_lists(late.type) for late in self._late):
+            words = words.copy()
+            words[:, _TARGET] += firsts[words[:, _TARGET] & TAG_MASK] << TAG_BITS
 
         def row(name: str) -> Any:
             return state.row_at(int(named[self._ranks[name]]))
@@ -131,7 +138,7 @@ class Arrival:
         if not self.names:
             return
         ranks, numbers, targets = self.named
-        tables = targets % (1 << TAG_BITS)
+        tables = targets & TAG_MASK
         slots = (targets >> TAG_BITS) + _firsts(state)[tables]
         state.arrays["named"][ranks] = slots << TAG_BITS | tables
         ids = (numbers + state.world.last_id + 1).tolist()
@@ -175,10 +182,10 @@ class Arrivals:
     def _header(self, spawning: Spawning, unnamed: Counter[Entity]) -> Words:
         """Luck goes by an entity's name, or else by its rank among the unnamed of its kind."""
         header = np.zeros((len(spawning), HEADER), np.int64)
-        is_named = np.array(spawning.names, bool)
+        is_named = _are_named(spawning)
         header[:, _KEY] = stable_hash(spawning.kind)
         header[is_named, _KEY] = [stable_hash("name", name) for name in spawning.names if name]
-        header[:, _COUNT] = _ints(spawning.counts.values)[spawning.counts.codes]
+        header[:, _COUNT] = _ints(spawning.counts.values)[np.asarray(spawning.counts.codes)]
         counts = header[:, _COUNT] * ~is_named
         header[:, _RANK] = (unnamed[spawning.kind] + np.cumsum(counts) - counts) * ~is_named
         unnamed[spawning.kind] += int(counts.sum())
@@ -193,7 +200,7 @@ class Arrivals:
                 kind
             ].number
             if names := list(filter(None, spawning.names)):
-                rows = np.flatnonzero(np.array(spawning.names, bool))
+                rows = np.flatnonzero(_are_named(spawning))
                 ranks = _ints([self.ranks[name] for name in names])
                 named = np.stack([ranks, made.total() + before[rows], header[rows, _TARGET]])
                 arrival.names += names

@@ -39,7 +39,8 @@ def _facts(spawning: Spawning) -> dict[str, Coded[Any]]:
         "count": spawning.counts,
         "at": spawning.at.map(float),
         "behaviors": spawning.behaviors.map(_written),
-    } | {f"{name} ": column for name, column in spawning.fields.items()}
+        **{f"{name} ": column for name, column in spawning.fields.items()},
+    }
 
 
 class _Side:
