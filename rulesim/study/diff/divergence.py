@@ -116,7 +116,7 @@ class _Search:
         rows = max(map(_rows, self.simulations))
         self._replay(tick, alike)
         if rows <= MOST_TRACED:
-            sides = replays([_traced(each, "closures") for each in self.simulations])
+            sides = replays(self._trace("closures", [None, None]))
             both_have = _titles(sides[0]) & _titles(sides[1])
             return _compare(sides, [side.acts(both_have) for side in sides], self.seed)
         sides = replays(self.simulations)
@@ -126,9 +126,14 @@ class _Search:
         numbers = [side.number(target[0]) for side in sides]
         del sides
         self._replay(tick, alike)
-        watched = zip(self.simulations, numbers, strict=True)
-        sides = replays([_traced(each, self.engine, number) for each, number in watched])
+        sides = replays(self._trace(self.engine, numbers))
         return _compare(sides, [side.history(target[0]) for side in sides], self.seed)
+
+    def _trace(self, engine: EngineName, watched: Sequence[int | None]) -> list[Simulation]:
+        """The traced worlds take the place, and the memory, of the plain ones."""
+        for rank, number in enumerate(watched):
+            self.simulations[rank] = _traced(self.simulations[rank], engine, number)
+        return self.simulations
 
     def _replay(self, tick: int, blocks: list[Block]) -> None:
         """Runs into the tick, to the end of these blocks."""
@@ -154,7 +159,7 @@ def _rows(simulation: Simulation) -> int:
 
 
 def _traced(plain: Simulation, engine: EngineName, watched: int | None = None) -> Simulation:
-    """A copy that notes everything, or only what happens to the `watched`."""
+    """A world that goes on from the other. It notes everything, or only what the `watched` meets."""
     traced = Simulation(plain.scenario, compile_scenario(plain.scenario, engine, trace=True))
     traced.adopt(plain)
     if watched is None:

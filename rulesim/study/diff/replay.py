@@ -20,6 +20,8 @@ from rulesim.study.trace import Statement, Trace
 SCENARIO = Routine("the scenario", ENGINE.span)
 EXISTS, BEHAVIORS = "exists", "behaviors"
 _SUSPECTS_A_COLUMN = 3
+# Comparing whole tables at once would take more memory than the worlds do.
+_ROWS_AT_ONCE = 65_536
 
 Stage = tuple[Routine, Callable[[], None]]
 
@@ -73,7 +75,7 @@ class Replay:
             table for table in state.layout.entity_tables if (table.record.name, "") in self.shared
         ]
         self.tables = {table.record.name: table for table in tables}
-        self._by_key: dict[RecordTable, tuple[Any, Any]] = {}
+        self._by_key: dict[RecordTable, Any] = {}
 
     def identity(self, entity: EntityId | None) -> Identity:
         row = entity and self.state.find(entity, even_gone=True)
@@ -81,17 +83,24 @@ class Replay:
 
     def row(self, identity: tuple[str, int]) -> Row | None:
         table, key = self.tables[identity[0]], identity[1]
-        if table not in self._by_key:
-            keys, slots = self._keyed(table)
-            order = np.argsort(keys, kind="stable")
-            self._by_key[table] = keys[order], slots[order]
-        keys, slots = self._by_key[table]
-        at = keys.searchsorted(key)
-        return Row(table, int(slots[at])) if at < len(keys) and keys[at] == key else None
+        (slot,) = self._slots_with(table, np.array([key])).tolist()
+        return Row(table, slot) if slot >= 0 else None
 
-    def _keyed(self, table: RecordTable) -> tuple[Any, Any]:
-        slots = self.state.slots(table)
-        return slots if table.is_cell else self.state.arrays[table.key][slots], slots
+    def _slots_with(self, table: RecordTable, keys: Any) -> Any:
+        """Of the oldest living row with each key, or -1."""
+        count = self.state.memory.get(table.count)
+        if table.is_cell:
+            return np.where((keys >= 0) & (keys < count), keys, -1)
+        held = self.state.arrays[table.key]
+        if table not in self._by_key:
+            slots = self.state.slots(table).astype(np.int32)
+            slots = slots[np.argsort(held[slots], kind="stable")]
+            self._by_key[table] = held[slots], slots
+        in_order, slots = self._by_key[table]
+        if not len(slots):
+            return np.full(len(keys), -1)
+        at = np.minimum(in_order.searchsorted(keys), len(slots) - 1)
+        return np.where(in_order[at] == keys, slots[at], -1)
 
     def entity(self, identity: Identity) -> EntityId | None:
         """Each side has its own numbers, even for one that it has just destroyed."""
@@ -180,17 +189,25 @@ class Replay:
         self, table: RecordTable, other: "Replay", theirs: RecordTable
     ) -> list[int]:
         """A hint only: the same reference, list or enum value may be stored in two ways."""
-        (keys, slots), (their_keys, their_slots) = self._keyed(table), other._keyed(theirs)
-        _, own, its = np.intersect1d(keys, their_keys, return_indices=True)
-        groups = [np.delete(slots, own)]
-        own, its = slots[own], their_slots[its]
-        for name, columns in table.fields.items():
-            if (table.record.name, name) in self.shared:
-                groups += [
-                    own[self.state.arrays[a.name][own] != other.state.arrays[b.name][its]]
-                    for a, b in zip(columns, theirs.fields[name], strict=True)
-                ]
-        return [slot for group in groups for slot in np.sort(group)[:_SUSPECTS_A_COLUMN].tolist()]
+        arrays, count = self.state.arrays, self.state.memory.get(table.count)
+        columns = [
+            (arrays[a.name], other.state.arrays[b.name])
+            for name, own in table.fields.items()
+            if (table.record.name, name) in self.shared
+            for a, b in zip(own, theirs.fields[name], strict=True)
+        ]
+        groups: list[list[int]] = [[] for _ in range(1 + len(columns))]
+        for start in range(0, count, _ROWS_AT_ONCE):
+            slots = keys = np.arange(start, min(start + _ROWS_AT_ONCE, count))
+            if not table.is_cell:
+                slots = slots[arrays[table.alive][slots]]
+                keys = arrays[table.key][slots]
+            found = other._slots_with(theirs, keys)
+            own, its = slots[found >= 0], found[found >= 0]
+            differing = [slots[found < 0], *(own[a[own] != b[its]] for a, b in columns)]
+            for group, more in zip(groups, differing, strict=True):
+                group += more[: _SUSPECTS_A_COLUMN - len(group)].tolist()
+        return [slot for group in groups for slot in group]
 
     def history(self, identity: Identity) -> Iterator[Act]:
         """The acts on what the world watched. Their statements were not traced."""
