@@ -5,7 +5,16 @@ With no part, runs them all.
 
 import sys
 
-from benchmarks import calibration, classics, edit_loop, live_view, scaling, sweeps, worlds
+from benchmarks import (
+    calibration,
+    classics,
+    edit_loop,
+    live_view,
+    many_runs,
+    scaling,
+    sweeps,
+    worlds,
+)
 
 PARTS = {
     "classics": classics.small_and_large,
@@ -18,6 +27,9 @@ PARTS = {
     "checking": edit_loop.checking,
     "sweep-cost": sweeps.cost,
     "sweep-memory": sweeps.memory,
+    "duels": many_runs.duels,
+    "big-tables": many_runs.big_tables,
+    "diff-memory": many_runs.diff_memory,
     "frames": live_view.frames,
     "diff-cost": calibration.cost,
     "calibration": calibration.coverage,

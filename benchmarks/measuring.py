@@ -35,18 +35,22 @@ def environment(**more: str) -> dict[str, str]:
     return {k: v for k, v in os.environ.items() if k != "PYTHONDONTWRITEBYTECODE"} | more
 
 
-def rulesim(*arguments: object, **settings: object) -> dict[str, Any]:
-    """Runs the command in a process of its own. Its JSON gains that process's `peak_mb`."""
-    flags = [word for name, value in settings.items() for word in ("--set", f"{name}={value}")]
-    command = [sys.executable, "-m", "rulesim", *map(str, arguments), *flags, "--json"]
+def output_of(*arguments: object) -> tuple[bytes, float]:
+    """Runs the command in a process of its own, and also gives its peak memory in megabytes."""
+    command = [sys.executable, "-m", "rulesim", *map(str, arguments)]
     # A process starts with its parent's peak, so a small one stands in between.
     output = subprocess.check_output(
         [sys.executable, "-S", "-c", _WITH_PEAK, *command], env=environment()
     )
-    report, peak = output.rsplit(maxsplit=1)
-    return json.loads(report) | {
-        "peak_mb": int(peak) / 2 ** (20 if sys.platform == "darwin" else 10)
-    }
+    printed, peak = output.rsplit(maxsplit=1)
+    return printed, int(peak) / 2 ** (20 if sys.platform == "darwin" else 10)
+
+
+def rulesim(*arguments: object, **settings: object) -> dict[str, Any]:
+    """The command's JSON, with its process's `peak_mb`."""
+    flags = [word for name, value in settings.items() for word in ("--set", f"{name}={value}")]
+    report, peak = output_of(*arguments, *flags, "--json")
+    return json.loads(report) | {"peak_mb": peak}
 
 
 def median_run(report: dict[str, Any]) -> float:

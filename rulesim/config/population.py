@@ -67,7 +67,8 @@ class Population(DraftReader):
         if not rows.names:
             return
         self._sources.append(rows)
-        refused = set(rows.counts.rows_where(lambda count: count > self.config.limits.entities))
+        refused, most = rows.refused, self.config.limits.entities
+        refused.update(rows.counts.rows_where(lambda count: count > most))
         refused |= {row for row in rows.counts.rows_where(lambda n: n != 1) if rows.names[row]}
         births, named = rows.at.map(lambda at: Birth(rows.kind, at)).tolist(), self.named
         for row, name in enumerate(rows.names) if any(rows.names) else ():

@@ -37,6 +37,8 @@ class SpawnRows:
         self.kind, self._rows = shared.spawn.kind, len(table.body)
         self._meanings = self._read_headings()
         self._doubtful: set[int] = set()
+        # Rows that have had their message, and will never be spawned.
+        self.refused: set[int] = set()
         self._drafts: dict[int, Draft] = {}
         spawn = shared.spawn
         self.names = self._special("name").map(lambda text: text or spawn.name).tolist()
@@ -245,7 +247,7 @@ class SpawnRows:
 
     def _read_again(self) -> dict[int, Spawn]:
         mistakes, faulty_rows, spawns = self.reader.mistakes, 0, {}
-        for row in sorted({*self._doubtful, *self._drafts}):
+        for row in sorted({*self._doubtful, *self._drafts} - self.refused):
             if faulty_rows < MOST_SHOWN or row in self._drafts:
                 known = len(mistakes)
                 spawns[row] = self.reader.spawn(self.draft(row))

@@ -61,7 +61,7 @@ def run_page(scenario: Scenario, runs: Summary) -> Page:
         Section(
             "Over time",
             figures=figures,
-            notes=[band_words(len(runs))] if len(runs) > 1 and figures else [],
+            notes=[band_words(len(runs.curves), len(runs))] if len(runs) > 1 and figures else [],
         ),
         Section(
             "At the end", sheet=Sheet(headings, rows, range(1, len(headings))) if rows else None

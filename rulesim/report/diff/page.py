@@ -40,6 +40,7 @@ def diff_page(comparison: Comparison, explain: str | None) -> Page:
     ]
     headings = ["metric", "before", "after", "change", "95% interval", "verdict"]
     over_time = _over_time(comparison, effects)
+    drawn = max((len(old) for old, _ in comparison.curves.values()), default=0)
     sections = [
         Section(
             "What changed",
@@ -57,7 +58,7 @@ def diff_page(comparison: Comparison, explain: str | None) -> Page:
         Section(
             "Over time",
             figures=over_time,
-            notes=[band_words(len(comparison.seeds))] * bool(over_time),
+            notes=[band_words(drawn, len(comparison.seeds))] * bool(over_time),
         ),
         _parting(comparison, explain),
         _blame(comparison),

@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from rulesim.runtime.blocks import Floats
-from rulesim.study.summary import CURVES_KEPT
 
 # After Okabe and Ito's set for colour-blind readers. Each also has dashes of its own.
 COLORS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
@@ -107,11 +106,11 @@ def time_axis(seconds: Floats) -> tuple[Floats, str]:
     return seconds / size, unit
 
 
-def band_words(runs: int) -> str:
-    sample = f" Both are drawn from the first {CURVES_KEPT:,} of the {runs:,} seeds."
-    return "A line is the mean; its band holds the middle 80% of runs." + sample * (
-        runs > CURVES_KEPT
-    )
+def band_words(drawn: int, runs: int) -> str:
+    words = "A line is the mean; its band holds the middle 80% of runs."
+    if drawn < runs:
+        words += f" Both are drawn from the first {drawn:,} of the {runs:,} seeds."
+    return words
 
 
 def over_runs(label: str, x: Floats, runs: Floats, style: int = 0) -> Series:

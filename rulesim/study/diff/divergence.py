@@ -159,7 +159,7 @@ def _rows(simulation: Simulation) -> int:
 
 
 def _traced(plain: Simulation, engine: EngineName, watched: int | None = None) -> Simulation:
-    """A world that goes on from the other. It notes everything, or only what the `watched` meets."""
+    """Goes on from the other. It notes everything, or only what happens to the `watched`."""
     traced = Simulation(plain.scenario, compile_scenario(plain.scenario, engine, trace=True))
     traced.adopt(plain)
     if watched is None:
