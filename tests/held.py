@@ -21,14 +21,14 @@ def is_first():
 
 def dask_setup(worker=None):
     """Dask runs a preloaded file twice, but calls this once."""
-    begun, run = count(), Worker._outcome
+    begun, run = count(1), Worker._outcomes
 
-    def run_or_hold(*arguments):
-        if next(begun) >= int(os.environ["HOLD_AFTER"]) and is_first():
+    def run_or_hold(worker, batch, *arguments):
+        if max(next(begun) for _ in batch.seeds) > int(os.environ["HOLD_AFTER"]) and is_first():
             threading.Event().wait()
-        return run(*arguments)
+        return run(worker, batch, *arguments)
 
-    Worker._outcome = run_or_hold
+    Worker._outcomes = run_or_hold
 
 
 if __name__ == "__main__":

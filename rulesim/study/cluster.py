@@ -104,6 +104,11 @@ class Cluster(Runner):
     def _threads(self) -> int:
         return max(int(self.client.scheduler_info().get("total_threads", 0)), 1)
 
+    def _check_connection(self) -> None:
+        """Dask never cancels a chunk that was submitted just as the connection broke."""
+        if self.client.status != "running":
+            raise ConnectionError
+
     @contextmanager
     def pool(self, runs: int, on_log: Logger | None) -> Iterator[Pool]:
         from distributed import KilledWorker
@@ -124,7 +129,7 @@ class Cluster(Runner):
             return future
 
         try:
-            yield Pool(submit, threads, 0.25)
+            yield Pool(submit, threads, 0.25, check=self._check_connection)
         except ImportError as error:
             raise RunError(_other_version(error)) from None
         except KilledWorker:

@@ -177,6 +177,8 @@ class Pool:
     # Long enough that handing a chunk over costs little beside it.
     chunk_seconds: float
     runs_under_way: Callable[[], float] = lambda: 0.0
+    # Raises if what has been submitted will never finish.
+    check: Callable[[], None] = lambda: None
 
 
 class Runner(ABC):
@@ -209,6 +211,8 @@ class Runner(ABC):
                         assert on_log
                         on_log(line)
                     yield from done.outcomes
+                else:
+                    pool.check()
                 progress(min(told + pool.runs_under_way(), runs), runs)
 
 
