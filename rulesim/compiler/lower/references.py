@@ -96,6 +96,13 @@ def alive(builder: KernelBuilder, ref: Value) -> str:
     return exists if present(ref) is TRUE else f"({present(ref)} and {exists})"
 
 
+def none_gone(builder: KernelBuilder, type: Type) -> str:
+    """While this holds, no reference of that type need be asked whether it lives."""
+    if not builder.shortcuts.trusts_counts:
+        return FALSE
+    return f"({' and '.join(table.all_alive for table in builder.layout.tables_of(type)) or TRUE})"
+
+
 def key(builder: KernelBuilder, ref: Value) -> str:
     return by_table(builder, ref, key_in, "0")
 
@@ -130,12 +137,20 @@ def stored_global(builder: KernelBuilder, variable: t.Global) -> Value:
     )
 
 
+def _grid_place_of(builder: KernelBuilder, cell: str, whose: Whose) -> tuple[str, str]:
+    if whose is Whose.OWN and builder.plain and builder.plain.stencil:
+        return f"({cell} - world.row_start)", "world.row"
+    return builder.grid_places.get(cell) or (f"column_of({cell})", f"row_of({cell})")
+
+
 def _stored(
     builder: KernelBuilder, table: RecordTable, slot: str, field: Field, part: int, whose: Whose
 ) -> str:
     if field.name not in table.fields:
-        kernel = {"x": "column_of", "y": "row_of", "pos": ("centre_x", "centre_y")[part]}
-        return f"{kernel[field.name]}({slot})"
+        column, row = _grid_place_of(builder, slot, whose)
+        if field.name == "pos":
+            return (f"centre_x({column})", f"centre_y({row})")[part]
+        return column if field.name == "x" else row
     stored = table.fields[field.name][part]
     if builder.plain is None or whose in (Whose.OWN, Whose.NEWBORN):
         return stored.at(slot)

@@ -3,7 +3,8 @@
 import ast
 
 from rulesim.engines.base import INTERRUPTED
-from rulesim.engines.llvm.builder import BOOL, FLOAT, INT, RARELY, STORED, Operand, Writer
+from rulesim.engines.llvm.builder import BOOL, FLOAT, INT, RARELY, STORED, WORLD, Operand, Writer
+from rulesim.engines.llvm.vectors import VECTOR_LOOPS
 from rulesim.kernel.library import Array
 
 # IEEE 754 fixes the results of these, so LLVM may use instructions.
@@ -32,8 +33,8 @@ class Primitives(Writer):
         if name in ("reserve", "copy", "prefetch"):
             getattr(self, name)(self.array(written[0]), *written[1:])
             return []
-        if name == "count_equal":
-            return [self.count_equal(self.array(written[0]), *map(self.value, written[1:]))]
+        if name in VECTOR_LOOPS:
+            return self.vector_loop(name, written)
         arguments = [self.value(each) for each in written]
         if name == "fail":
             self.fail(arguments)
@@ -48,7 +49,7 @@ class Primitives(Writer):
         elif name == "call_step":
             step = self.cast("inttoptr", arguments[0], "ptr")
             self.fail_if(
-                self.op(BOOL, f"icmp ne {self.op(INT, f'call i64 {step.text}(ptr %world)')}, 0")
+                self.op(BOOL, f"icmp ne {self.op(INT, f'call i64 {step.text}({WORLD})')}, 0")
             )
         else:
             return [self.function(name, *arguments)]
@@ -62,6 +63,12 @@ class Primitives(Writer):
             return self.external(
                 FLOAT, name, [a, *others], "nobuiltin nounwind willreturn memory(none)"
             )
+        if name in ("add_overflows", "sub_overflows") and self.kernel.is_lane:
+            # LLVM's own test has no vector form. The result's sign shows it as well.
+            result = self.op(INT, f"{name[:3]} {a}, {b.text}")
+            flipped = self.op(INT, f"xor {a}, {result.text}")
+            other = self.op(INT, f"xor {b}, {(result if name == 'add_overflows' else a).text}")
+            return self.op(BOOL, f"icmp slt {self.op(INT, f'and {flipped}, {other.text}')}, 0")
         if name in _OVERFLOWS:
             pair = self.external("{i64, i1}", f"llvm.{_OVERFLOWS[name]}.with.overflow.i64", [a, b])
             return self.op(BOOL, f"extractvalue {pair}, 1")
@@ -117,7 +124,7 @@ class Primitives(Writer):
         callback = self.cast(
             "inttoptr", self.load(ast.Attribute(ast.Name("world"), "grow_callback")), "ptr"
         )
-        self.emit(f"call void {callback.text}(i64 {array.offset}, {needed}) cold")
+        self.emit(f"call void {callback.text}(i64 {array.offset}, {needed}, {WORLD}) cold")
         self.fail_if(is_short())
         self.jump(onward, onward)
 
@@ -128,18 +135,14 @@ class Primitives(Writer):
         ends = [self.base(target), self.base(self.array(source))]
         self.external("void", "llvm.memcpy.p0.p0.i64", [*ends, size, Operand(BOOL, "0")])
 
-    def count_equal(self, array: Array, start: Operand, length: Operand, value: Operand) -> Operand:
-        lanes = "<16 x i8>"
-        place = self.op("ptr", f"getelementptr inbounds i8, {self.base(array)}, {start}")
-        items = self.op(lanes, f"load {lanes}, {place}, align 1{self.module.alias(array.name)}")
-        one = self.op(
-            lanes, f"insertelement {lanes} poison, {self.cast('trunc', value, 'i8')}, i64 0"
-        )
-        spread = self.op(lanes, f"shufflevector {one}, {lanes} poison, <16 x i32> zeroinitializer")
-        equal = self.cast("bitcast", self.op("<16 x i1>", f"icmp eq {items}, {spread.text}"), "i16")
-        wanted = self.op(INT, f"sub {self.op(INT, f'shl i64 1, {length.text}')}, 1")
-        bits = self.op(INT, f"and {self.cast('zext', equal, INT)}, {wanted.text}")
-        return self.external(INT, "llvm.ctpop.i64", [bits])
+    def vector_loop(self, name: str, written: list[ast.expr]) -> list[Operand]:
+        self.module.declarations[name], arrays, results = VECTOR_LOOPS[name]
+        arguments = [self.base(self.array(each)) for each in written[:arrays]]
+        listed = ", ".join(map(str, [*arguments, *map(self.value, written[arrays:])]))
+        if results == 1:
+            return [self.op(INT, f"call i64 @{name}({listed})")]
+        both = self.op("{i64, i64}", f"call {{i64, i64}} @{name}({listed})")
+        return [self.op(INT, f"extractvalue {both}, {rank}") for rank in range(results)]
 
     def prefetch(self, array: Array, index: ast.expr) -> None:
         place = self.op(
