@@ -5,6 +5,7 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
+from pydantic_core import to_json
 from rich.table import Table
 
 from rulesim.compiler.lower.builder import ENGINE
@@ -80,6 +81,11 @@ def show_run_json(scenario: Scenario, engine: str, timing: dict[str, float], run
     print(f"\n ]{tail}")
 
 
+def _json_items(numbers: list[Any]) -> list[str]:
+    """Python takes several times as long to write a float."""
+    return to_json(numbers).decode()[1:-1].split(",")
+
+
 def _runs_json(runs: Summary) -> Iterator[str]:
     """A stretch at a time, laid out as `json_text` would."""
     metrics = ",".join(f"\n    {json.dumps(name).replace('%', '%%')}: %s" for name in runs.finals)
@@ -88,16 +94,13 @@ def _runs_json(runs: Summary) -> Iterator[str]:
     form += f'   "metrics": {{{metrics}}}\n  }}'
     for start in range(0, len(runs), _RUNS_AT_ONCE):
         some = slice(start, start + _RUNS_AT_ONCE)
-        seconds = runs.seconds[some].tolist()
-        # The runs of a block share its time equally.
-        written = {each: repr(each) for each in set(seconds)}
         finals = (Values(v.held[some], v.is_present[some]).tolist() for v in runs.finals.values())
         rows = zip(
-            runs.seeds[some],
-            runs.ticks[some].tolist(),
-            map(written.get, seconds),
+            _json_items(list(runs.seeds[some])),
+            _json_items(runs.ticks[some].tolist()),
+            _json_items(runs.seconds[some].tolist()),
             digests_of(runs.hashes[some]),
-            *(json.dumps(values)[1:-1].split(", ") for values in finals),
+            *map(_json_items, finals),
             strict=True,
         )
         yield ",\n" * bool(start) + ",\n".join(map(form.__mod__, rows))

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
+from rulesim.kernel.lib.rng import MIXER, ORIGIN, STRIDE
 from rulesim.language.ir import types
 from rulesim.language.ir.types import Type
-from rulesim.runtime.results import MISSING, Number, RunResult, as_floats, digest_of
+from rulesim.runtime.results import MISSING, Number, RunResult, as_floats
 
 Ints = npt.NDArray[np.int64]
 Floats = npt.NDArray[np.float64]
@@ -121,4 +122,11 @@ class Block:
 
 
 def digests_of(hashes: Ints) -> list[str]:
-    return list(map(digest_of, hashes.tolist()))
+    """As `digest_of` gives each: `chain`, with its wide product made from halves."""
+    low_63, low_32 = 2**63 - 1, 2**32 - 1
+    a = (hashes.view(np.uint64) * STRIDE + ORIGIN) & low_63
+    b = a ^ MIXER
+    middle = (a >> 32) * (b & low_32) + ((a & low_32) * (b & low_32) >> 32)
+    carried = (a & low_32) * (b >> 32) + (middle & low_32)
+    high = (a >> 32) * (b >> 32) + (middle >> 32) + (carried >> 32)
+    return ((a * b ^ high) & low_63).astype(">u8").tobytes().hex(" ", 8).split()

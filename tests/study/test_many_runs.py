@@ -13,8 +13,8 @@ from conftest import start
 
 from rulesim.diagnostics import RunError
 from rulesim.runtime import seed_loop
-from rulesim.runtime.blocks import Block
-from rulesim.runtime.results import log_line
+from rulesim.runtime.blocks import Block, digests_of
+from rulesim.runtime.results import digest_of, log_line
 from rulesim.runtime.seed_loop import SeedLoop
 from rulesim.runtime.simulation import Simulation
 from rulesim.study import runs, summary
@@ -233,6 +233,11 @@ def test_moments_agree_with_exact_arithmetic(values):
     array = np.array(values)
     assert mean_of(array) == float(sum(map(Fraction, values)) / len(values))
     assert math.isclose(sd_of(array), statistics.stdev(values), rel_tol=1e-14)
+
+
+def test_digests_in_bulk_are_those_of_each_hash():
+    hashes = np.append(np.random.default_rng(0).integers(2**63, size=1000), [0, 2**63 - 1])
+    assert digests_of(hashes) == list(map(digest_of, hashes.tolist()))
 
 
 def test_ints_are_subtracted_exactly():

@@ -17,12 +17,14 @@ from rulesim.kernel.intrinsics import (
 TAU = 6.283185307179586
 # Where a chain starts. Zero would not do: its link with zero is zero.
 ORIGIN = 0x2D358DCCAA6C78A5
+STRIDE = 0x20761D6478BD642F
+MIXER = 0x67037ED1A0B428DB
 
 
 def chain(rng_key: int, word: int) -> int:
     """One link of the hash chain: output number `word` of a wyrand generator seeded by the key."""
-    state = wrapping_mul_add(word, 0x20761D6478BD642F, rng_key)
-    return folded_mul(state, state ^ 0x67037ED1A0B428DB)
+    state = wrapping_mul_add(word, STRIDE, rng_key)
+    return folded_mul(state, state ^ MIXER)
 
 
 def key_of_seed(seed: int) -> int:
