@@ -129,4 +129,5 @@ def digests_of(hashes: Ints) -> list[str]:
     middle = (a >> 32) * (b & low_32) + ((a & low_32) * (b & low_32) >> 32)
     carried = (a & low_32) * (b >> 32) + (middle & low_32)
     high = (a >> 32) * (b >> 32) + (middle >> 32) + (carried >> 32)
-    return ((a * b ^ high) & low_63).astype(">u8").tobytes().hex(" ", 8).split()
+    digests: bytes = ((a * b ^ high) & low_63).astype(">u8").tobytes()
+    return digests.hex(" ", 8).split()
