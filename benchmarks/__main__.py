@@ -9,6 +9,7 @@ from benchmarks import (
     calibration,
     classics,
     edit_loop,
+    everyday,
     live_view,
     many_runs,
     scaling,
@@ -19,6 +20,8 @@ from benchmarks import (
 PARTS = {
     "classics": classics.small_and_large,
     "huge": classics.huge,
+    "everyday": everyday.against_c,
+    "ten-times": everyday.ten_times,
     "worlds": worlds.measure,
     "entities": scaling.growth,
     "ticks": scaling.length,
@@ -34,6 +37,7 @@ PARTS = {
     "diff-cost": calibration.cost,
     "calibration": calibration.coverage,
     "pairing": calibration.pairing,
+    "picks": everyday.picks,
     "searches": calibration.searches,
 }
 

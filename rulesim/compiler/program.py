@@ -59,6 +59,7 @@ class Program:
         ]
         self.stops = [self._step(observers.lower_stop(unit, stop), stop) for stop in model.stops]
         self.recording = Step(observers.lower_metrics(unit, ENGINE), ENGINE)
+        self.walks = list(unit.walks)
 
     def _step(self, kernel: str, routine: t.Routine) -> Step:
         if not self.options.profile:

@@ -26,6 +26,7 @@ from rulesim.report.terminal import (
     text,
 )
 from rulesim.runtime.blocks import Values, digests_of
+from rulesim.runtime.profiles import Square
 from rulesim.runtime.results import LogLine
 from rulesim.storage.json_files import json_text
 from rulesim.study.moments import mean_of, sd_of
@@ -49,9 +50,18 @@ def _coverage(scenario: Scenario, runs: Summary) -> list[tuple[Rule | Hook, int]
 
 def _profile(scenario: Scenario, runs: Summary) -> list[tuple[Routine, float]]:
     """The slowest first."""
-    spent = map(sum, zip(*runs.profiles, strict=True))
+    spent = map(sum, zip(*(each.seconds for each in runs.profiles), strict=True))
     pairs = zip([ENGINE, *timed_routines(scenario.model)], spent, strict=False)
     return sorted(pairs, key=lambda pair: -pair[1])
+
+
+def _squares(runs: Summary) -> list[Square]:
+    """Each where it was dearest, the dearest first."""
+    found = [square for profile in runs.profiles for square in profile.squares]
+    dearest: dict[tuple[str, int, str], Square] = {}
+    for square in sorted(found, key=lambda each: -each.times * each.items):
+        dearest.setdefault(square[:3], square)
+    return list(dearest.values())
 
 
 def _routine_json(routine: Routine) -> dict[str, Any]:
@@ -75,6 +85,7 @@ def show_run_json(scenario: Scenario, engine: str, timing: dict[str, float], run
         document["coverage"] = [_routine_json(each) | {"runs": count} for each, count in counts]
     if times := _profile(scenario, runs):
         document["profile"] = [_routine_json(each) | {"seconds": spent} for each, spent in times]
+        document["quadratic"] = [square._asdict() for square in _squares(runs)]
     head, _, tail = json_text(document).partition('\n "runs": []')
     sys.stdout.write(f'{head}\n "runs": [\n')
     sys.stdout.writelines(_runs_json(runs))
@@ -131,6 +142,7 @@ def show_runs(scenario: Scenario, engine: str, timing: dict[str, float], runs: S
         _show_coverage(counts)
     if times := _profile(scenario, runs):
         _show_profile(times)
+        _show_squares(_squares(runs))
     digest = f", digest {digests_of(runs.hashes)[0]}" if len(runs) == 1 else ""
     show(
         text(
@@ -213,3 +225,17 @@ def _show_profile(times: list[tuple[Routine, float]]) -> None:
             text(f"{spent / total:.1%}"),
         )
     show(rows, "")
+
+
+def _show_squares(squares: list[Square]) -> None:
+    for each in squares:
+        show(
+            line(
+                (f"  {each.file}:{each.line}", "yellow"),
+                f" grows with the square of the population: in one tick, `{each.source}` went "
+                f"over {each.items:,} items {each.times:,} times.",
+            )
+        )
+    if squares:
+        advice = "Look nearby with `near` or `here`, use `pick`, or keep the answer in a var."
+        show(text(f"  {advice}", "dim"), "")

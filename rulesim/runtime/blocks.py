@@ -11,6 +11,7 @@ import numpy.typing as npt
 from rulesim.kernel.lib.rng import MIXER, ORIGIN, STRIDE
 from rulesim.language.ir import types
 from rulesim.language.ir.types import Type
+from rulesim.runtime.profiles import Profile
 from rulesim.runtime.results import MISSING, Number, RunResult, as_floats
 
 Ints = npt.NDArray[np.int64]
@@ -77,7 +78,7 @@ class Block:
     ends: Ints = field(repr=False)
     # For each run, where they were asked for: as in `RunResult`, and what was read from its world.
     coverage: list[list[int]] = field(default_factory=list, repr=False)
-    profiles: list[list[float]] = field(default_factory=list, repr=False)
+    profiles: list[Profile] = field(default_factory=list, repr=False)
     readings: list[Any] = field(default_factory=list, repr=False)
 
     @staticmethod

@@ -18,6 +18,7 @@ from rulesim.engines.base import INTERRUPTED
 from rulesim.kernel.intrinsics import Fault
 from rulesim.kernel.lib.rng import chain, key_of_seed
 from rulesim.kernel.lib.scheduler import FOREVER
+from rulesim.kernel.lib.state import WALK_WORDS
 from rulesim.language.ir.nodes import Routine
 from rulesim.language.ir.parts import holds_lists
 from rulesim.runtime.compiled import Compiled
@@ -68,6 +69,7 @@ class Instance:
         )
         memory.put("ran", [0] * (len(program.model.rules) + len(program.model.hooks)))
         memory.put("spent", [0] * (1 + len(timed_routines(program.model))))
+        scalars.walks_end = memory.put("walks", [0] * WALK_WORDS * len(program.walks))
         memory.put("listening", [False] * len(program.model.events))
         # No list starts at 0, which is the empty one.
         scalars.heap_size = scalars.heap_floor = memory.put("heap", [0])

@@ -10,6 +10,7 @@ from rulesim.config.scenario import Scenario
 from rulesim.kernel.lib.rng import ORIGIN, chain
 from rulesim.language.ir import types
 from rulesim.language.ir.types import Entity, Enum, Type
+from rulesim.runtime.profiles import Profile
 from rulesim.runtime.state import Note
 from rulesim.runtime.values import from_plain_word, text_of
 
@@ -65,8 +66,7 @@ class RunResult:
     words: npt.NDArray[np.int64] = field(repr=False)
     # For each rule and then each hook, how often it ran; kept only when asked for.
     coverage: list[int] = field(default_factory=list, repr=False)
-    # The seconds spent in the engine, and then in each of `timed_routines`; likewise.
-    profile: list[float] = field(default_factory=list, repr=False)
+    profile: Profile | None = field(default=None, repr=False)
 
     @property
     def digest(self) -> str:

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from rulesim.compiler.entrypoints.state_hash import Shared
-from rulesim.compiler.lower.tracing import timed_routines
 from rulesim.compiler.options import Options
 from rulesim.config.scenario import Scenario
 from rulesim.runtime.arrivals import Arrival, Words, arrivals_of, map_requests
 from rulesim.runtime.compiled import Compiled, EngineName
 from rulesim.runtime.instance import Instance
 from rulesim.runtime.memory import OutOfRoom
+from rulesim.runtime.profiles import read_profile, start_profile
 from rulesim.runtime.results import RunResult, digest_of, metric_columns
 
 
@@ -106,8 +106,7 @@ class Simulation:
         if self.program.options.coverage:
             world.memory.arrays["ran"][:] = 0
         if self.program.options.profile:
-            world.call("restart_clock")
-            world.memory.arrays["spent"][:] = 0
+            start_profile(world)
 
     @contextmanager
     def _within_memory(self) -> Iterator[None]:
@@ -187,11 +186,8 @@ class Simulation:
 
     def result(self, hashed: Shared | None = None) -> RunResult:
         seconds = time.perf_counter() - self._started
-        arrays, model, profile = self.world.memory.arrays, self.scenario.model, []
-        if self.program.options.profile:
-            self.world.call("restart_clock")
-            spent = arrays["spent"][: 1 + len(timed_routines(model))]
-            profile = (spent * (seconds / max(spent.sum(), 1))).tolist()
+        arrays, model = self.world.memory.arrays, self.scenario.model
+        profile = read_profile(self.world, seconds) if self.program.options.profile else None
         words = (
             arrays["series"][: self.scalars.series_size].reshape(-1, 1 + len(self.columns)).copy()
         )

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from rulesim.runtime.blocks import Block, Floats, Ints, Values
+from rulesim.runtime.profiles import Profile
 
 # How many values of a series are kept: for a sparkline, and for a chart.
 POINTS, FINE_POINTS = 61, 401
@@ -40,7 +41,7 @@ class Summary:
     # For each metric, its least and greatest recorded value; only of a run that is the only one.
     extremes: Floats | None
     coverage: list[list[int]]
-    profiles: list[list[float]]
+    profiles: list[Profile]
 
     def __len__(self) -> int:
         return len(self.seeds)

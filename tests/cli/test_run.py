@@ -158,6 +158,41 @@ def test_the_profile_shares_out_the_run_and_does_not_change_it(cli, engine):
     assert spent["fly"] > 0 and spent["on Hurt for Target"] > 0 == spent["on Death in Split"]
 
 
+CROWD = """\
+space 100 by 100 wrap
+var queue: list[P]
+kind P:
+    pos: vec = (uniform(0, 100), uniform(0, 100))
+    n: int
+setup:
+    for i in range(200):
+        queue += spawn P(n = i)
+rule work for P {}:
+    {}
+"""
+
+
+@pytest.mark.parametrize(
+    ("how", "line", "items"),
+    [
+        ("", "n = count(p in P where p != self and p.n > n)", 200),
+        ("", "n = count(near(P, 90))", 199),
+        ("sequential", "n = count(p in P where p.n > 3)", 200),
+        ("sequential", "queue -= last(queue) else self", 100),
+        ("", "n = 1 if self in queue else 0", 100),
+        ("", "n = count(p in P where p.n > 3)", None),
+        ("", "n = count(near(P, 5))", None),
+        ("", "n = pick(P)?.n else 0", None),
+    ],
+)
+def test_the_profile_points_at_a_quadratic_line(cli, tmp_path, engine, how, line, items):
+    (rules := tmp_path / "crowd.rules").write_text(CROWD.format(how, line))
+    command = ["run", rules, "--ticks", 1, "--engine", engine, "--profile"]
+    found = [(e["line"], e["times"], e["items"]) for e in cli(*command, "--json").json["quadratic"]]
+    assert found == ([(10, 200, items)] if items else [])
+    assert ("crowd.rules:10 grows with the square" in cli(*command).out) == bool(items)
+
+
 def test_the_table_fits_a_narrow_window(cli, monkeypatch):
     monkeypatch.setattr("rulesim.report.terminal._PIPED_WIDTH", 70)
     rows = cli("run", "sir", "--seeds", 3).out.split("\n\n")[1].splitlines()

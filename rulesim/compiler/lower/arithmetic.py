@@ -11,6 +11,7 @@ from rulesim.compiler.lower.values import (
     scalar,
     words_of,
 )
+from rulesim.compiler.lower.walks import begin_walk
 from rulesim.diagnostics import Span
 from rulesim.language.ir import nodes as t
 from rulesim.language.ir import types
@@ -171,7 +172,9 @@ def _change_list(builder: KernelBuilder, op: str, items: Value, other: Value, sp
     def remove(unwanted: Value) -> None:
         # Those at the front who are gone go with it, so that a queue stays quick.
         front = builder.variable(f"list_start({result})")
+        note_items = begin_walk(builder, span, item_type)
         with builder.counting(front, f"list_end({result})", width) as at:
+            note_items("1")
             item = builder.pin(read_words("heap", at, item_type))
             with builder.block(f"if {equal(item, unwanted)}"):
                 rest = f"list_between({result}, {at} + {width}, list_end({result}))"

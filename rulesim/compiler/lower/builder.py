@@ -56,6 +56,8 @@ class Unit:
     texts: dict[int, str] = field(default_factory=dict)
     # Where in `memos` each one's region starts and ends.
     regions: dict[Memo, tuple[int, int]] = field(default_factory=dict)
+    # For a profile: the number of each loop whose items are counted.
+    walks: dict[Span, int] = field(default_factory=dict)
     lines: int = 0
 
 

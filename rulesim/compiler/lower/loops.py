@@ -33,6 +33,7 @@ from rulesim.compiler.lower.values import (
     scalar,
     words_of,
 )
+from rulesim.compiler.lower.walks import begin_walk
 from rulesim.compiler.shortcuts import Stencil
 from rulesim.diagnostics import Span
 from rulesim.language.ir import nodes as t
@@ -65,6 +66,8 @@ class Items:
     is_unrolled: bool = False
     # It costs fuel as it goes, since it may well be left early.
     pays_as_it_goes: bool = False
+    # For a profile, where it pays as it goes.
+    note_items: Callable[[str], None] = lambda items: None
 
 
 def burn_fuel(
@@ -93,16 +96,22 @@ def burn_fuel(
 
 
 def open_source(builder: KernelBuilder, source: t.Source, may_leave: bool = False) -> Items:
-    return paid_for(builder, _open(builder, source), source.span, may_leave)
+    return paid_for(builder, _open(builder, source), source, may_leave)
 
 
-def paid_for(builder: KernelBuilder, items: Items, span: Span, may_leave: bool = False) -> Items:
+def paid_for(
+    builder: KernelBuilder, items: Items, source: t.Source, may_leave: bool = False
+) -> Items:
     """Such a loop ends, but a few inside each other could take for ever."""
     if not (items.costs_fuel or items.is_unrolled):
         size = f"({items.stop} - {items.start})"
         turns = "1" if may_leave else f"1 + ({size} >> {_ITEMS_A_TURN_BITS})"
-        burn_fuel(builder, span, turns, f"{size} // {items.step}")
+        burn_fuel(builder, source.span, turns, f"{size} // {items.step}")
         items.pays_as_it_goes = may_leave
+        if not isinstance(source.item, Enum) or isinstance(source, t.Items):
+            items.note_items = begin_walk(builder, source.span, source.item)
+        if not may_leave:
+            items.note_items(f"{size} // {items.step}")
     return items
 
 
@@ -338,6 +347,7 @@ def each(
             burn_fuel(builder, items.costs_fuel)
         elif items.pays_as_it_goes:
             builder.emit(f"world.fuel -= int({at} - {items.start} & 63 == 63)")
+            items.note_items("1")
         item = builder.pin(items.item(at))
         may_be_gone = items.holds_the_gone or (changing and not builder.plain)
         if isinstance(item.type, Record) and may_be_gone and alive(builder, item) is not TRUE:

@@ -137,9 +137,7 @@ def _list_urn(builder: KernelBuilder, source: t.Items) -> _Urn:
             return item, f"chain({key(builder, item)}, 0)"
         return item, f"({place} - list_start({items.code}))"
 
-    return _Urn(
-        size, draw, lambda: paid_for(builder, listed(builder, source, items.code), source.span)
-    )
+    return _Urn(size, draw, lambda: paid_for(builder, listed(builder, source, items.code), source))
 
 
 def _kind_urn(builder: KernelBuilder, source: t.Source) -> _Urn:
@@ -208,7 +206,7 @@ def _pick_a_cell(query: t.Query, source: t.Nearby, builder: KernelBuilder) -> Va
         builder.emit(f"{allowed} = directions_on_grid({column}, {row})")
     if not is_free or builder.layout.wraps:
         with builder.when(f"not {is_step}" if is_free else TRUE):
-            items = paid_for(builder, finds(builder, source, asked), source.span)
+            items = paid_for(builder, finds(builder, source, asked), source)
             with looping(builder, query.loop, items) as (cell, identity):
                 with builder.block(f"if {is_step}"):
                     builder.emit(f"{allowed} |= 1 << direction_to({column}, {row}, {cell.code})")

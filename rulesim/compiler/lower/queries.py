@@ -143,7 +143,7 @@ def _count_marked(query: t.Query, builder: KernelBuilder) -> Value:
             arguments = f"{asked.arguments}, {own_slot(builder, table)}, {value}"
             builder.emit(f"{count} = {table.cell_index}count_marked({arguments})")
     with builder.block(f"if {count} < 0"):
-        items = paid_for(builder, finds(builder, source, asked), source.span)
+        items = paid_for(builder, finds(builder, source, asked), source)
         builder.emit(f"{count} = {_count(query, builder, items).code}")
     return scalar(INT, count)
 

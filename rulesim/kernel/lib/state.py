@@ -109,6 +109,7 @@ class Scalars:
     # For a profile: whose time is running, and since when.
     timed: Host[int]
     timed_since: Host[int]
+    walks_end: Host[int]
     tracing: Host[bool]
     watched: Host[int]
     trace_serial: Host[int]
@@ -142,6 +143,10 @@ remap = ints(SCRATCH, 32)
 # For each rule and hook, how often it ran and for how long.
 ran = ints(HOST)
 spent = ints(HOST)
+# For each loop: a tick; in it, how often the loop ran and over how many items; and the same two,
+# with the population, in its dearest tick.
+walks = ints(HOST)
+WALK_WORDS = 6
 # For each event, whether a program subscribes to it.
 listening = flags(HOST)
 # The serials after which tracing starts and stops by turns, and then a 0.
@@ -160,6 +165,18 @@ def time_for(routine: int) -> int:
     spent[timed] += now - world.timed_since
     world.timed, world.timed_since = routine, now
     return timed
+
+
+def note_walk(loop: int, times: int, items: int, crowd: int) -> None:
+    at = WALK_WORDS * loop
+    if at >= world.walks_end:
+        return
+    if walks[at] != world.tick:
+        walks[at], walks[at + 1], walks[at + 2] = world.tick, 0, 0
+    walks[at + 1] += times
+    walks[at + 2] += items
+    if walks[at + 2] > walks[at + 4]:
+        walks[at + 3], walks[at + 4], walks[at + 5] = walks[at + 1], walks[at + 2], crowd
 
 
 @shared
