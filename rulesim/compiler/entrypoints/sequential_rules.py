@@ -1,5 +1,7 @@
 """A sequential rule: entities take turns, in the order of their hashes or of a key."""
 
+from dataclasses import replace
+
 from rulesim.compiler.entrypoints.turns import key_of_turn, take_turn, takers, turns
 from rulesim.compiler.layout import TAG_BITS
 from rulesim.compiler.lower.builder import KernelBuilder
@@ -9,6 +11,7 @@ from rulesim.compiler.lower.memos import open_scope
 from rulesim.compiler.lower.prefetch import prefetching
 from rulesim.compiler.lower.references import alive, key, none_gone, tagged
 from rulesim.compiler.lower.values import (
+    TRUE,
     Value,
     scalar,
 )
@@ -94,14 +97,17 @@ def _shuffled(builder: KernelBuilder, rule: Rule, rng_key: str) -> Items:
     start, end = builder.variable(items.top), builder.variable(items.top)
     most = " + ".join(table.count for table in builder.layout.tables_of(taker)) or "0"
     builder.emit(f"reserve(stack, {start} + {most})")
-    with turns(builder, rule, items) as whose:
+    settled = builder.shortcuts.settled.get(rule, ())
+    # Who is gone cannot be predicted, so where nothing else is asked, they are left out unbranched.
+    is_blind = items.is_in_order and not (settled or rule.behavior)
+    with turns(builder, rule, replace(items, holds_the_gone=False) if is_blind else items) as whose:
         with builder.using(subject=whose[0]):
-            for condition in builder.shortcuts.settled.get(rule, ()):
+            for condition in settled:
                 builder.leave_unless(builder.value(condition).code, "continue")
         low = f"({end} - {start})" if indirect else whose[-1].code
         builder.emit(
             f"stack[{end}] = turn_word({rng_key}, {key(builder, whose[0])}, {low})",
-            f"{end} += 1",
+            f"{end} += int({alive(builder, whose[0]) if is_blind else TRUE})",
         )
     builder.emit(f"sort_hashes({start}, {end})")
 

@@ -67,6 +67,8 @@ spot_of = ints(DERIVED, 32, beside=cell_of)
 
 # After this many misses the grid is nearly full, and counting along it is quicker.
 TRIES = 48
+# Which probe hits cannot be predicted, so this many are made with no branch between them.
+PROBES = 4
 NOBODY = -128
 BORDER = 7
 LANES = 16
@@ -113,6 +115,19 @@ def enter(slot: int) -> None:
         mark(slot)
 
 
+def enter_all(spare: int) -> None:
+    """With no branch on who is alive: the gone go to a spare cell, which nobody asks about."""
+    sharing = 0
+    for slot in range(count):
+        is_alive = alive[slot]
+        under = cell_under(pos_x[slot], pos_y[slot])
+        cell = under if is_alive else spare
+        behind = first[cell]
+        cell_of[slot], following[slot], first[cell] = under if is_alive else -1, behind, slot
+        sharing += int((behind >= 0) & is_alive)
+    own.sharing = sharing
+
+
 def leave(slot: int) -> None:
     cell = cell_of[slot]
     if cell < 0:
@@ -146,7 +161,7 @@ def outdate() -> None:
 
 
 def clear(cells: int) -> None:
-    reserve(first, cells)
+    reserve(first, cells + 1)
     for cell in range(cells):
         first[cell] = -1
     if HAS_VACANCIES:
@@ -180,8 +195,11 @@ def rebuild() -> None:
     reserve(cell_of, count)
     own.sharing = 0
     own.overflowed = False
-    for slot in range(count):
-        enter(slot)
+    if (WRAPS or BOUNDED) and not (MARKED or HAS_VACANCIES):
+        enter_all(cells)
+    else:
+        for slot in range(count):
+            enter(slot)
     own.known = count
     own.unasked = 0
     own.cleared = True
@@ -337,9 +355,12 @@ def vacant(rng_key: int) -> int:
     """Depends only on which cells are vacant, not on the order in which they were left."""
     prepare(0)
     cells = world.columns * world.rows
-    for attempt in range(TRIES):
-        cell = below(chain(rng_key, attempt), cells)
-        if is_vacant(cell):
+    for attempt in range(0, TRIES, PROBES):
+        cell = -1
+        for back in range(PROBES):
+            probed = below(chain(rng_key, attempt + PROBES - 1 - back), cells)
+            cell = probed if is_vacant(probed) else cell
+        if cell >= 0:
             return cell
     free = cells
     for row in range(world.rows):
