@@ -13,7 +13,7 @@ import pytest
 import rulesim
 from rulesim.cli.main import execute
 from rulesim.compiler.entrypoints import plain_rules
-from rulesim.compiler.lower import picks
+from rulesim.compiler.lower import picks, prefetch
 from rulesim.kernel import library
 from rulesim.runtime import parallel
 
@@ -125,6 +125,8 @@ def as_if_large(monkeypatch):
     monkeypatch.setattr(plain_rules, "_LEAST_TO_SPLIT", 2)
     monkeypatch.setattr(plain_rules, "_STENCIL_PACE", 1)
     monkeypatch.setattr(picks, "_FEW", 3)
+    for name in ("_MANY_SHUFFLED", "_MANY_IN_ORDER", "_TURNS_A_STAGE"):
+        monkeypatch.setattr(prefetch, name, 1)
     small = {"holes": ["LONG", "WALKS"], "key_index": ["SCANS"], "lists": ["SHORT"]}
     for module, names in small.items():
         for name in names:

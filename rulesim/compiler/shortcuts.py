@@ -98,6 +98,8 @@ class Shortcuts:
     never_nan: set[t.Expr] = field(default_factory=set)
     # Places that are sure to be inside the space.
     inside: set[t.Expr] = field(default_factory=set)
+    # Places that are some entity's or cell's, so that its edges have nothing to do.
+    placed: set[t.Expr] = field(default_factory=set)
 
     radius_indexes: dict[Entity, IndexPlan] = field(default_factory=dict)
     cell_indexes: dict[Entity, IndexPlan] = field(default_factory=dict)

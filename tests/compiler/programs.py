@@ -347,6 +347,8 @@ class Writer:
             [f"{e}.notes = [n.rank for n in {self.source()}{self.one('', ' by -n.size')}]"],
             [f"if let c = {self.cell()}:", f"    c.heat += {bounded}", "    c.open = not c.open"],
             [f"if let c = {self.cell()}:", "    pos = c.pos"],
+            [f"pos = {self.cell()}?.pos else {self.one('pos', '(99.5, -3)')}"],
+            [f"pos {self.one('+=', '=')} {e}.pos", f"pos.x = {e}.pos.y"],
             [f"if chance(15%): destroy {e}"],
             [f"if count({kind}) < 12 and chance(30%):", f"    mate = spawn {kind}{heirloom}"],
             [f"if chance(20%) and count(attached({e}, Glow)) < 3: attach Glow to {e}"],

@@ -192,8 +192,8 @@ TRAPS = {
         lambda context: context.shortcuts.split.update(context.model.rules),
     ),
     "prefetch": (
-        "setup:\n    for i in range(3000):\n        spawn A\n"
-        "rule r for A sequential where tick == 1 and 1 div (n - 1) > 0:\n    pass",
+        # Each faults once `total` has risen, which a look ahead sees before its own turn.
+        "rule r for A sequential where 1 div (1 - int(total)) > 0:\n    total += 1",
         lambda context: [
             setattr(each, "condition", rule.where)
             for rule, each in context.shortcuts.prefetched.items()

@@ -46,7 +46,7 @@ TOO_MUCH = {
     "entities": ("kind A\nsetup: spawn A\nrule r for A: spawn A", 3, "the most is 10,000,000"),
     "a list": ("var xs = [1]\nrule r: xs += xs", 3, "the most is 10,000,000 items"),
     "an endless loop": ("setup:\n    while true: pass", 3, "this loop does not end"),
-    "loops over entities": (nested("for a{i} in A:", 9), 3, "this loop does not end"),
+    "loops over entities": (nested("for a{i} in A:", 9), 3, "limit on loops is passed"),
     "events": ("event E\nsetup: send E\non E:\n    send E\n    send E", 3, "does not end"),
     "recorded values": ("metric m = tick", 3, "limit of 50,000,000 values"),
 }

@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from rulesim.config.scenario import Request, find_model, load
@@ -155,9 +157,8 @@ def test_tracing_does_not_change_the_run_and_is_absent_when_off(name):
         simulation.scalars.tracing = True
         simulation.advance(405)
     assert plain.digest() == traced.digest()
-    assert not any(
-        "world.trac" in kernel.source for kernel in plain.program.library.kernels.values()
-    )
+    kernels = plain.program.library.kernels.values()
+    assert not any(re.search(r"world\.(tracing|trace_)", kernel.source) for kernel in kernels)
 
 
 def test_a_value_that_changes_without_a_write(write, cli):

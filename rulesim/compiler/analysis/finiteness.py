@@ -44,6 +44,19 @@ class Finiteness:
             self._known[expr] = self._work_out(expr) if has_floats else Floats.FINITE
         return self._known[expr]
 
+    def is_a_position(self, expr: t.Expr) -> bool:
+        """Whether it is some `pos`, or `none`, whichever way it is reached."""
+        match expr:
+            case t.LocalRead(local=local) if local in self._bound:
+                return self.is_a_position(self._bound[local])
+            case t.Conditional() | t.Unwrap():
+                return self.is_a_position(expr.then) and self.is_a_position(expr.otherwise)
+            case t.Convert():
+                return self.is_a_position(expr.value)
+            case t.Constant():
+                return expr.value is None
+        return is_position(expr)
+
     def _least(self, *parts: t.Expr) -> Floats:
         return min(map(self.of, parts), default=Floats.FINITE)
 

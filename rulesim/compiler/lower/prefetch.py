@@ -18,8 +18,8 @@ from rulesim.language.ir import nodes as t
 from rulesim.language.ir.model import Rule
 from rulesim.language.syntax.nodes import walk
 
-# About how many entities outgrow the two fastest caches of a core.
-_BEYOND_FIRST_CACHE, _BEYOND_SECOND_CACHE = 3000, 40_000
+# About how many entities outgrow a core's own caches: met in a shuffled order, and in order.
+_MANY_SHUFFLED, _MANY_IN_ORDER = 16_000, 40_000
 _BEYOND_EVERY_CACHE = 300_000
 _TURNS_A_STAGE = 8
 _STAGES = 5
@@ -32,7 +32,7 @@ def prefetching(builder: KernelBuilder, rule: Rule, items: Items) -> Items:
     prefetcher = _Prefetcher(builder, rule, tables[0], items)
     last = f"{items.stop} - {_STAGES * _TURNS_A_STAGE * items.step}"
     count = tables[0].count
-    least = _BEYOND_FIRST_CACHE if rule.sequential else _BEYOND_SECOND_CACHE
+    least = _MANY_SHUFFLED if rule.sequential else _MANY_IN_ORDER
     until = builder.variable(f"{last} if {count} > {least} else 0")
 
     def item(at: str) -> Value:
@@ -40,7 +40,7 @@ def prefetching(builder: KernelBuilder, rule: Rule, items: Items) -> Items:
             if rule.sequential:
                 prefetcher.own_columns(at)
             if builder.layout.is_placed(tables[0], "pos"):
-                with builder.block(f"if {count} > {_BEYOND_SECOND_CACHE}"):
+                with builder.block(f"if {count} > {_MANY_IN_ORDER}"):
                     prefetcher.surroundings(at)
                     prefetcher.neighbours(at)
         return items.item(at)

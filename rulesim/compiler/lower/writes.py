@@ -46,6 +46,8 @@ class Change:
     cause: Value = tracing.NO_CAUSE
     # The value is known to need no check.
     is_finite: bool = False
+    # It is a place that the edges of the space would leave as it is.
+    is_placed: bool = False
 
     @property
     def operands(self) -> list[Value]:
@@ -135,7 +137,7 @@ def set_field(
     """Writes the columns and nothing else, as for an entity that is not yet born."""
     stored = stored_field(table, slot, name)
     single = any(column.single for column in table.fields[name])
-    if builder.layout.is_placed(table, name):
+    if builder.layout.is_placed(table, name) and not change.is_placed:
         x, y = (moved := builder.variables(stored)).parts
         apply(builder, moved, change, single=single)
         builder.assign(
@@ -281,9 +283,9 @@ def _assign(statement: t.Assign, builder: KernelBuilder) -> None:
         is_time = statement.target.type is TIMER
         value = finite_value(builder, given) if is_time else builder.pinned(given)
     is_finite = given in builder.shortcuts.finite
-    _write(
-        builder, place, Change(statement.span, statement.op, value, place.path, is_finite=is_finite)
-    )
+    is_placed = statement.op == "=" and not place.path and given in builder.shortcuts.placed
+    change = Change(statement.span, statement.op, value, place.path)
+    _write(builder, place, replace(change, is_finite=is_finite, is_placed=is_placed))
 
 
 @lower_expression.register

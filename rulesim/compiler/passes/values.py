@@ -51,5 +51,8 @@ def drop_needless_checks(context: PassContext) -> None:
             shortcuts.never_nan.add(expr)
         if floats is Floats.FINITE:
             shortcuts.finite.add(expr)
+        # A cell's centre may need rounding to single precision.
+        if not context.options.single and finiteness.is_a_position(expr):
+            shortcuts.placed.add(expr)
     if context.model.space and context.model.space.edges != "open":
         shortcuts.inside.update(filter(is_position, context.code.all(t.FieldRead)))
