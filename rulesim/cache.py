@@ -2,14 +2,20 @@
 
 import hashlib
 import os
+import pickle
+import sys
+from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
+from typing import TypeVar
 
 import platformdirs
 
 from rulesim.files import write_atomically
 
 _DIGEST_BYTES = 16
+T = TypeVar("T")
 
 
 def digest(data: bytes) -> bytes:
@@ -26,6 +32,25 @@ def recall(name: str) -> bytes | None:
         if digest(name.encode() + data[_DIGEST_BYTES:]) == data[:_DIGEST_BYTES]:
             return data[_DIGEST_BYTES:]
     return None
+
+
+def kept(place: str, inputs: bytes, make: Callable[[], T]) -> T:
+    """What `make` gave when that place last had these inputs. A place has one entry."""
+    name, stamp = f"{digest(f'{sys.version} {place!a}'.encode()).hex()}.pickle", digest(inputs)
+    if (saved := recall(name)) and saved.startswith(stamp):
+        found: T = pickle.loads(saved[len(stamp) :])
+        return found
+    made = make()
+    with suppress(RecursionError):
+        remember(name, stamp + pickle.dumps(made))
+    return made
+
+
+@cache
+def code_digest(*paths: Path) -> bytes:
+    """Of those files, and of the Python files in those folders."""
+    files = (file for path in paths for file in (sorted(path.glob("*.py")) or [path]))
+    return digest(b"".join(file.read_bytes() for file in files))
 
 
 def remember(name: str, data: bytes) -> bytes:

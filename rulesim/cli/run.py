@@ -36,7 +36,6 @@ def run(
     """Run a model, and show its metrics."""
     from rulesim.config.manifest import manifest_of
     from rulesim.report.diagnostics import show_diagnostics
-    from rulesim.report.run_page import run_page
     from rulesim.report.runs import show_log, show_run_json, show_runs
     from rulesim.runtime.blocks import digests_of
     from rulesim.storage.folder import RUN_OUTPUTS, OutputFolder, keep_runs, read_files
@@ -72,5 +71,8 @@ def run(
         show_run_json(scenario, compiled.engine.name, timing, runs)
     else:
         show_runs(scenario, compiled.engine.name, timing, runs)
-    outputs.write(lambda: run_page(scenario, runs))
+    if report or plot:
+        from rulesim.report.run_page import run_page
+
+        outputs.write(lambda: run_page(scenario, runs))
     outputs.animate(scenario, compiled, int(runs.ticks[0]))

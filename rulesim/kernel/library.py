@@ -11,7 +11,9 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import IntEnum
 from functools import cache, cached_property
+from pathlib import Path
 
+from rulesim.cache import code_digest, kept
 from rulesim.kernel.intrinsics import Owner
 from rulesim.locations import PACKAGE
 
@@ -164,7 +166,12 @@ class _Support:
 
 @cache
 def _read_support(module: str) -> _Support:
-    text = (SUPPORT / f"{module}.py").read_text(encoding="utf-8")
+    path = SUPPORT / f"{module}.py"
+    text, reader = path.read_text(encoding="utf-8"), code_digest(Path(__file__).parent)
+    return kept(f"kernels of {path}", reader + text.encode(), lambda: _parse_support(text))
+
+
+def _parse_support(text: str) -> _Support:
     lines, support = text.split("\n"), _Support()
     for item in ast.parse(text).body:
         match item:

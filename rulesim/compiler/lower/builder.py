@@ -317,6 +317,8 @@ class KernelBuilder:
     def effort_for(self, *routines: t.Routine) -> Effort:
         """Code that deals in behaviors and events is no tight loop."""
         eventful = Trait.RAISES | Trait.ATTACHES
+        if self.layout.behavior_tables:
+            eventful |= Trait.DESTROYS | Trait.DETACHES
         is_eventful = any(
             each.behavior or self.unit.effects.of_routine(each).traits & eventful
             for each in routines

@@ -17,7 +17,7 @@ from typing import Any
 import llvmlite
 import llvmlite.binding as llvm
 
-from rulesim.cache import digest, recall, remember
+from rulesim.cache import code_digest, digest, recall, remember
 from rulesim.engines.base import Memory
 from rulesim.engines.llvm import codegen as translator
 from rulesim.engines.llvm.builder import symbol
@@ -87,8 +87,7 @@ def _toolchain() -> bytes:
         llvm.get_default_triple(),
         _host(),
     )
-    sources = sorted(Path(__file__).parent.glob("*.py"))
-    return digest(repr(facts).encode() + b"".join(path.read_bytes() for path in sources))
+    return digest(repr(facts).encode() + code_digest(Path(__file__).parent))
 
 
 class NativeEngine:

@@ -16,7 +16,8 @@ from lark import Lark, Token
 from lark.exceptions import UnexpectedToken
 from lark.parsers.lalr_interactive_parser import InteractiveParser
 
-from rulesim.cache import digest, recall, remember
+from rulesim import diagnostics
+from rulesim.cache import code_digest, digest, kept, recall, remember
 from rulesim.diagnostics import MOST_MISTAKES, Code, Diagnostic, InputError, Source
 from rulesim.language.syntax import nodes as syntax
 from rulesim.language.syntax.errors import RESERVED, explain
@@ -31,6 +32,8 @@ from rulesim.language.syntax.indentation import (
 from rulesim.language.syntax.tree_builder import Builder
 from rulesim.locations import GRAMMAR
 
+# A shorter text is as quickly parsed as recalled.
+_LEAST_TO_KEEP = 500
 # Where a word could be a keyword or a name, one of these after it makes it a name.
 _AFTER_A_NAME = frozenset(
     [
@@ -83,10 +86,19 @@ def _lark() -> Lark:
 
 
 def parsed(source: Source) -> ParsedFile:
-    return _parse(source.path, source.name, source.text)
+    return _recall_or_parse(source.path, source.name, source.text)
 
 
 @lru_cache(maxsize=64)
+def _recall_or_parse(path: Path, name: str, text: str) -> ParsedFile:
+    """After an edit, only that file is parsed again."""
+    if len(text) < _LEAST_TO_KEEP:
+        return _parse(path, name, text)
+    parser = code_digest(Path(__file__).parent, Path(diagnostics.__file__), GRAMMAR)
+    inputs = parser + ascii((lark.__version__, name, text)).encode()
+    return kept(f"syntax of {path}", inputs, lambda: _parse(path, name, text))
+
+
 def _parse(path: Path, name: str, text: str) -> ParsedFile:
     source, file = Source(path, name, text), ParsedFile()
     lexer = _lark().parse_interactive(source.text, "start").lexer_thread
