@@ -11,12 +11,13 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from benchmarks.measuring import ROOT, Row, median_run, ms, rulesim
+import rulesim as api
+from benchmarks.measuring import ROOT, Row, best_of, median_run, ms, rulesim
 
 MODELS = ("flocking", "schelling", "wolfsheep")
 SEEDS = {"small": 200, "large": 30}
 MESA_SEEDS = {"small": 9, "large": 3}
-ROUNDS = 7
+ROUNDS = 40
 
 
 @contextmanager
@@ -35,6 +36,20 @@ def _side_by_side(
         theirs.append(json.loads(subprocess.check_output([program, model, size, str(seeds)])))
         ours.append(rulesim("run", f"{model}-{size}", "--seeds", seeds, "--jobs", 1))
     return min(theirs, key=lambda report: report["median_ms"]), min(ours, key=median_run)
+
+
+def _best_times(program: Path, model: str, size: str) -> list[float]:
+    """Both rivals' rounds are brief, so that each has the same chance of a quiet moment."""
+    loaded, seeds = api.load(f"{model}-{size}"), SEEDS[size] // 6
+
+    def in_c() -> float:
+        printed = subprocess.check_output([program, model, size, str(seeds)])
+        return json.loads(printed)["median_ms"] / 1000
+
+    def in_rulesim() -> float:
+        return statistics.median(run.seconds for run in loaded.run_many(seeds, jobs=1))
+
+    return best_of(ROUNDS, in_c, in_rulesim)
 
 
 def _check_outcomes(
@@ -71,11 +86,11 @@ def small_and_large() -> Iterator[Row]:
     ratios = []
     with _yardstick() as program:
         for model, size in ((model, size) for model in MODELS for size in SEEDS):
-            theirs, ours = _side_by_side(program, model, size, SEEDS[size], ROUNDS)
+            theirs, ours = _side_by_side(program, model, size, SEEDS[size], 1)
             _check_outcomes("rulesim", [run["metrics"] for run in ours["runs"]], theirs)
             mesa, outcomes = _on_mesa(model, size, ours["params"], ours["runs"][0]["ticks"])
             _check_outcomes("Mesa", outcomes, theirs)
-            c, own = theirs["median_ms"] / 1000, median_run(ours)
+            c, own = _best_times(program, model, size)
             ratios.append(own / c)
             yield [
                 f"{model}-{size}",

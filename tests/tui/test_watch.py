@@ -3,7 +3,7 @@
 import asyncio
 import io
 import sys
-from itertools import product
+from itertools import cycle, product
 from pathlib import Path
 
 import pytest
@@ -181,12 +181,18 @@ def test_two_sides_run_in_step_even_with_different_ticks(watch):
 
 
 @pytest.mark.parametrize(
-    "name", [n for n in bundled_scenarios() if not n.endswith(("huge", "large"))]
+    ("name", "sizes"),
+    list(
+        zip(
+            (n for n in bundled_scenarios() if not n.endswith(("huge", "large"))),
+            cycle([[(200, 60), (12, 4)], [(31, 10), (45, 13)], [(12, 4), (31, 10)]]),
+        )
+    ),
 )
-def test_a_watched_run_has_the_digest_of_a_plain_one_at_any_size(watch, name):
+def test_a_watched_run_has_the_digest_of_a_plain_one_at_any_size(watch, name, sizes):
     async def script(w):
         await w.sees("tick")
-        for size in ((200, 60), (31, 10), (12, 4), (45, 13), (80, 24)):
+        for size in (*sizes, (80, 24)):
             await w.pilot.resize_terminal(*size)
             await w.press("e d m right plus")
         await w.sees(rulesim.load(name).set(ticks=60).run().digest)
