@@ -11,8 +11,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import rulesim as api
 from benchmarks.measuring import ROOT, Row, best_of, median_run, ms, rulesim
+from rulesim.config.scenario import Request, find_model, load
+from rulesim.runtime.simulation import Simulation, compile_scenario
 
 MODELS = ("flocking", "schelling", "wolfsheep")
 SEEDS = {"small": 200, "large": 30}
@@ -40,14 +41,15 @@ def _side_by_side(
 
 def _best_times(program: Path, model: str, size: str) -> list[float]:
     """Both rivals' rounds are brief, so that each has the same chance of a quiet moment."""
-    loaded, seeds = api.load(f"{model}-{size}"), SEEDS[size] // 6
+    scenario, seeds = load(Request(find_model(f"{model}-{size}"))), SEEDS[size] // 6
+    simulation = Simulation(scenario, compile_scenario(scenario, "native"))
 
     def in_c() -> float:
         printed = subprocess.check_output([program, model, size, str(seeds)])
         return json.loads(printed)["median_ms"] / 1000
 
     def in_rulesim() -> float:
-        return statistics.median(run.seconds for run in loaded.run_many(seeds, jobs=1))
+        return statistics.median(simulation.run(1 + n).seconds for n in range(seeds))
 
     return best_of(ROUNDS, in_c, in_rulesim)
 

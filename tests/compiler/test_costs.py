@@ -12,6 +12,7 @@ from scipy import ndimage, stats
 from scipy.spatial import cKDTree
 
 import rulesim
+from rulesim.kernel.lib import rng
 
 
 def test_a_histogram_is_never_copied(model):
@@ -162,6 +163,13 @@ def test_a_few_more_candidates_change_few_picks(model, pick, kept):
         world.step()
     noise = 3 * (kept * (1 - kept) / 2000) ** 0.5
     assert np.mean(np.equal(*(world["picked"] for world in worlds))) > kept - noise
+
+
+def test_a_longer_list_changes_a_pick_only_to_a_newcomer():
+    for rng_key in (rng.key_of_seed(seed) for seed in range(200)):
+        picks = [rng.steady_below(rng_key, count) for count in range(1, 300)]
+        assert picks[0] == 0
+        assert all(picks[rank] in (picks[rank - 1], rank) for rank in range(1, len(picks)))
 
 
 SHARE = """

@@ -40,14 +40,29 @@ def below(rng_key: int, count: int) -> int:
     return scaled(rng_key, count)
 
 
-def steady_below(rng_key: int, count: int) -> int:
-    """As `below`, but a slightly different count mostly gives the same number."""
-    mask = count - 1
+def highest_bit(word: int) -> int:
     for shift in range(6):
-        mask |= mask >> (1 << shift)
-    while rng_key & mask >= count:
-        rng_key = chain(rng_key, 1)
-    return rng_key & mask
+        word |= word >> (1 << shift)
+    return word - (word >> 1)
+
+
+def steady_below(rng_key: int, count: int) -> int:
+    """As `below`, but a larger count gives the same number, or one of those that it adds.
+
+    The numbers from each power of two to the next are a level, with a hash of its own, and the
+    key's highest bit chooses the level. This is the idea of Ertl's JumpBackHash (2024).
+    """
+    top = highest_bit(count - 1)
+    if rng_key & top != 0:
+        dart = chain(rng_key, top)
+        number = top | dart & top - 1
+        while number >= count:
+            dart = chain(dart, 1)
+            number = dart & (top | top - 1)
+        if number >= top:
+            return number
+    level = highest_bit(rng_key & max(top - 1, 0))
+    return level | chain(rng_key, level) & max(level - 1, 0)
 
 
 def turn_word(rng_key: int, key: int, whose: int) -> int:
