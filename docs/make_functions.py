@@ -7,7 +7,7 @@ from rulesim.language.glossary import GLOSSARY
 PAGE = Path(__file__).with_name("functions.md")
 HEAD = """# Built-in functions
 
-<!-- `make docs` writes this page from rulesim/language/builtins.py and glossary.py. -->
+<!-- `make docs` writes this page from rulesim/language/ir/builtins/ and glossary.py. -->
 
 A `position` or a place is a vec or an entity. An int will do for a float.
 [The language](language.md) tells more about queries, space and chance.

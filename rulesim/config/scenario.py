@@ -41,7 +41,7 @@ from rulesim.language.ir.model import CheckedModel
 from rulesim.locations import bundled_scenarios
 
 PROJECT_SCENARIO = "scenario.toml"
-_STRUCTURE = ("rules", "extends", "spawn", "change", "map", "sweep")
+_STRUCTURE = ("rules", "extends", "spawn", "change", "map", "sweep", "diff", "targets", "tune")
 _SETTINGS = ("seed", "dt", "ticks", "duration", "record_every", "precision")
 
 
@@ -83,6 +83,8 @@ class Scenario:
     model: CheckedModel
     config: SimConfig
     files: Files
+    # Each study reads its own table from it.
+    document: Entry
     spawns: Spawns = field(default_factory=Spawns)
     # The params that change, by the time in seconds.
     changes: dict[Fraction, dict[str, Any]] = field(default_factory=dict)
@@ -217,7 +219,7 @@ def configure(
         config = validate(schema, document, lambda key: _misplaced(key, model), _STRUCTURE)
         _check_time(config, document)
         _check_space(model, config, drawn, rows)
-    scenario = Scenario(request, model, config if config.dt else schema(), files)
+    scenario = Scenario(request, model, config if config.dt else schema(), files, document)
 
     if alike:
         scenario.spawns, scenario.map = alike.spawns, alike.map

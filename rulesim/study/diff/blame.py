@@ -165,6 +165,7 @@ class Versions:
             model,
             config,
             after.files,
+            self.after.document,
             Spawns(map(respawned, spawns)),
             changes,
             drawn,

@@ -1,0 +1,104 @@
+"""Functions of numbers."""
+
+from rulesim.language.ir.builtins.entry import IN_ORDER, define
+
+_FITS_INT = ("fabs({x}) < 9.2e18", "a number that fits an int")
+
+for _number in ("int", "float"):
+    _pair = f"(a: {_number}, b: {_number}) -> {_number}"
+    define(
+        f"min{_pair}",
+        "min({a}, {b})",
+        "The least of two or more, or of a query.",
+        always_finite=True,
+    )
+    define(
+        f"max{_pair}",
+        "max({a}, {b})",
+        "The greatest of two or more, or of a query.",
+        always_finite=True,
+    )
+    define(
+        f"clamp(x: {_number}, low: {_number}, high: {_number}) -> {_number}",
+        "min(max({x}, {low}), {high})",
+        "`x`, held between the two.",
+        needs=IN_ORDER,
+        always_finite=True,
+    )
+define(
+    "abs(x: int) -> int",
+    "max({x}, -{x})",
+    needs=("{x} > -9223372036854775807 - 1", "a number whose size fits an int"),
+)
+define("abs(x: float) -> float", "fabs({x})", "Its size, without its sign.", takes_any_float=True)
+define("sign(x: float) -> int", "int({x} > 0.0) - int({x} < 0.0)", "-1, 0 or 1.")
+for _name in ("floor", "ceil", "round", "int"):
+    define(f"{_name}(x: int) -> int", "{x}")
+define(
+    "floor(x: float) -> int",
+    "int(floor({x}))",
+    "Rounds down.",
+    needs=_FITS_INT,
+    takes_any_float=True,
+)
+define(
+    "ceil(x: float) -> int",
+    "-int(floor(-{x}))",
+    "Rounds up.",
+    needs=_FITS_INT,
+    takes_any_float=True,
+)
+define(
+    "round(x: float) -> int",
+    "int(round_half_away({x}))",
+    "The nearest int. Halves go away from zero.",
+    needs=_FITS_INT,
+    takes_any_float=True,
+)
+define(
+    "int(x: float) -> int",
+    "int({x})",
+    "Rounds toward zero. `true` is 1, and an enum value is its rank from 0.",
+    needs=_FITS_INT,
+    takes_any_float=True,
+)
+define("int(x: bool) -> int", "int({x})")
+define("float(x: float) -> float", "{x}", "An int as a float.", takes_any_float=True)
+define(
+    "lerp(a: float, b: float, t: float) -> float",
+    "{a} + ({b} - {a}) * {t}",
+    "The share `t` of the way from `a` to `b`.",
+    takes_any_float=True,
+)
+define(
+    "lerp(a: vec, b: vec, t: float) -> vec",
+    "{a.x} + ({b.x} - {a.x}) * {t}, {a.y} + ({b.y} - {a.y}) * {t}",
+    takes_any_float=True,
+)
+for _name, _doc in {
+    "sqrt": "The square root.",
+    "exp": "e to that power.",
+    "log": "The natural logarithm.",
+    "log10": "The logarithm to base 10.",
+    **dict.fromkeys(("sin", "cos", "tan"), "Of an angle in radians."),
+    **dict.fromkeys(("asin", "acos", "atan"), "Gives an angle in radians."),
+    "tanh": "Squeezes any number between -1 and 1.",
+}.items():
+    define(
+        f"{_name}(x: float) -> float",
+        _name + "({x})",
+        _doc,
+        partial=True,
+    )
+define(
+    "pow(x: float, y: float) -> float",
+    "pow({x}, {y})",
+    "`x` to the power `y`.",
+    partial=True,
+)
+define(
+    "atan2(y: float, x: float) -> float",
+    "atan2({y}, {x})",
+    "The angle of `(x, y)`.",
+    always_finite=True,
+)

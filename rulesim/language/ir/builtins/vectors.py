@@ -1,0 +1,52 @@
+"""Functions of vecs and places."""
+
+from rulesim.language.ir.builtins.entry import define
+
+define("length(v: vec) -> float", "length({v.x}, {v.y})", "How long it is.", takes_any_float=True)
+define(
+    "unit(v: vec) -> vec",
+    "unit({v.x}, {v.y})",
+    "Its direction, with length 1. Zero stays zero.",
+    always_finite=True,
+)
+define(
+    "limit(v: vec, most: float) -> vec",
+    "limit({v.x}, {v.y}, {most})",
+    "Shortened to that length, if it is longer.",
+    needs=("{most} >= 0.0", "a length of 0 or more"),
+    always_finite=True,
+)
+define(
+    "dot(a: vec, b: vec) -> float",
+    "{a.x} * {b.x} + {a.y} * {b.y}",
+    "The dot product.",
+    takes_any_float=True,
+)
+define(
+    "cross(a: vec, b: vec) -> float",
+    "{a.x} * {b.y} - {a.y} * {b.x}",
+    "`a.x * b.y - a.y * b.x`.",
+    takes_any_float=True,
+)
+define(
+    "rotate(v: vec, angle: float) -> vec",
+    "rotate({v.x}, {v.y}, {angle})",
+    "Turned from x toward y.",
+)
+define(
+    "angle(v: vec) -> float",
+    "atan2({v.y} + 0.0, {v.x} + 0.0)",
+    "Its angle from the x axis, in radians.",
+    always_finite=True,
+)
+define(
+    "offset(start: position, end: position) -> vec",
+    "offset({start.x}, {start.y}, {end.x}, {end.y})",
+    "From one place to another, the short way round a torus. With one place, from this entity.",
+)
+define(
+    "distance(start: position, end: position) -> float",
+    "distance({start.x}, {start.y}, {end.x}, {end.y})",
+    "The length of their `offset`. With one place, from this entity.",
+)
+define("inside(p: position) -> bool", "inside({p.x}, {p.y})", "Whether it is in the space.")
