@@ -1,8 +1,9 @@
-"""What a diff compares: a metric's final value, or `max(enemies)`, or `leaks@60s`."""
+"""What a study measures: `leaks`, `leaks@60s`, `p90(max(enemies))` or `share(leaks > 3)`."""
 
+import operator
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import Any
 
@@ -10,31 +11,58 @@ import numpy as np
 import numpy.typing as npt
 
 from rulesim.config.scenario import Scenario
-from rulesim.config.values import read_duration
+from rulesim.config.values import read_duration, read_value
 from rulesim.diagnostics import Code, Diagnostic, InputError, unknown
+from rulesim.language.ir.types import BOOL, FLOAT
 from rulesim.runtime.blocks import Block, Values
 from rulesim.runtime.results import metric_columns
+from rulesim.study.estimates import MEAN, Statistic
 from rulesim.study.moments import stretch_sums
 
 TICKS = "ticks"
 _REDUCTIONS = ("max", "min", "mean")
-_FORM = re.compile(
-    r"(?:(?P<label>\w+)\s*=\s*)?(?:(?P<how>\w+)\((?P<inner>.+)\)|(?P<name>[^@]+?)\s*(?:@(?P<at>.+))?)"
+_COMPARISONS = {
+    **{"<=": operator.le, ">=": operator.ge, "==": operator.eq, "!=": operator.ne},
+    **{"<": operator.lt, ">": operator.gt},
+}
+_LABELLED = re.compile(r"(\w+)\s*=(?!=)\s*(.+)", re.DOTALL)
+_CALL = re.compile(r"([\w.]+)\s*\((.+)\)", re.DOTALL)
+_QUANTILE = re.compile(r"p([0-9]{1,3}(?:\.[0-9]{1,6})?)")
+# An index may hold any character, so what follows one has no bracket.
+_COMPARED = re.compile(rf"(.+?)\s*({'|'.join(_COMPARISONS)})\s*([^<>=\]]+)", re.DOTALL)
+_TIMED = re.compile(r"(.+?)\s*@([^\]@]+)", re.DOTALL)
+_FORMS = (
+    "write NAME, 'max(NAME)', 'min(NAME)', 'mean(NAME)' or 'NAME@60s'; over the seeds, wrap one as "
+    "'median(…)', 'p90(…)', 'spread(…)' or 'share(… > 3)'; and 'label=' before it names it"
 )
 
 
 @dataclass(frozen=True)
 class Measure:
+    """`of` gives a value for each run, and `statistic` makes one number of those."""
+
     label: str
     metric: str
     reduction: str = ""
     at: Fraction | None = None
+    # Of a share, such as `(">", 3.0)`. None in place of the number asks whether there is a value.
+    comparison: tuple[str, float | None] | None = None
+    statistic: Statistic = MEAN
 
     def applies_to(self, scenario: Scenario) -> bool:
         return self.metric == TICKS or self.metric in metric_columns(scenario)
 
     def of(self, block: Block, scenario: Scenario) -> Values:
-        """One for each run."""
+        """One for each run. Those of a share are bools."""
+        values = self._read(block, scenario)
+        if not self.comparison:
+            return values
+        sign, number = self.comparison
+        if number is None:
+            return Values(values.is_present == (sign == "!="), np.ones(len(values), bool))
+        return _where(_COMPARISONS[sign](values.held, number), values.is_present)
+
+    def _read(self, block: Block, scenario: Scenario) -> Values:
         if self.metric not in block.columns:
             is_length = self.metric == TICKS
             return Values(block.ticks * is_length, np.full(len(block.seeds), is_length))
@@ -68,62 +96,107 @@ def _where(held: npt.NDArray[Any], is_present: npt.NDArray[np.bool_]) -> Values:
 def choose_measures(
     written: Sequence[str], sides: Sequence[Scenario], flag: str = "--metric"
 ) -> list[Measure]:
-    names = list({name: None for side in sides for name in metric_columns(side)})
+    """Every metric, if none is written. An indexed one gives a measure for each index."""
+    reader = _Reader(sides, flag)
     if not written:
-        return [Measure(name, name) for name in dict.fromkeys([*names, TICKS])]
+        return [Measure(name, name) for name in reader.names]
     measures: dict[str, Measure] = {}
-    for measure in (each for text in written for each in _parse(text.strip(), names, sides, flag)):
+    for measure in (each for text in written for each in reader.read(text.strip())):
         if measures.setdefault(measure.label, measure) != measure:
             raise InputError(Diagnostic(Code.USAGE, f"two metrics are called `{measure.label}`"))
     return list(measures.values())
 
 
 def matching(name: str, known: Sequence[str], flag: str) -> list[str]:
-    """`alive` stands for `alive[normal]` and `alive[doctor]`."""
+    """`alive` and `alive[*]` stand for `alive[normal]` and `alive[doctor]`."""
     if found := [each for each in known if name in (each, each.partition("[")[0])]:
         return found
-    raise InputError(
-        unknown(
-            Code.USAGE,
-            f"`{flag}`: there is no metric named `{name}`",
-            name,
-            None,
-            known,
-            "the metrics are",
-        )
-    )
+    parts = (re.escape(part) for part in re.sub(r"\s*,\s*", ",", name).split("*"))
+    pattern = re.compile(".*".join(parts).replace(",", r",\s*"), re.DOTALL)
+    if "[" in name and (found := list(filter(pattern.fullmatch, known))):
+        return found
+    message = f"`{flag}`: there is no metric named `{name}`"
+    raise InputError(unknown(Code.USAGE, message, name, None, known, "the metrics are"))
 
 
-def _parse(text: str, names: list[str], sides: Sequence[Scenario], flag: str) -> list[Measure]:
-    if text in (*names, TICKS):
-        return [Measure(text, text)]
-    form = _FORM.fullmatch(text)
-    if not form or (form["how"] and form["how"] not in _REDUCTIONS):
-        help = (
-            "write NAME, 'max(NAME)', 'min(NAME)', 'mean(NAME)' or 'NAME@60s', after an "
-            "optional 'label='"
-        )
-        raise InputError(Diagnostic(Code.USAGE, f"cannot read `{flag} {text}`", help=help))
-    name = (form["inner"] or form["name"]).strip()
-    at = _time(f"{flag} {text}", form["at"], sides) if form["at"] else None
-    measures = []
-    for metric in matching(name, names, flag):
-        label = (
-            f"{form['how']}({metric})"
-            if form["how"]
-            else f"{metric}@{form['at']}"
-            if form["at"]
-            else metric
-        )
-        measures.append(
-            Measure(
-                form["label"] + metric.removeprefix(name) if form["label"] else label,
-                metric,
-                form["how"] or "",
-                at,
-            )
-        )
-    return measures
+class _Reader:
+    def __init__(self, sides: Sequence[Scenario], flag: str) -> None:
+        self.sides, self.flag, self.written = sides, flag, ""
+        self.types = {name: type for side in sides for name, type in metric_columns(side).items()}
+        self.names = list(dict.fromkeys([*self.types, TICKS]))
+
+    def refusal(self, help: str = _FORMS) -> InputError:
+        joint = " " if self.flag.startswith("-") else ": "
+        message = f"cannot read `{self.flag}{joint}{self.written}`"
+        return InputError(Diagnostic(Code.USAGE, message, help=help))
+
+    def read(self, text: str) -> list[Measure]:
+        self.written = text
+        if not (labelled := _LABELLED.fullmatch(text)):
+            return self.over_seeds(text)
+        measures = self.over_seeds(labelled[2])
+        if len(measures) == 1 and measures[0].metric in labelled[2]:
+            return [replace(measures[0], label=labelled[1])]
+        return [
+            replace(each, label=labelled[1] + "".join(each.metric.partition("[")[1:]))
+            for each in measures
+        ]
+
+    def over_seeds(self, text: str) -> list[Measure]:
+        if not (call := _CALL.fullmatch(text)):
+            return self.of_a_run(text)
+        word, inner = call[1], call[2].strip()
+        if word == "share":
+            return self.shares(inner)
+        if word == "mean" and (_CALL.fullmatch(inner) or _TIMED.fullmatch(inner)):
+            statistic = MEAN
+        elif word in ("median", "spread"):
+            statistic = Statistic("quantile" if word == "median" else "spread")
+        elif quantile := _QUANTILE.fullmatch(word):
+            if not 0 < (level := Fraction(quantile[1]) / 100) < 1:
+                raise self.refusal("a percentile lies between 0 and 100, as in p1 or p99.9")
+            statistic = Statistic("quantile", float(level))
+        else:
+            return self.of_a_run(text)
+        return [
+            replace(each, label=f"{word}({each.label})", statistic=statistic)
+            for each in self.of_a_run(inner)
+        ]
+
+    def shares(self, inner: str) -> list[Measure]:
+        advice = "compare with a number, as in 'share(pulls > 90)', or ask 'share(pulls == none)'"
+        if not (compared := _COMPARED.fullmatch(inner)):
+            if "=" in inner.rpartition("]")[2]:
+                raise self.refusal(advice)
+            measures = self.of_a_run(inner)
+            if any(self.types.get(m.metric) is not BOOL or m.reduction == "mean" for m in measures):
+                raise self.refusal(advice)
+            return [replace(each, label=f"share({each.label})") for each in measures]
+        subject, sign, written = (part.strip() for part in compared.groups())
+        words = {"true": 1.0, "false": 0.0} | ({"none": None} if sign in ("==", "!=") else {})
+        try:
+            number = words[written] if written in words else read_value(FLOAT, written)
+        except ValueError:
+            raise self.refusal(advice) from None
+        return [
+            replace(each, label=f"share({each.label} {sign} {written})", comparison=(sign, number))
+            for each in self.of_a_run(subject)
+        ]
+
+    def of_a_run(self, text: str) -> list[Measure]:
+        call, timed = _CALL.fullmatch(text), _TIMED.fullmatch(text)
+        name = call[2].strip() if call else timed[1] if timed else text
+        if (call and call[1] not in _REDUCTIONS) or re.search(r"[()@<>=]", name.partition("[")[0]):
+            raise self.refusal()
+        metrics = matching(name, self.names, self.flag)
+        if (call or timed) and name == TICKS and TICKS not in self.types:
+            raise self.refusal("`ticks` is the length of a run, which has no value over time")
+        if call:
+            return [Measure(f"{call[1]}({metric})", metric, call[1]) for metric in metrics]
+        if timed:
+            at = _time(f"{self.flag} {self.written}", timed[2], self.sides)
+            return [Measure(f"{metric}@{timed[2]}", metric, at=at) for metric in metrics]
+        return [Measure(metric, metric) for metric in metrics]
 
 
 def _time(text: str, written: str, sides: Sequence[Scenario]) -> Fraction:

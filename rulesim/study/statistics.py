@@ -12,9 +12,9 @@ from rulesim.config.values import read_value
 from rulesim.diagnostics import Code, Diagnostic, InputError
 from rulesim.language.ir.types import FLOAT
 from rulesim.runtime.blocks import Values
+from rulesim.study.estimates import ALPHA as ALPHA
 from rulesim.study.moments import Numbers, differences, mean_of, sd_of
 
-ALPHA = 0.05
 POWER = 0.8
 FEW_SEEDS = 30
 FEW_DIFFERENCES = 10

@@ -1,0 +1,177 @@
+"""What the game should be like: a range for a measure, and whether the seeds show that it holds."""
+
+import math
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+from rulesim.config.scenario import Scenario
+from rulesim.config.values import read_value, shown
+from rulesim.diagnostics import Code, Diagnostic, InputError, Span
+from rulesim.language.ir.types import BOOL, FLOAT
+from rulesim.runtime.blocks import Values
+from rulesim.runtime.results import metric_columns
+from rulesim.study.estimates import SEEDS_FOR_RARE, Estimate
+from rulesim.study.measures import Measure, choose_measures
+
+TargetVerdict = Literal["met", "missed", "unclear"]
+_RANGES = 'write "45%..55%", "..180", "2min.." or "50% ± 5%"'
+
+
+@dataclass(frozen=True)
+class Target:
+    """Both ends belong to the range. An open one is infinite."""
+
+    measure: Measure
+    least: float
+    most: float
+    written: str
+    # Whether another target says how often there may be no value.
+    allows_missing: bool = False
+
+    @property
+    def name(self) -> str:
+        return self.measure.label
+
+    def shortfall(self, value: float) -> float:
+        """Zero inside the range, negative below it and positive above."""
+        return min(value - self.least, 0.0) + max(value - self.most, 0.0)
+
+    def judge(self, sample: Values, looks: int = 1) -> "Judged":
+        """`sample` is what `measure.of` gave, and `looks` is as for `Statistic.estimate`."""
+        found = self.measure.statistic.estimate(sample, looks)
+        low = -math.inf if found.low is None else found.low
+        high = math.inf if found.high is None else found.high
+        if found.value is None:
+            return Judged(self, found, "unclear")
+        # A sum of floats can miss by a rounding the end that it was meant to reach.
+        slack = 1e-12 * abs(found.value) if math.isfinite(found.value) else 0.0
+        if high + slack < self.least or low - slack > self.most:
+            return Judged(self, found, "missed")
+        is_inside = self.least <= low + slack and high - slack <= self.most
+        is_whole = self.allows_missing or not found.missing
+        return Judged(self, found, "met" if is_inside and is_whole else "unclear")
+
+
+@dataclass
+class Judged:
+    target: Target
+    estimate: Estimate
+    verdict: TargetVerdict
+
+    @property
+    def lacks_values(self) -> bool:
+        """Leaving those runs out could hide just what the target is there to catch."""
+        return bool(self.estimate.missing) and not self.target.allows_missing
+
+    @property
+    def is_settled(self) -> bool:
+        """Whether a study may stop here."""
+        is_enough = self.estimate.seeds + self.estimate.missing >= SEEDS_FOR_RARE
+        if self.verdict == "unclear":
+            return self.lacks_values and is_enough
+        return is_enough or not self.estimate.rough
+
+    def json(self) -> dict[str, Any]:
+        target, found = self.target, self.estimate
+        return {
+            "name": target.name,
+            "value": found.value,
+            "low": found.low,
+            "high": found.high,
+            "range": [end if math.isfinite(end) else None for end in (target.least, target.most)],
+            "verdict": self.verdict,
+            "seeds": found.seeds + found.missing,
+            "missing": found.missing,
+            "rough": found.rough or None,
+            "seeds_needed": found.seeds_needed,
+        }
+
+
+def read_range(written: Any) -> tuple[float, float]:
+    """Raises `ValueError`, with words for the user."""
+    text = written if isinstance(written, str) else ""
+    if len(parts := re.split(r"±|\+/?-", text)) == 2:
+        centre, half = (read_value(FLOAT, part) for part in parts)
+        if "%" in parts[1] and "%" not in parts[0]:
+            half *= abs(centre)
+        least, most = centre - half, centre + half
+    elif len(parts := re.split(r"\.\.+|…", text)) == 2 and any(map(str.strip, parts)):
+        least, most = (
+            read_value(FLOAT, part) if part.strip() else open_end
+            for part, open_end in zip(parts, (-math.inf, math.inf), strict=True)
+        )
+        if "%" in parts[1] and "%" not in parts[0] and least > most:
+            raise ValueError(
+                f"write the unit on both ends: {parts[0].strip()}%..{parts[1].strip()}"
+            )
+    else:
+        raise ValueError(f"expected a range, not {shown(written)}")
+    if least > most:
+        raise ValueError(f"{shown(written)} ends before it starts")
+    return least, most
+
+
+def read_targets(
+    scenario: Scenario, written: Sequence[str] | Mapping[str, str] = ()
+) -> list[Target]:
+    """The scenario's `[targets]`, then those of `--target`, which replace any of the same name."""
+    found: dict[str, Target] = {}
+    mistakes: list[Diagnostic] = []
+    for flag, entries in (("targets", _table_of(scenario)), ("--target", _flags(written))):
+        groups = []
+        for name, wanted, name_span, span in entries:
+            try:
+                groups.append(_targets(scenario, name, wanted, flag))
+            except ValueError as error:
+                message = f"the target `{name}`: {error}"
+                mistakes.append(Diagnostic(Code.SETTING, message, span, help=_RANGES))
+            except InputError as error:
+                mistakes += [replace(each, span=name_span) for each in error.diagnostics]
+        found |= {each.name: each for group in groups for each in group}
+        # `win_rate[mage]` is an exception to `win_rate[*]`, wherever it stands.
+        found |= {group[0].name: group[0] for group in groups if len(group) == 1}
+    if mistakes:
+        raise InputError(*mistakes)
+    measures = [each.measure for each in found.values()]
+    counted = {each.metric for each in measures if each.comparison and each.comparison[1] is None}
+    return [replace(each, allows_missing=each.measure.metric in counted) for each in found.values()]
+
+
+_Entries = list[tuple[str, Any, Span | None, Span | None]]
+
+
+def _table_of(scenario: Scenario) -> _Entries:
+    if not (table := scenario.document.get("targets")):
+        return []
+    if not isinstance(table.value, dict):
+        help = 'write `[targets]`, and under it `won = "45%..55%"`'
+        raise InputError(
+            Diagnostic(Code.SETTING, "`targets`: expected a table", table.span, help=help)
+        )
+    return [(name, each.plain, each.key_span, each.span) for name, each in table.value.items()]
+
+
+def _flags(written: Sequence[str] | Mapping[str, str]) -> _Entries:
+    if isinstance(written, Mapping):
+        return [(name, wanted, None, None) for name, wanted in written.items()]
+    entries: _Entries = []
+    for each in [written] if isinstance(written, str) else written:
+        name, _, wanted = each.rpartition("=")
+        if not name.strip() or name.endswith(("<", ">", "=", "!")):
+            help = "write `--target 'won=45%..55%'`, or with one end open, `--target 'leaks=..3'`"
+            raise InputError(Diagnostic(Code.USAGE, f"cannot read `--target {each}`", help=help))
+        entries.append((name.strip(), wanted, None, None))
+    return entries
+
+
+def _targets(scenario: Scenario, name: str, wanted: Any, flag: str) -> list[Target]:
+    measures = choose_measures([name], [scenario], flag)
+    least, most = read_range(wanted)
+    first = measures[0]
+    is_bool = metric_columns(scenario).get(first.metric) is BOOL and first.statistic.kind == "mean"
+    is_large = any(1 < end < math.inf for end in (least, most))
+    if (is_bool or first.comparison) and is_large and "%" not in wanted:
+        raise ValueError(f"a share is at most 1, or 100%, so {shown(wanted)} needs its `%`")
+    return [Target(measure, least, most, wanted.strip()) for measure in measures]
