@@ -6,12 +6,16 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 # Beyond this many, no more are looked for. Finding the words for one takes a few milliseconds.
 MOST_MISTAKES = 200
 # Of a scenario's mistakes, only the first are shown.
 MOST_SHOWN = 50
+# The first line of a workbook's text, which `files/workbooks.py` describes.
+WORKBOOK_MARK = "rulesim workbook, format 1"
+# What stands there for a formula that was saved without its value.
+UNSAVED_FORMULA = "#FORMULA!"
 
 
 @dataclass(eq=False)
@@ -21,8 +25,10 @@ class Source:
     path: Path
     name: str
     text: str = field(repr=False)
-    # The tables that have been read from it, by the headings that were looked for.
-    tables: dict[tuple[str, ...], Any] = field(default_factory=dict, repr=False, init=False)
+    # Where another file first asked for it.
+    named_at: "Span | None" = field(default=None, repr=False)
+    # The tables that have been read from it, by what was asked for.
+    tables: dict[Any, Any] = field(default_factory=dict, repr=False, init=False)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A diagnostic from another machine brings the text, and nothing made from it."""
@@ -39,10 +45,34 @@ class Source:
             starts.append(starts[-1] + len(line) + 1)
         return starts
 
+    @cached_property
+    def sheet_lines(self) -> list[int]:
+        """In a workbook, the lines that name its sheets."""
+        if not self.text.startswith(f"{WORKBOOK_MARK}\n"):
+            return []
+        return [number for number, line in enumerate(self.lines[1:], 2) if line[:1] not in "\t"]
+
     def line_span(self, line: int) -> "Span":
         line = min(max(line, 1), len(self.lines))
         start = self.line_starts[line - 1]
         return Span(self, start, start + len(self.lines[line - 1]))
+
+
+def column_letters(column: int) -> str:
+    """1 is A, and 27 is AA."""
+    rest, last = divmod(column - 1, 26)
+    return (column_letters(rest) if rest > 0 else "") + chr(ord("A") + last)
+
+
+class Address(NamedTuple):
+    """Of a cell in a workbook. Rows and columns count from 1."""
+
+    sheet: str
+    row: int
+    column: int
+
+    def __str__(self) -> str:
+        return f"{self.sheet}!{column_letters(self.column)}{self.row}"
 
 
 @dataclass(frozen=True)
@@ -71,8 +101,22 @@ class Span:
         return " ".join(self.text.split())
 
     @property
+    def address(self) -> Address | None:
+        starts, lines = self.source.sheet_lines, self.source.lines
+        if not starts:
+            return None
+        start = starts[max(bisect_right(starts, self.line) - 1, 0)]
+        column = lines[self.line - 1].count("\t", 0, self.column - 1)
+        return Address(lines[start - 1].split("\t")[0], max(self.line - start, 1), max(column, 1))
+
+    @property
+    def row(self) -> int:
+        """The number that the user knows its line by: in a workbook, the row of its sheet."""
+        return address.row if (address := self.address) else self.line
+
+    @property
     def place(self) -> str:
-        return f"{self.source.path.name}:{self.line}"
+        return f"{self.source.path.name}:{self.address or self.line}"
 
 
 class Code(StrEnum):
@@ -104,6 +148,7 @@ class Code(StrEnum):
     CONTESTED = "W0703"
     CERTAIN = "W0704"
     GLYPH = "W0705"
+    ODD_ROW = "W0710"
 
 
 @dataclass
@@ -126,7 +171,8 @@ class Diagnostic:
         return self.code.startswith("E")
 
     def __str__(self) -> str:
-        place = f"{self.span.source.name}:{self.span.line}: " if self.span else ""
+        span = self.span
+        place = f"{span.source.name}:{span.address or span.line}: " if span else ""
         details = [text for text in (self.label, *self.notes, self.help) if text]
         return "; ".join([place + self.message, *details])
 

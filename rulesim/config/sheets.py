@@ -4,14 +4,20 @@ import csv
 import io
 from array import array
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice, pairwise, zip_longest
 from operator import not_
+from typing import Any
 
 from rulesim.config.coded import Coded, numbering, packed
 from rulesim.diagnostics import Code, Diagnostic, InputError, Source, Span
+from rulesim.files.workbooks import Tab, unescaped
 
+SPACES = " "
+# A short row counts as long as the longest.
+MAX_CELLS = 70_000_000
 # Rows are turned into columns this many at a time, so that they never all exist at once.
 _ROWS_AT_ONCE = 512
 
@@ -41,9 +47,11 @@ class Sheet:
         columns = [Coded.repeating(text, 1) for text in self.row(row)]
         return Sheet(columns, [self.lines[row]], self.places_in)
 
-    def blank_rows(self) -> list[int]:
-        rows = self.columns[0].rows_where(not_) if self.columns else list(range(len(self)))
-        for column in self.columns[1:]:
+    def blank_rows(self, ranks: Iterable[int]) -> list[int]:
+        """Those that have nothing in these columns."""
+        columns = [self.columns[rank] for rank in ranks]
+        rows = columns[0].rows_where(not_) if columns else list(range(len(self)))
+        for column in columns[1:]:
             rows = [row for row in rows if not column[row]]
         return rows
 
@@ -64,46 +72,70 @@ class Sheet:
         return Sheet(columns, kept(self.lines), self.places_in)
 
 
-def _reader(lines: Iterable[str], separator: str) -> Iterator[list[str]]:
-    return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+def records(lines: Iterable[str], separator: str, strict: bool = False) -> Iterator[list[str]]:
+    if separator == SPACES:
+        lines = (line.replace("\t", " ").replace("\xa0", " ") for line in lines)
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
+
+
+class _Columns:
+    """Gathers rows of any length."""
+
+    def __init__(self) -> None:
+        self.texts: list[dict[str, int]] = []
+        self.codes: list[array[int]] = []
+        self.rows = 0
+
+    def add(self, rows: list[list[str]], source: Source) -> None:
+        width = max(len(self.texts), *map(len, rows))
+        if width * (self.rows + len(rows)) > MAX_CELLS:
+            message = f"this table has more than the limit of {MAX_CELLS:,} cells"
+            raise InputError(Diagnostic(Code.LIMIT, message, source.line_span(1)))
+        columns = list(zip_longest(*rows, fillvalue=""))
+        while len(self.texts) < width:
+            self.texts.append(numbering())
+            self.codes.append(packed([self.texts[-1][""]]) * self.rows)
+        columns += [("",) * len(rows)] * (width - len(columns))
+        for known, held, cells in zip(self.texts, self.codes, columns, strict=True):
+            held.fromlist(list(map(known.__getitem__, map(str.strip, cells))))
+        self.rows += len(rows)
+
+    def coded(self) -> list[Coded[str]]:
+        return [Coded(list(t), c) for t, c in zip(self.texts, self.codes, strict=True)]
 
 
 def read_csv(source: Source, separator: str) -> Sheet:
-    reader = _reader(io.StringIO(f"{source.text}\n", newline="\n"), separator)
-    texts: list[dict[str, int]] = []
-    codes: list[array[int]] = []
-    lines = packed([1])
+    reader: Any = records(io.StringIO(f"{source.text}\n", newline="\n"), separator, strict=True)
+    columns, lines = _Columns(), packed([1])
     while True:
-        records: list[list[str]] = []
+        rows: list[list[str]] = []
         try:
-            records.extend(islice(reader, _ROWS_AT_ONCE))
+            rows.extend(islice(reader, _ROWS_AT_ONCE))
         except csv.Error as error:
-            cause = (
-                "a quote is never closed"
-                if "end of data" in str(error)
-                else "a quote or a long cell breaks this row"
-            )
-            line = lines[-1] + sum(map(_height, records))
-            raise InputError(Diagnostic(Code.TABLE, cause, source.line_span(line))) from None
-        if not records:
+            line = lines[-1] + sum(map(_height, rows))
+            rows.append(_loosely_quoted(source, separator, line, reader.line_num, str(error)))
+        if not rows:
             break
-        columns = list(zip_longest(*records, fillvalue=""))
-        while len(texts) < len(columns):
-            texts.append(numbering())
-            codes.append(packed([texts[-1][""]]) * (len(lines) - 1))
-        columns += [("",) * len(records)] * (len(texts) - len(columns))
-        for known, held, cells in zip(texts, codes, columns, strict=True):
-            held.fromlist(list(map(known.__getitem__, map(str.strip, cells))))
-        if reader.line_num + 1 - lines[-1] == len(records):  # type: ignore[attr-defined]
-            lines.fromlist(list(range(lines[-1] + 1, lines[-1] + 1 + len(records))))
+        columns.add(rows, source)
+        if reader.line_num + 1 - lines[-1] == len(rows):
+            lines.fromlist(list(range(lines[-1] + 1, lines[-1] + 1 + len(rows))))
         else:
-            for record in records:
-                lines.append(lines[-1] + _height(record))
-    return Sheet(
-        [Coded(list(t), c) for t, c in zip(texts, codes, strict=True)],
-        lines[:-1],
-        partial(_places, source, separator),
-    )
+            for row in rows:
+                lines.append(lines[-1] + _height(row))
+    return Sheet(columns.coded(), lines[:-1], partial(_places, source, separator))
+
+
+def _loosely_quoted(source: Source, separator: str, first: int, last: int, error: str) -> list[str]:
+    """Text may follow a closing quote, as in `"Iron" wave`, if the row keeps to its line."""
+    cause = "a quote is never closed"
+    if "field limit" in error:
+        cause += f", or a cell is longer than {csv.field_size_limit():,} characters"
+    elif (
+        first == last and "end of data" not in error and source.lines[first - 1].count('"') % 2 == 0
+    ):
+        with suppress(csv.Error):
+            return next(records([source.lines[first - 1]], separator))
+    raise InputError(Diagnostic(Code.TABLE, cause, source.line_span(first)))
 
 
 def _height(record: list[str]) -> int:
@@ -115,9 +147,35 @@ def _places(source: Source, separator: str, first_line: int) -> list[Span]:
     ahead = (f"{source.lines[at]}\n" for at in range(first_line - 1, len(source.lines)))
     line = source.line_span(first_line)
     position, places = line.start, []
-    for cell in map(str.strip, next(_reader(ahead, separator))):
+    for cell in map(str.strip, next(records(ahead, separator))):
         start = max(source.text.find(cell, position, line.end), position)
         places.append(Span(source, start, min(start + len(cell), line.end)))
         after = source.text.find(separator, places[-1].end, line.end)
         position = after + 1 if after >= 0 else line.end
-    return places
+        if separator == SPACES:
+            position = places[-1].end
+    return places or [line]
+
+
+def tab_rows(source: Source, tab: Tab, start: int, stop: int) -> list[list[str]]:
+    lines = source.lines[tab.line + start : tab.line + min(stop, tab.rows)]
+    return [
+        list(map(unescaped, line.split("\t")[1:])) if "\\" in line else line.split("\t")[1:]
+        for line in lines
+    ]
+
+
+def read_tab(source: Source, tab: Tab) -> Sheet:
+    columns = _Columns()
+    for start in range(0, tab.rows, _ROWS_AT_ONCE):
+        columns.add(tab_rows(source, tab, start, start + _ROWS_AT_ONCE), source)
+    return Sheet(columns.coded(), range(1, tab.rows + 1), partial(_places_in_tab, source, tab))
+
+
+def _places_in_tab(source: Source, tab: Tab, row: int) -> list[Span]:
+    line = source.line_span(tab.line + row)
+    position, places = line.start, []
+    for cell in line.text.split("\t")[1:]:
+        places.append(Span(source, position + 1, position + 1 + len(cell)))
+        position = places[-1].end
+    return places or [line]

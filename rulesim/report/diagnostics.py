@@ -22,7 +22,11 @@ def _excerpt(span: Span, replacement: str | None = None) -> tuple[str, int, int]
         row[start:][: span.end - span.start],
         row[start + span.end - span.start :],
     )
-    if len(row) > _WIDEST_LINE:
+    if span.address:
+        before, inside, after = (
+            part.replace("\t", " │ ") for part in (before.removeprefix("\t"), inside, after)
+        )
+    if len(before + inside + after) > _WIDEST_LINE:
         before, inside, after = (
             ("…" if len(before) > 60 else "") + before[-60:],
             inside[:60],
@@ -52,6 +56,8 @@ def render(diagnostic: Diagnostic) -> list[Text]:
         )
         head = main if main and main.source.name == name else here[0][0]
         place = name if name == "command line" else f"{name}:{head.line}:{head.column}"
+        if head.address:
+            place = f"{name}:{head.address}"
         lines += [line(margin("┌─"), f" {place}"), line(margin("│"))]
         previous = None
         for span, label, mark, style in here:
@@ -61,7 +67,7 @@ def render(diagnostic: Diagnostic) -> list[Text]:
             if span.line != previous:
                 lines.append(
                     line(
-                        margin("│", "" if name == "command line" else span.line), f" {row}".rstrip()
+                        margin("│", "" if name == "command line" else span.row), f" {row}".rstrip()
                     )
                 )
             lines.append(
@@ -81,7 +87,7 @@ def render(diagnostic: Diagnostic) -> list[Text]:
             and main.source.name != "command line"
         ):
             row, column, length = _excerpt(main, diagnostic.fix)
-            lines += [line(margin("│")), line(margin("│", main.line), f" {row}")]
+            lines += [line(margin("│")), line(margin("│", main.row), f" {row}")]
             lines.append(line(margin("│"), " " * (column + 1), ("~" * length, "green")))
     return lines
 
@@ -116,13 +122,15 @@ def tally(diagnostics: Sequence[Diagnostic]) -> str:
 
 def diagnostic_json(diagnostic: Diagnostic) -> dict[str, Any]:
     span = diagnostic.span
+    address = span.address if span else None
     return {
         "severity": "error" if diagnostic.is_error else "warning",
         "code": diagnostic.code.value,
         "message": diagnostic.message,
         "file": span and span.source.name,
-        "line": span and span.line,
-        "column": span and span.column,
+        "line": span and span.row,
+        "column": address.column if address else span and span.column,
+        **({"sheet": address.sheet} if address else {}),
         "notes": [*filter(None, [diagnostic.label, *diagnostic.notes])],
         "help": diagnostic.help or None,
     }

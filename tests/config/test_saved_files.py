@@ -86,7 +86,7 @@ def test_what_is_not_text_is_named(write, cli):
     assert "not text in UTF-8" in total(write, cli, RULES.encode("utf-16-le"), SCENARIO)
     write("a folder/t.xlsx", b"PK\x03\x04\0\0")
     table = '[[spawn]]\nkind = "Café"\ncsv = "t.xlsx"'
-    assert "save the sheet as CSV" in total(write, cli, RULES, SCENARIO + table)
+    assert "it is damaged" in total(write, cli, RULES, SCENARIO + table)
 
 
 @pytest.mark.parametrize("text", ["×", "■", "£…", "us■e", "é" * 300, "# coding: cp1252\nÃ©"])

@@ -179,8 +179,8 @@ MISTAKES = {
     ),
 }
 TABLE_MISTAKES = {
-    "hp,name\n#DIV/0!,a": ("a.csv:2:1", "expected a number"),
-    "hp,name\n#N/A,a": ("a.csv:2:1", "expected a number"),
+    "hp,name\n#DIV/0!,a": ("a.csv:2:1", "the spreadsheet's error"),
+    "hp,name\n#N/A,a": ("a.csv:2:1", "the spreadsheet's error"),
     "name,flyng\na,true": ("a.csv:1:6", "did you mean `flying`?"),
     "name,hp\na,1\nb,lots": ("a.csv:3:3", "`hp` in row 3: expected a number"),
     "name,behaviors\na,Glow\nb,Glow Glo": ("a.csv:3:8", "did you mean `Glow`?"),
@@ -188,8 +188,7 @@ TABLE_MISTAKES = {
     "name;hp\na;1.234": ("a.csv:2:3", "could be a decimal or have a thousands separator"),
     "name,hp\na,1\na,2": ("a.csv:3:1", "two entities are named `a`"),
     'name,hp\n"a,1\nb,2': ("a.csv:2:1", "never closed"),
-    "name,hp\na,1\nTotal,1": ("a.csv:3:1", "a row of totals"),
-    ",hp\n0,1": ("a.csv:2:1", "name this column"),
+    "name,,hp\na,0,1": ("a.csv:2:3", "name this column"),
     "hp,HP\n1,2": ("a.csv:1:4", "two columns"),
 }
 

@@ -81,7 +81,7 @@ def test_a_mistake_far_down_has_its_place(model, write, row, column, cause):
 
 
 def test_of_many_mistakes_the_first_are_shown(model, write):
-    write("a.csv", "hp,friend\n" + "".join(f"x{n},\n,y{n}\n" for n in range(100)))
+    write("a.csv", "hp,friend\n" + "".join(f"z{n},\n,y{n}\n" for n in range(100)))
     with pytest.raises(rulesim.InputError) as raised:
         model(RULES, scenario=TABLE)
     assert [each.span.line for each in raised.value.diagnostics] == list(range(2, 52))

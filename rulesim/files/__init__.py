@@ -11,10 +11,15 @@ from pathlib import Path
 import charset_normalizer
 
 from rulesim.diagnostics import Code, Diagnostic, InputError, Source, Span, closest
+from rulesim.files.workbooks import workbook_text
 from rulesim.locations import BUNDLED
 
 # Reading rules takes some seconds a megabyte.
 MAX_FILE_BYTES, MAX_RULES_BYTES = 64 * 2**20, 2 * 2**20
+WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods")
+TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".txt", *WORKBOOK_SUFFIXES)
+# How a zip archive starts, and the container of an `.xls`.
+_WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
 def absolute(path: str | Path) -> Path:
@@ -67,24 +72,31 @@ class Files:
         return diagnostic
 
     def read(self, path: Path, named_at: Span | None = None) -> Source:
+        """A workbook comes as the text that `workbooks` describes."""
         path = absolute(path)
         if path not in self.sources:
-            self.sources[path] = Source(path, self.name(path), self._text(path, named_at))
+            text = self._text(path, named_at)
+            self.sources[path] = Source(path, self.name(path), text, named_at)
         return self.sources[path]
 
     def _text(self, path: Path, named_at: Span | None) -> str:
         try:
             data = self.fetch(path)
             most = MAX_RULES_BYTES if path.suffix.lower() == ".rules" else MAX_FILE_BYTES
-            if len(data) <= most:
+            if len(data) > most:
+                cause = f"it is larger than the limit of {most // 2**20} MB"
+            elif path.suffix.lower() in TABLE_SUFFIXES and data.startswith(_WORKBOOK_SIGNATURES):
+                return workbook_text(data)
+            else:
                 return decode(data)
-            cause = f"it is larger than the limit of {most // 2**20} MB"
         except FileNotFoundError:
             raise InputError(self.missing(path, named_at)) from None
         except UnicodeError:
             cause = "it is not text in UTF-8, UTF-16 or Windows-1252"
-            if path.suffix.lower() in (".xlsx", ".xls", ".ods", ".numbers"):
-                cause = "it is a workbook; save the sheet as CSV"
+            if path.suffix.lower() in WORKBOOK_SUFFIXES:
+                cause = "it is damaged, or is not a workbook"
+            elif path.suffix.lower() in (".xlsb", ".numbers"):
+                cause = "this kind of workbook cannot be read; save it as .xlsx"
         except ValueError:
             cause = "that is not a name that a file can have"
         except OSError as error:
