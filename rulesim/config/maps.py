@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from rulesim.config.entries import Entry
-from rulesim.config.schema import MapTable, validate
+from rulesim.config.population_keys import MapTable
+from rulesim.config.schema import validate
 from rulesim.diagnostics import Code, Diagnostic, InputError, Span
 from rulesim.files import Files
 

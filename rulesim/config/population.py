@@ -6,7 +6,8 @@ from itertools import groupby
 from rulesim.config.drafts import Birth, Draft, DraftReader, with_part
 from rulesim.config.entries import Entry, entry_at
 from rulesim.config.maps import Map, part_of
-from rulesim.config.schema import SimConfig, SpawnTable, validate
+from rulesim.config.population_keys import SpawnTable
+from rulesim.config.schema import SimConfig, validate
 from rulesim.config.spawn_tables import SPECIAL_COLUMNS, SpawnRows
 from rulesim.config.spawning import Spawn, Spawning, Spawns, by_column
 from rulesim.config.tables import read_table

@@ -8,7 +8,7 @@ from itertools import groupby
 from typing import Any
 
 from rulesim.config.coded import Coded, picked
-from rulesim.diagnostics import Span
+from rulesim.diagnostics import Diagnostic, Span
 from rulesim.language.ir.types import Behavior, Entity
 
 Behaviors = list[tuple[Behavior, dict[str, Any]]]
@@ -82,7 +82,13 @@ def by_column(spawns: Iterable[Spawn]) -> Iterator[Spawning]:
 class Spawns:
     """All of a scenario's, in order. Scenarios that differ only in their params share them."""
 
-    def __init__(self, spawnings: Iterable[Spawning] = (), follow_params: bool = False) -> None:
+    def __init__(
+        self,
+        spawnings: Iterable[Spawning] = (),
+        follow_params: bool = False,
+        warnings: Iterable[Diagnostic] = (),
+    ) -> None:
+        self.warnings = list(warnings)
         self._spawnings = list(spawnings)
         # Whether some value was completed from the params: a table for an enum, given in part.
         self.follow_params = follow_params

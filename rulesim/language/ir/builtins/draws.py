@@ -2,6 +2,13 @@
 
 from rulesim.language.ir.builtins.entry import IN_ORDER, define
 
+_SHAPES = "from 1e-9 to 1e15"
+
+
+def _is_shape(name: str) -> str:
+    return f"{{{name}}} >= 1e-9 and {{{name}}} <= 1e15"
+
+
 define("random() -> float", "fraction({rng_key})", "From 0 up to 1.", always_finite=True)
 define(
     "chance(p: float) -> bool",
@@ -40,6 +47,69 @@ define(
     "poisson({rng_key}, {mean})",
     "A count of things that come at random, with that mean.",
     needs=("{mean} >= 0.0 and {mean} <= 1e12", "a mean from 0 to 1e12"),
+)
+define(
+    "binomial(n: int, p: float) -> int",
+    "binomial_quantile(open_fraction({rng_key}), {n}, {p})",
+    "How many of `n` tries succeed, each with the chance `p`.",
+    needs=(
+        "{n} >= 0 and {n} <= 1000000000000 and {p} >= 0.0 and {p} <= 1.0",
+        "from 0 to 1e12 tries, and a chance from 0 to 1",
+    ),
+)
+define(
+    "negative_binomial(mean: float, k: float) -> int",
+    "negative_binomial_quantile(open_fraction({rng_key}), {mean}, {k})",
+    "A count that varies more than `poisson`, the more so for a small `k`: its variance is "
+    "mean + mean² / k.",
+    needs=(
+        f"{{mean}} >= 0.0 and {{mean}} <= 1e12 * min({{k}}, 1.0) and {_is_shape('k')}",
+        f"a `k` {_SHAPES}, and a mean from 0 to 1e12 that is at most 1e12 times `k`",
+    ),
+)
+define(
+    "lognormal(mean: float, sd: float) -> float",
+    "lognormal_quantile(open_fraction({rng_key}), {mean}, {sd})",
+    "A positive amount with a long tail. `mean` and `sd` are of the values, not of their logs.",
+    needs=(
+        "{sd} >= 0.0 and ({mean} > 0.0 or {mean} == 0.0 and {sd} == 0.0)",
+        "a mean above 0, and a standard deviation of 0 or more",
+    ),
+    partial=True,
+)
+define(
+    "gamma(shape: float, scale: float) -> float",
+    "{scale} * gamma_quantile(open_fraction({rng_key}), {shape})",
+    "The wait for `shape` things that each take `scale` on average. Its mean is their product.",
+    needs=(
+        f"{_is_shape('shape')} and {{scale}} >= 0.0",
+        f"a shape {_SHAPES}, and a scale of 0 or more",
+    ),
+    partial=True,
+)
+define(
+    "beta(a: float, b: float) -> float",
+    "beta_quantile(open_fraction({rng_key}), {a}, {b})",
+    "A share from 0 to 1, with the mean a / (a + b). The larger both are, the less it varies.",
+    needs=(f"{_is_shape('a')} and {_is_shape('b')}", f"two shapes {_SHAPES}"),
+    always_finite=True,
+)
+define(
+    "weibull(shape: float, scale: float) -> float",
+    "{scale} * weibull_quantile(open_fraction({rng_key}), {shape})",
+    "A time to failure, which is below `scale` in 63% of draws. A shape above 1 is wearing out.",
+    needs=(
+        f"{_is_shape('shape')} and {{scale}} >= 0.0",
+        f"a shape {_SHAPES}, and a scale of 0 or more",
+    ),
+    partial=True,
+)
+define(
+    "triangular(low: float, mode: float, high: float) -> float",
+    "triangular_quantile(open_fraction({rng_key}), {low}, {mode}, {high})",
+    "From `low` to `high`, and most often near `mode`.",
+    needs=("{low} <= {mode} and {mode} <= {high}", "a mode from the low end to the high end"),
+    always_finite=True,
 )
 define(
     "random_pos() -> vec",
