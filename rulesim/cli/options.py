@@ -53,7 +53,8 @@ Set = Annotated[
     typer.Option(
         "--set",
         metavar="NAME=VALUE",
-        help="Set a param, or a field of a named entity (north.reach=12). Repeatable.",
+        help="Set a param, or a field of a named entity (north.reach=12); also +=, -= and *=. "
+        "Repeatable.",
     ),
 ]
 With = Annotated[
@@ -72,7 +73,15 @@ Cluster = Annotated[
 ]
 Metric = Annotated[
     list[str] | None,
-    typer.Option(metavar="NAME", help="Only these: deaths, 'peak=max(enemies)', 'leaks@60s'."),
+    typer.Option(
+        metavar="NAME",
+        help="Only these: deaths, 'leaks@60s', 'peak=max(enemies)', 'p90(pulls)', "
+        "'share(leaks > 3)'.",
+    ),
+]
+Target = Annotated[
+    list[str] | None,
+    typer.Option(metavar="NAME=RANGE", help="Add a target: 'won=45%..55%'. Repeatable."),
 ]
 Report = Annotated[
     Path | None, typer.Option(metavar="FILE.html", help="Also write a page that works offline.")
@@ -103,6 +112,16 @@ def assignments(written: Sequence[str] | None, flag: str) -> "list[Setting]":
             )
         found.append(Setting(name.strip(), value, flag))
     return found
+
+
+def warn_of_repeats(given: "Sequence[Setting]", help: str) -> None:
+    from rulesim.report.diagnostics import show_diagnostics
+
+    last = {each.name: each for each in given if not each.operator}
+    for each in given:
+        if (winner := last.get(each.name, each)).value != each.value:
+            message = f"`{each.flag} {winner.name}={winner.value}` replaces this"
+            show_diagnostics([Diagnostic(Code.UNUSED, message, each.entry.span, help=help)])
 
 
 def settings(

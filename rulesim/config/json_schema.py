@@ -8,6 +8,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from rulesim.config.diff_table import DiffTable
 from rulesim.config.schema import ChangeTable, Limits, MapTable, SimConfig, SpawnTable, SweepTable
 from rulesim.language.ir import types
 from rulesim.language.ir.model import CheckedModel
@@ -122,6 +123,14 @@ def json_schema(model: CheckedModel) -> Schema:
         "map": _table(
             _keys(MapTable) | {"legend": {"type": "object", "additionalProperties": legend}}
         ),
+        "diff": _table(
+            _keys(DiffTable) | {"seeds": DiffTable.model_json_schema()["properties"]["seeds"]}
+        ),
+        "targets": {
+            "type": "object",
+            "additionalProperties": _TEXT,
+            "description": 'For a metric, the range that it should be in: "45%..55%", or "..180".',
+        },
         "sweep": _table(_keys(SweepTable) | {"vary": {"type": "object", "properties": varied}}),
     }
     definitions = {

@@ -47,7 +47,7 @@ _SETTINGS = ("seed", "dt", "ticks", "duration", "record_every", "precision")
 
 @dataclass(frozen=True)
 class Setting:
-    """`NAME=VALUE`. `flag` is how it was given, for messages."""
+    """`NAME=VALUE`. `flag` is how it was given, for messages. The name of `hp+=5` is `hp+`."""
 
     name: str
     value: Any
@@ -61,6 +61,16 @@ class Setting:
         )
         key = Span(source, len(self.flag) + 1, len(lead) - 1) if lead.endswith("=") else None
         return entry_at(self.value, Span(source, len(lead), len(source.text)), key)
+
+    @property
+    def operator(self) -> str:
+        """That of `+=`, `-=` or `*=`. The star of `weights.*=2` is a part of the name."""
+        is_one = self.name.endswith(("+", "-", "*")) and not self.name.endswith(".*")
+        return self.name[-1] if is_one and self.name[:-1].strip() else ""
+
+    @property
+    def subject(self) -> str:
+        return self.name.removesuffix(self.operator).strip()
 
     @property
     def is_for_the_run(self) -> bool:
@@ -148,7 +158,7 @@ def with_settings(scenario: Scenario, settings: Sequence[Setting]) -> Scenario:
     document = read_document(request.path, scenario.files)
     params = scenario.model.params
     is_alike = not scenario.spawns.follow_params and all(
-        each.name in _SETTINGS or each.name.partition(".")[0] in params for each in settings
+        each.subject in _SETTINGS or each.subject.partition(".")[0] in params for each in settings
     )
     alike = scenario if is_alike else None
     return configure(request, scenario.model, document, scenario.files, alike)
@@ -195,6 +205,14 @@ def configure(
     alike: Scenario | None = None,
 ) -> Scenario:
     """`alike` has the same spawns and map, which then need not be read again."""
+    for rank, setting in enumerate(settings := list(request.settings)):
+        if setting.operator:
+            from rulesim.config.adjusting import adjusted
+
+            # It becomes a plain setting, so that the request says what was run.
+            so_far = replace(request, settings=settings[:rank])
+            settings[rank] = adjusted(configure(so_far, model, document, files, alike), setting)
+            request = replace(request, settings=settings)
     mistakes: list[Diagnostic] = []
 
     @contextmanager

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 from rich.console import Console, RenderableType
+from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
@@ -61,6 +62,11 @@ def text(content: str, style: str = "") -> Text:
 def line(*parts: str | tuple[str, str]) -> Text:
     """Joins strings, and pairs of a string and its style."""
     return Text.assemble(*(text(part) if isinstance(part, str) else text(*part) for part in parts))
+
+
+def paragraph(content: str, style: str = "") -> Padding:
+    """Indented, and wrapped to the window."""
+    return Padding(text(content, style), (0, 0, 0, 2), expand=False)
 
 
 def show(*items: RenderableType, stderr: bool = False) -> None:
