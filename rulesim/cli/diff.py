@@ -70,7 +70,7 @@ def diff(
     sides = two.name_sides(models, rules, rev, extra or [], o.assignments(change, "--change"))
     shared = o.settings(set, seed, ticks, duration)
     before, after = two.load_sides(sides, shared)
-    show_diagnostics(after.model.warnings)
+    show_diagnostics(after.notices)
     first = before.config.seed
     study = Study(
         before,

@@ -45,7 +45,7 @@ def run(
     outputs = Outputs(report, plot, out, gif)
     started = time.perf_counter()
     scenario, stored = o.load_model(model, extra, o.settings(set, seed, ticks, duration))
-    show_diagnostics(scenario.model.warnings)
+    show_diagnostics(scenario.notices)
     config, count = scenario.config, seeds or (stored.seeds if stored else 1)
     wanted = range(config.seed, config.seed + count)
     keep = partial(keep_runs, wanted, FINE_POINTS if report or plot else POINTS)

@@ -80,7 +80,7 @@ def sweep(
         need("pyarrow", "parquet", "`--format parquet`")
     scenario, stored = o.load_model(model, extra, o.settings(set, seed, ticks, duration))
     scenario = as_it_was_swept(out, scenario) if out else scenario
-    show_diagnostics(scenario.model.warnings)
+    show_diagnostics(scenario.notices)
     written = [each.partition("=") for each in vary or ()]
     settings = [Setting(name.strip(), values, "--vary") for name, _, values in written]
     asked = Asked(settings, sample, points, goal, seeds, metric or ())

@@ -21,7 +21,7 @@ TAG_MASK = (1 << TAG_BITS) - 1
 EVENT_HEADER = 1
 _ALWAYS_INCLUDED = (
     *("state", "scheduler", "rng", "maths", "sorting", "lists", "holes", "space"),
-    *("memos", "stencils", "seeds"),
+    *("memos", "stencils", "seeds", "distributions"),
 )
 
 

@@ -13,6 +13,9 @@ from rulesim.files import Files
 from rulesim.locations import bundled_scenarios
 
 LENGTHS = ("ticks", "duration")
+_SHAPES_OF_A_MAP = (("legend",), ("field", "file"), ("field", "rows"))
+# In a map, one of these replaces the other.
+_ALTERNATIVES = ({"rows", "file"}, {"legend", "field"})
 
 
 def with_base(path: Path, named_at: Span | None, files: Files, extending: list[Path]) -> Entry:
@@ -59,12 +62,9 @@ def merge(base: Entry, over: Entry) -> Entry:
     if not (isinstance(base.value, dict) and isinstance(over.value, dict)):
         return Entry(over.value, over.span, over.key_span)
     held = {key: merge(base.get(key) or entry, entry) for key, entry in over.value.items()}
-    # A map's `rows` replace its `file`, and the other way round.
-    kept = {
-        k: v
-        for k, v in base.value.items()
-        if not ("legend" in base.value and k in ("rows", "file") and {"rows", "file"} & held.keys())
-    }
+    is_map = any(all(base.get(key) for key in keys) for keys in _SHAPES_OF_A_MAP)
+    replaced = {key for keys in _ALTERNATIVES if is_map and keys & held.keys() for key in keys}
+    kept = {key: entry for key, entry in base.value.items() if key not in replaced}
     return Entry(kept | held, over.span, over.key_span)
 
 

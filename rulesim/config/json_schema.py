@@ -9,7 +9,8 @@ from typing import Any
 from pydantic import BaseModel
 
 from rulesim.config.diff_table import DiffTable
-from rulesim.config.schema import ChangeTable, Limits, MapTable, SimConfig, SpawnTable, SweepTable
+from rulesim.config.population_keys import MapTable, SpawnTable
+from rulesim.config.schema import ChangeTable, Limits, SimConfig, SweepTable
 from rulesim.language.ir import types
 from rulesim.language.ir.model import CheckedModel
 from rulesim.language.ir.nodes import Global

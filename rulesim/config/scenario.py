@@ -110,9 +110,14 @@ class Scenario:
         return path.parent.name if path.name in (PROJECT_SCENARIO, "main.rules") else path.stem
 
     @property
+    def notices(self) -> list[Diagnostic]:
+        """The warnings that bear on the result, which every run shows."""
+        return [*self.model.warnings, *self.spawns.warnings]
+
+    @property
     def warnings(self) -> list[Diagnostic]:
         attached: set[object] = set(self.spawns.behaviors)
-        found = [*self.model.warnings, *unused(self.model, attached)]
+        found = [*self.notices, *unused(self.model, attached)]
 
         def is_late(at: Fraction) -> bool:
             return self.config.tick_at(at) > self.config.last_tick

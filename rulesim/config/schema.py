@@ -110,25 +110,9 @@ class SimConfig(Section):
         return {str(field.alias): getattr(self.params, name) for name, field in fields.items()}
 
 
-class SpawnTable(Section):
-    kind: str
-    name: str | None = Field(default=None, min_length=1)
-    count: Whole = Field(default=1, ge=0)
-    at: Duration = Fraction(0)
-    csv: str | None = None
-    fields: dict[str, Any] = {}
-    behaviors: list[Any] = []
-
-
 class ChangeTable(Section):
     at: Duration
     params: dict[str, Any]
-
-
-class MapTable(Section):
-    rows: list[str] | None = None
-    file: str | None = None
-    legend: dict[str, dict[str, Any]]
 
 
 class SweepTable(Section):

@@ -168,6 +168,7 @@ class Writer:
             e = self.entity()
             return self.one(
                 *("2", "tick", f"{e}.rank", f"int({e}.hue)", "random_int(-2, 5)", "poisson(2)"),
+                self.one("binomial(9, 0.7)", "binomial(400, 0.3)", "negative_binomial(3, 0.4)"),
                 *self.wholes,
             )
         a, b = (lambda: self.whole(depth - 1),) * 2
@@ -199,6 +200,8 @@ class Writer:
                 *("0.5", "total", "TWICE", "now", f"levels[{e}.hue]", f"{e}.size", f"{e}.pos.x"),
                 *(f"{e}.tint[hue]", f"{e}.rest.left", f"distance({e})"),
                 *("normal(0, 1)", "uniform(-1, 2)", "exponential(rate)"),
+                self.one("lognormal(2, 1)", "weibull(1.5, 2)", "triangular(-1, 0, 3)"),
+                self.one("gamma(0.4, 2)", "gamma(7, rate)", "beta(2, 0.5)"),
                 *self.reals,
             )
         a, b = (lambda: self.real(depth - 1),) * 2

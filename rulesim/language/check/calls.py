@@ -43,7 +43,6 @@ _HABITS = {
 }
 # Functions that people expect, which are a short expression here.
 _RECIPES = {
-    "lognormal": "exp(normal(mean_of_log, sd_of_log))",
     "median": "quantile(…, 50%)",
     "percentile": "quantile(…, 90%)",
     "variance": "pow(sd(…) else 0, 2)",
