@@ -61,7 +61,7 @@ class DraftReader:
             self.mistakes += error.diagnostics
         except ValueError as error:
             in_table = at.span.source.path.suffix.lower() not in (".toml", "")
-            where = f" in row {at.span.line}" if in_table else ""
+            where = f" in row {at.span.row}" if in_table else ""
             self.mistakes.append(
                 Diagnostic(
                     Code.TABLE if in_table else Code.SETTING,

@@ -72,6 +72,8 @@ def numeral(text: str, marks: Callable[[], Collection[str]]) -> str:
     elif _IN_LAKHS.fullmatch(digits):
         digits = digits.replace(",", "")
     decimal = decimal_mark(digits)
+    if unit[1:].lstrip("+-").isdigit() and not decimal:
+        decimal = "," if "," in digits else "."
     if not decimal and re.fullmatch(r"[0-9]+[.,][0-9]{3}", digits):
         if len(marks()) != 1:
             whole, mark = digits[:-4] + digits[-3:], digits[-4]

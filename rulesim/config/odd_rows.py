@@ -140,4 +140,4 @@ def bare_rows(body: Sheet, labels: Sequence[int], read: Sequence[int]) -> dict[i
         for row in body.blank_rows(each for each in everything if each != rank)
         if not is_numeral(body.columns[rank][row])
     }
-    return found if len(found) < len(body) else {}
+    return found if len(found) < len(body) and len(found) <= max(len(body) // 2, 3) else {}

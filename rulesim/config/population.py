@@ -1,18 +1,20 @@
-"""Who is there at the start or comes later: `[[spawn]]` tables, their CSV files, and `[map]`."""
+"""Who is there at the start or comes later: `[[spawn]]` tables, their sheets, and `[map]`."""
 
+from collections.abc import Sequence
 from fractions import Fraction
 from itertools import groupby
+from typing import Any
 
 from rulesim.config.drafts import Birth, Draft, DraftReader, with_part
 from rulesim.config.entries import Entry, entry_at
-from rulesim.config.maps import Map, part_of
+from rulesim.config.maps import Map, MapRow, grid_legend, place_in
 from rulesim.config.population_keys import SpawnTable
 from rulesim.config.schema import SimConfig, validate
-from rulesim.config.spawn_tables import SPECIAL_COLUMNS, SpawnRows
+from rulesim.config.spawn_columns import open_columns
+from rulesim.config.spawn_tables import SpawnRows
 from rulesim.config.spawning import Spawn, Spawning, Spawns, by_column
-from rulesim.config.tables import read_table
 from rulesim.config.values import shown
-from rulesim.diagnostics import MOST_SHOWN, Code, Diagnostic, InputError, Span
+from rulesim.diagnostics import MOST_SHOWN, Code, Diagnostic, InputError
 from rulesim.files import Files
 from rulesim.language.ir.model import CheckedModel
 from rulesim.language.ir.types import Entity, Record
@@ -24,7 +26,9 @@ class Population(DraftReader):
         self.config, self.files = config, files
         self._sources: list[Draft | SpawnRows] = []
         self._legend: dict[str, dict[str, Entry]] = {}
-        self._rows: list[str] = []
+        self._rows: list[Sequence[str]] = []
+        self._numbers: dict[str, dict[str, Any]] = {}
+        self._warnings: list[Diagnostic] = []
 
     def add_spawn(self, entry: Entry, pos: Entry | None = None) -> None:
         with self.recovering(entry):
@@ -33,10 +37,14 @@ class Population(DraftReader):
             spawn = Spawn(kind, entry.at(["name"]).span, table.name, table.count, table.at)
             fields = dict(given.value) if (given := entry.get("fields")) else {}
             draft = Draft(spawn, fields | ({"pos": pos} if pos else {}), entry.items("behaviors"))
-            if named := entry.get("csv"):
-                source = self.files.read(named.path, named.span)
-                data = read_table(source, (*kind.fields, *SPECIAL_COLUMNS, "x", "y"))
-                self._add_rows(SpawnRows(draft, data, self))
+            if entry.get("csv"):
+                data, ranks = open_columns(entry, kind, self.files, self.mistakes)
+                self._warnings += data.warnings
+                self._add_rows(SpawnRows(draft, data, ranks, self))
+            elif stray := entry.get("sheet") or entry.get("columns"):
+                message = "this is for a table, and there is none"
+                help = 'add `csv = "…"`, which may also name a workbook'
+                raise InputError(Diagnostic(Code.SETTING, message, stray.key_span, help=help))
             else:
                 self._check(spawn, spawn.name in self.named)
                 if spawn.name:
@@ -90,11 +98,15 @@ class Population(DraftReader):
                 return source
         raise KeyError(name)
 
-    def add_map(self, entry: Entry, rows: list[tuple[str, Span]]) -> None:
-        self._rows = [text for text, _ in rows]
+    def add_map(self, entry: Entry, rows: list[MapRow]) -> None:
+        self._rows = [cells for cells, _ in rows]
+        if self.model.cell and (field := entry.get("field")):
+            with self.recovering(field):
+                self._numbers = grid_legend(field, self.model.cell, rows)
+            return
         spawns: dict[str, list[Entry]] = {}
         for symbol, meaning in entry.at(["legend"]).value.items():
-            if len(symbol) != 1:
+            if len(symbol) != 1 and isinstance(self._rows[0], str):
                 self.mistakes.append(
                     Diagnostic(Code.SETTING, "a legend's symbol is one character", meaning.key_span)
                 )
@@ -105,8 +117,8 @@ class Population(DraftReader):
                 entry_at({"kind": e.value}, e.span) if isinstance(e.value, str) else e
                 for e in meaning.items("spawn")
             ]
-        for y, (text, span) in enumerate(rows):
-            for x, symbol in enumerate(text):
+        for y, row in enumerate(rows):
+            for x, symbol in enumerate(row.cells):
                 if symbol not in spawns:
                     message = (
                         f"the legend has no {shown(symbol)}, which the map has at row {y + 1}, "
@@ -114,9 +126,7 @@ class Population(DraftReader):
                     )
                     notes = [f"the legend has: {' '.join(map(shown, self._legend))}"]
                     self.mistakes.append(
-                        Diagnostic(
-                            Code.SETTING, message, part_of(span, text, x, x + 1), notes=notes
-                        )
+                        Diagnostic(Code.SETTING, message, place_in(row, x), notes=notes)
                     )
                 for each in spawns.setdefault(symbol, []):
                     self.add_spawn(each, entry_at([x + 0.5, y + 0.5], each.span))
@@ -140,5 +150,5 @@ class Population(DraftReader):
         }
         if self.mistakes:
             raise InputError(*self.mistakes)
-        drawn = Map(self._rows, legend) if self._rows else None
-        return Spawns(spawnings, self.follows_params), drawn
+        drawn = Map(self._rows, legend | self._numbers) if self._rows else None
+        return Spawns(spawnings, self.follows_params, self._warnings), drawn

@@ -11,106 +11,73 @@ from fractions import Fraction
 from functools import partial
 from typing import Any, TypeVar
 
+from rulesim.config.cells import EMPTY, Cells, check_for_error
 from rulesim.config.coded import Coded, together
 from rulesim.config.drafts import Birth, Draft, DraftReader, with_part
 from rulesim.config.entries import Entry, entry_at
-from rulesim.config.maps import part_of
+from rulesim.config.numerals import is_missing
+from rulesim.config.spawn_columns import Meaning, parts_of
 from rulesim.config.spawning import ABSENT, Behaviors, Spawn, Spawning
-from rulesim.config.tables import PASSED_OVER, DataTable, column_name
-from rulesim.config.values import read_duration, read_int, read_value, shown
-from rulesim.diagnostics import MOST_SHOWN, Code, Diagnostic, InputError, Span, unknown
+from rulesim.config.tables import DataTable
+from rulesim.config.values import read_duration, shown
+from rulesim.diagnostics import MOST_SHOWN, InputError, Span
 from rulesim.language.ir import types
-from rulesim.language.ir.parts import holds_references, members
+from rulesim.language.ir.parts import holds_references
 from rulesim.language.ir.types import Entity
 
 T = TypeVar("T")
-# Columns that mean something else, unless the kind has a field of that name.
-SPECIAL_COLUMNS = ("name", "at", "count", "behaviors")
 _FAILED: Any = object()
 
 
 class SpawnRows:
     """`shared` is what the `[[spawn]]` itself says, for every row."""
 
-    def __init__(self, shared: Draft, table: DataTable, reader: DraftReader) -> None:
+    def __init__(
+        self, shared: Draft, table: DataTable, ranks: dict[Meaning, int], reader: DraftReader
+    ) -> None:
         self.shared, self.table, self.reader = shared, table, reader
-        self.kind, self._rows = shared.spawn.kind, len(table.body)
-        self._meanings = self._read_headings()
+        self.kind, self._rows = shared.spawn.kind, len(table)
+        self._ranks = ranks
         self._doubtful: set[int] = set()
         # Rows that have had their message, and will never be spawned.
         self.refused: set[int] = set()
         self._drafts: dict[int, Draft] = {}
         spawn = shared.spawn
-        self.names = self._special("name").map(lambda text: text or spawn.name).tolist()
-        times = self._read(
-            self._special("at"), lambda text: self._time(text) if text else spawn.at, spawn.at
-        )
-        self.at = times.take(range(self._rows))
-        self.counts = self._read(
-            self._special("count"),
-            lambda text: self._count(text) if text else spawn.count,
-            spawn.count,
-        )
-
-    def _read_headings(self) -> list[tuple[str, str]]:
-        """For each column, its field and the part of it: `pos.x`, or `resistance.fire`."""
-        kind, table = self.kind, self.table
-        names = {column_name(name): name for name in [*SPECIAL_COLUMNS, *kind.fields]}
-        parts = {
-            f"{column_name(name)}_{member}": (name, member)
-            for name, each in kind.fields.items()
-            if isinstance(types.required(each.type), types.Struct)
-            for member in members(each.type)
-        }
-        parts |= {axis: parts[f"pos_{axis}"] for axis in "xy" if f"pos_{axis}" in parts}
-        columns: list[tuple[str, str]] = []
-        for rank, heading in enumerate(table.headings):
-            text = column_name(heading)
-            name, _, part = re.sub(r"\[(.*)\]$", r".\1", text).partition(".")
-            column = (
-                (heading, "")
-                if heading in kind.fields
-                else (names[name], part)
-                if name in names
-                else parts.get(text, ("", ""))
-            )
-            if text and not column[0] and text not in PASSED_OVER:
-                span, known = table.heading_place(rank), [*kind.fields, "name"]
-                message = f"`{kind}` has no field named `{heading}`, the heading in row {span.line}"
-                self.reader.mistakes.append(
-                    unknown(Code.TABLE, message, heading, span, known, "the columns can be")
-                )
-            elif column[0] and any(
-                name == column[0] and (part == column[1] or "" in (part, column[1]))
-                for name, part in columns
-            ):
-                message = f"there are two columns for `{column[0]}`"
-                self.reader.mistakes.append(
-                    Diagnostic(Code.TABLE, message, table.heading_place(rank))
-                )
-            columns.append(column)
-        return columns
+        names = self._special("name")
+        if "\n#" in "\n".join(["", *names.values]):
+            self._read(names, check_for_error, None)
+        self.names = names.map(lambda text: text or spawn.name).tolist()
+        self.at = self._read(self._special("at"), self._time, spawn.at).take(range(self._rows))
+        self.counts = self._read(self._special("count"), self._count, spawn.count)
 
     # One cell
 
+    def _cells(self, name: str, part: str = "") -> Cells:
+        return self.table.cells(self._ranks[Meaning(name, part)])
+
     def _time(self, text: str) -> Fraction:
-        return read_duration(self.table.number(text))
+        if is_missing(text):
+            return self.shared.spawn.at
+        return read_duration(self._cells("at").number(text))
 
     def _count(self, text: str) -> int:
-        if (count := read_int(self.table.number(text))) < 0:
+        if is_missing(text):
+            return self.shared.spawn.count
+        count: int = self._cells("count").value(types.INT, text)
+        if count is EMPTY or count < 0:
             raise ValueError(f"expected at least 0, not {text}")
         return count
 
-    def _is_number(self, name: str, part: str) -> bool:
-        type = types.required(self.kind.fields[name].type)
-        item = type.item if isinstance(type, types.PerEnum) else type
-        return item in (*types.NUMBERS, types.TIMER) or bool(
-            part and isinstance(item, types.Struct)
-        )
-
-    def _with_cell(self, whole: Entry | None, name: str, part: str, cell: Entry) -> Entry:
-        if self._is_number(name, part):
-            cell = entry_at(self.table.number(cell.value), cell.span)
+    def _with_cell(self, whole: Entry | None, name: str, part: str, cell: Entry) -> Entry | None:
+        type: types.Type = self.kind.fields[name].type
+        type = parts_of(type).get(part, types.TEXT) if part else type
+        value = self._cells(name, part).value(type, cell.value)
+        is_reference = isinstance(types.required(type), Entity)
+        if is_reference and is_missing(cell.value) and cell.value not in self.reader.named:
+            value = EMPTY
+        if value is EMPTY:
+            return whole
+        cell = entry_at(value, cell.span)
         return with_part(whole, part, cell) if part else cell
 
     # One row
@@ -122,19 +89,21 @@ class SpawnRows:
             places = body.places_in(body.lines[row])
             spawn = replace(shared.spawn, span=places[0], behaviors=[])
             draft = self._drafts[row] = Draft(spawn, dict(shared.fields), list(shared.behaviors))
-            for (name, part), text, span in zip(
-                self._meanings, body.row(row), places, strict=False
-            ):
-                if text and name:
-                    with self.reader.recovering(cell := Entry(text, span, span), name):
+            for (name, part), rank in self._ranks.items():
+                if text := body.columns[rank][row]:
+                    with self.reader.recovering(
+                        cell := Entry(text, places[rank], places[rank]), name
+                    ):
                         self._take_cell(draft, name, part, cell)
         return self._drafts[row]
 
     def _take_cell(self, draft: Draft, name: str, part: str, cell: Entry) -> None:
         spawn = draft.spawn
         if name in self.kind.fields:
-            draft.fields[name] = self._with_cell(draft.fields.get(name), name, part, cell)
+            if whole := self._with_cell(draft.fields.get(name), name, part, cell):
+                draft.fields[name] = whole
         elif name == "name":
+            check_for_error(cell.value)
             spawn.name, spawn.span = cell.value, cell.span
         elif name == "at":
             spawn.at = self._time(cell.value)
@@ -146,8 +115,10 @@ class SpawnRows:
     # Whole columns
 
     def _columns_for(self, name: str) -> list[tuple[str, Coded[str]]]:
-        pairs = zip(self._meanings, self.table.body.columns, strict=True)
-        return [(part, column) for (meant, part), column in pairs if meant == name]
+        columns = self.table.columns
+        return [
+            (each.part, columns[rank]) for each, rank in self._ranks.items() if each.name == name
+        ]
 
     def _special(self, name: str) -> Coded[str]:
         found = [] if name in self.kind.fields else self._columns_for(name)
@@ -203,20 +174,24 @@ class SpawnRows:
 
         It gives something false for cells that it leaves to the general way.
         """
-        type, named, number = types.required(field.type), self.reader.named, self.table.number
+        type, named = types.required(field.type), self.reader.named
         if parts == [""] and isinstance(type, Entity):
             fitting: set[Birth | None] = {
                 birth for birth in set(named.values()) if birth.kind.is_a(type) and birth.at <= at
             }
             return lambda text: named.get(text) in fitting and text.lower() != "none" and text
+        readers = [self._cells(field.name, part).value for part in parts]
         if parts == [""] and type in types.NUMBERS:
-            return lambda text: text and read_value(field.type, number(text))
+            return lambda text: (value := readers[0](field.type, text)) is not EMPTY and value
         if isinstance(type, types.Struct) and parts == list(type.members):
-            readers = [partial(read_value, member) for member in type.members.values()]
-            return lambda *texts: (
-                all(texts)
-                and tuple([read(number(text)) for read, text in zip(readers, texts, strict=True)])
-            )
+            members = list(zip(readers, type.members.values(), strict=True))
+
+            def read_members(*texts: str) -> Any:
+                pairs = zip(members, texts, strict=True)
+                values = tuple([read(member, text) for (read, member), text in pairs])
+                return EMPTY not in values and values
+
+            return read_members
         return lambda *texts: None
 
     def _behaviors(self, text: str, at: Fraction) -> Behaviors:
@@ -232,7 +207,7 @@ class SpawnRows:
             del mistakes[known:]
 
     def finish(self) -> Spawning:
-        names = [*self.shared.fields, *(n for n, _ in self._meanings if n in self.kind.fields)]
+        names = [*self.shared.fields, *(n for n, _ in self._ranks if n in self.kind.fields)]
         fields = {name: self._field(name) for name in dict.fromkeys(names)}
         carried = together([self._special("behaviors"), self.at])
         behaviors: Coded[Behaviors] = self._read(carried, lambda key: self._behaviors(*key), [])
@@ -255,8 +230,7 @@ class SpawnRows:
         return spawns
 
     def _name_column(self) -> int:
-        ranks = (rank for rank, (name, _) in enumerate(self._meanings) if name == "name")
-        return 0 if "name" in self.kind.fields else next(ranks, 0)
+        return 0 if "name" in self.kind.fields else self._ranks.get(Meaning("name"), 0)
 
 
 def _place_of_row(table: DataTable, name_column: int, row: int) -> Span:
@@ -268,7 +242,7 @@ def _behaviors_in_cell(cell: Entry) -> list[Entry]:
     found = []
     pattern = re.compile(r"[\s,;+]*(\w+)\s*(?:\(([^)]*)\))?[\s,;+]*")
     position = 0
-    while position < len(cell.value):
+    while position < len(cell.value) and not is_missing(cell.value):
         match = pattern.match(cell.value, position)
         pairs = (
             [pair.split("=") for pair in re.split("[,;]", match[2] or "") if pair.strip()]
@@ -280,8 +254,13 @@ def _behaviors_in_cell(cell: Entry) -> list[Entry]:
                 f"expected names such as `First Second(level = 2)`, not {shown(cell.value)}"
             )
         given = {key.strip(): value.strip() for key, value in pairs}
-        found.append(
-            entry_at({**given, "name": match[1]}, part_of(cell.span, cell.value, *match.span(1)))
-        )
+        found.append(entry_at({**given, "name": match[1]}, _part_of(cell, *match.span(1))))
         position = match.end()
     return found
+
+
+def _part_of(cell: Entry, start: int, end: int) -> Span:
+    span = cell.span
+    return (
+        Span(span.source, span.start + start, span.start + end) if span.text == cell.value else span
+    )

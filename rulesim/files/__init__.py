@@ -100,7 +100,7 @@ class Files:
         except ValueError:
             cause = "that is not a name that a file can have"
         except OSError as error:
-            cause = (error.strerror or str(error)).lower()
+            cause = error.strerror.lower() if error.strerror else str(error)
         message = f"cannot read `{self.name(path)}`: {cause}"
         raise InputError(Diagnostic(Code.FILE, message, named_at))
 

@@ -21,7 +21,7 @@ Cell = tuple[int, int]
 _PREFIX = rb"<(?:[\w.-]+:)?"
 _FILLED_CELL = re.compile(rb'<c r="([A-Z]+)([0-9]+)"[^>]*+(?<!/)>')
 _ODD_TAG = re.compile(rb'<(?:c(?! r="[A-Z]+[0-9]+")|[\w.-]+:c)[\s>]')
-_TROUBLE = re.compile(rb"""t=["']e["']|(?:</f>|<f\b[^>]*/>)\s*(?!\s|<v>[^<]|<v )""")
+_TROUBLE = re.compile(rb"""t=["']e["']|(?:</f>|<f\b[^>]*/>)\s*(?!\s|<v>[^<])""")
 _ROW_OR_CELL = re.compile(
     _PREFIX + rb"(?:row\b([^>]*)>|c\b([^>]*+)(?:(?<=/)>|>(.*?)(?:</(?:[\w.-]+:)?c>|\Z)))", re.DOTALL
 )
@@ -74,12 +74,22 @@ def survey(data: bytes, most_cells: int) -> dict[str, Survey]:
     links = ElementTree.fromstring(unpacked["xl/_rels/workbook.xml.rels"])
     targets = {link.get("Id"): posixpath.join("/xl", link.get("Target", "")) for link in links}
     found = {}
+    asks_to_recalculate = bool(
+        re.search(rb'fullCalcOnLoad="(1|true)"', unpacked["xl/workbook.xml"])
+    )
     for sheet in ElementTree.fromstring(unpacked["xl/workbook.xml"]).iterfind(".//{*}sheet"):
         link = next(value for key, value in sheet.items() if key.endswith("}id"))
         name = posixpath.normpath(targets.get(link, "")).lower().lstrip("/")
         if xml := unpacked.get(name) or unpacked.get(name.removeprefix("xl/")):
-            found[sheet.attrib["name"]] = _survey_xlsx(xml)
+            found[sheet.attrib["name"]] = _survey_xlsx(
+                _without_stand_ins(xml) if asks_to_recalculate else xml
+            )
     return found
+
+
+def _without_stand_ins(xml: bytes) -> bytes:
+    """A script that writes a workbook may save 0 for every formula."""
+    return xml if re.search(rb"</f><v>(?!0<)[^<]", xml) else xml.replace(b"</f><v>0</v>", b"</f>")
 
 
 def _is_picture(name: str) -> bool:
