@@ -148,6 +148,7 @@ class Code(StrEnum):
     CONTESTED = "W0703"
     CERTAIN = "W0704"
     GLYPH = "W0705"
+    ROUNDING = "W0709"
     ODD_ROW = "W0710"
 
 

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
+from copy import deepcopy
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -45,6 +46,12 @@ class Model:
     @property
     def params(self) -> dict[str, Any]:
         return self._scenario.config.model_copy(deep=True).param_values
+
+    @property
+    def tables(self) -> dict[str, dict[str, dict[str, Any]]]:
+        """The cells, by table, row and column: `tables["Card"]["Iron Wave"]["cost"]`."""
+        values = self._scenario.config.param_values
+        return deepcopy({each.name: each.under(values) for each in self._scenario.model.tables})
 
     @property
     def config(self) -> BaseModel:

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from rulesim.api.results import Array, Run, Table, beside
+from rulesim.config.cell_settings import cells_matching, is_for_a_table
 from rulesim.config.schema import read_param
 from rulesim.config.values import partial_base, read_value
 from rulesim.diagnostics import Code, Diagnostic, InputError, unknown
@@ -259,13 +260,19 @@ class World:
         return iter(self._model.vars | self._model.params)
 
     def __getitem__(self, name: str) -> Any:
-        """A var or a param."""
-        _lookup(name, self._model.vars | self._model.params, "var or param")
-        return self._outward(self._state.variable(name))
+        """A var, a param, or a table's cell."""
+        return self._outward(self._state.variable(self._variable(name).name))
+
+    def _variable(self, name: str) -> Global:
+        if isinstance(name, str) and is_for_a_table(self._model, name):
+            cells_matching(self._model, name, None)
+            if cell := self._model.param(name):
+                return cell
+        return _lookup(name, self._model.vars | self._model.params, "var or param")
 
     def __setitem__(self, name: str, value: Any) -> None:
-        variable = _lookup(name, self._model.vars | self._model.params, "var or param")
-        if name in self._model.fixed_params:
+        variable = self._variable(name)
+        if self._model.sizes_space(name):
             raise _refuse(f"`{name}` sizes the space, so it cannot change during a run")
         base = self._state.variable(name) if variable.word == "param" else self[name]
         self._state.set_variable(

@@ -1,9 +1,20 @@
+from typing import Annotated
+
+import typer
+
 from rulesim.cli import options as o
 
 
-def params(model: o.Model, set: o.Set = None, extra: o.With = None, json: o.Json = False) -> None:
-    """Show a model's params: their values, ranges and meanings."""
+def params(
+    model: o.Model,
+    set: o.Set = None,
+    extra: o.With = None,
+    every_row: Annotated[bool, typer.Option("--all", help="Every row of each table.")] = False,
+    json: o.Json = False,
+) -> None:
+    """Show a model's params: their values, ranges and meanings; and its tables."""
     from rulesim.language.ir.const_eval import range_text
+    from rulesim.report.tables import show_tables, tables_json
     from rulesim.report.terminal import FORMAT, line, show, show_json, table, text
     from rulesim.runtime.values import text_of
 
@@ -26,7 +37,14 @@ def params(model: o.Model, set: o.Set = None, extra: o.With = None, json: o.Json
             }
             for p in declared
         ]
-        show_json({"format": FORMAT, "model": scenario.name, "params": described})
+        show_json(
+            {
+                "format": FORMAT,
+                "model": scenario.name,
+                "params": described,
+                "tables": tables_json(scenario),
+            }
+        )
         return
     rows = table("param", "type", "value", "range", "meaning", right=(2,))
     for param in declared:
@@ -44,4 +62,6 @@ def params(model: o.Model, set: o.Set = None, extra: o.With = None, json: o.Json
             text(bounds, "dim"),
             line(param.doc, (changed, "dim")),
         )
-    show(rows if declared else text(f"{scenario.name} has no params."))
+    if declared or not scenario.model.tables:
+        show(rows if declared else text(f"{scenario.name} has no params."))
+    show_tables(scenario, every_row)

@@ -9,10 +9,12 @@ from dataclasses import dataclass, field
 
 from rulesim.compiler.shortcuts import Shortcuts
 from rulesim.kernel.intrinsics import DERIVED, STATE
+from rulesim.kernel.lib.rng import bucket_bits
 from rulesim.kernel.library import Library
 from rulesim.language.ir import types
 from rulesim.language.ir.model import CheckedModel, Rule
 from rulesim.language.ir.parts import dtype_of, leaves, sort_of
+from rulesim.language.ir.tables import Table
 from rulesim.language.ir.types import Behavior, Entity, Event, Field, Type
 
 TAG_BITS = 10
@@ -74,6 +76,14 @@ class RecordTable:
         self.stirred = f"world.{name}_stirred"
 
 
+@dataclass
+class SheetArrays:
+    """A `table`: the prefix of its copy of `rows`, and for each column the words of its cells."""
+
+    prefix: str
+    cells: dict[str, str]
+
+
 class Layout:
     def __init__(self, model: CheckedModel, single: bool, shortcuts: Shortcuts) -> None:
         self.model, self.single, self._shortcuts = model, single, shortcuts
@@ -96,6 +106,9 @@ class Layout:
                 for space, n in model.declarations
                 if space == "value" and model.globals[n].word != "const"
             )
+        }
+        self.sheets = {
+            table: self._add_sheet(f"d{rank}_", table) for rank, table in enumerate(model.tables)
         }
         self.world_clocks: dict[Rule, list[Column]] = {}
         for rank, rule in enumerate(rule for rule in model.rules if rule.every):
@@ -177,6 +190,14 @@ class Layout:
             Column(self.library.scalar(f"{prefix}_{i}", sort_of(leaf), STATE), leaf)
             for i, leaf in enumerate(parts)
         ]
+
+    def _add_sheet(self, prefix: str, table: Table) -> SheetArrays:
+        self.library.include("rows", prefix, {"BITS": bucket_bits(len(table.values))})
+        cells = {
+            name: self.library.array(f"{prefix}c{rank}", "i8", STATE)
+            for rank, name in enumerate(table.columns)
+        }
+        return SheetArrays(prefix, cells)
 
     def _add_columns(self, table: RecordTable) -> None:
         library, record = self.library, table.record

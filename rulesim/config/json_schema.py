@@ -27,6 +27,9 @@ def _table(properties: dict[str, Schema], required: tuple[str, ...] = ()) -> Sch
     return table | ({"required": list(required)} if required else {})
 
 
+_SHEET = _table({"file": _TEXT, "sheet": _TEXT})
+
+
 def _any_of(*options: Schema) -> Schema:
     return {"anyOf": list(options)}
 
@@ -49,12 +52,14 @@ def _value(type: Type, bounds: Schema) -> Schema:
     if isinstance(type, types.Optional):
         return _any_of(_value(type.inner, bounds), {"const": "none"})
     if isinstance(type, types.Enum):
-        return {"enum": type.values}
+        return {"enum": list(dict.fromkeys([*type.names, *type.values]))}
     if isinstance(type, types.ListOf):
         return _array(_value(type.item, bounds))
     if isinstance(type, types.PerEnum):
         item = _value(type.item, bounds)
-        return _any_of(_table(dict.fromkeys([*type.enum.values, "*"], item)), item)
+        return _any_of(
+            _table(dict.fromkeys([*type.enum.names, *type.enum.values, "*"], item)), item
+        )
     if isinstance(type, types.Struct):
         named = {name: _value(member, bounds) for name, member in type.members.items()}
         size = {"minItems": len(named), "maxItems": len(named)}
@@ -71,6 +76,24 @@ def _param(param: Global) -> Schema:
     described = _value(param.type, {key: end for key, end in ends.items() if end is not None})
     default = {} if param.default is None else {"default": param.default}
     return described | default | {"description": f"{param.doc} ({param.type})".lstrip()}
+
+
+def _params(model: CheckedModel) -> Schema:
+    """A cell is `Card.bash.cost = 1`, or the same with its whole name in quotes."""
+    tables, quoted = {}, {}
+    for table in model.tables:
+        cells = {
+            title: _value(column.item, {})
+            | {"description": f"{column.doc} ({column.item})".lstrip()}
+            for title, column in table.columns.items()
+        }
+        names = {"enum": list(dict.fromkeys([*table.names, *table.values, "*"]))}
+        rows = {"type": "object", "propertyNames": names, "additionalProperties": _table(cells)}
+        tables[table.name] = rows
+        for title, cell in cells.items():
+            quoted |= {rf"^{table}[.\[].*\.{title}$": cell, rf"^{table}[.\[].*\.{title}[.\[]": {}}
+    params = _table(tables | {name: _param(param) for name, param in model.params.items()})
+    return params | ({"patternProperties": quoted} if quoted else {})
 
 
 def _fields(record: Record, docs: dict[object, str]) -> dict[str, Schema]:
@@ -119,6 +142,7 @@ def json_schema(model: CheckedModel) -> Schema:
         **_keys(SimConfig),
         "limits": _table(_keys(Limits)),
         "params": params,
+        "tables": _table({each.name: _any_of(_TEXT, _SHEET) for each in model.tables}),
         "spawn": _array(spawn),
         "change": _array(_table(_keys(ChangeTable) | {"params": params}, ("at", "params"))),
         "map": _table(
@@ -135,7 +159,7 @@ def json_schema(model: CheckedModel) -> Schema:
         "sweep": _table(_keys(SweepTable) | {"vary": {"type": "object", "properties": varied}}),
     }
     definitions = {
-        "params": _table({name: _param(param) for name, param in model.params.items()}),
+        "params": _params(model),
         "spawn": _spawn(model, docs),
     }
     head = {"$schema": "http://json-schema.org/draft-07/schema#", "title": "A rulesim scenario"}

@@ -6,10 +6,12 @@ from dataclasses import dataclass
 from pathlib import Path, PurePath
 from typing import Any
 
+from rulesim.config.models import is_sheet
 from rulesim.config.scenario import Request, Scenario, Setting, load
 from rulesim.diagnostics import Code, Diagnostic, InputError, Span
 from rulesim.files import Files, absolute
 from rulesim.language.syntax.linker import link
+from rulesim.language.syntax.nodes import Table
 from rulesim.locations import RULES, SCENARIOS
 from rulesim.version import __version__
 
@@ -102,7 +104,10 @@ def load_manifest(asked: Request) -> tuple[Scenario, Stored]:
     """The stored scenario under what is asked."""
     stored = _read(asked.path)
     request, files, disk = stored.request, stored.files, Files()
-    link([(path, None) for path in asked.extra_rules], disk)
+    linked = link([(path, None) for path in asked.extra_rules if not is_sheet(path)], disk)
+    for each in linked.declarations.values():
+        if isinstance(each, Table):
+            disk.read(each.file, each.path.span)
     added = {path: source.text.encode() for path, source in disk.sources.items()}
     files.texts = (
         added | files.texts | {path: disk.read(path).text.encode() for path in asked.extra_rules}

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from rulesim.config.models import examine_files
 from rulesim.config.scenario import Request, read_document, rules_paths
 from rulesim.diagnostics import InputError
 from rulesim.files import Files, absolute
-from rulesim.language.check.checker import examine
 from rulesim.language.syntax.linker import Linked, link
 
 MAIN = "main.rules"
@@ -49,13 +49,13 @@ def whole_model(path: Path, files: Files) -> list[Path]:
     for start in starts:
         if path in _linked(start, files).paths:
             return start
-    if not (mistakes := len(examine(_linked([path], files)).mistakes)):
+    if not (mistakes := len(examine_files([path], files).mistakes)):
         return [path]
     for other in sorted(path.parent.glob("*.rules")):
         if other != path and path in _linked([other], files).paths:
             return [other]
     for start in starts:
-        if len(examine(_linked([*start, path], files)).mistakes) < mistakes:
+        if len(examine_files([*start, path], files).mistakes) < mistakes:
             return [*start, path]
     return [path]
 

@@ -8,10 +8,12 @@ from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
+from rulesim.config.cell_settings import cells_matching, is_for_a_table, read_cells, take_cells
 from rulesim.config.drafts import with_part
 from rulesim.config.entries import Entry, entry_at
 from rulesim.config.extending import LENGTHS, merge, with_base
 from rulesim.config.maps import Map, map_rows
+from rulesim.config.models import check_files
 from rulesim.config.population import Population
 from rulesim.config.schema import (
     MAX_TICKS,
@@ -33,15 +35,26 @@ from rulesim.diagnostics import (
     unknown,
 )
 from rulesim.files import Files, absolute
-from rulesim.language.check.checker import check_files
-from rulesim.language.check.lints import unused
+from rulesim.language.check.lints import unforgiving_roundings, unused
 from rulesim.language.ir import nodes as t
 from rulesim.language.ir.const_eval import evaluate
 from rulesim.language.ir.model import CheckedModel
+from rulesim.language.ir.parts import members
 from rulesim.locations import bundled_scenarios
 
 PROJECT_SCENARIO = "scenario.toml"
-_STRUCTURE = ("rules", "extends", "spawn", "change", "map", "sweep", "diff", "targets", "tune")
+_STRUCTURE = (
+    "rules",
+    "extends",
+    "spawn",
+    "change",
+    "map",
+    "sweep",
+    "diff",
+    "targets",
+    "tune",
+    "tables",
+)
 _SETTINGS = ("seed", "dt", "ticks", "duration", "record_every", "precision")
 
 
@@ -118,6 +131,7 @@ class Scenario:
     def warnings(self) -> list[Diagnostic]:
         attached: set[object] = set(self.spawns.behaviors)
         found = [*self.notices, *unused(self.model, attached)]
+        found += unforgiving_roundings(self.model)
 
         def is_late(at: Fraction) -> bool:
             return self.config.tick_at(at) > self.config.last_tick
@@ -154,7 +168,8 @@ def find_model(name: str | Path) -> Path:
 def load(request: Request, files: Files | None = None) -> Scenario:
     files = files or Files()
     document = read_document(request.path, files)
-    return configure(request, check_files(rules_paths(request, document), files), document, files)
+    model = check_files(rules_paths(request, document), files, document.get("tables"))
+    return configure(request, model, document, files)
 
 
 def with_settings(scenario: Scenario, settings: Sequence[Setting]) -> Scenario:
@@ -167,6 +182,16 @@ def with_settings(scenario: Scenario, settings: Sequence[Setting]) -> Scenario:
     )
     alike = scenario if is_alike else None
     return configure(request, scenario.model, document, scenario.files, alike)
+
+
+def names_matching(scenario: Scenario, pattern: str, span: Span | None = None) -> list[str]:
+    """The settings that `Card.*.cost` or `resistance.*` stands for. Any other name is itself."""
+    model, (name, _, part) = scenario.model, pattern.partition(".")
+    if is_for_a_table(model, pattern):
+        return cells_matching(model, pattern, span)
+    if part == "*" and name in model.params and (parts := members(model.params[name].type)):
+        return [f"{name}.{each}" for each in parts]
+    return [pattern]
 
 
 def read_document(path: Path, files: Files) -> Entry:
@@ -228,9 +253,12 @@ def configure(
             mistakes.extend(error.diagnostics)
 
     document = merge(document, document)  # a copy, since flags are laid over it
-    for_entities = [
-        setting for setting in request.settings if not _lay_over(document, setting, model)
-    ]
+    cells, for_entities = take_cells(model, document.get("params")), []
+    for setting in request.settings:
+        if is_for_a_table(model, setting.name):
+            cells.append((setting.name, setting.entry))
+        elif not _lay_over(document, setting, model):
+            for_entities.append(setting)
     rows = []
     if drawn := document.get("map"):
         with recovering():
@@ -240,6 +268,7 @@ def configure(
     config = schema()
     with recovering():
         config = validate(schema, document, lambda key: _misplaced(key, model), _STRUCTURE)
+        config = config.with_cells(read_cells(model, cells, {})) if cells else config
         _check_time(config, document)
         _check_space(model, config, drawn, rows)
     scenario = Scenario(request, model, config if config.dt else schema(), files, document)
@@ -390,13 +419,25 @@ def _check_space(
         )
 
 
+def _fixed(name: str, given: Entry) -> InputError:
+    message = f"`{name}` sizes the space, so it cannot change during a run"
+    return InputError(Diagnostic(Code.SETTING, message, given.key_span))
+
+
 def _add_change(scenario: Scenario, entry: Entry) -> None:
     model, table = scenario.model, validate(ChangeTable, entry)
     scenario.change_spans.append((table.at, entry.at(["at"]).span))
     current = scenario.config.param_values
     for earlier in sorted(each for each in scenario.changes if each <= table.at):
         current |= scenario.changes[earlier]
-    for name, given in entry.at(["params"]).value.items():
+    params = replace(entry.at(["params"]))
+    for written, given in take_cells(model, params):
+        if any(map(model.sizes_space, cells := read_cells(model, [(written, given)], current))):
+            raise _fixed(written, given)
+        scenario.follows_params |= any(isinstance(each, dict | tuple) for each in cells.values())
+        scenario.changes.setdefault(table.at, {}).update(cells)
+        current |= cells
+    for name, given in params.value.items():
         if name not in model.params:
             raise InputError(
                 unknown(
@@ -409,13 +450,7 @@ def _add_change(scenario: Scenario, entry: Entry) -> None:
                 )
             )
         if name in model.fixed_params:
-            raise InputError(
-                Diagnostic(
-                    Code.SETTING,
-                    f"`{name}` sizes the space, so it cannot change during a run",
-                    given.key_span,
-                )
-            )
+            raise _fixed(name, given)
         scenario.follows_params |= isinstance(given.value, dict)
         try:
             scenario.changes.setdefault(table.at, {})[name] = read_param(

@@ -13,6 +13,7 @@ from pydantic import (
     Field,
     PlainSerializer,
     PlainValidator,
+    PrivateAttr,
     ValidationError,
     WithJsonSchema,
     create_model,
@@ -26,6 +27,7 @@ from rulesim.language.ir.const_eval import in_range, range_text
 from rulesim.language.ir.model import CheckedModel
 from rulesim.language.ir.nodes import Global
 from rulesim.language.ir.parts import sort_of
+from rulesim.language.ir.tables import Table
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -93,6 +95,8 @@ class SimConfig(Section):
     ] = Field(default="double", description="Whether float fields are stored in 32 or 64 bits.")
     limits: Limits = Field(default_factory=Limits)
     params: Any = None
+    # The cells of tables that are set, by their names as params.
+    _cells: dict[str, Any] = PrivateAttr(default={})
 
     def tick_at(self, seconds: Fraction) -> int:
         """The first tick that reaches this time."""
@@ -107,7 +111,13 @@ class SimConfig(Section):
     @property
     def param_values(self) -> dict[str, Any]:
         fields = type(self.params).model_fields
-        return {str(field.alias): getattr(self.params, name) for name, field in fields.items()}
+        own = {str(field.alias): getattr(self.params, name) for name, field in fields.items()}
+        return own | self._cells
+
+    def with_cells(self, cells: dict[str, Any]) -> "SimConfig":
+        copy = self.model_copy()
+        copy._cells = self._cells | cells
+        return copy
 
 
 class ChangeTable(Section):
@@ -140,7 +150,7 @@ def _annotation(type: types.Type) -> Any:
     if isinstance(type, types.Optional):
         return _annotation(type.inner) | None
     if isinstance(type, types.Enum):
-        return Literal[tuple(type.values)]
+        return str if isinstance(type, Table) else Literal[tuple(type.values)]
     if isinstance(type, types.PerEnum):
         return dict[_annotation(type.enum), _annotation(type.item)]  # type: ignore[misc]
     if isinstance(type, types.ListOf):

@@ -16,6 +16,7 @@ from rulesim.diagnostics import InputError, closest, listed
 from rulesim.language.ir import types
 from rulesim.language.ir.const_eval import evaluate
 from rulesim.language.ir.parts import zero_value
+from rulesim.language.ir.tables import Table
 from rulesim.language.ir.types import Entity, Enum, ListOf, PerEnum, Struct, Type
 from rulesim.language.syntax.tree_builder import SECONDS, read_number
 
@@ -134,7 +135,10 @@ def read_value(type: Type, value: Any, entity: EntityReader | None = None, base:
         assert entity
         return entity(type, value)
     if isinstance(type, Enum):
-        return read_choice(value, type.values, f"a value of `{type}`")
+        is_named = isinstance(value, str | int) and not isinstance(value, bool)
+        found = type.find(str(value).strip()) if is_named else None
+        noun = "row" if isinstance(type, Table) else "value"
+        return found or read_choice(value, type.names, f"a {noun} of `{type}`")
     if isinstance(type, PerEnum):
         if not isinstance(value, dict):
             return {name: read_value(type.item, value, entity) for name in type.enum.values}

@@ -4,13 +4,16 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
+from rulesim.config.cell_settings import cells_matching, is_for_a_table
 from rulesim.config.scenario import Scenario, Setting, with_settings
 from rulesim.config.schema import in_param_range
 from rulesim.config.values import read_choice, read_value
 from rulesim.diagnostics import Code, Diagnostic, InputError, Span, unknown
 from rulesim.language.ir import types
+from rulesim.language.ir.model import CheckedModel
 from rulesim.language.ir.nodes import Global
 from rulesim.language.ir.parts import members
+from rulesim.language.ir.tables import find_cell
 from rulesim.language.ir.types import Entity, Type
 
 
@@ -45,6 +48,8 @@ def find_dial(scenario: Scenario, name: str, span: Span | None) -> Dial:
         fitting = [name for name, kind in named.items() if kind.is_a(wanted)]
         return read_choice(given, fitting, f"the name of {types.described(wanted)}")
 
+    if is_for_a_table(model, name):
+        return _cell_dial(model, name, span, entity)
     wholes: dict[str, tuple[Type, Global | None]] = {
         n: (p.type, p) for n, p in model.params.items()
     }
@@ -72,14 +77,29 @@ def find_dial(scenario: Scenario, name: str, span: Span | None) -> Dial:
     raise InputError(mistake)
 
 
+def _cell_dial(
+    model: CheckedModel, name: str, span: Span | None, entity: Callable[[Entity, Any], str]
+) -> Dial:
+    first, *others = cells_matching(model, name, span)
+    if others:
+        raise InputError(Diagnostic(Code.SETTING, f"`{name}` is more than one cell", span))
+    found = find_cell(model.types, first)
+    assert found
+    cell, part = found
+    return Dial(first, members(cell.column.item).get(part, cell.column.item), None, entity)
+
+
 def varied(scenario: Scenario, values: Mapping[str, Any]) -> Scenario:
     """`values` are as their dials read them."""
     if not values:
         return scenario
     model, config = scenario.model, scenario.config
-    if scenario.follows_params or not model.params.keys() - model.fixed_params >= values.keys():
+    are_whole = all(model.param(name) and not model.sizes_space(name) for name in values)
+    if scenario.follows_params or not are_whole:
         return with_settings(scenario, [Setting(n, v, "--vary") for n, v in values.items()])
     # Nothing else can change, and reading the scenario again may take longer than a run.
     names = {field.alias: name for name, field in type(config.params).model_fields.items()}
-    params = config.params.model_copy(update={names[name]: v for name, v in values.items()})
-    return replace(scenario, config=config.model_copy(update={"params": params}))
+    own = {names[name]: value for name, value in values.items() if name in names}
+    config = config.model_copy(update={"params": config.params.model_copy(update=own)})
+    cells = {name: value for name, value in values.items() if name not in names}
+    return replace(scenario, config=config.with_cells(cells) if cells else config)

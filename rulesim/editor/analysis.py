@@ -5,17 +5,19 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from rulesim.config.models import examine_files, is_sheet
 from rulesim.config.projects import is_scenario, whole_model
 from rulesim.config.scenario import Request, load
 from rulesim.diagnostics import Code, Diagnostic, InputError, Span, in_reading_order
 from rulesim.files import Files, absolute
-from rulesim.language.check.checker import examine
 from rulesim.language.check.context import Context, Mention
 from rulesim.language.glossary import GLOSSARY
 from rulesim.language.ir import types
+from rulesim.language.ir.tables import Table
 from rulesim.language.syntax import nodes as s
-from rulesim.language.syntax.linker import link, used_path
+from rulesim.language.syntax.linker import used_path
 from rulesim.language.syntax.parser import parsed
+from rulesim.runtime.values import text_of
 from rulesim.study.sweep.plan import check_own_sweep
 
 
@@ -46,7 +48,7 @@ class Analysis:
     ) -> None:
         self.path, self.files = path, Buffers(texts)
         self.model = model or whole_model(path, self.files)
-        self.context: Context = examine(link([(each, None) for each in self.model], self.files))
+        self.context: Context = examine_files(self.model, self.files)
 
     @property
     def diagnostics(self) -> list[Diagnostic]:
@@ -89,6 +91,9 @@ class Analysis:
             if entry := GLOSSARY.get(name):
                 return Description("\n".join(entry.forms), entry.doc)
             return Description(f"{name}: {type}") if type else None
+        if isinstance(type, Table) and is_sheet(declared.source.path):
+            row = type.ranks[type.find(name.strip('"')) or type.values[0]]
+            return Description(f"{type.values[row]}: {type}", row_text(type, row))
         if name.startswith('"'):
             return None
         lines = declared.source.lines
@@ -104,6 +109,11 @@ class Analysis:
                 re.sub(rf"\b{re.escape(name)}\b", typed, header, count=1), doc_above(declared)
             )
         return Description(f"{name}: {type}")
+
+
+def row_text(table: Table, row: int) -> str:
+    filled = (each for each in table.columns.values() if each.cells)
+    return ", ".join(f"{each.title} = {text_of(each.cells[row])}" for each in filled)
 
 
 def doc_above(span: Span) -> str:

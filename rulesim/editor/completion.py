@@ -6,14 +6,15 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from rulesim.diagnostics import Diagnostic
-from rulesim.editor.analysis import Analysis, doc_above
+from rulesim.editor.analysis import Analysis, doc_above, row_text
 from rulesim.language.glossary import GLOSSARY
+from rulesim.language.ir.tables import Table
 from rulesim.language.ir.types import Enum, Record
 from rulesim.language.syntax.indentation import CLOSERS, OPENING_WORDS
 from rulesim.locations import RULES
 
 _PROBE = "at_the_cursor__"
-_STATEMENT_WORDS = "let if elif else for while return break continue log"
+_STATEMENT_WORDS = "let if elif else match for while return break continue log"
 _COMMAND_WORDS = "spawn destroy attach detach send raise give"
 _TEST_WORDS = "set run expect"
 _VALUE_WORDS = "true false none not self"
@@ -98,19 +99,23 @@ def _offered(mistake: Diagnostic, analysis: Analysis, before: str) -> list[Compl
     return [*(_described(name, owner, analysis) for name in dict.fromkeys(names)), *extra]
 
 
-def _owner(mistake: Diagnostic, analysis: Analysis) -> Record | None:
+def _owner(mistake: Diagnostic, analysis: Analysis) -> Record | Table | None:
     """Whose fields the mistake lists."""
     for sentence in (mistake.message, *mistake.notes):
         if named := re.match(r"`(\w+)` has ", sentence):
             found = analysis.context.model.types.get(named[1])
-            if isinstance(found, Record):
+            if isinstance(found, Record | Table):
                 return found
     return None
 
 
-def _described(name: str, owner: Record | None, analysis: Analysis) -> Completion:
+def _described(name: str, owner: Record | Table | None, analysis: Analysis) -> Completion:
     model = analysis.context.model
-    if field := owner and owner.fields.get(name):
+    if isinstance(owner, Table) and (column := owner.columns.get(name)):
+        return Completion(name, "field", str(column.item), column.doc)
+    if isinstance(owner, Table) and name in owner.in_rules:
+        return Completion(name, "value", owner.name, row_text(owner, owner.in_rules[name]))
+    if isinstance(owner, Record) and (field := owner.fields.get(name)):
         return Completion(name, "field", str(field.type), doc_above(field.span))
     if variable := model.globals.get(name):
         return Completion(name, "value", f"{variable.word} {variable.type}", variable.doc)

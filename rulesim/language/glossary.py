@@ -26,11 +26,14 @@ _FORMS = {
         "mean(value for x in SOURCE where …)": "Their mean, or `none`.",
         "sd(value for x in SOURCE where …)": "Their sample standard deviation; `none` below two.",
         "quantile(value for x in SOURCE, 90%)": "Interpolates between the two nearest values.",
+        "median(value for x in SOURCE where …)": "The middle value, or `none`.",
         "lowest(value for x in SOURCE where …)": "The item with the least value, or `none`.",
         "highest(value for x in SOURCE where …)": "The item with the greatest value, or `none`.",
     },
     "Lists": {
         "pop(list, index)": "Takes out that item, or else the last, and gives it or `none`.",
+        "shuffled(x in SOURCE where … weight …)": "A list of them all, in a random order.",
+        "sample(x in SOURCE where … weight …, n)": "A list of `n` at random, with no repeats.",
     },
     "Sources": {
         "near(Kind, reach, at = place)": "The others at that distance or less, each once.",

@@ -21,6 +21,7 @@ from rulesim.kernel.lib.scheduler import FOREVER
 from rulesim.kernel.lib.state import WALK_WORDS
 from rulesim.language.ir.nodes import Routine
 from rulesim.language.ir.parts import holds_lists
+from rulesim.runtime.cells import Cells
 from rulesim.runtime.compiled import Compiled
 from rulesim.runtime.faults import explain_fault, explain_shortage
 from rulesim.runtime.memory import Memory, OutOfRoom
@@ -84,6 +85,8 @@ class Instance:
         self._most_cells, self._params = limits.cells, dict[str, Any]()
         # Lists lie on the heap, which a run changes, so they are written anew for each.
         self._list_params = [n for n, p in program.model.params.items() if holds_lists(p.type)]
+        self._cells = Cells(self.state) if program.model.tables else None
+        self._changes_at_start = 0
         self._empty = memory.save_scalars()
         self.set_params(params)
 
@@ -91,9 +94,12 @@ class Instance:
         """For the runs to come."""
         self.memory.restore_scalars(self._empty)
         self._lay_out_space(*space_size(self.program.model, params, self._most_cells))
-        for name, value in params.items():
+        for name in self.program.model.params:
+            value = params[name]
             if name not in self._list_params and repr(value) != repr(self._params.get(name, ())):
                 self.state.set_variable(name, value)
+        if self._cells:
+            self._cells.set(params)
         self._params, self._empty = params, self.memory.save_scalars()
 
     def _lay_out_space(self, width: float, height: float) -> None:
@@ -117,6 +123,8 @@ class Instance:
 
     def empty(self, seed: int, start: npt.NDArray[np.int64] | None = None) -> None:
         """Back to before tick 0, or to what `keep_start` gave. The arrays keep their room."""
+        if self._cells and self.scalars.param_changes != self._changes_at_start:
+            self._cells.restore()
         self.memory.restore_scalars(self._empty if start is None else start)
         self.state.names.clear()
         self.seed = seed
@@ -124,6 +132,7 @@ class Instance:
         self.scalars.rng_key = chain(self.scalars.seed_key, 0)
         for name in self._list_params if start is None else ():
             self.state.set_variable(name, self._params[name])
+        self._changes_at_start = self.scalars.param_changes
 
     def keep_start(self) -> npt.NDArray[np.int64]:
         """For runs that all start from here. The lists written so far stay where they are."""

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import product
 
 import numpy as np
 import numpy.typing as npt
@@ -34,15 +35,19 @@ def metric_columns(scenario: Scenario) -> dict[str, Type]:
     """The name and type of each recorded value, in the order of `lower_metrics`."""
     columns: dict[str, Type] = {}
     for metric in scenario.model.metrics:
-        over = metric.variable.type if metric.variable else None
-        names = [metric.name]
-        if isinstance(over, Enum):
-            names = [f"{metric.name}[{value}]" for value in over.values]
-        elif isinstance(over, Entity):
-            named = scenario.spawns.named.items()
-            names = [f"{metric.name}[{name}]" for name, kind in named if kind.is_a(over)]
-        columns |= dict.fromkeys(names, types.required(metric.value.type))
+        axes = [index_names(scenario, index.type) for index in metric.indexes]
+        names = (f"{metric.name}[{','.join(each)}]" for each in product(*axes))
+        columns |= dict.fromkeys(
+            names if axes else [metric.name], types.required(metric.value.type)
+        )
     return columns
+
+
+def index_names(scenario: Scenario, over: Type) -> list[str]:
+    if isinstance(over, Enum):
+        return over.names
+    assert isinstance(over, Entity)
+    return [name for name, kind in scenario.spawns.named.items() if kind.is_a(over)]
 
 
 def digest_of(state_hash: int) -> str:

@@ -14,6 +14,7 @@ from rulesim.kernel.intrinsics import bits_float
 from rulesim.kernel.lib.scheduler import FOREVER
 from rulesim.language.ir import types
 from rulesim.language.ir.parts import assemble, dismantle, leaves
+from rulesim.language.ir.tables import Cell, find_cell
 from rulesim.language.ir.types import Behavior, ListOf, Record, Type
 from rulesim.runtime.memory import Memory
 from rulesim.runtime.values import EntityId, from_plain_word, plain_word
@@ -113,7 +114,20 @@ class State:
         parts = (self.arrays[column.name][row.slot].item() for column in table.fields[name])
         return assemble(table.record.fields[name].type, lambda leaf: self._kept(leaf, next(parts)))
 
+    def place_of(self, cell: Cell) -> tuple[str, int]:
+        column = cell.column
+        array = self.layout.sheets[column.table].cells[column.title]
+        return array, cell.row * len(leaves(column.item))
+
     def variable(self, name: str) -> Any:
+        """A var, a param or a table's cell."""
+        if found := find_cell(self.program.model.types, name):
+            array, at = self.place_of(found[0])
+            words = iter(self.arrays[array][at:][: len(leaves(found[0].column.item))].tolist())
+            return assemble(
+                found[0].column.item,
+                lambda leaf: self._kept(leaf, from_plain_word(leaf, next(words))),
+            )
         parts = (self.memory.get(column.name) for column in self.layout.globals[name])
         return assemble(
             self.program.model.globals[name].type, lambda leaf: self._kept(leaf, next(parts))
@@ -197,9 +211,13 @@ class State:
         return plain_word(leaf, 0 if leaf is types.TIMER else part)
 
     def set_variable(self, name: str, value: Any) -> None:
-        words = self.words(self.program.model.globals[name].type, value)
-        for column, word in zip(self.layout.globals[name], words, strict=True):
-            self.memory.set(column.name, from_plain_word(column.leaf, word))
+        if found := find_cell(self.program.model.types, name):
+            array, at = self.place_of(found[0])
+            self.memory.put(array, self.words(found[0].column.item, value), at)
+        else:
+            words = self.words(self.program.model.globals[name].type, value)
+            for column, word in zip(self.layout.globals[name], words, strict=True):
+                self.memory.set(column.name, from_plain_word(column.leaf, word))
         self.world.param_changes += 1
 
     def request(self, record: Record, key: int, target: int, fields: dict[str, Any]) -> list[int]:

@@ -11,6 +11,7 @@ from pathlib import Path
 from rulesim.compiler.entrypoints.tests import ABSOLUTE_TOLERANCE, RELATIVE_TOLERANCE
 from rulesim.compiler.options import Options
 from rulesim.config.entries import entry_at
+from rulesim.config.models import check_files
 from rulesim.config.projects import models_under, whole_model
 from rulesim.config.scenario import (
     Request,
@@ -24,7 +25,6 @@ from rulesim.config.schema import SimConfig
 from rulesim.config.values import exact
 from rulesim.diagnostics import Code, Diagnostic, InputError, RunError, Span, in_reading_order
 from rulesim.files import Files, absolute
-from rulesim.language.check.checker import check_files
 from rulesim.language.ir import nodes as t
 from rulesim.language.ir.model import CheckedModel, Test
 from rulesim.language.syntax.linker import link

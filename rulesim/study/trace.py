@@ -7,6 +7,7 @@ from rulesim.compiler.lower.builder import Site
 from rulesim.diagnostics import Span
 from rulesim.language.ir import nodes as t
 from rulesim.language.ir.model import Hook, Rule
+from rulesim.language.ir.tables import Cell, column_read_by
 from rulesim.runtime.state import Note
 from rulesim.runtime.values import EntityId
 
@@ -20,6 +21,8 @@ class Input:
     span: Span
     value: Any
     sources: list["Statement"]
+    # For the read of a table's cell: that, and which of its items.
+    cell: tuple[Cell, str] | None = None
 
 
 @dataclass(eq=False)
@@ -88,7 +91,12 @@ class Trace:
         what = note.site.what
         if what == "input":
             statement, expr = note.site.detail
-            found = Input(note.site.span, note.values[0], self._sources(expr, note.values[1:]))
+            value, *origin = note.values
+            if column := column_read_by(expr):
+                cell = Cell(column, column.table.ranks[origin[0]]), "".join(origin[1:])
+                found = Input(note.site.span, value, [], cell)
+            else:
+                found = Input(note.site.span, value, self._sources(expr, origin))
             self._inputs.setdefault(statement, []).append(found)
         elif what in _HAPPENINGS:
             subject, *values = note.values

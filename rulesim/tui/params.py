@@ -13,10 +13,13 @@ from textual.widgets import Input, Static
 from rulesim.config.scenario import Scenario, Setting, with_settings
 from rulesim.diagnostics import InputError
 from rulesim.language.ir.const_eval import range_text
+from rulesim.language.ir.tables import Cell
 from rulesim.report.terminal import line, text
 from rulesim.runtime.values import text_of
 
 _LISTED = 8
+# The cells of later rows can still be typed.
+_ROWS_OFFERED = 1000
 
 
 class ParamPrompt(ModalScreen[tuple[str, str] | None]):
@@ -36,9 +39,15 @@ class ParamPrompt(ModalScreen[tuple[str, str] | None]):
     def __init__(self, scenario: Scenario) -> None:
         super().__init__()
         self._scenario, self._advice = scenario, Static()
+        self._names = list(scenario.model.params) + [
+            Cell(column, row).name
+            for table in scenario.model.tables
+            for row in range(min(len(table.values), _ROWS_OFFERED))
+            for column in table.columns.values()
+        ]
         self._input = Input(
             placeholder="NAME=VALUE; Tab completes, Enter starts again with it, Esc closes",
-            suggester=SuggestFromList([f"{name}=" for name in scenario.model.params]),
+            suggester=SuggestFromList([f"{name}=" for name in self._names]),
             select_on_focus=False,
         )
 
@@ -50,7 +59,7 @@ class ParamPrompt(ModalScreen[tuple[str, str] | None]):
 
     def _fitting(self) -> list[str]:
         typed = self._input.value.partition("=")[0].strip()
-        names = [name for name in self._scenario.model.params if typed in name]
+        names = [name for name in self._names if typed in name]
         return sorted(names, key=lambda name: (name != typed, not name.startswith(typed)))
 
     def action_complete(self) -> None:
@@ -60,10 +69,10 @@ class ParamPrompt(ModalScreen[tuple[str, str] | None]):
 
     def on_input_changed(self) -> None:
         values, names, rows = self._scenario.config.param_values, self._fitting(), []
-        for param in (self._scenario.model.params[name] for name in names[:_LISTED]):
+        for param in filter(None, map(self._scenario.model.param, names[:_LISTED])):
             has_range = (param.low, param.high) != (None, None)
             bounds = f" in {range_text(param.low, param.high)}" * has_range
-            value = f" = {text_of(values[param.name])}"
+            value = f" = {text_of(values.get(param.name, param.default))}"
             rows.append(line((param.name, "bold"), value, (f"{bounds}  {param.doc}", "dim")))
         more = [text(f"… and {len(names) - _LISTED} more", "dim")] * (len(names) > _LISTED)
         self._advice.update(Text("\n").join([*rows, *more]))

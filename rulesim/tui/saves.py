@@ -4,8 +4,10 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
+from rulesim.files import TABLE_SUFFIXES
+
 _Stamp = tuple[int, int, int] | None
-_SUFFIXES = (".rules", ".toml", ".csv", ".tsv", ".txt")
+_SUFFIXES = (".rules", ".toml", *TABLE_SUFFIXES)
 
 
 def _stamp(path: Path) -> _Stamp:

@@ -224,6 +224,9 @@ class EffectAnalysis:
             case t.Index():
                 effects.searches.update(_by_rank(expr.owner.type))
                 return Trait.FAULTS if isinstance(expr.owner.type, ListOf) else NO_TRAITS
+            case t.Slice():
+                effects.searches.update(_by_rank(expr.owner.type))
+                return Trait.FAULTS | Trait.MAKES_LISTS
             case t.Convert():
                 return self._unless_finite(expr.value) if TIMER in leaves(expr.type) else NO_TRAITS
             case t.Unary():
@@ -278,7 +281,7 @@ class EffectAnalysis:
         return Trait.FAULTS if expr.type is INT else NO_TRAITS
 
     def _query(self, query: t.Query, effects: Effects) -> Trait:
-        source, is_pick = query.loop.source, query.op == "pick"
+        source, is_pick = query.loop.source, query.op == "pick" or query.size
         if isinstance(source, t.Items) and (is_pick or asks_by_rank(query)):
             effects.searches.update(_by_rank(source.owner.type))
         elif is_pick and type(source) is t.Source and isinstance(source.item, Entity):
@@ -287,9 +290,8 @@ class EffectAnalysis:
             return NO_TRAITS
         # Any loop counts against the limit on loop turns.
         traits = Trait.LOOPS | Trait.FAULTS
-        if query.op in ("pick", "lowest", "highest"):
-            return traits | Trait.DRAWS
-        return traits | Trait.MAKES_LISTS if query.op == "list" else traits
+        traits |= Trait.DRAWS if query.draws else NO_TRAITS
+        return traits | Trait.MAKES_LISTS if isinstance(query.type, ListOf) else traits
 
     def _spawn(self, expr: t.Spawn, effects: Effects) -> Trait:
         kind = expr.type

@@ -13,6 +13,7 @@ from rulesim.compiler.lower.references import tag
 from rulesim.kernel.intrinsics import STATE
 from rulesim.kernel.library import Effort
 from rulesim.language.ir import nodes as t
+from rulesim.language.ir.parts import leaves
 from rulesim.language.ir.types import INT, Behavior, Entity, ListOf, Type
 
 # Stepping over a dead row costs about as much as moving this many.
@@ -49,6 +50,10 @@ def _columns(layout: Layout) -> Iterator[tuple[str, Column]]:
     """Every column that could hold a list or a reference, with its number of rows."""
     for columns in layout.globals.values():
         yield from (("1", column) for column in columns)
+    for sheet, arrays in layout.sheets.items():
+        for name, column in sheet.columns.items():
+            parts = leaves(column.item)
+            yield str(len(sheet.values) * len(parts)), Column(arrays.cells[name], parts[0])
     for table in layout.tables.values():
         yield from (
             (table.count, column) for columns in table.fields.values() for column in columns

@@ -4,7 +4,8 @@ from rulesim.compiler.lower import tracing
 from rulesim.compiler.lower.arithmetic import SMALLEST_INT, convert, finite
 from rulesim.compiler.lower.builder import KernelBuilder, Unit, kernel_name
 from rulesim.compiler.lower.references import alive_in, in_tables, key_in, present, unwrapped
-from rulesim.compiler.lower.values import scalar, words_of
+from rulesim.compiler.lower.tables import luck_of
+from rulesim.compiler.lower.values import TRUE, blank, scalar, words_of
 from rulesim.kernel.library import Effort
 from rulesim.language.ir import nodes as t
 from rulesim.language.ir import types
@@ -61,33 +62,40 @@ def lower_metrics(unit: Unit, routine: t.Routine) -> str:
     return builder.finish(effort=builder.effort_for(*unit.model.metrics))
 
 
-def _record_all(builder: KernelBuilder, metric: Watch) -> None:
-    variable = metric.variable
-    if variable is None:
-        builder.append_words("series", [_word(builder, metric)])
-    elif isinstance(variable.type, Enum):
-        with builder.counting("0", str(len(variable.type.values))) as rank:
-            builder.locals[variable] = scalar(variable.type, rank)
-            with builder.using(rng_key=f"chain(world.rng_key, {rank})"):
-                builder.append_words("series", [_word(builder, metric)])
-    else:
-        tables = builder.layout.tables_of(variable.type)
-        with builder.counting("0", "world.named_count") as rank:
-            builder.leave_unless(
-                " or ".join(f"named_table[{rank}] == {each.number}" for each in tables) or "False",
-                "continue",
-            )
-            word = builder.variable(SMALLEST_INT)
-            for table, slot in in_tables(builder, builder.variable(f"named[{rank}]"), tables):
-                with (
-                    builder.when(alive_in(table, slot)),
-                    builder.using(rng_key=f"chain(world.rng_key, {key_in(table, slot)})"),
-                ):
-                    builder.locals[variable] = builder.pin(
-                        convert(builder, scalar(table.record, slot), variable.type)
-                    )
-                    builder.emit(f"{word} = {_word(builder, metric)}")
-            builder.append_words("series", [word])
+def _record_all(
+    builder: KernelBuilder, metric: Watch, depth: int = 0, is_there: str = TRUE
+) -> None:
+    """The last index runs fastest. `is_there` says whether the entities named so far live."""
+    if depth == len(metric.indexes):
+        word = builder.variable(SMALLEST_INT) if is_there is not TRUE else ""
+        with builder.when(is_there):
+            value = _word(builder, metric)
+            builder.emit(*[f"{word} = {value}"] * bool(word))
+        builder.append_words("series", [word or value])
+        return
+    index = metric.indexes[depth]
+    if isinstance(index.type, Enum):
+        with builder.counting("0", str(len(index.type.values))) as rank:
+            builder.locals[index] = scalar(index.type, rank)
+            luck = luck_of(builder, index.type, rank)
+            with builder.using(rng_key=f"chain({builder.rng_key}, {luck})"):
+                builder.emit(*["poll()", "world.fuel = world.max_loop_turns"] * bool(depth))
+                _record_all(builder, metric, depth + 1, is_there)
+        return
+    tables = builder.layout.tables_of(index.type)
+    with builder.counting("0", "world.named_count") as rank:
+        builder.leave_unless(
+            " or ".join(f"named_table[{rank}] == {each.number}" for each in tables) or "False",
+            "continue",
+        )
+        entity = builder.locals[index] = builder.variables(blank(index.type))
+        luck = builder.variable("0")
+        for table, slot in in_tables(builder, builder.variable(f"named[{rank}]"), tables):
+            with builder.when(alive_in(table, slot)):
+                builder.assign(entity, convert(builder, scalar(table.record, slot), index.type))
+                builder.emit(f"{luck} = {key_in(table, slot)}")
+        with builder.using(rng_key=f"chain({builder.rng_key}, {luck})"):
+            _record_all(builder, metric, depth + 1, f"{is_there} and {entity.code} >= 0")
 
 
 def _word(builder: KernelBuilder, metric: Watch) -> str:

@@ -20,10 +20,12 @@ from rulesim.compiler.lower.references import (
     stored_global,
     unwrapped,
 )
+from rulesim.compiler.lower.tables import luck_of
 from rulesim.compiler.lower.values import Value, read_words
 from rulesim.kernel.library import Effort, stable_hash
 from rulesim.language.ir import types
 from rulesim.language.ir.parts import leaves, members
+from rulesim.language.ir.tables import Table
 from rulesim.language.ir.types import INT, Enum, ListOf, Record
 
 # What two versions of a model have in common: (kind or behavior, field), (kind or behavior, ""),
@@ -110,6 +112,8 @@ def _absorb(builder: KernelBuilder, state: str, value: Value) -> None:
                 builder.leave_unless(alive(builder, item), "continue")
             _absorb(builder, state, item)
         add("-2")
+    elif isinstance(type, Table):
+        add(luck_of(builder, type, value.code))
     elif isinstance(type, Enum):
         add(
             select(

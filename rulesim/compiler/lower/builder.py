@@ -127,6 +127,8 @@ class KernelBuilder:
         self.grid_places: dict[str, tuple[str, str]] = {}
         # For a `lowest` or `highest`, a variable that is to say whether there was a tie.
         self.tie_flags: dict[t.Query, str] = {}
+        # For the read of a table's cell: its row, and its item.
+        self.cells_read: dict[t.Expr, list[Value]] = {}
         self.after_statement: Callable[[], None] = lambda: None
         # While tracing: records the values that go into the statement being lowered.
         self.on_input: Callable[[t.Expr], Value | None] | None = None

@@ -26,6 +26,7 @@ from rulesim.compiler.lower.references import (
     tagged,
     unwrapped,
 )
+from rulesim.compiler.lower.tables import luck_of
 from rulesim.compiler.lower.values import (
     FALSE,
     TRUE,
@@ -326,7 +327,9 @@ def _give(statement: t.Give, builder: KernelBuilder) -> None:
             builder.assign(old, finite(builder, builder.value(fold.value), span))
 
         # Each `give`, and each part that it goes to, draws for itself.
-        rng_key = f"chain({builder.draw(statement.place)}, {path[0].code if path else 0})"
+        type = whole.type
+        part = luck_of(builder, type.enum, path[0].code) if isinstance(type, PerEnum) else 0
+        rng_key = f"chain({builder.draw(statement.place)}, {part})"
         with builder.using(subject=None, rng_key=rng_key):
             update(builder, whole, path, store, span)
 

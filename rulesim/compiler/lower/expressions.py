@@ -13,7 +13,7 @@ from rulesim.compiler.lower.arithmetic import (
     time_left,
 )
 from rulesim.compiler.lower.builder import KernelBuilder, lower_expression
-from rulesim.compiler.lower.lists import checked_place, shared
+from rulesim.compiler.lower.lists import checked_place, shared, sliced
 from rulesim.compiler.lower.references import (
     alive,
     cases,
@@ -25,6 +25,7 @@ from rulesim.compiler.lower.references import (
     unwrapped,
     without_the_gone,
 )
+from rulesim.compiler.lower.tables import read_cell
 from rulesim.compiler.lower.values import (
     ZERO,
     Literal,
@@ -39,6 +40,7 @@ from rulesim.kernel.library import stable_hash
 from rulesim.language.ir import nodes as t
 from rulesim.language.ir import types
 from rulesim.language.ir.parts import holds_lists, leaves, members
+from rulesim.language.ir.tables import column_read_by
 from rulesim.language.ir.types import BOOL, FLOAT, INT, Entity, Event, ListOf, PerEnum, Record
 
 
@@ -86,6 +88,8 @@ def _in_place(expr: t.Expr, builder: KernelBuilder) -> tuple[Value, bool]:
             return _const(builder, const, value), False
         case t.GlobalRead():
             return stored_global(builder, expr.variable), True
+        case t.Index() if column := column_read_by(expr):
+            return read_cell(builder, expr, column), False
         case t.Index(owner=t.Expr(type=PerEnum())):
             whole, kept = _in_place(expr.owner, builder)
             return item_of(whole, builder.pinned(expr.index).code), kept
@@ -116,6 +120,15 @@ def _read(expr: t.Expr, builder: KernelBuilder) -> Value:
     return _handed_on(
         builder, expr, without_the_gone(builder, value) if kept else builder.pin(value)
     )
+
+
+@lower_expression.register
+def _slice(expr: t.Slice, builder: KernelBuilder) -> Value:
+    items = builder.variables(shared(builder, builder.value(expr.owner)))
+    start, stop = (
+        builder.variables(builder.value(end)) if end else None for end in (expr.start, expr.stop)
+    )
+    return sliced(builder, items, start, stop, expr.span)
 
 
 def _const(builder: KernelBuilder, const: t.Global, value: t.Expr) -> Value:

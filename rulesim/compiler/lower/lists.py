@@ -84,6 +84,21 @@ def checked_place(builder: KernelBuilder, items: Value, index: Value, span: Span
     return place
 
 
+def sliced(
+    builder: KernelBuilder, items: Value, start: Value | None, stop: Value | None, span: Span
+) -> Value:
+    """It shares its words with the whole. An end that is too far out stands for the list's own."""
+    places = [f"list_start({items.code})", f"list_end({items.code})"]
+    for side, rank in enumerate((start, stop)):
+        if rank:
+            message = "a slice cannot start or end at {}".format
+            builder.guard(f"{rank.code} >= 0", span, message, rank, help="items count from 0")
+            place = place_of(builder, items, rank.code)
+            places[side] = builder.variable(f"{place} if {place} >= 0 else list_end({items.code})")
+    first, end = places
+    return scalar(items.type, builder.variable(f"list_of({first}, {end} - {first})"))
+
+
 def without_rank(builder: KernelBuilder, items: Value, rank: Value) -> Value:
     """With no rank, it is the last that goes. The gone who are then at that end go too."""
     place = place_of(builder, items, rank.code) if rank.parts else last_place(builder, items)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 
 from rulesim.compiler.analysis.effects import Whose
 from rulesim.compiler.layout import TAG_BITS, TAG_MASK, RecordTable
@@ -24,6 +25,7 @@ from rulesim.compiler.lower.spatial import (
     search,
     search_near_in_place,
 )
+from rulesim.compiler.lower.tables import luck_of
 from rulesim.compiler.lower.values import (
     NOBODY,
     TRUE,
@@ -38,6 +40,7 @@ from rulesim.compiler.shortcuts import Stencil
 from rulesim.diagnostics import Span
 from rulesim.language.ir import nodes as t
 from rulesim.language.ir.parts import leaves
+from rulesim.language.ir.tables import Table
 from rulesim.language.ir.types import INT, Behavior, Enum, Record, Type
 
 # Against the limit on loop turns, 64 items of a source count as one.
@@ -127,7 +130,8 @@ def _open(builder: KernelBuilder, source: t.Source) -> Items:
     if isinstance(source, t.Items):
         return listed(builder, source, builder.variable(builder.value(source.owner).code))
     if isinstance(item, Enum):
-        return Items("0", str(len(item.values)), lambda at: scalar(item, at), top, identity=str)
+        luck = partial(luck_of, builder, item)
+        return Items("0", str(len(item.values)), lambda at: scalar(item, at), top, identity=luck)
     builder.emit("poll()")
     return everyone(builder, item, ordered=source not in builder.shortcuts.unsorted)
 
@@ -153,18 +157,22 @@ def listed(builder: KernelBuilder, source: t.Items, held: str) -> Items:
         builder.top,
         len(leaves(item)),
     )
-    if not isinstance(item, Record):
+    items.holds_the_gone = isinstance(item, Record)
+    if source in builder.shortcuts.keyless or not isinstance(item, Record | Table):
         return replace(items, identity=lambda at: f"({at} - {start})")
-    items.holds_the_gone = True
-    if source in builder.shortcuts.keyless:
-        return items
-    # An entity may be in a list twice, and each time has its own luck.
+    # An entity or a row may be in a list twice, and each time has its own luck.
     repeats = builder.variable(builder.top)
     items.top = builder.variable(f"count_repeats({held}, {repeats})")
     items.identity = lambda at: (
-        f"chain({key(builder, items.item(at))}, repeats_before({held}, {at}, {repeats}))"
+        f"chain({own_luck(builder, items.item(at))}, repeats_before({held}, {at}, {repeats}))"
     )
     return items
+
+
+def own_luck(builder: KernelBuilder, item: Value) -> str:
+    """Of an entity, or of an enum's value."""
+    is_record = isinstance(item.type, Record)
+    return key(builder, item) if is_record else luck_of(builder, item.type, item.code)
 
 
 def everyone(builder: KernelBuilder, entity: Type, ordered: bool = True) -> Items:

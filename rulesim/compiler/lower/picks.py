@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
 
 from rulesim.compiler.lower.arithmetic import convert, finite_value
 from rulesim.compiler.lower.builder import KernelBuilder
@@ -13,6 +15,7 @@ from rulesim.compiler.lower.loops import (
     listed,
     looping,
     open_source,
+    own_luck,
     paid_for,
     range_ends,
     ranged,
@@ -29,12 +32,11 @@ from rulesim.compiler.lower.values import (
     scalar,
 )
 from rulesim.language.ir import nodes as t
+from rulesim.language.ir.tables import Table
 from rulesim.language.ir.types import Entity, Enum
 
 # Of more candidates than this, some are tried at random before all are looked at.
 _FEW = 64
-# Trying one costs about as much as looking at 64, so failing costs at most twice the look.
-_TRIES = "8 + ({size} >> 6)"
 
 
 def lower_pick(query: t.Query, builder: KernelBuilder) -> Value:
@@ -43,21 +45,21 @@ def lower_pick(query: t.Query, builder: KernelBuilder) -> Value:
     if is_square and source.item is builder.model.cell and not query.extra:
         assert isinstance(source, t.Nearby)
         return _pick_a_cell(query, source, builder)
-    urn, contest = _urn(builder, source), _BestHash(query, builder)
+    urn, contest = urn_of(builder, source), _BestHash(query, builder)
     if urn is None:
         contest.hold(open_source(builder, source))
         return contest.winner
     is_open = builder.variable("True")
-    with builder.block(f"if {urn.size} > {_FEW}"):
+    with builder.block(f"if {urn.is_large}"):
         with builder.using(on_input=None):
             heaviest = builder.pinned(query.heaviest).code if query.heaviest else ""
         may_miss = query.loop.where or query.extra
-        with builder.counting("0", _TRIES.format(size=urn.size) if may_miss else "1") as attempt:
+        with builder.counting("0", urn.tries if may_miss else "1") as attempt:
             if may_miss:
                 builder.emit("poll()")
                 burn_fuel(builder, source.span)
             dart = builder.variable(f"chain({contest.rng_key}, -1 - {attempt})")
-            item, identity = urn.draw(dart)
+            item, identity, _ = urn.draw(dart)
             builder.locals[query.loop.variable] = item
             with builder.using(rng_key=f"chain({builder.rng_key}, {identity})", on_input=None):
                 if query.loop.where:
@@ -76,11 +78,11 @@ def lower_heaviest(query: t.Query, builder: KernelBuilder, items: Items) -> Valu
     assert query.value
     heaviest = builder.variable("0.0")
     with looping(builder, query.loop, items):
-        builder.emit(f"{heaviest} = max({heaviest}, {_weight(builder, query.value)})")
+        builder.emit(f"{heaviest} = max({heaviest}, {weight_of(builder, query.value)})")
     return scalar(query.type, heaviest)
 
 
-def _weight(builder: KernelBuilder, written: t.Expr) -> str:
+def weight_of(builder: KernelBuilder, written: t.Expr) -> str:
     weight = finite_value(builder, written)
     builder.guard(
         f"{weight.code} >= 0.0",
@@ -91,25 +93,41 @@ def _weight(builder: KernelBuilder, written: t.Expr) -> str:
     return weight.code
 
 
+class Draw(NamedTuple):
+    item: Value
+    # What makes its luck its own, and what tells it from all others in the source.
+    identity: str
+    which: str
+
+
 @dataclass
-class _Urn:
+class Urn:
     """A source from which one item can be drawn without a look at the others."""
 
     size: str
-    # Given a key: an item, and what makes its luck its own.
-    draw: Callable[[str], tuple[Value, str]]
+    # From a key.
+    draw: Callable[[str], Draw]
     items: Callable[[], Items]
 
+    @property
+    def is_large(self) -> str:
+        return f"{self.size} > {_FEW}"
 
-def _urn(builder: KernelBuilder, source: t.Source) -> _Urn | None:
+    @property
+    def tries(self) -> str:
+        """Trying one costs about as much as looking at 64, so failing costs twice the look."""
+        return f"8 + ({self.size} >> 6)"
+
+
+def urn_of(builder: KernelBuilder, source: t.Source) -> Urn | None:
     item = source.item
 
-    def numbers(start: str, size: str, items: Callable[[], Items]) -> _Urn:
-        def draw(rng_key: str) -> tuple[Value, str]:
+    def numbers(start: str, size: str, items: Callable[[], Items]) -> Urn:
+        def draw(rng_key: str) -> Draw:
             number = builder.variable(f"{start} + steady_below({rng_key}, {size})")
-            return scalar(item, number), number
+            return Draw(scalar(item, number), number, number)
 
-        return _Urn(size, draw, items)
+        return Urn(size, draw, items)
 
     if isinstance(source, t.Range):
         start, stop = range_ends(builder, source)
@@ -121,31 +139,39 @@ def _urn(builder: KernelBuilder, source: t.Source) -> _Urn | None:
         return None
     if isinstance(item, Entity):
         return _kind_urn(builder, source)
-    if isinstance(item, Enum) and len(item.values) > _FEW:
-        return numbers("0", str(len(item.values)), lambda: open_source(builder, source))
-    return None
+    if not isinstance(item, Enum) or len(item.values) <= _FEW:
+        return None
+    size, everything = str(len(item.values)), partial(open_source, builder, source)
+    if not isinstance(item, Table):
+        return numbers("0", size, everything)
+
+    def row(rng_key: str) -> Draw:
+        rank = builder.variable(f"{builder.layout.sheets[item].prefix}any_row({rng_key})")
+        return Draw(scalar(item, rank), own_luck(builder, scalar(item, rank)), rank)
+
+    return Urn(size, row, everything)
 
 
-def _list_urn(builder: KernelBuilder, source: t.Items) -> _Urn:
+def _list_urn(builder: KernelBuilder, source: t.Items) -> Urn:
     items = builder.variables(builder.value(source.owner))
     size = size_of(builder, items)
 
-    def draw(rng_key: str) -> tuple[Value, str]:
+    def draw(rng_key: str) -> Draw:
         place = place_of(builder, items, builder.variable(f"steady_below({rng_key}, {size})"))
         item = builder.pin(read_words("heap", place, source.item))
-        if isinstance(source.item, Entity):
-            return item, f"chain({key(builder, item)}, 0)"
-        return item, f"({place} - list_start({items.code}))"
+        if isinstance(source.item, Entity | Table):
+            return Draw(item, f"chain({own_luck(builder, item)}, 0)", place)
+        return Draw(item, f"({place} - list_start({items.code}))", place)
 
-    return _Urn(size, draw, lambda: paid_for(builder, listed(builder, source, items.code), source))
+    return Urn(size, draw, lambda: paid_for(builder, listed(builder, source, items.code), source))
 
 
-def _kind_urn(builder: KernelBuilder, source: t.Source) -> _Urn:
+def _kind_urn(builder: KernelBuilder, source: t.Source) -> Urn:
     layout = builder.layout
     tables = layout.tables_of(source.item)
     size = builder.variable(" + ".join(table.living for table in tables) or "0")
 
-    def draw(rng_key: str) -> tuple[Value, str]:
+    def draw(rng_key: str) -> Draw:
         item = builder.variables(blank(source.item))
         rank = builder.variable(f"below(chain({rng_key}, 0), {size})")
         for table in tables:
@@ -156,9 +182,9 @@ def _kind_urn(builder: KernelBuilder, source: t.Source) -> _Urn:
                     slot = builder.variable(f"{prefix}anyone({rng_key}, {builder.top})")
                 builder.assign(item, convert(builder, scalar(table.record, slot), source.item))
             builder.emit(*[f"{rank} -= {table.living}"] * (table is not tables[-1]))
-        return item, key(builder, item)
+        return Draw(item, key(builder, item), item.code)
 
-    return _Urn(size, draw, lambda: open_source(builder, source))
+    return Urn(size, draw, lambda: open_source(builder, source))
 
 
 class _BestHash:
@@ -174,7 +200,7 @@ class _BestHash:
         builder, weighted = self.builder, self.query.extra
         score = f"chain({self.rng_key}, {identity})"
         if weighted:
-            weight = _weight(builder, weighted)
+            weight = weight_of(builder, weighted)
             builder.leave_unless(f"{weight} > 0.0", "continue")
             # A race of exponential clocks, as in Efraimidis and Spirakis (2006).
             score = f"{weight} / (standard_exponential({score}) + 1e-30)"

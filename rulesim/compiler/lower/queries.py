@@ -27,6 +27,7 @@ from rulesim.compiler.lower.references import (
     stored_field,
     unwrapped,
 )
+from rulesim.compiler.lower.samples import lower_sample
 from rulesim.compiler.lower.spatial import (
     Search,
     may_find_the_taker_changed,
@@ -71,6 +72,8 @@ def _worked_out(query: t.Query, builder: KernelBuilder) -> Value:
         return _extreme(query, builder, open_source(builder, source), bound)
     if query.op == "pick":
         return lower_pick(query, builder)
+    if query.op == "sample":
+        return lower_sample(query, builder)
     if query.op == "quantile" and query.extra:
         share = builder.pinned(query.extra)
         return _quantile(query, builder, open_source(builder, source), share)

@@ -27,21 +27,29 @@ def _evaluate(statement: t.Evaluate, builder: KernelBuilder) -> None:
     builder.value(statement.value)
 
 
+def _tested(builder: KernelBuilder, branch: t.Branch) -> str:
+    if branch.variable is None:
+        return builder.value(branch.condition).code
+    with tracing.inputs(builder, branch.condition.span):
+        value = builder.variables(builder.value(branch.condition))
+    builder.locals[branch.variable] = unwrapped(value)
+    tracing.statement(builder, "let", branch.condition.span, [value], branch.variable)
+    return present(value)
+
+
 @contextmanager
 def _taken(builder: KernelBuilder, branch: t.Branch) -> Iterator[None]:
     """Opens one `if` block, which runs when the branch is taken."""
-    if branch.variable is None:
-        condition = builder.value(branch.condition).code
-    else:
-        with tracing.inputs(builder, branch.condition.span):
-            value = builder.variables(builder.value(branch.condition))
-        builder.locals[branch.variable] = unwrapped(value)
-        tracing.statement(builder, "let", branch.condition.span, [value], branch.variable)
-        condition = present(value)
-        if branch.where:
-            condition = builder.variable(condition)
-            with builder.block(f"if {condition}"):
-                builder.emit(f"{condition} = {builder.value(branch.where).code}")
+    first, *others = *branch.earlier, branch
+    condition = _tested(builder, first)
+    if others or branch.where:
+        condition = builder.variable(condition)
+    for binding in others:
+        with builder.block(f"if {condition}"):
+            builder.emit(f"{condition} = {_tested(builder, binding)}")
+    if branch.where:
+        with builder.block(f"if {condition}"):
+            builder.emit(f"{condition} = {builder.value(branch.where).code}")
     with builder.block(f"if {condition}"):
         yield
 

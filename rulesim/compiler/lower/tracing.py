@@ -28,6 +28,7 @@ _INPUTS = (
     t.FieldRead,
     t.Index,
     t.Part,
+    t.Slice,
     t.Call,
     t.Query,
     t.Clock,
@@ -58,7 +59,9 @@ def inputs(builder: KernelBuilder, statement: Span) -> Iterator[None]:
 
 
 def _origin(builder: KernelBuilder, expr: t.Expr) -> list[Value]:
-    """For a field of an event: which event, and which of the field's items."""
+    """For a field of an event, or a table's cell: which event or row, and which of its items."""
+    if expr in builder.cells_read:
+        return builder.cells_read[expr]
     index = []
     if (
         isinstance(expr, t.Index)

@@ -21,6 +21,7 @@ from rulesim.compiler.lower.references import (
     stored_field,
     stored_global,
 )
+from rulesim.compiler.lower.tables import write_cell
 from rulesim.compiler.lower.values import (
     Literal,
     Value,
@@ -32,6 +33,7 @@ from rulesim.compiler.lower.values import (
 from rulesim.diagnostics import Span
 from rulesim.language.ir import nodes as t
 from rulesim.language.ir.parts import leaves, members
+from rulesim.language.ir.tables import column_of
 from rulesim.language.ir.types import FLOAT, INT, NOTHING, TIMER, VEC, Entity, Event, Field, ListOf
 
 
@@ -277,6 +279,8 @@ def _place_of(builder: KernelBuilder, target: t.Expr) -> _Place:
 
 @lower_statement.register
 def _assign(statement: t.Assign, builder: KernelBuilder) -> None:
+    if isinstance(cell := statement.target, t.Index) and (column := column_of(cell)):
+        return write_cell(builder, cell, column, builder.pinned(statement.value))
     work_out_together(builder, statement)
     place, given = _place_of(builder, statement.target), statement.value
     with tracing.inputs(builder, statement.span):

@@ -76,7 +76,7 @@ def skip_unused_keys(context: PassContext) -> None:
         if effects.of_routine(call.function).lacks(Trait.DRAWS):
             keyless.add(call)
     for node, inside in context.code.loops():
-        draws = isinstance(node, t.Query) and node.op in ("pick", "lowest", "highest")
+        draws = isinstance(node, t.Query) and node.draws
         is_listed = isinstance(node.loop.source, t.Items)
         if is_listed and not draws and effects.of(inside).lacks(Trait.DRAWS):
             keyless.add(node.loop.source)

@@ -53,7 +53,7 @@ def _inputs(context: PassContext, query: t.Query) -> list[t.Expr] | None:
     shortcuts, source = context.shortcuts, query.loop.source
     is_long = type(source) is t.Source and isinstance(source.item, Entity)
     is_long |= isinstance(source, t.Items) and isinstance(t.root_of(source.owner), t.GlobalRead)
-    if not is_long or query.op == "pick" or query in shortcuts.ranked:
+    if not is_long or query.op in ("pick", "sample") or query in shortcuts.ranked:
         return None
     if query in shortcuts.counted_living:
         return None

@@ -26,7 +26,7 @@ def fold_constants(context: PassContext) -> None:
                 value = evaluate(node)
                 fixed.add(node)
                 if isinstance(node.type, Enum):
-                    value = node.type.values.index(value)
+                    value = node.type.ranks[value]
                 if node.type in (*NUMBERS, BOOL) or isinstance(node.type, Enum):
                     context.shortcuts.constants[node] = t.Constant(node.span, node.type, value)
 

@@ -20,6 +20,12 @@ def round_half_away(x: float) -> float:
     return whole if x >= 0.0 else -whole
 
 
+def forgiven(x: float) -> float:
+    """The nearest whole number, if only the last digits of a float stand between them."""
+    whole = round_half_away(x)
+    return whole if fabs(x - whole) <= min(1e-12 * max(fabs(x), 1.0), 1e-3) else x
+
+
 def float_mod(a: float, b: float) -> float:
     """Has the sign of `b`, and is smaller than it even where rounding would reach it."""
     rest = fmod(a, b)

@@ -6,7 +6,7 @@ from functools import reduce
 from rulesim.diagnostics import Code, Diagnostic, InputError, Span
 from rulesim.language.check.arguments import bind
 from rulesim.language.check.context import mistake
-from rulesim.language.check.expressions import held_value
+from rulesim.language.check.expressions import held_value, list_rank
 from rulesim.language.check.queries import (
     QUERIES,
     SOURCES,
@@ -37,13 +37,14 @@ _HABITS = {
     "dist": "distance",
     "choice": "pick",
     "one_of": "pick",
+    "n_of": "sample",
+    "shuffle": "shuffled",
     "ln": "log",
     **dict.fromkeys(("stdev", "stddev", "std"), "sd"),
     "vec": "",
 }
 # Functions that people expect, which are a short expression here.
 _RECIPES = {
-    "median": "quantile(…, 50%)",
     "percentile": "quantile(…, 90%)",
     "variance": "pow(sd(…) else 0, 2)",
     "log2": "log(x) / log(2)",
@@ -310,10 +311,8 @@ def _pop(call: s.Call, scope: Scope) -> t.Expr:
         message = f"{scope.pure} cannot call `pop`, which changes its list"
         raise mistake(Code.EFFECT, message, call.span, help=help)
     check_writable(items, scope, call.span)
-    index = scope.expect(given["index"], INT) if "index" in given else None
-    if isinstance(index, t.Constant) and (index.value or 0) < 0:
-        help = f"the last is `pop({items.span.brief})`"
-        raise mistake(Code.MISMATCH, "items count from 0", index.span, help=help)
+    help = f"the last is `pop({items.span.brief})`"
+    index = list_rank(given["index"], scope, help) if "index" in given else None
     return t.Pop(call.span, types.optional(items.type.item), items, index)
 
 

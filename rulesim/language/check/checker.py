@@ -5,13 +5,11 @@ and that whatever must be free of effects is.
 """
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable
 from itertools import takewhile
-from pathlib import Path
 
-from rulesim.diagnostics import MOST_MISTAKES, Code, InputError, Span, in_reading_order
-from rulesim.files import Files
-from rulesim.language.check import calls  # noqa: F401  (importing `calls` registers its checks)
+from rulesim.diagnostics import MOST_MISTAKES, Code, InputError, in_reading_order
+from rulesim.language.check import calls, matches  # noqa: F401  (they register their checks)
 from rulesim.language.check.call_graph import check_effects
 from rulesim.language.check.context import Context, mistake
 from rulesim.language.check.globals import Globals
@@ -23,43 +21,42 @@ from rulesim.language.check.records import Records, clauses, distinct
 from rulesim.language.check.scope import Scope
 from rulesim.language.check.shows import check_show
 from rulesim.language.check.statements import always_returns, check_block
+from rulesim.language.check.tables import declare_columns, read_columns
 from rulesim.language.check.tests import check_test
 from rulesim.language.ir import nodes as t
 from rulesim.language.ir import types
 from rulesim.language.ir.const_eval import evaluate
 from rulesim.language.ir.model import CheckedModel, Hook, Rule, Space, Watch
+from rulesim.language.ir.tables import Rows
 from rulesim.language.ir.types import BOOL, FLOAT, INT, Behavior, Entity, Event, described
 from rulesim.language.syntax import nodes as s
-from rulesim.language.syntax.linker import Linked, link
+from rulesim.language.syntax.linker import Linked
 
 # Enough for the deepest nesting times the deepest calls that the limits allow.
 _STACK_FRAMES = 50_000
 
 
-def check_files(paths: Iterable[tuple[Path, Span | None]], files: Files) -> CheckedModel:
-    return check(link(paths, files))
-
-
-def check(linked: Linked) -> CheckedModel:
-    context = examine(linked)
+def check(linked: Linked, open_rows: Callable[[s.Table], Rows]) -> CheckedModel:
+    context = examine(linked, open_rows)
     if context.mistakes:
         raise InputError(*in_reading_order(context.mistakes))
     return context.model
 
 
-def examine(linked: Linked) -> Context:
+def examine(linked: Linked, open_rows: Callable[[s.Table], Rows]) -> Context:
     """All that can be found out, even where there are mistakes."""
     sys.setrecursionlimit(max(sys.getrecursionlimit(), _STACK_FRAMES))
     model = CheckedModel(linked.declarations)
     values = Globals()
     context: Context = Context(
-        linked, model, list(linked.mistakes), lambda name: values.find(name, context)
+        linked, model, list(linked.mistakes), lambda name: values.find(name, context), open_rows
     )
     declarations = list(linked.declarations.values())
 
     records = Records(context)
     records.declare_names()
     records.declare_fields()
+    declare_columns(context)
     for declaration in declarations:
         if isinstance(declaration, s.Function):
             _declare_function(declaration, context)
@@ -67,6 +64,7 @@ def examine(linked: Linked) -> Context:
             model.phases = distinct(declaration.values, context)
     for name in context.declared("value"):
         context.find_global(name)
+    read_columns(context)
     records.check_bodies()
     for declaration in takewhile(lambda _: len(context.mistakes) < MOST_MISTAKES, declarations):
         with context.recovering():
@@ -297,5 +295,5 @@ def _check_watch(declaration: s.Watch, context: Context) -> None:
         watch.value = scope.expect(declaration.value, BOOL)
         (model.stops if word == "stop" else model.invariants).append(watch)
         return
-    watch.variable, watch.value = check_metric(declaration, scope)
+    watch.indexes, watch.value = check_metric(declaration, scope)
     model.metrics.append(watch)

@@ -10,6 +10,7 @@ from rulesim.diagnostics import Code, Diagnostic, InputError, Span, unknown
 from rulesim.language.ir import nodes as t
 from rulesim.language.ir import types
 from rulesim.language.ir.model import CheckedModel
+from rulesim.language.ir.tables import Rows, Table
 from rulesim.language.ir.types import (
     BASIC,
     FLOAT,
@@ -63,6 +64,7 @@ class Context:
     mistakes: list[Diagnostic]
     # Consts, params and vars are checked when first named, since their types may be inferred.
     find_global: Callable[[str], t.Global | None]
+    open_rows: Callable[[s.Table], Rows]
     enum_values: dict[str, list[Enum]] = field(default_factory=dict)
     ranks: Counter[str] = field(default_factory=Counter)
     routines: list[t.Routine] = field(default_factory=list)
@@ -78,8 +80,10 @@ class Context:
             self.mention(name, declaration.name.span)
 
     def mention_listed(self, name: s.Name, key: Key, type: Type | None = None) -> None:
-        """An enum's value, or a phase."""
-        if isinstance(listing := self.linked.declarations.get(key), s.Names):
+        """An enum's value, a table's row, or a phase."""
+        if isinstance(type, Table):
+            self.mention(name, type.rows.place(type.in_rules[name.text]), type)
+        elif isinstance(listing := self.linked.declarations.get(key), s.Names):
             spans = (each.span for each in listing.values if each.text == name.text)
             self.mention(name, next(spans, None), type)
 
@@ -168,7 +172,9 @@ class Context:
                 return list_of(self._type(written.index), written.span)
             case s.IndexedType(index=s.Name() as name):
                 return per_enum(self._type(written.base), self.named(name, Enum), written.span)
-        raise mistake(Code.MISMATCH, "only an enum can stand in these brackets", written.span)
+        raise mistake(
+            Code.MISMATCH, "only an enum or a table can stand in these brackets", written.span
+        )
 
 
 def list_of(item: Type, span: Span) -> ListOf:

@@ -1,6 +1,8 @@
 """Checks names, fields and literals."""
 
-from rulesim.diagnostics import Code, InputError, Span, listed, unknown
+import json
+
+from rulesim.diagnostics import Code, InputError, Span, counted, listed, unknown
 from rulesim.language.check.context import list_of, mistake, per_enum
 from rulesim.language.check.metrics import read_metric
 from rulesim.language.check.queries import check_listing
@@ -8,6 +10,7 @@ from rulesim.language.check.scope import Scope, check_expression, known
 from rulesim.language.ir import nodes as t
 from rulesim.language.ir import types
 from rulesim.language.ir.parts import members
+from rulesim.language.ir.tables import Table
 from rulesim.language.ir.types import (
     BOOL,
     FLOAT,
@@ -52,20 +55,24 @@ def _name(name: s.Name, scope: Scope, hint: Type | None) -> t.Expr:
     span, text = name.span, name.text
     found = scope.lookup(name)
     wanted = _wanted_enum(hint)
-    if wanted and text in wanted.values:
+    if wanted and text in wanted.in_rules:
         if found and types.required(found.type) is wanted:
             message = f"`{text}` could be the value of `{wanted}`, or what else has that name"
             raise mistake(
                 Code.AMBIGUOUS, message, span, help=f"rename one, or write `{wanted}.{text}`"
             )
-        return t.Constant(span, wanted, wanted.values.index(text))
+        return t.Constant(span, wanted, wanted.in_rules[text])
     if found:
         return found
     enums = scope.context.enum_values.get(text, [])
-    if len(enums) == 1:
-        return t.Constant(span, enums[0], enums[0].values.index(text))
-    if not enums and (metric := read_metric(name, None, span, scope)):
+    # A row that is added to a sheet takes no metric's name away.
+    are_rows = all(isinstance(enum, Table) for enum in enums)
+    if are_rows and (metric := read_metric(name, [], span, scope)):
         return metric
+    if len(enums) == 1:
+        return t.Constant(span, enums[0], enums[0].in_rules[text])
+    if isinstance(wanted, Table) and wanted.sharing(text):
+        _rank(wanted, name)
     if hint is types.UNKNOWN or "?" in scope.blocks[0]:
         raise InputError
     if enums:
@@ -119,8 +126,8 @@ def _unknown_name(name: s.Name, scope: Scope, wanted: Enum | None) -> InputError
             diagnostic.related = [(earlier.span, "this one ended with its block")]
             diagnostic.help, diagnostic.fix = "declare it with `let` before that block", None
         elif wanted:
-            diagnostic.candidates = [*wanted.values, *diagnostic.candidates]
-            diagnostic.notes = [f"`{wanted}` has these values: {listed(wanted.values)}"]
+            diagnostic.candidates = [*wanted.in_rules, *diagnostic.candidates]
+            diagnostic.notes = [f"`{wanted}` has these {_noun(wanted)}s: {listed(wanted.in_rules)}"]
         elif scope.colors:
             diagnostic.notes = [f"the colours are: {listed(scope.colors)}"]
         elif owners:
@@ -163,14 +170,57 @@ def _attribute(expr: s.Attribute, scope: Scope, hint: Type | None) -> t.Expr:
     return t.Unwrap(expr.span, result, owner, local, scope.convert(member, result), nothing)
 
 
+def _noun(enum: Enum) -> str:
+    return "row" if isinstance(enum, Table) else "value"
+
+
 def _rank(enum: Enum, name: s.Name) -> int:
-    if name.text not in enum.values:
-        message = f"`{enum}` has no value named `{name.text}`"
-        among = f"`{enum}` has these values"
-        raise InputError(
-            unknown(Code.UNKNOWN_FIELD, message, name.text, name.span, enum.values, among)
+    text = name.text
+    if text in enum.in_rules:
+        return enum.in_rules[text]
+    if isinstance(enum, Table) and (rows := enum.sharing(text)):
+        raise mistake(
+            Code.AMBIGUOUS,
+            f"`{text}` could be {counted(len(rows), 'row')} of `{enum}`: {listed(rows)}",
+            name.span,
+            help=f'say which, as in `{enum}["{rows[0]}"]`',
         )
-    return enum.values.index(name.text)
+    message = f"`{enum}` has no {_noun(enum)} named `{text}`"
+    among = f"`{enum}` has these {_noun(enum)}s"
+    diagnostic = unknown(Code.UNKNOWN_FIELD, message, text, name.span, enum.in_rules, among)
+    if isinstance(enum, Table) and text in enum.columns:
+        diagnostic.help = (
+            f"that is a column: say of which row, as in `{enum}.{enum.names[0]}.{text}`"
+        )
+    raise InputError(diagnostic)
+
+
+def _row(table: Table, expr: s.Index, scope: Scope) -> t.Expr:
+    """`Card["Mr. Mime"]`."""
+    match expr.indexes:
+        case [s.Literal(value=str() as text, span=span)]:
+            if (found := table.find(text)) is None:
+                message, among = f"`{table}` has no row named `{text}`", "it has these"
+                diagnostic = unknown(Code.UNKNOWN_FIELD, message, text, span, table.values, among)
+                diagnostic.fix = diagnostic.fix and json.dumps(diagnostic.fix, ensure_ascii=False)
+                raise InputError(diagnostic)
+            rank = table.ranks[found]
+            scope.context.mention(s.Name(span, text), table.rows.place(rank), table)
+            return t.Constant(expr.span, table, rank)
+    help = f'write `{table}["{table.values[0]}"]`'
+    raise mistake(Code.MISMATCH, "a row is found by its name, in quotes", expr.span, help=help)
+
+
+def _cell(span: Span, row: t.Expr, table: Table, name: s.Name) -> t.Expr:
+    if not (column := table.columns.get(name.text)):
+        message, among = f"`{table}` has no column named `{name.text}`", f"`{table}` has these"
+        diagnostic = unknown(
+            Code.UNKNOWN_FIELD, message, name.text, name.span, table.columns, among
+        )
+        if not diagnostic.fix:
+            diagnostic.help = f"only the columns that are declared under `table {table}` are read"
+        raise InputError(diagnostic)
+    return t.Index(span, column.item, t.GlobalRead(name.span, column.type, column), row)
 
 
 def held_value(value: t.Expr) -> tuple[t.Local, t.Expr]:
@@ -183,6 +233,8 @@ def _member(scope: Scope, span: Span, owner: t.Expr, name: s.Name) -> t.Expr:
     if isinstance(owner.type, Record):
         field = scope.field(owner.type, name)
         return t.FieldRead(span, field.type, owner, field)
+    if isinstance(owner.type, Table):
+        return _cell(span, owner, owner.type, name)
     parts = _OF_A_TIMER if owner.type is TIMER else {}
     if isinstance(owner.type, types.Struct):
         parts = owner.type.members
@@ -201,21 +253,43 @@ def _member(scope: Scope, span: Span, owner: t.Expr, name: s.Name) -> t.Expr:
 def _index(expr: s.Index, scope: Scope, hint: Type | None) -> t.Expr:
     match expr.owner:
         case s.Name() as name if not scope.lookup(name):
-            if metric := read_metric(name, expr.index, expr.span, scope):
+            if metric := read_metric(name, expr.indexes, expr.span, scope):
                 return metric
-    owner = scope.definite(expr.owner)
+            if isinstance(table := scope.model.types.get(name.text), Table):
+                scope.context.mention_declared(name, "type")
+                return _row(table, expr, scope)
+    owner, (index, *others) = scope.definite(expr.owner), expr.indexes
+    if others:
+        fix = expr.owner.span.text + "".join(f"[{each.span.text}]" for each in expr.indexes)
+        message = "only a metric takes several indexes at once"
+        raise mistake(Code.ARGUMENTS, message, expr.span, help="write", fix=fix)
     if isinstance(owner.type, PerEnum):
-        return t.Index(expr.span, owner.type.item, owner, scope.expect(expr.index, owner.type.enum))
+        return t.Index(expr.span, owner.type.item, owner, scope.expect(index, owner.type.enum))
     if isinstance(owner.type, ListOf):
-        index = scope.expect(expr.index, INT)
-        if isinstance(index, t.Constant) and (index.value or 0) < 0:
-            help = f"the last is `last({owner.span.brief})`, which is `none` if the list is empty"
-            raise mistake(Code.MISMATCH, "items count from 0", index.span, help=help)
-        return t.Index(expr.span, owner.type.item, owner, index)
+        last = f"the last is `last({owner.span.brief})`, which is `none` if the list is empty"
+        return t.Index(expr.span, owner.type.item, owner, list_rank(index, scope, last))
     help = "write `.x` or `.y`" if owner.type is VEC else ""
     raise mistake(
         Code.MISMATCH, f"{described(owner.type)} has no items to index", expr.owner.span, help=help
     )
+
+
+def list_rank(written: s.Expr, scope: Scope, from_the_end: str) -> t.Expr:
+    rank = scope.expect(written, INT)
+    if isinstance(rank, t.Constant) and (rank.value or 0) < 0:
+        raise mistake(Code.MISMATCH, "items count from 0", rank.span, help=from_the_end)
+    return rank
+
+
+@check_expression.register
+def _slice(expr: s.Slice, scope: Scope, hint: Type | None) -> t.Expr:
+    items = scope.definite(expr.owner, hint)
+    if not isinstance(items.type, ListOf):
+        message = f"only a list can be sliced, and this is {described(items.type)}"
+        raise mistake(Code.MISMATCH, message, items.span)
+    help = f"count back from the end, as in `count({items.span.brief}) - 2`"
+    start, stop = (list_rank(end, scope, help) if end else None for end in (expr.start, expr.stop))
+    return t.Slice(expr.span, items.type, items, start, stop)
 
 
 @check_expression.register
@@ -245,7 +319,7 @@ def alike(
         if (
             enums
             and isinstance(item, s.Name)
-            and item.text in enums[0].values
+            and item.text in enums[0].in_rules
             and not _wanted_enum(value.type)
         ):
             checked[item] = scope.check(item, enums[0])
@@ -309,7 +383,7 @@ def _per_enum(
         enums = scope.context.enum_values.get(names[0].text)
         if not enums:
             raise scope.context.not_found("enum value", names[0], scope.context.enum_values)
-        fitting = [enum for enum in enums if all(name.text in enum.values for name in names)]
+        fitting = [enum for enum in enums if all(name.text in enum.in_rules for name in names)]
         if len(fitting) > 1:
             raise mistake(
                 Code.AMBIGUOUS, "these names fit several enums", span, help="declare the type"

@@ -46,6 +46,38 @@ def unused(model: CheckedModel, also_used: set[object]) -> list[Diagnostic]:
     return [w for w in found if w.span and not w.span.source.path.is_relative_to(RULES / "std")]
 
 
+def unforgiving_roundings(model: CheckedModel) -> Iterator[Diagnostic]:
+    """`floor(100 * (1 + 15%))` is 114, since a float cannot hold 15% exactly."""
+    percentages = {
+        name
+        for (space, name), each in model.declarations.items()
+        if space == "value" and isinstance(each, s.Value) and each.value
+        if any(map(_is_percentage, s.walk(each.value)))
+    }
+    for node in (node for each in model.declarations.values() for node in s.walk(each)):
+        match node:
+            case s.Call(name=s.Name(text="floor" | "ceil" | "int" as name), arguments=[given]):
+                products = [n for n in s.walk(given) if isinstance(n, s.Binary) and n.op in "*/"]
+                if name not in model.functions and any(
+                    _is_percentage(part) or (isinstance(part, s.Name) and part.text in percentages)
+                    for product in products
+                    for part in s.walk(product)
+                ):
+                    better = "round_up" if name == "ceil" else "round_down"
+                    yield Diagnostic(
+                        Code.ROUNDING,
+                        f"a percentage is not exact, so `{name}` can be one off here",
+                        node.name.span,
+                        notes=["`floor(100 * (1 + 15%))` is 114, and `round_down` gives 115"],
+                        help=f"write `{better}`",
+                        fix=better,
+                    )
+
+
+def _is_percentage(node: s.Node) -> bool:
+    return isinstance(node, s.Literal) and node.span.text.endswith("%")
+
+
 def races(rule: Rule) -> Iterator[Diagnostic]:
     """In a plain rule all entities decide at once, from the same old values."""
     yield from _stale_reads(rule.body)

@@ -10,22 +10,27 @@ from rulesim.language.ir.model import Test, Watch
 from rulesim.language.ir.types import BOOL, FLOAT, INT, Entity, Enum, described
 from rulesim.language.syntax import nodes as s
 
+MAX_INDEXES = 2
 
-def check_metric(declaration: s.Watch, scope: Scope) -> tuple[t.Local | None, t.Expr]:
-    """Its variable, if it has one, and its value."""
-    variable = None
-    if declaration.variable and declaration.source:
-        found = scope.model.types.get(declaration.source.text)
-        over = found if isinstance(found, Enum) else scope.context.named(declaration.source, Entity)
-        variable = scope.declare(declaration.variable, over)
+
+def check_metric(declaration: s.Watch, scope: Scope) -> tuple[list[t.Local], t.Expr]:
+    """Its indexes, and its value."""
+    indexes = []
+    for index in declaration.indexes:
+        assert isinstance(index.value, s.Name)
+        is_enum = isinstance(scope.model.types.get(index.value.text), Enum)
+        over = scope.context.named(index.value, Enum if is_enum else Entity)
+        indexes.append(scope.declare(index.name, over))
+    for extra in declaration.indexes[MAX_INDEXES:]:
+        raise mistake(Code.LIMIT, "a metric has at most two indexes", extra.span)
     value = known(scope.check(declaration.value))
     if types.required(value.type) not in (INT, FLOAT, BOOL):
         message = f"a metric is a number, and this is {described(value.type)}"
         raise mistake(Code.MISMATCH, message, value.span)
-    return variable, value
+    return indexes, value
 
 
-def read_metric(name: s.Name, index: s.Expr | None, span: Span, scope: Scope) -> t.Expr | None:
+def read_metric(name: s.Name, indexes: list[s.Expr], span: Span, scope: Scope) -> t.Expr | None:
     """None where there is no such metric, or where a rule asks: a metric cannot change the run."""
     context = scope.context
     declaration = context.linked.declarations.get(("metric", name.text))
@@ -33,10 +38,12 @@ def read_metric(name: s.Name, index: s.Expr | None, span: Span, scope: Scope) ->
     if not (isinstance(declaration, s.Watch) and may_read):
         return None
     function = _as_function(declaration, name, scope)
-    if bool(index) != bool(function.parameters):
-        form = f"{name.text}[…]" if function.parameters else name.text
+    if len(indexes) != len(function.parameters):
+        gaps = ", ".join("…" for _ in function.parameters)
+        form = f"{name.text}[{gaps}]" if gaps else name.text
         raise mistake(Code.ARGUMENTS, f"this metric is read as `{form}`", span)
-    arguments = [scope.expect(index, function.parameters[0].type)] if index else []
+    pairs = zip(indexes, function.parameters, strict=True)
+    arguments = [scope.expect(index, parameter.type) for index, parameter in pairs]
     scope.routine.calls.append((function, span))
     context.mention(name, function.span, function.result)
     return t.Call(span, function.result, function, None, arguments, scope.place(function.title))
@@ -51,10 +58,10 @@ def _as_function(declaration: s.Watch, name: s.Name, scope: Scope) -> t.Function
         function = t.Function(title, span, result=types.UNKNOWN)
         made[name.text] = None
         try:
-            variable, value = check_metric(declaration, Scope(scope.context, function, "a metric"))
+            indexes, value = check_metric(declaration, Scope(scope.context, function, "a metric"))
         finally:
             made[name.text] = function
-        function.parameters = [variable] if variable else []
+        function.parameters = indexes
         function.result, function.body = value.type, [t.Return(value.span, value)]
     if not (found := made[name.text]):
         help = "a metric has no memory; keep a running value in a `var`"

@@ -41,9 +41,13 @@ QUERIES = (
     "quantile",
     "lowest",
     "highest",
+    "median",
+    "shuffled",
+    "sample",
 )
 # These ask about the items themselves.
-_OF_ITEMS = ("count", "pick", "first", "last")
+_DRAWS = ("pick", "shuffled", "sample")
+_OF_ITEMS = ("count", "first", "last", *_DRAWS)
 _REACH = {"near": FLOAT, "around": INT, "here": None, "beside": None}
 SOURCES = (*_REACH, "range", "attached")
 
@@ -157,7 +161,7 @@ def is_query(call: s.Call) -> bool:
 
 def check_query(call: s.Call, scope: Scope) -> t.Expr:
     op = call.name.text
-    written, share = _query_argument(call)
+    written, second = _query_argument(call)
     query = (
         written
         if isinstance(written, s.Comprehension)
@@ -176,8 +180,9 @@ def check_query(call: s.Call, scope: Scope) -> t.Expr:
                     raise mistake(
                         Code.ARGUMENTS, "name the item that this asks about", over.span, help=help
                     )
-    if query.weight and op != "pick":
-        raise mistake(Code.ARGUMENTS, "only `pick` takes a `weight`", query.weight.span)
+    if query.weight and op not in _DRAWS:
+        message = "only `pick`, `sample` and `shuffled` take a `weight`"
+        raise mistake(Code.ARGUMENTS, message, query.weight.span)
     if query.order:
         help = "`lowest` and `highest` give an end; `[x for x in … by …]` gives a sorted list"
         raise mistake(Code.ARGUMENTS, f"`{op}` takes no `by`", query.order.span, help=help)
@@ -185,13 +190,17 @@ def check_query(call: s.Call, scope: Scope) -> t.Expr:
         help = f"write `{op}({variable.text} in {over.span.brief} where …)`"
         raise mistake(Code.ARGUMENTS, f"`{op}` takes items, not values", value.span, help=help)
     with scope.without_effects("a query"):
-        extra = scope.expect(share, FLOAT) if share else None
+        extra = scope.expect(second, FLOAT) if second and op == "quantile" else None
+        size = scope.expect(second, INT) if second and op == "sample" else None
         place = scope.place(op)
         with looping(scope, variable, over, query.where) as loop:
             if query.weight:
                 extra = scope.expect(query.weight, FLOAT)
             item = t.LocalRead(over.span, loop.variable.type, loop.variable)
             checked = known(scope.check(value) if value else item)
+    if op in ("shuffled", "sample"):
+        drawn = list_of(loop.source.item, call.span)
+        return t.Query(call.span, drawn, "sample", loop, None, extra, place, size=size)
     if op in _OF_ITEMS or (op in ("any", "all") and not value and checked.type is not BOOL):
         found = t.Query(call.span, _result_of_items(op, loop, extra), op, loop, None, extra, place)
         if extra and not isinstance(loop.source, t.Nearby | t.Attached):
@@ -199,6 +208,8 @@ def check_query(call: s.Call, scope: Scope) -> t.Expr:
             found.heaviest = t.Query(call.span, FLOAT, "heaviest", again, extra, None, "")
         return found
     result = _result_of_values(op, checked, known(item).type)
+    if op == "median":
+        op, extra = "quantile", t.Constant(call.span, FLOAT, 0.5)
     if op in ("any", "all") and not value and query.where:
         return t.Query(call.span, result, op, loop, None, extra, place)
     return t.Query(call.span, result, op, loop, checked, extra, place)
@@ -233,9 +244,13 @@ def _query_argument(call: s.Call) -> tuple[s.Expr, s.Expr | None]:
     if op == "quantile" and len(values) == 2:
         share_first = isinstance(values[1], s.Comprehension) or isinstance(values[0], s.Literal)
         return (values[1], values[0]) if share_first else (values[0], values[1])
-    if op == "quantile" or len(values) != 1 or call.arguments[0].name:
-        inside = "x in Kind where …" if op in QUERIES[:6] else "x.field for x in Kind"
-        help = f"write `{op}({inside}{', 90%' if op == 'quantile' else ''})`"
+    if op == "sample" and len(values) == 2:
+        return values[0], values[1]
+    second = {"quantile": ", 90%", "sample": ", 3"}.get(op, "")
+    if second or len(values) != 1 or call.arguments[0].name:
+        is_of_items = op in (*_OF_ITEMS, "any", "all")
+        inside = "x in Kind where …" if is_of_items else "x.field for x in Kind"
+        help = f"write `{op}({inside}{second})`"
         raise mistake(Code.ARGUMENTS, f"`{op}` takes one query", call.span, help=help)
     return values[0], None
 
@@ -261,7 +276,7 @@ def _result_of_values(op: str, value: t.Expr, item: Type) -> Type:
         return types.optional(given)
     if op in ("lowest", "highest") and ordered:
         return types.optional(item)
-    if op in ("quantile", "sd") and given in NUMBERS:
+    if op in ("quantile", "median", "sd") and given in NUMBERS:
         return types.optional(FLOAT)
     if given is types.UNKNOWN:
         raise InputError

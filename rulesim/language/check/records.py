@@ -1,11 +1,12 @@
 """Checks the declarations of types: enums, kinds, components, behaviors and events."""
 
-from rulesim.diagnostics import Code, Span
+from rulesim.diagnostics import Code, InputError, Span
 from rulesim.language.check.commands import check_attachment
 from rulesim.language.check.context import Context, mistake
 from rulesim.language.check.scope import Scope
 from rulesim.language.ir import nodes as t
 from rulesim.language.ir import types
+from rulesim.language.ir.tables import Table
 from rulesim.language.ir.types import (
     BASIC,
     INT,
@@ -102,12 +103,13 @@ class Records:
             raise mistake(
                 Code.DUPLICATE, f"`{name}` is a built-in type", span, help="choose another name"
             )
-        if isinstance(declaration, s.Names):
-            enum = model.types[name] = Enum(name, distinct(declaration.values, self.context))
-            for value in enum.values:
+        if isinstance(declaration, s.Names | s.Table):
+            enum = model.types[name] = self._enum(declaration)
+            for value in enum.in_rules:
                 self.context.enum_values.setdefault(value, []).append(enum)
             if len(enum.values) > MAX_ENUM_VALUES:
-                raise mistake(Code.LIMIT, f"an enum has at most {MAX_ENUM_VALUES:,} values", span)
+                most = f"an enum has at most {MAX_ENUM_VALUES:,} values, and a table as many rows"
+                raise mistake(Code.LIMIT, most, span)
             return
         assert isinstance(declaration, s.Record)
         record: Record = Entity(name, span, is_kind=declaration.word == "kind")
@@ -120,6 +122,17 @@ class Records:
                 f"a model has at most {MAX_TYPES:,} kinds, components, behaviors and events",
                 span,
             )
+
+    def _enum(self, declaration: s.Names | s.Table) -> Enum:
+        if isinstance(declaration, s.Names):
+            return Enum(declaration.name.text, distinct(declaration.values, self.context))
+        try:
+            rows = self.context.open_rows(declaration)
+        except InputError:
+            # Any word might have been one of its rows.
+            self.context.linked.complete = False
+            raise
+        return Table(declaration.name.text, rows.names, rows)
 
     def _declare_cell(self, span: Span, written: s.Declaration | None) -> None:
         model = self.context.model

@@ -15,6 +15,7 @@ from rulesim.language.check.context import Context, mistake
 from rulesim.language.ir import nodes as t
 from rulesim.language.ir import types
 from rulesim.language.ir.const_eval import evaluate
+from rulesim.language.ir.tables import Column, Table
 from rulesim.language.ir.types import (
     FLOAT,
     INT,
@@ -89,7 +90,9 @@ class Scope:
                 context.mention(name, checked.field.span, checked.type)
             case t.Call():
                 context.mention(name, checked.function.span)
-            case t.Constant(type=Enum(name=enum, values=values)) if name.text in values:
+            case t.Index(owner=t.GlobalRead(variable=Column() as column)):
+                context.mention(name, column.span, checked.type)
+            case t.Constant(type=Enum(name=enum, in_rules=ranks)) if name.text in ranks:
                 context.mention_listed(name, ("type", enum), checked.type)
             case _:
                 variable = self.model.globals.get(name.text) if written is name else None
@@ -322,6 +325,8 @@ def mismatch(expr: t.Expr, wanted: Type) -> Diagnostic:
         help = f"only an optional can be `none`; its type would be `{wanted}?`"
     elif given is types.TEXT and isinstance(wanted, Enum):
         help = "write an enum value without quotes"
+        if isinstance(wanted, Table):
+            help = f"write `{wanted}[{expr.span.brief}]`"
     message = f"expected {described(wanted)}, but this is {described(given)}"
     return Diagnostic(Code.MISMATCH, message, expr.span, help=help)
 

@@ -9,6 +9,8 @@ from rulesim.language.check.queries import check_order, looping
 from rulesim.language.check.scope import Scope, check_expression, known, mismatch
 from rulesim.language.ir import nodes as t
 from rulesim.language.ir import types
+from rulesim.language.ir.model import Test
+from rulesim.language.ir.tables import Column
 from rulesim.language.ir.types import FLOAT, TIMER, Event, described
 from rulesim.language.syntax import nodes as s
 
@@ -35,7 +37,11 @@ def always_returns(body: list[s.Statement]) -> bool:
             case s.If(otherwise=list() as otherwise):
                 if all(map(always_returns, [otherwise, *(b.body for b in statement.branches)])):
                     return True
-            case s.While(branch=s.Branch(variable=None, condition=s.Literal(value=True))):
+            case s.Match(arms=arms, otherwise=otherwise):
+                bodies = [*(arm.body for arm in arms), *filter(None, [otherwise])]
+                if all(map(always_returns, bodies)):
+                    return True
+            case s.While(branch=s.Branch(bindings=[], condition=s.Literal(value=True))):
                 if not any(isinstance(n, s.Jump) and n.word == "break" for n in s.walk(statement)):
                     return True
     return False
@@ -111,6 +117,11 @@ def check_writable(target: t.Expr, scope: Scope, statement: Span) -> None:
                 raise refuse("an event keeps its name", "give the new one a `let` of its own")
             if not target.local.mutable:
                 raise refuse("it is not declared with `let`", "copy it into a new local")
+        case t.GlobalRead(variable=Column(table=table)):
+            message = f"cannot assign to a cell of `{table}`: rules only read a table"
+            help = f"keep what changes in a field, or in a var such as `int[{table}]`"
+            help = "write `set` before it" if isinstance(scope.routine, Test) else help
+            raise mistake(Code.READ_ONLY, message, statement, help=help)
         case t.GlobalRead(variable=t.Global(word="param")):
             raise refuse(
                 "it is a param", "use a `var` for a value that changes; in a test, write `set`"
@@ -149,21 +160,21 @@ def _evaluate(statement: s.Evaluate, scope: Scope) -> t.Statement:
 
 
 def _branch(branch: s.Branch, scope: Scope) -> t.Branch:
-    if branch.variable is None:
-        return t.Branch(
-            branch.span,
-            None,
-            scope.condition(branch.condition),
-            None,
-            check_block(branch.body, scope),
-        )
-    value = scope.check(branch.condition)
+    bound = []
     with scope.block():
-        if value.type is types.NONE:
-            raise mistake(Code.MISMATCH, "this is always `none`", value.span)
-        local = scope.declare(branch.variable, types.required(value.type))
-        where = scope.condition(branch.where) if branch.where else None
-        return t.Branch(branch.span, local, value, where, check_block(branch.body, scope))
+        for binding in branch.bindings:
+            value = scope.check(binding.value)
+            if value.type is types.NONE:
+                raise mistake(Code.MISMATCH, "this is always `none`", value.span)
+            local = scope.declare(binding.name, types.required(value.type))
+            bound.append(t.Branch(binding.span, local, value, None, []))
+        condition = scope.condition(branch.condition) if branch.condition else None
+        body = check_block(branch.body, scope)
+    if not bound:
+        assert condition
+        return t.Branch(branch.span, None, condition, None, body)
+    *earlier, last = bound
+    return t.Branch(branch.span, last.variable, last.condition, condition, body, earlier=earlier)
 
 
 @check_statement.register

@@ -4,12 +4,13 @@ from typing import Any
 
 from rulesim.diagnostics import Code, Span
 from rulesim.language.check.context import Context, mistake
-from rulesim.language.check.scope import Scope
+from rulesim.language.check.scope import Scope, known
 from rulesim.language.check.statements import check_block, check_statement
 from rulesim.language.ir import nodes as t
 from rulesim.language.ir import types
-from rulesim.language.ir.const_eval import in_range, range_text
+from rulesim.language.ir.const_eval import evaluate, in_range, range_text
 from rulesim.language.ir.model import Test
+from rulesim.language.ir.tables import Cell, column_of
 from rulesim.language.ir.types import BOOL, FLOAT, INT, VEC, described
 from rulesim.language.syntax import nodes as s
 
@@ -29,13 +30,25 @@ def check_test(declaration: s.Script, context: Context) -> None:
     body = list(declaration.body)
     while body and isinstance(first := body[0], s.Set):
         with context.recovering():
-            test.settings[first.name.text] = _setting(first, scope)
+            name, value = _setting(first, scope)
+            test.settings[name] = value
         del body[0]
     test.body = check_block(body, scope)
 
 
-def _param(statement: s.Set, scope: Scope) -> t.Global:
-    name = statement.name
+def _target(written: s.Expr, scope: Scope) -> tuple[t.Global, t.Expr]:
+    """A param or a cell, and its read."""
+    if isinstance(written, s.Name):
+        param = _param(written, scope)
+        return param, t.GlobalRead(written.span, param.type, param)
+    read = known(scope.check(written))
+    if (column := column_of(read)) and isinstance(read, t.Index):
+        return Cell(column, column.table.ranks[evaluate(read.index)]).as_param, read
+    message = "`set` is for a whole param, or a whole cell of a table"
+    raise mistake(Code.READ_ONLY, message, written.span)
+
+
+def _param(name: s.Name, scope: Scope) -> t.Global:
     param = scope.context.find_global(name.text)
     if param is None:
         raise scope.context.not_found("param", name, [*scope.model.params, "dt"])
@@ -51,22 +64,22 @@ def _param(statement: s.Set, scope: Scope) -> t.Global:
     return param
 
 
-def _setting(statement: s.Set, scope: Scope) -> Any:
-    if statement.name.text == "dt":
+def _setting(statement: s.Set, scope: Scope) -> tuple[str, Any]:
+    if statement.target.span.text == "dt":
         dt = scope.constant(statement.value, FLOAT)
         if not 1e-9 <= dt <= 1e12:
             raise mistake(
                 Code.SETTING, "`dt` must be from 1e-9 to 1e12 seconds", statement.value.span
             )
-        return dt
-    param = _param(statement, scope)
+        return "dt", dt
+    param, _ = _target(statement.target, scope)
     value = scope.constant(statement.value, param.type)
     if not in_range(value, param.low, param.high):
         message = f"`{param.name}` must be in {range_text(param.low, param.high)}"
         raise mistake(
             Code.SETTING, message, statement.value.span, related=[(param.span, "declared here")]
         )
-    return value
+    return param.name, value
 
 
 def _in_a_test(scope: Scope, word: str, span: Span, otherwise: str = "") -> Test:
@@ -77,9 +90,9 @@ def _in_a_test(scope: Scope, word: str, span: Span, otherwise: str = "") -> Test
 
 @check_statement.register
 def _set(statement: s.Set, scope: Scope) -> t.Statement:
-    span, name = statement.span, statement.name.text
+    span, name = statement.span, statement.target.span.brief
     _in_a_test(scope, "set", span, f"write `{name} = …`")
-    if name == "dt" or name in scope.model.fixed_params:
+    if name == "dt" or scope.model.sizes_space(name):
         raise mistake(
             Code.MISPLACED,
             f"`{name}` cannot change once the world is made",
@@ -87,10 +100,8 @@ def _set(statement: s.Set, scope: Scope) -> t.Statement:
             help="set it at the top of the test",
         )
     _setting(statement, scope)
-    param = _param(statement, scope)
-    return t.Assign(
-        span, t.GlobalRead(span, param.type, param), "=", scope.expect(statement.value, param.type)
-    )
+    _, target = _target(statement.target, scope)
+    return t.Assign(span, target, "=", scope.expect(statement.value, target.type))
 
 
 @check_statement.register

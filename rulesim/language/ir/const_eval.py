@@ -14,6 +14,7 @@ from rulesim.kernel import intrinsics
 from rulesim.kernel.lib import maths
 from rulesim.language.ir import nodes as t
 from rulesim.language.ir.parts import members, shape_of
+from rulesim.language.ir.tables import Cell, Column
 from rulesim.language.ir.types import FLOAT, INT, Enum, ListOf, PerEnum, Struct, Type, required
 
 _OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
@@ -65,8 +66,10 @@ def _evaluate(expr: t.Expr, params: Mapping[str, Any] | None) -> Any:
             return evaluate(value, params)
         case t.GlobalRead(variable=t.Global(word="param", name=name)) if params is not None:
             return params[name]
-        case t.Convert(value=t.Expr(type=Enum(values=names))) if expr.type is INT:
-            return names.index(evaluate(expr.value, params))
+        case t.Index(owner=t.GlobalRead(variable=Column() as column)) if params is not None:
+            return Cell(column, column.table.ranks[evaluate(expr.index, params)]).under(params)
+        case t.Convert(value=t.Expr(type=Enum(ranks=ranks))) if expr.type is INT:
+            return ranks[evaluate(expr.value, params)]
         case t.Convert():
             return _converted(evaluate(expr.value, params), expr.type)
         case t.Unary(op="not"):
@@ -77,9 +80,9 @@ def _evaluate(expr: t.Expr, params: Mapping[str, Any] | None) -> Any:
             return evaluate(expr.left, params) and evaluate(expr.right, params)
         case t.Binary(op="or"):
             return evaluate(expr.left, params) or evaluate(expr.right, params)
-        case t.Binary(left=t.Expr(type=Enum(values=names))):
-            ranks = (names.index(evaluate(side, params)) for side in (expr.left, expr.right))
-            return _combined(expr.op, *ranks)
+        case t.Binary(left=t.Expr(type=Enum(ranks=ranks))):
+            left, right = (ranks[evaluate(side, params)] for side in (expr.left, expr.right))
+            return _combined(expr.op, left, right)
         case t.Binary() if not isinstance(expr.type, ListOf):
             return _combined(expr.op, evaluate(expr.left, params), evaluate(expr.right, params))
         case t.Conditional():

@@ -5,6 +5,7 @@ from typing import Any
 
 from rulesim.diagnostics import Diagnostic, Span
 from rulesim.language.ir.nodes import Expr, Function, Global, GlobalRead, Local, Routine
+from rulesim.language.ir.tables import Table, find_cell
 from rulesim.language.ir.types import Behavior, Entity, Enum, Event, Field, Named
 from rulesim.language.syntax import nodes as syntax
 from rulesim.language.syntax.linker import Key
@@ -49,11 +50,11 @@ class Hook(Routine):
 
 @node
 class Watch(Routine):
-    """A metric, an invariant or a `stop when`. A metric with a variable has many values."""
+    """A metric, an invariant or a `stop when`. A metric with indexes has many values."""
 
     name: str = ""
     doc: str = ""
-    variable: Local | None = None
+    indexes: list[Local] = field(default_factory=list)
     value: Expr = field(init=False)
 
 
@@ -122,6 +123,22 @@ class CheckedModel:
     @property
     def params(self) -> dict[str, Global]:
         return {name: g for name, g in self.globals.items() if g.word == "param"}
+
+    @property
+    def tables(self) -> list[Table]:
+        return [t for t in self.types.values() if isinstance(t, Table)]
+
+    def param(self, name: str) -> Global | None:
+        """A param, or a whole cell of a table."""
+        variable = self.globals.get(name)
+        if variable and variable.word == "param":
+            return variable
+        cell, part = find_cell(self.types, name) or (None, "")
+        return cell.as_param if cell and not part else None
+
+    def sizes_space(self, name: str) -> bool:
+        cell, _ = find_cell(self.types, name) or (None, "")
+        return (cell.column.name if cell else name) in self.fixed_params
 
     @property
     def fixed_params(self) -> set[str]:

@@ -122,6 +122,13 @@ class Index(Expr):
     index: Expr
 
 
+@node
+class Slice(Expr):
+    owner: Expr
+    start: Expr | None
+    stop: Expr | None
+
+
 def root_of(expr: Expr) -> Expr:
     """The local, var or field that it is, or is a part of."""
     while isinstance(expr, Index | Part):
@@ -243,7 +250,7 @@ class Loop(Node):
 
 @node
 class Query(Expr):
-    """`extra` is a pick's weight, a quantile's share, or what a `list` is sorted by."""
+    """`extra` is the weight of a `pick` or a `sample`, a quantile's share, or a `list`'s order."""
 
     op: str
     loop: Loop
@@ -252,6 +259,12 @@ class Query(Expr):
     place: str
     # For a weighted `pick` that can draw one item without a look at all: the greatest weight.
     heaviest: Query | None = None
+    # How many a `sample` takes. With none, it shuffles them all.
+    size: Expr | None = None
+
+    @property
+    def draws(self) -> bool:
+        return self.op in ("pick", "sample", "lowest", "highest")
 
 
 @node
@@ -356,6 +369,9 @@ class Evaluate(Statement):
 
 @node
 class Branch(Node):
+    """It is taken only if those `earlier`, which have no bodies, each have their value."""
+
+    earlier: list[Branch] = field(default_factory=list, kw_only=True)
     variable: Local | None
     condition: Expr
     where: Expr | None

@@ -114,7 +114,7 @@ def dismantle(type: Type, value: Any) -> Iterator[tuple[Type, Any]]:
         for member, piece in zip(shape.members.values(), shape.split(value), strict=True):
             yield from dismantle(member, piece)
     else:
-        yield type, type.values.index(value) if isinstance(type, Enum) else value
+        yield type, type.ranks[value] if isinstance(type, Enum) else value
 
 
 def zero_value(type: Type) -> Any:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 from rulesim.diagnostics import Span
@@ -48,7 +49,27 @@ NUMBERS = (INT, FLOAT)
 
 @node
 class Enum(Named):
+    """`values` are as users see them."""
+
     values: list[str]
+
+    @cached_property
+    def ranks(self) -> dict[str, int]:
+        return {value: rank for rank, value in enumerate(self.values)}
+
+    @property
+    def names(self) -> list[str]:
+        """What each value is called in the name of a metric or a setting."""
+        return self.values
+
+    @property
+    def in_rules(self) -> dict[str, int]:
+        """The ranks of those that rules can name with a bare word."""
+        return self.ranks
+
+    def find(self, text: str) -> str | None:
+        """The value that is meant by what someone has typed."""
+        return text if text in self.ranks else None
 
 
 @dataclass(frozen=True)

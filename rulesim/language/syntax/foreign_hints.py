@@ -47,7 +47,10 @@ _HABITS = [
     ),
     _Hint(r"^for (?P<at>\(|\w+ =)", *_COUNTING),
     _Hint(r"^(?P<at>repeat) ", *_COUNTING),
-    _Hint(r"^(?P<at>switch|match|ifelse) ", "there is no `{at}`", "write `if`, `elif` and `else`"),
+    _Hint(r"^(?P<at>ifelse) ", "there is no `{at}`", "write `if`, `elif` and `else`"),
+    _Hint(r"^(?P<at>switch) ", "there is no `{at}`", "write `match`", "match"),
+    _Hint(r"^(?P<at>case _):", "there is no `{at}`", "write `else`", "else"),
+    _Hint(r"^(?P<at>case ).*:", "there is no `case`", "start with the value, as in `poison:`", ""),
     _Hint(
         rf"^set (?P<at>{_NAME}) [^=]",
         "`set` is only for a test's params",

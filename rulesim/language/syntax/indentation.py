@@ -18,6 +18,7 @@ OPENING_WORDS = frozenset(
         "const",
         "var",
         "enum",
+        "table",
         "component",
         "kind",
         "cells",

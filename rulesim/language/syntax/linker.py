@@ -20,7 +20,7 @@ Key = tuple[str, str]
 MAX_USE_DEPTH = 100
 _NAMESPACES = {
     **dict.fromkeys(("param", "const", "var"), "value"),
-    **dict.fromkeys(("enum", "component", "kind", "event", "behavior"), "type"),
+    **dict.fromkeys(("enum", "table", "component", "kind", "event", "behavior"), "type"),
 }
 # These may stand several times. The later ones are numbered: `setup 2`.
 REPEATABLE = ("setup", "stop", "on", "show")
@@ -158,6 +158,8 @@ class _Linker:
         new = renamed(new, name)
         if isinstance(new, s.Value) and isinstance(old := declared[key], s.Value):
             new = _with_inherited_details(new, old)
+        if isinstance(new, s.Table) and isinstance(old := declared[key], s.Table):
+            new = replace(new, key=new.key or old.key, columns=new.columns or old.columns)
         if not (isinstance(new, s.Record) and new.members):
             declared[key], self.repeats[key] = new, 1
             return

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, TypeVar, dataclass_transform
 
 from rulesim.diagnostics import Span
@@ -93,8 +94,17 @@ class Attribute(Expr):
 
 @node
 class Index(Expr):
+    """Only a metric has several indexes."""
+
     owner: Expr
-    index: Expr
+    indexes: list[Expr]
+
+
+@node
+class Slice(Expr):
+    owner: Expr
+    start: Expr | None
+    stop: Expr | None
 
 
 @node
@@ -192,13 +202,33 @@ class Evaluate(Statement):
 
 
 @node
-class Branch(Node):
-    """`condition:`, or with a variable `let variable = condition where …:`."""
+class Binding(Node):
+    """`name = value` after `if let`, or `name in Type` in a metric's brackets."""
 
-    variable: Name | None
-    condition: Expr
-    where: Expr | None
+    name: Name
+    value: Expr
+
+
+@node
+class Branch(Node):
+    """A plain `condition:`, or `let bindings where condition:`."""
+
+    bindings: list[Binding]
+    condition: Expr | None
     body: list[Statement]
+
+
+@node
+class Arm(Node):
+    values: list[Expr]
+    body: list[Statement]
+
+
+@node
+class Match(Statement):
+    subject: Expr
+    arms: list[Arm]
+    otherwise: list[Statement] | None
 
 
 @node
@@ -267,7 +297,7 @@ class Log(Statement):
 
 @node
 class Set(Statement):
-    name: Name
+    target: Expr
     value: Expr
 
 
@@ -348,6 +378,25 @@ class Value(Declaration):
 
 
 @node
+class Column(Value):
+    """`heading` is a text, or a position from 1."""
+
+    heading: Literal | None = None
+
+
+@node
+class Table(Declaration):
+    path: Name
+    sheet: Name | None
+    key: Literal | None
+    columns: list[Column]
+
+    @property
+    def file(self) -> Path:
+        return self.path.span.source.path.parent / self.path.text.replace("\\", "/")
+
+
+@node
 class Clause(Node):
     word: str
     values: list[Expr]
@@ -403,8 +452,7 @@ class Watch(Declaration):
     """A `metric`, an `invariant` or a `stop when`."""
 
     value: Expr
-    variable: Name | None = None
-    source: Name | None = None
+    indexes: list[Binding] = field(default_factory=list)
 
 
 @node

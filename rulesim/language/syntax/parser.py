@@ -169,6 +169,8 @@ def _is_name(parser: InteractiveParser, line: Line, place: int) -> bool:
     if word.type not in choices:
         return True
     after = line.tokens[place + 1] if place + 1 < len(line.tokens) else ""
+    if word == "match":
+        return line.tokens[-1] != ":" or after in (":", ",")
     if word in ("spawn", "raise"):
         return not after.isidentifier() or after in RESERVED
     if after == "[" and word in ("expect", "log", "give"):

@@ -52,6 +52,10 @@ _SAME_ORDER: dict[str, Callable[..., s.Node]] = {
     "optional_type": s.OptionalType,
     "indexed_type": s.IndexedType,
     "unwrapping_branch": s.Branch,
+    "binding": s.Binding,
+    "metric_index": s.Binding,
+    "arm": s.Arm,
+    "slice": s.Slice,
     "while_statement": s.While,
     "for_statement": s.For,
     "let": s.Let,
@@ -82,7 +86,7 @@ _SAME_ORDER: dict[str, Callable[..., s.Node]] = {
 }
 _LISTS = frozenset(
     {"names", "exprs", "arguments", "creations", "parameters", "clauses", "traits"}
-    | {"fields", "members", "block", "bounds", "trait"}
+    | {"fields", "members", "block", "bounds", "trait", "columns", "indexes", "bindings"}
 )
 
 
@@ -162,6 +166,12 @@ class Builder:
     def enum(self, span: Span, name: s.Name, *lines: list[s.Name]) -> s.Node:
         return s.Names(span, "enum", name, [value for line in lines for value in line])
 
+    def table(self, span: Span, name: s.Name, path: s.Literal, sheet: Any, *parts: Any) -> s.Node:
+        return s.Table(span, "table", name, _quoted(path), sheet and _quoted(sheet), *parts)
+
+    def column(self, span: Span, name: s.Name, kind: s.Node, heading: Any, value: Any) -> s.Node:
+        return s.Column(span, "column", name, kind, value, heading=heading)
+
     def kind(
         self, span: Span, name: s.Name, traits: Any, fields: Any, word: str = "kind"
     ) -> s.Node:
@@ -210,10 +220,8 @@ class Builder:
     def test(self, span: Span, title: s.Literal, *parts: Any) -> s.Node:
         return s.Script(span, "test", _quoted(title), *parts)
 
-    def metric(
-        self, span: Span, name: s.Name, item: s.Name, source: s.Name, value: s.Expr
-    ) -> s.Node:
-        return s.Watch(span, "metric", name, value, item, source)
+    def metric(self, span: Span, name: s.Name, indexes: Any, value: s.Expr) -> s.Node:
+        return s.Watch(span, "metric", name, value, indexes or [])
 
     def invariant(self, span: Span, title: s.Literal, value: s.Expr) -> s.Node:
         return s.Watch(span, "invariant", _quoted(title), value)
@@ -228,7 +236,10 @@ class Builder:
         return s.If(span, list(parts[:-1]), parts[-1])
 
     def branch(self, span: Span, condition: s.Expr, body: list[s.Statement]) -> s.Node:
-        return s.Branch(span, None, condition, None, body)
+        return s.Branch(span, [], condition, body)
+
+    def match_statement(self, span: Span, subject: s.Expr, *parts: Any) -> s.Node:
+        return s.Match(span, subject, list(parts[:-1]), parts[-1])
 
     def log(self, span: Span, values: list[s.Expr]) -> s.Node:
         match values:

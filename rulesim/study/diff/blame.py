@@ -18,6 +18,7 @@ from rulesim.config.values import read_value
 from rulesim.diagnostics import InputError
 from rulesim.language.check.checker import check
 from rulesim.language.ir.model import CheckedModel
+from rulesim.language.ir.nodes import Global
 from rulesim.language.ir.types import Behavior, Entity, Record
 from rulesim.language.syntax.linker import Linked
 from rulesim.runtime.blocks import Values
@@ -27,6 +28,7 @@ from rulesim.study.diff.edits import (
     matched_declarations,
 )
 from rulesim.study.diff.spawn_edits import mixed, mixed_spawns
+from rulesim.study.diff.table_edits import MixedRows, mixed_cells
 from rulesim.study.moments import Numbers
 from rulesim.study.statistics import Estimate, estimate
 
@@ -61,7 +63,8 @@ class Versions:
         return frozenset(part for id in ids for part in self.edits[id].parts)
 
     def _rule_parts(self, ids: Group) -> frozenset[tuple[str, Any]]:
-        return frozenset(part for part in self._parts(ids) if part[0] in ("declaration", "order"))
+        sorts = ("declaration", "order", "row", "row order")
+        return frozenset(part for part in self._parts(ids) if part[0] in sorts)
 
     def having(self, ids: Group) -> Scenario | None:
         """None, if those edits cannot stand without the others."""
@@ -86,7 +89,8 @@ class Versions:
                         for key, each in declarations.items()
                         if each.word not in ("test", "show")
                     }
-                )
+                ),
+                lambda table: MixedRows(self.before, self.after, table.name.text, parts),
             )
         return self._models[parts]
 
@@ -111,6 +115,7 @@ class Versions:
             config_class(model),
             entry_at({k: v for k, v in given.items() if v is not None}, nowhere),
         )
+        config = config.with_cells(mixed_cells(before, after, model, self._parts(self.all), parts))
         size = space_size(model, config.param_values, config.limits.cells)
 
         taken = {label for sort, label in parts if sort == "spawn"}
@@ -157,7 +162,7 @@ class Versions:
             )
         timed = side("changes", None).changes
         changes = {
-            at: {n: read_param(model.params[n], v) for n, v in values.items()}
+            at: {n: read_param(_param(model, n), v) for n, v in values.items()}
             for at, values in timed.items()
         }
         return Scenario(
@@ -204,6 +209,12 @@ def version_having(before: Scenario, after: Scenario, ids: Group) -> Scenario:
     version = Versions(before, after, find_edits(before, after)).having(ids)
     assert version
     return version
+
+
+def _param(model: CheckedModel, name: str) -> Global:
+    if param := model.param(name):
+        return param
+    raise KeyError(name)
 
 
 def _of(model: CheckedModel, record: Record, category: type[V]) -> V:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from difflib import SequenceMatcher
 from itertools import zip_longest
 from typing import Any
@@ -13,6 +13,7 @@ from rulesim.language.syntax import nodes as s
 from rulesim.language.syntax.linker import REPEATABLE, Key, key_of, renamed
 from rulesim.runtime.values import text_of
 from rulesim.study.diff.spawn_edits import changed_spawns, is_reordered
+from rulesim.study.diff.table_edits import RowEdit, row_edits
 
 # These cannot change a run.
 _BYSTANDERS = ("test", "show")
@@ -32,6 +33,8 @@ class Edit:
     span: Span | None
     parts: list[tuple[str, Any]]
     id: int = 0
+    # For an edit of a table.
+    row: RowEdit | None = None
 
     @property
     def title(self) -> str:
@@ -41,6 +44,10 @@ class Edit:
 def find_edits(before: Scenario, after: Scenario) -> list[Edit]:
     edits = [
         *_declarations(before, after),
+        *(
+            Edit("table", each.table, [each.summary], each.span, [each.part], row=each)
+            for each in row_edits(before, after)
+        ),
         *_order(before, after),
         *_settings(before, after),
         *_data(before, after),
@@ -86,6 +93,9 @@ def _declarations(before: Scenario, after: Scenario) -> Iterator[Edit]:
         assert either
         if either.word in _BYSTANDERS or _is_inside_one_side_only(key, olds, news):
             continue
+        if isinstance(old, s.Table) and isinstance(new, s.Table):
+            # Wherever its rows come from, it is they that are compared.
+            old = replace(old, path=new.path, sheet=new.sheet, key=new.key)
         differs = s.shape(old) != s.shape(new)
         parts: list[tuple[str, Any]] = [("declaration", key)] * differs
         summary = _changes(old, new) if old and new else ["added" if new else "removed"]

@@ -7,6 +7,7 @@ from typing import Any
 from rulesim.compiler.lower.builder import ENGINE
 from rulesim.diagnostics import Span
 from rulesim.language.ir.nodes import Routine
+from rulesim.language.ir.tables import Cell
 from rulesim.language.ir.types import Behavior, Record
 from rulesim.runtime.values import EntityId, text_of
 from rulesim.study.trace import Happening, Input, Statement
@@ -105,6 +106,17 @@ def line_of(happening: Happening) -> Node:
     return node
 
 
+def _cell_line(cell: Cell, part: str, value: Any) -> Node:
+    column, place = cell.column, cell.place(part)
+    row, written = column.table.values[cell.row], column.cells[cell.row]
+    written = written[part] if part else written
+    text = f"{row}: {column.title}{f'[{part}]' * bool(part)}, at {place.place}"
+    if written != value:
+        text += f", was set in place of {text_of(written)}"
+    facts = {"table": column.table.name, "row": row, "column": column.title, "place": place.place}
+    return Node("cell", text, facts, span=place)
+
+
 class Tree:
     """Each statement is opened once, where it is first met."""
 
@@ -148,6 +160,9 @@ class Tree:
             f"{read.span.brief} = {text_of(read.value)}",
             {"name": read.span.brief, "value": read.value},
         )
+        if read.cell:
+            node.children = [_cell_line(*read.cell, read.value)]
+            return node
         sources = [self._statement(source, depth + 1) for source in read.sources]
         if len(sources) == 1 and sources[0].what == "let":
             # A local or a call says no more than the line that gave it its value.

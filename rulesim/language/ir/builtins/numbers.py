@@ -32,7 +32,7 @@ define(
 )
 define("abs(x: float) -> float", "fabs({x})", "Its size, without its sign.", takes_any_float=True)
 define("sign(x: float) -> int", "int({x} > 0.0) - int({x} < 0.0)", "-1, 0 or 1.")
-for _name in ("floor", "ceil", "round", "int"):
+for _name in ("floor", "ceil", "round", "round_down", "round_up", "int"):
     define(f"{_name}(x: int) -> int", "{x}")
 define(
     "floor(x: float) -> int",
@@ -52,6 +52,20 @@ define(
     "round(x: float) -> int",
     "int(round_half_away({x}))",
     "The nearest int. Halves go away from zero.",
+    needs=_FITS_INT,
+    takes_any_float=True,
+)
+define(
+    "round_down(x: float) -> int",
+    "int(floor(forgiven({x})))",
+    "As `floor`, but forgives a float's last digits: `round_down(100 * (1 + 15%))` is 115.",
+    needs=_FITS_INT,
+    takes_any_float=True,
+)
+define(
+    "round_up(x: float) -> int",
+    "-int(floor(-forgiven({x})))",
+    "As `ceil`, but forgives a float's last digits.",
     needs=_FITS_INT,
     takes_any_float=True,
 )

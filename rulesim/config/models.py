@@ -1,0 +1,111 @@
+"""Checks rules together with their sheets, some of which a scenario or `--with` may swap."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from rulesim.config.entries import Entry
+from rulesim.diagnostics import Code, Diagnostic, InputError, Span, listed, unknown
+from rulesim.files import TABLE_SUFFIXES, Files, absolute
+from rulesim.language.check.checker import check, examine
+from rulesim.language.check.context import Context
+from rulesim.language.ir.model import CheckedModel
+from rulesim.language.ir.tables import Rows
+from rulesim.language.syntax import nodes as s
+from rulesim.language.syntax.linker import Linked, link
+
+Paths = Iterable[tuple[Path, Span | None]]
+
+
+def is_sheet(path: Path) -> bool:
+    return path.suffix.lower() in TABLE_SUFFIXES
+
+
+def check_files(paths: Paths, files: Files, tables: Entry | None = None) -> CheckedModel:
+    """`paths` are rules, and then sheets to swap in. `tables` is a scenario's `[tables]`."""
+    paths = list(paths)
+    linked = link([each for each in paths if not is_sheet(each[0])], files)
+    if not linked.mistakes:
+        if tables:
+            _swap_named(linked, tables)
+        for path in (path for path, _ in paths if is_sheet(path)):
+            _swap_fitting(linked, path, files)
+    return check(linked, partial(_open, files))
+
+
+def examine_files(paths: Iterable[Path], files: Files) -> Context:
+    return examine(link([(path, None) for path in paths], files), partial(_open, files))
+
+
+def _open(files: Files, declaration: s.Table) -> Rows:
+    from rulesim.config.table_rows import SheetRows
+
+    return SheetRows(files, declaration)
+
+
+def _tables(linked: Linked) -> dict[str, s.Table]:
+    declared = linked.declarations.values()
+    return {each.name.text: each for each in declared if isinstance(each, s.Table)}
+
+
+def _swap_named(linked: Linked, tables: Entry) -> None:
+    declared = _tables(linked)
+    if not isinstance(tables.value, dict):
+        message = '`tables`: expected a table, as in `[tables]` and then `Card = "other.csv"`'
+        raise InputError(Diagnostic(Code.SETTING, message, tables.span))
+    for name, entry in tables.value.items():
+        if name not in declared:
+            message = f"there is no table named `{name}`"
+            among = "the tables are"
+            raise InputError(unknown(Code.SETTING, message, name, entry.key_span, declared, among))
+        given = entry.value if isinstance(entry.value, dict) else {"file": entry}
+        if not given or any(
+            key not in ("file", "sheet") or not isinstance(each.value, str)
+            for key, each in given.items()
+        ):
+            message = f'`{name}`: expected a file in quotes, or `{{ file = "…", sheet = "…" }}`'
+            raise InputError(Diagnostic(Code.SETTING, message, entry.span))
+        names = {key: s.Name(each.span, each.value) for key, each in given.items()}
+        old = declared[name]
+        linked.declarations["type", name] = replace(
+            old, path=names.get("file", old.path), sheet=names.get("sheet", old.sheet)
+        )
+
+
+def _swap_fitting(linked: Linked, path: Path, files: Files) -> None:
+    """A workbook stands in for each table that it has a sheet for; another file, for one."""
+    source, declared = files.read(path), _tables(linked)
+    swapped = {
+        name: replace(old, path=s.Name(old.path.span, absolute(path).as_posix()))
+        for name, old in declared.items()
+    }
+    fits = {name: _fit(declared[name], new, files) for name, new in swapped.items()}
+    best = [name for name, fit in fits.items() if fit and fit == max(fits.values())]
+    if source.sheet_lines:
+        best = [name for name, fit in fits.items() if fit and declared[name].sheet] or best
+    if not best and len(declared) == 1:
+        # Its own mistakes say best why it does not fit.
+        best = list(declared)
+    if not best or (best[1:] and not all(declared[n].sheet and source.sheet_lines for n in best)):
+        message = f"`{source.name}` fits {'several tables' if best else 'no table'} of this model"
+        notes = [f"{'they' if best else 'its tables'} are: {listed(best or declared)}"]
+        help = "say which in a scenario, under `[tables]`" if declared else ""
+        raise InputError(Diagnostic(Code.TABLE, message, notes=notes * bool(declared), help=help))
+    linked.declarations |= {("type", name): swapped[name] for name in best}
+
+
+def _fit(old: s.Table, new: s.Table, files: Files) -> float:
+    """How much the sheets have in common: their shares of headings and of rows' names."""
+    from rulesim.config.table_rows import SheetRows
+
+    with suppress(InputError):
+        olds, news = SheetRows(files, old), SheetRows(files, new)
+        return _overlap(olds.headings, news.headings) + _overlap(olds.names, news.names)
+    return 0
+
+
+def _overlap(a: list[str], b: list[str]) -> float:
+    ours, theirs = ({text.casefold() for text in side} - {"", "name"} for side in (a, b))
+    return len(ours & theirs) / max(len(ours | theirs), 1)

@@ -1,0 +1,54 @@
+"""Checks the columns of tables, and has their cells read."""
+
+from rulesim.diagnostics import Code
+from rulesim.language.check.context import Context, mistake
+from rulesim.language.check.records import distinct
+from rulesim.language.check.scope import Scope
+from rulesim.language.ir import nodes as t
+from rulesim.language.ir import types
+from rulesim.language.ir.tables import ByRow, Column
+from rulesim.language.ir.types import BOOL, NUMBERS, UNKNOWN, Enum, ListOf, PerEnum, described
+from rulesim.language.syntax import nodes as s
+
+
+def declare_columns(context: Context) -> None:
+    """Before any global is checked, since one may read a cell."""
+    for table in context.model.tables:
+        declaration = context.linked.declarations["type", table.name]
+        assert isinstance(declaration, s.Table)
+        distinct([each.name for each in declaration.columns], context)
+        for written in declaration.columns:
+            assert written.type
+            item, span = context.type(written.type), written.name.span
+            if item is not UNKNOWN and not _fits_a_cell(item):
+                help = "a duration is a `float`" if item is types.TIMER else ""
+                notes = ["a cell holds a number, a bool, a vec, an enum's value, a row or a list"]
+                message = f"a table cannot hold {described(item)}"
+                error = mistake(Code.MISMATCH, message, written.type.span, notes=notes, help=help)
+                context.mistakes += error.diagnostics
+                item = UNKNOWN
+            name = f"{table}.{written.name.text}"
+            table.columns[written.name.text] = Column(
+                *("param", name, ByRow(item), span, written.doc, t.Routine(name, span)),
+                table=table,
+                written=written,
+                item=item,
+            )
+
+
+def _fits_a_cell(type: types.Type) -> bool:
+    type = type.item if isinstance(type, PerEnum) else type
+    type = type.item if isinstance(type, ListOf) else types.required(type)
+    return type in (*NUMBERS, BOOL) or isinstance(type, Enum | types.Struct)
+
+
+def read_columns(context: Context) -> None:
+    for table in context.model.tables:
+        for column in table.columns.values():
+            with context.recovering():
+                if column.item is not UNKNOWN:
+                    if column.written.value:
+                        scope = Scope(context, column.routine, "a default")
+                        column.default = scope.constant(column.written.value, column.item)
+                    column.cells = table.rows.read(column)
+        context.model.warnings += table.rows.warnings

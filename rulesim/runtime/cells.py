@@ -1,0 +1,90 @@
+"""Puts the cells of a model's tables into a world's memory."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+
+from rulesim.kernel.lib.rng import ORIGIN, bucket_bits, chain
+from rulesim.kernel.library import stable_hash
+from rulesim.language.ir import types
+from rulesim.language.ir.model import CheckedModel
+from rulesim.language.ir.parts import dismantle, holds_lists
+from rulesim.language.ir.tables import Column, Table, find_cell
+from rulesim.runtime.state import State
+from rulesim.runtime.values import plain_word
+
+Words = npt.NDArray[np.int64]
+
+
+def _row_arrays(table: Table) -> dict[str, Words]:
+    """Those of `kernel/lib/rows.py`."""
+    keys = np.array([chain(ORIGIN, stable_hash(name)) for name in table.values], np.int64)
+    seats, bits = np.argsort(keys), bucket_bits(len(keys))
+    firsts = np.searchsorted(keys[seats] >> 63 - bits, np.arange(2**bits + 1))
+    return {"keys": keys, "seats": seats, "firsts": firsts}
+
+
+def _packed(column: Column) -> tuple[Words, Words]:
+    """The words of its cells, and those of its lists, as if these began the heap."""
+    type, heap = column.item, list[int]()
+
+    def word(leaf: types.Type, part: Any) -> int:
+        if not isinstance(leaf, types.ListOf):
+            return plain_word(leaf, part)
+        start = len(heap)
+        heap.extend(plain_word(*each) for item in part for each in dismantle(leaf.item, item))
+        return start << 32 | len(heap) - start if part else 0
+
+    if type in (*types.NUMBERS, types.BOOL):
+        words = np.array(column.cells, np.float64 if type is types.FLOAT else np.int64)
+    else:
+        words = np.array([word(*part) for each in column.cells for part in dismantle(type, each)])
+    return words.view(np.int64), np.array(heap, np.int64)
+
+
+def _shared(model: CheckedModel, owner: object, make: Any) -> Any:
+    """Every world of a model starts from the same."""
+    if owner not in model.compiled:
+        model.compiled[owner] = make(owner)
+    return model.compiled[owner]
+
+
+class Cells:
+    """Their lists lie below the heap's floor, where nothing moves them."""
+
+    def __init__(self, state: State) -> None:
+        self._state, memory, world = state, state.memory, state.world
+        self._sheet: dict[str, Words] = {}
+        self._set: list[tuple[str, int, list[int]]] = []
+        for table, arrays in state.layout.sheets.items():
+            for name, words in _shared(state.program.model, table, _row_arrays).items():
+                memory.put(arrays.prefix + name, words)
+            for name, column in table.columns.items():
+                words, lists = _shared(state.program.model, column, _packed)
+                if holds_lists(column.item):
+                    words = words + (words != 0) * (world.heap_size << 32)
+                    world.heap_size = memory.put("heap", [*lists, 0], world.heap_size)
+                self._sheet[arrays.cells[name]] = words
+        self._sheet_end = world.heap_size
+
+    def set(self, params: Mapping[str, Any]) -> None:
+        """For the runs to come: the sheets, but for the cells that are among these params."""
+        state, model = self._state, self._state.program.model
+        state.world.heap_size, self._set = self._sheet_end, []
+        for name in params.keys() - model.globals.keys():
+            found = find_cell(model.types, name)
+            assert found
+            array, at = state.place_of(found[0])
+            self._set.append((array, at, state.words(found[0].column.item, params[name])))
+        # The word after the last list is kept too, so that the list never grows into it.
+        state.world.heap_size += state.world.heap_size > self._sheet_end
+        state.world.heap_floor = state.world.heap_size
+        self.restore()
+
+    def restore(self) -> None:
+        for array, words in self._sheet.items():
+            self._state.memory.put(array, words)
+        for array, at, own in self._set:
+            self._state.memory.put(array, own, at)
