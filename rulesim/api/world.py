@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from rulesim.language.ir.nodes import Global
 from rulesim.api.results import Array, Run, Table, beside
 from rulesim.config.cell_settings import cells_matching, is_for_a_table
 from rulesim.config.schema import read_param

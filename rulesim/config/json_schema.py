@@ -80,7 +80,7 @@ def _param(param: Global) -> Schema:
 
 def _params(model: CheckedModel) -> Schema:
     """A cell is `Card.bash.cost = 1`, or the same with its whole name in quotes."""
-    tables, quoted = {}, {}
+    tables, quoted = Schema(), Schema()
     for table in model.tables:
         cells = {
             title: _value(column.item, {})

@@ -55,8 +55,7 @@ def row_edits(before: Scenario, after: Scenario) -> Iterator[RowEdit]:
             yield RowEdit(new.name, name, ("row", (new.name, name)), f"{name}: removed", place)
         kept = [[name for name in a.values if name in b.ranks] for a, b in ((old, new), (new, old))]
         if kept[0] != kept[1]:
-            part = ("row order", new.name)
-            yield RowEdit(new.name, "", part, "its rows are in another order", None)
+            yield RowEdit(new.name, "", ("row order", new.name), "its rows are in another order", None)
 
 
 def _changed_cells(
