@@ -8,7 +8,6 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from rulesim.language.ir.nodes import Global
 from rulesim.api.results import Array, Run, Table, beside
 from rulesim.config.cell_settings import cells_matching, is_for_a_table
 from rulesim.config.schema import read_param
@@ -16,6 +15,7 @@ from rulesim.config.values import partial_base, read_value
 from rulesim.diagnostics import Code, Diagnostic, InputError, unknown
 from rulesim.kernel.library import stable_hash
 from rulesim.language.ir import types
+from rulesim.language.ir.nodes import Global
 from rulesim.language.ir.parts import flattened
 from rulesim.runtime import columns
 from rulesim.runtime.results import RunResult

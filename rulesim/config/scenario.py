@@ -178,7 +178,10 @@ def with_settings(scenario: Scenario, settings: Sequence[Setting]) -> Scenario:
     document = read_document(request.path, scenario.files)
     params = scenario.model.params
     is_alike = not scenario.spawns.follow_params and all(
-        each.subject in _SETTINGS or each.subject.partition(".")[0] in params for each in settings
+        each.subject in _SETTINGS
+        or each.subject.partition(".")[0] in params
+        or is_for_a_table(scenario.model, each.subject)
+        for each in settings
     )
     alike = scenario if is_alike else None
     return configure(request, scenario.model, document, scenario.files, alike)

@@ -55,7 +55,9 @@ def row_edits(before: Scenario, after: Scenario) -> Iterator[RowEdit]:
             yield RowEdit(new.name, name, ("row", (new.name, name)), f"{name}: removed", place)
         kept = [[name for name in a.values if name in b.ranks] for a, b in ((old, new), (new, old))]
         if kept[0] != kept[1]:
-            yield RowEdit(new.name, "", ("row order", new.name), "its rows are in another order", None)
+            yield RowEdit(
+                new.name, "", ("row order", new.name), "its rows are in another order", None
+            )
 
 
 def _changed_cells(
