@@ -48,6 +48,11 @@ class RecordTable:
     clocks: dict[Rule, list[Column]] = field(default_factory=dict)
     # The list of its behaviors, where it can have any.
     behaviors: str = ""
+    # For each event that is cancelled: the last serial of those that it will not hear.
+    cancelled: dict[Event, str] = field(default_factory=dict)
+    # For a `renewed` behavior: whether each field was given, and by which traced statement.
+    given: dict[str, str] = field(default_factory=dict)
+    given_by: str = ""
     # The prefixes of its copies of `radius_index` and `cell_index`, where it has them.
     radius_index: str = ""
     cell_index: str = ""
@@ -82,6 +87,34 @@ class SheetArrays:
 
     prefix: str
     cells: dict[str, str]
+
+
+@dataclass(eq=False)
+class WaitingTable:
+    """The events of one sort that were sent with `after`, in the order sent."""
+
+    event: Event
+    name: str
+    fields: dict[str, list[Column]] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        name = self.name
+        # `kept` is how many rows were left when those that will not be heard were last removed.
+        self.count, self.kept = f"world.{name}_count", f"world.{name}_kept"
+        self.alive, self.due, self.target = f"{name}_alive", f"{name}_due", f"{name}_target"
+        # `serial` counts all events that were put off; `origin` is what traces know it by.
+        self.key, self.serial, self.origin = f"{name}_key", f"{name}_serial", f"{name}_origin"
+        self.depth, self.index = f"{name}_depth", f"{name}_heap_"
+        # For the world's event, the last serial that is cancelled.
+        self.cancelled = f"world.{name}_cancelled"
+
+    @property
+    def header(self) -> list[str]:
+        return [self.due, self.target, self.key, self.serial, self.origin, self.depth]
+
+    @property
+    def columns(self) -> list[Column]:
+        return [column for columns in self.fields.values() for column in columns]
 
 
 class Layout:
@@ -119,6 +152,11 @@ class Layout:
                 table.clocks[rule] = [
                     Column(library.array(n, "i8", STATE, table.alive), types.TIMER) for n in names
                 ]
+        self.waiting = {
+            event: self._add_waiting(WaitingTable(event, f"w{rank}"))
+            for rank, event in enumerate(model.events)
+            if event.waits
+        }
         for table in self.tables.values():
             self._add_indexes(table)
         self.routes = {
@@ -218,6 +256,35 @@ class Layout:
                 table.fields[each.name] = [
                     self._column(table, f"f{rank}_{i}", leaf) for i, leaf in parts
                 ]
+
+        if isinstance(record, Behavior) and record.renewed:
+            table.given_by = library.array(f"{table.name}_given_by", "i8", STATE, table.alive)
+            for rank, name in enumerate(record.fields):
+                table.given[name] = library.array(f"{table.name}_g{rank}", "?", STATE, table.alive)
+
+    def _add_waiting(self, table: WaitingTable) -> WaitingTable:
+        library, event = self.library, table.event
+        for scalar in (table.count, table.kept, table.cancelled):
+            library.scalar(scalar.removeprefix("world."), "int", STATE)
+        library.array(table.alive, "?", STATE)
+        for name in table.header:
+            library.array(name, "i8", STATE, table.alive)
+        for rank, each in enumerate(event.fields.values()):
+            table.fields[each.name] = [
+                Column(f"{table.name}_f{rank}_{i}", leaf)
+                for i, leaf in enumerate(leaves(each.type))
+            ]
+        for column in table.columns:
+            library.array(column.name, dtype_of(column.leaf, False), STATE, table.alive)
+        for hearer in self.hearers(event) if event.cancelled else ():
+            name = f"{hearer.name}_{table.name}_cancelled"
+            hearer.cancelled[event] = library.array(name, "i8", STATE, hearer.alive)
+        given = {"count": table.count, "alive": table.alive, "due": table.due}
+        library.include("timetable", table.index, given)
+        return table
+
+    def hearers(self, event: Event) -> list[RecordTable]:
+        return [self.tables[kind] for kind in self.model.kinds if event.reaches(kind)]
 
     def _column(self, table: RecordTable, name: str, leaf: Type) -> Column:
         single = self.single and leaf is types.FLOAT

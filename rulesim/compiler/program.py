@@ -13,10 +13,12 @@ from threading import RLock
 
 from rulesim.compiler.entrypoints import observers, requests, restart, shows, state_hash, tests
 from rulesim.compiler.entrypoints.compaction import lower_compaction
+from rulesim.compiler.entrypoints.due_events import DUE_EVENTS, lower_due_events
+from rulesim.compiler.entrypoints.idling import lower_look_ahead
 from rulesim.compiler.entrypoints.plain_rules import part_kernel_name
 from rulesim.compiler.entrypoints.rules import lower_rule
 from rulesim.compiler.layout import Layout, RecordTable
-from rulesim.compiler.lower import expressions, queries, statements, tracing  # noqa: F401
+from rulesim.compiler.lower import expressions, keyed, queries, statements, tracing  # noqa: F401
 from rulesim.compiler.lower.builder import ENGINE, KernelBuilder, Unit
 from rulesim.compiler.lower.memos import regions_of
 from rulesim.compiler.options import Options
@@ -50,7 +52,8 @@ class Program:
         self.setups = [
             self._step(requests.lower_setup(unit, setup), setup) for setup in model.setups
         ]
-        self.rules = [self._step(lower_rule(unit, rule), rule) for rule in model.rules]
+        self.rules = [Step(lower_due_events(unit), DUE_EVENTS)] if self.layout.waiting else []
+        self.rules += [self._step(lower_rule(unit, rule), rule) for rule in model.rules]
         self.checks = (
             [Step(lower_compaction(unit, ENGINE), ENGINE)] if passed.shortcuts.compacts else []
         )
@@ -88,6 +91,10 @@ class Program:
 
     def state_hash(self, shared: state_hash.Shared | None = None) -> str:
         return self._once(state_hash.lower_state_hash, shared)
+
+    def look_ahead(self) -> str | None:
+        """None where some rule may act in any tick."""
+        return None if self._unit.shortcuts.idling is None else self._once(lower_look_ahead, None)
 
     def restart(self) -> str:
         return self._once(restart.lower_restart, None)

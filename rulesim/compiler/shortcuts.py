@@ -53,7 +53,8 @@ class Prefetch:
 class Wait:
     """A part of `where` that says how soon an entity can pass it, from its own fields."""
 
-    # `holds`, a condition; `timer`, `tick` or `now`, a time to reach; or `either` of two others.
+    # `holds`, a condition; `timer`, `tick` or `now`, a time to reach; or `either` or `all` of
+    # some others.
     sort: str
     value: t.Expr
     others: list["Wait"] = field(default_factory=list)
@@ -135,6 +136,8 @@ class Shortcuts:
     # For a sequential rule, the parts of `where` that no turn can change.
     settled: dict[Rule, list[t.Expr]] = field(default_factory=dict)
     agendas: dict[Rule, Agenda] = field(default_factory=dict)
+    # Where idle ticks can be passed over: what each rule and `stop when` waits for.
+    idling: dict[t.Routine, Wait] | None = None
     stencils: dict[Rule, Stencil] = field(default_factory=dict)
     split: set[Rule] = field(default_factory=set)
     prefetched: dict[Rule, Prefetch] = field(default_factory=dict)

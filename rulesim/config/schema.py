@@ -63,6 +63,9 @@ class Limits(Section):
     event_chain: Whole = Field(
         default=10_000, ge=1, le=10**12, description="Events that each send the next."
     )
+    waiting_events: Whole = Field(
+        default=10_000_000, ge=1, le=1_000_000_000, description="The most of one event that wait."
+    )
     list_items: Whole = Field(
         default=10_000_000, ge=1, le=1_000_000_000, description="The most items in one list."
     )

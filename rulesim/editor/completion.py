@@ -15,10 +15,12 @@ from rulesim.locations import RULES
 
 _PROBE = "at_the_cursor__"
 _STATEMENT_WORDS = "let if elif else match for while return break continue log"
-_COMMAND_WORDS = "spawn destroy attach detach send raise give"
+_COMMAND_WORDS = "spawn destroy attach detach send cancel raise give"
 _TEST_WORDS = "set run expect"
 _VALUE_WORDS = "true false none not self"
-_CLAUSE_WORDS = "and or in where for by if else to with every priority sequential as has color"
+_CLAUSE_WORDS = (
+    "and or in where for by if else to after with every priority sequential as has color"
+)
 
 
 @dataclass

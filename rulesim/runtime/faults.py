@@ -1,5 +1,6 @@
 """Turns a kernel's failure into a diagnostic with the rule, line, entity, tick and seed."""
 
+from rulesim.compiler.entrypoints.due_events import DUE_EVENTS
 from rulesim.compiler.lower import events
 from rulesim.compiler.lower.builder import ENGINE
 from rulesim.diagnostics import Code, Diagnostic, InvariantError, RunError
@@ -20,7 +21,7 @@ _LINKS_SHOWN = 6
 
 def _circumstances(state: State, routine: Routine, step: Routine, seed: int) -> str:
     parts = [f"in {routine.title}"] if routine is not ENGINE else []
-    if step not in (routine, ENGINE):
+    if step not in (routine, ENGINE, DUE_EVENTS):
         parts.append(f"during {step.title}")
     if actor := state.row_at(state.world.actor):
         parts.append(f"for {state.entity(actor)}")
@@ -46,7 +47,7 @@ def explain_shortage(state: State, step: Routine, seed: int) -> RunError:
             Code.LIMIT,
             "this run needs more memory than it can have (its limit is "
             f"{state.memory.most_bytes >> 20:,} MB)",
-            step.span if step is not ENGINE else None,
+            step.span if step not in (ENGINE, DUE_EVENTS) else None,
             notes=[_circumstances(state, step, step, seed)],
             help="make fewer entities or shorter lists, record less often, or raise `memory_mb` "
             "under `[limits]`",

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
+from rulesim.compiler.entrypoints.tests import MAX_TEST_TICKS
 from rulesim.compiler.lower.builder import ENGINE
 from rulesim.compiler.lower.tracing import timed_routines
 from rulesim.compiler.program import Step
@@ -30,10 +31,19 @@ from rulesim.runtime.state import Note, State
 
 # A tick holds at least this many units of time, and fewer than ten times as many.
 _UNITS_A_TICK = 10**8
+_NANOSECONDS = 10**9
 
 
-def time_units(dt: Fraction) -> tuple[int, Fraction]:
-    """The units in a tick and in a second. Both `dt` and decimal durations are whole in them."""
+def time_units(dt: Fraction, exact_for: int | None = None) -> tuple[int, Fraction]:
+    """The units in a tick and in a second. Both `dt` and decimal durations are whole in them.
+
+    For so many ticks of a model whose events keep exact times, they are nanoseconds if those will
+    do. Its times then round alike at any `dt`.
+    """
+    a_tick: Fraction | int = dt * _NANOSECONDS
+    is_whole = a_tick.denominator == 1 and a_tick >= 1000
+    if exact_for is not None and is_whole and a_tick * max(exact_for, 1) <= FOREVER // 2:
+        return int(a_tick), Fraction(_NANOSECONDS)
     scale = Fraction(10) ** math.ceil(math.log10(_UNITS_A_TICK / dt.numerator))
     a_tick = round(dt.numerator * scale)
     return a_tick, a_tick / dt
@@ -48,6 +58,7 @@ class Instance:
         limits: Limits,
         records: bool = True,
         threads: int = 1,
+        ticks: int = MAX_TEST_TICKS,
     ) -> None:
         """Without `records`, as in a test, no metric is recorded and `stop when` is not asked."""
         self.program = program = compiled.program
@@ -76,10 +87,15 @@ class Instance:
         scalars.heap_size = scalars.heap_floor = memory.put("heap", [0])
         scalars.step = scalars.actor = scalars.cause = scalars.watched = scalars.last_tick = -1
         scalars.max_entities, scalars.max_event_chain = limits.entities, limits.event_chain
+        scalars.max_waiting, scalars.wake_handle = limits.waiting_events, -1
+        if not records:
+            self._skip_idle_ticks()
         scalars.fuel = scalars.max_loop_turns = limits.loop_turns
         scalars.max_list_items, scalars.max_recorded = limits.list_items, limits.recorded_values
 
-        scalars.units_a_tick, self._units_a_second = time_units(dt)
+        scalars.units_a_tick, self._units_a_second = time_units(
+            dt, ticks if program.layout.waiting else None
+        )
         scalars.units_a_second, scalars.dt = float(self._units_a_second), float(dt)
         scalars.record_units = scalars.units_a_tick
         self._most_cells, self._params = limits.cells, dict[str, Any]()
@@ -120,6 +136,12 @@ class Instance:
 
     def record_every(self, seconds: Fraction) -> None:
         self.scalars.record_units = min(max(round(seconds * self._units_a_second), 1), FOREVER)
+        if self.scalars.record_units > self.scalars.units_a_tick:
+            self._skip_idle_ticks()
+
+    def _skip_idle_ticks(self) -> None:
+        if kernel := self.program.look_ahead():
+            self.scalars.wake_handle = self.bound.handle(kernel)
 
     def empty(self, seed: int, start: npt.NDArray[np.int64] | None = None) -> None:
         """Back to before tick 0, or to what `keep_start` gave. The arrays keep their room."""

@@ -10,6 +10,8 @@ import numpy as np
 from rulesim.compiler.entrypoints.state_hash import Shared
 from rulesim.compiler.options import Options
 from rulesim.config.scenario import Scenario
+from rulesim.diagnostics import Code, Diagnostic, RunError
+from rulesim.kernel.lib.scheduler import FOREVER
 from rulesim.runtime.arrivals import Arrival, Words, arrivals_of, map_requests
 from rulesim.runtime.compiled import Compiled, EngineName
 from rulesim.runtime.instance import Instance
@@ -42,7 +44,12 @@ class Simulation:
         config = scenario.config
         self.program = compiled.program
         self.world = Instance(
-            compiled, config.param_values, config.dt, config.limits, threads=threads
+            compiled,
+            config.param_values,
+            config.dt,
+            config.limits,
+            threads=threads,
+            ticks=config.last_tick,
         )
         self.scalars, self.state = self.world.scalars, self.world.state
         self._plan(scenario)
@@ -154,6 +161,11 @@ class Simulation:
 
     def advance(self, until: int) -> None:
         """Runs to that tick, or until the rules stop. Native code runs many ticks in one call."""
+        if until > (most := 3 * FOREVER // self.scalars.units_a_tick):
+            self.advance(most)
+            if not self.scalars.stopped:
+                message = f"this world's clock cannot go beyond tick {most:,}"
+                raise RunError(Diagnostic(Code.LIMIT, message, help="give it a longer `duration`"))
         while self.tick < until and not self.scalars.stopped:
             timed = next((tick for tick in self._timed if tick > self.tick), until + 1)
             if timed == self.tick + 1:
@@ -163,6 +175,18 @@ class Simulation:
             else:
                 self.scalars.until = min(until, timed - 1)
                 self.world.call("advance")
+
+    def next_busy_tick(self) -> int:
+        """The next in which anything but the time may change."""
+        kernel, scalars = self.program.look_ahead(), self.scalars
+        if kernel is None:
+            return self.tick + 1
+        self.world.call(kernel)
+        timed = next((tick for tick in self._timed if tick > self.tick), self.last_tick)
+        return max(
+            min(-(-int(scalars.wake) // int(scalars.units_a_tick)), timed, self.last_tick),
+            self.tick + 1,
+        )
 
     def finish_tick(self) -> None:
         self.apply_timed()

@@ -11,6 +11,7 @@ from rulesim.language.ir.tables import Cell, column_read_by
 from rulesim.runtime.state import Note
 from rulesim.runtime.values import EntityId
 
+DEEPEST = 14
 _HAPPENINGS = ("write", "birth", "death", "attach", "detach", "hear")
 
 
@@ -42,6 +43,8 @@ class Statement:
     # For an update of a local, its value before; for an event, what was given to it.
     earlier: "Statement | None" = None
     gifts: list["Statement"] = field(default_factory=list)
+    # For a `send`, the statement that holds its `after`.
+    delay: "Statement | None" = None
 
 
 @dataclass(eq=False)
@@ -61,8 +64,11 @@ class Happening:
     def untraced_origin(self) -> int:
         """The serial at which the chain of events behind it breaks off, or 0."""
         statement = self.cause
-        while statement and statement.heard:
-            statement = statement.heard
+        # Events that wait may go back to the start, and only the last few are told.
+        for _ in range(DEEPEST):
+            statement = (statement and statement.heard) or statement
+        if statement and statement.heard:
+            return 0
         return statement.heard_serial if statement else self.cause_serial
 
     @property
@@ -154,5 +160,7 @@ class Trace:
             self._latest[site.detail] = statement
         elif site.what == "give" and (event := self._by_serial.get(values[0])):
             event.gifts.append(statement)
+        elif site.what == "after" and (sent := self._by_serial.get(serial - 1)):
+            sent.delay = statement
         self._by_serial[serial] = statement
         self.statements.append(statement)

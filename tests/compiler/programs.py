@@ -32,6 +32,9 @@ event Poke for Body:
     source: Body?
     force: float = 1 fold old + new
     shade: float[Hue] = 1 fold old * new * uniform(0.9, 1)
+event Echo for Body:
+    source: Body
+    heard: list[int]
 event Bell:
     loud: int
 var total: float
@@ -65,6 +68,15 @@ behavior Chill for Body single:
         give 0.5 to poke.shade[hue]
         left -= 1
         if left <= 0: detach
+behavior Ache for Body renewed:
+    pain: float = random()
+    pangs: list[int]
+    rule throb in late every 2s:
+        size = tanh(size + pain + count(pangs))
+        if happens(0.2): detach
+on Echo as echo:
+    size = tanh(now - echo.source.size + sum(echo.heard) + rest.left)
+    if chance(40%): send Echo(source = echo.source, heard = notes) to mate after exponential(1)
 on Poke as poke:
     size = tanh(size + poke.force * poke.shade[hue] / 9)
 on Bell as bell:
@@ -85,6 +97,8 @@ class Writer:
         self.names = self.loops = 0
         self.may_signal, self.is_sequential = True, False
         self.functions = []
+        # All its rules wait for a time, so that there are idle ticks.
+        self.is_sleepy = seed % 3 == 2
 
     def one(self, *options):
         chosen = self.random.choice(options)
@@ -144,6 +158,7 @@ class Writer:
             f"{self.entity()}.mate?.mate",
             "chosen",
             self.one("pick(roll)", "first(roll)", "last(roll)", "last(peers)", "pick(Ant)"),
+            "pick(Body, key = rank)",
             "(roll[rank] if count(roll) > rank else none)",
             lambda: f"highest(n.{self.one('size', 'rank')} for n in {self.one(*KINDS)})",
             f"{self.one('Ant', 'Bee')}({self.entity()}.mate)",
@@ -202,6 +217,7 @@ class Writer:
                 *("normal(0, 1)", "uniform(-1, 2)", "exponential(rate)"),
                 self.one("lognormal(2, 1)", "weibull(1.5, 2)", "triangular(-1, 0, 3)"),
                 self.one("gamma(0.4, 2)", "gamma(7, rate)", "beta(2, 0.5)"),
+                f"uniform(0, 1, key = {e}.rank)",
                 *self.reals,
             )
         a, b = (lambda: self.real(depth - 1),) * 2
@@ -253,6 +269,7 @@ class Writer:
                 *("chance(50%)", f"{e}.hue == hue", f"{e}.hue > red", f"{e}.rest.done"),
                 *(f"{e} in peers", f"{e}.rank > 1", f"has({e}, Chill)", f"inside({e})"),
                 *(f"{e}.notes == notes", f"{e}.rank not in [0, 2]", f"{e}.goal == none"),
+                "happens(0.7)",
             )
         a = lambda: self.truth(depth - 1)  # noqa: E731
         return self.one(
@@ -318,6 +335,10 @@ class Writer:
             ["if true:", "    let poke = raise Poke", "    size = tanh(poke.force)"],
             ["send Bell(loud = rank)"],
             [f"{e}.prod()"],
+            [f"send Echo(source = {self.entity()}, heard = notes) to {e} after {bounded} * 4"],
+            [f"send Echo(source = self) to {e} after 2s", f"if chance(30%): destroy {e}"],
+            [f"send Bell(loud = rank) after {self.one('0s', '1s', '2.5s')}"],
+            [self.one("cancel Bell", "cancel Echo", f"cancel Echo from {e}.mate")],
             lambda: [f"for o in {self.source()}:", "    o.prod()"],
             *[[self.call("act")]] * (2 * ("act" in self.functions)),
         ]
@@ -334,6 +355,8 @@ class Writer:
             [f"{e}.hue = pick(h in Hue where h != hue) else red"],
             [f"{e}.rest {op} 1.5s"],
             [f"{e}.rest = {self.one('0s', '3s')}"],
+            [f"again({e}.rest, 1.3s)"],
+            [f"attach Ache({self.one('', 'pain = size', 'pangs = notes')}) to {e}"],
             [f"{e}.mate = {self.maybe(1)}"],
             [f"if count({e}.peers) < 5: {e}.peers {self.one('+=', '+=', '-=')} {self.entity()}"],
             [f"if count({e}.notes) < 9: {e}.notes {op} {self.one('[rank]', '[1, 2]')}"],
@@ -376,7 +399,11 @@ class Writer:
         self.reals = ["elapsed"] * ("every" in manner)
         waits = ("rest.done", "rest.done and rank > 0", "rank == 0 or tick >= 3 * rank", "rank > 1")
         where = self.one("", "", f"where {self.truth(0)}", f"where {self.one(*waits)}")
-        lines = [f"{head} {manner} {where}:", *self.block(2, 3)]
+        opening = []
+        if self.is_sleepy:
+            more = self.one("", " and total < 2", " or now == 6", " and now < 8", " or tick == 7")
+            where, opening = f"where rest.done{more}", ["    again(rest, 2.6s + rank)"]
+        lines = [f"{head} {manner} {where}:", *opening, *self.block(2, 3)]
         self.reals = []
         return lines
 
@@ -419,7 +446,7 @@ class Writer:
             ["metric lonely = count(b in Body where not any(near(Body, 1.5, at = b)))"],
             ["rule toll in late every 3s:", "    send Bell(loud = count(Bee))"],
             ["rule drift for Body in late sequential:", "    pos += (0.4, 0.1)"],
-            ["stop when total > 1"],
+            [f"stop when total > 1{self.one('', ' or now >= 9')}"],
         )
 
     def function(self):

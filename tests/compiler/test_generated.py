@@ -52,6 +52,8 @@ def test_shortcuts_engines_threads_and_harmless_edits_change_no_bit(
     rules, choose = Writer(seed).program(), random.Random(seed).choice
     wide, high = choose([(9, 7), (9, 7), (5.5, 4.25), (2, 3)])
     settings = {"ticks": 12, "wide": wide, "high": high, "limits.entities": 200}
+    if Writer(seed).is_sleepy:
+        settings |= {"dt": "0.25s", "ticks": 45, "record_every": "4s"}
     settings["precision"] = "single" if seed % 5 == 0 else "double"
     loaded = model(rules, **settings)
     plain = outcome(loaded, "closures", skipped=["all"])

@@ -174,6 +174,10 @@ TRAPS = {
             setattr(a, "is_disturbed", False) for a in context.shortcuts.agendas.values()
         ],
     ),
+    "skip_idle_ticks": (
+        "rule r every 4s:\n    total += 1\nrule s for A where chance(10%) or now > 9:\n    x += 1",
+        lambda context: setattr(context.shortcuts, "idling", {}),
+    ),
     "make_stencils": (
         "rule r for Cell:\n    open = (x + count(c in beside(Cell) where c.open)) mod 3 > 0\n"
         "    total += count(c in around(Cell, 1, at = pos + (1, 0)) where c.open)",
@@ -217,7 +221,8 @@ def test_a_broken_pass_is_caught(model, monkeypatch, as_if_large, name):
     engine = "native" if name == "split_over_threads" else "closures"
 
     def run(**options):
-        return outcome(model(CROWD + rules, ticks=5), engine, threads=2, **options)
+        every = "3s" if name == "skip_idle_ticks" else "1s"
+        return outcome(model(CROWD + rules, ticks=5, record_every=every), engine, threads=2, **options)
 
     plain = run(skipped=["all"])
     assert run() == plain

@@ -207,7 +207,7 @@ class EffectAnalysis:
         match expr:
             case t.Constant() | t.LocalRead() | t.Self() | t.Clock() | t.Part():
                 return NO_TRAITS
-            case t.Conditional() | t.Unwrap() | t.Narrow() | t.Exists():
+            case t.Conditional() | t.Unwrap() | t.Narrow() | t.Exists() | t.Keyed():
                 return NO_TRAITS
             case t.GlobalRead(variable=variable):
                 if variable.word == "const" and variable.value:
@@ -335,7 +335,7 @@ class EffectAnalysis:
                 return Trait.ATTACHES
             case t.Detach():
                 return Trait.DETACHES
-            case t.Send():
+            case t.Send() | t.Cancel():
                 return Trait.SENDS
             case t.Give(target=t.FieldRead(field=types.Field(fold=t.Fold() as fold))):
                 effects.include(self._whole(fold, [fold.value]), Whose.UNKNOWN)

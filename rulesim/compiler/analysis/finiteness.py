@@ -76,6 +76,8 @@ class Finiteness:
                 return self.of(self._bound[local])
             case t.Part(owner=inner) | t.Index(owner=inner) | t.Convert(value=inner):
                 return self.of(inner)
+            case t.Keyed():
+                return self.of(expr.draw)
             case t.Unary():
                 return self.of(expr.operand)
             case t.Conditional() | t.Unwrap():

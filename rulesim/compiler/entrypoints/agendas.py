@@ -9,6 +9,7 @@ from rulesim.compiler.lower.references import in_tables
 from rulesim.compiler.lower.values import scalar
 from rulesim.compiler.shortcuts import Wait
 from rulesim.kernel.lib.agenda import NEVER
+from rulesim.kernel.lib.scheduler import FOREVER
 from rulesim.language.ir.model import Rule
 from rulesim.language.ir.types import INT
 
@@ -67,19 +68,21 @@ def _collected(builder: KernelBuilder, rule: Rule, table: RecordTable) -> str:
         last, carried = (column.at(row.code) for column in table.clocks[rule])
         wake.emit(f"{time} = {last} - {carried} + units_in({finite_value(wake, rule.every).code})")
     for wait in builder.shortcuts.agendas[rule].waits:
-        wake.emit(f"{time} = max({time}, {_soonest(wake, wait)})")
+        wake.emit(f"{time} = max({time}, {soonest(wake, wait)})")
     wake.emit(f"return {time}")
     wake.finish(INT)
     return builder.variable(f"{table.agendas[rule]}collect()")
 
 
-def _soonest(builder: KernelBuilder, wait: Wait) -> str:
+def soonest(builder: KernelBuilder, wait: Wait) -> str:
     if wait.sort == "either":
-        return f"min({', '.join(_soonest(builder, each) for each in wait.others)})"
+        return f"min({', '.join(soonest(builder, each) for each in wait.others)})"
     value = builder.pinned(wait.value).code
+    # Where events wait, a tick may hold many more units.
+    last = f"{3 * FOREVER} // world.units_a_tick" if builder.layout.waiting else _LAST_TICK
     return {
         "holds": f"(0 if {value} else {NEVER})",
         "timer": value,
-        "tick": f"min(max({value}, 0), {_LAST_TICK}) * world.units_a_tick",
+        "tick": f"min(max({value}, 0), {last}) * world.units_a_tick",
         "now": f"units_in({value}) - world.units_a_tick",
     }[wait.sort]

@@ -9,7 +9,8 @@ from collections.abc import Callable, Iterator
 from rulesim.compiler.layout import TAG_BITS, TAG_MASK, Column, Layout, RecordTable
 from rulesim.compiler.lower.builder import KernelBuilder, Unit
 from rulesim.compiler.lower.lifecycle import outdate_indexes
-from rulesim.compiler.lower.references import tag
+from rulesim.compiler.lower.references import cases, tag
+from rulesim.compiler.lower.values import scalar
 from rulesim.kernel.intrinsics import STATE
 from rulesim.kernel.library import Effort
 from rulesim.language.ir import nodes as t
@@ -60,6 +61,8 @@ def _columns(layout: Layout) -> Iterator[tuple[str, Column]]:
         )
         if table.behaviors:
             yield table.count, Column(table.behaviors, ListOf(INT))
+    for waiting in layout.waiting.values():
+        yield from ((waiting.count, column) for column in waiting.columns)
 
 
 def _holders(layout: Layout, compacted: RecordTable) -> Iterator[tuple[str, Column, bool]]:
@@ -75,6 +78,9 @@ def _holders(layout: Layout, compacted: RecordTable) -> Iterator[tuple[str, Colu
             yield table.count, Column(table.behaviors, ListOf(INT)), True
         if isinstance(record, Entity) and isinstance(other, Behavior) and other.fits(record):
             yield table.count, Column(table.owner, INT), True
+    for waiting in layout.waiting.values():
+        if compacted in layout.hearers(waiting.event):
+            yield waiting.count, Column(waiting.target, INT), True
     if isinstance(record, Entity):
         yield "world.named_count", Column("named", INT), True
 
@@ -116,6 +122,27 @@ def _list_renumberer(builder: KernelBuilder, table: RecordTable, is_tagged: bool
     return builder.helper("renumber", [table.record, is_tagged], builder.routine, write)
 
 
+def _mark_the_held(builder: KernelBuilder, table: RecordTable) -> bool:
+    """An event's field holds on to an entity that is gone. Says whether `remap` now marks those."""
+    layout = builder.layout
+    holders = [
+        (waiting, column)
+        for waiting in layout.waiting.values()
+        for column in waiting.columns
+        if table in layout.tables_of(column.leaf)
+    ]
+    if holders:
+        with builder.counting("0", table.count) as slot:
+            builder.emit(f"remap[{slot}] = 0")
+    for waiting, column in holders:
+        with builder.counting("0", waiting.count) as row:
+            ref = builder.pin(scalar(column.leaf, column.at(row)))
+            builder.leave_unless(f"{waiting.alive}[{row}] and {ref.code} >= 0", "continue")
+            for held, slot in cases(builder, ref):
+                builder.emit(*[f"remap[{slot}] = 1"] * (held is table))
+    return bool(holders)
+
+
 def _compactor(table: RecordTable) -> Callable[[KernelBuilder], None]:
     def write(builder: KernelBuilder) -> None:
         layout = builder.layout
@@ -126,10 +153,12 @@ def _compactor(table: RecordTable) -> Callable[[KernelBuilder], None]:
         ]
         kept = builder.variable(table.floor)
         builder.emit(f"reserve(remap, {table.count})")
+        are_held = _mark_the_held(builder, table)
         with builder.counting(table.floor, table.count) as slot:
-            stays = builder.variable(f"{table.alive}[{slot}]")
+            lives = builder.variable(f"{table.alive}[{slot}]")
+            stays = builder.variable(f"{lives} or remap[{slot}] == 1") if are_held else lives
             builder.emit(
-                f"remap[{slot}] = {kept} if {stays} else -1", f"{table.alive}[{kept}] = True"
+                f"remap[{slot}] = {kept} if {stays} else -1", f"{table.alive}[{kept}] = {lives}"
             )
             builder.emit(
                 *(f"{array}[{kept}] = {array}[{slot}]" for array in moved),

@@ -4,9 +4,9 @@ It knows entities by key, and fields and enum values by name. It adds up the ent
 neither their order nor where they are stored can show.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
-from rulesim.compiler.layout import RecordTable
+from rulesim.compiler.layout import RecordTable, WaitingTable
 from rulesim.compiler.lower.arithmetic import time_left
 from rulesim.compiler.lower.builder import ENGINE, KernelBuilder, Unit, kernel_name
 from rulesim.compiler.lower.loops import each, everyone
@@ -14,6 +14,7 @@ from rulesim.compiler.lower.references import (
     alive,
     in_tables,
     key,
+    key_in,
     present,
     select,
     stored_field,
@@ -21,7 +22,8 @@ from rulesim.compiler.lower.references import (
     unwrapped,
 )
 from rulesim.compiler.lower.tables import luck_of
-from rulesim.compiler.lower.values import Value, read_words
+from rulesim.compiler.lower.values import Value, read_words, scalar
+from rulesim.compiler.lower.waiting import stored, will_be_heard
 from rulesim.kernel.library import Effort, stable_hash
 from rulesim.language.ir import types
 from rulesim.language.ir.parts import leaves, members
@@ -58,8 +60,8 @@ def lower_state_hash(unit: Unit, shared: Shared | None) -> str:
     for name in compared("", unit.model.vars):
         _absorb(builder, total, stored_global(builder, unit.model.vars[name]))
     for table in unit.layout.entity_tables:
-        stored = compared(table.record.name, table.fields) or table.behaviors
-        if not compared(table.record.name, [""]) or (table.is_cell and not stored):
+        has_state = compared(table.record.name, table.fields) or table.behaviors
+        if not compared(table.record.name, [""]) or (table.is_cell and not has_state):
             continue
         with each(builder, everyone(builder, table.record)) as (entity, identity):
             state = builder.variable(f"chain({stable_hash(table.record)}, {identity})")
@@ -77,8 +79,30 @@ def lower_state_hash(unit: Unit, shared: Shared | None) -> str:
                             )
                             add_fields(state, behavior, row)
             builder.emit(f"{total} = (({total} & {_LOW_BITS}) + ({state} & {_LOW_BITS}))")
+    for waiting in unit.layout.waiting.values():
+        if compared(waiting.event.name, [""]):
+            with builder.counting("0", waiting.count) as slot:
+                state = _hash_waiting(builder, waiting, slot, compared)
+                builder.emit(f"{total} = (({total} & {_LOW_BITS}) + ({state} & {_LOW_BITS}))")
     builder.emit(f"world.state_hash = {total}")
     return builder.finish(effort=Effort.BRIEF)
+
+
+def _hash_waiting(
+    builder: KernelBuilder,
+    table: WaitingTable,
+    slot: str,
+    compared: Callable[[str, Iterable[str]], list[str]],
+) -> str:
+    builder.leave_unless(will_be_heard(builder, table, slot), "continue")
+    state = builder.variable(str(stable_hash(table.event)))
+    target = builder.variable(f"{table.target}[{slot}]")
+    for hearer, row in in_tables(builder, target, builder.layout.hearers(table.event)):
+        builder.emit(f"{state} = chain({state}, {key_in(hearer, row)})")
+    _absorb(builder, state, scalar(types.TIMER, f"{table.due}[{slot}]"))
+    for name in compared(table.event.name, table.fields):
+        _absorb(builder, state, stored(table, slot, name))
+    return state
 
 
 def _absorb(builder: KernelBuilder, state: str, value: Value) -> None:

@@ -61,9 +61,9 @@ def _run_setup(statement: t.RunSetup, builder: KernelBuilder) -> None:
 @lower_statement.register
 def _run_rule(statement: t.RunRule, builder: KernelBuilder) -> None:
     _protect_locals(builder)
-    builder.emit(
-        f"run_one_rule({[rule.name for rule in builder.model.rules].index(statement.name)})"
-    )
+    rank = [rule.name for rule in builder.model.rules].index(statement.name)
+    # The events that have waited are the first step of the plan.
+    builder.emit(f"run_one_rule({rank + bool(builder.layout.waiting)})")
 
 
 @lower_statement.register

@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from rulesim.compiler.analysis.effects import Whose
+from rulesim.compiler.analysis.code import reached_from
+from rulesim.compiler.analysis.effects import Trait, Whose
 from rulesim.compiler.entrypoints.agendas import those_due
 from rulesim.compiler.lower import tracing
 from rulesim.compiler.lower.arithmetic import finite_value
@@ -13,6 +14,7 @@ from rulesim.compiler.lower.references import by_table, cases, key, tagged
 from rulesim.compiler.lower.values import (
     Value,
 )
+from rulesim.language.ir import nodes as t
 from rulesim.language.ir.model import Rule
 
 
@@ -48,31 +50,47 @@ def key_of_turn(builder: KernelBuilder, *whose: Value | None) -> str:
     return rng_key
 
 
+def clock_of(builder: KernelBuilder, rule: Rule, part: int) -> str:
+    """For the one whose turn it is: when the rule was last due (0), or the time carried over."""
+    holder = builder.own[rule.behavior] if rule.behavior else builder.subject
+    if holder is None:
+        return builder.layout.world_clocks[rule][part].name
+    return by_table(builder, holder, lambda table, slot: table.clocks[rule][part].at(slot), "0")
+
+
 def _wait_until_due(builder: KernelBuilder, rule: Rule) -> None:
     assert rule.every
     holder = builder.own[rule.behavior] if rule.behavior else builder.subject
-
-    def clock(part: int) -> str:
-        if holder is None:
-            return builder.layout.world_clocks[rule][part].name
-        return by_table(builder, holder, lambda table, slot: table.clocks[rule][part].at(slot), "0")
-
+    last, carried = (clock_of(builder, rule, part) for part in (0, 1))
     interval = builder.variable(f"units_in({finite_value(builder, rule.every).code})")
-    passed = builder.variable(f"world.units - {clock(0)}")
+    passed = builder.variable(f"world.units - {last}")
     with builder.block("if world.forcing"):
         builder.emit(f"{passed} = max({interval}, world.units_a_tick)")
     with builder.block("else"):
-        total = builder.variable(f"{passed} + {clock(1)}")
+        total = builder.variable(f"{passed} + {carried}")
         builder.leave_unless(f"{passed} > 0 and {total} >= {interval}", "return")
         reset = f"world.units, {total} % {interval} if {interval} > 0 else 0"
         if holder is None:
-            builder.emit(f"{clock(0)}, {clock(1)} = {reset}")
+            builder.emit(f"{last}, {carried} = {reset}")
         else:
             for table, slot in cases(builder, holder):
                 builder.emit(
                     f"{', '.join(column.at(slot) for column in table.clocks[rule])} = {reset}"
                 )
     builder.elapsed = builder.variable(f"seconds_in({passed})")
+    builder.emit(*[f"world.elapsed = {builder.elapsed}"] * _asks_rates(builder, rule))
+
+
+def _asks_rates(builder: KernelBuilder, rule: Rule) -> bool:
+    """Whether its turns may come to a `happens`, which must then know `elapsed`."""
+    if not rule.every:
+        return False
+    hooks = builder.model.hooks * (Trait.RAISES in builder.unit.effects.of_routine(rule).traits)
+    return any(
+        isinstance(node, t.BuiltinCall) and node.builtin.name == "happens"
+        for routine in (rule, *hooks)
+        for node in reached_from(routine)
+    )
 
 
 @contextmanager
@@ -98,3 +116,4 @@ def takers(builder: KernelBuilder, rule: Rule) -> Items:
 
 def take_turn(builder: KernelBuilder, rule: Rule, whose: list[Value], top: str) -> None:
     builder.emit(f"{turn_kernel(builder, rule)}({', '.join([*(ref.code for ref in whose), top])})")
+    builder.emit(*["world.elapsed = 0.0"] * _asks_rates(builder, rule))

@@ -98,6 +98,8 @@ def combine(builder: KernelBuilder, op: str, left: Value, right: Value, span: Sp
         return scalar(
             left.type, _change_list(builder, op, builder.pin(left), builder.pin(right), span)
         )
+    if op == "again":
+        return scalar(TIMER, f"timer_again({left.code}, {right.code})")
     if left.type is TIMER:
         return convert(builder, scalar(FLOAT, f"({time_left(left)} {op} {right.code})"), TIMER)
     if op in ("/", "div", "mod"):

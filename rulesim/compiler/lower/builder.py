@@ -114,6 +114,8 @@ class KernelBuilder:
         # The behavior whose code this is, or the behavior or event being made.
         self.own: dict[Record, Value] = {}
         self.rng_key = "world.rng_key"
+        # The luck of the draws that have a `key`, by their places.
+        self.keyed: dict[str, str] = {}
         self.top = "world.stack_floor"
         self.elapsed = ""
         # Where a fault cannot be reported: what to do in its place.
@@ -257,7 +259,7 @@ class KernelBuilder:
         vars(self).update(before)
 
     def draw(self, place: str) -> str:
-        return f"chain({self.rng_key}, {stable_hash(place)})"
+        return self.keyed.get(place) or f"chain({self.rng_key}, {stable_hash(place)})"
 
     def site(
         self,

@@ -10,7 +10,7 @@ from itertools import groupby
 from rulesim.compiler.analysis.effects import Whose
 from rulesim.compiler.layout import RecordTable
 from rulesim.compiler.lower import tracing
-from rulesim.compiler.lower.arithmetic import finite
+from rulesim.compiler.lower.arithmetic import finite, finite_value
 from rulesim.compiler.lower.builder import KernelBuilder, lower_expression, lower_statement
 from rulesim.compiler.lower.lifecycle import Given, given_fields, settle
 from rulesim.compiler.lower.outbox import note
@@ -36,6 +36,7 @@ from rulesim.compiler.lower.values import (
     scalar,
     words_of,
 )
+from rulesim.compiler.lower.waiting import put_off
 from rulesim.compiler.lower.writes import update, write_event
 from rulesim.diagnostics import Span
 from rulesim.kernel.library import Effort
@@ -262,16 +263,17 @@ def _send(statement: t.Send, builder: KernelBuilder) -> None:
     assert isinstance(creation.record, Event)
     given = given_fields(builder, creation)
     target = reference(builder, statement.target) if statement.target else None
+    with tracing.inputs(builder, creation.span):
+        delay = finite_value(builder, statement.delay) if statement.delay else None
     with builder.when(alive(builder, target) if target else TRUE):
         code = tagged(builder, unwrapped(target)) if target else "-1"
-        send(
-            builder,
-            creation.record,
-            given,
-            code,
-            builder.variable(builder.draw(creation.place)),
-            creation.span,
-        )
+        rng_key = builder.variable(builder.draw(creation.place))
+        if delay is None:
+            send(builder, creation.record, given, code, rng_key, creation.span)
+            return
+        with builder.using(top=builder.top):
+            made = new_event(builder, creation.record, given, rng_key, creation.span, "send")
+        put_off(builder, made, code, rng_key, delay, statement.span)
 
 
 def drain(builder: KernelBuilder) -> None:
@@ -294,12 +296,7 @@ def drain(builder: KernelBuilder) -> None:
                     inner.emit(f"{at} += {QUEUE_HEADER + size}")
                     if not event.receivers:
                         hear(inner, scalar(event, top), None, "", rng_key)
-                    hearers = [
-                        inner.layout.tables[kind]
-                        for kind in inner.model.kinds
-                        if event.reaches(kind)
-                    ]
-                    for table, slot in in_tables(inner, target, hearers):
+                    for table, slot in in_tables(inner, target, inner.layout.hearers(event)):
                         with inner.when(alive_in(table, slot)):
                             hear(inner, scalar(event, top), table, slot, rng_key)
         inner.emit("world.queue_size = 0", "world.cause = -1")

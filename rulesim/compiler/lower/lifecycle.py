@@ -25,6 +25,7 @@ from rulesim.compiler.lower.references import (
     tagged,
     unwrapped,
 )
+from rulesim.compiler.lower.renewal import carried, note_given, renew
 from rulesim.compiler.lower.values import (
     FALSE,
     TRUE,
@@ -86,6 +87,7 @@ def clear_row(builder: KernelBuilder, table: RecordTable, slot: str) -> None:
     )
     if table.behaviors:
         builder.emit(f"{table.behaviors}[{slot}] = 0")
+    builder.emit(*(f"{column}[{slot}] = 0" for column in table.cancelled.values()))
 
 
 def fill_row(
@@ -178,14 +180,15 @@ def new_behavior(
     fill_row(builder, table, slot, given, span, owner)
     _count_in(builder, table)
     made = scalar(behavior, slot)
-    tracing.happening(
-        builder,
-        "attach",
-        span,
-        made,
-        [tracing.statement(builder, "assign", span), *stored_fields(table, slot)],
-        behavior,
-    )
+    cause = tracing.statement(builder, "assign", span)
+    is_new: str = TRUE
+    if behavior.renewed:
+        note_given(builder, table, slot, given, cause)
+        if builder.unit.options.trace:
+            is_new = f"{carried(builder, table, tagged(builder, owner))} < 0"
+    with builder.when(is_new):
+        values = [cause, *stored_fields(table, slot)]
+        tracing.happening(builder, "attach", span, made, values, behavior)
     return made
 
 
@@ -248,6 +251,8 @@ def _joiner(builder: KernelBuilder) -> str:
             inner.emit(f"{owner} = {table.owner}[{slot}]")
             if isinstance(table.record, Behavior) and table.record.single:
                 inner.emit(f"{_every_dropper(inner)}({owner}, {table.number})")
+            if table.given_by:
+                renew(inner, table, slot, owner)
         for table, slot in in_tables(inner, owner, _carriers(inner)):
             longer = inner.variable(f"list_longer({table.behaviors}[{slot}], 1)")
             inner.emit(

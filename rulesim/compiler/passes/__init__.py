@@ -8,6 +8,7 @@ from rulesim.compiler.options import Options
 from rulesim.compiler.passes import (
     agendas,
     fusion,
+    idling,
     indexes,
     lists,
     loops,
@@ -48,6 +49,7 @@ PASSES = [
     memos.remember_queries,
     # A rule over cells that has an agenda needs no stencil.
     agendas.keep_agendas,
+    idling.skip_idle_ticks,
     stencils.make_stencils,
     rules.filter_before_shuffling,
     rules.split_over_threads,

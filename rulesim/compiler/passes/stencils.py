@@ -68,6 +68,8 @@ def _is_repeatable(context: PassContext, rule: Rule, nodes: list[Node]) -> bool:
         effects.has_only(_REPEATABLE)
         and not (effects.vars_written or effects.fields_written(Whose.OTHER, Whose.UNKNOWN))
         and all(record is rule.subject for record, _ in effects.fields_written())
+        # Such a turn does not say whose it is, which a draw with a key may ask.
+        and not any(isinstance(node, t.Keyed) for node in nodes)
         # All rules share the code of a const, so a check in it cannot be put off.
         and context.effects.of(consts).has_only(NO_TRAITS)
     )

@@ -86,6 +86,14 @@ def collect() -> int:
     return found
 
 
+def earliest() -> int:
+    collect()
+    least = NEVER
+    for block in range(count + 31 >> 5):
+        least = min(least, soonest[block])
+    return least
+
+
 def begin_pass() -> None:
     own.is_passing = True
     own.touched_size = 0

@@ -1,7 +1,7 @@
 """The phase scheduler. It knows a plan of steps to call, and nothing of what they do."""
 
 from rulesim.kernel.intrinsics import call_step, floor, poll, shared
-from rulesim.kernel.lib.rng import chain
+from rulesim.kernel.lib.rng import chain, fraction, standard_exponential
 from rulesim.kernel.lib.state import plan, world
 
 # With this many words of notes waiting, `advance` returns so that they can be read.
@@ -19,6 +19,17 @@ def units_in(seconds: float) -> int:
 
 def seconds_in(units: int) -> float:
     return float(units) / world.units_a_second
+
+
+def timer_again(timer: int, seconds: float) -> int:
+    has_just_run_out = timer <= world.units and timer > world.units - world.units_a_tick
+    return (timer if has_just_run_out and not world.is_exact else world.units) + units_in(seconds)
+
+
+def happens(rng_key: int, rate: float) -> bool:
+    expected = rate * (world.elapsed if world.elapsed > 0.0 else world.dt)
+    # The first test follows from the second, and mostly spares its logarithm.
+    return fraction(rng_key) < expected and standard_exponential(rng_key) < expected
 
 
 def run_steps(first: int, last: int) -> None:
@@ -54,22 +65,54 @@ def close_tick() -> None:
         run_steps(world.checks_end, world.plan_end)
 
 
+def tick_at(units: int) -> int:
+    """The first that reaches this time."""
+    return (units + world.units_a_tick - 1) // world.units_a_tick
+
+
+def next_busy_tick() -> int:
+    call_step(world.wake_handle)
+    return tick_at(min(max(world.wake, 0), 4 * FOREVER))
+
+
+def next_recorded_tick() -> int:
+    if world.plan_end == world.checks_end:
+        return FOREVER
+    tick = tick_at((world.units // world.record_units + 1) * world.record_units)
+    return min(tick, world.last_tick) if world.last_tick > world.tick else tick
+
+
+@shared
+def run_until(until: int, most_notes: int) -> None:
+    """Ticks in which no rule can act are passed over, or if they are recorded, only closed."""
+    busy = -1
+    # The world may have been changed from outside, so the checks are due in the very next tick.
+    recorded = world.tick + 1
+    while world.tick < until and not world.stopped and world.outbox_size < most_notes:
+        if world.wake_handle >= 0:
+            if busy <= world.tick:
+                busy = next_busy_tick()
+            if recorded <= world.tick:
+                recorded = next_recorded_tick()
+            idle = max(min(min(busy, recorded), until) - world.tick - 1, 0)
+            world.tick += idle
+            world.units += idle * world.units_a_tick
+        open_tick()
+        if world.tick >= busy:
+            run_rules()
+        close_tick()
+
+
 @shared
 def advance() -> None:
-    while world.tick < world.until and not world.stopped and world.outbox_size < OUTBOX_FULL:
-        open_tick()
-        run_rules()
-        close_tick()
+    run_until(world.until, OUTBOX_FULL)
 
 
 @shared
 def run_ticks(count: int) -> None:
     """A test's `run`."""
     fuel = world.fuel
-    for _ in range(count):
-        open_tick()
-        run_rules()
-        close_tick()
+    run_until(world.tick + count, FOREVER)
     world.fuel = fuel
 
 

@@ -32,6 +32,13 @@ class Scalars:
     units_a_second: State[float]
     dt: State[float]
     now: State[float]
+    # During a turn of a rule with `every`, the seconds that it stands for; otherwise 0.
+    elapsed: Scratch[float]
+    # While an event that has waited is heard, `units` and `now` are its own time.
+    is_exact: Scratch[bool]
+    # How many events have led to that one with no time passing, and how many were ever put off.
+    instant_chain: Scratch[int]
+    last_waiting: State[int]
 
     # The hash of the seed, and of the seed and the tick.
     seed_key: State[int]
@@ -58,6 +65,9 @@ class Scalars:
     checks_end: Host[int]
     plan_end: Host[int]
     until: Host[int]
+    # The step that works out `wake`, before which no rule can act; or -1, to run every tick.
+    wake_handle: Host[int]
+    wake: Scratch[int]
     last_tick: State[int]
     record_units: State[int]
     stopped: State[bool]
@@ -84,6 +94,7 @@ class Scalars:
     max_entities: State[int]
     max_loop_turns: State[int]
     max_event_chain: State[int]
+    max_waiting: State[int]
     max_list_items: State[int]
     max_recorded: State[int]
 

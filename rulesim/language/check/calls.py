@@ -7,6 +7,7 @@ from rulesim.diagnostics import Code, Diagnostic, InputError, Span
 from rulesim.language.check.arguments import bind
 from rulesim.language.check.context import mistake
 from rulesim.language.check.expressions import held_value, list_rank
+from rulesim.language.check.keyed import check_keyed
 from rulesim.language.check.queries import (
     QUERIES,
     SOURCES,
@@ -81,6 +82,8 @@ def _call(call: s.Call, scope: Scope, hint: Type | None) -> t.Expr:
             help="write",
             fix=f"{name}({inside})",
         )
+    if keyed := check_keyed(call, scope):
+        return keyed
     if is_query(call):
         return check_query(call, scope)
     if name in _FORMS:
@@ -246,7 +249,9 @@ def _apply(span: Span, overloads: list[Builtin], values: list[t.Expr], scope: Sc
         scope.model.warnings.append(
             Diagnostic(Code.CERTAIN, "this always happens", span, help=help)
         )
-    place = scope.place(builtin.name) if builtin.draws else ""
+    # So turning `chance(rate * dt)` into `happens(rate)` keeps its luck.
+    call = "chance" if builtin.name == "happens" else builtin.name
+    place = scope.place(call) if builtin.draws else ""
     return t.BuiltinCall(span, builtin.result, builtin, list(map(known, arguments)), place)
 
 
@@ -316,7 +321,13 @@ def _pop(call: s.Call, scope: Scope) -> t.Expr:
     return t.Pop(call.span, types.optional(items.type.item), items, index)
 
 
+def _again(call: s.Call, scope: Scope) -> t.Expr:
+    message = "`again` sets a timer, and gives no value"
+    raise mistake(Code.MISPLACED, message, call.span, help="write it as a statement of its own")
+
+
 _FORMS: dict[str, Callable[[s.Call, Scope], t.Expr]] = {
+    "again": _again,
     "exists": _exists,
     "has": _has,
     "pop": _pop,

@@ -140,7 +140,21 @@ def _send(statement: s.Send, scope: Scope) -> t.Statement:
         scope.entity(statement.target, statement.span) if statement.target else (None, None)
     )
     _check_receiver(event, entity, statement.span, "to")
-    return t.Send(statement.span, creation, target)
+    delay = scope.expect(statement.delay, types.FLOAT) if statement.delay else None
+    event.waits |= bool(delay)
+    return t.Send(statement.span, creation, target, delay)
+
+
+@check_statement.register
+def _cancel(statement: s.Cancel, scope: Scope) -> t.Statement:
+    scope.effect(statement.span)
+    event = scope.context.named(statement.event, Event)
+    target, entity = None, None
+    if statement.target or (event.receivers and scope.routine.subject):
+        target, entity = scope.entity(statement.target, statement.span)
+    _check_receiver(event, entity, statement.span, "from")
+    event.cancelled = event.cancelled or statement.span
+    return t.Cancel(statement.span, event, target)
 
 
 @check_statement.register

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 from rulesim.diagnostics import Code, Diagnostic
+from rulesim.language.check.time_lints import tied_to_ticks
 from rulesim.language.ir import nodes as t
 from rulesim.language.ir.model import CheckedModel, Rule
 from rulesim.language.ir.types import Behavior, Event
@@ -43,6 +44,7 @@ def unused(model: CheckedModel, also_used: set[object]) -> list[Diagnostic]:
         for hook in model.hooks
         if hook.event not in used
     ]
+    found += tied_to_ticks(model)
     return [w for w in found if w.span and not w.span.source.path.is_relative_to(RULES / "std")]
 
 

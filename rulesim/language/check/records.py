@@ -307,8 +307,13 @@ class Records:
             field.fold.value = scope.expect(declaration.fold, field.fold.old.type)
 
     def _check_behavior(self, behavior: Behavior, written: s.Record) -> None:
-        given = clauses(written.clauses, ("priority", "single"), "a behavior", self.context)
-        behavior.single = "single" in given
+        allowed = ("priority", "single", "renewed")
+        given = clauses(written.clauses, allowed, "a behavior", self.context)
+        behavior.single, behavior.renewed = "single" in given, "renewed" in given
+        if behavior.single and behavior.renewed:
+            message = "a behavior cannot be both `single` and `renewed`"
+            help = "a `single` one starts afresh each time, and a `renewed` one goes on"
+            raise mistake(Code.DUPLICATE, message, given["renewed"].span, help=help)
         if "priority" in given:
             scope = Scope(self.context, t.Routine(written.title, behavior.span))
             behavior.priority = scope.constant(given["priority"].values[0], INT)

@@ -3,6 +3,7 @@
 from functools import singledispatch
 
 from rulesim.diagnostics import Code, InputError, Span
+from rulesim.language.check.arguments import bind
 from rulesim.language.check.context import mistake
 from rulesim.language.check.operators import arithmetic
 from rulesim.language.check.queries import check_order, looping
@@ -148,6 +149,10 @@ def _evaluate(statement: s.Evaluate, scope: Scope) -> t.Statement:
         raise mistake(
             Code.SYNTAX, f"there is no `{written.text}` statement", written.span, help=help
         )
+    match written:
+        case s.Call(name=s.Name(text="again"), receiver=None):
+            if "again" not in scope.model.functions:
+                return _again(written, scope)
     value = known(check_expression(written, scope, None))
     scope.mention(written, value)
     if not isinstance(written, s.Call | s.Spawn | s.Raise):
@@ -157,6 +162,17 @@ def _evaluate(statement: s.Evaluate, scope: Scope) -> t.Statement:
             Code.MISPLACED, "this value is worked out and never used", statement.span, help=help
         )
     return t.Evaluate(statement.span, value)
+
+
+def _again(call: s.Call, scope: Scope) -> t.Statement:
+    given = bind(call, ["timer", "duration"])
+    timer = known(scope.check(given["timer"]))
+    if timer.type is not TIMER:
+        message = f"`again` sets a timer, and this is {described(timer.type)}"
+        raise mistake(Code.MISMATCH, message, timer.span)
+    check_writable(timer, scope, call.span)
+    scope.context.mention(call.name, None)
+    return t.Assign(call.span, timer, "again", scope.expect(given["duration"], FLOAT))
 
 
 def _branch(branch: s.Branch, scope: Scope) -> t.Branch:

@@ -194,6 +194,14 @@ class BuiltinCall(Expr):
 
 
 @node
+class Keyed(Expr):
+    """A draw whose luck is the seed, its place, the entity and `key`."""
+
+    key: Expr
+    draw: Expr
+
+
+@node
 class Function(Routine):
     parameters: list[Local] = field(default_factory=list)
     result: Type = field(kw_only=True)
@@ -351,7 +359,7 @@ class Let(Statement):
 
 @node
 class Assign(Statement):
-    """`op` is `=`, or the operator that combines the old value with this one."""
+    """`op` is `=`, `again`, or the operator that combines the old value with this one."""
 
     target: Expr
     op: str
@@ -428,6 +436,13 @@ class Detach(Statement):
 @node
 class Send(Statement):
     creation: Creation
+    target: Expr | None
+    delay: Expr | None = None
+
+
+@node
+class Cancel(Statement):
+    event: Event
     target: Expr | None
 
 

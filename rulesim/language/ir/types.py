@@ -145,6 +145,7 @@ class Entity(Record):
 class Behavior(Record):
     host: Entity | None = None
     single: bool = False
+    renewed: bool = False
     priority: int = 0
 
     def runs_on(self, kind: Entity) -> bool:
@@ -160,6 +161,9 @@ class Event(Record):
     """With no receivers, it goes to the world."""
 
     receivers: list[Entity] = field(default_factory=list)
+    # Whether some code sends it with `after`, and where some code cancels it.
+    waits: bool = False
+    cancelled: Span | None = None
 
     def reaches(self, entity: Entity) -> bool:
         return any(entity.is_a(receiver) for receiver in self.receivers)

@@ -28,6 +28,7 @@ RESERVED = frozenset(
 )
 _STATEMENT_WORDS = [
     "attach",
+    "cancel",
     "destroy",
     "detach",
     "expect",

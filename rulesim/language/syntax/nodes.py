@@ -282,6 +282,13 @@ class Detach(Statement):
 class Send(Statement):
     creation: Creation
     target: Expr | None
+    delay: Expr | None
+
+
+@node
+class Cancel(Statement):
+    event: Name
+    target: Expr | None
 
 
 @node

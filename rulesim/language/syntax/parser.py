@@ -171,7 +171,7 @@ def _is_name(parser: InteractiveParser, line: Line, place: int) -> bool:
     after = line.tokens[place + 1] if place + 1 < len(line.tokens) else ""
     if word == "match":
         return line.tokens[-1] != ":" or after in (":", ",")
-    if word in ("spawn", "raise"):
+    if word in ("spawn", "raise", "cancel"):
         return not after.isidentifier() or after in RESERVED
     if after == "[" and word in ("expect", "log", "give"):
         # A list follows, unless this line assigns to an item.

@@ -67,6 +67,7 @@ _SAME_ORDER: dict[str, Callable[..., s.Node]] = {
     "attach": s.Attach,
     "detach": s.Detach,
     "send": s.Send,
+    "cancel": s.Cancel,
     "give": s.Give,
     "set": s.Set,
     "run_setup": s.RunSetup,

@@ -6,6 +6,7 @@ from difflib import SequenceMatcher
 from itertools import chain, zip_longest
 from typing import Any
 
+from rulesim.compiler.entrypoints.due_events import DUE_EVENTS
 from rulesim.compiler.entrypoints.state_hash import Shared
 from rulesim.diagnostics import Span
 from rulesim.language.ir import types
@@ -43,12 +44,12 @@ class Divergence:
 
 
 def shared_state(a: CheckedModel, b: CheckedModel) -> Shared:
-    """The kinds, behaviors, fields and vars that both have, with the same types."""
+    """The kinds, behaviors, waiting events, fields and vars that both have, with the same types."""
 
     def described(model: CheckedModel) -> set[tuple[str, str, str]]:
         records = [
             record
-            for record in (*model.kinds, *model.behaviors)
+            for record in (*model.kinds, *model.behaviors, *(e for e in model.events if e.waits))
             if record is not model.cell or model.uses_cells
         ]
         found = {(record.name, "", type(record).__name__) for record in records}
@@ -91,8 +92,9 @@ class _Search:
         while not self.differ():
             if any(simulation.is_over for simulation in self.simulations):
                 return None
+            tick = min(simulation.next_busy_tick() for simulation in self.simulations)
             for simulation in self.simulations:
-                simulation.advance(simulation.tick + 1)
+                simulation.advance(tick)
         tick = self.simulations[0].tick
         titles = [
             [routine.title for routine, _ in stages_of(each, tick)] for each in self.simulations
@@ -226,7 +228,7 @@ def _compare(sides: list[Replay], acts: Sequence[Iterable[Act]], seed: int) -> D
         routine = first.statement.routine
         found.routine = routine if routine.title in titles[0] | titles[1] else step
         found.span = first.statement.site.span
-    elif step is not SCENARIO:
+    elif step not in (SCENARIO, DUE_EVENTS):
         found.span = step.span
 
     target, found.earlier = _first_difference(sides, [*filter(None, [first]), *later])
@@ -237,4 +239,7 @@ def _compare(sides: list[Replay], acts: Sequence[Iterable[Act]], seed: int) -> D
         found.before, found.after = (side.value(identity, found.field) for side in sides)
         found.entity_before = old.entity(identity)
         found.entity = new.entity(identity) or found.entity_before
+    elif len(later) > 1 and later[0].said[0] == "after" and later[0].said[:2] == later[1].said[:2]:
+        found.field = f"{later[0].said[1]} after"
+        found.after, found.before = (act.said[2] for act in later[:2])
     return found

@@ -238,6 +238,8 @@ class Replay:
                     ),
                     statement,
                 )
+            elif site.what in ("after", "cancel"):
+                yield Act((site.what, site.detail.name, *values), statement)
             elif site.what == "give":
                 yield Act((site.what, site.detail.name, self.portable(values[2])), statement)
             elif site.what == "detach_request":

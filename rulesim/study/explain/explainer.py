@@ -14,7 +14,6 @@ from rulesim.runtime.compiled import EngineName
 from rulesim.runtime.simulation import Simulation, compile_scenario
 from rulesim.runtime.values import EntityId, text_of
 from rulesim.study.explain.lines import (
-    DEEPEST,
     Node,
     Tree,
     is_idle,
@@ -24,7 +23,7 @@ from rulesim.study.explain.lines import (
     value_after,
 )
 from rulesim.study.runs import interruptibly
-from rulesim.study.trace import Happening, Trace
+from rulesim.study.trace import DEEPEST, Happening, Trace
 
 _WRITES_SHOWN = 3
 # A tick may run millions of statements, so only this many before each cause are traced.
@@ -32,6 +31,8 @@ TRACED_BEFORE = 50_000
 # For each tick, the serials of the statements to open.
 Causes = Mapping[int, Collection[int]]
 _NO_CAUSES: Causes = {}
+# In place of a tick, for the sending of events that then waited.
+_EARLIER = -1
 
 
 @dataclass
@@ -62,6 +63,7 @@ class Explainer:
         self.simulation = Simulation(scenario, self.compiled)
         # A run that fails can still be explained up to there, which is when it is most wanted.
         self.failure: RunError | None = None
+        self._serials_before: dict[int, int] = {}
 
     def _replay(self, watched: int, until: int | None = None, causes: Causes = _NO_CAUSES) -> Trace:
         simulation, trace = self.simulation, Trace()
@@ -72,11 +74,13 @@ class Explainer:
         def run() -> None:
             simulation.empty(self.seed)
             simulation.scalars.watched = watched
-            trace_stretches(_stretches(causes.get(0, ())))
+            earlier = causes.get(_EARLIER, ())
+            trace_stretches(_stretches([*causes.get(0, ()), *earlier]))
             simulation.begin()
-            for tick in sorted(set(causes) - {0}):
+            for tick in sorted(set(causes) - {0, _EARLIER}):
                 simulation.advance(tick - 1)
-                trace_stretches(_stretches(causes[tick]))
+                self._serials_before[tick] = simulation.scalars.trace_serial
+                trace_stretches(_stretches([*causes[tick], *earlier]))
             simulation.advance(last)
 
         self.failure = None
@@ -175,15 +179,18 @@ class Explainer:
         ranks = [places[each] for each in wanted]
         causes: defaultdict[int, set[int]] = defaultdict(set)
         for _ in range(DEEPEST):
-            broken = [
-                each
+            broken = {
+                (
+                    _EARLIER if serial <= self._serials_before.get(each.tick, 0) else each.tick,
+                    serial,
+                )
                 for each in wanted
-                if each.untraced_origin and each.untraced_origin not in causes[each.tick]
-            ]
-            if not broken:
+                if (serial := each.untraced_origin)
+            }
+            if all(serial in causes[tick] for tick, serial in broken):
                 break
-            for each in broken:
-                causes[each.tick].add(each.untraced_origin)
+            for tick, serial in broken:
+                causes[tick].add(serial)
             again = self._happenings(entity, until, causes)
             wanted = [again[rank] for rank in ranks]
         return wanted

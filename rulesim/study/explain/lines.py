@@ -10,9 +10,8 @@ from rulesim.language.ir.nodes import Routine
 from rulesim.language.ir.tables import Cell
 from rulesim.language.ir.types import Behavior, Record
 from rulesim.runtime.values import EntityId, text_of
-from rulesim.study.trace import Happening, Input, Statement
+from rulesim.study.trace import DEEPEST, Happening, Input, Statement
 
-DEEPEST = 14
 _MOST_ALIKE = 5
 
 
@@ -182,6 +181,9 @@ class Tree:
                 f"because of {made}, {'sent' if what == 'send' else 'raised'}",
                 {"name": site.detail.name, "fields": fields},
             )
+            if statement.delay:
+                facts["after"] = statement.delay.values[0]
+                text += f" in tick {statement.tick:,} to come after {text_of(facts['after'])}s"
         elif what == "give":
             total = (
                 values[2][values[3]] if values[3:] and isinstance(values[2], dict) else values[2]

@@ -1,0 +1,31 @@
+"""Checks `key = n`, which any draw takes."""
+
+from dataclasses import replace
+
+from rulesim.diagnostics import Code
+from rulesim.language.check.context import mistake
+from rulesim.language.check.scope import Scope, check_expression, known
+from rulesim.language.ir import nodes as t
+from rulesim.language.ir.types import INT
+from rulesim.language.syntax import nodes as s
+
+# `lowest` and `highest` settle ties by chance.
+_DRAWING_QUERIES = ("pick", "lowest", "highest", "shuffled", "sample")
+
+
+def check_keyed(call: s.Call, scope: Scope) -> t.Expr | None:
+    """For a call of something built in. None if it has no `key`."""
+    keys = [each for each in call.arguments if each.name and each.name.text == "key"]
+    if not keys or call.name.text in scope.model.types:
+        return None
+    if keys[1:]:
+        raise mistake(Code.ARGUMENTS, "`key` is given twice", keys[1].span)
+    others = [each for each in call.arguments if each is not keys[0]]
+    draw = known(check_expression(replace(call, arguments=others), scope, None))
+    is_certain = isinstance(draw, t.Query) and call.name.text not in _DRAWING_QUERIES
+    if is_certain or not getattr(draw, "place", ""):
+        message = f"`{call.name.text}` draws nothing, so it takes no `key`"
+        help = "to sort, write `by`; `lowest` and `highest` give an end"
+        raise mistake(Code.ARGUMENTS, message, keys[0].span, help=help * is_certain)
+    with scope.without_effects("a key"):
+        return t.Keyed(call.span, draw.type, scope.expect(keys[0].value, INT), draw)
