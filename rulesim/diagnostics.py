@@ -150,7 +150,7 @@ class Code(StrEnum):
     GLYPH = "W0705"
     ROUNDING = "W0709"
     ODD_ROW = "W0710"
-    TIED_TO_TICKS = "W0710"
+    TIED_TO_TICKS = "W0720"
 
 
 @dataclass

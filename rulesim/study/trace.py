@@ -92,6 +92,7 @@ class Trace:
         self._latest: dict[object, Statement] = {}
         self._inputs: dict[Span, list[Input]] = {}
         self._running: list[Statement] = []
+        self._delay: Statement | None = None
 
     def take(self, note: Note) -> None:
         what = note.site.what
@@ -160,7 +161,9 @@ class Trace:
             self._latest[site.detail] = statement
         elif site.what == "give" and (event := self._by_serial.get(values[0])):
             event.gifts.append(statement)
-        elif site.what == "after" and (sent := self._by_serial.get(serial - 1)):
-            sent.delay = statement
+        elif site.what == "after":
+            self._delay = statement
+        elif site.what == "send":
+            statement.delay, self._delay = self._delay, None
         self._by_serial[serial] = statement
         self.statements.append(statement)

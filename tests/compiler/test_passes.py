@@ -222,7 +222,9 @@ def test_a_broken_pass_is_caught(model, monkeypatch, as_if_large, name):
 
     def run(**options):
         every = "3s" if name == "skip_idle_ticks" else "1s"
-        return outcome(model(CROWD + rules, ticks=5, record_every=every), engine, threads=2, **options)
+        return outcome(
+            model(CROWD + rules, ticks=5, record_every=every), engine, threads=2, **options
+        )
 
     plain = run(skipped=["all"])
     assert run() == plain

@@ -140,7 +140,7 @@ def test_a_diff_names_the_wait_that_changed_however_many_ticks_are_idle(write, c
     out = cli(
         "diff", "a.rules", "--change", "gap=2s", *settings, "--seeds", 2, "--engine", "closures"
     ).out
-    assert "on Beat, a.rules:8: `Beat after` became 1 before, and becomes 2 now" in " ".join(
+    assert "a.rules:8: `Beat after` became 1 before, and becomes 2 now" in " ".join(
         out.split()
     )
 

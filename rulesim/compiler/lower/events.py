@@ -271,6 +271,7 @@ def _send(statement: t.Send, builder: KernelBuilder) -> None:
         if delay is None:
             send(builder, creation.record, given, code, rng_key, creation.span)
             return
+        tracing.statement(builder, "after", statement.span, [delay], creation.record)
         with builder.using(top=builder.top):
             made = new_event(builder, creation.record, given, rng_key, creation.span, "send")
         put_off(builder, made, code, rng_key, delay, statement.span)

@@ -61,7 +61,6 @@ def put_off(
     event = made.type
     assert isinstance(event, Event)
     table, units = builder.layout.waiting[event], builder.variable(f"units_in({delay.code})")
-    tracing.statement(builder, "after", span, [delay], event)
     # The shortest wait is one unit, which stands for any that is too short to count.
     depth = builder.variable(f"world.instant_chain + 1 if {units} <= 1 else 0")
     builder.guard(
