@@ -41,6 +41,8 @@ class Divergence:
     earlier: Any = None
     before: Any = None
     after: Any = None
+    # What differs, where that is no field.
+    remark: str = ""
 
 
 def shared_state(a: CheckedModel, b: CheckedModel) -> Shared:
@@ -240,6 +242,8 @@ def _compare(sides: list[Replay], acts: Sequence[Iterable[Act]], seed: int) -> D
         found.entity_before = old.entity(identity)
         found.entity = new.entity(identity) or found.entity_before
     elif len(later) > 1 and later[0].said[0] == "after" and later[0].said[:2] == later[1].said[:2]:
-        found.field = f"{later[0].said[1]} after"
-        found.after, found.before = (act.said[2] for act in later[:2])
+        now, before = (act.said[2] for act in later[:2])
+        found.remark = (
+            f"`{later[0].said[1]}` waited {before:.10g} s before, and waits {now:.10g} s now"
+        )
     return found
