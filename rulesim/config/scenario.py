@@ -408,7 +408,7 @@ def space_size(model: CheckedModel, params: dict[str, Any], most_cells: int) -> 
 
 
 def _check_space(
-    model: CheckedModel, config: SimConfig, drawn: Entry | None, rows: list[tuple[str, Span]]
+    model: CheckedModel, config: SimConfig, drawn: Entry | None, rows: Sequence[tuple[Sequence[str], Span]]
 ) -> None:
     width, height = space_size(model, config.param_values, config.limits.cells)
     if drawn and not (model.space and model.cell):
