@@ -4,13 +4,15 @@ import operator
 from fractions import Fraction
 from typing import Any
 
-from rulesim.config.scenario import Scenario, Setting
+from rulesim.config.cell_settings import is_for_a_table
+from rulesim.config.scenario import Scenario, Setting, names_matching
 from rulesim.config.values import exact, read_value, shown
 from rulesim.config.varying import find_dial
 from rulesim.diagnostics import Code, Diagnostic, InputError
 from rulesim.language.ir import types
 from rulesim.language.ir.const_eval import evaluate
 from rulesim.language.ir.parts import members, zero_value
+from rulesim.language.ir.tables import find_cell
 
 _OPERATORS = {"+": operator.add, "-": operator.sub, "*": operator.mul}
 
@@ -19,6 +21,9 @@ def current_value(scenario: Scenario, name: str) -> Any:
     """Of what `find_dial` knows by this name. Raises `ValueError` if only a run can tell."""
     params = scenario.config.param_values
     whole, _, part = name.partition(".")
+    if is_for_a_table(scenario.model, name) and (found := find_cell(scenario.model.types, name)):
+        cell, part = found
+        return _part_of(cell.under(params), cell.column.item, part)
     if whole in params:
         return _part_of(params[whole], scenario.model.params[whole].type, part)
     owner = max((each for each in scenario.spawns.named if name.startswith(f"{each}.")), key=len)
@@ -36,14 +41,19 @@ def current_value(scenario: Scenario, name: str) -> Any:
 
 
 def _part_of(value: Any, type: types.Type, part: str) -> Any:
-    if not part:
+    if not part or value is None:
         return value
     return value[part if isinstance(value, dict) else list(members(type)).index(part)]
 
 
-def adjusted(scenario: Scenario, setting: Setting) -> Setting:
-    """The plain setting that has the same effect. A product is rounded where it must be whole."""
-    name, config, sign = setting.subject, scenario.config, setting.operator
+def adjusted(scenario: Scenario, setting: Setting) -> list[Setting]:
+    """The plain settings that have the same effect. A product is rounded where it must be whole."""
+    names = names_matching(scenario, setting.subject, setting.entry.key_span)
+    return [_adjusted(scenario, name, setting) for name in names]
+
+
+def _adjusted(scenario: Scenario, name: str, setting: Setting) -> Setting:
+    config, sign = scenario.config, setting.operator
     of_the_run = {
         "dt": config.dt,
         "duration": config.last_tick * config.dt,

@@ -238,14 +238,13 @@ def configure(
     alike: Scenario | None = None,
 ) -> Scenario:
     """`alike` has the same spawns and map, which then need not be read again."""
-    for rank, setting in enumerate(settings := list(request.settings)):
-        if setting.operator:
-            from rulesim.config.adjusting import adjusted
+    while (rank := next((n for n, s in enumerate(request.settings) if s.operator), -1)) >= 0:
+        from rulesim.config.adjusting import adjusted
 
-            # It becomes a plain setting, so that the request says what was run.
-            so_far = replace(request, settings=settings[:rank])
-            settings[rank] = adjusted(configure(so_far, model, document, files, alike), setting)
-            request = replace(request, settings=settings)
+        # It becomes plain settings, so that the request says what was run.
+        earlier, (setting, *later) = request.settings[:rank], request.settings[rank:]
+        so_far = configure(replace(request, settings=earlier), model, document, files, alike)
+        request = replace(request, settings=[*earlier, *adjusted(so_far, setting), *later])
     mistakes: list[Diagnostic] = []
 
     @contextmanager
@@ -408,7 +407,10 @@ def space_size(model: CheckedModel, params: dict[str, Any], most_cells: int) -> 
 
 
 def _check_space(
-    model: CheckedModel, config: SimConfig, drawn: Entry | None, rows: Sequence[tuple[Sequence[str], Span]]
+    model: CheckedModel,
+    config: SimConfig,
+    drawn: Entry | None,
+    rows: Sequence[tuple[Sequence[str], Span]],
 ) -> None:
     width, height = space_size(model, config.param_values, config.limits.cells)
     if drawn and not (model.space and model.cell):

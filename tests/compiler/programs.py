@@ -1,6 +1,7 @@
 """Random well-typed programs that span the language. Each is small, so that many can be run."""
 
 import random
+from pathlib import Path
 
 HEAD = """
 param reach = 1
@@ -12,6 +13,12 @@ param rate = 0.4 in 0..1
 param levels: float[Hue] = [red = 0.5, blue = 2]
 const TWICE = 2 * rate
 enum Hue: red, green, blue
+table Gear from "GEAR":
+    weight: float
+    slots: int
+    next: Gear?
+    marks: list[int]
+    glint: float[Hue]
 cells:
     open: bool = chance(80%)
     heat: float
@@ -26,6 +33,8 @@ component Body:
     mate: Body?
     peers: list[Body]
     notes: list[int] = [1]
+    gear: Gear = pick(Gear)
+    pack: list[Gear] = [rope, gear, rope, lamp]
 kind Ant has Body with Glow
 kind Bee has Body
 event Poke for Body:
@@ -83,8 +92,10 @@ on Bell as bell:
     total = tanh(total + bell.loud)
 metric total = total
 metric sizes = sum(b.size + count(b.peers) + sum(b.notes) for b in Body) + sum(tally)
+metric carried[g in Gear, h in Hue] = sum(g.glint[h] for b in Body where b.gear == g)
 invariant "ranks stay small": all(b.rank < 4 for b in Body)
 """
+HEAD = HEAD.replace("GEAR", Path(__file__).with_name("gear.csv").as_posix())
 KINDS = ("Ant", "Bee", "Body")
 
 
@@ -122,6 +133,7 @@ class Writer:
             f"beside({kind})",
             f"{e}.peers",
             "roll",
+            self.one("roll[1:4]", f"sample({kind}, 2)", f"shuffled({e}.peers)", "sample(roll, 1)"),
         )
 
     def cells(self):
@@ -178,6 +190,15 @@ class Writer:
             f"highest(c.heat for c in {self.cells()})",
         )
 
+    def gear(self):
+        e = self.entity()
+        return self.one(
+            *(f"{e}.gear", "pick(Gear)", f"({e}.gear.next else net)", 'Gear["Old Map"]'),
+            f"(pick({e}.pack) else Gear.rope)",
+            "(pick(g in Gear where g != gear weight g.weight) else gear)",
+            "(highest(g.slots for g in pack) else gear)",
+        )
+
     def whole(self, depth):
         if depth <= 0:
             e = self.entity()
@@ -206,6 +227,8 @@ class Writer:
             ),
             lambda: f"(notes[{a()} mod count(notes)] if count(notes) > 0 else 0)",
             lambda: f"(pick({self.entity()}.notes) else poisson(90))",
+            lambda: self.one(f"{self.gear()}.slots", f"sum({self.gear()}.marks[rank:])"),
+            lambda: f"{self.one('round_down', 'round_up')}({self.real(depth - 1)} * 10%)",
         )
 
     def real(self, depth):
@@ -244,6 +267,8 @@ class Writer:
             lambda: f"({self.query('quantile', self.real, depth, lambda: ', 30%')} else 0)",
             lambda: f"({self.maybe(depth - 1)}?.size else 0.25)",
             lambda: f"({self.cell()}?.heat else 0)",
+            lambda: f"{self.gear()}.{self.one('weight', 'glint[hue]')}",
+            lambda: f"({self.query('median', self.real, depth)} else 0)",
             lambda: f"sum(c.heat + c.x for c in {self.cells()})",
             lambda: f"{self.entity()}.crowding({self.one('', 'far = 3')})",
         )
@@ -291,6 +316,10 @@ class Writer:
             f"roll {self.one('+=', '-=')} {e}",
             f"if count(roll) > 3: roll[3] = {e}",
             f"{e}.peers = roll",
+            f"{e}.notes = {self.one('notes[1:]', 'notes[:rank]', 'gear.marks', 'shuffled(tally)')}",
+            f"{e}.pack = {self.one('shuffled(pack)', 'sample(g in Gear where g.slots > 0, 1)')}",
+            f"{e}.peers = sample(b in Body where b.rank > 0{self.one('', ' weight b.rank')}, rank)",
+            f"{e}.gear = {self.gear()}",
         )
 
     def anything(self, depth):
@@ -318,6 +347,18 @@ class Writer:
             lambda: self.loop(self.wholes, lambda n: f"for {n} in range(rank):", depth),
             lambda: self.loop([], lambda _: "while chance(40%):", depth),
             lambda: self.naming(self.entities, lambda n: [f"if let {n} = {maybe}:", *inner()]),
+            lambda: self.naming(
+                self.entities,
+                lambda n: [
+                    f"if let m = {maybe}, g = m.gear.next, {n} = m.mate where g.slots > 0:",
+                    *inner(),
+                ],
+            ),
+            lambda: [
+                f"match {self.entity()}.gear:",
+                *(f"    {line}" for line in ["rope, net:", *inner(), "lamp:", *self.block(0, 1)]),
+                *self.one(["    else: pass"], ["    iron_pot, old_map: rank = 0"]),
+            ],
             lambda: self.naming(
                 self.reals, lambda n: [f"let {n} = {real} + 0.0", "if true:", *inner()]
             ),
