@@ -154,10 +154,10 @@ class Worker:
             scenario = varied(setup.scenario, values)
             simulation = self._held[2] if self._held and self._held[0] is setup else None
             self._held = None
-            if simulation:
+            if simulation and simulation.scenario.config.dt == scenario.config.dt:
                 simulation.take_on(scenario)
             else:
-                self._loop = None
+                self._loop = simulation = None
                 simulation = Simulation(scenario, setup.compiled, self.threads)
             self._held = setup, values, simulation
         return self._held[2]

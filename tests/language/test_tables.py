@@ -206,7 +206,10 @@ def test_luck_goes_by_a_rows_name(model, write, size):
 
 def test_two_indexes_over_entities_and_rows(cards, model):
     rules = RULES + "kind Foe:\n    hp: int\nmetric hits[f in Foe, c in Card] = f.hp div c.damage"
-    spawns = '[[spawn]]\nkind="Foe"\nname="rat"\nfields={hp=24}\n[[spawn]]\nkind="Foe"\nname="late"\nat="9s"'
+    spawns = """spawn = [
+        { kind = "Foe", name = "rat", fields = { hp = 24 } },
+        { kind = "Foe", name = "late", at = "9s" },
+    ]"""
     found = model(rules, scenario=spawns, ticks=1).run().metrics
     assert [found[f"hits[rat,{card}]"] for card in ("strike", "bash", "mr_mime")] == [4, 3, 24]
     assert found["hits[late,bash]"] is None

@@ -175,7 +175,7 @@ def parting(found: Divergence) -> str:
     if found.step is not found.routine:
         where[0] += f" (during {found.step.title})"
     if not found.field:
-        return f"{', '.join(where)}: the worlds part here"
+        return f"{', '.join(where)}: {found.remark or 'the worlds part here'}"
     if found.field == EXISTS and found.entity:
         what = (
             "is born" if found.earlier is False else "is destroyed" if found.earlier else "exists"

@@ -107,8 +107,10 @@ def _heat(axes: Axes, figure: Heat) -> None:
     image = axes.imshow(figure.values, aspect="auto")
     axes.figure.colorbar(image, ax=axes)
     for axis, names in ((axes.xaxis, figure.columns), (axes.yaxis, figure.rows)):
-        every = len(names) // 8 + 1
+        every = math.ceil(len(names) / 16)
         axis.set_ticks(range(0, len(names), every), names[::every])
+    if len(figure.columns) * (max(map(len, figure.columns)) + 1) > 36:
+        axes.tick_params(axis="x", labelrotation=90)
     if len(figure.columns) <= 6 and len(figure.rows) <= 10:
         for (row, column), value in np.ndenumerate(figure.values):
             color = "white" if value < np.interp(0.6, (0, 1), image.get_clim()) else "black"

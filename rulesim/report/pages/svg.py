@@ -169,10 +169,18 @@ def _heat(figure: Heat) -> Drawing:
     for rank in range(0, len(figure.rows), math.ceil(15 / tall)):
         drawing.label(figure.rows[rank], left - 5, (rank + 0.5) * tall + 4, "end")
     every = math.ceil(_LETTER * (max(map(len, figure.columns)) + 1) / wide)
-    for rank in range(0, len(figure.columns), every):
-        drawing.label(figure.columns[rank], left + (rank + 0.5) * wide, _HEIGHT + 23)
+    # Names that do not fit side by side stand on end.
+    below = _LETTER * max(map(len, figure.columns)) - 10 if every > 1 and wide >= 13 else 0
+    for rank in range(0, len(figure.columns), 1 if below else every):
+        name, x = figure.columns[rank], left + (rank + 0.5) * wide
+        if below:
+            turned = f"translate({x + 4:.1f} {_HEIGHT + 13}) rotate(-90)"
+            drawing.add("text", "", name, text_anchor="end", transform=turned)
+        else:
+            drawing.label(name, x, _HEIGHT + 23)
+    drawing.height += below
     scale = f"{figure.x_label}   (dark {number(float(ends[0]))}, light {number(float(ends[1]))})"
-    drawing.label(scale, (left + _WIDTH) / 2, _HEIGHT + 43)
+    drawing.label(scale, (left + _WIDTH) / 2, _HEIGHT + 43 + below)
     drawing.add(
         "text",
         "",
