@@ -14,8 +14,6 @@ MOST_MISTAKES = 200
 MOST_SHOWN = 50
 # The first line of a workbook's text, which `files/workbooks.py` describes.
 WORKBOOK_MARK = "rulesim workbook, format 1"
-# What stands there for a formula that was saved without its value.
-UNSAVED_FORMULA = "#FORMULA!"
 
 
 @dataclass(eq=False)

@@ -8,20 +8,21 @@ from functools import cache
 from typing import Any
 
 from rulesim.config.headers import loose
-from rulesim.config.numerals import PLAIN, decimal_mark, is_missing, is_numeral, numeral
+from rulesim.config.numerals import decimal_mark, is_missing, is_numeral, numeral
 from rulesim.config.values import read_choice, read_value, shown
-from rulesim.diagnostics import UNSAVED_FORMULA
+from rulesim.files.workbooks import SPREADSHEET_ERROR, UNSAVED_FORMULA
 from rulesim.language.ir import types
 from rulesim.language.ir.types import Entity, Enum, ListOf, PerEnum, Struct, Type
 
 _TRUE = "true yes y t on x 1 1.0 ✓ ✔ ☑ ✅ wahr ja vrai oui verdadero sí verdadeiro sim vero waar"
 _FALSE = "false no n f off 0 0.0 ✗ ✘ ☐ ❌ falsch nein faux non falso não onwaar nee"
 _TRUTHS = dict.fromkeys(_TRUE.split(), True) | dict.fromkeys(_FALSE.split(), False)
-_ERROR = re.compile(r"#(?:N/A|NV|[A-ZÀ-Þ/0¡¿_]{2,}[!?])|Err:[0-9]{3}")
 _DATE = re.compile(
     r"[0-9]{4}-[0-9]{2}-[0-9]{2}.*|[0-9]{1,2}[-. ]+[A-Z][a-zä]{2}|[A-Z][a-z]{2}-[0-9]{1,2}"
     r"|[0-9]{1,2}[./][0-9]{1,2}[./][0-9]{4}"
 )
+_PLAIN_INT = re.compile(r"-?[0-9]{1,18}+")
+_PLAIN_FLOAT = re.compile(r"-?[0-9]{1,18}+(?:\.[0-9]{1,30}+)?+")
 _GROUP = re.compile(r"[(\[]([^()\[\]]*)[)\]]")
 # A space is no gap between items before a unit, as in `5 %` or `2 s`.
 _GAP = re.compile(r"\s*[;|\n]\s*|,\s+|\s+,\s*|[ \t]+(?![%a-z\s])")
@@ -47,7 +48,7 @@ def check_for_error(text: str) -> None:
         raise ValueError(
             "this formula has no saved value; open the workbook in a spreadsheet and save it"
         )
-    if text[:1] in "#E" and _ERROR.fullmatch(text):
+    if text[:1] in "#E" and SPREADSHEET_ERROR.fullmatch(text):
         raise ValueError(f"this cell holds the spreadsheet's error {text}")
 
 
@@ -81,13 +82,12 @@ class Cells:
 
     def value(self, type: Type, text: str) -> Any:
         """As in `language.constants`, or `EMPTY`. An entity, or `TEXT`, is its text."""
-        if len(text) < 16 and PLAIN.fullmatch(text):
-            if type is types.FLOAT:
-                return float(text)
-            if type is types.INT and "." not in text:
-                return int(text)
         if not text:
             return EMPTY
+        if type is types.FLOAT and self._is_plain_float(text):
+            return float(text)
+        if type is types.INT and _PLAIN_INT.fullmatch(text):
+            return int(text)
         check_for_error(text)
         inner = types.required(type)
         if isinstance(inner, PerEnum):
@@ -117,6 +117,25 @@ class Cells:
         with suppress(ValueError):
             return read_value(inner, number)
         raise ValueError(f"expected a {'whole ' * (inner is types.INT)}number, not {shown(text)}")
+
+    def _is_plain_float(self, text: str) -> bool:
+        return bool(_PLAIN_FLOAT.fullmatch(text)) and (text[-4:-3] != "." or self._reads_points())
+
+    def _reads_points(self) -> bool:
+        """Whether `1.234` is a little over one."""
+        return self._has_points or self._marks() == {"."}
+
+    def all_at_once(self, type: Type, texts: list[str]) -> list[Any] | None:
+        """The values of plain numbers and empty cells, or nothing if there are others."""
+        type, joined = types.required(type), "\n".join([*texts, ""])
+        if type not in types.NUMBERS or joined.count("\n") != len(texts):
+            return None
+        plain, read = (_PLAIN_INT, int) if type is types.INT else (_PLAIN_FLOAT, float)
+        if not re.fullmatch(f"(?:(?:{plain.pattern})?\n)*+", joined):
+            return None
+        if re.search(r"\.[0-9]{3}\n", joined) and not self._reads_points():
+            return None
+        return [read(text) if text else EMPTY for text in texts]
 
     def _choice(self, enum: Enum, text: str) -> str | None:
         if enum not in self._spellings:

@@ -12,7 +12,7 @@ _GROUPED = r"[1-9][0-9]{0,2}(?:%s[0-9]{3})+"
 # In India, groups above the last have two digits.
 _IN_LAKHS = re.compile(r"[1-9][0-9]?(?:,[0-9]{2})+,[0-9]{3}(?:\.[0-9]+)?")
 # Most numbers can be read in only one way.
-PLAIN = re.compile(r"-?[0-9]+(?:\.(?:[0-9]{1,2}|[0-9]{4,}))?")
+_PLAIN = re.compile(r"-?[0-9]+(?:\.(?:[0-9]{1,2}|[0-9]{4,}))?")
 _MONEY = r"(?:[$€£¥₹₩₽]\s*)?"
 _NUMBER = re.compile(
     rf"{_MONEY}([-+−–]?){_MONEY}([.,]?[0-9][0-9.,'’\s]*?)\s*{_MONEY}([eE][-+]?[0-9]+|[%°×]|[A-Za-z]*)"
@@ -51,8 +51,13 @@ def decimal_mark(text: str) -> str:
 
 
 def shown_marks(texts: Iterable[str]) -> set[str]:
-    cells = list(texts)
-    return {m for m in ".," if any(decimal_mark(cell) == m for cell in cells if m in cell)}
+    # A number such as `12.345` shows nothing, and a column may be all of those.
+    cells = re.sub(r"(?m)^-?[1-9][0-9]{0,2}[.,][0-9]{3}$", "", "\n".join(texts))
+    return {
+        m
+        for m in ".,"
+        if m in cells and any(decimal_mark(c) == m for c in cells.split("\n") if m in c)
+    }
 
 
 def numeral(text: str, marks: Callable[[], Collection[str]]) -> str:
@@ -61,7 +66,7 @@ def numeral(text: str, marks: Callable[[], Collection[str]]) -> str:
     `marks` gives the decimal marks that its table shows. Raises `ValueError` if those leave two
     ways to read it.
     """
-    if PLAIN.fullmatch(text) or len(text) >= _LONGEST:
+    if _PLAIN.fullmatch(text) or len(text) >= _LONGEST:
         return text
     match = _NUMBER.fullmatch(text)
     if not match:

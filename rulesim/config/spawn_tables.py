@@ -158,6 +158,10 @@ class SpawnRows:
         quick = self._quick_reader(field, parts, earliest)
         cells = [column for _, column in columns]
         is_timed = holds_references(field.type) and len(self.at.values) > 1
+        if parts == [""] and not shared:
+            plain = self._cells(name).all_at_once(field.type, cells[0].values)
+            if plain:
+                return Coded([ABSENT if each is EMPTY else each for each in plain], cells[0].codes)
         if len(cells) == 1 and not is_timed:
             return self._read(cells[0], lambda text: quick(text) or read(earliest, text), ABSENT)
         times = self.at if is_timed else Coded.repeating(earliest, self._rows)

@@ -177,6 +177,8 @@ class DataTable:
     def values(self, column: int, type: Type) -> Coded[Any]:
         """`EMPTY` where a cell gives none. Each distinct text is read once."""
         texts, read = self.columns[column], self.cells(column).value
+        if plain := self.cells(column).all_at_once(type, texts.values):
+            return Coded(plain, texts.codes)
         values, causes = [], {}
         for text in texts.values:
             try:

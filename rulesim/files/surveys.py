@@ -9,25 +9,30 @@ import io
 import posixpath
 import re
 import zipfile
-from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from xml.etree import ElementTree
 
-from rulesim.diagnostics import UNSAVED_FORMULA, column_letters
+from rulesim.diagnostics import column_letters
+from rulesim.files.workbooks import SPREADSHEET_ERROR, UNSAVED_FORMULA
 
 MAX_UNPACKED_BYTES = 128 * 2**20
 Cell = tuple[int, int]
 
 _PREFIX = rb"<(?:[\w.-]+:)?"
 _FILLED_CELL = re.compile(rb'<c r="([A-Z]+)([0-9]+)"[^>]*+(?<!/)>')
-_ODD_TAG = re.compile(rb'<(?:c(?! r="[A-Z]+[0-9]+")|[\w.-]+:c)[\s>]')
-_TROUBLE = re.compile(rb"""t=["']e["']|(?:</f>|<f\b[^>]*/>)\s*(?!\s|<v>[^<])""")
+# Each starts with plain text, which a search skips to quickly.
+_SIGNS_OF_NO_VALUE = (rb't="e"', rb"t='e'", rb"</f>(?!<v>[^<])", rb"<f\b[^>]*/>(?!<v>[^<])")
+_SAMPLE_BYTES = 50_000
 _ROW_OR_CELL = re.compile(
     _PREFIX + rb"(?:row\b([^>]*)>|c\b([^>]*+)(?:(?<=/)>|>(.*?)(?:</(?:[\w.-]+:)?c>|\Z)))", re.DOTALL
 )
 _VALUE = re.compile(_PREFIX + rb"(?:v|t)\b[^>]*+(?<!/)>([^<]+)")
 _FORMULA = re.compile(_PREFIX + rb"f\b")
-_ODS_TAG = re.compile(rb"<table:(table|table-row|table-cell|covered-table-cell)(?=[\s/>])([^>]*)>")
+# A cell that is not plain: it repeats, spans or has a formula.
+_ODS_TAG = re.compile(
+    rb"<table:(table|table-row|(?:covered-)?table-cell(?=[^>]*:(?:number-|formula)))(?=[\s/>])([^>]*)>"
+)
 _ODS_TEXT = re.compile(rb"\s*<text:p>([^<]+)")
 
 
@@ -53,7 +58,7 @@ class Survey:
 def survey(data: bytes, most_cells: int) -> dict[str, Survey]:
     """By the sheet's name."""
     if not data.startswith(b"PK"):
-        return defaultdict(Survey)
+        return _survey_xls(data)
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
         # Pictures are never unpacked.
         parts = [each for each in archive.infolist() if not _is_picture(each.filename)]
@@ -108,16 +113,34 @@ def _column_number(letters: str) -> int:
     return number
 
 
+def _up_to(last: str, least: str, greatest: str) -> str:
+    """A pattern for the row numbers, or the column letters, that do not come after `last`."""
+    mark = f"[{least}-{greatest}]"
+    shorter = [f"{mark}{{1,{len(last) - 1}}}"] * (len(last) > 1)
+    as_long = [
+        f"{last[:at]}[{least}-{chr(ord(each) - 1)}]{mark}{{{len(last) - at - 1}}}"
+        for at, each in enumerate(last)
+        if each > least
+    ]
+    return f"(?:{'|'.join([*shorter, *as_long, last])})"
+
+
 def _survey_xlsx(xml: bytes) -> Survey:
-    found = Survey()
-    if not _ODD_TAG.search(xml) and not _TROUBLE.search(xml):
-        if cells := _FILLED_CELL.findall(xml):
-            columns = {letters for letters, _ in cells}
-            last = max(_column_number(letters.decode()) for letters in columns)
-            found.reach(max(map(int, {row for _, row in cells})), last)
-        return found
+    """It visits only the cells that stand out, unless the sheet is written in an unusual way."""
+    found = Survey(1, 1)
+    for letters, row in _FILLED_CELL.findall(xml[:_SAMPLE_BYTES] + xml[-_SAMPLE_BYTES:]):
+        found.reach(int(row), _column_number(letters.decode()))
+    inside = _up_to(column_letters(found.columns), "A", "Z") + _up_to(str(found.rows), "0", "9")
+    outside = rf'<c(?! r="{inside}")(?=[\s>])[^>]*+(?<!/)>'.encode()
+    starts = {match.start() for match in re.finditer(outside, xml)}
+    for sign in _SIGNS_OF_NO_VALUE:
+        starts.update(xml.rfind(b"<c ", 0, match.start()) for match in re.finditer(sign, xml))
+    starts.discard(-1)
+    cells: Iterable[re.Match[bytes]] = filter(None, (_ROW_OR_CELL.match(xml, at) for at in starts))
+    if re.search(rb":c[\s>]", xml) or not all(xml.startswith(b'<c r="', at) for at in starts):
+        cells = _ROW_OR_CELL.finditer(xml)
     row = column = 0
-    for match in _ROW_OR_CELL.finditer(xml):
+    for match in cells:
         row_tag, tag, body = match.groups()
         if tag is None:
             row, column = int(_attribute(row_tag, b"r") or row + 1), 0
@@ -135,11 +158,26 @@ def _survey_xlsx(xml: bytes) -> Survey:
     return found
 
 
+def _ods_cells(xml: bytes) -> int:
+    return xml.count(b"<table:table-cell") + xml.count(b"<table:covered-table-cell")
+
+
 def _survey_ods(xml: bytes, most_cells: int) -> dict[str, Survey]:
     sheets: dict[str, Survey] = {}
-    found, row, rows, column, in_others = Survey(), 0, 0, 0, 0
+    found, row, rows, column, in_others, position = Survey(), 0, 0, 0, 0, 0
+
+    def reach(columns: int) -> None:
+        found.reach(row + rows, columns)
+        # The library reads every sheet of this format at once.
+        if in_others + found.rows * found.columns > most_cells:
+            raise OSError(found.too_large(most_cells))
+
+    xml += b"<table:table-row>"
     for match in _ODS_TAG.finditer(xml):
-        element, tag = match.groups()
+        (element, tag), plain, position = match.groups(), xml[position : match.start()], match.end()
+        if (last_value := plain.rfind(b" office:")) >= 0 and _ods_cells(plain[:last_value]):
+            reach(column + _ods_cells(plain[:last_value]))
+        column += _ods_cells(plain)
         if element == b"table":
             in_others += found.rows * found.columns
             found, row, rows = sheets.setdefault(_attribute(tag, b"table:name"), Survey()), 0, 0
@@ -149,23 +187,42 @@ def _survey_ods(xml: bytes, most_cells: int) -> dict[str, Survey]:
         else:
             first = column
             column += int(_attribute(tag, b"table:number-columns-repeated") or 1)
-            has_value = b"office:" in tag
-            if not has_value and b"table:formula" not in tag:
+            if b"office:" not in tag and b"table:formula" not in tag:
                 continue
-            if row + rows > found.rows or column > found.columns:
-                found.reach(row + rows, column)
-                # The library reads every sheet of this format at once.
-                if in_others + found.rows * found.columns > most_cells:
-                    raise OSError(found.too_large(most_cells))
+            reach(column)
             if spanned := _attribute(tag, b"table:number-rows-spanned"):
                 found.merged.append(((row, first), (row + int(spanned) - 1, first)))
-            text = None if tag.endswith(b"/") else _ODS_TEXT.match(xml, match.end())
-            if b'value-type="error"' in tag:
-                error = text[1].decode() if text else "#N/A"
-            elif not has_value and tag.endswith(b"/"):
-                error = UNSAVED_FORMULA
-            else:
-                continue
-            cells = ((r, c) for r in range(row, row + rows) for c in range(first, column))
-            found.errors.update(dict.fromkeys(cells, error))
+            if error := _ods_error(tag, _ODS_TEXT.match(xml, position)):
+                cells = ((r, c) for r in range(row, row + rows) for c in range(first, column))
+                found.errors.update(dict.fromkeys(cells, error))
+    return sheets
+
+
+def _ods_error(tag: bytes, text: re.Match[bytes] | None) -> str:
+    shown = text[1].decode() if text else ""
+    # Only LibreOffice marks an error as one. Others save it as 0, and show what it is.
+    if b'value-type="error"' in tag or (
+        b"table:formula" in tag and SPREADSHEET_ERROR.fullmatch(shown)
+    ):
+        return shown or "#N/A"
+    return UNSAVED_FORMULA if b"office:" not in tag and tag.endswith(b"/") else ""
+
+
+def _survey_xls(data: bytes) -> dict[str, Survey]:
+    import xlrd
+
+    sheets: dict[str, Survey] = {}
+    try:
+        book = xlrd.open_workbook(file_contents=data, ragged_rows=True, logfile=io.StringIO())
+    except xlrd.XLRDError:
+        # An encrypted `.xlsx` comes in the same container. The other library names the cause.
+        return sheets
+    for sheet in book.sheets():
+        found = sheets[sheet.name] = Survey(sheet.nrows, sheet.ncols)
+        for row in range(sheet.nrows):
+            sorts = sheet.row_types(row)
+            for column, sort in enumerate(sorts) if xlrd.XL_CELL_ERROR in sorts else ():
+                if sort == xlrd.XL_CELL_ERROR:
+                    code = sheet.cell_value(row, column)
+                    found.errors[row, column] = xlrd.error_text_from_code.get(code, "#N/A")
     return sheets

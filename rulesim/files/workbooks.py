@@ -11,7 +11,6 @@ import re
 import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 from rulesim.diagnostics import WORKBOOK_MARK, Source, counted
@@ -22,6 +21,9 @@ if TYPE_CHECKING:
 # In all the sheets together, each from A1 to its last row and column.
 MAX_CELLS = 5_000_000
 MAX_CHARACTERS = 64 * 2**20
+# What stands for a formula that was saved without its value.
+UNSAVED_FORMULA = "#FORMULA!"
+SPREADSHEET_ERROR = re.compile(r"#(?:N/A|NV|[A-ZÀ-Þ/0¡¿_]{2,}[!?])|Err:[0-9]{3}")
 _ESCAPES = {"\\": "\\\\", "\t": "\\t", "\n": "\\n", "\r": "\\r", "\0": "\\0"}
 _ESCAPING = str.maketrans(_ESCAPES)
 _UNESCAPING = {written: meant for meant, written in _ESCAPES.items()}
@@ -104,22 +106,20 @@ def _rows(sheet: Any, found: "Survey") -> Iterator[str]:
         if below and column < len(rows[top]) and (room := room - len(below)) > 0:
             for row in below:
                 put(row, column, rows[top][column])
-    # `typed`, since `True` equals 1.
-    text = lru_cache(maxsize=None, typed=True)(_cell_text)
-    return ("\t".join(["", *map(text, row)]) for row in rows)
+    return ("\t".join(["", *map(_cell_text, row)]) for row in rows)
 
 
 def _cell_text(value: Any) -> str:
+    if type(value) is float:
+        if len(exact := repr(value)) < 16 or value.is_integer():
+            return exact.removesuffix(".0")
+        # A formula's 110.00000000000001 is 110, as its spreadsheet shows it.
+        shown = f"{value:.15g}"
+        return shown if len(shown) <= 12 else exact
     if isinstance(value, str):
         return value.translate(_ESCAPING)
     if isinstance(value, bool):
         return str(value).upper()
-    if isinstance(value, float):
-        if value.is_integer() and abs(value) < 1e18:
-            return str(int(value))
-        # A formula's 110.00000000000001 is 110, as its spreadsheet shows it.
-        shown = f"{value:.15g}"
-        return shown if len(shown) <= 12 else repr(value)
     if isinstance(value, datetime.time):
         value = datetime.datetime.combine(datetime.date.min, value) - datetime.datetime.min
     if isinstance(value, datetime.timedelta):
