@@ -14,6 +14,11 @@ MOST_MISTAKES = 200
 MOST_SHOWN = 50
 # The first line of a workbook's text, which `files/workbooks.py` describes.
 WORKBOOK_MARK = "rulesim workbook, format 1"
+_SYMBOLS = {code: 0x2400 + code for code in range(32) if chr(code) not in "\t\n"} | dict.fromkeys(
+    # Among these are the marks that turn the direction of text round.
+    [*range(0x7F, 0xA0), *range(0x2028, 0x202F), *range(0x2066, 0x206A)],
+    0xFFFD,
+)
 
 
 @dataclass(eq=False)
@@ -30,7 +35,7 @@ class Source:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A diagnostic from another machine brings the text, and nothing made from it."""
-        return Source, (self.path, self.name, self.text)
+        return _source_from_elsewhere, (self.path.as_posix(), self.name, self.text)
 
     @cached_property
     def lines(self) -> list[str]:
@@ -54,6 +59,11 @@ class Source:
         line = min(max(line, 1), len(self.lines))
         start = self.line_starts[line - 1]
         return Span(self, start, start + len(self.lines[line - 1]))
+
+
+def _source_from_elsewhere(path: str, name: str, text: str) -> Source:
+    """One platform cannot unpickle another's `Path`."""
+    return Source(Path(path), name, text)
 
 
 def column_letters(column: int) -> str:
@@ -149,6 +159,7 @@ class Code(StrEnum):
     ROUNDING = "W0709"
     ODD_ROW = "W0710"
     TIED_TO_TICKS = "W0720"
+    FROM_DISK = "W0711"
 
 
 @dataclass
@@ -228,6 +239,11 @@ def closest(name: str, candidates: Iterable[str]) -> str | None:
     )
     distance, best = min(distances, default=(allowed + 1, ""))
     return best if distance <= allowed else None
+
+
+def visible(text: str) -> str:
+    """Control characters, other than tabs and line breaks, as symbols: an escape is `␛`."""
+    return text if text.isprintable() else text.translate(_SYMBOLS)
 
 
 def listed(names: Iterable[str], most: int = 16) -> str:

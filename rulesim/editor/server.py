@@ -2,14 +2,19 @@
 
 import asyncio
 import re
+import unicodedata
+from bisect import bisect_right
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
+from weakref import WeakKeyDictionary
 
 from lsprotocol import types as lsp
 from pygls import uris
 from pygls.lsp.server import LanguageServer
 from pygls.workspace.position_codec import ServerTextPosition
 
-from rulesim.diagnostics import Diagnostic, InputError, Span
+from rulesim.diagnostics import Diagnostic, InputError, Source, Span
 from rulesim.editor.analysis import Analysis, diagnose
 from rulesim.editor.completion import complete
 from rulesim.files import absolute
@@ -35,13 +40,47 @@ def _path(uri: str) -> Path:
     return absolute(on_disk or re.sub(r"\W", "-", uri) + ".rules")
 
 
+def _as_read(text: str) -> str:
+    """A letter and its accent may be typed as two characters, and are read as one."""
+    return unicodedata.normalize("NFC", text.removeprefix("\ufeff"))
+
+
+def _typed_column(line: str, at: Span) -> int:
+    if line.isascii():
+        return at.column - 1
+    lengths = range(len(line) + 1)
+    return bisect_right(lengths, at.column - 1, key=lambda n: len(_as_read(line[:n]))) - 1
+
+
+def _outside_workbooks(found: Diagnostic) -> Diagnostic:
+    """An editor cannot show a workbook, so its mistakes stand where it is named."""
+
+    def told(span: Span, text: str) -> str:
+        return f"{span.source.name}:{span.address}: {text}"
+
+    found = replace(
+        found,
+        related=[each for each in found.related if not each[0].address],
+        notes=[*found.notes, *(told(*each) for each in found.related if each[0].address)],
+    )
+    if not (found.span and found.span.address):
+        return found
+    message, named_at = told(found.span, found.message), found.span.source.named_at
+    return replace(found, message=message, span=named_at, fix=None)
+
+
 class Server(LanguageServer):
     def __init__(self) -> None:
         super().__init__("rulesim", __version__, lsp.TextDocumentSyncKind.Full)
         self._found: dict[str, list[Diagnostic]] = {}
+        self._lines: WeakKeyDictionary[Source, list[str]] = WeakKeyDictionary()
         self._due: asyncio.TimerHandle | None = None
 
     def texts(self) -> dict[Path, str]:
+        """As rulesim reads them."""
+        return {path: _as_read(text) for path, text in self._typed().items()}
+
+    def _typed(self) -> dict[Path, str]:
         documents = self.workspace.text_documents.values()
         return {_path(each.uri): re.sub("\r\n?", "\n", each.source) for each in documents}
 
@@ -52,14 +91,27 @@ class Server(LanguageServer):
 
     def offset(self, asked: _Asked) -> tuple[Path, int]:
         path = _path(asked.text_document.uri)
-        lines = [f"{line}\n" for line in self.texts().get(path, "").split("\n")]
+        lines = [f"{line}\n" for line in self._typed().get(path, "").split("\n")]
         place = self.workspace.position_codec.position_from_client_units(lines, asked.position)
-        return path, sum(map(len, lines[: place.line])) + place.character
+        before = "".join(lines[: place.line]) + "".join(lines[place.line :][:1])[: place.character]
+        return path, len(_as_read(before))
+
+    def _typed_lines(self, source: Source) -> list[str]:
+        """As the editor has them, or would if it opened the file."""
+        text = self._typed().get(source.path)
+        if text is None:
+            with suppress(OSError, ValueError):
+                text = source.path.read_text(encoding="utf-8-sig")
+        is_current = text is not None and _as_read(text) == source.text
+        return text.split("\n") if text and is_current else source.lines
 
     def range(self, span: Span) -> lsp.Range:
+        if span.source not in self._lines:
+            self._lines[span.source] = self._typed_lines(span.source)
+        lines = self._lines[span.source]
         start, end = (
             self.workspace.position_codec.position_to_client_units(
-                span.source.lines, ServerTextPosition(at.line - 1, at.column - 1)
+                lines, ServerTextPosition(at.line - 1, _typed_column(lines[at.line - 1], at))
             )
             for at in (span, Span(span.source, span.end, span.end))
         )
@@ -75,10 +127,12 @@ class Server(LanguageServer):
 
     def _publish(self) -> None:
         """For every file that has mistakes, or had: an edit to one may mend another."""
-        texts = self.texts()
+        if self._due:
+            self._due.cancel()
+        texts, self._due = self.texts(), None
         found: dict[str, dict[str, Diagnostic]] = {self.uri(path): {} for path in texts}
         for path in texts:
-            for each in diagnose(path, texts):
+            for each in map(_outside_workbooks, diagnose(path, texts)):
                 where = self.uri(each.span.source.path if each.span else path)
                 found.setdefault(where, {})[f"{each.span and each.span.start} {each.message}"] = (
                     each
@@ -119,6 +173,9 @@ class Server(LanguageServer):
         return (analysis, mention) if mention else None
 
     def fixes(self, uri: str, within: lsp.Range) -> list[lsp.CodeAction]:
+        if self._due:
+            # The text has changed, so the places that were found no longer hold.
+            self._publish()
         return [
             lsp.CodeAction(
                 f"Write `{each.fix.strip()}`",

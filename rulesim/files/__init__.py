@@ -2,10 +2,11 @@
 
 import math
 import os
+import time
 import unicodedata
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import charset_normalizer
@@ -20,6 +21,7 @@ WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods")
 TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".txt", *WORKBOOK_SUFFIXES)
 # How a zip archive starts, and the container of an `.xls`.
 _WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_RETRIES = 60 if os.name == "nt" else 0
 
 
 def absolute(path: str | Path) -> Path:
@@ -47,6 +49,8 @@ class Files:
 
     def __init__(self) -> None:
         self.sources: dict[Path, Source] = {}
+        # What the user should know of where they came from.
+        self.warnings: list[Diagnostic] = []
 
     def fetch(self, path: Path) -> bytes:
         if path.is_fifo() or path.is_char_device():
@@ -105,13 +109,23 @@ class Files:
         raise InputError(Diagnostic(Code.FILE, message, named_at))
 
 
+def move(source: Path, target: Path) -> None:
+    """Windows refuses while any program has either file open, so it waits for a brief reader."""
+    for _ in range(_RETRIES):
+        with suppress(PermissionError):
+            source.replace(target)
+            return
+        time.sleep(0.05)
+    source.replace(target)
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Gives a place to write. A reader of `path` sees the old file or the new one, never a part."""
     aside = path.with_name(f".{uuid.uuid4().hex}.part")
     try:
         yield aside
-        aside.replace(path)
+        move(aside, path)
     finally:
         aside.unlink(missing_ok=True)
 

@@ -2,13 +2,16 @@
 
 import csv
 import io
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cache
 from itertools import chain, repeat, tee
 from operator import itemgetter
 from typing import Any
 
 from rulesim.compiler.layout import RecordTable
+from rulesim.diagnostics import visible
 from rulesim.language.ir import types
 from rulesim.language.ir.parts import flattened
 from rulesim.runtime.columns import Array, ids, read_field
@@ -17,6 +20,8 @@ from rulesim.runtime.state import Row, State
 from rulesim.runtime.values import EntityId, side_by_side, text_of
 
 _ROWS_AT_ONCE = 65_536
+# Where a formula could start. In many countries a spreadsheet splits a line at `;`.
+_FORMULA = re.compile(r"^(?=\t)|(?:^|[;\t\n])(?=[ \"]*[-=+@\uff0b\uff0d\uff1d\uff20])")
 
 
 @dataclass
@@ -34,11 +39,7 @@ def cell(value: Any) -> Any:
         return " ".join(text_of(cell(item), 17) for item in value)
     if isinstance(value, bool):
         return str(value).lower()
-    return (
-        f"'{value}"
-        if isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r"))
-        else value
-    )
+    return _FORMULA.sub("\\g<0>'", visible(value)) if isinstance(value, str) else value
 
 
 def csv_lines(rows: Iterable[Iterable[Any]]) -> str:
@@ -92,7 +93,9 @@ def _columns(state: State, table: RecordTable, name: str) -> list[Iterator[Any]]
     type = table.record.fields[name].type
     if isinstance(type, types.Struct):
         return [_listed(part) for part in read_field(state, table, name).T]
-    if type in (types.INT, types.FLOAT, types.TIMER) or isinstance(type, types.Enum):
+    if isinstance(type, types.Enum):
+        return [map(cache(cell), _listed(read_field(state, table, name)))]
+    if type in (types.INT, types.FLOAT, types.TIMER):
         return [_listed(read_field(state, table, name))]
     if type is types.BOOL:
         return [map(("false", "true").__getitem__, _listed(read_field(state, table, name)))]

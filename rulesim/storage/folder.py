@@ -1,14 +1,14 @@
 """`--out`: a folder with the series, the final values, the final entities and a manifest."""
 
 import json
-import shutil
-import tempfile
+import os
+import re
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
 
-from rulesim.config.manifest import FORMAT, manifest_of
+from rulesim.config.manifest import FORMAT, kept_in, manifest_of
 from rulesim.config.scenario import Scenario
 from rulesim.diagnostics import Code, Diagnostic, InputError, WriteError
 from rulesim.runtime.blocks import Block
@@ -16,6 +16,7 @@ from rulesim.runtime.results import RunResult
 from rulesim.runtime.simulation import Simulation
 from rulesim.storage.csv_files import CsvFile, cell, csv_file, csv_lines, files_of_run
 from rulesim.storage.json_files import json_text
+from rulesim.storage.staging import Staging, clear_leftovers
 from rulesim.study.summary import Summary, summarise
 from rulesim.version import __version__
 
@@ -26,6 +27,12 @@ MANIFEST = "manifest.json"
 PROGRESS = "progress.json"
 RUN_OUTPUTS = ("series.csv", "metrics.csv", "entities")
 DIFF_OUTPUTS = ("pairs.csv", "before.json", "after.json", "diff.json")
+# No other file is ever replaced, whatever a manifest lists.
+_OUTPUT = re.compile(
+    r"(series|metrics|pairs|entities/[^/\\:]+)\.csv|(manifest|before|after|diff)\.json"
+)
+_RESERVED = re.compile(r"(?i)(?<=/)(con|prn|aux|nul|(com|lpt)[0-9¹²³])(?=\.)")
+_HAS_RESERVED_NAMES = os.name == "nt"
 
 
 def keep_runs(
@@ -55,62 +62,90 @@ class OutputFolder:
         self.folder = folder
         self._open = ExitStack()
         self._files: dict[str, TextIO] = {}
+        self._names: list[str] = []
         with writing(folder):
-            self._earlier = self._earlier_outputs()
-            if taken := [
-                n for n in (MANIFEST, *outputs) if (folder / n).exists() and not self._earlier
-            ]:
-                message = f"`{folder / taken[0]}` is there already, and rulesim did not write it"
-                if (folder / PROGRESS).exists():
-                    message = f"`{folder}` holds a sweep"
-                raise InputError(Diagnostic(Code.FILE, message, help="give `--out` another folder"))
+            clear_leftovers(folder, _OUTPUT.fullmatch)
+            self._claim([MANIFEST, *filter(_OUTPUT.fullmatch, outputs)])
             folder.mkdir(parents=True, exist_ok=True)
-            self._aside = Path(tempfile.mkdtemp(prefix=".part-", dir=folder))
+            self._staging = Staging(folder)
 
-    def _earlier_outputs(self) -> list[str]:
-        try:
-            listed = json.loads((self.folder / MANIFEST).read_text(encoding="utf-8"))["outputs"]
-            inside = [
-                n
-                for n in listed
-                if (self.folder / n).resolve().is_relative_to(self.folder.resolve())
-            ]
-        except (OSError, ValueError, KeyError, TypeError):
-            return []
-        return [MANIFEST, *inside]
+    def _claim(self, names: list[str]) -> list[str]:
+        """Refuses to replace a file that rulesim did not write. Gives those that it did."""
+        folder, manifest = self.folder, self._earlier_manifest()
+        listed = [MANIFEST, *manifest.get("outputs", ())] if manifest else []
+        earlier = [
+            name
+            for name in dict.fromkeys(map(str, listed))
+            if _OUTPUT.fullmatch(name) and (folder / name).is_file()
+        ]
+
+        def is_foreign(path: Path) -> bool:
+            # Some disks do not tell `Rat.csv` from `rat.csv`.
+            alike = (folder / n for n in earlier if Path(n).name.lower() == path.name.lower())
+            return os.path.lexists(path) and not (path.exists() and any(map(path.samefile, alike)))
+
+        if "sweep" in manifest:
+            message = f"`{folder}` holds a sweep"
+        elif manifest.get("format", FORMAT) > FORMAT:
+            message = f"`{folder}` was written by a newer rulesim"
+        elif taken := [name for name in names if is_foreign(folder / name)]:
+            message = f"`{folder / taken[0]}` is there already, and rulesim did not write it"
+        else:
+            return earlier
+        raise InputError(Diagnostic(Code.FILE, message, help="give `--out` another folder"))
+
+    def _earlier_manifest(self) -> dict[str, Any]:
+        """Nothing if there is none, or it is another program's."""
+        with suppress(FileNotFoundError, IsADirectoryError, ValueError, RecursionError):
+            match json.loads((self.folder / MANIFEST).read_bytes()):
+                case (
+                    {"format": int(), "version": str(), "sweep": _}
+                    | {"format": int(), "version": str(), "outputs": list()}
+                ) as manifest:
+                    return dict(manifest)
+        return {}
 
     def __enter__(self) -> "OutputFolder":
         return self
 
     def __exit__(self, *_: object) -> None:
-        shutil.rmtree(self._aside, ignore_errors=True)
+        with suppress(OSError):
+            self._open.close()
+        self._staging.close()
+
+    def _create(self, wanted: str) -> TextIO:
+        """Under a name that this platform allows, and that no other kind's file has."""
+        name = _RESERVED.sub(r"\g<0>_", wanted) if _HAS_RESERVED_NAMES else wanted
+        while self._staging.path(name).exists():
+            name = name.replace(".csv", "_.csv")
+        self._claim([name])
+        self._names.append(name)
+        path = self._staging.path(name)
+        return self._open.enter_context(path.open("w", encoding="utf-8", newline=""))
 
     def add(self, files: dict[str, CsvFile]) -> None:
         with writing(self.folder):
             for name, file in files.items():
                 if name not in self._files:
-                    (self._aside / name).parent.mkdir(exist_ok=True)
-                    self._files[name] = self._open.enter_context(
-                        (self._aside / name).open("w", encoding="utf-8", newline="")
-                    )
+                    self._files[name] = self._create(name)
                     self._files[name].write(csv_lines([map(cell, file.header)]))
                 self._files[name].write(file.rows)
 
     def finish(self, manifest: dict[str, Any], documents: dict[str, str] | None = None) -> None:
-        names = [*self._files, *(documents or {})]
-        texts = {
-            **(documents or {}),
-            MANIFEST: json_text(manifest | {"outputs": names}),
-        }
         with writing(self.folder):
+            for name, content in (documents or {}).items():
+                self._create(name).write(f"{content}\n")
+            whole = kept_in(self.folder, manifest) | {"outputs": list(self._names)}
+            self._create(MANIFEST).write(f"{json_text(whole)}\n")
             self._open.close()
-            for name, content in texts.items():
-                (self._aside / name).write_text(f"{content}\n", encoding="utf-8")
-            for name in self._earlier:
-                (self.folder / name).unlink(missing_ok=True)
-            for name in [*names, MANIFEST]:
-                (self.folder / name).parent.mkdir(exist_ok=True)
-                (self._aside / name).replace(self.folder / name)
+            try:
+                # The old manifest goes first and the new comes last, so neither lists a mixture.
+                self._staging.commit(self._claim(self._names), self._names)
+            except PermissionError as error:
+                paths = (Path(each) for each in (error.filename, error.filename2) if each)
+                held = min(paths, key=lambda path: len(path.parts), default=self.folder)
+                with writing(held, help="if another program has it open, close it there"):
+                    raise
 
 
 def write_comparison(
@@ -127,6 +162,9 @@ def write_comparison(
     )
     folder.add({"pairs.csv": csv_file(["seed", "metric", "before", "after"], rows)})
     sides = {"before.json": comparison.before, "after.json": comparison.after}
-    documents = {name: manifest_of(side, len(comparison.seeds)) for name, side in sides.items()}
+    documents = {
+        name: kept_in(folder.folder, manifest_of(side, len(comparison.seeds)))
+        for name, side in sides.items()
+    }
     texts = {name: json_text(each) for name, each in (documents | {"diff.json": document}).items()}
     folder.finish({"format": FORMAT, "version": __version__, "diff": list(sides)}, texts)

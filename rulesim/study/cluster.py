@@ -4,6 +4,7 @@ import io
 import logging
 import pickle
 import signal
+import sys
 import threading
 import uuid
 from collections.abc import Callable, Iterator
@@ -11,6 +12,7 @@ from concurrent.futures import CancelledError, Future
 from contextlib import ExitStack, contextmanager
 from dataclasses import asdict, replace
 from functools import lru_cache
+from pathlib import Path
 from typing import Any
 
 from rulesim.config.manifest import manifest_of, scenario_of
@@ -31,6 +33,9 @@ _compiling = threading.Lock()
 
 class _Packer(pickle.Pickler):
     def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, Path):
+            # One platform cannot unpickle another's.
+            return Path, (value.as_posix(),)
         if not isinstance(value, Scenario):
             return NotImplemented
         names = [source.name for source in value.files.sources.values()]
@@ -66,38 +71,45 @@ def work(packed_chunk: bytes, packed_setups: list[bytes]) -> Done:
     return replace(done, logs=logs)
 
 
-def _gatekeeper(wanted: str) -> Callable[..., Any]:
-    """Dask sends a nested function whole, so this runs even where rulesim differs or is missing."""
+# It is sent as text, so that it runs where rulesim differs or is missing. A function would be sent
+# as bytecode, which crashes another version of Python.
+_GATE = """
+import sys
+here = "Python %d.%d" % sys.version_info[:2]
+if here != python:
+    raise ImportError(f"a worker has {here}, and this is {python}")
+try:
+    from rulesim.locations import build
+    found = f"rulesim {build()}"
+except ImportError:
+    found = "no rulesim that can work for a cluster"
+if found != rulesim:
+    raise ImportError(f"a worker has {found}, and this is {rulesim}")
+from rulesim.study.cluster import work
+done = work(*to_do) if to_do else None
+"""
+_PYTHON = f"Python {sys.version_info.major}.{sys.version_info.minor}"
 
-    def rulesim_runs(*work_to_do: Any) -> Any:
-        try:
-            from rulesim.locations import build
 
-            found = f"rulesim {build()}"
-        except ImportError:
-            found = "no rulesim that can work for a cluster"
-        if found != f"rulesim {wanted}":
-            raise ImportError(f"a worker has {found}, and this is rulesim {wanted}")
-        from rulesim.study.cluster import work
-
-        return work(*work_to_do) if work_to_do else None
-
-    return rulesim_runs
+def _gated(*to_do: Any) -> tuple[Any, ...]:
+    """A function and its arguments, which do the work if the worker has what this machine has."""
+    names = {"gate": _GATE, "python": _PYTHON, "rulesim": f"rulesim {build()}", "to_do": [*to_do]}
+    return eval, "exec(gate, globals()) or done", names
 
 
 def _other_version(cause: object, where: str = "") -> Diagnostic:
-    help = "install the same rulesim on every worker: a seed's numbers hold within one version"
+    help = "install the same Python and rulesim on every worker, so that seeds agree"
     return Diagnostic(Code.USAGE, str(cause), notes=[where] * bool(where), help=help)
 
 
 class Cluster(Runner):
     def __init__(self, client: Any) -> None:
-        self.client, self._gate = client, _gatekeeper(build())
+        self.client = client
         # A task's result, unlike scattered data, is made again if the worker that held it dies.
         self._sent: dict[Setup, Any] = {}
 
     def refuse_other_versions(self) -> None:
-        for address, error in self.client.run(self._gate, on_error="return").items():
+        for address, error in self.client.run(*_gated(), on_error="return").items():
             if error is not None:
                 raise InputError(_other_version(error, f"that worker is {address}"))
 
@@ -124,7 +136,7 @@ class Cluster(Runner):
             batches = [replace(b, setup=setups.index(b.setup)) for b in chunk]  # type: ignore[arg-type]
             packed = pickle.dumps((batches, bool(on_log)))
             future: Future[Done] = executor.submit(
-                self._gate, packed, [self._sent[setup] for setup in setups]
+                *_gated(packed, [self._sent[setup] for setup in setups])
             )
             return future
 

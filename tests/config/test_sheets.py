@@ -5,6 +5,7 @@ import subprocess
 import sys
 
 import pytest
+from conftest import ROOT
 from workbooks import ods, rewritten, xlsx, zipped
 
 import rulesim
@@ -304,3 +305,19 @@ def test_the_reader_is_light_enough_for_the_checker():
     heavy = "{'numpy', 'pydantic', 'python_calamine', 'rulesim.language.check'}"
     code = f"import sys, rulesim.config.tables; sys.exit(sorted({heavy} & set(sys.modules)) or 0)"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_a_diff_against_git_reads_the_workbook_of_then(load, cli):
+    load(xlsx({"U": ROWS}), "", "a.xlsx")
+    git = ["git", "-c", "user.name=test", "-c", "user.email=test@example.invalid"]
+    for command in (["init"], ["add", "."], ["commit", "-m", "version"]):
+        subprocess.run([*git, *command], check=True, capture_output=True)
+    load(xlsx({"U": [*ROWS[:2], ["bat", 5]]}), "", "a.xlsx")
+    told = cli("diff", "main.toml", "--seeds", 2, "--engine=closures").out
+    assert "base_hp 4 → 5" in told and "a.xlsx:U!A3" in told
+
+
+def test_a_workbook_of_the_old_format(load):
+    book = (ROOT / "tests/config/units.xls").read_bytes()
+    assert "Units!C2: `level` in row 2: this cell holds" in refusal(load, book, "", "a.xls")
+    assert hit_points(load(book, "columns = { level = 2, base_hp = 2 }", "a.xls")) == CLEAN

@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import jsonschema
+import openpyxl
 import pytest
 import tomli
 from conftest import ROOT
@@ -251,3 +252,30 @@ def test_a_new_project_does_all_that_it_says(write, cli, monkeypatch):
         if not step.startswith("watch"):
             finished = cli(*step.split())
             assert (finished.code, finished.err) == (0, "")
+
+
+@pytest.mark.timeout(120)
+def test_places_are_in_the_editors_own_text(editor, write):
+    text = "param cafe\u0301 = 1\nparam speed = 2\nmetric m = cafe\u0301 + cafe\u0301 + sped + 1"
+    editor.type("other/a.rules", text)
+    (found,) = editor.mistakes("other/a.rules", 1)
+    # It is asked for before the new text has been checked.
+    editor.type("other/a.rules", text := text.replace("m = ", "m = 1 + "))
+    (fix,) = editor.ask(
+        "textDocument/codeAction",
+        textDocument={"uri": uri("other/a.rules")},
+        range=found["range"],
+        context={"diagnostics": []},
+    )
+    ((edit,),) = fix["edit"]["changes"].values()
+    start, end = (edit["range"][key]["character"] for key in ("start", "end"))
+    assert (text.split("\n")[2][start:end], edit["newText"]) == ("sped", "speed")
+    told = editor.at("hover", "other/a.rules", "\u0301 + cafe\u0301")
+    assert "caf\xe9" in told["contents"]["value"]
+
+    book = openpyxl.Workbook()
+    book.active.append(["name", "cost"]), book.active.append(["Bash", "lots"])
+    book.save("cards.xlsx")
+    editor.type("b.rules", '\ntable Card from "cards.xlsx":\n    cost: int')
+    (found,) = editor.mistakes("b.rules", 1)
+    assert found["range"]["start"]["line"] == 1 and "cards.xlsx:Sheet!B2: " in found["message"]

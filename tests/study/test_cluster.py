@@ -2,6 +2,7 @@
 
 import json
 import os
+import pickle
 import shutil
 import signal
 import socket
@@ -143,6 +144,22 @@ def test_a_worker_on_another_version_is_refused(cluster, tmp_path, cli):
     finished = cli("run", "loot", "--cluster", cluster.address)
     cluster.kill(stranger)
     assert finished.code == 2 and "a worker has rulesim 0.0.1+" in finished.err
+
+
+def test_a_worker_on_another_python_is_refused_without_being_sent_bytecode(
+    cluster, cli, monkeypatch
+):
+    monkeypatch.setattr(connecting, "_PYTHON", "Python 3.0")
+    finished = cli("run", "loot", "--cluster", cluster.address)
+    assert finished.code == 2 and "and this is Python 3.0" in finished.err
+    # Plain pickle sends a function only by its name.
+    assert pickle.loads(pickle.dumps(connecting._gated()))[0] is eval
+
+
+def test_a_failure_on_a_worker_brings_no_path_of_its_platform(cluster, model):
+    with pytest.raises(rulesim.RunError, match=r"main\.rules:1") as raised:
+        model("metric m = 1 / (tick - 2)").run_many(2, cluster=cluster.client)
+    assert b"Path" not in pickle.dumps(raised.value)
 
 
 def test_a_local_cluster_is_started_and_stopped(cli):
