@@ -60,7 +60,7 @@ def test_a_file_that_was_never_tracked_comes_from_the_disk_with_a_warning(part, 
 def test_a_new_file_or_an_untracked_model_has_no_revision(part, write):
     commit(), part(1), commit()
     assert "there is no file `game/lib/part.rules` at revision" in refusal("HEAD~1")
-    assert "git does not track it" in refusal("HEAD", write("game/new.rules", MAIN))
+    assert "no file `game/new.rules` at" in refusal("HEAD", write("game/new.rules", MAIN))
 
 
 @pytest.mark.skipif(os.name != "posix", reason="makes symbolic links")

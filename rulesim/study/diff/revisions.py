@@ -177,12 +177,10 @@ class RevisionFiles(Files):
                     "Git LFS holds its content; run `git lfs install` and `git lfs fetch`"
                 )
             return content
-        # One that git tracks now is new since the revision.
-        if is_inside and _git(root, "ls-files", "--", inside):
+        # One that git tracks now is new since the revision. The model itself must be in it.
+        if path == self.model or (is_inside and _git(root, "ls-files", "--", inside)):
             raise FileNotFoundError(path)
         content = super().fetch(found.path)
-        if path == self.model:
-            raise OSError("git does not track it, so there is no other version to compare with")
         if not any(map(path.is_relative_to, (RULES, SCENARIOS))):
             self._taken_from_disk.add(path)
         return content
