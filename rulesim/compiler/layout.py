@@ -6,6 +6,7 @@ for comes last, or has room left for it, so editing one leaves the cached code o
 """
 
 from dataclasses import dataclass, field
+from functools import reduce
 
 from rulesim.compiler.shortcuts import Shortcuts
 from rulesim.kernel.intrinsics import DERIVED, STATE
@@ -63,6 +64,10 @@ class RecordTable:
     # The prefix of its `key_index`, and the column of each row's latest mention in `holes`.
     key_index: str = ""
     mention: str = ""
+    # What compacting it outdates of the `adjacency` and `link_paths` of links; and for a link, the
+    # paths that go by each field.
+    link_indexes: list[str] = field(default_factory=list)
+    costs: dict[str, list[str]] = field(default_factory=dict)
     # The prefix of each rule's `agenda`.
     agendas: dict[Rule, str] = field(default_factory=dict)
 
@@ -157,10 +162,20 @@ class Layout:
             for rank, event in enumerate(model.events)
             if event.waits
         }
+        # For a one-way link there is one each way, by `incoming`.
+        self.adjacencies = {
+            (link, incoming): self._add_adjacency(link, incoming)
+            for link in model.links
+            for incoming in (False, True)[: 1 + link.is_one_way]
+        }
         for table in self.tables.values():
             self._add_indexes(table)
         self.routes = {
             route: self._add_route(f"r{rank}_", *route) for rank, route in enumerate(model.routes)
+        }
+        self.link_routes = {
+            route: self._add_link_route(f"lr{rank}_", *route)
+            for rank, route in enumerate(model.link_routes)
         }
         for rank, (rule, agenda) in enumerate(shortcuts.agendas.items()):
             for table in (each for holder in agenda.holders for each in self.tables_of(holder)):
@@ -341,3 +356,40 @@ class Layout:
         }
         self.library.include("pathfinding", prefix, given)
         return prefix
+
+    def _add_adjacency(self, link: Entity, incoming: bool) -> str:
+        table, (near, far) = self.tables[link], link.ends(incoming)
+        prefix, nodes = f"{table.name}_{near.name}_", self.tables_of(near.type)
+        given = self._rows_of(table) | {
+            "near": table.fields[near.name][0].name,
+            "far": table.fields[far.name][0].name,
+            "BOTH_WAYS": not link.is_one_way,
+            "FIRST_TABLE": nodes[0].number if nodes else 0,
+            "TABLES": _span(nodes),
+            "IS_FAR_TAGGED": self.is_tagged(far.type),
+        }
+        self.library.include("adjacency", prefix, given)
+        for each in (table, *nodes, *self.tables_of(far.type)):
+            each.link_indexes.append(prefix)
+        return prefix
+
+    def _add_link_route(self, prefix: str, link: Entity, cost: Field | None) -> str:
+        table, nodes = self.tables[link], self.tables_of(link.ends()[0].type)
+        backward = self.adjacencies[link, link.is_one_way]
+        given = self._rows_of(table) | {"COST": 1, "REMEMBERS": self._shortcuts.remembers_paths}
+        given |= {n: backward + n for n in ("refresh", "stretch", "node_of", "other_at", "slots")}
+        given |= {end.name: table.fields[end.name][0].name for end in link.ends()}
+        rows = reduce("max({}, {})".format, (each.count for each in nodes), "0")
+        given["NODES"] = f"({rows} * {_span(nodes)})"
+        if cost:
+            column = table.fields[cost.name][0].name
+            given["COST"] = f"{column}_before[link] if is_frozen else {column}[link]"
+            table.costs.setdefault(cost.name, []).append(prefix)
+        self.library.include("link_paths", prefix, given)
+        for each in (table, *nodes):
+            each.link_indexes.append(prefix)
+        return prefix
+
+
+def _span(tables: list[RecordTable]) -> int:
+    return tables[-1].number - tables[0].number + 1 if tables else 1

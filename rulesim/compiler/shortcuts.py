@@ -105,6 +105,7 @@ class Shortcuts:
     radius_indexes: dict[Entity, IndexPlan] = field(default_factory=dict)
     cell_indexes: dict[Entity, IndexPlan] = field(default_factory=dict)
     remembers_paths: bool = False
+    follows_links_by_index: bool = False
     key_indexes: set[Entity] = field(default_factory=set)
 
     changes_lists_in_place: bool = False

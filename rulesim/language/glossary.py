@@ -43,6 +43,12 @@ _FORMS = {
         "attached(entity, Behavior)": "Those behaviors of an entity, in the order attached.",
         "range(start, stop)": "The ints from `start`, or from 0, up to before `stop`.",
     },
+    "Links": {
+        "links(Link, at = entity, incoming = false)": "An entity's links, oldest first.",
+        "linked(Link, at = entity, incoming = false)": "Those at the other ends, in that order.",
+        "other_end(link, at = entity)": "In a loop over `links`, the far end; else, not `self`.",
+        "link_to(other, Link, at = entity) -> Link?": "The oldest link to that one, or `none`.",
+    },
     "Space": {
         "cell: Cell": "The cell underfoot.",
         "cell_at(place) -> Cell?": "The cell there, or `none` outside the space.",

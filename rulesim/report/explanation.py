@@ -42,7 +42,7 @@ def lifetime_json(life: Lifetime) -> dict[str, Any]:
 
 def _origin(node: Node, subject: EntityId | None) -> str:
     if not (node.routine and node.span):
-        return "the scenario" if node.what in ("birth", "attach", "write") else ""
+        return "the scenario" if node.what in ("birth", "attach", "write", "link") else ""
     whose = f" of {node.actor}" if node.actor and node.actor != subject else ""
     return f"{node.routine.title}{whose}, {node.span.place}"
 

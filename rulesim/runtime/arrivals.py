@@ -44,6 +44,23 @@ def _are_named(spawning: Spawning) -> npt.NDArray[np.bool_]:
     return np.frombuffer(bytes(map(bool, spawning.names)), bool)
 
 
+def _keys_by_ends(links: Spawning, earlier_tables: int) -> Words:
+    keys = np.full(len(links), stable_hash(links.kind, earlier_tables))
+    for end in links.kind.ends():
+        column = links.fields.get(end.name) or Coded.repeating(ABSENT, len(links))
+        hashes = _ints([stable_hash(end.name, name) for name in column.values])
+        keys ^= hashes[np.asarray(column.codes)]
+    return keys
+
+
+def _earlier_alike(keys: Words, counts: Words) -> Words:
+    """For each row, the sum of the counts of the rows above it with the same key."""
+    order, earlier = np.argsort(keys, kind="stable"), np.empty_like(counts)
+    before = np.cumsum(counts[order]) - counts[order]
+    earlier[order] = before - before[np.searchsorted(keys[order], keys[order])]
+    return earlier
+
+
 def _plain_words(type: Type, values: list[Any]) -> Words:
     """A row for each value."""
     if type in types.NUMBERS or (
@@ -180,7 +197,10 @@ class Arrivals:
         self.by_tick = {tick: self._arrival(each) for tick, each in parts.items()}
 
     def _header(self, spawning: Spawning, unnamed: Counter[Entity]) -> Words:
-        """Luck goes by an entity's name, or else by its rank among the unnamed of its kind."""
+        """Luck goes by an entity's name, or else by its rank among the unnamed of its kind.
+
+        A link's goes by the names of its ends, so that adding a row leaves the others' alone.
+        """
         header = np.zeros((len(spawning), HEADER), np.int64)
         is_named = _are_named(spawning)
         header[:, _KEY] = stable_hash(spawning.kind)
@@ -188,11 +208,17 @@ class Arrivals:
         header[:, _COUNT] = _ints(spawning.counts.values)[np.asarray(spawning.counts.codes)]
         counts = header[:, _COUNT] * ~is_named
         header[:, _RANK] = (unnamed[spawning.kind] + np.cumsum(counts) - counts) * ~is_named
-        unnamed[spawning.kind] += int(counts.sum())
+        if spawning.kind.is_link:
+            rows = np.flatnonzero(~is_named)
+            keys = _keys_by_ends(spawning, unnamed[spawning.kind])[rows]
+            header[rows, _KEY], header[rows, _RANK] = keys, _earlier_alike(keys, counts[rows])
+        unnamed[spawning.kind] += 1 if spawning.kind.is_link else int(counts.sum())
         return header
 
     def _arrival(self, parts: list[tuple[Spawning, Words]]) -> Arrival:
         arrival, made = Arrival(), Counter[Entity]()
+        # A link's ends must be there before it is.
+        parts = sorted(parts, key=lambda part: part[0].kind.is_link)
         for spawning, header in parts:
             kind, counts = spawning.kind, header[:, _COUNT]
             before = np.cumsum(counts) - counts

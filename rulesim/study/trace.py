@@ -12,7 +12,7 @@ from rulesim.runtime.state import Note
 from rulesim.runtime.values import EntityId
 
 DEEPEST = 14
-_HAPPENINGS = ("write", "birth", "death", "attach", "detach", "hear")
+_HAPPENINGS = ("write", "birth", "death", "attach", "detach", "hear", "link", "unlink")
 
 
 @dataclass

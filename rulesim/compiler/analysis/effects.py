@@ -58,13 +58,13 @@ class Access(NamedTuple):
 
 class Search(NamedTuple):
     kind: Entity
-    # `near`, `here`, `around`, `beside` or `vacant`; `pick`, of the whole kind; or `rank`, which
-    # counts or indexes a list of them.
+    # `near`, `here`, `around`, `beside` or `vacant`; `pick`, of the whole kind; `rank`, which
+    # counts or indexes a list of them; or, of a link, `links` or `incoming`.
     form: str
 
     @property
     def is_spatial(self) -> bool:
-        return self.form not in ("pick", "rank")
+        return self.form not in ("pick", "rank", "links", "incoming")
 
 
 @dataclass
@@ -207,7 +207,7 @@ class EffectAnalysis:
         match expr:
             case t.Constant() | t.LocalRead() | t.Self() | t.Clock() | t.Part():
                 return NO_TRAITS
-            case t.Conditional() | t.Unwrap() | t.Narrow() | t.Exists() | t.Keyed():
+            case t.Conditional() | t.Unwrap() | t.Narrow() | t.Exists() | t.Keyed() | t.FarEnd():
                 return NO_TRAITS
             case t.GlobalRead(variable=variable):
                 if variable.word == "const" and variable.value:
@@ -257,6 +257,9 @@ class EffectAnalysis:
                 return Trait.DRAWS
             case t.Route():
                 return Trait.FINDS_PATHS | self._unless_finite(expr.start, expr.goal)
+            case t.LinkRoute(cost=cost):
+                effects.reads.update([Access(expr.link, cost.name, Whose.OTHER)] if cost else [])
+                return Trait.FINDS_PATHS | Trait.FAULTS if cost else Trait.FINDS_PATHS
             case t.Spawn():
                 return self._spawn(expr, effects)
             case t.Raise():
@@ -297,7 +300,9 @@ class EffectAnalysis:
         kind = expr.type
         assert isinstance(kind, Entity)
         effects.include(self._whole(kind, kind.behaviors), Whose.NEWBORN)
-        return Trait.SPAWNS | Trait.ATTACHES if expr.inherit else Trait.SPAWNS
+        # A link to one who is gone goes at once.
+        traits = Trait.SPAWNS | Trait.DESTROYS if kind.is_link else Trait.SPAWNS
+        return traits | Trait.ATTACHES if expr.inherit else traits
 
     def _clause(self, node: Node, effects: Effects) -> Trait:
         match node:
@@ -307,6 +312,8 @@ class EffectAnalysis:
                 self._whose[node.variable] = Whose.OWN
             case t.Nearby(item=Entity(kinds=kinds)):
                 effects.searches.update(Search(kind, node.form) for kind in kinds)
+            case t.Linked():
+                effects.searches.add(Search(node.link, "incoming" if node.incoming else "links"))
             case t.Creation(record=record):
                 defaults = (each.default for each in record.fields.values() if each.default)
                 # A behavior's defaults may read its owner, who can be anyone.

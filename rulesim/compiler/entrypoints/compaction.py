@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from rulesim.compiler.layout import TAG_BITS, TAG_MASK, Column, Layout, RecordTable
 from rulesim.compiler.lower.builder import KernelBuilder, Unit
 from rulesim.compiler.lower.lifecycle import outdate_indexes
-from rulesim.compiler.lower.references import cases, tag
+from rulesim.compiler.lower.references import cases, stored_field, tag
 from rulesim.compiler.lower.values import scalar
 from rulesim.kernel.intrinsics import STATE
 from rulesim.kernel.library import Effort
@@ -122,14 +122,24 @@ def _list_renumberer(builder: KernelBuilder, table: RecordTable, is_tagged: bool
     return builder.helper("renumber", [table.record, is_tagged], builder.routine, write)
 
 
+def _ends_in(layout: Layout, link: RecordTable, table: RecordTable) -> list[str]:
+    fields = link.record.fields.values()
+    return [each.name for each in fields if each.is_end and table in layout.tables_of(each.type)]
+
+
 def _mark_the_held(builder: KernelBuilder, table: RecordTable) -> bool:
-    """An event's field holds on to an entity that is gone. Says whether `remap` now marks those."""
+    """An event's field holds on to an entity that is gone, and to a link's ends.
+
+    Says whether `remap` now marks those.
+    """
     layout = builder.layout
     holders = [
         (waiting, column)
         for waiting in layout.waiting.values()
         for column in waiting.columns
-        if table in layout.tables_of(column.leaf)
+        if any(
+            each is table or _ends_in(layout, each, table) for each in layout.tables_of(column.leaf)
+        )
     ]
     if holders:
         with builder.counting("0", table.count) as slot:
@@ -140,6 +150,9 @@ def _mark_the_held(builder: KernelBuilder, table: RecordTable) -> bool:
             builder.leave_unless(f"{waiting.alive}[{row}] and {ref.code} >= 0", "continue")
             for held, slot in cases(builder, ref):
                 builder.emit(*[f"remap[{slot}] = 1"] * (held is table))
+                for end in _ends_in(layout, held, table):
+                    for kind, place in cases(builder, stored_field(held, slot, end)):
+                        builder.emit(*[f"remap[{place}] = 1"] * (kind is table))
     return bool(holders)
 
 
@@ -166,7 +179,7 @@ def _compactor(table: RecordTable) -> Callable[[KernelBuilder], None]:
             )
         builder.emit(f"{table.count}, {table.made}, {table.waste} = {kept}, {kept}, 0")
         outdate_indexes(builder, table)
-        by_slot = filter(None, [table.key_index, *table.agendas.values()])
+        by_slot = filter(None, [table.key_index, *table.agendas.values(), *table.link_indexes])
         builder.emit(*(f"{index}outdate()" for index in by_slot))
         for count, column, is_tagged in _holders(layout, table):
             if isinstance(column.leaf, ListOf):

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from rulesim.compiler.analysis.effects import Search
 from rulesim.compiler.entrypoints.stencils import lay_out_stencil, run_stencil
 from rulesim.compiler.entrypoints.turns import take_turn, takers, turns
 from rulesim.compiler.lower.builder import KernelBuilder, PlainRule, kernel_name
@@ -124,6 +125,10 @@ def _take_turns_in_parts(builder: KernelBuilder, rule: Rule, items: Items) -> No
     with builder.block(f"if {splits}"):
         picked = (table for table in tables if table.key_index and table.record in footprint.picked)
         builder.emit(*(f"{table.key_index}rebuild()" for table in picked))
+        searches = builder.unit.effects.of_routine(rule).searches
+        for (link, incoming), index in builder.layout.adjacencies.items():
+            if Search(link, "incoming" if incoming else "links") in searches:
+                builder.emit(f"{index}refresh()")
         for index in _searched_indexes(builder):
             with builder.block(f"if not world.{index}fresh"):
                 builder.emit(f"{index}rebuild()")

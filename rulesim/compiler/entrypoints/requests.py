@@ -22,6 +22,7 @@ from rulesim.compiler.lower.lifecycle import (
     join,
     new_behavior,
     spawn,
+    spawn_gone,
 )
 from rulesim.compiler.lower.references import in_tables, stored_global
 from rulesim.compiler.lower.values import blank, read_words, scalar
@@ -70,6 +71,10 @@ def lower_creation(unit: Unit, record: Record) -> str:
     builder, layout = _builder(unit, verbs[type(record)], record), unit.layout
     with _requests(builder, record) as (key, target, given):
         if isinstance(record, Entity):
+            for end in record.ends() if record.is_link else ():
+                with builder.block(f"if {given[end.name][0].code} < 0"):
+                    spawn_gone(builder, layout.tables[record], record.span)
+                    builder.emit("continue")
             spawn(builder, layout.tables[record], key, given, record.span)
         elif isinstance(record, Behavior):
             holders = [layout.tables[kind] for kind in unit.model.kinds if record.fits(kind)]

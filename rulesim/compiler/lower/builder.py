@@ -127,6 +127,8 @@ class KernelBuilder:
         self.answers: dict[t.Query, Value] = {}
         # For a variable that holds a cell, its column and row, where those are at hand.
         self.grid_places: dict[str, tuple[str, str]] = {}
+        # For a variable that holds a link, its far end, where that is at hand.
+        self.far_ends: dict[str, str] = {}
         # For a `lowest` or `highest`, a variable that is to say whether there was a tie.
         self.tie_flags: dict[t.Query, str] = {}
         # For the read of a table's cell: its row, and its item.

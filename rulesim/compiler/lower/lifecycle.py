@@ -10,6 +10,7 @@ from rulesim.compiler.analysis.effects import Whose
 from rulesim.compiler.layout import TAG_MASK, RecordTable
 from rulesim.compiler.lower import tracing
 from rulesim.compiler.lower.builder import KernelBuilder, lower_expression, lower_statement
+from rulesim.compiler.lower.links import links_ending_at
 from rulesim.compiler.lower.lists import shared
 from rulesim.compiler.lower.loops import behaviors_of
 from rulesim.compiler.lower.references import (
@@ -18,6 +19,7 @@ from rulesim.compiler.lower.references import (
     cases,
     in_tables,
     key_in,
+    none_gone,
     present,
     reference,
     stored_field,
@@ -150,17 +152,42 @@ def spawn(
     if builder.plain is None:
         _tell_indexes(builder, table, slot)
     born = Value(table.record, (slot,), Whose.NEWBORN)
+    cause = tracing.statement(builder, "spawn", span)
     tracing.happening(
-        builder,
-        "birth",
-        span,
-        born,
-        [tracing.statement(builder, "spawn", span), *stored_fields(table, slot)],
-        table.record,
+        builder, "birth", span, born, [cause, *stored_fields(table, slot)], table.record
     )
+    _tell_ends(builder, "link", span, born, cause)
     if with_behaviors:
         attach_at_birth(builder, table, slot)
+    if ends := _ends(table, slot):
+        with builder.block(f"if not ({' and '.join(_is_there(builder, end) for end in ends)})"):
+            defer(
+                builder, [born, cause], lambda later, pair: destroy(later, pair[0], span, pair[1])
+            )
     return born
+
+
+def spawn_gone(builder: KernelBuilder, table: RecordTable, span: Span) -> None:
+    """For a link to one who is long gone, whose row and number are already counted on."""
+    slot = new_row(builder, table, "0", span)
+    builder.emit(f"{table.alive}[{slot}] = False", f"{table.count} += 1")
+
+
+def _ends(table: RecordTable, slot: str) -> list[Value]:
+    return [stored_field(table, slot, n) for n, each in table.record.fields.items() if each.is_end]
+
+
+def _is_there(builder: KernelBuilder, end: Value) -> str:
+    return f"({none_gone(builder, end.type)} or {alive(builder, end)})"
+
+
+def _tell_ends(builder: KernelBuilder, what: str, span: Span, link: Value, cause: Value) -> None:
+    """A link's coming and going is part of the life of both its ends."""
+    (table,) = builder.layout.tables_of(link.type)
+    ends = _ends(table, link.code) if builder.unit.options.trace else []
+    for rank, end in enumerate(ends):
+        values = [cause, link, ends[1 - rank]]
+        tracing.happening(builder, what, span, builder.pin(end), values, (table.record, bool(rank)))
 
 
 def attach_at_birth(builder: KernelBuilder, table: RecordTable, slot: str) -> None:
@@ -396,6 +423,9 @@ def destroy(
             if table.mention:
                 builder.emit(f"make_holes({tag(table, slot)}, {table.mention}[{slot}])")
             tracing.happening(builder, "death", span, scalar(table.record, slot), [cause])
+            _tell_ends(builder, "unlink", span, scalar(table.record, slot), cause)
+            for link in links_ending_at(builder, table, slot):
+                destroy(builder, link, span, cause)
 
 
 @lower_statement.register

@@ -9,6 +9,7 @@ from rulesim.compiler.analysis.effects import Whose
 from rulesim.compiler.layout import TAG_BITS, TAG_MASK, RecordTable
 from rulesim.compiler.lower.arithmetic import comparable_value, finite_value, sort_key
 from rulesim.compiler.lower.builder import KernelBuilder
+from rulesim.compiler.lower.links import follow, item_at
 from rulesim.compiler.lower.references import (
     alive,
     by_table,
@@ -125,6 +126,8 @@ def _open(builder: KernelBuilder, source: t.Source) -> Items:
     if isinstance(source, t.Attached):
         assert isinstance(item, Behavior)
         return attached(builder, reference(builder, source.owner), item)
+    if isinstance(source, t.Linked):
+        return _linked(builder, source)
     if isinstance(source, t.Range):
         return ranged(builder, source, *range_ends(builder, source))
     if isinstance(source, t.Items):
@@ -134,6 +137,21 @@ def _open(builder: KernelBuilder, source: t.Source) -> Items:
         return Items("0", str(len(item.values)), lambda at: scalar(item, at), top, identity=luck)
     builder.emit("poll()")
     return everyone(builder, item, ordered=source not in builder.shortcuts.unsorted)
+
+
+def _linked(builder: KernelBuilder, source: t.Linked) -> Items:
+    origin = builder.locals[source.origin] = builder.variables(builder.value(source.at))
+    in_place = source in builder.shortcuts.read_in_place
+    followed = follow(builder, source.link, source.incoming, origin.code, in_place)
+    # Two links may join the same two, and each has its own luck.
+    keys = builder.layout.tables[source.link].key
+    return Items(
+        followed.start,
+        followed.stop,
+        lambda at: item_at(builder, source, followed, at),
+        followed.top,
+        identity=lambda at: f"{keys}[{followed.link(at)}]",
+    )
 
 
 def range_ends(builder: KernelBuilder, source: t.Range) -> list[str]:

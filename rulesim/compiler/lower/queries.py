@@ -78,7 +78,7 @@ def _worked_out(query: t.Query, builder: KernelBuilder) -> Value:
         share = builder.pinned(query.extra)
         return _quantile(query, builder, open_source(builder, source), share)
     may_leave = query.op in ("any", "all", "first") and not isinstance(
-        source, t.Nearby | t.Attached
+        source, t.Nearby | t.Attached | t.Linked
     )
     return _LOWERINGS[query.op](query, builder, open_source(builder, source, may_leave))
 

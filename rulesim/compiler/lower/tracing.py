@@ -33,6 +33,8 @@ _INPUTS = (
     t.Query,
     t.Clock,
     t.Route,
+    t.LinkRoute,
+    t.FarEnd,
 )
 
 

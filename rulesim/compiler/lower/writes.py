@@ -164,6 +164,8 @@ def indexes_on(builder: KernelBuilder, table: RecordTable, name: str) -> list[st
             for (field, _), index in builder.layout.routes.items()
             if field and field.name == name
         ]
+    if name in table.costs:
+        return [*table.costs[name], *[table.cell_index] * (name == table.marked)]
     return table.indexes if name == "pos" else [table.cell_index] * (name == table.marked)
 
 

@@ -32,6 +32,7 @@ PASSES = [
     indexes.index_searches,
     indexes.count_from_marks,
     indexes.index_keys,
+    indexes.index_links,
     indexes.remember_paths,
     lists.track_holes,
     lists.change_lists_in_place,

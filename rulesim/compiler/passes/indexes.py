@@ -1,5 +1,6 @@
 """Passes that choose what is kept to make searches quick. Without them, a search looks at all."""
 
+from rulesim.compiler.analysis.effects import Trait
 from rulesim.compiler.passes.context import PassContext
 from rulesim.compiler.shortcuts import IndexPlan
 from rulesim.language.ir import nodes as t
@@ -51,6 +52,16 @@ def index_keys(context: PassContext) -> None:
     context.shortcuts.key_indexes = {
         k for k in context.acting.kinds_sought("pick") if not k.is_cell
     }
+
+
+def index_links(context: PassContext) -> None:
+    """A loop reads the index in place, unless it may add links, which can move what it reads."""
+    context.shortcuts.follows_links_by_index = True
+    for node, inside in context.code.loops():
+        # In a test, what a statement sends is heard before the next.
+        is_linked = isinstance(node.loop.source, t.Linked)
+        if is_linked and context.effects.of(inside).lacks(Trait.SPAWNS | Trait.SENDS):
+            context.shortcuts.read_in_place.add(node.loop.source)
 
 
 def remember_paths(context: PassContext) -> None:

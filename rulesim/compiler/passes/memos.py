@@ -62,6 +62,7 @@ def _inputs(context: PassContext, query: t.Query) -> list[t.Expr] | None:
         return None
     bound = {node.variable for node in walk(query) if isinstance(node, t.Loop)}
     bound |= {node.local for node in walk(query) if isinstance(node, t.Unwrap)}
+    bound |= {node.origin for node in walk(query) if isinstance(node, t.Linked)}
     inputs: list[t.Expr] = []
     waiting: list[Node] = [query]
     for node in waiting:

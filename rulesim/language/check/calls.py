@@ -8,6 +8,7 @@ from rulesim.language.check.arguments import bind
 from rulesim.language.check.context import mistake
 from rulesim.language.check.expressions import held_value, list_rank
 from rulesim.language.check.keyed import check_keyed
+from rulesim.language.check.links import check_link_to, check_other_end, check_route_over_links
 from rulesim.language.check.queries import (
     QUERIES,
     SOURCES,
@@ -288,6 +289,8 @@ def _vacant(call: s.Call, scope: Scope) -> t.Expr:
 
 
 def _route(call: s.Call, scope: Scope) -> t.Expr:
+    if any(each.name and each.name.text == "over" for each in call.arguments):
+        return check_route_over_links(call, scope)
     cell = scope.context.cell(call.name.span)
     given = bind(call, ["goal"], ["through", "diagonal", "at"])
     through = None
@@ -328,6 +331,8 @@ def _again(call: s.Call, scope: Scope) -> t.Expr:
 
 _FORMS: dict[str, Callable[[s.Call, Scope], t.Expr]] = {
     "again": _again,
+    "link_to": check_link_to,
+    "other_end": check_other_end,
     "exists": _exists,
     "has": _has,
     "pop": _pop,

@@ -2,6 +2,7 @@
 
 from rulesim.diagnostics import Code, InputError, Span
 from rulesim.language.check.context import mistake
+from rulesim.language.check.links import as_end
 from rulesim.language.check.scope import Scope, check_expression, known
 from rulesim.language.check.statements import check_statement
 from rulesim.language.ir import nodes as t
@@ -28,7 +29,9 @@ def check_creation(written: s.Creation, record: Record, scope: Scope) -> t.Creat
             if field.name in creation.names:
                 raise mistake(Code.ARGUMENTS, f"`{field.name}` is given twice", argument.name.span)
             creation.names.append(field.name)
-            creation.values.append(scope.expect(argument.value, field.type))
+            value = scope.check(argument.value, field.type)
+            convert = as_end if field.is_end else Scope.convert
+            creation.values.append(convert(scope, value, field.type))
     for field in record.fields.values():
         needed = field.default is None and field.name not in creation.names
         if needed and len(scope.context.mistakes) == mistakes and types.needs_a_value(field.type):

@@ -7,6 +7,7 @@ from dataclasses import replace
 from rulesim.diagnostics import Code, InputError, Span
 from rulesim.language.check.arguments import bind
 from rulesim.language.check.context import list_of, mistake
+from rulesim.language.check.links import check_linked
 from rulesim.language.check.scope import Scope, known
 from rulesim.language.ir import nodes as t
 from rulesim.language.ir import types
@@ -49,7 +50,7 @@ QUERIES = (
 _DRAWS = ("pick", "shuffled", "sample")
 _OF_ITEMS = ("count", "first", "last", *_DRAWS)
 _REACH = {"near": FLOAT, "around": INT, "here": None, "beside": None}
-SOURCES = (*_REACH, "range", "attached")
+SOURCES = (*_REACH, "range", "attached", "links", "linked")
 
 
 def type_name(expr: s.Expr, noun: str) -> s.Name:
@@ -81,6 +82,8 @@ def check_source(expr: s.Expr, scope: Scope) -> t.Source:
     ):
         if expr.name.text in _REACH:
             return _nearby(expr, scope)
+        if expr.name.text in ("links", "linked"):
+            return check_linked(expr, scope)
         if expr.name.text == "attached":
             return attached(expr, scope)
         if expr.name.text == "range":
@@ -138,6 +141,8 @@ def looping(scope: Scope, variable: s.Name, over: s.Expr, where: s.Expr | None) 
         source = check_source(over, scope)
     with scope.block():
         local = scope.declare(variable, source.item)
+        if isinstance(source, t.Linked):
+            scope.followed[local] = source
         yield t.Loop(over.span, local, source, scope.condition(where) if where else None)
 
 
@@ -203,7 +208,7 @@ def check_query(call: s.Call, scope: Scope) -> t.Expr:
         return t.Query(call.span, drawn, "sample", loop, None, extra, place, size=size)
     if op in _OF_ITEMS or (op in ("any", "all") and not value and checked.type is not BOOL):
         found = t.Query(call.span, _result_of_items(op, loop, extra), op, loop, None, extra, place)
-        if extra and not isinstance(loop.source, t.Nearby | t.Attached):
+        if extra and not isinstance(loop.source, t.Nearby | t.Attached | t.Linked):
             again = replace(loop, source=replace(loop.source))
             found.heaviest = t.Query(call.span, FLOAT, "heaviest", again, extra, None, "")
         return found

@@ -3,6 +3,7 @@
 from rulesim.diagnostics import Code, InputError, Span
 from rulesim.language.check.commands import check_attachment
 from rulesim.language.check.context import Context, mistake
+from rulesim.language.check.links import type_ends
 from rulesim.language.check.scope import Scope
 from rulesim.language.ir import nodes as t
 from rulesim.language.ir import types
@@ -112,7 +113,13 @@ class Records:
                 raise mistake(Code.LIMIT, most, span)
             return
         assert isinstance(declaration, s.Record)
-        record: Record = Entity(name, span, is_kind=declaration.word == "kind")
+        record: Record = Entity(
+            name,
+            span,
+            is_kind=declaration.word in ("kind", "link"),
+            is_link=declaration.word == "link",
+            is_one_way=len(declaration.ends) == 2,
+        )
         if declaration.word in ("event", "behavior"):
             record = (Event if declaration.word == "event" else Behavior)(name, span)
         model.types[name], self.written[record] = record, declaration
@@ -161,12 +168,17 @@ class Records:
         for kind in self.context.model.kinds:
             for entity in (kind, *kind.components):
                 entity.kinds.append(kind)
+        for link in self.context.model.links:
+            type_ends(link, self.written[link].ends, self.context)
 
     def _declare_fields(self, record: Record) -> None:
         if record in self.finished:
             return
         self.finished[record] = False
         context, written = self.context, self.written[record]
+        for end, kind in zip(("source", "target"), written.ends * 2, strict=False):
+            routine = t.Routine(f"{record}.{end}", kind.span)
+            record.fields[end] = Field(end, types.UNKNOWN, kind.span, routine, is_end=True)
         for name in written.components:
             with context.recovering():
                 self._include(record, name)
@@ -233,7 +245,7 @@ class Records:
             name, self.context.type(declaration.type), span, t.Routine(f"{record}.{name}", span)
         )
         first = record.fields.get(name)
-        if name == "self" or (first and first.computed):
+        if name == "self" or (first and (first.computed or first.is_end)):
             raise mistake(
                 Code.DUPLICATE, f"`{name}` is built in here", span, help="choose another name"
             )

@@ -56,6 +56,8 @@ class Scope:
         self.pure = pure
         self.blocks: list[dict[str, t.Local]] = [{}]
         self.ended: dict[str, t.Local] = {}
+        # The variables of the loops over `links(…)`.
+        self.followed: dict[t.Local, t.Linked] = {}
         self.loops = 0
         # In a default: the record being made, and its fields that are not yet set.
         self.making: Record | None = None

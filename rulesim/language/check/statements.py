@@ -129,6 +129,8 @@ def check_writable(target: t.Expr, scope: Scope, statement: Span) -> None:
             )
         case t.FieldRead(field=field) if field.computed:
             raise refuse("a cell stays where it is")
+        case t.FieldRead(field=field) if field.is_end:
+            raise refuse("a link keeps its ends", "`destroy` it, and `spawn` another")
         case t.FieldRead(field=field) if field.fold:
             raise refuse("it has a `fold`", f"write `give … to {target.span.brief}`")
         case t.FieldRead() | t.GlobalRead(variable=t.Global(word="var")):

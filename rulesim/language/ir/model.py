@@ -99,6 +99,8 @@ class CheckedModel:
     uses_cells: bool = False
     # For each sort of path: the field of cells that it goes through, and whether diagonally.
     routes: list[tuple[Field | None, bool]] = field(default_factory=list)
+    # For each sort of path over links: the link, and the field that is its cost.
+    link_routes: list[tuple[Entity, Field | None]] = field(default_factory=list)
     # Params, behaviors and events that some code reads, attaches or raises.
     used: set[object] = field(default_factory=set)
     # What later passes have made of it, which lives as long as it does.
@@ -107,6 +109,10 @@ class CheckedModel:
     @property
     def kinds(self) -> list[Entity]:
         return [t for t in self.types.values() if isinstance(t, Entity) and t.is_kind]
+
+    @property
+    def links(self) -> list[Entity]:
+        return [kind for kind in self.kinds if kind.is_link]
 
     @property
     def behaviors(self) -> list[Behavior]:

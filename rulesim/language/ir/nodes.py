@@ -250,6 +250,35 @@ class Attached(Source):
 
 
 @node
+class Linked(Source):
+    """`links`, whose item is the link; or `linked`. `origin` holds `at` while the loop runs."""
+
+    link: Entity
+    at: Expr
+    origin: Local
+    incoming: bool
+
+
+@node
+class FarEnd(Expr):
+    """`other_end` of a link that is known to have been followed from `origin`."""
+
+    link: Expr
+    origin: Expr
+    incoming: bool
+
+
+@node
+class LinkRoute(Expr):
+    """`next_step` or `path_length` over links, told apart by their type."""
+
+    start: Expr
+    goal: Expr
+    link: Entity
+    cost: Field | None
+
+
+@node
 class Loop(Node):
     variable: Local
     source: Source

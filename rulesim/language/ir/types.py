@@ -111,6 +111,8 @@ class Field:
     fold: Fold | None = None
     # A cell's `x`, `y` and `pos` follow from where it is.
     computed: bool = False
+    # A link's `source` or `target`.
+    is_end: bool = False
 
 
 @node
@@ -125,10 +127,17 @@ class Entity(Record):
 
     is_kind: bool = False
     is_cell: bool = False
+    is_link: bool = False
+    is_one_way: bool = False
     kinds: list[Entity] = field(default_factory=list)
     components: list[Entity] = field(default_factory=list)
     carries: list[Entity] = field(default_factory=list)
     behaviors: list[Creation] = field(default_factory=list)
+
+    def ends(self, incoming: bool = False) -> tuple[Field, Field]:
+        """Of a link: the end that it is followed from, and the other."""
+        source, target = self.fields["source"], self.fields["target"]
+        return (target, source) if incoming else (source, target)
 
     def is_a(self, other: Entity) -> bool:
         return other is self or other in self.components

@@ -157,9 +157,14 @@ def _bad_block(source: Source, token: Token, line: Line, expected: set[str]) -> 
 
 def _lacks_colon(end: Span) -> bool:
     words = end.source.lines[end.line - 1].removeprefix("override ").split()
-    return words[0] in ("kind", "component", "cells", "event", "behavior") and ":" not in "".join(
-        words
-    )
+    return words[0] in (
+        "kind",
+        "link",
+        "component",
+        "cells",
+        "event",
+        "behavior",
+    ) and ":" not in "".join(words)
 
 
 def _bad_opening(source: Source, line: Line, place: int) -> Diagnostic | None:

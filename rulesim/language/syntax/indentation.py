@@ -21,6 +21,7 @@ OPENING_WORDS = frozenset(
         "table",
         "component",
         "kind",
+        "link",
         "cells",
         "event",
         "behavior",

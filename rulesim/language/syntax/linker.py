@@ -20,7 +20,7 @@ Key = tuple[str, str]
 MAX_USE_DEPTH = 100
 _NAMESPACES = {
     **dict.fromkeys(("param", "const", "var"), "value"),
-    **dict.fromkeys(("enum", "table", "component", "kind", "event", "behavior"), "type"),
+    **dict.fromkeys(("enum", "table", "component", "kind", "link", "event", "behavior"), "type"),
 }
 # These may stand several times. The later ones are numbered: `setup 2`.
 REPEATABLE = ("setup", "stop", "on", "show")

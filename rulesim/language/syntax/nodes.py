@@ -427,7 +427,7 @@ class Hook(Declaration):
 
 @node
 class Record(Declaration):
-    """A `kind`, `component`, `event` or `behavior`, or the `cells`."""
+    """A `kind`, `link`, `component`, `event` or `behavior`, or the `cells`."""
 
     fields: list[Value]
     components: list[Name] = field(default_factory=list)
@@ -436,6 +436,8 @@ class Record(Declaration):
     subjects: list[Name] = field(default_factory=list)
     clauses: list[Clause] = field(default_factory=list)
     members: list[Rule | Hook] = field(default_factory=list)
+    # A link's: one for `between`, or two for `from` and `to`.
+    ends: list[Name] = field(default_factory=list)
 
 
 @node

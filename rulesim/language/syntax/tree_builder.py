@@ -87,7 +87,7 @@ _SAME_ORDER: dict[str, Callable[..., s.Node]] = {
 }
 _LISTS = frozenset(
     {"names", "exprs", "arguments", "creations", "parameters", "clauses", "traits"}
-    | {"fields", "members", "block", "bounds", "trait", "columns", "indexes", "bindings"}
+    | {"fields", "members", "block", "bounds", "trait", "ends", "columns", "indexes", "bindings"}
 )
 
 
@@ -188,6 +188,12 @@ class Builder:
 
     def component(self, span: Span, name: s.Name, traits: Any, fields: Any) -> s.Node:
         return self.kind(span, name, traits, fields, "component")
+
+    def link(self, span: Span, name: s.Name, ends: Any, traits: Any, fields: Any) -> s.Node:
+        record = self.kind(span, name, traits, fields, "link")
+        assert isinstance(record, s.Record)
+        record.ends = ends
+        return record
 
     def cells(self, span: Span, traits: Any, fields: Any) -> s.Node:
         return self.kind(span, _word(span, "cells"), traits, fields, "cells")

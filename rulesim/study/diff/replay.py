@@ -249,7 +249,7 @@ class Replay:
     def _effects(self, statement: Statement) -> Iterator[Act]:
         for effect in statement.effects:
             what, subject = effect.site.what, self.identity(effect.subject)
-            if subject and subject[0] not in self.tables:
+            if what in ("link", "unlink") or (subject and subject[0] not in self.tables):
                 continue
             if what == "write":
                 record, name, _ = effect.site.detail

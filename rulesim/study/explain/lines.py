@@ -90,6 +90,11 @@ def line_of(happening: Happening) -> Node:
         facts = {"field": happening.field, "before": values[0], "after": values[1]}
     elif site.what == "death":
         text = "destroyed"
+    elif site.what in ("link", "unlink"):
+        (link, incoming), (made, other) = site.detail, values
+        way = "with" if not link.is_one_way else "from" if incoming else "to"
+        text = f"{'gains' if site.what == 'link' else 'loses'} {made}, {way} {other}"
+        facts = {"name": link.name, "link": made, "other": other}
     elif site.what == "detach":
         text, facts = f"loses {site.detail}", {"name": site.detail.name}
     else:

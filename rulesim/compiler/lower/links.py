@@ -1,0 +1,122 @@
+"""Lowers the following of links, and paths over them."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from rulesim.compiler.layout import RecordTable
+from rulesim.compiler.lower.builder import KernelBuilder, lower_expression
+from rulesim.compiler.lower.references import alive, none_gone, stored_field, tag
+from rulesim.compiler.lower.values import Value, scalar
+from rulesim.kernel.lib.link_paths import NEGATIVE, NO_WAY
+from rulesim.language.ir import nodes as t
+from rulesim.language.ir.types import FLOAT, INT, Entity, required
+
+
+class Followed(NamedTuple):
+    """The links at one entity: a range of positions, and the link and the far end at each.
+
+    Some of those links may be gone.
+    """
+
+    start: str
+    stop: str
+    link: Callable[[str], str]
+    far_end: Callable[[str], str]
+    top: str
+
+
+def follow(
+    builder: KernelBuilder, link: Entity, incoming: bool, origin: str, in_place: bool
+) -> Followed:
+    index = builder.layout.adjacencies[link, incoming]
+    if in_place:
+        start, stop = builder.fresh(), builder.fresh()
+        builder.emit(f"{index}refresh()", f"{start}, {stop} = {index}stretch({origin})")
+        return Followed(
+            start,
+            stop,
+            lambda at: f"{index}slots[{at}]",
+            lambda at: f"{index}other_at({at}, {origin})",
+            builder.top,
+        )
+    first, end = builder.variable(builder.top), builder.variable(builder.top)
+    with _links_of(builder, link, incoming, origin) as each:
+        builder.emit(f"reserve(stack, {end} + 1)", f"stack[{end}] = {each.code}", f"{end} += 1")
+    return Followed(
+        first,
+        end,
+        lambda at: f"stack[{at}]",
+        lambda at: f"{index}across(stack[{at}], {origin})",
+        end,
+    )
+
+
+def item_at(builder: KernelBuilder, source: t.Linked, followed: Followed, at: str) -> Value:
+    """Goes on to the next position if the link there is gone."""
+    link = scalar(source.link, followed.link(at))
+    builder.leave_unless(f"{none_gone(builder, source.link)} or {alive(builder, link)}", "continue")
+    if source.item is not source.link:
+        return scalar(source.item, followed.far_end(at))
+    link = builder.pin(link)
+    builder.far_ends[link.code] = builder.variable(followed.far_end(at))
+    return link
+
+
+@contextmanager
+def _links_of(builder: KernelBuilder, link: Entity, incoming: bool, origin: str) -> Iterator[Value]:
+    if builder.shortcuts.follows_links_by_index:
+        followed = follow(builder, link, incoming, origin, in_place=True)
+        with builder.counting(followed.start, followed.stop) as at:
+            yield builder.pin(scalar(link, followed.link(at)))
+        return
+    table = builder.layout.tables[link]
+    ends = link.ends(incoming)[: 1 if link.is_one_way else 2]
+    with builder.counting("0", table.count) as slot:
+        is_at = " or ".join(f"{stored_field(table, slot, e.name).code} == {origin}" for e in ends)
+        builder.leave_unless(f"{table.alive}[{slot}] and ({is_at})", "continue")
+        yield scalar(link, slot)
+
+
+def links_ending_at(builder: KernelBuilder, table: RecordTable, slot: str) -> Iterator[Value]:
+    """Writes a loop over each sort of link that this entity can have. It uses no stack."""
+    layout = builder.layout
+    for link, incoming in layout.adjacencies:
+        near = link.ends(incoming)[0].type
+        if table in layout.tables_of(near):
+            origin = builder.variable(tag(table, slot) if layout.is_tagged(near) else slot)
+            with _links_of(builder, link, incoming, origin) as each:
+                yield each
+
+
+@lower_expression.register
+def _far_end(expr: t.FarEnd, builder: KernelBuilder) -> Value:
+    link = builder.pinned(expr.link)
+    assert isinstance(link.type, Entity)
+    index = builder.layout.adjacencies[link.type, expr.incoming]
+    worked_out = f"{index}across({link.code}, {builder.value(expr.origin).code})"
+    return builder.pin(scalar(expr.type, builder.far_ends.get(link.code, worked_out)))
+
+
+@lower_expression.register
+def _route(expr: t.LinkRoute, builder: KernelBuilder) -> Value:
+    goal, start = builder.pinned(expr.goal), builder.pinned(expr.start)
+    copied = builder.plain.footprint.snapshots if builder.plain else ()
+    is_frozen = bool(expr.cost and (expr.link, expr.cost.name) in copied)
+    step, length = builder.variable(str(NO_WAY)), builder.variable("0.0")
+    with builder.block(f"if {alive(builder, start)} and {alive(builder, goal)}"):
+        find = f"{builder.layout.link_routes[expr.link, expr.cost]}find"
+        builder.emit(f"{step}, {length} = {find}({start.code}, {goal.code}, {is_frozen})")
+    if expr.cost:
+        name = f"`{expr.link}` has a `{expr.cost.name}`"
+        builder.guard(
+            f"{step} != {NEGATIVE}",
+            expr.span,
+            lambda cost: f"a cost cannot be negative, and one {name} of {cost}",
+            scalar(FLOAT, length),
+        )
+    if isinstance(required(expr.type), Entity):
+        return scalar(expr.type, step)
+    return Value(
+        expr.type, (f"({step} >= 0)", f"int({length})" if required(expr.type) is INT else length)
+    )

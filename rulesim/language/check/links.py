@@ -1,0 +1,155 @@
+"""Checks links: their ends, the sources that follow them, and paths over them."""
+
+from rulesim.diagnostics import Code, InputError, Span
+from rulesim.language.check.arguments import bind
+from rulesim.language.check.context import Context, mistake
+from rulesim.language.check.scope import Scope, known
+from rulesim.language.ir import nodes as t
+from rulesim.language.ir import types
+from rulesim.language.ir.types import BOOL, FLOAT, INT, Entity, Field, Type, described
+from rulesim.language.syntax import nodes as s
+
+
+def type_ends(link: Entity, written: list[s.Name], context: Context) -> None:
+    """An end that is a component of one kind alone is that kind, with all its fields."""
+    found: list[Type] = []
+    for name in written:
+        found.append(types.UNKNOWN)
+        with context.recovering():
+            entity = context.named(name, Entity)
+            if any(kind.is_link for kind in entity.kinds):
+                raise mistake(Code.MISMATCH, "a link cannot end at another link", name.span)
+            found[-1] = entity.kinds[0] if len(entity.kinds) == 1 else entity
+    for end, type in zip(link.ends(), found * 2, strict=False):
+        end.type = type
+
+
+def as_end(scope: Scope, value: t.Expr, end: Type) -> t.Expr:
+    if isinstance(value.type, Entity) and value.type is not end and value.type.kinds == [end]:
+        return t.Convert(value.span, end, value)
+    return scope.convert(value, end)
+
+
+def _link(written: s.Expr, scope: Scope) -> Entity:
+    if not isinstance(written, s.Name):
+        raise mistake(Code.MISMATCH, "expected the name of a link", written.span)
+    link = scope.context.named(written, Entity)
+    if not link.is_link:
+        links = scope.model.links
+        help = f"write `{links[0]}`" if links else f"declare one: `link Tie between {link}`"
+        raise mistake(Code.MISMATCH, f"`{link}` is not a link", written.span, help=help)
+    return link
+
+
+def _type_of(end: Field) -> Entity:
+    if not isinstance(end.type, Entity):
+        raise InputError
+    return end.type
+
+
+def _at(scope: Scope, written: s.Expr | None, span: Span, link: Entity, end: Field) -> t.Expr:
+    """An entity, or else `self`, as that end. It is `none` if it is of another kind."""
+    if not (written or scope.routine.subject or scope.context.mistakes):
+        message = f"this needs an entity to start from, and `{scope.routine.title}` has none"
+        raise mistake(Code.MISPLACED, message, span, help="add `at = …`")
+    (value, entity), wanted = scope.entity(written, span), _type_of(end)
+    if not entity.overlaps(wanted):
+        source, target = map(_type_of, link.ends())
+        ends = f"from `{source}` to `{target}`" if link.is_one_way else f"between `{source}`s"
+        is_reversed = any(map(entity.overlaps, (source, target)))
+        help = "`incoming = true` follows it from its target" * is_reversed
+        message = f"`{link}` goes {ends}, and this is {described(entity)}"
+        raise mistake(Code.MISMATCH, message, value.span, help=help)
+    return value if entity is wanted else t.Narrow(value.span, types.optional(wanted), value)
+
+
+def _followed(call: s.Call, given: dict[str, s.Expr], scope: Scope) -> t.Linked:
+    link = _link(given["link"], scope)
+    incoming = "incoming" in given and scope.constant(given["incoming"], BOOL)
+    if incoming and not link.is_one_way:
+        message = f"`{link}` goes both ways, so none is incoming"
+        help = f"leave this out, or declare `link {link} from … to …`"
+        raise mistake(Code.ARGUMENTS, message, given["incoming"].span, help=help)
+    near, far = link.ends(incoming)
+    at = _at(scope, given.get("at"), call.span, link, near)
+    item = _type_of(far) if call.name.text == "linked" else link
+    return t.Linked(call.span, item, link, at, t.Local("", at.type, call.span), incoming)
+
+
+def check_linked(call: s.Call, scope: Scope) -> t.Source:
+    scope.context.mention(call.name, None)
+    return _followed(call, bind(call, ["link"], ["at", "incoming"]), scope)
+
+
+def _far_end(link: t.Expr, source: t.Linked, span: Span) -> t.Expr:
+    origin = t.LocalRead(span, source.origin.type, source.origin)
+    return t.FarEnd(span, source.link.ends(source.incoming)[1].type, link, origin, source.incoming)
+
+
+def _held(value: t.Expr) -> t.LocalRead:
+    local = t.Local("", types.required(value.type), value.span)
+    return t.LocalRead(value.span, local.type, local)
+
+
+def check_other_end(call: s.Call, scope: Scope) -> t.Expr:
+    given, span = bind(call, ["link"], ["at"]), call.span
+    value = scope.definite(given["link"])
+    link = value.type
+    if not (isinstance(link, Entity) and link.is_link):
+        help = "`linked(…)` gives the other ends themselves, and `links(…)` the links"
+        message = f"expected a link, but this is {described(link)}"
+        raise mistake(Code.MISMATCH, message, value.span, help=help)
+    if "at" not in given and isinstance(value, t.LocalRead) and value.local in scope.followed:
+        return _far_end(value, scope.followed[value.local], span)
+    source, target = link.ends()
+    if not _type_of(source).overlaps(_type_of(target)):
+        is_source = scope.entity(given.get("at"), span)[1].overlaps(_type_of(source))
+        near, far = link.ends(not is_source)
+        _at(scope, given.get("at"), span, link, near)
+        return t.FieldRead(span, far.type, value, far)
+    shared = types.common(source.type, target.type)
+    if shared is None:
+        message = f"the ends of `{link}` have no type in common"
+        raise mistake(Code.MISMATCH, message, span, help="read its `.source` or `.target`")
+    held, maybe = _held(value), types.optional(source.type)
+    at = scope.convert(_at(scope, given.get("at"), span, link, source), maybe)
+    first, second = (t.FieldRead(span, end.type, held, end) for end in (source, target))
+    is_first = t.Binary(span, BOOL, "==", scope.convert(first, maybe), at)
+    other = t.Conditional(
+        span, shared, is_first, scope.convert(second, shared), scope.convert(first, shared)
+    )
+    return t.Unwrap(span, shared, value, held.local, other, other)
+
+
+def check_link_to(call: s.Call, scope: Scope) -> t.Expr:
+    given, span = bind(call, ["other", "link"], ["at", "incoming"]), call.span
+    source = _followed(call, given, scope)
+    link, result = source.link, types.optional(source.link)
+    other = _at(scope, given["other"], span, link, link.ends(source.incoming)[1])
+    held, each = _held(other), t.Local("", link, span)
+    is_it = t.Binary(span, BOOL, "==", _far_end(t.LocalRead(span, link, each), source, span), held)
+    found = t.Query(span, result, "first", t.Loop(span, each, source, is_it), None, None, "")
+    nothing = scope.convert(t.Constant(span, types.NONE, None), result)
+    return t.Unwrap(span, result, other, held.local, found, nothing)
+
+
+def check_route_over_links(call: s.Call, scope: Scope) -> t.Expr:
+    given = bind(call, ["goal", "over"], ["cost", "at"])
+    link, cost = _link(given["over"], scope), None
+    source, target = link.ends()
+    if _type_of(source) is not _type_of(target):
+        message = f"no path leads on over `{link}`, whose ends are of two types"
+        raise mistake(Code.MISMATCH, message, given["over"].span)
+    if written := given.get("cost"):
+        if isinstance(written, s.Name):
+            cost = scope.field(link, written)
+            known(t.Constant(written.span, cost.type, None))
+        if cost is None or cost.type not in types.NUMBERS:
+            message = f"expected the name of a number field of `{link}`"
+            raise mistake(Code.MISMATCH, message, written.span)
+    if (link, cost) not in scope.model.link_routes:
+        scope.model.link_routes.append((link, cost))
+    goal = _at(scope, given["goal"], call.span, link, target)
+    start = _at(scope, given.get("at"), call.span, link, source)
+    result = source.type if call.name.text == "next_step" else FLOAT if cost else INT
+    return t.LinkRoute(call.span, types.optional(result), start, goal, link, cost)
