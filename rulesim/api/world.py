@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from rulesim.api import networks
 from rulesim.api.results import Array, Run, Table, beside
 from rulesim.config.cell_settings import cells_matching, is_for_a_table
 from rulesim.config.schema import read_param
@@ -287,9 +288,23 @@ class World:
         record = self._kind(kind)
         if record.is_cell:
             raise _refuse("cannot spawn a cell")
+        if record.is_link and not {"source", "target"} <= fields.keys():
+            raise _refuse(f"`{kind}` needs its `source` and its `target`")
         id = self._simulation.scalars.last_id + 1
         self._submit(self._program.creation(record), record, 0, fields)
         return Entity(self, EntityId(kind, id))
+
+    def to_networkx(self, link: str) -> Any:
+        """A graph of these links and all that they can join, each by its name, or else its id."""
+        return networks.to_networkx(self, self._link(link))
+
+    def from_networkx(self, graph: Any, link: str) -> dict[Any, Entity]:
+        """Spawns a graph's nodes and edges, and gives the entity of each node."""
+        rows = networks.from_networkx(self, self._link(link), graph)
+        return {node: Entity(self, self._state.entity(row)) for node, row in rows.items()}
+
+    def _link(self, name: str) -> types.Entity:
+        return _lookup(name, {link.name: link for link in self._model.links}, "link")
 
     def send(self, event: str, target: Entity | str | None = None, /, **fields: Any) -> None:
         """Its hooks run at once, as do those of all that they send."""
@@ -365,19 +380,27 @@ class World:
         fields: dict[str, Any],
         old: Entity | None = None,
     ) -> None:
+        self._carry_out(kernel, [self._request(record, target, fields, old)])
+
+    def _carry_out(self, kernel: str, requests: list[list[int]]) -> None:
+        self._guarded(lambda: self._simulation.world.submit(kernel, requests))
+
+    def _request(
+        self, record: types.Record, target: int, fields: dict[str, Any], old: Entity | None = None
+    ) -> list[int]:
         settable = {name: each for name, each in record.fields.items() if not each.computed}
         values = {}
         for name, value in fields.items():
             type = _lookup(name, settable, f"field of `{record}`").type
+            if old and settable[name].is_end:
+                raise _refuse("a link keeps its ends: destroy it, and spawn another")
             base = old[name] if old and isinstance(type, types.PerEnum) else None
             if base is None and isinstance(type, types.PerEnum) and isinstance(value, dict):
                 base = self._default_of(settable[name], value)
             values[name] = self._inward(name, type, value, base)
         self._requests[record.name] += 1
-        request = self._state.request(
-            record, stable_hash("python", record, self._requests[record.name]), target, values
-        )
-        self._guarded(lambda: self._simulation.world.submit(kernel, [request]))
+        key = stable_hash("python", record, self._requests[record.name])
+        return self._state.request(record, key, target, values)
 
     def _default_of(self, field: types.Field, given: dict[str, Any]) -> Any:
         try:
@@ -392,9 +415,11 @@ class World:
 
     def _inward(self, name: str, type: types.Type, value: Any, base: Any, param: Any = None) -> Any:
         def entity(wanted: types.Entity, given: Any) -> Row:
-            row = self._own_row(self.entity(given) if isinstance(given, str) else given)
+            given = self.entity(given) if isinstance(given, str) else given
+            row = given if isinstance(given, Row) else self._own_row(given)
             if not self._kind(row.table.record.name).is_a(wanted):
-                raise ValueError(f"expected {types.described(wanted)}, not {given!r}")
+                found = f"a `{row.table.record}`" if given is row else repr(given)
+                raise ValueError(f"expected {types.described(wanted)}, not {found}")
             return row
 
         if isinstance(value, dict) and isinstance(base, dict):

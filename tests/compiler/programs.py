@@ -37,6 +37,11 @@ component Body:
     pack: list[Gear] = [rope, gear, rope, lamp]
 kind Ant has Body with Glow
 kind Bee has Body
+link Bond between Body:
+    strength: float = random()
+link Leads from Ant to Ant:
+    toll: int = random_int(0, 3)
+link Haunts from Bee to Cell
 event Poke for Body:
     source: Body?
     force: float = 1 fold old + new
@@ -56,6 +61,10 @@ setup:
         spawn Ant
         chosen = spawn Bee
     roll = [b for b in Body]
+    for b in Body:
+        if let other = pick(Body): spawn Bond(source = b, target = other)
+    for a in Ant:
+        for other in Ant where chance(30%): spawn Leads(source = a, target = other)
 fn crowding(far: float = 2) -> float for Body:
     return sum(n.size for n in near(Ant, far))
 fn nudge(amount: float) for Body:
@@ -97,6 +106,7 @@ invariant "ranks stay small": all(b.rank < 4 for b in Body)
 """
 HEAD = HEAD.replace("GEAR", Path(__file__).with_name("gear.csv").as_posix())
 KINDS = ("Ant", "Bee", "Body")
+ME = "Body(self)"
 
 
 class Writer:
@@ -134,6 +144,8 @@ class Writer:
             f"{e}.peers",
             "roll",
             self.one("roll[1:4]", f"sample({kind}, 2)", f"shuffled({e}.peers)", "sample(roll, 1)"),
+            f"linked(Bond{self.one('', f', at = {e}', f', at = {e}.mate')})",
+            f"linked(Leads, at = Body({e}){self.one('', ', incoming = true')})",
         )
 
     def cells(self):
@@ -169,6 +181,8 @@ class Writer:
             f"{self.entity()}.mate",
             f"{self.entity()}.mate?.mate",
             "chosen",
+            f"next_step({self.entity()}, over = Bond{self.one('', ', cost = strength')})",
+            "highest(c.strength for c in links(Bond))?.target",
             self.one("pick(roll)", "first(roll)", "last(roll)", "last(peers)", "pick(Ant)"),
             "pick(Body, key = rank)",
             "(roll[rank] if count(roll) > rank else none)",
@@ -221,6 +235,7 @@ class Writer:
             lambda: f"(path_length({self.entity()}, through = open) else -1)",
             lambda: "(min(path_length(n, through = open) for n in Bee) else -1)",
             lambda: f"count(attached({self.entity()}, Glow))",
+            lambda: f"(path_length({self.entity()}.mate, over = Leads, at = {ME}) else -1)",
             lambda: f"count(n in {self.one(*KINDS)} where n.rank {self.one('> 1', '== rank')})",
             lambda: self.one(
                 "count(roll)", "tally[rank]", "STEPS[rank mod 3]", "(pick(range(99)) else 0)"
@@ -269,6 +284,9 @@ class Writer:
             lambda: f"({self.cell()}?.heat else 0)",
             lambda: f"{self.gear()}.{self.one('weight', 'glint[hue]')}",
             lambda: f"({self.query('median', self.real, depth)} else 0)",
+            "sum(c.strength * other_end(c).size for c in links(Bond) where chance(70%))",
+            lambda: f"(link_to({self.entity()}, Bond)?.strength else 0)",
+            f"(path_length(first(Ant), over = Leads, cost = toll, at = {ME}) else 0)",
             lambda: f"sum(c.heat + c.x for c in {self.cells()})",
             lambda: f"{self.entity()}.crowding({self.one('', 'far = 3')})",
         )
@@ -397,6 +415,18 @@ class Writer:
             [f"{e}.rest {op} 1.5s"],
             [f"{e}.rest = {self.one('0s', '3s')}"],
             [f"again({e}.rest, 1.3s)"],
+            [f"if count(Bond) < 40: spawn Bond(source = {e}, target = {self.entity()})"],
+            ["for c in links(Bond):", f"    c.strength = abs({bounded})"],
+            [f"destroy link_to({e}, Bond)"],
+            [
+                f"for c in links(Leads, at = Body({e})):",
+                self.one("    destroy c", "    c.toll += 1"),
+            ],
+            [
+                "if let b = Bee(Body(self)) where count(Haunts) < 9:",
+                "    if let c = cell_at(b):",
+                "        spawn Haunts(source = b, target = c)",
+            ],
             [f"attach Ache({self.one('', 'pain = size', 'pangs = notes')}) to {e}"],
             [f"{e}.mate = {self.maybe(1)}"],
             [f"if count({e}.peers) < 5: {e}.peers {self.one('+=', '+=', '-=')} {self.entity()}"],
@@ -484,6 +514,12 @@ class Writer:
             behavior,
             lambda: self.rule(f"rule second for {self.one(*KINDS)} in early priority -1"),
             self.cell_rule,
+            [
+                f"rule wear for Bond in late {self.one('', 'sequential')}:",
+                "    strength *= 0.9",
+                "    total = path_length(target, over = Bond, cost = strength, at = source) else 0",
+                "    if strength < 0.2: destroy self",
+            ],
             ["metric lonely = count(b in Body where not any(near(Body, 1.5, at = b)))"],
             ["rule toll in late every 3s:", "    send Bell(loud = count(Bee))"],
             ["rule drift for Body in late sequential:", "    pos += (0.4, 0.1)"],

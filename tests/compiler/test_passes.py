@@ -103,6 +103,14 @@ TRAPS = {
         "    if chance(20%): destroy self",
         rewritten("t0_keys_unseat(slot)", "pass"),
     ),
+    "index_links": (
+        "link L between A\nfn tie(a: A):\n    spawn L(source = a, target = pick(A) else a)\n"
+        "setup:\n    for a in A:\n        tie(a)\n        tie(a)\n"
+        "rule r where tick == 1:\n    for other in linked(L, at = last(A)):\n"
+        "        for a in A:\n            tie(a)\n            tie(a)\n"
+        "        total += other.x * count(links(L, at = other))",
+        everywhere("read_in_place", t.Linked),
+    ),
     "remember_paths": (
         "rule r for A sequential:\n    cell.open = chance(60%)\n"
         "    total += path_length((5, 5), through = open) else -1",

@@ -49,7 +49,7 @@ def _type_of(end: Field) -> Entity:
 
 def _at(scope: Scope, written: s.Expr | None, span: Span, link: Entity, end: Field) -> t.Expr:
     """An entity, or else `self`, as that end. It is `none` if it is of another kind."""
-    if not (written or scope.routine.subject or scope.context.mistakes):
+    if not (written or scope.routine.subject or "?" in scope.blocks[0]):
         message = f"this needs an entity to start from, and `{scope.routine.title}` has none"
         raise mistake(Code.MISPLACED, message, span, help="add `at = …`")
     (value, entity), wanted = scope.entity(written, span), _type_of(end)
