@@ -7,7 +7,7 @@ import typer
 
 from rulesim.cli import options as o
 from rulesim.cli.outputs import Outputs
-from rulesim.diagnostics import RunError, counted
+from rulesim.diagnostics import Code, Diagnostic, RunError, counted
 
 if TYPE_CHECKING:
     from rulesim.config.manifest import Stored
@@ -32,11 +32,15 @@ def sweep(
         int | None,
         typer.Option(metavar="N", min=1, help="Draw this many points, and rank the params."),
     ] = None,
+    sobol: Annotated[
+        int | None,
+        typer.Option(metavar="N", min=1, help="Give Sobol indices, from N points for each param."),
+    ] = None,
     points: Annotated[
         Path | None, typer.Option(metavar="FILE.csv", help="A table with a row for each point.")
     ] = None,
     goal: Annotated[
-        str | None,
+        list[str] | None,
         typer.Option(metavar="METRIC=N", help="Search the one varied range for this mean."),
     ] = None,
     metric: o.Metric = None,
@@ -60,6 +64,7 @@ def sweep(
     series: Annotated[bool, typer.Option(help="Whether --out holds every recorded tick.")] = True,
 ) -> None:
     """Run a model over ranges of params."""
+    from rulesim.config.axes import flags_of
     from rulesim.config.scenario import Setting
     from rulesim.config.sweep import Asked
     from rulesim.extras import need
@@ -81,15 +86,25 @@ def sweep(
     scenario, stored = o.load_model(model, extra, o.settings(set, seed, ticks, duration))
     scenario = as_it_was_swept(out, scenario) if out else scenario
     show_diagnostics(scenario.notices)
-    written = [each.partition("=") for each in vary or ()]
-    settings = [Setting(name.strip(), values, "--vary") for name, _, values in written]
-    asked = Asked(settings, sample, points, goal, seeds, metric or ())
+    goals = [Setting(*each.rpartition("=")[::2], "--goal") for each in goal or ()]
+    for each in (each for each in goals if each != goals[-1]):
+        message, help = (
+            f"`--goal {(goal or [])[-1]}` replaces this",
+            "`rulesim tune` meets several targets at once",
+        )
+        show_diagnostics([Diagnostic(Code.UNUSED, message, each.entry.span, help=help)])
+    asked = Asked(
+        flags_of(vary or ()), sample, points, goal[-1] if goal else None, seeds, metric or (), sobol
+    )
     plan = Plan(scenario, _design(scenario, stored, asked))
     with ExitStack() as stack:
         execution = stack.enter_context(o.executing(engine, jobs, cluster))
         setup, folder = execution.setup(scenario), None
         if out:
-            folder = SweepFolder(out, scenario, plan.design, plan.measures, series, format.value)
+            study = {"seeds": plan.design.seeds, "sweep": vars(plan.design)}
+            folder = SweepFolder(
+                out, scenario, study, plan.design.values, plan.measures, series, format.value
+            )
             if news := stack.enter_context(folder).news:
                 notice(news)
         execution.progress.stage("searching" if plan.goal else scenario.name)
@@ -106,17 +121,18 @@ def sweep(
             print(line)
     else:
         show_sweep(swept)
-    show_failures(swept)
+    show_failures(swept.failures, swept.failed)
     outputs.write(lambda: sweep_page(swept))
     raise typer.Exit(RunError.exit_code if swept.failed else 0)
 
 
 def _design(scenario: "Scenario", stored: "Stored | None", asked: "Asked") -> "Design":
     from rulesim.config.sweep import read_design, stored_design
+    from rulesim.report.diagnostics import show_diagnostics
 
     if not (stored and stored.sweep) or asked.vary or asked.points:
-        return read_design(scenario, asked)
-    if asked.sample or asked.goal:
+        return read_design(scenario, asked, show_diagnostics)
+    if asked.sample or asked.sobol or asked.goal:
         raise o.misuse("a manifest holds its own points", "give new ones with `--vary`")
     changes = {"seeds": asked.seeds, "metrics": list(asked.metrics)}
     return stored_design(scenario, stored.sweep | {k: v for k, v in changes.items() if v})

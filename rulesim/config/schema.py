@@ -132,6 +132,7 @@ class SweepTable(Section):
     vary: dict[str, Any] = Field(default={}, description="For each param: a list, or a range.")
     points: str | None = Field(default=None, description="A CSV table with a row for each point.")
     sample: Whole | None = Field(default=None, ge=1, description="How many points to draw.")
+    sobol: Whole | None = Field(default=None, ge=1, description="Base points, for Sobol indices.")
     goal: str | None = Field(default=None, description="METRIC=NUMBER, to search for.")
     seeds: Whole | None = Field(default=None, ge=1, description="How many seeds at each point.")
     metrics: list[str] = Field(default=[], description="Only these.")

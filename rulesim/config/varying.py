@@ -16,6 +16,8 @@ from rulesim.language.ir.parts import members
 from rulesim.language.ir.tables import find_cell
 from rulesim.language.ir.types import Entity, Type
 
+DT = "dt"
+
 
 @dataclass
 class Dial:
@@ -48,6 +50,8 @@ def find_dial(scenario: Scenario, name: str, span: Span | None) -> Dial:
         fitting = [name for name, kind in named.items() if kind.is_a(wanted)]
         return read_choice(given, fitting, f"the name of {types.described(wanted)}")
 
+    if name == DT and DT not in model.params:
+        return Dial(DT, types.FLOAT, None, entity)
     if is_for_a_table(model, name):
         return _cell_dial(model, name, span, entity)
     wholes: dict[str, tuple[Type, Global | None]] = {
@@ -96,10 +100,19 @@ def varied(scenario: Scenario, values: Mapping[str, Any]) -> Scenario:
     model, config = scenario.model, scenario.config
     are_whole = all(model.param(name) and not model.sizes_space(name) for name in values)
     if scenario.follows_params or not are_whole:
-        return with_settings(scenario, [Setting(n, v, "--vary") for n, v in values.items()])
+        settings = [Setting(name, value, "--vary") for name, value in values.items()]
+        if DT in values and DT not in model.params and config.duration is None:
+            # Another tick asks about the step, so the run stays as long as it was.
+            settings.append(Setting("duration", f"{config.last_tick * config.dt}s", "--duration"))
+        return with_settings(scenario, settings)
     # Nothing else can change, and reading the scenario again may take longer than a run.
     names = {field.alias: name for name, field in type(config.params).model_fields.items()}
     own = {names[name]: value for name, value in values.items() if name in names}
     config = config.model_copy(update={"params": config.params.model_copy(update=own)})
     cells = {name: value for name, value in values.items() if name not in names}
     return replace(scenario, config=config.with_cells(cells) if cells else config)
+
+
+def with_tick(scenario: Scenario, dt: Any) -> Scenario:
+    """For a point's value of `dt`, which it may lack, and which may be a param's."""
+    return scenario if dt is None or DT in scenario.model.params else varied(scenario, {DT: dt})

@@ -12,13 +12,23 @@ from rulesim.files import absolute
 from rulesim.locations import RULES, SCENARIOS
 from rulesim.storage.folder import MANIFEST, PROGRESS
 
+_SINGULAR = ("goal", "objective", "budget")
+
 
 def difference(stored: dict[str, Any], wanted: dict[str, Any]) -> str:
-    """Why a folder with that manifest cannot take this sweep."""
+    """Why a folder with that manifest cannot take this sweep, or this tuning."""
     if stored["format"] > FORMAT:
         return "was written by a newer rulesim"
-    if "sweep" not in stored:
-        return "holds a run or a diff, not a sweep"
+    key, word = ("tune", "tuning") if "tune" in wanted else ("sweep", "sweep")
+    if key not in stored:
+        held = (
+            "a sweep"
+            if "sweep" in stored
+            else "a tuning"
+            if "tune" in stored
+            else "a run or a diff"
+        )
+        return f"holds {held}, not a {word}"
 
     def on_entities(manifest: dict[str, Any]) -> dict[str, Any]:
         return {each["name"]: each["value"] for each in manifest["settings"] if "." in each["name"]}
@@ -28,11 +38,10 @@ def difference(stored: dict[str, Any], wanted: dict[str, Any]) -> str:
     if stored["version"] != wanted["version"]:
         other = [name for name in other if not _comes_with_rulesim(name, wanted)]
     if other:
-        return f"holds a sweep of other rules or data: `{other[0]}` differs"
+        return f"holds a {word} of other rules or data: `{other[0]}` differs"
     if any(stored[key] != wanted[key] for key in ("model", "with", "rules")):
-        return (
-            f"holds a sweep of another model, `{' with '.join([stored['model'], *stored['with']])}`"
-        )
+        model = " with ".join([stored["model"], *stored["with"]])
+        return f"holds a {word} of another model, `{model}`"
     old, new = (
         [
             m["config"]["params"],
@@ -47,14 +56,14 @@ def difference(stored: dict[str, Any], wanted: dict[str, Any]) -> str:
     fields = on_entities(stored), on_entities(wanted)
     other += [name for name in fields[0] | fields[1] if fields[0].get(name) != fields[1].get(name)]
     if other:
-        return f"holds a sweep with other settings: `{other[0]}` differs"
+        return f"holds a {word} with other settings: `{other[0]}` differs"
     if other := [
-        key
-        for key, value in stored["sweep"].items()
-        if json.dumps(value) != json.dumps(wanted["sweep"][key])
+        name
+        for name, value in stored[key].items()
+        if json.dumps(value) != json.dumps(wanted[key][name])
     ]:
         what = "points" if other[0] in ("shape", "values") else other[0]
-        return f"holds a sweep with {'another goal' if what == 'goal' else f'other {what}'}"
+        return f"holds a {word} with {'another' if what in _SINGULAR else 'other'} {what}"
     return ""
 
 

@@ -1,4 +1,4 @@
-"""A sweep's `--out` folder. Runs are added in order, so it always holds the start of the whole.
+"""The `--out` of a sweep or a tuning. Runs are added in order, so it holds the start of the whole.
 
 `progress.json` says how many runs are safe, and how long each table was then. It is replaced whole,
 after the tables have reached the disk, so a sweep that is cut off resumes from its last save.
@@ -8,8 +8,9 @@ import csv
 import json
 import re
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
+from functools import cache
 from itertools import count, islice
 from pathlib import Path
 from typing import Any
@@ -18,7 +19,7 @@ from filelock import FileLock, Timeout
 
 from rulesim.config.manifest import FORMAT, manifest_of
 from rulesim.config.scenario import Scenario
-from rulesim.config.sweep import Design
+from rulesim.config.varying import DT, with_tick
 from rulesim.diagnostics import Code, Diagnostic, InputError, counted
 from rulesim.files import replacing, write_atomically
 from rulesim.language.ir import types
@@ -30,8 +31,9 @@ from rulesim.storage.csv_files import cell, csv_lines
 from rulesim.storage.folder import MANIFEST, PROGRESS, writing
 from rulesim.storage.growing_file import GrowingFile
 from rulesim.storage.sweep_identity import difference
-from rulesim.study.measures import TICKS, Measure
-from rulesim.study.sweep.running import Means, Outcomes, Point
+from rulesim.study.measures import Measure
+from rulesim.study.sweep.means import Means
+from rulesim.study.sweep.running import Outcomes, Point
 from rulesim.version import __version__
 
 Asked = list[tuple[Iterable[Point], Means]]
@@ -71,27 +73,31 @@ class SweepFolder:
         self,
         folder: Path,
         scenario: Scenario,
-        design: Design,
+        study: dict[str, Any],
+        values: Mapping[str, Sequence[Any]],
         measures: Sequence[Measure],
         with_series: bool,
         format: str,
     ) -> None:
+        """`study` is what the manifest says of it. `values` has some for each name that varies."""
         self.folder, self.with_series, self.format = folder, with_series, format
-        self._dt, self._times = scenario.config.dt, dict[int, str]()
-        self._manifest = manifest_of(scenario, design.seeds) | {
-            "build": build(),
-            "sweep": vars(design),
-            "tables": {"format": format, "series": with_series},
-        }
+        self._word = "tuning" if "tune" in study else "sweep"
+        self._scenario, self._times = scenario, dict[Any, Callable[[int], str]]()
+        self._manifest = manifest_of(scenario, 1) | study
+        self._manifest |= {"build": build(), "tables": {"format": format, "series": with_series}}
         metrics = {name: _SORTS[type] for name, type in metric_columns(scenario).items()}
         # A run's length has a column of its own in any case.
-        self._is_length = [m.metric == TICKS and TICKS not in metrics for m in measures]
+        self._is_length = [m.metric not in metrics and not m.comparison for m in measures]
         measured = {
-            m.label: "float" if m.reduction == "mean" else metrics[m.metric]
-            for m in measures
-            if m.metric in metrics
+            m.label: "bool"
+            if m.comparison
+            else "float"
+            if m.reduction == "mean"
+            else metrics[m.metric]
+            for m, is_length in zip(measures, self._is_length, strict=True)
+            if not is_length
         }
-        params = {name: _sort_of(values) for name, values in design.values.items()}
+        params = {name: _sort_of(each) for name, each in values.items()}
         lead = [("point", "int"), *params.items()]
         self._params = len(params)
         ran = [("seed", "int"), ("ticks", "int"), ("digest", "text"), ("error", "text")]
@@ -129,7 +135,7 @@ class SweepFolder:
             try:
                 stack.enter_context(FileLock(self.folder / _LOCK, timeout=0))
             except Timeout:
-                raise self._refuse("is in use by another sweep") from None
+                raise self._refuse("is in use by another command") from None
             if (self.folder / PROGRESS).exists():
                 self._reopen()
             else:
@@ -150,12 +156,12 @@ class SweepFolder:
         except FileNotFoundError:
             cause = ""
         except (ValueError, KeyError, TypeError, AttributeError):
-            cause = f"has a `{MANIFEST}` that is not a sweep's, or is damaged"
+            cause = f"has a `{MANIFEST}` that is not a {self._word}'s, or is damaged"
         has_both = all((self.folder / name).exists() for name in (MANIFEST, PROGRESS))
         ours = [self._path(name, format) for name in self._columns for format in ("csv", "parquet")]
         taken = [path for path in (*ours, self.folder / PROGRESS) if path.exists()]
         if not cause and taken and not has_both:
-            cause = f"has a `{taken[0].name}` that this sweep does not know"
+            cause = f"has a `{taken[0].name}` that this {self._word} does not know"
         if cause:
             raise self._refuse(cause)
 
@@ -202,7 +208,8 @@ class SweepFolder:
             kept = self._set_aside(re.sub(r"[^\w.+-]", "_", _named_apart(made_by))[:40])
             self.news = (
                 f"{self.folder} was begun by rulesim {_named_apart(made_by)}, whose numbers may "
-                f"differ, so the sweep starts again; its {counted(self.runs, 'finished run')} "
+                f"differ, so the {self._word} starts again; "
+                f"its {counted(self.runs, 'finished run')} "
                 f"{'is' if self.runs == 1 else 'are'} kept in {kept}"
             )
         self.runs, self._tables = 0, {name: GrowingFile(self._path(name)) for name in self._tables}
@@ -240,7 +247,7 @@ class SweepFolder:
             return None
         at, seeds = 1 + self._params, seeds[: len(rows)]
         if not rows or [(int(r[0]), int(r[at])) for r in rows] != [(number, s) for s in seeds]:
-            raise self._refuse("holds other runs than this sweep asks for")
+            raise self._refuse(f"holds other runs than this {self._word} asks for")
         ticks, _, errors, *cells = list(zip(*rows, strict=True))[at + 1 :]
         lengths = [None if each in ("", None) else int(each) for each in ticks]
         numbers = (
@@ -268,7 +275,8 @@ class SweepFolder:
             *(_texts(values) for values, is_length in measured if not is_length),
         )
         for seed, (ticks, *columns) in zip(seeds, outcomes.series, strict=False):
-            self._add_rows(SERIES, f"{lead},{seed}", map(self._time, ticks), *map(_texts, columns))
+            times = map(self._clock(point.get(DT)), ticks)
+            self._add_rows(SERIES, f"{lead},{seed}", times, *map(_texts, columns))
         self.runs += len(seeds)
         self._is_adding = False
 
@@ -276,10 +284,11 @@ class SweepFolder:
         rows = map(",".join, zip(*columns, strict=True))
         self._tables[table].add(f"{lead}," + f"\n{lead},".join(rows) + "\n")
 
-    def _time(self, tick: int) -> str:
-        if tick not in self._times:
-            self._times[tick] = f"{tick},{round(float(tick * self._dt), 9)}"
-        return self._times[tick]
+    def _clock(self, varied: Any) -> Callable[[int], str]:
+        if varied not in self._times:
+            dt = with_tick(self._scenario, varied).config.dt
+            self._times[varied] = cache(lambda tick: f"{tick},{round(float(tick * dt), 9)}")
+        return self._times[varied]
 
     def save_if_due(self) -> None:
         if self.runs > self._saved_runs and time.monotonic() > self._saved_at + _SAVE_EVERY_S:
@@ -304,13 +313,14 @@ class SweepFolder:
         write_atomically(self.folder / PROGRESS, json.dumps(progress).encode(), durably=True)
 
     def finish(self, asked: Asked, labels: Sequence[str]) -> None:
+        """With nothing `asked`, there is no table of points."""
         is_parquet = self.format == "parquet"
         with writing(self.folder, _RESUME):
             if not self.is_finished:
                 self._save()
                 for name, table in self._tables.items() if is_parquet else ():
                     parquet.convert(table.path, self._path(name, "parquet"), self._columns[name])
-            if not (self.is_finished and self._path(POINTS, self.format).exists()):
+            if asked and not (self.is_finished and self._path(POINTS, self.format).exists()):
                 with replacing(self._path(POINTS, self.format)) as aside:
                     self._write_points(aside, asked, labels)
                     if is_parquet:

@@ -22,39 +22,53 @@ from rulesim.report.sweep import words
 from rulesim.runtime.blocks import Floats
 from rulesim.runtime.values import text_of
 from rulesim.study.sweep.plan import Swept
+from rulesim.study.sweep.running import Failure
 
 _MOST_ROWS, _MOST_POINTS, _MOST_ACROSS = 500, 1000, 60
-_MOST_CHARTS = 24
+_MOST_METRICS, _MOST_CHARTS = 8, 24
 
 
 def sweep_page(swept: Swept) -> Page:
     design, means = swept.design, swept.means
+    columns, shown = range(len(swept.labels)), words.shown_columns(swept, _MOST_METRICS)
     rows = [
-        [*map(text_of, point.values()), *map(words.estimate_text, mean.tolist(), half.tolist())]
-        for point, mean, half in islice(
-            zip(design, means.mean, means.half, strict=True), _MOST_ROWS
-        )
+        [
+            *map(text_of, point.values()),
+            *(words.estimate_text(swept, means, row, c) for c in columns),
+        ]
+        for row, point in enumerate(islice(design, _MOST_ROWS))
     ]
+    charted = swept.moved(_MOST_METRICS) or shown
     headings = [*design.values, *swept.labels]
     left_out = f"{counted(len(design) - len(rows), 'more point')} are in `--out` and `--json`."
-    failures = [[words.point_text(f.point), str(f.seed), f.error] for f in swept.failures]
+    chances = [
+        words.chance_sentence(swept.labels[c], swept.sobol[swept.labels[c]])
+        for c in shown
+        if swept.sobol
+    ]
     sections = [
-        Section("What matters", figures=_influences(swept)),
-        Section("Charts", figures=_charts(swept)),
+        Section("What matters", figures=_influences(swept, shown), notes=[*filter(None, chances)]),
+        Section(
+            "Charts", figures=_charts(swept, charted), notes=words.unshown_sentences(swept, charted)
+        ),
         Section(
             "Means",
             "with 95% intervals",
             sheet=Sheet(headings, rows, range(len(headings)), is_folded=len(rows) > 30),
             notes=[*words.gap_sentences(swept), *[left_out] * (len(rows) < len(design))],
         ),
-        Section(
-            "Runs that failed",
-            sheet=Sheet(["point", "seed", "why"], failures, (1,)) if failures else None,
-        ),
+        failures_section(swept.failures),
         settings_section(swept.scenario, list(design.values)),
     ]
     title = f"{swept.scenario.name} by {', '.join(design.values)}"
     return Page(title, words.sweep_title(swept), _findings(swept), sections)
+
+
+def failures_section(failures: list[Failure]) -> Section:
+    rows = [[words.point_text(each.point), str(each.seed), each.error] for each in failures]
+    return Section(
+        "Runs that failed", sheet=Sheet(["point", "seed", "why"], rows, (1,)) if rows else None
+    )
 
 
 def _findings(swept: Swept) -> list[tuple[str, str]]:
@@ -62,37 +76,36 @@ def _findings(swept: Swept) -> list[tuple[str, str]]:
     if swept.finding:
         first, *others = words.goal_sentences(swept)
         return [(first, " ".join(others)), *found]
-    for column in swept.liveliest(4):
-        means = swept.means.mean[:, column]
-        least, most = (
-            f"{words.estimate_text(means[row], swept.means.half[row, column])} at "
-            + words.point_text(next(islice(swept.design, row, None)), 4)
-            for row in (int(np.nanargmin(means)), int(np.nanargmax(means)))
-        )
-        found.append((swept.labels[column], f"runs from {least} to {most}."))
-    return found
+    return [*found, *words.extreme_sentences(swept, 4)]
 
 
-def _influences(swept: Swept) -> list[Figure]:
-    return [
-        Intervals(
-            label,
-            "share of the variance, by itself",
-            [
-                Interval(
-                    i.param,
-                    100 * i.share,
-                    0,
-                    100 * i.share,
-                    words.influence_text(i),
-                    i.effect != "unclear",
-                )
-                for i in ranked
-            ],
-        )
-        for label, ranked in swept.influences.items()
-        if ranked
-    ]
+def _influences(swept: Swept, columns: list[int]) -> list[Figure]:
+    figures: list[Figure] = []
+    for label in (swept.labels[column] for column in columns):
+        rows = [
+            Interval(
+                i.param,
+                100 * i.share,
+                0,
+                100 * i.share,
+                words.influence_text(i),
+                i.effect != "unclear",
+            )
+            for i in swept.influences.get(label, ())
+        ]
+        for each in swept.sobol[label].params if swept.sobol else ():
+            first = [100 * share for share in (each.first, each.first_low, each.first_high)]
+            total = [100 * share for share in (each.total, each.total_low, each.total_high)]
+            ways = "by itself", "with the others"
+            for way, (value, low, high), note in zip(
+                ways, (first, total), words.index_texts(each), strict=True
+            ):
+                rows.append(Interval(f"{each.param}, {way}", value, low, high, note, low >= 0.5))
+        if rows:
+            figures.append(
+                Intervals(label, "share of the variance" + ", by itself" * (not swept.sobol), rows)
+            )
+    return figures
 
 
 def _axis(values: list[Any]) -> tuple[Floats, list[str]]:
@@ -102,10 +115,10 @@ def _axis(values: list[Any]) -> tuple[Floats, list[str]]:
     return np.array([ranks[text_of(value)] for value in values], float), list(ranks)
 
 
-def _charts(swept: Swept) -> list[Figure]:
+def _charts(swept: Swept, columns: list[int]) -> list[Figure]:
     """A line for one param, and a heat map for two. Otherwise, each metric against each param."""
     design, means, figures = swept.design, swept.means, list[Figure]()
-    for column in swept.liveliest(_MOST_CHARTS) or range(len(swept.labels)):
+    for column in columns:
         label, mean = swept.labels[column], means.mean[:, column]
         if swept.varied_in_a_grid == 2:
             (down, rows), (across, heads) = design.values.items()

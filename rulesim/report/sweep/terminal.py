@@ -10,36 +10,37 @@ from rulesim.diagnostics import Code, Diagnostic, counted
 from rulesim.report.charts import Curve, heat_map, line_chart, side_by_side
 from rulesim.report.diagnostics import show_diagnostics
 from rulesim.report.sweep import words
-from rulesim.report.terminal import console, line, room_beside, show, table, text
+from rulesim.report.terminal import console, line, paragraph, room_beside, show, table, text
 from rulesim.runtime.values import text_of
 from rulesim.study.sweep.plan import Swept
+from rulesim.study.sweep.running import Failure
 
 _MOST_ROWS, _ROWS_OF_A_SAMPLE = 60, 5
-_MOST_CHARTS = 4
+_MOST_COLUMNS, _MOST_CHARTS = 8, 4
 _CHART_WIDTH, _CHART_HEIGHT = 38, 7
 _FAILURES_NAMED = 10
 
 
 def show_sweep(swept: Swept) -> None:
-    show(
-        line(
-            (swept.scenario.name, "bold"), f"  {words.sweep_title(swept)}; means with 95% intervals"
-        ),
-        "",
-    )
-    _show_means(_at_the_goal(swept))
-    for sentence in words.gap_sentences(swept):
-        show(text(f"  {sentence}", "dim"))
-    columns = swept.liveliest(_MOST_CHARTS)
-    if len(swept.design.values) == 1:
+    title = f"  {words.sweep_title(swept)}; with 95% intervals"
+    show(line((swept.scenario.name, "bold"), title), "")
+    shown, columns = words.shown_columns(swept, _MOST_COLUMNS), swept.moved(_MOST_CHARTS)
+    if not swept.sobol:
+        _show_means(_at_the_goal(swept), shown)
+    for sentence in (*words.unshown_sentences(swept, shown), *words.gap_sentences(swept)):
+        show(paragraph(sentence, "dim"))
+    if swept.sobol:
+        _show_sobol(swept, shown)
+    elif len(swept.design.values) == 1:
         _show_lines(swept, columns)
     elif swept.varied_in_a_grid == 2:
         _show_heat(swept, columns)
-    is_charted = len(swept.design.values) == 1 or swept.varied_in_a_grid == 2
-    if is_charted and len(swept.liveliest(len(swept.labels))) > len(columns):
-        show(text("  These metrics vary most. Choose others with `--metric`.", "dim"))
     if swept.design.shape == "sample":
-        _show_influences(swept)
+        _show_influences(swept, shown)
+    if extremes := words.extreme_sentences(swept, _MOST_CHARTS):
+        show("", *(line((lead, "bold"), f" {rest}") for lead, rest in extremes))
+    elif len(swept.design) > 1 and not swept.finding:
+        show("", text("No metric moved beyond chance.", "bold"))
     if swept.finding:
         first, *others = words.goal_sentences(swept)
         show("", text(first, "bold"), *map(text, others))
@@ -53,22 +54,17 @@ def _at_the_goal(swept: Swept) -> Swept:
     return replace(swept, design=design, means=found.found)
 
 
-def _show_means(swept: Swept) -> None:
+def _show_means(swept: Swept, columns: list[int]) -> None:
     """Metrics that do not fit beside each other go in another table."""
     design, means = swept.design, swept.means
     most = _ROWS_OF_A_SAMPLE if design.shape == "sample" and len(design) > 20 else _MOST_ROWS
     points = [[text(text_of(v), "bold") for v in point.values()] for point in islice(design, most)]
     waiting = [
         (
-            label,
-            [
-                text(words.estimate_text(*pair))
-                for pair in zip(mean.tolist(), half.tolist(), strict=True)
-            ],
+            swept.labels[column],
+            [text(words.estimate_text(swept, means, row, column)) for row in range(len(points))],
         )
-        for label, mean, half in zip(
-            swept.labels, means.mean[:most].T, means.half[:most].T, strict=True
-        )
+        for column in columns
     ]
     while waiting:
         headings, rows = list(design.values), points
@@ -135,7 +131,20 @@ def _show_heat(swept: Swept, columns: list[int]) -> None:
         show("", *map(_indented, [title, *heat_map(grid, names[0], names[1], width)]))
 
 
-def _show_influences(swept: Swept) -> None:
+def _show_sobol(swept: Swept, columns: list[int]) -> None:
+    show(line(("What matters", "bold"), ("  each param's share of the variance", "dim")))
+    for label in (swept.labels[column] for column in columns):
+        found = swept.sobol[label]
+        rows = table(label, "by itself", "with the others", "", right=(1, 2))
+        for each in found.params:
+            alone, whole = round(20 * each.first), round(20 * each.total)
+            bar = text("█" * alone + "░" * (whole - alone), "cyan")
+            rows.add_row(text(each.param, "bold"), *map(text, words.index_texts(each)), bar)
+        said = words.chance_sentence(label, found)
+        show("", *[rows] * bool(found.params), *[paragraph(said, "dim")] * bool(said))
+
+
+def _show_influences(swept: Swept, columns: list[int]) -> None:
     show(
         "",
         line(("What matters", "bold"), ("  each param's share of the variance, by itself", "dim")),
@@ -144,31 +153,36 @@ def _show_influences(swept: Swept) -> None:
         show(text("  Nothing varies, or there are too few points to tell.", "dim"))
         return
     rows = table("metric", "param", "share", "", "a higher value", right=(2,))
-    for label, ranked in swept.influences.items():
-        for rank, each in enumerate(ranked):
+    for label in (swept.labels[column] for column in columns):
+        for rank, each in enumerate(swept.influences[label]):
             style = "dim" if each.effect == "unclear" else ""
             bar = text("█" * round(20 * each.share), "cyan")
             effect = words.influence_text(each)
             cells = (text(part, style) for part in (each.param, f"{each.share:.0%}"))
             rows.add_row(text("" if rank else label, "bold"), *cells, bar, text(effect, style))
-    show(rows, text("  The rest is noise, and what params do only together.", "dim"))
+    show(
+        rows,
+        text(
+            "  The rest is noise, and what params do only together, which `--sobol` finds.", "dim"
+        ),
+    )
 
 
-def show_failures(swept: Swept) -> None:
+def show_failures(failures: list[Failure], failed: int) -> None:
     """The first in full, and the others in a line each."""
-    if not swept.failures:
+    if not failures:
         return
-    first = swept.failures[0]
+    first = failures[0]
     where = f"this is at {words.point_text(first.point)}"
     found = first.diagnostics or [Diagnostic(Code.FAULT, first.error)]
     show("", stderr=True)
     show_diagnostics([replace(each, notes=[*each.notes, where]) for each in found])
-    show(text(f"{counted(swept.failed, 'run')} failed:", "bold red"), stderr=True)
-    for each in swept.failures[:_FAILURES_NAMED]:
+    show(text(f"{counted(failed, 'run')} failed:", "bold red"), stderr=True)
+    for each in failures[:_FAILURES_NAMED]:
         cause = each.error.partition("; ")[0]
         show(text(f"  {words.point_text(each.point)}, seed {each.seed}: {cause}"), stderr=True)
-    if swept.failed > _FAILURES_NAMED:
+    if failed > _FAILURES_NAMED:
         show(
-            text(f"  … and {swept.failed - _FAILURES_NAMED:,} more; `--out` records all"),
+            text(f"  … and {failed - _FAILURES_NAMED:,} more; `--out` records all"),
             stderr=True,
         )

@@ -8,17 +8,22 @@ import numpy as np
 import numpy.typing as npt
 
 from rulesim.diagnostics import counted
+from rulesim.report.estimates import Digits
 from rulesim.report.terminal import FORMAT, number
 from rulesim.runtime.values import text_of
 from rulesim.storage.json_files import json_text
+from rulesim.study.estimates import ALPHA, seeds_for_quantile
 from rulesim.study.sweep.goal import Finding
 from rulesim.study.sweep.influence import Influence
+from rulesim.study.sweep.means import Means
 from rulesim.study.sweep.plan import Swept
-from rulesim.study.sweep.running import Means, Point
+from rulesim.study.sweep.running import Failure, Point
+from rulesim.study.sweep.sobol import Index, Indices
 
 
 def sweep_title(swept: Swept) -> str:
-    drawn = ", by Latin hypercube" if swept.design.shape == "sample" else ""
+    ways = {"sample": ", by Latin hypercube", "sobol": ", by Sobol's sequence"}
+    drawn = ways.get(swept.design.shape, "")
     return f"{counted(len(swept.design), 'point')}{drawn}, {counted(len(swept.seeds), 'seed')} each"
 
 
@@ -36,7 +41,7 @@ def point_text(point: Point, digits: int = 10) -> str:
     return ", ".join(f"{name}={text_of(value, digits)}" for name, value in point.items())
 
 
-def estimate_text(mean: float, half: float) -> str:
+def _mean_text(mean: float, half: float) -> str:
     """The mean is rounded to the digits that its interval leaves in no doubt, and one more."""
     if not (math.isfinite(mean) and math.isfinite(half) and half > 1e-9 * abs(mean)):
         return number(mean)
@@ -44,6 +49,74 @@ def estimate_text(mean: float, half: float) -> str:
     if not -9 < places < 7:
         return f"{number(mean)} ± {half:.2g}"
     return f"{mean:,.{max(places, 0)}f} ± {half:,.{max(places, 0)}f}"
+
+
+def estimate_text(swept: Swept, means: Means, row: int, column: int) -> str:
+    """A mean has `±`. The other statistics have intervals that lean, so both ends are shown."""
+    mean, low, high = (float(each[row, column]) for each in (means.mean, means.low, means.high))
+    is_share = swept.shares[column]
+    if not is_share and swept.measures[column].statistic.kind == "mean":
+        return _mean_text(mean, high / 2 - low / 2)
+    if not high > low:
+        return Digits(0, is_share)(mean)
+    digits = Digits.of(low, high, is_share)
+    return f"{digits(mean)} ({digits(low, unit=False)} to {digits(high, unit=False)})"
+
+
+def shown_columns(swept: Swept, most: int) -> list[int]:
+    """All that were asked for, or are few. Otherwise those that moved, if any did."""
+    count = len(swept.labels)
+    is_few = count <= most or (swept.design.metrics and count <= 3 * most)
+    return list(range(count)) if is_few else swept.moved(most) or list(range(most))
+
+
+def unshown_sentences(swept: Swept, shown: list[int]) -> list[str]:
+    others = [column for column in range(len(swept.labels)) if column not in shown]
+    lines = []
+    if moved := [swept.labels[column] for column in others if swept.movements[column]]:
+        verb = "measured" if swept.finding else "moved"
+        lines.append(f"Also {verb}: {_some(moved)}. Choose with `--metric`.")
+    if still := [swept.labels[column] for column in others if not swept.movements[column]]:
+        lines.append(f"Did not move beyond chance: {_some(still)}.")
+    return lines
+
+
+def _some(names: list[str], most: int = 6) -> str:
+    return ", ".join(names[:most]) + f" and {len(names) - most:,} more" * (len(names) > most)
+
+
+def extreme_sentences(swept: Swept, most: int) -> list[tuple[str, str]]:
+    """Each is a lead, and the rest."""
+    found = []
+    for lead, row in zip(("Best", "Worst"), swept.best_and_worst() or (), strict=False):
+        inside = f"{int((swept.gaps[row] <= 0).sum())} of {counted(len(swept.targets), 'target')}"
+        found.append((lead, f"is {point_text(swept.point(row), 4)}, with {inside} in range."))
+    for column in () if swept.finding else swept.moved(most):
+        least, highest = (
+            f"{estimate_text(swept, swept.means, row, column)} at {point_text(swept.point(row), 4)}"
+            for row in swept.extremes(column)
+        )
+        found.append((swept.labels[column], f"is lowest, {least}; and highest, {highest}."))
+    return found
+
+
+def index_texts(index: Index) -> list[str]:
+    """The first order and the total, each with its interval."""
+    parts = (
+        (index.first, index.first_low, index.first_high),
+        (index.total, index.total_low, index.total_high),
+    )
+    return [f"{value:.0%} ({100 * low:.0f} to {100 * high:.0f})" for value, low, high in parts]
+
+
+def chance_sentence(label: str, found: Indices) -> str:
+    if not found.params:
+        return f"{label} does not vary with these beyond chance."
+    if found.chance is None:
+        return ""
+    if not found.chance:
+        return f"None of the variance of {label} is chance."
+    return f"Chance alone is {found.chance:.0%} of the variance of {label}; these share the rest."
 
 
 def _digits(found: Finding) -> int:
@@ -58,12 +131,13 @@ def goal_sentences(swept: Swept) -> list[str]:
     found = swept.finding
     assert found
     label, name, tried = found.goal.measure.label, found.param, swept.design.values[found.param]
-    goal, column = f"{label} = {number(found.goal.target)}", swept.labels.index(label)
+    column = swept.labels.index(label)
+    goal = f"{label} = {Digits(0, swept.shares[column])(found.goal.target)}"
     digits = _digits(found)
     at = f"{name} = {text_of(found.value, digits)}"
 
     def estimate(means: Means) -> str:
-        return estimate_text(float(means.mean[0, column]), float(means.half[0, column]))
+        return estimate_text(swept, means, 0, column)
 
     if found.verdict == "none":
         lines = [f"No {name} from {text_of(tried[0])} to {text_of(tried[-1])} gives {goal}."]
@@ -104,20 +178,44 @@ def gap_sentences(swept: Swept) -> list[str]:
             lines.append(
                 f"{label} has no value in {counted(missing, 'run')}; its means leave them out"
             )
+    for measure in (each for each in swept.measures if each.statistic.kind == "quantile"):
+        if len(swept.seeds) < (needed := seeds_for_quantile(measure.statistic.level, ALPHA)):
+            lines.append(f"{measure.label} needs {needed:,} seeds for an interval")
     return lines
 
 
-def _metrics_json(labels: list[str], means: Means, row: int) -> dict[str, Any]:
-    parts = zip(
-        labels, *(each[row].tolist() for each in (means.mean, means.half, means.count)), strict=True
-    )
+def _metrics_json(swept: Swept, means: Means, row: int) -> dict[str, Any]:
+    columns = (each[row].tolist() for each in (means.mean, means.low, means.high, means.count))
     return {
-        label: {"mean": mean, "low": mean - half, "high": mean + half, "runs": int(count)}
-        for label, mean, half, count in parts
+        measure.label: {"mean": mean, "low": low, "high": high, "runs": int(count)}
+        | ({} if measure.statistic.kind == "mean" else {"value": mean})
+        for measure, mean, low, high, count in zip(swept.measures, *columns, strict=True)
     }
 
 
-def _goal_json(found: Finding, labels: list[str]) -> dict[str, Any]:
+def failures_json(failures: list[Failure]) -> list[dict[str, Any]]:
+    return [{"params": each.point, "seed": each.seed, "error": each.error} for each in failures]
+
+
+def _extremes_json(swept: Swept) -> dict[str, Any]:
+    """The rows are found first, since a great many points can be gone through only in order."""
+    columns = [c for c in range(len(swept.labels)) if np.isfinite(swept.means.mean[:, c]).any()]
+    rows = {column: swept.extremes(column) for column in columns}
+    ends = swept.best_and_worst() or ()
+    wanted = {*ends, *(row for pair in rows.values() for row in pair)}
+    points = {row: point for row, point in enumerate(swept.design) if row in wanted}
+    extremes = {
+        swept.labels[column]: {
+            end: {"params": points[row], "value": float(swept.means.mean[row, column])}
+            for end, row in zip(("lowest", "highest"), pair, strict=True)
+        }
+        for column, pair in rows.items()
+    }
+    best, worst = [points[row] for row in ends] or (None, None)
+    return {"extremes": extremes, "best": best, "worst": worst}
+
+
+def _goal_json(found: Finding, swept: Swept) -> dict[str, Any]:
     label = found.goal.measure.label
     return {
         "metric": label,
@@ -130,7 +228,7 @@ def _goal_json(found: Finding, labels: list[str]) -> dict[str, Any]:
         "closest": found.value,
         "crossings": found.crossings,
         "confirmation": found.fresh
-        and {"first_seed": found.fresh_seeds[0], **_metrics_json(labels, found.fresh, 0)[label]},
+        and {"first_seed": found.fresh_seeds[0], **_metrics_json(swept, found.fresh, 0)[label]},
     }
 
 
@@ -143,15 +241,16 @@ def sweep_json(swept: Swept) -> Iterator[str]:
         "first_seed": swept.seeds[0],
         "runs": swept.runs,
         "failed": swept.failed,
-        "failures": [
-            {"params": each.point, "seed": each.seed, "error": each.error}
-            for each in swept.failures
-        ],
-        "goal": swept.finding and _goal_json(swept.finding, swept.labels),
+        "failures": failures_json(swept.failures),
+        "goal": swept.finding and _goal_json(swept.finding, swept),
         "influence": {label: list(map(vars, each)) for label, each in swept.influences.items()},
+        "sobol": {label: list(map(vars, each.params)) for label, each in swept.sobol.items()},
+        "chance": {label: each.chance for label, each in swept.sobol.items()},
+        "moved": [swept.labels[column] for column in swept.moved(len(swept.labels))],
+        **_extremes_json(swept),
     }
     yield json_text(head).removesuffix("\n}") + ',\n "points": ['
     for row, point in enumerate(swept.design):
-        entry = {"params": point, "metrics": _metrics_json(swept.labels, swept.means, row)}
+        entry = {"params": point, "metrics": _metrics_json(swept, swept.means, row)}
         yield f"  {json_text(entry, indent=None)}{',' * (row + 1 < len(swept.design))}"
     yield " ]\n}"

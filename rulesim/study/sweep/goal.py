@@ -2,7 +2,7 @@
 
 All points share their seeds, so the mean is one fixed curve, and bisection finds where it crosses
 the goal. The uncertainty is the stretch of values whose 95% interval holds the goal (the inverted
-t test), whose ends are found the same way. Fresh seeds then check the answer.
+t or score test), whose ends are found the same way. Fresh seeds then check the answer.
 """
 
 import math
@@ -14,17 +14,20 @@ import numpy as np
 from rulesim.config.scenario import Scenario
 from rulesim.config.sweep import Design
 from rulesim.config.values import read_value
-from rulesim.diagnostics import Code, Diagnostic, InputError
+from rulesim.diagnostics import Code, Diagnostic, InputError, counted
 from rulesim.language.ir.types import FLOAT
 from rulesim.runtime.blocks import Floats
+from rulesim.study.estimates import ALPHA, seeds_for_quantile
 from rulesim.study.measures import Measure, choose_measures
-from rulesim.study.sweep.running import Means, Sweep
+from rulesim.study.sweep.means import Means
+from rulesim.study.sweep.running import Sweep
 
 _MOST_ROUNDS = 60
 # A crossing need be placed no finer than this share of the uncertainty.
 _FINE_ENOUGH = 0.1
 # Without noise: a goal is met within this share of it, and a jump is placed within this share.
 _CLOSE_ENOUGH, _NARROWEST = 1e-4, 1e-7
+_ROUNDING = 1e-12
 
 
 @dataclass
@@ -52,7 +55,7 @@ class Finding:
     fresh_seeds: range = range(0)
 
 
-def read_goal(written: str, scenario: Scenario) -> Goal:
+def read_goal(written: str, scenario: Scenario, seeds: int) -> Goal:
     name, _, target = written.rpartition("=")
     try:
         size = read_value(FLOAT, target)
@@ -65,6 +68,10 @@ def read_goal(written: str, scenario: Scenario) -> Goal:
     if others:
         help = f"name one, such as '{first.label}={target}'"
         raise InputError(Diagnostic(Code.USAGE, f"`{name}` is several metrics", help=help))
+    level = first.statistic.level
+    if first.statistic.kind == "quantile" and seeds < (needed := seeds_for_quantile(level, ALPHA)):
+        message = f"`{first.label}` has no interval on {counted(seeds, 'seed')}"
+        raise InputError(Diagnostic(Code.USAGE, message, help=f"give `--seeds {needed}` or more"))
     return Goal(first, size)
 
 
@@ -92,29 +99,33 @@ class Search:
         self.means = self._run(self.first_looks, seeds)
 
     def _run(self, values: list[float], seeds: range) -> Means:
-        return self.sweep.run([{self.param: value} for value in values], len(values), seeds)
+        return self.sweep.run([{self.param: value} for value in values], len(values), seeds).means()
 
     def _try(self, wanted: list[float]) -> bool:
         new = sorted({round(v) if self.is_whole else v for v in wanted} - set(self.values))
         if new:
-            parts = zip(
-                vars(self.means).values(), vars(self._run(new, self.seeds)).values(), strict=True
-            )
             order = np.argsort([*self.values, *new])
-            self.means = Means(*map(np.concatenate, parts)).rows(order)
+            self.means = Means.joined([self.means, self._run(new, self.seeds)]).rows(order)
             self.values = sorted([*self.values, *new])
         return bool(new)
 
     def _gaps(self) -> tuple[Floats, Floats, Floats]:
-        """The values where the metric is known; how far it is from the goal; the doubt in that."""
-        gaps = self.means.mean[:, self.column] - self.goal.target
+        """The values where the metric is known; how far it is from the goal; and how far its
+        interval reaches, below and above."""
+        mean, low, high = (
+            each[:, self.column] for each in (self.means.mean, self.means.low, self.means.high)
+        )
+        gaps = mean - self.goal.target
+        # Three times 0.3 is 0.9, but for a rounding.
+        gaps[np.abs(gaps) <= _ROUNDING * abs(self.goal.target)] = 0
         known = np.isfinite(gaps)
-        halves = np.nan_to_num(self.means.half[:, self.column])
-        return np.array(self.values, float)[known], gaps[known], halves[known]
+        reaches = np.nan_to_num([mean - low, high - mean])
+        return np.array(self.values, float)[known], gaps[known], reaches[:, known]
 
     def _brackets(self) -> tuple[_Bracket, _Bracket | None, _Bracket | None]:
         """Where the mean first crosses, and where the goal leaves the interval on each side."""
-        values, gaps, halves = self._gaps()
+        values, gaps, reaches = self._gaps()
+        halves = np.where(gaps > 0, reaches[0], reaches[1])
 
         def between(rank: int, curve: Floats) -> _Bracket:
             (a, b), (left, right) = (each[rank : rank + 2].tolist() for each in (curve, values))
@@ -122,7 +133,7 @@ class Search:
             return _Bracket(left, right, crossing, abs(b - a), float(halves[rank : rank + 2].min()))
 
         def leaving(outside: int, rank: int) -> _Bracket:
-            return between(rank, np.sign(gaps[outside]) * gaps - halves)
+            return between(rank, np.sign(gaps[outside]) * gaps - reaches[int(gaps[outside] < 0)])
 
         rank = int(np.flatnonzero(np.sign(gaps[:-1]) * np.sign(gaps[1:]) <= 0)[0])
         is_outside = np.abs(gaps) > halves
@@ -196,12 +207,14 @@ class Search:
 
     def _verdict(self, found: Means, fresh: Means) -> Literal["met", "nearest", "unconfirmed"]:
         at = 0, self.column
-        halves = np.nan_to_num([found.half[at], fresh.half[at]])
+
+        def reach(means: Means, toward: float) -> float:
+            end = means.high if toward > means.mean[at] else means.low
+            return float(np.nan_to_num(abs(end[at] - means.mean[at])))
+
         # Both means are uncertain, so they may differ by more than the fresh interval alone.
-        if not abs(fresh.mean[at] - found.mean[at]) <= math.hypot(*halves) + self._slack:
+        doubt = math.hypot(reach(found, fresh.mean[at]), reach(fresh, found.mean[at]))
+        if not abs(fresh.mean[at] - found.mean[at]) <= doubt + self._slack:
             return "unconfirmed"
-        return (
-            "met"
-            if abs(found.mean[at] - self.goal.target) <= halves[0] + self._slack
-            else "nearest"
-        )
+        gap = abs(found.mean[at] - self.goal.target)
+        return "met" if gap <= reach(found, self.goal.target) + self._slack else "nearest"

@@ -1,8 +1,9 @@
 """Which params matter to a metric, from the means at a sample of points.
 
-The means are fitted by a sum of one curve for each param: a cubic in its rank, or a level for each
-of its values. A param's share is the variance that the fit loses without it, less what chance alone
-would give. So a U-shaped effect counts, which a correlation would miss.
+The means are fitted by a sum of one curve for each param: a cubic spline in its rank, with as many
+knots as the points can bear, or a level for each of its values. A param's share is the variance
+of its curve, less what chance alone would give. So a U-shaped or wavy effect counts, which a
+correlation would miss.
 """
 
 from dataclasses import dataclass
@@ -12,10 +13,12 @@ import numpy as np
 from scipy.special import fdtrc
 
 from rulesim.runtime.blocks import Floats
-from rulesim.study.statistics import ALPHA
+from rulesim.study.estimates import ALPHA
 
 _DEGREE = 3
 _LEAST_POINTS_A_TERM = 3
+# Terms beyond a plain cubic's come at this price in points, up to a number.
+_POINTS_A_KNOT, _MOST_TERMS = 10, 30
 # A curve that turns back by less than this share of its height counts as going one way.
 _WOBBLE = 0.2
 
@@ -33,13 +36,18 @@ def _is_numeric(values: list[Any]) -> bool:
     return all(isinstance(value, int | float) for value in values)
 
 
-def _terms(values: list[Any], degree: int) -> Floats:
+def _terms(values: list[Any], size: int) -> Floats:
     if not _is_numeric(values):
         _, levels = np.unique(list(map(str, values)), return_inverse=True)
         return np.eye(levels.max() + 1)[levels, 1:]
+    from scipy.interpolate import BSpline
+
     _, levels, counts = np.unique(values, return_inverse=True, return_counts=True)
-    ranks = (2 * counts.cumsum() - counts)[levels] / len(values) - 1
-    return np.vander(ranks, min(degree, len(set(values)) - 1) + 1, increasing=True)[:, 1:]
+    if len(counts) - 1 <= size:
+        return np.eye(len(counts))[levels, 1:]
+    ranks, degree = (counts.cumsum() - counts / 2)[levels] / len(values), min(size, _DEGREE)
+    knots = np.pad(np.linspace(0, 1, size - degree + 2), degree, mode="edge")
+    return np.asarray(BSpline.design_matrix(ranks, knots, degree).toarray()[:, 1:])
 
 
 def _fit(terms: list[Floats], means: Floats) -> tuple[Floats, float]:
@@ -48,12 +56,14 @@ def _fit(terms: list[Floats], means: Floats) -> tuple[Floats, float]:
     return weights, float(((means - matrix @ weights) ** 2).sum())
 
 
-def _direction(values: list[Any], curve: Floats) -> str:
+def _direction(values: list[Any], curve: Floats, noise: float) -> str:
     if not _is_numeric(values):
         return "differs"
-    steps = np.diff(curve[np.argsort(values)])
-    up, down = steps[steps > 0].sum(), -steps[steps < 0].sum()
-    return "raises" if down <= _WOBBLE * up else "lowers" if up <= _WOBBLE * down else "both ways"
+    curve = curve[np.argsort(values)]
+    up, down = ((way - np.minimum.accumulate(way)).max() for way in (curve, -curve))
+    if min(up, down) > _WOBBLE * max(up, down) + 3 * noise:
+        return "both ways"
+    return "raises" if up > down else "lowers"
 
 
 def influences(params: dict[str, list[Any]], means: Floats) -> list[Influence]:
@@ -64,7 +74,8 @@ def influences(params: dict[str, list[Any]], means: Floats) -> list[Influence]:
     params = {name: [values[rank] for rank in known] for name, values in params.items()}
     means = means[known] / np.abs(means[known]).max()
     degree = min(max(len(means) // (_LEAST_POINTS_A_TERM * len(params)), 1), _DEGREE)
-    terms = {name: _terms(values, degree) for name, values in params.items()}
+    size = max(degree, min(len(means) // (_POINTS_A_KNOT * len(params)), _MOST_TERMS))
+    terms = {name: _terms(values, size) for name, values in params.items()}
     freedom = len(means) - 1 - sum(each.shape[1] for each in terms.values())
     if freedom < 1:
         return []
@@ -76,6 +87,14 @@ def influences(params: dict[str, list[Any]], means: Floats) -> list[Influence]:
         lost = max(_fit([each for each in terms.values() if each is not own], means)[1] - left, 0)
         p = float(fdtrc(size, freedom, lost / size / noise)) if size else 1.0
         curve, at = own @ weights[at : at + size], at + size
-        effect = _direction(params[name], curve) if p * len(params) <= ALPHA else "unclear"
-        found.append(Influence(name, max(lost - size * noise, 0) / total, p, effect))
+        doubt = float(np.sqrt(noise * size / len(means)))
+        effect = _direction(params[name], curve, doubt) if p * len(params) <= ALPHA else "unclear"
+        found.append(
+            Influence(
+                name, curve.var() * max(1 - size * noise / lost, 0) if lost else 0.0, p, effect
+            )
+        )
+    whole = sum(each.share for each in found) + noise
+    for each in found:
+        each.share = float(each.share / whole)
     return sorted(found, key=lambda each: -each.share)

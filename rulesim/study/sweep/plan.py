@@ -2,16 +2,23 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import islice
 
 import numpy as np
 
 from rulesim.config.scenario import Scenario
 from rulesim.config.sweep import Design, own_design
+from rulesim.config.varying import DT, with_tick
 from rulesim.diagnostics import InputError
-from rulesim.study.measures import TICKS, choose_measures
+from rulesim.runtime.blocks import Floats
+from rulesim.study.measures import TICKS, Measure, choose_measures
 from rulesim.study.sweep.goal import Finding, Search, read_goal
 from rulesim.study.sweep.influence import Influence, influences
-from rulesim.study.sweep.running import Failure, Means, Point, Sweep
+from rulesim.study.sweep.means import Means, is_share
+from rulesim.study.sweep.running import Failure, Point, Sweep
+from rulesim.study.sweep.sobol import Indices, indices
+from rulesim.study.targets import Target, read_targets
 
 
 @dataclass
@@ -20,8 +27,11 @@ class Swept:
     # For a goal, its values are all that the search tried, in rising order.
     design: Design
     seeds: range
-    labels: list[str]
+    measures: list[Measure]
     means: Means
+    # For each measure: the share of its variance that the points make, or 0 if chance may.
+    movements: Floats
+    targets: list[Target]
     # The points in the order in which they ran, and their means.
     asked: list[tuple[Iterable[Point], Means]]
     runs: int
@@ -31,20 +41,57 @@ class Swept:
     failures: list[Failure]
     finding: Finding | None = None
     influences: dict[str, list[Influence]] = field(default_factory=dict)
+    sobol: dict[str, Indices] = field(default_factory=dict)
+
+    @cached_property
+    def labels(self) -> list[str]:
+        return [measure.label for measure in self.measures]
+
+    @cached_property
+    def shares(self) -> list[bool]:
+        return [is_share(measure, self.scenario) for measure in self.measures]
 
     @property
     def varied_in_a_grid(self) -> int:
         return len(self.design.values) if self.design.shape == "product" else 0
 
-    def liveliest(self, most: int) -> list[int]:
-        """The columns whose means vary most, for their size; or that of the goal."""
+    def point(self, row: int) -> Point:
+        return next(islice(self.design, row, None))
+
+    def moved(self, most: int) -> list[int]:
+        """The columns that moved most, in their own order; or that of the goal."""
         if self.finding:
             return [self.labels.index(self.finding.goal.measure.label)]
         means = self.means.mean
         with np.errstate(all="ignore"):
             spread = (np.fmax.reduce(means) - np.fmin.reduce(means)) / np.fmax.reduce(abs(means))
-        order = np.argsort(-np.nan_to_num(spread), kind="stable").tolist()
-        return sorted([column for column in order if spread[column] > 0][:most])
+        order = np.lexsort([-np.nan_to_num(spread), -self.movements]).tolist()
+        return sorted([column for column in order if self.movements[column]][:most])
+
+    def extremes(self, column: int) -> tuple[int, int]:
+        """The rows where it is lowest and highest."""
+        means = self.means.mean[:, column]
+        return int(np.nanargmin(means)), int(np.nanargmax(means))
+
+    @cached_property
+    def gaps(self) -> Floats:
+        """For each point and target: how far outside its range, in widths; inside is negative."""
+        found = []
+        for target in self.targets:
+            means, ends = (
+                self.means.mean[:, self.measures.index(target.measure)],
+                (target.least, target.most),
+            )
+            width = ends[1] - ends[0] if np.isfinite(ends).all() else min(map(abs, ends))
+            found.append(np.maximum(ends[0] - means, means - ends[1]) / (width or 1))
+        return np.nan_to_num(np.array(found).T, nan=1e100)
+
+    def best_and_worst(self) -> tuple[int, int] | None:
+        """The rows nearest to the targets and farthest from them."""
+        if not self.targets or self.finding or len(self.design) < 2:
+            return None
+        order = np.lexsort([self.gaps.max(axis=1), self.gaps.clip(0).sum(axis=1)])
+        return int(order[0]), int(order[-1])
 
 
 class Plan:
@@ -52,30 +99,52 @@ class Plan:
 
     def __init__(self, scenario: Scenario, design: Design) -> None:
         self.scenario, self.design = scenario, design
-        self.goal = read_goal(design.goal, scenario) if design.goal else None
-        self.measures = choose_measures(design.metrics, [scenario])
+        self.goal = read_goal(design.goal, scenario, design.seeds) if design.goal else None
+        ticks = design.values.get(DT, ()) if DT not in scenario.model.params else ()
+        sides = [with_tick(scenario, dt) for dt in dict.fromkeys(ticks)] or [scenario]
+        self.measures = choose_measures(design.metrics, sides)
         declared = [metric.name for metric in scenario.model.metrics]
         if declared and not (design.metrics or scenario.model.stops or TICKS in declared):
             self.measures = [each for each in self.measures if each.metric != TICKS]
+        targets = read_targets(scenario)
+        if not design.metrics:
+            labels = {each.label for each in self.measures}
+            self.measures += [each.measure for each in targets if each.name not in labels]
         if self.goal and self.goal.measure not in self.measures:
             wanted = self.goal.measure
             self.measures = [wanted, *(m for m in self.measures if m.label != wanted.label)]
+        self.targets = [each for each in targets if each.measure in self.measures]
 
     def run(self, sweep: Sweep) -> Swept:
         design, first = self.design, self.scenario.config.seed
         seeds, finding = range(first, first + design.seeds), None
         if self.goal:
             search = Search(sweep, design, self.goal, seeds)
-            finding = search.run()
+            finding, movements = search.run(), np.ones(len(self.measures))
             design, means = replace(design, values={search.param: search.values}), search.means
         else:
-            means = sweep.run(design, len(design), seeds)
-        labels = [measure.label for measure in self.measures]
-        tally = sweep.asked, sweep.runs, sweep.failed, sweep.ran_out, sweep.failures
-        swept = Swept(self.scenario, design, seeds, labels, means, *tally, finding)
-        if design.shape == "sample":
-            columns = zip(labels, means.mean.T, strict=True)
-            swept.influences = {label: influences(design.values, each) for label, each in columns}
+            tally = sweep.run(design, len(design), seeds)
+            means, movements = tally.means(), tally.movements()
+        counts = sweep.asked, sweep.runs, sweep.failed, sweep.ran_out, sweep.failures
+        swept = Swept(
+            self.scenario,
+            design,
+            seeds,
+            self.measures,
+            means,
+            movements,
+            self.targets,
+            *counts,
+            finding,
+        )
+        for column, measure in enumerate(self.measures):
+            if design.shape == "sample":
+                swept.influences[measure.label] = influences(design.values, means.mean[:, column])
+            elif design.shape == "sobol":
+                is_mean = measure.statistic.kind == "mean"
+                swept.sobol[measure.label] = indices(
+                    [*design.values], means, column, is_mean, first
+                )
         return swept
 
 

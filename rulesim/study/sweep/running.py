@@ -1,25 +1,31 @@
-"""A sweep: every point of a design on the same seeds. Only each point's means stay in memory."""
+"""A sweep: every point of a design on the same seeds. Only their statistics stay in memory."""
 
-from array import array
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cache, partial
 from itertools import tee
 from typing import Any, Protocol
 
 import numpy as np
-from scipy.special import stdtrit
 
 from rulesim.config.scenario import Scenario
+from rulesim.config.varying import DT, with_tick
 from rulesim.diagnostics import Diagnostic, RunError
-from rulesim.runtime.blocks import Block, Floats, digests_of
+from rulesim.runtime.blocks import Block, Floats, Values, digests_of
 from rulesim.runtime.results import Number
 from rulesim.study.execution import Execution
 from rulesim.study.measures import Measure
 from rulesim.study.runs import Batch, Setup
-from rulesim.study.statistics import ALPHA
+from rulesim.study.sweep.means import Means, Tally
 
 Point = dict[str, Any]
+# Gives each measure's values. It must be picklable.
+Reader = Callable[[list[Measure], Block, Scenario], list[Values]]
 FAILURES_KEPT = 100
+
+
+def read_each(measures: list[Measure], block: Block, scenario: Scenario) -> list[Values]:
+    return [measure.of(block, scenario) for measure in measures]
 
 
 @dataclass
@@ -60,57 +66,14 @@ class Store(Protocol):
 
 
 @dataclass
-class Means:
-    """A row for each point, a column for each metric. What is not known is NaN."""
-
-    count: Floats
-    mean: Floats
-    # Half the width of the 95% t interval.
-    half: Floats
-
-    @property
-    def low(self) -> Floats:
-        return self.mean - self.half
-
-    @property
-    def high(self) -> Floats:
-        return self.mean + self.half
-
-    def rows(self, chosen: Any) -> "Means":
-        return Means(*(each[chosen] for each in vars(self).values()))
-
-
-class _Tally:
-    """Welford's method, so that a point's runs need not be kept."""
-
-    def __init__(self) -> None:
-        self.count, self.total, self.mean, self.squares = 0, 0.0, 0.0, 0.0
-
-    def add(self, values: list[Number | None]) -> None:
-        """One after another, so that it does not matter how they were cut into blocks."""
-        count, total, mean, squares = self.count, self.total, self.mean, self.squares
-        for value in values:
-            if value is not None:
-                count += 1
-                total += value
-                step = value - mean
-                mean += step / count
-                squares += step * (value - mean)
-        self.count, self.total, self.mean, self.squares = count, total, mean, squares
-
-    def summary(self) -> tuple[float, float, float]:
-        mean = self.total / self.count if self.squares else self.mean if self.count else np.nan
-        return self.count, mean, self.squares
-
-
-@dataclass
 class _Keep:
     measures: list[Measure]
     with_digests: bool
     with_series: bool
+    read: Reader
 
     def __call__(self, block: Block, scenario: Scenario) -> Outcomes:
-        values = [measure.of(block, scenario).tolist() for measure in self.measures]
+        values = [each.tolist() for each in self.read(self.measures, block, scenario)]
         outcomes = Outcomes(block.seeds, values, block.ticks.tolist())
         if self.with_digests:
             outcomes.digests = digests_of(block.hashes)
@@ -129,39 +92,42 @@ class Sweep:
         measures: list[Measure],
         execution: Execution,
         store: Store | None = None,
+        read: Reader = read_each,
     ) -> None:
         self.setup, self.measures, self.execution = setup, measures, execution
-        self.store = store
+        self.store, self._read = store, read
+        self._timed = cache(partial(with_tick, setup.scenario))
         self.points = self.runs = self.failed = self.ran_out = 0
         self.asked: list[tuple[Iterable[Point], Means]] = []
         # The first few.
         self.failures: list[Failure] = []
 
-    def run(self, points: Iterable[Point], count: int, seeds: range) -> Means:
+    def run(self, points: Iterable[Point], count: int, seeds: range) -> Tally:
         """May be called again, for more points."""
-        sums = array("d")
-        tallies: list[_Tally] = []
+        tally = Tally(self.measures, self.setup.scenario)
+        for runs, _ in self.samples(points, count, seeds):
+            tally.add(runs)
+        self.asked.append((points, tally.means()))
+        return tally
+
+    def samples(
+        self, points: Iterable[Point], count: int, seeds: range
+    ) -> Iterator[tuple[Floats, int]]:
+        """For each point: a row of the measures for each seed, and how many runs failed."""
+        parts, failed = list[Floats](), 0
         for point, outcomes in self._outcomes(iter(points), count, seeds):
-            if outcomes.seeds.start == seeds.start:
-                tallies = [_Tally() for _ in self.measures]
-            for tally, values in zip(tallies, outcomes.values, strict=True):
-                tally.add(values)
+            parts.append(np.array(outcomes.values, float).T)
+            failed += len(outcomes.errors)
             self.runs += len(outcomes.seeds)
             self.failed += len(outcomes.errors)
-            self.ran_out += outcomes.ticks.count(self.setup.scenario.config.last_tick)
+            self.ran_out += outcomes.ticks.count(self._timed(point.get(DT)).config.last_tick)
             for seed, error in outcomes.errors.items():
                 if len(self.failures) < FAILURES_KEPT:
                     self.failures.append(Failure(point, seed, error, outcomes.diagnostics))
             if outcomes.seeds.stop == seeds.stop:
                 self.points += 1
-                sums.extend(part for tally in tallies for part in tally.summary())
-        counts, means, squares = np.array(sums).reshape(count, -1, 3).transpose(2, 0, 1)
-        freedom = np.where(counts > 1, counts - 1, np.nan)
-        with np.errstate(all="ignore"):
-            errors = np.sqrt(squares / freedom / counts)
-            found = Means(counts, means, errors * stdtrit(freedom, 1 - ALPHA / 2))
-        self.asked.append((points, found))
-        return found
+                yield np.ascontiguousarray(np.concatenate(parts) if parts[1:] else parts[0]), failed
+                parts, failed = [], 0
 
     def _outcomes(
         self, points: Iterator[Point], count: int, seeds: range
@@ -181,7 +147,7 @@ class Sweep:
         self, wanted: Iterator[tuple[Point, range]], runs: int
     ) -> Iterator[tuple[Point, Outcomes]]:
         store, (ahead, behind) = self.store, tee(wanted)
-        keep = _Keep(self.measures, bool(store), bool(store and store.with_series))
+        keep = _Keep(self.measures, bool(store), bool(store and store.with_series), self._read)
 
         batches = (Batch(self.setup, seeds, keep, point) for point, seeds in ahead)
         outcomes: Any = self.execution.outcomes(
