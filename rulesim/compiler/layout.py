@@ -14,9 +14,10 @@ from rulesim.kernel.lib.rng import bucket_bits
 from rulesim.kernel.library import Library
 from rulesim.language.ir import types
 from rulesim.language.ir.model import CheckedModel, Rule
+from rulesim.language.ir.nodes import Terrain
 from rulesim.language.ir.parts import dtype_of, leaves, sort_of
 from rulesim.language.ir.tables import Table
-from rulesim.language.ir.types import Behavior, Entity, Event, Field, Type
+from rulesim.language.ir.types import Behavior, Entity, Event, Type
 
 TAG_BITS = 10
 TAG_MASK = (1 << TAG_BITS) - 1
@@ -128,7 +129,12 @@ class Layout:
         self.library = library = Library()
         edges = model.space.edges if model.space else "open"
         self.wraps = edges == "wrap"
-        self._space = {"WRAPS": self.wraps, "BOUNDED": edges == "bounded", "SINGLE": single}
+        self._space = {
+            "WRAPS": self.wraps,
+            "BOUNDED": edges == "bounded",
+            "SINGLE": single,
+            "HEX": model.is_hex,
+        }
         given = self._space | {"IN_PLACE": shortcuts.changes_lists_in_place}
         for module in _ALWAYS_INCLUDED:
             library.include(module, given=given)
@@ -171,7 +177,7 @@ class Layout:
         for table in self.tables.values():
             self._add_indexes(table)
         self.routes = {
-            route: self._add_route(f"r{rank}_", *route) for rank, route in enumerate(model.routes)
+            route: self._add_route(f"r{rank}_", route) for rank, route in enumerate(model.routes)
         }
         self.link_routes = {
             route: self._add_link_route(f"lr{rank}_", *route)
@@ -343,18 +349,20 @@ class Layout:
         else:
             self.library.leave_room_for("cell_index")
 
-    def _add_route(self, prefix: str, through: Field | None, diagonal: bool) -> str:
+    def _add_route(self, prefix: str, terrain: Terrain) -> str:
         assert self.model.cell
-        cells = self.tables[self.model.cell]
-        passable = cells.fields[through.name][0].name if through else cells.alive
+        cells, (through, cost, diagonal, corners) = self.tables[self.model.cell], terrain
         given = {
             **self._space,
             "DIAGONAL": diagonal,
+            "CORNERS": corners,
             "EVERYWHERE": not through,
             "REMEMBERS": self._shortcuts.remembers_paths,
-            "passable": passable,
+            "passable": cells.fields[through.name][0].name if through else cells.alive,
+            "cost_of": cells.fields[cost.name][0].name if cost else "",
         }
-        self.library.include("pathfinding", prefix, given)
+        self.library.include("grid_steps", given=self._space)
+        self.library.include("costed_paths" if cost else "pathfinding", prefix, given)
         return prefix
 
     def _add_adjacency(self, link: Entity, incoming: bool) -> str:

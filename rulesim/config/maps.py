@@ -51,7 +51,10 @@ def map_rows(entry: Entry, files: Files) -> list[MapRow]:
         rows = _split(rows) if table.legend is None else _drawn(rows, table.legend)
     else:
         rows = [MapRow(row.value, _inside_quotes(row)) for row in entry.items("rows")]
-        rows = _split(rows) if table.legend is None else rows
+        # Hexes are best drawn with spaces between them, and every other row indented.
+        is_spaced = all(" " in str(row.cells).strip() for row in rows)
+        if table.legend is None or (is_spaced and " " not in table.legend):
+            rows = _split(rows)
     if table.legend is None:
         rows = _without_labels(rows)
     if not rows or not rows[0].cells:

@@ -129,7 +129,8 @@ class Population(DraftReader):
                         Diagnostic(Code.SETTING, message, place_in(row, x), notes=notes)
                     )
                 for each in spawns.setdefault(symbol, []):
-                    self.add_spawn(each, entry_at([x + 0.5, y + 0.5], each.span))
+                    across = 0.25 + y % 2 / 2 if self.model.is_hex else 0.5
+                    self.add_spawn(each, entry_at([x + across, y + 0.5], each.span))
 
     def set_field(self, name: str, path: list[str], value: Entry) -> None:
         """`--set north.reach=12`."""

@@ -398,6 +398,10 @@ def space_size(model: CheckedModel, params: dict[str, Any], most_cells: int) -> 
                 model.space.span,
             )
         )
+    if model.is_hex and (width % 1 or height % (2 if model.space.edges == "wrap" else 1)):
+        need = "whole sides" if width % 1 or height % 1 else "an even number of rows to wrap"
+        message = f"the space is {size}, and hexes need {need}"
+        raise InputError(Diagnostic(Code.SETTING, message, model.space.span))
     if model.uses_cells and math.ceil(width) * math.ceil(height) > most_cells:
         message = f"a grid of {size} has more than the limit of {most_cells:,} cells"
         raise InputError(

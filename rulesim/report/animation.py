@@ -1,6 +1,7 @@
 """A run as an animated GIF. Pillow and the font both come with matplotlib."""
 
 import io
+from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 
@@ -61,17 +62,18 @@ def _world(picture: Picture, room: tuple[int, int]) -> Image.Image:
             _tinted(look.color, _FILLS.get(look.glyph, 0.0 if is_legible else 0.85))
             for look in looks
         ]
-        grounds = np.array(tints, np.uint8)[picture.cells]
+        under = picture.cells.copy()
         for layer in layers if is_legible else ():
             # A glyph on a full cell could not be read.
-            x, y = np.clip(layer.starts, 0, np.array(picture.cells.shape[::-1]) - 1).astype(int).T
+            x, y = np.clip(layer.starts, 0, np.array(under.shape[::-1]) - 1).astype(int).T
             is_full = np.array([look.glyph == "█" for look in looks])[picture.cells[y, x]]
-            grounds[y[is_full], x[is_full]] = _tinted(_GROUND, 0)
-        cells = Image.fromarray(grounds)
-        image = cells.resize(size, Image.Resampling.NEAREST, (0, 0, picture.width, picture.height))
+            under[y[is_full], x[is_full]] = len(looks)
+        x, y = ((np.arange(side) + 0.5) / scale for side in size)
+        ranks = replace(picture, cells=under).cells_at(x[None], y[:, None])
+        image = Image.fromarray(np.array([*tints, _tinted(_GROUND, 0)], np.uint8)[ranks])
         for rank, look in enumerate(looks):
             if is_legible and look.glyph not in _FILLS:
-                centres = np.argwhere(picture.cells == rank)[:, ::-1] + 0.5
+                centres = picture.centres(np.argwhere(picture.cells == rank)[:, ::-1])
                 layers.insert(0, Layer(look, centres, centres, centres, centres[:, :1] * 0))
     for layer in layers:
         _draw_layer(image, layer, scale, glyph_size if picture.entity_count <= _MOST_GLYPHS else 0)

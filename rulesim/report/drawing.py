@@ -103,9 +103,10 @@ class Painter:
         if picture.cells is None:
             return []
         y, x = np.indices((view.height, view.width))
-        ranks = picture.cells[
-            ((y + 0.5) / view.scale[1]).astype(int), ((x + 0.5) / view.scale[0]).astype(int)
-        ]
+        # A little to the left, so that the half of a hex is a whole character.
+        ranks = picture.cells_at(
+            (x + 0.5 - picture.is_hex / 4) / view.scale[0], (y + 0.5) / view.scale[1]
+        )
         codes = np.array([ord(self.glyph(look)) for look in picture.cell_looks])
         inks = np.array([canvas.ink(look.color) for look in picture.cell_looks])
         canvas.put(x, y, codes[ranks], inks[ranks])
@@ -175,7 +176,7 @@ def _covered(layer: Layer, view: Viewport, finer: tuple[int, int]) -> Array:
 
 def position_of(picture: Picture, entity: EntityId | None) -> Array | None:
     if entity and picture.cells is not None and entity.kind == picture.cell_looks[0].kind:
-        return np.asarray(np.add(divmod(entity.id, picture.cells.shape[1])[::-1], 0.5))
+        return picture.centres(np.array(divmod(entity.id, picture.cells.shape[1])[::-1]))
     for layer in picture.layers if entity else ():
         if entity and layer.look.kind == entity.kind and (found := layer.ids == entity.id).any():
             return np.asarray(layer.starts[found][0])

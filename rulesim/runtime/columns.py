@@ -26,9 +26,7 @@ def read_field(state: State, table: RecordTable, name: str) -> Array:
     slots, type = state.slots(table), table.record.fields[name].type
     if name not in table.fields:
         y, x = np.divmod(slots, state.world.columns)
-        last = state.world.last_centre_x, state.world.last_centre_y
-        centres = np.minimum(np.stack([x, y], axis=1) + 0.5, last)
-        return np.asarray({"x": x, "y": y, "pos": centres}[name])
+        return np.asarray({"x": x, "y": y, "pos": state.centres(slots)}[name])
     if not holds_lists(type):
         return _assembled(
             state, type, (state.arrays[column.name].take(slots) for column in table.fields[name])

@@ -57,11 +57,25 @@ class Picture:
     height: float
     # Whether things stand in cells, so that each should be drawn the same size.
     is_grid: bool
+    is_hex: bool = False
     # For each cell, its rank among `cell_looks`.
     cells: Array | None = None
     cell_looks: list[Look] = field(default_factory=list)
     # The lowest first.
     layers: list[Layer] = field(default_factory=list)
+
+    def centres(self, cells: Array) -> Array:
+        """Of cells that are given by their column and row."""
+        return np.asarray(cells + 0.5 + (cells[..., 1:] % 2 / 2 - 0.25) * (self.is_hex, 0))
+
+    def cells_at(self, x: Array, y: Array) -> Array:
+        """Their ranks among `cell_looks`. A hex is drawn as a brick round its centre."""
+        assert self.cells is not None
+        rows = np.minimum(y.astype(int), self.cells.shape[0] - 1)
+        shifted = x - (rows % 2 / 2 - 0.25) * self.is_hex
+        return np.asarray(
+            self.cells[rows, np.clip(shifted.astype(int), 0, self.cells.shape[1] - 1)]
+        )
 
     @property
     def entity_count(self) -> int:
@@ -120,6 +134,7 @@ class Camera:
     def take(self) -> Picture:
         scalars, model = self.simulation.scalars, self.model
         picture = Picture(scalars.width, scalars.height, model.uses_cells or not model.space)
+        picture.is_hex = model.is_hex
         for table, looks, ranks, shapes in (*self._as_shown(), *self._as_by_default()):
             if table.is_cell:
                 picture.cells = ranks.reshape(scalars.rows, scalars.columns)

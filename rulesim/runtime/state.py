@@ -105,12 +105,18 @@ class State:
 
     # Reading
 
+    def centres(self, cells: npt.NDArray[np.intp]) -> npt.NDArray[np.float64]:
+        y, x = np.divmod(cells, self.world.columns)
+        across = np.minimum(x + 0.5, self.world.last_centre_x)
+        if self.program.model.is_hex:
+            across = x + 0.25 + y % 2 / 2
+        return np.stack([across, np.minimum(y + 0.5, self.world.last_centre_y)], axis=-1)
+
     def field(self, row: Row, name: str) -> Any:
         table = row.table
         if name not in table.fields:
             y, x = divmod(row.slot, self.world.columns)
-            centre = min(x + 0.5, self.world.last_centre_x), min(y + 0.5, self.world.last_centre_y)
-            return {"x": x, "y": y, "pos": centre}[name]
+            return {"x": x, "y": y, "pos": tuple(self.centres(np.array(row.slot)).tolist())}[name]
         parts = (self.arrays[column.name][row.slot].item() for column in table.fields[name])
         return assemble(table.record.fields[name].type, lambda leaf: self._kept(leaf, next(parts)))
 

@@ -22,6 +22,7 @@ table Gear from "GEAR":
 cells:
     open: bool = chance(80%)
     heat: float
+    mud: int = random_int(0, 3)
 component Body:
     pos: vec = random_pos()
     size: float = random()
@@ -117,7 +118,7 @@ class Writer:
         self.reals, self.wholes = [], []
         self.names = self.loops = 0
         self.may_signal, self.is_sequential = True, False
-        self.functions = []
+        self.functions, self.is_hex = [], seed % 7 == 2
         # All its rules wait for a time, so that there are idle ticks.
         self.is_sleepy = seed % 3 == 2
 
@@ -194,7 +195,9 @@ class Writer:
         )
 
     def cell(self):
-        how = self.one("", ", through = open", ", through = open, diagonal = true")
+        how = self.one("", ", through = open", ", through = open, cost = mud", ", cost = mud")
+        if not self.is_hex:
+            how += self.one("", ", diagonal = true", ", diagonal = true, corners = false")
         return self.one(
             f"vacant({self.one(*KINDS)})",
             f"cell_at({self.entity()})",
@@ -233,6 +236,7 @@ class Writer:
             lambda: f"{self.entity()}.alike({self.one('rank', 1)})",
             lambda: self.call("ask") if "ask" in self.functions else a(),
             lambda: f"(path_length({self.entity()}, through = open) else -1)",
+            lambda: f"(path_length({self.entity()}, through = open, cost = mud) else -1)",
             lambda: "(min(path_length(n, through = open) for n in Bee) else -1)",
             lambda: f"count(attached({self.entity()}, Glow))",
             lambda: f"(path_length({self.entity()}.mate, over = Leads, at = {ME}) else -1)",
@@ -443,7 +447,7 @@ class Writer:
             ["for n in notes:", "    if count(notes) > 1: notes[1] = n + 1", "    size += n / 99"],
             [f"{e}.notes = [n.rank for n in {self.source()}{self.one('', ' by -n.size')}]"],
             [f"if let c = {self.cell()}:", f"    c.heat += {bounded}", "    c.open = not c.open"],
-            [f"if let c = {self.cell()}:", "    pos = c.pos"],
+            [f"if let c = {self.cell()}:", "    pos = c.pos", "    c.mud = rank"],
             [f"pos = {self.cell()}?.pos else {self.one('pos', '(99.5, -3)')}"],
             [f"pos {self.one('+=', '=')} {e}.pos", f"pos.x = {e}.pos.y"],
             [f"if chance(15%): destroy {e}"],
@@ -540,7 +544,10 @@ class Writer:
         return lines
 
     def program(self):
-        head = HEAD.format(edges=self.one("wrap", "bounded", "open"), count=self.one(1, 5, 5, 9))
+        head = HEAD.format(
+            edges="hex " * self.is_hex + self.one("wrap", "bounded", "open"),
+            count=self.one(1, 5, 5, 9),
+        )
         function = self.one([], self.function)
         first = self.rule(f"rule first for {self.one(*KINDS)} in early")
         return "\n".join([head, *function, *first, *self.extra(), ""])

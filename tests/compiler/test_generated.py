@@ -51,6 +51,8 @@ def test_shortcuts_engines_threads_and_harmless_edits_change_no_bit(
         monkeypatch.setattr(KernelBuilder, "finish", briefly(KernelBuilder.finish))
     rules, choose = Writer(seed).program(), random.Random(seed).choice
     wide, high = choose([(9, 7), (9, 7), (5.5, 4.25), (2, 3)])
+    if " hex " in rules:
+        wide, high = int(wide), int(high) // 2 * 2
     settings = {"ticks": 12, "wide": wide, "high": high, "limits.entities": 200}
     if Writer(seed).is_sleepy:
         settings |= {"dt": "0.25s", "ticks": 45, "record_every": "4s"}

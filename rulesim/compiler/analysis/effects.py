@@ -255,6 +255,8 @@ class EffectAnalysis:
             case t.Vacant():
                 effects.searches.update(Search(kind, "vacant") for kind in expr.kind.kinds)
                 return Trait.DRAWS
+            case t.Route(terrain=t.Terrain(cost=types.Field())):
+                return Trait.FINDS_PATHS | Trait.FAULTS
             case t.Route():
                 return Trait.FINDS_PATHS | self._unless_finite(expr.start, expr.goal)
             case t.LinkRoute(cost=cost):

@@ -297,6 +297,8 @@ def _at_offsets(
 
     def item(at: str) -> Value:
         across, down = (_small_number(line, at) for line in zip(*steps, strict=True))
+        if builder.model.is_hex:
+            across = f"{across} + ({down} & world.row & 1)"
         return found(f"{centre} + {down} * world.columns + {across}")
 
     return Items("0", str(len(steps)), item, builder.top, is_unrolled=True)

@@ -229,7 +229,7 @@ def _bound_on_steps(query: t.Query, builder: KernelBuilder) -> str:
     """The steps to the item that looks nearest, which few others can beat."""
     path = query.value
     assert isinstance(path, t.Route)
-    index, cells = builder.layout.routes[path.through, path.diagonal], "world.columns * world.rows"
+    index, cells = builder.layout.routes[path.terrain], "world.columns * world.rows"
     least, start, goal = builder.variable(cells), builder.variable("-1"), builder.variable("-1")
     with looping(builder, query.loop, open_source(builder, query.loop.source)):
         ends = [builder.variable(end) for end in route_ends(path, builder)]

@@ -149,7 +149,7 @@ def _stored(
     if field.name not in table.fields:
         column, row = _grid_place_of(builder, slot, whose)
         if field.name == "pos":
-            return (f"centre_x({column})", f"centre_y({row})")[part]
+            return (f"centre_x({column}, {row})", f"centre_y({row})")[part]
         return column if field.name == "x" else row
     stored = table.fields[field.name][part]
     if builder.plain is None or whose in (Whose.OWN, Whose.NEWBORN):

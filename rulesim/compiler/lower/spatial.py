@@ -180,9 +180,23 @@ def route_ends(expr: t.Route, builder: KernelBuilder) -> list[str]:
 
 def route(expr: t.Route, builder: KernelBuilder, most_steps: str) -> Value:
     """A length above `most_steps` may come out as `none`."""
-    index = builder.layout.routes[expr.through, expr.diagonal]
+    index, cost = builder.layout.routes[expr.terrain], expr.terrain.cost
     ends = ", ".join(route_ends(expr, builder))
-    if types.required(expr.type) is not INT:
+    if cost:
+        cell = builder.variable(f"{index}negative_cell()")
+        builder.guard(
+            f"{cell} < 0",
+            expr.span,
+            lambda x, y: f"a path's cost cannot be negative, and `{cost.name}` at ({x}, {y}) is",
+            *(scalar(INT, f"{line}_of({cell})") for line in ("column", "row")),
+        )
+    if isinstance(types.required(expr.type), types.Entity):
         return scalar(expr.type, builder.variable(f"{index}next_step({ends})"))
-    steps = builder.variable(f"{index}path_length({ends}, {most_steps})")
-    return Value(expr.type, (f"({steps} >= 0)", f"max({steps}, 0)"))
+    if not cost:
+        steps = builder.variable(f"{index}path_length({ends}, {most_steps})")
+        return Value(expr.type, (f"({steps} >= 0)", f"max({steps}, 0)"))
+    total = builder.variable(f"{index}path_cost({ends})")
+    if cost.type is INT:
+        builder.guard(f"{total} < 9e15", expr.span, "this path's cost is too large to add up")
+    held = f"max({total}, 0.0)"
+    return Value(expr.type, (f"({total} >= 0.0)", f"int({held})" if cost.type is INT else held))

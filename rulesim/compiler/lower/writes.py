@@ -161,8 +161,8 @@ def indexes_on(builder: KernelBuilder, table: RecordTable, name: str) -> list[st
     if table.is_cell:
         return [
             index
-            for (field, _), index in builder.layout.routes.items()
-            if field and field.name == name
+            for terrain, index in builder.layout.routes.items()
+            if any(field and field.name == name for field in (terrain.through, terrain.cost))
         ]
     if name in table.costs:
         return [*table.costs[name], *[table.cell_index] * (name == table.marked)]

@@ -22,7 +22,7 @@ def index_searches(context: PassContext) -> None:
 
 def count_from_marks(context: PassContext) -> None:
     """`count(x in around(…) where x.field == value)` reads a copy of the field, cell by cell."""
-    for query in context.code.all(t.Query):
+    for query in () if context.model.is_hex else context.code.all(t.Query):
         kind, compared = query.loop.source.item, _equality_counted(query)
         if not (compared and isinstance(kind, Entity) and len(kind.kinds) == 1):
             continue

@@ -30,7 +30,7 @@ def unroll_eight_cells(context: PassContext) -> None:
     """`around(Cell, 1)` is the commonest search on a grid."""
     for source in context.code.all(t.Nearby):
         is_square = source.form == "around" and context.shortcuts.constant(source.reach) == 1
-        if is_square and source.item is context.model.cell:
+        if is_square and source.item is context.model.cell and not context.model.is_hex:
             context.shortcuts.eight_cells.add(source)
 
 
@@ -38,7 +38,8 @@ def bound_paths(context: PassContext) -> None:
     """For the least of many path lengths, no path is followed beyond the best so far."""
     for query in context.code.all(t.Query):
         # A first pass over the items finds a bound, and would repeat what they log.
-        is_shortest = query.op in ("min", "lowest") and isinstance(query.value, t.Route)
+        counts_steps = isinstance(query.value, t.Route) and not query.value.terrain.cost
+        is_shortest = query.op in ("min", "lowest") and counts_steps
         if is_shortest and context.effects.of([query]).lacks(Trait.LOGS):
             context.shortcuts.bounded_paths.add(query)
 

@@ -27,6 +27,8 @@ def make_stencils(context: PassContext) -> None:
             for node in nodes
             if isinstance(node, t.Nearby) and _is_round_self(context, node)
         }
+        if context.model.is_hex:
+            searches = {node: steps for node, steps in searches.items() if steps}
         is_repeatable = _is_repeatable(context, rule, nodes)
         asks_where = any(isinstance(node, t.FieldRead) and node.field.computed for node in nodes)
         if searches or is_repeatable:
@@ -56,6 +58,10 @@ def _steps(context: PassContext, source: t.Nearby) -> list[tuple[int, int]] | No
         return None
     line = range(-int(reach), int(reach) + 1)
     steps = [(across, down) for down in line for across in line if across or down]
+    if context.model.is_hex:
+        # Those of an even row.
+        near = [(a, b) for a, b in steps if abs(2 * a + (b & 1)) + abs(b) <= 2 * reach]
+        return None if source.form == "near" else near
     if source.form == "around":
         return steps
     return [(a, b) for a, b in steps if math.sqrt(a * a + b * b) <= reach]

@@ -16,12 +16,14 @@ from rulesim.kernel.lib.rng import below, chain
 from rulesim.kernel.lib.sorting import sort_slots
 from rulesim.kernel.lib.space import (
     BOUNDED,
+    HEX,
     WRAPS,
     cell_at,
     cell_under,
     cells_beside,
     column_of,
     grid_line,
+    hex_steps_from,
     inside,
     is_on_grid,
     lines_within,
@@ -230,7 +232,7 @@ def prepare(top: int) -> None:
     if not own.fresh:
         rebuild()
     own.unasked = 0
-    reserve(stack, top + count + 5)
+    reserve(stack, top + count + 10)
 
 
 def scan(start: int, stop: int, skip: int, end: int) -> int:
@@ -275,6 +277,11 @@ def around(x: float, y: float, reach: int, skip: int, ordered: bool, top: int) -
         end = scan(start + left, start + min(right, world.columns), skip, end)
         if right > world.columns:
             end = scan(start, start + right - world.columns, skip, end)
+    if HEX:
+        found, end = end, top
+        for at in range(top, found):
+            stack[end] = stack[at]
+            end += int(hex_steps_from(x, y, cell_of[stack[at]]) <= reach)
     if ordered:
         sort_slots(top, end, count)
     return end

@@ -15,11 +15,13 @@ from rulesim.kernel.intrinsics import (
     reserve,
     shared,
 )
+from rulesim.kernel.lib.grid_steps import directions, fewest_steps, moved, straight_gap
 from rulesim.kernel.lib.rng import below, chain
 from rulesim.kernel.lib.space import WRAPS, column_of, neighbour, row_of
 from rulesim.kernel.lib.state import world
 
 DIAGONAL = given()
+CORNERS = given()
 EVERYWHERE = given()
 REMEMBERS = given()
 passable = given()
@@ -107,31 +109,23 @@ def memory_of(start: int, goal: int) -> int:
     return at
 
 
-def apart(a: int, b: int, lines: int) -> int:
-    gap = max(a - b, b - a)
-    return min(gap, lines - gap) if WRAPS else gap
-
-
 def estimate(column: int, row: int, to_column: int, to_row: int) -> int:
-    across = apart(column, to_column, world.columns)
-    down = apart(row, to_row, world.rows)
-    return max(across, down) if DIAGONAL else across + down
+    return fewest_steps(column, row, to_column, to_row, DIAGONAL)
 
 
-def directions() -> int:
-    return 8 if DIAGONAL else 4
-
-
-def moved(column: int, row: int, direction: int) -> tuple[int, int]:
-    """Right, down, left, up, then the diagonals: each digit is a step plus one."""
-    shift = 4 * direction
-    return column + (0x20021012 >> shift & 3) - 1, row + (0x00220121 >> shift & 3) - 1
+def stepped(column: int, row: int, direction: int) -> int:
+    """The cell in that direction; or -1 if there is none, or a corner is in the way."""
+    to_column, to_row = moved(column, row, direction)
+    to = neighbour(to_column, to_row)
+    if CORNERS or direction < 4 or to < 0:
+        return to
+    return to if is_open[neighbour(to_column, row)] and is_open[neighbour(column, to_row)] else -1
 
 
 def is_cut_off(start: int, goal: int) -> bool:
     if region[goal] < own.first_search:
         return False
-    for direction in range(directions()):
+    for direction in range(directions(DIAGONAL)):
         column, row = moved(column_of(start), row_of(start), direction)
         cell = neighbour(column, row)
         if cell >= 0 and region[cell] == region[goal]:
@@ -176,9 +170,9 @@ def explore(start: int, goal: int, thorough: bool, most: int) -> int:
                 continue
             break
         further = cost[cell] + 1
-        for direction in range(directions()):
+        for direction in range(directions(DIAGONAL)):
             column, row = moved(from_column, from_row, direction)
-            to = neighbour(column, row)
+            to = stepped(from_column, from_row, direction)
             if to < 0 or not (is_open[to] or to == start):
                 continue
             if seen_in[to] == own.search and cost[to] <= further:
@@ -211,7 +205,7 @@ def mark_region(goal: int) -> None:
     while end > 0:
         end -= 1
         cell = waiting[end]
-        for direction in range(directions()):
+        for direction in range(directions(DIAGONAL)):
             column, row = moved(column_of(cell), row_of(cell), direction)
             to = neighbour(column, row)
             if to >= 0 and is_open[to] and region[to] != own.search:
@@ -223,15 +217,12 @@ def mark_region(goal: int) -> None:
 def best_step(cell: int, goal: int) -> int:
     best = -1
     least = 0
-    for direction in range(directions()):
-        column, row = moved(column_of(cell), row_of(cell), direction)
-        to = neighbour(column, row)
-        if to >= 0 and seen_in[to] == own.search and cost[to] == cost[cell] - 1:
-            across = apart(column_of(to), column_of(goal), world.columns)
-            down = apart(row_of(to), row_of(goal), world.rows)
-            if best < 0 or across * across + down * down < least:
-                best = to
-                least = across * across + down * down
+    for direction in range(directions(DIAGONAL)):
+        to = stepped(column_of(cell), row_of(cell), direction)
+        is_nearer = to >= 0 and seen_in[to] == own.search and cost[to] == cost[cell] - 1
+        if is_nearer and (best < 0 or straight_gap(to, goal) < least):
+            best = to
+            least = straight_gap(to, goal)
     return best
 
 

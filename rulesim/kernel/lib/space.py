@@ -20,6 +20,8 @@ from rulesim.kernel.lib.state import stack, world
 WRAPS = given()
 BOUNDED = given()
 SINGLE = given()
+# Odd rows then lie half a cell to the right of even ones.
+HEX = given()
 
 # Further out than any grid reaches, and safe to add to.
 FAR = 2000000000
@@ -93,7 +95,9 @@ def column_of(cell: int) -> int:
     return cell - row_of(cell) * world.columns
 
 
-def centre_x(column: int) -> float:
+def centre_x(column: int, row: int) -> float:
+    if HEX:
+        return float(column) + 0.25 + 0.5 * float(row & 1)
     return min(float(column) + 0.5, world.last_centre_x)
 
 
@@ -151,20 +155,46 @@ def cells_here(x: float, y: float, skip: int, ordered: bool, top: int) -> int:
     return top + int(stack[top] >= 0 and stack[top] != skip)
 
 
+def half_cells_apart(column: int, row: int, to_column: int, to_row: int) -> int:
+    """Across a grid of hexes."""
+    gap = 2 * (column - to_column) + (row & 1) - (to_row & 1)
+    gap = max(gap, -gap)
+    return min(gap, 2 * world.columns - gap) if WRAPS else gap
+
+
+def apart(a: int, b: int, lines: int) -> int:
+    gap = max(a - b, b - a)
+    return min(gap, lines - gap) if WRAPS else gap
+
+
+def hex_steps(column: int, row: int, to_column: int, to_row: int) -> int:
+    """Each step down or up also goes half a cell across."""
+    down = apart(row, to_row, world.rows)
+    return down + max(half_cells_apart(column, row, to_column, to_row) - down, 0) // 2
+
+
+def hex_steps_from(x: float, y: float, cell: int) -> int:
+    column, row = grid_line(x, world.width), grid_line(y, world.height)
+    return hex_steps(column, row, column_of(cell), row_of(cell))
+
+
 @shared
 def cells_around(x: float, y: float, reach: int, skip: int, ordered: bool, top: int) -> int:
     """Like all searches, this pushes what it finds, and gives the new top of the stack."""
     poll()
     end = cells_in_square(x, y, reach, skip, cell_at(x, y), top)
+    if HEX:
+        found, end = end, top
+        for at in range(top, found):
+            stack[end] = stack[at]
+            end += int(hex_steps_from(x, y, stack[at]) <= reach)
     if WRAPS and ordered:
         sort_slots(top, end, world.columns * world.rows)
     return end
 
 
 def lines_apart(a: float, b: float, size: float, lines: int) -> int:
-    gap = grid_line(a, size) - grid_line(b, size)
-    gap = max(gap, -gap)
-    return min(gap, lines - gap) if WRAPS else gap
+    return apart(grid_line(a, size), grid_line(b, size), lines)
 
 
 def gap_round(a: float, b: float, size: float) -> float:
@@ -182,12 +212,16 @@ def is_here_of(at_x: float, at_y: float, x: float, y: float) -> bool:
 
 
 def is_around_of(at_x: float, at_y: float, x: float, y: float, reach: int) -> bool:
+    if HEX:
+        return cell_at(at_x, at_y) >= 0 and hex_steps_from(x, y, cell_at(at_x, at_y)) <= reach
     across = lines_apart(x, at_x, world.width, world.columns)
     down = lines_apart(y, at_y, world.height, world.rows)
     return cell_at(at_x, at_y) >= 0 and max(across, down) <= reach
 
 
 def is_beside_of(at_x: float, at_y: float, x: float, y: float) -> bool:
+    if HEX:
+        return cell_at(at_x, at_y) >= 0 and hex_steps_from(x, y, cell_at(at_x, at_y)) == 1
     across = lines_apart(x, at_x, world.width, world.columns)
     down = lines_apart(y, at_y, world.height, world.rows)
     return cell_at(at_x, at_y) >= 0 and across + down == 1
@@ -213,7 +247,7 @@ def with_or_without(start: int, end: int, slot: int, is_wanted: bool) -> int:
 
 def takes_steps(reach: int) -> bool:
     """Whether a `pick` of the cells within this reach is one of eight directions."""
-    return reach == 1 and (not WRAPS or min(world.columns, world.rows) >= 3)
+    return reach == 1 and not HEX and (not WRAPS or min(world.columns, world.rows) >= 3)
 
 
 def directions_on_grid(column: int, row: int) -> int:
@@ -264,6 +298,8 @@ def neighbour(column: int, row: int) -> int:
 
 @shared
 def cells_beside(x: float, y: float, skip: int, ordered: bool, top: int) -> int:
+    if HEX:
+        return cells_around(x, y, 1, skip, ordered, top)
     column = grid_line(x, world.width)
     row = grid_line(y, world.height)
     reserve(stack, top + 4)
@@ -293,7 +329,10 @@ def cells_near(x: float, y: float, radius: float, skip: int, ordered: bool, top:
     for i in range(top, found):
         cell = stack[i]
         stack[end] = cell
-        end += int(distance(x, y, centre_x(column_of(cell)), centre_y(row_of(cell))) <= radius)
+        end += int(
+            distance(x, y, centre_x(column_of(cell), row_of(cell)), centre_y(row_of(cell)))
+            <= radius
+        )
     if WRAPS and ordered:
         sort_slots(top, end, world.columns * world.rows)
     return end

@@ -15,10 +15,9 @@ from rulesim.language.check.queries import (
     attached,
     check_query,
     is_query,
-    origin,
     placed_kind,
-    type_name,
 )
+from rulesim.language.check.routes import check_route_over_cells
 from rulesim.language.check.scope import Scope, check_expression, known
 from rulesim.language.check.statements import check_writable
 from rulesim.language.ir import nodes as t
@@ -291,21 +290,7 @@ def _vacant(call: s.Call, scope: Scope) -> t.Expr:
 def _route(call: s.Call, scope: Scope) -> t.Expr:
     if any(each.name and each.name.text == "over" for each in call.arguments):
         return check_route_over_links(call, scope)
-    cell = scope.context.cell(call.name.span)
-    given = bind(call, ["goal"], ["through", "diagonal", "at"])
-    through = None
-    if "through" in given:
-        through = scope.field(cell, type_name(given["through"], "a `bool` field of the cells"))
-        if not types.converts(through.type, BOOL):
-            raise mistake(
-                Code.MISMATCH, f"`{through.name}` is not a `bool` field", given["through"].span
-            )
-    diagonal = "diagonal" in given and scope.constant(given["diagonal"], BOOL)
-    if (through, diagonal) not in scope.model.routes:
-        scope.model.routes.append((through, diagonal))
-    goal = origin(scope, call, given["goal"])
-    result = types.optional(cell if call.name.text == "next_step" else INT)
-    return t.Route(call.span, result, origin(scope, call, given.get("at")), goal, through, diagonal)
+    return check_route_over_cells(call, scope)
 
 
 def _pop(call: s.Call, scope: Scope) -> t.Expr:

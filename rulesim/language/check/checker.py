@@ -111,7 +111,7 @@ def _check_space(declaration: s.Space, context: Context) -> None:
     model = context.model
     scope = Scope(context, t.Routine("space", declaration.span), "the space")
     width, height = (scope.expect(side, FLOAT) for side in (declaration.width, declaration.height))
-    model.space = Space(width, height, declaration.edges, declaration.span)
+    model.space = Space(width, height, declaration.edges, declaration.span, bool(declaration.hex))
     if not context.mistakes:
         for side in (width, height):
             evaluate(side, {name: param.default for name, param in model.params.items()})

@@ -4,9 +4,9 @@ from dataclasses import field
 from typing import Any
 
 from rulesim.diagnostics import Diagnostic, Span
-from rulesim.language.ir.nodes import Expr, Function, Global, GlobalRead, Local, Routine
+from rulesim.language.ir.nodes import Expr, Function, Global, GlobalRead, Local, Routine, Terrain
 from rulesim.language.ir.tables import Table, find_cell
-from rulesim.language.ir.types import Behavior, Entity, Enum, Event, Field, Named
+from rulesim.language.ir.types import Behavior, Entity, Enum, Event, Named
 from rulesim.language.syntax import nodes as syntax
 from rulesim.language.syntax.linker import Key
 from rulesim.language.syntax.nodes import node
@@ -18,6 +18,7 @@ class Space:
     height: Expr
     edges: str
     span: Span
+    is_hex: bool
 
 
 @node
@@ -97,8 +98,8 @@ class CheckedModel:
     tests: list[Test] = field(default_factory=list)
     warnings: list[Diagnostic] = field(default_factory=list)
     uses_cells: bool = False
-    # For each sort of path: the field of cells that it goes through, and whether diagonally.
-    routes: list[tuple[Field | None, bool]] = field(default_factory=list)
+    # Each sort of path over cells that is asked for.
+    routes: list[Terrain] = field(default_factory=list)
     # For each sort of path over links: the link, and the field that is its cost.
     link_routes: list[tuple[Entity, Field | None]] = field(default_factory=list)
     # Params, behaviors and events that some code reads, attaches or raises.
@@ -161,6 +162,10 @@ class CheckedModel:
     @property
     def vars(self) -> dict[str, Global]:
         return {name: g for name, g in self.globals.items() if g.word == "var"}
+
+    @property
+    def is_hex(self) -> bool:
+        return bool(self.space and self.space.is_hex)
 
     @property
     def cell(self) -> Entity | None:

@@ -6,7 +6,7 @@ A `place` is the name that keys a draw: its declaration, and its rank among the 
 from __future__ import annotations
 
 from dataclasses import field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from rulesim.diagnostics import Span
 from rulesim.language.ir.types import Behavior, Entity, Event, Field, Record, Type
@@ -329,14 +329,22 @@ class Vacant(Expr):
     place: str
 
 
+class Terrain(NamedTuple):
+    """How a path may go: the cells' fields that bar it and slow it, and its steps."""
+
+    through: Field | None
+    cost: Field | None
+    diagonal: bool
+    corners: bool
+
+
 @node
 class Route(Expr):
     """`next_step` or `path_length`, told apart by their type."""
 
     start: Expr
     goal: Expr
-    through: Field | None
-    diagonal: bool
+    terrain: Terrain
 
 
 @node

@@ -129,7 +129,10 @@ class _Linker:
             self.repeats[key] = self.repeats[key] + 1 if key in declared else 1
             if self.repeats[key] > 1:
                 declaration = renamed(declaration, f"{name} {self.repeats[key]}")
-        if first := declared.get(key_of(declaration)):
+        first = declared.get(key_of(declaration))
+        if first and _gives_way(declaration, first):
+            return
+        if first and not _gives_way(first, declaration):
             self.linked.mistakes.append(
                 Diagnostic(
                     Code.DUPLICATE,
@@ -188,6 +191,15 @@ class _Linker:
             self.linked.mistakes.append(
                 unknown(Code.UNKNOWN_NAME, message, name.text, name.span, known, "so far there are")
             )
+
+
+def _gives_way(ours: s.Declaration, theirs: s.Declaration) -> bool:
+    """So that a function added to the library takes no name away. One that it calls must stay."""
+    a, b = (each.span.source.path.is_relative_to(RULES / "std") for each in (ours, theirs))
+    if not (a and not b and isinstance(ours, s.Function)):
+        return False
+    nodes = (node for each in parsed(ours.span.source).declarations for node in s.walk(each))
+    return not any(isinstance(node, s.Call) and node.name.text == ours.name.text for node in nodes)
 
 
 def _belongs_to(key: Key, owner: Key) -> bool:

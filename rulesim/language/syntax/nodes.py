@@ -363,6 +363,7 @@ UNNAMED = frozenset({"space", "phases", "cells", "setup", "stop"})
 class Space(Declaration):
     width: Expr
     height: Expr
+    hex: str | None
     edges: str
 
 
