@@ -160,9 +160,13 @@ def load_model(
         return _load_manifest(request)
     if revision is None:
         return load(request), None
+    from rulesim.report.diagnostics import show_diagnostics
     from rulesim.study.diff.revisions import RevisionFiles
 
-    return load(request, RevisionFiles(request.rules or request.path, revision, added)), None
+    files = RevisionFiles(request.rules or request.path, revision, added)
+    scenario = load(request, files)
+    show_diagnostics(files.warnings)
+    return scenario, None
 
 
 def _load_manifest(request: "Request") -> "tuple[Scenario, Stored]":

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from rulesim.cli import options as o
+from rulesim.diagnostics import visible
 from rulesim.extras import need
 
 if TYPE_CHECKING:
@@ -52,11 +53,11 @@ class Outputs:
 
     def write(self, page: "Callable[[], Page]", markdown: Callable[[], str] = str) -> None:
         if self.report and self.report.suffix.lower() in _MARKDOWN:
-            _save(self.report, markdown().encode(errors="replace"))
+            _save(self.report, visible(markdown()).encode(errors="replace"))
         elif self.report:
             from rulesim.report.pages.html import html
 
-            _save(self.report, html(page(), o.command_line()).encode(errors="replace"))
+            _save(self.report, visible(html(page(), o.command_line())).encode(errors="replace"))
         if self.plot:
             from rulesim.report.pages.plots import plot
 

@@ -17,7 +17,7 @@ from rulesim.language.ir.model import CheckedModel, Rule
 from rulesim.language.ir.nodes import Terrain
 from rulesim.language.ir.parts import dtype_of, leaves, sort_of
 from rulesim.language.ir.tables import Table
-from rulesim.language.ir.types import Behavior, Entity, Event, Type
+from rulesim.language.ir.types import Behavior, Entity, Event, Field, Type
 
 TAG_BITS = 10
 TAG_MASK = (1 << TAG_BITS) - 1

@@ -7,6 +7,7 @@ from typing import Any
 
 from rulesim.config.drafts import Birth, Draft, DraftReader, with_part
 from rulesim.config.entries import Entry, entry_at
+from rulesim.config.link_ends import missing_ends
 from rulesim.config.maps import Map, MapRow, grid_legend, place_in
 from rulesim.config.population_keys import SpawnTable
 from rulesim.config.schema import SimConfig, validate
@@ -149,7 +150,7 @@ class Population(DraftReader):
             for symbol, given in self._legend.items()
             if cell
         }
-        if self.mistakes:
-            raise InputError(*self.mistakes)
+        if mistakes := self.mistakes or list(missing_ends(spawnings)):
+            raise InputError(*mistakes)
         drawn = Map(self._rows, legend | self._numbers) if self._rows else None
         return Spawns(spawnings, self.follows_params, self._warnings), drawn

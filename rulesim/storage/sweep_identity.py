@@ -5,11 +5,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from rulesim.config.manifest import FORMAT, load_manifest, manifest_of
+from rulesim.config.manifest import FORMAT, comes_with_rulesim, load_manifest, manifest_of
 from rulesim.config.scenario import Request, Scenario
 from rulesim.diagnostics import InputError
 from rulesim.files import absolute
-from rulesim.locations import RULES, SCENARIOS
 from rulesim.storage.folder import MANIFEST, PROGRESS
 
 _SINGULAR = ("goal", "objective", "budget")
@@ -36,7 +35,7 @@ def difference(stored: dict[str, Any], wanted: dict[str, Any]) -> str:
     # A file that only one has is a table of points, which is compared by its values below.
     other = [n for n, text in stored["files"].items() if wanted["files"].get(n, text) != text]
     if stored["version"] != wanted["version"]:
-        other = [name for name in other if not _comes_with_rulesim(name, wanted)]
+        other = [name for name in other if not comes_with_rulesim(name, stored)]
     if other:
         return f"holds a {word} of other rules or data: `{other[0]}` differs"
     if any(stored[key] != wanted[key] for key in ("model", "with", "rules")):
@@ -65,11 +64,6 @@ def difference(stored: dict[str, Any], wanted: dict[str, Any]) -> str:
         what = "points" if other[0] in ("shape", "values") else other[0]
         return f"holds a {word} with {'another' if what in _SINGULAR else 'other'} {what}"
     return ""
-
-
-def _comes_with_rulesim(name: str, manifest: dict[str, Any]) -> bool:
-    path = absolute(Path(manifest["folder"], name))
-    return name.startswith("std:") or path.is_relative_to(RULES) or path.is_relative_to(SCENARIOS)
 
 
 def as_it_was_swept(folder: Path, scenario: Scenario) -> Scenario:

@@ -17,7 +17,7 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from rulesim.config.manifest import FORMAT, manifest_of
+from rulesim.config.manifest import FORMAT, kept_in, manifest_of
 from rulesim.config.scenario import Scenario
 from rulesim.config.varying import DT, with_tick
 from rulesim.diagnostics import Code, Diagnostic, InputError, counted
@@ -166,7 +166,10 @@ class SweepFolder:
             raise self._refuse(cause)
 
     def _begin(self) -> None:
-        write_atomically(self.folder / MANIFEST, json.dumps(self._manifest, indent=1).encode())
+        write_atomically(
+            self.folder / MANIFEST,
+            json.dumps(kept_in(self.folder, self._manifest), indent=1).encode(),
+        )
         self._write_progress()
         self._add_headers()
 

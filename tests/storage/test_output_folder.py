@@ -225,3 +225,12 @@ def test_a_manifest_of_files_named_by_their_whole_paths_can_be_moved(write, cli,
     shutil.rmtree("lib")
     write("far/away/manifest.json", Path("out/manifest.json").read_text())
     assert cli("run", "far/away/manifest.json", "--json").json["runs"][0]["metrics"] == {"m": 4}
+
+
+@pytest.mark.parametrize("name", ["r.md", "r.html", "r.svg"])
+def test_an_escape_byte_is_shown_as_text_in_a_report(write, cli, name):
+    write("m.rules", "param p = 1\nkind A:\n    x: float = p\nmetric x[a in A] = a.x")
+    write("m.toml", 'rules = "m.rules"\n[[spawn]]\nkind = "A"\nname = "a\\u001b[31m"')
+    flag = "--plot" if name == "r.svg" else "--report"
+    cli("diff", "m.toml", "--change", "p=2", "--seeds", 2, "--engine=closures", flag, name)
+    assert "\x1b" not in (text := Path(name).read_text("utf-8")) and "a␛" in text

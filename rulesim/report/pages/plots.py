@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure as Sheet
 from matplotlib.ticker import PercentFormatter
 
+from rulesim.diagnostics import visible
 from rulesim.report.pages.figures import COLORS, DASHES, Heat, Intervals, Lines, Page
 from rulesim.report.terminal import number
 
@@ -58,7 +59,8 @@ def plot(page: Page, format: str) -> bytes:
             axes.set_axis_off()
         written = io.BytesIO()
         sheet.savefig(written, format=format, dpi=130)
-    return written.getvalue()
+    # XML cannot hold a control character.
+    return visible(written.getvalue().decode()).encode() if format == "svg" else written.getvalue()
 
 
 def _lines(axes: Axes, figure: Lines) -> None:
