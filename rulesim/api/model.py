@@ -5,11 +5,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from copy import deepcopy
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import BaseModel
 
-from rulesim.api.results import Diff, Run, Runs
+from rulesim.api.results import Diff, Run, Runs, diff_of
 from rulesim.api.world import World, run_of, whole
 from rulesim.config.manifest import load_manifest
 from rulesim.config.scenario import Request, Scenario, Setting, find_model, with_settings
@@ -28,6 +28,10 @@ def _settings(given: Mapping[str, Any]) -> list[Setting]:
         Setting(name, value.tolist() if hasattr(value, "tolist") else value, "with")
         for name, value in given.items()
     ]
+
+
+def _texts(given: Sequence[str | Path] | str | Path) -> list[str]:
+    return [str(given)] if isinstance(given, str | Path) else list(map(str, given))
 
 
 def _kept(block: Block, scenario: Scenario) -> list[Run]:
@@ -88,6 +92,47 @@ class Model:
             blocks = execution.results([Batch(execution.setup(self._scenario), wanted, _kept)])
             return Runs(run for block in blocks for run in block)
 
+    def measure(
+        self,
+        metrics: Sequence[str] = (),
+        *,
+        seeds: int,
+        seed: int | None = None,
+        jobs: int | None = None,
+        cluster: Any = None,
+    ) -> dict[str, dict[str, Any]]:
+        """Each metric's `value` over the seeds, with `low` and `high`. Named as for `--metric`."""
+        from rulesim.study.measures import choose_measures
+        from rulesim.study.measuring import Measuring, by_measure, nothing
+
+        measures = choose_measures(_texts(metrics), [self._scenario])
+        wanted, keep = self._seeds(seed, seeds), Measuring(measures, nothing)
+        with self._execution(jobs, cluster) as execution:
+            blocks = execution.results([Batch(execution.setup(self._scenario), wanted, keep)])
+            pairs = zip(measures, by_measure([values for _, values in blocks]), strict=True)
+        return {each.label: each.statistic.estimate(values).json() for each, values in pairs}
+
+    def test_targets(
+        self,
+        more: Mapping[str, str] = {},
+        *,
+        max_seeds: int = 4096,
+        seed: int | None = None,
+        jobs: int | None = None,
+        cluster: Any = None,
+    ) -> dict[str, dict[str, Any]]:
+        """Judges the scenario's targets, and `more`, with as many seeds as they need."""
+        from rulesim.study.estimates import look_counts
+        from rulesim.study.measuring import run_targets
+        from rulesim.study.targets import read_targets
+
+        if not (targets := read_targets(self._scenario, more)):
+            return {}
+        first, counts = self._seeds(seed, 1)[0], look_counts(whole("max_seeds", max_seeds, least=1))
+        with self._execution(jobs, cluster) as execution:
+            judged = run_targets(self._scenario, targets, execution, first, counts)
+        return {each.target.name: each.json() for each in judged}
+
     def start(self, seed: int | None = None) -> World:
         """A world at tick 0, after `setup`."""
         execution = self._execution()
@@ -114,36 +159,50 @@ def load(
 
 def diff(
     before: Model | str | Path,
-    after: Model | str | Path,
+    after: Model | str | Path | None = None,
     *,
-    seeds: int = 64,
+    each: Sequence[str | Path] | Mapping[str, Model] = (),
+    seeds: int | Literal["auto"] | None = None,
+    max_seeds: int | None = None,
     seed: int | None = None,
     metrics: Sequence[str] = (),
     margins: Mapping[str, float | str] = {},
+    fail_on: Sequence[str] = (),
+    targets: Mapping[str, str] = {},
     blame: bool = False,
     jobs: int | None = None,
     cluster: Any = None,
 ) -> Diff:
-    """Compares two versions on the same seeds. The options are those of `rulesim diff`."""
-    from rulesim.report.diff.markdown import markdown
-    from rulesim.report.diff.words import comparison_json
-    from rulesim.study.diff.comparison import Study
-    from rulesim.study.statistics import read_margin
+    """Compares two versions on the same seeds. The options are those of `rulesim diff`.
 
-    old, new = (side if isinstance(side, Model) else load(side) for side in (before, after))
-    chosen = [metrics] if isinstance(metrics, str) else metrics
-    allowed = {name: read_margin(name, size) for name, size in margins.items()}
-    study = Study(old._scenario, new._scenario, old._seeds(seed, seeds), chosen, allowed)
-    with old._execution(jobs, cluster) as execution:
-        comparison = study.run(execution, blame)
-    found = comparison_json(comparison)
-    by_name = {metric["name"]: metric for metric in found["metrics"]}
-    return Diff(
-        seeds,
-        found["identical"],
-        found["edits"],
-        by_name,
-        found["first_divergence"],
-        found["blame"],
-        markdown(comparison),
+    `each` holds variants as `--each` takes them, or models by name.
+    """
+    from rulesim.report.diff.document import diff_json
+    from rulesim.report.diff.markdown import markdown, variants_markdown
+    from rulesim.study.diff.comparison import Study
+    from rulesim.study.diff.question import Asked
+    from rulesim.study.diff.variants import load_file, read_variants
+
+    if (after is None and not each) or (each and blame):
+        message = "`blame` is for two versions" if each else "give a second version, or `each`"
+        raise InputError(Diagnostic(Code.USAGE, message))
+    old = before if isinstance(before, Model) else load(before)
+    base = (after if isinstance(after, Model) else old if after is None else load(after))._scenario
+    if isinstance(each, Mapping):
+        variants = {str(name) or "?": model._scenario for name, model in each.items()}
+    else:
+        tell = partial(warnings.warn, stacklevel=3)
+        variants = read_variants(base, _texts(each), partial(load_file, base), tell)
+    asked = Asked(
+        seeds if seeds in (None, "auto") else whole("seeds", seeds, least=1),
+        None if max_seeds is None else whole("max_seeds", max_seeds, least=1),
+        old._seeds(seed, 1)[0],
+        _texts(metrics),
+        margins,
+        _texts(fail_on),
+        targets,
     )
+    study = Study(old._scenario, variants or base, asked)
+    with old._execution(jobs, cluster) as execution:
+        found = study.run(execution, blame)
+    return diff_of(diff_json(found), variants_markdown(found) if variants else markdown(found[0]))

@@ -101,7 +101,10 @@ def beside(own: Mapping[str, Any], users: Mapping[str, Any]) -> dict[str, Any]:
 
 @dataclass(frozen=True)
 class Diff:
-    """Each part is as in `rulesim diff --json`, except that `metrics` is keyed by name."""
+    """Each part is as in `rulesim diff --json`, but `metrics`, `targets` and `variants` go by name.
+
+    With `each`, all that was found is in `variants`, the highest first.
+    """
 
     seeds: int
     identical: bool
@@ -110,22 +113,52 @@ class Diff:
     first_divergence: dict[str, Any] | None
     blame: list[dict[str, Any]]
     markdown: str = field(repr=False)
+    stopped: str | None = None
+    targets: dict[str, dict[str, Any]] = field(default_factory=dict)
+    gates_failed: list[str] = field(default_factory=list)
+    variants: dict[str, "Diff"] = field(default_factory=dict)
 
     def _repr_markdown_(self) -> str:
         return self.markdown
 
     def _table(self) -> Table:
         rows = list(self.metrics.values())
+        for name, variant in self.variants.items():
+            rows += [{"variant": name} | row for row in variant.metrics.values()]
 
         def column(key: str) -> Array:
             values: Sequence[Any] = [row[key] for row in rows]
-            return np.array(values, object if key in ("name", "verdict", "rough") else float)
+            is_text = key in ("variant", "name", "verdict", "rough", "shape")
+            return np.array(
+                values, object if is_text else bool if key == "missing_differs" else float
+            )
 
         return Table({key: column(key) for key in (rows[0] if rows else ())})
 
     def to_pandas(self) -> Any:
-        """A row for each metric."""
+        """A row for each metric, of each variant."""
         return self._table().to_pandas()
 
     def to_polars(self) -> Any:
         return self._table().to_polars()
+
+
+def diff_of(document: dict[str, Any], markdown: str) -> Diff:
+    def by_name(key: str) -> dict[str, dict[str, Any]]:
+        return {each["name"]: each for each in document.get(key, ())}
+
+    shared = {key: document[key] for key in ("seeds", "stopped")}
+    variants = {name: diff_of(shared | each, "") for name, each in by_name("variants").items()}
+    failed = [f"with {n}, {why}" for n, each in variants.items() for why in each.gates_failed]
+    return Diff(
+        identical=document.get("identical", all(each.identical for each in variants.values())),
+        edits=document.get("edits", []),
+        metrics=by_name("metrics"),
+        first_divergence=document.get("first_divergence"),
+        blame=document.get("blame", []),
+        markdown=markdown,
+        targets=by_name("targets"),
+        gates_failed=document.get("gates_failed", failed),
+        variants=variants,
+        **shared,
+    )

@@ -1,6 +1,6 @@
 import shlex
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, get_args
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -9,9 +9,10 @@ from rulesim.cli import sides as two
 from rulesim.cli.outputs import Outputs
 
 if TYPE_CHECKING:
+    from rulesim.config.diff_table import Seeds
     from rulesim.config.scenario import Setting
-    from rulesim.study.diff.comparison import Comparison, Study
-    from rulesim.study.statistics import Margin
+    from rulesim.storage.folder import OutputFolder
+    from rulesim.study.diff.comparison import Comparison
 
 
 def diff(
@@ -20,6 +21,14 @@ def diff(
     extra: two.With = None,
     rules: two.Rules = None,
     rev: two.Rev = None,
+    each: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="VARIANT",
+            help="Rank variants: 'crit+=5%', 'Card.*.copies+=1', an enum's name, a file. "
+            "Repeatable.",
+        ),
+    ] = None,
     metric: o.Metric = None,
     margin: Annotated[
         list[str] | None,
@@ -28,18 +37,30 @@ def diff(
     fail_on: Annotated[
         list[str] | None,
         typer.Option(
-            metavar="NAME:VERDICT", help="Exit 1 on this verdict; `change` is any higher or lower."
+            metavar="NAME:VERDICT",
+            help="Exit 1 on this verdict; `change` is higher, lower, wider or narrower.",
         ),
     ] = None,
+    target: o.Target = None,
     blame: Annotated[
         bool, typer.Option("--blame", help="Share each change among the edits.")
+    ] = False,
+    is_whole: Annotated[
+        bool, typer.Option("--all", help="Show every metric and edit, and what pairing saved.")
     ] = False,
     report: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Also write a report: .html or .md.")
     ] = None,
     plot: o.Plot = None,
     seed: o.Seed = None,
-    seeds: o.Seeds = None,
+    seeds: Annotated[
+        str | None,
+        typer.Option(metavar="N|auto", help="How many seeds; auto goes on until all is settled."),
+    ] = None,
+    max_seeds: Annotated[
+        int | None,
+        typer.Option(metavar="N", min=1, max=100_000_000, help="Where auto gives up: 4096."),
+    ] = None,
     ticks: o.Ticks = None,
     duration: o.Duration = None,
     set: o.Set = None,
@@ -58,85 +79,95 @@ def diff(
     from contextlib import ExitStack
 
     from rulesim.report.diagnostics import show_diagnostics
-    from rulesim.report.diff.markdown import markdown
-    from rulesim.report.diff.page import diff_page
-    from rulesim.report.diff.terminal import show_comparison
-    from rulesim.report.diff.words import comparison_json
-    from rulesim.report.terminal import line, notice, show, show_json
-    from rulesim.storage.folder import DIFF_OUTPUTS, OutputFolder, write_comparison
-    from rulesim.study.diff.comparison import DEFAULT_SEEDS, Study
+    from rulesim.storage.folder import DIFF_OUTPUTS, OutputFolder
+    from rulesim.study.diff.comparison import Study
+    from rulesim.study.diff.question import Asked
 
+    if each and blame:
+        raise o.misuse("`--blame` is for two versions", "`--each` already tells its edits apart")
     outputs = Outputs(report, plot, out, has_markdown=True)
-    sides = two.name_sides(models, rules, rev, extra or [], o.assignments(change, "--change"))
-    shared = o.settings(set, seed, ticks, duration)
+    changes, shared = o.assignments(change, "--change"), o.settings(set, seed, ticks, duration)
+    margins = {given.name: given.value for given in o.assignments(margin, "--margin")}
+    asked = Asked(
+        _seeds(seeds), max_seeds, None, metric or (), margins, fail_on or (), target or ()
+    )
+    sides = two.name_sides(models, rules, rev, extra or [], changes, bool(each))
     before, after = two.load_sides(sides, shared)
     show_diagnostics(after.notices)
-    first = before.config.seed
     study = Study(
-        before,
-        after,
-        range(first, first + (seeds or DEFAULT_SEEDS)),
-        metric or (),
-        _margins(margin),
+        before, two.load_variants(sides[1], after, shared, each) if each else after, asked
     )
-    gates = _gates(fail_on or [], study)
 
     with ExitStack() as stack:
         folder = stack.enter_context(OutputFolder(out, DIFF_OUTPUTS)) if out else None
         with o.executing(engine, jobs, cluster) as execution:
-            comparison = study.run(execution, blame)
-        explain = _explain_command(comparison, sides, shared)
-        document = comparison_json(comparison, explain)
-        if json:
-            show_json(document)
-        else:
-            show_comparison(comparison, explain)
+            found = study.run(execution, blame, survives_interrupt=True)
+        explain = _explain_command(found[0], sides, shared)
+        # What took long to find is kept even if it cannot be printed, and the other way round.
+        try:
+            _show(found, explain, json, is_whole)
+        finally:
+            _write(found, explain, folder, outputs)
+    raise typer.Exit(_exit_code(found))
+
+
+def _seeds(written: str | None) -> "Seeds | None":
+    from rulesim.config.diff_table import read_seeds
+
+    try:
+        return None if written is None else read_seeds(written)
+    except ValueError as error:
+        raise o.misuse(f"`--seeds`: {error}") from None
+
+
+def _show(found: "list[Comparison]", explain: str | None, json: bool, is_whole: bool) -> None:
+    from rulesim.report.diff.document import diff_json
+    from rulesim.report.diff.terminal import show_comparison, show_variants
+    from rulesim.report.terminal import show_json
+
+    if json:
+        show_json(diff_json(found, explain))
+    elif found[0].name:
+        show_variants(found, is_whole)
+    else:
+        show_comparison(found[0], explain, is_whole)
+
+
+def _write(
+    found: "list[Comparison]", explain: str | None, folder: "OutputFolder | None", outputs: Outputs
+) -> None:
+    from rulesim.report.diff.document import diff_json
+    from rulesim.report.diff.markdown import markdown, variants_markdown
+    from rulesim.report.diff.page import diff_page, variants_page
+    from rulesim.storage.folder import write_comparison
+    from rulesim.storage.variants import write_variants
+
+    first, command = found[0], o.command_line()
+    if first.name:
         if folder:
-            write_comparison(folder, comparison, document)
-    outputs.write(
-        lambda: diff_page(comparison, explain),
-        lambda: markdown(comparison, o.command_line(), explain),
-    )
-
-    tripped = [effect for effect in comparison.effects if (effect.name, effect.verdict) in gates]
-    for effect in comparison.effects:
-        is_gated = any(name == effect.name for name, _ in gates)
-        if is_gated and effect.verdict == "unclear" and not effect.pairs and effect not in tripped:
-            notice(
-                f"the gate passes {effect.name} unjudged: no seed has a value on both sides; "
-                "add `--fail-on unclear` to fail on that"
-            )
-    for effect in tripped:
-        show(line(("gate failed", "bold red"), f": {effect.name} is {effect.verdict}"), stderr=True)
-    raise typer.Exit(1 if tripped else 0)
+            write_variants(folder, found, diff_json(found))
+        outputs.write(lambda: variants_page(found), lambda: variants_markdown(found, command))
+    else:
+        if folder:
+            write_comparison(folder, first, diff_json(found, explain))
+        outputs.write(lambda: diff_page(first, explain), lambda: markdown(first, command, explain))
 
 
-def _margins(written: list[str] | None) -> "dict[str, Margin]":
-    from rulesim.study.statistics import read_margin
+def _exit_code(found: "list[Comparison]") -> int:
+    from rulesim.report.terminal import line, notice, show
 
-    return {
-        each.name: read_margin(each.name, each.value) for each in o.assignments(written, "--margin")
-    }
-
-
-def _gates(written: list[str], study: "Study") -> list[tuple[str, str]]:
-    from rulesim.study.statistics import Verdict
-
-    gates, known = [], ("change", *get_args(Verdict))
-    for gate in written:
-        name, _, verdict = gate.rpartition(":")
-        if verdict not in known:
-            raise o.misuse(
-                f"cannot read `--fail-on {gate}`",
-                f"write METRIC:VERDICT or a lone VERDICT, which is one of: {', '.join(known)}",
-            )
-        verdicts = ("higher", "lower") if verdict == "change" else (verdict,)
-        gates += [
-            (label, each)
-            for label in (study.named(name, "--fail-on") if name else study.labels)
-            for each in verdicts
-        ]
-    return gates
+    if found[0].stopped == "interrupted":
+        return o.INTERRUPTED
+    code = 0
+    for comparison in found:
+        lead = f"with {comparison.name}, " * bool(comparison.name)
+        failures, doubts = comparison.gates
+        for doubt in doubts:
+            notice(lead + doubt)
+        for failure in failures:
+            show(line(("gate failed", "bold red"), f": {lead}{failure}"), stderr=True)
+            code = 1
+    return code
 
 
 def _explain_command(

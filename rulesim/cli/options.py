@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from rulesim.config.scenario import Request, Scenario, Setting
     from rulesim.study.execution import Execution
 
+INTERRUPTED = 130
 # The command being run, for reports that say how to repeat it.
 arguments: list[str] = []
 

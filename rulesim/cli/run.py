@@ -18,6 +18,8 @@ def run(
     duration: o.Duration = None,
     set: o.Set = None,
     extra: o.With = None,
+    metric: o.Metric = None,
+    target: o.Target = None,
     engine: o.Engine = o.EngineChoice.auto,
     jobs: o.Jobs = None,
     cluster: o.Cluster = None,
@@ -36,11 +38,15 @@ def run(
     """Run a model, and show its metrics."""
     from rulesim.config.manifest import manifest_of
     from rulesim.report.diagnostics import show_diagnostics
+    from rulesim.report.finals import Findings
     from rulesim.report.runs import show_log, show_run_json, show_runs
     from rulesim.runtime.blocks import digests_of
     from rulesim.storage.folder import RUN_OUTPUTS, OutputFolder, keep_runs, read_files
+    from rulesim.study.measures import choose_measures
+    from rulesim.study.measuring import Measuring, by_measure
     from rulesim.study.runs import Batch
     from rulesim.study.summary import FINE_POINTS, POINTS, joined
+    from rulesim.study.targets import read_targets
 
     outputs = Outputs(report, plot, out, gif)
     started = time.perf_counter()
@@ -48,7 +54,12 @@ def run(
     show_diagnostics(scenario.notices)
     config, count = scenario.config, seeds or (stored.seeds if stored else 1)
     wanted = range(config.seed, config.seed + count)
-    keep = partial(keep_runs, wanted, FINE_POINTS if report or plot else POINTS)
+    measures = choose_measures(metric, [scenario]) if metric else []
+    targets = read_targets(scenario, target or ()) if count > 1 or target else []
+    keep = Measuring(
+        [*measures, *(each.measure for each in targets)],
+        partial(keep_runs, wanted, FINE_POINTS if report or plot else POINTS),
+    )
 
     with ExitStack() as stack:
         folder = stack.enter_context(OutputFolder(out, RUN_OUTPUTS)) if out else None
@@ -56,10 +67,12 @@ def run(
         setup = execution.setup(scenario, coverage=coverage, profile=profile)
         compiled = setup.compiled
         execution.progress.stage(scenario.name)
-        ready, parts = time.perf_counter(), []
+        ready, parts, measured = time.perf_counter(), [], []
         batch = Batch(setup, wanted, keep, read=read_files if folder else None)
-        for part, files in execution.results([batch], partial(show_log, with_seed=count > 1)):
+        on_log = partial(show_log, with_seed=count > 1)
+        for (part, files), values in execution.results([batch], on_log):
             parts.append(part)
+            measured.append(values)
             for each in files:
                 assert folder
                 folder.add(each)
@@ -67,12 +80,14 @@ def run(
         timing = {"compile": ready - started, "run": time.perf_counter() - ready}
         if folder:
             folder.finish(manifest_of(scenario, count) | {"digests": digests_of(runs.hashes)})
-    if json:
-        show_run_json(scenario, compiled.engine.name, timing, runs)
-    else:
-        show_runs(scenario, compiled.engine.name, timing, runs)
-    if report or plot:
-        from rulesim.report.run_page import run_page
+    samples = by_measure(measured)
+    judged = [each.judge(v) for each, v in zip(targets, samples[len(measures) :], strict=True)]
+    findings = Findings(runs, list(zip(measures, samples, strict=False)), judged)
+    try:
+        (show_run_json if json else show_runs)(scenario, compiled.engine.name, timing, findings)
+    finally:
+        if report or plot:
+            from rulesim.report.run_page import run_page
 
-        outputs.write(lambda: run_page(scenario, runs))
+            outputs.write(lambda: run_page(scenario, findings))
     outputs.animate(scenario, compiled, int(runs.ticks[0]))

@@ -54,16 +54,18 @@ def name_sides(
     rev: str | None,
     extra: list[Path],
     changes: "list[Setting]",
+    has_variants: bool = False,
 ) -> tuple[Side, Side]:
     if len(models) > 2:
         raise o.misuse(f"two versions can be compared, and {len(models)} are named")
-    if any(setting.name == "seed" for setting in changes):
+    if any(setting.subject == "seed" for setting in changes):
         raise o.misuse(
             "both sides of a diff run the same seeds", "use `--seed` to choose the first"
         )
+    o.warn_of_repeats(changes, "to compare several values, write `--each` for each of them")
     before, after = Side(models[0]), Side(models[-1], extra=extra, changes=changes)
     before.rules, after.rules = rules or (None, None)
-    if rev is None and len(models) == 1 and not (rules or extra or changes):
+    if rev is None and len(models) == 1 and not (rules or extra or changes or has_variants):
         rev = "HEAD"
     if rev is not None:
         old, is_range, new = rev.partition("..")
@@ -80,7 +82,8 @@ def load_sides(sides: tuple[Side, Side], shared: "list[Setting]") -> "tuple[Scen
     """Reports the mistakes of both sides at once."""
     from rulesim.config.scenario import with_settings
     from rulesim.diagnostics import Diagnostic, InputError
-    from rulesim.study.diff.comparison import naming_side
+    from rulesim.study.diff.running import naming_side
+    from rulesim.study.diff.variants import keeping_duration
 
     loaded: list[Scenario] = []
     failures: list[InputError] = []
@@ -110,4 +113,19 @@ def load_sides(sides: tuple[Side, Side], shared: "list[Setting]") -> "tuple[Scen
             first.notes = [*first.notes[:-1], "this is in both versions"]
     if mistakes:
         raise InputError(*mistakes.values())
-    return loaded[0], loaded[1]
+    return loaded[0], keeping_duration(loaded[0], loaded[1], sides[1].changes)
+
+
+def load_variants(
+    side: Side, base: "Scenario", shared: "list[Setting]", written: list[str]
+) -> "dict[str, Scenario]":
+    """Each is the second side, with one more change."""
+    from rulesim.report.terminal import notice
+    from rulesim.study.diff.variants import read_variants
+
+    def from_file(path: Path) -> "Scenario":
+        is_rules = path.suffix.lower() == ".rules"
+        model, extra = (side.model, [*side.extra, path]) if is_rules else (str(path), side.extra)
+        return o.load_model(model, extra, shared + side.changes, side.rules, side.revision)[0]
+
+    return read_variants(base, written, from_file, notice)

@@ -1,22 +1,29 @@
-from typing import Annotated
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from rulesim.cli import options as o
 
+if TYPE_CHECKING:
+    from rulesim.config.scenario import Scenario, Setting
+    from rulesim.study.targets import Judged, Target
+    from rulesim.study.testing import Outcome
+
 
 def test(
-    targets: Annotated[
+    paths: Annotated[
         list[str] | None,
         typer.Argument(
-            metavar="PATH...", help="Rules files, scenarios or folders. By default, this folder."
+            metavar="PATH...",
+            autocompletion=o.model_names,
+            help="Rules files, scenarios, bundled scenarios or folders. By default, this folder.",
         ),
     ] = None,
     only: Annotated[
         str,
-        typer.Option(
-            "--only", "-k", metavar="TEXT", help="Run only the tests whose name holds this."
-        ),
+        typer.Option("--only", "-k", metavar="TEXT", help="Run only what has this in its name."),
     ] = "",
     seed: o.Seed = None,
     seeds: Annotated[
@@ -25,23 +32,33 @@ def test(
             metavar="N", min=1, max=1_000_000, help="Run each test with at least this many seeds."
         ),
     ] = None,
+    max_seeds: Annotated[
+        int,
+        typer.Option(metavar="N", min=1, max=100_000_000, help="Where a target is left unclear."),
+    ] = 4096,
+    target: o.Target = None,
     set: o.Set = None,
     extra: o.With = None,
     engine: o.Engine = o.EngineChoice.auto,
     jobs: o.Jobs = None,
+    cluster: o.Cluster = None,
     json: o.Json = False,
 ) -> None:
-    """Run the `test` blocks."""
-    from rulesim.report.diagnostics import diagnostic_json, show_diagnostics
+    """Run the `test` blocks, and the scenarios' targets."""
+    from rulesim.report.diagnostics import show_diagnostics
     from rulesim.report.runs import show_log
-    from rulesim.report.terminal import FORMAT, line, show, show_json, text
+    from rulesim.report.targets import target_lines
+    from rulesim.report.terminal import line, show, show_json, text
     from rulesim.study.execution import Execution
+    from rulesim.study.measuring import counts_for_targets, run_targets
     from rulesim.study.testing import find_tests, run_tests
 
     first = 1 if seed is None else seed
     wanted, settings = range(first, first + (seeds or 1)), o.assignments(set, "--set")
+    suites = find_tests(paths or ["."], extra or ())
+    scenarios = _with_targets(paths or ["."], extra, settings, target or (), only)
     outcomes, file, execution = [], None, Execution(engine.value, jobs)
-    for model, tests in find_tests(targets or ["."], extra or ()):
+    for model, tests in suites:
         chosen = [each for each in tests if only.lower() in each.name.lower()]
         if not chosen:
             continue
@@ -57,39 +74,76 @@ def test(
                     ),
                     *(text(f"          {fact}", "dim") for fact in outcome.averages),
                 )
-    if not outcomes and only:
-        raise o.misuse(f"no test here has `{only}` in its name")
-    if not outcomes:
-        raise o.misuse("there are no tests here", 'write one, as `test "what it shows":`')
-    failed = [outcome for outcome in outcomes if outcome.failures]
-    if json:
-        results = [
-            {
-                "name": outcome.test.name,
-                "file": outcome.test.span.source.name,
-                "line": outcome.test.span.line,
-                "passed": not outcome.failures,
-                "failures": [diagnostic_json(failure) for failure in outcome.failures],
-            }
-            for outcome in outcomes
-        ]
-        show_json(
-            {
-                "format": FORMAT,
-                "passed": len(outcomes) - len(failed),
-                "failed": len(failed),
-                "tests": results,
-            }
+    judged: list[tuple[str, Judged]] = []
+    for scenario, targets in scenarios:
+        start, counts = (
+            scenario.config.seed if seed is None else seed,
+            counts_for_targets(seeds, max_seeds),
         )
+        with o.executing(engine, jobs, cluster) as execution:
+            found = run_targets(scenario, targets, execution, start, counts)
+        judged += [(name := scenario.document.span.source.name, each) for each in found]
+        if not json:
+            used = max(each.estimate.seeds + each.estimate.missing for each in found)
+            show(line((name, "bold"), (f"  up to {used:,} seeds", "dim")), *target_lines(found))
+            if any(each.verdict == "unclear" and not each.is_settled for each in found):
+                show(text("  What is unclear needs a higher --max-seeds, or a wider range.", "dim"))
+    if not (outcomes or judged) and only:
+        raise o.misuse(f"no test here has `{only}` in its name")
+    if not (outcomes or judged):
+        raise o.misuse("there are no tests here", 'write one, as `test "what it shows":`')
+    failures = [failure for outcome in outcomes for failure in outcome.failures]
+    failed = sum(bool(each.failures) for each in outcomes)
+    failed += sum(each.verdict != "met" for _, each in judged)
+    passed = len(outcomes) + len(judged) - failed
+    if json:
+        show_json(_document(outcomes, judged, passed, failed))
     else:
         show("")
-        show_diagnostics(
-            [failure for outcome in failed for failure in outcome.failures], stderr=False
-        )
-        show(
-            text(
-                f"{len(outcomes) - len(failed)} passed, {len(failed)} failed",
-                "bold red" if failed else "bold green",
-            )
-        )
+        show_diagnostics(failures, stderr=False)
+        show(text(f"{passed} passed, {failed} failed", "bold red" if failed else "bold green"))
     raise typer.Exit(1 if failed else 0)
+
+
+def _with_targets(
+    paths: Sequence[str],
+    extra: list[Path] | None,
+    settings: "list[Setting]",
+    written: Sequence[str],
+    only: str,
+) -> "list[tuple[Scenario, list[Target]]]":
+    from rulesim.study.targets import read_targets
+    from rulesim.study.testing import models_with_targets
+
+    found = []
+    for path in models_with_targets(paths, bool(written)):
+        scenario, _ = o.load_model(str(path), extra, settings)
+        targets = [t for t in read_targets(scenario, written) if only.lower() in t.name.lower()]
+        found += [(scenario, targets)] if targets else []
+    return found
+
+
+def _document(
+    outcomes: "list[Outcome]", judged: "list[tuple[str, Judged]]", passed: int, failed: int
+) -> dict[str, Any]:
+    from rulesim.report.diagnostics import diagnostic_json
+    from rulesim.report.terminal import FORMAT
+
+    tests = [
+        {
+            "name": outcome.test.name,
+            "file": outcome.test.span.source.name,
+            "line": outcome.test.span.line,
+            "passed": not outcome.failures,
+            "failures": [diagnostic_json(failure) for failure in outcome.failures],
+        }
+        for outcome in outcomes
+    ]
+    targets = [each.json() | {"file": file} for file, each in judged]
+    return {
+        "format": FORMAT,
+        "passed": passed,
+        "failed": failed,
+        "tests": tests,
+        "targets": targets,
+    }

@@ -10,7 +10,7 @@ from rich.text import Text
 
 from rulesim.report.canvas import ACROSS, DOWN, Canvas
 from rulesim.report.terminal import line, number, text
-from rulesim.runtime.blocks import Floats
+from rulesim.runtime.blocks import Floats, Ints
 
 _SHADES = "·░▒▓█"
 _HEATS = ("#3b528b", "#21918c", "#5ec962", "#addc30", "#fde725")
@@ -110,6 +110,33 @@ def heat_map(values: Floats, rows: Sequence[str], columns: Sequence[str], width:
         *lines,
         line(" " * (margin + 1), (f"{number(low)} ", "dim"), *scale, (f" {number(high)}", "dim")),
     ]
+
+
+def column_chart(counts: Ints, height: int) -> list[str]:
+    """Rows of bars, from the top. What happened at all shows."""
+    eighths = np.ceil(counts * 8 * height / max(counts.max(), 1)).astype(int)
+    levels = (np.clip(eighths - 8 * row, 0, 8) for row in reversed(range(height)))
+    return ["".join(" ▁▂▃▄▅▆▇█"[each] for each in row).rstrip() for row in levels]
+
+
+def interval_bars(spans: Sequence[Sequence[float]], width: int) -> list[str]:
+    """For each low end, value and high end: `──●──`, on one axis that has a line at zero."""
+    known = [0.0, *(end / 2 for span in spans for end in span if np.isfinite(end))]
+    least, extent = min(known), max(known) - min(known) or 1.0
+
+    def place(value: float) -> int:
+        return round((value / 2 - least) / extent * (width - 1))
+
+    bars = []
+    for low, value, high in spans:
+        bar = [" "] * width
+        if np.isfinite([low, high]).all():
+            bar[place(low) : place(high) + 1] = "─" * (place(high) + 1 - place(low))
+        bar[place(0)] = "│" if bar[place(0)] == " " else "┼"
+        if np.isfinite(value):
+            bar[place(value)] = "●"
+        bars.append("".join(bar).rstrip())
+    return bars
 
 
 def side_by_side(blocks: Sequence[list[Text]], width: int) -> list[Text]:

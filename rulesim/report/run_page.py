@@ -5,6 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from rulesim.config.scenario import Scenario
+from rulesim.report.finals import Findings, finals
+from rulesim.report.histograms import distributions
 from rulesim.report.pages.figures import (
     COLORS,
     Lines,
@@ -15,9 +17,11 @@ from rulesim.report.pages.figures import (
     over_runs,
     time_axis,
 )
-from rulesim.report.runs import finals, runs_title
+from rulesim.report.runs import runs_title
+from rulesim.report.targets import target_notes, target_sheet, target_tally
 from rulesim.runtime.values import text_of
-from rulesim.study.summary import Summary
+
+_MOST_HISTOGRAMS = 24
 
 
 def settings_section(scenario: Scenario, varied: Sequence[str] = ()) -> Section:
@@ -36,14 +40,17 @@ def settings_section(scenario: Scenario, varied: Sequence[str] = ()) -> Section:
     return Section("Params", sheet=sheet if rows else None)
 
 
-def run_page(scenario: Scenario, runs: Summary) -> Page:
+def run_page(scenario: Scenario, findings: Findings) -> Page:
+    runs, targets = findings.runs, findings.targets
+    wanted = {measure.metric for measure, _ in findings.shown}
     curves = runs.curves.transpose(1, 0, 2)
     ticks = scenario.config.last_tick if len(runs) > 1 else int(runs.ticks[0])
     x, unit = time_axis(np.linspace(0, float(ticks * scenario.config.dt), curves.shape[2]))
     families: dict[str, list[tuple[str, int]]] = {}
     for rank, name in enumerate(runs.finals):
         family, _, member = name.partition("[")
-        families.setdefault(family, []).append((member[:-1], rank))
+        if name in wanted:
+            families.setdefault(family, []).append((member[:-1], rank))
     figures = [
         Lines(
             family,
@@ -56,17 +63,28 @@ def run_page(scenario: Scenario, runs: Summary) -> Page:
         for family, members in families.items()
         for at in range(0, len(members), len(COLORS))
     ]
-    headings, rows = finals(runs)
+    headings, rows, notes = finals(findings)
+    subjects = list(findings.subjects.items())[:_MOST_HISTOGRAMS]
+    histograms = [distributions(name, [("", values, 0)]) for name, values in subjects]
     sections = [
+        Section(
+            "Targets",
+            target_tally(targets),
+            sheet=target_sheet(targets) if targets else None,
+            notes=target_notes(targets),
+        ),
         Section(
             "Over time",
             figures=figures,
             notes=[band_words(len(runs.curves), len(runs))] if len(runs) > 1 and figures else [],
         ),
         Section(
-            "At the end", sheet=Sheet(headings, rows, range(1, len(headings))) if rows else None
+            "At the end",
+            sheet=Sheet(headings, rows, range(1, len(headings))) if rows else None,
+            notes=notes,
         ),
+        Section("Over the seeds", figures=list(filter(None, histograms))),
         settings_section(scenario),
     ]
-    findings = [] if rows else [("This model has no metrics.", "")]
-    return Page(scenario.name, runs_title(scenario, runs), findings, sections)
+    leads = [] if rows else [("This model has no metrics.", "")]
+    return Page(scenario.name, runs_title(scenario, runs), leads, sections)

@@ -3,10 +3,10 @@
 import json
 import sys
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 from pydantic_core import to_json
-from rich.table import Table
 
 from rulesim.compiler.lower.builder import ENGINE
 from rulesim.compiler.lower.tracing import timed_routines
@@ -14,14 +14,15 @@ from rulesim.config.scenario import Scenario
 from rulesim.diagnostics import counted
 from rulesim.language.ir.model import Hook, Rule
 from rulesim.language.ir.nodes import Routine
+from rulesim.report.finals import Findings, finals_lines
+from rulesim.report.targets import target_lines
 from rulesim.report.terminal import (
     FORMAT,
     line,
     number,
-    room_beside,
+    printing,
     seconds,
     show,
-    sparkline,
     table,
     text,
 )
@@ -29,10 +30,9 @@ from rulesim.runtime.blocks import Values, digests_of
 from rulesim.runtime.profiles import Square
 from rulesim.runtime.results import LogLine
 from rulesim.storage.json_files import json_text
-from rulesim.study.moments import mean_of, sd_of
-from rulesim.study.summary import Summary, mean_ignoring_gaps
+from rulesim.study.estimates import MEAN
+from rulesim.study.summary import Summary
 
-_CURVE_WIDTH = 30
 _LEAST_SHARE = 0.005
 _RUNS_AT_ONCE = 4096
 
@@ -72,7 +72,10 @@ def _routine_json(routine: Routine) -> dict[str, Any]:
     return {"kind": kind, "name": routine.label, "file": span.source.path.name, "line": span.line}
 
 
-def show_run_json(scenario: Scenario, engine: str, timing: dict[str, float], runs: Summary) -> None:
+def show_run_json(
+    scenario: Scenario, engine: str, timing: dict[str, float], findings: Findings
+) -> None:
+    runs = findings.runs
     document: dict[str, Any] = {
         "format": FORMAT,
         "model": scenario.name,
@@ -81,15 +84,25 @@ def show_run_json(scenario: Scenario, engine: str, timing: dict[str, float], run
         "seconds": timing,
         "runs": [],
     }
+    if findings.asked:
+        document["metrics"] = [
+            {"name": measure.label} | measure.statistic.estimate(values).json()
+            for measure, values in findings.asked
+        ]
+    if findings.targets:
+        document["targets"] = [each.json() for each in findings.targets]
     if counts := _coverage(scenario, runs):
         document["coverage"] = [_routine_json(each) | {"runs": count} for each, count in counts]
     if times := _profile(scenario, runs):
         document["profile"] = [_routine_json(each) | {"seconds": spent} for each, spent in times]
         document["quadratic"] = [square._asdict() for square in _squares(runs)]
     head, _, tail = json_text(document).partition('\n "runs": []')
-    sys.stdout.write(f'{head}\n "runs": [\n')
-    sys.stdout.writelines(_runs_json(runs))
-    print(f"\n ]{tail}")
+    # A quantile or a spread has no value in one run.
+    own = {m.label: values for m, values in findings.asked if m.statistic == MEAN}
+    with printing(sys.stdout):
+        sys.stdout.write(f'{head}\n "runs": [\n')
+        sys.stdout.writelines(_runs_json(replace(runs, finals=runs.finals | own)))
+        print(f"\n ]{tail}")
 
 
 def _json_items(numbers: list[Any]) -> list[str]:
@@ -130,14 +143,19 @@ def runs_title(scenario: Scenario, runs: Summary) -> str:
     return f"{seeds}, {length}{stopped}"
 
 
-def show_runs(scenario: Scenario, engine: str, timing: dict[str, float], runs: Summary) -> None:
+def show_runs(
+    scenario: Scenario, engine: str, timing: dict[str, float], findings: Findings
+) -> None:
+    runs = findings.runs
     show(line((scenario.name, "bold"), f"  {runs_title(scenario, runs)}"), "")
-    if runs.finals:
-        show(_with_curves(runs), "")
+    if findings.shown:
+        show(*finals_lines(findings), "")
     else:
         show(
             text("  This model has no metrics. Declare one, such as `metric n = count(Kind)`."), ""
         )
+    if findings.targets:
+        show(*target_lines(findings.targets), "")
     if counts := _coverage(scenario, runs):
         _show_coverage(counts)
     if times := _profile(scenario, runs):
@@ -151,37 +169,6 @@ def show_runs(scenario: Scenario, engine: str, timing: dict[str, float], runs: S
             "dim",
         )
     )
-
-
-def finals(runs: Summary) -> tuple[list[str], list[list[str]]]:
-    """The headings, and a row for each metric."""
-    if runs.extremes is not None:
-        pairs = zip(runs.finals.items(), runs.extremes.tolist(), strict=True)
-        rows = [[name, *map(number, [*final.tolist(), *ends])] for (name, final), ends in pairs]
-        return ["metric", "final", "min", "max"], rows
-    rows = []
-    for name, final in runs.finals.items():
-        values = final.present.astype(float)
-        missing = f" (missing in {len(runs) - len(values)})" * (len(values) < len(runs))
-        mean, sd = mean_of(values), sd_of(values) if len(values) > 1 else None
-        ends = [float(values.min()), float(values.max())] if len(values) else [None, None]
-        rows.append([name + missing, *map(number, [mean, sd, *ends])])
-    return ["metric", "mean", "sd", "min", "max"], rows
-
-
-def _with_curves(runs: Summary) -> Table:
-    headings, written = finals(runs)
-    cells = [
-        [text(name), text(value, "bold"), *(text(n, "dim") for n in rest)]
-        for name, value, *rest in written
-    ]
-    curves = mean_ignoring_gaps(runs.curves)
-    room = min(room_beside(headings, cells), _CURVE_WIDTH)
-    has_room = room >= len("over time")
-    rows = table(*headings, *["over time"] * has_room, right=range(1, len(headings)))
-    for row, curve in zip(cells, curves, strict=True):
-        rows.add_row(*row, *([text(sparkline(curve, room), "cyan")] if has_room else []))
-    return rows
 
 
 def _show_coverage(counts: list[tuple[Rule | Hook, int]]) -> None:

@@ -3,12 +3,14 @@
 Users' text is only ever printed as text: never as markup, never as escape codes.
 """
 
+import errno
 import math
+import os
 import re
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 import numpy.typing as npt
@@ -17,6 +19,7 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
+from rulesim.diagnostics import Code, Diagnostic, WriteError
 from rulesim.storage.json_files import json_text
 
 # Of all the JSON that commands print.
@@ -27,7 +30,7 @@ _PLAIN = str.maketrans(
     {
         **dict(zip(_BARS, "_.,-=+*#", strict=True)),
         **dict(zip("┌─│·├└▲▼✓✗×≈", "+-|:|+^v+xx~", strict=True)),
-        **dict(zip("┤┐┘░▒▓", "+++-+*", strict=True)),
+        **dict(zip("┤┐┘┼●░▒▓", "++++o-+*", strict=True)),
         **{"→": "->", "←": "<-", "…": "...", "±": "+-"},
     }
 )
@@ -35,10 +38,31 @@ _PLAIN = str.maketrans(
 _PIPED_WIDTH = 200
 
 
+@contextmanager
+def printing(stream: IO[str]) -> Iterator[None]:
+    """A reader that has seen enough, as `head` does, stops nothing and changes no exit code."""
+    try:
+        yield
+        stream.flush()
+    except OSError as error:
+        with open(os.devnull, "w", encoding="utf-8") as nowhere:
+            os.dup2(nowhere.fileno(), stream.fileno())
+        # Windows reports a closed pipe as an invalid argument.
+        if error.errno not in (errno.EPIPE, errno.EINVAL) and stream is sys.stdout:
+            message = f"cannot write the output: {(error.strerror or str(error)).lower()}"
+            raise WriteError(Diagnostic(Code.FILE, message)) from None
+
+
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        """Rich would exit."""
+        raise BrokenPipeError(errno.EPIPE, "")
+
+
 def console(stderr: bool = False) -> Console:
     is_terminal = (sys.stderr if stderr else sys.stdout).isatty()
     width = None if is_terminal else _PIPED_WIDTH
-    return Console(
+    return _Console(
         stderr=stderr,
         markup=False,
         highlight=False,
@@ -54,8 +78,12 @@ def is_unicode() -> bool:
     return str(encoding).lower().startswith("utf")
 
 
+def visible(content: str) -> str:
+    return _CONTROL.sub("?", content)
+
+
 def text(content: str, style: str = "") -> Text:
-    safe = _CONTROL.sub("?", content)
+    safe = visible(content)
     return Text(safe if is_unicode() else safe.translate(_PLAIN), style)
 
 
@@ -69,15 +97,17 @@ def paragraph(content: str, style: str = "") -> Padding:
     return Padding(text(content, style), (0, 0, 0, 2), expand=False)
 
 
-def show(*items: RenderableType, stderr: bool = False) -> None:
+def show(*items: RenderableType, stderr: bool = False, width: int | None = None) -> None:
+    """Tables and paragraphs keep within `width`. Plain lines are left for the window to wrap."""
     output = console(stderr)
-    for item in items:
-        if isinstance(item, Text | str):
-            output.print(item, soft_wrap=True)
-            continue
-        with output.capture() as captured:
-            output.print(item)
-        output.file.write("".join(f"{row.rstrip()}\n" for row in captured.get().splitlines()))
+    with printing(output.file):
+        for item in items:
+            if isinstance(item, Text | str):
+                output.print(item, soft_wrap=True)
+                continue
+            with output.capture() as captured:
+                output.print(item, width=width)
+            output.file.write("".join(f"{row.rstrip()}\n" for row in captured.get().splitlines()))
 
 
 def notice(message: str) -> None:
@@ -85,7 +115,8 @@ def notice(message: str) -> None:
 
 
 def show_json(document: dict[str, Any]) -> None:
-    print(json_text(document))
+    with printing(sys.stdout):
+        print(json_text(document))
 
 
 def table(*headings: str, right: Sequence[int] = (), header: bool = True, indent: int = 2) -> Table:

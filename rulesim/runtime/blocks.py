@@ -54,6 +54,10 @@ class Values:
     def present(self) -> npt.NDArray[Any]:
         return self.held[self.is_present]
 
+    def is_like(self, other: "Values") -> bool:
+        pairs = (self.held, other.held), (self.is_present, other.is_present)
+        return all(np.array_equal(*pair) for pair in pairs)
+
     def tolist(self) -> list[Any]:
         listed: list[Any] = self.held.tolist()
         if not self.is_present.all():

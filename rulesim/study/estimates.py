@@ -8,7 +8,7 @@ import math
 from bisect import bisect_right
 from dataclasses import dataclass
 from statistics import NormalDist
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -38,6 +38,17 @@ class Estimate:
     rough: str = ""
     # For a quantile that lacks an end: how many values would give it both.
     seeds_needed: int | None = None
+
+    def json(self) -> dict[str, Any]:
+        return {
+            "value": self.value,
+            "low": self.low,
+            "high": self.high,
+            "seeds": self.seeds + self.missing,
+            "missing": self.missing,
+            "rough": self.rough or None,
+            "seeds_needed": self.seeds_needed,
+        }
 
 
 @dataclass(frozen=True)

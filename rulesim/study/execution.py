@@ -1,6 +1,6 @@
 """How and where a study's runs happen. None of it shows in their results."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from typing import Any, Protocol, TypeVar
@@ -19,6 +19,12 @@ class Progress(Protocol):
 
     def __call__(self, done: float, total: int) -> None:
         """Is told how many runs are done, parts of runs included, and how many there are."""
+
+
+def stage_title(seeds: int, still_open: Sequence[str]) -> str:
+    """For a study that goes on until all is settled."""
+    more = f" and {len(still_open) - 2} more" * (len(still_open) > 2)
+    return f"{seeds:,} seeds" + f", for {', '.join(still_open[:2])}{more}" * bool(still_open)
 
 
 class _Silent:
@@ -85,7 +91,9 @@ class Execution:
 
         return (self._runner or Threads(self.threads)).outcomes(batches, runs, progress, on_log)
 
-    def results(self, batches: Iterable[Batch[T]], on_log: Logger | None = None) -> Iterator[T]:
+    def results(
+        self, batches: Iterable[Batch[T]], on_log: Logger | None = None
+    ) -> Generator[T, None, None]:
         """As `outcomes`, but the first run to fail raises."""
         listed = list(batches)
         outcomes: Any = self.outcomes(listed, sum(len(batch.seeds) for batch in listed), on_log)

@@ -49,6 +49,13 @@ class Measure:
     comparison: tuple[str, float | None] | None = None
     statistic: Statistic = MEAN
 
+    @property
+    def subject(self) -> str:
+        """What one run gives, before any statistic or comparison: `max(queue)`."""
+        if self.reduction:
+            return f"{self.reduction}({self.metric})"
+        return self.metric if self.at is None else f"{self.metric}@{float(self.at):g}s"
+
     def applies_to(self, scenario: Scenario) -> bool:
         return self.metric == TICKS or self.metric in metric_columns(scenario)
 

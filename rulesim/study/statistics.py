@@ -1,25 +1,33 @@
-"""A diff's statistics: paired t intervals, a floor on p from the signs, and Holm's correction."""
+"""What an edit did to each metric: its verdict, its shape, and whether more seeds are needed.
+
+False alarms are shared out over the looks (Bonferroni) and then over the metrics (Holm, 1979).
+"""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from typing import Literal
 
 import numpy as np
-from scipy.special import ndtri, stdtr, stdtrit
 
 from rulesim.config.values import read_value
-from rulesim.diagnostics import Code, Diagnostic, InputError
+from rulesim.diagnostics import Code, Diagnostic, InputError, Span
 from rulesim.language.ir.types import FLOAT
 from rulesim.runtime.blocks import Values
+from rulesim.study.changes import Change, change_in, spread_change
 from rulesim.study.estimates import ALPHA as ALPHA
-from rulesim.study.moments import Numbers, differences, mean_of, sd_of
+from rulesim.study.estimates import FEW_EVENTS, FEW_SEEDS, MEAN, SEEDS_FOR_RARE, Statistic, z_for
+from rulesim.study.moments import Numbers, sd_of
 
 POWER = 0.8
-FEW_SEEDS = 30
-FEW_DIFFERENCES = 10
+# Under `auto`, the margin of a metric that has none, as a share of its spread between seeds.
+SMALL = 0.2
+# Under `auto`, what shapes, missing values and the metrics that were not asked for each take
+# of `ALPHA`. With a fixed count the verdicts keep all of it, and the first two add this.
+SIDE_ALPHA = 0.005
 
 Verdict = Literal["identical", "higher", "lower", "equivalent", "unclear", "added", "removed"]
+Shape = Literal["wider", "narrower"]
 Sample = Values | Sequence[float | None]
 
 
@@ -32,7 +40,7 @@ class Margin:
         return self.size * abs(before) if self.is_share else self.size
 
 
-def read_margin(metric: str, written: str | float) -> Margin:
+def read_margin(metric: str, written: object, span: Span | None = None) -> Margin:
     """`1`, or `5%` of the value before."""
     try:
         size = read_value(FLOAT, written)
@@ -40,157 +48,210 @@ def read_margin(metric: str, written: str | float) -> Margin:
         size = -1
     if size < 0:
         message = f"the margin of `{metric}` must be a size such as 1 or 5%, not `{written}`"
-        raise InputError(Diagnostic(Code.USAGE, message))
+        raise InputError(Diagnostic(Code.USAGE, message, span))
     return Margin(size, str(written).strip().endswith("%"))
 
 
 @dataclass
-class Estimate:
-    """A mean with its 95% t interval, which needs two values."""
-
-    change: float | None = None
-    low: float | None = None
-    high: float | None = None
-    sd: float = 0.0
-
-
-@dataclass
-class Effect(Estimate):
-    """What an edit did to one metric. Means are over the seeds that have a value on both sides."""
+class Effect(Change):
+    """What an edit did to one metric, over the seeds that have a value on both sides."""
 
     name: str = ""
     verdict: Verdict = "unclear"
     before: float | None = None
     after: float | None = None
-    p: float | None = None
+    is_share: bool = False
+    # Asked for, so it must be settled and is always shown.
+    is_chosen: bool = True
     p_adjusted: float | None = None
     # How many times more seeds unpaired runs would need for an interval as narrow.
     variance_reduction: float | None = None
     pairs: int = 0
     differing: int = 0
+    margin: float | None = None
+    has_own_margin: bool = False
+    # Each side's standard deviation, and the change in it.
+    spreads: tuple[float, float] = (0.0, 0.0)
+    widening: Change = field(default_factory=Change)
+    shape: Shape | None = None
     missing_before: int = 0
     missing_after: int = 0
-    rough: str = ""
-    margin: float | None = None
-    seeds_needed: int | None = None
+    # The seeds that had a value only before, and those that have one only after.
+    lost: int = 0
+    gained: int = 0
+    # Whether those differ by more than chance. Then the rest say little.
+    missing_differs: bool = False
 
     @property
     def relative_change(self) -> float:
         scale = max(abs(self.before or 0), abs(self.after or 0))
         return abs(self.change or 0) / scale if scale else 0.0
 
+    @property
+    def has_moved(self) -> bool:
+        return self.verdict in ("higher", "lower")
 
-def _mean(sample: Sample | None) -> float | None:
-    return None if sample is None else mean_of(Values.of(sample).present)
+    @property
+    def has_changed(self) -> bool:
+        return self.has_moved or self.missing_differs or self.shape is not None
 
+    @property
+    def missing_p(self) -> float:
+        """McNemar's exact test."""
+        from scipy.special import bdtr
 
-def estimate(values: Numbers) -> Estimate:
-    centre, sd = mean_of(values), sd_of(values)
-    if centre is None or len(values) < 2:
-        return Estimate(centre)
-    half = float(stdtrit(len(values) - 1, 1 - ALPHA / 2)) * sd / math.sqrt(len(values))
-    return Estimate(centre, centre - half, centre + half, sd)
+        if self.lost == self.gained:
+            return 1.0
+        return min(1.0, 2 * float(bdtr(min(self.lost, self.gained), self.lost + self.gained, 0.5)))
 
 
 def paired(
-    name: str, before: Sample | None, after: Sample | None, margin: Margin | None = None
+    name: str,
+    before: Sample | None,
+    after: Sample | None,
+    margin: Margin | None = None,
+    statistic: Statistic = MEAN,
+    looks: int = 1,
 ) -> Effect:
     """The verdict stays `unclear` until `judge` has seen all the metrics."""
-    if before is None or after is None:
-        return Effect(
-            name=name,
-            verdict="added" if before is None else "removed",
-            before=_mean(before),
-            after=_mean(after),
+    old, new = (None if side is None else Values.of(side) for side in (before, after))
+    is_share = statistic == MEAN and all(side.held.dtype == bool for side in (old, new) if side)
+    if old is None or new is None:
+        effect = Effect(name=name, verdict="added" if old is None else "removed", is_share=is_share)
+        effect.before, effect.after = (
+            statistic.value(s.present) if s else None for s in (old, new)
         )
-    old, new = Values.of(before), Values.of(after)
+        effect.p = None
+        return effect
     is_pair = old.is_present & new.is_present
     olds, news = old.held[is_pair], new.held[is_pair]
-    changes = differences(olds, news)
-    effect = Effect(**vars(estimate(changes)), name=name, before=mean_of(olds), after=mean_of(news))
-    effect.pairs, effect.differing = len(changes), int(np.count_nonzero(changes))
-    effect.missing_before, effect.missing_after = (
-        len(old) - len(old.present),
-        len(new) - len(new.present),
-    )
-    effect.margin = margin.around(effect.before or 0) if margin else None
-    effect.p = _p_value(effect)
-    if not effect.differing and np.array_equal(old.is_present, new.is_present):
-        effect.verdict = "identical"
+    effect = Effect(**vars(change_in(statistic, olds, news, looks)), name=name, is_share=is_share)
+    effect.pairs, effect.differing = len(olds), int(np.count_nonzero(olds != news))
+    compared = (olds, news) if effect.pairs else (old.present, new.present)
+    effect.before, effect.after = map(statistic.value, compared)
+    present = [int(np.count_nonzero(side.is_present)) for side in (old, new)]
+    effect.missing_before, effect.missing_after = (len(old) - count for count in present)
+    effect.lost, effect.gained = (count - effect.pairs for count in present)
+    if margin:
+        effect.margin, effect.has_own_margin = margin.around(effect.before or 0), True
+    if not (effect.differing or effect.lost or effect.gained):
+        effect.verdict, effect.rough, effect.seeds_needed = "identical", "", None
         return effect
-    if not effect.pairs:
-        effect.before, effect.after = _mean(old), _mean(new)
-    if effect.sd:
-        ratio = math.hypot(sd_of(olds), sd_of(news)) / effect.sd
-        effect.variance_reduction = ratio * ratio
-    effect.rough = _roughness(effect, changes) if effect.low is not None else ""
+    _add_spreads(effect, statistic, olds, news, looks)
+    # k differences that all point one way are no rarer than 2^(1-k), however alike they are.
+    for each in (effect, effect.widening):
+        each.p = min(1.0, max(each.p or 0, 2.0 ** (1 - effect.differing)))
+    if effect.low is not None and effect.pairs < FEW_SEEDS:
+        effect.rough = f"fewer than {FEW_SEEDS} seeds"
+    elif effect.low is not None and effect.differing < FEW_EVENTS:
+        effect.rough = f"fewer than {FEW_EVENTS} seeds differ"
     return effect
 
 
-def _p_value(effect: Effect) -> float:
-    if effect.pairs < 2 or not effect.change:
-        return 1.0
-    t = abs(effect.change) / effect.sd * math.sqrt(effect.pairs) if effect.sd else math.inf
-    # k differences that all point one way are no rarer than 2^(1-k), however alike they are.
-    return min(1.0, max(2 * float(stdtr(effect.pairs - 1, -t)), 2.0 ** (1 - effect.differing)))
+def _add_spreads(
+    effect: Effect, statistic: Statistic, olds: Numbers, news: Numbers, looks: int
+) -> None:
+    effect.spreads = sd_of(olds), sd_of(news)
+    if effect.sd and statistic == MEAN:
+        ratio = math.hypot(*effect.spreads) / effect.sd
+        effect.variance_reduction = ratio * ratio
+    # The spread of bools follows from their share.
+    if olds.dtype != bool and statistic.kind != "spread":
+        effect.widening = spread_change(olds, news, looks)
 
 
-def _roughness(effect: Effect, changes: Numbers) -> str:
-    if effect.pairs < FEW_SEEDS:
-        return f"fewer than {FEW_SEEDS} seeds"
-    if effect.differing < FEW_DIFFERENCES:
-        return f"fewer than {FEW_DIFFERENCES} seeds differ"
-    if effect.sd and effect.change is not None:
-        with np.errstate(all="ignore"):
-            scores = (changes.astype(float) - effect.change) / effect.sd
-            skew = float(np.mean(scores * scores * scores))
-        # Cochran's rule: a t interval needs more than 25 times the square of the skew.
-        if effect.pairs <= 25 * skew * skew:
-            return "strong skew"
-    return ""
+def _holm(family: Sequence[Effect], p_of: Callable[[Effect], float | None]) -> list[float]:
+    values, adjusted, most = [p_of(each) or 0.0 for each in family], [1.0] * len(family), 0.0
+    for rank, index in enumerate(sorted(range(len(family)), key=values.__getitem__)):
+        most = adjusted[index] = min(1.0, max(most, (len(family) - rank) * values[index]))
+    return adjusted
 
 
-def judge(effects: Sequence[Effect], seeds: int) -> None:
-    """Holm (1979), over the metrics that are not identical."""
-    family = sorted(
-        (effect for effect in effects if effect.verdict == "unclear"),
-        key=lambda effect: effect.p or 0,
-    )
-    adjusted = 0.0
-    for rank, effect in enumerate(family):
-        adjusted = effect.p_adjusted = min(
-            1.0, max(adjusted, (len(family) - rank) * (effect.p or 0))
-        )
-        if _is_within_margin(effect):
+def judge(effects: Sequence[Effect], seeds: int, looks: int | None = None) -> None:
+    """Over the metrics that are not identical. `looks` is None for a fixed count of seeds."""
+    family = [effect for effect in effects if effect.verdict == "unclear"]
+    side = SIDE_ALPHA / (looks or 1)
+    holed = [effect for effect in family if effect.lost or effect.gained]
+    for effect, p in zip(holed, _holm(holed, lambda each: each.missing_p), strict=True):
+        effect.missing_differs = p <= side
+    shaped = [effect for effect in family if effect.widening.change]
+    for effect, p in zip(shaped, _holm(shaped, lambda each: each.widening.p), strict=True):
+        is_small = effect.has_own_margin and _lies_within(effect.widening, effect.margin)
+        if p <= side and not (is_small or effect.missing_differs):
+            effect.shape = "wider" if (effect.widening.change or 0) > 0 else "narrower"
+    if looks is None:
+        _judge_family(family, seeds, ALPHA, is_auto=False)
+        return
+    others = [effect for effect in family if not effect.is_chosen]
+    rest = ALPHA / looks - side * sum(map(bool, (holed, shaped, others)))
+    _judge_family([effect for effect in family if effect.is_chosen], seeds, rest, is_auto=True)
+    _judge_family(others, seeds, side, is_auto=True)
+
+
+def _judge_family(family: list[Effect], seeds: int, alpha: float, is_auto: bool) -> None:
+    for effect, p in zip(family, _holm(family, lambda each: each.p), strict=True):
+        effect.p_adjusted = min(1.0, p * (ALPHA / alpha))
+        if effect.missing_differs:
+            continue
+        has_moved = p <= alpha and bool(effect.change)
+        if is_auto and effect.margin is None and not has_moved and effect.pairs > 1:
+            effect.margin = SMALL * math.hypot(*effect.spreads) / math.sqrt(2)
+        # Where a value is missing on one side only, the change there is not known at all.
+        is_whole = effect.lost == effect.gained or (is_auto and not _may_lack_more(effect, seeds))
+        if is_whole and _lies_within(effect, effect.margin):
             effect.verdict = "equivalent"
-        elif adjusted <= ALPHA and effect.change:
-            effect.verdict = "higher" if effect.change > 0 else "lower"
-    undecided = [effect for effect in family if effect.verdict == "unclear"]
+        elif has_moved:
+            effect.verdict = "higher" if (effect.change or 0) > 0 else "lower"
+    undecided = [each for each in family if each.verdict == "unclear" and not each.missing_differs]
     for effect in undecided:
-        effect.seeds_needed = _seeds_needed(effect, seeds, ALPHA / len(undecided))
+        if not effect.seeds_needed:
+            effect.seeds_needed = _seeds_needed(effect, seeds, alpha / len(undecided), alpha)
+        elif effect.pairs < seeds:
+            effect.seeds_needed = math.ceil(effect.seeds_needed * seeds / effect.pairs)
 
 
-def _is_within_margin(effect: Effect) -> bool:
-    if effect.margin is None or effect.low is None or effect.high is None:
+def _lies_within(change: Change, margin: float | None) -> bool:
+    if margin is None or change.low is None or change.high is None:
         return False
-    # Where a value is missing on one side only, the change there is not known at all.
-    is_whole = effect.missing_before == effect.missing_after
-    return is_whole and -effect.margin <= effect.low and effect.high <= effect.margin
+    return -margin <= change.low and change.high <= margin
 
 
-def _seeds_needed(effect: Effect, seeds: int, alpha: float) -> int | None:
+def _may_lack_more(effect: Effect, seeds: int) -> bool:
+    """A hint that one side lacks more values, which more seeds would confirm or dispel."""
+    is_one_sided = bool(effect.lost) != bool(effect.gained)
+    return effect.missing_p < 0.1 or (is_one_sided and seeds < SEEDS_FOR_RARE)
+
+
+def is_settled(effect: Effect, seeds: int, needs_shape: bool = False) -> bool:
+    """Whether `auto` may stop, for all that this metric cares."""
+    if effect.verdict in ("added", "removed") or effect.missing_differs:
+        return True
+    if effect.verdict == "unclear":
+        return False
+    small = effect.margin if effect.has_own_margin else SMALL * max(effect.spreads)
+    is_shaped = effect.shape or not effect.widening.change or _lies_within(effect.widening, small)
+    if needs_shape and not is_shaped:
+        return False
+    if not effect.has_moved:
+        # A rare seed could still hold a change of any size.
+        return seeds >= SEEDS_FOR_RARE
+    may_be_small = effect.margin is not None and abs(effect.change or 0) < effect.margin
+    return not (may_be_small or _may_lack_more(effect, seeds))
+
+
+def _seeds_needed(effect: Effect, seeds: int, alpha: float, margin_alpha: float) -> int | None:
     """For a verdict four times in five, if the change is as large as it looks now."""
     size, options = abs(effect.change or 0), []
 
     def pairs_for(gap: float, level: float) -> float:
-        ratio = float(ndtri(1 - level / 2) + ndtri(POWER)) * effect.sd / gap
+        ratio = (z_for(level) + z_for(2 * (1 - POWER))) * effect.sd / gap
         return ratio * ratio + 2
 
     if size and effect.pairs > 1:
         for_signs = (1 - math.log2(alpha)) * effect.pairs / effect.differing
         options.append(max(pairs_for(size, alpha), for_signs))
     if effect.margin is not None and effect.margin > size and effect.pairs > 1:
-        options.append(pairs_for(effect.margin - size, ALPHA))
+        options.append(pairs_for(effect.margin - size, margin_alpha))
     needed = max(min(options) * seeds / effect.pairs, seeds + 1) if options else math.inf
     if not needed < 1e12:
         return None

@@ -74,19 +74,9 @@ class Judged:
         return is_enough or not self.estimate.rough
 
     def json(self) -> dict[str, Any]:
-        target, found = self.target, self.estimate
-        return {
-            "name": target.name,
-            "value": found.value,
-            "low": found.low,
-            "high": found.high,
-            "range": [end if math.isfinite(end) else None for end in (target.least, target.most)],
-            "verdict": self.verdict,
-            "seeds": found.seeds + found.missing,
-            "missing": found.missing,
-            "rough": found.rough or None,
-            "seeds_needed": found.seeds_needed,
-        }
+        target = self.target
+        ends = [end if math.isfinite(end) else None for end in (target.least, target.most)]
+        return {"name": target.name, **self.estimate.json(), "range": ends, "verdict": self.verdict}
 
 
 def read_range(written: Any) -> tuple[float, float]:

@@ -2,6 +2,7 @@
 
 import math
 import operator
+import os
 import statistics
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -12,7 +13,7 @@ from rulesim.compiler.entrypoints.tests import ABSOLUTE_TOLERANCE, RELATIVE_TOLE
 from rulesim.compiler.options import Options
 from rulesim.config.entries import entry_at
 from rulesim.config.models import check_files
-from rulesim.config.projects import models_under, whole_model
+from rulesim.config.projects import is_scenario, models_under, scenarios_in, whole_model
 from rulesim.config.scenario import (
     Request,
     Setting,
@@ -78,6 +79,31 @@ def find_tests(
     if mistakes:
         raise InputError(*in_reading_order(mistakes))
     return suites
+
+
+def models_with_targets(named: Sequence[str], has_more: bool) -> list[Path]:
+    """With `has_more`, the command adds targets to each model that it names."""
+    files, found = Files(), list[Path]()
+    for name in named:
+        paths = [] if Path(name).is_dir() else [find_model(name)]
+        if has_more:
+            found.append(find_model(name))
+            continue
+        for folder, inner, _ in os.walk(name):
+            inner[:] = sorted(each for each in inner if not each.startswith("."))
+            paths += [each for each in scenarios_in(Path(folder)) if is_scenario(each, files)]
+        found += [each for each in paths if _has_targets(each, files)]
+    return list(dict.fromkeys(found))
+
+
+def _has_targets(path: Path, files: Files) -> bool:
+    try:
+        return bool(read_document(path, files).get("targets"))
+    except InputError:
+        # A broken scenario is in the way only if targets would be lost with it.
+        if "targets" in files.read(path).text:
+            raise
+        return False
 
 
 def _models_of(target: str, files: Files) -> Iterator[Paths]:

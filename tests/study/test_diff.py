@@ -177,7 +177,7 @@ def test_a_missing_mean_is_missing(diff, cli):
         12,
     )
     assert (
-        "steady has no value in 0 runs before and 12 after"
+        "steady has no value in 12 (100%) of 12 runs now, against 0 before"
         in cli("diff", "old.rules", "new.rules", *QUICK).out
     )
 
@@ -293,8 +293,8 @@ def test_the_terminal_answers_four_questions(diff, cli):
     for part in (
         "What changed",
         "1 → 3",
-        "What it did",
-        "▲ higher",
+        "2 edits changed 2 of 4 metrics.",
+        "▲ 5 higher",
         "Where it began",
         "rule grow, old.rules:12: A 1 `x`",
         "Which edit did it",
@@ -355,7 +355,7 @@ def test_blame_says_when_it_lost_seeds(write, cli):
         "param a = 0\nparam b = 0\nmetric m = none if a > b and chance(50%) else a + random()",
     )
     shown = cli("diff", "a.rules", "--change", "a=1", "--change", "b=1", "--blame", *QUICK).out
-    assert "the shares of m need not add up" in shown
+    assert "The shares of m need not add up" in shown
 
 
 DEATH = "rule r for A where deadly: destroy self"
@@ -370,9 +370,7 @@ def test_looking_closer_at_a_death_looks_at_the_side_that_has_it(write, cli):
         assert "destroyed" in cli(*found["explain"].split()[1:]).out
 
 
-def test_a_gate_says_when_it_had_nothing_to_judge(write, cli):
+def test_a_gate_fails_when_it_had_nothing_to_judge(write, cli):
     write("a.rules", "param lost = false\nmetric won_at = none if lost else 5")
-    flags = ["diff", "a.rules", "--change", "lost=true", *QUICK, "--fail-on", "change"]
-    passed, failed = cli(*flags), cli(*flags, "--fail-on", "unclear")
-    assert passed.code == 0 and "passes won_at unjudged" in passed.err
-    assert failed.code == 1 and "unjudged" not in failed.err
+    failed = cli("diff", "a.rules", "--change", "lost=true", *QUICK, "--fail-on", "change")
+    assert failed.code == 1 and "the gate on won_at went unjudged" in failed.err

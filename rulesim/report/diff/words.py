@@ -1,96 +1,115 @@
-"""What a diff found, as JSON and as the sentences that the terminal and Markdown share."""
+"""The words for one metric, one divergence or one share, which every report of a diff uses."""
 
+import math
 from collections.abc import Sequence
-from typing import Any
 
-from rulesim.diagnostics import counted
-from rulesim.report.terminal import FORMAT, number
-from rulesim.runtime.values import jsonable, text_of
+from rulesim.report.estimates import Digits, value_text
+from rulesim.report.targets import MARKS
+from rulesim.report.terminal import number
+from rulesim.runtime.values import text_of
 from rulesim.study.diff.blame import Share
-from rulesim.study.diff.comparison import Comparison
+from rulesim.study.diff.comparison import Comparison, TargetChange
 from rulesim.study.diff.divergence import Divergence
 from rulesim.study.diff.replay import EXISTS
 from rulesim.study.statistics import Effect
 
-VERDICTS = {"higher": "▲ higher", "lower": "▼ lower", "equivalent": "≈ equivalent"}
-_EFFECT_KEYS = [
-    "name",
-    "before",
-    "after",
-    "change",
-    "low",
-    "high",
-    "p",
-    "verdict",
-    "variance_reduction",
-    "p_adjusted",
-    "differing",
-    "missing_before",
-    "missing_after",
-    "margin",
-    "seeds_needed",
-]
+_VERDICTS = {"higher": "▲ higher", "lower": "▼ lower", "equivalent": "≈ equivalent"}
+HEADINGS = ["metric", "before", "after", "change", "95% interval", "verdict"]
+TARGET_HEADINGS = ["target", "before", "after", "wanted", "verdict"]
 
 
-def comparison_json(comparison: Comparison, explain: str | None = None) -> dict[str, Any]:
-    found = comparison.divergence
-    return {
-        "format": FORMAT,
-        "seeds": len(comparison.seeds),
-        "first_seed": comparison.seeds[0],
-        "identical": comparison.identical,
-        "edits": [
-            {
-                "id": edit.id,
-                "kind": edit.kind,
-                "name": edit.name,
-                "file": edit.span and edit.span.source.path.name,
-                "line": edit.span and edit.span.line,
-                "summary": "; ".join(edit.summary),
-            }
-            for edit in comparison.edits
-        ],
-        "metrics": [
-            {key: getattr(effect, key) for key in _EFFECT_KEYS} | {"rough": effect.rough or None}
-            for effect in comparison.effects
-        ],
-        "first_divergence": found
-        and {
-            "seed": found.seed,
-            "tick": found.tick,
-            "rule": found.routine.label,
-            "during": found.step.label,
-            "file": found.span and found.span.source.path.name,
-            "line": found.span and found.span.line,
-            "kind": found.entity and found.entity.kind,
-            "entity": found.entity and found.entity.id,
-            "field": found.field,
-            "before": jsonable(found.before),
-            "after": jsonable(found.after),
-            "explain": explain,
-        },
-        "blame": [
-            {
-                "metric": share.metric,
-                "edit": min(share.edits, default=None),
-                "edits": share.edits,
-                "change": share.change,
-                "low": share.low,
-                "high": share.high,
-                "seeds": share.seeds,
-            }
-            for share in comparison.blame or []
-        ],
-    }
+def digits_of(effect: Effect) -> Digits:
+    digits = Digits.of(effect.low, effect.high, effect.is_share)
+    if digits.doubt > 1e-9 * abs(effect.change or 0) or not effect.change:
+        return digits
+    # An exact change needs enough digits to tell the two sides apart.
+    is_hidden = number(effect.before) == number(effect.after)
+    return Digits(abs(effect.change) if is_hidden else 0.0, effect.is_share)
+
+
+def ends(effect: Effect) -> tuple[str, str]:
+    digits = digits_of(effect)
+    return digits(effect.before), digits(effect.after)
+
+
+def change(effect: Effect) -> str:
+    return digits_of(effect)(effect.change, signed=True, unit=False) + _points(effect)
+
+
+def _points(effect: Effect) -> str:
+    return " points" * (effect.is_share and effect.change is not None)
+
+
+def _star(effect: Effect) -> str:
+    return " *" * bool(effect.rough)
 
 
 def interval(effect: Effect) -> str:
     if effect.low is None or effect.high is None:
-        return "-"
-    return (
-        f"{number(effect.low, signed=True)} … "
-        f"{number(effect.high, signed=True)}{' *' if effect.rough else ''}"
-    )
+        return f"needs {effect.seeds_needed:,} seeds" if effect.seeds_needed else "-"
+    low, high = (digits_of(effect)(end, True, False) for end in (effect.low, effect.high))
+    return f"{low} to {high}{_star(effect)}"
+
+
+def verdict(effect: Effect) -> str:
+    word = _VERDICTS.get(effect.verdict, effect.verdict)
+    return f"{word}, {effect.shape}" if effect.shape else word
+
+
+def cells(effect: Effect) -> list[str]:
+    """Under `HEADINGS`."""
+    return [effect.name, *ends(effect), change(effect), interval(effect), verdict(effect)]
+
+
+def _rounded_up(size: float) -> float:
+    """To two digits, so that a bound which is written short still holds."""
+    step = 10.0 ** (math.floor(math.log10(size)) - 1) if 1e-300 < size < math.inf else 0.0
+    return float(f"{math.ceil(size / step - 1e-9) * step:.2g}") if step else size
+
+
+def _size(effect: Effect, size: float) -> str:
+    return number(float(f"{size * (100 if effect.is_share else 1):.12g}"))
+
+
+def margin(effect: Effect) -> str:
+    size = effect.margin or 0.0
+    return _size(effect, size if effect.has_own_margin else _rounded_up(size))
+
+
+def finding(effect: Effect) -> str:
+    """The verdict with its figures: `▲ 3.2% higher (2.6 to 3.8)`."""
+    if effect.missing_differs:
+        return "unclear: other runs lack a value"
+    if effect.shape and not effect.has_moved:
+        digits = Digits.of(effect.widening.low, effect.widening.high)
+        old, new = map(digits, effect.spreads)
+        return f"{effect.shape}: spread {old} → {new}; change {interval(effect)}"
+    if effect.low is None or effect.high is None or effect.change is None:
+        return effect.verdict + f": {interval(effect)}" * bool(effect.seeds_needed)
+    if effect.verdict == "equivalent":
+        bound = _size(effect, _rounded_up(max(-effect.low, effect.high)))
+        within = f"±{bound}{_points(effect)} (margin {margin(effect)})"
+        return f"≈ equivalent: no change beyond {within}{_star(effect)}"
+    if not effect.has_moved:
+        return effect.verdict + f": {interval(effect)}" * (effect.verdict == "unclear")
+    is_relative = not effect.is_share and abs(effect.change) <= 2 * abs(effect.before or 0)
+    scale = math.copysign(abs(effect.before or 0) if is_relative else 1, effect.change)
+    low, high = sorted(end / scale for end in (effect.low, effect.high))
+    digits = Digits.of(low, high, is_relative or effect.is_share)
+    size = digits(effect.change / scale, unit=is_relative) + _points(effect)
+    low_text, high_text = (digits(end, unit=False) for end in (low, high))
+    span = f" ({low_text} to {high_text})" * (low_text != high_text)
+    arrow, shape = _VERDICTS[effect.verdict][0], f", and {effect.shape}" * bool(effect.shape)
+    return f"{arrow} {size} {effect.verdict}{span}{_star(effect)}{shape}"
+
+
+def target_cells(target: TargetChange) -> list[str]:
+    """Under `TARGET_HEADINGS`."""
+    before, after = target.before, target.after
+    was = f", was {before.verdict}" if before and before.verdict != after.verdict else ""
+    outcome = f": the edit {target.outcome} it" if target.outcome else was
+    values = value_text(before.estimate) if before else "-", value_text(after.estimate)
+    return [after.target.name, *values, after.target.written, MARKS[after.verdict] + outcome]
 
 
 def saving(effect: Effect) -> str:
@@ -104,69 +123,6 @@ def saving(effect: Effect) -> str:
         if ratio < 1e6
         else "all"
     )
-
-
-def changed(comparison: Comparison) -> list[Effect]:
-    return [effect for effect in comparison.effects if effect.verdict != "identical"]
-
-
-def remarks(comparison: Comparison) -> list[str]:
-    """What the table of effects leaves out."""
-    effects, seeds, lines = changed(comparison), len(comparison.seeds), []
-    if same := len(comparison.effects) - len(effects):
-        subject = (
-            "all metrics are"
-            if not effects and same > 1
-            else f"{counted(same, 'metric')} {'is' if same == 1 else 'are'}"
-        )
-        # The rule of three: what is never seen in n trials has a chance below 3/n, at 95%.
-        doubt = (
-            f"up to 3 in {seeds} other seeds could still differ"
-            if seeds > 3
-            else "so few seeds rule out little"
-        )
-        lines.append(f"{subject} identical in every run; {doubt}")
-    if not comparison.effects:
-        lines.append("this model has no metrics to compare")
-    for reason in dict.fromkeys(effect.rough for effect in effects if effect.rough):
-        lines.append(
-            f"* rough, with {reason}: {_names([e for e in effects if e.rough == reason], effects)}"
-        )
-    for effect in comparison.effects:
-        if effect.missing_before or effect.missing_after:
-            lines.append(
-                f"{effect.name} has no value in {counted(effect.missing_before, 'run')} "
-                f"before and {effect.missing_after:,} after; "
-                f"{counted(effect.pairs, 'seed')} can be compared"
-            )
-    pairs = {effect.name: effect.pairs for effect in effects}
-    short = {s.metric: s.seeds for s in comparison.blame or [] if s.seeds < pairs[s.metric]}
-    for name, count in short.items():
-        lines.append(
-            f"the shares of {name} need not add up: only {counted(count, 'seed')} "
-            "had a value in every version that `--blame` ran"
-        )
-    unclear = sorted(
-        (e for e in effects if e.verdict == "unclear"), key=lambda e: e.seeds_needed or float("inf")
-    )
-    if near := [e for e in unclear if (e.low or 0) * (e.high or 0) > 0]:
-        lines.append(
-            f"the interval of {_names(near, [])} leaves out 0, but that could be chance among "
-            "this many metrics, or with so few seeds that differ"
-        )
-    if hopeful := [
-        f"{effect.name} about {effect.seeds_needed:,}" for effect in unclear if effect.seeds_needed
-    ]:
-        lines.append(f"`--seeds` that would decide what is unclear: {', '.join(hopeful)}")
-    if hopeless := [effect for effect in unclear if not effect.seeds_needed and effect.pairs > 1]:
-        lines.append(
-            f"no change shows in {_names(hopeless, [])}; `--margin` can say that it is small"
-        )
-    return lines
-
-
-def _names(some: Sequence[Effect], whole: Sequence[Effect]) -> str:
-    return "all" if len(some) == len(whole) > 1 else ", ".join(effect.name for effect in some)
 
 
 def parting(found: Divergence) -> str:
@@ -202,6 +158,10 @@ def parting(found: Divergence) -> str:
 
 
 def no_parting(comparison: Comparison) -> str:
+    if comparison.stopped == "interrupted":
+        return "not looked for, since the diff was interrupted"
+    if comparison.has_other_dt:
+        return "the ticks differ in length, so only the metrics are compared, at equal times"
     if comparison.identical:
         return "nowhere: the two worlds are identical in every run"
     return (
@@ -210,22 +170,24 @@ def no_parting(comparison: Comparison) -> str:
     )
 
 
-def share_text(share: Share) -> str:
-    spread = (
-        f" ± {number(share.high - share.change)}"
-        if share.high is not None and share.change is not None and share.high != share.change
-        else ""
+def share_text(share: Share, effect: Effect) -> str:
+    digits = Digits.of(share.low, share.high, effect.is_share)
+    spread = f" ± {digits(digits.doubt, unit=False)}" * (
+        digits.doubt > 1e-9 * abs(share.change or 0)
     )
-    return number(share.change, signed=True) + spread
+    return digits(share.change, signed=True, unit=False) + spread
 
 
-def blame_rows(shares: Sequence[Share]) -> tuple[list[str], dict[str, list[Share]]]:
-    """The headings, and the shares of each metric."""
-    rows: dict[str, list[Share]] = {}
-    for share in shares:
-        rows.setdefault(share.metric, []).append(share)
-    groups = [share.edits for share in next(iter(rows.values()), [])]
-    return [
+def blame_rows(
+    comparison: Comparison, effects: Sequence[Effect]
+) -> tuple[list[str], list[tuple[Effect, list[Share]]]]:
+    """The headings, and the shares of each of these effects."""
+    shares: dict[str, list[Share]] = {}
+    for share in comparison.blame or []:
+        shares.setdefault(share.metric, []).append(share)
+    groups = [share.edits for share in next(iter(shares.values()), [])]
+    headings = [
         f"edit{'s' * (len(ids) > 1)} {'+'.join(map(str, ids))}" if ids else "interaction"
         for ids in groups
-    ], rows
+    ]
+    return headings, [(each, shares[each.name]) for each in effects if each.name in shares]

@@ -1,8 +1,10 @@
 """A report as data: sentences, tables and charts. `html` and `plots` draw the same charts."""
 
+import math
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
@@ -12,6 +14,7 @@ from rulesim.runtime.blocks import Floats
 COLORS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
 DASHES: tuple[tuple[int, ...], ...] = ((), (4, 2), (1, 2), (6, 2, 1, 2), (2, 1), (8, 3))
 BAND = 0.1, 0.9
+_DWARFING = 12
 _TIME_UNITS = (("days", 86400), ("hours", 3600), ("minutes", 60), ("seconds", 1))
 
 
@@ -50,11 +53,38 @@ class Interval:
 
 @dataclass
 class Intervals:
-    """A row for each, on one axis of percentages."""
+    """A row for each, on one axis."""
 
     title: str
     x_label: str
     rows: list[Interval]
+    unit: str = "%"
+
+    @cached_property
+    def _knee(self) -> float | None:
+        """Where one row dwarfs the others, the axis is even up to here and logarithmic beyond."""
+        reaches = [max(abs(row.low), abs(row.high)) for row in self.rows]
+        known = sorted(each for each in reaches if 0 < each < 1e300)
+        if not known or known[-1] <= _DWARFING * (usual := known[(len(known) - 1) // 2]):
+            return None
+        return float(10.0 ** math.floor(math.log10(max(usual, known[-1] * 1e-6))))
+
+    @property
+    def axis_label(self) -> str:
+        return self.x_label + " (logarithmic away from 0)" * bool(self._knee)
+
+    def place(self, value: float) -> float:
+        return math.asinh(2 * value / self._knee) if self._knee else value
+
+    def bent_marks(self) -> list[tuple[float, str]]:
+        """Their places and their text; none for an even axis."""
+        if not self._knee:
+            return []
+        ends = [end for row in self.rows for end in (row.low, row.high)]
+        low, high = min(*ends, -self._knee), max(*ends, self._knee)
+        values = [sign * self._knee * 10**power for sign in (-1, 1) for power in range(8)]
+        inside = [0.0, *(value for value in values if low <= value <= high)]
+        return [(self.place(value), f"{value:,.10g}") for value in inside]
 
 
 @dataclass
@@ -99,6 +129,8 @@ class Page:
     # What a reader who reads nothing else should know: each a lead, and the rest.
     findings: list[tuple[str, str]] = field(default_factory=list)
     sections: list[Section] = field(default_factory=list)
+    # What must be read before any figure.
+    alerts: Sequence[str] = ()
 
 
 def time_axis(seconds: Floats) -> tuple[Floats, str]:

@@ -3,12 +3,12 @@
 import io
 import math
 import warnings
+from textwrap import wrap
 
 import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure as Sheet
-from matplotlib.ticker import PercentFormatter
 
 from rulesim.diagnostics import visible
 from rulesim.report.pages.figures import COLORS, DASHES, Heat, Intervals, Lines, Page
@@ -44,8 +44,11 @@ def plot(page: Page, format: str) -> bytes:
     ]
     # A letter that the font lacks is drawn as a box, which says as much as the warning would.
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings(action="ignore"):  # type: ignore[arg-type]
-        sheet = Sheet((width, sum(heights) + 0.6), layout="constrained")
-        sheet.suptitle(f"{page.title}\n{page.subtitle}", x=0.01, ha="left")
+        said = [
+            each for text in (*page.alerts, page.subtitle) for each in wrap(text, int(11 * width))
+        ]
+        sheet = Sheet((width, sum(heights) + 0.4 + 0.2 * len(said)), layout="constrained")
+        sheet.suptitle("\n".join([page.title, *said]), x=0.01, ha="left")
         grid = sheet.add_gridspec(len(heights) or 1, height_ratios=heights or None)
         rows = [sheet.add_subfigure(grid[rank]) for rank in range(len(heights))]
         for row, intervals in zip(rows, wide, strict=False):
@@ -87,12 +90,9 @@ def _lines(axes: Axes, figure: Lines) -> None:
 def _intervals(axes: Axes, figure: Intervals) -> None:
     for rank, row in enumerate(figure.rows):
         color = COLORS[0] if row.is_clear else "#5d6672"
-        axes.plot(
-            [row.low, row.high], [rank, rank], color=color, linewidth=2 if row.is_clear else 1
-        )
-        axes.plot(
-            row.value, rank, "o", color=color, markerfacecolor=color if row.is_clear else "white"
-        )
+        low, value, high = map(figure.place, (row.low, row.value, row.high))
+        axes.plot([low, high], [rank, rank], color=color, linewidth=2 if row.is_clear else 1)
+        axes.plot(value, rank, "o", color=color, markerfacecolor=color if row.is_clear else "white")
     ranks = range(len(figure.rows))
     axes.axvline(0, color="black", linewidth=0.8)
     axes.set_yticks(ranks, [row.label for row in figure.rows])
@@ -100,8 +100,11 @@ def _intervals(axes: Axes, figure: Intervals) -> None:
     notes.set_yticks(ranks, [row.note for row in figure.rows])
     notes.tick_params(length=0)
     notes.spines["right"].set_visible(False)
-    axes.xaxis.set_major_formatter(PercentFormatter())
-    axes.set(title=figure.title, xlabel=figure.x_label, ylim=(len(ranks) - 0.5, -0.5))
+    if bent := figure.bent_marks():
+        axes.set_xticks([at for at, _ in bent], [text + figure.unit for _, text in bent])
+    else:
+        axes.xaxis.set_major_formatter(lambda value, _: f"{value:,.10g}{figure.unit}")
+    axes.set(title=figure.title, xlabel=figure.axis_label, ylim=(len(ranks) - 0.5, -0.5))
     axes.grid(axis="x")
 
 

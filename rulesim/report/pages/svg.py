@@ -131,16 +131,19 @@ def _intervals(figure: Intervals) -> Drawing:
     drawing = Drawing(figure.title, _WIDE, bottom + 38)
     left = 24 + min(_LETTER * 1.1 * max(len(row.label) for row in rows), 280)
     right = _WIDE - 30 - _LETTER * 1.1 * max(len(row.note) for row in rows)
-    x = _Scale(np.array([0, *(end for row in rows for end in (row.low, row.high))]), left, right)
-    for value, text in x.marks:
+    bent = figure.bent_marks()
+    ends = [figure.place(end) for row in rows for end in (row.low, row.high)]
+    x = _Scale(np.array([0, *ends, *(at for at, _ in bent)]), left, right, is_padded=not bent)
+    for value, text in bent or x.marks:
         drawing.add("line", "grid" if value else "zero", x1=x(value), x2=x(value), y1=0, y2=bottom)
-        drawing.label(f"{text}%", x(value), bottom + 15)
-    drawing.label(figure.x_label, (left + right) / 2, bottom + 33)
+        drawing.label(text + figure.unit, x(value), bottom + 15)
+    drawing.label(figure.axis_label, (left + right) / 2, bottom + 33)
     for rank, row in enumerate(rows):
         y, style = _ROW * rank + 16, "clear" if row.is_clear else "unclear"
         drawing.label(row.label, left - 18, y + 4, "end", "name")
-        drawing.add("line", f"interval {style}", x1=x(row.low), x2=x(row.high), y1=y, y2=y)
-        drawing.add("circle", f"interval {style}", cx=x(row.value), cy=y, r=4.5)
+        low, value, high = (x(figure.place(each)) for each in (row.low, row.value, row.high))
+        drawing.add("line", f"interval {style}", x1=low, x2=high, y1=y, y2=y)
+        drawing.add("circle", f"interval {style}", cx=value, cy=y, r=4.5)
         drawing.label(row.note, right + 22, y + 4, "start", "name" if row.is_clear else "")
     return drawing
 

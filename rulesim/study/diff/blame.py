@@ -22,6 +22,7 @@ from rulesim.language.ir.nodes import Global
 from rulesim.language.ir.types import Behavior, Entity, Record
 from rulesim.language.syntax.linker import Linked
 from rulesim.runtime.blocks import Values
+from rulesim.study.changes import Change, mean_change
 from rulesim.study.diff.edits import (
     Edit,
     find_edits,
@@ -29,17 +30,18 @@ from rulesim.study.diff.edits import (
 )
 from rulesim.study.diff.spawn_edits import mixed, mixed_spawns
 from rulesim.study.diff.table_edits import MixedRows, mixed_cells
+from rulesim.study.estimates import ALPHA, MEAN, Statistic, z_for
 from rulesim.study.moments import Numbers
-from rulesim.study.statistics import Estimate, estimate
 
 V = TypeVar("V")
 # Edits, by id.
 Group = frozenset[int]
 MOST_FOR_SHAPLEY = 4
+_RESAMPLES = 200
 
 
 @dataclass
-class Share(Estimate):
+class Share(Change):
     metric: str = ""
     # None of them, for what the edits do only together.
     edits: tuple[int, ...] = ()
@@ -254,12 +256,33 @@ def _whole_numbers(values: list[Numbers]) -> tuple[list[Numbers], int]:
     return wholes, 1 << shift
 
 
-def share_out(metric: str, groups: Sequence[Group], values: dict[Group, Values]) -> list[Share]:
-    """Shapley values for each seed. With many groups, each is reverted alone instead."""
+def _resampled(statistic: Statistic, values: Numbers) -> Numbers:
+    """The statistic, and then that of each resample. Every version draws the same seeds."""
+    draws, count = np.random.default_rng(0), len(values)
+    again = (values[draws.integers(count, size=count)] for _ in range(_RESAMPLES))
+    return np.array([statistic.value(each) for each in (values, *again)])
+
+
+def _bootstrapped(shares: Numbers) -> Change:
+    share, half = float(shares[0]), z_for(ALPHA) * float(np.std(shares[1:], ddof=1))
+    return Change(share, share - half, share + half)
+
+
+def share_out(
+    metric: str, groups: Sequence[Group], values: dict[Group, Values], statistic: Statistic = MEAN
+) -> list[Share]:
+    """Shapley values. With many groups, each is reverted alone instead.
+
+    Those of a mean are made for each seed. Those of another statistic are made for each resample.
+    """
     everything, nothing = frozenset[int]().union(*groups), frozenset[int]()
     is_whole = np.logical_and.reduce([each.is_present for each in values.values()])
+    columns, seeds = [each.held[is_whole] for each in values.values()], int(is_whole.sum())
+    is_resampled = statistic != MEAN and seeds > 1
+    if is_resampled:
+        columns = [_resampled(statistic, each) for each in columns]
     # Exact arithmetic, so that an edit that does nothing gets exactly zero.
-    wholes, divisor = _whole_numbers([each.held[is_whole] for each in values.values()])
+    wholes, divisor = _whole_numbers(columns)
     exact = dict(zip(values, wholes, strict=True))
 
     def in_all_orders(group: Group) -> Any:
@@ -278,10 +301,12 @@ def share_out(metric: str, groups: Sequence[Group], values: dict[Group, Values])
         divisor *= math.factorial(len(groups))
     return [
         Share(
-            **vars(estimate((each / divisor).astype(float))),
+            **vars(
+                (_bootstrapped if is_resampled else mean_change)((each / divisor).astype(float))
+            ),
             metric=metric,
             edits=tuple(sorted(group)),
-            seeds=len(each),
+            seeds=seeds,
         )
         for group, each in portions.items()
     ]

@@ -1,58 +1,77 @@
 """A diff: what changed, what it did, where it began, and which edit did it."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+import math
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import Literal
 
 import numpy as np
 
-from rulesim.compiler.entrypoints.state_hash import Shared
 from rulesim.config.scenario import Scenario
-from rulesim.diagnostics import Code, Diagnostic, InputError, RulesimError
-from rulesim.runtime.blocks import Block, Floats, Ints, Values
+from rulesim.runtime.blocks import Floats, Values
 from rulesim.runtime.results import metric_columns
-from rulesim.study.diff.blame import (
-    Group,
-    Share,
-    Versions,
-    needed_versions,
-    share_out,
-    version_having,
-)
+from rulesim.runtime.simulation import Simulation
+from rulesim.study.changes import ROUNDING
+from rulesim.study.diff.blame import Share, Versions, needed_versions, share_out, version_having
 from rulesim.study.diff.divergence import Divergence, find_divergence, shared_state
 from rulesim.study.diff.edits import Edit, find_edits
-from rulesim.study.execution import Execution
-from rulesim.study.measures import TICKS, Measure, choose_measures, matching
-from rulesim.study.runs import Batch
-from rulesim.study.statistics import Effect, Margin, judge, paired
-from rulesim.study.summary import POINTS, joined_curves, mean_ignoring_gaps, thinned
+from rulesim.study.diff.gates import judge_gates
+from rulesim.study.diff.question import Asked, Question
+from rulesim.study.diff.running import Keep, Kept, Version, naming_side, run_up_to
+from rulesim.study.execution import Execution, stage_title
+from rulesim.study.measures import TICKS, Measure
+from rulesim.study.runs import Batch, Setup
+from rulesim.study.statistics import Effect, Margin, is_settled, judge, paired
+from rulesim.study.summary import POINTS, mean_ignoring_gaps
+from rulesim.study.targets import Judged
 
-DEFAULT_SEEDS = 64
-_FIRST_BLOCK = 32
-# Those of SplitMix64.
-_MIXERS = 0xBF58476D1CE4E5B9, 0x94D049BB133111EB
-_RANKS = {
-    "higher": 0,
-    "lower": 0,
-    "unclear": 1,
-    "equivalent": 2,
-    "added": 3,
-    "removed": 3,
-    "identical": 4,
-}
+Stopped = Literal["settled", "limit", "interrupted"]
+_RANKS = {"higher": 0, "lower": 0, "unclear": 1, "equivalent": 2, "identical": 4}
+_SINGLE_ROUNDING = 1e-4
+
+
+@dataclass
+class TargetChange:
+    # None if the version before lacks its metric.
+    before: Judged | None
+    after: Judged
+    is_identical: bool
+
+    @property
+    def outcome(self) -> Literal["made", "broke"] | None:
+        match self.before and self.before.verdict, self.after.verdict:
+            case "missed", "met":
+                return "made"
+            case "met", "missed":
+                return "broke"
+            case "met", "unclear" if self.after.lacks_values:
+                return "broke"
+        return None
+
+    @property
+    def is_settled(self) -> bool:
+        return self.is_identical or all(e.is_settled for e in (self.before, self.after) if e)
 
 
 @dataclass
 class Comparison:
+    """Of one version with the baseline."""
+
     before: Scenario
     after: Scenario
-    seeds: range
+    question: Question
     edits: list[Edit]
     # Even times through a run, in seconds.
     times: Floats
+    # Among several variants, what this one is called.
+    name: str = ""
+    seeds: range = range(0)
+    # None for a fixed count.
+    stopped: Stopped | None = None
     # The largest first.
     effects: list[Effect] = field(default_factory=list)
+    targets: list[TargetChange] = field(default_factory=list)
     # For each metric and side, its value in each seed.
     samples: dict[str, list[Values | None]] = field(default_factory=dict)
     # For each metric, the mean of after minus before, at even times.
@@ -63,199 +82,241 @@ class Comparison:
     divergence: Divergence | None = None
     blame: list[Share] | None = None
 
+    @property
+    def has_other_dt(self) -> bool:
+        return self.before.config.dt != self.after.config.dt
 
-@dataclass
-class _Kept:
-    """Of some runs. Each array has an item, or a row, for each."""
+    @property
+    def open(self) -> list[str]:
+        """What more seeds would have to settle."""
+        seeds, needs_shape = len(self.seeds), self.question.needs_shape
+        effects = [e for e in self.effects if e.is_chosen]
+        names = [e.name for e in effects if not is_settled(e, seeds, needs_shape(e.name))]
+        names += [each.after.target.name for each in self.targets if not each.is_settled]
+        return list(dict.fromkeys(names))
 
-    values: list[Values]
-    ticks: Ints
-    # Hashes of the state and the series that both sides have.
-    signatures: Ints
-    curves: Floats
-
-    @staticmethod
-    def joined(parts: list["_Kept"]) -> "_Kept":
-        return _Kept(
-            list(map(Values.joined, zip(*(part.values for part in parts), strict=True))),
-            np.concatenate([part.ticks for part in parts]),
-            np.concatenate([part.signatures for part in parts]),
-            joined_curves([part.curves for part in parts]),
-        )
-
-
-@dataclass
-class _Keep:
-    measures: list[Measure]
-    seeds: range
-    times: Floats
-    # None for a version between the two sides, of which only the values matter.
-    common: list[str] | None
-
-    def __call__(self, block: Block, scenario: Scenario) -> _Kept:
-        values = [measure.of(block, scenario) for measure in self.measures]
-        if self.common is None:
-            return _Kept(values, block.ticks, block.hashes[:0], self.times[:0])
-        ranks = [block.ranks[name] for name in self.common]
-        signatures = np.stack([block.hashes, _series_hashes(block, ranks)], axis=1)
-        curves = thinned(block, self.times, self.seeds)[:, ranks]
-        return _Kept(values, block.ticks, signatures, curves)
-
-
-def _series_hashes(block: Block, ranks: list[int]) -> Ints:
-    """A row's hash holds its tick, so the rows' hashes can be added up."""
-    words = block.words.view(np.uint64)
-    hashes = np.zeros(len(words), np.uint64)
-    for column in (0, *(1 + rank for rank in ranks)):
-        hashes ^= words[:, column]
-        for factor in _MIXERS:
-            hashes ^= hashes >> np.uint64(31)
-            hashes *= np.uint64(factor)
-    hashes ^= hashes >> np.uint64(31)
-    return np.add.reduceat(hashes, block.starts).view(np.int64)
-
-
-@contextmanager
-def naming_side(side: str) -> Iterator[None]:
-    try:
-        yield
-    except RulesimError as error:
-        for diagnostic in error.diagnostics:
-            diagnostic.notes = [*diagnostic.notes, f"this is in {side}"]
-        raise
-
-
-def _blocks(seeds: range) -> list[range]:
-    """Every version runs one block before any runs the next. Each doubles the seeds so far."""
-    blocks, start = [], 0
-    while start < len(seeds):
-        blocks.append(seeds[start : (start := max(2 * start, _FIRST_BLOCK))])
-    return blocks
+    @property
+    def gates(self) -> tuple[list[str], list[str]]:
+        return judge_gates(self.question.gates, self.effects)
 
 
 class Study:
     """Mistakes in what is asked for are raised when it is made, before anything runs."""
 
     def __init__(
-        self,
-        before: Scenario,
-        after: Scenario,
-        seeds: range,
-        metrics: Sequence[str] = (),
-        margins: Mapping[str, Margin] = {},
+        self, before: Scenario, after: Scenario | Mapping[str, Scenario], asked: Asked
     ) -> None:
-        self.sides, self.seeds, self.is_chosen = [before, after], seeds, bool(metrics)
-        self.measures: list[Measure] = choose_measures(metrics, self.sides)
-        self.labels = [measure.label for measure in self.measures]
-        self.margins = {
-            label: margin
-            for name, margin in margins.items()
-            for label in self.named(name, "--margin")
-        }
-        self.shared: Shared = shared_state(before.model, after.model)
-        columns = [list(metric_columns(side)) for side in self.sides]
-        self.common = [name for name in columns[0] if name in columns[1]]
-        longest = max(float(side.config.last_tick * side.config.dt) for side in self.sides)
-        self.times = np.linspace(
-            0, longest, min(POINTS, max(side.config.last_tick for side in self.sides) + 1)
-        )
+        """`after` is one version, or variants by name."""
+        self.before, self.is_pair = before, isinstance(after, Scenario)
+        self.afters = {"": after} if isinstance(after, Scenario) else after
+        sides = [before, *self.afters.values()]
+        self.question = question = Question(sides, asked)
+        self.seeds = range(question.first_seed, question.first_seed + question.counts[-1])
+        wanted = [*question.measures.values(), *(each.measure for each in question.targets)]
+        self.ranks = {measure: rank for rank, measure in enumerate(dict.fromkeys(wanted))}
+        self.shared = shared_state(before.model, sides[1].model)
+        columns = [metric_columns(side) for side in sides]
+        self.common = [name for name in columns[0] if all(name in each for each in columns)]
+        self.declares_ticks = any(TICKS in each for each in columns)
+        self.times = _even_times(sides)
+        self.keep = Keep(list(self.ranks), self.seeds, self.times, None)
 
-    def named(self, name: str, flag: str) -> list[str]:
-        """The compared values that go by this name, or failing that, that are taken from it."""
-        if name in self.labels:
-            return [name]
-        if taken := [
-            m.label for m in self.measures if name in (m.metric, m.metric.partition("[")[0])
-        ]:
-            return taken
-        if any(name in metric_columns(side) for side in self.sides):
-            message = f"`{flag}`: `{name}` is not among the metrics that are compared"
-            raise InputError(Diagnostic(Code.USAGE, message, help=f"add `--metric {name}`"))
-        return matching(name, self.labels, flag)
+    def run(
+        self, execution: Execution, blame: bool = False, survives_interrupt: bool = False
+    ) -> list[Comparison]:
+        """One for each version after. With `survives_interrupt`, Ctrl-C gives what is known."""
+        before = self.before
+        comparisons = [
+            Comparison(before, after, self.question, find_edits(before, after), self.times, name)
+            for name, after in self.afters.items()
+        ]
+        names = [f"the variant `{name}`" if name else "the version after" for name in self.afters]
+        sides = {"the version before": before} | dict(zip(names, self.afters.values(), strict=True))
+        versions = [self._version(name, side, execution) for name, side in sides.items()]
+        runs: list[Kept] = []
+        try:
+            runs = self._run_until_settled(comparisons, versions, execution)
+            if self.is_pair:
+                self._add_curves(comparisons[0], *runs)
+                execution.progress.stage("finding where it began")
+                self._find_start(comparisons[0], [each.batch.setup for each in versions], runs)
+            if self.is_pair and blame:
+                comparisons[0].blame = self._blame(comparisons[0], runs, execution)
+        except KeyboardInterrupt:
+            done = min(version.done for version in versions)
+            if not (survives_interrupt and done):
+                raise
+            runs = self._look(comparisons, versions, done)
+            if self.is_pair:
+                self._add_curves(comparisons[0], *runs)
+            for each in comparisons:
+                each.stopped = "interrupted"
+        return comparisons
 
-    def run(self, execution: Execution, blame: bool = False) -> Comparison:
-        before, after = self.sides
-        comparison = Comparison(before, after, self.seeds, find_edits(before, after), self.times)
-        versions = Versions(before, after, comparison.edits)
-        groups = versions.groups() if blame else []
-        keep = _Keep(self.measures, self.seeds, self.times, self.common)
-        batches: dict[str, Batch[_Kept]] = {}
-        for name, side in zip(("the version before", "the version after"), self.sides, strict=True):
-            with naming_side(name):
-                setup = execution.setup(side)
-                setup.compiled.engine.prepare([setup.compiled.program.state_hash(self.shared)])
-            batches[name] = Batch(setup, self.seeds, keep, hashed=self.shared)
-        setups = [batch.setup for batch in batches.values()]
-        for ids in needed_versions(groups):
-            version, edits = versions.having(ids), " and ".join(map(str, sorted(ids)))
-            assert version
-            name = f"the version with only edit {edits}, which `--blame` runs"
-            with naming_side(name):
-                setup = execution.setup(version, partial(version_having, before, after, ids))
-            batches[name] = Batch(setup, self.seeds, replace(keep, common=None))
+    def _version(self, name: str, side: Scenario, execution: Execution) -> Version:
+        with naming_side(name):
+            setup = execution.setup(side)
+            if not self.is_pair:
+                return Version(name, Batch(setup, self.seeds, self.keep))
+            setup.compiled.engine.prepare([setup.compiled.program.state_hash(self.shared)])
+        keep = replace(self.keep, common=self.common)
+        return Version(name, Batch(setup, self.seeds, keep, hashed=self.shared))
 
-        execution.progress.stage("running")
-        blocks = _blocks(self.seeds)
-        results = execution.results(
-            replace(batch, seeds=block) for block in blocks for batch in batches.values()
-        )
-        parts: list[list[_Kept]] = [[] for _ in batches]
-        for block in blocks:
-            for name, kept in zip(batches, parts, strict=True):
-                left = len(block)
-                with naming_side(name):
-                    while left:
-                        kept.append(next(results))
-                        left -= len(kept[-1].ticks)
-        next(results, None)
-        runs = list(map(_Kept.joined, parts))
-        self._judge(comparison, runs[0], runs[1])
+    def _run_until_settled(
+        self, comparisons: list[Comparison], versions: list[Version], execution: Execution
+    ) -> list[Kept]:
+        is_auto, still_open = self.question.looks is not None, list[str]()
+        for count in self.question.counts:
+            execution.progress.stage(stage_title(count, still_open) if is_auto else "running")
+            run_up_to(count, versions, execution)
+            runs = self._look(comparisons, versions, count)
+            still_open = (
+                comparisons[0].open if self.is_pair else [c.name for c in comparisons if c.open]
+            )
+            if not still_open:
+                break
+        for each in comparisons if is_auto else ():
+            each.stopped = "limit" if still_open else "settled"
+        return runs
 
-        execution.progress.stage("finding where it began")
+    def _look(
+        self, comparisons: list[Comparison], versions: list[Version], count: int
+    ) -> list[Kept]:
+        runs = [version.first(count) for version in versions]
+        for comparison, news in zip(comparisons, runs[1:], strict=True):
+            comparison.seeds = self.seeds[:count]
+            self._measure(comparison, runs[0], news)
+        judge([e for each in comparisons for e in each.effects], count, self.question.looks)
+        for each in comparisons:
+            each.effects.sort(key=lambda e: (_RANKS.get(e.verdict, 3), -e.relative_change))
+            each.identical = not self.is_pair and all(
+                e.verdict == "identical" for e in each.effects
+            )
+        return runs
+
+    def _values(self, measure: Measure, side: Scenario, runs: Kept) -> Values | None:
+        if not measure.applies_to(side):
+            return None
+        values, scale = runs.values[self.ranks[measure]], side.config.dt / self.before.config.dt
+        if scale != 1 and self._is_length(measure) and not measure.comparison:
+            # In the ticks of the version before, so that equal times are equal.
+            return Values(values.held * scale.numerator / scale.denominator, values.is_present)
+        return values
+
+    def _is_length(self, measure: Measure) -> bool:
+        return measure.metric == TICKS and not self.declares_ticks
+
+    def _measure(self, comparison: Comparison, olds: Kept, news: Kept) -> None:
+        question, looks = self.question, self.question.looks or 1
+        sides = [(comparison.before, olds), (comparison.after, news)]
+        comparison.effects, comparison.targets = [], []
+        for label, measure in question.measures.items():
+            if self._is_length(measure) and not (label in question.chosen or _lengths_vary(sides)):
+                continue
+            before, after = (self._values(measure, *side) for side in sides)
+            if before is None and after is None:
+                continue
+            comparison.samples[label] = [before, after]
+            margin = question.margins.get(label) or _rounding(comparison, before, after)
+            effect = paired(label, before, after, margin, measure.statistic, looks)
+            effect.is_chosen = question.must_settle(label)
+            comparison.effects.append(effect)
+        for target in question.targets:
+            before, after = (self._values(target.measure, *side) for side in sides)
+            if after is not None:
+                old = None if before is None else target.judge(before, looks)
+                is_same = before is not None and before.is_like(after)
+                comparison.targets.append(TargetChange(old, target.judge(after, looks), is_same))
+
+    def _add_curves(self, comparison: Comparison, olds: Kept, news: Kept) -> None:
+        old, new = (runs.curves.transpose(1, 0, 2) for runs in (olds, news))
+        ranks = {name: rank for rank, name in enumerate(self.common)}
+        for label, measure in self.question.measures.items():
+            if (rank := ranks.get(measure.metric)) is not None:
+                comparison.curves[measure.metric] = old[rank], new[rank]
+                comparison.gaps[label] = mean_ignoring_gaps(new[rank] - old[rank])
+
+    def _find_start(self, comparison: Comparison, setups: list[Setup], runs: list[Kept]) -> None:
         differs = (runs[0].signatures != runs[1].signatures).any(axis=1)
         seed = self.seeds[int(differs.argmax())] if differs.any() else None
+        is_alike = all(e.verdict in ("identical", "added", "removed") for e in comparison.effects)
+        if seed is not None and comparison.has_other_dt:
+            # Past tick 0 the worlds take other steps, so only what they show can be compared.
+            is_alike &= np.array_equal(runs[0].curves, runs[1].curves, equal_nan=True)
+            seed = seed if self._differ_at_once(setups, seed) else None
         comparison.divergence = None if seed is None else find_divergence(setups, seed, self.shared)
-        unchanged = all(
-            effect.verdict in ("identical", "added", "removed") for effect in comparison.effects
-        )
-        comparison.identical = unchanged and comparison.divergence is None
-        if blame:
-            comparison.blame = self._blame(comparison, groups, runs)
-        return comparison
+        comparison.identical = is_alike and comparison.divergence is None
 
-    def _judge(self, comparison: Comparison, olds: _Kept, news: _Kept) -> None:
-        lengths_vary = np.ptp([olds.ticks, news.ticks]) > 0
-        for rank, measure in enumerate(self.measures):
-            if (
-                measure.metric == TICKS
-                and TICKS not in self.common
-                and not (lengths_vary or self.is_chosen)
-            ):
-                continue
-            sides = zip(self.sides, (olds, news), strict=True)
-            before, after = comparison.samples[measure.label] = [
-                runs.values[rank] if measure.applies_to(side) else None for side, runs in sides
-            ]
-            comparison.effects.append(
-                paired(measure.label, before, after, self.margins.get(measure.label))
-            )
-        judge(comparison.effects, len(self.seeds))
-        comparison.effects.sort(
-            key=lambda effect: (_RANKS[effect.verdict], -effect.relative_change)
-        )
-        old, new = (runs.curves.transpose(1, 0, 2) for runs in (olds, news))
-        for measure in self.measures:
-            if measure.metric in self.common:
-                rank = self.common.index(measure.metric)
-                comparison.curves[measure.metric] = old[rank], new[rank]
-                comparison.gaps[measure.label] = mean_ignoring_gaps(new[rank] - old[rank])
+    def _differ_at_once(self, setups: list[Setup], seed: int) -> bool:
+        hashes = set()
+        for setup in setups:
+            simulation = Simulation(setup.scenario, setup.compiled)
+            simulation.start(seed)
+            hashes.add(simulation.state_hash(self.shared))
+        return len(hashes) > 1
 
-    def _blame(self, comparison: Comparison, groups: list[Group], runs: list[_Kept]) -> list[Share]:
-        versions = [frozenset[int](), frozenset[int]().union(*groups), *needed_versions(groups)]
+    def _blame(self, comparison: Comparison, runs: list[Kept], execution: Execution) -> list[Share]:
+        """The versions in between run only the seeds that the answer took."""
+        before, after, count = comparison.before, comparison.after, len(comparison.seeds)
+        effects = [
+            e for e in comparison.effects if e.verdict not in ("identical", "added", "removed")
+        ]
+        if not (effects and comparison.edits):
+            return []
+        execution.progress.stage("finding which edit did it")
+        maker = Versions(before, after, comparison.edits)
+        groups, between = maker.groups(), {}
+        for ids in needed_versions(groups):
+            scenario, edits = maker.having(ids), " and ".join(map(str, sorted(ids)))
+            assert scenario
+            name = f"the version with only edit {edits}, which `--blame` runs"
+            with naming_side(name):
+                setup = execution.setup(scenario, partial(version_having, before, after, ids))
+            between[ids] = Version(name, Batch(setup, self.seeds, self.keep))
+        if between:
+            run_up_to(count, list(between.values()), execution)
+        kept = {frozenset[int](): (before, runs[0]), maker.all: (after, runs[1])}
+        kept |= {
+            ids: (each.batch.setup.scenario, each.first(count)) for ids, each in between.items()
+        }
         shares: list[Share] = []
-        for effect in comparison.effects:
-            if groups and effect.verdict not in ("identical", "added", "removed"):
-                rank = self.labels.index(effect.name)
-                values = {ids: each.values[rank] for ids, each in zip(versions, runs, strict=True)}
-                shares += share_out(effect.name, groups, values)
+        for effect in effects:
+            measure = self.question.measures[effect.name]
+            values = {
+                ids: self._values(measure, side, each) or each.values[self.ranks[measure]]
+                for ids, (side, each) in kept.items()
+            }
+            shares += share_out(effect.name, groups, values, measure.statistic)
         return shares
+
+
+def _even_times(sides: list[Scenario]) -> Floats:
+    """Where the ticks differ in length, times that all the sides come to, if there are such."""
+    configs = [side.config for side in sides]
+    longest, dts = max(c.last_tick * c.dt for c in configs), {c.dt for c in configs}
+    if len(dts) > 1:
+        over = math.lcm(*(dt.denominator for dt in dts))
+        common = math.lcm(*(int(dt * over) for dt in dts))
+        if steps := int(longest * over // common):
+            return np.unique(np.linspace(0, steps, min(POINTS, steps + 1)).round()) * common / over
+    return np.linspace(0, float(longest), min(POINTS, max(c.last_tick for c in configs) + 1))
+
+
+def _lengths_vary(sides: list[tuple[Scenario, Kept]]) -> bool:
+    """Beyond the part of a tick by which one length of tick overshoots the other."""
+    a, b = (side.config for side, _ in sides)
+    if a.dt == b.dt:
+        return bool(np.ptp([runs.ticks for _, runs in sides]))
+    stopped = any(runs.ticks.min() < side.config.last_tick for side, runs in sides)
+    return stopped or abs(a.last_tick * a.dt - b.last_tick * b.dt) >= max(a.dt, b.dt)
+
+
+def _rounding(comparison: Comparison, before: Values | None, after: Values | None) -> Margin | None:
+    """Other steps round otherwise. Where that is all that differs, it is within a margin."""
+    if not (comparison.has_other_dt and before and after and after.held.dtype == float):
+        return None
+    is_single = "single" in (
+        side.config.precision for side in (comparison.before, comparison.after)
+    )
+    size = (_SINGLE_ROUNDING if is_single else ROUNDING) * float(np.abs(after.held).max())
+    return Margin(size) if np.allclose(before.held, after.held, 0, size) else None

@@ -1,0 +1,214 @@
+"""What a diff has to say, and in what order. The terminal, Markdown and the page all tell this."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from rulesim.diagnostics import counted
+from rulesim.report.targets import target_notes, target_tally
+from rulesim.study.diff.comparison import Comparison, TargetChange
+from rulesim.study.statistics import Effect
+
+# With no more metrics than this, and none chosen, each gets a row.
+_FEW = 8
+_NAMES_WIDTH = 48
+
+
+@dataclass
+class Story:
+    headline: str
+    seeds: str
+    # What must be read before any figure.
+    alerts: list[str]
+    rows: list[Effect]
+    # The metrics that have no row, and the sentences about them.
+    others: list[Effect]
+    about_others: list[str]
+    targets: list[TargetChange]
+    notes: list[str]
+
+
+def names(listed: Sequence[str], width: int = _NAMES_WIDTH) -> str:
+    shown = 1
+    while shown < len(listed) and len(", ".join(listed[: shown + 1])) <= width:
+        shown += 1
+    return ", ".join(listed[:shown]) + f" and {len(listed) - shown:,} more" * (shown < len(listed))
+
+
+def _names(effects: Sequence[Effect]) -> str:
+    return names([each.name for each in effects])
+
+
+def seeds_words(comparison: Comparison) -> str:
+    ending = {"limit": ", the limit", "interrupted": ", interrupted"}
+    seeds = counted(len(comparison.seeds), "seed")
+    return f"{seeds}, paired{ending.get(comparison.stopped or '', '')}"
+
+
+def story_of(comparison: Comparison, is_whole: bool = False, most_rows: int | None = None) -> Story:
+    """What was asked for always has a row, even past `most_rows`."""
+    effects, chosen = comparison.effects, comparison.question.chosen
+    by_name = {each.name: each for each in effects}
+    asked = [by_name[name] for name in chosen if name in by_name]
+    rest = [each for each in effects if each.name not in chosen]
+    lively = [each for each in rest if each.verdict != "identical"]
+    notable = [each for each in rest if each.has_changed or each.verdict in ("added", "removed")]
+    notable.sort(key=lambda each: not each.missing_differs)
+    if not comparison.question.has_list and len(lively) <= _FEW:
+        notable += [each for each in lively if each not in notable]
+    room = len(rest) if most_rows is None else max(most_rows - len(asked), 0)
+    rows = asked + (rest if is_whole else notable[:room])
+    has_row = {each.name for each in rows}
+    others = [each for each in effects if each.name not in has_row]
+    targets = comparison.targets
+    if not is_whole:
+        targets = [t for t in targets if not t.before or t.before.verdict != t.after.verdict]
+    return Story(
+        _headline(comparison),
+        seeds_words(comparison),
+        alerts(comparison),
+        rows,
+        others,
+        _about_others(others, bool(rows)),
+        targets,
+        [*_about_targets(comparison, targets), *notes([comparison], rows)],
+    )
+
+
+def _headline(comparison: Comparison) -> str:
+    effects, edits = comparison.effects, counted(len(comparison.edits), "edit")
+    if not effects:
+        return f"{edits}, and this model has no metrics to compare."
+    changed, whole = sum(each.has_changed for each in effects), counted(len(effects), "metric")
+    unclear = sum(e.verdict == "unclear" and e.is_chosen and not e.has_changed for e in effects)
+    subject = edits if comparison.edits else "Something that is not an edit"
+    if changed:
+        said = f"{subject} changed {changed:,} of {whole}"
+    elif not comparison.edits:
+        said = "No edits, and no change"
+    elif unclear:
+        said = f"{edits} made no clear change in {whole}"
+    else:
+        said = f"{edits} changed none of {whole}" if effects[1:] else f"{edits} made no change"
+    for outcome in ("broke", "made"):
+        if count := sum(each.outcome == outcome for each in comparison.targets):
+            said += f", and {outcome} {counted(count, 'target')}"
+    return f"{said}."
+
+
+def alerts(comparison: Comparison) -> list[str]:
+    seeds, lines = len(comparison.seeds), []
+    lacking = [each for each in comparison.effects if each.missing_differs]
+    for each in lacking[:3]:
+        before, after = (
+            f"{count:,} ({count / seeds:.0%})" if count else "0"
+            for count in (each.missing_before, each.missing_after)
+        )
+        lines.append(
+            f"{each.name} has no value in {after} of {seeds:,} runs now, against {before} before. "
+            "Its figures leave those runs out, so they cannot say which side is better."
+        )
+    return lines + [f"The same goes for {_names(lacking[3:])}."] * bool(lacking[3:])
+
+
+def _about_others(others: Sequence[Effect], has_rows: bool) -> list[str]:
+    def some(count: int) -> str:
+        return counted(count, "other" if has_rows else "metric")
+
+    changed = [e for e in others if e.has_changed or e.verdict in ("added", "removed")]
+    told = {each.name for each in changed}
+    same, small, unclear = (
+        [each for each in others if each.verdict == verdict and each.name not in told]
+        for verdict in ("identical", "equivalent", "unclear")
+    )
+    lines = [f"{some(len(changed))} changed too: {_names(changed)}."] if changed else []
+    sentences = []
+    if small:
+        spread = f"a fifth of {'their' if small[1:] else 'its'} spread"
+        own = [each.has_own_margin for each in small]
+        bound = "the margin" if all(own) else f"the margin, or {spread}" if any(own) else spread
+        sentences.append(f"{some(len(small))} did not move by more than {bound}.")
+    if same:
+        sentences.append(f"{some(len(same))} {'are' if same[1:] else 'is'} identical.")
+    lines += [" ".join(sentences)] if sentences else []
+    if unclear:
+        lines.append(
+            f"{some(len(unclear))} {'are' if unclear[1:] else 'is'} unclear: {_names(unclear)}."
+        )
+    return lines
+
+
+def _about_targets(comparison: Comparison, shown: Sequence[TargetChange]) -> list[str]:
+    told = {each.after.target.name for each in shown}
+    rest = [each.after for each in comparison.targets if each.after.target.name not in told]
+    missed = [each.target.name for each in rest if each.verdict == "missed"]
+    said = f"{'Other targets' if shown else 'Targets'} are as before: {target_tally(rest)}"
+    lacking = [each.after for each in shown if each.after.lacks_values]
+    lines = [f"{said}{f' (missed: {names(missed)})' if missed else ''}."] if rest else []
+    return lines + [note for note in target_notes(lacking) if not note.startswith("*")][:2]
+
+
+def notes(comparisons: Sequence[Comparison], rows: Sequence[Effect]) -> list[str]:
+    """The caveats of these rows, and what would settle the rest."""
+    first, lines = comparisons[0], []
+    seeds, effects = len(first.seeds), [e for each in comparisons for e in each.effects]
+    if any(each.verdict in ("identical", "equivalent") for each in effects):
+        # The rule of three: what is never seen in n trials has a chance below 3/n, at 95%.
+        doubt = f"Up to 3 in {seeds:,} other seeds could still differ by more than any of these."
+        lines.append(doubt if seeds > 3 else "So few seeds rule out little.")
+    if reasons := dict.fromkeys(each.rough for each in rows if each.rough):
+        lines.append(f"* rough: {'; '.join(reasons)}.")
+    holed = [e for e in rows if (e.missing_before or e.missing_after) and not e.missing_differs]
+    for each in holed[: 2 if len(comparisons) == 1 else 1]:
+        lines.append(
+            f"{each.name} has no value in {counted(each.missing_before, 'run')} before and "
+            f"{each.missing_after:,} after; {counted(each.pairs, 'seed')} can be compared."
+        )
+    pairs = {each.name: each.pairs for each in rows}
+    short = {s.metric: s.seeds for s in first.blame or [] if s.seeds < pairs.get(s.metric, 0)}
+    for name, count in list(short.items())[:2]:
+        lines.append(
+            f"The shares of {name} need not add up: only {counted(count, 'seed')} "
+            "had a value in every version that `--blame` ran."
+        )
+    unclear = [e for e in rows if e.verdict == "unclear" and not e.missing_differs]
+    if any((each.low or 0) * (each.high or 0) > 0 for each in unclear):
+        lines.append("An unclear interval can leave out 0 by chance, among this many.")
+    if any(_end_apart(each) for each in comparisons):
+        lines.append("The new `dt` does not divide the duration, so the runs end a little apart.")
+    return lines + _advice(comparisons)
+
+
+def _end_apart(comparison: Comparison) -> bool:
+    a, b = comparison.before.config, comparison.after.config
+    return 0 < abs(a.last_tick * a.dt - b.last_tick * b.dt) < max(a.dt, b.dt)
+
+
+def _advice(comparisons: Sequence[Comparison]) -> list[str]:
+    first = comparisons[0]
+    effects = [e for each in comparisons for e in each.effects if e.is_chosen]
+    unclear = [e for e in effects if e.verdict == "unclear" and not e.missing_differs]
+    if first.question.looks is None:
+        least = min(
+            (e for e in unclear if e.seeds_needed), key=lambda e: e.seeds_needed or 0, default=None
+        )
+        guess = f"; {least.name} may take about {least.seeds_needed:,}" if least else ""
+        return [f"`--seeds auto` goes on until what is unclear is settled{guess}."] * bool(unclear)
+    still_open = first.open if not first.name else [c.name for c in comparisons if c.open]
+    if not still_open:
+        return []
+    is_limit = first.stopped == "limit"
+    remedy = " Raise `--max-seeds`, or give a `--margin`." if unclear else " Raise `--max-seeds`."
+    return [f"Not yet settled: {names(still_open, 32)}.{remedy * is_limit}"]
+
+
+def blamed(comparison: Comparison, is_whole: bool = False) -> list[Effect]:
+    return [each for each in comparison.effects if each.has_moved or is_whole]
+
+
+def no_blame(comparison: Comparison) -> str:
+    """Why there is no table of shares, if that is worth saying."""
+    if len(comparison.edits) < 2 or comparison.stopped == "interrupted":
+        return ""
+    if comparison.blame is None:
+        return "add `--blame` to find out" * bool(blamed(comparison))
+    return "nothing moved, so there is nothing to share out"

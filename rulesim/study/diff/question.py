@@ -1,0 +1,161 @@
+"""What a diff is asked: the scenario's `[diff]` table, with the flags laid over it."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from rulesim.config.diff_table import DiffTable, Seeds
+from rulesim.config.entries import Entry
+from rulesim.config.scenario import Scenario
+from rulesim.config.schema import validate
+from rulesim.diagnostics import Code, Diagnostic, InputError
+from rulesim.locations import SCENARIOS
+from rulesim.study.diff.gates import OUTCOMES, SHAPES, Gate
+from rulesim.study.estimates import look_counts
+from rulesim.study.measures import Measure, choose_measures, matching
+from rulesim.study.statistics import Margin, read_margin
+from rulesim.study.targets import read_targets
+
+
+@dataclass
+class Asked:
+    """As written in flags, or in Python."""
+
+    seeds: Seeds | None = None
+    max_seeds: int | None = None
+    first_seed: int | None = None
+    metrics: Sequence[str] = ()
+    margins: Mapping[str, object] = field(default_factory=dict)
+    fail_on: Sequence[str] = ()
+    targets: Sequence[str] | Mapping[str, str] = ()
+
+
+class Question:
+    """Mistakes in what is asked are raised when it is made, before anything runs."""
+
+    def __init__(self, sides: Sequence[Scenario], asked: Asked) -> None:
+        """The first side is the baseline. The table and the targets are those of the second."""
+        self._sides, self._is_restricted = sides, bool(asked.metrics)
+        entry = sides[1].document.get("diff") or sides[0].document.get("diff")
+        table = validate(DiffTable, entry) if entry else DiffTable.model_construct()
+        self._count_seeds(asked, table)
+        self.measures = {each.label: each for each in choose_measures(asked.metrics, sides)}
+        # Those that are always shown. With none, all must be settled.
+        self.chosen = dict.fromkeys(self.measures if asked.metrics else ())
+        self.margins: dict[str, Margin] = {}
+        self.gates: list[Gate] = []
+        self._listed: dict[str, Measure] = {}
+        for each in entry.items("metrics") if entry else ():
+            with _placed(each, is_excused=self._is_restricted):
+                self._listed |= {
+                    m.label: m for m in choose_measures([each.value], sides, "metrics")
+                }
+        self._choose([] if self._is_restricted else list(self._listed.values()))
+        self.has_list = bool(self.chosen)
+        for each in entry.items("fail_on") if entry else ():
+            with _placed(each):
+                self._add_gate(each.value, "fail_on")
+        for written in asked.fail_on:
+            self._add_gate(written, "--fail-on")
+        for name, each in entry.at(["margins"]).value.items() if entry and table.margins else ():
+            margin = read_margin(name, each.plain, each.span)
+            with _placed(each, is_excused=self._is_restricted, is_key=True):
+                self._add_own_margin(name, margin)
+        for name, size in asked.margins.items():
+            labels = self._named(name, "--margin")
+            self.margins |= dict.fromkeys(labels, read_margin(name, size))
+        self.targets = read_targets(sides[1], asked.targets)
+
+    def _count_seeds(self, asked: Asked, table: DiffTable) -> None:
+        seeds = asked.seeds or ("auto" if asked.max_seeds else table.seeds)
+        if asked.max_seeds and seeds != "auto":
+            message = f"`--max-seeds` is for `--seeds auto`, and the seeds are fixed at {seeds:,}"
+            raise InputError(Diagnostic(Code.USAGE, message))
+        self.first_seed = (
+            self._sides[0].config.seed if asked.first_seed is None else asked.first_seed
+        )
+        # After how many seeds the answer is looked at.
+        self.counts = (
+            look_counts(asked.max_seeds or table.max_seeds) if seeds == "auto" else [seeds]
+        )
+        self.looks = len(self.counts) if seeds == "auto" else None
+
+    def must_settle(self, label: str) -> bool:
+        is_gated = any(gate.label == label for gate in self.gates)
+        return not self.has_list or label in self.chosen or is_gated
+
+    def needs_shape(self, label: str) -> bool:
+        return any(gate.label == label and gate.outcome in SHAPES for gate in self.gates)
+
+    def _choose(self, measures: list[Measure]) -> list[str]:
+        for each in measures:
+            if self.measures.setdefault(each.label, each) != each:
+                raise InputError(Diagnostic(Code.USAGE, f"two metrics are called `{each.label}`"))
+            self.chosen[each.label] = None
+        return [each.label for each in measures]
+
+    def _compared(self, name: str, flag: str) -> tuple[list[str], list[Measure]]:
+        """The labels that go by a name, or else are taken from it; and what it reads as."""
+        if name in self.measures:
+            return [name], []
+        try:
+            meant = choose_measures([name], self._sides, flag)
+        except InputError:
+            if any(mark in name for mark in "(@"):
+                raise
+            return matching(name, list(self.measures), flag), []
+        if same := [each.label for each in meant if each.label in self.measures]:
+            return same, meant
+        plain = {each.metric for each in meant if each.label == each.metric}
+        return [each.label for each in self.measures.values() if each.metric in plain], meant
+
+    def _named(self, name: str, flag: str) -> list[str]:
+        labels, meant = self._compared(name, flag)
+        if not labels and self._is_restricted:
+            message = f"`{flag}`: `{name}` is not among the metrics that are compared"
+            raise InputError(Diagnostic(Code.USAGE, message, help=f"add `--metric '{name}'`"))
+        return labels or self._choose(meant)
+
+    def _add_own_margin(self, name: str, margin: Margin) -> None:
+        labels, meant = self._compared(name, "margins")
+        # That of `leaks` is in leaks, and so is none for `share(leaks > 3)`.
+        is_plain = any(each.label == each.metric for each in meant)
+        fitting = [each for each in labels if not (is_plain and self.measures[each].comparison)]
+        self.margins |= dict.fromkeys(fitting, margin)
+
+    def _add_gate(self, written: str, flag: str) -> None:
+        name, _, outcome = (part.strip() for part in written.rpartition(":"))
+        if outcome not in OUTCOMES:
+            help = f"write METRIC:VERDICT or a lone VERDICT, which is one of: {', '.join(OUTCOMES)}"
+            raise InputError(Diagnostic(Code.USAGE, f"cannot read `{flag} {written}`", help=help))
+        if not name:
+            labels = list(self.measures)
+        elif flag.startswith("-"):
+            labels = self._named(name, flag)
+        else:
+            # The scenario's own gates hold whatever `--metric` says.
+            listed = [
+                m for label, m in self._listed.items() if name in (label, label.partition("[")[0])
+            ]
+            labels = self._choose(listed or choose_measures([name], self._sides, flag))
+        self.chosen |= dict.fromkeys(labels if name else ())
+        self.gates += [Gate(label, outcome, bool(name)) for label in labels]
+
+
+@contextmanager
+def _placed(entry: Entry, is_excused: bool = False, is_key: bool = False) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        # A bundled scenario may be extended with other rules, which lack its metrics.
+        if is_excused or entry.span.source.path.parent == SCENARIOS:
+            return
+        for each in error.diagnostics:
+            each.span = entry.key_span if is_key else entry.span
+        raise
+
+
+def check_own_question(scenario: Scenario) -> None:
+    """Raises for a mistake in its `[diff]` or its `[targets]`."""
+    if scenario.document.get("diff") or scenario.document.get("targets"):
+        Question([scenario, scenario], Asked())
