@@ -30,7 +30,7 @@ def _settings(given: Mapping[str, Any]) -> list[Setting]:
     ]
 
 
-def _texts(given: Sequence[str | Path] | str | Path) -> list[str]:
+def texts(given: Sequence[str | Path] | str | Path) -> list[str]:
     return [str(given)] if isinstance(given, str | Path) else list(map(str, given))
 
 
@@ -76,6 +76,10 @@ class Model:
             self._engine, jobs, cluster, on_notice=partial(warnings.warn, stacklevel=4)
         )
 
+    def _seeded(self, seed: int | None) -> Scenario:
+        given = [Setting("seed", whole("seed", seed), "--seed")] if seed is not None else []
+        return with_settings(self._scenario, given) if given else self._scenario
+
     def _seeds(self, first: int | None, count: int) -> range:
         first = self._scenario.config.seed if first is None else whole("seed", first)
         return range(first, first + whole("seeds", count, least=1))
@@ -105,7 +109,7 @@ class Model:
         from rulesim.study.measures import choose_measures
         from rulesim.study.measuring import Measuring, by_measure, nothing
 
-        measures = choose_measures(_texts(metrics), [self._scenario])
+        measures = choose_measures(texts(metrics), [self._scenario])
         wanted, keep = self._seeds(seed, seeds), Measuring(measures, nothing)
         with self._execution(jobs, cluster) as execution:
             blocks = execution.results([Batch(execution.setup(self._scenario), wanted, keep)])
@@ -157,6 +161,10 @@ def load(
     )
 
 
+def model_of(given: Model | str | Path) -> Model:
+    return given if isinstance(given, Model) else load(given)
+
+
 def diff(
     before: Model | str | Path,
     after: Model | str | Path | None = None,
@@ -186,20 +194,20 @@ def diff(
     if (after is None and not each) or (each and blame):
         message = "`blame` is for two versions" if each else "give a second version, or `each`"
         raise InputError(Diagnostic(Code.USAGE, message))
-    old = before if isinstance(before, Model) else load(before)
-    base = (after if isinstance(after, Model) else old if after is None else load(after))._scenario
+    old = model_of(before)
+    base = (old if after is None else model_of(after))._scenario
     if isinstance(each, Mapping):
         variants = {str(name) or "?": model._scenario for name, model in each.items()}
     else:
         tell = partial(warnings.warn, stacklevel=3)
-        variants = read_variants(base, _texts(each), partial(load_file, base), tell)
+        variants = read_variants(base, texts(each), partial(load_file, base), tell)
     asked = Asked(
         seeds if seeds in (None, "auto") else whole("seeds", seeds, least=1),
         None if max_seeds is None else whole("max_seeds", max_seeds, least=1),
         old._seeds(seed, 1)[0],
-        _texts(metrics),
+        texts(metrics),
         margins,
-        _texts(fail_on),
+        texts(fail_on),
         targets,
     )
     study = Study(old._scenario, variants or base, asked)

@@ -1,4 +1,3 @@
-import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -182,16 +181,11 @@ def _explain_command(
     is_unborn = found.field == EXISTS and found.earlier is None and found.after is False
     only_before = is_unborn or (found.earlier is not None and found.earlier == found.after)
     side, entity = (sides[0], found.entity_before) if only_before else (sides[1], found.entity)
-    words = ["rulesim", "explain", side.model]
+    words = ["explain", side.model]
     words += ["--rules", side.rules] if side.rules else []
     words += ["--rev", side.revision] if side.revision else []
     words += [word for path in side.extra for word in ("--with", str(path))]
-    for setting in (each for each in shared + side.changes if each.flag != "--seed"):
-        words += (
-            [setting.flag, str(setting.value)]
-            if setting.is_for_the_run
-            else ["--set", f"{setting.name}={setting.value}"]
-        )
+    words += o.flags_for(each for each in shared + side.changes if each.flag != "--seed")
     words += ["--seed", str(found.seed)]
     if entity:
         words += ["--entity", entity.name or str(entity.id)]
@@ -199,4 +193,4 @@ def _explain_command(
         words += ["--field", found.field]
     if found.field != EXISTS:
         words += ["--tick", str(found.tick)]
-    return shlex.join(words)
+    return o.command_of(words)

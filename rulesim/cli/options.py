@@ -1,8 +1,10 @@
 """The flags that commands share."""
 
 import logging
+import os
+import re
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from enum import StrEnum
 from pathlib import Path
@@ -138,8 +140,29 @@ def settings(
     ]
 
 
+def flags_for(given: "Iterable[Setting]") -> list[str]:
+    return [
+        word
+        for each in given
+        for word in (
+            (each.flag, str(each.value))
+            if each.is_for_the_run
+            else ("--set", f"{each.name}={each.value}")
+        )
+    ]
+
+
+def command_of(words: Sequence[str]) -> str:
+    """To paste into this platform's shell. Double quotes suit both cmd and PowerShell."""
+    if os.name != "nt":
+        return shlex.join(["rulesim", *words])
+    plain = re.compile(r"[\w.:/\\=+-]+")
+    quoted = (w if plain.fullmatch(w) else '"' + w.replace('"', '""') + '"' for w in words)
+    return " ".join(["rulesim", *quoted])
+
+
 def command_line() -> str:
-    return shlex.join(["rulesim", *arguments])
+    return command_of(arguments)
 
 
 def load_model(

@@ -39,6 +39,7 @@ def run(
     from rulesim.config.manifest import manifest_of
     from rulesim.report.diagnostics import show_diagnostics
     from rulesim.report.finals import Findings
+    from rulesim.report.matrices import matrices_of
     from rulesim.report.runs import show_log, show_run_json, show_runs
     from rulesim.runtime.blocks import digests_of
     from rulesim.storage.folder import RUN_OUTPUTS, OutputFolder, keep_runs, read_files
@@ -83,6 +84,7 @@ def run(
     samples = by_measure(measured)
     judged = [each.judge(v) for each, v in zip(targets, samples[len(measures) :], strict=True)]
     findings = Findings(runs, list(zip(measures, samples, strict=False)), judged)
+    findings.matrices = matrices_of(scenario, [each for each, _ in findings.measured])
     try:
         (show_run_json if json else show_runs)(scenario, compiled.engine.name, timing, findings)
     finally:

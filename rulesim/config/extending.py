@@ -44,8 +44,8 @@ def with_base(path: Path, named_at: Span | None, files: Files, extending: list[P
     base = with_base(base_path, named.span, files, [*extending, files.identity(path)])
     if any(document.get(key) for key in LENGTHS):
         base.value = {key: entry for key, entry in base.value.items() if key not in LENGTHS}
-    if document.get("sweep"):
-        base.value.pop("sweep", None)
+    for study in filter(document.get, ("sweep", "tune")):
+        base.value.pop(study, None)
     merged = merge(base, document)
     if document.get("change"):
         merged.value["change"].value = base.items("change") + document.items("change")

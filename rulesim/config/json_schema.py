@@ -11,6 +11,7 @@ from pydantic import BaseModel
 from rulesim.config.diff_table import DiffTable
 from rulesim.config.population_keys import MapTable, SpawnTable
 from rulesim.config.schema import ChangeTable, Limits, SimConfig, SweepTable
+from rulesim.config.tune_table import TuneTable
 from rulesim.language.ir import types
 from rulesim.language.ir.model import CheckedModel
 from rulesim.language.ir.nodes import Global
@@ -157,6 +158,10 @@ def json_schema(model: CheckedModel) -> Schema:
             "description": 'For a metric, the range that it should be in: "45%..55%", or "..180".',
         },
         "sweep": _table(_keys(SweepTable) | {"vary": {"type": "object", "properties": varied}}),
+        "tune": _table(
+            _keys(TuneTable)
+            | {"vary": _any_of({"type": "object", "properties": varied}, _array(_TEXT))}
+        ),
     }
     definitions = {
         "params": _params(model),

@@ -32,6 +32,8 @@ class Population(DraftReader):
         self._warnings: list[Diagnostic] = []
 
     def add_spawn(self, entry: Entry, pos: Entry | None = None) -> None:
+        if self._amends(entry):
+            return
         with self.recovering(entry):
             table = validate(SpawnTable, entry, lambda key: self._misplaced_field(entry, key))
             kind = self.record(entry.at(["kind"]), Entity, "kind")
@@ -51,6 +53,15 @@ class Population(DraftReader):
                 if spawn.name:
                     self.named[spawn.name] = Birth(kind, spawn.at)
                 self._sources.append(draft)
+
+    def _amends(self, entry: Entry) -> bool:
+        """One with only a name and fields changes the entity of that name, even a sheet's row."""
+        name, fields = entry.get("name"), entry.get("fields")
+        is_bare = name and fields and isinstance(fields.value, dict) and len(entry.value) == 2
+        if not (name and fields and is_bare and str(name.value) in self.named):
+            return False
+        self._draft_of(str(name.value)).fields.update(fields.value)
+        return True
 
     def _misplaced_field(self, entry: Entry, key: str) -> str:
         kind = self.model.types.get(str(entry.at(["kind"]).value))

@@ -38,6 +38,13 @@ def shown(value: Any) -> str:
     return text if len(text) <= 40 else f"{text[:37]}…"
 
 
+def as_typed(value: Any) -> str:
+    """What `--set` would read as this value."""
+    if isinstance(value, list | tuple):
+        return f"({','.join(map(as_typed, value))})"
+    return str(value).lower() if value is None or isinstance(value, bool) else str(value)
+
+
 def exact(number: float) -> Fraction:
     """The simple fraction that a float stands for: 0.1 is a tenth, and `1/60` a sixtieth."""
     simple = Fraction(number).limit_denominator(1_000_000)

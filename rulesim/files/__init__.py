@@ -2,10 +2,11 @@
 
 import math
 import os
+import re
 import time
 import unicodedata
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -28,8 +29,7 @@ def absolute(path: str | Path) -> Path:
     return Path(os.path.abspath(path))
 
 
-def decode(data: bytes) -> str:
-    """Text as editors and spreadsheets save it: UTF-8, UTF-16 or Windows-1252."""
+def _best_reading(data: bytes) -> charset_normalizer.CharsetMatch:
     # How plausible a text looks must not count: whatever is valid UTF-8 is read as that.
     match = charset_normalizer.from_bytes(
         data,
@@ -39,9 +39,24 @@ def decode(data: bytes) -> str:
         cp_isolation=["utf_8", "utf_16", "cp1252"],
         preemptive_behaviour=False,
     ).best()
-    if match is None or "\0" in (text := str(match)):
+    if match is None or "\0" in str(match):
         raise UnicodeError
+    return match
+
+
+def decode(data: bytes) -> str:
+    """Text as editors and spreadsheets save it: UTF-8, UTF-16 or Windows-1252."""
+    text = str(_best_reading(data))
     return unicodedata.normalize("NFC", text.replace("\r\n", "\n").replace("\r", "\n"))
+
+
+def encoded_like(original: bytes, lines: Sequence[str]) -> bytes:
+    """Edited lines of a file, with its encoding and its line ends."""
+    match = _best_reading(original)
+    ends = [*re.findall("\r\n|\r|\n", str(match)), ""]
+    text = "".join(line + end for line, end in zip(lines, ends, strict=False))
+    is_marked = match.bom and match.encoding == "utf_8"
+    return text.encode("utf_8_sig" if is_marked else match.encoding, errors="replace")
 
 
 class Files:

@@ -1,7 +1,8 @@
 """The table of what runs ended with: each metric's value, and over many seeds its distribution."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 from rich.console import RenderableType
@@ -10,6 +11,7 @@ from rich.table import Table
 from rulesim.report.charts import column_chart
 from rulesim.report.estimates import Digits, interval_text, value_text
 from rulesim.report.histograms import bins_for
+from rulesim.report.matrices import Matrix
 from rulesim.report.terminal import console, line, number, room_beside, sparkline, table, text
 from rulesim.runtime.blocks import Values
 from rulesim.study.estimates import FEW_SEEDS, MEAN, Estimate
@@ -31,10 +33,33 @@ class Findings:
     # What `--metric` asked for.
     asked: list[Measured] = field(default_factory=list)
     targets: list[Judged] = field(default_factory=list)
+    matrices: list[Matrix] = field(default_factory=list)
 
     @property
-    def shown(self) -> list[Measured]:
+    def measured(self) -> list[Measured]:
         return self.asked or [(Measure(n, n), each) for n, each in self.runs.finals.items()]
+
+    @cached_property
+    def shown(self) -> list[Measured]:
+        """Those that have a row of their own."""
+        in_matrices = {label for each in self.matrices for label in each.labels.values()}
+        return [each for each in self.measured if each[0].label not in in_matrices]
+
+    def cells(self, matrix: Matrix) -> tuple[dict[str, Estimate], Callable[[str], str], str]:
+        """Their estimates, how to write one, and how sure they are."""
+        wanted = set(matrix.labels.values())
+        found = {m.label: m.statistic.estimate(v) for m, v in self.measured if m.label in wanted}
+        if len(self.runs) == 1:
+            values = {m.label: v.tolist()[0] for m, v in self.measured if m.label in wanted}
+            return found, lambda label: number(values[label]), ""
+        digits = max(
+            (Digits.of(each.low, each.high, each.is_share) for each in found.values()),
+            key=lambda each: each.doubt,
+        )
+        doubt = f"each within ± {digits(digits.doubt)}, at 95%" * bool(digits.doubt)
+        holes = sum(0 < each.missing < len(self.runs) for each in found.values())
+        notes = [doubt, f"{holes:,} leave out runs that have no value" * bool(holes)]
+        return found, lambda label: digits(found[label].value), "; ".join(filter(None, notes))
 
     @property
     def subjects(self) -> dict[str, Values]:
@@ -83,13 +108,21 @@ def finals_lines(findings: Findings) -> list[RenderableType]:
     headings, written, notes = finals(findings)
     subjects = findings.subjects
     is_tall = bool(findings.asked) and len(subjects) <= _MOST_HISTOGRAMS
-    lines: list[RenderableType] = [
-        _table(findings, headings, written, bool(subjects) and not is_tall)
-    ]
+    lines: list[RenderableType] = []
+    if written:
+        lines.append(_table(findings, headings, written, bool(subjects) and not is_tall))
     lines += [text(f"  {note}", "dim") for note in notes]
     for name, values in subjects.items() if is_tall else ():
         lines += _histogram(name, values)
+    for matrix in findings.matrices:
+        lines += [""] * bool(lines) + _matrix(findings, matrix)
     return lines
+
+
+def _matrix(findings: Findings, matrix: Matrix) -> list[RenderableType]:
+    _, written, doubt = findings.cells(matrix)
+    heading = line((f"  {matrix.title}", "bold"), (f"  {doubt}" * bool(doubt), "dim"))
+    return [heading, *matrix.tables(lambda label: text(written(label)))]
 
 
 def _table(

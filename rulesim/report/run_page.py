@@ -7,6 +7,7 @@ import numpy as np
 from rulesim.config.scenario import Scenario
 from rulesim.report.finals import Findings, finals
 from rulesim.report.histograms import distributions
+from rulesim.report.matrices import Matrix
 from rulesim.report.pages.figures import (
     COLORS,
     Lines,
@@ -38,6 +39,12 @@ def settings_section(scenario: Scenario, varied: Sequence[str] = ()) -> Section:
     ]
     sheet = Sheet(["param", "value", "default, if other", "meaning"], rows, (1, 2), (0,), True)
     return Section("Params", sheet=sheet if rows else None)
+
+
+def _matrix_section(findings: Findings, matrix: Matrix) -> Section:
+    found, written, doubt = findings.cells(matrix)
+    figure = matrix.heat(lambda label: found[label].value)
+    return Section(matrix.title, doubt, figures=[figure], sheet=matrix.sheet(written))
 
 
 def run_page(scenario: Scenario, findings: Findings) -> Page:
@@ -83,8 +90,9 @@ def run_page(scenario: Scenario, findings: Findings) -> Page:
             sheet=Sheet(headings, rows, range(1, len(headings))) if rows else None,
             notes=notes,
         ),
+        *(_matrix_section(findings, each) for each in findings.matrices),
         Section("Over the seeds", figures=list(filter(None, histograms))),
         settings_section(scenario),
     ]
-    leads = [] if rows else [("This model has no metrics.", "")]
+    leads = [] if findings.measured else [("This model has no metrics.", "")]
     return Page(scenario.name, runs_title(scenario, runs), leads, sections)

@@ -148,7 +148,7 @@ def show_runs(
 ) -> None:
     runs = findings.runs
     show(line((scenario.name, "bold"), f"  {runs_title(scenario, runs)}"), "")
-    if findings.shown:
+    if findings.measured:
         show(*finals_lines(findings), "")
     else:
         show(

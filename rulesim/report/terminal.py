@@ -19,7 +19,7 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from rulesim.diagnostics import Code, Diagnostic, WriteError
+from rulesim.diagnostics import Code, Diagnostic, WriteError, visible
 from rulesim.storage.json_files import json_text
 
 # Of all the JSON that commands print.
@@ -31,7 +31,7 @@ _PLAIN = str.maketrans(
         **dict(zip(_BARS, "_.,-=+*#", strict=True)),
         **dict(zip("┌─│·├└▲▼✓✗×≈", "+-|:|+^v+xx~", strict=True)),
         **dict(zip("┤┐┘┼●░▒▓", "++++o-+*", strict=True)),
-        **{"→": "->", "←": "<-", "…": "...", "±": "+-"},
+        **{"→": "->", "←": "<-", "↓": "v", "…": "...", "±": "+-"},
     }
 )
 # Piped output is not wrapped to fit a window that is not there.
@@ -78,12 +78,13 @@ def is_unicode() -> bool:
     return str(encoding).lower().startswith("utf")
 
 
-def visible(content: str) -> str:
-    return _CONTROL.sub("?", content)
+def on_one_line(content: str) -> str:
+    """With nothing that breaks the line or turns it round."""
+    return _CONTROL.sub("?", visible(content))
 
 
 def text(content: str, style: str = "") -> Text:
-    safe = visible(content)
+    safe = on_one_line(content)
     return Text(safe if is_unicode() else safe.translate(_PLAIN), style)
 
 

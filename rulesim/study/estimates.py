@@ -33,6 +33,7 @@ class Estimate:
     high: float | None = None
     seeds: int = 0
     missing: int = 0
+    # It is shown as a percentage.
     is_share: bool = False
     # Why the interval may hold the truth less often than it should.
     rough: str = ""

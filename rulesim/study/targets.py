@@ -41,6 +41,7 @@ class Target:
     def judge(self, sample: Values, looks: int = 1) -> "Judged":
         """`sample` is what `measure.of` gave, and `looks` is as for `Statistic.estimate`."""
         found = self.measure.statistic.estimate(sample, looks)
+        found.is_share |= "%" in self.written
         low = -math.inf if found.low is None else found.low
         high = math.inf if found.high is None else found.high
         if found.value is None:

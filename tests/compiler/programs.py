@@ -6,7 +6,7 @@ from pathlib import Path
 HEAD = """
 param reach = 1
 param wide = 9.0
-param high = 7.0
+param high = 8.0
 space wide by high {edges}
 phases early, late
 param rate = 0.4 in 0..1

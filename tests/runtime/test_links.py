@@ -185,7 +185,7 @@ def test_explain_and_diff_tell_of_links(write, cli):
     life = " ".join(cli("explain", "a.rules", "--entity", 2, "--engine", "closures").out.split())
     assert "2 gains Tie 4, with Person 1 rule meet" in life
     assert "3 loses Tie 4, with Person 1 rule leave" in life
-    flags = ["--change", "second=false", "--seeds", 2, "--engine", "closures"]
+    flags = ["--change", "second=false", "--ticks", 2, "--seeds", 2, "--engine", "closures"]
     out = " ".join(cli("diff", "a.rules", *flags).out.split())
     assert (
         "rule meet, a.rules:10: Tie 4 `target` became Person 2 before, and becomes Person 3" in out

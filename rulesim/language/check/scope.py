@@ -24,6 +24,7 @@ from rulesim.language.ir.types import (
     Entity,
     Enum,
     Field,
+    ListOf,
     Record,
     Type,
     described,
@@ -113,12 +114,22 @@ class Scope:
             return expr
         if UNKNOWN in (expr.type, wanted):
             return t.Constant(expr.span, UNKNOWN, None)
+        match expr.type, wanted:
+            case ListOf(item=item), ListOf() as wider if types.converts(item, wider.item):
+                return self._converted_items(expr, item, wider)
         if not types.converts(expr.type, wanted):
             self.context.mistakes.append(mismatch(expr, wanted))
             return t.Constant(expr.span, UNKNOWN, None)
         if isinstance(expr, t.Constant) and wanted is FLOAT:
             return t.Constant(expr.span, FLOAT, float(expr.value))
         return t.Convert(expr.span, wanted, expr)
+
+    def _converted_items(self, items: t.Expr, item: Type, wanted: ListOf) -> t.Expr:
+        """Lists are values, so a `list[Person]` may stand for a `list[Node]`: it is copied."""
+        span, each = items.span, t.Local("this item", item, items.span)
+        loop = t.Loop(span, each, t.Items(span, item, items), None)
+        value = self.convert(t.LocalRead(span, item, each), wanted.item)
+        return t.Query(span, wanted, "list", loop, value, None, "")
 
     def definite(self, expr: s.Expr, hint: Type | None = None) -> t.Expr:
         """An expression that is neither optional nor a mistake."""

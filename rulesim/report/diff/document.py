@@ -63,6 +63,7 @@ def _findings_json(comparison: Comparison) -> dict[str, Any]:
                 "line": edit.span and edit.span.line,
                 "summary": "; ".join(edit.summary),
             }
+            | ({"row": edit.row.row or None, "cells": edit.row.cells} if edit.row else {})
             for edit in comparison.edits
         ],
         "metrics": list(map(_effect_json, comparison.effects)),

@@ -7,7 +7,7 @@ from rulesim.diagnostics import counted
 from rulesim.report.diff import words
 from rulesim.report.diff.ranking import story_of_variants
 from rulesim.report.diff.story import blamed, no_blame, story_of
-from rulesim.report.terminal import seconds, sparkline, visible
+from rulesim.report.terminal import on_one_line, seconds, sparkline
 from rulesim.study.diff.comparison import Comparison
 from rulesim.study.statistics import Effect
 
@@ -17,7 +17,7 @@ _LONGEST_TEXT, _LONGEST_COMMAND, _MOST_COLUMNS = 400, 4000, 12
 
 
 def _flat(content: str) -> str:
-    flat = visible(" ".join(content.split()))
+    flat = on_one_line(" ".join(content.split()))
     return flat if len(flat) <= _LONGEST_TEXT else f"{flat[: _LONGEST_TEXT - 1]}…"
 
 
@@ -37,7 +37,7 @@ def _block(command: str) -> list[str]:
     if len(command) > _LONGEST_COMMAND:
         return ["(The command is too long to show.)", ""]
     fence = "`" * max(3, 1 + max(map(len, re.findall("`+", command)), default=0))
-    return [f"{fence}sh", visible(command), fence, ""]
+    return [f"{fence}sh", on_one_line(command), fence, ""]
 
 
 def _table(
@@ -105,6 +105,11 @@ def _answer(comparison: Comparison, most: int) -> list[str]:
         for name, before, after, wanted, verdict in map(words.target_cells, story.targets)
     ]
     lines += effects(story.rows) + _table(words.TARGET_HEADINGS, targets, most, right=(1, 2))
+    for matrix in story.matrices:
+        sheet = matrix.sheet(lambda label: words.in_matrix(comparison.effect(label)))
+        rows = [list(map(_prose, row[: max(most, 2)])) for row in (sheet.headings, *sheet.rows)]
+        lines += [f"{_code(matrix.title)}: {words.MATRIX_KEY}", ""]
+        lines += _table(rows[0], rows[1:], most, sheet.numbers)
     lines += _list(story.about_others + story.notes, most)
     if story.others:
         summary = f"<details><summary>{counted(len(story.others), 'other metric')}</summary>"

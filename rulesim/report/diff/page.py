@@ -7,6 +7,7 @@ from rulesim.report.diff import words
 from rulesim.report.diff.ranking import story_of_variants
 from rulesim.report.diff.story import blamed, no_blame, story_of
 from rulesim.report.histograms import distributions
+from rulesim.report.matrices import Matrix
 from rulesim.report.pages.figures import (
     Figure,
     Interval,
@@ -51,6 +52,7 @@ def diff_page(comparison: Comparison, explain: str | None) -> Page:
         Section(
             "Targets", sheet=Sheet(words.TARGET_HEADINGS, targets, (1, 2)) if targets else None
         ),
+        *(_matrix_section(comparison, each) for each in story.matrices),
         Section("Over the seeds", figures=_distributions(comparison, story.rows)),
         Section(
             "Over time",
@@ -69,6 +71,15 @@ def diff_page(comparison: Comparison, explain: str | None) -> Page:
     title = f"{comparison.after.name}: before and after"
     subtitle = f"{story.headline} {story.seeds}."
     return Page(title, subtitle, _findings(comparison), sections, story.alerts)
+
+
+def _matrix_section(comparison: Comparison, matrix: Matrix) -> Section:
+    figures = [
+        matrix.heat(lambda label: comparison.effect(label).before, f"{matrix.title}, before"),
+        matrix.heat(lambda label: comparison.effect(label).after, f"{matrix.title}, after"),
+    ]
+    sheet = matrix.sheet(lambda label: words.in_matrix(comparison.effect(label)))
+    return Section(matrix.title, words.MATRIX_KEY, figures=figures, sheet=sheet)
 
 
 def _findings(comparison: Comparison) -> list[tuple[str, str]]:

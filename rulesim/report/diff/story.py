@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from rulesim.diagnostics import counted
+from rulesim.report.matrices import Matrix, matrices_of
 from rulesim.report.targets import target_notes, target_tally
 from rulesim.study.diff.comparison import Comparison, TargetChange
 from rulesim.study.statistics import Effect
@@ -11,6 +12,8 @@ from rulesim.study.statistics import Effect
 # With no more metrics than this, and none chosen, each gets a row.
 _FEW = 8
 _NAMES_WIDTH = 48
+# With fewer cells to show than this, rows say more than a matrix does.
+_FEW_CELLS = 4
 
 
 @dataclass
@@ -20,6 +23,7 @@ class Story:
     # What must be read before any figure.
     alerts: list[str]
     rows: list[Effect]
+    matrices: list[Matrix]
     # The metrics that have no row, and the sentences about them.
     others: list[Effect]
     about_others: list[str]
@@ -47,6 +51,10 @@ def seeds_words(comparison: Comparison) -> str:
 def story_of(comparison: Comparison, is_whole: bool = False, most_rows: int | None = None) -> Story:
     """What was asked for always has a row, even past `most_rows`."""
     effects, chosen = comparison.effects, comparison.question.chosen
+    matrices = _matrices(comparison)
+    if not is_whole:
+        in_matrices = {label for each in matrices for label in each.labels.values()}
+        effects = [e for e in effects if e.name not in in_matrices or e.missing_differs]
     by_name = {each.name: each for each in effects}
     asked = [by_name[name] for name in chosen if name in by_name]
     rest = [each for each in effects if each.name not in chosen]
@@ -67,11 +75,24 @@ def story_of(comparison: Comparison, is_whole: bool = False, most_rows: int | No
         seeds_words(comparison),
         alerts(comparison),
         rows,
+        matrices,
         others,
-        _about_others(others, bool(rows)),
+        _about_others(others, bool(rows or matrices)),
         targets,
         [*_about_targets(comparison, targets), *notes([comparison], rows)],
     )
+
+
+def _matrices(comparison: Comparison) -> list[Matrix]:
+    compared = {each.name for each in comparison.effects}
+    measures = [each for label, each in comparison.question.measures.items() if label in compared]
+    wanted = {each.name for each in comparison.effects if each.has_changed}
+    wanted |= comparison.question.chosen.keys()
+    return [
+        each.cut_to(wanted)
+        for each in matrices_of(comparison.after, measures)
+        if len(wanted.intersection(each.labels.values())) >= _FEW_CELLS
+    ]
 
 
 def _headline(comparison: Comparison) -> str:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 
 from rich.console import RenderableType
 from rich.text import Text
@@ -72,6 +73,9 @@ def _parts(
     parts = _opening(story.headline, story.seeds, story.alerts)
     if story.rows:
         parts.append(_effects(comparison, story.rows, is_whole))
+    for matrix in story.matrices:
+        parts.append(line((f"  {matrix.title}", "bold"), (f"  {words.MATRIX_KEY}", "dim")))
+        parts += matrix.tables(partial(_matrix_cell, comparison), None if is_whole else _width())
     parts += map(paragraph, story.about_others)
     if story.targets:
         rows = table("", "", "", "", header=False)
@@ -89,6 +93,11 @@ def _parts(
     else:
         parts += [_heading("Where it began", ""), paragraph(words.no_parting(comparison))]
     return parts + _blame(comparison, story, is_whole)
+
+
+def _matrix_cell(comparison: Comparison, label: str) -> Text:
+    effect = comparison.effect(label)
+    return text(words.in_matrix(effect), _style(effect))
 
 
 def _effects(comparison: Comparison, effects: Sequence[Effect], is_whole: bool) -> RenderableType:

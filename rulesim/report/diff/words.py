@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
-from rulesim.report.estimates import Digits, value_text
+from rulesim.report.estimates import Digits
 from rulesim.report.targets import MARKS
 from rulesim.report.terminal import number
 from rulesim.runtime.values import text_of
@@ -15,6 +16,7 @@ from rulesim.study.statistics import Effect
 
 _VERDICTS = {"higher": "▲ higher", "lower": "▼ lower", "equivalent": "≈ equivalent"}
 HEADINGS = ["metric", "before", "after", "change", "95% interval", "verdict"]
+MATRIX_KEY = "changes; = identical, ≈ equivalent, ? unclear"
 TARGET_HEADINGS = ["target", "before", "after", "wanted", "verdict"]
 
 
@@ -103,12 +105,20 @@ def finding(effect: Effect) -> str:
     return f"{arrow} {size} {effect.verdict}{span}{_star(effect)}{shape}"
 
 
+def in_matrix(effect: Effect) -> str:
+    if effect.has_moved:
+        return f"{digits_of(effect)(effect.change, signed=True)} {_VERDICTS[effect.verdict][0]}"
+    marks = {"identical": "=", "equivalent": "≈", "unclear": "?"}
+    return effect.shape or marks.get(effect.verdict, effect.verdict)
+
+
 def target_cells(target: TargetChange) -> list[str]:
     """Under `TARGET_HEADINGS`."""
     before, after = target.before, target.after
     was = f", was {before.verdict}" if before and before.verdict != after.verdict else ""
     outcome = f": the edit {target.outcome} it" if target.outcome else was
-    values = value_text(before.estimate) if before else "-", value_text(after.estimate)
+    digits = Digits.of(after.estimate.low, after.estimate.high, after.estimate.is_share)
+    values = digits(before.estimate.value if before else None), digits(after.estimate.value)
     return [after.target.name, *values, after.target.written, MARKS[after.verdict] + outcome]
 
 
@@ -123,6 +133,15 @@ def saving(effect: Effect) -> str:
         if ratio < 1e6
         else "all"
     )
+
+
+def _narrowed(field: str, earlier: Any, before: Any, after: Any) -> tuple[str, list[Any]]:
+    """Of a value for each of an enum's, the first that differs."""
+    if isinstance(before, dict) and isinstance(after, dict):
+        for key in (key for key in after if key in before and before[key] != after[key]):
+            was = earlier.get(key) if isinstance(earlier, dict) else None
+            return _narrowed(f"{field}[{key}]", was, before[key], after[key])
+    return field, [earlier, before, after]
 
 
 def parting(found: Divergence) -> str:
@@ -141,19 +160,12 @@ def parting(found: Divergence) -> str:
             f"{', '.join(where)}: {found.entity} {what} "
             f"{'now, and not before' if is_new else 'before, and not now'}"
         )
-    digits = next((n for n in (6, 10) if text_of(found.before, n) != text_of(found.after, n)), 17)
-    before, after = text_of(found.before, digits), text_of(found.after, digits)
-    subject = f"{found.entity} `{found.field}`" if found.entity else f"`{found.field}`"
-    old = (
-        f"stayed {before}"
-        if found.earlier is not None and found.earlier == found.before
-        else f"became {before}"
-    )
-    new = (
-        f"stays {after}"
-        if found.earlier is not None and found.earlier == found.after
-        else f"becomes {after}"
-    )
+    field, (earlier, *values) = _narrowed(found.field, found.earlier, found.before, found.after)
+    digits = next((n for n in (6, 10) if text_of(values[0], n) != text_of(values[1], n)), 17)
+    before, after = (text_of(each, digits) for each in values)
+    subject = f"{found.entity} `{field}`" if found.entity else f"`{field}`"
+    old = f"{'stayed' if earlier is not None and earlier == values[0] else 'became'} {before}"
+    new = f"{'stays' if earlier is not None and earlier == values[1] else 'becomes'} {after}"
     return f"{', '.join(where)}: {subject} {old} before, and {new} now"
 
 
@@ -178,6 +190,13 @@ def share_text(share: Share, effect: Effect) -> str:
     return digits(share.change, signed=True, unit=False) + spread
 
 
+def _group_name(comparison: Comparison, ids: Sequence[int]) -> str:
+    rows = [each.row.row if each.row else "" for each in comparison.edits if each.id in ids]
+    if all(rows):
+        return " + ".join(rows) or "interaction"
+    return f"edit{'s' * (len(ids) > 1)} {'+'.join(map(str, ids))}"
+
+
 def blame_rows(
     comparison: Comparison, effects: Sequence[Effect]
 ) -> tuple[list[str], list[tuple[Effect, list[Share]]]]:
@@ -186,8 +205,5 @@ def blame_rows(
     for share in comparison.blame or []:
         shares.setdefault(share.metric, []).append(share)
     groups = [share.edits for share in next(iter(shares.values()), [])]
-    headings = [
-        f"edit{'s' * (len(ids) > 1)} {'+'.join(map(str, ids))}" if ids else "interaction"
-        for ids in groups
-    ]
+    headings = [_group_name(comparison, ids) for ids in groups]
     return headings, [(each, shares[each.name]) for each in effects if each.name in shares]

@@ -19,6 +19,7 @@ from rulesim.study.diff.edits import Edit, find_edits
 from rulesim.study.diff.gates import judge_gates
 from rulesim.study.diff.question import Asked, Question
 from rulesim.study.diff.running import Keep, Kept, Version, naming_side, run_up_to
+from rulesim.study.estimates import MEAN
 from rulesim.study.execution import Execution, stage_title
 from rulesim.study.measures import TICKS, Measure
 from rulesim.study.runs import Batch, Setup
@@ -81,6 +82,9 @@ class Comparison:
     identical: bool = False
     divergence: Divergence | None = None
     blame: list[Share] | None = None
+
+    def effect(self, label: str) -> Effect:
+        return next(each for each in self.effects if each.name == label)
 
     @property
     def has_other_dt(self) -> bool:
@@ -234,7 +238,8 @@ class Study:
         for label, measure in self.question.measures.items():
             if (rank := ranks.get(measure.metric)) is not None:
                 comparison.curves[measure.metric] = old[rank], new[rank]
-                comparison.gaps[label] = mean_ignoring_gaps(new[rank] - old[rank])
+                if measure.statistic == MEAN and not measure.comparison:
+                    comparison.gaps[label] = mean_ignoring_gaps(new[rank] - old[rank])
 
     def _find_start(self, comparison: Comparison, setups: list[Setup], runs: list[Kept]) -> None:
         differs = (runs[0].signatures != runs[1].signatures).any(axis=1)

@@ -9,8 +9,16 @@ from typing import Any
 
 from rulesim.config.scenario import Scenario
 from rulesim.diagnostics import Span, counted
+from rulesim.language.ir.nodes import Routine
 from rulesim.language.syntax import nodes as s
-from rulesim.language.syntax.linker import REPEATABLE, Key, key_of, renamed
+from rulesim.language.syntax.linker import (
+    REPEATABLE,
+    Key,
+    is_repeatable,
+    key_of,
+    renamed,
+    unnumbered,
+)
 from rulesim.runtime.values import text_of
 from rulesim.study.diff.spawn_edits import changed_spawns, is_reordered
 from rulesim.study.diff.table_edits import RowEdit, row_edits
@@ -70,10 +78,7 @@ def matched_declarations(before: Scenario, after: Scenario) -> tuple[Declaration
                 families.setdefault(re.sub(r" \d+$", "", name), ([], []))[rank].append(declaration)
     matched: tuple[dict[s.Declaration, s.Declaration], ...] = {}, {}
     for name, (olds, news) in families.items():
-        a, b = ([s.shape(renamed(each, name)) for each in side] for side in (olds, news))
-        blocks = SequenceMatcher(None, a, b, autojunk=False).get_opcodes()
-        pairs = [pair for _, i, k, j, m in blocks for pair in zip_longest(olds[i:k], news[j:m])]
-        for number, pair in enumerate(pairs, 1):
+        for number, pair in enumerate(_paired(name, olds, news), 1):
             for found, each in zip(matched, pair, strict=True):
                 if each:
                     found[each] = renamed(each, f"{name} {number}" if number > 1 else name)
@@ -82,6 +87,26 @@ def matched_declarations(before: Scenario, after: Scenario) -> tuple[Declaration
         for found, side in zip(matched, sides, strict=True)
     )
     return {key_of(each): each for each in old}, {key_of(each): each for each in new}
+
+
+def _paired(
+    name: str, olds: list[s.Declaration], news: list[s.Declaration]
+) -> Iterator[tuple[s.Declaration | None, s.Declaration | None]]:
+    """One that has only moved is paired with itself, and one that was edited by its place."""
+    a, b = ([s.shape(renamed(each, name)) for each in side] for side in (olds, news))
+    blocks = SequenceMatcher(None, a, b, autojunk=False).get_opcodes()
+    edited = [block for block in blocks if block[0] != "equal"]
+    free, moved = [at for *_, j, m in edited for at in range(j, m)], {}
+    for old in (at for _, i, k, *_ in edited for at in range(i, k)):
+        if (new := next((at for at in free if b[at] == a[old]), None)) is not None:
+            moved[old] = new
+            free.remove(new)
+    for _, i, k, j, m in blocks:
+        yield from ((olds[at], news[moved[at]]) for at in range(i, k) if at in moved)
+        yield from zip_longest(
+            (olds[at] for at in range(i, k) if at not in moved),
+            (news[at] for at in range(j, m) if at not in moved.values()),
+        )
 
 
 def _declarations(before: Scenario, after: Scenario) -> Iterator[Edit]:
@@ -193,24 +218,23 @@ def _first_change(old: s.Declaration, new: s.Declaration) -> Span:
 
 def _order(before: Scenario, after: Scenario) -> Iterator[Edit]:
     """Moving a declaration matters only where source order breaks a tie."""
-    sequences = []
-    for model in (before.model, after.model):
-        ties: dict[str, object] = {rule.title: (rule.phase, rule.priority) for rule in model.rules}
-        ties |= {
-            hook.title: (hook.event.name, hook.priority, str(hook.behavior)) for hook in model.hooks
-        }
-        sequences.append(ties)
+    sequences, titles = [], dict[object, str]()
+    for side, matched in zip((before, after), matched_declarations(before, after), strict=True):
+        model, keys = side.model, {each.name.span: key for key, each in matched.items()}
+        tied: list[tuple[Routine, object]] = [(each, "setup") for each in model.setups]
+        tied += [(rule, (rule.phase, rule.priority)) for rule in model.rules]
+        tied += [(h, (h.event.name, h.priority, str(h.behavior))) for h in model.hooks]
+        sequences.append({keys[each.span]: tie for each, tie in tied})
+        for each, _ in tied:
+            place = f" ({each.span.place})" * is_repeatable(each.title)
+            titles[keys[each.span]] = unnumbered(each.title) + place
     old, new = sequences
     for tie in dict.fromkeys(new.values()):
-        a, b = (
-            [title for title in side if old.get(title) == tie == new.get(title)]
-            for side in (old, new)
-        )
+        a, b = ([key for key in side if old.get(key) == tie == new.get(key)] for side in (old, new))
         if a != b:
             first, second = next((y, x) for x, y in zip(a, b, strict=True) if x != y)
-            yield Edit(
-                "order", "order", [f"{first} now runs before {second}"], None, [("order", None)]
-            )
+            summary = f"{titles[first]} now runs before {titles[second]}"
+            yield Edit("order", "order", [summary], None, [("order", None)])
             return
 
 

@@ -153,9 +153,3 @@ def _placed(entry: Entry, is_excused: bool = False, is_key: bool = False) -> Ite
         for each in error.diagnostics:
             each.span = entry.key_span if is_key else entry.span
         raise
-
-
-def check_own_question(scenario: Scenario) -> None:
-    """Raises for a mistake in its `[diff]` or its `[targets]`."""
-    if scenario.document.get("diff") or scenario.document.get("targets"):
-        Question([scenario, scenario], Asked())
