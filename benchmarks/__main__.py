@@ -8,12 +8,14 @@ import sys
 from benchmarks import (
     calibration,
     classics,
+    deciding,
     edit_loop,
     everyday,
     live_view,
     many_runs,
     scaling,
     sweeps,
+    tuning,
     worlds,
 )
 
@@ -36,9 +38,13 @@ PARTS = {
     "frames": live_view.frames,
     "diff-cost": calibration.cost,
     "calibration": calibration.coverage,
+    "deciding": deciding.measure,
     "pairing": calibration.pairing,
     "picks": everyday.picks,
     "searches": calibration.searches,
+    "optimisers": tuning.optimisers,
+    "tune-army": tuning.army,
+    "tune-honesty": tuning.honesty,
 }
 
 if unknown := set(sys.argv[1:]) - PARTS.keys():

@@ -8,6 +8,7 @@ from rulesim.version import __version__
 if TYPE_CHECKING:
     from rulesim.api.model import Model, diff, load
     from rulesim.api.results import Diff, Run, Runs, Table
+    from rulesim.api.searches import Tuning, sweep, tune
     from rulesim.api.world import Entity, Event, World
     from rulesim.diagnostics import Diagnostic, InputError, InvariantError, RulesimError, RunError
 
@@ -24,17 +25,20 @@ __all__ = [
     "RunError",
     "Runs",
     "Table",
+    "Tuning",
     "World",
     "__version__",
     "diff",
     "load",
+    "sweep",
+    "tune",
 ]
 
 
 def __getattr__(name: str) -> Any:
     # On first use, so that the command line does not load what it has no need of.
     if name in __all__:
-        for module in ("diagnostics", "api.results", "api.world", "api.model"):
+        for module in ("diagnostics", "api.results", "api.world", "api.model", "api.searches"):
             if found := vars(import_module(f"rulesim.{module}")).get(name):
                 return found
     raise AttributeError(f"module 'rulesim' has no attribute {name!r}")

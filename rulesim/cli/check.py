@@ -50,6 +50,14 @@ def check(
                 from rulesim.study.sweep.plan import check_own_sweep
 
                 check_own_sweep(scenario)
+            if scenario.document.get("tune"):
+                from rulesim.study.tune.plan import check_own_tuning
+
+                check_own_tuning(scenario)
+            if scenario.document.get("diff") or scenario.document.get("targets"):
+                from rulesim.study.diff.question import Asked, Question
+
+                Question([scenario, scenario], Asked())
         except InputError as error:
             found += error.diagnostics
             continue

@@ -22,6 +22,7 @@ from rulesim.cli import (
     schema,
     sweep,
     test,
+    tune,
     watch,
 )
 from rulesim.diagnostics import InputError, RulesimError, WriteError
@@ -32,7 +33,7 @@ INTERRUPTED = 130
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 for command in (
     *(new.new, run.run, watch.watch, check.check, test.test, diff.diff, explain.explain),
-    *(sweep.sweep, params.params, schema.schema, lsp.lsp),
+    *(sweep.sweep, tune.tune, params.params, schema.schema, lsp.lsp),
 ):
     app.command()(command)
 app.command("list")(listing.listing)

@@ -1,0 +1,191 @@
+"""Whether `tune` finds what is there, with how many runs, and whether its word can be trusted."""
+
+import math
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+from scipy import optimize, special
+
+import rulesim
+from benchmarks.measuring import Row
+from benchmarks.tuning_problems import CASES, Case
+from rulesim.study.estimates import MEAN
+from rulesim.study.tune.gauges import ColumnGauge
+from rulesim.study.tune.problem import RESERVE, OutOfRuns, Problem, Trial, Wishes
+from rulesim.study.tune.search import Search
+from rulesim.study.tune.space import Space
+
+BUDGET, TRIES = 20_000, 20
+# The rivals judge each setting on this many shared seeds.
+SEEDS = 64
+
+
+def problem_of(case: Case, luck: np.ndarray, seed: int) -> Problem:
+    def runs(points: list[dict], seeds: range) -> list:
+        return [case.runs(np.array([*point.values()], float), seeds, luck) for point in points]
+
+    targets = [(ColumnGauge(at, MEAN, False), *ends) for at, ends in enumerate(case.ranges)]
+    objective = None if case.enough is None else (ColumnGauge(-1, MEAN, False), 1)
+    return Problem(Space(case.knobs), Wishes(targets, objective), runs, BUDGET, seed)
+
+
+def ours(problem: Problem) -> np.ndarray:
+    return Search(problem).run()
+
+
+def rival(minimise: Callable) -> Callable[[Problem], np.ndarray]:
+    """It is given the same aims, in a unit cube, and ends when they are reached."""
+
+    def solve(problem: Problem) -> np.ndarray:
+        space, seen = problem.space, list[tuple[float, int, Trial]]()
+
+        def gaps(units: np.ndarray) -> np.ndarray:
+            trial = problem.trial(space.snapped(space.at(np.clip(units, 0, 1))), SEEDS)
+            if not problem.has_scale:
+                problem.aim_from(trial)
+            found = np.full(problem.count + 1, 1e3)
+            if trial.runs is not None:
+                cost = problem.cost(trial.x, trial.values) if problem.wishes.objective else -20
+                misses = problem.gaps(trial.values, problem.aim) / problem.scale
+                found = np.append(misses, math.sqrt(max(cost + 20, 0)) / 5)
+            seen.append((float(found @ found), len(seen), trial))
+            if not found.any() or len(seen) > BUDGET // SEEDS * 3:
+                raise OutOfRuns
+            return found
+
+        with suppress(OutOfRuns):
+            minimise(gaps, space.units(space.start), problem.random)
+        return min(seen)[2].x
+
+    return solve
+
+
+@rival
+def least_squares(gaps: Callable, start: np.ndarray, random: np.random.Generator) -> None:
+    def slopes(at: np.ndarray) -> np.ndarray:
+        shifts = np.eye(len(at)) * 0.05
+        return np.transpose([(gaps(at + each) - gaps(at - each)) / 0.1 for each in shifts])
+
+    while True:
+        optimize.least_squares(gaps, start, slopes, bounds=(0, 1))
+        start = random.random(len(start))
+
+
+@rival
+def cma_es(gaps: Callable, start: np.ndarray, random: np.random.Generator) -> None:
+    from cmaes import CMA
+
+    bounds = np.tile([0.0, 1.0], (len(start), 1))
+    optimiser = CMA(start, 0.2, bounds, seed=int(random.integers(2**31)))
+    while True:
+        asked = [optimiser.ask() for _ in range(optimiser.population_size)]
+        optimiser.tell([(each, float((gaps(each) ** 2).sum())) for each in asked])
+
+
+@rival
+def optuna_tpe(gaps: Callable, start: np.ndarray, random: np.random.Generator) -> None:
+    import optuna
+
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    sampler = optuna.samplers.TPESampler(seed=int(random.integers(2**31)), multivariate=True)
+    study = optuna.create_study(sampler=sampler)
+    while True:
+        trial = study.ask()
+        units = np.array([trial.suggest_float(str(at), 0, 1) for at in range(len(start))])
+        study.tell(trial, float((gaps(units) ** 2).sum()))
+
+
+def tried(solve: Callable[[Problem], np.ndarray], make: Callable, tries: int = TRIES) -> str:
+    """How often the true means at the answer are as wanted, and the median of the runs used."""
+    luck, solved, used = np.random.default_rng(0).normal(size=(100_003, 56)), 0, []
+    for rank in range(tries):
+        case = make(np.random.default_rng(rank))
+        problem = problem_of(case, luck, 5000 * rank)
+        solved += case.is_solved(solve(problem))
+        used.append(BUDGET * (1 - RESERVE) - problem.left)
+    return f"{solved / tries:.0%}, {np.median(used):,.0f}"
+
+
+def optimisers() -> Iterator[Row]:
+    yield ["problem", "`tune`", "least squares", "CMA-ES", "Optuna's TPE"]
+    for name, make in CASES.items():
+        rivals = (tried(each, make) for each in (ours, least_squares, cma_es))
+        # It takes a hundred times as long to choose a setting.
+        yield [name, *rivals, tried(optuna_tpe, make, 4)]
+
+
+def army() -> Iterator[Row]:
+    yield ["tries", "met", "true on 20,000 other seeds", "runs: median, most"]
+    game, met, true, used = rulesim.load("army"), 0, 0, []
+    costs = {f"Unit.{name}.cost": row["cost"] for name, row in game.tables["Unit"].items()}
+    for rank in range(TRIES):
+        knocks = np.random.default_rng(rank).uniform(0.7, 1.3, len(costs))
+        off = game.set({n: round(c * k) for (n, c), k in zip(costs.items(), knocks, strict=True)})
+        found = rulesim.tune(off, ["Unit.*.cost=±40%"], seed=100_000 * rank)
+        rates = found.model.measure(["win_rate"], seeds=20_000, seed=10**7).values()
+        met += found.verdict == "met"
+        true += all(0.45 <= each["value"] <= 0.55 for each in rates)
+        used.append(found.runs)
+    yield [str(TRIES), str(met), str(true), f"{np.median(used):,.0f}, {max(used):,}"]
+
+
+DUEL = """
+param skill = 0.0 in -3..3
+param rate = 1.0 in 0.1..10
+metric won = chance(1 / (1 + exp(-skill)))
+metric wait = exponential(1 / rate)
+"""
+GROWTH = """
+param rate = 0.5 in 0.05..2
+param most = 100.0 in 20..2000
+param luck = false
+var n = 20.0
+rule grow:
+    let births = max(rate * n * (1 - n / most), 0)
+    n += poisson(births) if luck else births
+metric n = n
+"""
+
+
+def honesty(trials: int = 200) -> Iterator[Row]:
+    yield ["question", "share", "of"]
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        (folder / "duel.rules").write_text(DUEL, encoding="utf-8")
+        (folder / "growth.rules").write_text(GROWTH, encoding="utf-8")
+        truths = _met_and_true(rulesim.load(folder / "duel.rules").set(ticks=0), trials)
+        yield ["`met` is true", f"{np.mean(truths):.1%}", f"{len(truths)} searches that said so"]
+        for noise in ("of one run", "of counting", "of both"):
+            growth = rulesim.load(folder / "growth.rules").set(
+                ticks=20, luck=noise != "of counting"
+            )
+            held = [each for n in range(trials // 2) for each in _fit(growth, noise, folder, n)]
+            yield [
+                f"a fit's interval holds the truth, with the noise {noise}",
+                f"{np.mean(held):.1%}",
+                f"{len(held)} intervals",
+            ]
+
+
+def _met_and_true(model: rulesim.Model, trials: int) -> list[bool]:
+    """The ranges are narrow for the budget, so that it is tempted."""
+    wanted, truths = {"won": "62%..70%", "p90(wait)": "0.9..1.2"}, []
+    for trial in range(trials):
+        found = rulesim.tune(model, ["skill", "rate"], targets=wanted, seed=50_000 * trial, jobs=1)
+        won, wait = special.expit(found.params["skill"]), math.log(10) / found.params["rate"]
+        truths += [0.62 <= won <= 0.7 and 0.9 <= wait <= 1.2] * (found.verdict == "met")
+    return truths
+
+
+def _fit(model: rulesim.Model, noise: str, folder: Path, trial: int) -> list[bool]:
+    random = np.random.default_rng(trial)
+    truth = {"rate": random.uniform(0.3, 0.7), "most": random.uniform(300, 900)}
+    series = model.set(truth).run(seed=10**9 + trial).series["n"][1:]
+    series = series if noise == "of one run" else random.poisson(series)
+    rows = "".join(f"{tick},{value}\n" for tick, value in enumerate(series, 1))
+    (path := folder / f"{noise} {trial}.csv").write_text(f"tick,n\n{rows}", encoding="utf-8")
+    found = rulesim.tune(model, [*truth], fit=path, budget=4000, seed=5000 * trial, jobs=1)
+    return [low <= truth[name] <= high for name, (low, high) in found.intervals.items()]

@@ -1,0 +1,104 @@
+"""Sweeps and tunings, as their commands run them."""
+
+import json
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from rulesim.api.model import Model, model_of, texts
+from rulesim.api.world import whole
+from rulesim.config.axes import flags_of
+from rulesim.config.scenario import Setting
+from rulesim.files import absolute
+
+Varied = Sequence[str] | Mapping[str, Any] | str
+
+
+def _varied(given: Varied) -> list[Setting]:
+    if isinstance(given, Mapping):
+        listed = {n: v if isinstance(v, str) else list(v) for n, v in given.items()}
+        return [Setting(name, values, "--vary") for name, values in listed.items()]
+    return flags_of(texts(given))
+
+
+def _count(name: str, given: int | None) -> int | None:
+    return None if given is None else whole(name, given, least=1)
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """Each part is as in `rulesim tune --json`, but `targets` go by name."""
+
+    verdict: str
+    runs: int
+    params: dict[str, Any]
+    intervals: dict[str, tuple[float, float]]
+    targets: dict[str, dict[str, Any]]
+    objective: dict[str, Any] | None
+    fit: dict[str, Any] | None
+    failures: list[dict[str, Any]] = field(repr=False)
+    # With the values that were found.
+    model: Model = field(repr=False)
+
+
+def tune(
+    model: Model | str | Path,
+    vary: Varied = (),
+    *,
+    targets: Mapping[str, str] = {},
+    maximize: str | None = None,
+    minimize: str | None = None,
+    fit: str | Path | None = None,
+    budget: int | None = None,
+    seed: int | None = None,
+    jobs: int | None = None,
+    cluster: Any = None,
+) -> Tuning:
+    """Finds the values that meet the targets, or fit the data. The options are the command's."""
+    from rulesim.report.tune.words import tune_json
+    from rulesim.study.sweep.running import Sweep
+    from rulesim.study.tune import tuning
+    from rulesim.study.tune.plan import Asked, Plan, read_measures
+
+    loaded = model_of(model)
+    data = absolute(fit) if fit else None
+    asked = Asked(_varied(vary), targets, maximize, minimize, data, _count("budget", budget))
+    plan = Plan(loaded._seeded(seed), asked, partial(warnings.warn, stacklevel=4))
+    with loaded._execution(jobs, cluster) as execution:
+        runs = Sweep(execution.setup(plan.as_run), plan.measures, execution, None, read_measures)
+        found = tune_json(tuning.Tuning(plan, runs).run())
+    parts = {name: found[name] for name in Tuning.__dataclass_fields__ if name in found}
+    parts["targets"] = {each["name"]: each for each in found["targets"]}
+    return Tuning(**parts, model=loaded.set(found["params"]))
+
+
+def sweep(
+    model: Model | str | Path,
+    vary: Varied = (),
+    *,
+    sample: int | None = None,
+    sobol: int | None = None,
+    goal: str | None = None,
+    metrics: Sequence[str] = (),
+    seeds: int | None = None,
+    seed: int | None = None,
+    jobs: int | None = None,
+    cluster: Any = None,
+) -> dict[str, Any]:
+    """Runs a model over ranges of params, and gives what `rulesim sweep --json` prints."""
+    from rulesim.config.sweep import Asked, read_design
+    from rulesim.report.sweep.words import sweep_json
+    from rulesim.study.sweep.plan import Plan
+    from rulesim.study.sweep.running import Sweep
+
+    loaded = model_of(model)
+    scenario = loaded._seeded(seed)
+    asked = Asked(_varied(vary), _count("sample", sample), None, goal, _count("seeds", seeds))
+    asked.metrics, asked.sobol = texts(metrics), _count("sobol", sobol)
+    plan = Plan(scenario, read_design(scenario, asked))
+    with loaded._execution(jobs, cluster) as execution:
+        swept = plan.run(Sweep(execution.setup(scenario), plan.measures, execution))
+    return dict(json.loads("".join(sweep_json(swept))))

@@ -1,0 +1,121 @@
+import os
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from rulesim.cli import options as o
+from rulesim.cli.outputs import Outputs
+from rulesim.diagnostics import RunError, counted
+
+if TYPE_CHECKING:
+    from rulesim.study.tune.tuning import Tuned
+
+
+def tune(
+    model: o.Model,
+    vary: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME=RANGE",
+            help="What may change: crit, 'cost=50..400:5', 'Unit.*.cost=±40%'. Repeatable.",
+        ),
+    ] = None,
+    target: o.Target = None,
+    maximize: Annotated[str | None, typer.Option(metavar="METRIC", help="Make it large.")] = None,
+    minimize: Annotated[str | None, typer.Option(metavar="METRIC", help="Make it small.")] = None,
+    fit: Annotated[
+        Path | None, typer.Option(metavar="FILE.csv", help="Match these observed series.")
+    ] = None,
+    budget: Annotated[
+        int | None, typer.Option(metavar="N", min=1, max=10**8, help="The most runs: 20,000.")
+    ] = None,
+    seed: o.Seed = None,
+    ticks: o.Ticks = None,
+    duration: o.Duration = None,
+    set: o.Set = None,
+    extra: o.With = None,
+    engine: o.Engine = o.EngineChoice.auto,
+    jobs: o.Jobs = None,
+    cluster: o.Cluster = None,
+    json: o.Json = False,
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Write tuned.toml here. The same command again resumes."),
+    ] = None,
+    report: o.Report = None,
+    plot: o.Plot = None,
+) -> None:
+    """Find the numbers that meet the targets, or that fit observed data."""
+    from rulesim.config.axes import flags_of
+    from rulesim.files import absolute
+    from rulesim.report.diagnostics import show_diagnostics
+    from rulesim.report.terminal import notice, show_json
+    from rulesim.report.tune.page import tune_page
+    from rulesim.report.tune.terminal import show_tuned
+    from rulesim.report.tune.words import tune_json
+    from rulesim.storage.sweep_store import SweepFolder
+    from rulesim.study.sweep.running import Sweep
+    from rulesim.study.tune.plan import Asked, Plan, read_measures
+    from rulesim.study.tune.tuning import Tuning
+
+    outputs = Outputs(report, plot, out)
+    scenario, stored = o.load_model(model, extra, o.settings(set, seed, ticks, duration))
+    data = absolute(fit) if fit else None
+    plan = Plan(
+        scenario,
+        Asked(flags_of(vary or ()), target or (), maximize, minimize, data, budget),
+        notice,
+    )
+    show_diagnostics([*scenario.notices, *(plan.observed.warnings if plan.observed else ())])
+    with ExitStack() as stack:
+        execution = stack.enter_context(o.executing(engine, jobs, cluster))
+        setup, folder = execution.setup(plan.as_run), None
+        if out:
+            values = {each.name: [each.value(each.ends[0])] for each in plan.knobs}
+            study = {"tune": plan.description}
+            folder = SweepFolder(out, setup.scenario, study, values, plan.measures, False, "csv")
+            if news := stack.enter_context(folder).news:
+                notice(news)
+        try:
+            tuned = Tuning(
+                plan, Sweep(setup, plan.measures, execution, folder, read_measures)
+            ).run()
+        except (KeyboardInterrupt, RunError):
+            if folder:
+                notice(f"{out} keeps {counted(folder.runs, 'run')}; the same command goes on")
+            raise
+        if folder:
+            folder.finish([], [])
+    words = _kept(tuned, model, out) if out and not stored else _as_flags(tuned, model, extra)
+    command = o.command_of(words)
+    try:
+        show_json(tune_json(tuned) | {"diff": command}) if json else show_tuned(tuned, command)
+    finally:
+        outputs.write(lambda: tune_page(tuned, command))
+    raise typer.Exit(0 if tuned.verdict in ("met", "best") else 1)
+
+
+def _kept(tuned: "Tuned", model: str, out: Path) -> list[str]:
+    from rulesim.storage.tuned_files import write_tuned
+    from rulesim.study.targets import read_targets
+
+    scenario = tuned.plan.scenario
+    # Those of `--target` go into the file too, so that `rulesim test` keeps to them.
+    own = read_targets(scenario)
+    targets = {each.name: each.written for each in tuned.plan.targets if each not in own}
+    before, after = write_tuned(out, scenario, tuned.changes, targets)
+    return ["diff", os.fspath(out / before.name) if before else model, os.fspath(out / after.name)]
+
+
+def _as_flags(tuned: "Tuned", model: str, extra: list[Path] | None) -> list[str]:
+    """A diff's `--with` is for one side only, so with that it is a `run`."""
+    from rulesim.config.values import as_typed
+
+    flag, words = ("--set", ["run", model]) if extra else ("--change", ["diff", model])
+    words += [word for path in extra or () for word in ("--with", str(path))]
+    words += o.flags_for(tuned.plan.scenario.request.settings)
+    for name, value in (tuned.changes or tuned.params).items():
+        words += [flag, f"{name}={as_typed(value)}"]
+    return words

@@ -1,0 +1,181 @@
+"""What a tuning is asked: the scenario's `[tune]` table, with the flags laid over it."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rulesim.config.axes import Written, flags_of, flattened, refuse
+from rulesim.config.entries import Entry
+from rulesim.config.knobs import read_knobs
+from rulesim.config.observed import Observed, read_observed
+from rulesim.config.scenario import Scenario, Setting, with_settings
+from rulesim.config.schema import validate
+from rulesim.config.tune_table import LEAST_BUDGET, TuneTable
+from rulesim.runtime.blocks import Block, Values
+from rulesim.runtime.results import metric_columns
+from rulesim.study.measures import Measure, choose_measures
+from rulesim.study.sweep.means import is_share
+from rulesim.study.targets import Target, read_targets
+from rulesim.study.tune.fitting import weights_of
+from rulesim.study.tune.gauges import ColumnGauge
+from rulesim.study.tune.problem import Wishes
+
+# Starts the label of a measure that is an observation. No metric's name can.
+_OBSERVED = "fit "
+
+
+@dataclass
+class Asked:
+    """As written in flags, or in Python."""
+
+    vary: Sequence[Setting] = ()
+    targets: Sequence[str] | Mapping[str, str] = ()
+    maximize: str | None = None
+    minimize: str | None = None
+    fit: Path | None = None
+    budget: int | None = None
+
+
+class Plan:
+    """Mistakes in what is asked are raised when it is made, before anything runs."""
+
+    def __init__(
+        self, scenario: Scenario, asked: Asked, on_notice: Callable[[str], None] = lambda _: None
+    ) -> None:
+        held = scenario.document.get("tune")
+        table = validate(TuneTable, held, _misplaced) if held else TuneTable.model_construct()
+        self.scenario, self.budget = scenario, asked.budget or table.budget
+        if self.budget < LEAST_BUDGET:
+            raise refuse(f"a budget is at least {LEAST_BUDGET} runs")
+        written = [(each.name, each.entry) for each in asked.vary]
+        self.knobs = read_knobs(scenario, written or _varied(held), on_notice)
+        self.targets = read_targets(scenario, asked.targets)
+        fit_at = None
+        if held and not (asked.maximize or asked.minimize or asked.fit):
+            named = held.get("fit")
+            asked = replace(asked, maximize=table.maximize, minimize=table.minimize)
+            asked.fit, fit_at = (named.path, named.span) if named else (None, None)
+        if sum(map(bool, (asked.maximize, asked.minimize, asked.fit))) > 1:
+            raise refuse("give only one of `--maximize`, `--minimize` and `--fit`")
+        self.objective = _objective(scenario, asked)
+        self.observed: Observed | None = None
+        if asked.fit:
+            self.observed = read_observed(scenario, [*metric_columns(scenario)], asked.fit, fit_at)
+        if not (self.targets or self.objective or self.observed):
+            help = "add `--target 'won=45%..55%'`, `--maximize METRIC` or `--fit FILE.csv`"
+            raise refuse("say what the game should be like", help=help)
+        self.measures = self._measures()
+
+    def _measures(self) -> list[Measure]:
+        """The targets, the objective and then the observations, each with a label of its own."""
+        dt, measures = self.scenario.config.dt, [each.measure for each in self.targets]
+        if self.objective:
+            measures.append(replace(self.objective[0], label=f"best {self.objective[0].label}"))
+        return measures + [
+            Measure(f"{_OBSERVED}{rank}: {each.metric}", each.metric, at=each.tick * dt)
+            for rank, each in enumerate(self.observed.points if self.observed else (), 1)
+        ]
+
+    @property
+    def as_run(self) -> Scenario:
+        """A fit needs no tick past its data."""
+        if self.targets or not self.observed:
+            return self.scenario
+        last = max(each.tick for each in self.observed.points)
+        return with_settings(self.scenario, [Setting("ticks", last, "--ticks")])
+
+    @property
+    def wishes(self) -> Wishes:
+        def gauge(column: int, measure: Measure, target: Target | None = None) -> ColumnGauge:
+            made = ColumnGauge(column, measure.statistic, is_share(measure, self.scenario))
+            if target:
+                inner = [min(end, 1 - end) for end in (target.least, target.most) if 0 < end < 1]
+                made.rarity = min(inner, default=0.5) if made.is_share else 0.5
+                made.allows_missing = target.allows_missing
+            return made
+
+        wishes = Wishes(
+            [(gauge(n, t.measure, t), t.least, t.most) for n, t in enumerate(self.targets)]
+        )
+        if self.objective:
+            wishes.objective = gauge(len(self.targets), self.objective[0]), self.objective[1]
+        if self.observed:
+            wishes.observed = np.array([each.value for each in self.observed.points])
+            wishes.weights = weights_of(self.observed.points)
+        return wishes
+
+    @property
+    def description(self) -> dict[str, Any]:
+        """For a manifest: all that decides which runs are made."""
+
+        def end(value: float) -> float | None:
+            return value if math.isfinite(value) else None
+
+        points = self.observed.points if self.observed else ()
+        return {
+            "ranges": [vars(knob) for knob in self.knobs],
+            "targets": [[each.name, end(each.least), end(each.most)] for each in self.targets],
+            "objective": self.objective and [self.objective[0].label, self.objective[1]],
+            "data": [[each.metric, each.tick, each.value] for each in points],
+            "budget": self.budget,
+        }
+
+
+def read_measures(measures: list[Measure], block: Block, scenario: Scenario) -> list[Values]:
+    """A run that stopped before an observation counts with its last value."""
+
+    def read(measure: Measure) -> Values:
+        found = measure.of(block, scenario)
+        if measure.at is None or not measure.label.startswith(_OBSERVED):
+            return found
+        last = block.values(measure.metric, block.ends - 1)
+        is_over = block.ticks < scenario.config.tick_at(measure.at)
+        return Values(
+            np.where(is_over, last.held, found.held),
+            np.where(is_over, last.is_present, found.is_present),
+        )
+
+    return list(map(read, measures))
+
+
+def _misplaced(key: str) -> str:
+    if key == "targets":
+        return "targets have a table of their own, `[targets]`"
+    return f"if it is a param to vary, put `{key}` under `[tune.vary]`"
+
+
+def _varied(held: Entry | None) -> Written:
+    if not (given := held and held.get("vary")):
+        return []
+    if isinstance(given.value, dict):
+        return list(flattened(given))
+    return [
+        (flag.name, Entry(flag.value, each.span, each.span))
+        for each in given.value
+        for flag in flags_of([each.value])
+    ]
+
+
+def _objective(scenario: Scenario, asked: Asked) -> tuple[Measure, int] | None:
+    if not (written := asked.maximize or asked.minimize):
+        return None
+    flag = "--maximize" if asked.maximize else "--minimize"
+    first, *others = choose_measures([written], [scenario], flag)
+    if others:
+        help = f"name one, such as `{first.label}`, or declare a metric that sums them up"
+        raise refuse(f"`{flag} {written}` is {1 + len(others):,} metrics", help=help)
+    return first, 1 if asked.maximize else -1
+
+
+def check_own_tuning(scenario: Scenario) -> None:
+    """Raises for a mistake in its `[tune]`, which may leave some things to the flags."""
+    held = scenario.document.at(["tune"])
+    table = validate(TuneTable, held, _misplaced)
+    if table.vary and (table.fit or table.maximize or table.minimize):
+        Plan(scenario, Asked())
+    elif table.vary:
+        read_knobs(scenario, _varied(held), lambda _: None)
