@@ -70,9 +70,9 @@ def tune(
     with loaded._execution(jobs, cluster) as execution:
         runs = Sweep(execution.setup(plan.as_run), plan.measures, execution, None, read_measures)
         found = tune_json(tuning.Tuning(plan, runs).run())
-    parts = {name: found[name] for name in Tuning.__dataclass_fields__ if name in found}
-    parts["targets"] = {each["name"]: each for each in found["targets"]}
-    return Tuning(**parts, model=loaded.set(found["params"]))
+    found["targets"] = {each["name"]: each for each in found["targets"]}
+    found["model"] = loaded.set(found["params"])
+    return Tuning(**{name: found[name] for name in Tuning.__dataclass_fields__})
 
 
 def sweep(
