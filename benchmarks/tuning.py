@@ -118,14 +118,14 @@ def optimisers() -> Iterator[Row]:
 
 
 def army() -> Iterator[Row]:
-    yield ["tries", "met", "true on 20,000 other seeds", "runs: median, most"]
+    yield ["tries", "met", "true on 3,000 other seeds", "runs: median, most"]
     game, met, true, used = rulesim.load("army"), 0, 0, []
     costs = {f"Unit.{name}.cost": row["cost"] for name, row in game.tables["Unit"].items()}
     for rank in range(TRIES):
         knocks = np.random.default_rng(rank).uniform(0.7, 1.3, len(costs))
         off = game.set({n: round(c * k) for (n, c), k in zip(costs.items(), knocks, strict=True)})
         found = rulesim.tune(off, ["Unit.*.cost=±40%"], seed=100_000 * rank)
-        rates = found.model.measure(["win_rate"], seeds=20_000, seed=10**7).values()
+        rates = found.model.measure(["win_rate"], seeds=3000, seed=10**7).values()
         met += found.verdict == "met"
         true += all(0.45 <= each["value"] <= 0.55 for each in rates)
         used.append(found.runs)

@@ -37,10 +37,10 @@ __all__ = [
 
 def __getattr__(name: str) -> Any:
     # On first use, so that the command line does not load what it has no need of.
-    if name in __all__:
-        for module in ("diagnostics", "api.results", "api.world", "api.model", "api.searches"):
-            if found := vars(import_module(f"rulesim.{module}")).get(name):
-                return found
+    for module in ("diagnostics", "api.results", "api.world", "api.model", "api.searches"):
+        found = name in __all__ and vars(import_module(f"rulesim.{module}")).get(name)
+        if found and found.__module__ == f"rulesim.{module}":
+            return found
     raise AttributeError(f"module 'rulesim' has no attribute {name!r}")
 
 

@@ -205,6 +205,10 @@ class InputError(RulesimError):
     """A mistake in rules, a scenario or a setting. Nothing was run."""
 
 
+class CannotGoOn(InputError):
+    """No seed could go on from this past, so it is a mistake in the input and no failed run."""
+
+
 class WriteError(InputError):
     """An output could not be written."""
 

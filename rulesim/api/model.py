@@ -1,5 +1,6 @@
 """Loading a model, running it, and comparing two."""
 
+import pickle
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from copy import deepcopy
@@ -11,14 +12,13 @@ from pydantic import BaseModel
 
 from rulesim.api.results import Diff, Run, Runs, diff_of
 from rulesim.api.world import World, run_of, whole
-from rulesim.config.manifest import load_manifest
+from rulesim.config.loading import branched, future_of, load_any, past_at, with_room
+from rulesim.config.manifest import pickled
 from rulesim.config.scenario import Request, Scenario, Setting, find_model, with_settings
-from rulesim.config.scenario import load as load_scenario
 from rulesim.diagnostics import Code, Diagnostic, InputError
 from rulesim.files import absolute
 from rulesim.runtime.blocks import Block
 from rulesim.runtime.compiled import EngineName
-from rulesim.runtime.simulation import Simulation
 from rulesim.study.execution import Execution
 from rulesim.study.runs import Batch
 
@@ -46,6 +46,12 @@ class Model:
 
     def __repr__(self) -> str:
         return f"<Model {self._scenario.name}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpickled, (pickled(self._scenario), self._engine)
+
+    def __deepcopy__(self, memo: object) -> "Model":
+        return Model(self._scenario, self._engine)
 
     @property
     def params(self) -> dict[str, Any]:
@@ -76,9 +82,10 @@ class Model:
             self._engine, jobs, cluster, on_notice=partial(warnings.warn, stacklevel=4)
         )
 
-    def _seeded(self, seed: int | None) -> Scenario:
+    def _studied(self, seed: int | None, at: str | float | None) -> Scenario:
         given = [Setting("seed", whole("seed", seed), "--seed")] if seed is not None else []
-        return with_settings(self._scenario, given) if given else self._scenario
+        scenario = with_room(with_settings(self._scenario, given) if given else self._scenario)
+        return scenario if at is None else future_of(past_at(scenario, at), scenario)
 
     def _seeds(self, first: int | None, count: int) -> range:
         first = self._scenario.config.seed if first is None else whole("seed", first)
@@ -138,27 +145,26 @@ class Model:
         return {each.target.name: each.json() for each in judged}
 
     def start(self, seed: int | None = None) -> World:
-        """A world at tick 0, after `setup`."""
-        execution = self._execution()
-        setup = execution.setup(self._scenario, listen=bool(self._scenario.model.events))
-        simulation = Simulation(setup.scenario, setup.compiled, execution.threads)
-        return World(simulation, self._seeds(seed, 1)[0])
+        """A world at tick 0, after `setup`; or a saved one, where it was saved."""
+        first = self._seeds(seed, 1)[0]
+        return World(self._scenario, self._execution(), lambda each: each.start(first))
+
+
+def _unpickled(scenario: bytes, engine: EngineName) -> Model:
+    return Model(pickle.loads(scenario), engine)
 
 
 def load(
     model: str | Path, *, extra_rules: Iterable[str | Path] = (), engine: EngineName = "auto"
 ) -> Model:
-    """A scenario file, a rules file, a manifest, or the name of a bundled scenario."""
+    """A scenario, rules, a manifest, a saved world, or the name of a bundled scenario."""
     if engine not in ("auto", "closures", "native"):
         raise InputError(
             Diagnostic(Code.USAGE, f"the engine is auto, closures or native, not {engine!r}")
         )
     extra = [extra_rules] if isinstance(extra_rules, str | Path) else extra_rules
     request = Request(find_model(model), [absolute(path) for path in extra])
-    return Model(
-        load_manifest(request)[0] if request.path.suffix == ".json" else load_scenario(request),
-        engine,
-    )
+    return Model(load_any(request)[0], engine)
 
 
 def model_of(given: Model | str | Path) -> Model:
@@ -178,6 +184,7 @@ def diff(
     fail_on: Sequence[str] = (),
     targets: Mapping[str, str] = {},
     blame: bool = False,
+    at: str | float | None = None,
     jobs: int | None = None,
     cluster: Any = None,
 ) -> Diff:
@@ -195,9 +202,19 @@ def diff(
         message = "`blame` is for two versions" if each else "give a second version, or `each`"
         raise InputError(Diagnostic(Code.USAGE, message))
     old = model_of(before)
-    base = (old if after is None else model_of(after))._scenario
+    first = old._studied(None, at)
+
+    def going_on(model: Model) -> Scenario:
+        scenario, past = with_room(model._scenario), first.request.past
+        return (
+            branched(past, scenario)
+            if past and (at is not None or not scenario.request.past)
+            else scenario
+        )
+
+    base = first if after is None else going_on(model_of(after))
     if isinstance(each, Mapping):
-        variants = {str(name) or "?": model._scenario for name, model in each.items()}
+        variants = {str(name) or "?": going_on(model) for name, model in each.items()}
     else:
         tell = partial(warnings.warn, stacklevel=3)
         variants = read_variants(base, texts(each), partial(load_file, base), tell)
@@ -210,7 +227,7 @@ def diff(
         texts(fail_on),
         targets,
     )
-    study = Study(old._scenario, variants or base, asked)
+    study = Study(first, variants or base, asked)
     with old._execution(jobs, cluster) as execution:
         found = study.run(execution, blame)
     return diff_of(diff_json(found), variants_markdown(found) if variants else markdown(found[0]))

@@ -54,6 +54,7 @@ def tune(
     fit: str | Path | None = None,
     budget: int | None = None,
     seed: int | None = None,
+    at: str | float | None = None,
     jobs: int | None = None,
     cluster: Any = None,
 ) -> Tuning:
@@ -66,7 +67,7 @@ def tune(
     loaded = model_of(model)
     data = absolute(fit) if fit else None
     asked = Asked(_varied(vary), targets, maximize, minimize, data, _count("budget", budget))
-    plan = Plan(loaded._seeded(seed), asked, partial(warnings.warn, stacklevel=4))
+    plan = Plan(loaded._studied(seed, at), asked, partial(warnings.warn, stacklevel=4))
     with loaded._execution(jobs, cluster) as execution:
         runs = Sweep(execution.setup(plan.as_run), plan.measures, execution, None, read_measures)
         found = tune_json(tuning.Tuning(plan, runs).run())
@@ -85,6 +86,7 @@ def sweep(
     metrics: Sequence[str] = (),
     seeds: int | None = None,
     seed: int | None = None,
+    at: str | float | None = None,
     jobs: int | None = None,
     cluster: Any = None,
 ) -> dict[str, Any]:
@@ -95,7 +97,7 @@ def sweep(
     from rulesim.study.sweep.running import Sweep
 
     loaded = model_of(model)
-    scenario = loaded._seeded(seed)
+    scenario = loaded._studied(seed, at)
     asked = Asked(_varied(vary), _count("sample", sample), None, goal, _count("seeds", seeds))
     asked.metrics, asked.sobol = texts(metrics), _count("sobol", sobol)
     plan = Plan(scenario, read_design(scenario, asked))

@@ -1,9 +1,10 @@
 """A world that a Python program steps, reads and changes between ticks."""
 
-from collections import Counter
+import io
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from numbers import Integral
+from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
@@ -11,18 +12,23 @@ import numpy as np
 from rulesim.api import networks
 from rulesim.api.results import Array, Run, Table, beside
 from rulesim.config.cell_settings import cells_matching, is_for_a_table
+from rulesim.config.loading import WORLD, open_world, stored_in
+from rulesim.config.scenario import Scenario, load
 from rulesim.config.schema import read_param
 from rulesim.config.values import partial_base, read_value
 from rulesim.diagnostics import Code, Diagnostic, InputError, unknown
+from rulesim.files import absolute
 from rulesim.kernel.library import stable_hash
 from rulesim.language.ir import types
 from rulesim.language.ir.nodes import Global
 from rulesim.language.ir.parts import flattened
 from rulesim.runtime import columns
+from rulesim.runtime.compiled import EngineName
 from rulesim.runtime.results import RunResult
 from rulesim.runtime.simulation import Simulation
 from rulesim.runtime.state import Note, Row
 from rulesim.runtime.values import EntityId, text_of
+from rulesim.study.execution import Execution
 from rulesim.study.runs import interruptibly
 
 T = TypeVar("T")
@@ -154,21 +160,56 @@ class Event:
 class World:
     """Made by `Model.start`. `logs` holds the lines of `log` statements."""
 
-    def __init__(self, simulation: Simulation, seed: int) -> None:
-        self._simulation, self._state, self._program = (
-            simulation,
+    def __init__(
+        self, scenario: Scenario, execution: Execution, begin: Callable[[Simulation], None]
+    ) -> None:
+        compiled = execution.setup(scenario, listen=bool(scenario.model.events)).compiled
+        self._simulation = simulation = Simulation(scenario, compiled, execution.threads)
+        self._state, self._program, self._execution = (
             simulation.state,
             simulation.program,
+            execution,
         )
         self._model = self._program.model
         self._subscribers: dict[str, list[Callable[[Event], object]]] = {}
         self._heard: list[Event] = []
-        self._requests: Counter[str] = Counter()
         self._is_broken = False
-        self.seed = seed
         self.logs: list[str] = []
         simulation.world.on_note = self._take
-        self._guarded(lambda: simulation.start(seed))
+        self._guarded(lambda: begin(simulation))
+        self.seed = simulation.world.seed
+
+    def copy(self) -> "World":
+        """One that goes on as this would, and shares nothing with it. Nobody subscribes to it."""
+        from rulesim.runtime.snapshots.taking import snapshot_of
+
+        self._check_whole()
+        snapshot, scenario = snapshot_of(self._simulation), self._simulation.scenario
+        made = World(scenario, self._execution, lambda other: other.go_back_to(snapshot))
+        made.logs = list(self.logs)
+        return made
+
+    def save(self, path: str | Path) -> None:
+        """`load(path).start()` goes on from here."""
+        from rulesim.runtime.snapshots.saving import save_world
+
+        self._check_whole()
+        if Path(path).suffix.lower() != WORLD:
+            raise _refuse(f"the name of a saved world ends in {WORLD}")
+        save_world(self._simulation, Path(path))
+
+    def __copy__(self) -> "World":
+        return self.copy()
+
+    def __deepcopy__(self, memo: object) -> "World":
+        return self.copy()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        from rulesim.runtime.snapshots.saving import write_world
+
+        self._check_whole()
+        write_world(saved := io.BytesIO(), self._simulation, Path.cwd())
+        return _unpickled, (saved.getvalue(), self._execution.engine), {"logs": self.logs}
 
     @property
     def tick(self) -> int:
@@ -277,8 +318,9 @@ class World:
         if self._model.sizes_space(name):
             raise _refuse(f"`{name}` sizes the space, so it cannot change during a run")
         base = self._state.variable(name) if variable.word == "param" else self[name]
-        self._state.set_variable(
-            name,
+        write = self._simulation.set_param if variable.word == "param" else self._state.set_variable
+        write(
+            variable.name if variable.word == "param" else name,
             self._inward(
                 name, variable.type, value, base, variable if variable.word == "param" else None
             ),
@@ -359,11 +401,14 @@ class World:
             )
         )
 
-    def _guarded(self, work: Callable[[], None]) -> None:
+    def _check_whole(self) -> None:
         if self._is_broken:
             raise _refuse(
                 "this world stopped in the middle of a tick: it can be read, but not run or changed"
             )
+
+    def _guarded(self, work: Callable[[], None]) -> None:
+        self._check_whole()
         self._is_broken = True
         work()
         self._is_broken = False
@@ -398,8 +443,8 @@ class World:
             if base is None and isinstance(type, types.PerEnum) and isinstance(value, dict):
                 base = self._default_of(settable[name], value)
             values[name] = self._inward(name, type, value, base)
-        self._requests[record.name] += 1
-        key = stable_hash("python", record, self._requests[record.name])
+        self._simulation.requests[record.name] += 1
+        key = stable_hash("python", record, self._simulation.requests[record.name])
         return self._state.request(record, key, target, values)
 
     def _default_of(self, field: types.Field, given: dict[str, Any]) -> Any:
@@ -435,3 +480,9 @@ class World:
         if isinstance(value, list):
             return [self._outward(item) for item in value]
         return Entity(self, value) if isinstance(value, EntityId) else value
+
+
+def _unpickled(saved: bytes, engine: EngineName) -> World:
+    stored = stored_in(open_world(absolute(f"pickled{WORLD}"), saved))
+    scenario = load(stored.request, stored.files)
+    return World(scenario, Execution(engine), lambda each: each.start(scenario.config.seed))

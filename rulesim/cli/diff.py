@@ -1,3 +1,4 @@
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -60,6 +61,7 @@ def diff(
         int | None,
         typer.Option(metavar="N", min=1, max=100_000_000, help="Where auto gives up: 4096."),
     ] = None,
+    at: o.At = None,
     ticks: o.Ticks = None,
     duration: o.Duration = None,
     set: o.Set = None,
@@ -91,7 +93,7 @@ def diff(
         _seeds(seeds), max_seeds, None, metric or (), margins, fail_on or (), target or ()
     )
     sides = two.name_sides(models, rules, rev, extra or [], changes, bool(each))
-    before, after = two.load_sides(sides, shared)
+    before, after = two.load_sides(sides, shared, at)
     show_diagnostics(after.notices)
     study = Study(
         before, two.load_variants(sides[1], after, shared, each) if each else after, asked
@@ -101,7 +103,7 @@ def diff(
         folder = stack.enter_context(OutputFolder(out, DIFF_OUTPUTS)) if out else None
         with o.executing(engine, jobs, cluster) as execution:
             found = study.run(execution, blame, survives_interrupt=True)
-        explain = _explain_command(found[0], sides, shared)
+        explain = _explain_command(found[0], sides, shared, at)
         # What took long to find is kept even if it cannot be printed, and the other way round.
         try:
             _show(found, explain, json, is_whole)
@@ -170,7 +172,10 @@ def _exit_code(found: "list[Comparison]") -> int:
 
 
 def _explain_command(
-    comparison: "Comparison", sides: tuple[two.Side, two.Side], shared: "list[Setting]"
+    comparison: "Comparison",
+    sides: tuple[two.Side, two.Side],
+    shared: "list[Setting]",
+    at: str | None,
 ) -> str | None:
     """Looks at the side on which something was written, the second if both."""
     from rulesim.study.diff.replay import BEHAVIORS, EXISTS
@@ -185,7 +190,17 @@ def _explain_command(
     words += ["--rules", side.rules] if side.rules else []
     words += ["--rev", side.revision] if side.revision else []
     words += [word for path in side.extra for word in ("--with", str(path))]
-    words += o.flags_for(each for each in shared + side.changes if each.flag != "--seed")
+    given = [each for each in shared if each.flag != "--seed"]
+    if not comparison.before.request.past:
+        words += o.flags_for(given + side.changes)
+    elif replace(side, extra=[], changes=[]) != sides[0]:
+        # `explain` cannot take its past from one model and its future from another.
+        return None
+    else:
+        words += o.flags_for(given) + (["--at", at] if at else [])
+        words += [
+            word for each in side.changes for word in ("--change", f"{each.name}={each.value}")
+        ]
     words += ["--seed", str(found.seed)]
     if entity:
         words += ["--entity", entity.name or str(entity.id)]

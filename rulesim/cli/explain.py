@@ -1,8 +1,10 @@
+from dataclasses import replace
 from typing import Annotated, Any
 
 import typer
 
 from rulesim.cli import options as o
+from rulesim.cli.sides import Side, load_sides
 
 
 def explain(
@@ -32,6 +34,11 @@ def explain(
     rev: Annotated[
         str | None, typer.Option(metavar="REV", help="The model as it was at a git revision.")
     ] = None,
+    at: o.At = None,
+    change: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME=VALUE", help="Like --set, from --at or the saved tick on."),
+    ] = None,
     seed: o.Seed = None,
     ticks: o.Ticks = None,
     duration: o.Duration = None,
@@ -47,7 +54,12 @@ def explain(
     from rulesim.study.explain.explainer import Explainer
     from rulesim.study.explain.lines import collapsed
 
-    scenario, _ = o.load_model(model, extra, o.settings(set, seed, ticks, duration), rules, rev)
+    shared, side = o.settings(set, seed, ticks, duration), Side(model, rules, rev)
+    future = replace(side, extra=extra or [], changes=o.assignments(change, "--change"))
+    if at is None and not model.lower().endswith(".world"):
+        scenario, _ = o.load_model(model, extra, shared + future.changes, rules, rev)
+    else:
+        _, scenario = load_sides((side, future), shared, at)
     with ProgressBar("tracing").shown():
         explainer = Explainer(scenario, engine.value)
         found = (

@@ -90,6 +90,8 @@ def main() -> None:
             stream.reconfigure(errors="replace")
     code = execute(sys.argv[1:])
     try:
+        if pasts := sys.modules.get("rulesim.runtime.snapshots.shared_pasts"):
+            pasts.forget_pasts()
         sys.stdout.flush()
         sys.stderr.flush()
     finally:

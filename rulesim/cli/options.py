@@ -17,7 +17,7 @@ from rulesim.locations import bundled_scenarios
 
 if TYPE_CHECKING:
     from rulesim.config.manifest import Stored
-    from rulesim.config.scenario import Request, Scenario, Setting
+    from rulesim.config.scenario import Scenario, Setting
     from rulesim.study.execution import Execution
 
 INTERRUPTED = 130
@@ -91,6 +91,10 @@ Report = Annotated[
 ]
 Plot = Annotated[
     Path | None, typer.Option(metavar="FILE", help="Also draw the charts: .png, .svg or .pdf.")
+]
+At = Annotated[
+    str | None,
+    typer.Option(metavar="TIME", help="Share each seed's past up to this time: 30d, '500 ticks'."),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Out = Annotated[
@@ -173,17 +177,20 @@ def load_model(
     revision: str | None = None,
 ) -> "tuple[Scenario, Stored | None]":
     """The scenario, and what else its manifest holds, if it came from one."""
+    from rulesim.config.loading import is_stored, load_any
     from rulesim.config.scenario import Request, find_model, load
     from rulesim.files import absolute
 
     added = [absolute(path) for path in extra or ()]
     request = Request(find_model(model), added, absolute(rules) if rules else None, given)
-    if request.path.suffix == ".json":
-        if rules or revision:
-            raise misuse("a manifest holds its own rules", "lay others over them with `--with`")
-        return _load_manifest(request)
+    if is_stored(request.path) and (rules or revision):
+        raise misuse(
+            f"`{request.path.name}` holds its own rules", "lay others over them with `--with`"
+        )
     if revision is None:
-        return load(request), None
+        scenario, stored = load_any(request)
+        _note_version(stored)
+        return scenario, stored
     from rulesim.report.diagnostics import show_diagnostics
     from rulesim.study.diff.revisions import RevisionFiles
 
@@ -193,18 +200,26 @@ def load_model(
     return scenario, None
 
 
-def _load_manifest(request: "Request") -> "tuple[Scenario, Stored]":
-    from rulesim.config.manifest import load_manifest
+def load_study(
+    model: str, extra: Sequence[Path] | None, given: "Sequence[Setting]", at: str | None
+) -> "tuple[Scenario, Stored | None]":
+    """For a command that varies things, which with `--at` change only from then on."""
+    from rulesim.config.loading import future_of, past_at, with_room
+
+    scenario, stored = load_model(model, extra, given)
+    scenario = with_room(scenario)
+    return scenario if at is None else future_of(past_at(scenario, at), scenario), stored
+
+
+def _note_version(stored: "Stored | None") -> None:
     from rulesim.report.terminal import notice
     from rulesim.version import __version__
 
-    scenario, stored = load_manifest(request)
-    if stored.version != __version__:
+    if stored and stored.version != __version__:
         notice(
             f"rulesim {stored.version} wrote this, and the numbers may differ now: a seed's "
             "hold only within one version"
         )
-    return scenario, stored
 
 
 @contextmanager

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from rulesim.cli import options as o
+from rulesim.cli import saving
 from rulesim.cli.outputs import Outputs
 
 
@@ -30,6 +31,8 @@ def run(
     gif: Annotated[
         Path | None, typer.Option(metavar="FILE.gif", help="Also animate the first seed's world.")
     ] = None,
+    save: saving.Save = None,
+    save_every: saving.SaveEvery = None,
     coverage: Annotated[
         bool, typer.Option("--coverage", help="Count how often each rule and hook ran.")
     ] = False,
@@ -55,6 +58,7 @@ def run(
     show_diagnostics(scenario.notices)
     config, count = scenario.config, seeds or (stored.seeds if stored else 1)
     wanted = range(config.seed, config.seed + count)
+    saver = saving.saving_run(save, save_every, scenario, count, cluster)
     measures = choose_measures(metric, [scenario]) if metric else []
     targets = read_targets(scenario, target or ()) if count > 1 or target else []
     keep = Measuring(
@@ -71,7 +75,12 @@ def run(
         ready, parts, measured = time.perf_counter(), [], []
         batch = Batch(setup, wanted, keep, read=read_files if folder else None)
         on_log = partial(show_log, with_seed=count > 1)
-        for (part, files), values in execution.results([batch], on_log):
+        if saver:
+            stack.enter_context(saving.stopping_gently(saver))
+        kept = (
+            [saver.run(batch, execution, on_log)] if saver else execution.results([batch], on_log)
+        )
+        for (part, files), values in kept:
             parts.append(part)
             measured.append(values)
             for each in files:

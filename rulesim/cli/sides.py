@@ -78,8 +78,11 @@ def name_sides(
     return before, after
 
 
-def load_sides(sides: tuple[Side, Side], shared: "list[Setting]") -> "tuple[Scenario, Scenario]":
+def load_sides(
+    sides: tuple[Side, Side], shared: "list[Setting]", at: str | None = None
+) -> "tuple[Scenario, Scenario]":
     """Reports the mistakes of both sides at once."""
+    from rulesim.config.loading import future_of, past_at, with_room
     from rulesim.config.scenario import with_settings
     from rulesim.diagnostics import Diagnostic, InputError
     from rulesim.study.diff.running import naming_side
@@ -96,12 +99,11 @@ def load_sides(sides: tuple[Side, Side], shared: "list[Setting]") -> "tuple[Scen
             ):
                 if loaded and same_files:
                     loaded.append(with_settings(loaded[0], side.changes))
+                elif loaded:
+                    loaded.append(load_after(loaded[0], side, shared))
                 else:
-                    loaded.append(
-                        o.load_model(
-                            side.model, side.extra, shared + side.changes, side.rules, side.revision
-                        )[0]
-                    )
+                    whole = with_room(_load(side, shared))
+                    loaded.append(whole if at is None else future_of(past_at(whole, at), whole))
         except InputError as error:
             failures.append(error)
     mistakes: dict[object, Diagnostic] = {}
@@ -116,6 +118,23 @@ def load_sides(sides: tuple[Side, Side], shared: "list[Setting]") -> "tuple[Scen
     return loaded[0], keeping_duration(loaded[0], loaded[1], sides[1].changes)
 
 
+def _load(side: Side, settings: "list[Setting]") -> "Scenario":
+    return o.load_model(side.model, side.extra, settings, side.rules, side.revision)[0]
+
+
+def load_after(before: "Scenario", side: Side, shared: "list[Setting]") -> "Scenario":
+    """It goes on from the first side's past, unless it is a saved world of its own."""
+    from rulesim.config.loading import future_of, with_room
+    from rulesim.config.scenario import with_settings
+
+    if not (past := before.request.past):
+        return _load(side, shared + side.changes)
+    loaded = _load(side, shared)
+    if loaded.request.past and past.world:
+        return with_settings(with_room(loaded), side.changes)
+    return future_of(past, with_room(loaded), side.changes)
+
+
 def load_variants(
     side: Side, base: "Scenario", shared: "list[Setting]", written: list[str]
 ) -> "dict[str, Scenario]":
@@ -126,6 +145,6 @@ def load_variants(
     def from_file(path: Path) -> "Scenario":
         is_rules = path.suffix.lower() == ".rules"
         model, extra = (side.model, [*side.extra, path]) if is_rules else (str(path), side.extra)
-        return o.load_model(model, extra, shared + side.changes, side.rules, side.revision)[0]
+        return load_after(base, replace(side, model=model, extra=extra), shared)
 
     return read_variants(base, written, from_file, notice)

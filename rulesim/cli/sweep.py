@@ -46,6 +46,7 @@ def sweep(
     metric: o.Metric = None,
     seed: o.Seed = None,
     seeds: o.Seeds = None,
+    at: o.At = None,
     ticks: o.Ticks = None,
     duration: o.Duration = None,
     set: o.Set = None,
@@ -83,7 +84,7 @@ def sweep(
         if not out:
             raise o.misuse("`--format` is for the tables that `--out` writes", "add `--out DIR`")
         need("pyarrow", "parquet", "`--format parquet`")
-    scenario, stored = o.load_model(model, extra, o.settings(set, seed, ticks, duration))
+    scenario, stored = o.load_study(model, extra, o.settings(set, seed, ticks, duration), at)
     scenario = as_it_was_swept(out, scenario) if out else scenario
     show_diagnostics(scenario.notices)
     goals = [Setting(*each.rpartition("=")[::2], "--goal") for each in goal or ()]

@@ -10,6 +10,7 @@ from rulesim.cli.outputs import Outputs
 from rulesim.diagnostics import RunError, counted
 
 if TYPE_CHECKING:
+    from rulesim.config.scenario import Setting
     from rulesim.study.tune.tuning import Tuned
 
 
@@ -32,6 +33,7 @@ def tune(
         int | None, typer.Option(metavar="N", min=1, max=10**8, help="The most runs: 20,000.")
     ] = None,
     seed: o.Seed = None,
+    at: o.At = None,
     ticks: o.Ticks = None,
     duration: o.Duration = None,
     set: o.Set = None,
@@ -61,7 +63,8 @@ def tune(
     from rulesim.study.tune.tuning import Tuning
 
     outputs = Outputs(report, plot, out)
-    scenario, stored = o.load_model(model, extra, o.settings(set, seed, ticks, duration))
+    given = o.settings(set, seed, ticks, duration)
+    scenario, stored = o.load_study(model, extra, given, at)
     data = absolute(fit) if fit else None
     plan = Plan(
         scenario,
@@ -88,8 +91,10 @@ def tune(
             raise
         if folder:
             folder.finish([], [])
-    words = _kept(tuned, model, out) if out and not stored else _as_flags(tuned, model, extra)
-    command = o.command_of(words)
+    words = (
+        _kept(tuned, model, out) if out and not stored else _as_flags(tuned, model, extra, given)
+    )
+    command = o.command_of(words + ["--at", at] * (words[0] == "diff") if at else words)
     try:
         show_json(tune_json(tuned) | {"diff": command}) if json else show_tuned(tuned, command)
     finally:
@@ -109,13 +114,15 @@ def _kept(tuned: "Tuned", model: str, out: Path) -> list[str]:
     return ["diff", os.fspath(out / before.name) if before else model, os.fspath(out / after.name)]
 
 
-def _as_flags(tuned: "Tuned", model: str, extra: list[Path] | None) -> list[str]:
+def _as_flags(
+    tuned: "Tuned", model: str, extra: list[Path] | None, given: "list[Setting]"
+) -> list[str]:
     """A diff's `--with` is for one side only, so with that it is a `run`."""
     from rulesim.config.values import as_typed
 
     flag, words = ("--set", ["run", model]) if extra else ("--change", ["diff", model])
     words += [word for path in extra or () for word in ("--with", str(path))]
-    words += o.flags_for(tuned.plan.scenario.request.settings)
+    words += o.flags_for(given)
     for name, value in (tuned.changes or tuned.params).items():
         words += [flag, f"{name}={as_typed(value)}"]
     return words

@@ -13,6 +13,7 @@ from threading import RLock
 
 from rulesim.compiler.entrypoints import observers, requests, restart, shows, state_hash, tests
 from rulesim.compiler.entrypoints.compaction import lower_compaction
+from rulesim.compiler.entrypoints.defaults import lower_defaults
 from rulesim.compiler.entrypoints.due_events import DUE_EVENTS, lower_due_events
 from rulesim.compiler.entrypoints.idling import lower_look_ahead
 from rulesim.compiler.entrypoints.plain_rules import part_kernel_name
@@ -107,3 +108,8 @@ class Program:
 
     def destruction(self, table: RecordTable) -> str:
         return self._once(requests.lower_destruction, table)
+
+    def defaults(
+        self, table: RecordTable | None, names: tuple[str, ...], behaviors: tuple[int, ...]
+    ) -> str:
+        return self._once(lower_defaults, (table, names, behaviors))

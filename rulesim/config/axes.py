@@ -10,6 +10,7 @@ from typing import Any
 
 from rulesim.config.adjusting import current_value
 from rulesim.config.entries import Entry
+from rulesim.config.pasts import SAVED
 from rulesim.config.scenario import Scenario, Setting, names_matching
 from rulesim.config.values import read_value, shown
 from rulesim.config.varying import DT, Dial, find_dial
@@ -107,7 +108,11 @@ class Claims:
 
     def __init__(self, scenario: Scenario, may_be_set: bool = False) -> None:
         self._varied: list[str] = []
-        settings = (each for each in scenario.request.settings if not each.is_for_the_run)
+        settings = (
+            each
+            for each in scenario.request.settings
+            if not each.is_for_the_run and each.flag != SAVED
+        )
         # `*` in a setting gives the others their values, so it hides nothing.
         named = (each.name for each in settings if "*" not in each.name and not may_be_set)
         self._set = [found for name in named for found in names_matching(scenario, name)]

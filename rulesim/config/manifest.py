@@ -1,14 +1,18 @@
 """A manifest holds all that a run was made from, so that it can be repeated anywhere."""
 
+import io
 import json
 import os
+import pickle
 import re
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from copy import copy
+from dataclasses import dataclass, replace
 from pathlib import Path, PurePath
 from typing import Any
 
 from rulesim.config.models import is_sheet
+from rulesim.config.pasts import Past
 from rulesim.config.scenario import Request, Scenario, Setting, load
 from rulesim.diagnostics import Code, Diagnostic, InputError, Span
 from rulesim.files import Files, absolute
@@ -17,7 +21,9 @@ from rulesim.language.syntax.nodes import Table
 from rulesim.locations import RULES, SCENARIOS
 from rulesim.version import __version__
 
-FORMAT = 1
+# One with a past is of format 2, so that an older rulesim does not run it from tick 0.
+FORMAT, NEWEST_FORMAT = 1, 2
+MALFORMED = (ValueError, KeyError, TypeError, AttributeError, RecursionError, OverflowError)
 
 
 def _portable(path: Path, folder: Path, hides_home: bool = True) -> str:
@@ -54,8 +60,33 @@ def _is_tied_to_its_place(texts: Iterable[tuple[str, str]]) -> bool:
 
 def manifest_of(scenario: Scenario, seeds: int) -> dict[str, Any]:
     """One that is to be saved goes through `kept_in`."""
+    folder = scenario.request.path.parent
+    return _with_past(scenario, folder) | {"seeds": seeds, "folder": folder.as_posix()}
+
+
+def _with_past(scenario: Scenario, folder: Path) -> dict[str, Any]:
+    manifest = _without_past(scenario, folder)
+    if not (past := scenario.request.past):
+        return manifest
+    told: dict[str, Any] = {"tick": past.tick}
+    if past.world:
+        told |= {
+            "world": _portable(past.world.path, folder),
+            "checksum": past.world.archive.checksum,
+        }
+    else:
+        told["manifest"] = _with_past(past.scenario, folder)
+    return manifest | {"format": NEWEST_FORMAT, "past": told}
+
+
+def manifest_of_files(scenario: Scenario) -> dict[str, Any]:
+    """Without its past, for where that is kept in another way."""
+    folder = scenario.request.path.parent
+    return _without_past(scenario, folder) | {"folder": folder.as_posix()}
+
+
+def _without_past(scenario: Scenario, folder: Path) -> dict[str, Any]:
     request, files = scenario.request, scenario.files
-    folder = request.path.parent
     hides_home = not _is_tied_to_its_place((p.name, s.text) for p, s in files.sources.items())
     # A manifest that is made from another calls its files the same.
     known = files.stored_as if isinstance(files, StoredFiles) else {}
@@ -66,14 +97,13 @@ def manifest_of(scenario: Scenario, seeds: int) -> dict[str, Any]:
     return {
         "format": FORMAT,
         "version": __version__,
-        "model": request.path.name,
-        "seeds": seeds,
+        "model": name(request.path) if request.path.parent != folder else request.path.name,
+        "seeds": 1,
         "with": list(map(name, request.extra_rules)),
         "rules": request.rules and name(request.rules),
         "settings": [vars(setting) for setting in request.settings],
         "config": scenario.config.model_dump(mode="json", by_alias=True),
         "files": {name(path): source.text for path, source in files.sources.items()},
-        "folder": folder.as_posix(),
         # For files that were named as a bundled scenario.
         "bundled": name(SCENARIOS),
     }
@@ -139,33 +169,62 @@ class Stored:
     seeds: int
     version: str
     sweep: dict[str, Any] | None
+    past: dict[str, Any] | None
 
 
-def scenario_of(manifest: dict[str, Any], names: list[str]) -> Scenario:
-    """On another machine. `names` are how messages call the files."""
-    stored = _unpack(manifest, Path())
+class _Packer(pickle.Pickler):
+    def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, Path):
+            # One platform cannot unpickle another's.
+            return Path, (value.as_posix(),)
+        if not isinstance(value, Scenario):
+            return NotImplemented
+        names = [source.name for source in value.files.sources.values()]
+        return scenario_of, (manifest_of_files(value), names, value.request.past)
+
+
+def pickled(value: object) -> bytes:
+    """With each scenario in it as its files, for another process or machine."""
+    _Packer(buffer := io.BytesIO()).dump(value)
+    return buffer.getvalue()
+
+
+def scenario_of(manifest: dict[str, Any], names: list[str], past: Past | None) -> Scenario:
+    """`names` are how messages call the files."""
+    stored = unpack(manifest, Path())
     stored.files.names = dict(zip(stored.files.texts, names, strict=True))
-    return load(stored.request, stored.files)
+    return load(replace(stored.request, past=past), stored.files)
 
 
-def load_manifest(asked: Request) -> tuple[Scenario, Stored]:
+def load_stored(stored: Stored, asked: Request) -> Scenario:
     """The stored scenario under what is asked."""
-    stored = _read(asked.path)
-    request, files, disk = stored.request, stored.files, Files()
-    linked = link([(path, None) for path in asked.extra_rules if not is_sheet(path)], disk)
+    request = replace(stored.request, past=asked.past or stored.request.past)
+    request = replace(request, settings=[*request.settings, *asked.settings])
+    return _load_with(request, stored.files, asked.extra_rules)
+
+
+def with_rules(scenario: Scenario, extra: Sequence[Path]) -> Scenario:
+    """With these files from the disk laid over it, wherever its own came from."""
+    files = scenario.files
+    return _load_with(scenario.request, files if isinstance(files, StoredFiles) else None, extra)
+
+
+def _load_with(request: Request, stored: StoredFiles | None, extra: Sequence[Path]) -> Scenario:
+    request = replace(request, extra_rules=[*request.extra_rules, *extra])
+    if not stored:
+        return load(request)
+    disk, files = Files(), copy(stored)
+    linked = link([(path, None) for path in extra if not is_sheet(path)], disk)
     for each in linked.declarations.values():
         if isinstance(each, Table):
             disk.read(each.file, each.path.span)
     added = {path: source.text.encode() for path, source in disk.sources.items()}
-    files.texts = (
-        added | files.texts | {path: disk.read(path).text.encode() for path in asked.extra_rules}
-    )
-    extra = [*request.extra_rules, *asked.extra_rules]
-    settings = [*request.settings, *asked.settings]
-    return load(Request(request.path, extra, request.rules, settings), files), stored
+    files.texts = added | files.texts | {path: disk.read(path).text.encode() for path in extra}
+    files.sources = {path: each for path, each in stored.sources.items() if path not in extra}
+    return load(request, files)
 
 
-def _unpack(manifest: dict[str, Any], place: Path) -> Stored:
+def unpack(manifest: dict[str, Any], place: Path) -> Stored:
     files = StoredFiles(manifest["files"], _path_of(manifest["folder"], place), manifest["bundled"])
     settings = [
         Setting(str(each["name"]), each["value"], str(each["flag"]))
@@ -178,23 +237,23 @@ def _unpack(manifest: dict[str, Any], place: Path) -> Stored:
         settings,
     )
     seeds, version = max(int(manifest["seeds"]), 1), str(manifest["version"])
-    return Stored(request, files, seeds, version, manifest.get("sweep"))
+    return Stored(request, files, seeds, version, manifest.get("sweep"), manifest.get("past"))
 
 
-def _read(path: Path) -> Stored:
+def read_manifest(path: Path) -> Stored:
     source = Files().read(path)
     try:
         manifest = json.loads(source.text)
-        if manifest["format"] > FORMAT:
+        if manifest["format"] > NEWEST_FORMAT:
             message = (
                 f"`{source.name}` has format {manifest['format']}, and this rulesim reads up to "
-                f"{FORMAT}"
+                f"{NEWEST_FORMAT}"
             )
             raise InputError(Diagnostic(Code.FILE, message, help="upgrade rulesim"))
         if "diff" in manifest:
             help = "run `before.json` or `after.json` beside it, or `diff` the two"
             raise InputError(Diagnostic(Code.FILE, "this is the manifest of a diff", help=help))
-        return _unpack(manifest, path.parent)
-    except (ValueError, KeyError, TypeError, AttributeError, RecursionError, OverflowError):
+        return unpack(manifest, path.parent)
+    except MALFORMED:
         message = f"`{source.name}` is not a manifest that `--out` wrote, or it is damaged"
         raise InputError(Diagnostic(Code.FILE, message)) from None

@@ -14,6 +14,7 @@ from rulesim.config.entries import Entry, entry_at
 from rulesim.config.extending import LENGTHS, merge, with_base
 from rulesim.config.maps import Map, map_rows
 from rulesim.config.models import check_files
+from rulesim.config.pasts import SAVED, Past
 from rulesim.config.population import Population
 from rulesim.config.schema import (
     MAX_TICKS,
@@ -98,6 +99,8 @@ class Request:
     # In place of the rules that the scenario names.
     rules: Path | None = None
     settings: Sequence[Setting] = ()
+    # What it goes on from, in place of starting at tick 0.
+    past: Past | None = None
 
 
 @dataclass
@@ -172,12 +175,12 @@ def load(request: Request, files: Files | None = None) -> Scenario:
     return configure(request, model, document, files)
 
 
-def with_settings(scenario: Scenario, settings: Sequence[Setting]) -> Scenario:
-    """The same model, so that it need not be compiled again."""
+def with_settings(scenario: Scenario, settings: Sequence[Setting], anew: bool = False) -> Scenario:
+    """The same model, so that it need not be compiled again. `anew` reads its spawns again too."""
     request = replace(scenario.request, settings=[*scenario.request.settings, *settings])
     document = read_document(request.path, scenario.files)
     params = scenario.model.params
-    is_alike = not scenario.spawns.follow_params and all(
+    is_alike = not (anew or scenario.spawns.follow_params) and all(
         each.subject in _SETTINGS
         or each.subject.partition(".")[0] in params
         or is_for_a_table(scenario.model, each.subject)
@@ -243,7 +246,9 @@ def configure(
 
         # It becomes plain settings, so that the request says what was run.
         earlier, (setting, *later) = request.settings[:rank], request.settings[rank:]
-        so_far = configure(replace(request, settings=earlier), model, document, files, alike)
+        so_far = configure(
+            replace(request, settings=earlier, past=None), model, document, files, alike
+        )
         request = replace(request, settings=[*earlier, *adjusted(so_far, setting), *later])
     mistakes: list[Diagnostic] = []
 
@@ -257,6 +262,8 @@ def configure(
     document = merge(document, document)  # a copy, since flags are laid over it
     cells, for_entities = take_cells(model, document.get("params")), []
     for setting in request.settings:
+        if setting.flag == SAVED and not model.param(setting.name):
+            continue
         if is_for_a_table(model, setting.name):
             cells.append((setting.name, setting.entry))
         elif not _lay_over(document, setting, model):
@@ -295,6 +302,8 @@ def configure(
             _add_change(scenario, entry)
     if mistakes:
         raise InputError(*in_reading_order(mistakes)[:MOST_SHOWN])
+    if request.past:
+        request.past.check_future(scenario)
     return scenario
 
 

@@ -140,7 +140,8 @@ def runs_title(scenario: Scenario, runs: Summary) -> str:
     stopped = ", ended by `stop when`" if early else ""
     if 0 < early < len(runs):
         stopped = f"; {early:,} ended by `stop when`, and {len(runs) - early:,} ran out of ticks"
-    return f"{seeds}, {length}{stopped}"
+    past = scenario.request.past
+    return f"{seeds}, {length}{f', from tick {past.tick:,}' if past else ''}{stopped}"
 
 
 def show_runs(

@@ -1,7 +1,8 @@
 """A world: memory with compiled kernels closed over it. It can be emptied and used again."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from fractions import Fraction
 from typing import Any
 
@@ -67,6 +68,7 @@ class Instance:
         self.state = State(program, memory)
         self.on_note: Callable[[Note], None] = lambda note: None
         self.seed = 0
+        self._awaited: Instance | None = None
         self.bound = compiled.engine.bind(memory)
         # Closures hold the interpreter's lock, so more threads would only slow them down.
         scalars.threads = threads if compiled.engine.name == "native" else 1
@@ -225,3 +227,16 @@ class Instance:
         """May be called from another thread. The run raises `KeyboardInterrupt` soon after."""
         self.scalars.interrupted = 1
         self._team.interrupt()
+        if other := self._awaited:
+            other.interrupt()
+
+    @contextmanager
+    def waiting_on(self, other: "Instance") -> Iterator[None]:
+        """Meanwhile, what interrupts this world interrupts the other."""
+        self._awaited = other
+        try:
+            if self.scalars.interrupted:
+                raise KeyboardInterrupt
+            yield
+        finally:
+            self._awaited = None

@@ -21,7 +21,7 @@ from rulesim.runtime.simulation import Simulation
 def fits_loop(simulation: Simulation) -> bool:
     """Whether its runs need nothing of Python."""
     options = simulation.program.options
-    return not (simulation.is_timed or options.coverage or options.profile)
+    return not (simulation.past or simulation.is_timed or options.coverage or options.profile)
 
 
 def _note_reader(world: "weakref.ref[Instance]") -> Callable[[], None]:

@@ -1,29 +1,41 @@
 """Runs a scenario in a world: the map, the spawns, `setup`, then the ticks."""
 
 import time
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from rulesim.compiler.entrypoints.state_hash import Shared
 from rulesim.compiler.options import Options
+from rulesim.config.pasts import Past
 from rulesim.config.scenario import Scenario
+from rulesim.config.world_header import path_of
 from rulesim.diagnostics import Code, Diagnostic, RunError
 from rulesim.kernel.lib.scheduler import FOREVER
+from rulesim.language.ir.parts import with_references
 from rulesim.runtime.arrivals import Arrival, Words, arrivals_of, map_requests
 from rulesim.runtime.compiled import Compiled, EngineName
 from rulesim.runtime.instance import Instance
 from rulesim.runtime.memory import OutOfRoom
 from rulesim.runtime.profiles import read_profile, start_profile
 from rulesim.runtime.results import RunResult, digest_of, metric_columns
+from rulesim.runtime.state import Row
+
+if TYPE_CHECKING:
+    from rulesim.runtime.snapshots.taking import Snapshot
 
 
 def compile_scenario(scenario: Scenario, engine: EngineName = "auto", **wanted: Any) -> Compiled:
     """Scenarios that share a model share its code. Nothing is left for a run to wait for."""
     model, options = scenario.model, Options(single=scenario.config.precision == "single", **wanted)
-    key = options, engine, model.uses_cells
+    saved = scenario.request.past.types if scenario.request.past else {}
+    for event in model.events:
+        # Those on their way are still heard, though no rule sends them any more.
+        event.waits |= path_of(event) in saved
+    key = options, engine, model.uses_cells, sum(each.waits for each in model.events)
     if key not in model.compiled:
         model.compiled[key] = Compiled(model, options, engine)
     compiled: Compiled = model.compiled[key]
@@ -42,7 +54,9 @@ class Simulation:
 
     def __init__(self, scenario: Scenario, compiled: Compiled, threads: int = 1) -> None:
         config = scenario.config
-        self.program = compiled.program
+        self.program, self.engine = compiled.program, compiled.wanted
+        # The params that have changed since the start, and how many requests Python has made.
+        self.changed, self.requests = dict[str, Any](), Counter[str]()
         self.world = Instance(
             compiled,
             config.param_values,
@@ -61,7 +75,9 @@ class Simulation:
 
     def _plan(self, scenario: Scenario) -> None:
         self.scenario, config = scenario, scenario.config
-        self.last_tick = config.last_tick
+        self.past, self.last_tick = scenario.request.past, config.last_tick
+        self.first_tick = self.past.tick if self.past else 0
+        self._edited = self.past.edited_fields(scenario) if self.past else {}
         self.columns = metric_columns(scenario)
         self._arrivals = arrivals_of(scenario, self.program.layout)
         # The requests of tick 0, each with its kernel; and the scalars once those are ready.
@@ -96,14 +112,59 @@ class Simulation:
         self.begin()
 
     def begin(self) -> None:
-        """Tick 0."""
+        """Tick 0, or the end of its past."""
+        if self.past:
+            self._go_on_from(self.past)
+            return
         self.populate()
         for setup in self.program.setups:
             self.world.run(setup)
         self.finish_tick()
 
+    def _go_on_from(self, past: Past) -> None:
+        from rulesim.runtime.snapshots.shared_pasts import go_on_from
+
+        with self._within_memory():
+            go_on_from(past, self)
+        self.first_tick = self.tick
+        ranks, named = self._arrivals.ranks, self.world.memory.arrays["named"]
+
+        def row_of(name: str) -> Row | None:
+            return self.state.row_at(int(named[ranks[name]]))
+
+        for name, fields in self._edited.items():
+            if (row := row_of(name)) and self.state.is_alive(row):
+                record = row.table.record
+                values = {
+                    field: with_references(record.fields[field].type, value, row_of)
+                    for field, value in fields.items()
+                    if not record.fields[field].is_end
+                }
+                request = self.state.request(record, 0, row.slot, values)
+                self.world.submit(self.program.writing(row.table), [request])
+
+    def restore(self, snapshot: "Snapshot") -> None:
+        """After `empty`. The params are this world's own."""
+        from rulesim.runtime.snapshots.restoring import restore
+
+        with self._within_memory():
+            restore(self, snapshot.header, snapshot.arrays.__getitem__)
+
+    def go_back_to(self, snapshot: "Snapshot") -> None:
+        """To one that was taken of the same scenario."""
+        self.empty(snapshot.header.seed)
+        for name, value in snapshot.header.changed.items():
+            self.set_param(name, value)
+        self.restore(snapshot)
+
+    def set_param(self, name: str, value: Any) -> None:
+        self.state.set_variable(name, value)
+        self.changed[name] = value
+
     def empty(self, seed: int) -> None:
         self._started = time.perf_counter()
+        self.changed.clear()
+        self.requests.clear()
         world = self.world
         with self._within_memory():
             if self._ready is None:
@@ -134,7 +195,7 @@ class Simulation:
             assert self.scenario.model.cell
             cells = self.program.layout.tables[self.scenario.model.cell]
             opening.append((self.program.writing(cells), requests))
-        if first := self._arrivals.by_tick.get(0):
+        if (first := self._arrivals.by_tick.get(0)) and not self.past:
             opening += self._submissions(first)
         self.opening, self._ready = opening, world.keep_start()
 
@@ -143,6 +204,7 @@ class Simulation:
         self.empty(other.world.seed)
         self.world.memory.take_state(other.world.memory)
         self.state.names.update(other.state.names)
+        self.changed, self.first_tick = dict(other.changed), other.first_tick
 
     def _submissions(self, arrival: Arrival) -> list[tuple[str, Words]]:
         arrival.place_names(self.state)
@@ -194,7 +256,7 @@ class Simulation:
 
     def apply_timed(self) -> None:
         for name, value in self._changes.get(self.tick, {}).items():
-            self.state.set_variable(name, value)
+            self.set_param(name, value)
         if self.tick and (arrival := self._arrivals.by_tick.get(self.tick)):
             with self._within_memory():
                 submissions = self._submissions(arrival)

@@ -5,7 +5,12 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from rulesim.config.manifest import FORMAT, comes_with_rulesim, load_manifest, manifest_of
+from rulesim.config.loading import load_any
+from rulesim.config.manifest import (
+    NEWEST_FORMAT,
+    comes_with_rulesim,
+    manifest_of,
+)
 from rulesim.config.scenario import Request, Scenario
 from rulesim.diagnostics import InputError
 from rulesim.files import absolute
@@ -16,7 +21,7 @@ _SINGULAR = ("goal", "objective", "budget")
 
 def difference(stored: dict[str, Any], wanted: dict[str, Any]) -> str:
     """Why a folder with that manifest cannot take this sweep, or this tuning."""
-    if stored["format"] > FORMAT:
+    if stored["format"] > NEWEST_FORMAT:
         return "was written by a newer rulesim"
     key, word = ("tune", "tuning") if "tune" in wanted else ("sweep", "sweep")
     if key not in stored:
@@ -41,6 +46,9 @@ def difference(stored: dict[str, Any], wanted: dict[str, Any]) -> str:
     if any(stored[key] != wanted[key] for key in ("model", "with", "rules")):
         model = " with ".join([stored["model"], *stored["with"]])
         return f"holds a {word} of another model, `{model}`"
+    pasts = [(m.get("past") or {}) | {"manifest": 0, "world": 0} for m in (stored, wanted)]
+    if pasts[0] != pasts[1]:
+        return f"holds a {word} that goes on from another past"
     old, new = (
         [
             m["config"]["params"],
@@ -75,5 +83,5 @@ def as_it_was_swept(folder: Path, scenario: Scenario) -> Scenario:
         wanted = stored | json.loads(json.dumps(manifest_of(scenario, 1)))
         is_older = stored["version"] != wanted["version"] and stored["files"] != wanted["files"]
         if progress["finished"] and is_older and not difference(stored, wanted):
-            return load_manifest(Request(absolute(folder / MANIFEST)))[0]
+            return load_any(Request(absolute(folder / MANIFEST)))[0]
     return scenario

@@ -29,6 +29,8 @@ def write_tuned(
     folder: Path, scenario: Scenario, changes: Mapping[str, Any], targets: Mapping[str, str]
 ) -> tuple[Path | None, Path]:
     """The two sides to compare. The first is written only where flags have changed the model."""
+    past = scenario.request.past
+    scenario = past.scenario if past else scenario
     folder, request = absolute(folder), scenario.request
     tuned = with_settings(scenario, [Setting(n, v, "--vary") for n, v in changes.items()])
     with writing(folder):

@@ -1,6 +1,5 @@
 """Runs on a Dask cluster. Each worker is sent the text of the model, and compiles it once."""
 
-import io
 import logging
 import pickle
 import signal
@@ -12,10 +11,9 @@ from concurrent.futures import CancelledError, Future
 from contextlib import ExitStack, contextmanager
 from dataclasses import asdict, replace
 from functools import lru_cache
-from pathlib import Path
 from typing import Any
 
-from rulesim.config.manifest import manifest_of, scenario_of
+from rulesim.config.manifest import pickled
 from rulesim.config.scenario import Scenario
 from rulesim.diagnostics import Code, Diagnostic, InputError, RunError
 from rulesim.extras import need
@@ -31,23 +29,11 @@ _own = threading.local()
 _compiling = threading.Lock()
 
 
-class _Packer(pickle.Pickler):
-    def reducer_override(self, value: Any) -> Any:
-        if isinstance(value, Path):
-            # One platform cannot unpickle another's.
-            return Path, (value.as_posix(),)
-        if not isinstance(value, Scenario):
-            return NotImplemented
-        names = [source.name for source in value.files.sources.values()]
-        return scenario_of, (manifest_of(value, 1), names)
-
-
 def _packed(setup: Setup) -> bytes:
-    compiled, buffer = setup.compiled, io.BytesIO()
+    compiled = setup.compiled
     options = asdict(compiled.program.options)
     del options["single"]
-    _Packer(buffer).dump((setup.origin or setup.scenario, compiled.wanted, options))
-    return buffer.getvalue()
+    return pickled((setup.origin or setup.scenario, compiled.wanted, options))
 
 
 # `--blame` runs up to 16 versions.

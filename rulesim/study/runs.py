@@ -15,7 +15,7 @@ from typing import Any, Generic, TypeVar
 from rulesim.compiler.entrypoints.state_hash import Shared
 from rulesim.config.scenario import Scenario
 from rulesim.config.varying import varied
-from rulesim.diagnostics import InputError, RunError
+from rulesim.diagnostics import CannotGoOn, InputError, RunError
 from rulesim.runtime.blocks import MOST_WORDS, Block
 from rulesim.runtime.compiled import Compiled
 from rulesim.runtime.results import LogLine, RunResult, log_line
@@ -133,6 +133,8 @@ class Worker:
                 readings += [batch.read(simulation, result)] if batch.read else []
                 results.append(result)
                 words += result.words.size
+            except CannotGoOn:
+                raise
             except InputError as error:
                 failure = RunError(*error.diagnostics)
             except RunError as error:

@@ -1,13 +1,17 @@
 """Runs a model under a chosen lowering, for tests that compare two."""
 
+import io
 from contextlib import suppress
+from pathlib import Path
 
 import rulesim
+from rulesim.config.loading import open_world
 from rulesim.runtime.results import log_line
 from rulesim.runtime.simulation import Simulation, compile_scenario
+from rulesim.runtime.snapshots.saving import restore_from, write_world
 
 
-def outcome(loaded, engine, threads=1, skipped=(), handed_over=False):
+def outcome(loaded, engine, threads=1, skipped=(), handed_over=False, saved_at=None):
     """All that a run shows: its log lines, and then its digest and series, or its fault."""
     lines = []
 
@@ -28,8 +32,26 @@ def outcome(loaded, engine, threads=1, skipped=(), handed_over=False):
                 running.run(2)
             del lines[kept:]
             running.adopt(first)
+        if saved_at is not None:
+            running.advance(saved_at)
+            running = _saved_and_loaded(running, simulation, lines)
         running.advance(running.last_tick)
         run = running.result()
     except rulesim.RunError as error:
         return lines, [(each.message, each.notes[0]) for each in error.diagnostics]
     return lines, (run.digest, run.words.tobytes())
+
+
+def _saved_and_loaded(first, simulation, lines):
+    """Through a file, into a world that has been elsewhere."""
+    write_world(file := io.BytesIO(), first, Path.cwd())
+    second, kept = simulation(), len(lines)
+    with suppress(rulesim.RunError):
+        second.run(2)
+    del lines[kept:]
+    world = open_world(Path("saved.world"), file.getvalue())
+    second.empty(1)
+    for name, value in world.header.changed.items():
+        second.set_param(name, value)
+    restore_from(world, second)
+    return second

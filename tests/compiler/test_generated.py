@@ -59,9 +59,10 @@ def test_shortcuts_engines_threads_and_harmless_edits_change_no_bit(
     settings["precision"] = "single" if seed % 5 == 0 else "double"
     loaded = model(rules, **settings)
     plain = outcome(loaded, "closures", skipped=["all"])
-    assert outcome(loaded, "closures") == plain
+    early, late = sorted(choose(range(settings["ticks"] + 1)) for _ in range(2))
+    assert outcome(loaded, "closures", saved_at=early) == plain
     assert outcome(loaded, "native", handed_over=True) == plain
-    assert outcome(loaded, "native", threads=3) == plain
+    assert outcome(loaded, "native", threads=3, saved_at=late) == plain
     # By turns, since each of these compiles the program once more.
     if seed % 8 == 1:
         assert outcome(loaded, "native", skipped=["all"]) == plain

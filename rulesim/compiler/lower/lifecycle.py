@@ -190,12 +190,15 @@ def _tell_ends(builder: KernelBuilder, what: str, span: Span, link: Value, cause
         tracing.happening(builder, what, span, builder.pin(end), values, (table.record, bool(rank)))
 
 
-def attach_at_birth(builder: KernelBuilder, table: RecordTable, slot: str) -> None:
+def attach_at_birth(
+    builder: KernelBuilder, table: RecordTable, slot: str, only: Sequence[int] | None = None
+) -> None:
     assert isinstance(table.record, Entity)
     born = Value(table.record, (slot,), Whose.NEWBORN)
     with builder.using(subject=born, rng_key=f"chain(world.rng_key, {key_in(table, slot)})"):
-        for creation in table.record.behaviors:
-            join(builder, _created(builder, creation, born))
+        for rank, creation in enumerate(table.record.behaviors):
+            if only is None or rank in only:
+                join(builder, _created(builder, creation, born))
 
 
 def new_behavior(

@@ -45,6 +45,8 @@ def _names(effects: Sequence[Effect]) -> str:
 def seeds_words(comparison: Comparison) -> str:
     ending = {"limit": ", the limit", "interrupted": ", interrupted"}
     seeds = counted(len(comparison.seeds), "seed")
+    past = comparison.before.request.past
+    seeds += f" from tick {past.tick:,}" if past else ""
     return f"{seeds}, paired{ending.get(comparison.stopped or '', '')}"
 
 
@@ -194,6 +196,8 @@ def notes(comparisons: Sequence[Comparison], rows: Sequence[Effect]) -> list[str
     unclear = [e for e in rows if e.verdict == "unclear" and not e.missing_differs]
     if any((each.low or 0) * (each.high or 0) > 0 for each in unclear):
         lines.append("An unclear interval can leave out 0 by chance, among this many.")
+    if first.before.request.past and any(c.identical and c.edits for c in comparisons):
+        lines.append("What only `setup` or a default reads cannot act on a past that is shared.")
     if any(_end_apart(each) for each in comparisons):
         lines.append("The new `dt` does not divide the duration, so the runs end a little apart.")
     return lines + _advice(comparisons)

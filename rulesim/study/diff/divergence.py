@@ -142,7 +142,7 @@ class _Search:
     def _replay(self, tick: int, blocks: list[Block]) -> None:
         """Runs into the tick, to the end of these blocks."""
         for simulation in self.simulations:
-            if tick:
+            if tick > simulation.first_tick:
                 simulation.start(self.seed)
                 simulation.advance(tick - 1)
                 simulation.world.call("open_tick")

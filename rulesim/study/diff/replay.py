@@ -28,14 +28,13 @@ Stage = tuple[Routine, Callable[[], None]]
 
 def stages_of(simulation: Simulation, tick: int) -> list[Stage]:
     program, run = simulation.program, simulation.world.run
-    steps: list[Stage] = [
-        (step.routine, partial(run, step)) for step in (program.rules if tick else program.setups)
-    ]
-    return (
-        [*steps, (SCENARIO, simulation.apply_timed)]
-        if tick
-        else [(SCENARIO, simulation.populate), *steps]
-    )
+    if tick > simulation.first_tick:
+        rules = [(step.routine, partial(run, step)) for step in program.rules]
+        return [*rules, (SCENARIO, simulation.apply_timed)]
+    if simulation.past:
+        return [(SCENARIO, simulation.begin)]
+    setups = [(step.routine, partial(run, step)) for step in program.setups]
+    return [(SCENARIO, simulation.populate), *setups]
 
 
 # An entity in both worlds: its kind and its key. None is the world itself.

@@ -1,10 +1,10 @@
 """`--each`: the variants that a setting, a name or a file stands for."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from pathlib import Path
 
 from rulesim.config.adjusting import current_value
+from rulesim.config.manifest import with_rules
 from rulesim.config.scenario import (
     Request,
     Scenario,
@@ -38,8 +38,10 @@ def keeping_duration(before: Scenario, after: Scenario, changes: Sequence[Settin
 def load_file(base: Scenario, path: Path) -> Scenario:
     request = base.request
     if path.suffix.lower() == ".rules":
-        return load(replace(request, extra_rules=[*request.extra_rules, absolute(path)]))
-    return load(Request(find_model(path), request.extra_rules, None, request.settings))
+        return with_rules(base, [absolute(path)])
+    return load(
+        Request(find_model(path), request.extra_rules, None, request.settings, request.past)
+    )
 
 
 def read_variants(

@@ -12,6 +12,7 @@ from rulesim.diagnostics import Code, Diagnostic, InputError, RunError, unknown
 from rulesim.language.ir.types import Entity
 from rulesim.runtime.compiled import EngineName
 from rulesim.runtime.simulation import Simulation, compile_scenario
+from rulesim.runtime.state import Row
 from rulesim.runtime.values import EntityId, text_of
 from rulesim.study.explain.lines import (
     Node,
@@ -64,6 +65,14 @@ class Explainer:
         # A run that fails can still be explained up to there, which is when it is most wanted.
         self.failure: RunError | None = None
         self._serials_before: dict[int, int] = {}
+        # Those that were there at the end of its past.
+        self._inherited: list[EntityId] = []
+
+    def _living(self) -> list[EntityId]:
+        state = self.simulation.state
+        tables = [each for each in state.layout.entity_tables if not each.is_cell]
+        rows = (Row(table, slot) for table in tables for slot in state.slots(table).tolist())
+        return sorted(map(state.entity, rows), key=lambda each: each.id)
 
     def _replay(self, watched: int, until: int | None = None, causes: Causes = _NO_CAUSES) -> Trace:
         simulation, trace = self.simulation, Trace()
@@ -75,9 +84,11 @@ class Explainer:
             simulation.empty(self.seed)
             simulation.scalars.watched = watched
             earlier = causes.get(_EARLIER, ())
-            trace_stretches(_stretches([*causes.get(0, ()), *earlier]))
+            first = simulation.first_tick
+            trace_stretches(_stretches([*causes.get(first, ()), *earlier]))
             simulation.begin()
-            for tick in sorted(set(causes) - {0, _EARLIER}):
+            self._inherited = self._inherited or self._living() if simulation.past else []
+            for tick in sorted(set(causes) - {first, _EARLIER}):
                 simulation.advance(tick - 1)
                 self._serials_before[tick] = simulation.scalars.trace_serial
                 trace_stretches(_stretches([*causes[tick], *earlier]))
@@ -91,8 +102,9 @@ class Explainer:
         return trace
 
     def census(self) -> list[Lifetime]:
-        lives: dict[EntityId, Lifetime] = {}
-        for happening in self._replay(CENSUS).happenings:
+        happenings = self._replay(CENSUS).happenings
+        lives = {each: Lifetime(each, self.simulation.first_tick) for each in self._inherited}
+        for happening in happenings:
             assert happening.subject
             if happening.site.what == "birth":
                 lives[happening.subject] = Lifetime(happening.subject, happening.tick)
@@ -153,6 +165,7 @@ class Explainer:
         for until, number in product((0, None), numbers):
             happenings = self._replay(number, until).happenings
             born = next((each.subject for each in happenings if each.site.what == "birth"), None)
+            born = born or next((each for each in self._inherited if each.id == number), None)
             if born and text in (born.name, str(born.id), f"{born.kind} {born.id}", str(born)):
                 return born
         return None
@@ -163,6 +176,10 @@ class Explainer:
         if until is not None and until > self.simulation.last_tick:
             raise _refuse(
                 f"the run ends at tick {self.simulation.last_tick:,}, before tick {until:,}"
+            )
+        if until is not None and until < self.simulation.first_tick:
+            raise _refuse(
+                f"this goes on from tick {self.simulation.first_tick:,}, and has no earlier"
             )
         trace = self._replay(entity.id if entity else WORLD, until, causes)
         return [happening for happening in trace.happenings if happening.subject == entity]
@@ -246,16 +263,24 @@ class Explainer:
     def _never_written(self, entity: EntityId | None, name: str, subject: str, tick: int) -> Node:
         state = self.simulation.state
         row = state.find(entity) if entity else None
-        if row is None or "." in name:
+        past = self.simulation.past
+        since = f"since tick {self.simulation.first_tick:,}" if past else "from the start"
+        carried = state.behaviors(row) if row and past else ()
+        own = [each for each in carried if each.table.record.name == name.partition(".")[0]]
+        if entity and (row is None or ("." in name and not own)):
             cause = "has not carried that behavior" if row else "is not yet born"
             raise _refuse(
                 f"{entity} {cause} at tick {tick:,}",
                 "leave out `--field` and `--tick` to see its life",
             )
-        value = state.field(row, name)
+        value = (
+            state.field(own[0] if own else row, name.split(".")[-1])
+            if row
+            else state.variable(name)
+        )
         return Node(
             "value",
-            f"{subject} is {text_of(value)} at tick {tick:,}, as it has been from the start",
+            f"{subject} is {text_of(value)} at tick {tick:,}, as it has been {since}",
             {"field": name, "value": value},
             tick=tick,
         )

@@ -1,0 +1,98 @@
+"""`world.json`: what a saved world holds, by name. The arrays beside it hold the values."""
+
+from fractions import Fraction
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from rulesim.diagnostics import Code, Diagnostic, InputError
+from rulesim.kernel.lib.scheduler import FOREVER
+from rulesim.language.ir import types
+from rulesim.language.ir.model import CheckedModel
+from rulesim.language.ir.types import Behavior, Event, Record
+
+FORMAT = 1
+VARS = "vars"
+Count = Annotated[int, Field(ge=0, le=2**62)]
+
+
+class _Part(BaseModel):
+    # A later release may add keys without a new format.
+    model_config = ConfigDict(extra="ignore", strict=True, defer_build=True)
+
+
+class Sheaf(_Part):
+    """The rows of a kind, a behavior or a waiting event; or the one row of the vars."""
+
+    rows: Count
+    # Each field's type, as the rules write it.
+    fields: dict[str, str]
+    # The rules with `every` that it keeps time for.
+    clocks: list[str] = []
+    born_with: list[str] = []
+    has_behaviors: bool = False
+
+
+class Header(_Part):
+    format: int = FORMAT
+    tick: Annotated[int, Field(ge=0, le=3 * FOREVER)]
+    seed: Count
+    dt: str
+    precision: Literal["single", "double"]
+    size: list[float]
+    # Times count in units, of which a tick holds this many.
+    units_a_tick: Annotated[int, Field(ge=1, le=FOREVER)]
+    stopped: bool
+    last_id: Count
+    last_waiting: Count
+    # By path: `vars`, `kinds/Wolf`, `behaviors/Hunger` or `events/Done`.
+    sheaves: dict[str, Sheaf]
+    # For each column of references that are all to one sheaf, its rank among those.
+    refers_to: dict[str, Count] = {}
+    enums: dict[str, list[str]] = {}
+    # The ids of the entities that the scenario named.
+    names: dict[str, Count] = {}
+    # The params and cells that were changed during the run.
+    changed: dict[str, Any] = {}
+    # The type of each column of `series`, after the tick.
+    metrics: dict[str, Literal["int", "float", "bool"]] = {}
+    # How many requests Python has made of each kind, behavior and event.
+    requests: dict[str, Count] = {}
+
+
+def path_of(record: Record) -> str:
+    folder = {Behavior: "behaviors", Event: "events"}.get(type(record), "kinds")
+    return f"{folder}/{record.name}"
+
+
+def field_types(model: CheckedModel) -> dict[str, dict[str, str]]:
+    """For each path."""
+    records = [*model.kinds, *model.behaviors, *(each for each in model.events if each.waits)]
+    found = {
+        path_of(record): {n: str(f.type) for n, f in record.fields.items() if not f.computed}
+        for record in records
+    }
+    return {VARS: {name: str(each.type) for name, each in model.vars.items()}} | found
+
+
+def check_carried_over(saved: dict[str, dict[str, str]], model: CheckedModel) -> None:
+    """Raises for each field or var whose type is not what it was."""
+    records: list[Record] = [*model.kinds, *model.behaviors, *model.events]
+    now: dict[str, dict[str, Any]] = {path_of(each): each.fields for each in records}
+    mistakes = [
+        Diagnostic(
+            Code.MISMATCH,
+            f"`{name}` is {types.described(each.type)} now, and the saved world has it as `{was}`",
+            each.span,
+            help="give it another name, so that it starts from its default",
+        )
+        for path, fields in (now | {VARS: model.vars}).items()
+        for name, each in fields.items()
+        if (was := saved.get(path, {}).get(name, str(each.type))) != str(each.type)
+    ]
+    if mistakes:
+        raise InputError(*mistakes)
+
+
+def dt_text(dt: Fraction) -> str:
+    return f"{dt}s"

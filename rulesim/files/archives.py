@@ -1,0 +1,131 @@
+"""A zip archive of JSON documents and NumPy arrays, which `numpy.load` opens as an `.npz`."""
+
+import io
+import json
+import os
+import zipfile
+import zlib
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, TYPE_CHECKING, Any
+
+from rulesim.files import MAX_FILE_BYTES
+
+if TYPE_CHECKING:
+    import numpy.typing as npt
+
+# A smaller one is read whole, so that it cannot change while it is in use.
+_HELD_BYTES = 32 * 2**20
+_PIECE = 2**18
+_FAILURES = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError)
+
+
+class Damaged(ValueError):
+    """Its message says how."""
+
+
+def write_archive(
+    file: IO[bytes], arrays: "Iterable[tuple[str, npt.NDArray[Any]]]", documents: Mapping[str, Any]
+) -> None:
+    """The arrays go first, one at a time, so making them may still add to the documents."""
+    import numpy as np
+
+    with zipfile.ZipFile(file, "w") as archive:
+        for name, array in arrays:
+            with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as member:
+                header = np.lib.format.header_data_from_array_1_0(array)
+                np.lib.format.write_array_header_1_0(member, header)
+                member.write(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
+        for name, document in documents.items():
+            text = json.dumps(document, indent=1)
+            archive.writestr(zipfile.ZipInfo(f"{name}.json"), text, zipfile.ZIP_DEFLATED)
+
+
+class Archive:
+    """It holds no file open, so that the file can be replaced, even on Windows."""
+
+    def __init__(self, source: Path | bytes, is_ours: bool = False) -> None:
+        is_small = (
+            isinstance(source, Path) and not is_ours and os.path.getsize(source) <= _HELD_BYTES
+        )
+        self._source = source.read_bytes() if isinstance(source, Path) and is_small else source
+        self._arrays: dict[str, npt.NDArray[Any]] = {}
+        self.checksum = ""
+        with self.opened() as archive:
+            self.checksum = _checksum(archive)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        source = self._source
+        return Archive, (source.read_bytes() if isinstance(source, Path) else source,)
+
+    @contextmanager
+    def opened(self) -> Iterator[zipfile.ZipFile]:
+        source = self._source
+        try:
+            with zipfile.ZipFile(
+                io.BytesIO(source) if isinstance(source, bytes) else source
+            ) as zip:
+                if self.checksum not in ("", _checksum(zip)):
+                    raise Damaged("it was replaced while it was in use")
+                yield zip
+        except Damaged:
+            raise
+        except (*_FAILURES, OSError, ValueError, OverflowError) as error:
+            cause = str(error).removeprefix("File ") or "it is cut short"
+            raise Damaged(cause[0].lower() + cause[1:]) from None
+
+    def document(self, name: str) -> Any:
+        with self.opened() as archive:
+            if (info := _member(archive, f"{name}.json")).file_size > 4 * MAX_FILE_BYTES:
+                raise Damaged(f"`{info.filename}` is too large")
+            return json.loads(archive.read(info))
+
+    def array(self, archive: zipfile.ZipFile, name: str, most_bytes: int) -> "npt.NDArray[Any]":
+        """Of plain numbers, which must not be written to."""
+        if name in self._arrays:
+            return self._arrays[name]
+        import numpy as np
+
+        with archive.open(info := _member(archive, f"{name}.npy")) as member:
+            if info.file_size > most_bytes + 4096:
+                raise Damaged(f"`{name}` is larger than the world may be")
+            shape, dtype = _array_header(member, name)
+            size = dtype.itemsize * int(np.prod(shape, dtype=object))
+            if size != info.file_size - member.tell():
+                raise Damaged(f"`{name}` is not as long as it says")
+            data = np.empty(size, np.uint8)
+            for at in range(0, size, _PIECE):
+                data.data[at : at + _PIECE] = member.read(_PIECE)
+        found: npt.NDArray[Any] = data.view(dtype).reshape(shape)
+        if isinstance(self._source, bytes) and info.compress_type == zipfile.ZIP_STORED:
+            self._arrays[name] = found
+        return found
+
+
+def _array_header(member: IO[bytes], name: str) -> tuple[tuple[int, ...], Any]:
+    from tokenize import TokenError
+
+    from numpy.lib import format
+
+    try:
+        is_first = format.read_magic(member) == (1, 0)
+        read = format.read_array_header_1_0 if is_first else format.read_array_header_2_0
+        shape, is_by_column, dtype = read(member)
+    except (TokenError, SyntaxError, TypeError, ValueError):
+        raise Damaged(f"`{name}` is not an array") from None
+    if dtype.kind not in "bif" or (is_by_column and len(shape) > 1) or min(shape, default=0) < 0:
+        raise Damaged(f"`{name}` is not an array of numbers")
+    return shape, dtype
+
+
+def _member(archive: zipfile.ZipFile, name: str) -> zipfile.ZipInfo:
+    try:
+        return archive.getinfo(name)
+    except KeyError:
+        raise Damaged(f"it lacks `{name}`") from None
+
+
+def _checksum(archive: zipfile.ZipFile) -> str:
+    listing = "".join(f"{each.filename}:{each.CRC}:{each.file_size}," for each in archive.filelist)
+    return f"{zlib.crc32(listing.encode(errors='replace')):08x}"

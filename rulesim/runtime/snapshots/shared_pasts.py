@@ -1,0 +1,97 @@
+"""Runs each seed's past once, however many futures go on from it."""
+
+import tempfile
+import threading
+import weakref
+from collections import defaultdict
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from rulesim.config.pasts import Past, WorldFile
+from rulesim.diagnostics import Code, Diagnostic, RunError
+from rulesim.files.archives import Archive
+from rulesim.runtime.snapshots.saving import restore_from, write_state
+from rulesim.runtime.snapshots.taking import Snapshot, snapshot_of
+
+if TYPE_CHECKING:
+    from rulesim.runtime.simulation import Simulation
+
+# Past this many bytes, snapshots wait in temporary files.
+MOST_HELD = 2**29
+# A world that is larger is not kept from one seed's past to the next, beside the future's own.
+_SMALL = 2**24
+_by_token = weakref.WeakValueDictionary[str, "_Snapshots"]()
+_lock = threading.Lock()
+
+
+def go_on_from(past: Past, future: "Simulation") -> None:
+    if past.world:
+        restore_from(past.world, future)
+        return
+    with _lock:
+        held = past.held["snapshots"] = _by_token.setdefault(past.token, _Snapshots())
+    if isinstance(found := held.of(past, future), Snapshot):
+        future.restore(found)
+    else:
+        restore_from(found, future)
+
+
+class _Snapshots:
+    def __init__(self) -> None:
+        self._by_seed: dict[int, Snapshot | WorldFile] = {}
+        self._locks = defaultdict[int, threading.Lock](threading.Lock)
+        self._bytes, self._own = 0, threading.local()
+        self._folder: tempfile.TemporaryDirectory[str] | None = None
+
+    def of(self, past: Past, future: "Simulation") -> Snapshot | WorldFile:
+        seed = future.world.seed
+        with _lock:
+            own = self._locks[seed]
+        with own:
+            if seed not in self._by_seed:
+                self._by_seed[seed] = self._kept(seed, self._run(past, future, seed))
+            return self._by_seed[seed]
+
+    def _run(self, past: Past, future: "Simulation", seed: int) -> Snapshot:
+        from rulesim.runtime.simulation import Simulation, compile_scenario
+
+        if not (simulation := getattr(self._own, "simulation", None)):
+            with _lock:
+                compiled = compile_scenario(past.scenario, future.engine)
+            simulation = Simulation(past.scenario, compiled, future.scalars.threads)
+        try:
+            simulation.empty(seed)
+            with future.world.waiting_on(simulation.world):
+                simulation.begin()
+                simulation.advance(past.tick)
+        except RunError as error:
+            for each in error.diagnostics:
+                each.notes = [*each.notes, "this is in the past that all versions share"]
+            raise
+        snapshot = snapshot_of(simulation)
+        self._own.simulation = simulation if snapshot.size < _SMALL else None
+        return snapshot
+
+    def _kept(self, seed: int, snapshot: Snapshot) -> Snapshot | WorldFile:
+        with _lock:
+            if self._bytes + snapshot.size <= MOST_HELD:
+                self._bytes += snapshot.size
+                return snapshot
+            self._folder = self._folder or tempfile.TemporaryDirectory(prefix="rulesim-pasts-")
+        path = Path(self._folder.name, f"{seed}.world")
+        try:
+            with path.open("wb") as file:
+                write_state(file, snapshot.header, snapshot.arrays.items())
+        except OSError as error:
+            message = f"cannot keep a past in `{path.parent}`: {str(error.strerror).lower()}"
+            raise RunError(
+                Diagnostic(Code.FILE, message, help="set TMPDIR to a larger disk")
+            ) from None
+        return WorldFile(path, str(path), Archive(path, is_ours=True), snapshot.header)
+
+
+def forget_pasts() -> None:
+    """For a process that will end without tidying up."""
+    for each in list(_by_token.values()):
+        if each._folder:
+            each._folder.cleanup()
