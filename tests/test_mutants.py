@@ -5,12 +5,17 @@ from pathlib import Path
 
 import pytest
 from conftest import INSIDES, ROOT
-from mutants import mutated
+from mutants import mutated, mutated_world
 
 A_TEST = 100
 MODEL = """
 space side by 3 bounded
 enum Hue: red, blue
+table Gear from "gear.csv":
+    cost: int
+    odds: float = 1
+    next: Gear?
+    against: float[Hue]
 param side = 4 in 1..
 param rate = 0.5 in 0..1
 param tints: float[Hue] = [red = 1]
@@ -42,6 +47,7 @@ rule act for Unit sequential by hp where rest.done:
         pos = next_step(other, through = open)?.pos else spots[0]
 metric worth[u in Unit] = u.worth()
 metric hues[h in Hue] = count(u in Unit where u.hue == h)
+metric gear = pick(g in Gear weight g.odds)?.cost
 invariant "few": count(Unit) < 50
 stop when tick > 9
 show Unit as "o" color red if hue == Hue.red else "#00ff00" within 1
@@ -82,6 +88,18 @@ legend = { "#" = { open = false }, "." = {}, u = { spawn = { kind = "Unit", coun
 seeds = 2
 metrics = ["hues", "max(worth)"]
 vary = { rate = "0..1:0.5", north.hp = [1, 2] }
+[diff]
+seeds = "auto"
+max_seeds = 2
+metrics = ["p90(gear)"]
+margins = { hues = "5%" }
+fail_on = ["gear:wider"]
+[targets]
+"share(hues[red] > 1)" = "..50%"
+[tune]
+vary = { rate = "±40%", "Gear.*.cost" = "0..9:3" }
+fit = "seen.csv"
+budget = 20
 """
 FILES = {
     "m.rules": MODEL,
@@ -89,6 +107,8 @@ FILES = {
     "base.toml": "seed = 3\nticks = 2\n",
     "units.csv": "name,x,y,hp,hue,tint.blue,friend,notes,behaviors,at,count\n"
     'a,1,2,"1,200.5",red,20%,north,1 2,Glow(level=2),,\n,0,0,,BLUE,,,,,0.5s,2\n',
+    "gear.csv": 'Name,Cost,Odds,Next,Red,Blue,Notes\nBig Axe,3,20%,Bow,1,.5,"a,b"\nBow,1,,,2,1,\n',
+    "seen.csv": "time,gear,red\n0,2,1\n0.5s,NA,3\n1,2.5,4\n",
     "points.csv": "rate;north.hp;side;tints.red\n0,5;1.000,5;4;1\n20%;2;5;0\n",
 }
 OTHER_RULES = [
@@ -100,13 +120,17 @@ SMALL += ["--set=limits.cells=2000", "--set=limits.event_chain=20", "--ticks=2"]
 COMMANDS = {
     "m.rules": [["run", "m.toml", *SMALL], ["test", "m.rules", *SMALL[:-1]], ["schema", "m.rules"]],
     "m.toml": [["run", "m.toml", *SMALL], ["check", "m.toml"]],
+    "gear.csv": [
+        ["run", "m.toml", *SMALL],
+        ["diff", "m.toml", "--change=Gear.bow.cost+=1", *SMALL],
+    ],
+    "seen.csv": [["check", "m.toml"]],
     "units.csv": [["run", "m.toml", *SMALL]],
     "points.csv": [["sweep", "m.toml", "--points=points.csv", "--seeds=1", *SMALL]],
     "other.rules": [["run", "other.rules", *SMALL]],
 }
-TARGETS = (
-    ["m.rules"] * 7 + ["m.toml"] * 6 + ["units.csv"] * 3 + ["other.rules"] * 3 + ["points.csv"]
-)
+TARGETS = ["m.rules"] * 7 + ["m.toml"] * 6 + ["units.csv"] * 3 + ["other.rules"] * 3
+TARGETS += ["gear.csv", "gear.csv", "points.csv", "seen.csv"]
 
 
 def pytest_generate_tests(metafunc):
@@ -142,3 +166,17 @@ def test_a_mutant_runs_or_gets_a_message(files, cli, first):
             error.add_note(f"in mutant {seed}, of {name}")
             raise
         Path(name).write_text(clean, encoding="utf-8")
+
+
+@pytest.mark.timeout(300)
+def test_a_mutant_of_a_saved_world_runs_or_gets_a_message(write, cli, first):
+    """Closures check every index, so what passes here is safe for native code."""
+    clean = (ROOT / "tests/stored/world-1.world").read_bytes()
+    for seed in range(first, first + A_TEST, 10):
+        write("m.world", mutated_world(clean, random.Random(seed)))
+        try:
+            finished = cli("run", "m.world", "--engine=closures", "--ticks=20", "--out=out")
+            assert finished.code in (0, 2, 3) and not INSIDES.search(finished.err), finished.err
+        except Exception as error:
+            error.add_note(f"in mutant {seed}")
+            raise

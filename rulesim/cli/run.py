@@ -45,7 +45,8 @@ def run(
     from rulesim.report.matrices import matrices_of
     from rulesim.report.runs import show_log, show_run_json, show_runs
     from rulesim.runtime.blocks import digests_of
-    from rulesim.storage.folder import RUN_OUTPUTS, OutputFolder, keep_runs, read_files
+    from rulesim.storage.folder import RUN_OUTPUTS, OutputFolder
+    from rulesim.storage.readings import keep_runs, read_world
     from rulesim.study.measures import choose_measures
     from rulesim.study.measuring import Measuring, by_measure
     from rulesim.study.runs import Batch
@@ -72,20 +73,29 @@ def run(
         setup = execution.setup(scenario, coverage=coverage, profile=profile)
         compiled = setup.compiled
         execution.progress.stage(scenario.name)
-        ready, parts, measured = time.perf_counter(), [], []
-        batch = Batch(setup, wanted, keep, read=read_files if folder else None)
+        ready, parts, measured, picture = time.perf_counter(), [], [], None
+        pictured = wanted[0] if report else None
+        read = partial(read_world, bool(folder), pictured)
+        # Reading each world is slow for many short runs, so only the first is read for its picture.
+        batches = [
+            Batch(setup, seeds, keep, read=read if folder or seeds[0] == pictured else None)
+            for seeds in ([wanted[:1], wanted[1:]] if report and count > 1 else [wanted])
+        ]
         on_log = partial(show_log, with_seed=count > 1)
         if saver:
             stack.enter_context(saving.stopping_gently(saver))
         kept = (
-            [saver.run(batch, execution, on_log)] if saver else execution.results([batch], on_log)
+            [saver.run(batches[0], execution, on_log)]
+            if saver
+            else execution.results(batches, on_log)
         )
-        for (part, files), values in kept:
+        for (part, readings), values in kept:
             parts.append(part)
             measured.append(values)
-            for each in files:
-                assert folder
-                folder.add(each)
+            for each in readings:
+                picture = picture or each.picture
+                if folder:
+                    folder.add(each.files)
         runs = joined(parts)
         timing = {"compile": ready - started, "run": time.perf_counter() - ready}
         if folder:
@@ -100,5 +110,5 @@ def run(
         if report or plot:
             from rulesim.report.run_page import run_page
 
-            outputs.write(lambda: run_page(scenario, findings))
+            outputs.write(lambda: run_page(scenario, findings, picture))
     outputs.animate(scenario, compiled, int(runs.ticks[0]))

@@ -20,12 +20,13 @@ def watch(
     rules: two.Rules = None,
     rev: two.Rev = None,
     seed: o.Seed = None,
+    at: o.At = None,
     ticks: o.Ticks = None,
     duration: o.Duration = None,
     set: o.Set = None,
     engine: o.Engine = o.EngineChoice.auto,
     jobs: o.Jobs = None,
-    paused: Annotated[bool, typer.Option("--paused", help="Wait at tick 0.")] = False,
+    paused: Annotated[bool, typer.Option("--paused", help="Wait at the first tick.")] = False,
 ) -> None:
     """Show a model live, or two versions in step. Saving a file starts it again."""
     from rulesim.config.scenario import find_model
@@ -46,8 +47,8 @@ def watch(
 
     def load() -> "Sequence[Scenario]":
         if models[1:] or change or extra or rules or rev:
-            return two.load_sides(sides, shared)
-        return [o.load_model(models[0], None, shared)[0]]
+            return two.load_sides(sides, shared, at)
+        return [o.load_study(models[0], None, shared, at)[0]]
 
     paths = [*map(find_model, models), *map(absolute, [*(extra or ()), *(rules or ())])]
     try:

@@ -75,6 +75,11 @@ def _world(picture: Picture, room: tuple[int, int]) -> Image.Image:
             if is_legible and look.glyph not in _FILLS:
                 centres = picture.centres(np.argwhere(picture.cells == rank)[:, ::-1])
                 layers.insert(0, Layer(look, centres, centres, centres, centres[:, :1] * 0))
+    pen = ImageDraw.Draw(image)
+    for layer in picture.links:
+        lines = np.hstack([layer.starts, layer.ends])[:: len(layer.ids) // _MOST_GLYPHS + 1] * scale
+        for each in lines.clip(-_FAR, _FAR).tolist():
+            pen.line(each, _tinted(layer.look.color, 0.5))
     for layer in layers:
         _draw_layer(image, layer, scale, glyph_size if picture.entity_count <= _MOST_GLYPHS else 0)
     return image

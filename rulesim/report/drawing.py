@@ -29,20 +29,39 @@ class Viewport:
     width: int
     height: int
     scale: Array
+    # The position at its top left corner.
+    origin: Array
 
     def places(self, positions: Array, finer: tuple[int, int] = (1, 1)) -> tuple[Ints, Ints]:
         """The column and row of those that are in view."""
         with np.errstate(over="ignore"):
-            scaled = positions * self.scale
+            scaled = (positions - self.origin) * self.scale
         inside = ((scaled >= 0) & (scaled < (self.width, self.height))).all(axis=1)
         x, y = (scaled[inside] * finer).astype(np.intp).T
         return x, y
 
     def position(self, column: int, row: int) -> Array:
-        return np.asarray((np.array([column - self.left, row - self.top]) + 0.5) / self.scale)
+        return np.asarray(
+            self.origin + (np.array([column - self.left, row - self.top]) + 0.5) / self.scale
+        )
 
 
-def fit(picture: Picture, width: int, height: int) -> Viewport:
+@dataclass(frozen=True)
+class Lens:
+    zoom: int = 1
+    # The middle of the view, as shares of the world's sides.
+    centre: tuple[float, float] = 0.5, 0.5
+
+    def moved(self, across: float, down: float) -> "Lens":
+        edge = 0.5 / self.zoom
+        x, y = np.clip(np.add(self.centre, (across / self.zoom, down / self.zoom)), edge, 1 - edge)
+        return Lens(self.zoom, (x, y))
+
+
+WHOLE = Lens()
+
+
+def fit(picture: Picture, width: int, height: int, lens: Lens = WHOLE) -> Viewport:
     down = min(width / _ASPECT / picture.width, height / picture.height)
     across = down * _ASPECT
     if picture.is_grid and picture.width <= width and picture.height <= height:
@@ -52,8 +71,12 @@ def fit(picture: Picture, width: int, height: int) -> Viewport:
         min(max(round(n), 1), most)
         for n, most in ((across * picture.width, width), (down * picture.height, height))
     ]
-    scale = np.array(used) / (picture.width, picture.height)
-    return Viewport((width - used[0]) // 2, (height - used[1]) // 2, used[0], used[1], scale)
+    size = np.array([picture.width, picture.height])
+    scale = np.array(used) * lens.zoom / size
+    used = np.minimum(np.array(used) * lens.zoom, (width, height)).tolist()
+    corner = np.clip(size * lens.centre * scale - np.array(used) / 2, 0, size * scale - used)
+    left, top = (width - used[0]) // 2, (height - used[1]) // 2
+    return Viewport(left, top, used[0], used[1], scale, corner.round() / scale)
 
 
 class Painter:
@@ -87,8 +110,9 @@ class Painter:
         if dense:
             legend = [*self._density(canvas, picture, view), *legend]
         else:
-            for layer in picture.layers:
+            for layer in (*picture.links, *picture.layers):
                 self._layer(canvas, layer, view)
+            legend += [self._entry(each.look, f" ×{len(each.ids):,}") for each in picture.links]
             layers = sorted(picture.layers, key=lambda each: list(self._glyphs).index(each.look))
             legend = [*(self._entry(each.look, f" ×{len(each.ids):,}") for each in layers), *legend]
         if (place := position_of(picture, selected)) is not None:
@@ -105,7 +129,8 @@ class Painter:
         y, x = np.indices((view.height, view.width))
         # A little to the left, so that the half of a hex is a whole character.
         ranks = picture.cells_at(
-            (x + 0.5 - picture.is_hex / 4) / view.scale[0], (y + 0.5) / view.scale[1]
+            view.origin[0] + (x + 0.5 - picture.is_hex / 4) / view.scale[0],
+            view.origin[1] + (y + 0.5) / view.scale[1],
         )
         codes = np.array([ord(self.glyph(look)) for look in picture.cell_looks])
         inks = np.array([canvas.ink(look.color) for look in picture.cell_looks])
@@ -166,8 +191,12 @@ def _covered(layer: Layer, view: Viewport, finer: tuple[int, int]) -> Array:
             covered.append(np.linspace(start, end, int(steps) + 2))
             if reach > 0:
                 box = np.minimum(start, end) - reach, np.maximum(start, end) + reach
-                low, high = (np.clip(corner * scale, 0, size - 1).astype(int) for corner in box)
-                spots = (np.indices(high - low + 1).reshape(2, -1).T + low + 0.5) / scale
+                low, high = (
+                    np.clip((c - view.origin) * scale, 0, size - 1).astype(int) for c in box
+                )
+                spots = (
+                    view.origin + (np.indices(high - low + 1).reshape(2, -1).T + low + 0.5) / scale
+                )
                 along = np.nan_to_num((spots - start) @ (end - start) / ((end - start) ** 2).sum())
                 nearest = start + np.clip(along, 0, 1)[:, None] * (end - start)
                 covered.append(spots[np.hypot(*(spots - nearest).T) <= reach])

@@ -12,6 +12,7 @@ from rulesim.report.pages.figures import (
     COLORS,
     Lines,
     Page,
+    Scene,
     Section,
     Sheet,
     band_words,
@@ -20,6 +21,7 @@ from rulesim.report.pages.figures import (
 )
 from rulesim.report.runs import runs_title
 from rulesim.report.targets import target_notes, target_sheet, target_tally
+from rulesim.runtime.pictures import Picture
 from rulesim.runtime.values import text_of
 
 _MOST_HISTOGRAMS = 24
@@ -47,7 +49,7 @@ def _matrix_section(findings: Findings, matrix: Matrix) -> Section:
     return Section(matrix.title, doubt, figures=[figure], sheet=matrix.sheet(written))
 
 
-def run_page(scenario: Scenario, findings: Findings) -> Page:
+def run_page(scenario: Scenario, findings: Findings, picture: Picture | None) -> Page:
     runs, targets = findings.runs, findings.targets
     wanted = {measure.metric for measure, _ in findings.shown}
     curves = runs.curves.transpose(1, 0, 2)
@@ -92,6 +94,10 @@ def run_page(scenario: Scenario, findings: Findings) -> Page:
         ),
         *(_matrix_section(findings, each) for each in findings.matrices),
         Section("Over the seeds", figures=list(filter(None, histograms))),
+        Section(
+            "The world",
+            figures=[Scene(f"Seed {runs.seeds[0]}, at its end", picture)] if picture else [],
+        ),
         settings_section(scenario),
     ]
     leads = [] if findings.measured else [("This model has no metrics.", "")]

@@ -24,6 +24,8 @@ _PALETTE = [
     COLORS[name]
     for name in ("white", "red", "green", "blue", "yellow", "magenta", "cyan", "orange")
 ]
+# Multiples of these spread evenly over a square.
+_GOLDEN = np.array([0.7548776662, 0.5698402910])
 _MARKS, _SHADES = "ox+*#%&@", " ░▒▓█"
 
 
@@ -63,6 +65,8 @@ class Picture:
     cell_looks: list[Look] = field(default_factory=list)
     # The lowest first.
     layers: list[Layer] = field(default_factory=list)
+    # Each from one end to the other, under the layers.
+    links: list[Layer] = field(default_factory=list)
 
     def centres(self, cells: Array) -> Array:
         """Of cells that are given by their column and row."""
@@ -118,7 +122,7 @@ class Camera:
         self._shown: dict[RecordTable, tuple[Show, ...]] = {}
         for show in model.shows:
             for kind in show.subject.kinds if show.subject else ():
-                if not model.space or kind.has_position or show.start:
+                if not model.space or kind.has_position or show.start or kind.is_link:
                     # A kind's own lines come after its components', and so win.
                     shows = (*self._shown.get(tables[kind], ()), show)
                     self._shown[tables[kind]] = tuple(
@@ -128,27 +132,78 @@ class Camera:
             tables[kind]
             for kind in model.kinds
             if not model.shows and (kind.has_position or not model.space)
-            if model.uses_cells or not kind.is_cell
+            if (model.uses_cells or not kind.is_cell) and not kind.is_link
         ]
+        self._unshown_links = [
+            tables[each] for each in model.links if tables[each] not in self._shown
+        ]
+        # With no space: the ids that were laid out, their places, and how many links there were.
+        self._layout = np.empty(0, int), np.empty((0, 2)), 0
 
     def take(self) -> Picture:
         scalars, model = self.simulation.scalars, self.model
         picture = Picture(scalars.width, scalars.height, model.uses_cells or not model.space)
         picture.is_hex = model.is_hex
+        links = [
+            (
+                table,
+                [Look(DOTS[1], COLORS["gray"], table.record.name)],
+                np.zeros(len(self.state.slots(table))),
+            )
+            for table in self._unshown_links
+        ]
         for table, looks, ranks, shapes in (*self._as_shown(), *self._as_by_default()):
             if table.is_cell:
                 picture.cells = ranks.reshape(scalars.rows, scalars.columns)
                 picture.cell_looks = looks
-                continue
-            ids = columns.ids(self.state, table)
-            layers = [
-                Layer(look, ids[chosen], *np.split(shapes[chosen], [2, 4], axis=1))
-                for rank, look in enumerate(looks)
-                if look.glyph.strip() and (chosen := ranks == rank).any()
-            ]
-            # What is rare would be hidden by what is common.
-            picture.layers += sorted(layers, key=lambda layer: -len(layer.ids))
-        return picture if model.space else _in_rows(picture)
+            elif table.record in model.links and not any(e.start for e in self._shown[table]):
+                links.append((table, looks, ranks))
+            else:
+                picture.layers += _layers(looks, ranks, columns.ids(self.state, table), shapes)
+        ends = [
+            [columns.read_field(self.state, t, e) for e in ("source", "target")] for t, *_ in links
+        ]
+        if not model.space:
+            self._lay_out(picture, ends) if any(len(a) for a, _ in ends) else _in_rows(picture)
+        for (table, looks, ranks), pair in zip(links, ends, strict=True):
+            start, end = (self._places(picture, table, *each) for each in enumerate(pair))
+            if self.state.layout.wraps:
+                size = np.array([picture.width, picture.height])
+                end = start + (end - start + size / 2) % size - size / 2
+            shapes = np.hstack([start, end, np.zeros((len(start), 1))])
+            ranks = np.where(np.isnan(shapes).any(axis=1), -1, ranks)
+            picture.links += _layers(looks, ranks, columns.ids(self.state, table), shapes)
+        return picture
+
+    def _places(self, picture: Picture, link: RecordTable, side: int, ids: Array) -> Array:
+        """Of one end of each link. One that is not drawn is at NaN."""
+        if [*link.record.fields.values()][side].type is self.model.cell:
+            return self.state.centres(ids)
+        known = np.concatenate([[-1], *(layer.ids for layer in picture.layers)])
+        places = np.concatenate([[(np.nan, np.nan)], *(layer.starts for layer in picture.layers)])
+        return np.asarray(places[_ranks_in(known, ids).clip(0)])
+
+    def _lay_out(self, picture: Picture, ends: list[list[Array]]) -> None:
+        """A layout stands still until a fifth of the links have come or gone."""
+        from rulesim.runtime.network_layout import laid_out
+
+        ids = np.sort(np.concatenate([np.empty(0, int), *(layer.ids for layer in picture.layers)]))
+        sources, targets = (
+            _ranks_in(ids, np.concatenate(each)) for each in zip(*ends, strict=True)
+        )
+        is_drawn = (sources >= 0) & (targets >= 0)
+        known, places, links = self._layout
+        is_new = _ranks_in(known, ids) < 0
+        if len(ids) and (abs(len(sources) - links) > links / 5 or is_new.mean() > 0.2):
+            places = laid_out(len(ids), sources[is_drawn], targets[is_drawn])
+            self._layout = known, places, _ = ids, places, len(sources)
+        picture.width, picture.height, picture.is_grid = 4, 3, False
+        for layer in picture.layers:
+            ranks, scattered = _ranks_in(known, layer.ids), layer.ids[:, None] * _GOLDEN % 1
+            layer.starts = layer.ends = np.where(ranks[:, None] < 0, scattered, places[ranks]) * (
+                4,
+                3,
+            )
 
     def _as_shown(self) -> Iterator[tuple[RecordTable, list[Look], Array, Array]]:
         simulation = self.simulation
@@ -226,7 +281,26 @@ class Camera:
         return [Look(mark, color, kind, when) for mark, color, when in marks], ranks
 
 
-def _in_rows(picture: Picture) -> Picture:
+def _layers(looks: list[Look], ranks: Array, ids: Array, shapes: Array) -> list[Layer]:
+    layers = [
+        Layer(look, ids[chosen], *np.split(shapes[chosen], [2, 4], axis=1))
+        for rank, look in enumerate(looks)
+        if look.glyph.strip() and (chosen := ranks == rank).any()
+    ]
+    # What is rare would be hidden by what is common.
+    return sorted(layers, key=lambda layer: -len(layer.ids))
+
+
+def _ranks_in(known: Array, ids: Array) -> Array:
+    """-1 for those that are not there."""
+    if not len(known):
+        return np.full(len(ids), -1)
+    order = np.argsort(known)
+    ranks = order[np.minimum(known.searchsorted(ids, sorter=order), len(known) - 1)]
+    return np.where(known[ranks] == ids, ranks, -1)
+
+
+def _in_rows(picture: Picture) -> None:
     """With no space, entities stand in rows, oldest first."""
     everyone = np.sort(np.concatenate([np.empty(0, int), *(layer.ids for layer in picture.layers)]))
     across = max(math.ceil(math.sqrt(len(everyone) * 1.25)), 1)
@@ -234,4 +308,3 @@ def _in_rows(picture: Picture) -> Picture:
     for layer in picture.layers:
         row, column = np.divmod(np.searchsorted(everyone, layer.ids), across)
         layer.starts = layer.ends = np.stack([column, row], axis=1) + 0.5
-    return picture

@@ -9,15 +9,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
 
 from rulesim.config.manifest import FORMAT, kept_in, manifest_of
-from rulesim.config.scenario import Scenario
 from rulesim.diagnostics import Code, Diagnostic, InputError, WriteError
-from rulesim.runtime.blocks import Block
-from rulesim.runtime.results import RunResult
-from rulesim.runtime.simulation import Simulation
-from rulesim.storage.csv_files import CsvFile, cell, csv_file, csv_lines, files_of_run
+from rulesim.storage.csv_files import CsvFile, cell, csv_file, csv_lines
 from rulesim.storage.json_files import json_text
 from rulesim.storage.staging import Staging, clear_leftovers
-from rulesim.study.summary import Summary, summarise
 from rulesim.version import __version__
 
 if TYPE_CHECKING:
@@ -33,16 +28,6 @@ _OUTPUT = re.compile(
 )
 _RESERVED = re.compile(r"(?i)(?<=/)(con|prn|aux|nul|(com|lpt)[0-9¹²³])(?=\.)")
 _HAS_RESERVED_NAMES = os.name == "nt"
-
-
-def keep_runs(
-    seeds: range, points: int, block: Block, scenario: Scenario
-) -> tuple[Summary, list[dict[str, CsvFile]]]:
-    return summarise(block, seeds, scenario.config.last_tick, points), block.readings
-
-
-def read_files(simulation: Simulation, result: RunResult) -> dict[str, CsvFile]:
-    return files_of_run(simulation.state, result)
 
 
 @contextmanager

@@ -1,24 +1,35 @@
 """One run, or two in step, played a little at a time for somebody to watch."""
 
+import io
+import time
 from collections import deque
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from rulesim.config.scenario import Scenario
-from rulesim.diagnostics import Diagnostic, RunError
+from rulesim.config.loading import future_of, open_world
+from rulesim.config.pasts import SAVED, Past
+from rulesim.config.scenario import Scenario, with_settings
+from rulesim.diagnostics import Code, Diagnostic, InputError, RunError
+from rulesim.files import absolute
 from rulesim.runtime.blocks import Floats
 from rulesim.runtime.pictures import Camera, Picture
 from rulesim.runtime.results import LogLine, Number, log_line
 from rulesim.runtime.simulation import Simulation
+from rulesim.runtime.snapshots.saving import save_world, write_world
+from rulesim.runtime.snapshots.taking import Snapshot, snapshot_of
 from rulesim.runtime.state import Row
 from rulesim.runtime.values import EntityId
 from rulesim.study.execution import Execution
 
 _CHART_POINTS = 300
+# Stepping back runs on from a checkpoint. One is taken after this much running, and when they
+# take too much room, every other one goes.
+_CHECKPOINT_S, _MOST_KEPT = 0.1, 2**28
 Fields = dict[str, Any]
 
 
@@ -53,6 +64,7 @@ class _Side:
         self.camera, self.config = Camera(self.simulation), scenario.config
         self.failure: RunError | None = None
         self.logs = deque[LogLine](maxlen=1)
+        self._checkpoints, self._owed, self._gap = list[Snapshot](), 0.0, _CHECKPOINT_S
         world = self.simulation.world
         world.on_note = lambda note: self.logs.append(log_line(world.seed, note))
 
@@ -63,17 +75,58 @@ class _Side:
     def start(self, seed: int) -> None:
         self.failure = None
         self.logs.clear()
+        self._checkpoints, self._owed = [], 0.0
         try:
             self.simulation.start(seed)
         except RunError as error:
             self.failure = error
 
     def advance(self, until: int) -> None:
+        started = time.perf_counter()
         try:
             if not self.failure:
                 self.simulation.advance(min(until, self.simulation.last_tick))
         except RunError as error:
             self.failure = error
+        self._owed += time.perf_counter() - started
+        if self._owed > self._gap and not self.failure:
+            self._keep_checkpoint()
+
+    def _keep_checkpoint(self) -> None:
+        started = time.perf_counter()
+        self._checkpoints.append(snapshot_of(self.simulation))
+        # So that they take no more than a twentieth of the time.
+        self._owed, self._gap = 0.0, max(self._gap, 20 * (time.perf_counter() - started))
+        if sum(each.size for each in self._checkpoints) > _MOST_KEPT:
+            self._checkpoints, self._gap = self._checkpoints[1::2], 2 * self._gap
+
+    def go_back(self, tick: int) -> None:
+        if tick >= self.simulation.tick and not self.failure:
+            return
+        earlier = [each for each in self._checkpoints if each.header.tick <= tick]
+        if earlier:
+            self.simulation.go_back_to(earlier[-1])
+            self.failure, self._checkpoints, self._owed = None, earlier, 0.0
+            self.logs.clear()
+        else:
+            self.start(self.simulation.world.seed)
+        # The next step back is likely, and should not have as far to run.
+        self.advance((self.simulation.tick + 7 * tick) // 8)
+        self.advance(tick)
+
+    def whole(self) -> Simulation:
+        if self.failure:
+            message = "the world failed in the middle of a tick; step back first"
+            raise InputError(Diagnostic(Code.USAGE, message))
+        return self.simulation
+
+    def future(self, scenario: Scenario) -> Scenario:
+        """That scenario, going on from this world as it is now."""
+        write_world(saved := io.BytesIO(), self.whole(), Path.cwd())
+        old = self.simulation.scenario
+        past = Past(old, self.simulation.tick, open_world(absolute("the world"), saved.getvalue()))
+        carried = [each for each in old.request.settings if each.flag == SAVED]
+        return future_of(past, with_settings(scenario, carried))
 
     def still(self, selected: EntityId | None) -> Still:
         simulation = self.simulation
@@ -125,9 +178,21 @@ class Playback:
         return all(side.is_over for side in self._sides)
 
     def start(self, seed: int) -> None:
-        self.tick = 0
         for side in self._sides:
             side.start(seed)
+        self.tick = self._sides[-1].simulation.first_tick
+
+    def step_back(self) -> None:
+        shown = max(int(side.simulation.tick * side.config.dt / self.dt) for side in self._sides)
+        self.tick = max(min(self.tick, shown) - 1, self._sides[-1].simulation.first_tick)
+        for side in self._sides:
+            side.go_back(self.tick * self.dt // side.config.dt)
+
+    def futures(self, scenarios: Sequence[Scenario]) -> list[Scenario]:
+        return [side.future(each) for side, each in zip(self._sides, scenarios, strict=True)]
+
+    def save(self, path: Path) -> None:
+        save_world(self._sides[-1].whole(), path)
 
     def advance(self, ticks: int) -> None:
         self.tick += ticks

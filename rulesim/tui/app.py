@@ -19,7 +19,7 @@ from textual.geometry import Region
 from textual.strip import Strip
 from textual.widget import Widget
 
-from rulesim.report.drawing import nearest, position_of
+from rulesim.report.drawing import Lens, nearest, position_of
 from rulesim.runtime.pictures import Array, Picture
 from rulesim.runtime.values import EntityId
 from rulesim.tui.params import ParamPrompt
@@ -30,6 +30,7 @@ T = TypeVar("T")
 _FRAME_S = 1 / 60
 # A click further than this many characters from any entity is on the cell.
 _CLICK_REACH = 2
+_MOST_ZOOM = 1024
 
 
 class Lines(Widget):
@@ -62,6 +63,15 @@ class LiveView(App[None]):
         Binding("ctrl+c", "quit", priority=True),
         Binding("space", "ask('toggle_pause')"),
         Binding("s,full_stop", "ask('step')"),
+        Binding("b,comma", "ask('step_back')"),
+        Binding("k", "ask('toggle_keeping')"),
+        Binding("w", "ask('save')"),
+        Binding("z", "zoom(2)"),
+        Binding("x", "zoom(0.5)"),
+        Binding("shift+left,H", "pan(-1, 0)"),
+        Binding("shift+right,L", "pan(1, 0)"),
+        Binding("shift+up,K", "pan(0, -1)"),
+        Binding("shift+down,J", "pan(0, 1)"),
         Binding("plus,equals_sign", "ask('hasten', 2)"),
         Binding("minus", "ask('hasten', 0.5)"),
         Binding("r", "ask('restart')"),
@@ -134,6 +144,27 @@ class LiveView(App[None]):
 
     def action_more(self) -> None:
         self._set("page", lambda: self.layout.page + 1)
+
+    def action_zoom(self, factor: float) -> None:
+        """Toward the selected entity, if there is one."""
+
+        def zoomed() -> Lens:
+            lens, stills = self.layout.lens, self.session.stills
+            picture, centre = stills[-1].picture if stills else None, lens.centre
+            if picture and (place := position_of(picture, self.session.selected)) is not None:
+                centre = place[0] / picture.width, place[1] / picture.height
+            return Lens(min(max(int(lens.zoom * factor), 1), _MOST_ZOOM), centre).moved(0, 0)
+
+        self._set("lens", zoomed)
+
+    def action_pan(self, x: int, y: int) -> None:
+        self._set("lens", lambda: self.layout.lens.moved(x / 4, y / 4))
+
+    def on_mouse_scroll_up(self) -> None:
+        self.action_zoom(2)
+
+    def on_mouse_scroll_down(self) -> None:
+        self.action_zoom(0.5)
 
     def action_density(self) -> None:
         self._set("dense", lambda: not self.layout.was_dense)

@@ -10,7 +10,7 @@ from rich.text import Text
 from rulesim.diagnostics import Diagnostic
 from rulesim.report.charts import Curve, line_chart, side_by_side
 from rulesim.report.diagnostics import render, tally
-from rulesim.report.drawing import Painter, Viewport, fit
+from rulesim.report.drawing import WHOLE, Lens, Painter, Viewport, fit
 from rulesim.report.terminal import console, line, number, seconds, text
 from rulesim.runtime.values import text_of
 from rulesim.study.playback import Still
@@ -18,12 +18,15 @@ from rulesim.tui.session import Session
 
 KEYS = [
     ("space", "pause", "pause, or play on"),
-    ("s", "step", "run one tick"),
+    ("s b", "step", "one tick on, or one back"),
     ("+ -", "speed", "twice or half as fast"),
     ("r", "restart", "start again on this seed"),
     ("n", "seed", "the next seed; N is the one before"),
     ("p", "param", "change a param, and start again"),
     ("e", "select", "an entity; or click one. Arrows move on, Esc lets go"),
+    ("z x", "", "zoom in or out; so does the wheel. Shift and an arrow pans"),
+    ("k", "", "keep the world when the rules or a param change, or start again"),
+    ("w", "", "save the world to a file"),
     ("m", "", "more metrics"),
     ("d", "", "density or glyphs"),
     ("?", "help", "these keys"),
@@ -42,6 +45,7 @@ class Screen:
     # None: whichever fits the number of entities.
     dense: bool | None = None
     page: int = 0
+    lens: Lens = WHOLE
     shows_help: bool = False
     is_loading: bool = True
     # Where each world was last drawn, and whether by density.
@@ -96,12 +100,14 @@ class Screen:
             state = "paused"
         scenario = playback.scenarios[-1]
         changes = "".join(f"  {each.name}={each.value}" for each in session.changes.values())
+        changes += "  keeping the world" * session.keeps_world
+        changes += f"  zoom {self.lens.zoom}×" * (self.lens.zoom > 1)
         return line(
             (scenario.name, "bold"),
             f"  seed {session.seed}  tick {last.tick:,}/{scenario.config.last_tick:,}",
             (f" ({seconds(float(last.tick * playback.dt))})  ", "dim"),
             (state, "bold cyan"),
-            (f"  {session.refusal}" if session.refusal else changes, "yellow"),
+            (f"  {session.news}" if session.news else changes, "yellow"),
         )
 
     def _body(self, session: Session, width: int, height: int) -> list[Text]:
@@ -130,7 +136,7 @@ class Screen:
         ):
             return [*self._panel(session, width, height), *footer]
         wide = width - min(max(width // 4, _CHART_WIDTH), width // 2) - 1
-        if picture:
+        if picture and self.lens.zoom == 1:
             # What the world does not need goes to the charts.
             wide = min(wide, max(fit(picture, wide - 2, height - 1).width + 2, width // 2))
         blocks = (
@@ -151,8 +157,8 @@ class Screen:
         is_framed = not (
             picture.is_grid and view.scale.min() < 1 <= fit(picture, width, room).scale.min()
         )
-        view = view if is_framed else fit(picture, width, room)
-        crowded = picture.entity_count > view.width * view.height
+        view = fit(picture, width - 2 * is_framed, room - 2 * is_framed, self.lens)
+        crowded = picture.entity_count > view.width * view.height * self.lens.zoom**2
         self.was_dense = crowded if self.dense is None else self.dense
         lines, legend = self._painter.paint(picture, view, self.was_dense, session.selected)
         if is_framed:

@@ -2,9 +2,11 @@
 
 import time
 from collections.abc import Callable, Sequence
+from itertools import count
 from pathlib import Path
 
 from rulesim.config.extending import LENGTHS
+from rulesim.config.loading import WORLD
 from rulesim.config.scenario import Scenario, Setting, with_settings
 from rulesim.diagnostics import Diagnostic, InputError
 from rulesim.runtime.values import EntityId
@@ -37,18 +39,21 @@ class Session:
         self.ghost: Still | None = None
         self.mistakes: Sequence[Diagnostic] = ()
         self.changes: dict[str, Setting] = {}
-        self.refusal = ""
+        # A refusal, or what a key has just done.
+        self.news = ""
+        self.keeps_world = self._was_kept = False
         self.selected: EntityId | None = None
         self.seed = self.loads = 0
+        self._first_seed = -1
         self.is_paused, self.speed = False, 0.0
         self._owed = self._seconds_a_tick = 0.0
         self._played_at = self._looked_at = time.monotonic()
 
-    def reload(self) -> None:
+    def reload(self, may_keep: bool = True) -> None:
         try:
             *others, last = self._load()
-            last = self._changed(last)
-            playback = Playback([*others, last], self._execution)
+            kept, news = self._kept([*others, last]) if may_keep else (None, "")
+            playback = kept or Playback([*others, self._changed(last)], self._execution)
         except InputError as error:
             self.mistakes = error.diagnostics
             self._saves.loaded((d.span.source.path for d in self.mistakes if d.span), True)
@@ -57,13 +62,29 @@ class Session:
             self.loads += 1
         self._saves.loaded((p for each in playback.scenarios for p in each.files.sources), False)
         first = playback.scenarios[0].config.seed
-        if not self.playback or first != self.playback.scenarios[0].config.seed:
-            self.seed = first
+        if not kept and first != self._first_seed:
+            self.seed = self._first_seed = first
         if not self.playback or playback.dt != self.playback.dt:
             whole = float(playback.duration / playback.dt) / _LONGEST_S
             self.speed = max(float(1 / playback.dt), _TICKS_A_SECOND, min(whole, _FASTEST_AT_FIRST))
-        self.playback, self.mistakes = playback, ()
-        self.restart()
+        self.playback, self.mistakes, self._was_kept = playback, (), False
+        try:
+            self.restart()
+        except InputError as error:
+            self.mistakes, self.playback = error.diagnostics, None
+        self._was_kept, self.news = bool(kept), news
+
+    def _kept(self, scenarios: Sequence[Scenario]) -> tuple[Playback | None, str]:
+        """The new scenarios, going on from the worlds that are shown; or else why they cannot."""
+        if not (self.keeps_world and self.playback and self.playback.tick):
+            return None, ""
+        try:
+            futures = self.playback.futures(scenarios)
+            playback = Playback([*futures[:-1], self._changed(futures[-1])], self._execution)
+            playback.start(self.seed)
+        except InputError as error:
+            return None, f"started again: {error.diagnostics[0].message}"
+        return playback, ""
 
     def _changed(self, scenario: Scenario) -> Scenario:
         """A change that the new rules refuse is dropped, since no save could mend it."""
@@ -83,7 +104,7 @@ class Session:
             changed = with_settings(self.playback.scenarios[-1], [setting])
         except InputError as error:
             # A save has changed the model since the prompt looked.
-            self.refusal = error.diagnostics[0].message
+            self.news = error.diagnostics[0].message
             return
         if name == "seed" and name not in changed.model.params:
             self.restart(changed.config.seed - self.seed)
@@ -94,10 +115,13 @@ class Session:
         self.reload()
 
     def restart(self, seed_step: int = 0) -> None:
-        if self.playback:
+        if self._was_kept:
+            self.seed = max(self.seed + seed_step, 0)
+            self.reload(may_keep=False)
+        elif self.playback:
             if self.stills and self.stills[-1].tick:
                 self.ghost = self.stills[-1]
-            self.refusal = ""
+            self.news = ""
             self.seed = max(self.seed + seed_step, 0)
             self.selected = None if seed_step else self.selected
             self.playback.start(self.seed)
@@ -117,6 +141,27 @@ class Session:
         if self.playback and not self.playback.is_over:
             self.playback.advance(1)
             self.select(self.selected)
+
+    def step_back(self) -> None:
+        self.is_paused = True
+        if self.playback:
+            self.playback.step_back()
+            self.select(self.selected)
+
+    def toggle_keeping(self) -> None:
+        self.keeps_world, self.news = not self.keeps_world, ""
+
+    def save(self) -> None:
+        """The last side's world, under a name that no file has."""
+        if not self.playback:
+            return
+        stem = f"{self.playback.scenarios[-1].name}-{self.stills[-1].tick}"
+        names = (Path(f"{stem}{f'-{n}' * (n > 1)}{WORLD}") for n in count(1))
+        try:
+            self.playback.save(path := next(each for each in names if not each.exists()))
+            self.news = f"saved {path}"
+        except InputError as error:
+            self.news = error.diagnostics[0].message
 
     def hasten(self, factor: float) -> None:
         self.speed = min(max(self.speed * factor, _SPEEDS[0]), _SPEEDS[1])

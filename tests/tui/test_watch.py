@@ -6,7 +6,9 @@ import sys
 from itertools import cycle, product
 from pathlib import Path
 
+import numpy as np
 import pytest
+from conftest import ROOT
 from rich.cells import cell_len
 
 import rulesim
@@ -14,6 +16,7 @@ from rulesim.cli import watch as command
 from rulesim.config.scenario import Request, find_model, load
 from rulesim.locations import bundled_scenarios
 from rulesim.runtime.values import EntityId
+from rulesim.study import playback
 from rulesim.study.execution import Execution
 from rulesim.tui.app import LiveView
 from rulesim.tui.screen import Screen
@@ -296,3 +299,69 @@ def test_a_frame_that_comes_due_while_the_view_closes_is_dropped(watch):
         assert not w.view.return_code
 
     watch(script)
+
+
+def session_of(path):
+    session = Session(lambda: [load(Request(find_model(path)))], [], Execution("closures"))
+    session.reload()
+    return session
+
+
+@pytest.mark.parametrize("checkpoint_s", [0, 1000])
+def test_stepping_back_and_on_again_ends_as_a_plain_run(write, monkeypatch, checkpoint_s):
+    monkeypatch.setattr(playback, "_CHECKPOINT_S", checkpoint_s)
+    session = session_of(path := str(ROOT / "tests/runtime/everything.toml"))
+    seen = {0: session.stills[0].metrics}
+    for move in "sssssssssssssbbbbbsbbsssss" + "s" * 30 + "bbs" + "s":
+        session.step() if move == "s" else session.step_back()
+        still = session.stills[0]
+        assert seen.setdefault(still.tick, still.metrics) == still.metrics
+    assert still.digest == rulesim.load(path, engine="closures").run().digest
+
+
+def test_the_world_is_kept_across_an_edit_and_can_be_saved(write):
+    session = session_of(write("m.rules", RULES))
+    session.toggle_keeping()
+    for _ in range(3):
+        session.step()
+    write("m.rules", RULES.replace("steps += 1", "steps += 100"))
+    session.reload()
+    session.step()
+    session.change("stride", "0")
+    assert (session.stills[0].tick, session.stills[0].metrics["steps"]) == (4, 206)
+    session.save()
+    assert session.news == "saved m-4.world" and rulesim.load("m-4.world").start()["steps"] == 206
+    write("m.rules", RULES.replace("steps: int", "steps: float"))
+    session.reload()
+    assert session.stills[0].tick == 0 and "started again: `steps` is a `float` now" in session.news
+
+
+def test_zooming_and_panning(watch):
+    async def script(watcher):
+        await watcher.sees("paused", "#")
+        await watcher.press("z", "zoom 2×")
+        assert len(watcher.find("#")) == 1, "the wall is in the legend alone"
+        await watcher.press("shift+left shift+left shift+up shift+up", "#", "W")
+        await watcher.press("s s b x", "tick 1/")
+
+    watch(script, "m.rules", "--paused")
+
+
+@pytest.mark.parametrize("space", ["", "space 30 by 30 bounded"])
+def test_links_are_drawn_between_their_ends(write, space):
+    rules = f"""
+        {space}
+        use "std/networks"
+        kind Person has Node:
+            pos: vec = (uniform(0, 30), uniform(0, 30))
+        setup:
+            for i in range(40):
+                spawn Person
+            ring([p for p in Person])
+    """
+    picture = session_of(write("n.rules", rules)).stills[0].picture
+    (people,), (links,) = picture.layers, picture.links
+    assert np.array_equal(links.starts, people.starts)
+    assert np.array_equal(links.ends, np.roll(people.starts, -1, axis=0))
+    # Laid out, a ring's neighbours lie close.
+    assert space or np.hypot(*(links.ends - links.starts).T).max() < 0.7

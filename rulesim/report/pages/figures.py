@@ -9,6 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from rulesim.runtime.blocks import Floats
+from rulesim.runtime.pictures import Picture
 
 # After Okabe and Ito's set for colour-blind readers. Each also has dashes of its own.
 COLORS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
@@ -97,7 +98,15 @@ class Heat:
     values: Floats
 
 
-Figure = Lines | Intervals | Heat
+@dataclass
+class Scene:
+    """A picture of a world. Only a page draws it."""
+
+    title: str
+    picture: Picture
+
+
+Figure = Lines | Intervals | Heat | Scene
 
 
 @dataclass

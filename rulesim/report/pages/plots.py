@@ -34,7 +34,7 @@ _STYLE = {
 def plot(page: Page, format: str) -> bytes:
     figures = [figure for section in page.sections for figure in section.figures]
     wide = [each for each in figures if isinstance(each, Intervals)][:_MOST]
-    small = [each for each in figures if not isinstance(each, Intervals)][:_MOST]
+    small = [each for each in figures if isinstance(each, Lines | Heat)][:_MOST]
     across = 2 if len(small) in (2, 4) else min(max(len(small), 1), _ACROSS)
     width = max(across, 2) * _CHART_INCHES[0]
     tall = _CHART_INCHES[1] * (1.5 if across == 1 else 1)

@@ -6,7 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from rulesim.report.pages.figures import COLORS, DASHES, Figure, Heat, Intervals, Lines, Series
+from rulesim.report.pages.figures import (
+    COLORS,
+    DASHES,
+    Figure,
+    Heat,
+    Intervals,
+    Lines,
+    Scene,
+    Series,
+)
 from rulesim.report.terminal import number
 from rulesim.runtime.blocks import Floats
 
@@ -26,6 +35,9 @@ class Drawing:
     height: float
     shapes: list[Shape] = field(default_factory=list)
     legend: list[tuple[str, dict[str, Any]]] = field(default_factory=list)
+    # For a world: each glyph, its colour and its meaning.
+    keys: list[tuple[str, str, str]] = field(default_factory=list)
+    is_clipped: bool = False
 
     @property
     def is_wide(self) -> bool:
@@ -65,6 +77,10 @@ class _Scale:
 
 
 def draw(figure: Figure) -> Drawing:
+    if isinstance(figure, Scene):
+        from rulesim.report.pages.scenes import draw_scene
+
+        return draw_scene(figure)
     if isinstance(figure, Lines):
         return _lines(figure)
     return _heat(figure) if isinstance(figure, Heat) else _intervals(figure)
