@@ -16,6 +16,7 @@ AGAINST_C = {
     "life": ("life", ["--ticks", 100], 0),
     "heat": ("heat", ["--ticks", 100], 1e-12),
     "sirnet": ("sirnet", ["--ticks", 100], 0.05),
+    "sirlinks": ("sirnet", ["--ticks", 100], 0.05),
     "sparse": ("sparse", SPARSE, 0),
     "sparse_every": ("sparse", SPARSE, 0),
     "sparse_sequential": ("sparse", SPARSE, 0),

@@ -167,3 +167,43 @@ def test_the_classics_give_the_outcomes_of_the_c_yardstick(yardstick, name, size
 def test_the_classics_are_short(name, shortest_known):
     lines = (ROOT / f"rules/classics/{name}.rules").read_text().splitlines()
     assert sum(bool(line.strip()) and not line.startswith("#") for line in lines) < shortest_known
+
+
+@pytest.mark.parametrize("name", ["deck", "army", "gacha", "mage"])
+def test_a_world_passes_its_tests_and_meets_its_targets(cli, name):
+    found = cli("test", name, "--json").json
+    assert found["failed"] == 0 and found["tests"] and found["targets"]
+
+
+def test_stat_weights_pair_well_and_owe_nothing_to_the_tick():
+    def weights(dt):
+        mage = rulesim.load("mage").set(dt=dt)
+        found = rulesim.diff(mage, each=["crit+=50", "haste+=50"], metrics="dps", seeds=600)
+        return [each.metrics["dps"] for each in found.variants.values()]
+
+    coarse = weights("1s")
+    assert coarse == weights("10ms")
+    assert all(e["verdict"] == "higher" and e["variance_reduction"] >= 4 for e in coarse)
+
+
+def test_the_epidemic_holds_at_any_small_tick():
+    sir = rulesim.load("sir")
+    found = rulesim.diff(sir.set(dt="3h"), sir.set(dt="90min"), metrics="cases", seeds=400)
+    assert abs(found.metrics["cases"]["change"]) < 6
+
+
+def test_each_policy_lowers_the_citys_cases():
+    city = rulesim.load("city").set(people=4000)
+    found = rulesim.diff(city, each="policy", metrics="cases", seeds=16).variants
+    assert [each.metrics["cases"]["verdict"] for each in found.values()] == ["lower"] * 3
+    assert len((ROOT / "rules/city/main.rules").read_text().splitlines()) < 80
+
+
+def test_the_gachas_tail_agrees_with_its_exact_distribution():
+    rates = np.minimum(0.006 + 0.06 * np.maximum(np.arange(1, 91) - 73, 0), 1)
+    rates[-1] = 1
+    first = np.append(0, rates * np.cumprod(np.append(1, 1 - rates[:-1])))
+    featured = np.cumsum(np.pad(first, (0, 90)) / 2 + np.convolve(first, first) / 2)
+    found = rulesim.load("gacha").measure(["p90(pulls)", "p99(pulls)"], seeds=4000).values()
+    for each, level in zip(found, (0.9, 0.99), strict=True):
+        assert each["low"] <= np.searchsorted(featured, level) <= each["high"]

@@ -1,0 +1,103 @@
+"""Networks against C, a queue against SimPy, and ticks in which nothing is due."""
+
+import random
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+import simpy
+
+from benchmarks.everyday import WORKLOADS
+from benchmarks.measuring import Row, best_of, ms, one_core, output_of, rulesim, timed
+
+NETWORK = """
+use "std/networks"
+param people = 250_000
+param degree = 8
+kind Person has Node
+setup:
+    for i in range(people):
+        spawn Person
+    small_world([p for p in Person], degree, 10%)
+metric ends = sum(count(links(Contact, at = p)) for p in Person)
+"""
+CLOCK = """
+event Chime
+var chimes: int
+setup:
+    send Chime after 1s
+on Chime:
+    chimes += 1
+    send Chime after 1s
+metric chimes = chimes
+"""
+CUSTOMERS, GAP_S, SERVICE_S = 200_000, 60, 140
+
+
+def in_simpy() -> float:
+    """The queue of `queue.rules`. It gives the mean wait."""
+    clock, luck, waits = simpy.Environment(), random.Random(1), []
+    servers = simpy.Resource(clock, 3)
+
+    def customer() -> Iterator:
+        came = clock.now
+        with servers.request() as turn:
+            yield turn
+            waits.append(clock.now - came)
+            yield clock.timeout(luck.expovariate(1 / SERVICE_S))
+
+    def arrivals() -> Iterator:
+        while True:
+            yield clock.timeout(luck.expovariate(1 / GAP_S))
+            clock.process(customer())
+
+    clock.process(arrivals())
+    clock.run(CUSTOMERS * GAP_S)
+    return sum(waits) / len(waits)
+
+
+def measure() -> Iterator[Row]:
+    yield ["work", "against", "rulesim", "ratio"]
+    with tempfile.TemporaryDirectory() as folder:
+        (network := Path(folder, "network.rules")).write_text(NETWORK, encoding="utf-8")
+        (clock := Path(folder, "clock.rules")).write_text(CLOCK, encoding="utf-8")
+        sizes = (one_core(network, 1, "--ticks=0", people=n) for n in (100_000, 1_000_000))
+        small, large = best_of(2, *sizes)
+        yield [
+            "building 4,000,000 links",
+            f"400,000: {ms(small)}",
+            ms(large),
+            f"{large / small:.1f}",
+        ]
+        bare, linked = (
+            rulesim("run", network, "--ticks=0", "--jobs=1", degree=n)["peak_mb"] for n in (0, 8)
+        )
+        yield [
+            "memory with a million links",
+            f"with none: {bare:.0f} MB",
+            f"{linked:.0f} MB",
+            f"+{linked - bare:.0f} MB",
+        ]
+        ticks = (
+            one_core(clock, 1, "--duration=10d", dt=dt, record_every="1h") for dt in ("1s", "1ms")
+        )
+        coarse, fine = best_of(3, *ticks)
+        yield [
+            "an event a second, at 1 ms",
+            f"at 1 s: {ms(coarse)}",
+            ms(fine),
+            f"{fine / coarse:.2f}",
+        ]
+    queue = one_core(
+        WORKLOADS / "queue.rules", 1, f"--duration={CUSTOMERS * GAP_S}s", record_every="1d"
+    )
+    theirs, ours = best_of(2, lambda: timed(in_simpy), queue)
+    yield ["an M/M/3 queue", f"SimPy: {ms(theirs)}", ms(ours), f"{theirs / ours:.0f} times faster"]
+
+
+def policies() -> Iterator[Row]:
+    yield ["work", "time"]
+    yield [
+        "`diff city --each policy`",
+        f"{timed(lambda: output_of('diff', 'city', '--each=policy')):.0f} s",
+    ]
