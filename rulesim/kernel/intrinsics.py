@@ -1,9 +1,10 @@
 """The kernel subset of Python, and the meaning of its primitives.
 
 A kernel is a function over `int` (64 bits), `float` and `bool`, and may return a tuple of them.
-It may use locals, `if`, `while`, `for … in range(…)`, calls, the scalars `world.name`, and flat
-arrays. Types never mix: write `float(i)` and `int(b)`. A local keeps its first type. Int arithmetic
-must not overflow, an index must be in range, and a divisor must not be zero: check first.
+It may use locals, `if`, `while`, `for … in range(…)`, calls, the scalars `world.name`, flat arrays,
+and items of a constant tuple. Types never mix: write `float(i)` and `int(b)`. A local keeps its
+first type. Int arithmetic must not overflow, an index must be in range, and a divisor must not be
+zero: check first.
 
 The closure engine calls the functions below. The native engine has its own of each.
 """
@@ -53,6 +54,11 @@ def shared(kernel: F) -> F:
 
 def hot(kernel: F) -> F:
     """Marks a shared kernel that is worth optimising in full."""
+    return kernel
+
+
+def pure(kernel: F) -> F:
+    """Marks a shared kernel that only works out a value. It names no memory, and cannot fail."""
     return kernel
 
 
@@ -198,23 +204,8 @@ def roundeven(x: float) -> float:
     return math.copysign(round(x), x) if math.isfinite(x) else x
 
 
-def _as_in_c(function: Callable[..., float]) -> Callable[..., float]:
-    """Python raises where C gives NaN or an infinity. Kernels check the result, not the sign."""
-
-    def total(*arguments: float) -> float:
-        try:
-            return function(*arguments)
-        except ValueError:
-            return math.nan
-        except OverflowError:
-            return math.inf
-
-    return total
+def sqrt(x: float) -> float:
+    return math.nan if x < 0.0 else math.sqrt(x)
 
 
 fabs = math.fabs
-sqrt, exp, log10 = map(_as_in_c, (math.sqrt, math.exp, math.log10))
-log = _as_in_c(math.log)
-sin, cos, tan, tanh = map(_as_in_c, (math.sin, math.cos, math.tan, math.tanh))
-asin, acos, atan = map(_as_in_c, (math.asin, math.acos, math.atan))
-atan2, pow, fmod = _as_in_c(math.atan2), _as_in_c(math.pow), _as_in_c(math.fmod)

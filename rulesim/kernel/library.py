@@ -18,7 +18,7 @@ from rulesim.kernel.intrinsics import Owner
 from rulesim.locations import PACKAGE
 
 SUPPORT = PACKAGE / "kernel" / "lib"
-_NAME = re.compile(r"(?<![\w.])(?:world\.|own\.)?[A-Za-z_]\w*")
+_NAME = re.compile(r"(?<![\w.])(?:world\.|own\.|c\.)?[A-Za-z_]\w*")
 _FAILING_PRIMITIVES = frozenset({"fail", "reserve", "poll", "call_step"})
 
 
@@ -42,6 +42,9 @@ class Effort(IntEnum):
     FULL = 3
 
 
+_EFFORTS = {"hot": Effort.FULL, "shared": Effort.LIGHT, "pure": Effort.LIGHT}
+
+
 @dataclass
 class Kernel:
     """One with an `effort` is shared: compiled once, and callable from outside.
@@ -54,6 +57,8 @@ class Kernel:
     effort: Effort | None = None
     # It runs for each lane of a loop that should become vector code, so it must be inlined.
     is_lane: bool = False
+    # Its arguments alone decide its result, so a call may be moved, shared or dropped.
+    is_pure: bool = False
 
     @property
     def shared(self) -> bool:
@@ -99,6 +104,12 @@ class Library:
     words: int = 0
     _may_fail: dict[str, bool] = field(default_factory=dict)
 
+    def __post_init__(self) -> None:
+        constants = _read_support("elementary/coefficients").constants
+        given = {f"c.{name}": text for name, text in constants.items()}
+        for module in ("exact", "exponentials", "trigonometry"):
+            self.include(f"elementary/{module}", given=given)
+
     def array(self, name: str, dtype: str, owner: Owner, group: str = "") -> str:
         self.arrays[name] = Array(name, dtype, owner, group or name, self.words)
         self.words += 2
@@ -129,7 +140,7 @@ class Library:
         if name not in self._may_fail:
             kernel = self.kernels[name]
             self._may_fail[name] = (
-                kernel.shared
+                (kernel.shared and not kernel.is_pure)
                 or not _FAILING_PRIMITIVES.isdisjoint(kernel.names)
                 or any(self.may_fail(callee.name) for callee in self.callees(name))
             )
@@ -148,7 +159,8 @@ class Library:
         renamed |= {kernel.name: prefix + kernel.name for kernel in support.kernels}
         for kernel in support.kernels:
             source = _NAME.sub(lambda match: renamed.get(match[0], match[0]), kernel.source)
-            self.kernels[renamed[kernel.name]] = Kernel(renamed[kernel.name], source, kernel.effort)
+            name = renamed[kernel.name]
+            self.kernels[name] = Kernel(name, source, kernel.effort, is_pure=kernel.is_pure)
 
     def leave_room_for(self, module: str) -> None:
         """Skips the words that it would take, so that what follows lies where it would with it."""
@@ -177,8 +189,9 @@ def _parse_support(text: str) -> _Support:
         match item:
             case ast.FunctionDef():
                 marks = [ast.unparse(decorator) for decorator in item.decorator_list]
-                effort = {"hot": Effort.FULL, "shared": Effort.LIGHT}[marks[0]] if marks else None
-                support.kernels.append(Kernel(item.name, _bare(item, lines), effort))
+                effort = _EFFORTS[marks[0]] if marks else None
+                source = _bare(item, lines)
+                support.kernels.append(Kernel(item.name, source, effort, is_pure="pure" in marks))
             case ast.ClassDef():
                 for member in item.body:
                     if isinstance(member, ast.AnnAssign):

@@ -45,7 +45,7 @@ def time_units(dt: Fraction, exact_for: int | None = None) -> tuple[int, Fractio
     is_whole = a_tick.denominator == 1 and a_tick >= 1000
     if exact_for is not None and is_whole and a_tick * max(exact_for, 1) <= FOREVER // 2:
         return int(a_tick), Fraction(_NANOSECONDS)
-    scale = Fraction(10) ** math.ceil(math.log10(_UNITS_A_TICK / dt.numerator))
+    scale = Fraction(_UNITS_A_TICK, 10 ** (len(str(dt.numerator)) - 1))
     a_tick = round(dt.numerator * scale)
     return a_tick, a_tick / dt
 

@@ -76,6 +76,13 @@ class Module:
     ) -> None:
         self.declarations[name] = f"declare {result} @{name}({', '.join(parameters)}) {attributes}"
 
+    def table(self, items: Sequence[Operand]) -> str:
+        """The name of a constant array."""
+        text = f"private constant [{len(items)} x {items[0].type}] [{', '.join(map(str, items))}]"
+        name = f"@table.{len(self.declarations)}"
+        self.declarations[name] = f"{name} = {text}"
+        return name
+
     def unrolled(self) -> str:
         """The hint for the jump back of a loop that is to be unrolled whole."""
         number = len(self.metadata)
@@ -144,10 +151,8 @@ class Writer(ABC):
             whole = self.op(whole.type, f"insertvalue {whole}, {part}, {rank}")
         self.emit(f"ret {whole}" if parts else "ret void")
 
-    def external(
-        self, result: str, name: str, arguments: Sequence[Operand], attributes: str = ""
-    ) -> Operand:
-        self.module.declare(result, name, [argument.type for argument in arguments], attributes)
+    def external(self, result: str, name: str, arguments: Sequence[Operand]) -> Operand:
+        self.module.declare(result, name, [argument.type for argument in arguments])
         call = f"call {result} @{name}({', '.join(map(str, arguments))})"
         if result == "void":
             self.emit(call)

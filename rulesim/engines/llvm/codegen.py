@@ -61,8 +61,9 @@ def translate(library: Library, kernels: Sequence[Kernel]) -> str:
         )
         module.signatures[kernel.name] = signature
         if kernel not in defined:
+            attributes = "nounwind" + " willreturn memory(none)" * kernel.is_pure
             module.declare(
-                signature.returned, symbol(kernel.name), ["ptr", *parameters.values()], "nounwind"
+                signature.returned, symbol(kernel.name), ["ptr", *parameters.values()], attributes
             )
     functions = {kernel.name: _Function(module, kernel) for kernel in defined}
     for name, function in functions.items():
@@ -211,6 +212,11 @@ class _Function(Primitives):
                 return Operand(INT, str(whole))
             case ast.Constant(value=float() as real):
                 return Operand(FLOAT, f"0x{struct.pack('>d', real).hex()}")
+            case ast.Subscript(value=ast.Tuple() as table):
+                items = [self.value(ast.Constant(item)) for item in ast.literal_eval(table)]
+                sort, name, index = items[0].type, self.module.table(items), self.value(node.slice)
+                place = self.op("ptr", f"getelementptr inbounds {sort}, ptr {name}, {index}")
+                return self.op(sort, f"load {sort}, {place}")
             case ast.BinOp():
                 return self.binary(node.op, self.value(node.left), self.value(node.right))
             case ast.UnaryOp():

@@ -7,24 +7,9 @@ from rulesim.engines.llvm.builder import BOOL, FLOAT, INT, RARELY, STORED, WORLD
 from rulesim.engines.llvm.vectors import VECTOR_LOOPS
 from rulesim.kernel.library import Array
 
-# IEEE 754 fixes the results of these, so LLVM may use instructions.
-_EXACT = ("sqrt", "fabs", "floor", "roundeven")
-# These must come from the same libm as Python's, untouched.
-LIBM = (
-    "exp",
-    "log",
-    "log10",
-    "sin",
-    "cos",
-    "tan",
-    "tanh",
-    "asin",
-    "acos",
-    "atan",
-    "atan2",
-    "pow",
-    "fmod",
-)
+# IEEE 754 fixes the results of these. An old processor calls C for the last two, and only some C
+# libraries have `roundeven`.
+_EXACT = {"sqrt": "sqrt", "fabs": "fabs", "floor": "floor", "roundeven": "rint"}
 _OVERFLOWS = {"add_overflows": "sadd", "sub_overflows": "ssub", "mul_overflows": "smul"}
 
 
@@ -58,11 +43,7 @@ class Primitives(Writer):
     def function(self, name: str, a: Operand, *others: Operand) -> Operand:
         b = others[0] if others else a
         if name in _EXACT:
-            return self.external(FLOAT, f"llvm.{name}.f64", [a])
-        if name in LIBM:
-            return self.external(
-                FLOAT, name, [a, *others], "nobuiltin nounwind willreturn memory(none)"
-            )
+            return self.external(FLOAT, f"llvm.{_EXACT[name]}.f64", [a])
         if name in ("add_overflows", "sub_overflows") and self.kernel.is_lane:
             # LLVM's own test has no vector form. The result's sign shows it as well.
             result = self.op(INT, f"{name[:3]} {a}, {b.text}")

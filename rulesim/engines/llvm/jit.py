@@ -5,10 +5,8 @@ The key holds no line numbers and no param values, so only what an edit touched 
 """
 
 import ctypes
-import sys
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
-from ctypes.util import find_library
 from functools import cache
 from pathlib import Path
 from threading import RLock
@@ -21,7 +19,6 @@ from rulesim.cache import code_digest, digest, recall, remember
 from rulesim.engines.base import Memory
 from rulesim.engines.llvm import codegen as translator
 from rulesim.engines.llvm.builder import symbol
-from rulesim.engines.llvm.intrinsics import LIBM
 from rulesim.kernel.intrinsics import Fault
 from rulesim.kernel.library import Effort, Kernel, Library
 
@@ -31,22 +28,10 @@ _GROW = ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_int64, ctypes.c_void_p)
 _objects: dict[str, Future[bytes]] = {}
 
 
-def _bind_maths() -> None:
-    """To the library that Python's `math` calls. Left to itself, LLVM may find another, or none."""
-    library = ctypes.CDLL("ucrtbase" if sys.platform == "win32" else None)
-    if not hasattr(library, LIBM[0]):
-        library = ctypes.CDLL(find_library("m"))
-    for name in LIBM:
-        if not hasattr(library, name):
-            raise OSError(f"the maths library has no `{name}`")
-        llvm.add_symbol(name, ctypes.cast(library[name], ctypes.c_void_p).value)
-
-
 @cache
 def _host() -> tuple[str, str]:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
-    _bind_maths()
     try:
         return llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
     except RuntimeError:
@@ -151,7 +136,7 @@ class NativeEngine:
         library, parts = self.library, [str(kernels[0].effort)]
         for kernel in kernels:
             if kernel.shared and kernel is not kernels[0]:
-                parts.append(kernel.header)
+                parts.append(f"{kernel.is_pure} {kernel.header}")
                 continue
             parts.append(f"{kernel.is_lane} {kernel.source}")
             for name in kernel.names:

@@ -5,7 +5,8 @@ variable lies below a point. It is worked in `s`, the log of that point's odds o
 the density is log-concave, and neither end of the range loses digits.
 """
 
-from rulesim.kernel.intrinsics import exp, fabs, floor, log, pow, shared, sqrt
+from rulesim.kernel.intrinsics import fabs, floor, shared, sqrt
+from rulesim.kernel.lib.elementary.exponentials import exp, log, pow
 
 # When both shapes are above this, a series in their inverses is good to 1e-7 standard deviations.
 # Below it, the continued fraction takes few terms.

@@ -1,15 +1,8 @@
 """Arithmetic that takes more than one expression."""
 
-from rulesim.kernel.intrinsics import (
-    bits_float,
-    cos,
-    fabs,
-    float_bits,
-    floor,
-    fmod,
-    sin,
-    sqrt,
-)
+from rulesim.kernel.intrinsics import bits_float, fabs, float_bits, floor, sqrt
+from rulesim.kernel.lib.elementary.exact import fmod
+from rulesim.kernel.lib.elementary.trigonometry import cos_and_sin
 
 
 def round_half_away(x: float) -> float:
@@ -65,8 +58,7 @@ def limit(x: float, y: float, most: float) -> tuple[float, float]:
 
 
 def rotate(x: float, y: float, angle: float) -> tuple[float, float]:
-    c = cos(angle)
-    s = sin(angle)
+    c, s = cos_and_sin(angle)
     return x * c - y * s, x * s + y * c
 
 

@@ -1,18 +1,16 @@
 """Keyed randomness. Luck is a 63-bit hash, and each draw is a function of it."""
 
 from rulesim.kernel.intrinsics import (
-    cos,
-    exp,
     fabs,
     floor,
     folded_mul,
-    log,
     scaled,
     shared,
-    sin,
     sqrt,
     wrapping_mul_add,
 )
+from rulesim.kernel.lib.elementary.exponentials import exp, log
+from rulesim.kernel.lib.elementary.trigonometry import cos, cos_and_sin
 
 TAU = 6.283185307179586
 # Where a chain starts. Zero would not do: its link with zero is zero.
@@ -92,8 +90,7 @@ def standard_normal(rng_key: int) -> float:
 
 
 def random_direction(rng_key: int) -> tuple[float, float]:
-    angle = TAU * fraction(rng_key)
-    return cos(angle), sin(angle)
+    return cos_and_sin(TAU * fraction(rng_key))
 
 
 def log_factorial(k: float) -> float:

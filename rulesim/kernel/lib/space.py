@@ -4,7 +4,6 @@ from rulesim.kernel.intrinsics import (
     as_single,
     fabs,
     floor,
-    fmod,
     given,
     poll,
     reserve,
@@ -12,6 +11,7 @@ from rulesim.kernel.intrinsics import (
     scaled,
     shared,
 )
+from rulesim.kernel.lib.elementary.exact import fmod
 from rulesim.kernel.lib.maths import length
 from rulesim.kernel.lib.rng import chain
 from rulesim.kernel.lib.sorting import sort_slots

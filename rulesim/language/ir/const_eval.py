@@ -12,6 +12,7 @@ from typing import Any
 from rulesim.diagnostics import Code, Diagnostic, InputError
 from rulesim.kernel import intrinsics
 from rulesim.kernel.lib import maths
+from rulesim.kernel.lib.elementary import exponentials, trigonometry
 from rulesim.language.ir import nodes as t
 from rulesim.language.ir.parts import members, shape_of
 from rulesim.language.ir.tables import Cell, Column
@@ -31,7 +32,7 @@ _OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
     "==": operator.eq,
     "!=": operator.ne,
 }
-_KERNELS = vars(intrinsics) | vars(maths)
+_KERNELS = vars(intrinsics) | vars(exponentials) | vars(trigonometry) | vars(maths)
 
 
 def evaluate(expr: t.Expr, params: Mapping[str, Any] | None = None) -> Any:

@@ -128,18 +128,19 @@ class Plan:
 def read_measures(measures: list[Measure], block: Block, scenario: Scenario) -> list[Values]:
     """A run that stopped before an observation counts with its last value."""
 
-    def read(measure: Measure) -> Values:
-        found = measure.of(block, scenario)
-        if measure.at is None or not measure.label.startswith(_OBSERVED):
-            return found
-        last = block.values(measure.metric, block.ends - 1)
-        is_over = block.ticks < scenario.config.tick_at(measure.at)
-        return Values(
-            np.where(is_over, last.held, found.held),
-            np.where(is_over, last.is_present, found.is_present),
-        )
-
-    return list(map(read, measures))
+    observed = [each for each in measures if each.label.startswith(_OBSERVED)]
+    found = {m.label: m.of(block, scenario) for m in measures[: len(measures) - len(observed)]}
+    # Runs record the same ticks for as long as they last.
+    longest = int(np.argmax(block.ends - block.starts))
+    recorded = block.words[block.starts[longest] : block.ends[longest], 0]
+    for metric in {each.metric for each in observed}:
+        own = [each for each in observed if each.metric == metric]
+        ticks = np.array([float(each.at or 0) for each in own]) / float(scenario.config.dt)
+        rows = block.starts + recorded.searchsorted(ticks.round())[:, None]
+        values = block.values(metric, np.minimum(rows, block.ends - 1).ravel())
+        parts = (each.reshape(rows.shape) for each in (values.held, values.is_present))
+        found |= {m.label: Values(*row) for m, *row in zip(own, *parts, strict=True)}
+    return [found[each.label] for each in measures]
 
 
 def _misplaced(key: str) -> str:
