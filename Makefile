@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint wheel bench docs pictures
+.PHONY: demo test test-windows test-versions test-editors lint wheel bench docs pictures
 
 demo: .venv/installed
 	$(BIN)/rulesim run pandemic
@@ -11,6 +11,16 @@ demo: .venv/installed
 
 test: .venv/installed-dev
 	$(BIN)/pytest -n auto --dist loadgroup
+
+# These three fetch other platforms and programs, so `.ci/run` leaves them out.
+test-windows: .venv/installed
+	tools/windows.sh -n auto --dist loadgroup
+
+test-versions: .venv/installed
+	tools/versions.sh -n auto --dist loadgroup
+
+test-editors: .venv/installed-dev
+	tools/editors.sh
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -31,8 +31,8 @@ def polynomial(name, function, powers, reach):
     """
     series = mp.taylor(function, 0, powers[0] + 24)[powers[0] :: powers.step]
     span = [-reach, reach] if powers.step == 1 else [0, reach**2]
-    fitted = mp.chebyfit(lambda x: sum(c * x**n for n, c in enumerate(series)), span, len(powers))
-    return {f"{name}_{n}": float(c) for n, c in zip(powers, reversed(fitted), strict=True)}
+    fitted = mp.chebyfit(lambda x: mp.polyval(series, x, asc=True), span, len(powers), asc=True)
+    return {f"{name}_{n}": float(c) for n, c in zip(powers, fitted, strict=True)}
 
 
 def for_exponentials():

@@ -7,7 +7,7 @@ exports.activate = () => {
   const command = workspace.getConfiguration("rulesim").get("command");
   client = new LanguageClient("rulesim", { command, args: ["lsp"] }, {
     documentSelector: [{ language: "rules" }, { scheme: "file", pattern: "**/*.toml" }],
-    synchronize: { fileEvents: workspace.createFileSystemWatcher("**/*.{rules,toml,csv}") },
+    synchronize: { fileEvents: workspace.createFileSystemWatcher("**/*.{rules,toml,csv,tsv,txt,xlsx,xlsm,xls,ods}") },
   });
   return client.start();
 };

@@ -1,4 +1,3 @@
-import shlex
 from pathlib import Path
 from typing import Annotated
 
@@ -6,32 +5,47 @@ import typer
 
 from rulesim.cli import options as o
 
-_NEXT_STEPS = {
+_FIRST_STEPS = {
     "rulesim run .": "run it",
-    "rulesim watch .": "watch it, while you edit main.rules",
-    "rulesim test": "run tests.rules",
+    "rulesim watch .": "watch it, while you edit it",
+}
+_STARTER_STEPS = {
+    "rulesim test": "run tests.rules, and check the targets",
     "rulesim diff . --with clever.rules": "see what a variant changes",
+    "rulesim tune . --with clever.rules": "find the numbers that meet the targets again",
     "rulesim sweep .": "try a range of values",
 }
 
 
 def new(
     folder: Annotated[Path, typer.Argument(metavar="NAME", help="The folder to make.")],
+    world: Annotated[
+        str | None,
+        typer.Option(
+            "--from",
+            metavar="WORLD",
+            autocompletion=o.model_names,
+            help="Start from a bundled world.",
+        ),
+    ] = None,
 ) -> None:
-    """Start a project: rules, a scenario, tests, and a variant to diff."""
+    """Start a project: rules, a sheet, a scenario with targets, tests, and a gate for CI."""
+    from rulesim.config.starters import project_files
     from rulesim.files import write_atomically
-    from rulesim.locations import RULES
-    from rulesim.report.terminal import show, table, text
+    from rulesim.report.terminal import paragraph, show, table, text
     from rulesim.storage.folder import writing
 
-    starter = sorted((RULES / "starter").iterdir())
+    files = project_files(world)
     with writing(folder):
-        if taken := [each.name for each in starter if (folder / each.name).exists()]:
+        if taken := [name for name in files if (folder / name).exists()]:
             raise o.misuse(f"`{folder / taken[0]}` is there already", "choose another name")
-        folder.mkdir(parents=True, exist_ok=True)
-        for each in starter:
-            write_atomically(folder / each.name, each.read_bytes())
+        for name, data in files.items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            write_atomically(folder / name, data)
     steps = table("", "", header=False)
-    for command, meaning in {f"cd {shlex.quote(str(folder))}": "", **_NEXT_STEPS}.items():
+    later = {"rulesim params .": "see what can be set"} if world else _STARTER_STEPS
+    for command, meaning in (
+        {o.command_of([str(folder)], "cd"): ""} | _FIRST_STEPS | later
+    ).items():
         steps.add_row(text(command, "bold"), text(meaning, "dim"))
-    show(text(f"Made {folder}, with {', '.join(each.name for each in starter)}."), "", steps)
+    show(text(f"Made {folder}, with:"), paragraph(", ".join(files)), "", steps)

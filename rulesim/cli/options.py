@@ -156,13 +156,13 @@ def flags_for(given: "Iterable[Setting]") -> list[str]:
     ]
 
 
-def command_of(words: Sequence[str]) -> str:
+def command_of(words: Sequence[str], program: str = "rulesim") -> str:
     """To paste into this platform's shell. Double quotes suit both cmd and PowerShell."""
     if os.name != "nt":
-        return shlex.join(["rulesim", *words])
+        return shlex.join([program, *words])
     plain = re.compile(r"[\w.:/\\=+-]+")
     quoted = (w if plain.fullmatch(w) else '"' + w.replace('"', '""') + '"' for w in words)
-    return " ".join(["rulesim", *quoted])
+    return " ".join([program, *quoted])
 
 
 def command_line() -> str:

@@ -16,6 +16,7 @@ from pygls.workspace.position_codec import ServerTextPosition
 
 from rulesim.diagnostics import Diagnostic, InputError, Source, Span
 from rulesim.editor.analysis import Analysis, diagnose
+from rulesim.editor.colours import LEGEND, semantic_tokens
 from rulesim.editor.completion import complete
 from rulesim.files import absolute
 from rulesim.language.check.context import Mention
@@ -78,9 +79,9 @@ class Server(LanguageServer):
 
     def texts(self) -> dict[Path, str]:
         """As rulesim reads them."""
-        return {path: _as_read(text) for path, text in self._typed().items()}
+        return {path: _as_read(text) for path, text in self.typed().items()}
 
-    def _typed(self) -> dict[Path, str]:
+    def typed(self) -> dict[Path, str]:
         documents = self.workspace.text_documents.values()
         return {_path(each.uri): re.sub("\r\n?", "\n", each.source) for each in documents}
 
@@ -91,14 +92,14 @@ class Server(LanguageServer):
 
     def offset(self, asked: _Asked) -> tuple[Path, int]:
         path = _path(asked.text_document.uri)
-        lines = [f"{line}\n" for line in self._typed().get(path, "").split("\n")]
+        lines = [f"{line}\n" for line in self.typed().get(path, "").split("\n")]
         place = self.workspace.position_codec.position_from_client_units(lines, asked.position)
         before = "".join(lines[: place.line]) + "".join(lines[place.line :][:1])[: place.character]
         return path, len(_as_read(before))
 
     def _typed_lines(self, source: Source) -> list[str]:
         """As the editor has them, or would if it opened the file."""
-        text = self._typed().get(source.path)
+        text = self.typed().get(source.path)
         if text is None:
             with suppress(OSError, ValueError):
                 text = source.path.read_text(encoding="utf-8-sig")
@@ -238,3 +239,11 @@ def _completion(asked: lsp.CompletionParams) -> list[lsp.CompletionItem]:
 @server.feature(lsp.TEXT_DOCUMENT_CODE_ACTION)
 def _code_actions(asked: lsp.CodeActionParams) -> list[lsp.CodeAction]:
     return server.fixes(asked.text_document.uri, asked.range)
+
+
+@server.feature(lsp.TEXT_DOCUMENT_SEMANTIC_TOKENS_FULL, lsp.SemanticTokensLegend(LEGEND, []))
+def _colours(asked: lsp.SemanticTokensParams) -> lsp.SemanticTokens:
+    path = _path(asked.text_document.uri)
+    text = "" if path.suffix.lower() == ".toml" else server.typed().get(path, "")
+    length_of = server.workspace.position_codec.client_num_units
+    return lsp.SemanticTokens(list(semantic_tokens(text, length_of)))

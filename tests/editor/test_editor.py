@@ -14,6 +14,7 @@ from conftest import ROOT
 from pygments.lexers import get_lexer_for_filename
 from pygments.token import Error, Keyword, Name, Number, Operator
 
+from rulesim.editor.colours import LEGEND, semantic_tokens
 from rulesim.editor.completion import complete
 from rulesim.locations import bundled_scenarios
 
@@ -247,10 +248,10 @@ def test_a_new_project_does_all_that_it_says(write, cli, monkeypatch):
     steps = re.findall(r"^  rulesim (.*?)  ", cli("new", "my meadow").out, re.M)
     assert cli("new", "my meadow").code == 2
     monkeypatch.chdir("my meadow")
-    assert len(steps) == 5
+    assert len(steps) == 6
     for step in [*steps, "check .", "check clever.rules"]:
         if not step.startswith("watch"):
-            finished = cli(*step.split())
+            finished = cli(*step.split(), *["--ticks=40"] * step.startswith("tune"))
             assert (finished.code, finished.err) == (0, "")
 
 
@@ -279,3 +280,24 @@ def test_places_are_in_the_editors_own_text(editor, write):
     editor.type("b.rules", '\ntable Card from "cards.xlsx":\n    cost: int')
     (found,) = editor.mistakes("b.rules", 1)
     assert found["range"]["start"]["line"] == 1 and "cards.xlsx:Sheet!B2: " in found["message"]
+
+
+@pytest.mark.parametrize("world", ["army", "sir", "colony-sociable", "tower-defense"])
+def test_a_project_can_start_from_a_bundled_world(write, cli, world):
+    assert cli("new", "own", "--from", world).code == 0
+    ours, theirs = (cli("run", each, "--ticks=60", "--json").json for each in ("own", world))
+    assert ours["runs"][0]["digest"] == theirs["runs"][0]["digest"]
+    assert cli("check", "own").code == 0 and "../" not in Path("own/scenario.toml").read_text()
+
+
+def test_semantic_tokens_count_as_the_editor_does():
+    units = list(
+        semantic_tokens('log "🐑", 1\n\n  # é', lambda text: len(text.encode("utf-16-le")) // 2)
+    )
+    tokens = [(*units[at : at + 3], LEGEND[units[at + 3]]) for at in range(0, len(units), 5)]
+    assert tokens == [
+        (0, 0, 3, "keyword"),
+        (0, 4, 4, "string"),
+        (0, 6, 1, "number"),
+        (2, 2, 3, "comment"),
+    ]

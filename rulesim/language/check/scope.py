@@ -356,4 +356,6 @@ def _find_field(record: Record, name: s.Name) -> Field:
         ]
     elif name.text in ("x", "y") and "pos" in record.fields:
         diagnostic.help, diagnostic.fix = "go through its position", f"pos.{name.text}"
+    elif name.text == "cell" and "pos" in record.fields:
+        diagnostic.help = "the cell under another entity is `cell_at(e)`"
     raise InputError(diagnostic)

@@ -1,0 +1,40 @@
+"""The files of a new project: the starter's, or a copy of a bundled world's."""
+
+import re
+from pathlib import Path
+
+from rulesim.config.scenario import PROJECT_SCENARIO, Request, load
+from rulesim.diagnostics import Code, InputError, unknown
+from rulesim.locations import RULES, SCENARIOS, bundled_scenarios
+
+STARTER = RULES / "starter"
+WORKFLOW = ".github/workflows/balance.yml"
+
+
+def project_files(world: str | None) -> dict[str, bytes]:
+    """By their paths in the project."""
+    files = {each.name: each.read_bytes() for each in sorted(STARTER.iterdir())}
+    workflow = files.pop(Path(WORKFLOW).name)
+    return (files if world is None else _copy_of(world)) | {WORKFLOW: workflow}
+
+
+def _copy_of(world: str) -> dict[str, bytes]:
+    if world not in (bundled := bundled_scenarios()):
+        message = f"there is no bundled world named `{world}`"
+        raise InputError(unknown(Code.USAGE, message, world, None, bundled, "they are"))
+    read = [*load(Request(bundled[world])).files.sources]
+    # A world with a folder of its own brings its tests and its variants too.
+    folders = {each.parent for each in read if each.name == "main.rules"}
+    files = {}
+    for path in sorted({*read, *(each for folder in folders for each in folder.iterdir())}):
+        data = path.read_bytes()
+        if path.is_relative_to(SCENARIOS):
+            name = (
+                PROJECT_SCENARIO
+                if path == bundled[world]
+                else path.relative_to(SCENARIOS).as_posix()
+            )
+            files[name] = re.sub(rb'"\.\./rules/\w+/', b'"', data)
+        elif not path.is_relative_to(RULES / "std"):
+            files[path.name] = data
+    return files

@@ -1,0 +1,33 @@
+"""Semantic tokens, for editors that read no TextMate grammar. They are the lexer's."""
+
+from collections.abc import Callable, Iterator
+
+from pygments.token import Comment, Keyword, Name, Number, Operator, String
+
+from rulesim.editor.lexer import RulesLexer
+
+# The protocol's name for each sort, the most particular first.
+_SORTS = [
+    (Comment, "comment"),
+    (String, "string"),
+    (Number, "number"),
+    (Keyword.Type, "type"),
+    (Keyword, "keyword"),
+    (Operator.Word, "keyword"),
+    (Operator, "operator"),
+    (Name.Builtin, "keyword"),
+    (Name.Class, "type"),
+    (Name.Function, "function"),
+]
+LEGEND = list(dict.fromkeys(name for _, name in _SORTS))
+
+
+def semantic_tokens(text: str, length_of: Callable[[str], int]) -> Iterator[int]:
+    """Five numbers for each: lines down, columns on, its length, its sort, and no modifier."""
+    line = column = last_line = last_column = 0
+    for _, token, piece in RulesLexer().get_tokens_unprocessed(text):
+        if sort := next((name for each, name in _SORTS if token in each), None):
+            onward = column - last_column * (line == last_line)
+            yield from (line - last_line, onward, length_of(piece), LEGEND.index(sort), 0)
+            last_line, last_column = line, column
+        line, column = (line + 1, 0) if piece == "\n" else (line, column + length_of(piece))
