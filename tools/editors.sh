@@ -6,7 +6,7 @@ cd "$(dirname "$0")/.."
 export EDITORS="${EDITORS:-$PWD/.editors}"
 
 if [ ! -e "$EDITORS/ready" ]; then
-    micromamba create -q -y -p "$EDITORS" -c conda-forge nvim code-server actionlint
+    micromamba create -y -p "$EDITORS" -c conda-forge nvim code-server actionlint
     PATH="$EDITORS/bin:$PATH" npm install --silent --prefix "$EDITORS" \
         vscode-textmate vscode-oniguruma @vscode/vsce
     touch "$EDITORS/ready"

@@ -8,7 +8,7 @@ home="${RULESIM_VERSIONS:-$PWD/.versions}"
 
 for end in ${ENDS:-lowest newest}; do
     python=$([ "$end" = lowest ] && echo python=3.11 || echo python)
-    [ -e "$home/$end" ] || micromamba create -q -y -p "$home/$end" -c conda-forge "$python"
+    [ -e "$home/$end" ] || micromamba create -y -p "$home/$end" -c conda-forge "$python"
     install=(.venv/bin/uv pip install --quiet --python "$home/$end/bin/python" --only-binary :all:)
     if [ "$end" = lowest ]; then
         "${install[@]}" --resolution lowest-direct -r pyproject.toml --extra all

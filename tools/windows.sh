@@ -13,18 +13,18 @@ fi
 export WINEPREFIX="$home/prefix" WINEARCH=win64 WINEDEBUG=-all LANG=C.UTF-8
 # Microsoft's own C runtime, and no debugger window.
 export WINEDLLOVERRIDES='ucrtbase=n,b;wbemprox=d;winedbg.exe=d'
-export WINEPATH="Z:$home/python;Z:$home/python/Library/bin;Z:$home/python/Library/cmd"
+export WINEPATH="Z:$home/python;Z:$home/python/Library/bin"
 
 if [ ! -e "$home/ready" ] || [ pyproject.toml -nt "$home/ready" ]; then
+    rm -rf "$home/python"
     mkdir -p "$home"
     # Below 3.13, Dask's Windows clock spins under Wine.
-    CONDA_OVERRIDE_WIN=10 micromamba create -q -y -p "$home/python" --platform win-64 \
-        -c conda-forge python=3.13 git
+    CONDA_OVERRIDE_WIN=10 micromamba create -y -p "$home/python" --platform win-64 \
+        -c conda-forge python=3.13
     .venv/bin/pip install --quiet uv
     .venv/bin/uv pip install --quiet --python-platform x86_64-pc-windows-msvc --python-version 3.13 \
         --only-binary :all: --target "$home/python/Lib/site-packages" -r pyproject.toml \
         --extra all --extra dev
-    echo "Z:$PWD" > "$home/python/Lib/site-packages/rulesim.pth"
     wineboot -i
     wine winecfg -v win10
     # pydantic's core wants one function that Wine 8 lacks.
@@ -36,5 +36,6 @@ if [ ! -e "$home/ready" ] || [ pyproject.toml -nt "$home/ready" ]; then
     touch "$home/ready"
 fi
 
+echo "Z:$PWD" > "$home/python/Lib/site-packages/rulesim.pth"
 # Wine gives a program no usable streams unless they are pipes.
 wine "$home/python/python.exe" -m pytest "$@" </dev/null 2>&1 | cat

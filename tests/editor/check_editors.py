@@ -6,6 +6,7 @@
 import json
 import os
 import re
+import signal
 import socket
 import subprocess
 import sys
@@ -65,12 +66,13 @@ def test_the_extension_starts_the_server_in_vs_code(write, tmp_path):
         address = free.getsockname()
     own += ["--auth=none", "--disable-workspace-trust", "--disable-telemetry"]
     own += ["--disable-update-check", f"--bind-addr=127.0.0.1:{address[1]}"]
-    server = subprocess.Popen(["code-server", *own], env=os.environ | {"EXTENSIONS_GALLERY": "{}"})
+    offline = os.environ | {"EXTENSIONS_GALLERY": "{}"}
+    server = subprocess.Popen(["code-server", *own], env=offline, start_new_session=True)
     try:
         wait_until(lambda: socket.socket().connect_ex(address) == 0)
         with sync_playwright() as playwright:
             page = playwright.chromium.launch(executable_path="/usr/bin/chromium").new_page()
-            page.set_default_timeout(120_000)
+            page.set_default_timeout(60_000)
             page.goto(f"http://127.0.0.1:{address[1]}/?folder={tmp_path / 'work'}")
             page.locator(".explorer-item", has_text="m.rules").click()
             page.locator(".squiggly-error").wait_for()
@@ -79,4 +81,4 @@ def test_the_extension_starts_the_server_in_vs_code(write, tmp_path):
             spans = page.locator(".view-line span span").all()
             assert len({each.get_attribute("class") for each in spans}) >= 5
     finally:
-        server.terminate()
+        os.killpg(server.pid, signal.SIGTERM)
