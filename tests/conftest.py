@@ -1,3 +1,4 @@
+import ctypes
 import json
 import os
 import re
@@ -24,6 +25,11 @@ INSIDES = re.compile(
     r"_NEWLINE|_INDENT|_DEDENT|\$END|__ANON|\b(LPAR|RPAR|LSQB|RSQB|COLON|STRAY|FOREIGN)\b|Token\("
     r"|pydantic|Input should|type=|NoneType|Traceback|object at 0x|Fraction\(|Entry\(|<class"
 )
+
+
+if os.name == "nt" and hasattr(ctypes.windll.ntdll, "wine_get_version"):
+    # Wine 8 lacks it, and `shutil` can do without.
+    vars(sys.modules["_winapi"]).pop("CopyFile2", None)
 
 
 def snapshot_cases(path):

@@ -40,6 +40,8 @@ def shell(write, cli, monkeypatch):
             return os.chdir(*words)
         words, target = (words[:-2], words[-1]) if ">" in words else (words, None)
         fewer = ["--seeds", 2] * (is_shortened and words[0] in ("diff", "sweep"))
+        fewer += ["--set=people=1000"] * ("city" in words)
+        fewer += ["--budget=1000"] * any("examples/flu" in word for word in words)
         finished = cli(*words, *fewer)
         assert finished.code == 0 and (finished.out or words[0] == "watch"), command + finished.err
         if target:

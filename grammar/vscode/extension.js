@@ -1,15 +1,24 @@
-const { workspace } = require("vscode");
+const { commands, window, workspace } = require("vscode");
 const { LanguageClient } = require("vscode-languageclient/node");
 
+const FILES = "**/*.{rules,toml,csv,tsv,txt,xlsx,xlsm,xls,ods}";
 let client;
 
-exports.activate = () => {
+exports.activate = async () => {
   const command = workspace.getConfiguration("rulesim").get("command");
   client = new LanguageClient("rulesim", { command, args: ["lsp"] }, {
     documentSelector: [{ language: "rules" }, { scheme: "file", pattern: "**/*.toml" }],
-    synchronize: { fileEvents: workspace.createFileSystemWatcher("**/*.{rules,toml,csv,tsv,txt,xlsx,xlsm,xls,ods}") },
+    synchronize: { fileEvents: workspace.createFileSystemWatcher(FILES) },
   });
-  return client.start();
+  try {
+    await client.start();
+  } catch {
+    client = undefined;
+    const advice = `Cannot start "${command} lsp". Install rulesim with its lsp extra, and say where it is.`;
+    if (await window.showErrorMessage(advice, "Set rulesim.command")) {
+      commands.executeCommand("workbench.action.openSettings", "rulesim.command");
+    }
+  }
 };
 
 exports.deactivate = () => client?.stop();

@@ -6,6 +6,7 @@
 import json
 import os
 import re
+import shutil
 import signal
 import socket
 import subprocess
@@ -60,6 +61,9 @@ def test_neovim_with_the_manuals_settings_shows_colours_and_mistakes(write):
 def test_the_extension_starts_the_server_in_vs_code(write, tmp_path):
     """code-server is VS Code in a browser."""
     write("work/m.rules", BROKEN)
+    settings = {"rulesim.command": shutil.which("rulesim"), "telemetry.telemetryLevel": "off"}
+    for scope in ("Machine", "User"):
+        write(f"user/{scope}/settings.json", json.dumps(settings))
     own = ["--user-data-dir", tmp_path / "user", "--config", tmp_path / "config.yaml"]
     subprocess.run(["code-server", *own, "--install-extension", HOME / "rulesim.vsix"], check=True)
     with socket.create_server(("127.0.0.1", 0)) as free:

@@ -7,7 +7,7 @@ import numpy as np
 
 from rulesim.diagnostics import Code, Diagnostic, RunError
 from rulesim.runtime.blocks import Floats
-from rulesim.study.estimates import Estimate, look_counts
+from rulesim.study.estimates import Estimate
 from rulesim.study.execution import Progress
 from rulesim.study.sweep.means import is_share, values_of
 from rulesim.study.sweep.running import Failure, Point, Sweep
@@ -19,7 +19,8 @@ from rulesim.study.tune.search import Search
 from rulesim.study.tune.space import Space
 
 Verdict = Literal["met", "nearest", "unconfirmed", "best"]
-_SEEDS_FOR_BEST, _SEEDS_FOR_SLOPES = 512, 256
+_SEEDS_FOR_BEST, _SEEDS_FOR_SLOPES, _SEEDS_BEFORE = 512, 256, 512
+_LOOKS = 128, 512, 2048, 8192
 
 
 @dataclass
@@ -103,11 +104,12 @@ class Tuning:
         self.progress.stage("confirming")
         params, fresh, left = self.space.point(x), problem.fresh_seed, plan.budget - sweep.runs
         for_slopes = left // 2 if plan.observed else 0
-        after = self._confirmed(params, fresh, (left - for_slopes) * 4 // 5)
+        for_before = min((left - for_slopes) // 5, _SEEDS_BEFORE)
+        after = self._confirmed(params, fresh, left - for_slopes - for_before)
         today = {k.name: k.today for k in plan.knobs if k.today is not None}
         before = after
         if today != params:
-            count = min(len(after.runs), plan.budget - sweep.runs - for_slopes)
+            count = min(len(after.runs), _SEEDS_BEFORE, plan.budget - sweep.runs - for_slopes)
             # A value that only a run can tell is no point, so then nothing is varied.
             point = today if len(today) == len(params) else dict.fromkeys(params)
             before = self._figures(*self._today(point, range(fresh, fresh + count)), looks=1)
@@ -128,8 +130,9 @@ class Tuning:
         return self._samples([point], seeds)[0]
 
     def _confirmed(self, params: Point, first: int, most: int) -> Figures:
-        counts, parts, failed = look_counts(max(most, 2)), list[Floats](), 0
-        counts = [each for each in counts if each >= min(128, counts[-1])]
+        # Each look widens the intervals, so there are few.
+        counts = [*(each for each in _LOOKS if 2 * each <= most), max(most, 2)]
+        parts, failed = list[Floats](), 0
         for count in counts:
             done = sum(map(len, parts))
             runs, failures = self._samples([params], range(first + done, first + count))[0]
