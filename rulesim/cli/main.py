@@ -87,7 +87,9 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="replace")
+            # Windows would pipe in its old code page, which lacks most of the world's letters.
+            is_old = os.name == "nt" and "PYTHONIOENCODING" not in os.environ
+            stream.reconfigure(encoding="utf-8" if is_old else None, errors="replace")
     code = execute(sys.argv[1:])
     try:
         if pasts := sys.modules.get("rulesim.runtime.snapshots.shared_pasts"):

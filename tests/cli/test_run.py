@@ -1,12 +1,16 @@
 import csv
 import json
+import os
 import re
+import shlex
 import shutil
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
-from conftest import ROOT
+from conftest import ROOT, start
 
+from rulesim.cli import options
 from rulesim.storage import csv_files
 
 RULES = """
@@ -254,3 +258,49 @@ def test_every_type_of_field_has_its_columns(write, cli, monkeypatch):
         "1,3,,Bold,2,2.0,0.5,2.0,false,right,,,2.0,2.0,-1 2,4",
         "1,4,,Bold,3,3.0,0.5,2.0,true,right,,,3.0,3.0,-1 3,",
     ]
+
+
+GATED = "diff a.rules --change=p=2 --seeds=8 --fail-on=change --engine=closures --report=r.md"
+
+
+def test_a_reader_that_has_seen_enough_changes_neither_the_report_nor_the_gate(write):
+    write("a.rules", "param p = 1\nmetric m = p")
+    process = start(*GATED.split())
+    process.stdout.close()
+    assert (process.wait(), "Traceback" in process.stderr.read()) == (1, False)
+    assert "higher" in Path("r.md").read_text(encoding="utf-8")
+
+
+@pytest.mark.skipif(os.name == "nt" or not Path("/dev/full").exists(), reason="no full device")
+def test_output_that_cannot_be_written_exits_2(write):
+    write("a.rules", "param p = 1\nmetric m = p")
+    with open("/dev/full", "w") as full:
+        process = start(*GATED.split(), stdout=full)
+    assert (process.wait(), "no space left" in process.stderr.read()) == (2, True)
+    assert Path("r.md").exists()
+
+
+def test_piped_output_keeps_any_script(write):
+    process = start("run", write("a.rules", "metric 体力 = 1"), "--engine=closures")
+    assert "体力" in process.communicate()[0]
+
+
+def test_a_suggested_command_is_quoted_for_the_platform(monkeypatch):
+    words = ["diff", "my game", "--metric", "p90(a)", "--set", "a=1"]
+    monkeypatch.setattr(options, "os", SimpleNamespace(name="nt"))
+    assert options.command_of(words) == 'rulesim diff "my game" --metric "p90(a)" --set a=1'
+    monkeypatch.setattr(options, "os", SimpleNamespace(name="posix"))
+    assert shlex.split(options.command_of(words))[1:] == words
+
+
+def test_a_report_of_many_edits_fits_a_pull_requests_comment(write, cli):
+    rows = [f"A card with a rather long name {n}" for n in range(1200)]
+    for name, cost in (("old.csv", 1), ("new.csv", 2)):
+        write(name, "name,cost\n" + "".join(f"{row},{cost}\n" for row in rows))
+    write(
+        "a.rules",
+        'table Card from "old.csv":\n    cost: int\nmetric m = first(Card)?.cost',
+    )
+    assert cli("diff", "a.rules", "--with=new.csv", "--seeds=2", "--report=r.md").code == 0
+    report = Path("r.md").read_text(encoding="utf-8")
+    assert len(report) <= 65_536 and "1,200 edits" in report and "more, which a page" in report

@@ -137,6 +137,20 @@ def test_a_diff_with_blame_is_the_same_on_a_cluster(cluster, write, cli):
     assert cli("diff", *flags, "--cluster", cluster.address).json == cli("diff", *flags).json
 
 
+def test_pasts_saved_worlds_and_tunings_are_the_same_on_a_cluster(cluster, write, cli):
+    for name in ("everything.rules", "everything.toml"):
+        write(name, (ROOT / "tests/runtime" / name).read_bytes())
+    cli("run", "everything.toml", "--ticks=20", "--save=w.world", "--engine=closures")
+    for command in (
+        "diff everything.toml --at=20s --change=gain=3 --change=first.food=9 --blame --seeds=3",
+        "sweep w.world --vary=gain=1,2 --seeds=2",
+        "tune w.world --ticks=21 --vary=gain --maximize=food --budget=20",
+        "diff deck --change=Card.bash.cost=1 --seeds=3",
+    ):
+        words = [*command.split(), "--engine=closures", "--json"]
+        assert cli(*words, "--cluster", cluster.address).json == cli(*words).json
+
+
 def test_a_worker_on_another_version_is_refused(cluster, tmp_path, cli):
     shutil.copytree(ROOT / "rulesim", tmp_path / "rulesim")
     (tmp_path / "rulesim/version.py").write_text('__version__ = "0.0.1"\n')

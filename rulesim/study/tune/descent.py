@@ -23,6 +23,14 @@ class Descent:
         self._clouds: list[Cloud] = []
         # The runs that a cloud has been found to need.
         self._effort = 0
+        self._last_step: tuple[Trial, Trial, Floats] | None = None
+
+    def learn(self, start: Trial, end: Trial) -> None:
+        """Over a curve that levels off, a wide cloud gives too gentle a slope."""
+        if self.surface and start.runs is not None and end.runs is not None:
+            errors = np.hypot(*(self.wishes.errors(runs) for runs in (start.runs, end.runs)))
+            self._last_step = start, end, errors
+            self.surface.heed(*self._last_step)
 
     def look(self, reach: float, runs: int) -> None:
         """Brings the surface up to date."""
@@ -34,6 +42,8 @@ class Descent:
             if not cloud.trials:
                 return
             self.surface = Surface(problem, [*self._clouds, cloud])
+            if (step := self._last_step) and problem.is_noisy and self.surface.covers(step[0].x):
+                self.surface.heed(*step)
             self._clouds = self.surface.clouds if problem.is_noisy else []
             self.narrowest = min(reach * self.surface.noise / _NOISE, 1.5 * reach, _WIDEST / 2)
             spent = cloud.seeds * len(cloud.trials)
@@ -57,9 +67,12 @@ class Descent:
                 self.look(max(self.radius, self.narrowest), 2 * seeds)
             is_fresh, is_stale = is_stale or is_fresh, True
             stepped = self._stepped(seeds)
+            is_foreseen = bool(stepped and self._was_foreseen(stepped))
+            if stepped:
+                self.learn(best, stepped)
             if stepped and problem.rank(stepped) < problem.rank(best):
                 length = float(np.abs(space.units(stepped.x) - space.units(best.x)).max())
-                if self._was_foreseen(stepped):
+                if is_foreseen:
                     self.radius, is_stale = min(max(self.radius, 1.5 * length), _WIDEST), False
                 else:
                     self.radius = min(self.radius, max(length, self.radius / 3))

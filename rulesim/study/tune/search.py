@@ -131,6 +131,7 @@ class Search:
         if not 1.3 * self.seeds < seeds <= problem.left:
             raise OutOfRuns
         self._take_seeds(seeds)
+        descent.learn(before, self.best)
         if problem.is_worth(self.best, before, doubt=4.0):
             descent.best, descent.narrowest = before, descent.narrowest / 2
             self._take_seeds(seeds)

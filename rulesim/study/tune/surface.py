@@ -118,6 +118,17 @@ class Surface:
         shifts = self.terms(units(x)) - self.terms(units(anchor.x))
         return np.asarray(anchor.values + shifts @ self.weights)
 
+    def heed(self, start: Trial, end: Trial, errors: Floats) -> None:
+        """Makes the targets' slopes agree with a step that was seen, beyond its noise (Broyden)."""
+        space, count = self.problem.space, self.problem.count
+        shift = (space.units(end.x) - space.units(start.x))[space.numbers] / self.reach
+        missed = (end.values - self.predict(start, end.x))[:count]
+        is_real = np.abs(missed) > 3 * errors[:count]
+        if shift.any() and (start.x == end.x)[space.is_choice].all():
+            self.weights[: len(shift), :count] += np.outer(
+                shift / (shift @ shift), missed * is_real
+            )
+
     def covers(self, x: Floats, share: float = 1.0) -> bool:
         away = np.abs(self.problem.space.units(x) - self.centre)[self.problem.space.numbers]
         return bool((away <= share * self.reach).all())
