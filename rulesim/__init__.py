@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING, Any
 from rulesim.version import __version__
 
 if TYPE_CHECKING:
+    from rulesim.api.entities import Entity, Event
     from rulesim.api.model import Model, diff, load
     from rulesim.api.results import Diff, Run, Runs, Table
     from rulesim.api.searches import Tuning, sweep, tune
-    from rulesim.api.world import Entity, Event, World
+    from rulesim.api.world import World
     from rulesim.diagnostics import Diagnostic, InputError, InvariantError, RulesimError, RunError
 
 __all__ = [
@@ -33,11 +34,12 @@ __all__ = [
     "sweep",
     "tune",
 ]
+_HOMES = "diagnostics", "api.results", "api.entities", "api.world", "api.model", "api.searches"
 
 
 def __getattr__(name: str) -> Any:
     # On first use, so that the command line does not load what it has no need of.
-    for module in ("diagnostics", "api.results", "api.world", "api.model", "api.searches"):
+    for module in _HOMES:
         found = name in __all__ and vars(import_module(f"rulesim.{module}")).get(name)
         if found and found.__module__ == f"rulesim.{module}":
             return found

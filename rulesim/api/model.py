@@ -10,8 +10,9 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
+from rulesim.api.checks import whole
 from rulesim.api.results import Diff, Run, Runs, diff_of
-from rulesim.api.world import World, run_of, whole
+from rulesim.api.world import World, run_of
 from rulesim.config.loading import branched, future_of, load_any, past_at, with_room
 from rulesim.config.manifest import pickled
 from rulesim.config.scenario import Request, Scenario, Setting, find_model, with_settings

@@ -8,8 +8,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from rulesim.api.checks import whole
 from rulesim.api.model import Model, model_of, texts
-from rulesim.api.world import whole
 from rulesim.config.axes import flags_of
 from rulesim.config.scenario import Setting
 from rulesim.files import absolute

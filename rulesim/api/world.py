@@ -1,22 +1,21 @@
 """A world that a Python program steps, reads and changes between ticks."""
 
 import io
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
-from numbers import Integral
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from rulesim.api import networks
+from rulesim.api.checks import lookup, refuse, whole
+from rulesim.api.entities import Entity, Event
 from rulesim.api.results import Array, Run, Table, beside
 from rulesim.config.cell_settings import cells_matching, is_for_a_table
 from rulesim.config.loading import WORLD, open_world, stored_in
 from rulesim.config.scenario import Scenario, load
 from rulesim.config.schema import read_param
 from rulesim.config.values import partial_base, read_value
-from rulesim.diagnostics import Code, Diagnostic, InputError, unknown
 from rulesim.files import absolute
 from rulesim.kernel.library import stable_hash
 from rulesim.language.ir import types
@@ -31,130 +30,12 @@ from rulesim.runtime.values import EntityId, text_of
 from rulesim.study.execution import Execution
 from rulesim.study.runs import interruptibly
 
-T = TypeVar("T")
-
-
-def _refuse(message: str) -> InputError:
-    return InputError(Diagnostic(Code.USAGE, message))
-
-
-def whole(name: str, given: Any, least: int = 0) -> int:
-    if (
-        isinstance(given, bool)
-        or not isinstance(given, Integral)
-        or not least <= int(given) <= 2**62
-    ):
-        raise _refuse(f"`{name}` must be a whole number, {least} or more, not {given!r}")
-    return int(given)
-
-
-def _lookup(name: str, known: Mapping[str, T], noun: str) -> T:
-    if name not in known:
-        raise InputError(
-            unknown(
-                Code.USAGE,
-                f"there is no {noun} named `{name}`",
-                str(name),
-                None,
-                known,
-                "there are",
-            )
-        )
-    return known[name]
-
 
 def run_of(result: RunResult) -> Run:
     ticks = result.recorded_ticks
     series = dict(zip(result.columns, result.table().T, strict=True))
     table = Table(beside({"tick": ticks, "time": np.round(ticks * result.dt, 9)}, series))
     return Run(result.seed, result.ticks, result.digest, result.metrics, table)
-
-
-class Entity:
-    """A handle on one entity. It stays valid as ticks pass, until the entity is gone."""
-
-    def __init__(self, world: "World", identity: EntityId) -> None:
-        self._world, self._identity = world, identity
-        self.kind, self.id, self.name = identity.kind, identity.id, identity.name
-
-    def __repr__(self) -> str:
-        return f"<{self._identity}>"
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Entity) and (self._world, self._identity) == (
-            other._world,
-            other._identity,
-        )
-
-    def __hash__(self) -> int:
-        return hash(self._identity)
-
-    @property
-    def exists(self) -> bool:
-        return self._world._state.find(self._identity) is not None
-
-    @property
-    def _row(self) -> Row:
-        if row := self._world._state.find(self._identity):
-            return row
-        raise _refuse(f"{self._identity} is gone")
-
-    def keys(self) -> list[str]:
-        """The names of its fields, so that `dict(entity)` holds them all."""
-        return list(self._world._kind(self.kind).fields)
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self.keys())
-
-    def __getitem__(self, field: str) -> Any:
-        row = self._row
-        _lookup(field, row.table.record.fields, f"field of `{self.kind}`")
-        return self._world._outward(self._world._state.field(row, field))
-
-    def __setitem__(self, field: str, value: Any) -> None:
-        row, world = self._row, self._world
-        world._submit(
-            world._program.writing(row.table), row.table.record, row.slot, {field: value}, self
-        )
-
-    @property
-    def behaviors(self) -> list[tuple[str, dict[str, Any]]]:
-        """The name and the fields of each, in the order attached."""
-        state = self._world._state
-        rows = state.behaviors(self._row)
-        return [
-            (
-                r.table.record.name,
-                {n: self._world._outward(state.field(r, n)) for n in r.table.fields},
-            )
-            for r in rows
-        ]
-
-    def attach(self, behavior: str, /, **fields: Any) -> None:
-        row, world = self._row, self._world
-        record = _lookup(behavior, {each.name: each for each in world._model.behaviors}, "behavior")
-        if not (isinstance(row.table.record, types.Entity) and record.fits(row.table.record)):
-            raise _refuse(f"`{record}` is for `{record.host}`, and `{self.kind}` cannot carry it")
-        world._submit(world._program.creation(record), record, row.tagged, fields)
-
-    def destroy(self) -> None:
-        row, world = self._row, self._world
-        if row.table.is_cell:
-            raise _refuse("cannot destroy a cell")
-        world._submit(world._program.destruction(row.table), row.table.record, row.slot, {})
-
-
-@dataclass(frozen=True)
-class Event:
-    """An event that was heard, with its fields as its hooks left them."""
-
-    name: str
-    tick: int
-    target: Entity | None
-    fields: dict[str, Any]
-
-    def __getitem__(self, field: str) -> Any:
-        return self.fields[field]
 
 
 class World:
@@ -195,7 +76,7 @@ class World:
 
         self._check_whole()
         if Path(path).suffix.lower() != WORLD:
-            raise _refuse(f"the name of a saved world ends in {WORLD}")
+            raise refuse(f"the name of a saved world ends in {WORLD}")
         save_world(self._simulation, Path(path))
 
     def __copy__(self) -> "World":
@@ -249,7 +130,7 @@ class World:
         return self._simulation.result_so_far(series=False).metrics
 
     def _kind(self, name: str) -> types.Entity:
-        return _lookup(name, {kind.name: kind for kind in self._model.kinds}, "kind")
+        return lookup(name, {kind.name: kind for kind in self._model.kinds}, "kind")
 
     def entities(self, kind: str) -> list[Entity]:
         """Oldest first."""
@@ -261,17 +142,17 @@ class World:
 
     def entity(self, name_or_id: str | int) -> Entity:
         ids = {name: id for id, name in self._state.names.items()}
-        id = _lookup(name_or_id, ids, "entity") if isinstance(name_or_id, str) else int(name_or_id)
+        id = lookup(name_or_id, ids, "entity") if isinstance(name_or_id, str) else int(name_or_id)
         for kind in self._model.kinds:
             if not kind.is_cell and (row := self._state.find(EntityId(kind.name, id))):
                 return Entity(self, self._state.entity(row))
-        raise _refuse(f"there is no entity {name_or_id} now")
+        raise refuse(f"there is no entity {name_or_id} now")
 
     def cell(self, x: float, y: float) -> Entity | None:
         """The cell at a position, or None outside the grid."""
         scalars, cell = self._simulation.scalars, self._model.cell
         if not (cell and self._model.uses_cells):
-            raise _refuse("this model has no cells")
+            raise refuse("this model has no cells")
         if not (0 <= x < scalars.columns and 0 <= y < scalars.rows):
             return None
         return Entity(
@@ -284,7 +165,7 @@ class World:
     def field(self, kind: str, name: str) -> Array:
         """A copy of one field of all entities, oldest first. A vec has the shape (n, 2)."""
         table = self._program.layout.tables[self._kind(kind)]
-        _lookup(name, table.record.fields, f"field of `{kind}`")
+        lookup(name, table.record.fields, f"field of `{kind}`")
         return columns.read_field(self._state, table, name)
 
     def table(self, kind: str) -> Table:
@@ -311,12 +192,12 @@ class World:
             cells_matching(self._model, name, None)
             if cell := self._model.param(name):
                 return cell
-        return _lookup(name, self._model.vars | self._model.params, "var or param")
+        return lookup(name, self._model.vars | self._model.params, "var or param")
 
     def __setitem__(self, name: str, value: Any) -> None:
         variable = self._variable(name)
         if self._model.sizes_space(name):
-            raise _refuse(f"`{name}` sizes the space, so it cannot change during a run")
+            raise refuse(f"`{name}` sizes the space, so it cannot change during a run")
         base = self._state.variable(name) if variable.word == "param" else self[name]
         write = self._simulation.set_param if variable.word == "param" else self._state.set_variable
         write(
@@ -329,9 +210,9 @@ class World:
     def spawn(self, kind: str, /, **fields: Any) -> Entity:
         record = self._kind(kind)
         if record.is_cell:
-            raise _refuse("cannot spawn a cell")
+            raise refuse("cannot spawn a cell")
         if record.is_link and not {"source", "target"} <= fields.keys():
-            raise _refuse(f"`{kind}` needs its `source` and its `target`")
+            raise refuse(f"`{kind}` needs its `source` and its `target`")
         id = self._simulation.scalars.last_id + 1
         self._submit(self._program.creation(record), record, 0, fields)
         return Entity(self, EntityId(kind, id))
@@ -346,19 +227,19 @@ class World:
         return {node: Entity(self, self._state.entity(row)) for node, row in rows.items()}
 
     def _link(self, name: str) -> types.Entity:
-        return _lookup(name, {link.name: link for link in self._model.links}, "link")
+        return lookup(name, {link.name: link for link in self._model.links}, "link")
 
     def send(self, event: str, target: Entity | str | None = None, /, **fields: Any) -> None:
         """Its hooks run at once, as do those of all that they send."""
         target = self.entity(target) if isinstance(target, str) else target
         tagged = self._own_row(target).tagged if target is not None else -1
-        record = _lookup(event, {each.name: each for each in self._model.events}, "event")
+        record = lookup(event, {each.name: each for each in self._model.events}, "event")
         if not (record.reaches(self._kind(target.kind)) if target else not record.receivers):
             receivers = " or ".join(f"`{each}`" for each in record.receivers) or "the world"
-            raise _refuse(f"`{event}` is for {receivers}")
+            raise refuse(f"`{event}` is for {receivers}")
         for name, each in record.fields.items():
             if types.needs_a_value(each.type) and each.default is None and name not in fields:
-                raise _refuse(f"`{event}` needs its `{name}`")
+                raise refuse(f"`{event}` needs its `{name}`")
         self._submit(
             self._program.creation(record),
             record,
@@ -371,7 +252,7 @@ class World:
 
         Gives a way to unsubscribe.
         """
-        rank = _lookup(
+        rank = lookup(
             event, {each.name: rank for rank, each in enumerate(self._model.events)}, "event"
         )
         self._subscribers.setdefault(event, []).append(callback)
@@ -403,7 +284,7 @@ class World:
 
     def _check_whole(self) -> None:
         if self._is_broken:
-            raise _refuse(
+            raise refuse(
                 "this world stopped in the middle of a tick: it can be read, but not run or changed"
             )
 
@@ -436,9 +317,9 @@ class World:
         settable = {name: each for name, each in record.fields.items() if not each.computed}
         values = {}
         for name, value in fields.items():
-            type = _lookup(name, settable, f"field of `{record}`").type
+            type = lookup(name, settable, f"field of `{record}`").type
             if old and settable[name].is_end:
-                raise _refuse("a link keeps its ends: destroy it, and spawn another")
+                raise refuse("a link keeps its ends: destroy it, and spawn another")
             base = old[name] if old and isinstance(type, types.PerEnum) else None
             if base is None and isinstance(type, types.PerEnum) and isinstance(value, dict):
                 base = self._default_of(settable[name], value)
@@ -451,11 +332,11 @@ class World:
         try:
             return partial_base(field, given, {name: self[name] for name in self._model.params})
         except ValueError as error:
-            raise _refuse(f"`{field.name}`: {error}") from None
+            raise refuse(f"`{field.name}`: {error}") from None
 
     def _own_row(self, entity: Entity) -> Row:
         if not isinstance(entity, Entity) or entity._world is not self:
-            raise _refuse(f"{entity!r} is not an entity of this world")
+            raise refuse(f"{entity!r} is not an entity of this world")
         return entity._row
 
     def _inward(self, name: str, type: types.Type, value: Any, base: Any, param: Any = None) -> Any:
@@ -472,7 +353,7 @@ class World:
         try:
             return read_param(param, value) if param else read_value(type, value, entity)
         except ValueError as error:
-            raise _refuse(f"`{name}`: {error}") from None
+            raise refuse(f"`{name}`: {error}") from None
 
     def _outward(self, value: Any) -> Any:
         if isinstance(value, dict):

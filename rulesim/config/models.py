@@ -85,8 +85,11 @@ def _swap_fitting(linked: Linked, path: Path, files: Files) -> None:
     best = [name for name, fit in fits.items() if fit and fit == max(fits.values())]
     if source.sheet_lines:
         best = [name for name, fit in fits.items() if fit and declared[name].sheet] or best
-    if not best and len(declared) == 1:
-        # Its own mistakes say best why it does not fit.
+    # Where it can be for only one, its own mistakes say best why it does not fit.
+    namesakes = [name for name, old in declared.items() if old.file.name == path.name]
+    if len(namesakes) == 1 and not fits[namesakes[0]]:
+        best = namesakes
+    elif not best and len(declared) == 1:
         best = list(declared)
     if not best or (best[1:] and not all(declared[n].sheet and source.sheet_lines for n in best)):
         message = f"`{source.name}` fits {'several tables' if best else 'no table'} of this model"

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+from rulesim.config.space import space_size
 from rulesim.config.world_header import Header, check_carried_over, field_types
 from rulesim.diagnostics import Code, Diagnostic, InputError
 
@@ -68,8 +69,6 @@ class Past:
         return field_types(self.scenario.model)
 
     def check_future(self, future: Scenario) -> None:
-        from rulesim.config.scenario import space_size
-
         check_carried_over(self.types, future.model)
         old, new = self.scenario.config, future.config
         sizes = [

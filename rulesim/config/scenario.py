@@ -1,6 +1,5 @@
 """Loads what a command names: a scenario or a rules file, with the flags laid over it."""
 
-import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -18,13 +17,13 @@ from rulesim.config.pasts import SAVED, Past
 from rulesim.config.population import Population
 from rulesim.config.schema import (
     MAX_TICKS,
-    ChangeTable,
     SimConfig,
     config_class,
-    read_param,
     validate,
 )
+from rulesim.config.space import check_space, size_by_map
 from rulesim.config.spawning import Spawns
+from rulesim.config.timed_changes import add_change
 from rulesim.diagnostics import (
     MOST_SHOWN,
     Code,
@@ -37,8 +36,6 @@ from rulesim.diagnostics import (
 )
 from rulesim.files import Files, absolute
 from rulesim.language.check.lints import unforgiving_roundings, unused
-from rulesim.language.ir import nodes as t
-from rulesim.language.ir.const_eval import evaluate
 from rulesim.language.ir.model import CheckedModel
 from rulesim.language.ir.parts import members
 from rulesim.locations import bundled_scenarios
@@ -272,14 +269,14 @@ def configure(
     if drawn := document.get("map"):
         with recovering():
             rows = map_rows(drawn, files)
-            _size_space(document, model, len(rows[0][0]), len(rows))
+            size_by_map(document, model, len(rows[0][0]), len(rows))
     schema = config_class(model)
     config = schema()
     with recovering():
         config = validate(schema, document, lambda key: _misplaced(key, model), _STRUCTURE)
         config = config.with_cells(read_cells(model, cells, {})) if cells else config
         _check_time(config, document)
-        _check_space(model, config, drawn, rows)
+        check_space(model, config, drawn, rows)
     scenario = Scenario(request, model, config if config.dt else schema(), files, document)
 
     if alike:
@@ -299,7 +296,7 @@ def configure(
     scenario.sweep, scenario.follows_params = document.get("sweep"), scenario.spawns.follow_params
     for entry in document.items("change"):
         with recovering():
-            _add_change(scenario, entry)
+            add_change(scenario, entry)
     if mistakes:
         raise InputError(*in_reading_order(mistakes)[:MOST_SHOWN])
     if request.past:
@@ -377,102 +374,3 @@ def _check_time(config: SimConfig, document: Entry) -> None:
         raise refuse("duration", f"this is more than {MAX_TICKS:,} ticks")
     if config.record_every == 0:
         raise refuse("record_every", "expected a duration above zero")
-
-
-def _size_space(document: Entry, model: CheckedModel, width: int, height: int) -> None:
-    """A map sets the params that are the sides of the space, unless they are given."""
-    params = document.value.setdefault("params", entry_at({}, document.span)).value
-    for side, size in (
-        ((model.space.width, width), (model.space.height, height)) if model.space else ()
-    ):
-        side = side.value if isinstance(side, t.Convert) else side
-        if (
-            isinstance(side, t.GlobalRead)
-            and side.variable.word == "param"
-            and isinstance(params, dict)
-        ):
-            params.setdefault(side.variable.name, entry_at(size, document.at(["map"]).span))
-
-
-def space_size(model: CheckedModel, params: dict[str, Any], most_cells: int) -> tuple[float, float]:
-    if model.space is None:
-        return 1.0, 1.0
-    width, height = (evaluate(side, params) for side in (model.space.width, model.space.height))
-    size = f"{width:g} by {height:g}"
-    if not (1e-9 <= width <= 1e15 and 1e-9 <= height <= 1e15):
-        raise InputError(
-            Diagnostic(
-                Code.SETTING,
-                f"the space is {size}, and each side must be from 1e-9 to 1e15",
-                model.space.span,
-            )
-        )
-    if model.is_hex and (width % 1 or height % (2 if model.space.edges == "wrap" else 1)):
-        need = "whole sides" if width % 1 or height % 1 else "an even number of rows to wrap"
-        message = f"the space is {size}, and hexes need {need}"
-        raise InputError(Diagnostic(Code.SETTING, message, model.space.span))
-    if model.uses_cells and math.ceil(width) * math.ceil(height) > most_cells:
-        message = f"a grid of {size} has more than the limit of {most_cells:,} cells"
-        raise InputError(
-            Diagnostic(Code.LIMIT, message, model.space.span, help="raise `cells` under `[limits]`")
-        )
-    return width, height
-
-
-def _check_space(
-    model: CheckedModel,
-    config: SimConfig,
-    drawn: Entry | None,
-    rows: Sequence[tuple[Sequence[str], Span]],
-) -> None:
-    width, height = space_size(model, config.param_values, config.limits.cells)
-    if drawn and not (model.space and model.cell):
-        raise InputError(Diagnostic(Code.SETTING, "a map needs a `space` in the rules", drawn.span))
-    if drawn and model.space and rows and (len(rows[0][0]) > width or len(rows) > height):
-        message = (
-            f"the map is {len(rows[0][0])} by {len(rows)}, and the space is {width:g} by {height:g}"
-        )
-        raise InputError(
-            Diagnostic(Code.SETTING, message, drawn.span, related=[(model.space.span, "the space")])
-        )
-
-
-def _fixed(name: str, given: Entry) -> InputError:
-    message = f"`{name}` sizes the space, so it cannot change during a run"
-    return InputError(Diagnostic(Code.SETTING, message, given.key_span))
-
-
-def _add_change(scenario: Scenario, entry: Entry) -> None:
-    model, table = scenario.model, validate(ChangeTable, entry)
-    scenario.change_spans.append((table.at, entry.at(["at"]).span))
-    current = scenario.config.param_values
-    for earlier in sorted(each for each in scenario.changes if each <= table.at):
-        current |= scenario.changes[earlier]
-    params = replace(entry.at(["params"]))
-    for written, given in take_cells(model, params):
-        if any(map(model.sizes_space, cells := read_cells(model, [(written, given)], current))):
-            raise _fixed(written, given)
-        scenario.follows_params |= any(isinstance(each, dict | tuple) for each in cells.values())
-        scenario.changes.setdefault(table.at, {}).update(cells)
-        current |= cells
-    for name, given in params.value.items():
-        if name not in model.params:
-            raise InputError(
-                unknown(
-                    Code.SETTING,
-                    f"there is no param named `{name}`",
-                    name,
-                    given.key_span,
-                    model.params,
-                    "the params are",
-                )
-            )
-        if name in model.fixed_params:
-            raise _fixed(name, given)
-        scenario.follows_params |= isinstance(given.value, dict)
-        try:
-            scenario.changes.setdefault(table.at, {})[name] = read_param(
-                model.params[name], given.plain, current[name]
-            )
-        except ValueError as error:
-            raise InputError(Diagnostic(Code.SETTING, f"`{name}`: {error}", given.span)) from None

@@ -13,8 +13,8 @@ from rulesim.compiler.entrypoints.tests import MAX_TEST_TICKS
 from rulesim.compiler.lower.builder import ENGINE
 from rulesim.compiler.lower.tracing import timed_routines
 from rulesim.compiler.program import Step
-from rulesim.config.scenario import space_size
 from rulesim.config.schema import Limits
+from rulesim.config.space import space_size
 from rulesim.diagnostics import RunError
 from rulesim.engines.base import INTERRUPTED
 from rulesim.kernel.intrinsics import Fault

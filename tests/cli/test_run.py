@@ -53,7 +53,7 @@ def test_json_has_the_agreed_shape(scenario, cli):
 def test_the_table_has_sparklines_and_users_text_stays_text(scenario, cli, seeds):
     shown = cli("run", scenario, "--seeds", seeds).out
     assert re.search(r"alive\[left\] +3 .* ▁▁▁\n", shown)
-    assert "y[[red]?[31m]" in shown and "\x1b" not in shown
+    assert "y[[red]␛[31m]" in shown and "\x1b" not in shown
 
 
 def test_out_writes_tables_that_stay_text(scenario, cli):
@@ -97,7 +97,7 @@ def test_a_stored_manifest_of_format_1_still_opens(cli):
 
 def test_a_damaged_or_newer_manifest_is_refused(write, cli):
     assert "damaged" in cli("run", write("a.json", '{"format": 1}')).err
-    assert "upgrade rulesim" in cli("run", write("a.json", json.dumps({"format": 2}))).err
+    assert "upgrade rulesim" in cli("run", write("a.json", json.dumps({"format": 3}))).err
 
 
 def test_out_replaces_only_its_own_files(scenario, write, cli):

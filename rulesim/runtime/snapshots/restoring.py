@@ -16,9 +16,9 @@ from rulesim.language.ir import types
 from rulesim.language.ir.const_eval import evaluate
 from rulesim.language.ir.parts import is_reference, shape_of, zero_of
 from rulesim.language.ir.types import Entity, Enum, Field, Type
-from rulesim.runtime.results import MISSING
 from rulesim.runtime.snapshots.catalogue import Array, Holder, holders_of, spent_columns
 from rulesim.runtime.snapshots.decoding import MOST, Decoder
+from rulesim.runtime.snapshots.series import close_tick, fill_series
 from rulesim.runtime.values import from_plain_word
 
 if TYPE_CHECKING:
@@ -64,7 +64,7 @@ class _Restoring:
             if isinstance(holder.table, WaitingTable):
                 self._time_events(holder, holder.table)
         self._name_entities()
-        self._fill_series()
+        fill_series(self.simulation, self.header, self.fetch("series"))
         # A field's default may read a var.
         for holder, names in sorted(
             zip(self.holders, new, strict=True), key=lambda p: bool(p[0].table)
@@ -73,18 +73,7 @@ class _Restoring:
         for holder, column, values in self._partial:
             holder.write(self.memory, column, values)
         self.simulation.requests.update(self.header.requests)
-        self._close_tick()
-
-    def _close_tick(self) -> None:
-        """`stop when` is asked again, since it may have been edited. A run's end is recorded."""
-        simulation, scalars = self.simulation, self.scalars
-        for stop in simulation.program.stops if self.header.stopped else ():
-            simulation.world.look(stop)
-        if scalars.stopped or scalars.tick == simulation.last_tick:
-            last = scalars.series_size - 1 - len(simulation.columns)
-            if self.memory.arrays["series"][last] == scalars.tick:
-                scalars.series_size = last
-            simulation.world.look(simulation.program.recording)
+        close_tick(self.simulation, self.header)
 
     def _set_clock(self) -> None:
         header, scalars, config = self.header, self.scalars, self.simulation.scenario.config
@@ -300,29 +289,6 @@ class _Restoring:
                 slots = np.minimum(held.searchsorted(ids[own]), count - 1)
                 tagged = slots << TAG_BITS | table.number
                 self.memory.arrays["named"][own] = np.where(held[slots] == ids[own], tagged, -1)
-
-    def _fill_series(self) -> None:
-        """A metric that is new has no values in the past."""
-        saved, old, new = self.fetch("series"), self.header.metrics, self.simulation.columns
-        if saved.dtype != np.int64 or saved.shape[1:] != (1 + len(old),) or not len(saved):
-            raise Damaged("`series` is not of the type or the shape that it should be")
-        ticks = saved[:, 0]
-        if ticks[0] != 0 or ticks[-1] > self.header.tick or (ticks[1:] <= ticks[:-1]).any():
-            raise Damaged("the ticks of `series` are out of order")
-        self.memory.reserve("series", size := len(saved) * (1 + len(new)))
-        series = self.memory.arrays["series"][:size].reshape(len(saved), -1)
-        series[:], series[:, 0], self.scalars.series_size = MISSING, ticks, size
-        ranks = {name: rank for rank, name in enumerate(old, 1)}
-        for rank, (name, type) in enumerate(new.items(), 1):
-            if old.get(name) == str(type):
-                series[:, rank] = words = saved[:, ranks[name]]
-                if type is types.FLOAT and not np.isfinite(words.view(np.float64)).all():
-                    raise Damaged(f"the series of `{name}` holds a number that is not finite")
-            elif (old.get(name), type) == ("int", types.FLOAT):
-                words = saved[:, ranks[name]]
-                series[:, rank] = np.where(
-                    words == MISSING, words, words.astype(float).view(np.int64)
-                )
 
     def _give_defaults(self, holder: Holder, names: list[str]) -> None:
         table, program, saved = holder.table, self.simulation.program, self.saved(holder)

@@ -11,8 +11,9 @@ import numpy as np
 
 from rulesim.config.entries import entry_at
 from rulesim.config.maps import Map
-from rulesim.config.scenario import Scenario, space_size
+from rulesim.config.scenario import Scenario
 from rulesim.config.schema import config_class, read_param, validate
+from rulesim.config.space import space_size
 from rulesim.config.spawning import ABSENT, Behaviors, Spawning, Spawns
 from rulesim.config.values import read_value
 from rulesim.diagnostics import InputError

@@ -1,0 +1,38 @@
+"""Checks of what a Python program passes in."""
+
+from collections.abc import Mapping
+from numbers import Integral
+from typing import Any, TypeVar
+
+from rulesim.diagnostics import Code, Diagnostic, InputError, unknown
+
+T = TypeVar("T")
+
+
+def refuse(message: str) -> InputError:
+    return InputError(Diagnostic(Code.USAGE, message))
+
+
+def whole(name: str, given: Any, least: int = 0) -> int:
+    if (
+        isinstance(given, bool)
+        or not isinstance(given, Integral)
+        or not least <= int(given) <= 2**62
+    ):
+        raise refuse(f"`{name}` must be a whole number, {least} or more, not {given!r}")
+    return int(given)
+
+
+def lookup(name: str, known: Mapping[str, T], noun: str) -> T:
+    if name not in known:
+        raise InputError(
+            unknown(
+                Code.USAGE,
+                f"there is no {noun} named `{name}`",
+                str(name),
+                None,
+                known,
+                "there are",
+            )
+        )
+    return known[name]

@@ -1,0 +1,48 @@
+"""What a restored world has recorded so far."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from rulesim.config.world_header import Header
+from rulesim.files.archives import Damaged
+from rulesim.language.ir import types
+from rulesim.runtime.results import MISSING
+from rulesim.runtime.snapshots.catalogue import Array
+
+if TYPE_CHECKING:
+    from rulesim.runtime.simulation import Simulation
+
+
+def fill_series(simulation: "Simulation", header: Header, saved: Array) -> None:
+    """A metric that is new has no values in the past."""
+    old, new, memory = header.metrics, simulation.columns, simulation.world.memory
+    if saved.dtype != np.int64 or saved.shape[1:] != (1 + len(old),) or not len(saved):
+        raise Damaged("`series` is not of the type or the shape that it should be")
+    ticks = saved[:, 0]
+    if ticks[0] != 0 or ticks[-1] > header.tick or (ticks[1:] <= ticks[:-1]).any():
+        raise Damaged("the ticks of `series` are out of order")
+    memory.reserve("series", size := len(saved) * (1 + len(new)))
+    series = memory.arrays["series"][:size].reshape(len(saved), -1)
+    series[:], series[:, 0], simulation.scalars.series_size = MISSING, ticks, size
+    ranks = {name: rank for rank, name in enumerate(old, 1)}
+    for rank, (name, type) in enumerate(new.items(), 1):
+        if old.get(name) == str(type):
+            series[:, rank] = words = saved[:, ranks[name]]
+            if type is types.FLOAT and not np.isfinite(words.view(np.float64)).all():
+                raise Damaged(f"the series of `{name}` holds a number that is not finite")
+        elif (old.get(name), type) == ("int", types.FLOAT):
+            words = saved[:, ranks[name]]
+            series[:, rank] = np.where(words == MISSING, words, words.astype(float).view(np.int64))
+
+
+def close_tick(simulation: "Simulation", header: Header) -> None:
+    """`stop when` is asked again, since it may have been edited. A run's end is recorded."""
+    scalars = simulation.scalars
+    for stop in simulation.program.stops if header.stopped else ():
+        simulation.world.look(stop)
+    if scalars.stopped or scalars.tick == simulation.last_tick:
+        last = scalars.series_size - 1 - len(simulation.columns)
+        if simulation.world.memory.arrays["series"][last] == scalars.tick:
+            scalars.series_size = last
+        simulation.world.look(simulation.program.recording)
