@@ -112,22 +112,27 @@ def _json_items(numbers: list[Any]) -> list[str]:
 
 def _runs_json(runs: Summary) -> Iterator[str]:
     """A stretch at a time, laid out as `json_text` would."""
-    metrics = ",".join(f"\n    {json.dumps(name).replace('%', '%%')}: %s" for name in runs.finals)
-    metrics += "\n   " * bool(metrics)
-    form = '  {\n   "seed": %s,\n   "ticks": %s,\n   "seconds": %s,\n   "digest": "%s",\n'
-    form += f'   "metrics": {{{metrics}}}\n  }}'
+    names = [f"\n    {json.dumps(name)}: " for name in runs.finals] or [""]
+    leads = ['  {\n   "seed": ', ',\n   "ticks": ', ',\n   "seconds": ', ',\n   "digest": "']
+    leads += [f'",\n   "metrics": {{{names[0]}', *(f",{name}" for name in names[1:])]
+    row = [
+        *(each for lead in leads for each in (lead, "")),
+        "\n   " * bool(runs.finals) + "}\n  },\n",
+    ]
     for start in range(0, len(runs), _RUNS_AT_ONCE):
         some = slice(start, start + _RUNS_AT_ONCE)
         finals = (Values(v.held[some], v.is_present[some]).tolist() for v in runs.finals.values())
-        rows = zip(
-            _json_items(list(runs.seeds[some])),
-            _json_items(runs.ticks[some].tolist()),
-            _json_items(runs.seconds[some].tolist()),
+        numbers = list(runs.seeds[some]), runs.ticks[some].tolist(), runs.seconds[some].tolist()
+        columns = [
+            *map(_json_items, numbers),
             digests_of(runs.hashes[some]),
             *map(_json_items, finals),
-            strict=True,
-        )
-        yield ",\n" * bool(start) + ",\n".join(map(form.__mod__, rows))
+        ]
+        # Filling in a column at a time is three times as fast as formatting each row.
+        pieces = row * len(columns[0])
+        for rank, column in enumerate(columns):
+            pieces[1 + 2 * rank :: len(row)] = column
+        yield ",\n" * bool(start) + "".join(pieces)[:-2]
 
 
 def runs_title(scenario: Scenario, runs: Summary) -> str:

@@ -55,9 +55,10 @@ def _series_hashes(block: Block, ranks: list[int]) -> Ints:
     hashes = np.zeros(len(words), np.uint64)
     for column in (0, *(1 + rank for rank in ranks)):
         hashes ^= words[:, column]
-        for factor in _MIXERS:
-            hashes ^= hashes >> np.uint64(31)
-            hashes *= np.uint64(factor)
+        hashes ^= hashes >> np.uint64(31)
+        hashes *= np.uint64(_MIXERS[0])
+    hashes ^= hashes >> np.uint64(27)
+    hashes *= np.uint64(_MIXERS[1])
     hashes ^= hashes >> np.uint64(31)
     return np.add.reduceat(hashes, block.starts).view(np.int64)
 
