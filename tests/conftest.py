@@ -2,6 +2,7 @@ import ctypes
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 import textwrap
@@ -27,9 +28,15 @@ INSIDES = re.compile(
 )
 
 
-if os.name == "nt" and hasattr(ctypes.windll.ntdll, "wine_get_version"):
+IS_WINE = os.name == "nt" and hasattr(ctypes.windll.ntdll, "wine_get_version")
+if IS_WINE:
     # Wine 8 lacks it, and `shutil` can do without.
     vars(sys.modules["_winapi"]).pop("CopyFile2", None)
+
+# As the command does. The live view draws in ASCII on any other stream.
+sys.__stdout__.reconfigure(encoding="utf-8")
+
+needs_signals = pytest.mark.skipif(os.name == "nt", reason="one process cannot send another Ctrl-C")
 
 
 def snapshot_cases(path):
@@ -105,6 +112,14 @@ def start(*arguments, hold_after=None, **options):
         options["env"] = os.environ | {"HOLD_AFTER": str(hold_after)}
     streams = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     return subprocess.Popen(command, encoding="utf-8", **streams | options)
+
+
+def git(*arguments):
+    if not shutil.which("git"):
+        pytest.skip("needs git")
+    settings = ("user.name=test", "user.email=test@example.invalid", "protocol.file.allow=always")
+    command = ["git", *(word for each in settings for word in ("-c", each)), *arguments]
+    return subprocess.run(command, check=True, capture_output=True, text=True).stdout
 
 
 def wait_until(condition, seconds=60):

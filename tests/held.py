@@ -1,22 +1,25 @@
 """Holds a process after `HOLD_AFTER` runs, so that no machine finishes before a test kills it.
 
 Run it in place of `rulesim`, or have Dask workers preload it. Only the first process in a folder
-to get that far is held, and it leaves its id as the target of the link `held`.
+to get that far is held, and it leaves its id in the file `held`.
 """
 
 import os
 import threading
 from contextlib import suppress
 from itertools import count
+from pathlib import Path
 
 from rulesim.cli.main import main
 from rulesim.study.runs import Worker
 
+_CLAIMING = threading.Lock()
+
 
 def is_first():
-    with suppress(FileExistsError):
-        os.symlink(str(os.getpid()), "held")
-    return os.readlink("held") == str(os.getpid())
+    with _CLAIMING, suppress(FileExistsError), open("held", "x") as claim:
+        claim.write(str(os.getpid()))
+    return Path("held").read_text() == str(os.getpid())
 
 
 def dask_setup(worker=None):

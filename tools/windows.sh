@@ -36,6 +36,10 @@ if [ ! -e "$home/ready" ] || [ pyproject.toml -nt "$home/ready" ]; then
     touch "$home/ready"
 fi
 
-echo "Z:$PWD" > "$home/python/Lib/site-packages/rulesim.pth"
+# As an editable install does, so that Pygments finds the lexer.
+packages="$home/python/Lib/site-packages"
+rm -rf "$packages"/rulesim-*.dist-info
+cp -r .venv/lib/python*/site-packages/rulesim-*.dist-info "$packages"
+echo "Z:$PWD" > "$packages/rulesim.pth"
 # Wine gives a program no usable streams unless they are pipes.
 wine "$home/python/python.exe" -m pytest "$@" </dev/null 2>&1 | cat

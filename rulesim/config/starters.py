@@ -22,7 +22,9 @@ def _copy_of(world: str) -> dict[str, bytes]:
     if world not in (bundled := bundled_scenarios()):
         message = f"there is no bundled world named `{world}`"
         raise InputError(unknown(Code.USAGE, message, world, None, bundled, "they are"))
-    read = [*load(Request(bundled[world])).files.sources]
+    # A scenario that this one extends must stand by itself too.
+    scenarios = [each for each in _sources(bundled[world]) if each.suffix == ".toml"]
+    read = [path for each in scenarios for path in _sources(each)]
     # A world with a folder of its own brings its tests and its variants too.
     folders = {each.parent for each in read if each.name == "main.rules"}
     files = {}
@@ -38,3 +40,7 @@ def _copy_of(world: str) -> dict[str, bytes]:
         elif not path.is_relative_to(RULES / "std"):
             files[path.name] = data
     return files
+
+
+def _sources(scenario: Path) -> list[Path]:
+    return [*load(Request(scenario)).files.sources]

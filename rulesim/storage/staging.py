@@ -110,6 +110,7 @@ def clear_leftovers(folder: Path, is_output: Callable[[str], object]) -> None:
         else:
             files = (path.relative_to(aside) for path in aside.rglob("*") if not path.is_dir())
             names = (re.sub("^(old|new)/", "", each.as_posix()) for each in files)
-            if not all(map(is_output, names)):
+            # Windows removes the lock's file, so a half-written plan may be here without it.
+            if not all(is_output(name) or re.fullmatch(r"\.\w{32}\.part", name) for name in names):
                 continue
         shutil.rmtree(aside, ignore_errors=True)

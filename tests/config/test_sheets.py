@@ -5,7 +5,7 @@ import subprocess
 import sys
 
 import pytest
-from conftest import ROOT
+from conftest import ROOT, git
 from workbooks import ods, rewritten, xlsx, zipped
 
 import rulesim
@@ -309,9 +309,7 @@ def test_the_reader_is_light_enough_for_the_checker():
 
 def test_a_diff_against_git_reads_the_workbook_of_then(load, cli):
     load(xlsx({"U": ROWS}), "", "a.xlsx")
-    git = ["git", "-c", "user.name=test", "-c", "user.email=test@example.invalid"]
-    for command in (["init"], ["add", "."], ["commit", "-m", "version"]):
-        subprocess.run([*git, *command], check=True, capture_output=True)
+    git("init"), git("add", "."), git("commit", "-m", "version")
     load(xlsx({"U": [*ROWS[:2], ["bat", 5]]}), "", "a.xlsx")
     told = cli("diff", "main.toml", "--seeds", 2, "--engine=closures").out
     assert "base_hp 4 → 5" in told and "a.xlsx:U!A3" in told

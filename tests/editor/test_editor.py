@@ -11,6 +11,7 @@ import openpyxl
 import pytest
 import tomli
 from conftest import ROOT
+from pygls.uris import from_fs_path
 from pygments.lexers import get_lexer_for_filename
 from pygments.token import Error, Keyword, Name, Number, Operator
 
@@ -99,7 +100,7 @@ class Editor:
 
 
 def uri(name):
-    return Path(name).resolve().as_uri()
+    return from_fs_path(str(Path(name).resolve()))
 
 
 @pytest.fixture

@@ -2,13 +2,13 @@
 
 import json
 import random
-import subprocess
 
 import jsonschema
 import numpy as np
 import openpyxl
 import pytest
 import tomli
+from conftest import git
 
 import rulesim
 from rulesim.editor.analysis import Analysis
@@ -126,12 +126,7 @@ def test_one_cell_of_a_workbook_against_git(cli, write):
 
     write("main.rules", RULES.replace('"cards.csv"', '"balance.xlsx" sheet "Cards"'))
     save(2)
-    for words in (
-        "init -q",
-        "add .",
-        "-c user.name=t -c user.email=t@example.com commit -qm first",
-    ):
-        subprocess.run(["git", *words.split()], check=True)
+    git("init"), git("add", "."), git("commit", "-m", "version")
     save(1)
     shown = cli("diff", "main.rules", "--seeds=2", *QUICK).out
     assert "Bash: cost 2 → 1" in shown and "balance.xlsx:Cards!B3" in shown

@@ -5,6 +5,7 @@ import subprocess
 import sys
 
 import pytest
+from conftest import needs_signals
 
 HEAD = """kind A:
     x: float = 1
@@ -147,7 +148,7 @@ def test_the_first_seed_to_fail_is_reported_on_any_threads(write, cli):
     assert len(errors) == 1 and "divides by zero" in errors.pop()
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="needs SIGINT")
+@needs_signals
 def test_ctrl_c_stops_a_tick_that_would_take_days(write, engine):
     write(
         "a.rules",

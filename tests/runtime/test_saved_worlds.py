@@ -14,7 +14,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from conftest import ROOT, start, wait_until
+from conftest import ROOT, needs_signals, start, wait_until
 
 import rulesim
 from rulesim.compiler.options import Options
@@ -392,7 +392,7 @@ def test_a_full_disk_leaves_the_last_good_save(saved, monkeypatch):
     assert Path("w.world").read_bytes() == good and not [*Path().glob(".w.world*")]
 
 
-@pytest.mark.skipif(os.name == "nt", reason="one process cannot send another Ctrl-C")
+@needs_signals
 @pytest.mark.parametrize("stop", ["SIGINT", "SIGKILL"])
 def test_a_run_that_is_stopped_leaves_a_world_to_go_on_from(write, stop):
     write("long.rules", "var x: float\nrule go:\n    x += random()\nmetric x = x")

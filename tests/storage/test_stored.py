@@ -55,7 +55,7 @@ def test_an_unfinished_sweep_is_set_aside_whole_and_starts_again(stored, cli):
         file.write("2,20,2,3,torn")
     finished = cli("sweep", "runs/manifest.json", "--out", "runs", "--json")
     said = " ".join(finished.err.split())
-    assert "starts again; its 4 finished runs are kept in runs/rulesim-0.1.0" in said
+    assert f"starts again; its 4 finished runs are kept in {Path('runs/rulesim-0.1.0')}" in said
     assert contents("runs/rulesim-0.1.0") == before
     assert finished.json == cli("sweep", "runs/manifest.json", "--json").json
     assert len(rows("runs/metrics.csv")) == 6

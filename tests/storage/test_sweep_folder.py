@@ -105,7 +105,9 @@ LONG = ["--vary", "n=4..13", "--seeds", 60, "--ticks", 10, "--set", "work=120000
 
 def test_a_sweep_that_is_killed_again_and_again_ends_as_an_unbroken_one(sweep):
     unbroken, stops = sweep(*LONG, out="whole").json, []
-    for sign in (signal.SIGKILL, signal.SIGKILL, signal.SIGINT, signal.SIGTERM, signal.SIGKILL):
+    # On Windows, SIGTERM kills at once, and no other can be sent.
+    signs = ["TERM"] * 5 if os.name == "nt" else ["KILL", "KILL", "INT", "TERM", "KILL"]
+    for sign in (signal.Signals[f"SIG{name}"] for name in signs):
         # The first comes as soon as there is a folder; the others after some new runs.
         before = saved_runs("runs")
         Path("held").unlink(missing_ok=True)
@@ -113,7 +115,9 @@ def test_a_sweep_that_is_killed_again_and_again_ends_as_an_unbroken_one(sweep):
         wait_until(lambda: saved_runs("runs") > before)  # noqa: B023
         process.send_signal(sign)
         _, errors = process.communicate(timeout=30)
-        assert process.returncode == (130 if sign == signal.SIGINT else -sign)
+        assert process.returncode == (
+            130 if sign == signal.SIGINT else 1 if os.name == "nt" else -sign
+        )
         assert "Traceback" not in errors
         stops.append(saved_runs("runs"))
         with open("runs/series.csv", "a") as torn:

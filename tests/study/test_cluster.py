@@ -12,14 +12,17 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
-from conftest import HELD, ROOT, start, wait_until
+from conftest import HELD, IS_WINE, ROOT, needs_signals, start, wait_until
 from distributed import Client
 from test_sweep_folder import LONG, RULES, contents, saved_runs
 
 import rulesim
 from rulesim.study import cluster as connecting
 
-pytestmark = pytest.mark.xdist_group("cluster")
+pytestmark = [
+    pytest.mark.xdist_group("cluster"),
+    pytest.mark.skipif(IS_WINE, reason="Dask's processes stall under Wine"),
+]
 
 
 class Processes:
@@ -81,9 +84,9 @@ def test_a_sweep_outlives_a_worker_and_equals_a_local_one(tmp_path_factory, writ
         workers = [cluster.add_worker("--preload", HELD, HOLD_AFTER="200") for _ in range(2)]
         process = start("sweep", *flags, "--out", "remote", "--cluster", cluster.address)
         held = cluster.folder / "held"
-        wait_until(lambda: held.is_symlink() and saved_runs("remote") > 0)
+        wait_until(lambda: held.exists() and held.read_text() and saved_runs("remote") > 0)
         assert saved_runs("remote") < 1200
-        cluster.kill(next(each for each in workers if str(each.pid) == os.readlink(held)))
+        cluster.kill(next(each for each in workers if str(each.pid) == held.read_text()))
         out, errors = process.communicate(timeout=200)
     assert (process.returncode, errors) == (3, local.err)
     assert json.loads(out) == local.json and contents("remote") == contents("local")
@@ -190,7 +193,7 @@ def test_an_address_that_nothing_answers_at(cli, monkeypatch):
     assert finished.code == 2 and "cannot reach a Dask scheduler" in finished.err
 
 
-@pytest.mark.skipif(os.name != "posix", reason="sends a signal to a process group")
+@needs_signals
 def test_ctrl_c_stops_a_local_cluster_quietly(write):
     flags = [write("m.rules", RULES), *LONG, "--seeds", 9999, "--out", "runs", "--cluster", "local"]
     process = start("sweep", *flags, start_new_session=True)

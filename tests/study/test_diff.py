@@ -1,11 +1,10 @@
 import shlex
 import shutil
-import subprocess
 import textwrap
 from pathlib import Path
 
 import pytest
-from conftest import ROOT
+from conftest import ROOT, git
 
 RULES = """
     param a = 1.0
@@ -316,13 +315,9 @@ def test_out_keeps_both_sides(diff):
     assert diff("out/before.json", "out/after.json")["metrics"] == first["metrics"]
 
 
-def git(*arguments):
-    command = ["git", "-c", "user.name=test", "-c", "user.email=test@example.invalid", *arguments]
-    return subprocess.run(command, check=True, capture_output=True, text=True).stdout
-
-
 def test_revisions(diff, write, cli):
     write("game/a.toml", 'rules = "../old.rules"\n[[spawn]]\nkind = "A"\ncsv = "a b.csv"')
+    git("--version")
     assert "not in a git repository" in cli("diff", "game/a.toml").err
     git("init")
     for gain in (1, 2):

@@ -9,7 +9,7 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
-from conftest import start
+from conftest import needs_signals, start
 
 from rulesim.diagnostics import RunError
 from rulesim.runtime import seed_loop
@@ -204,6 +204,7 @@ def test_a_page_says_when_its_curves_are_a_sample(write, cli, tmp_path):
     assert "the first 1,000 of the 1,001 seeds" in (tmp_path / "r.html").read_text("utf-8")
 
 
+@needs_signals
 def test_ctrl_c_ends_the_loop(write):
     rules = write("m.rules", 'setup:\n    if chance(0.001%):\n        log "far on"')
     with start("run", rules, "--ticks", 1, "--seeds", 100_000_000) as process:

@@ -2,10 +2,10 @@
 
 import os
 import shutil
-import subprocess
 from pathlib import Path
 
 import pytest
+from conftest import git
 
 import rulesim
 from rulesim.config.scenario import Request, load
@@ -13,12 +13,6 @@ from rulesim.files import absolute
 from rulesim.study.diff.revisions import RevisionFiles
 
 MAIN = 'use "lib/part"\nmetric m = p'
-
-
-def git(*arguments):
-    settings = ("user.name=test", "user.email=test@example.invalid", "protocol.file.allow=always")
-    command = ["git", *(word for each in settings for word in ("-c", each)), *arguments]
-    return subprocess.run(command, check=True, capture_output=True, text=True).stdout
 
 
 def commit(folder="."):

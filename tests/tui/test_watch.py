@@ -225,7 +225,7 @@ def test_changes_show_only_while_they_hold(write):
     for change in ("seed=9", "ticks=3", "duration=10s", "ticks=4", "renamed=1"):
         session.change(*change.split("="))
     assert (session.seed, list(session.changes)) == (9, ["ticks"])
-    assert session.playback.scenarios[1].config.last_tick == 4 and "renamed" in session.refusal
+    assert session.playback.scenarios[1].config.last_tick == 4 and "renamed" in session.news
 
 
 def test_a_crowd_is_drawn_by_density(watch, write):
