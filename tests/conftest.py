@@ -3,6 +3,7 @@ import json
 import os
 import re
 import shutil
+import signal
 import subprocess
 import sys
 import textwrap
@@ -33,6 +34,8 @@ if IS_WINE:
     # Wine 8 lacks it, and `shutil` can do without.
     vars(sys.modules["_winapi"]).pop("CopyFile2", None)
 
+# A shell's background job ignores Ctrl-C, and so would every process that a test starts.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 # As the command does. The live view draws in ASCII on any other stream.
 sys.__stdout__.reconfigure(encoding="utf-8")
 

@@ -3,6 +3,7 @@
 from typing import Any
 
 from rulesim.config.cells import EMPTY, check_for_error
+from rulesim.config.headers import loose
 from rulesim.config.tables import DataTable, Key, open_table
 from rulesim.diagnostics import MOST_SHOWN, Code, Diagnostic, InputError, Span, closest, listed
 from rulesim.files import TABLE_SUFFIXES, Files
@@ -164,9 +165,15 @@ class SheetRows:
         diagnostic = self._sheet.missing(key, span)
         if isinstance(column.item, types.PerEnum):
             diagnostic.message += f", nor one for each `{column.item.enum}`"
+        elif isinstance(key, str) and (longer := self._headings_from(key)):
+            # Most likely it has a unit after it.
+            diagnostic.help = f'if `{longer[0]}` is meant, write `from "{longer[0]}"`'
         elif not heading:
             diagnostic.help = 'name its heading with `from "…"`, or give it a default with `= …`'
         return diagnostic
+
+    def _headings_from(self, start: str) -> list[str]:
+        return [each for each in self._sheet.headings if loose(each).startswith(loose(start))]
 
     def _warn_of_a_slip(self, column: Column) -> None:
         """A default would hide a misspelt heading."""

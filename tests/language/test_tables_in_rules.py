@@ -242,6 +242,7 @@ def test_a_sheets_text_stays_text(cli, write):
         ),
         ("name,cost\nA,\nB,2\n", [], ["`A`", "cards.csv:2"]),
         ("name,cost\nA,1\n,2\n", [], ["has no name", "cards.csv:3"]),
+        ("name,Cost ($)\nA,1\n", [], ["has no column `cost`", 'write `from "Cost ($)"`']),
         ("name,cots\nA,1\n", [], ["has no column `cost`", "did you mean `cots`"]),
         ("name,cost\nA,1.5\n", [], ["whole number", "cards.csv:2"]),
         ("name,cost\n", [], ["has no rows"]),

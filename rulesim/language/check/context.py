@@ -35,7 +35,9 @@ N = TypeVar("N", bound=Named)
 MAX_PER_ENUM = 256
 _NOUNS: dict[type, str] = {Entity: "kind", Behavior: "behavior", Event: "event", Enum: "enum"}
 _TYPE_HABITS = {
-    **dict.fromkeys(("double", "real", "number"), "float"),
+    **dict.fromkeys(("double", "real", "number", "percent", "probability"), "float"),
+    # A duration is a number of seconds.
+    **dict.fromkeys(("duration", "time", "seconds"), "float"),
     **dict.fromkeys(("vec2", "vector", "Vector2", "point"), "vec"),
     "integer": "int",
     "boolean": "bool",
