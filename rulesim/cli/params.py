@@ -48,17 +48,19 @@ def params(
         return
     rows = table("param", "type", "value", "range", "meaning", right=(2,))
     for param in declared:
-        value = values[param.name]
-        changed = f" (default {text_of(param.default)})" if value != param.default else ""
+        value, unit = values[param.name], scenario.model.unit_of(param.name)
+        changed = (
+            f" (default {text_of(param.default, unit=unit)})" if value != param.default else ""
+        )
         bounds = (
-            range_text(param.low, param.high).strip()
+            range_text(param.low, param.high, unit).strip()
             if (param.low, param.high) != (None, None)
             else ""
         )
         rows.add_row(
             text(param.name, "bold"),
             text(str(param.type), "dim"),
-            text(text_of(value)),
+            text(text_of(value, unit=unit)),
             text(bounds, "dim"),
             line(param.doc, (changed, "dim")),
         )

@@ -9,7 +9,7 @@ from typing import Any
 
 from rulesim.config.headers import loose
 from rulesim.config.numerals import decimal_mark, is_missing, is_numeral, numeral
-from rulesim.config.values import read_choice, read_value, shown
+from rulesim.config.values import about_minutes, read_choice, read_value, shown
 from rulesim.files.workbooks import SPREADSHEET_ERROR, UNSAVED_FORMULA
 from rulesim.language.ir import types
 from rulesim.language.ir.types import Entity, Enum, ListOf, PerEnum, Struct, Type
@@ -116,7 +116,8 @@ class Cells:
             return read_value(inner, int(fraction[1]) / int(fraction[2]))
         with suppress(ValueError):
             return read_value(inner, number)
-        raise ValueError(f"expected a {'whole ' * (inner is types.INT)}number, not {shown(text)}")
+        wanted = "a whole number" if inner is types.INT else "a number"
+        raise ValueError(f"expected {wanted}, not {shown(text)}{about_minutes(text)}")
 
     def _is_plain_float(self, text: str) -> bool:
         return bool(_PLAIN_FLOAT.fullmatch(text)) and (text[-4:-3] != "." or self._reads_points())

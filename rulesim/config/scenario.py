@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
+from itertools import groupby, islice
 from pathlib import Path
 from typing import Any
 
@@ -298,7 +299,9 @@ def configure(
         with recovering():
             add_change(scenario, entry)
     if mistakes:
-        raise InputError(*in_reading_order(mistakes)[:MOST_SHOWN])
+        # One file's many must not hide another's, which may be their cause.
+        by_file = groupby(in_reading_order(mistakes), lambda each: each.span and each.span.source)
+        raise InputError(*(each for _, some in by_file for each in islice(some, MOST_SHOWN)))
     if request.past:
         request.past.check_future(scenario)
     return scenario

@@ -137,8 +137,9 @@ def open_columns(
             mistakes.append(
                 unknown(Code.TABLE, message, heading, span, known, "the columns can be")
             )
+            field = "name" if heading.lower() in ("id", "key", "label", "node") else "FIELD"
             mistakes[-1].help = mistakes[-1].help or (
-                f"map it with `columns = {{ FIELD = {shown(heading)} }}`, or pass over all such "
+                f"map it with `columns = {{ {field} = {shown(heading)} }}`, or pass over all such "
                 "columns with `columns = {}`"
             )
     if columns and not ranks:

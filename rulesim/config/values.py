@@ -88,7 +88,12 @@ def _number(value: Any) -> int | float:
             return int(value)
     elif isinstance(value, numbers.Real) and not isinstance(value, bool) and math.isfinite(value):
         return float(value)
-    raise ValueError(f"expected a number, not {shown(value)}")
+    raise ValueError(f"expected a number, not {shown(value)}{about_minutes(str(value))}")
+
+
+def about_minutes(text: str) -> str:
+    """`m` may as well be metres or millions, so it is not read."""
+    return f"; minutes are `{text}in`" if re.fullmatch(r"[\d.]{1,20}m", text) else ""
 
 
 def read_int(value: Any) -> int:

@@ -1,15 +1,17 @@
 """Draws diagnostics: the place, the definition and the fix. They read as well without colour."""
 
+import re
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
 from rich.cells import cell_len
 from rich.text import Text
 
-from rulesim.diagnostics import MOST_MISTAKES, Diagnostic, Span, counted
+from rulesim.diagnostics import MOST_MISTAKES, MOST_SHOWN, Code, Diagnostic, Span, counted
 from rulesim.report.terminal import line, show
 
-_MOST_SHOWN = 50
+_MOST_ALIKE = 3
 _WIDEST_LINE = 160
 
 
@@ -93,10 +95,24 @@ def render(diagnostic: Diagnostic) -> list[Text]:
 
 
 def show_diagnostics(diagnostics: Sequence[Diagnostic], stderr: bool = True) -> None:
-    for diagnostic in diagnostics[:_MOST_SHOWN]:
+    seen = Counter[object]()
+    chosen: list[Diagnostic] = []
+    for diagnostic in diagnostics:
+        seen[sort := _sort_of(diagnostic)] += 1
+        if seen[sort] <= _MOST_ALIKE and len(chosen) < MOST_SHOWN:
+            chosen.append(diagnostic)
+    for diagnostic in chosen:
         show(*render(diagnostic), "", stderr=stderr)
-    if len(diagnostics) > _MOST_SHOWN:
-        show(line(f"… and {len(diagnostics) - _MOST_SHOWN:,} more"), "", stderr=stderr)
+    if left := len(diagnostics) - len(chosen):
+        alike = " like these" * (len(chosen) < MOST_SHOWN)
+        show(line(f"… and {left:,} more{alike}"), "", stderr=stderr)
+
+
+def _sort_of(diagnostic: Diagnostic) -> object:
+    """A mistake in a column repeats in each of its rows."""
+    if diagnostic.code is not Code.TABLE or not diagnostic.span:
+        return id(diagnostic)
+    return diagnostic.span.source.name, re.sub(r'row \d+|".*', "", diagnostic.message)
 
 
 def tally(diagnostics: Sequence[Diagnostic]) -> str:

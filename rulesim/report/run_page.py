@@ -32,8 +32,9 @@ def settings_section(scenario: Scenario, varied: Sequence[str] = ()) -> Section:
     rows = [
         [
             name,
-            text_of(value),
-            "" if value == params[name].default else text_of(params[name].default),
+            text_of(value, unit=scenario.model.unit_of(name)),
+            text_of(params[name].default, unit=scenario.model.unit_of(name))
+            * (value != params[name].default),
             params[name].doc,
         ]
         for name, value in values.items()

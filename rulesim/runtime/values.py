@@ -8,6 +8,7 @@ from rulesim.kernel.intrinsics import bits_float, float_bits
 from rulesim.language.ir import types
 from rulesim.language.ir.parts import zero_of
 from rulesim.language.ir.types import Type
+from rulesim.language.syntax.tree_builder import SECONDS
 
 
 @dataclass(frozen=True)
@@ -32,8 +33,10 @@ def from_plain_word(leaf: Type, word: int) -> Any:
     return bits_float(word) if leaf is types.FLOAT else bool(word) if leaf is types.BOOL else word
 
 
-def text_of(value: Any, digits: int = 6) -> str:
+def text_of(value: Any, digits: int = 6, unit: str = "") -> str:
     """As it would be written in rules."""
+    if unit and type(value) in (int, float):
+        return text_of(value / float(SECONDS[unit]), digits) + unit
     if value is None or isinstance(value, bool):
         return str(value).lower()
     if isinstance(value, float):

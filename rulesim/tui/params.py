@@ -71,8 +71,9 @@ class ParamPrompt(ModalScreen[tuple[str, str] | None]):
         values, names, rows = self._scenario.config.param_values, self._fitting(), []
         for param in filter(None, map(self._scenario.model.param, names[:_LISTED])):
             has_range = (param.low, param.high) != (None, None)
-            bounds = f" in {range_text(param.low, param.high)}" * has_range
-            value = f" = {text_of(values.get(param.name, param.default))}"
+            unit = self._scenario.model.unit_of(param.name)
+            bounds = f" in {range_text(param.low, param.high, unit)}" * has_range
+            value = f" = {text_of(values.get(param.name, param.default), unit=unit)}"
             rows.append(line((param.name, "bold"), value, (f"{bounds}  {param.doc}", "dim")))
         more = [text(f"… and {len(names) - _LISTED} more", "dim")] * (len(names) > _LISTED)
         self._advice.update(Text("\n").join([*rows, *more]))

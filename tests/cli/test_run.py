@@ -304,3 +304,18 @@ def test_a_report_of_many_edits_fits_a_pull_requests_comment(write, cli):
     assert cli("diff", "a.rules", "--with=new.csv", "--seeds=2", "--report=r.md").code == 0
     report = Path("r.md").read_text(encoding="utf-8")
     assert len(report) <= 65_536 and "1,200 edits" in report and "more, which a page" in report
+
+
+@pytest.mark.parametrize(
+    ("command", "told"),
+    [
+        (["params"], ["5d", "1d..20d"]),
+        (["diff", "--change=rest=36h", "--seeds=2"], ["5d → 1.5d"]),
+        (["sweep", "--vary=rest=2d..3d:1d", "--seeds=2"], ["at rest=2d", "at rest=3d"]),
+        (["tune", "--vary=rest=1d..9d:1d", "--target=days=6.5..7.5"], ["5d", "7d"]),
+    ],
+)
+def test_a_param_in_days_is_shown_in_days(write, cli, command, told):
+    rules = write("m.rules", "param rest = 5d in 1d..20d\nmetric days = rest / 1d")
+    shown = cli(command[0], rules, "--set=ticks=1", *command[1:]).out
+    assert all(each in shown for each in told) and "432000" not in shown

@@ -319,3 +319,17 @@ def test_a_workbook_of_the_old_format(load):
     book = (ROOT / "tests/config/units.xls").read_bytes()
     assert "Units!C2: `level` in row 2: this cell holds" in refusal(load, book, "", "a.xls")
     assert hit_points(load(book, "columns = { level = 2, base_hp = 2 }", "a.xls")) == CLEAN
+
+
+def test_a_flood_of_mistakes_in_one_column_does_not_hide_its_cause(write, cli):
+    write("m.rules", "kind P:\n    wait: float\nlink L between P")
+    write("people.csv", "ID,wait\n" + "".join(f"p{n},1\n" for n in range(90)))
+    write("edges.csv", "source,target\n" + "".join(f"p{n},p{n + 1}\n" for n in range(80)))
+    spawns = [
+        f'[[spawn]]\nkind = "{k}"\ncsv = "{f}.csv"' for k, f in (("P", "people"), ("L", "edges"))
+    ]
+    told = cli("run", write("m.toml", "\n".join(['rules = "m.rules"', *spawns]))).err
+    assert 'columns = { name = "ID" }' in told and "more like these" in told
+    assert told.count("no entity is named") == 2 * 3
+    write("people.csv", "name,wait\np0,2m")
+    assert "minutes are `2min`" in cli("run", "m.toml").err

@@ -17,6 +17,7 @@ from rulesim.language.ir import nodes as t
 from rulesim.language.ir.parts import members, shape_of
 from rulesim.language.ir.tables import Cell, Column
 from rulesim.language.ir.types import FLOAT, INT, Enum, ListOf, PerEnum, Struct, Type, required
+from rulesim.language.syntax.tree_builder import SECONDS
 
 _OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
     "+": operator.add,
@@ -138,9 +139,10 @@ def _converted(value: Any, wanted: Type) -> Any:
     return float(value) if wanted is FLOAT and value is not None else value
 
 
-def range_text(low: float | None, high: float | None) -> str:
+def range_text(low: float | None, high: float | None, unit: str = "") -> str:
     """A param's range as it is written: `0..1`, or `0..`."""
-    return "..".join("" if end is None else f"{end:.12g}" for end in (low, high))
+    size = float(SECONDS.get(unit, 1))
+    return "..".join("" if end is None else f"{end / size:.12g}{unit}" for end in (low, high))
 
 
 def in_range(value: Any, low: float | None, high: float | None) -> bool:

@@ -1,5 +1,6 @@
 """The checked model: all that the compiler needs, and nothing that is still in doubt."""
 
+import re
 from dataclasses import field
 from typing import Any
 
@@ -142,6 +143,12 @@ class CheckedModel:
             return variable
         cell, part = find_cell(self.types, name) or (None, "")
         return cell.as_param if cell and not part else None
+
+    def unit_of(self, name: str) -> str:
+        """`min`, `h` or `d`, if a param's default is written in one. People read it in that."""
+        variable = self.globals.get(name)
+        written = variable.value.span.text if variable and variable.value else ""
+        return match[1] if (match := re.fullmatch(r"[\d_.]+(min|h|d)", written)) else ""
 
     def sizes_space(self, name: str) -> bool:
         cell, _ = find_cell(self.types, name) or (None, "")

@@ -124,8 +124,8 @@ def _charts(swept: Swept, columns: list[int]) -> list[Figure]:
             (down, rows), (across, heads) = design.values.items()
             kept = [words.evenly(len(values), _MOST_ACROSS) for values in (rows, heads)]
             names = [
-                [text_of(v[rank]) for rank in ranks]
-                for v, ranks in zip((rows, heads), kept, strict=True)
+                [words.value_text(swept, name, values[rank]) for rank in ranks]
+                for (name, values), ranks in zip(design.values.items(), kept, strict=True)
             ]
             grid = mean.reshape(len(rows), len(heads))[np.ix_(*kept)]
             figures.append(Heat(label, across, down, names[1], names[0], grid))

@@ -11,7 +11,6 @@ from rulesim.report.charts import Curve, heat_map, line_chart, side_by_side
 from rulesim.report.diagnostics import show_diagnostics
 from rulesim.report.sweep import words
 from rulesim.report.terminal import console, line, paragraph, room_beside, show, table, text
-from rulesim.runtime.values import text_of
 from rulesim.study.sweep.plan import Swept
 from rulesim.study.sweep.running import Failure
 
@@ -58,7 +57,10 @@ def _show_means(swept: Swept, columns: list[int]) -> None:
     """Metrics that do not fit beside each other go in another table."""
     design, means = swept.design, swept.means
     most = _ROWS_OF_A_SAMPLE if design.shape == "sample" and len(design) > 20 else _MOST_ROWS
-    points = [[text(text_of(v), "bold") for v in point.values()] for point in islice(design, most)]
+    points = [
+        [text(words.value_text(swept, *each), "bold") for each in point.items()]
+        for point in islice(design, most)
+    ]
     waiting = [
         (
             swept.labels[column],
@@ -94,7 +96,8 @@ def _show_lines(swept: Swept, columns: list[int]) -> None:
     is_numeric = all(isinstance(value, int | float) for value in values)
     x = np.array(values if is_numeric else range(len(values)), float)
     order, means = np.argsort(x), swept.means
-    x, ends = x[order], (text_of(values[order[0]]), text_of(values[order[-1]]))
+    lowest, highest = (words.value_text(swept, name, values[order[end]]) for end in (0, -1))
+    x, ends = x[order], (lowest, highest)
     room = min(console().width, 120)
     beside = max(min(room // (_CHART_WIDTH + 2), len(columns), 2), 1)
     width, blocks = min(room // beside - 2, 70), []
@@ -120,8 +123,8 @@ def _show_heat(swept: Swept, columns: list[int]) -> None:
     width = min(console().width, 120) - 2
     kept = words.evenly(len(rows), 30), words.evenly(len(heads), width - 14)
     names = [
-        [text_of(values[rank]) for rank in ranks]
-        for values, ranks in zip((rows, heads), kept, strict=True)
+        [words.value_text(swept, name, values[rank]) for rank in ranks]
+        for (name, values), ranks in zip(swept.design.values.items(), kept, strict=True)
     ]
     for column in columns:
         grid = swept.means.mean[:, column].reshape(len(rows), len(heads))[np.ix_(*kept)]

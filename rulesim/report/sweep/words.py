@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -39,6 +40,14 @@ def influence_text(influence: Influence) -> str:
 
 def point_text(point: Point, digits: int = 10) -> str:
     return ", ".join(f"{name}={text_of(value, digits)}" for name, value in point.items())
+
+
+def value_text(swept: Swept, name: str, value: object, digits: int = 6) -> str:
+    return text_of(value, digits, swept.scenario.model.unit_of(name))
+
+
+def _row_text(swept: Swept, row: int) -> str:
+    return ", ".join(f"{k}={value_text(swept, k, v, 4)}" for k, v in swept.point(row).items())
 
 
 def _mean_text(mean: float, half: float) -> str:
@@ -90,10 +99,10 @@ def extreme_sentences(swept: Swept, most: int) -> list[tuple[str, str]]:
     found = []
     for lead, row in zip(("Best", "Worst"), swept.best_and_worst() or (), strict=False):
         inside = f"{int((swept.gaps[row] <= 0).sum())} of {counted(len(swept.targets), 'target')}"
-        found.append((lead, f"is {point_text(swept.point(row), 4)}, with {inside} in range."))
+        found.append((lead, f"is {_row_text(swept, row)}, with {inside} in range."))
     for column in () if swept.finding else swept.moved(most):
         least, highest = (
-            f"{estimate_text(swept, swept.means, row, column)} at {point_text(swept.point(row), 4)}"
+            f"{estimate_text(swept, swept.means, row, column)} at {_row_text(swept, row)}"
             for row in swept.extremes(column)
         )
         found.append((swept.labels[column], f"is lowest, {least}; and highest, {highest}."))
@@ -133,14 +142,14 @@ def goal_sentences(swept: Swept) -> list[str]:
     label, name, tried = found.goal.measure.label, found.param, swept.design.values[found.param]
     column = swept.labels.index(label)
     goal = f"{label} = {Digits(0, swept.shares[column])(found.goal.target)}"
-    digits = _digits(found)
-    at = f"{name} = {text_of(found.value, digits)}"
+    digits, written = _digits(found), partial(value_text, swept, name)
+    at = f"{name} = {written(found.value, digits)}"
 
     def estimate(means: Means) -> str:
         return estimate_text(swept, means, 0, column)
 
     if found.verdict == "none":
-        lines = [f"No {name} from {text_of(tried[0])} to {text_of(tried[-1])} gives {goal}."]
+        lines = [f"No {name} from {written(tried[0])} to {written(tried[-1])} gives {goal}."]
         if closest := found.found:
             lines.append(f"It comes closest at {at}, with {estimate(closest)}.")
             if closest.low[0, column] <= found.goal.target <= closest.high[0, column]:
@@ -149,8 +158,8 @@ def goal_sentences(swept: Swept) -> list[str]:
                 )
         return lines
     assert found.found and found.fresh
-    low = f"{text_of(tried[0])} or less" if found.low is None else text_of(found.low, digits)
-    high = f"{text_of(tried[-1])} or more" if found.high is None else text_of(found.high, digits)
+    low = f"{written(tried[0])} or less" if found.low is None else written(found.low, digits)
+    high = f"{written(tried[-1])} or more" if found.high is None else written(found.high, digits)
     doubt = f" (95% interval {low} to {high})" if low != high and len(swept.seeds) > 1 else ""
     first = f"{goal} at {at}{doubt}."
     if found.verdict == "nearest":

@@ -60,7 +60,8 @@ def _params_figure(tuned: Tuned) -> list[Figure]:
         if words.relative_change(knob, value) is not None:
             shares = (100 * (words.relative_change(knob, each) or 0) for each in (value, *ends))
             change, low, high = shares
-            note = f"{text_of(knob.today)} → {text_of(value)}"
+            unit = tuned.plan.scenario.model.unit_of(knob.name)
+            note = " → ".join(text_of(each, unit=unit) for each in (knob.today, value))
             rows.append(Interval(knob.name, change, low, high, note, value != knob.today))
     return [Intervals("Each value", "as a share of the value before", rows)] if rows else []
 

@@ -95,11 +95,14 @@ def params_sheet(tuned: Tuned) -> Sheet:
     for knob in tuned.plan.knobs:
         value = tuned.params[knob.name]
         change = relative_change(knob, value)
-        row = [knob.name, "-" if knob.today is None else text_of(knob.today), text_of(value)]
+        unit = tuned.plan.scenario.model.unit_of(knob.name)
+        today = "-" if knob.today is None else text_of(knob.today, unit=unit)
+        row = [knob.name, today, text_of(value, 4 if unit else 6, unit)]
         row.append("same" if value == knob.today else "" if change is None else f"{change:+.1%}")
         ends = intervals.get(knob.name)
         digits = Digits.of(*ends) if ends and not knob.is_whole else Digits()
-        rows.append(row + [" to ".join(map(digits, ends or ()))] * bool(intervals))
+        texts = [text_of(end, 3, unit) if unit else digits(end) for end in ends or ()]
+        rows.append(row + [" to ".join(texts)] * bool(intervals))
     headings = ["param", "before", "after", "change", *["95% interval"] * bool(intervals)]
     return Sheet(headings, rows, range(1, len(headings)))
 

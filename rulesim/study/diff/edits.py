@@ -133,7 +133,8 @@ def _declarations(before: Scenario, after: Scenario) -> Iterator[Edit]:
         if key[0] == "value" and old_values.get(name) != new_values.get(name):
             parts.append(("param", name))
             if name in old_values and name in new_values:
-                summary = [f"{text_of(old_values[name], 12)} → {text_of(new_values[name], 12)}"]
+                unit, both = after.model.unit_of(name), (old_values[name], new_values[name])
+                summary = [" → ".join(text_of(each, 12, unit) for each in both)]
         elif differs and either.word == "param" and old and new:
             summary[-1] += f" (its value stays {text_of(new_values[name], 12)})"
         if parts:
