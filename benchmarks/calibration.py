@@ -113,7 +113,7 @@ def cost() -> Iterator[Row]:
             return timed(lambda: [side.run_many(SEEDS) for side in sides])
 
         def diff(sides: tuple = (before, after)) -> float:
-            return timed(lambda: rulesim.diff(*sides))
+            return timed(lambda: rulesim.diff(*sides, seeds=SEEDS))
 
         # Compiling is start-up, which a first small diff takes out of the way.
         rulesim.diff(before, after, seeds=2)

@@ -268,7 +268,7 @@ def test_users_text_stays_text(watch, write):
     Path("m.rules").write_text(Path("m.rules").read_text() + extra, encoding="utf-8")
 
     async def script(w):
-        await w.sees("[bold]x[/] ?[31m", "🐑")
+        await w.sees("[bold]x[/] ␛[31m", "🐑")
         assert {cell_len(row) for row in w.rows} == {80}
         assert (
             len(
