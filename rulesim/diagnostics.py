@@ -1,10 +1,13 @@
 """Mistakes as data: where they are, what they are, and how to mend them."""
 
+import re
+from array import array
 from bisect import bisect_right
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -42,11 +45,9 @@ class Source:
         return self.text.split("\n")
 
     @cached_property
-    def line_starts(self) -> list[int]:
-        starts = [0]
-        for line in self.lines[:-1]:
-            starts.append(starts[-1] + len(line) + 1)
-        return starts
+    def line_starts(self) -> Sequence[int]:
+        """Packed, since a table may have millions."""
+        return array("q", chain([0], map(re.Match.end, re.finditer("\n", self.text))))
 
     @cached_property
     def sheet_lines(self) -> list[int]:
@@ -56,9 +57,10 @@ class Source:
         return [number for number, line in enumerate(self.lines[1:], 2) if line[:1] not in "\t"]
 
     def line_span(self, line: int) -> "Span":
-        line = min(max(line, 1), len(self.lines))
-        start = self.line_starts[line - 1]
-        return Span(self, start, start + len(self.lines[line - 1]))
+        starts = self.line_starts
+        line = min(max(line, 1), len(starts))
+        end = starts[line] - 1 if line < len(starts) else len(self.text)
+        return Span(self, starts[line - 1], end)
 
 
 def _source_from_elsewhere(path: str, name: str, text: str) -> Source:

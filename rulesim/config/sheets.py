@@ -144,7 +144,9 @@ def _height(record: list[str]) -> int:
 
 
 def _places(source: Source, separator: str, first_line: int) -> list[Span]:
-    ahead = (f"{source.lines[at]}\n" for at in range(first_line - 1, len(source.lines)))
+    ahead = (
+        f"{source.line_span(at).text}\n" for at in range(first_line, len(source.line_starts) + 1)
+    )
     line = source.line_span(first_line)
     position, places = line.start, []
     for cell in map(str.strip, next(records(ahead, separator))):

@@ -5,8 +5,10 @@ import json
 import os
 import zipfile
 import zlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
 
@@ -18,6 +20,7 @@ if TYPE_CHECKING:
 # A smaller one is read whole, so that it cannot change while it is in use.
 _HELD_BYTES = 32 * 2**20
 _PIECE = 2**18
+_LARGE, _AHEAD = 2**20, 2
 _FAILURES = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError)
 
 
@@ -81,8 +84,29 @@ class Archive:
                 raise Damaged(f"`{info.filename}` is too large")
             return json.loads(archive.read(info))
 
-    def array(self, archive: zipfile.ZipFile, name: str, most_bytes: int) -> "npt.NDArray[Any]":
-        """Of plain numbers, which must not be written to."""
+    @contextmanager
+    def arrays(self, most_bytes: int) -> "Iterator[Callable[[str], npt.NDArray[Any]]]":
+        """Gives arrays of plain numbers by name, which must not be written to.
+
+        Checking a large one's CRC takes longer than using it, so the next few are read meanwhile.
+        """
+        with self.opened() as archive, ThreadPoolExecutor(_AHEAD) as pool:
+            members = (each for each in archive.filelist if each.file_size > _LARGE)
+            large = [each.filename.removesuffix(".npy") for each in members]
+            read = partial(self._array, archive, most_bytes=most_bytes)
+            coming: dict[str, Future[npt.NDArray[Any]]] = {}
+
+            def fetch(name: str) -> "npt.NDArray[Any]":
+                nonlocal coming
+                if name not in large:
+                    return read(name)
+                wanted = large[large.index(name) :][: 1 + _AHEAD]
+                coming = {each: coming.get(each) or pool.submit(read, each) for each in wanted}
+                return coming.pop(name).result()
+
+            yield fetch
+
+    def _array(self, archive: zipfile.ZipFile, name: str, most_bytes: int) -> "npt.NDArray[Any]":
         if name in self._arrays:
             return self._arrays[name]
         import numpy as np

@@ -165,7 +165,14 @@ def test_a_report_opens_offline_with_its_figures(write, cli, browser, command):
         assert HOSTILE in text
     if command == "diff":
         # Each tick adds 4 in place of 1, and Shapley's method gives each edit half.
-        for part in ("▲ total up", "+300", "param rate", "Where it began", "+150", "--field total"):
+        for part in (
+            "▲ 199% higher",
+            "+300",
+            "param rate",
+            "Where it began",
+            "+150",
+            "--field total",
+        ):
             assert part in text
     page.close()
 

@@ -102,7 +102,10 @@ class Decoder:
         memory = self._state.memory
         own = {path_of(each.record): each.number for each in tables if memory.get(each.count)}
         numbers = np.array([own.get(path, -1) for path in self._paths])[sheaves]
-        return np.where((rows < 0) | (numbers < 0), -1, rows << TAG_BITS | numbers & TAG_MASK)
+        refs = rows << TAG_BITS
+        refs |= numbers & TAG_MASK
+        refs[(rows < 0) | (numbers < 0)] = -1
+        return np.asarray(refs)
 
     def _ranks(self, name: str, enum: Enum, count: int | None) -> Array:
         saved = self.header.enums.get(enum.name, [])

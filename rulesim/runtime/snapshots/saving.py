@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterable
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
 
@@ -72,7 +71,7 @@ def save_world(simulation: "Simulation", path: Path) -> None:
 def restore_from(world: WorldFile, simulation: "Simulation") -> None:
     most = simulation.scenario.config.limits.memory_mb << 20
     try:
-        with world.archive.opened() as opened:
-            restore(simulation, world.header, partial(world.archive.array, opened, most_bytes=most))
+        with world.archive.arrays(most) as fetch:
+            restore(simulation, world.header, fetch)
     except Damaged as error:
         raise CannotGoOn(world.damaged(error)) from None
