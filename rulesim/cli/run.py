@@ -45,7 +45,6 @@ def run(
     from rulesim.report.matrices import matrices_of
     from rulesim.report.runs import show_log, show_run_json, show_runs
     from rulesim.runtime.blocks import digests_of
-    from rulesim.storage.folder import RUN_OUTPUTS, OutputFolder
     from rulesim.storage.readings import keep_runs, read_world
     from rulesim.study.measures import choose_measures
     from rulesim.study.measuring import Measuring, by_measure
@@ -68,7 +67,11 @@ def run(
     )
 
     with ExitStack() as stack:
-        folder = stack.enter_context(OutputFolder(out, RUN_OUTPUTS)) if out else None
+        folder = None
+        if out:
+            from rulesim.storage.folder import RUN_OUTPUTS, OutputFolder
+
+            folder = stack.enter_context(OutputFolder(out, RUN_OUTPUTS))
         execution = stack.enter_context(o.executing(engine, jobs, cluster))
         setup = execution.setup(scenario, coverage=coverage, profile=profile)
         compiled = setup.compiled

@@ -6,8 +6,8 @@ import numpy as np
 
 from rulesim.config.scenario import Scenario
 from rulesim.report.finals import Findings, finals
-from rulesim.report.histograms import distributions
 from rulesim.report.matrices import Matrix
+from rulesim.report.pages.distributions import distributions
 from rulesim.report.pages.figures import (
     COLORS,
     Lines,

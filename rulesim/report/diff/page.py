@@ -6,8 +6,8 @@ from rulesim.diagnostics import counted
 from rulesim.report.diff import words
 from rulesim.report.diff.ranking import story_of_variants
 from rulesim.report.diff.story import blamed, no_blame, story_of
-from rulesim.report.histograms import distributions
 from rulesim.report.matrices import Matrix
+from rulesim.report.pages.distributions import distributions
 from rulesim.report.pages.figures import (
     Figure,
     Interval,
