@@ -12,7 +12,9 @@ _PIVOTS = 24
 def laid_out(count: int, sources: Array, targets: Array) -> Array:
     """In the unit square, so that those few steps apart lie close (Brandes and Pich, 2006)."""
     random = np.random.default_rng(0)
-    links = coo_array((np.ones(len(sources)), (sources, targets)), (count, count)).tocsr()
+    # The graph routines of SciPy 1.13 take no wider index.
+    ends = sources.astype(np.int32), targets.astype(np.int32)
+    links = coo_array((np.ones(len(sources)), ends), (count, count)).tocsr()
     parts = connected_components(links, directed=False)[1]
     # Each part that is cut off from the largest gathers round a place of its own.
     places = random.random((parts.max() + 1, 2))[parts] + random.normal(0, 0.02, (count, 2))

@@ -166,7 +166,7 @@ def test_a_report_opens_offline_with_its_figures(write, cli, browser, command):
     if command == "diff":
         # Each tick adds 4 in place of 1, and Shapley's method gives each edit half.
         for part in (
-            "▲ 199% higher",
+            "▲ 198.8% higher",
             "+300",
             "param rate",
             "Where it began",
