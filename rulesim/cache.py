@@ -12,7 +12,7 @@ from typing import TypeVar
 
 import platformdirs
 
-from rulesim.files import write_atomically
+from rulesim.files import replacing
 
 _DIGEST_BYTES = 16
 T = TypeVar("T")
@@ -57,5 +57,7 @@ def remember(name: str, data: bytes) -> bytes:
     with suppress(OSError):
         # It holds code that will be run, so it is this user's alone.
         _folder().mkdir(parents=True, exist_ok=True, mode=0o700)
-        write_atomically(_folder() / name, digest(name.encode() + data) + data)
+        # An entry that cannot be replaced is not worth waiting for.
+        with replacing(_folder() / name, waits=False) as aside:
+            aside.write_bytes(digest(name.encode() + data) + data)
     return data

@@ -135,12 +135,12 @@ def move(source: Path, target: Path) -> None:
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
+def replacing(path: Path, waits: bool = True) -> Iterator[Path]:
     """Gives a place to write. A reader of `path` sees the old file or the new one, never a part."""
     aside = path.with_name(f".{uuid.uuid4().hex}.part")
     try:
         yield aside
-        move(aside, path)
+        (move if waits else Path.replace)(aside, path)
     finally:
         aside.unlink(missing_ok=True)
 
