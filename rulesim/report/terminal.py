@@ -101,6 +101,12 @@ def paragraph(content: str, style: str = "") -> Padding:
 def show(*items: RenderableType, stderr: bool = False, width: int | None = None) -> None:
     """Tables and paragraphs keep within `width`. Plain lines are left for the window to wrap."""
     output = console(stderr)
+    if stderr and sys.stderr is not output.file:
+        # A progress bar stands in for the stream, and prints what it is given above itself.
+        with output.capture() as captured:
+            output.print(*items, sep="\n", soft_wrap=True)
+        sys.stderr.write(captured.get())
+        return
     with printing(output.file):
         for item in items:
             if isinstance(item, Text | str):

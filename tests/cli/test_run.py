@@ -1,9 +1,11 @@
 import csv
+import io
 import json
 import os
 import re
 import shlex
 import shutil
+import sys
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -11,6 +13,7 @@ import pytest
 from conftest import ROOT, start
 
 from rulesim.cli import options
+from rulesim.report.terminal import ProgressBar, notice
 from rulesim.storage import csv_files
 
 RULES = """
@@ -319,3 +322,16 @@ def test_a_param_in_days_is_shown_in_days(write, cli, command, told):
     rules = write("m.rules", "param rest = 5d in 1d..20d\nmetric days = rest / 1d")
     shown = cli(command[0], rules, "--set=ticks=1", *command[1:]).out
     assert all(each in shown for each in told) and "432000" not in shown
+
+
+def test_a_note_does_not_land_on_the_progress_bar(monkeypatch):
+    screen = io.StringIO()
+    screen.isatty = lambda: True
+    monkeypatch.setattr(sys, "stderr", screen)
+    monkeypatch.setenv("TERM", "xterm")
+    with ProgressBar("working").shown():
+        notice("saved")
+    # What is left of a line after it was last erased.
+    rows = [row.rpartition("\x1b[2K")[2] for row in screen.getvalue().split("\n")]
+    (row,) = (row for row in rows if "saved" in row)
+    assert "working" not in row
