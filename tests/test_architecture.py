@@ -21,11 +21,13 @@ def layer(module):
 def test_imports_run_one_way():
     for path in ROOT.glob("rulesim/**/*.py"):
         module = ".".join(path.relative_to(ROOT).with_suffix("").parts)
-        for node in ast.walk(ast.parse(path.read_text())):
+        for node in ast.walk(ast.parse(path.read_text("utf-8"))):
             if isinstance(node, ast.ImportFrom) and node.module.startswith("rulesim."):
                 assert layer(node.module) <= layer(module), f"{module} imports {node.module}"
 
 
 def test_engines_know_kernels_and_no_rules():
     for path in ROOT.glob("rulesim/engines/**/*.py"):
-        assert not re.search(r"from rulesim\.(language|compiler|config)", path.read_text()), path
+        assert not re.search(
+            r"from rulesim\.(language|compiler|config)", path.read_text("utf-8")
+        ), path

@@ -40,6 +40,7 @@ def shell(write, cli, monkeypatch):
             return os.chdir(*words)
         words, target = (words[:-2], words[-1]) if ">" in words else (words, None)
         fewer = ["--seeds", 2] * (is_shortened and words[0] in ("diff", "sweep"))
+        fewer += ["--duration=2s"] * (is_shortened and words[:2] == ["sweep", "pandemic"])
         fewer += ["--set=people=1000"] * ("city" in words)
         fewer += ["--budget=1000"] * any("examples/flu" in word for word in words)
         finished = cli(*words, *fewer)

@@ -165,7 +165,7 @@ def test_the_classics_give_the_outcomes_of_the_c_yardstick(yardstick, name, size
     ("name", "shortest_known"), [("flocking", 42), ("schelling", 26), ("wolfsheep", 73)]
 )
 def test_the_classics_are_short(name, shortest_known):
-    lines = (ROOT / f"rules/classics/{name}.rules").read_text().splitlines()
+    lines = (ROOT / f"rules/classics/{name}.rules").read_text("utf-8").splitlines()
     assert sum(bool(line.strip()) and not line.startswith("#") for line in lines) < shortest_known
 
 
@@ -196,7 +196,7 @@ def test_each_policy_lowers_the_citys_cases():
     city = rulesim.load("city").set(people=4000)
     found = rulesim.diff(city, each="policy", metrics="cases", seeds=16).variants
     assert [each.metrics["cases"]["verdict"] for each in found.values()] == ["lower"] * 3
-    assert len((ROOT / "rules/city/main.rules").read_text().splitlines()) < 80
+    assert len((ROOT / "rules/city/main.rules").read_text("utf-8").splitlines()) < 80
 
 
 def test_the_gachas_tail_agrees_with_its_exact_distribution():

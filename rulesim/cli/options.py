@@ -160,6 +160,10 @@ def command_of(words: Sequence[str], program: str = "rulesim") -> str:
     """To paste into this platform's shell. Double quotes suit both cmd and PowerShell."""
     if os.name != "nt":
         return shlex.join([program, *words])
+    # Every shell there takes a forward slash, and Git Bash drops a backslash.
+    words = [
+        Path(word).as_posix() if "\\" in word and os.path.exists(word) else word for word in words
+    ]
     plain = re.compile(r"[\w.:/\\=+-]+")
     quoted = (w if plain.fullmatch(w) else '"' + w.replace('"', '""') + '"' for w in words)
     return " ".join([program, *quoted])

@@ -88,7 +88,7 @@ def test_layout_and_comments_are_no_edits(diff):
 
 def test_an_unused_draw_in_the_pandemic_is_identical(write, cli):
     shutil.copytree(ROOT / "rules/pandemic", "copy")
-    text = Path("copy/disease.rules").read_text()
+    text = Path("copy/disease.rules").read_text("utf-8")
     write(
         "copy/disease.rules",
         text.replace("where not infected:\n", "where not infected:\n    let unused = random()\n"),
@@ -305,13 +305,13 @@ def test_the_report_keeps_users_text_as_text(write, cli):
     write("r.rules", "kind A:\n    x: int\nmetric x[a in A] = a.x")
     write("a.toml", 'rules = "r.rules"\n[[spawn]]\nkind = "A"\nname = "<b>|`@all"')
     assert cli("diff", "a.toml", "--change", "<b>|`@all.x=1", "--report", "r.md", *QUICK).code == 0
-    report = Path("r.md").read_text()
+    report = Path("r.md").read_text("utf-8")
     assert "| `` x[<b>\\|`@all] `` | 0 | 1 | +1 |" in report and "\\<b\\>" in report
 
 
 def test_out_keeps_both_sides(diff):
     first = diff("old.rules", "--change", "a=3", "--out", "out")
-    assert len(Path("out/pairs.csv").read_text().splitlines()) == 1 + 4 * 12
+    assert len(Path("out/pairs.csv").read_text("utf-8").splitlines()) == 1 + 4 * 12
     assert diff("out/before.json", "out/after.json")["metrics"] == first["metrics"]
 
 

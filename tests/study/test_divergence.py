@@ -77,7 +77,7 @@ MUTATIONS = {
 def test_the_mutated_code_is_named(write, cli, world, file, old, new, culprit):
     folder = ROOT / "rules" / world.replace("-", "_")
     shutil.copytree(folder, "mutant")
-    text = (folder / f"{file}.rules").read_text()
+    text = (folder / f"{file}.rules").read_text("utf-8")
     assert text.count(old) == 1
     Path(f"mutant/{file}.rules").write_text(text.replace(old, new))
     report = cli(
