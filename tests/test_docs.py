@@ -22,6 +22,11 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 BLOCK = re.compile(r"^```(\w+) ?(.*?)\n(.*?)^```", re.S | re.M)
 
 
+def as_any_shell_shows(output):
+    """The pages quote commands for a POSIX shell, and Windows needs other quotes."""
+    return re.sub("['\"]", "", output) if os.name == "nt" else output
+
+
 @pytest.fixture
 def shell(write, cli, monkeypatch):
     shutil.copytree(ROOT / "examples", "examples")
@@ -68,7 +73,9 @@ def test_page(page, shell, write, cli, capsys):
                     shell(command)
         elif language == "console":
             command, _, shown = block.removeprefix("$ ").partition("\n")
-            assert shell(command, is_shortened=False) == shown
+            assert as_any_shell_shows(shell(command, is_shortened=False)) == as_any_shell_shows(
+                shown
+            )
         elif language == "python" and not option:
             capsys.readouterr()
             exec(block, {})
