@@ -178,8 +178,10 @@ class _Support:
 
 @cache
 def _read_support(module: str) -> _Support:
-    path = SUPPORT / f"{module}.py"
-    text, reader = path.read_text(encoding="utf-8"), code_digest(Path(__file__).parent)
+    """A folder's files are read as one."""
+    path, reader = SUPPORT / module, code_digest(Path(__file__).parent)
+    files = sorted(path.glob("*.py")) or [path.with_suffix(".py")]
+    text = "".join(file.read_text(encoding="utf-8") for file in files)
     return kept(f"kernels of {path}", reader + text.encode(), lambda: _parse_support(text))
 
 
