@@ -1,5 +1,6 @@
 """What an engine is: it compiles a library's kernels, and binds them to one world's memory."""
 
+import os
 from collections.abc import Callable, Iterable
 from typing import Any, Protocol
 
@@ -40,3 +41,7 @@ class Engine(Protocol):
 
 # The site that a kernel fails with when the run is interrupted.
 INTERRUPTED = 0
+
+
+def all_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

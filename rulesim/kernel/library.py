@@ -7,6 +7,8 @@ it are made by the compiler: no name or string of a user's ever reaches this tex
 import ast
 import hashlib
 import re
+import string
+import sys
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import IntEnum
@@ -18,7 +20,8 @@ from rulesim.kernel.intrinsics import Owner
 from rulesim.locations import PACKAGE
 
 SUPPORT = PACKAGE / "kernel" / "lib"
-_NAME = re.compile(r"(?<![\w.])(?:world\.|own\.|c\.)?[A-Za-z_]\w*")
+_WORD = re.compile(r"([\w.]+)")
+_BETWEEN_WORDS = str.maketrans({mark: " " for mark in string.punctuation if mark not in "_."})
 _FAILING_PRIMITIVES = frozenset({"fail", "reserve", "poll", "call_step"})
 
 
@@ -66,8 +69,8 @@ class Kernel:
 
     @cached_property
     def names(self) -> list[str]:
-        """Its symbols, for linking. What a kernel may do is never judged from these."""
-        return list(dict.fromkeys(_NAME.findall(self.source)))
+        """Its words, for linking. What a kernel may do is never judged from these."""
+        return list(dict.fromkeys(self.source.translate(_BETWEEN_WORDS).split()))
 
     @property
     def header(self) -> str:
@@ -157,8 +160,8 @@ class Library:
         for name, (dtype, owner, beside) in support.arrays.items():
             renamed[name] = self.array(prefix + name, dtype, owner, beside and prefix + beside)
         renamed |= {kernel.name: prefix + kernel.name for kernel in support.kernels}
-        for kernel in support.kernels:
-            source = _NAME.sub(lambda match: renamed.get(match[0], match[0]), kernel.source)
+        for kernel, pieces in zip(support.kernels, support.pieces, strict=True):
+            source = "".join(map(renamed.get, pieces, pieces))
             name = renamed[kernel.name]
             self.kernels[name] = Kernel(name, source, kernel.effort, is_pure=kernel.is_pure)
 
@@ -171,6 +174,8 @@ class Library:
 @dataclass
 class _Support:
     kernels: list[Kernel] = field(default_factory=list)
+    # Of each kernel: its words, and what lies between them.
+    pieces: list[list[str]] = field(default_factory=list)
     scalars: dict[str, tuple[str, Owner]] = field(default_factory=dict)
     arrays: dict[str, tuple[str, Owner, str]] = field(default_factory=dict)
     constants: dict[str, str] = field(default_factory=dict)
@@ -194,6 +199,7 @@ def _parse_support(text: str) -> _Support:
                 effort = _EFFORTS[marks[0]] if marks else None
                 source = _bare(item, lines)
                 support.kernels.append(Kernel(item.name, source, effort, is_pure="pure" in marks))
+                support.pieces.append(list(map(sys.intern, _WORD.split(source))))
             case ast.ClassDef():
                 for member in item.body:
                     if isinstance(member, ast.AnnAssign):

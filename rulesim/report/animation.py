@@ -10,12 +10,13 @@ import numpy as np
 from PIL import Image, ImageColor, ImageDraw, ImageFont
 
 from rulesim.config.scenario import Scenario
+from rulesim.engines.base import all_cores
 from rulesim.report.terminal import seconds
 from rulesim.runtime.compiled import Compiled
 from rulesim.runtime.pictures import DOTS, Camera, Layer, Look, Picture
 from rulesim.runtime.simulation import Simulation
 from rulesim.study.execution import Progress
-from rulesim.study.runs import all_cores, interruptibly
+from rulesim.study.runs import interruptibly
 
 _SIZE, _MARGIN, _LINE = (640, 480), 8, 18
 _MOST_FRAMES, _FRAME_MS, _SLOW_FRAME_MS, _LAST_FRAME_MS = 150, 60, 120, 1500

@@ -16,11 +16,12 @@ from typing import Any
 from rulesim.config.manifest import pickled
 from rulesim.config.scenario import Scenario
 from rulesim.diagnostics import Code, Diagnostic, InputError, RunError
+from rulesim.engines.base import all_cores
 from rulesim.extras import need
 from rulesim.locations import build
 from rulesim.runtime.results import LogLine
 from rulesim.runtime.simulation import compile_scenario
-from rulesim.study.runs import Chunk, Done, Logger, Pool, Runner, Setup, Worker, all_cores
+from rulesim.study.runs import Chunk, Done, Logger, Pool, Runner, Setup, Worker
 
 LOCAL = "local"
 CONNECT_TIMEOUT_S = 10

@@ -7,9 +7,10 @@ from typing import Any, Protocol, TypeVar
 
 from rulesim.config.scenario import Scenario
 from rulesim.diagnostics import RunError
+from rulesim.engines.base import all_cores
 from rulesim.runtime.compiled import EngineName
 from rulesim.runtime.simulation import compile_scenario
-from rulesim.study.runs import Batch, Logger, Runner, Setup, Threads, all_cores
+from rulesim.study.runs import Batch, Logger, Runner, Setup, Threads
 
 T = TypeVar("T")
 

@@ -1,6 +1,5 @@
 """Many runs, handed to an executor in chunks. Outcomes come in order, whoever ran them."""
 
-import os
 import threading
 import time
 import weakref
@@ -66,10 +65,6 @@ class Done:
 
 
 Chunk = list[Batch[Any]]
-
-
-def all_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 class Worker:

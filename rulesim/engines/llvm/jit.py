@@ -6,61 +6,31 @@ The key holds no line numbers and no param values, so only what an edit touched 
 
 import ctypes
 from collections.abc import Callable, Iterable
-from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
 from pathlib import Path
-from threading import RLock
+from threading import Lock, RLock
 from typing import Any
 
 import llvmlite
 import llvmlite.binding as llvm
 
 from rulesim.cache import code_digest, digest, recall, remember
-from rulesim.engines.base import Memory
-from rulesim.engines.llvm import codegen as translator
+from rulesim.engines.base import Memory, all_cores
 from rulesim.engines.llvm.builder import symbol
+from rulesim.engines.llvm.object_code import host, target_machine
 from rulesim.kernel.intrinsics import Fault
 from rulesim.kernel.library import Effort, Kernel, Library
 
 _KERNEL = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p)
 _GROW = ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_int64, ctypes.c_void_p)
 # Object code that this process has already read or made.
-_objects: dict[str, Future[bytes]] = {}
-
-
-@cache
-def _host() -> tuple[str, str]:
-    llvm.initialize_native_target()
-    llvm.initialize_native_asmprinter()
-    try:
-        return llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
-    except RuntimeError:
-        return "", ""
-
-
-def _target_machine(effort: Effort) -> Any:
-    cpu, features = _host()
-    return llvm.Target.from_default_triple().create_target_machine(
-        cpu, features, opt=effort - 1, jit=True
-    )
-
-
-def _tuning() -> Any:
-    tuning = llvm.create_pipeline_tuning_options(2)
-    # The two parts of a vec then share an instruction.
-    tuning.slp_vectorization = True
-    return tuning
-
-
-def _light_passes() -> Any:
-    """Locals into registers, and the copied kernels into their callers."""
-    passes = llvm.create_new_module_pass_manager()
-    passes.add_sroa_pass()
-    passes.add_simplify_cfg_pass()
-    passes.add_always_inliner_pass()
-    passes.add_global_dead_code_eliminate_pass()
-    passes.add_simplify_cfg_pass()
-    return passes
+_objects: dict[str, bytes] = {}
+# Two versions of a model then compile what they share once.
+_compiling = Lock()
+# About how many characters of kernel LLVM gets through in a second.
+_PACE = {Effort.BRIEF: 300_000, Effort.LIGHT: 150_000, Effort.FULL: 45_000}
+# A helper takes about a tenth of a second to start, and 80 MB.
+_SECONDS_A_HELPER, _MOST_HELPERS = 0.25, 4
 
 
 @cache
@@ -70,9 +40,14 @@ def _toolchain() -> bytes:
         llvmlite.__version__,
         llvm.llvm_version_info,
         llvm.get_default_triple(),
-        _host(),
+        host(),
     )
     return digest(repr(facts).encode() + code_digest(Path(__file__).parent))
+
+
+def _seconds(kernels: list[Kernel]) -> float:
+    size = sum(len(each.source) for each in kernels if each is kernels[0] or not each.shared)
+    return size / _PACE[kernels[0].effort or Effort.BRIEF]
 
 
 class NativeEngine:
@@ -80,11 +55,8 @@ class NativeEngine:
 
     def __init__(self, library: Library, lock: RLock) -> None:
         self.library, self.lock = library, lock
-        self._machines = {effort: _target_machine(effort) for effort in Effort}
         # The JIT takes over the machine that it is given, and owns all the code loaded into it.
-        self._jit = llvm.create_mcjit_compiler(
-            llvm.parse_assembly(""), _target_machine(Effort.BRIEF)
-        )
+        self._jit = llvm.create_mcjit_compiler(llvm.parse_assembly(""), target_machine(0))
         self._addresses: dict[str, int] = {}
         self._functions: dict[str, Callable[[int], int]] = {}
 
@@ -98,12 +70,7 @@ class NativeEngine:
             ]
             if not new:
                 return
-            # LLVM works without the interpreter's lock, so the next kernel is translated meanwhile.
-            compiler = ThreadPoolExecutor(1)
-            keys = [self._ask_for(name, compiler) for name in new]
-            compiler.shutdown(wait=False)
-            codes = [_objects[key].result() for key in keys]
-            for code in codes:
+            for code in self._object_code(new):
                 self._jit.add_object_file(llvm.ObjectFileRef.from_data(code))
             self._jit.finalize_object()
             self._addresses |= {name: self._jit.get_function_address(symbol(name)) for name in new}
@@ -118,19 +85,30 @@ class NativeEngine:
             self._functions[kernel] = _KERNEL(self.address(kernel))
         return self._functions[kernel]
 
-    def _ask_for(self, name: str, compiler: ThreadPoolExecutor) -> str:
-        kernels = self.library.reached([name], through_shared=False)
-        key, effort = self._key(kernels), kernels[0].effort
-        assert effort
-        if key not in _objects and (code := recall(f"{key}.o")):
-            _objects[key] = Future()
-            _objects[key].set_result(code)
-        elif key not in _objects:
-            text = translator.translate(self.library, kernels)
-            _objects[key] = compiler.submit(
-                lambda: remember(f"{key}.o", self._compile(text, effort))
-            )
-        return key
+    def _object_code(self, names: list[str]) -> list[bytes]:
+        groups = (self.library.reached([name], through_shared=False) for name in names)
+        wanted = {self._key(kernels): kernels for kernels in groups}
+        with _compiling:
+            for key in wanted.keys() - _objects.keys():
+                if code := recall(f"{key}.o"):
+                    _objects[key] = code
+            seconds = {key: _seconds(wanted[key]) for key in wanted if key not in _objects}
+            if seconds:
+                from rulesim.engines.llvm.helpers import compile_all
+
+                # The longest first, so that all end together.
+                keys = sorted(seconds, key=lambda key: -seconds[key])
+                worthwhile = int(sum(seconds.values()) / _SECONDS_A_HELPER)
+                helpers = min(worthwhile, len(keys) - 1, all_cores() - 1, _MOST_HELPERS)
+                codes = compile_all((self._module(wanted[key]) for key in keys), helpers)
+                for key, code in zip(keys, codes, strict=True):
+                    _objects[key] = remember(f"{key}.o", code)
+        return [_objects[key] for key in wanted]
+
+    def _module(self, kernels: list[Kernel]) -> tuple[str, int]:
+        from rulesim.engines.llvm.codegen import translate
+
+        return translate(self.library, kernels), (kernels[0].effort or Effort.BRIEF) - 1
 
     def _key(self, kernels: list[Kernel]) -> str:
         library, parts = self.library, [str(kernels[0].effort)]
@@ -146,17 +124,6 @@ class NativeEngine:
                     scalar = library.scalars[name[6:]]
                     parts.append(f"{scalar.sort} {scalar.offset}")
         return digest(_toolchain() + "\n".join(parts).encode()).hex()
-
-    def _compile(self, text: str, effort: Effort) -> bytes:
-        machine = self._machines[effort]
-        module = llvm.parse_assembly(text)
-        module.triple, module.data_layout = machine.triple, str(machine.target_data)
-        module.verify()
-        builder = llvm.create_pass_builder(machine, _tuning())
-        passes = builder.getModulePassManager() if effort is Effort.FULL else _light_passes()
-        passes.run(module, builder)
-        code: bytes = machine.emit_object(module)
-        return code
 
     def bind(self, memory: Memory) -> "BoundNative":
         return BoundNative(self, memory)

@@ -32,7 +32,7 @@ from rulesim.language.syntax.indentation import (
 from rulesim.language.syntax.tree_builder import Builder
 from rulesim.locations import GRAMMAR
 
-# A shorter text is as quickly parsed as recalled.
+# Once the grammar is loaded, a shorter text is as quickly parsed as recalled.
 _LEAST_TO_KEEP = 500
 # Where a word could be a keyword or a name, one of these after it makes it a name.
 _AFTER_A_NAME = frozenset(
@@ -92,7 +92,7 @@ def parsed(source: Source) -> ParsedFile:
 @lru_cache(maxsize=64)
 def _recall_or_parse(path: Path, name: str, text: str) -> ParsedFile:
     """After an edit, only that file is parsed again."""
-    if len(text) < _LEAST_TO_KEEP:
+    if len(text) < _LEAST_TO_KEEP and _lark.cache_info().currsize:
         return _parse(path, name, text)
     parser = code_digest(Path(__file__).parent, Path(diagnostics.__file__), GRAMMAR)
     inputs = parser + ascii((lark.__version__, name, text)).encode()
