@@ -13,7 +13,8 @@ from typing import Any
 
 from benchmarks.measuring import ROOT, Row, best_of, median_run, ms, rulesim
 from rulesim.config.scenario import Request, find_model, load
-from rulesim.runtime.simulation import Simulation, compile_scenario
+from rulesim.runtime.compiled import compile_scenario
+from rulesim.runtime.simulation import Simulation
 
 MODELS = ("flocking", "schelling", "wolfsheep")
 SEEDS = {"small": 200, "large": 30}

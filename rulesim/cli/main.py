@@ -5,38 +5,19 @@ import io
 import os
 import sys
 from functools import cache
+from importlib import import_module
 from typing import Annotated, Any
 
 import typer
 
-from rulesim.cli import (
-    check,
-    diff,
-    explain,
-    listing,
-    lsp,
-    new,
-    options,
-    params,
-    run,
-    schema,
-    sweep,
-    test,
-    tune,
-    watch,
-)
+from rulesim.cli import options
 from rulesim.diagnostics import InputError, RulesimError, WriteError
 from rulesim.version import __version__
 
-INTERRUPTED = 130
-
-app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (
-    *(new.new, run.run, watch.watch, check.check, test.test, diff.diff, explain.explain),
-    *(sweep.sweep, tune.tune, params.params, schema.schema, lsp.lsp),
-):
-    app.command()(command)
-app.command("list")(listing.listing)
+COMMANDS = (
+    *("new", "run", "watch", "check", "test", "diff", "explain"),
+    *("sweep", "tune", "params", "schema", "lsp", "list"),
+)
 
 
 def _show_version(wanted: bool) -> None:
@@ -45,7 +26,6 @@ def _show_version(wanted: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def _options(
     version: Annotated[
         bool,
@@ -56,7 +36,13 @@ def _options(
 
 
 @cache
-def _command() -> Any:
+def _command(only: str | None) -> Any:
+    """Building a command takes a while, so one that is named is built alone."""
+    app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+    app.callback()(_options)
+    for name in [only] if only else COMMANDS:
+        home = "listing" if name == "list" else name
+        app.command(name)(getattr(import_module(f"rulesim.cli.{home}"), home))
     return typer.main.get_command(app)
 
 
@@ -64,11 +50,12 @@ def execute(arguments: list[str]) -> int:
     """Runs one command, and gives its exit code."""
     options.arguments[:] = arguments
     try:
-        _command().main(arguments, prog_name="rulesim")
+        named = arguments[0] if arguments and arguments[0] in COMMANDS else None
+        _command(named).main(arguments, prog_name="rulesim")
     except SystemExit as exit:
         return int(exit.code or 0)
     except KeyboardInterrupt:
-        return INTERRUPTED
+        return options.INTERRUPTED
     except RulesimError as error:
         from rulesim.report.diagnostics import show_diagnostics, tally
         from rulesim.report.terminal import show, text
@@ -85,6 +72,8 @@ def main() -> None:
     gc.set_threshold(1_000_000)
     # NumPy would start a thread for each core, for linear algebra that rulesim never does.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Pydantic would look through every installed package for plugins.
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             # Windows would pipe in its old code page, which lacks most of the world's letters.

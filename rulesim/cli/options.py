@@ -14,6 +14,7 @@ import typer
 
 from rulesim.diagnostics import Code, Diagnostic, InputError
 from rulesim.locations import bundled_scenarios
+from rulesim.version import __version__
 
 if TYPE_CHECKING:
     from rulesim.config.manifest import Stored
@@ -216,10 +217,9 @@ def load_study(
 
 
 def _note_version(stored: "Stored | None") -> None:
-    from rulesim.report.terminal import notice
-    from rulesim.version import __version__
-
     if stored and stored.version != __version__:
+        from rulesim.report.terminal import notice
+
         notice(
             f"rulesim {stored.version} wrote this, and the numbers may differ now: a seed's "
             "hold only within one version"

@@ -39,6 +39,14 @@ def run(
     profile: Annotated[bool, typer.Option("--profile", help="Show where the time goes.")] = False,
 ) -> None:
     """Run a model, and show its metrics."""
+    from rulesim.runtime.compiled import compile_scenario
+
+    outputs = Outputs(report, plot, out, gif)
+    started = time.perf_counter()
+    scenario, stored = o.load_model(model, extra, o.settings(set, seed, ticks, duration))
+    # The rest of the program is imported while LLVM works.
+    compile_scenario(scenario, engine.value, waits=False, coverage=coverage, profile=profile)
+
     from rulesim.config.manifest import manifest_of
     from rulesim.report.diagnostics import show_diagnostics
     from rulesim.report.finals import Findings
@@ -52,9 +60,6 @@ def run(
     from rulesim.study.summary import FINE_POINTS, POINTS, joined
     from rulesim.study.targets import read_targets
 
-    outputs = Outputs(report, plot, out, gif)
-    started = time.perf_counter()
-    scenario, stored = o.load_model(model, extra, o.settings(set, seed, ticks, duration))
     show_diagnostics(scenario.notices)
     config, count = scenario.config, seeds or (stored.seeds if stored else 1)
     wanted = range(config.seed, config.seed + count)

@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Callable, Collection, Iterable
 from decimal import Decimal
 
-from rulesim.language.syntax.tree_builder import SECONDS
+from rulesim.language.syntax.units import SECONDS
 
 _MISSING = frozenset(("", "na", "n/a", "n.a.", "nan", "null", "<na>", "\\n", "-", "--", "–", "—"))
 _GROUPED = r"[1-9][0-9]{0,2}(?:%s[0-9]{3})+"

@@ -18,7 +18,7 @@ from rulesim.language.ir.const_eval import evaluate
 from rulesim.language.ir.parts import zero_value
 from rulesim.language.ir.tables import Table
 from rulesim.language.ir.types import Entity, Enum, ListOf, PerEnum, Struct, Type
-from rulesim.language.syntax.tree_builder import SECONDS, read_number
+from rulesim.language.syntax.units import SECONDS, read_number
 
 _TRUTHS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 # Short enough that Python reads it as the rules would.

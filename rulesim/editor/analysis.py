@@ -16,7 +16,7 @@ from rulesim.language.ir import types
 from rulesim.language.ir.tables import Table
 from rulesim.language.syntax import nodes as s
 from rulesim.language.syntax.linker import used_path
-from rulesim.language.syntax.parser import parsed
+from rulesim.language.syntax.parsed_files import parsed
 from rulesim.runtime.values import text_of
 from rulesim.study.sweep.plan import check_own_sweep
 

@@ -2,15 +2,16 @@
 
 import os
 from collections.abc import Callable, Iterable
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
-import numpy.typing as npt
+if TYPE_CHECKING:
+    import numpy.typing as npt
 
 
 class Memory(Protocol):
     # The block of words, as a ctypes structure.
     world: Any
-    arrays: dict[str, npt.NDArray[Any]]
+    arrays: "dict[str, npt.NDArray[Any]]"
     # Called with the names of the arrays that have been replaced by longer ones.
     on_growth: Callable[[list[str]], None] | None
 
@@ -32,6 +33,9 @@ class Bound(Protocol):
 
 class Engine(Protocol):
     name: str
+
+    def start(self, kernels: Iterable[str]) -> None:
+        """Begins what `prepare` does, and need not wait for its end."""
 
     def prepare(self, kernels: Iterable[str]) -> None:
         """Compiles these, and all that they call. Others are compiled when first called."""

@@ -21,6 +21,9 @@ class ClosureEngine:
         self.library, self.lock = library, lock
         self._makers: dict[str, CodeType] = {}
 
+    def start(self, kernels: Iterable[str]) -> None:
+        """There is no work that another thread could do."""
+
     def prepare(self, kernels: Iterable[str]) -> None:
         for kernel in kernels:
             self.maker(kernel)

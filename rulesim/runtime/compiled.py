@@ -1,14 +1,22 @@
-"""A model, lowered and ready on one engine. Any number of worlds can be made from it."""
+"""A model, lowered and ready on one engine. Any number of worlds can be made from it.
 
-from typing import Literal
+Nothing here imports NumPy, so that a command can load that while LLVM works.
+"""
+
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Literal
 
 from rulesim.compiler.options import Options
 from rulesim.compiler.program import Program
+from rulesim.config.scenario import Scenario
+from rulesim.config.world_header import path_of
 from rulesim.diagnostics import Code, Diagnostic, InputError
 from rulesim.engines.base import Engine
 from rulesim.engines.closures import ClosureEngine
 from rulesim.language.ir.model import CheckedModel
-from rulesim.runtime.memory import Blueprint
+
+if TYPE_CHECKING:
+    from rulesim.runtime.memory import Blueprint
 
 EngineName = Literal["auto", "closures", "native"]
 SCHEDULER = ("open_tick", "run_rules", "close_tick", "advance")
@@ -17,7 +25,6 @@ SCHEDULER = ("open_tick", "run_rules", "close_tick", "advance")
 class Compiled:
     def __init__(self, model: CheckedModel, options: Options, engine: EngineName = "auto") -> None:
         self.program = program = Program(model, options)
-        self.blueprint = Blueprint(program.library)
         # Why `auto` did not get native code, if it did not.
         self.notice = ""
         self.wanted, self.engine = engine, self._choose(engine)
@@ -29,7 +36,14 @@ class Compiled:
             *program.stops,
             program.recording,
         ]
-        self.engine.prepare([*SCHEDULER, *(step.kernel for step in steps)])
+        # Those that every run calls.
+        self.kernels = [*SCHEDULER, *(step.kernel for step in steps)]
+
+    @cached_property
+    def blueprint(self) -> "Blueprint":
+        from rulesim.runtime.memory import Blueprint
+
+        return Blueprint(self.program.library)
 
     def _choose(self, wanted: EngineName) -> Engine:
         library, lock = self.program.library, self.program.lock
@@ -47,3 +61,26 @@ class Compiled:
                     ) from None
                 self.notice = f"{cause}, so this runs on closures, which are slower"
         return ClosureEngine(library, lock)
+
+
+def compile_scenario(
+    scenario: Scenario, engine: EngineName = "auto", waits: bool = True, **wanted: Any
+) -> Compiled:
+    """Scenarios that share a model share its code. With `waits`, a run has none to wait for."""
+    model, options = scenario.model, Options(single=scenario.config.precision == "single", **wanted)
+    saved = scenario.request.past.types if scenario.request.past else {}
+    for event in model.events:
+        # Those on their way are still heard, though no rule sends them any more.
+        event.waits |= path_of(event) in saved
+    key = options, engine, model.uses_cells, sum(each.waits for each in model.events)
+    if key not in model.compiled:
+        model.compiled[key] = Compiled(model, options, engine)
+    compiled: Compiled = model.compiled[key]
+    program, cell = compiled.program, scenario.model.cell
+    records = [*{each.kind: None for each in scenario.spawns}, *scenario.spawns.behaviors]
+    kernels = [*compiled.kernels, program.state_hash(), *map(program.creation, records)]
+    kernels += ["restart_clock"] * program.options.profile
+    if scenario.map and cell:
+        kernels.append(program.writing(program.layout.tables[cell]))
+    (compiled.engine.prepare if waits else compiled.engine.start)(kernels)
+    return compiled

@@ -9,15 +9,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from rulesim.compiler.entrypoints.state_hash import Shared
-from rulesim.compiler.options import Options
 from rulesim.config.pasts import Past
 from rulesim.config.scenario import Scenario
-from rulesim.config.world_header import path_of
 from rulesim.diagnostics import Code, Diagnostic, RunError
 from rulesim.kernel.lib.scheduler import FOREVER
 from rulesim.language.ir.parts import with_references
 from rulesim.runtime.arrivals import Arrival, Words, arrivals_of, map_requests
-from rulesim.runtime.compiled import Compiled, EngineName
+from rulesim.runtime.compiled import Compiled
 from rulesim.runtime.instance import Instance
 from rulesim.runtime.memory import OutOfRoom
 from rulesim.runtime.profiles import read_profile, start_profile
@@ -26,27 +24,6 @@ from rulesim.runtime.state import Row
 
 if TYPE_CHECKING:
     from rulesim.runtime.snapshots.taking import Snapshot
-
-
-def compile_scenario(scenario: Scenario, engine: EngineName = "auto", **wanted: Any) -> Compiled:
-    """Scenarios that share a model share its code. Nothing is left for a run to wait for."""
-    model, options = scenario.model, Options(single=scenario.config.precision == "single", **wanted)
-    saved = scenario.request.past.types if scenario.request.past else {}
-    for event in model.events:
-        # Those on their way are still heard, though no rule sends them any more.
-        event.waits |= path_of(event) in saved
-    key = options, engine, model.uses_cells, sum(each.waits for each in model.events)
-    if key not in model.compiled:
-        model.compiled[key] = Compiled(model, options, engine)
-    compiled: Compiled = model.compiled[key]
-    program, cell = compiled.program, scenario.model.cell
-    records = [*{each.kind: None for each in scenario.spawns}, *scenario.spawns.behaviors]
-    kernels = [program.state_hash(), *map(program.creation, records)]
-    kernels += ["restart_clock"] * program.options.profile
-    if scenario.map and cell:
-        kernels.append(program.writing(program.layout.tables[cell]))
-    compiled.engine.prepare(kernels)
-    return compiled
 
 
 class Simulation:

@@ -8,7 +8,7 @@ from rulesim.kernel.intrinsics import bits_float, float_bits
 from rulesim.language.ir import types
 from rulesim.language.ir.parts import zero_of
 from rulesim.language.ir.types import Type
-from rulesim.language.syntax.tree_builder import SECONDS
+from rulesim.language.syntax.units import SECONDS
 
 
 @dataclass(frozen=True)

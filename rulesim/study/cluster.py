@@ -19,8 +19,8 @@ from rulesim.diagnostics import Code, Diagnostic, InputError, RunError
 from rulesim.engines.base import all_cores
 from rulesim.extras import need
 from rulesim.locations import build
+from rulesim.runtime.compiled import compile_scenario
 from rulesim.runtime.results import LogLine
-from rulesim.runtime.simulation import compile_scenario
 from rulesim.study.runs import Chunk, Done, Logger, Pool, Runner, Setup, Worker
 
 LOCAL = "local"

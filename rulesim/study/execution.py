@@ -8,8 +8,7 @@ from typing import Any, Protocol, TypeVar
 from rulesim.config.scenario import Scenario
 from rulesim.diagnostics import RunError
 from rulesim.engines.base import all_cores
-from rulesim.runtime.compiled import EngineName
-from rulesim.runtime.simulation import compile_scenario
+from rulesim.runtime.compiled import EngineName, compile_scenario
 from rulesim.study.runs import Batch, Logger, Runner, Setup, Threads
 
 T = TypeVar("T")

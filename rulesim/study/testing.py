@@ -133,6 +133,7 @@ def run_tests(
     document = entry_at({}, tests[0].span)
     config = configure(Request(Path(), settings=settings), model, document, Files()).config
     compiled = Compiled(model, Options(single=config.precision == "single"), execution.engine)
+    compiled.engine.prepare(compiled.kernels)
     for test in tests:
         run = _TestRun(compiled, test, config, on_log, execution.threads)
         wanted = range(seeds.start, seeds.start + max(len(seeds), test.seeds))

@@ -6,8 +6,9 @@ from pathlib import Path
 
 import rulesim
 from rulesim.config.loading import open_world
+from rulesim.runtime.compiled import compile_scenario
 from rulesim.runtime.results import log_line
-from rulesim.runtime.simulation import Simulation, compile_scenario
+from rulesim.runtime.simulation import Simulation
 from rulesim.runtime.snapshots.saving import restore_from, write_world
 
 

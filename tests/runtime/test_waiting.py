@@ -7,7 +7,8 @@ import pytest
 from conftest import ROOT
 
 import rulesim
-from rulesim.runtime.simulation import Simulation, compile_scenario
+from rulesim.runtime.compiled import compile_scenario
+from rulesim.runtime.simulation import Simulation
 
 TICKING = """
 event Beat:

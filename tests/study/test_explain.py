@@ -3,7 +3,8 @@ import re
 import pytest
 
 from rulesim.config.scenario import Request, find_model, load
-from rulesim.runtime.simulation import Simulation, compile_scenario
+from rulesim.runtime.compiled import compile_scenario
+from rulesim.runtime.simulation import Simulation
 from rulesim.study.explain import explainer
 from rulesim.study.trace import Trace
 

@@ -6,6 +6,7 @@ The key holds no line numbers and no param values, so only what an edit touched 
 
 import ctypes
 from collections.abc import Callable, Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
 from pathlib import Path
 from threading import Lock, RLock
@@ -57,23 +58,33 @@ class NativeEngine:
         self.library, self.lock = library, lock
         # The JIT takes over the machine that it is given, and owns all the code loaded into it.
         self._jit = llvm.create_mcjit_compiler(llvm.parse_assembly(""), target_machine(0))
+        self._started: set[str] = set()
+        self._coming: list[tuple[list[str], Future[list[bytes]]]] = []
         self._addresses: dict[str, int] = {}
         self._functions: dict[str, Callable[[int], int]] = {}
 
-    def prepare(self, kernels: Iterable[str]) -> None:
+    def start(self, kernels: Iterable[str]) -> None:
         with self.lock:
             reached = self.library.reached(kernels)
-            new = [
-                kernel.name
-                for kernel in reached
-                if kernel.shared and kernel.name not in self._addresses
-            ]
-            if not new:
-                return
-            for code in self._object_code(new):
-                self._jit.add_object_file(llvm.ObjectFileRef.from_data(code))
-            self._jit.finalize_object()
-            self._addresses |= {name: self._jit.get_function_address(symbol(name)) for name in new}
+            new = [each.name for each in reached if each.shared and each.name not in self._started]
+            if new:
+                # LLVM works without the interpreter's lock, so the caller gets on meanwhile.
+                compiler = ThreadPoolExecutor(1)
+                self._coming.append((new, compiler.submit(self._object_code, new)))
+                self._started.update(new)
+                compiler.shutdown(wait=False)
+
+    def prepare(self, kernels: Iterable[str]) -> None:
+        with self.lock:
+            self.start(kernels)
+            codes = [code for _, coming in self._coming for code in coming.result()]
+            names = [name for names, _ in self._coming for name in names]
+            self._coming.clear()
+            if names:
+                for code in codes:
+                    self._jit.add_object_file(llvm.ObjectFileRef.from_data(code))
+                self._jit.finalize_object()
+                self._addresses |= {n: self._jit.get_function_address(symbol(n)) for n in names}
 
     def address(self, kernel: str) -> int:
         if kernel not in self._addresses:

@@ -17,7 +17,7 @@ from rulesim.language.ir import nodes as t
 from rulesim.language.ir.parts import members, shape_of
 from rulesim.language.ir.tables import Cell, Column
 from rulesim.language.ir.types import FLOAT, INT, Enum, ListOf, PerEnum, Struct, Type, required
-from rulesim.language.syntax.tree_builder import SECONDS
+from rulesim.language.syntax.units import SECONDS
 
 _OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
     "+": operator.add,

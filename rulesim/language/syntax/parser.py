@@ -6,18 +6,15 @@ so that the checker does not report their absence as a second mistake.
 
 import io
 import sys
-from dataclasses import dataclass, field
-from functools import cache, lru_cache
+from functools import cache
 from itertools import accumulate
-from pathlib import Path
 
 import lark
 from lark import Lark, Token
 from lark.exceptions import UnexpectedToken
 from lark.parsers.lalr_interactive_parser import InteractiveParser
 
-from rulesim import diagnostics
-from rulesim.cache import code_digest, digest, kept, recall, remember
+from rulesim.cache import digest, recall, remember
 from rulesim.diagnostics import MOST_MISTAKES, Code, Diagnostic, InputError, Source
 from rulesim.language.syntax import nodes as syntax
 from rulesim.language.syntax.errors import RESERVED, explain
@@ -29,11 +26,10 @@ from rulesim.language.syntax.indentation import (
     span_of,
     with_blocks,
 )
+from rulesim.language.syntax.parsed_files import ParsedFile
 from rulesim.language.syntax.tree_builder import Builder
 from rulesim.locations import GRAMMAR
 
-# Once the grammar is loaded, a shorter text is as quickly parsed as recalled.
-_LEAST_TO_KEEP = 500
 # Where a word could be a keyword or a name, one of these after it makes it a name.
 _AFTER_A_NAME = frozenset(
     [
@@ -62,14 +58,6 @@ _AFTER_A_NAME = frozenset(
 )
 
 
-@dataclass
-class ParsedFile:
-    declarations: list[syntax.Declaration] = field(default_factory=list)
-    mistakes: list[Diagnostic] = field(default_factory=list)
-    unreadable_words: set[str] = field(default_factory=set)
-    is_whole: bool = True
-
-
 @cache
 def _lark() -> Lark:
     """Lark's own cache is not written whole, and takes a damaged file on trust."""
@@ -85,22 +73,8 @@ def _lark() -> Lark:
     return made
 
 
-def parsed(source: Source) -> ParsedFile:
-    return _recall_or_parse(source.path, source.name, source.text)
-
-
-@lru_cache(maxsize=64)
-def _recall_or_parse(path: Path, name: str, text: str) -> ParsedFile:
-    """After an edit, only that file is parsed again."""
-    if len(text) < _LEAST_TO_KEEP and _lark.cache_info().currsize:
-        return _parse(path, name, text)
-    parser = code_digest(Path(__file__).parent, Path(diagnostics.__file__), GRAMMAR)
-    inputs = parser + ascii((lark.__version__, name, text)).encode()
-    return kept(f"syntax of {path}", inputs, lambda: _parse(path, name, text))
-
-
-def _parse(path: Path, name: str, text: str) -> ParsedFile:
-    source, file = Source(path, name, text), ParsedFile()
+def parse(source: Source) -> ParsedFile:
+    file = ParsedFile()
     lexer = _lark().parse_interactive(source.text, "start").lexer_thread
     for lines in declarations(source, lexer.lex(None)):  # type: ignore[no-untyped-call]
         try:

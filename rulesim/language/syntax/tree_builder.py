@@ -1,52 +1,18 @@
 """Turns lark's tree of one declaration into syntax nodes. Each method is a rule of the grammar."""
 
-import math
 import re
 from collections.abc import Callable
-from decimal import Decimal
 from typing import Any
 
 from lark import Token, Tree
 
 from rulesim.diagnostics import Code, Diagnostic, InputError, Source, Span
 from rulesim.language.syntax import nodes as s
+from rulesim.language.syntax.units import read_number
 
 # Later passes recurse over the tree, and must stay inside Python's stack.
 MAX_DEPTH = 120
-MAX_INT = 2**63 - 1
-
-SECONDS: dict[str, Decimal | int] = {
-    "ms": Decimal("0.001"),
-    "s": 1,
-    "min": 60,
-    "h": 3600,
-    "d": 86400,
-}
-_NUMBER = re.compile(r"([0-9_]+(\.[0-9]+)?([eE][-+]?[0-9]+)?)(.*)")
 _ESCAPE = re.compile(r'\\(["\\])')
-
-
-def read_number(text: str) -> int | float:
-    """A number with its unit applied. Decimal arithmetic makes `7%` exactly `0.07`."""
-    match = _NUMBER.fullmatch(text)
-    if not match:
-        raise ValueError(f"`{text}` is not a number")
-    digits, fraction, exponent, unit = match.groups()
-    if unit and unit not in (*SECONDS, "%", "deg"):
-        raise ValueError(f"`{unit}` is not a unit; the units are %, ms, s, min, h, d and deg")
-    if math.isfinite(float(digits)):
-        exact = Decimal(digits) if float(digits) else Decimal(0)
-        if not (fraction or exponent or unit):
-            if exact <= MAX_INT:
-                return int(exact)
-        elif unit == "deg":
-            return math.radians(exact)
-        elif math.isfinite(
-            value := float(exact / 100 if unit == "%" else exact * SECONDS.get(unit, 1))
-        ):
-            return value
-    raise ValueError("this number is too large")
-
 
 _SAME_ORDER: dict[str, Callable[..., s.Node]] = {
     "optional_type": s.OptionalType,

@@ -53,7 +53,8 @@ class _Snapshots:
             return self._by_seed[seed]
 
     def _run(self, past: Past, future: "Simulation", seed: int) -> Snapshot:
-        from rulesim.runtime.simulation import Simulation, compile_scenario
+        from rulesim.runtime.compiled import compile_scenario
+        from rulesim.runtime.simulation import Simulation
 
         if not (simulation := getattr(self._own, "simulation", None)):
             with _lock:

@@ -12,8 +12,8 @@ from rulesim.diagnostics import Span
 from rulesim.language.ir import types
 from rulesim.language.ir.model import CheckedModel
 from rulesim.language.ir.nodes import Routine
-from rulesim.runtime.compiled import EngineName
-from rulesim.runtime.simulation import Simulation, compile_scenario
+from rulesim.runtime.compiled import EngineName, compile_scenario
+from rulesim.runtime.simulation import Simulation
 from rulesim.runtime.values import EntityId
 from rulesim.study.diff.replay import EXISTS, SCENARIO, Act, Replay, Target, stages_of
 from rulesim.study.runs import Setup, interruptibly
