@@ -23,11 +23,14 @@ class Node:
     span: Span
 
 
-def children(parent: object) -> Iterator[Node]:
+def children(parent: object) -> list[Node]:
+    found = []
     for value in vars(parent).values():
-        for item in value if isinstance(value, list) else [value]:
-            if isinstance(item, Node):
-                yield item
+        if isinstance(value, Node):
+            found.append(value)
+        elif isinstance(value, list):
+            found += [item for item in value if isinstance(item, Node)]
+    return found
 
 
 def walk(root: Node) -> Iterator[Node]:
@@ -35,7 +38,7 @@ def walk(root: Node) -> Iterator[Node]:
     while waiting:
         current = waiting.pop()
         yield current
-        waiting.extend(reversed(list(children(current))))
+        waiting += children(current)[::-1]
 
 
 def shape(value: Any) -> Any:
