@@ -30,7 +30,7 @@ _objects: dict[str, bytes] = {}
 _compiling = Lock()
 # About how many characters of kernel LLVM gets through in a second.
 _PACE = {Effort.BRIEF: 300_000, Effort.LIGHT: 150_000, Effort.FULL: 45_000}
-# A helper takes about a tenth of a second to start, and 80 MB.
+# A helper takes about a tenth of a second to start, and 60 MB.
 _SECONDS_A_HELPER, _MOST_HELPERS = 0.25, 4
 
 

@@ -34,7 +34,7 @@ def _recall_or_parse(path: Path, name: str, text: str) -> ParsedFile:
 
         return parser.parse(Source(path, name, text))
 
-    if len(text) < _LEAST_TO_KEEP and "lark" in sys.modules:
+    if len(text) < _LEAST_TO_KEEP and sys.modules.get("lark"):
         return parse()
     code = code_digest(Path(__file__).parent, Path(diagnostics.__file__), GRAMMAR)
     return kept(f"syntax of {path}", code + ascii((name, text)).encode(), parse)

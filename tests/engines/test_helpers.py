@@ -1,0 +1,63 @@
+"""Helper processes make the same machine code, and whatever befalls them only costs time."""
+
+import os
+import subprocess
+import sys
+import time
+
+import pytest
+from test_engines import in_fresh_process
+
+from rulesim.engines.llvm import helpers, object_code
+
+MODULES = [(f"define i64 @f{n}() {{\n  ret i64 {n}\n}}", n % 3) for n in range(6)]
+
+
+@pytest.fixture
+def started(monkeypatch):
+    processes = []
+
+    class Noted(subprocess.Popen):
+        def __init__(self, *arguments, **options):
+            super().__init__(*arguments, **options)
+            processes.append(self)
+
+    monkeypatch.setattr(subprocess, "Popen", Noted)
+    return processes
+
+
+def test_helpers_make_the_same_code_and_end(monkeypatch, started):
+    expected = [object_code.compile_ir(*each) for each in MODULES]
+    answers, ask = [], helpers._ask
+    monkeypatch.setattr(helpers, "_ask", lambda *given: answers.append(ask(*given)) or answers[-1])
+
+    def modules():
+        yield from MODULES[:3]
+        while len(answers) < 3:
+            time.sleep(0.01)
+        yield from MODULES[3:]
+
+    assert helpers.compile_all(modules(), 2) == expected
+    assert sorted(answers[:3]) == sorted(expected[:3])
+    assert [each.poll() is not None for each in started] == [True, True]
+
+
+def test_a_helper_that_dies_or_cannot_start_loses_nothing(monkeypatch, started, tmp_path):
+    expected = [object_code.compile_ir(*each) for each in MODULES]
+
+    def modules():
+        started[0].kill()
+        started[0].wait()
+        yield from MODULES
+
+    assert helpers.compile_all(modules(), 1) == expected
+    monkeypatch.setattr(sys, "executable", os.fspath(tmp_path / "no python"))
+    assert helpers.compile_all(MODULES, 2) == expected
+
+
+def test_a_run_with_nothing_edited_loads_neither_parser_nor_translator(write):
+    rules, unwanted = write("a.rules", "metric m = tick"), ("lark", "rulesim.engines.llvm.codegen")
+    assert in_fresh_process("run", rules, RULESIM_CACHE="cache").returncode == 0
+    barred = f"import sys; sys.modules.update(dict.fromkeys({unwanted}))"
+    again = in_fresh_process("run", rules, "--engine=native", before=barred, RULESIM_CACHE="cache")
+    assert (again.returncode, again.stderr) == (0, "")
