@@ -344,7 +344,7 @@ class World:
             given = self.entity(given) if isinstance(given, str) else given
             row = given if isinstance(given, Row) else self._own_row(given)
             if not self._kind(row.table.record.name).is_a(wanted):
-                found = f"a `{row.table.record}`" if given is row else repr(given)
+                found = types.described(row.table.record) if given is row else repr(given)
                 raise ValueError(f"expected {types.described(wanted)}, not {found}")
             return row
 

@@ -4,9 +4,12 @@ After changing a message, run with UPDATE_SNAPSHOTS=1 and read the difference as
 """
 
 import os
+import re
 
 import pytest
 from conftest import INSIDES, ROOT, snapshot_cases
+
+import rulesim
 
 SNAPSHOT = ROOT / "tests/snapshots/mistakes.txt"
 PRELUDE = """space 10 by 10 wrap
@@ -52,3 +55,10 @@ def test_json_gives_the_place(write, cli):
 def test_a_part_of_a_model_is_checked_with_the_rest(write, cli):
     write("main.rules", 'use "part"\nvar n: int')
     assert cli("check", write("part.rules", "metric m = n")).code == 0
+
+
+@pytest.mark.parametrize("said", ["a `Unit?`", "a `User?`", "an `Undead?`", "an `Hour?`"])
+def test_an_article_goes_by_the_sound(model, said):
+    kind = said.split("`")[1].removesuffix("?")
+    with pytest.raises(rulesim.InputError, match=re.escape(f"it is {said}")):
+        model(f"kind {kind}:\n    hp: int\nmetric m = pick({kind}).hp")

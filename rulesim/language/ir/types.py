@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -215,11 +216,15 @@ def common(a: Type, b: Type) -> Type | None:
     return None
 
 
+# An `Undead` and an `Hour`, but a `Unit` and a `User`.
+_SOUNDS_LIKE_A_VOWEL = re.compile(r"(?i)hour|hono|heir|(?!uni|us[aeu]|ut[io]|eu)[aeiou]")
+
+
 def described(type: Type) -> str:
     """`an int`, `a `Wolf?``: for use in a sentence."""
     if type in (NONE, NOTHING, TEXT):
         return "`none`" if type is NONE else str(type)
-    return f"{'an' if str(type)[0].lower() in 'aeiou' else 'a'} `{type}`"
+    return f"{'an' if _SOUNDS_LIKE_A_VOWEL.match(str(type)) else 'a'} `{type}`"
 
 
 def needs_a_value(type: Type) -> bool:
