@@ -19,7 +19,8 @@ if TYPE_CHECKING:
 
 # A smaller one is read whole, so that it cannot change while it is in use.
 _HELD_BYTES = 32 * 2**20
-_PIECE = 2**18
+_PIECE = 2**20
+_LENGTHS_AT = 26
 _LARGE, _AHEAD = 2**20, 2
 _FAILURES = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError)
 
@@ -62,13 +63,14 @@ class Archive:
         source = self._source
         return Archive, (source.read_bytes() if isinstance(source, Path) else source,)
 
+    def _file(self) -> io.BufferedIOBase:
+        source = self._source
+        return io.BytesIO(source) if isinstance(source, bytes) else source.open("rb")
+
     @contextmanager
     def opened(self) -> Iterator[zipfile.ZipFile]:
-        source = self._source
         try:
-            with zipfile.ZipFile(
-                io.BytesIO(source) if isinstance(source, bytes) else source
-            ) as zip:
+            with self._file() as file, zipfile.ZipFile(file) as zip:
                 if self.checksum not in ("", _checksum(zip)):
                     raise Damaged("it was replaced while it was in use")
                 yield zip
@@ -88,7 +90,7 @@ class Archive:
     def arrays(self, most_bytes: int) -> "Iterator[Callable[[str], npt.NDArray[Any]]]":
         """Gives arrays of plain numbers by name, which must not be written to.
 
-        Checking a large one's CRC takes longer than using it, so the next few are read meanwhile.
+        While a large one is used, the next few are read.
         """
         with self.opened() as archive, ThreadPoolExecutor(_AHEAD) as pool:
             members = (each for each in archive.filelist if each.file_size > _LARGE)
@@ -119,12 +121,34 @@ class Archive:
             if size != info.file_size - member.tell():
                 raise Damaged(f"`{name}` is not as long as it says")
             data = np.empty(size, np.uint8)
-            for at in range(0, size, _PIECE):
-                data.data[at : at + _PIECE] = member.read(_PIECE)
+            pieces = (data.data[at : at + _PIECE] for at in range(0, size, _PIECE))
+            if info.compress_type == zipfile.ZIP_STORED:
+                self._read_stored(info, member.tell(), pieces)
+            else:
+                for piece in pieces:
+                    piece[:] = member.read(_PIECE)
         found: npt.NDArray[Any] = data.view(dtype).reshape(shape)
         if isinstance(self._source, bytes) and info.compress_type == zipfile.ZIP_STORED:
             self._arrays[name] = found
         return found
+
+    def _read_stored(
+        self, info: zipfile.ZipInfo, skipped: int, pieces: Iterable[memoryview]
+    ) -> None:
+        """`zipfile` would copy each piece twice, and its CRC is four times slower."""
+        from zlib_ng.zlib_ng import crc32
+
+        with self._file() as file:
+            # A member starts with the lengths of its name and its extras, and then those.
+            file.seek(info.header_offset + _LENGTHS_AT)
+            file.seek(sum(int.from_bytes(file.read(2), "little") for _ in range(2)), os.SEEK_CUR)
+            crc = crc32(file.read(skipped))
+            for piece in pieces:
+                if file.readinto(piece) != len(piece):
+                    raise Damaged("it is cut short")
+                crc = crc32(piece, crc)
+        if crc != info.CRC:
+            raise Damaged(f"`{info.filename}` fails its checksum")
 
 
 def _array_header(member: IO[bytes], name: str) -> tuple[tuple[int, ...], Any]:

@@ -1,7 +1,7 @@
 """One world's memory: a block of scalars and addresses, and the NumPy arrays that it points to."""
 
 import ctypes
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,21 +14,32 @@ _C_TYPES = {"int": ctypes.c_int64, "float": ctypes.c_double, "bool": ctypes.c_bo
 _LEAST_LENGTH = 256
 # A list keeps its place in the heap in 31 bits, and an index its slots.
 _MOST_LENGTH = 2**31 - 1
+_HUGE_PAGE, _STAGGER = 2 * 2**20, 2**16
 
 
-_HUGE_PAGE = 2 * 2**20
+def _allocate(arrays: Sequence[Array], length: int) -> list[npt.NDArray[Any]]:
+    """Large ones share a block on huge pages, which NumPy asks for only from two of them up.
+
+    One block is also likelier than many to come fresh from the system, with no need to clear it.
+    """
+    sizes = [length * np.dtype(array.dtype).itemsize for array in arrays]
+    if max(sizes, default=0) < _HUGE_PAGE // 4:
+        return [np.zeros(length, array.dtype) for array in arrays]
+    starts, end = [], 0
+    for array, size in zip(arrays, sizes, strict=True):
+        # Columns that all began a page would compete for the same lines of the cache.
+        starts.append(_rounded_up(end, _STAGGER) + array.offset * 2080 % _STAGGER // 64 * 64)
+        end = starts[-1] + size
+    block = np.zeros(_rounded_up(end, _HUGE_PAGE) + _HUGE_PAGE, np.uint8)
+    block = block[-block.ctypes.data % _HUGE_PAGE :]
+    return [
+        block[start : start + size].view(array.dtype)
+        for array, start, size in zip(arrays, starts, sizes, strict=True)
+    ]
 
 
-def _allocate(array: Array, length: int) -> npt.NDArray[Any]:
-    """A large array lies on huge pages, which NumPy asks for only from two of them up."""
-    size = length * np.dtype(array.dtype).itemsize
-    if size < _HUGE_PAGE // 4:
-        return np.zeros(length, array.dtype)
-    # Columns that all began a page would compete for the same lines of the cache.
-    stagger = array.offset * 2080 % 65536 // 64 * 64
-    block = np.zeros(-(-(size + stagger) // _HUGE_PAGE) * _HUGE_PAGE + _HUGE_PAGE, np.uint8)
-    start = -block.ctypes.data % _HUGE_PAGE + stagger
-    return block[start : start + size].view(array.dtype)
+def _rounded_up(size: int, unit: int) -> int:
+    return -(-size // unit) * unit
 
 
 class OutOfRoom(Exception):
@@ -92,7 +103,7 @@ class Memory:
         growth = 8 if 8 * held * row_bytes < self.most_bytes // 32 else 2
         length = min(max(length, growth * held, _LEAST_LENGTH), affordable)
         try:
-            longer = [_allocate(self._declared[member], length) for member in group]
+            longer = _allocate([self._declared[member] for member in group], length)
         except MemoryError:
             raise OutOfRoom from None
         for member, array in zip(group, longer, strict=True):
@@ -111,7 +122,7 @@ class Memory:
     def provide(self, name: str, length: int) -> None:
         """Room for the host's own use. It does not count, so no run's limit depends on it."""
         if length > len(self.arrays[name]):
-            self._replace([name], [_allocate(self._declared[name], length)])
+            self._replace([name], _allocate([self._declared[name]], length))
 
     def save_scalars(self) -> npt.NDArray[np.int64]:
         return self.words.take(self._blueprint.scalar_offsets)
@@ -126,10 +137,10 @@ class Memory:
         """
         for group in {array.group: None for array in self._blueprint.arrays_of(Owner.STATE)}:
             names, length = self._blueprint.groups[group], len(other.arrays[group])
-            taken = [
-                other.arrays[array.name] if array.owner is Owner.STATE else _allocate(array, length)
-                for array in map(self._declared.__getitem__, names)
-            ]
+            declared = [self._declared[name] for name in names]
+            own = [each for each in declared if each.owner is not Owner.STATE]
+            fresh = dict(zip((each.name for each in own), _allocate(own, length), strict=True))
+            taken = [fresh[name] if name in fresh else other.arrays[name] for name in names]
             self._bytes += sum(each.nbytes for each in taken)
             self._bytes -= sum(self.arrays[name].nbytes for name in names)
             self._replace(names, taken)

@@ -371,6 +371,28 @@ def test_one_that_is_cut_short_or_has_a_flipped_bit_is_refused(saved, write, cli
         assert finished.code == 2 and "damaged" in finished.err
 
 
+@pytest.mark.parametrize("held_bytes", [0, 2**30])
+def test_a_long_column_is_checked_to_its_end_and_may_be_compressed(
+    model, cli, write, monkeypatch, held_bytes
+):
+    monkeypatch.setattr(archives, "_HELD_BYTES", held_bytes)
+    monkeypatch.setattr(archives, "_PIECE", 1000)
+    rules = "kind A:\n    n: int\nsetup:\n    for i in range(2000):\n        spawn A(n = i)\n"
+    model(rules + "metric total = sum(a.n for a in A)", ticks=1).start().save("w.world")
+    with (
+        zipfile.ZipFile("w.world") as stored,
+        zipfile.ZipFile("small.world", "w", zipfile.ZIP_DEFLATED) as packed,
+    ):
+        for name in stored.namelist():
+            packed.writestr(name, stored.read(name))
+    for name in ("w.world", "small.world"):
+        assert rulesim.load(name, engine="closures").run().metrics == {"total": 1999 * 1000}
+    last = np.array([1998, 1999]).tobytes()
+    before, _, after = Path("w.world").read_bytes().rpartition(last)
+    finished = cli("run", write("x.world", before + bytes(len(last)) + after), *CLOSURES)
+    assert finished.code == 2 and "`kinds/A/fields/n.npy` fails its checksum" in finished.err
+
+
 def test_a_large_one_is_read_when_it_is_needed(saved, monkeypatch):
     monkeypatch.setattr(archives, "_HELD_BYTES", 0)
     loaded = rulesim.load("w.world", engine="closures")

@@ -74,8 +74,7 @@ class Decoder:
             return self._lists(name, leaf.item, count)
         if is_reference(leaf):
             layout = self._state.layout
-            refs = self.references(name, layout.tables_of(leaf), count)
-            return refs if layout.is_tagged(leaf) else refs >> TAG_BITS
+            return self.references(name, layout.tables_of(leaf), count, layout.is_tagged(leaf))
         if isinstance(leaf, Enum):
             return self._ranks(name, leaf, count)
         if leaf is types.TIMER:
@@ -89,8 +88,10 @@ class Decoder:
             return found
         return self.bools(name, count) if leaf is types.BOOL else self.ints(name, count)
 
-    def references(self, name: str, tables: Sequence[RecordTable], count: int | None) -> Array:
-        """Tagged. One to anything but these tables, under edited rules, is `none`."""
+    def references(
+        self, name: str, tables: Sequence[RecordTable], count: int | None, is_tagged: bool = True
+    ) -> Array:
+        """One to anything but these tables, under edited rules, is `none`."""
         rows = self.ints(name, count, -1).astype(np.int64, copy=False)
         sheaves: Any = self.header.refers_to.get(name)
         if sheaves is None:
@@ -102,6 +103,8 @@ class Decoder:
         memory = self._state.memory
         own = {path_of(each.record): each.number for each in tables if memory.get(each.count)}
         numbers = np.array([own.get(path, -1) for path in self._paths])[sheaves]
+        if not is_tagged:
+            return rows if (numbers >= 0).all() else np.where(numbers < 0, -1, rows)
         refs = rows << TAG_BITS
         refs |= numbers & TAG_MASK
         refs[(rows < 0) | (numbers < 0)] = -1

@@ -98,7 +98,8 @@ class _Restoring:
             rows = cells * self.layout.model.uses_cells
         elif rows:
             # Before any room is made for as many as it claims.
-            self.read.array(f"{path}/key", "i", rows)
+            shortest, kind = ("alive", "b") if isinstance(table, RecordTable) else ("key", "i")
+            self.read.array(f"{path}/{shortest}", kind, rows)
         memory.reserve(table.alive, rows)
         memory.set(table.count, rows)
         for each in self.layout.library.arrays.values():
