@@ -101,6 +101,8 @@ class Shortcuts:
     inside: set[t.Expr] = field(default_factory=set)
     # Places that are some entity's or cell's, so that its edges have nothing to do.
     placed: set[t.Expr] = field(default_factory=set)
+    # For a comparison of a length with a fixed bound, the call that gives its square.
+    squares: dict[t.Binary, t.BuiltinCall] = field(default_factory=dict)
 
     radius_indexes: dict[Entity, IndexPlan] = field(default_factory=dict)
     cell_indexes: dict[Entity, IndexPlan] = field(default_factory=dict)
@@ -142,6 +144,8 @@ class Shortcuts:
     stencils: dict[Rule, Stencil] = field(default_factory=dict)
     split: set[Rule] = field(default_factory=set)
     prefetched: dict[Rule, Prefetch] = field(default_factory=dict)
+    # For a sequential rule whose every turn draws, the place of the first draw.
+    first_draws: dict[Rule, str] = field(default_factory=dict)
     compacts: bool = False
 
     def constant(self, expr: t.Expr | None) -> object:

@@ -317,6 +317,7 @@ class Writer:
                 *(f"{e} in peers", f"{e}.rank > 1", f"has({e}, Chill)", f"inside({e})"),
                 *(f"{e}.notes == notes", f"{e}.rank not in [0, 2]", f"{e}.goal == none"),
                 "happens(0.7)",
+                f"distance({e}) {self.one('<', '<=', '>', '>=')} {self.one('reach', 'rate', '2')}",
             )
         a = lambda: self.truth(depth - 1)  # noqa: E731
         return self.one(

@@ -3,8 +3,11 @@
 The optimised run must equal the plain one, and the broken one must not.
 """
 
+import math
+import random
 from dataclasses import replace
 
+import numpy as np
 import pytest
 from outcomes import outcome
 
@@ -79,6 +82,12 @@ TRAPS = {
     "drop_needless_checks": (
         "rule r for A:\n    let big = x * 1e308\n    x = min(big * 10, 1)",
         everywhere("finite", t.Expr),
+    ),
+    "compare_squares": (
+        # The square of this bound rounds to more than 2, and yet the root of 2 is not below it.
+        "param root = 1.4142135623730951\nrule r:\n"
+        "    total += count(a in A where length((a.n - a.n + 1, 1)) < root)",
+        rewritten("word + 1 - enough", "word"),
     ),
     "count_the_living": (
         "rule r:\n    destroy pick(A)\n    total += count(A) + count(a in A where a.n > 0)",
@@ -211,6 +220,10 @@ TRAPS = {
             for rule, each in context.shortcuts.prefetched.items()
         ],
     ),
+    "draw_ahead": (
+        "rule r for A sequential:\n    x = random()\n    if x < 0.3: destroy pick(A)",
+        rewritten(" + 1, v", " + 0, v"),
+    ),
     "compact": (
         "rule r for A sequential:\n    total += friend?.x else 0\n    friend = pick(A)\n"
         "    if chance(20%): destroy self",
@@ -286,3 +299,22 @@ def test_a_metric_that_searches_compiles_no_rule_again(model):
 
     rules = CROWD + "rule r for A every 2s sequential:\n    pos = vacant(A)?.pos else pos\n"
     assert sources(rules) == sources(rules + "metric m = count(near(A, 2, at = (1, 1)))")
+
+
+def test_a_length_compares_as_its_root_does(model, engine):
+    metrics = {"below": "<", "up_to": "<=", "above": ">", "from": ">="}
+    rules = "param bound = 1.0\nparam spots: list[vec] = []\n" + "".join(
+        f"metric n_{name} = count(v in spots where length(v) {op} bound)\n"
+        for name, op in metrics.items()
+    )
+    loaded, luck = model(rules, ticks=1), random.Random(1)
+    assert len(passes.run_passes(loaded._scenario.model, program.Options()).shortcuts.squares) == 4
+    edges = [0.0, -0.0, -1.0, 5e-324, 1.5e-162, 3e-160, 2**0.5, 1.0, 1.3e154, 1.4e154, 1.79e308]
+    for bound in [*edges, *(10 ** luck.uniform(-3, 3) for _ in range(60))]:
+        turns = [luck.uniform(0, 2) for _ in range(40)]
+        spots = [(bound * math.cos(turn), bound * math.sin(turn)) for turn in turns]
+        spots += [(0.0, 0.0), (bound, 0.0), (math.nextafter(bound, 0), 0.0), (2.3e-162, 0.0)]
+        lengths = np.array([math.sqrt(x * x + y * y) for x, y in spots])
+        expected = [lengths < bound, lengths <= bound, lengths > bound, lengths >= bound]
+        found = loaded.set(bound=bound, spots=spots).run().metrics
+        assert [*found.values()] == [each.sum() for each in expected], bound

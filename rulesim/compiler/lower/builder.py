@@ -106,6 +106,8 @@ class KernelBuilder:
         self._is_engines = routine is ENGINE
         self.parameters: list[str] = []
         self.lines: list[str] = []
+        # What runs before them, and was found to be needed only later.
+        self.opening: list[str] = []
         self.indent = 1
         self.loops = 0
         self.serial = 0
@@ -116,6 +118,8 @@ class KernelBuilder:
         self.rng_key = "world.rng_key"
         # The luck of the draws that have a `key`, by their places.
         self.keyed: dict[str, str] = {}
+        # For the code of a draw's luck, a variable that holds it already.
+        self.drawn: dict[str, str] = {}
         self.top = "world.stack_floor"
         self.elapsed = ""
         # Where a fault cannot be reported: what to do in its place.
@@ -261,7 +265,8 @@ class KernelBuilder:
         vars(self).update(before)
 
     def draw(self, place: str) -> str:
-        return self.keyed.get(place) or f"chain({self.rng_key}, {stable_hash(place)})"
+        luck = f"chain({self.rng_key}, {stable_hash(place)})"
+        return self.keyed.get(place) or self.drawn.get(luck, luck)
 
     def site(
         self,
@@ -312,7 +317,7 @@ class KernelBuilder:
         sorts = [sort_of(leaf) for leaf in leaves(result)] if result else []
         returns = f"tuple[{', '.join(sorts)}]" if len(sorts) > 1 else sorts[0] if sorts else "None"
         header = f"def {self.name}({', '.join(self.parameters)}) -> {returns}:"
-        source = "\n".join([header, *(self.lines or ["    pass"]), ""])
+        source = "\n".join([header, *self.opening, *(self.lines or ["    pass"]), ""])
         if effort and self.unit.options.trace:
             # Tracing makes much more code, for a run or two.
             effort = Effort.BRIEF

@@ -179,6 +179,12 @@ def _binary(expr: t.Binary, builder: KernelBuilder) -> Value:
         with builder.block(f"if {'not ' if expr.op == 'or' else ''}{result}"):
             builder.emit(f"{result} = {builder.value(expr.right).code}")
         return scalar(BOOL, result)
+    if square := builder.shortcuts.squares.get(expr):
+        with builder.using(lines=builder.opening, indent=1):
+            bound = builder.value(expr.right).code
+            bound = f"next_above({bound})" if expr.op in ("<=", ">") else bound
+            least = scalar(FLOAT, builder.variable(f"least_square({bound})"))
+        return compare("<" if "<" in expr.op else ">=", builder.value(square), least)
     sides = expr.left, expr.right
     if expr.type is BOOL:
         return compare(expr.op, *(comparable_value(builder, side) for side in sides))

@@ -26,6 +26,7 @@ PASSES = [
     # These come first, since what they remove is then no effect for the others.
     values.fold_constants,
     values.drop_needless_checks,
+    values.compare_squares,
     loops.count_the_living,
     lists.ask_lists_by_rank,
     # Which indexes there are decides what is counted by them, copied and prefetched.
@@ -55,6 +56,7 @@ PASSES = [
     rules.filter_before_shuffling,
     rules.split_over_threads,
     rules.prefetch,
+    rules.draw_ahead,
     rules.compact,
 ]
 NAMES = [each.__name__ for each in PASSES]

@@ -1,6 +1,7 @@
 """Passes over single values."""
 
 from contextlib import suppress
+from dataclasses import replace
 
 from rulesim.compiler.analysis.finiteness import Finiteness, Floats, is_position
 from rulesim.compiler.passes.context import PassContext
@@ -9,7 +10,7 @@ from rulesim.language.ir import nodes as t
 from rulesim.language.ir.const_eval import evaluate, is_pure
 from rulesim.language.ir.parts import holds_lists, leaves
 from rulesim.language.ir.types import BOOL, NUMBERS, TIMER, Enum
-from rulesim.language.syntax.nodes import Node, children
+from rulesim.language.syntax.nodes import Node, children, walk
 
 _OPERATIONS = (t.Convert, t.Unary, t.Binary, t.Conditional, t.Part, t.Index, t.Compose)
 
@@ -56,3 +57,30 @@ def drop_needless_checks(context: PassContext) -> None:
             shortcuts.placed.add(expr)
     if context.model.space and context.model.space.edges != "open":
         shortcuts.inside.update(filter(is_position, context.code.all(t.FieldRead)))
+
+
+def compare_squares(context: PassContext) -> None:
+    """In a loop, `distance(b) < reach` needs no root. Only a test changes a param as it runs."""
+    shortcuts = context.shortcuts
+    if context.options.trace:
+        return
+    in_tests = {node for test in context.model.tests for part in test.body for node in walk(part)}
+
+    def is_fixed(bound: t.Expr) -> bool:
+        match bound:
+            case t.Convert(value=inner) if inner.type in NUMBERS:
+                return is_fixed(inner)
+            case t.GlobalRead(variable=t.Global(word="param")):
+                return True
+        return shortcuts.constant(bound) is not None
+
+    for loop, body in context.code.loops():
+        for node in () if loop in in_tests else (each for part in body for each in walk(part)):
+            match node:
+                case t.Binary(op="<" | "<=" | ">" | ">=", left=t.BuiltinCall() as call) if (
+                    call.builtin.name in ("distance", "length")
+                    and call in shortcuts.never_nan
+                    and is_fixed(node.right)
+                ):
+                    squaring = replace(call.builtin, code=f"squared_{call.builtin.code}")
+                    shortcuts.squares[node] = replace(call, builtin=squaring)

@@ -34,7 +34,24 @@ def float_div(a: float, b: float) -> float:
 
 
 def length(x: float, y: float) -> float:
-    return sqrt(x * x + y * y)
+    return sqrt(squared_length(x, y))
+
+
+def squared_length(x: float, y: float) -> float:
+    return x * x + y * y
+
+
+def least_square(bound: float) -> float:
+    """The least float whose root is at least `bound`. It is the square, or next to that."""
+    bound = max(bound, 0.0)
+    word = float_bits(bound * bound)
+    enough = int(sqrt(bits_float(word)) >= bound) + int(sqrt(bits_float(max(word - 1, 0))) >= bound)
+    return bits_float(max(word + 1 - enough, 0))
+
+
+def next_above(bound: float) -> float:
+    """A negative one stays, since it is below every length either way."""
+    return bits_float(float_bits(bound + 0.0) + 1) if bound >= 0.0 else bound
 
 
 def unit(x: float, y: float) -> tuple[float, float]:

@@ -12,7 +12,7 @@ from rulesim.kernel.intrinsics import (
     shared,
 )
 from rulesim.kernel.lib.elementary.exact import fmod
-from rulesim.kernel.lib.maths import length
+from rulesim.kernel.lib.maths import length, squared_length
 from rulesim.kernel.lib.rng import chain
 from rulesim.kernel.lib.sorting import sort_slots
 from rulesim.kernel.lib.state import stack, world
@@ -61,6 +61,11 @@ def offset(x: float, y: float, to_x: float, to_y: float) -> tuple[float, float]:
 def distance(x: float, y: float, to_x: float, to_y: float) -> float:
     dx, dy = offset(x, y, to_x, to_y)
     return length(dx, dy)
+
+
+def squared_distance(x: float, y: float, to_x: float, to_y: float) -> float:
+    dx, dy = offset(x, y, to_x, to_y)
+    return squared_length(dx, dy)
 
 
 def inside(x: float, y: float) -> bool:
