@@ -47,6 +47,8 @@ class Prefetch:
     by_cell: set[Entity]
     moves: bool
     draws: bool
+    # Its own lists and links, each with the conditions on which it goes through them.
+    followed: list[tuple[t.Items | t.Linked, list[t.Expr]]]
 
 
 @dataclass

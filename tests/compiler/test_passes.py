@@ -318,3 +318,26 @@ def test_a_length_compares_as_its_root_does(model, engine):
         expected = [lengths < bound, lengths <= bound, lengths > bound, lengths >= bound]
         found = loaded.set(bound=bound, spots=spots).run().metrics
         assert [*found.values()] == [each.sum() for each in expected], bound
+
+
+@pytest.mark.parametrize("order", ["", "sequential"])
+def test_lists_and_links_are_fetched_early_while_they_change(model, engine, as_if_large, order):
+    rules = f"""
+link Tie between A
+rule gossip for A {order}:
+    if n > 0:
+        x = sum(a.x for a in peers) + sum(a.x for a in linked(Tie))
+    n = random_int(0, 2)
+rule mingle for A sequential:
+    if let other = pick(a in A where a != self):
+        peers += other
+        spawn Tie(source = self, target = other)
+        if chance(20%):
+            destroy other
+            spawn A
+"""
+    loaded = model(CROWD + rules, ticks=8)
+    checked = loaded._scenario.model
+    prefetched = passes.run_passes(checked, program.Options()).shortcuts.prefetched
+    assert len(prefetched[checked.rules[0]].followed) == 2
+    assert outcome(loaded, engine) == outcome(loaded, "closures", skipped=["all"])

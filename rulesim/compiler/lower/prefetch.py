@@ -1,12 +1,12 @@
 """Prefetching for large rules, whose turns would otherwise each wait on the cache.
 
 Each stage reads what the one before has fetched: the columns that `where` tests, the entity's other
-columns, the squares and cells round it, the members of those squares, and the columns of
-those that are near.
+columns, its lists and links, the squares and cells round it, the members of those squares, and the
+columns of those that are near.
 """
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 
 from rulesim.compiler.analysis.effects import Whose
@@ -39,6 +39,7 @@ def prefetching(builder: KernelBuilder, rule: Rule, items: Items) -> Items:
         with builder.block(f"if {at} < {until}"):
             if rule.sequential:
                 prefetcher.own_columns(at)
+            prefetcher.lists_and_links(at)
             if builder.layout.is_placed(tables[0], "pos"):
                 with builder.block(f"if {count} > {_MANY_IN_ORDER}"):
                     prefetcher.surroundings(at)
@@ -66,10 +67,13 @@ class _Prefetcher:
         turns = stage * _TURNS_A_STAGE * self.items.step
         return self.builder.let(self.items.item(f"{at} + {turns}").code)
 
+    def _turn_of(self, slot: str) -> AbstractContextManager[None]:
+        return self.builder.using(subject=Value(self.table.record, (slot,), Whose.OWN))
+
     @contextmanager
     def _if_likely_to_act(self, at: str, stage: int) -> Iterator[str]:
         builder, slot = self.builder, self._slot(at, stage)
-        with builder.using(subject=Value(self.table.record, (slot,), Whose.OWN)):
+        with self._turn_of(slot):
             acts = builder.value(self.where).code if self.where else TRUE
         with builder.when(acts):
             yield slot
@@ -97,6 +101,24 @@ class _Prefetcher:
             others.append(f"{table.cell_index}spot_of")
         with self._if_likely_to_act(at, 4) as slot:
             emit(*(f"prefetch({array}, {slot})" for array in others))
+
+    def lists_and_links(self, at: str) -> None:
+        builder = self.builder
+        for source, conditions in self.likely.followed:
+            with self._if_likely_to_act(at, 3) as slot, self._turn_of(slot):
+                # A branch here would be mispredicted as often as the turn's own.
+                wanted = "".join(f" * int({builder.value(each).code})" for each in conditions)
+                if isinstance(source, t.Linked):
+                    index = builder.layout.adjacencies[source.link, source.incoming]
+                    array, start, stop = f"{index}others", builder.fresh(), builder.fresh()
+                    node = builder.value(source.at).code
+                    builder.emit(f"{start}, {stop} = {index}stretch({node})")
+                else:
+                    assert isinstance(source.owner, t.FieldRead)
+                    items = self.table.fields[source.owner.field.name][0].at(slot)
+                    array, start, stop = "heap", f"list_start({items})", f"list_end({items})"
+                builder.emit(f"prefetch({array}, {start}{wanted})")
+                builder.emit(f"prefetch({array}, ({stop} - 1){wanted})")
 
     def surroundings(self, at: str) -> None:
         builder, tables = self.builder, self.builder.layout.entity_tables

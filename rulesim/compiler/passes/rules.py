@@ -1,6 +1,6 @@
 """Passes over whole rules."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import takewhile
 
 from rulesim.compiler.analysis.effects import NO_TRAITS, Effects, Trait, Whose, records_of
@@ -139,7 +139,29 @@ def prefetch(context: PassContext) -> None:
             {each.kind for each in effects.searches if each.is_spatial and each.form != "near"},
             moves=(kinds[0], "pos") in effects.fields_written() or Trait.DESTROYS in effects.traits,
             draws=Trait.DRAWS in effects.traits,
+            followed=[] if rule.every else list(_followed(context, rule.body, [])),
         )
+
+
+def _followed(
+    context: PassContext, code: Sequence[Node], conditions: list[t.Expr]
+) -> Iterator[tuple[t.Items | t.Linked, list[t.Expr]]]:
+    """Not those behind a condition that cannot be asked early, which may seldom hold."""
+    for node in code:
+        match node:
+            case t.Items(owner=t.FieldRead(owner=t.Self())) | t.Linked(at=t.Self()):
+                yield node, conditions
+            case t.If():
+                yield from _followed(context, [node.branches[0].condition], conditions)
+                for each in node.branches:
+                    if not each.variable and _is_harmless(context, each.condition):
+                        yield from _followed(context, each.body, [*conditions, each.condition])
+            case t.Binary(op="and"):
+                yield from _followed(context, [node.left], conditions)
+                if _is_harmless(context, node.left):
+                    yield from _followed(context, [node.right], [*conditions, node.left])
+            case _:
+                yield from _followed(context, children(node), conditions)
 
 
 def draw_ahead(context: PassContext) -> None:
