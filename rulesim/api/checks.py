@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from numbers import Integral
 from typing import Any, TypeVar
 
+from rulesim.config.diff_table import MOST_SEEDS_ASKED
 from rulesim.diagnostics import Code, Diagnostic, InputError, unknown
 
 T = TypeVar("T")
@@ -21,6 +22,12 @@ def whole(name: str, given: Any, least: int = 0) -> int:
     ):
         raise refuse(f"`{name}` must be a whole number, {least} or more, not {given!r}")
     return int(given)
+
+
+def seed_count(name: str, given: Any) -> int:
+    if (count := whole(name, given, least=1)) > MOST_SEEDS_ASKED:
+        raise refuse(f"`{name}` may be at most {MOST_SEEDS_ASKED:,}, not {count:,}")
+    return count
 
 
 def lookup(name: str, known: Mapping[str, T], noun: str) -> T:

@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
-from rulesim.api.checks import whole
+from rulesim.api.checks import seed_count, whole
 from rulesim.api.results import Diff, Run, Runs, diff_of
 from rulesim.api.world import World, run_of
 from rulesim.config.loading import branched, future_of, load_any, past_at, with_room
@@ -90,7 +90,7 @@ class Model:
 
     def _seeds(self, first: int | None, count: int) -> range:
         first = self._scenario.config.seed if first is None else whole("seed", first)
-        return range(first, first + whole("seeds", count, least=1))
+        return range(first, first + seed_count("seeds", count))
 
     def run(self, seed: int | None = None) -> Run:
         return self.run_many(1, seed=seed)[0]
@@ -140,7 +140,7 @@ class Model:
 
         if not (targets := read_targets(self._scenario, more)):
             return {}
-        first, counts = self._seeds(seed, 1)[0], look_counts(whole("max_seeds", max_seeds, least=1))
+        first, counts = self._seeds(seed, 1)[0], look_counts(seed_count("max_seeds", max_seeds))
         with self._execution(jobs, cluster) as execution:
             judged = run_targets(self._scenario, targets, execution, first, counts)
         return {each.target.name: each.json() for each in judged}
@@ -220,8 +220,8 @@ def diff(
         tell = partial(warnings.warn, stacklevel=3)
         variants = read_variants(base, texts(each), partial(load_file, base), tell)
     asked = Asked(
-        seeds if seeds in (None, "auto") else whole("seeds", seeds, least=1),
-        None if max_seeds is None else whole("max_seeds", max_seeds, least=1),
+        seeds if seeds in (None, "auto") else seed_count("seeds", seeds),
+        None if max_seeds is None else seed_count("max_seeds", max_seeds),
         old._seeds(seed, 1)[0],
         texts(metrics),
         margins,

@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path, PurePath
 from typing import Any
 
+from rulesim.config.diff_table import read_count
 from rulesim.config.models import is_sheet
 from rulesim.config.pasts import Past
 from rulesim.config.scenario import Request, Scenario, Setting, load
@@ -236,7 +237,7 @@ def unpack(manifest: dict[str, Any], place: Path) -> Stored:
         files.path_of(manifest["rules"]) if manifest["rules"] else None,
         settings,
     )
-    seeds, version = max(int(manifest["seeds"]), 1), str(manifest["version"])
+    seeds, version = read_count(max(int(manifest["seeds"]), 1)), str(manifest["version"])
     return Stored(request, files, seeds, version, manifest.get("sweep"), manifest.get("past"))
 
 

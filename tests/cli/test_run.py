@@ -12,6 +12,7 @@ from types import SimpleNamespace
 import pytest
 from conftest import ROOT, start
 
+import rulesim
 from rulesim.cli import options
 from rulesim.report.terminal import ProgressBar, notice
 from rulesim.storage import csv_files
@@ -101,6 +102,16 @@ def test_a_stored_manifest_of_format_1_still_opens(cli):
 def test_a_damaged_or_newer_manifest_is_refused(write, cli):
     assert "damaged" in cli("run", write("a.json", '{"format": 1}')).err
     assert "upgrade rulesim" in cli("run", write("a.json", json.dumps({"format": 3}))).err
+
+
+def test_too_many_seeds_are_refused_wherever_they_are_asked_for(write, cli):
+    too_many = 100_000_001
+    cli("run", write("a.rules", "metric m = 1"), "--out", "out")
+    manifest = json.loads(Path("out/manifest.json").read_text(encoding="utf-8"))
+    assert "damaged" in cli("run", write("a.json", json.dumps(manifest | {"seeds": too_many}))).err
+    assert cli("run", "a.rules", f"--seeds={too_many}").code == 2
+    with pytest.raises(rulesim.InputError, match="at most 100,000,000"):
+        rulesim.load("a.rules").run_many(too_many)
 
 
 def test_out_replaces_only_its_own_files(scenario, write, cli):
