@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from numbers import Integral
 from typing import Any, TypeVar
 
-from rulesim.config.diff_table import MOST_SEEDS_ASKED
+from rulesim.config.seed_limit import MOST_SEEDS_ASKED
 from rulesim.diagnostics import Code, Diagnostic, InputError, unknown
 
 T = TypeVar("T")

@@ -7,6 +7,7 @@ import typer
 from rulesim.cli import options as o
 from rulesim.cli import sides as two
 from rulesim.cli.outputs import Outputs
+from rulesim.config.seed_limit import MOST_SEEDS_ASKED
 
 if TYPE_CHECKING:
     from rulesim.config.diff_table import Seeds
@@ -59,7 +60,7 @@ def diff(
     ] = None,
     max_seeds: Annotated[
         int | None,
-        typer.Option(metavar="N", min=1, max=100_000_000, help="Where auto gives up: 4096."),
+        typer.Option(metavar="N", min=1, max=MOST_SEEDS_ASKED, help="Where auto gives up: 4096."),
     ] = None,
     at: o.At = None,
     ticks: o.Ticks = None,

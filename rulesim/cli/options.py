@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from rulesim.config.seed_limit import MOST_SEEDS_ASKED
 from rulesim.diagnostics import Code, Diagnostic, InputError
 from rulesim.locations import bundled_scenarios
 from rulesim.version import __version__
@@ -48,7 +49,7 @@ Model = Annotated[
 Seed = Annotated[int | None, typer.Option(metavar="N", min=0, max=2**62, help="The first seed.")]
 Seeds = Annotated[
     int | None,
-    typer.Option(metavar="N", min=1, max=100_000_000, help="How many seeds, counting up."),
+    typer.Option(metavar="N", min=1, max=MOST_SEEDS_ASKED, help="How many seeds, counting up."),
 ]
 Ticks = Annotated[int | None, typer.Option(metavar="N", min=0, help="How many ticks to run.")]
 Duration = Annotated[str | None, typer.Option(metavar="D", help="How long to run: 30s, 2min.")]

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from rulesim.cli import options as o
+from rulesim.config.seed_limit import MOST_SEEDS_ASKED
 
 if TYPE_CHECKING:
     from rulesim.config.scenario import Scenario, Setting
@@ -34,7 +35,9 @@ def test(
     ] = None,
     max_seeds: Annotated[
         int,
-        typer.Option(metavar="N", min=1, max=100_000_000, help="Where a target is left unclear."),
+        typer.Option(
+            metavar="N", min=1, max=MOST_SEEDS_ASKED, help="Where a target is left unclear."
+        ),
     ] = 4096,
     target: o.Target = None,
     set: o.Set = None,

@@ -5,9 +5,9 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field, WithJsonSchema
 
 from rulesim.config.schema import Section
+from rulesim.config.seed_limit import MOST_SEEDS_ASKED
 from rulesim.config.values import read_int, shown
 
-MOST_SEEDS_ASKED = 100_000_000
 Seeds = int | Literal["auto"]
 
 
