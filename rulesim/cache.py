@@ -12,7 +12,7 @@ from typing import TypeVar
 
 import platformdirs
 
-from rulesim.files import replacing
+from rulesim.files.writing import replacing
 
 _DIGEST_BYTES = 16
 T = TypeVar("T")

@@ -31,7 +31,7 @@ def new(
 ) -> None:
     """Start a project: rules, a sheet, a scenario with targets, tests, and a gate for CI."""
     from rulesim.config.starters import project_files
-    from rulesim.files import write_atomically
+    from rulesim.files.writing import write_atomically
     from rulesim.report.terminal import paragraph, show, table, text
     from rulesim.storage.folder import writing
 

@@ -27,7 +27,7 @@ def _check(flag: str, path: Path, endings: tuple[str, ...], out: Path | None) ->
 
 
 def _save(path: Path, data: bytes) -> None:
-    from rulesim.files import write_atomically
+    from rulesim.files.writing import write_atomically
     from rulesim.storage.folder import writing
 
     with writing(path):

@@ -1,13 +1,10 @@
-"""Reading users' text files, wherever they are kept, and writing files whole."""
+"""Reads users' text files, wherever they are kept."""
 
 import math
 import os
 import re
-import time
 import unicodedata
-import uuid
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Sequence
 from pathlib import Path
 
 import charset_normalizer
@@ -22,7 +19,6 @@ WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods")
 TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".txt", *WORKBOOK_SUFFIXES)
 # How a zip archive starts, and the container of an `.xls`.
 _WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
-_RETRIES = 60 if os.name == "nt" else 0
 
 
 def absolute(path: str | Path) -> Path:
@@ -122,32 +118,3 @@ class Files:
             cause = error.strerror.lower() if error.strerror else str(error)
         message = f"cannot read `{self.name(path)}`: {cause}"
         raise InputError(Diagnostic(Code.FILE, message, named_at))
-
-
-def move(source: Path, target: Path) -> None:
-    """Windows refuses while any program has either file open, so it waits for a brief reader."""
-    for _ in range(_RETRIES):
-        with suppress(PermissionError):
-            source.replace(target)
-            return
-        time.sleep(0.05)
-    source.replace(target)
-
-
-@contextmanager
-def replacing(path: Path, waits: bool = True) -> Iterator[Path]:
-    """Gives a place to write. A reader of `path` sees the old file or the new one, never a part."""
-    aside = path.with_name(f".{uuid.uuid4().hex}.part")
-    try:
-        yield aside
-        (move if waits else Path.replace)(aside, path)
-    finally:
-        aside.unlink(missing_ok=True)
-
-
-def write_atomically(path: Path, data: bytes, durably: bool = False) -> None:
-    with replacing(path) as aside, aside.open("wb") as file:
-        file.write(data)
-        if durably:
-            file.flush()
-            os.fsync(file.fileno())

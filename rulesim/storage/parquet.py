@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from rulesim.diagnostics import Code, Diagnostic, InputError
-from rulesim.files import replacing
+from rulesim.files.writing import replacing
 
 
 def convert(source: Path, target: Path, columns: dict[str, str]) -> None:

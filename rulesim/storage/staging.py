@@ -17,7 +17,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from rulesim.diagnostics import Code, Diagnostic, InputError
-from rulesim.files import move, write_atomically
+from rulesim.files.writing import move, write_atomically
 
 FORMAT = 1
 _PREFIX, _LOCK, _PLAN = ".part-", "rulesim.lock", "plan.json"

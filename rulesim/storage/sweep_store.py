@@ -21,7 +21,7 @@ from rulesim.config.manifest import FORMAT, kept_in, manifest_of
 from rulesim.config.scenario import Scenario
 from rulesim.config.varying import DT, with_tick
 from rulesim.diagnostics import Code, Diagnostic, InputError, counted
-from rulesim.files import replacing, write_atomically
+from rulesim.files.writing import replacing, write_atomically
 from rulesim.language.ir import types
 from rulesim.locations import build
 from rulesim.runtime.results import metric_columns

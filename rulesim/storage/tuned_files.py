@@ -16,7 +16,8 @@ from rulesim.config.models import is_sheet
 from rulesim.config.scenario import Request, Scenario, Setting, load, rules_paths, with_settings
 from rulesim.config.values import as_typed
 from rulesim.diagnostics import InputError, Source, Span
-from rulesim.files import Files, absolute, encoded_like, write_atomically
+from rulesim.files import Files, absolute, encoded_like
+from rulesim.files.writing import write_atomically
 from rulesim.language.ir.tables import Cell, Table, find_cell
 from rulesim.language.syntax import nodes as s
 from rulesim.locations import SCENARIOS

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 import rulesim
-from rulesim import files
+from rulesim.files import writing
 from rulesim.storage import folder as folders
 from rulesim.storage.csv_files import CsvFile, cell
 from rulesim.storage.folder import RUN_OUTPUTS, OutputFolder
@@ -113,9 +113,9 @@ def test_on_windows_a_brief_reader_is_waited_for(write, monkeypatch):
             raise PermissionError
         replace(source, target)
 
-    monkeypatch.setattr(files, "_RETRIES", 3)
+    monkeypatch.setattr(writing, "_RETRIES", 3)
     monkeypatch.setattr(os, "replace", busy)
-    files.write_atomically(Path("progress.json"), b"1")
+    writing.write_atomically(Path("progress.json"), b"1")
     assert Path("progress.json").read_bytes() == b"1"
 
 

@@ -12,8 +12,9 @@ from rulesim.config.manifest import kept_in, manifest_of_files
 from rulesim.config.pasts import WorldFile
 from rulesim.config.world_header import Header
 from rulesim.diagnostics import CannotGoOn, Code, Diagnostic, WriteError
-from rulesim.files import absolute, move
+from rulesim.files import absolute
 from rulesim.files.archives import Damaged, write_archive
+from rulesim.files.writing import move
 from rulesim.runtime.snapshots.catalogue import Array
 from rulesim.runtime.snapshots.restoring import restore
 from rulesim.runtime.snapshots.taking import Taking
