@@ -1,22 +1,37 @@
 """Arithmetic that takes more than one expression."""
 
-from rulesim.kernel.intrinsics import bits_float, fabs, float_bits, floor, sqrt
+from rulesim.kernel.intrinsics import bits_float, fabs, float_bits, floor, given, sqrt
 from rulesim.kernel.lib.elementary.exact import fmod
 from rulesim.kernel.lib.elementary.trigonometry import cos_and_sin
 
+SINGLE = given()
 
-def round_half_away(x: float) -> float:
-    """As spreadsheets round: 2.5 is 3, and -2.5 is -3."""
+
+def rounding_slack(x: float, may_be_stored: bool) -> float:
+    """Return how far float error may have moved `x` from the value that was meant.
+
+    That is its last four digits of 16, which leaves room for long sums. From a million up it
+    shrinks to the last two, since a large number's decimals soon reach that far. With single
+    precision, a value that may have been stored in a field has only six digits to trust.
+    """
+    size = max(fabs(x), 1.0)
+    if SINGLE and may_be_stored:
+        return min(1e-6 * size, 1e-3)
+    return min(min(1e-12 * size, 1e-6 + 1e-14 * size), 1e-3)
+
+
+def round_half_away(x: float, may_be_stored: bool) -> float:
+    """Round as spreadsheets do: 2.5 is 3, -2.5 is -3, and 57.49999999999999 counts as 57.5."""
     whole = floor(fabs(x))
-    if fabs(x) - whole >= 0.5:
+    if fabs(x) - whole >= 0.5 - rounding_slack(x, may_be_stored):
         whole += 1.0
     return whole if x >= 0.0 else -whole
 
 
-def forgiven(x: float) -> float:
-    """The nearest whole number, if only the last digits of a float stand between them."""
-    whole = round_half_away(x)
-    return whole if fabs(x - whole) <= min(1e-12 * max(fabs(x), 1.0), 1e-3) else x
+def round_down(x: float, may_be_stored: bool) -> float:
+    """Round down, except that 114.99999999999999 counts as 115."""
+    whole = floor(x)
+    return whole + 1.0 if x - whole >= 1.0 - rounding_slack(x, may_be_stored) else whole
 
 
 def float_mod(a: float, b: float) -> float:

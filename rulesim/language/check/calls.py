@@ -1,6 +1,7 @@
 """Checks calls: of the model's functions, of built-ins, and of the questions about the grid."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import reduce
 
 from rulesim.diagnostics import Code, Diagnostic, InputError, Span
@@ -249,10 +250,21 @@ def _apply(span: Span, overloads: list[Builtin], values: list[t.Expr], scope: Sc
         scope.model.warnings.append(
             Diagnostic(Code.CERTAIN, "this always happens", span, help=help)
         )
+    if builtin.code_for_stored and any(map(_may_be_stored, arguments)):
+        builtin = replace(builtin, code=builtin.code_for_stored)
     # So turning `chance(rate * dt)` into `happens(rate)` keeps its luck.
     call = "chance" if builtin.name == "happens" else builtin.name
     place = scope.place(call) if builtin.draws else ""
     return t.BuiltinCall(span, builtin.result, builtin, list(map(known, arguments)), place)
+
+
+def _may_be_stored(value: t.Expr) -> bool:
+    """Return whether a value may come from a field, perhaps through a local, var or function."""
+    return any(
+        isinstance(node, t.FieldRead | t.LocalRead | t.Call)
+        or (isinstance(node, t.GlobalRead) and node.variable.word == "var")
+        for node in s.walk(value)
+    )
 
 
 def _exists(call: s.Call, scope: Scope) -> t.Expr:

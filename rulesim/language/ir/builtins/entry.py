@@ -24,6 +24,9 @@ class Builtin:
     # An argument that is infinite or NaN needs no check: it shows in the result, or fails `needs`.
     takes_any_float: bool = False
     always_finite: bool = False
+    # Stands in for `code` where an argument may have been stored in a field, and so may have
+    # only single precision. Such a call is never a constant.
+    code_for_stored: str = ""
 
     @property
     def draws(self) -> bool:

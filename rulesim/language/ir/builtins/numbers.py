@@ -48,27 +48,32 @@ define(
     needs=_FITS_INT,
     takes_any_float=True,
 )
-define(
-    "round(x: float) -> int",
-    "int(round_half_away({x}))",
-    "The nearest int. Halves go away from zero.",
-    needs=_FITS_INT,
-    takes_any_float=True,
-)
-define(
-    "round_down(x: float) -> int",
-    "int(floor(forgiven({x})))",
-    "As `floor`, but forgives a float's last digits: `round_down(100 * (1 + 15%))` is 115.",
-    needs=_FITS_INT,
-    takes_any_float=True,
-)
-define(
-    "round_up(x: float) -> int",
-    "-int(floor(-forgiven({x})))",
-    "As `ceil`, but forgives a float's last digits.",
-    needs=_FITS_INT,
-    takes_any_float=True,
-)
+for _name, _code, _doc in (
+    (
+        "round",
+        "int(round_half_away({x}, %s))",
+        "The nearest int. Halves go away from zero, and a float's last digits are forgiven: "
+        "`round(50 * (1 + 15%))` is 58.",
+    ),
+    (
+        "round_down",
+        "int(round_down({x}, %s))",
+        "As `floor`, but forgives a float's last digits: `round_down(100 * (1 + 15%))` is 115.",
+    ),
+    (
+        "round_up",
+        "-int(round_down(-{x}, %s))",
+        "As `ceil`, but forgives a float's last digits.",
+    ),
+):
+    define(
+        f"{_name}(x: float) -> int",
+        _code % False,
+        _doc,
+        code_for_stored=_code % True,
+        needs=_FITS_INT,
+        takes_any_float=True,
+    )
 define(
     "int(x: float) -> int",
     "int({x})",
