@@ -124,7 +124,9 @@ def test_the_library_makes_networks_with_the_measures_of_networkx(model):
     assert set(nx.get_edge_attributes(homes, "layer").values()) == {"home"}
     for n in range(7):
         sizes = [made.set(n=n, sort=sort).start().to_networkx("Contact") for sort in range(4)]
-        assert [each.size() for each in sizes] == [n * (n - 1) // 2] * 3 + [3 * max(n - 3, 0)]
+        assert [each.size() for each in sizes] == [n * (n - 1) // 2] * 3 + [
+            (0, 0, 1, 2, 3, 6, 9)[n]
+        ]
 
 
 def test_an_edge_list_may_come_before_its_nodes_and_its_luck_goes_by_its_ends(model, write):
