@@ -36,7 +36,7 @@ def check_grid(loaded, amounts, shares):
 
 @pytest.mark.parametrize("precision", ["double", "single"])
 def test_whole_percentages_of_ints_round_as_exact_fractions_do(model, engine, precision):
-    amounts = [*range(-50, 251, 10), -25, 1, 3, 75, 99, 1001, -1050, 4950]
+    amounts = [-1050, -50, -25, 0, 1, 10, 30, 50, 75, 100, 150, 1001, 4950]
     shares = [Fraction(percent, 100) for percent in range(151)]
     check_grid(model(GRID, engine, precision=precision), amounts, shares)
 

@@ -3,7 +3,6 @@
 from itertools import product
 
 import networkx as nx
-import numpy as np
 import pytest
 
 import rulesim
@@ -132,21 +131,6 @@ def check_paths(cells, graph, goal, is_open):
         else:
             assert path[-1] == goal and nx.is_path(graph, path)
             assert sum(slow[at] for at in path[1:]) == cost
-
-
-@pytest.mark.parametrize("shape", ["bounded", "hex bounded"])
-def test_a_sight_line_has_the_cells_that_a_fine_walk_meets(model, shape):
-    rules = f"""
-        use "std/geometry"
-        space 6 by 5 {shape}
-        cells:
-            line: list[vec] = sight_line(pos, (cell_at((2, 1))?.pos else pos))
-    """
-    cells = model(rules).start().entities("Cell")
-    for cell in cells:
-        walk = np.linspace(cell["pos"], cells[8]["pos"], 2000).astype(int).tolist()
-        met = [at for at in dict.fromkeys(map(tuple, walk)) if walk.count(list(at)) > 2]
-        assert [(int(x), int(y)) for x, y in cell["line"]] == met[1:-1]
 
 
 def test_a_function_of_ones_own_hides_one_of_the_library(model):

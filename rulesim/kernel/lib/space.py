@@ -68,6 +68,16 @@ def squared_distance(x: float, y: float, to_x: float, to_y: float) -> float:
     return squared_length(dx, dy)
 
 
+def torus_size() -> tuple[float, float]:
+    if WRAPS:
+        return world.width, world.height
+    return 0.0, 0.0
+
+
+def has_hexes() -> bool:
+    return int(HEX) == 1
+
+
 def inside(x: float, y: float) -> bool:
     return x >= 0.0 and x < world.width and y >= 0.0 and y < world.height
 

@@ -26,6 +26,7 @@ from rulesim.language.ir import types
 from rulesim.language.ir.builtins import BUILTINS, POSITION, Builtin
 from rulesim.language.ir.types import BOOL, INT, Entity, Type, described
 from rulesim.language.syntax import nodes as s
+from rulesim.language.syntax.linker import is_in_library
 
 _HABITS = {
     "len": "count",
@@ -67,10 +68,13 @@ _METHOD_HABITS = {
 @check_expression.register
 def _call(call: s.Call, scope: Scope, hint: Type | None) -> t.Expr:
     name = call.name.text
-    # The model's own functions come first, so that a new built-in breaks no model.
-    if function := scope.model.functions.get(name):
+    is_built_in = name in BUILTINS or name in QUERIES or name in _FORMS
+    # The model's own functions come first, so that a new built-in breaks no model. The standard
+    # library always means the built-in.
+    function = scope.model.functions.get(name)
+    if function and not (is_built_in and is_in_library(call.span)):
         return _call_function(call, function, scope)
-    if call.receiver and (name in BUILTINS or name in QUERIES or name in _FORMS):
+    if call.receiver and is_built_in:
         is_module = call.receiver.span.text.lower() in ("math", "random", "np", "numpy", "mathf")
         parts = [*[call.receiver] * (not is_module), *call.arguments]
         inside = ", ".join(part.span.brief for part in parts)
@@ -214,7 +218,8 @@ def _call_function(call: s.Call, function: t.Function, scope: Scope) -> t.Expr:
 def _call_builtin(call: s.Call, scope: Scope) -> t.Expr:
     overloads = BUILTINS[call.name.text]
     names = list(overloads[0].parameters)
-    if overloads[0].uses_space:
+    # The standard library also serves models with no space, for which it works on an open plane.
+    if overloads[0].uses_space and not is_in_library(call.span):
         scope.context.need_space(call.name.span)
     if call.name.text in ("min", "max") and len(call.arguments) > 2:
         values = [scope.check(argument.value) for argument in call.arguments]

@@ -9,7 +9,7 @@ from rulesim.language.ir import nodes as t
 from rulesim.language.ir.model import CheckedModel, Rule
 from rulesim.language.ir.types import Behavior, Event
 from rulesim.language.syntax import nodes as s
-from rulesim.locations import RULES
+from rulesim.language.syntax.linker import is_in_library
 
 
 def unused(model: CheckedModel, also_used: set[object]) -> list[Diagnostic]:
@@ -45,7 +45,7 @@ def unused(model: CheckedModel, also_used: set[object]) -> list[Diagnostic]:
         if hook.event not in used
     ]
     found += tied_to_ticks(model)
-    return [w for w in found if w.span and not w.span.source.path.is_relative_to(RULES / "std")]
+    return [w for w in found if w.span and not is_in_library(w.span)]
 
 
 def unforgiving_roundings(model: CheckedModel) -> Iterator[Diagnostic]:

@@ -62,6 +62,11 @@ def used_path(name: s.Name) -> Path:
     return folder / f"{name.text.removesuffix('.rules')}.rules".replace("\\", "/")
 
 
+def is_in_library(span: Span) -> bool:
+    """Return whether this was written in the standard library."""
+    return span.source.path.is_relative_to(RULES / "std")
+
+
 def renamed(declaration: s.Declaration, text: str) -> s.Declaration:
     return replace(declaration, name=s.Name(declaration.name.span, text))
 
@@ -195,8 +200,11 @@ class _Linker:
 
 def _gives_way(ours: s.Declaration, theirs: s.Declaration) -> bool:
     """So that a function added to the library takes no name away. One that it calls must stay."""
-    a, b = (each.span.source.path.is_relative_to(RULES / "std") for each in (ours, theirs))
-    if not (a and not b and isinstance(ours, s.Function)):
+    if (
+        not isinstance(ours, s.Function)
+        or not is_in_library(ours.span)
+        or is_in_library(theirs.span)
+    ):
         return False
     nodes = (node for each in parsed(ours.span.source).declarations for node in s.walk(each))
     return not any(isinstance(node, s.Call) and node.name.text == ours.name.text for node in nodes)

@@ -115,6 +115,7 @@ define(
     "random_pos() -> vec",
     "world.width * fraction({rng_key}), world.height * fraction(chain({rng_key}, 1))",
     "Any place in the space.",
+    reads_space=True,
     always_finite=True,
 )
 define(

@@ -24,6 +24,8 @@ class Builtin:
     # An argument that is infinite or NaN needs no check: it shows in the result, or fails `needs`.
     takes_any_float: bool = False
     always_finite: bool = False
+    # It reads the size or shape of the space, though it is given no position.
+    reads_space: bool = False
     # Stands in for `code` where an argument may have been stored in a field, and so may have
     # only single precision. Such a call is never a constant.
     code_for_stored: str = ""
@@ -34,7 +36,7 @@ class Builtin:
 
     @property
     def uses_space(self) -> bool:
-        return POSITION in self.parameters.values() or "world.width" in self.code
+        return POSITION in self.parameters.values() or self.reads_space
 
     def unmet(self, given: Sequence[str], wanted: str) -> str:
         return f"`{self.name}({', '.join(given)})` needs {wanted}"

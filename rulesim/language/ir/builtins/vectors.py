@@ -50,3 +50,11 @@ define(
     "The length of their `offset`. With one place, from this entity.",
 )
 define("inside(p: position) -> bool", "inside({p.x}, {p.y})", "Whether it is in the space.")
+define(
+    "torus_size() -> vec",
+    "torus_size()",
+    "The width and height of a space that wraps, and `(0, 0)` in any other.",
+    always_finite=True,
+    reads_space=True,
+)
+define("has_hexes() -> bool", "has_hexes()", "Whether the cells are hexes.", reads_space=True)
