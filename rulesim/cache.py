@@ -12,7 +12,7 @@ from typing import TypeVar
 
 import platformdirs
 
-from rulesim.files.writing import replacing
+from rulesim.files.writing import remove_abandoned, replacing
 
 _DIGEST_BYTES = 16
 T = TypeVar("T")
@@ -53,11 +53,16 @@ def code_digest(*paths: Path) -> bytes:
     return digest(b"".join(file.read_bytes() for file in files))
 
 
+@cache
+def _tidy_once(folder: Path) -> None:
+    remove_abandoned(folder)
+
+
 def remember(name: str, data: bytes) -> bytes:
     with suppress(OSError):
         # It holds code that will be run, so it is this user's alone.
         _folder().mkdir(parents=True, exist_ok=True, mode=0o700)
-        # An entry that cannot be replaced is not worth waiting for.
-        with replacing(_folder() / name, waits=False) as aside:
-            aside.write_bytes(digest(name.encode() + data) + data)
+        _tidy_once(_folder())
+        with replacing(_folder() / name, is_cache=True) as file:
+            file.write(digest(name.encode() + data) + data)
     return data

@@ -6,7 +6,7 @@ import typer
 
 from rulesim.cli import options as o
 from rulesim.cli import sides as two
-from rulesim.cli.outputs import Outputs
+from rulesim.cli.outputs import Outputs, input_paths
 from rulesim.config.seed_limit import MOST_SEEDS_ASKED
 
 if TYPE_CHECKING:
@@ -81,6 +81,7 @@ def diff(
     from contextlib import ExitStack
 
     from rulesim.report.diagnostics import show_diagnostics
+    from rulesim.report.terminal import notice
     from rulesim.storage.folder import DIFF_OUTPUTS, OutputFolder
     from rulesim.study.diff.comparison import Study
     from rulesim.study.diff.question import Asked
@@ -96,12 +97,15 @@ def diff(
     sides = two.name_sides(models, rules, rev, extra or [], changes, bool(each))
     before, after = two.load_sides(sides, shared, at)
     show_diagnostics(after.notices)
-    study = Study(
-        before, two.load_variants(sides[1], after, shared, each) if each else after, asked
-    )
+    variants = two.load_variants(sides[1], after, shared, each) if each else {}
+    study = Study(before, variants if each else after, asked)
+    inputs = input_paths([*models, *(each or ())], [before, after, *variants.values()])
+    outputs.protect(inputs)
 
     with ExitStack() as stack:
-        folder = stack.enter_context(OutputFolder(out, DIFF_OUTPUTS)) if out else None
+        folder = stack.enter_context(OutputFolder(out, DIFF_OUTPUTS, inputs)) if out else None
+        if folder and folder.news:
+            notice(folder.news)
         with o.executing(engine, jobs, cluster) as execution:
             found = study.run(execution, blame, survives_interrupt=True)
         explain = _explain_command(found[0], sides, shared, at)

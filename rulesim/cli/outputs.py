@@ -1,6 +1,6 @@
-"""`--report`, `--plot` and `--gif`. What would stop one is found before the run."""
+"""The files that a command writes. What would stop one is found before the run."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -14,21 +14,42 @@ if TYPE_CHECKING:
     from rulesim.runtime.compiled import Compiled
 
 _MARKDOWN = (".md", ".markdown")
+_FOLDER_SUFFIXES = (".csv", ".json", ".parquet")
+
+
+def input_paths(named: Iterable[str], scenarios: "Iterable[Scenario]") -> set[Path]:
+    """Return the files that a command reads: those that it names, and all that its models use."""
+    paths = set(map(Path, named))
+    for scenario in scenarios:
+        paths.update(scenario.files.sources)
+        if past := scenario.request.past:
+            paths |= input_paths([str(past.world.path)] if past.world else [], [past.scenario])
+    return paths
 
 
 def _check(flag: str, path: Path, endings: tuple[str, ...], out: Path | None) -> None:
+    from rulesim.files.writing import check_writable, real_path, writing
+
     if path.suffix.lower() not in endings:
         named = [each for each in endings if each not in (".htm", ".markdown")]
         raise o.misuse(f"`{flag}` cannot write `{path.name}`", f"end it in {' or '.join(named)}")
-    if not (path.parent.is_dir() or path.parent == out):
-        raise o.misuse(f"there is no folder `{path.parent}` for `{flag}`")
-    if flag != "--report":
+    target, folder = real_path(path), real_path(out) if out else None
+    if folder and (
+        folder.is_relative_to(target)
+        or (target.is_relative_to(folder) and target.suffix.lower() in _FOLDER_SUFFIXES)
+    ):
+        raise o.misuse(f"`{flag}` and `--out` would both write `{path}`", "give each its own name")
+    if target.parent != folder or target.parent.is_dir():
+        if not path.parent.is_dir():
+            raise o.misuse(f"there is no folder `{path.parent}` for `{flag}`")
+        with writing(path):
+            check_writable(path)
+    if flag in ("--plot", "--gif"):
         need("matplotlib", "plot", f"`{flag}`")
 
 
 def _save(path: Path, data: bytes) -> None:
-    from rulesim.files.writing import write_atomically
-    from rulesim.storage.folder import writing
+    from rulesim.files.writing import write_atomically, writing
 
     with writing(path):
         write_atomically(path, data)
@@ -42,14 +63,34 @@ class Outputs:
         out: Path | None,
         gif: Path | None = None,
         has_markdown: bool = False,
+        save: Path | None = None,
     ) -> None:
+        from rulesim.config.loading import WORLD
+
         self.report, self.plot, self.gif = report, plot, gif
-        if report:
-            _check("--report", report, (".html", ".htm", *_MARKDOWN * has_markdown), out)
-        if plot:
-            _check("--plot", plot, (".png", ".svg", ".pdf"), out)
-        if gif:
-            _check("--gif", gif, (".gif",), out)
+        self._paths: dict[str, Path] = {}
+        for flag, path, endings in (
+            ("--report", report, (".html", ".htm", *(_MARKDOWN if has_markdown else ()))),
+            ("--plot", plot, (".png", ".svg", ".pdf")),
+            ("--gif", gif, (".gif",)),
+            ("--save", save, (WORLD,)),
+        ):
+            if path:
+                _check(flag, path, endings, out)
+                self._paths[flag] = path
+
+    def protect(self, inputs: Iterable[Path], saves_in_place: bool = False) -> None:
+        """Refuse to write over one of the command's inputs, or to write one file twice."""
+        from rulesim.files.writing import is_same_file
+
+        taken = dict.fromkeys(inputs, "this command reads")
+        for flag, path in self._paths.items():
+            is_allowed = (flag == "--save" and saves_in_place) or path.is_char_device()
+            for other, use in taken.items():
+                if not is_allowed and is_same_file(path, other):
+                    message = f"`{flag} {path}` would replace `{other.name}`, which {use}"
+                    raise o.misuse(message, f"give `{flag}` another file")
+            taken[path] = f"`{flag}` writes"
 
     def write(self, page: "Callable[[], Page]", markdown: Callable[[], str] = str) -> None:
         if self.report and self.report.suffix.lower() in _MARKDOWN:

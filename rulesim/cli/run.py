@@ -8,7 +8,7 @@ import typer
 
 from rulesim.cli import options as o
 from rulesim.cli import saving
-from rulesim.cli.outputs import Outputs
+from rulesim.cli.outputs import Outputs, input_paths
 
 
 def run(
@@ -41,9 +41,10 @@ def run(
     """Run a model, and show its metrics."""
     from rulesim.runtime.compiled import compile_scenario
 
-    outputs = Outputs(report, plot, out, gif)
+    outputs = Outputs(report, plot, out, gif, save=save)
     started = time.perf_counter()
-    scenario, stored = o.load_model(model, extra, o.settings(set, seed, ticks, duration))
+    given = o.settings(set, seed, ticks, duration)
+    scenario, stored = o.load_model(model, extra, saving.settings_for(model, save, given))
     # The rest of the program is imported while LLVM works.
     compile_scenario(scenario, engine.value, waits=False, coverage=coverage, profile=profile)
 
@@ -52,6 +53,7 @@ def run(
     from rulesim.report.finals import Findings
     from rulesim.report.matrices import matrices_of
     from rulesim.report.runs import show_log, show_run_json, show_runs
+    from rulesim.report.terminal import notice
     from rulesim.runtime.blocks import digests_of
     from rulesim.storage.readings import keep_runs, read_world
     from rulesim.study.measures import choose_measures
@@ -63,7 +65,11 @@ def run(
     show_diagnostics(scenario.notices)
     config, count = scenario.config, seeds or (stored.seeds if stored else 1)
     wanted = range(config.seed, config.seed + count)
-    saver = saving.saving_run(save, save_every, scenario, count, cluster)
+    interval = saving.interval_of(save, save_every, scenario, count, cluster)
+    # A manifest may repeat its run in its own folder, as long as no flag makes that another run.
+    is_repeat = model.lower().endswith(".json") and not (given or extra or seeds)
+    inputs = input_paths([] if is_repeat else [model], [scenario])
+    outputs.protect(inputs | {Path(model)}, saving.is_in_place(model, save))
     measures = choose_measures(metric, [scenario]) if metric else []
     targets = read_targets(scenario, target or ()) if count > 1 or target else []
     keep = Measuring(
@@ -72,14 +78,19 @@ def run(
     )
 
     with ExitStack() as stack:
-        folder = None
-        if out:
-            from rulesim.storage.folder import RUN_OUTPUTS, OutputFolder
-
-            folder = stack.enter_context(OutputFolder(out, RUN_OUTPUTS))
         execution = stack.enter_context(o.executing(engine, jobs, cluster))
         setup = execution.setup(scenario, coverage=coverage, profile=profile)
-        compiled = setup.compiled
+        compiled, folder, saver = setup.compiled, None, None
+        if out:
+            from rulesim.storage.csv_files import entity_files
+            from rulesim.storage.folder import RUN_OUTPUTS, OutputFolder
+
+            names = [*RUN_OUTPUTS, *entity_files(compiled.program.layout)]
+            folder = stack.enter_context(OutputFolder(out, names, inputs))
+            if folder.news:
+                notice(folder.news)
+        if save:
+            saver = saving.saving_run(save, interval, model, scenario, given, coverage)
         execution.progress.stage(scenario.name)
         ready, parts, measured, picture = time.perf_counter(), [], [], None
         pictured = wanted[0] if report else None

@@ -1,7 +1,7 @@
 """`run --save` and `--save-every`."""
 
 import signal
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -11,36 +11,74 @@ import typer
 from rulesim.cli import options as o
 
 if TYPE_CHECKING:
-    from rulesim.config.scenario import Scenario
+    from rulesim.config.scenario import Scenario, Setting
     from rulesim.study.saving_run import SavingRun
 
 Save = Annotated[
     Path | None, typer.Option(metavar="FILE.world", help="Save the world at the end, or at Ctrl-C.")
 ]
-SaveEvery = Annotated[str | None, typer.Option(metavar="D", help="Also save this often: 10d.")]
+SaveEvery = Annotated[
+    str | None,
+    typer.Option(metavar="D", help="Also save this often: 10d. The same command again resumes."),
+]
 
 
-def saving_run(
+def is_in_place(model: str, path: Path | None) -> bool:
+    """Return whether a run goes on from the world that it saves over."""
+    from rulesim.config.loading import WORLD
+    from rulesim.files.writing import is_same_file
+
+    is_a_world = Path(model).suffix.lower() == WORLD
+    return path is not None and is_a_world and is_same_file(Path(model), path)
+
+
+def settings_for(model: str, path: Path | None, given: "Sequence[Setting]") -> "Sequence[Setting]":
+    """Return those of the command's settings that its model does not hold already."""
+    if path is None or not is_in_place(model, path):
+        return given
+    from rulesim.storage.checkpoints import settings_to_apply
+
+    return settings_to_apply(path, given)
+
+
+def interval_of(
     path: Path | None, every: str | None, scenario: "Scenario", seeds: int, cluster: str | None
-) -> "SavingRun | None":
+) -> int | None:
+    """Check the flags, and return the number of ticks between saves."""
     if path is None:
         if every is not None:
             raise o.misuse("`--save-every` needs a file", "add `--save FILE.world`")
         return None
-    from rulesim.config.loading import WORLD, tick_of
-    from rulesim.study.saving_run import SavingRun
+    from rulesim.config.loading import tick_of
 
-    if path.suffix.lower() != WORLD:
-        raise o.misuse(f"`--save` cannot write `{path.name}`", f"end it in {WORLD}")
-    if not path.parent.is_dir():
-        raise o.misuse(f"there is no folder `{path.parent}` for `--save`")
     if seeds > 1 or cluster:
         help = "for many seeds that share a past, use `--at` in `diff`, `sweep` or `tune`"
         raise o.misuse("`--save` keeps one seed's world, on this machine", help)
     ticks = None if every is None else tick_of(scenario, every, "--save-every")
     if ticks == 0:
         raise o.misuse("`--save-every` needs a time above zero")
-    return SavingRun(path, ticks)
+    return ticks
+
+
+def saving_run(
+    path: Path,
+    interval: int | None,
+    model: str,
+    scenario: "Scenario",
+    given: "Sequence[Setting]",
+    coverage: bool,
+) -> "SavingRun":
+    """Return a run that saves to `path`, and resumes from there if that holds its checkpoint."""
+    from rulesim.report.terminal import notice
+    from rulesim.storage.checkpoints import Start, find_start, record_of
+    from rulesim.study.saving_run import SavingRun
+
+    in_place = is_in_place(model, path)
+    record, reuses_finished = record_of(scenario, given, in_place), interval is not None
+    start = Start() if in_place else find_start(path, scenario, record, reuses_finished, coverage)
+    if start.news:
+        notice(start.news)
+    return SavingRun(path, interval, record, start.checkpoint)
 
 
 @contextmanager
@@ -60,6 +98,8 @@ def stopping_gently(run: "SavingRun") -> Iterator[None]:
         for each, handler in handlers.items():
             signal.signal(each, handler)
         if run.saved_at is not None:
-            longer = [] if run.should_stop else ["--duration", "D"]
-            command = o.command_of(["run", str(run.path), *longer])
-            notice(f"saved tick {run.saved_at:,}; `{command}` goes on from there")
+            if run.should_stop:
+                command = "the same command"
+            else:
+                command = f"`{o.command_of(['run', str(run.path), '--duration', 'D'])}`"
+            notice(f"saved tick {run.saved_at:,}; {command} goes on from there")

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from rulesim.cli import options as o
-from rulesim.cli.outputs import Outputs
+from rulesim.cli.outputs import Outputs, input_paths
 from rulesim.diagnostics import Code, Diagnostic, RunError, counted
 
 if TYPE_CHECKING:
@@ -98,6 +98,7 @@ def sweep(
         flags_of(vary or ()), sample, points, goal[-1] if goal else None, seeds, metric or (), sobol
     )
     plan = Plan(scenario, _design(scenario, stored, asked))
+    outputs.protect(input_paths([model], [scenario]))
     with ExitStack() as stack:
         execution = stack.enter_context(o.executing(engine, jobs, cluster))
         setup, folder = execution.setup(scenario), None

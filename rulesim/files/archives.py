@@ -3,6 +3,8 @@
 import io
 import json
 import os
+import sys
+import weakref
 import zipfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -17,7 +19,7 @@ from rulesim.files import MAX_FILE_BYTES
 if TYPE_CHECKING:
     import numpy.typing as npt
 
-# A smaller one is read whole, so that it cannot change while it is in use.
+# A smaller archive is read into memory at once.
 _HELD_BYTES = 32 * 2**20
 _PIECE = 2**20
 _LENGTHS_AT = 26
@@ -46,25 +48,68 @@ def write_archive(
             archive.writestr(zipfile.ZipInfo(f"{name}.json"), text, zipfile.ZIP_DEFLATED)
 
 
+class _OpenFile:
+    """A file that stays open, and so keeps its content when another file takes its name."""
+
+    def __init__(self, descriptor: int) -> None:
+        self.descriptor = os.dup(descriptor)
+        weakref.finalize(self, os.close, self.descriptor)
+
+
+class _Reader(io.RawIOBase):
+    """Reads an open file from a position of its own, so that threads and forks can share it."""
+
+    def __init__(self, file: _OpenFile) -> None:
+        self._file, self._position = file, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        size = os.fstat(self._file.descriptor).st_size
+        offset += {os.SEEK_SET: 0, os.SEEK_CUR: self._position, os.SEEK_END: size}[whence]
+        if offset < 0:
+            raise OSError("it is cut short")
+        self._position = offset
+        return offset
+
+    def readinto(self, buffer: Any) -> int:
+        assert sys.platform != "win32"
+        count = os.preadv(self._file.descriptor, [buffer], self._position)
+        self._position += count
+        return count
+
+
+def _hold(path: Path) -> bytes | _OpenFile:
+    """Return a file's present content, in a form that a later save to its path cannot change."""
+    with path.open("rb") as file:
+        # On Windows, a file that is held open could not be replaced.
+        if os.name == "nt" or os.fstat(file.fileno()).st_size <= _HELD_BYTES:
+            return file.read()
+        return _OpenFile(file.fileno())
+
+
 class Archive:
-    """It holds no file open, so that the file can be replaced, even on Windows."""
+    """An archive as it was when it was opened. `is_ours` promises that nothing will replace it."""
 
     def __init__(self, source: Path | bytes, is_ours: bool = False) -> None:
-        is_small = (
-            isinstance(source, Path) and not is_ours and os.path.getsize(source) <= _HELD_BYTES
-        )
-        self._source = source.read_bytes() if isinstance(source, Path) and is_small else source
+        self._source = _hold(source) if isinstance(source, Path) and not is_ours else source
         self._arrays: dict[str, npt.NDArray[Any]] = {}
         self.checksum = ""
         with self.opened() as archive:
             self.checksum = _checksum(archive)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        source = self._source
-        return Archive, (source.read_bytes() if isinstance(source, Path) else source,)
+        with self._file() as file:
+            return Archive, (file.read(),)
 
     def _file(self) -> io.BufferedIOBase:
         source = self._source
+        if isinstance(source, _OpenFile):
+            return io.BufferedReader(_Reader(source))
         return io.BytesIO(source) if isinstance(source, bytes) else source.open("rb")
 
     @contextmanager
@@ -72,13 +117,17 @@ class Archive:
         try:
             with self._file() as file, zipfile.ZipFile(file) as zip:
                 if self.checksum not in ("", _checksum(zip)):
-                    raise Damaged("it was replaced while it was in use")
+                    raise Damaged("it was written over while it was in use")
                 yield zip
         except Damaged:
             raise
         except (*_FAILURES, OSError, ValueError, OverflowError) as error:
             cause = str(error).removeprefix("File ") or "it is cut short"
             raise Damaged(cause[0].lower() + cause[1:]) from None
+
+    def has_document(self, name: str) -> bool:
+        with self.opened() as archive:
+            return f"{name}.json" in archive.namelist()
 
     def document(self, name: str) -> Any:
         with self.opened() as archive:

@@ -10,7 +10,7 @@ from itertools import chain, repeat, tee
 from operator import itemgetter
 from typing import Any
 
-from rulesim.compiler.layout import RecordTable
+from rulesim.compiler.layout import Layout, RecordTable
 from rulesim.diagnostics import visible
 from rulesim.language.ir import types
 from rulesim.language.ir.parts import flattened
@@ -66,10 +66,15 @@ def files_of_run(state: State, result: RunResult) -> dict[str, CsvFile]:
             [[seed, result.ticks, result.digest, *result.metrics.values()]],
         ),
     }
-    for table in state.layout.entity_tables:
-        if table.fields or not table.is_cell:
-            files[f"entities/{table.record.name}.csv"] = _entities(state, table, seed)
+    for name, table in entity_files(state.layout).items():
+        files[name] = _entities(state, table, seed)
     return files
+
+
+def entity_files(layout: Layout) -> dict[str, RecordTable]:
+    """Return the kinds that get a file of final entities, by the file's name."""
+    tables = (each for each in layout.entity_tables if each.fields or not each.is_cell)
+    return {f"entities/{table.record.name}.csv": table for table in tables}
 
 
 def _entities(state: State, table: RecordTable, seed: int) -> CsvFile:

@@ -2,14 +2,13 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from rulesim.diagnostics import Code, Diagnostic, InputError
-from rulesim.files.writing import replacing
 
 
-def convert(source: Path, target: Path, columns: dict[str, str]) -> None:
-    """A block at a time. `columns` has the sort of each."""
+def convert(source: BinaryIO, target: BinaryIO, columns: dict[str, str]) -> None:
+    """Write CSV as Parquet, a block at a time. `columns` has the sort of each."""
     import pyarrow as pa
     from pyarrow import csv, parquet
 
@@ -18,10 +17,8 @@ def convert(source: Path, target: Path, columns: dict[str, str]) -> None:
     reading = csv.ReadOptions(column_names=list(columns), skip_rows=1, block_size=2**23)
     typing = csv.ConvertOptions(column_types=schema, null_values=[""], strings_can_be_null=True)
     with (
-        replacing(target) as aside,
-        source.open("rb") as file,
-        csv.open_csv(file, reading, convert_options=typing) as blocks,
-        parquet.ParquetWriter(aside, schema) as writer,
+        csv.open_csv(source, reading, convert_options=typing) as blocks,
+        parquet.ParquetWriter(target, schema) as writer,
     ):
         for block in blocks:
             writer.write_batch(block)

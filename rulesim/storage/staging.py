@@ -3,6 +3,9 @@
 The new files are written in a hidden folder within it. A plan is saved there; then the old files
 are moved into it, and the new ones out. Until the last has moved, the plan is enough to undo it
 all, which the next run does if this one is killed.
+
+A file behind a symbolic link may lie on another disk, so it is copied to its place instead, once
+the others have moved.
 """
 
 import json
@@ -11,26 +14,37 @@ import re
 import shutil
 import tempfile
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
 from rulesim.diagnostics import Code, Diagnostic, InputError
-from rulesim.files.writing import move, write_atomically
+from rulesim.files.writing import (
+    TEMPORARY_NAME,
+    copy_permissions,
+    is_same_file,
+    move,
+    real_path,
+    replacing,
+    write_atomically,
+)
 
 FORMAT = 1
 _PREFIX, _LOCK, _PLAN = ".part-", "rulesim.lock", "plan.json"
 
 
 class Staging:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, is_output: Callable[[str], object]) -> None:
+        """Clear what killed runs left in the folder. Raise if another run is at work there."""
         self._aside = Path(tempfile.mkdtemp(prefix=_PREFIX, dir=folder))
         # Whoever can take it knows that its owner has died.
         self._lock = FileLock(self._aside / _LOCK, timeout=0)
         try:
             self._lock.acquire()
-        except OSError:
+            # Only now, so that of two runs that start together, at least one sees the other.
+            clear_leftovers(folder, is_output, but=self._aside)
+        except BaseException:
             self.close()
             raise
 
@@ -40,14 +54,36 @@ class Staging:
         path.parent.mkdir(parents=True, exist_ok=True)
         return path
 
-    def commit(self, old: list[str], new: list[str]) -> None:
+    def commit(self, old: list[str], new: list[str], keeps_old_in: str | None = None) -> None:
+        """Replace the files `old` with `new`. `keeps_old_in` names a sub-folder for the old."""
         aside, folder = self._aside, self._aside.parent
-        plan = {"format": FORMAT, "old": old, "new": {n: _stamp(self.path(n)) for n in new}}
-        write_atomically(aside / _PLAN, json.dumps(plan).encode())
-        for name in old:
-            _move(folder / name, aside / "old" / name)
-        for name in new:
-            _move(aside / "new" / name, folder / name)
+        linked = [n for n in {*old, *new} if real_path(folder / n) != real_path(folder) / n]
+        leaving, coming = ([name for name in each if name not in linked] for each in (old, new))
+        for name in coming:
+            if (folder / name).exists():
+                copy_permissions(folder / name, self.path(name))
+        (aside / "old").mkdir(mode=0o700)
+        with ExitStack() as copies:
+            for name in linked:
+                if name in old and keeps_old_in:
+                    (aside / "old" / name).parent.mkdir(exist_ok=True)
+                    shutil.copy2(folder / name, aside / "old" / name)
+                if name in new:
+                    copy = copies.enter_context(replacing(folder / name))
+                    with self.path(name).open("rb") as file:
+                        shutil.copyfileobj(file, copy)
+                    copy.flush()
+            stamps = {name: _stamp(self.path(name)) for name in coming}
+            plan = {"format": FORMAT, "old": leaving, "new": stamps, "keep": keeps_old_in}
+            write_atomically(aside / _PLAN, json.dumps(plan).encode())
+            for name in leaving:
+                _move(folder / name, aside / "old" / name)
+            for name in coming:
+                _move(aside / "new" / name, folder / name)
+        for name in linked:
+            # On a disk that ignores case, an old name may now be that of a new file.
+            if name not in new and not any(is_same_file(folder / name, folder / n) for n in new):
+                (folder / name).unlink()
 
     def close(self) -> None:
         """What cannot be undone or removed now is left for the next run."""
@@ -74,8 +110,9 @@ def _settle(aside: Path) -> None:
     folder = aside.parent
     try:
         plan = json.loads((aside / _PLAN).read_bytes())
-        old, new = list(plan["old"]), dict(plan["new"])
-        if not all(re.fullmatch(r"(\w+/)?\w[^/\\:]*", name) for name in [*old, *new]):
+        old, new, keep = list(plan["old"]), dict(plan["new"]), plan.get("keep")
+        names = [*old, *new, *([keep] if keep else [])]
+        if not all(re.fullmatch(r"(\w+/)?\w[^/\\:]*", name) for name in names):
             return
     except (FileNotFoundError, ValueError, KeyError, TypeError):
         return
@@ -88,16 +125,20 @@ def _settle(aside: Path) -> None:
         for name in reversed(old):
             if os.path.lexists(aside / "old" / name) and not os.path.lexists(folder / name):
                 _move(aside / "old" / name, folder / name)
+    elif keep and (aside / "old").exists():
+        move(aside / "old", folder / keep)
     for inner in {(folder / name).parent for name in [*old, *new]} - {folder}:
         with suppress(OSError):
             inner.rmdir()
     (aside / _PLAN).unlink()
 
 
-def clear_leftovers(folder: Path, is_output: Callable[[str], object]) -> None:
-    """Of runs that were killed. Raises if one is still at work."""
+def clear_leftovers(
+    folder: Path, is_output: Callable[[str], object], but: Path | None = None
+) -> None:
+    """Undo and remove what killed runs left. Raise if another run is still at work."""
     for aside in folder.glob(f"{_PREFIX}{'?' * 8}"):
-        if aside.is_symlink() or not aside.is_dir():
+        if aside.is_symlink() or not aside.is_dir() or (but and aside.name == but.name):
             continue
         if (aside / _LOCK).exists() or (aside / _PLAN).exists():
             try:
@@ -111,6 +152,6 @@ def clear_leftovers(folder: Path, is_output: Callable[[str], object]) -> None:
             files = (path.relative_to(aside) for path in aside.rglob("*") if not path.is_dir())
             names = (re.sub("^(old|new)/", "", each.as_posix()) for each in files)
             # Windows removes the lock's file, so a half-written plan may be here without it.
-            if not all(is_output(name) or re.fullmatch(r"\.\w{32}\.part", name) for name in names):
+            if not all(is_output(name) or TEMPORARY_NAME.fullmatch(name) for name in names):
                 continue
         shutil.rmtree(aside, ignore_errors=True)

@@ -5,15 +5,16 @@ after the tables have reached the disk, so a sweep that is cut off resumes from 
 """
 
 import csv
+import io
 import json
 import re
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from functools import cache
-from itertools import count, islice
+from itertools import chain, count, islice
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from filelock import FileLock, Timeout
 
@@ -21,15 +22,16 @@ from rulesim.config.manifest import FORMAT, kept_in, manifest_of
 from rulesim.config.scenario import Scenario
 from rulesim.config.varying import DT, with_tick
 from rulesim.diagnostics import Code, Diagnostic, InputError, counted
-from rulesim.files.writing import replacing, write_atomically
+from rulesim.files.writing import check_writable, replacing, write_atomically, writing
 from rulesim.language.ir import types
 from rulesim.locations import build
 from rulesim.runtime.results import metric_columns
 from rulesim.runtime.values import side_by_side, text_of
 from rulesim.storage import parquet
 from rulesim.storage.csv_files import cell, csv_lines
-from rulesim.storage.folder import MANIFEST, PROGRESS, writing
+from rulesim.storage.folder import MANIFEST, OUTPUT_NAME, PROGRESS
 from rulesim.storage.growing_file import GrowingFile
+from rulesim.storage.staging import clear_leftovers
 from rulesim.storage.sweep_identity import difference
 from rulesim.study.measures import Measure
 from rulesim.study.sweep.means import Means
@@ -116,6 +118,8 @@ class SweepFolder:
         }
         self.runs = self._saved_runs = 0
         self.is_finished, self._saved_at, self._is_adding = False, time.monotonic(), False
+        # Whether the files that only the end writes, if they are there, are this sweep's own.
+        self._is_finishing = False
         self._stored: Iterator[list[Any]] = iter(())
         self._open = ExitStack()
         # What a user should know of what was found there.
@@ -130,12 +134,15 @@ class SweepFolder:
 
     def __enter__(self) -> "SweepFolder":
         with writing(self.folder), ExitStack() as stack:
+            clear_leftovers(self.folder, OUTPUT_NAME.fullmatch)
             self._check_owner()
             self.folder.mkdir(parents=True, exist_ok=True)
             try:
                 stack.enter_context(FileLock(self.folder / _LOCK, timeout=0))
             except Timeout:
                 raise self._refuse("is in use by another command") from None
+            # Another command may have used the folder between the first check and the lock.
+            self._check_owner()
             if (self.folder / PROGRESS).exists():
                 self._reopen()
             else:
@@ -186,9 +193,11 @@ class SweepFolder:
                 n: GrowingFile(self._path(n), *map(int, progress["tables"][n]))
                 for n in self._tables
             }
-            made_by = str(progress["build"])
+            made_by, self._is_finishing = str(progress["build"]), "finishing" in progress
         except (ValueError, KeyError, TypeError):
             raise self._refuse(f"has a damaged `{PROGRESS}`") from None
+        if not self.is_finished:
+            self._check_room_to_finish()
         if made_by != build() and not self.is_finished:
             self._start_again(made_by)
             return
@@ -204,6 +213,18 @@ class SweepFolder:
                 raise self._refuse(f"has a `{table.path.name}` that was changed or removed")
         self._add_headers()
         self._stored = self._rows(self.runs)
+
+    def _check_room_to_finish(self) -> None:
+        """Raise if a user has taken a name that the end writes to, or made a file read-only."""
+        last = [self._path(POINTS, self.format)] if self._word == "sweep" else []
+        if self.format == "parquet":
+            last += [self._path(name, "parquet") for name in self._tables]
+        for path in last:
+            if path.exists() and not self._is_finishing:
+                raise self._refuse(f"has a `{path.name}` that this {self._word} did not write")
+        for path in (self.folder / PROGRESS, *(table.path for table in self._tables.values())):
+            with writing(path):
+                check_writable(path)
 
     def _start_again(self, made_by: str) -> None:
         """Two versions' runs never share a table. If this is cut off, it can be done again."""
@@ -224,11 +245,12 @@ class SweepFolder:
             kept = self.folder / (f"rulesim-{version}" + f"-{rank}" * (rank > 1))
             if not kept.exists() or (kept.is_dir() and not any(kept.iterdir())):
                 kept.mkdir(exist_ok=True)
-                write_atomically(kept / PROGRESS, progress, durably=True)
+                write_atomically(kept / PROGRESS, progress, True, like=self.folder / PROGRESS)
             if (kept / PROGRESS).is_file() and (kept / PROGRESS).read_bytes() == progress:
                 break
         if not (kept / MANIFEST).exists():
-            write_atomically(kept / MANIFEST, (self.folder / MANIFEST).read_bytes(), durably=True)
+            manifest = self.folder / MANIFEST
+            write_atomically(kept / MANIFEST, manifest.read_bytes(), True, like=manifest)
         for table in self._tables.values():
             if table.path.exists() and not (kept / table.path.name).exists():
                 if table.is_intact():
@@ -306,13 +328,15 @@ class SweepFolder:
         self._saved_runs, self._saved_at, self._is_adding = self.runs, time.monotonic(), False
 
     def _write_progress(self) -> None:
-        progress = {
+        progress: dict[str, Any] = {
             "format": FORMAT,
             "build": build(),
             "runs": self.runs,
             "finished": self.is_finished,
             "tables": {name: [each.size, each.checksum] for name, each in self._tables.items()},
         }
+        if self._is_finishing and not self.is_finished:
+            progress["finishing"] = True
         write_atomically(self.folder / PROGRESS, json.dumps(progress).encode(), durably=True)
 
     def finish(self, asked: Asked, labels: Sequence[str]) -> None:
@@ -320,14 +344,18 @@ class SweepFolder:
         is_parquet = self.format == "parquet"
         with writing(self.folder, _RESUME):
             if not self.is_finished:
+                self._check_room_to_finish()
+                self._is_finishing = True
                 self._save()
                 for name, table in self._tables.items() if is_parquet else ():
-                    parquet.convert(table.path, self._path(name, "parquet"), self._columns[name])
+                    with table.path.open("rb") as source:
+                        self._write_parquet(name, source, like=table.path)
             if asked and not (self.is_finished and self._path(POINTS, self.format).exists()):
-                with replacing(self._path(POINTS, self.format)) as aside:
-                    self._write_points(aside, asked, labels)
-                    if is_parquet:
-                        parquet.convert(aside, aside, self._columns[POINTS])
+                points = self._points_csv(asked, labels)
+                if is_parquet:
+                    self._write_parquet(POINTS, io.BytesIO(points))
+                else:
+                    write_atomically(self._path(POINTS), points)
             if not self.is_finished:
                 self.is_finished = True
                 self._write_progress()
@@ -336,7 +364,11 @@ class SweepFolder:
                 if is_parquet and table.is_just_this():
                     table.path.unlink()
 
-    def _write_points(self, path: Path, asked: Asked, labels: Sequence[str]) -> None:
+    def _write_parquet(self, table: str, source: BinaryIO, like: Path | None = None) -> None:
+        with replacing(self._path(table, "parquet"), like=like) as target:
+            parquet.convert(source, target, self._columns[table])
+
+    def _points_csv(self, asked: Asked, labels: Sequence[str]) -> bytes:
         estimates = (
             each
             for points, m in asked
@@ -355,10 +387,7 @@ class SweepFolder:
                 labels, *(part.tolist() for part in parts), strict=True
             )
         )
-        with path.open("w", encoding="utf-8", newline="") as file:
-            writer = csv.writer(file, lineterminator="\n")
-            writer.writerow(map(cell, self._columns[POINTS]))
-            writer.writerows(rows)
+        return csv_lines(chain([map(cell, self._columns[POINTS])], rows)).encode()
 
 
 def _named(

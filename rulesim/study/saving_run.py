@@ -2,24 +2,60 @@
 
 import time
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
+from pydantic import BaseModel
+
+from rulesim.config.pasts import WorldFile
+from rulesim.config.world_header import Count
+from rulesim.diagnostics import CannotGoOn
 from rulesim.runtime.blocks import Block
 from rulesim.runtime.results import log_line
 from rulesim.runtime.simulation import Simulation
-from rulesim.runtime.snapshots.saving import save_world
+from rulesim.runtime.snapshots.catalogue import Array
+from rulesim.runtime.snapshots.saving import restore_from, save_world
 from rulesim.study.execution import Execution
 from rulesim.study.runs import Batch, Logger, interruptibly
 
 T = TypeVar("T")
 # Ticks are run in stretches of about this long, between which the world is whole.
 _STRETCH_S = 0.1
+# The name of a `RunRecord` in a saved world's archive.
+RUN = "run"
+
+
+class RunRecord(BaseModel):
+    """What `run --save` notes in a world, beyond its manifest, so that the run can be resumed."""
+
+    build: str
+    # What the run went on from, as a manifest tells it.
+    past: dict[str, Any] | None
+    # If the run saves over the world that it went on from: its flags, other than its length.
+    settings: list[str] | None
+    # How often each rule and hook has run, if that is being counted.
+    coverage: list[Count] | None = None
+
+
+@dataclass
+class Checkpoint:
+    """An earlier save of the same run."""
+
+    world: WorldFile
+    record: RunRecord
+    # The params that had changed by then.
+    params: dict[str, Any]
+    # Whether it is already what the run would save at its end.
+    is_final: bool
 
 
 class SavingRun:
-    def __init__(self, path: Path, every_ticks: int | None) -> None:
+    def __init__(
+        self, path: Path, every_ticks: int | None, record: RunRecord, checkpoint: Checkpoint | None
+    ) -> None:
         self.path, self._every = path, every_ticks
+        self._record, self._checkpoint = record, checkpoint
         self.should_stop = False
         self.saved_at: int | None = None
 
@@ -40,7 +76,12 @@ class SavingRun:
     def _run(
         self, simulation: Simulation, seed: int, progress: Callable[[float, int], None]
     ) -> None:
-        simulation.start(seed)
+        if self._checkpoint:
+            self._resume(simulation, seed, self._checkpoint)
+            # A large world keeps its file open, and with that its room on the disk.
+            self._checkpoint = None
+        else:
+            simulation.start(seed)
         stretch, last, every = 1, simulation.last_tick, self._every
         while not (simulation.is_over or self.should_stop):
             due = (simulation.tick // every + 1) * every if every else last
@@ -53,7 +94,36 @@ class SavingRun:
                 self._save(simulation)
         self._save(simulation)
 
+    def _resume(self, simulation: Simulation, seed: int, checkpoint: Checkpoint) -> None:
+        """Restore the state into the run's own scenario, so that no output shows the break."""
+        world, counts = checkpoint.world, checkpoint.record.coverage
+        simulation.empty(seed)
+        try:
+            for name, value in checkpoint.params.items():
+                simulation.set_param(name, value)
+            restore_from(world, simulation)
+            if counts is not None and (ran := _coverage_counts(simulation)) is not None:
+                if len(counts) != len(ran):
+                    raise CannotGoOn(world.damaged(f"its `{RUN}.json` counts other rules"))
+                ran[:] = counts
+        except CannotGoOn as error:
+            for each in error.diagnostics:
+                each.help = each.help or "delete it to start again, or give `--save` another file"
+            raise
+        if checkpoint.is_final:
+            self.saved_at = simulation.tick
+
     def _save(self, simulation: Simulation) -> None:
         if self.saved_at != simulation.tick:
-            save_world(simulation, self.path)
+            ran = _coverage_counts(simulation)
+            record = self._record.model_dump() | {"coverage": None if ran is None else ran.tolist()}
+            save_world(simulation, self.path, **{RUN: record})
             self.saved_at = simulation.tick
+
+
+def _coverage_counts(simulation: Simulation) -> Array | None:
+    """Return a view of the world's counts, if it keeps any."""
+    if not simulation.program.options.coverage:
+        return None
+    model = simulation.scenario.model
+    return simulation.world.memory.arrays["ran"][: len(model.rules) + len(model.hooks)]

@@ -156,7 +156,7 @@ def test_only_outputs_and_leftovers_are_ever_removed(write):
 
 def test_a_folder_that_is_being_written_is_refused(write):
     Path("out").mkdir()
-    other = Staging(Path("out"))
+    other = Staging(Path("out"), folders.OUTPUT_NAME.fullmatch)
     with pytest.raises(rulesim.InputError, match="another rulesim is writing"):
         save(NEW, "new")
     other.close()

@@ -2,19 +2,16 @@
 
 import os
 from collections.abc import Iterable
-from contextlib import suppress
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
-
-from filelock import FileLock, Timeout
 
 from rulesim.config.manifest import kept_in, manifest_of_files
 from rulesim.config.pasts import WorldFile
 from rulesim.config.world_header import Header
-from rulesim.diagnostics import CannotGoOn, Code, Diagnostic, WriteError
+from rulesim.diagnostics import CannotGoOn
 from rulesim.files import absolute
 from rulesim.files.archives import Damaged, write_archive
-from rulesim.files.writing import move
+from rulesim.files.writing import replacing, writing
 from rulesim.runtime.snapshots.catalogue import Array
 from rulesim.runtime.snapshots.restoring import restore
 from rulesim.runtime.snapshots.taking import Taking
@@ -35,38 +32,16 @@ def write_state(
     write_archive(file, with_header(), documents)
 
 
-def write_world(file: IO[bytes], simulation: "Simulation", folder: Path) -> None:
+def write_world(file: IO[bytes], simulation: "Simulation", folder: Path, **more: Any) -> None:
     taking, manifest = Taking(simulation), kept_in(folder, manifest_of_files(simulation.scenario))
-    write_state(file, taking.header, taking.arrays(), manifest=manifest)
+    write_state(file, taking.header, taking.arrays(), manifest=manifest, **more)
 
 
-def save_world(simulation: "Simulation", path: Path) -> None:
-    """All or nothing. What a killed save left beside the file is written over by the next."""
-    target = Path(os.path.realpath(path))
-    aside, lock = (target.with_name(f".{target.name}.{each}") for each in ("part", "lock"))
-    try:
-        if not target.parent.is_dir():
-            raise OSError(f"there is no folder `{path.parent}`")
-        with FileLock(lock, timeout=60):
-            try:
-                with aside.open("wb") as file:
-                    write_world(file, simulation, absolute(path).parent)
-                    file.flush()
-                    os.fsync(file.fileno())
-                move(aside, target)
-            finally:
-                aside.unlink(missing_ok=True)
-    except OSError as error:
-        cause = (
-            "another save holds it" if isinstance(error, Timeout) else error.strerror or str(error)
-        )
-        help = "the last save that was whole is still there" * target.is_file()
-        raise WriteError(
-            Diagnostic(Code.FILE, f"cannot write `{path}`: {cause.lower()}", help=help)
-        ) from None
-    finally:
-        with suppress(OSError):
-            lock.unlink()
+def save_world(simulation: "Simulation", path: Path, **more: Any) -> None:
+    """Save a world, all or nothing. `more` holds further JSON documents for its archive."""
+    help = "the last save that was whole is still there" if os.path.isfile(path) else ""
+    with writing(path, help), replacing(path, durably=True) as file:
+        write_world(file, simulation, absolute(path).parent, **more)
 
 
 def restore_from(world: WorldFile, simulation: "Simulation") -> None:
