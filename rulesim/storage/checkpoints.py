@@ -178,7 +178,9 @@ def _difference(stored: dict[str, Any], wanted: dict[str, Any]) -> str:
     if cause := difference(as_sweep(stored), as_sweep(wanted)):
         return cause.replace("a sweep", "a run", 1)
     old, new = ((each.get("past") or {}).get("manifest") for each in (stored, wanted))
-    return "holds a run that goes on from another past" if old and _difference(old, new) else ""
+    if old and new and _difference(old, new):
+        return "holds a run that goes on from another past"
+    return ""
 
 
 def _keep_copy(path: Path, tick: int) -> Path:
