@@ -8,6 +8,7 @@ from rulesim.config.models import examine_files
 from rulesim.config.scenario import Request, read_document, rules_paths
 from rulesim.diagnostics import InputError
 from rulesim.files import Files, absolute
+from rulesim.files.lfs import holds_pointer
 from rulesim.language.syntax.linker import Linked, link
 
 MAIN = "main.rules"
@@ -21,11 +22,11 @@ def scenarios_in(folder: Path) -> list[Path]:
 
 
 def is_scenario(path: Path, files: Files) -> bool:
-    """Even a broken one, if it names its rules."""
+    """Even a broken one, if it names its rules, or may do so once Git LFS has fetched it."""
     with suppress(InputError):
         lines = files.read(path).lines
         return any(line.partition("=")[0].strip() in ("rules", "extends") for line in lines)
-    return False
+    return holds_pointer(path)
 
 
 def _linked(paths: list[Path], files: Files) -> Linked:

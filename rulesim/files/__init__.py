@@ -10,6 +10,7 @@ from pathlib import Path
 import charset_normalizer
 
 from rulesim.diagnostics import Code, Diagnostic, InputError, Source, Span, closest
+from rulesim.files.lfs import NotFetched, is_pointer, not_fetched
 from rulesim.files.workbooks import workbook_text
 from rulesim.locations import BUNDLED
 
@@ -67,7 +68,10 @@ class Files:
         if path.is_fifo() or path.is_char_device():
             raise OSError("it is not an ordinary file")
         with path.open("rb") as file:
-            return file.read(MAX_FILE_BYTES + 1)
+            data = file.read(MAX_FILE_BYTES + 1)
+        if is_pointer(data):
+            raise NotFetched("it is a Git LFS pointer")
+        return data
 
     def identity(self, path: Path) -> Path:
         """What two paths to one file have in common."""
@@ -106,6 +110,8 @@ class Files:
                 return decode(data)
         except FileNotFoundError:
             raise InputError(self.missing(path, named_at)) from None
+        except NotFetched:
+            raise InputError(not_fetched(self.name(path), named_at)) from None
         except UnicodeError:
             cause = "it is not text in UTF-8, UTF-16 or Windows-1252"
             if path.suffix.lower() in WORKBOOK_SUFFIXES:

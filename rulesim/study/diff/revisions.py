@@ -1,49 +1,17 @@
 """Reads a model as it was at a git revision, without touching the working tree."""
 
 import os
-import subprocess
 import unicodedata
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from rulesim.diagnostics import Code, Diagnostic, InputError, Source, Span
-from rulesim.files import Files, absolute
+from rulesim.files import Files, absolute, lfs
+from rulesim.files.git import GitError, git
 from rulesim.locations import RULES, SCENARIOS
 
-# A hook is given these for its own repository and folder, and they would mislead git in any other.
-_OF_A_HOOK = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_PREFIX", "GIT_COMMON_DIR")
 _FOLDER, _LINK, _SUBMODULE = "040000", "120000", "160000"
 _MOST_LINKS = 40
-_LFS_POINTER = b"version https://git-lfs."
-
-
-class GitError(OSError):
-    """Its text is git's own reason."""
-
-
-def _git(folder: Path, *arguments: str) -> bytes:
-    environment = {name: value for name, value in os.environ.items() if name not in _OF_A_HOOK}
-    # A work tree that has no `.git` of its own is known only by these two.
-    apart = {name: absolute(os.environ.get(name, "")) for name in ("GIT_DIR", "GIT_WORK_TREE")}
-    has_its_own = any((each / ".git").exists() for each in (folder, *folder.parents))
-    if apart.keys() <= os.environ.keys() and not has_its_own:
-        environment |= {name: str(path) for name, path in apart.items()}
-    try:
-        done = subprocess.run(
-            ["git", "--literal-pathspecs", "-C", str(folder), *arguments],
-            capture_output=True,
-            stdin=subprocess.DEVNULL,
-            env=environment | {"LC_ALL": "C"},
-        )
-    except OSError:
-        raise InputError(
-            Diagnostic(Code.USAGE, "comparing revisions needs `git`, which is not installed")
-        ) from None
-    said = done.stderr.decode(errors="replace")
-    # Git goes on without a filter that fails, unless the filter is marked as required.
-    if done.returncode or "error: external filter" in said:
-        raise GitError(f"git says: {' '.join(said.split()).removeprefix('fatal: ')}")
-    return done.stdout
 
 
 def _folded(name: str) -> str:
@@ -58,7 +26,7 @@ class _Repository:
     def entry(self, tree: str, name: str) -> tuple[str, str, str] | None:
         """Its name, mode and object. Many disks take a name in any case, so this does too."""
         if tree not in self._trees:
-            lines = os.fsdecode(_git(self.root, "ls-tree", "--full-tree", "-z", tree)).split("\0")
+            lines = os.fsdecode(git(self.root, "ls-tree", "--full-tree", "-z", tree)).split("\0")
             listed = (line.partition("\t") for line in lines if line)
             self._trees[tree] = {n: (about.split()[0], about.split()[2]) for about, _, n in listed}
         entries = self._trees[tree]
@@ -87,7 +55,7 @@ class RevisionFiles(Files):
         self._taken_from_disk: set[Path] = set()
         folder = next(parent for parent in model.parents if parent.is_dir())
         try:
-            root = _git(folder, "rev-parse", "--show-toplevel")
+            root = git(folder, "rev-parse", "--show-toplevel")
         except GitError as error:
             message, help = f"cannot read the revisions of `{super().name(model)}`: {error}", ""
             if "not a git repository (or any" in str(error):
@@ -104,12 +72,12 @@ class RevisionFiles(Files):
         try:
             named = f"{self.revision}^{{commit}}"
             return (
-                _git(self.root, "rev-parse", "--verify", "--end-of-options", named).decode().strip()
+                git(self.root, "rev-parse", "--verify", "--end-of-options", named).decode().strip()
             )
         except GitError as error:
             notes = [str(error)] * (str(error) != "git says: Needed a single revision")
         help = "`git log --oneline` lists them"
-        if _git(self.root, "rev-parse", "--is-shallow-repository").strip() == b"true":
+        if git(self.root, "rev-parse", "--is-shallow-repository").strip() == b"true":
             help = (
                 "this is a shallow clone, which lacks older commits: run `git fetch --unshallow`, "
                 "or in GitHub Actions check out with `fetch-depth: 0`"
@@ -142,7 +110,7 @@ class RevisionFiles(Files):
                 )
             name, mode, tree = entry
             if mode == _LINK:
-                target = os.fsdecode(_git(repository.root, "cat-file", "blob", tree))
+                target = os.fsdecode(git(repository.root, "cat-file", "blob", tree))
                 return self._find(absolute(here.joinpath(target, *rest)), links + 1)
             here /= name
             if mode == _SUBMODULE:
@@ -157,7 +125,7 @@ class RevisionFiles(Files):
             if not (folder / ".git").exists():
                 raise OSError(f"{subject} is not checked out; run `git submodule update --init`")
             try:
-                _git(folder, "cat-file", "-e", f"{commit}^{{commit}}")
+                git(folder, "cat-file", "-e", f"{commit}^{{commit}}")
             except GitError as error:
                 raise OSError(f"{subject} lacks its commit, so fetch there; {error}") from None
             self._repositories[folder] = _Repository(folder)
@@ -170,15 +138,16 @@ class RevisionFiles(Files):
         root, is_inside = found.repository.root, found.path.is_relative_to(found.repository.root)
         inside = found.path.relative_to(root).as_posix() if is_inside else ""
         if found.blob:
-            # `--filters` applies what a checkout would, such as Git LFS.
-            content = _git(root, "cat-file", "--filters", f"--path={inside}", found.blob)
-            if content.startswith(_LFS_POINTER):
-                raise OSError(
-                    "Git LFS holds its content; run `git lfs install` and `git lfs fetch`"
-                )
-            return content
+            # `--filters` applies what a checkout would, by today's `.gitattributes`. Those may not
+            # say what was in Git LFS then, so the content decides that.
+            content = git(
+                root, *lfs.WITHOUT_LFS, "cat-file", "--filters", f"--path={inside}", found.blob
+            )
+            return lfs.content_of(content, root, inside) if lfs.is_pointer(content) else content
         # One that git tracks now is new since the revision. The model itself must be in it.
-        if path == self.model or (is_inside and _git(root, "ls-files", "--", inside)):
+        if path == self.model or (
+            is_inside and git(root, "--literal-pathspecs", "ls-files", "--", inside)
+        ):
             raise FileNotFoundError(path)
         content = super().fetch(found.path)
         if not any(map(path.is_relative_to, (RULES, SCENARIOS))):
