@@ -14,3 +14,5 @@ def lsp(
     from rulesim.editor.server import server
 
     server.start_io()
+    # The protocol asks for 1 unless the editor sent `shutdown` first. pygls swallows its own code.
+    raise typer.Exit(0 if server.protocol.is_shut_down else 1)

@@ -18,6 +18,7 @@ from rulesim.diagnostics import Diagnostic, InputError, Source, Span
 from rulesim.editor.analysis import Analysis, diagnose
 from rulesim.editor.colours import LEGEND, semantic_tokens
 from rulesim.editor.completion import complete
+from rulesim.editor.lifecycle import Lifecycle
 from rulesim.files import absolute
 from rulesim.language.check.context import Mention
 from rulesim.version import __version__
@@ -71,8 +72,12 @@ def _outside_workbooks(found: Diagnostic) -> Diagnostic:
 
 
 class Server(LanguageServer):
+    protocol: Lifecycle
+
     def __init__(self) -> None:
-        super().__init__("rulesim", __version__, lsp.TextDocumentSyncKind.Full)
+        super().__init__(
+            "rulesim", __version__, lsp.TextDocumentSyncKind.Full, protocol_cls=Lifecycle
+        )
         self._found: dict[str, list[Diagnostic]] = {}
         self._lines: WeakKeyDictionary[Source, list[str]] = WeakKeyDictionary()
         self._due: asyncio.TimerHandle | None = None
@@ -130,6 +135,8 @@ class Server(LanguageServer):
         """For every file that has mistakes, or had: an edit to one may mend another."""
         if self._due:
             self._due.cancel()
+        if self.protocol.is_shut_down:
+            return
         texts, self._due = self.texts(), None
         found: dict[str, dict[str, Diagnostic]] = {self.uri(path): {} for path in texts}
         for path in texts:
