@@ -1,5 +1,7 @@
 """Each limit at its edge and past it. A refusal must come under a cap on memory and on time."""
 
+import sys
+
 import pytest
 from conftest import start
 
@@ -53,7 +55,9 @@ TOO_MUCH = {
 
 
 def cap():
-    resource.setrlimit(resource.RLIMIT_DATA, (MOST_BYTES, MOST_BYTES))
+    # macOS refuses this limit: every process there starts with more address space than that.
+    if sys.platform != "darwin":
+        resource.setrlimit(resource.RLIMIT_DATA, (MOST_BYTES, MOST_BYTES))
     resource.setrlimit(resource.RLIMIT_CPU, (MOST_CPU_SECONDS, MOST_CPU_SECONDS))
 
 
