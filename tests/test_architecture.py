@@ -5,7 +5,8 @@ from conftest import ROOT
 
 # Each may import only those before it.
 LAYERS = [
-    *("version", "locations", "diagnostics", "extras", "files", "cache", "kernel"),
+    *("version", "locations", "forks", "interpreter", "diagnostics", "extras"),
+    *("files", "cache", "kernel"),
     *("language.syntax", "language.ir", "language.check", "language", "config", "compiler"),
     *("engines", "runtime", "study", "storage", "report", "tui", "api", "editor", "cli"),
     *("__init__", "__main__"),

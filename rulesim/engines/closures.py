@@ -7,6 +7,7 @@ from types import CodeType
 from typing import Any
 
 from rulesim.engines.base import INTERRUPTED, Memory
+from rulesim.forks import delaying_forks
 from rulesim.kernel import intrinsics
 from rulesim.kernel.library import Library
 
@@ -30,7 +31,7 @@ class ClosureEngine:
 
     def maker(self, name: str) -> CodeType:
         """A function that closes this kernel, and those copied into it, over a world."""
-        with self.lock:
+        with delaying_forks(), self.lock:
             if name not in self._makers:
                 self._makers[name] = compile(self._source(name), f"<{name}>", "exec")
             return self._makers[name]

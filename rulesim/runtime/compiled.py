@@ -13,6 +13,7 @@ from rulesim.config.world_header import path_of
 from rulesim.diagnostics import Code, Diagnostic, InputError
 from rulesim.engines.base import Engine
 from rulesim.engines.closures import ClosureEngine
+from rulesim.forks import delaying_forks
 from rulesim.language.ir.model import CheckedModel
 
 if TYPE_CHECKING:
@@ -63,6 +64,7 @@ class Compiled:
         return ClosureEngine(library, lock)
 
 
+@delaying_forks()
 def compile_scenario(
     scenario: Scenario, engine: EngineName = "auto", waits: bool = True, **wanted: Any
 ) -> Compiled:

@@ -6,6 +6,7 @@ The commands are joined in the order of the parts.
 """
 
 import math
+import os
 from collections import ChainMap
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -67,12 +68,14 @@ class ThreadTeam:
         self._compiled, self._memory, self._size = compiled, memory, threads
         self._threads: list[_Thread] = []
         self._pool: ThreadPoolExecutor | None = None
+        # The process that has the pool's threads. After a fork, the child needs its own.
+        self._process = 0
 
     def split(self) -> None:
         """Of the parts that fail, the earliest is reported, as one thread would."""
         memory, world = self._memory, self._memory.world
-        if self._pool is None:
-            self._pool = ThreadPoolExecutor(self._size - 1)
+        if self._pool is None or self._process != os.getpid():
+            self._pool, self._process = ThreadPoolExecutor(self._size - 1), os.getpid()
             self._threads = [_Thread(self._compiled, memory.most_bytes) for _ in range(self._size)]
         kernel = self._compiled.program.parts[world.part_rule]
         parts = iter(cut(world.part_stop, _PARTS_A_THREAD * self._size))

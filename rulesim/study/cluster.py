@@ -1,6 +1,7 @@
 """Runs on a Dask cluster. Each worker is sent the text of the model, and compiles it once."""
 
 import logging
+import multiprocessing
 import pickle
 import signal
 import sys
@@ -18,6 +19,8 @@ from rulesim.config.scenario import Scenario
 from rulesim.diagnostics import Code, Diagnostic, InputError, RunError
 from rulesim.engines.base import all_cores
 from rulesim.extras import need
+from rulesim.forks import delaying_forks
+from rulesim.interpreter import python_executable
 from rulesim.locations import build
 from rulesim.runtime.compiled import compile_scenario
 from rulesim.runtime.results import LogLine
@@ -48,7 +51,7 @@ def _unpacked(packed: bytes) -> Setup:
 def work(packed_chunk: bytes, packed_setups: list[bytes]) -> Done:
     """On a worker."""
     batches, wants_logs = pickle.loads(packed_chunk)
-    with _compiling:
+    with delaying_forks(), _compiling:
         setups = list(map(_unpacked, packed_setups))
     chunk = [replace(batch, setup=setups[batch.setup]) for batch in batches]
     logs: list[LogLine] = []
@@ -159,10 +162,22 @@ class _Polled:
         return self._answer
 
 
+def obstacle_to_local() -> str | None:
+    """Return why this process cannot start a local cluster, if it cannot."""
+    if not python_executable():
+        return "`sys.executable` is not a Python interpreter"
+    if multiprocessing.current_process().daemon:
+        return "a daemonic process may not start others"
+    return None
+
+
 def _start_local(distributed: Any, workers: int) -> Any:
-    # Ctrl-C reaches the workers too. They inherit this deafness, and are stopped in good order.
-    handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
-    try:
+    with ExitStack() as stack:
+        # Ctrl-C reaches the workers too. They inherit that it is ignored, and are stopped in good
+        # order. Only the main thread may set a handler.
+        if threading.current_thread() is threading.main_thread():
+            handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
+            stack.callback(signal.signal, signal.SIGINT, handler)
         return distributed.LocalCluster(
             n_workers=workers,
             threads_per_worker=1,
@@ -171,8 +186,6 @@ def _start_local(distributed: Any, workers: int) -> Any:
             scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
             silence_logs=logging.CRITICAL,
         )
-    finally:
-        signal.signal(signal.SIGINT, handler)
 
 
 @contextmanager

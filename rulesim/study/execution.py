@@ -53,9 +53,12 @@ class Execution:
 
     def __enter__(self) -> "Execution":
         if self.cluster is not None:
-            from rulesim.study.cluster import connect
+            from rulesim.study.cluster import LOCAL, connect, obstacle_to_local
 
-            self._runner = self._open.enter_context(connect(self.cluster, self.jobs))
+            if self.cluster == LOCAL and (obstacle := obstacle_to_local()):
+                self.on_notice(f"{obstacle}, so this runs on threads and not on a local cluster")
+            else:
+                self._runner = self._open.enter_context(connect(self.cluster, self.jobs))
         return self
 
     def __exit__(self, *_: object) -> None:

@@ -2,7 +2,6 @@
 
 import os
 import subprocess
-import sys
 import time
 
 import pytest
@@ -51,7 +50,7 @@ def test_a_helper_that_dies_or_cannot_start_loses_nothing(monkeypatch, started, 
         yield from MODULES
 
     assert helpers.compile_all(modules(), 1) == expected
-    monkeypatch.setattr(sys, "executable", os.fspath(tmp_path / "no python"))
+    monkeypatch.setattr(helpers, "python_executable", lambda: os.fspath(tmp_path / "no python"))
     assert helpers.compile_all(MODULES, 2) == expected
 
 

@@ -2,13 +2,13 @@
 
 import pickle
 import subprocess
-import sys
 import threading
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 
 from rulesim.engines.llvm import object_code
+from rulesim.interpreter import python_executable
 
 # Its IR, and how far to optimise it.
 Module = tuple[str, int]
@@ -19,9 +19,10 @@ def compile_all(modules: Iterable[Module], helpers: int) -> list[bytes]:
     """This thread takes what no helper has begun, so a slow or broken helper loses nothing."""
     with ExitStack() as stack:
         started = []
-        with suppress(OSError):
-            for _ in range(helpers):
-                started.append(stack.enter_context(_helper()))
+        if helpers and (python := python_executable()):
+            with suppress(OSError):
+                for _ in range(helpers):
+                    started.append(stack.enter_context(_helper(python)))
         if not started:
             return [object_code.compile_ir(*module) for module in modules]
         own = threading.local()
@@ -42,9 +43,9 @@ def compile_all(modules: Iterable[Module], helpers: int) -> list[bytes]:
 
 
 @contextmanager
-def _helper() -> Iterator[Helper]:
+def _helper(python: str) -> Iterator[Helper]:
     # With `-P`, the files beside that one cannot stand in for modules.
-    command, pipe = [sys.executable, "-P", object_code.__file__], subprocess.PIPE
+    command, pipe = [python, "-P", object_code.__file__], subprocess.PIPE
     with subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL) as helper:
         try:
             yield helper

@@ -5,6 +5,7 @@ The key holds no line numbers and no param values, so only what an edit touched 
 """
 
 import ctypes
+import weakref
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
@@ -19,6 +20,7 @@ from rulesim.cache import code_digest, digest, recall, remember
 from rulesim.engines.base import Memory, all_cores
 from rulesim.engines.llvm.builder import symbol
 from rulesim.engines.llvm.object_code import host, target_machine
+from rulesim.forks import delay_forks, delaying_forks
 from rulesim.kernel.intrinsics import Fault
 from rulesim.kernel.library import Effort, Kernel, Library
 
@@ -57,25 +59,30 @@ class NativeEngine:
     def __init__(self, library: Library, lock: RLock) -> None:
         self.library, self.lock = library, lock
         # The JIT takes over the machine that it is given, and owns all the code loaded into it.
-        self._jit = llvm.create_mcjit_compiler(llvm.parse_assembly(""), target_machine(0))
+        with delaying_forks():
+            self._jit = llvm.create_mcjit_compiler(llvm.parse_assembly(""), target_machine(0))
+        # Freeing it takes llvmlite's lock, on whichever thread collects the garbage.
+        weakref.finalize(self, delaying_forks()(self._jit.close)).atexit = False
         self._started: set[str] = set()
         self._coming: list[tuple[list[str], Future[list[bytes]]]] = []
         self._addresses: dict[str, int] = {}
         self._functions: dict[str, Callable[[int], int]] = {}
 
     def start(self, kernels: Iterable[str]) -> None:
-        with self.lock:
+        with delaying_forks(), self.lock:
             reached = self.library.reached(kernels)
             new = [each.name for each in reached if each.shared and each.name not in self._started]
             if new:
                 # LLVM works without the interpreter's lock, so the caller gets on meanwhile.
                 compiler = ThreadPoolExecutor(1)
-                self._coming.append((new, compiler.submit(self._object_code, new)))
+                coming, finish = compiler.submit(self._object_code, new), delay_forks()
+                coming.add_done_callback(lambda _: finish())
+                self._coming.append((new, coming))
                 self._started.update(new)
                 compiler.shutdown(wait=False)
 
     def prepare(self, kernels: Iterable[str]) -> None:
-        with self.lock:
+        with delaying_forks(), self.lock:
             self.start(kernels)
             codes = [code for _, coming in self._coming for code in coming.result()]
             names = [name for names, _ in self._coming for name in names]
