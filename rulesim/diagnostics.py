@@ -33,8 +33,8 @@ class Source:
     text: str = field(repr=False)
     # Where another file first asked for it.
     named_at: "Span | None" = field(default=None, repr=False)
-    # The tables that have been read from it, by what was asked for.
-    tables: dict[Any, Any] = field(default_factory=dict, repr=False, init=False)
+    # For a file of tables or a map, the `DataFile` that says what has been read from it.
+    data: Any = field(default=None, repr=False, init=False)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A diagnostic from another machine brings the text, and nothing made from it."""

@@ -1,4 +1,8 @@
-"""A manifest holds all that a run was made from, so that it can be repeated anywhere."""
+"""A manifest holds all that a run was made from, so that it can be repeated anywhere.
+
+Rules and scenarios are under `files`, as text. Of tables and maps it holds only what was read,
+under `data`, as `extracts.py` describes. Formats 1 and 2 may hold those whole, under `files`.
+"""
 
 import io
 import json
@@ -11,19 +15,25 @@ from dataclasses import dataclass, replace
 from pathlib import Path, PurePath
 from typing import Any
 
+from rulesim.config.data_files import DataFile, is_data
 from rulesim.config.diff_table import read_count
+from rulesim.config.extracts import FileExtract, extract_of
 from rulesim.config.models import is_sheet
-from rulesim.config.pasts import Past
+from rulesim.config.pasts import Past, WorldFile
 from rulesim.config.scenario import Request, Scenario, Setting, load
-from rulesim.diagnostics import Code, Diagnostic, InputError, Span
+from rulesim.config.stored_tables import StoredSource
+from rulesim.diagnostics import Code, Diagnostic, InputError, Source, Span
 from rulesim.files import Files, absolute
+from rulesim.files.archives import Archive
 from rulesim.language.syntax.linker import link
 from rulesim.language.syntax.nodes import Table
 from rulesim.locations import RULES, SCENARIOS
 from rulesim.version import __version__
 
-# One with a past is of format 2, so that an older rulesim does not run it from tick 0.
-FORMAT, NEWEST_FORMAT = 1, 2
+# A manifest has the lowest format that holds it, so that an older rulesim refuses only what it
+# would misread.
+FORMAT, _FORMAT_WITH_PAST, _FORMAT_WITH_DATA = 1, 2, 3
+NEWEST_FORMAT = _FORMAT_WITH_DATA
 MALFORMED = (ValueError, KeyError, TypeError, AttributeError, RecursionError, OverflowError)
 
 
@@ -62,11 +72,15 @@ def _is_tied_to_its_place(texts: Iterable[tuple[str, str]]) -> bool:
 def manifest_of(scenario: Scenario, seeds: int) -> dict[str, Any]:
     """One that is to be saved goes through `kept_in`."""
     folder = scenario.request.path.parent
-    return _with_past(scenario, folder) | {"seeds": seeds, "folder": folder.as_posix()}
+    return _with_past(scenario, folder, with_study=True) | {
+        "seeds": seeds,
+        "folder": folder.as_posix(),
+    }
 
 
-def _with_past(scenario: Scenario, folder: Path) -> dict[str, Any]:
-    manifest = _without_past(scenario, folder)
+def _with_past(scenario: Scenario, folder: Path, with_study: bool) -> dict[str, Any]:
+    manifest = _without_past(scenario, folder, with_study)
+    formats = [manifest["format"], _FORMAT_WITH_PAST]
     if not (past := scenario.request.past):
         return manifest
     told: dict[str, Any] = {"tick": past.tick}
@@ -76,19 +90,26 @@ def _with_past(scenario: Scenario, folder: Path) -> dict[str, Any]:
             "checksum": past.world.archive.checksum,
         }
     else:
-        told["manifest"] = _with_past(past.scenario, folder)
-    return manifest | {"format": NEWEST_FORMAT, "past": told}
+        told["manifest"] = _with_past(past.scenario, folder, with_study=False)
+        formats.append(told["manifest"]["format"])
+    return manifest | {"format": max(formats), "past": told}
 
 
 def manifest_of_files(scenario: Scenario) -> dict[str, Any]:
-    """Without its past, for where that is kept in another way."""
+    """Make a manifest of the model alone: without its past, or data that only a study read."""
     folder = scenario.request.path.parent
-    return _without_past(scenario, folder) | {"folder": folder.as_posix()}
+    return _without_past(scenario, folder, with_study=False) | {"folder": folder.as_posix()}
 
 
-def _without_past(scenario: Scenario, folder: Path) -> dict[str, Any]:
+def _without_past(scenario: Scenario, folder: Path, with_study: bool) -> dict[str, Any]:
     request, files = scenario.request, scenario.files
-    hides_home = not _is_tied_to_its_place((p.name, s.text) for p, s in files.sources.items())
+    texts = {path: each.text for path, each in files.sources.items() if not is_data(each)}
+    extracts = {
+        path: extract
+        for path, source in files.sources.items()
+        if source.data and (extract := extract_of(source.data, with_study))
+    }
+    hides_home = not _is_tied_to_its_place((path.name, text) for path, text in texts.items())
     # A manifest that is made from another calls its files the same.
     known = files.stored_as if isinstance(files, StoredFiles) else {}
 
@@ -96,7 +117,7 @@ def _without_past(scenario: Scenario, folder: Path) -> dict[str, Any]:
         return known.get(path) or _portable(path, folder, hides_home)
 
     return {
-        "format": FORMAT,
+        "format": _FORMAT_WITH_DATA if extracts else FORMAT,
         "version": __version__,
         "model": name(request.path) if request.path.parent != folder else request.path.name,
         "seeds": 1,
@@ -104,7 +125,8 @@ def _without_past(scenario: Scenario, folder: Path) -> dict[str, Any]:
         "rules": request.rules and name(request.rules),
         "settings": [vars(setting) for setting in request.settings],
         "config": scenario.config.model_dump(mode="json", by_alias=True),
-        "files": {name(path): source.text for path, source in files.sources.items()},
+        "files": {name(path): text for path, text in texts.items()},
+        "data": {name(path): extract.document() for path, extract in extracts.items()},
         # For files that were named as a bundled scenario.
         "bundled": name(SCENARIOS),
     }
@@ -126,30 +148,65 @@ def comes_with_rulesim(name: str, manifest: dict[str, Any]) -> bool:
     return any(map(path.is_relative_to, bundled))
 
 
+def differing_files(stored: dict[str, Any], wanted: dict[str, Any]) -> list[str]:
+    """List the files that both manifests hold, and that differ in what the model reads.
+
+    `stored` may be of any release. What only a study read, such as its points, is not compared.
+    """
+    texts = wanted["files"]
+    names = [name for name, text in stored["files"].items() if texts.get(name, text) != text]
+    old, new = stored.get("data", {}), wanted["data"]
+    if whole := [name for name in new if name in stored["files"] and name not in old]:
+        try:
+            earlier = unpack(stored, Path())
+            old = manifest_of_files(load(earlier.request, earlier.files))["data"]
+        except InputError:
+            return names + whole
+
+    def contents(document: dict[str, Any]) -> object:
+        return FileExtract.model_validate(document).contents()
+
+    return names + [n for n in new if n in old and contents(old[n]) != contents(new[n])]
+
+
 class StoredFiles(Files):
     """The files in a manifest, at the places that they had."""
 
-    def __init__(self, texts: dict[str, str], folder: Path, bundled: str) -> None:
+    def __init__(self, manifest: dict[str, Any], folder: Path) -> None:
         super().__init__()
-        self.folder, self.bundled = folder, _path_of(bundled, folder)
+        self.folder, self.bundled = folder, _path_of(manifest["bundled"], folder)
+        texts, data = manifest["files"], manifest.get("data", {})
         self.texts = {self.path_of(name): text.encode() for name, text in texts.items()}
-        self.stored_as = {self.path_of(name): name for name in texts}
+        self.extracts = {self.path_of(n): FileExtract.model_validate(e) for n, e in data.items()}
+        self.stored_as = {self.path_of(name): name for name in [*texts, *data]}
         self.names: dict[Path, str] = {}
 
     def path_of(self, name: str) -> Path:
         return _path_of(name, self.folder)
 
+    def _held_at(self, path: Path) -> Path:
+        """Return the path that the file had when it was stored: rulesim may have moved since."""
+        if path in self.texts or path in self.extracts or path.drive != SCENARIOS.drive:
+            return path
+        return absolute(self.bundled / os.path.relpath(path, SCENARIOS))
+
     def fetch(self, path: Path) -> bytes:
-        # rulesim may have been installed elsewhere since.
-        moved = (
-            absolute(self.bundled / os.path.relpath(path, SCENARIOS))
-            if path.drive == SCENARIOS.drive
-            else path
-        )
-        for candidate in (path, moved):
-            if candidate in self.texts:
-                return self.texts[candidate]
+        held = self._held_at(path)
+        if held in self.texts:
+            return self.texts[held]
+        if held in self.extracts:
+            return StoredSource(path, path.name, self.extracts[held], None).text.encode()
         raise FileNotFoundError(path)
+
+    def read(self, path: Path, named_at: Span | None = None) -> Source:
+        path = absolute(path)
+        if path not in self.sources and (extract := self.extracts.get(self._held_at(path))):
+            if self._held_at(path) in self.texts:  # `--with` has put a whole file in its place
+                super().read(path, named_at).data = DataFile(replaces=extract.replaces)
+            else:
+                stored = self.sources[path] = StoredSource(path, self.name(path), extract, named_at)
+                stored.data = DataFile(stored, replaces=extract.replaces)
+        return super().read(path, named_at)
 
     def identity(self, path: Path) -> Path:
         return absolute(path)
@@ -178,10 +235,30 @@ class _Packer(pickle.Pickler):
         if isinstance(value, Path):
             # One platform cannot unpickle another's.
             return Path, (value.as_posix(),)
+        if isinstance(value, WorldFile):
+            return WorldFile, (value.path, value.name, _without_manifest(value), value.header)
         if not isinstance(value, Scenario):
             return NotImplemented
-        names = [source.name for source in value.files.sources.values()]
+        names = {path: source.name for path, source in value.files.sources.items()}
         return scenario_of, (manifest_of_files(value), names, value.request.past)
+
+
+def _without_manifest(world: WorldFile) -> Archive:
+    """Copy a saved world's archive, with zeros in place of its manifest.
+
+    The scenario is sent apart from it, and an earlier release's manifest holds whole workbooks.
+    The list of members is untouched, so the checksum stays the same.
+    """
+    with world.archive.opened() as archive:
+        member = archive.getinfo("manifest.json")
+        # Its bytes end where the next member starts, or else the list of members.
+        starts = [each.header_offset for each in archive.filelist] + [archive.start_dir]
+        end = min(start for start in starts if start > member.header_offset)
+        assert archive.fp
+        archive.fp.seek(0)
+        before = archive.fp.read(member.header_offset)
+        archive.fp.seek(end)
+        return Archive(b"".join([before, bytes(end - len(before)), archive.fp.read()]))
 
 
 def pickled(value: object) -> bytes:
@@ -190,10 +267,10 @@ def pickled(value: object) -> bytes:
     return buffer.getvalue()
 
 
-def scenario_of(manifest: dict[str, Any], names: list[str], past: Past | None) -> Scenario:
+def scenario_of(manifest: dict[str, Any], names: dict[Path, str], past: Past | None) -> Scenario:
     """`names` are how messages call the files."""
     stored = unpack(manifest, Path())
-    stored.files.names = dict(zip(stored.files.texts, names, strict=True))
+    stored.files.names = names
     return load(replace(stored.request, past=past), stored.files)
 
 
@@ -219,14 +296,23 @@ def _load_with(request: Request, stored: StoredFiles | None, extra: Sequence[Pat
     for each in linked.declarations.values():
         if isinstance(each, Table):
             disk.read(each.file, each.path.span)
-    added = {path: source.text.encode() for path, source in disk.sources.items()}
+    added = {
+        path: source.text.encode()
+        for path, source in disk.sources.items()
+        if path not in stored.extracts
+    }
     files.texts = added | files.texts | {path: disk.read(path).text.encode() for path in extra}
-    files.sources = {path: each for path, each in stored.sources.items() if path not in extra}
+    # Other rules read other cells, and what one scenario reads must not be stored with another.
+    files.sources = {
+        path: source
+        for path, source in stored.sources.items()
+        if path not in extra and not (extra and source.data)
+    }
     return load(request, files)
 
 
 def unpack(manifest: dict[str, Any], place: Path) -> Stored:
-    files = StoredFiles(manifest["files"], _path_of(manifest["folder"], place), manifest["bundled"])
+    files = StoredFiles(manifest, _path_of(manifest["folder"], place))
     settings = [
         Setting(str(each["name"]), each["value"], str(each["flag"]))
         for each in manifest["settings"]

@@ -4,11 +4,14 @@ import csv
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain
 from typing import Any, NamedTuple
 
 from rulesim.config.cells import EMPTY, Cells
+from rulesim.config.data_files import read_data
 from rulesim.config.entries import Entry
+from rulesim.config.extracts import MapExtract, joined_cells, row_ranges, rows_in, split_cells
 from rulesim.config.headers import header_in_workbook
 from rulesim.config.numerals import is_missing, is_numeral, shown_marks
 from rulesim.config.population_keys import MapTable
@@ -42,25 +45,61 @@ def map_rows(entry: Entry, files: Files) -> list[MapRow]:
         if (entry.get(first) is None) == (entry.get(second) is None):
             message = f"a map needs either `{first}` or `{second}`"
             raise InputError(Diagnostic(Code.SETTING, message, entry.span))
-    named = entry.get("file")
-    source = files.read(named.path, named.span) if named else None
-    if source and source.sheet_lines:
-        rows = _in_workbook(source, table.sheet, (entry.get("sheet") or entry.at(["file"])).span)
-    elif source:
-        rows = [MapRow(line, source.line_span(n)) for n, line in enumerate(source.lines, 1) if line]
-        rows = _split(rows) if table.legend is None else _drawn(rows, table.legend)
+    if named := entry.get("file"):
+        rows = _in_file(files, named, table, (entry.get("sheet") or named).span)
     else:
         rows = [MapRow(row.value, _inside_quotes(row)) for row in entry.items("rows")]
         # Hexes are best drawn with spaces between them, and every other row indented.
         is_spaced = all(" " in str(row.cells).strip() for row in rows)
         if table.legend is None or (is_spaced and " " not in table.legend):
             rows = _split(rows)
-    if table.legend is None:
-        rows = _without_labels(rows)
+        if table.legend is None:
+            rows = _without_labels(rows)
     if not rows or not rows[0].cells:
         raise InputError(Diagnostic(Code.SETTING, "this map has no cells", entry.span))
     _check_rectangle(rows)
     return rows
+
+
+def _in_file(files: Files, named: Entry, table: MapTable, sheet_at: Span) -> list[MapRow]:
+    """Read the map's rows from its file, and note them as all that is stored of it."""
+    source, data = read_data(files, named.path, named.span)
+    if stored := data.stored:
+        extract = stored.held_map(named.span)
+        data.map = lambda: extract
+        return [
+            MapRow(
+                text if extract.is_drawn else split_cells(text), stored.row_span(extract.sheet, row)
+            )
+            for row, text in zip(rows_in(extract.rows), extract.cells, strict=True)
+        ]
+    if source.sheet_lines:
+        rows = _in_workbook(source, table.sheet, sheet_at)
+    else:
+        rows = [MapRow(line, source.line_span(n)) for n, line in enumerate(source.lines, 1) if line]
+        rows = _split(rows) if table.legend is None else _drawn(rows, table.legend)
+    if table.legend is None:
+        rows = _without_labels(rows)
+    data.map = partial(_extract_of, rows)
+    return rows
+
+
+def _extract_of(rows: list[MapRow]) -> MapExtract:
+    last, address = rows[-1], rows[-1].span.address
+    first_column = 1
+    if address:
+        # Margins and labels lie to its left. Nothing lies to its right.
+        lines = (row.span.text.split("\t") for row in rows)
+        last_column = max(rank for line in lines for rank, cell in enumerate(line) if cell.strip())
+        first_column = max(last_column - len(last.cells) + 1, 1)
+    return MapExtract(
+        sheet=address.sheet if address else "",
+        separator="" if address else ";" if ";" in last.span.text else ",",
+        rows=row_ranges([row.span.row for row in rows]),
+        first_column=first_column,
+        is_drawn=isinstance(last.cells, str),
+        cells=[cells if isinstance(cells, str) else joined_cells(cells) for cells, _ in rows],
+    )
 
 
 def _inside_quotes(row: Entry) -> Span:

@@ -6,8 +6,9 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from rulesim.config.data_files import read_data
 from rulesim.config.entries import Entry
-from rulesim.diagnostics import Code, Diagnostic, InputError, Span, listed, unknown
+from rulesim.diagnostics import Code, Diagnostic, InputError, Source, Span, listed, unknown
 from rulesim.files import TABLE_SUFFIXES, Files, absolute
 from rulesim.language.check.checker import check, examine
 from rulesim.language.check.context import Context
@@ -42,7 +43,9 @@ def examine_files(paths: Iterable[Path], files: Files) -> Context:
 def _open(files: Files, declaration: s.Table) -> Rows:
     from rulesim.config.table_rows import SheetRows
 
-    return SheetRows(files, declaration)
+    rows = SheetRows(files, declaration)
+    rows.use()
+    return rows
 
 
 def _tables(linked: Linked) -> dict[str, s.Table]:
@@ -75,18 +78,28 @@ def _swap_named(linked: Linked, tables: Entry) -> None:
 
 
 def _swap_fitting(linked: Linked, path: Path, files: Files) -> None:
-    """A workbook stands in for each table that it has a sheet for; another file, for one."""
-    source, declared = files.read(path), _tables(linked)
+    """Put the file in place of the tables that it fits."""
+    (source, data), declared = read_data(files, path), _tables(linked)
     swapped = {
         name: replace(old, path=s.Name(old.path.span, absolute(path).as_posix()))
         for name, old in declared.items()
     }
+    # A manifest has the choice already, and lacks the replaced sheets that it was made from.
+    known = [name for name in data.replaces if name in declared]
+    data.replaces = known or _fitting_tables(source, declared, swapped, files)
+    linked.declarations |= {("type", name): swapped[name] for name in data.replaces}
+
+
+def _fitting_tables(
+    source: Source, declared: dict[str, s.Table], swapped: dict[str, s.Table], files: Files
+) -> list[str]:
+    """A workbook stands in for each table that it has a sheet for; another file, for one."""
     fits = {name: _fit(declared[name], new, files) for name, new in swapped.items()}
     best = [name for name, fit in fits.items() if fit and fit == max(fits.values())]
     if source.sheet_lines:
         best = [name for name, fit in fits.items() if fit and declared[name].sheet] or best
     # Where it can be for only one, its own mistakes say best why it does not fit.
-    namesakes = [name for name, old in declared.items() if old.file.name == path.name]
+    namesakes = [name for name, old in declared.items() if old.file.name == source.path.name]
     if len(namesakes) == 1 and not fits[namesakes[0]]:
         best = namesakes
     elif not best and len(declared) == 1:
@@ -96,7 +109,7 @@ def _swap_fitting(linked: Linked, path: Path, files: Files) -> None:
         notes = [f"{'they' if best else 'its tables'} are: {listed(best or declared)}"]
         help = "say which in a scenario, under `[tables]`" if declared else ""
         raise InputError(Diagnostic(Code.TABLE, message, notes=notes * bool(declared), help=help))
-    linked.declarations |= {("type", name): swapped[name] for name in best}
+    return best
 
 
 def _fit(old: s.Table, new: s.Table, files: Files) -> float:

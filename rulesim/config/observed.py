@@ -8,9 +8,10 @@ from functools import partial
 from pathlib import Path
 
 from rulesim.config.cells import EMPTY
+from rulesim.config.data_table import DataTable
 from rulesim.config.headers import loose
 from rulesim.config.scenario import Scenario
-from rulesim.config.tables import DataTable, open_table
+from rulesim.config.tables import open_table
 from rulesim.config.values import exact
 from rulesim.diagnostics import Code, Diagnostic, InputError, Span, listed
 from rulesim.language.ir.types import FLOAT
@@ -51,6 +52,7 @@ def read_observed(
         message, help = "no column here is named as a metric", f"the metrics are: {listed(metrics)}"
         raise InputError(Diagnostic(Code.TABLE, message, table.heading_place(), help=help))
     assert rank is not None
+    table.use("study", [rank])
     values = {name: table.values(at, FLOAT).tolist() for name, at in columns.items()}
     points = []
     for row, time in enumerate(_times(scenario, table, word, rank)):

@@ -122,7 +122,7 @@ def read_csv(source: Source, separator: str) -> Sheet:
         else:
             for row in rows:
                 lines.append(lines[-1] + _height(row))
-    return Sheet(columns.coded(), lines[:-1], partial(_places, source, separator))
+    return Sheet(columns.coded(), lines[:-1], partial(places_in_text, source, separator))
 
 
 def _loosely_quoted(source: Source, separator: str, first: int, last: int, error: str) -> list[str]:
@@ -143,7 +143,7 @@ def _height(record: list[str]) -> int:
     return 1 + "".join(record).count("\n")
 
 
-def _places(source: Source, separator: str, first_line: int) -> list[Span]:
+def places_in_text(source: Source, separator: str, first_line: int) -> list[Span]:
     ahead = (
         f"{source.line_span(at).text}\n" for at in range(first_line, len(source.line_starts) + 1)
     )
@@ -171,10 +171,10 @@ def read_tab(source: Source, tab: Tab) -> Sheet:
     columns = _Columns()
     for start in range(0, tab.rows, _ROWS_AT_ONCE):
         columns.add(tab_rows(source, tab, start, start + _ROWS_AT_ONCE), source)
-    return Sheet(columns.coded(), range(1, tab.rows + 1), partial(_places_in_tab, source, tab))
+    return Sheet(columns.coded(), range(1, tab.rows + 1), partial(places_in_tab, source, tab))
 
 
-def _places_in_tab(source: Source, tab: Tab, row: int) -> list[Span]:
+def places_in_tab(source: Source, tab: Tab, row: int) -> list[Span]:
     line = source.line_span(tab.line + row)
     position, places = line.start, []
     for cell in line.text.split("\t")[1:]:

@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from rulesim.config.cells import is_several
+from rulesim.config.data_table import DataTable, Key
 from rulesim.config.entries import Entry
 from rulesim.config.headers import loose
-from rulesim.config.tables import DataTable, Key, open_table
+from rulesim.config.tables import open_table
 from rulesim.config.values import shown
 from rulesim.diagnostics import Code, Diagnostic, InputError, unknown
 from rulesim.files import Files
@@ -118,7 +119,7 @@ def open_columns(
     )
     ranks: dict[Meaning, int] = {}
     for meaning, entry in given.items():
-        if (rank := table.find(entry.value)) is None:
+        if (rank := table.find(entry.value, entry.span)) is None:
             raise InputError(table.missing(entry.value, entry.span))
         ranks[meaning] = rank
     taken, meaningful = set(ranks.values()), dict(table.meaningful_columns(()))
@@ -142,6 +143,11 @@ def open_columns(
                 f"map it with `columns = {{ {field} = {shown(heading)} }}`, or pass over all such "
                 "columns with `columns = {}`"
             )
+    for key, meaning in hoped.items():
+        is_computed = meaning.name in kind.fields and kind.fields[meaning.name].computed
+        if not is_computed and not any(map(meaning.overlaps, ranks)):
+            table.confirm_absent(str(key), named.span)
+    table.use("model", ranks.values())
     if columns and not ranks:
         message = f"no column of `{table.source.name}` is for a field of `{kind}`"
         help = 'map them, as in `columns = { hp = "Health" }`'

@@ -13,12 +13,12 @@ from typing import Any, TypeVar
 
 from rulesim.config.cells import EMPTY, Cells, check_for_error
 from rulesim.config.coded import Coded, together
+from rulesim.config.data_table import DataTable
 from rulesim.config.drafts import Birth, Draft, DraftReader, with_part
 from rulesim.config.entries import Entry, entry_at
 from rulesim.config.numerals import is_missing
 from rulesim.config.spawn_columns import Meaning, parts_of
 from rulesim.config.spawning import ABSENT, Behaviors, Spawn, Spawning
-from rulesim.config.tables import DataTable
 from rulesim.config.values import read_duration, shown
 from rulesim.diagnostics import MOST_SHOWN, InputError, Span
 from rulesim.language.ir import types

@@ -233,6 +233,7 @@ class _Reader:
         for rank, name in table.meaningful_columns(known):
             name = name if name in known or "." in name else spelt.get(loose(name), name)
             span = table.heading_place(rank)
+            table.use("study", [rank])
             dial = find_dial(scenario, name, span)
             self.claims.add(dial.name, span)
             values[dial.name] = column = table.values(rank, dial.type).tolist()

@@ -3,8 +3,9 @@
 from typing import Any
 
 from rulesim.config.cells import EMPTY, check_for_error
+from rulesim.config.data_table import DataTable, Key
 from rulesim.config.headers import loose
-from rulesim.config.tables import DataTable, Key, open_table
+from rulesim.config.tables import open_table
 from rulesim.diagnostics import MOST_SHOWN, Code, Diagnostic, InputError, Span, closest, listed
 from rulesim.files import TABLE_SUFFIXES, Files
 from rulesim.language.ir import types
@@ -65,6 +66,10 @@ class SheetRows:
             self.names = [" ".join(n.split()) for n in self._sheet.columns[self._key].tolist()]
             self._check_names(self._key)
 
+    def use(self) -> None:
+        """Note that the model reads these rows, so that its stored files hold them."""
+        self._sheet.use("model")
+
     def place(self, row: int, column: Column | None = None, part: str = "") -> Span:
         found = self._found.get(column.title, {}) if column else {}
         rank = found.get(part, next(iter(found.values()), self._key or 0))
@@ -72,18 +77,13 @@ class SheetRows:
 
     def _naming_column(self) -> int | None:
         sheet, written = self._sheet, self._declaration.key
-        found = sheet.find(key := key_of(written, "name"))
+        asked_at = (written or self._declaration.path).span
+        found = sheet.find(key := key_of(written, "name"), asked_at)
         if written and found is None:
             raise InputError(sheet.missing(key, written.span))
         if found is not None or not sheet.has_header:
             return found
-        meaningful = {rank for rank, _ in sheet.meaningful_columns(())}
-        filled = [rank for rank, column in enumerate(sheet.columns) if any(column.values)]
-        # The corner of a matrix has no heading either, but it is above words.
-        is_numbering = filled[0] not in meaningful and all(
-            text.isdigit() for text in sheet.columns[filled[0]].tolist()
-        )
-        return filled[1] if is_numbering and filled[1:] else filled[0]
+        return sheet.find_names(asked_at)
 
     def _check_names(self, key: int) -> None:
         sheet, firsts, mistakes = self._sheet, dict[str, int](), list[Diagnostic]()
@@ -145,16 +145,18 @@ class SheetRows:
         sheet, parts = self._sheet, list(members(column.item))
         key = key_of(column.written.heading, column.title)
         if isinstance(key, int) and parts:
-            found = {part: sheet.find(key + offset) for offset, part in enumerate(parts)}
+            found = {
+                part: sheet.find(key + offset, column.span) for offset, part in enumerate(parts)
+            }
             return {part: rank for part, rank in found.items() if rank is not None}
-        whole = sheet.find(key)
+        whole = sheet.find(key, column.span)
         is_spread = isinstance(column.item, types.PerEnum)
         # The corner of a matrix may well be headed as the whole is named.
         if whole is not None and not (is_spread and whole == self._key):
             return {"": whole}
         forms = [(f"{key} ", ""), (f"{key}[", "]"), ("", f" {key}"), *[("", "")] * is_spread]
         for before, after in forms:
-            found = {part: sheet.find(before + part + after) for part in parts}
+            found = {part: sheet.find(before + part + after, column.span) for part in parts}
             if some := {p: r for p, r in found.items() if r is not None and r != self._key}:
                 return some
         return {}
@@ -178,8 +180,10 @@ class SheetRows:
     def _warn_of_a_slip(self, column: Column) -> None:
         """A default would hide a misspelt heading."""
         sheet, key = self._sheet, key_of(column.written.heading, column.title)
-        declared = (key_of(each.heading, each.name.text) for each in self._declaration.columns)
-        taken = {self._key, *map(sheet.find, declared)}
+        taken = {self._key} | {
+            sheet.find(key_of(each.heading, each.name.text), each.name.span)
+            for each in self._declaration.columns
+        }
         others = [heading for rank, heading in enumerate(sheet.headings) if rank not in taken]
         if guess := closest(str(key), others):
             message = f"`{sheet.source.name}` has no column `{key}`, so every row has the default"

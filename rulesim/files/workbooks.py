@@ -1,4 +1,4 @@
-"""A workbook as text, so that it is stored, sent and compared like any other source.
+"""A workbook as text, so that it is read and quoted in messages like any other source.
 
 After `WORKBOOK_MARK`, each sheet has a line with its name, and then a line for each row, in which a
 tab comes before each cell. On a sheet's line, a tab comes before `hidden` and before the reason why
@@ -48,6 +48,10 @@ def tabs_of(source: Source) -> list[Tab]:
     return tabs
 
 
+def escaped(cell: str) -> str:
+    return cell.translate(_ESCAPING)
+
+
 def unescaped(cell: str) -> str:
     return re.sub(r"\\.", lambda m: _UNESCAPING.get(m[0], m[0]), cell) if "\\" in cell else cell
 
@@ -67,7 +71,7 @@ def workbook_text(data: bytes) -> str:
                     continue
                 found = surveys[sheet.name]
                 hidden = "" if sheet.visible == calamine.SheetVisibleEnum.Visible else "hidden"
-                name = sheet.name.translate(_ESCAPING) or "Sheet"
+                name = escaped(sheet.name) or "Sheet"
                 if found.rows * found.columns > cells:
                     lines.append(f"{name}\t{hidden}\t{found.too_large(MAX_CELLS)}")
                     continue
@@ -117,7 +121,7 @@ def _cell_text(value: Any) -> str:
         shown = f"{value:.15g}"
         return shown if len(shown) <= 12 else exact
     if isinstance(value, str):
-        return value.translate(_ESCAPING)
+        return escaped(value)
     if isinstance(value, bool):
         return str(value).upper()
     if isinstance(value, datetime.time):

@@ -9,6 +9,7 @@ from rulesim.config.loading import load_any
 from rulesim.config.manifest import (
     NEWEST_FORMAT,
     comes_with_rulesim,
+    differing_files,
     manifest_of,
 )
 from rulesim.config.scenario import Request, Scenario
@@ -37,8 +38,7 @@ def difference(stored: dict[str, Any], wanted: dict[str, Any]) -> str:
     def on_entities(manifest: dict[str, Any]) -> dict[str, Any]:
         return {each["name"]: each["value"] for each in manifest["settings"] if "." in each["name"]}
 
-    # A file that only one has is a table of points, which is compared by its values below.
-    other = [n for n, text in stored["files"].items() if wanted["files"].get(n, text) != text]
+    other = differing_files(stored, wanted)
     if stored["version"] != wanted["version"]:
         other = [name for name in other if not comes_with_rulesim(name, stored)]
     if other:
@@ -81,7 +81,7 @@ def as_it_was_swept(folder: Path, scenario: Scenario) -> Scenario:
             json.loads((folder / name).read_text(encoding="utf-8")) for name in (MANIFEST, PROGRESS)
         )
         wanted = stored | json.loads(json.dumps(manifest_of(scenario, 1)))
-        is_older = stored["version"] != wanted["version"] and stored["files"] != wanted["files"]
+        is_older = stored["version"] != wanted["version"] and differing_files(stored, wanted)
         if progress["finished"] and is_older and not difference(stored, wanted):
             return load_any(Request(absolute(folder / MANIFEST)))[0]
     return scenario

@@ -101,7 +101,7 @@ def test_a_stored_manifest_of_format_1_still_opens(cli):
 
 def test_a_damaged_or_newer_manifest_is_refused(write, cli):
     assert "damaged" in cli("run", write("a.json", '{"format": 1}')).err
-    assert "upgrade rulesim" in cli("run", write("a.json", json.dumps({"format": 3}))).err
+    assert "upgrade rulesim" in cli("run", write("a.json", json.dumps({"format": 99}))).err
 
 
 def test_too_many_seeds_are_refused_wherever_they_are_asked_for(write, cli):
