@@ -8,18 +8,29 @@ import rulesim
 from rulesim.config.loading import open_world
 from rulesim.runtime.compiled import compile_scenario
 from rulesim.runtime.results import log_line
+from rulesim.runtime.seed_loop import SeedLoop, fits_loop
 from rulesim.runtime.simulation import Simulation
 from rulesim.runtime.snapshots.saving import restore_from, write_world
+from rulesim.study.testing import _TestRun
 
 
-def outcome(loaded, engine, threads=1, skipped=(), handed_over=False, saved_at=None):
+def _compiled(loaded, engine, skipped, **options):
+    return compile_scenario(loaded._scenario, engine, skipped=frozenset(skipped), **options)
+
+
+def _faults(diagnostics):
+    return [(each.message, each.notes[:1]) for each in diagnostics]
+
+
+def outcome(loaded, engine, threads=1, skipped=(), handed_over=False, saved_at=None, **options):
     """All that a run shows: its log lines, and then its digest and series, or its fault."""
     lines = []
 
     def simulation():
-        compiled = compile_scenario(loaded._scenario, engine, skipped=frozenset(skipped))
-        made = Simulation(loaded._scenario, compiled, threads)
-        made.world.on_note = lambda note: lines.append(log_line(1, note))
+        made = Simulation(loaded._scenario, _compiled(loaded, engine, skipped, **options), threads)
+        made.world.on_note = lambda note: (
+            note.site.what == "log" and lines.append(log_line(1, note))
+        )
         return made
 
     running = simulation()
@@ -39,7 +50,7 @@ def outcome(loaded, engine, threads=1, skipped=(), handed_over=False, saved_at=N
         running.advance(running.last_tick)
         run = running.result()
     except rulesim.RunError as error:
-        return lines, [(each.message, each.notes[0]) for each in error.diagnostics]
+        return lines, _faults(error.diagnostics)
     return lines, (run.digest, run.words.tobytes())
 
 
@@ -56,3 +67,29 @@ def _saved_and_loaded(first, simulation, lines):
         second.set_param(name, value)
     restore_from(world, second)
     return second
+
+
+def outcome_in_seed_loop(loaded, engine):
+    """The digest and series, or the fault, of seed 1 after seed 0. None if Python must step in."""
+    simulation = Simulation(loaded._scenario, _compiled(loaded, engine, ()))
+    if not fits_loop(simulation):
+        return None
+    loop = SeedLoop(simulation)
+    loop.start(0, None, hears_notes=False)
+    *_, last = loop.run(range(2))
+    if isinstance(last, rulesim.RunError):
+        return _faults(last.diagnostics)
+    *_, run = last.results()
+    return run.digest, run.words.tobytes()
+
+
+def outcome_of_test(loaded, engine, threads=1, skipped=()):
+    """All that the model's one `test` block shows, with the state that it leaves."""
+    scenario, compiled, lines = loaded._scenario, _compiled(loaded, engine, skipped), []
+    (test,) = scenario.model.tests
+    run = _TestRun(compiled, test, scenario.config, lines.append, threads)
+    failures = run.run(range(1, 2)).failures
+    if any(each not in run.failures.values() for each in failures):
+        return lines, _faults(failures)
+    run.world.call(compiled.program.state_hash())
+    return lines, ([each.notes for each in failures], run.world.scalars.state_hash)

@@ -1,39 +1,94 @@
-"""Random programs give the same bits everywhere. `pytest --programs 1000` runs more of them."""
+"""Random programs give the same bits everywhere.
+
+`--programs 10000` runs more of them, and `--first-seed` others. A failure prints its program.
+"""
 
 import random
 import re
 
 import pytest
-from outcomes import outcome
-from programs import Writer
+from generator import CASES, generate
+from outcomes import outcome, outcome_in_seed_loop, outcome_of_test
 
 from rulesim.compiler.lower.builder import KernelBuilder
 from rulesim.compiler.passes import NAMES as PASSES
 from rulesim.kernel.library import Effort
 
+PLAIN = ["all"]
+# By default, closures run each case once, and native code every so many.
+NATIVE_STRIDE = 13
+
+
+def searching(rules):
+    """A number that is worked out from searches which the rules may not make."""
+    if not re.search("(?m)^space", rules):
+        return "count(a in Ant where chance(50%))"
+    return (
+        "count(near(Ant, 2.5, at = (1, 1))) + count(here(Ant, at = vacant(Ant)?.pos else (0, 0)))"
+    )
+
+
 HARMLESS_EDITS = {
-    "a metric": lambda rules: (
-        rules + "metric extra = sum(count(near(Body, 5.5, at = b)) + count(here(Bee, at = b))"
-        " + random() for b in Body)"
-    ),
+    "a metric": lambda rules: f"{rules}metric added = {searching(rules)} + random()",
     "a rule that draws and discards": lambda rules: (
-        rules + "rule idle for Body in early priority -9 sequential:\n"
-        "    let found = pick(near(Ant, 1.5))\n    let free = vacant(Bee)"
+        f"{rules}rule idle for Ant priority -9 sequential:\n"
+        f"    let found = pick(Ant)\n    let many = {searching(rules)}"
     ),
-    "a log": lambda rules: re.sub(r"(?m)^(rule first.*:)$", r'\1\n    log "at", pos, peers', rules),
-    "a view": lambda rules: rules + 'show Body as "o" color red if chance(50%) else blue',
+    "a log": lambda rules: re.sub(r"(?m)^( *)rule lead.*:$", r'\g<0>\n\1    log "at", now', rules),
+    "a view": lambda rules: rules + 'show Ant as "o" color red if chance(50%) else blue',
     "what nothing uses": lambda rules: (
-        "param spare = 3\nkind Moth:\n    pos: vec\nfn unused() -> float:\n    return random()\n"
-        + rules
+        "param unread = 3\nkind Moth\nfn unused() -> float:\n    return random()\n" + rules
     ),
     "layout and comments": lambda rules: rules.replace("    ", "\t").replace("\n", "  # note\n\n"),
-    "renamed locals": lambda rules: re.sub(r"\be(\d+)\b", r"item_\1", rules),
+    "renamed locals": lambda rules: re.sub(r"\bv(\d+)\b", r"item_\1", rules),
 }
 
 
 def pytest_generate_tests(metafunc):
-    first = metafunc.config.getoption("first_seed")
-    metafunc.parametrize("seed", range(first, first + metafunc.config.getoption("programs")))
+    first, count = map(metafunc.config.getoption, ("first_seed", "programs"))
+    if count:
+        seeds = range(first, first + count)
+    else:
+        stride = NATIVE_STRIDE if "native" in metafunc.function.__name__ else 1
+        seeds = range(first, first + len(CASES), stride)
+    metafunc.parametrize("seed", seeds)
+
+
+@pytest.fixture
+def program(seed, as_if_large):
+    print(written := generate(seed))
+    return written
+
+
+def is_fault(ending):
+    return isinstance(ending, list)
+
+
+@pytest.mark.timeout(300)
+def test_optimised_closures_agree_with_the_plain_lowering(model, program, seed):
+    loaded, choose = model(program.rules, scenario=program.scenario), random.Random(seed).choice
+    plain = outcome(loaded, "closures", skipped=PLAIN)
+    assert outcome(loaded, "closures") == plain
+    if loaded._scenario.model.tests:
+        assert outcome_of_test(loaded, "closures") == outcome_of_test(
+            loaded, "closures", skipped=PLAIN
+        )
+    # One more way for each program, since most of these lower it once more.
+    match choose(["saved", "saved", "seed loop", "a pass left out", "observed", "edited"]):
+        case "saved":
+            tick = choose(range(loaded.config.last_tick + 1))
+            assert outcome(loaded, "closures", saved_at=tick) == plain
+        case "seed loop":
+            assert outcome_in_seed_loop(loaded, "closures") in (None, plain[1])
+        case "a pass left out":
+            assert outcome(loaded, "closures", skipped=[choose(PASSES)]) == plain
+        case "observed":
+            option = choose(["trace", "coverage", "profile", "listen"])
+            assert outcome(loaded, "closures", **{option: True}) == plain
+        case "edited":
+            edit = HARMLESS_EDITS[choose(list(HARMLESS_EDITS))]
+            _, ending = outcome(model(edit(program.rules), scenario=program.scenario), "closures")
+            assert is_fault(ending) if is_fault(plain[1]) else ending[0] == plain[1][0]
 
 
 def briefly(finish):
@@ -43,32 +98,21 @@ def briefly(finish):
 
 
 @pytest.mark.timeout(300)
-def test_shortcuts_engines_threads_and_harmless_edits_change_no_bit(
-    model, monkeypatch, as_if_large, seed
-):
-    if seed % 4:
+def test_native_code_and_threads_agree_with_the_plain_lowering(model, monkeypatch, program, seed):
+    choose = random.Random(seed).choice
+    if choose([False, True]):
         # LLVM's optimiser is most of the time, and the least likely to be at fault.
         monkeypatch.setattr(KernelBuilder, "finish", briefly(KernelBuilder.finish))
-    rules, choose = Writer(seed).program(), random.Random(seed).choice
-    wide, high = choose([(9, 7), (9, 7), (5.5, 4.25), (2, 3)])
-    if " hex " in rules:
-        wide, high = int(wide), int(high) // 2 * 2
-    settings = {"ticks": 12, "wide": wide, "high": high, "limits.entities": 200}
-    if Writer(seed).is_sleepy:
-        settings |= {"dt": "0.25s", "ticks": 45, "record_every": "4s"}
-    settings["precision"] = "single" if seed % 5 == 0 else "double"
-    loaded = model(rules, **settings)
-    plain = outcome(loaded, "closures", skipped=["all"])
-    early, late = sorted(choose(range(settings["ticks"] + 1)) for _ in range(2))
-    assert outcome(loaded, "closures", saved_at=early) == plain
+    loaded = model(program.rules, scenario=program.scenario)
+    plain, tick = outcome(loaded, "closures", skipped=PLAIN), choose(range(loaded.config.last_tick))
     assert outcome(loaded, "native", handed_over=True) == plain
-    assert outcome(loaded, "native", threads=3, saved_at=late) == plain
-    # By turns, since each of these compiles the program once more.
-    if seed % 8 == 1:
-        assert outcome(loaded, "native", skipped=["all"]) == plain
-    elif seed % 8 in (3, 6):
-        assert outcome(loaded, "closures", skipped=[choose(PASSES)]) == plain
-    elif seed % 8 in (0, 5, 7):
-        edit = choose(list(HARMLESS_EDITS))
-        edited = outcome(model(HARMLESS_EDITS[edit](rules), **settings), "closures")
-        assert edited[1][0] == plain[1][0], edit
+    assert outcome(loaded, "native", threads=3, saved_at=tick) == plain
+    if loaded._scenario.model.tests:
+        assert outcome_of_test(loaded, "native", threads=3) == outcome_of_test(
+            loaded, "closures", skipped=PLAIN
+        )
+    match choose(["plain", "seed loop", *["no more"] * 6]):
+        case "plain":
+            assert outcome(loaded, "native", skipped=PLAIN) == plain
+        case "seed loop":
+            assert outcome_in_seed_loop(loaded, "native") in (None, plain[1])

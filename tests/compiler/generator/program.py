@@ -1,0 +1,285 @@
+"""Writes one program: a rule with the subject and form that its seed names, and what that needs."""
+
+import re
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from random import Random
+
+from generator import lists
+from generator.cast import Cast
+from generator.expander import Expander, Scope, Unfit
+
+# Seeds go round these. A rule of the world has no entities to sort.
+CASES = [
+    (subject, form)
+    for form in lists.FORMS
+    for subject in lists.SUBJECTS
+    if not (subject == "world" and form.startswith("by"))
+]
+GEAR = Path(__file__).with_name("gear.csv").as_posix()
+# Each is declared only where the program mentions its name.
+DECLARATIONS = {
+    "reach": "param reach = 1",
+    "rate": "param rate = 0.4 in 0..1",
+    "levels": "param levels: float[Hue] = [red = 0.5, blue = 2]",
+    "TWICE": "const TWICE = 2 * rate",
+    "STEPS": "const STEPS = [1, 2, floor(rate * 9)]",
+    "Hue": "enum Hue: red, green, blue",
+    "Gear": f"""table Gear from "{GEAR}":
+    weight: float
+    slots: int
+    next: Gear?
+    marks: list[int]
+    glint: float[Hue]""",
+}
+FOLDED_FIELDS = {
+    "force": "float = 1 fold old + new",
+    "shade": "float[Hue] = 1 fold old * new * uniform(0.9, 1)",
+}
+
+
+@dataclass
+class Program:
+    subject: str
+    form: str
+    rules: str
+    # The text of a scenario, less the name of the rules file.
+    scenario: str
+
+    def __str__(self):
+        return f"# {self.subject}: {self.form}\n{self.rules}\n{self.scenario}"
+
+
+def generate(seed):
+    subject, form = CASES[seed % len(CASES)]
+    writer = _Writer(Random(seed), subject)
+    rules = writer.rules(subject, lists.FORMS[form])
+    return Program(subject, form, rules, writer.scenario())
+
+
+def indented(head, lines):
+    """A declaration or a block. With no lines, it has no colon."""
+    body = "\n".join(lines).replace("\n", "\n    ")
+    return f"{head}:\n    {body}" if lines else head
+
+
+class _Writer:
+    def __init__(self, random, subject):
+        self.random, self.cast = random, Cast(random, subject)
+        self.expander = Expander(random, self.cast)
+        self.parts, self.declared = [], set()
+        # The rules and hooks inside each behavior.
+        self.members = {"Glow": [], "Chill": []}
+        # All the rules wait for a time, so that there are idle ticks.
+        self.is_sleepy = self.chance(0.4)
+
+    def chance(self, share):
+        return self.random.random() < share
+
+    def mentions(self, name):
+        text = "\n".join([*self.parts, *self.members["Glow"], *self.members["Chill"]])
+        return bool(re.search(rf"\b{name}\b", text))
+
+    def write(self, template, scope):
+        """Tries until the choices within the template fit."""
+        for _ in range(50):
+            with suppress(Unfit):
+                return self.expander.fill(template, scope)
+        return ""
+
+    def rules(self, subject, form):
+        self.rule("lead", subject, form.clauses)
+        for rank in range(self.random.choice([0, 0, 1, 1, 2])):
+            self.other_rule(f"other{rank}", subject)
+        if self.chance(0.4):
+            self.parts.append(self.write(self.random.choice(lists.EXTRAS), Scope()))
+        if form.is_forced:
+            self.test()
+        opening = [self.write("{statement}", Scope(is_sequential=True))] if self.chance(0.2) else []
+        self.parts += [indented("setup", opening)] if opening else []
+        # Each of these may mention only those after it.
+        for name, declare in [
+            ("act", self.act),
+            ("Poke", self.poke),
+            ("Bell", self.bell),
+            ("ask", self.ask),
+        ]:
+            if self.mentions(name):
+                declare()
+        self.parts.insert(0, self.setup())
+        self.parts.append(self.metric())
+        self.types()
+        for name, text in reversed(DECLARATIONS.items()):
+            self.parts += [text] if self.mentions(name) else []
+        return "\n".join([*filter(None, self.parts), ""])
+
+    def rule(self, name, subject, clauses):
+        is_inside = subject == "behavior"
+        type = self.cast.host if is_inside else self.cast.subject_of(subject)
+        scope = Scope(type, is_inside, is_sequential="sequential" in clauses or not type)
+        clauses = self.write(clauses, scope)
+        scope = replace(scope, has_elapsed="every" in clauses)
+        body = [self.write("{own_turns} += 1", scope)] if self.chance(0.6) else []
+        if "rest.done" in clauses and self.chance(0.8):
+            body.append(self.write(self.random.choice(lists.REARMING), scope))
+        body.append(self.write("{block}", scope))
+        if self.is_sleepy and not re.search("every|where", clauses):
+            body = [indented(self.write("if {wait}", scope), body)]
+        owner = f" for {type.name}" if type and not is_inside else ""
+        priority = self.write("«|| priority -1| priority 1»", scope)
+        text = indented(f"rule {name}{owner}{priority} {clauses}".rstrip(), body)
+        (self.members["Glow"] if is_inside else self.parts).append(text)
+
+    def other_rule(self, name, lead):
+        subjects = [lead, lead, "behavior", "world"]
+        subjects += [each for each in lists.SUBJECTS if self.cast.subject_of(each)]
+        subject = self.random.choice(subjects)
+        forms = [form for each, form in CASES if each == subject]
+        self.rule(name, subject, lists.FORMS[self.random.choice(forms)].clauses)
+
+    def test(self):
+        scope = Scope(is_sequential=True, can_return=False)
+        steps = [*self.random.choices(lists.TEST_STATEMENTS, k=4), "run rule lead", "run 3 ticks"]
+        steps = ["run setup", *self.random.sample(steps, len(steps)), "run rule lead"]
+        if self.chance(0.3):
+            # A local that lives on while ticks run.
+            binding, scope = self.expander.binding(replace(scope, depth=-1))
+            inner = [self.write(step, scope) for step in steps[1:]]
+            self.parts.append(
+                indented('test "it"', [steps[0], indented(f"if let {binding}", inner)])
+            )
+        else:
+            self.parts.append(indented('test "it"', [self.write(step, scope) for step in steps]))
+
+    def function(self, name, banned):
+        """Its head, and the scope of its body."""
+        owner, peer = self.expander.owner, self.cast.peer.name
+        given = (("guest", "mate"), ("items", "notes"), ("level", "counter"))
+        scope = Scope(owner, locals=given, variables={"guest", "items"}, banned=banned, loops=1)
+        result = " -> int" if name == "ask" else ""
+        head = f"fn {name}(guest: {peer}?, items: list[int], level: int = 2){result}"
+        return head + (f" for {owner.name}" if owner else ""), scope
+
+    def act(self):
+        head, scope = self.function("act", frozenset({"act"}))
+        self.parts.append(indented(head, [self.write("{block}", replace(scope, nesting=1))]))
+
+    def ask(self):
+        head, scope = self.function("ask", frozenset({"ask"}))
+        logs = ['log "asked", guest'] if self.chance(0.3) else []
+        self.parts.append(indented(head, [*logs, self.write("return {int}", scope)]))
+
+    def hook(self, event, scope, more=()):
+        scope = replace(scope.binding("heard", "event"), nesting=1, loops=1)
+        clauses = self.write("«|| priority 1»«|| where {bool}»", scope)
+        body = [self.write(each, scope) for each in ("{block}", *more)]
+        return indented(f"on {event} as heard{clauses}", body)
+
+    def poke(self):
+        cast = self.cast
+        scope = Scope(cast.hearer, banned=frozenset({"act", "Poke"}))
+        echo = "\n    if chance(40%): send Poke to self after exponential(1s)"
+        gift = ["give tanh({size}) to heard.«force|shade»"] if self.chance(0.5) else []
+        self.parts.append(self.hook("Poke", scope, gift) + (echo if self.chance(0.3) else ""))
+        if cast.host.kinds & cast.hearer.kinds and self.chance(0.5):
+            inside = replace(scope, subject=cast.host, in_behavior=True)
+            self.members[self.random.choice(["Glow", "Chill"])].append(
+                self.hook("Poke", inside, gift)
+            )
+
+    def bell(self):
+        self.parts.append(self.hook("Bell", Scope(banned=frozenset({"act", "Poke", "Bell"}))))
+
+    def setup(self):
+        """Spawns everyone, and gives them the links, behaviors and references that are mentioned."""
+        cast, peer = self.cast, self.cast.peer.name
+        count = self.random.choice([1, 4, 4, 7, 9])
+        lines = [f"for i in range({count}): spawn {kind.name}" for kind in cast.kinds]
+        if cast.ends:
+            source, target = (end.name for end in cast.ends)
+            link = (
+                f"if let a = pick({source}), b = pick({target}): spawn Bond(source = a, target = b)"
+            )
+            lines.append(indented(f"for i in range({count + 3})", [link]))
+        for name in self.members:
+            if self.members[name] or self.mentions(name):
+                attach = f"for h in {cast.host.name} where chance(60%): attach {name} to h"
+                lines += [attach] * self.random.choice([1, 1, 2])
+        for field, value in {"mate": f"pick({peer})", "peers": f"sample({peer}, 5)"}.items():
+            if self.mentions(field):
+                lines += [f"for e in {name}: e.{field} = {value}" for name in self.kind_names()]
+            if self.mentions(f"all_{field}"):
+                lines.append(f"all_{field} = {value}")
+        return indented("setup", lines)
+
+    def kind_names(self):
+        return [name for name in self.cast.types if name != "Thing"]
+
+    def metric(self):
+        """So that a wrong value shows even if a later tick writes over it."""
+        fields = [name for name in ("size", "rank", "turns") if self.mentions(name)]
+        terms = [f"sum(e.{name} for e in {kind})" for name in fields for kind in self.kind_names()]
+        terms += [f"all_{name}" for name in ("size", "rank") if self.mentions(f"all_{name}")]
+        return f"metric total = {' + '.join(terms)}" if terms else ""
+
+    def fields(self, prefix):
+        lines = []
+        for name, field in lists.FIELDS.items():
+            if self.mentions(prefix + name):
+                line = self.write(f"{prefix}{name}: {field.type} = {field.default}", Scope())
+                lines.append(line.removesuffix(" = "))
+        return lines
+
+    def types(self):
+        cast, thing, declared = self.cast, self.cast.types.get("Thing"), []
+        born_with = " with Glow" if self.members["Glow"] and self.chance(0.4) else ""
+        for name, type in cast.types.items():
+            is_member = thing and name in thing.kinds
+            head = {"Thing": "component Thing", "Cell": "cells"}.get(name, f"kind {name}")
+            if name == "Bond":
+                source, target = (end.name for end in cast.ends)
+                ends = f"from {source} to {target}" if cast.is_one_way else f"between {source}"
+                head = f"link Bond {ends}"
+            head += (" has Thing" if is_member else "") + (born_with if type == cast.host else "")
+            lines = [] if is_member else self.fields("")
+            if type.is_movable and not (is_member and thing.has_position):
+                lines.append("pos: vec = random_pos()")
+            declared.append(indented(head, lines))
+        for name, manner in {"Glow": "«||single|renewed»", "Chill": "«single|renewed»"}.items():
+            if self.mentions(name):
+                head = f"behavior {name} for {cast.host.name} {manner}«| priority -1»"
+                members = [*self.fields("own_"), *self.members[name]]
+                declared.append(indented(self.write(head, Scope()), members))
+        folded = [f"{name}: {text}" for name, text in FOLDED_FIELDS.items() if self.mentions(name)]
+        for name, receiver in {"Poke": f" for {cast.hearer.name}", "Bell": ""}.items():
+            if self.mentions(name):
+                declared.append(indented(f"event {name}{receiver}", self.fields("its_") + folded))
+        declared += [f"var {line}" for line in self.fields("all_")]
+        if cast.has_space:
+            sizes = ["6 by 6", "7 by 6", "3 by 2"] + (
+                [] if cast.is_hex else ["5.5 by 4.25", "1 by 3"]
+            )
+            declared.append(
+                f"space {self.random.choice(sizes)}{' hex' if cast.is_hex else ''} {cast.edges}"
+            )
+        self.parts += declared
+
+    def scenario(self):
+        choice = self.random.choice
+        dt, ticks = choice([("0.25s", 40), ("0.3s", 30)] if self.is_sleepy else [("1s", 10)])
+        lines = [f'dt = "{dt}"', f"ticks = {ticks}"]
+        lines += ['record_every = "4s"'] if self.is_sleepy else []
+        lines += ['precision = "single"'] if self.chance(0.2) else []
+        lines += ["[limits]", "entities = 150", "waiting_events = 300", "list_items = 300"]
+        changes = {"reach": "reach = 2", "rate": "rate = 0.9", "slots": "Gear.lamp.slots = 0"}
+        for name, change in changes.items():
+            if self.mentions(name) and self.chance(0.3):
+                lines += [
+                    "[[change]]",
+                    f'at = "{choice([0, 3, 5.5])}s"',
+                    f"params = {{ {change} }}",
+                ]
+        if self.chance(0.2):
+            lines += ["[[spawn]]", 'kind = "Ant"', "count = 2", f'at = "{choice([0, 2, 6.1])}s"']
+        return "\n".join([*lines, ""])
