@@ -53,15 +53,13 @@ class State:
     def slots(self, table: RecordTable) -> npt.NDArray[np.intp]:
         """The rows in use, oldest first."""
         count = self.memory.get(table.count)
-        return (
-            np.arange(count) if table.is_cell else np.flatnonzero(self.arrays[table.alive][:count])
-        )
+        return np.flatnonzero(self.arrays[table.alive][:count])
 
     def row_at(self, tagged: int) -> Row | None:
         return Row(self.tables[tagged & TAG_MASK], tagged >> TAG_BITS) if tagged >= 0 else None
 
     def is_alive(self, row: Row) -> bool:
-        return row.table.is_cell or bool(self.arrays[row.table.alive][row.slot])
+        return bool(self.arrays[row.table.alive][row.slot])
 
     def key(self, row: Row) -> int:
         return row.slot if row.table.is_cell else int(self.arrays[row.table.key][row.slot])

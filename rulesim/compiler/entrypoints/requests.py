@@ -126,6 +126,7 @@ def lower_beginning(unit: Unit, routine: t.Routine) -> str:
         builder.emit(f"reserve({table.alive}, {cells})")
         # A default may look at other cells, so all must hold zeros before any is worked out.
         with builder.counting("0", cells) as slot:
+            builder.emit(f"{table.alive}[{slot}] = True")
             clear_row(builder, table, slot)
         builder.emit(f"{table.count}, {table.made}, {table.living} = {cells}, {cells}, {cells}")
     for variable in model.vars.values():

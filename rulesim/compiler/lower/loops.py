@@ -211,7 +211,7 @@ def everyone(builder: KernelBuilder, entity: Type, ordered: bool = True) -> Item
         with builder.counting("0", table.count) as slot:
             builder.emit(
                 f"stack[{end}] = {slot}",
-                f"{end} += {'1' if table.is_cell else f'int({table.alive}[{slot}])'}",
+                f"{end} += int({table.alive}[{slot}])",
             )
         return end
 

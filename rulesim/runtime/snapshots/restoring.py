@@ -110,7 +110,9 @@ class _Restoring:
         memory.set(table.made, rows)
         for name in spent_columns(table):
             memory.arrays[name][:rows] = 0
-        if rows and not table.is_cell:
+        if table.is_cell:
+            memory.arrays[table.alive][:rows] = True
+        elif rows:
             memory.put(table.alive, self.read.bools(f"{path}/alive", rows))
             memory.put(table.key, self.read.ints(f"{path}/key", rows, 0))
             if isinstance(table.record, Entity):
@@ -167,7 +169,7 @@ class _Restoring:
         if not isinstance(column.leaf, Enum) or not (is_lost := values < 0).any():
             return values
         table = holder.table
-        if isinstance(table, RecordTable) and not table.is_cell:
+        if isinstance(table, RecordTable):
             is_lost &= self.memory.arrays[table.alive][:count]
         if name.endswith(".held"):
             is_lost &= self.read.bools(f"{name.removesuffix('.held')}.present", count)
@@ -218,7 +220,7 @@ class _Restoring:
         found, is_tagged = np.zeros(len(refs), bool), self.layout.is_tagged(type)
         for table in self.layout.tables_of(type):
             own = (refs >= 0) & (refs & TAG_MASK == table.number if is_tagged else True)
-            found[own] = table.is_cell or test(table)[refs[own] >> TAG_BITS * is_tagged]
+            found[own] = test(table)[refs[own] >> TAG_BITS * is_tagged]
         return found
 
     def _alive(self, table: RecordTable) -> Array:
@@ -239,7 +241,7 @@ class _Restoring:
             alive &= self.memory.arrays[table.owner][: len(alive)] >= 0
         for end, refs in self._ends(table):
             alive &= self._are_there(end.type, refs, self._alive)
-        living = len(alive) if table.is_cell else int(np.count_nonzero(alive))
+        living = int(np.count_nonzero(alive))
         if (
             not table.is_cell
             and isinstance(table.record, Entity)

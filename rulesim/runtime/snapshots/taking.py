@@ -120,7 +120,7 @@ class Taking:
         for hearer in self._state.layout.hearers(table.event):
             own = np.flatnonzero((targets >= 0) & (targets & TAG_MASK == hearer.number))
             slots = targets[own] >> TAG_BITS
-            stands[own] = hearer.is_cell or arrays[hearer.alive][slots]
+            stands[own] = arrays[hearer.alive][slots]
             if cancelled := hearer.cancelled.get(table.event):
                 stands[own] &= serials[own] > arrays[cancelled][slots]
         return np.flatnonzero(stands & arrays[table.alive][:count])
