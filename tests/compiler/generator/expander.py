@@ -6,13 +6,13 @@ from dataclasses import dataclass, replace
 
 from generator import lists
 from generator.cast import EntityType
-
 from rulesim.language.ir.builtins import BUILTINS, POSITION
 
 HOLE = re.compile(r"\{(\w+?)(2?)\}")
 CHOICE = re.compile("«([^«»]*)»")
 # Loops inside this many others would make a program slow.
 MOST_LOOPS = 2
+BUILT_IN = [each for overloads in BUILTINS.values() for each in overloads]
 
 
 class Unfit(Exception):
@@ -46,7 +46,7 @@ class Scope:
 
 
 class Expander:
-    """Each public method is a hole. One that also gives a scope declares a name for the template."""
+    """A method that takes only a scope is a hole. One that also returns a scope declares a name."""
 
     def __init__(self, random, cast):
         self.random, self.cast = random, cast
@@ -60,7 +60,7 @@ class Expander:
         while CHOICE.search(template):
             template = CHOICE.sub(lambda m: self.random.choice(m[1].split("|")), template)
         words = set(re.findall(r"\w+", template))
-        if words & scope.banned or ("Bond" in words and not self.cast.ends):
+        if words & scope.banned or words & {"Bond", "Cell"} - self.cast.types.keys():
             raise Unfit
         template = template.replace("KIND", getattr(scope.wanted, "name", ""))
         template, filled = template.replace("PEER", self.cast.peer.name), {}
@@ -72,7 +72,7 @@ class Expander:
             name = hole[1]
             if name in lists.EXPRESSIONS:
                 return self._expression(name, scope)
-            if name in ("block", "statement") or hole[0] not in filled:
+            if name in ("block", "statement", "idiom") or hole[0] not in filled:
                 filled[hole[0]] = self._hole(name, scope, template[hole.end() :])
             line = template[: hole.start()].rpartition("\n")[2]
             return filled[hole[0]].replace("\n", "\n" + " " * (len(line) - len(line.lstrip())))
@@ -88,7 +88,10 @@ class Expander:
         if name.removeprefix("own_") in lists.FIELDS:
             return self._own(name.removeprefix("own_"), scope)
         if name.startswith("builtin_"):
-            return self._builtin(name.removeprefix("builtin_"), scope)
+            result = name.removeprefix("builtin_")
+            return self.call_of(
+                self._choose([b for b in BUILT_IN if str(b.result) == result]), scope
+            )
         return getattr(self, name)(scope)
 
     def first_fit(self, templates, scope):
@@ -373,7 +376,7 @@ class Expander:
         return self._loop(self.fill(template, replace(scope, depth=scope.depth - 1)), item, scope)
 
     def entity_loop(self, scope, accepts=lambda type: True):
-        """It has no `where`, so that the template can give one. Nor have the next three."""
+        """It has no `where`, so that the template can give one. Nor have the next four."""
         type = self._type(accepts)
         return self._loop(self.wanted_source(replace(scope, wanted=type)), type, scope, False)
 
@@ -389,6 +392,10 @@ class Expander:
         source = self.fill("around(KIND, {reach}{at})", replace(scope, wanted=type))
         return self._loop(source, type, scope, False)
 
+    def whole_loop(self, scope):
+        type = self.cast.usual_type()
+        return self._loop(type.name, type, scope, False)
+
     def binding(self, scope):
         type, name = self.cast.usual_type(), self.new(scope)
         return f"{name} = {self._maybe(scope, type.__eq__)}", scope.binding(name, type)
@@ -400,16 +407,10 @@ class Expander:
 
     # Calls
 
-    def _builtin(self, result, scope):
-        """Any built-in function of that type, mostly with arguments that it accepts."""
-        builtin = self._choose(
-            [
-                each
-                for entries in BUILTINS.values()
-                for each in entries
-                if str(each.result) == result and (self.cast.has_space or not each.uses_space)
-            ]
-        )
+    def call_of(self, builtin, scope):
+        """A call of a built-in function, mostly with arguments that it accepts."""
+        if builtin.uses_space and not self.cast.has_space:
+            raise Unfit
         is_tame = (builtin.needs or builtin.partial) and self.random.random() < 0.9
         arguments = []
         for rank, type in enumerate(builtin.parameters.values()):
@@ -476,6 +477,9 @@ class Expander:
         if scope.nesting <= 0:
             inner = replace(inner, banned=scope.banned | {"block", "loop_block", "statement"})
         return self._one_of(lists.STATEMENTS, inner, may_nest=True, share=0.75)
+
+    def idiom(self, scope):
+        return self.first_fit(lists.IDIOMS, scope)
 
     def block(self, scope):
         return "\n".join(self.statement(scope) for _ in range(self.random.choice([1, 1, 2])))

@@ -25,7 +25,7 @@ ORDERS = {
 }
 TRIGGERS = {
     "always": "",
-    "where": "where {bool}",
+    "where": "where «{bool}|{own_keen}|{own_rank} > 0 and {bool}»",
     "every": "every {interval}",
     "every and where": "every {interval} where «{wait}|{bool}»",
     "timer": "where {timer_wait}«|| and {wait}| or {wait}| and {bool}»",
@@ -383,6 +383,23 @@ STATEMENTS = Ways(
         "give tanh({float}) to {event}.«force|shade|shade[{color}]»",
     ],
 )
+
+# What modellers often write, and so what the passes look for. Random code seldom has these shapes.
+IDIOMS = [
+    "{own_size} = tanh(sum({it}.size for {nearby_loop}))",
+    "{own_size} = tanh(sum({float} for {any_loop}))",
+    "{own_size} = tanh({fused_sums})",
+    "{own_rank} = count({square_loop} where {it}.rank == {own_rank}) mod 4",
+    "{own_rank} = count({new} in around(Cell, 1{at}) where {new}.keen) mod 4",
+    "{own_rank} = count({whole_loop} where {it}.rank «== {own_rank}|> 1») mod 4",
+    "{own_rank} = (min(path_length({it}{open_terrain}{at}) for {placed_loop}) else 0) mod 4",
+    "{own_rank} = count({placed_loop} where distance({it}{and_place}) < reach) mod 4",
+    "{own_rank} = STEPS[count({peers}) mod 3] mod 4",
+    "{own_keen} = {rank} in [1, {int}]",
+    "{own_size} = tanh(sum({new}.size for {new} in links(Bond{from_end})))",
+    "for {new} in range(2): {own_size} = tanh(sum({it}.size for {whole_loop}))",
+    "if chance(50%): {size} = random()",
+]
 
 # How a rule that waits for a timer sets it again.
 REARMING = ["again({own_rest}, {duration})", "{own_rest} = {duration}", "{rest} += {duration}"]

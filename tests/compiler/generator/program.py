@@ -8,9 +8,9 @@ from random import Random
 
 from generator import lists
 from generator.cast import Cast
-from generator.expander import Expander, Scope, Unfit
+from generator.expander import BUILT_IN, Expander, Scope, Unfit
 
-# Seeds go round these. A rule of the world has no entities to sort.
+# Seeds go round these, and round the built-ins. A rule of the world has no entities to sort.
 CASES = [
     (subject, form)
     for form in lists.FORMS
@@ -54,7 +54,7 @@ class Program:
 def generate(seed):
     subject, form = CASES[seed % len(CASES)]
     writer = _Writer(Random(seed), subject)
-    rules = writer.rules(subject, lists.FORMS[form])
+    rules = writer.rules(subject, lists.FORMS[form], BUILT_IN[seed % len(BUILT_IN)])
     return Program(subject, form, rules, writer.scenario())
 
 
@@ -88,7 +88,7 @@ class _Writer:
                 return self.expander.fill(template, scope)
         return ""
 
-    def rules(self, subject, form):
+    def rules(self, subject, form, builtin):
         self.rule("lead", subject, form.clauses)
         for rank in range(self.random.choice([0, 0, 1, 1, 2])):
             self.other_rule(f"other{rank}", subject)
@@ -97,6 +97,8 @@ class _Writer:
         if form.is_forced:
             self.test()
         opening = [self.write("{statement}", Scope(is_sequential=True))] if self.chance(0.2) else []
+        with suppress(Unfit):
+            opening.append(f"log {self.expander.call_of(builtin, Scope(depth=0))}")
         self.parts += [indented("setup", opening)] if opening else []
         # Each of these may mention only those after it.
         for name, declare in [
@@ -123,7 +125,9 @@ class _Writer:
         body = [self.write("{own_turns} += 1", scope)] if self.chance(0.6) else []
         if "rest.done" in clauses and self.chance(0.8):
             body.append(self.write(self.random.choice(lists.REARMING), scope))
-        body.append(self.write("{block}", scope))
+        body.append(
+            self.write("«{block}|{block}|{idiom}|{idiom}\n{statement}|{statement}\n{idiom}»", scope)
+        )
         if self.is_sleepy and not re.search("every|where", clauses):
             body = [indented(self.write("if {wait}", scope), body)]
         owner = f" for {type.name}" if type and not is_inside else ""
@@ -136,6 +140,9 @@ class _Writer:
         subjects += [each for each in lists.SUBJECTS if self.cast.subject_of(each)]
         subject = self.random.choice(subjects)
         forms = [form for each, form in CASES if each == subject]
+        # Most forms wait for a time, and many passes serve only rules that do not.
+        if not self.is_sleepy and self.chance(0.7):
+            forms = [form for form in forms if form.endswith(("always", ", where"))]
         self.rule(name, subject, lists.FORMS[self.random.choice(forms)].clauses)
 
     def test(self):
@@ -192,7 +199,7 @@ class _Writer:
         self.parts.append(self.hook("Bell", Scope(banned=frozenset({"act", "Poke", "Bell"}))))
 
     def setup(self):
-        """Spawns everyone, and gives them the links, behaviors and references that are mentioned."""
+        """Spawns everyone, with the links, behaviors and references that are mentioned."""
         cast, peer = self.cast, self.cast.peer.name
         count = self.random.choice([1, 4, 4, 7, 9])
         lines = [f"for i in range({count}): spawn {kind.name}" for kind in cast.kinds]

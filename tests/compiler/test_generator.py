@@ -1,0 +1,143 @@
+"""The generator has no blind spot: it reaches every node, built-in, form of rule and pass.
+
+So a new node, built-in or pass fails here until `generator/lists.py` can write a use of it.
+"""
+
+from copy import copy
+from dataclasses import replace
+from functools import cache
+from itertools import product
+
+import pytest
+from generator import CASES, SUBJECTS, generate
+
+import rulesim
+from rulesim.compiler.analysis.code import Code
+from rulesim.compiler.options import Options
+from rulesim.compiler.passes import NAMES, PASSES, PassContext, Shortcuts
+from rulesim.compiler.program import Program
+from rulesim.language.check.queries import QUERIES, SOURCES
+from rulesim.language.ir import nodes as t
+from rulesim.language.ir.builtins import BUILTINS
+from rulesim.language.syntax.nodes import Node
+from rulesim.runtime.compiled import compile_scenario
+from rulesim.runtime.simulation import Simulation
+
+# The tests share their programs, and each stops as soon as it has seen all that it looks for.
+pytestmark = pytest.mark.xdist_group("generator")
+MOST_PROGRAMS = 3000
+# The sorts of subject whose rules a pass declines. It must fire on all the others.
+DECLINED = {
+    "narrow_footprints": {"world"},
+    "keep_agendas": {"world"},
+    "make_stencils": {"kind", "component", "link", "behavior", "world"},
+    "filter_before_shuffling": {"behavior", "world"},
+    "split_over_threads": {"world"},
+    "prefetch": {"cells", "behavior", "world"},
+    "draw_ahead": {"cells", "behavior", "world"},
+}
+
+
+@pytest.fixture(scope="module")
+def scenario_of(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("programs")
+
+    @cache
+    def scenario_of(seed):
+        program = generate(seed)
+        (folder / "main.rules").write_text(program.rules)
+        (folder / "main.toml").write_text(f'rules = "main.rules"\n{program.scenario}')
+        return rulesim.load(folder / "main.toml")._scenario
+
+    return scenario_of
+
+
+def never_seen(wanted, seen_in):
+    """What is left of `wanted` after all programs. `seen_in` is given a seed, and what is left."""
+    left = set(wanted)
+    for seed in range(MOST_PROGRAMS):
+        left -= set(seen_in(seed, left))
+        if not left:
+            break
+    return left
+
+
+def test_every_node_is_generated(scenario_of):
+    nodes = {each for each in vars(t).values() if isinstance(each, type) and issubclass(each, Node)}
+    builtins = {each.signature for entries in BUILTINS.values() for each in entries}
+
+    def seen_in(seed, _):
+        for node in Code(scenario_of(seed).model).nodes:
+            yield type(node)
+            if isinstance(node, t.BuiltinCall):
+                yield node.builtin.signature
+            elif isinstance(node, t.Query | t.Source):
+                # The name of the query or the source, as it is written.
+                yield node.span.text.partition("(")[0]
+
+    wanted = {*nodes - {Node, t.Expr, t.Statement}, *builtins, *QUERIES, *SOURCES}
+    assert not never_seen(wanted, seen_in)
+
+
+def test_every_subject_takes_a_turn_in_every_form(scenario_of):
+    """A rule whose body never runs would test nothing. `run rule` changes no head."""
+
+    def seen_in(seed, left):
+        if (case := CASES[seed % len(CASES)]) in left:
+            scenario = scenario_of(seed)
+            compiled = compile_scenario(scenario, "closures", coverage=True)
+            (rank,) = (i for i, rule in enumerate(scenario.model.rules) if "lead" in rule.name)
+            try:
+                yield case if Simulation(scenario, compiled).run(1).coverage[rank] else None
+            except rulesim.RunError:
+                return
+
+    assert not never_seen([case for case in CASES if "run rule" not in case[1]], seen_in)
+
+
+def subject_of(rule):
+    if rule.behavior or not rule.subject:
+        return "behavior" if rule.behavior else "world"
+    if rule.subject.is_cell or rule.subject.is_link:
+        return "cells" if rule.subject.is_cell else "link"
+    return "kind" if rule.subject.is_kind else "component"
+
+
+def passes_that_note_something(model):
+    context = PassContext(model, Options(), Shortcuts())
+    for each in PASSES:
+        before = {name: copy(noted) for name, noted in vars(context.shortcuts).items()}
+        each(context)
+        if vars(context.shortcuts) != before:
+            yield each.__name__
+
+
+def code_of_a_tick(model, *skipped):
+    program = Program(model, Options(skipped=frozenset(skipped)))
+    steps = [step.kernel for step in (*program.rules, *program.checks)]
+    kernels = program.library.reached(filter(None, [*steps, program.look_ahead()]))
+    return [kernel.source for kernel in kernels]
+
+
+def test_every_pass_fires_on_every_subject_that_it_accepts(scenario_of):
+    """A pass fires on a rule if leaving it out changes the code of a model with only that rule."""
+
+    def seen_in(seed, left):
+        # A program's rules are mostly for the subject of its first.
+        if CASES[seed % len(CASES)][0] not in {subject for _, subject in left}:
+            return
+        whole = scenario_of(seed).model
+        for rule in whole.rules:
+            subject = subject_of(rule)
+            nothing_else = {
+                name: [] for name in ("setups", "metrics", "invariants", "stops", "tests")
+            }
+            model = replace(whole, rules=[rule], **nothing_else)
+            names = list(passes_that_note_something(model))
+            assert not [name for name in names if subject in DECLINED.get(name, ())]
+            names = [name for name in names if (name, subject) in left]
+            code = names and code_of_a_tick(model)
+            yield from ((name, subject) for name in names if code_of_a_tick(model, name) != code)
+
+    accepted = [(n, s) for n, s in product(NAMES, SUBJECTS) if s not in DECLINED.get(n, ())]
+    assert not never_seen(accepted, seen_in)
