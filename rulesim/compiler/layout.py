@@ -69,8 +69,9 @@ class RecordTable:
     # paths that go by each field.
     link_indexes: list[str] = field(default_factory=list)
     costs: dict[str, list[str]] = field(default_factory=dict)
-    # The prefix of each rule's `agenda`.
+    # The prefix of each rule's `agenda`, and of the `write_stamps` of each field that those read.
     agendas: dict[Rule, str] = field(default_factory=dict)
+    stamps: dict[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         name = self.name = f"t{self.number}"
@@ -183,11 +184,8 @@ class Layout:
             route: self._add_link_route(f"lr{rank}_", *route)
             for rank, route in enumerate(model.link_routes)
         }
-        for rank, (rule, agenda) in enumerate(shortcuts.agendas.items()):
-            for table in (each for holder in agenda.holders for each in self.tables_of(holder)):
-                table.agendas[rule] = prefix = f"{table.name}_a{rank}_"
-                own = {"wake": f"{prefix}wake", "IS_DISTURBED": agenda.is_disturbed}
-                library.include("agenda", prefix, self._rows_of(table) | own)
+        for table in self.tables.values():
+            self._add_agendas(table)
         # Each has its list, and when that was made.
         self.kept_consts = {
             const: [library.scalar(f"k{rank}_{part}", "int", DERIVED) for part in ("list", "made")]
@@ -348,6 +346,20 @@ class Layout:
             self.library.include("cell_index", table.cell_index, given)
         else:
             self.library.leave_room_for("cell_index")
+
+    def _add_agendas(self, table: RecordTable) -> None:
+        agendas = {r: a for r, a in self._shortcuts.agendas.items() if table.record in a.holders}
+        for rank, name in enumerate(table.fields):
+            if readers := [each for each in agendas.values() if name in each.fields]:
+                table.stamps[name] = f"{table.name}_s{rank}_"
+                is_disturbed = any(each.is_disturbed for each in readers)
+                given = {"DISTURBED_TABLE": table.number + 1 if is_disturbed else 0}
+                self.library.include("write_stamps", table.stamps[name], given)
+        for rank, rule in enumerate(agendas):
+            table.agendas[rule] = prefix = f"{table.name}_a{rank}_"
+            kernels = {name: prefix + name for name in ("wake", "cover_stamps", "last_write")}
+            rows = self._rows_of(table) | {"TABLE": table.number}
+            self.library.include("agenda", prefix, rows | kernels)
 
     def _add_route(self, prefix: str, terrain: Terrain) -> str:
         assert self.model.cell

@@ -45,7 +45,7 @@ class ClosureEngine:
         lines += [
             f"    {kernel.name} = closure_of({kernel.name!r})"
             for kernel in kernels
-            if kernel not in own
+            if kernel.shared and kernel.name != name
         ]
         lines += [f"    {array} = None" for array in arrays]
         lines += [
@@ -58,7 +58,7 @@ class ClosureEngine:
             # short.
             source = _RESERVE.sub(r"\1if len(\2) < \3: reserve('\2', \3)", kernel.source)
             lines += [f"    {line}" for line in source.splitlines()]
-        return "\n".join([*lines, f"    return {name}, refresh"])
+        return "\n".join([*lines, f"    return {name}, refresh, {arrays}"])
 
     def bind(self, memory: Memory) -> "BoundClosures":
         return BoundClosures(self, memory)
@@ -69,13 +69,14 @@ class BoundClosures:
         self._engine, self._memory = engine, memory
         self._views = {name: array.data for name, array in memory.arrays.items()}
         self._closures: dict[str, Callable[..., Any]] = {}
-        self._refreshers: list[Callable[[], None]] = []
+        # For each array, what gives its new view to the closures that use it.
+        self._refreshers: dict[str, list[Callable[[], None]]] = {}
         self._steps: list[Callable[[], None]] = []
         memory.on_growth = self._on_growth
 
     def _on_growth(self, names: list[str]) -> None:
         self._views.update({name: self._memory.arrays[name].data for name in names})
-        for refresh in self._refreshers:
+        for refresh in {each for name in names for each in self._refreshers.get(name, ())}:
             refresh()
 
     def _closure(self, name: str) -> Callable[..., Any]:
@@ -88,7 +89,7 @@ class BoundClosures:
 
             namespace = {**vars(intrinsics), "__builtins__": _BUILTINS}
             exec(self._engine.maker(name), namespace)
-            closure, refresh = namespace["close"](
+            closure, refresh, arrays = namespace["close"](
                 world,
                 self._views,
                 self._memory.reserve,
@@ -97,7 +98,8 @@ class BoundClosures:
                 self._closure,
             )
             refresh()
-            self._refreshers.append(refresh)
+            for array in arrays:
+                self._refreshers.setdefault(array, []).append(refresh)
             self._closures[name] = closure
         return self._closures[name]
 

@@ -12,6 +12,8 @@ from scipy import ndimage, stats
 from scipy.spatial import cKDTree
 
 import rulesim
+from rulesim.compiler.options import Options
+from rulesim.compiler.program import Program
 from rulesim.kernel.lib import rng
 
 
@@ -366,3 +368,23 @@ def test_too_long_a_loop_names_what_was_costly(model):
         rulesim.RunError, match=r"main.rules:7: the limit.*over 6,400 items each time"
     ):
         model(rules, "native", **{"limits.loop_turns": 20_000}).run()
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [
+        "rule r{0} for A where rest.done and step == {0}:\n    rest = 2s\n    step += 1",
+        "rule r{0} for A sequential where rest.done:\n    if let a = pick(A): a.rest = {0}s",
+        "rule r{0} for A every {0}s:\n    if step == {0}: spawn A",
+    ],
+)
+def test_code_grows_in_step_with_the_rules_that_share_a_field(model, rule):
+    def lines(count):
+        rules = "kind A:\n    rest: timer\n    step: int\n"
+        rules += "\n".join(rule.format(rank + 1) for rank in range(count))
+        program = Program(model(rules)._scenario.model, Options())
+        program.look_ahead()
+        return sum(each.source.count("\n") for each in program.library.kernels.values())
+
+    few, more, most = lines(40), lines(80), lines(120)
+    assert most - more <= 1.05 * (more - few)

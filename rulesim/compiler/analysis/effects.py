@@ -13,7 +13,7 @@ from typing import NamedTuple
 from rulesim.compiler.shortcuts import FieldOf, Shortcuts
 from rulesim.language.ir import nodes as t
 from rulesim.language.ir import types
-from rulesim.language.ir.model import CheckedModel
+from rulesim.language.ir.model import CheckedModel, Hook
 from rulesim.language.ir.parts import holds_lists, leaves
 from rulesim.language.ir.types import BOOL, INT, TIMER, Behavior, Entity, Event, ListOf, Record
 from rulesim.language.syntax.nodes import Node, children
@@ -168,9 +168,13 @@ class EffectAnalysis:
         """Adds the hooks that may run when what it sends is delivered."""
         whole = Effects()
         whole.include(effects, Whose.OWN)
-        for hook in self.model.hooks if Trait.SENDS in effects.traits else ():
-            whole.include(self.of_routine(hook), Whose.UNKNOWN)
+        if Trait.SENDS in effects.traits:
+            whole.include(self._of_hooks(None, self.model.hooks), Whose.UNKNOWN)
         return whole
+
+    def _of_hooks(self, key: object, hooks: Iterable[Hook]) -> Effects:
+        """Those of all these hooks together. They are only gone through once for each key."""
+        return self._whole(("hooks", key), (part for hook in hooks for part in children(hook)))
 
     def _whole(self, key: object, code: Iterable[Node]) -> Effects:
         if key not in self._of_whole:
@@ -266,9 +270,13 @@ class EffectAnalysis:
                 return self._spawn(expr, effects)
             case t.Raise():
                 kinds = records_of(expr.target.type) if expr.target else [None]
-                for hook in self.model.hooks:
-                    if hook.event is expr.type and any(map(hook.serves, kinds)):  # type: ignore[arg-type]
-                        effects.include(self.of_routine(hook), self._whose_is(expr.target))
+                hooks = (
+                    hook
+                    for hook in self.model.hooks
+                    if hook.event is expr.type and any(map(hook.serves, kinds))  # type: ignore[arg-type]
+                )
+                heard = self._of_hooks((expr.type, *kinds), hooks)
+                effects.include(heard, self._whose_is(expr.target))
                 return Trait.RAISES | Trait.DRAWS
         return Trait.UNKNOWN
 

@@ -3,7 +3,7 @@
 from rulesim.compiler.analysis.effects import Whose
 from rulesim.compiler.layout import RecordTable
 from rulesim.compiler.lower.arithmetic import finite_value
-from rulesim.compiler.lower.builder import KernelBuilder
+from rulesim.compiler.lower.builder import KernelBuilder, Unit
 from rulesim.compiler.lower.loops import Items, merged
 from rulesim.compiler.lower.references import in_tables
 from rulesim.compiler.lower.values import scalar
@@ -58,7 +58,30 @@ def _owners(builder: KernelBuilder, rule: Rule, behaviors: RecordTable, count: s
 
 
 def _collected(builder: KernelBuilder, rule: Rule, table: RecordTable) -> str:
-    wake = KernelBuilder(builder.unit, f"{table.agendas[rule]}wake", rule)
+    _lower_wake(builder.unit, rule, table)
+    _lower_stamp_readers(builder.unit, rule, table)
+    return builder.variable(f"{table.agendas[rule]}collect()")
+
+
+def _lower_stamp_readers(unit: Unit, rule: Rule, table: RecordTable) -> None:
+    """Writes the kernels through which an agenda sees the writes to its fields."""
+    fields = unit.shortcuts.agendas[rule].fields
+    stamps = [prefix for name, prefix in table.stamps.items() if name in fields]
+    cover = KernelBuilder(unit, f"{table.agendas[rule]}cover_stamps", rule)
+    blocks = cover.parameter(INT).code
+    cover.emit(*(f"{prefix}cover({blocks})" for prefix in stamps))
+    cover.finish()
+
+    latest = KernelBuilder(unit, f"{table.agendas[rule]}last_write", rule)
+    block, epoch = latest.parameter(INT).code, latest.variable("-1")
+    latest.emit(*(f"{epoch} = max({epoch}, {prefix}stamps[{block}])" for prefix in stamps))
+    latest.emit(f"return {epoch}")
+    latest.finish(INT)
+
+
+def _lower_wake(unit: Unit, rule: Rule, table: RecordTable) -> None:
+    """Writes the kernel that gives the time before which a row cannot act."""
+    wake = KernelBuilder(unit, f"{table.agendas[rule]}wake", rule)
     # The turn itself will report it.
     wake.give_up = ["return 0"]
     row = wake.parameter(table.record, Whose.OWN)
@@ -67,11 +90,10 @@ def _collected(builder: KernelBuilder, rule: Rule, table: RecordTable) -> str:
     if rule.every:
         last, carried = (column.at(row.code) for column in table.clocks[rule])
         wake.emit(f"{time} = {last} - {carried} + units_in({finite_value(wake, rule.every).code})")
-    for wait in builder.shortcuts.agendas[rule].waits:
+    for wait in unit.shortcuts.agendas[rule].waits:
         wake.emit(f"{time} = max({time}, {soonest(wake, wait)})")
     wake.emit(f"return {time}")
     wake.finish(INT)
-    return builder.variable(f"{table.agendas[rule]}collect()")
 
 
 def soonest(builder: KernelBuilder, wait: Wait) -> str:

@@ -44,6 +44,9 @@ from rulesim.language.ir.types import INT, Behavior, Entity
 # What a record in `pending` asks for, beside the two words that follow.
 ATTACH, DETACH, DETACH_EVERY = 0, 1, 2
 
+# A wider row is cleared by one kernel, or the code would grow with its width times its spawns.
+_WIDEST_CLEARED_INLINE = 32
+
 # A field's value, and the condition under which it is given at all.
 Given = Mapping[str, tuple[Value, str]]
 
@@ -78,18 +81,25 @@ def new_row(builder: KernelBuilder, table: RecordTable, key: str, span: Span) ->
 
 
 def clear_row(builder: KernelBuilder, table: RecordTable, slot: str) -> None:
-    builder.emit(
-        *(f"{c.at(slot)} = {zero_of(c.leaf)}" for columns in table.fields.values() for c in columns)
-    )
-    builder.emit(
-        *(
-            f"{due.at(slot)}, {carry.at(slot)} = world.units, 0"
-            for due, carry in table.clocks.values()
-        )
-    )
-    if table.behaviors:
-        builder.emit(f"{table.behaviors}[{slot}] = 0")
-    builder.emit(*(f"{column}[{slot}] = 0" for column in table.cancelled.values()))
+    """Sets a row's columns to zero, and starts its clocks."""
+
+    def clearing(slot: str) -> list[str]:
+        columns = [column for columns in table.fields.values() for column in columns]
+        others = filter(None, [table.behaviors, *table.cancelled.values()])
+        return [
+            *(f"{column.at(slot)} = {zero_of(column.leaf)}" for column in columns),
+            *(f"{a.at(slot)}, {b.at(slot)} = world.units, 0" for a, b in table.clocks.values()),
+            *(f"{column}[{slot}] = 0" for column in others),
+        ]
+
+    def write(inner: KernelBuilder) -> None:
+        inner.emit(*clearing(inner.parameter(INT).code))
+
+    width = len(table.fields) + len(table.clocks) + len(table.cancelled)
+    if width <= _WIDEST_CLEARED_INLINE:
+        builder.emit(*clearing(slot))
+    else:
+        builder.emit(f"{_general(builder, f'clear_{table.name}', write)}({slot})")
 
 
 def fill_row(

@@ -188,10 +188,8 @@ def write_field(
         [change.cause, before, stored],
         (table.record, name, change.op),
     )
-    agendas = builder.shortcuts.agendas
-    builder.emit(
-        *(f"{a}touch({slot})" for r, a in table.agendas.items() if name in agendas[r].fields)
-    )
+    if name in table.stamps:
+        builder.emit(f"{table.stamps[name]}touch({slot})")
     if builder.plain:
         return
     if builder.layout.is_placed(table, name):

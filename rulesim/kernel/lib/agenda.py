@@ -1,7 +1,7 @@
 """Finds the rows for which a rule may be due, without looking at the others.
 
 `wake` gives the time before which a row cannot act. Each block of 32 rows keeps the soonest of
-those. A write to what `wake` reads only marks the block, so threads may do that at once.
+those, which holds until `write_stamps` shows a write in the block to a field that `wake` reads.
 """
 
 from rulesim.kernel.intrinsics import (
@@ -15,28 +15,28 @@ from rulesim.kernel.intrinsics import (
     shared,
 )
 from rulesim.kernel.lib.rng import turn_word
-from rulesim.kernel.lib.state import world
+from rulesim.kernel.lib.state import touched, world
 
 count = given()
 alive = given()
 key = given()
 wake = given()
-# Whether one turn of a sequential rule may make another entity due.
-IS_DISTURBED = given()
+# Two kernels over the stamps of those fields: one makes room, the other gives a block's latest.
+cover_stamps = given()
+last_write = given()
+TABLE = given()
 
 
 class Own:
     known: Derived[int]
     param_changes: Derived[int]
-    is_passing: Scratch[bool]
-    touched_size: Scratch[int]
+    epoch: Derived[int]
     woken_size: Scratch[int]
 
 
 own = Own()
 soonest = ints(DERIVED)
 due = ints(DERIVED, 32)
-touched = ints(SCRATCH, 32)
 # A binary heap of the words of those who have become due during the pass.
 woken = ints(SCRATCH)
 
@@ -45,15 +45,6 @@ NEVER = 0x7FFFFFFFFFFFFFFF
 
 def outdate() -> None:
     own.known = 0
-
-
-def touch(slot: int) -> None:
-    if slot < own.known:
-        soonest[slot >> 5] = 0
-        if IS_DISTURBED and own.is_passing:
-            reserve(touched, own.touched_size + 1)
-            touched[own.touched_size] = slot
-            own.touched_size += 1
 
 
 def deadline() -> int:
@@ -67,15 +58,19 @@ def collect() -> int:
     if own.known < count or own.param_changes != world.param_changes:
         reserve(soonest, blocks)
         reserve(due, count + 1)
+        cover_stamps(blocks)
         known = own.known if own.param_changes == world.param_changes else 0
         for block in range(known >> 5, blocks):
             soonest[block] = 0
         own.known = count
         own.param_changes = world.param_changes
+    since = own.epoch
+    world.agenda_epoch += 1
+    own.epoch = world.agenda_epoch
     found = 0
     now = deadline()
     for block in range(blocks):
-        if soonest[block] <= now:
+        if soonest[block] <= now or last_write(block) >= since:
             least = NEVER
             for slot in range(32 * block, min(32 * block + 32, count)):
                 time = int(wake(slot)) if alive[slot] else NEVER
@@ -95,32 +90,34 @@ def earliest() -> int:
 
 
 def begin_pass() -> None:
-    own.is_passing = True
-    own.touched_size = 0
+    world.passing_table = TABLE + 1
+    world.touched_size = 0
     own.woken_size = 0
 
 
 def next_turn(listed: int, last: int, rng_key: int) -> int:
     """The word after `last`: the next that is `listed`, or that of one who has woken since."""
-    word = listed if own.touched_size + own.woken_size == 0 else next_woken(listed, last, rng_key)
-    own.is_passing = word != NEVER
+    word = listed if world.touched_size + own.woken_size == 0 else next_woken(listed, last, rng_key)
+    if word == NEVER:
+        world.passing_table = 0
     return word
 
 
 @shared
 def next_woken(listed: int, last: int, rng_key: int) -> int:
-    reserve(woken, own.woken_size + own.touched_size + 1)
-    for i in range(own.touched_size):
+    reserve(woken, own.woken_size + world.touched_size + 1)
+    for i in range(world.touched_size):
         slot = touched[i]
         word = turn_word(rng_key, key[slot], slot)
-        if word > last and int(wake(slot)) <= deadline():
+        # One that was spawned during the pass first acts in the next rule.
+        if slot < own.known and word > last and int(wake(slot)) <= deadline():
             own.woken_size += 1
             at = own.woken_size
             while at > 1 and woken[at >> 1] > word:
                 woken[at] = woken[at >> 1]
                 at >>= 1
             woken[at] = word
-    own.touched_size = 0
+    world.touched_size = 0
     while own.woken_size > 0 and woken[1] <= last:
         word = woken[own.woken_size]
         own.woken_size -= 1

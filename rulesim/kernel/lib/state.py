@@ -4,6 +4,7 @@ from rulesim.kernel.intrinsics import (
     HOST,
     SCRATCH,
     STATE,
+    Derived,
     Host,
     Scratch,
     State,
@@ -75,6 +76,12 @@ class Scalars:
     forcing: Scratch[bool]
     forced_runs: State[int]
 
+    # Rises each time that an agenda is brought up to date. Writes are stamped with it.
+    agenda_epoch: Derived[int]
+    # While the turns of a sequential rule may make others due: the number of their table plus 1.
+    passing_table: Scratch[int]
+    touched_size: Scratch[int]
+
     # A large plain rule is split into parts, each run by a thread with a copy of this block.
     threads: Host[int]
     split_handle: Host[int]
@@ -139,6 +146,8 @@ commands = ints(SCRATCH)
 # Attachments and detachments that wait for a `raise` to return.
 pending = ints(SCRATCH)
 queue = ints(SCRATCH)
+# The rows of the `passing_table` that the last turn may have made due.
+touched = ints(SCRATCH, 32)
 # The items of all lists, and what `lists.py` knows of each word.
 heap = ints(STATE)
 usage = ints(STATE, 8, beside=heap)
