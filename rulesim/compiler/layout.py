@@ -10,6 +10,7 @@ from functools import reduce
 
 from rulesim.compiler.shortcuts import Shortcuts
 from rulesim.kernel.intrinsics import DERIVED, STATE
+from rulesim.kernel.lib.clock import FAR
 from rulesim.kernel.lib.rng import bucket_bits
 from rulesim.kernel.library import Library
 from rulesim.language.ir import types
@@ -24,7 +25,7 @@ TAG_MASK = (1 << TAG_BITS) - 1
 # An event's record starts with the serial that traces know it by.
 EVENT_HEADER = 1
 _ALWAYS_INCLUDED = (
-    *("state", "scheduler", "rng", "maths", "sorting", "lists", "holes", "space"),
+    *("state", "clock", "scheduler", "rng", "maths", "sorting", "lists", "holes", "space"),
     *("memos", "stencils", "seeds", "distributions"),
 )
 
@@ -136,7 +137,7 @@ class Layout:
             "SINGLE": single,
             "HEX": model.is_hex,
         }
-        given = self._space | {"IN_PLACE": shortcuts.changes_lists_in_place}
+        given = self._space | {"IN_PLACE": shortcuts.changes_lists_in_place, "FAR": FAR}
         for module in _ALWAYS_INCLUDED:
             library.include(module, given=given)
 

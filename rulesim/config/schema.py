@@ -112,6 +112,11 @@ class SimConfig(Section):
         return DEFAULT_TICKS if self.ticks is None else self.ticks
 
     @property
+    def end(self) -> Fraction:
+        """The time at which the run ends. A `duration` may end within the last tick."""
+        return self.last_tick * self.dt if self.duration is None else self.duration
+
+    @property
     def param_values(self) -> dict[str, Any]:
         fields = type(self.params).model_fields
         own = {str(field.alias): getattr(self.params, name) for name, field in fields.items()}

@@ -6,12 +6,13 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from rulesim.diagnostics import Code, Diagnostic, InputError
-from rulesim.kernel.lib.scheduler import FOREVER
+from rulesim.kernel.lib.clock import FAR
 from rulesim.language.ir import types
 from rulesim.language.ir.model import CheckedModel
 from rulesim.language.ir.types import Behavior, Event, Record
 
-FORMAT = 1
+# Format 2 has the far times of `kernel/lib/clock.py`. In format 1, every time is a plain count.
+FORMAT = 2
 VARS = "vars"
 Count = Annotated[int, Field(ge=0, le=2**62)]
 
@@ -35,13 +36,13 @@ class Sheaf(_Part):
 
 class Header(_Part):
     format: int = FORMAT
-    tick: Annotated[int, Field(ge=0, le=3 * FOREVER)]
+    tick: Annotated[int, Field(ge=0, le=FAR)]
     seed: Count
     dt: str
     precision: Literal["single", "double"]
     size: list[float]
     # Times count in units, of which a tick holds this many.
-    units_a_tick: Annotated[int, Field(ge=1, le=FOREVER)]
+    units_a_tick: Annotated[int, Field(ge=1, le=FAR)]
     stopped: bool
     last_id: Count
     last_waiting: Count

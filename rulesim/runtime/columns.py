@@ -10,6 +10,7 @@ from rulesim.compiler.layout import TAG_BITS, TAG_MASK, RecordTable
 from rulesim.language.ir import types
 from rulesim.language.ir.parts import dismantle, holds_lists, members
 from rulesim.language.ir.types import Entity, Enum, ListOf, Type
+from rulesim.runtime.clock import seconds_until
 from rulesim.runtime.state import Row, State
 from rulesim.runtime.values import EntityId
 
@@ -51,9 +52,7 @@ def _assembled(state: State, type: Type, parts: Iterator[Array]) -> Array:
     if inner := members(type):
         return np.stack([_assembled(state, member, parts) for member in inner.values()], axis=1)
     if type is types.TIMER:
-        return np.asarray(
-            np.maximum(next(parts) - state.world.units, 0) / state.world.units_a_second
-        )
+        return seconds_until(next(parts), state.world.units, state.world.units_a_second)
     return (
         np.array(type.values, object).take(next(parts)) if isinstance(type, Enum) else next(parts)
     )

@@ -18,36 +18,18 @@ from rulesim.config.space import space_size
 from rulesim.diagnostics import RunError
 from rulesim.engines.base import INTERRUPTED
 from rulesim.kernel.intrinsics import Fault
+from rulesim.kernel.lib.clock import FAR
 from rulesim.kernel.lib.rng import chain, key_of_seed
-from rulesim.kernel.lib.scheduler import FOREVER
 from rulesim.kernel.lib.state import WALK_WORDS
 from rulesim.language.ir.nodes import Routine
 from rulesim.language.ir.parts import holds_lists
 from rulesim.runtime.cells import Cells
+from rulesim.runtime.clock import TimeUnits, units_at
 from rulesim.runtime.compiled import Compiled
 from rulesim.runtime.faults import explain_fault, explain_shortage
 from rulesim.runtime.memory import Memory, OutOfRoom
 from rulesim.runtime.parallel import ThreadTeam
 from rulesim.runtime.state import Note, State
-
-# A tick holds at least this many units of time, and fewer than ten times as many.
-_UNITS_A_TICK = 10**8
-_NANOSECONDS = 10**9
-
-
-def time_units(dt: Fraction, exact_for: int | None = None) -> tuple[int, Fraction]:
-    """The units in a tick and in a second. Both `dt` and decimal durations are whole in them.
-
-    For so many ticks of a model whose events keep exact times, they are nanoseconds if those will
-    do. Its times then round alike at any `dt`.
-    """
-    a_tick: Fraction | int = dt * _NANOSECONDS
-    is_whole = a_tick.denominator == 1 and a_tick >= 1000
-    if exact_for is not None and is_whole and a_tick * max(exact_for, 1) <= FOREVER // 2:
-        return int(a_tick), Fraction(_NANOSECONDS)
-    scale = Fraction(_UNITS_A_TICK, 10 ** (len(str(dt.numerator)) - 1))
-    a_tick = round(dt.numerator * scale)
-    return a_tick, a_tick / dt
 
 
 class Instance:
@@ -59,7 +41,6 @@ class Instance:
         limits: Limits,
         records: bool = True,
         threads: int = 1,
-        ticks: int = MAX_TEST_TICKS,
     ) -> None:
         """Without `records`, as in a test, no metric is recorded and `stop when` is not asked."""
         self.program = program = compiled.program
@@ -95,11 +76,10 @@ class Instance:
         scalars.fuel = scalars.max_loop_turns = limits.loop_turns
         scalars.max_list_items, scalars.max_recorded = limits.list_items, limits.recorded_values
 
-        scalars.units_a_tick, self._units_a_second = time_units(
-            dt, ticks if program.layout.waiting else None
-        )
-        scalars.units_a_second, scalars.dt = float(self._units_a_second), float(dt)
-        scalars.record_units = scalars.units_a_tick
+        self._dt, self._record_every, self._duration = dt, dt, Fraction(0)
+        scalars.dt = float(dt)
+        # A test runs within one kernel, where the units cannot change.
+        self.set_clock(0, self.units_at(0 if records else MAX_TEST_TICKS))
         self._most_cells, self._params = limits.cells, dict[str, Any]()
         # Lists lie on the heap, which a run changes, so they are written anew for each.
         self._list_params = [n for n, p in program.model.params.items() if holds_lists(p.type)]
@@ -136,9 +116,24 @@ class Instance:
         scalars.per_width, scalars.per_height = 1 / width, 1 / height
         scalars.rows_a_half_cell = -(-(2**62) // scalars.columns)
 
-    def record_every(self, seconds: Fraction) -> None:
-        self.scalars.record_units = min(max(round(seconds * self._units_a_second), 1), FOREVER)
-        if self.scalars.record_units > self.scalars.units_a_tick:
+    def units_at(self, tick: int) -> TimeUnits:
+        return units_at(tick, self._dt, has_exact_times=bool(self.program.layout.waiting))
+
+    def set_clock(self, tick: int, units: TimeUnits) -> None:
+        """Sets the time, and all the scalars that are counted in its units."""
+        scalars = self.scalars
+        scalars.units_a_tick, scalars.units_a_second = units.a_tick, float(units.a_second)
+        scalars.tick, scalars.units = tick, tick * units.a_tick
+        scalars.now = float(scalars.units) / scalars.units_a_second
+        scalars.record_units = min(max(round(self._record_every * units.a_second), 1), FAR)
+        scalars.end_time = min(math.floor(self._duration * units.a_second), FAR)
+
+    def schedule(self, duration: Fraction, record_every: Fraction) -> None:
+        """Says, at tick 0, when the run ends and how often it is recorded."""
+        self._duration, self._record_every = duration, record_every
+        self.scalars.last_tick = math.ceil(duration / self._dt)
+        self.set_clock(0, self.units_at(0))
+        if record_every > self._dt:
             self._skip_idle_ticks()
 
     def _skip_idle_ticks(self) -> None:

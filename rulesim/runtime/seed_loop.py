@@ -21,6 +21,9 @@ from rulesim.runtime.simulation import Simulation
 def fits_loop(simulation: Simulation) -> bool:
     """Whether its runs need nothing of Python."""
     options = simulation.program.options
+    if simulation.last_tick > simulation.world.units_at(0).last_tick:
+        # The units of its clock must change on the way.
+        return False
     return not (simulation.past or simulation.is_timed or options.coverage or options.profile)
 
 

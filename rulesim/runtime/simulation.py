@@ -12,7 +12,7 @@ from rulesim.compiler.entrypoints.state_hash import Shared
 from rulesim.config.pasts import Past
 from rulesim.config.scenario import Scenario
 from rulesim.diagnostics import Code, Diagnostic, RunError
-from rulesim.kernel.lib.scheduler import FOREVER
+from rulesim.kernel.lib.clock import LAST_TIME
 from rulesim.language.ir.parts import with_references
 from rulesim.runtime.arrivals import Arrival, Words, arrivals_of, map_requests
 from rulesim.runtime.compiled import Compiled
@@ -40,7 +40,6 @@ class Simulation:
             config.dt,
             config.limits,
             threads=threads,
-            ticks=config.last_tick,
         )
         self.scalars, self.state = self.world.scalars, self.world.state
         self._plan(scenario)
@@ -164,8 +163,7 @@ class Simulation:
         """What is the same for every seed. Defaults cannot spawn, so tick 0's rows are known."""
         world, config, scalars = self.world, self.scenario.config, self.scalars
         world.empty(seed)
-        world.record_every(config.record_every or config.dt)
-        scalars.last_tick = self.last_tick
+        world.schedule(config.end, config.record_every or config.dt)
         scalars.named_count = world.memory.put("named_table", self._arrivals.named_tables)
         opening = []
         for requests in map_requests(self.scenario, self.state):
@@ -200,11 +198,11 @@ class Simulation:
 
     def advance(self, until: int) -> None:
         """Runs to that tick, or until the rules stop. Native code runs many ticks in one call."""
-        if until > (most := 3 * FOREVER // self.scalars.units_a_tick):
+        while until > (most := LAST_TIME // self.scalars.units_a_tick):
             self.advance(most)
-            if not self.scalars.stopped:
-                message = f"this world's clock cannot go beyond tick {most:,}"
-                raise RunError(Diagnostic(Code.LIMIT, message, help="give it a longer `duration`"))
+            if self.scalars.stopped:
+                return
+            self._make_room_on_the_clock()
         while self.tick < until and not self.scalars.stopped:
             timed = next((tick for tick in self._timed if tick > self.tick), until + 1)
             if timed == self.tick + 1:
@@ -214,6 +212,15 @@ class Simulation:
             else:
                 self.scalars.until = min(until, timed - 1)
                 self.world.call("advance")
+
+    def _make_room_on_the_clock(self) -> None:
+        from rulesim.runtime.snapshots.rescaling import change_units
+
+        units = self.world.units_at(self.tick + 1)
+        if units.last_tick <= self.tick:
+            message = f"this world's clock cannot go beyond tick {self.tick:,}"
+            raise RunError(Diagnostic(Code.LIMIT, message, help="give it a longer `dt`"))
+        change_units(self.world, units)
 
     def next_busy_tick(self) -> int:
         """The next in which anything but the time may change."""

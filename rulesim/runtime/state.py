@@ -11,7 +11,7 @@ from rulesim.compiler.layout import TAG_BITS, TAG_MASK, RecordTable
 from rulesim.compiler.lower.builder import Site
 from rulesim.compiler.program import Program
 from rulesim.kernel.intrinsics import bits_float
-from rulesim.kernel.lib.scheduler import FOREVER
+from rulesim.kernel.lib.clock import seconds_between, time_after
 from rulesim.language.ir import types
 from rulesim.language.ir.parts import assemble, dismantle, leaves
 from rulesim.language.ir.tables import Cell, find_cell
@@ -143,7 +143,7 @@ class State:
 
     def _kept(self, leaf: Type, part: Any) -> Any:
         if leaf is types.TIMER:
-            return max(part - self.world.units, 0) / self.world.units_a_second
+            return seconds_between(self.world.units, int(part), self.world.units_a_second)
         if isinstance(leaf, ListOf):
             words = self._list_words(part)
             stream = iter(words)
@@ -199,7 +199,7 @@ class State:
         if isinstance(part, Row):
             return part.tagged if self.layout.is_tagged(leaf) else part.slot
         if leaf is types.TIMER and part and part > 0:
-            return int(world.units + max(1, int(min(part * world.units_a_second + 0.01, FOREVER))))
+            return time_after(world.units, part, world.units_a_second)
         if isinstance(leaf, ListOf):
             words = [
                 word

@@ -9,7 +9,7 @@ from rulesim.compiler.lower.references import in_tables
 from rulesim.compiler.lower.values import scalar
 from rulesim.compiler.shortcuts import Wait
 from rulesim.kernel.lib.agenda import NEVER
-from rulesim.kernel.lib.scheduler import FOREVER
+from rulesim.kernel.lib.clock import LAST_TIME
 from rulesim.language.ir.model import Rule
 from rulesim.language.ir.types import INT
 
@@ -101,7 +101,7 @@ def soonest(builder: KernelBuilder, wait: Wait) -> str:
         return f"min({', '.join(soonest(builder, each) for each in wait.others)})"
     value = builder.pinned(wait.value).code
     # Where events wait, a tick may hold many more units.
-    last = f"{3 * FOREVER} // world.units_a_tick" if builder.layout.waiting else _LAST_TICK
+    last = f"{LAST_TIME} // world.units_a_tick" if builder.layout.waiting else _LAST_TICK
     return {
         "holds": f"(0 if {value} else {NEVER})",
         "timer": value,

@@ -18,8 +18,9 @@ def lower_due_events(unit: Unit) -> str:
     """By their exact times; those of one time, in the order sent."""
     builder, tables = KernelBuilder(unit, "hear_due", ENGINE), list(unit.layout.waiting.values())
     units, now, rng_key = map(builder.variable, _CLOCK.split(", "))
+    latest = builder.variable(f"world.end_time if world.tick == world.last_tick else {units}")
     with builder.block("while True", is_loop=True):
-        which, slot, due, serial = map(builder.variable, ("-1", "-1", units, str(NEVER)))
+        which, slot, due, serial = map(builder.variable, ("-1", "-1", latest, str(NEVER)))
         for rank, table in enumerate(tables):
             first = builder.variable(f"{table.index}first()")
             time, sent = f"{table.due}[{first}]", f"{table.serial}[{first}]"

@@ -14,6 +14,7 @@ from rulesim.compiler.lower.references import by_table, cases, key, tagged
 from rulesim.compiler.lower.values import (
     Value,
 )
+from rulesim.kernel.lib.clock import FAR
 from rulesim.language.ir import nodes as t
 from rulesim.language.ir.model import Rule
 from rulesim.language.ir.types import INT
@@ -66,7 +67,8 @@ def _wait_until_due(builder: KernelBuilder, rule: Rule) -> None:
     assert rule.every
     holder = builder.own[rule.behavior] if rule.behavior else builder.subject
     last, carried = (clock_of(builder, rule, part) for part in (0, 1))
-    interval = builder.variable(f"units_in({finite_value(builder, rule.every).code})")
+    seconds = finite_value(builder, rule.every).code
+    interval = builder.variable(f"units_in({seconds})")
     passed = builder.variable(f"world.units - {last}")
     with builder.block("if world.forcing"):
         builder.emit(f"{passed} = max({interval}, world.units_a_tick)")
@@ -81,7 +83,7 @@ def _wait_until_due(builder: KernelBuilder, rule: Rule) -> None:
                 builder.emit(
                     f"{', '.join(column.at(slot) for column in table.clocks[rule])} = {reset}"
                 )
-    builder.elapsed = builder.variable(f"seconds_in({passed})")
+    builder.elapsed = builder.variable(f"seconds_in({passed}) if {passed} < {FAR} else {seconds}")
     builder.emit(*[f"world.elapsed = {builder.elapsed}"] * _asks_rates(builder, rule))
 
 

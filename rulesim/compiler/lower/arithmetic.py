@@ -84,7 +84,7 @@ def convert(builder: KernelBuilder, value: Value, wanted: Type) -> Value:
     if wanted is TIMER:
         return scalar(
             TIMER,
-            builder.variable(f"world.units + units_in({convert(builder, value, FLOAT).code})"),
+            builder.variable(f"time_in({convert(builder, value, FLOAT).code})"),
         )
     return scalar(wanted, f"{'float' if wanted is FLOAT else 'int'}({value.code})")
 
@@ -145,7 +145,7 @@ def _whole(builder: KernelBuilder, op: str, a: str, b: str, span: Span) -> str:
 
 
 def time_left(timer: Value) -> str:
-    return f"seconds_in(max({timer.code} - world.units, 0))"
+    return f"seconds_until({timer.code})"
 
 
 def _change_list(builder: KernelBuilder, op: str, items: Value, other: Value, span: Span) -> str:

@@ -64,7 +64,7 @@ def _note_part(builder: KernelBuilder, part: str, leaf: Type) -> None:
     if isinstance(leaf, ListOf):
         builder.emit(f"{_list_noter(builder, leaf)}({part})")
     elif leaf is types.TIMER:
-        builder.emit(f"note(float_bits(seconds_in(max({part} - world.units, 0))))")
+        builder.emit(f"note(float_bits(seconds_until({part})))")
     elif isinstance(leaf, types.Event):
         builder.emit(f"note(stack[{part}])")
     elif isinstance(types.required(leaf), Record):

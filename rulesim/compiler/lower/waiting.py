@@ -60,9 +60,9 @@ def put_off(
     """Copies an event from the stack to its table."""
     event = made.type
     assert isinstance(event, Event)
-    table, units = builder.layout.waiting[event], builder.variable(f"units_in({delay.code})")
+    table, due = builder.layout.waiting[event], builder.variable(f"time_in({delay.code})")
     # The shortest wait is one unit, which stands for any that is too short to count.
-    depth = builder.variable(f"world.instant_chain + 1 if {units} <= 1 else 0")
+    depth = builder.variable(f"world.instant_chain + 1 if {due} <= world.units + 1 else 0")
     builder.guard(
         f"{depth} <= world.max_event_chain",
         span,
@@ -86,7 +86,7 @@ def put_off(
     builder.emit(f"reserve({table.alive}, {slot} + 1)", f"{table.count} = {slot} + 1")
     builder.emit("world.last_waiting += 1", f"{table.alive}[{slot}] = True")
     origin = f"stack[{made.code}]"
-    header = [f"world.units + {units}", target, rng_key, "world.last_waiting", origin, depth]
+    header = [due, target, rng_key, "world.last_waiting", origin, depth]
     builder.emit(*(f"{a}[{slot}] = {word}" for a, word in zip(table.header, header, strict=True)))
     for name, field in event.fields.items():
         builder.assign(stored(table, slot, name), field_in_place(builder, made, field))

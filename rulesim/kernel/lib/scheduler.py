@@ -1,29 +1,35 @@
 """The phase scheduler. It knows a plan of steps to call, and nothing of what they do."""
 
-from rulesim.kernel.intrinsics import call_step, floor, poll, shared
+from rulesim.kernel.intrinsics import call_step, poll, shared
+from rulesim.kernel.lib.clock import FAR, seconds_between, time_after, whole_units
 from rulesim.kernel.lib.rng import chain, fraction, standard_exponential
 from rulesim.kernel.lib.state import plan, world
 
 # With this many words of notes waiting, `advance` returns so that they can be read.
 OUTBOX_FULL = 65536
-# Beyond any run, and small enough that two such durations still add up.
-FOREVER = 2000000000000000000
 
 
 def units_in(seconds: float) -> int:
-    """A duration in whole units. Rounding up would make 1/7 s, seven times, a tick late."""
-    if not seconds > 0.0:
-        return 0
-    return max(1, int(floor(min(seconds * world.units_a_second + 0.01, float(FOREVER)))))
+    return whole_units(seconds, world.units_a_second)
 
 
 def seconds_in(units: int) -> float:
     return float(units) / world.units_a_second
 
 
+def time_in(seconds: float) -> int:
+    """The time that many seconds from now."""
+    return time_after(world.units, seconds, world.units_a_second)
+
+
+def seconds_until(time: int) -> float:
+    return seconds_between(world.units, time, world.units_a_second)
+
+
 def timer_again(timer: int, seconds: float) -> int:
     has_just_run_out = timer <= world.units and timer > world.units - world.units_a_tick
-    return (timer if has_just_run_out and not world.is_exact else world.units) + units_in(seconds)
+    start = timer if has_just_run_out and not world.is_exact else world.units
+    return time_after(start, seconds, world.units_a_second)
 
 
 def happens(rng_key: int, rate: float) -> bool:
@@ -72,12 +78,12 @@ def tick_at(units: int) -> int:
 
 def next_busy_tick() -> int:
     call_step(world.wake_handle)
-    return tick_at(min(max(world.wake, 0), 4 * FOREVER))
+    return tick_at(min(max(world.wake, 0), FAR))
 
 
 def next_recorded_tick() -> int:
     if world.plan_end == world.checks_end:
-        return FOREVER
+        return FAR
     tick = tick_at((world.units // world.record_units + 1) * world.record_units)
     return min(tick, world.last_tick) if world.last_tick > world.tick else tick
 
@@ -112,7 +118,7 @@ def advance() -> None:
 def run_ticks(count: int) -> None:
     """A test's `run`."""
     fuel = world.fuel
-    run_until(world.tick + count, FOREVER)
+    run_until(world.tick + count, FAR)
     world.fuel = fuel
 
 

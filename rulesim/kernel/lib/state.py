@@ -70,6 +70,8 @@ class Scalars:
     wake_handle: Host[int]
     wake: Scratch[int]
     last_tick: State[int]
+    # A `duration` may end within the last tick. No event is heard after it.
+    end_time: State[int]
     record_units: State[int]
     stopped: State[bool]
     # A test's `run rule` makes a rule due, and counts so that each run has its own luck.

@@ -20,7 +20,7 @@ stamps = ints(DERIVED)
 
 
 def cover(blocks: int) -> None:
-    """Makes room for that many blocks. Writes beyond them need no stamp: no agenda knows those rows."""
+    """Makes room for that many blocks. No agenda knows the rows beyond, so they need no stamp."""
     reserve(stamps, blocks)
     while own.blocks < blocks:
         stamps[own.blocks] = 0

@@ -20,9 +20,9 @@ Array = npt.NDArray[Any]
 # The scenario gives these again.
 _SET_UP = """
     units_a_tick units_a_second dt width height last_x last_y columns rows last_centre_x
-    last_centre_y per_width per_height rows_a_half_cell last_tick record_units max_entities
-    max_loop_turns max_event_chain max_waiting max_list_items max_recorded named_count named_table
-    heap_floor seed_key param_changes collections forced_runs
+    last_centre_y per_width per_height rows_a_half_cell last_tick end_time record_units
+    max_entities max_loop_turns max_event_chain max_waiting max_list_items max_recorded
+    named_count named_table heap_floor seed_key param_changes collections forced_runs
 """
 # These are in the header, or follow from what is.
 _WORKED_OUT = """

@@ -9,10 +9,11 @@ from rulesim.compiler.layout import TAG_BITS, TAG_MASK, RecordTable
 from rulesim.config.world_header import Header, path_of
 from rulesim.diagnostics import CannotGoOn, Code, Diagnostic
 from rulesim.files.archives import Damaged
-from rulesim.kernel.lib.scheduler import FOREVER
+from rulesim.kernel.lib.clock import FAR
 from rulesim.language.ir import types
 from rulesim.language.ir.parts import is_reference, leaves
 from rulesim.language.ir.types import Enum, ListOf, Type
+from rulesim.runtime.clock import LATEST_FAR_TIME, converted
 from rulesim.runtime.snapshots.catalogue import Array, leaf_names
 from rulesim.runtime.state import State
 
@@ -52,21 +53,13 @@ class Decoder:
             raise Damaged(f"`{name}` holds what is neither true nor false")
         return found
 
-    def times(
-        self, name: str, count: int, least: int, most: int, origin: int | None = None
-    ) -> Array:
-        """In the world's own units. `origin` is the saved time that they are counted from."""
-        found, scalars = (
-            self.ints(name, count, least, most).astype(np.int64, copy=False),
-            self._state.world,
-        )
-        old, new = self.header.units_a_tick, scalars.units_a_tick
-        if old == new:
-            return found
-        ticks, rest = np.divmod(found - (self.units if origin is None else origin), old)
-        part = np.ceil(rest * (new / old) - 1e-3).astype(np.int64)
-        ticks = ticks.clip(-(FOREVER // new), FOREVER // new - 1)
-        return np.asarray((scalars.units if origin is None else 0) + ticks * new + part)
+    def times(self, name: str, count: int, least: int, most: int | None = None) -> Array:
+        """Reads times in the saved units, and gives them in the world's own."""
+        has_far_times = self.header.format > 1
+        most = (LATEST_FAR_TIME if has_far_times else MOST - 1) if most is None else most
+        found = self.ints(name, count, least, most).astype(np.int64, copy=False)
+        old, new = self.header.units_a_tick, self._state.world.units_a_tick
+        return converted(found, old, new, has_far_times)
 
     def column(self, name: str, leaf: Type, count: int | None, single: bool = False) -> Array:
         if isinstance(leaf, ListOf):
@@ -79,7 +72,7 @@ class Decoder:
             return self._ranks(name, leaf, count)
         if leaf is types.TIMER:
             assert count is not None
-            return self.times(name, count, -FOREVER, self.units + FOREVER)
+            return self.times(name, count, -FAR)
         if leaf is types.FLOAT:
             found = self.array(name, "f", count)
             most = np.finfo(np.float32 if single else np.float64).max

@@ -10,8 +10,8 @@ from rulesim.config.world_header import Header, Sheaf, dt_text
 from rulesim.diagnostics import CannotGoOn, Code, Diagnostic, InputError
 from rulesim.files.archives import Damaged
 from rulesim.kernel.intrinsics import STATE
+from rulesim.kernel.lib.clock import FAR
 from rulesim.kernel.lib.rng import chain
-from rulesim.kernel.lib.scheduler import FOREVER
 from rulesim.language.ir import types
 from rulesim.language.ir.const_eval import evaluate
 from rulesim.language.ir.parts import is_reference, shape_of, zero_of
@@ -80,10 +80,10 @@ class _Restoring:
         own = dt_text(config.dt), config.precision, [scalars.width, scalars.height]
         if (header.dt, header.precision, header.size) != own:
             raise Damaged("its tick, its precision or its space is not that of its scenario")
-        if header.tick * max(header.units_a_tick, scalars.units_a_tick) > 3 * FOREVER:
+        units = self.simulation.world.units_at(header.tick)
+        if header.tick > units.last_tick or self.read.units > MOST:
             raise Damaged("its clock is past the end of time")
-        scalars.tick, scalars.units = header.tick, header.tick * scalars.units_a_tick
-        scalars.now = float(scalars.units) / scalars.units_a_second
+        self.simulation.world.set_clock(header.tick, units)
         scalars.rng_key = chain(scalars.seed_key, header.tick)
         scalars.last_id, scalars.last_waiting = header.last_id, header.last_waiting
 
@@ -141,7 +141,7 @@ class _Restoring:
                 (first, _), (second, _) = holder.named_clock(rule)
                 times = (
                     self.read.times(first, count, 0, self.read.units).clip(0, self.scalars.units),
-                    self.read.times(second, count, -self.read.units, FOREVER, origin=0),
+                    self.read.times(second, count, -self.read.units, FAR - 1).clip(max=FAR - 1),
                 )
             holder.write(self.memory, due, times[0])
             holder.write(self.memory, carry, times[1])
@@ -256,7 +256,7 @@ class _Restoring:
         if not count:
             return
         least = max(read.units - self.header.units_a_tick, 0)
-        memory.put(table.due, read.times(f"{path}/due", count, least, read.units + FOREVER).clip(0))
+        memory.put(table.due, read.times(f"{path}/due", count, least).clip(0))
         memory.put(table.serial, read.rising(f"{path}/serial", count, self.header.last_waiting))
         memory.put(table.depth, read.ints(f"{path}/depth", count, 0, 2**62))
         memory.put(

@@ -275,7 +275,7 @@ class _Writer:
     def scenario(self):
         choice = self.random.choice
         dt, ticks = choice([("0.25s", 40), ("0.3s", 30)] if self.is_sleepy else [("1s", 10)])
-        lines = [f'dt = "{dt}"', f"ticks = {ticks}"]
+        lines = [f'dt = "{dt}"', choice([f"ticks = {ticks}", 'duration = "9.4s"'])]
         lines += ['record_every = "4s"'] if self.is_sleepy else []
         lines += ['precision = "single"'] if self.chance(0.2) else []
         lines += ["[limits]", "entities = 150", "waiting_events = 300", "list_items = 300"]
