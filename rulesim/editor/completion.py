@@ -11,6 +11,7 @@ from rulesim.language.glossary import GLOSSARY
 from rulesim.language.ir.tables import Table
 from rulesim.language.ir.types import Enum, Record
 from rulesim.language.syntax.indentation import CLOSERS, OPENING_WORDS
+from rulesim.language.syntax.linker import hidden_name
 from rulesim.locations import RULES
 
 _PROBE = "at_the_cursor__"
@@ -98,7 +99,9 @@ def _offered(mistake: Diagnostic, analysis: Analysis, before: str) -> list[Compl
             if f.subject and f.subject in (owner, *getattr(owner, "components", ()))
         ]
     owner = _owner(mistake, analysis)
-    return [*(_described(name, owner, analysis) for name in dict.fromkeys(names)), *extra]
+    hidden = set(map(hidden_name, model.functions))
+    shown = (name for name in dict.fromkeys(names) if name not in hidden)
+    return [*(_described(name, owner, analysis) for name in shown), *extra]
 
 
 def _owner(mistake: Diagnostic, analysis: Analysis) -> Record | Table | None:

@@ -152,15 +152,21 @@ def test_steps_meet_circles_and_lines_and_their_copies_round_a_torus(model, engi
         assert found["circle"] == pytest.approx(min(touched, default=None))
 
 
-def test_a_function_that_hides_a_built_in_leaves_the_library_alone(model):
+def test_a_function_that_takes_a_name_leaves_the_library_alone(model):
     rules = """
+        fn on_torus() -> int:
+            return 10
         use "std/geometry"
+        fn grid_axes() -> int:
+            return 20
+        fn range() -> int:
+            return 30
         fn offset(n: int) -> int:
             return n + 1
         fn dot(a: vec, b: vec) -> float:
             return 0
-        metric mine = offset(1) + dot((1, 1), (1, 1))
+        metric mine = offset(1) + dot((1, 1), (1, 1)) + on_torus() + grid_axes() + range()
         metric cells = count(sight_line((0.5, 0.5), (4.5, 0.5)))
         metric touch = touches_circle((0, 0), (10, 0), (6, 0), 1)
     """
-    assert model(rules, ticks=0).run().metrics == {"mine": 2, "cells": 3, "touch": 0.5}
+    assert model(rules, ticks=0).run().metrics == {"mine": 62, "cells": 3, "touch": 0.5}

@@ -68,13 +68,9 @@ _METHOD_HABITS = {
 @check_expression.register
 def _call(call: s.Call, scope: Scope, hint: Type | None) -> t.Expr:
     name = call.name.text
-    is_built_in = name in BUILTINS or name in QUERIES or name in _FORMS
-    # The model's own functions come first, so that a new built-in breaks no model. The standard
-    # library always means the built-in.
-    function = scope.model.functions.get(name)
-    if function and not (is_built_in and is_in_library(call.span)):
+    if function := scope.context.function(call.name):
         return _call_function(call, function, scope)
-    if call.receiver and is_built_in:
+    if call.receiver and (name in BUILTINS or name in QUERIES or name in _FORMS):
         is_module = call.receiver.span.text.lower() in ("math", "random", "np", "numpy", "mathf")
         parts = [*[call.receiver] * (not is_module), *call.arguments]
         inside = ", ".join(part.span.brief for part in parts)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from rulesim.diagnostics import Code, Diagnostic, InputError, Span, unknown
+from rulesim.language.glossary import GLOSSARY
 from rulesim.language.ir import nodes as t
 from rulesim.language.ir import types
 from rulesim.language.ir.model import CheckedModel
@@ -27,7 +28,7 @@ from rulesim.language.ir.types import (
     described,
 )
 from rulesim.language.syntax import nodes as s
-from rulesim.language.syntax.linker import Key, Linked
+from rulesim.language.syntax.linker import Key, Linked, hidden_name, is_in_library
 
 N = TypeVar("N", bound=Named)
 
@@ -95,6 +96,19 @@ class Context:
             yield
         except InputError as error:
             self.mistakes += error.diagnostics
+
+    def function(self, name: s.Name) -> t.Function | None:
+        """Return the declared function that a call means, or None if it means a built-in.
+
+        The model's own functions come first, so that a new built-in or library function breaks no
+        model. The library always means its own function, or the built-in.
+        """
+        functions = self.model.functions
+        if not is_in_library(name.span):
+            return functions.get(name.text)
+        if name.text in GLOSSARY:
+            return None
+        return functions.get(hidden_name(name.text)) or functions.get(name.text)
 
     def declared(self, namespace: str) -> list[str]:
         return [name for space, name in self.linked.declarations if space == namespace]

@@ -75,11 +75,7 @@ def check_source(expr: s.Expr, scope: Scope) -> t.Source:
             help = f"write `attached(e, {item})`" if isinstance(item, Behavior) else ""
             raise mistake(Code.MISMATCH, f"cannot loop over `{item}`", expr.span, help=help)
         return t.Source(expr.span, item)
-    if (
-        isinstance(expr, s.Call)
-        and not expr.receiver
-        and expr.name.text not in scope.model.functions
-    ):
+    if isinstance(expr, s.Call) and not expr.receiver and not scope.context.function(expr.name):
         if expr.name.text in _REACH:
             return _nearby(expr, scope)
         if expr.name.text in ("links", "linked"):

@@ -153,7 +153,7 @@ def _evaluate(statement: s.Evaluate, scope: Scope) -> t.Statement:
         )
     match written:
         case s.Call(name=s.Name(text="again"), receiver=None):
-            if "again" not in scope.model.functions:
+            if not scope.context.function(written.name):
                 return _again(written, scope)
     value = known(check_expression(written, scope, None))
     scope.mention(written, value)

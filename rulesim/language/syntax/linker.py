@@ -67,6 +67,11 @@ def is_in_library(span: Span) -> bool:
     return span.source.path.is_relative_to(RULES / "std")
 
 
+def hidden_name(name: str) -> str:
+    """Return the name under which the library keeps a function whose name the model has taken."""
+    return f"std/{name}"
+
+
 def renamed(declaration: s.Declaration, text: str) -> s.Declaration:
     return replace(declaration, name=s.Name(declaration.name.span, text))
 
@@ -136,8 +141,10 @@ class _Linker:
                 declaration = renamed(declaration, f"{name} {self.repeats[key]}")
         first = declared.get(key_of(declaration))
         if first and _gives_way(declaration, first):
-            return
-        if first and not _gives_way(first, declaration):
+            declaration = renamed(declaration, hidden_name(name))
+        elif first and _gives_way(first, declaration):
+            self._add(renamed(first, hidden_name(name)))
+        elif first:
             self.linked.mistakes.append(
                 Diagnostic(
                     Code.DUPLICATE,
@@ -199,15 +206,9 @@ class _Linker:
 
 
 def _gives_way(ours: s.Declaration, theirs: s.Declaration) -> bool:
-    """So that a function added to the library takes no name away. One that it calls must stay."""
-    if (
-        not isinstance(ours, s.Function)
-        or not is_in_library(ours.span)
-        or is_in_library(theirs.span)
-    ):
-        return False
-    nodes = (node for each in parsed(ours.span.source).declarations for node in s.walk(each))
-    return not any(isinstance(node, s.Call) and node.name.text == ours.name.text for node in nodes)
+    """Whether the first is a function of the library, and the second the model's of that name."""
+    is_function = isinstance(ours, s.Function)
+    return is_function and is_in_library(ours.span) and not is_in_library(theirs.span)
 
 
 def _belongs_to(key: Key, owner: Key) -> bool:

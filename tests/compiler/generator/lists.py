@@ -233,7 +233,8 @@ EXPRESSIONS = {
         ]
     ),
     "duration": Ways(
-        ["«0s|1s|1.5s|2.6s|4s»", "(0.7s + {rank})"], ["abs(tanh({float})) * 4", "exponential(2s)", "«-1s|5e9s|1e30s»"]
+        ["«0s|1s|1.5s|2.6s|4s»", "(0.7s + {rank})"],
+        ["abs(tanh({float})) * 4", "exponential(2s)", "«-1s|5e9s|1e30s»"],
     ),
     "interval": Ways(
         ["«0s|0.3s|2s|2s|2.5s|4s»", "«1 + {rank}|3 / (1 + {rank})»", "«reach * 2|TWICE * 3»"],
