@@ -50,6 +50,11 @@ def check(source, python, folder):
     assert "4 passed" in run(rulesim, "test", "meadow")
     assert "higher" in run(rulesim, "diff", "meadow", "--with", "meadow/clever.rules")
     assert (folder / "meadow/.github/workflows/balance.yml").is_file()
+    # The workflow installs this. The rest is checked on what it installs.
+    (copy,) = folder.glob("meadow/.github/rulesim-*.zip")
+    run(scripts / "python", "-m", "pip", "install", "--no-deps", "--force-reinstall", copy)
+    run(rulesim, "new", "again")
+    assert (folder / "again/.github" / copy.name).read_bytes() == copy.read_bytes()
     assert "7 points" in run(rulesim, "sweep", "meadow", "--out", "swept")
     (folder / "a.rules").write_text(STEERED)
     report = json.loads(run(rulesim, "run", "a.rules", "--ticks", "10", "--json"))

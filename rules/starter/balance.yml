@@ -1,5 +1,5 @@
 # Gates a pull request: its tests and targets must pass, and so must each `fail_on` under `[diff]`.
-# Set the repository's variable RULESIM to what pip should install: rulesim's git URL, or a wheel.
+# It needs no variable, secret or write access, so it also works for a pull request from a fork.
 name: balance
 
 on: pull_request
@@ -9,24 +9,43 @@ permissions:
 
 jobs:
   balance:
+    name: balance
     runs-on: ubuntu-latest
-    env:
-      RULESIM: ${{ vars.RULESIM }}
-      BASE: ${{ github.event.pull_request.base.sha }}
+    defaults:
+      run:
+        # The model's folder.
+        working-directory: "."
     steps:
+      # This checks out the pull request as merged. The merge's first parent, HEAD^1, is the base.
       - uses: actions/checkout@v4
         with:
-          fetch-depth: 0
+          fetch-depth: 2
+          # For the merge's files. `rulesim diff` downloads those of the base as it reads them.
+          lfs: true
       - uses: actions/setup-python@v5
         with:
           python-version: "3.13"
-      - run: python -m pip install "${RULESIM:?set this variable of the repository}"
+      # rulesim is not on PyPI, so `rulesim new` put a copy of its source in this repository.
+      # To upgrade, name a newer source archive or wheel here, or a `git+https://` address.
+      - name: Install rulesim
+        run: python -m pip install "$GITHUB_WORKSPACE/.github/rulesim.zip"
       - name: What the change does
         run: |
+          in_base=$(git ls-tree --name-only HEAD^1 -- scenario.toml)
+          if [ -z "$in_base" ]; then
+            echo "This model is new, so there is nothing to compare." >> "$GITHUB_STEP_SUMMARY"
+            rulesim check .
+            exit
+          fi
           code=0
-          rulesim diff . --rev "$BASE" --report "$RUNNER_TEMP/balance.md" || code=$?
+          rulesim diff . --rev HEAD^1 --report "$RUNNER_TEMP/balance.md" || code=$?
           cat "$RUNNER_TEMP/balance.md" >> "$GITHUB_STEP_SUMMARY" || true
           exit "$code"
       - name: Tests and targets
         if: ${{ !cancelled() }}
-        run: rulesim test
+        run: |
+          code=0
+          rulesim test 2> "$RUNNER_TEMP/errors.txt" || code=$?
+          cat "$RUNNER_TEMP/errors.txt" >&2
+          # A model need not have any yet.
+          grep -qx 'error.*: there are no tests here' "$RUNNER_TEMP/errors.txt" || exit "$code"

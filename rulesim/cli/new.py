@@ -1,3 +1,4 @@
+import os
 from pathlib import Path
 from typing import Annotated
 
@@ -31,6 +32,7 @@ def new(
 ) -> None:
     """Start a project: rules, a sheet, a scenario with targets, tests, and a gate for CI."""
     from rulesim.config.starters import project_files
+    from rulesim.config.workflows import enclosing_repository, workflow_files
     from rulesim.files.writing import write_atomically
     from rulesim.report.terminal import paragraph, show, table, text
     from rulesim.storage.folder import writing
@@ -39,13 +41,23 @@ def new(
     with writing(folder):
         if taken := [name for name in files if (folder / name).exists()]:
             raise o.misuse(f"`{folder / taken[0]}` is there already", "choose another name")
-        for name, data in files.items():
-            (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            write_atomically(folder / name, data)
+        real = Path(os.path.realpath(folder))
+        repository = enclosing_repository(real)
+        for_ci = workflow_files(real, repository or real)
+    for path, data in ({folder / name: data for name, data in files.items()} | for_ci).items():
+        with writing(path):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            write_atomically(path, data)
     steps = table("", "", header=False)
     later = {"rulesim params .": "see what can be set"} if world else _STARTER_STEPS
+    if not repository:
+        later = later | {"git init": "the workflow needs this folder as the repository's root"}
     for command, meaning in (
         {o.command_of([str(folder)], "cd"): ""} | _FIRST_STEPS | later
     ).items():
         steps.add_row(text(command, "bold"), text(meaning, "dim"))
-    show(text(f"Made {folder}, with:"), paragraph(", ".join(files)), "", steps)
+    show(text(f"Made {folder}, with:"), paragraph(", ".join(files)))
+    if for_ci:
+        added = ", ".join(path.relative_to(repository or real).as_posix() for path in for_ci)
+        show(text(f"To gate pull requests, in {repository or folder}:"), paragraph(added))
+    show("", steps)

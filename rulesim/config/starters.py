@@ -4,18 +4,18 @@ import re
 from pathlib import Path
 
 from rulesim.config.scenario import PROJECT_SCENARIO, Request, load
+from rulesim.config.workflows import TEMPLATE
 from rulesim.diagnostics import Code, InputError, unknown
 from rulesim.locations import RULES, SCENARIOS, bundled_scenarios
 
 STARTER = RULES / "starter"
-WORKFLOW = ".github/workflows/balance.yml"
 
 
 def project_files(world: str | None) -> dict[str, bytes]:
-    """By their paths in the project."""
-    files = {each.name: each.read_bytes() for each in sorted(STARTER.iterdir())}
-    workflow = files.pop(Path(WORKFLOW).name)
-    return (files if world is None else _copy_of(world)) | {WORKFLOW: workflow}
+    """Return the model's files, by their paths in the project."""
+    if world is not None:
+        return _copy_of(world)
+    return {each.name: each.read_bytes() for each in sorted(STARTER.iterdir()) if each != TEMPLATE}
 
 
 def _copy_of(world: str) -> dict[str, bytes]:
