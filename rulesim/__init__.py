@@ -3,6 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from rulesim.forks import delaying_forks
 from rulesim.version import __version__
 
 if TYPE_CHECKING:
@@ -37,6 +38,7 @@ __all__ = [
 _HOMES = "diagnostics", "api.results", "api.entities", "api.world", "api.model", "api.searches"
 
 
+@delaying_forks()
 def __getattr__(name: str) -> Any:
     # On first use, so that the command line does not load what it has no need of.
     for module in _HOMES:
