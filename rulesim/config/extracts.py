@@ -8,10 +8,11 @@ guessed again from cells that are gone. `extract_of` makes one from what the rea
 import hashlib
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import chain, compress, count, islice, pairwise
 from operator import sub
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Self, TypeVar
+from weakref import WeakKeyDictionary
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
@@ -22,6 +23,9 @@ from rulesim.files import MAX_FILE_BYTES
 
 # Each row or column of a file takes at least a byte of it.
 _Number = Annotated[int, Field(ge=1, le=MAX_FILE_BYTES + 2)]
+Part = TypeVar("Part")
+# The text of each column, and of each table's row numbers. A run may store them at every save.
+_written: WeakKeyDictionary[Any, str] = WeakKeyDictionary()
 
 
 def joined_cells(cells: Sequence[str]) -> str:
@@ -45,6 +49,8 @@ def _unescape(match: re.Match[str]) -> str:
 
 def row_ranges(rows: Sequence[int]) -> str:
     """Write rising numbers as ranges: `2-40 42-50`."""
+    if rows and rows[-1] - rows[0] + 1 == len(rows):
+        return f"{rows[0]}-{rows[-1]}"
     steps = map(sub, islice(rows, 1, None), rows)
     starts = [0, *compress(count(1), map((1).__ne__, steps)), len(rows)] if rows else []
     return " ".join(f"{rows[start]}-{rows[end - 1]}" for start, end in pairwise(starts))
@@ -66,12 +72,12 @@ def request_digest(wanted: Wanted) -> str:
     return hashlib.sha256(asked.encode()).hexdigest()[:16]
 
 
-class _Part(BaseModel):
+class _Model(BaseModel):
     # A later release may add keys without a new format.
     model_config = ConfigDict(extra="ignore", defer_build=True)
 
 
-class _Area(_Part):
+class _Area(_Model):
     """Some rows of a workbook's `sheet`, or of a text file with a `separator` between its cells."""
 
     sheet: Annotated[str, Field(pattern=r"^[^\t\n]*$")] = ""
@@ -90,7 +96,7 @@ class _Area(_Part):
         return height
 
 
-class ColumnExtract(_Part):
+class ColumnExtract(_Model):
     number: _Number
     heading: str
     cells: str
@@ -150,7 +156,7 @@ class MapExtract(_Area):
         return self
 
 
-class FileExtract(_Part):
+class FileExtract(_Model):
     # The tables that it stands in for, where it was given with `--with`.
     replaces: list[str] = []
     # One for each different request. Two that read one sheet need not find the same rows.
@@ -186,6 +192,12 @@ def extract_of(data: DataFile, with_study: bool) -> FileExtract | None:
     return FileExtract(replaces=data.replaces, tables=tables, map=drawn)
 
 
+def _written_once(part: Part, write: Callable[[Part], str]) -> str:
+    if part not in _written:
+        _written[part] = write(part)
+    return _written[part]
+
+
 def _table_extract(table: DataTable) -> TableExtract:
     assert table.reader
     used, twinned = table.used_columns, table.twinned_columns()
@@ -198,7 +210,7 @@ def _table_extract(table: DataTable) -> TableExtract:
         return ColumnExtract(
             number=rank + 1,
             heading=table.headings[rank],
-            cells=joined_cells(table.columns[rank].tolist()),
+            cells=_written_once(table.columns[rank], lambda each: joined_cells(each.tolist())),
             decimal_marks=None if marks is None else "".join(sorted(marks)),
             has_twin=rank in twinned,
         )
@@ -206,7 +218,7 @@ def _table_extract(table: DataTable) -> TableExtract:
     return TableExtract(
         sheet=table.sheet_name,
         separator=table.separator,
-        rows=row_ranges(table.body.lines),
+        rows=_written_once(table.body, lambda each: row_ranges(each.lines)),
         request=request_digest(table.wanted),
         reader=table.reader,
         is_sheet_guessed=bool(table.sheet_name) and table.wanted.sheet is None,

@@ -195,7 +195,8 @@ class StoredFiles(Files):
         if held in self.texts:
             return self.texts[held]
         if held in self.extracts:
-            return StoredSource(path, path.name, self.extracts[held], None).text.encode()
+            source: Source = StoredSource(path, path.name, self.extracts[held], None)
+            return source.text.encode()
         raise FileNotFoundError(path)
 
     def read(self, path: Path, named_at: Span | None = None) -> Source:

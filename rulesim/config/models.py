@@ -94,7 +94,8 @@ def _fitting_tables(
     source: Source, declared: dict[str, s.Table], swapped: dict[str, s.Table], files: Files
 ) -> list[str]:
     """A workbook stands in for each table that it has a sheet for; another file, for one."""
-    fits = {name: _fit(declared[name], new, files) for name, new in swapped.items()}
+    is_partial = any(_lacks_columns(old, files) for old in declared.values())
+    fits = {name: _fit(declared[name], new, files, is_partial) for name, new in swapped.items()}
     best = [name for name, fit in fits.items() if fit and fit == max(fits.values())]
     if source.sheet_lines:
         best = [name for name, fit in fits.items() if fit and declared[name].sheet] or best
@@ -112,16 +113,33 @@ def _fitting_tables(
     return best
 
 
-def _fit(old: s.Table, new: s.Table, files: Files) -> float:
-    """How much the sheets have in common: their shares of headings and of rows' names."""
+def _lacks_columns(table: s.Table, files: Files) -> bool:
+    """Tell whether a table's file is a manifest's extract, of which columns were left out."""
+    with suppress(InputError):
+        stored = read_data(files, table.file, table.path.span)[1].stored
+        return bool(stored and any(each.left_out == "columns" for each in stored.extract.tables))
+    return False
+
+
+def _fit(old: s.Table, new: s.Table, files: Files, is_partial: bool) -> float:
+    """Add up the shares of headings and of rows' names that two sheets have in common.
+
+    With `is_partial`, the old one may have had any of the new one's other headings, so those do not
+    count against it.
+    """
     from rulesim.config.table_rows import SheetRows
 
     with suppress(InputError):
         olds, news = SheetRows(files, old), SheetRows(files, new)
-        return _overlap(olds.headings, news.headings) + _overlap(olds.names, news.names)
+        known, headings = _words(olds.headings), _words(news.headings)
+        shared = _overlap(known, headings & known if is_partial else headings)
+        return shared + _overlap(_words(olds.names), _words(news.names))
     return 0
 
 
-def _overlap(a: list[str], b: list[str]) -> float:
-    ours, theirs = ({text.casefold() for text in side} - {"", "name"} for side in (a, b))
+def _words(texts: list[str]) -> set[str]:
+    return {text.casefold() for text in texts} - {"", "name"}
+
+
+def _overlap(ours: set[str], theirs: set[str]) -> float:
     return len(ours & theirs) / max(len(ours | theirs), 1)

@@ -162,6 +162,25 @@ def test_sheets_that_were_replaced_or_only_tried_are_not_stored(write):
     assert '"5"' not in Path(kept).read_text()
 
 
+def test_a_sheet_is_not_swapped_in_for_the_wrong_table_for_want_of_headings(write):
+    write("cards.csv", "name,cost,damage,art,lore\nBash,1,2,x,y\n")
+    write("relics.csv", "name,cost,damage\nUrn,5,0\n")
+    write("new.csv", "name,cost,damage,art,lore\nZap,3,4,x,y\n")
+    relics = 'table Relic from "relics.csv":\n cost: int\n damage: int\n'
+    kept = store(scenario(write("a.rules", f'table Card from "cards.csv":\n cost: int\n{relics}')))
+    assert list(cells(scenario("a.rules", "new.csv"))["Card"]) == ["Zap"]
+    with pytest.raises(InputError, match="fits several tables"):
+        scenario(kept, "new.csv")
+
+
+def test_a_table_with_spaces_between_its_cells_is_stored(write):
+    write("a.txt", '# name PRIVATE hp\n"Cave Rat" PRIVATE 2\n\nOgre "" 30\n')
+    original = scenario(write("a.rules", 'table Unit from "a.txt":\n hp: int\n'))
+    stored = scenario(store(original))
+    assert cells(stored) == {"Unit": {"Cave Rat": {"hp": 2}, "Ogre": {"hp": 30}}}
+    assert places(stored) == (["a.txt:2", "a.txt:4"] * 2, [])
+
+
 def test_a_fit_and_a_table_of_points_keep_their_own_columns_and_stay_out_of_worlds(write, cli):
     write("a.rules", "param rate = 1.0\nmetric total = rate * tick\n")
     write("seen.csv", "PRIVATE ward\ntick,total,PRIVATE\n# PRIVATE\n1,2,PRIVATE\n2,4,\n3,6,\n")
@@ -397,7 +416,7 @@ def awkward_rows(rng):
 
 
 def write_awkward(write, rng):
-    rows, separator = awkward_rows(rng), rng.choice([",", ";", "\t", "|", " ", "workbook"])
+    rows, separator = awkward_rows(rng), rng.choice([",", ";", "\t", "|", "workbook"])
     if separator == "workbook":
         name = write("a.xlsx", xlsx({"PRIVATE": [["PRIVATE"]], "Units": rows}))
     else:
@@ -427,10 +446,6 @@ def test_an_awkward_sheet_gives_the_same_model_when_it_is_stored(write, request)
         try:
             original = load(Request(absolute(write_awkward(write, random.Random(seed)))))
         except InputError:
-            continue
-        # Where the reader misses the header, it takes private cells for the names of rows.
-        data = next(each.data for each in original.files.sources.values() if each.data)
-        if not all("hp" in table.headings for table in data.tables.values()):
             continue
         readable += 1
         text = Path(store(original)).read_text()
