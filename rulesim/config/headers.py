@@ -68,7 +68,9 @@ def _best_row(rows: dict[int, list[str]], hoped: Collection[str], separator: str
             or any(mark in cell for cell in row for mark in ",;")
         )
         is_likely = not is_remark or (named > 2 * named_below and named > best.named)
-        if named >= max(best.named, 1) and is_likely and not is_prose:
+        # Where a long sheet repeats its header, the first one counts.
+        is_repeated = best.named > 0 and row == rows[best.row]
+        if is_repeated or (named >= max(best.named, 1) and is_likely and not is_prose):
             best = Header(rank, named, separator)
         if not is_remark:
             named_below, width_below = named, width

@@ -176,7 +176,9 @@ class StoredFiles(Files):
         super().__init__()
         self.folder, self.bundled = folder, _path_of(manifest["bundled"], folder)
         texts, data = manifest["files"], manifest.get("data", {})
-        self.texts = {self.path_of(name): text.encode() for name, text in texts.items()}
+        self.texts: dict[Path, bytes] = {
+            self.path_of(name): text.encode() for name, text in texts.items()
+        }
         self.extracts = {self.path_of(n): FileExtract.model_validate(e) for n, e in data.items()}
         self.stored_as = {self.path_of(name): name for name in [*texts, *data]}
         self.names: dict[Path, str] = {}
@@ -195,8 +197,7 @@ class StoredFiles(Files):
         if held in self.texts:
             return self.texts[held]
         if held in self.extracts:
-            source: Source = StoredSource(path, path.name, self.extracts[held], None)
-            return source.text.encode()
+            return StoredSource(path, path.name, self.extracts[held], None).text.encode()
         raise FileNotFoundError(path)
 
     def read(self, path: Path, named_at: Span | None = None) -> Source:

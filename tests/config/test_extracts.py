@@ -173,6 +173,12 @@ def test_a_sheet_is_not_swapped_in_for_the_wrong_table_for_want_of_headings(writ
         scenario(kept, "new.csv")
 
 
+def test_rows_above_a_repeat_of_a_header_that_starts_with_a_hash_are_kept(write):
+    write("a.csv", "#,name,hp\n1,Rat,2\n#,name,hp\n2,Ogre,30\n")
+    stored = scenario(store(scenario(write("a.rules", 'table Unit from "a.csv":\n hp: int\n'))))
+    assert cells(stored) == {"Unit": {"Rat": {"hp": 2}, "Ogre": {"hp": 30}}}
+
+
 def test_a_table_with_spaces_between_its_cells_is_stored(write):
     write("a.txt", '# name PRIVATE hp\n"Cave Rat" PRIVATE 2\n\nOgre "" 30\n')
     original = scenario(write("a.rules", 'table Unit from "a.txt":\n hp: int\n'))
@@ -440,7 +446,7 @@ def write_awkward(write, rng):
 
 
 def test_an_awkward_sheet_gives_the_same_model_when_it_is_stored(write, request):
-    first, count = request.config.getoption("first_seed"), 4 * request.config.getoption("programs")
+    first, count = request.config.getoption("first_seed"), request.config.getoption("mutants") // 15
     readable = 0
     for seed in range(first, first + count):
         try:
