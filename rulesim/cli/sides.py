@@ -129,10 +129,12 @@ def load_after(before: "Scenario", side: Side, shared: "list[Setting]") -> "Scen
 
     if not (past := before.request.past):
         return _load(side, shared + side.changes)
-    loaded = _load(side, shared)
+    # With `--at`, the shared settings are a part of the past. With a saved world, they follow it.
+    later = [each for each in shared if past.world and not each.is_for_the_run]
+    loaded = with_room(_load(side, [each for each in shared if each not in later]))
     if loaded.request.past and past.world:
-        return with_settings(with_room(loaded), side.changes)
-    return future_of(past, with_room(loaded), side.changes)
+        return with_settings(loaded, later + side.changes)
+    return future_of(past, loaded, later + side.changes)
 
 
 def load_variants(

@@ -8,6 +8,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from rulesim.config.future_params import starting_settings
 from rulesim.config.manifest import MALFORMED, Stored, load_stored, read_manifest, unpack
 from rulesim.config.pasts import SAVED, Past, WorldFile
 from rulesim.config.scenario import Request, Scenario, Setting, load, with_settings
@@ -34,11 +35,18 @@ def load_any(asked: Request) -> tuple[Scenario, Stored | None]:
     else:
         stored = read_manifest(asked.path)
         _add_past(stored, asked.path.parent)
-    return load_stored(stored, asked), stored
+    past = stored.request.past
+    if not (past and asked.extra_rules):
+        return load_stored(stored, asked), stored
+    unbroken = replace(stored, request=without_past(stored.request))
+    edited = load_stored(unbroken, replace(asked, settings=()))
+    return branched(past, edited, asked.settings), stored
 
 
-def saved_settings(past: Past) -> list[Setting]:
-    return [Setting(name, value, SAVED) for name, value in past.changed.items()]
+def without_past(request: Request) -> Request:
+    """Return the request with no past, and with none of the values that came from one."""
+    settings = [each for each in request.settings if each.flag != SAVED]
+    return replace(request, settings=settings, past=None)
 
 
 def tick_of(scenario: Scenario, written: object, flag: str) -> int:
@@ -64,19 +72,21 @@ def past_at(scenario: Scenario, written: object) -> Past:
 
 
 def future_of(past: Past, scenario: Scenario, changes: Sequence[Setting] = ()) -> Scenario:
-    """That scenario from the past's end on, with these changes from then."""
-    going_on = replace(scenario, request=replace(scenario.request, past=past))
-    return with_settings(going_on, [*saved_settings(past), *changes])
+    """Return the scenario as it goes on from the past, with these changes from then on."""
+    going_on = replace(scenario, request=replace(without_past(scenario.request), past=past))
+    return with_settings(going_on, [*starting_settings(past, scenario), *changes])
 
 
-def branched(past: Past, scenario: Scenario) -> Scenario:
-    """As `future_of`, where the scenario's own settings may already hold the changes."""
-    settings, shared = list(scenario.request.settings), past.scenario.request.settings
-    common = next((n for n, each in enumerate(settings) if each not in shared), len(settings))
-    request = replace(scenario.request, settings=settings[:common])
-    return future_of(
-        past, with_settings(replace(scenario, request=request), [], anew=True), settings[common:]
-    )
+def branched(past: Past, scenario: Scenario, changes: Sequence[Setting] = ()) -> Scenario:
+    """As `future_of`, but the scenario's settings that the past lacks are changes too."""
+    request = without_past(scenario.request)
+    shared, own = [], list(request.settings)
+    for setting in without_past(past.scenario.request).settings:
+        if setting in own:
+            own.remove(setting)
+            shared.append(setting)
+    base = replace(scenario, request=replace(request, settings=shared))
+    return future_of(past, with_settings(base, [], anew=True), [*own, *changes])
 
 
 def open_world(path: Path, source: bytes | None = None) -> WorldFile:
@@ -113,7 +123,8 @@ def stored_in(world: WorldFile) -> Stored:
         raise InputError(world.damaged(cause)) from None
     past = Past(load(stored.request, stored.files), world.header.tick, world)
     seed = Setting("seed", world.header.seed, "--seed")
-    settings = [*stored.request.settings, seed, *saved_settings(past)]
+    carried = [Setting(name, value, SAVED) for name, value in world.header.changed.items()]
+    settings = [*stored.request.settings, seed, *carried]
     # A world may have been stepped past its scenario's end.
     if past.scenario.config.last_tick < past.tick:
         settings.append(Setting("ticks", past.tick, "--ticks"))

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import uuid
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+from rulesim.config.schema import read_param
 from rulesim.config.space import space_size
+from rulesim.config.value_parts import with_parts
 from rulesim.config.world_header import Header, check_carried_over, field_types
 from rulesim.diagnostics import Code, Diagnostic, InputError
 
@@ -17,7 +20,8 @@ if TYPE_CHECKING:
     from rulesim.config.scenario import Scenario
     from rulesim.files.archives import Archive
 
-# The flag of a setting that holds what a param had come to. Other rules need not have that param.
+# The flag of a setting that holds a param's value at the end of a past. Other rules need not have
+# that param.
 SAVED = "saved"
 
 
@@ -48,19 +52,71 @@ class Past:
 
     @cached_property
     def held(self) -> dict[str, Any]:
-        """For the runtime to keep things in, for as long as this is in use."""
+        """A cache of what its futures share, kept for as long as this is in use."""
         return {}
 
     @property
-    def changed(self) -> dict[str, Any]:
-        """The params that had changed by then."""
-        if self.world:
-            return self.world.header.changed
-        config, changes = self.scenario.config, sorted(self.scenario.changes.items())
+    def is_mid_tick(self) -> bool:
+        """Whether it ends after its last tick's rules, before what is timed for that tick.
+
+        A future then finishes the tick, as an unbroken run would. That is not possible for a saved
+        world, or for the tick at which `scenario` itself starts.
+        """
         earlier = self.scenario.request.past
+        return not self.world and self.tick > (earlier.tick if earlier else 0)
+
+    @property
+    def end(self) -> str:
+        """Where it ends, in words for a message."""
+        return f"tick {self.tick:,}" if self.is_mid_tick else f"the end of tick {self.tick:,}"
+
+    def has_finished(self, tick: int) -> bool:
+        """Whether what was timed for that tick has already happened."""
+        return tick < self.tick or (tick == self.tick and not self.is_mid_tick)
+
+    @cached_property
+    def changed(self) -> dict[str, Any]:
+        """The params and cells that were set after tick 0 began, with their values at the end."""
+        scenario, earlier = self.scenario, self.scenario.request.past
+        carried = (each.name for each in scenario.request.settings if each.flag == SAVED)
+        values = {name: scenario.value_of(name) for name in carried if scenario.model.param(name)}
+        values |= earlier.changed_in(scenario) if earlier else {}
+        if not self.world:
+            return values | self.after_timed_changes(self.tick)
+        for name, value in self.world.header.changed.items():
+            # A value that is not valid is reported where the world's own scenario is loaded.
+            with suppress(ValueError):
+                if param := scenario.model.param(name):
+                    values[param.name] = read_param(param, value)
+        return values
+
+    def after_timed_changes(self, last_tick: int) -> dict[str, Any]:
+        """Return the params and cells that the scenario's own changes have set by a tick."""
+        scenario, earlier, values = self.scenario, self.scenario.request.past, dict[str, Any]()
         start = earlier.tick if earlier else -1
-        timed = (given for at, given in changes if start < config.tick_at(at) <= self.tick)
-        return {name: value for given in timed for name, value in given.items()}
+        for each in scenario.changes:
+            param = None if each.entity else scenario.model.param(each.name)
+            if param and start < scenario.config.tick_at(each.at) <= last_tick:
+                old = values.get(each.name, scenario.value_of(each.name))
+                values[each.name] = with_parts(param.type, old, each.parts)
+        return values
+
+    def value_of(self, name: str) -> Any:
+        """Return the value that a param or a cell has at the end."""
+        return self.changed[name] if name in self.changed else self.scenario.value_of(name)
+
+    def edited_in(self, future: Scenario) -> dict[str, Any]:
+        """Return the params and cells that a future starts with another value of."""
+        return {
+            name: value
+            for name, value in future.config.param_values.items()
+            if self.scenario.model.param(name) and value != self.value_of(name)
+        }
+
+    def changed_in(self, future: Scenario) -> dict[str, Any]:
+        """Return `changed` as it stands once a future has begun."""
+        kept = (name for name in self.changed if future.model.param(name))
+        return {name: future.value_of(name) for name in kept} | self.edited_in(future)
 
     @property
     def types(self) -> dict[str, dict[str, str]]:
@@ -89,23 +145,3 @@ class Past:
             message = f"the run would end at tick {new.last_tick:,}, and it starts at {self.tick:,}"
             help = "`--ticks` and `--duration` count from tick 0"
             raise InputError(Diagnostic(Code.SETTING, message, help=help))
-
-    def edited_fields(self, future: Scenario) -> dict[str, dict[str, Any]]:
-        """For each named entity, what the future gives it that the past did not."""
-        if future.spawns is self.scenario.spawns:
-            return {}
-        old, new = (
-            {
-                name: each.given(row)
-                for each in side.spawns
-                for row, name in enumerate(each.names)
-                if name
-            }
-            for side in (self.scenario, future)
-        )
-        edits = {
-            name: {f: value for f, value in given.items() if old[name].get(f, ...) != value}
-            for name, given in new.items()
-            if name in old
-        }
-        return {name: fields for name, fields in edits.items() if fields}

@@ -12,6 +12,7 @@ from rulesim.config.cell_settings import cells_matching, is_for_a_table, read_ce
 from rulesim.config.drafts import with_part
 from rulesim.config.entries import Entry, entry_at
 from rulesim.config.extending import LENGTHS, merge, with_base
+from rulesim.config.future_spawns import spawn_edits
 from rulesim.config.maps import Map, map_rows
 from rulesim.config.models import check_files
 from rulesim.config.pasts import SAVED, Past
@@ -24,7 +25,7 @@ from rulesim.config.schema import (
 )
 from rulesim.config.space import check_space, size_by_map
 from rulesim.config.spawning import Spawns
-from rulesim.config.timed_changes import add_change
+from rulesim.config.timed_changes import TimedChange, read_changes
 from rulesim.diagnostics import (
     MOST_SHOWN,
     Code,
@@ -110,10 +111,9 @@ class Scenario:
     # Each study reads its own table from it.
     document: Entry
     spawns: Spawns = field(default_factory=Spawns)
-    # The params that change, by the time in seconds.
-    changes: dict[Fraction, dict[str, Any]] = field(default_factory=dict)
+    # In order of time.
+    changes: list[TimedChange] = field(default_factory=list)
     map: Map | None = None
-    change_spans: list[tuple[Fraction, Span]] = field(default_factory=list)
     sweep: Entry | None = None
     # Whether some value in it was completed from the params: a table for an enum, given in part.
     follows_params: bool = False
@@ -123,10 +123,23 @@ class Scenario:
         path = self.request.path
         return path.parent.name if path.name in (PROJECT_SCENARIO, "main.rules") else path.stem
 
+    def value_of(self, name: str) -> Any:
+        """Return the value that a param or a table's cell starts with."""
+        param = self.model.param(name)
+        assert param
+        return self.config.param_values.get(param.name, param.default)
+
+    @property
+    def ineffective_edits(self) -> list[Diagnostic]:
+        """A warning for each edit that cannot take effect, because of the past that it follows."""
+        from rulesim.config.future_warnings import ineffective_edits
+
+        return ineffective_edits(self.request.past, self) if self.request.past else []
+
     @property
     def notices(self) -> list[Diagnostic]:
         """The warnings that bear on the result, which every run shows."""
-        return [*self.model.warnings, *self.spawns.warnings]
+        return [*self.model.warnings, *self.spawns.warnings, *self.ineffective_edits]
 
     @property
     def warnings(self) -> list[Diagnostic]:
@@ -137,7 +150,7 @@ class Scenario:
         def is_late(at: Fraction) -> bool:
             return self.config.tick_at(at) > self.config.last_tick
 
-        late = [span for at, span in self.change_spans if is_late(at)]
+        late = [*{each.span: None for each in self.changes if is_late(each.at)}]
         for each in self.spawns:
             late += map(each.place, each.at.rows_where(is_late))
         found += [Diagnostic(Code.UNUSED, "the run ends before this happens", s) for s in late]
@@ -297,13 +310,16 @@ def configure(
     scenario.sweep, scenario.follows_params = document.get("sweep"), scenario.spawns.follow_params
     for entry in document.items("change"):
         with recovering():
-            add_change(scenario, entry)
+            scenario.changes += read_changes(scenario, entry)
+    scenario.changes.sort(key=lambda each: each.at)
     if mistakes:
         # One file's many must not hide another's, which may be their cause.
         by_file = groupby(in_reading_order(mistakes), lambda each: each.span and each.span.source)
         raise InputError(*(each for _, some in by_file for each in islice(some, MOST_SHOWN)))
     if request.past:
         request.past.check_future(scenario)
+        if refusals := spawn_edits(request.past, scenario).refusals:
+            raise InputError(*refusals[:MOST_SHOWN])
     return scenario
 
 

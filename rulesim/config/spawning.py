@@ -92,8 +92,8 @@ class Spawns:
         self._spawnings = list(spawnings)
         # Whether some value was completed from the params: a table for an enum, given in part.
         self.follow_params = follow_params
-        # What the runtime has made of them, by the length of a tick.
-        self.packed: dict[Fraction, Any] = {}
+        # What the runtime has made of them, by the length of a tick and the past that they edit.
+        self.packed: dict[tuple[Fraction, str | None], Any] = {}
 
     def __iter__(self) -> Iterator[Spawning]:
         return iter(self._spawnings)
@@ -102,6 +102,19 @@ class Spawns:
     def named(self) -> dict[str, Entity]:
         """The kind of each entity that has a name."""
         return {name: each.kind for each in self for name in each.names if name}
+
+    @cached_property
+    def births(self) -> dict[str, Fraction]:
+        """When each entity that has a name is spawned, in seconds."""
+        return {n: each.at[row] for each in self for row, n in enumerate(each.names) if n}
+
+    def field_named(self, written: str) -> tuple[str, str, str] | None:
+        """Split `north.pos.x` into a named entity, a field and a part, which may be empty."""
+        words = written.split(".")
+        for length in range(len(words) - 1, 0, -1):
+            if (owner := ".".join(words[:length])) in self.named:
+                return owner, words[length], ".".join(words[length + 1 :])
+        return None
 
     @cached_property
     def behaviors(self) -> list[Behavior]:

@@ -1,24 +1,56 @@
-"""A scenario's `[[change]]` tables."""
+"""Reads a scenario's `[[change]]` tables."""
 
-from dataclasses import replace
-from typing import TYPE_CHECKING
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from fractions import Fraction
+from typing import TYPE_CHECKING, Any
 
-from rulesim.config.cell_settings import read_cells, take_cells
+from rulesim.config.cell_settings import cells_matching, read_cells, take_cells
 from rulesim.config.entries import Entry
-from rulesim.config.schema import (
-    ChangeTable,
-    read_param,
-    validate,
-)
-from rulesim.diagnostics import (
-    Code,
-    Diagnostic,
-    InputError,
-    unknown,
-)
+from rulesim.config.schema import ChangeTable, read_param, validate
+from rulesim.config.value_parts import WHOLE, parts_of
+from rulesim.config.values import OTHERS, read_choice, read_value
+from rulesim.diagnostics import Code, Diagnostic, InputError, Span, unknown
+from rulesim.language.ir.parts import members
+from rulesim.language.ir.tables import find_cell
+from rulesim.language.ir.types import Entity, PerEnum, Struct, Type
 
 if TYPE_CHECKING:
     from rulesim.config.scenario import Scenario
+
+
+@dataclass
+class TimedChange:
+    """Sets a param, a table's cell or a named entity's field at a time, in seconds."""
+
+    at: Fraction
+    name: str
+    # The new values, as `parts_of` splits them. A part that is left out keeps its value.
+    parts: dict[str, Any]
+    span: Span | None = field(default=None, compare=False)
+    # If there is one, `name` is its field.
+    entity: str | None = None
+
+    @property
+    def label(self) -> str:
+        return f"{self.entity}.{self.name}" if self.entity else self.name
+
+
+def read_changes(scenario: "Scenario", entry: Entry) -> list[TimedChange]:
+    """Return the changes that one `[[change]]` table makes."""
+    model, at, params = scenario.model, validate(ChangeTable, entry).at, entry.at(["params"])
+    params, span, changes = replace(params), entry.at(["at"]).span, []
+    for written, given in take_cells(model, params):
+        changes += _cell_changes(scenario, at, written, given)
+    for name, given in params.value.items():
+        try:
+            if name in model.params:
+                changes.append(_param_change(scenario, at, name, given))
+            else:
+                changes += _field_changes(scenario, at, name, given)
+        except ValueError as error:
+            raise InputError(Diagnostic(Code.SETTING, f"`{name}`: {error}", given.span)) from None
+    return [replace(each, span=span) for each in changes]
 
 
 def _fixed(name: str, given: Entry) -> InputError:
@@ -26,37 +58,81 @@ def _fixed(name: str, given: Entry) -> InputError:
     return InputError(Diagnostic(Code.SETTING, message, given.key_span))
 
 
-def add_change(scenario: "Scenario", entry: Entry) -> None:
-    model, table = scenario.model, validate(ChangeTable, entry)
-    scenario.change_spans.append((table.at, entry.at(["at"]).span))
-    current = scenario.config.param_values
-    for earlier in sorted(each for each in scenario.changes if each <= table.at):
-        current |= scenario.changes[earlier]
-    params = replace(entry.at(["params"]))
-    for written, given in take_cells(model, params):
-        if any(map(model.sizes_space, cells := read_cells(model, [(written, given)], current))):
+def _stated_parts(type: Type, value: Any, written: Any, part: str = WHOLE) -> dict[str, Any]:
+    """Return the parts of a value that were written down, as opposed to filled in."""
+    parts = parts_of(type, value)
+    if part and part in parts:
+        return {part: parts[part]}
+    if isinstance(type, PerEnum) and isinstance(written, dict) and OTHERS not in written:
+        return {name: parts[name] for name in (read_value(type.enum, key) for key in written)}
+    return parts
+
+
+def _param_change(scenario: "Scenario", at: Fraction, name: str, given: Entry) -> TimedChange:
+    if name in scenario.model.fixed_params:
+        raise _fixed(name, given)
+    param = scenario.model.params[name]
+    value = read_param(param, given.plain)
+    return TimedChange(at, name, _stated_parts(param.type, value, given.plain))
+
+
+def _cell_changes(
+    scenario: "Scenario", at: Fraction, written: str, given: Entry
+) -> Iterator[TimedChange]:
+    model, current = scenario.model, scenario.config.param_values
+    # One part of an optional cell is completed from the value that the cell has by then.
+    for earlier in sorted(scenario.changes, key=lambda each: each.at):
+        if earlier.at <= at and not earlier.entity and WHOLE in earlier.parts:
+            current[earlier.name] = earlier.parts[WHOLE]
+    values = read_cells(model, [(written, given)], current)
+    for name in cells_matching(model, written, given.key_span):
+        found = find_cell(model.types, name)
+        assert found
+        cell, part = found
+        if model.sizes_space(cell.name):
             raise _fixed(written, given)
-        scenario.follows_params |= any(isinstance(each, dict | tuple) for each in cells.values())
-        scenario.changes.setdefault(table.at, {}).update(cells)
-        current |= cells
-    for name, given in params.value.items():
-        if name not in model.params:
+        parts = _stated_parts(cell.column.item, values[cell.name], given.plain, part)
+        scenario.follows_params |= bool(part) and WHOLE in parts
+        yield TimedChange(at, cell.name, parts)
+
+
+def _field_changes(
+    scenario: "Scenario", at: Fraction, written: str, given: Entry
+) -> Iterator[TimedChange]:
+    spawns, tick_at = scenario.spawns, scenario.config.tick_at
+    if not (found := spawns.field_named(written)):
+        # In TOML, `north.reach = 12` is a table within a table.
+        is_table = isinstance(given.value, dict)
+        if not (is_table and any(f"{each}.".startswith(f"{written}.") for each in spawns.named)):
+            message, params = f"there is no param named `{written}`", scenario.model.params
             raise InputError(
-                unknown(
-                    Code.SETTING,
-                    f"there is no param named `{name}`",
-                    name,
-                    given.key_span,
-                    model.params,
-                    "the params are",
-                )
+                unknown(Code.SETTING, message, written, given.key_span, params, "the params are")
             )
-        if name in model.fixed_params:
-            raise _fixed(name, given)
-        scenario.follows_params |= isinstance(given.value, dict)
-        try:
-            scenario.changes.setdefault(table.at, {})[name] = read_param(
-                model.params[name], given.plain, current[name]
-            )
-        except ValueError as error:
-            raise InputError(Diagnostic(Code.SETTING, f"`{name}`: {error}", given.span)) from None
+        for key, inner in given.value.items():
+            yield from _field_changes(scenario, at, f"{written}.{key}", inner)
+        return
+
+    def present(name: str) -> str:
+        if tick_at(spawns.births[name]) > tick_at(at):
+            raise ValueError(f"`{name}` is not yet there at this time")
+        return name
+
+    def entity(wanted: Entity, name: Any) -> str:
+        fitting = [each for each, kind in spawns.named.items() if kind.is_a(wanted)]
+        return present(read_choice(name, fitting, f"the name of a `{wanted}`"))
+
+    owner, name, part = found
+    kind = spawns.named[present(owner)]
+    settable = [n for n, each in kind.fields.items() if not (each.computed or each.is_end)]
+    name = read_choice(name, settable, f"a field of `{kind}` that can change")
+    type, value = kind.fields[name].type, given.plain
+    if isinstance(type, Struct) and (part or isinstance(value, dict)):
+        pieces = {part: value} if part else value
+        named = {read_choice(n, [*members(type)], f"a part of `{name}`"): n for n in pieces}
+        parts = {n: read_value(members(type)[n], pieces[key]) for n, key in named.items()}
+    elif part and not isinstance(type, PerEnum):
+        raise ValueError(f"`{name}` can only be set as a whole")
+    else:
+        value = {part: value} if part else value
+        parts = _stated_parts(type, read_value(type, value, entity), value)
+    yield TimedChange(at, name, parts, entity=owner)

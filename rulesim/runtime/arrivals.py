@@ -13,6 +13,8 @@ import numpy.typing as npt
 from rulesim.compiler.entrypoints.requests import HEADER, field_offsets
 from rulesim.compiler.layout import TAG_BITS, TAG_MASK, Layout
 from rulesim.config.coded import Coded, picked
+from rulesim.config.future_spawns import spawn_edits
+from rulesim.config.pasts import Past
 from rulesim.config.scenario import Scenario
 from rulesim.config.spawning import ABSENT, Spawning, field_columns
 from rulesim.kernel.library import stable_hash
@@ -113,11 +115,11 @@ class _Requests:
                     codes
                 ]
 
-    def words(self, state: State, firsts: Words) -> Words:
+    def words(self, state: State, firsts: Words, is_opening: bool) -> Words:
         """`firsts` has the first new slot of each table. Lists are put on the heap."""
         words, named = self._words, state.arrays["named"]
-        # At tick 0 all but lists come out the same in every world, so those can share the array.
-        if state.world.tick or any(holds_lists(late.type) for late in self._late):
+        # In empty worlds all but lists come out the same, so those can share the array.
+        if not is_opening or any(holds_lists(late.type) for late in self._late):
             words = words.copy()
             words[:, _TARGET] += firsts[words[:, _TARGET] & TAG_MASK] << TAG_BITS
 
@@ -146,6 +148,8 @@ class Arrival:
     # Of those with a name: that, its rank, its number among the new, and its target.
     names: list[str] = field(default_factory=list)
     named: Words = field(default_factory=lambda: np.zeros((3, 0), np.int64))
+    # Whether these are the first entities of a world.
+    is_opening: bool = False
 
     def add_step(self, rank: int, start: int, stop: int) -> None:
         self.steps += [(rank, at, min(at + _BATCH, stop)) for at in range(start, stop, _BATCH)]
@@ -168,12 +172,39 @@ class Arrival:
     def submissions(self, state: State) -> list[tuple[Record, Words]]:
         """After `place_names`."""
         firsts = _firsts(state)
-        words = [each.words(state, firsts) for each in self.requests]
+        words = [each.words(state, firsts, self.is_opening) for each in self.requests]
         return [(self.requests[n].record, words[n][start:stop]) for n, start, stop in self.steps]
 
 
 def _firsts(state: State) -> Words:
     return _ints([state.memory.get(table.made) for table in state.tables])
+
+
+def _edited_past(scenario: Scenario) -> Past | None:
+    """Return the past that the scenario goes on from, if that had other spawns."""
+    past = scenario.request.past
+    return past if past and spawn_edits(past, scenario).has_differences else None
+
+
+def _avoid_used_ranks(header: Words, spawning: Spawning, past: Past) -> None:
+    """Renumber unnamed entities that would have the rank, and so the luck, of one in the past.
+
+    That happens when an edit adds or removes a row above one that has already been spawned.
+    """
+    starts, ends, total = [], [], 0
+    for old in past.scenario.spawns:
+        if old.kind.name == spawning.kind.name and not old.kind.is_link:
+            counts = _ints(old.counts.tolist()) * ~_are_named(old)
+            ticks = old.at.map(past.scenario.config.tick_at)
+            is_used = np.array(ticks.map(past.has_finished).tolist(), bool) & (counts > 0)
+            own_ends = total + np.cumsum(counts)
+            starts += (own_ends - counts)[is_used].tolist()
+            ends += own_ends[is_used].tolist()
+            total += int(counts.sum())
+    ranks = header[:, _RANK]
+    next_used = _ints([*starts, 2**62])[np.searchsorted(ends, ranks, side="right")]
+    overlaps = (next_used < ranks + header[:, _COUNT]) & ~_are_named(spawning)
+    header[overlaps, _RANK] += (past.tick + 1) << 32
 
 
 class Arrivals:
@@ -183,8 +214,19 @@ class Arrivals:
         self.named_tables = _ints([layout.tables[kind].number for kind in named.values()])
         parts: dict[int, list[tuple[Spawning, Words]]] = {}
         unnamed: Counter[Entity] = Counter()
+        past, added = _edited_past(scenario), []
+        edits = spawn_edits(past, scenario).added if past else {}
         for spawning in scenario.spawns:
             header = self._header(spawning, unnamed)
+            if own := {new.row: made for new, made in edits.items() if new.spawning is spawning}:
+                rows = sorted(own)
+                # Those that the past has spawned of a row are left out.
+                header[rows, _RANK] += [own[row] for row in rows]
+                header[rows, _COUNT] -= [own[row] for row in rows]
+            if past:
+                _avoid_used_ranks(header, spawning, past)
+            if own:
+                added.append((spawning.take(rows), header[rows]))
             ticks = spawning.at.map(scenario.config.tick_at)
             if len(set(ticks.values)) == 1:
                 parts.setdefault(ticks[0], []).append((spawning, header))
@@ -195,6 +237,10 @@ class Arrivals:
             for tick, rows in by_tick.items():
                 parts.setdefault(tick, []).append((spawning.take(rows), header[rows]))
         self.by_tick = {tick: self._arrival(each) for tick, each in parts.items()}
+        if first := self.by_tick.get(0):
+            first.is_opening = True
+        # What is newly timed for the tick that the past has just finished.
+        self.added = self._arrival(added) if added else None
 
     def _header(self, spawning: Spawning, unnamed: Counter[Entity]) -> Words:
         """Luck goes by an entity's name, or else by its rank among the unnamed of its kind.
@@ -270,11 +316,12 @@ class Arrivals:
 
 
 def arrivals_of(scenario: Scenario, layout: Layout) -> Arrivals:
-    packed, dt = scenario.spawns.packed, scenario.config.dt
+    past = _edited_past(scenario)
+    packed, key = scenario.spawns.packed, (scenario.config.dt, past.token if past else None)
     with _packing:
-        if dt not in packed:
-            packed[dt] = Arrivals(scenario, layout)
-    arrivals: Arrivals = packed[dt]
+        if key not in packed:
+            packed[key] = Arrivals(scenario, layout)
+    arrivals: Arrivals = packed[key]
     return arrivals
 
 

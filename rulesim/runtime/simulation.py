@@ -9,18 +9,21 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from rulesim.compiler.entrypoints.state_hash import Shared
-from rulesim.config.pasts import Past
 from rulesim.config.scenario import Scenario
+from rulesim.config.timed_changes import TimedChange
+from rulesim.config.value_parts import with_parts
 from rulesim.diagnostics import Code, Diagnostic, RunError
 from rulesim.kernel.lib.clock import LAST_TIME
 from rulesim.language.ir.parts import with_references
 from rulesim.runtime.arrivals import Arrival, Words, arrivals_of, map_requests
 from rulesim.runtime.compiled import Compiled
+from rulesim.runtime.forks import Fork
 from rulesim.runtime.instance import Instance
 from rulesim.runtime.memory import OutOfRoom
 from rulesim.runtime.profiles import read_profile, start_profile
 from rulesim.runtime.results import RunResult, digest_of, metric_columns
 from rulesim.runtime.state import Row
+from rulesim.runtime.values import EntityId
 
 if TYPE_CHECKING:
     from rulesim.runtime.snapshots.taking import Snapshot
@@ -53,15 +56,15 @@ class Simulation:
         self.scenario, config = scenario, scenario.config
         self.past, self.last_tick = scenario.request.past, config.last_tick
         self.first_tick = self.past.tick if self.past else 0
-        self._edited = self.past.edited_fields(scenario) if self.past else {}
         self.columns = metric_columns(scenario)
         self._arrivals = arrivals_of(scenario, self.program.layout)
         # The requests of tick 0, each with its kernel; and the scalars once those are ready.
         self.opening: list[tuple[str, Words]] = []
         self._ready: Words | None = None
-        self._changes: dict[int, dict[str, Any]] = {}
-        for at in sorted(scenario.changes):
-            self._changes.setdefault(config.tick_at(at), {}).update(scenario.changes[at])
+        self._changes: dict[int, list[TimedChange]] = {}
+        for change in scenario.changes:
+            self._changes.setdefault(config.tick_at(change.at), []).append(change)
+        self._fork = Fork(self.past, scenario, self._arrivals) if self.past else None
         self._timed = sorted({*self._arrivals.by_tick, *self._changes} - {0})
         self._started = 0.0
 
@@ -89,35 +92,29 @@ class Simulation:
 
     def begin(self) -> None:
         """Tick 0, or the end of its past."""
-        if self.past:
-            self._go_on_from(self.past)
+        if self._fork:
+            self._go_on_from(self._fork)
             return
         self.populate()
         for setup in self.program.setups:
             self.world.run(setup)
         self.finish_tick()
 
-    def _go_on_from(self, past: Past) -> None:
+    def _go_on_from(self, fork: Fork) -> None:
+        """Restore the past, make the future's edits in its last tick, and close that tick."""
+        from rulesim.runtime.snapshots.series import close_tick_again
         from rulesim.runtime.snapshots.shared_pasts import go_on_from
 
+        past = fork.past
         with self._within_memory():
             go_on_from(past, self)
         self.first_tick = self.tick
-        ranks, named = self._arrivals.ranks, self.world.memory.arrays["named"]
-
-        def row_of(name: str) -> Row | None:
-            return self.state.row_at(int(named[ranks[name]]))
-
-        for name, fields in self._edited.items():
-            if (row := row_of(name)) and self.state.is_alive(row):
-                record = row.table.record
-                values = {
-                    field: with_references(record.fields[field].type, value, row_of)
-                    for field, value in fields.items()
-                    if not record.fields[field].is_end
-                }
-                request = self.state.request(record, 0, row.slot, values)
-                self.world.submit(self.program.writing(row.table), [request])
+        if self.tick < past.tick:
+            return
+        self.changed |= fork.changed
+        self._apply(fork.field_changes, fork.arrival)
+        if past.is_mid_tick or fork.has_edits:
+            close_tick_again(self, past.world.header.seed if past.world else self.world.seed)
 
     def restore(self, snapshot: "Snapshot") -> None:
         """After `empty`. The params are this world's own."""
@@ -239,13 +236,42 @@ class Simulation:
         self.world.call("close_tick")
 
     def apply_timed(self) -> None:
-        for name, value in self._changes.get(self.tick, {}).items():
-            self.set_param(name, value)
-        if self.tick and (arrival := self._arrivals.by_tick.get(self.tick)):
+        # The spawns of tick 0 come before `setup`, in `populate`.
+        arrival = self._arrivals.by_tick.get(self.tick) if self.tick else None
+        self._apply(self._changes.get(self.tick, []), arrival)
+
+    def _apply(self, changes: list[TimedChange], arrival: Arrival | None) -> None:
+        """Set params, then spawn, and then set fields, so that each step sees the one before."""
+        for change in changes:
+            if not change.entity and (param := self.scenario.model.param(change.name)):
+                old = self.state.variable(change.name)
+                self.set_param(change.name, with_parts(param.type, old, change.parts))
+        if arrival:
             with self._within_memory():
                 submissions = self._submissions(arrival)
             for kernel, requests in submissions:
                 self.world.submit(kernel, requests)
+        for change in changes:
+            if change.entity:
+                self._set_field(change.entity, change.name, change.parts)
+
+    def _set_field(self, owner: str, name: str, parts: dict[str, Any]) -> None:
+        """Write some parts of a named entity's field, if that entity is alive."""
+        ranks, named = self._arrivals.ranks, self.world.memory.arrays["named"]
+
+        def row_of(entity: str | EntityId) -> Row | None:
+            if isinstance(entity, EntityId):
+                return self.state.find(entity)
+            return self.state.row_at(int(named[ranks[entity]]))
+
+        if (row := row_of(owner)) and self.state.is_alive(row):
+            record = row.table.record
+            type = record.fields[name].type
+            value = with_parts(type, self.state.field(row, name), parts)
+            values = {name: with_references(type, value, row_of)}
+            with self._within_memory():
+                request = self.state.request(record, 0, row.slot, values)
+            self.world.submit(self.program.writing(row.table), [request])
 
     def state_hash(self, shared: Shared | None = None) -> int:
         self.world.call(self.program.state_hash(shared))

@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 
 from rulesim.config.loading import future_of, open_world
-from rulesim.config.pasts import SAVED, Past
-from rulesim.config.scenario import Scenario, with_settings
+from rulesim.config.pasts import Past
+from rulesim.config.scenario import Scenario
 from rulesim.diagnostics import Code, Diagnostic, InputError, RunError
 from rulesim.files import absolute
 from rulesim.runtime.blocks import Floats
@@ -125,8 +125,7 @@ class _Side:
         write_world(saved := io.BytesIO(), self.whole(), Path.cwd())
         old = self.simulation.scenario
         past = Past(old, self.simulation.tick, open_world(absolute("the world"), saved.getvalue()))
-        carried = [each for each in old.request.settings if each.flag == SAVED]
-        return future_of(past, with_settings(scenario, carried))
+        return future_of(past, scenario)
 
     def still(self, selected: EntityId | None) -> Still:
         simulation = self.simulation

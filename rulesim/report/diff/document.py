@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from rulesim.report.diff.ranking import ranked
+from rulesim.report.diff.story import about_the_past
 from rulesim.report.terminal import FORMAT
 from rulesim.runtime.values import jsonable
 from rulesim.study.diff.comparison import Comparison, TargetChange
@@ -69,7 +70,7 @@ def _findings_json(comparison: Comparison) -> dict[str, Any]:
         "metrics": list(map(_effect_json, comparison.effects)),
         "targets": list(map(_target_json, comparison.targets)),
         "gates_failed": comparison.gates[0],
-    }
+    } | ({"past_notes": about_the_past(comparison)} if comparison.after.request.past else {})
 
 
 def diff_json(comparisons: Sequence[Comparison], explain: str | None = None) -> dict[str, Any]:

@@ -196,11 +196,30 @@ def notes(comparisons: Sequence[Comparison], rows: Sequence[Effect]) -> list[str
     unclear = [e for e in rows if e.verdict == "unclear" and not e.missing_differs]
     if any((each.low or 0) * (each.high or 0) > 0 for each in unclear):
         lines.append("An unclear interval can leave out 0 by chance, among this many.")
-    if first.before.request.past and any(c.identical and c.edits for c in comparisons):
-        lines.append("What only `setup` or a default reads cannot act on a past that is shared.")
+    lines += dict.fromkeys(line for each in comparisons for line in about_the_past(each))
     if any(_end_apart(each) for each in comparisons):
         lines.append("The new `dt` does not divide the duration, so the runs end a little apart.")
     return lines + _advice(comparisons)
+
+
+def about_the_past(comparison: Comparison) -> list[str]:
+    """Say which edits cannot take effect after a shared past, and why."""
+    if not (past := comparison.after.request.past):
+        return []
+    messages = (each.message for each in comparison.after.ineffective_edits)
+    lines = [f"{message[0].upper()}{message[1:]}." for message in messages]
+    if comparison.stopped_early:
+        lines.append(
+            f"{counted(comparison.stopped_early, 'seed')} stopped before tick {past.tick:,}, "
+            "so no edit reached them."
+        )
+    if comparison.identical and comparison.edits and not lines:
+        lines.append(
+            f"Edits hold from tick {past.tick:,} on. By then, one may be too late: if only `setup` "
+            "or a default reads it, if it is to the map or to an entity that is gone, or if the "
+            "run has stopped."
+        )
+    return lines
 
 
 def _end_apart(comparison: Comparison) -> bool:

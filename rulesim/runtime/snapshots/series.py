@@ -6,6 +6,7 @@ import numpy as np
 
 from rulesim.config.world_header import Header
 from rulesim.files.archives import Damaged
+from rulesim.kernel.lib.rng import chain, key_of_seed
 from rulesim.language.ir import types
 from rulesim.runtime.results import MISSING
 from rulesim.runtime.snapshots.catalogue import Array
@@ -37,12 +38,34 @@ def fill_series(simulation: "Simulation", header: Header, saved: Array) -> None:
 
 
 def close_tick(simulation: "Simulation", header: Header) -> None:
-    """`stop when` is asked again, since it may have been edited. A run's end is recorded."""
-    scalars = simulation.scalars
+    """Ask `stop when` again, since it may have been edited, and record the end of a run."""
+    scalars, past = simulation.scalars, simulation.past
+    if past and header.tick < past.tick:
+        # It stopped before the time from which the edits hold, so they do not reach it.
+        scalars.stopped = True
+        return
     for stop in simulation.program.stops if header.stopped else ():
         simulation.world.look(stop)
     if scalars.stopped or scalars.tick == simulation.last_tick:
-        last = scalars.series_size - 1 - len(simulation.columns)
-        if simulation.world.memory.arrays["series"][last] == scalars.tick:
-            scalars.series_size = last
+        _drop_current_row(simulation)
         simulation.world.look(simulation.program.recording)
+
+
+def close_tick_again(simulation: "Simulation", seed: int) -> None:
+    """Check the invariants, ask `stop when` and record the metrics, as after a timed change.
+
+    `seed` is the one that the tick ran with, so that only an edit can give other answers.
+    """
+    scalars = simulation.scalars
+    _drop_current_row(simulation)
+    scalars.stopped, own_key = False, scalars.rng_key
+    scalars.rng_key = chain(key_of_seed(seed), scalars.tick)
+    simulation.world.call("close_tick")
+    scalars.rng_key = own_key
+
+
+def _drop_current_row(simulation: "Simulation") -> None:
+    scalars = simulation.scalars
+    last = scalars.series_size - 1 - len(simulation.columns)
+    if simulation.world.memory.arrays["series"][last] == scalars.tick:
+        scalars.series_size = last

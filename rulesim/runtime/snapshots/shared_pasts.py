@@ -64,12 +64,19 @@ class _Snapshots:
             simulation.empty(seed)
             with future.world.waiting_on(simulation.world):
                 simulation.begin()
-                simulation.advance(past.tick)
+                if past.is_mid_tick:
+                    simulation.advance(past.tick - 1)
+                    if not simulation.scalars.stopped:
+                        simulation.world.call("open_tick")
+                        simulation.world.call("run_rules")
         except RunError as error:
             for each in error.diagnostics:
                 each.notes = [*each.notes, "this is in the past that all versions share"]
             raise
         snapshot = snapshot_of(simulation)
+        if simulation.tick < past.tick:
+            # No future goes on from a run that has stopped, so the row of its end is kept.
+            snapshot.arrays["series"] = simulation.result().words
         self._own.simulation = simulation if snapshot.size < _SMALL else None
         return snapshot
 

@@ -10,16 +10,20 @@ from typing import Any, TypeVar
 import numpy as np
 
 from rulesim.config.entries import entry_at
+from rulesim.config.future_fields import field_of
 from rulesim.config.maps import Map
 from rulesim.config.scenario import Scenario
 from rulesim.config.schema import config_class, read_param, validate
 from rulesim.config.space import space_size
 from rulesim.config.spawning import ABSENT, Behaviors, Spawning, Spawns
+from rulesim.config.timed_changes import TimedChange
+from rulesim.config.value_parts import WHOLE
 from rulesim.config.values import read_value
 from rulesim.diagnostics import InputError
 from rulesim.language.check.checker import check
 from rulesim.language.ir.model import CheckedModel
 from rulesim.language.ir.nodes import Global
+from rulesim.language.ir.parts import members
 from rulesim.language.ir.types import Behavior, Entity, Record
 from rulesim.language.syntax.linker import Linked
 from rulesim.runtime.blocks import Values
@@ -163,19 +167,35 @@ class Versions:
                 drawn.rows,
                 {symbol: rebound(model.cell, fields) for symbol, fields in drawn.legend.items()},
             )
-        timed = side("changes", None).changes
-        changes = {
-            at: {n: read_param(_param(model, n), v) for n, v in values.items()}
-            for at, values in timed.items()
-        }
+
+        def rechanged(change: TimedChange) -> TimedChange:
+            if change.entity:
+                type = _of(model, named[change.entity], Entity).fields[change.name].type
+            else:
+                param = _param(model, change.name)
+                type = param.type
+                if WHOLE in change.parts:
+                    read_param(param, change.parts[WHOLE])
+            own = {WHOLE: type} | members(type)
+            parts = {n: read_value(own[n], value, entity) for n, value in change.parts.items()}
+            return replace(change, parts=parts)
+
+        # After a shared past, the setting of a field is an edit of its entity.
+        flags = [each for each in after.request.settings if not field_of(after, each)]
+        for source in (before, after):
+            flags += [
+                each
+                for each in source.request.settings
+                if (field := field_of(source, each)) and side("spawn", field[0]) is source
+            ]
         return Scenario(
-            after.request,
+            replace(after.request, settings=flags),
             model,
             config,
             after.files,
             self.after.document,
             Spawns(map(respawned, spawns)),
-            changes,
+            list(map(rechanged, side("changes", None).changes)),
             drawn,
         )
 

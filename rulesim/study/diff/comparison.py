@@ -80,6 +80,8 @@ class Comparison:
     # For each metric that the rules declare: a row for each of the first seeds, on each side.
     curves: dict[str, tuple[Floats, Floats]] = field(default_factory=dict)
     identical: bool = False
+    # How many seeds stopped before the end of a shared past, so that no edit reached them.
+    stopped_early: int = 0
     divergence: Divergence | None = None
     blame: list[Share] | None = None
 
@@ -214,6 +216,8 @@ class Study:
         question, looks = self.question, self.question.looks or 1
         sides = [(comparison.before, olds), (comparison.after, news)]
         comparison.effects, comparison.targets = [], []
+        past = comparison.after.request.past
+        comparison.stopped_early = int((news.ticks < past.tick).sum()) if past else 0
         for label, measure in question.measures.items():
             if self._is_length(measure) and not (label in question.chosen or _lengths_vary(sides)):
                 continue

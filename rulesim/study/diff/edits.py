@@ -7,6 +7,7 @@ from difflib import SequenceMatcher
 from itertools import zip_longest
 from typing import Any
 
+from rulesim.config.future_fields import field_of, field_settings
 from rulesim.config.scenario import Scenario
 from rulesim.diagnostics import Span, counted
 from rulesim.language.ir.nodes import Routine
@@ -263,9 +264,44 @@ def _settings(before: Scenario, after: Scenario) -> Iterator[Edit]:
         )
 
 
+def _fields_set_again(before: Scenario, after: Scenario) -> dict[str, list[str]]:
+    """Describe, for each named entity, the second side's settings that follow a shared past.
+
+    Such a setting is an edit even if it repeats the value that the entity was born with.
+    """
+    olds, news = (
+        field_settings(side.request.past, side) if side.request.past else []
+        for side in (before, after)
+    )
+    found: dict[str, list[str]] = {}
+    for setting in news:
+        if setting not in olds and (field := field_of(after, setting)):
+            name = setting.name.removeprefix(f"{field[0]}.")
+            found.setdefault(field[0], []).append(f"{name} is set to {setting.value} again")
+    return found
+
+
+def _timed_values(side: Scenario) -> dict[tuple[float, str], Any]:
+    """Return what the timed changes set, by time and name.
+
+    What they give a param at the end of a past is left out: that is the param's starting value.
+    """
+    past = side.request.past
+    return {
+        (float(each.at), f"{each.label}.{part}" if part else each.label): value
+        for each in side.changes
+        if each.entity or not past or side.config.tick_at(each.at) != past.tick
+        for part, value in each.parts.items()
+    }
+
+
 def _data(before: Scenario, after: Scenario) -> Iterator[Edit]:
+    repeated = _fields_set_again(before, after)
     for label, summary, span in changed_spawns(before.spawns, after.spawns):
+        repeated.pop(label, None)
         yield Edit("spawn", label, [summary], span, [("spawn", label)])
+    for label, summaries in repeated.items():
+        yield Edit("spawn", label, [", ".join(summaries)], None, [("spawn", label)])
     if is_reordered(before.spawns, after.spawns):
         yield Edit(
             "order",
@@ -274,14 +310,7 @@ def _data(before: Scenario, after: Scenario) -> Iterator[Edit]:
             None,
             [("spawn order", None)],
         )
-    timed = [
-        {
-            (float(at), name): value
-            for at, given in side.changes.items()
-            for name, value in given.items()
-        }
-        for side in (before, after)
-    ]
+    timed = [_timed_values(side) for side in (before, after)]
     if differing := [
         key for key in {**timed[1], **timed[0]} if timed[0].get(key, ...) != timed[1].get(key, ...)
     ]:

@@ -1,9 +1,11 @@
 """`--each`: the variants that a setting, a name or a file stands for."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from rulesim.config.adjusting import current_value
+from rulesim.config.loading import branched, without_past
 from rulesim.config.manifest import with_rules
 from rulesim.config.scenario import (
     Request,
@@ -36,12 +38,13 @@ def keeping_duration(before: Scenario, after: Scenario, changes: Sequence[Settin
 
 
 def load_file(base: Scenario, path: Path) -> Scenario:
-    request = base.request
+    """Load the variant that a rules file adds to `base`, or that a scenario file describes."""
+    request, past = without_past(base.request), base.request.past
     if path.suffix.lower() == ".rules":
-        return with_rules(base, [absolute(path)])
-    return load(
-        Request(find_model(path), request.extra_rules, None, request.settings, request.past)
-    )
+        loaded = with_rules(replace(base, request=request), [absolute(path)])
+    else:
+        loaded = load(Request(find_model(path), request.extra_rules, None, request.settings))
+    return branched(past, loaded) if past else loaded
 
 
 def read_variants(

@@ -1,0 +1,22 @@
+"""What a future does as it begins. It is worked out once, for all seeds."""
+
+from rulesim.config.future_fields import first_field_changes
+from rulesim.config.pasts import Past
+from rulesim.config.scenario import Scenario
+from rulesim.runtime.arrivals import Arrivals
+
+
+class Fork:
+    def __init__(self, past: Past, future: Scenario, arrivals: Arrivals) -> None:
+        self.past = past
+        # The future's params are already among its settings. A world that is saved records these.
+        self.changed = past.changed_in(future)
+        self.arrival = arrivals.by_tick.get(past.tick) if past.is_mid_tick else arrivals.added
+        self.field_changes = list(first_field_changes(past, future))
+        old_texts, new_texts = (
+            {source.text for source in side.files.sources.values()}
+            for side in (past.scenario, future)
+        )
+        self.has_edits = bool(
+            past.edited_in(future) or self.field_changes or old_texts != new_texts
+        )
