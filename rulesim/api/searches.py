@@ -40,7 +40,7 @@ class Tuning:
     objective: dict[str, Any] | None
     fit: dict[str, Any] | None
     failures: list[dict[str, Any]] = field(repr=False)
-    # With the values that were found.
+    # With the values that were found. With `at`, it goes on from that time.
     model: Model = field(repr=False)
 
 
@@ -72,7 +72,10 @@ def tune(
         runs = Sweep(execution.setup(plan.as_run), plan.measures, execution, None, read_measures)
         found = tune_json(tuning.Tuning(plan, runs).run())
     found["targets"] = {each["name"]: each for each in found["targets"]}
-    found["model"] = loaded.set(found["params"])
+    # With `at`, the values hold only from then on.
+    found["model"] = (loaded if at is None else Model(plan.scenario, loaded._engine)).set(
+        found["params"]
+    )
     return Tuning(**{name: found[name] for name in Tuning.__dataclass_fields__})
 
 

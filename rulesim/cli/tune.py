@@ -58,6 +58,7 @@ def tune(
     from rulesim.report.tune.terminal import show_tuned
     from rulesim.report.tune.words import tune_json
     from rulesim.storage.sweep_store import SweepFolder
+    from rulesim.storage.tuned_files import write_tuned_manifest
     from rulesim.study.sweep.running import Sweep
     from rulesim.study.tune.plan import Asked, Plan, read_measures
     from rulesim.study.tune.tuning import Tuning
@@ -91,10 +92,14 @@ def tune(
             raise
         if folder:
             folder.finish([], [])
-    words = (
-        _kept(tuned, model, out) if out and not stored else _as_flags(tuned, model, extra, given)
-    )
-    command = o.command_of(words + ["--at", at] * (words[0] == "diff") if at else words)
+    if out and not stored:
+        words = _kept(tuned, model, out)
+    else:
+        words = _as_flags(tuned, model, extra, given, at)
+    if out and stored:
+        kept = write_tuned_manifest(out, scenario, tuned.changes)
+        notice(f"{out / kept.name} is the model with the new values")
+    command = o.command_of([*words, "--at", at] if at else words)
     try:
         show_json(tune_json(tuned) | {"diff": command}) if json else show_tuned(tuned, command)
     finally:
@@ -115,12 +120,21 @@ def _kept(tuned: "Tuned", model: str, out: Path) -> list[str]:
 
 
 def _as_flags(
-    tuned: "Tuned", model: str, extra: list[Path] | None, given: "list[Setting]"
+    tuned: "Tuned", model: str, extra: list[Path] | None, given: "list[Setting]", at: str | None
 ) -> list[str]:
-    """A diff's `--with` is for one side only, so with that it is a `run`."""
+    """Return the words of a command that shows what the new values do, except for its `--at`.
+
+    A diff's `--with` is for one side only, so with that the command is a `run`. That has no `--at`,
+    so with both it is a sweep of one point.
+    """
     from rulesim.config.values import as_typed
 
-    flag, words = ("--set", ["run", model]) if extra else ("--change", ["diff", model])
+    if not extra:
+        flag, words = "--change", ["diff", model]
+    elif at:
+        flag, words = "--vary", ["sweep", model]
+    else:
+        flag, words = "--set", ["run", model]
     words += [word for path in extra or () for word in ("--with", str(path))]
     words += o.flags_for(given)
     for name, value in (tuned.changes or tuned.params).items():

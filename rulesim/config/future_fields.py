@@ -18,24 +18,23 @@ from rulesim.language.ir.types import PerEnum, needs_a_value
 
 def field_settings(past: Past, future: Scenario) -> list[Setting]:
     """Return the future's own settings of the fields of entities that are already there."""
-    own = [each for each in future.request.settings if field_of(future, each)]
+    own = [each for each in future.request.settings if is_rewritten(future, each.name)]
     for setting in past.scenario.request.settings:
         if setting in own:
             own.remove(setting)
-    births, tick_at = past.scenario.spawns.births, future.config.tick_at
-    return [
-        each
-        for each in own
-        if (found := field_of(future, each))
-        and found[0] in births
-        and past.has_finished(tick_at(births[found[0]]))
-    ]
+    return own
 
 
-def field_of(scenario: Scenario, setting: Setting) -> tuple[str, str, str] | None:
+def field_of(scenario: Scenario, name: str) -> tuple[str, str, str] | None:
     """Return the entity, the field and the part that a setting names, if it names a field."""
-    is_a_param = scenario.model.param(setting.name.partition(".")[0])
-    return None if is_a_param else scenario.spawns.field_named(setting.name)
+    is_a_param = name.partition(".")[0] in scenario.model.params
+    return None if is_a_param else scenario.spawns.field_named(name)
+
+
+def is_rewritten(scenario: Scenario, name: str) -> bool:
+    """Whether a setting names a field of an entity that the scenario's past has spawned."""
+    past, found = scenario.request.past, field_of(scenario, name)
+    return bool(past and found and past.is_born(found[0]))
 
 
 def edited_fields(old: SpawnRow, new: SpawnRow, future: Scenario) -> dict[str, dict[str, Any]]:
@@ -78,7 +77,7 @@ def first_field_changes(past: Past, future: Scenario) -> Iterator[TimedChange]:
     if timed[0] != timed[1]:
         yield from timed[1]
     # A setting is written even if it repeats the value at birth, which the rules may have changed.
-    settings = [field_of(future, each) for each in field_settings(past, future)]
+    settings = [field_of(future, each.name) for each in field_settings(past, future)]
     are_set = {found[:2] for found in settings if found}
     for owner, (old, new) in spawn_edits(past, future).amended.items():
         for name, parts in edited_fields(old, new, future).items():

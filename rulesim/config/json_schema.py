@@ -137,6 +137,9 @@ def json_schema(model: CheckedModel) -> Schema:
     meaning = _fields(model.cell, docs) if model.cell else {}
     legend = _table(meaning | {"spawn": _any_of(spawned, _array(spawned))})
     varied = {name: {"description": param.doc} for name, param in model.params.items()}
+    # A change may also name a part of a param, or the field of an entity that the scenario names.
+    changed = _params(model) | {"additionalProperties": {"type": "object"}}
+    changed["patternProperties"] = changed.get("patternProperties", {}) | {r"\.": {}}
     keys = {
         "rules": _any_of(_TEXT, _array(_TEXT)) | {"description": "The rules file, or a list."},
         "extends": _TEXT | {"description": "A scenario that this one changes."},
@@ -145,7 +148,7 @@ def json_schema(model: CheckedModel) -> Schema:
         "params": params,
         "tables": _table({each.name: _any_of(_TEXT, _SHEET) for each in model.tables}),
         "spawn": _array(spawn),
-        "change": _array(_table(_keys(ChangeTable) | {"params": params}, ("at", "params"))),
+        "change": _array(_table(_keys(ChangeTable) | {"params": changed}, ("at", "params"))),
         "map": _table(
             _keys(MapTable) | {"legend": {"type": "object", "additionalProperties": legend}}
         ),

@@ -80,13 +80,13 @@ def future_of(past: Past, scenario: Scenario, changes: Sequence[Setting] = ()) -
 def branched(past: Past, scenario: Scenario, changes: Sequence[Setting] = ()) -> Scenario:
     """As `future_of`, but the scenario's settings that the past lacks are changes too."""
     request = without_past(scenario.request)
-    shared, own = [], list(request.settings)
-    for setting in without_past(past.scenario.request).settings:
-        if setting in own:
-            own.remove(setting)
-            shared.append(setting)
-    base = replace(scenario, request=replace(request, settings=shared))
-    return future_of(past, with_settings(base, [], anew=True), [*own, *changes])
+    settings, shared = list(request.settings), list(past.scenario.request.settings)
+    common = 0
+    while common < len(settings) and settings[common] in shared:
+        shared.remove(settings[common])
+        common += 1
+    base = replace(scenario, request=replace(request, settings=settings[:common]))
+    return future_of(past, with_settings(base, [], anew=True), [*settings[common:], *changes])
 
 
 def open_world(path: Path, source: bytes | None = None) -> WorldFile:

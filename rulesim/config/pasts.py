@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from rulesim.config.schema import read_param
 from rulesim.config.space import space_size
-from rulesim.config.value_parts import with_parts
+from rulesim.config.value_parts import parts_of, with_parts
 from rulesim.config.world_header import Header, check_carried_over, field_types
 from rulesim.diagnostics import Code, Diagnostic, InputError
 
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
     from rulesim.config.scenario import Scenario
     from rulesim.files.archives import Archive
+    from rulesim.language.ir.model import CheckedModel
 
 # The flag of a setting that holds a param's value at the end of a past. Other rules need not have
 # that param.
@@ -104,6 +105,22 @@ class Past:
     def value_of(self, name: str) -> Any:
         """Return the value that a param or a cell has at the end."""
         return self.changed[name] if name in self.changed else self.scenario.value_of(name)
+
+    def first_params(self, model: CheckedModel) -> dict[str, Any]:
+        """Return the values at tick 0 of those params of a model that the past also has."""
+        if earlier := self.scenario.request.past:
+            return earlier.first_params(model)
+        values = {}
+        for name, old in self.scenario.model.params.items():
+            if (new := model.params.get(name)) and str(new.type) == str(old.type):
+                parts = parts_of(old.type, self.scenario.value_of(name))
+                values[name] = with_parts(new.type, new.default, parts)
+        return values
+
+    def is_born(self, name: str) -> bool:
+        """Whether it has spawned the entity with this name."""
+        at = self.scenario.spawns.births.get(name)
+        return at is not None and self.has_finished(self.scenario.config.tick_at(at))
 
     def edited_in(self, future: Scenario) -> dict[str, Any]:
         """Return the params and cells that a future starts with another value of."""

@@ -297,6 +297,9 @@ def configure(
         scenario.spawns, scenario.map = alike.spawns, alike.map
     else:
         population = Population(model, scenario.config, files)
+        if request.past:
+            # A field that is given in part is completed from the params of tick 0.
+            population.params |= request.past.first_params(model)
         if drawn and rows and model.cell:
             model.uses_cells = True
             population.add_map(drawn, rows)

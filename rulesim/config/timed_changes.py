@@ -7,11 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 from rulesim.config.cell_settings import cells_matching, read_cells, take_cells
 from rulesim.config.entries import Entry
-from rulesim.config.schema import ChangeTable, read_param, validate
-from rulesim.config.value_parts import WHOLE, parts_of
-from rulesim.config.values import OTHERS, read_choice, read_value
+from rulesim.config.schema import ChangeTable, in_param_range, validate
+from rulesim.config.value_parts import WHOLE, parts_of, with_parts
+from rulesim.config.values import OTHERS, EntityReader, read_choice, read_value
 from rulesim.diagnostics import Code, Diagnostic, InputError, Span, unknown
-from rulesim.language.ir.parts import members
 from rulesim.language.ir.tables import find_cell
 from rulesim.language.ir.types import Entity, PerEnum, Struct, Type
 
@@ -44,7 +43,7 @@ def read_changes(scenario: "Scenario", entry: Entry) -> list[TimedChange]:
         changes += _cell_changes(scenario, at, written, given)
     for name, given in params.value.items():
         try:
-            if name in model.params:
+            if name.partition(".")[0] in model.params:
                 changes.append(_param_change(scenario, at, name, given))
             else:
                 changes += _field_changes(scenario, at, name, given)
@@ -68,12 +67,27 @@ def _stated_parts(type: Type, value: Any, written: Any, part: str = WHOLE) -> di
     return parts
 
 
-def _param_change(scenario: "Scenario", at: Fraction, name: str, given: Entry) -> TimedChange:
+def _read_parts(
+    type: Type, part: str, written: Any, entity: EntityReader | None = None
+) -> dict[str, Any]:
+    """Read a value, or its one `part`. Return only the parts that were written down."""
+    if part and not isinstance(type, PerEnum | Struct):
+        raise ValueError("this can only be set as a whole")
+    written = {part: written} if part else written
+    if isinstance(type, Struct) and isinstance(written, dict) and OTHERS not in written:
+        names = {read_choice(key, [*type.members], f"a part of a {type}"): key for key in written}
+        return {name: read_value(type.members[name], written[key]) for name, key in names.items()}
+    return _stated_parts(type, read_value(type, written, entity), written)
+
+
+def _param_change(scenario: "Scenario", at: Fraction, written: str, given: Entry) -> TimedChange:
+    name, _, part = written.partition(".")
     if name in scenario.model.fixed_params:
         raise _fixed(name, given)
     param = scenario.model.params[name]
-    value = read_param(param, given.plain)
-    return TimedChange(at, name, _stated_parts(param.type, value, given.plain))
+    parts = _read_parts(param.type, part, given.plain)
+    in_param_range(param, with_parts(param.type, param.default, parts), given.plain)
+    return TimedChange(at, name, parts)
 
 
 def _cell_changes(
@@ -125,14 +139,5 @@ def _field_changes(
     kind = spawns.named[present(owner)]
     settable = [n for n, each in kind.fields.items() if not (each.computed or each.is_end)]
     name = read_choice(name, settable, f"a field of `{kind}` that can change")
-    type, value = kind.fields[name].type, given.plain
-    if isinstance(type, Struct) and (part or isinstance(value, dict)):
-        pieces = {part: value} if part else value
-        named = {read_choice(n, [*members(type)], f"a part of `{name}`"): n for n in pieces}
-        parts = {n: read_value(members(type)[n], pieces[key]) for n, key in named.items()}
-    elif part and not isinstance(type, PerEnum):
-        raise ValueError(f"`{name}` can only be set as a whole")
-    else:
-        value = {part: value} if part else value
-        parts = _stated_parts(type, read_value(type, value, entity), value)
+    parts = _read_parts(kind.fields[name].type, part, given.plain, entity)
     yield TimedChange(at, name, parts, entity=owner)

@@ -12,9 +12,12 @@ from typing import Any
 import tomli_w
 
 from rulesim.config.adjusting import current_value
+from rulesim.config.future_fields import field_of, is_rewritten
+from rulesim.config.manifest import kept_in, manifest_of
 from rulesim.config.models import is_sheet
 from rulesim.config.scenario import Request, Scenario, Setting, load, rules_paths, with_settings
 from rulesim.config.values import as_typed
+from rulesim.config.world_header import dt_text
 from rulesim.diagnostics import InputError, Source, Span
 from rulesim.files import Files, absolute, encoded_like
 from rulesim.files.writing import write_atomically
@@ -22,6 +25,7 @@ from rulesim.language.ir.tables import Cell, Table, find_cell
 from rulesim.language.syntax import nodes as s
 from rulesim.locations import SCENARIOS
 from rulesim.storage.folder import writing
+from rulesim.storage.json_files import json_text
 
 _LENGTH_AND_STEP = ("seed", "dt", "ticks", "duration", "record_every", "precision")
 
@@ -30,10 +34,21 @@ def write_tuned(
     folder: Path, scenario: Scenario, changes: Mapping[str, Any], targets: Mapping[str, str]
 ) -> tuple[Path | None, Path]:
     """The two sides to compare. The first is written only where flags have changed the model."""
-    past = scenario.request.past
-    scenario = past.scenario if past else scenario
+    later: dict[str, Any] = {}
+    if past := scenario.request.past:
+        # What was tuned from a time on becomes a change at that time. Only the fields of entities
+        # that are spawned later can go into their spawns.
+        timed = {
+            name: _plain(value)
+            for name, value in changes.items()
+            if is_rewritten(scenario, name) or not field_of(scenario, name)
+        }
+        if timed:
+            later["change"] = [{"at": dt_text(past.tick * scenario.config.dt), "params": timed}]
+        scenario = past.scenario
+        changes = {name: value for name, value in changes.items() if name not in timed}
     folder, request = absolute(folder), scenario.request
-    tuned = with_settings(scenario, [Setting(n, v, "--vary") for n, v in changes.items()])
+    tuned = _with_values(scenario, changes)
     with writing(folder):
         sheets = {}
         for table in scenario.model.tables:
@@ -41,8 +56,19 @@ def write_tuned(
                 sheets[table.name] = _write_new(folder / _file_of(scenario, table).name, data).name
         before = None
         if request.settings or request.extra_rules:
-            before = _write_scenario(folder / "before.toml", scenario, {}, targets)
-        return before, _write_scenario(folder / "tuned.toml", tuned, sheets, targets)
+            before = _write_scenario(folder / "before.toml", scenario, {}, targets, {})
+        return before, _write_scenario(folder / "tuned.toml", tuned, sheets, targets, later)
+
+
+def write_tuned_manifest(folder: Path, scenario: Scenario, changes: Mapping[str, Any]) -> Path:
+    """Write `tuned.json`, for a saved world or a manifest, which no scenario file can extend."""
+    manifest = kept_in(folder, manifest_of(_with_values(scenario, changes), 1))
+    with writing(folder):
+        return _write_new(absolute(folder) / "tuned.json", json_text(manifest).encode())
+
+
+def _with_values(scenario: Scenario, values: Mapping[str, Any]) -> Scenario:
+    return with_settings(scenario, [Setting(n, v, "--vary") for n, v in values.items()])
 
 
 def _write_new(path: Path, data: bytes) -> Path:
@@ -73,7 +99,11 @@ def _file_of(scenario: Scenario, table: Table) -> Path:
 
 
 def _write_scenario(
-    path: Path, scenario: Scenario, sheets: Mapping[str, str], targets: Mapping[str, str]
+    path: Path,
+    scenario: Scenario,
+    sheets: Mapping[str, str],
+    targets: Mapping[str, str],
+    more: dict[str, Any],
 ) -> Path:
     request, folder, document = scenario.request, path.parent, dict[str, Any]()
     if request.path.suffix.lower() == ".toml":
@@ -89,7 +119,7 @@ def _write_scenario(
     document |= {key: held for key, held in (("tables", tables), ("targets", targets)) if held}
     # What the sheets now say need not be said again.
     _add_settings(document, scenario, _loaded(path, tomli_w.dumps(document).encode()))
-    return _write_new(path, tomli_w.dumps(document).encode())
+    return _write_new(path, tomli_w.dumps(document | more).encode())
 
 
 class _WithOne(Files):

@@ -12,6 +12,7 @@ from pathlib import Path
 from rulesim.compiler.entrypoints.tests import ABSOLUTE_TOLERANCE, RELATIVE_TOLERANCE
 from rulesim.compiler.options import Options
 from rulesim.config.entries import entry_at
+from rulesim.config.loading import is_stored, load_any
 from rulesim.config.models import check_files
 from rulesim.config.projects import is_scenario, models_under, scenarios_in, whole_model
 from rulesim.config.scenario import (
@@ -97,6 +98,8 @@ def models_with_targets(named: Sequence[str], has_more: bool) -> list[Path]:
 
 
 def _has_targets(path: Path, files: Files) -> bool:
+    if is_stored(path):
+        return bool(load_any(Request(path))[0].document.get("targets"))
     try:
         return bool(read_document(path, files).get("targets"))
     except InputError:
@@ -112,6 +115,9 @@ def _models_of(target: str, files: Files) -> Iterator[Paths]:
             yield [(path, None) for path in model]
         return
     path = find_model(target)
+    if is_stored(path):
+        # Of a saved world or a manifest, only the targets are tested.
+        return
     paths = rules_paths(Request(path), read_document(path, files))
     if path.suffix == ".rules":
         paths = [(each, None) for each in whole_model(path, files)]

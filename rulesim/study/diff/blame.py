@@ -181,12 +181,12 @@ class Versions:
             return replace(change, parts=parts)
 
         # After a shared past, the setting of a field is an edit of its entity.
-        flags = [each for each in after.request.settings if not field_of(after, each)]
+        flags = [each for each in after.request.settings if not field_of(after, each.name)]
         for source in (before, after):
             flags += [
                 each
                 for each in source.request.settings
-                if (field := field_of(source, each)) and side("spawn", field[0]) is source
+                if (field := field_of(source, each.name)) and side("spawn", field[0]) is source
             ]
         return Scenario(
             replace(after.request, settings=flags),

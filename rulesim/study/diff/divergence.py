@@ -91,6 +91,10 @@ class _Search:
     def run(self) -> Divergence | None:
         for simulation in self.simulations:
             simulation.start(self.seed)
+        # One side may go on from a later time than the other.
+        start = max(simulation.tick for simulation in self.simulations)
+        for simulation in self.simulations:
+            simulation.advance(min(start, simulation.last_tick))
         while not self.differ():
             if any(simulation.is_over for simulation in self.simulations):
                 return None

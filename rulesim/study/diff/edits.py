@@ -275,7 +275,7 @@ def _fields_set_again(before: Scenario, after: Scenario) -> dict[str, list[str]]
     )
     found: dict[str, list[str]] = {}
     for setting in news:
-        if setting not in olds and (field := field_of(after, setting)):
+        if setting not in olds and (field := field_of(after, setting.name)):
             name = setting.name.removeprefix(f"{field[0]}.")
             found.setdefault(field[0], []).append(f"{name} is set to {setting.value} again")
     return found

@@ -10,6 +10,7 @@ import numpy as np
 
 from rulesim.config.axes import Written, flags_of, flattened, refuse
 from rulesim.config.entries import Entry
+from rulesim.config.future_fields import is_rewritten
 from rulesim.config.knobs import read_knobs
 from rulesim.config.observed import Observed, read_observed
 from rulesim.config.scenario import Scenario, Setting, with_settings
@@ -79,6 +80,14 @@ class Plan:
             Measure(f"{_OBSERVED}{rank}: {each.metric}", each.metric, at=each.tick * dt)
             for rank, each in enumerate(self.observed.points if self.observed else (), 1)
         ]
+
+    @property
+    def rewritten(self) -> list[str]:
+        """The varied fields of entities that a past has spawned.
+
+        Every setting writes them anew, so even their values at birth can change the run.
+        """
+        return [knob.name for knob in self.knobs if is_rewritten(self.scenario, knob.name)]
 
     @property
     def as_run(self) -> Scenario:

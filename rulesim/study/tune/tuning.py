@@ -13,7 +13,7 @@ from rulesim.study.sweep.means import is_share, values_of
 from rulesim.study.sweep.running import Failure, Point, Sweep
 from rulesim.study.targets import Judged
 from rulesim.study.tune.fitting import Fit, judge_fit
-from rulesim.study.tune.plan import Plan
+from rulesim.study.tune.plan import Plan, read_measures
 from rulesim.study.tune.problem import Problem
 from rulesim.study.tune.search import Search
 from rulesim.study.tune.space import Space
@@ -54,7 +54,13 @@ class Tuned:
 
     @property
     def changes(self) -> Point:
-        return {k.name: v for k in self.plan.knobs if (v := self.params[k.name]) != k.today}
+        """The values that must be set to reproduce the answer."""
+        rewritten = self.plan.rewritten
+        return {
+            knob.name: value
+            for knob in self.plan.knobs
+            if (value := self.params[knob.name]) != knob.today or knob.name in rewritten
+        }
 
 
 class _Budgeted:
@@ -108,7 +114,7 @@ class Tuning:
         after = self._confirmed(params, fresh, left - for_slopes - for_before)
         today = {k.name: k.today for k in plan.knobs if k.today is not None}
         before = after
-        if today != params:
+        if today != params or plan.rewritten:
             count = min(len(after.runs), _SEEDS_BEFORE, plan.budget - sweep.runs - for_slopes)
             # A value that only a run can tell is no point, so then nothing is varied.
             point = today if len(today) == len(params) else dict.fromkeys(params)
@@ -127,7 +133,14 @@ class Tuning:
     def _today(self, point: Point, seeds: range) -> tuple[Floats, int]:
         if None in point.values() or not seeds:
             return np.empty((0, len(self.plan.measures))), 0
-        return self._samples([point], seeds)[0]
+        if not self.plan.rewritten:
+            return self._samples([point], seeds)[0]
+        # No point leaves those fields alone, so these runs are outside the sweep and its store.
+        sweep = self.sweep
+        untouched = Sweep(sweep.setup, sweep.measures, sweep.execution, None, read_measures)
+        (found,) = untouched.samples([{}], 1, seeds)
+        sweep.runs += untouched.runs
+        return found
 
     def _confirmed(self, params: Point, first: int, most: int) -> Figures:
         # Each look widens the intervals, so there are few.
