@@ -67,7 +67,10 @@ def can_undo(past: Past, name: str) -> bool:
 
 def starting_settings(past: Past, future: Scenario) -> list[Setting]:
     """Return the settings that give a future its params and cells at the end of the past."""
-    old, edits = past.scenario, _file_edits(past, future)
+    old, edits = past.scenario, file_edits(past, future)
+    # `--set` holds on both sides whatever their files say, until a timed change replaces it.
+    for name in set_by_flags(past, future) - past.after_timed_changes(past.tick).keys():
+        edits.pop(name, None)
     old_timed, new_timed = changes_at(old, past.tick), changes_at(future, past.tick)
     earlier, settings = past.after_timed_changes(past.tick - 1), []
     for name in past.changed | edits | old_timed | new_timed:
@@ -86,10 +89,10 @@ def starting_settings(past: Past, future: Scenario) -> list[Setting]:
     return settings
 
 
-def _file_edits(past: Past, future: Scenario) -> Parts:
+def file_edits(past: Past, future: Scenario) -> Parts:
     """Return the parts of params and cells that the future's files give anew."""
     old, new = FileValues(past.scenario), FileValues(future)
-    flagged, edits = _set_by_flags(past, future), {}
+    edits = {}
     for name in past.scenario.config.param_values | past.changed:
         was, now, param = old.parts(name), new.parts(name), future.model.param(name)
         if not param:
@@ -101,16 +104,13 @@ def _file_edits(past: Past, future: Scenario) -> Parts:
             is_whole = is_newly_overridden(past.scenario, future, name)
         if is_whole or (edited and not isinstance(param.type, PerEnum)):
             edited = now
-        if name in flagged:
-            own = parts_of(param.type, future.value_of(name))
-            edited = {part: value for part, value in edited.items() if own[part] == value}
         if edited:
             edits[name] = edited
     return edits
 
 
-def _set_by_flags(past: Past, future: Scenario) -> set[str]:
-    """Return the params and cells that `--set` gives to both sides, whatever their files say.
+def set_by_flags(past: Past, future: Scenario) -> set[str]:
+    """Return the params and cells that flags give values to.
 
     The flags that a saved world was run with belong to its past, and do not count.
     """

@@ -4,17 +4,25 @@ from collections.abc import Iterator
 from typing import Any
 
 from rulesim.config.future_fields import edited_fields
-from rulesim.config.future_params import FileValues, can_undo, is_newly_overridden
+from rulesim.config.future_params import (
+    FileValues,
+    can_undo,
+    file_edits,
+    is_newly_overridden,
+    set_by_flags,
+)
 from rulesim.config.future_spawns import EARLIER_START, spawn_edits
 from rulesim.config.pasts import Past
 from rulesim.config.scenario import Scenario
 from rulesim.config.timed_changes import TimedChange
+from rulesim.config.value_parts import parts_of
 from rulesim.diagnostics import MOST_SHOWN, Code, Diagnostic
 
 
 def ineffective_edits(past: Past, future: Scenario) -> list[Diagnostic]:
     return [
         *_hidden_defaults(past, future),
+        *_hidden_by_flags(past, future),
         *_finished_changes(past, future),
         *spawn_edits(past, future).warnings,
         *_unwritten_fields(past, future),
@@ -35,6 +43,16 @@ def _hidden_defaults(past: Past, future: Scenario) -> Iterator[Diagnostic]:
             )
             help = f"edit it there, or use `--change {name}=…`"
             yield Diagnostic(Code.UNUSED, message, param.span, help=help)
+
+
+def _hidden_by_flags(past: Past, future: Scenario) -> Iterator[Diagnostic]:
+    flagged = set_by_flags(past, future)
+    for name, edited in file_edits(past, future).items():
+        if name in flagged and (param := future.model.param(name)):
+            own = parts_of(param.type, future.value_of(name))
+            if any(own[part] != value for part, value in edited.items()):
+                message = f"the edit to `{name}` has no effect, because a flag gives it a value"
+                yield Diagnostic(Code.UNUSED, message, param.span)
 
 
 def _finished_changes(past: Past, future: Scenario) -> Iterator[Diagnostic]:

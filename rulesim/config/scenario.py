@@ -293,6 +293,8 @@ def configure(
         check_space(model, config, drawn, rows)
     scenario = Scenario(request, model, config if config.dt else schema(), files, document)
 
+    # The named entities whose spawns could not be read. Their changes would only echo the mistake.
+    unread: set[str] = set()
     if alike:
         scenario.spawns, scenario.map = alike.spawns, alike.map
     else:
@@ -310,10 +312,11 @@ def configure(
                 _set_on_entity(setting, population)
         with recovering():
             scenario.spawns, scenario.map = population.finish()
+        unread = population.named.keys() - scenario.spawns.named.keys()
     scenario.sweep, scenario.follows_params = document.get("sweep"), scenario.spawns.follow_params
     for entry in document.items("change"):
         with recovering():
-            scenario.changes += read_changes(scenario, entry)
+            scenario.changes += read_changes(scenario, entry, unread)
     scenario.changes.sort(key=lambda each: each.at)
     if mistakes:
         # One file's many must not hide another's, which may be their cause.

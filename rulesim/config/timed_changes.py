@@ -35,8 +35,8 @@ class TimedChange:
         return f"{self.entity}.{self.name}" if self.entity else self.name
 
 
-def read_changes(scenario: "Scenario", entry: Entry) -> list[TimedChange]:
-    """Return the changes that one `[[change]]` table makes."""
+def read_changes(scenario: "Scenario", entry: Entry, skipped: set[str]) -> list[TimedChange]:
+    """Return the changes that one `[[change]]` table makes, except to the `skipped` entities."""
     model, at, params = scenario.model, validate(ChangeTable, entry).at, entry.at(["params"])
     params, span, changes = replace(params), entry.at(["at"]).span, []
     for written, given in take_cells(model, params):
@@ -45,7 +45,7 @@ def read_changes(scenario: "Scenario", entry: Entry) -> list[TimedChange]:
         try:
             if name.partition(".")[0] in model.params:
                 changes.append(_param_change(scenario, at, name, given))
-            else:
+            elif name.partition(".")[0] not in skipped:
                 changes += _field_changes(scenario, at, name, given)
         except ValueError as error:
             raise InputError(Diagnostic(Code.SETTING, f"`{name}`: {error}", given.span)) from None

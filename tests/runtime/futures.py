@@ -27,7 +27,7 @@ rule add:
     total += sum(u.step for u in Unit)
 rule wear for Unit:
     hp -= 1
-    spot += vec(1, 1)
+    spot += (1, 1)
 stop when total >= most
 metric total = total
 metric rate = rate
@@ -157,6 +157,10 @@ class Case:
         self.edited, self.settings, self.overrides = copy.deepcopy(base), {}, {}
         # What is edited already, and the edits that were made.
         self.taken, self.edits = set(), []
+        if self.route == "at":
+            # These are the diff's own `--set`, which hides edits in files.
+            for name in self.first_settings:
+                self.take(name)
         self.is_too_late = self.may_be_refused = False
         # Whether the entities get the ids and the luck that they have in the unbroken run.
         self.has_same_digest = True
@@ -194,6 +198,7 @@ class Case:
     def spawn(self, tick, name):
         rng = self.random
         fields = {n: self.value(n) for n in ("step", "hp") if rng.random() < 0.6}
+        fields["spot"] = [0, 0]
         who = {"name": name} if rng.random() < 0.5 else {"count": rng.randint(1, 3)}
         return who | {"at": self.time_in(tick), "fields": fields}
 
@@ -323,7 +328,7 @@ class Case:
 
     def add_spawn(self):
         spawn = self.spawn(self.any_tick(), f"new{len(self.edits)}")
-        spawn["fields"] = {"step": self.value("step"), "hp": 100 + len(self.edits)}
+        spawn["fields"] = {"step": self.value("step"), "hp": 100}
         if not self.take("the last spawn"):
             return False
         self.edited.spawns.append(spawn)
