@@ -8,6 +8,7 @@ from itertools import zip_longest
 from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary
 
+from rulesim.config.coded import Coded
 from rulesim.config.spawning import Behaviors, Spawning
 from rulesim.diagnostics import Code, Diagnostic, Span
 
@@ -58,11 +59,11 @@ class SpawnEdits:
 
 def spawn_edits(past: Past, future: Scenario) -> SpawnEdits:
     """Return how the future's spawns differ. All futures with the same spawns share the answer."""
-    known: WeakKeyDictionary[object, SpawnEdits]
     known = past.held.setdefault("spawn edits", WeakKeyDictionary())
     if future.spawns not in known:
         known[future.spawns] = _Comparison(past, future).run()
-    return known[future.spawns]
+    edits: SpawnEdits = known[future.spawns]
+    return edits
 
 
 def _described(behaviors: Behaviors) -> str:
@@ -71,7 +72,11 @@ def _described(behaviors: Behaviors) -> str:
 
 def _are_equal(old: Spawning, new: Spawning) -> bool:
     def content(spawning: Spawning) -> list[Any]:
-        columns = [spawning.counts, spawning.at, spawning.behaviors.map(_described)]
+        columns: list[Coded[Any]] = [
+            spawning.counts,
+            spawning.at,
+            spawning.behaviors.map(_described),
+        ]
         coded = [(each.values, each.codes) for each in (*columns, *spawning.fields.values())]
         return [spawning.kind.name, spawning.names, list(spawning.fields), coded]
 

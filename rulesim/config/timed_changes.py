@@ -38,7 +38,7 @@ class TimedChange:
 def read_changes(scenario: "Scenario", entry: Entry, skipped: set[str]) -> list[TimedChange]:
     """Return the changes that one `[[change]]` table makes, except to the `skipped` entities."""
     model, at, params = scenario.model, validate(ChangeTable, entry).at, entry.at(["params"])
-    params, span, changes = replace(params), entry.at(["at"]).span, []
+    params, span, changes = replace(params), entry.at(["at"]).span, list[TimedChange]()
     for written, given in take_cells(model, params):
         changes += _cell_changes(scenario, at, written, given)
     for name, given in params.value.items():
