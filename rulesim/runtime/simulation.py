@@ -203,12 +203,18 @@ class Simulation:
         while self.tick < until and not self.scalars.stopped:
             timed = next((tick for tick in self._timed if tick > self.tick), until + 1)
             if timed == self.tick + 1:
-                self.world.call("open_tick")
-                self.world.call("run_rules")
+                self.run_next_rules()
                 self.finish_tick()
             else:
                 self.scalars.until = min(until, timed - 1)
                 self.world.call("advance")
+
+    def run_next_rules(self) -> None:
+        """Open the next tick and run its rules. `finish_tick` does the rest."""
+        if self.tick >= LAST_TIME // self.scalars.units_a_tick:
+            self._make_room_on_the_clock()
+        self.world.call("open_tick")
+        self.world.call("run_rules")
 
     def _make_room_on_the_clock(self) -> None:
         from rulesim.runtime.snapshots.rescaling import change_units

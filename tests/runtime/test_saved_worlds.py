@@ -61,6 +61,13 @@ def test_going_on_from_any_tick_is_the_unbroken_run(loaded):
         world.step()
 
 
+def test_going_on_from_the_middle_of_any_tick_is_the_unbroken_run(loaded):
+    whole = loaded.run()
+    for tick in range(30):
+        future = rulesim.Model(loaded._studied(None, f"{tick} ticks"), "closures")
+        assert same(future.run(), whole), tick
+
+
 def test_the_command_saves_and_counts_from_tick_0(cli):
     whole = cli("run", "e.toml", *CLOSURES, "--out=whole", "--json").json["runs"][0]
     assert "saved tick 10" in cli("run", "e.toml", *CLOSURES, "--ticks=10", "--save=a.world").err

@@ -67,8 +67,7 @@ class _Snapshots:
                 if past.is_mid_tick:
                     simulation.advance(past.tick - 1)
                     if not simulation.scalars.stopped:
-                        simulation.world.call("open_tick")
-                        simulation.world.call("run_rules")
+                        simulation.run_next_rules()
         except RunError as error:
             for each in error.diagnostics:
                 each.notes = [*each.notes, "this is in the past that all versions share"]
