@@ -341,3 +341,17 @@ rule mingle for A sequential:
     prefetched = passes.run_passes(checked, program.Options()).shortcuts.prefetched
     assert len(prefetched[checked.rules[0]].followed) == 2
     assert outcome(loaded, engine) == outcome(loaded, "closures", skipped=["all"])
+
+
+@pytest.mark.parametrize(
+    "clauses",
+    [
+        "sequential by x * 1e308 * 9 where tick >= 3",
+        "sequential by x * 1e308 * 9 every 3s",
+        "where now >= x * 1e308 * 9 - x * 1e308 * 9 and tick >= 3",
+    ],
+)
+def test_a_fault_in_the_head_of_a_rule_comes_before_the_rule_is_due(model, clauses):
+    loaded = model(CROWD + f"rule r for A {clauses}: n += 1", ticks=5, record_every="5s")
+    _, [(message, [where])] = outcome(loaded, "closures")
+    assert message == "this number is out of range" and "at tick 1," in where

@@ -2,7 +2,7 @@
 
 from rulesim.compiler.analysis.effects import Whose
 from rulesim.compiler.layout import RecordTable
-from rulesim.compiler.lower.arithmetic import finite_value
+from rulesim.compiler.lower.arithmetic import comparable_value, finite_value
 from rulesim.compiler.lower.builder import KernelBuilder, Unit
 from rulesim.compiler.lower.loops import Items, merged
 from rulesim.compiler.lower.references import in_tables
@@ -99,7 +99,7 @@ def _lower_wake(unit: Unit, rule: Rule, table: RecordTable) -> None:
 def soonest(builder: KernelBuilder, wait: Wait) -> str:
     if wait.sort == "either":
         return f"min({', '.join(soonest(builder, each) for each in wait.others)})"
-    value = builder.pinned(wait.value).code
+    value = builder.pin(comparable_value(builder, wait.value)).code
     # Where events wait, a tick may hold many more units.
     last = f"{LAST_TIME} // world.units_a_tick" if builder.layout.waiting else _LAST_TICK
     return {

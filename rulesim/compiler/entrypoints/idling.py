@@ -4,7 +4,7 @@ from rulesim.compiler.analysis.effects import Whose
 from rulesim.compiler.entrypoints.agendas import soonest
 from rulesim.compiler.entrypoints.observers import observer
 from rulesim.compiler.entrypoints.turns import clock_of, turns
-from rulesim.compiler.lower.arithmetic import comparable_value, finite_value
+from rulesim.compiler.lower.arithmetic import finite_value
 from rulesim.compiler.lower.builder import ENGINE, KernelBuilder, Unit
 from rulesim.compiler.lower.loops import everyone
 from rulesim.compiler.lower.values import TRUE, Value
@@ -86,8 +86,6 @@ def _time_of(builder: KernelBuilder, wait: Wait) -> str:
         assert isinstance(builder.routine, Rule)
         last, carried = (clock_of(builder, builder.routine, part) for part in (0, 1))
         return f"{last} - {carried} + units_in({finite_value(builder, wait.value).code})"
-    if wait.sort == "now":
-        return f"units_in({comparable_value(builder, wait.value).code}) - world.units_a_tick"
     if wait.sort not in ("all", "either"):
         return soonest(builder, wait)
     time, combine = ("0", "max") if wait.sort == "all" else (str(NEVER), "min")

@@ -25,7 +25,7 @@ def keep_agendas(context: PassContext) -> None:
 def _agenda(context: PassContext, rule: Rule) -> Agenda | None:
     holder, effects = rule.behavior or rule.subject, context.effects
     assert holder
-    if not effects.of(rule.order).has_only(Trait.DRAWS):
+    if not context.can_skip_order(rule):
         return None
     if rule.every and not _is_own_to_decide(context, rule.every, holder):
         return None

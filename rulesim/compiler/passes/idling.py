@@ -63,7 +63,7 @@ def _disjuncts(condition: t.Expr) -> list[t.Expr]:
 
 def _of_rule(context: PassContext, rule: Rule) -> Wait:
     finder = _Finder(context, rule)
-    if not context.effects.of(rule.order).has_only(Trait.DRAWS):
+    if not context.can_skip_order(rule):
         return finder.all_of([])
     if rule.every:
         # Its clock runs whatever `where` says.

@@ -138,8 +138,7 @@ EXPRESSIONS = {
             "{builtin_float}",
             "{builtin_float}",
             "uniform(0, 1, key = {int})",
-            # These may well fail, and must fail alike.
-            "«({float} / {int})|sqrt(1 + {float})|(1e308 * {float} * 2 - 1e308 * {float})»",
+            "«({float} / {int})|sqrt(1 + {float})|{risky}»",
             "(«0.5|7|-3» «*|/|mod|div» clamp(-2.5, -9, 9))",
             "«{rest}|{naps}[{color}]».left",
             "«{tint}|levels»[{color}]",
@@ -151,6 +150,14 @@ EXPRESSIONS = {
             "{fused_sums}",
             "{event}.«force|shade[{color}]»",
         ],
+    ),
+    # For some entities these fail, or are infinite or NaN. That must show alike in each place.
+    "risky": Ways(
+        [
+            "(1e308 * {own_size} * 2)",
+            "(1e308 * {own_size} * 2 - 1e308 * {own_size} * 2)",
+            "«(6 / {own_rank})|sqrt({own_size} - 0.1)|(6 div (reach - 2))»",
+        ]
     ),
     "maybe_float": Ways(
         ["{mate}?.size"],
@@ -234,13 +241,15 @@ EXPRESSIONS = {
     ),
     "duration": Ways(
         ["«0s|1s|1.5s|2.6s|4s»", "(0.7s + {rank})"],
-        ["abs(tanh({float})) * 4", "exponential(2s)", "«-1s|5e9s|1e30s»"],
+        ["abs(tanh({float})) * 4", "exponential(2s)", "«-1s|5e9s|1e30s|{risky}»"],
     ),
     "interval": Ways(
         ["«0s|0.3s|2s|2s|2.5s|4s»", "«1 + {rank}|3 / (1 + {rank})»", "«reach * 2|TWICE * 3»"],
-        ["{duration}"],
+        ["{duration}", "{risky}"],
     ),
-    "sort_key": Ways(["{rank}", "{rank}, -{size}", "{hue}, {keen}"], ["{float}", "{int}"]),
+    "sort_key": Ways(
+        ["{rank}", "{rank}, -{size}", "{hue}, {keen}"], ["{float}", "{int}", "{risky}"]
+    ),
     "timer_wait": Ways(
         ["{own_rest}.done", "{own_rest}.done", "{rest}.done", "not {rest}.done"],
         ["{naps}[«red|{hue}»].done", "{rest}.left < 1", "all(p.rest.done for p in {peers})"],
@@ -251,14 +260,14 @@ EXPRESSIONS = {
             "now «>=|>|==|<|<=» «4s|rate * 9|6 * {own_size}|1 + {rank}»",
             "«4|{own_rank}» «<|<=|==» «tick|now»",
         ],
-        ["tick mod 3 == 0", "tick >= {grid_cell}.x"],
+        ["tick mod 3 == 0", "tick >= {grid_cell}.x", "now «>=|<|==» {risky}"],
     ),
     "wait": Ways(
         ["{timer_wait}", "{time_wait}", "{own_rank} «> 0|== reach»", "{keen}", "{size} < 0.7"],
-        ["({wait} «and|or» {wait})", "exists({mate})", "count({peers}) > 1"],
+        ["({wait} «and|or» {wait})", "exists({mate})", "count({peers}) > 1", "{risky} > 3"],
     ),
     "reach": Ways(["«1|1|1|2|0|2 - 1|reach»"], ["{rank}", "5"]),
-    "radius": Ways(["«0|0.5|1.5|2|2|3.5|40|reach|TWICE * 2»"], ["abs({size}) * 4"]),
+    "radius": Ways(["«0|0.5|1.5|2|2|3.5|40|reach|TWICE * 2»"], ["abs({size}) * 4", "{risky}"]),
 }
 
 # What a loop can run over, and what can give one entity or `none`. `KIND` is the type wanted. Each
