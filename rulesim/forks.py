@@ -9,9 +9,11 @@ taken inside `delaying_forks()`.
 # importing it here makes it take that lock after the compiling has ended.
 import concurrent.futures.thread  # noqa: F401
 import os
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cached_property
 
 _changed = threading.Condition()
 # The thread that each unfinished piece of work runs on, or None for one in the background.
@@ -51,6 +53,17 @@ def _reset_in_child() -> None:
     _changed = threading.Condition()
     # Other threads' work is still listed only if Ctrl-C cut the wait short.
     _unfinished[:] = [each for each in _unfinished if each == threading.get_ident()]
+    if sys.version_info < (3, 12):
+        _unlock_cached_properties()
+
+
+def _unlock_cached_properties() -> None:
+    """Replace the lock that Python 3.11 shares between all users of one `cached_property`."""
+    modules = [each for name, each in sys.modules.items() if name.startswith("rulesim.")]
+    classes = {each for m in modules if m for each in vars(m).values() if isinstance(each, type)}
+    for member in (member for each in classes for member in vars(each).values()):
+        if isinstance(member, cached_property):
+            vars(member)["lock"] = threading.RLock()
 
 
 if hasattr(os, "register_at_fork"):

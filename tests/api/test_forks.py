@@ -9,6 +9,7 @@ from conftest import wait_until
 
 from rulesim import forks
 from rulesim.engines.llvm import jit
+from rulesim.runtime import memory
 from rulesim.runtime.compiled import compile_scenario
 from rulesim.study import execution
 
@@ -81,6 +82,26 @@ def test_a_fork_in_the_middle_of_compiling(model, monkeypatch, waits):
     totals = in_a_child(lambda: list(loaded.run_many(3, jobs=2).metrics["total"]))
     other.join()
     assert totals == [4 * A_TICK] * 3
+
+
+def test_a_fork_while_another_thread_lays_out_a_world(model, monkeypatch):
+    loaded, parent = model(COUNTING, ticks=4), os.getpid()
+    has_begun, has_forked, lay_out = threading.Event(), threading.Event(), memory.Blueprint
+
+    def lay_out_after_the_fork(library):
+        if os.getpid() == parent:
+            has_begun.set()
+            has_forked.wait(90)
+        return lay_out(library)
+
+    monkeypatch.setattr(memory, "Blueprint", lay_out_after_the_fork)
+    other = threading.Thread(target=loaded.run)
+    other.start()
+    assert has_begun.wait(60)
+    total = in_a_child(lambda: loaded.run().metrics["total"])
+    has_forked.set()
+    other.join()
+    assert total == 4 * A_TICK
 
 
 def test_a_thread_does_not_wait_for_itself():
