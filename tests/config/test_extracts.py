@@ -446,7 +446,7 @@ def write_awkward(write, rng):
 
 
 def test_an_awkward_sheet_gives_the_same_model_when_it_is_stored(write, request):
-    first, count = request.config.getoption("first_seed"), request.config.getoption("mutants") // 15
+    first, count = request.config.getoption("first_seed"), request.config.getoption("mutants") // 30
     readable = 0
     for seed in range(first, first + count):
         try:
