@@ -5,6 +5,7 @@ manifest. A table notes which columns were used and what each lookup gave, since
 stored.
 """
 
+import hashlib
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Iterator
@@ -15,7 +16,7 @@ from typing import Any, Literal
 
 from rulesim.config.cells import EMPTY, Cells
 from rulesim.config.coded import Coded
-from rulesim.config.headers import loose
+from rulesim.config.headers import loose, names_in
 from rulesim.config.numerals import shown_marks
 from rulesim.config.sheets import Sheet
 from rulesim.diagnostics import MOST_SHOWN, Code, Diagnostic, InputError, Source, Span, unknown
@@ -53,6 +54,11 @@ class Wanted:
 def is_for_people(heading: str) -> bool:
     """Tell whether a heading is that of notes or of row numbers."""
     return loose(heading) in PASSED_OVER or bool(ROW_NUMBERS.fullmatch(heading))
+
+
+def fingerprint(name: str) -> str:
+    """Return 20 bits of a name's hash: enough to rule most names out, too few to tell the name."""
+    return hashlib.sha256(name.encode(errors="replace")).hexdigest()[:5]
 
 
 class DataTable(ABC):
@@ -100,6 +106,11 @@ class DataTable(ABC):
         if not unused:
             return "nothing"
         return "notes" if self.has_header and all(map(is_for_people, unused)) else "columns"
+
+    def unused_fingerprints(self) -> set[str]:
+        """Return the fingerprints of the names under which an unused column could be asked for."""
+        unused = (each for rank, each in enumerate(self.headings) if rank not in self.used_columns)
+        return {fingerprint(name) for heading in unused if heading for name in names_in(heading)}
 
     def twinned_columns(self) -> set[int]:
         """Return the used columns whose heading is like an unused one's, as `hp` is like `HP`."""

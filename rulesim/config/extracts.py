@@ -114,6 +114,8 @@ class TableExtract(_Area):
     header_row: _Number
     has_header: bool = True
     left_out: LeftOut
+    # The fingerprints of those columns' headings. They show that a column was never there.
+    fingerprints: list[str] = []
     # Each heading or position that was looked up, with its column, or None if there was none.
     lookups: list[tuple[str | int, _Number | None]]
     naming_column: _Number | None = None
@@ -225,6 +227,7 @@ def _table_extract(table: DataTable) -> TableExtract:
         header_row=table.header_row,
         has_header=table.has_header,
         left_out=table.left_out(),
+        fingerprints=sorted(table.unused_fingerprints()),
         lookups=[(key, number(rank)) for key, rank in table.lookups.items()],
         naming_column=number(table.naming_column),
         bare_rows=[(row, rank + 1) for row, rank in table.bare_rows.items() if rank in used],

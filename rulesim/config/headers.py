@@ -35,8 +35,12 @@ def unmarked(heading: str) -> str:
 
 def is_hoped_for(heading: str, hoped: Collection[str]) -> bool:
     """`hoped` is loose. A heading may also name a part of one: `pos.x`, `pos_x`, `armour[fire]`."""
-    whole = re.split(r"[.\[]|[ _][xyXY]$", heading)[0]
-    return loose(heading) in hoped or loose(whole) in hoped
+    return any(name in hoped for name in names_in(heading))
+
+
+def names_in(heading: str) -> tuple[str, str]:
+    """Return the `loose` forms of a heading, and of the whole that it may name a part of."""
+    return loose(heading), loose(re.split(r"[.\[]|[ _][xyXY]$", heading)[0])
 
 
 @dataclass

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import get_args
 
 from rulesim.config.coded import Coded, packed
-from rulesim.config.data_table import DataTable, Key, LeftOut, Wanted, is_for_people
+from rulesim.config.data_table import DataTable, Key, LeftOut, Wanted, fingerprint
 from rulesim.config.extracts import (
     FileExtract,
     MapExtract,
@@ -22,6 +22,8 @@ from rulesim.diagnostics import WORKBOOK_MARK, Code, Diagnostic, InputError, Sou
 from rulesim.files.workbooks import Tab, escaped, tabs_of, unescaped
 
 _FROM_LEAST_TO_MOST = get_args(LeftOut).index
+# In place of fingerprints, where a column of any name may have been left out.
+_ANY_HEADING = "*"
 _USE_THE_ORIGINALS = "load the model from its own files, in place of the manifest or saved world"
 
 
@@ -124,8 +126,7 @@ def _best_for(source: StoredSource, wanted: Wanted, asked_at: Span | None) -> Ta
         if not found:
             raise source.lacks(f"the sheet `{name}`", asked_at)
     else:
-        # A column that this sheet lacks may be in one that was left out, and that would be chosen.
-        found = [e.model_copy(update={"left_out": "columns"}) for e in held if e.is_sheet_guessed]
+        found = [_as_a_guess(each, hoped) for each in held if each.is_sheet_guessed]
 
     def fit(extract: TableExtract) -> int:
         columns = extract.columns
@@ -138,6 +139,14 @@ def _best_for(source: StoredSource, wanted: Wanted, asked_at: Span | None) -> Ta
         help = f"name the sheet with `sheet`; it has cells from: {sheets}"
         raise source.lacks("the headings that would show which sheet is meant", asked_at, help)
     return best[0]
+
+
+def _as_a_guess(extract: TableExtract, hoped: set[str]) -> TableExtract:
+    """Allow for another sheet having been meant, unless all the stored columns are wanted again."""
+    others = (each for each in extract.columns if each.number != extract.naming_column)
+    if all(is_hoped_for(each.heading, hoped) for each in others):
+        return extract
+    return extract.model_copy(update={"left_out": "columns", "fingerprints": [_ANY_HEADING]})
 
 
 def _with_columns_of(extract: TableExtract, others: list[TableExtract]) -> TableExtract:
@@ -182,6 +191,9 @@ class _StoredTable(DataTable):
     def left_out(self) -> LeftOut:
         return max(self._extract.left_out, super().left_out(), key=_FROM_LEAST_TO_MOST)
 
+    def unused_fingerprints(self) -> set[str]:
+        return {*self._extract.fingerprints, *super().unused_fingerprints()}
+
     def twinned_columns(self) -> set[int]:
         earlier = {rank for rank, column in self._held.items() if column.has_twin}
         return earlier | super().twinned_columns()
@@ -189,14 +201,18 @@ class _StoredTable(DataTable):
     def _search(self, key: Key, asked_at: Span | None) -> int | None:
         if key in self._answers:
             return self._answers[key]
-        rank, left_out = super()._search(key, asked_at), self._extract.left_out
+        rank = super()._search(key, asked_at)
         if rank in self._held and (isinstance(key, int) or not self._held[rank].has_twin):
             return rank
-        could_be_notes = isinstance(key, int) or is_for_people(key)
-        if rank is None and (left_out == "nothing" or (left_out == "notes" and not could_be_notes)):
+        if rank is None and not self._may_have_had(key):
             return None
         what = f"column {key}" if isinstance(key, int) else f"a column `{key}`"
         raise self._lacks(f"{what}, which the original may have", asked_at)
+
+    def _may_have_had(self, key: Key) -> bool:
+        if isinstance(key, int):
+            return self._extract.left_out != "nothing"
+        return not {fingerprint(loose(key)), _ANY_HEADING}.isdisjoint(self._extract.fingerprints)
 
     def _search_names(self, asked_at: Span | None) -> int:
         if number := self._extract.naming_column:

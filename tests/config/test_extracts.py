@@ -339,14 +339,16 @@ def test_one_side_of_a_diff_does_not_store_what_only_the_other_reads(shop, write
     assert b'"1|7"' not in stored_bytes("kept/before.json")
 
 
-@pytest.mark.parametrize("other", ["notes", "armour"])
-def test_a_new_field_gets_its_default_only_if_no_column_could_have_been_for_it(write, other):
+@pytest.mark.parametrize("name", ["a.csv", "a.xlsx"])
+@pytest.mark.parametrize("other", ["notes", "wage", "Armour", "armour[fire]"])
+def test_a_new_field_gets_its_default_only_if_no_column_could_have_been_for_it(write, name, other):
     write("a.rules", "kind Unit:\n    hp: int\n")
     write("a.csv", f"hp,{other}\n4,9\n")
-    write("a.toml", 'rules = "a.rules"\nspawn = [{ kind = "Unit", csv = "a.csv", columns = {} }]')
+    write("a.xlsx", xlsx({"Units": [["hp", other], [4, 9]]}))
+    write("a.toml", f'rules = "a.rules"\n[[spawn]]\nkind = "Unit"\ncsv = "{name}"\ncolumns = {{}}')
     write("b.rules", "override kind Unit:\n    hp: int\n    armour: int = 1\n")
     kept = store(scenario("a.toml"))
-    if other == "notes":
+    if other in ("notes", "wage"):
         assert spawned(scenario(kept, "b.rules")) == [(None, 1, 0, {"hp": 4})]
     else:
         with pytest.raises(InputError, match="does not have a column `armour`"):
