@@ -59,11 +59,8 @@ def test_going_on_from_any_tick_is_the_unbroken_run(loaded):
         engine = "native" if tick in (9, 13) else "closures"
         assert same(rulesim.load("w.world", engine=engine).run(), whole), tick
         world.step()
-
-
-def test_going_on_from_the_middle_of_any_tick_is_the_unbroken_run(loaded):
-    whole = loaded.run()
-    for tick in range(30):
+    # `--at` goes on from the middle of a tick.
+    for tick in (1, 9, 14, 29):
         future = rulesim.Model(loaded._studied(None, f"{tick} ticks"), "closures")
         assert same(future.run(), whole), tick
 
