@@ -1,6 +1,6 @@
 """`--at` and saved worlds give what an unbroken run gives, with the same change at that time.
 
-`--programs 3000` is the long mode.
+`--programs 1000` is the long mode.
 """
 
 import shlex
@@ -16,7 +16,7 @@ CLOSURES = "--engine", "closures"
 
 def pytest_generate_tests(metafunc):
     first, count = map(metafunc.config.getoption, ("--first-seed", "--programs"))
-    metafunc.parametrize("seed", range(first, first + count // 3))
+    metafunc.parametrize("seed", range(first, first + (count or 8)))
 
 
 def rows_of(run):
