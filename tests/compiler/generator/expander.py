@@ -52,6 +52,9 @@ class Expander:
         self.random, self.cast = random, cast
         self._names = 0
         self._subsets = {}
+        # A fault ends the run, so most programs should have none.
+        self._banned = {"risky"} if random.random() < 0.7 else set()
+        self._banned |= {"Bond", "Cell"} - cast.types.keys()
         # Who `ask` and `act` are for.
         self.owner = random.choice([None, cast.usual_type(), cast.usual_type()])
         self._fields = ["size", "rank", *random.sample(list(lists.FIELDS), 2)]
@@ -60,7 +63,7 @@ class Expander:
         while CHOICE.search(template):
             template = CHOICE.sub(lambda m: self.random.choice(m[1].split("|")), template)
         words = set(re.findall(r"\w+", template))
-        if words & scope.banned or words & {"Bond", "Cell"} - self.cast.types.keys():
+        if words & scope.banned or words & self._banned:
             raise Unfit
         template = template.replace("KIND", getattr(scope.wanted, "name", ""))
         template, filled = template.replace("PEER", self.cast.peer.name), {}
