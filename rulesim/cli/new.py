@@ -33,9 +33,8 @@ def new(
     """Start a project: rules, a sheet, a scenario with targets, tests, and a gate for CI."""
     from rulesim.config.starters import project_files
     from rulesim.config.workflows import enclosing_repository, workflow_files
-    from rulesim.files.writing import write_atomically
+    from rulesim.files.writing import write_atomically, writing
     from rulesim.report.terminal import paragraph, show, table, text
-    from rulesim.storage.folder import writing
 
     files = project_files(world)
     with writing(folder):

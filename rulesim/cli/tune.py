@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from rulesim.cli import options as o
-from rulesim.cli.outputs import Outputs
+from rulesim.cli.outputs import Outputs, input_paths
 from rulesim.diagnostics import RunError, counted
 
 if TYPE_CHECKING:
@@ -72,6 +72,7 @@ def tune(
         Asked(flags_of(vary or ()), target or (), maximize, minimize, data, budget),
         notice,
     )
+    outputs.protect(input_paths([model], [scenario]))
     show_diagnostics([*scenario.notices, *(plan.observed.warnings if plan.observed else ())])
     with ExitStack() as stack:
         execution = stack.enter_context(o.executing(engine, jobs, cluster))

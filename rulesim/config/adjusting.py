@@ -56,7 +56,7 @@ def _adjusted(scenario: Scenario, name: str, setting: Setting) -> Setting:
     config, sign = scenario.config, setting.operator
     of_the_run = {
         "dt": config.dt,
-        "duration": config.last_tick * config.dt,
+        "duration": config.end,
         "record_every": config.record_every or config.dt,
         "ticks": config.last_tick,
         "seed": config.seed,

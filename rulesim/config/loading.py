@@ -135,15 +135,17 @@ def stored_in(world: WorldFile) -> Stored:
 def with_room(scenario: Scenario) -> Scenario:
     """A world that was saved at the end of a shortened run goes on to its scenario's own end."""
     past, request = scenario.request.past, scenario.request
-    if not past or past.tick < scenario.config.last_tick:
+    if not past or past.tick < scenario.last_saved_tick:
         return scenario
     others = [each for each in request.settings if not _is_a_length(scenario, each)]
     whole = with_settings(
         replace(scenario, request=replace(request, settings=others, past=None)), []
     )
-    if whole.config.last_tick <= past.tick:
+    if whole.last_saved_tick <= past.tick:
         message = f"this world was saved at tick {past.tick:,}, where its run ends"
         raise InputError(Diagnostic(Code.USAGE, message, help="give a longer `--duration`"))
+    if whole.config.duration is not None:
+        return with_settings(scenario, [Setting("duration", f"{whole.config.end}s", "--duration")])
     return with_settings(scenario, [Setting("ticks", whole.config.last_tick, "--ticks")])
 
 

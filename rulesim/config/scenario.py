@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
-from itertools import groupby, islice
+from itertools import chain, groupby, islice
 from pathlib import Path
 from typing import Any
 
@@ -137,9 +137,35 @@ class Scenario:
         return ineffective_edits(self.request.past, self) if self.request.past else []
 
     @property
+    def skips_scheduled(self) -> bool:
+        """Whether a spawn or change falls in the last tick, but after the run's end."""
+        config = self.config
+        times = chain((each.at for each in self.changes), *(each.at.values for each in self.spawns))
+        end, tick_end = config.end, config.last_tick * config.dt
+        return end < tick_end and any(end < at <= tick_end for at in times)
+
+    @property
+    def last_saved_tick(self) -> int:
+        """The last tick that is as it would be in a longer run, and so can be gone on from."""
+        config, has_events = self.config, any(each.waits for each in self.model.events)
+        is_cut_short = self.skips_scheduled or (has_events and config.end % config.dt != 0)
+        return config.last_tick - 1 if is_cut_short else config.last_tick
+
+    def _partial_tick_notices(self) -> list[Diagnostic]:
+        config = self.config
+        if config.end % config.dt == 0:
+            return []
+        end, tick_end = (f"{float(t):.12g} s" for t in (config.end, config.last_tick * config.dt))
+        message = f"{end} is not a whole number of ticks, so the ticks run to {tick_end}"
+        notes = [f"no event, spawn or change happens after {end}"]
+        help = "make `duration` a multiple of `dt`"
+        return [Diagnostic(Code.TIED_TO_TICKS, message, notes=notes, help=help)]
+
+    @property
     def notices(self) -> list[Diagnostic]:
         """The warnings that bear on the result, which every run shows."""
-        return [*self.model.warnings, *self.spawns.warnings, *self.ineffective_edits]
+        found = [*self.model.warnings, *self.spawns.warnings, *self.ineffective_edits]
+        return found + self._partial_tick_notices()
 
     @property
     def warnings(self) -> list[Diagnostic]:
@@ -148,7 +174,7 @@ class Scenario:
         found += unforgiving_roundings(self.model)
 
         def is_late(at: Fraction) -> bool:
-            return self.config.tick_at(at) > self.config.last_tick
+            return at > self.config.end
 
         late = [*{each.span: None for each in self.changes if is_late(each.at)}]
         for each in self.spawns:

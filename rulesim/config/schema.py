@@ -116,6 +116,11 @@ class SimConfig(Section):
         """The time at which the run ends. A `duration` may end within the last tick."""
         return self.last_tick * self.dt if self.duration is None else self.duration
 
+    def scheduled_tick(self, seconds: Fraction) -> int:
+        """The tick of a spawn or change at this time. One after the end is not in the last tick."""
+        tick = self.tick_at(seconds)
+        return max(tick, self.last_tick + 1) if seconds > self.end else tick
+
     @property
     def param_values(self) -> dict[str, Any]:
         fields = type(self.params).model_fields

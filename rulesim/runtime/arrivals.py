@@ -227,7 +227,7 @@ class Arrivals:
                 _avoid_used_ranks(header, spawning, past)
             if own:
                 added.append((spawning.take(rows), header[rows]))
-            ticks = spawning.at.map(scenario.config.tick_at)
+            ticks = spawning.at.map(scenario.config.scheduled_tick)
             if len(set(ticks.values)) == 1:
                 parts.setdefault(ticks[0], []).append((spawning, header))
                 continue
@@ -317,7 +317,8 @@ class Arrivals:
 
 def arrivals_of(scenario: Scenario, layout: Layout) -> Arrivals:
     past = _edited_past(scenario)
-    packed, key = scenario.spawns.packed, (scenario.config.dt, past.token if past else None)
+    config, packed = scenario.config, scenario.spawns.packed
+    key = config.dt, config.end % config.dt and config.end, past.token if past else None
     with _packing:
         if key not in packed:
             packed[key] = Arrivals(scenario, layout)

@@ -63,7 +63,7 @@ class Simulation:
         self._ready: Words | None = None
         self._changes: dict[int, list[TimedChange]] = {}
         for change in scenario.changes:
-            self._changes.setdefault(config.tick_at(change.at), []).append(change)
+            self._changes.setdefault(config.scheduled_tick(change.at), []).append(change)
         self._fork = Fork(self.past, scenario, self._arrivals) if self.past else None
         self._timed = sorted({*self._arrivals.by_tick, *self._changes} - {0})
         self._started = 0.0

@@ -22,7 +22,6 @@ from rulesim.config.loading import open_world, stored_in
 from rulesim.config.manifest import MALFORMED, load_stored, manifest_of
 from rulesim.config.pasts import WorldFile
 from rulesim.config.scenario import Request, Scenario, Setting
-from rulesim.config.schema import SimConfig
 from rulesim.diagnostics import Code, Diagnostic, InputError
 from rulesim.files import absolute
 from rulesim.files.writing import replacing, writing
@@ -56,7 +55,7 @@ def settings_to_apply(path: Path, given: Sequence[Setting]) -> Sequence[Setting]
     world = open_world(absolute(path))
     record = _record_in(world)
     is_same_command = record is not None and record.settings == _written(given)
-    if is_same_command and not _is_finished(world, _config_of(world)):
+    if is_same_command and not _is_finished(world, _scenario_of(world)):
         return [each for each in given if _is_a_length(each)]
     return given
 
@@ -69,22 +68,22 @@ def find_start(
         return Start()
     try:
         world = open_world(absolute(path))
-        config, earlier = _config_of(world), _record_in(world)
+        saved, earlier = _scenario_of(world), _record_in(world)
         params = _changed_params(world)
         cause = _why_not_this_run(world, earlier, scenario, record)
     except InputError as error:
         first = error.diagnostics[0]
         help = first.help or "delete it, or give `--save` another file"
         raise _refusal(f"`--save` will not replace `{path}`: {first.message}", help) from None
-    tick, wanted = world.header.tick, scenario.config
+    tick, last = world.header.tick, saved.config.last_tick
     is_ours = earlier is not None and earlier.build == record.build
     lacks_counts = coverage and (earlier is None or earlier.coverage is None)
-    is_on_the_way = _passes_through(wanted, tick, config)
+    is_on_the_way = tick <= scenario.last_saved_tick
 
-    if _is_finished(world, config):
+    if _is_finished(world, saved):
         if not (reuses_finished and earlier and is_ours and is_on_the_way) or cause or lacks_counts:
             return Start()
-        is_final = world.header.stopped or tick == wanted.last_tick
+        is_final = world.header.stopped or tick == scenario.last_saved_tick
         news = (
             f"holds this run, {'finished at' if is_final else 'so it resumes from'} tick {tick:,}"
         )
@@ -95,7 +94,7 @@ def find_start(
     if not cause and is_ours and lacks_counts:
         cause = "holds a run without `--coverage`"
     if cause:
-        message = f"`{path}` is unfinished, at tick {tick:,} of {config.last_tick:,}, and {cause}"
+        message = f"`{path}` is unfinished, at tick {tick:,} of {last:,}, and {cause}"
         help = "finish it by giving it as the model, or delete it, or give `--save` another file"
         raise _refusal(message, help)
     if earlier and is_ours:
@@ -128,10 +127,10 @@ def _record_in(world: WorldFile) -> RunRecord | None:
         raise InputError(world.damaged(f"its `{RUN}.json` is not one")) from None
 
 
-def _config_of(world: WorldFile) -> SimConfig:
+def _scenario_of(world: WorldFile) -> Scenario:
     past = stored_in(world).request.past
     assert past
-    return past.scenario.config
+    return past.scenario
 
 
 def _changed_params(world: WorldFile) -> dict[str, Any]:
@@ -142,19 +141,8 @@ def _changed_params(world: WorldFile) -> dict[str, Any]:
     return {name: current_value(going_on, name) for name in world.header.changed}
 
 
-def _is_finished(world: WorldFile, config: SimConfig) -> bool:
-    return world.header.stopped or world.header.tick >= config.last_tick
-
-
-def _passes_through(wanted: SimConfig, tick: int, saved: SimConfig) -> bool:
-    """Return whether two runs that differ only in length are alike up to that tick."""
-
-    def end_within_tick(config: SimConfig) -> object:
-        """A duration may end part of the way through its last tick, which is then cut short."""
-        duration = config.duration
-        return duration if duration is not None and duration < tick * config.dt else None
-
-    return tick <= wanted.last_tick and end_within_tick(wanted) == end_within_tick(saved)
+def _is_finished(world: WorldFile, saved: Scenario) -> bool:
+    return world.header.stopped or world.header.tick >= saved.last_saved_tick
 
 
 def _why_not_this_run(

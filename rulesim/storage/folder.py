@@ -11,8 +11,7 @@ from typing import TYPE_CHECKING, Any, TextIO
 
 from rulesim.config.manifest import FORMAT, NEWEST_FORMAT, kept_in, manifest_of
 from rulesim.diagnostics import Code, Diagnostic, InputError
-from rulesim.files.writing import check_writable, is_same_file
-from rulesim.files.writing import writing as writing
+from rulesim.files.writing import check_writable, is_same_file, writing
 from rulesim.storage.checksums import checksum_of, has_own_checksum, with_own_checksum
 from rulesim.storage.csv_files import CsvFile, cell, csv_file, csv_lines
 from rulesim.storage.json_files import json_text

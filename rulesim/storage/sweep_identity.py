@@ -46,8 +46,7 @@ def difference(stored: dict[str, Any], wanted: dict[str, Any]) -> str:
     if any(stored[key] != wanted[key] for key in ("model", "with", "rules")):
         model = " with ".join([stored["model"], *stored["with"]])
         return f"holds a {word} of another model, `{model}`"
-    pasts = [(m.get("past") or {}) | {"manifest": 0, "world": 0} for m in (stored, wanted)]
-    if pasts[0] != pasts[1]:
+    if _past_of(stored) != _past_of(wanted):
         return f"holds a {word} that goes on from another past"
     old, new = (
         [
@@ -72,6 +71,14 @@ def difference(stored: dict[str, Any], wanted: dict[str, Any]) -> str:
         what = "points" if other[0] in ("shape", "values") else other[0]
         return f"holds a {word} with {'another' if what in _SINGULAR else 'other'} {what}"
     return ""
+
+
+def _past_of(manifest: dict[str, Any]) -> list[Any]:
+    """Return what tells one past from another, including params that a timed change replaces."""
+    past = manifest.get("past") or {}
+    earlier = past.get("manifest")
+    params = [earlier["config"]["params"], _past_of(earlier)] if earlier else []
+    return [past.get("tick"), past.get("checksum"), *params]
 
 
 def as_it_was_swept(folder: Path, scenario: Scenario) -> Scenario:

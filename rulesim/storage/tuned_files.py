@@ -20,11 +20,10 @@ from rulesim.config.values import as_typed
 from rulesim.config.world_header import dt_text
 from rulesim.diagnostics import InputError, Source, Span
 from rulesim.files import Files, absolute, encoded_like
-from rulesim.files.writing import write_atomically
+from rulesim.files.writing import write_atomically, writing
 from rulesim.language.ir.tables import Cell, Table, find_cell
 from rulesim.language.syntax import nodes as s
 from rulesim.locations import SCENARIOS
-from rulesim.storage.folder import writing
 from rulesim.storage.json_files import json_text
 
 _LENGTH_AND_STEP = ("seed", "dt", "ticks", "duration", "record_every", "precision")

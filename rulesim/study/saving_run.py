@@ -83,10 +83,15 @@ class SavingRun:
         else:
             simulation.start(seed)
         stretch, last, every = 1, simulation.last_tick, self._every
+        last_saved = simulation.scenario.last_saved_tick
         while not (simulation.is_over or self.should_stop):
-            due = (simulation.tick // every + 1) * every if every else last
+            if simulation.tick == last_saved:
+                self._save(simulation)
+                simulation.advance(last)
+                return
+            due = min((simulation.tick // every + 1) * every if every else last, last_saved)
             started, before = time.perf_counter(), simulation.tick
-            simulation.advance(min(before + stretch, due, last))
+            simulation.advance(min(before + stretch, due))
             pace = (simulation.tick - before) / max(time.perf_counter() - started, 1e-6)
             stretch = max(1, min(4 * stretch, int(pace * _STRETCH_S)))
             progress(simulation.tick, last)

@@ -136,3 +136,39 @@ def test_no_event_is_heard_after_the_end(model, engine, length, heard):
     loaded = model(BELLS, engine, dt="3s", **length)
     assert loaded.run().metrics["heard"] == heard
     assert {run.metrics["heard"] for run in loaded.run_many(40, jobs=1)} == {heard}
+
+
+LATE = """
+dt = "3s"
+spawn = [{ kind = "Guest", at = "10s" }, { kind = "Guest", at = "11s" }]
+change = [{ at = "10.4s", params = { price = 2 } }]
+"""
+GUESTS = "kind Guest\nparam price = 1\nmetric guests = count(Guest)\nmetric price = price\n"
+
+
+def test_no_spawn_or_change_happens_after_the_end(model, cli):
+    assert model(GUESTS, scenario=LATE, duration="12s").run().metrics == {"guests": 2, "price": 2}
+    finished = cli("run", "main.toml", "--duration", "10s", "--json")
+    assert finished.json["runs"][0]["metrics"] == {"guests": 1, "price": 1}
+    assert "the ticks run to 12 s" in finished.err
+
+
+@pytest.mark.parametrize(("rules", "scenario"), [(BELLS, 'dt = "3s"'), (GUESTS, LATE)])
+def test_a_run_that_ends_within_a_tick_goes_on_as_an_unbroken_one(model, cli, rules, scenario):
+    loaded = model(rules, scenario=scenario)
+    short = ["run", "main.toml", "--duration", "10s", "--save", "x.world", "--engine", "closures"]
+    for flags in ([], ["--save-every", "3s"]):
+        ended = cli(*short, *flags, "--json").json["runs"][0]["digest"]
+        saved = rulesim.load("x.world", engine="closures")
+        assert ended == saved.run().digest == loaded.set(duration="10s").run().digest
+        resumed, unbroken = (each.set(duration="30s").run() for each in (saved, loaded))
+        np.testing.assert_equal(dict(resumed.series), dict(unbroken.series))
+    # It counts as finished, so another run may replace it.
+    assert cli(*short, "--seed", 2).code == 0
+
+
+def test_python_does_not_save_a_world_that_has_skipped_a_spawn(model):
+    world = model(GUESTS, scenario=LATE, duration="10s").start()
+    world.run()
+    with pytest.raises(rulesim.RulesimError, match="ended within a tick"):
+        world.save("x.world")

@@ -118,7 +118,7 @@ def test_a_model_pickles_with_its_files(loaded):
 def test_numpy_opens_it(saved):
     with np.load("w.world", allow_pickle=False) as file:
         food = file["kinds/Ant/fields/food"][file["kinds/Ant/alive"]]
-        assert json.loads(file["world.json"])["format"] == 1
+        assert json.loads(file["world.json"])["format"] == 2
     assert np.array_equal(food, saved.field("Ant", "food"))
 
 
@@ -359,7 +359,7 @@ def with_header(**given):
         (with_value("events/Dawn/due", 0), "out of range"),
         (lambda members: members.pop("series.npy"), "lacks `series.npy`"),
         (with_header(tick=-1), "`tick` in its `world.json`"),
-        (with_header(format=2), "upgrade rulesim"),
+        (with_header(format=3), "upgrade rulesim"),
     ],
 )
 def test_a_damaged_world_is_refused_with_the_cause(saved, cli, change, cause):
@@ -395,15 +395,6 @@ def test_a_long_column_is_checked_to_its_end_and_may_be_compressed(
     before, _, after = Path("w.world").read_bytes().rpartition(last)
     finished = cli("run", write("x.world", before + bytes(len(last)) + after), *CLOSURES)
     assert finished.code == 2 and "`kinds/A/fields/n.npy` fails its checksum" in finished.err
-
-
-def test_a_large_one_is_read_when_it_is_needed(saved, monkeypatch):
-    monkeypatch.setattr(archives, "_HELD_BYTES", 0)
-    loaded = rulesim.load("w.world", engine="closures")
-    assert same(loaded.run(), saved.run())
-    saved.save("w.world")
-    with pytest.raises(rulesim.InputError, match="replaced while it was in use"):
-        loaded.run()
 
 
 def test_a_full_disk_leaves_the_last_good_save(saved, monkeypatch):

@@ -193,3 +193,11 @@ def test_a_stored_sweep_of_format_1_opens(write, cli):
     report = cli("sweep", "runs/manifest.json", "--out", "runs", "--json").json
     assert [point["metrics"]["total"]["mean"] for point in report["points"]] == [3, 6]
     assert contents("runs") == before
+
+
+def test_another_value_in_the_past_makes_another_sweep(write, cli):
+    write("a.rules", "param rate = 1\nparam n = 1\nvar x: int\nrule r: x += rate\nmetric m = x * n")
+    write("a.toml", 'rules = "a.rules"\nticks = 8\nchange = [{ at = "2s", params = { rate = 2 } }]')
+    command = ["sweep", "a.toml", "--at", "5s", "--vary", "n=1,2", "--seeds", 2, "--out", "s"]
+    assert cli(*command, "--set", "rate=3", "--engine", "closures").code == 0
+    assert "another past" in cli(*command, "--set", "rate=50").err

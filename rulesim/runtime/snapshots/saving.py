@@ -8,7 +8,7 @@ from typing import IO, TYPE_CHECKING, Any
 from rulesim.config.manifest import kept_in, manifest_of_files
 from rulesim.config.pasts import WorldFile
 from rulesim.config.world_header import Header
-from rulesim.diagnostics import CannotGoOn
+from rulesim.diagnostics import CannotGoOn, Code, Diagnostic, WriteError
 from rulesim.files import absolute
 from rulesim.files.archives import Damaged, write_archive
 from rulesim.files.writing import replacing, writing
@@ -39,6 +39,10 @@ def write_world(file: IO[bytes], simulation: "Simulation", folder: Path, **more:
 
 def save_world(simulation: "Simulation", path: Path, **more: Any) -> None:
     """Save a world, all or nothing. `more` holds further JSON documents for its archive."""
+    if simulation.tick == simulation.last_tick and simulation.scenario.skips_scheduled:
+        message = f"cannot write `{path}`: its run ended within a tick, before a spawn or change"
+        help = "save it a tick earlier, or make `duration` a multiple of `dt`"
+        raise WriteError(Diagnostic(Code.FILE, message, help=help))
     help = "the last save that was whole is still there" if os.path.isfile(path) else ""
     with writing(path, help), replacing(path, durably=True) as file:
         write_world(file, simulation, absolute(path).parent, **more)
