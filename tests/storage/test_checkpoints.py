@@ -128,7 +128,7 @@ def test_another_length_resumes(run, kill, saved, ticks):
         (["--set=step=2"], "`step` differs"),
         (["--set=record_every=2s"], "`record_every` differs"),
         (["--ticks=9"], "gone past the end"),
-        (["--duration=9.5s"], "gone past the end"),
+        (["--duration=8.5s"], "gone past the end"),
         (["--coverage"], "without `--coverage`"),
         ([], "`m.rules` differs"),
     ],
