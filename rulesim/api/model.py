@@ -18,6 +18,7 @@ from rulesim.config.manifest import pickled
 from rulesim.config.scenario import Request, Scenario, Setting, find_model, with_settings
 from rulesim.diagnostics import Code, Diagnostic, InputError
 from rulesim.files import absolute
+from rulesim.forks import delaying_forks
 from rulesim.runtime.blocks import Block
 from rulesim.runtime.compiled import EngineName
 from rulesim.study.execution import Execution
@@ -155,6 +156,7 @@ def _unpickled(scenario: bytes, engine: EngineName) -> Model:
     return Model(pickle.loads(scenario), engine)
 
 
+@delaying_forks()
 def load(
     model: str | Path, *, extra_rules: Iterable[str | Path] = (), engine: EngineName = "auto"
 ) -> Model:

@@ -24,6 +24,7 @@ from rulesim.compiler.lower.builder import ENGINE, KernelBuilder, Unit
 from rulesim.compiler.lower.memos import regions_of
 from rulesim.compiler.options import Options
 from rulesim.compiler.passes import run_passes
+from rulesim.forks import delaying_forks
 from rulesim.kernel.library import Effort, stable_hash
 from rulesim.language.ir import nodes as t
 from rulesim.language.ir.model import CheckedModel, Show, Test
@@ -79,7 +80,7 @@ class Program:
         return {stable_hash(rule.name): part_kernel_name(rule) for rule in self.model.rules}
 
     def _once(self, lower: Callable[..., str], subject: object) -> str:
-        with self.lock:
+        with delaying_forks(), self.lock:
             if (lower, subject) not in self._lowered:
                 self._lowered[lower, subject] = lower(self._unit, subject)
             return self._lowered[lower, subject]

@@ -17,6 +17,7 @@ from rulesim.config.world_header import FORMAT, Header
 from rulesim.diagnostics import Code, Diagnostic, InputError
 from rulesim.files import Files, absolute
 from rulesim.files.archives import Archive, Damaged
+from rulesim.files.lfs import holds_pointer, not_fetched
 
 WORLD = ".world"
 
@@ -94,6 +95,8 @@ def open_world(path: Path, source: bytes | None = None) -> WorldFile:
     try:
         if source is None and not path.is_file():
             raise InputError(Files().missing(path, None))
+        if source is None and holds_pointer(path):
+            raise InputError(not_fetched(name))
         archive = Archive(path if source is None else source)
         document = archive.document("world")
         if isinstance(found := document["format"], int) and found > FORMAT:

@@ -17,6 +17,7 @@ from rulesim.config.future_spawns import spawn_edits
 from rulesim.config.pasts import Past
 from rulesim.config.scenario import Scenario
 from rulesim.config.spawning import ABSENT, Spawning, field_columns
+from rulesim.forks import delaying_forks
 from rulesim.kernel.library import stable_hash
 from rulesim.language.ir import types
 from rulesim.language.ir.parts import (
@@ -319,7 +320,7 @@ def arrivals_of(scenario: Scenario, layout: Layout) -> Arrivals:
     past = _edited_past(scenario)
     config, packed = scenario.config, scenario.spawns.packed
     key = config.dt, config.end % config.dt and config.end, past.token if past else None
-    with _packing:
+    with delaying_forks(), _packing:
         if key not in packed:
             packed[key] = Arrivals(scenario, layout)
     arrivals: Arrivals = packed[key]

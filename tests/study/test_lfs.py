@@ -33,6 +33,7 @@ PLAIN = 'rules = "a.rules"\n'
         ("base.toml", SPACE, 'extends = "base.toml"', "run a.toml"),
         ("targets.toml", SPACE + '\ntest "t": expect p == 1', PLAIN, "test"),
         ("manifest.json", SPACE, PLAIN, "run manifest.json"),
+        ("saved.world", SPACE, PLAIN, "run saved.world"),
     ],
 )
 def test_a_pointer_is_refused(write, cli, name, rules, scenario, command):

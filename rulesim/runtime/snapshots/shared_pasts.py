@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from rulesim.config.pasts import Past, WorldFile
 from rulesim.diagnostics import Code, Diagnostic, RunError
 from rulesim.files.archives import Archive
+from rulesim.forks import delaying_forks
 from rulesim.runtime.snapshots.saving import restore_from, write_state
 from rulesim.runtime.snapshots.taking import Snapshot, snapshot_of
 
@@ -28,7 +29,7 @@ def go_on_from(past: Past, future: "Simulation") -> None:
     if past.world:
         restore_from(past.world, future)
         return
-    with _lock:
+    with delaying_forks(), _lock:
         held = past.held["snapshots"] = _by_token.setdefault(past.token, _Snapshots())
     if isinstance(found := held.of(past, future), Snapshot):
         future.restore(found)
@@ -45,7 +46,7 @@ class _Snapshots:
 
     def of(self, past: Past, future: "Simulation") -> Snapshot | WorldFile:
         seed = future.world.seed
-        with _lock:
+        with delaying_forks(), _lock:
             own = self._locks[seed]
         with own:
             if seed not in self._by_seed:
@@ -57,7 +58,7 @@ class _Snapshots:
         from rulesim.runtime.simulation import Simulation
 
         if not (simulation := getattr(self._own, "simulation", None)):
-            with _lock:
+            with delaying_forks(), _lock:
                 compiled = compile_scenario(past.scenario, future.engine)
             simulation = Simulation(past.scenario, compiled, future.scalars.threads)
         try:
@@ -80,7 +81,7 @@ class _Snapshots:
         return snapshot
 
     def _kept(self, seed: int, snapshot: Snapshot) -> Snapshot | WorldFile:
-        with _lock:
+        with delaying_forks(), _lock:
             if self._bytes + snapshot.size <= MOST_HELD:
                 self._bytes += snapshot.size
                 return snapshot
