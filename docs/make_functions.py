@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from rulesim.language.glossary import GLOSSARY
+from rulesim.language.ir.glossary import GLOSSARY
 
 PAGE = Path(__file__).with_name("functions.md")
 HEAD = """# Built-in functions

@@ -18,7 +18,7 @@ from rulesim.cli import watch
 from rulesim.config.schema import Limits
 from rulesim.tui.app import LiveView
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
 BLOCK = re.compile(r"^```(\w+) ?(.*?)\n(.*?)^```", re.S | re.M)
 
 

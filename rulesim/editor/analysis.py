@@ -11,8 +11,8 @@ from rulesim.config.scenario import Request, load
 from rulesim.diagnostics import Code, Diagnostic, InputError, Span, in_reading_order
 from rulesim.files import Files, absolute
 from rulesim.language.check.context import Context, Mention
-from rulesim.language.glossary import GLOSSARY
 from rulesim.language.ir import types
+from rulesim.language.ir.glossary import GLOSSARY
 from rulesim.language.ir.tables import Table
 from rulesim.language.syntax import nodes as s
 from rulesim.language.syntax.linker import used_path

@@ -319,7 +319,8 @@ class Arrivals:
 def arrivals_of(scenario: Scenario, layout: Layout) -> Arrivals:
     past = _edited_past(scenario)
     config, packed = scenario.config, scenario.spawns.packed
-    key = config.dt, config.end % config.dt and config.end, past.token if past else None
+    end = config.end if scenario.skips_scheduled else None
+    key = config.dt, end, past.token if past else None
     with delaying_forks(), _packing:
         if key not in packed:
             packed[key] = Arrivals(scenario, layout)

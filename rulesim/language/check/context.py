@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from rulesim.diagnostics import Code, Diagnostic, InputError, Span, unknown
-from rulesim.language.glossary import GLOSSARY
 from rulesim.language.ir import nodes as t
 from rulesim.language.ir import types
+from rulesim.language.ir.glossary import GLOSSARY
 from rulesim.language.ir.model import CheckedModel
 from rulesim.language.ir.tables import Rows, Table
 from rulesim.language.ir.types import (
