@@ -52,6 +52,9 @@ class Cast:
         self.host = self.any_type()
         self.lead = self.host if subject == "behavior" else self.subject_of(subject)
         self.hearer, self.peer = (self.usual_type() for _ in range(2))
+        # A kind that holds the host's behaviors dormant, for others to inherit.
+        others = [kind for kind in self.kinds if not kind.is_a(self.host)]
+        self.carrier = random.choice(others) if others and self._chance(0.5) else None
 
     def _chance(self, share):
         return self.random.random() < share
@@ -65,6 +68,9 @@ class Cast:
         options = [each for each in options if each.name != "Thing" or len(each.kinds) > 1]
         source = self.random.choice(options)
         return source, source if self._chance(0.7) else self.random.choice(options)
+
+    def can_hold_behaviors(self, type):
+        return type.is_a(self.host) or type == self.carrier
 
     def any_type(self):
         return self.random.choice(list(self.types.values()))

@@ -76,7 +76,7 @@ class Expander:
             if name in lists.EXPRESSIONS:
                 return self._expression(name, scope)
             if name in ("block", "statement", "idiom") or hole[0] not in filled:
-                filled[hole[0]] = self._hole(name, scope, template[hole.end() :])
+                filled[hole[0]] = self._hole(name, scope)
             line = template[: hole.start()].rpartition("\n")[2]
             return filled[hole[0]].replace("\n", "\n" + " " * (len(line) - len(line.lstrip())))
 
@@ -85,7 +85,7 @@ class Expander:
             scope = replace(scope, can_break=True)
         return HOLE.sub(filling, template)
 
-    def _hole(self, name, scope, after):
+    def _hole(self, name, scope):
         if name in lists.FIELDS:
             return self._holder(name, scope)
         if name.removeprefix("own_") in lists.FIELDS:
@@ -116,14 +116,16 @@ class Expander:
     def _expression(self, name, scope):
         inner = replace(scope, depth=scope.depth - 1)
         # A name such as `maybe_int` only passes the choice on, and so takes no depth.
-        is_link = name.startswith("maybe_")
-        return self._one_of(
-            lists.EXPRESSIONS[name], scope if is_link else inner, is_link or scope.depth > 0
-        )
+        if name.startswith("maybe_"):
+            return self._one_of(lists.EXPRESSIONS[name], scope, may_nest=True)
+        return self._one_of(lists.EXPRESSIONS[name], inner, may_nest=scope.depth > 0)
 
     def _for_type(self, table, type, scope):
         found = [table[trait] for trait in self.cast.traits(type) if trait in table]
-        ways = lists.Ways(*(sum(each, []) for each in zip(*found, strict=True)))  # noqa: RUF017
+        ways = lists.Ways(
+            [each for some in found for each in some.simple],
+            [each for some in found for each in some.compound],
+        )
         inner = replace(scope, wanted=type, depth=scope.depth - 1)
         return self._one_of(ways, inner, scope.depth >= 0, share=0.4)
 
@@ -226,7 +228,7 @@ class Expander:
         return self._maybe(scope, lambda type: type.is_a(self.cast.peer))
 
     def host(self, scope):
-        return self._entity(scope, lambda type: type.is_a(self.cast.host))
+        return self._entity(scope, self.cast.can_hold_behaviors)
 
     def hearer(self, scope):
         return self._entity(scope, lambda type: type.is_a(self.cast.hearer))
@@ -452,7 +454,7 @@ class Expander:
         return self._given("its_", scope)
 
     def heirloom(self, scope):
-        if not all(kind.is_a(self.cast.host) for kind in self.cast.kinds):
+        if not all(map(self.cast.can_hold_behaviors, self.cast.kinds)):
             return ""
         options = ["", " with Chill", " inherit {host}", " inherit {host} except Glow"]
         return self.first_fit(options, scope)

@@ -6,6 +6,7 @@ behavior or event, or for the var or a local of its type. It is the same one thr
 and `{size2}` is another. A template whose holes cannot be filled where it stands is passed over.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 SUBJECTS = ["kind", "component", "cells", "link", "behavior", "world"]
@@ -74,7 +75,7 @@ class Ways(NamedTuple):
     """A program uses all the `simple` ways, and only a few of the `compound` ones."""
 
     simple: list[str]
-    compound: list[str] = []  # noqa: RUF012
+    compound: Sequence[str] = ()
 
 
 EXPRESSIONS = {

@@ -119,6 +119,9 @@ class _Writer:
     def rule(self, name, subject, clauses):
         is_inside = subject == "behavior"
         type = self.cast.host if is_inside else self.cast.subject_of(subject)
+        if is_inside and self.chance(0.3):
+            # A behavior's rule may serve only one of the kinds that can carry it.
+            type = self.cast.types[self.random.choice(sorted(type.kinds))]
         scope = Scope(type, is_inside, is_sequential="sequential" in clauses or not type)
         clauses = self.write(clauses, scope)
         scope = replace(scope, has_elapsed="every" in clauses)
@@ -130,7 +133,7 @@ class _Writer:
         )
         if self.is_sleepy and not re.search("every|where", clauses):
             body = [indented(self.write("if {wait}", scope), body)]
-        owner = f" for {type.name}" if type and not is_inside else ""
+        owner = f" for {type.name}" if type and not (is_inside and type == self.cast.host) else ""
         priority = self.write("«|| priority -1| priority 1»", scope)
         text = indented(f"rule {name}{owner}{priority} {clauses}".rstrip(), body)
         (self.members["Glow"] if is_inside else self.parts).append(text)
@@ -213,6 +216,8 @@ class _Writer:
             if self.members[name] or self.mentions(name):
                 attach = f"for h in {cast.host.name} where chance(60%): attach {name} to h"
                 lines += [attach] * self.random.choice([1, 1, 2])
+                if cast.carrier:
+                    lines.append(f"for h in {cast.carrier.name}: attach {name} to h")
         for field, value in {"mate": f"pick({peer})", "peers": f"sample({peer}, 5)"}.items():
             if self.mentions(field):
                 lines += [f"for e in {name}: e.{field} = {value}" for name in self.kind_names()]
@@ -249,6 +254,7 @@ class _Writer:
                 ends = f"from {source} to {target}" if cast.is_one_way else f"between {source}"
                 head = f"link Bond {ends}"
             head += (" has Thing" if is_member else "") + (born_with if type == cast.host else "")
+            head += f" carries {cast.host.name}" if type == cast.carrier else ""
             lines = [] if is_member else self.fields("")
             if type.is_movable and not (is_member and thing.has_position):
                 lines.append("pos: vec = random_pos()")
