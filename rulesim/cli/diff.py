@@ -97,7 +97,7 @@ def diff(
     sides = two.name_sides(models, rules, rev, extra or [], changes, bool(each))
     before, after = two.load_sides(sides, shared, at)
     show_diagnostics(after.notices)
-    variants = two.load_variants(sides[1], after, shared, each) if each else {}
+    variants = two.load_variants(sides[1], after, shared, each, at) if each else {}
     study = Study(before, variants if each else after, asked)
     inputs = input_paths([*models, *(each or ())], [before, after, *variants.values()])
     outputs.protect(inputs)

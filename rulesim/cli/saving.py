@@ -49,12 +49,14 @@ def interval_of(
         if every is not None:
             raise o.misuse("`--save-every` needs a file", "add `--save FILE.world`")
         return None
-    from rulesim.config.loading import tick_of
+    from rulesim.config.loading import time_of
 
     if seeds > 1 or cluster:
         help = "for many seeds that share a past, use `--at` in `diff`, `sweep` or `tune`"
         raise o.misuse("`--save` keeps one seed's world, on this machine", help)
-    ticks = None if every is None else tick_of(scenario, every, "--save-every")
+    if every is None:
+        return None
+    ticks = scenario.config.tick_at(time_of(scenario, every, "--save-every"))
     if ticks == 0:
         raise o.misuse("`--save-every` needs a time above zero")
     return ticks

@@ -100,7 +100,7 @@ def load_sides(
                 if loaded and same_files:
                     loaded.append(with_settings(loaded[0], side.changes))
                 elif loaded:
-                    loaded.append(load_after(loaded[0], side, shared))
+                    loaded.append(load_after(loaded[0], side, shared, at))
                 else:
                     whole = with_room(_load(side, shared))
                     loaded.append(whole if at is None else future_of(past_at(whole, at), whole))
@@ -122,23 +122,29 @@ def _load(side: Side, settings: "list[Setting]") -> "Scenario":
     return o.load_model(side.model, side.extra, settings, side.rules, side.revision)[0]
 
 
-def load_after(before: "Scenario", side: Side, shared: "list[Setting]") -> "Scenario":
-    """It goes on from the first side's past, unless it is a saved world of its own."""
-    from rulesim.config.loading import future_of, with_room
+def load_after(
+    before: "Scenario", side: Side, shared: "list[Setting]", at: str | None
+) -> "Scenario":
+    """Load a second side. It goes on from the first's past, unless it has its own and no `--at`."""
+    from rulesim.config.loading import future_of, is_stored, own_settings, with_room
     from rulesim.config.scenario import with_settings
 
     if not (past := before.request.past):
         return _load(side, shared + side.changes)
-    # With `--at`, the shared settings are a part of the past. With a saved world, they follow it.
-    later = [each for each in shared if past.world and not each.is_for_the_run]
+    # With `--at`, the shared settings are a part of the past. With a stored one, they follow it.
+    later = [each for each in shared if at is None and not each.is_for_the_run]
     loaded = with_room(_load(side, [each for each in shared if each not in later]))
-    if loaded.request.past and past.world:
+    if loaded.request.past and at is None:
         return with_settings(loaded, later + side.changes)
+    if is_stored(Path(side.model)):
+        # The settings that were stored with it, and that the past lacks, are edits too.
+        stored = own_settings(past, _load(replace(side, extra=[]), []))
+        later = [each for each in stored if not each.is_for_the_run] + later
     return future_of(past, loaded, later + side.changes)
 
 
 def load_variants(
-    side: Side, base: "Scenario", shared: "list[Setting]", written: list[str]
+    side: Side, base: "Scenario", shared: "list[Setting]", written: list[str], at: str | None
 ) -> "dict[str, Scenario]":
     """Each is the second side, with one more change."""
     from rulesim.report.terminal import notice
@@ -147,6 +153,6 @@ def load_variants(
     def from_file(path: Path) -> "Scenario":
         is_rules = path.suffix.lower() == ".rules"
         model, extra = (side.model, [*side.extra, path]) if is_rules else (str(path), side.extra)
-        return load_after(base, replace(side, model=model, extra=extra), shared)
+        return load_after(base, replace(side, model=model, extra=extra), shared, at)
 
     return read_variants(base, written, from_file, notice)

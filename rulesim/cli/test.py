@@ -1,4 +1,5 @@
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -115,12 +116,17 @@ def _with_targets(
     written: Sequence[str],
     only: str,
 ) -> "list[tuple[Scenario, list[Target]]]":
+    from rulesim.config.loading import with_room
+    from rulesim.diagnostics import InputError
     from rulesim.study.targets import read_targets
     from rulesim.study.testing import models_with_targets
 
     found = []
     for path in models_with_targets(paths, bool(written)):
         scenario, _ = o.load_model(str(path), extra, settings)
+        # A world that was saved at its scenario's own end is judged as it is.
+        with suppress(InputError):
+            scenario = with_room(scenario)
         targets = [t for t in read_targets(scenario, written) if only.lower() in t.name.lower()]
         found += [(scenario, targets)] if targets else []
     return found

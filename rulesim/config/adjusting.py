@@ -5,9 +5,11 @@ from fractions import Fraction
 from typing import Any
 
 from rulesim.config.cell_settings import is_for_a_table
+from rulesim.config.past_fields import UNKNOWN, is_set_anew, may_write, saved_number
 from rulesim.config.scenario import Scenario, Setting, names_matching
 from rulesim.config.values import exact, read_value, shown
 from rulesim.config.varying import find_dial
+from rulesim.config.world_header import path_of
 from rulesim.diagnostics import Code, Diagnostic, InputError
 from rulesim.language.ir import types
 from rulesim.language.ir.const_eval import evaluate
@@ -29,6 +31,14 @@ def current_value(scenario: Scenario, name: str) -> Any:
     owner = max((each for each in scenario.spawns.named if name.startswith(f"{each}.")), key=len)
     whole, _, part = name[len(owner) + 1 :].partition(".")
     rows = next(each for each in scenario.spawns if owner in each.names)
+    past = scenario.request.past
+    is_held = past and past.is_born(owner) and whole in past.types.get(path_of(rows.kind), ())
+    if past and is_held and not is_set_anew(past, scenario, owner, whole, part):
+        if past.world:
+            return saved_number(past.world, owner, rows.kind, whole, part)
+        if may_write(past, owner, whole):
+            raise ValueError(UNKNOWN)
+        return current_value(past.scenario, name)
     given, field = rows.given(rows.names.index(owner)), rows.kind.fields[whole]
     if whole not in given:
         try:

@@ -68,7 +68,7 @@ def _parts(row: SpawnRow, name: str, future: Scenario) -> dict[str, Any]:
 
 def first_field_changes(past: Past, future: Scenario) -> Iterator[TimedChange]:
     """Yield the writes in order: timed changes, edits in files, and then settings."""
-    config, at = future.config, past.tick * future.config.dt
+    config, at = future.config, past.time
     done = [] if past.is_mid_tick else past.scenario.changes
     timed = [
         [each for each in changes if each.entity and config.tick_at(each.at) == past.tick]

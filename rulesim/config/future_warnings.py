@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from rulesim.config.future_fields import edited_fields
+from rulesim.config.future_fields import edited_fields, field_settings
 from rulesim.config.future_params import (
     FileValues,
     can_undo,
@@ -24,6 +24,7 @@ def ineffective_edits(past: Past, future: Scenario) -> list[Diagnostic]:
         *_hidden_defaults(past, future),
         *_hidden_by_flags(past, future),
         *_finished_changes(past, future),
+        *_replaced_in_the_tick(past, future),
         *spawn_edits(past, future).warnings,
         *_unwritten_fields(past, future),
     ][:MOST_SHOWN]
@@ -80,6 +81,18 @@ def _finished_changes(past: Past, future: Scenario) -> Iterator[Diagnostic]:
             f"goes on from {past.end}"
         )
         yield Diagnostic(Code.UNUSED, message, span, help=EARLIER_START)
+
+
+def _replaced_in_the_tick(past: Past, future: Scenario) -> Iterator[Diagnostic]:
+    if not (later := past.changes_after_edits(future)):
+        return
+    edited = {*past.edited_in(future), *(each.name for each in field_settings(past, future))}
+    earlier = past.changes_after_edits(past.scenario)
+    for change in later:
+        if change.label in edited and change in earlier:
+            message = f"this change replaces the edit to `{change.label}` within the same tick"
+            help = "give `--at` the time of this change, or a later one"
+            yield Diagnostic(Code.UNUSED, message, change.span, help=help)
 
 
 def _unwritten_fields(past: Past, future: Scenario) -> Iterator[Diagnostic]:

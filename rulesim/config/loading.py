@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
@@ -50,26 +51,23 @@ def without_past(request: Request) -> Request:
     return replace(request, settings=settings, past=None)
 
 
-def tick_of(scenario: Scenario, written: object, flag: str) -> int:
-    """`30d`, or `500 ticks`."""
+def time_of(scenario: Scenario, written: object, flag: str) -> Fraction:
+    """Read a flag's time: `30d`, or `500 ticks`."""
     try:
         ticks = re.fullmatch(r"\s*([0-9]{1,12})\s*ticks?\s*", str(written))
-        return int(ticks[1]) if ticks else scenario.config.tick_at(read_duration(written))
+        return int(ticks[1]) * scenario.config.dt if ticks else read_duration(written)
     except ValueError as error:
         raise InputError(Diagnostic(Code.USAGE, f"`{flag}`: {error}")) from None
 
 
 def past_at(scenario: Scenario, written: object) -> Past:
-    config, earlier, tick = (
-        scenario.config,
-        scenario.request.past,
-        tick_of(scenario, written, "--at"),
-    )
+    config, earlier = scenario.config, scenario.request.past
+    tick = config.tick_at(time := time_of(scenario, written, "--at"))
     if not (first := earlier.tick if earlier else 0) <= tick < config.last_tick:
         message = f"`--at` is tick {tick:,}, and the run is from {first:,} to {config.last_tick:,}"
         help = "give an earlier time, or a longer `--duration`" * (tick > first)
         raise InputError(Diagnostic(Code.USAGE, message, help=help))
-    return Past(scenario, tick)
+    return Past(scenario, tick, within=time if tick > first and time % config.dt else None)
 
 
 def future_of(past: Past, scenario: Scenario, changes: Sequence[Setting] = ()) -> Scenario:
@@ -80,14 +78,19 @@ def future_of(past: Past, scenario: Scenario, changes: Sequence[Setting] = ()) -
 
 def branched(past: Past, scenario: Scenario, changes: Sequence[Setting] = ()) -> Scenario:
     """As `future_of`, but the scenario's settings that the past lacks are changes too."""
-    request = without_past(scenario.request)
-    settings, shared = list(request.settings), list(past.scenario.request.settings)
-    common = 0
-    while common < len(settings) and settings[common] in shared:
-        shared.remove(settings[common])
-        common += 1
-    base = replace(scenario, request=replace(request, settings=settings[:common]))
-    return future_of(past, with_settings(base, [], anew=True), [*settings[common:], *changes])
+    request, own = without_past(scenario.request), own_settings(past, scenario)
+    common = request.settings[: len(request.settings) - len(own)]
+    base = replace(scenario, request=replace(request, settings=common))
+    return future_of(past, with_settings(base, [], anew=True), [*own, *changes])
+
+
+def own_settings(past: Past, scenario: Scenario) -> list[Setting]:
+    """Return the scenario's settings, from the first that the past does not have."""
+    settings = list(without_past(scenario.request).settings)
+    shared = list(past.scenario.request.settings)
+    while settings and settings[0] in shared:
+        shared.remove(settings.pop(0))
+    return settings
 
 
 def open_world(path: Path, source: bytes | None = None) -> WorldFile:
@@ -144,7 +147,7 @@ def with_room(scenario: Scenario) -> Scenario:
     whole = with_settings(
         replace(scenario, request=replace(request, settings=others, past=None)), []
     )
-    if whole.last_saved_tick <= past.tick:
+    if whole.config.last_tick <= past.tick:
         message = f"this world was saved at tick {past.tick:,}, where its run ends"
         raise InputError(Diagnostic(Code.USAGE, message, help="give a longer `--duration`"))
     if whole.config.duration is not None:
@@ -171,7 +174,9 @@ def _add_past(stored: Stored, place: Path) -> None:
         else:
             earlier = unpack(told["manifest"] | {"folder": stored.files.folder.as_posix()}, place)
             _add_past(earlier, place)
-            past = Past(load(earlier.request, earlier.files), max(int(told["tick"]), 0))
+            within = read_duration(told["within"]) if "within" in told else None
+            tick = max(int(told["tick"]), 0)
+            past = Past(load(earlier.request, earlier.files), tick, within=within)
     except MALFORMED:
         raise InputError(Diagnostic(Code.FILE, "the past in this manifest is damaged")) from None
     stored.request = replace(stored.request, past=past)

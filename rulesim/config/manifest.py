@@ -84,6 +84,8 @@ def _with_past(scenario: Scenario, folder: Path, with_study: bool) -> dict[str, 
     if not (past := scenario.request.past):
         return manifest
     told: dict[str, Any] = {"tick": past.tick}
+    if past.within is not None:
+        told["within"] = f"{past.within}s"
     if past.world:
         told |= {
             "world": _portable(past.world.path, folder),

@@ -15,9 +15,11 @@ from rulesim.config.world_header import Header, check_carried_over, field_types
 from rulesim.diagnostics import Code, Diagnostic, InputError
 
 if TYPE_CHECKING:
+    from fractions import Fraction
     from pathlib import Path
 
     from rulesim.config.scenario import Scenario
+    from rulesim.config.timed_changes import TimedChange
     from rulesim.files.archives import Archive
     from rulesim.language.ir.model import CheckedModel
 
@@ -45,6 +47,8 @@ class Past:
     scenario: Scenario
     tick: int
     world: WorldFile | None = None
+    # The time that `--at` gave, where that lies within the tick.
+    within: Fraction | None = None
     # Tells a cluster's worker that two copies are of one past.
     token: str = field(default_factory=lambda: uuid.uuid4().hex)
 
@@ -65,6 +69,17 @@ class Past:
         """
         earlier = self.scenario.request.past
         return not self.world and self.tick > (earlier.tick if earlier else 0)
+
+    @property
+    def time(self) -> Fraction:
+        """The time of a future's edits. A change that is timed later in the tick follows them."""
+        return self.tick * self.scenario.config.dt if self.within is None else self.within
+
+    def changes_after_edits(self, future: Scenario) -> list[TimedChange]:
+        """Return a future's changes that fall in the last tick, but later than its edits."""
+        return [
+            each for each in future.changes if self.time < each.at <= self.tick * future.config.dt
+        ]
 
     @property
     def end(self) -> str:
@@ -94,10 +109,10 @@ class Past:
     def after_timed_changes(self, last_tick: int) -> dict[str, Any]:
         """Return the params and cells that the scenario's own changes have set by a tick."""
         scenario, earlier, values = self.scenario, self.scenario.request.past, dict[str, Any]()
-        start = earlier.tick if earlier else -1
         for each in scenario.changes:
             param = None if each.entity else scenario.model.param(each.name)
-            if param and start < scenario.config.tick_at(each.at) <= last_tick:
+            is_own = not earlier or each.at > earlier.time
+            if param and is_own and scenario.config.tick_at(each.at) <= last_tick:
                 old = values.get(each.name, scenario.value_of(each.name))
                 values[each.name] = with_parts(param.type, old, each.parts)
         return values

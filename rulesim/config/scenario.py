@@ -286,6 +286,7 @@ def configure(
         so_far = configure(
             replace(request, settings=earlier, past=None), model, document, files, alike
         )
+        so_far = replace(so_far, request=replace(so_far.request, past=request.past))
         request = replace(request, settings=[*earlier, *adjusted(so_far, setting), *later])
     mistakes: list[Diagnostic] = []
 

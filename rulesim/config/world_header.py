@@ -2,6 +2,7 @@
 
 from fractions import Fraction
 from typing import Annotated, Any, Literal
+from urllib.parse import quote
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -64,6 +65,11 @@ class Header(_Part):
 def path_of(record: Record) -> str:
     folder = {Behavior: "behaviors", Event: "events"}.get(type(record), "kinds")
     return f"{folder}/{record.name}"
+
+
+def part_name(column: str, part: str) -> str:
+    """Return the name of the saved column for one part of a value: `pos.x`."""
+    return f"{column}.{quote(part, ' ').replace('.', '%2E')}"
 
 
 def field_types(model: CheckedModel) -> dict[str, dict[str, str]]:

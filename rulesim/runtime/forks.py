@@ -12,11 +12,9 @@ class Fork:
         # The future's params are already among its settings. A world that is saved records these.
         self.changed = past.changed_in(future)
         self.arrival = arrivals.by_tick.get(past.tick) if past.is_mid_tick else arrivals.added
-        self.field_changes = list(first_field_changes(past, future))
+        self.changes = [*first_field_changes(past, future), *past.changes_after_edits(future)]
         old_texts, new_texts = (
             {source.text for source in side.files.sources.values()}
             for side in (past.scenario, future)
         )
-        self.has_edits = bool(
-            past.edited_in(future) or self.field_changes or old_texts != new_texts
-        )
+        self.has_edits = bool(past.edited_in(future) or self.changes or old_texts != new_texts)

@@ -112,7 +112,7 @@ class Simulation:
         if self.tick < past.tick:
             return
         self.changed |= fork.changed
-        self._apply(fork.field_changes, fork.arrival)
+        self._apply(fork.changes, fork.arrival)
         if past.is_mid_tick or fork.has_edits:
             close_tick_again(self, past.world.header.seed if past.world else self.world.seed)
 

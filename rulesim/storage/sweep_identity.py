@@ -78,7 +78,7 @@ def _past_of(manifest: dict[str, Any]) -> list[Any]:
     past = manifest.get("past") or {}
     earlier = past.get("manifest")
     params = [earlier["config"]["params"], _past_of(earlier)] if earlier else []
-    return [past.get("tick"), past.get("checksum"), *params]
+    return [past.get("tick"), past.get("within"), past.get("checksum"), *params]
 
 
 def as_it_was_swept(folder: Path, scenario: Scenario) -> Scenario:

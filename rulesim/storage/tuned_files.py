@@ -43,7 +43,7 @@ def write_tuned(
             if is_rewritten(scenario, name) or not field_of(scenario, name)
         }
         if timed:
-            later["change"] = [{"at": dt_text(past.tick * scenario.config.dt), "params": timed}]
+            later["change"] = [{"at": dt_text(past.time), "params": timed}]
         scenario = past.scenario
         changes = {name: value for name, value in changes.items() if name not in timed}
     folder, request = absolute(folder), scenario.request

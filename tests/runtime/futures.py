@@ -147,13 +147,15 @@ class Case:
         if is_chained:
             self.first_tick = min(self.first_tick, max(base.series()))
             self.first_settings = {n: self.value(n) for n in rng.sample(PARAMS, rng.randint(0, 2))}
-            self.hold(self.first_settings, self.first_tick)
+            self.hold(self.first_settings, self.first_tick * dt)
         if self.route == "world":
             # A world is saved where it stops.
             self.tick = min(self.tick, max(self.unbroken.series()))
             for spec in (base, self.unbroken):
                 for each in (each for each in spec.spawns if spec.tick_of(each) == self.tick):
                     each["fields"].setdefault("step", 1)
+        # What `--at` is given. It may lie within the tick.
+        self.time = self.time_in(self.tick) if self.is_mid_tick else self.tick * dt
         self.edited, self.settings, self.overrides = copy.deepcopy(base), {}, {}
         # What is edited already, and the edits that were made.
         self.taken, self.edits = set(), []
@@ -212,9 +214,8 @@ class Case:
         self.taken.add(whole)
         return is_free
 
-    def hold(self, values, tick):
-        """Have the unbroken run set these values as the last thing in a tick."""
-        at = tick * self.base.dt
+    def hold(self, values, at):
+        """Have the unbroken run set these values, as the last thing at that time."""
         self.unbroken.changes += [{"at": at, "params": {n: v}} for n, v in values.items()]
 
     def is_finished(self, tick):
@@ -228,7 +229,7 @@ class Case:
         if is_free := self.take(name):
             at_birth = owner and owner["fields"].get(name.partition(".")[2])
             self.settings[name] = self.random.choice([at_birth or 1, self.value(name)])
-            self.hold({name: self.settings[name]}, self.tick)
+            self.hold({name: self.settings[name]}, self.time)
         return is_free
 
     def new_default(self, name, value):
@@ -236,7 +237,7 @@ class Case:
             self.is_too_late = True
         else:
             parts = ["armor.fire", "armor.ice"] if name == "armor" else [name]
-            self.hold(dict.fromkeys(parts, value), self.tick)
+            self.hold(dict.fromkeys(parts, value), self.time)
 
     def override(self):
         name = self.random.choice(["rate", "rate", "most", "armor"])
@@ -258,7 +259,7 @@ class Case:
         else:
             self.edited.params[name] = value
             parts = ["armor.fire", "armor.ice"] if name == "armor" else [name]
-            self.hold(dict.fromkeys(parts, value), self.tick)
+            self.hold(dict.fromkeys(parts, value), self.time)
         return True
 
     def pick(self, list_name):
@@ -277,7 +278,7 @@ class Case:
         else:
             new["fields"]["hp"] = 10 + self.value("hp")
         if self.is_finished(self.base.tick_of(new)):
-            self.hold({f"{new['name']}.hp": new["fields"].get("hp", 50)}, self.tick)
+            self.hold({f"{new['name']}.hp": new["fields"].get("hp", 50)}, self.time)
         else:
             same["fields"] = new["fields"]
         return True

@@ -48,7 +48,7 @@ def test_a_future_is_the_unbroken_run_with_the_same_change(seed, write, cli):
     models = [model] if case.edited == case.base else [model, case.edited.write("edited")]
     overrides = "".join(f"override param {n} = {value}\n" for n, value in case.overrides.items())
     extra = [Path(write("more.rules", overrides))] if overrides else []
-    at = f"{case.time_in(case.tick)}s" if case.route == "at" else None
+    at = f"{case.time}s" if case.route == "at" else None
     changes = flags_of("--change", case.settings)
     command = ["diff", *models, *settings, *changes, *(f"--with={each}" for each in extra)]
     command += [f"--ticks={case.base.ticks}", *([f"--at={at}"] if at else [])]
@@ -69,7 +69,9 @@ def test_a_future_is_the_unbroken_run_with_the_same_change(seed, write, cli):
         return
     found, expected = rulesim.Model(after, "closures").run(), case.unbroken.series()
     assert rows_of(found) == expected
-    assert bool(after.ineffective_edits) == case.is_too_late
+    assert (
+        any("has no effect" in each.message for each in after.ineffective_edits) == case.is_too_late
+    )
     unbroken = rulesim.load(case.unbroken.write("unbroken"), engine="closures").run()
     assert rows_of(unbroken) == expected
     assert found.digest == unbroken.digest or not case.has_same_digest

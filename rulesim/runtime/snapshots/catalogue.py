@@ -4,13 +4,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
-from urllib.parse import quote
 
 import numpy as np
 import numpy.typing as npt
 
 from rulesim.compiler.layout import Column, Layout, RecordTable, WaitingTable
-from rulesim.config.world_header import VARS, path_of
+from rulesim.config.world_header import VARS, part_name, path_of
 from rulesim.kernel.intrinsics import STATE
 from rulesim.language.ir.parts import dtype_of, shape_of
 from rulesim.language.ir.types import Type
@@ -35,8 +34,8 @@ def leaf_names(name: str, type: Type) -> list[str]:
     """In the order of `leaves`: `pos.x`, `resistance.fire`, `best.present`."""
     if not (shape := shape_of(type)):
         return [name]
-    parts = ((quote(key, " ").replace(".", "%2E"), each) for key, each in shape.members.items())
-    return [leaf for key, member in parts for leaf in leaf_names(f"{name}.{key}", member)]
+    parts = shape.members.items()
+    return [leaf for key, member in parts for leaf in leaf_names(part_name(name, key), member)]
 
 
 @dataclass

@@ -93,8 +93,13 @@ class _Search:
             simulation.start(self.seed)
         # One side may go on from a later time than the other.
         start = max(simulation.tick for simulation in self.simulations)
+        starts_apart = any(each.tick < start for each in self.simulations)
         for simulation in self.simulations:
             simulation.advance(min(start, simulation.last_tick))
+        if starts_apart and self.differ():
+            time = start * self.simulations[0].scalars.dt
+            remark = "the worlds have already parted, in the past that one of them goes on from"
+            return Divergence(self.seed, start, time, SCENARIO, SCENARIO, remark=remark)
         while not self.differ():
             if any(simulation.is_over for simulation in self.simulations):
                 return None
