@@ -21,7 +21,7 @@ def check(
     """Report every mistake in rules and scenarios, without running."""
     from rulesim.compiler.options import Options
     from rulesim.compiler.program import Program
-    from rulesim.config.projects import models_under, scenarios_in, whole_model
+    from rulesim.config.projects import models_under, scenarios_in, scenarios_under, whole_model
     from rulesim.files import Files
     from rulesim.report.diagnostics import diagnostic_json, show_diagnostics, tally
     from rulesim.report.terminal import FORMAT, show, show_json, text
@@ -29,7 +29,8 @@ def check(
     models: list[list[Path | str]] = []
     for target in targets:
         if Path(target).is_dir():
-            models += [[each] for each in scenarios_in(Path(target))]
+            scenarios = [*scenarios_in(Path(target)), *scenarios_under(Path(target), Files())]
+            models += [[each] for each in dict.fromkeys(scenarios)]
             models += map(list, models_under(Path(target), Files()))
         else:
             models.append(

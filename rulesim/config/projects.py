@@ -1,11 +1,12 @@
 """Which files make up a model. A part of one, or a variant of it, need not stand alone."""
 
+import os
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
 from rulesim.config.models import examine_files
-from rulesim.config.scenario import Request, read_document, rules_paths
+from rulesim.config.scenario import PROJECT_SCENARIO, Request, read_document, rules_paths
 from rulesim.diagnostics import InputError
 from rulesim.files import Files, absolute
 from rulesim.files.lfs import holds_pointer
@@ -21,8 +22,17 @@ def scenarios_in(folder: Path) -> list[Path]:
     return [p for p in found if p.stem.lower() not in _FOREIGN and not p.name.startswith(".")]
 
 
+def scenarios_under(folder: Path, files: Files) -> Iterator[Path]:
+    """Yield the scenarios in a folder and in its sub-folders, apart from hidden ones."""
+    for parent, inner, _ in os.walk(folder):
+        inner[:] = sorted(each for each in inner if not each.startswith("."))
+        yield from (each for each in scenarios_in(Path(parent)) if is_scenario(each, files))
+
+
 def is_scenario(path: Path, files: Files) -> bool:
-    """Even a broken one, if it names its rules, or may do so once Git LFS has fetched it."""
+    """Tell a scenario, even a broken one or a Git LFS pointer, from another tool's settings."""
+    if path.name == PROJECT_SCENARIO:
+        return True
     with suppress(InputError):
         lines = files.read(path).lines
         return any(line.partition("=")[0].strip() in ("rules", "extends") for line in lines)

@@ -2,7 +2,6 @@
 
 import math
 import operator
-import os
 import statistics
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -14,7 +13,7 @@ from rulesim.compiler.options import Options
 from rulesim.config.entries import entry_at
 from rulesim.config.loading import is_stored, load_any
 from rulesim.config.models import check_files
-from rulesim.config.projects import is_scenario, models_under, scenarios_in, whole_model
+from rulesim.config.projects import models_under, scenarios_under, whole_model
 from rulesim.config.scenario import (
     Request,
     Setting,
@@ -90,9 +89,7 @@ def models_with_targets(named: Sequence[str], has_more: bool) -> list[Path]:
         if has_more:
             found.append(find_model(name))
             continue
-        for folder, inner, _ in os.walk(name):
-            inner[:] = sorted(each for each in inner if not each.startswith("."))
-            paths += [each for each in scenarios_in(Path(folder)) if is_scenario(each, files)]
+        paths += scenarios_under(Path(name), files)
         found += [each for each in paths if _has_targets(each, files)]
     return list(dict.fromkeys(found))
 

@@ -346,3 +346,19 @@ def test_a_note_does_not_land_on_the_progress_bar(monkeypatch):
     rows = [row.rpartition("\x1b[2K")[2] for row in screen.getvalue().split("\n")]
     (row,) = (row for row in rows if "saved" in row)
     assert "working" not in row
+
+
+@pytest.mark.parametrize(
+    "scenario",
+    [
+        "[params",
+        'rules = "main.rules"\nticks = "x"',
+        f"version https://git-lfs.github.com/spec/v1\noid sha256:{'0' * 64}\nsize 9\n",
+    ],
+)
+def test_check_reads_the_scenarios_in_sub_folders(write, cli, scenario):
+    write("m/main.rules", "metric m = 1"), write("m/another-tool.toml", "colour = 1")
+    assert cli("check", ".").code == 0
+    write("m/scenario.toml", scenario)
+    finished = cli("check", ".")
+    assert finished.code == 2 and "scenario.toml" in finished.err
