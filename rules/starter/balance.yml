@@ -22,6 +22,8 @@ jobs:
           fetch-depth: 2
           # For the merge's files. `rulesim diff` downloads those of the base as it reads them.
           lfs: true
+          # If the model reads a submodule, add `submodules: recursive` and set `fetch-depth: 0`.
+          # A private submodule also needs a token, which a pull request from a fork does not get.
       - uses: actions/setup-python@v5
         with:
           python-version: "3.13"
@@ -31,14 +33,26 @@ jobs:
         run: python -m pip install "$GITHUB_WORKSPACE/.github/rulesim.zip"
       - name: What the change does
         run: |
-          in_base=$(git ls-tree --name-only HEAD^1 -- scenario.toml)
-          if [ -z "$in_base" ]; then
-            echo "This model is new, so there is nothing to compare." >> "$GITHUB_STEP_SUMMARY"
+          scenario=scenario.toml
+          if [ ! -f "$scenario" ]; then
+            echo "There is no $scenario. Put its new name in the workflow." | tee -a "$GITHUB_STEP_SUMMARY"
+            exit 1
+          fi
+          in_base=$(git ls-tree --name-only HEAD^1 -- "$scenario")
+          moved_from=$(git -c core.quotePath=false diff --name-status --find-renames --diff-filter=R HEAD^1 HEAD |
+            new="$(git rev-parse --show-prefix)$scenario" awk -F '\t' '$3 == ENVIRON["new"] { print $2 }')
+          if [ -n "$in_base" ]; then
+            versions=("$scenario" --rev HEAD^1)
+          elif [ -n "$moved_from" ]; then
+            git worktree add --detach "$RUNNER_TEMP/base" HEAD^1
+            versions=("$RUNNER_TEMP/base/$moved_from" "$scenario")
+          else
+            echo "Nothing was compared: the base has no $scenario in this folder, and git sees no rename." >> "$GITHUB_STEP_SUMMARY"
             rulesim check .
             exit
           fi
           code=0
-          rulesim diff . --rev HEAD^1 --report "$RUNNER_TEMP/balance.md" || code=$?
+          rulesim diff "${versions[@]}" --report "$RUNNER_TEMP/balance.md" || code=$?
           cat "$RUNNER_TEMP/balance.md" >> "$GITHUB_STEP_SUMMARY" || true
           exit "$code"
       - name: Tests and targets

@@ -32,9 +32,9 @@ def new(
 ) -> None:
     """Start a project: rules, a sheet, a scenario with targets, tests, and a gate for CI."""
     from rulesim.config.starters import project_files
-    from rulesim.config.workflows import enclosing_repository, workflow_files
+    from rulesim.config.workflows import enclosing_repository, ignored_files, workflow_files
     from rulesim.files.writing import write_atomically, writing
-    from rulesim.report.terminal import paragraph, show, table, text
+    from rulesim.report.terminal import notice, paragraph, show, table, text
 
     files = project_files(world)
     with writing(folder):
@@ -59,4 +59,7 @@ def new(
     if for_ci:
         added = ", ".join(path.relative_to(repository or real).as_posix() for path in for_ci)
         show(text(f"To gate pull requests, in {repository or folder}:"), paragraph(added))
+    if repository and (ignored := ignored_files(repository, for_ci)):
+        command = o.command_of(["add", "--force", *map(os.path.relpath, ignored)], "git")
+        notice(f"git ignores files that the workflow needs; add them with `{command}`")
     show("", steps)

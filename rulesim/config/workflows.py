@@ -5,6 +5,7 @@ import json
 import os
 import re
 import zipfile
+from collections.abc import Iterable
 from contextlib import suppress
 from itertools import count
 from pathlib import Path
@@ -16,17 +17,33 @@ from rulesim.locations import BUNDLED, PACKAGE, RULES, build
 TEMPLATE = RULES / "starter" / "balance.yml"
 # What pip needs, besides the package, to build rulesim. A wheel has these too.
 _BESIDE_THE_PACKAGE = ("pyproject.toml", "README.md", "grammar", "rules", "scenarios")
+_KEEP_THE_ARCHIVE = b"# A workflow installs this, so git must not ignore it.\n!/rulesim-*.zip\n"
 
 
 def enclosing_repository(folder: Path) -> Path | None:
     """Return the root of the repository that will track a project in this folder, if any."""
     root = repository_root(folder)
-    if root and root != folder:
-        # Git fails if it does not ignore the folder.
-        with suppress(GitError, InputError):
-            git(root, "check-ignore", "--quiet", f"./{folder.relative_to(root).as_posix()}/")
-            return None
+    if root and root != folder and _is_ignored(root, f"{folder.relative_to(root).as_posix()}/"):
+        return None
     return root
+
+
+def ignored_files(root: Path, added: Iterable[Path]) -> list[Path]:
+    """Return those that git ignores, of the added files and the archive that the workflow needs."""
+    needed = dict.fromkeys([_archive_path(root), *added])
+    return [path for path in needed if _is_ignored(root, path.relative_to(root).as_posix())]
+
+
+def _is_ignored(root: Path, inside: str) -> bool:
+    # Git fails if it does not ignore the path.
+    with suppress(GitError, InputError):
+        git(root, "check-ignore", "--quiet", f"./{inside}")
+        return True
+    return False
+
+
+def _archive_path(root: Path) -> Path:
+    return root / ".github" / f"rulesim-{build()}.zip"
 
 
 def workflow_files(folder: Path, root: Path) -> dict[Path, bytes]:
@@ -34,8 +51,10 @@ def workflow_files(folder: Path, root: Path) -> dict[Path, bytes]:
 
     GitHub reads workflows only at the root. None of these replaces a file that is there.
     """
-    archive = root / ".github" / f"rulesim-{build()}.zip"
+    archive = _archive_path(root)
     files = {} if os.path.lexists(archive) else {archive: _source_archive()}
+    if not os.path.lexists(exceptions := archive.with_name(".gitignore")):
+        files[exceptions] = _KEEP_THE_ARCHIVE
     inside = folder.relative_to(root).as_posix()
     stem = "-".join(["balance", *re.findall(r"\w+", inside)])
     for number in count(1):

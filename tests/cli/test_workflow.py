@@ -109,7 +109,7 @@ def repository(write, monkeypatch):
 def test_the_pull_request_that_adds_a_model_with_no_tests(repository, cli, tmp_path_factory):
     git("checkout", "-b", "adds"), cli("new", "games/my sir", "--from", "sir"), commit()
     codes, summary = run_on_pull_request("adds", tmp_path_factory.mktemp("runner"))
-    assert codes == [0, 0] and "This model is new" in summary
+    assert codes == [0, 0] and "Nothing was compared" in summary
 
 
 @needs_bash
@@ -125,3 +125,26 @@ def test_a_change_is_compared_with_the_base_of_its_merge(repository, write, cli,
     git("checkout", "main"), write("my game/main.rules", MODEL + " * 7"), commit()
     codes, summary = run_on_pull_request("edits", tmp_path_factory.mktemp("runner"))
     assert codes == [1, 1] and re.search(r"70\b.*\b210\b", summary)
+
+
+@needs_bash
+def test_a_model_that_moves_is_still_gated(repository, write, cli, tmp_path_factory):
+    cli("new", "new é"), shutil.rmtree("new é")
+    write("old/main.rules", "metric total = 70"), write("old/scenario.toml", GATED), commit()
+    git("checkout", "-b", "moves"), git("mv", "old", "new é")
+    write("new é/main.rules", "metric total = 210"), commit()
+    codes, summary = run_on_pull_request("moves", tmp_path_factory.mktemp("runner"))
+    assert codes == [1, 0] and re.search(r"70\b.*\b210\b", summary)
+
+
+def test_the_archive_is_committed_even_where_zips_are_ignored(repository, write, cli):
+    write(".gitignore", "*.zip")
+    assert "--force" not in cli("new", "a").err
+    commit()
+    assert ".zip" in git("ls-files")
+
+
+def test_a_users_ignore_file_is_kept_and_its_effect_is_named(repository, write, cli):
+    write(".github/.gitignore", "*.zip")
+    assert re.search(r"git\s+add\s+--force\s+\S*rulesim-\S*zip", cli("new", "a").err)
+    assert Path(".github/.gitignore").read_text() == "*.zip"
