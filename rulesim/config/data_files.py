@@ -27,6 +27,8 @@ class DataFile:
     # What there is to read, if the file is an extract in a manifest.
     stored: StoredSource | None = None
     tables: dict[Wanted, DataTable] = field(default_factory=dict)
+    # For each table, the rules files and scenarios that asked for it.
+    asked_by: dict[Wanted, set[Path]] = field(default_factory=dict)
     # Makes the extract of the map that was read from it.
     map: Callable[[], MapExtract] | None = None
     # The tables that it stands in for, where it was given with `--with`.

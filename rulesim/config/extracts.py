@@ -175,6 +175,18 @@ class FileExtract(_Model):
             raise ValueError("it is both a workbook and a text file")
         return self
 
+    def agrees_with(self, table: TableExtract) -> bool:
+        """Tell whether a table from another copy of the file has the cells that this one holds."""
+        if same := [each for each in self.tables if each.request == table.request]:
+            return same[0].contents() == table.contents()
+        # A spawn asks for more columns once its kind has gained a field.
+        columns = {(each.heading, each.cells) for each in table.columns}
+        return any(
+            all((each.heading, each.cells) in columns for each in held.columns)
+            for held in self.tables
+            if held.sheet == table.sheet
+        )
+
     def document(self) -> dict[str, Any]:
         return self.model_dump(mode="json", exclude_defaults=True)
 

@@ -35,6 +35,8 @@ def open_table(
     """
     asked = Wanted(tuple(wanted), tuple(lists), strict, sheet)
     source, data = read_data(files, path, named_at)
+    if named_at:
+        data.asked_by.setdefault(asked, set()).add(named_at.source.path)
     if asked not in data.tables:
         at = sheet_at or named_at
         stored = data.stored

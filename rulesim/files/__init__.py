@@ -64,11 +64,16 @@ class Files:
         # What the user should know of where they came from.
         self.warnings: list[Diagnostic] = []
 
+    def most_bytes(self, path: Path) -> int | None:
+        """Return the limit on a file's size, if it has one."""
+        return MAX_RULES_BYTES if path.suffix.lower() == ".rules" else MAX_FILE_BYTES
+
     def fetch(self, path: Path) -> bytes:
         if path.is_fifo() or path.is_char_device():
             raise OSError("it is not an ordinary file")
+        most = self.most_bytes(path)
         with path.open("rb") as file:
-            data = file.read(MAX_FILE_BYTES + 1)
+            data = file.read(None if most is None else most + 1)
         if is_pointer(data):
             raise NotFetched("it is a Git LFS pointer")
         return data
@@ -101,8 +106,8 @@ class Files:
     def _text(self, path: Path, named_at: Span | None) -> str:
         try:
             data = self.fetch(path)
-            most = MAX_RULES_BYTES if path.suffix.lower() == ".rules" else MAX_FILE_BYTES
-            if len(data) > most:
+            most = self.most_bytes(path)
+            if most is not None and len(data) > most:
                 cause = f"it is larger than the limit of {most // 2**20} MB"
             elif path.suffix.lower() in TABLE_SUFFIXES and data.startswith(_WORKBOOK_SIGNATURES):
                 return workbook_text(data)

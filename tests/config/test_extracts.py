@@ -292,8 +292,10 @@ def book(write):
 )
 def test_later_rules_read_the_columns_that_were_stored(book, write, declared, rows):
     write("b.rules", f'table New from "a.xlsx" {declared}\n')
-    for name in ("a.rules", book):
-        found = cells(scenario(name, "b.rules"))["New"]
+    from_disk = [scenario(name, "b.rules") for name in ("a.rules", book)]
+    Path("a.xlsx").unlink()
+    for loaded in [*from_disk, scenario(book, "b.rules")]:
+        found = cells(loaded)["New"]
         assert {row: list(each.values()) for row, each in found.items()} == rows
 
 
@@ -311,6 +313,7 @@ def test_later_rules_read_the_columns_that_were_stored(book, write, declared, ro
 )
 def test_later_rules_that_want_what_was_left_out_are_told_so(book, write, cli, declared, lacking):
     write("b.rules", f'table New from "a.xlsx"{declared}\n')
+    Path("a.xlsx").unlink()
     finished = cli("run", book, "--with", "b.rules")
     said = " ".join(finished.err.split())
     assert finished.code == 2 and f"the stored copy of `a.xlsx` does not have {lacking}" in said
@@ -318,6 +321,7 @@ def test_later_rules_that_want_what_was_left_out_are_told_so(book, write, cli, d
 
 
 def test_a_mistake_under_later_rules_has_its_original_place(book, write):
+    Path("a.xlsx").unlink()
     with pytest.raises(InputError, match="xlsx:Units!E3: `Cost` in row 3"):
         scenario(book, write("b.rules", 'override table Unit from "a.xlsx":\n cost: int\n'))
 

@@ -70,7 +70,6 @@ def test_a_column_that_its_model_did_not_read_is_still_there(without_sources, wr
     metric outlay = sum(s.cost for s in Supply)
     """
     write("shop/costs.rules", rules)
-    write("shop/stock.xlsx", b"not the stored one")
     finished = cli("run", name, "--with", "shop/costs.rules", "--ticks", 4, *CLOSURES, "--json")
     assert finished.json["runs"][0]["metrics"]["outlay"] == 1 + 7
 
