@@ -42,6 +42,9 @@ def run(
     from rulesim.runtime.compiled import compile_scenario
 
     outputs = Outputs(report, plot, out, gif, save=save)
+    if out and saving.is_in_place(model, save):
+        message = f"`--save` would replace `{model}`, which the manifest in `--out` needs"
+        raise o.misuse(message, "save under another name, or leave out `--out`")
     started = time.perf_counter()
     given = o.settings(set, seed, ticks, duration)
     scenario, stored = o.load_model(model, extra, saving.settings_for(model, save, given))

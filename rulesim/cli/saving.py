@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from rulesim.cli import options as o
+from rulesim.diagnostics import RunError
 
 if TYPE_CHECKING:
     from rulesim.config.scenario import Scenario, Setting
@@ -71,10 +72,16 @@ def saving_run(
     coverage: bool,
 ) -> "SavingRun":
     """Return a run that saves to `path`, and resumes from there if that holds its checkpoint."""
+    from rulesim.config.manifest import manifest_of_files
+    from rulesim.files.archives import document_text
+    from rulesim.files.writing import writing
     from rulesim.report.terminal import notice
     from rulesim.storage.checkpoints import Start, find_start, record_of
     from rulesim.study.saving_run import SavingRun
 
+    # A model that is too large to save is refused before it runs.
+    with writing(path):
+        document_text("manifest", manifest_of_files(scenario))
     in_place = is_in_place(model, path)
     record, reuses_finished = record_of(scenario, given, in_place), interval is not None
     start = Start() if in_place else find_start(path, scenario, record, reuses_finished, coverage)
@@ -94,14 +101,20 @@ def stopping_gently(run: "SavingRun") -> Iterator[None]:
         run.should_stop = True
 
     handlers = {each: signal.signal(each, stop) for each in (signal.SIGINT, signal.SIGTERM)}
+    advice = "the same command goes on from there"
     try:
         yield
+        if not run.should_stop:
+            command = o.command_of(["run", str(run.path), "--duration", "D"])
+            advice = f"`{command}` goes on from there"
+    except RunError:
+        command = o.command_of(["run", str(run.path), "--with", "FIXED.rules"])
+        advice = (
+            f"after you fix the rules, `{command}` goes on from there; to start again, delete it"
+        )
+        raise
     finally:
         for each, handler in handlers.items():
             signal.signal(each, handler)
         if run.saved_at is not None:
-            if run.should_stop:
-                command = "the same command"
-            else:
-                command = f"`{o.command_of(['run', str(run.path), '--duration', 'D'])}`"
-            notice(f"saved tick {run.saved_at:,}; {command} goes on from there")
+            notice(f"saved tick {run.saved_at:,}; {advice}")

@@ -14,11 +14,11 @@ from functools import partial
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
 
-from rulesim.files import MAX_FILE_BYTES
-
 if TYPE_CHECKING:
     import numpy.typing as npt
 
+# A document is compressed, so a small archive could otherwise fill the memory.
+MAX_DOCUMENT_BYTES = 256 * 2**20
 # A smaller archive is read into memory at once.
 _HELD_BYTES = 32 * 2**20
 _PIECE = 2**20
@@ -29,6 +29,14 @@ _FAILURES = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, Runt
 
 class Damaged(ValueError):
     """Its message says how."""
+
+
+def document_text(name: str, document: Any) -> str:
+    """Return a document as JSON. Raises `OSError` if it would be too large to read back."""
+    text = json.dumps(document, indent=1)
+    if len(text) > MAX_DOCUMENT_BYTES:
+        raise OSError(f"its {name} is larger than the limit of {MAX_DOCUMENT_BYTES // 2**20} MB")
+    return text
 
 
 def write_archive(
@@ -44,7 +52,7 @@ def write_archive(
                 np.lib.format.write_array_header_1_0(member, header)
                 member.write(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
         for name, document in documents.items():
-            text = json.dumps(document, indent=1)
+            text = document_text(name, document)
             archive.writestr(zipfile.ZipInfo(f"{name}.json"), text, zipfile.ZIP_DEFLATED)
 
 
@@ -131,7 +139,7 @@ class Archive:
 
     def document(self, name: str) -> Any:
         with self.opened() as archive:
-            if (info := _member(archive, f"{name}.json")).file_size > 4 * MAX_FILE_BYTES:
+            if (info := _member(archive, f"{name}.json")).file_size > MAX_DOCUMENT_BYTES:
                 raise Damaged(f"`{info.filename}` is too large")
             return json.loads(archive.read(info))
 

@@ -95,7 +95,10 @@ def find_start(
         cause = "holds a run without `--coverage`"
     if cause:
         message = f"`{path}` is unfinished, at tick {tick:,} of {last:,}, and {cause}"
-        help = "finish it by giving it as the model, or delete it, or give `--save` another file"
+        help = (
+            "to start again, delete it or give `--save` another file; to go on from it, give it "
+            "as the model, and add `--with FIXED.rules` if its own rules fail"
+        )
         raise _refusal(message, help)
     if earlier and is_ours:
         news = f"{path} holds this run, so it resumes from tick {tick:,}"

@@ -74,18 +74,25 @@ class OutputFolder:
             for name in dict.fromkeys(map(str, listed))
             if OUTPUT_NAME.fullmatch(name) and (folder / name).is_file()
         ]
-        remedy = "move it away, or give `--out` another folder"
-        for name in dict.fromkeys([*earlier, *names]):
+        touched = [name for name in dict.fromkeys([*earlier, *names]) if (folder / name).exists()]
+        causes: dict[str, str] = {}
+        for name in touched:
             path = folder / name
             # Some disks do not tell `Rat.csv` from `rat.csv`.
             alike = (folder / each for each in earlier if each.lower() == name.lower())
             if any(is_same_file(path, each) for each in self._inputs):
                 raise self._refuse(f"`--out` would replace `{path}`, which this command reads")
-            if path.exists() and not any(map(path.samefile, alike)):
-                message = f"`{path}` is there already, and rulesim did not write it"
-                raise self._refuse(message, remedy)
-            if name in earlier and self._was_edited(name, manifest):
-                raise self._refuse(f"`{path}` was changed after rulesim wrote it", remedy)
+            if not any(map(path.samefile, alike)):
+                causes[name] = "is there already, and no manifest there shows that rulesim wrote it"
+            elif name in earlier and self._was_edited(name, manifest):
+                causes[name] = "was changed after rulesim wrote it"
+        if causes:
+            # Once the manifest is gone, nothing shows that the other files are rulesim's.
+            in_the_way = ", ".join(f"`{n}`" for n in (touched if MANIFEST in causes else causes))
+            name, cause = next(iter(causes.items()))
+            help = f"give `--out` another folder, or move away {in_the_way}"
+            raise self._refuse(f"`{folder / name}` {cause}", help)
+        for path in (folder / name for name in dict.fromkeys([*earlier, *names])):
             if os.path.lexists(path.parent):
                 with writing(path):
                     check_writable(path)

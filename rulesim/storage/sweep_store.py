@@ -28,6 +28,7 @@ from rulesim.locations import build
 from rulesim.runtime.results import metric_columns
 from rulesim.runtime.values import side_by_side, text_of
 from rulesim.storage import parquet
+from rulesim.storage.checksums import checksum_of
 from rulesim.storage.csv_files import cell, csv_lines
 from rulesim.storage.folder import MANIFEST, OUTPUT_NAME, PROGRESS
 from rulesim.storage.growing_file import GrowingFile
@@ -120,6 +121,9 @@ class SweepFolder:
         self.is_finished, self._saved_at, self._is_adding = False, time.monotonic(), False
         # Whether the files that only the end writes, if they are there, are this sweep's own.
         self._is_finishing = False
+        # The checksums of those files, by name, and the build that made the runs.
+        self._checksums: dict[str, str] = {}
+        self._build = build()
         self._stored: Iterator[list[Any]] = iter(())
         self._open = ExitStack()
         # What a user should know of what was found there.
@@ -128,8 +132,8 @@ class SweepFolder:
     def _path(self, table: str, format: str = "csv") -> Path:
         return self.folder / f"{table}.{format}"
 
-    def _refuse(self, cause: str) -> InputError:
-        help = "give `--out` another folder; nothing in this one was changed"
+    def _refuse(self, cause: str, remedy: str = "") -> InputError:
+        help = f"{remedy}give `--out` another folder; nothing in this one was changed"
         return InputError(Diagnostic(Code.FILE, f"`{self.folder}` {cause}", help=help))
 
     def __enter__(self) -> "SweepFolder":
@@ -194,9 +198,13 @@ class SweepFolder:
                 for n in self._tables
             }
             made_by, self._is_finishing = str(progress["build"]), "finishing" in progress
+            checksums = dict(progress.get("checksums", {}))
         except (ValueError, KeyError, TypeError):
             raise self._refuse(f"has a damaged `{PROGRESS}`") from None
-        if not self.is_finished:
+        if self.is_finished:
+            self._checksums, self._build = checksums, made_by
+            self._check_final_files()
+        else:
             self._check_room_to_finish()
         if made_by != build() and not self.is_finished:
             self._start_again(made_by)
@@ -214,12 +222,24 @@ class SweepFolder:
         self._add_headers()
         self._stored = self._rows(self.runs)
 
+    def _final_files(self) -> list[Path]:
+        """Return the files that only the end writes."""
+        paths = [self._path(POINTS, self.format)] if self._word == "sweep" else []
+        if self.format == "parquet":
+            paths += [self._path(name, "parquet") for name in self._tables]
+        return paths
+
+    def _check_final_files(self) -> None:
+        """Raise if one was edited. Earlier releases recorded no checksums of them."""
+        for path in self._final_files():
+            recorded = self._checksums.get(path.name)
+            if recorded and path.is_file() and checksum_of(path) != recorded:
+                remedy = "move it away to have it written again, or " if path.stem == POINTS else ""
+                raise self._refuse(f"has a `{path.name}` that was changed", remedy)
+
     def _check_room_to_finish(self) -> None:
         """Raise if a user has taken a name that the end writes to, or made a file read-only."""
-        last = [self._path(POINTS, self.format)] if self._word == "sweep" else []
-        if self.format == "parquet":
-            last += [self._path(name, "parquet") for name in self._tables]
-        for path in last:
+        for path in self._final_files():
             if path.exists() and not self._is_finishing:
                 raise self._refuse(f"has a `{path.name}` that this {self._word} did not write")
         for path in (self.folder / PROGRESS, *(table.path for table in self._tables.values())):
@@ -330,13 +350,15 @@ class SweepFolder:
     def _write_progress(self) -> None:
         progress: dict[str, Any] = {
             "format": FORMAT,
-            "build": build(),
+            "build": self._build,
             "runs": self.runs,
             "finished": self.is_finished,
             "tables": {name: [each.size, each.checksum] for name, each in self._tables.items()},
         }
         if self._is_finishing and not self.is_finished:
             progress["finishing"] = True
+        if self._checksums:
+            progress["checksums"] = self._checksums
         write_atomically(self.folder / PROGRESS, json.dumps(progress).encode(), durably=True)
 
     def finish(self, asked: Asked, labels: Sequence[str]) -> None:
@@ -350,14 +372,18 @@ class SweepFolder:
                 for name, table in self._tables.items() if is_parquet else ():
                     with table.path.open("rb") as source:
                         self._write_parquet(name, source, like=table.path)
-            if asked and not (self.is_finished and self._path(POINTS, self.format).exists()):
+            lacks_points = not (self.is_finished and self._path(POINTS, self.format).exists())
+            if asked and lacks_points:
                 points = self._points_csv(asked, labels)
                 if is_parquet:
                     self._write_parquet(POINTS, io.BytesIO(points))
                 else:
                     write_atomically(self._path(POINTS), points)
-            if not self.is_finished:
+            if not self.is_finished or (asked and lacks_points):
                 self.is_finished = True
+                self._checksums |= {
+                    path.name: checksum_of(path) for path in self._final_files() if path.is_file()
+                }
                 self._write_progress()
             for table in self._tables.values():
                 # By now a file of that name may be the user's own.

@@ -202,3 +202,19 @@ def test_a_world_that_may_differ_is_kept_and_the_run_starts_again(run, kill, mon
     again = run("m.toml", *SAVE)
     assert ticks_run(again) == 20 and outcome(again)[2]["total"] == TOTAL
     assert "x-10.world" in said(again) and Path("x-10.world").read_bytes() == before
+
+
+def test_the_advice_after_a_fault_works(run, write):
+    rules = "var z = 4\nvar q: float\nrule bad:\n    z -= 1\n    q += 6 / {}\nmetric q = q"
+    line = (
+        write("bad.rules", rules.format("z")),
+        "--ticks=5",
+        "--save=x.world",
+        "--save-every=2 ticks",
+    )
+    assert "run x.world --with FIXED.rules" in " ".join(run(*line).err.split())
+    write("bad.rules", rules.format("2"))
+    assert "`--with FIXED.rules`" in " ".join(run(*line).err.split())
+    write("fix.rules", "override rule bad: q += 3")
+    for fixed in ("bad.rules", "fix.rules"):
+        assert run("x.world", "--with", fixed).json["runs"][0]["metrics"]["q"] == 6 / 3 + 6 / 2 + 9

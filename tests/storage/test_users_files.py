@@ -1,6 +1,7 @@
 """No command replaces another command's output, a user's file or its own input."""
 
 import os
+import re
 import shutil
 from itertools import permutations
 from pathlib import Path
@@ -76,7 +77,7 @@ def test_an_edited_file_that_the_new_run_would_only_delete_is_refused(command, r
 
 def test_a_users_file_with_a_kinds_name_is_refused_before_the_run(refusal, write):
     write("o/entities/A.csv", "mine")
-    assert "did not write it" in refusal("run m.rules --out=o")
+    assert "no manifest there shows" in refusal("run m.rules --out=o")
 
 
 def test_a_file_that_is_added_to_an_unfinished_sweep_is_refused(command, refusal, write):
@@ -125,3 +126,40 @@ def test_an_earlier_releases_files_are_kept(command, refusal, name):
     assert [command(line).code for _ in range(2)] == [0, 0]
     (kept,) = Path("o").glob("rulesim-*")
     assert {path.name: path.read_bytes() for path in kept.iterdir()} == old
+
+
+@pytest.mark.parametrize("edited", [["manifest.json"], ["series.csv", "metrics.csv"]])
+def test_moving_away_what_the_refusal_names_is_enough(command, refusal, edited):
+    command(line := "run m.rules --out=o")
+    for name in edited:
+        Path("o", name).write_text(Path("o", name).read_text() + " ")
+    for name in re.findall("`(.*?)`", refusal(line).partition("move away")[2]):
+        Path("o", name).unlink()
+    assert command(line).code == 0
+
+
+@pytest.mark.parametrize("format", ["csv", "parquet"])
+def test_an_edited_table_of_points_is_refused_until_it_is_moved(command, refusal, format):
+    command(line := f"{COMMANDS['sweep']} --out=o --format={format}")
+    original = (points := Path(f"o/points.{format}")).read_bytes()
+    for _ in range(2):
+        points.write_bytes(original + b"mine")
+        assert f"`{points.name}` that was changed" in refusal(line)
+        points.unlink()
+        assert command(line).code == 0 and points.read_bytes() == original
+
+
+def test_a_world_that_the_manifest_would_need_is_not_replaced(command, refusal):
+    command("run m.rules --save=g.world")
+    assert "save under another name" in refusal("run g.world --save=./g.world --out=o")
+
+
+def test_a_manifest_opens_however_large_and_a_world_that_would_not_is_refused(
+    command, refusal, monkeypatch
+):
+    monkeypatch.setattr("rulesim.files.MAX_FILE_BYTES", 500)
+    monkeypatch.setattr("rulesim.files.archives.MAX_DOCUMENT_BYTES", 500)
+    command("run m.rules --out=o")
+    assert Path("o/manifest.json").stat().st_size > 500
+    assert command("run o/manifest.json").code == 0
+    assert "its manifest is larger than the limit" in refusal("run m.rules --save=x.world")
