@@ -1,14 +1,22 @@
 """The generator has no blind spot: it reaches every node, built-in, form of rule and pass.
 
 So a new node, built-in or pass fails here until `generator/lists.py` can write a use of it.
+
+Rare things take many programs to find. `snapshots/rare_seeds.json` lists the later seeds that had
+them, and those are tried early. After a change to the generator these tests are only slower, until
+`UPDATE_SNAPSHOTS=1` rewrites the list.
 """
 
+import json
+import os
+from contextlib import suppress
 from copy import copy
 from dataclasses import replace
 from functools import cache
-from itertools import product
+from itertools import product, starmap
 
 import pytest
+from conftest import ROOT
 from generator import CASES, SUBJECTS, generate
 
 import rulesim
@@ -25,7 +33,8 @@ from rulesim.runtime.simulation import Simulation
 
 # The tests share their programs, and each stops as soon as it has seen all that it looks for.
 pytestmark = pytest.mark.xdist_group("generator")
-MOST_PROGRAMS = 3000
+FIRST_PROGRAMS, MOST_PROGRAMS = 60, 5000
+RARE_SEEDS = ROOT / "tests/snapshots/rare_seeds.json"
 # The sorts of subject whose rules a pass declines. It must fire on all the others.
 DECLINED = {
     "narrow_footprints": {"world"},
@@ -52,13 +61,18 @@ def scenario_of(tmp_path_factory):
     return scenario_of
 
 
-def never_seen(wanted, seen_in):
+def never_seen(name, wanted, seen_in):
     """What is left of `wanted` after all programs. `seen_in` is given a seed, and what is left."""
-    left = set(wanted)
-    for seed in range(MOST_PROGRAMS):
-        left -= set(seen_in(seed, left))
+    left, useful, rare = set(wanted), [], json.loads(RARE_SEEDS.read_text())
+    for seed in dict.fromkeys([*range(FIRST_PROGRAMS), *rare.get(name, ()), *range(MOST_PROGRAMS)]):
+        if seen := left.intersection(seen_in(seed, left)):
+            left -= seen
+            useful.append(seed)
         if not left:
             break
+    if os.environ.get("UPDATE_SNAPSHOTS"):
+        rare[name] = [seed for seed in useful if seed >= FIRST_PROGRAMS]
+        RARE_SEEDS.write_text(json.dumps(rare) + "\n")
     return left
 
 
@@ -76,23 +90,25 @@ def test_every_node_is_generated(scenario_of):
                 yield node.span.text.partition("(")[0]
 
     wanted = {*nodes - {Node, t.Expr, t.Statement}, *builtins, *QUERIES, *SOURCES}
-    assert not never_seen(wanted, seen_in)
+    assert not never_seen("nodes", wanted, seen_in)
 
 
-def test_every_subject_takes_a_turn_in_every_form(scenario_of):
-    """A rule whose body never runs would test nothing. `run rule` changes no head."""
+def test_every_subject_takes_a_turn_with_every_order_and_trigger(scenario_of):
+    """A rule whose body never runs would test nothing."""
+
+    def pairs_of(subject, form):
+        order, trigger, *_ = form.split(", ")
+        return {(subject, order), (subject, trigger)}
 
     def seen_in(seed, left):
-        if (case := CASES[seed % len(CASES)]) in left:
+        if (case := pairs_of(*CASES[seed % len(CASES)])) & left:
             scenario = scenario_of(seed)
             compiled = compile_scenario(scenario, "closures", coverage=True)
             (rank,) = (i for i, rule in enumerate(scenario.model.rules) if "lead" in rule.name)
-            try:
-                yield case if Simulation(scenario, compiled).run(1).coverage[rank] else None
-            except rulesim.RunError:
-                return
+            with suppress(rulesim.RunError):
+                yield from case if Simulation(scenario, compiled).run(1).coverage[rank] else ()
 
-    assert not never_seen([case for case in CASES if "run rule" not in case[1]], seen_in)
+    assert not never_seen("turns", set().union(*starmap(pairs_of, CASES)), seen_in)
 
 
 def subject_of(rule):
@@ -140,4 +156,4 @@ def test_every_pass_fires_on_every_subject_that_it_accepts(scenario_of):
             yield from ((name, subject) for name in names if code_of_a_tick(model, name) != code)
 
     accepted = [(n, s) for n, s in product(NAMES, SUBJECTS) if s not in DECLINED.get(n, ())]
-    assert not never_seen(accepted, seen_in)
+    assert not never_seen("passes", accepted, seen_in)

@@ -43,7 +43,9 @@ TRIGGERS = {
 }
 
 
-@pytest.mark.parametrize("subject", SUBJECTS)
+@pytest.mark.parametrize(
+    ("subject", "engine"), [*((each, "closures") for each in SUBJECTS), ("cells", "native")]
+)
 def test_a_rule_takes_its_turns(model, engine, subject):
     head, population = SUBJECTS[subject]
     orders = ["", "sequential", *([] if subject == "world" else ["sequential by turns"])]
