@@ -56,3 +56,16 @@ def test_a_rule_takes_its_turns(model, engine, subject):
         rules.append(f"{head.format(f'r{rank}')} {order} {trigger}: taken[f{rank}] += 1")
     found = model(WORLD + "\n".join(rules), engine, ticks=12).run().metrics
     assert list(found.values()) == [population * len(TRIGGERS[trigger]) for _, trigger in forms]
+
+
+def test_run_rule_makes_a_rule_due_on_every_thread(write, cli, as_if_large):
+    rules = """
+        kind A:
+            n: int
+        rule r for A every 9s: n += sum(i for i in range(3))
+        test "it runs":
+            for i in range(40): spawn A
+            run rule r
+            expect sum(a.n for a in A) == 40 * 3
+    """
+    assert cli("test", write("a.rules", rules), "--jobs", 2, "--engine", "native").code == 0

@@ -74,8 +74,9 @@ class Scalars:
     end_time: State[int]
     record_units: State[int]
     stopped: State[bool]
-    # A test's `run rule` makes a rule due, and counts so that each run has its own luck.
-    forcing: Scratch[bool]
+    # A test's `run rule` makes a rule due, and counts so that each run has its own luck. The
+    # threads that take the rule's turns must see that too.
+    forcing: Derived[bool]
     forced_runs: State[int]
 
     # Rises each time that an agenda is brought up to date. Writes are stamped with it.
