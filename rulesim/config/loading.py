@@ -10,7 +10,8 @@ from typing import Any
 from pydantic import ValidationError
 
 from rulesim.config.future_params import starting_settings
-from rulesim.config.manifest import MALFORMED, Stored, load_stored, read_manifest, unpack
+from rulesim.config.manifest import MALFORMED, Stored, read_manifest, unpack
+from rulesim.config.overlays import load_stored
 from rulesim.config.pasts import SAVED, Past, WorldFile
 from rulesim.config.scenario import Request, Scenario, Setting, load, with_settings
 from rulesim.config.values import read_duration

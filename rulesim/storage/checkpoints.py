@@ -19,7 +19,8 @@ from typing import Any
 
 from rulesim.config.adjusting import current_value
 from rulesim.config.loading import open_world, stored_in
-from rulesim.config.manifest import MALFORMED, load_stored, manifest_of
+from rulesim.config.manifest import MALFORMED, manifest_of
+from rulesim.config.overlays import load_stored
 from rulesim.config.pasts import WorldFile
 from rulesim.config.scenario import Request, Scenario, Setting
 from rulesim.diagnostics import Code, Diagnostic, InputError

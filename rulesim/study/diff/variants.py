@@ -6,7 +6,7 @@ from pathlib import Path
 
 from rulesim.config.adjusting import current_value
 from rulesim.config.loading import branched, without_past
-from rulesim.config.manifest import with_rules
+from rulesim.config.overlays import with_rules
 from rulesim.config.scenario import (
     Request,
     Scenario,
