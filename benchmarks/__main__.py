@@ -35,6 +35,7 @@ PARTS = {
     "cores": scaling.cores,
     "edit-loop": edit_loop.measure,
     "checking": edit_loop.checking,
+    "shared-timer": edit_loop.shared_timer,
     "sweep-cost": sweeps.cost,
     "sweep-memory": sweeps.memory,
     "duels": many_runs.duels,

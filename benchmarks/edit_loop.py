@@ -1,6 +1,7 @@
 """The whole process, to the end of the first tick: cached, after editing one rule, and cold."""
 
 import itertools
+import json
 import shutil
 import subprocess
 import sys
@@ -82,3 +83,19 @@ metric m{i} = sum(a.x for a in A)
     times = [each - least for each in times]
     for count, seconds, above in zip(counts[1:], times, [None, *times], strict=False):
         yield [f"{6 * count:,}", ms(seconds), f"{seconds / above:.1f}×" if above else ""]
+
+
+def shared_timer() -> Iterator[Row]:
+    """Each rule waits for one timer, and sets it again."""
+    rule = "rule r{i} for A where rest.done and step == {i}:\n    rest = 2s\n    step += 1\n"
+    yield ["rules", "cold compile", "against the row above"]
+    above = None
+    for count in (200, 1000):
+        with tempfile.TemporaryDirectory() as folder:
+            path, rules = Path(folder, "model.rules"), (rule.format(i=i) for i in range(count))
+            path.write_text("kind A:\n    rest: timer\n    step: int\n" + "".join(rules))
+            command = [sys.executable, "-m", "rulesim", "run", str(path), "--json"]
+            cold = environment(RULESIM_CACHE=str(Path(folder, "cache")))
+            seconds = json.loads(subprocess.check_output(command, env=cold))["seconds"]["compile"]
+        yield [f"{count:,}", ms(seconds), f"{seconds / above:.1f}×" if above else ""]
+        above = seconds

@@ -51,6 +51,14 @@ def deadline() -> int:
     return NEVER - 1 if world.forcing else world.units
 
 
+def next_to_ask(first: int, blocks: int, now: int, since: int) -> int:
+    """The first block from that one on whose time has come, or that has been written to."""
+    for block in range(first, blocks):
+        if soonest[block] <= now or last_write(block) >= since:
+            return block
+    return blocks
+
+
 @shared
 def collect() -> int:
     """Puts the slots in `due`, oldest first, and says how many there are."""
@@ -69,15 +77,16 @@ def collect() -> int:
     own.epoch = world.agenda_epoch
     found = 0
     now = deadline()
-    for block in range(blocks):
-        if soonest[block] <= now or last_write(block) >= since:
-            least = NEVER
-            for slot in range(32 * block, min(32 * block + 32, count)):
-                time = int(wake(slot)) if alive[slot] else NEVER
-                least = min(least, time)
-                due[found] = slot
-                found += int(time <= now)
-            soonest[block] = least
+    block = next_to_ask(0, blocks, now, since)
+    while block < blocks:
+        least = NEVER
+        for slot in range(32 * block, min(32 * block + 32, count)):
+            time = int(wake(slot)) if alive[slot] else NEVER
+            least = min(least, time)
+            due[found] = slot
+            found += int(time <= now)
+        soonest[block] = least
+        block = next_to_ask(block + 1, blocks, now, since)
     return found
 
 
