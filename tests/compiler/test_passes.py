@@ -355,3 +355,23 @@ def test_a_fault_in_the_head_of_a_rule_comes_before_the_rule_is_due(model, claus
     loaded = model(CROWD + f"rule r for A {clauses}: n += 1", ticks=5, record_every="5s")
     _, [(message, [where])] = outcome(loaded, "closures")
     assert message == "this number is out of range" and "at tick 1," in where
+
+
+@pytest.mark.parametrize("edges", ["bounded", "wrap"])
+@pytest.mark.parametrize("radius", ["0.9", "1.9", "reach"])
+def test_a_stencil_reaches_the_cells_that_a_side_cuts_short(model, edges, radius):
+    rules = f"""
+        param reach = 2.8
+        space 12.25 by 11.5 {edges}
+        cells:
+            n: int
+        rule r for Cell: n = count(near(Cell, {radius}))
+        metric pairs = sum(c.n for c in Cell)
+    """
+    size = np.array([12.25, 11.5])
+    sides = [(np.arange(side) + np.minimum(np.arange(side) + 1, side)) / 2 for side in size]
+    centres = np.stack(np.meshgrid(*sides), axis=-1).reshape(-1, 2)
+    gaps = np.abs(centres[:, None] - centres)
+    gaps = np.minimum(gaps, size - gaps) if edges == "wrap" else gaps
+    within = np.linalg.norm(gaps, axis=-1) <= float(radius.replace("reach", "2.8"))
+    assert model(rules, ticks=1).run().metrics["pairs"] == within.sum() - len(centres)

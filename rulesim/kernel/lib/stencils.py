@@ -21,9 +21,9 @@ offsets = ints(DERIVED)
 
 
 def widen_margin(reach: int, is_round: bool) -> None:
-    """A side that is not whole moves the last centres, so distances near it differ."""
+    """A side that is not whole brings the last centres nearer, so one more cell may reach them."""
     is_cut = world.width != float(world.columns) or world.height != float(world.rows)
-    own.margin = max(own.margin, min(reach, world.columns) + int(is_round and is_cut))
+    own.margin = max(own.margin, min(reach, world.columns) + 2 * int(is_round and is_cut))
 
 
 @shared

@@ -268,7 +268,7 @@ EXPRESSIONS = {
         ["({wait} «and|or» {wait})", "exists({mate})", "count({peers}) > 1", "{risky} > 3"],
     ),
     "reach": Ways(["«1|1|1|2|0|2 - 1|reach»"], ["{rank}", "5"]),
-    "radius": Ways(["«0|0.5|1.5|2|2|3.5|40|reach|TWICE * 2»"], ["abs({size}) * 4", "{risky}"]),
+    "radius": Ways(["«0|0.9|1.5|1.9|2|3.5|40|reach|TWICE * 2»"], ["abs({size}) * 4", "{risky}"]),
 }
 
 # What a loop can run over, and what can give one entity or `none`. `KIND` is the type wanted. Each

@@ -271,7 +271,7 @@ class _Writer:
         declared += [f"var {line}" for line in self.fields("all_")]
         if cast.has_space:
             sizes = ["6 by 6", "7 by 6", "3 by 2"] + (
-                [] if cast.is_hex else ["5.5 by 4.25", "1 by 3"]
+                [] if cast.is_hex else ["7.25 by 6.5", "1 by 3"]
             )
             declared.append(
                 f"space {self.random.choice(sizes)}{' hex' if cast.is_hex else ''} {cast.edges}"
