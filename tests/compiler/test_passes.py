@@ -375,3 +375,13 @@ def test_a_stencil_reaches_the_cells_that_a_side_cuts_short(model, edges, radius
     gaps = np.minimum(gaps, size - gaps) if edges == "wrap" else gaps
     within = np.linalg.norm(gaps, axis=-1) <= float(radius.replace("reach", "2.8"))
     assert model(rules, ticks=1).run().metrics["pairs"] == within.sum() - len(centres)
+
+
+def test_idle_ticks_are_skipped_round_an_if_let_with_several_bindings(model):
+    rules = """
+rule befriend for A every 3s: friend = self
+rule r for A:
+    if let a = friend, b = a.friend:
+        total += 1
+"""
+    assert model(CROWD + rules, ticks=6, record_every="6s").run().metrics["total"] == 24 * 4

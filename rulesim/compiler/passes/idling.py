@@ -72,7 +72,8 @@ def _of_rule(context: PassContext, rule: Rule) -> Wait:
     # A body that is all `if`s does nothing until one of them holds; but it counts as having run.
     tests = [each for each in rule.body if isinstance(each, t.If) and not each.otherwise]
     if tests == rule.body and finder.is_whole and not context.options.coverage:
-        branches = [branch for test in tests for branch in test.branches]
+        # Of several bindings in one `if let`, only the first can be worked out on its own.
+        branches = [(each.earlier or [each])[0] for test in tests for each in test.branches]
         conditions = [
             t.Exists(each.span, BOOL, each.condition) if each.variable else each.condition
             for each in branches

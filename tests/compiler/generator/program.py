@@ -132,7 +132,14 @@ class _Writer:
             self.write("«{block}|{block}|{idiom}|{idiom}\n{statement}|{statement}\n{idiom}»", scope)
         )
         if self.is_sleepy and not re.search("every|where", clauses):
-            body = [indented(self.write("if {wait}", scope), body)]
+            body = [
+                indented(
+                    self.write(
+                        "«if {wait}|if {wait}|if let {new} = {mate}, {new2} = {new}.mate»", scope
+                    ),
+                    body,
+                )
+            ]
         owner = f" for {type.name}" if type and not (is_inside and type == self.cast.host) else ""
         priority = self.write("«|| priority -1| priority 1»", scope)
         text = indented(f"rule {name}{owner}{priority} {clauses}".rstrip(), body)
