@@ -1,4 +1,5 @@
 import ctypes
+import gc
 import json
 import os
 import re
@@ -54,6 +55,12 @@ def pytest_addoption(parser):
     parser.addoption(
         "--samples", type=int, default=1000, help="how many to give exp, sin and so on"
     )
+
+
+def pytest_collection_finish():
+    """Keep the garbage collector from going through the tests and libraries again and again."""
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable
+from functools import lru_cache
 from threading import RLock
 from types import CodeType
 from typing import Any
@@ -13,6 +14,12 @@ from rulesim.kernel.library import Library
 
 _BUILTINS = {each.__name__: each for each in (bool, float, int, len, max, min, range, tuple)}
 _RESERVE = re.compile(r"^( +)reserve\((\w+), (.*)\)$", re.MULTILINE)
+
+
+@lru_cache(maxsize=256)
+def _compiled(source: str, name: str) -> CodeType:
+    """Compile a kernel. Most support kernels are the same in every program."""
+    return compile(source, f"<{name}>", "exec")
 
 
 class ClosureEngine:
@@ -33,7 +40,7 @@ class ClosureEngine:
         """A function that closes this kernel, and those copied into it, over a world."""
         with delaying_forks(), self.lock:
             if name not in self._makers:
-                self._makers[name] = compile(self._source(name), f"<{name}>", "exec")
+                self._makers[name] = _compiled(self._source(name), name)
             return self._makers[name]
 
     def _source(self, name: str) -> str:

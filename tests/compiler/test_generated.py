@@ -7,7 +7,7 @@ import random
 import re
 
 import pytest
-from generator import CASES, generate
+from generator import CASES, FORMS, generate
 from outcomes import outcome, outcome_in_seed_loop, outcome_of_test
 
 from rulesim.compiler.lower.builder import KernelBuilder
@@ -15,8 +15,10 @@ from rulesim.compiler.passes import NAMES as PASSES
 from rulesim.kernel.library import Effort
 
 PLAIN = ["all"]
-# By default, closures run each case once, and native code every so many.
-NATIVE_STRIDE = 13
+# By default, closures run each case that has a `run rule`. Such a program also runs its scenario,
+# and so covers the case without. Native code runs only every so many.
+DEFAULT_SEEDS = [seed for seed, (_, form) in enumerate(CASES) if FORMS[form].is_forced]
+NATIVE_STRIDE = 7
 
 
 def searching(rules):
@@ -50,7 +52,7 @@ def pytest_generate_tests(metafunc):
         seeds = range(first, first + count)
     else:
         stride = NATIVE_STRIDE if "native" in metafunc.function.__name__ else 1
-        seeds = range(first, first + len(CASES), stride)
+        seeds = [first + seed for seed in DEFAULT_SEEDS[::stride]]
     metafunc.parametrize("seed", seeds)
 
 
