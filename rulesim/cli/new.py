@@ -33,14 +33,14 @@ def new(
     """Start a project: rules, a sheet, a scenario with targets, tests, and a gate for CI."""
     from rulesim.config.starters import project_files
     from rulesim.config.workflows import enclosing_repository, ignored_files, workflow_files
-    from rulesim.files.writing import write_atomically, writing
+    from rulesim.files.writing import real_path, write_atomically, writing
     from rulesim.report.terminal import notice, paragraph, show, table, text
 
     files = project_files(world)
     with writing(folder):
         if taken := [name for name in files if (folder / name).exists()]:
             raise o.misuse(f"`{folder / taken[0]}` is there already", "choose another name")
-        real = Path(os.path.realpath(folder))
+        real = real_path(folder)
         repository = enclosing_repository(real)
         for_ci = workflow_files(real, repository or real)
     for path, data in ({folder / name: data for name, data in files.items()} | for_ci).items():

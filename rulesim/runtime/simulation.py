@@ -286,17 +286,19 @@ class Simulation:
     def digest(self) -> str:
         return digest_of(self.state_hash())
 
+    def coverage_counts(self) -> Words | None:
+        """Return a view of how often each rule and then each hook has run, if that is counted."""
+        if not self.program.options.coverage:
+            return None
+        model = self.scenario.model
+        return self.world.memory.arrays["ran"][: len(model.rules) + len(model.hooks)]
+
     def result(self, hashed: Shared | None = None) -> RunResult:
         seconds = time.perf_counter() - self._started
-        arrays, model = self.world.memory.arrays, self.scenario.model
+        arrays, counts = self.world.memory.arrays, self.coverage_counts()
         profile = read_profile(self.world, seconds) if self.program.options.profile else None
         words = (
             arrays["series"][: self.scalars.series_size].reshape(-1, 1 + len(self.columns)).copy()
-        )
-        ran = (
-            arrays["ran"][: len(model.rules) + len(model.hooks)].tolist()
-            if self.program.options.coverage
-            else []
         )
         return RunResult(
             self.world.seed,
@@ -306,7 +308,7 @@ class Simulation:
             self.scalars.dt,
             self.columns,
             words,
-            ran,
+            [] if counts is None else counts.tolist(),
             profile,
         )
 

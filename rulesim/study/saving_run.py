@@ -14,7 +14,6 @@ from rulesim.diagnostics import CannotGoOn
 from rulesim.runtime.blocks import Block
 from rulesim.runtime.results import log_line
 from rulesim.runtime.simulation import Simulation
-from rulesim.runtime.snapshots.catalogue import Array
 from rulesim.runtime.snapshots.saving import restore_from, save_world
 from rulesim.study.execution import Execution
 from rulesim.study.runs import Batch, Logger, interruptibly
@@ -107,7 +106,7 @@ class SavingRun:
             for name, value in checkpoint.params.items():
                 simulation.set_param(name, value)
             restore_from(world, simulation)
-            if counts is not None and (ran := _coverage_counts(simulation)) is not None:
+            if counts is not None and (ran := simulation.coverage_counts()) is not None:
                 if len(counts) != len(ran):
                     raise CannotGoOn(world.damaged(f"its `{RUN}.json` counts other rules"))
                 ran[:] = counts
@@ -120,15 +119,7 @@ class SavingRun:
 
     def _save(self, simulation: Simulation) -> None:
         if self.saved_at != simulation.tick:
-            ran = _coverage_counts(simulation)
+            ran = simulation.coverage_counts()
             record = self._record.model_dump() | {"coverage": None if ran is None else ran.tolist()}
             save_world(simulation, self.path, **{RUN: record})
             self.saved_at = simulation.tick
-
-
-def _coverage_counts(simulation: Simulation) -> Array | None:
-    """Return a view of the world's counts, if it keeps any."""
-    if not simulation.program.options.coverage:
-        return None
-    model = simulation.scenario.model
-    return simulation.world.memory.arrays["ran"][: len(model.rules) + len(model.hooks)]
