@@ -49,6 +49,7 @@ PARTS = {
     "picks": everyday.picks,
     "searches": calibration.searches,
     "optimisers": tuning.optimisers,
+    "optima": tuning.optima,
     "tune-army": tuning.army,
     "tune-honesty": tuning.honesty,
 }

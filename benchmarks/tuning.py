@@ -11,6 +11,7 @@ from scipy import optimize, special
 
 import rulesim
 from benchmarks.measuring import Row
+from benchmarks.optimum_problems import PUZZLES, Puzzle
 from benchmarks.tuning_problems import CASES, Case
 from rulesim.study.stats.estimates import MEAN
 from rulesim.study.tune.columns import MeasureColumn
@@ -190,3 +191,32 @@ def _fit(model: rulesim.Model, noise: str, folder: Path, trial: int) -> list[boo
     (path := folder / f"{noise} {trial}.csv").write_text(f"tick,n\n{rows}", encoding="utf-8")
     found = rulesim.tune(model, [*truth], fit=path, budget=4000, seed=5000 * trial, jobs=1)
     return [low <= truth[name] <= high for name, (low, high) in found.intervals.items()]
+
+
+def _by_tune(model: rulesim.Model, puzzle: Puzzle, seed: int) -> dict:
+    return rulesim.tune(
+        model, puzzle.vary, maximize="result", targets=puzzle.targets, seed=seed, jobs=1
+    ).params
+
+
+def climbed(solve: Callable, make: Callable, tries: int) -> str:
+    """Return how many answers are within a tenth of the possible gain, and how many fell back."""
+    near = fallen = 0
+    with tempfile.TemporaryDirectory() as folder:
+        for rank in range(tries):
+            puzzle = make(np.random.default_rng(rank))
+            (path := Path(folder, f"{rank}.rules")).write_text(puzzle.rules, encoding="utf-8")
+            model = rulesim.load(path).set(ticks=0)
+            start = model.run().metrics["truth"]
+            answer = model.set(solve(model, puzzle, 10**6 * rank))
+            found = answer.run().metrics["truth"]
+            verdicts = {each["verdict"] for each in answer.test_targets(puzzle.targets).values()}
+            near += verdicts <= {"met"} and found >= puzzle.best - (puzzle.best - start) / 10 - 1e-9
+            fallen += found < start - 1e-9
+    return f"{near} of {tries}" + (f"; {fallen} below the start" if fallen else "")
+
+
+def optima(tries: int = TRIES) -> Iterator[Row]:
+    yield ["problem", "`tune`"]
+    for name, make in PUZZLES.items():
+        yield [name, climbed(_by_tune, make, tries)]
