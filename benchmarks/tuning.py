@@ -15,7 +15,7 @@ from benchmarks.optimum_problems import PUZZLES, Puzzle
 from benchmarks.tuning_problems import CASES, Case
 from rulesim.study.stats.estimates import MEAN
 from rulesim.study.tune.columns import MeasureColumn
-from rulesim.study.tune.problem import RESERVE, BudgetSpent, Objective, Problem, Trial
+from rulesim.study.tune.problem import BudgetSpent, Objective, Problem, Trial
 from rulesim.study.tune.search import Optimizer
 from rulesim.study.tune.space import Space
 
@@ -25,8 +25,8 @@ SEEDS = 64
 
 
 def problem_of(case: Case, normals: np.ndarray, seed: int) -> Problem:
-    def runs(points: list[dict], seeds: range) -> list:
-        return [case.runs(np.array([*point.values()], float), seeds, normals) for point in points]
+    def runs(work: list[tuple[dict, range]]) -> list:
+        return [case.runs(np.array([*at.values()], float), seeds, normals) for at, seeds in work]
 
     targets = [(MeasureColumn(at, MEAN, False), *ends) for at, ends in enumerate(case.ranges)]
     objective = None if case.enough is None else (MeasureColumn(-1, MEAN, False), 1)
@@ -106,7 +106,7 @@ def tried(solve: Callable[[Problem], np.ndarray], make: Callable, tries: int = T
         case = make(np.random.default_rng(rank))
         problem = problem_of(case, normals, 5000 * rank)
         solved += case.is_solved(solve(problem))
-        used.append(BUDGET * (1 - RESERVE) - problem.runs_left)
+        used.append(BUDGET - problem.reserve - problem.runs_left)
     return f"{solved / tries:.0%}, {np.median(used):,.0f}"
 
 
@@ -210,7 +210,8 @@ def climbed(solve: Callable, make: Callable, tries: int) -> str:
             start = model.run().metrics["truth"]
             answer = model.set(solve(model, puzzle, 10**6 * rank))
             found = answer.run().metrics["truth"]
-            verdicts = {each["verdict"] for each in answer.test_targets(puzzle.targets).values()}
+            judged = answer.test_targets(puzzle.targets, max_seeds=2)
+            verdicts = {each["verdict"] for each in judged.values()}
             near += verdicts <= {"met"} and found >= puzzle.best - (puzzle.best - start) / 10 - 1e-9
             fallen += found < start - 1e-9
     return f"{near} of {tries}" + (f"; {fallen} below the start" if fallen else "")

@@ -145,21 +145,21 @@ class Model:
         self,
         more: Mapping[str, str] = {},
         *,
-        max_seeds: int = 4096,
+        max_seeds: int | None = None,
         seed: int | None = None,
         jobs: int | None = None,
         cluster: Any = None,
     ) -> dict[str, dict[str, Any]]:
         """Judge the scenario's targets, and `more`, with as many seeds as they need."""
         from rulesim.study.measuring import run_targets
-        from rulesim.study.stats.estimates import look_counts
         from rulesim.study.stats.targets import read_targets
 
         if not (targets := read_targets(self._scenario, more)):
             return {}
-        first, counts = self._seeds(seed, 1)[0], look_counts(seed_count("max_seeds", max_seeds))
+        first = self._seeds(seed, 1)[0]
+        most = None if max_seeds is None else seed_count("max_seeds", max_seeds)
         with self._execution(jobs, cluster) as execution:
-            judged = run_targets(self._scenario, targets, execution, first, counts)
+            judged = run_targets(self._scenario, targets, execution, first, most)
         return {each.target.name: each.json() for each in judged}
 
     def start(self, seed: int | None = None) -> World:

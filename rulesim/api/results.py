@@ -130,6 +130,7 @@ class Diff:
     targets: dict[str, dict[str, Any]] = field(default_factory=dict)
     gates_failed: list[str] = field(default_factory=list)
     variants: dict[str, "Diff"] = field(default_factory=dict)
+    blind_spots: list[str] = field(default_factory=list)
 
     def _repr_markdown_(self) -> str:
         return self.markdown
@@ -142,7 +143,7 @@ class Diff:
 
         def column(key: str) -> Array:
             values: Sequence[Any] = [row[key] for row in rows]
-            if key in ("variant", "name", "verdict", "rough", "shape"):
+            if key in ("variant", "name", "verdict", "rough", "shape", "moved"):
                 return np.array(values, object)
             return np.array(values, bool if key == "missing_differs" else float)
 
@@ -176,5 +177,6 @@ def diff_of(document: dict[str, Any], markdown: str) -> Diff:
         targets=by_name("targets"),
         gates_failed=document.get("gates_failed", failed),
         variants=variants,
+        blind_spots=document.get("blind_spots", []),
         **shared,
     )

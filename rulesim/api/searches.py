@@ -69,12 +69,12 @@ def tune(
     plan = Plan(loaded._studied(seed, at), asked, partial(warnings.warn, stacklevel=4))
     with loaded._execution(jobs, cluster) as execution:
         runs = Sweep(execution.setup(plan.as_run), plan.measures, execution, None, read_measures)
-        found = tune_json(tuning.Tuning(plan, runs).run())
+        tuned = tuning.Tuning(plan, runs).run()
+    found = tune_json(tuned)
     found["targets"] = {each["name"]: each for each in found["targets"]}
     # With `at`, the values hold only from then on.
-    found["model"] = (loaded if at is None else Model(plan.scenario, loaded._engine)).set(
-        found["params"]
-    )
+    base = loaded if at is None else Model(plan.scenario, loaded._engine)
+    found["model"] = base.set(tuned.changes)
     return Tuning(**{name: found[name] for name in Tuning.__dataclass_fields__})
 
 

@@ -43,7 +43,8 @@ def diff(
         list[str] | None,
         typer.Option(
             metavar="NAME:VERDICT",
-            help="Exit 1 on this verdict; `change` is higher, lower, wider or narrower.",
+            help="Exit 1 on this verdict; `change` is higher, lower, wider or narrower. "
+            "`targets` fails an edit that breaks one.",
         ),
     ] = None,
     target: o.Target = None,
@@ -58,11 +59,19 @@ def diff(
     seed: o.Seed = None,
     seeds: Annotated[
         str | None,
-        typer.Option(metavar="N|auto", help="How many seeds; auto goes on until all is settled."),
+        typer.Option(
+            metavar="N|auto",
+            help="How many seeds. The default, auto, goes on until all is settled.",
+        ),
     ] = None,
     max_seeds: Annotated[
         int | None,
-        typer.Option(metavar="N", min=1, max=MOST_SEEDS_ASKED, help="Where auto gives up: 4096."),
+        typer.Option(
+            metavar="N",
+            min=1,
+            max=MOST_SEEDS_ASKED,
+            help="Where auto gives up. By default, after about a minute's work.",
+        ),
     ] = None,
     at: o.At = None,
     ticks: o.Ticks = None,
@@ -173,19 +182,18 @@ def _write(
 def _exit_code(found: "list[Comparison]") -> int:
     """Print the gates that failed or went unjudged, and return the command's exit code."""
     from rulesim.report.console import line, notice, show
+    from rulesim.study.stats.verdicts import PASSING, exit_code
 
     if found[0].stopped == "interrupted":
         return o.INTERRUPTED
-    code = 0
     for comparison in found:
         lead = f"with {comparison.name}, " if comparison.name else ""
-        failures, warnings = comparison.gates
-        for warning in warnings:
-            notice(lead + warning)
-        for failure in failures:
-            show(line(("gate failed", "bold red"), f": {lead}{failure}"), stderr=True)
-            code = 1
-    return code
+        for verdict, reason in comparison.gates:
+            if verdict not in PASSING:
+                show(line(("gate failed", "bold red"), f": {lead}{reason}"), stderr=True)
+            elif reason:
+                notice(lead + reason)
+    return exit_code(gate.verdict for each in found for gate in each.gates)
 
 
 def _explain_command(

@@ -38,11 +38,14 @@ def test(
         ),
     ] = None,
     max_seeds: Annotated[
-        int,
+        int | None,
         typer.Option(
-            metavar="N", min=1, max=MOST_SEEDS_ASKED, help="Where a target is left unclear."
+            metavar="N",
+            min=1,
+            max=MOST_SEEDS_ASKED,
+            help="Where a target is left unclear. By default, after about a minute's work.",
         ),
-    ] = 4096,
+    ] = None,
     target: o.Target = None,
     set: o.Set = None,
     extra: o.With = None,
@@ -57,7 +60,8 @@ def test(
     from rulesim.report.render.terminal import show_sections
     from rulesim.report.testing import outcome_section, results_json, targets_section
     from rulesim.study.execution.execution import Execution
-    from rulesim.study.measuring import counts_for_targets, run_targets
+    from rulesim.study.measuring import run_targets
+    from rulesim.study.stats.verdicts import PASSING, exit_code
     from rulesim.study.testing import find_tests, run_tests
 
     first = 1 if seed is None else seed
@@ -77,9 +81,8 @@ def test(
     judged: list[tuple[str, Judged]] = []
     for scenario, targets in scenarios:
         start = scenario.config.seed if seed is None else seed
-        counts = counts_for_targets(seeds, max_seeds)
         with o.executing(engine, jobs, cluster) as execution:
-            found = run_targets(scenario, targets, execution, start, counts)
+            found = run_targets(scenario, targets, execution, start, max_seeds, seeds or 0)
         name = scenario.document.span.source.name
         judged += [(name, each) for each in found]
         if not json:
@@ -89,16 +92,16 @@ def test(
     if not (outcomes or judged):
         raise misuse("there are no tests here", 'write one, as `test "what it shows":`')
     failures = [failure for outcome in outcomes for failure in outcome.failures]
-    failed = sum(bool(each.failures) for each in outcomes)
-    failed += sum(each.verdict != "met" for _, each in judged)
-    passed = len(outcomes) + len(judged) - failed
+    verdicts = [each.verdict for each in outcomes] + [each.verdict for _, each in judged]
+    passed = sum(each in PASSING for each in verdicts)
+    failed = len(verdicts) - passed
     if json:
         show_json(results_json(outcomes, judged, passed, failed))
     else:
         show("")
         show_diagnostics(failures, stderr=False)
         show(text(f"{passed} passed, {failed} failed", "bold red" if failed else "bold green"))
-    raise typer.Exit(1 if failed else 0)
+    raise typer.Exit(exit_code(verdicts))
 
 
 def _with_targets(

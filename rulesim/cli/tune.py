@@ -62,7 +62,9 @@ def tune(
     from rulesim.report.tune.json_output import tune_json
     from rulesim.scenario.settings.domains import vary_flags
     from rulesim.scenario.warnings import run_warnings
+    from rulesim.study.stats.verdicts import exit_code
     from rulesim.study.sweep.running import Sweep
+    from rulesim.study.tune.space import Space
     from rulesim.study.tune.spec import Plan, TuneSpec, read_measures
     from rulesim.study.tune.tuning import Tuning
 
@@ -81,7 +83,8 @@ def tune(
         execution = stack.enter_context(o.executing(engine, jobs, cluster))
         setup, folder = execution.setup(plan.as_run), None
         if out:
-            values = {each.name: [each.value(each.ends[0])] for each in plan.varied}
+            space = Space(plan.varied)
+            values = {name: [value] for name, value in space.point(space.low).items()}
             study = {"tune": plan.description}
             folder = SweepFolder(out, setup.scenario, study, values, plan.measures, False, "csv")
             if news := stack.enter_context(folder).news:
@@ -111,7 +114,7 @@ def tune(
             show_document(tune_document(tuned, command))
     finally:
         outputs.write(lambda: tune_document(tuned, command, for_file=True))
-    raise typer.Exit(0 if tuned.verdict in ("met", "best") else 1)
+    raise typer.Exit(exit_code([tuned.verdict]))
 
 
 def _write_scenario(tuned: "Tuned", model: str, out: Path) -> list[str]:

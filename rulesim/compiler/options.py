@@ -28,6 +28,8 @@ class Options:
     profile: bool = False
     # Record statements and their inputs, for `explain` and a diff's first divergence.
     trace: bool = False
+    # Sample the value of each wait, for a diff to compare.
+    samples_waits: bool = False
     # Report the events that are heard to a Python program that subscribes to them.
     listen: bool = False
     # The names of the passes to leave out. `all` leaves out every optimisation.

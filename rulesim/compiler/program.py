@@ -13,6 +13,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from threading import RLock
 
+from rulesim.compiler.analysis.waits import waits_of
+from rulesim.compiler.analysis.work import WorkWeights
 from rulesim.compiler.entrypoints import observers, requests, restart, shows, state_hash, tests
 from rulesim.compiler.entrypoints.compaction import lower_compaction
 from rulesim.compiler.entrypoints.defaults import lower_defaults
@@ -55,7 +57,12 @@ class Program:
         context = run_passes(model, options)
         self.layout = Layout(model, options, context.shortcuts)
         self.library = self.layout.library
-        self._unit = unit = Unit(model, self.layout, options, context.shortcuts, context.effects)
+        self.waits = waits_of(model) if options.samples_waits else {}
+        work = WorkWeights(context.code)
+        unit = Unit(
+            model, self.layout, options, context.shortcuts, context.effects, work, self.waits
+        )
+        self._unit = unit
         unit.regions = regions_of(context.shortcuts)
         self.sites, self.texts = unit.sites, unit.texts
         # Seeds run on several threads, and any of them may be the first to need a kernel.

@@ -155,7 +155,8 @@ class SweepFolder:
             self._check_final_files()
         else:
             self._check_room_to_finish()
-        if made_by != build() and not self.is_finished:
+        # Another build's tuning made other choices, so even a finished one cannot be followed.
+        if made_by != build() and (self._noun == "tuning" or not self.is_finished):
             self._start_again(made_by)
             return
         self._saved_runs = self.runs
@@ -237,6 +238,12 @@ class SweepFolder:
                 f"its {counted(self.runs, 'finished run')} "
                 f"{'is' if self.runs == 1 else 'are'} kept in {backup}"
             )
+        self.is_finished, self._is_finishing, self._checksums, self._build = (
+            False,
+            False,
+            {},
+            build(),
+        )
         self.runs, self._tables = 0, {name: GrowingFile(self._path(name)) for name in self._tables}
         self._begin()
 

@@ -30,6 +30,8 @@ def number(value: float | None, signed: bool = False) -> str:
     """Return a number with about four significant digits, or a dash if it is missing."""
     if value is None or math.isnan(value):
         return "-"
+    if value == math.inf and not signed:
+        return "never"
     if isinstance(value, bool):
         return str(value).lower()
     sign, size = "+" if signed and value else "", abs(value)
@@ -103,17 +105,61 @@ def rough_notes(reasons: Iterable[str]) -> list[str]:
     return [f"* rough: {'; '.join(distinct)}."] if distinct else []
 
 
-def value_text(found: "Estimate") -> str:
-    """Return an estimate's value."""
-    return Precision.of(found.low, found.high, found.is_share).text(found.value)
+def percent_of_runs(share: float) -> str:
+    """Return a share of the runs, with the digits that keep it from reading as none or as all."""
+    nearest = min(share, 1 - share)
+    places = max(math.ceil(-math.log10(100 * nearest)), 0) if nearest > 0 else 0
+    return f"{share:.{places}%}"
+
+
+def bare_value_text(found: "Estimate", precision: Precision | None = None) -> str:
+    """Return an estimate's value alone. One that is `never` lies over the latest that was seen."""
+    if not found.is_never:
+        return (precision or Precision.of(found.low, found.high, found.is_share)).text(found.value)
+    if found.latest is None:
+        return "no mean" if found.reached else "never"
+    short = float(f"{found.latest:.2g}")
+    is_near = not found.latest.is_integer() and math.isclose(short, found.latest, rel_tol=0.01)
+    return f"over {number(short if is_near else found.latest)}"
+
+
+def coverage_text(*sides: "Estimate", is_brief: bool = False) -> str:
+    """Return what must follow a value that only some runs have, or reach; or "" if all do.
+
+    That is `, in the 46% that have one` or `; 46% arrive`. Two sides give `46% → 40%`.
+    """
+
+    def shares(each: list[float]) -> str:
+        return " → ".join(dict.fromkeys(map(percent_of_runs, each)))
+
+    text = ""
+    if any(each.missing for each in sides) and any(each.seeds for each in sides):
+        having = shares([each.seeds / (each.seeds + each.missing) for each in sides])
+        text = f" (in {having})" if is_brief else f", in the {having} that have one"
+    reached = [1.0 if each.reached is None else each.reached for each in sides]
+    return f"{text}; {shares(reached)} arrive" if min(reached, default=1) < 1 else text
+
+
+def value_text(
+    found: "Estimate", precision: Precision | None = None, is_brief: bool = False
+) -> str:
+    """Return an estimate's value, and which runs it is of if not all: `over 60; 46% arrive`."""
+    return bare_value_text(found, precision) + coverage_text(found, is_brief=is_brief)
+
+
+def could_miss_text(chance: float | None) -> str:
+    """Return what must follow a verdict from too few seeds to show a rare outcome, or ""."""
+    return f"; could miss what is rarer than 1 in {int(1 / chance):,}" if chance else ""
 
 
 def interval_text(found: "Estimate") -> str:
     """Return both ends of an estimate's interval, as in `41% to 59%`."""
     if found.seeds_needed:
         return f"needs {found.seeds_needed:,} seeds"
-    if found.low is None or found.high is None:
+    if found.low is None or found.is_surely_never:
         return "-"
+    if found.high is None:
+        return "-" if found.reached is None else f"{number(found.low)} or later"
     precision = Precision.of(found.low, found.high, found.is_share)
     return starred(f"{precision.text(found.low)} to {precision.text(found.high)}", found.rough)
 

@@ -18,8 +18,11 @@ class Bins:
     is_clipped: bool
 
     def counts(self, values: Numbers) -> Ints:
-        """Return how many values fall in each bin. Those beyond the ends go in the outer bins."""
-        inside = np.clip(values.astype(float), self.edges[0], self.edges[-1])
+        """Return how many values fall in each bin. Those beyond the ends go in the outer bins.
+
+        `never` goes in none.
+        """
+        inside = np.clip(values[np.isfinite(values)].astype(float), self.edges[0], self.edges[-1])
         return np.histogram(inside, self.edges)[0]
 
 

@@ -11,6 +11,9 @@ from rulesim.runtime.results import index_names
 from rulesim.scenario.scenario import Scenario
 from rulesim.study.stats.measures import Measure
 
+# What the short form of `coverage_text` means, for a matrix's heading.
+PARTIAL_KEY = "in brackets, the share of the runs that have a value"
+
 
 @dataclass
 class Matrix:

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from rulesim.report.document import Block, Column, Styled, Table, notes
-from rulesim.report.formatting import interval_text, rough_notes, value_text
+from rulesim.report.formatting import could_miss_text, interval_text, rough_notes, value_text
 from rulesim.study.stats.targets import Judged
 
 VERDICTS = {
@@ -35,7 +35,7 @@ def target_blocks(judged: Sequence[Judged]) -> list[Block]:
             each.target.name,
             value_text(each.estimate),
             interval_text(each.estimate),
-            each.target.written,
+            each.target.written + could_miss_text(each.could_miss),
         )
         for each in judged
     ]
@@ -44,7 +44,12 @@ def target_blocks(judged: Sequence[Judged]) -> list[Block]:
 
 def target_notes(judged: Sequence[Judged]) -> list[str]:
     """Return the caveats of some targets: values that are missing, and rough intervals."""
-    return missing_value_notes(judged) + rough_notes(each.estimate.rough for each in judged)
+    late = [
+        f"{each.target.name} cannot be met while too many runs never arrive: run for longer."
+        for each in judged
+        if each.verdict == "unclear" and each.estimate.is_never
+    ]
+    return missing_value_notes(judged) + late + rough_notes(each.estimate.rough for each in judged)
 
 
 def missing_value_notes(judged: Sequence[Judged]) -> list[str]:

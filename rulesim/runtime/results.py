@@ -50,6 +50,12 @@ def metric_columns(scenario: Scenario) -> dict[str, Type]:
     return columns
 
 
+def may_be_never(scenario: Scenario, column: str) -> bool:
+    """Return whether a column of `metric_columns` may hold `never`, which is infinity."""
+    name = column.partition("[")[0]
+    return any(each.may_be_never and each.name == name for each in scenario.model.metrics)
+
+
 def index_names(scenario: Scenario, over: Type) -> list[str]:
     """Return what a metric's index ranges over: an enum's values, or the named entities."""
     if isinstance(over, Enum):

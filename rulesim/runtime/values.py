@@ -1,5 +1,6 @@
 """Presents the values of a world to users: as text, as JSON, and in columns."""
 
+import math
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from typing import Any
@@ -25,6 +26,8 @@ def text_of(value: Any, digits: int = 6, unit: str = "") -> str:
         return text_of(value / float(SECONDS[unit]), digits) + unit
     if value is None or isinstance(value, bool):
         return str(value).lower()
+    if value == math.inf:
+        return "never"
     if isinstance(value, float):
         return f"{value + 0.0:.{max(digits, min(len(f'{abs(value):.0f}'), 15))}g}"
     if isinstance(value, dict):

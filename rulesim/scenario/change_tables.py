@@ -10,13 +10,19 @@ from dataclasses import replace
 from fractions import Fraction
 from typing import Any
 
+from rulesim.diagnostics import Diagnostic
 from rulesim.language.ir import types
 from rulesim.language.ir.types import Entity, PerEnum, Struct
 from rulesim.language.value_readers import OTHERS, read_choice, read_value
 from rulesim.scenario.current_values import value_before_change
 from rulesim.scenario.entries import Entry
 from rulesim.scenario.scenario import Scenario
-from rulesim.scenario.settings.operators import apply_operator, check_takes_operator
+from rulesim.scenario.settings.operators import (
+    apply_operator,
+    check_takes_operator,
+    is_rounded_away,
+    rounding_mistake,
+)
 from rulesim.scenario.settings.paths import Scope, SettingPath, reading_value, refuse
 from rulesim.scenario.settings.setting import Setting
 from rulesim.scenario.settings.value_parts import WHOLE, parts_of
@@ -37,7 +43,8 @@ def add_changes(scenario: Scenario, at: Fraction, table: Entry, skipped: Collect
         for path in reader.changeable_paths(setting):
             with reading_value(path.name, setting.entry.span):
                 parts = reader.new_parts(path, setting)
-            scenario.changes.append(TimedChange(at, path.base, parts, span, path.entity))
+                warning = reader.rounded_away(path, setting)
+            scenario.changes.append(TimedChange(at, path.base, parts, span, path.entity, warning))
 
 
 class _ChangeReader:
@@ -85,6 +92,14 @@ class _ChangeReader:
         if is_partial and isinstance(type, PerEnum):
             return {name: value[name] for name in (read_value(type.enum, key) for key in written)}
         return parts_of(type, value)
+
+    def rounded_away(self, path: SettingPath, setting: Setting) -> Diagnostic | None:
+        """Return a warning if rounding undoes what a setting's operator does to a path."""
+        if not setting.operator:
+            return None
+        given = self._old_value(path), setting.operator, setting.value
+        is_lost = is_rounded_away(*given, apply_operator(path, *given))
+        return rounding_mistake(setting, [path], is_whole=False) if is_lost else None
 
     def _read(self, path: SettingPath, written: Any) -> Any:
         def read_entity(wanted: Entity, name: Any) -> str:

@@ -24,7 +24,12 @@ from rulesim.scenario.population.population import Population
 from rulesim.scenario.scenario import Checkpoint, Request, Scenario
 from rulesim.scenario.schema import MAX_TICKS, ChangeTable, SimConfig, config_class, validate
 from rulesim.scenario.settings.assignments import Assignment, cell_values, param_entries
-from rulesim.scenario.settings.operators import apply_operator, check_takes_operator
+from rulesim.scenario.settings.operators import (
+    apply_operator,
+    check_takes_operator,
+    is_rounded_away,
+    rounding_mistake,
+)
 from rulesim.scenario.settings.paths import (
     RUN_SETTINGS,
     WILDCARD,
@@ -114,7 +119,7 @@ class _Builder:
                 continue
             so_far = self._build_start([*earlier, *plain], with_spawns=is_field)
             so_far.request = replace(self._request, settings=list(plain), past=checkpoint)
-            plain += [_plain(setting, path, so_far) for path in so_far.paths.paths_of(setting)]
+            plain += _plain_settings(setting, so_far)
         return plain
 
     def build(self, settings: list[Setting], checkpoint: Checkpoint | None) -> Scenario:
@@ -238,6 +243,23 @@ class _Builder:
             in_order = in_reading_order(self._mistakes)
             by_file = groupby(in_order, lambda each: each.span and each.span.source)
             raise InputError(*(each for _, some in by_file for each in islice(some, MOST_SHOWN)))
+
+
+def _plain_settings(setting: Setting, so_far: Scenario) -> list[Setting]:
+    """Return a plain setting for each path of one. Raise if rounding undoes all of a flag's."""
+    paths = so_far.paths.paths_of(setting)
+    plain = [_plain(setting, path, so_far) for path in paths]
+    lost = [
+        path
+        for path, each in zip(paths, plain if setting.operator else (), strict=False)
+        if is_rounded_away(current_value(so_far, path), setting.operator, setting.value, each.value)
+    ]
+    if lost:
+        mistake = rounding_mistake(setting, lost, is_whole=len(lost) == len(paths))
+        if mistake.is_error:
+            raise InputError(mistake)
+        plain[0] = replace(plain[0], rounded_away=mistake)
+    return plain
 
 
 def _plain(setting: Setting, path: SettingPath, so_far: Scenario) -> Setting:

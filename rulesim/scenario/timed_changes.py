@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from fractions import Fraction
 from typing import Any
 
-from rulesim.diagnostics import Span
+from rulesim.diagnostics import Diagnostic, Span
 
 
 @dataclass
@@ -19,6 +19,8 @@ class TimedChange:
     parts: dict[str, Any]
     span: Span | None = field(default=None, compare=False)
     entity: str | None = None
+    # The warning that rounding has undone its operator.
+    rounded_away: Diagnostic | None = field(default=None, compare=False)
 
     @property
     def label(self) -> str:

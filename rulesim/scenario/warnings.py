@@ -14,6 +14,7 @@ def run_warnings(scenario: Scenario) -> list[Diagnostic]:
     return [
         *scenario.model.warnings,
         *scenario.spawns.warnings,
+        *rounding_warnings(scenario),
         *checkpoint_warnings(scenario),
         *_partial_tick_warnings(scenario.config),
     ]
@@ -29,6 +30,13 @@ def all_warnings(scenario: Scenario) -> list[Diagnostic]:
             *_after_the_end_warnings(scenario),
         ]
     )
+
+
+def rounding_warnings(scenario: Scenario) -> list[Diagnostic]:
+    """Return a warning for each setting or timed change whose operator rounding has undone."""
+    settings = [*scenario.file_settings, *scenario.request.settings]
+    found = [each.rounded_away for each in settings] + [c.rounded_away for c in scenario.changes]
+    return list(filter(None, found))
 
 
 def checkpoint_warnings(scenario: Scenario) -> list[Diagnostic]:

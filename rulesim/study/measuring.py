@@ -8,8 +8,10 @@ from collections.abc import Sequence
 
 from rulesim.scenario.scenario import Scenario
 from rulesim.study.execution.batches import Batch
+from rulesim.study.execution.counted_work import work_of_a_run
 from rulesim.study.execution.execution import Execution, stage_title
-from rulesim.study.stats.estimates import Estimate, look_counts
+from rulesim.study.stats.estimates import Estimate
+from rulesim.study.stats.looks import plan_looks
 from rulesim.study.stats.measures import Measure
 from rulesim.study.stats.records import Recorder, RunRecord
 from rulesim.study.stats.targets import Judged, Target
@@ -21,7 +23,7 @@ def estimate_measures(
     """Run the seeds, and return each measure's estimate."""
     batch = Batch(execution.setup(scenario), seeds, Recorder(measures))
     samples = RunRecord.joined(execution.results([batch])).values
-    return [each.statistic.estimate(sample) for each, sample in zip(measures, samples, strict=True)]
+    return [each.estimate(sample) for each, sample in zip(measures, samples, strict=True)]
 
 
 def run_targets(
@@ -29,30 +31,27 @@ def run_targets(
     targets: Sequence[Target],
     execution: Execution,
     first_seed: int,
-    counts: list[int],
+    most: int | None = None,
+    least: int = 0,
 ) -> list[Judged]:
     """Run seeds until every target is settled, and return their verdicts.
 
-    There is a look after each of `counts` seeds. A target keeps the first verdict that settles it.
+    `most` and `least` are the user's limits on the seeds. A target keeps the first verdict that
+    settles it.
     """
     setup, recorder = execution.setup(scenario), Recorder([each.measure for each in targets])
+    looks = plan_looks(work_of_a_run(setup, first_seed), len(targets), most, least)
     records, done = list[RunRecord](), 0
     judged: dict[str, Judged] = {}
     unsettled: list[str] = []
-    for count in counts:
+    for count in looks.counts:
         execution.progress.stage(stage_title(count, unsettled))
         batch = Batch(setup, range(first_seed + done, first_seed + count), recorder)
         records, done = [RunRecord.joined([*records, *execution.results([batch])])], count
         for target, sample in zip(targets, records[0].values, strict=True):
             if target.name not in judged or target.name in unsettled:
-                judged[target.name] = target.judge(sample, len(counts))
+                judged[target.name] = target.judge(sample, looks)
         unsettled = [name for name, each in judged.items() if not each.is_settled]
         if not unsettled:
             break
     return list(judged.values())
-
-
-def counts_for_targets(least: int | None, most: int) -> list[int]:
-    """Return the counts of seeds at which to look: from `least`, if it is given, up to `most`."""
-    counts = look_counts(max(most, least or 0))
-    return [least, *(each for each in counts if each > least)] if least else counts

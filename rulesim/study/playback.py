@@ -172,6 +172,8 @@ class _Side:
                 still.picture = self.camera.take()
             except RunError as error:
                 still.mistakes = error.diagnostics
+        # `never` cannot be drawn, so it is a gap.
+        table[np.isinf(table)] = np.nan
         still.curves = dict(zip(recorded.columns, table.T, strict=True))
         still.portrait = self._portrait(selected) if selected else None
         return still

@@ -34,6 +34,7 @@ from rulesim.study.execution.batches import Logger, interruptibly
 from rulesim.study.execution.execution import Execution
 from rulesim.study.finding_tests import find_tests as find_tests
 from rulesim.study.finding_tests import models_with_targets as models_with_targets
+from rulesim.study.stats.verdicts import GateVerdict
 
 # With no `within`, an average passes if it is within this many standard errors of what is wanted.
 STANDARD_ERRORS = 4
@@ -48,6 +49,10 @@ class Outcome:
     failures: list[Diagnostic] = field(default_factory=list)
     # A sentence for each average that passed, with its value and how much was allowed.
     averages: list[str] = field(default_factory=list)
+
+    @property
+    def verdict(self) -> GateVerdict:
+        return "failed" if self.failures else "passed"
 
 
 def run_tests(

@@ -259,7 +259,7 @@ class EffectAnalysis:
 
     def _expression(self, expr: t.Expr, effects: Effects) -> Trait:
         match expr:
-            case t.Constant() | t.LocalRead() | t.Self() | t.Clock() | t.Part():
+            case t.Constant() | t.LocalRead() | t.Self() | t.Clock() | t.Part() | t.Never():
                 return NO_TRAITS
             case t.Conditional() | t.Unwrap() | t.Narrow() | t.Exists() | t.Keyed() | t.FarEnd():
                 return NO_TRAITS

@@ -1,7 +1,7 @@
 """Lowers the *observers*, which only read the world: metrics, invariants and `stop when`."""
 
 from rulesim.compiler.lower import tracing
-from rulesim.compiler.lower.arithmetic import SMALLEST_INT, checked_finite, convert
+from rulesim.compiler.lower.arithmetic import SMALLEST_INT, checked_finite, convert, guard_finite
 from rulesim.compiler.lower.builder import KernelBuilder, Unit, kernel_name
 from rulesim.compiler.lower.references import (
     alive_in,
@@ -66,7 +66,7 @@ def lower_stop(unit: Unit, stop: Watch) -> str:
 def lower_metrics(unit: Unit, routine: t.Routine) -> str:
     """Write the kernel that adds a row to `series`: the tick, then a word for each value.
 
-    A float is stored as its bits, and `none` as the smallest int.
+    A float is stored as its bits, `never` as those of infinity, and `none` as the smallest int.
     """
     builder = observer_builder(unit, "record", routine, *unit.model.metrics)
     builder.append_words("series", ["world.tick"])
@@ -129,8 +129,15 @@ def _record_all(
 
 def _metric_word(builder: KernelBuilder, metric: Watch) -> str:
     """Emit code that evaluates a metric, and return the word that stands for it in `series`."""
-    value = checked_finite(builder, builder.value(metric.value), metric.value.span)
+    value, span = builder.evaluated(metric.value), metric.value.span
     inner = unwrapped(value)
+    if metric.may_be_never:
+        # Of the floats that are not finite, only `never` passes.
+        guard_finite(
+            builder, builder.variable(f"0.0 if {inner.code} > 0.0 else {inner.code}"), span
+        )
+    else:
+        checked_finite(builder, value, span)
     if inner.type is types.FLOAT:
         # Adding 0.0 removes -0.0, whose bits are those of the smallest int.
         inner = scalar(types.FLOAT, f"{inner.code} + 0.0")

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 
 from rulesim.compiler.analysis.code import reached_from
 from rulesim.compiler.analysis.effects import Relation, Trait
+from rulesim.compiler.analysis.work import ITEM, TURN
 from rulesim.compiler.entrypoints.agendas import due_entities
 from rulesim.compiler.lower import tracing
 from rulesim.compiler.lower.arithmetic import finite_value
@@ -19,6 +20,9 @@ from rulesim.compiler.lower.values import Value
 from rulesim.kernel.lib.core.clock import FAR
 from rulesim.language.ir import nodes as t
 from rulesim.language.ir.model import Rule
+
+# A stencil's turn takes about this many times less work than an ordinary one.
+_STENCIL_GAIN = 32
 
 
 def turn_kernel(builder: KernelBuilder, rule: Rule) -> str:
@@ -44,6 +48,7 @@ def turn_kernel(builder: KernelBuilder, rule: Rule) -> str:
         if rule.where:
             inner.leave_unless(inner.value(rule.where).code, "return")
         tracing.count_run(inner, rule)
+        inner.count_work(TURN + inner.unit.work.of(rule.body))
         inner.run(rule.body)
         inner.finish()
 
@@ -136,9 +141,13 @@ def turn_candidates(builder: KernelBuilder, rule: Rule) -> LoopItems:
     if rule.behavior:
         builder.leave_unless(f"{builder.layout.tables[rule.behavior].living} > 0", "return")
     builder.top = builder.variable(builder.top)
-    if rule in builder.shortcuts.agendas:
-        return due_entities(builder, rule)
-    return all_entities(builder, rule.subject)
+    has_agenda = rule in builder.shortcuts.agendas
+    items = due_entities(builder, rule) if has_agenda else all_entities(builder, rule.subject)
+    work = ITEM + builder.unit.work.of(filter(None, [rule.where, rule.every]))
+    if rule in builder.shortcuts.stencils:
+        work += builder.unit.work.of(rule.body) // _STENCIL_GAIN
+    builder.count_work(f"({items.stop} - {items.start}) * {work}")
+    return items
 
 
 def take_turn(builder: KernelBuilder, rule: Rule, participants: list[Value], top: str) -> None:

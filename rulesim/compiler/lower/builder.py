@@ -16,6 +16,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from rulesim.compiler.analysis.effects import EffectAnalysis, Relation, Trait
+from rulesim.compiler.analysis.waits import Wait
+from rulesim.compiler.analysis.work import WorkWeights
 from rulesim.compiler.layout import Layout, RecordTable
 from rulesim.compiler.lower.values import TRUE, Atom, Value, words_of, zeroed
 from rulesim.compiler.options import Options
@@ -66,6 +68,9 @@ class Unit:
     options: Options
     shortcuts: Shortcuts
     effects: EffectAnalysis
+    work: WorkWeights
+    # The waits whose values are sampled. Without that option, there are none.
+    waits: dict[t.Expr, Wait]
     sites: dict[int, Site] = field(default_factory=dict)
     # Each text in the rules, by the hash that stands for it in kernels.
     texts: dict[int, str] = field(default_factory=dict)
@@ -176,8 +181,11 @@ class KernelBuilder:
 
     def value(self, expr: t.Expr) -> Value:
         """Emit the code of an expression, and return its value. Use `pinned` to use it twice."""
-        expr = self.shortcuts.constants.get(expr, expr)
+        wait, expr = self.unit.waits.get(expr), self.shortcuts.constants.get(expr, expr)
         value = (self.on_input and self.on_input(expr)) or lower_expression(expr, self)
+        if wait:
+            value = self.pin(value)
+            self.emit(f"sample_wait({wait.number}, float({value.code}))")
         return self.pin(value) if any(len(part) > MAX_INLINE for part in value.parts) else value
 
     def evaluated(self, expr: t.Expr) -> Value:
@@ -204,6 +212,11 @@ class KernelBuilder:
             help = "use loops for what repeats, and a list for a long table of values"
             span = None if self.routine is ENGINE else self.routine.span
             raise InputError(Diagnostic(Code.LIMIT, message, span, help=help))
+
+    def count_work(self, work: int | str) -> None:
+        """Emit code that adds to the run's counted work. A stencil counts all its turns at once."""
+        if not (self.plain and self.plain.stencil):
+            self.emit(f"world.work += {work}")
 
     def fresh(self) -> str:
         """Return the name of a new variable, without assigning to it."""

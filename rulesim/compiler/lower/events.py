@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from itertools import groupby
 
 from rulesim.compiler.analysis.effects import Relation
+from rulesim.compiler.analysis.work import EVENT
 from rulesim.compiler.layout import RecordTable
 from rulesim.compiler.lower import tracing
 from rulesim.compiler.lower.arithmetic import checked_finite, finite_value
@@ -106,6 +107,7 @@ def _hook_kernel(
         if hook.where:
             inner.leave_unless(inner.value(hook.where).code, "return")
         tracing.count_run(inner, hook)
+        inner.count_work(EVENT + inner.unit.work.of(hook.body))
         inner.run(hook.body)
         inner.finish()
 

@@ -48,6 +48,8 @@ from rulesim.language.ir.declared_tables import column_read_by
 from rulesim.language.ir.parts import holds_lists, leaves, members
 from rulesim.language.ir.types import BOOL, FLOAT, INT, Entity, Event, ListOf, PerEnum, Record
 
+_INFINITY_BITS = 0x7FF << 52
+
 
 @lower_expression.register
 def _constant(expr: t.Constant, builder: KernelBuilder) -> Value:
@@ -58,6 +60,11 @@ def _constant(expr: t.Constant, builder: KernelBuilder) -> Value:
         builder.unit.texts[stable_hash(expr.value)] = expr.value
         return scalar(expr.type, literal(stable_hash(expr.value)))
     return scalar(expr.type, literal(expr.value))
+
+
+@lower_expression.register
+def _never(expr: t.Never, builder: KernelBuilder) -> Value:
+    return scalar(expr.type, f"bits_float({_INFINITY_BITS})")
 
 
 @lower_expression.register

@@ -82,6 +82,8 @@ class Routine:
     effect: Span | None = None
     # The first place where it raises an event on anything but `self`, if it does.
     raises_on_another: Span | None = None
+    # Whether it is a metric whose value may be `never`.
+    may_be_never: bool = False
 
     @property
     def label(self) -> str:
@@ -133,6 +135,11 @@ class Clock(Expr):
     """`tick`, `dt`, `now` or `elapsed`."""
 
     name: str
+
+
+@node
+class Never(Expr):
+    """`never`, a time later than any other. Its value is the float infinity."""
 
 
 @node

@@ -29,11 +29,12 @@ from rulesim.report.document import (
 )
 from rulesim.report.figures import band_caption
 from rulesim.report.formatting import seconds
-from rulesim.report.matrices import Matrix
+from rulesim.report.matrices import PARTIAL_KEY, Matrix
 from rulesim.report.small_charts import sparkline
 from rulesim.study.diff.blame import Share
-from rulesim.study.diff.comparison import Comparison, TargetChange
-from rulesim.study.stats.verdicts import Effect
+from rulesim.study.diff.comparison import Comparison
+from rulesim.study.diff.target_changes import TargetChange
+from rulesim.study.stats.effects import Effect
 
 # On one screen, metrics that were not asked for give up their rows, down to this many.
 LEAST_ROWS = 4
@@ -76,8 +77,10 @@ def _sections_of_a_file(
 ) -> list[Section]:
     """Return what the edits did: the main findings in words, and then every table and figure."""
     short = summarize(comparison, _MOST_FINDINGS)
-    findings = [("Gate failed:", f"{why}.") for why in comparison.gates.failures]
-    findings += [(e.name, f"{' → '.join(words.sides(e))}, {words.finding(e)}") for e in short.rows]
+    findings = [("Gate failed:", f"{why}.") for why in comparison.gates_failed]
+    findings += [
+        (e.name, f"{' → '.join(words.joined_sides(e))}, {words.finding(e)}") for e in short.rows
+    ]
     for each in short.targets:
         name, before, after, wanted, verdict = words.target_cells(each)
         findings.append((f"Target {name}", f"{before} → {after}, in {wanted}: {verdict.text}"))
@@ -112,7 +115,7 @@ def _effects(
 
     charts, rows = [ChartColumn("over time", sparklines, 6, 16)], list[Sequence[Phrase]]()
     if is_short:
-        sides = [words.sides(each) for each in effects]
+        sides = [words.joined_sides(each) for each in effects]
         widest = max((len(before) for before, _ in sides), default=0)
         for effect, (before, after) in zip(effects, sides, strict=True):
             finding = Styled(words.finding(effect), words.style(effect))
@@ -139,7 +142,10 @@ def _matrix(comparison: Comparison, matrix: Matrix, for_file: bool) -> list[Bloc
         effect = comparison.effect(label)
         return Styled(words.in_matrix(effect), words.style(effect))
 
-    heading = Paragraph([strong(matrix.title), quiet(f"  {words.MATRIX_KEY}")])
+    effects = map(comparison.effect, matrix.labels.values())
+    is_partial = any(each.values and each.missing_before + each.missing_after for each in effects)
+    key = f"{words.MATRIX_KEY}; {PARTIAL_KEY}" if is_partial else words.MATRIX_KEY
+    heading = Paragraph([strong(matrix.title), quiet(f"  {key}")])
     heat_maps = [Figures(partial(figures.heat_maps, comparison, matrix))] if for_file else []
     return [heading, *heat_maps, matrix.table(cell)]
 

@@ -14,7 +14,7 @@ from rulesim.report.figures import (
 )
 from rulesim.report.matrices import Matrix
 from rulesim.study.diff.comparison import Comparison
-from rulesim.study.stats.verdicts import Effect
+from rulesim.study.stats.effects import Effect
 
 _MOST_HISTOGRAMS, _MOST_CURVES, _MOST_INTERVALS = 12, 24, 40
 # Each side's index in the colours.

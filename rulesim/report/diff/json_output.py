@@ -7,8 +7,11 @@ from rulesim.report.diff.rankings import in_ranked_order
 from rulesim.report.diff.summary import checkpoint_notes
 from rulesim.report.formatting import JSON_FORMAT
 from rulesim.runtime.values import jsonable
-from rulesim.study.diff.comparison import Comparison, TargetChange
-from rulesim.study.stats.verdicts import Effect
+from rulesim.study.diff.comparison import Comparison
+from rulesim.study.diff.target_changes import TargetChange
+from rulesim.study.stats.effects import Effect
+from rulesim.study.stats.estimates import Estimate
+from rulesim.study.stats.targets import Judged
 
 _EFFECT_KEYS = [
     "name",
@@ -28,17 +31,25 @@ _EFFECT_KEYS = [
     "seeds_needed",
     "shape",
     "missing_differs",
+    "moved",
+    "could_miss",
 ]
 
 
 def _effect_json(effect: Effect) -> dict[str, Any]:
-    return {key: getattr(effect, key) for key in _EFFECT_KEYS} | {"rough": effect.rough or None}
+    return {key: getattr(effect, key) for key in _EFFECT_KEYS} | {
+        "rough": effect.rough or None,
+        "reached_before": effect.old and effect.old.reached,
+        "reached_after": effect.new and effect.new.reached,
+    }
 
 
 def _target_json(target: TargetChange) -> dict[str, Any]:
     before = target.before and target.before.json()
-    return target.after.json() | {
-        "before": before and {key: before[key] for key in ("value", "low", "high", "verdict")},
+    after = target.after or Judged(target.target, Estimate(), "unclear")
+    keys = ("value", "low", "high", "verdict", "missing", "reached")
+    return after.json() | {
+        "before": before and {key: before[key] for key in keys},
         "edit": target.outcome,
     }
 
@@ -69,7 +80,8 @@ def _findings_json(comparison: Comparison) -> dict[str, Any]:
         ],
         "metrics": list(map(_effect_json, comparison.effects)),
         "targets": list(map(_target_json, comparison.targets)),
-        "gates_failed": comparison.gates.failures,
+        "gates_failed": comparison.gates_failed,
+        "blind_spots": comparison.blind_spots,
     } | ({"past_notes": checkpoint_notes(comparison)} if comparison.after.request.past else {})
 
 

@@ -23,7 +23,7 @@ from rulesim.report.figures import IntervalChart
 from rulesim.report.formatting import name_list
 from rulesim.report.small_charts import interval_bars
 from rulesim.study.diff.comparison import Comparison
-from rulesim.study.stats.verdicts import Effect
+from rulesim.study.stats.effects import Effect
 
 _MOST_UNASKED_METRICS, _MOST_ALERTS, _MOST_IDENTICAL_ROWS = 3, 3, 8
 
@@ -102,9 +102,7 @@ def variants_document(
 
 def _findings(variants: Sequence[Comparison], rankings: list[Ranking]) -> Findings:
     """Return the gates that failed, and the variants that raise and lower each metric the most."""
-    found = [
-        ("Gate failed:", f"with {v.name}, {why}.") for v in variants for why in v.gates.failures
-    ]
+    found = [("Gate failed:", f"with {v.name}, {why}.") for v in variants for why in v.gates_failed]
     for ranking in rankings:
         known = [row for row in ranking.rows if row[1].change is not None]
         for (variant, effect), verdict in zip(
@@ -127,15 +125,15 @@ def _ranking_section(ranking: Ranking, every_row: bool, for_file: bool) -> Secti
         ends = [[math.nan if x is None else x for x in (e.low, e.change, e.high)] for e in effects]
         return list(map(Styled, interval_bars(ends, width), map(words.style, effects)))
 
-    rows = [[variant.name, *words.change_cells(effect)] for variant, effect in shown]
+    rows = [[variant.name, *words.change_cells(e, stands_alone=True)] for variant, e in shown]
     columns = [Column("variant", "name"), *words.CHANGE_COLUMNS]
     blocks: list[Block] = [Figures(lambda: _chart(ranking))] if for_file else []
     blocks.append(Table(columns, rows, [ChartColumn("", bars, 9, 41)], needs_headings=False))
     if identical:
         some = f"{identical:,} others" if shown else f"All {identical:,}"
         blocks += notes([f"{some} are identical; `--all` lists them."])
-    # Variants may lack values in different seeds. The one with the most pairs gives the best value.
-    before, _ = words.sides(max((e for _, e in ranking.rows), key=lambda e: (e.pairs, e.sd)))
+    # The widest interval decides how many digits the value has.
+    before, _ = words.sides(max((e for _, e in ranking.rows), key=lambda e: e.sd))
     return Section(ranking.metric, blocks, f"is {before} without them", needs_title=True)
 
 
@@ -161,7 +159,7 @@ def _notes(
         for variant in variants:
             for each in variant.targets:
                 if each.outcome == outcome:
-                    by_target.setdefault(each.after.target.name, []).append(variant.name)
+                    by_target.setdefault(each.target.name, []).append(variant.name)
         lines += [f"{name_list(some)} {outcome} the target {n}." for n, some in by_target.items()]
     if unedited := [each.name for each in variants if not each.edits]:
         lines.append(f"No edit at all: {name_list(unedited)}.")

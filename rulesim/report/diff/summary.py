@@ -8,8 +8,9 @@ from rulesim.report.formatting import name_list, rough_notes
 from rulesim.report.matrices import Matrix, matrices_of
 from rulesim.report.targets import missing_value_notes, verdict_counts
 from rulesim.scenario.warnings import checkpoint_warnings
-from rulesim.study.diff.comparison import Comparison, TargetChange
-from rulesim.study.stats.verdicts import Effect
+from rulesim.study.diff.comparison import Comparison
+from rulesim.study.diff.target_changes import TargetChange
+from rulesim.study.stats.effects import Effect, is_settled
 
 # With no more metrics than this, and none chosen, each gets a row.
 _FEW = 8
@@ -57,7 +58,9 @@ def summarize(comparison: Comparison, most_rows: int | None = None) -> Summary:
     if most_rows is not None:
         in_matrices = {label for each in matrices for label in each.labels.values()}
         effects = [e for e in effects if e.name not in in_matrices or e.missing_differs]
-        targets = [t for t in targets if not t.before or t.before.verdict != t.after.verdict]
+        targets = [
+            t for t in targets if not (t.before and t.after) or t.before.verdict != t.after.verdict
+        ]
     by_name = {each.name: each for each in effects}
     asked = [by_name[name] for name in chosen if name in by_name]
     rest = [each for each in effects if each.name not in chosen]
@@ -115,10 +118,16 @@ def _headline(comparison: Comparison) -> str:
     subject = edits if comparison.edits else "Something that is not an edit"
     if changed:
         said = f"{subject} changed {changed:,} of {whole}"
+    elif slight := sum(each.verdict == "equivalent" and bool(each.moved) for each in effects):
+        said = f"{subject} moved {slight:,} of {whole}, by less than the margin"
     elif not comparison.edits:
         said = "No edits, and no change"
     elif unclear:
         said = f"{edits} made no clear change in {whole}"
+    elif any(each.verdict == "equivalent" for each in effects):
+        said = (
+            f"{edits} changed {'none of ' + whole if effects[1:] else 'nothing'} beyond the margin"
+        )
     else:
         said = f"{edits} changed none of {whole}" if effects[1:] else f"{edits} made no change"
     for outcome in ("broke", "made"):
@@ -128,8 +137,11 @@ def _headline(comparison: Comparison) -> str:
 
 
 def alerts(comparison: Comparison) -> list[str]:
-    """Return a warning for each metric that lacks a value in more runs on one side."""
-    seeds, lines = len(comparison.seeds), []
+    """Return what the runs cannot show, and the metrics that lack more values on one side."""
+    seeds = len(comparison.seeds)
+    lines = [f"Not compared: {each}." for each in comparison.blind_spots[:3]]
+    if more := len(comparison.blind_spots[3:]):
+        lines.append(f"The same goes for {more:,} more, which `--json` lists.")
     lacking = [each for each in comparison.effects if each.missing_differs]
     for each in lacking[:3]:
         before, after = (
@@ -176,36 +188,24 @@ def _about_others(others: Sequence[Effect], has_rows: bool) -> list[str]:
 
 def _about_targets(comparison: Comparison, shown: Sequence[TargetChange]) -> list[str]:
     """Return a count of the targets without a row, and notes on those that lack values."""
-    told = {each.after.target.name for each in shown}
-    rest = [each.after for each in comparison.targets if each.after.target.name not in told]
+    told = {each.target for each in shown}
+    rest = [each.after for each in comparison.targets if each.after and each.target not in told]
     missed = [each.target.name for each in rest if each.verdict == "missed"]
     said = f"{'Other targets' if shown else 'Targets'} are as before: {verdict_counts(rest)}"
     lines = [f"{said}{f' (missed: {name_list(missed)})' if missed else ''}."] if rest else []
-    return lines + missing_value_notes([each.after for each in shown])[:2]
+    return lines + missing_value_notes([each.after for each in shown if each.after])[:2]
 
 
 def caveats(comparisons: Sequence[Comparison], rows: Sequence[Effect]) -> list[str]:
     """Return what a reader of these rows should beware of, and how to settle what is unclear."""
     first, lines = comparisons[0], []
     seeds, effects = len(first.seeds), [e for each in comparisons for e in each.effects]
-    if any(each.verdict in ("identical", "equivalent") for each in effects):
+    is_reassuring = any(each.verdict in ("identical", "equivalent") for each in effects)
+    if is_reassuring and (first.looks.is_fixed or first.looks.could_miss(seeds)):
         # The rule of three: what is never seen in n trials has a chance below 3/n, at 95%.
         rare = f"Up to 3 in {seeds:,} other seeds could still differ by more than any of these."
         lines.append(rare if seeds > 3 else "So few seeds rule out little.")
     lines += rough_notes(each.rough for each in rows)
-    partial = [e for e in rows if (e.missing_before or e.missing_after) and not e.missing_differs]
-    for each in partial[: 2 if len(comparisons) == 1 else 1]:
-        lines.append(
-            f"{each.name} has no value in {counted(each.missing_before, 'run')} before and "
-            f"{each.missing_after:,} after; {counted(each.pairs, 'seed')} can be compared."
-        )
-    pairs = {each.name: each.pairs for each in rows}
-    short = {s.metric: s.seeds for s in first.blame or [] if s.seeds < pairs.get(s.metric, 0)}
-    for name, count in list(short.items())[:2]:
-        lines.append(
-            f"The shares of {name} need not add up: only {counted(count, 'seed')} "
-            "had a value in every version that `--blame` ran."
-        )
     unclear = [e for e in rows if e.verdict == "unclear" and not e.missing_differs]
     if any((each.low or 0) * (each.high or 0) > 0 for each in unclear):
         lines.append("An unclear interval can leave out 0 by chance, among this many.")
@@ -245,8 +245,9 @@ def _advice(comparisons: Sequence[Comparison]) -> list[str]:
     """Return the flag that would settle what is still unclear, if anything is."""
     first = comparisons[0]
     effects = [e for each in comparisons for e in each.effects if e.is_chosen]
-    unclear = [e for e in effects if e.verdict == "unclear" and not e.missing_differs]
-    if first.question.looks is None:
+    unclear = [e for e in effects if not is_settled(e, len(first.seeds), first.looks)]
+    unclear = [e for e in unclear if e.verdict == "unclear"]
+    if first.looks.is_fixed:
         least = min(
             (e for e in unclear if e.seeds_needed), key=lambda e: e.seeds_needed or 0, default=None
         )

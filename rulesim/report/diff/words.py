@@ -5,14 +5,25 @@ from collections.abc import Sequence
 from typing import Any
 
 from rulesim.report.document import Column, Phrase, Style, Styled
-from rulesim.report.formatting import Precision, name_list, number, starred
+from rulesim.report.formatting import (
+    Precision,
+    bare_value_text,
+    could_miss_text,
+    coverage_text,
+    name_list,
+    number,
+    starred,
+    value_text,
+)
 from rulesim.report.targets import VERDICTS
 from rulesim.runtime.values import text_of
 from rulesim.study.diff.blame import Share
-from rulesim.study.diff.comparison import Comparison, TargetChange
+from rulesim.study.diff.comparison import Comparison
 from rulesim.study.diff.divergence import Divergence
 from rulesim.study.diff.replay import EXISTS
-from rulesim.study.stats.verdicts import Effect
+from rulesim.study.diff.target_changes import TargetChange
+from rulesim.study.stats.effects import Effect
+from rulesim.study.stats.estimates import Estimate
 
 MATRIX_KEY = "changes; = identical, ≈ equivalent, ? unclear"
 CHANGE_COLUMNS = [
@@ -37,9 +48,21 @@ def _precision(effect: Effect) -> Precision:
 
 
 def sides(effect: Effect) -> tuple[str, str]:
-    """Return the metric's value before, and after."""
+    """Return the metric's value before, and after. Each says which runs it is of, if not all."""
     precision = _precision(effect)
-    return precision.text(effect.before), precision.text(effect.after)
+    old, new = (value_text(side, precision) if side else "-" for side in (effect.old, effect.new))
+    return old, new
+
+
+def _both(old: Estimate | None, new: Estimate | None, precision: Precision) -> tuple[str, str]:
+    """Return two values to join with an arrow. The second says which runs they are of."""
+    before, after = (bare_value_text(side, precision) if side else "-" for side in (old, new))
+    return before, after + coverage_text(*filter(None, (old, new)))
+
+
+def joined_sides(effect: Effect) -> tuple[str, str]:
+    """Return what stands before the arrow, and after it: `10 → 827, in the 55% that have one`."""
+    return _both(effect.old, effect.new, _precision(effect))
 
 
 def change(effect: Effect) -> str:
@@ -63,7 +86,13 @@ def interval(effect: Effect) -> str:
 def verdict(effect: Effect) -> str:
     """Return the verdict with its symbol, and any change of spread: `▲ higher, wider`."""
     word = f"{_SYMBOLS.get(effect.verdict, '')} {effect.verdict}".strip()
-    return f"{word}, {effect.shape}" if effect.shape else word
+    word += f", though {effect.moved}" if effect.moved and not effect.has_moved else ""
+    return (f"{word}, {effect.shape}" if effect.shape else word) + _caveat(effect)
+
+
+def _caveat(effect: Effect) -> str:
+    """Return what a verdict that was asked for could not have seen, for its own line."""
+    return could_miss_text(effect.could_miss if effect.is_chosen else None)
 
 
 def style(effect: Effect) -> Style:
@@ -73,9 +102,10 @@ def style(effect: Effect) -> Style:
     return _STYLES.get(effect.verdict, "quiet")
 
 
-def change_cells(effect: Effect) -> list[Phrase]:
-    """Return the cells that go under `CHANGE_COLUMNS`."""
-    return [change(effect), interval(effect), Styled(verdict(effect), style(effect))]
+def change_cells(effect: Effect, stands_alone: bool = False) -> list[Phrase]:
+    """Return the cells under `CHANGE_COLUMNS`. A change that `stands_alone` has no sides shown."""
+    coverage = coverage_text(effect.new) if stands_alone and effect.new else ""
+    return [change(effect) + coverage, interval(effect), Styled(verdict(effect), style(effect))]
 
 
 def _rounded_up(size: float) -> float:
@@ -97,13 +127,23 @@ def margin(effect: Effect) -> str:
 
 def finding(effect: Effect) -> str:
     """Return the verdict together with its numbers: `▲ 3.2% higher (2.6 to 3.8)`."""
+    return _finding(effect) + _caveat(effect)
+
+
+def _finding(effect: Effect) -> str:
     if effect.missing_differs:
         return "unclear: other runs lack a value"
+    if effect.verdict == "unclear" and effect.is_swallowed and not effect.differing:
+        return "unclear: the tick swallowed an edit"
     if effect.shape and not effect.has_moved:
         old, new = map(Precision.of(effect.widening.low, effect.widening.high).text, effect.spreads)
         return f"{effect.shape}: spread {old} → {new}; change {interval(effect)}"
     if effect.low is None or effect.high is None or effect.change is None:
-        return f"{effect.verdict}: {interval(effect)}" if effect.seeds_needed else effect.verdict
+        word = f"{_SYMBOLS.get(effect.verdict, '')} {effect.verdict}".strip()
+        return f"{word}: {interval(effect)}" if effect.seeds_needed else word
+    if effect.verdict == "equivalent" and effect.moved:
+        moved = f"moved by {change(effect)}, less than the margin of {margin(effect)}"
+        return starred(f"≈ equivalent: {moved}", effect.rough)
     if effect.verdict == "equivalent":
         bound = _size(effect, _rounded_up(max(-effect.low, effect.high)))
         within = f"±{bound}{_unit(effect)} (margin {margin(effect)})"
@@ -124,10 +164,11 @@ def finding(effect: Effect) -> str:
 
 def in_matrix(effect: Effect) -> str:
     """Return an effect as a cell of a matrix: its change, or a symbol from `MATRIX_KEY`."""
-    if effect.has_moved:
-        return f"{_precision(effect).text(effect.change, signed=True)} {_SYMBOLS[effect.verdict]}"
     symbols = {"identical": "=", "equivalent": "≈", "unclear": "?"}
-    return effect.shape or symbols.get(effect.verdict, effect.verdict)
+    text = effect.shape or symbols.get(effect.verdict, effect.verdict)
+    if effect.has_moved:
+        text = f"{_precision(effect).text(effect.change, signed=True)} {_SYMBOLS[effect.verdict]}"
+    return text + coverage_text(*filter(None, (effect.old, effect.new)), is_brief=True)
 
 
 def pairing_gain(effect: Effect) -> str:
@@ -142,19 +183,17 @@ def pairing_gain(effect: Effect) -> str:
 
 def target_cells(target: TargetChange) -> tuple[str, str, str, str, Styled]:
     """Return a target's name, its values before and after, its range, and its verdict."""
-    before, after = target.before, target.after
+    before, after, name = target.before, target.after, target.target.name
+    estimates = (before.estimate if before else None), (after.estimate if after else None)
+    last = estimates[1] or estimates[0] or Estimate()
+    old, new = _both(*estimates, Precision.of(last.low, last.high, last.is_share))
+    if after is None:
+        return name, old, new, target.target.written, Styled("its metric is gone", "bad")
     was = f", was {before.verdict}" if before and before.verdict != after.verdict else ""
     outcome = f": the edit {target.outcome} it" if target.outcome else was
-    precision = Precision.of(after.estimate.low, after.estimate.high, after.estimate.is_share)
-    old, new = (precision.text(each.estimate.value if each else None) for each in (before, after))
     mark = VERDICTS[after.verdict]
-    return (
-        after.target.name,
-        old,
-        new,
-        after.target.written,
-        Styled(mark.text + outcome, mark.style),
-    )
+    said = mark.text + outcome + could_miss_text(after.could_miss)
+    return name, old, new, target.target.written, Styled(said, mark.style)
 
 
 def divergence(found: Divergence) -> str:

@@ -10,6 +10,7 @@ from rulesim.language.ir.nodes import Routine
 from rulesim.report.matrices import Matrix, matrices_of
 from rulesim.runtime.blocks import Values
 from rulesim.runtime.profiles import QuadraticLoop
+from rulesim.runtime.results import may_be_never
 from rulesim.runtime.views.picture import Picture
 from rulesim.scenario.scenario import Scenario
 from rulesim.study.stats.measures import Measure
@@ -35,10 +36,13 @@ class RunFindings:
     # The first seed's world at its end, if a report is to show it.
     picture: Picture | None
 
-    @property
+    @cached_property
     def measured(self) -> list[Measured]:
         """The measures that were asked for, or else every metric's final value."""
-        return self.asked or [(Measure(n, n), each) for n, each in self.runs.finals.items()]
+        return self.asked or [
+            (Measure(name, name, may_be_never=may_be_never(self.scenario, name)), values)
+            for name, values in self.runs.finals.items()
+        ]
 
     @cached_property
     def matrices(self) -> list[Matrix]:

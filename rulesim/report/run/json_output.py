@@ -33,7 +33,7 @@ def run_json(findings: RunFindings) -> Iterator[str]:
     }
     if findings.asked:
         document["metrics"] = [
-            {"name": measure.label} | measure.statistic.estimate(values).json()
+            {"name": measure.label} | measure.estimate(values).json()
             for measure, values in findings.asked
         ]
     if findings.targets:
@@ -61,7 +61,7 @@ def _routine_json(routine: Routine) -> dict[str, Any]:
 
 def _json_items(numbers: list[Any]) -> list[str]:
     """Return each number as JSON. Python itself takes several times as long to write a float."""
-    return to_json(numbers).decode()[1:-1].split(",")
+    return to_json(numbers, inf_nan_mode="null").decode()[1:-1].split(",")
 
 
 def _runs_json(runs: RunRecord) -> Iterator[str]:

@@ -22,12 +22,12 @@ from rulesim.report.document import (
 from rulesim.report.figures import COLORS, Figure, Histogram, LineChart, over_runs, time_axis
 from rulesim.report.formatting import Precision, number, rough_notes, uncertainty_text, value_text
 from rulesim.report.histograms import bins_for
-from rulesim.report.matrices import Matrix
+from rulesim.report.matrices import PARTIAL_KEY, Matrix
 from rulesim.report.run.findings import RunFindings
 from rulesim.report.small_charts import column_chart, sparkline
 from rulesim.runtime.blocks import Values
 from rulesim.study.stats.estimates import FEW_SEEDS, MEAN
-from rulesim.study.stats.moments import sd_of
+from rulesim.study.stats.moments import row_quantiles, sd_of
 from rulesim.study.stats.summary import mean_ignoring_gaps
 
 _CURVE_WIDTH, _BARS_WIDTH = 30, 12
@@ -89,16 +89,14 @@ def _many_runs(findings: RunFindings) -> _Cells:
     headings = ["metric", "mean" if is_means else "value", "95%", "sd", "min", *quantiles, "max"]
     rows, reasons = [], []
     for measure, sample in findings.listed:
-        found, values = measure.statistic.estimate(sample), sample.present
-        missing = f" (missing in {found.missing:,})" if found.missing else ""
+        found, values = measure.estimate(sample), sample.present
         uncertainty = uncertainty_text(found, measure.statistic == MEAN)
-        row = [measure.label + missing, value_text(found), uncertainty]
+        row = [measure.label, value_text(found), uncertainty]
         if uncertainty.endswith("*"):
             reasons.append(found.rough)
         if len(values) and values.dtype != bool:
-            with np.errstate(all="ignore"):
-                inner = np.quantile(values.astype(float), list(quantiles.values())).tolist()
-            sd = sd_of(values) if len(values) > 1 else None
+            inner = [row_quantiles(values[None], level).item() for level in quantiles.values()]
+            sd = sd_of(values) if len(values) > 1 and not np.isinf(values).any() else None
             row += map(number, [sd, values.min().item(), *inner, values.max().item()])
         rows.append(row + [""] * (len(headings) - len(row)))
     return headings, rows, reasons
@@ -158,20 +156,20 @@ def matrix_section(findings: RunFindings, matrix: Matrix, for_file: bool) -> Sec
     """Return a metric with two indexes as a matrix. A remark gives the widest interval."""
     labels, count = set(matrix.labels.values()), len(findings.runs)
     samples = {m.label: (m, values) for m, values in findings.measured if m.label in labels}
-    found = {label: m.statistic.estimate(values) for label, (m, values) in samples.items()}
+    found = {label: m.estimate(values) for label, (m, values) in samples.items()}
     precisions = (Precision.of(each.low, each.high, each.is_share) for each in found.values())
     precision = max(precisions, key=lambda each: each.uncertainty)
 
     def cell(label: str) -> str:
         if count == 1:
             return number(samples[label][1].tolist()[0])
-        return precision.text(found[label].value)
+        return value_text(found[label], precision, is_brief=True)
 
     remarks = []
     if count > 1 and precision.uncertainty:
         remarks.append(f"each within ± {precision.text(precision.uncertainty)}, at 95%")
-    if partial := sum(0 < each.missing < count for each in found.values()):
-        remarks.append(f"{partial:,} leave out runs that have no value")
+    if any(0 < each.missing < count for each in found.values()):
+        remarks.append(PARTIAL_KEY)
     heat = Figures(lambda: [matrix.heat_map(lambda label: found[label].value, matrix.title)])
     blocks: list[Block] = [heat, matrix.table(cell)] if for_file else [matrix.table(cell)]
     return Section(matrix.title, blocks, "; ".join(remarks), needs_title=True)

@@ -16,13 +16,16 @@ from rulesim.study.sweep.running import Failure
 
 def _metrics_json(swept: Swept, means: Means, row: int) -> dict[str, Any]:
     """Return each metric's estimate at one point."""
-    arrays = means.value, means.low, means.high, means.count, means.roughness
+    arrays = means.value, means.low, means.high, means.count, means.roughness, means.reached
     columns = (each[row].tolist() for each in arrays)
     return {
         measure.label: {"mean": mean, "low": low, "high": high, "runs": int(count)}
         | {"rough": ROUGH_REASONS[roughness] or None}
         | ({} if measure.statistic.kind == "mean" else {"value": mean})
-        for measure, mean, low, high, count, roughness in zip(swept.measures, *columns, strict=True)
+        | ({"reached": float(np.fmin(reached, 1))} if measure.may_be_never else {})
+        for measure, mean, low, high, count, roughness, reached in zip(
+            swept.measures, *columns, strict=True
+        )
     }
 
 

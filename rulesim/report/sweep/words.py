@@ -9,7 +9,14 @@ from functools import partial
 import numpy as np
 
 from rulesim.diagnostics import counted
-from rulesim.report.formatting import Precision, name_list, starred, uncertainty_text
+from rulesim.report.formatting import (
+    Precision,
+    bare_value_text,
+    coverage_text,
+    name_list,
+    starred,
+    uncertainty_text,
+)
 from rulesim.runtime.values import text_of
 from rulesim.study.stats.estimates import ALPHA, MEAN, ROUGH_REASONS, seeds_for_quantile
 from rulesim.study.sweep.goal import GoalResult
@@ -43,13 +50,13 @@ def estimate_text(means: Means, row: int, column: int) -> str:
     """Return an estimate with its interval: `12.3 ± 0.4` for a mean, or else `54% (49 to 59)`."""
     found, (estimator, _) = means.estimate(row, column), means.columns[column]
     precision = Precision.of(found.low, found.high, found.is_share)
-    value = precision.text(found.value)
-    if not precision.uncertainty > 1e-9 * abs(found.value or 0):
-        return value
-    if estimator == MEAN and not found.is_share:
-        return f"{value} {uncertainty_text(found, is_mean=True)}"
-    low, high = (precision.text(end, unit=False) for end in (found.low, found.high))
-    return starred(f"{value} ({low} to {high})", found.rough)
+    text = bare_value_text(found, precision)
+    if precision.uncertainty > 1e-9 * abs(found.value or 0):
+        low, high = (precision.text(end, unit=False) for end in (found.low, found.high))
+        is_mean = estimator == MEAN and not found.is_share
+        ends = starred(f"({low} to {high})", found.rough)
+        text += f" {uncertainty_text(found, is_mean) if is_mean else ends}"
+    return text + coverage_text(found)
 
 
 def rough_reasons(means: Means, columns: list[int]) -> list[str]:

@@ -15,7 +15,14 @@ from rulesim.report.document import (
     Table,
 )
 from rulesim.report.figures import band_caption
-from rulesim.report.formatting import Precision, interval_text, name_list, number, value_text
+from rulesim.report.formatting import (
+    Precision,
+    could_miss_text,
+    interval_text,
+    name_list,
+    number,
+    value_text,
+)
 from rulesim.report.sweep.words import point_text
 from rulesim.report.targets import VERDICTS, target_notes
 from rulesim.report.tune import figures
@@ -65,6 +72,8 @@ def _headline(tuned: Tuned) -> str:
     meets = f"{'every target' if judged[1:] else 'the target'} is met"
     if tuned.fit and plan.observed:
         said = f"{'A poor fit' if tuned.fit.is_poor else 'Fitted'} to {plan.observed.name}"
+    elif plan.objective and tuned.keeps_today:
+        said = f"Nothing that was found beats today's {plan.objective[0].label} on fresh seeds"
     elif plan.objective:
         said = f"The {_EXTREMES[plan.objective[1]]} {plan.objective[0].label} found"
     elif tuned.changes:
@@ -107,7 +116,7 @@ def _results(tuned: Tuned) -> Table:
             VERDICTS[new.verdict],
             new.target.name,
             *cells(old.estimate, new.estimate),
-            new.target.written,
+            new.target.written + could_miss_text(new.could_miss),
         ]
         for old, new in zip(before.targets, after.targets, strict=True)
     ]
@@ -135,6 +144,9 @@ def _remarks(tuned: Tuned) -> list[str]:
         missed = [each.target.name for each in tuned.after.targets if each.verdict == "missed"]
         remedy = "raise `--budget`" if tuned.is_cut_short else "vary something else"
         lines.append(f"Nothing that was tried brings {name_list(missed)} nearer: {remedy}.")
+    if tuned.keeps_today:
+        more = " A larger `--budget` can show a smaller gain." if tuned.is_cut_short else ""
+        lines.append(f"Today's values are kept.{more}")
     if tuned.failures:
         first = tuned.failures[0]
         lines.append(

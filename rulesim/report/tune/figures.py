@@ -16,7 +16,7 @@ from rulesim.report.figures import (
 from rulesim.report.formatting import value_text
 from rulesim.runtime.values import text_of
 from rulesim.study.stats.targets import Judged
-from rulesim.study.tune.bounds import Bounds
+from rulesim.study.tune.bounds import Bounds, ListBounds
 from rulesim.study.tune.tuning import Tuned
 
 _MOST_ROWS = 60
@@ -24,9 +24,9 @@ _MOST_ROWS = 60
 
 def relative_change(bounds: Bounds, value: Any) -> float | None:
     """Return a param's change as a share of today's value, or None if that has no meaning."""
-    return (
-        None if bounds.choices or not bounds.today else (value - bounds.today) / abs(bounds.today)
-    )
+    if bounds.choices or isinstance(bounds, ListBounds) or not bounds.today:
+        return None
+    return float((value - bounds.today) / abs(bounds.today))
 
 
 def fit_charts(tuned: Tuned) -> list[Figure]:

@@ -20,7 +20,7 @@ def tune_json(tuned: Tuned) -> dict[str, Any]:
         "verdict": tuned.verdict,
         "runs": tuned.runs,
         "params": tuned.params,
-        "before": {bounds.name: bounds.today for bounds in plan.varied},
+        "before": plan.today,
         "intervals": tuned.intervals,
         "targets": [
             new.json() | {"before": {"value": old.estimate.value, "verdict": old.verdict}}

@@ -11,7 +11,7 @@ from rulesim.files.archives import Damaged
 from rulesim.kernel.lib.random.rng import chain, key_of_seed
 from rulesim.language.ir import types
 from rulesim.runtime.arrays import Array
-from rulesim.runtime.results import MISSING
+from rulesim.runtime.results import MISSING, may_be_never
 from rulesim.runtime.run_context import RunContext
 from rulesim.scenario.checkpoints.world_header import Header
 
@@ -20,6 +20,7 @@ def restore_series(run: RunContext, header: Header, saved: Array) -> None:
     """Copy the saved series into the world, by the metrics' names.
 
     An int metric may have become a float. One that is new, or of another type, has missing values.
+    So has one that was `never`, and no longer can be.
     """
     saved_types = header.metrics
     if saved.dtype != np.int64 or saved.shape[1:] != (1 + len(saved_types),) or not len(saved):
@@ -37,8 +38,10 @@ def restore_series(run: RunContext, header: Header, saved: Array) -> None:
     for column, (name, type) in enumerate(run.columns.items(), 1):
         if saved_types.get(name) == str(type):
             series[:, column] = words = saved[:, saved_columns[name]]
-            if type is types.FLOAT and not np.isfinite(words.view(np.float64)).all():
+            if type is types.FLOAT and not (words.view(np.float64) > -np.inf).all():
                 raise Damaged(f"the series of `{name}` holds a number that is not finite")
+            if type is types.FLOAT and not may_be_never(run.scenario, name):
+                series[np.isinf(words.view(np.float64)), column] = MISSING
         elif saved_types.get(name) == "int" and type is types.FLOAT:
             words = saved[:, saved_columns[name]]
             as_floats = words.astype(float).view(np.int64)

@@ -40,6 +40,8 @@ class Domain:
     # With an operator, as in `cost+=1,2`, the items are operands, and apply to `old_value`.
     operator: str = ""
     old_value: Any = None
+    # If the values are for each item of a list: the list's path. `path` then has the items' type.
+    list_path: SettingPath | None = None
 
     @property
     def interval(self) -> Range | None:
@@ -174,11 +176,13 @@ def read_domains(
     settings: Sequence[Setting],
     varied: VariedPaths,
     guess_range: RangeGuess | None = None,
+    by_item: bool = False,
 ) -> list[Domain]:
     """Return a checked domain for each path that the settings match, and add it to `varied`.
 
     A path that is named by itself, as `Unit.knight.cost` is, is an exception to a pattern such as
-    `Unit.*.cost`, wherever it stands.
+    `Unit.*.cost`, wherever it stands. With `by_item`, a list's bare name, or one range for it, gives
+    the values of each of its items.
     """
     resolver, domains, mistakes = scenario.paths, list[Domain](), list[Diagnostic]()
     exceptions: set[str] = set()
@@ -193,7 +197,9 @@ def read_domains(
                 if WILDCARD in setting.name and path.name in exceptions:
                     continue
                 varied.add(path, entry.key_span)
-                domains.append(read_domain(scenario, path, setting, guess_range))
+                own = _item_path(path, setting) if by_item else path
+                domains.append(read_domain(scenario, own, setting, guess_range))
+                domains[-1].list_path = None if own is path else path
                 with reading_value(path.name, entry.span):
                     domains[-1].check()
         except InputError as error:
@@ -220,6 +226,14 @@ def read_domain(
         if not domain.items:
             raise ValueError("give it values such as `1,2,3`, or a range such as `0..10:2`")
     return domain
+
+
+def _item_path(path: SettingPath, setting: Setting) -> SettingPath:
+    """Return a path like a list's with its items' type, if the setting is for those; else `path`."""
+    is_for_items = not setting.operator and (setting.value == "" or is_range(setting.value))
+    if isinstance(path.type, types.ListOf) and not path.part and is_for_items:
+        return replace(path, base_type=path.type.item, default=None)
+    return path
 
 
 def _is_within(name: str, whole: str) -> bool:

@@ -7,9 +7,11 @@ from fractions import Fraction
 from operator import add, mul, sub
 from typing import Any
 
+from rulesim.diagnostics import Code, Diagnostic, listed
 from rulesim.language.ir import types
 from rulesim.language.value_readers import exact, read_value, shown
 from rulesim.scenario.settings.paths import SettingPath
+from rulesim.scenario.settings.setting import Setting
 
 _OPERATIONS = {"+": add, "-": sub, "*": mul}
 
@@ -37,6 +39,24 @@ def apply_operator(path: SettingPath, old: Any, operator: str, operand: Any) -> 
         advice = "; for a share of it, write `*=110%`" if "%" in str(operand) else ""
         raise ValueError(f"expected a whole number, not {shown(operand)}{advice}")
     return int(new + Fraction(1 if new > 0 else -1, 2))
+
+
+def is_rounded_away(old: Any, operator: str, operand: Any, new: float) -> bool:
+    """Return whether an operator that should have changed a number has left it as it was."""
+    operand = _as_written(read_value(types.FLOAT, operand))
+    return bool(new == old and _OPERATIONS[operator](_as_written(old), operand) != _as_written(old))
+
+
+def rounding_mistake(setting: Setting, paths: list[SettingPath], is_whole: bool) -> Diagnostic:
+    """Return the complaint that rounding undoes what a setting does to these paths.
+
+    It is an error if that is the whole of a flag's effect, and otherwise a warning.
+    """
+    names = listed(f"`{path.name}`" for path in paths)
+    message = f"rounding undoes `{setting.operator}={setting.value}` for {names}"
+    help = "an int stays whole: give it a new value with `=`, or make it a float"
+    code = Code.SETTING if is_whole and not setting.origin else Code.ROUNDING
+    return Diagnostic(code, message, setting.entry.span, help=help if paths[0].is_integer else "")
 
 
 def _as_written(number: float | Fraction) -> Fraction:

@@ -22,6 +22,7 @@ from rulesim.language.value_readers import read_numeric, shown
 
 _DOTS = re.compile(r"\.\.+|…")
 _PLUS_MINUS = re.compile(r"±|\+/?-")
+_UNIT = re.compile(r"[\d.]\s*(%|[a-z]+)$")
 _INFINITY = Decimal("Infinity")
 
 
@@ -63,12 +64,8 @@ class Range:
 
     def check_rises(self) -> None:
         """Raise if the range goes down, for those uses in which it has no direction."""
-        if self.start <= self.end:
-            return
-        ends = [each.strip() for each in _DOTS.split(self.text)]
-        if len(ends) == 2 and "%" in ends[1] and "%" not in ends[0]:
-            raise ValueError(f"write the unit on both ends: {ends[0]}%..{ends[1]}")
-        raise ValueError(f"{shown(self.text)} ends before it starts")
+        if self.start > self.end:
+            raise ValueError(f"{shown(self.text)} ends before it starts")
 
 
 def split_list(text: str) -> list[str]:
@@ -101,9 +98,10 @@ def read_range(text: str, default_centre: Callable[[], float]) -> Range:
     left, right = sides
     # A percentage is a share of the centre, unless the centre is one too: `50% ± 5%` ends at 55%.
     is_relative = is_centred and right.endswith("%") and not left.endswith("%")
-    angles = [left] if is_relative else [left, right]
-    angles += [step_text] if colon else []
-    in_degrees = all(each.endswith("deg") or each == "0" for each in angles)
+    numbers = [left] if is_relative else [left, right]
+    numbers += [step_text] if colon else []
+    _check_units(numbers)
+    in_degrees = all(each.endswith("deg") or each == "0" for each in numbers)
 
     def decimal(written: str) -> Decimal:
         return to_decimal(read_numeric(written.removesuffix("deg") if in_degrees else written))
@@ -121,6 +119,19 @@ def read_range(text: str, default_centre: Callable[[], float]) -> Range:
     if step and step < 0 and start < end and not is_centred:
         raise ValueError("this range goes up, so its step cannot be negative")
     return Range(start, end, step and abs(step), in_degrees, is_centred, text.strip())
+
+
+def _check_units(numbers: list[str]) -> None:
+    """Raise if one of a range's numbers has a unit and another has none, as in `1..2min`.
+
+    The bare one may be meant in that unit, or in seconds or as a fraction. Zero is both.
+    """
+    units = {each: match[1] for each in numbers if (match := _UNIT.search(each))}
+    unit = next((each for each in units.values() if each != "s"), None)
+    for bare in numbers if unit else ():
+        if bare and bare not in units and read_numeric(bare):
+            plain = "" if unit in ("%", "deg") else f", or {bare}s for seconds"
+            raise ValueError(f"{bare} needs its unit here too: write {bare}{unit}{plain}")
 
 
 def read_interval(written: Any) -> tuple[float, float]:

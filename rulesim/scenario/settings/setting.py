@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from rulesim.diagnostics import Source, Span
+from rulesim.diagnostics import Diagnostic, Source, Span
 from rulesim.language.ir.model import CheckedModel
 from rulesim.language.value_readers import OTHERS
 from rulesim.scenario.entries import Entry, entry_at
@@ -35,6 +35,8 @@ class Setting:
     origin: Entry | None = field(default=None, compare=False)
     # Whether it is one of the settings that a wildcard, as in `*.reach=2`, was replaced by.
     is_from_wildcard: bool = field(default=False, compare=False)
+    # The warning that it stands for an operator whose effect rounding has undone.
+    rounded_away: Diagnostic | None = field(default=None, compare=False)
 
     @staticmethod
     def parse(key: str, value: Any, flag: str = "--set") -> "Setting":

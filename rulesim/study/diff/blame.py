@@ -8,6 +8,7 @@ of edits that work only together.
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -19,9 +20,10 @@ from rulesim.study.diff.versions import needed_versions as needed_versions
 from rulesim.study.diff.versions import version_having as version_having
 from rulesim.study.stats.changes import Change, mean_change
 from rulesim.study.stats.estimates import ALPHA, MEAN, Estimator, z_for
-from rulesim.study.stats.moments import Numbers
+from rulesim.study.stats.moments import Numbers, sd_of
 
-_RESAMPLES = 200
+# How many resamples are made, and the most seeds that one draws.
+_RESAMPLES, _DRAWN = 200, 4096
 
 
 @dataclass
@@ -31,7 +33,7 @@ class Share(Change):
     metric: str = ""
     # The ids of the edits. It is empty for the remainder: what the groups do only together.
     edits: tuple[int, ...] = ()
-    # The number of seeds in which every version has a value.
+    # The fewest seeds that have a value in any version.
     seeds: int = 0
 
 
@@ -50,19 +52,21 @@ def _as_exact_ints(values: list[Numbers]) -> tuple[list[Numbers], int]:
     return integers, 1 << shift
 
 
-def _resampled(estimator: Estimator, values: Numbers) -> Numbers:
+def _resampled(estimator: Estimator, values: Values) -> Numbers:
     """Return the statistic of the values, followed by that of each bootstrap resample.
 
-    The generator's seed is fixed, so that every version resamples the same seeds.
+    The generator's seed is fixed, so that every version resamples the same seeds. A statistic that
+    has no value is NaN.
     """
-    random, count = np.random.default_rng(0), len(values)
-    resamples = (values[random.integers(count, size=count)] for _ in range(_RESAMPLES))
-    return np.array([estimator.value(each) for each in (values, *resamples)])
+    random, numbers = np.random.default_rng(0), np.where(values.is_present, values.held, np.nan)
+    resamples = numbers[random.integers(len(values), size=(_RESAMPLES, min(len(values), _DRAWN)))]
+    return np.append(estimator.value_rows(numbers[None]), estimator.value_rows(resamples))
 
 
-def _bootstrap_change(shares: Numbers) -> Change:
+def _bootstrap_change(seeds: int, shares: Numbers) -> Change:
     """Return the first value, with a normal interval from the spread of the resamples after it."""
-    share, half = float(shares[0]), z_for(ALPHA) * float(np.std(shares[1:], ddof=1))
+    error = sd_of(shares[1:]) * math.sqrt(min(_DRAWN / seeds, 1))
+    share, half = float(shares[0]), z_for(ALPHA) * error
     return Change(share, share - half, share + half)
 
 
@@ -75,15 +79,18 @@ def share_out(
     could be applied. With more than `MOST_FOR_SHAPLEY` groups, a share is instead the effect of
     reverting that group alone, and one more share holds the remainder.
 
-    The shares of a mean are worked out for each seed, and those of any other statistic for each
-    bootstrap resample. Their spread gives the interval.
+    The shares of a mean that every run has are worked out for each seed, and any others for each
+    bootstrap resample. Their spread gives the interval. If some version has no statistic, there are
+    no shares.
     """
     everything, nothing = frozenset[int]().union(*groups), frozenset[int]()
-    is_complete = np.logical_and.reduce([each.is_present for each in values.values()])
-    columns, seeds = [each.held[is_complete] for each in values.values()], int(is_complete.sum())
-    is_resampled = estimator != MEAN and seeds > 1
-    if is_resampled:
-        columns = [_resampled(estimator, each) for each in columns]
+    count, seeds = len(values[nothing]), min(len(each.present) for each in values.values())
+    is_resampled = (estimator != MEAN or seeds < count) and count > 1
+    columns = [_resampled(estimator, v) if is_resampled else v.held for v in values.values()]
+    is_known = np.logical_and.reduce([np.isfinite(each) for each in columns])
+    if not (is_known[0] if is_resampled else seeds and is_known.all()):
+        return []
+    columns = [each[is_known] for each in columns]
     # The arithmetic is exact, so that an edit that does nothing gets exactly zero.
     integers, divisor = _as_exact_ints(columns)
     exact = dict(zip(values, integers, strict=True))
@@ -103,7 +110,7 @@ def share_out(
     else:
         portions = {group: shapley_sum(group) for group in groups}
         divisor *= math.factorial(len(groups))
-    summarise = _bootstrap_change if is_resampled else mean_change
+    summarise = partial(_bootstrap_change, count) if is_resampled else mean_change
     shares = []
     for group, portion in portions.items():
         change = summarise((portion / divisor).astype(float))

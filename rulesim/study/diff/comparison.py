@@ -9,7 +9,7 @@ the seeds so far are judged. With `--seeds auto` there are several, until every 
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Literal
 
 import numpy as np
@@ -18,56 +18,46 @@ from rulesim.runtime.blocks import Floats, Values
 from rulesim.runtime.results import metric_columns
 from rulesim.runtime.simulation import Simulation
 from rulesim.scenario.scenario import Scenario
+from rulesim.scenario.seed_limit import MOST_SEEDS_ASKED
+from rulesim.scenario.warnings import rounding_warnings
 from rulesim.study.diff.blame import Share, share_out
 from rulesim.study.diff.divergence import Divergence, find_divergence, shared_state
 from rulesim.study.diff.edits import Edit, find_edits
-from rulesim.study.diff.gates import GateResults, judge_gates
+from rulesim.study.diff.gates import (
+    SHAPES,
+    GateResult,
+    judge_blind_spots,
+    judge_gates,
+    judge_targets_gate,
+)
 from rulesim.study.diff.running import Version, naming_side, run_up_to
 from rulesim.study.diff.spec import DiffSpec, Question
+from rulesim.study.diff.swallowed_waits import sample_waits, swallowed_waits
+from rulesim.study.diff.target_changes import TargetChange
 from rulesim.study.diff.versions import Versions, needed_versions, version_having
 from rulesim.study.execution.batches import Batch, Setup
+from rulesim.study.execution.counted_work import work_of_a_run
 from rulesim.study.execution.execution import Execution, stage_title
 from rulesim.study.stats.changes import ROUNDING
+from rulesim.study.stats.effects import Effect, is_settled, judge, may_be_refined, paired
 from rulesim.study.stats.estimates import MEAN
+from rulesim.study.stats.looks import LEAST_SEEDS, Looks, plan_looks
+from rulesim.study.stats.margins import Margin
 from rulesim.study.stats.measures import TICKS, Measure
 from rulesim.study.stats.records import Detail, Recorder, RunRecord
 from rulesim.study.stats.summary import POINTS, mean_ignoring_gaps
-from rulesim.study.stats.targets import Judged
-from rulesim.study.stats.verdicts import Effect, Margin, is_settled, judge, paired
+from rulesim.study.stats.verdicts import PASSING
 
 Stopped = Literal["settled", "limit", "interrupted"]
 # The order in which effects are listed, by verdict. Added and removed metrics come at 3.
 _VERDICT_ORDER = {"higher": 0, "lower": 0, "unclear": 1, "equivalent": 2, "identical": 4}
 # The counterpart of `ROUNDING` for single precision.
 _SINGLE_ROUNDING = 1e-4
-
-
-@dataclass
-class TargetChange:
-    """One target's verdicts before and after the edit."""
-
-    # This is None if the version before lacks the target's metric.
-    before: Judged | None
-    after: Judged
-    # Whether every seed gave the same value on both sides.
-    is_identical: bool
-
-    @property
-    def outcome(self) -> Literal["made", "broke"] | None:
-        """Whether the edit made the target hold or broke it; None if neither is shown."""
-        match self.before and self.before.verdict, self.after.verdict:
-            case "missed", "met":
-                return "made"
-            case "met", "missed":
-                return "broke"
-            case "met", "unclear" if self.after.lacks_values:
-                return "broke"
-        return None
-
-    @property
-    def is_settled(self) -> bool:
-        """Whether the diff may stop, as far as this target is concerned."""
-        return self.is_identical or all(e.is_settled for e in (self.before, self.after) if e)
+# `auto` goes on only this far for what no gate rests on, and is no metric's verdict: a target, and
+# whether a clear change is within its margin.
+_SEEDS_FOR_DETAILS = 4096
+# The most seeds in which waits are sampled.
+_MOST_SAMPLED = 32
 
 
 @dataclass
@@ -83,6 +73,10 @@ class Comparison:
     # Among several variants, what this one is called.
     name: str = ""
     seeds: range = range(0)
+    looks: Looks = field(default_factory=lambda: Looks([]))
+    # A sentence for each edit or input that the runs cannot show, and whether one is a wait.
+    blind_spots: list[str] = field(default_factory=list)
+    has_swallowed_wait: bool = False
     # Why `auto` stopped, or that the diff was interrupted. It is None after a fixed count of seeds.
     stopped: Stopped | None = None
     # These are ordered by verdict, and then with the largest change first.
@@ -115,15 +109,44 @@ class Comparison:
     @property
     def open(self) -> list[str]:
         """The names of the chosen metrics and the targets that need more seeds."""
-        seeds, needs_shape = len(self.seeds), self.question.needs_shape
-        effects = [e for e in self.effects if e.is_chosen]
-        names = [e.name for e in effects if not is_settled(e, seeds, needs_shape(e.name))]
-        names += [each.after.target.name for each in self.targets if not each.is_settled]
+        wants_details = len(self.seeds) < _SEEDS_FOR_DETAILS
+        names = [e.name for e in self.effects if e.is_chosen and self._is_open(e, wants_details)]
+        has_gate = self.question.gates_targets
+        for each in self.targets if has_gate or wants_details else ():
+            is_early = has_gate and each.is_identical and len(self.seeds) < self.looks.enough
+            names += [each.target.name] if is_early or not each.is_settled else []
         return list(dict.fromkeys(names))
 
+    def _is_open(self, effect: Effect, wants_details: bool) -> bool:
+        """Return whether an effect needs more seeds, for its verdict or for its gates."""
+        seeds, gated = len(self.seeds), self.question.gated_outcomes(effect.name)
+        if not is_settled(effect, seeds, self.looks):
+            return True
+        if may_be_refined(effect) and (wants_details or effect.verdict in gated):
+            return True
+        if not gated or gated & {effect.verdict, effect.shape} or not effect.values:
+            return False
+        # Its gates may pass, and that takes the most evidence.
+        is_early = effect.hinges_on_rare and seeds < self.looks.enough
+        needs_shape = not gated.isdisjoint(SHAPES) and not effect.is_shape_known
+        return effect.verdict != "unclear" and (is_early or needs_shape)
+
+    @cached_property
+    def gates(self) -> list[GateResult]:
+        """The result of each gate. Ask only once the diff has ended."""
+        question, blind_spots = self.question, self.blind_spots
+        if self.stopped == "interrupted":
+            blind_spots = [*blind_spots, "it was interrupted"]
+        return [
+            *judge_gates(question.gates, self.effects, self.looks.is_fixed),
+            *judge_targets_gate(self.targets if question.gates_targets else ()),
+            *judge_blind_spots(blind_spots if question.has_gates else ()),
+        ]
+
     @property
-    def gates(self) -> GateResults:
-        return judge_gates(self.question.gates, self.effects)
+    def gates_failed(self) -> list[str]:
+        """A sentence for each gate that failed, or could not be judged."""
+        return [each.reason for each in self.gates if each.verdict not in PASSING]
 
 
 class Study:
@@ -137,7 +160,7 @@ class Study:
         self.afters = {"": after} if isinstance(after, Scenario) else after
         sides = [before, *self.afters.values()]
         self.question = question = Question(sides, spec)
-        self.seeds = range(question.first_seed, question.first_seed + question.counts[-1])
+        self.seeds = range(question.first_seed, question.first_seed + MOST_SEEDS_ASKED)
         # A measure that is both a metric and a target is recorded once.
         wanted = [*question.measures.values(), *(each.measure for each in question.targets)]
         self.measure_indexes = {measure: rank for rank, measure in enumerate(dict.fromkeys(wanted))}
@@ -159,13 +182,14 @@ class Study:
         With `survives_interrupt`, Ctrl-C ends it with the seeds that every version has finished.
         """
         before = self.before
-        comparisons = [
-            Comparison(before, after, self.question, find_edits(before, after), self.times, name)
-            for name, after in self.afters.items()
-        ]
+        comparisons = [self._comparison(name, after) for name, after in self.afters.items()]
         names = [f"the variant `{name}`" if name else "the version after" for name in self.afters]
         sides = {"the version before": before} | dict(zip(names, self.afters.values(), strict=True))
         versions = [self._version(name, side, execution) for name, side in sides.items()]
+        self.looks = self._plan_looks(versions)
+        for each in comparisons:
+            each.looks = self.looks
+        self._find_swallowed_waits(comparisons, execution)
         runs: list[RunRecord] = []
         try:
             runs = self._run_until_settled(comparisons, versions, execution)
@@ -186,6 +210,43 @@ class Study:
                 each.stopped = "interrupted"
         return comparisons
 
+    def _comparison(self, name: str, after: Scenario) -> Comparison:
+        """Return a comparison that has its edits, and what is known beforehand to be hidden."""
+        before, edits = self.before, find_edits(self.before, after)
+        if weakenings := self.question.weakenings:
+            summary = [f"{each}, which does not count in this diff" for each in weakenings]
+            span = after.document.at(["diff"]).span
+            edits.append(Edit("gates", "gates", summary, span, [], len(edits) + 1))
+        comparison = Comparison(before, after, self.question, edits, self.times, name)
+        shared = {each.message for each in rounding_warnings(before)}
+        warnings = [*before.files.warnings, *after.files.warnings]
+        warnings += [each for each in rounding_warnings(after) if each.message not in shared]
+        comparison.blind_spots = list(dict.fromkeys(each.message for each in warnings))
+        return comparison
+
+    def _plan_looks(self, versions: list[Version]) -> Looks:
+        """Return when to look: after the user's count of seeds, or as the counted work allows."""
+        question, first = self.question, self.seeds.start
+        if question.fixed_seeds:
+            return Looks([question.fixed_seeds])
+        works = (
+            work_of_a_run(each.batch.setup, first, with_past=each is versions[0])
+            for each in versions
+        )
+        return plan_looks(sum(works), len(self.measure_indexes) * len(versions), question.max_seeds)
+
+    def _find_swallowed_waits(self, comparisons: list[Comparison], execution: Execution) -> None:
+        """Add to each comparison the waits whose edit the tick has swallowed."""
+        if not (edited := [each for each in comparisons if each.edits and not each.has_other_dt]):
+            return
+        seeds = self.seeds[: min(max(self.looks.counts[0] // LEAST_SEEDS, 1), _MOST_SAMPLED)]
+        if not (olds := sample_waits(self.before, execution, seeds)):
+            return
+        for each in edited:
+            news = sample_waits(each.after, execution, seeds)
+            found = swallowed_waits(olds, news, float(each.after.config.dt))
+            each.blind_spots, each.has_swallowed_wait = each.blind_spots + found, bool(found)
+
     def _version(self, name: str, side: Scenario, execution: Execution) -> Version:
         """Compile one side. Only a diff of two versions records hashes and curves."""
         with naming_side(name):
@@ -201,8 +262,8 @@ class Study:
         self, comparisons: list[Comparison], versions: list[Version], execution: Execution
     ) -> list[RunRecord]:
         """Run and look until nothing is unsettled or the seeds run out. Return the last records."""
-        is_auto, unsettled = self.question.looks is not None, list[str]()
-        for count in self.question.counts:
+        is_auto, unsettled = not self.looks.is_fixed, list[str]()
+        for count in self.looks.counts:
             execution.progress.stage(stage_title(count, unsettled) if is_auto else "running")
             run_up_to(count, versions, execution)
             runs = self._look(comparisons, versions, count)
@@ -223,7 +284,7 @@ class Study:
         for comparison, news in zip(comparisons, runs[1:], strict=True):
             comparison.seeds = self.seeds[:count]
             self._measure(comparison, runs[0], news)
-        judge([e for each in comparisons for e in each.effects], count, self.question.looks)
+        judge([e for each in comparisons for e in each.effects], count, self.looks)
         for each in comparisons:
             each.effects.sort(key=lambda e: (_VERDICT_ORDER.get(e.verdict, 3), -e.relative_change))
             each.identical = not self.is_pair and all(
@@ -250,7 +311,7 @@ class Study:
 
     def _measure(self, comparison: Comparison, olds: RunRecord, news: RunRecord) -> None:
         """Fill in a comparison's samples, effects and targets. `judge` has yet to see them."""
-        question, looks = self.question, self.question.looks or 1
+        question, looks = self.question, self.looks
         sides = [(comparison.before, olds), (comparison.after, news)]
         comparison.effects, comparison.targets = [], []
         checkpoint = comparison.after.request.past
@@ -263,15 +324,15 @@ class Study:
                 continue
             comparison.samples[label] = [before, after]
             margin = question.margins.get(label) or _rounding_margin(comparison, before, after)
-            effect = paired(label, before, after, margin, measure.statistic, looks)
+            effect = paired(label, before, after, margin, measure.statistic, looks.chances)
             effect.is_chosen = question.must_settle(label)
+            effect.is_swallowed = comparison.has_swallowed_wait
             comparison.effects.append(effect)
         for target in question.targets:
             before, after = (self._values(target.measure, *side) for side in sides)
-            if after is not None:
-                old = None if before is None else target.judge(before, looks)
-                is_same = before is not None and before.is_like(after)
-                comparison.targets.append(TargetChange(old, target.judge(after, looks), is_same))
+            old, new = (target.judge(side, looks) if side else None for side in (before, after))
+            is_same = bool(before and after and before.is_like(after))
+            comparison.targets.append(TargetChange(target, old, new, is_same))
 
     def _add_curves(self, comparison: Comparison, olds: RunRecord, news: RunRecord) -> None:
         """Fill in a comparison's `curves` and `gaps`."""
@@ -315,13 +376,12 @@ class Study:
         Those versions run only the seeds that the verdicts took.
         """
         before, after, count = comparison.before, comparison.after, len(comparison.seeds)
-        effects = [
-            e for e in comparison.effects if e.verdict not in ("identical", "added", "removed")
-        ]
-        if not (effects and comparison.edits):
+        effects = [e for e in comparison.effects if e.differing and e.change is not None]
+        runnable = [each for each in comparison.edits if each.parts]
+        if not (effects and runnable):
             return []
         execution.progress.stage("finding which edit did it")
-        maker = Versions(before, after, comparison.edits)
+        maker = Versions(before, after, runnable)
         groups, between = maker.groups(), {}
         for ids in needed_versions(groups):
             scenario, edits = maker.having(ids), " and ".join(map(str, sorted(ids)))
@@ -390,5 +450,6 @@ def _rounding_margin(
     is_single = "single" in (
         side.config.precision for side in (comparison.before, comparison.after)
     )
-    size = (_SINGLE_ROUNDING if is_single else ROUNDING) * float(np.abs(after.held).max())
+    largest = float(np.abs(after.held).max(initial=0, where=np.isfinite(after.held)))
+    size = (_SINGLE_ROUNDING if is_single else ROUNDING) * largest
     return Margin(size) if np.allclose(before.held, after.held, 0, size) else None

@@ -12,7 +12,7 @@ from itertools import pairwise
 from rulesim.diagnostics import RulesimError
 from rulesim.study.execution.batches import Batch
 from rulesim.study.execution.execution import Execution
-from rulesim.study.stats.estimates import look_counts
+from rulesim.study.stats.looks import LEAST_SEEDS, doublings
 from rulesim.study.stats.records import RunRecord
 
 
@@ -33,7 +33,7 @@ class Version:
 
     # What messages call it, such as "the version before".
     name: str
-    # All the seeds that it may come to run.
+    # Its seeds reach as far as any diff may go.
     batch: Batch[RunRecord]
     records: list[RunRecord] = field(default_factory=list)
     # How many runs the records hold.
@@ -41,7 +41,8 @@ class Version:
 
     def first(self, count: int) -> RunRecord:
         """Return one record of its first `count` runs."""
-        return RunRecord.joined(self.records).first(count)
+        self.records = [RunRecord.joined(self.records)]
+        return self.records[0].first(count)
 
 
 def run_up_to(count: int, versions: Sequence[Version], execution: Execution) -> None:
@@ -51,7 +52,7 @@ def run_up_to(count: int, versions: Sequence[Version], execution: Execution) -> 
     interrupted has pairs of runs to report.
     """
     done = versions[0].done
-    ends = [done, *(end for end in look_counts(count) if end > done)]
+    ends = [done, *(end for end in doublings(LEAST_SEEDS, count) if end > done)]
     work = [(each, slice(*part)) for part in pairwise(ends) for each in versions]
     batches = (replace(each.batch, seeds=each.batch.seeds[part]) for each, part in work)
     with closing(execution.results(batches)) as results:

@@ -28,9 +28,9 @@ class DiffTable(Section):
         Seeds,
         BeforeValidator(read_seeds),
         WithJsonSchema({"anyOf": [{"type": "integer", "minimum": 1}, {"const": "auto"}]}),
-    ] = Field(default=64, description='How many seeds; "auto" goes on until all is settled.')
-    max_seeds: Annotated[int, BeforeValidator(read_count)] = Field(
-        default=4096, description='Where "auto" gives up.'
+    ] = Field(default="auto", description='How many seeds; "auto" goes on until all is settled.')
+    max_seeds: Annotated[int | None, BeforeValidator(read_count)] = Field(
+        default=None, description='Where "auto" gives up. By default, after about a minute\'s work.'
     )
     metrics: Texts = Field(default=[], description="What must be settled, and is always shown.")
     margins: dict[str, Any] = Field(

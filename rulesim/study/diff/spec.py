@@ -1,10 +1,13 @@
-"""Works out what a diff is asked, from the scenario's `[diff]` table and the flags laid over it.
+"""Works out what a diff is asked, from the scenarios' `[diff]` tables and the flags laid over them.
 
 A *measure* is a metric or a statistic of one, such as `p90(wait)`, and its *label* is its name in
-the report. A *gate* is a verdict that fails the diff. A verdict is *settled* once more seeds are
-not needed.
+the report. A *gate* is a verdict that fails the diff.
+
+The question is the second version's. But an edit must not be able to excuse itself, so the first
+version's gates hold too, with their margins, their seeds and their targets.
 """
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -15,12 +18,11 @@ from rulesim.scenario.entries import Entry
 from rulesim.scenario.scenario import Scenario
 from rulesim.scenario.schema import validate
 from rulesim.scenario.settings.ranges import split_list
-from rulesim.study.diff.gates import OUTCOMES, SHAPES, Gate
+from rulesim.study.diff.gates import OUTCOMES, TARGETS, Gate
 from rulesim.study.diff.schema import DiffTable, Seeds
-from rulesim.study.stats.estimates import look_counts
+from rulesim.study.stats.margins import Margin, read_margin
 from rulesim.study.stats.measures import Measure, add_measures, choose_measures, matching
 from rulesim.study.stats.targets import read_targets
-from rulesim.study.stats.verdicts import Margin, read_margin
 
 
 @dataclass
@@ -40,39 +42,52 @@ class Question:
     """A diff's seeds, measures, margins, gates and targets. Making it raises for any mistake."""
 
     def __init__(self, sides: Sequence[Scenario], asked: DiffSpec) -> None:
-        """Resolve the options. The first side is the baseline, and the second has the `[diff]`."""
+        """Resolve the options. The first side is the baseline."""
         self._sides, self._is_restricted = sides, bool(asked.metrics)
-        entry = sides[1].document.get("diff") or sides[0].document.get("diff")
-        table = validate(DiffTable, entry) if entry else DiffTable.model_construct()
-        self._count_seeds(asked, table)
-        self.measures = {each.label: each for each in choose_measures(asked.metrics, sides)}
+        old, new = (side.document.get("diff") for side in sides[:2])
+        entry = new or old
+        self.measures: dict[str, Measure] = {}
         # The labels that are always shown. If none was listed, all measures must be settled.
-        self.chosen = dict.fromkeys(self.measures if asked.metrics else ())
-        self.margins: dict[str, Margin] = {}
+        self.chosen: dict[str, None] = {}
         self.gates: list[Gate] = []
-        self._listed: dict[str, Measure] = {}
-        for each in entry.items("metrics") if entry else ():
-            with _located_at(each, is_excused=self._is_restricted):
-                self._listed |= {
-                    m.label: m for m in choose_measures([each.value], sides, "metrics")
-                }
-        self._choose([] if self._is_restricted else list(self._listed.values()))
+        self.gates_targets = False
+        # How the second version's scenario would weaken the first's gates, a line for each.
+        self.weakenings: list[str] = []
+
+        measures = choose_measures(asked.metrics, sides)
+        self._add(measures)
+        self._choose(measures if asked.metrics else [])
+        table = _table_of(entry)
+        self._choose([] if self._is_restricted else list(self._listed_in(entry).values()))
         self.has_list = bool(self.chosen)
-        for each in entry.items("fail_on") if entry else ():
-            with _located_at(each):
-                for gate in split_list(each.value):
-                    self._add_gate(gate, "fail_on")
-        for written in asked.fail_on:
-            for gate in split_list(written):
-                self._add_gate(gate, "--fail-on")
-        for name, each in entry.at(["margins"]).value.items() if entry and table.margins else ():
-            margin = read_margin(name, each.plain, each.span)
-            with _located_at(each, is_excused=self._is_restricted, is_key=True):
-                self._add_own_margin(name, margin)
+        held = self._add_own_gates(old, is_new=False)
+        own = self._add_own_gates(new, is_new=True)
+        for gate in (each for written in asked.fail_on for each in split_list(written)):
+            self._add_gate(gate, "--fail-on")
+        self.margins = self._own_margins(entry)
+        if old and held:
+            self.weakenings += [f"drops the gate `{each}`" for each in held if each not in own]
+            self._hold_margins(old)
+            table = self._with_more_seeds(_table_of(old), table)
         for name, size in asked.margins.items():
             labels = self._labels_for(name, "--margin")
-            self.margins |= dict.fromkeys(labels, read_margin(name, size))
-        self.targets = read_targets(sides[1], asked.targets)
+            self.margins |= self._margins_for(labels, read_margin(name, size))
+        self._count_seeds(asked, table)
+        self._read_targets(asked)
+
+    @property
+    def has_gates(self) -> bool:
+        return bool(self.gates) or self.gates_targets
+
+    def gated_outcomes(self, label: str) -> set[str]:
+        """Return the verdicts and shapes of a measure that would fail a gate."""
+        return set[str]().union(*(gate.outcomes for gate in self.gates if label in gate.labels))
+
+    def must_settle(self, label: str) -> bool:
+        """Return whether `--seeds auto` must go on until this measure's verdict is settled."""
+        return not self.has_list or label in self.chosen or bool(self.gated_outcomes(label))
+
+    # Seeds and targets
 
     def _count_seeds(self, asked: DiffSpec, table: DiffTable) -> None:
         seeds = asked.seeds or ("auto" if asked.max_seeds else table.seeds)
@@ -82,32 +97,65 @@ class Question:
         self.first_seed = (
             self._sides[0].config.seed if asked.first_seed is None else asked.first_seed
         )
-        # After how many seeds the answer is looked at.
-        self.counts = (
-            look_counts(asked.max_seeds or table.max_seeds) if seeds == "auto" else [seeds]
-        )
-        self.looks = len(self.counts) if seeds == "auto" else None
+        # The count of seeds if it is fixed; and otherwise the user's limit, if there is one.
+        self.fixed_seeds = None if seeds == "auto" else seeds
+        self.max_seeds = asked.max_seeds or table.max_seeds
 
-    def must_settle(self, label: str) -> bool:
-        """Return whether `--seeds auto` must go on until this measure's verdict is settled."""
-        is_gated = any(gate.label == label for gate in self.gates)
-        return not self.has_list or label in self.chosen or is_gated
+    def _with_more_seeds(self, old: DiffTable, new: DiffTable) -> DiffTable:
+        """Return the table that allows more seeds."""
 
-    def needs_shape(self, label: str) -> bool:
-        """Return whether a gate asks if this measure's spread has changed."""
-        return any(gate.label == label and gate.outcome in SHAPES for gate in self.gates)
+        def effort(table: DiffTable) -> tuple[bool, float]:
+            if table.seeds == "auto":
+                return True, table.max_seeds or math.inf
+            return False, table.seeds
+
+        if effort(new) >= effort(old):
+            return new
+        self.weakenings.append("allows fewer seeds")
+        return old
+
+    def _read_targets(self, asked: DiffSpec) -> None:
+        """Read the second version's targets, and if they are gated, the first's too."""
+        self.targets = read_targets(self._sides[1], asked.targets)
+        if not self.gates_targets:
+            return
+        replaced = {each.name for each in self.targets if each.is_from_flag}
+        for old in reversed(read_targets(self._sides[0])):
+            if old.name not in replaced and not any(new.implies(old) for new in self.targets):
+                self.targets.insert(0, old)
+                self.weakenings.append(f"drops the target `{old.name}` in {old.written}")
+        if not self.targets:
+            help = "add `[targets]` to the scenario, or give `--target 'won=45%..55%'`"
+            raise misuse("there are no targets for the gate `targets` to check", help)
+
+    # Measures
+
+    def _add(self, measures: list[Measure]) -> list[Measure]:
+        """Add measures to those that are compared. Return them, with those that go with them."""
+        added = [each for measure in measures for each in (measure, *measure.companions)]
+        add_measures(self.measures, added)
+        return added
 
     def _choose(self, measures: list[Measure]) -> list[str]:
         """Add measures to those that are compared and always shown, and return their labels."""
-        add_measures(self.measures, measures)
-        labels = [each.label for each in measures]
-        self.chosen |= dict.fromkeys(labels)
-        return labels
+        self.chosen |= dict.fromkeys(each.label for each in self._add(measures))
+        return [each.label for each in measures]
+
+    def _listed_in(self, entry: Entry | None) -> dict[str, Measure]:
+        """Return the measures under a `[diff]` table's `metrics`, by label."""
+        listed: dict[str, Measure] = {}
+        for each in entry.items("metrics") if entry else ():
+            with _located_at(each, is_excused=self._is_restricted):
+                listed |= {
+                    m.label: m for m in choose_measures([each.value], self._sides, "metrics")
+                }
+        return listed
 
     def _resolve(self, name: str, flag: str) -> tuple[list[str], list[Measure]]:
         """Return the compared labels that a name means, and the measures that it would add.
 
-        A metric's name also means the statistics that are taken of it.
+        A metric's name also means the statistics that are taken of it in its own unit, so not a
+        share such as `share(leaks > 3)`.
         """
         if name in self.measures:
             return [name], []
@@ -120,42 +168,96 @@ class Question:
         if same := [each.label for each in meant if each.label in self.measures]:
             return same, meant
         plain = {each.metric for each in meant if each.label == each.metric}
-        return [each.label for each in self.measures.values() if each.metric in plain], meant
+        own = (each for each in self.measures.values() if not each.comparison)
+        return [each.label for each in own if each.metric in plain], meant
 
     def _labels_for(self, name: str, flag: str) -> list[str]:
         """Return the labels that a flag's name means, adding its measure if that is allowed."""
         labels, meant = self._resolve(name, flag)
         if not labels and self._is_restricted:
             message = f"`{flag}`: `{name}` is not among the metrics that are compared"
-            raise misuse(message, f"add `--metric '{name}'`")
+            metrics = {each.metric for each in meant}
+            shares = [each.label for each in self.measures.values() if each.metric in metrics]
+            other = (
+                f"; a share has a unit of its own, so name `{shares[0]}` itself" if shares else ""
+            )
+            raise misuse(message, f"add `--metric '{name}'`{other}")
         return labels or self._choose(meant)
 
-    def _add_own_margin(self, name: str, margin: Margin) -> None:
-        """Add a margin from the scenario's own `[diff.margins]`."""
-        labels, meant = self._resolve(name, "margins")
-        # A margin for `leaks` is a number of leaks, so it does not apply to `share(leaks > 3)`.
-        is_plain = any(each.label == each.metric for each in meant)
-        fitting = [each for each in labels if not (is_plain and self.measures[each].comparison)]
-        self.margins |= dict.fromkeys(fitting, margin)
+    # Margins
 
-    def _add_gate(self, written: str, flag: str) -> None:
-        """Add the gates for `METRIC:VERDICT`, or for a lone verdict, which is for every measure."""
+    def _margins_for(self, labels: list[str], margin: Margin) -> dict[str, Margin]:
+        """Return a margin by the label of each measure that it is for, or raise if it cannot be."""
+        measures = [self.measures[label] for label in labels]
+        measures += [each for m in measures for each in m.companions if not each.comparison]
+        for each in measures:
+            if any(each.is_share(side) for side in self._sides):
+                margin.check_fits_a_share(each.label)
+        return {each.label: margin for each in measures}
+
+    def _own_margins(self, entry: Entry | None) -> dict[str, Margin]:
+        """Return the margins of a `[diff]` table, by label."""
+        margins: dict[str, Margin] = {}
+        table = entry and entry.get("margins")
+        for name, each in table.value.items() if table else ():
+            margin, labels = read_margin(name, each.plain, each.span), list[str]()
+            with _located_at(each, is_excused=self._is_restricted, is_key=True):
+                labels = self._resolve(name, "margins")[0]
+            with _located_at(each):
+                margins |= self._margins_for(labels, margin)
+        return margins
+
+    def _hold_margins(self, old: Entry) -> None:
+        """Give the first version's gates its own margins, unless the second's are narrower."""
+        held = self._own_margins(old)
+        gated = dict.fromkeys(label for g in self.gates if not g.is_new for label in g.labels)
+        for label in gated:
+            was, now = held.get(label), self.margins.get(label)
+            if now and not (was and now.is_within(was)):
+                self.weakenings.append(f"widens the margin of `{label}`")
+                del self.margins[label]
+            if was:
+                self.margins.setdefault(label, was)
+
+    # Gates
+
+    def _add_own_gates(self, entry: Entry | None, is_new: bool) -> list[str]:
+        """Add the gates of a `[diff]` table, and return their texts."""
+        if not (entry and _table_of(entry).fail_on):
+            return []
+        listed, texts = self._listed_in(entry), []
+        for each in entry.items("fail_on"):
+            with _located_at(each):
+                for gate in split_list(each.value):
+                    self._add_gate(gate, "fail_on", listed, is_new)
+                    texts.append(gate)
+        return texts
+
+    def _add_gate(
+        self, written: str, flag: str, listed: Mapping[str, Measure] = {}, is_new: bool = False
+    ) -> None:
+        """Add the gate for `METRIC:VERDICT`, or for a lone verdict, which is for every measure."""
         name, _, outcome = (part.strip() for part in written.rpartition(":"))
+        if outcome == TARGETS and not name:
+            self.gates_targets = True
+            return
         if outcome not in OUTCOMES:
-            help = f"write METRIC:VERDICT or a lone VERDICT, which is one of: {', '.join(OUTCOMES)}"
-            raise misuse(f"cannot read `{flag} {written}`", help)
+            help = f"write `{TARGETS}`, METRIC:VERDICT or a lone VERDICT, which is one of: "
+            raise misuse(f"cannot read `{flag} {written}`", help + ", ".join(OUTCOMES))
         if not name:
             labels = list(self.measures)
         elif flag.startswith("-"):
             labels = self._labels_for(name, flag)
         else:
             # The scenario's own gates hold whatever `--metric` says.
-            listed = [
-                m for label, m in self._listed.items() if name in (label, label.partition("[")[0])
-            ]
-            labels = self._choose(listed or choose_measures([name], self._sides, flag))
+            named = [m for label, m in listed.items() if name in (label, label.partition("[")[0])]
+            labels = self._choose(named or choose_measures([name], self._sides, flag))
         self.chosen |= dict.fromkeys(labels if name else ())
-        self.gates += [Gate(label, outcome, bool(name)) for label in labels]
+        self.gates.append(Gate(written, tuple(labels), outcome, bool(name), is_new))
+
+
+def _table_of(entry: Entry | None) -> DiffTable:
+    return validate(DiffTable, entry) if entry else DiffTable.model_construct()
 
 
 @contextmanager

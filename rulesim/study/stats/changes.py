@@ -1,8 +1,9 @@
 """Estimates how much a statistic differs between two versions that ran the same seeds.
 
-Two arrays go in, `before` and `after`, whose items are paired by seed and are all present. Out
-comes a `Change`: the difference, its 95% interval, and the p-value of "no difference". `looks` is
-the number of moments at which the study may stop, as for `Estimator.estimate`.
+Two samples go in, `before` and `after`, whose items are paired by seed. Either may lack a value in
+any seed, and each side's statistic is that of all the values that it has. Out comes a `Change`: the
+difference, its 95% interval, and the p-value of "no difference". `looks` is the number of moments
+at which the study may stop, as for `Estimator.estimate`.
 """
 
 import math
@@ -11,17 +12,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rulesim.runtime.blocks import Floats
+from rulesim.runtime.blocks import Floats, Values
 from rulesim.study.stats.estimates import (
     ALPHA,
     FEW_EVENTS,
+    MEAN,
     Estimator,
     is_too_skewed,
     seeds_for_quantile,
     t_intervals,
     z_for,
 )
-from rulesim.study.stats.intervals import quantile_intervals
+from rulesim.study.stats.intervals import quantile_intervals, share_intervals
 from rulesim.study.stats.moments import Numbers, differences, mean_of, row_sds, row_skews, sd_of
 
 # Floats that are this close, relative to their size, differ only by rounding.
@@ -37,7 +39,7 @@ class Change:
     change: float | None = None
     low: float | None = None
     high: float | None = None
-    # The deviation of one pair: the standard error times the square root of the number of pairs.
+    # The deviation of one seed: the standard error times the square root of the number of seeds.
     sd: float = 0.0
     # The two-sided p-value of "no change", at a single look.
     p: float | None = 1.0
@@ -45,41 +47,83 @@ class Change:
     rough: str = ""
     # How many seeds would give an interval or a verdict, where these do not.
     seeds_needed: int | None = None
+    # The sign of the change, which is known even where one side is `never` and it has no size.
+    sign: int = 0
 
 
-def change_in(estimator: Estimator, before: Numbers, after: Numbers, looks: int = 1) -> Change:
+def change_in(estimator: Estimator, before: Values, after: Values, looks: int = 1) -> Change:
     """Return the change in the estimator's statistic, by the method that suits it."""
-    if not len(before):
+    sides = before, after
+    is_complete = bool(before.is_present.all() and after.is_present.all())
+    is_share = estimator == MEAN and before.held.dtype == after.held.dtype == bool
+    if not all(side.is_present.any() for side in sides):
         return Change()
-    if estimator.kind == "quantile":
-        return _quantile_change(estimator, before.astype(float), after.astype(float), ALPHA / looks)
-    if estimator.kind == "spread":
-        return spread_change(before, after, looks)
-    if before.dtype == after.dtype == bool:
-        return _share_change(before, after, ALPHA / looks)
-    result = mean_change(differences(before, after), looks)
-    is_float = any(side.dtype.kind == "f" for side in (before, after))
-    if is_float and result.sd <= _LAST_BITS * float(np.abs(after).max()):
+    if is_share and is_complete:
+        result = _share_change(before.held, after.held, ALPHA / looks)
+    elif is_share or estimator.kind == "quantile":
+        result = _joined_change(estimator, before, after, ALPHA / looks)
+    elif estimator.kind == "spread":
+        result = spread_change(before, after, looks)
+    else:
+        result = _change_of_means(before, after, looks)
+    result.sign = result.sign or int(np.sign(result.change or 0))
+    return result
+
+
+def _change_of_means(before: Values, after: Values, looks: int) -> Change:
+    """Return the change in a mean, with a t interval on what each seed adds to it.
+
+    Where values are missing, a mean is a ratio of two sums, and those terms are the delta method's.
+    """
+    sides = before, after
+    if any(np.isinf(side.held).any() for side in sides):
+        return Change()
+    if np.array_equal(before.is_present, after.is_present):
+        result = mean_change(differences(before.present, after.present), looks)
+        result.sd *= math.sqrt(len(before) / np.count_nonzero(before.is_present))
+    else:
+        old, new = (mean_of(side.present) or 0.0 for side in sides)
+        fewest = min(int(np.count_nonzero(side.is_present)) for side in sides)
+        if fewest < 2:
+            return Change(new - old)
+        with np.errstate(all="ignore"):
+            terms = _pulls(after, new) - _pulls(before, old)
+        result = _t_change(new - old, terms, fewest, looks)
+    is_float = any(side.held.dtype.kind == "f" for side in sides)
+    if is_float and result.sd <= _LAST_BITS * float(np.abs(after.held).max()):
         # Every seed moved by the same amount, and the skew of their rounding errors means nothing.
         result.rough = ""
     return result
 
 
+def _pulls(sample: Values, mean: float) -> Floats:
+    """Return how each seed pulls on a sample's mean, scaled so that their mean varies as it does."""
+    seeds, count = len(sample), int(np.count_nonzero(sample.is_present))
+    scale = math.sqrt(seeds * (seeds - 1) / (count * (count - 1)))
+    return np.where(sample.is_present, sample.held - mean, 0.0) * scale
+
+
 def mean_change(changes: Numbers, looks: int = 1) -> Change:
     """Return the mean of the seeds' changes, with the usual t interval and its test."""
+    mean = mean_of(changes)
+    if mean is None or len(changes) < 2:
+        return Change(mean)
+    return _t_change(mean, changes, len(changes), looks)
+
+
+def _t_change(mean: float, terms: Numbers, count: int, looks: int) -> Change:
+    """Return a change that varies as the mean of `terms` does, and rests on `count` values."""
     from scipy.special import stdtr
 
-    mean, count = mean_of(changes), len(changes)
-    if mean is None or count < 2:
-        return Change(mean)
-    sds = row_sds(changes[None])
-    skews = row_skews(changes[None], sds)
-    low, high = t_intervals(np.array([mean]), sds, skews, count, looks)
+    sds = row_sds(terms[None])
+    # Seen as `count` values, the terms have this deviation and this skew.
+    share = math.sqrt(count / len(terms))
+    sd, skews = sds.item() * share, row_skews(terms[None], sds) * share
+    low, high = t_intervals(np.array([mean]), np.array([sd]), skews, count, looks)
     result = Change(mean, low.item(), high.item(), sds.item())
     result.rough = "strong skew" if is_too_skewed(skews, count).item() else ""
     if mean:
-        error = result.sd / math.sqrt(count)
-        score = abs(mean) / error if error else math.inf
+        score = abs(mean) / sd * math.sqrt(count) if sd else math.inf
         # Where the correction for skew lengthens the interval toward zero, the test must agree with
         # it. So the score becomes the t at which the corrected interval would just reach zero.
         lean = -math.copysign(1, mean) * skews.item() / (6 * math.sqrt(count)) if looks > 1 else 0.0
@@ -119,66 +163,96 @@ def _bisect(holds: Callable[[float], bool], inside: float, outside: float, steps
     return inside
 
 
-def spread_change(before: Numbers, after: Numbers, looks: int = 1) -> Change:
+def spread_change(before: Values, after: Values, looks: int = 1) -> Change:
     """Return the change in the standard deviation, with a t interval on the squared deviations.
 
     It assumes nothing about the tails. A shift that leaves the spread alone gives exactly zero.
     """
-    count, sds = len(before), (sd_of(before), sd_of(after))
-    if count < 2 or not math.isfinite(total := sum(sds)):
+    olds, news = (side.present.astype(float) for side in (before, after))
+    sds = sd_of(olds), sd_of(news)
+    if min(len(olds), len(news)) < 2 or not math.isfinite(total := sum(sds)):
         return Change()
+
+    def squares(side: Values, values: Floats) -> Values:
+        """Return terms whose mean is the side's variance, divided by `total`."""
+        shifted, terms = values - values[0], np.zeros(len(side))
+        scaled = np.square((shifted - np.mean(shifted)) / total)
+        terms[side.is_present] = np.nan_to_num(scaled * total * (len(values) / (len(values) - 1)))
+        return Values(terms, side.is_present)
+
     with np.errstate(all="ignore"):
-        sides = [side.astype(float) for side in (before, after)]
-        rounding = ROUNDING * max(total, *(abs(float(side[0])) for side in sides))
-        if abs(sds[1] - sds[0]) <= rounding and sd_of(sides[1] - sides[0]) <= rounding:
+        rounding = ROUNDING * max(total, abs(olds[0]), abs(news[0]))
+        is_paired = np.array_equal(before.is_present, after.is_present)
+        if is_paired and abs(sds[1] - sds[0]) <= rounding and sd_of(news - olds) <= rounding:
             return Change(0.0, 0.0, 0.0)
-        old, new = (np.square((side - side[0] - np.mean(side - side[0])) / total) for side in sides)
         # The change in the variance, divided by the sum of the two deviations, is the change in the
-        # deviation. So that is the mean of these terms.
-        return mean_change(np.nan_to_num((new - old) * (total * count / (count - 1))), looks)
+        # deviation.
+        return _change_of_means(squares(before, olds), squares(after, news), looks)
 
 
-def _quantile_change(estimator: Estimator, before: Floats, after: Floats, alpha: float) -> Change:
-    """Return the change in a quantile.
+def _joined_change(estimator: Estimator, before: Values, after: Values, alpha: float) -> Change:
+    """Return the change in a quantile, or in a share that some seeds lack.
 
-    Each side's own interval is combined with the other's, by how strongly their tails are
-    correlated (Zou and Donner, 2008). The p-value is the least alpha that leaves out zero.
+    Each side's own interval is combined with the other's, by how strongly the sides are correlated
+    (Zou and Donner, 2008). The p-value is the least alpha that leaves out zero.
     """
-    level, count, ordered = estimator.level, len(before), np.sort([before, after])
+    is_quantile, level = estimator.kind == "quantile", estimator.level
+    olds, news = ordered = [np.sort(side.present.astype(float)) for side in (before, after)]
     old, new = (estimator.value(side) or 0.0 for side in ordered)
-    correlation, change = _correlation(before > old, after > new), new - old
+    is_pair, fewest = before.is_present & after.is_present, min(len(olds), len(news))
+    cuts = (old, new) if is_quantile else (0, 0)
+    correlation = _correlation(before.held[is_pair] > cuts[0], after.held[is_pair] > cuts[1])
+    correlation *= np.count_nonzero(is_pair) / math.sqrt(len(olds) * len(news))
+
+    def own_interval(side: Floats, alpha: float) -> tuple[float, float]:
+        low, high = (
+            quantile_intervals(side[None], level, alpha)
+            if is_quantile
+            else share_intervals(np.array([np.count_nonzero(side)]), len(side), z_for(alpha))
+        )
+        return low.item(), high.item()
 
     def interval(alpha: float) -> tuple[float, float] | None:
-        ends = np.array(quantile_intervals(ordered, level, alpha))
-        if np.isnan(ends).any():
-            return None
-        (old_low, new_low), (old_high, new_high) = ends.tolist()
-        # A quantile moves in steps, and however alike the sides are, one may take a step alone.
-        step = max(
-            _longest_step(ordered[0], old_low, old_high),
-            _longest_step(ordered[1], new_low, new_high),
+        ends = old_low, old_high, new_low, new_high = (
+            *own_interval(olds, alpha),
+            *own_interval(news, alpha),
         )
+        if any(map(math.isnan, ends)):
+            return None
+        if any(map(math.isinf, ends)):
+            # With `never`, only the gap between the two intervals tells. NaN says that it cannot.
+            return new_low - old_high, new_high - old_low
+        # A quantile moves in steps, and however alike the sides are, one may take a step alone.
+        steps = _longest_step(olds, old_low, old_high), _longest_step(news, new_low, new_high)
 
         def combined(x: float, y: float) -> float:
-            paired = math.sqrt(max(x * x + y * y - 2 * correlation * x * y, 0))
-            return max(paired, min(step, x + y))
+            paired = math.hypot(x - correlation * y, y * math.sqrt(max(1 - correlation**2, 0)))
+            return max(paired, min(max(steps), x + y))
 
         below = combined(new - new_low, old_high - old)
         above = combined(new_high - new, old - old_low)
-        return change - below, change + above
+        return new - old - below, new - old + above
 
     def leaves_out_zero(log_alpha: float) -> bool:
         ends = interval(math.exp(log_alpha))
         return ends is not None and (ends[0] > 0 or ends[1] < 0)
 
+    result = Change(_if_finite(new - old), sign=(new > old) - (new < old))
     if (ends := interval(alpha)) is None:
-        return Change(change, seeds_needed=seeds_for_quantile(level, alpha))
-    result = Change(change, *ends, (ends[1] - ends[0]) / 2 / z_for(alpha) * math.sqrt(count))
-    if change and leaves_out_zero(math.log(0.5)):
+        result.seeds_needed = seeds_for_quantile(level, alpha)
+        return result
+    result.low, result.high = map(_if_finite, ends)
+    if result.low is not None and result.high is not None:
+        result.sd = (result.high - result.low) / 2 / z_for(alpha) * math.sqrt(len(before))
+    if result.sign and leaves_out_zero(math.log(0.5)):
         result.p = math.exp(_bisect(leaves_out_zero, math.log(0.5), -40, 12))
-    if count * min(level, 1 - level) < FEW_EVENTS:
+    if is_quantile and fewest * min(level, 1 - level) < FEW_EVENTS:
         result.rough = f"fewer than {FEW_EVENTS} seeds beyond it"
     return result
+
+
+def _if_finite(number: float) -> float | None:
+    return number if math.isfinite(number) else None
 
 
 def _longest_step(ordered: Floats, low: float, high: float) -> float:

@@ -6,7 +6,8 @@ hold the truth less often than it should. A sweep estimates many samples in one 
 code, so the same runs give the same answer in every command.
 
 A share is the mean of bools, and a spread is a standard deviation. A look is a moment at which a
-study examines its seeds so far and may stop; several looks need wider intervals than one.
+study examines its seeds so far and may stop; several looks need wider intervals than one. A value
+of infinity stands for `never`: a quantile counts it as later than all, and there is then no mean.
 """
 
 import math
@@ -20,7 +21,14 @@ import numpy.typing as npt
 
 from rulesim.runtime.blocks import Floats, Ints, Values
 from rulesim.study.stats import intervals
-from rulesim.study.stats.moments import Numbers, row_means, row_sds, row_skews, row_z_scores
+from rulesim.study.stats.moments import (
+    Numbers,
+    row_means,
+    row_quantiles,
+    row_sds,
+    row_skews,
+    row_z_scores,
+)
 
 # The chance that an interval misses the truth, or that a test raises a false alarm.
 ALPHA = 0.05
@@ -28,14 +36,12 @@ ALPHA = 0.05
 FEW_SEEDS = 30
 FEW_EVENTS = 10
 # An outcome that n seeds never showed has a chance below 3/n, at 95%. This many make that 1%.
-SEEDS_FOR_RARE = 301
+_SEEDS_FOR_CONSTANT = 301
 # A t interval is rough unless it has more than this many seeds for each unit of squared skew.
 # Cochran's rule (Sampling Techniques, 1977) asks for 25, by the skew of the population. A sample
 # understates that skew, above all when it lacks the large values and its interval misses. With 25,
 # the mean of 128 exponential values is missed without a warning in 5.6% of samples; with 50, in 3%.
 SEEDS_PER_SQUARED_SKEW = 50
-FIRST_LOOK = 32
-MOST_SEEDS = 4096
 
 # Why an interval may be rough. `Estimates.roughness` holds indexes into this.
 ROUGH_REASONS = (
@@ -47,6 +53,8 @@ ROUGH_REASONS = (
 )
 _SOUND, _FEW_SEEDS, _CONSTANT, _SKEWED, _LOPSIDED = range(len(ROUGH_REASONS))
 Roughness = npt.NDArray[np.uint8]
+# How many of an interval's high end, its value and its low end are `never`, in that order.
+_VALUE_IS_NEVER, _ALL_ARE_NEVER = 2, 3
 
 
 @dataclass
@@ -65,6 +73,13 @@ class Estimate:
     rough: str = ""
     # For a quantile whose interval lacks an end: how many values would give it both.
     seeds_needed: int | None = None
+    # For a metric with `never`: the share of its values that are not, and the latest of those.
+    reached: float | None = None
+    latest: float | None = None
+    # Whether the statistic is `never`, and whether its whole interval is. `value` is then None, and
+    # in the second case a quantile's `low` is `latest`.
+    is_never: bool = False
+    is_surely_never: bool = False
 
     def json(self) -> dict[str, Any]:
         """Return its keys in a JSON report, where `seeds` includes those with no value."""
@@ -76,6 +91,7 @@ class Estimate:
             "missing": self.missing,
             "rough": self.rough or None,
             "seeds_needed": self.seeds_needed,
+            "reached": self.reached,
         }
 
 
@@ -90,12 +106,21 @@ class Estimates:
     high: Floats
     # Indexes into `ROUGH_REASONS`.
     roughness: Roughness
+    # As in `Estimate`; and how many of `high`, `value` and `low` are `never`.
+    reached: Floats
+    latest: Floats
+    nevers: npt.NDArray[np.uint8]
 
     @staticmethod
     def unknown(*shape: int) -> "Estimates":
         """Return the estimates of samples that have no values."""
-        value, low, high = (np.full(shape, np.nan) for _ in range(3))
-        return Estimates(np.zeros(shape, np.int32), value, low, high, np.zeros(shape, np.uint8))
+        value, low, high, reached, latest = (np.full(shape, np.nan) for _ in range(5))
+        count, roughness, nevers = (np.zeros(shape, each) for each in ("i4", "u1", "u1"))
+        return Estimates(count, value, low, high, roughness, reached, latest, nevers)
+
+    @property
+    def is_never(self) -> npt.NDArray[np.bool_]:
+        return self.nevers >= _VALUE_IS_NEVER
 
     def assign(self, index: Any, source: "Estimates") -> None:
         """Copy `source` into the places that a NumPy index selects."""
@@ -116,7 +141,7 @@ class Estimator:
     level: float = 0.5
 
     def value(self, values: Numbers) -> float | None:
-        """Return the statistic of values that are all present, or None if they are too few."""
+        """Return the statistic of values that are all present: None if too few, inf for `never`."""
         if len(values) < self._least_count:
             return None
         return float(self._values(values[None])[0])
@@ -135,6 +160,19 @@ class Estimator:
         estimates = self._estimates(sample.present[None], looks)
         return self.pick(estimates, (0,), len(sample), is_share, looks)
 
+    def outline(self, sample: Values) -> Estimate:
+        """Return what `estimate` would, but without an interval where that would take time."""
+        present = sample.present
+        if np.isinf(present).any():
+            return self.estimate(sample)
+        is_share = self.kind == "mean" and sample.held.dtype == bool
+        value, count = self.value(present), len(present)
+        return Estimate(value, None, None, count, len(sample) - count, is_share)
+
+    def is_unbounded(self, is_share: bool) -> bool:
+        """Return whether one rare run can move it by any amount. A share or a quantile is safe."""
+        return self.kind != "quantile" and not is_share
+
     def estimate_rows(self, rows: Floats, is_share: bool) -> Estimates:
         """Return what `estimate` would for each row, at one look. A missing value is NaN."""
         estimates = Estimates.unknown(len(rows))
@@ -152,20 +190,23 @@ class Estimator:
     ) -> Estimate:
         """Return one item of this estimator's `estimates`, whose samples had `seeds` seeds."""
         count = int(estimates.count[index])
-        value = float(estimates.value[index]) if count >= self._least_count else None
-        ends = float(estimates.low[index]), float(estimates.high[index])
-        low, high = (None if math.isnan(end) else end for end in ends)
+        arrays = estimates.value, estimates.low, estimates.high, estimates.reached, estimates.latest
+        value, low, high, reached, latest = (
+            None if math.isnan(each[index]) else float(each[index]) for each in arrays
+        )
         picked = Estimate(value, low, high, count, seeds - count, is_share, estimates.rough(*index))
-        if self.kind == "quantile" and (low is None or high is None):
-            picked.seeds_needed = seeds_for_quantile(self.level, ALPHA / looks)
+        picked.reached, picked.latest = reached, latest
+        picked.is_never = bool(estimates.nevers[index] >= _VALUE_IS_NEVER)
+        picked.is_surely_never = bool(estimates.nevers[index] == _ALL_ARE_NEVER)
+        if self.kind == "quantile" and count < (n := seeds_for_quantile(self.level, ALPHA / looks)):
+            picked.seeds_needed = n
         return picked
 
     def standard_error(self, values: Floats, is_share: bool) -> float:
         """Return the approximate standard error of the statistic, or 0 for under two values.
 
         A search steers by this, because it is finite even for a handful of seeds. Nothing that is
-        reported rests on it. A stored tuning is resumed by repeating its search, so a change to
-        these formulas makes stored tunings unreadable.
+        reported rests on it.
         """
         if (count := len(values)) < 2:
             return 0.0
@@ -192,8 +233,7 @@ class Estimator:
             return row_means(rows)
         if self.kind == "spread":
             return row_sds(rows)
-        with np.errstate(all="ignore"):
-            return np.asarray(np.quantile(rows.astype(float), self.level, axis=1))
+        return row_quantiles(rows, self.level)
 
     def _estimates(self, rows: Numbers, looks: int) -> Estimates:
         """Return the estimate of each row. No value is missing, and bools make a share."""
@@ -223,7 +263,24 @@ class Estimator:
                 skews = row_skews(rows, sds)
                 result.low, result.high = t_intervals(result.value, sds, skews, count, looks)
                 result.roughness = _roughness(rows, skews)
+        if (is_never := np.isinf(rows)).any():
+            self._allow_for_never(result, rows, is_never)
         return result
+
+    def _allow_for_never(
+        self, result: Estimates, rows: Numbers, is_never: npt.NDArray[np.bool_]
+    ) -> None:
+        """Note in the estimates how many values are `never`, and blank the numbers that are."""
+        has_never = np.asarray(is_never.any(axis=1))
+        result.reached[has_never] = np.mean(~is_never, axis=1)[has_never]
+        result.roughness[has_never] = _SOUND
+        for rank, numbers in enumerate((result.high, result.value, result.low), 1):
+            is_blank = np.isinf(numbers) & has_never if self.kind == "quantile" else has_never
+            numbers[is_blank], result.nevers[is_blank] = np.nan, rank
+        if self.kind == "quantile":
+            latest = np.fmax.reduce(np.where(is_never, np.nan, rows), axis=1)
+            result.latest[has_never] = latest[has_never]
+            result.low = np.where(result.nevers == _ALL_ARE_NEVER, latest, result.low)
 
 
 MEAN = Estimator()
@@ -250,7 +307,7 @@ def _roughness(rows: Numbers, skews: Floats) -> Roughness:
     if count < FEW_SEEDS:
         return np.full(len(rows), _FEW_SEEDS, np.uint8)
     roughness = np.where(is_too_skewed(skews, count), _SKEWED, _SOUND).astype(np.uint8)
-    if count < SEEDS_FOR_RARE:
+    if count < _SEEDS_FOR_CONSTANT:
         roughness[(rows == rows[:, :1]).all(axis=1)] = _CONSTANT
     return roughness
 
@@ -271,14 +328,6 @@ def t_intervals(
     corrected = skews if looks > 1 else np.zeros_like(skews)
     with np.errstate(all="ignore"):
         return intervals.mean_intervals(means, sds, corrected, count, t_for(ALPHA / looks, count))
-
-
-def look_counts(most: int = MOST_SEEDS) -> list[int]:
-    """Return the counts of seeds at which a study that may stop early looks: 32, 64 … `most`."""
-    counts = [min(FIRST_LOOK, most)]
-    while counts[-1] < most:
-        counts.append(min(2 * counts[-1], most))
-    return counts
 
 
 def z_for(alpha: float) -> float:

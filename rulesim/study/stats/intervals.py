@@ -56,12 +56,16 @@ def quantile_intervals(sorted_rows: Floats, level: float, alpha: float) -> Inter
 def spread_intervals(sds: Floats, z_scores: Floats, z: float) -> Intervals:
     """Return Bonett's intervals (2006) for standard deviations.
 
-    They use each sample's own kurtosis, from its row of `z_scores`, and do not assume normal tails.
+    They do not assume normal tails. Each sample's own kurtosis is taken from its row of `z_scores`,
+    about a trimmed mean, which makes it less biased for a skewed sample.
     """
     count = z_scores.shape[1]
     if count <= z + 1:
         return np.zeros(len(sds)), np.full(len(sds), np.nan)
-    kurtoses = np.mean(np.square(np.square(z_scores)), axis=1) * (count / (count - 1)) ** 2
+    trimmed = min(int(count / (2 * math.sqrt(max(count - 4, 1)))), (count - 1) // 2)
+    centres = np.sort(z_scores)[:, trimmed : count - trimmed].mean(axis=1, keepdims=True)
+    kurtoses = np.mean(np.square(np.square(z_scores - centres)), axis=1)
+    kurtoses *= (count / (count - 1)) ** 2
     widening = count / (count - z)
     errors = widening * np.sqrt(np.maximum(kurtoses - (count - 3) / count, 0) / (count - 1))
     lows, highs = (sds * np.sqrt(widening * np.exp(sign * z * errors)) for sign in (-1, 1))

@@ -10,7 +10,7 @@ and the like, and `Measure`s come out. An indexed metric has a column for each i
 import operator
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from typing import Any
 
@@ -21,9 +21,9 @@ from rulesim.diagnostics import Code, InputError, misuse, unknown
 from rulesim.language.ir.types import BOOL, FLOAT
 from rulesim.language.value_readers import read_duration, read_value
 from rulesim.runtime.blocks import Block, Values
-from rulesim.runtime.results import metric_columns
+from rulesim.runtime.results import may_be_never, metric_columns
 from rulesim.scenario.scenario import Scenario
-from rulesim.study.stats.estimates import MEAN, Estimator
+from rulesim.study.stats.estimates import MEAN, Estimate, Estimator
 from rulesim.study.stats.moments import segment_sums
 
 # The name that stands for the length of a run, unless the rules declare a metric of that name.
@@ -63,6 +63,8 @@ class Measure:
     # The test of a share, such as `(">", 3.0)`. None in place of the number stands for `none`.
     comparison: tuple[str, float | None] | None = None
     statistic: Estimator = MEAN
+    # Whether a run's value may be `never`.
+    may_be_never: bool = field(default=False, compare=False)
 
     @property
     def subject(self) -> str:
@@ -70,6 +72,24 @@ class Measure:
         if self.reduction:
             return f"{self.reduction}({self.metric})"
         return self.metric if self.at is None else f"{self.metric}@{float(self.at):g}s"
+
+    @property
+    def companions(self) -> list["Measure"]:
+        """What a diff compares beside a measure that may be `never`.
+
+        That is the share of the runs that arrive, and in place of a mean, the median.
+        """
+        if not self.may_be_never:
+            return []
+        own = replace(self, label=self.subject, statistic=MEAN)
+        median = replace(own, label=f"median({own.label})", statistic=Estimator("quantile"))
+        arrived = own.compared("!=", "never", np.inf)
+        return [median, arrived] if self.statistic == MEAN else [arrived]
+
+    def compared(self, sign: str, written: str, number: float | None) -> "Measure":
+        """Return the share of the runs whose value compares so with a number."""
+        label = f"share({self.label} {sign} {written})"
+        return replace(self, label=label, comparison=(sign, number), may_be_never=False)
 
     def applies_to(self, scenario: Scenario) -> bool:
         """Return whether the scenario has its metric. One version of a diff may lack it."""
@@ -79,6 +99,13 @@ class Measure:
         """Return whether it is the mean of bools, which is shown as a percentage."""
         is_bool = metric_columns(scenario).get(self.metric) is BOOL and self.reduction != "mean"
         return self.statistic.kind == "mean" and (is_bool or bool(self.comparison))
+
+    def estimate(self, sample: Values, looks: int = 1) -> Estimate:
+        """Return its statistic of each run's value, with an interval that allows for `looks`."""
+        found = self.statistic.estimate(sample, looks)
+        if self.may_be_never and found.reached is None and found.seeds:
+            found.reached = 1.0
+        return found
 
     def of(self, block: Block, scenario: Scenario) -> Values:
         """Return its value in each run of a block. With a comparison, the values are bools."""
@@ -112,6 +139,7 @@ class Measure:
         counts = np.add.reduceat(series.is_present, starts, dtype=np.int64)
         if self.reduction == "mean":
             sums = segment_sums(series.held.astype(float), starts)
+            sums[np.logical_or.reduceat(np.isinf(series.held), starts)] = np.inf
             return _where(sums / np.maximum(counts, 1), counts > 0)
         extreme, opposite = (
             (np.maximum, np.min) if self.reduction == "max" else (np.minimum, np.max)
@@ -135,7 +163,7 @@ def choose_measures(
     """
     parser = _Parser(sides, flag)
     if not written:
-        return [Measure(name, name) for name in parser.names]
+        return list(map(parser.plain, parser.names))
     measures: dict[str, Measure] = {}
     for text in written:
         add_measures(measures, parser.read(text.strip()))
@@ -171,6 +199,11 @@ class _Parser:
         self.sides, self.flag, self.written = sides, flag, ""
         self.types = {name: type for side in sides for name, type in metric_columns(side).items()}
         self.names = list(dict.fromkeys([*self.types, TICKS]))
+
+    def plain(self, metric: str) -> Measure:
+        """Return the measure of a metric's mean at the end of a run."""
+        has_never = any(may_be_never(side, metric) for side in self.sides)
+        return Measure(metric, metric, may_be_never=has_never)
 
     def refusal(self, help: str = _SYNTAX_HELP) -> InputError:
         """Return the error for the text that is being parsed."""
@@ -224,15 +257,13 @@ class _Parser:
                 raise self.refusal(advice)
             return [replace(each, label=f"share({each.label})") for each in measures]
         subject, sign, written = (part.strip() for part in compared.groups())
-        literals = {"true": 1.0, "false": 0.0} | ({"none": None} if sign in ("==", "!=") else {})
+        literals: dict[str, float | None] = {"true": 1.0, "false": 0.0, "never": np.inf}
+        literals |= {"none": None} if sign in ("==", "!=") else {}
         try:
             number = literals[written] if written in literals else read_value(FLOAT, written)
         except ValueError:
             raise self.refusal(advice) from None
-        return [
-            replace(each, label=f"share({each.label} {sign} {written})", comparison=(sign, number))
-            for each in self.of_a_run(subject)
-        ]
+        return [each.compared(sign, written, number) for each in self.of_a_run(subject)]
 
     def of_a_run(self, text: str) -> list[Measure]:
         """Parse what is taken from one run: `queue`, `max(queue)` or `queue@60s`."""
@@ -240,15 +271,15 @@ class _Parser:
         name = call[2].strip() if call else timed[1] if timed else text
         if (call and call[1] not in _REDUCTIONS) or re.search(r"[()@<>=]", name.partition("[")[0]):
             raise self.refusal()
-        metrics = matching(name, self.names, self.flag)
+        plain = list(map(self.plain, matching(name, self.names, self.flag)))
         if (call or timed) and name == TICKS and TICKS not in self.types:
             raise self.refusal("`ticks` is the length of a run, which has no value over time")
         if call:
-            return [Measure(f"{call[1]}({metric})", metric, call[1]) for metric in metrics]
+            return [replace(m, label=f"{call[1]}({m.label})", reduction=call[1]) for m in plain]
         if timed:
             at = _time(f"{self.flag} {self.written}", timed[2], self.sides)
-            return [Measure(f"{metric}@{timed[2]}", metric, at=at) for metric in metrics]
-        return [Measure(metric, metric) for metric in metrics]
+            return [replace(m, label=f"{m.label}@{timed[2]}", at=at) for m in plain]
+        return plain
 
 
 def _time(text: str, written: str, sides: Sequence[Scenario]) -> Fraction:

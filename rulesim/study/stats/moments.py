@@ -58,6 +58,16 @@ def _float_mean(values: memoryview) -> float:
     return (a * d + c * b) / (b * d * len(values))
 
 
+def row_quantiles(rows: Numbers, level: float) -> Floats:
+    """Return a quantile of each row, as NumPy interpolates it. Next to an infinity, it is that."""
+    numbers = rows.astype(float, copy=False)
+    with np.errstate(all="ignore"):
+        found = np.quantile(numbers, level, axis=1)
+    if np.isfinite(found).all():
+        return np.asarray(found)
+    return np.where(np.isfinite(found), found, np.quantile(numbers, level, axis=1, method="higher"))
+
+
 def row_sds(rows: Numbers) -> Floats:
     """Return each row's sample standard deviation: 0 for one value, infinite if it overflows."""
     if rows.shape[1] < 2:

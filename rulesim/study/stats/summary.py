@@ -27,7 +27,10 @@ def thinned(block: Block, times: Floats, seeds: range) -> Floats:
     bins = np.searchsorted(times * (1 + 1e-12), ticks * block.dt)
     bins += np.repeat(np.arange(runs) * (len(times) + 1), (block.ends - block.starts)[:runs])
     counts = np.bincount(bins, minlength=runs * (len(times) + 1))
-    return block.table(counts.cumsum().reshape(runs, -1)[:, :-1] - 1).transpose(0, 2, 1)
+    curves = block.table(counts.cumsum().reshape(runs, -1)[:, :-1] - 1).transpose(0, 2, 1)
+    # `never` cannot be drawn, so it is a gap.
+    curves[np.isinf(curves)] = np.nan
+    return curves
 
 
 def mean_ignoring_gaps(values: Floats) -> Floats:

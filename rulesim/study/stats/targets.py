@@ -6,8 +6,8 @@ and otherwise `unclear`.
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Any, Literal
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 from rulesim.diagnostics import Code, Diagnostic, InputError, Span, misuse
 from rulesim.language.ir.types import BOOL
@@ -16,10 +16,11 @@ from rulesim.runtime.blocks import Values
 from rulesim.runtime.results import metric_columns
 from rulesim.scenario.scenario import Scenario
 from rulesim.scenario.settings.ranges import read_interval
-from rulesim.study.stats.estimates import SEEDS_FOR_RARE, Estimate
+from rulesim.study.stats.estimates import Estimate
+from rulesim.study.stats.looks import Looks
 from rulesim.study.stats.measures import Measure, choose_measures
+from rulesim.study.stats.verdicts import TargetVerdict, target_verdict
 
-TargetVerdict = Literal["met", "missed", "unclear"]
 _RANGES = 'write "45%..55%", "..180", "2min.." or "50% ± 5%"'
 
 
@@ -33,30 +34,51 @@ class Target:
     written: str
     # Whether another target says how often there may be no value.
     allows_missing: bool = False
+    is_from_flag: bool = field(default=False, compare=False)
 
     @property
     def name(self) -> str:
         return self.measure.label
 
+    def implies(self, other: "Target") -> bool:
+        """Return whether another target must hold wherever this one does."""
+        is_inside = other.least <= self.least and self.most <= other.most
+        return (
+            self.measure == other.measure
+            and is_inside
+            and self.allows_missing <= other.allows_missing
+        )
+
     def shortfall(self, value: float) -> float:
         """Return how far a value is outside the range: negative below it, and positive above."""
         return min(value - self.least, 0.0) + max(value - self.most, 0.0)
 
-    def judge(self, sample: Values, looks: int = 1) -> "Judged":
-        """Return the verdict on each seed's value. `looks` is how often a study checks this."""
-        found = self.measure.statistic.estimate(sample, looks)
+    def judge(self, sample: Values, looks: Looks | None = None) -> "Judged":
+        """Return the verdict on each seed's value. `looks` are those at which a study checks it."""
+        looks = looks or Looks([len(sample)])
+        found = self.measure.estimate(sample, looks.chances)
+        hinges_on_rare = self.measure.statistic.is_unbounded(found.is_share)
         found.is_share |= "%" in self.written
         low = -math.inf if found.low is None else found.low
         high = math.inf if found.high is None else found.high
-        if found.value is None:
-            return Judged(self, found, "unclear")
         # A sum of floats can miss by a rounding the end that it was meant to reach.
-        slack = 1e-12 * abs(found.value) if math.isfinite(found.value) else 0.0
-        if high + slack < self.least or low - slack > self.most:
-            return Judged(self, found, "missed")
+        slack = 1e-12 * abs(found.value or 0) if math.isfinite(found.value or 0) else 0.0
         is_inside = self.least <= low + slack and high - slack <= self.most
-        is_whole = self.allows_missing or not found.missing
-        return Judged(self, found, "met" if is_inside and is_whole else "unclear")
+        is_outside = high + slack < self.least or low - slack > self.most
+        judged = Judged(self, found, "unclear")
+        judged.verdict = target_verdict(
+            is_inside=is_inside and found.seeds > 0,
+            is_outside=is_outside or (found.is_surely_never and self.most < math.inf),
+            lacks_values=judged.lacks_values,
+        )
+        if judged.verdict == "unclear":
+            is_hopeless = judged.lacks_values or found.is_surely_never
+            judged.is_settled = is_hopeless and len(sample) >= looks.enough
+        elif hinges_on_rare:
+            judged.could_miss = looks.could_miss(len(sample))
+            is_sure_miss = judged.verdict == "missed" and not found.rough
+            judged.is_settled = is_sure_miss or len(sample) >= looks.enough
+        return judged
 
 
 @dataclass
@@ -66,24 +88,21 @@ class Judged:
     target: Target
     estimate: Estimate
     verdict: TargetVerdict
+    # Whether a study may stop here.
+    is_settled: bool = True
+    # If the seeds were too few to show a rare outcome: the chance below which one may be unseen.
+    could_miss: float | None = None
 
     @property
     def lacks_values(self) -> bool:
         """Whether some runs have no value. Leaving them out could hide what the target is for."""
         return bool(self.estimate.missing) and not self.target.allows_missing
 
-    @property
-    def is_settled(self) -> bool:
-        """Whether a study may stop here."""
-        is_enough = self.estimate.seeds + self.estimate.missing >= SEEDS_FOR_RARE
-        if self.verdict == "unclear":
-            return self.lacks_values and is_enough
-        return is_enough or not self.estimate.rough
-
     def json(self) -> dict[str, Any]:
         target = self.target
         ends = [end if math.isfinite(end) else None for end in (target.least, target.most)]
-        return {"name": target.name, **self.estimate.json(), "range": ends, "verdict": self.verdict}
+        own = {"range": ends, "verdict": self.verdict, "could_miss": self.could_miss}
+        return {"name": target.name, **self.estimate.json(), **own}
 
 
 def read_targets(
@@ -147,4 +166,5 @@ def _targets(scenario: Scenario, name: str, wanted: Any, flag: str) -> list[Targ
     is_large = any(1 < end < math.inf for end in (least, most))
     if (is_bool or first.comparison) and is_large and "%" not in wanted:
         raise ValueError(f"a share is at most 1, or 100%, so {shown(wanted)} needs its `%`")
-    return [Target(measure, least, most, wanted.strip()) for measure in measures]
+    is_from_flag = flag.startswith("-")
+    return [Target(m, least, most, wanted.strip(), is_from_flag=is_from_flag) for m in measures]

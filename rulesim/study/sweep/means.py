@@ -24,8 +24,8 @@ _VALUES_PER_BATCH = 2**16
 class Means(Estimates):
     """A sweep's estimates. Each array has a row for each point and a column for each measure."""
 
-    # The variance between a point's runs.
-    variance: Floats
+    # The standard deviation between a point's runs.
+    sd: Floats
     # Half of the difference between the statistics of two halves of the seeds, taken alternately.
     # It varies by chance as much as `value` does, but has none of the settings' effect.
     jitter: Floats
@@ -38,6 +38,11 @@ class Means(Estimates):
         """Return one measure's estimate at one point, as `run` would give it."""
         estimator, is_share = self.columns[column]
         return estimator.pick(self, (row, column), self.seeds, is_share)
+
+    @property
+    def ordered(self) -> Floats:
+        """The values, with infinity for those that are `never`."""
+        return np.where(self.is_never, np.inf, self.value)
 
     def rows(self, index: Any) -> "Means":
         """Return the points that a NumPy index selects."""
@@ -52,7 +57,7 @@ class Means(Estimates):
         return replace(parts[0], **arrays)
 
 
-_ARRAYS = [*(each.name for each in fields(Estimates)), "variance", "jitter"]
+_ARRAYS = [*(each.name for each in fields(Estimates)), "sd", "jitter"]
 
 
 class Tally:
@@ -96,12 +101,13 @@ class Tally:
                     jitter[cells] = first / 2 - second / 2
             deviations = np.where(np.isnan(runs), 0, runs - _plain_mean(runs)[..., None])
             freedom = np.where(estimates.count > 1, estimates.count - 1, np.nan)
-            variance = (deviations * deviations).sum(axis=-1) / freedom
+            # `hypot` squares nothing, so neither 1e200 nor 1e-200 leaves the range of a float.
+            sd = np.hypot.reduce(deviations, axis=-1) / np.sqrt(freedom)
             self._seed_effects = self._seed_effects + deviations.sum(axis=0)
         self._parts.append(
             Means(
                 **vars(estimates),
-                variance=variance,
+                sd=sd,
                 jitter=jitter,
                 columns=self._columns,
                 seeds=seeds,
@@ -119,12 +125,14 @@ class Tally:
         points, seeds = len(means.value), means.seeds
         with np.errstate(all="ignore"):
             known, runs = (means.count > 0).sum(axis=0), means.count.sum(axis=0)
-            deviations = means.value - _plain_mean(means.value.T)
+            unit = np.fmax.reduce(np.fmax(np.abs(means.value), means.sd))
+            unit = np.ldexp(1.0, np.frexp(np.nan_to_num(unit))[1] - 1)
+            deviations = (means.value - _plain_mean(means.value.T)) / unit
             between = np.nansum(means.count * deviations * deviations, axis=0)
-            within = np.nansum(means.variance * (means.count - 1), axis=0)
+            within = np.nansum((means.sd / unit) ** 2 * (means.count - 1), axis=0)
             # A seed's effect can be taken out only where no run lacks a value.
             is_paired = runs == points * seeds
-            of_seeds = (self._seed_effects**2).sum(axis=-1) / points
+            of_seeds = ((self._seed_effects / unit[:, None]) ** 2).sum(axis=-1) / points
             noise = np.maximum(np.where(is_paired, within - of_seeds, within), 0)
             freedom = runs - known - np.where(is_paired, seeds - 1, 0)
             p = fdtrc(known - 1, freedom, between / (known - 1) / (noise / freedom))
@@ -135,7 +143,8 @@ class Tally:
             is_clear = np.where(is_mean, passes_test, is_apart)
             shares = np.where(between > 0, np.nan_to_num(between / (between + within), nan=1), 0)
         # A measure that has a value at only some points has moved too, and ranks last.
-        is_partial = (known > 0) & (known < points)
+        valued = np.isfinite(means.value).sum(axis=0)
+        is_partial = (valued > 0) & (valued < points)
         return np.where(is_clear & (shares > 0), shares, np.where(is_partial, 1e-9, 0))
 
 

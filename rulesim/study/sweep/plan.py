@@ -77,7 +77,7 @@ class Swept:
 
     def extremes(self, column: int) -> tuple[int, int]:
         """Return the rows in which a column is lowest, and highest."""
-        means = self.means.value[:, column]
+        means = self.means.ordered[:, column]
         return int(np.nanargmin(means)), int(np.nanargmax(means))
 
     @cached_property

@@ -1,4 +1,4 @@
-"""Runs the points of a sweep or a tuning, all on the same seeds.
+"""Runs the points of a sweep or a tuning.
 
 A point is one combination of values for the varied settings. Each point's runs come out as a
 matrix, which the caller reduces before the next arrives, so memory does not grow with the runs.
@@ -25,6 +25,8 @@ from rulesim.study.sweep.means import Means, Tally
 
 # The value of each varied setting, by name.
 Point = dict[str, Any]
+# A point, and the seeds to run it on.
+Work = tuple[Point, range]
 FAILURES_KEPT = 100
 
 
@@ -90,8 +92,12 @@ class Sweep:
         self, points: Iterable[Point], count: int, seeds: range
     ) -> Iterator[tuple[Floats, int]]:
         """Run `count` points, and yield each one's `RunRecord.matrix` and how many runs failed."""
+        return self.samples_of(((point, seeds) for point in points), count * len(seeds))
+
+    def samples_of(self, work: Iterator[Work], runs: int) -> Iterator[tuple[Floats, int]]:
+        """Do as `samples` does, with seeds of its own for each point: `runs` runs in all."""
         parts, failed = list[Floats](), 0
-        for point, record in self._records(iter(points), count, seeds):
+        for (point, seeds), record in self._records(work, runs):
             parts.append(record.matrix())
             failed += len(record.failures)
             self._count(point, record)
@@ -109,25 +115,18 @@ class Sweep:
         for each in record.failures[: FAILURES_KEPT - len(self.failures)]:
             self.failures.append(Failure(point, each.seed, each.message, each.diagnostics))
 
-    def _records(
-        self, points: Iterator[Point], count: int, seeds: range
-    ) -> Iterator[tuple[Point, RunRecord]]:
+    def _records(self, work: Iterator[Work], runs: int) -> Iterator[tuple[Work, RunRecord]]:
         """Yield all the runs in order: from the store while it has any, and then new ones."""
-        runs_left = count * len(seeds)
-        for point in points:
-            rest = seeds
+        for point, rest in work:
             while rest:
                 stored = self.store.recall(self.points + 1, point, rest) if self.store else None
                 if stored is None:
-                    later = ((each, seeds) for each in points)
-                    yield from self._new_records(chain([(point, rest)], later), runs_left)
+                    yield from self._new_records(chain([(point, rest)], work), runs)
                     return
-                runs_left, rest = runs_left - len(stored), rest[len(stored) :]
-                yield point, stored
+                yield (point, rest), stored
+                runs, rest = runs - len(stored), rest[len(stored) :]
 
-    def _new_records(
-        self, work: Iterator[tuple[Point, range]], runs: int
-    ) -> Iterator[tuple[Point, RunRecord]]:
+    def _new_records(self, work: Iterator[Work], runs: int) -> Iterator[tuple[Work, RunRecord]]:
         """Run each point on its seeds, which make `runs` runs in all, and add them to the store."""
         store, (to_submit, to_collect) = self.store, tee(work)
         batches = (Batch(self.setup, seeds, self._recorder, point) for point, seeds in to_submit)
@@ -142,7 +141,7 @@ class Sweep:
                         record = RunRecord.of_failure(failure, len(self.measures))
                     if store:
                         store.add(self.points + 1, point, record)
+                    yield (point, seeds), record
                     seeds = seeds[len(record) :]
-                    yield point, record
             # Reading past the last outcome lets the progress bar finish.
             next(outcomes, None)

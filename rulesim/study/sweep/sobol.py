@@ -62,9 +62,9 @@ def indices(names: list[str], means: Means, column: int, is_mean: bool, seed: in
     Chance adds as much to every variance of the estimates as to that of their `jitter`, which holds
     nothing but chance. So that is subtracted. The intervals are a bootstrap's, seeded by `seed`.
     """
-    values, jitters, variances = (
+    values, jitters, sds = (
         each[:, column].reshape(len(names) + 2, -1)
-        for each in (means.value, means.jitter, means.variance)
+        for each in (means.value, means.jitter, means.sd)
     )
     known = np.flatnonzero(np.isfinite(values).all(axis=0))
     if len(known) < _LEAST_SAMPLES:
@@ -82,7 +82,7 @@ def indices(names: list[str], means: Means, column: int, is_mean: bool, seed: in
     # SciPy takes only a power of two, so the samples that lack a value are replaced by others.
     count, random = values.shape[1], np.random.default_rng(seed)
     by_param, whole = net_variances(np.resize(known, count))
-    noises, chance = variances[:2, known] / size / size, None
+    noises, chance = np.square(sds[:2, known] / size), None
     if is_mean and np.isfinite(noises).any() and (noise := float(np.nanmean(noises))) + whole > 0:
         chance = noise / (noise + max(whole, 0))
     resampled = [

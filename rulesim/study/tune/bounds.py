@@ -6,7 +6,7 @@ to a *place*, which is the number itself or the rank of a choice, and back.
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -59,6 +59,21 @@ class Bounds:
         return int(place) if self.is_whole else place
 
 
+@dataclass
+class ListBounds(Bounds):
+    """The values that each item of a list may take. The list keeps today's length."""
+
+    @property
+    def items(self) -> list[Bounds]:
+        """The bounds of each item, under the list's name."""
+        return [Bounds(**vars(self) | {"today": item}) for item in self.today]
+
+    @property
+    def is_a_set(self) -> bool:
+        """Whether its items must all differ, as those of a team do. They must if today's do."""
+        return len(set(self.today)) == len(self.today) < len(self.choices)
+
+
 def read_bounds(
     scenario: Scenario, settings: Sequence[Setting], on_notice: Callable[[str], None]
 ) -> list[Bounds]:
@@ -72,7 +87,9 @@ def read_bounds(
             help = f"`rulesim diff --change {setting.name}=…` tells whether it matters"
             raise refuse(message, setting.entry.key_span, help)
     varied = VariedPaths(scenario, may_be_set=True)
-    domains = read_domains(scenario, settings, varied, partial(_guessed_range, scenario))
+    domains = read_domains(
+        scenario, settings, varied, partial(_guessed_range, scenario), by_item=True
+    )
     movable: list[Bounds] = []
     stuck: list[Domain] = []
     for domain in domains:
@@ -89,8 +106,9 @@ def read_bounds(
             raise refuse(message, domain.entry.span)
     if stuck:
         on_notice(f"these have no room to move: {listed(each.path.name for each in stuck)}")
-    if len(movable) > _MOST_PATHS:
-        message = f"{len(domains):,} things to vary are more than the limit of {_MOST_PATHS}"
+    count = sum(len(each.today) if isinstance(each, ListBounds) else 1 for each in movable)
+    if count > _MOST_PATHS:
+        message = f"{count:,} things to vary are more than the limit of {_MOST_PATHS}"
         raise InputError(Diagnostic(Code.LIMIT, message))
     return movable
 
@@ -103,7 +121,7 @@ def _value_if_known(scenario: Scenario, path: SettingPath) -> Any:
 
 def _guessed_range(scenario: Scenario, path: SettingPath) -> Range | None:
     """Return the range for a bare name: a fixed ratio each way, within any declared end."""
-    if not (value := _value_if_known(scenario, path)):
+    if not (value := _value_if_known(scenario, path)) or isinstance(value, list | tuple):
         return None
     start, end = sorted([value / _FREE_RATIO, value * _FREE_RATIO])
     low, high = path.declared_range
@@ -121,6 +139,11 @@ def _check_level_count(count: int, span: Span) -> None:
 
 
 def _bounds_of(scenario: Scenario, domain: Domain) -> Bounds:
+    if domain.list_path:
+        if not (items := _value_if_known(scenario, domain.list_path)):
+            raise refuse(f"`{domain.path.name}` has no items to vary", domain.entry.span)
+        own = _bounds_of(scenario, replace(domain, list_path=None))
+        return ListBounds(**vars(own) | {"today": list(items)})
     path, current = domain.path, _value_if_known(scenario, domain.path)
     if interval := domain.interval:
         with reading_value(path.name, domain.entry.span):

@@ -10,7 +10,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from rulesim.runtime.blocks import Floats
-from rulesim.study.stats.estimates import Estimator
+from rulesim.study.stats.changes import change_in
+from rulesim.study.stats.estimates import ALPHA, Estimator, values_of
+
+# A change is corrected for skew if it allows for this many looks.
+_CORRECTED_FOR_SKEW = 2
 
 
 @dataclass
@@ -43,15 +47,35 @@ class MeasureColumn:
         return (0.0 if self.estimator.kind == "spread" else -math.inf), math.inf
 
     def value(self, runs: Floats) -> float:
-        """Return the statistic, or NaN if too many of the runs have no value."""
+        """Return the statistic, or NaN if too many of the runs have no value.
+
+        A quantile that is `never` is extrapolated from the share that arrives, to give it a slope.
+        """
         values = self._present(runs)
         if not len(values) or (2 * len(values) < len(runs) and not self.allows_missing):
             return math.nan
-        return self.estimator.value(values) or 0.0
+        value, arrived = self.estimator.value(values) or 0.0, values[np.isfinite(values)]
+        if value == math.inf and self.estimator.kind == "quantile" and len(arrived):
+            return float(arrived.max()) * max(self.estimator.level * len(values) / len(arrived), 1)
+        return value
 
     def error(self, runs: Floats) -> float:
         """Return the standard error of the statistic."""
-        return self.estimator.standard_error(self._present(runs), self.is_share)
+        values = self._present(runs)
+        latest = values.max(initial=-math.inf, where=np.isfinite(values))
+        return self.estimator.standard_error(np.minimum(values, latest), self.is_share)
+
+    def is_better(self, runs: Floats, other: Floats, sign: int) -> bool:
+        """Return whether other runs, of the same seeds, are shown to go further by this sign."""
+        old, new = (values_of(each[:, self.column], self.is_share) for each in (runs, other))
+        change = change_in(self.estimator, old, new, _CORRECTED_FOR_SKEW)
+        if change.change is None or len(runs) < 2:
+            # What is `never`, or has no value, has no interval either.
+            with np.errstate(invalid="ignore"):
+                return sign * self.value(other) > np.nan_to_num(
+                    sign * self.value(runs), nan=-np.inf
+                )
+        return change.sign == sign and (change.p or 0) <= 2 * ALPHA
 
     def _present(self, runs: Floats) -> Floats:
         values = runs[:, self.column]

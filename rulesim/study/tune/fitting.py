@@ -18,6 +18,7 @@ import numpy as np
 
 from rulesim.runtime.blocks import Floats
 from rulesim.study.stats.estimates import ALPHA, t_for, z_for
+from rulesim.study.stats.moments import sd_of
 from rulesim.study.tune.observed import Observation
 from rulesim.study.tune.space import Space
 
@@ -60,7 +61,9 @@ def weights_of(points: Sequence[Observation]) -> Floats:
     weights = np.ones(len(points))
     for metric in set(metrics.tolist()):
         own = values[metrics == metric]
-        weights[metrics == metric] = 1 / (own.std() or abs(own[0]) or 1)
+        weights[metrics == metric] = 1 / (
+            sd_of(own) * math.sqrt(1 - 1 / len(own)) or abs(own[0]) or 1
+        )
     return weights
 
 
@@ -75,7 +78,9 @@ def judge_fit(
     weights, mean = weights_of(points), runs.mean(axis=0)
     residuals, deviations = (data - mean) * weights, (runs - mean) * weights
     own = {name: metrics == name for name in dict.fromkeys(metrics.tolist())}
-    errors = {name: float(np.sqrt(np.mean((data - mean)[at] ** 2))) for name, at in own.items()}
+    errors = {
+        name: math.hypot(*(data - mean)[at]) / math.sqrt(at.sum()) for name, at in own.items()
+    }
     total_variation = sum(
         float((((data[at] - data[at].mean()) * weights[at]) ** 2).sum()) for at in own.values()
     )

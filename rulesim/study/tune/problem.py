@@ -16,7 +16,7 @@ aim for.
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,11 +25,15 @@ from rulesim.runtime.blocks import Floats
 from rulesim.study.tune.columns import MeasureColumn
 from rulesim.study.tune.space import Space
 
-# Runs points on seeds. For each point it gives a matrix with a row for each seed and a column for
+# Runs each point on its seeds. For each point it gives a matrix with a row for each seed and a column for
 # each measure, or None if a run failed.
-Runner = Callable[[list[dict[str, Any]], range], list[Floats | None]]
-# The share of the budget that is kept for confirming the answer on fresh seeds.
-RESERVE = 0.3
+Runner = Callable[[list[tuple[dict[str, Any], range]]], list[Floats | None]]
+# The share of the budget that is kept for confirming the answer on fresh seeds: if there are
+# targets or a fit, and if there is only an extremum.
+RESERVE, _RESERVE_FOR_EXTREMUM = 0.3, 0.2
+# Statistics within this many powers of two of 1 are searched on as they are. Beyond the second
+# number, a value in a statistic's own unit is cut off, so that its square is still a float.
+_ORDINARY_BITS, _LARGEST = 24, 1e60
 # A noisy target is aimed this many standard errors inside its range, where the standard error is
 # that of a fifth of the reserved runs.
 _AIM_ERRORS = 5.0
@@ -101,7 +105,12 @@ class Trial:
 class BudgetSpent(Exception):
     """Raised in place of making runs that the budget cannot pay for."""
 
-    pass
+
+def _units_for(sizes: Floats) -> Floats:
+    """Return a unit for numbers of each size: 1 if that is ordinary, and NaN if it is 0."""
+    bits = np.frexp(sizes)[1] - 1
+    units = np.where(np.abs(bits) > _ORDINARY_BITS, np.ldexp(1.0, bits), 1.0)
+    return np.where(sizes > 0, units, np.nan)
 
 
 class Problem:
@@ -111,7 +120,8 @@ class Problem:
         self, space: Space, objective: Objective, runs: Runner, budget: int, seed: int
     ) -> None:
         self.space, self.objective, self._run, self._first_seed = space, objective, runs, seed
-        self.reserve = math.ceil(budget * RESERVE)
+        is_extremum_alone = objective.extremum and not objective.targets
+        self.reserve = math.ceil(budget * (_RESERVE_FOR_EXTREMUM if is_extremum_alone else RESERVE))
         self.runs_left = budget - self.reserve
         self.random = np.random.default_rng(seed)
         # The first seed that the search has not used.
@@ -119,9 +129,18 @@ class Problem:
         # The runs of each setting, by its bytes; None for one at which a run failed.
         self._cache: dict[bytes, Floats | None] = {}
         self.target_count = len(objective.targets)
-        self.low, self.high = (
-            np.array([t[side] for t in objective.targets], float) for side in (1, 2)
-        )
+        ends = np.array([t[1:] for t in objective.targets], float).reshape(-1, 2)
+        # The unit of each statistic, which keeps the arithmetic in range. It is a power of two, and
+        # is NaN until a number other than 0 is known. Everything else here is in those units.
+        sizes = np.abs(np.nan_to_num(ends, posinf=0, neginf=0)).max(axis=1)
+        sizes = np.append(sizes, [0] if objective.extremum else 1 / objective.weights)
+        self.units = _units_for(sizes)
+        units = np.nan_to_num(self.units, nan=1)
+        self.low, self.high = (ends / units[: self.target_count, None]).T.copy()
+        if len(objective.observed):
+            own = units[self.target_count :]
+            observed, weights = objective.observed / own, objective.weights * own
+            self.objective = replace(objective, observed=observed, weights=weights)
         limits = np.array([column.limits for column, _, _ in objective.targets], float).reshape(
             -1, 2
         )
@@ -156,19 +175,47 @@ class Problem:
             cached = self._cache.get(x.tobytes(), ())
             if cached is not None and len(cached) < seeds:
                 missing.setdefault(len(cached), {})[x.tobytes()] = x
-        cost = sum((seeds - done) * len(group) for done, group in missing.items())
-        if cost > self.runs_left:
-            raise BudgetSpent
-        self.runs_left -= cost
+        self._spend(sum((seeds - done) * len(group) for done, group in missing.items()))
         self.fresh_seed = max(self.fresh_seed, self._first_seed + seeds)
         for done, group in missing.items():
-            points = list(map(self.space.point, group.values()))
-            found = self._run(points, range(self._first_seed + done, self._first_seed + seeds))
+            wanted = range(self._first_seed + done, self._first_seed + seeds)
+            found = self._runs_of([(x, wanted) for x in group.values()])
             for key, runs in zip(group, found, strict=True):
                 earlier = self._cache.get(key)
                 replaces = runs is None or earlier is None
                 self._cache[key] = runs if replaces else np.concatenate([earlier, runs])
-        return [self._trial(x, seeds) for x in settings]
+        cached_runs = (self._cache[x.tobytes()] for x in settings)
+        return [
+            self.trial_of(x, None if runs is None else runs[:seeds])
+            for x, runs in zip(settings, cached_runs, strict=True)
+        ]
+
+    def trials_on_new_seeds(self, settings: Floats, seeds: int, block: int) -> list[Trial]:
+        """Return a trial of each setting. Each `block` of them shares seeds that are yet unused."""
+        self._spend(len(settings) * seeds)
+        starts = (self.fresh_seed + np.arange(len(settings)) // block * seeds).tolist()
+        self.fresh_seed = starts[-1] + seeds
+        work = [(x, range(start, start + seeds)) for x, start in zip(settings, starts, strict=True)]
+        return list(map(self.trial_of, settings, self._runs_of(work)))
+
+    def _spend(self, runs: int) -> None:
+        if runs > self.runs_left:
+            raise BudgetSpent
+        self.runs_left -= runs
+
+    def _runs_of(self, work: list[tuple[Floats, range]]) -> list[Floats | None]:
+        """Run each setting on its seeds, and return the runs in the statistics' units."""
+        found = self._run([(self.space.point(x), seeds) for x, seeds in work])
+        return [None if runs is None else self.in_units(runs) for runs in found]
+
+    def in_units(self, runs: Floats) -> Floats:
+        """Return some runs in the statistics' units, which they settle if nothing else has."""
+        if np.isnan(self.units).any():
+            sizes = np.abs(runs).max(axis=0, initial=0, where=np.isfinite(runs))
+            self.units = np.where(np.isnan(self.units), _units_for(sizes), self.units)
+        with np.errstate(over="ignore"):
+            scaled = np.clip(runs / np.nan_to_num(self.units, nan=1), -_LARGEST, _LARGEST)
+        return np.where(np.isinf(runs), runs, scaled)
 
     def trial(self, x: Floats, seeds: int) -> Trial:
         return self.trials([x], seeds)[0]
@@ -177,10 +224,10 @@ class Problem:
         """Return the runs of each setting that has been tried without a failure."""
         return [runs for runs in self._cache.values() if runs is not None]
 
-    def _trial(self, x: Floats, seeds: int) -> Trial:
-        runs = self._cache[x.tobytes()]
-        if runs is not None and np.isfinite(values := self.objective.values(runs[:seeds])).all():
-            return Trial(x, runs[:seeds], values)
+    def trial_of(self, x: Floats, runs: Floats | None) -> Trial:
+        """Return the trial of a setting that has these runs, which are None if one failed."""
+        if runs is not None and np.isfinite(values := self.objective.values(runs)).all():
+            return Trial(x, runs, values)
         return Trial(x, None, np.empty(0))
 
     def update_aims(self, trial: Trial) -> None:
@@ -279,6 +326,21 @@ class Problem:
         return bool(
             np.where(errors > 0, residuals <= 2.5 * errors, self.clearances(trial) >= 0).all()
         )
+
+    def wins_race(self, current: Trial, other: Trial) -> bool:
+        """Return whether `other` should replace `current`, when both have run the same new seeds.
+
+        It should if it is nearer to the targets, or is as near and has a clearly better extremum.
+        """
+        assert self.objective.extremum
+        if current.runs is None or other.runs is None:
+            return other.runs is not None
+        self.update_aims(other)
+        penalty, new_penalty = self.score(current).penalty, self.score(other).penalty
+        if penalty or new_penalty:
+            return new_penalty < penalty
+        column, sign = self.objective.extremum
+        return column.is_better(current.runs, other.runs, sign)
 
     def is_improvement(self, current: Trial, other: Trial, standard_errors: float) -> bool:
         """Return whether `other` is better by enough to matter, and by so many standard errors."""

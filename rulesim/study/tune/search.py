@@ -1,8 +1,10 @@
 """The tuner's search, which decides which method to use next and on how many seeds.
 
 In comes a `Problem`, and out comes the best setting that was found. The stages are:
-- a local search from today's values, on a few seeds (`trust_region.py`);
-- a global one, if targets are still missed or an optimum is wanted (`exploring.py`);
+- for a maximum or a minimum, Bayesian optimisation (`bayesian.py`). Under much noise that takes the
+  whole budget, and otherwise the other stages refine its answer;
+- a local search, from today's values or that answer, on a few seeds (`trust_region.py`);
+- a global one, if targets are still missed or a fit is wanted (`exploring.py`);
 - further steps on more and more seeds, until fresh seeds can be expected to confirm the answer; or
   for one noisy equation, bisection (`equation.py`);
 - putting back needless changes, and rounding (`simplify.py`).
@@ -15,6 +17,7 @@ from contextlib import suppress
 import numpy as np
 
 from rulesim.runtime.blocks import Floats
+from rulesim.study.tune.bayesian import BayesianSearch
 from rulesim.study.tune.equation import is_noisy_equation, solve_equation
 from rulesim.study.tune.exploring import explore
 from rulesim.study.tune.problem import BudgetSpent, Problem, Trial
@@ -50,13 +53,32 @@ class Optimizer:
 
     def run(self) -> Floats:
         """Search, and return the best setting."""
+        try:
+            self._rerun_best(self.seeds)
+            if self.objective.extremum:
+                return self._optimise()
+            if not self.objective.seeks_optimum and self._is_met_already():
+                return self.best.x
+        except BudgetSpent:
+            self.is_cut_short = True
+        return self._finish()
+
+    def resume(self, seeds: int) -> Floats:
+        """Search on from the last answer with this many seeds, as fresh ones did not confirm it."""
+        try:
+            self._rerun_best(seeds)
+        except BudgetSpent:
+            self.is_cut_short = True
+            return self.best.x
+        self.region, self._explorations = TrustRegion(self.problem, self.best), _MOST_EXPLORATIONS
+        return self._finish()
+
+    def _finish(self) -> Floats:
+        """Search on from the best setting, simplify the answer, and return it."""
         problem = self.problem
         for_simplifying = problem.runs_left // 25
         problem.runs_left -= for_simplifying
         try:
-            self._rerun_best(self.seeds)
-            if not self.objective.seeks_optimum and self._is_met_already():
-                return self.best.x
             self._converge()
         except BudgetSpent:
             self.is_cut_short = True
@@ -65,6 +87,29 @@ class Optimizer:
         with suppress(BudgetSpent):
             for trial in simplified(problem, self.best, self.region.surrogate):
                 self.region.best = trial
+        return self.best.x
+
+    def _optimise(self) -> Floats:
+        """Return the best setting by Bayesian optimisation, refined if the budget allows that."""
+        problem, total = self.problem, self.problem.runs_left
+        # A noisy target may need steps of its own, to come where it can be confirmed.
+        has_noisy_target = problem.errors[: problem.target_count].any()
+        search = BayesianSearch(problem, total * 2 // 3 if has_noisy_target else total)
+        if (found := search.run()) is None:
+            return self.best.x
+        if problem.runs_left < total // 4:
+            self.region, self.is_cut_short = TrustRegion(problem, search.trial_at(found)), True
+            return found
+        for_the_race = min(problem.runs_left // 4, 2 * _SEEDS_FOR_OPTIMUM)
+        problem.runs_left -= for_the_race
+        self.region = TrustRegion(problem, problem.trial(found, self.seeds), FIRST_RADIUS / 4)
+        refined = self._finish()
+        problem.runs_left += for_the_race
+        if (refined != found).any():
+            seeds = max(for_the_race // 2, 1) if search.is_noisy.any() else 1
+            old, new = problem.trials_on_new_seeds(np.array([found, refined]), seeds, 2)
+            if not problem.wins_race(old, new):
+                self.region = TrustRegion(problem, old)
         return self.best.x
 
     def _rerun_best(self, seeds: int) -> None:
@@ -99,7 +144,7 @@ class Optimizer:
                 self._descend(self.region)
             is_missed = problem.is_missed(self.best)
             if self._explorations < (
-                _MOST_EXPLORATIONS if is_missed else int(self.objective.seeks_optimum)
+                _MOST_EXPLORATIONS if is_missed else int(len(self.objective.observed) > 0)
             ):
                 self._explore()
                 is_stalled = True

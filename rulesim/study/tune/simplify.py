@@ -52,12 +52,13 @@ def simplified(problem: Problem, found: Trial, surrogate: Surrogate | None) -> I
     # A fit estimates every param, so today's values have no claim on it.
     smallest_first = () if len(problem.objective.observed) else np.argsort(changes, kind="stable")
     for index in smallest_first:
-        best = tried(np.where(np.arange(len(changes)) == index, space.start, best.x)) or best
+        best = (
+            tried(space.snap(np.where(np.arange(len(changes)) == index, space.start, best.x)))
+            or best
+        )
         yield best
-    needs_no_rounding = space.is_choice | space.is_stepped | (best.x == space.start)
-    for digits in range(3, 10):
-        rounded = np.array([float(f"{each:.{digits}g}") for each in best.x])
-        if done := tried(space.snap(np.where(needs_no_rounding, best.x, rounded)), is_small=True):
+    for rounded in space.roundings(best.x):
+        if done := tried(rounded, is_small=True):
             yield done
             return
 

@@ -23,7 +23,7 @@ from rulesim.scenario.settings.paths import refuse
 from rulesim.scenario.settings.setting import Setting
 from rulesim.study.stats.measures import Measure, choose_measures
 from rulesim.study.stats.targets import Target, read_targets
-from rulesim.study.tune.bounds import read_bounds
+from rulesim.study.tune.bounds import ListBounds, read_bounds
 from rulesim.study.tune.columns import MeasureColumn
 from rulesim.study.tune.fitting import weights_of
 from rulesim.study.tune.observed import Observed, read_observed
@@ -79,6 +79,9 @@ class Plan:
         if not (self.targets or self.objective or self.observed):
             help = "add `--target 'won=45%..55%'`, `--maximize METRIC` or `--fit FILE.csv`"
             raise refuse("say what the game should be like", help=help)
+        if self.observed and (lists := [b for b in self.varied if isinstance(b, ListBounds)]):
+            message = f"a fit gives each number an interval, so it cannot vary `{lists[0].name}`"
+            raise refuse(message, help="make each item of that list a param")
         self.measures = self._measures()
 
     def _measures(self) -> list[Measure]:
@@ -93,6 +96,11 @@ class Plan:
             Measure(f"{_OBSERVATION_PREFIX}{number}: {each.metric}", each.metric, at=each.tick * dt)
             for number, each in enumerate(self.observed.points if self.observed else (), 1)
         ]
+
+    @property
+    def today(self) -> dict[str, Any]:
+        """Each varied param's value before the tuning, or None if that is not known."""
+        return {bounds.name: bounds.today for bounds in self.varied}
 
     @property
     def rewritten(self) -> list[str]:

@@ -46,8 +46,9 @@ class Step:
         x = space.snap(self._solve_continuous(self.anchor.x, ~space.is_choice))
         if not space.is_stepped.any():
             return x
-        is_smooth = ~(space.is_choice | space.is_stepped)
-        return self._solve_continuous(x, is_smooth) if is_smooth.any() else self._walk_discrete(x)
+        if space.is_smooth.any():
+            return self._solve_continuous(x, space.is_smooth)
+        return self._walk_discrete(x)
 
     def _solve_continuous(self, x: Floats, free: npt.NDArray[np.bool_]) -> Floats:
         """Return `x` with its `free` params moved to their best values.

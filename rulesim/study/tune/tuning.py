@@ -6,20 +6,24 @@ the fresh seeds, since those of the search favour the setting that they chose.
 
 A `Point` is a value for each varied param, and *today's* values are those from before the tuning.
 The verdict is `met` if fresh seeds confirm every target, `best` if there are no targets, `nearest`
-if no setting that meets them was found, and otherwise `unconfirmed`.
+if no setting that meets them was found, and otherwise `unconfirmed`. Today's values run the fresh
+seeds too, and remain the answer if those favour them.
 """
 
 from dataclasses import dataclass, field
-from typing import Literal
+from itertools import compress
 
 import numpy as np
 
 from rulesim.diagnostics import Code, Diagnostic, RunError
 from rulesim.runtime.blocks import Floats
+from rulesim.study.execution.counted_work import work_of_a_run
 from rulesim.study.execution.execution import Progress
 from rulesim.study.stats.estimates import Estimate, values_of
+from rulesim.study.stats.looks import Looks, seeds_for_rare
 from rulesim.study.stats.targets import Judged
-from rulesim.study.sweep.running import Failure, Point, Sweep
+from rulesim.study.stats.verdicts import SearchVerdict, search_verdict
+from rulesim.study.sweep.running import Failure, Point, Sweep, Work
 from rulesim.study.tune.fitting import Fit, judge_fit
 from rulesim.study.tune.problem import Problem, Trial
 from rulesim.study.tune.roots import Root
@@ -27,7 +31,6 @@ from rulesim.study.tune.search import Optimizer
 from rulesim.study.tune.space import Space
 from rulesim.study.tune.spec import Plan, read_measures
 
-Verdict = Literal["met", "nearest", "unconfirmed", "best"]
 # The fresh seeds that are enough to estimate a noisy objective at the answer.
 _SEEDS_FOR_OPTIMUM = 512
 # The most fresh seeds for each finite difference that a fit's intervals need.
@@ -37,19 +40,31 @@ _SEEDS_BEFORE = 512
 # Directions in which targets improve are compared by the cosine of their angle. A target presses on
 # a param's bound above the first of these, and two targets are opposed below the second.
 _PRESSING, _OPPOSED = 0.2, -0.5
-# The numbers of fresh seeds after which the confirmation may stop.
-_LOOKS = 128, 512, 2048, 8192
+_LEAST_FRESH_SEEDS = 128
+# A search that is resumed shares the runs that it has left among about this many settings.
+_RESUMED_TRIALS = 16
 
 
 @dataclass
 class Figures:
     """The statistics of one setting, on fresh seeds."""
 
+    seeds: range
+    looks: Looks
     targets: list[Judged]
     objective: Estimate | None
     # A row for each seed, and a column for each measure.
     runs: Floats
     failed: int
+
+    @property
+    def is_met(self) -> bool:
+        return all(each.verdict == "met" for each in self.targets)
+
+    @property
+    def is_sure(self) -> bool:
+        """Whether the targets are met, on as many seeds as that verdict needs."""
+        return self.is_met and all(each.is_settled for each in self.targets)
 
 
 @dataclass
@@ -57,7 +72,7 @@ class Tuned:
     """The result of a tuning."""
 
     plan: Plan
-    verdict: Verdict
+    verdict: SearchVerdict
     params: Point
     runs: int
     # The figures at today's values, and at the answer.
@@ -70,6 +85,8 @@ class Tuned:
     # The first few runs that failed, and how many did in all.
     failures: list[Failure]
     failed: int
+    # Whether fresh seeds favoured today's values over what the search found.
+    keeps_today: bool = False
     fit: Fit | None = None
     # The 95% interval of each param of a fit, or of one param that is tuned to one exact value.
     intervals: dict[str, tuple[float, float]] = field(default_factory=dict)
@@ -82,7 +99,7 @@ class Tuned:
     def changes(self) -> Point:
         """The values that must be set to reproduce the answer."""
         # After a checkpoint, setting an entity's field changes the run even at today's value.
-        rewritten = self.plan.rewritten
+        rewritten = () if self.keeps_today else self.plan.rewritten
         return {
             bounds.name: value
             for bounds in self.plan.varied
@@ -130,8 +147,10 @@ class Tuning:
         self.progress.done = self.sweep.runs
         return list(self.sweep.samples(points, len(points), seeds))
 
-    def _runs_unless_failed(self, points: list[Point], seeds: range) -> list[Floats | None]:
-        return [None if failed else runs for runs, failed in self._samples(points, seeds)]
+    def _runs_unless_failed(self, work: list[Work]) -> list[Floats | None]:
+        self.progress.done = self.sweep.runs
+        samples = self.sweep.samples_of(iter(work), sum(len(seeds) for _, seeds in work))
+        return [None if failed else runs for runs, failed in samples]
 
     def run(self) -> Tuned:
         """Search, and confirm the answer. Raise `RunError` if every run of the search failed."""
@@ -144,42 +163,47 @@ class Tuning:
             found = list(first.diagnostics) or [Diagnostic(Code.FAULT, first.error)]
             found[0].notes = [*found[0].notes, "the rules failed at every setting that was tried"]
             raise RunError(*found)
-        self.progress.stage("confirming")
-        params, fresh, remaining = self.space.point(x), problem.fresh_seed, plan.budget - sweep.runs
-        for_slopes = remaining // 2 if plan.observed else 0
-        for_before = min((remaining - for_slopes) // 5, _SEEDS_BEFORE)
-        after = self._confirm(params, fresh, remaining - for_slopes - for_before)
-        today = {each.name: each.today for each in plan.varied if each.today is not None}
-        before = after
-        if today != params or plan.rewritten:
-            count = min(len(after.runs), _SEEDS_BEFORE, plan.budget - sweep.runs - for_slopes)
-            # Today's value of a field may be unknown, such as a random default. Then nothing is run
-            # for comparison.
-            point = today if len(today) == len(params) else dict.fromkeys(params)
-            before = self._figures(
-                *self._runs_of_today(point, range(fresh, fresh + count)), looks=1
-            )
+        after = self._confirm(x)
+        if seeds := self._seeds_to_resume_with(search, after):
+            x = search.resume(seeds)
+            after = self._confirm(x)
+        before = self._figures_of_today(self.space.point(x), after)
+        keeps_today = before is not after and self._is_today_better(before, after)
         tuned = Tuned(
             plan,
-            self._verdict(search, after),
-            params,
+            self._verdict(search, before if keeps_today else after),
+            plan.today if keeps_today else self.space.point(x),
             runs=0,
             before=before,
-            after=after,
-            first_seed=fresh,
+            after=before if keeps_today else after,
+            first_seed=after.seeds.start,
             is_cut_short=search.is_cut_short,
             failures=sweep.failures,
             failed=0,
+            keeps_today=keeps_today,
         )
-        if plan.observed and not after.failed:
-            tuned.fit = self._fit(x, after.runs, fresh)
-            tuned.verdict = tuned.verdict if tuned.fit else "unconfirmed"
+        x = self.space.today if keeps_today else x
+        if plan.observed and not tuned.after.failed:
+            tuned.fit = self._fit(x, tuned.after)
             tuned.intervals = tuned.fit.intervals if tuned.fit else {}
         if search.root:
-            tuned.intervals = self._root_interval(search.root, params)
+            tuned.intervals = self._root_interval(search.root, tuned.params)
         self._diagnose(tuned, search, x)
         tuned.runs, tuned.failed = sweep.runs, sweep.failed
         return tuned
+
+    def _seeds_to_resume_with(self, search: Optimizer, after: Figures) -> int:
+        """Return how many seeds to search on with, if the search had too few to see a miss; or 0.
+
+        That happens when a rare outcome moves a target. Enough is kept for another confirmation.
+        """
+        problem, left = self.problem, self.plan.budget - self.sweep.runs
+        is_missed = any(each.verdict == "missed" for each in after.targets)
+        if not (is_missed and self._seemed_met(search)) or search.root or after.failed:
+            return 0
+        problem.runs_left, problem.fresh_seed = left - problem.reserve, after.seeds.stop
+        seeds = problem.runs_left // _RESUMED_TRIALS
+        return seeds if seeds > search.seeds else 0
 
     def _root_interval(self, root: Root, params: Point) -> dict[str, tuple[float, float]]:
         """Return the root's interval, with an open end closed at the end of the param's range."""
@@ -190,80 +214,124 @@ class Tuning:
         answer = params[bounds.name]
         return {bounds.name: (min(low, answer), max(high, answer))}
 
-    def _runs_of_today(self, point: Point, seeds: range) -> tuple[Floats, int]:
-        """Return the runs of the scenario as it stands, and how many failed."""
-        if None in point.values() or not seeds:
-            return np.empty((0, len(self.plan.measures))), 0
-        if not self.plan.rewritten:
-            return self._samples([point], seeds)[0]
-        # Some of the varied settings are fields of entities that exist at the checkpoint, and any
-        # value for those would overwrite what they have by then. So these runs set nothing, and are
-        # kept out of the store, whose rows all have the same columns.
-        sweep = self.sweep
-        untouched = Sweep(sweep.setup, sweep.measures, sweep.execution, None, read_measures)
-        (found,) = untouched.samples([{}], 1, seeds)
-        sweep.runs += untouched.runs
-        return found
+    def _figures_of_today(self, params: Point, after: Figures) -> Figures:
+        """Return the figures of the scenario as it stands, on the answer's fresh seeds."""
+        plan, sweep = self.plan, self.sweep
+        if plan.today == params and not plan.rewritten:
+            return after
+        left = (plan.budget - sweep.runs) // (3 if plan.observed else 1)
+        # A few seeds show that today's values miss a target. A comparison needs them all.
+        seeds = after.seeds[: min(left, len(after.seeds) if plan.objective else _SEEDS_BEFORE)]
+        runs, failed = np.empty((0, len(plan.measures))), 0
+        # Today's value of a field may be unknown, such as a random default. Then nothing is run.
+        if seeds and None not in plan.today.values():
+            # Some of the varied settings may be fields of entities that exist at the checkpoint, and
+            # any value for those would overwrite what they have by then. Such runs set nothing, and
+            # are kept out of the store, whose rows all have the same columns.
+            untouched = Sweep(sweep.setup, sweep.measures, sweep.execution, None, read_measures)
+            runner, point = (untouched, {}) if plan.rewritten else (sweep, plan.today)
+            ((runs, failed),) = runner.samples([point], 1, seeds)
+            sweep.runs += untouched.runs
+        return self._figures(seeds, runs, failed, after.looks)
 
-    def _confirm(self, params: Point, first: int, most: int) -> Figures:
-        """Run the answer on up to `most` seeds from `first`, until the targets are settled."""
+    def _is_today_better(self, before: Figures, after: Figures) -> bool:
+        """Return whether fresh seeds favour today's values over the search's answer.
+
+        The targets come first. If both meet them, an extremum must be shown to have improved.
+        """
+        problem, count = self.problem, len(before.runs)
+        if not count or before.failed:
+            return False
+        if after.failed or (before.is_met and not after.is_met):
+            return before.is_sure
+        old, new = (
+            problem.trial_of(self.space.today, problem.in_units(each.runs[:count]))
+            for each in (before, after)
+        )
+        if old.runs is None or new.runs is None:
+            return old.runs is not None
+        ends = problem.low, problem.high
+        if not before.is_sure:
+            is_nearer = problem.penalty(old.values, ends) < problem.penalty(new.values, ends)
+            return (
+                not after.is_met
+                and any(t.verdict == "missed" for t in after.targets)
+                and bool(is_nearer)
+            )
+        if not problem.objective.extremum:
+            return bool(self.plan.observed) and problem.score(old).cost < problem.score(new).cost
+        column, sign = problem.objective.extremum
+        if (self.space.today != self.space.start).any():
+            # The user has ruled today's values out, so they are kept only if the answer is worse.
+            return column.is_better(new.runs, old.runs, sign)
+        return not column.is_better(old.runs, new.runs, sign)
+
+    def _confirm(self, x: Floats) -> Figures:
+        """Run a setting on fresh seeds, until the targets are settled or the budget is spent."""
+        self.progress.stage("confirming")
+        plan, first, params = self.plan, self.problem.fresh_seed, self.space.point(x)
+        left = plan.budget - self.sweep.runs
+        # The rest is for today's values, and for a fit's slopes.
+        is_compared = plan.observed or (plan.objective and not plan.targets)
+        most = max(left // 2 if is_compared else left - min(left // 5, _SEEDS_BEFORE), 2)
+        enough = min(seeds_for_rare(work_of_a_run(self.sweep.setup, first, params)), most)
+        least = max(enough, _SEEDS_FOR_OPTIMUM if plan.objective else _LEAST_FRESH_SEEDS)
         # Each chance to stop widens the intervals, so there are only a few.
-        counts = [*(each for each in _LOOKS if 2 * each <= most), max(most, 2)]
-        parts, failed = list[Floats](), 0
+        counts = [each for each in (least, 4 * least) if 2 * each <= most] + [most]
+        looks, parts, failed = Looks(counts, is_fixed=False, enough=enough), list[Floats](), 0
         for count in counts:
             done = sum(map(len, parts))
             runs, failures = self._samples([params], range(first + done, first + count))[0]
             parts, failed = [*parts, runs], failed + failures
-            found = self._figures(np.concatenate(parts), failed, len(counts))
-            is_exact = bool((found.runs == found.runs[0]).all())
-            is_enough = (
-                is_exact or count >= _SEEDS_FOR_OPTIMUM or not self.problem.objective.seeks_optimum
-            )
-            if failed or (is_enough and all(each.is_settled for each in found.targets)):
+            found = self._figures(range(first, first + count), np.concatenate(parts), failed, looks)
+            if failed or all(each.is_settled for each in found.targets):
                 break
         return found
 
-    def _figures(self, runs: Floats, failed: int, looks: int) -> Figures:
-        """Judge the targets on these runs, allowing for this many chances to stop."""
+    def _figures(self, seeds: range, runs: Floats, failed: int, looks: Looks) -> Figures:
+        """Judge the targets on these runs, allowing for the chances to stop."""
         plan = self.plan
         samples = [
             values_of(runs[:, at], measure.is_share(plan.scenario))
             for at, measure in enumerate(plan.measures[: len(plan.targets) + bool(plan.objective)])
         ]
         targets = [t.judge(each, looks) for t, each in zip(plan.targets, samples, strict=False)]
-        objective = plan.objective[0].statistic.estimate(samples[-1]) if plan.objective else None
-        return Figures(targets, objective, runs, failed)
+        objective = plan.objective[0].estimate(samples[-1]) if plan.objective else None
+        return Figures(seeds, looks, targets, objective, runs, failed)
 
-    def _verdict(self, search: Optimizer, after: Figures) -> Verdict:
-        """Return the verdict, from the figures on fresh seeds.
-
-        A missed target gives `nearest` only if the search, too, found nothing that meets it.
-        """
-        verdicts = {each.verdict for each in after.targets}
-        if after.failed or (after.objective and after.objective.value is None):
-            return "unconfirmed"
-        if verdicts <= {"met"}:
-            return "met" if verdicts else "best"
+    def _seemed_met(self, search: Optimizer) -> bool:
+        """Return whether the search, on its own seeds, saw its answer meet the targets."""
         best = search.best
-        was_inside = search.root or (
-            len(best.values) and (self.problem.clearances(best) >= 0).all()
+        return bool(
+            search.root or (len(best.values) and (self.problem.clearances(best) >= 0).all())
         )
-        return "nearest" if "missed" in verdicts and not was_inside else "unconfirmed"
 
-    def _fit(self, x: Floats, runs: Floats, first: int) -> Fit | None:
+    def _verdict(self, search: Optimizer, after: Figures) -> SearchVerdict:
+        """Return the verdict. Fresh seeds contradict the search if they miss what it saw met."""
+        verdicts = [each.verdict for each in after.targets]
+        observed = len(self.plan.observed.points) if self.plan.observed else 0
+        lacks_value = (after.objective and after.objective.value is None) or (
+            observed and not np.isfinite(after.runs[:, -observed:]).all()
+        )
+        is_contradicted = "missed" in verdicts and self._seemed_met(search)
+        return search_verdict(
+            targets=verdicts, is_confirmed=not (after.failed or lacks_value or is_contradicted)
+        )
+
+    def _fit(self, x: Floats, fresh: Figures) -> Fit | None:
         """Judge the fit to the data, or return None if a run lacks an observed metric."""
         assert self.plan.observed
+        runs, first = fresh.runs, fresh.seeds.start
         points, setting_count = self.plan.observed.points, 2 * len(self.space.numeric)
         runs = runs[:, -len(points) :]
-        if np.isnan(runs).any():
+        if not np.isfinite(runs).all():
             return None
         affordable = (self.plan.budget - self.sweep.runs) // max(2 * setting_count, 1)
         count = min(2 if (runs == runs[0]).all() else _SEEDS_FOR_SLOPES, len(runs), affordable)
 
         def series(settings: list[Floats]) -> list[Floats | None]:
-            found = self._runs_unless_failed(
-                list(map(self.space.point, settings)), range(first, first + count)
-            )
+            seeds = range(first, first + count)
+            found = self._runs_unless_failed([(self.space.point(x), seeds) for x in settings])
             cut = (each if each is None else each[:, -len(points) :] for each in found)
             return [None if each is None or np.isnan(each).any() else each for each in cut]
 
@@ -279,12 +347,13 @@ class Tuning:
         if tuned.verdict in ("best", "met") or not surrogate:
             # Once the targets are met, a bound matters only if there is also an objective.
             if tuned.verdict != "met" or problem.objective.seeks_optimum:
-                tuned.at_an_end = [name for name, side in zip(names, sides, strict=True) if side]
+                tuned.at_an_end = list(dict.fromkeys(compress(names, sides)))
             return
         judged = tuned.after.targets
         values = np.array(
             [np.nan if j.estimate.value is None else j.estimate.value for j in judged]
         )
+        values /= np.nan_to_num(problem.units[: len(values)], nan=1)
         residuals = np.nan_to_num(problem.residuals(values, problem.aims))
         # The search aims for a range a little inside each target's. For each target that is short
         # of its aim, this is the direction that would bring it nearer.
@@ -292,7 +361,7 @@ class Tuning:
         pulls /= np.maximum(np.linalg.norm(pulls, axis=0), 1e-300)
         unmet = [at for at, each in enumerate(judged) if each.verdict != "met"]
         is_pressed = np.array((pulls[:, unmet] * sides[:, None] > _PRESSING).any(axis=1))
-        tuned.at_an_end = [name for name, each in zip(names, is_pressed, strict=True) if each]
+        tuned.at_an_end = list(dict.fromkeys(compress(names, is_pressed)))
         pairs = {(min(a, b), max(a, b)) for a in unmet for b in range(len(judged))}
         tuned.opposed = [
             (judged[a].target.name, judged[b].target.name)

@@ -13,6 +13,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from rulesim.compiler.analysis.effects import Relation
+from rulesim.compiler.analysis.work import ITEM
 from rulesim.compiler.layout import TAG_BITS, TAG_MASK, RecordTable
 from rulesim.compiler.lower.builder import KernelBuilder
 from rulesim.compiler.lower.references import (
@@ -52,6 +53,8 @@ class LoopItems:
     is_unrolled: bool = False
     # Fuel is charged during the loop, not in advance, since the loop may well be left early.
     pays_per_item: bool = False
+    # The work to count for each item, if it pays its fuel as it goes.
+    work: int = ITEM
     # Emits code that adds a number of items to the loop's count in a profile.
     count_items: Callable[[str], None] = lambda items: None
 
@@ -196,6 +199,8 @@ def for_each(
         elif items.pays_per_item:
             builder.emit(f"world.fuel -= int({at} - {items.start} & 63 == 63)")
             items.count_items("1")
+        if items.costs_fuel or items.pays_per_item:
+            builder.count_work(items.work)
         item = builder.pin(items.item(at))
         may_be_gone = items.may_hold_dead or (changing and not builder.plain)
         if isinstance(item.type, Record) and may_be_gone and is_alive(builder, item) is not TRUE:

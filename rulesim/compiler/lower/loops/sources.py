@@ -45,6 +45,7 @@ def charge_fuel(
 
     Such a loop always ends, but a few inside each other could take almost for ever.
     """
+    items.work = builder.unit.work.of_item(source)
     if not (items.costs_fuel or items.is_unrolled):
         size = f"({items.stop} - {items.start})"
         turns = "1" if may_leave else f"1 + ({size} >> {_ITEMS_A_TURN_BITS})"
@@ -54,6 +55,7 @@ def charge_fuel(
             items.count_items = count_loop_start(builder, source.span, source.item)
         if not may_leave:
             items.count_items(f"{size} // {items.step}")
+            builder.count_work(f"{size} * {max(items.work // items.step, 1)}")
     return items
 
 

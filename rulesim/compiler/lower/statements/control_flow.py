@@ -106,6 +106,7 @@ def _while(statement: t.While, builder: KernelBuilder) -> None:
         builder.emit(f"{turn} += 1", "poll()")
         with _branch_block(builder, branch):
             burn_fuel(builder, branch.condition.span, is_endless=is_endless)
+            builder.count_work(1 + builder.unit.work.of([branch]))
             builder.run(branch.body)
         with builder.block("else"):
             builder.emit("break")

@@ -152,6 +152,8 @@ class Scalars:
     # An upper bound on the size of any list, in words.
     longest_list: State[int]
 
+    # The work that this thread has counted, as `compiler/analysis/work.py` weighs it.
+    work: Host[int]
     # The result of the kernel that hashes the state.
     state_hash: Host[int]
     # For a profile: the routine whose clock is running, since when, and the size of `walks`.

@@ -26,6 +26,7 @@ from rulesim.kernel.intrinsics import (
     reserve,
 )
 from rulesim.kernel.lib.core import binary_heap
+from rulesim.kernel.lib.core.state import world
 
 # `expand(node, cost, tiebreak)` calls `relax` for each neighbour that can step to the node. `cost`
 # is the node's own cost plus that of its path, and `tiebreak` is from its label.
@@ -172,6 +173,7 @@ def solve(start: int, goal: int, nodes: int) -> bool:
     while own.queue_size > 0 and not is_final(start):
         key, item = binary_heap.pop(own.base, own.queue_size)
         own.queue_size -= 1
+        world.work += 80
         expand(item & binary_heap.ID_MASK, bits_float(key), item >> 32)
     queue_sizes[search] = own.queue_size
     return is_labelled(start)

@@ -182,6 +182,7 @@ def a_star(start: int, goal: int, finds_all_paths: bool, max_steps: int) -> int:
     base_0, base_1, base_2 = 0, cells, 2 * cells
     end_0, end_1, end_2 = 1, base_1, base_2
     while end_0 > base_0 or end_1 > base_1 or end_2 > base_2:
+        world.work += 25
         if end_0 == base_0:
             if seen_in[start] == own.searches and steps_to_goal[start] <= bound:
                 break

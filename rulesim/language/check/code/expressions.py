@@ -7,7 +7,7 @@ returns a typed node (`t`). `hint` is the type that is expected, if any.
 import json
 
 from rulesim.diagnostics import Code, InputError, Span, counted, listed, unknown
-from rulesim.language.check.code.metrics import read_metric
+from rulesim.language.check.code.metrics import may_read_metrics, read_metric
 from rulesim.language.check.code.queries import check_listing
 from rulesim.language.check.context import list_of, mistake, per_enum
 from rulesim.language.check.scope import Scope, check_expression, known
@@ -78,6 +78,8 @@ def _name(name: s.Name, scope: Scope, hint: Type | None) -> t.Expr:
         return metric
     if len(enums) == 1:
         return t.Constant(span, enums[0], enums[0].in_rules[text])
+    if text == "never" and not enums and may_read_metrics(scope):
+        return t.Never(span, FLOAT)
     if isinstance(wanted, Table) and wanted.sharing(text):
         _index_of(wanted, name)
     if hint is types.UNKNOWN or scope.has_lost_subject:
@@ -105,6 +107,9 @@ def _unknown_name(name: s.Name, scope: Scope, wanted: Enum | None) -> InputError
             span,
             help="use `dt`, or pass it in",
         )
+    if text == "never":
+        help = "keep an optional value here, and write `metric NAME = VALUE else never`"
+        return mistake(Code.MISPLACED, "only a metric can give `never`", span, help=help)
     if text in scope.model.types:
         return mistake(
             Code.MISMATCH,

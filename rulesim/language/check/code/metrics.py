@@ -27,7 +27,28 @@ def check_metric(declaration: s.Watch, scope: Scope) -> tuple[list[t.Local], t.E
     if types.required(value.type) not in (INT, FLOAT, BOOL):
         message = f"a metric is a number, and this is {described(value.type)}"
         raise mistake(Code.MISMATCH, message, value.span)
+    scope.routine.may_be_never = _may_be_never(value)
+    for node in s.walk(value):
+        if isinstance(node, t.Query | t.BuiltinCall | t.Call | t.Compose):
+            for part in filter(_may_be_never, s.children(node)):
+                message = "`never` cannot be given to a function, a query or a list"
+                help = "work with the optional values, and end the metric with `else never`"
+                raise mistake(Code.MISPLACED, message, part.span, help=help)
     return indexes, value
+
+
+def _may_be_never(node: s.Node) -> bool:
+    """Return whether `never` can reach an expression's value, also through another metric."""
+    if isinstance(node, t.Expr) and types.required(node.type) in (BOOL, INT):
+        return False
+    if isinstance(node, t.Never) or (isinstance(node, t.Call) and node.function.may_be_never):
+        return True
+    return any(map(_may_be_never, s.children(node)))
+
+
+def may_read_metrics(scope: Scope) -> bool:
+    """Return whether this code only watches the run, so that it may use metrics and `never`."""
+    return isinstance(scope.routine, Watch | Test) or scope.pure == "a metric"
 
 
 def read_metric(name: s.Name, indexes: list[s.Expr], span: Span, scope: Scope) -> t.Expr | None:
@@ -37,8 +58,7 @@ def read_metric(name: s.Name, indexes: list[s.Expr], span: Span, scope: Scope) -
     """
     context = scope.context
     declaration = context.linked.declarations.get(("metric", name.text))
-    may_read = isinstance(scope.routine, Watch | Test) or scope.pure == "a metric"
-    if not (isinstance(declaration, s.Watch) and may_read):
+    if not (isinstance(declaration, s.Watch) and may_read_metrics(scope)):
         return None
     function = _as_function(declaration, name, scope)
     if len(indexes) != len(function.parameters):

@@ -1,0 +1,77 @@
+"""Plans how many seeds a study runs, and after how many of them it may stop.
+
+A *look* is a moment at which the seeds so far are judged. Unless the user fixes the count, the plan
+follows from the counted work of one seed, so it is the same on every machine. A mean can hinge on
+an outcome that few runs have, and no interval allows for one that was never seen. So a cheap model
+runs many seeds before its first look.
+"""
+
+from dataclasses import dataclass
+
+# Counted work, in units of about a nanosecond on one core: before the first look; before a verdict
+# that reassures; and in all. Counts of seeds are rounded down to a power of two.
+_FIRST_WORK, _REASSURING_WORK, _ALL_WORK = 1.2e9, 40e9, 140e9
+LEAST_SEEDS, _MOST_AT_FIRST, _MOST_SEEDS = 32, 2**15, 2**20
+# The most values that a study keeps, over all its seeds and versions.
+_MOST_VALUES = 2**24
+# The work of keeping one value, and of the statistics that go over it.
+_VALUE_WORK = 700
+# This many seeds show an outcome that one run in 300 has, 999 times in 1,000.
+SEEDS_FOR_RARE = 2048
+
+
+@dataclass(frozen=True)
+class Looks:
+    """The counts of seeds at which a study looks."""
+
+    counts: list[int]
+    # Whether the user chose the one count, and so the risk of what it cannot show.
+    is_fixed: bool = True
+    # The seeds that a study runs before it stops on a verdict which a rare outcome could overturn.
+    enough: int = 0
+
+    @property
+    def chances(self) -> int:
+        """How many looks the intervals allow for.
+
+        Unless the count is fixed that is at least two, for which they are also corrected for skew.
+        """
+        return 1 if self.is_fixed else max(len(self.counts), 2)
+
+    def could_miss(self, seeds: int) -> float | None:
+        """Return the chance below which an outcome may be unseen, if the seeds were too few.
+
+        By the rule of three, what n seeds never showed has a chance below 3/n, at 95%.
+        """
+        return None if self.is_fixed or seeds >= SEEDS_FOR_RARE else min(3 / seeds, 1)
+
+
+def plan_looks(work: float, values: int, most: int | None = None, least: int = 0) -> Looks:
+    """Return the looks of a study in which a seed takes this `work`, and gives so many `values`.
+
+    `most` is the user's limit on the seeds, in place of the budget of work. `least` is the user's
+    count for the first look, if that is more than the work asks for.
+    """
+    work += _VALUE_WORK * values
+    limit = most or _affordable(min(_ALL_WORK / work, _MOST_VALUES / max(values, 1)), _MOST_SEEDS)
+    first = max(min(_affordable(_FIRST_WORK / work, _MOST_AT_FIRST), limit), least)
+    counts = doublings(first, max(limit, first))
+    return Looks(counts, False, min(seeds_for_rare(work), counts[-1]))
+
+
+def seeds_for_rare(work: float) -> int:
+    """Return how many seeds of this work to spend on looking for a rare outcome."""
+    return _affordable(_REASSURING_WORK / work, SEEDS_FOR_RARE)
+
+
+def _affordable(seeds: float, most: int) -> int:
+    """Round a count down to a power of two, from `LEAST_SEEDS` up to `most`."""
+    return 1 << (int(min(max(seeds, LEAST_SEEDS), most)).bit_length() - 1)
+
+
+def doublings(first: int, last: int) -> list[int]:
+    """Return `first`, its double, and so on, ending with `last`."""
+    counts = [min(first, last)]
+    while counts[-1] < last:
+        counts.append(min(2 * counts[-1], last))
+    return counts
