@@ -79,7 +79,10 @@ def run(
     inputs = input_paths([] if is_repeat else [model], [scenario])
     outputs.protect(inputs | {Path(model)}, saving.is_in_place(model, save))
     measures = choose_measures(metric, [scenario]) if metric else []
-    targets = read_targets(scenario, target or ()) if count > 1 or target else []
+    shows_targets = count > 1 or target
+    targets = (
+        read_targets(scenario, target or (), scenario.files.is_stored) if shows_targets else []
+    )
     recorded = [*measures, *(each.measure for each in targets)]
     recorder = Recorder(recorded, Detail.SUMMARY, wanted, FINE_POINTS if report or plot else POINTS)
     keep = partial(keep_with_readings, recorder)

@@ -82,6 +82,7 @@ def sweep(
     from rulesim.scenario.settings.domains import vary_flags
     from rulesim.scenario.settings.setting import Setting
     from rulesim.scenario.warnings import run_warnings
+    from rulesim.study.stats.verdicts import exit_code
     from rulesim.study.sweep.plan import Plan
     from rulesim.study.sweep.running import Sweep
     from rulesim.study.sweep.spec import SweepSpec
@@ -123,6 +124,8 @@ def sweep(
             )
             if news := stack.enter_context(folder).news:
                 notice(news)
+            # A stored search is read back by making the same requests.
+            plan.design.adds_seeds &= folder.adds_seeds
         execution.progress.stage("searching" if plan.goal else scenario.name)
         try:
             runs = Sweep(setup, plan.measures, execution, folder)
@@ -138,7 +141,8 @@ def sweep(
         _show_failures(swept)
     finally:
         outputs.write(lambda: sweep_document(swept, for_file=True))
-    raise typer.Exit(RunError.exit_code if swept.failed else 0)
+    verdicts = [swept.goal_result.verdict] if swept.goal_result else []
+    raise typer.Exit(RunError.exit_code if swept.failed else exit_code(verdicts))
 
 
 def _design(scenario: "Scenario", stored: "Stored | None", asked: "SweepSpec") -> "Design":
@@ -150,8 +154,9 @@ def _design(scenario: "Scenario", stored: "Stored | None", asked: "SweepSpec") -
         return read_design(scenario, asked, show_diagnostics)
     if asked.sample or asked.sobol or asked.goal:
         raise misuse("a manifest holds its own points", "give new ones with `--vary`")
-    changes = {"seeds": asked.seeds, "metrics": list(asked.metrics)}
-    return stored_design(scenario, stored.sweep | {k: v for k, v in changes.items() if v})
+    changes: dict[str, object] = {"metrics": list(asked.metrics)} if asked.metrics else {}
+    changes |= {"seeds": asked.seeds, "adds_seeds": False} if asked.seeds else {}
+    return stored_design(scenario, stored.sweep | changes)
 
 
 def _show_failures(swept: "Swept") -> None:

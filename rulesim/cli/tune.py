@@ -32,7 +32,13 @@ def tune(
         Path | None, typer.Option(metavar="FILE.csv", help="Match these observed series.")
     ] = None,
     budget: Annotated[
-        int | None, typer.Option(metavar="N", min=1, max=10**8, help="The most runs: 20,000.")
+        int | None,
+        typer.Option(
+            metavar="N",
+            min=1,
+            max=10**8,
+            help="The most runs. By default 20,000, or more for a cheap model's optimum.",
+        ),
     ] = None,
     seed: o.Seed = None,
     at: o.At = None,

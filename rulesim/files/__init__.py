@@ -68,6 +68,9 @@ class Files:
     editor's buffers.
     """
 
+    # Whether the files are held in a manifest or a saved world, where nobody can edit them.
+    is_stored = False
+
     def __init__(self) -> None:
         self.sources: dict[Path, Source] = {}
         # Warnings about where the files came from.

@@ -26,6 +26,8 @@ from rulesim.storage.manifest import (
 _STUDIES = {"sweep": "sweep", "tune": "tuning"}
 # The keys of a design that a message names with "another", and not with "other".
 _SINGULAR = ("goal", "objective", "budget")
+# What a message calls the keys of a design that are no word of the user's.
+_SHOWN_AS = {"shape": "points", "values": "points", "adds_seeds": "seeds", "is_capped": "budget"}
 
 
 def difference(stored: dict[str, Any], wanted: dict[str, Any]) -> str:
@@ -57,7 +59,7 @@ def difference(stored: dict[str, Any], wanted: dict[str, Any]) -> str:
         for name, value in stored[key].items()
         if json.dumps(value) != json.dumps(wanted[key][name])
     ]:
-        what = "points" if other[0] in ("shape", "values") else other[0]
+        what = _SHOWN_AS.get(other[0], other[0])
         return f"holds a {noun} with {'another' if what in _SINGULAR else 'other'} {what}"
     return ""
 

@@ -85,6 +85,8 @@ class SweepFolder:
         self._lock = ExitStack()
         # A notice for the user about what was found in the folder, or "".
         self.news = ""
+        # Whether the search for a goal whose runs are here was allowed to add seeds.
+        self.adds_seeds = True
 
     def _path(self, table: str, format: str = "csv") -> Path:
         return self.folder / f"{table}.{format}"
@@ -122,6 +124,7 @@ class SweepFolder:
         try:
             stored = json.loads((self.folder / MANIFEST).read_text(encoding="utf-8"))
             cause = difference(stored, json.loads(json.dumps(self._manifest)))
+            self.adds_seeds = bool(stored.get("sweep", {}).get("adds_seeds"))
         except FileNotFoundError:
             cause = ""
         except (ValueError, KeyError, TypeError, AttributeError):
@@ -140,6 +143,7 @@ class SweepFolder:
         """Write the manifest and the progress of a study that has no runs yet."""
         manifest = json.dumps(kept_in(self.folder, self._manifest), indent=1)
         write_atomically(self.folder / MANIFEST, manifest.encode())
+        self.adds_seeds = True
         self._write_progress()
         self._add_headers()
 

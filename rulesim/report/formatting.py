@@ -116,11 +116,16 @@ def bare_value_text(found: "Estimate", precision: Precision | None = None) -> st
     """Return an estimate's value alone. One that is `never` lies over the latest that was seen."""
     if not found.is_never:
         return (precision or Precision.of(found.low, found.high, found.is_share)).text(found.value)
-    if found.latest is None:
-        return "no mean" if found.reached else "never"
-    short = float(f"{found.latest:.2g}")
-    is_near = not found.latest.is_integer() and math.isclose(short, found.latest, rel_tol=0.01)
-    return f"over {number(short if is_near else found.latest)}"
+    return never_text(found.latest) if found.latest is not None or not found.reached else "no mean"
+
+
+def never_text(latest: float | None) -> str:
+    """Return a quantile that is `never`, given the latest value that was seen: `over 60`."""
+    if latest is None:
+        return "never"
+    short = float(f"{latest:.2g}")
+    is_near = not float(latest).is_integer() and math.isclose(short, latest, rel_tol=0.01)
+    return f"over {number(short if is_near else latest)}"
 
 
 def coverage_text(*sides: "Estimate", is_brief: bool = False) -> str:

@@ -197,6 +197,8 @@ def differing_files(stored: dict[str, Any], wanted: dict[str, Any]) -> list[str]
 class StoredFiles(Files):
     """The files in a manifest, read as if they were still at the paths that they had."""
 
+    is_stored = True
+
     def __init__(self, manifest: dict[str, Any], folder: Path) -> None:
         super().__init__()
         self.folder, self.bundled = folder, _path_of(manifest["bundled"], folder)

@@ -20,7 +20,14 @@ from rulesim.report.document import (
     notes,
 )
 from rulesim.report.figures import COLORS, Figure, Histogram, LineChart, over_runs, time_axis
-from rulesim.report.formatting import Precision, number, rough_notes, uncertainty_text, value_text
+from rulesim.report.formatting import (
+    Precision,
+    never_text,
+    number,
+    rough_notes,
+    uncertainty_text,
+    value_text,
+)
 from rulesim.report.histograms import bins_for
 from rulesim.report.matrices import PARTIAL_KEY, Matrix
 from rulesim.report.run.findings import RunFindings
@@ -96,8 +103,11 @@ def _many_runs(findings: RunFindings) -> _Cells:
             reasons.append(found.rough)
         if len(values) and values.dtype != bool:
             inner = [row_quantiles(values[None], level).item() for level in quantiles.values()]
-            sd = sd_of(values) if len(values) > 1 and not np.isinf(values).any() else None
-            row += map(number, [sd, values.min().item(), *inner, values.max().item()])
+            sd = sd_of(values) if len(values) > 1 and np.isfinite(values).all() else None
+            arrived = values[np.isfinite(values)]
+            later = never_text(arrived.max().item() if len(arrived) else None)
+            numbers = sd, values.min().item(), *inner, values.max().item()
+            row += (later if each == np.inf else number(each) for each in numbers)
         rows.append(row + [""] * (len(headings) - len(row)))
     return headings, rows, reasons
 

@@ -64,6 +64,7 @@ def _goal_json(found: GoalResult, swept: Swept) -> dict[str, Any]:
         "high": found.high,
         "closest": found.value,
         "crossings": found.crossings,
+        "could_miss": found.could_miss,
         "confirmation": found.fresh
         and {"first_seed": found.fresh_seeds[0], **_metrics_json(swept, found.fresh, 0)[label]},
     }

@@ -12,6 +12,7 @@ from rulesim.diagnostics import counted
 from rulesim.report.formatting import (
     Precision,
     bare_value_text,
+    could_miss_text,
     coverage_text,
     name_list,
     starred,
@@ -179,7 +180,7 @@ def _goal_sentences(swept: Swept, found: GoalResult) -> list[str]:
     if found.verdict == "nearest":
         answer = f"The mean steps over {goal}. It is nearest at {at}, with {estimate(found.found)}."
     fresh = f"{counted(len(found.fresh_seeds), 'fresh seed')}, which give {estimate(found.fresh)}"
-    lines = [answer, f"Confirmed on {fresh}."]
+    lines = [answer, f"Confirmed on {fresh}{could_miss_text(found.could_miss)}."]
     if found.verdict == "unconfirmed":
         lines[1] = f"Not confirmed on {fresh}: try more `--seeds`."
     if found.crossings > 1:

@@ -48,7 +48,9 @@ class GateResult(NamedTuple):
 def _result(subject: str, happened: str = "", doubt: str = "", warning: str = "") -> GateResult:
     """Return the result of a gate, given what happened, or what keeps it from being judged."""
     verdict = gate_verdict(has_happened=bool(happened), is_ruled_out=not doubt)
-    unjudged = doubt and f"the gate on {subject} went unjudged: {doubt}"
+    unjudged = (
+        doubt and f"{f'the gate on {subject}' if subject else 'the gates'} went unjudged: {doubt}"
+    )
     return GateResult(verdict, happened or unjudged or warning)
 
 
@@ -67,7 +69,10 @@ def judge_gates(
         if has_values.isdisjoint(gate.labels):
             yield _result(f"`{gate.written}`", doubt="no run has a value for it")
     may_be_renamed = any(effect.verdict == "removed" for effect in effects)
-    for effect in (each for each in effects if each.name in by_label):
+    # What a swallowed wait leaves unclear is failed once, as a blind spot.
+    for effect in (
+        e for e in effects if e.name in by_label and (e.differing or not e.is_swallowed)
+    ):
         yield _judge_effect(effect, by_label[effect.name], is_fixed, may_be_renamed)
 
 
@@ -107,7 +112,7 @@ def _why_unjudged(effect: Effect) -> str:
     """Return why an effect is no evidence either way, whatever the count of seeds; or ""."""
     if effect.verdict == "removed":
         return "that metric was removed or renamed"
-    if effect.verdict != "unclear" or not effect.differing:
+    if effect.verdict != "unclear":
         return ""
     if effect.missing_differs or not effect.values:
         runs = f"{counted(effect.missing_after, 'run')} now, and {effect.missing_before:,} before"
@@ -136,4 +141,4 @@ def judge_targets_gate(targets: Sequence[TargetChange]) -> Iterator[GateResult]:
 
 def judge_blind_spots(blind_spots: Sequence[str]) -> Iterator[GateResult]:
     """Yield a failure for each thing that the diff could not compare."""
-    return (_result("this diff", doubt=each) for each in blind_spots)
+    return (_result("", doubt=each) for each in blind_spots)

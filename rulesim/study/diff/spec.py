@@ -116,11 +116,12 @@ class Question:
 
     def _read_targets(self, asked: DiffSpec) -> None:
         """Read the second version's targets, and if they are gated, the first's too."""
-        self.targets = read_targets(self._sides[1], asked.targets)
+        is_only_shown = self._sides[1].files.is_stored and not self.gates_targets
+        self.targets = read_targets(self._sides[1], asked.targets, is_only_shown)
         if not self.gates_targets:
             return
         replaced = {each.name for each in self.targets if each.is_from_flag}
-        for old in reversed(read_targets(self._sides[0])):
+        for old in reversed(read_targets(self._sides[0], is_lenient=True)):
             if old.name not in replaced and not any(new.implies(old) for new in self.targets):
                 self.targets.insert(0, old)
                 self.weakenings.append(f"drops the target `{old.name}` in {old.written}")
@@ -195,21 +196,21 @@ class Question:
                 margin.check_fits_a_share(each.label)
         return {each.label: margin for each in measures}
 
-    def _own_margins(self, entry: Entry | None) -> dict[str, Margin]:
-        """Return the margins of a `[diff]` table, by label."""
+    def _own_margins(self, entry: Entry | None, is_excused: bool = False) -> dict[str, Margin]:
+        """Return the margins of a `[diff]` table, by label. Excused mistakes are left out."""
         margins: dict[str, Margin] = {}
         table = entry and entry.get("margins")
         for name, each in table.value.items() if table else ():
             margin, labels = read_margin(name, each.plain, each.span), list[str]()
-            with _located_at(each, is_excused=self._is_restricted, is_key=True):
+            with _located_at(each, is_excused or self._is_restricted, is_key=True):
                 labels = self._resolve(name, "margins")[0]
-            with _located_at(each):
+            with _located_at(each, is_excused):
                 margins |= self._margins_for(labels, margin)
         return margins
 
     def _hold_margins(self, old: Entry) -> None:
         """Give the first version's gates its own margins, unless the second's are narrower."""
-        held = self._own_margins(old)
+        held = self._own_margins(old, is_excused=True)
         gated = dict.fromkeys(label for g in self.gates if not g.is_new for label in g.labels)
         for label in gated:
             was, now = held.get(label), self.margins.get(label)
@@ -223,7 +224,7 @@ class Question:
 
     def _add_own_gates(self, entry: Entry | None, is_new: bool) -> list[str]:
         """Add the gates of a `[diff]` table, and return their texts."""
-        if not (entry and _table_of(entry).fail_on):
+        if not (entry and entry.get("fail_on") and _table_of(entry).fail_on):
             return []
         listed, texts = self._listed_in(entry), []
         for each in entry.items("fail_on"):

@@ -106,9 +106,13 @@ class Judged:
 
 
 def read_targets(
-    scenario: Scenario, written: Sequence[str] | Mapping[str, str] = ()
+    scenario: Scenario, written: Sequence[str] | Mapping[str, str] = (), is_lenient: bool = False
 ) -> list[Target]:
-    """Return the scenario's `[targets]`, and those of `--target`, which replace their namesakes."""
+    """Return the scenario's `[targets]`, and those of `--target`, which replace their namesakes.
+
+    `is_lenient` is for a scenario that can no longer be edited. It leaves out any of the scenario's
+    own whose range cannot be read.
+    """
     found: dict[str, Target] = {}
     mistakes: list[Diagnostic] = []
     for flag, entries in (("targets", _table_of(scenario)), ("--target", _flags(written))):
@@ -118,7 +122,8 @@ def read_targets(
                 groups.append(_targets(scenario, name, wanted, flag))
             except ValueError as error:
                 message = f"the target `{name}`: {error}"
-                mistakes.append(Diagnostic(Code.SETTING, message, span, help=_RANGES))
+                if not (is_lenient and span):
+                    mistakes.append(Diagnostic(Code.SETTING, message, span, help=_RANGES))
             except InputError as error:
                 mistakes += [replace(each, span=name_span) for each in error.diagnostics]
         found |= {each.name: each for group in groups for each in group}

@@ -1,7 +1,6 @@
 """Reads the goal of `sweep --goal`, and holds its answer. `tune/goal_seeking.py` searches."""
 
 from dataclasses import dataclass
-from typing import Literal
 
 from rulesim.diagnostics import counted, misuse
 from rulesim.language.ir.types import FLOAT
@@ -9,9 +8,8 @@ from rulesim.language.value_readers import read_value
 from rulesim.scenario.scenario import Scenario
 from rulesim.study.stats.estimates import ALPHA, seeds_for_quantile
 from rulesim.study.stats.measures import Measure, choose_measures
+from rulesim.study.stats.verdicts import SearchVerdict
 from rulesim.study.sweep.means import Means
-
-GoalVerdict = Literal["met", "nearest", "unconfirmed", "none"]
 
 
 @dataclass
@@ -31,7 +29,7 @@ class GoalResult:
 
     goal: Goal
     param: str
-    verdict: GoalVerdict
+    verdict: SearchVerdict
     # With the verdict `none`, where the mean comes closest.
     value: float | None
     # An end is None where the range does not bound it.
@@ -43,6 +41,8 @@ class GoalResult:
     found: Means | None = None
     fresh: Means | None = None
     fresh_seeds: range = range(0)
+    # If those were too few to show a rare outcome: the chance below which one may be unseen.
+    could_miss: float | None = None
 
 
 def read_goal(written: str, scenario: Scenario, seeds: int) -> Goal:

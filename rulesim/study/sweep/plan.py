@@ -113,7 +113,7 @@ class Plan:
         declared = [metric.name for metric in scenario.model.metrics]
         if declared and not (design.metrics or scenario.model.stops or TICKS in declared):
             self.measures = [each for each in self.measures if each.metric != TICKS]
-        targets = read_targets(scenario)
+        targets = read_targets(scenario, is_lenient=scenario.files.is_stored)
         if not design.metrics:
             labels = {each.label for each in self.measures}
             self.measures += [each.measure for each in targets if each.name not in labels]

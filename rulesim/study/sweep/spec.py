@@ -59,6 +59,8 @@ class Design:
     seeds: int
     metrics: list[str] = field(default_factory=list)
     goal: str | None = None
+    # Whether the search for a goal may run more than `seeds`, since the user gave no count.
+    adds_seeds: bool = False
 
     def __len__(self) -> int:
         return self.size
@@ -105,7 +107,8 @@ def read_design(scenario: Scenario, spec: SweepSpec, warn: Warn = lambda found: 
         values = {domains[0].path.name: maker.first_looks(domains[0])}
     else:
         values = {each.path.name: each.values(maker.check_count) for each in domains}
-    return maker.checked(Design("product", values, seeds, metrics, goal))
+    adds_seeds = bool(goal) and not (spec.seeds or table.seeds)
+    return maker.checked(Design("product", values, seeds, metrics, goal, adds_seeds))
 
 
 def own_design(scenario: Scenario) -> Design | None:

@@ -17,15 +17,40 @@ from rulesim.study.tune.gaussian_process import Features, GaussianProcess, featu
 from rulesim.study.tune.problem import Problem, Trial
 
 # The regression's time grows with the cube of the number of settings.
-_MOST_SETTINGS, _FIRST_SHARE, _ROUNDS, _BLOCK = 900, 0.25, 9, 4
+_MOST_SETTINGS, _FIRST_SHARE, _ROUNDS, _BLOCK = 600, 0.25, 10, 4
+# The seeds for each setting of the first round, if the budget allows. Later rounds share the rest.
+_FIRST_SEEDS = 24
 # A cloud exaggerates the regression's errors by a factor between these, so that it is wide enough
 # to show the slopes.
-_BOLDNESS = 1.5, 8.0
+_BOLDNESS = 1.0, 2.5
+_LEAST_DRAWS, _PRICES = 32, 40
 # The search ends, and a change is put back, if no more than this share of the gain is at stake.
 _NEGLIGIBLE = 0.005
 # How many settings near the best give the noise there.
 _POOLED = 4
-_MOST_MOVES, _RANDOM_MOVES, _MOST_ASCENTS = 500, 200, 10
+# A setting is avoided if the rules are more likely than this to fail there.
+_MOST_FAILING = 0.3
+# How many settings are run at the very end, to check that they keep to the targets.
+_FINALISTS = 2
+# In each of at most so many steps towards the incumbent: the most moves of one param to weigh, and
+# the number of each sort of move of several.
+_MOST_ASCENTS, _MOST_MOVES, _JOINT_MOVES = 10, 400, 150
+
+
+def _plan_rounds(runs: int, least_seeds: int) -> list[tuple[int, int]]:
+    """Return how many settings each round tries, and on how many seeds each.
+
+    The seeds grow from round to round, so that a search that ends early has spent little.
+    """
+    runs = max(runs - _FINALISTS * least_seeds, 2)
+    count = max(min(_MOST_SETTINGS, runs // least_seeds), 2)
+    first = max(round(count * _FIRST_SHARE), 2)
+    sizes = np.array([first, *map(len, np.array_split(np.arange(count - first), _ROUNDS))])
+    sizes = sizes[sizes > 0]
+    start = max(min(max(_FIRST_SEEDS, least_seeds), runs // count), 1)
+    plans = (start * np.geomspace(1, np.geomspace(1, 1e6, 2000), len(sizes)).T).astype(int)
+    seeds = plans[plans @ sizes <= runs][-1]
+    return list(zip(sizes.tolist(), seeds.tolist(), strict=True))
 
 
 class BayesianSearch:
@@ -33,14 +58,12 @@ class BayesianSearch:
 
     def __init__(self, problem: Problem, runs: int) -> None:
         self.problem, self.space, self.random = problem, problem.space, problem.random
-        least = max(problem.objective.least_seeds, 2)
-        self._count = max(min(_MOST_SETTINGS, runs // least - 3), 2)
-        self._seeds = max(runs // (self._count + 3), 1)
+        self._rounds = _plan_rounds(runs, problem.objective.least_seeds)
         # What has been tried: the settings, their runs and statistics, their seeds and their blocks. Where
         # the rules failed, the statistics are NaN.
         self._settings = np.empty((0, len(self.space.bounds)))
         self._runs: list[Floats | None] = []
-        self._values = np.empty((0, problem.target_count + 1))
+        self._values = self._spreads = np.empty((0, problem.target_count + 1))
         self._seed_counts: Ints = np.empty(0, np.int64)
         self._blocks: Ints = np.empty(0, np.int64)
         # Whether each statistic has varied between the seeds of any setting.
@@ -51,21 +74,18 @@ class BayesianSearch:
 
     def run(self) -> Floats | None:
         """Search, and return the best setting; or None if the rules failed at all that were tried."""
-        problem, first = self.problem, max(round(self._count * _FIRST_SHARE), 2)
-        self.is_noisy |= problem.errors > 0 if problem.is_noisy else False
-        self._try(np.vstack([self.space.start, self.space.scattered(first - 1, self.random)]))
-        sizes = map(len, np.array_split(np.arange(self._count - first), _ROUNDS))
-        calm_rounds = 0
-        for size in filter(None, sizes):
+        space, calm_rounds = self.space, 0
+        self.is_noisy |= self.problem.errors > 0 if self.problem.is_noisy else False
+        for size, seeds in self._rounds:
             if np.isnan(self._values).all():
-                self._try(self.space.scattered(size, self.random))
+                self._try(np.vstack([space.start, space.scattered(size, self.random)[1:]]), seeds)
                 continue
             incumbent = self._refit()
             cloud, regret = self._cloud(incumbent, size - 1)
             calm_rounds = (calm_rounds + 1) * (regret <= _NEGLIGIBLE * self._gain(incumbent))
             if calm_rounds > 2:
                 break
-            self._try(np.vstack([incumbent, cloud]))
+            self._try(np.vstack([incumbent, cloud]), seeds)
         if np.isnan(self._values).all():
             return None
         incumbent = self._refit()
@@ -75,21 +95,23 @@ class BayesianSearch:
         """Return the statistics that are expected at a setting, as a trial that has no runs."""
         return Trial(x, None, self._predicted(self._crossed(x[None]))[0, :-1])
 
-    def _try(self, settings: Floats) -> None:
+    def _try(self, settings: Floats, seeds: int) -> None:
         """Run some settings in blocks. Until some noise has shown, a few seeds are enough."""
         problem = self.problem
-        least = min(problem.objective.least_seeds, self._seeds)
-        seeds = self._seeds if self.is_noisy.any() else least
+        seeds = seeds if self.is_noisy.any() else min(problem.objective.least_seeds, seeds)
         block = _BLOCK if self.is_noisy.any() else 1
         trials = problem.trials_on_new_seeds(settings, seeds, block)
         values = np.full((len(settings), len(self.is_noisy)), np.nan)
-        for row, trial in zip(values, trials, strict=True):
+        spreads = values.copy()
+        for at, trial in enumerate(trials):
             if trial.runs is not None:
-                row[:] = trial.values
+                values[at] = trial.values
+                spreads[at] = problem.objective.errors(trial.runs) * np.sqrt(seeds)
                 self.is_noisy |= np.fmin.reduce(trial.runs) < np.fmax.reduce(trial.runs)
         self._runs += [each.runs for each in trials]
         self._settings = np.vstack([self._settings, settings])
         self._values = np.vstack([self._values, values])
+        self._spreads = np.vstack([self._spreads, spreads])
         self._seed_counts = np.append(self._seed_counts, [seeds] * len(settings))
         self._blocks = np.append(self._blocks, len(self._blocks) + np.arange(len(values)) // block)
 
@@ -98,9 +120,13 @@ class BayesianSearch:
         self._tried = features_of(self.space, self._settings)
         kernels, failed = self._tried.kernels(self._tried), np.isnan(self._values[:, -1])
         self._can_fail = bool(failed.any())
-        for model, values in zip(self._models, [*self._values.T, failed * 1.0], strict=True):
-            if model is not self._models[-1] or self._can_fail:
-                model.fit(kernels, values, self._seed_counts, self._blocks)
+        # A few seeds give a poor measure of their noise, so it is pooled over the settings.
+        spreads = np.sqrt(np.nanmean(np.square(self._spreads), axis=0))
+        errors = spreads[:, None] / np.sqrt(self._seed_counts)
+        for model, values, own in zip(self._models, self._values.T, errors, strict=False):
+            model.fit(kernels, values, own, self._blocks)
+        if self._can_fail:
+            self._models[-1].fit(kernels, failed * 1.0, np.full(len(failed), 0.1), self._blocks)
         best = self._settings[self._ranking(self._settings, self._predicted(kernels))[0]]
         # The targets' margins follow from the noise near the best setting so far.
         nearby = np.abs(self.space.to_units(self._settings) - self.space.to_units(best)).sum(axis=1)
@@ -128,7 +154,8 @@ class BayesianSearch:
         slack = 1e-3 * problem.scales * (-1 if self.space.is_smooth.any() else 1)
         slack = np.maximum(slack, (problem.low - problem.high) / 4)
         low, high = np.where(is_exact, (problem.low - slack, problem.high + slack), problem.aims)
-        return problem.penalty(predicted, (low, high)) + (predicted[:, -1] - 0.3).clip(0) * 100
+        failing = (predicted[..., -1] - _MOST_FAILING).clip(0) / _MOST_FAILING
+        return np.asarray(problem.penalty(predicted, (low, high)) + 100 * failing)
 
     def _ranking(self, settings: Floats, predicted: Floats) -> Ints:
         """Return the order of some settings, from the best to the worst."""
@@ -142,69 +169,66 @@ class BayesianSearch:
         """Return the best setting that moves from `x` lead to, as the regressions expect it."""
         space, random = self.space, self.random
         for _ in range(_MOST_ASCENTS):
-            singles = np.vstack([space.alternatives(x, at, random) for at in range(len(x))])
-            singles = random.permutation(singles)[:_MOST_MOVES]
-            # A move of several params takes each from a single move, or shifts them all a little.
-            picks = singles[random.integers(len(singles), size=(3, _RANDOM_MOVES))]
-            pairs = np.where(picks[0] != x, picks[0], picks[1])
-            triples = np.where(pairs != x, pairs, picks[2])[: _RANDOM_MOVES // 2]
-            sizes = np.geomspace(0.003, 0.2, _RANDOM_MOVES // 2)[:, None] * ~space.is_choice
-            shifted = space.from_units(
-                space.to_units(x) + sizes * random.normal(size=triples.shape)
-            )
-            moves = space.snap(np.vstack([x, singles, pairs, triples, shifted]))
-            predicted = self._predicted(self._crossed(moves))
-            order = self._ranking(moves, predicted)
-            # Also try all the single moves that help at once, the better replacing the worse.
-            together = [moves[order[0]], x]
-            for index in order[: int(np.argmax(order == 0))][::-1]:
-                if index <= len(singles):
-                    together[1] = np.where(moves[index] != x, moves[index], together[1])
-            finalists = space.snap(np.array(together))
-            best = finalists[self._ranking(finalists, self._predicted(self._crossed(finalists)))[0]]
+            singles = np.vstack([space.alternatives(x, at, random)[1:] for at in range(len(x))])
+            singles = np.vstack([x, random.permutation(singles)[:_MOST_MOVES]])
+            sizes = np.geomspace(0.003, 0.2, _JOINT_MOVES)[:, None] * ~space.is_choice
+            shifted = space.from_units(space.to_units(x) + sizes * random.normal(size=sizes.shape))
+            moves = space.snap(np.vstack([x, self._combined(singles), shifted]))
+            best = moves[self._ranking(moves, self._predicted(self._crossed(moves)))[0]]
             if (best == x).all():
                 break
             x = best
         return x
 
+    def _combined(self, singles: Floats) -> Floats:
+        """Return the most promising combinations of some moves of one param each.
+
+        The first row is the setting that they start from. If their effects added up, the best would
+        be all that help at once; or with a target in the way, two that make up for each other.
+        """
+        x, predicted = singles[0], self._predicted(self._crossed(singles))
+        order, together = self._ranking(singles, predicted), x
+        for move in singles[order[: int(np.argmax(order == 0))][::-1]]:
+            together = np.where(move != x, move, together)
+        moved = np.where((singles != x).any(axis=1), (singles != x).argmax(axis=1), -1)
+        first, second = np.nonzero(moved[:, None] < moved)
+        best = self._ranking(x, predicted[first] + predicted[second] - predicted[0])[:_JOINT_MOVES]
+        pairs = np.where(singles[first[best]] != x, singles[first[best]], singles[second[best]])
+        return np.vstack([singles[order[0]], together, pairs])
+
     def _cloud(self, x: Floats, count: int) -> tuple[Floats, float]:
         """Return settings to try round the incumbent, and how much better it could turn out to be.
 
-        With targets, each setting weighs them against the objective at rates of its own. Several
-        times too many are drawn, and those that keep nearest to the targets are returned.
+        For each setting, the objective along each param is drawn from the regression, and each
+        param takes its best value. With targets, that is done at several *prices* for them
+        (Lagrange multipliers), and the best outcome that keeps to them is taken.
         """
         problem, random = self.problem, self.random
         assert problem.objective.extremum
-        drawn = max(count * (6 if problem.target_count or self._can_fail else 1), 32)
-        boldness = np.exp(random.uniform(*np.log(_BOLDNESS), size=(drawn, 1)))
+        sign, draws = problem.objective.extremum[1], max(count, _LEAST_DRAWS)
         lines = [self.space.alternatives(x, at, random) for at in range(len(x))]
         features = [features_of(self.space, each) for each in lines]
         crossed = [each.kernels(self._tried) for each in features]
         means = [self._predicted(each) for each in crossed]
         spreads = np.concatenate([each - each[0] for each in means]).std(axis=0)
-        rates = random.normal(size=(drawn, len(spreads))) * spreads[-2] / (spreads + 1e-300)
-        rates[:, -2], rates[:, -1] = problem.objective.extremum[1], -10 * spreads[-2]
-        cloud, regret = np.tile(x, (drawn, 1)), 0.0
+        # These are by price, draw and statistic. The first prices are 0.
+        shape = _PRICES if problem.target_count else 1, draws, len(spreads)
+        prices = random.normal(size=shape) * spreads[-2] / np.where(spreads > 0, spreads, np.inf)
+        prices[0], prices[..., -2], prices[..., -1] = 0, sign, -10 * spreads[-2]
+        outcomes, clouds = np.tile(means[0][0], (*shape[:2], 1)), np.tile(x, (*shape[:2], 1))
+        boldness, regret = random.uniform(*_BOLDNESS, size=(draws, 1)), 0.0
         for at, line in enumerate(lines):
             root = self._models[-2].errors(crossed[at], features[at].kernels(features[at]))
-            errors = random.normal(size=(drawn, len(line))) @ root
-            cloud[:, at] = line[np.argmax(rates @ means[at].T + boldness * errors, axis=1), at]
-            allowed = self._penalties(means[at]) <= self._penalties(means[at])[0]
-            worths = (problem.objective.extremum[1] * means[at][:, -2] + errors)[:, allowed]
-            regret += float(np.mean(worths.max(axis=1) - worths[:, 0]))
-        cloud = self.space.snap(cloud)
-        if drawn > 2 * count:
-            predicted = self._predicted(self._crossed(cloud))
-            # Distance from the incumbent's own values is what counts, once the targets are met.
-            gaps = (predicted - means[0][0]) / (spreads + 1e-300)
-            is_bound = np.append(self._binding(means), [False, self._can_fail])
-            cloud = cloud[np.argsort(np.square(gaps[:, is_bound]).sum(axis=1), kind="stable")]
-        return cloud[:count], regret
-
-    def _binding(self, means: list[Floats]) -> Floats:
-        """Return, for each target, whether some single move from the incumbent would miss it."""
-        problem = self.problem
-        return np.asarray(problem.residuals(np.concatenate(means), problem.aims).any(axis=0))
+            errors = random.normal(size=(draws, len(line))) @ root
+            chosen = np.argmax(prices @ means[at].T + boldness * errors, axis=-1)
+            clouds[..., at] = line[chosen, at]
+            outcomes += means[at][chosen] - means[at][0]
+            outcomes[..., -2] += sign * (boldness * errors)[np.arange(draws), chosen]
+            # A value that is expected to be better must be one that a target rules out.
+            losses = (sign * (means[at][:, -2] - means[at][0, -2])).clip(max=0)
+            regret += float((losses + errors - errors[:, :1]).max(axis=1).mean())
+        best = np.lexsort([-sign * outcomes[..., -2], self._penalties(outcomes)], axis=0)[0]
+        return self.space.snap(clouds[best, np.arange(draws)])[:count], regret
 
     # The answer
 
@@ -229,12 +253,12 @@ class BayesianSearch:
 
         If there is none, return the best of the settings that were tried.
         """
-        self._try(np.array(candidates))
+        self._try(np.array(candidates), self.problem.objective.least_seeds)
         predicted = self._predicted(self._crossed(self._settings))[:, :-1]
         values = np.where(self.is_noisy, predicted, self._values)
         ends = self.problem.low, self.problem.high
         misses = self.problem.residuals(values, ends)[:, ~self.is_noisy[:-1]]
-        holds = ~(np.isnan(self._values).any(axis=1) | misses.any(axis=1))
+        holds = np.array(~(np.isnan(self._values).any(axis=1) | misses.any(axis=1)))
         for x, is_sound in zip(candidates, holds[-len(candidates) :], strict=True):
             if is_sound:
                 return x

@@ -66,7 +66,7 @@ class ListBounds(Bounds):
     @property
     def items(self) -> list[Bounds]:
         """The bounds of each item, under the list's name."""
-        return [Bounds(**vars(self) | {"today": item}) for item in self.today]
+        return [replace(Bounds(**vars(self)), today=item) for item in self.today]
 
     @property
     def is_a_set(self) -> bool:
@@ -143,7 +143,7 @@ def _bounds_of(scenario: Scenario, domain: Domain) -> Bounds:
         if not (items := _value_if_known(scenario, domain.list_path)):
             raise refuse(f"`{domain.path.name}` has no items to vary", domain.entry.span)
         own = _bounds_of(scenario, replace(domain, list_path=None))
-        return ListBounds(**vars(own) | {"today": list(items)})
+        return replace(ListBounds(**vars(own)), today=list(items))
     path, current = domain.path, _value_if_known(scenario, domain.path)
     if interval := domain.interval:
         with reading_value(path.name, domain.entry.span):

@@ -71,10 +71,8 @@ class MeasureColumn:
         change = change_in(self.estimator, old, new, _CORRECTED_FOR_SKEW)
         if change.change is None or len(runs) < 2:
             # What is `never`, or has no value, has no interval either.
-            with np.errstate(invalid="ignore"):
-                return sign * self.value(other) > np.nan_to_num(
-                    sign * self.value(runs), nan=-np.inf
-                )
+            was, now = (sign * self.value(each) for each in (runs, other))
+            return now > was or (math.isnan(was) and not math.isnan(now))
         return change.sign == sign and (change.p or 0) <= 2 * ALPHA
 
     def _present(self, runs: Floats) -> Floats:

@@ -12,6 +12,7 @@ import numpy as np
 from scipy import linalg
 
 from rulesim.runtime.blocks import Floats, Ints
+from rulesim.study.stats.moments import sd_of
 from rulesim.study.tune.space import Space
 
 # A curve of one param is a broken line through this many knots. These are the distances, as shares
@@ -19,7 +20,7 @@ from rulesim.study.tune.space import Space
 _KNOTS, _CURVE_LENGTHS = 25, (0.5, 0.12)
 # The same for all the params together, as shares of the distance between two random settings.
 _JOINT_LENGTHS = (1.5, 0.5, 0.17)
-_LEAST_WEIGHT, _LEAST_NOISE, _FITTING_STEPS = 1e-6, 1e-8, 4
+_LEAST_WEIGHT, _LEAST_NOISE, _FITTING_STEPS = 1e-5, 1e-8, 4
 
 
 def _matern(distances: Floats) -> Floats:
@@ -80,38 +81,41 @@ class GaussianProcess:
         # One for each kernel, then one for the luck that a block shares, and one for the noise.
         self._weights = np.empty(0)
 
-    def fit(self, kernels: list[Floats], values: Floats, seeds: Ints, blocks: Ints) -> None:
+    def fit(self, kernels: list[Floats], values: Floats, errors: Floats, blocks: Ints) -> None:
         """Fit to the statistic at some settings, given their kernels with each other.
 
-        Each value is from so many `seeds`, which the settings of one of the `blocks` shared. A
-        value that is NaN is left out.
+        `errors` are the values' standard errors. Part of that noise may be shared by the settings
+        in one of the `blocks`. A value that is NaN is left out.
         """
         self._known = known = np.flatnonzero(~np.isnan(values))
-        values, noise = values[known], 1 / seeds[known]
-        if len(known) < len(seeds):
+        if len(known) < len(values):
             kernels = [each[np.ix_(known, known)] for each in kernels]
-        self._level, self._scale = values.mean(), np.hypot.reduce(values - values.mean()) or 1.0
-        self._scale /= np.sqrt(len(values))
-        scores = (values - self._level) / self._scale
-        noise /= noise.mean()
-        parts = [*kernels, (blocks[known, None] == blocks[known]) * noise, np.diag(noise)]
+        self._level = values[known].mean()
+        self._scale = sd_of(values[known]) or 1.0
+        scores, errors = (values[known] - self._level) / self._scale, errors[known] / self._scale
+        shared = (blocks[known, None] == blocks[known]) * np.outer(errors, errors)
+        parts = [*kernels, shared, np.diag(errors * errors)]
         is_new = not len(self._weights)
-        weights = np.full(len(parts), 1 / len(parts)) if is_new else self._weights
+        weights = np.append(np.full(len(kernels), 0.1), [0.5, 0.5]) if is_new else self._weights
         # MacKay's fixed-point rule (1992) raises the marginal likelihood.
         for _ in range(_FITTING_STEPS * (1 + 2 * is_new)):
             inverse = self._inverse_of(weights, parts)
             pull = inverse @ scores
-            gains = np.array([(pull @ each @ pull, np.vdot(inverse, each)) for each in parts])
-            weights = weights * np.clip(gains[:, 0] / np.maximum(gains[:, 1], 1e-300), 0.1, 10)
-            weights[:-1] = weights[:-1].clip(_LEAST_WEIGHT * weights[-1], 1e3)
-            weights[-1] = max(weights[-1], _LEAST_NOISE)
+            explained = weights * [pull @ each @ pull for each in parts]
+            freedom = (weights * [np.vdot(inverse, each) for each in parts]).clip(1e-300)
+            weights = weights * np.clip(explained / freedom, 0.1, 10)
+            # The size of the noise is known, so only the part of it that is shared is fitted.
+            weights[-2:] /= weights[-2:].sum()
+            weights = weights.clip(_LEAST_WEIGHT, 1e3)
         self._weights, self._inverse = weights, self._inverse_of(weights, parts)
         self._pull = self._inverse @ scores
 
     @staticmethod
     def _inverse_of(weights: Floats, parts: list[Floats]) -> Floats:
-        """Return the inverse of the data's covariance. Adding 1 leaves their level free."""
-        return np.asarray(linalg.inv(_weighted(weights, parts), assume_a="pos"))
+        """Return the inverse of the data's covariance."""
+        covariance = _weighted(weights, parts)
+        covariance.flat[:: len(covariance) + 1] *= 1 + _LEAST_NOISE
+        return np.asarray(linalg.inv(covariance, assume_a="pos"))
 
     def means(self, crossed: list[Floats]) -> Floats:
         """Return the expected statistic at some settings, given their kernels with the tried."""
@@ -131,4 +135,5 @@ class GaussianProcess:
 
 
 def _weighted(weights: Floats, kernels: list[Floats]) -> Floats:
+    """Return the weighted sum of some kernels, plus 1, which leaves the level of the data free."""
     return np.asarray(sum((w * each for w, each in zip(weights, kernels, strict=False)), 1.0))

@@ -11,16 +11,45 @@ from dataclasses import replace
 import numpy as np
 
 from rulesim.runtime.blocks import Floats
-from rulesim.study.sweep.goal import GoalResult, GoalVerdict
+from rulesim.study.execution.counted_work import work_of_a_run
+from rulesim.study.stats.looks import Looks, seeds_for_rare
+from rulesim.study.stats.verdicts import search_verdict
+from rulesim.study.sweep.goal import GoalResult
 from rulesim.study.sweep.means import Means
 from rulesim.study.sweep.plan import Plan, Swept
 from rulesim.study.sweep.running import Sweep
 from rulesim.study.tune.roots import RootFinder
 
+# A search tries about this many values.
+_VALUES_TRIED = 32
+# Fresh seeds that vary this many times as much as the search's show that those missed something.
+_MOST_SURPRISE = 2
+
 
 def seek_goal(plan: Plan, sweep: Sweep) -> Swept:
-    """Search the plan's one param for the value that meets its goal."""
-    goal, seeds = plan.goal, plan.seeds
+    """Search the plan's one param for the value that meets its goal.
+
+    Unless the user fixed the count, there are enough fresh seeds to show a rare outcome. If they do
+    not bear the answer out, the search is made once more, on more seeds.
+    """
+    if not plan.design.adds_seeds:
+        return _search(plan, sweep, plan.seeds, Looks([len(plan.seeds)]))
+    ((param, scan),) = plan.design.values.items()
+    work = work_of_a_run(sweep.setup, plan.seeds.start, {param: scan[len(scan) // 2]})
+    swept = _search(plan, sweep, plan.seeds, Looks([seeds_for_rare(work)], is_fixed=False))
+    found = swept.goal_result
+    assert found
+    if found.verdict != "unconfirmed":
+        return swept
+    seeds = range(
+        found.fresh_seeds.stop, found.fresh_seeds.stop + seeds_for_rare(_VALUES_TRIED * work)
+    )
+    return _search(plan, sweep, seeds, Looks([seeds_for_rare(work)], is_fixed=False))
+
+
+def _search(plan: Plan, sweep: Sweep, seeds: range, confirming: Looks) -> Swept:
+    """Search on these seeds, and check the answer on the count that `confirming` gives."""
+    goal = plan.goal
     assert goal
     ((param, scan),) = plan.design.values.items()
     column = plan.measures.index(goal.measure)
@@ -37,32 +66,39 @@ def seek_goal(plan: Plan, sweep: Sweep) -> Swept:
 
     root = RootFinder(curve, goal.target, scan).solve()
     result = GoalResult(goal, param, "none", root.value, root.low, root.high, root.crossings)
+    holds_goal = is_confirmed = False
     if root.value is not None:
         result.found = tried[root.value]
-        if root.crossings:
-            result.fresh_seeds = range(seeds.stop, seeds.stop + len(seeds))
-            result.fresh = run([root.value], result.fresh_seeds)
-            found, fresh = (_estimates(m, column)[:, 0] for m in (result.found, result.fresh))
-            result.verdict = _verdict(found, fresh, goal.target, root.tolerance)
+    if root.value is not None and result.found and root.crossings:
+        result.fresh_seeds = range(seeds.stop, seeds.stop + confirming.counts[0])
+        result.fresh = run([root.value], result.fresh_seeds)
+        found, fresh = (_estimates(m, column)[:, 0] for m in (result.found, result.fresh))
+        holds_goal = abs(found[0] - goal.target) <= _margin(found, goal.target) + root.tolerance
+        # Both estimates are uncertain, so they may differ by more than either interval allows.
+        allowed = math.hypot(_margin(found, fresh[0]), _margin(fresh, found[0])) + root.tolerance
+        is_confirmed = abs(fresh[0] - found[0]) <= allowed
+        if not confirming.is_fixed and goal.measure.statistic.is_unbounded(
+            goal.measure.is_share(plan.scenario)
+        ):
+            seen, fresh_sd = (each.sd[0, column] for each in (result.found, result.fresh))
+            is_confirmed &= fresh_sd <= _MOST_SURPRISE * seen + root.tolerance
+            result.could_miss = confirming.could_miss(len(result.fresh_seeds))
+    result.verdict = search_verdict(
+        targets=["met" if holds_goal else "missed"],
+        is_confirmed=is_confirmed,
+        has_answer=bool(result.fresh),
+    )
 
     values = sorted(tried)
     means = Means.joined([tried[value] for value in values])
     swept = plan.result(sweep, means, movements=np.ones(len(plan.measures)))
-    return replace(swept, design=replace(plan.design, values={param: values}), goal_result=result)
+    design = replace(plan.design, values={param: values})
+    return replace(swept, design=design, seeds=seeds, goal_result=result)
 
 
 def _estimates(means: Means, column: int) -> Floats:
     """Return one measure's estimates, low ends and high ends, as three rows."""
     return np.array([means.value[:, column], means.low[:, column], means.high[:, column]])
-
-
-def _verdict(found: Floats, fresh: Floats, target: float, tolerance: float) -> GoalVerdict:
-    """Judge the answer by its estimate and interval on the search's seeds, and on fresh ones."""
-    # Both estimates are uncertain, so they may differ by more than the fresh interval alone allows.
-    allowed = math.hypot(_margin(found, fresh[0]), _margin(fresh, found[0]))
-    if not abs(fresh[0] - found[0]) <= allowed + tolerance:
-        return "unconfirmed"
-    return "met" if abs(found[0] - target) <= _margin(found, target) + tolerance else "nearest"
 
 
 def _margin(estimate: Floats, towards: float) -> float:

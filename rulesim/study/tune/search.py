@@ -1,8 +1,8 @@
 """The tuner's search, which decides which method to use next and on how many seeds.
 
 In comes a `Problem`, and out comes the best setting that was found. The stages are:
-- for a maximum or a minimum, Bayesian optimisation (`bayesian.py`). Under much noise that takes the
-  whole budget, and otherwise the other stages refine its answer;
+- for a maximum or a minimum, Bayesian optimisation (`bayesian.py`). The other stages refine its
+  answer only if the objective has no noise, or a target has some;
 - a local search, from today's values or that answer, on a few seeds (`trust_region.py`);
 - a global one, if targets are still missed or a fit is wanted (`exploring.py`);
 - further steps on more and more seeds, until fresh seeds can be expected to confirm the answer; or
@@ -97,8 +97,9 @@ class Optimizer:
         search = BayesianSearch(problem, total * 2 // 3 if has_noisy_target else total)
         if (found := search.run()) is None:
             return self.best.x
-        if problem.runs_left < total // 4:
-            self.region, self.is_cut_short = TrustRegion(problem, search.trial_at(found)), True
+        self.is_cut_short = problem.runs_left < total // 4
+        if self.is_cut_short or (search.is_noisy[-1] and not search.is_noisy[:-1].any()):
+            self.region = TrustRegion(problem, search.trial_at(found))
             return found
         for_the_race = min(problem.runs_left // 4, 2 * _SEEDS_FOR_OPTIMUM)
         problem.runs_left -= for_the_race

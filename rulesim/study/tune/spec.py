@@ -59,6 +59,7 @@ class Plan:
         entry = scenario.document.get("tune")
         table = validate(TuneTable, entry, _misplaced) if entry else TuneTable.model_construct()
         self.scenario, self.budget = scenario, spec.budget or table.budget
+        self.is_budget_given = bool(spec.budget or (entry and entry.get("budget")))
         if self.budget < LEAST_BUDGET:
             raise refuse(f"a budget is at least {LEAST_BUDGET} runs")
         settings = spec.vary or vary_table(entry.get("vary") if entry else None)
@@ -153,6 +154,7 @@ class Plan:
             "objective": self.objective and [self.objective[0].label, self.objective[1]],
             "data": [[each.metric, each.tick, each.value] for each in points],
             "budget": self.budget,
+            "is_capped": self.is_budget_given,
         }
 
 

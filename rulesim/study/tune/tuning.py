@@ -31,8 +31,11 @@ from rulesim.study.tune.search import Optimizer
 from rulesim.study.tune.space import Space
 from rulesim.study.tune.spec import Plan, read_measures
 
-# The fresh seeds that are enough to estimate a noisy objective at the answer.
-_SEEDS_FOR_OPTIMUM = 512
+# A flat optimum takes many runs to place. So unless a budget is given, a cheap model's search for
+# one may go on for this much counted work, which is about 20 s of one core, or this many runs.
+_WORK_FOR_OPTIMUM, _MOST_FOR_OPTIMUM = 20e9, 250_000
+# The fewest fresh seeds on which to estimate an objective, and their share of the search's runs.
+_SEEDS_FOR_OPTIMUM, _SHARE_FOR_OPTIMUM = 512, 1 / 8
 # The most fresh seeds for each finite difference that a fit's intervals need.
 _SEEDS_FOR_SLOPES = 256
 # The most fresh seeds for today's values.
@@ -127,13 +130,14 @@ class Tuning:
 
     def __init__(self, plan: Plan, sweep: Sweep) -> None:
         self.plan, self.sweep, self.space = plan, sweep, Space(plan.varied)
-        self.progress = sweep.execution.progress = _BudgetProgress(
-            sweep.execution.progress, plan.budget
-        )
-        seed = plan.scenario.config.seed
-        self.problem = Problem(
-            self.space, plan.to_objective(), self._runs_unless_failed, plan.budget, seed
-        )
+        seed, self.budget = plan.scenario.config.seed, plan.budget
+        if plan.objective and not plan.is_budget_given:
+            affordable = _WORK_FOR_OPTIMUM / work_of_a_run(sweep.setup, seed)
+            self.budget = max(min(int(affordable), _MOST_FOR_OPTIMUM), self.budget)
+        self.progress = _BudgetProgress(sweep.execution.progress, self.budget)
+        sweep.execution.progress = self.progress
+        objective = plan.to_objective()
+        self.problem = Problem(self.space, objective, self._runs_unless_failed, self.budget, seed)
         self.problem.report_stage = self._report_stage
 
     def _report_stage(self, stage: str, best: Trial) -> None:
@@ -197,7 +201,7 @@ class Tuning:
 
         That happens when a rare outcome moves a target. Enough is kept for another confirmation.
         """
-        problem, left = self.problem, self.plan.budget - self.sweep.runs
+        problem, left = self.problem, self.budget - self.sweep.runs
         is_missed = any(each.verdict == "missed" for each in after.targets)
         if not (is_missed and self._seemed_met(search)) or search.root or after.failed:
             return 0
@@ -219,7 +223,7 @@ class Tuning:
         plan, sweep = self.plan, self.sweep
         if plan.today == params and not plan.rewritten:
             return after
-        left = (plan.budget - sweep.runs) // (3 if plan.observed else 1)
+        left = (self.budget - sweep.runs) // (3 if plan.observed else 1)
         # A few seeds show that today's values miss a target. A comparison needs them all.
         seeds = after.seeds[: min(left, len(after.seeds) if plan.objective else _SEEDS_BEFORE)]
         runs, failed = np.empty((0, len(plan.measures))), 0
@@ -270,14 +274,15 @@ class Tuning:
         """Run a setting on fresh seeds, until the targets are settled or the budget is spent."""
         self.progress.stage("confirming")
         plan, first, params = self.plan, self.problem.fresh_seed, self.space.point(x)
-        left = plan.budget - self.sweep.runs
+        left = self.budget - self.sweep.runs
         # The rest is for today's values, and for a fit's slopes.
         is_compared = plan.observed or (plan.objective and not plan.targets)
         most = max(left // 2 if is_compared else left - min(left // 5, _SEEDS_BEFORE), 2)
         enough = min(seeds_for_rare(work_of_a_run(self.sweep.setup, first, params)), most)
-        least = max(enough, _SEEDS_FOR_OPTIMUM if plan.objective else _LEAST_FRESH_SEEDS)
+        for_optimum = max(_SEEDS_FOR_OPTIMUM, int(self.sweep.runs * _SHARE_FOR_OPTIMUM))
+        least = max(enough, for_optimum if plan.objective else _LEAST_FRESH_SEEDS)
         # Each chance to stop widens the intervals, so there are only a few.
-        counts = [each for each in (least, 4 * least) if 2 * each <= most] + [most]
+        counts = [each for each in (least, 4 * least) if 1.5 * each <= most] + [most]
         looks, parts, failed = Looks(counts, is_fixed=False, enough=enough), list[Floats](), 0
         for count in counts:
             done = sum(map(len, parts))
@@ -326,7 +331,7 @@ class Tuning:
         runs = runs[:, -len(points) :]
         if not np.isfinite(runs).all():
             return None
-        affordable = (self.plan.budget - self.sweep.runs) // max(2 * setting_count, 1)
+        affordable = (self.budget - self.sweep.runs) // max(2 * setting_count, 1)
         count = min(2 if (runs == runs[0]).all() else _SEEDS_FOR_SLOPES, len(runs), affordable)
 
         def series(settings: list[Floats]) -> list[Floats | None]:
