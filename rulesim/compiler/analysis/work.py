@@ -13,7 +13,9 @@ from rulesim.language.syntax.nodes import Node, children
 
 # To begin a turn, a hook or a search; and to visit one item of a loop.
 TURN, EVENT, SEARCH, ITEM = 8, 40, 100, 1
-_DRAW, _BUILTIN, _NODES_IN_A_UNIT = 12, 2, 3
+_BUILTIN, _NODES_IN_A_UNIT = 2, 3
+# A draw of one random number, and one from a distribution that takes more.
+_SIMPLE_DRAWS, _SIMPLE_DRAW, _DRAW = ("chance", "random", "uniform", "happens"), 5, 50
 
 
 class WorkWeights:
@@ -45,8 +47,10 @@ class WorkWeights:
                 if function not in self._of_functions:
                     self._of_functions[function] = self.of(function.body)
                 own = self._of_functions[function]
+            case t.BuiltinCall(place=""):
+                own = _BUILTIN
             case t.BuiltinCall():
-                own = _DRAW if node.place else _BUILTIN
+                own = _SIMPLE_DRAW if node.builtin.name in _SIMPLE_DRAWS else _DRAW
             case _:
                 own = 1 / _NODES_IN_A_UNIT
         return own + sum(map(self._of_node, children(node)))

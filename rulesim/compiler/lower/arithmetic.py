@@ -194,6 +194,7 @@ def _change_list(builder: KernelBuilder, op: str, items: Value, other: Value, sp
         count_items = count_loop_start(builder, span, item_type)
         with builder.for_range(front, f"list_end({result})", width) as at:
             count_items("1")
+            builder.count_work(1)
             item = builder.pin(read_words("heap", at, item_type))
             with builder.block(f"if {equal(item, unwanted)}"):
                 rest = f"list_between({result}, {at} + {width}, list_end({result}))"

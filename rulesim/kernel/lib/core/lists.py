@@ -67,6 +67,7 @@ def is_sole(items: int) -> bool:
 def list_copy(items: int, size: int, room: int) -> int:
     """Return a new list of `size` words that starts as `items` does, with capacity `room`."""
     start = world.heap_size
+    world.work += room
     reserve(heap, start + room + 1)
     world.heap_size = start + room
     world.longest_list = max(world.longest_list, room)

@@ -2,7 +2,7 @@
 
 from rulesim.kernel.intrinsics import SCRATCH, count_ones, hot, ints, reserve, shared
 from rulesim.kernel.lib.core.maths import from_sortable
-from rulesim.kernel.lib.core.state import stack
+from rulesim.kernel.lib.core.state import stack, world
 
 # Up to this many words, counting the smaller ones beats a merge: it has no branch to mispredict.
 FEW = 48
@@ -98,6 +98,7 @@ def sort_records(start: int, count: int, width: int, keys: int) -> None:
     target = start + size
     run = width
     while run < size:
+        world.work += 8 * count
         first = 0
         while first < size:
             middle = min(first + run, size)
