@@ -18,6 +18,7 @@ from benchmarks import (
     scaling,
     sweeps,
     tuning,
+    verdicts,
     worlds,
 )
 
@@ -44,6 +45,7 @@ PARTS = {
     "frames": live_view.frames,
     "diff-cost": calibration.cost,
     "calibration": calibration.coverage,
+    "verdicts": verdicts.measure,
     "deciding": deciding.measure,
     "pairing": calibration.pairing,
     "picks": everyday.picks,

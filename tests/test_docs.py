@@ -44,7 +44,9 @@ def shell(write, cli, monkeypatch):
         if program == "cd":
             return os.chdir(*words)
         words, target = (words[:-2], words[-1]) if ">" in words else (words, None)
-        fewer = ["--seeds", 2] if is_shortened and words[0] in ("diff", "sweep") else []
+        # A gate or a goal needs more seeds to pass.
+        seeds = 8 if "--fail-on" in words else 64 if "--goal" in words else 2
+        fewer = ["--seeds", seeds] if is_shortened and words[0] in ("diff", "sweep") else []
         if is_shortened and words[0] in ("diff", "sweep") and "pandemic" in words:
             fewer += ["--duration=2s"]
         fewer += ["--set=people=1000"] if "city" in words else []

@@ -122,7 +122,7 @@ COMMANDS = {
     "m.toml": [["run", "m.toml", *SMALL], ["check", "m.toml"]],
     "gear.csv": [
         ["run", "m.toml", *SMALL],
-        ["diff", "m.toml", "--change=Gear.bow.cost+=1", *SMALL],
+        ["diff", "m.toml", "--change=Gear.bow.cost+=1", "--seeds=8", *SMALL],
     ],
     "seen.csv": [["check", "m.toml"]],
     "units.csv": [["run", "m.toml", *SMALL]],

@@ -63,7 +63,7 @@ def test_every_enemy_is_accounted_for_over_100_seeds():
 
 def test_poison_is_worth_something():
     game = rulesim.load("tower-defense")
-    found = rulesim.diff(game, game.set(poison_dps=0), metrics=["damage", "leaks"])
+    found = rulesim.diff(game, game.set(poison_dps=0), seeds=32, metrics=["damage", "leaks"])
     assert (found.metrics["damage"]["verdict"], found.metrics["leaks"]["verdict"]) == (
         "lower",
         "higher",

@@ -12,7 +12,11 @@ from rulesim.cli.outputs import Outputs, input_paths
 from rulesim.diagnostics import RunError, counted
 
 if TYPE_CHECKING:
+    from rulesim.outputs.sweep_store import SweepFolder
     from rulesim.scenario.settings.setting import Setting
+    from rulesim.study.execution.batches import Setup
+    from rulesim.study.execution.execution import Execution
+    from rulesim.study.tune.spec import Plan
     from rulesim.study.tune.tuning import Tuned
 
 
@@ -69,10 +73,8 @@ def tune(
     from rulesim.scenario.settings.domains import vary_flags
     from rulesim.scenario.warnings import run_warnings
     from rulesim.study.stats.verdicts import exit_code
-    from rulesim.study.sweep.running import Sweep
     from rulesim.study.tune.space import Space
-    from rulesim.study.tune.spec import Plan, TuneSpec, read_measures
-    from rulesim.study.tune.tuning import Tuning
+    from rulesim.study.tune.spec import Plan, TuneSpec
 
     outputs = Outputs(report, plot, out)
     given = o.settings(set, seed, ticks, duration)
@@ -96,9 +98,7 @@ def tune(
             if news := stack.enter_context(folder).news:
                 notice(news)
         try:
-            tuned = Tuning(
-                plan, Sweep(setup, plan.measures, execution, folder, read_measures)
-            ).run()
+            tuned = _run(plan, setup, execution, folder)
         except (KeyboardInterrupt, RunError):
             if folder:
                 notice(f"{out} keeps {counted(folder.runs, 'run')}; the same command goes on")
@@ -121,6 +121,26 @@ def tune(
     finally:
         outputs.write(lambda: tune_document(tuned, command, for_file=True))
     raise typer.Exit(exit_code([tuned.verdict]))
+
+
+def _run(
+    plan: "Plan", setup: "Setup", execution: "Execution", folder: "SweepFolder | None"
+) -> "Tuned":
+    """Carry out the tuning. It starts again if the folder's runs are of another release's search."""
+    from rulesim.outputs.sweep_store import StartedAgain
+    from rulesim.report.console import notice
+    from rulesim.study.sweep.running import Sweep
+    from rulesim.study.tune.spec import read_measures
+    from rulesim.study.tune.tuning import Tuning
+
+    display = execution.progress
+    try:
+        return Tuning(plan, Sweep(setup, plan.measures, execution, folder, read_measures)).run()
+    except StartedAgain:
+        assert folder
+        notice(folder.news)
+        execution.progress = display
+        return _run(plan, setup, execution, folder)
 
 
 def _write_scenario(tuned: "Tuned", model: str, out: Path) -> list[str]:

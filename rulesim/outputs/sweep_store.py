@@ -45,6 +45,10 @@ _RECALLED_AT_ONCE = 4096
 _RESUME_HELP = "the finished runs are kept; the same command goes on from there"
 
 
+class StartedAgain(Exception):
+    """Raised when a tuning departs from another build's, whose runs have now been set aside."""
+
+
 class SweepFolder:
     """A sweep's `Store` on disk. Entering it locks the folder, and leaving it saves what is new."""
 
@@ -159,8 +163,7 @@ class SweepFolder:
             self._check_final_files()
         else:
             self._check_room_to_finish()
-        # Another build's tuning made other choices, so even a finished one cannot be followed.
-        if made_by != build() and (self._noun == "tuning" or not self.is_finished):
+        if made_by != build() and not self.is_finished:
             self._start_again(made_by)
             return
         self._saved_runs = self.runs
@@ -248,6 +251,7 @@ class SweepFolder:
             {},
             build(),
         )
+        self._saved_runs, self._stored_rows = 0, iter(())
         self.runs, self._tables = 0, {name: GrowingFile(self._path(name)) for name in self._tables}
         self._begin()
 
@@ -284,6 +288,10 @@ class SweepFolder:
         seeds = seeds[: len(rows)]
         is_in_order = bool(rows) and self._layout.are_runs_of(rows, number, seeds)
         if not is_in_order or (self._is_search and not self._layout.has_settings(rows[0], point)):
+            if self._noun == "tuning" and self._build != build():
+                with writing(self.folder):
+                    self._start_again(self._build)
+                raise StartedAgain
             raise self._refusal(f"holds other runs than this {self._noun} asks for")
         return self._layout.record_of(rows, seeds)
 

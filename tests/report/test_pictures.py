@@ -128,7 +128,7 @@ COMMANDS = {
     "run": (["--seeds", 3], 3),
     "run --ticks 0": ([], 3),
     "diff": (["--change", "rate=2", "--change", "other=2", "--blame", "--seeds", 8], 5),
-    "diff --change rate=1": ([], 0),
+    "diff --change rate=1": (["--seeds", 8], 0),
     "sweep": (["--vary", "rate=1..3:1", "--seeds", 2], 2),
     "sweep --vary other=1,2": (["--vary", "rate=1,2", "--seeds", 2], 2),
     "sweep --sample 20": (["--vary", "rate=1..2", "--vary", "other=1..9", "--seeds", 1], 6),

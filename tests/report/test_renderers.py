@@ -273,7 +273,7 @@ def test_variants_are_counted_over_all_metrics_and_idle_ones_are_folded(roster):
 def test_a_shift_that_is_exact_but_for_rounding_is_not_rough(write, cli):
     rules = write("m.rules", "param x = 10.0\nvar noise = normal(0, 1)\nmetric y = x + noise")
     for shift in (11, 10.1, 17.3):
-        flags = f"--change=x={shift}", "--ticks=0", "--engine=closures", "--json"
+        flags = f"--change=x={shift}", "--ticks=0", "--engine=closures", "--seeds=64", "--json"
         assert cli("diff", rules, *flags).json["metrics"][0]["rough"] is None
 
 

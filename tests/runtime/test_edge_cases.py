@@ -11,7 +11,7 @@ import pytest
 from conftest import start
 
 import rulesim
-from rulesim.study.stats.verdicts import paired
+from rulesim.study.stats.effects import paired
 
 
 @pytest.mark.parametrize("edges", ["wrap", "bounded", "open"])
@@ -121,7 +121,7 @@ def test_the_mean_of_no_entities_is_missing_everywhere(write, cli):
           "metric m = mean(5 for a in A)")  # fmt: skip
     assert cli("run", "a.rules", "--json", "--out", "o").json["runs"][0]["metrics"] == {"m": None}
     assert Path("o/metrics.csv").read_text().splitlines()[1].endswith(",")
-    (metric,) = cli("diff", "a.rules", "--change", "n=1", "--json").json["metrics"]
+    (metric,) = cli("diff", "a.rules", "--change", "n=1", "--seeds=64", "--json").json["metrics"]
     assert (metric["before"], metric["change"], metric["missing_before"]) == (None, None, 64)
 
 

@@ -507,7 +507,8 @@ def test_the_commands_and_the_api_take_these_forms(scenario, cli):
     options = "m.toml", "--engine=closures", "--seeds=1", "--metric=reach", "--json"
     found = cli("sweep", *options, "--set=*.reach=2", "--vary=north.reach=4±1:1").json
     assert [each["metrics"]["reach"]["mean"] for each in found["points"]] == [5, 6, 7]
-    found = cli("diff", *options, "--change=*.reach*=2", "--fail-on=reach:lower,reach:removed")
+    gates = "--fail-on=reach:lower,reach:removed"
+    found = cli("diff", *options, "--change=*.reach*=2", gates, "--seeds=8")
     assert (found.code, found.json["metrics"][0]["change"]) == (0, 10)
     found = rulesim.diff(model, each={"x+": range(1, 3)}, metrics="m", seeds=1).variants
     assert sorted(found) == ["x+=1", "x+=2"]

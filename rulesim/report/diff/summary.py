@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from rulesim.diagnostics import counted
-from rulesim.report.formatting import name_list, rough_notes
+from rulesim.report.formatting import could_miss_text, name_list, rough_notes
 from rulesim.report.matrices import Matrix, matrices_of
 from rulesim.report.targets import missing_value_notes, verdict_counts
 from rulesim.scenario.warnings import checkpoint_warnings
@@ -192,7 +192,10 @@ def _about_targets(comparison: Comparison, shown: Sequence[TargetChange]) -> lis
     rest = [each.after for each in comparison.targets if each.after and each.target not in told]
     missed = [each.target.name for each in rest if each.verdict == "missed"]
     said = f"{'Other targets' if shown else 'Targets'} are as before: {verdict_counts(rest)}"
-    lines = [f"{said}{f' (missed: {name_list(missed)})' if missed else ''}."] if rest else []
+    caveat = could_miss_text(next((each.could_miss for each in rest if each.could_miss), None))
+    lines = (
+        [f"{said}{f' (missed: {name_list(missed)})' if missed else ''}{caveat}."] if rest else []
+    )
     return lines + missing_value_notes([each.after for each in shown if each.after])[:2]
 
 

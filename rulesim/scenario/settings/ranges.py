@@ -100,7 +100,8 @@ def read_range(text: str, default_centre: Callable[[], float]) -> Range:
     is_relative = is_centred and right.endswith("%") and not left.endswith("%")
     numbers = [left] if is_relative else [left, right]
     numbers += [step_text] if colon else []
-    _check_units(numbers)
+    if is_centred or colon or not _is_share_up_to_number(left, right):
+        _check_units(numbers)
     in_degrees = all(each.endswith("deg") or each == "0" for each in numbers)
 
     def decimal(written: str) -> Decimal:
@@ -119,6 +120,13 @@ def read_range(text: str, default_centre: Callable[[], float]) -> Range:
     if step and step < 0 and start < end and not is_centred:
         raise ValueError("this range goes up, so its step cannot be negative")
     return Range(start, end, step and abs(step), in_degrees, is_centred, text.strip())
+
+
+def _is_share_up_to_number(start: str, end: str) -> bool:
+    """Return whether a range is like `50%..1.2`, which would go down if its end were a percentage."""
+    if not (start.endswith("%") and end[-1:].isdigit()):
+        return False
+    return read_numeric(end) / 100 < read_numeric(start) <= read_numeric(end)
 
 
 def _check_units(numbers: list[str]) -> None:

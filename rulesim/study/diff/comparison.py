@@ -111,10 +111,15 @@ class Comparison:
         """The names of the chosen metrics and the targets that need more seeds."""
         wants_details = len(self.seeds) < _SEEDS_FOR_DETAILS
         names = [e.name for e in self.effects if e.is_chosen and self._is_open(e, wants_details)]
-        has_gate = self.question.gates_targets
-        for each in self.targets if has_gate or wants_details else ():
-            is_early = has_gate and each.is_identical and len(self.seeds) < self.looks.enough
-            names += [each.target.name] if is_early or not each.is_settled else []
+        if self.question.gates_targets:
+            is_early = len(self.seeds) < self.looks.enough
+            names += [
+                each.target.name
+                for each in self.targets
+                if not each.is_settled or (each.is_identical and is_early)
+            ]
+        elif wants_details:
+            names += [each.target.name for each in self.targets if each.is_unclear]
         return list(dict.fromkeys(names))
 
     def _is_open(self, effect: Effect, wants_details: bool) -> bool:

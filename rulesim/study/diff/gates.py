@@ -87,7 +87,7 @@ def _judge_effect(
         return _result(name)
     named = [gate for gate in gates if gate.is_named]
     if effect.verdict == "added":
-        if may_be_renamed and named or not all(gate.is_new for gate in named):
+        if (may_be_renamed and named) or not all(gate.is_new for gate in named):
             return _result(name, doubt="that metric is new")
         return _result(name, warning=f"{name} is new, so its gate holds from now on" * bool(named))
     if effect.lacks_statistic and effect.statistic.kind == "mean" and not named:

@@ -37,6 +37,12 @@ class TargetChange:
         return self.is_identical or holds or was_missed
 
     @property
+    def is_unclear(self) -> bool:
+        """Whether more seeds may give it a verdict that it lacks."""
+        sides = [each for each in (self.before, self.after) if each and not self.is_identical]
+        return any(each.verdict == "unclear" and not each.is_settled for each in sides)
+
+    @property
     def is_settled(self) -> bool:
-        """Whether more seeds are not needed for its verdicts."""
+        """Whether its verdicts rest on enough seeds for a gate."""
         return self.is_identical or all(e.is_settled for e in (self.before, self.after) if e)

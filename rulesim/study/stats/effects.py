@@ -34,9 +34,10 @@ from rulesim.study.stats.verdicts import ChangeVerdict, Direction, change_verdic
 
 # The chance of a verdict that `seeds_needed` aims for.
 POWER = 0.8
-# Under `auto`, a metric with no margin gets the smaller of these shares of its spread between seeds
-# and of its size. The second keeps a rare jackpot, which swells the spread, from excusing anything.
-_SMALL_IN_SPREADS, _SMALL_IN_SIZES = 0.2, 0.1
+# Under `auto`, a metric with no margin gets the least of these shares: of its spread between seeds;
+# of its mean absolute deviation, which is the same for normal values, but which a rare jackpot does
+# not swell; and of its size, unless it has both signs.
+_SMALL_IN_SPREADS, _SMALL_IN_DEVIATIONS, _SMALL_IN_SIZES = 0.2, 0.25, 0.1
 # The chance of a false alarm for each of three lesser families of tests: shapes, missing values,
 # and the metrics that were not chosen. Under `auto` these are taken out of `ALPHA`. With a fixed
 # count the verdicts keep all of `ALPHA`, and the first two families add to it.
@@ -212,8 +213,11 @@ def _add_spreads(effect: Effect, old: Values, new: Values, looks: int) -> None:
     """Fill in the effect's `spreads`, `small`, `variance_reduction` and `widening`."""
     arrived = [values[np.isfinite(values)] for values in (old.present, new.present)]
     effect.spreads = sd_of(arrived[0]), sd_of(arrived[1])
-    size = effect.statistic.value(np.abs(arrived[0].astype(float))) or 0.0
-    effect.small = min(_SMALL_IN_SPREADS * min(effect.spreads), _SMALL_IN_SIZES * size)
+    effect.small = _SMALL_IN_SPREADS * min(effect.spreads)
+    if len(olds := arrived[0].astype(float)):
+        deviation = float(np.abs(olds - olds.mean()).mean())
+        size = math.inf if olds.min() < 0 < olds.max() else abs(effect.before or 0)
+        effect.small = min(effect.small, _SMALL_IN_DEVIATIONS * deviation, _SMALL_IN_SIZES * size)
     if effect.sd and effect.statistic == MEAN:
         ratio = math.hypot(*effect.spreads) / effect.sd
         effect.variance_reduction = ratio * ratio

@@ -278,12 +278,18 @@ class Tuning:
         # The rest is for today's values, and for a fit's slopes.
         is_compared = plan.observed or (plan.objective and not plan.targets)
         most = max(left // 2 if is_compared else left - min(left // 5, _SEEDS_BEFORE), 2)
-        enough = min(seeds_for_rare(work_of_a_run(self.sweep.setup, first, params)), most)
+        enough = _LEAST_FRESH_SEEDS
+        if any(m.statistic.is_unbounded(m.is_share(plan.scenario)) for m in plan.measures):
+            enough = max(seeds_for_rare(work_of_a_run(self.sweep.setup, first, params)), enough)
         for_optimum = max(_SEEDS_FOR_OPTIMUM, int(self.sweep.runs * _SHARE_FOR_OPTIMUM))
-        least = max(enough, for_optimum if plan.objective else _LEAST_FRESH_SEEDS)
+        least = max(enough, for_optimum) if plan.objective else enough
         # Each chance to stop widens the intervals, so there are only a few.
-        counts = [each for each in (least, 4 * least) if 1.5 * each <= most] + [most]
-        looks, parts, failed = Looks(counts, is_fixed=False, enough=enough), list[Floats](), 0
+        counts = [each for each in (least, 4 * least, 16 * least) if 1.5 * each <= most] + [most]
+        looks, parts, failed = (
+            Looks(counts, is_fixed=False, enough=min(enough, most)),
+            list[Floats](),
+            0,
+        )
         for count in counts:
             done = sum(map(len, parts))
             runs, failures = self._samples([params], range(first + done, first + count))[0]

@@ -426,6 +426,7 @@ TEST_STATEMENTS = [
 
 EXTRAS = [
     "metric extra = «{int}|tanh({float})|{bool}|{maybe_int}»",
+    "metric extra = «{maybe_int}|tanh({float}) if {bool}» else never",
     "metric extra[{new} in Hue] = count({entity_loop} where {it}.hue == {new})",
     'invariant "holds": {bool} or true',
     "stop when «{wait}|{bool}» and tick > 6",

@@ -9,6 +9,7 @@ from scipy import stats
 
 import rulesim
 from rulesim.report import console
+from rulesim.runtime.blocks import Values
 from rulesim.study.diff import comparison
 from rulesim.study.stats.changes import change_in
 from rulesim.study.stats.estimates import MEAN, Estimator
@@ -46,10 +47,11 @@ def by_name(finished, key="metrics"):
     return {each["name"]: each for each in finished.json[key]}
 
 
-def test_auto_stops_as_soon_as_a_large_change_is_clear(diff):
-    found = diff("--change", "shift=5", "--seeds", "auto", "--metric", "x", "--json").json
-    assert (found["seeds"], found["stopped"]) == (32, "settled")
-    assert diff("--change", "shift=5", "--json").json["stopped"] is None
+def test_auto_is_the_default_and_stops_at_its_first_look_if_all_is_clear(diff):
+    found = diff("--change", "shift=5", "--metric", "x", "--json").json
+    assert (found["seeds"], found["stopped"]) == (32_768, "settled")
+    fixed = diff("--change", "shift=5", "--seeds", 64, "--json").json
+    assert (fixed["seeds"], fixed["stopped"]) == (64, None)
 
 
 def test_auto_gives_up_at_the_limit_and_says_so(diff):
@@ -60,7 +62,7 @@ def test_auto_gives_up_at_the_limit_and_says_so(diff):
 
 
 def test_auto_is_the_same_with_any_jobs_and_engine(diff):
-    flags = "--change", "salt=1", "--change", "shift=0.3", "--seeds", "auto", "--json"
+    flags = "--change", "salt=1", "--change", "shift=0.3", "--max-seeds", 3000, "--json"
     assert (
         diff(*flags, "--jobs", 1).json["metrics"]
         == diff(*flags, "--jobs", 3).json["metrics"]
@@ -97,14 +99,14 @@ def test_a_change_in_a_share_has_tangos_interval():
     # Agresti and Min's example (2005): of 86 pairs, 16 gained and 8 lost.
     olds = np.array([True] * 53 + [True] * 8 + [False] * 16 + [False] * 9)
     news = np.array([True] * 53 + [False] * 8 + [True] * 16 + [False] * 9)
-    found = change_in(MEAN, olds, news)
+    found = change_in(MEAN, Values.of(olds), Values.of(news))
     assert (found.low, found.high) == pytest.approx((-0.020, 0.207), abs=1e-3)
     assert found.p == pytest.approx(stats.chi2.sf(8**2 / 24, 1))
 
 
 def test_a_quantile_with_too_few_seeds_says_how_many_it_needs():
     values = np.arange(64.0)
-    found = change_in(Estimator("quantile", 0.99), values, values + 1)
+    found = change_in(Estimator("quantile", 0.99), Values.of(values), Values.of(values + 1))
     assert found.low is None and found.seeds_needed == math.ceil(math.log(0.025, 0.99))
 
 
@@ -130,7 +132,9 @@ def test_a_gate_on_a_renamed_metric_fails(write, cli):
 
 
 def test_equivalent_has_the_caveat_of_what_is_rare(diff):
-    assert "3 in 64" in diff("--change", "spread=1.001", "--metric", "x", "--margin", "x=1").out
+    assert (
+        "3 in 64" in diff("--change=spread=1.001", "--metric=x", "--margin=x=1", "--seeds=64").out
+    )
 
 
 def test_a_shorter_tick_is_compared_at_equal_times(write, cli):
@@ -170,7 +174,9 @@ def test_variants_are_ranked_against_one_baseline(diff, write):
 def test_false_alarms_are_controlled_over_all_variants(model):
     noisy = model(NOISY, "native", ticks=0)
     salts = ["salt=" + ",".join(map(str, range(1, 41)))]
-    found = [rulesim.diff(noisy, each=salts, metrics="x", seed=100 * n) for n in range(20)]
+    found = [
+        rulesim.diff(noisy, each=salts, metrics="x", seeds=64, seed=100 * n) for n in range(20)
+    ]
     # Uncorrected, seven diffs in eight would raise one.
     alarms = [
         any(v.metrics["x"]["verdict"] != "unclear" for v in each.variants.values())
@@ -212,20 +218,21 @@ def test_run_gives_statistics_and_a_share_that_is_never_a_point(write, cli):
 
 def test_ctrl_c_reports_what_is_known(diff, monkeypatch):
     def interrupted(count, *others, run=comparison.run_up_to):
-        if count > 64:
+        if count > 32_768:
             raise KeyboardInterrupt
         run(count, *others)
 
     monkeypatch.setattr(comparison, "run_up_to", interrupted)
-    finished = diff("--change", "salt=1", "--seeds", "auto", "--json")
-    assert (finished.code, finished.json["seeds"]) == (130, 64)
-    assert finished.json["stopped"] == "interrupted"
+    finished = diff("--change=salt=1", "--margin=x=1e-6", "--fail-on=won:lower", "--json")
+    assert (finished.code, finished.json["seeds"]) == (130, 32_768)
+    assert finished.json["stopped"] == "interrupted" and finished.json["gates_failed"]
 
 
 def test_many_metrics_fit_one_screen_and_all_shows_them(write, cli, monkeypatch):
     monkeypatch.setattr(console, "_PIPED_WIDTH", 100)
     metrics = "".join(f"metric m{n} = a * {n + 1} + random()\n" for n in range(40))
     flags = "diff", write("a.rules", f"param a = 1\n{metrics}"), "--change=a=2", "--ticks=0"
+    flags += ("--seeds=64",)
     lines = cli(*flags).out.splitlines()
     assert sum(max(math.ceil(len(each) / 100), 1) for each in lines) <= 24
     assert lines[0].startswith("1 edit changed 40 of 40 metrics.")

@@ -343,13 +343,14 @@ def test_a_new_setup_or_hook_above_another_is_one_edit_and_moves_no_luck(diff, w
     assert report["identical"] and {edit["summary"] for edit in report["edits"]} == {"added"}
 
 
-def test_blame_says_when_it_lost_seeds(write, cli):
+def test_the_shares_add_up_though_a_version_lacks_values(write, cli):
     write(
         "a.rules",
         "param a = 0\nparam b = 0\nmetric m = none if a > b and chance(50%) else a + random()",
     )
-    shown = cli("diff", "a.rules", "--change", "a=1", "--change", "b=1", "--blame", *QUICK).out
-    assert "The shares of m need not add up" in shown
+    flags = "--change=a=1", "--change=b=1", "--blame", "--json"
+    shares = [each["change"] for each in cli("diff", "a.rules", *flags, *QUICK).json["blame"]]
+    assert sum(shares) == pytest.approx(1) and shares[0] == pytest.approx(1, abs=0.2)
 
 
 DEATH = "rule r for A where deadly: destroy self"

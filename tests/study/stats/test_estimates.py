@@ -9,7 +9,7 @@ from rulesim.runtime.blocks import Values
 from rulesim.scenario.settings.ranges import read_interval
 from rulesim.study.execution.batches import Batch
 from rulesim.study.execution.execution import Execution
-from rulesim.study.stats.estimates import MEAN, Estimator, look_counts
+from rulesim.study.stats.estimates import MEAN, Estimator
 from rulesim.study.stats.measures import choose_measures
 from rulesim.study.stats.targets import read_targets
 
@@ -62,8 +62,9 @@ def test_the_spread_of_normal_values_has_about_the_interval_of_chi_squared():
     assert ends(Estimator("spread"), values) == pytest.approx(theirs, rel=2e-3)
 
 
-def test_looks_double():
-    assert (look_counts(100), look_counts(5), len(look_counts())) == ([32, 64, 100], [5], 8)
+def test_the_spread_has_the_interval_of_bonetts_own_example():
+    values = [15.83, 16.01, 16.24, 16.42, 15.33, 15.44, 16.88, 16.31]
+    assert ends(Estimator("spread"), values) == pytest.approx((0.3263, 1.0841), abs=5e-5)
 
 
 @pytest.mark.parametrize(

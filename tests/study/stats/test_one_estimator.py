@@ -8,8 +8,8 @@ from scipy import stats
 
 import rulesim
 from rulesim.runtime.blocks import Values
+from rulesim.study.stats.effects import paired
 from rulesim.study.stats.estimates import MEAN, Estimator, values_of
-from rulesim.study.stats.verdicts import paired
 
 RULES = """
     param idle = 0.5 in 0..1
@@ -24,7 +24,8 @@ def expected_estimates(prizes, wins):
     """Return the value, the ends and the warning for each of `MEASURES`."""
     count, sd, z = len(prizes), prizes.std(ddof=1), stats.norm.ppf(0.975)
     # Bonett's interval for the variance is symmetric on a log scale.
-    kurtosis, c = stats.kurtosis(prizes, fisher=False), count / (count - z)
+    centre = stats.trim_mean(prizes, 1 / (2 * math.sqrt(count - 4)))
+    kurtosis, c = np.mean((prizes - centre) ** 4) / prizes.var() ** 2, count / (count - z)
     reach = z * c * math.sqrt((kurtosis - (count - 3) / count) / (count - 1))
     bonett = [math.sqrt(c * sd**2 * math.exp(each)) for each in (-reach, reach)]
     student = stats.ttest_1samp(prizes, 0).confidence_interval()
@@ -50,7 +51,6 @@ def test_every_study_gives_the_same_estimates(model, cli):
     (point,) = rulesim.sweep(game, ["idle=0.5"], metrics=MEASURES, **seeds)["points"]
     diff = rulesim.diff(game.set(idle=0.4), game, metrics=MEASURES, targets=targets, **seeds)
     found = {
-        "tune": tuned["targets"],
         "run": run["metrics"],
         "target": run["targets"],
         "measure": game.measure(MEASURES, **seeds).values(),
@@ -63,6 +63,12 @@ def test_every_study_gives_the_same_estimates(model, cli):
     }
 
     assert found == dict.fromkeys(found, found["run"])
+    # The two studies that may stop early allow for that alike.
+    tested = game.test_targets(targets, max_seeds=seeds["seeds"], seed=seeds["seed"])
+    keys = "value", "low", "high", "rough"
+    for own, other, row in zip(tuned["targets"], tested.values(), found["run"], strict=True):
+        assert [own[key] for key in keys] == [other[key] for key in keys]
+        assert (own["value"], own["rough"]) == (row[0], row[3])
     assert [diff.metrics[name]["after"] for name in MEASURES] == [row[0] for row in found["run"]]
     finals = game.run_many(seeds["seeds"], seed=seeds["seed"]).metrics
     expected = expected_estimates(finals["prize"], finals["won"])

@@ -2,11 +2,14 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from rulesim.study.stats.verdicts import Margin, judge, paired
+from rulesim.study.stats.effects import judge, paired
+from rulesim.study.stats.looks import Looks
+from rulesim.study.stats.margins import Margin
 
 
 def judged(*effects):
-    judge(effects, effects[0].pairs)
+    seeds = effects[0].old.seeds + effects[0].old.missing
+    judge(effects, seeds, Looks([seeds]))
     return effects[0] if len(effects) == 1 else effects
 
 
@@ -52,13 +55,8 @@ def test_a_margin_gives_equivalent():
 
 def test_a_missing_value_is_counted_and_never_zero():
     effect = judged(paired("m", [10, None, 30, 40], [10, 5, None, None]))
-    assert (effect.before, effect.change, effect.missing_before, effect.missing_after) == (
-        10,
-        0,
-        1,
-        2,
-    )
-    assert effect.verdict == "unclear" and effect.low is None
+    assert (effect.before, effect.after) == (80 / 3, 7.5)
+    assert (effect.missing_before, effect.missing_after, effect.verdict) == (1, 2, "unclear")
     assert paired("m", [None, 1], [None, 1]).verdict == "identical"
 
 
