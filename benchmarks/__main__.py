@@ -44,6 +44,7 @@ PARTS = {
     "diff-memory": many_runs.diff_memory,
     "frames": live_view.frames,
     "diff-cost": calibration.cost,
+    "counted-work": calibration.counted_work,
     "calibration": calibration.coverage,
     "verdicts": verdicts.measure,
     "deciding": deciding.measure,

@@ -12,6 +12,11 @@ from pathlib import Path
 import rulesim
 from benchmarks.measuring import Row, best_of, ms, timed
 from rulesim.cli.main import execute
+from rulesim.locations import SCENARIOS
+from rulesim.study.execution.batches import Batch
+from rulesim.study.execution.counted_work import work_of_a_run
+from rulesim.study.execution.execution import Execution
+from rulesim.study.stats.records import Recorder
 
 DIFFS = 1000
 SEEDS = 64
@@ -135,7 +140,7 @@ def searches() -> Iterator[Row]:
         def sweep(trial: int, *flags: str) -> dict:
             with redirect_stdout(io.StringIO()) as printed:
                 execute(
-                    ["sweep", str(path), "--ticks=0", f"--seed={100 * trial}", "--json", *flags]
+                    ["sweep", str(path), "--ticks=0", f"--seed={10_000 * trial}", "--json", *flags]
                 )
             return json.loads(printed.getvalue())
 
@@ -157,3 +162,18 @@ def searches() -> Iterator[Row]:
         "a sample gives an effect to a param that has none": "idle",
     }.items():
         yield [question, f"{tally[key] / trials:.1%}"]
+
+
+def counted_work() -> Iterator[Row]:
+    """Compare the work that is counted for a run with its time, for each bundled scenario."""
+    yield ["scenarios", "nanoseconds for each unit of work: least", "median", "most"]
+    execution, ratios = Execution(jobs=1), []
+    for path in sorted(SCENARIOS.glob("*.toml")):
+        if "huge" not in path.stem:
+            setup = execution.setup(rulesim.load(path)._scenario)
+            work = work_of_a_run(setup, 1)
+            seeds = range(1, 1 + min(max(int(2e8 / work), 1), 4000))
+            batch = Batch(setup, seeds, Recorder([]))
+            best = min(timed(lambda b=batch: list(execution.results([b]))) for _ in range(3))
+            ratios.append(best * 1e9 / len(seeds) / work)
+    yield [str(len(ratios)), *(f"{f(ratios):.1f}" for f in (min, statistics.median, max))]

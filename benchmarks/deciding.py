@@ -9,10 +9,14 @@ from scipy import stats
 
 from benchmarks.measuring import Row
 from rulesim.runtime.blocks import Values
-from rulesim.study.stats.estimates import MEAN, MOST_SEEDS, Estimator, look_counts
-from rulesim.study.stats.verdicts import Effect, is_settled, judge, paired
+from rulesim.study.stats.effects import Effect, is_settled, judge, paired
+from rulesim.study.stats.estimates import MEAN, Estimator
+from rulesim.study.stats.looks import SEEDS_FOR_RARE, Looks, doublings
 
 TRIALS = 2000
+# The most looks that a diff takes up to this many seeds, as one of a costly model would.
+MOST_SEEDS = 4096
+LOOKS = Looks(doublings(32, MOST_SEEDS), is_fixed=False, enough=SEEDS_FOR_RARE)
 P90 = Estimator("quantile", 0.9)
 # The seeds that one who knew the effect would need, to find it at 5% four times in five.
 KNOWN = 60, 150, 400
@@ -75,14 +79,13 @@ def first(values: Values, count: int) -> Values:
 
 def decided(metrics: list[tuple[Sides, Estimator]]) -> tuple[list[Effect], int]:
     """As a diff looks at them."""
-    counts = look_counts()
-    for count in counts:
+    for count in LOOKS.counts:
         effects = [
-            paired("", first(old, count), first(new, count), None, statistic, len(counts))
+            paired("", first(old, count), first(new, count), None, statistic, LOOKS.chances)
             for (old, new), statistic in metrics
         ]
-        judge(effects, count, len(counts))
-        if all(is_settled(each, count) for each in effects):
+        judge(effects, count, LOOKS)
+        if all(is_settled(each, count, LOOKS) for each in effects):
             break
     return effects, count
 
@@ -96,9 +99,8 @@ def false_alarm(random: np.random.Generator, kinds: list[Kind]) -> bool:
 
 
 def _holds(found, truth: float) -> bool:
-    """An interval that is marked rough, or lacks an end, promises nothing."""
-    is_open = found.low is None or found.high is None
-    return is_open or bool(found.rough) or found.low <= truth <= found.high
+    """An interval that is marked rough must hold the truth too. One that lacks an end does."""
+    return found.low is None or found.high is None or found.low <= truth <= found.high
 
 
 def measure(trials: int = TRIALS) -> Iterator[Row]:

@@ -4,20 +4,26 @@ import math
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import numpy as np
-from scipy import optimize, special
+from scipy import optimize, special, stats
 
 import rulesim
 from benchmarks.measuring import Row
 from benchmarks.optimum_problems import PUZZLES, Puzzle
 from benchmarks.tuning_problems import CASES, Case
+from rulesim.scenario.settings.domains import vary_flags
+from rulesim.study.execution.execution import Execution
 from rulesim.study.stats.estimates import MEAN
+from rulesim.study.sweep.running import Sweep
 from rulesim.study.tune.columns import MeasureColumn
 from rulesim.study.tune.problem import BudgetSpent, Objective, Problem, Trial
 from rulesim.study.tune.search import Optimizer
 from rulesim.study.tune.space import Space
+from rulesim.study.tune.spec import Plan, TuneSpec
+from rulesim.study.tune.tuning import Tuning
 
 BUDGET, TRIES = 20_000, 20
 # The rivals judge each setting on this many shared seeds.
@@ -193,10 +199,72 @@ def _fit(model: rulesim.Model, noise: str, folder: Path, trial: int) -> list[boo
     return [low <= truth[name] <= high for name, (low, high) in found.intervals.items()]
 
 
-def _by_tune(model: rulesim.Model, puzzle: Puzzle, seed: int) -> dict:
-    return rulesim.tune(
-        model, puzzle.vary, maximize="result", targets=puzzle.targets, seed=seed, jobs=1
-    ).params
+def _by_tune(model: rulesim.Model, puzzle: Puzzle, seed: int, budget: int | None = None) -> dict:
+    wanted = {"maximize": "result", "targets": puzzle.targets, "budget": budget}
+    return rulesim.tune(model, puzzle.vary, seed=seed, jobs=1, **wanted).params
+
+
+def on_a_puzzle(search: Callable[[Problem], np.ndarray]) -> Callable:
+    """Wrap another optimiser. It gets the runs that `tune` has by default for its own search."""
+
+    def solve(model: rulesim.Model, puzzle: Puzzle, seed: int) -> dict:
+        spec = TuneSpec(vary_flags(puzzle.vary), puzzle.targets, "result")
+        plan, execution = Plan(model._studied(seed, None), spec), Execution(jobs=1)
+        problem = Tuning(
+            plan, Sweep(execution.setup(plan.as_run), plan.measures, execution)
+        ).problem
+        problem.update_aims(problem.trial(problem.space.start, SEEDS))
+        return problem.space.point(search(problem))
+
+    return solve
+
+
+def _losses(problem: Problem, settings: list, seeds: int) -> list[float]:
+    trials = problem.trials_on_new_seeds(np.array(settings, float), seeds, len(settings))
+    return [1e3 * penalty + cost for penalty, cost in map(problem.score, trials)]
+
+
+@on_a_puzzle
+def cat_cma(problem: Problem) -> np.ndarray:
+    """Run 40 generations of 50. The answer is the middle, or the commonest, of the last."""
+    from cmaes import CatCMAwM
+
+    bounds, first = problem.space.bounds, problem.space.bounds[0]
+    spaces = {
+        "x": [[each.low, each.high] for each in bounds],
+        "z": [np.arange(each.low, each.high + 1) for each in bounds],
+        "c": [len(each.choices) for each in bounds],
+    }
+    sort = "c" if first.choices else "z" if first.is_whole else "x"
+    seed, seeds = int(problem.random.integers(2**31)), problem.runs_left // 2000
+    optimiser = CatCMAwM(**{f"{sort}_space": spaces[sort]}, population_size=50, seed=seed)
+    for _ in range(40):
+        asked = [optimiser.ask() for _ in range(50)]
+        settings = [each.c.argmax(axis=1) if sort == "c" else getattr(each, sort) for each in asked]
+        optimiser.tell(list(zip(asked, _losses(problem, settings, seeds), strict=True)))
+    return np.mean(settings, axis=0) if sort == "x" else stats.mode(settings).mode.astype(float)
+
+
+@on_a_puzzle
+def tpe(problem: Problem) -> np.ndarray:
+    """Try 400 settings, and answer with the best."""
+    import optuna
+
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    sampler = optuna.samplers.TPESampler(seed=int(problem.random.integers(2**31)))
+    study, seeds = optuna.create_study(sampler=sampler), problem.runs_left // 400
+
+    def suggested(trial, bounds) -> float:
+        if bounds.choices:
+            return trial.suggest_categorical(bounds.name, range(len(bounds.choices)))
+        suggest = trial.suggest_int if bounds.is_whole else trial.suggest_float
+        return suggest(bounds.name, bounds.low, bounds.high)
+
+    def loss(trial) -> float:
+        return _losses(problem, [[suggested(trial, b) for b in problem.space.bounds]], seeds)[0]
+
+    study.optimize(loss, n_trials=400)
+    return np.array([*study.best_params.values()], float)
 
 
 def climbed(solve: Callable, make: Callable, tries: int) -> str:
@@ -218,6 +286,8 @@ def climbed(solve: Callable, make: Callable, tries: int) -> str:
 
 
 def optima(tries: int = TRIES) -> Iterator[Row]:
-    yield ["problem", "`tune`"]
+    yield ["problem", "`tune`", "with `--budget 20000`", "CatCMA with margin", "Optuna's TPE"]
+    solvers = _by_tune, partial(_by_tune, budget=BUDGET), cat_cma, tpe
     for name, make in PUZZLES.items():
-        yield [name, climbed(_by_tune, make, tries)]
+        counts = tries, tries // 2, tries // 2, 4
+        yield [name, *map(climbed, solvers, [make] * 4, counts)]

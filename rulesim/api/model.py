@@ -213,8 +213,8 @@ def diff(
     from rulesim.report.diff.json_output import diff_json
     from rulesim.report.diff.rankings import variants_document
     from rulesim.report.render.markdown import markdown
-    from rulesim.study.diff.comparison import Study
     from rulesim.study.diff.spec import DiffSpec
+    from rulesim.study.diff.study import Study
     from rulesim.study.diff.variants import load_file, read_variants
 
     if (after is None and not each) or (each and blame):

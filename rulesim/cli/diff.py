@@ -95,8 +95,8 @@ def diff(
     from rulesim.report.console import notice
     from rulesim.report.diagnostics import show_diagnostics
     from rulesim.scenario.warnings import run_warnings
-    from rulesim.study.diff.comparison import Study
     from rulesim.study.diff.spec import DiffSpec
+    from rulesim.study.diff.study import Study
 
     if each and blame:
         raise misuse("`--blame` is for two versions", "`--each` already tells its edits apart")

@@ -126,7 +126,7 @@ def tune(
 def _run(
     plan: "Plan", setup: "Setup", execution: "Execution", folder: "SweepFolder | None"
 ) -> "Tuned":
-    """Carry out the tuning. It starts again if the folder's runs are of another release's search."""
+    """Carry out the tuning. It starts again if the folder holds another release's search."""
     from rulesim.outputs.sweep_store import StartedAgain
     from rulesim.report.console import notice
     from rulesim.study.sweep.running import Sweep

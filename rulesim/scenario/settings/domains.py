@@ -181,8 +181,8 @@ def read_domains(
     """Return a checked domain for each path that the settings match, and add it to `varied`.
 
     A path that is named by itself, as `Unit.knight.cost` is, is an exception to a pattern such as
-    `Unit.*.cost`, wherever it stands. With `by_item`, a list's bare name, or one range for it, gives
-    the values of each of its items.
+    `Unit.*.cost`, wherever it stands. With `by_item`, a list's bare name, or one range for it,
+    gives the values of each of its items.
     """
     resolver, domains, mistakes = scenario.paths, list[Domain](), list[Diagnostic]()
     exceptions: set[str] = set()
@@ -229,7 +229,7 @@ def read_domain(
 
 
 def _item_path(path: SettingPath, setting: Setting) -> SettingPath:
-    """Return a path like a list's with its items' type, if the setting is for those; else `path`."""
+    """Return a list's path with its items' type, if the setting is for those; or else `path`."""
     is_for_items = not setting.operator and (setting.value == "" or is_range(setting.value))
     if isinstance(path.type, types.ListOf) and not path.part and is_for_items:
         return replace(path, base_type=path.type.item, default=None)

@@ -123,7 +123,7 @@ def read_range(text: str, default_centre: Callable[[], float]) -> Range:
 
 
 def _is_share_up_to_number(start: str, end: str) -> bool:
-    """Return whether a range is like `50%..1.2`, which would go down if its end were a percentage."""
+    """Return whether a range is like `50%..1.2`, whose end cannot be meant as a percentage."""
     if not (start.endswith("%") and end[-1:].isdigit()):
         return False
     return read_numeric(end) / 100 < read_numeric(start) <= read_numeric(end)

@@ -77,8 +77,8 @@ def swallowed_waits(olds: WaitSamples, news: WaitSamples, dt: float) -> list[str
             if len(before) and is_same:
                 was, now, tick = (text_of(each * dt, 4) for each in (before[0], after[0], 1.0))
                 found.append(
-                    f"the wait `{new.span.brief}` at {new.span.place} goes from {was} s to {now} s, "
-                    f"which a tick of {tick} s swallows; set a shorter `dt`"
+                    f"the wait `{new.span.brief}` at {new.span.place} goes from {was} s to "
+                    f"{now} s, which a tick of {tick} s swallows; set a shorter `dt`"
                 )
     return found
 

@@ -97,7 +97,7 @@ def _change_of_means(before: Values, after: Values, looks: int) -> Change:
 
 
 def _pulls(sample: Values, mean: float) -> Floats:
-    """Return how each seed pulls on a sample's mean, scaled so that their mean varies as it does."""
+    """Return each seed's pull on a sample's mean, scaled so that their mean varies as it does."""
     seeds, count = len(sample), int(np.count_nonzero(sample.is_present))
     scale = math.sqrt(seeds * (seeds - 1) / (count * (count - 1)))
     return np.where(sample.is_present, sample.held - mean, 0.0) * scale

@@ -16,13 +16,15 @@ from rulesim.runtime.blocks import Floats, Ints
 from rulesim.study.tune.gaussian_process import Features, GaussianProcess, features_of
 from rulesim.study.tune.problem import Problem, Trial
 
-# The regression's time grows with the cube of the number of settings.
+# The settings in all, since the regression's time grows with their cube; the share of them in the
+# first round; the later rounds; and the settings in a block.
 _MOST_SETTINGS, _FIRST_SHARE, _ROUNDS, _BLOCK = 600, 0.25, 10, 4
 # The seeds for each setting of the first round, if the budget allows. Later rounds share the rest.
 _FIRST_SEEDS = 24
 # A cloud exaggerates the regression's errors by a factor between these, so that it is wide enough
 # to show the slopes.
 _BOLDNESS = 1.0, 2.5
+# The fewest draws that the regret is estimated from, and the sets of prices that each one tries.
 _LEAST_DRAWS, _PRICES = 32, 40
 # The search ends, and a change is put back, if no more than this share of the gain is at stake.
 _NEGLIGIBLE = 0.005
@@ -59,8 +61,8 @@ class BayesianSearch:
     def __init__(self, problem: Problem, runs: int) -> None:
         self.problem, self.space, self.random = problem, problem.space, problem.random
         self._rounds = _plan_rounds(runs, problem.objective.least_seeds)
-        # What has been tried: the settings, their runs and statistics, their seeds and their blocks. Where
-        # the rules failed, the statistics are NaN.
+        # What has been tried: the settings; their runs; their statistics, with the spread of each
+        # between seeds; their seeds; and their blocks. Where the rules failed, the numbers are NaN.
         self._settings = np.empty((0, len(self.space.bounds)))
         self._runs: list[Floats | None] = []
         self._values = self._spreads = np.empty((0, problem.target_count + 1))
@@ -71,9 +73,10 @@ class BayesianSearch:
         # A regression for each statistic, and a last one for whether the rules fail.
         self._models = [GaussianProcess() for _ in range(problem.target_count + 2)]
         self._tried: Features
+        self._can_fail = False
 
     def run(self) -> Floats | None:
-        """Search, and return the best setting; or None if the rules failed at all that were tried."""
+        """Search, and return the best setting, or None if the rules failed at every one."""
         space, calm_rounds = self.space, 0
         self.is_noisy |= self.problem.errors > 0 if self.problem.is_noisy else False
         for size, seeds in self._rounds:

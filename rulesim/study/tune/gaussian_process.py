@@ -1,9 +1,9 @@
 """A Gaussian process regression of one noisy statistic on the settings that have been tried.
 
 Its covariance is a weighted sum of *kernels*, each of which stands for one way in which a statistic
-may vary: with each param alone, along a parabola or a curve; with the members of a team; or with all
-the params together. The weights are those under which the data are most likely. So every run tells
-about every param, and a shape is assumed only as far as the data bear it out.
+may vary: with each param alone, along a parabola or a curve; with the members of a team; or with
+all the params together. The weights are those under which the data are most likely. So every run
+tells about every param, and a shape is assumed only as far as the data bear it out.
 """
 
 from dataclasses import dataclass
@@ -20,7 +20,9 @@ from rulesim.study.tune.space import Space
 _KNOTS, _CURVE_LENGTHS = 25, (0.5, 0.12)
 # The same for all the params together, as shares of the distance between two random settings.
 _JOINT_LENGTHS = (1.5, 0.5, 0.17)
-_LEAST_WEIGHT, _LEAST_NOISE, _FITTING_STEPS = 1e-5, 1e-8, 4
+# A weight stays above the first, so that it can recover. The second keeps the matrix invertible.
+_LEAST_WEIGHT, _LEAST_NOISE = 1e-5, 1e-8
+_FITTING_STEPS = 4
 
 
 def _matern(distances: Floats) -> Floats:

@@ -25,7 +25,7 @@ from rulesim.runtime.blocks import Floats
 from rulesim.study.tune.columns import MeasureColumn
 from rulesim.study.tune.space import Space
 
-# Runs each point on its seeds. For each point it gives a matrix with a row for each seed and a column for
+# Runs each point on its seeds. For each it gives a matrix with a row for each seed and a column for
 # each measure, or None if a run failed.
 Runner = Callable[[list[tuple[dict[str, Any], range]]], list[Floats | None]]
 # The share of the budget that is kept for confirming the answer on fresh seeds: if there are

@@ -19,7 +19,7 @@ from rulesim.study.tune.bounds import Bounds, ListBounds
 
 # A range more than this many times as wide as today's value is searched on a log-like scale.
 _WIDE_RATIO = 8
-# A param's alternatives: the most; how many cover its range; and how far the near ones lie, in units.
+# A param's alternatives: the most; how many cover its range; and where the near ones lie, in units.
 _MOST_ALTERNATIVES, _FAR_COUNT, _NEAR = 100, 14, np.array([0.002, 0.008, 0.025, 0.06])
 
 

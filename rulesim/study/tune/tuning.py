@@ -2,7 +2,7 @@
 
 In come a `Plan`, which says what to vary and what is wanted, and a `Sweep`, which makes the runs
 and stores them for `--out`. Out comes `Tuned`, which the reports read. Every figure in it is from
-the fresh seeds, since those of the search favour the setting that they chose.
+fresh seeds (`confirming.py`).
 
 A `Point` is a value for each varied param, and *today's* values are those from before the tuning.
 The verdict is `met` if fresh seeds confirm every target, `best` if there are no targets, `nearest`
@@ -19,55 +19,26 @@ from rulesim.diagnostics import Code, Diagnostic, RunError
 from rulesim.runtime.blocks import Floats
 from rulesim.study.execution.counted_work import work_of_a_run
 from rulesim.study.execution.execution import Progress
-from rulesim.study.stats.estimates import Estimate, values_of
-from rulesim.study.stats.looks import Looks, seeds_for_rare
-from rulesim.study.stats.targets import Judged
 from rulesim.study.stats.verdicts import SearchVerdict, search_verdict
 from rulesim.study.sweep.running import Failure, Point, Sweep, Work
+from rulesim.study.tune.confirming import Confirmation, Figures
 from rulesim.study.tune.fitting import Fit, judge_fit
 from rulesim.study.tune.problem import Problem, Trial
 from rulesim.study.tune.roots import Root
 from rulesim.study.tune.search import Optimizer
 from rulesim.study.tune.space import Space
-from rulesim.study.tune.spec import Plan, read_measures
+from rulesim.study.tune.spec import Plan
 
 # A flat optimum takes many runs to place. So unless a budget is given, a cheap model's search for
 # one may go on for this much counted work, which is about 20 s of one core, or this many runs.
 _WORK_FOR_OPTIMUM, _MOST_FOR_OPTIMUM = 20e9, 250_000
-# The fewest fresh seeds on which to estimate an objective, and their share of the search's runs.
-_SEEDS_FOR_OPTIMUM, _SHARE_FOR_OPTIMUM = 512, 1 / 8
 # The most fresh seeds for each finite difference that a fit's intervals need.
 _SEEDS_FOR_SLOPES = 256
-# The most fresh seeds for today's values.
-_SEEDS_BEFORE = 512
 # Directions in which targets improve are compared by the cosine of their angle. A target presses on
 # a param's bound above the first of these, and two targets are opposed below the second.
 _PRESSING, _OPPOSED = 0.2, -0.5
-_LEAST_FRESH_SEEDS = 128
 # A search that is resumed shares the runs that it has left among about this many settings.
 _RESUMED_TRIALS = 16
-
-
-@dataclass
-class Figures:
-    """The statistics of one setting, on fresh seeds."""
-
-    seeds: range
-    looks: Looks
-    targets: list[Judged]
-    objective: Estimate | None
-    # A row for each seed, and a column for each measure.
-    runs: Floats
-    failed: int
-
-    @property
-    def is_met(self) -> bool:
-        return all(each.verdict == "met" for each in self.targets)
-
-    @property
-    def is_sure(self) -> bool:
-        """Whether the targets are met, on as many seeds as that verdict needs."""
-        return self.is_met and all(each.is_settled for each in self.targets)
 
 
 @dataclass
@@ -146,11 +117,6 @@ class Tuning:
         count = problem.target_count
         self.progress.stage(f"{stage}, {inside} of {count} in range" if count else stage)
 
-    def _samples(self, points: list[Point], seeds: range) -> list[tuple[Floats, int]]:
-        """Run the points, and return each one's runs with the number of them that failed."""
-        self.progress.done = self.sweep.runs
-        return list(self.sweep.samples(points, len(points), seeds))
-
     def _runs_unless_failed(self, work: list[Work]) -> list[Floats | None]:
         self.progress.done = self.sweep.runs
         samples = self.sweep.samples_of(iter(work), sum(len(seeds) for _, seeds in work))
@@ -167,12 +133,14 @@ class Tuning:
             found = list(first.diagnostics) or [Diagnostic(Code.FAULT, first.error)]
             found[0].notes = [*found[0].notes, "the rules failed at every setting that was tried"]
             raise RunError(*found)
-        after = self._confirm(x)
+        confirmation = Confirmation(plan, sweep, problem, self.budget)
+        after = self._confirm(confirmation, x)
         if seeds := self._seeds_to_resume_with(search, after):
             x = search.resume(seeds)
-            after = self._confirm(x)
-        before = self._figures_of_today(self.space.point(x), after)
-        keeps_today = before is not after and self._is_today_better(before, after)
+            after = self._confirm(confirmation, x)
+        is_today = plan.today == self.space.point(x) and not plan.rewritten
+        before = after if is_today else confirmation.of_today(after)
+        keeps_today = not is_today and confirmation.favours_today(before, after)
         tuned = Tuned(
             plan,
             self._verdict(search, before if keeps_today else after),
@@ -196,14 +164,18 @@ class Tuning:
         tuned.runs, tuned.failed = sweep.runs, sweep.failed
         return tuned
 
+    def _confirm(self, confirmation: Confirmation, x: Floats) -> Figures:
+        self.progress.stage("confirming")
+        self.progress.done = self.sweep.runs
+        return confirmation.of_answer(self.space.point(x))
+
     def _seeds_to_resume_with(self, search: Optimizer, after: Figures) -> int:
         """Return how many seeds to search on with, if the search had too few to see a miss; or 0.
 
         That happens when a rare outcome moves a target. Enough is kept for another confirmation.
         """
         problem, left = self.problem, self.budget - self.sweep.runs
-        is_missed = any(each.verdict == "missed" for each in after.targets)
-        if not (is_missed and self._seemed_met(search)) or search.root or after.failed:
+        if not (after.is_missed and self._seemed_met(search)) or search.root or after.failed:
             return 0
         problem.runs_left, problem.fresh_seed = left - problem.reserve, after.seeds.stop
         seeds = problem.runs_left // _RESUMED_TRIALS
@@ -217,98 +189,6 @@ class Tuning:
         # Rounding the answer may have moved it just outside.
         answer = params[bounds.name]
         return {bounds.name: (min(low, answer), max(high, answer))}
-
-    def _figures_of_today(self, params: Point, after: Figures) -> Figures:
-        """Return the figures of the scenario as it stands, on the answer's fresh seeds."""
-        plan, sweep = self.plan, self.sweep
-        if plan.today == params and not plan.rewritten:
-            return after
-        left = (self.budget - sweep.runs) // (3 if plan.observed else 1)
-        # A few seeds show that today's values miss a target. A comparison needs them all.
-        seeds = after.seeds[: min(left, len(after.seeds) if plan.objective else _SEEDS_BEFORE)]
-        runs, failed = np.empty((0, len(plan.measures))), 0
-        # Today's value of a field may be unknown, such as a random default. Then nothing is run.
-        if seeds and None not in plan.today.values():
-            # Some of the varied settings may be fields of entities that exist at the checkpoint, and
-            # any value for those would overwrite what they have by then. Such runs set nothing, and
-            # are kept out of the store, whose rows all have the same columns.
-            untouched = Sweep(sweep.setup, sweep.measures, sweep.execution, None, read_measures)
-            runner, point = (untouched, {}) if plan.rewritten else (sweep, plan.today)
-            ((runs, failed),) = runner.samples([point], 1, seeds)
-            sweep.runs += untouched.runs
-        return self._figures(seeds, runs, failed, after.looks)
-
-    def _is_today_better(self, before: Figures, after: Figures) -> bool:
-        """Return whether fresh seeds favour today's values over the search's answer.
-
-        The targets come first. If both meet them, an extremum must be shown to have improved.
-        """
-        problem, count = self.problem, len(before.runs)
-        if not count or before.failed:
-            return False
-        if after.failed or (before.is_met and not after.is_met):
-            return before.is_sure
-        old, new = (
-            problem.trial_of(self.space.today, problem.in_units(each.runs[:count]))
-            for each in (before, after)
-        )
-        if old.runs is None or new.runs is None:
-            return old.runs is not None
-        ends = problem.low, problem.high
-        if not before.is_sure:
-            is_nearer = problem.penalty(old.values, ends) < problem.penalty(new.values, ends)
-            return (
-                not after.is_met
-                and any(t.verdict == "missed" for t in after.targets)
-                and bool(is_nearer)
-            )
-        if not problem.objective.extremum:
-            return bool(self.plan.observed) and problem.score(old).cost < problem.score(new).cost
-        column, sign = problem.objective.extremum
-        if (self.space.today != self.space.start).any():
-            # The user has ruled today's values out, so they are kept only if the answer is worse.
-            return column.is_better(new.runs, old.runs, sign)
-        return not column.is_better(old.runs, new.runs, sign)
-
-    def _confirm(self, x: Floats) -> Figures:
-        """Run a setting on fresh seeds, until the targets are settled or the budget is spent."""
-        self.progress.stage("confirming")
-        plan, first, params = self.plan, self.problem.fresh_seed, self.space.point(x)
-        left = self.budget - self.sweep.runs
-        # The rest is for today's values, and for a fit's slopes.
-        is_compared = plan.observed or (plan.objective and not plan.targets)
-        most = max(left // 2 if is_compared else left - min(left // 5, _SEEDS_BEFORE), 2)
-        enough = _LEAST_FRESH_SEEDS
-        if any(m.statistic.is_unbounded(m.is_share(plan.scenario)) for m in plan.measures):
-            enough = max(seeds_for_rare(work_of_a_run(self.sweep.setup, first, params)), enough)
-        for_optimum = max(_SEEDS_FOR_OPTIMUM, int(self.sweep.runs * _SHARE_FOR_OPTIMUM))
-        least = max(enough, for_optimum) if plan.objective else enough
-        # Each chance to stop widens the intervals, so there are only a few.
-        counts = [each for each in (least, 4 * least, 16 * least) if 1.5 * each <= most] + [most]
-        looks, parts, failed = (
-            Looks(counts, is_fixed=False, enough=min(enough, most)),
-            list[Floats](),
-            0,
-        )
-        for count in counts:
-            done = sum(map(len, parts))
-            runs, failures = self._samples([params], range(first + done, first + count))[0]
-            parts, failed = [*parts, runs], failed + failures
-            found = self._figures(range(first, first + count), np.concatenate(parts), failed, looks)
-            if failed or all(each.is_settled for each in found.targets):
-                break
-        return found
-
-    def _figures(self, seeds: range, runs: Floats, failed: int, looks: Looks) -> Figures:
-        """Judge the targets on these runs, allowing for the chances to stop."""
-        plan = self.plan
-        samples = [
-            values_of(runs[:, at], measure.is_share(plan.scenario))
-            for at, measure in enumerate(plan.measures[: len(plan.targets) + bool(plan.objective)])
-        ]
-        targets = [t.judge(each, looks) for t, each in zip(plan.targets, samples, strict=False)]
-        objective = plan.objective[0].estimate(samples[-1]) if plan.objective else None
-        return Figures(seeds, looks, targets, objective, runs, failed)
 
     def _seemed_met(self, search: Optimizer) -> bool:
         """Return whether the search, on its own seeds, saw its answer meet the targets."""
@@ -324,7 +204,7 @@ class Tuning:
         lacks_value = (after.objective and after.objective.value is None) or (
             observed and not np.isfinite(after.runs[:, -observed:]).all()
         )
-        is_contradicted = "missed" in verdicts and self._seemed_met(search)
+        is_contradicted = after.is_missed and self._seemed_met(search)
         return search_verdict(
             targets=verdicts, is_confirmed=not (after.failed or lacks_value or is_contradicted)
         )

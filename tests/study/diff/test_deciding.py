@@ -10,7 +10,7 @@ from scipy import stats
 import rulesim
 from rulesim.report import console
 from rulesim.runtime.blocks import Values
-from rulesim.study.diff import comparison
+from rulesim.study.diff import study
 from rulesim.study.stats.changes import change_in
 from rulesim.study.stats.estimates import MEAN, Estimator
 
@@ -217,12 +217,12 @@ def test_run_gives_statistics_and_a_share_that_is_never_a_point(write, cli):
 
 
 def test_ctrl_c_reports_what_is_known(diff, monkeypatch):
-    def interrupted(count, *others, run=comparison.run_up_to):
+    def interrupted(count, *others, run=study.run_up_to):
         if count > 32_768:
             raise KeyboardInterrupt
         run(count, *others)
 
-    monkeypatch.setattr(comparison, "run_up_to", interrupted)
+    monkeypatch.setattr(study, "run_up_to", interrupted)
     finished = diff("--change=salt=1", "--margin=x=1e-6", "--fail-on=won:lower", "--json")
     assert (finished.code, finished.json["seeds"]) == (130, 32_768)
     assert finished.json["stopped"] == "interrupted" and finished.json["gates_failed"]

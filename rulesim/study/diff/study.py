@@ -1,0 +1,354 @@
+"""Carries out a diff: runs the versions on the same seeds, and gathers what the edits did.
+
+A scenario before and one after go in, or several variants in place of the one after. Out comes a
+`Comparison` for each: the edits, their effect on each metric and target, the first place where the
+runs diverged, and with `--blame`, each edit's share of the effects. A look is a moment at which
+the seeds so far are judged. With `--seeds auto` there are several, until every verdict is settled.
+"""
+
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from rulesim.runtime.blocks import Floats, Values
+from rulesim.runtime.results import metric_columns
+from rulesim.runtime.simulation import Simulation
+from rulesim.scenario.scenario import Scenario
+from rulesim.scenario.seed_limit import MOST_SEEDS_ASKED
+from rulesim.scenario.warnings import rounding_warnings
+from rulesim.study.diff.blame import Share, share_out
+from rulesim.study.diff.comparison import Comparison
+from rulesim.study.diff.divergence import find_divergence, shared_state
+from rulesim.study.diff.edits import Edit, find_edits
+from rulesim.study.diff.running import Version, naming_side, run_up_to
+from rulesim.study.diff.spec import DiffSpec, Question
+from rulesim.study.diff.swallowed_waits import sample_waits, swallowed_waits
+from rulesim.study.diff.target_changes import TargetChange
+from rulesim.study.diff.versions import Versions, needed_versions, version_having
+from rulesim.study.execution.batches import Batch, Setup
+from rulesim.study.execution.counted_work import work_of_a_run
+from rulesim.study.execution.execution import Execution, stage_title
+from rulesim.study.stats.changes import ROUNDING
+from rulesim.study.stats.effects import judge, paired
+from rulesim.study.stats.estimates import MEAN
+from rulesim.study.stats.looks import LEAST_SEEDS, Looks, plan_looks
+from rulesim.study.stats.margins import Margin
+from rulesim.study.stats.measures import TICKS, Measure
+from rulesim.study.stats.records import Detail, Recorder, RunRecord
+from rulesim.study.stats.summary import POINTS, mean_ignoring_gaps
+
+# The order in which effects are listed, by verdict. Added and removed metrics come at 3.
+_VERDICT_ORDER = {"higher": 0, "lower": 0, "unclear": 1, "equivalent": 2, "identical": 4}
+# The counterpart of `ROUNDING` for single precision.
+_SINGLE_ROUNDING = 1e-4
+# The most seeds in which waits are sampled.
+_MOST_SAMPLED = 32
+
+
+class Study:
+    """A diff that is ready to run. Making it raises for any mistake in the spec."""
+
+    def __init__(
+        self, before: Scenario, after: Scenario | Mapping[str, Scenario], spec: DiffSpec
+    ) -> None:
+        """`after` is one version, or variants by name."""
+        self.before, self.is_pair = before, isinstance(after, Scenario)
+        self.afters = {"": after} if isinstance(after, Scenario) else after
+        sides = [before, *self.afters.values()]
+        self.question = question = Question(sides, spec)
+        self.seeds = range(question.first_seed, question.first_seed + MOST_SEEDS_ASKED)
+        # A measure that is both a metric and a target is recorded once.
+        wanted = [*question.measures.values(), *(each.measure for each in question.targets)]
+        self.measure_indexes = {measure: rank for rank, measure in enumerate(dict.fromkeys(wanted))}
+        # The state and the metrics that the versions have in common, which alone can be compared.
+        self.shared = shared_state(before, sides[1])
+        columns = [metric_columns(side) for side in sides]
+        self.common_metrics = [name for name in columns[0] if all(name in each for each in columns)]
+        self.declares_ticks = any(TICKS in each for each in columns)
+        self.times = _even_times(sides)
+        self.recorder = Recorder(
+            list(self.measure_indexes), Detail.TICKS, self.seeds, self.times, self.common_metrics
+        )
+
+    def run(
+        self, execution: Execution, blame: bool = False, survives_interrupt: bool = False
+    ) -> list[Comparison]:
+        """Run the diff, and return a comparison for each version after.
+
+        With `survives_interrupt`, Ctrl-C ends it with the seeds that every version has finished.
+        """
+        before = self.before
+        comparisons = [self._comparison(name, after) for name, after in self.afters.items()]
+        names = [f"the variant `{name}`" if name else "the version after" for name in self.afters]
+        sides = {"the version before": before} | dict(zip(names, self.afters.values(), strict=True))
+        versions = [self._version(name, side, execution) for name, side in sides.items()]
+        self.looks = self._plan_looks(versions)
+        for each in comparisons:
+            each.looks = self.looks
+        self._find_swallowed_waits(comparisons, execution)
+        runs: list[RunRecord] = []
+        try:
+            runs = self._run_until_settled(comparisons, versions, execution)
+            if self.is_pair:
+                self._add_curves(comparisons[0], *runs)
+                execution.progress.stage("finding where it began")
+                self._find_divergence(comparisons[0], [each.batch.setup for each in versions], runs)
+            if self.is_pair and blame:
+                comparisons[0].blame = self._blame(comparisons[0], runs, execution)
+        except KeyboardInterrupt:
+            done = min(version.done for version in versions)
+            if not (survives_interrupt and done):
+                raise
+            runs = self._look(comparisons, versions, done)
+            if self.is_pair:
+                self._add_curves(comparisons[0], *runs)
+            for each in comparisons:
+                each.stopped = "interrupted"
+        return comparisons
+
+    def _comparison(self, name: str, after: Scenario) -> Comparison:
+        """Return a comparison that has its edits, and what is known beforehand to be hidden."""
+        before, edits = self.before, find_edits(self.before, after)
+        if weakenings := self.question.weakenings:
+            summary = [f"{each}, which does not count in this diff" for each in weakenings]
+            span = after.document.at(["diff"]).span
+            edits.append(Edit("gates", "gates", summary, span, [], len(edits) + 1))
+        comparison = Comparison(before, after, self.question, edits, self.times, name)
+        shared = {each.message for each in rounding_warnings(before)}
+        warnings = [*before.files.warnings, *after.files.warnings]
+        warnings += [each for each in rounding_warnings(after) if each.message not in shared]
+        comparison.blind_spots = list(dict.fromkeys(each.message for each in warnings))
+        return comparison
+
+    def _plan_looks(self, versions: list[Version]) -> Looks:
+        """Return when to look: after the user's count of seeds, or as the counted work allows."""
+        question, first = self.question, self.seeds.start
+        if question.fixed_seeds:
+            return Looks([question.fixed_seeds])
+        works = (
+            work_of_a_run(each.batch.setup, first, with_past=each is versions[0])
+            for each in versions
+        )
+        return plan_looks(sum(works), len(self.measure_indexes) * len(versions), question.max_seeds)
+
+    def _find_swallowed_waits(self, comparisons: list[Comparison], execution: Execution) -> None:
+        """Add to each comparison the waits whose edit the tick has swallowed."""
+        if not (edited := [each for each in comparisons if each.edits and not each.has_other_dt]):
+            return
+        seeds = self.seeds[: min(max(self.looks.counts[0] // LEAST_SEEDS, 1), _MOST_SAMPLED)]
+        if not (olds := sample_waits(self.before, execution, seeds)):
+            return
+        for each in edited:
+            news = sample_waits(each.after, execution, seeds)
+            found = swallowed_waits(olds, news, float(each.after.config.dt))
+            each.blind_spots, each.has_swallowed_wait = each.blind_spots + found, bool(found)
+
+    def _version(self, name: str, side: Scenario, execution: Execution) -> Version:
+        """Compile one side. Only a diff of two versions records hashes and curves."""
+        with naming_side(name):
+            setup = execution.setup(side)
+            if not self.is_pair:
+                return Version(name, Batch(setup, self.seeds, self.recorder))
+            setup.compiled.engine.prepare([setup.compiled.program.state_hash(self.shared)])
+        details = Detail.TICKS | Detail.HASHES | Detail.SERIES_HASHES | Detail.CURVES
+        recorder = replace(self.recorder, details=details)
+        return Version(name, Batch(setup, self.seeds, recorder, hashed=self.shared))
+
+    def _run_until_settled(
+        self, comparisons: list[Comparison], versions: list[Version], execution: Execution
+    ) -> list[RunRecord]:
+        """Run and look until nothing is unsettled or the seeds run out. Return the last records."""
+        is_auto, unsettled = not self.looks.is_fixed, list[str]()
+        for count in self.looks.counts:
+            execution.progress.stage(stage_title(count, unsettled) if is_auto else "running")
+            run_up_to(count, versions, execution)
+            runs = self._look(comparisons, versions, count)
+            unsettled = (
+                comparisons[0].open if self.is_pair else [c.name for c in comparisons if c.open]
+            )
+            if not unsettled:
+                break
+        for each in comparisons if is_auto else ():
+            each.stopped = "limit" if unsettled else "settled"
+        return runs
+
+    def _look(
+        self, comparisons: list[Comparison], versions: list[Version], count: int
+    ) -> list[RunRecord]:
+        """Judge the comparisons on the first `count` seeds, and return each version's record."""
+        runs = [version.first(count) for version in versions]
+        for comparison, news in zip(comparisons, runs[1:], strict=True):
+            comparison.seeds = self.seeds[:count]
+            self._measure(comparison, runs[0], news)
+        judge([e for each in comparisons for e in each.effects], count, self.looks)
+        for each in comparisons:
+            each.effects.sort(key=lambda e: (_VERDICT_ORDER.get(e.verdict, 3), -e.relative_change))
+            each.identical = not self.is_pair and all(
+                e.verdict == "identical" for e in each.effects
+            )
+        return runs
+
+    def _values(self, measure: Measure, side: Scenario, runs: RunRecord) -> Values | None:
+        """Return a measure's value in each run of one side, or None if that side lacks it."""
+        if not measure.applies_to(side):
+            return None
+        values, scale = (
+            runs.values[self.measure_indexes[measure]],
+            side.config.dt / self.before.config.dt,
+        )
+        if scale != 1 and self._is_length(measure) and not measure.comparison:
+            # A run's length is given in the ticks of the version before, so equal times are equal.
+            return Values(values.held * scale.numerator / scale.denominator, values.is_present)
+        return values
+
+    def _is_length(self, measure: Measure) -> bool:
+        """Return whether a measure is of the run's length, and not of a declared metric."""
+        return measure.metric == TICKS and not self.declares_ticks
+
+    def _measure(self, comparison: Comparison, olds: RunRecord, news: RunRecord) -> None:
+        """Fill in a comparison's samples, effects and targets. `judge` has yet to see them."""
+        question, looks = self.question, self.looks
+        sides = [(comparison.before, olds), (comparison.after, news)]
+        comparison.effects, comparison.targets = [], []
+        checkpoint = comparison.after.request.past
+        comparison.stopped_early = int((news.ticks < checkpoint.tick).sum()) if checkpoint else 0
+        for label, measure in question.measures.items():
+            if self._is_length(measure) and not (label in question.chosen or _lengths_vary(sides)):
+                continue
+            before, after = (self._values(measure, *side) for side in sides)
+            if before is None and after is None:
+                continue
+            comparison.samples[label] = [before, after]
+            margin = question.margins.get(label) or _rounding_margin(comparison, before, after)
+            effect = paired(label, before, after, margin, measure.statistic, looks.chances)
+            effect.is_chosen = question.must_settle(label)
+            effect.is_swallowed = comparison.has_swallowed_wait
+            comparison.effects.append(effect)
+        for target in question.targets:
+            before, after = (self._values(target.measure, *side) for side in sides)
+            old, new = (target.judge(side, looks) if side else None for side in (before, after))
+            is_same = bool(before and after and before.is_like(after))
+            comparison.targets.append(TargetChange(target, old, new, is_same))
+
+    def _add_curves(self, comparison: Comparison, olds: RunRecord, news: RunRecord) -> None:
+        """Fill in a comparison's `curves` and `gaps`."""
+        old, new = (runs.curves.transpose(1, 0, 2) for runs in (olds, news))
+        ranks = {name: rank for rank, name in enumerate(self.common_metrics)}
+        for label, measure in self.question.measures.items():
+            if (rank := ranks.get(measure.metric)) is not None:
+                comparison.curves[measure.metric] = old[rank], new[rank]
+                if measure.statistic == MEAN and not measure.comparison:
+                    comparison.gaps[label] = mean_ignoring_gaps(new[rank] - old[rank])
+
+    def _find_divergence(
+        self, comparison: Comparison, setups: list[Setup], runs: list[RunRecord]
+    ) -> None:
+        """Fill in a comparison's `divergence`, and decide whether the versions are identical."""
+        olds, news = runs
+        differs = (olds.hashes != news.hashes) | (olds.series_hashes != news.series_hashes)
+        seed = self.seeds[int(differs.argmax())] if differs.any() else None
+        is_alike = all(e.verdict in ("identical", "added", "removed") for e in comparison.effects)
+        if seed is not None and comparison.has_other_dt:
+            # Past tick 0 the worlds take other steps, so only what they show can be compared.
+            is_alike &= np.array_equal(olds.curves, news.curves, equal_nan=True)
+            seed = seed if self._differ_at_start(setups, seed) else None
+        comparison.divergence = None if seed is None else find_divergence(setups, seed, self.shared)
+        comparison.identical = is_alike and comparison.divergence is None
+
+    def _differ_at_start(self, setups: list[Setup], seed: int) -> bool:
+        """Return whether the two worlds differ already at tick 0, for this seed."""
+        hashes = set()
+        for setup in setups:
+            simulation = Simulation(setup.scenario, setup.compiled)
+            simulation.start(seed)
+            hashes.add(simulation.state_hash(self.shared))
+        return len(hashes) > 1
+
+    def _blame(
+        self, comparison: Comparison, runs: list[RunRecord], execution: Execution
+    ) -> list[Share]:
+        """Return each edit's share of each effect, by running versions that have only some edits.
+
+        Those versions run only the seeds that the verdicts took.
+        """
+        before, after, count = comparison.before, comparison.after, len(comparison.seeds)
+        effects = [e for e in comparison.effects if e.differing and e.change is not None]
+        runnable = [each for each in comparison.edits if each.parts]
+        if not (effects and runnable):
+            return []
+        execution.progress.stage("finding which edit did it")
+        maker = Versions(before, after, runnable)
+        groups, between = maker.groups(), {}
+        for ids in needed_versions(groups):
+            scenario, edits = maker.having(ids), " and ".join(map(str, sorted(ids)))
+            assert scenario
+            name = f"the version with only edit {edits}, which `--blame` runs"
+            with naming_side(name):
+                setup = execution.setup(scenario, partial(version_having, before, after, ids))
+            between[ids] = Version(name, Batch(setup, self.seeds, self.recorder))
+        if between:
+            run_up_to(count, list(between.values()), execution)
+        records = {frozenset[int](): (before, runs[0]), maker.all: (after, runs[1])}
+        records |= {
+            ids: (each.batch.setup.scenario, each.first(count)) for ids, each in between.items()
+        }
+        shares: list[Share] = []
+        for effect in effects:
+            measure = self.question.measures[effect.name]
+            values = {
+                ids: self._values(measure, side, each) or each.values[self.measure_indexes[measure]]
+                for ids, (side, each) in records.items()
+            }
+            shares += share_out(effect.name, groups, values, measure.statistic)
+        return shares
+
+
+def _even_times(sides: list[Scenario]) -> Floats:
+    """Return evenly spaced times, in seconds, through the longest of the sides' runs.
+
+    Where the ticks differ in length, they are times on which every side has a tick, if any exist.
+    """
+    configs = [side.config for side in sides]
+    longest, dts = max(c.last_tick * c.dt for c in configs), {c.dt for c in configs}
+    if len(dts) > 1:
+        denominator = math.lcm(*(dt.denominator for dt in dts))
+        common = math.lcm(*(int(dt * denominator) for dt in dts))
+        if steps := int(longest * denominator // common):
+            return (
+                np.unique(np.linspace(0, steps, min(POINTS, steps + 1)).round())
+                * common
+                / denominator
+            )
+    return np.linspace(0, float(longest), min(POINTS, max(c.last_tick for c in configs) + 1))
+
+
+def _lengths_vary(sides: list[tuple[Scenario, RunRecord]]) -> bool:
+    """Return whether the runs differ in length, so that `ticks` is worth reporting.
+
+    With two lengths of tick, a difference of less than one tick at the end does not count.
+    """
+    a, b = (side.config for side, _ in sides)
+    if a.dt == b.dt:
+        return bool(np.ptp([runs.ticks for _, runs in sides]))
+    stopped = any(runs.ticks.min() < side.config.last_tick for side, runs in sides)
+    return stopped or abs(a.last_tick * a.dt - b.last_tick * b.dt) >= max(a.dt, b.dt)
+
+
+def _rounding_margin(
+    comparison: Comparison, before: Values | None, after: Values | None
+) -> Margin | None:
+    """Return a margin that covers rounding, if rounding is all that differs between the sides.
+
+    Ticks of another length round floats differently, which is not an effect of the edit.
+    """
+    if not (comparison.has_other_dt and before and after and after.held.dtype == float):
+        return None
+    is_single = "single" in (
+        side.config.precision for side in (comparison.before, comparison.after)
+    )
+    largest = float(np.abs(after.held).max(initial=0, where=np.isfinite(after.held)))
+    size = (_SINGLE_ROUNDING if is_single else ROUNDING) * largest
+    return Margin(size) if np.allclose(before.held, after.held, 0, size) else None

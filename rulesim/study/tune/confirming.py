@@ -1,0 +1,146 @@
+"""Judges a tuning's answer, and today's values, on fresh seeds that the search never saw.
+
+The seeds of a search favour the setting that they chose. So every figure that is reported, and the
+choice between the answer and today's values, rests on these.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from rulesim.runtime.blocks import Floats
+from rulesim.study.execution.counted_work import work_of_a_run
+from rulesim.study.stats.estimates import Estimate, values_of
+from rulesim.study.stats.looks import Looks, seeds_for_rare
+from rulesim.study.stats.targets import Judged
+from rulesim.study.sweep.running import Point, Sweep
+from rulesim.study.tune.problem import Problem
+from rulesim.study.tune.spec import Plan, read_measures
+
+_LEAST_SEEDS = 128
+# The fewest fresh seeds on which to estimate an objective, and their share of the search's runs.
+_SEEDS_FOR_OPTIMUM, _SHARE_FOR_OPTIMUM = 512, 1 / 8
+# The seeds that are kept for today's values. They are enough to show that those miss a target.
+_SEEDS_FOR_TODAY = 512
+
+
+@dataclass
+class Figures:
+    """The statistics of one setting, on fresh seeds."""
+
+    seeds: range
+    looks: Looks
+    targets: list[Judged]
+    objective: Estimate | None
+    # A row for each seed, and a column for each measure.
+    runs: Floats
+    failed: int
+
+    @property
+    def is_met(self) -> bool:
+        return all(each.verdict == "met" for each in self.targets)
+
+    @property
+    def is_missed(self) -> bool:
+        return any(each.verdict == "missed" for each in self.targets)
+
+
+class Confirmation:
+    """The runs of fresh seeds that follow a search, within what is left of `budget`."""
+
+    def __init__(self, plan: Plan, sweep: Sweep, problem: Problem, budget: int) -> None:
+        self.plan, self.sweep, self.problem, self._budget = plan, sweep, problem, budget
+
+    @property
+    def runs_left(self) -> int:
+        return self._budget - self.sweep.runs
+
+    def of_answer(self, params: Point) -> Figures:
+        """Run a setting on fresh seeds, until the targets are settled or the budget is spent."""
+        plan, first, looks = self.plan, self.problem.fresh_seed, self._looks(params)
+        runs, failed = np.empty((0, len(plan.measures))), 0
+        for count in looks.counts:
+            more, failed = self._run(params, range(first + len(runs), first + count))
+            runs = np.concatenate([runs, more])
+            found = self._figures(range(first, first + count), looks, runs, failed)
+            if failed or all(each.is_settled for each in found.targets):
+                break
+        return found
+
+    def _looks(self, params: Point) -> Looks:
+        """Return the looks at the answer, which are few, since each widens the intervals."""
+        plan, left = self.plan, self.runs_left
+        # The rest is for today's values, and for a fit's slopes.
+        is_compared = plan.observed or (plan.objective and not plan.targets)
+        most = max(left // 2 if is_compared else left - min(left // 5, _SEEDS_FOR_TODAY), 2)
+        least = enough = _LEAST_SEEDS
+        if any(m.statistic.is_unbounded(m.is_share(plan.scenario)) for m in plan.measures):
+            work = work_of_a_run(self.sweep.setup, self.problem.fresh_seed, params)
+            least = enough = max(seeds_for_rare(work), enough)
+        if plan.objective:
+            least = max(least, _SEEDS_FOR_OPTIMUM, int(self.sweep.runs * _SHARE_FOR_OPTIMUM))
+        counts = [each for each in (least, 4 * least, 16 * least) if 1.5 * each <= most]
+        return Looks([*counts, most], is_fixed=False, enough=min(enough, most))
+
+    def of_today(self, answer: Figures) -> Figures:
+        """Return the figures of the scenario as it stands, on the answer's fresh seeds."""
+        plan, runs, failed = self.plan, np.empty((0, len(self.plan.measures))), 0
+        seeds = answer.seeds[: max(self.runs_left, 0) // (3 if plan.observed else 1)]
+        # Today's value of a field may be unknown, such as a random default. Then nothing is run.
+        for count in (_SEEDS_FOR_TODAY, len(seeds)) if None not in plan.today.values() else ():
+            if wanted := seeds[len(runs) : count]:
+                more, failed = self._run(None if plan.rewritten else plan.today, wanted)
+                runs = np.concatenate([runs, more])
+            if failed or self._figures(seeds, answer.looks, runs, failed).is_missed:
+                break
+        return self._figures(seeds[: len(runs)], answer.looks, runs, failed)
+
+    def _run(self, params: Point | None, seeds: range) -> tuple[Floats, int]:
+        """Return the runs of a setting, and how many failed. None stands for setting nothing.
+
+        Any value for a field of an entity that exists at the checkpoint would overwrite what it has
+        by then. So such runs are kept out of the store, whose rows all have the same columns.
+        """
+        sweep = self.sweep
+        untouched = Sweep(sweep.setup, sweep.measures, sweep.execution, None, read_measures)
+        (found,) = (sweep if params else untouched).samples([params or {}], 1, seeds)
+        sweep.runs += untouched.runs
+        return found
+
+    def _figures(self, seeds: range, looks: Looks, runs: Floats, failed: int) -> Figures:
+        """Judge the targets on these runs, allowing for the chances to stop."""
+        plan = self.plan
+        samples = [
+            values_of(runs[:, at], measure.is_share(plan.scenario))
+            for at, measure in enumerate(plan.measures[: len(plan.targets) + bool(plan.objective)])
+        ]
+        targets = [t.judge(each, looks) for t, each in zip(plan.targets, samples, strict=False)]
+        objective = plan.objective[0].estimate(samples[-1]) if plan.objective else None
+        return Figures(seeds, looks, targets, objective, runs, failed)
+
+    def favours_today(self, today: Figures, answer: Figures) -> bool:
+        """Return whether today's values should be kept in place of the search's answer.
+
+        The targets come first. If both meet them, an extremum must be shown to have improved.
+        """
+        problem, space, count = self.problem, self.problem.space, len(today.runs)
+        if not count or today.failed:
+            return False
+        if answer.failed or today.is_met != answer.is_met:
+            return today.is_met
+        old, new = (
+            problem.trial_of(space.today, problem.in_units(each.runs[:count]))
+            for each in (today, answer)
+        )
+        if old.runs is None or new.runs is None:
+            return old.runs is not None
+        if not today.is_met:
+            was, now = (problem.penalty(t.values, (problem.low, problem.high)) for t in (old, new))
+            return answer.is_missed and bool(was < now)
+        if not problem.objective.extremum:
+            return bool(self.plan.observed) and problem.score(old).cost < problem.score(new).cost
+        column, sign = problem.objective.extremum
+        if (space.today != space.start).any():
+            # The user has ruled today's values out, so they are kept only if the answer is worse.
+            return column.is_better(new.runs, old.runs, sign)
+        return not column.is_better(old.runs, new.runs, sign)
