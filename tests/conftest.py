@@ -14,6 +14,9 @@ from pathlib import Path
 
 import pytest
 
+# Every core is busy, so the threads of linear algebra would only wait for each other.
+os.environ["OPENBLAS_NUM_THREADS"] = "1"
+
 import rulesim
 from rulesim.cli.main import execute
 from rulesim.compiler.entrypoints import plain_rules

@@ -41,7 +41,7 @@ def tune(
             metavar="N",
             min=1,
             max=10**8,
-            help="The most runs. By default 20,000, or more for a cheap model's optimum.",
+            help="The most runs. By default 20,000, or more if they are cheap and noisy.",
         ),
     ] = None,
     seed: o.Seed = None,

@@ -219,6 +219,33 @@ def test_a_swallowed_wait_is_found_beside_another_edit(write, cli, engine):
     assert found["metrics"][0]["verdict"] == "higher" and "250.rules:9" in found["blind_spots"][0]
 
 
+@pytest.mark.parametrize(
+    ("wait", "changes", "is_swallowed"),
+    [
+        ("cds[w]", ["cds.knife=0.1", "cds.axe=5"], True),
+        ("cds[w] * uniform(0.9, 1.1)", ["cds.knife=0.1", "cds.axe=5"], True),
+        ("cds[w]", ["cds.axe=5"], False),
+        ("uniform(0.1, 0.9, key = salt + tick)", ["salt=1000"], False),
+        ("cds[w] + 500", ["cds.knife=0.1"], False),
+    ],
+)
+def test_one_swallowed_row_is_told_from_a_real_edit_and_from_luck(
+    write, cli, wait, changes, is_swallowed
+):
+    rules = "enum W: knife, axe\nparam cds: float[W] = [knife = 0.5, axe = 3]\nparam salt = 0\n"
+    rules += "kind H:\n    w: W\n    t: timer\nsetup:\n    for w in W: spawn H(w = w)\n"
+    write("a.rules", f"{rules}rule r for H where t.done: t = {wait}")
+    flags = [f"--change={each}" for each in changes]
+    found = cli("diff", "a.rules", *flags, "--seeds=2", "--engine=closures", "--json").json
+    assert bool(found["blind_spots"]) == is_swallowed
+
+
+def test_a_swallowed_wait_is_found_in_a_renamed_rule(write, cli):
+    rules = "var t: timer\nrule {} where t.done: t = {}"
+    sides = write("a.rules", rules.format("a", 2.2)), write("b.rules", rules.format("b", 2.9))
+    assert cli("diff", *sides, "--seeds=2", "--engine=closures", "--json").json["blind_spots"]
+
+
 def test_a_product_that_rounds_back_is_an_error_or_fails_the_gate(write, cli):
     write("a.rules", "enum E: a, b\nparam d: int[E] = [a = 1, b = 10]\nmetric m = d[a]")
     for flag in ("--change", "--set", "--each"):
@@ -291,7 +318,7 @@ def test_never_in_a_sweep_a_tuning_and_a_saved_world(model, cli, engine):
     last = swept["points"][1]["metrics"]["median(day)"]
     assert (last["value"], last["reached"]) == (None, 0)
     assert swept["extremes"]["median(day)"]["highest"]["params"] == {"mean": 1e9}
-    tuned = rulesim.tune(game, ["mean=20..200"], targets={"median(day)": "20..40"}, budget=2000)
+    tuned = rulesim.tune(game, ["mean=5..2000"], targets={"median(day)": "20..40"}, budget=2000)
     assert 20 <= tuned.params["mean"] * math.log(2) <= 40
     cli("run", "main.rules", "--set=mean=1e9", "--ticks=2", "--save=a.world")
     run = rulesim.load("a.world", engine=engine).set(ticks=4).run()
@@ -337,6 +364,19 @@ def test_searches_and_sweeps_work_at_any_scale(model, scale):
     assert best.params["x"] == pytest.approx(2, abs=0.02)
     moved = [rulesim.sweep(game, [each])["moved"] for each in ("x=1,2", "idle=0,1")]
     assert moved == [["gold", "peak"], []]
+
+
+def test_a_goal_finds_the_size_of_a_jackpot_that_its_first_seeds_lack(model):
+    game = model(
+        "param prize = 0.0\nmetric y = 10 + (prize if chance(2%) else 0)", "native", ticks=0
+    )
+    blind = next(
+        n
+        for n in range(1, 999, 16)
+        if game.set(prize=1).measure("y", seeds=16, seed=n)["y"]["value"] == 10
+    )
+    goal = rulesim.sweep(game, ["prize=0..10000"], goal="y=70", seed=blind)["goal"]
+    assert goal["verdict"] == "met" and goal["low"] < 3000 < goal["high"]
 
 
 def test_a_goal_that_is_not_met_exits_1(write, cli):

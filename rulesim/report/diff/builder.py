@@ -142,10 +142,11 @@ def _matrix(comparison: Comparison, matrix: Matrix, for_file: bool) -> list[Bloc
         effect = comparison.effect(label)
         return Styled(words.in_matrix(effect), words.style(effect))
 
-    effects = map(comparison.effect, matrix.labels.values())
+    effects = list(map(comparison.effect, matrix.labels.values()))
     is_partial = any(each.values and each.missing_before + each.missing_after for each in effects)
     key = f"{words.MATRIX_KEY}; {PARTIAL_KEY}" if is_partial else words.MATRIX_KEY
-    heading = Paragraph([strong(matrix.title), quiet(f"  {key}")])
+    changes = "changes in points" if effects[0].is_share else "changes"
+    heading = Paragraph([strong(matrix.title), quiet(f"  {changes}; {key}")])
     heat_maps = [Figures(partial(figures.heat_maps, comparison, matrix))] if for_file else []
     return [heading, *heat_maps, matrix.table(cell)]
 

@@ -134,7 +134,9 @@ def _ranking_section(ranking: Ranking, every_row: bool, for_file: bool) -> Secti
         blocks += notes([f"{some} are identical; `--all` lists them."])
     # The widest interval decides how many digits the value has.
     before, _ = words.sides(max((e for _, e in ranking.rows), key=lambda e: e.sd))
-    return Section(ranking.metric, blocks, f"is {before} without them", needs_title=True)
+    is_plain = " " not in before
+    aside = f"is {before} without them" if is_plain else f"without them: {before}"
+    return Section(ranking.metric, blocks, aside, needs_title=True)
 
 
 def _chart(ranking: Ranking) -> list[IntervalChart]:

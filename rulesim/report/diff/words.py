@@ -25,7 +25,7 @@ from rulesim.study.diff.target_changes import TargetChange
 from rulesim.study.stats.effects import Effect
 from rulesim.study.stats.estimates import Estimate
 
-MATRIX_KEY = "changes; = identical, ≈ equivalent, ? unclear"
+MATRIX_KEY = "= identical, ≈ equivalent, ? unclear"
 CHANGE_COLUMNS = [
     Column("change", "number", "strong"),
     Column("95% interval", "number"),
@@ -167,7 +167,8 @@ def in_matrix(effect: Effect) -> str:
     symbols = {"identical": "=", "equivalent": "≈", "unclear": "?"}
     text = effect.shape or symbols.get(effect.verdict, effect.verdict)
     if effect.has_moved:
-        text = f"{_precision(effect).text(effect.change, signed=True)} {_SYMBOLS[effect.verdict]}"
+        size = _precision(effect).text(effect.change, signed=True, unit=False)
+        text = f"{size} {_SYMBOLS[effect.verdict]}"
     return text + coverage_text(*filter(None, (effect.old, effect.new)), is_brief=True)
 
 
@@ -244,8 +245,8 @@ def no_divergence(comparison: Comparison) -> tuple[str, str]:
     if comparison.identical:
         return "nowhere", "The two worlds are identical in every run."
     return "outside the worlds", (
-        "The worlds agree in all that they share for as long as both run; they differ in what "
-        "is measured, or in when they end."
+        "In the first seed that differs, the worlds agree for as long as both run. They differ in "
+        "what is measured, or in when they end."
     )
 
 

@@ -62,13 +62,13 @@ def _headline(tuned: Tuned) -> str:
             f"No setting was found that meets every target. The nearest meets {met} of {targets}."
         )
     if tuned.verdict == "unconfirmed":
-        if tuned.after.failed:
+        if tuned.after.failed or (tuned.keeps_today and met == len(judged) and tuned.failed):
             return (
                 "Unconfirmed: the rules failed on some fresh seeds, at the setting that was found."
             )
         if met == len(judged):
             return "Unconfirmed: what was wanted has no value in some runs."
-        return f"Unconfirmed: fresh seeds show only {met} of {targets} to be met."
+        return f"Unconfirmed: fresh seeds show {met} of {targets} to be met."
     meets = f"{'every target' if judged[1:] else 'the target'} is met"
     if tuned.fit and plan.observed:
         said = f"{'A poor fit' if tuned.fit.is_poor else 'Fitted'} to {plan.observed.name}"
@@ -142,7 +142,7 @@ def _remarks(tuned: Tuned) -> list[str]:
         lines.append("A larger `--budget`, or a wider range for the target, may settle it.")
     elif tuned.verdict == "nearest" and not (tuned.opposed or tuned.at_an_end):
         missed = [each.target.name for each in tuned.after.targets if each.verdict == "missed"]
-        remedy = "raise `--budget`" if tuned.is_cut_short else "vary something else"
+        remedy = "vary something else" + (", or raise `--budget`" if tuned.is_cut_short else "")
         lines.append(f"Nothing that was tried brings {name_list(missed)} nearer: {remedy}.")
     if tuned.keeps_today:
         more = " A larger `--budget` can show a smaller gain." if tuned.is_cut_short else ""

@@ -138,12 +138,12 @@ class Study:
         """Add to each comparison the waits whose edit the tick has swallowed."""
         if not (edited := [each for each in comparisons if each.edits and not each.has_other_dt]):
             return
-        seeds = self.seeds[: min(max(self.looks.counts[0] // LEAST_SEEDS, 1), _MOST_SAMPLED)]
+        seeds = self.seeds[: min(max(self.looks.counts[0] // LEAST_SEEDS, 2), _MOST_SAMPLED)]
         if not (olds := sample_waits(self.before, execution, seeds)):
             return
         for each in edited:
             news = sample_waits(each.after, execution, seeds)
-            found = swallowed_waits(olds, news, float(each.after.config.dt))
+            found = swallowed_waits(olds, news, each.after.config)
             each.blind_spots, each.has_swallowed_wait = each.blind_spots + found, bool(found)
 
     def _version(self, name: str, side: Scenario, execution: Execution) -> Version:

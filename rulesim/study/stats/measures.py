@@ -100,6 +100,10 @@ class Measure:
         is_bool = metric_columns(scenario).get(self.metric) is BOOL and self.reduction != "mean"
         return self.statistic.kind == "mean" and (is_bool or bool(self.comparison))
 
+    def hinges_on_rare(self, scenario: Scenario) -> bool:
+        """Return whether one rare run can move its statistic by any amount."""
+        return self.statistic.is_unbounded(self.is_share(scenario))
+
     def estimate(self, sample: Values, looks: int = 1) -> Estimate:
         """Return its statistic of each run's value, with an interval that allows for `looks`."""
         found = self.statistic.estimate(sample, looks)

@@ -11,8 +11,10 @@ where settings share their luck, the regression takes out that of each block.
 """
 
 import numpy as np
+import numpy.typing as npt
 
 from rulesim.runtime.blocks import Floats, Ints
+from rulesim.study.stats.looks import SEEDS_FOR_RARE
 from rulesim.study.tune.gaussian_process import Features, GaussianProcess, features_of
 from rulesim.study.tune.problem import Problem, Trial
 
@@ -32,8 +34,9 @@ _NEGLIGIBLE = 0.005
 _POOLED = 4
 # A setting is avoided if the rules are more likely than this to fail there.
 _MOST_FAILING = 0.3
-# How many settings are run at the very end, to check that they keep to the targets.
-_FINALISTS = 2
+# How many settings are run at the very end, to check that they keep to the targets. Where the rules
+# can fail, the last round's runs go to this many attempts at a setting that never does.
+_FINALISTS, _ATTEMPTS = 2, 8
 # In each of at most so many steps towards the incumbent: the most moves of one param to weigh, and
 # the number of each sort of move of several.
 _MOST_ASCENTS, _MOST_MOVES, _JOINT_MOVES = 10, 400, 150
@@ -73,35 +76,34 @@ class BayesianSearch:
         # A regression for each statistic, and a last one for whether the rules fail.
         self._models = [GaussianProcess() for _ in range(problem.target_count + 2)]
         self._tried: Features
-        self._can_fail = False
+        self._can_fail, self._most_failing = False, _MOST_FAILING
 
     def run(self) -> Floats | None:
         """Search, and return the best setting, or None if the rules failed at every one."""
         space, calm_rounds = self.space, 0
         self.is_noisy |= self.problem.errors > 0 if self.problem.is_noisy else False
-        for size, seeds in self._rounds:
+        for rank, (size, seeds) in enumerate(self._rounds, 1):
             if np.isnan(self._values).all():
                 self._try(np.vstack([space.start, space.scattered(size, self.random)[1:]]), seeds)
                 continue
             incumbent = self._refit()
             cloud, regret = self._cloud(incumbent, size - 1)
             calm_rounds = (calm_rounds + 1) * (regret <= _NEGLIGIBLE * self._gain(incumbent))
-            if calm_rounds > 2:
+            if calm_rounds > 2 or (self._can_fail and rank == len(self._rounds)):
                 break
             self._try(np.vstack([incumbent, cloud]), seeds)
-        if np.isnan(self._values).all():
-            return None
-        incumbent = self._refit()
-        return self._first_that_holds([self._simplified(incumbent), incumbent])
+        return None if np.isnan(self._values).all() else self._answer()
 
     def trial_at(self, x: Floats) -> Trial:
         """Return the statistics that are expected at a setting, as a trial that has no runs."""
         return Trial(x, None, self._predicted(self._crossed(x[None]))[0, :-1])
 
-    def _try(self, settings: Floats, seeds: int) -> None:
+    def _try(self, settings: Floats, seeds: int, needs_all: bool = False) -> None:
         """Run some settings in blocks. Until some noise has shown, a few seeds are enough."""
         problem = self.problem
-        seeds = seeds if self.is_noisy.any() else min(problem.objective.least_seeds, seeds)
+        seeds = (
+            seeds if self.is_noisy.any() or needs_all else min(problem.objective.least_seeds, seeds)
+        )
         block = _BLOCK if self.is_noisy.any() else 1
         trials = problem.trials_on_new_seeds(settings, seeds, block)
         values = np.full((len(settings), len(self.is_noisy)), np.nan)
@@ -123,9 +125,7 @@ class BayesianSearch:
         self._tried = features_of(self.space, self._settings)
         kernels, failed = self._tried.kernels(self._tried), np.isnan(self._values[:, -1])
         self._can_fail = bool(failed.any())
-        # A few seeds give a poor measure of their noise, so it is pooled over the settings.
-        spreads = np.sqrt(np.nanmean(np.square(self._spreads), axis=0))
-        errors = spreads[:, None] / np.sqrt(self._seed_counts)
+        errors = self._errors(likeness=kernels[-1], failed=failed)
         for model, values, own in zip(self._models, self._values.T, errors, strict=False):
             model.fit(kernels, values, own, self._blocks)
         if self._can_fail:
@@ -138,6 +138,19 @@ class BayesianSearch:
         self.problem.update_aims(trial := self.problem.trial_of(best, pooled))
         self.problem.report_stage("closing in", trial)
         return self._ascend(best)
+
+    def _errors(self, likeness: Floats, failed: npt.NDArray[np.bool_]) -> Floats:
+        """Return the standard errors of what has been tried, with a row for each statistic.
+
+        A few seeds give a poor measure of their noise, and may lack a rare outcome. So each
+        setting's is pooled with that of the settings most like it, until they have enough seeds.
+        """
+        order = np.argsort(-likeness, axis=1, kind="stable")
+        seeds = np.where(failed, 0, self._seed_counts)[order]
+        weights = seeds * (seeds.cumsum(axis=1) - seeds < SEEDS_FOR_RARE)
+        variances = np.square(np.nan_to_num(self._spreads.T))[:, order]
+        pooled = (variances * weights).sum(axis=-1) / weights.sum(axis=1)
+        return np.asarray(np.sqrt(pooled / self._seed_counts))
 
     # What the regressions expect
 
@@ -157,7 +170,7 @@ class BayesianSearch:
         slack = 1e-3 * problem.scales * (-1 if self.space.is_smooth.any() else 1)
         slack = np.maximum(slack, (problem.low - problem.high) / 4)
         low, high = np.where(is_exact, (problem.low - slack, problem.high + slack), problem.aims)
-        failing = (predicted[..., -1] - _MOST_FAILING).clip(0) / _MOST_FAILING
+        failing = (predicted[..., -1] - self._most_failing).clip(0) / _MOST_FAILING
         return np.asarray(problem.penalty(predicted, (low, high)) + 100 * failing)
 
     def _ranking(self, settings: Floats, predicted: Floats) -> Ints:
@@ -234,6 +247,19 @@ class BayesianSearch:
         return self.space.snap(clouds[best, np.arange(draws)])[:count], regret
 
     # The answer
+
+    def _answer(self) -> Floats:
+        """Return the simplified incumbent. If the rules fail there, keep further from failures."""
+        size, seeds = self._rounds[-1]
+        seeds = min(size * seeds // _ATTEMPTS, 4 * SEEDS_FOR_RARE)
+        for _ in range(_ATTEMPTS if self._can_fail and seeds else 0):
+            x = self._simplified(self._refit())
+            self._try(x[None], seeds, needs_all=True)
+            if not np.isnan(self._values[-1]).any():
+                return self._first_that_holds([x])
+            self._most_failing /= 2
+        incumbent = self._refit()
+        return self._first_that_holds([self._simplified(incumbent), incumbent])
 
     def _simplified(self, x: Floats) -> Floats:
         """Return the setting with needless changes put back, and the other values rounded."""

@@ -47,7 +47,7 @@ class MeasureColumn:
         return (0.0 if self.estimator.kind == "spread" else -math.inf), math.inf
 
     def value(self, runs: Floats) -> float:
-        """Return the statistic, or NaN if too many of the runs have no value.
+        """Return the statistic, or NaN if too many of the runs have no value or never arrive.
 
         A quantile that is `never` is extrapolated from the share that arrives, to give it a slope.
         """
@@ -57,7 +57,7 @@ class MeasureColumn:
         value, arrived = self.estimator.value(values) or 0.0, values[np.isfinite(values)]
         if value == math.inf and self.estimator.kind == "quantile" and len(arrived):
             return float(arrived.max()) * max(self.estimator.level * len(values) / len(arrived), 1)
-        return value
+        return value if math.isfinite(value) else math.nan
 
     def error(self, runs: Floats) -> float:
         """Return the standard error of the statistic."""

@@ -74,7 +74,7 @@ class Confirmation:
         is_compared = plan.observed or (plan.objective and not plan.targets)
         most = max(left // 2 if is_compared else left - min(left // 5, _SEEDS_FOR_TODAY), 2)
         least = enough = _LEAST_SEEDS
-        if any(m.statistic.is_unbounded(m.is_share(plan.scenario)) for m in plan.measures):
+        if any(each.hinges_on_rare(plan.scenario) for each in plan.measures):
             work = work_of_a_run(self.sweep.setup, self.problem.fresh_seed, params)
             least = enough = max(seeds_for_rare(work), enough)
         if plan.objective:

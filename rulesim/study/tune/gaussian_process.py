@@ -117,7 +117,8 @@ class GaussianProcess:
         """Return the inverse of the data's covariance."""
         covariance = _weighted(weights, parts)
         covariance.flat[:: len(covariance) + 1] *= 1 + _LEAST_NOISE
-        return np.asarray(linalg.inv(covariance, assume_a="pos"))
+        upper, _ = linalg.lapack.dpotri(linalg.cholesky(covariance, check_finite=False))
+        return np.asarray(upper + np.triu(upper, 1).T)
 
     def means(self, crossed: list[Floats]) -> Floats:
         """Return the expected statistic at some settings, given their kernels with the tried."""

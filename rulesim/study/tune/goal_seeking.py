@@ -12,6 +12,8 @@ import numpy as np
 
 from rulesim.runtime.blocks import Floats
 from rulesim.study.execution.counted_work import work_of_a_run
+from rulesim.study.stats.changes import ROUNDING
+from rulesim.study.stats.estimates import ALPHA, z_for
 from rulesim.study.stats.looks import Looks, seeds_for_rare
 from rulesim.study.stats.verdicts import search_verdict
 from rulesim.study.sweep.goal import GoalResult
@@ -24,27 +26,33 @@ from rulesim.study.tune.roots import RootFinder
 _VALUES_TRIED = 32
 # Fresh seeds that vary this many times as much as the search's show that those missed something.
 _MOST_SURPRISE = 2
+# Unless the count is fixed, fresh seeds must differ at this level to refute an answer.
+_REFUTING_ALPHA = 0.01
 
 
 def seek_goal(plan: Plan, sweep: Sweep) -> Swept:
     """Search the plan's one param for the value that meets its goal.
 
-    Unless the user fixed the count, there are enough fresh seeds to show a rare outcome. If they do
-    not bear the answer out, the search is made once more, on more seeds.
+    A few seeds may lack a rare outcome. So unless the user fixed the count, a noisy mean or spread
+    is searched for again, on as many seeds as the counted work allows.
     """
-    if not plan.design.adds_seeds:
+    assert plan.goal
+    if not (plan.design.adds_seeds and plan.goal.measure.hinges_on_rare(plan.scenario)):
         return _search(plan, sweep, plan.seeds, Looks([len(plan.seeds)]))
     ((param, scan),) = plan.design.values.items()
     work = work_of_a_run(sweep.setup, plan.seeds.start, {param: scan[len(scan) // 2]})
-    swept = _search(plan, sweep, plan.seeds, Looks([seeds_for_rare(work)], is_fixed=False))
+    count = seeds_for_rare(_VALUES_TRIED * work)
+    confirming = Looks([count], is_fixed=False)
+    swept = _search(plan, sweep, plan.seeds, confirming)
     found = swept.goal_result
     assert found
-    if found.verdict != "unconfirmed":
-        return swept
-    seeds = range(
-        found.fresh_seeds.stop, found.fresh_seeds.stop + seeds_for_rare(_VALUES_TRIED * work)
+    if found.fresh and found.verdict != "unconfirmed":
+        value, low, high = _estimates(found.fresh, plan.measures.index(plan.goal.measure))[:, 0]
+        if high - low <= ROUNDING * abs(value):
+            return swept
+    return _search(
+        plan, sweep, range(plan.seeds.stop + count, plan.seeds.stop + 2 * count), confirming
     )
-    return _search(plan, sweep, seeds, Looks([seeds_for_rare(work)], is_fixed=False))
 
 
 def _search(plan: Plan, sweep: Sweep, seeds: range, confirming: Looks) -> Swept:
@@ -75,11 +83,10 @@ def _search(plan: Plan, sweep: Sweep, seeds: range, confirming: Looks) -> Swept:
         found, fresh = (_estimates(m, column)[:, 0] for m in (result.found, result.fresh))
         holds_goal = abs(found[0] - goal.target) <= _margin(found, goal.target) + root.tolerance
         # Both estimates are uncertain, so they may differ by more than either interval allows.
-        allowed = math.hypot(_margin(found, fresh[0]), _margin(fresh, found[0])) + root.tolerance
-        is_confirmed = abs(fresh[0] - found[0]) <= allowed
-        if not confirming.is_fixed and goal.measure.statistic.is_unbounded(
-            goal.measure.is_share(plan.scenario)
-        ):
+        allowed = math.hypot(_margin(found, fresh[0]), _margin(fresh, found[0]))
+        allowed *= 1 if confirming.is_fixed else z_for(_REFUTING_ALPHA) / z_for(ALPHA)
+        is_confirmed = abs(fresh[0] - found[0]) <= allowed + root.tolerance
+        if not confirming.is_fixed:
             seen, fresh_sd = (each.sd[0, column] for each in (result.found, result.fresh))
             is_confirmed &= fresh_sd <= _MOST_SURPRISE * seen + root.tolerance
             result.could_miss = confirming.could_miss(len(result.fresh_seeds))

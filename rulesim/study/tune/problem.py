@@ -63,6 +63,8 @@ class Objective:
     # The data that the means of the last columns should match, and a weight for each.
     observed: Floats = field(default_factory=lambda: np.empty(0))
     weights: Floats = field(default_factory=lambda: np.empty(0))
+    # The fewest seeds to judge a setting on, whatever the statistics are.
+    fewest_seeds: int = 2
 
     @property
     def columns(self) -> list[MeasureColumn]:
@@ -72,7 +74,7 @@ class Objective:
     @property
     def least_seeds(self) -> int:
         """The fewest seeds on which every statistic can be estimated."""
-        return max([2, *(column.least_seeds for column in self.columns)])
+        return max([self.fewest_seeds, *(column.least_seeds for column in self.columns)])
 
     @property
     def seeks_optimum(self) -> bool:

@@ -64,13 +64,13 @@ class Optimizer:
         return self._finish()
 
     def resume(self, seeds: int) -> Floats:
-        """Search on from the last answer with this many seeds, as fresh ones did not confirm it."""
-        try:
-            self._rerun_best(seeds)
-        except BudgetSpent:
-            self.is_cut_short = True
-            return self.best.x
-        self.region, self._explorations = TrustRegion(self.problem, self.best), _MOST_EXPLORATIONS
+        """Search on with at least this many seeds for each setting, and return the best."""
+        self.objective.fewest_seeds = self.seeds = seeds
+        # The search may have wandered, where too few seeds showed it no slope.
+        start = min(
+            self.problem.trials([self.space.start, self.best.x], seeds), key=self.problem.score
+        )
+        self.region, self._explorations = TrustRegion(self.problem, start), _MOST_EXPLORATIONS
         return self._finish()
 
     def _finish(self) -> Floats:
@@ -167,7 +167,7 @@ class Optimizer:
     def _descend(self, region: TrustRegion) -> None:
         """Run a local search. Without noise, two seeds are enough for it."""
         self.problem.update_aims(region.best)
-        region.run(self.seeds if self.problem.is_noisy else 2)
+        region.run(self.seeds if self.problem.is_noisy else self.objective.fewest_seeds)
 
     def _explore(self) -> None:
         """Search the whole space, descend from the best point found, and keep the better region."""

@@ -127,7 +127,7 @@ class Space:
         for index in np.flatnonzero(self.is_choice).tolist():
             rows.append(np.tile(x, (len(self.bounds[index].choices), 1)))
             rows[-1][:, index] = range(len(rows[-1]))
-        found = np.concatenate(rows)
+        found = self.snap(np.concatenate(rows))
         return np.asarray(found[(found != x).any(axis=1)])
 
     def alternatives(self, x: Floats, index: int, random: np.random.Generator) -> Floats:

@@ -10,6 +10,7 @@ if no setting that meets them was found, and otherwise `unconfirmed`. Today's va
 seeds too, and remain the answer if those favour them.
 """
 
+import math
 from dataclasses import dataclass, field
 from itertools import compress
 
@@ -19,26 +20,29 @@ from rulesim.diagnostics import Code, Diagnostic, RunError
 from rulesim.runtime.blocks import Floats
 from rulesim.study.execution.counted_work import work_of_a_run
 from rulesim.study.execution.execution import Progress
+from rulesim.study.stats.moments import row_sds, row_skews
 from rulesim.study.stats.verdicts import SearchVerdict, search_verdict
 from rulesim.study.sweep.running import Failure, Point, Sweep, Work
 from rulesim.study.tune.confirming import Confirmation, Figures
 from rulesim.study.tune.fitting import Fit, judge_fit
-from rulesim.study.tune.problem import Problem, Trial
+from rulesim.study.tune.problem import RESERVE, Problem, Trial
 from rulesim.study.tune.roots import Root
 from rulesim.study.tune.search import Optimizer
 from rulesim.study.tune.space import Space
 from rulesim.study.tune.spec import Plan
 
-# A flat optimum takes many runs to place. So unless a budget is given, a cheap model's search for
-# one may go on for this much counted work, which is about 20 s of one core, or this many runs.
-_WORK_FOR_OPTIMUM, _MOST_FOR_OPTIMUM = 20e9, 250_000
+# A flat optimum takes many runs to place, and so does a mean that a rare outcome moves. So unless a
+# budget is given, these may go on for this much counted work (20 s of one core), or this many runs.
+_CHEAP_WORK, _MOST_CHEAP_RUNS = 20e9, 250_000
+# Values that are more skewed than this have a rare outcome. An exponential's skew is 2.
+_SKEW_OF_RARE = 3
 # The most fresh seeds for each finite difference that a fit's intervals need.
 _SEEDS_FOR_SLOPES = 256
 # Directions in which targets improve are compared by the cosine of their angle. A target presses on
 # a param's bound above the first of these, and two targets are opposed below the second.
 _PRESSING, _OPPOSED = 0.2, -0.5
 # A search that is resumed shares the runs that it has left among about this many settings.
-_RESUMED_TRIALS = 16
+_RESUMED_TRIALS = 32
 
 
 @dataclass
@@ -85,7 +89,7 @@ class _BudgetProgress:
     """A progress display that shows all the batches of runs as one bar, against the budget."""
 
     def __init__(self, display: Progress, budget: int) -> None:
-        self._display, self._budget, self.done, self._title = display, budget, 0, ""
+        self._display, self.budget, self.done, self._title = display, budget, 0, ""
 
     def stage(self, title: str) -> None:
         if title != self._title:
@@ -93,7 +97,7 @@ class _BudgetProgress:
             self._display.stage(title)
 
     def __call__(self, done: float, total: int) -> None:
-        self._display(self.done + done, self._budget)
+        self._display(self.done + done, self.budget)
 
 
 class Tuning:
@@ -101,15 +105,20 @@ class Tuning:
 
     def __init__(self, plan: Plan, sweep: Sweep) -> None:
         self.plan, self.sweep, self.space = plan, sweep, Space(plan.varied)
-        seed, self.budget = plan.scenario.config.seed, plan.budget
-        if plan.objective and not plan.is_budget_given:
-            affordable = _WORK_FOR_OPTIMUM / work_of_a_run(sweep.setup, seed)
-            self.budget = max(min(int(affordable), _MOST_FOR_OPTIMUM), self.budget)
+        self.budget = self._cheap_budget() if plan.objective else plan.budget
         self.progress = _BudgetProgress(sweep.execution.progress, self.budget)
         sweep.execution.progress = self.progress
-        objective = plan.to_objective()
+        objective, seed = plan.to_objective(), plan.scenario.config.seed
         self.problem = Problem(self.space, objective, self._runs_unless_failed, self.budget, seed)
         self.problem.report_stage = self._report_stage
+
+    def _cheap_budget(self) -> int:
+        """Return the budget for a search that much noise makes hard: more, if runs are cheap."""
+        plan = self.plan
+        if plan.is_budget_given:
+            return plan.budget
+        work = work_of_a_run(self.sweep.setup, plan.scenario.config.seed)
+        return max(min(int(_CHEAP_WORK / work), _MOST_CHEAP_RUNS), plan.budget)
 
     def _report_stage(self, stage: str, best: Trial) -> None:
         problem = self.problem
@@ -133,17 +142,20 @@ class Tuning:
             found = list(first.diagnostics) or [Diagnostic(Code.FAULT, first.error)]
             found[0].notes = [*found[0].notes, "the rules failed at every setting that was tried"]
             raise RunError(*found)
-        confirmation = Confirmation(plan, sweep, problem, self.budget)
-        after = self._confirm(confirmation, x)
+        after = self._confirm(x)
         if seeds := self._seeds_to_resume_with(search, after):
             x = search.resume(seeds)
-            after = self._confirm(confirmation, x)
+            after = self._confirm(x)
+        confirmation = Confirmation(plan, sweep, problem, self.budget)
         is_today = plan.today == self.space.point(x) and not plan.rewritten
         before = after if is_today else confirmation.of_today(after)
         keeps_today = not is_today and confirmation.favours_today(before, after)
         tuned = Tuned(
             plan,
-            self._verdict(search, before if keeps_today else after),
+            # A search that ended where the rules fail has not shown today's values to be the best.
+            self._verdict(
+                search, before if keeps_today and not (after.failed and plan.objective) else after
+            ),
             plan.today if keeps_today else self.space.point(x),
             runs=0,
             before=before,
@@ -164,22 +176,34 @@ class Tuning:
         tuned.runs, tuned.failed = sweep.runs, sweep.failed
         return tuned
 
-    def _confirm(self, confirmation: Confirmation, x: Floats) -> Figures:
+    def _confirm(self, x: Floats) -> Figures:
         self.progress.stage("confirming")
         self.progress.done = self.sweep.runs
+        confirmation = Confirmation(self.plan, self.sweep, self.problem, self.budget)
         return confirmation.of_answer(self.space.point(x))
 
     def _seeds_to_resume_with(self, search: Optimizer, after: Figures) -> int:
-        """Return how many seeds to search on with, if the search had too few to see a miss; or 0.
+        """Return how many seeds to search on with, if a target on a mean is not met; or 0.
 
-        That happens when a rare outcome moves a target. Enough is kept for another confirmation.
+        A rare outcome may move that mean, and the search's few seeds may have lacked it. If the
+        fresh seeds show one, the budget grows. Enough is kept for another confirmation.
         """
-        problem, left = self.problem, self.budget - self.sweep.runs
-        if not (after.is_missed and self._seemed_met(search)) or search.root or after.failed:
+        problem, scenario = self.problem, self.plan.scenario
+        doubted = [
+            at
+            for at, each in enumerate(after.targets)
+            if each.verdict != "met" and each.target.measure.hinges_on_rare(scenario)
+        ]
+        if not doubted or search.root or after.failed:
             return 0
-        problem.runs_left, problem.fresh_seed = left - problem.reserve, after.seeds.stop
+        rows = after.runs[:, doubted].T
+        if (np.abs(row_skews(rows, row_sds(rows))) > _SKEW_OF_RARE).any():
+            self.progress.budget = self.budget = self._cheap_budget()
+            problem.reserve = math.ceil(self.budget * RESERVE)
+        problem.runs_left = self.budget - self.sweep.runs - problem.reserve
+        problem.fresh_seed = after.seeds.stop
         seeds = problem.runs_left // _RESUMED_TRIALS
-        return seeds if seeds > search.seeds else 0
+        return seeds if seeds > 2 * problem.objective.least_seeds else 0
 
     def _root_interval(self, root: Root, params: Point) -> dict[str, tuple[float, float]]:
         """Return the root's interval, with an open end closed at the end of the param's range."""

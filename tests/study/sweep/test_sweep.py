@@ -196,7 +196,7 @@ def test_one_unlucky_look_does_not_cut_a_goals_interval_short(write, cli):
     write("m.toml", 'rules = "m.rules"\nticks = 0')
     noise = rulesim.load("m.toml", engine="closures").run_many(16).metrics["y"]
     low, high = stats.ttest_1samp(noise, 0).confidence_interval()
-    flags = "--vary", "a=0..1", "--goal", f"y={40 + noise.mean()}", "--json"
+    flags = "--vary", "a=0..1", "--goal", f"y={40 + noise.mean()}", "--seeds=16", "--json"
     goal = cli("sweep", "m.toml", *flags).json["goal"]
     half = (high - low) / 200
     assert [goal["low"], goal["high"]] == pytest.approx([0.4 - half, 0.4 + half], abs=1e-5)

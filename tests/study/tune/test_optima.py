@@ -62,6 +62,28 @@ def test_the_items_of_a_list_are_searched_and_a_teams_stay_distinct(model, cli):
     assert aimed.params["weights"] == pytest.approx([0.5, -0.25], abs=0.02)
 
 
+def test_a_team_stays_distinct_without_noise(model):
+    found = rulesim.tune(model(TEAM, "native", ticks=0), "team", maximize="cost", budget=1000)
+    assert sorted(found.params["team"]) == ["flo", "gus", "hal"]
+
+
+def test_it_keeps_away_from_where_the_rules_only_sometimes_fail(model):
+    rules = "param risk = 1.0 in 0..10\nvar g = normal(risk, 1)\nmetric gain = g\n"
+    rules += "var check = sqrt(-1 if chance(3%) and risk > 5 else 1)"
+    found = rulesim.tune(model(rules, "native", ticks=0), "risk", maximize="gain", budget=20_000)
+    assert found.verdict == "best" and 4 < found.params["risk"] <= 5
+
+
+def test_a_rare_loss_that_grows_with_one_param_does_not_hide_the_other(model):
+    rules = (
+        "param bet = 10.0 in 0..100\nparam n = 5 in 0..10\nvar loss = 300 if chance(0.5%) else 0\n"
+    )
+    rules += "var g = normal(bet * (1 - loss) + (10 if n == 4 else 2), 1)\nmetric gain = g"
+    found = rulesim.tune(model(rules, "native", ticks=0), ["bet", "n"], maximize="gain")
+    # The mean is 10 - bet / 2 at best, and -3 at the start.
+    assert found.params["n"] == 4 and found.params["bet"] / 2 < 1.3
+
+
 def test_a_search_that_missed_a_jackpot_is_made_again(model):
     rules = "param base = 50.0 in -50..50\nmetric gold = base + (1000 if chance(1%) else 0)"
     game = model(rules, "native", ticks=0)
@@ -74,7 +96,7 @@ def test_a_search_that_missed_a_jackpot_is_made_again(model):
 
 def test_a_tuning_that_another_release_made_otherwise_is_set_aside(model, cli):
     model(INTS)
-    flags = "tune", "main.rules", "--ticks=0", "--vary=a", "--maximize=win", "--budget=400"
+    flags = "tune", "main.rules", "--ticks=0", "--vary=a", "--target=win=0.5..", "--budget=400"
     first = cli(*flags, "--out=o", "--json").json
     # Its runs are those of another search, and of another build.
     cli(*flags, "--seed=1000", "--out=other")
