@@ -101,6 +101,7 @@ def _completions_from(mistake: Diagnostic, analysis: Analysis, before: str) -> l
             if is_statement
             else _VALUE_WORDS
         )
+        extra += _keywords("never") if before.startswith(("metric", "override metric")) else []
     elif before.endswith(".") and (owner := _owner(mistake, analysis)):
         names += [
             n
