@@ -134,7 +134,7 @@ class SweepTables:
 
 def _point_rows(estimated: EstimatedPoints, labels: Sequence[str]) -> Iterator[list[Any]]:
     each_point = chain.from_iterable(
-        zip(points, each.count, each.value, each.low, each.high, strict=True)
+        zip(points, each.count, each.ordered, each.low, each.high, strict=True)
         for points, each in estimated
     )
     for number, (point, *arrays) in enumerate(each_point, 1):

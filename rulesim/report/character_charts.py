@@ -10,6 +10,7 @@ from rich.text import Text
 
 from rulesim.report.canvas import ACROSS, DOWN, Canvas
 from rulesim.report.console import line, text
+from rulesim.report.figures import HeatMap
 from rulesim.report.formatting import number
 from rulesim.runtime.blocks import Floats
 
@@ -79,19 +80,19 @@ def _traced(x: Floats, y: Floats, spacing: float) -> tuple[Floats, Floats]:
     return x[np.isfinite(y)], y[np.isfinite(y)]
 
 
-def heat_map(values: Floats, rows: Sequence[str], columns: Sequence[str], width: int) -> list[Text]:
+def heat_map(figure: HeatMap, width: int) -> list[Text]:
     """Return the lines of a heat map. Each cell is a shade, with its number if there is room."""
+    values, numbers, rows, columns = figure.values, figure.texts, figure.rows, figure.columns
     known = values[np.isfinite(values)]
     low, high = (float(known.min()), float(known.max())) if len(known) else (0.0, 0.0)
     margin = max(map(cell_len, rows))
-    numbers = [[number(value) for value in row] for row in values.tolist()]
     size = max(*(len(n) + 2 for row in numbers for n in row), *map(cell_len, columns)) + 1
     has_numbers = margin + size * len(columns) <= width
     size = size if has_numbers else max(1, min(4, (width - margin - 1) // len(columns)))
 
     def shaded(value: float, shown: str) -> Text:
         if np.isnan(value):
-            return text("-".rjust(size))
+            return text((shown if has_numbers else "-").rjust(size))
         level = min(
             int((value / 2 - low / 2) / (high / 2 - low / 2 or 1) * len(_SHADES)), len(_SHADES) - 1
         )

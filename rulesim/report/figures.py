@@ -8,9 +8,11 @@ from functools import cached_property
 
 import numpy as np
 
+from rulesim.report.formatting import coverage_text, number, percent_of_runs, value_text
 from rulesim.report.histograms import bins_for
 from rulesim.runtime.blocks import Floats, Values
 from rulesim.runtime.views.picture import Picture
+from rulesim.study.stats.estimates import Estimate
 
 # After Okabe and Ito's set for colour-blind readers. Each also has dashes of its own.
 COLORS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
@@ -76,8 +78,10 @@ class Histogram:
         assert bins
         for label, values, style in self.samples:
             heights = np.concatenate([[0], np.repeat(bins.counts(values.present), 2), [0]])
-            shares, missing = 100 * heights / len(values), 1 - len(values.present) / len(values)
-            label += f" ({missing:.0%} have no value)" if missing else ""
+            shares = 100 * heights / len(values)
+            missing, never = len(values) - len(values.present), np.isinf(values.present).sum()
+            for count, words in ((missing, "have no value"), (never, "never")):
+                label += f" ({percent_of_runs(count / len(values))} {words})" if count else ""
             band = 0 * shares, shares
             series.append(Series(label, np.repeat(bins.edges, 2), shares, style, band))
         clipped = "; the ends hold all beyond" if bins.is_clipped else ""
@@ -142,7 +146,24 @@ class HeatMap:
     y_label: str
     columns: list[str]
     rows: list[str]
-    values: Floats
+    # The estimates, row by row. One is None where there is no such measure.
+    cells: Sequence[Sequence[Estimate | None]]
+
+    @cached_property
+    def values(self) -> Floats:
+        """The cells' values, with NaN for those that have none."""
+        return np.array([[each and each.value for each in row] for row in self.cells], float)
+
+    @cached_property
+    def texts(self) -> list[list[str]]:
+        """The cells' values in words, which say if only some runs have or reach one."""
+        return [[_cell_text(each) for each in row] for row in self.cells]
+
+
+def _cell_text(found: Estimate | None) -> str:
+    if found and coverage_text(found):
+        return value_text(found, is_brief=True)
+    return number(found.value if found else None)
 
 
 @dataclass

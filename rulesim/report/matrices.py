@@ -3,12 +3,11 @@
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 
-import numpy as np
-
 from rulesim.report.document import Column, Phrase, Table
 from rulesim.report.figures import HeatMap
 from rulesim.runtime.results import index_names
 from rulesim.scenario.scenario import Scenario
+from rulesim.study.stats.estimates import Estimate
 from rulesim.study.stats.measures import Measure
 
 # What the short form of `coverage_text` means, for a matrix's heading.
@@ -44,11 +43,11 @@ class Matrix:
         rows = [[a, *(cell(self.labels[a, b]) for b in self.columns)] for a in self.rows]
         return Table(columns, rows, key_columns=1)
 
-    def heat_map(self, value: Callable[[str], float | None], title: str) -> HeatMap:
+    def heat_map(self, estimate: Callable[[str], Estimate | None], title: str) -> HeatMap:
         """Return it as a heat map."""
-        values = [[value(self.labels[a, b]) for b in self.columns] for a in self.rows]
+        cells = [[estimate(self.labels[a, b]) for b in self.columns] for a in self.rows]
         down, across = self.axes
-        return HeatMap(title, across, down, [*self.columns], [*self.rows], np.array(values, float))
+        return HeatMap(title, across, down, [*self.columns], [*self.rows], cells)
 
 
 def matrices_of(scenario: Scenario, measures: Iterable[Measure]) -> list[Matrix]:

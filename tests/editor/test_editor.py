@@ -182,6 +182,7 @@ def test_an_editors_day(editor):
         ("ru", {"rule", "kind"}, {"gain"}),
         ("rule more for ", {"Sheep"}, {"bite"}),
         ("rule more for Sheep in ", {"eat", "sleep"}, {"bite"}),
+        ("metric m = ne", {"never"}, set()),
         ("var n: ", {"int", "Mood"}, {"bite"}),
         ("metric m = count(s in Sheep where s.", {"energy"}, {"bite"}),
         ('use "', {"pasture", "std/steering"}, {"main"}),

@@ -41,6 +41,7 @@ from rulesim.report.render.plots import plot
 from rulesim.report.render.terminal import show_document, show_on_one_screen
 from rulesim.runtime.blocks import Values
 from rulesim.runtime.views.camera import Camera
+from rulesim.study.stats.estimates import Estimate
 
 HOSTILE = [
     "<img src=x onerror=alert(1)>",
@@ -138,7 +139,7 @@ def test_every_figure_is_drawn_wherever_figures_are(printed, model):
         IntervalChart(
             "f2", "x", [Interval("a", 1, -1, 2, "", False), Interval("b", 3, 2, 4, "", True)]
         ),
-        HeatMap("f3", "x", "y", ["a", "b"], ["c"], np.array([[1, np.nan]])),
+        HeatMap("f3", "x", "y", ["a", "b"], ["c"], [[Estimate(1), None]]),
         Scene("f4", Camera(world._simulation).take()),
     ]
     assert {type(each) for each in figures} == set(get_args(Figure))

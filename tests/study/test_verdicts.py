@@ -325,6 +325,16 @@ def test_never_in_a_sweep_a_tuning_and_a_saved_world(model, cli, engine):
     assert list(run.series["day"]) == [math.inf] * 5 and run.metrics["is_late"]
 
 
+def test_figures_and_points_say_what_never_arrives(write, cli):
+    rules = "param a = 0\nparam b = 0\nmetric day = 7 if a + b < 2 else never"
+    flags = write("a.rules", rules), "--ticks=0", "--seeds=8", "--metric=median(day)"
+    swept = cli("sweep", *flags, "--vary=a=0,1", "--vary=b=0,1", "--out=o", "--report=r.html")
+    assert "never; 0% arrive" in swept.out.split("(across)")[1]
+    assert "never; 0% arrive</text>" in Path("r.html").read_text()
+    assert "\n4,1,1,median(day),8,inf," in Path("o/points.csv").read_text()
+    assert "to never; 0% arrive" in cli("diff", *flags, "--each=a=1,2").out
+
+
 @pytest.mark.parametrize(
     ("rules", "message"),
     [

@@ -46,8 +46,8 @@ def changes(effects: Sequence[Effect]) -> list[Figure]:
 def heat_maps(comparison: Comparison, matrix: Matrix) -> list[Figure]:
     """Return a matrix's values before, and after."""
     return [
-        matrix.heat_map(lambda label: comparison.effect(label).before, f"{matrix.title}, before"),
-        matrix.heat_map(lambda label: comparison.effect(label).after, f"{matrix.title}, after"),
+        matrix.heat_map(lambda label: comparison.effect(label).old, f"{matrix.title}, before"),
+        matrix.heat_map(lambda label: comparison.effect(label).new, f"{matrix.title}, after"),
     ]
 
 

@@ -104,8 +104,10 @@ def style(effect: Effect) -> Style:
 
 def change_cells(effect: Effect, stands_alone: bool = False) -> list[Phrase]:
     """Return the cells under `CHANGE_COLUMNS`. A change that `stands_alone` has no sides shown."""
-    coverage = coverage_text(effect.new) if stands_alone and effect.new else ""
-    return [change(effect) + coverage, interval(effect), Styled(verdict(effect), style(effect))]
+    shown = change(effect)
+    if stands_alone and effect.new and (coverage := coverage_text(effect.new)):
+        shown = f"to {value_text(effect.new)}" if effect.change is None else shown + coverage
+    return [shown, interval(effect), Styled(verdict(effect), style(effect))]
 
 
 def _rounded_up(size: float) -> float:

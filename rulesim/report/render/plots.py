@@ -13,7 +13,6 @@ from matplotlib.figure import Figure as Picture
 from rulesim.diagnostics import visible
 from rulesim.report.document import Document, Figures
 from rulesim.report.figures import COLORS, DASHES, HeatMap, Histogram, IntervalChart, LineChart
-from rulesim.report.formatting import number
 
 _ACROSS, _MOST = 3, 24
 _CHART_INCHES = 3.6, 2.5
@@ -126,7 +125,6 @@ def _heat(axes: Axes, figure: HeatMap) -> None:
     if len(figure.columns) <= 6 and len(figure.rows) <= 10:
         for (row, column), value in np.ndenumerate(figure.values):
             color = "white" if value < np.interp(0.6, (0, 1), image.get_clim()) else "black"
-            axes.text(
-                column, row, number(float(value)), ha="center", va="center", color=color, size=7
-            )
+            shown = figure.texts[row][column].replace("; ", "\n").replace(" (", "\n(")
+            axes.text(column, row, shown, ha="center", va="center", color=color, size=7)
     axes.set(title=figure.title, xlabel=figure.x_label, ylabel=figure.y_label)

@@ -167,19 +167,20 @@ def _heat_map(figure: HeatMap) -> Drawing:
     ends = (known.min(), known.max()) if len(known) else (0, 1)
     for (row, column), value in np.ndenumerate(figure.values):
         x, y, share = left + column * wide, row * tall, np.interp(value, ends, (0, 1))
+        shown = figure.texts[row][column]
         if np.isfinite(value):
             tint = [
                 int(np.interp(share, np.linspace(0, 1, len(_HEAT_COLORS)), part))
                 for part in _HEAT_COLORS.T
             ]
             box = {"x": x, "y": y, "width": wide + 0.3, "height": tall + 0.3}
-            drawing.add("rect", "", number(float(value)), fill=f"#{bytes(tint).hex()}", **box)
-        if wide > _LETTER_WIDTH * (len(shown := number(float(value))) + 1) and tall > 14:
+            drawing.add("rect", "", shown, fill=f"#{bytes(tint).hex()}", **box)
+        if wide > _LETTER_WIDTH * (len(shown) + 1) and tall > 14:
             drawing.label(
                 shown,
                 x + wide / 2,
                 y + tall / 2 + 4,
-                style="on-dark" if share < 0.6 else "on-light",
+                style="" if np.isnan(value) else "on-dark" if share < 0.6 else "on-light",
             )
     for rank in range(0, len(figure.rows), math.ceil(15 / tall)):
         drawing.label(figure.rows[rank], left - 5, (rank + 0.5) * tall + 4, "end")

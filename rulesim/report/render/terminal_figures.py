@@ -56,7 +56,7 @@ def _draw(figure: Figure, width: int) -> list[Text]:
             return _interval_chart(figure, width)
         case HeatMap():
             axes = f"by {figure.y_label} (down) and {figure.x_label} (across)"
-            lines = heat_map(figure.values, figure.rows, figure.columns, width)
+            lines = heat_map(figure, width)
             return [_title(figure.title, axes), *lines]
         case Scene():
             view = fit(figure.picture, width, _SCENE_HEIGHT)

@@ -180,6 +180,6 @@ def matrix_section(findings: RunFindings, matrix: Matrix, for_file: bool) -> Sec
         remarks.append(f"each within ± {precision.text(precision.uncertainty)}, at 95%")
     if any(0 < each.missing < count for each in found.values()):
         remarks.append(PARTIAL_KEY)
-    heat = Figures(lambda: [matrix.heat_map(lambda label: found[label].value, matrix.title)])
+    heat = Figures(lambda: [matrix.heat_map(found.get, matrix.title)])
     blocks: list[Block] = [heat, matrix.table(cell)] if for_file else [matrix.table(cell)]
     return Section(matrix.title, blocks, "; ".join(remarks), needs_title=True)

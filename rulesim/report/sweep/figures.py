@@ -39,7 +39,8 @@ def _heat_map(swept: Swept, column: int, most_rows: int) -> HeatMap:
     kept = _thinned(len(rows), most_rows), _thinned(len(columns), _MOST_HEAT_CELLS_ACROSS)
     row_names = [words.setting_text(swept, down, rows[index]) for index in kept[0]]
     column_names = [words.setting_text(swept, across, columns[index]) for index in kept[1]]
-    grid = swept.means.value[:, column].reshape(len(rows), len(columns))[np.ix_(*kept)]
+    points = kept[0][:, None] * len(columns) + kept[1]
+    grid = [[swept.means.estimate(point, column) for point in row] for row in points.tolist()]
     return HeatMap(swept.labels[column], across, down, column_names, row_names, grid)
 
 
