@@ -389,6 +389,14 @@ def test_a_goal_finds_the_size_of_a_jackpot_that_its_first_seeds_lack(model):
     assert goal["verdict"] == "met" and goal["low"] < 3000 < goal["high"]
 
 
+def test_a_goals_interval_holds_when_its_seeds_have_too_few_jackpots(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT)
+    from benchmarks.verdicts import one_try
+
+    # The search's own seeds give 148 to 200 here, and the truth is 128.
+    assert one_try("`sweep --goal`, with a jackpot", 88) == (False, False, False)
+
+
 def test_a_goal_that_is_not_met_exits_1(write, cli):
     flags = "sweep", write("a.rules", "param n = 1 in 0..8\nmetric m = 2 * n"), "--vary=n"
     assert [cli(*flags, f"--goal=m={each}", "--seeds=2").code for each in (4, 5, 99)] == [0, 1, 1]

@@ -20,7 +20,7 @@ from rulesim.study.sweep.goal import GoalResult
 from rulesim.study.sweep.means import Means
 from rulesim.study.sweep.plan import Plan, Swept
 from rulesim.study.sweep.running import Sweep
-from rulesim.study.tune.roots import RootFinder
+from rulesim.study.tune.roots import Curve, RootFinder
 
 # A search tries about this many values.
 _VALUES_TRIED = 32
@@ -68,9 +68,10 @@ def _search(plan: Plan, sweep: Sweep, seeds: range, confirming: Looks) -> Swept:
         return sweep.run([{param: value} for value in values], len(values), seeds).means()
 
     def curve(values: list[float]) -> Floats:
-        means = run(values, seeds)
-        tried.update((value, means.rows([row])) for row, value in enumerate(values))
-        return _estimates(means, column)
+        if untried := [value for value in values if value not in tried]:
+            means = run(untried, seeds)
+            tried.update((value, means.rows([row])) for row, value in enumerate(untried))
+        return _estimates(Means.joined([tried[value] for value in values]), column)
 
     root = RootFinder(curve, goal.target, scan).solve()
     result = GoalResult(goal, param, "none", root.value, root.low, root.high, root.crossings)
@@ -90,6 +91,9 @@ def _search(plan: Plan, sweep: Sweep, seeds: range, confirming: Looks) -> Swept:
             seen, fresh_sd = (each.sd[0, column] for each in (result.found, result.fresh))
             is_confirmed &= fresh_sd <= _MOST_SURPRISE * seen + root.tolerance
             result.could_miss = confirming.could_miss(len(result.fresh_seeds))
+        if is_confirmed and not confirming.is_fixed:
+            wider = RootFinder(_widened(curve, fresh - found[0]), goal.target, scan).solve()
+            result.low, result.high = wider.low, wider.high
     result.verdict = search_verdict(
         targets=["met" if holds_goal else "missed"],
         is_confirmed=is_confirmed,
@@ -101,6 +105,22 @@ def _search(plan: Plan, sweep: Sweep, seeds: range, confirming: Looks) -> Swept:
     swept = plan.result(sweep, means, movements=np.ones(len(plan.measures)))
     design = replace(plan.design, values={param: values})
     return replace(swept, design=design, seeds=seeds, goal_result=result)
+
+
+def _widened(curve: Curve, offsets: Floats) -> Curve:
+    """Return the curve with intervals that also hold those of the fresh seeds.
+
+    Seeds that have too few of a rare outcome give a narrow interval on the wrong side of the truth.
+    Two sets of seeds seldom both do. `offsets` is the fresh estimate, less that of the search.
+    """
+
+    def wider(values: list[float]) -> Floats:
+        value, low, high = curve(values)
+        return np.array(
+            [value, np.fmin(low, value + offsets[1]), np.fmax(high, value + offsets[2])]
+        )
+
+    return wider
 
 
 def _estimates(means: Means, column: int) -> Floats:
