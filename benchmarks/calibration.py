@@ -146,7 +146,7 @@ def searches() -> Iterator[Row]:
 
         for trial in range(trials):
             for metric in "ywz":
-                goal = sweep(trial, "--vary=a=0..1", f"--goal={metric}=25")["goal"]
+                goal = sweep(trial, "--vary=a=0..1", f"--goal={metric}=25", "--seeds=16")["goal"]
                 tally[f"covers {metric}"] += (goal["low"] or 0) <= 0.5 <= (goal["high"] or 1)
                 tally[f"doubts {metric}"] += goal["verdict"] == "unconfirmed"
             flags = "--vary=a=0..1", "--vary=idle=0..1", "--sample=40", "--seeds=2"

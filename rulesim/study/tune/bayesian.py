@@ -4,7 +4,8 @@ Comparing two settings on noisy runs takes thousands of them. So this search tri
 a few seeds each, and pools them all in a regression (`gaussian_process.py`). The first round is
 spread over the whole space. Each later one is a *cloud* round the *incumbent*, which is the setting
 that the regression expects to be best. In a cloud, each param takes the values that could be its
-best, about as often as they could be (Thompson sampling).
+best, about as often as they could be (Thompson sampling). Part of a round goes to far settings, as
+long as there are some that could beat the incumbent (by their upper confidence bounds).
 
 Every *block* of a few settings has new seeds. So the search cannot fit the luck of a few seeds, and
 where settings share their luck, the regression takes out that of each block.
@@ -21,11 +22,16 @@ from rulesim.study.tune.problem import Problem, Trial
 # The settings in all, since the regression's time grows with their cube; the share of them in the
 # first round; the later rounds; and the settings in a block.
 _MOST_SETTINGS, _FIRST_SHARE, _ROUNDS, _BLOCK = 600, 0.25, 10, 4
+# Targets make the params trade against each other, which takes this many times as many to learn.
+_FOR_TARGETS = 5 / 3
 # The seeds for each setting of the first round, if the budget allows. Later rounds share the rest.
 _FIRST_SEEDS = 24
 # A cloud exaggerates the regression's errors by a factor between these, so that it is wide enough
 # to show the slopes.
 _BOLDNESS = 1.0, 2.5
+# How many far settings are weighed in a round; how many standard errors one may be off by; and the
+# most of a round that they may take. The regression understates its errors where it has no data.
+_FAR_WEIGHED, _FAR_ERRORS, _FAR_SHARE = 300, 5, 0.25
 # The fewest draws that the regret is estimated from, and the sets of prices that each one tries.
 _LEAST_DRAWS, _PRICES = 32, 40
 # The search ends, and a change is put back, if no more than this share of the gain is at stake.
@@ -42,15 +48,16 @@ _FINALISTS, _ATTEMPTS = 2, 8
 _MOST_ASCENTS, _MOST_MOVES, _JOINT_MOVES = 10, 400, 150
 
 
-def _plan_rounds(runs: int, least_seeds: int) -> list[tuple[int, int]]:
+def _plan_rounds(runs: int, least_seeds: int, has_targets: bool) -> list[tuple[int, int]]:
     """Return how many settings each round tries, and on how many seeds each.
 
     The seeds grow from round to round, so that a search that ends early has spent little.
     """
     runs = max(runs - _FINALISTS * least_seeds, 2)
-    count = max(min(_MOST_SETTINGS, runs // least_seeds), 2)
+    most, rounds = (int(n * _FOR_TARGETS**has_targets) for n in (_MOST_SETTINGS, _ROUNDS))
+    count = max(min(most, runs // least_seeds), 2)
     first = max(round(count * _FIRST_SHARE), 2)
-    sizes = np.array([first, *map(len, np.array_split(np.arange(count - first), _ROUNDS))])
+    sizes = np.array([first, *map(len, np.array_split(np.arange(count - first), rounds))])
     sizes = sizes[sizes > 0]
     start = max(min(max(_FIRST_SEEDS, least_seeds), runs // count), 1)
     plans = (start * np.geomspace(1, np.geomspace(1, 1e6, 2000), len(sizes)).T).astype(int)
@@ -63,7 +70,7 @@ class BayesianSearch:
 
     def __init__(self, problem: Problem, runs: int) -> None:
         self.problem, self.space, self.random = problem, problem.space, problem.random
-        self._rounds = _plan_rounds(runs, problem.objective.least_seeds)
+        self._rounds = _plan_rounds(runs, problem.objective.least_seeds, problem.target_count > 0)
         # What has been tried: the settings; their runs; their statistics, with the spread of each
         # between seeds; their seeds; and their blocks. Where the rules failed, the numbers are NaN.
         self._settings = np.empty((0, len(self.space.bounds)))
@@ -87,11 +94,12 @@ class BayesianSearch:
                 self._try(np.vstack([space.start, space.scattered(size, self.random)[1:]]), seeds)
                 continue
             incumbent = self._refit()
-            cloud, regret = self._cloud(incumbent, size - 1)
+            far = self._far_rivals(incumbent)[: int(size * _FAR_SHARE)]
+            cloud, regret = self._cloud(incumbent, size - 1 - len(far))
             calm_rounds = (calm_rounds + 1) * (regret <= _NEGLIGIBLE * self._gain(incumbent))
             if calm_rounds > 2 or (self._can_fail and rank == len(self._rounds)):
                 break
-            self._try(np.vstack([incumbent, cloud]), seeds)
+            self._try(np.vstack([incumbent, cloud, far]), seeds)
         return None if np.isnan(self._values).all() else self._answer()
 
     def trial_at(self, x: Floats) -> Trial:
@@ -211,6 +219,21 @@ class BayesianSearch:
         best = self._ranking(x, predicted[first] + predicted[second] - predicted[0])[:_JOINT_MOVES]
         pairs = np.where(singles[first[best]] != x, singles[first[best]], singles[second[best]])
         return np.vstack([singles[order[0]], together, pairs])
+
+    def _far_rivals(self, x: Floats) -> Floats:
+        """Return settings from all over the space that could beat `x`, the likeliest first."""
+        assert self.problem.objective.extremum
+        sign = self.problem.objective.extremum[1]
+        settings = np.vstack([x, self.space.scattered(_FAR_WEIGHED, self.random)])
+        features = features_of(self.space, settings)
+        crossed = features.kernels(self._tried)
+        predicted = self._predicted(crossed)
+        root = self._models[-2].errors(crossed, features.kernels(features))
+        leads = sign * (predicted[:, -2] - predicted[0, -2])
+        leads += _FAR_ERRORS * np.linalg.norm(root - root[0], axis=1)
+        penalties = self._penalties(predicted)
+        rivals = np.flatnonzero((leads > _NEGLIGIBLE * self._gain(x)) & (penalties <= penalties[0]))
+        return settings[rivals[np.argsort(-leads[rivals])]]
 
     def _cloud(self, x: Floats, count: int) -> tuple[Floats, float]:
         """Return settings to try round the incumbent, and how much better it could turn out to be.
