@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from conftest import ROOT
 
 import rulesim
 from rulesim.study.tune import bayesian
@@ -107,3 +108,15 @@ def test_a_tuning_that_another_release_made_otherwise_is_set_aside(model, cli):
     again = cli(*flags, "--out=o", "--json")
     assert again.json["params"] == first["params"] and "starts again" in again.err
     assert Path("o/rulesim-0.2.0/metrics.csv").read_bytes() == runs
+
+
+def test_a_higher_hill_is_found_that_the_first_round_only_grazed(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT)
+    monkeypatch.setattr(bayesian, "_MOST_SETTINGS", 600)
+    from benchmarks.tuning import ours, problem_of
+    from benchmarks.tuning_problems import peaks
+
+    case = peaks(np.random.default_rng(4))
+    normals = np.random.default_rng(0).normal(size=(100_003, 56))
+    # Today's hill is 6 high, and the other one 10.
+    assert case.means(ours(problem_of(case, normals, 20_000))) > 9.5
