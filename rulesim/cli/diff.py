@@ -70,7 +70,7 @@ def diff(
             metavar="N",
             min=1,
             max=MOST_SEEDS_ASKED,
-            help="Where auto gives up. By default, after about a minute's work.",
+            help="Where auto gives up. By default, after two minutes' work.",
         ),
     ] = None,
     at: o.At = None,

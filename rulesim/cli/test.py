@@ -43,7 +43,7 @@ def test(
             metavar="N",
             min=1,
             max=MOST_SEEDS_ASKED,
-            help="Where a target is left unclear. By default, after about a minute's work.",
+            help="Where a target is left unclear. By default, after two minutes' work.",
         ),
     ] = None,
     target: o.Target = None,

@@ -30,7 +30,7 @@ class DiffTable(Section):
         WithJsonSchema({"anyOf": [{"type": "integer", "minimum": 1}, {"const": "auto"}]}),
     ] = Field(default="auto", description='How many seeds; "auto" goes on until all is settled.')
     max_seeds: Annotated[int | None, BeforeValidator(read_count)] = Field(
-        default=None, description='Where "auto" gives up. By default, after about a minute\'s work.'
+        default=None, description='Where "auto" gives up. By default, after two minutes\' work.'
     )
     metrics: Texts = Field(default=[], description="What must be settled, and is always shown.")
     margins: dict[str, Any] = Field(
