@@ -245,12 +245,8 @@ class SweepFolder:
                 f"its {counted(self.runs, 'finished run')} "
                 f"{'is' if self.runs == 1 else 'are'} kept in {backup}"
             )
-        self.is_finished, self._is_finishing, self._checksums, self._build = (
-            False,
-            False,
-            {},
-            build(),
-        )
+        self.is_finished = self._is_finishing = False
+        self._checksums, self._build = {}, build()
         self._saved_runs, self._stored_rows = 0, iter(())
         self.runs, self._tables = 0, {name: GrowingFile(self._path(name)) for name in self._tables}
         self._begin()

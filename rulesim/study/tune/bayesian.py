@@ -54,7 +54,8 @@ def _plan_rounds(runs: int, least_seeds: int, has_targets: bool) -> list[tuple[i
     The seeds grow from round to round, so that a search that ends early has spent little.
     """
     runs = max(runs - _FINALISTS * least_seeds, 2)
-    most, rounds = (int(n * _FOR_TARGETS**has_targets) for n in (_MOST_SETTINGS, _ROUNDS))
+    factor = _FOR_TARGETS if has_targets else 1
+    most, rounds = int(_MOST_SETTINGS * factor), int(_ROUNDS * factor)
     count = max(min(most, runs // least_seeds), 2)
     first = max(round(count * _FIRST_SHARE), 2)
     sizes = np.array([first, *map(len, np.array_split(np.arange(count - first), rounds))])

@@ -102,8 +102,11 @@ class Confirmation:
         by then. So such runs are kept out of the store, whose rows all have the same columns.
         """
         sweep = self.sweep
+        if params:
+            (found,) = sweep.samples([params], 1, seeds)
+            return found
         untouched = Sweep(sweep.setup, sweep.measures, sweep.execution, None, read_measures)
-        (found,) = (sweep if params else untouched).samples([params or {}], 1, seeds)
+        (found,) = untouched.samples([{}], 1, seeds)
         sweep.runs += untouched.runs
         return found
 
