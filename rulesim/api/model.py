@@ -8,16 +8,22 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
+import numpy as np
 from pydantic import BaseModel
 
-from rulesim.api.checks import seed_count, whole
-from rulesim.api.results import Diff, Run, Runs, diff_of
+from rulesim.api.checks import lookup, seed_count, whole
+from rulesim.api.results import Diff, Measured, Run, Runs, Table, beside, diff_of
 from rulesim.api.world import World, run_of
 from rulesim.diagnostics import Diagnostic, misuse
 from rulesim.files import absolute
 from rulesim.fork_safety import delaying_forks
+from rulesim.language.ir.types import BOOL, Type
 from rulesim.runtime.blocks import Block
 from rulesim.runtime.compiled import EngineName
+from rulesim.runtime.groups import groups_of
+from rulesim.runtime.recording import PoolNeeds, Recording
+from rulesim.runtime.results import MISSING
+from rulesim.runtime.values import side_by_side
 from rulesim.scenario.loading import find_model, with_settings
 from rulesim.scenario.scenario import Request, Scenario
 from rulesim.scenario.settings.setting import Setting
@@ -52,7 +58,24 @@ def texts(given: Sequence[str | Path] | str | Path) -> list[str]:
 
 
 def _runs_of(block: Block, scenario: Scenario) -> list[Run]:
-    return list(map(run_of, block.results()))
+    return [run_of(each, scenario) for each in block.results()]
+
+
+def _values_of(pool: str, block: Block, scenario: Scenario) -> list[Any]:
+    """Return the seed, the words of the keys, and the value, of each value of a pooled metric."""
+    tallies = block.pools[pool]
+    each_row = np.repeat(np.arange(len(tallies.runs)), tallies.counts)
+    rows = each_row if tallies.value_rows is None else tallies.value_rows
+    return [tallies.runs[rows] + block.seeds.start, *tallies.keys[rows].T, tallies.values]
+
+
+def _key_column(type: Type, names: Sequence[str] | None, words: Any) -> Any:
+    """Return the words of a key as ints, bools or names. `none` is NaN among ints, or None."""
+    is_none = words == MISSING
+    if names is None:
+        return np.where(is_none, np.nan, words) if is_none.any() else words
+    choices = [False, True] if type is BOOL else names
+    return np.array([*choices, None], object)[np.where(is_none, -1, words)]
 
 
 class Model:
@@ -130,16 +153,53 @@ class Model:
         seed: int | None = None,
         jobs: int | None = None,
         cluster: Any = None,
-    ) -> dict[str, dict[str, Any]]:
+    ) -> Measured:
         """Estimate metrics, named as for `--metric`. Each gets a `value`, `low` and `high`."""
         from rulesim.study.measuring import estimate_measures
-        from rulesim.study.stats.measures import choose_measures
+        from rulesim.study.stats.measure_parser import choose_measures
 
         measures = choose_measures(texts(metrics), [self._scenario])
         wanted = self._seeds(seed, seeds)
         with self._execution(jobs, cluster) as execution:
             estimates = estimate_measures(self._scenario, measures, execution, wanted)
-        return {each.label: found.json() for each, found in zip(measures, estimates, strict=True)}
+        rows = (each.json() for each in estimates)
+        return Measured((row.pop("name"), row) for row in rows)
+
+    def values(
+        self,
+        metric: str,
+        *,
+        seeds: int = 1,
+        seed: int | None = None,
+        jobs: int | None = None,
+        cluster: Any = None,
+    ) -> Table:
+        """Return every value of a pooled metric: its `seed`, a column for each key, and `value`."""
+        scenario, wanted = self._scenario, self._seeds(seed, seeds)
+        pool = lookup(metric, scenario.model.pools, "pooled metric")
+        recording = Recording(frozenset(), {metric: PoolNeeds(keeps_values=True)})
+        with self._execution(jobs, cluster) as execution:
+            keep = partial(_values_of, metric)
+            blocks = execution.results(
+                [Batch(execution.setup(scenario), wanted, keep, recording=recording)]
+            )
+            numbers, *keys, values = map(np.concatenate, zip(*blocks, strict=True))
+        columns: dict[str, Any] = {}
+        for key, names, words in zip(
+            pool.keys, groups_of(scenario, metric).labels, keys, strict=True
+        ):
+            title = (
+                key.text.rpartition(".")[2]
+                if key.text.replace(".", "").isidentifier()
+                else key.text
+            )
+            columns[side_by_side([title], columns)[0]] = _key_column(key.type, names, words)
+        own = beside(
+            {"seed": numbers, "value": values.astype(bool) if pool.type is BOOL else values},
+            columns,
+        )
+        first, last, *_ = own
+        return Table({name: own[name] for name in (first, *columns, last)})
 
     def test_targets(
         self,

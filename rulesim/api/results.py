@@ -81,9 +81,8 @@ class Runs(list[Run]):
     def metrics(self) -> Table:
         """A table with a row for each run: its `seed`, its `ticks` and its final metrics."""
         own = {"seed": [run.seed for run in self], "ticks": [run.ticks for run in self]}
-        finals = {
-            name: np.array([run.metrics[name] for run in self], float) for name in self[0].metrics
-        }
+        names = {name: None for run in self for name in run.metrics}
+        finals = {name: np.array([run.metrics.get(name) for run in self], float) for name in names}
         return Table(beside(own, finals))
 
     @property
@@ -104,6 +103,33 @@ class Runs(list[Run]):
     def to_polars(self) -> Any:
         """Return `metrics` as a polars data frame."""
         return self.metrics.to_polars()
+
+
+def _table_of(rows: Sequence[Mapping[str, Any]]) -> Table:
+    """Return rows of JSON as a table. Where a row lacks a key, it has a missing value."""
+
+    def column(key: str) -> Array:
+        values = [row.get(key) for row in rows]
+        if key in ("variant", "name", "verdict", "rough", "shape", "moved"):
+            return np.array(values, object)
+        return np.array(values, bool if key in ("missing_differs", "special") else float)
+
+    return Table({key: column(key) for key in {key: None for row in rows for key in row}})
+
+
+class Measured(dict[str, dict[str, Any]]):
+    """The estimate of each metric, or of each group of one, by name."""
+
+    def _table(self) -> Table:
+        return _table_of([{"name": name} | row for name, row in self.items()])
+
+    def to_pandas(self) -> Any:
+        """Return a pandas data frame with a row for each estimate."""
+        return self._table().to_pandas()
+
+    def to_polars(self) -> Any:
+        """Return a polars data frame with a row for each estimate."""
+        return self._table().to_polars()
 
 
 def beside(own: Mapping[str, Any], users: Mapping[str, Any]) -> dict[str, Any]:
@@ -140,14 +166,7 @@ class Diff:
         rows = list(self.metrics.values())
         for name, variant in self.variants.items():
             rows += [{"variant": name} | row for row in variant.metrics.values()]
-
-        def column(key: str) -> Array:
-            values: Sequence[Any] = [row[key] for row in rows]
-            if key in ("variant", "name", "verdict", "rough", "shape", "moved"):
-                return np.array(values, object)
-            return np.array(values, bool if key == "missing_differs" else float)
-
-        return Table({key: column(key) for key in (rows[0] if rows else ())})
+        return _table_of(rows)
 
     def to_pandas(self) -> Any:
         """Return a pandas data frame with a row for each metric, of each variant."""

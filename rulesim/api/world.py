@@ -4,6 +4,7 @@ This is the public face, which `docs/python.md` describes. It looks up the names
 gives, and leaves the running and the checking of values to a private `Driver`.
 """
 
+import math
 from collections.abc import Callable, Iterator
 from copy import deepcopy
 from pathlib import Path
@@ -23,6 +24,7 @@ from rulesim.language.ir import types
 from rulesim.language.ir.parts import flattened
 from rulesim.runtime import columns
 from rulesim.runtime.arrays import Array
+from rulesim.runtime.groups import groups_of
 from rulesim.runtime.results import RunResult
 from rulesim.runtime.simulation import Simulation
 from rulesim.runtime.state import Row
@@ -33,12 +35,24 @@ from rulesim.study.execution.batches import interruptibly
 from rulesim.study.execution.execution import Execution
 
 
-def run_of(result: RunResult) -> Run:
+def metrics_of(result: RunResult, scenario: Scenario) -> dict[str, Any]:
+    """Return a run's last values, and the mean of each pooled group that occurs in it."""
+    metrics = dict(result.metrics)
+    for name, tallies in result.pools.items():
+        groups, means = groups_of(scenario, name), (tallies.totals / tallies.counts).tolist()
+        if means and scenario.model.pools[name].has_whole:
+            metrics[name] = math.fsum(tallies.totals / tallies.counts.sum())
+        keyed = sorted(zip(tallies.keys.tolist(), means, strict=True))
+        metrics |= {f"{name}[{groups.text(key)}]" if key else name: mean for key, mean in keyed}
+    return metrics
+
+
+def run_of(result: RunResult, scenario: Scenario) -> Run:
     """Convert the runtime's result of one run to the public `Run`."""
     ticks = result.recorded_ticks
     series = dict(zip(result.columns, result.table().T, strict=True))
     table = Table(beside({"tick": ticks, "time": np.round(ticks * result.dt, 9)}, series))
-    return Run(result.seed, result.ticks, result.digest, result.metrics, table)
+    return Run(result.seed, result.ticks, result.digest, metrics_of(result, scenario), table)
 
 
 class World:
@@ -114,12 +128,12 @@ class World:
 
     def result(self) -> Run:
         """Return the run so far, ending with the world as it is now."""
-        return run_of(self._simulation.result_so_far())
+        return run_of(self._simulation.result_so_far(), self._simulation.scenario)
 
     @property
     def metrics(self) -> dict[str, Any]:
         """The value of each metric, as the world is now."""
-        return self._simulation.result_so_far(series=False).metrics
+        return metrics_of(self._simulation.result_so_far(series=False), self._simulation.scenario)
 
     @property
     def logs(self) -> list[str]:

@@ -100,7 +100,7 @@ Target = Annotated[
     typer.Option(metavar="NAME=RANGE", help="Add a target: 'won=45%..55%'. Repeatable."),
 ]
 Report = Annotated[
-    Path | None, typer.Option(metavar="FILE", help="Also write a report: .html or .md.")
+    Path | None, typer.Option(metavar="FILE", help="Also write a report: .html, .md or .xlsx.")
 ]
 Plot = Annotated[
     Path | None, typer.Option(metavar="FILE", help="Also draw the charts: .png, .svg or .pdf.")

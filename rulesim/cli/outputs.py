@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from rulesim.scenario.scenario import Scenario
 
 _MARKDOWN = (".md", ".markdown")
+_WORKBOOK = ".xlsx"
 _FOLDER_SUFFIXES = (".csv", ".json", ".parquet")
 
 
@@ -72,7 +73,7 @@ class Outputs:
         self.report, self.plot, self.gif = report, plot, gif
         self._paths: dict[str, Path] = {}
         for flag, path, endings in (
-            ("--report", report, (".html", ".htm", *_MARKDOWN)),
+            ("--report", report, (".html", ".htm", *_MARKDOWN, _WORKBOOK)),
             ("--plot", plot, (".png", ".svg", ".pdf")),
             ("--gif", gif, (".gif",)),
             ("--save", save, (WORLD,)),
@@ -99,7 +100,11 @@ class Outputs:
         if not (self.report or self.plot):
             return
         document = build()
-        if self.report:
+        if self.report and self.report.suffix.lower() == _WORKBOOK:
+            from rulesim.report.render.workbook import workbook
+
+            _save(self.report, workbook(document, o.command_line()))
+        elif self.report:
             if self.report.suffix.lower() in _MARKDOWN:
                 from rulesim.report.render.markdown import markdown as render
             else:

@@ -2,9 +2,10 @@
 
 import time
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -12,6 +13,11 @@ from rulesim.cli import options as o
 from rulesim.cli import saving
 from rulesim.cli.outputs import Outputs, input_paths
 from rulesim.diagnostics import misuse
+
+if TYPE_CHECKING:
+    from rulesim.language.ir.types import Record
+    from rulesim.report.run.findings import RunFindings
+    from rulesim.scenario.scenario import Scenario
 
 
 def run(
@@ -24,11 +30,19 @@ def run(
     extra: o.With = None,
     metric: o.Metric = None,
     target: o.Target = None,
+    top: Annotated[
+        int | None,
+        typer.Option(metavar="N", min=1, help="Show the N highest and lowest of each ranking."),
+    ] = None,
     engine: o.Engine = o.EngineChoice.auto,
     jobs: o.Jobs = None,
     cluster: o.Cluster = None,
     json: o.Json = False,
     out: o.Out = None,
+    events: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="With --out, write every such event. Repeatable."),
+    ] = None,
     report: o.Report = None,
     plot: o.Plot = None,
     gif: Annotated[
@@ -48,25 +62,32 @@ def run(
     if out and saving.is_in_place(model, save):
         message = f"`--save` would replace `{model}`, which the manifest in `--out` needs"
         raise misuse(message, "save under another name, or leave out `--out`")
+    if events and not out:
+        raise misuse("`--events` writes into the folder of `--out`", "add `--out DIR`")
+    if events and save_every:
+        message = (
+            "`--events` cannot be used with `--save-every`: a resumed run lacks the earlier ones"
+        )
+        raise misuse(message)
     started = time.perf_counter()
     given = o.settings(set, seed, ticks, duration)
     scenario, stored = o.load_model(model, extra, saving.settings_for(model, save, given))
+    exported = _exported(scenario, events or []) if out else []
+    exports = frozenset(each.name for each in exported)
+    options: dict[str, Any] = {"coverage": coverage, "profile": profile, "exports": exports}
     # The rest of the program is imported while LLVM works.
-    compile_scenario(scenario, engine.value, waits=False, coverage=coverage, profile=profile)
+    compile_scenario(scenario, engine.value, waits=False, **options)
 
-    from rulesim.outputs.readings import keep_with_readings, read_world
-    from rulesim.report.console import notice, show_log, show_pieces
+    from rulesim.outputs.exported_files import ExportedFiles
+    from rulesim.outputs.readings import picture_of, read_block
+    from rulesim.report.console import notice, show_log
     from rulesim.report.diagnostics import show_diagnostics
-    from rulesim.report.render.terminal import show_document
     from rulesim.report.run.builder import run_document
     from rulesim.report.run.findings import RunFindings
-    from rulesim.report.run.json_output import run_json
-    from rulesim.runtime.blocks import digests_of
     from rulesim.scenario.warnings import run_warnings
-    from rulesim.storage.manifest import manifest_of
     from rulesim.study.execution.batches import Batch
-    from rulesim.study.stats.measures import choose_measures
-    from rulesim.study.stats.records import Detail, Recorder, RunRecord
+    from rulesim.study.plain_run import RunPlan
+    from rulesim.study.stats.records import Detail, Recorder, RecordList
     from rulesim.study.stats.summary import FINE_POINTS, POINTS
     from rulesim.study.stats.targets import read_targets
 
@@ -78,62 +99,95 @@ def run(
     is_repeat = model.lower().endswith(".json") and not (given or extra or seeds)
     inputs = input_paths([] if is_repeat else [model], [scenario])
     outputs.protect(inputs | {Path(model)}, saving.is_in_place(model, save))
-    measures = choose_measures(metric, [scenario]) if metric else []
     shows_targets = count > 1 or target
     targets = (
         read_targets(scenario, target or (), scenario.files.is_stored) if shows_targets else []
     )
-    recorded = [*measures, *(each.measure for each in targets)]
-    recorder = Recorder(recorded, Detail.SUMMARY, wanted, FINE_POINTS if report or plot else POINTS)
-    keep = partial(keep_with_readings, recorder)
+    plan = RunPlan(scenario, metric or (), targets, has_curves=bool(report or plot or not json))
+    points = FINE_POINTS if report or plot else POINTS
+    keep = partial(
+        read_block, Recorder(plan.recorded, Detail.SUMMARY, wanted, points, plan.followed)
+    )
 
     with ExitStack() as stack:
         execution = stack.enter_context(o.executing(engine, jobs, cluster))
-        setup = execution.setup(scenario, coverage=coverage, profile=profile)
+        setup = execution.setup(scenario, **options)
         compiled, folder, saver = setup.compiled, None, None
         if out:
-            from rulesim.outputs.csv_files import entity_files
-            from rulesim.outputs.folder import RUN_OUTPUTS, OutputFolder
+            from rulesim.outputs.run_folder import RunFolder
 
-            names = [*RUN_OUTPUTS, *entity_files(compiled.program.layout)]
-            folder = stack.enter_context(OutputFolder(out, names, inputs))
+            folder = stack.enter_context(RunFolder(out, scenario, exported, inputs))
             if folder.news:
                 notice(folder.news)
         if save:
             saver = saving.saving_run(save, interval, model, scenario, given, coverage)
         execution.progress.stage(scenario.name)
-        ready, parts, picture = time.perf_counter(), [], None
-        pictured = wanted[0] if report else None
-        read = partial(read_world, bool(folder), pictured)
-        # Reading each world is slow for many short runs, so only the first is read for its picture.
+        ready, records, picture = time.perf_counter(), RecordList(scenario), None
         batches = [
-            Batch(setup, seeds, keep, read=read if folder or seeds[0] == pictured else None)
-            for seeds in ([wanted[:1], wanted[1:]] if report and count > 1 else [wanted])
+            Batch(setup, some, keep, recording=recording, sink=ExportedFiles if out else None)
+            for some, recording in plan.recordings(wanted, has_files=bool(out))
         ]
+        if report:
+            # Reading each world is slow for many short runs, so only the first is pictured.
+            first, rest = batches[0], batches[0].seeds[1:]
+            batches[:1] = [
+                replace(first, seeds=wanted[:1], read=picture_of),
+                replace(first, seeds=rest),
+            ]
         on_log = partial(show_log, with_seed=count > 1)
         if saver:
             stack.enter_context(saving.stopping_gently(saver))
-        kept = (
+        readings = (
             [saver.run(batches[0], execution, on_log)]
             if saver
-            else execution.results(batches, on_log)
+            else execution.results((each for each in batches if each.seeds), on_log)
         )
-        for part, readings in kept:
-            parts.append(part)
-            for each in readings:
-                picture = picture or each.picture
-                if folder:
-                    folder.add(each.files)
-        runs = RunRecord.joined(parts)
+        for each in readings:
+            records.extend([each.record])
+            picture = picture or each.picture
+            if folder:
+                folder.add_runs(each)
+        runs = records.joined()
         timing = {"compile": ready - started, "run": time.perf_counter() - ready}
         if folder:
-            folder.finish(manifest_of(scenario, count) | {"digests": digests_of(runs.hashes)})
-    samples = runs.values
-    judged = [each.judge(v) for each, v in zip(targets, samples[len(measures) :], strict=True)]
-    asked = list(zip(measures, samples, strict=False))
-    findings = RunFindings(scenario, runs, asked, judged, compiled.engine.name, timing, picture)
+            folder.finish_runs(runs)
+    measured, judged = plan.read(runs)
+    findings = RunFindings(
+        scenario,
+        runs,
+        measured,
+        bool(metric),
+        plan.followed,
+        judged,
+        compiled.engine.name,
+        timing,
+        picture,
+    )
     try:
-        show_pieces(run_json(findings)) if json else show_document(run_document(findings))
+        _show(findings, json, top)
     finally:
         outputs.write(lambda: run_document(findings, for_file=True))
     outputs.animate(scenario, compiled, int(runs.ticks[0]))
+
+
+def _exported(scenario: "Scenario", events: list[str]) -> "list[Record]":
+    """Return the kinds and the events that get a file in the folder of `--out`."""
+    from rulesim.outputs.exported_files import exported_records
+    from rulesim.scenario.settings.ranges import split_list
+
+    return exported_records(scenario.model, [name for each in events for name in split_list(each)])
+
+
+def _show(findings: "RunFindings", json: bool, top: int | None) -> None:
+    """Print the report. Unless `top` is given, its rankings are as long as one screen allows."""
+    from rulesim.report.console import show_pieces
+    from rulesim.report.render.terminal import show_document, show_on_one_screen
+    from rulesim.report.run.builder import LEAST_TOP, MOST_TOP, run_document
+    from rulesim.report.run.json_output import run_json
+
+    if json:
+        show_pieces(run_json(findings))
+    elif top or not findings.rankings:
+        show_document(run_document(findings, top or LEAST_TOP))
+    else:
+        show_on_one_screen(partial(run_document, findings), range(MOST_TOP, LEAST_TOP - 1, -1))

@@ -135,7 +135,7 @@ def sweep(
                 notice(f"{out} keeps {counted(folder.runs, 'run')}; the same command goes on")
             raise
         if folder:
-            folder.finish(swept.asked, swept.labels)
+            folder.finish(swept.asked)
     try:
         show_pieces(sweep_json(swept)) if json else show_document(sweep_document(swept))
         _show_failures(swept)

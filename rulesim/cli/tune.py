@@ -104,7 +104,7 @@ def tune(
                 notice(f"{out} keeps {counted(folder.runs, 'run')}; the same command goes on")
             raise
         if folder:
-            folder.finish([], [])
+            folder.finish([])
     if out and not stored:
         words = _write_scenario(tuned, model, out)
     else:

@@ -17,7 +17,7 @@ from functools import reduce
 
 from rulesim.compiler.options import Options
 from rulesim.compiler.shortcuts import Shortcuts
-from rulesim.kernel.intrinsics import DERIVED, STATE
+from rulesim.kernel.intrinsics import DERIVED, HOST, STATE
 from rulesim.kernel.lib.core.clock import FAR
 from rulesim.kernel.lib.random.rng import bucket_bits
 from rulesim.kernel.library import Library
@@ -222,6 +222,16 @@ class Layout:
             const: [library.scalar(f"k{rank}_{part}", "int", DERIVED) for part in ("list", "made")]
             for rank, const in enumerate(shortcuts.cached_consts)
         }
+        # For each pooled metric, by name: the prefix of its copy of `core/pool`.
+        self.pools = {name: f"p{rank}_" for rank, name in enumerate(model.pools)}
+        for name, prefix in self.pools.items():
+            library.include("core/pool", prefix, {"KEYS": len(model.pools[name].keys)})
+        # For each kind and event that is exported: the array of its rows.
+        exported = [r for r in (*model.kinds, *model.events) if r.name in options.exports]
+        self.exports = {record: f"x{rank}" for rank, record in enumerate(exported)}
+        for array in self.exports.values():
+            library.array(array, "i8", HOST)
+            library.scalar(f"{array}_size", "int", HOST)
 
     def key_scan(self, table: RecordTable) -> str:
         """Return the prefix of a table's copy of `key_scan`, adding that copy if it is missing.

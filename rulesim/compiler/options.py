@@ -32,6 +32,8 @@ class Options:
     samples_waits: bool = False
     # Report the events that are heard to a Python program that subscribes to them.
     listen: bool = False
+    # The names of the kinds whose final entities, and of the events whose hearings, are exported.
+    exports: frozenset[str] = frozenset()
     # The names of the passes to leave out. `all` leaves out every optimisation.
     skipped: frozenset[str] = field(default_factory=_skipped_by_environment)
 

@@ -49,7 +49,8 @@ class Program:
     """A compiled model: the layout of its memory, its kernels, and the steps of a run.
 
     Tick 0 runs `beginning` and `setups`. A later tick runs `rules`, `checks` and `stops`, and
-    `recording` adds a row of metrics. The methods return the names of further kernels in `library`.
+    `recording` adds a row of metrics. `finishing` reads the run at its end. The methods return the
+    names of further kernels in `library`.
     """
 
     def __init__(self, model: CheckedModel, options: Options) -> None:
@@ -83,6 +84,7 @@ class Program:
         ]
         self.stops = [self._step(observers.lower_stop(unit, stop), stop) for stop in model.stops]
         self.recording = Step(observers.lower_metrics(unit, ENGINE), ENGINE)
+        self.finishing = Step(observers.lower_finish(unit, ENGINE), ENGINE)
         # For a profile: the source of each loop whose items are counted, in order of its number.
         self.walks = list(unit.walks)
 

@@ -12,6 +12,7 @@ from rulesim.outputs.folder import OutputFolder
 from rulesim.outputs.json_files import json_text
 from rulesim.storage.manifest import FORMAT, kept_in, manifest_of
 from rulesim.study.diff.comparison import Comparison
+from rulesim.study.stats.pooled_values import PooledValues
 from rulesim.version import __version__
 
 
@@ -35,9 +36,15 @@ def write_diff(
 
 
 def _pairs(comparison: Comparison) -> Iterator[list[Any]]:
-    """Yield a seed, a metric's name, and its values before and after, for each metric and seed."""
+    """Yield a seed, a metric's name, and its values before and after, for each metric and seed.
+
+    A pooled metric has the mean of the run's values, and no row for a seed that gave it none.
+    """
     seeds = comparison.seeds
     for name, sides in comparison.samples.items():
-        columns = (side.tolist() if side else [None] * len(seeds) for side in sides)
+        is_pooled = any(isinstance(each, PooledValues) for each in sides)
+        plain = (each.run_means() if isinstance(each, PooledValues) else each for each in sides)
+        columns = (side.tolist() if side else [None] * len(seeds) for side in plain)
         for seed, *pair in zip(seeds, *columns, strict=True):
-            yield [seed, name, *pair]
+            if not is_pooled or pair != [None, None]:
+                yield [seed, name, *pair]

@@ -12,7 +12,7 @@ from collections.abc import Collection, Iterable
 from contextlib import ExitStack, suppress
 from itertools import count
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any, Self, TextIO
 
 from rulesim.diagnostics import Code, Diagnostic, InputError
 from rulesim.files.writing import check_writable, is_same_file, writing
@@ -23,11 +23,11 @@ from rulesim.storage.manifest import FORMAT, NEWEST_FORMAT, kept_in
 
 MANIFEST = "manifest.json"
 PROGRESS = "progress.json"
-RUN_OUTPUTS = ("series.csv", "metrics.csv")
 DIFF_OUTPUTS = ("pairs.csv", "before.json", "after.json", "diff.json")
 # No other file is ever replaced, whatever a manifest lists.
 OUTPUT_NAME = re.compile(
-    r"(series|metrics|pairs|entities/[^/\\:]+)\.csv|(manifest|before|after|diff)\.json"
+    r"(series|metrics|over-time|pooled|pairs|(entities|events)/[^/\\:]+)\.csv"
+    r"|(manifest|before|after|diff)\.json"
 )
 # Windows does not allow files with the names of these devices.
 _RESERVED = re.compile(r"(?i)(?<=/)(con|prn|aux|nul|(com|lpt)[0-9¹²³])(?=\.)")
@@ -139,7 +139,7 @@ class OutputFolder:
                     return dict(manifest)
         return {}
 
-    def __enter__(self) -> "OutputFolder":
+    def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -163,7 +163,7 @@ class OutputFolder:
                 if name not in self._files:
                     self._files[name] = self._create(name)
                     self._files[name].write(csv_lines([map(cell, file.header)]))
-                self._files[name].write(file.rows)
+                self._files[name].writelines(file.pieces())
 
     def finish(self, manifest: dict[str, Any], documents: dict[str, str] | None = None) -> None:
         """Write the text of `documents` by name, and the manifest, and move all into place."""

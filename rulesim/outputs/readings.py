@@ -1,13 +1,14 @@
-"""What `run` reads from each world at the end of its run: CSV for `--out`, and a page's picture.
+"""What `run` reads of its runs beside their record: CSV for `--out`, and a page's picture.
 
 These functions run on the worker, since a world is emptied as soon as the next seed starts.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from rulesim.diagnostics import RunError
-from rulesim.outputs.csv_files import CsvFile, files_of_run
-from rulesim.runtime.blocks import Block
+from rulesim.outputs.csv_files import CsvFile
+from rulesim.outputs.run_files import files_of_block
+from rulesim.runtime.blocks import Block, Ints
 from rulesim.runtime.results import RunResult
 from rulesim.runtime.simulation import Simulation
 from rulesim.runtime.views.camera import Camera
@@ -18,28 +19,25 @@ from rulesim.study.stats.records import Recorder, RunRecord
 
 @dataclass
 class Reading:
-    """What was read from one world: its rows of each output file, by name, and maybe a picture."""
+    """What was read of one block of runs. All but the record is too large to keep."""
 
-    files: dict[str, CsvFile]
+    record: RunRecord
     picture: Picture | None
+    # The block's rows of each output file, by name; and its series, with where each run's ends.
+    files: dict[str, CsvFile] = field(default_factory=dict)
+    series: tuple[Ints, Ints] | None = None
 
 
-def keep_with_readings(
-    recorder: Recorder, block: Block, scenario: Scenario
-) -> tuple[RunRecord, list[Reading]]:
-    """Return a block's record and its readings, apart, since the readings are too large to keep."""
-    return recorder(block, scenario), block.readings
+def read_block(recorder: Recorder, block: Block, scenario: Scenario) -> Reading:
+    """Return a block's record and any picture. If its rows were exported, add its files."""
+    reading = Reading(recorder(block, scenario), next(iter(block.readings), None))
+    if block.exported is not None:
+        reading.files = files_of_block(block, scenario) | block.exported
+        reading.series = block.words, block.ends
+    return reading
 
 
-def read_world(
-    wants_files: bool, pictured_seed: int | None, simulation: Simulation, result: RunResult
-) -> Reading:
-    """Read a world's files if they are wanted, and its picture if this is the pictured seed."""
-    files = files_of_run(simulation.state, result) if wants_files else {}
-    return Reading(files, _picture(simulation) if result.seed == pictured_seed else None)
-
-
-def _picture(simulation: Simulation) -> Picture | None:
+def picture_of(simulation: Simulation, _: RunResult) -> Picture | None:
     """Return a picture of the world, or None if it has nothing to show or its `show` lines fail.
 
     With no space, no links and no `show` lines, rows of dots would say nothing.

@@ -16,7 +16,7 @@ import re
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
-from itertools import count, islice
+from itertools import chain, count, islice
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -31,7 +31,15 @@ from rulesim.outputs.folder import MANIFEST, OUTPUT_NAME, PROGRESS
 from rulesim.outputs.growing_file import GrowingFile
 from rulesim.outputs.staging import clear_leftovers
 from rulesim.outputs.sweep_identity import difference
-from rulesim.outputs.sweep_tables import POINTS, RUNS, SERIES, EstimatedPoints, Row, SweepTables
+from rulesim.outputs.sweep_tables import (
+    POINTS,
+    POOLED,
+    RUNS,
+    SERIES,
+    EstimatedPoints,
+    Row,
+    SweepTables,
+)
 from rulesim.scenario.scenario import Scenario
 from rulesim.storage.manifest import FORMAT, kept_in, manifest_of
 from rulesim.study.stats.measures import Measure
@@ -72,6 +80,7 @@ class SweepFolder:
         self._manifest |= {"build": build(), "tables": {"format": format, "series": with_series}}
         self._layout = SweepTables(scenario, values, measures)
         names = [RUNS, SERIES] if with_series else [RUNS]
+        names += [POOLED] if self._layout.has_pools else []
         self._tables = {name: GrowingFile(self._path(name)) for name in names}
         # How many runs have been added, and how many of them are on the disk.
         self.runs = self._saved_runs = 0
@@ -86,6 +95,9 @@ class SweepFolder:
         self._build = build()
         # The rows of the stored runs that have not been recalled yet.
         self._stored_rows: Iterator[Row] = iter(())
+        self._pooled_rows: Iterator[Row] = iter(())
+        # The row of those that has been read, but is of a later run.
+        self._next_pooled: list[Row] = []
         self._lock = ExitStack()
         # A notice for the user about what was found in the folder, or "".
         self.news = ""
@@ -134,9 +146,8 @@ class SweepFolder:
         except (ValueError, KeyError, TypeError, AttributeError):
             cause = f"has a `{MANIFEST}` that is not a {self._noun}'s, or is damaged"
         is_begun = all((self.folder / name).exists() for name in (MANIFEST, PROGRESS))
-        ours = [
-            self._path(n, format) for n in self._layout.columns for format in ("csv", "parquet")
-        ]
+        tables = [name for name in self._layout.columns if name != POOLED or name in self._tables]
+        ours = [self._path(name, format) for name in tables for format in ("csv", "parquet")]
         existing = [path for path in (*ours, self.folder / PROGRESS) if path.exists()]
         if not cause and existing and not is_begun:
             cause = f"has a `{existing[0].name}` that this {self._noun} does not know"
@@ -173,12 +184,17 @@ class SweepFolder:
                 self.news += f", as rulesim {_build_name(made_by)} gave them"
         if self.is_finished and self.format == "parquet":
             self._stored_rows = parquet.rows(self._path(RUNS, "parquet"))
+            if POOLED in self._tables:
+                self._pooled_rows = parquet.rows(self._path(POOLED, "parquet"))
             return
         for table in self._tables.values():
             if not (table.matches_exactly() if self.is_finished else table.is_intact()):
                 raise self._refusal(f"has a `{table.path.name}` that was changed or removed")
         self._add_headers()
         self._stored_rows = _csv_rows(self._path(RUNS), self.runs)
+        if POOLED in self._tables:
+            # It has fewer rows than bytes, and `recall` reads only those of the stored runs.
+            self._pooled_rows = _csv_rows(self._path(POOLED), self._tables[POOLED].size)
 
     def _read_progress(self) -> str:
         """Restore the state that `progress.json` holds, and return the build that wrote it."""
@@ -247,7 +263,7 @@ class SweepFolder:
             )
         self.is_finished = self._is_finishing = False
         self._checksums, self._build = {}, build()
-        self._saved_runs, self._stored_rows = 0, iter(())
+        self._saved_runs, self._stored_rows, self._pooled_rows = 0, iter(()), iter(())
         self.runs, self._tables = 0, {name: GrowingFile(self._path(name)) for name in self._tables}
         self._begin()
 
@@ -289,7 +305,13 @@ class SweepFolder:
                     self._start_again(self._build)
                 raise StartedAgain
             raise self._refusal(f"holds other runs than this {self._noun} asks for")
-        return self._layout.record_of(rows, seeds)
+        pooled, ahead, self._next_pooled = [], self._next_pooled, []
+        for row in chain(ahead, self._pooled_rows):
+            if not self._layout.is_pooled_row_of(row, number, seeds):
+                self._next_pooled = [row]
+                break
+            pooled.append(row)
+        return self._layout.record_of(rows, pooled, seeds)
 
     def add(self, number: int, point: Point, record: RunRecord) -> None:
         """Append some new runs of a point. They stay in memory until the next save."""
@@ -312,11 +334,11 @@ class SweepFolder:
             self._write_progress()
         self._saved_runs, self._saved_at, self._is_changing = self.runs, time.monotonic(), False
 
-    def finish(self, estimated: EstimatedPoints, labels: Sequence[str]) -> None:
+    def finish(self, estimated: EstimatedPoints) -> None:
         """Write the final files, and mark the study as finished.
 
-        `labels` names the measures. With nothing `estimated`, there is no table of points. In a
-        folder that was finished before, only a table of points that has gone is written again.
+        With nothing `estimated`, there is no table of points. In a folder that was finished
+        before, only a table of points that has gone is written again.
         """
         is_parquet = self.format == "parquet"
         with writing(self.folder, _RESUME_HELP):
@@ -331,7 +353,7 @@ class SweepFolder:
             has_points = self.is_finished and self._path(POINTS, self.format).exists()
             writes_points = bool(estimated) and not has_points
             if writes_points:
-                points = self._layout.points_table(estimated, labels).encode()
+                points = self._layout.points_table(estimated).encode()
                 if is_parquet:
                     self._write_parquet(POINTS, io.BytesIO(points))
                 else:

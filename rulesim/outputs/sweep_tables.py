@@ -2,8 +2,8 @@
 
 A point is one combination of the varied settings. Every row starts with its point's number and
 values. The table `metrics` has a row for each run, `series` one for each recorded tick of each run,
-and `points` one for each measure at each point. This file turns records of runs into CSV text, and
-rows back into records. It opens no files.
+and `points` one for each measure at each point. `pooled_rows.py` has those of `pooled`. This file
+turns records of runs into CSV text, and rows back into records. It opens no files.
 """
 
 import math
@@ -16,6 +16,7 @@ import numpy as np
 
 from rulesim.language.ir import types
 from rulesim.outputs.csv_files import cell, csv_lines
+from rulesim.outputs.pooled_rows import POOLED_COLUMNS, pooled_lines, read_pooled
 from rulesim.runtime.blocks import Values, digests_of
 from rulesim.runtime.results import metric_columns
 from rulesim.runtime.values import side_by_side, text_of
@@ -27,7 +28,7 @@ from rulesim.study.sweep.means import Means
 from rulesim.study.sweep.running import Point
 
 # The names of the tables.
-RUNS, SERIES, POINTS = "metrics", "series", "points"
+RUNS, SERIES, POINTS, POOLED = "metrics", "series", "points", "pooled"
 # Groups of points in the order in which they ran, each with its estimates.
 EstimatedPoints = Sequence[tuple[Iterable[Point], Means]]
 # The type of each column, by name: "int", "float", "bool" or "text".
@@ -40,6 +41,7 @@ _OWN_COLUMNS = {
     RUNS: {"seed": "int", "ticks": "int", "digest": "text", "error": "text"},
     SERIES: {"seed": "int", "tick": "int", "time": "float"},
     POINTS: {"metric": "text", "runs": "int", "mean": "float", "low": "float", "high": "float"},
+    POOLED: POOLED_COLUMNS,
 }
 # The cells that `float` cannot read. A missing value is empty in CSV and None in Parquet.
 _SPECIAL_CELLS = {"true": 1.0, "false": 0.0, "": math.nan, None: math.nan}
@@ -52,7 +54,9 @@ class SweepTables:
         self, scenario: Scenario, values: Mapping[str, Sequence[Any]], measures: Sequence[Measure]
     ) -> None:
         """`values` has some values of each varied setting, which show its column's type."""
-        self._scenario = scenario
+        self._scenario, self._measures = scenario, measures
+        self.has_pools = any(each.is_pooled for each in measures)
+        measures = [each for each in measures if not each.is_pooled]
         self._time_writers: dict[Any, Callable[[int], str]] = {}
         metrics = {name: _COLUMN_TYPES[type] for name, type in metric_columns(scenario).items()}
         # A measure of the run's length gets no column, since `ticks` is there in any case.
@@ -66,7 +70,7 @@ class SweepTables:
         self._seed_column = 1 + len(settings)
         self.columns = {
             table: _distinct_columns(settings, _OWN_COLUMNS[table], last)
-            for table, last in ((RUNS, measured), (SERIES, metrics), (POINTS, {}))
+            for table, last in ((RUNS, measured), (SERIES, metrics), (POINTS, {}), (POOLED, {}))
         }
 
     def header(self, table: str) -> str:
@@ -85,12 +89,18 @@ class SweepTables:
         else:
             digests = digests_of(record.hashes)
             outcome = [map(str, record.ticks.tolist()), digests, [""] * len(record)]
+        plain = [each for each in record.values if isinstance(each, Values)]
         measured = [
             _number_cells(values.tolist())
-            for values, is_length in zip(record.values, self._is_length, strict=True)
+            for values, is_length in zip(plain, self._is_length, strict=True)
             if not is_length
         ]
         yield RUNS, _prefixed_lines(prefix, map(str, record.seeds), *outcome, *measured)
+        if self.has_pools:
+            yield (
+                POOLED,
+                "".join(f"{prefix},{line}" for line in pooled_lines(self._measures, record)),
+            )
         for seed, (ticks, *metrics) in zip(record.seeds, record.series, strict=False):
             times = map(self._time_writer(point.get(DT)), ticks)
             yield SERIES, _prefixed_lines(f"{prefix},{seed}", times, *map(_number_cells, metrics))
@@ -111,32 +121,41 @@ class SweepTables:
         """Return whether a row was written for the values of this point."""
         return all(map(_is_cell_of, row[1 : self._seed_column], point.values()))
 
-    def record_of(self, rows: Sequence[Row], seeds: range) -> RunRecord:
-        """Return the record that rows of `metrics` hold. All its values are floats."""
+    def is_pooled_row_of(self, row: Row, number: int, seeds: range) -> bool:
+        """Return whether a row of `pooled` is whole, and of this point and one of these seeds."""
+        is_whole = len(row) == len(self.columns[POOLED])
+        return is_whole and int(row[0]) == number and int(row[self._seed_column]) in seeds
+
+    def record_of(self, rows: Sequence[Row], pooled: Sequence[Row], seeds: range) -> RunRecord:
+        """Return the record that rows of `metrics` and `pooled` hold. Plain values are floats."""
         ticks, _digests, errors, *measured = list(zip(*rows, strict=True))[self._seed_column + 1 :]
         unread = iter(measured)
         columns = [ticks, *(ticks if is_length else next(unread) for is_length in self._is_length)]
         numbers = np.array([[float(_SPECIAL_CELLS.get(c, c)) for c in each] for each in columns])
         is_present = ~np.isnan(numbers)
+        plain = map(Values, np.where(is_present[1:], numbers[1:], 0), is_present[1:])
+        failed = tuple(rank for rank, error in enumerate(errors) if error)
+        own_cells = [row[self._seed_column :] for row in pooled]
+        grouped = read_pooled(own_cells, self._measures, self._scenario, seeds, failed)
         return RunRecord(
             seeds,
-            list(map(Values, np.where(is_present[1:], numbers[1:], 0), is_present[1:])),
+            [grouped[at] if at in grouped else next(plain) for at in range(len(self._measures))],
             np.where(is_present[0], numbers[0], NO_TICKS).astype(np.int64),
             failures=[
                 RunFailure(s, error) for s, error in zip(seeds, errors, strict=True) if error
             ],
         )
 
-    def points_table(self, estimated: EstimatedPoints, labels: Sequence[str]) -> str:
-        """Return the whole table of points as CSV. `labels` names the measures."""
-        return self.header(POINTS) + csv_lines(_point_rows(estimated, labels))
+    def points_table(self, estimated: EstimatedPoints) -> str:
+        """Return the whole table of points as CSV."""
+        return self.header(POINTS) + csv_lines(_point_rows(estimated))
 
 
-def _point_rows(estimated: EstimatedPoints, labels: Sequence[str]) -> Iterator[list[Any]]:
-    each_point = chain.from_iterable(
-        zip(points, each.count, each.ordered, each.low, each.high, strict=True)
-        for points, each in estimated
-    )
+def _point_rows(estimated: EstimatedPoints) -> Iterator[list[Any]]:
+    means = Means.joined([each for _, each in estimated]).shown()
+    points = chain.from_iterable(each for each, _ in estimated)
+    labels = [cell(each.label) for each in means.measures]
+    each_point = zip(points, means.count, means.ordered, means.low, means.high, strict=True)
     for number, (point, *arrays) in enumerate(each_point, 1):
         prefix = [number, *map(_setting_cell, point.values())]
         for label, runs, *numbers in zip(labels, *(a.tolist() for a in arrays), strict=True):

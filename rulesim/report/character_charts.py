@@ -16,6 +16,7 @@ from rulesim.runtime.blocks import Floats
 
 _SHADES = "·░▒▓█"
 _HEATS = ("#3b528b", "#21918c", "#5ec962", "#addc30", "#fde725")
+_CENTRED_HEATS = ("#d6604d", "#f4a582", "#bababa", "#92c5de", "#4393c3")
 
 
 @dataclass
@@ -83,8 +84,7 @@ def _traced(x: Floats, y: Floats, spacing: float) -> tuple[Floats, Floats]:
 def heat_map(figure: HeatMap, width: int) -> list[Text]:
     """Return the lines of a heat map. Each cell is a shade, with its number if there is room."""
     values, numbers, rows, columns = figure.values, figure.texts, figure.rows, figure.columns
-    known = values[np.isfinite(values)]
-    low, high = (float(known.min()), float(known.max())) if len(known) else (0.0, 0.0)
+    (low, high), heats = figure.ends, _CENTRED_HEATS if figure.is_centred else _HEATS
     margin = max(map(cell_len, rows))
     size = max(*(len(n) + 2 for row in numbers for n in row), *map(cell_len, columns)) + 1
     has_numbers = margin + size * len(columns) <= width
@@ -97,8 +97,8 @@ def heat_map(figure: HeatMap, width: int) -> list[Text]:
             int((value / 2 - low / 2) / (high / 2 - low / 2 or 1) * len(_SHADES)), len(_SHADES) - 1
         )
         if not has_numbers:
-            return text(_SHADES[level] * size, _HEATS[level])
-        return line(shown.rjust(size - 2), (_SHADES[level] * 2, _HEATS[level]))
+            return text(_SHADES[level] * size, heats[level])
+        return line(shown.rjust(size - 2), (_SHADES[level] * 2, heats[level]))
 
     head = "".join(
         name.rjust(size - 2).ljust(size) if len(name) < size - 2 else name.rjust(size)
@@ -111,10 +111,10 @@ def heat_map(figure: HeatMap, width: int) -> list[Text]:
     lines = [text(" " * (margin + 1) + head, "dim")]
     for name, row, shown in zip(rows, values.tolist(), numbers, strict=True):
         lines.append(Text.assemble(text(f"{name:>{margin}} ", "dim"), *map(shaded, row, shown)))
-    scale = zip(_SHADES, _HEATS, strict=True)
+    scale, (least, most) = zip(_SHADES, heats, strict=True), figure.end_texts()
     return [
         *lines,
-        line(" " * (margin + 1), (f"{number(low)} ", "dim"), *scale, (f" {number(high)}", "dim")),
+        line(" " * (margin + 1), (f"{least} ", "dim"), *scale, (f" {most}", "dim")),
     ]
 
 

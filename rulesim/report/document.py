@@ -7,7 +7,7 @@ A builder usually takes `for_file`. A report on the terminal is kept short, and 
 command that made it. One in a file must stand alone, so it also has every row and figure.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
@@ -19,6 +19,35 @@ if TYPE_CHECKING:
 Style = Literal[
     "plain", "strong", "quiet", "accent", "good", "bad", "caution", "alarm", "higher", "lower"
 ]
+
+
+@dataclass(frozen=True)
+class Number:
+    """A number in the unit that it is shown in, for a medium that can calculate with it."""
+
+    value: float
+    # The places after the point, or None for as many as it has.
+    places: int | None = None
+    # `%`, for which the value is a fraction, or a word such as `min` or `points`.
+    unit: str = ""
+    is_signed: bool = False
+
+
+class Cell(str):
+    """A table's text that also holds what it says as data, which a workbook spreads over columns.
+
+    `data` goes by those columns' headings. The heading "" stands for the cell's own.
+    """
+
+    data: "Data"
+
+    def __new__(cls, text: str, data: "Data") -> "Cell":
+        cell = super().__new__(cls, text)
+        cell.data = data
+        return cell
+
+
+Data = Mapping[str, Number | str | bool | None]
 
 
 @dataclass(frozen=True)
@@ -121,6 +150,8 @@ class Table:
     # If it is too wide, it is split, and each part repeats this many first columns. With 0, its
     # last column wraps instead, if that is text and there is room.
     key_columns: int = 0
+    # What a workbook calls its sheet, if not by its section's title.
+    title: str = ""
 
 
 @dataclass
@@ -130,6 +161,16 @@ class Figures:
     # Working out a figure takes time, so only a renderer that draws it calls this.
     make: Callable[[], Sequence["Figure"]]
     caption: str = ""
+    # The most figures that are drawn.
+    most: int = 24
+
+    def drawn(self) -> tuple[Sequence["Figure"], str]:
+        """Return the figures to draw, and their caption, which says if there are more."""
+        figures = self.make()
+        if len(figures) <= self.most:
+            return figures, self.caption
+        more = f"These are {self.most} of {len(figures):,} charts; choose others with `--metric`."
+        return figures[: self.most], f"{self.caption} {more}".strip()
 
 
 Block = Paragraph | Line | Findings | Command | Table | Figures

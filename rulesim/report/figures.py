@@ -8,11 +8,23 @@ from functools import cached_property
 
 import numpy as np
 
-from rulesim.report.formatting import coverage_text, number, percent_of_runs, value_text
+from rulesim.language.ir.types import BOOL
+from rulesim.report.formatting import (
+    coverage_text,
+    in_unit,
+    number,
+    number_cell,
+    percent_of_runs,
+    size_of,
+    value_text,
+)
 from rulesim.report.histograms import bins_for
 from rulesim.runtime.blocks import Floats, Values
+from rulesim.runtime.results import metric_columns, unit_of
 from rulesim.runtime.views.picture import Picture
+from rulesim.scenario.scenario import Scenario
 from rulesim.study.stats.estimates import Estimate
+from rulesim.study.stats.measures import Measure
 
 # After Okabe and Ito's set for colour-blind readers. Each also has dashes of its own.
 COLORS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
@@ -22,6 +34,8 @@ _BAND = 0.1, 0.9
 # An interval this many times as long as the usual one bends the axis.
 _OUTLIER_RATIO = 12
 _MOST_BINS = 40
+# The win rate, in percent, of an even match.
+_EVEN = 50.0
 _TIME_UNITS = (("days", 86400), ("hours", 3600), ("minutes", 60), ("seconds", 1))
 
 
@@ -62,6 +76,17 @@ class Histogram:
     title: str
     # Each sample's label, its values, and its index in `COLORS`.
     samples: Sequence[tuple[str, Values, int]]
+    # What the values are of.
+    noun: str = "seeds"
+
+    @staticmethod
+    def of(measure: Measure, samples: Sequence[tuple[str, Values, int]]) -> "Histogram":
+        """Return the histogram of what a measure takes its statistic of, in the metric's unit."""
+        unit, size = measure.unit, size_of(measure.unit)
+        if unit:
+            samples = [(label, Values(v.held / size, v.is_present), at) for label, v, at in samples]
+        noun = "values" if measure.is_pooled and not measure.reduction else "seeds"
+        return Histogram(in_unit(measure.subject, unit), samples, noun)
 
     @cached_property
     def pooled(self) -> Floats:
@@ -85,7 +110,7 @@ class Histogram:
             band = 0 * shares, shares
             series.append(Series(label, np.repeat(bins.edges, 2), shares, style, band))
         clipped = "; the ends hold all beyond" if bins.is_clipped else ""
-        return LineChart(self.title, f"% of seeds at each value{clipped}", series)
+        return LineChart(self.title, f"% of {self.noun} at each value{clipped}", series)
 
 
 @dataclass
@@ -108,13 +133,25 @@ class IntervalChart:
     x_label: str
     rows: list[Interval]
     unit: str = "%"
+    # Whether each row is drawn as a bar from zero, as the values of categories are.
+    has_bars: bool = False
+
+    @staticmethod
+    def of_first(most: int, title: str, x_label: str, rows: list[Interval]) -> list["Figure"]:
+        """Return a chart of the first rows, whose title says if there are more; or no chart."""
+        cut = f" (the first {most} of {len(rows):,})" if len(rows) > most else ""
+        return [IntervalChart(title + cut, x_label, rows[:most])] if rows else []
 
     @cached_property
     def _knee(self) -> float | None:
         """Where the axis turns from linear to logarithmic; None unless one row dwarfs the rest."""
         reaches = [max(abs(row.low), abs(row.high)) for row in self.rows]
         known = sorted(each for each in reaches if 0 < each < 1e300)
-        if not known or known[-1] <= _OUTLIER_RATIO * (usual := known[(len(known) - 1) // 2]):
+        if (
+            self.has_bars
+            or not known
+            or known[-1] <= _OUTLIER_RATIO * (usual := known[(len(known) - 1) // 2])
+        ):
             return None
         return float(10.0 ** math.floor(math.log10(max(usual, known[-1] * 1e-6))))
 
@@ -150,9 +187,39 @@ class HeatMap:
     cells: Sequence[Sequence[Estimate | None]]
 
     @cached_property
+    def unit(self) -> str:
+        return next((each.shown_in for row in self.cells for each in row if each), "")
+
+    @cached_property
     def values(self) -> Floats:
-        """The cells' values, with NaN for those that have none."""
-        return np.array([[each and each.value for each in row] for row in self.cells], float)
+        """The cells' values in their unit, with NaN for those that have none."""
+        values = np.array([[each and each.value for each in row] for row in self.cells], float)
+        return np.asarray(values / size_of(self.unit))
+
+    @cached_property
+    def _extent(self) -> tuple[float, float]:
+        known = self.values[np.isfinite(self.values)]
+        return (float(known.min()), float(known.max())) if len(known) else (0.0, 1.0)
+
+    @property
+    def is_centred(self) -> bool:
+        """Whether it holds win rates, whose colours run both ways from 50%."""
+        low, high = self._extent
+        return self.unit == "%" and (self.rows == self.columns or low < _EVEN < high)
+
+    @property
+    def ends(self) -> tuple[float, float]:
+        """The values that get the first colour and the last."""
+        reach = max(abs(end - _EVEN) for end in self._extent) or 1.0
+        return (_EVEN - reach, _EVEN + reach) if self.is_centred else self._extent
+
+    def end_texts(self) -> list[str]:
+        return [number_cell(end * size_of(self.unit), self.unit) for end in self.ends]
+
+    def is_dark(self, value: float) -> bool:
+        """Return whether a value's colour needs light text on it."""
+        share = float(np.interp(value, self.ends, (0, 1)))
+        return abs(share - 0.5) > 0.3 if self.is_centred else share < 0.6
 
     @cached_property
     def texts(self) -> list[list[str]]:
@@ -163,7 +230,7 @@ class HeatMap:
 def _cell_text(found: Estimate | None) -> str:
     if found and coverage_text(found):
         return value_text(found, is_brief=True)
-    return number(found.value if found else None)
+    return value_text(found) if found and found.shown_in else number(found.value if found else None)
 
 
 @dataclass
@@ -181,6 +248,12 @@ def time_axis(seconds: Floats) -> tuple[Floats, str]:
     """Return rising times in the unit that suits them, and that unit's name."""
     unit, size = next(((u, s) for u, s in _TIME_UNITS if seconds[-1] >= 3 * s), _TIME_UNITS[-1])
     return seconds / size, unit
+
+
+def curve_unit(scenario: Scenario, column: str, runs: int) -> str:
+    """Return the unit of a metric's curve. Over many runs, that of a bool is a share."""
+    is_share = runs > 1 and metric_columns(scenario)[column] is BOOL
+    return "%" if is_share else unit_of(scenario, column)
 
 
 def band_caption(drawn: int, runs: int) -> str:

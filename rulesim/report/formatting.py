@@ -8,11 +8,14 @@ import math
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from rulesim.diagnostics import visible
+from rulesim.language.syntax.units import SECONDS
+from rulesim.report.document import Cell, Data, Number
 
 if TYPE_CHECKING:
+    from rulesim.study.stats.changes import Change
     from rulesim.study.stats.estimates import Estimate
 
 # The version of all the JSON that commands print.
@@ -60,38 +63,78 @@ def name_list(names: Sequence[str], width: int = 48) -> str:
     return f"{listed} and {len(names) - shown:,} more" if shown < len(names) else listed
 
 
+def size_of(unit: str) -> float:
+    """Return how much one of a unit is: 60 for `min`, 0.01 for `%`, and 1 for no unit."""
+    return 0.01 if unit == "%" else float(SECONDS.get(unit, 1))
+
+
+def in_unit(title: str, unit: str) -> str:
+    """Return the title of a chart whose numbers are in a unit."""
+    return f"{title}, in {unit}" if unit else title
+
+
 @dataclass(frozen=True)
 class Precision:
-    """Writes numbers with the digits that an uncertainty supports."""
+    """Writes numbers in a unit, with the digits that an uncertainty supports."""
 
     # Half the width of an interval. With 0, numbers are written as `number` writes them.
     uncertainty: float = 0.0
-    is_percent: bool = False
+    # `%`, a unit of time, or "".
+    unit: str = ""
 
     @staticmethod
-    def of(low: float | None, high: float | None, is_percent: bool = False) -> "Precision":
+    def of(low: float | None, high: float | None, unit: str = "") -> "Precision":
         """Return the precision that an interval supports."""
-        return Precision(0.0 if low is None or high is None else high / 2 - low / 2, is_percent)
+        return Precision(0.0 if low is None or high is None else high / 2 - low / 2, unit)
 
-    def text(self, value: float | None, signed: bool = False, unit: bool = True) -> str:
-        """Return a number as text. Without `unit`, a percentage has no percent sign."""
+    @staticmethod
+    def of_estimate(found: "Estimate") -> "Precision":
+        return Precision.of(found.low, found.high, found.shown_in)
+
+    def text(self, value: float | None, signed: bool = False, unit: bool = True) -> Cell:
+        """Return a number as text. A `signed` one is a change, which for a share is in points."""
         if value is None or math.isnan(value):
-            return "-"
-        scale = 100 if self.is_percent else 1
-        written = _rounded(value * scale, self.uncertainty * scale, signed)
-        return f"{written}%" if self.is_percent and unit else written
+            return Cell("-", {"": None})
+        if value == math.inf and not signed:
+            return Cell("never", {"": "never"})
+        scale = 100 if self.unit == "%" else 1 / size_of(self.unit)
+        shown = value * scale if self.unit else value
+        written = _rounded(shown, self.uncertainty * scale, signed)
+        word = "points" if signed and self.unit == "%" else self.unit
+        places = None if "e" in written else len(written.partition(".")[2])
+        data = {"": Number(value if word == "%" else shown, places, word, signed)}
+        return Cell(
+            f"{written}{'' if word == '%' else ' '}{word}" if word and unit else written, data
+        )
+
+    def ends(self, low: float | None, high: float | None, signed: bool = False) -> Data:
+        """Return an interval as the data of a cell."""
+        return {"low": self.text(low, signed).data[""], "high": self.text(high, signed).data[""]}
 
 
 def _rounded(value: float, uncertainty: float, signed: bool) -> str:
     """Round to the first digit of the uncertainty, or to the second where the first is a 1."""
     if not 1e-12 * abs(value) < uncertainty < 1e300 or abs(value) >= 1e15:
-        return number(float(f"{value:.12g}"), signed)
+        return number(value if isinstance(value, int) else float(f"{value:.12g}"), signed)
     places = max(-math.floor(math.log10(uncertainty / 2)), 0)
     if places > 8:
         exponent = math.floor(math.log10(abs(value))) if value else -places
         return f"{value:{'+' if signed else ''}.{max(exponent + places, 0)}e}"
     rounded = round(value, places) + 0.0
     return f"{rounded:{'+' if signed and rounded else ''},.{places}f}"
+
+
+def number_cell(value: float | None, unit: str = "") -> Cell:
+    """Return an exact number, or a bool, as a table's cell."""
+    if isinstance(value, bool):
+        return Cell(number(value), {"": value})
+    return Precision(unit=unit).text(value)
+
+
+def value_cell(value: Any, text: str, unit: str = "") -> Cell:
+    """Return the text of a param's or a table's value as a cell, which is a number if that is."""
+    is_number = isinstance(value, int | float) and not isinstance(value, bool)
+    return Cell(text, {"": Number(value / size_of(unit), None, unit) if is_number else text})
 
 
 def starred(text: str, rough: str) -> str:
@@ -112,20 +155,23 @@ def percent_of_runs(share: float) -> str:
     return f"{share:.{places}%}"
 
 
-def bare_value_text(found: "Estimate", precision: Precision | None = None) -> str:
+def bare_value_text(found: "Estimate", precision: Precision | None = None) -> Cell:
     """Return an estimate's value alone. One that is `never` lies over the latest that was seen."""
     if not found.is_never:
-        return (precision or Precision.of(found.low, found.high, found.is_share)).text(found.value)
-    return never_text(found.latest) if found.latest is not None or not found.reached else "no mean"
+        return (precision or Precision.of_estimate(found)).text(found.value)
+    has_words = found.latest is not None or not found.reached
+    text = never_text(found.latest, found.unit) if has_words else "no mean"
+    return Cell(text, {"": text})
 
 
-def never_text(latest: float | None) -> str:
+def never_text(latest: float | None, unit: str = "") -> str:
     """Return a quantile that is `never`, given the latest value that was seen: `over 60`."""
     if latest is None:
         return "never"
+    latest /= size_of(unit)
     short = float(f"{latest:.2g}")
     is_near = not float(latest).is_integer() and math.isclose(short, latest, rel_tol=0.01)
-    return f"over {number(short if is_near else latest)}"
+    return f"over {number_cell((short if is_near else latest) * size_of(unit), unit)}"
 
 
 def coverage_text(*sides: "Estimate", is_brief: bool = False) -> str:
@@ -147,9 +193,11 @@ def coverage_text(*sides: "Estimate", is_brief: bool = False) -> str:
 
 def value_text(
     found: "Estimate", precision: Precision | None = None, is_brief: bool = False
-) -> str:
+) -> Cell:
     """Return an estimate's value, and which runs it is of if not all: `over 60; 46% arrive`."""
-    return bare_value_text(found, precision) + coverage_text(found, is_brief=is_brief)
+    bare, remark = bare_value_text(found, precision), coverage_text(found).lstrip(",; ")
+    data = {**bare.data, "note": remark} if remark else bare.data
+    return Cell(bare + coverage_text(found, is_brief=is_brief), data)
 
 
 def could_miss_text(chance: float | None) -> str:
@@ -157,22 +205,37 @@ def could_miss_text(chance: float | None) -> str:
     return f"; could miss what is rarer than 1 in {int(1 / chance):,}" if chance else ""
 
 
-def interval_text(found: "Estimate") -> str:
+def interval_cell(
+    text: str, precision: Precision, found: "Estimate | Change", signed: bool = False
+) -> Cell:
+    """Return the text of an interval as a cell, with its ends and why it may be rough."""
+    ends = precision.ends(found.low, found.high, signed)
+    remark = found.rough if found.low is not None and found.high is not None else text.strip("-")
+    return Cell(text, {**ends, "caution": remark} if remark else ends)
+
+
+def interval_text(found: "Estimate") -> Cell:
     """Return both ends of an estimate's interval, as in `41% to 59%`."""
+    precision = Precision.of_estimate(found)
     if found.seeds_needed:
-        return f"needs {found.seeds_needed:,} seeds"
-    if found.low is None or found.is_surely_never:
-        return "-"
-    if found.high is None:
-        return "-" if found.reached is None else f"{number(found.low)} or later"
-    precision = Precision.of(found.low, found.high, found.is_share)
-    return starred(f"{precision.text(found.low)} to {precision.text(found.high)}", found.rough)
+        text = f"needs {found.seeds_needed:,} seeds"
+    elif found.low is None or found.is_surely_never:
+        text = "-"
+    elif found.high is None:
+        text = "-" if found.reached is None else f"{precision.text(found.low)} or later"
+    else:
+        low = precision.text(found.low, unit=precision.unit == "%")
+        text = starred(f"{low} to {precision.text(found.high)}", found.rough)
+    return interval_cell(text, precision, found)
 
 
-def uncertainty_text(found: "Estimate", is_mean: bool) -> str:
+def uncertainty_text(found: "Estimate", is_mean: bool) -> Cell:
     """Return a mean's interval as `± 0.4`. Other intervals are lopsided, so they get both ends."""
-    if not is_mean or found.is_share or found.low is None or found.high is None:
+    is_even = is_mean and found.shown_in != "%" and found.values is None
+    if not is_even or found.low is None or found.high is None:
         return interval_text(found)
-    precision = Precision.of(found.low, found.high)
-    reach = f"± {precision.text(precision.uncertainty)}"
-    return starred(reach, found.rough) if precision.uncertainty else reach
+    precision = Precision.of_estimate(found)
+    reach = f"± {precision.text(precision.uncertainty, unit=False)}"
+    return interval_cell(
+        starred(reach, found.rough) if precision.uncertainty else reach, precision, found
+    )

@@ -9,7 +9,7 @@ from rulesim.language.ir.const_eval import range_text
 from rulesim.language.ir.nodes import Global
 from rulesim.language.ir.parts import flattened
 from rulesim.report.document import Block, Column, Line, Phrase, Section, Table, notes, quiet
-from rulesim.report.formatting import JSON_FORMAT
+from rulesim.report.formatting import JSON_FORMAT, value_cell
 from rulesim.runtime.values import text_of
 from rulesim.scenario.scenario import Scenario
 
@@ -88,7 +88,8 @@ def _params_table(scenario: Scenario, left_out: Collection[str] = ()) -> Table:
         bounds = range_text(param.low, param.high, unit).strip() if has_range else ""
         default = f" (default {text_of(param.default, unit=unit)})"
         meaning: Phrase = [param.doc, quiet(default)] if value != param.default else param.doc
-        rows.append([param.name, str(param.type), text_of(value, unit=unit), bounds, meaning])
+        shown = value_cell(value, text_of(value, unit=unit), unit)
+        rows.append([param.name, str(param.type), shown, bounds, meaning])
     columns = [
         Column("param", "name", "strong"),
         Column("type", style="quiet"),

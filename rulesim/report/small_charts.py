@@ -38,8 +38,13 @@ def share_bar(share: float, width: int, with_others: float = 0.0) -> str:
     return "█" * solid + "░" * (round(width * with_others) - solid)
 
 
-def interval_bars(intervals: Sequence[Sequence[float]], width: int) -> list[str]:
-    """Return `──●──` for each low end, value and high end, on one axis with a line at zero."""
+def interval_bars(
+    intervals: Sequence[Sequence[float]], width: int, is_solid: bool = False
+) -> list[str]:
+    """Return `──●──` for each low end, value and high end, on one axis with a line at zero.
+
+    With `is_solid`, a bar also reaches from there to the interval.
+    """
     known = [0.0, *(end / 2 for each in intervals for end in each if np.isfinite(end))]
     least, extent = min(known), max(known) - min(known) or 1.0
 
@@ -49,9 +54,12 @@ def interval_bars(intervals: Sequence[Sequence[float]], width: int) -> list[str]
     bars = []
     for low, value, high in intervals:
         bar = [" "] * width
+        if is_solid and np.isfinite(value):
+            start, end = sorted((place(0), place(value)))
+            bar[start : end + 1] = "█" * (end + 1 - start)
         if np.isfinite([low, high]).all():
             bar[place(low) : place(high) + 1] = "─" * (place(high) + 1 - place(low))
-        bar[place(0)] = "│" if bar[place(0)] == " " else "┼"
+        bar[place(0)] = "┼" if bar[place(0)] == "─" else "│"
         if np.isfinite(value):
             bar[place(value)] = "●"
         bars.append("".join(bar).rstrip())

@@ -4,7 +4,16 @@ from collections import Counter
 from collections.abc import Sequence
 
 from rulesim.report.document import Block, Column, Styled, Table, notes
-from rulesim.report.formatting import could_miss_text, interval_text, rough_notes, value_text
+from rulesim.report.formatting import (
+    could_miss_text,
+    interval_text,
+    name_list,
+    rough_notes,
+    value_text,
+)
+from rulesim.report.group_names import GroupNames
+from rulesim.study.stats.estimates import FEW_SEEDS
+from rulesim.study.stats.rankings import MOST_LISTED
 from rulesim.study.stats.targets import Judged
 
 VERDICTS = {
@@ -20,8 +29,16 @@ def verdict_counts(judged: Sequence[Judged]) -> str:
     return ", ".join(f"{counts[verdict]:,} {verdict}" for verdict in VERDICTS if verdict in counts)
 
 
-def target_blocks(judged: Sequence[Judged]) -> list[Block]:
-    """Return a table with a row for each target, and the notes that go under it."""
+def target_blocks(judged: Sequence[Judged], names: GroupNames | None = None) -> list[Block]:
+    """Return a table with a row for each target, and the notes that go under it.
+
+    Without `names`, which a file has, the targets that are met are only counted if there are many.
+    """
+    others = []
+    if not names and len(judged) > MOST_LISTED and (met := sum(e.verdict == "met" for e in judged)):
+        caveat = could_miss_text(max(each.could_miss or 0 for each in judged))
+        others = [f"{'All' if met == len(judged) else 'The other'} {met:,} are met{caveat}."]
+        judged = [each for each in judged if each.verdict != "met"]
     columns = [
         Column(),
         Column("target", "name"),
@@ -32,14 +49,22 @@ def target_blocks(judged: Sequence[Judged]) -> list[Block]:
     rows = [
         (
             VERDICTS[each.verdict],
-            each.target.name,
+            names.cell(each.target.measure) if names else each.target.name,
             value_text(each.estimate),
             interval_text(each.estimate),
             each.target.written + could_miss_text(each.could_miss),
         )
         for each in judged
     ]
-    return [Table(columns, rows), *notes(target_notes(judged))]
+    return [Table(columns, rows), *notes([*others, *target_notes(judged)])]
+
+
+def unmet_names(judged: Sequence[Judged]) -> str:
+    """Return a few of the targets that are not met: `missed: a, b and 7 more`; or ""."""
+    for verdict in ("missed", "unclear"):
+        if names := [each.target.name for each in judged if each.verdict == verdict]:
+            return f"{verdict}: {name_list(names, 40)}"
+    return ""
 
 
 def target_notes(judged: Sequence[Judged]) -> list[str]:
@@ -49,6 +74,10 @@ def target_notes(judged: Sequence[Judged]) -> list[str]:
         for each in judged
         if each.verdict == "unclear" and each.estimate.is_never
     ]
+    if rare := [e.target.name for e in judged if e.is_too_rare and e.verdict == "unclear"]:
+        late.append(
+            f"Fewer than {FEW_SEEDS} runs have values for {name_list(rare)}, too few to be met."
+        )
     return missing_value_notes(judged) + late + rough_notes(each.estimate.rough for each in judged)
 
 

@@ -13,6 +13,7 @@ from rulesim.language.ir import types
 from rulesim.language.ir.types import Type
 from rulesim.runtime.profiles import Profile
 from rulesim.runtime.results import MISSING, Number, RunResult, as_floats
+from rulesim.runtime.tallies import Tallies
 
 Ints = npt.NDArray[np.int64]
 Floats = npt.NDArray[np.float64]
@@ -50,6 +51,13 @@ class Values:
         held = np.concatenate([part.held for part in parts])
         return Values(held, np.concatenate([part.is_present for part in parts]))
 
+    @staticmethod
+    def matrix(columns: Sequence["Values"]) -> Floats:
+        """Return some columns of one length as the rows of a matrix, with NaN in their gaps."""
+        numbers = np.array([each.held for each in columns], float)
+        numbers[~np.array([each.is_present for each in columns], bool)] = np.nan
+        return numbers
+
     def __len__(self) -> int:
         return len(self.held)
 
@@ -80,14 +88,21 @@ class Block:
     hashes: Ints
     seconds: Floats
     dt: float
+    # The metrics that were followed over time.
     columns: dict[str, Type] = field(repr=False)
     # The runs' series, one after another, each as in `RunResult`. `ends` has the row after each.
     words: Ints = field(repr=False)
     ends: Ints = field(repr=False)
+    # All the metrics but the pooled, and a row of their last words for each run.
+    final_columns: dict[str, Type] = field(repr=False)
+    finals: Ints = field(repr=False)
+    pools: dict[str, Tallies] = field(repr=False)
     # These have an item for each run if they were asked for, and are otherwise empty.
     coverage: list[list[int]] = field(default_factory=list, repr=False)
     profiles: list[Profile] = field(default_factory=list, repr=False)
     readings: list[Any] = field(default_factory=list, repr=False)
+    # What a sink has made of these runs' exported rows, if there is one.
+    exported: Any = field(default=None, repr=False)
 
     @staticmethod
     def of(results: Sequence[RunResult], readings: list[Any]) -> "Block":
@@ -102,6 +117,9 @@ class Block:
             first.columns,
             np.concatenate([each.words for each in results]) if results[1:] else first.words,
             np.array([len(each.words) for each in results]).cumsum(),
+            first.final_columns,
+            np.array([each.finals for each in results]),
+            {name: Tallies.of_runs([each.pools[name] for each in results]) for name in first.pools},
             [each.coverage for each in results if each.coverage],
             [each.profile for each in results if each.profile],
             readings,
@@ -115,22 +133,32 @@ class Block:
     def column_indexes(self) -> dict[str, int]:
         return {name: rank for rank, name in enumerate(self.columns)}
 
+    @cached_property
+    def final_indexes(self) -> dict[str, int]:
+        return {name: rank for rank, name in enumerate(self.final_columns)}
+
+    def final(self, name: str) -> Values:
+        """Return one metric's value at the end of each run."""
+        return Values.of_words(self.final_columns[name], self.finals[:, self.final_indexes[name]])
+
     def values(self, name: str, rows: slice | Ints = slice(None)) -> Values:
         """Return one metric's values in some rows of the series."""
         return Values.of_words(self.columns[name], self.words[rows, 1 + self.column_indexes[name]])
 
-    def table(self, rows: slice | Ints) -> Floats:
-        """Return all the metrics in some rows, along the last axis. A missing value is NaN."""
-        return as_floats(self.columns, self.words[rows, 1:])
+    def table(self, rows: slice | Ints, names: Sequence[str]) -> Floats:
+        """Return some metrics in some rows, along the last axis. A missing value is NaN."""
+        words = self.words[rows].take([1 + self.column_indexes[name] for name in names], axis=-1)
+        return as_floats({name: self.columns[name] for name in names}, words)
 
     def results(self) -> Iterator[RunResult]:
         """Yield each run on its own."""
         columns = self.ticks, self.seconds, self.hashes, self.starts, self.ends
         rows = zip(self.seeds, *(column.tolist() for column in columns), strict=True)
-        for seed, ticks, seconds, hash, start, end in rows:
-            yield RunResult(
-                seed, ticks, seconds, hash, self.dt, self.columns, self.words[start:end]
-            )
+        for rank, (seed, ticks, seconds, hash, start, end) in enumerate(rows):
+            series = self.columns, self.words[start:end]
+            finals = self.final_columns, self.finals[rank]
+            pools = {name: each.of_run(rank) for name, each in self.pools.items()}
+            yield RunResult(seed, ticks, seconds, hash, self.dt, *series, *finals, pools)
 
 
 def digests_of(hashes: Ints) -> list[str]:

@@ -11,13 +11,13 @@ import numpy as np
 
 from rulesim.compiler.layout import RecordTable
 from rulesim.language.ir import types
-from rulesim.language.ir.parts import members
+from rulesim.language.ir.parts import leaves, members
 from rulesim.language.ir.types import Entity, Enum, ListOf, Type
 from rulesim.runtime.arrays import Array
 from rulesim.runtime.clock import seconds_until
 from rulesim.runtime.state import State
 from rulesim.runtime.values import EntityId
-from rulesim.runtime.words import references_into
+from rulesim.runtime.words import as_leaf, gather_packed, references_into
 
 
 def ids(state: State, table: RecordTable) -> Array:
@@ -79,6 +79,11 @@ def _decode_parts(
         flags = next(columns)
         flags = flags if is_present is None else flags & is_present
         yield from _decode_parts(state, type.inner, columns, flags)
+    elif types.is_packed(type):
+        grid = iter(packed_words(state, type, next(columns)).T)
+        for _ in range(type.size):
+            own = (as_leaf(leaf, next(grid)) for leaf in leaves(type.innermost))
+            yield from _decode_parts(state, type.innermost, own)
     elif inner := members(type):
         for member in inner.values():
             yield from _decode_parts(state, member, columns, is_present)
@@ -89,6 +94,11 @@ def _decode_parts(
             values = values.astype(float if is_number else object)
             values[~is_present] = np.nan if is_number else None
         yield values
+
+
+def packed_words(state: State, type: types.PerEnum, lists: Array) -> Array:
+    """Return the words of a column of packed values, with a row for each value."""
+    return gather_packed(state.arrays["heap"], lists, type.size * len(leaves(type.innermost)))
 
 
 def _decode_leaf(state: State, leaf: Type, column: Array) -> Array:

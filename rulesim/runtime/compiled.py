@@ -38,6 +38,7 @@ class Compiled:
             *program.checks,
             *program.stops,
             program.recording,
+            program.finishing,
         ]
         # The kernels that every run calls.
         self.kernels = [*SCHEDULER, *(step.kernel for step in steps)]

@@ -27,6 +27,7 @@ from rulesim.language.ir.nodes import Routine
 from rulesim.language.ir.parts import holds_lists
 from rulesim.runtime.clock import TimeUnits, units_at
 from rulesim.runtime.compiled import Compiled
+from rulesim.runtime.exports import Exports
 from rulesim.runtime.faults import explain_fault, explain_shortage
 from rulesim.runtime.memory import Memory, OutOfRoom
 from rulesim.runtime.parallel import ThreadTeam
@@ -55,12 +56,16 @@ class Instance:
         self.state = State(program, memory)
         self.on_note: Callable[[Note], None] = lambda note: None
         self.seed = 0
+        self.exports = Exports(self.state)
         self._awaited: Instance | None = None
         self.bound = compiled.engine.bind(memory)
         # Closures hold the interpreter's lock, so more threads would only slow them down.
         scalars.threads = threads if compiled.engine.name == "native" else 1
         self._team = ThreadTeam(compiled, memory, scalars.threads)
         scalars.split_handle = self.bound.handle_for(self._team.split)
+
+        if program.layout.exports:
+            scalars.export_handle = self.bound.handle_for(self.exports.deliver)
 
         self.plan = [*program.rules, *program.checks, *(program.stops if records else ())]
         scalars.rules_end, scalars.checks_end = len(program.rules), len(self.plan)
@@ -71,6 +76,7 @@ class Instance:
         memory.put("ran", [0] * (len(program.model.rules) + len(program.model.hooks)))
         memory.put("spent", [0] * (1 + len(timed_routines(program.model))))
         scalars.walks_end = memory.put("walks", [0] * WALK_WORDS * len(program.walks))
+        memory.put("followed", [True] * len(program.model.metrics))
         memory.put("listening", [False] * len(program.model.events))
         # No list starts at 0, which is the empty one.
         scalars.heap_size = scalars.heap_floor = memory.put("heap", [0])
@@ -156,7 +162,7 @@ class Instance:
             self._cells.restore()
         self.memory.restore_scalars(self._empty if start is None else start)
         self.state.names.clear()
-        self.seed = seed
+        self.seed = self.scalars.seed = seed
         self.scalars.seed_key = key_of_seed(seed)
         self.scalars.rng_key = chain(self.scalars.seed_key, 0)
         for name in self._list_params if start is None else ():

@@ -133,6 +133,18 @@ class Memory:
         if length > len(self.arrays[name]):
             self._replace([name], _allocate([self._declared[name]], length))
 
+    def hand_over(self, name: str, length: int) -> npt.NDArray[Any]:
+        """Return the first items of an array, for the caller to keep.
+
+        A large array is not copied, and the world gets an empty one in its place.
+        """
+        array = self.arrays[name]
+        if length * array.itemsize < _HUGE_PAGE:
+            return array[:length].copy()
+        self._bytes -= array.nbytes
+        self._replace([name], [np.zeros(0, array.dtype)])
+        return array[:length]
+
     def save_scalars(self) -> npt.NDArray[np.int64]:
         return self.words.take(self._blueprint.scalar_offsets)
 

@@ -7,11 +7,14 @@ from itertools import product
 import numpy as np
 import numpy.typing as npt
 
+from rulesim.attached_cache import AttachedCache
 from rulesim.kernel.lib.random.rng import ORIGIN, chain
 from rulesim.language.ir import types
+from rulesim.language.ir.model import Pool, Watch
 from rulesim.language.ir.types import Entity, Enum, Type
 from rulesim.runtime.profiles import Profile
 from rulesim.runtime.state import Note
+from rulesim.runtime.tallies import Tallies
 from rulesim.runtime.values import text_of
 from rulesim.runtime.words import from_plain_word
 from rulesim.scenario.scenario import Scenario
@@ -35,24 +38,45 @@ def log_line(seed: int, note: Note) -> LogLine:
     return LogLine(seed, note.tick, str(note.actor or ""), " ".join(map(text_of, note.values)))
 
 
+_COLUMNS = AttachedCache[Scenario, None, dict[str, Type]]()
+
+
 def metric_columns(scenario: Scenario) -> dict[str, Type]:
     """Return the name and type of each recorded value, in the order of `lower_metrics`.
 
-    A metric with indexes has a column for each combination of them, such as `beats[a,b]`.
+    A metric with indexes has a column for each combination of them, such as `beats[a,b]`. A pooled
+    metric has none.
     """
-    columns: dict[str, Type] = {}
-    for metric in scenario.model.metrics:
-        axes = [index_names(scenario, index.type) for index in metric.indexes]
-        names = (f"{metric.name}[{','.join(each)}]" for each in product(*axes))
-        columns |= dict.fromkeys(
-            names if axes else [metric.name], types.required(metric.value.type)
-        )
-    return columns
+
+    def make() -> dict[str, Type]:
+        columns: dict[str, Type] = {}
+        for metric in scenario.model.metrics:
+            axes = [index_names(scenario, index.type) for index in metric.indexes]
+            names = (f"{metric.name}[{','.join(each)}]" for each in product(*axes))
+            type = types.required(metric.value.type)
+            columns |= dict.fromkeys(names if axes else [metric.name], type)
+        return columns
+
+    return _COLUMNS.get(scenario, None, make)
+
+
+def unit_of(scenario: Scenario, column: str) -> str:
+    """Return the unit that a metric is shown in, or ""."""
+    name, model = declared_name(column), scenario.model
+    declared: list[Watch | Pool] = [*model.metrics, *model.pools.values()]
+    return next((each.unit for each in declared if each.name == name), "")
+
+
+def declared_name(column: str) -> str:
+    """Return the name of a metric without its index: `alive` for `alive[doctor]`."""
+    return column.partition("[")[0]
 
 
 def may_be_never(scenario: Scenario, column: str) -> bool:
     """Return whether a column of `metric_columns` may hold `never`, which is infinity."""
-    name = column.partition("[")[0]
+    name = declared_name(column)
+    if pool := scenario.model.pools.get(name):
+        return pool.routine.may_be_never
     return any(each.may_be_never and each.name == name for each in scenario.model.metrics)
 
 
@@ -84,9 +108,15 @@ class RunResult:
     seconds: float
     state_hash: int
     dt: float
+    # The metrics that were followed over time.
     columns: dict[str, Type] = field(repr=False)
     # A row for each recorded tick: the tick, then a word for each column.
     words: npt.NDArray[np.int64] = field(repr=False)
+    # All the metrics but the pooled, and the word of each at the end.
+    final_columns: dict[str, Type] = field(repr=False)
+    finals: npt.NDArray[np.int64] = field(repr=False)
+    # The pooled metrics that were worked out, by name.
+    pools: dict[str, Tallies] = field(repr=False)
     # For each rule and then each hook, how often it ran; kept only when asked for.
     coverage: list[int] = field(default_factory=list, repr=False)
     profile: Profile | None = field(default=None, repr=False)
@@ -117,7 +147,7 @@ class RunResult:
     @cached_property
     def metrics(self) -> dict[str, Number | None]:
         """The final values."""
-        last = zip(self.columns.items(), self.words[-1, 1:].tolist(), strict=True)
+        last = zip(self.final_columns.items(), self.finals.tolist(), strict=True)
         return {
             name: None if word == MISSING else from_plain_word(type, word)
             for (name, type), word in last

@@ -98,6 +98,7 @@ class SeedLoop:
             memory.provide(name, len(words))
             memory.put(name, words)
         scalars.restart_handle = self._handle(simulation.program.restart())
+        scalars.finish_handle = self._handle(simulation.program.finishing.kernel)
         scalars.hash_handle = self._handle(simulation.program.state_hash(hashed))
         scalars.notes_handle = self._read_notes if hears_notes else -1
         scalars.opening_size = STEP_WIDTH * (len(self._routines) - 1)
@@ -108,7 +109,10 @@ class SeedLoop:
         world, scalars = self.world, self.world.scalars
         while seeds:
             scalars.seed, scalars.seeds_end = seeds.start, seeds[:MOST_RUNS].stop
-            scalars.finished_size = scalars.gathered_size = 0
+            scalars.finished_size = scalars.gathered_size = scalars.pooled_size = 0
+            for each in self.simulation.pools.values():
+                # Each run begins by adding 1 to this rank.
+                each.clear(next_run=-1)
             started, error = time.perf_counter(), None
             try:
                 world.bound.call("run_seeds")
@@ -130,8 +134,14 @@ class SeedLoop:
         # If the last run's series did not fit among the others, it is still where it was recorded.
         left = scalars.series_size if scalars.gathered_size > MOST_WORDS else 0
         parts = arrays["gathered"][: scalars.gathered_size - left], arrays["series"][:left]
-        columns = self.simulation.columns
-        width = 1 + len(columns)
-        words = np.concatenate(parts).reshape(-1, width)
+        simulation, words = self.simulation, np.concatenate(parts)
+        columns, final_columns = simulation.columns, simulation.final_columns
+        # Each run's series is followed by the words of the metrics that are not in it.
+        width, unfollowed = 1 + len(columns), len(final_columns) - len(columns)
+        tails = ends[:, None] - unfollowed + np.arange(unfollowed)
+        rows = np.delete(words, tails).reshape(-1, width)
+        ends = (ends - unfollowed * np.arange(1, len(ends) + 1)) // width
+        finals = simulation.final_words(rows[ends - 1], words[tails])
         shares = np.full(len(seeds), seconds / len(seeds))
-        return Block(seeds, ticks, hashes, shares, scalars.dt, columns, words, ends // width)
+        runs, pools = (seeds, ticks, hashes, shares), simulation.tallies(len(seeds))
+        return Block(*runs, scalars.dt, columns, rows, ends, final_columns, finals, pools)

@@ -102,6 +102,7 @@ class Simulation(RunContext):
             if self._start_scalars is None:
                 self._prepare(seed)
             world.empty(seed, self._start_scalars)
+            self._start_pools()
         world.memory.arrays["named"][: self.scalars.named_count] = -1
         if self.program.options.coverage:
             world.memory.arrays["ran"][:] = 0
@@ -207,6 +208,11 @@ class Simulation(RunContext):
                     other.advance(checkpoint.tick - 1)
                     if not other.scalars.stopped:
                         other._run_next_rules()
+                if other.tick < checkpoint.tick:
+                    # No edit reaches this run, so what is read at its end is read by its own rules.
+                    for pool in other.pools.values():
+                        pool.set(keeps_history=True)
+                    other.finish(other.world.observe)
         except RunError as error:
             for each in error.diagnostics:
                 each.notes = [*each.notes, "this is in the past that all versions share"]
@@ -238,6 +244,8 @@ class Simulation(RunContext):
         self.world.memory.take_state(other.world.memory)
         self.state.names.update(other.state.names)
         self.changed_params, self.first_tick = dict(other.changed_params), other.first_tick
+        for each in self.pools.values():
+            self.world.call(f"{each.prefix}replay")
 
     # Ticks
 

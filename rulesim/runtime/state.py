@@ -19,7 +19,7 @@ from rulesim.kernel.intrinsics import bits_float
 from rulesim.kernel.lib.core.clock import seconds_between, time_after
 from rulesim.language.ir import types
 from rulesim.language.ir.declared_tables import Cell, find_cell
-from rulesim.language.ir.parts import assemble, dismantle, leaves
+from rulesim.language.ir.parts import assemble, dismantle, dtype_of, leaves
 from rulesim.language.ir.types import Behavior, ListOf, Record, Type
 from rulesim.runtime.memory import Memory
 from rulesim.runtime.values import EntityId
@@ -177,6 +177,11 @@ class State:
         """Return a stored leaf as users see it: a timer's seconds left, a list, or an entity."""
         if leaf is types.TIMER:
             return seconds_between(self.world.units, int(part), self.world.units_a_second)
+        if isinstance(leaf, ListOf) and leaf.item in types.NUMBERS:
+            start, size = list_extent(part)
+            return (
+                self.arrays["heap"][start : start + size].view(dtype_of(leaf.item, False)).tolist()
+            )
         if isinstance(leaf, ListOf):
             words = self._list_words(part)
             stream = iter(words)
@@ -188,7 +193,7 @@ class State:
                 )
                 for _ in range(count)
             ]
-            return [item for item in items if item is not None]
+            return [item for item in items if item is not None or isinstance(leaf, types.Packed)]
         if not isinstance(types.required(leaf), Record):
             return part
         tables = self.layout.tables_of(leaf)
@@ -238,7 +243,7 @@ class State:
             words = [
                 word
                 for item in part or ()
-                if item is not None
+                if item is not None or isinstance(leaf, types.Packed)
                 for word in self.words(leaf.item, item)
             ]
             start = world.heap_size

@@ -22,7 +22,7 @@ from rulesim.kernel.lib.core.lists import LIST_SIZE_BITS
 from rulesim.language.ir import types
 from rulesim.language.ir.parts import zero_of
 from rulesim.language.ir.types import Type
-from rulesim.runtime.arrays import Words
+from rulesim.runtime.arrays import Array, Words
 
 Word = TypeVar("Word", int, Words)
 _LIST_SIZE_MASK = (1 << LIST_SIZE_BITS) - 1
@@ -99,3 +99,23 @@ def list_extent(word: Word) -> tuple[Word, Word]:
 def offset_lists(words: Words, offset: int) -> Words:
     """Return the words of these lists as they are once their items lie `offset` further on."""
     return np.where(words == 0, 0, words + (offset << LIST_SIZE_BITS))
+
+
+def gather_packed(heap: Array, lists: Array, width: int) -> Array:
+    """Return a row of `width` words for each packed value. The empty list gives zeros."""
+    rows = np.zeros((len(lists), width), np.int64)
+    starts, sizes = list_extent(lists)
+    for row in np.flatnonzero(sizes).tolist():
+        rows[row] = heap[starts[row] : starts[row] + width]
+    return rows
+
+
+def as_leaf(leaf: Type, words: Array) -> Array:
+    """Return some words as the floats, bools or ints that a leaf of this type makes of them."""
+    return (
+        words.view(np.float64)
+        if leaf is types.FLOAT
+        else words != 0
+        if leaf is types.BOOL
+        else words
+    )

@@ -329,3 +329,6 @@ def _check_time(config: SimConfig, document: Entry) -> None:
         raise mistake("duration", f"this is more than {MAX_TICKS:,} ticks")
     if config.record_every == 0:
         raise mistake("record_every", "expected a duration above zero")
+    if (config.warm_up or 0) > config.end:
+        message = f"the run ends before that, at {float(config.end):g} s, so nothing would count"
+        raise mistake("warm_up", message)

@@ -79,6 +79,7 @@ def _run_setting(scenario: Scenario, name: str) -> Any:
         "ticks": config.last_tick,
         "duration": config.end,
         "record_every": config.record_every or config.dt,
+        "warm_up": config.warm_up or 0,
     }
     return implied[name] if name in implied else attrgetter(name)(config)
 

@@ -110,6 +110,10 @@ class SimConfig(Section):
     record_every: Duration | None = Field(
         default=None, description="How often metrics are recorded."
     )
+    warm_up: Duration | None = Field(
+        default=None,
+        description="The time before which pooled metrics, `mean`, `min` and `max` count nothing.",
+    )
     precision: Annotated[
         Literal["single", "double"],
         BeforeValidator(lambda value: read_choice(value, PRECISIONS, "a precision")),

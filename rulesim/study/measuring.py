@@ -8,22 +8,23 @@ from collections.abc import Sequence
 
 from rulesim.scenario.scenario import Scenario
 from rulesim.study.execution.batches import Batch
-from rulesim.study.execution.counted_work import work_of_a_run
+from rulesim.study.execution.counted_work import cost_of_a_run
 from rulesim.study.execution.execution import Execution, stage_title
-from rulesim.study.stats.estimates import Estimate
 from rulesim.study.stats.looks import plan_looks
 from rulesim.study.stats.measures import Measure
-from rulesim.study.stats.records import Recorder, RunRecord
-from rulesim.study.stats.targets import Judged, Target
+from rulesim.study.stats.rankings import Estimated, estimate_groups
+from rulesim.study.stats.records import Recorder, RecordList
+from rulesim.study.stats.targets import Judged, Target, judge_targets
 
 
 def estimate_measures(
     scenario: Scenario, measures: list[Measure], execution: Execution, seeds: range
-) -> list[Estimate]:
-    """Run the seeds, and return each measure's estimate."""
-    batch = Batch(execution.setup(scenario), seeds, Recorder(measures))
-    samples = RunRecord.joined(execution.results([batch])).values
-    return [each.estimate(sample) for each, sample in zip(measures, samples, strict=True)]
+) -> list[Estimated]:
+    """Run the seeds, and return the estimate of each measure, or of each of its groups."""
+    recorder = Recorder(measures)
+    batch = Batch(execution.setup(scenario), seeds, recorder, recording=recorder.recording)
+    kept = RecordList(scenario, execution.results([batch])).joined().values
+    return estimate_groups(zip(measures, kept, strict=True))
 
 
 def run_targets(
@@ -40,17 +41,17 @@ def run_targets(
     settles it.
     """
     setup, recorder = execution.setup(scenario), Recorder([each.measure for each in targets])
-    looks = plan_looks(work_of_a_run(setup, first_seed), len(targets), most, least)
-    records, done = list[RunRecord](), 0
-    judged: dict[str, Judged] = {}
-    unsettled: list[str] = []
+    looks = plan_looks(*cost_of_a_run(setup, first_seed, recorder.measures), most, least)
+    records, judged, unsettled = RecordList(scenario), dict[str, Judged](), list[str]()
     for count in looks.counts:
         execution.progress.stage(stage_title(count, unsettled))
-        batch = Batch(setup, range(first_seed + done, first_seed + count), recorder)
-        records, done = [RunRecord.joined([*records, *execution.results([batch])])], count
-        for target, sample in zip(targets, records[0].values, strict=True):
-            if target.name not in judged or target.name in unsettled:
-                judged[target.name] = target.judge(sample, looks)
+        seeds = range(first_seed + records.runs, first_seed + count)
+        records.extend(
+            execution.results([Batch(setup, seeds, recorder, recording=recorder.recording)])
+        )
+        settled = {name: each for name, each in judged.items() if each.is_settled}
+        found = judge_targets(targets, records.joined().values, looks)
+        judged = {each.target.name: settled.get(each.target.name, each) for each in found}
         unsettled = [name for name, each in judged.items() if not each.is_settled]
         if not unsettled:
             break

@@ -6,7 +6,7 @@ being cut off. The result is then the same as that of an unbroken run.
 
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -76,8 +76,10 @@ class SavingRun:
         If `should_stop` was set before the end, raise `KeyboardInterrupt` after saving.
         """
         setup, (seed,) = batch.setup, batch.seeds
-        simulation = Simulation(setup.scenario, setup.compiled, execution.threads)
+        recording = replace(batch.recording, is_savable=True)
+        simulation = Simulation(setup.scenario, setup.compiled, execution.threads, recording)
         simulation.world.on_note = lambda note: on_log(log_line(seed, note))
+        simulation.world.exports.sink = batch.sink and batch.sink(simulation.state)
         interruptibly(
             lambda: self._run(simulation, seed, execution.progress), simulation.world.interrupt
         )
@@ -85,7 +87,8 @@ class SavingRun:
             raise KeyboardInterrupt
         result = simulation.result()
         readings = [batch.read(simulation, result)] if batch.read else []
-        return batch.keep(Block.of([result], readings), setup.scenario)
+        block = replace(Block.of([result], readings), exported=simulation.world.exports.take())
+        return batch.keep(block, setup.scenario)
 
     def _run(
         self, simulation: Simulation, seed: int, progress: Callable[[float, int], None]

@@ -22,7 +22,7 @@ from rulesim.runtime.values import EntityId
 
 # How many links back a chain of causes is followed.
 DEEPEST = 14
-_HAPPENING_SORTS = ("write", "birth", "death", "attach", "detach", "hear", "link", "unlink")
+_HAPPENING_SORTS = ("write", "birth", "death", "attach", "detach", "hear", "link", "unlink", "pool")
 
 
 @dataclass
@@ -125,7 +125,12 @@ class Trace:
             self._inputs.setdefault(statement, []).append(read)
         elif what in _HAPPENING_SORTS:
             subject, *values = note.values
-            serial = values.pop(0) if what != "detach" else 0
+            serial = values.pop(0) if what not in ("detach", "pool") else 0
+            if what == "write":
+                # Of a packed value, only the item that changed is noted, with its indexes.
+                values, indexes = values[:2], values[2:]
+                for index in reversed(indexes):
+                    values = [{index: each} for each in values]
             cause = self._by_serial.get(serial)
             happening = Happening(
                 note.site, note.tick, note.actor, subject or None, values, cause, serial

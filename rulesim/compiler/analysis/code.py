@@ -21,13 +21,14 @@ class ModelCode:
     def observers(self) -> list[t.Routine]:
         """The routines that only read the world: metrics, invariants, stops and `show` lines."""
         model = self.model
-        return [*model.metrics, *model.invariants, *model.stops, *model.shows]
+        final_pools = (pool.routine for pool in model.final_pools)
+        return [*model.metrics, *final_pools, *model.invariants, *model.stops, *model.shows]
 
     @property
     def actors(self) -> list[t.Routine]:
-        """The routines that may change the world: rules, hooks, setups and tests."""
+        """The routines that run while the world changes: rules, hooks, listeners, setups, tests."""
         model = self.model
-        return [*model.rules, *model.hooks, *model.setups, *model.tests]
+        return [*model.rules, *model.hooks_and_listeners, *model.setups, *model.tests]
 
     @cached_property
     def defaults(self) -> list[Node]:

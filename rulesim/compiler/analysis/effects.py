@@ -218,7 +218,8 @@ class EffectAnalysis:
         combined = Effects()
         combined.include(effects, Relation.OWN)
         if Trait.SENDS in effects.traits:
-            combined.include(self._of_hooks(None, self.model.hooks), Relation.UNKNOWN)
+            hooks = self.model.hooks_and_listeners
+            combined.include(self._of_hooks(None, hooks), Relation.UNKNOWN)
         return combined
 
     def _of_hooks(self, key: object, hooks: Iterable[Hook]) -> Effects:
@@ -259,6 +260,8 @@ class EffectAnalysis:
 
     def _expression(self, expr: t.Expr, effects: Effects) -> Trait:
         match expr:
+            case t.Convert() | t.Compose() | t.Index() if types.is_packed(expr.type):
+                return Trait.MAKES_LISTS | Trait.FAULTS
             case t.Constant() | t.LocalRead() | t.Self() | t.Clock() | t.Part() | t.Never():
                 return NO_TRAITS
             case t.Conditional() | t.Unwrap() | t.Narrow() | t.Exists() | t.Keyed() | t.FarEnd():
@@ -323,7 +326,7 @@ class EffectAnalysis:
                 kinds = records_of(expr.target.type) if expr.target else [None]
                 hooks = (
                     hook
-                    for hook in self.model.hooks
+                    for hook in self.model.hooks_and_listeners
                     if hook.event is expr.type and any(map(hook.serves, kinds))  # type: ignore[arg-type]
                 )
                 heard = self._of_hooks((expr.type, *kinds), hooks)
@@ -410,7 +413,11 @@ class EffectAnalysis:
                 return Trait.SENDS
             case t.Give(target=t.FieldRead(field=types.Field(fold=t.Fold() as fold))):
                 effects.include(self._cached(fold, [fold.value]), Relation.UNKNOWN)
-                return Trait.FAULTS
+                is_packed = types.is_packed(statement.target.type)
+                return Trait.FAULTS | Trait.MAKES_LISTS if is_packed else Trait.FAULTS
+            case t.Contribute():
+                # Nothing in the run can read what it adds to. In a plain rule, that is a command.
+                return Trait.LOOPS | Trait.FAULTS if statement.indexes else Trait.FAULTS
             case t.Log() | t.Expect():
                 return Trait.LOGS | Trait.FAULTS
         return Trait.UNKNOWN

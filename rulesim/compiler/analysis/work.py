@@ -13,6 +13,8 @@ from rulesim.language.syntax.nodes import Node, children
 
 # To begin a turn, a hook or a search; and to visit one item of a loop.
 TURN, EVENT, SEARCH, ITEM = 8, 40, 100, 1
+# To tally one value of a pooled metric.
+POOLED = 5
 _BUILTIN, _NODES_IN_A_UNIT = 2, 3
 # A draw of one random number, and one from a distribution that takes more.
 _SIMPLE_DRAWS, _SIMPLE_DRAW, _DRAW = ("chance", "random", "uniform", "happens"), 5, 50

@@ -1,22 +1,15 @@
 """Lowers the *observers*, which only read the world: metrics, invariants and `stop when`."""
 
 from rulesim.compiler.lower import tracing
-from rulesim.compiler.lower.arithmetic import SMALLEST_INT, checked_finite, convert, guard_finite
+from rulesim.compiler.lower.arithmetic import SMALLEST_INT
 from rulesim.compiler.lower.builder import KernelBuilder, Unit, kernel_name
-from rulesim.compiler.lower.references import (
-    alive_in,
-    dispatch_on_tag,
-    is_present,
-    key_in,
-    unwrapped,
-)
-from rulesim.compiler.lower.table_cells import enum_identity
-from rulesim.compiler.lower.values import TRUE, scalar, words_of, zeroed
+from rulesim.compiler.lower.exports import export_entities
+from rulesim.compiler.lower.metrics import for_each_index, metric_value, metric_word
+from rulesim.compiler.lower.values import scalar
 from rulesim.kernel.library import Effort
 from rulesim.language.ir import nodes as t
 from rulesim.language.ir import types
 from rulesim.language.ir.model import Watch
-from rulesim.language.ir.types import Enum
 
 
 def observer_builder(
@@ -66,14 +59,16 @@ def lower_stop(unit: Unit, stop: Watch) -> str:
 def lower_metrics(unit: Unit, routine: t.Routine) -> str:
     """Write the kernel that adds a row to `series`: the tick, then a word for each value.
 
-    A float is stored as its bits, `never` as those of infinity, and `none` as the smallest int.
+    The row has the metrics that are `followed`. While a run is finishing, it has only the others.
     """
     builder = observer_builder(unit, "record", routine, *unit.model.metrics)
-    builder.append_words("series", ["world.tick"])
-    for metric in unit.model.metrics:
-        builder.emit("world.fuel = world.max_loop_turns")
-        with builder.using(routine=metric), tracing.timing(builder, metric):
-            _record_all(builder, metric)
+    with builder.block("if not world.is_finishing"):
+        builder.append_words("series", ["world.tick"])
+    for rank, metric in enumerate(unit.model.metrics):
+        with builder.block(f"if followed[{rank}] != world.is_finishing"):
+            builder.emit("world.fuel = world.max_loop_turns")
+            with builder.using(routine=metric), tracing.timing(builder, metric):
+                _record_all(builder, metric)
     builder.guard(
         "world.series_size <= world.max_recorded",
         next((metric.span for metric in unit.model.metrics), routine.span),
@@ -85,60 +80,31 @@ def lower_metrics(unit: Unit, routine: t.Routine) -> str:
     return builder.finish(effort=builder.effort_for(*unit.model.metrics))
 
 
-def _record_all(
-    builder: KernelBuilder, metric: Watch, depth: int = 0, are_alive: str = TRUE
-) -> None:
-    """Emit code that records a metric for each combination of its indexes, from `depth` on.
+def _record_all(builder: KernelBuilder, metric: Watch) -> None:
+    """Emit code that records a metric for each combination of its indexes.
 
-    An index runs over an enum's values, or over the entities that the scenario names. The last runs
-    fastest. `are_alive` tests the entities chosen so far: if one is gone, the value is `none`.
+    If the entity of an index is gone, the value is `none`.
     """
-    if depth == len(metric.indexes):
-        word = builder.variable(SMALLEST_INT) if are_alive is not TRUE else ""
+    with for_each_index(builder, metric.indexes) as (_, are_alive):
+        word = builder.variable(SMALLEST_INT)
         with builder.when(are_alive):
-            value = _metric_word(builder, metric)
-            if word:
-                builder.emit(f"{word} = {value}")
-        builder.append_words("series", [word or value])
-        return
-    index = metric.indexes[depth]
-    if isinstance(index.type, Enum):
-        with builder.for_range("0", str(len(index.type.values))) as rank:
-            builder.locals[index] = scalar(index.type, rank)
-            identity = enum_identity(builder, index.type, rank)
-            with builder.using(rng_key=f"chain({builder.rng_key}, {identity})"):
-                if depth:
-                    builder.emit("poll()", "world.fuel = world.max_loop_turns")
-                _record_all(builder, metric, depth + 1, are_alive)
-        return
-    tables = builder.layout.tables_of(index.type)
-    with builder.for_range("0", "world.named_count") as rank:
-        builder.leave_unless(
-            " or ".join(f"named_table[{rank}] == {each.number}" for each in tables) or "False",
-            "continue",
-        )
-        entity = builder.locals[index] = builder.variables(zeroed(index.type))
-        identity = builder.variable("0")
-        for table, slot in dispatch_on_tag(builder, builder.variable(f"named[{rank}]"), tables):
-            with builder.when(alive_in(table, slot)):
-                builder.assign(entity, convert(builder, scalar(table.record, slot), index.type))
-                builder.emit(f"{identity} = {key_in(table, slot)}")
-        with builder.using(rng_key=f"chain({builder.rng_key}, {identity})"):
-            _record_all(builder, metric, depth + 1, f"{are_alive} and {entity.code} >= 0")
+            builder.emit(f"{word} = {metric_word(metric_value(builder, metric.value))}")
+        builder.append_words("series", [word])
 
 
-def _metric_word(builder: KernelBuilder, metric: Watch) -> str:
-    """Emit code that evaluates a metric, and return the word that stands for it in `series`."""
-    value, span = builder.evaluated(metric.value), metric.value.span
-    inner = unwrapped(value)
-    if metric.may_be_never:
-        # Of the floats that are not finite, only `never` passes.
-        guard_finite(
-            builder, builder.variable(f"0.0 if {inner.code} > 0.0 else {inner.code}"), span
-        )
-    else:
-        checked_finite(builder, value, span)
-    if inner.type is types.FLOAT:
-        # Adding 0.0 removes -0.0, whose bits are those of the smallest int.
-        inner = scalar(types.FLOAT, f"{inner.code} + 0.0")
-    return builder.variable(f"{words_of([inner])[0]} if {is_present(value)} else {SMALLEST_INT}")
+def lower_finish(unit: Unit, routine: t.Routine) -> str:
+    """Write the kernel that reads a run at its end.
+
+    It adds to `series` the metrics that are not followed over time, works out the pooled metrics
+    that have no event, and exports the entities.
+    """
+    routines = [pool.routine for pool in unit.model.final_pools]
+    builder = observer_builder(unit, "finish", routine, *routines)
+    builder.emit("world.is_finishing = True", "record()", "world.is_finishing = False")
+    for pool in unit.model.final_pools:
+        with builder.block(f"if world.{unit.layout.pools[pool.name]}is_wanted"):
+            builder.emit("world.fuel = world.max_loop_turns")
+            with builder.using(routine=pool.routine), tracing.timing(builder, pool.routine):
+                builder.run(pool.routine.body)
+    export_entities(builder)
+    return builder.finish(effort=builder.effort_for(*routines) if routines else Effort.BRIEF)

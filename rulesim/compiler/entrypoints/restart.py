@@ -22,6 +22,7 @@ def lower_restart(unit: Unit, _: None) -> str:
         if scalar.owner is not HOST:
             word = f"saved_words[{scalar.offset}]"
             builder.emit(f"world.{scalar.name} = {_FROM_WORD[scalar.sort].format(word)}")
+    builder.emit(*(f"{prefix}open_run()" for prefix in unit.layout.pools.values()))
     # A scenario's entity may refer to one that is named further down. That row is left over from
     # the last run, and must not yet look alive.
     with builder.for_range("0", "world.named_count") as rank:

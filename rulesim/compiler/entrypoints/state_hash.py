@@ -5,13 +5,15 @@ the entities' hashes, so neither their order nor where they are stored can chang
 """
 
 from collections.abc import Callable, Iterable
+from contextlib import ExitStack
 
 from rulesim.compiler.layout import RecordTable, WaitingTable
-from rulesim.compiler.lower.arithmetic import time_left
+from rulesim.compiler.lower.arithmetic import equal, time_left
 from rulesim.compiler.lower.builder import ENGINE, KernelBuilder, Unit, kernel_name
 from rulesim.compiler.lower.entities.waiting_events import waiting_field, will_be_heard
 from rulesim.compiler.lower.lists import live_items, positions_in
 from rulesim.compiler.lower.loops.items import all_entities, for_each
+from rulesim.compiler.lower.packed import locate, read_item
 from rulesim.compiler.lower.references import (
     dispatch_on_tag,
     is_alive,
@@ -24,7 +26,7 @@ from rulesim.compiler.lower.references import (
     unwrapped,
 )
 from rulesim.compiler.lower.table_cells import enum_identity
-from rulesim.compiler.lower.values import Value, scalar
+from rulesim.compiler.lower.values import Value, scalar, zeroed
 from rulesim.kernel.library import Effort, stable_hash
 from rulesim.language.ir import types
 from rulesim.language.ir.declared_tables import Table
@@ -112,6 +114,23 @@ def _hash_waiting(
     return state
 
 
+def _packed_hash(builder: KernelBuilder, value: Value, type: types.PerEnum) -> str:
+    """Emit code that adds up a hash of each item that is not zero, with its indexes' names."""
+    total = builder.variable("0")
+    with builder.block(f"if {value.code} != 0"), ExitStack() as loops:
+        ranks = [builder.for_range("0", str(len(each.values))) for each in type.enums]
+        path = list(map(scalar, type.enums, map(loops.enter_context, ranks)))
+        item = builder.pin(read_item(builder, value, type.innermost, locate(type, path)[1]))
+        is_zero = equal(item, zeroed(item.type))
+        is_optional = isinstance(item.type, types.Optional)
+        builder.leave_unless(is_present(item) if is_optional else f"not {is_zero}", "continue")
+        state = builder.variable("0")
+        for each in (*path, item):
+            _absorb(builder, state, each)
+        builder.emit(f"{total} = (({total} & {_LOW_BITS}) + ({state} & {_LOW_BITS}))")
+    return total
+
+
 def _absorb(builder: KernelBuilder, state: str, value: Value) -> None:
     """Emit code that mixes a value into the hash in the variable `state`."""
     type = value.type
@@ -131,6 +150,8 @@ def _absorb(builder: KernelBuilder, state: str, value: Value) -> None:
         add(f"int({is_present(value)})")
         with builder.block(f"if {is_present(value)}"):
             _absorb(builder, state, unwrapped(value))
+    elif types.is_packed(type):
+        add(_packed_hash(builder, builder.variables(value), type))
     elif inner := members(type):
         for _, member in sorted(zip(inner, value.members, strict=True), key=lambda pair: pair[0]):
             _absorb(builder, state, member)

@@ -110,7 +110,7 @@ def _needs_elapsed(builder: KernelBuilder, rule: Rule) -> bool:
     if not rule.every:
         return False
     raises = Trait.RAISES in builder.unit.effects.of_routine(rule).traits
-    hooks = builder.model.hooks if raises else []
+    hooks = builder.model.hooks_and_listeners if raises else []
     return any(
         isinstance(node, t.BuiltinCall) and node.builtin.name == "happens"
         for routine in (rule, *hooks)

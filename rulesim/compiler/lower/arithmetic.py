@@ -7,6 +7,7 @@ emitted code tests for each of those itself. `+` and `-` on lists are here too.
 from rulesim.compiler.lower.builder import KernelBuilder
 from rulesim.compiler.lower.lists import mark_shared, positions_in
 from rulesim.compiler.lower.loop_profile import count_loop_start
+from rulesim.compiler.lower.packed import filled, is_zero
 from rulesim.compiler.lower.references import as_tagged, is_alive, is_present, unwrapped
 from rulesim.compiler.lower.values import Value, literal_value, read_words, scalar, words_of, zeroed
 from rulesim.diagnostics import Span
@@ -76,6 +77,10 @@ def convert(builder: KernelBuilder, value: Value, wanted: Type) -> Value:
         return value
     if given is types.NONE:
         return zeroed(wanted)
+    if isinstance(wanted, PerEnum) and is_zero(value) and wanted.innermost in (INT, FLOAT):
+        return zeroed(wanted)
+    if isinstance(wanted, PerEnum) and types.is_packed(wanted):
+        return filled(builder, wanted, builder.pin(convert(builder, value, wanted.innermost)))
     if isinstance(wanted, PerEnum):
         item = mark_shared(builder, builder.pin(convert(builder, value, wanted.item)))
         return Value(wanted, item.parts * len(wanted.enum.values))

@@ -19,6 +19,7 @@ from rulesim.compiler.lower.builder import KernelBuilder, lower_expression, lowe
 from rulesim.compiler.lower.entities.behaviors import apply_pending
 from rulesim.compiler.lower.entities.rows import GivenFields, given_fields
 from rulesim.compiler.lower.entities.waiting_events import schedule_event
+from rulesim.compiler.lower.exports import export_event
 from rulesim.compiler.lower.lists import positions_in
 from rulesim.compiler.lower.outbox import note
 from rulesim.compiler.lower.references import (
@@ -39,8 +40,8 @@ from rulesim.compiler.lower.values import FALSE, TRUE, Value, literal, scalar, w
 from rulesim.diagnostics import Span
 from rulesim.kernel.library import Effort
 from rulesim.language.ir import nodes as t
-from rulesim.language.ir.model import Hook
-from rulesim.language.ir.types import INT, Entity, Event, PerEnum
+from rulesim.language.ir.model import Hook, Listener
+from rulesim.language.ir.types import INT, Entity, Event, PerEnum, is_packed
 
 # The offsets of the words before a queued event's record. `CAUSE` is the position of the event
 # whose hook sent it, and `DEPTH` is the length of that chain of causes.
@@ -120,7 +121,7 @@ def _run_hooks(
     """Emit the calls of all the hooks that an entity, or the world, has for an event.
 
     They run by priority. Within one, the kind's own come first, and then those of its behaviors in
-    the order attached.
+    the order attached. The pooled metrics that listen to the event come last.
     """
     kind = table.record if table and isinstance(table.record, Entity) else None
     hooks = [hook for hook in builder.model.hooks if hook.event is event.type and hook.serves(kind)]
@@ -168,6 +169,14 @@ def _run_hooks(
                                 event.code,
                                 f"chain({rng_key}, {behavior_table.key}[{row}])",
                             )
+    for pool in builder.model.pools.values():
+        if isinstance(listener := pool.routine, Listener) and listener.event is event.type:
+            with builder.block(f"if world.{builder.layout.pools[pool.name]}is_wanted"):
+                # A metric must not use up the loop turns of the code that raised the event.
+                fuel = builder.variable("world.fuel")
+                builder.emit("world.fuel = world.max_loop_turns")
+                call(listener, slot, event.code, rng_key)
+                builder.emit(f"world.fuel = {fuel}")
 
 
 def hear(
@@ -197,6 +206,7 @@ def hear(
         inner.emit(f"world.actor = {tag(table, receiver.code) if table and receiver else -1}")
         _run_hooks(inner, heard, table, receiver.code if receiver else "", relation)
         inner.emit(f"world.actor = {actor}")
+        export_event(inner, heard, receiver)
         if inner.unit.options.listen:
             with inner.block(f"if listening[{inner.model.events.index(declared)}]"):
                 note(
@@ -362,6 +372,9 @@ def _give(statement: t.Give, builder: KernelBuilder) -> None:
     def edit(whole: Value) -> None:
         if index or not isinstance(whole.type, PerEnum):
             give_to(whole, index)
+        elif is_packed(whole.type):
+            with builder.for_range("0", str(len(whole.type.enum.values))) as each:
+                give_to(whole, [scalar(INT, each)])
         else:
             for rank in range(len(whole.type.enum.values)):
                 give_to(whole, [scalar(INT, literal(rank))])

@@ -19,6 +19,7 @@ from rulesim.compiler.lower.arithmetic import (
 )
 from rulesim.compiler.lower.builder import KernelBuilder, lower_expression
 from rulesim.compiler.lower.lists import checked_position, mark_shared, sliced
+from rulesim.compiler.lower.packed import composed, for_each_offset, locate, read_item
 from rulesim.compiler.lower.references import (
     field_in_place,
     is_alive,
@@ -46,7 +47,17 @@ from rulesim.language.ir import nodes as t
 from rulesim.language.ir import types
 from rulesim.language.ir.declared_tables import column_read_by
 from rulesim.language.ir.parts import holds_lists, leaves, members
-from rulesim.language.ir.types import BOOL, FLOAT, INT, Entity, Event, ListOf, PerEnum, Record
+from rulesim.language.ir.types import (
+    BOOL,
+    FLOAT,
+    INT,
+    Entity,
+    Event,
+    ListOf,
+    PerEnum,
+    Record,
+    is_packed,
+)
 
 _INFINITY_BITS = 0x7FF << 52
 
@@ -105,6 +116,8 @@ def _in_place(expr: t.Expr, builder: KernelBuilder) -> tuple[Value, bool]:
             return _const(builder, const, value), False
         case t.GlobalRead():
             return stored_global(builder, expr.variable), True
+        case t.Index() if is_packed(_indexed(expr)[0].type):
+            return _packed_item(expr, builder), False
         case t.Index() if column := column_read_by(expr):
             return read_cell(builder, expr, column), False
         case t.Index(owner=t.Expr(type=PerEnum())):
@@ -126,6 +139,27 @@ def _in_place(expr: t.Expr, builder: KernelBuilder) -> tuple[Value, bool]:
         case t.LocalRead() if not builder.on_input:
             return builder.locals[expr.local], False
     return builder.value(expr), False
+
+
+def _indexed(expr: t.Expr) -> tuple[t.Expr, list[t.Expr]]:
+    """Split `m[a][b]` into `m` and its indexes, where each is a value of an enum."""
+    indexes: list[t.Expr] = []
+    while isinstance(expr, t.Index) and isinstance(expr.owner.type, PerEnum):
+        indexes.insert(0, expr.index)
+        expr = expr.owner
+    return expr, indexes
+
+
+def _packed_item(expr: t.Index, builder: KernelBuilder) -> Value:
+    """Return an item of a packed value, found by all its indexes at once."""
+    root, indexes = _indexed(expr)
+    with builder.using(on_input=None):
+        whole = builder.pin(_in_place(root, builder)[0])
+    path = [builder.evaluated(index) for index in indexes]
+    if root in builder.cells_read:
+        builder.cells_read[expr] = [*builder.cells_read[root], *path]
+    type, offset, _ = locate(root.type, path)
+    return read_item(builder, whole, type, offset)
 
 
 @lower_expression.register(t.FieldRead)
@@ -185,7 +219,7 @@ def item_of(whole: Value, rank: str) -> Value:
 
 @lower_expression.register
 def _convert(expr: t.Convert, builder: KernelBuilder) -> Value:
-    if types.TIMER in leaves(expr.type):
+    if types.TIMER in leaves(expr.type) or is_packed(expr.type):
         return convert(builder, finite_value(builder, expr.value), expr.type)
     return convert(builder, builder.value(expr.value), expr.type)
 
@@ -214,6 +248,16 @@ def _binary(expr: t.Binary, builder: KernelBuilder) -> Value:
             least = scalar(FLOAT, builder.variable(f"least_square({bound})"))
         return compare("<" if "<" in expr.op else ">=", builder.value(square), least)
     sides = expr.left, expr.right
+    if is_packed(whole := expr.left.type):
+        left, right, same = (
+            builder.evaluated(expr.left),
+            builder.evaluated(expr.right),
+            builder.variable("True"),
+        )
+        with for_each_offset(builder, whole) as offset:
+            items = (read_item(builder, side, whole.innermost, offset) for side in (left, right))
+            builder.emit(f"{same} = {same} and {equal(*items)}")
+        return scalar(BOOL, same if expr.op == "==" else f"(not {same})")
     if expr.type is BOOL:
         return compare(expr.op, *(comparable_value(builder, side) for side in sides))
     left, right = map(builder.value, sides)
@@ -254,6 +298,10 @@ def _unwrap(expr: t.Unwrap, builder: KernelBuilder) -> Value:
 @lower_expression.register
 def _compose(expr: t.Compose, builder: KernelBuilder) -> Value:
     """Build a vec, a value for each of an enum's, or a new list on the heap, from its items."""
+    if is_packed(expr.type):
+        return composed(
+            builder, expr.type, [builder.pin(finite_value(builder, e)) for e in expr.items]
+        )
     if not isinstance(expr.type, ListOf):
         items = [builder.value(item) for item in expr.items]
         return Value(expr.type, tuple(part for item in items for part in item.parts))

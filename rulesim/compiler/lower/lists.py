@@ -15,7 +15,7 @@ from rulesim.compiler.lower.values import FALSE, Value, read_words, scalar
 from rulesim.diagnostics import Span
 from rulesim.kernel.library import Effort
 from rulesim.language.ir.parts import leaves
-from rulesim.language.ir.types import INT, Entity, ListOf, Type
+from rulesim.language.ir.types import INT, Entity, ListOf, Packed, Type
 
 
 def item_type(items: Value) -> Type:
@@ -48,10 +48,9 @@ def mark_shared(builder: KernelBuilder, value: Value) -> Value:
 
     Call this whenever the value gains a holder.
     """
-    if not builder.shortcuts.changes_lists_in_place:
-        return value
+    changed_in_place = ListOf if builder.shortcuts.changes_lists_in_place else Packed
     parts = (
-        builder.variable(f"list_shared({part})") if isinstance(leaf, ListOf) else part
+        builder.variable(f"list_shared({part})") if isinstance(leaf, changed_in_place) else part
         for part, leaf in zip(value.parts, leaves(value.type), strict=True)
     )
     return Value(value.type, tuple(parts), value.relation)

@@ -17,7 +17,7 @@ from rulesim.compiler.lower.references import as_tagged
 from rulesim.compiler.lower.values import ZERO, Value, scalar
 from rulesim.diagnostics import Span
 from rulesim.language.ir import nodes as t
-from rulesim.language.ir.model import CheckedModel
+from rulesim.language.ir.model import CheckedModel, Listener
 from rulesim.language.ir.types import INT, NOTHING, Event, PerEnum
 
 # What `world.watched` can be besides an id: nothing, the vars, or all births and deaths.
@@ -133,7 +133,7 @@ def note_history(
 
 def count_run(builder: KernelBuilder, routine: t.Routine) -> None:
     """Emit code that counts one run of a rule's or a hook's body, for coverage."""
-    if builder.unit.options.coverage:
+    if builder.unit.options.coverage and not isinstance(routine, Listener):
         builder.emit(f"ran[{[*builder.model.rules, *builder.model.hooks].index(routine)}] += 1")
 
 
@@ -158,6 +158,7 @@ def timed_routines(model: CheckedModel) -> list[t.Routine]:
         *model.rules,
         *model.hooks,
         *model.metrics,
+        *(pool.routine for pool in model.pools.values()),
         *model.invariants,
         *model.stops,
     ]

@@ -4,7 +4,7 @@ from rulesim.compiler.analysis.effects import Trait, holder_of, is_rank_query
 from rulesim.compiler.passes.context import PassContext
 from rulesim.language.ir import nodes as t
 from rulesim.language.ir.parts import holds_lists
-from rulesim.language.ir.types import BOOL, ListOf
+from rulesim.language.ir.types import BOOL, ListOf, is_packed
 from rulesim.language.syntax.nodes import Node
 
 
@@ -56,12 +56,19 @@ def _uses(node: Node) -> list[tuple[t.Expr, t.Local | None]]:
             return [(node.left, None), (node.right, None)]
         case t.Log():
             return [(value, None) for value in node.values]
+        case t.Contribute():
+            return [(key, None) for key in node.keys]
         case t.Call():
             return list(zip(node.arguments, node.function.parameters, strict=True))
     return []
 
 
 def cache_const_lists(context: PassContext) -> None:
-    """Cache each const that is a list. A const is otherwise evaluated wherever it is named."""
+    """Cache each const that is a list, or is packed into one.
+
+    A const is otherwise evaluated wherever it is named.
+    """
     consts = (each for each in context.model.globals.values() if each.word == "const")
-    context.shortcuts.cached_consts = [each for each in consts if isinstance(each.type, ListOf)]
+    context.shortcuts.cached_consts = [
+        each for each in consts if isinstance(each.type, ListOf) or is_packed(each.type)
+    ]

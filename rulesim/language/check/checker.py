@@ -12,12 +12,13 @@ from itertools import takewhile
 from rulesim.diagnostics import MOST_MISTAKES, Code, InputError, in_reading_order
 from rulesim.language.check.call_graph import check_effects
 from rulesim.language.check.code import calls, matches  # noqa: F401  (they register their checks)
-from rulesim.language.check.code.metrics import check_metric
+from rulesim.language.check.code.metrics import check_metric, check_unit
 from rulesim.language.check.code.queries import check_order
 from rulesim.language.check.code.statements import always_returns, check_block
 from rulesim.language.check.context import Context, mistake
 from rulesim.language.check.declarations.globals import Globals
 from rulesim.language.check.declarations.model_tests import check_test
+from rulesim.language.check.declarations.pools import check_pool
 from rulesim.language.check.declarations.records import Records, clauses, distinct
 from rulesim.language.check.declarations.shows import check_show
 from rulesim.language.check.declarations.table_columns import declare_columns, read_columns
@@ -302,6 +303,9 @@ def _check_hook(declaration: s.Hook, context: Context) -> None:
 def _check_watch(declaration: s.Watch, context: Context) -> None:
     """Check a metric, an invariant or a `stop when`, and add it to the model."""
     model, word = context.model, declaration.word
+    if declaration.pooling:
+        model.pools[declaration.name.text] = check_pool(declaration, declaration.pooling, context)
+        return
     watch = Watch(
         declaration.title, declaration.name.span, name=declaration.name.text, doc=declaration.doc
     )
@@ -311,4 +315,5 @@ def _check_watch(declaration: s.Watch, context: Context) -> None:
         (model.stops if word == "stop" else model.invariants).append(watch)
         return
     watch.indexes, watch.value = check_metric(declaration, scope)
+    watch.unit = check_unit(declaration, watch.value)
     model.metrics.append(watch)

@@ -37,7 +37,8 @@ from rulesim.language.syntax.linker import Key, Linked, hidden_name, is_in_libra
 N = TypeVar("N", bound=Named)
 
 # Each value of the enum is a column of its own.
-MAX_PER_ENUM = 256
+# The most items of a `float[Element]`: in a field or a local, and in a var, a param or a cell.
+MOST_PER_ENUM, MOST_PER_ENUM_IN_A_GLOBAL = 100_000_000, 2**20
 _NOUNS: dict[type, str] = {Entity: "kind", Behavior: "behavior", Event: "event", Enum: "enum"}
 # Types of other languages, with their names here.
 _TYPE_HABITS = {
@@ -227,14 +228,17 @@ def per_enum(item: Type, enum: Enum, span: Span) -> PerEnum:
     """Return the type `item[enum]`, which has an item for each value of the enum."""
     if isinstance(types.required(item), Event | Behavior) or item in (types.NONE, types.NOTHING):
         raise mistake(Code.MISMATCH, f"{described(item)} cannot be kept for each `{enum}`", span)
-    size, inner = len(enum.values), item
-    while isinstance(inner, PerEnum):
-        size, inner = size * len(inner.enum.values), inner.item
-    if size > MAX_PER_ENUM:
-        raise mistake(
-            Code.LIMIT,
-            f"this holds {size} values, and the most is {MAX_PER_ENUM}",
-            span,
-            help="use a list",
-        )
-    return PerEnum(item, enum)
+    whole = PerEnum(item, enum)
+    check_size(whole, MOST_PER_ENUM, span)
+    inner = types.required(whole.innermost)
+    if isinstance(inner, Entity | ListOf) or inner is types.TIMER:
+        help = "with entities, lists or timers as items, spawn an entity for each"
+        check_size(whole, types.MOST_UNPACKED, span, help)
+    return whole
+
+
+def check_size(type: Type, most: int, span: Span, help: str = "use a list, or links") -> None:
+    """Raise if a type has more than the `most` items, one for each of some enums' values."""
+    if isinstance(type, PerEnum) and type.size > most:
+        message = f"this holds {type.size:,} values, and the most is {most:,}"
+        raise mistake(Code.LIMIT, message, span, help=help)

@@ -5,15 +5,17 @@ every expression typed. The other classes here are its declarations that hold co
 `Routine`s, whose `subject` is the type after `for`, and whose `body` is their statements.
 """
 
+import math
 import re
+from collections import Counter
 from dataclasses import field
-from typing import Any
+from typing import Any, NamedTuple
 
 from rulesim.diagnostics import Diagnostic, Span
 from rulesim.language.ir.declared_tables import Table, find_cell
 from rulesim.language.ir.freezing import Freezable
 from rulesim.language.ir.nodes import Expr, Function, Global, GlobalRead, Local, Routine, Terrain
-from rulesim.language.ir.types import Behavior, Entity, Enum, Event, Field, Named
+from rulesim.language.ir.types import BOOL, Behavior, Entity, Enum, Event, Field, Named, Type
 from rulesim.language.syntax import nodes as syntax
 from rulesim.language.syntax.linker import Key
 from rulesim.language.syntax.nodes import node
@@ -68,14 +70,69 @@ class Hook(Routine):
 
 
 @node
+class Listener(Hook):
+    """The code of a pooled metric whose source is an event. It runs after all the event's hooks.
+
+    Its `subject` is what all the event's receivers have in common, which may be nothing.
+    """
+
+    def serves(self, kind: Entity | None) -> bool:
+        return True
+
+
+class GroupKey(NamedTuple):
+    """One of the indexes or keys whose values name the groups of a pooled metric."""
+
+    # How the rules write it.
+    text: str
+    # An enum, a table, `bool` or `int`; or for an index, an entity.
+    type: Type
+    # The position of the first key that is the same list, or else its own. The items of such keys
+    # are in no order.
+    first_alike: int
+
+
+@node
+class Pool:
+    """A *pooled* metric, which gives many values in a run. Studies pool them over the seeds."""
+
+    name: str
+    doc: str
+    unit: str
+    # The type of its values: `int`, `float` or `bool`.
+    type: Type
+    # Its indexes, and then its keys.
+    keys: list[GroupKey]
+    # Whether each value is in just one group, so that the groups make up a whole.
+    has_whole: bool
+    # Its body is one `Contribute`. Unless it is a `Listener`, it runs at the end of the run.
+    routine: Routine
+
+    @property
+    def possible_groups(self) -> int:
+        """How many groups the enums and bools among its keys allow."""
+        total = 1
+        for first, times in Counter(key.first_alike for key in self.keys).items():
+            if isinstance(type := self.keys[first].type, Enum) or type is BOOL:
+                total *= math.comb(len(type.values) if isinstance(type, Enum) else 2, times)
+        return total
+
+    @property
+    def event(self) -> Event | None:
+        """The event that is its source, if it has one."""
+        return self.routine.event if isinstance(self.routine, Listener) else None
+
+
+@node
 class Watch(Routine):
-    """`metric name[indexes] = value`, `invariant "name": value` or `stop when value`.
+    """`metric name[indexes] in unit = value`, `invariant "name": value` or `stop when value`.
 
     A metric with indexes has a value for each enum value or named entity that they range over.
     """
 
     name: str = ""
     doc: str = ""
+    unit: str = ""
     indexes: list[Local] = field(default_factory=list)
     value: Expr = field(init=False)
 
@@ -122,7 +179,9 @@ class CheckedModel(Freezable):
     rules: list[Rule] = field(default_factory=list)
     hooks: list[Hook] = field(default_factory=list)
     setups: list[Routine] = field(default_factory=list)
+    # The metrics that have one value at a time, and by name, those that are pooled.
     metrics: list[Watch] = field(default_factory=list)
+    pools: dict[str, Pool] = field(default_factory=dict)
     invariants: list[Watch] = field(default_factory=list)
     stops: list[Watch] = field(default_factory=list)
     shows: list[Show] = field(default_factory=list)
@@ -158,6 +217,17 @@ class CheckedModel(Freezable):
     @property
     def events(self) -> list[Event]:
         return [t for t in self.types.values() if isinstance(t, Event)]
+
+    @property
+    def hooks_and_listeners(self) -> list[Hook]:
+        """All the code that may run when an event is heard."""
+        routines = (pool.routine for pool in self.pools.values())
+        return [*self.hooks, *(each for each in routines if isinstance(each, Listener))]
+
+    @property
+    def final_pools(self) -> list[Pool]:
+        """The pooled metrics that are read once, at the end of a run."""
+        return [pool for pool in self.pools.values() if not pool.event]
 
     @property
     def enums(self) -> list[Enum]:

@@ -695,6 +695,23 @@ class Give(Statement):
 
 
 @node
+class Contribute(Statement):
+    """The whole of a pooled metric: `metric pool[indexes] = value for … where … by keys`.
+
+    For each combination of the indexes, and each item of the `loop`, it adds the value to the
+    groups that the keys name. With an event as its source there is no loop, and `where` stands
+    alone. A key that is the same list as an earlier one is that same node.
+    """
+
+    pool: str
+    indexes: list[Local]
+    loop: Loop | None
+    where: Expr | None
+    value: Expr
+    keys: list[Expr]
+
+
+@node
 class Log(Statement):
     """`log value, value`."""
 

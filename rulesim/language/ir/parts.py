@@ -50,6 +50,31 @@ def shape_of(type: Type) -> Shape | None:
     return None
 
 
+def stored_shape(type: Type) -> Shape | None:
+    """Return the shape that a type is stored in. A packed value's one member is a list."""
+    if not types.is_packed(type):
+        return shape_of(type)
+    members: dict[str, Type] = {"packed": types.Packed(type.innermost)}
+    return Shape(members, lambda value: [_packed(type, value)], lambda one: _unpacked(type, one[0]))
+
+
+def _packed(type: PerEnum, value: Any) -> list[Any]:
+    """Return the innermost items of a value, in order."""
+    items = [value]
+    for enum in type.enums:
+        items = [each[name] for each in items for name in enum.values]
+    return items
+
+
+def _unpacked(type: PerEnum, items: list[Any]) -> Any:
+    """Return the value that has these innermost items, or zeros if there are none."""
+    items = items or [zero_value(type.innermost)] * type.size
+    for names in (enum.values for enum in reversed(type.enums)):
+        starts = range(0, len(items), len(names))
+        items = [dict(zip(names, items[at : at + len(names)], strict=True)) for at in starts]
+    return items[0]
+
+
 def members(type: Type) -> dict[str, Type]:
     """Return the members that users can name, as in `pos.x` or `resistance.fire`."""
     shape = shape_of(types.required(type))
@@ -58,7 +83,7 @@ def members(type: Type) -> dict[str, Type]:
 
 def leaves(type: Type) -> list[Type]:
     """Return the types of the scalars that a value of this type is stored as, in order."""
-    if shape := shape_of(type):
+    if shape := stored_shape(type):
         return [leaf for member in shape.members.values() for leaf in leaves(member)]
     return [] if type in (types.NOTHING, types.NONE) else [type]
 
@@ -120,7 +145,7 @@ def assemble(type: Type, leaf: Callable[[Type], Any]) -> Any:
     `leaf` is called for each leaf in order. It returns the rank for an enum, and the finished value
     for any other type.
     """
-    if shape := shape_of(type):
+    if shape := stored_shape(type):
         return shape.join([assemble(member, leaf) for member in shape.members.values()])
     if type is types.NONE:
         return None
@@ -131,7 +156,7 @@ def dismantle(type: Type, value: Any) -> Iterator[tuple[Type, Any]]:
     """Yield each leaf of a value with its type, reversing `assemble`. An absent leaf is None."""
     if value is None:
         yield from ((leaf, None) for leaf in leaves(type))
-    elif shape := shape_of(type):
+    elif shape := stored_shape(type):
         for member, piece in zip(shape.members.values(), shape.split(value), strict=True):
             yield from dismantle(member, piece)
     else:

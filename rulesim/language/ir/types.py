@@ -7,10 +7,11 @@ types are compared by identity, and `Optional`, `ListOf` and `PerEnum` by their 
 
 from __future__ import annotations
 
+import math
 import re
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeGuard
 
 from rulesim.diagnostics import Span
 from rulesim.language.ir.freezing import Freezable
@@ -115,6 +116,34 @@ class PerEnum(Type):
 
     def __str__(self) -> str:
         return f"{self.item}[{self.enum}]"
+
+    @property
+    def enums(self) -> list[Enum]:
+        """The enums that index it, the outermost first."""
+        return [self.enum, *(self.item.enums if isinstance(self.item, PerEnum) else ())]
+
+    @property
+    def innermost(self) -> Type:
+        """The type of an item once all its indexes are given."""
+        return self.item.innermost if isinstance(self.item, PerEnum) else self.item
+
+    @property
+    def size(self) -> int:
+        """How many of those items it has."""
+        return math.prod(len(each.values) for each in self.enums)
+
+
+# A `PerEnum` with more items than this is *packed*: it is stored as a list, and not item by item.
+MOST_UNPACKED = 256
+
+
+@dataclass(frozen=True)
+class Packed(ListOf):
+    """The list that stores a packed `PerEnum`: its items in order, or none if all are zero."""
+
+
+def is_packed(type: Type) -> TypeGuard[PerEnum]:
+    return isinstance(type, PerEnum) and type.size > MOST_UNPACKED
 
 
 @node

@@ -128,7 +128,7 @@ def explain_syntax_error(
     expects_a_field = index == 1 and expected == {"COLON"}
     if is_of_this_line and (hint := find_hint(whole, expects_a_field)):
         return hint
-    if token.type in ("FOREIGN", "STRAY"):
+    if token.type in ("FOREIGN", "STRAY", "PERCENT"):
         advice, fix = _FOREIGN_SYMBOLS.get(token, ("", None))
         shown = f"`{token}`" if token.isprintable() else f"the character U+{ord(token):04X}"
         message = "this text is never closed" if token == '"' else f"{shown} has no meaning here"

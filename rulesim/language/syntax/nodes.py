@@ -594,11 +594,23 @@ class Script(Declaration):
 
 
 @node
+class Pooling(Node):
+    """`for variable in source where … by keys`, which makes a metric give many values in a run."""
+
+    variable: Name
+    source: Expr
+    where: Expr | None
+    keys: list[Expr] | None
+
+
+@node
 class Watch(Declaration):
-    """`metric name[indexes] = value`, `invariant "name": value` or `stop when value`."""
+    """`metric name[index] in unit = value pooling`, `invariant "name": value` or `stop when …`."""
 
     value: Expr
     indexes: list[Binding] = field(default_factory=list)
+    unit: Name | None = None
+    pooling: Pooling | None = None
 
 
 @node

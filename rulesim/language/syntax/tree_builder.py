@@ -26,6 +26,7 @@ _DIRECT_NODES: dict[str, Callable[..., s.Node]] = {
     "unwrapping_branch": s.Branch,
     "binding": s.Binding,
     "metric_index": s.Binding,
+    "pooling": s.Pooling,
     "arm": s.Arm,
     "slice": s.Slice,
     "while_statement": s.While,
@@ -56,6 +57,7 @@ _DIRECT_NODES: dict[str, Callable[..., s.Node]] = {
     "collection": s.Collection,
     "named_argument": s.Argument,
     "name": s.Name,
+    "unit": s.Name,
 }
 # The grammar rules that give a list of their parts, and no node.
 _LISTS = frozenset(
@@ -214,8 +216,9 @@ class TreeBuilder:
     def test(self, span: Span, title: s.Literal, *parts: Any) -> s.Node:
         return s.Script(span, "test", _quoted(title), *parts)
 
-    def metric(self, span: Span, name: s.Name, indexes: Any, value: s.Expr) -> s.Node:
-        return s.Watch(span, "metric", name, value, indexes or [])
+    def metric(self, span: Span, name: s.Name, *parts: Any) -> s.Node:
+        indexes, unit, value, pooling = parts
+        return s.Watch(span, "metric", name, value, indexes or [], unit, pooling)
 
     def invariant(self, span: Span, title: s.Literal, value: s.Expr) -> s.Node:
         return s.Watch(span, "invariant", _quoted(title), value)

@@ -28,7 +28,8 @@ from rulesim.report.document import (
     strong,
 )
 from rulesim.report.figures import band_caption
-from rulesim.report.formatting import seconds
+from rulesim.report.formatting import in_unit, seconds
+from rulesim.report.group_names import GroupNames
 from rulesim.report.matrices import PARTIAL_KEY, Matrix
 from rulesim.report.small_charts import sparkline
 from rulesim.study.diff.blame import Share
@@ -54,10 +55,6 @@ def diff_document(
     is_short = most_rows is not None
     summary = summarize(comparison, most_rows)
     blamed = [each for each in summary.rows if each.has_moved or not (is_short or for_file)]
-    if for_file:
-        # A matrix's cells have their own table and figures.
-        cells = {label for matrix in summary.matrices for label in matrix.labels.values()}
-        summary.rows = [e for e in summary.rows if e.name not in cells or e.missing_differs]
     effects = _effects(comparison, summary.rows, is_short, for_file)
     matrices = [b for each in summary.matrices for b in _matrix(comparison, each, for_file)]
     targets = _targets(summary.targets, is_short)
@@ -86,7 +83,9 @@ def _sections_of_a_file(
         findings.append((f"Target {name}", f"{before} → {after}, in {wanted}: {verdict.text}"))
     findings += [("", sentence) for sentence in short.about_others]
 
-    changes = Figures(partial(figures.changes, summary.rows))
+    # A matrix's cells have their own figures.
+    cells = {label for matrix in summary.matrices for label in matrix.labels.values()}
+    changes = Figures(partial(figures.changes, [e for e in summary.rows if e.name not in cells]))
     drawn = max((len(before) for before, _ in comparison.curves.values()), default=0)
     caption = band_caption(drawn, len(comparison.seeds))
     over_time = Figures(partial(figures.over_time, comparison, summary.rows), caption)
@@ -122,9 +121,14 @@ def _effects(
             rows.append([effect.name, f"{before:>{widest}} → {after}", finding])
         columns = [Column("metric", "name"), Column("value"), Column("finding")]
         return Table(columns, rows, charts, needs_headings=False)
+    names = GroupNames(comparison.after)
     has_margins = any(effect.margin is not None for effect in effects)
     for effect in effects:
-        row = [effect.name, *words.sides(effect), *words.change_cells(effect)]
+        row = [
+            names.cell(comparison.question.measures[effect.name]),
+            *words.sides(effect),
+            *words.change_cells(effect),
+        ]
         if has_margins:
             row.append("" if effect.margin is None else words.margin(effect))
         rows.append([*row, words.pairing_gain(effect)])
@@ -145,7 +149,9 @@ def _matrix(comparison: Comparison, matrix: Matrix, for_file: bool) -> list[Bloc
     effects = list(map(comparison.effect, matrix.labels.values()))
     is_partial = any(each.values and each.missing_before + each.missing_after for each in effects)
     key = f"{words.MATRIX_KEY}; {PARTIAL_KEY}" if is_partial else words.MATRIX_KEY
-    changes = "changes in points" if effects[0].is_share else "changes"
+    changes = in_unit("changes", "points" if effects[0].unit == "%" else effects[0].unit).replace(
+        ",", ""
+    )
     heading = Paragraph([strong(matrix.title), quiet(f"  {changes}; {key}")])
     heat_maps = [Figures(partial(figures.heat_maps, comparison, matrix))] if for_file else []
     return [heading, *heat_maps, matrix.table(cell)]

@@ -9,14 +9,18 @@ from rulesim.report.figures import (
     Interval,
     IntervalChart,
     LineChart,
+    curve_unit,
     over_runs,
     time_axis,
 )
+from rulesim.report.formatting import in_unit, size_of
 from rulesim.report.matrices import Matrix
+from rulesim.runtime.blocks import Values
 from rulesim.study.diff.comparison import Comparison
 from rulesim.study.stats.effects import Effect
+from rulesim.study.stats.rankings import for_a_histogram
 
-_MOST_HISTOGRAMS, _MOST_CURVES, _MOST_INTERVALS = 12, 24, 40
+_MOST_INTERVALS = 40
 # Each side's index in the colours.
 _AFTER, _BEFORE = 0, 1
 
@@ -34,13 +38,13 @@ def changes(effects: Sequence[Effect]) -> list[Figure]:
     effects = [each for each in effects if each.verdict != "identical"]
     rows = [
         interval_row(e.name, e, 100 / size)
-        for e in effects[:_MOST_INTERVALS]
-        if e.change is not None and (size := 1 if e.is_share else abs(e.before or e.after or 0))
+        for e in sorted(effects, key=lambda each: not each.has_moved)
+        if e.change is not None and (size := 1 if e.unit == "%" else abs(e.before or e.after or 0))
     ]
     axis = "as a share of the value before"
-    if any(each.is_share for each in effects):
+    if any(each.unit == "%" for each in effects):
         axis += "; for a share, in points"
-    return [IntervalChart("Changes, with 95% intervals", axis, rows)] if rows else []
+    return IntervalChart.of_first(_MOST_INTERVALS, "Changes, with 95% intervals", axis, rows)
 
 
 def heat_maps(comparison: Comparison, matrix: Matrix) -> list[Figure]:
@@ -55,24 +59,26 @@ def histograms(comparison: Comparison, effects: Sequence[Effect]) -> list[Figure
     """Return both sides' values over the seeds, once for all the statistics taken of each."""
     found: dict[str, Figure] = {}
     for effect in effects:
-        name = comparison.question.measures[effect.name].subject
-        before, after = comparison.samples[effect.name]
-        if before and after and effect.verdict != "identical" and name not in found:
-            figure = Histogram(name, [("before", before, _BEFORE), ("after", after, _AFTER)])
+        measure = comparison.question.measures[effect.name]
+        before, after = (each and for_a_histogram(each) for each in comparison.samples[effect.name])
+        is_news = effect.verdict != "identical" and effect.unit != "%"
+        if isinstance(before, Values) and isinstance(after, Values) and is_news:
+            figure = Histogram.of(measure, [("before", before, _BEFORE), ("after", after, _AFTER)])
             if figure.can_be_drawn:
-                found[name] = figure
-    return list(found.values())[:_MOST_HISTOGRAMS]
+                found.setdefault(measure.subject, figure)
+    return list(found.values())
 
 
 def over_time(comparison: Comparison, effects: Sequence[Effect]) -> list[Figure]:
     """Return both sides' curves of each metric that differs at any time, even if not at the end."""
-    x, unit = time_axis(comparison.times)
+    x, time_unit = time_axis(comparison.times)
     names = dict.fromkeys(comparison.question.measures[each.name].metric for each in effects)
-    curves = [(name, *comparison.curves[name]) for name in names if name in comparison.curves]
-    differing = [(name, old, new) for name, old, new in curves if old.tobytes() != new.tobytes()]
-    return [
-        LineChart(
-            name, unit, [over_runs("before", x, old, _BEFORE), over_runs("after", x, new, _AFTER)]
-        )
-        for name, old, new in differing[:_MOST_CURVES]
-    ]
+    charts: list[Figure] = []
+    for name in filter(comparison.curves.__contains__, names):
+        old, new = comparison.curves[name]
+        if old.tobytes() != new.tobytes():
+            unit = curve_unit(comparison.after, name, len(old))
+            sides = ("before", old, _BEFORE), ("after", new, _AFTER)
+            series = [over_runs(label, x, runs / size_of(unit), at) for label, runs, at in sides]
+            charts.append(LineChart(in_unit(name, unit), time_unit, series))
+    return charts

@@ -37,10 +37,26 @@ _EFFECT_KEYS = [
 
 
 def _effect_json(effect: Effect) -> dict[str, Any]:
-    return {key: getattr(effect, key) for key in _EFFECT_KEYS} | {
-        "rough": effect.rough or None,
-        "reached_before": effect.old and effect.old.reached,
-        "reached_after": effect.new and effect.new.reached,
+    return (
+        {key: getattr(effect, key) for key in _EFFECT_KEYS}
+        | {
+            "rough": effect.rough or None,
+            "reached_before": effect.old and effect.old.reached,
+            "reached_after": effect.new and effect.new.reached,
+        }
+        | _counts_json(effect)
+    )
+
+
+def _counts_json(effect: Effect) -> dict[str, Any]:
+    """Return how many values a pooled metric had on each side. Other metrics have no such keys."""
+    before, after = (side and side.values for side in (effect.old, effect.new))
+    if before is None and after is None:
+        return {}
+    return {
+        "values": before if after is None else after,
+        "values_before": before,
+        "values_after": after,
     }
 
 

@@ -1,6 +1,7 @@
 """Builds the report of a diff of many variants, which ranks them by their effect on a metric."""
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -20,10 +21,11 @@ from rulesim.report.document import (
     notes,
 )
 from rulesim.report.figures import IntervalChart
-from rulesim.report.formatting import name_list
+from rulesim.report.formatting import in_unit, name_list, size_of
 from rulesim.report.small_charts import interval_bars
 from rulesim.study.diff.comparison import Comparison
 from rulesim.study.stats.effects import Effect
+from rulesim.study.stats.rankings import MOST_LISTED
 
 _MOST_UNASKED_METRICS, _MOST_ALERTS, _MOST_IDENTICAL_ROWS = 3, 3, 8
 
@@ -53,7 +55,13 @@ def _rankings(
 
     by_movement = sorted(rows, key=movement, reverse=True)
     moved = [name for name in by_movement if movement(name)]
+    measures = {name: m for each in variants for name, m in each.question.measures.items()}
     shown = [name for name in variants[0].question.chosen if name in rows]
+    # Of a metric with many groups, only those that moved the most are ranked.
+    sizes = Counter(measures[name].family for name in shown)
+    many = {name for name in shown if sizes[measures[name].family] > MOST_LISTED}
+    shown = [name for name in shown if name not in many]
+    shown += [name for name in moved or by_movement if name in many][:_MOST_UNASKED_METRICS]
     if every_metric:
         shown += by_movement
     elif not variants[0].question.has_list:
@@ -140,13 +148,14 @@ def _ranking_section(ranking: Ranking, every_row: bool, for_file: bool) -> Secti
 
 
 def _chart(ranking: Ranking) -> list[IntervalChart]:
-    is_share = ranking.rows[0][1].is_share
+    unit = ranking.rows[0][1].unit
     rows = [
-        figures.interval_row(variant.name, effect, 100 if is_share else 1)
+        figures.interval_row(variant.name, effect, 1 / size_of(unit))
         for variant, effect in ranking.rows
         if effect.change is not None
     ]
-    axis = f"change in {ranking.metric}{', in points' if is_share else ''}, with 95% intervals"
+    axis = in_unit(f"change in {ranking.metric}", "points" if unit == "%" else unit)
+    axis += ", with 95% intervals"
     return [IntervalChart(f"What each does to {ranking.metric}", axis, rows, "")] if rows else []
 
 

@@ -1,5 +1,6 @@
 """Decides what a diff says: its headline, which metrics get a row, and the caveats."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -11,6 +12,7 @@ from rulesim.scenario.warnings import checkpoint_warnings
 from rulesim.study.diff.comparison import Comparison
 from rulesim.study.diff.target_changes import TargetChange
 from rulesim.study.stats.effects import Effect, is_settled
+from rulesim.study.stats.rankings import MOST_LISTED
 
 # With no more metrics than this, and none chosen, each gets a row.
 _FEW = 8
@@ -51,21 +53,37 @@ def summarize(comparison: Comparison, most_rows: int | None = None) -> Summary:
     """Return a summary in which every metric and target has a row, or a short one.
 
     With `most_rows`, the rows are for the metrics that changed, and the targets whose verdicts did.
-    A metric that was asked for always has a row, even past that count.
+    A metric that was asked for always has a row, even past that count, unless it has many groups.
     """
     effects, chosen, targets = comparison.effects, comparison.question.chosen, comparison.targets
-    matrices = _matrices(comparison)
+    matrices = [each for each in _matrices(comparison) if each.fits or most_rows is None]
     if most_rows is not None:
         in_matrices = {label for each in matrices for label in each.labels.values()}
         effects = [e for e in effects if e.name not in in_matrices or e.missing_differs]
         targets = [
             t for t in targets if not (t.before and t.after) or t.before.verdict != t.after.verdict
         ]
+        if len(comparison.targets) > MOST_LISTED:
+            targets = [t for t in targets if t.outcome or not t.after][:most_rows]
+    measures = comparison.question.measures
+    if most_rows is not None:
+        # Of a metric with many groups, only those that changed get a row.
+        sizes = Counter(measures[name].family for name in chosen)
+        chosen = {name: None for name in chosen if sizes[measures[name].family] <= MOST_LISTED}
     by_name = {each.name: each for each in effects}
     asked = [by_name[name] for name in chosen if name in by_name]
     rest = [each for each in effects if each.name not in chosen]
     if most_rows is not None:
-        rest = _worth_a_row(rest, comparison.question.has_list)[: max(most_rows - len(asked), 0)]
+        rest = _worth_a_row(rest, comparison.question.has_list)
+        # Single things come before pairs of them, whose changes mostly follow from theirs.
+        rest.sort(
+            key=lambda e: (
+                not e.missing_differs,
+                not e.is_chosen,
+                measures[e.name].brackets.count(","),
+            )
+        )
+        rest = rest[: max(most_rows - len(asked), 0)]
     rows = asked + rest
     has_row = {each.name for each in rows}
     others = [each for each in effects if each.name not in has_row]
@@ -144,6 +162,11 @@ def alerts(comparison: Comparison) -> list[str]:
         lines.append(f"The same goes for {more:,} more, which `--json` lists.")
     lacking = [each for each in comparison.effects if each.missing_differs]
     for each in lacking[:3]:
+        if each.is_pooled:
+            had, has = ("before", "now") if each.lost else ("now", "before")
+            runs = counted(each.lost or each.gained, "run")
+            lines.append(f"{each.name} has values in {runs} {had}, and none {has}.")
+            continue
         before, after = (
             f"{count:,} ({count / seeds:.0%})" if count else "0"
             for count in (each.missing_before, each.missing_after)
@@ -191,7 +214,10 @@ def _about_targets(comparison: Comparison, shown: Sequence[TargetChange]) -> lis
     told = {each.target for each in shown}
     rest = [each.after for each in comparison.targets if each.after and each.target not in told]
     missed = [each.target.name for each in rest if each.verdict == "missed"]
-    said = f"{'Other targets' if shown else 'Targets'} are as before: {verdict_counts(rest)}"
+    unshown = (each for each in comparison.targets if each.target not in told)
+    are_same = all(e.before and e.after and e.before.verdict == e.after.verdict for e in unshown)
+    how = "are as before" if are_same else "now"
+    said = f"{'Other targets' if shown else 'Targets'} {how}: {verdict_counts(rest)}"
     caveat = could_miss_text(next((each.could_miss for each in rest if each.could_miss), None))
     lines = (
         [f"{said}{f' (missed: {name_list(missed)})' if missed else ''}{caveat}."] if rest else []
@@ -203,7 +229,12 @@ def caveats(comparisons: Sequence[Comparison], rows: Sequence[Effect]) -> list[s
     """Return what a reader of these rows should beware of, and how to settle what is unclear."""
     first, lines = comparisons[0], []
     seeds, effects = len(first.seeds), [e for each in comparisons for e in each.effects]
-    is_reassuring = any(each.verdict in ("identical", "equivalent") for each in effects)
+    # What seeds could have missed matters where a reader may conclude that nothing changed.
+    shown = set(map(id, rows))
+    relied_on = [e for e in effects if first.question.gated_outcomes(e.name) or id(e) in shown]
+    if not any(each.has_changed for each in effects):
+        relied_on = effects
+    is_reassuring = any(each.verdict in ("identical", "equivalent") for each in relied_on)
     if is_reassuring and (first.looks.is_fixed or first.looks.could_miss(seeds)):
         # The rule of three: what is never seen in n trials has a chance below 3/n, at 95%.
         rare = f"Up to 3 in {seeds:,} other seeds could still differ by more than any of these."

@@ -4,14 +4,16 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from rulesim.report.document import Column, Phrase, Style, Styled
+from rulesim.report.document import Cell, Column, Number, Phrase, Style, Styled
 from rulesim.report.formatting import (
     Precision,
     bare_value_text,
     could_miss_text,
     coverage_text,
+    interval_cell,
     name_list,
     number,
+    size_of,
     starred,
     value_text,
 )
@@ -39,12 +41,12 @@ _STYLES: dict[str, Style] = {"higher": "higher", "lower": "lower", "equivalent":
 
 def _precision(effect: Effect) -> Precision:
     """Return the precision for an effect's numbers, which the interval of its change decides."""
-    precision = Precision.of(effect.low, effect.high, effect.is_share)
+    precision = Precision.of(effect.low, effect.high, effect.unit)
     if precision.uncertainty > 1e-9 * abs(effect.change or 0) or not effect.change:
         return precision
     # An exact change needs enough digits to tell the two sides apart.
     is_hidden = number(effect.before) == number(effect.after)
-    return Precision(abs(effect.change) if is_hidden else 0.0, effect.is_share)
+    return Precision(abs(effect.change) if is_hidden else 0.0, effect.unit)
 
 
 def sides(effect: Effect) -> tuple[str, str]:
@@ -57,7 +59,8 @@ def sides(effect: Effect) -> tuple[str, str]:
 def _both(old: Estimate | None, new: Estimate | None, precision: Precision) -> tuple[str, str]:
     """Return two values to join with an arrow. The second says which runs they are of."""
     before, after = (bare_value_text(side, precision) if side else "-" for side in (old, new))
-    return before, after + coverage_text(*filter(None, (old, new)))
+    coverage = coverage_text(*filter(None, (old, new)))
+    return before, after + coverage if coverage else after
 
 
 def joined_sides(effect: Effect) -> tuple[str, str]:
@@ -67,20 +70,22 @@ def joined_sides(effect: Effect) -> tuple[str, str]:
 
 def change(effect: Effect) -> str:
     """Return the change with its sign: `+3.2`, or `-4 points` for a share."""
-    return _precision(effect).text(effect.change, signed=True, unit=False) + _unit(effect)
+    return _precision(effect).text(effect.change, signed=True)
 
 
 def _unit(effect: Effect) -> str:
-    return " points" if effect.is_share and effect.change is not None else ""
+    """Return what follows the size of a change."""
+    return " points" if effect.unit == "%" else f" {effect.unit}".rstrip()
 
 
 def interval(effect: Effect) -> str:
     """Return the interval of the change: `+2.6 to +3.8`."""
-    if effect.low is None or effect.high is None:
-        return f"needs {effect.seeds_needed:,} seeds" if effect.seeds_needed else "-"
     precision = _precision(effect)
     low, high = (precision.text(end, signed=True, unit=False) for end in (effect.low, effect.high))
-    return starred(f"{low} to {high}", effect.rough)
+    text = starred(f"{low} to {high}", effect.rough)
+    if effect.low is None or effect.high is None:
+        text = f"needs {effect.seeds_needed:,} seeds" if effect.seeds_needed else "-"
+    return interval_cell(text, precision, effect, signed=True)
 
 
 def verdict(effect: Effect) -> str:
@@ -116,15 +121,21 @@ def _rounded_up(size: float) -> float:
     return float(f"{math.ceil(size / step - 1e-9) * step:.2g}") if step else size
 
 
+def _bound(effect: Effect, size: float) -> float:
+    """Return a size, rounded up in the unit that it is shown in."""
+    return _rounded_up(size / size_of(effect.unit)) * size_of(effect.unit)
+
+
 def _size(effect: Effect, size: float) -> str:
     """Return a size in the unit of the effect's change, which for a share is points."""
-    return number(float(f"{size * (100 if effect.is_share else 1):.12g}"))
+    return number(float(f"{size / size_of(effect.unit):.12g}"))
 
 
 def margin(effect: Effect) -> str:
     """Return the margin within which a change is equivalent. The user's own is not rounded."""
     size = effect.margin or 0.0
-    return _size(effect, size if effect.has_own_margin else _rounded_up(size))
+    text = _size(effect, size if effect.has_own_margin else _bound(effect, size))
+    return Cell(text, {"": Number(size / size_of(effect.unit), None, _unit(effect).strip())})
 
 
 def finding(effect: Effect) -> str:
@@ -134,11 +145,15 @@ def finding(effect: Effect) -> str:
 
 def _finding(effect: Effect) -> str:
     if effect.missing_differs:
-        return "unclear: other runs lack a value"
+        pooled = f"unclear: has values only {'before' if effect.lost else 'now'}"
+        return pooled if effect.is_pooled else "unclear: other runs lack a value"
     if effect.verdict == "unclear" and effect.is_swallowed and not effect.differing:
         return "unclear: the tick swallowed an edit"
     if effect.shape and not effect.has_moved:
-        old, new = map(Precision.of(effect.widening.low, effect.widening.high).text, effect.spreads)
+        old, new = map(
+            Precision.of(effect.widening.low, effect.widening.high, effect.unit).text,
+            effect.spreads,
+        )
         return f"{effect.shape}: spread {old} → {new}; change {interval(effect)}"
     if effect.low is None or effect.high is None or effect.change is None:
         word = f"{_SYMBOLS.get(effect.verdict, '')} {effect.verdict}".strip()
@@ -147,17 +162,19 @@ def _finding(effect: Effect) -> str:
         moved = f"moved by {change(effect)}, less than the margin of {margin(effect)}"
         return starred(f"≈ equivalent: {moved}", effect.rough)
     if effect.verdict == "equivalent":
-        bound = _size(effect, _rounded_up(max(-effect.low, effect.high)))
+        bound = _size(effect, _bound(effect, max(-effect.low, effect.high)))
         within = f"±{bound}{_unit(effect)} (margin {margin(effect)})"
         return starred(f"≈ equivalent: no change beyond {within}", effect.rough)
     if not effect.has_moved:
         return f"unclear: {interval(effect)}" if effect.verdict == "unclear" else effect.verdict
     # A change is a percentage of the value before, unless it is more than twice that value.
-    is_relative = not effect.is_share and abs(effect.change) <= 2 * abs(effect.before or 0)
+    is_relative = effect.unit != "%" and abs(effect.change) <= 2 * abs(effect.before or 0)
     scale = math.copysign(abs(effect.before or 0) if is_relative else 1, effect.change)
     ends = sorted(end / scale for end in (effect.low, effect.high))
-    precision = Precision.of(ends[0], ends[1], is_relative or effect.is_share)
-    size = precision.text(effect.change / scale, unit=is_relative) + _unit(effect)
+    precision = Precision.of(ends[0], ends[1], "%" if is_relative else effect.unit)
+    size = precision.text(effect.change / scale, unit=False) + (
+        "%" if is_relative else _unit(effect)
+    )
     low, high = (precision.text(end, unit=False) for end in ends)
     span = f" ({low} to {high})" if low != high else ""
     said = starred(f"{_SYMBOLS[effect.verdict]} {size} {effect.verdict}{span}", effect.rough)
@@ -189,7 +206,7 @@ def target_cells(target: TargetChange) -> tuple[str, str, str, str, Styled]:
     before, after, name = target.before, target.after, target.target.name
     estimates = (before.estimate if before else None), (after.estimate if after else None)
     last = estimates[1] or estimates[0] or Estimate()
-    old, new = _both(*estimates, Precision.of(last.low, last.high, last.is_share))
+    old, new = _both(*estimates, Precision.of_estimate(last))
     if after is None:
         return name, old, new, target.target.written, Styled("its metric is gone", "bad")
     was = f", was {before.verdict}" if before and before.verdict != after.verdict else ""
@@ -254,11 +271,17 @@ def no_divergence(comparison: Comparison) -> tuple[str, str]:
 
 def share_cell(share: Share, effect: Effect) -> Styled:
     """Return an edit's share of an effect, `+19.0 ± 0.5`, which is strong if clearly not 0."""
-    precision = Precision.of(share.low, share.high, effect.is_share)
-    text = precision.text(share.change, signed=True, unit=False)
+    precision = Precision.of(share.low, share.high, effect.unit)
+    text: str = precision.text(share.change, signed=True, unit=False)
     if precision.uncertainty > 1e-9 * abs(share.change or 0):
         text += f" ± {precision.text(precision.uncertainty, unit=False)}"
-    return Styled(text, "strong" if (share.low or 0) * (share.high or 0) > 0 else "quiet")
+    data = {
+        **precision.text(share.change, True).data,
+        **precision.ends(share.low, share.high, True),
+    }
+    return Styled(
+        Cell(text, data), "strong" if (share.low or 0) * (share.high or 0) > 0 else "quiet"
+    )
 
 
 def edit_names(comparison: Comparison, ids: Sequence[int]) -> str:

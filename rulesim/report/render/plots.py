@@ -42,6 +42,9 @@ def plot(document: Document, format: str) -> bytes:
     ]
     wide = [each for each in figures if isinstance(each, IntervalChart)][:_MOST]
     small = [each for each in figures if isinstance(each, LineChart | HeatMap)][:_MOST]
+    charts = sum(isinstance(each, IntervalChart | LineChart | HeatMap) for each in figures)
+    drawn = len(wide) + len(small)
+    cut = f"These are {drawn} of {charts:,} charts." if drawn < charts else ""
     across = 2 if len(small) in (2, 4) else min(max(len(small), 1), _ACROSS)
     width = max(across, 2) * _CHART_INCHES[0]
     tall = _CHART_INCHES[1] * (1.5 if across == 1 else 1)
@@ -51,7 +54,7 @@ def plot(document: Document, format: str) -> bytes:
     ]
     # A letter that the font lacks is drawn as a box, which says as much as the warning would.
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings(action="ignore"):  # type: ignore[arg-type]
-        opening = *document.alerts, f"{document.headline} {document.subtitle}".strip()
+        opening = *document.alerts, f"{document.headline} {document.subtitle}".strip(), cut
         said = [each for text in opening for each in wrap(text, int(11 * width))]
         picture = Picture((width, sum(heights) + 0.4 + 0.2 * len(said)), layout="constrained")
         picture.suptitle("\n".join([document.title, *said]), x=0.01, ha="left")
@@ -94,6 +97,9 @@ def _lines(axes: Axes, figure: LineChart) -> None:
 
 
 def _intervals(axes: Axes, figure: IntervalChart) -> None:
+    if figure.has_bars:
+        values = [row.value for row in figure.rows]
+        axes.barh(range(len(values)), values, 0.6, color=COLORS[0], alpha=0.3)
     for rank, row in enumerate(figure.rows):
         color = COLORS[0] if row.is_clear else "#5d6672"
         low, value, high = map(figure.place, (row.low, row.value, row.high))
@@ -115,8 +121,10 @@ def _intervals(axes: Axes, figure: IntervalChart) -> None:
 
 
 def _heat(axes: Axes, figure: HeatMap) -> None:
-    image = axes.imshow(figure.values, aspect="auto")
-    axes.figure.colorbar(image, ax=axes)
+    low, high = figure.ends
+    colors = "RdBu" if figure.is_centred else "viridis"
+    image = axes.imshow(figure.values, colors, aspect="auto", vmin=low, vmax=high)
+    axes.figure.colorbar(image, ax=axes, label=figure.unit)
     for axis, names in ((axes.xaxis, figure.columns), (axes.yaxis, figure.rows)):
         every = math.ceil(len(names) / 16)
         axis.set_ticks(range(0, len(names), every), names[::every])
@@ -124,7 +132,7 @@ def _heat(axes: Axes, figure: HeatMap) -> None:
         axes.tick_params(axis="x", labelrotation=90)
     if len(figure.columns) <= 6 and len(figure.rows) <= 10:
         for (row, column), value in np.ndenumerate(figure.values):
-            color = "white" if value < np.interp(0.6, (0, 1), image.get_clim()) else "black"
+            color = "white" if figure.is_dark(value) else "black"
             shown = figure.texts[row][column].replace("; ", "\n").replace(" (", "\n(")
             axes.text(column, row, shown, ha="center", va="center", color=color, size=7)
     axes.set(title=figure.title, xlabel=figure.x_label, ylabel=figure.y_label)

@@ -20,7 +20,6 @@ from rulesim.report.figures import (
     Scene,
     Series,
 )
-from rulesim.report.formatting import number
 from rulesim.report.svg_drawing import FULL_WIDTH, HALF_WIDTH, Drawing
 from rulesim.report.world.shapes import draw_world
 from rulesim.runtime.blocks import Floats
@@ -29,6 +28,8 @@ _HEIGHT = 230
 # In pixels. Text cannot be measured here, so every letter is taken to be equally wide.
 _ROW_HEIGHT, _LETTER_WIDTH = 26, 6.6
 # Viridis, at five even steps.
+# From red through white to blue, for values on either side of an even match.
+_CENTRED_COLORS = np.array([(178, 24, 43), (247, 247, 247), (33, 102, 172)])
 _HEAT_COLORS = np.array([(68, 1, 84), (59, 82, 139), (33, 145, 140), (94, 201, 98), (253, 231, 37)])
 
 
@@ -152,6 +153,9 @@ def _interval_chart(figure: IntervalChart) -> Drawing:
         y, style = _ROW_HEIGHT * rank + 16, "clear" if row.is_clear else "unclear"
         drawing.label(row.label, left - 18, y + 4, "end", "name")
         low, value, high = (x(figure.place(each)) for each in (row.low, row.value, row.high))
+        if figure.has_bars:
+            start, end = sorted((x(0.0), value))
+            drawing.add("rect", "bar", x=start, y=y - 7, width=end - start, height=14)
         drawing.add("line", f"interval {style}", x1=low, x2=high, y1=y, y2=y)
         drawing.add("circle", f"interval {style}", cx=value, cy=y, r=4.5)
         drawing.label(row.note, right + 22, y + 4, "start", "name" if row.is_clear else "")
@@ -163,16 +167,12 @@ def _heat_map(figure: HeatMap) -> Drawing:
     drawing = Drawing(figure.title, HALF_WIDTH, _HEIGHT + 50)
     left = 26 + _LETTER_WIDTH * min(max(map(len, figure.rows)), 16)
     wide, tall = (HALF_WIDTH - left) / len(figure.columns), (_HEIGHT + 8) / len(figure.rows)
-    known = figure.values[np.isfinite(figure.values)]
-    ends = (known.min(), known.max()) if len(known) else (0, 1)
+    ends, colors = figure.ends, _CENTRED_COLORS if figure.is_centred else _HEAT_COLORS
     for (row, column), value in np.ndenumerate(figure.values):
         x, y, share = left + column * wide, row * tall, np.interp(value, ends, (0, 1))
         shown = figure.texts[row][column]
         if np.isfinite(value):
-            tint = [
-                int(np.interp(share, np.linspace(0, 1, len(_HEAT_COLORS)), part))
-                for part in _HEAT_COLORS.T
-            ]
+            tint = [int(np.interp(share, np.linspace(0, 1, len(colors)), p)) for p in colors.T]
             box = {"x": x, "y": y, "width": wide + 0.3, "height": tall + 0.3}
             drawing.add("rect", "", shown, fill=f"#{bytes(tint).hex()}", **box)
         if wide > _LETTER_WIDTH * (len(shown) + 1) and tall > 14:
@@ -180,7 +180,7 @@ def _heat_map(figure: HeatMap) -> Drawing:
                 shown,
                 x + wide / 2,
                 y + tall / 2 + 4,
-                style="" if np.isnan(value) else "on-dark" if share < 0.6 else "on-light",
+                style="" if np.isnan(value) else "on-dark" if figure.is_dark(value) else "on-light",
             )
     for rank in range(0, len(figure.rows), math.ceil(15 / tall)):
         drawing.label(figure.rows[rank], left - 5, (rank + 0.5) * tall + 4, "end")
@@ -195,7 +195,8 @@ def _heat_map(figure: HeatMap) -> Drawing:
         else:
             drawing.label(name, x, _HEIGHT + 23)
     drawing.height += below
-    scale = f"{figure.x_label}   (dark {number(float(ends[0]))}, light {number(float(ends[1]))})"
+    key = "red {}, white 50%, blue {}" if figure.is_centred else "dark {}, light {}"
+    scale = f"{figure.x_label}   ({key.format(*figure.end_texts())})"
     drawing.label(scale, (left + HALF_WIDTH) / 2, _HEIGHT + 43 + below)
     drawing.add(
         "text",

@@ -123,8 +123,9 @@ def _block(block: Block, width: int) -> Sequence[RenderableType]:
         case Figures():
             from rulesim.report.render.terminal_figures import draw_figures
 
-            lines = draw_figures(block.make(), width)
-            return [*lines, text(f"  {block.caption}", "dim")] if lines and block.caption else lines
+            figures, caption = block.drawn()
+            lines = draw_figures(figures, width)
+            return [*lines, text(f"  {caption}", "dim")] if lines and caption else lines
 
 
 def _phrase(phrase: Phrase, default: Style = "plain") -> Text:

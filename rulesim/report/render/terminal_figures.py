@@ -88,7 +88,9 @@ def _histogram(figure: Histogram, width: int) -> list[Text]:
     bar_width = min(width // (len(bins.edges) - 1), 4)
     for label, values, _ in figure.samples:
         counts = bins.counts(values.present)
-        tallest = f"over the seeds; the tallest bar is {counts.max() / len(values):.0%} of them"
+        tallest = (
+            f"over the {figure.noun}; the tallest bar is {counts.max() / len(values):.0%} of them"
+        )
         lines.append(_title(f"{figure.title}, {label}" if label else figure.title, tallest))
         bars = column_chart(np.repeat(counts, bar_width), _HISTOGRAM_HEIGHT)
         lines += [text(row, "magenta") for row in bars]
@@ -107,7 +109,7 @@ def _interval_chart(figure: IntervalChart, width: int) -> list[Text]:
     room = min(max(width - labels - max(cell_len(row.note) for row in rows) - 4, 9), 41)
     places = [[figure.place(each) for each in (row.low, row.value, row.high)] for row in rows]
     lines = [_title(figure.title, figure.axis_label)]
-    for row, bar in zip(rows, interval_bars(places, room), strict=True):
+    for row, bar in zip(rows, interval_bars(places, room, figure.has_bars), strict=True):
         label = row.label + " " * (labels - cell_len(row.label))
         lines.append(text(f"{label}  {bar:<{room}}  {row.note}", "" if row.is_clear else "dim"))
     return lines

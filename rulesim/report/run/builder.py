@@ -8,6 +8,7 @@ from rulesim.report.document import (
     Column,
     Document,
     Figures,
+    Findings,
     Line,
     Paragraph,
     Phrase,
@@ -18,45 +19,85 @@ from rulesim.report.document import (
     quiet,
 )
 from rulesim.report.figures import Scene, band_caption
-from rulesim.report.formatting import number, seconds
+from rulesim.report.formatting import interval_text, number, seconds, value_text
+from rulesim.report.group_names import GroupNames
 from rulesim.report.params import folded_params
 from rulesim.report.run import metrics
 from rulesim.report.run.findings import RunFindings
+from rulesim.report.run.rankings import ranking_findings, ranking_section
 from rulesim.report.small_charts import share_bar
-from rulesim.report.targets import target_blocks, verdict_counts
+from rulesim.report.targets import target_blocks, unmet_names, verdict_counts
 from rulesim.runtime.blocks import digests_of
+from rulesim.study.stats.rankings import MOST_LISTED
 
 # In a profile, the routines that took less than this share of the time are shown together.
 _LEAST_SHARE = 0.005
+# How many groups a screen shows at each end of a ranking, as room allows.
+LEAST_TOP, MOST_TOP = 3, 9
+_MOST_FINDINGS, _MOST_CURVES = 8, 200
 _NO_METRICS = "This model has no metrics. Declare one, such as `metric n = count(Kind)`."
 
 
-def run_document(findings: RunFindings, for_file: bool = False) -> Document:
-    """Return the report of one run, or of many seeds."""
+def run_document(findings: RunFindings, top: int = LEAST_TOP, for_file: bool = False) -> Document:
+    """Return the report of one run or many. A screen shows `top` at each end of a ranking."""
     scenario, runs, picture = findings.scenario, findings.runs, findings.picture
-    finals = metrics.final_values(findings, for_file)
+    finals = metrics.final_values(findings, for_file) if findings.listed else []
+    ranked = findings.rankings.items()
     values = [
         Section("At the end", finals if findings.measured else [Paragraph(_NO_METRICS)]),
-        *(metrics.matrix_section(findings, each, for_file) for each in findings.matrices),
+        *(metrics.matrix_section(findings, m, for_file) for m in findings.matrices if m.fits),
+        *(ranking_section(findings, *each, None if for_file else top) for each in ranked),
     ]
-    targets = Section("Targets", target_blocks(findings.targets), verdict_counts(findings.targets))
-    checks = [*_coverage(findings), *_profile(findings)]
+    targets, checks = _targets(findings, for_file), [*_coverage(findings), *_profile(findings)]
     if not for_file:
         sections = [*values, targets, *checks, Section("", [Line(quiet(_timing(findings)))])]
-        return Document(scenario.name, sections, _subtitle(findings))
+        return Document(scenario.name, sections, _subtitle(findings), is_compact=bool(ranked))
 
     caption = band_caption(len(runs.curves), len(runs)) if len(runs) > 1 else ""
     world = [Scene(f"Seed {runs.seeds[0]}, at its end", picture)] if picture else []
     sections = [
+        Section("", [_findings(findings)]),
         targets,
-        Section("Over time", [Figures(lambda: metrics.curves_over_time(findings), caption)]),
+        Section(
+            "Over time",
+            [Figures(lambda: metrics.curves_over_time(findings), caption, _MOST_CURVES)],
+        ),
         *values,
+        *(metrics.matrix_section(findings, m, True) for m in findings.matrices if not m.fits),
         Section("Over the seeds", [Figures(lambda: metrics.histograms(findings))]),
         Section("The world", [Figures(lambda: world)]),
         *checks,
         folded_params(scenario),
     ]
     return Document(scenario.name, sections, _subtitle(findings))
+
+
+def _targets(findings: RunFindings, for_file: bool) -> Section:
+    """Return the verdicts on the targets. On a screen, many are only counted."""
+    judged, counts = findings.targets, verdict_counts(findings.targets)
+    if for_file:
+        return Section("Targets", target_blocks(judged, GroupNames(findings.scenario)), counts)
+    if len(judged) <= MOST_LISTED:
+        return Section("Targets", target_blocks(judged), counts)
+    aside = "; ".join(filter(None, [counts, unmet_names(judged)]))
+    return Section("Targets", [], aside, needs_title=True)
+
+
+def _findings(findings: RunFindings) -> Findings:
+    """Return how the targets stand, the first few metrics, and the ends of each ranking."""
+    judged, items = findings.targets, list[tuple[str, str]]()
+    if judged:
+        said = "; ".join(filter(None, [verdict_counts(judged), unmet_names(judged)]))
+        items.append(("Targets:", f"{said}."))
+    for each in findings.listed if len(findings.listed) <= _MOST_FINDINGS else ():
+        value = (
+            metrics.value_of_one_run(each) if len(findings.runs) == 1 else value_text(each.estimate)
+        )
+        ends = interval_text(each.estimate)
+        items.append((each.measure.label, f"is {value}{'' if ends == '-' else f' ({ends})'}."))
+    for title, groups in findings.rankings.items():
+        items += ranking_findings(title, groups)
+    return Findings(items)
 
 
 def _subtitle(findings: RunFindings) -> str:

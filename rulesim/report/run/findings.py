@@ -1,5 +1,6 @@
 """Gathers what `run` found, for its document and its JSON."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -8,17 +9,13 @@ from rulesim.compiler.lower.tracing import timed_routines
 from rulesim.language.ir.model import Hook, Rule
 from rulesim.language.ir.nodes import Routine
 from rulesim.report.matrices import Matrix, matrices_of
-from rulesim.runtime.blocks import Values
 from rulesim.runtime.profiles import QuadraticLoop
-from rulesim.runtime.results import may_be_never
 from rulesim.runtime.views.picture import Picture
 from rulesim.scenario.scenario import Scenario
-from rulesim.study.stats.measures import Measure
+from rulesim.study.stats.measures import Kept, Measure
+from rulesim.study.stats.rankings import Estimated, estimate_groups, in_ranked_order
 from rulesim.study.stats.records import RunRecord
 from rulesim.study.stats.targets import Judged
-
-# A measure, and its value in each run.
-Measured = tuple[Measure, Values]
 
 
 @dataclass
@@ -27,8 +24,11 @@ class RunFindings:
 
     scenario: Scenario
     runs: RunRecord
-    # What `--metric` asked for.
-    asked: list[Measured]
+    # What `--metric` asked for, or else every metric; each with what is kept for it.
+    measured: list[tuple[Measure, Kept]]
+    is_asked: bool
+    # The metrics in the record's `curves` and `extremes`.
+    followed: Sequence[str]
     targets: list[Judged]
     engine: str
     # How many seconds it took to `compile`, and to `run`.
@@ -37,22 +37,33 @@ class RunFindings:
     picture: Picture | None
 
     @cached_property
-    def measured(self) -> list[Measured]:
-        """The measures that were asked for, or else every metric's final value."""
-        return self.asked or [
-            (Measure(name, name, may_be_never=may_be_never(self.scenario, name)), values)
-            for name, values in self.runs.finals.items()
-        ]
+    def estimates(self) -> list[Estimated]:
+        """The estimate of each measure, or of each of its groups."""
+        return estimate_groups(self.measured)
 
     @cached_property
     def matrices(self) -> list[Matrix]:
-        return matrices_of(self.scenario, [measure for measure, _ in self.measured])
+        return matrices_of(self.scenario, [each.measure for each in self.estimates])
 
     @cached_property
-    def listed(self) -> list[Measured]:
-        """The measures that get a row of their own, because they are in no matrix."""
-        in_matrices = {label for each in self.matrices for label in each.labels.values()}
-        return [each for each in self.measured if each[0].label not in in_matrices]
+    def _in_matrices(self) -> set[str]:
+        """The labels of the cells of the matrices that fit a screen."""
+        return {label for each in self.matrices if each.fits for label in each.labels.values()}
+
+    @cached_property
+    def rankings(self) -> dict[str, list[Estimated]]:
+        """The groups of each measure that has too many to list, or has pairs; the highest first."""
+        families: dict[str, list[Estimated]] = {}
+        for each in in_ranked_order(self.estimates):
+            if each.simultaneous and each.measure.label not in self._in_matrices:
+                families.setdefault(each.measure.family, []).append(each)
+        return families
+
+    @cached_property
+    def listed(self) -> list[Estimated]:
+        """The estimates that get a row of their own, because they are in no matrix or ranking."""
+        alone = (each for each in self.estimates if not each.simultaneous)
+        return [each for each in alone if each.measure.label not in self._in_matrices]
 
     @property
     def coverage(self) -> list[tuple[Rule | Hook, int]]:

@@ -2,9 +2,9 @@
 
 import json
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 
+import numpy as np
 from pydantic_core import to_json
 
 from rulesim.compiler.lower.builder import ENGINE
@@ -14,10 +14,19 @@ from rulesim.outputs.json_files import json_text
 from rulesim.report.formatting import JSON_FORMAT
 from rulesim.report.run.findings import RunFindings
 from rulesim.runtime.blocks import Values, digests_of
+from rulesim.runtime.results import metric_columns
 from rulesim.study.stats.estimates import MEAN
+from rulesim.study.stats.measures import Kept, Measure
+from rulesim.study.stats.moments import Numbers
+from rulesim.study.stats.pooled_values import GroupedValues, PooledValues
+from rulesim.study.stats.rankings import estimate_groups, in_ranked_order
 from rulesim.study.stats.records import RunRecord
 
 _RUNS_AT_ONCE = 4096
+# A pooled metric with more groups than this is not given run by run.
+_MOST_GROUPS = 100
+# The ranks of the runs that have a value of one group, and those values.
+_Sparse = tuple[Numbers, Numbers]
 
 
 def run_json(findings: RunFindings) -> Iterator[str]:
@@ -31,11 +40,14 @@ def run_json(findings: RunFindings) -> Iterator[str]:
         "seconds": findings.timing,
         "runs": [],
     }
-    if findings.asked:
-        document["metrics"] = [
-            {"name": measure.label} | measure.estimate(values).json()
-            for measure, values in findings.asked
-        ]
+    shown = [pair for pair in findings.measured if findings.is_asked or pair[0].is_pooled]
+    if shown:
+        estimates = estimate_groups(shown)
+        plain = [each for each in estimates if not each.measure.is_pooled]
+        pooled = in_ranked_order(each for each in estimates if each.measure.is_pooled)
+        order = {each.family: rank for rank, (each, _) in reversed(list(enumerate(shown)))}
+        rows = sorted([*plain, *pooled], key=lambda each: order[each.measure.family])
+        document["metrics"] = [each.json() for each in rows]
     if findings.targets:
         document["targets"] = [each.json() for each in findings.targets]
     if counts := findings.coverage:
@@ -45,9 +57,12 @@ def run_json(findings: RunFindings) -> Iterator[str]:
         document["quadratic"] = [loop._asdict() for loop in findings.quadratic_loops]
     head, _, tail = json_text(document).partition('\n "runs": []')
     # A quantile or a spread has no value in one run.
-    per_run = {m.label: values for m, values in findings.asked if m.statistic == MEAN}
+    means = [(measure, kept) for measure, kept in shown if measure.statistic == MEAN]
+    columns = zip(metric_columns(scenario).items(), runs.finals.T, strict=True)
+    finals = {name: Values.of_words(type, words) for (name, type), words in columns}
+    finals |= {measure.label: kept for measure, kept in means if isinstance(kept, Values)}
     yield f'{head}\n "runs": [\n'
-    yield from _runs_json(replace(runs, finals=runs.finals | per_run))
+    yield from _runs_json(runs, finals, _pooled_by_run(means))
     yield f"\n ]{tail}\n"
 
 
@@ -64,23 +79,53 @@ def _json_items(numbers: list[Any]) -> list[str]:
     return to_json(numbers, inf_nan_mode="null").decode()[1:-1].split(",")
 
 
-def _runs_json(runs: RunRecord) -> Iterator[str]:
+def _pooled_by_run(measured: list[tuple[Measure, Kept]]) -> dict[str, _Sparse]:
+    """Return each pooled group's own value in each run that has one, by label."""
+    found = {}
+    for family, kept in measured:
+        if isinstance(kept, GroupedValues) and len(kept.keys) <= _MOST_GROUPS:
+            for measure, sample in family.split(kept):
+                if isinstance(sample, PooledValues):
+                    found[measure.label] = sample.runs, sample.totals / sample.counts.astype(float)
+                else:
+                    found[measure.label] = np.flatnonzero(sample.is_present), sample.present
+    return found
+
+
+def _pooled_items(pooled: dict[str, _Sparse], some: slice) -> list[str]:
+    """Return, for each of some runs, the members of its `metrics` that are pooled."""
+    texts = np.full(some.stop - some.start, "", object)
+    for label, (runs, values) in pooled.items():
+        part = slice(*runs.searchsorted([some.start, some.stop]))
+        distinct, ranks = np.unique(values[part], return_inverse=True)
+        items = [f",\n    {json.dumps(label)}: {each}" for each in _json_items(distinct.tolist())]
+        texts[runs[part] - some.start] += np.array(items, object)[ranks]
+    return list(texts)
+
+
+def _runs_json(
+    runs: RunRecord, finals: dict[str, Values], pooled: dict[str, _Sparse]
+) -> Iterator[str]:
     """Yield the runs' objects, a few thousand at a time, laid out as `json_text` would."""
-    names = [f"\n    {json.dumps(name)}: " for name in runs.finals] or [""]
+    names = [f"\n    {json.dumps(name)}: " for name in finals] or [""]
     leads = ['  {\n   "seed": ', ',\n   "ticks": ', ',\n   "seconds": ', ',\n   "digest": "']
     leads += [f'",\n   "metrics": {{{names[0]}', *(f",{name}" for name in names[1:])]
+    leads += [""] if finals and pooled else []
     # One run's text, with an empty string after each lead for its value to go in.
     template = [each for lead in leads for each in (lead, "")]
-    template.append("\n   }\n  },\n" if runs.finals else "}\n  },\n")
+    template.append("\n   }\n  },\n" if finals or pooled else "}\n  },\n")
     for start in range(0, len(runs), _RUNS_AT_ONCE):
-        some = slice(start, start + _RUNS_AT_ONCE)
-        finals = (Values(v.held[some], v.is_present[some]).tolist() for v in runs.finals.values())
+        some = slice(start, min(start + _RUNS_AT_ONCE, len(runs)))
+        values = (Values(v.held[some], v.is_present[some]).tolist() for v in finals.values())
         numbers = list(runs.seeds[some]), runs.ticks[some].tolist(), runs.seconds[some].tolist()
         columns = [
             *map(_json_items, numbers),
             digests_of(runs.hashes[some]),
-            *map(_json_items, finals),
+            *map(_json_items, values),
         ]
+        if pooled:
+            items = _pooled_items(pooled, some)
+            columns.append(items if finals else [each[1:] for each in items])
         # Filling in a column at a time is three times as fast as formatting each row.
         pieces = template * len(columns[0])
         for index, column in enumerate(columns):

@@ -6,42 +6,69 @@ interval that may be unreliable is *rough*, and gets a star and a footnote.
 """
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
 from rulesim.report.document import (
     Block,
+    Cell,
     ChartColumn,
     Column,
     Figures,
+    Phrase,
     Section,
     Styled,
     Table,
     notes,
 )
-from rulesim.report.figures import COLORS, Figure, Histogram, LineChart, over_runs, time_axis
+from rulesim.report.figures import (
+    COLORS,
+    Figure,
+    Histogram,
+    LineChart,
+    curve_unit,
+    over_runs,
+    time_axis,
+)
 from rulesim.report.formatting import (
     Precision,
+    in_unit,
     never_text,
-    number,
+    number_cell,
     rough_notes,
+    size_of,
     uncertainty_text,
     value_text,
 )
+from rulesim.report.group_names import GroupNames
 from rulesim.report.histograms import bins_for
 from rulesim.report.matrices import PARTIAL_KEY, Matrix
 from rulesim.report.run.findings import RunFindings
+from rulesim.report.run.rankings import groups_table
 from rulesim.report.small_charts import column_chart, sparkline
 from rulesim.runtime.blocks import Values
 from rulesim.study.stats.estimates import FEW_SEEDS, MEAN
 from rulesim.study.stats.moments import row_quantiles, sd_of
+from rulesim.study.stats.rankings import Estimated
 from rulesim.study.stats.summary import mean_ignoring_gaps
 
 _CURVE_WIDTH, _BARS_WIDTH = 30, 12
-_MOST_HISTOGRAMS_ON_SCREEN, _MOST_HISTOGRAMS = 3, 24
+_MOST_HISTOGRAMS_ON_SCREEN = 3
 _QUANTILES = {"p10": 0.1, "median": 0.5, "p90": 0.9, "p99": 0.99}
 # In a narrow window, columns are left out in this order.
-_DROPPABLE = ("p10", "sd", "p99", "over time", "min", "max", "p90", "median", "over seeds")
+_DROPPABLE = (
+    "p10",
+    "sd",
+    "p99",
+    "over time",
+    "values",
+    "min",
+    "max",
+    "p90",
+    "median",
+    "over seeds",
+)
 
 
 def final_values(findings: RunFindings, for_file: bool) -> list[Block]:
@@ -51,17 +78,26 @@ def final_values(findings: RunFindings, for_file: bool) -> list[Block]:
     """
     is_one_run = findings.runs.extremes is not None
     headings, rows, reasons = _one_run(findings) if is_one_run else _many_runs(findings)
+    names = GroupNames(findings.scenario)
+    for each, row in zip(findings.listed, rows, strict=True):
+        row.insert(0, names.cell(each.measure))
+        row.append("" if each.estimate.values is None else number_cell(each.estimate.values))
+    headings = ["metric", *headings, "values"]
     used = [index for index in range(len(headings)) if any(row[index] for row in rows)]
     columns = [Column(headings[0], "name"), Column(headings[1], "number", "strong")]
     columns += [Column(headings[index], "number", "quiet") for index in used[2:]]
 
     spread = _spread_values(findings)
-    has_histograms = findings.asked and len(spread) <= _MOST_HISTOGRAMS_ON_SCREEN and not for_file
-    charts = [ChartColumn("over time", lambda width: _sparklines(findings, width), 1, _CURVE_WIDTH)]
+    has_histograms = (
+        findings.is_asked and len(spread) <= _MOST_HISTOGRAMS_ON_SCREEN and not for_file
+    )
+    charts = []
     if spread and not has_histograms:
-        bars = [Styled(_small_histogram(values), "accent") for _, values in findings.listed]
+        bars = [Styled(_small_histogram(each.shown), "accent") for each in findings.listed]
         widest = max(len(each.text) for each in bars)
-        charts.insert(0, ChartColumn("over seeds", lambda _: bars, widest, _BARS_WIDTH))
+        charts.append(ChartColumn("over seeds", lambda _: bars, widest, _BARS_WIDTH))
+    if any(each.measure.metric in findings.followed for each in findings.listed):
+        charts.append(ChartColumn("over time", partial(_sparklines, findings), 1, _CURVE_WIDTH))
 
     shown = [[row[index] for index in used] for row in rows]
     table = Table(columns, shown, charts, droppable=() if is_one_run else _DROPPABLE)
@@ -69,20 +105,29 @@ def final_values(findings: RunFindings, for_file: bool) -> list[Block]:
     return [table, *notes(rough_notes(reasons)), *figures]
 
 
-# A table's headings, its rows, and the reasons for the stars in them.
+# A table's headings and its rows, both without the names, and the reasons for the stars in them.
 _Cells = tuple[list[str], list[list[str]], list[str]]
+
+
+def value_of_one_run(each: Estimated) -> Cell:
+    """Return a measure's value in a single run, which is exact."""
+    measure, found = each.measure, each.estimate
+    if each.shown is not None and not (measure.is_pooled and not measure.reduction):
+        return number_cell(each.shown.tolist()[0], measure.unit)
+    return value_text(found)
 
 
 def _one_run(findings: RunFindings) -> _Cells:
     """Return each metric's final value, and the least and greatest that it had."""
-    runs = findings.runs
-    assert runs.extremes is not None
-    extremes = dict(zip(runs.finals, runs.extremes.tolist(), strict=True))
-    rows = [
-        [m.label, *map(number, [*values.tolist(), *extremes.get(m.label, (None, None))])]
-        for m, values in findings.listed
-    ]
-    return ["metric", "value" if findings.asked else "final", "min", "max"], rows, []
+    assert findings.runs.extremes is not None
+    extremes, rows = dict(zip(findings.followed, findings.runs.extremes.tolist(), strict=True)), []
+    for each in findings.listed:
+        ends = extremes.get(each.measure.label, [None, None])
+        texts = [
+            "" if each.measure.is_pooled else number_cell(end, each.measure.unit) for end in ends
+        ]
+        rows.append([value_of_one_run(each), *texts])
+    return ["value" if findings.is_asked else "final", "min", "max"], rows, []
 
 
 def _many_runs(findings: RunFindings) -> _Cells:
@@ -92,94 +137,111 @@ def _many_runs(findings: RunFindings) -> _Cells:
     quantiles = {
         name: q for name, q in _QUANTILES.items() if count >= max(FEW_SEEDS, 2 / min(q, 1 - q))
     }
-    is_means = all(measure.statistic == MEAN for measure, _ in findings.listed)
-    headings = ["metric", "mean" if is_means else "value", "95%", "sd", "min", *quantiles, "max"]
+    is_means = all(each.measure.statistic == MEAN for each in findings.listed)
+    headings = ["mean" if is_means else "value", "95%", "sd", "min", *quantiles, "max"]
     rows, reasons = [], []
-    for measure, sample in findings.listed:
-        found, values = measure.estimate(sample), sample.present
+    for each in findings.listed:
+        measure, found = each.measure, each.estimate
         uncertainty = uncertainty_text(found, measure.statistic == MEAN)
-        row = [measure.label, value_text(found), uncertainty]
+        row: list[str] = [value_text(found), uncertainty]
         if uncertainty.endswith("*"):
             reasons.append(found.rough)
-        if len(values) and values.dtype != bool:
+        is_by_run = bool(measure.reduction) or not measure.is_pooled
+        if is_by_run and each.shown and _has_spread(each) and len(values := each.shown.present):
             inner = [row_quantiles(values[None], level).item() for level in quantiles.values()]
             sd = sd_of(values) if len(values) > 1 and np.isfinite(values).all() else None
             arrived = values[np.isfinite(values)]
-            later = never_text(arrived.max().item() if len(arrived) else None)
+            later = never_text(arrived.max().item() if len(arrived) else None, measure.unit)
             numbers = sd, values.min().item(), *inner, values.max().item()
-            row += (later if each == np.inf else number(each) for each in numbers)
+            row += (later if n == np.inf else number_cell(n, measure.unit) for n in numbers)
         rows.append(row + [""] * (len(headings) - len(row)))
     return headings, rows, reasons
 
 
-def _spread_values(findings: RunFindings) -> dict[str, Values]:
-    """Return the values that are worth a histogram, once for all the statistics taken of each."""
-    if len(findings.runs) < FEW_SEEDS:
-        return {}
-    return {m.subject: values for m, values in findings.listed if values.held.dtype != bool}
+def _has_spread(each: Estimated) -> bool:
+    """Return whether its values are worth describing. A rate's are not."""
+    is_rate = each.measure.unit == "%" and each.measure.statistic == MEAN
+    return each.shown is not None and each.shown.held.dtype != bool and not is_rate
+
+
+def _spread_values(findings: RunFindings) -> dict[str, Estimated]:
+    """Return what is worth a histogram, once for all the statistics taken of each."""
+    worthy = (each for each in findings.listed if _has_spread(each))
+    return {e.measure.subject: e for e in worthy if e.shown and len(e.shown) >= FEW_SEEDS}
 
 
 def _sparklines(findings: RunFindings, width: int) -> list[str]:
-    runs = findings.runs
-    curves = dict(zip(runs.finals, mean_ignoring_gaps(runs.curves), strict=True))
-    return [
-        sparkline(curves[m.metric], width) if m.metric in curves else "" for m, _ in findings.listed
-    ]
+    curves = dict(zip(findings.followed, mean_ignoring_gaps(findings.runs.curves), strict=True))
+    metrics = (each.measure.metric for each in findings.listed)
+    return [sparkline(curves[name], width) if name in curves else "" for name in metrics]
 
 
-def _small_histogram(values: Values) -> str:
-    bins = bins_for(values.present, _BARS_WIDTH)
-    return column_chart(bins.counts(values.present), 1)[0] if bins else ""
+def _small_histogram(values: Values | None) -> str:
+    bins = bins_for(values.present, _BARS_WIDTH) if values else None
+    return column_chart(bins.counts(values.present), 1)[0] if bins and values else ""
 
 
 def histograms(findings: RunFindings) -> Sequence[Figure]:
-    """Return a histogram of each metric over the seeds."""
-    spread = list(_spread_values(findings).items())[:_MOST_HISTOGRAMS]
-    figures = [Histogram(name, [("", values, 0)]) for name, values in spread]
+    """Return a histogram of each metric over the seeds, or over its pooled values."""
+    spread = _spread_values(findings).values()
+    figures = [Histogram.of(each.measure, [("", each.shown, 0)]) for each in spread if each.shown]
     return [figure for figure in figures if figure.can_be_drawn]
 
 
 def curves_over_time(findings: RunFindings) -> Sequence[Figure]:
     """Return a chart of each metric over time. A metric with an index has a line for each value."""
-    runs, config = findings.runs, findings.scenario.config
-    ticks = config.last_tick if len(runs) > 1 else int(runs.ticks[0])
-    x, unit = time_axis(np.linspace(0, float(ticks * config.dt), runs.curves.shape[2]))
-    wanted = {measure.metric for measure, _ in findings.listed}
+    runs, scenario = findings.runs, findings.scenario
+    ticks = scenario.config.last_tick if len(runs) > 1 else int(runs.ticks[0])
+    x, time_unit = time_axis(
+        np.linspace(0, float(ticks * scenario.config.dt), runs.curves.shape[2])
+    )
+    wanted = {each.measure.metric for each in findings.listed}
     # For each metric as it is declared: the text of each index, and its column in the curves.
     families: dict[str, list[tuple[str, int]]] = {}
-    for column, name in enumerate(runs.finals):
+    for column, name in enumerate(findings.followed):
         if name in wanted:
             family, _, index = name.partition("[")
             families.setdefault(family, []).append((index.removesuffix("]"), column))
     charts = []
     for family, members in families.items():
+        unit = curve_unit(scenario, findings.followed[members[0][1]], len(runs))
         for first in range(0, len(members), len(COLORS)):
             series = [
-                over_runs(label, x, runs.curves[:, column], style)
+                over_runs(label, x, runs.curves[:, column] / size_of(unit), style)
                 for style, (label, column) in enumerate(members[first : first + len(COLORS)])
             ]
-            charts.append(LineChart(family, unit, series))
+            charts.append(LineChart(in_unit(family, unit), time_unit, series))
     return charts
 
 
 def matrix_section(findings: RunFindings, matrix: Matrix, for_file: bool) -> Section:
     """Return a metric with two indexes as a matrix. A remark gives the widest interval."""
     labels, count = set(matrix.labels.values()), len(findings.runs)
-    samples = {m.label: (m, values) for m, values in findings.measured if m.label in labels}
-    found = {label: m.estimate(values) for label, (m, values) in samples.items()}
-    precisions = (Precision.of(each.low, each.high, each.is_share) for each in found.values())
-    precision = max(precisions, key=lambda each: each.uncertainty)
+    cells = {e.measure.label: e for e in findings.estimates if e.measure.label in labels}
+    found = {label: each.estimate for label, each in cells.items()}
+    precision = max(map(Precision.of_estimate, found.values()), key=lambda each: each.uncertainty)
+    is_match_up = precision.unit == "%" and matrix.rows == matrix.columns
 
-    def cell(label: str) -> str:
+    def cell(label: str) -> Phrase:
         if count == 1:
-            return number(samples[label][1].tolist()[0])
-        return value_text(found[label], precision, is_brief=True)
+            return value_of_one_run(cells[label])
+        text = value_text(own := found[label], precision, is_brief=True)
+        text = Cell(text, {"": text.data[""]})
+        if is_match_up and own.low is not None and own.high is not None:
+            return Styled(
+                text, "higher" if own.low > 0.5 else "lower" if own.high < 0.5 else "plain"
+            )
+        return text
 
     remarks = []
     if count > 1 and precision.uncertainty:
-        remarks.append(f"each within ± {precision.text(precision.uncertainty)}, at 95%")
+        reach = precision.text(precision.uncertainty, signed=True).removeprefix("+")
+        remarks.append(f"each within ± {reach}, at 95%")
     if any(0 < each.missing < count for each in found.values()):
         remarks.append(PARTIAL_KEY)
-    heat = Figures(lambda: [matrix.heat_map(found.get, matrix.title)])
-    blocks: list[Block] = [heat, matrix.table(cell)] if for_file else [matrix.table(cell)]
+    blocks: list[Block] = [matrix.table(cell)]
+    if for_file:
+        blocks.insert(0, Figures(lambda: [matrix.heat_map(found.get, matrix.title)]))
+    if for_file and matrix.fits:
+        blocks.append(groups_table(findings, list(cells.values()), is_folded=True))
     return Section(matrix.title, blocks, "; ".join(remarks), needs_title=True)

@@ -28,7 +28,7 @@ from rulesim.study.sweep.plan import Swept
 from rulesim.study.sweep.sobol import Indices
 
 _MOST_METRICS, _MOST_CHARTS_ON_SCREEN = 8, 4
-_MOST_ROWS_IN_A_FILE, _MOST_ROWS_ON_SCREEN, _MOST_ROWS_UNFOLDED = 500, 60, 30
+_MOST_ROWS_ON_SCREEN, _MOST_ROWS_UNFOLDED = 60, 30
 # A sample of more points than the first number shows only the second, since they are in no order.
 _SMALL_SAMPLE, _ROWS_OF_A_SAMPLE = 20, 5
 _BAR_WIDTHS = 8, 20
@@ -50,7 +50,7 @@ def sweep_document(swept: Swept, for_file: bool = False) -> Document:
     failed = [(f"{counted(swept.failed, 'run')} failed.", "")] if swept.failed else []
     charted = swept.moved(_MOST_METRICS) or shown
     uncharted = " ".join(words.unshown_sentences(swept, charted))
-    estimates = _estimates(swept, every, _MOST_ROWS_IN_A_FILE)
+    estimates = _estimates(swept, every, len(design))
     sections = [
         Section("", [Findings([*conclusions, *failed])]),
         *_what_matters(swept, shown, for_file),
@@ -109,7 +109,8 @@ def _estimates(swept: Swept, columns: list[int], most_rows: int) -> list[Block]:
     ]
     is_long = len(rows) > _MOST_ROWS_UNFOLDED
     table = Table(headings, rows, is_folded=is_long, key_columns=len(design.values))
-    more = f"… and {counted(len(design) - len(rows), 'more point')}, in `--out` and `--json`"
+    more = f"… and {counted(len(design) - len(rows), 'more point')}"
+    more += ", in `--report`, `--out` and `--json`"
     return [table, *notes([more])] if len(rows) < len(design) else [table]
 
 

@@ -6,17 +6,20 @@ import numpy as np
 import numpy.typing as npt
 
 from rulesim.report.figures import Figure, HeatMap, Interval, IntervalChart, LineChart, Series
+from rulesim.report.formatting import in_unit, size_of
 from rulesim.report.sweep import words
 from rulesim.runtime.blocks import Floats
 from rulesim.runtime.values import text_of
 from rulesim.study.sweep.plan import Swept
 
-_MOST_POINTS, _MOST_MARKS, _MOST_CHARTS = 1000, 40, 24
+_MOST_POINTS, _MOST_MARKS = 1000, 40
+# The most bars at each end of a chart of categories: on a screen, and in a file.
+_BARS_ON_SCREEN, _BARS_IN_A_FILE = 5, 20
 _MOST_HEAT_ROWS_ON_SCREEN, _MOST_HEAT_CELLS_ACROSS = 30, 60
 
 
 def metric_charts(swept: Swept, columns: list[int], for_file: bool) -> list[Figure]:
-    """Return a line for each metric if one param varies, and a heat map for a grid of two.
+    """Return a line or bars for each metric if one param varies, and a heat map for a grid of two.
 
     For any other sweep, only a file has charts: a scatter plot of each metric against each param.
     """
@@ -25,13 +28,44 @@ def metric_charts(swept: Swept, columns: list[int], for_file: bool) -> list[Figu
         return [_heat_map(swept, column, most_rows) for column in columns]
     if not for_file and (len(swept.design.values) > 1 or len(swept.design) < 2):
         return []
-    pairs = [(column, name) for column in columns for name in swept.design.values]
-    return [_line_chart(swept, column, name) for column, name in pairs[:_MOST_CHARTS]]
+    (first, values), *others = swept.design.values.items()
+    if not others and _positions(list(values))[1]:
+        most = _BARS_IN_A_FILE if for_file else _BARS_ON_SCREEN
+        return [chart for column in columns for chart in _bars(swept, column, first, most)]
+    return [_line_chart(swept, column, name) for column in columns for name in swept.design.values]
+
+
+def _bars(swept: Swept, column: int, name: str, most: int) -> list[Figure]:
+    """Return a bar for each category, or of many, for the `most` highest and as many lowest."""
+    means, title = swept.means, swept.labels[column]
+    values, unit = [point[name] for point in swept.design], means.estimate(0, column).shown_in
+    shown = np.flatnonzero(np.isfinite(means.value[:, column]))
+    if len(shown) > 2 * most:
+        shown = shown[np.argsort(-means.value[shown, column], kind="stable")]
+        shown = np.concatenate([shown[:most], shown[-most:]])
+        title += f": the {most} highest and lowest of {len(values):,}"
+    rows = []
+    for row in shown.tolist():
+        value, *ends = (
+            a[row, column] / size_of(unit) for a in (means.value, means.low, means.high)
+        )
+        low, high = np.nan_to_num(ends, nan=value).tolist()
+        label, note = (
+            words.setting_text(swept, name, values[row]),
+            words.estimate_text(means, row, column),
+        )
+        rows.append(Interval(label, value, low, high, note, True))
+    return [IntervalChart(title, in_unit(f"by {name}", unit), rows, "", True)] if rows else []
 
 
 def _thinned(count: int, most: int) -> npt.NDArray[np.intp]:
     """Return at most `most` evenly spaced indexes below `count`."""
     return np.unique(np.linspace(0, count - 1, most).round().astype(np.intp))
+
+
+def _cut(drawn: int, count: int, noun: str) -> str:
+    """Return what a chart's title says if it draws only some of its rows or points."""
+    return f" ({drawn:,} of {count:,} {noun})" if drawn < count else ""
 
 
 def _heat_map(swept: Swept, column: int, most_rows: int) -> HeatMap:
@@ -41,7 +75,13 @@ def _heat_map(swept: Swept, column: int, most_rows: int) -> HeatMap:
     column_names = [words.setting_text(swept, across, columns[index]) for index in kept[1]]
     points = kept[0][:, None] * len(columns) + kept[1]
     grid = [[swept.means.estimate(point, column) for point in row] for row in points.tolist()]
-    return HeatMap(swept.labels[column], across, down, column_names, row_names, grid)
+    cuts = (
+        _cut(len(k), len(whole), n)
+        for k, whole, n in zip(kept, (rows, columns), ("rows", "columns"), strict=True)
+    )
+    return HeatMap(
+        swept.labels[column] + "".join(cuts), across, down, column_names, row_names, grid
+    )
 
 
 def _positions(values: list[Any]) -> tuple[Floats, list[str]]:
@@ -56,13 +96,18 @@ def _line_chart(swept: Swept, column: int, name: str) -> LineChart:
     means, values = swept.means, [point[name] for point in swept.design]
     x, x_names = _positions(values)
     order = np.argsort(x, kind="stable")[_thinned(len(x), _MOST_POINTS)]
-    series = Series("", x[order], means.value[order, column], has_line=False, has_marks=True)
+    unit = means.estimate(0, column).shown_in
+    y, low, high = (
+        each[order, column] / size_of(unit) for each in (means.value, means.low, means.high)
+    )
+    series = Series("", x[order], y, has_line=False, has_marks=True)
     if len(swept.design.values) == 1:
         series.has_line, series.has_marks = True, len(x) <= _MOST_MARKS
-        series.band = means.low[order, column], means.high[order, column]
-    goal = swept.goal_result.goal.target if swept.goal_result else None
+        series.band = low, high
+    goal = swept.goal_result.goal.target / size_of(unit) if swept.goal_result else None
     least, greatest = (words.setting_text(swept, name, values[order[end]]) for end in (0, -1))
-    return LineChart(swept.labels[column], name, [series], goal, x_names, (least, greatest))
+    title = in_unit(swept.labels[column], unit) + _cut(len(order), len(x), "points")
+    return LineChart(title, name, [series], goal, x_names, (least, greatest))
 
 
 def influence_charts(swept: Swept, labels: list[str]) -> list[Figure]:

@@ -17,13 +17,14 @@ from rulesim.study.sweep.running import Failure
 def _metrics_json(swept: Swept, means: Means, row: int) -> dict[str, Any]:
     """Return each metric's estimate at one point."""
     arrays = means.value, means.low, means.high, means.count, means.roughness, means.reached
-    columns = (each[row].tolist() for each in arrays)
+    columns = (each[row].tolist() for each in (*arrays, means.pooled))
     return {
         measure.label: {"mean": mean, "low": low, "high": high, "runs": int(count)}
         | {"rough": ROUGH_REASONS[roughness] or None}
         | ({} if measure.statistic.kind == "mean" else {"value": mean})
         | ({"reached": float(np.fmin(reached, 1))} if measure.may_be_never else {})
-        for measure, mean, low, high, count, roughness, reached in zip(
+        | ({"values": values} if measure.is_pooled else {})
+        for measure, mean, low, high, count, roughness, reached, values in zip(
             swept.measures, *columns, strict=True
         )
     }

@@ -5,18 +5,23 @@ A sweep's estimates form a grid, with a `row` for each point and a `column` for 
 
 import math
 from functools import partial
+from itertools import compress
 
 import numpy as np
 
 from rulesim.diagnostics import counted
+from rulesim.report.document import Cell
 from rulesim.report.formatting import (
     Precision,
     bare_value_text,
     could_miss_text,
     coverage_text,
+    interval_text,
     name_list,
     starred,
     uncertainty_text,
+    value_cell,
+    value_text,
 )
 from rulesim.runtime.values import text_of
 from rulesim.study.stats.estimates import ALPHA, MEAN, ROUGH_REASONS, seeds_for_quantile
@@ -40,7 +45,8 @@ def setting_text(swept: Swept, name: str, value: object, digits: int = 6) -> str
     """
     if isinstance(value, float) and not swept.goal_result and float(f"{value:.12g}") == value:
         digits = digits if swept.scenario.model.unit_of(name) else 12
-    return text_of(value, digits, swept.scenario.model.unit_of(name))
+    unit = swept.scenario.model.unit_of(name)
+    return value_cell(value, text_of(value, digits, unit), unit)
 
 
 def _row_text(swept: Swept, row: int) -> str:
@@ -49,15 +55,17 @@ def _row_text(swept: Swept, row: int) -> str:
 
 def estimate_text(means: Means, row: int, column: int) -> str:
     """Return an estimate with its interval: `12.3 ± 0.4` for a mean, or else `54% (49 to 59)`."""
-    found, (estimator, _) = means.estimate(row, column), means.columns[column]
-    precision = Precision.of(found.low, found.high, found.is_share)
-    text = bare_value_text(found, precision)
+    found, estimator = means.estimate(row, column), means.columns[column].measure.statistic
+    precision = Precision.of_estimate(found)
+    text: str = bare_value_text(found, precision)
     if precision.uncertainty > 1e-9 * abs(found.value or 0):
         low, high = (precision.text(end, unit=False) for end in (found.low, found.high))
-        is_mean = estimator == MEAN and not found.is_share
+        is_mean = estimator == MEAN and found.shown_in != "%" and found.values is None
         ends = starred(f"({low} to {high})", found.rough)
         text += f" {uncertainty_text(found, is_mean) if is_mean else ends}"
-    return text + coverage_text(found)
+    return Cell(
+        text + coverage_text(found), {**value_text(found).data, **interval_text(found).data}
+    )
 
 
 def rough_reasons(means: Means, columns: list[int]) -> list[str]:
@@ -114,14 +122,20 @@ def omission_sentences(swept: Swept) -> list[str]:
     if swept.scenario.model.stops and swept.ran_out:
         lines.append(f"{swept.ran_out:,} of {runs} ran out of ticks")
     finished = len(swept.design) * len(swept.seeds) - swept.failed
-    for label, counts in zip(swept.labels, swept.means.count.T, strict=True):
+    by_run = [each.reduction or not each.is_pooled for each in swept.measures]
+    for label, counts in compress(zip(swept.labels, swept.means.count.T, strict=True), by_run):
         if (missing := finished - int(counts.sum())) > 0:
             lines.append(
                 f"{label} has no value in {counted(missing, 'run')}; its means leave them out"
             )
-    for measure in (each for each in swept.measures if each.statistic.kind == "quantile"):
+    for measure in (
+        each for each in compress(swept.measures, by_run) if each.statistic.kind == "quantile"
+    ):
         if len(swept.seeds) < (needed := seeds_for_quantile(measure.statistic.level, ALPHA)):
             lines.append(f"{measure.label} needs {needed:,} seeds for an interval")
+    if swept.unmeasured:
+        names = name_list(swept.unmeasured)
+        lines.append(f"Not measured, for having many groups: {names}. Ask with `--metric`.")
     return lines
 
 
@@ -157,7 +171,8 @@ def _goal_sentences(swept: Swept, found: GoalResult) -> list[str]:
     """Return the value that meets a goal and whether fresh seeds agree, or why there is none."""
     label, name, tried = found.goal.measure.label, found.param, swept.design.values[found.param]
     column = swept.labels.index(label)
-    goal = f"{label} = {Precision(0, swept.shares[column]).text(found.goal.target)}"
+    unit = swept.means.estimate(0, column).shown_in
+    goal = f"{label} = {Precision(0, unit).text(found.goal.target)}"
     digits, written = _goal_digits(found), partial(setting_text, swept, name)
     at = f"{name} = {written(found.value, digits)}"
     estimate = partial(estimate_text, row=0, column=column)

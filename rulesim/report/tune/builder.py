@@ -4,11 +4,13 @@ from functools import partial
 
 from rulesim.diagnostics import counted
 from rulesim.report.document import (
+    Cell,
     Column,
     Command,
     Document,
     Figures,
     Findings,
+    Number,
     Paragraph,
     Phrase,
     Section,
@@ -21,8 +23,10 @@ from rulesim.report.formatting import (
     interval_text,
     name_list,
     number,
+    value_cell,
     value_text,
 )
+from rulesim.report.group_names import GroupNames
 from rulesim.report.sweep.words import point_text
 from rulesim.report.targets import VERDICTS, target_notes
 from rulesim.report.tune import figures
@@ -93,8 +97,10 @@ def _params(tuned: Tuned) -> Table:
         value, unit = tuned.params[bounds.name], tuned.plan.scenario.model.unit_of(bounds.name)
         change = figures.relative_change(bounds, value)
         today = "-" if bounds.today is None else text_of(bounds.today, unit=unit)
-        row = [bounds.name, today, text_of(value, 4 if unit else 6, unit)]
-        row.append("same" if value == bounds.today else "" if change is None else f"{change:+.1%}")
+        row = [bounds.name, value_cell(bounds.today, today, unit)]
+        row.append(value_cell(value, text_of(value, 4 if unit else 6, unit), unit))
+        text = "same" if value == bounds.today else "" if change is None else f"{change:+.1%}"
+        row.append(text if change is None else Cell(text, {"": Number(change, 1, "%", True)}))
         if tuned.intervals:
             ends = tuned.intervals.get(bounds.name)
             precision = Precision.of(*ends) if ends and not bounds.is_whole else Precision()
@@ -111,14 +117,15 @@ def _results(tuned: Tuned) -> Table:
         return [value_text(old), value_text(new), interval_text(new)]
 
     before, after, objective = tuned.before, tuned.after, tuned.plan.objective
+    names = GroupNames(tuned.plan.scenario)
     rows: list[list[Phrase]] = [
         [
             VERDICTS[new.verdict],
-            new.target.name,
+            names.cell(new.target.measure),
             *cells(old.estimate, new.estimate),
             new.target.written + could_miss_text(new.could_miss),
         ]
-        for old, new in zip(before.targets, after.targets, strict=True)
+        for old, new in zip(before.judged_like(after.targets), after.targets, strict=True)
     ]
     if objective and before.objective and after.objective:
         wanted = _EXTREMES[objective[1]]
@@ -132,6 +139,8 @@ def _remarks(tuned: Tuned) -> list[str]:
     """Return how good a fit is, what stood in the way of the targets, and what might help."""
     lines = _about_fit(tuned)
     lines += [f"{a} and {b} pull against each other." for a, b in tuned.opposed[:3]]
+    if more := len(tuned.opposed[3:]):
+        lines.append(f"So do {counted(more, 'more pair')}, which `--json` lists.")
     if at_an_end := tuned.at_an_end:
         ends = "are at the ends of their ranges" if at_an_end[1:] else "is at an end of its range"
         lines.append(f"{name_list(at_an_end)} {ends}, which may be too tight.")
@@ -145,8 +154,8 @@ def _remarks(tuned: Tuned) -> list[str]:
         remedy = "vary something else" + (", or raise `--budget`" if tuned.is_cut_short else "")
         lines.append(f"Nothing that was tried brings {name_list(missed)} nearer: {remedy}.")
     if tuned.keeps_today:
-        more = " A larger `--budget` can show a smaller gain." if tuned.is_cut_short else ""
-        lines.append(f"Today's values are kept.{more}")
+        hint = " A larger `--budget` can show a smaller gain." if tuned.is_cut_short else ""
+        lines.append(f"Today's values are kept.{hint}")
     if tuned.failures:
         first = tuned.failures[0]
         lines.append(

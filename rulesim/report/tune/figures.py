@@ -50,7 +50,7 @@ def fit_charts(tuned: Tuned) -> list[Figure]:
 def params_chart(tuned: Tuned) -> list[Figure]:
     """Return a chart of how far each param moved, with its interval if it has one."""
     rows = []
-    for bounds in tuned.plan.varied[:_MOST_ROWS]:
+    for bounds in tuned.plan.varied:
         value = tuned.params[bounds.name]
         ends = tuned.intervals.get(bounds.name, (value, value))
         if relative_change(bounds, value) is not None:
@@ -59,19 +59,20 @@ def params_chart(tuned: Tuned) -> list[Figure]:
             unit = tuned.plan.scenario.model.unit_of(bounds.name)
             note = " → ".join(text_of(each, unit=unit) for each in (bounds.today, value))
             rows.append(Interval(bounds.name, change, low, high, note, value != bounds.today))
-    return [IntervalChart("Each value", "as a share of the value before", rows)] if rows else []
+    return IntervalChart.of_first(_MOST_ROWS, "Each value", "as a share of the value before", rows)
 
 
 def targets_chart(tuned: Tuned) -> list[Figure]:
     """Return a chart of how far outside its range each target was, and is."""
+    afters = tuned.after.targets
     rows = [
         row
-        for pair in list(zip(tuned.before.targets, tuned.after.targets, strict=True))[:_MOST_ROWS]
+        for pair in zip(tuned.before.judged_like(afters), afters, strict=True)
         for side, judged in zip(("before", "after"), pair, strict=True)
         if (row := _beyond_range(judged, side))
     ]
     axis = "how far outside its range, as a share of the nearer end"
-    return [IntervalChart("Each target, before and after", axis, rows)] if rows else []
+    return IntervalChart.of_first(2 * _MOST_ROWS, "Each target, before and after", axis, rows)
 
 
 def _beyond_range(judged: Judged, side: str) -> Interval | None:

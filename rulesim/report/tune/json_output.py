@@ -24,7 +24,7 @@ def tune_json(tuned: Tuned) -> dict[str, Any]:
         "intervals": tuned.intervals,
         "targets": [
             new.json() | {"before": {"value": old.estimate.value, "verdict": old.verdict}}
-            for old, new in zip(before.targets, after.targets, strict=True)
+            for old, new in zip(before.judged_like(after.targets), after.targets, strict=True)
         ],
         "objective": objective,
         "fit": fit

@@ -15,7 +15,7 @@ import numpy as np
 
 from rulesim.compiler.layout import Column, Layout, RecordTable, WaitingTable
 from rulesim.kernel.intrinsics import STATE
-from rulesim.language.ir.parts import dtype_of, shape_of
+from rulesim.language.ir.parts import dtype_of, stored_shape
 from rulesim.language.ir.types import Type
 from rulesim.runtime.arrays import Array
 from rulesim.runtime.memory import Memory
@@ -37,7 +37,7 @@ _REBUILT = """
 
 def leaf_names(name: str, type: Type) -> list[str]:
     """Return a name for each scalar leaf of a value, in order: `pos.x`, `best.present`."""
-    if not (shape := shape_of(type)):
+    if not (shape := stored_shape(type)):
         return [name]
     parts = shape.members.items()
     return [leaf for key, member in parts for leaf in leaf_names(part_name(name, key), member)]
@@ -119,6 +119,9 @@ def _unaccounted(layout: Layout, groups: list[ColumnGroup]) -> list[str]:
     """Return the names of the `STATE` arrays and scalars that snapshots know nothing of."""
     known = {*_SET_BY_SCENARIO.split(), *_REBUILT.split()}
     known.update(column.name for name in layout.model.params for column in layout.globals[name])
+    known.update(
+        each + name for each in layout.pools.values() for name in ("history", "history_size")
+    )
     for sheet in layout.declared_tables.values():
         known.update(
             sheet.cells.values(),

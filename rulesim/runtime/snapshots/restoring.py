@@ -24,6 +24,8 @@ from rulesim.runtime.arrays import Array
 from rulesim.runtime.run_context import RunContext
 from rulesim.runtime.snapshots.catalogue import ColumnGroup, column_groups, transient_columns
 from rulesim.runtime.snapshots.decoding import MAX_INT, Decoder
+from rulesim.runtime.snapshots.grids import carry_over, check_packed, needs_a_grid
+from rulesim.runtime.snapshots.pools import restore_pools
 from rulesim.runtime.snapshots.series import end_run_if_over, restore_series
 from rulesim.runtime.words import from_plain_word, references_into, tag
 from rulesim.scenario.checkpoints.world_header import Header, SavedTable, dt_text
@@ -50,6 +52,8 @@ class _Restorer:
         # If the enum of a `float[Element]` has grown, the whole field gets its default. These are
         # its saved columns, to write again over that.
         self._partly_saved: list[tuple[ColumnGroup, Column, Array]] = []
+        # The same for fields that are packed, or were, by name.
+        self._as_grids: list[tuple[ColumnGroup, str]] = []
 
     def restore(self) -> None:
         groups = column_groups(self.layout)
@@ -69,11 +73,14 @@ class _Restorer:
                 self._schedule_events(group, group.table)
         self._name_entities()
         restore_series(self.run, self.header, self.fetch("series"))
+        restore_pools(self.run, self.header, self.decoder)
         # The vars go first, since a field's default may read one.
         for group, names in sorted(lacking, key=lambda pair: pair[0].table is not None):
             self._give_defaults(group, names)
         for group, column, values in self._partly_saved:
             group.write(self.memory, column, values)
+        for group, name in self._as_grids:
+            carry_over(self.state, self.header, self.decoder, group, name)
         self.run.request_counts.update(self.header.requests)
         end_run_if_over(self.run, self.header)
 
@@ -138,6 +145,9 @@ class _Restorer:
         lacking = []
         for name, (type, columns) in group.fields.items():
             has_field = saved.rows == count and name in saved.fields
+            if has_field and needs_a_grid(self.header, type):
+                self._as_grids.append((group, name))
+                has_field = False
             saved_leaves = self._saved_leaves(type) if has_field else [False] * len(columns)
             is_whole = all(saved_leaves)
             named_columns = group.field_columns(name)
@@ -145,6 +155,8 @@ class _Restorer:
                 values: Any = zero_of(column.leaf)
                 if is_saved:
                     values = self._read_column(group, saved_name, column, count)
+                    if types.is_packed(type):
+                        check_packed(saved_name, values, type.size, type.innermost)
                     if not is_whole:
                         self._partly_saved.append((group, column, values))
                 group.write(self.memory, column, values)
@@ -154,7 +166,7 @@ class _Restorer:
 
     def _saved_leaves(self, type: Type) -> list[bool]:
         """Return whether the snapshot has each leaf of a field. It lacks a new enum value's."""
-        if not (shape := shape_of(type)):
+        if types.is_packed(type) or not (shape := shape_of(type)):
             return [True]
         saved_members = (
             self.header.enums.get(type.enum.name, ())

@@ -24,6 +24,7 @@ from rulesim.language.ir.types import Entity, Enum, ListOf, Type
 from rulesim.runtime.arrays import Array
 from rulesim.runtime.run_context import RunContext
 from rulesim.runtime.snapshots.catalogue import ColumnGroup, column_groups, leaf_names
+from rulesim.runtime.snapshots.pools import pool_arrays
 from rulesim.runtime.words import list_extent, references_into, slot_of, table_number_of
 from rulesim.scenario.checkpoints.world_header import Header, SavedTable, dt_text
 
@@ -72,6 +73,7 @@ class Encoder:
             names={name: id for id, name in run.state.names.items()},
             changed=dict(run.changed_params),
             metrics={name: str(type) for name, type in run.columns.items()},
+            pools={},
             requests=dict(run.request_counts),
         )
 
@@ -79,6 +81,7 @@ class Encoder:
         """Yield each array after its name. Most are views of the world's own."""
         for group in column_groups(self._layout):
             yield from self._table_arrays(group)
+        yield from pool_arrays(self._run, self.header)
         scalars, series = self._run.scalars, self._run.series()
         # A run records its last tick even if no row is due. A longer run would not have that row.
         is_row_due = scalars.units % scalars.record_units < scalars.units_a_tick

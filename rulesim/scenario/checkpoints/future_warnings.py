@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from rulesim.diagnostics import MOST_SHOWN, Code, Diagnostic
+from rulesim.language.syntax.nodes import Watch, shape
 from rulesim.scenario.checkpoints.future_fields import edited_fields, field_settings
 from rulesim.scenario.checkpoints.future_params import (
     FileValues,
@@ -26,7 +27,27 @@ def ineffective_edits(past: Checkpoint, future: Scenario) -> list[Diagnostic]:
         *_replaced_in_the_tick(past, future),
         *spawn_edits(past, future).warnings,
         *_unwritten_fields(past, future),
+        *_edited_pools(past, future),
     ][:MOST_SHOWN]
+
+
+def _edited_pools(past: Checkpoint, future: Scenario) -> Iterator[Diagnostic]:
+    """Yield a warning for each pooled metric that did not see the past's events as it now would."""
+
+    def definition(side: Scenario, name: str) -> object:
+        declared = side.model.declarations.get(("metric", name))
+        parts = isinstance(declared, Watch) and [declared.indexes, declared.value, declared.pooling]
+        return shape(parts)
+
+    if (future.config.warm_up or 0) > past.tick * future.config.dt:
+        return
+    for name, pool in future.model.pools.items():
+        if pool.event and definition(past.scenario, name) != definition(future, name):
+            message = (
+                f"`{name}` is new or edited, and its present form counts only the events after "
+                f"{past.description}"
+            )
+            yield Diagnostic(Code.UNUSED, message, pool.routine.span, help=EARLIER_START)
 
 
 def _hidden_defaults(past: Checkpoint, future: Scenario) -> Iterator[Diagnostic]:

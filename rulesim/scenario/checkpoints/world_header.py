@@ -11,8 +11,8 @@ from pydantic import BaseModel, ConfigDict, Field
 from rulesim.diagnostics import Code, Diagnostic
 from rulesim.files.archives import Archive
 from rulesim.kernel.lib.core.clock import FAR
-from rulesim.language.ir.model import CheckedModel
-from rulesim.language.ir.types import Behavior, Event, Record
+from rulesim.language.ir.model import CheckedModel, Pool
+from rulesim.language.ir.types import FLOAT, INT, Behavior, Event, Record
 
 # Format 2 has the far times of `core/clock.py`. In format 1, every time is a plain count.
 FORMAT = 2
@@ -35,6 +35,17 @@ class SavedTable(_Part):
     clocks: list[str] = []
     born_with: list[str] = []
     has_behaviors: bool = False
+
+
+class SavedPool(_Part):
+    """The values that a pooled metric has given so far."""
+
+    count: Count
+    type: Literal["int", "float", "bool"]
+    # How the rules write each of its indexes and keys.
+    keys: list[str]
+    # For each of those, the name of each word; or None for an int.
+    labels: list[list[str] | None]
 
 
 class Header(_Part):
@@ -62,6 +73,7 @@ class Header(_Part):
     changed: dict[str, Any] = {}
     # The type of each column of `series`, after the tick.
     metrics: dict[str, Literal["int", "float", "bool"]] = {}
+    pools: dict[str, SavedPool] = {}
     # How many requests Python has made of each kind, behavior and event.
     requests: dict[str, Count] = {}
 
@@ -85,6 +97,14 @@ def path_of(record: Record) -> str:
     """Return the name of a record's table in a saved world, such as `kinds/Wolf`."""
     folder = {Behavior: "behaviors", Event: "events"}.get(type(record), "kinds")
     return f"{folder}/{record.name}"
+
+
+def has_same_groups(saved: SavedPool, pool: Pool) -> bool:
+    """Return whether a pooled metric's saved values can carry over to what it has become."""
+    is_convertible = saved.type == str(pool.type) or (saved.type, pool.type) == ("int", FLOAT)
+    keys = [(key.text, key.type is INT) for key in pool.keys]
+    are_ints = (names is None for names in saved.labels)
+    return is_convertible and keys == list(zip(saved.keys, are_ints, strict=False))
 
 
 def part_name(column: str, part: str) -> str:

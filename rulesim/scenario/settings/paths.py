@@ -47,6 +47,7 @@ RUN_SETTINGS: dict[str, Type] = {
     "ticks": types.INT,
     "duration": types.FLOAT,
     "record_every": types.FLOAT,
+    "warm_up": types.FLOAT,
     "precision": types.Enum("precision", PRECISIONS),
 }
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
 
-from rulesim.runtime.blocks import Floats, Values
+from rulesim.runtime.blocks import Floats
 from rulesim.scenario.scenario import Scenario
 from rulesim.study.diff.blame import Share
 from rulesim.study.diff.divergence import Divergence
@@ -20,6 +20,7 @@ from rulesim.study.diff.spec import Question
 from rulesim.study.diff.target_changes import TargetChange
 from rulesim.study.stats.effects import Effect, is_settled, may_be_refined
 from rulesim.study.stats.looks import Looks
+from rulesim.study.stats.measures import Sample
 from rulesim.study.stats.verdicts import PASSING
 
 Stopped = Literal["settled", "limit", "interrupted"]
@@ -49,9 +50,10 @@ class Comparison:
     stopped: Stopped | None = None
     # These are ordered by verdict, and then with the largest change first.
     effects: list[Effect] = field(default_factory=list)
+    effects_by_label: dict[str, Effect] = field(default_factory=dict)
     targets: list[TargetChange] = field(default_factory=list)
-    # For each metric and side, its value in each seed.
-    samples: dict[str, list[Values | None]] = field(default_factory=dict)
+    # For each metric and side, what the seeds gave.
+    samples: dict[str, list[Sample | None]] = field(default_factory=dict)
     # For each metric, the mean of after minus before, at even times.
     gaps: dict[str, Floats] = field(default_factory=dict)
     # For each metric that the rules declare: a row for each of the first seeds, on each side.
@@ -67,7 +69,7 @@ class Comparison:
 
     def effect(self, label: str) -> Effect:
         """Return the effect on the measure that has this label."""
-        return next(each for each in self.effects if each.name == label)
+        return self.effects_by_label[label]
 
     @property
     def has_other_dt(self) -> bool:

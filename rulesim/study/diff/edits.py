@@ -31,7 +31,8 @@ from rulesim.study.diff.table_edits import Part, RowEdit, row_edits
 
 # Declarations that start with these words cannot change a run.
 _IGNORED_WORDS = ("test", "show")
-_CONFIG_KEYS = ("dt", "record_every", "precision")
+# The settings of a run that are edits, each with the words for its having no value.
+_CONFIG_KEYS = {"dt": "", "record_every": "every tick", "warm_up": "none", "precision": ""}
 _CHANGES_SHOWN = 2
 
 
@@ -161,12 +162,12 @@ def _config_edits(before: Scenario, after: Scenario) -> Iterator[Edit]:
     old, new = (
         side.config.model_dump(mode="json", include=set(_CONFIG_KEYS)) for side in (before, after)
     )
-    for name in _CONFIG_KEYS:
+    for name, unset in _CONFIG_KEYS.items():
         if old[name] != new[name]:
             yield Edit(
                 "config",
                 name,
-                [f"{old[name] or 'every tick'} → {new[name] or 'every tick'}"],
+                [f"{old[name] or unset} → {new[name] or unset}"],
                 None,
                 [("config", name)],
             )

@@ -25,7 +25,7 @@ class Gate:
     """Some measures, by their labels, and one of `OUTCOMES` that none of them may have."""
 
     written: str
-    labels: tuple[str, ...]
+    labels: frozenset[str]
     outcome: str
     # Whether the metric was named, or the gate is for all.
     is_named: bool
@@ -116,6 +116,8 @@ def _why_unjudged(effect: Effect) -> str:
         return ""
     if effect.missing_differs or not effect.values:
         runs = f"{counted(effect.missing_after, 'run')} now, and {effect.missing_before:,} before"
+        if effect.is_pooled:
+            return f"it has no values {'now' if effect.lost else 'before'}"
         return f"it has no value in {runs}"
     if effect.lacks_statistic:
         return "too many runs never arrive; gate an earlier quantile, or the share that arrives"

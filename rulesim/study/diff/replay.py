@@ -255,7 +255,10 @@ class Replay:
     def history(self, identity: Identity) -> Iterator[Action]:
         """Yield the actions on the watched entity, for a run whose statements were not traced."""
         for each in self.trace.happenings:
-            if each.site.what not in ("hear", "detach") and self.identity(each.subject) == identity:
+            if (
+                each.site.what not in ("hear", "detach", "pool")
+                and self.identity(each.subject) == identity
+            ):
                 site = each.site
                 yield from self._effects(
                     Statement(site, each.tick, each.actor, [], site.routine, effects=[each])

@@ -6,14 +6,14 @@ A version is one scenario that the diff runs: the one before the edit, one after
 
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 from rulesim.diagnostics import RulesimError
 from rulesim.study.execution.batches import Batch
 from rulesim.study.execution.execution import Execution
 from rulesim.study.stats.looks import LEAST_SEEDS, doublings
-from rulesim.study.stats.records import RunRecord
+from rulesim.study.stats.records import RecordList, RunRecord
 
 
 @contextmanager
@@ -35,14 +35,18 @@ class Version:
     name: str
     # Its seeds reach as far as any diff may go.
     batch: Batch[RunRecord]
-    records: list[RunRecord] = field(default_factory=list)
-    # How many runs the records hold.
-    done: int = 0
+
+    def __post_init__(self) -> None:
+        self.records = RecordList(self.batch.setup.scenario)
+
+    @property
+    def done(self) -> int:
+        """How many runs it has made."""
+        return self.records.runs
 
     def first(self, count: int) -> RunRecord:
         """Return one record of its first `count` runs."""
-        self.records = [RunRecord.joined(self.records)]
-        return self.records[0].first(count)
+        return self.records.joined().first(count)
 
 
 def run_up_to(count: int, versions: Sequence[Version], execution: Execution) -> None:
@@ -59,7 +63,6 @@ def run_up_to(count: int, versions: Sequence[Version], execution: Execution) -> 
         for version, part in work:
             with naming_side(version.name):
                 while version.done < part.stop:
-                    version.records.append(record := next(results))
-                    version.done += len(record)
+                    version.records.extend([next(results)])
         # Reading past the last result lets the progress bar finish.
         next(results, None)

@@ -8,9 +8,10 @@ version's gates hold too, with their margins, their seeds and their targets.
 """
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from copy import copy
+from dataclasses import dataclass, field, replace
 
 from rulesim.diagnostics import InputError, misuse
 from rulesim.locations import SCENARIOS
@@ -18,11 +19,13 @@ from rulesim.scenario.entries import Entry
 from rulesim.scenario.scenario import Scenario
 from rulesim.scenario.schema import validate
 from rulesim.scenario.settings.ranges import split_list
-from rulesim.study.diff.gates import OUTCOMES, TARGETS, Gate
+from rulesim.study.diff.gates import OUTCOMES, SHAPES, TARGETS, Gate
 from rulesim.study.diff.schema import DiffTable, Seeds
 from rulesim.study.stats.margins import Margin, read_margin
-from rulesim.study.stats.measures import Measure, add_measures, choose_measures, matching
-from rulesim.study.stats.targets import read_targets
+from rulesim.study.stats.measure_parser import add_measures, choose_measures, matching
+from rulesim.study.stats.measures import Measure
+from rulesim.study.stats.pooled_measures import PooledMeasure
+from rulesim.study.stats.targets import Target, read_targets
 
 
 @dataclass
@@ -53,6 +56,8 @@ class Question:
         self.gates_targets = False
         # How the second version's scenario would weaken the first's gates, a line for each.
         self.weakenings: list[str] = []
+        # For a measure that only gives a margin or a gate to some groups: their family's label.
+        self._narrowed: dict[str, str] = {}
 
         measures = choose_measures(asked.metrics, sides)
         self._add(measures)
@@ -71,7 +76,9 @@ class Question:
             table = self._with_more_seeds(_table_of(old), table)
         for name, size in asked.margins.items():
             labels = self._labels_for(name, "--margin")
-            self.margins |= self._margins_for(labels, read_margin(name, size))
+            # Where the groups of two margins meet, the later one holds.
+            given = self._margins_for(labels, read_margin(name, size))
+            self.margins = {k: each for k, each in self.margins.items() if k not in given} | given
         self._count_seeds(asked, table)
         self._read_targets(asked)
 
@@ -86,6 +93,24 @@ class Question:
     def must_settle(self, label: str) -> bool:
         """Return whether `--seeds auto` must go on until this measure's verdict is settled."""
         return not self.has_list or label in self.chosen or bool(self.gated_outcomes(label))
+
+    def for_groups(self, groups: Mapping[str, Sequence[Measure]]) -> "Question":
+        """Return the question with each family of a pooled metric replaced by its groups.
+
+        `groups` has, for each label, the measures of the groups that have occurred.
+        """
+
+        def labels(families: Iterable[str]) -> list[str]:
+            return [each.label for label in families for each in groups.get(label, ())]
+
+        found = copy(self)
+        found.measures = {each.label: each for measures in groups.values() for each in measures}
+        found.chosen = dict.fromkeys(labels(self.chosen))
+        found.gates = [replace(gate, labels=frozenset(labels(gate.labels))) for gate in self.gates]
+        found.margins = {
+            label: m for family, m in self.margins.items() for label in labels([family])
+        }
+        return found
 
     # Seeds and targets
 
@@ -121,10 +146,12 @@ class Question:
         if not self.gates_targets:
             return
         replaced = {each.name for each in self.targets if each.is_from_flag}
-        for old in reversed(read_targets(self._sides[0], is_lenient=True)):
-            if old.name not in replaced and not any(new.implies(old) for new in self.targets):
-                self.targets.insert(0, old)
-                self.weakenings.append(f"drops the target `{old.name}` in {old.written}")
+        olds = [t for t in read_targets(self._sides[0], is_lenient=True) if t.name not in replaced]
+        dropped = [old for old in olds if not _still_holds(old, olds, self.targets)]
+        self.weakenings += [f"drops the target `{t.name}` in {t.written}" for t in dropped[::-1]]
+        # A family that is held keeps its exceptions.
+        held = [old for old in olds if any(each.measure.includes(old.measure) for each in dropped)]
+        self.targets[:0] = [replace(each, is_held=True) for each in held]
         if not self.targets:
             help = "add `[targets]` to the scenario, or give `--target 'won=45%..55%'`"
             raise misuse("there are no targets for the gate `targets` to check", help)
@@ -166,11 +193,31 @@ class Question:
             if any(mark in name for mark in "(@"):
                 raise
             return matching(name, list(self.measures), flag), []
+        if isinstance(pooled := meant[0], PooledMeasure):
+            return self._meeting(pooled), meant
         if same := [each.label for each in meant if each.label in self.measures]:
             return same, meant
         plain = {each.metric for each in meant if each.label == each.metric}
         own = (each for each in self.measures.values() if not each.comparison)
         return [each.label for each in own if each.metric in plain], meant
+
+    def _meeting(self, meant: PooledMeasure) -> list[str]:
+        """Return the labels of what is compared of the groups that a pooled measure stands for.
+
+        Where that is a part of a family, the part gets a measure of its own.
+        """
+        compared = [each for each in self.measures.values() if isinstance(each, PooledMeasure)]
+        found = [each for each in compared if meant.includes(each) or each.includes(meant)]
+        if not found and meant.label == meant.metric:
+            own = (each for each in compared if not each.comparison and each.reduction != "count")
+            found = [each for each in own if meant.covers(each) or each.covers(meant)]
+        labels = []
+        for each in found:
+            part = each if meant.covers(each) else each.narrowed(meant.index or "")
+            if part.label not in self.measures:
+                self.measures[part.label], self._narrowed[part.label] = part, each.label
+            labels.append(part.label)
+        return labels
 
     def _labels_for(self, name: str, flag: str) -> list[str]:
         """Return the labels that a flag's name means, adding its measure if that is allowed."""
@@ -212,8 +259,10 @@ class Question:
         """Give the first version's gates its own margins, unless the second's are narrower."""
         held = self._own_margins(old, is_excused=True)
         gated = dict.fromkeys(label for g in self.gates if not g.is_new for label in g.labels)
+        gated |= {part: None for part, family in self._narrowed.items() if family in gated}
         for label in gated:
-            was, now = held.get(label), self.margins.get(label)
+            was = held.get(label) or held.get(self._narrowed.get(label, ""))
+            now = self.margins.get(label)
             if now and not (was and now.is_within(was)):
                 self.weakenings.append(f"widens the margin of `{label}`")
                 del self.margins[label]
@@ -253,8 +302,24 @@ class Question:
             # The scenario's own gates hold whatever `--metric` says.
             named = [m for label, m in listed.items() if name in (label, label.partition("[")[0])]
             labels = self._choose(named or choose_measures([name], self._sides, flag))
+        if outcome in SHAPES and name:
+            self._check_has_spread(labels, written, flag)
         self.chosen |= dict.fromkeys(labels if name else ())
-        self.gates.append(Gate(written, tuple(labels), outcome, bool(name), is_new))
+        self.gates.append(Gate(written, frozenset(labels), outcome, bool(name), is_new))
+
+    def _check_has_spread(self, labels: list[str], written: str, flag: str) -> None:
+        """Raise for a gate on the spread of a measure whose spread a diff does not compare."""
+        for each in map(self.measures.__getitem__, labels):
+            if (each.is_pooled and not each.reduction) or each.unit == "%":
+                message = f"`{flag} {written}`: the spread of `{each.label}` is not compared"
+                raise misuse(message, f"gate 'spread({each.metric}):higher'")
+
+
+def _still_holds(old: Target, olds: Sequence[Target], news: Sequence[Target]) -> bool:
+    """Return whether the new targets imply an old one, with no new exception for a group."""
+    exceptions = (new for new in news if old.measure.includes(new.measure) and new not in olds)
+    is_excepted = any(new.least < old.least or new.most > old.most for new in exceptions)
+    return any(new.implies(old) for new in news) and not is_excepted
 
 
 def _table_of(entry: Entry | None) -> DiffTable:

@@ -7,14 +7,15 @@ the seeds so far are judged. With `--seeds auto` there are several, until every 
 """
 
 import math
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from rulesim.runtime.blocks import Floats, Values
-from rulesim.runtime.results import metric_columns
+from rulesim.runtime.results import declared_name, metric_columns
 from rulesim.runtime.simulation import Simulation
 from rulesim.scenario.scenario import Scenario
 from rulesim.scenario.seed_limit import MOST_SEEDS_ASKED
@@ -29,16 +30,19 @@ from rulesim.study.diff.swallowed_waits import sample_waits, swallowed_waits
 from rulesim.study.diff.target_changes import TargetChange
 from rulesim.study.diff.versions import Versions, needed_versions, version_having
 from rulesim.study.execution.batches import Batch, Setup
-from rulesim.study.execution.counted_work import work_of_a_run
+from rulesim.study.execution.counted_work import cost_of_a_run
 from rulesim.study.execution.execution import Execution, stage_title
 from rulesim.study.stats.changes import ROUNDING
-from rulesim.study.stats.effects import judge, paired
+from rulesim.study.stats.effects import effect_on, judge
 from rulesim.study.stats.estimates import MEAN
 from rulesim.study.stats.looks import LEAST_SEEDS, Looks, plan_looks
 from rulesim.study.stats.margins import Margin
-from rulesim.study.stats.measures import TICKS, Measure
+from rulesim.study.stats.measures import TICKS, Kept, Measure, Sample
+from rulesim.study.stats.pooled_changes import pseudo_values
+from rulesim.study.stats.pooled_values import PooledValues
 from rulesim.study.stats.records import Detail, Recorder, RunRecord
 from rulesim.study.stats.summary import POINTS, mean_ignoring_gaps
+from rulesim.study.stats.targets import split_targets
 
 # The order in which effects are listed, by verdict. Added and removed metrics come at 3.
 _VERDICT_ORDER = {"higher": 0, "lower": 0, "unclear": 1, "equivalent": 2, "identical": 4}
@@ -46,6 +50,8 @@ _VERDICT_ORDER = {"higher": 0, "lower": 0, "unclear": 1, "equivalent": 2, "ident
 _SINGLE_ROUNDING = 1e-4
 # The most seeds in which waits are sampled.
 _MOST_SAMPLED = 32
+# The most groups of a metric that is followed over time.
+_MOST_FOLLOWED = 100
 
 
 class Study:
@@ -66,12 +72,13 @@ class Study:
         # The state and the metrics that the versions have in common, which alone can be compared.
         self.shared = shared_state(before, sides[1])
         columns = [metric_columns(side) for side in sides]
-        self.common_metrics = [name for name in columns[0] if all(name in each for each in columns)]
-        self.declares_ticks = any(TICKS in each for each in columns)
+        common = [name for name in columns[0] if all(name in each for each in columns)]
+        # A metric with many groups has no curves, and is worked out only at the end.
+        sizes = Counter(map(declared_name, common))
+        self.followed = [name for name in common if sizes[declared_name(name)] <= _MOST_FOLLOWED]
+        self.declares_ticks = any(("metric", TICKS) in side.model.declarations for side in sides)
         self.times = _even_times(sides)
-        self.recorder = Recorder(
-            list(self.measure_indexes), Detail.TICKS, self.seeds, self.times, self.common_metrics
-        )
+        self.recorder = Recorder(list(self.measure_indexes), Detail.TICKS, self.seeds, self.times)
 
     def run(
         self, execution: Execution, blame: bool = False, survives_interrupt: bool = False
@@ -128,11 +135,13 @@ class Study:
         question, first = self.question, self.seeds.start
         if question.fixed_seeds:
             return Looks([question.fixed_seeds])
-        works = (
-            work_of_a_run(each.batch.setup, first, with_past=each is versions[0])
+        measures, followed = self.recorder.measures, self.followed if self.is_pair else ()
+        costs = [
+            cost_of_a_run(each.batch.setup, first, measures, {}, followed, each is versions[0])
             for each in versions
-        )
-        return plan_looks(sum(works), len(self.measure_indexes) * len(versions), question.max_seeds)
+        ]
+        work, values = sum(each.work for each in costs), sum(each.values for each in costs)
+        return plan_looks(work, values, question.max_seeds)
 
     def _find_swallowed_waits(self, comparisons: list[Comparison], execution: Execution) -> None:
         """Add to each comparison the waits whose edit the tick has swallowed."""
@@ -151,11 +160,14 @@ class Study:
         with naming_side(name):
             setup = execution.setup(side)
             if not self.is_pair:
-                return Version(name, Batch(setup, self.seeds, self.recorder))
+                return Version(name, self._batch(setup, self.recorder))
             setup.compiled.engine.prepare([setup.compiled.program.state_hash(self.shared)])
         details = Detail.TICKS | Detail.HASHES | Detail.SERIES_HASHES | Detail.CURVES
-        recorder = replace(self.recorder, details=details)
-        return Version(name, Batch(setup, self.seeds, recorder, hashed=self.shared))
+        recorder = replace(self.recorder, details=details, followed=self.followed)
+        return Version(name, replace(self._batch(setup, recorder), hashed=self.shared))
+
+    def _batch(self, setup: Setup, recorder: Recorder) -> Batch[RunRecord]:
+        return Batch(setup, self.seeds, recorder, recording=recorder.recording)
 
     def _run_until_settled(
         self, comparisons: list[Comparison], versions: list[Version], execution: Execution
@@ -191,15 +203,20 @@ class Study:
             )
         return runs
 
-    def _values(self, measure: Measure, side: Scenario, runs: RunRecord) -> Values | None:
-        """Return a measure's value in each run of one side, or None if that side lacks it."""
+    def _values(self, measure: Measure, side: Scenario, runs: RunRecord) -> Kept | None:
+        """Return what is kept for a measure of one side's runs, or None if that side lacks it."""
         if not measure.applies_to(side):
             return None
         values, scale = (
             runs.values[self.measure_indexes[measure]],
             side.config.dt / self.before.config.dt,
         )
-        if scale != 1 and self._is_length(measure) and not measure.comparison:
+        if (
+            scale != 1
+            and self._is_length(measure)
+            and isinstance(values, Values)
+            and not measure.comparison
+        ):
             # A run's length is given in the ticks of the version before, so equal times are equal.
             return Values(values.held * scale.numerator / scale.denominator, values.is_present)
         return values
@@ -210,33 +227,36 @@ class Study:
 
     def _measure(self, comparison: Comparison, olds: RunRecord, news: RunRecord) -> None:
         """Fill in a comparison's samples, effects and targets. `judge` has yet to see them."""
-        question, looks = self.question, self.looks
-        sides = [(comparison.before, olds), (comparison.after, news)]
-        comparison.effects, comparison.targets = [], []
+        sides, looks = [(comparison.before, olds), (comparison.after, news)], self.looks
         checkpoint = comparison.after.request.past
         comparison.stopped_early = int((news.ticks < checkpoint.tick).sum()) if checkpoint else 0
-        for label, measure in question.measures.items():
-            if self._is_length(measure) and not (label in question.chosen or _lengths_vary(sides)):
+        groups, comparison.samples = dict[str, list[Measure]](), {}
+        for label, measure in self.question.measures.items():
+            is_chosen = label in self.question.chosen
+            if self._is_length(measure) and not (is_chosen or _lengths_vary(sides)):
                 continue
-            before, after = (self._values(measure, *side) for side in sides)
-            if before is None and after is None:
-                continue
-            comparison.samples[label] = [before, after]
-            margin = question.margins.get(label) or _rounding_margin(comparison, before, after)
-            effect = paired(label, before, after, margin, measure.statistic, looks.chances)
+            for part, samples in measure.split_alike([self._values(measure, *s) for s in sides]):
+                if any(each is not None for each in samples):
+                    groups.setdefault(label, []).append(part)
+                    comparison.samples[part.label] = samples
+        question = comparison.question = self.question.for_groups(groups)
+        comparison.effects_by_label, comparison.targets = {}, []
+        for label, samples in comparison.samples.items():
+            margin = question.margins.get(label) or _rounding_margin(comparison, samples)
+            effect = effect_on(question.measures[label], samples, margin, looks.chances)
             effect.is_chosen = question.must_settle(label)
             effect.is_swallowed = comparison.has_swallowed_wait
-            comparison.effects.append(effect)
-        for target in question.targets:
-            before, after = (self._values(target.measure, *side) for side in sides)
+            comparison.effects_by_label[label] = effect
+        comparison.effects = list(comparison.effects_by_label.values())
+        kept = [[self._values(t.measure, *side) for t in question.targets] for side in sides]
+        for target, (before, after) in split_targets(question.targets, kept):
             old, new = (target.judge(side, looks) if side else None for side in (before, after))
-            is_same = bool(before and after and before.is_like(after))
-            comparison.targets.append(TargetChange(target, old, new, is_same))
+            comparison.targets.append(TargetChange(target, old, new, _are_alike(before, after)))
 
     def _add_curves(self, comparison: Comparison, olds: RunRecord, news: RunRecord) -> None:
         """Fill in a comparison's `curves` and `gaps`."""
         old, new = (runs.curves.transpose(1, 0, 2) for runs in (olds, news))
-        ranks = {name: rank for rank, name in enumerate(self.common_metrics)}
+        ranks = {name: rank for rank, name in enumerate(self.followed)}
         for label, measure in self.question.measures.items():
             if (rank := ranks.get(measure.metric)) is not None:
                 comparison.curves[measure.metric] = old[rank], new[rank]
@@ -288,22 +308,47 @@ class Study:
             name = f"the version with only edit {edits}, which `--blame` runs"
             with naming_side(name):
                 setup = execution.setup(scenario, partial(version_having, before, after, ids))
-            between[ids] = Version(name, Batch(setup, self.seeds, self.recorder))
+            between[ids] = Version(name, self._batch(setup, self.recorder))
         if between:
             run_up_to(count, list(between.values()), execution)
         records = {frozenset[int](): (before, runs[0]), maker.all: (after, runs[1])}
         records |= {
             ids: (each.batch.setup.scenario, each.first(count)) for ids, each in between.items()
         }
-        shares: list[Share] = []
-        for effect in effects:
-            measure = self.question.measures[effect.name]
-            values = {
-                ids: self._values(measure, side, each) or each.values[self.measure_indexes[measure]]
-                for ids, (side, each) in records.items()
-            }
-            shares += share_out(effect.name, groups, values, measure.statistic)
-        return shares
+        shares, wanted = list[Share](), {effect.name for effect in effects}
+        for family in self.question.measures.values():
+            kept = [self._values(family, *each) for each in records.values()]
+            # The version after comes last, since its names for the groups are the ones shown.
+            kept.append(kept[1])
+            for measure, samples in family.split_alike(kept):
+                if measure.label in wanted:
+                    wanted.remove(measure.label)
+                    values = dict(zip(records, _for_blame(measure, samples, count), strict=False))
+                    is_plain = isinstance(samples[0], Values)
+                    statistic = measure.statistic if is_plain else MEAN
+                    shares += share_out(measure.label, groups, values, statistic)
+        order = {effect.name: rank for rank, effect in enumerate(effects)}
+        return sorted(shares, key=lambda share: order[share.metric])
+
+
+def _for_blame(measure: Measure, samples: list[Sample | None], seeds: int) -> Iterator[Values]:
+    """Yield each version's value in each run. A pooled statistic is the mean of these."""
+    for each in samples:
+        if isinstance(each, PooledValues):
+            yield pseudo_values(measure.statistic, each)
+        else:
+            yield each or Values.of([None] * seeds)
+
+
+def _are_alike(before: Sample | None, after: Sample | None) -> bool:
+    """Return whether both versions have a measure, and every seed gave the same in both."""
+    if isinstance(before, Values) and isinstance(after, Values):
+        return before.is_like(after)
+    return (
+        isinstance(before, PooledValues)
+        and isinstance(after, PooledValues)
+        and before.is_like(after)
+    )
 
 
 def _even_times(sides: list[Scenario]) -> Floats:
@@ -337,14 +382,15 @@ def _lengths_vary(sides: list[tuple[Scenario, RunRecord]]) -> bool:
     return stopped or abs(a.last_tick * a.dt - b.last_tick * b.dt) >= max(a.dt, b.dt)
 
 
-def _rounding_margin(
-    comparison: Comparison, before: Values | None, after: Values | None
-) -> Margin | None:
+def _rounding_margin(comparison: Comparison, sides: list[Sample | None]) -> Margin | None:
     """Return a margin that covers rounding, if rounding is all that differs between the sides.
 
     Ticks of another length round floats differently, which is not an effect of the edit.
     """
-    if not (comparison.has_other_dt and before and after and after.held.dtype == float):
+    if not comparison.has_other_dt:
+        return None
+    before, after = (s.run_means() if isinstance(s, PooledValues) else s for s in sides)
+    if not (before and after and after.held.dtype == float):
         return None
     is_single = "single" in (
         side.config.precision for side in (comparison.before, comparison.after)

@@ -101,7 +101,7 @@ class Versions:
 
         settings = {
             name: getattr(side("config", name).config, name)
-            for name in ("dt", "ticks", "duration", "record_every", "precision")
+            for name in ("dt", "ticks", "duration", "record_every", "warm_up", "precision")
         }
         params = {name: side("param", name).config.param_values[name] for name in model.params}
         document = settings | {

@@ -21,6 +21,8 @@ from rulesim.compiler.entrypoints.state_hash import Shared
 from rulesim.diagnostics import CannotGoOn, InputError, RunError
 from rulesim.runtime.blocks import MOST_WORDS, Block
 from rulesim.runtime.compiled import Compiled
+from rulesim.runtime.exports import SinkMaker
+from rulesim.runtime.recording import Recording
 from rulesim.runtime.results import LogLine, RunResult, log_line
 from rulesim.runtime.seed_loop import SeedLoop, can_use_seed_loop
 from rulesim.runtime.simulation import Simulation
@@ -59,8 +61,12 @@ class Batch(Generic[T]):
     values: Mapping[str, Any] = field(default_factory=dict)
     # The part of the last state that is hashed, if not all.
     hashed: Shared | None = None
+    # What the runs record, which must be all that `keep` and `read` need.
+    recording: Recording = field(default_factory=Recording)
     # This reads each world as its run left it, for the block's `readings`. It must be picklable.
     read: Callable[[Simulation, RunResult], Any] | None = None
+    # This makes the sink whose work is the block's `exported`.
+    sink: SinkMaker | None = None
 
 
 @dataclass
@@ -112,12 +118,15 @@ class Worker:
         # A reference to the world itself would make a cycle, and keep its memory.
         world = weakref.proxy(simulation.world)
         world.on_note = lambda note: on_log(log_line(world.seed, note)) if on_log else None
+        world.exports.sink = batch.sink and batch.sink(simulation.state)
         repays_loop = len(batch.seeds) > 1 and (self._loop or runs >= LEAST_FOR_LOOP)
         if repays_loop and not batch.read and can_use_seed_loop(simulation):
             blocks = self._in_a_loop(simulation, batch, bool(on_log))
         else:
             blocks = self._one_by_one(simulation, batch)
         for each in blocks:
+            if not isinstance(each, RunError):
+                each.exported = world.exports.take()
             yield each if isinstance(each, RunError) else batch.keep(each, simulation.scenario)
 
     def _in_a_loop(
@@ -143,9 +152,11 @@ class Worker:
                 simulation.begin()
                 simulation.advance(simulation.last_tick)
                 result = simulation.result(batch.hashed)
+                simulation.world.exports.deliver()
                 readings += [batch.read(simulation, result)] if batch.read else []
                 results.append(result)
-                words += result.words.size
+                words += result.words.size + result.finals.size
+                words += sum(each.size for each in result.pools.values())
             except CannotGoOn:
                 raise
             except InputError as error:
@@ -164,8 +175,10 @@ class Worker:
             raise KeyboardInterrupt
 
     def _simulation(self, batch: Batch[T]) -> Simulation:
-        """Return a simulation for a batch: the last one, if it has the same setup and `dt`."""
+        """Return a simulation for a batch: the last one, if only its params and fields differ."""
         setup, values = batch.setup, batch.values
+        if self._cached and self._cached[2].recording != batch.recording:
+            self._cached = None
         if self._cached is None or self._cached[:2] != (setup, values):
             scenario = varied(setup.scenario, values)
             simulation = self._cached[2] if self._cached and self._cached[0] is setup else None
@@ -175,7 +188,7 @@ class Worker:
             else:
                 # Free the old world before the new one takes its memory.
                 self._loop = simulation = None
-                simulation = Simulation(scenario, setup.compiled, self.threads)
+                simulation = Simulation(scenario, setup.compiled, self.threads, batch.recording)
             self._cached = setup, values, simulation
         return self._cached[2]
 

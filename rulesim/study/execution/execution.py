@@ -87,7 +87,7 @@ class Execution:
         return (self.jobs or all_cores()) if self._is_native else 1
 
     def setup(
-        self, scenario: Scenario, origin: Callable[[], Scenario] | None = None, **options: bool
+        self, scenario: Scenario, origin: Callable[[], Scenario] | None = None, **options: Any
     ) -> Setup:
         """Compile a scenario, with `options` as for `compile_scenario`, for batches to run."""
         compiled = compile_scenario(scenario, self.engine, **options)

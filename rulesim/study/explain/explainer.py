@@ -19,6 +19,7 @@ from rulesim.compiler.lower.tracing import CENSUS, NOBODY, WORLD
 from rulesim.diagnostics import Code, InputError, RunError, misuse, unknown
 from rulesim.language.ir.types import Entity
 from rulesim.runtime.compiled import EngineName, compile_scenario
+from rulesim.runtime.groups import groups_of
 from rulesim.runtime.simulation import Simulation
 from rulesim.runtime.state import Row
 from rulesim.runtime.values import EntityId, text_of
@@ -30,6 +31,7 @@ from rulesim.study.explain.lines import (
     is_no_op,
     line_of,
     overwrites,
+    pooled_line,
     sets_field,
     value_after,
 )
@@ -247,7 +249,12 @@ class Explainer:
         shown = [each for each in happenings if tick in (None, each.tick) and not is_no_op(each)]
         if tick is not None:
             shown = self._with_causes(entity, tick, happenings, shown)
-        return list(map(line_of, shown))
+        return [
+            pooled_line(each, groups_of(self.simulation.scenario, each.site.detail))
+            if each.site.what == "pool"
+            else line_of(each)
+            for each in shown
+        ]
 
     def value(
         self, entity: EntityId | None, name: str, tick: int | None, most_writes: int | None
@@ -342,6 +349,6 @@ class Explainer:
             diagnostic.help = "" if entity else "for a field, say whose with `--entity`"
             if name.partition(".")[0] in known:
                 diagnostic.help = f"ask for the whole of `{name.partition('.')[0]}`"
-            elif any(name.partition("[")[0] == metric.name for metric in self.model.metrics):
+            elif ("metric", name.partition("[")[0]) in self.model.declarations:
                 diagnostic.help = "a metric only reads: ask about a field or var that it reads"
             raise InputError(diagnostic)

@@ -5,6 +5,7 @@ A *happening* is something that happened to an entity or a var, such as a write 
 which tell the values and events that led to it. `report/` prints the nodes.
 """
 
+import math
 import re
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -14,6 +15,7 @@ from rulesim.diagnostics import Span
 from rulesim.language.ir.declared_tables import Cell
 from rulesim.language.ir.nodes import Routine
 from rulesim.language.ir.types import Behavior, Record
+from rulesim.runtime.groups import Groups
 from rulesim.runtime.values import EntityId, text_of
 from rulesim.study.trace import DEEPEST, Happening, Input, Statement
 
@@ -124,6 +126,17 @@ def line_of(happening: Happening) -> Node:
     if site.what not in ("hear", "detach") and site.routine is not ENGINE:
         node.routine = happening.cause.routine if happening.cause else site.routine
         node.span = site.span
+    return node
+
+
+def pooled_line(happening: Happening, groups: Groups) -> Node:
+    """Return the line for a value that an event gave to a pooled metric."""
+    site, (value, *group) = happening.site, happening.values
+    name = f"{site.detail}[{groups.text(group)}]" if group else site.detail
+    facts = {"name": name, "value": None if value == math.inf else value}
+    text = f"gives {'never' if value == math.inf else text_of(value)} to {name}"
+    node = Node(site.what, text, facts, tick=happening.tick, actor=happening.actor)
+    node.routine, node.span = site.routine, site.span
     return node
 
 

@@ -9,6 +9,7 @@ at which the study may stop, as for `Estimator.estimate`.
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -24,7 +25,15 @@ from rulesim.study.stats.estimates import (
     z_for,
 )
 from rulesim.study.stats.intervals import quantile_intervals, share_intervals
-from rulesim.study.stats.moments import Numbers, differences, mean_of, row_sds, row_skews, sd_of
+from rulesim.study.stats.moments import (
+    Numbers,
+    differences,
+    if_finite,
+    mean_of,
+    row_sds,
+    row_skews,
+    sd_of,
+)
 
 # Floats that are this close, relative to their size, differ only by rounding.
 ROUNDING = 1e-9
@@ -113,8 +122,6 @@ def mean_change(changes: Numbers, looks: int = 1) -> Change:
 
 def _t_change(mean: float, terms: Numbers, count: int, looks: int) -> Change:
     """Return a change that varies as the mean of `terms` does, and rests on `count` values."""
-    from scipy.special import stdtr
-
     sds = row_sds(terms[None])
     # Seen as `count` values, the terms have this deviation and this skew.
     share = math.sqrt(count / len(terms))
@@ -124,13 +131,22 @@ def _t_change(mean: float, terms: Numbers, count: int, looks: int) -> Change:
     result.rough = "strong skew" if is_too_skewed(skews, count).item() else ""
     if mean:
         score = abs(mean) / sd * math.sqrt(count) if sd else math.inf
-        # Where the correction for skew lengthens the interval toward zero, the test must agree with
-        # it. So the score becomes the t at which the corrected interval would just reach zero.
         lean = -math.copysign(1, mean) * skews.item() / (6 * math.sqrt(count)) if looks > 1 else 0.0
-        if lean > 1e-9 and score < math.inf:
-            score = (math.sqrt(1 + 8 * lean * max(score - lean, 0)) - 1) / (4 * lean)
-        result.p = 2 * float(stdtr(count - 1, -score))
+        result.p = t_test(score, lean, count - 1)
     return result
+
+
+def t_test(score: float, lean: float, freedom: float) -> float:
+    """Return the p-value of a change that lies `score` standard errors from zero.
+
+    Where Johnson's term, `lean` times 2t² + 1, lengthens the interval toward zero, the test must
+    agree with it. So the score becomes the t at which that interval would just reach zero.
+    """
+    from scipy.special import stdtr
+
+    if lean > 1e-9 and score < math.inf:
+        score = (math.sqrt(1 + 8 * lean * max(score - lean, 0)) - 1) / (4 * lean)
+    return 2 * float(stdtr(freedom, -score))
 
 
 def _share_change(before: Numbers, after: Numbers, alpha: float) -> Change:
@@ -191,31 +207,58 @@ def spread_change(before: Values, after: Values, looks: int = 1) -> Change:
 
 
 def _joined_change(estimator: Estimator, before: Values, after: Values, alpha: float) -> Change:
-    """Return the change in a quantile, or in a share that some seeds lack.
-
-    Each side's own interval is combined with the other's, by how strongly the sides are correlated
-    (Zou and Donner, 2008). The p-value is the least alpha that leaves out zero.
-    """
+    """Return the change in a quantile, or in a share that some seeds lack."""
     is_quantile, level = estimator.kind == "quantile", estimator.level
-    olds, news = ordered = [np.sort(side.present.astype(float)) for side in (before, after)]
-    old, new = (estimator.value(side) or 0.0 for side in ordered)
-    is_pair, fewest = before.is_present & after.is_present, min(len(olds), len(news))
-    cuts = (old, new) if is_quantile else (0, 0)
-    correlation = _correlation(before.held[is_pair] > cuts[0], after.held[is_pair] > cuts[1])
-    correlation *= np.count_nonzero(is_pair) / math.sqrt(len(olds) * len(news))
 
-    def own_interval(side: Floats, alpha: float) -> tuple[float, float]:
-        low, high = (
-            quantile_intervals(side[None], level, alpha)
-            if is_quantile
-            else share_intervals(np.array([np.count_nonzero(side)]), len(side), z_for(alpha))
-        )
-        return low.item(), high.item()
+    def side(sample: Values) -> Side:
+        ordered = np.sort(sample.present.astype(float))
+
+        def interval(alpha: float) -> tuple[float, float]:
+            hits, count = np.array([np.count_nonzero(ordered)]), len(ordered)
+            low, high = (
+                quantile_intervals(ordered[None], level, alpha)
+                if is_quantile
+                else share_intervals(hits, count, z_for(alpha))
+            )
+            return low.item(), high.item()
+
+        return Side(estimator.value(ordered) or 0.0, ordered, interval)
+
+    old, new, is_pair = side(before), side(after), before.is_present & after.is_present
+    cuts = (old.value, new.value) if is_quantile else (0, 0)
+    correlation = _correlation(before.held[is_pair] > cuts[0], after.held[is_pair] > cuts[1])
+    correlation *= np.count_nonzero(is_pair) / math.sqrt(len(old.ordered) * len(new.ordered))
+    result = change_from_sides(old, new, correlation, len(before), alpha)
+    if any(map(math.isnan, (*old.interval(alpha), *new.interval(alpha)))):
+        result.seeds_needed = seeds_for_quantile(level, alpha)
+    elif (
+        is_quantile and min(len(old.ordered), len(new.ordered)) * min(level, 1 - level) < FEW_EVENTS
+    ):
+        result.rough = f"fewer than {FEW_EVENTS} seeds beyond it"
+    return result
+
+
+class Side(NamedTuple):
+    """One version's statistic, its sorted values, and a function from alpha to its interval."""
+
+    value: float
+    ordered: Floats
+    interval: Callable[[float], tuple[float, float]]
+
+
+def change_from_sides(
+    before: Side, after: Side, correlation: float, seeds: int, alpha: float
+) -> Change:
+    """Return a change whose interval joins those of its sides, by how strongly they are correlated.
+
+    The method is Zou and Donner's (2008). The p-value is the least alpha that leaves out zero.
+    """
+    (old, olds, _), (new, news, _) = before, after
 
     def interval(alpha: float) -> tuple[float, float] | None:
         ends = old_low, old_high, new_low, new_high = (
-            *own_interval(olds, alpha),
-            *own_interval(news, alpha),
+            *before.interval(alpha),
+            *after.interval(alpha),
         )
         if any(map(math.isnan, ends)):
             return None
@@ -237,22 +280,15 @@ def _joined_change(estimator: Estimator, before: Values, after: Values, alpha: f
         ends = interval(math.exp(log_alpha))
         return ends is not None and (ends[0] > 0 or ends[1] < 0)
 
-    result = Change(_if_finite(new - old), sign=(new > old) - (new < old))
+    result = Change(if_finite(new - old), sign=(new > old) - (new < old))
     if (ends := interval(alpha)) is None:
-        result.seeds_needed = seeds_for_quantile(level, alpha)
         return result
-    result.low, result.high = map(_if_finite, ends)
+    result.low, result.high = map(if_finite, ends)
     if result.low is not None and result.high is not None:
-        result.sd = (result.high - result.low) / 2 / z_for(alpha) * math.sqrt(len(before))
+        result.sd = (result.high - result.low) / 2 / z_for(alpha) * math.sqrt(seeds)
     if result.sign and leaves_out_zero(math.log(0.5)):
         result.p = math.exp(_bisect(leaves_out_zero, math.log(0.5), -40, 12))
-    if is_quantile and fewest * min(level, 1 - level) < FEW_EVENTS:
-        result.rough = f"fewer than {FEW_EVENTS} seeds beyond it"
     return result
-
-
-def _if_finite(number: float) -> float | None:
-    return number if math.isfinite(number) else None
 
 
 def _longest_step(ordered: Floats, low: float, high: float) -> float:

@@ -29,7 +29,11 @@ from rulesim.study.stats.estimates import (
 )
 from rulesim.study.stats.looks import SEEDS_FOR_RARE, Looks
 from rulesim.study.stats.margins import Margin
-from rulesim.study.stats.moments import sd_of
+from rulesim.study.stats.measures import Measure, Sample
+from rulesim.study.stats.moments import Numbers, sd_of
+from rulesim.study.stats.pooled_changes import pooled_change
+from rulesim.study.stats.pooled_measures import ValuesOfRuns
+from rulesim.study.stats.pooled_values import PooledValues
 from rulesim.study.stats.verdicts import ChangeVerdict, Direction, change_verdict
 
 # The chance of a verdict that `seeds_needed` aims for.
@@ -44,7 +48,6 @@ _SMALL_IN_SPREADS, _SMALL_IN_DEVIATIONS, _SMALL_IN_SIZES = 0.2, 0.25, 0.1
 SIDE_ALPHA = 0.005
 
 Shape = Literal["wider", "narrower"]
-Sample = Values | Sequence[float | None]
 
 
 @dataclass
@@ -57,6 +60,8 @@ class Effect(Change):
     new: Estimate | None = None
     statistic: Estimator = MEAN
     is_share: bool = False
+    # Whether it is of all the values of a pooled metric. Its spread is then not compared.
+    is_pooled: bool = False
     # Whether the user asked for this metric, so that it must be settled and is always shown.
     is_chosen: bool = True
     # The direction of the change if it is significant, even where it lies within the margin.
@@ -106,6 +111,12 @@ class Effect(Change):
         return self.new.value if self.new else None
 
     @property
+    def unit(self) -> str:
+        """The unit to show its values in, which for a share is `%`."""
+        side = self.new or self.old
+        return "%" if self.is_share else side.unit if side else ""
+
+    @property
     def missing_before(self) -> int:
         return self.old.missing if self.old else 0
 
@@ -143,7 +154,7 @@ class Effect(Change):
     @property
     def hinges_on_rare(self) -> bool:
         """Whether an outcome that no seed has shown could overturn the verdict."""
-        return not self.differing or self.statistic.is_unbounded(self.is_share)
+        return not self.differing or self.is_pooled or self.statistic.is_unbounded(self.is_share)
 
     @property
     def is_shape_known(self) -> bool:
@@ -165,14 +176,57 @@ class Effect(Change):
     def may_lack_more(self) -> bool:
         """Whether one side lacks more values, or may turn out to with more seeds."""
         is_one_sided = bool(self.lost) != bool(self.gained)
-        seeds = self.old.seeds + self.old.missing if self.old else 0
+        seeds = self.old.seeds + self.old.missing + self.old.silent if self.old else 0
         return self.missing_p < ALPHA or (is_one_sided and seeds < SEEDS_FOR_RARE)
+
+
+def effect_on(
+    measure: Measure, sides: Sequence[Sample | None], margin: Margin | None, looks: int
+) -> Effect:
+    """Return the effect on a measure of one group, given its sample before and after the edit."""
+    pooled = [each if isinstance(each, PooledValues) else None for each in sides]
+    if any(each is not None for each in pooled):
+        return _pooled_effect(measure, pooled, margin, looks)
+    before, after = (each if isinstance(each, Values) else None for each in sides)
+    effect = paired(measure.label, before, after, margin, measure.statistic, looks)
+    for found, sample in zip((effect.old, effect.new), sides, strict=True):
+        if found:
+            found.unit = measure.unit
+            found.values = sample.pooled if isinstance(sample, ValuesOfRuns) else None
+    if measure.unit == "%":
+        # A rate has no spread to speak of, whatever type holds it.
+        effect.widening = Change()
+    return effect
+
+
+def _pooled_effect(
+    measure: Measure, sides: Sequence[PooledValues | None], margin: Margin | None, looks: int
+) -> Effect:
+    """Return the effect on a statistic of all the values of one group."""
+    (before, after), statistic = sides, measure.statistic
+    change = Change(p=None)
+    if before is not None and after is not None:
+        change = pooled_change(statistic, before, after, looks)
+    effect = Effect(**vars(change), name=measure.label, statistic=statistic, is_pooled=True)
+    effect.old, effect.new = (None if s is None else measure.estimate(s) for s in sides)
+    effect.is_share = all(each.is_share for each in (effect.old, effect.new) if each)
+    if before is None or after is None:
+        return effect
+    if not (before.count and after.count):
+        # A group may come and go from run to run. Only one that a side never has is lacking there.
+        effect.lost, effect.gained = len(before.runs), len(after.runs)
+    effect.differing = before.differing(after)
+    if effect.differing:
+        own = (s.totals / s.counts if s.values is None else s.values for s in (before, after))
+        _add_spreads(effect, *own)
+    _complete(effect, margin)
+    return effect
 
 
 def paired(
     name: str,
-    before: Sample | None,
-    after: Sample | None,
+    before: Values | Sequence[float | None] | None,
+    after: Values | Sequence[float | None] | None,
     margin: Margin | None = None,
     statistic: Estimator = MEAN,
     looks: int = 1,
@@ -192,12 +246,25 @@ def paired(
     effect.gained = int(np.count_nonzero(old.is_present < new.is_present))
     differs = (old.held != new.held) | (old.is_present != new.is_present)
     effect.differing = int(np.count_nonzero(differs))
+    if effect.differing:
+        _add_spreads(effect, old.present, new.present)
+        if effect.sd and statistic == MEAN:
+            ratio = math.hypot(*effect.spreads) / effect.sd
+            effect.variance_reduction = ratio * ratio
+        # The spread of bools follows from their share.
+        if old.held.dtype != bool and statistic.kind != "spread":
+            effect.widening = spread_change(old, new, looks)
+    _complete(effect, margin)
+    return effect
+
+
+def _complete(effect: Effect, margin: Margin | None) -> None:
+    """Give an effect its margin, and allow for how few seeds may differ."""
     if margin:
         effect.margin, effect.has_own_margin = margin.around(effect.before or 0), True
     if not effect.differing:
         effect.rough, effect.seeds_needed = "", None
-        return effect
-    _add_spreads(effect, old, new, looks)
+        return
     # By the sign test, k differences all point one way with a chance of 2^(1-k). So no p-value may
     # be lower than that, however alike the differences are.
     for each in (effect, effect.widening):
@@ -206,24 +273,17 @@ def paired(
         effect.rough = f"fewer than {FEW_SEEDS} seeds"
     elif effect.low is not None and effect.differing < FEW_EVENTS:
         effect.rough = f"fewer than {FEW_EVENTS} seeds differ"
-    return effect
 
 
-def _add_spreads(effect: Effect, old: Values, new: Values, looks: int) -> None:
-    """Fill in the effect's `spreads`, `small`, `variance_reduction` and `widening`."""
-    arrived = [values[np.isfinite(values)] for values in (old.present, new.present)]
+def _add_spreads(effect: Effect, *sides: Numbers) -> None:
+    """Fill in the effect's `spreads` and `small`, from the values before and after."""
+    arrived = [values[np.isfinite(values)] for values in sides]
     effect.spreads = sd_of(arrived[0]), sd_of(arrived[1])
     effect.small = _SMALL_IN_SPREADS * min(effect.spreads)
     if len(olds := arrived[0].astype(float)):
         deviation = float(np.abs(olds - olds.mean()).mean())
         size = math.inf if olds.min() < 0 < olds.max() else abs(effect.before or 0)
         effect.small = min(effect.small, _SMALL_IN_DEVIATIONS * deviation, _SMALL_IN_SIZES * size)
-    if effect.sd and effect.statistic == MEAN:
-        ratio = math.hypot(*effect.spreads) / effect.sd
-        effect.variance_reduction = ratio * ratio
-    # The spread of bools follows from their share.
-    if old.held.dtype != bool and effect.statistic.kind != "spread":
-        effect.widening = spread_change(old, new, looks)
 
 
 def _holm(family: Sequence[Effect], p_of: Callable[[Effect], float | None]) -> list[float]:

@@ -11,7 +11,7 @@ of infinity stands for `never`: a quantile counts it as later than all, and ther
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from statistics import NormalDist
 from typing import Any, Literal
@@ -43,6 +43,9 @@ _SEEDS_FOR_CONSTANT = 301
 # the mean of 128 exponential values is missed without a warning in 5.6% of samples; with 50, in 3%.
 SEEDS_PER_SQUARED_SKEW = 50
 
+# From this many samples on, it pays to estimate them as the rows of one matrix.
+_MANY_SAMPLES = 32
+
 # Why an interval may be rough. `Estimates.roughness` holds indexes into this.
 ROUGH_REASONS = (
     "",
@@ -50,8 +53,9 @@ ROUGH_REASONS = (
     "the same value in every seed",
     "strong skew",
     "few seeds that go the other way",
+    "few seeds beyond it",
 )
-_SOUND, _FEW_SEEDS, _CONSTANT, _SKEWED, _LOPSIDED = range(len(ROUGH_REASONS))
+SOUND, TOO_FEW, CONSTANT, SKEWED, LOPSIDED, THIN_TAIL = range(len(ROUGH_REASONS))
 Roughness = npt.NDArray[np.uint8]
 # How many of an interval's high end, its value and its low end are `never`, in that order.
 _VALUE_IS_NEVER, _ALL_ARE_NEVER = 2, 3
@@ -80,6 +84,17 @@ class Estimate:
     # in the second case a quantile's `low` is `latest`.
     is_never: bool = False
     is_surely_never: bool = False
+    # For a pooled metric: how many values it rests on, and how many seeds gave it none. Those seeds
+    # are not `missing`, since nothing is amiss with them.
+    values: int | None = None
+    silent: int = 0
+    # The unit that it is shown in, or "".
+    unit: str = ""
+
+    @property
+    def shown_in(self) -> str:
+        """The unit to show it in, which for a share is `%`."""
+        return "%" if self.is_share else self.unit
 
     def json(self) -> dict[str, Any]:
         """Return its keys in a JSON report, where `seeds` includes those with no value."""
@@ -87,12 +102,12 @@ class Estimate:
             "value": self.value,
             "low": self.low,
             "high": self.high,
-            "seeds": self.seeds + self.missing,
+            "seeds": self.seeds + self.missing + self.silent,
             "missing": self.missing,
             "rough": self.rough or None,
             "seeds_needed": self.seeds_needed,
             "reached": self.reached,
-        }
+        } | ({} if self.values is None else {"values": self.values})
 
 
 @dataclass
@@ -127,6 +142,16 @@ class Estimates:
         for name, array in vars(source).items():
             getattr(self, name)[index] = array
 
+    def put(self, index: tuple[int, ...], found: Estimate) -> None:
+        """Write one estimate, all but its count."""
+        for name in ("value", "low", "high", "reached", "latest"):
+            number = getattr(found, name)
+            getattr(self, name)[index] = np.nan if number is None else number
+        self.roughness[index] = ROUGH_REASONS.index(found.rough)
+        self.nevers[index] = (
+            _ALL_ARE_NEVER if found.is_surely_never else _VALUE_IS_NEVER * found.is_never
+        )
+
     def rough(self, *index: int) -> str:
         """Return why the interval at that index is rough, or "" if it is not."""
         return ROUGH_REASONS[int(self.roughness[index])]
@@ -160,6 +185,14 @@ class Estimator:
         estimates = self._estimates(sample.present[None], looks)
         return self.pick(estimates, (0,), len(sample), is_share, looks)
 
+    def estimate_each(self, samples: Sequence[Values], looks: int = 1) -> list[Estimate]:
+        """Return what `estimate` would for each of some samples of one metric and the same runs."""
+        if len(samples) < _MANY_SAMPLES:
+            return [self.estimate(each, looks) for each in samples]
+        is_share, seeds = self.kind == "mean" and samples[0].held.dtype == bool, len(samples[0])
+        found = self.estimate_rows(Values.matrix(samples), is_share, looks)
+        return [self.pick(found, (row,), seeds, is_share, looks) for row in range(len(samples))]
+
     def outline(self, sample: Values) -> Estimate:
         """Return what `estimate` would, but without an interval where that would take time."""
         present = sample.present
@@ -173,11 +206,13 @@ class Estimator:
         """Return whether one rare run can move it by any amount. A share or a quantile is safe."""
         return self.kind != "quantile" and not is_share
 
-    def estimate_rows(self, rows: Floats, is_share: bool) -> Estimates:
-        """Return what `estimate` would for each row, at one look. A missing value is NaN."""
+    def estimate_rows(self, rows: Floats, is_share: bool, looks: int = 1) -> Estimates:
+        """Return what `estimate` would for each row. A missing value is NaN."""
         estimates = Estimates.unknown(len(rows))
         for chosen, complete in _grouped_by_count(rows):
-            estimates.assign(chosen, self._estimates(complete != 0 if is_share else complete, 1))
+            estimates.assign(
+                chosen, self._estimates(complete != 0 if is_share else complete, looks)
+            )
         return estimates
 
     def pick(
@@ -257,7 +292,7 @@ class Estimator:
                 hits = np.count_nonzero(rows, axis=1)
                 result.low, result.high = intervals.share_intervals(hits, count, z_for(alpha))
                 minority = np.minimum(hits, count - hits)
-                result.roughness[(minority > 0) & (minority < FEW_EVENTS / 2)] = _LOPSIDED
+                result.roughness[(minority > 0) & (minority < FEW_EVENTS / 2)] = LOPSIDED
             elif count > 1:
                 sds = row_sds(rows)
                 skews = row_skews(rows, sds)
@@ -273,7 +308,7 @@ class Estimator:
         """Note in the estimates how many values are `never`, and blank the numbers that are."""
         has_never = np.asarray(is_never.any(axis=1))
         result.reached[has_never] = np.mean(~is_never, axis=1)[has_never]
-        result.roughness[has_never] = _SOUND
+        result.roughness[has_never] = SOUND
         for rank, numbers in enumerate((result.high, result.value, result.low), 1):
             is_blank = np.isinf(numbers) & has_never if self.kind == "quantile" else has_never
             numbers[is_blank], result.nevers[is_blank] = np.nan, rank
@@ -305,10 +340,10 @@ def _roughness(rows: Numbers, skews: Floats) -> Roughness:
     """Return why a t interval for the mean of each row would be rough."""
     count = rows.shape[1]
     if count < FEW_SEEDS:
-        return np.full(len(rows), _FEW_SEEDS, np.uint8)
-    roughness = np.where(is_too_skewed(skews, count), _SKEWED, _SOUND).astype(np.uint8)
+        return np.full(len(rows), TOO_FEW, np.uint8)
+    roughness = np.where(is_too_skewed(skews, count), SKEWED, SOUND).astype(np.uint8)
     if count < _SEEDS_FOR_CONSTANT:
-        roughness[(rows == rows[:, :1]).all(axis=1)] = _CONSTANT
+        roughness[(rows == rows[:, :1]).all(axis=1)] = CONSTANT
     return roughness
 
 

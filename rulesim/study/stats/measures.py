@@ -1,35 +1,33 @@
-"""Measures: the numbers that a study estimates, and the parser of their text.
+"""Measures: the numbers that a study estimates.
 
 A metric is a number that the rules record at every recorded tick. A measure takes one value of it
 from each run, and then a statistic of those values over the seeds. Examples are `leaks`,
-`leaks@60s`, `p90(max(enemies))` and `share(leaks > 3)`. Such text comes in from `--metric`, targets
-and the like, and `Measure`s come out. An indexed metric has a column for each index, such as
-`alive[doctor]`, and each column counts as a metric here.
+`leaks@60s`, `p90(max(enemies))` and `share(leaks > 3)`, which `measure_parser.py` reads. An indexed
+metric has a column for each index, such as `alive[doctor]`, and each column counts as a metric
+here. `pooled_measures.py` has the measures of metrics that give many values in a run.
 """
 
 import operator
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
-from typing import Any
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import numpy.typing as npt
 
-from rulesim.diagnostics import Code, InputError, misuse, unknown
-from rulesim.language.ir.types import BOOL, FLOAT
-from rulesim.language.value_readers import read_duration, read_value
+from rulesim.language.ir.types import BOOL
 from rulesim.runtime.blocks import Block, Values
-from rulesim.runtime.results import may_be_never, metric_columns
+from rulesim.runtime.results import declared_name, metric_columns
 from rulesim.scenario.scenario import Scenario
 from rulesim.study.stats.estimates import MEAN, Estimate, Estimator
 from rulesim.study.stats.moments import segment_sums
+from rulesim.study.stats.pooled_values import GroupedValues, PooledValues
 
 # The name that stands for the length of a run, unless the rules declare a metric of that name.
 TICKS = "ticks"
-_REDUCTIONS = ("max", "min", "mean")
-_COMPARISONS = {
+COMPARISONS = {
     "<=": operator.le,
     ">=": operator.ge,
     "==": operator.eq,
@@ -37,16 +35,10 @@ _COMPARISONS = {
     "<": operator.lt,
     ">": operator.gt,
 }
-_LABELLED = re.compile(r"(\w+)\s*=(?!=)\s*(.+)", re.DOTALL)
-_CALL = re.compile(r"([\w.]+)\s*\((.+)\)", re.DOTALL)
-_QUANTILE = re.compile(r"p([0-9]{1,3}(?:\.[0-9]{1,6})?)")
-# An index may hold any character, even `<` or `@`. So the part after those may hold no `]`.
-_COMPARED = re.compile(rf"(.+?)\s*({'|'.join(_COMPARISONS)})\s*([^<>=\]]+)", re.DOTALL)
-_TIMED = re.compile(r"(.+?)\s*@([^\]@]+)", re.DOTALL)
-_SYNTAX_HELP = (
-    "write NAME, 'max(NAME)', 'min(NAME)', 'mean(NAME)' or 'NAME@60s'; over the seeds, wrap one as "
-    "'median(…)', 'p90(…)', 'spread(…)' or 'share(… > 3)'; and 'label=' before it names it"
-)
+
+# What one measure has of some runs, and what a study keeps for it, which may be of many groups.
+Sample = Values | PooledValues
+Kept = Values | GroupedValues
 
 
 @dataclass(frozen=True)
@@ -65,6 +57,36 @@ class Measure:
     statistic: Estimator = MEAN
     # Whether a run's value may be `never`.
     may_be_never: bool = field(default=False, compare=False)
+    # The unit that it is shown in, or "".
+    unit: str = field(default="", compare=False)
+    # What follows the metric's name and index in the label.
+    suffix: str = field(default="", compare=False)
+    is_pooled: ClassVar[bool] = False
+
+    @property
+    def name(self) -> str:
+        """The metric's name as it is declared, with no index."""
+        return declared_name(self.metric)
+
+    @property
+    def brackets(self) -> str:
+        """The metric's index with its brackets, or ""."""
+        return self.metric.removeprefix(self.name)
+
+    @property
+    def family(self) -> str:
+        """The label without the index, which the same measure of the other groups shares."""
+        return self.label.replace(self.brackets, "")
+
+    @property
+    def is_family(self) -> bool:
+        """Whether it stands for groups that are known only after the runs."""
+        return False
+
+    @property
+    def is_final(self) -> bool:
+        """Whether it needs only the last value of a metric that is not pooled."""
+        return not (self.is_pooled or self.reduction or self.at is not None)
 
     @property
     def subject(self) -> str:
@@ -81,15 +103,26 @@ class Measure:
         """
         if not self.may_be_never:
             return []
-        own = replace(self, label=self.subject, statistic=MEAN)
-        median = replace(own, label=f"median({own.label})", statistic=Estimator("quantile"))
+        suffix = self.subject.partition(self.metric)[2]
+        own = replace(self, label=self.subject, suffix=suffix, statistic=MEAN)
+        median = replace(own.within("median"), statistic=Estimator("quantile"))
         arrived = own.compared("!=", "never", np.inf)
         return [median, arrived] if self.statistic == MEAN else [arrived]
 
-    def compared(self, sign: str, written: str, number: float | None) -> "Measure":
+    def within(self, function: str, rest: str = "") -> Self:
+        """Return it under the label `function(label rest)`."""
+        return replace(
+            self, label=f"{function}({self.label}{rest})", suffix=f"{self.suffix}{rest})"
+        )
+
+    def compared(self, sign: str, written: str, number: float | None) -> Self:
         """Return the share of the runs whose value compares so with a number."""
-        label = f"share({self.label} {sign} {written})"
-        return replace(self, label=label, comparison=(sign, number), may_be_never=False)
+        share = self.within("share", f" {sign} {written}")
+        return replace(share, comparison=(sign, number), may_be_never=False, unit="")
+
+    def includes(self, other: "Measure") -> bool:
+        """Return whether another measure is this one, or the same for some of its groups."""
+        return self == other
 
     def applies_to(self, scenario: Scenario) -> bool:
         """Return whether the scenario has its metric. One version of a diff may lack it."""
@@ -104,32 +137,61 @@ class Measure:
         """Return whether one rare run can move its statistic by any amount."""
         return self.statistic.is_unbounded(self.is_share(scenario))
 
-    def estimate(self, sample: Values, looks: int = 1) -> Estimate:
-        """Return its statistic of each run's value, with an interval that allows for `looks`."""
-        found = self.statistic.estimate(sample, looks)
+    def estimate(self, sample: Sample, looks: int = 1) -> Estimate:
+        """Return its statistic of a sample, with an interval that allows for `looks`."""
+        return self.estimates([sample], looks)[0]
+
+    def estimates(self, samples: Sequence[Sample], looks: int = 1) -> list[Estimate]:
+        """Return its statistic of each of some samples of the same runs, such as groups."""
+        columns = [each for each in samples if isinstance(each, Values)]
+        return list(map(self.described, self.statistic.estimate_each(columns, looks)))
+
+    def described(self, found: Estimate) -> Estimate:
+        """Return an estimate of it, after adding what its metric's declaration says."""
+        found.unit = self.unit
         if self.may_be_never and found.reached is None and found.seeds:
             found.reached = 1.0
         return found
 
-    def of(self, block: Block, scenario: Scenario) -> Values:
-        """Return its value in each run of a block. With a comparison, the values are bools."""
-        values = self._read(block, scenario)
+    def split(self, kept: Kept) -> Iterator[tuple["Measure", Sample]]:
+        """Yield the measure and the sample of each group that it stands for: here, only itself."""
+        assert isinstance(kept, Values)
+        yield self, kept
+
+    def split_alike(
+        self, sides: Sequence[Kept | None]
+    ) -> Iterator[tuple["Measure", list[Sample | None]]]:
+        """Do as `split` does, for several versions. A version that lacks the metric has None."""
+        yield self, [each if isinstance(each, Values) else None for each in sides]
+
+    def of(self, block: Block, scenario: Scenario) -> Kept:
+        """Return what a study keeps for it of a block: here, its value in each run."""
+        return self.tested(self._read(block, scenario))
+
+    def absent(self, scenario: Scenario) -> Kept:
+        """Return what a study keeps for it of a run that failed."""
+        return Values.of([None])
+
+    def tested(self, values: Values) -> Values:
+        """Return whether each run's value passes its comparison. Without one, return the values."""
         if not self.comparison:
             return values
         sign, number = self.comparison
         if number is None:
             return Values(values.is_present == (sign == "!="), np.ones(len(values), bool))
-        return _where(_COMPARISONS[sign](values.held, number), values.is_present)
+        return _where(COMPARISONS[sign](values.held, number), values.is_present)
 
     def _read(self, block: Block, scenario: Scenario) -> Values:
         """Return each run's value before any comparison. It is missing if the metric is."""
-        if self.metric not in block.columns:
+        if self.metric not in block.final_columns:
             is_length = self.metric == TICKS
             return _where(block.ticks, np.full(len(block.seeds), is_length))
         if self.reduction:
-            return self._reduced(block)
+            return self._reduced(
+                block, scenario.config.tick_at(scenario.config.warm_up or Fraction())
+            )
         if self.at is None:
-            return block.values(self.metric, block.ends - 1)
+            return block.final(self.metric)
         ticks, wanted = block.words[:, 0], scenario.config.tick_at(self.at)
         # Find each run's first row at or after the wanted tick. A run that stopped sooner has none.
         rows = block.starts + np.add.reduceat(ticks < wanted, block.starts, dtype=np.int64)
@@ -137,9 +199,11 @@ class Measure:
         found = block.values(self.metric, rows)
         return _where(found.held, found.is_present & (ticks[rows] == wanted))
 
-    def _reduced(self, block: Block) -> Values:
-        """Return each run's `reduction` of the recorded ticks at which the metric has a value."""
+    def _reduced(self, block: Block, first_tick: int) -> Values:
+        """Return each run's `reduction` of the metric's recorded values, from a tick on."""
         series, starts = block.values(self.metric), block.starts
+        if first_tick:
+            series = _where(series.held, series.is_present & (block.words[:, 0] >= first_tick))
         counts = np.add.reduceat(series.is_present, starts, dtype=np.int64)
         if self.reduction == "mean":
             sums = segment_sums(series.held.astype(float), starts)
@@ -157,156 +221,7 @@ def _where(numbers: npt.NDArray[Any], is_present: npt.NDArray[np.bool_]) -> Valu
     return Values(np.where(is_present, numbers, numbers.dtype.type(0)), is_present)
 
 
-def choose_measures(
-    written: Sequence[str], sides: Sequence[Scenario], flag: str = "--metric"
-) -> list[Measure]:
-    """Return the measures that the texts name, or one for every metric if there are no texts.
-
-    An indexed metric gives a measure for each index. `sides` are the scenarios that will be
-    measured, and `flag` is what error messages say the texts came from.
-    """
-    parser = _Parser(sides, flag)
-    if not written:
-        return list(map(parser.plain, parser.names))
-    measures: dict[str, Measure] = {}
-    for text in written:
-        add_measures(measures, parser.read(text.strip()))
-    return list(measures.values())
-
-
-def add_measures(by_label: dict[str, Measure], measures: Iterable[Measure]) -> None:
-    """Add measures under their labels. Raise if a different measure has one of those labels."""
-    for measure in measures:
-        if by_label.setdefault(measure.label, measure) != measure:
-            raise misuse(f"two metrics are called `{measure.label}`")
-
-
-def matching(name: str, known: Sequence[str], flag: str) -> list[str]:
-    """Return the known metrics that a name matches, and raise if there are none.
-
-    Both `alive` and `alive[*]` match `alive[normal]` and `alive[doctor]`.
-    """
-    if found := [each for each in known if name in (each, each.partition("[")[0])]:
-        return found
-    parts = (re.escape(part) for part in re.sub(r"\s*,\s*", ",", name).split("*"))
-    pattern = re.compile(".*".join(parts).replace(",", r",\s*"), re.DOTALL)
-    if "[" in name and (found := list(filter(pattern.fullmatch, known))):
-        return found
-    message = f"`{flag}`: there is no metric named `{name}`"
-    raise InputError(unknown(Code.USAGE, message, name, None, known, "the metrics are"))
-
-
-class _Parser:
-    """A parser of measures. Each method takes one layer of the text, from the outside in."""
-
-    def __init__(self, sides: Sequence[Scenario], flag: str) -> None:
-        self.sides, self.flag, self.written = sides, flag, ""
-        self.types = {name: type for side in sides for name, type in metric_columns(side).items()}
-        self.names = list(dict.fromkeys([*self.types, TICKS]))
-
-    def plain(self, metric: str) -> Measure:
-        """Return the measure of a metric's mean at the end of a run."""
-        has_never = any(may_be_never(side, metric) for side in self.sides)
-        return Measure(metric, metric, may_be_never=has_never)
-
-    def refusal(self, help: str = _SYNTAX_HELP) -> InputError:
-        """Return the error for the text that is being parsed."""
-        separator = " " if self.flag.startswith("-") else ": "
-        message = f"cannot read `{self.flag}{separator}{self.written}`"
-        return misuse(message, help)
-
-    def read(self, text: str) -> list[Measure]:
-        """Parse a whole measure, which may start with a label: `peak=max(queue)`."""
-        self.written = text
-        if not (labelled := _LABELLED.fullmatch(text)):
-            return self.over_seeds(text)
-        measures = self.over_seeds(labelled[2])
-        if len(measures) == 1 and measures[0].metric in labelled[2]:
-            return [replace(measures[0], label=labelled[1])]
-        return [
-            replace(each, label=labelled[1] + "".join(each.metric.partition("[")[1:]))
-            for each in measures
-        ]
-
-    def over_seeds(self, text: str) -> list[Measure]:
-        """Parse a statistic over the seeds, such as `p90(…)`. Without one, it is the mean."""
-        if not (call := _CALL.fullmatch(text)):
-            return self.of_a_run(text)
-        function, inner = call[1], call[2].strip()
-        if function == "share":
-            return self.shares(inner)
-        if function == "mean" and (_CALL.fullmatch(inner) or _TIMED.fullmatch(inner)):
-            statistic = MEAN
-        elif function in ("median", "spread"):
-            statistic = Estimator("quantile" if function == "median" else "spread")
-        elif quantile := _QUANTILE.fullmatch(function):
-            if not 0 < (level := Fraction(quantile[1]) / 100) < 1:
-                raise self.refusal("a percentile lies between 0 and 100, as in p1 or p99.9")
-            statistic = Estimator("quantile", float(level))
-        else:
-            return self.of_a_run(text)
-        return [
-            replace(each, label=f"{function}({each.label})", statistic=statistic)
-            for each in self.of_a_run(inner)
-        ]
-
-    def shares(self, inner: str) -> list[Measure]:
-        """Parse the inside of `share(…)`: a comparison, or a metric that is a bool."""
-        advice = "compare with a number, as in 'share(pulls > 90)', or ask 'share(pulls == none)'"
-        if not (compared := _COMPARED.fullmatch(inner)):
-            if "=" in inner.rpartition("]")[2]:
-                raise self.refusal(advice)
-            measures = self.of_a_run(inner)
-            if any(self.types.get(m.metric) is not BOOL or m.reduction == "mean" for m in measures):
-                raise self.refusal(advice)
-            return [replace(each, label=f"share({each.label})") for each in measures]
-        subject, sign, written = (part.strip() for part in compared.groups())
-        literals: dict[str, float | None] = {"true": 1.0, "false": 0.0, "never": np.inf}
-        literals |= {"none": None} if sign in ("==", "!=") else {}
-        try:
-            number = literals[written] if written in literals else read_value(FLOAT, written)
-        except ValueError:
-            raise self.refusal(advice) from None
-        return [each.compared(sign, written, number) for each in self.of_a_run(subject)]
-
-    def of_a_run(self, text: str) -> list[Measure]:
-        """Parse what is taken from one run: `queue`, `max(queue)` or `queue@60s`."""
-        call, timed = _CALL.fullmatch(text), _TIMED.fullmatch(text)
-        name = call[2].strip() if call else timed[1] if timed else text
-        if (call and call[1] not in _REDUCTIONS) or re.search(r"[()@<>=]", name.partition("[")[0]):
-            raise self.refusal()
-        plain = list(map(self.plain, matching(name, self.names, self.flag)))
-        if (call or timed) and name == TICKS and TICKS not in self.types:
-            raise self.refusal("`ticks` is the length of a run, which has no value over time")
-        if call:
-            return [replace(m, label=f"{call[1]}({m.label})", reduction=call[1]) for m in plain]
-        if timed:
-            at = _time(f"{self.flag} {self.written}", timed[2], self.sides)
-            return [replace(m, label=f"{m.label}@{timed[2]}", at=at) for m in plain]
-        return plain
-
-
-def _time(text: str, written: str, sides: Sequence[Scenario]) -> Fraction:
-    """Return the time after an `@` in seconds, and raise unless every side records a value then.
-
-    `text` is the whole option, for error messages.
-    """
-
-    def refuse(cause: str, help: str = "") -> InputError:
-        return misuse(f"`{text}`: {cause}", help)
-
-    try:
-        at = read_duration(written)
-    except ValueError as error:
-        raise refuse(str(error)) from None
-    for config in (side.config for side in sides):
-        tick = config.tick_at(at)
-        if tick > config.last_tick:
-            raise refuse(f"the run ends before that, at {float(config.last_tick * config.dt):g} s")
-        every = config.record_every or config.dt
-        if tick != config.last_tick and tick * config.dt % every >= config.dt:
-            raise refuse(
-                f"nothing is recorded at that time, only every {float(every):g} s",
-                f"choose such a time, or add `--set record_every={written}`",
-            )
-    return at
+def pattern_of(written: str) -> re.Pattern[str]:
+    """Return the pattern of a name in which `*` is anything, and spaces may follow commas."""
+    parts = (re.escape(part) for part in re.sub(r"\s*,\s*", ",", written).split("*"))
+    return re.compile(".*".join(parts).replace(",", r",\s*"), re.DOTALL)

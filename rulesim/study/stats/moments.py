@@ -19,6 +19,10 @@ from rulesim.runtime.blocks import Floats, Ints
 Numbers = npt.NDArray[Any]
 
 
+def if_finite(number: float) -> float | None:
+    return number if math.isfinite(number) else None
+
+
 def mean_of(values: Numbers) -> float | None:
     """Return the mean, rounded only once, or None if there are no values."""
     return float(row_means(values[None])[0]) if len(values) else None

@@ -7,26 +7,33 @@ field to `RunRecord` and fill it in `Recorder`: joining and slicing go by the fi
 """
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import Flag, auto
+from functools import cached_property
 from itertools import chain
 from typing import Any
 
 import numpy as np
 
-from rulesim.diagnostics import Diagnostic
+from rulesim.diagnostics import Code, Diagnostic, RunError, counted
 from rulesim.runtime.blocks import Block, Floats, Ints, Values
 from rulesim.runtime.profiles import Profile
+from rulesim.runtime.recording import PoolNeeds, Recording
+from rulesim.runtime.results import declared_name
 from rulesim.scenario.scenario import Scenario
-from rulesim.study.stats.measures import Measure
+from rulesim.study.stats.measures import Kept, Measure
+from rulesim.study.stats.pooled_measures import PooledMeasure
+from rulesim.study.stats.pooled_values import GroupedValues
 from rulesim.study.stats.summary import thinned
 
 # Returns each measure's values in a block. It must be picklable.
-Reader = Callable[[list[Measure], Block, Scenario], list[Values]]
+Reader = Callable[[list[Measure], Block, Scenario], list[Kept]]
 # The `ticks` of a run that failed.
 NO_TICKS = -1
 # The multipliers of SplitMix64.
 _MIXERS = 0xBF58476D1CE4E5B9, 0x94D049BB133111EB
+# Joining, splitting and sorting pooled values holds about this many copies of them at once.
+_WORKING_COPIES = 3
 _NO_INTS, _NO_FLOATS = np.zeros(0, np.int64), np.zeros(0)
 
 
@@ -61,8 +68,8 @@ class RunRecord:
     """
 
     seeds: range
-    # For each of the recorder's measures, its value in each run.
-    values: list[Values]
+    # For each of the recorder's measures: its value in each run, or its pooled values.
+    values: list[Kept]
     # How long each run lasted.
     ticks: Ints = field(default_factory=lambda: _NO_INTS)
     # The hash of each run's last state, and that of its series.
@@ -76,9 +83,9 @@ class RunRecord:
     failures: list[RunFailure] = field(default_factory=list)
     # The wall-clock time that each run took.
     seconds: Floats = field(default_factory=lambda: _NO_FLOATS)
-    # Each metric's last value, by name.
-    finals: dict[str, Values] = field(default_factory=dict)
-    # Each metric's least and greatest recorded value. Only a study of a single run has them.
+    # The last word of each metric that is not pooled, in the order of `metric_columns`.
+    finals: Ints = field(default_factory=lambda: _NO_INTS)
+    # The least and greatest value of each metric that has curves, in a study of a single run.
     extremes: Floats | None = None
     # For each run, with `--coverage` and `--profile`: how often each rule ran, and for how long.
     coverage: list[list[int]] = field(default_factory=list)
@@ -88,17 +95,29 @@ class RunRecord:
         return len(self.seeds)
 
     @staticmethod
-    def of_failure(failure: RunFailure, measures: int) -> "RunRecord":
-        """Return the record of one run that failed, in which each of the measures is missing."""
-        seeds, missing = range(failure.seed, failure.seed + 1), Values.of([None])
-        return RunRecord(seeds, [missing] * measures, np.array([NO_TICKS]), failures=[failure])
+    def of_failure(
+        failure: RunFailure, measures: Sequence[Measure], scenario: Scenario
+    ) -> "RunRecord":
+        """Return the record of one run that failed, in which each of the measures has no value."""
+        seeds, values = (
+            range(failure.seed, failure.seed + 1),
+            [m.absent(scenario) for m in measures],
+        )
+        return RunRecord(seeds, values, np.array([NO_TICKS]), failures=[failure])
 
     @staticmethod
     def joined(records: Iterable["RunRecord"]) -> "RunRecord":
         """Return one record of all these runs. They must come in the order of their seeds."""
-        parts = list(records)
+        if len(parts := list(records)) == 1:
+            return parts[0]
         seeds = range(parts[0].seeds.start, parts[-1].seeds.stop)
-        values = [Values.joined(each) for each in zip(*(p.values for p in parts), strict=True)]
+        # Measures that shared their values in every part go on sharing them.
+        joined: dict[tuple[int, ...], Kept] = {}
+        values = []
+        for each in zip(*(part.values for part in parts), strict=True):
+            if (identity := tuple(map(id, each))) not in joined:
+                joined[identity] = type(each[0]).joined(each)
+            values.append(joined[identity])
         others = {
             name: _joined([getattr(part, name) for part in parts])
             for name in vars(parts[0])
@@ -115,11 +134,37 @@ class RunRecord:
         fields["extremes"] = self.extremes
         return RunRecord(**fields)
 
-    def matrix(self) -> Floats:
-        """Return `values` with a row for each run and a column for each measure, NaN if missing."""
-        numbers = np.array([each.held for each in self.values], float)
-        numbers[~np.array([each.is_present for each in self.values], bool)] = np.nan
-        return numbers.T
+
+class RecordList:
+    """The records of a study's runs so far, whose pooled values must stay within a limit."""
+
+    def __init__(self, scenario: Scenario, records: Iterable[RunRecord] = ()) -> None:
+        self._most_mb, self._records = scenario.config.limits.memory_mb, list[RunRecord]()
+        self.runs = self._bytes = 0
+        self.extend(records)
+
+    def extend(self, records: Iterable[RunRecord]) -> None:
+        """Add the records of the next runs."""
+        for record in records:
+            pooled = {id(each): each for each in record.values if isinstance(each, GroupedValues)}
+            self._bytes += sum(each.size_in_bytes for each in pooled.values())
+            self._records.append(record)
+            self.runs += len(record)
+            if self._bytes * _WORKING_COPIES > self._most_mb << 20:
+                raise RunError(
+                    Diagnostic(
+                        Code.LIMIT,
+                        f"the pooled values of {counted(self.runs, 'run')} need more memory than "
+                        f"the limit of {self._most_mb:,} MB",
+                        help="run fewer seeds, or raise `memory_mb` under `[limits]`. A quantile "
+                        "or a spread keeps every value, and a mean or a share does not",
+                    )
+                )
+
+    def joined(self) -> RunRecord:
+        """Return one record of all the runs."""
+        self._records = [RunRecord.joined(self._records)]
+        return self._records[0]
 
 
 def _joined(parts: list[Any]) -> Any:
@@ -127,8 +172,6 @@ def _joined(parts: list[Any]) -> Any:
     match parts[0]:
         case None:
             return None
-        case dict():
-            return {name: Values.joined([part[name] for part in parts]) for name in parts[0]}
         case list():
             return list(chain.from_iterable(parts))
     # NumPy's sums follow the memory layout, which must not depend on how the runs were cut up.
@@ -140,16 +183,34 @@ def _first(whole: Any, count: int) -> Any:
     match whole:
         case None:
             return None
-        case dict():
-            return {name: _first(each, count) for name, each in whole.items()}
+        case GroupedValues():
+            return whole.first(count)
         case Values():
             return Values(whole.held[:count], whole.is_present[:count])
     return whole[:count]
 
 
-def read_each(measures: list[Measure], block: Block, scenario: Scenario) -> list[Values]:
-    """Return each measure's values in a block. This is the usual `Reader`."""
-    return [measure.of(block, scenario) for measure in measures]
+def read_each(measures: list[Measure], block: Block, scenario: Scenario) -> list[Kept]:
+    """Return each measure's values in a block. This is the usual `Reader`.
+
+    Pooled measures that need the same values, such as two quantiles, share them.
+    """
+    sources = [m.source if isinstance(m, PooledMeasure) else at for at, m in enumerate(measures)]
+    found = {
+        key: m.of(block, scenario) for key, m in dict(zip(sources, measures, strict=True)).items()
+    }
+    return [found[key] for key in sources]
+
+
+def recording_for(measures: Iterable[Measure], followed: Iterable[str] = ()) -> Recording:
+    """Return what runs must record for these measures, and to follow those metrics over time."""
+    over_time, pools = set(map(declared_name, followed)), dict[str, PoolNeeds]()
+    for each in measures:
+        if isinstance(each, PooledMeasure):
+            pools[each.name] = pools.get(each.name, PoolNeeds()) | each.needs
+        elif not each.is_final:
+            over_time.add(each.name)
+    return Recording(frozenset(over_time), pools)
 
 
 @dataclass
@@ -162,9 +223,15 @@ class Recorder:
     seeds: range = range(0)
     # The times of the curves in seconds, or how many even times to spread over the run.
     curve_times: Floats | int = 0
-    # The metrics in `curves` and `series_hashes`. None stands for all.
-    metrics: Sequence[str] | None = None
+    # The metrics in `curves`, `extremes` and `series_hashes`.
+    followed: Sequence[str] = ()
     read: Reader = read_each
+
+    @cached_property
+    def recording(self) -> Recording:
+        """What the runs that it is given must have recorded."""
+        recording = recording_for(self.measures, self.followed)
+        return replace(recording, over_time=None) if Detail.SERIES in self.details else recording
 
     def __call__(self, block: Block, scenario: Scenario) -> RunRecord:
         record = RunRecord(block.seeds, self.read(self.measures, block, scenario))
@@ -173,26 +240,18 @@ class Recorder:
         if Detail.HASHES in self.details:
             record.hashes = block.hashes
         if Detail.SERIES_HASHES in self.details:
-            record.series_hashes = _series_hashes(block, self._columns(block))
+            record.series_hashes = _series_hashes(block, self.followed)
         if Detail.SERIES in self.details:
             record.series = _series(block)
         if Detail.CURVES in self.details:
-            curves = thinned(block, self._times(block, scenario), self.seeds)
-            record.curves = curves if self.metrics is None else curves[:, self._columns(block)]
+            record.curves = thinned(block, self.followed, self._times(block, scenario), self.seeds)
         if Detail.REPORT in self.details:
-            last_rows = block.ends - 1
-            record.finals = {name: block.values(name, last_rows) for name in block.columns}
-            record.seconds = block.seconds
+            record.finals, record.seconds = block.finals, block.seconds
             record.coverage, record.profiles = block.coverage, block.profiles
             if len(self.seeds) == 1:
-                table = block.table(slice(None))
+                table = block.table(slice(None), self.followed)
                 record.extremes = np.stack([np.fmin.reduce(table), np.fmax.reduce(table)], axis=1)
         return record
-
-    def _columns(self, block: Block) -> list[int]:
-        """Return where each of `metrics` stands among the block's metrics."""
-        names = block.columns if self.metrics is None else self.metrics
-        return [block.column_indexes[name] for name in names]
 
     def _times(self, block: Block, scenario: Scenario) -> Floats:
         """Return the times of the curves. Those of a single run end where it stopped."""
@@ -209,14 +268,14 @@ def _series(block: Block) -> list[list[list[Any]]]:
     return [[column[rows] for column in columns] for rows in rows_of_runs]
 
 
-def _series_hashes(block: Block, metric_columns: list[int]) -> Ints:
+def _series_hashes(block: Block, metrics: Sequence[str]) -> Ints:
     """Return a hash of each run's series of those metrics.
 
     A row's hash includes its tick, so adding up the rows' hashes does not lose their order.
     """
     words = block.words.view(np.uint64)
     hashes = np.zeros(len(words), np.uint64)
-    for column in (0, *(1 + each for each in metric_columns)):
+    for column in (0, *(1 + block.column_indexes[name] for name in metrics)):
         hashes ^= words[:, column]
         hashes ^= hashes >> np.uint64(31)
         hashes *= np.uint64(_MIXERS[0])

@@ -3,6 +3,8 @@
 A run may record millions of ticks. A curve takes the same small room however long its run was.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from rulesim.runtime.blocks import Block, Floats
@@ -13,21 +15,22 @@ POINTS, FINE_POINTS = 61, 401
 CURVES_KEPT = 1000
 
 
-def thinned(block: Block, times: Floats, seeds: range) -> Floats:
+def thinned(block: Block, metrics: Sequence[str], times: Floats, seeds: range) -> Floats:
     """Return the curves of a block, by run, metric and time: the latest value at each of `times`.
 
     `seeds` are all those of the study. Runs beyond the first `CURVES_KEPT` of them are left out.
     """
     runs = min(max(seeds.start + CURVES_KEPT - block.seeds.start, 0), len(block.seeds))
-    if not runs:
-        return np.zeros((0, len(block.columns), len(times)))
+    if not (runs and metrics):
+        return np.zeros((runs, len(metrics), len(times)))
     ticks = block.words[: block.ends[runs - 1], 0]
     # Each recorded row falls in the bin of the first time that reaches it, among its run's bins.
     # The running count of rows, less one, is then the index of the latest row at each time.
     bins = np.searchsorted(times * (1 + 1e-12), ticks * block.dt)
     bins += np.repeat(np.arange(runs) * (len(times) + 1), (block.ends - block.starts)[:runs])
     counts = np.bincount(bins, minlength=runs * (len(times) + 1))
-    curves = block.table(counts.cumsum().reshape(runs, -1)[:, :-1] - 1).transpose(0, 2, 1)
+    rows = counts.cumsum().reshape(runs, -1)[:, :-1] - 1
+    curves = block.table(rows, metrics).transpose(0, 2, 1)
     # `never` cannot be drawn, so it is a gap.
     curves[np.isinf(curves)] = np.nan
     return curves

@@ -5,6 +5,7 @@ and otherwise `unclear`.
 """
 
 import math
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -12,13 +13,14 @@ from typing import Any
 from rulesim.diagnostics import Code, Diagnostic, InputError, Span, misuse
 from rulesim.language.ir.types import BOOL
 from rulesim.language.value_readers import shown
-from rulesim.runtime.blocks import Values
 from rulesim.runtime.results import metric_columns
 from rulesim.scenario.scenario import Scenario
 from rulesim.scenario.settings.ranges import read_interval
-from rulesim.study.stats.estimates import Estimate
+from rulesim.study.stats.estimates import FEW_SEEDS, Estimate
 from rulesim.study.stats.looks import Looks
-from rulesim.study.stats.measures import Measure, choose_measures
+from rulesim.study.stats.measure_parser import choose_measures
+from rulesim.study.stats.measures import Kept, Measure, Sample
+from rulesim.study.stats.pooled_values import PooledValues
 from rulesim.study.stats.verdicts import TargetVerdict, target_verdict
 
 _RANGES = 'write "45%..55%", "..180", "2min.." or "50% ± 5%"'
@@ -35,6 +37,8 @@ class Target:
     # Whether another target says how often there may be no value.
     allows_missing: bool = False
     is_from_flag: bool = field(default=False, compare=False)
+    # Whether it is of the version before an edit, and holds beside those of the version after.
+    is_held: bool = field(default=False, compare=False)
 
     @property
     def name(self) -> str:
@@ -53,11 +57,12 @@ class Target:
         """Return how far a value is outside the range: negative below it, and positive above."""
         return min(value - self.least, 0.0) + max(value - self.most, 0.0)
 
-    def judge(self, sample: Values, looks: Looks | None = None) -> "Judged":
-        """Return the verdict on each seed's value. `looks` are those at which a study checks it."""
+    def judge(self, sample: Sample, looks: Looks | None = None) -> "Judged":
+        """Return the verdict on one group's sample. A study checks it at so many `looks`."""
         looks = looks or Looks([len(sample)])
         found = self.measure.estimate(sample, looks.chances)
         hinges_on_rare = self.measure.statistic.is_unbounded(found.is_share)
+        hinges_on_rare |= isinstance(sample, PooledValues)
         found.is_share |= "%" in self.written
         low = -math.inf if found.low is None else found.low
         high = math.inf if found.high is None else found.high
@@ -67,12 +72,12 @@ class Target:
         is_outside = high + slack < self.least or low - slack > self.most
         judged = Judged(self, found, "unclear")
         judged.verdict = target_verdict(
-            is_inside=is_inside and found.seeds > 0,
+            is_inside=is_inside and found.seeds > 0 and not judged.is_too_rare,
             is_outside=is_outside or (found.is_surely_never and self.most < math.inf),
             lacks_values=judged.lacks_values,
         )
         if judged.verdict == "unclear":
-            is_hopeless = judged.lacks_values or found.is_surely_never
+            is_hopeless = judged.lacks_values or found.is_surely_never or not found.seeds
             judged.is_settled = is_hopeless and len(sample) >= looks.enough
         elif hinges_on_rare:
             judged.could_miss = looks.could_miss(len(sample))
@@ -98,11 +103,42 @@ class Judged:
         """Whether some runs have no value. Leaving them out could hide what the target is for."""
         return bool(self.estimate.missing) and not self.target.allows_missing
 
+    @property
+    def is_too_rare(self) -> bool:
+        """Whether it is of a group that so few of the runs have that it cannot be `met`."""
+        return bool(self.estimate.silent) and self.estimate.seeds < FEW_SEEDS
+
     def json(self) -> dict[str, Any]:
         target = self.target
         ends = [end if math.isfinite(end) else None for end in (target.least, target.most)]
         own = {"range": ends, "verdict": self.verdict, "could_miss": self.could_miss}
         return {"name": target.name, **self.estimate.json(), **own}
+
+
+def split_targets(
+    targets: Sequence[Target], sides: Sequence[Sequence[Kept | None]]
+) -> list[tuple[Target, list[Sample | None]]]:
+    """Return a target for each group that occurs, with each version's sample of it.
+
+    `sides` has, for each version, what is kept for each target. Where two targets meet in a group,
+    a flag's wins over a scenario's, and then the one that names the group itself.
+    """
+    found: dict[tuple[str, bool], tuple[tuple[bool, bool], Target, list[Sample | None]]] = {}
+    for target, kept in zip(targets, zip(*sides, strict=True), strict=True):
+        strength = target.is_from_flag, not target.measure.is_family
+        for measure, samples in target.measure.split_alike(kept):
+            key = measure.label, target.is_held
+            if key not in found or strength >= found[key][0]:
+                found[key] = strength, replace(target, measure=measure), samples
+    return [(target, samples) for _, target, samples in found.values()]
+
+
+def judge_targets(
+    targets: Sequence[Target], kept: Sequence[Kept], looks: Looks | None = None
+) -> list[Judged]:
+    """Return the verdict of each target on what is kept for it, and for a family, of each group."""
+    groups = split_targets(targets, [kept])
+    return [target.judge(sample, looks) for target, (sample,) in groups if sample is not None]
 
 
 def read_targets(
@@ -168,8 +204,13 @@ def _targets(scenario: Scenario, name: str, wanted: Any, flag: str) -> list[Targ
     least, most = read_interval(wanted)
     first = measures[0]
     is_bool = metric_columns(scenario).get(first.metric) is BOOL and first.statistic.kind == "mean"
+    is_bool |= first.is_share(scenario)
     is_large = any(1 < end < math.inf for end in (least, most))
     if (is_bool or first.comparison) and is_large and "%" not in wanted:
         raise ValueError(f"a share is at most 1, or 100%, so {shown(wanted)} needs its `%`")
+    is_nonzero = any(0 < abs(end) < math.inf for end in (least, most))
+    needs_unit = is_large if first.unit == "%" else first.unit not in ("", "s") and is_nonzero
+    if needs_unit and re.fullmatch(r"[\d\s.,_±+-]*", wanted):
+        raise ValueError(f"it is shown in {first.unit}, so {shown(wanted)} needs its unit")
     is_from_flag = flag.startswith("-")
     return [Target(m, least, most, wanted.strip(), is_from_flag=is_from_flag) for m in measures]

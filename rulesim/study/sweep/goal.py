@@ -7,7 +7,8 @@ from rulesim.language.ir.types import FLOAT
 from rulesim.language.value_readers import read_value
 from rulesim.scenario.scenario import Scenario
 from rulesim.study.stats.estimates import ALPHA, seeds_for_quantile
-from rulesim.study.stats.measures import Measure, choose_measures
+from rulesim.study.stats.measure_parser import one_measure
+from rulesim.study.stats.measures import Measure
 from rulesim.study.stats.verdicts import SearchVerdict
 from rulesim.study.sweep.means import Means
 
@@ -55,12 +56,13 @@ def read_goal(written: str, scenario: Scenario, seeds: int) -> Goal:
     if not name.strip() or name.rstrip()[-1] in "<>=!":
         help = "write METRIC=NUMBER, such as 'deaths=100' or 'max(infected)=50'"
         raise misuse(f"cannot read the goal `{written}`", help)
-    first, *others = choose_measures([name], [scenario], "--goal")
-    if others:
-        help = f"name one, such as '{first.label}={target}'"
-        raise misuse(f"`{name}` is several metrics", help)
-    level = first.statistic.level
-    if first.statistic.kind == "quantile" and seeds < (needed := seeds_for_quantile(level, ALPHA)):
+    first = one_measure(name, scenario, "--goal")
+    level, has_many = first.statistic.level, first.is_pooled and not first.reduction
+    if (
+        first.statistic.kind == "quantile"
+        and not has_many
+        and seeds < (needed := seeds_for_quantile(level, ALPHA))
+    ):
         message = f"`{first.label}` has no interval on {counted(seeds, 'seed')}"
         raise misuse(message, f"give `--seeds {needed}` or more")
     return Goal(first, size)

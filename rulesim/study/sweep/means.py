@@ -1,23 +1,43 @@
 """Reduces the runs of a sweep's points to their estimates, so that the runs need not be kept.
 
 A point is one combination of the varied settings, and every point runs the same seeds. Its runs
-come in as a matrix, and wait until there are enough values to make NumPy's calls worthwhile. Then
-the measures' estimators work on all the waiting points at once.
+wait, as a matrix, until there are enough values to make NumPy's calls worthwhile. Then the
+measures' estimators work on all the waiting points at once.
+
+A pooled metric gets a column for each group that occurs at any point. In the matrix it has its
+pseudo-values, which vary from seed to seed as its statistic does.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 import numpy as np
 from scipy.special import fdtrc
 
-from rulesim.runtime.blocks import Floats
+from rulesim.runtime.blocks import Floats, Ints, Values
 from rulesim.scenario.scenario import Scenario
-from rulesim.study.stats.estimates import ALPHA, Estimate, Estimates, Estimator
-from rulesim.study.stats.measures import Measure
+from rulesim.study.stats.estimates import ALPHA, MEAN, Estimate, Estimates
+from rulesim.study.stats.measures import Kept, Measure, Sample
+from rulesim.study.stats.pooled_changes import pseudo_values
+from rulesim.study.stats.pooled_measures import PooledMeasure, ValuesOfRuns
+from rulesim.study.stats.pooled_values import GroupedValues, PooledValues
+from rulesim.study.stats.records import RunRecord
 
 _VALUES_PER_BATCH = 2**16
+
+
+@dataclass(frozen=True, order=True)
+class Column:
+    """One measure of a sweep, or one group of a pooled measure."""
+
+    # The rank of the sweep's measure, and the group's words.
+    source: int
+    group: tuple[int, ...]
+    # Whether it stands in for all the groups of a family that a point does not have.
+    is_stand_in: bool
+    measure: Measure = field(compare=False)
+    is_share: bool = field(compare=False)
 
 
 @dataclass
@@ -29,15 +49,30 @@ class Means(Estimates):
     # Half of the difference between the statistics of two halves of the seeds, taken alternately.
     # It varies by chance as much as `value` does, but has none of the settings' effect.
     jitter: Floats
-    # For each column: its estimator, and whether it is a share.
-    columns: list[tuple[Estimator, bool]]
+    # For a pooled metric, how many values there were.
+    pooled: Ints
+    columns: list[Column]
     # How many seeds each point ran.
     seeds: int
 
     def estimate(self, row: int, column: int) -> Estimate:
         """Return one measure's estimate at one point, as `run` would give it."""
-        estimator, is_share = self.columns[column]
-        return estimator.pick(self, (row, column), self.seeds, is_share)
+        measure, is_share = self.columns[column].measure, self.columns[column].is_share
+        found = measure.statistic.pick(self, (row, column), self.seeds, is_share)
+        found.unit = measure.unit
+        if measure.is_pooled:
+            found.values = int(self.pooled[row, column])
+        if measure.is_pooled and not measure.reduction:
+            found.silent, found.missing, found.seeds_needed = found.missing, 0, None
+        return found
+
+    @property
+    def measures(self) -> list[Measure]:
+        return [each.measure for each in self.columns]
+
+    def column_of(self, measure: Measure) -> int:
+        """Return the rank of a measure's column."""
+        return [each.label for each in self.measures].index(measure.label)
 
     @property
     def ordered(self) -> Floats:
@@ -48,32 +83,72 @@ class Means(Estimates):
         """Return the points that a NumPy index selects."""
         return replace(self, **{name: getattr(self, name)[index] for name in _ARRAYS})
 
+    def with_columns(self, columns: list[Column]) -> "Means":
+        """Return these columns, with the family's stand-in for a group that no point here has."""
+        if columns == self.columns:
+            return self
+        ranks = {each: rank for rank, each in enumerate(self.columns)}
+        stand_ins = {each.source: rank for each, rank in ranks.items() if each.is_stand_in}
+        chosen = [ranks[each] if each in ranks else stand_ins[each.source] for each in columns]
+        arrays: dict[str, Any] = {name: getattr(self, name)[:, chosen] for name in _ARRAYS}
+        return replace(self, columns=columns, **arrays)
+
+    def shown(self) -> "Means":
+        """Return one column for each label. A stand-in stays only if its family has no other."""
+        occurring = {each.source for each in self.columns if not each.is_stand_in}
+        by_label: dict[str, Column] = {}
+        for each in self.columns:
+            if not (each.is_stand_in and each.source in occurring):
+                by_label.setdefault(each.measure.label, each)
+        return self.with_columns(list(by_label.values()))
+
     @staticmethod
     def joined(parts: Sequence["Means"]) -> "Means":
-        """Return the points of all the parts, which must have the same measures and seeds."""
+        """Return the points of all the parts, which must be of the same measures and seeds."""
+        columns = sorted({column for part in parts for column in part.columns})
+        parts = [part.with_columns(columns) for part in parts]
         arrays: dict[str, Any] = {
             name: np.concatenate([getattr(part, name) for part in parts]) for name in _ARRAYS
         }
         return replace(parts[0], **arrays)
 
 
-_ARRAYS = [*(each.name for each in fields(Estimates)), "sd", "jitter"]
+_ARRAYS = [*(each.name for each in fields(Estimates)), "sd", "jitter", "pooled"]
 
 
 class Tally:
     """An accumulator that takes the runs of one point after another, and keeps their estimates."""
 
     def __init__(self, measures: Sequence[Measure], scenario: Scenario) -> None:
-        self._columns = [(measure.statistic, measure.is_share(scenario)) for measure in measures]
-        self._pending: list[Floats] = []
+        self._sources = [
+            Column(rank, (), False, each, each.is_share(scenario))
+            for rank, each in enumerate(measures)
+        ]
+        # The columns of the points that wait; for each of those, its matrix, and by column, the
+        # estimate of each pooled measure.
+        self._columns: list[Column] = []
+        self._pending: list[tuple[Floats, dict[int, Estimate]]] = []
         self._parts: list[Means] = []
-        # For each measure and seed: how far its runs lay from their points' means, in total.
-        self._seed_effects: Any = 0.0
+        # For each column and seed: how far its runs lay from their points' means, in total.
+        self._seed_effects: dict[Column, Floats] = {}
 
-    def add(self, runs: Floats) -> None:
-        """Add a point's runs: a row for each seed, a column for each measure, NaN where missing."""
-        self._pending.append(runs.T)
-        if len(self._pending) * runs.size >= _VALUES_PER_BATCH:
+    def add(self, record: RunRecord) -> None:
+        """Add all the runs of a point."""
+        columns, rows, estimates = list[Column](), [], {}
+        for source, kept in zip(self._sources, record.values, strict=True):
+            for column, sample in _samples(source, kept):
+                if isinstance(sample, PooledValues | ValuesOfRuns):
+                    estimates[len(columns)] = column.measure.estimate(sample)
+                if isinstance(sample, PooledValues):
+                    sample = pseudo_values(column.measure.statistic, sample)
+                columns.append(column)
+                rows.append(sample)
+        if columns != self._columns:
+            self._reduce_pending()
+            self._columns = columns
+        matrix = Values.matrix(rows)
+        self._pending.append((matrix, estimates))
+        if len(self._pending) * matrix.size >= _VALUES_PER_BATCH:
             self._reduce_pending()
 
     def means(self) -> Means:
@@ -86,13 +161,19 @@ class Tally:
         if not self._pending:
             return
         # The axes are points, measures and seeds.
-        runs, self._pending = np.array(self._pending), []
+        (matrices, pooled), self._pending = zip(*self._pending, strict=True), []
+        runs = np.array(matrices)
         points, measures, seeds = runs.shape
         estimates = Estimates.unknown(points, measures)
+        methods = [
+            (MEAN, False) if m.is_pooled and not m.reduction else (m.statistic, each.is_share)
+            for each in self._columns
+            for m in [each.measure]
+        ]
         with np.errstate(all="ignore"):
             jitter = _plain_mean(runs[..., ::2]) / 2 - _plain_mean(runs[..., 1::2]) / 2
-            for estimator, is_share in dict.fromkeys(self._columns):
-                chosen = np.array([each == (estimator, is_share) for each in self._columns])
+            for estimator, is_share in dict.fromkeys(methods):
+                chosen = np.array([each == (estimator, is_share) for each in methods])
                 cells = np.broadcast_to(chosen, (points, measures))
                 samples = runs[cells]
                 estimates.assign(cells, estimator.estimate_rows(samples, is_share))
@@ -103,16 +184,15 @@ class Tally:
             freedom = np.where(estimates.count > 1, estimates.count - 1, np.nan)
             # `hypot` squares nothing, so neither 1e200 nor 1e-200 leaves the range of a float.
             sd = np.hypot.reduce(deviations, axis=-1) / np.sqrt(freedom)
-            self._seed_effects = self._seed_effects + deviations.sum(axis=0)
-        self._parts.append(
-            Means(
-                **vars(estimates),
-                sd=sd,
-                jitter=jitter,
-                columns=self._columns,
-                seeds=seeds,
-            )
-        )
+            for column, effects in zip(self._columns, deviations.sum(axis=0), strict=True):
+                self._seed_effects[column] = self._seed_effects.get(column, 0.0) + effects
+        counts = np.zeros((points, measures), np.int64)
+        for point, found in enumerate(pooled):
+            for rank, each in found.items():
+                estimates.put((point, rank), each)
+                counts[point, rank] = each.values
+        own: dict[str, Any] = {"sd": sd, "jitter": jitter, "pooled": counts, **vars(estimates)}
+        self._parts.append(Means(columns=self._columns, seeds=seeds, **own))
 
     def movements(self) -> Floats:
         """Return, for each measure, the share of its variance that lies between the points.
@@ -121,7 +201,8 @@ class Tally:
         decides that, in which what a seed does at every point alike does not count as noise. For
         another statistic, the intervals of some two points must not overlap.
         """
-        means = self.means()
+        means = self.means().shown()
+        seed_effects = np.array([self._seed_effects[each] for each in means.columns])
         points, seeds = len(means.value), means.seeds
         with np.errstate(all="ignore"):
             known, runs = (means.count > 0).sum(axis=0), means.count.sum(axis=0)
@@ -132,20 +213,34 @@ class Tally:
             within = np.nansum((means.sd / unit) ** 2 * (means.count - 1), axis=0)
             # A seed's effect can be taken out only where no run lacks a value.
             is_paired = runs == points * seeds
-            of_seeds = ((self._seed_effects / unit[:, None]) ** 2).sum(axis=-1) / points
+            of_seeds = ((seed_effects / unit[:, None]) ** 2).sum(axis=-1) / points
             noise = np.maximum(np.where(is_paired, within - of_seeds, within), 0)
             freedom = runs - known - np.where(is_paired, seeds - 1, 0)
             p = fdtrc(known - 1, freedom, between / (known - 1) / (noise / freedom))
             # These are negated so that NaN, which means that no noise was seen, counts as clear.
-            passes_test = ~(p > ALPHA / len(self._columns))
+            passes_test = ~(p > ALPHA / len(means.columns))
             is_apart = ~(np.fmax.reduce(means.low) <= np.fmin.reduce(means.high))
-            is_mean = [estimator.kind == "mean" for estimator, _ in self._columns]
+            is_mean = [each.statistic.kind == "mean" for each in means.measures]
             is_clear = np.where(is_mean, passes_test, is_apart)
             shares = np.where(between > 0, np.nan_to_num(between / (between + within), nan=1), 0)
         # A measure that has a value at only some points has moved too, and ranks last.
         valued = np.isfinite(means.value).sum(axis=0)
         is_partial = (valued > 0) & (valued < points)
         return np.where(is_clear & (shares > 0), shares, np.where(is_partial, 1e-9, 0))
+
+
+def _samples(source: Column, kept: Kept) -> Iterator[tuple[Column, Sample]]:
+    """Yield the columns that one of the sweep's measures has at a point, with their samples."""
+    measure = source.measure
+    if not (isinstance(measure, PooledMeasure) and isinstance(kept, GroupedValues)):
+        yield from ((source, sample) for _, sample in measure.split(kept))
+        return
+    for part, sample in measure.split(kept):
+        group = kept.groups.find(part.index or "") if measure.is_family else None
+        if group or not measure.is_family or measure.wants_whole:
+            yield replace(source, group=group or (), measure=part), sample
+    if measure.is_family:
+        yield replace(source, is_stand_in=True), measure.sample_of(kept.empty_group())
 
 
 def _plain_mean(values: Floats) -> Floats:

@@ -5,7 +5,7 @@ column for each measure.
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import islice
 
@@ -15,7 +15,8 @@ from rulesim.diagnostics import InputError
 from rulesim.runtime.blocks import Floats
 from rulesim.scenario.scenario import Scenario
 from rulesim.scenario.settings.varying import DT, with_tick
-from rulesim.study.stats.measures import TICKS, Measure, choose_measures
+from rulesim.study.stats.measure_parser import choose_measures
+from rulesim.study.stats.measures import TICKS, Measure
 from rulesim.study.stats.targets import Target, read_targets
 from rulesim.study.sweep.goal import GoalResult, read_goal
 from rulesim.study.sweep.influence import Influence, influences
@@ -23,6 +24,8 @@ from rulesim.study.sweep.means import Means
 from rulesim.study.sweep.running import Failure, Point, Sweep
 from rulesim.study.sweep.sobol import Indices, indices
 from rulesim.study.sweep.spec import Design, own_design
+
+MOST_UNASKED_GROUPS = 256
 
 
 @dataclass
@@ -33,7 +36,6 @@ class Swept:
     # For a goal, its values are all that the search tried, in rising order.
     design: Design
     seeds: range
-    measures: list[Measure]
     means: Means
     # For each measure: the share of its variance that the points make, or 0 if chance may.
     movements: Floats
@@ -45,17 +47,19 @@ class Swept:
     # How many went on to the last tick.
     ran_out: int
     failures: list[Failure]
+    # The pooled metrics that have too many groups to be measured unasked.
+    unmeasured: list[str]
     goal_result: GoalResult | None = None
     influences: dict[str, list[Influence]] = field(default_factory=dict)
     sobol: dict[str, Indices] = field(default_factory=dict)
 
     @cached_property
-    def labels(self) -> list[str]:
-        return [measure.label for measure in self.measures]
+    def measures(self) -> list[Measure]:
+        return self.means.measures
 
     @cached_property
-    def shares(self) -> list[bool]:
-        return [measure.is_share(self.scenario) for measure in self.measures]
+    def labels(self) -> list[str]:
+        return [measure.label for measure in self.measures]
 
     @property
     def varied_in_a_grid(self) -> int:
@@ -86,7 +90,7 @@ class Swept:
         found = []
         for target in self.targets:
             means, ends = (
-                self.means.value[:, self.measures.index(target.measure)],
+                self.means.value[:, self.means.column_of(target.measure)],
                 (target.least, target.most),
             )
             width = ends[1] - ends[0] if np.isfinite(ends).all() else min(map(abs, ends))
@@ -110,17 +114,42 @@ class Plan:
         ticks = design.values.get(DT, ()) if DT not in scenario.model.params else ()
         sides = [with_tick(scenario, dt) for dt in dict.fromkeys(ticks)] or [scenario]
         self.measures = choose_measures(design.metrics, sides)
-        declared = [metric.name for metric in scenario.model.metrics]
+        declared = [name for space, name in scenario.model.declarations if space == "metric"]
+        # The pooled metrics that are left out unless they are asked for.
+        self.unmeasured = [
+            name
+            for name, pool in scenario.model.pools.items()
+            if pool.possible_groups > MOST_UNASKED_GROUPS and not design.metrics
+        ]
+        self.measures = [each for each in self.measures if each.name not in self.unmeasured]
         if declared and not (design.metrics or scenario.model.stops or TICKS in declared):
             self.measures = [each for each in self.measures if each.metric != TICKS]
         targets = read_targets(scenario, is_lenient=scenario.files.is_stored)
         if not design.metrics:
             labels = {each.label for each in self.measures}
-            self.measures += [each.measure for each in targets if each.name not in labels]
+            others = [each.measure for each in targets if each.name not in labels]
+            self.measures += [each for each in others if not self._measures(each)]
         if self.goal and self.goal.measure not in self.measures:
             wanted = self.goal.measure
-            self.measures = [wanted, *(m for m in self.measures if m.label != wanted.label)]
-        self.targets = [each for each in targets if each.measure in self.measures]
+            others = [m for m in self.measures if m.label != wanted.label or m.is_family]
+            self.measures = [wanted, *others]
+        self.targets = [each for each in targets if self._measures(each.measure)]
+        if not self.measures:
+            self.measures, self.unmeasured = choose_measures(self.unmeasured, sides), []
+
+    def _measures(self, wanted: Measure) -> bool:
+        """Return whether a measure is among those of the sweep, alone or in a family."""
+        return any(each.includes(wanted) for each in self.measures)
+
+    def _targets_among(self, measures: list[Measure]) -> list[Target]:
+        """Return a target for each of these measures that has one. A group's own wins."""
+        by_label = {
+            each.label: replace(target, measure=each)
+            for target in sorted(self.targets, key=lambda each: not each.measure.is_family)
+            for each in (measures if target.measure.is_pooled else [target.measure])
+            if target.measure.includes(each)
+        }
+        return list(by_label.values())
 
     @property
     def seeds(self) -> range:
@@ -134,24 +163,24 @@ class Plan:
             self.scenario,
             self.design,
             self.seeds,
-            self.measures,
             means,
             movements,
-            self.targets,
+            self._targets_among(means.measures),
             sweep.asked,
             sweep.runs,
             sweep.failed,
             sweep.ran_out,
             sweep.failures,
+            self.unmeasured,
         )
 
     def run(self, sweep: Sweep) -> Swept:
         """Run every point of the design. For a plan with a goal, call `seek_goal` instead."""
         design, first = self.design, self.seeds.start
         tally = sweep.run(design, len(design), self.seeds)
-        means = tally.means()
+        means = tally.means().shown()
         swept = self.result(sweep, means, tally.movements())
-        for column, measure in enumerate(self.measures):
+        for column, measure in enumerate(means.measures):
             if design.shape == "sample":
                 swept.influences[measure.label] = influences(design.values, means.value[:, column])
             elif design.shape == "sobol":

@@ -1,7 +1,7 @@
 """Runs the points of a sweep or a tuning.
 
-A point is one combination of values for the varied settings. Each point's runs come out as a
-matrix, which the caller reduces before the next arrives, so memory does not grow with the runs.
+A point is one combination of values for the varied settings. Each point's runs come out as one
+record, which the caller reduces before the next arrives, so memory does not grow with the runs.
 With a store, such as the folder of `--out`, stored runs are read back, and only the rest are run.
 """
 
@@ -12,15 +12,20 @@ from functools import cache, partial
 from itertools import chain, tee
 from typing import Any, Protocol
 
-import numpy as np
-
 from rulesim.diagnostics import Diagnostic, RunError
-from rulesim.runtime.blocks import Floats
 from rulesim.scenario.settings.varying import DT, with_tick
 from rulesim.study.execution.batches import Batch, Setup
 from rulesim.study.execution.execution import Execution
 from rulesim.study.stats.measures import Measure
-from rulesim.study.stats.records import Detail, Reader, Recorder, RunFailure, RunRecord, read_each
+from rulesim.study.stats.records import (
+    Detail,
+    Reader,
+    Recorder,
+    RecordList,
+    RunFailure,
+    RunRecord,
+    read_each,
+)
 from rulesim.study.sweep.means import Means, Tally
 
 # The value of each varied setting, by name.
@@ -83,28 +88,25 @@ class Sweep:
     def run(self, points: Iterable[Point], count: int, seeds: range) -> Tally:
         """Run `count` points, and return their estimates. It may be called again for more."""
         accumulator = Tally(self.measures, self.setup.scenario)
-        for runs, _ in self.samples(points, count, seeds):
-            accumulator.add(runs)
+        for record in self.samples(points, count, seeds):
+            accumulator.add(record)
         self.asked.append((points, accumulator.means()))
         return accumulator
 
-    def samples(
-        self, points: Iterable[Point], count: int, seeds: range
-    ) -> Iterator[tuple[Floats, int]]:
-        """Run `count` points, and yield each one's `RunRecord.matrix` and how many runs failed."""
+    def samples(self, points: Iterable[Point], count: int, seeds: range) -> Iterator[RunRecord]:
+        """Run `count` points, and yield the record of each one's runs."""
         return self.samples_of(((point, seeds) for point in points), count * len(seeds))
 
-    def samples_of(self, work: Iterator[Work], runs: int) -> Iterator[tuple[Floats, int]]:
+    def samples_of(self, work: Iterator[Work], runs: int) -> Iterator[RunRecord]:
         """Do as `samples` does, with seeds of its own for each point: `runs` runs in all."""
-        parts, failed = list[Floats](), 0
+        parts = RecordList(self.setup.scenario)
         for (point, seeds), record in self._records(work, runs):
-            parts.append(record.matrix())
-            failed += len(record.failures)
+            parts.extend([RunRecord(record.seeds, record.values, failures=record.failures)])
             self._count(point, record)
             if record.seeds.stop == seeds.stop:
                 self.points += 1
-                yield np.ascontiguousarray(np.concatenate(parts) if parts[1:] else parts[0]), failed
-                parts, failed = [], 0
+                yield parts.joined()
+                parts = RecordList(self.setup.scenario)
 
     def _count(self, point: Point, record: RunRecord) -> None:
         """Add some runs of a point to the totals."""
@@ -129,7 +131,10 @@ class Sweep:
     def _new_records(self, work: Iterator[Work], runs: int) -> Iterator[tuple[Work, RunRecord]]:
         """Run each point on its seeds, which make `runs` runs in all, and add them to the store."""
         store, (to_submit, to_collect) = self.store, tee(work)
-        batches = (Batch(self.setup, seeds, self._recorder, point) for point, seeds in to_submit)
+        batches = (
+            Batch(self.setup, seeds, self._recorder, point, recording=self._recorder.recording)
+            for point, seeds in to_submit
+        )
         meanwhile = store.save_if_due if store else lambda: None
         with closing(self.execution.outcomes(batches, runs, meanwhile=meanwhile)) as outcomes:
             for point, seeds in to_collect:
@@ -138,7 +143,7 @@ class Sweep:
                     if isinstance(record, RunError):
                         message = " ".join(str(record).split())
                         failure = RunFailure(seeds[0], message, record.diagnostics)
-                        record = RunRecord.of_failure(failure, len(self.measures))
+                        record = RunRecord.of_failure(failure, self.measures, self.setup.scenario)
                     if store:
                         store.add(self.points + 1, point, record)
                     yield (point, seeds), record

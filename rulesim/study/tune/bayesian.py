@@ -18,6 +18,7 @@ from rulesim.runtime.blocks import Floats, Ints
 from rulesim.study.stats.looks import SEEDS_FOR_RARE
 from rulesim.study.tune.gaussian_process import Features, GaussianProcess, features_of
 from rulesim.study.tune.problem import Problem, Trial
+from rulesim.study.tune.runs import Runs
 
 # The settings in all, since the regression's time grows with their cube; the share of them in the
 # first round; the later rounds; and the settings in a block.
@@ -75,7 +76,7 @@ class BayesianSearch:
         # What has been tried: the settings; their runs; their statistics, with the spread of each
         # between seeds; their seeds; and their blocks. Where the rules failed, the numbers are NaN.
         self._settings = np.empty((0, len(self.space.bounds)))
-        self._runs: list[Floats | None] = []
+        self._runs: list[Runs | None] = []
         self._values = self._spreads = np.empty((0, problem.target_count + 1))
         self._seed_counts: Ints = np.empty(0, np.int64)
         self._blocks: Ints = np.empty(0, np.int64)
@@ -121,7 +122,9 @@ class BayesianSearch:
             if trial.runs is not None:
                 values[at] = trial.values
                 spreads[at] = problem.objective.errors(trial.runs) * np.sqrt(seeds)
-                self.is_noisy |= np.fmin.reduce(trial.runs) < np.fmax.reduce(trial.runs)
+                self.is_noisy |= np.fmin.reduce(trial.runs.numbers) < np.fmax.reduce(
+                    trial.runs.numbers
+                )
         self._runs += [each.runs for each in trials]
         self._settings = np.vstack([self._settings, settings])
         self._values = np.vstack([self._values, values])
@@ -143,7 +146,7 @@ class BayesianSearch:
         # The targets' margins follow from the noise near the best setting so far.
         nearby = np.abs(self.space.to_units(self._settings) - self.space.to_units(best)).sum(axis=1)
         runs = [self._runs[at] for at in np.argsort(nearby, kind="stable")]
-        pooled = np.concatenate([each for each in runs if each is not None][:_POOLED])
+        pooled = Runs.joined([each for each in runs if each is not None][:_POOLED])
         self.problem.update_aims(trial := self.problem.trial_of(best, pooled))
         self.problem.report_stage("closing in", trial)
         return self._ascend(best)

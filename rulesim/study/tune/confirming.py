@@ -6,15 +6,15 @@ choice between the answer and today's values, rests on these.
 
 from dataclasses import dataclass
 
-import numpy as np
-
-from rulesim.runtime.blocks import Floats
-from rulesim.study.execution.counted_work import work_of_a_run
-from rulesim.study.stats.estimates import Estimate, values_of
+from rulesim.study.execution.counted_work import cost_of_a_run
+from rulesim.study.stats.estimates import Estimate
 from rulesim.study.stats.looks import Looks, seeds_for_rare
-from rulesim.study.stats.targets import Judged
+from rulesim.study.stats.records import RecordList, RunRecord
+from rulesim.study.stats.targets import Judged, judge_targets
 from rulesim.study.sweep.running import Point, Sweep
 from rulesim.study.tune.problem import Problem
+from rulesim.study.tune.reading import Reading
+from rulesim.study.tune.runs import Runs
 from rulesim.study.tune.spec import Plan, read_measures
 
 _LEAST_SEEDS = 128
@@ -30,26 +30,49 @@ class Figures:
 
     seeds: range
     looks: Looks
+    # Those of the search's columns, and then those of any groups that the pilot did not have.
     targets: list[Judged]
     objective: Estimate | None
-    # A row for each seed, and a column for each measure.
-    runs: Floats
+    runs: Runs
     failed: int
 
     @property
     def is_met(self) -> bool:
         return all(each.verdict == "met" for each in self.targets)
 
+    def judged_like(self, others: list[Judged]) -> list[Judged]:
+        """Return its verdict on each of some targets. A group that it lacks has no value."""
+        own = {each.target.name: each for each in self.targets}
+        return [own.get(e.target.name) or Judged(e.target, Estimate(), "unclear") for e in others]
+
     @property
     def is_missed(self) -> bool:
         return any(each.verdict == "missed" for each in self.targets)
 
 
+def run_setting(sweep: Sweep, params: Point | None, seeds: range) -> RunRecord:
+    """Return the runs of a setting. None stands for setting nothing.
+
+    Any value for a field of an entity that exists at the checkpoint would overwrite what it has by
+    then. So such runs are kept out of the store, whose rows all have the same columns.
+    """
+    if params:
+        (found,) = sweep.samples([params], 1, seeds)
+        return found
+    untouched = Sweep(sweep.setup, sweep.measures, sweep.execution, None, read_measures)
+    (found,) = untouched.samples([{}], 1, seeds)
+    sweep.runs += untouched.runs
+    return found
+
+
 class Confirmation:
     """The runs of fresh seeds that follow a search, within what is left of `budget`."""
 
-    def __init__(self, plan: Plan, sweep: Sweep, problem: Problem, budget: int) -> None:
+    def __init__(
+        self, plan: Plan, sweep: Sweep, problem: Problem, reading: Reading, budget: int
+    ) -> None:
         self.plan, self.sweep, self.problem, self._budget = plan, sweep, problem, budget
+        self._reading = reading
 
     @property
     def runs_left(self) -> int:
@@ -57,13 +80,14 @@ class Confirmation:
 
     def of_answer(self, params: Point) -> Figures:
         """Run a setting on fresh seeds, until the targets are settled or the budget is spent."""
-        plan, first, looks = self.plan, self.problem.fresh_seed, self._looks(params)
-        runs, failed = np.empty((0, len(plan.measures))), 0
+        first, looks = self.problem.fresh_seed, self._looks(params)
+        records = RecordList(self.plan.scenario)
         for count in looks.counts:
-            more, failed = self._run(params, range(first + len(runs), first + count))
-            runs = np.concatenate([runs, more])
-            found = self._figures(range(first, first + count), looks, runs, failed)
-            if failed or all(each.is_settled for each in found.targets):
+            records.extend(
+                [run_setting(self.sweep, params, range(first + records.runs, first + count))]
+            )
+            found = self._figures(records.joined(), looks)
+            if found.failed or all(each.is_settled for each in found.targets):
                 break
         return found
 
@@ -75,7 +99,9 @@ class Confirmation:
         most = max(left // 2 if is_compared else left - min(left // 5, _SEEDS_FOR_TODAY), 2)
         least = enough = _LEAST_SEEDS
         if any(each.hinges_on_rare(plan.scenario) for each in plan.measures):
-            work = work_of_a_run(self.sweep.setup, self.problem.fresh_seed, params)
+            work = cost_of_a_run(
+                self.sweep.setup, self.problem.fresh_seed, plan.measures, params
+            ).work
             least = enough = max(seeds_for_rare(work), enough)
         if plan.objective:
             least = max(least, _SEEDS_FOR_OPTIMUM, int(self.sweep.runs * _SHARE_FOR_OPTIMUM))
@@ -84,42 +110,33 @@ class Confirmation:
 
     def of_today(self, answer: Figures) -> Figures:
         """Return the figures of the scenario as it stands, on the answer's fresh seeds."""
-        plan, runs, failed = self.plan, np.empty((0, len(self.plan.measures))), 0
+        plan, records = self.plan, RecordList(self.plan.scenario)
         seeds = answer.seeds[: max(self.runs_left, 0) // (3 if plan.observed else 1)]
         # Today's value of a field may be unknown, such as a random default. Then nothing is run.
+        absent = [each.absent(plan.scenario) for each in plan.measures]
+        found = self._figures(RunRecord(seeds[:1], absent).first(0), answer.looks)
         for count in (_SEEDS_FOR_TODAY, len(seeds)) if None not in plan.today.values() else ():
-            if wanted := seeds[len(runs) : count]:
-                more, failed = self._run(None if plan.rewritten else plan.today, wanted)
-                runs = np.concatenate([runs, more])
-            if failed or self._figures(seeds, answer.looks, runs, failed).is_missed:
+            if wanted := seeds[records.runs : count]:
+                records.extend(
+                    [run_setting(self.sweep, None if plan.rewritten else plan.today, wanted)]
+                )
+                found = self._figures(records.joined(), answer.looks)
+            if found.failed or found.is_missed:
                 break
-        return self._figures(seeds[: len(runs)], answer.looks, runs, failed)
-
-    def _run(self, params: Point | None, seeds: range) -> tuple[Floats, int]:
-        """Return the runs of a setting, and how many failed. None stands for setting nothing.
-
-        Any value for a field of an entity that exists at the checkpoint would overwrite what it has
-        by then. So such runs are kept out of the store, whose rows all have the same columns.
-        """
-        sweep = self.sweep
-        if params:
-            (found,) = sweep.samples([params], 1, seeds)
-            return found
-        untouched = Sweep(sweep.setup, sweep.measures, sweep.execution, None, read_measures)
-        (found,) = untouched.samples([{}], 1, seeds)
-        sweep.runs += untouched.runs
         return found
 
-    def _figures(self, seeds: range, looks: Looks, runs: Floats, failed: int) -> Figures:
+    def _figures(self, record: RunRecord, looks: Looks) -> Figures:
         """Judge the targets on these runs, allowing for the chances to stop."""
-        plan = self.plan
-        samples = [
-            values_of(runs[:, at], measure.is_share(plan.scenario))
-            for at, measure in enumerate(plan.measures[: len(plan.targets) + bool(plan.objective)])
-        ]
-        targets = [t.judge(each, looks) for t, each in zip(plan.targets, samples, strict=False)]
-        objective = plan.objective[0].estimate(samples[-1]) if plan.objective else None
-        return Figures(seeds, looks, targets, objective, runs, failed)
+        plan, reading = self.plan, self._reading
+        samples = list(reading.samples(record))
+        targets = [t.judge(each, looks) for t, each in zip(reading.targets, samples, strict=False)]
+        if any(each.measure.is_family for each in plan.targets):
+            names = {each.name for each in reading.targets}
+            occurring = judge_targets(plan.targets, record.values[: len(plan.targets)], looks)
+            targets += [each for each in occurring if each.target.name not in names]
+        objective = plan.objective and plan.objective[0].estimate(samples[len(reading.targets)])
+        runs = Runs.of(samples)
+        return Figures(record.seeds, looks, targets, objective, runs, len(record.failures))
 
     def favours_today(self, today: Figures, answer: Figures) -> bool:
         """Return whether today's values should be kept in place of the search's answer.

@@ -7,7 +7,6 @@ finder answers it as it answers `sweep --goal`, and gives an interval for the pa
 import numpy as np
 
 from rulesim.runtime.blocks import Floats
-from rulesim.study.stats.estimates import values_of
 from rulesim.study.tune.problem import Problem, Trial
 from rulesim.study.tune.roots import Root, RootFinder
 
@@ -49,8 +48,7 @@ def solve_equation(problem: Problem, near: Trial) -> tuple[Trial, Root] | None:
         found = np.full((3, len(values)), np.nan)
         for index, trial in enumerate(problem.trials(np.array(values, float)[:, None], seeds)):
             if trial.runs is not None:
-                sample = values_of(trial.runs[:, column.column], column.is_share)
-                estimate = column.estimator.estimate(sample)
+                estimate = column.estimate(trial.runs)
                 found[:, index] = np.array([estimate.value, estimate.low, estimate.high], float)
         exact.extend(np.array(values)[(found == target).all(axis=0)].tolist())
         return found

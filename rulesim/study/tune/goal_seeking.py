@@ -11,10 +11,11 @@ from dataclasses import replace
 import numpy as np
 
 from rulesim.runtime.blocks import Floats
-from rulesim.study.execution.counted_work import work_of_a_run
+from rulesim.study.execution.counted_work import cost_of_a_run
 from rulesim.study.stats.changes import ROUNDING
 from rulesim.study.stats.estimates import ALPHA, z_for
 from rulesim.study.stats.looks import Looks, seeds_for_rare
+from rulesim.study.stats.measures import Measure
 from rulesim.study.stats.verdicts import search_verdict
 from rulesim.study.sweep.goal import GoalResult
 from rulesim.study.sweep.means import Means
@@ -40,14 +41,15 @@ def seek_goal(plan: Plan, sweep: Sweep) -> Swept:
     if not (plan.design.adds_seeds and plan.goal.measure.hinges_on_rare(plan.scenario)):
         return _search(plan, sweep, plan.seeds, Looks([len(plan.seeds)]))
     ((param, scan),) = plan.design.values.items()
-    work = work_of_a_run(sweep.setup, plan.seeds.start, {param: scan[len(scan) // 2]})
+    middle = {param: scan[len(scan) // 2]}
+    work = cost_of_a_run(sweep.setup, plan.seeds.start, plan.measures, middle).work
     count = seeds_for_rare(_VALUES_TRIED * work)
     confirming = Looks([count], is_fixed=False)
     swept = _search(plan, sweep, plan.seeds, confirming)
     found = swept.goal_result
     assert found
     if found.fresh and found.verdict != "unconfirmed":
-        value, low, high = _estimates(found.fresh, plan.measures.index(plan.goal.measure))[:, 0]
+        value, low, high = _estimates(found.fresh, plan.goal.measure)[:, 0]
         if high - low <= ROUNDING * abs(value):
             return swept
     return _search(
@@ -60,7 +62,6 @@ def _search(plan: Plan, sweep: Sweep, seeds: range, confirming: Looks) -> Swept:
     goal = plan.goal
     assert goal
     ((param, scan),) = plan.design.values.items()
-    column = plan.measures.index(goal.measure)
     # The statistics of every measure, at each value that has been tried.
     tried: dict[float, Means] = {}
 
@@ -71,7 +72,7 @@ def _search(plan: Plan, sweep: Sweep, seeds: range, confirming: Looks) -> Swept:
         if untried := [value for value in values if value not in tried]:
             means = run(untried, seeds)
             tried.update((value, means.rows([row])) for row, value in enumerate(untried))
-        return _estimates(Means.joined([tried[value] for value in values]), column)
+        return _estimates(Means.joined([tried[value] for value in values]), goal.measure)
 
     root = RootFinder(curve, goal.target, scan).solve()
     result = GoalResult(goal, param, "none", root.value, root.low, root.high, root.crossings)
@@ -81,14 +82,16 @@ def _search(plan: Plan, sweep: Sweep, seeds: range, confirming: Looks) -> Swept:
     if root.value is not None and result.found and root.crossings:
         result.fresh_seeds = range(seeds.stop, seeds.stop + confirming.counts[0])
         result.fresh = run([root.value], result.fresh_seeds)
-        found, fresh = (_estimates(m, column)[:, 0] for m in (result.found, result.fresh))
+        found, fresh = (_estimates(m, goal.measure)[:, 0] for m in (result.found, result.fresh))
         holds_goal = abs(found[0] - goal.target) <= _margin(found, goal.target) + root.tolerance
         # Both estimates are uncertain, so they may differ by more than either interval allows.
         allowed = math.hypot(_margin(found, fresh[0]), _margin(fresh, found[0]))
         allowed *= 1 if confirming.is_fixed else z_for(_REFUTING_ALPHA) / z_for(ALPHA)
         is_confirmed = abs(fresh[0] - found[0]) <= allowed + root.tolerance
         if not confirming.is_fixed:
-            seen, fresh_sd = (each.sd[0, column] for each in (result.found, result.fresh))
+            seen, fresh_sd = (
+                m.sd[0, m.column_of(goal.measure)] for m in (result.found, result.fresh)
+            )
             is_confirmed &= fresh_sd <= _MOST_SURPRISE * seen + root.tolerance
             result.could_miss = confirming.could_miss(len(result.fresh_seeds))
         if is_confirmed and not confirming.is_fixed:
@@ -101,8 +104,11 @@ def _search(plan: Plan, sweep: Sweep, seeds: range, confirming: Looks) -> Swept:
     )
 
     values = sorted(tried)
-    means = Means.joined([tried[value] for value in values])
-    swept = plan.result(sweep, means, movements=np.ones(len(plan.measures)))
+    means = Means.joined([tried[value] for value in values]).shown()
+    result.found, result.fresh = (
+        m and m.with_columns(means.columns) for m in (result.found, result.fresh)
+    )
+    swept = plan.result(sweep, means, movements=np.ones(len(means.columns)))
     design = replace(plan.design, values={param: values})
     return replace(swept, design=design, seeds=seeds, goal_result=result)
 
@@ -123,8 +129,9 @@ def _widened(curve: Curve, offsets: Floats) -> Curve:
     return wider
 
 
-def _estimates(means: Means, column: int) -> Floats:
+def _estimates(means: Means, measure: Measure) -> Floats:
     """Return one measure's estimates, low ends and high ends, as three rows."""
+    column = means.column_of(measure)
     return np.array([means.value[:, column], means.low[:, column], means.high[:, column]])
 
 

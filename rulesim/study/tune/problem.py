@@ -23,11 +23,11 @@ import numpy as np
 
 from rulesim.runtime.blocks import Floats
 from rulesim.study.tune.columns import MeasureColumn
+from rulesim.study.tune.runs import Runs
 from rulesim.study.tune.space import Space
 
-# Runs each point on its seeds. For each it gives a matrix with a row for each seed and a column for
-# each measure, or None if a run failed.
-Runner = Callable[[list[tuple[dict[str, Any], range]]], list[Floats | None]]
+# Runs each point on its seeds, and gives its runs, or None if one failed.
+Runner = Callable[[list[tuple[dict[str, Any], range]]], list[Runs | None]]
 # The share of the budget that is kept for confirming the answer on fresh seeds: if there are
 # targets or a fit, and if there is only an extremum.
 RESERVE, _RESERVE_FOR_EXTREMUM = 0.3, 0.2
@@ -81,17 +81,20 @@ class Objective:
         """Whether there is an extremum or a fit, so that meeting the targets is not the end."""
         return bool(self.extremum or len(self.observed))
 
-    def values(self, runs: Floats) -> Floats:
+    def values(self, runs: Runs) -> Floats:
         """Return all the statistics of one setting's runs."""
-        means = runs[:, runs.shape[1] - len(self.observed) :].mean(axis=0)
+        means = self._observed_in(runs).mean(axis=0)
         return np.concatenate([[column.value(runs) for column in self.columns], means])
 
-    def errors(self, runs: Floats) -> Floats:
+    def errors(self, runs: Runs) -> Floats:
         """Return the standard error of each statistic."""
-        series = runs[:, runs.shape[1] - len(self.observed) :]
+        series = self._observed_in(runs)
         spreads = (series - series[0]).std(axis=0) / math.sqrt(max(len(runs) - 1, 1))
         errors = [column.error(runs) for column in self.columns]
         return np.asarray(np.nan_to_num(np.append(errors, spreads)))
+
+    def _observed_in(self, runs: Runs) -> Floats:
+        return runs.numbers[:, runs.numbers.shape[1] - len(self.observed) :]
 
 
 @dataclass
@@ -100,7 +103,7 @@ class Trial:
 
     x: Floats
     # None, with `values` empty, if a run failed or some statistic has no value.
-    runs: Floats | None
+    runs: Runs | None
     values: Floats
 
 
@@ -129,7 +132,7 @@ class Problem:
         # The first seed that the search has not used.
         self.fresh_seed = seed
         # The runs of each setting, by its bytes; None for one at which a run failed.
-        self._cache: dict[bytes, Floats | None] = {}
+        self._cache: dict[bytes, Runs | None] = {}
         self.target_count = len(objective.targets)
         ends = np.array([t[1:] for t in objective.targets], float).reshape(-1, 2)
         # The unit of each statistic, which keeps the arithmetic in range. It is a power of two, and
@@ -184,8 +187,7 @@ class Problem:
             found = self._runs_of([(x, wanted) for x in group.values()])
             for key, runs in zip(group, found, strict=True):
                 earlier = self._cache.get(key)
-                replaces = runs is None or earlier is None
-                self._cache[key] = runs if replaces else np.concatenate([earlier, runs])
+                self._cache[key] = Runs.joined([earlier, runs]) if earlier and runs else runs
         cached_runs = (self._cache[x.tobytes()] for x in settings)
         return [
             self.trial_of(x, None if runs is None else runs[:seeds])
@@ -205,28 +207,30 @@ class Problem:
             raise BudgetSpent
         self.runs_left -= runs
 
-    def _runs_of(self, work: list[tuple[Floats, range]]) -> list[Floats | None]:
+    def _runs_of(self, work: list[tuple[Floats, range]]) -> list[Runs | None]:
         """Run each setting on its seeds, and return the runs in the statistics' units."""
         found = self._run([(self.space.point(x), seeds) for x, seeds in work])
         return [None if runs is None else self.in_units(runs) for runs in found]
 
-    def in_units(self, runs: Floats) -> Floats:
+    def in_units(self, runs: Runs) -> Runs:
         """Return some runs in the statistics' units, which they settle if nothing else has."""
+        numbers = runs.numbers
         if np.isnan(self.units).any():
-            sizes = np.abs(runs).max(axis=0, initial=0, where=np.isfinite(runs))
+            sizes = np.abs(numbers).max(axis=0, initial=0, where=np.isfinite(numbers))
             self.units = np.where(np.isnan(self.units), _units_for(sizes), self.units)
+        units = np.nan_to_num(self.units, nan=1)
         with np.errstate(over="ignore"):
-            scaled = np.clip(runs / np.nan_to_num(self.units, nan=1), -_LARGEST, _LARGEST)
-        return np.where(np.isinf(runs), runs, scaled)
+            scaled = np.clip(numbers / units, -_LARGEST, _LARGEST)
+        return replace(runs, numbers=np.where(np.isinf(numbers), numbers, scaled), units=units)
 
     def trial(self, x: Floats, seeds: int) -> Trial:
         return self.trials([x], seeds)[0]
 
-    def all_runs(self) -> list[Floats]:
+    def all_runs(self) -> list[Runs]:
         """Return the runs of each setting that has been tried without a failure."""
         return [runs for runs in self._cache.values() if runs is not None]
 
-    def trial_of(self, x: Floats, runs: Floats | None) -> Trial:
+    def trial_of(self, x: Floats, runs: Runs | None) -> Trial:
         """Return the trial of a setting that has these runs, which are None if one failed."""
         if runs is not None and np.isfinite(values := self.objective.values(runs)).all():
             return Trial(x, runs, values)

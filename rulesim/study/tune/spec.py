@@ -21,13 +21,12 @@ from rulesim.scenario.schema import validate
 from rulesim.scenario.settings.domains import vary_table
 from rulesim.scenario.settings.paths import refuse
 from rulesim.scenario.settings.setting import Setting
-from rulesim.study.stats.measures import Measure, choose_measures
-from rulesim.study.stats.targets import Target, read_targets
+from rulesim.study.stats.measure_parser import one_measure
+from rulesim.study.stats.measures import Kept, Measure
+from rulesim.study.stats.records import read_each
+from rulesim.study.stats.targets import read_targets
 from rulesim.study.tune.bounds import ListBounds, read_bounds
-from rulesim.study.tune.columns import MeasureColumn
-from rulesim.study.tune.fitting import weights_of
 from rulesim.study.tune.observed import Observed, read_observed
-from rulesim.study.tune.problem import Objective
 from rulesim.study.tune.schema import LEAST_BUDGET, TuneTable
 
 # The start of the label of a measure that is compared with an observation. No metric's name can
@@ -119,27 +118,6 @@ class Plan:
         last = max(each.tick for each in self.observed.points)
         return with_settings(self.scenario, [Setting("ticks", last, "--ticks")])
 
-    def to_objective(self) -> Objective:
-        """Return what is wanted in the search's terms, as columns of the matrix of runs."""
-
-        def column_of(index: int, measure: Measure, target: Target | None = None) -> MeasureColumn:
-            column = MeasureColumn(index, measure.statistic, measure.is_share(self.scenario))
-            if target:
-                inner = [min(end, 1 - end) for end in (target.least, target.most) if 0 < end < 1]
-                column.rarity = min(inner, default=0.5) if column.is_share else 0.5
-                column.allows_missing = target.allows_missing
-            return column
-
-        objective = Objective(
-            [(column_of(n, t.measure, t), t.least, t.most) for n, t in enumerate(self.targets)]
-        )
-        if self.objective:
-            objective.extremum = column_of(len(self.targets), self.objective[0]), self.objective[1]
-        if self.observed:
-            objective.observed = np.array([each.value for each in self.observed.points])
-            objective.weights = weights_of(self.observed.points)
-        return objective
-
     @property
     def description(self) -> dict[str, Any]:
         """Everything that decides which runs are made, for the manifest of `--out`."""
@@ -158,7 +136,7 @@ class Plan:
         }
 
 
-def read_measures(measures: list[Measure], block: Block, scenario: Scenario) -> list[Values]:
+def read_measures(measures: list[Measure], block: Block, scenario: Scenario) -> list[Kept]:
     """Return the values of each measure in a block of runs.
 
     The observations of a metric are read together. A run that stopped before an observation counts
@@ -166,7 +144,7 @@ def read_measures(measures: list[Measure], block: Block, scenario: Scenario) -> 
     """
 
     observed = [each for each in measures if each.label.startswith(_OBSERVATION_PREFIX)]
-    found = {m.label: m.of(block, scenario) for m in measures[: len(measures) - len(observed)]}
+    others, found = measures[: len(measures) - len(observed)], dict[str, Values]()
     # Runs record the same ticks for as long as they last.
     longest = int(np.argmax(block.ends - block.starts))
     recorded = block.words[block.starts[longest] : block.ends[longest], 0]
@@ -177,7 +155,7 @@ def read_measures(measures: list[Measure], block: Block, scenario: Scenario) -> 
         values = block.values(metric, np.minimum(rows, block.ends - 1).ravel())
         parts = (each.reshape(rows.shape) for each in (values.held, values.is_present))
         found |= {m.label: Values(*row) for m, *row in zip(own, *parts, strict=True)}
-    return [found[each.label] for each in measures]
+    return [*read_each(others, block, scenario), *(found[each.label] for each in observed)]
 
 
 def _misplaced(key: str) -> str:
@@ -192,11 +170,7 @@ def _objective(scenario: Scenario, spec: TuneSpec) -> tuple[Measure, int] | None
     if not (written := spec.maximize or spec.minimize):
         return None
     flag = "--maximize" if spec.maximize else "--minimize"
-    first, *others = choose_measures([written], [scenario], flag)
-    if others:
-        help = f"name one, such as `{first.label}`, or declare a metric that sums them up"
-        raise refuse(f"`{flag} {written}` is {1 + len(others):,} metrics", help=help)
-    return first, 1 if spec.maximize else -1
+    return one_measure(written, scenario, flag), 1 if spec.maximize else -1
 
 
 def check_own_tuning(scenario: Scenario) -> None:

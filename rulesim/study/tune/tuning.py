@@ -18,15 +18,18 @@ import numpy as np
 
 from rulesim.diagnostics import Code, Diagnostic, RunError
 from rulesim.runtime.blocks import Floats
-from rulesim.study.execution.counted_work import work_of_a_run
+from rulesim.study.execution.counted_work import cost_of_a_run
 from rulesim.study.execution.execution import Progress
 from rulesim.study.stats.moments import row_sds, row_skews
+from rulesim.study.stats.records import RunRecord
 from rulesim.study.stats.verdicts import SearchVerdict, search_verdict
 from rulesim.study.sweep.running import Failure, Point, Sweep, Work
-from rulesim.study.tune.confirming import Confirmation, Figures
+from rulesim.study.tune.confirming import Confirmation, Figures, run_setting
 from rulesim.study.tune.fitting import Fit, judge_fit
 from rulesim.study.tune.problem import RESERVE, Problem, Trial
+from rulesim.study.tune.reading import Reading
 from rulesim.study.tune.roots import Root
+from rulesim.study.tune.runs import Runs
 from rulesim.study.tune.search import Optimizer
 from rulesim.study.tune.space import Space
 from rulesim.study.tune.spec import Plan
@@ -43,6 +46,8 @@ _SEEDS_FOR_SLOPES = 256
 _PRESSING, _OPPOSED = 0.2, -0.5
 # A search that is resumed shares the runs that it has left among about this many settings.
 _RESUMED_TRIALS = 32
+# The runs that show which groups of a pooled metric occur: their share of the budget, and the most.
+_SHARE_FOR_PILOT, _MOST_IN_PILOT = 1 / 40, 2000
 
 
 @dataclass
@@ -108,16 +113,25 @@ class Tuning:
         self.budget = self._cheap_budget() if plan.objective else plan.budget
         self.progress = _BudgetProgress(sweep.execution.progress, self.budget)
         sweep.execution.progress = self.progress
-        objective, seed = plan.to_objective(), plan.scenario.config.seed
-        self.problem = Problem(self.space, objective, self._runs_unless_failed, self.budget, seed)
+        self.reading, seed = Reading(plan, self._pilot()), plan.scenario.config.seed
+        objective, budget = self.reading.objective(), self.budget - sweep.runs
+        self.problem = Problem(self.space, objective, self._runs_unless_failed, budget, seed)
         self.problem.report_stage = self._report_stage
+
+    def _pilot(self) -> RunRecord | None:
+        """Run today's values on a few seeds, to see which pooled groups occur; or return None."""
+        plan, first = self.plan, self.plan.scenario.config.seed
+        if not any(each.is_pooled for each in plan.measures):
+            return None
+        count = max(min(int(self.budget * _SHARE_FOR_PILOT), _MOST_IN_PILOT), 2)
+        return run_setting(self.sweep, None, range(first, first + count))
 
     def _cheap_budget(self) -> int:
         """Return the budget for a search that much noise makes hard: more, if runs are cheap."""
         plan = self.plan
         if plan.is_budget_given:
             return plan.budget
-        work = work_of_a_run(self.sweep.setup, plan.scenario.config.seed)
+        work = cost_of_a_run(self.sweep.setup, plan.scenario.config.seed, plan.measures).work
         return max(min(int(_CHEAP_WORK / work), _MOST_CHEAP_RUNS), plan.budget)
 
     def _report_stage(self, stage: str, best: Trial) -> None:
@@ -126,18 +140,18 @@ class Tuning:
         count = problem.target_count
         self.progress.stage(f"{stage}, {inside} of {count} in range" if count else stage)
 
-    def _runs_unless_failed(self, work: list[Work]) -> list[Floats | None]:
+    def _runs_unless_failed(self, work: list[Work]) -> list[Runs | None]:
         self.progress.done = self.sweep.runs
         samples = self.sweep.samples_of(iter(work), sum(len(seeds) for _, seeds in work))
-        return [None if failed else runs for runs, failed in samples]
+        return [None if each.failures else self.reading.runs(each) for each in samples]
 
     def run(self) -> Tuned:
         """Search, and confirm the answer. Raise `RunError` if every run of the search failed."""
         plan, sweep, problem = self.plan, self.sweep, self.problem
         self.progress.stage("searching")
-        search = Optimizer(problem)
+        search, piloted = Optimizer(problem), sweep.runs
         x = search.run()
-        if sweep.failed == sweep.runs:
+        if sweep.failed == sweep.runs - piloted:
             first = sweep.failures[0]
             found = list(first.diagnostics) or [Diagnostic(Code.FAULT, first.error)]
             found[0].notes = [*found[0].notes, "the rules failed at every setting that was tried"]
@@ -146,7 +160,7 @@ class Tuning:
         if seeds := self._seeds_to_resume_with(search, after):
             x = search.resume(seeds)
             after = self._confirm(x)
-        confirmation = Confirmation(plan, sweep, problem, self.budget)
+        confirmation = Confirmation(plan, sweep, problem, self.reading, self.budget)
         is_today = plan.today == self.space.point(x) and not plan.rewritten
         before = after if is_today else confirmation.of_today(after)
         keeps_today = not is_today and confirmation.favours_today(before, after)
@@ -179,7 +193,7 @@ class Tuning:
     def _confirm(self, x: Floats) -> Figures:
         self.progress.stage("confirming")
         self.progress.done = self.sweep.runs
-        confirmation = Confirmation(self.plan, self.sweep, self.problem, self.budget)
+        confirmation = Confirmation(self.plan, self.sweep, self.problem, self.reading, self.budget)
         return confirmation.of_answer(self.space.point(x))
 
     def _seeds_to_resume_with(self, search: Optimizer, after: Figures) -> int:
@@ -191,12 +205,12 @@ class Tuning:
         problem, scenario = self.problem, self.plan.scenario
         doubted = [
             at
-            for at, each in enumerate(after.targets)
+            for at, each in enumerate(after.targets[: problem.target_count])
             if each.verdict != "met" and each.target.measure.hinges_on_rare(scenario)
         ]
         if not doubted or search.root or after.failed:
             return 0
-        rows = after.runs[:, doubted].T
+        rows = after.runs.numbers[:, doubted].T
         if (np.abs(row_skews(rows, row_sds(rows))) > _SKEW_OF_RARE).any():
             self.progress.budget = self.budget = self._cheap_budget()
             problem.reserve = math.ceil(self.budget * RESERVE)
@@ -226,7 +240,7 @@ class Tuning:
         verdicts = [each.verdict for each in after.targets]
         observed = len(self.plan.observed.points) if self.plan.observed else 0
         lacks_value = (after.objective and after.objective.value is None) or (
-            observed and not np.isfinite(after.runs[:, -observed:]).all()
+            observed and not np.isfinite(after.runs.numbers[:, -observed:]).all()
         )
         is_contradicted = after.is_missed and self._seemed_met(search)
         return search_verdict(
@@ -236,7 +250,7 @@ class Tuning:
     def _fit(self, x: Floats, fresh: Figures) -> Fit | None:
         """Judge the fit to the data, or return None if a run lacks an observed metric."""
         assert self.plan.observed
-        runs, first = fresh.runs, fresh.seeds.start
+        runs, first = fresh.runs.numbers, fresh.seeds.start
         points, setting_count = self.plan.observed.points, 2 * len(self.space.numeric)
         runs = runs[:, -len(points) :]
         if not np.isfinite(runs).all():
@@ -247,7 +261,7 @@ class Tuning:
         def series(settings: list[Floats]) -> list[Floats | None]:
             seeds = range(first, first + count)
             found = self._runs_unless_failed([(self.space.point(x), seeds) for x in settings])
-            cut = (each if each is None else each[:, -len(points) :] for each in found)
+            cut = (None if each is None else each.numbers[:, -len(points) :] for each in found)
             return [None if each is None or np.isnan(each).any() else each for each in cut]
 
         return judge_fit(points, self.space, x, runs, count, series)
@@ -264,7 +278,7 @@ class Tuning:
             if tuned.verdict != "met" or problem.objective.seeks_optimum:
                 tuned.at_an_end = list(dict.fromkeys(compress(names, sides)))
             return
-        judged = tuned.after.targets
+        judged = tuned.after.targets[: problem.target_count]
         values = np.array(
             [np.nan if j.estimate.value is None else j.estimate.value for j in judged]
         )

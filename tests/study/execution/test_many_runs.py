@@ -21,7 +21,7 @@ from rulesim.study.execution import batches
 from rulesim.study.execution.batches import Batch, Worker
 from rulesim.study.execution.execution import Execution
 from rulesim.study.stats import summary
-from rulesim.study.stats.measures import choose_measures
+from rulesim.study.stats.measure_parser import choose_measures
 from rulesim.study.stats.moments import differences, mean_of, sd_of
 
 # Its lists grow, are collected and start from the host's; the named die and are compacted.

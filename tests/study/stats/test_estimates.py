@@ -10,7 +10,7 @@ from rulesim.scenario.settings.ranges import read_interval
 from rulesim.study.execution.batches import Batch
 from rulesim.study.execution.execution import Execution
 from rulesim.study.stats.estimates import MEAN, Estimator
-from rulesim.study.stats.measures import choose_measures
+from rulesim.study.stats.measure_parser import choose_measures
 from rulesim.study.stats.targets import read_targets
 
 RULES = """

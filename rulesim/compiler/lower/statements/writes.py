@@ -13,6 +13,7 @@ from rulesim.compiler.lower import tracing
 from rulesim.compiler.lower.arithmetic import checked_finite, combine, guard_finite
 from rulesim.compiler.lower.builder import Command, KernelBuilder
 from rulesim.compiler.lower.lists import checked_position, without_rank
+from rulesim.compiler.lower.packed import locate, read_item, write_item
 from rulesim.compiler.lower.references import (
     alive_in,
     field_in_place,
@@ -26,7 +27,7 @@ from rulesim.compiler.lower.values import Literal, Value, read_words, scalar, wo
 from rulesim.diagnostics import Span
 from rulesim.language.ir import nodes as t
 from rulesim.language.ir.parts import leaves
-from rulesim.language.ir.types import FLOAT, INT, VEC, Entity, Event, Field, ListOf
+from rulesim.language.ir.types import FLOAT, INT, VEC, Entity, Event, Field, ListOf, is_packed
 
 
 @dataclass(frozen=True)
@@ -98,6 +99,11 @@ def update(
     """
     if not path:
         store(whole)
+    elif is_packed(whole.type):
+        type, offset, depth = locate(whole.type, path)
+        item = builder.variables(read_item(builder, whole, type, offset))
+        update(builder, item, path[depth:], store, span)
+        write_item(builder, whole, offset, checked_finite(builder, item, span))
     elif isinstance(whole.type, ListOf):
         items = builder.pin(whole)
         at = checked_position(builder, items, path[0], span)
@@ -137,6 +143,19 @@ def apply(
         builder.assign(target, value)
 
     update(builder, whole, change.path, store, change.span)
+
+
+def _traced(builder: KernelBuilder, stored: Value, change: Change) -> list[Value]:
+    """Return what a trace notes of a variable, before a change and again after it.
+
+    That is its value; or of a packed one, only the item that changes, and then that item's indexes.
+    """
+    if not builder.unit.options.trace:
+        return [stored]
+    if not (is_packed(stored.type) and change.path):
+        return [builder.variables(stored)]
+    type, offset, depth = locate(stored.type, change.path)
+    return [builder.variables(read_item(builder, stored, type, offset)), *change.path[:depth]]
 
 
 def set_field(
@@ -181,18 +200,15 @@ def write_field(
     """
     stored = stored_field(table, slot, name)
     indexes = indexes_on(builder, table, name)
-    before = (
-        builder.variables(stored)
-        if builder.unit.options.trace or (indexes and table.is_cell)
-        else stored
-    )
+    before = builder.variables(stored) if indexes and table.is_cell else stored
+    traced, *_ = _traced(builder, stored, change)
     set_field(builder, table, slot, name, change)
     tracing.note_history(
         builder,
         "write",
         change.span,
         scalar(table.record, slot),
-        [change.cause, before, stored],
+        [change.cause, traced, *_traced(builder, stored, change)],
         (table.record, name, change.op),
     )
     if name in table.stamps:
@@ -242,7 +258,7 @@ def write_or_defer(builder: KernelBuilder, owner: Value, field: Field, change: C
 def write_global(builder: KernelBuilder, variable: t.Global, change: Change) -> None:
     """Emit an immediate write to a var, or to a param in a test."""
     stored = stored_global(builder, variable)
-    before = builder.variables(stored) if builder.unit.options.trace else stored
+    before, *_ = _traced(builder, stored, change)
     apply(builder, stored, change)
     if variable.word == "param":
         builder.emit("world.param_changes += 1")
@@ -251,7 +267,7 @@ def write_global(builder: KernelBuilder, variable: t.Global, change: Change) -> 
         "write",
         change.span,
         None,
-        [change.cause, before, stored],
+        [change.cause, before, *_traced(builder, stored, change)],
         (None, variable.name, change.op),
     )
 

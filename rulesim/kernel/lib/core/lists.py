@@ -85,6 +85,24 @@ def list_to_change(items: int) -> int:
     return items if is_sole(items) else list_copy(items, list_size(items), list_size(items))
 
 
+def packed_to_change(items: int, size: int) -> int:
+    """Return a packed value's list, of `size` words, so that it may be changed in place.
+
+    Such a list is too long to copy at each change, so this holds even without `IN_PLACE`.
+    """
+    return items if items != 0 and is_sole(items) else packed_copy(items, size)
+
+
+@shared
+def packed_copy(items: int, size: int) -> int:
+    """Return a new list of `size` words with one holder: a copy, or zeros for the empty list."""
+    copied = list_copy(items, size, size)
+    for at in range(list_start(copied) + list_size(items), list_end(copied)):
+        heap[at] = 0
+    usage[list_start(copied)] = SOLE
+    return copied
+
+
 def list_longer(items: int, extra: int) -> int:
     """Return the list with `extra` words more at its end, which the caller then writes."""
     if extra == 1 and items != 0 and usage[list_end(items)] == SPARE:

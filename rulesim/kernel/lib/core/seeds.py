@@ -25,8 +25,9 @@ class Own:
     # The seed that runs next, and the one to stop before.
     seed: Host[int]
     seeds_end: Host[int]
-    # The kernels that restore the saved start, and that hash the state.
+    # The kernels that restore the saved start, read a run at its end, and hash the state.
     restart_handle: Host[int]
+    finish_handle: Host[int]
     hash_handle: Host[int]
     # The callback that reads the outbox, or -1 if nobody does.
     notes_handle: Host[int]
@@ -83,14 +84,19 @@ def run_seeds() -> None:
     """Run each seed from `own.seed` up to `own.seeds_end`.
 
     Return early after a run whose series does not fit in `gathered`. That series stays in `series`.
+    Return too once the pooled metrics hold as much.
     """
-    while own.seed < own.seeds_end and own.gathered_size <= own.gathered_room:
+    while own.seed < own.seeds_end:
+        if max(own.gathered_size, world.pooled_size) > own.gathered_room:
+            return
         poll()
         start_run()
         flush_outbox()
         while world.tick < world.until and not world.stopped:
             advance()
             flush_outbox()
+        call_step(own.finish_handle)
+        flush_outbox()
         call_step(own.hash_handle)
         start = own.gathered_size
         own.gathered_size += world.series_size

@@ -88,6 +88,8 @@ class Scalars:
     end_time: State[int]
     # The time between two recordings of the metrics.
     record_units: State[int]
+    # Whether the run has ended, and the metrics that are not `followed` are being recorded.
+    is_finishing: Scratch[bool]
     stopped: State[bool]
     # Whether a test's `run rule` is making a rule due. The threads that take the rule's turns must
     # see this too. Such runs are counted, so that each has its own RNG key.
@@ -144,6 +146,11 @@ class Scalars:
     outbox_size: Host[int]
     series_size: State[int]
     sketch_size: Host[int]
+    exported_items_size: Host[int]
+    # The callback that reads and empties the exported rows.
+    export_handle: Host[int]
+    # How many words all the pooled metrics have tallied, which the host has yet to read.
+    pooled_size: Host[int]
     named_count: State[int]
     # How often params have changed, and how often the heap's garbage has been collected. A value
     # that is cached from params or on the heap is stale once one of these has risen.
@@ -190,8 +197,11 @@ usage = ints(STATE, bits=8, beside=heap)
 # Requests from the host, and notes for it: log lines, traces and events.
 inbox = ints(HOST)
 outbox = ints(HOST)
-# The recorded metrics.
+# The recorded metrics, and for each metric, whether it is recorded over time or only at the end.
 series = ints(STATE)
+followed = flags(HOST)
+# The items of the lists in exported rows.
+exported_items = ints(HOST)
 # What a model's `show` lines draw, for the host to make a picture of.
 sketch = ints(HOST)
 # The entities that a scenario names, and the table of each.

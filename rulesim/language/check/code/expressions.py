@@ -420,7 +420,14 @@ def _per_enum(
         if given.setdefault(_index_of(whole.enum, name), item) is not item:
             raise mistake(Code.DUPLICATE, f"`{name.text}` is given twice", name.span)
     ranks = range(len(whole.enum.values))
-    return t.Compose(span, whole, [given.get(rank) or zero(whole.item, span) for rank in ranks])
+    return t.Compose(span, whole, [given.get(rank) or _left_out(whole, span) for rank in ranks])
+
+
+def _left_out(whole: PerEnum, span: Span) -> t.Expr:
+    """Return the zero for an item that `[fire = 2]` leaves out, in few nodes however large."""
+    if types.is_packed(whole) and isinstance(whole.item, PerEnum):
+        return t.Convert(span, whole.item, zero(whole.innermost, span))
+    return zero(whole.item, span)
 
 
 def zero(type: Type, span: Span) -> t.Expr:
@@ -429,6 +436,8 @@ def zero(type: Type, span: Span) -> t.Expr:
         return t.Convert(span, type, zero(FLOAT, span))
     if isinstance(type, types.Optional):
         return t.Convert(span, type, t.Constant(span, types.NONE, None))
+    if types.is_packed(type):
+        return t.Convert(span, type, zero(type.innermost, span))
     if inner := members(type):
         return t.Compose(span, type, [zero(member, span) for member in inner.values()])
     if isinstance(type, ListOf):

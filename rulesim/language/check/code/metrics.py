@@ -1,5 +1,7 @@
 """Checks metrics, and lets other metrics and tests read one as if it were a function."""
 
+import math
+
 from rulesim.diagnostics import Code, InputError, Span
 from rulesim.language.check.call_graph import MAX_CALL_DEPTH
 from rulesim.language.check.context import mistake
@@ -9,12 +11,25 @@ from rulesim.language.ir import types
 from rulesim.language.ir.model import Test, Watch
 from rulesim.language.ir.types import BOOL, FLOAT, INT, Entity, Enum, described
 from rulesim.language.syntax import nodes as s
+from rulesim.language.syntax.units import SECONDS
 
 MAX_INDEXES = 2
+# The most groups that a metric may have, unless it is pooled. Each costs time in every run.
+MOST_GROUPS = 250_000
+UNITS = (*SECONDS, "%")
 
 
 def check_metric(declaration: s.Watch, scope: Scope) -> tuple[list[t.Local], t.Expr]:
-    """Return a metric's indexes, and the expression of its value."""
+    """Return the indexes of a metric that is not pooled, and the expression of its value."""
+    indexes = check_indexes(declaration, scope)
+    groups = math.prod(len(each.type.values) for each in indexes if isinstance(each.type, Enum))
+    help = "pool it, with `for … by …`, so that only the groups that occur cost anything"
+    check_group_count(declaration, groups, MOST_GROUPS, help)
+    return indexes, check_value(declaration, scope)
+
+
+def check_indexes(declaration: s.Watch, scope: Scope) -> list[t.Local]:
+    """Declare a metric's indexes as locals, and return them."""
     indexes = []
     for index in declaration.indexes:
         assert isinstance(index.value, s.Name)
@@ -23,6 +38,31 @@ def check_metric(declaration: s.Watch, scope: Scope) -> tuple[list[t.Local], t.E
         indexes.append(scope.declare(index.name, over))
     for extra in declaration.indexes[MAX_INDEXES:]:
         raise mistake(Code.LIMIT, "a metric has at most two indexes", extra.span)
+    return indexes
+
+
+def check_group_count(declaration: s.Watch, groups: int, most: int, help: str) -> None:
+    """Raise if a metric can have more than the `most` groups."""
+    if groups > most:
+        message = f"`{declaration.name.text}` can have {groups:,} groups, and the most is {most:,}"
+        raise mistake(Code.LIMIT, message, declaration.name.span, help=help)
+
+
+def check_unit(declaration: s.Watch, value: t.Expr) -> str:
+    """Return the unit that a metric is shown in, or "" if it names none."""
+    if not (unit := declaration.unit):
+        return ""
+    if unit.text not in UNITS:
+        help = f"the units are {', '.join(UNITS)}"
+        raise mistake(Code.UNKNOWN_NAME, f"`{unit.text}` is not a unit", unit.span, help=help)
+    if types.required(value.type) is BOOL and unit.text != "%":
+        message = f"this metric is a `bool`, so it cannot be shown in `{unit.text}`"
+        raise mistake(Code.MISMATCH, message, unit.span)
+    return unit.text
+
+
+def check_value(declaration: s.Watch, scope: Scope) -> t.Expr:
+    """Return the expression of a metric's value."""
     value = known(scope.check(declaration.value))
     if types.required(value.type) not in (INT, FLOAT, BOOL):
         message = f"a metric is a number, and this is {described(value.type)}"
@@ -34,7 +74,7 @@ def check_metric(declaration: s.Watch, scope: Scope) -> tuple[list[t.Local], t.E
                 message = "`never` cannot be given to a function, a query or a list"
                 help = "work with the optional values, and end the metric with `else never`"
                 raise mistake(Code.MISPLACED, message, part.span, help=help)
-    return indexes, value
+    return value
 
 
 def _may_be_never(node: s.Node) -> bool:
@@ -60,6 +100,10 @@ def read_metric(name: s.Name, indexes: list[s.Expr], span: Span, scope: Scope) -
     declaration = context.linked.declarations.get(("metric", name.text))
     if not (isinstance(declaration, s.Watch) and may_read_metrics(scope)):
         return None
+    if declaration.pooling:
+        message = f"`{name.text}` is pooled over the seeds, so it has no value within a run"
+        help = "write the query itself, as in `mean(x.field for x in …)`, or keep a total in a var"
+        raise mistake(Code.MISPLACED, message, span, help=help)
     function = _as_function(declaration, name, scope)
     if len(indexes) != len(function.parameters):
         gaps = ", ".join("…" for _ in function.parameters)

@@ -8,7 +8,7 @@ from contextlib import suppress
 
 from rulesim.diagnostics import Code, InputError
 from rulesim.language.check.code.expressions import zero
-from rulesim.language.check.context import Context, mistake
+from rulesim.language.check.context import MOST_PER_ENUM_IN_A_GLOBAL, Context, check_size, mistake
 from rulesim.language.check.declarations.records import check_storable
 from rulesim.language.check.scope import CLOCKS, Scope, known
 from rulesim.language.ir import nodes as t
@@ -75,6 +75,7 @@ def _check(declaration: s.Value, variable: t.Global, scope: Scope) -> None:
     declared = scope.context.type(declaration.type) if declaration.type else None
     if declared and declaration.type:
         check_storable(declared, declaration.type.span)
+        check_size(declared, MOST_PER_ENUM_IN_A_GLOBAL, declaration.type.span)
         variable.type = declared
     mistakes = len(scope.context.mistakes)
     if declaration.value:

@@ -1,7 +1,7 @@
 """Checks the columns of `table` declarations, and reads their cells from the sheets."""
 
 from rulesim.diagnostics import Code
-from rulesim.language.check.context import Context, mistake
+from rulesim.language.check.context import Context, check_size, mistake
 from rulesim.language.check.declarations.records import distinct
 from rulesim.language.check.scope import Scope
 from rulesim.language.ir import nodes as t
@@ -9,6 +9,9 @@ from rulesim.language.ir import types
 from rulesim.language.ir.declared_tables import ByRow, Column
 from rulesim.language.ir.types import BOOL, NUMBERS, UNKNOWN, Enum, ListOf, PerEnum, described
 from rulesim.language.syntax import nodes as s
+
+# The most values of one column, where each row has one for each of an enum's.
+_MOST_IN_A_COLUMN = 8_000_000
 
 
 def declare_columns(context: Context) -> None:
@@ -48,6 +51,7 @@ def read_columns(context: Context) -> None:
         for column in table.columns.values():
             with context.recovering():
                 if column.item is not UNKNOWN:
+                    check_size(PerEnum(column.item, table), _MOST_IN_A_COLUMN, column.span)
                     if column.written.value:
                         scope = Scope(context, column.routine, "a default")
                         column.default = scope.constant(column.written.value, column.item)

@@ -1,4 +1,4 @@
-"""Warns of params, behaviors and hooks that nothing uses."""
+"""Warns of params, behaviors, hooks and pooled metrics that nothing uses."""
 
 from rulesim.diagnostics import Code, Diagnostic
 from rulesim.language.check.lints.timing import tied_to_ticks
@@ -40,6 +40,15 @@ def unused(model: CheckedModel, also_used: set[object]) -> list[Diagnostic]:
         )
         for hook in model.hooks
         if hook.event not in used
+    ]
+    found += [
+        Diagnostic(
+            Code.UNUSED,
+            f"nothing raises or sends `{pool.event}`, so `{pool.name}` has no values",
+            pool.routine.span,
+        )
+        for pool in model.pools.values()
+        if pool.event and pool.event not in used
     ]
     found += tied_to_ticks(model)
     return [w for w in found if w.span and not is_in_library(w.span)]

@@ -1,0 +1,98 @@
+"""Lowers *exports*: a row of words for each final entity or event heard, for the host to write.
+
+An entity's row is the seed, its id, its behaviors and its fields. An event's is the seed, the tick,
+the time, the entity that heard it, and its fields. A row stays valid as the world moves on: a
+reference is a tagged id, a timer is its seconds left, and a list lies in `exported_items`. The host
+is called to read the rows whenever there are many, so they never pile up.
+"""
+
+from rulesim.compiler.layout import TAG_MASK, RecordTable
+from rulesim.compiler.lower.builder import KernelBuilder
+from rulesim.compiler.lower.lists import live_items, positions_in
+from rulesim.compiler.lower.loops.items import all_entities, for_each
+from rulesim.compiler.lower.outbox import identify, identity_in
+from rulesim.compiler.lower.references import (
+    as_tagged,
+    dispatch_on_tag,
+    field_in_place,
+    read_stored,
+)
+from rulesim.compiler.lower.statements.writes import defer
+from rulesim.compiler.lower.values import NO_ROW, Value, scalar, words_of
+from rulesim.language.ir import types
+from rulesim.language.ir.parts import is_reference, leaves
+from rulesim.language.ir.types import INT, Entity, Event, ListOf
+
+# The words before an entity's fields, and before an event's.
+ENTITY_HEADER, EVENT_HEADER = 3, 4
+_MOST_WAITING = 2**17
+
+
+def export_entities(builder: KernelBuilder) -> None:
+    """Emit code that exports every entity of each kind that is to be exported."""
+    for kind, array in builder.layout.exports.items():
+        if isinstance(kind, Entity):
+            table = builder.layout.tables[kind]
+            with for_each(builder, all_entities(builder, kind)) as (entity, _):
+                stored = (field_in_place(builder, entity, each) for each in kind.fields.values())
+                fields = [
+                    word for each in stored for word in _words(builder, read_stored(builder, each))
+                ]
+                header = [identity_in(table, entity.code), _behaviors(builder, table, entity.code)]
+                _add_row(builder, array, [*header, *fields])
+
+
+def export_event(builder: KernelBuilder, event: Value, receiver: Value | None) -> None:
+    """Emit code that exports an event that has been heard, if it is to be exported."""
+    assert isinstance(event.type, Event)
+    if not (array := builder.layout.exports.get(event.type)):
+        return
+    fields = [builder.pin(field_in_place(builder, event, f)) for f in event.type.fields.values()]
+
+    def export(later: KernelBuilder, values: list[Value]) -> None:
+        words = [word for each in values for word in _words(later, each)]
+        _add_row(later, array, ["world.tick", "float_bits(world.now)", *words])
+
+    defer(builder, [receiver or scalar(INT, NO_ROW), *fields], export)
+
+
+def _add_row(builder: KernelBuilder, array: str, words: list[str]) -> None:
+    builder.append_words(array, ["world.seed", *words])
+    with builder.block(f"if world.{array}_size + world.exported_items_size > {_MOST_WAITING}"):
+        builder.emit("poll()", "call_step(world.export_handle)")
+
+
+def _words(builder: KernelBuilder, value: Value) -> list[str]:
+    """Return the words that stand for a value in a row."""
+    words = []
+    for part, leaf in zip(value.parts, leaves(value.type), strict=True):
+        if isinstance(leaf, ListOf):
+            start = builder.variable("world.exported_items_size")
+            with live_items(builder, builder.variables(scalar(leaf, part))) as item:
+                builder.append_words("exported_items", _words(builder, item))
+            words.append(_list_from(builder, start))
+        elif leaf is types.TIMER:
+            words.append(f"float_bits(seconds_until({part}))")
+        elif is_reference(leaf):
+            words.append(identify(builder, as_tagged(builder, scalar(leaf, part))))
+        else:
+            words += words_of([scalar(leaf, part)])
+    return words
+
+
+def _behaviors(builder: KernelBuilder, table: RecordTable, slot: str) -> str:
+    """Return the word of a list of the table numbers of an entity's behaviors."""
+    if not table.behaviors:
+        return "0"
+    start = builder.variable("world.exported_items_size")
+    with positions_in(builder, builder.variable(f"{table.behaviors}[{slot}]")) as at:
+        tagged = builder.variable(f"heap[{at}]")
+        for each, row in dispatch_on_tag(builder, tagged, builder.layout.behavior_tables):
+            with builder.block(f"if {each.alive}[{row}]"):
+                builder.append_words("exported_items", [f"{tagged} & {TAG_MASK}"])
+    return _list_from(builder, start)
+
+
+def _list_from(builder: KernelBuilder, start: str) -> str:
+    """Return the word of the list of all that has been added to `exported_items` since `start`."""
+    return builder.variable(f"list_of({start}, world.exported_items_size - {start})")

@@ -1,0 +1,214 @@
+"""Builds the parts of a run's report that rank the many groups of one metric."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+from rulesim.diagnostics import counted
+from rulesim.report.document import (
+    Block,
+    Cell,
+    Column,
+    Figures,
+    Paragraph,
+    Phrase,
+    Section,
+    Styled,
+    Table,
+    notes,
+    quiet,
+    strong,
+)
+from rulesim.report.figures import Figure, Interval, IntervalChart
+from rulesim.report.formatting import (
+    Precision,
+    bare_value_text,
+    coverage_text,
+    in_unit,
+    interval_text,
+    number_cell,
+    rough_notes,
+    size_of,
+    value_text,
+)
+from rulesim.report.group_names import GroupNames
+from rulesim.report.run.findings import RunFindings
+from rulesim.study.stats.rankings import MOST_LISTED, Estimated
+
+_AT_EACH_END_OF_A_CHART = 15
+_MOST_SPECIAL = 3
+_GAP = "…"
+
+
+def ranking_section(
+    findings: RunFindings, title: str, groups: Sequence[Estimated], top: int | None
+) -> Section:
+    """Return the `top` highest groups and as many of the lowest; or for a file, with None, all."""
+    aside = counted(len(groups), "pair" if any(each.synergy for each in groups) else "group")
+    if any(each.estimate.low is not None for each in groups):
+        aside += "; the 95% intervals hold for all at once"
+    blocks: list[Block] = [Paragraph(each) for each in _about_pairs(groups, top)]
+    if top is None:
+        chart = Figures(lambda: _chart(title, groups))
+        blocks += [chart, groups_table(findings, groups, len(groups) > 3 * MOST_LISTED)]
+        blocks += notes(rough_notes(each.estimate.rough for each in groups))
+    else:
+        blocks += _ends(groups, top)
+    return Section(title, blocks, aside, needs_title=True)
+
+
+def _group_text(each: Estimated) -> str:
+    return each.measure.brackets[1:-1]
+
+
+def _ends(groups: Sequence[Estimated], top: int) -> list[Block]:
+    """Return a table of the highest and the lowest groups, with a row that counts the others."""
+    ranked = [each for each in groups if each.rank]
+    unranked, between = len(groups) - len(ranked), max(len(ranked) - 2 * top, 0)
+    shown: list[Estimated | None] = [*groups]
+    if len(groups) > max(2 * top + 1, MOST_LISTED):
+        shown = [*ranked[:top], None, *ranked[-top:]] if between else [*ranked, None]
+    known = [each for each in shown if each]
+    precision = _precision(known)
+    left_out = [f"{between:,} between"] if between else []
+    left_out += [f"{unranked:,} seen too seldom to rank"] if unranked else []
+
+    def row(each: Estimated | None) -> list[Phrase]:
+        if not each:
+            return ["", quiet(_GAP), "", "", "", quiet(", and ".join(left_out))]
+        found = each.estimate
+        count = (
+            counted(found.seeds, "run") if found.values is None else counted(found.values, "value")
+        )
+        excess = f"{_excess(each)} on its members" if each.synergy else ""
+        return [
+            str(each.rank or ""),
+            _group_text(each),
+            bare_value_text(found, precision) + coverage_text(replace(found, missing=0)),
+            interval_text(each.simultaneous or found),
+            count,
+            strong(excess) if each.synergy and each.synergy.is_special else quiet(excess),
+        ]
+
+    columns = [
+        Column("", "number", "quiet"),
+        Column("group", "name"),
+        Column("value", "number", "strong"),
+    ]
+    columns += [Column("95%", "number", "quiet"), Column("count", "number", "quiet"), Column()]
+    table = Table(columns, list(map(row, shown)), needs_headings=False)
+    reasons = ((each.simultaneous or each.estimate).rough for each in known)
+    return [table, *notes(rough_notes(reasons))]
+
+
+def _precision(groups: Sequence[Estimated]) -> Precision:
+    """Return the precision of the typical group, for all to be written alike."""
+    precisions = sorted(
+        (Precision.of_estimate(e.estimate) for e in groups), key=lambda p: p.uncertainty
+    )
+    return precisions[len(precisions) // 2] if precisions else Precision()
+
+
+def _interval(each: Estimated) -> tuple[float, float, float]:
+    """Return a group's low end, value and high end. What is not known is NaN."""
+    wide = each.simultaneous or each.estimate
+    low, value, high = (math.nan if n is None else n for n in (wide.low, wide.value, wide.high))
+    return low, value, high
+
+
+def _excess(each: Estimated) -> Cell:
+    """Return how far a pair lies from what its members alone would give."""
+    assert each.synergy
+    return Precision.of_estimate(each.estimate).text(each.synergy.excess, signed=True)
+
+
+def special_pairs(groups: Sequence[Estimated]) -> list[tuple[str, str]]:
+    """Return the name of each pair that stands out, the farthest first, and by how much it does."""
+    special = [(e, e.synergy) for e in groups if e.synergy and e.synergy.is_special]
+    found = []
+    for each, synergy in sorted(special, key=lambda pair: -abs(pair[1].excess)):
+        precision = Precision.of_estimate(each.estimate)
+        low, high = (precision.text(end, True, unit=False) for end in (synergy.low, synergy.high))
+        found.append((_group_text(each), f"{_excess(each)} ({low} to {high})"))
+    return found
+
+
+def _about_pairs(groups: Sequence[Estimated], top: int | None) -> list[Phrase]:
+    """Return a sentence on which pairs are special, if the groups are pairs."""
+    if not any(each.synergy for each in groups):
+        return []
+    if not (special := special_pairs(groups)):
+        return ["No pair stands out from what its two members alone would give."]
+    most = _MOST_SPECIAL if top is None else max(top // _MOST_SPECIAL, 1)
+    listed = "; ".join(f"{name} at {size}" for name, size in special[:most])
+    more = f", and {len(special) - most:,} more" if special[most:] else ""
+    return [[Styled("Special: ", "accent"), f"{listed}{more}."]]
+
+
+def groups_table(findings: RunFindings, groups: Sequence[Estimated], is_folded: bool) -> Table:
+    """Return a row for every group of one measure, with all that is known of it."""
+    names, precision = GroupNames(findings.scenario), _precision(groups)
+    contents: list[tuple[Column, list[Phrase]]] = []
+
+    def add(column: Column, cells: Sequence[Phrase | None]) -> None:
+        if any(cell not in (None, "-") for cell in cells):
+            contents.append((column, [cell or "" for cell in cells]))
+
+    add(
+        Column("rank", "number", "quiet"), [number_cell(e.rank) if e.rank else None for e in groups]
+    )
+    add(Column("group", "name"), [names.cell(each.measure, _group_text(each)) for each in groups])
+    title, found = groups[0].measure.family, [each.estimate for each in groups]
+    add(Column(title, "number", "strong"), [value_text(each, precision) for each in found])
+    add(Column("95%", "number", "quiet"), list(map(interval_text, found)))
+    wide = [interval_text(each.simultaneous) if each.simultaneous else None for each in groups]
+    add(Column("95% for all", "number", "quiet"), wide)
+    add(Column("values", "number", "quiet"), [number_cell(each.values) for each in found])
+    add(Column("runs", "number", "quiet"), [number_cell(each.seeds) for each in found])
+    expected = [precision.text(each.synergy.expected) if each.synergy else None for each in groups]
+    add(Column("members alone", "number"), expected)
+    add(
+        Column("beyond that", "number"),
+        [_excess(each) if each.synergy else None for each in groups],
+    )
+    add(
+        Column("special"),
+        ["special" if e.synergy and e.synergy.is_special else None for e in groups],
+    )
+    columns, cells = zip(*contents, strict=True)
+    return Table(columns, list(zip(*cells, strict=True)), is_folded=is_folded, title=title)
+
+
+def _chart(title: str, groups: Sequence[Estimated]) -> list[Figure]:
+    """Return a bar for each of the highest and the lowest groups."""
+    shown = [each for each in groups if each.rank and each.estimate.value is not None]
+    if not shown:
+        return []
+    unit, precision = shown[0].estimate.shown_in, _precision(shown)
+    if len(shown) > 2 * _AT_EACH_END_OF_A_CHART:
+        shown = [*shown[:_AT_EACH_END_OF_A_CHART], *shown[-_AT_EACH_END_OF_A_CHART:]]
+        title += f": the {_AT_EACH_END_OF_A_CHART} highest and lowest of {len(groups):,}"
+    rows = []
+    for each in shown:
+        low, value, high = (end / size_of(unit) for end in _interval(each))
+        low, high = (value if math.isnan(end) else end for end in (low, high))
+        note = value_text(each.estimate, precision)
+        rows.append(Interval(_group_text(each), value, low, high, note, True))
+    axis = in_unit(shown[0].measure.family, unit)
+    return [IntervalChart(title, axis, rows, "", has_bars=True)]
+
+
+def ranking_findings(title: str, groups: Sequence[Estimated]) -> list[tuple[str, str]]:
+    """Return what a reader should know of a ranking: its two ends, and its special pairs."""
+    ranked = [each for each in groups if each.rank]
+    found = [
+        (each.measure.label, f"is the {end} of {len(groups):,}, at {value_text(each.estimate)}.")
+        for each, end in zip(ranked[:1] + ranked[1:][-1:], ("highest", "lowest"), strict=False)
+    ]
+    special = special_pairs(groups)
+    found += [
+        (name, f"lies {size} from its members' {title}.") for name, size in special[:_MOST_SPECIAL]
+    ]
+    if more := len(special[_MOST_SPECIAL:]):
+        found.append(("", f"{counted(more, 'more pair')} stand{'' if more > 1 else 's'} out too."))
+    return found
