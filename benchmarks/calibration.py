@@ -14,7 +14,7 @@ from benchmarks.measuring import Row, best_of, ms, timed
 from rulesim.cli.main import execute
 from rulesim.locations import SCENARIOS
 from rulesim.study.execution.batches import Batch
-from rulesim.study.execution.counted_work import work_of_a_run
+from rulesim.study.execution.counted_work import cost_of_a_run
 from rulesim.study.execution.execution import Execution
 from rulesim.study.stats.records import Recorder
 
@@ -171,7 +171,7 @@ def counted_work() -> Iterator[Row]:
     for path in sorted(SCENARIOS.glob("*.toml")):
         if "huge" not in path.stem:
             setup = execution.setup(rulesim.load(path)._scenario)
-            work = work_of_a_run(setup, 1)
+            work = cost_of_a_run(setup, 1, []).work
             seeds = range(1, 1 + min(max(int(2e8 / work), 1), 4000))
             batch = Batch(setup, seeds, Recorder([]))
             best = min(timed(lambda b=batch: list(execution.results([b]))) for _ in range(3))

@@ -20,6 +20,7 @@ from rulesim.study.stats.estimates import MEAN
 from rulesim.study.sweep.running import Sweep
 from rulesim.study.tune.columns import MeasureColumn
 from rulesim.study.tune.problem import BudgetSpent, Objective, Problem, Trial
+from rulesim.study.tune.runs import Runs
 from rulesim.study.tune.search import Optimizer
 from rulesim.study.tune.space import Space
 from rulesim.study.tune.spec import Plan, TuneSpec
@@ -32,7 +33,8 @@ SEEDS = 64
 
 def problem_of(case: Case, normals: np.ndarray, seed: int) -> Problem:
     def runs(work: list[tuple[dict, range]]) -> list:
-        return [case.runs(np.array([*at.values()], float), seeds, normals) for at, seeds in work]
+        settings = ((np.array([*at.values()], float), seeds) for at, seeds in work)
+        return [Runs(case.runs(x, seeds, normals)) for x, seeds in settings]
 
     targets = [(MeasureColumn(at, MEAN, False), *ends) for at, ends in enumerate(case.ranges)]
     objective = None if case.enough is None else (MeasureColumn(-1, MEAN, False), 1)

@@ -20,7 +20,7 @@ from rulesim.fork_safety import delaying_forks
 from rulesim.language.ir.types import BOOL, Type
 from rulesim.runtime.blocks import Block
 from rulesim.runtime.compiled import EngineName
-from rulesim.runtime.groups import groups_of
+from rulesim.runtime.pooling.groups import groups_of
 from rulesim.runtime.recording import PoolNeeds, Recording
 from rulesim.runtime.results import MISSING
 from rulesim.runtime.values import side_by_side

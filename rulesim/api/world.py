@@ -24,7 +24,7 @@ from rulesim.language.ir import types
 from rulesim.language.ir.parts import flattened
 from rulesim.runtime import columns
 from rulesim.runtime.arrays import Array
-from rulesim.runtime.groups import groups_of
+from rulesim.runtime.pooling.groups import groups_of
 from rulesim.runtime.results import RunResult
 from rulesim.runtime.simulation import Simulation
 from rulesim.runtime.state import Row

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from rulesim.outputs.csv_files import cell, csv_lines
-from rulesim.runtime.groups import groups_of
+from rulesim.runtime.pooling.groups import groups_of
 from rulesim.scenario.scenario import Scenario
 from rulesim.study.stats.measures import Measure
 from rulesim.study.stats.pooled_measures import PooledMeasure

@@ -4,7 +4,7 @@ import numpy as np
 
 from rulesim.outputs.csv_files import CsvFile, lines_of, named_cells, number_cells
 from rulesim.runtime.blocks import Block, Floats, Ints, Values, digests_of
-from rulesim.runtime.groups import groups_of
+from rulesim.runtime.pooling.groups import groups_of
 from rulesim.runtime.values import side_by_side
 from rulesim.scenario.scenario import Scenario
 from rulesim.study.stats.pooled_values import distinct_rows

@@ -7,7 +7,7 @@ A builder usually takes `for_file`. A report on the terminal is kept short, and 
 command that made it. One in a file must stand alone, so it also has every row and figure.
 """
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
@@ -19,35 +19,6 @@ if TYPE_CHECKING:
 Style = Literal[
     "plain", "strong", "quiet", "accent", "good", "bad", "caution", "alarm", "higher", "lower"
 ]
-
-
-@dataclass(frozen=True)
-class Number:
-    """A number in the unit that it is shown in, for a medium that can calculate with it."""
-
-    value: float
-    # The places after the point, or None for as many as it has.
-    places: int | None = None
-    # `%`, for which the value is a fraction, or a word such as `min` or `points`.
-    unit: str = ""
-    is_signed: bool = False
-
-
-class Cell(str):
-    """A table's text that also holds what it says as data, which a workbook spreads over columns.
-
-    `data` goes by those columns' headings. The heading "" stands for the cell's own.
-    """
-
-    data: "Data"
-
-    def __new__(cls, text: str, data: "Data") -> "Cell":
-        cell = super().__new__(cls, text)
-        cell.data = data
-        return cell
-
-
-Data = Mapping[str, Number | str | bool | None]
 
 
 @dataclass(frozen=True)

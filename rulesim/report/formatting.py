@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from rulesim.diagnostics import visible
 from rulesim.language.syntax.units import SECONDS
-from rulesim.report.document import Cell, Data, Number
+from rulesim.report.cells import Cell, Data, Number
 
 if TYPE_CHECKING:
     from rulesim.study.stats.changes import Change

@@ -5,9 +5,9 @@ from typing import Any
 from rulesim.language.ir.declared_tables import Cell as TableCell
 from rulesim.language.ir.declared_tables import Table
 from rulesim.language.ir.types import PerEnum, Type
-from rulesim.report.document import Cell, Number
+from rulesim.report.cells import Cell, Number
 from rulesim.report.formatting import value_cell
-from rulesim.runtime.groups import Group, groups_of
+from rulesim.runtime.pooling.groups import Group, groups_of
 from rulesim.runtime.results import MISSING
 from rulesim.runtime.values import text_of
 from rulesim.scenario.scenario import Scenario

@@ -8,7 +8,7 @@ from typing import TypeVar
 from rulesim.report.document import Column, Phrase, Table
 from rulesim.report.figures import HeatMap
 from rulesim.report.group_names import group_of, keys_of
-from rulesim.runtime.groups import groups_of
+from rulesim.runtime.pooling.groups import groups_of
 from rulesim.scenario.scenario import Scenario
 from rulesim.study.stats.estimates import Estimate
 from rulesim.study.stats.measures import Measure

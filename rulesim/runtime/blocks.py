@@ -11,9 +11,9 @@ import numpy.typing as npt
 from rulesim.kernel.lib.random.rng import MIXER, ORIGIN, STRIDE
 from rulesim.language.ir import types
 from rulesim.language.ir.types import Type
+from rulesim.runtime.pooling.tallies import Tallies
 from rulesim.runtime.profiles import Profile
 from rulesim.runtime.results import MISSING, Number, RunResult, as_floats
-from rulesim.runtime.tallies import Tallies
 
 Ints = npt.NDArray[np.int64]
 Floats = npt.NDArray[np.float64]

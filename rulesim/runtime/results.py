@@ -12,9 +12,9 @@ from rulesim.kernel.lib.random.rng import ORIGIN, chain
 from rulesim.language.ir import types
 from rulesim.language.ir.model import Pool, Watch
 from rulesim.language.ir.types import Entity, Enum, Type
+from rulesim.runtime.pooling.tallies import Tallies
 from rulesim.runtime.profiles import Profile
 from rulesim.runtime.state import Note
-from rulesim.runtime.tallies import Tallies
 from rulesim.runtime.values import text_of
 from rulesim.runtime.words import from_plain_word
 from rulesim.scenario.scenario import Scenario

@@ -19,11 +19,11 @@ from rulesim.compiler.program import Step
 from rulesim.runtime.arrays import Words
 from rulesim.runtime.compiled import Compiled
 from rulesim.runtime.instance import Instance
-from rulesim.runtime.pools import PoolMemory
+from rulesim.runtime.pooling.pools import PoolMemory
+from rulesim.runtime.pooling.tallies import Tallies
 from rulesim.runtime.profiles import read_profile
 from rulesim.runtime.recording import EVERYTHING, Recording
 from rulesim.runtime.results import RunResult, declared_name, digest_of, metric_columns
-from rulesim.runtime.tallies import Tallies
 from rulesim.scenario.scenario import Scenario
 
 _NO_WORDS = np.zeros(0, np.int64)

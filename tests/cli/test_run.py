@@ -14,7 +14,7 @@ from conftest import ROOT, start
 
 import rulesim
 from rulesim.cli import options
-from rulesim.outputs import csv_files
+from rulesim.compiler.lower import exports
 from rulesim.report.console import ProgressBar, notice
 
 RULES = """
@@ -122,7 +122,7 @@ def test_out_replaces_only_its_own_files(scenario, write, cli):
     assert cli("run", scenario, "--out", "other").code == 0
     assert cli("run", write("b.rules", "metric m = 1"), "--out", "other").code == 0
     left = {path.name for path in Path("other").rglob("*") if path.is_file()}
-    assert left == {"notes.txt", "manifest.json", "series.csv", "metrics.csv"}
+    assert left == {"notes.txt", "manifest.json", "series.csv", "metrics.csv", "over-time.csv"}
 
 
 def test_a_failed_run_leaves_earlier_output_whole(write, cli):
@@ -244,7 +244,7 @@ def test_a_large_rule_in_a_test_may_use_threads(write, cli, jobs):
 
 
 def test_every_type_of_field_has_its_columns(write, cli, monkeypatch):
-    monkeypatch.setattr(csv_files, "_ROWS_AT_ONCE", 2)
+    monkeypatch.setattr(exports, "_MOST_WAITING", 20)
     rules = """
         enum Side: left, right
         behavior Bold for A

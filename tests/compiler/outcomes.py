@@ -22,6 +22,11 @@ def _faults(diagnostics):
     return [(each.message, each.notes[:1]) for each in diagnostics]
 
 
+def _shown(run):
+    pools = [[a.tolist() for a in (p.keys, p.counts, p.totals)] for p in run.pools.values()]
+    return run.digest, run.words.tobytes(), pools
+
+
 def outcome(loaded, engine, threads=1, skipped=(), handed_over=False, saved_at=None, **options):
     """All that a run shows: its log lines, and then its digest and series, or its fault."""
     lines = []
@@ -51,7 +56,7 @@ def outcome(loaded, engine, threads=1, skipped=(), handed_over=False, saved_at=N
         run = running.result()
     except rulesim.RunError as error:
         return lines, _faults(error.diagnostics)
-    return lines, (run.digest, run.words.tobytes())
+    return lines, _shown(run)
 
 
 def _saved_and_loaded(first, simulation, lines):
@@ -80,7 +85,7 @@ def outcome_in_seed_loop(loaded, engine):
     if isinstance(last, rulesim.RunError):
         return _faults(last.diagnostics)
     *_, run = last.results()
-    return run.digest, run.words.tobytes()
+    return _shown(run)
 
 
 def outcome_of_test(loaded, engine, threads=1, skipped=()):

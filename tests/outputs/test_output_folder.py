@@ -15,9 +15,10 @@ import rulesim
 from rulesim.files import writing
 from rulesim.outputs import folder as folders
 from rulesim.outputs.csv_files import CsvFile, cell
-from rulesim.outputs.folder import RUN_OUTPUTS, OutputFolder
+from rulesim.outputs.folder import OutputFolder
 from rulesim.outputs.staging import Staging
 
+RUN_OUTPUTS = ["metrics.csv", "series.csv", "entities/A.csv", "entities/B.csv"]
 OLD = ["metrics.csv", "series.csv", "entities/A.csv"]
 NEW = ["metrics.csv", "entities/A.csv", "entities/B.csv"]
 OPERATIONS = [

@@ -218,11 +218,11 @@ def test_a_search_does_not_take_the_runs_of_other_points(model, tmp_path, format
         folder = SweepFolder(tmp_path / "out", scenario, study, values, measures, False, format)
         with folder:
             runner = Sweep(execution.setup(scenario), measures, execution, folder)
-            ((runs, _),) = runner.samples([{"a": a, "b": b}], 1, range(1, 3))
+            (runs,) = runner.samples([{"a": a, "b": b}], 1, range(1, 3))
             folder.finish([], [])
-        return runs.tolist()
+        return runs.values[0].tolist()
 
-    assert search(0.1, True) == search(0.1, True) == [[0.1], [0.1]]
+    assert search(0.1, True) == search(0.1, True) == [0.1, 0.1]
     for other in [(0.2, True), (0.1, False)]:
         with pytest.raises(InputError, match="holds other runs"):
             search(*other)

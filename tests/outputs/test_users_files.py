@@ -59,7 +59,7 @@ def test_each_command_keeps_out_of_the_folders_of_the_others(command, refusal):
 def test_each_edited_file_is_refused(command, refusal, name):
     command(line := f"{COMMANDS[name]} --out=o")
     paths = list(Path("o").rglob("*.*"))
-    assert len(paths) == {"run": 4, "diff": 5}[name]
+    assert len(paths) == {"run": 5, "diff": 5}[name]
     for path in paths:
         original = path.read_bytes()
         path.write_bytes(original.replace(b"1", b"0", 1))

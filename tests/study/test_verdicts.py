@@ -66,13 +66,14 @@ def test_the_seeds_follow_from_the_work_of_a_run():
     ],
 )
 def test_ten_times_the_work_is_counted_alike_on_both_engines(model, body):
-    from rulesim.study.execution.counted_work import work_of_a_run
+    from rulesim.study.execution.counted_work import cost_of_a_run
     from rulesim.study.execution.execution import Execution
 
     rules = f"param n = 1\nvar x: float\nkind A:\n y: float\nevent Go\n{body}"
 
     def work(engine, n):
-        return work_of_a_run(Execution(engine).setup(model(rules, n=n, ticks=1)._scenario), 1)
+        setup = Execution(engine).setup(model(rules, n=n, ticks=1)._scenario)
+        return cost_of_a_run(setup, 1, []).work
 
     base, small, large = (work("native", n) for n in (1, 101, 1001))
     assert large - base == pytest.approx(10 * (small - base), rel=0.01) and small > base

@@ -4,7 +4,8 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from rulesim.report.document import Cell, Column, Number, Phrase, Style, Styled
+from rulesim.report.cells import Cell, Number
+from rulesim.report.document import Column, Phrase, Style, Styled
 from rulesim.report.formatting import (
     Precision,
     bare_value_text,

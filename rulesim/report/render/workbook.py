@@ -16,14 +16,12 @@ from typing import Any
 from xlsxwriter import Workbook
 
 from rulesim.diagnostics import counted, visible
+from rulesim.report.cells import Cell, Data, Number
 from rulesim.report.document import (
-    Cell,
     Command,
-    Data,
     Document,
     Findings,
     Line,
-    Number,
     Paragraph,
     Phrase,
     Section,

@@ -10,9 +10,9 @@ from functools import partial
 
 import numpy as np
 
+from rulesim.report.cells import Cell
 from rulesim.report.document import (
     Block,
-    Cell,
     ChartColumn,
     Column,
     Figures,

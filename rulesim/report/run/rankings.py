@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from rulesim.diagnostics import counted
+from rulesim.report.cells import Cell
 from rulesim.report.document import (
     Block,
-    Cell,
     Column,
     Figures,
     Paragraph,

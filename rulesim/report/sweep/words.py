@@ -10,7 +10,7 @@ from itertools import compress
 import numpy as np
 
 from rulesim.diagnostics import counted
-from rulesim.report.document import Cell
+from rulesim.report.cells import Cell
 from rulesim.report.formatting import (
     Precision,
     bare_value_text,

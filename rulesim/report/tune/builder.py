@@ -3,14 +3,13 @@
 from functools import partial
 
 from rulesim.diagnostics import counted
+from rulesim.report.cells import Cell, Number
 from rulesim.report.document import (
-    Cell,
     Column,
     Command,
     Document,
     Figures,
     Findings,
-    Number,
     Paragraph,
     Phrase,
     Section,

@@ -12,7 +12,7 @@ from rulesim.files.archives import Damaged
 from rulesim.language.ir.model import Pool
 from rulesim.language.ir.types import BOOL
 from rulesim.runtime.arrays import Array
-from rulesim.runtime.groups import Groups, groups_of
+from rulesim.runtime.pooling.groups import Groups, groups_of
 from rulesim.runtime.results import MISSING
 from rulesim.runtime.run_context import RunContext
 from rulesim.runtime.snapshots.decoding import Decoder

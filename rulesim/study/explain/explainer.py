@@ -19,7 +19,7 @@ from rulesim.compiler.lower.tracing import CENSUS, NOBODY, WORLD
 from rulesim.diagnostics import Code, InputError, RunError, misuse, unknown
 from rulesim.language.ir.types import Entity
 from rulesim.runtime.compiled import EngineName, compile_scenario
-from rulesim.runtime.groups import groups_of
+from rulesim.runtime.pooling.groups import groups_of
 from rulesim.runtime.simulation import Simulation
 from rulesim.runtime.state import Row
 from rulesim.runtime.values import EntityId, text_of

@@ -15,7 +15,7 @@ from rulesim.diagnostics import Span
 from rulesim.language.ir.declared_tables import Cell
 from rulesim.language.ir.nodes import Routine
 from rulesim.language.ir.types import Behavior, Record
-from rulesim.runtime.groups import Groups
+from rulesim.runtime.pooling.groups import Groups
 from rulesim.runtime.values import EntityId, text_of
 from rulesim.study.trace import DEEPEST, Happening, Input, Statement
 

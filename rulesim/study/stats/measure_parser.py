@@ -15,7 +15,7 @@ import numpy as np
 from rulesim.diagnostics import Code, InputError, misuse, unknown
 from rulesim.language.ir.types import BOOL, FLOAT
 from rulesim.language.value_readers import read_duration, read_value
-from rulesim.runtime.groups import groups_of
+from rulesim.runtime.pooling.groups import groups_of
 from rulesim.runtime.results import declared_name, may_be_never, metric_columns, unit_of
 from rulesim.scenario.scenario import Scenario
 from rulesim.study.stats.estimates import MEAN, Estimator

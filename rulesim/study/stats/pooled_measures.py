@@ -16,10 +16,10 @@ import numpy as np
 
 from rulesim.language.ir.types import BOOL
 from rulesim.runtime.blocks import Block, Ints, Values
-from rulesim.runtime.groups import Groups, groups_of
+from rulesim.runtime.pooling.groups import Groups, groups_of
+from rulesim.runtime.pooling.tallies import Tallies
 from rulesim.runtime.recording import PoolNeeds
 from rulesim.runtime.results import as_floats, declared_name
-from rulesim.runtime.tallies import Tallies
 from rulesim.scenario.scenario import Scenario
 from rulesim.study.stats.estimates import Estimate
 from rulesim.study.stats.measures import Kept, Measure, Sample, pattern_of

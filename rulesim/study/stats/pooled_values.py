@@ -13,7 +13,7 @@ import numpy as np
 
 from rulesim.diagnostics import Code, Diagnostic, RunError
 from rulesim.runtime.blocks import Floats, Ints, Values
-from rulesim.runtime.groups import Group, Groups
+from rulesim.runtime.pooling.groups import Group, Groups
 from rulesim.study.stats.moments import Numbers, segment_sums
 
 # The most groups that may occur in one study.

@@ -60,6 +60,7 @@ FIELDS = {
     "spare": Field("int?", "«2|»", "({int} mod 4 if {bool} else none)"),
     "mate": Field("PEER?", "«pick(PEER)|»", "«{maybe_a_peer}|{maybe_a_peer}|{a_peer}|none»"),
     "tint": Field("float[Hue]", "«[red = 0.5, blue = 2]|random()|»", "«levels|{tint}|{size}»"),
+    "mesh": Field("float[Slot][Slot]", "«[s3 = [s1 = 2]]|random()|»", "«{mesh}|{size}|0»"),
     "naps": Field("timer[Hue]", "«3s|»", "{duration}"),
     "kin": Field("PEER?[Hue]", "", "«{kin}|{maybe_a_peer}»"),
     "bags": Field("list[int][Hue]", "", "«{bags}|[green = {notes}]»"),
@@ -143,6 +144,7 @@ EXPRESSIONS = {
             "(«0.5|7|-3» «*|/|mod|div» clamp(-2.5, -9, 9))",
             "«{rest}|{naps}[{color}]».left",
             "«{tint}|levels»[{color}]",
+            "{mesh}[{slot}][{slot}]",
             "{vec}.«x|y»",
             "distance({place}{and_place})",
             "{item}.«weight|glint[{color}]»",
@@ -211,6 +213,11 @@ EXPRESSIONS = {
     "color": Ways(
         ["Hue.«red|blue»", "{hue}", "pick(Hue)"],
         ["({maybe_entity}?.hue else red)", "(pick(h in Hue where h != {hue}) else red)"],
+    ),
+    "slot": Ways(["«s1|s3|(s1 if {keen} else s16)»"]),
+    "group": Ways(["«{hue}|{keen}|{rank}|{gear}|{spare}|{notes}|{pack}|{pack}, {pack}»"]),
+    "pooled": Ways(
+        ["«{rank}|{size}|{keen}|{spare}»"], ["«{int}|tanh({float})|{spare} else never»"]
     ),
     "item": Ways(
         ["{gear}", "pick(Gear)", 'Gear["Old Map"]'],
@@ -335,6 +342,7 @@ STATEMENTS = Ways(
         # Values
         "{size} «*=|/=» 1.25",
         "{tint}[{color}] «=|+=|-=» tanh({float})",
+        "{mesh}[{slot}]«[{slot}] +=|[{slot}] =| =» tanh({float})",
         "{drift}.«x|y» «=|+=» tanh({float})",
         "{kin}[{color}] = {maybe_a_peer}",
         "«{rest}|{naps}[{color}]» «=|+=|-=» {duration}",
@@ -428,6 +436,7 @@ EXTRAS = [
     "metric extra = «{int}|tanh({float})|{bool}|{maybe_int}»",
     "metric extra = «{maybe_int}|tanh({float}) if {bool}» else never",
     "metric extra[{new} in Hue] = count({entity_loop} where {it}.hue == {new})",
+    "metric extra«|[{new} in Hue]» = {pooled} for {entity_loop}«| by {group}| by {group}, {hue}»",
     'invariant "holds": {bool} or true',
     "stop when «{wait}|{bool}» and tick > 6",
     "stop when now >= 9 or {rank} > 3",

@@ -26,6 +26,7 @@ DECLARATIONS = {
     "TWICE": "const TWICE = 2 * rate",
     "STEPS": "const STEPS = [1, 2, floor(rate * 9)]",
     "Hue": "enum Hue: red, green, blue",
+    "Slot": f"enum Slot: {', '.join(f's{rank}' for rank in range(17))}",
     "Gear": f"""table Gear from "{GEAR}":
     weight: float
     slots: int
@@ -199,6 +200,7 @@ class _Writer:
         echo = "\n    if chance(40%): send Poke to self after exponential(1s)"
         gift = ["give tanh({size}) to heard.«force|shade»"] if self.chance(0.5) else []
         self.parts.append(self.hook("Poke", scope, gift) + (echo if self.chance(0.3) else ""))
+        self.pool("Poke", scope)
         if cast.host.kinds & cast.hearer.kinds and self.chance(0.5):
             inside = replace(scope, subject=cast.host, in_behavior=True)
             self.members[self.random.choice(["Glow", "Chill"])].append(
@@ -206,7 +208,16 @@ class _Writer:
             )
 
     def bell(self):
-        self.parts.append(self.hook("Bell", Scope(banned=frozenset({"act", "Poke", "Bell"}))))
+        scope = Scope(banned=frozenset({"act", "Poke", "Bell"}))
+        self.parts.append(self.hook("Bell", scope))
+        self.pool("Bell", scope)
+
+    def pool(self, event, scope):
+        """Perhaps a metric that has a value each time the event is heard."""
+        if self.chance(0.5):
+            pooling = f"{{pooled}} for heard in {event}«| where {{bool}}»«| by {{group}}»"
+            scope = replace(scope.binding("heard", "event"), loops=1)
+            self.parts.append(self.write(f"metric of_{event.lower()} = {pooling}", scope))
 
     def setup(self):
         """Spawns everyone, with the links, behaviors and references that are mentioned."""

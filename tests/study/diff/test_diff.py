@@ -281,7 +281,7 @@ def test_the_broken_side_is_named(diff, write, cli):
     write("bad.rules", "metric m = nothing")
     assert "the version before (bad.rules)" in cli("diff", "bad.rules", "old.rules").err
     failed = cli(
-        "diff", "old.rules", "--with", write("late.rules", "metric m = 1 / (tick - 4)"), *QUICK
+        "diff", "old.rules", "--with", write("late.rules", "rule late: log 1 / (tick - 4)"), *QUICK
     )
     assert failed.code == 3 and "the version after" in failed.err and "seed 1" in failed.err
 

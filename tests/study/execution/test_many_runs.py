@@ -154,7 +154,7 @@ def test_measures_of_a_block_are_those_of_each_series(model):
         for measure in choose_measures(list(expected), [scenario]):
             assert repr(measure.of(block, scenario).tolist()) == repr(expected[measure.label])
     times = np.array([0, 2.5, 7, 30])
-    curves = summary.thinned(block, times, SEEDS)
+    curves = summary.thinned(block, list(block.columns), times, SEEDS)
     for result, curve in zip(block.results(), curves, strict=True):
         rows = np.minimum([0, 2, 7, 30], result.ticks)
         np.testing.assert_array_equal(curve, result.table()[rows].T)

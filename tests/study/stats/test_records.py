@@ -21,24 +21,26 @@ def records(scenario, recorder, *ranges):
 def test_the_start_of_joined_records_is_the_record_of_those_runs(model):
     game = model(RULES, ticks=2)
     scenario, runs = game._scenario, game.run_many(4, seed=1)
-    recorder = Recorder(MEASURES, ~Detail.NONE, range(1, 6), curve_times=3)
+    recorder = Recorder(MEASURES, ~Detail.NONE, range(1, 6), 3, ["x", "high"])
     start = RunRecord.joined(records(scenario, recorder, range(1, 3), range(3, 6))).first(4)
     (alone,) = records(scenario, recorder, range(1, 5))
 
     assert start.seeds == range(1, 5) and len(start.seconds) == 4
     for name, values in zip(["x", "high"], start.values, strict=True):
-        assert values.tolist() == start.finals[name].tolist() == [run.metrics[name] for run in runs]
+        assert values.tolist() == [run.metrics[name] for run in runs]
     assert start.curves[3, 0].tolist() == runs[3].series["x"].tolist()
     assert start.series == alone.series
-    for name in ("ticks", "hashes", "series_hashes", "curves"):
+    for name in ("ticks", "finals", "hashes", "series_hashes", "curves"):
         np.testing.assert_array_equal(getattr(start, name), getattr(alone, name))
 
 
 def test_a_failed_run_keeps_its_place(model):
     scenario = model("metric x = 0.5\nmetric high = 2", ticks=0)._scenario
     good = records(scenario, Recorder(MEASURES, Detail.TICKS), range(1, 2))
-    record = RunRecord.joined([*good, RunRecord.of_failure(RunFailure(2, "it broke"), 2)])
-    np.testing.assert_array_equal(record.matrix(), [[0.5, 2], [np.nan, np.nan]])
+    record = RunRecord.joined(
+        [*good, RunRecord.of_failure(RunFailure(2, "it broke"), MEASURES, scenario)]
+    )
+    assert [each.tolist() for each in record.values] == [[0.5, None], [2, None]]
     assert (len(record.failures), record.first(1).failures) == (1, [])
 
 

@@ -6,7 +6,9 @@ import pytest
 from scipy import stats
 
 import rulesim
+from rulesim.runtime.blocks import Values
 from rulesim.study.stats.measures import Measure
+from rulesim.study.stats.records import RunRecord
 from rulesim.study.sweep.means import Tally
 
 ISHIGAMI = "".join(f"param {name} = 0.0 in -pi..pi\n" for name in "abc") + (
@@ -134,7 +136,8 @@ def test_noise_is_seldom_taken_for_movement(model):
     for _ in range(400):
         tally, luck = Tally([Measure("x", "x")] * 10, scenario), random.normal(size=(16, 10))
         for _ in range(3):
-            tally.add(3 * luck + random.normal(size=(16, 10)))
+            runs = (3 * luck + random.normal(size=(16, 10))).T
+            tally.add(RunRecord(range(16), [Values(each, np.ones(16, bool)) for each in runs]))
         alarms += tally.movements().any()
     # Within three standard errors of 5%.
     assert 7 <= alarms <= 33

@@ -45,8 +45,9 @@ def check_pool(declaration: s.Watch, pooling: s.Pooling, context: Context) -> Po
     routine.body = [t.Contribute(pooling.span, name, indexes, loop, where, value, keys)]
 
     group_keys = [GroupKey(each.name, each.type, at) for at, each in enumerate(indexes)]
+    own = f"{pooling.variable.text}."
     group_keys += [
-        GroupKey(each.span.brief, _item_type(key), len(indexes) + keys.index(key))
+        GroupKey(each.span.brief.removeprefix(own), _item_type(key), len(indexes) + keys.index(key))
         for each, key in zip(written, keys, strict=True)
     ]
     has_whole = not (indexes or any(isinstance(key.type, ListOf) for key in keys))

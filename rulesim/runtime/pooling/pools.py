@@ -11,8 +11,8 @@ from rulesim.diagnostics import Code, Diagnostic, RunError
 from rulesim.kernel.lib.core.pool import COUNT, DROPPED, FIRST_KEY, RUN, TOTAL
 from rulesim.language.ir.model import Pool
 from rulesim.runtime.instance import Instance
+from rulesim.runtime.pooling.tallies import Tallies
 from rulesim.runtime.recording import PoolNeeds
-from rulesim.runtime.tallies import Tallies
 
 # The time of a tick may have been rounded down by this share of itself.
 _ROUNDING = 1e-15

@@ -1,0 +1,1 @@
+"""The host's side of pooled metrics: their memory, their tallies and their groups."""
