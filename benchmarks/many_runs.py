@@ -1,35 +1,16 @@
 """Many short runs against C, large tables, and the memory of a large diff. Times are CPU time."""
 
 import random
-import resource
 import subprocess
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
-from benchmarks.measuring import ROOT, Row, ms, output_of, rulesim
+from benchmarks.measuring import ROOT, Row, least_costs, ms, output_of, rulesim
 
 DUEL = ROOT / "benchmarks/workloads/duel"
 DUELS = 100_000
 ROUNDS = 3
-
-
-def _children_seconds() -> float:
-    used = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return used.ru_utime + used.ru_stime
-
-
-def _cost(*arguments: object) -> tuple[float, float]:
-    """The seconds and the peak megabytes of the whole process."""
-    started = _children_seconds()
-    _, peak = output_of(*arguments)
-    return _children_seconds() - started, peak
-
-
-def _least(*commands: list[Any]) -> list[tuple[float, float]]:
-    rounds = [[_cost(*command) for command in commands] for _ in range(ROUNDS)]
-    return [min(costs) for costs in zip(*rounds, strict=True)]
 
 
 def duels() -> Iterator[Row]:
@@ -55,7 +36,7 @@ def duels() -> Iterator[Row]:
         if abs(ours - theirs) > 4 * (0.5 / DUELS) ** 0.5:
             raise SystemExit(f"the knight wins {ours} of the duels in rulesim, and {theirs} in C")
         for name, (command, sides) in commands.items():
-            (whole, peak), (start, _) = _least(
+            (whole, peak), (start, _) = least_costs(
                 [*command, "--seeds", DUELS // sides], [*command, "--seeds", 2 // sides]
             )
             c = min(in_c()[-1] for _ in range(ROUNDS))
@@ -97,7 +78,7 @@ def big_tables() -> Iterator[Row]:
             ],
             "`diff` of a cell, 2 seeds": ["diff", large, edited, "--seeds", 2, *one_core],
         }
-        costs = _least(*commands.values())
+        costs = least_costs(*commands.values())
     for (name, command), (seconds, peak) in zip(commands.items(), costs, strict=True):
         count = people // 10 if small in command else people
         ratio = f"{seconds / costs[0][0]:.2f}"

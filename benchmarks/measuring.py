@@ -3,6 +3,7 @@
 import json
 import math
 import os
+import resource
 import statistics
 import subprocess
 import sys
@@ -44,6 +45,24 @@ def output_of(*arguments: object) -> tuple[bytes, float]:
     )
     printed, peak = output.rsplit(maxsplit=1)
     return printed, int(peak) / 2 ** (20 if sys.platform == "darwin" else 10)
+
+
+def _children_seconds() -> float:
+    used = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return used.ru_utime + used.ru_stime
+
+
+def cost_of(*arguments: object) -> tuple[float, float]:
+    """The seconds and the peak megabytes of the whole process."""
+    started = _children_seconds()
+    _, peak = output_of(*arguments)
+    return _children_seconds() - started, peak
+
+
+def least_costs(*commands: list[Any]) -> list[tuple[float, float]]:
+    """The least of each command's three costs."""
+    rounds = [[cost_of(*command) for command in commands] for _ in range(3)]
+    return [min(costs) for costs in zip(*rounds, strict=True)]
 
 
 def rulesim(*arguments: object, **settings: object) -> dict[str, Any]:
