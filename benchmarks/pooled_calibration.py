@@ -61,7 +61,7 @@ def coverages(name: str, seeds: int, studies: int) -> dict[str, float]:
     for _ in range(studies):
         sides = _sides(name, seeds, random)
         for key, (estimator, _) in STATISTICS.items():
-            samples = [s.of_function(s.values > 2) for s in sides] if key == "share" else sides
+            samples = [s.share(np.greater, 2) for s in sides] if key == "share" else sides
             old, new = truths[key]
             for label, found, truth in (
                 (key, pooled_estimates(estimator, samples[:1])[0], old),

@@ -30,7 +30,7 @@ from rulesim.study.stats.estimates import (
 )
 from rulesim.study.stats.intervals import Intervals
 from rulesim.study.stats.moments import if_finite, segment_sums
-from rulesim.study.stats.order_statistics import order_statistics, quantile_of
+from rulesim.study.stats.order_statistics import OrderStatistics
 from rulesim.study.stats.pooled_values import PooledValues
 
 # The error that a few roundings leave, relative to a float's size.
@@ -201,11 +201,11 @@ class Quantile:
     """One quantile of a sample that has its values, from which any interval of it follows."""
 
     def __init__(self, sample: PooledValues, level: float) -> None:
-        assert sample.values is not None
-        self.sample, self.level, self.value = sample, level, quantile_of(sample, level)
+        self.sample, self.level, self._ordered = sample, level, OrderStatistics(sample, level)
+        self.value = self._ordered.quantile()
         # The shares of the values that lie up to it, and below it. They differ if there are ties.
         sides = (np.less_equal, np.less) if len(sample.runs) > 1 else ()
-        shares = [sample.of_function(side(sample.values, self.value)) for side in sides]
+        shares = [sample.share(side, self.value) for side in sides]
         mixed = [each for each in shares if 0 < each.totals.sum() < each.count] or shares[:1]
         self.ratios = Ratios(mixed) if mixed else None
 
@@ -233,7 +233,7 @@ class Quantile:
                 return math.nan
             beyond = min((bdtrik(alpha / 2, effective, tail) + 0.5) / effective, tail)
             rank = max(int(beyond * count) - 1, 0)
-            return order_statistics(self.sample, [count - 1 - rank if is_high else rank])[0]
+            return self._ordered[count - 1 - rank if is_high else rank]
 
         return end(self.level, False), end(1 - self.level, True)
 

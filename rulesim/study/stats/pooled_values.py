@@ -18,8 +18,7 @@ from rulesim.study.stats.moments import Numbers, segment_sums
 
 # The most groups that may occur in one study.
 MOST_GROUPS = 1_000_000
-# Large arrays are indexed in pieces of this length, since NumPy first widens an index to 64 bits.
-_PIECE = 2**18
+_PIECE = 2**16
 # Up to this many groups are picked out one by one. For more, the values are sorted by group.
 _FEW_GROUPS = 8
 _NO_INTS = np.zeros(0, np.int8)
@@ -81,11 +80,22 @@ class PooledValues:
         """Return the mean of each run's own values."""
         return self.by_run(self.totals / self.counts.astype(float))
 
-    def of_function(self, numbers: Numbers) -> "PooledValues":
-        """Return the sample of other numbers, one in place of each value. Bools make a share."""
-        is_share = numbers.dtype == bool
-        totals = np.add.reduceat(numbers, self.starts, dtype=np.int64 if is_share else float)
-        return PooledValues(self.size, self.runs, self.counts, totals, is_share)
+    def of_function(self, numbers: Floats) -> "PooledValues":
+        """Return the sample of other numbers, one in place of each value."""
+        totals = np.add.reduceat(numbers, self.starts)
+        return PooledValues(self.size, self.runs, self.counts, totals, is_share=False)
+
+    def share(self, compare: np.ufunc, number: float) -> "PooledValues":
+        """Return the sample of whether each value compares so with a number."""
+        assert self.values is not None
+        # How many values pass before each run's start, and in all.
+        before = np.zeros(len(self.runs) + 1, np.int64)
+        for piece in pieces_of(self.values):
+            passing = np.flatnonzero(compare(self.values[piece], number))
+            runs = slice(*self.starts.searchsorted([piece.start, piece.stop]))
+            before[runs] = before[-1] + passing.searchsorted(self.starts[runs] - piece.start)
+            before[-1] += len(passing)
+        return PooledValues(self.size, self.runs, self.counts, np.diff(before), is_share=True)
 
     def differing(self, other: "PooledValues") -> int:
         """Return in how many runs two samples of the same seeds differ."""
@@ -238,6 +248,11 @@ class GroupedValues:
                 yield tuple(key), self._group(runs, counts, totals, own)
 
 
+def pieces_of(array: Numbers) -> Iterator[slice]:
+    """Yield slices that cover an array. Work on one needs little memory, and stays in the cache."""
+    return (slice(start, start + _PIECE) for start in range(0, len(array), _PIECE))
+
+
 def _split(ranks: Numbers, count: int, *arrays: Numbers) -> Iterator[list[Numbers]]:
     """Yield, for each rank below `count`, the items of the arrays that have it, in their order."""
     if count <= _FEW_GROUPS:
@@ -245,17 +260,24 @@ def _split(ranks: Numbers, count: int, *arrays: Numbers) -> Iterator[list[Number
             has_rank = ranks == rank
             yield [each[has_rank] for each in arrays]
         return
-    order = np.argsort(ranks, kind="stable")
-    ends = ranks[order].searchsorted(np.arange(count, dtype=ranks.dtype), "right").tolist()
-    for start, end in zip([0, *ends], ends, strict=False):
-        yield [each[order[start:end]] for each in arrays]
+    # A counting sort, which holds a third as much as `argsort` would.
+    sizes = sum(np.bincount(ranks[piece], minlength=count) for piece in pieces_of(ranks))
+    starts = np.cumsum(sizes) - sizes
+    order, ends = np.empty(len(ranks), np.min_scalar_type(len(ranks))), starts.copy()
+    for piece in pieces_of(ranks):
+        own, among = np.bincount(ranks[piece], minlength=count), ranks[piece].argsort(kind="stable")
+        places = np.repeat(ends - (np.cumsum(own) - own), own) + np.arange(len(among))
+        order[places] = among + piece.start
+        ends += own
+    for start, end in zip(starts.tolist(), ends.tolist(), strict=True):
+        yield [_taken(each, order[start:end]) for each in arrays]
 
 
 def _taken(table: Numbers, indexes: Numbers) -> Numbers:
-    """Return `table[indexes]`, without a wide copy of all the indexes."""
+    """Return `table[indexes]`, without the copy in 64 bits that NumPy makes of all the indexes."""
     found = np.empty(len(indexes), table.dtype)
-    for start in range(0, len(indexes), _PIECE):
-        found[start : start + _PIECE] = table[indexes[start : start + _PIECE]]
+    for piece in pieces_of(indexes):
+        found[piece] = table.take(indexes[piece])
     return found
 
 

@@ -141,6 +141,9 @@ class RecordList:
     def __init__(self, scenario: Scenario, records: Iterable[RunRecord] = ()) -> None:
         self._most_mb, self._records = scenario.config.limits.memory_mb, list[RunRecord]()
         self.runs = self._bytes = 0
+        # The values that have been moved out of the records, by measure; some share theirs. These
+        # grow in place, where joining the records would hold each value twice.
+        self._moved: dict[int, bytearray] = {}
         self.extend(records)
 
     def extend(self, records: Iterable[RunRecord]) -> None:
@@ -148,7 +151,9 @@ class RecordList:
         for record in records:
             pooled = {id(each): each for each in record.values if isinstance(each, GroupedValues)}
             self._bytes += sum(each.size_in_bytes for each in pooled.values())
-            self._records.append(record)
+            if len(self._records) == 1:
+                self._records = [self._without_values(self._records[0])]
+            self._records.append(self._without_values(record) if self._records else record)
             self.runs += len(record)
             if self._bytes * _WORKING_COPIES > self._most_mb << 20:
                 raise RunError(
@@ -163,8 +168,26 @@ class RecordList:
 
     def joined(self) -> RunRecord:
         """Return one record of all the runs."""
-        self._records = [RunRecord.joined(self._records)]
-        return self._records[0]
+        whole = RunRecord.joined(self._records)
+        for rank, moved in self._moved.items():
+            kept = whole.values[rank]
+            assert isinstance(kept, GroupedValues)
+            kept.values = np.frombuffer(moved)
+        self._records, self._moved = [whole], {}
+        return whole
+
+    def _without_values(self, record: RunRecord) -> RunRecord:
+        """Move a record's pooled values to the end of those so far, and return the rest of it."""
+        values, grown = list(record.values), set[int]()
+        stand_ins: dict[int, tuple[GroupedValues, bytearray]] = {}
+        for rank, kept in enumerate(record.values):
+            if isinstance(kept, GroupedValues) and kept.values is not None:
+                new = replace(kept, values=None), bytearray()
+                values[rank], moved = stand_ins.setdefault(id(kept), new)
+                if id(moved := self._moved.setdefault(rank, moved)) not in grown:
+                    moved.extend(kept.values.data)
+                    grown.add(id(moved))
+        return replace(record, values=values)
 
 
 def _joined(parts: list[Any]) -> Any:
