@@ -118,7 +118,7 @@ def special_pairs(studies: int = 100) -> Iterator[Row]:
             first = others = 0
             for study in range(studies):
                 flags = ["--seeds", battles, "--seed", study * battles, "--set", f"bonus={bonus}"]
-                rows = json.loads(output_of("run", path, *flags, "--json")[0])["summary"]
+                rows = json.loads(output_of("run", path, *flags, "--json")[0])["metrics"]
                 special = {row["name"]: row["excess"] for row in rows if row.get("special")}
                 first += max(special, key=special.get, default="") == "duo[u20,u30]"
                 others += bool(special.keys() - ({"duo[u20,u30]"} if bonus else set()))

@@ -169,7 +169,7 @@ def test_the_classics_are_short(name, shortest_known):
     assert sum(bool(line.strip()) and not line.startswith("#") for line in lines) < shortest_known
 
 
-@pytest.mark.parametrize("name", ["deck", "army", "gacha", "mage"])
+@pytest.mark.parametrize("name", ["deck", "army", "brawl", "gacha", "mage"])
 def test_a_world_passes_its_tests_and_meets_its_targets(cli, name):
     found = cli("test", name, "--json").json
     assert found["failed"] == 0 and found["tests"] and found["targets"]

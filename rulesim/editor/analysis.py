@@ -90,6 +90,7 @@ class Analysis:
             return Mention(name.span, None)
         typed = {each.span: each.type for each in model.globals.values()}
         typed |= {each.span: each.value.type for each in model.metrics}
+        typed |= {each.routine.span: each.type for each in model.pools.values()}
         return Mention(name.span, name.span, typed.get(name.span))
 
     def describe(self, mention: Mention) -> Description | None:
@@ -112,7 +113,7 @@ class Analysis:
         if type is None or lead in (["param"], ["const"], ["var"], ["metric"], []):
             typed = (
                 f"{name}: {type}"
-                if type and not re.search(rf"{re.escape(name)}\s*[:\[]", header)
+                if type and not re.search(rf"{re.escape(name)}(\s*[:\[]|\s+in\b)", header)
                 else name
             )
             return Description(

@@ -183,6 +183,8 @@ def test_an_editors_day(editor):
         ("rule more for ", {"Sheep"}, {"bite"}),
         ("rule more for Sheep in ", {"eat", "sleep"}, {"bite"}),
         ("metric m = ne", {"never"}, set()),
+        ("metric m = 1 for s in Sheep by s.", {"energy", "mood"}, {"bite"}),
+        ("metric m = 1 for s in ", {"Sheep"}, set()),
         ("var n: ", {"int", "Mood"}, {"bite"}),
         ("metric m = count(s in Sheep where s.", {"energy"}, {"bite"}),
         ('use "', {"pasture", "std/steering"}, {"main"}),

@@ -68,6 +68,7 @@ _DROPPABLE = (
     "p90",
     "median",
     "over seeds",
+    "histogram",
 )
 
 
@@ -95,7 +96,9 @@ def final_values(findings: RunFindings, for_file: bool) -> list[Block]:
     if spread and not has_histograms:
         bars = [Styled(_small_histogram(each.shown), "accent") for each in findings.listed]
         widest = max(len(each.text) for each in bars)
-        charts.append(ChartColumn("over seeds", lambda _: bars, widest, _BARS_WIDTH))
+        of_values = any(e.measure.is_pooled and not e.measure.reduction for e in findings.listed)
+        heading = "histogram" if of_values else "over seeds"
+        charts.append(ChartColumn(heading, lambda _: bars, widest, _BARS_WIDTH))
     if any(each.measure.metric in findings.followed for each in findings.listed):
         charts.append(ChartColumn("over time", partial(_sparklines, findings), 1, _CURVE_WIDTH))
 

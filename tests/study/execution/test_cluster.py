@@ -149,6 +149,7 @@ def test_pasts_saved_worlds_and_tunings_are_the_same_on_a_cluster(cluster, write
         "sweep w.world --vary=gain=1,2 --seeds=2",
         "tune w.world --ticks=21 --vary=gain --maximize=food --budget=20",
         "diff deck --change=Card.bash.cost=1 --seeds=3",
+        "diff brawl --set=battles=2 --change=charges=1 --metric=duo --seeds=3",
     ):
         words = [*command.split(), "--engine=closures", "--json"]
         assert cli(*words, "--cluster", cluster.address).json == cli(*words).json
