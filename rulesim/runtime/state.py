@@ -28,6 +28,7 @@ from rulesim.runtime.words import (
     list_extent,
     list_word,
     plain_word,
+    plain_words,
     slot_of,
     table_number_of,
     tag,
@@ -240,12 +241,11 @@ class State:
         if leaf is types.TIMER and part and part > 0:
             return time_after(world.units, part, world.units_a_second)
         if isinstance(leaf, ListOf):
-            words = [
-                word
-                for item in part or ()
-                if item is not None or isinstance(leaf, types.Packed)
-                for word in self.words(leaf.item, item)
-            ]
+            if isinstance(leaf, types.Packed):
+                words = plain_words(leaf.item, part or [])
+            else:
+                items = (item for item in part or () if item is not None)
+                words = [word for item in items for word in self.words(leaf.item, item)]
             start = world.heap_size
             world.heap_size = self.memory.put("heap", [*words, 0], start) - 1
             self.arrays["usage"][start : world.heap_size + 1] = 0

@@ -19,7 +19,7 @@ from rulesim.language.ir.declared_tables import Column, Table, find_cell
 from rulesim.language.ir.model import CheckedModel
 from rulesim.language.ir.parts import dismantle, holds_lists
 from rulesim.runtime.state import State
-from rulesim.runtime.words import list_word, offset_lists, plain_word
+from rulesim.runtime.words import list_word, offset_lists, plain_word, plain_words
 
 Words = npt.NDArray[np.int64]
 
@@ -44,7 +44,7 @@ def _packed(column: Column) -> tuple[Words, Words]:
         if not isinstance(leaf, types.ListOf):
             return plain_word(leaf, part)
         start = len(heap)
-        heap.extend(plain_word(*each) for item in part for each in dismantle(leaf.item, item))
+        heap.extend(plain_words(leaf.item, part))
         return list_word(start, len(heap) - start)
 
     if type in (*types.NUMBERS, types.BOOL):
@@ -85,6 +85,8 @@ class TableCells:
         # The word after the last list is kept too, so that the list never grows into it.
         state.world.heap_size += state.world.heap_size > self._sheet_end
         state.world.heap_floor = state.world.heap_size
+        # Kernels also mark the word at the heap's end.
+        state.memory.reserve("heap", state.world.heap_size + 1)
         self.restore()
 
     def restore(self) -> None:

@@ -20,6 +20,9 @@ class EntityId:
         return f"{self.kind} {self.name or self.id}"
 
 
+_LONGEST_BRIEF = 2000
+
+
 def text_of(value: Any, digits: int = 6, unit: str = "") -> str:
     """Return a value as it would be written in rules. A duration can be given in a `unit`."""
     if unit and type(value) in (int, float):
@@ -36,6 +39,14 @@ def text_of(value: Any, digits: int = 6, unit: str = "") -> str:
         inner = ", ".join(text_of(item, digits) for item in value)
         return f"({inner})" if isinstance(value, tuple) else f"[{inner}]"
     return str(value)
+
+
+def brief_text_of(value: Any) -> str:
+    """Return a value as `text_of` does, but cut short if it has very many items."""
+    text = text_of(value)
+    return (
+        text if len(text) <= _LONGEST_BRIEF else text[:_LONGEST_BRIEF].rpartition(",")[0] + ", …]"
+    )
 
 
 def jsonable(value: Any) -> Any:

@@ -11,6 +11,7 @@ The compiler and the kernels define these formats. No other part of the runtime 
 their bits. A function whose argument is a `Word` takes one int or a NumPy array of them.
 """
 
+from collections.abc import Sequence
 from typing import Any, TypeVar
 
 import numpy as np
@@ -20,7 +21,7 @@ from rulesim.compiler.layout import TAG_BITS, TAG_MASK
 from rulesim.kernel.intrinsics import bits_float, float_bits
 from rulesim.kernel.lib.core.lists import LIST_SIZE_BITS
 from rulesim.language.ir import types
-from rulesim.language.ir.parts import zero_of
+from rulesim.language.ir.parts import dismantle, zero_of
 from rulesim.language.ir.types import Type
 from rulesim.runtime.arrays import Array, Words
 
@@ -36,6 +37,14 @@ def plain_word(leaf: Type, part: Any) -> int:
     if part is None:
         return int(zero_of(leaf))
     return float_bits(part) if leaf is types.FLOAT else int(part)
+
+
+def plain_words(item: Type, items: Sequence[Any]) -> list[int]:
+    """Encode the items of a list, which hold no reference, list or timer."""
+    if item in (*types.NUMBERS, types.BOOL):
+        numbers = np.array(items, np.float64 if item is types.FLOAT else np.int64)
+        return list(numbers.view(np.int64).tolist())
+    return [plain_word(*part) for each in items for part in dismantle(item, each)]
 
 
 def from_plain_word(leaf: Type, word: int) -> Any:

@@ -10,7 +10,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from itertools import chain
 from typing import Any, Literal, NamedTuple
 
@@ -168,16 +168,22 @@ class DataTable(ABC):
         if loose(heading) not in map(loose, self.headings):
             self.find(heading, requested_at)
 
+    @cached_property
+    def _by_heading(self) -> dict[Callable[[str], str], dict[str, list[int]]]:
+        """For each way to normalize a heading, the strictest first: the columns that have each."""
+        found: dict[Callable[[str], str], dict[str, list[int]]] = {}
+        for normalize in (lambda text: " ".join(text.split()), loose):
+            columns = found[normalize] = {}
+            for index, each in enumerate(self.headings):
+                columns.setdefault(normalize(each), []).append(index)
+        return found
+
     def _search(self, key: Key, requested_at: Span | None) -> int | None:
         """Return the column for `find`, without noting it."""
         if isinstance(key, int):
             return key - 1 if 0 < key <= len(self.headings) else None
-        for normalize in (lambda text: " ".join(text.split()), loose):
-            found = [
-                index
-                for index, each in enumerate(self.headings)
-                if normalize(each) == normalize(key)
-            ]
+        for normalize, columns in self._by_heading.items():
+            found = columns.get(normalize(key), [])
             if len(found) > 1:
                 related = [(self.heading_place(found[0]), "the first")]
                 message, place = f"there are two columns for `{key}`", self.heading_place(found[1])

@@ -1,7 +1,6 @@
 """What a pooled metric gives, on both engines. The expected values are worked out by hand."""
 
 from itertools import combinations
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -226,7 +225,7 @@ def test_its_items_keep_their_names_when_the_enum_changes_across_a_save(write, c
     assert (metrics["corner"], metrics["seen"]) == (3002, 2 * min(before, after) + 2)
 
 
-def test_a_table_has_a_column_for_each_of_its_rows(write, cli):
+def test_a_table_has_a_column_for_each_of_its_rows(write, cli, engine):
     names = [f"u{rank}" for rank in range(300)]
     lines = [
         ",".join([name, *(str(at - rank) for at in range(300))]) for rank, name in enumerate(names)
@@ -241,7 +240,7 @@ def test_a_table_has_a_column_for_each_of_its_rows(write, cli):
             expect Unit.u7.against[u299] == 5 and Unit.u7.against[u298] == 0
             expect Unit.u8.against[u299] == 291
     """
-    game = rulesim.load(write("m.rules", rules), engine="closures").set(ticks=0)
+    game = rulesim.load(write("m.rules", rules), engine=engine).set(ticks=0)
     assert game.run().metrics == {"m": 292}
     assert game.set({"Unit.u7.against.u299": 3}).run().metrics == {"m": 3}
-    assert cli("test", Path("m.rules"), "--json").json["passed"] == 1
+    assert cli("test", "m.rules", "--engine", engine, "--json").json["passed"] == 1

@@ -116,7 +116,7 @@ def _in_place(expr: t.Expr, builder: KernelBuilder) -> tuple[Value, bool]:
             return _const(builder, const, value), False
         case t.GlobalRead():
             return stored_global(builder, expr.variable), True
-        case t.Index() if is_packed(_indexed(expr)[0].type):
+        case t.Index(owner=t.Expr(type=PerEnum())) if is_packed(_indexed(expr)[0].type):
             return _packed_item(expr, builder), False
         case t.Index() if column := column_read_by(expr):
             return read_cell(builder, expr, column), False

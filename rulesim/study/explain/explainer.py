@@ -22,7 +22,7 @@ from rulesim.runtime.compiled import EngineName, compile_scenario
 from rulesim.runtime.pooling.groups import groups_of
 from rulesim.runtime.simulation import Simulation
 from rulesim.runtime.state import Row
-from rulesim.runtime.values import EntityId, text_of
+from rulesim.runtime.values import EntityId, brief_text_of
 from rulesim.scenario.scenario import Scenario
 from rulesim.study.execution.batches import interruptibly
 from rulesim.study.explain.lines import (
@@ -293,7 +293,7 @@ class Explainer:
             value = self.simulation.state.field(row, name)
         root = Node(
             "value",
-            f"{subject} is {text_of(value)} at tick {tick:,}",
+            f"{subject} is {brief_text_of(value)} at tick {tick:,}",
             {"field": name, "value": value},
             tick=tick,
         )
@@ -301,7 +301,7 @@ class Explainer:
         if hidden := len(contributing) - len(shown):
             start = contributing[0]
             origin = value_after(start, name) if overwrites(start, name) else start.values[0]
-            text = f"{hidden:,} earlier, from {text_of(origin)} at tick {start.tick:,}"
+            text = f"{hidden:,} earlier, from {brief_text_of(origin)} at tick {start.tick:,}"
             root.children.append(Node("earlier", text, {"writes": hidden, "value": origin}))
         return root
 
@@ -326,7 +326,7 @@ class Explainer:
         )
         return Node(
             "value",
-            f"{subject} is {text_of(value)} at tick {tick:,}, as it has been {since}",
+            f"{subject} is {brief_text_of(value)} at tick {tick:,}, as it has been {since}",
             {"field": name, "value": value},
             tick=tick,
         )

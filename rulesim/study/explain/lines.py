@@ -16,7 +16,7 @@ from rulesim.language.ir.declared_tables import Cell
 from rulesim.language.ir.nodes import Routine
 from rulesim.language.ir.types import Behavior, Record
 from rulesim.runtime.pooling.groups import Groups
-from rulesim.runtime.values import EntityId, text_of
+from rulesim.runtime.values import EntityId, brief_text_of
 from rulesim.study.trace import DEEPEST, Happening, Input, Statement
 
 _MOST_REPEATS = 5
@@ -86,7 +86,7 @@ def _constructor_text(record: Record, values: list[Any]) -> tuple[str, dict[str,
     fields = dict(zip(record.fields, values, strict=True))
     # A folded field is left out here, and explained by the `give` statements that made it.
     shown = [
-        f"{name} = {text_of(value)}"
+        f"{name} = {brief_text_of(value)}"
         for name, value in fields.items()
         if not record.fields[name].fold
     ]
@@ -98,7 +98,7 @@ def _change_text(name: str, before: Any, after: Any) -> str:
     if isinstance(before, dict) and before != after:
         changed = (key for key in before if before[key] != after[key])
         return ", ".join(_change_text(f"{name}[{key}]", before[key], after[key]) for key in changed)
-    return f"{name} {text_of(before)} → {text_of(after)}"
+    return f"{name} {brief_text_of(before)} → {brief_text_of(after)}"
 
 
 def line_of(happening: Happening) -> Node:
@@ -134,7 +134,7 @@ def pooled_line(happening: Happening, groups: Groups) -> Node:
     site, (value, *group) = happening.site, happening.values
     name = f"{site.detail}[{groups.text(group)}]" if group else site.detail
     facts = {"name": name, "value": None if value == math.inf else value}
-    text = f"gives {'never' if value == math.inf else text_of(value)} to {name}"
+    text = f"gives {'never' if value == math.inf else brief_text_of(value)} to {name}"
     node = Node(site.what, text, facts, tick=happening.tick, actor=happening.actor)
     node.routine, node.span = site.routine, site.span
     return node
@@ -148,7 +148,7 @@ def _cell_line(cell: Cell, part: str, value: Any) -> Node:
     title = f"{column.title}[{part}]" if part else column.title
     text = f"{row}: {title}, at {place.place}"
     if written != value:
-        text += f", was set in place of {text_of(written)}"
+        text += f", was set in place of {brief_text_of(written)}"
     facts = {"table": column.table.name, "row": row, "column": column.title, "place": place.place}
     return Node("cell", text, facts, span=place)
 
@@ -166,7 +166,7 @@ class CauseTree:
         """Return the line for a happening that set this field, with its causes as children."""
         node = line_of(happening)
         if happening.site.what != "write":
-            node.text = f"{name} starts at {text_of(value_after(happening, name))}"
+            node.text = f"{name} starts at {brief_text_of(value_after(happening, name))}"
         if happening.cause:
             node.children = self._causes(happening.cause, 1, is_root=True)
         if happening.site.what != "write":
@@ -202,7 +202,7 @@ class CauseTree:
         """Return the line for a value that was read, with where it came from as its children."""
         node = Node(
             "input",
-            f"{read.span.brief} = {text_of(read.value)}",
+            f"{read.span.brief} = {brief_text_of(read.value)}",
             {"name": read.span.brief, "value": read.value},
         )
         if read.cell:
@@ -228,13 +228,15 @@ class CauseTree:
             facts = {"name": site.detail.name, "fields": fields}
             if statement.delay:
                 facts["after"] = statement.delay.values[0]
-                text += f" in tick {statement.tick:,} to come after {text_of(facts['after'])}s"
+                text += (
+                    f" in tick {statement.tick:,} to come after {brief_text_of(facts['after'])}s"
+                )
         elif what == "give":
             _, amount, total, *item = values
             if item and isinstance(total, dict):
                 total = total[item[0]]
             target = f"{site.detail.name}[{item[0]}]" if item else site.detail.name
-            text = f"gives {text_of(amount)} to {target}, making {text_of(total)}"
+            text = f"gives {brief_text_of(amount)} to {target}, making {brief_text_of(total)}"
             behavior = statement.routine.behavior
             facts = {
                 "field": target,
@@ -243,7 +245,7 @@ class CauseTree:
                 "behavior": behavior and behavior.name,
             }
         else:
-            what, text, facts = "let", f"it was {text_of(values[0])}", {"value": values[0]}
+            what, text, facts = "let", f"it was {brief_text_of(values[0])}", {"value": values[0]}
         children = self._causes(statement, depth + 1, is_root=what in ("send", "raise"))
         return Node(
             what,
@@ -288,7 +290,9 @@ def collapsed(life: list[Node]) -> list[Node]:
             lines.append(node)
         elif node is run[0]:
             ending = (
-                f", ending at {text_of(run[-1].facts['after'])}" if node.what == "write" else ""
+                f", ending at {brief_text_of(run[-1].facts['after'])}"
+                if node.what == "write"
+                else ""
             )
             again = f", and {len(run) - 1:,} more times until tick {run[-1].tick:,}{ending}"
             lines.append(replace(node, text=node.text + again))
