@@ -57,7 +57,7 @@ def shell(write, cli, monkeypatch):
         assert finished.code == 0 and (finished.out or words[0] == "watch"), command + finished.err
         if target:
             write(target, finished.out)
-        return finished.out
+        return re.sub(r"\nnative: compiled in .*\n", "", finished.out)
 
     return shell
 
