@@ -54,6 +54,19 @@ on Seen:
     seen += 1
 metric seen = seen
 """
+# Events that do next to nothing, so that pooling them is as large a share of the work as it can be.
+BARE = """
+event Seen:
+    waited: float
+    sort: int
+var total: float
+rule emit:
+    for i in range(100):
+        send Seen(waited = exponential(1), sort = i mod 3)
+on Seen as s:
+    total += s.waited
+metric total = total
+"""
 WAIT = "metric wait = s.waited for s in Seen"
 CROWD = """
 kind Walker:
@@ -78,7 +91,11 @@ def cost() -> Iterator[Row]:
 
         battles, arrivals = ["--seeds", 200_000], ["--seeds", 1000, "--ticks", 10_000]
         arrivals += ["--set", "record_every=10000s"]
-        one_run = ["--seeds", 1, "--ticks", 10**7, "--set", "record_every=10000000s"]
+        events = {
+            "a queue's": (QUEUE, arrivals),
+            "the same in one run": (QUEUE, ["--ticks", 10**7, "--set", "record_every=10000000s"]),
+            "bare": (BARE, ["--seeds", 1000]),
+        }
         duels = ["run", ROOT / "benchmarks/workloads/duel.rules", "--ticks", 200, "--jobs", 1]
         duels += ["--seeds", 10_000]
         walks = ["--seeds", 50, "--ticks", 1000, "--json"]
@@ -88,13 +105,17 @@ def cost() -> Iterator[Row]:
                 run(UNITS + BATTLE + ONE_METRIC, *battles),
             ),
             **{
-                f"`{measure}` of ten million events, in {where}; against no such metric": (
-                    run(QUEUE + WAIT, *flags, "--metric", measure),
-                    run(QUEUE, *flags),
+                f"`{measure}` of ten million events, {what}; against no such metric": (
+                    run(rules + WAIT, *flags, "--metric", measure),
+                    run(rules, *flags),
                 )
-                for where, flags in {"1,000 runs": arrivals, "one run": one_run}.items()
+                for what, (rules, flags) in events.items()
                 for measure in ("wait", "p90(wait)")
             },
+            "`p90(wait)` of the bare ones, in all and for each of three groups": (
+                run(f"{BARE}{WAIT} by s.sort", "--seeds", 1000, "--metric", "p90(wait)"),
+                run(BARE, "--seeds", 1000),
+            ),
             "3,600 pairs as an indexed metric, 100 seeds; against one metric": (
                 run(UNITS + INDEXED, "--seeds", 100),
                 run(UNITS + INDEXED.rpartition("metric")[0] + "metric won = won", "--seeds", 100),

@@ -10,7 +10,7 @@ import numpy as np
 
 from benchmarks.measuring import Row
 from rulesim.study.stats.estimates import MEAN, Estimator
-from rulesim.study.stats.pooled_changes import pooled_change
+from rulesim.study.stats.pooled_changes import pooled_changes
 from rulesim.study.stats.pooled_estimates import pooled_estimates
 from rulesim.study.stats.pooled_values import PooledValues
 
@@ -35,6 +35,7 @@ STATISTICS = {
     "mean": (MEAN, np.mean),
     "share": (MEAN, lambda values: np.mean(values > 2)),
     "median": (Estimator("quantile", 0.5), np.median),
+    "spread": (Estimator("spread"), np.std),
     "p90": (Estimator("quantile", 0.9), lambda values: np.quantile(values, 0.9)),
 }
 
@@ -65,7 +66,7 @@ def coverages(name: str, seeds: int, studies: int) -> dict[str, float]:
             old, new = truths[key]
             for label, found, truth in (
                 (key, pooled_estimates(estimator, samples[:1])[0], old),
-                (f"change in {key}", pooled_change(estimator, *samples), new - old),
+                (f"change in {key}", pooled_changes(estimator, [samples])[0], new - old),
             ):
                 is_below = found.low is not None and truth < found.low
                 held[label] += not (is_below or (found.high is not None and truth > found.high))

@@ -48,6 +48,7 @@ rule act for Unit sequential by hp where rest.done:
 metric worth[u in Unit] = u.worth()
 metric hues[h in Hue] = count(u in Unit where u.hue == h)
 metric gear = pick(g in Gear weight g.odds)?.cost
+metric blows in % = h.force for h in Hit where h.force > 0 by hue, notes, notes
 invariant "few": count(Unit) < 50
 stop when tick > 9
 show Unit as "o" color red if hue == Hue.red else "#00ff00" within 1
@@ -64,6 +65,7 @@ dt = "1/2s"
 duration = "1s"
 record_every = 0.5
 precision = "single"
+warm_up = "0.5s"
 [params]
 rate = "20%"
 tints = { blue = 2 }
@@ -91,7 +93,7 @@ vary = { rate = "0..1:0.5", north.hp = [1, 2] }
 [diff]
 seeds = "auto"
 max_seeds = 2
-metrics = ["p90(gear)"]
+metrics = ["p90(gear)", "sum(blows[red,*])"]
 margins = { hues = "5%" }
 fail_on = ["gear:wider"]
 [targets]

@@ -17,7 +17,7 @@ from rulesim.api.world import World, run_of
 from rulesim.diagnostics import Diagnostic, misuse
 from rulesim.files import absolute
 from rulesim.fork_safety import delaying_forks
-from rulesim.language.ir.types import BOOL, Type
+from rulesim.language.ir.types import BOOL, Enum, Type
 from rulesim.runtime.blocks import Block
 from rulesim.runtime.compiled import EngineName
 from rulesim.runtime.pooling.groups import groups_of
@@ -74,7 +74,7 @@ def _key_column(type: Type, names: Sequence[str] | None, words: Any) -> Any:
     is_none = words == MISSING
     if names is None:
         return np.where(is_none, np.nan, words) if is_none.any() else words
-    choices = [False, True] if type is BOOL else names
+    choices = [False, True] if type is BOOL else type.values if isinstance(type, Enum) else names
     return np.array([*choices, None], object)[np.where(is_none, -1, words)]
 
 

@@ -187,7 +187,7 @@ def coverage_text(*sides: "Estimate", is_brief: bool = False) -> str:
     if any(each.missing for each in sides) and any(each.seeds for each in sides):
         having = shares([each.seeds / (each.seeds + each.missing) for each in sides])
         text = f" (in {having})" if is_brief else f", in the {having} that have one"
-    reached = [1.0 if each.reached is None else each.reached for each in sides]
+    reached = [1.0 if each.reached is None else each.reached for each in sides if each.seeds]
     return f"{text}; {shares(reached)} arrive" if min(reached, default=1) < 1 else text
 
 

@@ -48,9 +48,11 @@ class GroupNames:
             for at, ((written, type), word) in enumerate(zip(keys, group, strict=True)):
                 rank = f" {kinds[: at + 1].count(type)}" if kinds.count(type) > 1 else ""
                 heading = (str(type) if isinstance(type, Table) else written) + rank
-                if text != names[at]:
+                is_row = isinstance(type, Table) and word != MISSING
+                if text != names[at] and not is_row:
                     data[heading] = Number(word) if names[at] == str(word) else names[at]
-                if isinstance(type, Table) and word != MISSING:
+                if isinstance(type, Table) and is_row:
+                    data[heading] = type.values[word]
                     data |= {title + rank: each for title, each in self._row(type, word).items()}
         return Cell(text or measure.label, data)
 

@@ -29,15 +29,21 @@ def verdict_counts(judged: Sequence[Judged]) -> str:
     return ", ".join(f"{counts[verdict]:,} {verdict}" for verdict in VERDICTS if verdict in counts)
 
 
+def met_sentence(judged: Sequence[Judged]) -> str:
+    """Return how many targets are met, to stand under a table of the others."""
+    met = sum(each.verdict == "met" for each in judged)
+    caveat = could_miss_text(max(each.could_miss or 0 for each in judged))
+    return f"{'All' if met == len(judged) else 'The other'} {met:,} are met{caveat}."
+
+
 def target_blocks(judged: Sequence[Judged], names: GroupNames | None = None) -> list[Block]:
     """Return a table with a row for each target, and the notes that go under it.
 
     Without `names`, which a file has, the targets that are met are only counted if there are many.
     """
     others = []
-    if not names and len(judged) > MOST_LISTED and (met := sum(e.verdict == "met" for e in judged)):
-        caveat = could_miss_text(max(each.could_miss or 0 for each in judged))
-        others = [f"{'All' if met == len(judged) else 'The other'} {met:,} are met{caveat}."]
+    if not names and len(judged) > MOST_LISTED and any(e.verdict == "met" for e in judged):
+        others = [met_sentence(judged)]
         judged = [each for each in judged if each.verdict != "met"]
     columns = [
         Column(),

@@ -7,6 +7,7 @@ from rulesim.runtime.blocks import Values
 from rulesim.runtime.recording import PoolNeeds, Recording
 from rulesim.runtime.results import metric_columns
 from rulesim.scenario.scenario import Scenario
+from rulesim.study.stats.estimates import MEAN
 from rulesim.study.stats.measure_parser import choose_measures
 from rulesim.study.stats.measures import TICKS, Kept, Measure
 from rulesim.study.stats.rankings import MOST_LISTED
@@ -31,6 +32,10 @@ class RunPlan:
             self.measures = [
                 m.companions[0] if m.is_pooled and m.may_be_never else m for m in declared
             ]
+        else:
+            late = (m for m in self.measures if m.is_pooled and m.may_be_never)
+            medians = [m.companions[0] for m in late if m.statistic == MEAN]
+            self.measures += [each for each in medians if each not in self.measures]
         # The others are read from the last values, which are kept in any case.
         wanted = [*self.measures, *(each.measure for each in targets)]
         self.recorded = list(dict.fromkeys(m for m in wanted if not self._is_among_finals(m)))

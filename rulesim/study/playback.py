@@ -19,7 +19,7 @@ import numpy as np
 from rulesim.diagnostics import Diagnostic, RunError, misuse
 from rulesim.files import absolute
 from rulesim.runtime.blocks import Floats
-from rulesim.runtime.results import LogLine, Number, log_line
+from rulesim.runtime.results import LogLine, Number, log_line, unit_of
 from rulesim.runtime.simulation import Simulation
 from rulesim.runtime.snapshots.saving import save_world, write_world
 from rulesim.runtime.snapshots.taking import Snapshot, snapshot_of
@@ -59,6 +59,8 @@ class Still:
     times: Floats
     curves: dict[str, Floats]
     metrics: dict[str, Number | None] = field(default_factory=dict)
+    # The unit that each metric is shown in, or "".
+    units: dict[str, str] = field(default_factory=dict)
     portrait: Portrait | None = None
     # The hash of the final state, once the run is over.
     digest: str = ""
@@ -158,6 +160,7 @@ class _Side:
         recorded = simulation.recorded(_CHART_POINTS)
         times, table = recorded.recorded_ticks.astype(float) * recorded.dt, recorded.table()
         still = Still(simulation.tick, None, times, {}, log=self.logs[0] if self.logs else None)
+        still.units = {name: unit_of(simulation.scenario, name) for name in recorded.columns}
         if self.failure:
             # The world stopped in the middle of a tick, so no more of its code may run.
             still.mistakes = self.failure.diagnostics

@@ -16,7 +16,7 @@ from rulesim.diagnostics import Diagnostic
 from rulesim.report.character_charts import Curve, line_chart, side_by_side
 from rulesim.report.console import console, line, text
 from rulesim.report.diagnostics import render, tally
-from rulesim.report.formatting import number, seconds
+from rulesim.report.formatting import Precision, number, seconds, size_of
 from rulesim.report.world.characters import WHOLE, Lens, Painter, Viewport, fit
 from rulesim.runtime.values import text_of
 from rulesim.study.playback import Still
@@ -241,7 +241,8 @@ class Layout:
 
     def _chart(self, session: Session, name: str, width: int, height: int) -> list[Text]:
         """Return a metric's name and present value, above a plot that may be a few frames old."""
-        value = " → ".join(number(still.metrics.get(name)) for still in session.stills)
+        precision = Precision(unit=session.stills[-1].units.get(name, ""))
+        value = " → ".join(precision.text(still.metrics.get(name)) for still in session.stills)
         title = text(name)
         title.truncate(max(width - len(text(value)) - 1, 1), pad=True)
         if (name, width, height) not in self._plots:
@@ -260,7 +261,7 @@ def _plot(session: Session, name: str, width: int, height: int) -> list[Text]:
         (now, "cyan", 1),
     ]
     curves = [
-        Curve(s.times, s.curves[name], style, spacing)
+        Curve(s.times, s.curves[name] / size_of(now.units.get(name, "")), style, spacing)
         for s, style, spacing in drawn
         if s and name in s.curves
     ]

@@ -146,7 +146,7 @@ def test_a_future_pools_its_past_too(write, cli):
 
 def test_explain_shows_each_value_that_an_entity_gives(write, cli):
     shown = cli("explain", write("m.rules", CLINIC), "--entity", 1, "--tick", 3).out
-    assert "gives 180 to wait[urgent]" in shown
+    assert "gives 3min to wait[urgent]" in shown
 
 
 def test_values_and_estimates_become_data_frames(model):
@@ -244,3 +244,21 @@ def test_a_table_has_a_column_for_each_of_its_rows(write, cli, engine):
     assert game.run().metrics == {"m": 292}
     assert game.set({"Unit.u7.against.u299": 3}).run().metrics == {"m": 3}
     assert cli("test", "m.rules", "--engine", engine, "--json").json["passed"] == 1
+
+
+def test_a_row_named_none_is_not_the_group_of_no_key(model, write):
+    write("armor.csv", "Name\nNone\nIron Plate")
+    rules = """
+        table Armor from "armor.csv"
+        metric m = i for i in range(3) by (first(a in Armor where int(a) == i))
+    """
+    game = model(rules, ticks=0)
+    assert game.run().metrics == {"m": 1, "m[none]": 0, "m[iron_plate]": 1, "m[(none)]": 2}
+    assert [row[1] for row in rows(game.values("m"))] == ["None", "Iron Plate", None]
+
+
+def test_a_saved_value_is_not_dropped_with_its_key(write, cli):
+    assert cli("run", write("m.rules", CLINIC), "--ticks", 3, "--save", "w.world").code == 0
+    edited = CLINIC.replace("mild", "slight")
+    refused = cli("diff", "w.world", write("new.rules", edited), "--ticks", 6, "--seeds", 2)
+    assert refused.code != 0 and "`mild` is gone" in refused.err

@@ -152,3 +152,66 @@ def test_over_time_has_the_statistics_of_the_series(write, cli):
             expected
         )
         assert int(row["running"]) == sum(len(each) > tick for each in runs.values())
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "run --metric=share(length>2)",
+        "run --target=length=..2",
+        "diff --change=slow=2 --margin=length=2",
+        "sweep --vary=slow --goal=length=2",
+    ],
+)
+def test_a_bare_number_is_refused_for_a_metric_in_minutes(games, cli, command):
+    refused = cli(*command.split(), games)
+    assert refused.code == 2 and "needs its unit" in refused.err
+
+
+def test_a_group_that_never_occurs_has_a_count_of_zero_for_a_target(model):
+    rules = "enum Sort: a, b, c\nmetric m = 1 for s in Sort where s != b by s"
+    game = model(rules, scenario='ticks = 0\n[targets]\n"count(m[*])" = "1.."')
+    verdicts = {name: each["verdict"] for name, each in game.test_targets(max_seeds=32).items()}
+    assert verdicts == {"count(m[a])": "met", "count(m[b])": "missed", "count(m[c])": "met"}
+
+
+def test_a_difference_that_only_pooled_values_keep_is_traced_to_its_rule(model):
+    rules = """
+        param damage = 3
+        kind Foe:
+            hp: int = 12
+        event Died for Foe
+        setup: spawn Foe
+        rule hit for Foe:
+            hp -= damage
+            if hp <= 0:
+                raise Died
+                destroy self
+        metric lasted = tick for d in Died
+    """
+    game = model(rules, ticks=9)
+    found = rulesim.diff(game, game.set(damage=4), seeds=8).first_divergence
+    assert (found["tick"], found["field"], found["before"], found["after"]) == (1, "hp", 9, 8)
+
+
+def test_a_metric_that_stops_being_pooled_loses_its_whole(write, cli):
+    write("a.rules", "enum G: x, y\nmetric v = int(g) for g in G by g")
+    write("b.rules", "enum G: x, y\nmetric v[g in G] = int(g)")
+    found = cli("diff", "a.rules", "b.rules", "--ticks", 0, "--seeds", 4, "--json").json
+    verdicts = {each["name"]: each["verdict"] for each in found["metrics"]}
+    assert verdicts == {"v": "removed", "v[x]": "identical", "v[y]": "identical"}
+
+
+@pytest.mark.parametrize("pooling", ["", " for i in range(3)"])
+def test_a_sweep_finds_that_a_time_which_may_never_come_has_moved(write, cli, pooling):
+    rules = f"param q = 0.5\nmetric day = (uniform(1, 2) if chance(q) else never){pooling}"
+    shown = cli(
+        "sweep", write("m.rules", rules), "--ticks=0", "--vary=q=0.6,0.9", "--seeds=900"
+    ).out
+    assert "median(day) is lowest" in shown and "share(day != never) is lowest" in shown
+
+
+def test_a_file_of_variants_has_every_metric(games, cli):
+    flags = ["--each", "slow=2,3", "--seeds", 8, "--report", "r.xlsx"]
+    assert cli("diff", games, *flags).code == 0
+    assert openpyxl.load_workbook("r.xlsx")["Every metric"].max_row == 1 + 2 * 32

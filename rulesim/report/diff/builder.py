@@ -232,7 +232,7 @@ def _blame(comparison: Comparison, effects: Sequence[Effect], is_short: bool) ->
     grid: list[Sequence[Phrase]] = [
         ["", *(words.edit_names(comparison, groups[at].edits) for at in shown)]
     ]
-    grid += [[e.name, *(words.share_cell(own[at], e) for at in shown)] for e, own in shares]
+    grid += [[_with_unit(e), *(words.share_cell(own[at], e) for at in shown)] for e, own in shares]
     if len(shown) > max(_MOST_BLAME_COLUMNS, len(grid)):
         grid = list(zip(*grid, strict=True))
     columns = [Column("", "name"), *(Column(str(heading), "number") for heading in grid[0][1:])]
@@ -240,6 +240,11 @@ def _blame(comparison: Comparison, effects: Sequence[Effect], is_short: bool) ->
     if more := len(groups) - len(shown):
         blocks += notes([f"and {more:,} more with smaller shares, which `--all` lists"])
     return Section(title, blocks, "shares of each change, with 95% intervals", needs_title=True)
+
+
+def _with_unit(effect: Effect) -> str:
+    """Return a metric's name, with the unit that its changes are in."""
+    return in_unit(effect.name, "points" if effect.unit == "%" else effect.unit)
 
 
 def _why_no_blame(comparison: Comparison) -> str:

@@ -22,6 +22,7 @@ from rulesim.report.document import (
 )
 from rulesim.report.figures import IntervalChart
 from rulesim.report.formatting import in_unit, name_list, size_of
+from rulesim.report.group_names import GroupNames
 from rulesim.report.small_charts import interval_bars
 from rulesim.study.diff.comparison import Comparison
 from rulesim.study.stats.effects import Effect
@@ -98,6 +99,8 @@ def variants_document(
 
     sections = [Section("", [_findings(variants, rankings)])] if for_file else []
     sections += [_ranking_section(each, every_metric, for_file) for each in rankings]
+    if for_file and len(variants[0].effects) > len(rankings):
+        sections.append(Section("Every metric", [_every_effect(variants)]))
     sections.append(Section("Notes", notes(_notes(variants, rankings, unranked))))
     return Document(
         f"{variants[0].before.name}: {counted(len(variants), 'variant')}",
@@ -106,6 +109,20 @@ def variants_document(
         headline if rankings else "This model has no metrics to compare.",
         warnings,
     )
+
+
+def _every_effect(variants: Sequence[Comparison]) -> Table:
+    """Return a row for each variant and metric."""
+    rows = []
+    for variant in variants:
+        names, measures = GroupNames(variant.after), variant.question.measures
+        rows += [
+            [variant.name, names.cell(measures[e.name]), *words.sides(e), *words.change_cells(e)]
+            for e in variant.effects
+        ]
+    columns = [Column("variant", "name"), Column("metric", "name")]
+    columns += [Column("before", "number"), Column("after", "number"), *words.CHANGE_COLUMNS]
+    return Table(columns, rows, is_folded=True, key_columns=2)
 
 
 def _findings(variants: Sequence[Comparison], rankings: list[Ranking]) -> Findings:

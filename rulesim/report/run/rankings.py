@@ -36,7 +36,7 @@ from rulesim.report.run.findings import RunFindings
 from rulesim.study.stats.rankings import MOST_LISTED, Estimated
 
 _AT_EACH_END_OF_A_CHART = 15
-_MOST_SPECIAL = 3
+_MOST_SPECIAL, _LONGEST_NAME = 3, 36
 _GAP = "…"
 
 
@@ -67,15 +67,16 @@ def _ends(groups: Sequence[Estimated], top: int) -> list[Block]:
     unranked, between = len(groups) - len(ranked), max(len(ranked) - 2 * top, 0)
     shown: list[Estimated | None] = [*groups]
     if len(groups) > max(2 * top + 1, MOST_LISTED):
-        shown = [*ranked[:top], None, *ranked[-top:]] if between else [*ranked, None]
+        shown = [*ranked[:top], None, *ranked[-top:]] if between else [*ranked]
     known = [each for each in shown if each]
     precision = _precision(known)
-    left_out = [f"{between:,} between"] if between else []
-    left_out += [f"{unranked:,} seen too seldom to rank"] if unranked else []
+    gap = f"{between:,} between" if between else ""
+    is_cut = unranked and len(shown) < len(groups) + (None in shown)
+    seldom = [f"{unranked:,} more are seen too seldom to rank."] if is_cut else []
 
     def row(each: Estimated | None) -> list[Phrase]:
         if not each:
-            return ["", quiet(_GAP), "", "", "", quiet(", and ".join(left_out))]
+            return ["", quiet(_GAP), "", "", "", quiet(gap)]
         found = each.estimate
         count = (
             counted(found.seeds, "run") if found.values is None else counted(found.values, "value")
@@ -83,7 +84,7 @@ def _ends(groups: Sequence[Estimated], top: int) -> list[Block]:
         excess = f"{_excess(each)} on its members" if each.synergy else ""
         return [
             str(each.rank or ""),
-            _group_text(each),
+            _shortened(_group_text(each)),
             bare_value_text(found, precision) + coverage_text(replace(found, missing=0)),
             interval_text(each.simultaneous or found),
             count,
@@ -96,9 +97,15 @@ def _ends(groups: Sequence[Estimated], top: int) -> list[Block]:
         Column("value", "number", "strong"),
     ]
     columns += [Column("95%", "number", "quiet"), Column("count", "number", "quiet"), Column()]
-    table = Table(columns, list(map(row, shown)), needs_headings=False)
+    table = Table(columns, list(map(row, shown)), needs_headings=False, droppable=["count"])
     reasons = ((each.simultaneous or each.estimate).rough for each in known)
-    return [table, *notes(rough_notes(reasons))]
+    return [table, *notes([*seldom, *rough_notes(reasons)])]
+
+
+def _shortened(name: str) -> str:
+    """Return a group's name without its middle, if it would crowd out the numbers of its row."""
+    half = _LONGEST_NAME // 2
+    return name if len(name) <= _LONGEST_NAME else f"{name[: half - 1]}{_GAP}{name[-half:]}"
 
 
 def _precision(groups: Sequence[Estimated]) -> Precision:
@@ -188,12 +195,14 @@ def _chart(title: str, groups: Sequence[Estimated]) -> list[Figure]:
     if len(shown) > 2 * _AT_EACH_END_OF_A_CHART:
         shown = [*shown[:_AT_EACH_END_OF_A_CHART], *shown[-_AT_EACH_END_OF_A_CHART:]]
         title += f": the {_AT_EACH_END_OF_A_CHART} highest and lowest of {len(groups):,}"
+    if undrawn := sum(not each.rank or each.estimate.value is None for each in groups):
+        title += f" (without {undrawn:,} that are never or unranked)"
     rows = []
     for each in shown:
         low, value, high = (end / size_of(unit) for end in _interval(each))
         low, high = (value if math.isnan(end) else end for end in (low, high))
         note = value_text(each.estimate, precision)
-        rows.append(Interval(_group_text(each), value, low, high, note, True))
+        rows.append(Interval(_shortened(_group_text(each)), value, low, high, note, True))
     axis = in_unit(shown[0].measure.family, unit)
     return [IntervalChart(title, axis, rows, "", has_bars=True)]
 
@@ -201,8 +210,9 @@ def _chart(title: str, groups: Sequence[Estimated]) -> list[Figure]:
 def ranking_findings(title: str, groups: Sequence[Estimated]) -> list[tuple[str, str]]:
     """Return what a reader should know of a ranking: its two ends, and its special pairs."""
     ranked = [each for each in groups if each.rank]
+    among = f"{len(ranked):,}" + (" that are ranked" if len(ranked) < len(groups) else "")
     found = [
-        (each.measure.label, f"is the {end} of {len(groups):,}, at {value_text(each.estimate)}.")
+        (each.measure.label, f"is the {end} of {among}, at {value_text(each.estimate)}.")
         for each, end in zip(ranked[:1] + ranked[1:][-1:], ("highest", "lowest"), strict=False)
     ]
     special = special_pairs(groups)

@@ -20,6 +20,7 @@ from rulesim.report.document import (
     notes,
 )
 from rulesim.report.formatting import rough_notes
+from rulesim.report.group_names import GroupNames
 from rulesim.report.params import folded_params
 from rulesim.report.small_charts import share_bar
 from rulesim.report.sweep import figures, words
@@ -32,6 +33,8 @@ _MOST_ROWS_ON_SCREEN, _MOST_ROWS_UNFOLDED = 60, 30
 # A sample of more points than the first number shows only the second, since they are in no order.
 _SMALL_SAMPLE, _ROWS_OF_A_SAMPLE = 20, 5
 _BAR_WIDTHS = 8, 20
+# With more metrics than this, a file has a row for each, and not a column.
+_MOST_COLUMNS = 24
 
 
 def sweep_document(swept: Swept, for_file: bool = False) -> Document:
@@ -50,7 +53,8 @@ def sweep_document(swept: Swept, for_file: bool = False) -> Document:
     failed = [(f"{counted(swept.failed, 'run')} failed.", "")] if swept.failed else []
     charted = swept.moved(_MOST_METRICS) or shown
     uncharted = " ".join(words.unshown_sentences(swept, charted))
-    estimates = _estimates(swept, every, len(design))
+    is_wide = len(every) > _MOST_COLUMNS
+    estimates = [_long_table(swept)] if is_wide else _estimates(swept, every, len(design))
     sections = [
         Section("", [Findings([*conclusions, *failed])]),
         *_what_matters(swept, shown, for_file),
@@ -112,6 +116,20 @@ def _estimates(swept: Swept, columns: list[int], most_rows: int) -> list[Block]:
     more = f"… and {counted(len(design) - len(rows), 'more point')}"
     more += ", in `--report`, `--out` and `--json`"
     return [table, *notes([more])] if len(rows) < len(design) else [table]
+
+
+def _long_table(swept: Swept) -> Table:
+    """Return a row for each point and metric, which can be filtered where columns could not."""
+    design, names = swept.design, GroupNames(swept.scenario)
+    metrics, rows = list(map(names.cell, swept.means.measures)), []
+    for row, point in enumerate(design):
+        setting = [words.setting_text(swept, name, value) for name, value in point.items()]
+        rows += [
+            [*setting, metric, words.estimate_text(swept.means, row, column)]
+            for column, metric in enumerate(metrics)
+        ]
+    keys = [*(Column(name, "number", "strong") for name in design.values), Column("metric", "name")]
+    return Table([*keys, Column("value", "number")], rows, is_folded=True, key_columns=len(keys))
 
 
 def _caveats(swept: Swept, shown: Means, columns: list[int]) -> list[str]:

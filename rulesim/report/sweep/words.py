@@ -105,6 +105,7 @@ def chance_sentences(label: str, found: Indices) -> list[str]:
 def unshown_sentences(swept: Swept, shown: list[int]) -> list[str]:
     """Return which metrics are not among those shown, and whether they moved."""
     others = [column for column in range(len(swept.labels)) if column not in shown]
+    others = [column for column in others if not swept.lacks_mean(column)]
     lines = []
     if moved := [swept.labels[column] for column in others if swept.movements[column]]:
         verb = "measured" if swept.goal_result else "moved"

@@ -5,6 +5,7 @@ from functools import partial
 from rulesim.diagnostics import counted
 from rulesim.report.cells import Cell, Number
 from rulesim.report.document import (
+    Block,
     Column,
     Command,
     Document,
@@ -14,6 +15,7 @@ from rulesim.report.document import (
     Phrase,
     Section,
     Table,
+    notes,
 )
 from rulesim.report.figures import band_caption
 from rulesim.report.formatting import (
@@ -27,10 +29,11 @@ from rulesim.report.formatting import (
 )
 from rulesim.report.group_names import GroupNames
 from rulesim.report.sweep.words import point_text
-from rulesim.report.targets import VERDICTS, target_notes
+from rulesim.report.targets import VERDICTS, met_sentence, target_notes
 from rulesim.report.tune import figures
 from rulesim.runtime.values import text_of
 from rulesim.study.stats.estimates import Estimate
+from rulesim.study.stats.rankings import MOST_LISTED
 from rulesim.study.tune.tuning import Tuned
 
 # By the sign of the objective.
@@ -39,18 +42,18 @@ _EXTREMES = {1: "highest", -1: "lowest"}
 
 def tune_document(tuned: Tuned, command: str, for_file: bool = False) -> Document:
     """Return the report. `command` shows what the new values do."""
-    seeds, params, results = len(tuned.after.runs), _params(tuned), _results(tuned)
+    seeds, params, results = len(tuned.after.runs), _params(tuned), _results(tuned, for_file)
     if for_file:
         fit = Figures(partial(figures.fit_charts, tuned), band_caption(seeds, seeds))
         sections = [
             Section("", [Findings([("", each) for each in _remarks(tuned)])]),
             Section("The data over the fitted runs", [fit]),
             Section("What changes", [Figures(partial(figures.params_chart, tuned)), params]),
-            Section("On fresh seeds", [Figures(partial(figures.targets_chart, tuned)), results]),
+            Section("On fresh seeds", [Figures(partial(figures.targets_chart, tuned)), *results]),
         ]
     else:
         remarks = [Paragraph(each) for each in _remarks(tuned)]
-        sections = [Section("", [params]), Section("", [results]), Section("", remarks)]
+        sections = [Section("", [params]), Section("", results), Section("", remarks)]
     sections.append(Section("To see what that does", [Command(command)]))
     effort = f"{counted(tuned.runs, 'run')}; {counted(seeds, 'fresh seed')}"
     return Document(f"{tuned.plan.scenario.name}, tuned", sections, effort, _headline(tuned))
@@ -109,14 +112,20 @@ def _params(tuned: Tuned) -> Table:
     return Table(columns, rows)
 
 
-def _results(tuned: Tuned) -> Table:
-    """Return each target, and then the objective, before and after."""
+def _results(tuned: Tuned, for_file: bool) -> list[Block]:
+    """Return each target, and then the objective, before and after.
+
+    Of many targets, a screen only counts those that are met.
+    """
 
     def cells(old: Estimate, new: Estimate) -> list[str]:
         return [value_text(old), value_text(new), interval_text(new)]
 
     before, after, objective = tuned.before, tuned.after, tuned.plan.objective
     names = GroupNames(tuned.plan.scenario)
+    pairs = list(zip(before.judged_like(after.targets), after.targets, strict=True))
+    is_short = not for_file and len(pairs) > MOST_LISTED
+    met = sum(new.verdict == "met" for _, new in pairs) if is_short else 0
     rows: list[list[Phrase]] = [
         [
             VERDICTS[new.verdict],
@@ -124,14 +133,16 @@ def _results(tuned: Tuned) -> Table:
             *cells(old.estimate, new.estimate),
             new.target.written + could_miss_text(new.could_miss),
         ]
-        for old, new in zip(before.judged_like(after.targets), after.targets, strict=True)
+        for old, new in pairs
+        if not (is_short and new.verdict == "met")
     ]
     if objective and before.objective and after.objective:
         wanted = _EXTREMES[objective[1]]
         rows.append(["", objective[0].label, *cells(before.objective, after.objective), wanted])
     columns = [Column(), Column("target", "name"), Column("before", "number")]
     columns += [Column("after", "number", "strong"), Column("95% interval", "number", "quiet")]
-    return Table([*columns, Column("wanted")], rows)
+    said = [met_sentence(after.targets)] if met else []
+    return [Table([*columns, Column("wanted")], rows), *notes(said)]
 
 
 def _remarks(tuned: Tuned) -> list[str]:
@@ -152,6 +163,9 @@ def _remarks(tuned: Tuned) -> list[str]:
         missed = [each.target.name for each in tuned.after.targets if each.verdict == "missed"]
         remedy = "vary something else" + (", or raise `--budget`" if tuned.is_cut_short else "")
         lines.append(f"Nothing that was tried brings {name_list(missed)} nearer: {remedy}.")
+    if (objective := tuned.plan.objective) and (found := tuned.after.objective) and found.is_never:
+        label = objective[0].companions[0].label
+        lines.append(f"Some values of {objective[0].label} never arrive; try `{label}`.")
     if tuned.keeps_today:
         hint = " A larger `--budget` can show a smaller gain." if tuned.is_cut_short else ""
         lines.append(f"Today's values are kept.{hint}")

@@ -6,9 +6,9 @@ entity's rank among those that the scenario names. Users know it as `duo[ant,fly
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import permutations, product
+from itertools import pairwise, permutations, product
 
 from rulesim.attached_cache import AttachedCache
 from rulesim.language.ir.model import GroupKey
@@ -29,12 +29,16 @@ class Groups:
     labels: list[Sequence[str] | None]
     # The positions of each set of keys that are the same list. Their words always rise.
     unordered: list[list[int]]
+    # Whether each value counts in one group only, so that all of them together make a whole.
+    has_whole: bool = True
+    # For a key that has fewer words than names, as an index over one kind does: those words.
+    only: dict[int, list[int]] = field(default_factory=dict)
 
     @cached_property
     def _words(self) -> list[dict[str, int]]:
         return [
-            {"none": MISSING} | {name: word for word, name in enumerate(names or ())}
-            for names in self.labels
+            {self.name(position, MISSING): MISSING} | {n: w for w, n in enumerate(names or ())}
+            for position, names in enumerate(self.labels)
         ]
 
     @property
@@ -45,7 +49,10 @@ class Groups:
     def name(self, position: int, word: int) -> str:
         """Return the name of a word, for the key at that position."""
         names = self.labels[position]
-        return "none" if word == MISSING else str(word) if names is None else names[word]
+        if word == MISSING:
+            # A table may have a row of that name.
+            return "(none)" if names and "none" in names else "none"
+        return str(word) if names is None else names[word]
 
     def names(self, group: Sequence[int]) -> list[str]:
         return [self.name(position, word) for position, word in enumerate(group)]
@@ -80,6 +87,16 @@ class Groups:
             for position, word in zip(positions, items, strict=True):
                 words[position] = word
         return tuple(words)
+
+    def may_have(self, text: str) -> bool:
+        """Return whether a text names a group that can occur, or with "", the whole."""
+        return self.find(text) is not None if text else self.has_whole
+
+    def possible(self) -> Iterator[Group]:
+        """Yield each group that its names allow. With an int among the keys, there are none."""
+        words = (self.only.get(at, range(len(names or ()))) for at, names in enumerate(self.labels))
+        pairs = [pair for positions in self.unordered for pair in pairwise(positions)]
+        return (group for group in product(*words) if all(group[a] < group[b] for a, b in pairs))
 
     def may_match(self, pattern: str) -> bool:
         """Return whether a text holds a `*`, and its other parts can be parts of a group's name."""
@@ -119,10 +136,20 @@ def groups_of(scenario: Scenario, pool: str) -> Groups:
     def make() -> Groups:
         for metric in scenario.model.metrics:
             if metric.name == pool:
-                return Groups([index_names(scenario, each.type) for each in metric.indexes], [])
+                names = [index_names(scenario, each.type) for each in metric.indexes]
+                return Groups([*names], [], has_whole=not names)
         keys, alike = scenario.model.pools[pool].keys, dict[int, list[int]]()
         for position, key in enumerate(keys):
             alike.setdefault(key.first_alike, []).append(position)
-        return Groups(list(map(labels, keys)), [each for each in alike.values() if each[1:]])
+        kinds = list(scenario.spawns.named.values())
+        only = {
+            position: [word for word, kind in enumerate(kinds) if kind.is_a(key.type)]
+            for position, key in enumerate(keys)
+            if isinstance(key.type, Entity)
+        }
+        unordered = [each for each in alike.values() if each[1:]]
+        return Groups(
+            list(map(labels, keys)), unordered, scenario.model.pools[pool].has_whole, only
+        )
 
     return _GROUPS.get(scenario, pool, make)

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from rulesim.diagnostics import Code, Diagnostic, InputError
 from rulesim.files.archives import Damaged
 from rulesim.language.ir.model import Pool
 from rulesim.language.ir.types import BOOL
@@ -50,7 +51,8 @@ def restore_pools(run: RunContext, header: Header, decoder: Decoder) -> None:
 def _history(pool: Pool, saved: SavedPool, groups: Groups, decoder: Decoder) -> Array:
     """Return the rows of a history, with its keys as they are now numbered.
 
-    A value is dropped if its group can no longer occur, or if it is `never` and no longer can be.
+    A value is dropped if its group can no longer occur, unless that would change the metric's
+    whole; and if it is `never` and no longer can be.
     """
     path = f"pools/{pool.name}"
     times, values = (
@@ -70,7 +72,16 @@ def _history(pool: Pool, saved: SavedPool, groups: Groups, decoder: Decoder) -> 
                 raise Damaged(f"`{path}` holds a key that is out of range")
             found = (groups.word_of(position, name) for name in names)
             keys[has_name, position] = np.array([-1 if w is None else w for w in found])[ranks]
-            is_kept &= keys[:, position] != -1
+            is_dropped = keys[:, position] == -1
+            if pool.has_whole and is_dropped.any():
+                raise _dropped_key_error(pool, names[words[is_dropped.argmax()]])
+            is_kept &= ~is_dropped
     for positions in groups.unordered:
         keys[:, positions] = np.sort(keys[:, positions])
     return np.column_stack([times.view(np.int64), values.view(np.int64), keys])[is_kept]
+
+
+def _dropped_key_error(pool: Pool, name: str) -> InputError:
+    message = f"`{name}` is gone, but `{pool.name}` has already pooled values under it"
+    help = f"keep `{name}`, or give the metric another name, under which it starts afresh"
+    return InputError(Diagnostic(Code.SETTING, message, pool.routine.span, help=help))

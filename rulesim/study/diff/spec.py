@@ -239,8 +239,10 @@ class Question:
         measures = [self.measures[label] for label in labels]
         measures += [each for m in measures for each in m.companions if not each.comparison]
         for each in measures:
-            if any(each.is_share(side) for side in self._sides):
+            if each.unit == "%" or any(each.is_share(side) for side in self._sides):
                 margin.check_fits_a_share(each.label)
+            elif each.lacks_unit(margin.written, margin.size):
+                raise misuse("cannot read a margin", each.unit_advice(margin.written))
         return {each.label: margin for each in measures}
 
     def _own_margins(self, entry: Entry | None, is_excused: bool = False) -> dict[str, Margin]:

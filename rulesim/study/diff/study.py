@@ -33,13 +33,13 @@ from rulesim.study.execution.batches import Batch, Setup
 from rulesim.study.execution.counted_work import cost_of_a_run
 from rulesim.study.execution.execution import Execution, stage_title
 from rulesim.study.stats.changes import ROUNDING
-from rulesim.study.stats.effects import effect_on, judge
+from rulesim.study.stats.effects import effects_on, judge
 from rulesim.study.stats.estimates import MEAN
 from rulesim.study.stats.looks import LEAST_SEEDS, Looks, plan_looks
 from rulesim.study.stats.margins import Margin
 from rulesim.study.stats.measures import TICKS, Kept, Measure, Sample
 from rulesim.study.stats.pooled_changes import pseudo_values
-from rulesim.study.stats.pooled_values import PooledValues
+from rulesim.study.stats.pooled_values import GroupedValues, PooledValues
 from rulesim.study.stats.records import Detail, Recorder, RunRecord
 from rulesim.study.stats.summary import POINTS, mean_ignoring_gaps
 from rulesim.study.stats.targets import split_targets
@@ -241,12 +241,18 @@ class Study:
                     comparison.samples[part.label] = samples
         question = comparison.question = self.question.for_groups(groups)
         comparison.effects_by_label, comparison.targets = {}, []
-        for label, samples in comparison.samples.items():
-            margin = question.margins.get(label) or _rounding_margin(comparison, samples)
-            effect = effect_on(question.measures[label], samples, margin, looks.chances)
-            effect.is_chosen = question.must_settle(label)
+        compared = (
+            (
+                question.measures[k],
+                own,
+                question.margins.get(k) or _rounding_margin(comparison, own),
+            )
+            for k, own in comparison.samples.items()
+        )
+        for effect in effects_on(compared, looks.chances):
+            effect.is_chosen = question.must_settle(effect.name)
             effect.is_swallowed = comparison.has_swallowed_wait
-            comparison.effects_by_label[label] = effect
+            comparison.effects_by_label[effect.name] = effect
         comparison.effects = list(comparison.effects_by_label.values())
         kept = [[self._values(t.measure, *side) for t in question.targets] for side in sides]
         for target, (before, after) in split_targets(question.targets, kept):
@@ -269,6 +275,9 @@ class Study:
         """Fill in a comparison's `divergence`, and decide whether the versions are identical."""
         olds, news = runs
         differs = (olds.hashes != news.hashes) | (olds.series_hashes != news.series_hashes)
+        if not differs.any():
+            # Pooled values may be all that is left of a difference, once its entities are gone.
+            differs = _differing_runs(olds, news)
         seed = self.seeds[int(differs.argmax())] if differs.any() else None
         is_alike = all(e.verdict in ("identical", "added", "removed") for e in comparison.effects)
         if seed is not None and comparison.has_other_dt:
@@ -329,6 +338,15 @@ class Study:
                     shares += share_out(measure.label, groups, values, statistic)
         order = {effect.name: rank for rank, effect in enumerate(effects)}
         return sorted(shares, key=lambda share: order[share.metric])
+
+
+def _differing_runs(olds: RunRecord, news: RunRecord) -> np.typing.NDArray[np.bool_]:
+    """Return whether each run gave other pooled values after the edit than before."""
+    differs = np.zeros(len(olds), bool)
+    for old, new in zip(olds.values, news.values, strict=True):
+        if isinstance(old, GroupedValues) and isinstance(new, GroupedValues):
+            differs |= old.fingerprints() != new.fingerprints()
+    return differs
 
 
 def _for_blame(measure: Measure, samples: list[Sample | None], seeds: int) -> Iterator[Values]:

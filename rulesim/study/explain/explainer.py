@@ -19,7 +19,6 @@ from rulesim.compiler.lower.tracing import CENSUS, NOBODY, WORLD
 from rulesim.diagnostics import Code, InputError, RunError, misuse, unknown
 from rulesim.language.ir.types import Entity
 from rulesim.runtime.compiled import EngineName, compile_scenario
-from rulesim.runtime.pooling.groups import groups_of
 from rulesim.runtime.simulation import Simulation
 from rulesim.runtime.state import Row
 from rulesim.runtime.values import EntityId, brief_text_of
@@ -249,12 +248,8 @@ class Explainer:
         shown = [each for each in happenings if tick in (None, each.tick) and not is_no_op(each)]
         if tick is not None:
             shown = self._with_causes(entity, tick, happenings, shown)
-        return [
-            pooled_line(each, groups_of(self.simulation.scenario, each.site.detail))
-            if each.site.what == "pool"
-            else line_of(each)
-            for each in shown
-        ]
+        scenario = self.simulation.scenario
+        return [pooled_line(e, scenario) if e.site.what == "pool" else line_of(e) for e in shown]
 
     def value(
         self, entity: EntityId | None, name: str, tick: int | None, most_writes: int | None

@@ -15,8 +15,10 @@ from rulesim.diagnostics import Span
 from rulesim.language.ir.declared_tables import Cell
 from rulesim.language.ir.nodes import Routine
 from rulesim.language.ir.types import Behavior, Record
-from rulesim.runtime.pooling.groups import Groups
-from rulesim.runtime.values import EntityId, brief_text_of
+from rulesim.runtime.pooling.groups import groups_of
+from rulesim.runtime.results import unit_of
+from rulesim.runtime.values import EntityId, brief_text_of, text_of
+from rulesim.scenario.scenario import Scenario
 from rulesim.study.trace import DEEPEST, Happening, Input, Statement
 
 _MOST_REPEATS = 5
@@ -129,12 +131,14 @@ def line_of(happening: Happening) -> Node:
     return node
 
 
-def pooled_line(happening: Happening, groups: Groups) -> Node:
+def pooled_line(happening: Happening, scenario: Scenario) -> Node:
     """Return the line for a value that an event gave to a pooled metric."""
     site, (value, *group) = happening.site, happening.values
+    groups, unit = groups_of(scenario, site.detail), unit_of(scenario, site.detail)
     name = f"{site.detail}[{groups.text(group)}]" if group else site.detail
     facts = {"name": name, "value": None if value == math.inf else value}
-    text = f"gives {'never' if value == math.inf else brief_text_of(value)} to {name}"
+    is_time = unit not in ("", "%") and value < math.inf
+    text = f"gives {text_of(value, unit=unit if is_time else '')} to {name}"
     node = Node(site.what, text, facts, tick=happening.tick, actor=happening.actor)
     node.routine, node.span = site.routine, site.span
     return node

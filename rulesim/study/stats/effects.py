@@ -10,8 +10,9 @@ The chance of a false alarm is divided among the looks (Bonferroni), and then am
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import groupby
 from typing import Literal
 
 import numpy as np
@@ -29,9 +30,9 @@ from rulesim.study.stats.estimates import (
 )
 from rulesim.study.stats.looks import SEEDS_FOR_RARE, Looks
 from rulesim.study.stats.margins import Margin
-from rulesim.study.stats.measures import Measure, Sample
+from rulesim.study.stats.measures import Measure, Sample, in_batches
 from rulesim.study.stats.moments import Numbers, sd_of
-from rulesim.study.stats.pooled_changes import pooled_change
+from rulesim.study.stats.pooled_changes import pooled_changes
 from rulesim.study.stats.pooled_measures import ValuesOfRuns
 from rulesim.study.stats.pooled_values import PooledValues
 from rulesim.study.stats.verdicts import ChangeVerdict, Direction, change_verdict
@@ -180,13 +181,30 @@ class Effect(Change):
         return self.missing_p < ALPHA or (is_one_sided and seeds < SEEDS_FOR_RARE)
 
 
-def effect_on(
+# One group's measure, its sample before and after the edit, and its margin.
+Compared = tuple[Measure, Sequence[Sample | None], Margin | None]
+
+
+def effects_on(compared: Iterable[Compared], looks: int) -> Iterator[Effect]:
+    """Yield the effect on each group. The groups of a pooled measure are estimated together."""
+
+    def sort_of(each: Compared) -> object:
+        measure, sides, _ = each
+        is_pooled = any(isinstance(side, PooledValues) for side in sides)
+        return (measure.name, measure.family, measure.statistic) if is_pooled else None
+
+    for sort, alike in groupby(compared, sort_of):
+        if sort is None:
+            yield from (_plain_effect(*each, looks) for each in alike)
+            continue
+        for batch in in_batches(alike, lambda each: each[1]):
+            yield from _pooled_effects(batch, looks)
+
+
+def _plain_effect(
     measure: Measure, sides: Sequence[Sample | None], margin: Margin | None, looks: int
 ) -> Effect:
-    """Return the effect on a measure of one group, given its sample before and after the edit."""
-    pooled = [each if isinstance(each, PooledValues) else None for each in sides]
-    if any(each is not None for each in pooled):
-        return _pooled_effect(measure, pooled, margin, looks)
+    """Return the effect on a measure that has one value in each run."""
     before, after = (each if isinstance(each, Values) else None for each in sides)
     effect = paired(measure.label, before, after, margin, measure.statistic, looks)
     for found, sample in zip((effect.old, effect.new), sides, strict=True):
@@ -199,19 +217,34 @@ def effect_on(
     return effect
 
 
-def _pooled_effect(
-    measure: Measure, sides: Sequence[PooledValues | None], margin: Margin | None, looks: int
-) -> Effect:
-    """Return the effect on a statistic of all the values of one group."""
-    (before, after), statistic = sides, measure.statistic
-    change = Change(p=None)
-    if before is not None and after is not None:
-        change = pooled_change(statistic, before, after, looks)
-    effect = Effect(**vars(change), name=measure.label, statistic=statistic, is_pooled=True)
-    effect.old, effect.new = (None if s is None else measure.estimate(s) for s in sides)
-    effect.is_share = all(each.is_share for each in (effect.old, effect.new) if each)
-    if before is None or after is None:
-        return effect
+def _pooled_effects(compared: Sequence[Compared], looks: int) -> Iterator[Effect]:
+    """Yield the effects on a statistic of all the values, for some groups of one measure."""
+    measure, statistic = compared[0][0], compared[0][0].statistic
+    groups = [[s if isinstance(s, PooledValues) else None for s in each[1]] for each in compared]
+    both = [(old, new) for old, new in groups if old is not None and new is not None]
+    changes = iter(pooled_changes(statistic, both, looks))
+    estimates = [
+        iter(measure.estimates([each for each in side if each is not None]))
+        for side in zip(*groups, strict=True)
+    ]
+    for (own, _, margin), sides in zip(compared, groups, strict=True):
+        before, after = sides
+        change = Change(p=None) if before is None or after is None else next(changes)
+        effect = Effect(**vars(change), name=own.label, statistic=statistic, is_pooled=True)
+        effect.old, effect.new = (
+            None if side is None else next(each)
+            for side, each in zip(sides, estimates, strict=True)
+        )
+        effect.is_share = all(each.is_share for each in (effect.old, effect.new) if each)
+        if before is not None and after is not None:
+            _compare_pooled(effect, before, after, margin)
+        yield effect
+
+
+def _compare_pooled(
+    effect: Effect, before: PooledValues, after: PooledValues, margin: Margin | None
+) -> None:
+    """Fill in how a group's runs differ between the sides, and its margin."""
     if not (before.count and after.count):
         # A group may come and go from run to run. Only one that a side never has is lacking there.
         effect.lost, effect.gained = len(before.runs), len(after.runs)
@@ -219,8 +252,10 @@ def _pooled_effect(
     if effect.differing:
         own = (s.totals / s.counts if s.values is None else s.values for s in (before, after))
         _add_spreads(effect, *own)
+    if effect.low == effect.high == 0 and effect.statistic == MEAN:
+        # Only the number of values differs, and they are all the same.
+        effect.margin = 0.0
     _complete(effect, margin)
-    return effect
 
 
 def paired(

@@ -1,6 +1,6 @@
 """Margins. A margin is the size of change that does not matter, so that it is `equivalent`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from rulesim.diagnostics import Code, Diagnostic, InputError, Span, misuse
 from rulesim.scenario.settings.ranges import read_radius
@@ -12,6 +12,7 @@ class Margin:
 
     size: float
     is_relative: bool = False
+    written: str = field(default="", compare=False)
 
     def around(self, before: float) -> float:
         """Return its absolute size, for a statistic that had this value before the edit."""
@@ -41,4 +42,4 @@ def read_margin(metric: str, written: object, span: Span | None = None) -> Margi
     if size < 0:
         message = f"the margin of `{metric}` must be a size such as 1 or 5%, not `{written}`"
         raise InputError(Diagnostic(Code.USAGE, message, span))
-    return Margin(size, is_relative)
+    return Margin(size, is_relative, str(written))

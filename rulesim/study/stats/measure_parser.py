@@ -93,6 +93,9 @@ def matching(name: str, known: Sequence[str], flag: str) -> list[str]:
     if "[" in name and (found := list(filter(pattern_of(name).fullmatch, known))):
         return found
     message = f"`{flag}`: there is no metric named `{name}`"
+    # For a mistake in the name itself, the many groups of one metric would hide the others.
+    names = dict.fromkeys(map(declared_name, known))
+    known = known if declared_name(name) in names else list(names)
     raise InputError(unknown(Code.USAGE, message, name, None, known, "the metrics are"))
 
 
@@ -144,6 +147,9 @@ class _Parser:
         ):
             return written
         keys = ", ".join(key.text for key in pool.keys)
+        if not written:
+            cause = "a value may count in several groups, so there is no whole"
+            raise self.refusal(f"{cause}; write `{name}[*]`")
         message = f"`{self.flag}`: `{name}` can have no group `{written}`"
         if len(pool.keys) == 1 and (names := sides[0].labels[0]):
             known = names[:_MOST_SUGGESTED]
@@ -227,6 +233,8 @@ class _Parser:
         if number is None and any(each.is_pooled for each in measures):
             name = measures[0].metric
             raise self.refusal(f"no pooled value is `none`; ask 'share(count({name}) == 0)'")
+        if measures[0].lacks_unit(written, number or 0):
+            raise self.refusal(measures[0].unit_advice(written))
         return [each.compared(sign, written, number) for each in measures]
 
     def of_a_run(self, text: str) -> list[Measure]:
@@ -259,6 +267,8 @@ class _Parser:
         measure = measure.within(function) if function else measure
         if function == "count":
             return replace(measure, reduction=function, unit="", may_be_never=False)
+        if function == "sum" and self.is_bool(measure):
+            return replace(measure, reduction=function, unit="")
         return replace(measure, reduction=function) if function in _PER_RUN else measure
 
 

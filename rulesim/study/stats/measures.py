@@ -9,10 +9,10 @@ here. `pooled_measures.py` has the measures of metrics that give many values in 
 
 import operator
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
 import numpy.typing as npt
@@ -39,6 +39,9 @@ COMPARISONS = {
 # What one measure has of some runs, and what a study keeps for it, which may be of many groups.
 Sample = Values | PooledValues
 Kept = Values | GroupedValues
+# Samples are estimated together until they hold about this many numbers.
+_AT_ONCE = 2**18
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -119,6 +122,19 @@ class Measure:
         """Return the share of the runs whose value compares so with a number."""
         share = self.within("share", f" {sign} {written}")
         return replace(share, comparison=(sign, number), may_be_never=False, unit="")
+
+    def lacks_unit(self, written: str, *numbers: float) -> bool:
+        """Return whether a user's bare numbers could be meant in the unit that it is shown in.
+
+        They would be read as seconds or as a fraction.
+        """
+        least = 1 if self.unit == "%" else 0
+        is_bare = self.unit not in ("", "s") and re.fullmatch(r"[\d\s.,_±eE+-]*", written)
+        return bool(is_bare) and any(least < abs(each) < np.inf for each in numbers)
+
+    def unit_advice(self, written: str) -> str:
+        """Return what is wrong with a bare number, for an error message."""
+        return f"`{self.family}` is shown in {self.unit}, so `{written.strip()}` needs its unit"
 
     def includes(self, other: "Measure") -> bool:
         """Return whether another measure is this one, or the same for some of its groups."""
@@ -214,6 +230,23 @@ class Measure:
         )
         filled = np.where(series.is_present, series.held, opposite(series.held))
         return _where(extreme.reduceat(filled, starts), counts > 0)
+
+
+def in_batches(
+    items: Iterable[T], samples_of: Callable[[T], Iterable[Sample | None]]
+) -> Iterator[list[T]]:
+    """Yield the items in lists whose samples are small enough to estimate at once."""
+    batch, size = [], 0
+    for item in items:
+        batch.append(item)
+        size += sum(
+            s.count if isinstance(s, PooledValues) else len(s or ()) for s in samples_of(item)
+        )
+        if size >= _AT_ONCE:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
 
 
 def _where(numbers: npt.NDArray[Any], is_present: npt.NDArray[np.bool_]) -> Values:

@@ -29,12 +29,15 @@ from rulesim.study.stats.estimates import (
     seeds_for_quantile,
 )
 from rulesim.study.stats.intervals import Intervals
-from rulesim.study.stats.moments import if_finite, segment_sums
+from rulesim.study.stats.moments import if_finite, sd_of, segment_sums
 from rulesim.study.stats.order_statistics import OrderStatistics
 from rulesim.study.stats.pooled_values import PooledValues
 
 # The error that a few roundings leave, relative to a float's size.
 LAST_BITS = 1e-15
+# The skew that a run's squared deviations are taken to have, if they show less.
+_SKEW_OF_SQUARES = 6.0
+_RUNS_FOR_A_SPREAD = 2000
 
 
 @dataclass
@@ -63,6 +66,11 @@ class Errors:
             return Errors(
                 np.where(runs > 1, error, np.nan), freedom, np.nan_to_num(third / second**1.5)
             )
+
+    def assume_skew_of_squares(self, signs: Floats, runs: Ints) -> None:
+        """Raise the skew, toward these signs, to what squares have even where it does not show."""
+        least = _SKEW_OF_SQUARES / np.sqrt(runs)
+        self.skew = np.where(signs * self.skew < least, signs * least, self.skew)
 
     def critical(self, alpha: float) -> Floats:
         """Return the two-sided critical values of Student's t."""
@@ -107,7 +115,9 @@ class Ratios:
         share, errors = self.value, self.errors
         with np.errstate(all="ignore"):
             counts = share * (1 - share) / errors.error**2
-            counts *= (stdtrit(self.counts - 1, alpha / 2) / errors.critical(alpha)) ** 2
+            doubt = (stdtrit(self.counts - 1, alpha / 2) / errors.critical(alpha)) ** 2
+            # However doubtful the error, a run's values cannot do worse than to be all alike.
+            counts = np.maximum(counts * doubt, np.minimum(counts, self.least_effective))
         # It takes many runs to show that the values are steadier than independent ones.
         counts = np.where(self.runs < FEW_SEEDS, np.minimum(counts, self.counts), counts)
         counts = np.where((share > 0) & (share < 1), counts, self.least_effective)
@@ -152,7 +162,7 @@ def outline(estimator: Estimator, sample: PooledValues) -> Estimate:
     """Return an estimate that has only its counts, and what is known of `never`."""
     runs, is_share = len(sample.runs), sample.is_share and estimator.kind == "mean"
     found = Estimate(seeds=runs, is_share=is_share, values=sample.count, silent=len(sample) - runs)
-    if runs and sample.totals.max() == np.inf:
+    if sample.has_never:
         found.is_never = found.is_surely_never = estimator.kind != "quantile"
         if sample.values is not None:
             arrived = sample.values[np.isfinite(sample.values)]
@@ -190,11 +200,28 @@ def _add_spread(found: Estimate, sample: PooledValues, alpha: float) -> None:
         return
     squares, unit = squared_deviations(sample)
     ratios = Ratios([squares])
-    variance, found.rough = ratios.value.item(), ratios.roughness(is_share=False)[0]
+    variance, found.rough = ratios.value.item(), spread_roughness(sample, squares)
     found.value = math.sqrt(variance) * unit
     if len(sample.runs) > 1:
-        ends = (end.item() / (variance or 1) for end in ratios.errors.around(np.zeros(1), alpha))
+        errors = ratios.errors
+        errors.assume_skew_of_squares(np.ones(1), ratios.runs)
+        ends = (end.item() / (variance or 1) for end in errors.around(np.zeros(1), alpha))
         found.low, found.high = (found.value * math.exp(min(end / 2, 700)) for end in ends)
+
+
+def spread_roughness(sample: PooledValues, squares: PooledValues) -> str:
+    """Return why a spread's interval may hold the truth less often than it should, or "".
+
+    Where runs differ, a spread hinges on the far ones. A sample that lacks those does not even look
+    skewed, so it takes many runs to trust it.
+    """
+    ratios, runs = Ratios([squares]), len(sample.runs)
+    if (reason := ratios.roughness(is_share=False)[0]) or runs >= _RUNS_FOR_A_SPREAD:
+        return reason
+    assert sample.values is not None
+    means, whole = sample.totals / sample.counts, sd_of(sample.values)
+    by_chance = math.sqrt(np.mean(1 / sample.counts))
+    return ROUGH_REASONS[SKEWED if sd_of(means) > (by_chance + 0.2) * whole else SOUND]
 
 
 class Quantile:

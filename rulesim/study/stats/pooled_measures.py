@@ -10,6 +10,7 @@ runs, when `split` gives a measure for each.
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import islice
 from typing import ClassVar, Self
 
 import numpy as np
@@ -25,6 +26,8 @@ from rulesim.study.stats.estimates import Estimate
 from rulesim.study.stats.measures import Kept, Measure, Sample, pattern_of
 from rulesim.study.stats.pooled_estimates import pooled_estimates
 from rulesim.study.stats.pooled_values import GroupedValues, PooledValues, distinct_rows
+
+_MOST_ABSENT = 1000
 
 
 @dataclass
@@ -191,7 +194,7 @@ class PooledMeasure(Measure):
 
     def _parts(self, kept: GroupedValues) -> Iterator[tuple[str, PooledValues]]:
         """Yield the text of each group that it stands for and its values; "" is for the whole."""
-        if self.wants_whole or not len(kept.ranks):
+        if (self.wants_whole and kept.groups.has_whole) or not len(kept.ranks):
             yield self.index or "", kept.whole()
         if self.index != "" and kept.groups.labels:
             yield from ((kept.groups.text(group), values) for group, values in kept.by_group())
@@ -220,9 +223,39 @@ class PooledMeasure(Measure):
         for text, found in by_text.items():
             samples: list[Sample | None] = [None] * len(sides)
             for at, kept in present:
-                if not text or "*" in text or kept.groups.find(text) is not None:
+                if at in found or "*" in text or kept.groups.may_have(text):
                     samples[at] = self.sample_of(found[at] if at in found else kept.empty_group())
             yield self._for_part(text), samples
+
+    def absent_totals(
+        self, sides: Sequence[Kept | None]
+    ) -> Iterator[tuple[Measure, list[Sample | None]]]:
+        """Yield, as `split_alike` would, the first groups that could occur and did not.
+
+        Only a `sum` or a `count` has a value for those, which is 0.
+        """
+        grouped = [each if isinstance(each, GroupedValues) else None for each in sides]
+        present = [each for each in grouped if each is not None]
+        if not (present and self.is_family and self.reduction in ("sum", "count")):
+            return
+        groups, pattern = present[-1].groups, pattern_of(self.index or "*")
+        seen = {each.groups.text(key) for each in present for key in each.keys.tolist()}
+        texts = (
+            groups.text(group)
+            for group in groups.possible()
+            if any(map(pattern.fullmatch, names := list(groups.spellings(group))))
+            and seen.isdisjoint(names)
+        )
+        for text in islice(texts, _MOST_ABSENT):
+            yield (
+                self.narrowed(text),
+                [
+                    None
+                    if each is None or each.groups.find(text) is None
+                    else self.sample_of(each.empty_group())
+                    for each in grouped
+                ],
+            )
 
     def sample_of(self, values: PooledValues) -> Sample:
         """Return one group's values, or with a `reduction`, that of each run."""

@@ -49,6 +49,10 @@ class PooledValues:
         return int(self.counts.sum(dtype=np.int64))
 
     @cached_property
+    def has_never(self) -> bool:
+        return self.totals.dtype.kind == "f" and self.totals.max(initial=0) == np.inf
+
+    @cached_property
     def starts(self) -> Ints:
         """Where each run's values start in `values`."""
         return np.asarray(np.cumsum(self.counts, dtype=np.int64) - self.counts)
@@ -214,6 +218,13 @@ class GroupedValues:
     @property
     def size_in_bytes(self) -> int:
         return sum(each.nbytes for each in vars(self).values() if isinstance(each, np.ndarray))
+
+    def fingerprints(self) -> Floats:
+        """Return for each run a number that changes with its groups, their counts and totals."""
+        weights = np.random.default_rng(0).uniform(1, 2, self.keys.shape[1])
+        marks = (1 + self.keys.astype(float) @ weights)[self.ranks]
+        sizes = np.pi * self.counts + np.nan_to_num(self.totals.astype(float), posinf=-np.e)
+        return np.asarray(np.bincount(self.runs, marks * sizes, len(self)), float)
 
     def whole(self) -> PooledValues:
         """Return the values of all the groups together."""

@@ -5,7 +5,7 @@ that is *simultaneous*: all of them hold together, 95 times in 100 (Bonferroni).
 """
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from statistics import median
@@ -15,14 +15,12 @@ import numpy as np
 
 from rulesim.runtime.blocks import Values
 from rulesim.study.stats.estimates import FEW_SEEDS, MEAN, Estimate
-from rulesim.study.stats.measures import Kept, Measure, Sample
+from rulesim.study.stats.measures import Kept, Measure, Sample, in_batches
 from rulesim.study.stats.pooled_values import GroupedValues
 from rulesim.study.stats.synergy import Synergy, synergies
 
 # A metric with more groups than this is shown as a ranking.
 MOST_LISTED = 20
-# Samples are estimated together until they hold about this many numbers.
-_AT_ONCE = 2**18
 _IN_A_HISTOGRAM = 2**15
 
 
@@ -73,7 +71,8 @@ def _estimate_family(family: Sequence[tuple[Measure, Kept]]) -> list[Estimated]:
     count = sum(len(each.keys) if isinstance(each, GroupedValues) else 1 for _, each in family)
     has_pairs = isinstance(kept, GroupedValues) and kept.groups.are_pairs and len(family) == 1
     found: list[Estimated] = []
-    for batch in _batches(part for measure, each in family for part in measure.split(each)):
+    parts = (part for measure, each in family for part in measure.split(each))
+    for batch in in_batches(parts, lambda part: part[1:]):
         measures, samples = zip(*batch, strict=True)
         shown = [None if count > MOST_LISTED else for_a_histogram(each) for each in samples]
         rows = list(map(Estimated, measures, first.estimates(samples), shown))
@@ -104,19 +103,6 @@ def for_a_histogram(sample: Sample) -> Values | None:
     # An odd stride does not fall into step with values that alternate.
     values = sample.values[:: sample.count // _IN_A_HISTOGRAM | 1].copy()
     return Values(values, np.ones(len(values), bool))
-
-
-def _batches(parts: Iterator[tuple[Measure, Sample]]) -> Iterator[list[tuple[Measure, Sample]]]:
-    """Yield the parts in lists that are small enough to estimate at once."""
-    batch, size = [], 0
-    for measure, sample in parts:
-        batch.append((measure, sample))
-        size += len(sample) if isinstance(sample, Values) else sample.count
-        if size >= _AT_ONCE:
-            yield batch
-            batch, size = [], 0
-    if batch:
-        yield batch
 
 
 def _rank(groups: Sequence[Estimated]) -> None:

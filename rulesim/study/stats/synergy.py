@@ -23,7 +23,8 @@ from rulesim.study.stats.estimates import ALPHA, Estimate, z_for
 _LEAST_PARTNERS = 3
 # The curve has one more degree for each so many pairs, up to a cubic.
 _PAIRS_FOR_A_DEGREE = 40
-_ROUNDS, _SWEEPS = 5, 30
+# The rounds of the fit without the curve, which would bend to meet a far pair, and then with it.
+_STRAIGHT_ROUNDS, _CURVED_ROUNDS, _SWEEPS = 12, 4, 8
 # The median size of a standard normal value, and the size from which a pair counts less.
 _MEDIAN_Z, _FAR_Z = 0.6745, 2.5
 
@@ -95,34 +96,30 @@ def _expected(
         shares = (values * counts + 0.5) / (counts + 1)
         scores, weights = np.log(shares / (1 - shares)), counts * shares * (1 - shares)
     trust, degree = np.ones(len(values)), min(len(values) // _PAIRS_FOR_A_DEGREE, 3)
-    for _ in range(_ROUNDS):
-        sums = _additive_fit(members, scores, weights * trust)
+    strengths = np.full(members.max() + 1, np.median(scores) / 2)
+    for done in range(_STRAIGHT_ROUNDS + _CURVED_ROUNDS):
+        _fit_strengths(strengths, members, scores, weights * trust)
+        sums = strengths[members].sum(axis=1)
         expected = 1 / (1 + np.exp(-sums)) if is_share else sums
-        if degree > 1 and np.ptp(expected):
+        if done >= _STRAIGHT_ROUNDS and degree > 1 and np.ptp(expected):
             powers = np.vander((expected - expected.mean()) / np.ptp(expected), degree + 1)
             roots = np.sqrt(counts * trust)
             expected = powers @ np.linalg.lstsq(powers * roots[:, None], values * roots)[0]
         distances = np.abs(values - expected)
         reach = _FAR_Z * np.hypot(errors, _scatter(distances, errors))
-        trust = (
-            np.clip(
-                np.divide(reach, distances, np.ones_like(reach), where=distances > reach), 1e-6, 1
-            )
-            ** 2
-        )
+        nearness = np.divide(reach, distances, np.ones_like(reach), where=distances > reach)
+        trust = np.maximum(nearness, 1e-50) ** 2
     return np.asarray(np.clip(expected, 0, 1) if is_share else expected)
 
 
-def _additive_fit(members: Ints, scores: Floats, weights: Floats) -> Floats:
-    """Return each pair's sum of two strengths, fitted to the scores by weighted least squares."""
+def _fit_strengths(strengths: Floats, members: Ints, scores: Floats, weights: Floats) -> None:
+    """Move the strengths toward those whose sums fit the scores, by weighted least squares."""
     ends, doubled = members.ravel(), np.repeat(weights, 2)
     totals = np.maximum(np.bincount(ends, doubled), 1e-300)
-    strengths = np.full(len(totals), np.average(scores, weights=weights) / 2)
     for _ in range(_SWEEPS):
         residuals = np.repeat(scores - strengths[members].sum(axis=1), 2)
         # Both members of a pair move at once, so each takes only a part of its step.
         strengths += np.bincount(ends, doubled * residuals) / totals * 2 / 3
-    return np.asarray(strengths[members].sum(axis=1))
 
 
 def _scatter(excess: Floats, errors: Floats) -> float:

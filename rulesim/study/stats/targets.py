@@ -5,9 +5,9 @@ and otherwise `unclear`.
 """
 
 import math
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from typing import Any
 
 from rulesim.diagnostics import Code, Diagnostic, InputError, Span, misuse
@@ -20,6 +20,7 @@ from rulesim.study.stats.estimates import FEW_SEEDS, Estimate
 from rulesim.study.stats.looks import Looks
 from rulesim.study.stats.measure_parser import choose_measures
 from rulesim.study.stats.measures import Kept, Measure, Sample
+from rulesim.study.stats.pooled_measures import PooledMeasure
 from rulesim.study.stats.pooled_values import PooledValues
 from rulesim.study.stats.verdicts import TargetVerdict, target_verdict
 
@@ -126,7 +127,10 @@ def split_targets(
     found: dict[tuple[str, bool], tuple[tuple[bool, bool], Target, list[Sample | None]]] = {}
     for target, kept in zip(targets, zip(*sides, strict=True), strict=True):
         strength = target.is_from_flag, not target.measure.is_family
-        for measure, samples in target.measure.split_alike(kept):
+        parts = target.measure.split_alike(kept)
+        if isinstance(target.measure, PooledMeasure) and target.shortfall(0):
+            parts = chain(target.measure.absent_totals(kept), parts)
+        for measure, samples in parts:
             key = measure.label, target.is_held
             if key not in found or strength >= found[key][0]:
                 found[key] = strength, replace(target, measure=measure), samples
@@ -208,9 +212,7 @@ def _targets(scenario: Scenario, name: str, wanted: Any, flag: str) -> list[Targ
     is_large = any(1 < end < math.inf for end in (least, most))
     if (is_bool or first.comparison) and is_large and "%" not in wanted:
         raise ValueError(f"a share is at most 1, or 100%, so {shown(wanted)} needs its `%`")
-    is_nonzero = any(0 < abs(end) < math.inf for end in (least, most))
-    needs_unit = is_large if first.unit == "%" else first.unit not in ("", "s") and is_nonzero
-    if needs_unit and re.fullmatch(r"[\d\s.,_±+-]*", wanted):
-        raise ValueError(f"it is shown in {first.unit}, so {shown(wanted)} needs its unit")
+    if first.lacks_unit(wanted, least, most):
+        raise ValueError(first.unit_advice(wanted))
     is_from_flag = flag.startswith("-")
     return [Target(m, least, most, wanted.strip(), is_from_flag=is_from_flag) for m in measures]

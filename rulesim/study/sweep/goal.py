@@ -57,6 +57,8 @@ def read_goal(written: str, scenario: Scenario, seeds: int) -> Goal:
         help = "write METRIC=NUMBER, such as 'deaths=100' or 'max(infected)=50'"
         raise misuse(f"cannot read the goal `{written}`", help)
     first = one_measure(name, scenario, "--goal")
+    if first.lacks_unit(target, size):
+        raise misuse(f"cannot read the goal `{written}`", first.unit_advice(target))
     level, has_many = first.statistic.level, first.is_pooled and not first.reduction
     if (
         first.statistic.kind == "quantile"

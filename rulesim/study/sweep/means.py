@@ -17,7 +17,7 @@ from scipy.special import fdtrc
 
 from rulesim.runtime.blocks import Floats, Ints, Values
 from rulesim.scenario.scenario import Scenario
-from rulesim.study.stats.estimates import ALPHA, MEAN, Estimate, Estimates
+from rulesim.study.stats.estimates import ALPHA, FEW_EVENTS, MEAN, Estimate, Estimates
 from rulesim.study.stats.measures import Kept, Measure, Sample
 from rulesim.study.stats.pooled_changes import pseudo_values
 from rulesim.study.stats.pooled_measures import PooledMeasure, ValuesOfRuns
@@ -204,13 +204,19 @@ class Tally:
         means = self.means().shown()
         seed_effects = np.array([self._seed_effects[each] for each in means.columns])
         points, seeds = len(means.value), means.seeds
+        # A pooled group has a pseudo-value in every run. One that few runs have can show nothing.
+        is_pooled = np.array([each.is_pooled and not each.reduction for each in means.measures])
+        is_seen = means.count >= min(FEW_EVENTS, seeds)
+        count = np.where(is_pooled, is_seen * seeds, means.count)
+        value = np.where(count > 0, means.value, np.nan)
         with np.errstate(all="ignore"):
-            known, runs = (means.count > 0).sum(axis=0), means.count.sum(axis=0)
-            unit = np.fmax.reduce(np.fmax(np.abs(means.value), means.sd))
+            known, runs = (count > 0).sum(axis=0), count.sum(axis=0)
+            sd = np.where(np.isfinite(means.sd) & (count > 0), means.sd, np.nan)
+            unit = np.fmax.reduce(np.fmax(np.abs(value), sd))
             unit = np.ldexp(1.0, np.frexp(np.nan_to_num(unit))[1] - 1)
-            deviations = (means.value - _plain_mean(means.value.T)) / unit
-            between = np.nansum(means.count * deviations * deviations, axis=0)
-            within = np.nansum((means.sd / unit) ** 2 * (means.count - 1), axis=0)
+            deviations = (value - _plain_mean(value.T)) / unit
+            between = np.nansum(count * deviations * deviations, axis=0)
+            within = np.nansum((sd / unit) ** 2 * (count - 1), axis=0)
             # A seed's effect can be taken out only where no run lacks a value.
             is_paired = runs == points * seeds
             of_seeds = ((seed_effects / unit[:, None]) ** 2).sum(axis=-1) / points
@@ -219,13 +225,14 @@ class Tally:
             p = fdtrc(known - 1, freedom, between / (known - 1) / (noise / freedom))
             # These are negated so that NaN, which means that no noise was seen, counts as clear.
             passes_test = ~(p > ALPHA / len(means.columns))
-            is_apart = ~(np.fmax.reduce(means.low) <= np.fmin.reduce(means.high))
+            low, high = np.fmax.reduce(means.low), np.fmin.reduce(means.high)
+            is_apart = np.where(is_pooled & (seeds > 1), low > high, ~(low <= high))
             is_mean = [each.statistic.kind == "mean" for each in means.measures]
             is_clear = np.where(is_mean, passes_test, is_apart)
             shares = np.where(between > 0, np.nan_to_num(between / (between + within), nan=1), 0)
         # A measure that has a value at only some points has moved too, and ranks last.
         valued = np.isfinite(means.value).sum(axis=0)
-        is_partial = (valued > 0) & (valued < points)
+        is_partial = np.isfinite(value).any(axis=0) & (valued < points)
         return np.where(is_clear & (shares > 0), shares, np.where(is_partial, 1e-9, 0))
 
 

@@ -15,6 +15,7 @@ from rulesim.diagnostics import InputError
 from rulesim.runtime.blocks import Floats
 from rulesim.scenario.scenario import Scenario
 from rulesim.scenario.settings.varying import DT, with_tick
+from rulesim.study.stats.estimates import MEAN
 from rulesim.study.stats.measure_parser import choose_measures
 from rulesim.study.stats.measures import TICKS, Measure
 from rulesim.study.stats.targets import Target, read_targets
@@ -77,7 +78,13 @@ class Swept:
         with np.errstate(all="ignore"):
             spread = (np.fmax.reduce(means) - np.fmin.reduce(means)) / np.fmax.reduce(abs(means))
         order = np.lexsort([-np.nan_to_num(spread), -self.movements]).tolist()
-        return sorted([column for column in order if self.movements[column]][:most])
+        return sorted([at for at in order if self.movements[at] and not self.lacks_mean(at)][:most])
+
+    def lacks_mean(self, column: int) -> bool:
+        """Return whether a column is a mean that `never` takes away at some point."""
+        return (
+            self.measures[column].statistic == MEAN and self.means.is_never[:, column].any().item()
+        )
 
     def extremes(self, column: int) -> tuple[int, int]:
         """Return the rows in which a column is lowest, and highest."""
@@ -124,6 +131,8 @@ class Plan:
         self.measures = [each for each in self.measures if each.name not in self.unmeasured]
         if declared and not (design.metrics or scenario.model.stops or TICKS in declared):
             self.measures = [each for each in self.measures if each.metric != TICKS]
+        beside = (each for m in self.measures if m.statistic == MEAN for each in m.companions)
+        self.measures += [each for each in list(beside) if each not in self.measures]
         targets = read_targets(scenario, is_lenient=scenario.files.is_stored)
         if not design.metrics:
             labels = {each.label for each in self.measures}

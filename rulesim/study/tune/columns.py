@@ -8,7 +8,7 @@ import numpy as np
 from rulesim.runtime.blocks import Floats
 from rulesim.study.stats.changes import Change, change_in
 from rulesim.study.stats.estimates import ALPHA, MEAN, Estimate, Estimator, values_of
-from rulesim.study.stats.pooled_changes import pooled_change, pseudo_values
+from rulesim.study.stats.pooled_changes import pooled_changes, pseudo_values
 from rulesim.study.stats.pooled_estimates import pooled_estimates
 from rulesim.study.tune.runs import Runs
 
@@ -111,10 +111,9 @@ class PooledColumn(MeasureColumn):
         if self.estimator != MEAN:
             return super().value(runs)
         means, counts = self._means_and_counts(runs)
-        value = (
-            float(means[0] + (means - means[0]) @ counts / counts.sum()) if len(means) else math.nan
-        )
-        return value if math.isfinite(value) else math.nan
+        if not (len(means) and np.isfinite(means).all()):
+            return math.nan
+        return float(means[0] + (means - means[0]) @ counts / counts.sum())
 
     def error(self, runs: Runs) -> float:
         if self.estimator != MEAN:
@@ -139,7 +138,7 @@ class PooledColumn(MeasureColumn):
 
     def _change(self, *sides: Runs) -> Change:
         old, new = (each.pooled(self.column, self.is_share) for each in sides)
-        return pooled_change(self.estimator, old, new, _CORRECTED_FOR_SKEW)
+        return pooled_changes(self.estimator, [(old, new)], _CORRECTED_FOR_SKEW)[0]
 
     def _present(self, runs: Runs) -> Floats:
         values = runs.pooled(self.column, False).values

@@ -9,7 +9,7 @@ from scipy import special, stats
 from benchmarks.pooled_calibration import coverages
 from rulesim.study.stats import order_statistics, pooled_values
 from rulesim.study.stats.estimates import MEAN, Estimator
-from rulesim.study.stats.pooled_changes import pooled_change
+from rulesim.study.stats.pooled_changes import pooled_changes
 from rulesim.study.stats.pooled_estimates import pooled_estimates
 from rulesim.study.stats.pooled_values import PooledValues
 from rulesim.study.stats.synergy import synergies
@@ -75,7 +75,8 @@ def test_copies_within_a_run_add_no_certainty():
 def test_a_paired_change_leaves_out_what_the_runs_share(estimator):
     random = np.random.default_rng(0)
     before = [level + random.normal(size=20) for level in 5 * random.normal(size=400)]
-    found = pooled_change(estimator, sample_of(before), sample_of([run + 0.5 for run in before]))
+    sides = sample_of(before), sample_of([run + 0.5 for run in before])
+    (found,) = pooled_changes(estimator, [sides])
     (alone,) = pooled_estimates(estimator, [sample_of(before)])
     assert found.change == pytest.approx(0.5) and 0 < found.low <= 0.5 + 1e-9
     assert found.high - found.low < (alone.high - alone.low) / 2
@@ -100,3 +101,31 @@ def special_pairs(seed, bonus):
 def test_a_planted_pair_is_special_and_strong_members_are_not():
     assert special_pairs(0, bonus=1.5) == [700]
     assert sum(bool(special_pairs(seed, bonus=0)) for seed in range(8)) <= 1
+
+
+@pytest.mark.parametrize("bonus", [3, 100, 1e9])
+def test_a_pair_far_beyond_the_rest_is_the_only_special_one(bonus):
+    random, pairs = np.random.default_rng(0), np.array([*combinations(range(40), 2)])
+    levels = random.normal(0, 1, 40)[pairs].sum(axis=1) + bonus * (np.arange(len(pairs)) == 5)
+    samples = [sample_of(level + random.normal(size=(50, 1))) for level in levels]
+    estimates = [*zip(*(pooled_estimates(MEAN, samples, n) for n in (1, 780)), strict=True)]
+    special = {at: e.excess for at, e in enumerate(synergies(pairs, estimates)) if e.is_special}
+    assert special == {5: pytest.approx(bonus, abs=0.5)}
+
+
+def test_a_share_is_known_at_least_as_well_as_its_runs_alone_would_give():
+    """Two of 50 runs lose one game of two. The runs alone would give Clopper and Pearson's end."""
+    (found,) = pooled_estimates(MEAN, [sample_of([[1, 1]] * 48 + [[1, 0]] * 2, True)], 3000)
+    assert found.low >= stats.beta.ppf(0.025 / 3000, 49, 2) * (1 - 1e-9)
+
+
+def test_the_changes_of_many_groups_are_those_of_each_alone():
+    random = np.random.default_rng(0)
+
+    def sample():
+        runs = np.flatnonzero(random.random(40) < 0.5)
+        counts = random.integers(1, 9, len(runs))
+        return PooledValues(40, runs, counts, random.binomial(counts, 0.4), is_share=True)
+
+    groups = [(sample(), sample()) for _ in range(5)]
+    assert pooled_changes(MEAN, groups) == [pooled_changes(MEAN, [each])[0] for each in groups]
