@@ -62,7 +62,8 @@ def target_blocks(judged: Sequence[Judged], names: GroupNames | None = None) -> 
         )
         for each in judged
     ]
-    return [Table(columns, rows), *notes([*others, *target_notes(judged)])]
+    is_long = len(rows) > MOST_LISTED and all(each.verdict == "met" for each in judged)
+    return [Table(columns, rows, is_folded=is_long), *notes([*others, *target_notes(judged)])]
 
 
 def unmet_names(judged: Sequence[Judged]) -> str:

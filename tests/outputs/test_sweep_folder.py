@@ -219,7 +219,7 @@ def test_a_search_does_not_take_the_runs_of_other_points(model, tmp_path, format
         with folder:
             runner = Sweep(execution.setup(scenario), measures, execution, folder)
             (runs,) = runner.samples([{"a": a, "b": b}], 1, range(1, 3))
-            folder.finish([], [])
+            folder.finish([])
         return runs.values[0].tolist()
 
     assert search(0.1, True) == search(0.1, True) == [0.1, 0.1]
