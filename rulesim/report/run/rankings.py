@@ -217,7 +217,8 @@ def ranking_findings(title: str, groups: Sequence[Estimated]) -> list[tuple[str,
     ]
     special = special_pairs(groups)
     found += [
-        (name, f"is special in {title}: {size} on what its members alone would give.") for name, size in special[:_MOST_SPECIAL]
+        (name, f"is special in {title}: {size} on what its members alone would give.")
+        for name, size in special[:_MOST_SPECIAL]
     ]
     if more := len(special[_MOST_SPECIAL:]):
         found.append(("", f"{counted(more, 'more pair')} stand{'' if more > 1 else 's'} out too."))

@@ -268,8 +268,7 @@ def _split(ranks: Numbers, count: int, *arrays: Numbers) -> Iterator[list[Number
     """Yield, for each rank below `count`, the items of the arrays that have it, in their order."""
     if count <= _FEW_GROUPS:
         for rank in range(count):
-            has_rank = ranks == rank
-            yield [each[has_rank] for each in arrays]
+            yield _having(ranks, rank, arrays)
         return
     # A counting sort, which holds a third as much as `argsort` would.
     sizes = sum(np.bincount(ranks[piece], minlength=count) for piece in pieces_of(ranks))
@@ -282,6 +281,18 @@ def _split(ranks: Numbers, count: int, *arrays: Numbers) -> Iterator[list[Number
         ends += own
     for start, end in zip(starts.tolist(), ends.tolist(), strict=True):
         yield [_taken(each, order[start:end]) for each in arrays]
+
+
+def _having(ranks: Numbers, rank: int, arrays: Sequence[Numbers]) -> list[Numbers]:
+    """Return the items of each array that have one rank. This is twice as fast as a mask."""
+    size, end = sum(np.count_nonzero(ranks[piece] == rank) for piece in pieces_of(ranks)), 0
+    found = [np.empty(size, each.dtype) for each in arrays]
+    for piece in pieces_of(ranks):
+        places = np.flatnonzero(ranks[piece] == rank)
+        start, end = end, end + len(places)
+        for own, each in zip(found, arrays, strict=True):
+            own[start:end] = each[piece].take(places)
+    return found
 
 
 def _taken(table: Numbers, indexes: Numbers) -> Numbers:

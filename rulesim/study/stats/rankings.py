@@ -80,6 +80,8 @@ def _estimate_family(family: Sequence[tuple[Measure, Kept]]) -> list[Estimated]:
             for row, among_all in zip(rows, first.estimates(samples, count), strict=True):
                 row.simultaneous = among_all if row.measure.brackets else None
         found += rows
+        # The next group's values are picked out while these would still be held.
+        del batch, samples
     groups = list({e.measure.label: e for e in found[::-1] if e.simultaneous}.values())[::-1]
     _rank(groups)
     if (
