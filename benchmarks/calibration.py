@@ -16,6 +16,7 @@ from rulesim.locations import SCENARIOS
 from rulesim.study.execution.batches import Batch
 from rulesim.study.execution.counted_work import cost_of_a_run
 from rulesim.study.execution.execution import Execution
+from rulesim.study.stats.measure_parser import choose_measures
 from rulesim.study.stats.records import Recorder
 
 DIFFS = 1000
@@ -171,9 +172,10 @@ def counted_work() -> Iterator[Row]:
     for path in sorted(SCENARIOS.glob("*.toml")):
         if "huge" not in path.stem:
             setup = execution.setup(rulesim.load(path)._scenario)
-            work = cost_of_a_run(setup, 1, []).work
+            measures = choose_measures([], [setup.scenario])
+            work, recorder = cost_of_a_run(setup, 1, measures).work, Recorder(measures)
             seeds = range(1, 1 + min(max(int(2e8 / work), 1), 4000))
-            batch = Batch(setup, seeds, Recorder([]))
+            batch = Batch(setup, seeds, recorder, recording=recorder.recording)
             best = min(timed(lambda b=batch: list(execution.results([b]))) for _ in range(3))
             ratios.append(best * 1e9 / len(seeds) / work)
     yield [str(len(ratios)), *(f"{f(ratios):.1f}" for f in (min, statistics.median, max))]
