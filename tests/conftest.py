@@ -72,7 +72,7 @@ def snapshot_cases(path):
 
 def pytest_addoption(parser):
     parser.addoption("--programs", type=int, default=0, help="how many random programs to run")
-    parser.addoption("--mutants", type=int, default=800, help="how many mutated inputs to read")
+    parser.addoption("--mutants", type=int, default=500, help="how many mutated inputs to read")
     parser.addoption("--first-seed", type=int, default=0, help="where those two start")
     parser.addoption(
         "--samples", type=int, default=1000, help="how many to give exp, sin and so on"

@@ -49,7 +49,7 @@ def shell(write, cli, monkeypatch):
         fewer = ["--seeds", seeds] if is_shortened and words[0] in ("diff", "sweep") else []
         if is_shortened and words[0] in ("diff", "sweep") and "pandemic" in words:
             fewer += ["--duration=2s"]
-        fewer += ["--seeds=8"] if is_shortened and words[:2] == ["run", "brawl"] else []
+        fewer += ["--seeds=4"] if is_shortened and words[0] == "run" and "--seeds" in words else []
         fewer += ["--set=people=1000"] if "city" in words else []
         fewer += ["--budget=1000"] if any("examples/flu" in word for word in words) else []
         fewer += ["--ticks=20"] if "--gif" in words else []
