@@ -64,8 +64,9 @@ def _runs_of(block: Block, scenario: Scenario) -> list[Run]:
 def _values_of(pool: str, block: Block, scenario: Scenario) -> list[Any]:
     """Return the seed, the words of the keys, and the value, of each value of a pooled metric."""
     tallies = block.pools[pool]
-    each_row = np.repeat(np.arange(len(tallies.runs)), tallies.counts)
-    rows = each_row if tallies.value_rows is None else tallies.value_rows
+    rows: Any = tallies.value_rows
+    if rows is None:
+        rows = np.repeat(np.arange(len(tallies.runs)), tallies.counts)
     return [tallies.runs[rows] + block.seeds.start, *tallies.keys[rows].T, tallies.values]
 
 

@@ -43,7 +43,7 @@ def metrics_of(result: RunResult, scenario: Scenario) -> dict[str, Any]:
         if means and scenario.model.pools[name].has_whole:
             metrics[name] = math.fsum(tallies.totals / tallies.counts.sum())
         keyed = sorted(zip(tallies.keys.tolist(), means, strict=True))
-        metrics |= {f"{name}[{groups.text(key)}]" if key else name: mean for key, mean in keyed}
+        metrics |= {groups.label(name, key): mean for key, mean in keyed}
     return metrics
 
 

@@ -58,7 +58,7 @@ def _pooled(block: Block, seeds: Ints, scenario: Scenario) -> CsvFile:
     runs, lines = [], list[str]()
     for name, tallies in block.pools.items():
         groups, (keys, ranks) = groups_of(scenario, name), distinct_rows(tallies.keys)
-        labels = [f"{name}[{groups.text(key)}]" if key else name for key in keys.tolist()]
+        labels = [groups.label(name, key) for key in keys.tolist()]
         numbers = tallies.counts, tallies.totals, tallies.totals / tallies.counts
         columns = [number_cells(seeds[tallies.runs]), named_cells(labels, ranks)]
         lines += map(",".join, zip(*columns, *map(number_cells, numbers), strict=True))

@@ -85,7 +85,7 @@ class Histogram:
         unit, size = measure.unit, size_of(measure.unit)
         if unit:
             samples = [(label, Values(v.held / size, v.is_present), at) for label, v, at in samples]
-        noun = "values" if measure.is_pooled and not measure.reduction else "seeds"
+        noun = "values" if measure.has_many_values else "seeds"
         return Histogram(in_unit(measure.subject, unit), samples, noun)
 
     @cached_property

@@ -68,6 +68,11 @@ def size_of(unit: str) -> float:
     return 0.01 if unit == "%" else float(SECONDS.get(unit, 1))
 
 
+def unit_of_change(unit: str) -> str:
+    """Return the unit of a difference between two values, which for a share is points."""
+    return "points" if unit == "%" else unit
+
+
 def in_unit(title: str, unit: str) -> str:
     """Return the title of a chart whose numbers are in a unit."""
     return f"{title}, in {unit}" if unit else title
@@ -100,7 +105,7 @@ class Precision:
         scale = 100 if self.unit == "%" else 1 / size_of(self.unit)
         shown = value * scale if self.unit else value
         written = _rounded(shown, self.uncertainty * scale, signed)
-        word = "points" if signed and self.unit == "%" else self.unit
+        word = unit_of_change(self.unit) if signed else self.unit
         places = None if "e" in written else len(written.partition(".")[2])
         data = {"": Number(value if word == "%" else shown, places, word, signed)}
         return Cell(

@@ -66,12 +66,12 @@ def target_blocks(judged: Sequence[Judged], names: GroupNames | None = None) -> 
     return [Table(columns, rows, is_folded=is_long), *notes([*others, *target_notes(judged)])]
 
 
-def unmet_names(judged: Sequence[Judged]) -> str:
-    """Return a few of the targets that are not met: `missed: a, b and 7 more`; or ""."""
+def verdict_summary(judged: Sequence[Judged]) -> str:
+    """Return the counts of the verdicts, and a few that fail: `…; missed: a, b and 7 more`."""
     for verdict in ("missed", "unclear"):
         if names := [each.target.name for each in judged if each.verdict == verdict]:
-            return f"{verdict}: {name_list(names, 40)}"
-    return ""
+            return f"{verdict_counts(judged)}; {verdict}: {name_list(names, 40)}"
+    return verdict_counts(judged)
 
 
 def target_notes(judged: Sequence[Judged]) -> list[str]:

@@ -36,8 +36,7 @@ from rulesim.language.syntax.linker import Key, Linked, hidden_name, is_in_libra
 
 N = TypeVar("N", bound=Named)
 
-# Each value of the enum is a column of its own.
-# The most items of a `float[Element]`: in a field or a local, and in a var, a param or a cell.
+# The most items of a `float[Element]`: in a field or a local, and in a var or a param.
 MOST_PER_ENUM, MOST_PER_ENUM_IN_A_GLOBAL = 100_000_000, 2**20
 _NOUNS: dict[type, str] = {Entity: "kind", Behavior: "behavior", Event: "event", Enum: "enum"}
 # Types of other languages, with their names here.

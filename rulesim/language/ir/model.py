@@ -97,7 +97,6 @@ class Pool:
     """A *pooled* metric, which gives many values in a run. Studies pool them over the seeds."""
 
     name: str
-    doc: str
     unit: str
     # The type of its values: `int`, `float` or `bool`.
     type: Type

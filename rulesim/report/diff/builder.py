@@ -28,7 +28,7 @@ from rulesim.report.document import (
     strong,
 )
 from rulesim.report.figures import band_caption
-from rulesim.report.formatting import in_unit, seconds
+from rulesim.report.formatting import in_unit, seconds, unit_of_change
 from rulesim.report.group_names import GroupNames
 from rulesim.report.matrices import PARTIAL_KEY, Matrix
 from rulesim.report.small_charts import sparkline
@@ -149,9 +149,7 @@ def _matrix(comparison: Comparison, matrix: Matrix, for_file: bool) -> list[Bloc
     effects = list(map(comparison.effect, matrix.labels.values()))
     is_partial = any(each.values and each.missing_before + each.missing_after for each in effects)
     key = f"{words.MATRIX_KEY}; {PARTIAL_KEY}" if is_partial else words.MATRIX_KEY
-    changes = in_unit("changes", "points" if effects[0].unit == "%" else effects[0].unit).replace(
-        ",", ""
-    )
+    changes = f"changes in {unit}" if (unit := unit_of_change(effects[0].unit)) else "changes"
     heading = Paragraph([strong(matrix.title), quiet(f"  {changes}; {key}")])
     heat_maps = [Figures(partial(figures.heat_maps, comparison, matrix))] if for_file else []
     return [heading, *heat_maps, matrix.table(cell)]
@@ -244,7 +242,7 @@ def _blame(comparison: Comparison, effects: Sequence[Effect], is_short: bool) ->
 
 def _with_unit(effect: Effect) -> str:
     """Return a metric's name, with the unit that its changes are in."""
-    return in_unit(effect.name, "points" if effect.unit == "%" else effect.unit)
+    return in_unit(effect.name, unit_of_change(effect.unit))
 
 
 def _why_no_blame(comparison: Comparison) -> str:

@@ -21,7 +21,7 @@ from rulesim.report.document import (
     notes,
 )
 from rulesim.report.figures import IntervalChart
-from rulesim.report.formatting import in_unit, name_list, size_of
+from rulesim.report.formatting import in_unit, name_list, size_of, unit_of_change
 from rulesim.report.group_names import GroupNames
 from rulesim.report.small_charts import interval_bars
 from rulesim.study.diff.comparison import Comparison
@@ -171,7 +171,7 @@ def _chart(ranking: Ranking) -> list[IntervalChart]:
         for variant, effect in ranking.rows
         if effect.change is not None
     ]
-    axis = in_unit(f"change in {ranking.metric}", "points" if unit == "%" else unit)
+    axis = in_unit(f"change in {ranking.metric}", unit_of_change(unit))
     axis += ", with 95% intervals"
     return [IntervalChart(f"What each does to {ranking.metric}", axis, rows, "")] if rows else []
 

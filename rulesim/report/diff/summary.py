@@ -56,6 +56,7 @@ def summarize(comparison: Comparison, most_rows: int | None = None) -> Summary:
     A metric that was asked for always has a row, even past that count, unless it has many groups.
     """
     effects, chosen, targets = comparison.effects, comparison.question.chosen, comparison.targets
+    measures = comparison.question.measures
     matrices = [each for each in _matrices(comparison) if each.fits or most_rows is None]
     if most_rows is not None:
         in_matrices = {label for each in matrices for label in each.labels.values()}
@@ -65,8 +66,6 @@ def summarize(comparison: Comparison, most_rows: int | None = None) -> Summary:
         ]
         if len(comparison.targets) > MOST_LISTED:
             targets = [t for t in targets if t.outcome or not t.after][:most_rows]
-    measures = comparison.question.measures
-    if most_rows is not None:
         # Of a metric with many groups, only those that changed get a row.
         sizes = Counter(measures[name].family for name in chosen)
         chosen = {name: None for name in chosen if sizes[measures[name].family] <= MOST_LISTED}

@@ -16,6 +16,7 @@ from rulesim.report.formatting import (
     number,
     size_of,
     starred,
+    unit_of_change,
     value_text,
 )
 from rulesim.report.targets import VERDICTS
@@ -76,7 +77,7 @@ def change(effect: Effect) -> str:
 
 def _unit(effect: Effect) -> str:
     """Return what follows the size of a change."""
-    return " points" if effect.unit == "%" else f" {effect.unit}".rstrip()
+    return f" {unit_of_change(effect.unit)}".rstrip()
 
 
 def interval(effect: Effect) -> str:
@@ -136,7 +137,7 @@ def margin(effect: Effect) -> str:
     """Return the margin within which a change is equivalent. The user's own is not rounded."""
     size = effect.margin or 0.0
     text = _size(effect, size if effect.has_own_margin else _bound(effect, size))
-    return Cell(text, {"": Number(size / size_of(effect.unit), None, _unit(effect).strip())})
+    return Cell(text, {"": Number(size / size_of(effect.unit), None, unit_of_change(effect.unit))})
 
 
 def finding(effect: Effect) -> str:

@@ -27,9 +27,9 @@ from rulesim.runtime.blocks import Floats
 _HEIGHT = 230
 # In pixels. Text cannot be measured here, so every letter is taken to be equally wide.
 _ROW_HEIGHT, _LETTER_WIDTH = 26, 6.6
-# Viridis, at five even steps.
 # From red through white to blue, for values on either side of an even match.
 _CENTRED_COLORS = np.array([(178, 24, 43), (247, 247, 247), (33, 102, 172)])
+# Viridis, at five even steps.
 _HEAT_COLORS = np.array([(68, 1, 84), (59, 82, 139), (33, 145, 140), (94, 201, 98), (253, 231, 37)])
 
 

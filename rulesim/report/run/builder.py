@@ -26,7 +26,7 @@ from rulesim.report.run import metrics
 from rulesim.report.run.findings import RunFindings
 from rulesim.report.run.rankings import ranking_findings, ranking_section
 from rulesim.report.small_charts import share_bar
-from rulesim.report.targets import target_blocks, unmet_names, verdict_counts
+from rulesim.report.targets import target_blocks, verdict_counts, verdict_summary
 from rulesim.runtime.blocks import digests_of
 from rulesim.study.stats.rankings import MOST_LISTED
 
@@ -79,16 +79,14 @@ def _targets(findings: RunFindings, for_file: bool) -> Section:
         return Section("Targets", target_blocks(judged, GroupNames(findings.scenario)), counts)
     if len(judged) <= MOST_LISTED:
         return Section("Targets", target_blocks(judged), counts)
-    aside = "; ".join(filter(None, [counts, unmet_names(judged)]))
-    return Section("Targets", [], aside, needs_title=True)
+    return Section("Targets", [], verdict_summary(judged), needs_title=True)
 
 
 def _findings(findings: RunFindings) -> Findings:
     """Return how the targets stand, the first few metrics, and the ends of each ranking."""
     judged, items = findings.targets, list[tuple[str, str]]()
     if judged:
-        said = "; ".join(filter(None, [verdict_counts(judged), unmet_names(judged)]))
-        items.append(("Targets:", f"{said}."))
+        items.append(("Targets:", f"{verdict_summary(judged)}."))
     for each in findings.listed if len(findings.listed) <= _MOST_FINDINGS else ():
         value = (
             metrics.value_of_one_run(each) if len(findings.runs) == 1 else value_text(each.estimate)

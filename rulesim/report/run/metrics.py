@@ -96,7 +96,7 @@ def final_values(findings: RunFindings, for_file: bool) -> list[Block]:
     if spread and not has_histograms:
         bars = [Styled(_small_histogram(each.shown), "accent") for each in findings.listed]
         widest = max(len(each.text) for each in bars)
-        of_values = any(e.measure.is_pooled and not e.measure.reduction for e in findings.listed)
+        of_values = any(each.measure.has_many_values for each in findings.listed)
         heading = "histogram" if of_values else "over seeds"
         charts.append(ChartColumn(heading, lambda _: bars, widest, _BARS_WIDTH))
     if any(each.measure.metric in findings.followed for each in findings.listed):
@@ -115,7 +115,7 @@ _Cells = tuple[list[str], list[list[str]], list[str]]
 def value_of_one_run(each: Estimated) -> Cell:
     """Return a measure's value in a single run, which is exact."""
     measure, found = each.measure, each.estimate
-    if each.shown is not None and not (measure.is_pooled and not measure.reduction):
+    if each.shown is not None and not measure.has_many_values:
         return number_cell(each.shown.tolist()[0], measure.unit)
     return value_text(found)
 
@@ -149,7 +149,7 @@ def _many_runs(findings: RunFindings) -> _Cells:
         row: list[str] = [value_text(found), uncertainty]
         if uncertainty.endswith("*"):
             reasons.append(found.rough)
-        is_by_run = bool(measure.reduction) or not measure.is_pooled
+        is_by_run = not measure.has_many_values
         if is_by_run and each.shown and _has_spread(each) and len(values := each.shown.present):
             inner = [row_quantiles(values[None], level).item() for level in quantiles.values()]
             sd = sd_of(values) if len(values) > 1 and np.isfinite(values).all() else None

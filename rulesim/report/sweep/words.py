@@ -123,7 +123,7 @@ def omission_sentences(swept: Swept) -> list[str]:
     if swept.scenario.model.stops and swept.ran_out:
         lines.append(f"{swept.ran_out:,} of {runs} ran out of ticks")
     finished = len(swept.design) * len(swept.seeds) - swept.failed
-    by_run = [each.reduction or not each.is_pooled for each in swept.measures]
+    by_run = [not each.has_many_values for each in swept.measures]
     for label, counts in compress(zip(swept.labels, swept.means.count.T, strict=True), by_run):
         if (missing := finished - int(counts.sum())) > 0:
             lines.append(

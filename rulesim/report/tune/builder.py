@@ -125,7 +125,7 @@ def _results(tuned: Tuned, for_file: bool) -> list[Block]:
     names = GroupNames(tuned.plan.scenario)
     pairs = list(zip(before.judged_like(after.targets), after.targets, strict=True))
     is_short = not for_file and len(pairs) > MOST_LISTED
-    met = sum(new.verdict == "met" for _, new in pairs) if is_short else 0
+    shown = [pair for pair in pairs if not (is_short and pair[1].verdict == "met")]
     rows: list[list[Phrase]] = [
         [
             VERDICTS[new.verdict],
@@ -133,15 +133,14 @@ def _results(tuned: Tuned, for_file: bool) -> list[Block]:
             *cells(old.estimate, new.estimate),
             new.target.written + could_miss_text(new.could_miss),
         ]
-        for old, new in pairs
-        if not (is_short and new.verdict == "met")
+        for old, new in shown
     ]
     if objective and before.objective and after.objective:
         wanted = _EXTREMES[objective[1]]
         rows.append(["", objective[0].label, *cells(before.objective, after.objective), wanted])
     columns = [Column(), Column("target", "name"), Column("before", "number")]
     columns += [Column("after", "number", "strong"), Column("95% interval", "number", "quiet")]
-    said = [met_sentence(after.targets)] if met else []
+    said = [met_sentence(after.targets)] if len(shown) < len(pairs) else []
     return [Table([*columns, Column("wanted")], rows), *notes(said)]
 
 

@@ -61,6 +61,10 @@ class Groups:
         """Return what stands between a group's brackets: `ant,fly`."""
         return ",".join(self.names(group))
 
+    def label(self, metric: str, group: Sequence[int]) -> str:
+        """Return a group's whole name, `duo[ant,fly]`; or with no keys, the metric's own."""
+        return f"{metric}[{self.text(group)}]" if group else metric
+
     def spellings(self, group: Sequence[int]) -> Iterator[str]:
         """Yield a group's text with the items of its unordered keys in every order."""
         for orders in product(*map(permutations, self.unordered)):

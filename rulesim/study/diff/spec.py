@@ -15,6 +15,7 @@ from dataclasses import dataclass, field, replace
 
 from rulesim.diagnostics import InputError, misuse
 from rulesim.locations import SCENARIOS
+from rulesim.runtime.results import declared_name
 from rulesim.scenario.entries import Entry
 from rulesim.scenario.scenario import Scenario
 from rulesim.scenario.schema import validate
@@ -302,7 +303,7 @@ class Question:
             labels = self._labels_for(name, flag)
         else:
             # The scenario's own gates hold whatever `--metric` says.
-            named = [m for label, m in listed.items() if name in (label, label.partition("[")[0])]
+            named = [m for label, m in listed.items() if name in (label, declared_name(label))]
             labels = self._choose(named or choose_measures([name], self._sides, flag))
         if outcome in SHAPES and name:
             self._check_has_spread(labels, written, flag)
@@ -312,7 +313,7 @@ class Question:
     def _check_has_spread(self, labels: list[str], written: str, flag: str) -> None:
         """Raise for a gate on the spread of a measure whose spread a diff does not compare."""
         for each in map(self.measures.__getitem__, labels):
-            if (each.is_pooled and not each.reduction) or each.unit == "%":
+            if each.has_many_values or each.unit == "%":
                 message = f"`{flag} {written}`: the spread of `{each.label}` is not compared"
                 raise misuse(message, f"gate 'spread({each.metric}):higher'")
 

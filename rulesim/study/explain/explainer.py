@@ -19,6 +19,7 @@ from rulesim.compiler.lower.tracing import CENSUS, NOBODY, WORLD
 from rulesim.diagnostics import Code, InputError, RunError, misuse, unknown
 from rulesim.language.ir.types import Entity
 from rulesim.runtime.compiled import EngineName, compile_scenario
+from rulesim.runtime.results import declared_name
 from rulesim.runtime.simulation import Simulation
 from rulesim.runtime.state import Row
 from rulesim.runtime.values import EntityId, brief_text_of
@@ -344,6 +345,6 @@ class Explainer:
             diagnostic.help = "" if entity else "for a field, say whose with `--entity`"
             if name.partition(".")[0] in known:
                 diagnostic.help = f"ask for the whole of `{name.partition('.')[0]}`"
-            elif ("metric", name.partition("[")[0]) in self.model.declarations:
+            elif ("metric", declared_name(name)) in self.model.declarations:
                 diagnostic.help = "a metric only reads: ask about a field or var that it reads"
             raise InputError(diagnostic)

@@ -134,8 +134,8 @@ def line_of(happening: Happening) -> Node:
 def pooled_line(happening: Happening, scenario: Scenario) -> Node:
     """Return the line for a value that an event gave to a pooled metric."""
     site, (value, *group) = happening.site, happening.values
-    groups, unit = groups_of(scenario, site.detail), unit_of(scenario, site.detail)
-    name = f"{site.detail}[{groups.text(group)}]" if group else site.detail
+    name = groups_of(scenario, site.detail).label(site.detail, group)
+    unit = unit_of(scenario, site.detail)
     facts = {"name": name, "value": None if value == math.inf else value}
     is_time = unit not in ("", "%") and value < math.inf
     text = f"gives {text_of(value, unit=unit if is_time else '')} to {name}"

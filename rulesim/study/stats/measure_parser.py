@@ -88,7 +88,7 @@ def matching(name: str, known: Sequence[str], flag: str) -> list[str]:
 
     Both `alive` and `alive[*]` match `alive[normal]` and `alive[doctor]`.
     """
-    if found := [each for each in known if name in (each, each.partition("[")[0])]:
+    if found := [each for each in known if name in (each, declared_name(each))]:
         return found
     if "[" in name and (found := list(filter(pattern_of(name).fullmatch, known))):
         return found

@@ -87,6 +87,11 @@ class Measure:
         return False
 
     @property
+    def has_many_values(self) -> bool:
+        """Whether its statistic is of many values in a run, and not of one such as their sum."""
+        return self.is_pooled and not self.reduction
+
+    @property
     def is_final(self) -> bool:
         """Whether it needs only the last value of a metric that is not pooled."""
         return not (self.is_pooled or self.reduction or self.at is not None)

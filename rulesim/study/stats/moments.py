@@ -23,6 +23,11 @@ def if_finite(number: float) -> float | None:
     return number if math.isfinite(number) else None
 
 
+def scale_of(sizes: Floats) -> Floats:
+    """Return a power of two near each size. Dividing by it keeps sums in range, exactly."""
+    return np.asarray(np.ldexp(0.5, np.frexp(sizes)[1]))
+
+
 def mean_of(values: Numbers) -> float | None:
     """Return the mean, rounded only once, or None if there are no values."""
     return float(row_means(values[None])[0]) if len(values) else None
@@ -79,7 +84,7 @@ def row_sds(rows: Numbers) -> Floats:
     with np.errstate(all="ignore"):
         offsets = differences(rows[:, :1], rows).astype(float, copy=False)
         # Dividing by a power of two loses no bits, and keeps the squares in range.
-        scales = np.ldexp(0.5, np.frexp(np.abs(offsets).max(axis=1))[1])
+        scales = scale_of(np.abs(offsets).max(axis=1))
         offsets /= scales[:, None]
         sds = np.std(offsets, axis=1, ddof=1) * scales
     return np.where(np.isfinite(sds), sds, np.inf)

@@ -29,7 +29,7 @@ from rulesim.study.stats.estimates import (
     seeds_for_quantile,
 )
 from rulesim.study.stats.intervals import Intervals
-from rulesim.study.stats.moments import if_finite, sd_of, segment_sums
+from rulesim.study.stats.moments import if_finite, scale_of, sd_of, segment_sums
 from rulesim.study.stats.order_statistics import OrderStatistics
 from rulesim.study.stats.pooled_values import PooledValues
 
@@ -54,7 +54,7 @@ class Errors:
     @staticmethod
     def of(pulls: Floats, starts: Ints, runs: Ints) -> "Errors":
         """Return the errors, given each estimate's pulls from its start on, and its runs."""
-        scales = np.ldexp(1.0, np.frexp(np.maximum.reduceat(np.abs(pulls), starts))[1] - 1)
+        scales = scale_of(np.maximum.reduceat(np.abs(pulls), starts))
         pulls = pulls / np.repeat(scales, np.diff(starts, append=len(pulls)))
         squares = pulls * pulls
         second, third, fourth = (
@@ -98,8 +98,7 @@ class Ratios:
         # The effective count if each run's values were all alike (Kish, 1965).
         self.least_effective = self.counts**2 / np.add.reduceat(counts * counts, starts)
         with np.errstate(all="ignore"):
-            # Dividing by a power of two loses no bits, and keeps the sums in range.
-            scales = np.ldexp(1.0, np.frexp(np.maximum.reduceat(np.abs(totals), starts))[1] - 1)
+            scales = scale_of(np.maximum.reduceat(np.abs(totals), starts))
             scaled = segment_sums(totals / np.repeat(scales, runs), starts)
             self.value = scaled / self.counts * scales
             residuals = totals - np.repeat(self.value, runs) * counts

@@ -59,10 +59,10 @@ def read_goal(written: str, scenario: Scenario, seeds: int) -> Goal:
     first = one_measure(name, scenario, "--goal")
     if first.lacks_unit(target, size):
         raise misuse(f"cannot read the goal `{written}`", first.unit_advice(target))
-    level, has_many = first.statistic.level, first.is_pooled and not first.reduction
+    level = first.statistic.level
     if (
         first.statistic.kind == "quantile"
-        and not has_many
+        and not first.has_many_values
         and seeds < (needed := seeds_for_quantile(level, ALPHA))
     ):
         message = f"`{first.label}` has no interval on {counted(seeds, 'seed')}"

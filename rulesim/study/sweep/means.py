@@ -19,6 +19,7 @@ from rulesim.runtime.blocks import Floats, Ints, Values
 from rulesim.scenario.scenario import Scenario
 from rulesim.study.stats.estimates import ALPHA, FEW_EVENTS, MEAN, Estimate, Estimates
 from rulesim.study.stats.measures import Kept, Measure, Sample
+from rulesim.study.stats.moments import scale_of
 from rulesim.study.stats.pooled_changes import pseudo_values
 from rulesim.study.stats.pooled_measures import PooledMeasure, ValuesOfRuns
 from rulesim.study.stats.pooled_values import GroupedValues, PooledValues
@@ -62,7 +63,7 @@ class Means(Estimates):
         found.unit = measure.unit
         if measure.is_pooled:
             found.values = int(self.pooled[row, column])
-        if measure.is_pooled and not measure.reduction:
+        if measure.has_many_values:
             found.silent, found.missing, found.seeds_needed = found.missing, 0, None
         return found
 
@@ -166,9 +167,8 @@ class Tally:
         points, measures, seeds = runs.shape
         estimates = Estimates.unknown(points, measures)
         methods = [
-            (MEAN, False) if m.is_pooled and not m.reduction else (m.statistic, each.is_share)
-            for each in self._columns
-            for m in [each.measure]
+            (MEAN, False) if c.measure.has_many_values else (c.measure.statistic, c.is_share)
+            for c in self._columns
         ]
         with np.errstate(all="ignore"):
             jitter = _plain_mean(runs[..., ::2]) / 2 - _plain_mean(runs[..., 1::2]) / 2
@@ -205,7 +205,7 @@ class Tally:
         seed_effects = np.array([self._seed_effects[each] for each in means.columns])
         points, seeds = len(means.value), means.seeds
         # A pooled group has a pseudo-value in every run. One that few runs have can show nothing.
-        is_pooled = np.array([each.is_pooled and not each.reduction for each in means.measures])
+        is_pooled = np.array([each.has_many_values for each in means.measures])
         is_seen = means.count >= min(FEW_EVENTS, seeds)
         count = np.where(is_pooled, is_seen * seeds, means.count)
         value = np.where(count > 0, means.value, np.nan)
@@ -213,7 +213,7 @@ class Tally:
             known, runs = (count > 0).sum(axis=0), count.sum(axis=0)
             sd = np.where(np.isfinite(means.sd) & (count > 0), means.sd, np.nan)
             unit = np.fmax.reduce(np.fmax(np.abs(value), sd))
-            unit = np.ldexp(1.0, np.frexp(np.nan_to_num(unit))[1] - 1)
+            unit = scale_of(np.nan_to_num(unit))
             deviations = (value - _plain_mean(value.T)) / unit
             between = np.nansum(count * deviations * deviations, axis=0)
             within = np.nansum((sd / unit) ** 2 * (count - 1), axis=0)

@@ -52,7 +52,7 @@ def check_pool(declaration: s.Watch, pooling: s.Pooling, context: Context) -> Po
     ]
     has_whole = not (indexes or any(isinstance(key.type, ListOf) for key in keys))
     unit, type = check_unit(declaration, value), types.required(value.type)
-    pool = Pool(name, declaration.doc, unit, type, group_keys, has_whole, routine)
+    pool = Pool(name, unit, type, group_keys, has_whole, routine)
     help = "group it by fewer keys, or by a column that the rows share"
     check_group_count(declaration, pool.possible_groups, MOST_POSSIBLE_GROUPS, help)
     return pool
