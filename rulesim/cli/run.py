@@ -120,7 +120,9 @@ def run(
             if folder.news:
                 notice(folder.news)
         if save:
-            saver = saving.saving_run(save, interval, model, scenario, given, coverage)
+            saver = saving.saving_run(
+                save, interval, model, scenario, given, coverage, bool(events)
+            )
         execution.progress.stage(scenario.name)
         ready, records, picture = time.perf_counter(), RecordList(scenario), None
         batches = [

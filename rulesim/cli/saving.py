@@ -71,6 +71,7 @@ def saving_run(
     scenario: "Scenario",
     given: "Sequence[Setting]",
     coverage: bool,
+    writes_events: bool,
 ) -> "SavingRun":
     """Return a run that saves to `path`, and resumes from there if that holds its checkpoint."""
     from rulesim.files.archives import document_text
@@ -86,6 +87,9 @@ def saving_run(
     in_place = is_in_place(model, path)
     record, reuses_finished = record_of(scenario, given, in_place), interval is not None
     start = Start() if in_place else find_start(path, scenario, record, reuses_finished, coverage)
+    if start.checkpoint and writes_events:
+        message = f"this would resume from `{path}`, so `--events` would lack the earlier events"
+        raise misuse(message, "delete that world to start again, or leave out `--events`")
     if start.news:
         notice(start.news)
     return SavingRun(path, interval, record, start.checkpoint)

@@ -218,3 +218,13 @@ def test_the_advice_after_a_fault_works(run, write):
     write("fix.rules", "override rule bad: q += 3")
     for fixed in ("bad.rules", "fix.rules"):
         assert run("x.world", "--with", fixed).json["runs"][0]["metrics"]["q"] == 6 / 3 + 6 / 2 + 9
+
+
+def test_a_run_that_would_resume_cannot_write_its_events(run, kill, write):
+    write("e.rules", "event Ping\nrule ping: send Ping")
+    command = "e.rules", "--ticks=20", "--save=x.world"
+    kill(10, *command, "--save-every=5s")
+    refused = run(*command, "--out=o", "--events=Ping")
+    assert refused.code == 2 and "would lack the earlier events" in said(refused)
+    assert run(*command).code == 0 and run(*command, "--out=o", "--events=Ping").code == 0
+    assert len(Path("o/events/Ping.csv").read_text().splitlines()) == 1 + 20
