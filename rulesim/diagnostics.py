@@ -39,6 +39,10 @@ class Source:
     text: str = field(repr=False)
     # Where another file first asked for it.
     named_at: "Span | None" = field(default=None, repr=False)
+    # Whether it is held in a manifest or a saved world, where nobody can edit it.
+    is_stored: bool = False
+    # Whether it was read as a scenario, whatever else it was read as.
+    is_scenario: bool = False
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickle only the text and its names, as when a diagnostic comes from another machine."""

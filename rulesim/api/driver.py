@@ -17,6 +17,7 @@ from rulesim.api.checks import lookup
 from rulesim.diagnostics import misuse
 from rulesim.files import absolute
 from rulesim.kernel.library import stable_hash
+from rulesim.language.dates import dates_as_times
 from rulesim.language.ir import types
 from rulesim.language.ir.nodes import Global
 from rulesim.language.value_readers import OTHERS, partial_base, read_value
@@ -27,6 +28,7 @@ from rulesim.runtime.values import EntityId, text_of
 from rulesim.scenario.loading import load
 from rulesim.scenario.scenario import Scenario
 from rulesim.scenario.schema import read_param
+from rulesim.scenario.set_cells import changed_during_run
 from rulesim.storage.loading import WORLD, open_world, stored_in
 from rulesim.study.execution.execution import Execution
 
@@ -210,12 +212,20 @@ class Driver:
             old = self.state.variable(variable.name)
             param = variable if variable.word == "param" else None
             checked[variable] = self._checked(variable.name, variable.type, value, old, param)
+        new = {variable.name: value for variable, value in checked.items()}
+        held = self.simulation.scenario.config.param_values | self.simulation.changed_params
+        try:
+            followers = changed_during_run(self.model, held, new)
+        except ValueError as error:
+            raise misuse(f"`{next(iter(new))}`: {error}") from None
         with self.simulation.world.within_memory_limit():
             for variable, value in checked.items():
                 if variable.word == "param":
                     self.simulation.set_param(variable.name, value)
                 else:
                     self.state.set_variable(variable.name, value)
+            for name, value in followers.items():
+                self.simulation.set_param(name, value)
 
     def _default(self, field: types.Field, given: dict[str, Any]) -> Any:
         """Return the default that completes a `float[Element]` of which only some is given."""
@@ -245,6 +255,7 @@ class Driver:
         if isinstance(value, dict) and isinstance(base, dict) and OTHERS not in value:
             value = {key: item for key, item in base.items() if key not in value} | value
         try:
+            value = dates_as_times(type, value, self.model.start)
             return read_param(param, value) if param else read_value(type, value, read_entity)
         except ValueError as error:
             raise misuse(f"`{name}`: {error}") from None

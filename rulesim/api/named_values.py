@@ -43,8 +43,8 @@ def write_named(driver: Driver, key: str, value: Any) -> None:
     setting = Setting.parse(key, value) if isinstance(key, str) else Setting(key, value)
     wholes: dict[_Place, Any] = {}
     for path, place in _resolve(driver, setting.name):
-        if not path.entity and driver.model.sizes_space(path.base):
-            raise misuse(f"`{path.base}` sizes the space, so it cannot change during a run")
+        if not path.entity and (cause := driver.model.why_fixed(path.base)):
+            raise misuse(f"`{path.base}` {cause}, so it cannot change during a run")
         old = wholes[place] if place in wholes else _read_whole(driver, place)
         wholes[place] = _changed(path, old, setting)
     # One name matches either only fields, or none. The driver checks the types and ranges.

@@ -35,7 +35,7 @@ EVENT_HEADER = 1
 _ALWAYS_INCLUDED = (
     *("core/state", "core/clock", "core/scheduler", "random/rng", "core/maths", "core/sorting"),
     *("core/lists", "core/holes", "core/space", "core/memos", "core/stencils", "core/seeds"),
-    *("core/wait_samples", "random/distributions"),
+    *("core/wait_samples", "random/distributions", "random/dice"),
 )
 
 
@@ -116,7 +116,7 @@ class RecordTable:
 class TableArrays:
     """The arrays of a `table` declaration, a sheet of constants that rules can read."""
 
-    # The prefix of its copy of `random/rows`, which picks a random row.
+    # The prefix of its copies of `random/rows` and, if it has keys, `indexes/table_keys`.
     prefix: str
     # For each column, the array of its cells' words.
     cells: dict[str, str]
@@ -297,6 +297,8 @@ class Layout:
     def _add_table(self, prefix: str, table: Table) -> TableArrays:
         """Declare the arrays of a `table` declaration."""
         self.library.include("random/rows", prefix, {"BITS": bucket_bits(len(table.values))})
+        if table.keys:
+            self.library.include("indexes/table_keys", prefix, {"ROWS": len(table.values)})
         cells = {
             name: self.library.array(f"{prefix}c{rank}", "i8", STATE)
             for rank, name in enumerate(table.columns)

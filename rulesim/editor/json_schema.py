@@ -29,7 +29,7 @@ def _table(properties: dict[str, Schema], required: tuple[str, ...] = ()) -> Sch
     return table | ({"required": list(required)} if required else {})
 
 
-_SHEET = _table({"file": _TEXT, "sheet": _TEXT})
+_SHEET = _table({"file": _TEXT, "sheet": _TEXT, "encoding": _TEXT})
 
 
 def _any_of(*options: Schema) -> Schema:
@@ -61,7 +61,9 @@ def _value(type: Type, bounds: Schema) -> Schema:
     if isinstance(type, types.PerEnum):
         item = _value(type.item, bounds)
         return _any_of(
-            _table(dict.fromkeys([*type.enum.names, *type.enum.values, "*"], item)), item
+            _table(dict.fromkeys([*type.enum.names, *type.enum.values, "*"], item)),
+            item,
+            {"type": "string", "pattern": "[ :=]"},
         )
     if isinstance(type, types.Struct):
         named = {name: _value(member, bounds) for name, member in type.members.items()}
@@ -69,6 +71,8 @@ def _value(type: Type, bounds: Schema) -> Schema:
         return _any_of(_array(next(iter(named.values()))) | size, _table(named))
     if isinstance(type, Record):
         return _TEXT
+    if type is types.DICE:
+        return {"type": ["string", "integer"], "examples": ["2d6+3"]}
     if type is types.BOOL:
         return {"type": "boolean"}
     return _any_of({"type": "integer" if type is types.INT else "number", **bounds}, _WITH_UNIT)
@@ -90,7 +94,12 @@ def _params(model: CheckedModel) -> Schema:
             | {"description": f"{column.doc} ({column.item})".lstrip()}
             for title, column in table.columns.items()
         }
-        names = {"enum": list(dict.fromkeys([*table.names, *table.values, "*"]))}
+        # A table with keys may have a million rows.
+        names = (
+            _TEXT
+            if table.is_keyed
+            else {"enum": list(dict.fromkeys([*table.names, *table.values, "*"]))}
+        )
         rows = {"type": "object", "propertyNames": names, "additionalProperties": _table(cells)}
         tables[table.name] = rows
         for title, cell in cells.items():

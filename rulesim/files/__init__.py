@@ -4,11 +4,16 @@ Rules, scenarios and tables all come through `Files.read`, which gives a `Source
 point into, or raises an `InputError` that names the cause. A workbook comes as text too.
 """
 
+import gzip
+import io
 import math
 import os
 import re
 import unicodedata
-from collections.abc import Sequence
+import zlib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from itertools import chain, islice, repeat
 from pathlib import Path
 
 import charset_normalizer
@@ -20,9 +25,14 @@ from rulesim.locations import BUNDLED
 # Rules have a lower limit, since parsing them takes some seconds a megabyte.
 MAX_FILE_BYTES, MAX_RULES_BYTES = 64 * 2**20, 2 * 2**20
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods")
-TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".txt", *WORKBOOK_SUFFIXES)
+DOCUMENT_SUFFIXES = (".json", ".jsonc", ".jsonl", ".ndjson", ".yaml", ".yml", ".toml")
+TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".txt", *WORKBOOK_SUFFIXES, *DOCUMENT_SUFFIXES)
+# The code page of text that is not Unicode, unless another is named.
+WESTERN = "cp1252"
+MOST_MATCHES = 20_000
 # The first bytes of a zip archive, and of the container that an `.xls` uses.
 _WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_GZIP_SIGNATURE = b"\x1f\x8b"
 
 
 def absolute(path: str | Path) -> Path:
@@ -30,15 +40,39 @@ def absolute(path: str | Path) -> Path:
     return Path(os.path.abspath(path))
 
 
-def _best_reading(data: bytes) -> charset_normalizer.CharsetMatch:
-    """Return the bytes decoded, with their encoding. Raises `UnicodeError` if they are not text."""
-    # How plausible a text looks must not count: whatever is valid UTF-8 is read as that.
+def format_of(path: Path) -> str:
+    """Return the suffix that tells a file's format, in lower case: `.csv` for `Units.CSV.gz`."""
+    return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
+def is_pattern(path: Path) -> bool:
+    """Tell whether a path stands for several files, as `units/*.json` does."""
+    return "*" in str(path) and format_of(path) in DOCUMENT_SUFFIXES
+
+
+def split_pattern(path: Path) -> tuple[Path, re.Pattern[str]]:
+    """Return the folder in which a pattern starts, and what the paths below that must match.
+
+    `*` stands for any part of a name, and `**` for any number of folders. Neither is hidden.
+    """
+    start = next(rank for rank, part in enumerate(path.parts) if "*" in part)
+    names = (re.sub(r"(\\\*)+", "[^/]*", re.escape(part)) for part in path.parts[start:])
+    parts = zip(path.parts[start:], names, strict=True)
+    regex = "".join(
+        r"(?:(?!\.)[^/]+/)*" if part == "**" else rf"(?!\.){name}/" for part, name in parts
+    )
+    return Path(*path.parts[:start]), re.compile(regex.removesuffix("/"))
+
+
+def _best_reading(data: bytes, code_page: str) -> charset_normalizer.CharsetMatch:
+    """Return the bytes decoded, with their encoding. Raises `UnicodeError` if they are not text.
+
+    A code page that the user has named is trusted. The default one must give plausible text.
+    """
     match = charset_normalizer.from_bytes(
         data,
-        steps=1,
-        chunk_size=1,
-        threshold=math.inf,
-        cp_isolation=["utf_8", "utf_16", "cp1252"],
+        threshold=math.inf if code_page else 0.2,
+        cp_isolation=["utf_8", "utf_16", code_page or WESTERN],
         preemptive_behaviour=False,
     ).best()
     if match is None or "\0" in str(match):
@@ -46,19 +80,30 @@ def _best_reading(data: bytes) -> charset_normalizer.CharsetMatch:
     return match
 
 
-def decode(data: bytes) -> str:
-    """Decode UTF-8, UTF-16 or Windows-1252, and normalize line ends and composed letters."""
-    text = str(_best_reading(data))
+def decode(data: bytes, code_page: str = "") -> str:
+    """Decode UTF-8, UTF-16 or a code page, and normalize line ends and composed letters."""
+    text = str(_best_reading(data, code_page))
     return unicodedata.normalize("NFC", text.replace("\r\n", "\n").replace("\r", "\n"))
 
 
-def encoded_like(original: bytes, lines: Sequence[str]) -> bytes:
-    """Encode the edited lines of a file with the original's encoding and line ends."""
-    match = _best_reading(original)
-    ends = [*re.findall("\r\n|\r|\n", str(match)), ""]
-    text = "".join(line + end for line, end in zip(lines, ends, strict=False))
+def encoded_like(original: bytes, text: str, code_page: str = "") -> bytes:
+    """Encode the edited text of a file with the original's encoding, line ends and compression."""
+    if original.startswith(_GZIP_SIGNATURE):
+        return gzip.compress(encoded_like(gzip.decompress(original), text, code_page), mtime=0)
+    match = _best_reading(original, code_page)
+    ends = re.findall("\r\n|\r|\n", str(match))
+    *lines, last = text.split("\n")
+    text = "".join(map(str.__add__, lines, chain(ends, repeat("\n")))) + last
     has_bom = match.bom and match.encoding == "utf_8"
     return text.encode("utf_8_sig" if has_bom else match.encoding, errors="replace")
+
+
+def _unpacked(data: bytes, limit: int | None) -> bytes:
+    """Return the content of a .gz file, up to one byte more than the limit."""
+    try:
+        return gzip.GzipFile(fileobj=io.BytesIO(data)).read(-1 if limit is None else limit + 1)
+    except (OSError, EOFError, zlib.error):
+        raise OSError("it is damaged, or is not packed with gzip") from None
 
 
 class Files:
@@ -110,43 +155,90 @@ class Files:
             diagnostic.label = f"did you mean `{guess}{path.suffix}`?"
         return diagnostic
 
-    def read(self, path: Path, named_at: Span | None = None) -> Source:
+    def files_under(self, folder: Path, is_deep: bool) -> Iterable[str]:
+        """Return the relative paths of a folder's files. With `is_deep`, enter its folders."""
+        found = folder.rglob("*") if is_deep else folder.glob("*")
+        return (each.relative_to(folder).as_posix() for each in found if each.is_file())
+
+    def read(self, path: Path, named_at: Span | None = None, code_page: str = "") -> Source:
         """Return a file's text, reading it on the first call. `named_at` is where it was asked for.
 
-        A workbook comes as the text that `workbook_format.py` defines.
+        `code_page` is for text that is not Unicode. A workbook comes as the text that
+        `workbook_format.py` defines, and a pattern as a line for each file that it matches.
         """
         path = absolute(path)
         if path not in self.sources:
-            text = self._text(path, named_at)
-            self.sources[path] = Source(path, self.name(path), text, named_at)
+            with self._explaining(path, named_at, code_page):
+                self.sources[path] = self._source(path, named_at, code_page)
         return self.sources[path]
 
-    def _text(self, path: Path, named_at: Span | None) -> str:
-        """Fetch and decode a file, and turn any failure into an `InputError`."""
-        try:
-            data = self.fetch(path)
-            limit = self.most_bytes(path)
-            if limit is not None and len(data) > limit:
-                cause = f"it is larger than the limit of {limit // 2**20} MB"
-            elif path.suffix.lower() in TABLE_SUFFIXES and data.startswith(_WORKBOOK_SIGNATURES):
-                from rulesim.files.workbooks import workbook_text
+    def contents(self, path: Path, named_at: Span | None) -> dict[Path, bytes]:
+        """Return the bytes of a file, or of each that a pattern matches. Raise `InputError`."""
+        with self._explaining(path, named_at, ""):
+            if not is_pattern(path):
+                return {path: self.fetch(path)}
+            members = (split_pattern(path)[0] / name for name in self._matches(path))
+            return {path: b"", **{each: self.fetch(each) for each in members}}
 
-                return workbook_text(data)
-            else:
-                return decode(data)
+    def _source(self, path: Path, named_at: Span | None, code_page: str) -> Source:
+        """Fetch, unpack and decode a file."""
+        if is_pattern(path):
+            return Source(path, self.name(path), "\n".join(self._matches(path)), named_at)
+        data, limit = self.fetch(path), self.most_bytes(path)
+        is_packed = path.suffix.lower() == ".gz" and data.startswith(_GZIP_SIGNATURE)
+        if is_packed and (limit is None or len(data) <= limit):
+            data = _unpacked(data, limit)
+        if limit is not None and len(data) > limit:
+            cause = f"it is larger than the limit of {limit // 2**20} MB"
+            raise OSError(f"unpacked, {cause}" if is_packed else cause)
+        if format_of(path) in TABLE_SUFFIXES and data.startswith(_WORKBOOK_SIGNATURES):
+            from rulesim.files.workbook_format import WorkbookSource
+            from rulesim.files.workbooks.reading import read_workbook
+
+            text, formulas = read_workbook(data)
+            return WorkbookSource(path, self.name(path), text, named_at, formulas=formulas)
+        return Source(path, self.name(path), decode(data, code_page), named_at)
+
+    def _matches(self, pattern: Path) -> list[str]:
+        """Return the paths that a pattern matches, from its folder and in order."""
+        folder, regex = split_pattern(pattern)
+        is_deep = len(pattern.relative_to(folder).parts) > 1
+        matches = list(
+            islice(filter(regex.fullmatch, self.files_under(folder, is_deep)), MOST_MATCHES + 1)
+        )
+        if not 0 < len(matches) <= MOST_MATCHES:
+            many = f"more than the limit of {MOST_MATCHES:,} files match it"
+            raise OSError(many if matches else "no file matches it")
+        return sorted(matches)
+
+    @contextmanager
+    def _explaining(self, path: Path, named_at: Span | None, code_page: str) -> Iterator[None]:
+        """Turn any failure to read a file into an `InputError`."""
+        help = ""
+        try:
+            yield
+            return
         except FileNotFoundError:
             raise InputError(self.missing(path, named_at)) from None
         except NotFetched:
             raise InputError(not_fetched(self.name(path), named_at)) from None
         except UnicodeError:
-            cause = "it is not text in UTF-8, UTF-16 or Windows-1252"
-            if path.suffix.lower() in WORKBOOK_SUFFIXES:
+            cause = f"it is not text in UTF-8, UTF-16 or {code_page or 'Windows-1252'}"
+            if format_of(path) in WORKBOOK_SUFFIXES:
                 cause = "it is damaged, or is not a workbook"
-            elif path.suffix.lower() in (".xlsb", ".numbers"):
+            elif format_of(path) in (".xlsb", ".numbers"):
                 cause = "this kind of workbook cannot be read; save it as .xlsx"
+            elif named_at and format_of(path) not in (".rules", ".toml"):
+                key = "encoding =" if named_at.source.is_scenario else "encoding"
+                help = (
+                    f'save it as UTF-8, or name its encoding, as in `{key} "cp1251"` for Cyrillic; '
+                    "others are gbk, big5, shift_jis, cp949, cp1250 and cp1252"
+                )
+            else:
+                help = "save it as UTF-8"
         except ValueError:
             cause = "that is not a name that a file can have"
         except OSError as error:
             cause = error.strerror.lower() if error.strerror else str(error)
         message = f"cannot read `{self.name(path)}`: {cause}"
-        raise InputError(Diagnostic(Code.FILE, message, named_at))
+        raise InputError(Diagnostic(Code.FILE, message, named_at, help=help))

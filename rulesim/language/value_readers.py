@@ -1,8 +1,9 @@
 """Reads a value of one of the language's types from TOML, a table's cell, a flag or Python.
 
 A text or a Python object goes in. The result is in the form that users see: a vec is a tuple, an
-enum value is its name, a `float[Element]` is a dict, and a duration is in seconds. Each reader
-raises `ValueError` with a message for the user, to which the caller adds the place.
+enum value is its name, dice are their text, a `float[Element]` is a dict, and a duration is in
+seconds. Each reader raises `ValueError` with a message for the user, to which the caller adds the
+place.
 """
 
 import json
@@ -11,15 +12,21 @@ import numbers
 import re
 from collections.abc import Callable
 from contextlib import suppress
+from datetime import datetime
 from fractions import Fraction
+from itertools import groupby
+from operator import itemgetter
 from typing import Any
 
 from rulesim.diagnostics import InputError, closest, listed
+from rulesim.language.dates import date_text, without_dates
 from rulesim.language.ir import types
 from rulesim.language.ir.const_eval import evaluate
 from rulesim.language.ir.declared_tables import Table
+from rulesim.language.ir.dice import standard_dice
 from rulesim.language.ir.parts import zero_value
 from rulesim.language.ir.types import Entity, Enum, ListOf, PerEnum, Struct, Type
+from rulesim.language.notations import read_amounts, read_fraction, slashed_items
 from rulesim.language.syntax.units import SECONDS, read_number
 
 _BOOL_WORDS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
@@ -29,6 +36,11 @@ _PLAIN_NUMBER = re.compile(r"-?[0-9]{1,10}(\.[0-9]{1,18})?")
 _DURATION = re.compile(
     rf"([0-9]+(?:\.[0-9]+)?(?:[eE][-+]?[0-9]{{1,2}})?)(?:/([0-9]+))?({'|'.join(SECONDS)})?"
 )
+
+# The letters for thousands, millions, billions and trillions, with their powers of ten.
+_POWERS = {"K": 3, "M": 6, "B": 9, "T": 12}
+SCALES = tuple(_POWERS)
+_SCALED = re.compile(rf"([0-9]+(?:\.[0-9]+)?) ?({'|'.join(SCALES)})")
 
 # In a dict with an item for each enum value or member, the key that stands for all those not named.
 OTHERS = "*"
@@ -74,13 +86,25 @@ def read_duration(value: Any) -> Fraction:
     raise ValueError(f'expected a duration such as "30s", "2min" or "1/60s", not {shown(value)}')
 
 
+def read_time(value: Any, start: datetime | None) -> Fraction:
+    """Return a time in a run as exact seconds, from a duration or a date from `start` on."""
+    duration = without_dates(value, start)
+    if duration != value and str(duration).startswith("-") and start:
+        raise ValueError(f"{value} is before `start`, which is {date_text(start)}")
+    return read_duration(duration)
+
+
 def read_numeric(value: Any) -> int | float:
-    """Return a finite number, from a Python number or a text such as `-3`, `20%` or `1/60s`."""
+    """Return a finite number, from a Python number or a text such as `20%`, `1.5K` or `1/60s`."""
     if isinstance(value, str):
         if plain := _PLAIN_NUMBER.fullmatch(value):
             return float(value) if plain[1] else int(value)
         text = re.sub(r"\s+(?=[%a-z])", "", value.strip()).replace("−", "-")
         digits = re.sub(r"^\.", "0.", text.removeprefix("-").removeprefix("+"))
+        if fraction := read_fraction(text):
+            return fraction
+        if scaled := _SCALED.fullmatch(digits):
+            digits = f"{scaled[1]}e{_POWERS[scaled[2]]}"
         with suppress(ValueError):
             size = (
                 float(read_duration(digits))
@@ -93,15 +117,17 @@ def read_numeric(value: Any) -> int | float:
             return int(value)
     elif isinstance(value, numbers.Real) and not isinstance(value, bool) and math.isfinite(value):
         return float(value)
-    raise ValueError(f"expected a number, not {shown(value)}{about_minutes(str(value))}")
+    raise ValueError(f"expected a number, not {shown(value)}{about_units(str(value))}")
 
 
-def about_minutes(text: str) -> str:
-    """Return a hint to append to a message if the text is like `5m`, or else "".
+def about_units(text: str) -> str:
+    """Return a hint to append to a message if the text is like `5m` or `5k`, or else "".
 
-    `m` could as well mean metres or millions, so it is not read as minutes.
+    `m` could mean minutes, metres or millions, so it is not read.
     """
-    return f"; minutes are `{text}in`" if re.fullmatch(r"[\d.]{1,20}m", text) else ""
+    if re.fullmatch(r"[\d.]{1,20}m", text):
+        return f"; minutes are `{text}in`, and millions `{text.upper()}`"
+    return f"; write `{text.upper()}`" if re.fullmatch(r"[\d.]{1,20}[kbt]", text) else ""
 
 
 def read_int(value: Any) -> int:
@@ -132,20 +158,51 @@ def _items(value: Any) -> list[Any] | None:
     """Return the items of an iterable, or of a text such as `(1, 2)` or `a b`; or else None."""
     if isinstance(value, str):
         inner = value.strip().strip("()[]")
-        parts = re.split("[,;]", inner) if re.search("[,;]", inner) else inner.split()
+        parts = re.split("[,;|]", inner) if re.search("[,;|]", inner) else inner.split()
         return [part.strip().strip('"') for part in parts if part.strip()]
     return list(value) if hasattr(value, "__iter__") and not isinstance(value, dict) else None
 
 
-def partial_base(field: types.Field, given: Any, params: dict[str, Any]) -> Any:
+def names_items(type: PerEnum, value: Any) -> bool:
+    """Tell whether a value is a text that names some items, and not one number for them all."""
+    if not isinstance(value, str) or type.item not in (*types.NUMBERS, types.BOOL, types.DICE):
+        return False
+    with suppress(ValueError):
+        read_value(type.item, value)
+        return False
+    return any(map(str.isalpha, value)) or any(mark in value for mark in ":=")
+
+
+def read_named_items(
+    type: PerEnum, text: str, name_of: Callable[[str], str | None]
+) -> dict[str, str]:
+    """Return the text of each item that a text such as `3 ore, 1 wood` names, by its enum value.
+
+    `name_of` gives the value that a word names. A name alone counts as 1 for an int, and as true.
+    """
+    amounts = read_amounts(text, name_of)
+    items: dict[str, str] = {}
+    for written, group in groupby(sorted(amounts), itemgetter(0)):
+        name, given = read_value(type.enum, written), [amount for _, amount in group]
+        if any(given) and given[1:]:
+            raise ValueError(f"`{name}` is given twice in {shown(text)}")
+        if not given[0] and type.item not in (types.INT, types.BOOL):
+            raise ValueError(f"`{name}` needs its amount, as in `{name}: 2`")
+        items[name] = given[0] or str(len(given) if type.item is types.INT else 1)
+    return items
+
+
+def partial_base(field: types.Field, given: Any, params: dict[str, Any] | None) -> Any:
     """Return the `base` for `read_value` when a per-enum field is given only some of its items.
 
     That is the field's default, evaluated with these params. Return None if no base is needed, or
     if the field has no default.
     """
-    if not (isinstance(field.type, PerEnum) and isinstance(given, dict) and field.default):
+    if not (isinstance(field.type, PerEnum) and field.default):
         return None
-    if OTHERS in given or len(given) >= len(field.type.enum.values):
+    if names_items(field.type, given):
+        given = read_named_items(field.type, given, field.type.enum.find)
+    if not isinstance(given, dict) or OTHERS in given or len(given) >= len(field.type.enum.values):
         return None
     try:
         return evaluate(field.default, params)
@@ -172,7 +229,11 @@ def read_value(type: Type, value: Any, entity: EntityReader | None = None, base:
         found = type.find(str(value).strip()) if is_named else None
         noun = "row" if isinstance(type, Table) else "value"
         return found or read_choice(value, type.names, f"a {noun} of `{type}`")
+    if type is types.DICE:
+        return standard_dice(str(value).removesuffix(".0"))
     if isinstance(type, PerEnum):
+        if names_items(type, value):
+            value = read_named_items(type, value, type.enum.find)
         if not isinstance(value, dict):
             return {name: read_value(type.item, value, entity) for name in type.enum.values}
         if OTHERS in value:
@@ -185,6 +246,10 @@ def read_value(type: Type, value: Any, entity: EntityReader | None = None, base:
         return {**(base or zero_value(type)), **given}
     if isinstance(type, ListOf):
         items = _items(value)
+        if isinstance(value, str) and not isinstance(type.item, Entity | Enum):
+            items = slashed_items(type.item, value.strip("()[] "), bool) or items
+        elif items and len(items) == 1 and isinstance(type.item, Enum):
+            items = items if type.item.find(str(items[0])) else str(items[0]).split("/")
         if items is None:
             raise ValueError(f"expected a list, not {shown(value)}")
         return [read_value(type.item, item, entity) for item in items]

@@ -16,6 +16,7 @@ from rulesim.runtime.state import State
 from rulesim.runtime.values import side_by_side
 from rulesim.runtime.words import (
     as_leaf,
+    dice_texts,
     from_plain_word,
     gather_packed,
     list_extent,
@@ -122,6 +123,12 @@ class ExportedFiles:
                 yield from self._columns(member, stored, is_present)
         elif isinstance(type, ListOf):
             yield self._lists(type.item, next(stored))
+        elif type is types.DICE:
+            texts = dice_texts(stored)
+            rows = np.arange(len(texts))
+            yield named_cells(
+                [*texts, ""], rows if is_present is None else np.where(is_present, rows, -1)
+            )
         elif isinstance(type, Enum):
             ranks = next(stored) if is_present is None else np.where(is_present, next(stored), -1)
             yield named_cells([*type.values, ""], ranks)

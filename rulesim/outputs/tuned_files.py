@@ -4,21 +4,19 @@ import os
 import re
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import replace
 from itertools import count
 from pathlib import Path, PurePath
 from typing import Any
 
 import tomli_w
 
-from rulesim.diagnostics import InputError, Source, Span
-from rulesim.files import Files, absolute, encoded_like
+from rulesim.files import absolute, is_pattern, split_pattern
 from rulesim.files.writing import write_atomically, writing
-from rulesim.language.ir.declared_tables import Cell, Table, find_cell
+from rulesim.language.ir.declared_tables import Table
 from rulesim.language.syntax import nodes as s
-from rulesim.language.value_readers import as_typed
 from rulesim.locations import SCENARIOS
 from rulesim.outputs.json_files import json_text
+from rulesim.outputs.tuned_sheets import EditedFiles, tuned_copies
 from rulesim.scenario.checkpoints.future_fields import is_rewritten
 from rulesim.scenario.checkpoints.world_header import dt_text
 from rulesim.scenario.current_values import current_value
@@ -55,8 +53,10 @@ def write_tuned(
     with writing(folder):
         sheets = {}
         for table in scenario.model.tables:
-            if data := _tuned_sheet(table, scenario, tuned):
-                sheets[table.name] = _write_new(folder / _file_of(scenario, table).name, data).name
+            if copies := tuned_copies(table, scenario, tuned):
+                sheets[table.name] = _write_copies(
+                    folder, absolute(_file_of(scenario, table)), copies
+                )
         before = None
         if request.settings or request.extra_rules:
             before = _write_scenario(folder / "before.toml", scenario, {}, targets, {})
@@ -77,12 +77,29 @@ def _with_values(scenario: Scenario, values: Mapping[str, Any]) -> Scenario:
 def _write_new(path: Path, data: bytes) -> Path:
     """Write a file and return its path. If the name holds something else, it gets a number."""
     for rank in count(1):
-        target = path if rank == 1 else path.with_stem(f"{path.stem}-{rank}")
+        target = (
+            path
+            if rank == 1
+            else path.with_name(re.sub(r"(?i)(?=\.\w+(\.gz)?$)", f"-{rank}", path.name, count=1))
+        )
         if not os.path.lexists(target):
             write_atomically(target, data)
         if target.is_file() and target.read_bytes() == data:
             break
     return target
+
+
+def _write_copies(folder: Path, original: Path, copies: Mapping[Path, bytes]) -> str:
+    """Write a table's file, or the files of its pattern, and return how `folder` names them."""
+    if not is_pattern(original):
+        return _write_new(folder / original.name, copies[original]).name
+    base = split_pattern(original)[0]
+    names = (base.name if rank == 1 else f"{base.name}-{rank}" for rank in count(1))
+    target = next(folder / name for name in names if not os.path.lexists(folder / name))
+    for path, data in copies.items():
+        (target / path.relative_to(base)).parent.mkdir(parents=True, exist_ok=True)
+        write_atomically(target / path.relative_to(base), data)
+    return (Path(target.name) / original.relative_to(base)).as_posix()
 
 
 def _named_from(folder: Path, path: Path) -> str:
@@ -130,19 +147,8 @@ def _write_scenario(
     return _write_new(path, tomli_w.dumps(document | more).encode())
 
 
-class _WithOne(Files):
-    """The disk, with one file that is not there yet."""
-
-    def __init__(self, path: Path, data: bytes) -> None:
-        super().__init__()
-        self._path, self._data = absolute(path), data
-
-    def fetch(self, path: Path) -> bytes:
-        return self._data if path == self._path else super().fetch(path)
-
-
 def _loaded(path: Path, data: bytes) -> Scenario:
-    return load(Request(path), _WithOne(path, data))
+    return load(Request(path), EditedFiles({absolute(path): data}))
 
 
 def _plain(value: Any) -> Any:
@@ -161,7 +167,9 @@ def _add_settings(document: dict[str, Any], wanted: Scenario, base: Scenario) ->
     if limits := {k: v for k, v in new["limits"].items() if v != old["limits"][k]}:
         document["limits"] = limits
     for name, value in wanted.config.param_values.items():
-        if value != base.value_of(name):
+        # A cell that follows others by a formula will do so again.
+        is_set = name in wanted.model.globals or name in wanted.config.set_cells
+        if is_set and value != base.value_of(name):
             document.setdefault("params", {})[name] = _plain(value)
     fields: dict[str, dict[str, Any]] = {}
     for setting in wanted.request.settings:
@@ -170,46 +178,3 @@ def _add_settings(document: dict[str, Any], wanted: Scenario, base: Scenario) ->
             fields.setdefault(path.entity, {})[path.base] = value
     if fields:
         document["spawn"] = [{"name": name, "fields": each} for name, each in fields.items()]
-
-
-def _tuned_sheet(table: Table, before: Scenario, after: Scenario) -> bytes | None:
-    """Return a table's CSV file with only the tuned cells changed.
-
-    It is None for a workbook, if no cell changed, or if the new file would not read back as it
-    should.
-    """
-    path, settings = absolute(_file_of(before, table)), after.request.settings
-    source, edits = before.files.sources[path], []
-    for setting in settings[len(before.request.settings) :]:
-        cell, part = find_cell(before.model.types, setting.name) or (None, "")
-        if cell and cell.column.table is table and cell.place(part) != table.rows.place(cell.row):
-            edits.append(
-                (cell, cell.place(part), _cell_text(source, cell.place(part), setting.value))
-            )
-    if source.sheet_lines or not edits:
-        return None
-    lines = list(source.lines)
-    for _, span, text in sorted(edits, key=lambda edit: -edit[1].start):
-        line, start = lines[span.line - 1], span.start - source.line_span(span.line).start
-        lines[span.line - 1] = line[:start] + text + line[start + span.end - span.start :]
-    data = encoded_like(before.files.fetch(path), lines)
-    with suppress(InputError):
-        copy = load(replace(before.request, settings=()), _WithOne(path, data)).model.types[
-            table.name
-        ]
-        wanted = table.under({cell.name: _value(cell, after) for cell, *_ in edits})
-        return data if isinstance(copy, Table) and copy.under({}) == wanted else None
-    return None
-
-
-def _value(cell: Cell, scenario: Scenario) -> Any:
-    return cell.under(scenario.config.param_values)
-
-
-def _cell_text(source: Source, span: Span, value: Any) -> str:
-    """Return a cell's new text, in the sheet's own style of percentages and decimal marks."""
-    if isinstance(value, bool) or not isinstance(value, int | float):
-        return as_typed(value)
-    text = f"{value * 100:.12g}%" if span.text.endswith("%") else f"{value:.15g}"
-    has_commas = ";" in source.lines[span.line - 1] and re.search(r"\d,\d", source.text)
-    return text.replace(".", ",") if has_commas else text

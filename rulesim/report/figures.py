@@ -4,6 +4,7 @@ import math
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import datetime, timedelta
 from functools import cached_property
 
 import numpy as np
@@ -36,6 +37,8 @@ _OUTLIER_RATIO = 12
 _MOST_BINS = 40
 # The win rate, in percent, of an even match.
 _EVEN = 50.0
+# A chart of less than `_FEW_DAYS` shows times of day too.
+_DAY, _FEW_DAYS, _MOST_DATES = 86400, 3, 4
 _TIME_UNITS = (("days", 86400), ("hours", 3600), ("minutes", 60), ("seconds", 1))
 
 
@@ -65,8 +68,33 @@ class LineChart:
     level: float | None = None
     # If the x axis is of categories, the names of those at 0, 1, 2 and so on.
     x_names: Sequence[str] = ()
-    # How to write the least and the greatest x, if not as plain numbers.
+    # How to write the least and the greatest x, if not as `x_text` does.
     x_ends: tuple[str, str] | None = None
+    # If the x axis shows dates: the date at 0. Then x counts days.
+    start: datetime | None = None
+
+    @cached_property
+    def _x_range(self) -> tuple[float, float]:
+        x = np.concatenate([each.x for each in self.series])
+        return float(x.min()), float(x.max())
+
+    def x_text(self, x: float) -> str:
+        """Return a place on the x axis as a number or a date."""
+        if not self.start:
+            return number(x)
+        is_short = self._x_range[1] - self._x_range[0] < _FEW_DAYS
+        moment = self.start + timedelta(seconds=round(x * _DAY))
+        return moment.isoformat(" ", "minutes")[5:16] if is_short else moment.date().isoformat()
+
+    def x_marks(self) -> list[tuple[float, str]]:
+        """Return the places to label if the x axis is of categories or dates, and else none."""
+        if not self.start:
+            return list(enumerate(self.x_names))
+        low, high = self._x_range
+        size = 1 / 24 if high - low < _FEW_DAYS else 1
+        step = size * max(math.ceil((high - low) / size / _MOST_DATES), 1)
+        places = np.arange(math.ceil(low / size) * size, high + 1e-9, step).tolist() or [low]
+        return [(each, self.x_text(each)) for each in places[:_MOST_DATES]]
 
 
 @dataclass
@@ -244,10 +272,23 @@ class Scene:
 Figure = LineChart | Histogram | IntervalChart | HeatMap | Scene
 
 
-def time_axis(seconds: Floats) -> tuple[Floats, str]:
-    """Return rising times in the unit that suits them, and that unit's name."""
-    unit, size = next(((u, s) for u, s in _TIME_UNITS if seconds[-1] >= 3 * s), _TIME_UNITS[-1])
-    return seconds / size, unit
+class TimeAxis:
+    """The x axis of charts over time: in dates if the scenario has a `start`, or else in a unit."""
+
+    def __init__(self, seconds: Floats, scenario: Scenario) -> None:
+        """`seconds` are rising times."""
+        start = scenario.config.start
+        has_dates = start and 60 <= seconds[-1] < (datetime.max.year - start.year) * 365 * _DAY
+        units = (
+            [("date", _DAY)]
+            if has_dates
+            else [each for each in _TIME_UNITS if seconds[-1] >= 3 * each[1]]
+        )
+        self._label, size = [*units, _TIME_UNITS[-1]][0]
+        self.x, self._start = seconds / size, start if has_dates else None
+
+    def chart(self, title: str, series: list[Series]) -> LineChart:
+        return LineChart(title, self._label, series, start=self._start)
 
 
 def curve_unit(scenario: Scenario, column: str, runs: int) -> str:

@@ -17,7 +17,7 @@ from rulesim.runtime.arrays import Array
 from rulesim.runtime.clock import seconds_until
 from rulesim.runtime.state import State
 from rulesim.runtime.values import EntityId
-from rulesim.runtime.words import as_leaf, gather_packed, references_into
+from rulesim.runtime.words import as_leaf, dice_texts, gather_packed, references_into
 
 
 def ids(state: State, table: RecordTable) -> Array:
@@ -88,7 +88,10 @@ def _decode_parts(
         for member in inner.values():
             yield from _decode_parts(state, member, columns, is_present)
     else:
-        values = _decode_leaf(state, type, next(columns))
+        if type is types.DICE:
+            values = np.array(dice_texts(columns), object)
+        else:
+            values = _decode_leaf(state, type, next(columns))
         if is_present is not None:
             is_number = values.dtype.kind in "if"
             values = values.astype(float if is_number else object)

@@ -11,7 +11,7 @@ The compiler and the kernels define these formats. No other part of the runtime 
 their bits. A function whose argument is a `Word` takes one int or a NumPy array of them.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
@@ -21,6 +21,7 @@ from rulesim.compiler.layout import TAG_BITS, TAG_MASK
 from rulesim.kernel.intrinsics import bits_float, float_bits
 from rulesim.kernel.lib.core.lists import LIST_SIZE_BITS
 from rulesim.language.ir import types
+from rulesim.language.ir.dice import DICE_WORDS, dice_text
 from rulesim.language.ir.parts import dismantle, zero_of
 from rulesim.language.ir.types import Type
 from rulesim.runtime.arrays import Array, Words
@@ -52,6 +53,11 @@ def from_plain_word(leaf: Type, word: int) -> Any:
     if leaf is types.FLOAT:
         return bits_float(word)
     return bool(word) if leaf is types.BOOL else word
+
+
+def dice_texts(columns: Iterator[Array]) -> list[str]:
+    """Take the columns that hold dice, and return the text of each row."""
+    return list(map(dice_text, zip(*(next(columns).tolist() for _ in DICE_WORDS), strict=True)))
 
 
 # References

@@ -17,6 +17,7 @@ from rulesim.language.value_readers import OTHERS, read_choice, read_value
 from rulesim.scenario.current_values import value_before_change
 from rulesim.scenario.entries import Entry
 from rulesim.scenario.scenario import Scenario
+from rulesim.scenario.set_cells import changed_during_run, dependent_cells
 from rulesim.scenario.settings.operators import (
     apply_operator,
     check_takes_operator,
@@ -25,7 +26,7 @@ from rulesim.scenario.settings.operators import (
 )
 from rulesim.scenario.settings.paths import Scope, SettingPath, reading_value, refuse
 from rulesim.scenario.settings.setting import Setting
-from rulesim.scenario.settings.value_parts import WHOLE, parts_of
+from rulesim.scenario.settings.value_parts import WHOLE, parts_of, with_parts
 from rulesim.scenario.timed_changes import TimedChange
 
 
@@ -44,7 +45,11 @@ def add_changes(scenario: Scenario, at: Fraction, table: Entry, skipped: Collect
             with reading_value(path.name, setting.entry.span):
                 parts = reader.new_parts(path, setting)
                 warning = reader.rounded_away(path, setting)
+                followers = reader.followers(path, parts) if path.scope is Scope.CELL else {}
             scenario.changes.append(TimedChange(at, path.base, parts, span, path.entity, warning))
+            scenario.changes += (
+                TimedChange(at, name, own, span) for name, own in followers.items()
+            )
 
 
 class _ChangeReader:
@@ -65,8 +70,8 @@ class _ChangeReader:
                     raise refuse(f"`{path.name}` is an end of a link, so it cannot change", span)
             elif path.scope is Scope.RUN:
                 raise refuse(f"`{path.name}` holds for a whole run, so it cannot change", span)
-            elif scenario.model.sizes_space(path.base):
-                message = f"`{path.base}` sizes the space, so it cannot change during a run"
+            elif cause := scenario.model.why_fixed(path.base):
+                message = f"`{path.base}` {cause}, so it cannot change during a run"
                 raise refuse(message, span)
             yield path
 
@@ -92,6 +97,27 @@ class _ChangeReader:
         if is_partial and isinstance(type, PerEnum):
             return {name: value[name] for name in (read_value(type.enum, key) for key in written)}
         return parts_of(type, value)
+
+    def followers(self, path: SettingPath, parts: dict[str, Any]) -> dict[str, dict[str, Any]]:
+        """Return the new parts of each cell that follows a changed one by a workbook's formulas."""
+        scenario, model = self._scenario, self._scenario.model
+        if not dependent_cells(model, [path.base]):
+            return {}
+        scenario.follows_params = True
+        # What was changed before a checkpoint is already among the params.
+        checkpoint, held = scenario.request.past, scenario.config.param_values
+        for change in scenario.changes:
+            cell = None if change.entity else model.cell_named(change.name)
+            if cell and not (checkpoint and change.at <= checkpoint.time):
+                held[change.name] = with_parts(cell.column.item, cell.under(held), change.parts)
+        new = {path.base: with_parts(path.base_type, held.get(path.base, path.default), parts)}
+        cells = {
+            name: (model.cell_named(name), v)
+            for name, v in changed_during_run(model, held, new).items()
+        }
+        return {
+            name: parts_of(cell.column.item, value) for name, (cell, value) in cells.items() if cell
+        }
 
     def rounded_away(self, path: SettingPath, setting: Setting) -> Diagnostic | None:
         """Return a warning if rounding undoes what a setting's operator does to a path."""

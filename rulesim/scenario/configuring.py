@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from fractions import Fraction
 from itertools import groupby, islice
+from typing import Any
 
 from rulesim.diagnostics import MOST_SHOWN, Diagnostic, InputError, in_reading_order
 from rulesim.files import Files
@@ -23,6 +24,7 @@ from rulesim.scenario.population.maps import MapRow, map_rows
 from rulesim.scenario.population.population import Population
 from rulesim.scenario.scenario import Checkpoint, Request, Scenario
 from rulesim.scenario.schema import MAX_TICKS, ChangeTable, SimConfig, config_class, validate
+from rulesim.scenario.set_cells import with_cells, without_followers, workbook_edits
 from rulesim.scenario.settings.assignments import Assignment, cell_values, param_entries
 from rulesim.scenario.settings.operators import (
     apply_operator,
@@ -41,6 +43,7 @@ from rulesim.scenario.settings.paths import (
 )
 from rulesim.scenario.settings.setting import LENGTHS, SAVED, Setting
 from rulesim.scenario.space import check_space, size_by_map
+from rulesim.tabular.live_formulas import Edits
 
 # The keys of a scenario file that `SimConfig` does not read.
 _OTHER_KEYS = (
@@ -92,6 +95,8 @@ class _Builder:
         # This resolver knows no entities. Fields are resolved once the spawns have been read.
         self._resolver = PathResolver(model)
         self._mistakes: list[Diagnostic] = []
+        # What settings of named entities' fields do to the workbooks that those are spawned from.
+        self._field_edits: Edits = {}
 
     def settings_in_files(self) -> list[Setting]:
         """Return the settings under `[params]`, with those of an extended file first."""
@@ -125,7 +130,13 @@ class _Builder:
     def build(self, settings: list[Setting], checkpoint: Checkpoint | None) -> Scenario:
         """Return the whole scenario with these plain settings, or raise all its mistakes."""
         scenario, grid = self._read_config(settings)
-        unread = self._read_spawns(scenario, grid, settings, checkpoint)
+        known_edits, unread = (
+            self._field_edits,
+            self._read_spawns(scenario, grid, settings, checkpoint),
+        )
+        if self._field_edits and not known_edits and not self._mistakes:
+            # Formulas follow those edits, which were not known until the spawns had been read.
+            return self.build(settings, checkpoint)
         flags = [each for each in settings if not each.origin]
         scenario.request = replace(self._request, settings=flags)
         self._read_changes(scenario, unread)
@@ -137,6 +148,10 @@ class _Builder:
         scenario, grid = self._read_config(settings)
         if with_spawns:
             self._read_spawns(scenario, grid, settings, None)
+            if self._field_edits and not self._mistakes:
+                scenario, grid = self._read_config(settings)
+                self._read_spawns(scenario, grid, settings, None)
+            self._field_edits = {}
         self._raise_mistakes()
         return scenario
 
@@ -149,12 +164,14 @@ class _Builder:
         model = self._model
         document = merge(self._document, self._document)  # a copy, for the settings to change
         assignments: list[Assignment] = []
+        carried_count = 0
         for setting in settings:
             is_dropped = setting.flag == SAVED and not model.param(setting.name)
             if not (is_dropped or self._is_field(setting)):
                 with self._recovering():
                     entry = setting.entry
                     assignments += [(path, entry) for path in self._resolver.paths_of(setting)]
+                    carried_count = len(assignments) if setting.flag == SAVED else carried_count
         _assign_in(document, assignments)
         grid: list[MapRow] = []
         if map_table := document.get("map"):
@@ -164,14 +181,28 @@ class _Builder:
         schema = config_class(model)
         config = schema()
         with self._recovering():
-            config = validate(schema, document, self._where_key_belongs, _OTHER_KEYS)
-            if cells := cell_values(assignments):
-                config = config.with_cells(cells)
+            config = validate(schema, document, self._where_key_belongs, _OTHER_KEYS, model.start)
+            if config.start not in (None, model.start):
+                message = "`start` goes at the top of the scenario, above the first `[table]`"
+                raise refuse(message, document.at(["start"]).span)
+            cells = self._set_cells(assignments, carried_count)
+            if cells or self._field_edits:
+                config = with_cells(model, config, cells, self._field_edits)
             _check_time(config, document)
             check_space(model, config, map_table, grid)
         # A `dt` of zero has been reported, and must not be divided by in the search for more.
         config = config if config.dt else schema()
         return Scenario(self._request, model, config, self._files, document), grid
+
+    def _set_cells(self, assignments: list[Assignment], carried_count: int) -> dict[str, Any]:
+        """Return the cells that are set. The first assignments give the values at a checkpoint.
+
+        A cell that only followed others up to the checkpoint goes on following them.
+        """
+        held, cells = cell_values(assignments[:carried_count]), cell_values(assignments)
+        followers = held.keys() - without_followers(self._model, held).keys()
+        followers -= {path.base for path, _ in assignments[carried_count:]}
+        return {name: value for name, value in cells.items() if name not in followers}
 
     def _read_spawns(
         self,
@@ -185,7 +216,8 @@ class _Builder:
             scenario.spawns, scenario.map = self._same_spawns.spawns, self._same_spawns.map
             return set()
         model, document = self._model, scenario.document
-        population = Population(model, scenario.config, self._files)
+        edits = workbook_edits(model, scenario.config.set_cells, self._field_edits)
+        population = Population(model, scenario.config, self._files, edits)
         if checkpoint:
             # A field that is given in part is completed from the params of tick 0.
             population.params |= checkpoint.first_params(model)
@@ -197,6 +229,7 @@ class _Builder:
             self._set_fields(population, of_fields)
         with self._recovering():
             scenario.spawns, scenario.map = population.finish()
+            self._field_edits = population.field_edits
         scenario.follows_params = scenario.spawns.follow_params
         return population.named.keys() - scenario.spawns.named.keys()
 
@@ -216,7 +249,7 @@ class _Builder:
         tables: list[tuple[Fraction, Entry]] = []
         for table in scenario.document.items("change"):
             with self._recovering():
-                tables.append((validate(ChangeTable, table).at, table))
+                tables.append((validate(ChangeTable, table, start=self._model.start).at, table))
         for at, table in sorted(tables, key=lambda each: each[0]):
             with self._recovering():
                 add_changes(scenario, at, table, unread)

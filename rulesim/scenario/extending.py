@@ -30,7 +30,9 @@ def read_with_bases(
     """
     if files.identity(path) in extended_by:
         raise InputError(Diagnostic(Code.CYCLE, "these scenarios extend each other", named_at))
-    document = read_toml(files.read(path, named_at), depth=len(extended_by))
+    source = files.read(path, named_at)
+    source.is_scenario = True
+    document = read_toml(source, depth=len(extended_by))
     if all(document.get(key) for key in LENGTHS):
         span = document.at(["duration"]).key_span
         raise InputError(Diagnostic(Code.SETTING, "give `ticks` or `duration`, not both", span))

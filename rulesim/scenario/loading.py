@@ -7,18 +7,23 @@ without checking or compiling its rules again. Manifests and saved worlds are lo
 
 from collections.abc import Sequence
 from dataclasses import replace
+from datetime import datetime
 from pathlib import Path
 
 from rulesim.diagnostics import Code, Diagnostic, InputError, Span, unknown
 from rulesim.files import Files, absolute
+from rulesim.language.dates import read_date
+from rulesim.language.syntax.linker import link
 from rulesim.locations import bundled_scenarios
 from rulesim.scenario.configuring import configure
 from rulesim.scenario.entries import Entry, entry_at
 from rulesim.scenario.extending import read_with_bases
-from rulesim.scenario.models import check_files
+from rulesim.scenario.models import check_files, is_sheet
 from rulesim.scenario.scenario import PROJECT_SCENARIO, Request, Scenario
-from rulesim.scenario.settings.paths import Scope
+from rulesim.scenario.settings.paths import Scope, reading_value
 from rulesim.scenario.settings.setting import Setting
+
+START = "start"
 
 
 def find_model(name: str | Path) -> Path:
@@ -47,7 +52,8 @@ def load(request: Request, files: Files | None = None) -> Scenario:
     """Return the scenario that a request asks for. `files` reads them, by default from the disk."""
     files = files or Files()
     document = read_document(request.path, files)
-    model = check_files(rules_paths(request, document), files, document.get("tables"))
+    paths = rules_paths(request, document)
+    model = check_files(paths, files, document.get("tables"), start_of(request, document, files))
     return configure(request, model, document, files)
 
 
@@ -57,6 +63,8 @@ def with_settings(scenario: Scenario, settings: Sequence[Setting], anew: bool = 
     It shares the spawns too, unless a setting could change them or `anew` is true.
     """
     request = replace(scenario.request, settings=[*scenario.request.settings, *settings])
+    if any(each.name == START for each in settings) and START not in scenario.model.params:
+        return load(request, scenario.files)
     document, resolver = read_document(request.path, scenario.files), scenario.paths
     may_change_spawns = any(
         resolver.scope_of(each.name) is Scope.FIELD or each.name.startswith("limits.")
@@ -65,6 +73,20 @@ def with_settings(scenario: Scenario, settings: Sequence[Setting], anew: bool = 
     must_read_spawns = anew or scenario.spawns.follow_params or may_change_spawns
     same_spawns = None if must_read_spawns else scenario
     return configure(request, scenario.model, document, scenario.files, same_spawns)
+
+
+def start_of(request: Request, document: Entry, files: Files) -> datetime | None:
+    """Return a scenario's `start`, if it has one. It is needed before the tables can be read."""
+    written = [each.entry for each in request.settings if each.name == START]
+    # The rules may have a param of that name.
+    if written:
+        rules = [each for each in rules_paths(request, document) if not is_sheet(each[0])]
+        declared = link(rules, files).declarations.get(("value", START))
+        written = [] if declared and declared.word == "param" else written
+    if not (entry := written[-1] if written else document.get(START)):
+        return None
+    with reading_value(START, entry.span):
+        return read_date(entry.plain)
 
 
 def read_document(path: Path, files: Files) -> Entry:

@@ -7,11 +7,12 @@ file replaces the sheet that it most resembles.
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
+from datetime import datetime
 from functools import partial
 from pathlib import Path
 
 from rulesim.diagnostics import Code, Diagnostic, InputError, Source, Span, listed, unknown
-from rulesim.files import TABLE_SUFFIXES, Files, absolute
+from rulesim.files import TABLE_SUFFIXES, Files, absolute, format_of
 from rulesim.language.check.checker import check, check_despite_mistakes
 from rulesim.language.check.context import Context
 from rulesim.language.ir.declared_tables import Rows
@@ -20,18 +21,25 @@ from rulesim.language.syntax import nodes as s
 from rulesim.language.syntax.linker import Linked, link
 from rulesim.scenario.entries import Entry
 from rulesim.tabular.data_files import read_data
+from rulesim.tabular.declared_options import ValuesOf, declared_options
+from rulesim.tabular.options import checked_text
+from rulesim.tabular.table_rows import SheetRows
 
 Paths = Iterable[tuple[Path, Span | None]]
+# Where rules are only checked, and not run, their tables' dates may count from any day.
+_ANY_START = datetime(2000, 1, 1)
 
 
 def is_sheet(path: Path) -> bool:
-    return path.suffix.lower() in TABLE_SUFFIXES
+    return format_of(path) in TABLE_SUFFIXES
 
 
-def check_files(paths: Paths, files: Files, tables: Entry | None = None) -> CheckedModel:
+def check_files(
+    paths: Paths, files: Files, tables: Entry | None = None, start: datetime | None = None
+) -> CheckedModel:
     """Return the checked model. `paths` has the rules, and any sheets to swap in.
 
-    `tables` is a scenario's `[tables]`.
+    `tables` is a scenario's `[tables]`, and `start` the date from which it counts.
     """
     paths = list(paths)
     linked = link([each for each in paths if not is_sheet(each[0])], files)
@@ -40,20 +48,17 @@ def check_files(paths: Paths, files: Files, tables: Entry | None = None) -> Chec
             _swap_named(linked, tables)
         for path in (path for path, _ in paths if is_sheet(path)):
             _swap_fitting(linked, path, files)
-    return check(linked, partial(_open, files))
+    return check(linked, partial(_open, files, start), start)
 
 
 def check_files_despite_mistakes(paths: Iterable[Path], files: Files) -> Context:
     """Return all that the checker can find out about some rules, with their mistakes."""
-    return check_despite_mistakes(
-        link([(path, None) for path in paths], files), partial(_open, files)
-    )
+    linked = link([(path, None) for path in paths], files)
+    return check_despite_mistakes(linked, partial(_open, files, _ANY_START), _ANY_START)
 
 
-def _open(files: Files, declaration: s.Table) -> Rows:
-    from rulesim.tabular.table_rows import SheetRows
-
-    rows = SheetRows(files, declaration)
+def _open(files: Files, start: datetime | None, declaration: s.Table, values_of: ValuesOf) -> Rows:
+    rows = SheetRows(files, declaration, declared_options(declaration, values_of, start))
     rows.use()
     return rows
 
@@ -76,7 +81,7 @@ def _swap_named(linked: Linked, tables: Entry) -> None:
             raise InputError(unknown(Code.SETTING, message, name, entry.key_span, declared, among))
         given = entry.value if isinstance(entry.value, dict) else {"file": entry}
         if not given or any(
-            key not in ("file", "sheet") or not isinstance(each.value, str)
+            key not in ("file", "sheet", "encoding") or not isinstance(each.value, str)
             for key, each in given.items()
         ):
             message = f'`{name}`: expected a file in quotes, or `{{ file = "…", sheet = "…" }}`'
@@ -84,13 +89,20 @@ def _swap_named(linked: Linked, tables: Entry) -> None:
         names = {key: s.Name(each.span, each.value) for key, each in given.items()}
         old = declared[name]
         linked.declarations["type", name] = replace(
-            old, path=names.get("file", old.path), sheet=names.get("sheet", old.sheet)
+            old,
+            path=names.get("file", old.path),
+            sheet=names.get("sheet", old.sheet),
+            encoding=names.get("encoding", old.encoding),
         )
 
 
 def _swap_fitting(linked: Linked, path: Path, files: Files) -> None:
     """Put the file in place of the tables that it fits."""
-    (source, data), declared = read_data(files, path), _tables(linked)
+    declared = _tables(linked)
+    # The file is taken to be in the code page of those that it may replace.
+    named = [each.encoding for each in declared.values() if each.encoding]
+    code_page = checked_text("encoding", named[0].text, named[0].span) if named else ""
+    source, data = read_data(files, path, None, code_page)
     swapped = {
         name: replace(old, path=s.Name(old.path.span, absolute(path).as_posix()))
         for name, old in declared.items()
@@ -132,7 +144,9 @@ def _fitting_tables(
 def _lacks_columns(table: s.Table, files: Files) -> bool:
     """Tell whether a table's file is a manifest's extract, of which columns were left out."""
     with suppress(InputError):
-        stored = read_data(files, table.file, table.path.span)[1].stored
+        stored = (
+            read_data(files, table.file, table.path.span)[1].stored if files.is_stored else None
+        )
         return bool(stored and any(each.left_out == "columns" for each in stored.extract.tables))
     return False
 
@@ -143,10 +157,10 @@ def _fit(old: s.Table, new: s.Table, files: Files, is_partial: bool) -> float:
     With `is_partial`, the old one may have had any of the new one's other headings, so those do not
     count against it.
     """
-    from rulesim.tabular.table_rows import SheetRows
-
     with suppress(InputError):
-        olds, news = SheetRows(files, old), SheetRows(files, new)
+        olds, news = (
+            SheetRows(files, each, declared_options(each, None, _ANY_START)) for each in (old, new)
+        )
         known, headings = _words(olds.headings), _words(news.headings)
         shared = _overlap(known, headings & known if is_partial else headings)
         return shared + _overlap(_words(olds.names), _words(news.names))

@@ -5,6 +5,7 @@ Each model gets a subclass of `SimConfig`, whose `params` has a field for each o
 
 import math
 from collections.abc import Callable
+from datetime import datetime
 from fractions import Fraction
 from functools import partial
 from typing import Annotated, Any, Literal, TypeVar
@@ -18,19 +19,21 @@ from pydantic import (
     PlainValidator,
     PrivateAttr,
     ValidationError,
+    ValidationInfo,
     WithJsonSchema,
     create_model,
 )
 
 from rulesim.attached_cache import AttachedCache
 from rulesim.diagnostics import Code, Diagnostic, InputError, unknown
+from rulesim.language.dates import date_text, dates_as_times, read_date
 from rulesim.language.ir import types
 from rulesim.language.ir.const_eval import in_range, range_text
 from rulesim.language.ir.declared_tables import Table
 from rulesim.language.ir.model import CheckedModel
 from rulesim.language.ir.nodes import Global
 from rulesim.language.ir.parts import sort_of
-from rulesim.language.value_readers import read_choice, read_duration, read_int, read_value, shown
+from rulesim.language.value_readers import read_choice, read_int, read_time, read_value, shown
 from rulesim.scenario.entries import Entry
 from rulesim.scenario.seed_limit import MOST_SEEDS_ASKED
 
@@ -41,9 +44,22 @@ MAX_TICKS = 1_000_000_000
 MAX_SEED = 2**62
 PRECISIONS = ["single", "double"]
 
+
+def _read_time(value: Any, info: ValidationInfo) -> Fraction:
+    """Read a duration, or a date as the time since `start`, which the context or the table has."""
+    start = (info.context or info.data or {}).get("start")
+    return read_time(value, start)
+
+
+Moment = Annotated[
+    datetime,
+    PlainValidator(lambda value: read_date(value)),
+    PlainSerializer(date_text, return_type=str),
+    WithJsonSchema({"type": "string", "examples": ["2026-01-31"]}),
+]
 Duration = Annotated[
     Fraction,
-    PlainValidator(read_duration),
+    PlainValidator(_read_time),
     PlainSerializer(lambda seconds: f"{seconds}s", return_type=str),
     WithJsonSchema({"type": ["string", "number"], "examples": ["30s", "1/60s"]}),
 ]
@@ -100,6 +116,7 @@ class SimConfig(Section):
     """The settings of a run. `config_class` gives `params` the fields of one model."""
 
     seed: Whole = Field(default=1, ge=0, le=MAX_SEED, description="The first seed.")
+    start: Moment | None = Field(default=None, description="The date at tick 0.")
     dt: Duration = Field(default=Fraction(1), description="The time that one tick takes.")
     ticks: Whole | None = Field(
         default=None, ge=0, le=MAX_TICKS, description="How many ticks to run."
@@ -120,8 +137,9 @@ class SimConfig(Section):
     ] = Field(default="double", description="Whether float fields are stored in 32 or 64 bits.")
     limits: Limits = Field(default_factory=Limits)
     params: Any = None
-    # The cells of tables that are set, by their names as params.
+    # By their names as params: the cells of tables that are set, and those whose formulas follow.
     _cells: dict[str, Any] = PrivateAttr(default={})
+    _followed: dict[str, Any] = PrivateAttr(default={})
 
     def tick_at(self, seconds: Fraction) -> int:
         """Return the first tick that reaches this time."""
@@ -145,14 +163,20 @@ class SimConfig(Section):
 
     @property
     def param_values(self) -> dict[str, Any]:
-        """The value of each param, and of each table cell that is set, by name."""
+        """The value of each param, and of each table cell that is set or follows one, by name."""
         fields = type(self.params).model_fields
         own = {str(field.alias): getattr(self.params, name) for name, field in fields.items()}
-        return own | self._cells
+        return own | self._cells | self._followed
 
-    def with_cells(self, cells: dict[str, Any]) -> "SimConfig":
+    @property
+    def set_cells(self) -> dict[str, Any]:
+        """The value of each table cell that has a setting of its own."""
+        return self._cells
+
+    def with_cells(self, cells: dict[str, Any], followed: dict[str, Any]) -> "SimConfig":
+        """Return a copy with just these cells. `set_cells.py` works out those that follow."""
         copy = self.model_copy()
-        copy._cells = self._cells | cells
+        copy._cells, copy._followed = cells, followed
         return copy
 
 
@@ -182,6 +206,10 @@ def read_param(param: Global, value: Any, base: Any = None) -> Any:
     return in_param_range(param, read_value(param.type, value, base=base or param.default), value)
 
 
+def _read_dated_param(param: Global, start: datetime | None, value: Any) -> Any:
+    return read_param(param, dates_as_times(param.type, value, start))
+
+
 def in_param_range(param: Global, read: Any, value: Any) -> Any:
     """Return `read` if it is in the param's range. `value` is how it was written."""
     if not in_range(read, param.low, param.high):
@@ -203,6 +231,8 @@ def _annotation(type: types.Type) -> Any:
         return list[_annotation(type.item)]  # type: ignore[misc]
     if isinstance(type, types.Struct):
         return tuple[*map(_annotation, type.members.values())]  # type: ignore[misc]
+    if type is types.DICE:
+        return str
     return {"bool": bool, "int": int, "float": float}[sort_of(type)]
 
 
@@ -230,7 +260,7 @@ def _config_class(model: CheckedModel) -> type[SimConfig]:
             and not hasattr(BaseModel, param.name)
             and not param.name.startswith(("model_", "param_"))
         )
-        reader = BeforeValidator(partial(read_param, param))
+        reader = BeforeValidator(partial(_read_dated_param, param, model.start))
         fields[param.name if is_free else f"param_{rank}"] = (
             Annotated[_annotation(param.type), reader],
             details,
@@ -255,17 +285,18 @@ def validate(
     entry: Entry,
     misplaced: Callable[[str], str] = lambda key: "",
     other_keys: tuple[str, ...] = (),
+    start: datetime | None = None,
 ) -> M:
     """Return a table of a scenario as its pydantic model, or raise all its mistakes.
 
     `misplaced` gives the advice for an unknown key. `other_keys` are allowed, and left for the
-    caller to read.
+    caller to read. Dates count from `start`.
     """
     given = entry.plain
     if isinstance(given, dict):
         given = {key: value for key, value in given.items() if key not in other_keys}
     try:
-        return schema.model_validate(given)
+        return schema.model_validate(given, context={"start": start} if start else None)
     except ValidationError as failure:
         errors = failure.errors()
     mistakes = []

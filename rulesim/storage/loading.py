@@ -19,7 +19,7 @@ from rulesim.diagnostics import Code, Diagnostic, InputError, misuse
 from rulesim.files import Files, absolute
 from rulesim.files.archives import Archive, Damaged
 from rulesim.files.lfs import holds_pointer, not_fetched
-from rulesim.language.value_readers import read_duration
+from rulesim.language.value_readers import read_duration, read_time
 from rulesim.scenario.checkpoints.future_params import starting_settings
 from rulesim.scenario.checkpoints.world_header import FORMAT, Header, WorldFile
 from rulesim.scenario.loading import load, with_settings
@@ -60,10 +60,14 @@ def without_past(request: Request) -> Request:
 
 
 def time_of(scenario: Scenario, written: object, flag: str) -> Fraction:
-    """Read the time that a flag gives, such as `30d` or `500 ticks`, in seconds."""
+    """Read the time that a flag gives, such as `30d`, `500 ticks` or a date, in seconds."""
     try:
         ticks = re.fullmatch(r"\s*([0-9]{1,12})\s*ticks?\s*", str(written))
-        return int(ticks[1]) * scenario.config.dt if ticks else read_duration(written)
+        return (
+            int(ticks[1]) * scenario.config.dt
+            if ticks
+            else read_time(written, scenario.config.start)
+        )
     except ValueError as error:
         raise misuse(f"`{flag}`: {error}") from None
 

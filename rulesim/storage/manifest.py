@@ -24,7 +24,7 @@ from rulesim.scenario.loading import load
 from rulesim.scenario.scenario import Checkpoint, Request, Scenario
 from rulesim.scenario.schema import read_count
 from rulesim.scenario.settings.setting import Setting
-from rulesim.tabular.data_files import data_of, is_data, mark_as_data
+from rulesim.tabular.data_files import is_data, mark_as_data
 from rulesim.tabular.extracting import extract_of
 from rulesim.tabular.extracts import FileExtract
 from rulesim.tabular.stored_tables import StoredSource
@@ -126,7 +126,7 @@ def _without_checkpoint(scenario: Scenario, folder: Path, with_study: bool) -> d
     extracts = {
         path: extract
         for path, source in files.sources.items()
-        if (data := data_of(source)) and (extract := extract_of(data, with_study))
+        if (extract := extract_of(source, with_study))
     }
     hides_home = not _uses_full_paths((path.name, text) for path, text in texts.items())
     # A manifest that is made from another calls its files the same.
@@ -210,6 +210,8 @@ class StoredFiles(Files):
         # Each file's name in the manifest, and any name that messages should use for it.
         self.stored_as = {self.path_of(name): name for name in [*texts, *data]}
         self.names: dict[Path, str] = {}
+        # The files that `--with` has laid over the stored ones.
+        self.laid_over: frozenset[Path] = frozenset()
 
     def path_of(self, name: str) -> Path:
         """Return the path of a file, from the name that it has in the manifest."""
@@ -238,17 +240,19 @@ class StoredFiles(Files):
             return StoredSource(path, path.name, self.extracts[stored_path], None).text.encode()
         raise FileNotFoundError(path)
 
-    def read(self, path: Path, named_at: Span | None = None) -> Source:
+    def read(self, path: Path, named_at: Span | None = None, code_page: str = "") -> Source:
         path = absolute(path)
         if path not in self.sources and (extract := self.extracts.get(self._stored_path(path))):
             if self._stored_path(path) in self.texts:  # `--with` has put a whole file in its place
-                data = mark_as_data(super().read(path, named_at))
+                data = mark_as_data(super().read(path, named_at, code_page))
             else:
                 stored = self.sources[path] = StoredSource(path, self.name(path), extract, named_at)
                 data = mark_as_data(stored)
                 data.stored = stored
             data.replaces = extract.replaces
-        return super().read(path, named_at)
+        source = super().read(path, named_at, code_page)
+        source.is_stored = path not in self.laid_over
+        return source
 
     def identity(self, path: Path) -> Path:
         return absolute(path)

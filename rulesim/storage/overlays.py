@@ -13,7 +13,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from rulesim.diagnostics import Code, Diagnostic, InputError, Span
-from rulesim.files import Files, absolute
+from rulesim.files import Files, absolute, is_pattern, split_pattern
 from rulesim.language.syntax.linker import link
 from rulesim.language.syntax.nodes import Table
 from rulesim.scenario.loading import load, read_document, rules_paths
@@ -46,9 +46,9 @@ def _load_with(request: Request, stored: StoredFiles | None, extra: Sequence[Pat
     disk, files = Files(), copy(stored)
     link([(path, None) for path in extra if not is_sheet(path)], disk)
     linked_texts = {path: source.text.encode() for path, source in disk.sources.items()}
-    files.texts = (
-        linked_texts | files.texts | {path: disk.read(path).text.encode() for path in extra}
-    )
+    files.texts = linked_texts | files.texts
+    for path in extra:
+        files.texts |= disk.contents(path, None)
     # Other rules read other cells, and what one scenario reads must not be stored with another.
     files.sources = {
         path: source
@@ -56,12 +56,15 @@ def _load_with(request: Request, stored: StoredFiles | None, extra: Sequence[Pat
         if path not in extra and not (extra and data_of(source))
     }
     overlays = {*extra, *(linked_texts.keys() - stored.texts.keys())}
+    files.laid_over |= overlays
     sheets = {
         path: named_at
         for path, named_at in _sheets_named_by(overlays, request, files).items()
-        if path not in extra and (os.path.exists(path) or not stored.holds(path))
+        if path not in extra and (_is_on_disk(path) or not stored.holds(path))
     }
-    files.texts |= {path: disk.read(path, at).text.encode() for path, at in sheets.items()}
+    for path, named_at in sheets.items():
+        files.texts |= disk.contents(path, named_at)
+    files.laid_over |= sheets.keys()
     replaced = {path: named_at for path, named_at in sheets.items() if stored.holds(path)}
     try:
         scenario = load(request, files)
@@ -83,6 +86,10 @@ def _load_with(request: Request, stored: StoredFiles | None, extra: Sequence[Pat
     return scenario
 
 
+def _is_on_disk(path: Path) -> bool:
+    return os.path.exists(split_pattern(path)[0] if is_pattern(path) else path)
+
+
 def _sheets_named_by(overlays: set[Path], request: Request, files: Files) -> dict[Path, Span]:
     """Return the files of the tables that these rules files declare or override."""
     if not overlays:
@@ -100,8 +107,8 @@ def _changes_stored_cells(
     path: Path, stored: StoredFiles, files: StoredFiles, overlays: set[Path]
 ) -> bool:
     """Tell whether the stored model's own tables, spawns or map got other cells from `files`."""
-    data = data_of(files.read(path))
-    if not data or not (new := extract_of(data, with_study=False)):
+    source = files.read(path)
+    if not (data := data_of(source)) or not (new := extract_of(source, with_study=False)):
         return False
     own = {
         request_digest(request)
@@ -110,6 +117,6 @@ def _changes_stored_cells(
     }
     tables = [each for each in new.tables if each.request in own]
     if not (old := stored.extract_at(path)):
-        return bool(tables or new.map) and stored.fetch(path) != files.fetch(path)
+        return bool(tables or new.map) and stored.fetch(path) != source.text.encode()
     old_map, new_map = (each.map and each.map.cells for each in (old, new))
     return old_map != new_map or not all(map(old.agrees_with, tables))

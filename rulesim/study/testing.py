@@ -15,10 +15,13 @@ from pathlib import Path
 
 from rulesim.compiler.entrypoints.tests import ABSOLUTE_TOLERANCE, RELATIVE_TOLERANCE
 from rulesim.compiler.options import Options
-from rulesim.diagnostics import Code, Diagnostic, RunError, Span
+from rulesim.diagnostics import Code, Diagnostic, InputError, RunError, Span
 from rulesim.files import Files
 from rulesim.language.ir import nodes as t
+from rulesim.language.ir.const_eval import evaluate
+from rulesim.language.ir.declared_tables import Cell, column_of
 from rulesim.language.ir.model import CheckedModel, Test
+from rulesim.language.syntax.nodes import walk
 from rulesim.language.value_readers import exact
 from rulesim.runtime.compiled import Compiled
 from rulesim.runtime.instance import Instance
@@ -29,6 +32,7 @@ from rulesim.scenario.configuring import configure
 from rulesim.scenario.entries import entry_at
 from rulesim.scenario.scenario import Request
 from rulesim.scenario.schema import SimConfig
+from rulesim.scenario.set_cells import dependent_cells, with_cells
 from rulesim.scenario.settings.setting import Setting
 from rulesim.study.execution.batches import Logger, interruptibly
 from rulesim.study.execution.execution import Execution
@@ -77,6 +81,21 @@ def run_tests(
         yield interruptibly(partial(run.run, test_seeds), run.world.interrupt)
 
 
+def _check_no_formula_follows(model: CheckedModel, test: Test) -> None:
+    """Raise `InputError` if a test sets, after its start, a cell that a formula depends on."""
+    for node in (each for statement in test.body for each in walk(statement)):
+        if (
+            isinstance(node, t.Assign)
+            and isinstance(node.target, t.Index)
+            and (column := column_of(node.target))
+        ):
+            name = Cell(column, column.table.ranks[evaluate(node.target.index)]).name
+            if followers := dependent_cells(model, [name]):
+                message = f"`{min(followers)}` depends on this cell, and a run has no formulas"
+                help = "set it at the top of the test"
+                raise InputError(Diagnostic(Code.MISPLACED, message, node.span, help=help))
+
+
 class _TestRun:
     """One test's world, and the failures and samples that its seeds have given so far."""
 
@@ -84,7 +103,12 @@ class _TestRun:
         self, compiled: Compiled, test: Test, config: SimConfig, on_log: Logger, threads: int
     ) -> None:
         self.program, self.test, self.on_log = compiled.program, test, on_log
-        params = config.param_values | {k: v for k, v in test.settings.items() if k != "dt"}
+        model = self.program.model
+        _check_no_formula_follows(model, test)
+        own = {name: value for name, value in test.settings.items() if name != "dt"}
+        cells = {name: value for name, value in own.items() if name not in model.globals}
+        params = with_cells(model, config, cells).param_values
+        params |= {name: value for name, value in own.items() if name not in cells}
         dt = exact(test.settings["dt"]) if "dt" in test.settings else config.dt
         self.world = Instance(compiled, params, dt, config.limits, records=False, threads=threads)
         self.world.on_note = self._on_note

@@ -1,24 +1,48 @@
 """Parses the text of a column's cells as values of a type, in the forms that spreadsheets use.
 
 The values are plain Python: a number, a bool, an enum value's name, a tuple for a vec, a list, or a
-dict for `float[Element]`. A cell with no value gives `EMPTY`. The forms of numbers are in
-`numerals.py`, and `docs/spreadsheets.md` lists all that is accepted.
+dict for `float[Element]`, which lacks the items that its cell does not name. A cell with no value
+gives `EMPTY`. The forms of numbers are in `numerals.py`, and `docs/spreadsheets.md` lists all that
+is accepted.
 """
 
+import json
 import re
 from collections import defaultdict
 from collections.abc import Callable, Collection
 from contextlib import suppress
-from functools import cache
+from datetime import datetime
+from fractions import Fraction
+from functools import cache, partial
 from typing import Any
 
-from rulesim.files.workbook_format import SPREADSHEET_ERROR, UNSAVED_FORMULA
+from rulesim.files.documents.json_text import json_in_cell
+from rulesim.files.documents.values import REPEATED
+from rulesim.files.workbook_format import (
+    CIRCULAR_FORMULA,
+    SPREADSHEET_ERROR,
+    TEXT_MARK,
+    UNSAVED_FORMULA,
+)
+from rulesim.language.dates import is_date
 from rulesim.language.ir import types
 from rulesim.language.ir.types import Entity, Enum, ListOf, PerEnum, Struct, Type
-from rulesim.language.value_readers import about_minutes, read_choice, read_value, shown
+from rulesim.language.notations import proves_slashed_items, read_fraction, slashed_items
+from rulesim.language.value_readers import (
+    about_units,
+    names_items,
+    read_choice,
+    read_named_items,
+    read_value,
+    shown,
+)
+from rulesim.tabular.dated_cells import DatedCells
 from rulesim.tabular.headers import loose
-from rulesim.tabular.numerals import decimal_mark, is_missing, is_numeral, numeral
+from rulesim.tabular.numerals import Ambiguous, decimal_mark, is_missing, is_numeral, numeral
+from rulesim.tabular.options import HOURS_FIRST, Options
 
+# What a cell starts with if the path to it has failed. The cause follows.
+FAILED_PATH = "#PATH! "
 _TRUE = "true yes y t on x 1 1.0 ✓ ✔ ☑ ✅ wahr ja vrai oui verdadero sí verdadeiro sim vero waar"
 _FALSE = "false no n f off 0 0.0 ✗ ✘ ☐ ❌ falsch nein faux non falso não onwaar nee"
 _TRUTHS = dict.fromkeys(_TRUE.split(), True) | dict.fromkeys(_FALSE.split(), False)
@@ -54,8 +78,15 @@ def check_for_error(text: str) -> None:
     """Raise `ValueError` if the cell shows a spreadsheet's own error, such as `#REF!`."""
     if text == UNSAVED_FORMULA:
         raise ValueError(
-            "this formula has no saved value; open the workbook in a spreadsheet and save it"
+            "this formula has no saved value, and cannot be worked out here; open the workbook in "
+            "a spreadsheet and save it"
         )
+    if text == CIRCULAR_FORMULA:
+        raise ValueError("this formula depends on formulas that refer to each other in a circle")
+    if text == REPEATED:
+        raise ValueError("its key is given twice, with different values")
+    if text.startswith(FAILED_PATH):
+        raise ValueError(f"its path fails here: {text.removeprefix(FAILED_PATH)[:200]}")
     if text[:1] in "#E" and SPREADSHEET_ERROR.fullmatch(text):
         raise ValueError(f"this cell holds the spreadsheet's error {text}")
 
@@ -67,14 +98,21 @@ class Cells:
     """
 
     def __init__(
-        self, texts: Collection[str], marks: Callable[[], Collection[str]], has_points: bool
+        self,
+        texts: Collection[str],
+        marks: Callable[[], Collection[str]],
+        has_points: bool,
+        options: Options | None = None,
     ) -> None:
         """Prepare to parse a column whose distinct texts are `texts`.
 
         `marks` returns the decimal marks that the table is seen to use, and is called only if they
-        matter. With `has_points`, a point is always a decimal mark, as in a workbook.
+        matter. With `has_points`, a point is a decimal mark unless its cell is marked as text.
         """
         self._texts, self._marks, self._has_points = texts, cache(marks), has_points
+        self._options = options or Options()
+        self._dates = DatedCells(texts, self._options)
+        self._has_slashed_lists = cache(lambda: any(map(proves_slashed_items, texts)))
         # For each enum: its values, and those values by their normalized names.
         self._spellings: dict[Enum, tuple[set[str], dict[str, list[str]]]] = {}
         self._has_comma_lists = cache(self._shows_commas_between_items)
@@ -91,7 +129,19 @@ class Cells:
             )
         if text.startswith("="):
             raise ValueError(f"expected a number, not the formula {shown(text)}; save its value")
-        return numeral(text, (lambda: ".") if self._has_points and "." in text else self._marks)
+        if self._options.times and re.fullmatch(r"[0-9]{1,9}:[0-5][0-9]", text):
+            larger, smaller = map(int, text.split(":"))
+            return f"{(larger * 60 + smaller) * (60 if self._options.times == HOURS_FIRST else 1)}s"
+        has_point = self._has_points and "." in text and not text.startswith(TEXT_MARK)
+        try:
+            return numeral(text, (lambda: ".") if has_point else self._marks)
+        except Ambiguous as error:
+            raise ValueError(f"{error}{self._options.choice(error.option)}") from None
+
+    def date(self, text: str) -> datetime:
+        """Parse a cell as a date."""
+        check_for_error(text)
+        return self._dates.date(text)
 
     def value(self, type: Type, text: str) -> Any:
         """Parse a cell as a value of `type`, or return `EMPTY` if it gives none.
@@ -106,11 +156,16 @@ class Cells:
             return int(text)
         check_for_error(text)
         inner = types.required(type)
-        if isinstance(inner, PerEnum):
-            item = self.value(inner.item, text)
-            return item if item is EMPTY else dict.fromkeys(inner.enum.values, item)
         if isinstance(inner, Enum) and (name := self._choice(inner, text)):
             return name
+        # A row may well be called `NA`.
+        of_names = inner.item if isinstance(inner, ListOf) else None
+        if isinstance(of_names, Enum) and (name := self._choice(of_names, text)):
+            return [name]
+        if inner is not types.TEXT and (nested := _nested(text)) is not None:
+            return self._from_json(inner, nested)
+        if isinstance(inner, PerEnum):
+            return self._per_enum(inner, text)
         if inner is not type and text.lower() == "none":
             return None
         if inner is types.TEXT or isinstance(inner, Entity):
@@ -128,13 +183,72 @@ class Cells:
             return self._struct(inner, text)
         if inner is types.BOOL:
             return read_value(inner, _TRUTHS.get(text.lower().rstrip("\ufe0f"), text))
+        return read_value(inner, text) if inner is types.DICE else self._quantity(inner, text)
+
+    def _quantity(self, type: Type, text: str) -> Any:
+        """Parse a cell as an int, a float or a timer's duration."""
+        could_be_list = (
+            bool(re.fullmatch("[0-9]+/[0-9]+/[0-9]{1,3}", text)) and not self._options.start
+        )
+        if type is not types.INT and is_date(text) and not could_be_list:
+            return self._dates.time(text)
         number = self.number(text)
-        if fraction := re.fullmatch(r"(-?[0-9]{1,9})/([1-9][0-9]{0,8})", number):
-            return read_value(inner, int(fraction[1]) / int(fraction[2]))
+        try:
+            fraction = read_fraction(number)
+        except ValueError:
+            if not self._options.is_stored:
+                raise
+            fraction = float(Fraction(number.replace(" ", "")))
         with suppress(ValueError):
-            return read_value(inner, number)
-        wanted = "a whole number" if inner is types.INT else "a number"
-        raise ValueError(f"expected {wanted}, not {shown(text)}{about_minutes(text)}")
+            return read_value(type, number if fraction is None else fraction)
+        wanted = "a whole number" if type is types.INT else "a number"
+        raise ValueError(
+            f"expected {wanted}, not {shown(text)}{_other_type(text) or about_units(text)}"
+        )
+
+    def _per_enum(self, type: PerEnum, text: str) -> Any:
+        """Parse a cell that has one value for all the items, or names some, as `3 ore` does."""
+        try:
+            item = self.value(type.item, text)
+            return item if item is EMPTY else dict.fromkeys(type.enum.values, item)
+        except ValueError:
+            if is_numeral(text) or not names_items(type, text):
+                raise
+        items = read_named_items(type, text, partial(self._choice, type.enum))
+        return {name: self._item(type.item, each) for name, each in items.items()}
+
+    def _from_json(self, type: Type, nested: dict[str, Any] | list[Any]) -> Any:
+        """Parse a list or an object from a document as a list, a vec or a `float[Element]`."""
+        if isinstance(type, ListOf) and isinstance(nested, list):
+            return [self._item(type.item, _json_text(each)) for each in nested]
+        if isinstance(type, Struct):
+            named = (
+                {loose(key): each for key, each in nested.items()}
+                if isinstance(nested, dict)
+                else {}
+            )
+            parts = (
+                [named[name] for name in type.members]
+                if named.keys() == type.members.keys()
+                else nested
+            )
+            if isinstance(parts, list) and len(parts) == len(type.members):
+                return tuple(map(self._item, type.members.values(), map(_json_text, parts)))
+        if isinstance(type, PerEnum) and isinstance(nested, list):
+            return self._per_enum(type, "|".join(map(_amount_text, nested))) if nested else {}
+        if isinstance(type, PerEnum) and isinstance(nested, dict):
+            items = {
+                self._item(type.enum, key): self.value(type.item, _json_text(each))
+                for key, each in nested.items()
+            }
+            if len(items) == len(nested):
+                return {name: item for name, item in items.items() if item is not EMPTY}
+        sort = "an object" if isinstance(nested, dict) else "a list"
+        step = f".{next(iter(nested), 'key')}" if isinstance(nested, dict) else "[0]"
+        raise ValueError(
+            f"expected {types.described(type)}, not {sort}, {shown(nested)}; to read a part of it, "
+            f"end its path with `{step}`, say"
+        )
 
     def _is_plain_float(self, text: str) -> bool:
         """Tell whether Python's `float` would parse a text as the table means it."""
@@ -159,6 +273,8 @@ class Cells:
             return [text or EMPTY for text in texts]
         if type not in types.NUMBERS or joined.count("\n") != len(texts):
             return None
+        if type is types.FLOAT and (times := self._dates.times_in_bulk(texts, joined, EMPTY)):
+            return times
         plain, read = (_PLAIN_INT, int) if type is types.INT else (_PLAIN_FLOAT, float)
         if not re.fullmatch(f"(?:(?:{plain.pattern})?\n)*+", joined):
             return None
@@ -174,7 +290,12 @@ class Cells:
                 by_loose_name[loose(name)].append(name)
             self._spellings[enum] = set(enum.values), by_loose_name
         exact, similar = self._spellings[enum]
-        fitting = [text] if text in exact else similar.get(loose(text), [])
+        # `1.5` is not the row `15`.
+        fitting = (
+            [text] if text in exact else [] if _is_plain(text) else similar.get(loose(text), [])
+        )
+        if not fitting and text.startswith(TEXT_MARK):
+            return self._choice(enum, text[1:])
         return fitting[0] if len(fitting) == 1 else None
 
     def _item(self, type: Type, text: str) -> Any:
@@ -199,6 +320,9 @@ class Cells:
             return [each for each in _BRACKETED.findall(text) if each.strip()]
         inner = text[1:-1].strip() if text[0] + text[-1] in ("[]", "()") else text
         if item in (*types.NUMBERS, types.TIMER):
+            with suppress(*[ValueError] if self._options.is_stored else []):
+                if slashed := slashed_items(item, inner, self._has_slashed_lists):
+                    return slashed
             words = [each for word in _ITEM_SEPARATOR.split(inner) if (each := word.strip(', "'))]
             if (
                 len(words) == 1
@@ -212,7 +336,15 @@ class Cells:
             return items
         if isinstance(item, Enum) and self._choice(item, inner):
             return [inner]
-        parts = re.split("[,;|\n]", inner) if re.search("[,;|\n]", inner) else inner.split()
+        if re.search("[,;|\n]", inner):
+            parts = re.split("[,;|\n]", inner)
+        elif "/" in inner and not (
+            isinstance(item, Enum) and all(self._choice(item, each) for each in inner.split())
+        ):
+            parts = inner.split("/")
+        else:
+            # The spaces in `2d6 + 3` part nothing.
+            parts = (re.sub(r"\s*([-+])\s+", r"\1", inner) if item is types.DICE else inner).split()
         return [each for part in parts if (each := part.strip().strip("\"'"))]
 
     def _commas_separate_items(self, item: Type, text: str) -> bool:
@@ -241,6 +373,52 @@ class Cells:
         """Tell whether some cell, such as `1,2,3`, can only be items between commas."""
         words = (text for text in self._texts if "," in text and not _ITEM_SEPARATOR.search(text))
         return any(not _is_one_number(word) for word in words)
+
+
+def _is_plain(text: str) -> bool:
+    return bool(_PLAIN_FLOAT.fullmatch(text))
+
+
+def _nested(text: str) -> dict[str, Any] | list[Any] | None:
+    """Return the list or object that a cell has as JSON, or None. A plain list needs no JSON."""
+    if text[0] == "{" or (text[0] == "[" and ('"' in text or text == "[]")):
+        with suppress(json.JSONDecodeError):
+            nested: dict[str, Any] | list[Any] = json_in_cell(text)
+            return nested
+    return None
+
+
+def _json_text(value: Any) -> str:
+    """Return a value inside a cell's JSON as the text of a cell of its own."""
+    if isinstance(value, str):
+        return value.strip()
+    if isinstance(value, float):
+        # With a fourth decimal, its point cannot be taken for a thousands separator.
+        return re.sub(r"(\.[0-9]{3})$", r"\g<1>0", repr(value))
+    return "" if value is None else json.dumps(value, ensure_ascii=False)
+
+
+def _amount_text(item: Any) -> str:
+    """Return an item such as `{"item": "ore", "count": 3}` or `["ore", 3]` as `ore: 3`."""
+    parts = (
+        list(item.values())
+        if isinstance(item, dict)
+        else item
+        if isinstance(item, list)
+        else [item]
+    )
+    texts = sorted(map(_json_text, parts), key=is_numeral)
+    if not (isinstance(item, str) or [is_numeral(each) for each in texts] == [False, True]):
+        raise ValueError(f"expected a name and its amount, not {shown(item)}")
+    return ": ".join(texts)
+
+
+def _other_type(text: str) -> str:
+    """Return a hint to append to a message if a text that is no number suits another type."""
+    if re.fullmatch(r"(?i)[0-9]*d[0-9][-+d0-9 ]*", text):
+        return "; for dice, make the type `dice`"
+    is_list = re.fullmatch(r"\[.*\]|[0-9.]+([/|][0-9.]+)+", text)
+    return "; for several, make the type a list, such as `list[int]`" if is_list else ""
 
 
 def _is_one_number(text: str) -> bool:

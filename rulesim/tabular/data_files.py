@@ -52,12 +52,15 @@ def mark_as_data(source: Source) -> DataFile:
     return _data_files.get(source, None, DataFile)
 
 
-def read_data(files: Files, path: Path, named_at: Span | None = None) -> tuple[Source, DataFile]:
+def read_data(
+    files: Files, path: Path, named_at: Span | None = None, code_page: str = ""
+) -> tuple[Source, DataFile]:
     """Read a file as data, which from then on is never stored whole."""
-    source = files.read(path, named_at)
+    source = files.read(path, named_at, code_page)
     return source, mark_as_data(source)
 
 
 def is_data(source: Source) -> bool:
     """Tell whether a file was read as data, and is not also rules or a scenario."""
-    return bool(data_of(source)) and source.path.suffix.lower() not in (".rules", ".toml")
+    is_program = source.is_scenario or source.path.suffix.lower() == ".rules"
+    return bool(data_of(source)) and not is_program

@@ -1,33 +1,44 @@
 """`DataTable`: a table whose headings and rows are known, and whose cells can be parsed.
 
-`reader.py` makes one from a user's file, and `stored_tables.py` from the extract in a manifest. An
-extract holds only what was read, so a table notes which columns were used and what each lookup
-gave. Headings are compared in the form that `headers.normalized` gives.
+`reader.py` makes one from a user's sheet, `documents.py` from JSON, YAML or TOML, and
+`stored_tables.py` from the extract in a manifest. An extract holds only what was read, so a table
+notes which columns were used and what each lookup gave. Headings are compared in the form that
+`headers.normalized` gives.
 """
 
 import hashlib
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from copy import copy
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import chain
 from typing import Any, Literal, NamedTuple
 
-from rulesim.diagnostics import MOST_SHOWN, Code, Diagnostic, InputError, Source, Span, unknown
+from rulesim.diagnostics import (
+    MOST_SHOWN,
+    Code,
+    Diagnostic,
+    InputError,
+    Source,
+    Span,
+    listed,
+    unknown,
+)
 from rulesim.language.ir.types import Type
 from rulesim.tabular.categorical import Categorical
 from rulesim.tabular.cells import EMPTY, Cells
+from rulesim.tabular.conditions import meets
 from rulesim.tabular.headers import loose, names_in
 from rulesim.tabular.numerals import shown_marks
+from rulesim.tabular.options import Condition, Key, Options
 from rulesim.tabular.sheets import Sheet
 
 NOTE_HEADINGS = ("note", "notes", "comment", "comments", "remarks", "description")
 # What pandas, R and people head a column of row numbers with.
 ROW_NUMBERS = re.compile(r"#?|Unnamed: 0(\.[0-9])?|\.\.\.1")
 
-# How a column is asked for: by its heading, or by its position, which counts from 1.
-Key = str | int
 # Which columns a stored table lacks: none, only notes and row numbers, or others too.
 LeftOut = Literal["nothing", "notes", "columns"]
 # What reads a table: the model, or only a study of it, as with `--fit` and `--points`.
@@ -44,10 +55,9 @@ class TableRequest:
     lists: tuple[Key, ...]
     # Whether every column is read, so that one without a heading is a mistake.
     strict: bool
-    # The name of a workbook's sheet, or None for the one that fits best.
-    sheet: str | None
+    options: Options
 
-    @property
+    @cached_property
     def headings(self) -> set[str]:
         """The keys that are headings and not positions, in normalized form."""
         return {loose(key) for key in self.keys if isinstance(key, str)}
@@ -72,6 +82,26 @@ def fingerprint(name: str) -> str:
     return hashlib.sha256(name.encode(errors="replace")).hexdigest()[:5]
 
 
+def _attempted(
+    parse: Callable[[str], Any], texts: Iterable[str]
+) -> tuple[list[Any], dict[str, str]]:
+    """Return the value of each text, or `EMPTY`, and the cause for each that `parse` refuses."""
+    values, causes = [], {}
+    for text in texts:
+        try:
+            values.append(parse(text))
+        except ValueError as error:
+            values.append(EMPTY)
+            causes[text] = str(error)
+    return values, causes
+
+
+def _about(condition: Condition, texts: Categorical[str], code: Code, words: str) -> Diagnostic:
+    """Return a message about a condition of `where`, which lists the texts of its column."""
+    notes = [f"its column has: {listed(set(filter(None, texts.values)))}"]
+    return Diagnostic(code, f"{words} this condition", condition.span, notes=notes)
+
+
 class DataTable(ABC):
     """A header, and the rows of data below it.
 
@@ -85,17 +115,22 @@ class DataTable(ABC):
     has_header: bool
     # The number that the user knows the header's row by.
     header_row: int
-    # The rows that are empty but for a name, each with the column of that name.
-    bare_rows: dict[int, int]
     # The columns that the request covers. Their numbers show best how the table writes decimals.
     _requested_columns: list[int]
 
     def __init__(
-        self, source: Source, request: TableRequest, sheet_name: str, separator: str
+        self,
+        source: Source,
+        request: TableRequest,
+        sheet_name: str,
+        separator: str,
+        is_document: bool = False,
     ) -> None:
-        """Start a table. One in a workbook has a `sheet_name`, and one in text a `separator`."""
+        """Start a table. One in a workbook has a `sheet_name`, and any other a `separator`."""
         self.source, self.request = source, request
-        self.sheet_name, self.separator = sheet_name, separator
+        self.sheet_name, self.separator, self.is_document = sheet_name, separator, is_document
+        # For a heading that is not there and is no valid path, what is wrong with it.
+        self.causes_of_absence: dict[Key, str] = {}
         self.warnings: list[Diagnostic] = []
         self._cells: dict[int, Cells] = {}
         # Who reads the table. While this is None, none of the table is stored.
@@ -110,7 +145,7 @@ class DataTable(ABC):
         return len(self.body)
 
     @property
-    def columns(self) -> list[Categorical[str]]:
+    def columns(self) -> Sequence[Categorical[str]]:
         """The text of the rows of data, by column."""
         return self.body.columns
 
@@ -144,6 +179,56 @@ class DataTable(ABC):
     def place(self, row: int, column: int = 0) -> Span:
         """Return where a cell is in its file."""
         return self.body.place(row, column)
+
+    def value_place(self, row: int, column: int, part: Callable[[str], bool] | None) -> Span | None:
+        """Return the text to replace to give a cell a new value, or None if there is no such text.
+
+        `part` tells the key of one item inside the cell, if only that is to change.
+        """
+        return None if part else self.place(row, column)
+
+    def cell_name(self, row: int, column: int, name: str = "") -> str:
+        """Return what a message calls a cell. Its column goes by `name`, or by its heading."""
+        name = name or self.headings[column]
+        subject = f"`{name}`" if name else f"column {column + 1}"
+        return f"{subject} in row {self.place(row, column).row}"
+
+    def with_texts(self, texts: Mapping[tuple[int, int], str]) -> "DataTable":
+        """Return a copy in which some cells, given by row and column, have other texts."""
+        changed: dict[int, dict[int, str]] = {}
+        for (row, column), text in texts.items():
+            changed.setdefault(column, {})[row] = text
+        columns = [each.changed(changed.get(at, {})) for at, each in enumerate(self.columns)]
+        table = copy(self)
+        table.body, table._cells = replace(self.body, columns=columns), {}
+        return table
+
+    def doubt(self, diagnostic: Diagnostic) -> None:
+        """Raise an error for what can be read in two ways. In a stored run it is only a warning."""
+        if not self.request.options.is_stored:
+            raise InputError(diagnostic)
+        self.warnings.append(replace(diagnostic, code=Code.ODD_ROW))
+
+    def rows_not_chosen(self) -> set[int]:
+        """Return the rows that fail a condition of `where`. Raise `InputError` if all do."""
+        left_out: set[int] = set()
+        for condition in self.request.options.where:
+            if (column := self.find(condition.key, condition.span)) is None:
+                raise InputError(self.missing(condition.key, condition.span))
+            test, texts = meets(condition, self.cells(column)), self.columns[column]
+            met, causes = _attempted(test, texts.values)
+            for row in texts.rows_where(causes.__contains__) if causes else ():
+                if row not in left_out:
+                    raise InputError(self.mistake(row, column, causes[texts[row]]))
+            failing = Categorical(met, texts.codes).rows_where(lambda each: each is not True)
+            left_out.update(failing)
+            if len(self) and len(left_out) == len(self):
+                raise InputError(_about(condition, texts, Code.TABLE, "no row is left after"))
+            if condition.op == "not" and not failing:
+                self.warnings.append(
+                    _about(condition, texts, Code.ODD_ROW, "no row is left out by")
+                )
+        return left_out
 
     @abstractmethod
     def heading_place(self, column: int = 0) -> Span:
@@ -193,13 +278,18 @@ class DataTable(ABC):
         return None
 
     def find_names(self, requested_at: Span | None) -> int:
-        """Return the column that names the rows: the first that does not just number them."""
+        """Return the column that names the rows where no `by` says, and note it as used."""
         self.naming_column = self._search_names(requested_at)
         self.used_columns.add(self.naming_column)
         return self.naming_column
 
     def _search_names(self, requested_at: Span | None) -> int:
+        """Return the column headed `name`, or else the first that does not just number the rows."""
+        if (named := self.find("name", requested_at)) is not None:
+            return named
         filled = [index for index, column in enumerate(self.columns) if any(column.values)]
+        # Some studios mark the rows of the header with `##`, in a column of its own.
+        filled = [index for index in filled if not self.headings[index].startswith("##")] or filled
         # The corner of a matrix has no heading either, but it is above words.
         is_numbering = is_annotation(self.headings[filled[0]]) and all(
             text.isdigit() for text in self.columns[filled[0]].tolist()
@@ -214,17 +304,25 @@ class DataTable(ABC):
         message = f"`{self.source.name}` has no column `{key}`"
         known = list(filter(None, self.headings))
         found = unknown(Code.TABLE, message, key, requested_at, known, "its columns are")
-        found.related = [(self.heading_place(), "the header")] if self.has_header else []
+        if self.has_header and not self.is_document:
+            found.related = [(self.heading_place(), "the header")]
+        if key in self.causes_of_absence:
+            found.notes = [self.causes_of_absence[key], *found.notes]
         # A heading need not be a name that the rules could write.
         found.help, found.fix = "", None
         return found
+
+    @property
+    def _has_points(self) -> bool:
+        """Whether the file tells numbers from texts, and so writes every number with a point."""
+        return self.is_document or not self.separator
 
     def cells(self, column: int) -> Cells:
         """Return the parser for a column's cells."""
         if column not in self._cells:
             texts = self.columns[column].values
             marks = partial(self._noted_marks, column)
-            self._cells[column] = Cells(texts, marks, has_points=not self.separator)
+            self._cells[column] = Cells(texts, marks, self._has_points, self.request.options)
         return self._cells[column]
 
     def values(self, column: int, type: Type) -> Categorical[Any]:
@@ -244,35 +342,21 @@ class DataTable(ABC):
     def parse_with(self, parser: Callable[[Cells, str], Any], column: int) -> ParsedColumn:
         """Parse each distinct text of a column once. `parser` raises `ValueError` if it cannot."""
         texts, cells = self.columns[column], self.cells(column)
-        values, causes = [], {}
-        for text in texts.values:
-            try:
-                values.append(parser(cells, text))
-            except ValueError as error:
-                values.append(EMPTY)
-                causes[text] = str(error)
+        values, causes = _attempted(partial(parser, cells), texts.values)
         rows = texts.rows_where(causes.__contains__)[:MOST_SHOWN] if causes else []
         failures = {row: causes[texts[row]] for row in rows}
         return ParsedColumn(Categorical(values, texts.codes), failures)
 
     def mistake(self, row: int, column: int, cause: str, name: str = "") -> Diagnostic:
         """Return the error for a cell. It calls the column `name`, or else by its heading."""
-        place, name = self.place(row, column), name or self.headings[column]
-        subject = f"`{name}`" if name else f"column {column + 1}"
-        return Diagnostic(Code.TABLE, f"{subject} in row {place.row}: {cause}", place)
+        message = f"{self.cell_name(row, column, name)}: {cause}"
+        return Diagnostic(Code.TABLE, message, self.place(row, column))
 
     def meaningful_columns(self, known: Collection[str]) -> Iterator[tuple[int, str]]:
         """Yield each column with its heading, except notes and row numbers not in `known`."""
         for index, heading in enumerate(self.headings):
             if heading in known or not is_annotation(heading):
                 yield index, heading
-
-    def _warn_of_bare_rows(self) -> None:
-        for row, index in sorted(self.bare_rows.items())[:MOST_SHOWN]:
-            message = f"the row `{self.columns[index][row]}` is empty but for its name"
-            help = "if it is a label or a footnote, start it with `#`; if not, fill in a cell"
-            place = self.place(row, index)
-            self.warnings.append(Diagnostic(Code.ODD_ROW, message, place, help=help))
 
     def _noted_marks(self, column: int) -> set[str]:
         """Return a column's decimal marks, and note them for its extract."""
@@ -285,11 +369,13 @@ class DataTable(ABC):
         The evidence is numbers that can be read in only one way: those in this column, or else in
         the columns that are read, or else in any column.
         """
-        listed = {loose(key) if isinstance(key, str) else key - 1 for key in self.request.lists}
+        if self.request.options.decimal:
+            return {self.request.options.decimal}
+        wanted = {loose(key) if isinstance(key, str) else key - 1 for key in self.request.lists}
         lists = {
             index
             for index, heading in enumerate(self.headings)
-            if index in listed or loose(heading) in listed
+            if index in wanted or loose(heading) in wanted
         }
 
         def shown_in(indexes: Iterable[int]) -> set[str]:
@@ -298,7 +384,7 @@ class DataTable(ABC):
 
         own = shown_in([column])
         # A workbook's numbers have points whatever its locale, so they say nothing of its text.
-        if not self.separator:
+        if self._has_points:
             return own - {"."}
         marks = own or shown_in(self._requested_columns)
         return marks or ({"."} if self.separator == "," else shown_in(range(len(self.columns))))

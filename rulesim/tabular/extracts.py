@@ -16,8 +16,11 @@ from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
+from rulesim.diagnostics import Address
 from rulesim.files import MAX_FILE_BYTES
 from rulesim.tabular.data_table import LeftOut, Reader, TableRequest
+from rulesim.tabular.formula_extracts import FormulaExtract
+from rulesim.tabular.options import Options
 from rulesim.tabular.sheets import MAX_CELLS
 
 # Each row or column of a file takes at least a byte of it.
@@ -65,8 +68,17 @@ def rows_in(text: str) -> Iterator[int]:
 
 def request_digest(request: TableRequest) -> str:
     """Return a short name for what was asked of a file, by which its extract is found again."""
-    text = json.dumps([request.keys, request.lists, request.strict, request.sheet])
-    return hashlib.sha256(text.encode()).hexdigest()[:16]
+    options = request.options
+    return _digest([request.keys, request.lists, request.strict, options.sheet, *options.settled()])
+
+
+def options_digest(options: Options) -> str:
+    """Return a short name for the options that decide a table's rows and values, or "" for none."""
+    return _digest(options.settled()) if options.settled() else ""
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(json.dumps(value).encode()).hexdigest()[:16]
 
 
 class _Model(BaseModel):
@@ -114,7 +126,13 @@ class TableExtract(_Area):
 
     # The `request_digest` of what was asked of the file.
     request: str
+    # The `options_digest` of that request.
+    options: str = ""
     reader: Reader = "model"
+    # Whether it is from JSON, YAML or TOML. Its rows are then numbered as those of a CSV file.
+    is_document: bool = False
+    # The path to a document's rows, if one was given.
+    path: str | None = None
     # Whether the sheet was found by its headings, and not by its name.
     is_sheet_guessed: bool = False
     header_row: _Number
@@ -125,8 +143,6 @@ class TableExtract(_Area):
     # Each heading or position that was looked up, with its column, or None if there was none.
     lookups: list[tuple[str | int, _Number | None]]
     naming_column: _Number | None = None
-    # For each row that is empty but for a name: its index among the rows, and the name's column.
-    bare_rows: list[tuple[int, _Number]] = []
     columns: list[ColumnExtract]
 
     @model_validator(mode="after")
@@ -135,8 +151,8 @@ class TableExtract(_Area):
         height = self._checked_height(max(numbers, default=1))
         if any(column.cells.count("|") + 1 != height for column in self.columns if height):
             raise ValueError("a column has another number of rows")
-        named = {self.naming_column, *(number for _, number in [*self.lookups, *self.bare_rows])}
-        if not named <= {None, *numbers} or not all(0 <= row < height for row, _ in self.bare_rows):
+        named = {self.naming_column, *(number for _, number in self.lookups)}
+        if not named <= {None, *numbers}:
             raise ValueError("it refers to a cell that it lacks")
         return self
 
@@ -159,6 +175,13 @@ class MapExtract(_Area):
     is_drawn: bool = False
     cells: list[str]
 
+    def addresses(self) -> list[list[Address]]:
+        """Return the place in its workbook of each cell, row by row."""
+        return [
+            [Address(self.sheet, row, self.first_column + at) for at in range(text.count("|") + 1)]
+            for row, text in zip(rows_in(self.rows), self.cells, strict=True)
+        ]
+
     @model_validator(mode="after")
     def _check(self) -> Self:
         if self._checked_height(self.first_column) != len(self.cells):
@@ -174,6 +197,7 @@ class FileExtract(_Model):
     # A table for each different request. Two that read one sheet need not find the same rows.
     tables: list[TableExtract] = []
     map: MapExtract | None = None
+    formulas: FormulaExtract | None = None
 
     @property
     def areas(self) -> list[TableExtract | MapExtract]:
@@ -205,4 +229,9 @@ class FileExtract(_Model):
     def contents(self) -> object:
         """Return what the model read, for comparing. Cells that it did not read do not count."""
         tables = {each.request: each.contents() for each in self.tables if each.reader == "model"}
-        return self.replaces, tables, self.map and (self.map.is_drawn, self.map.cells)
+        return (
+            self.replaces,
+            tables,
+            self.map and (self.map.is_drawn, self.map.cells),
+            self.formulas,
+        )

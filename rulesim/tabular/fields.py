@@ -15,8 +15,9 @@ from typing import NamedTuple
 from rulesim.diagnostics import Span
 from rulesim.language.ir.parts import members
 from rulesim.language.ir.types import PerEnum, Type
-from rulesim.tabular.data_table import DataTable, Key
+from rulesim.tabular.data_table import DataTable
 from rulesim.tabular.headers import loose
+from rulesim.tabular.options import Key
 
 # The part that stands for all of a field.
 WHOLE = ""

@@ -2,7 +2,7 @@
 
 People put titles and remarks above a header, so it is taken to be the row that has the most of the
 expected headings. Those are the names of the columns that the caller wants, in the form that
-`normalized` gives.
+`loose` gives.
 """
 
 import csv
@@ -15,6 +15,7 @@ from itertools import islice
 from rulesim.diagnostics import Code, Diagnostic, InputError, Source, Span, listed, unknown
 from rulesim.files.workbook_format import Tab, tabs_of, unescaped
 from rulesim.tabular.numerals import is_missing, is_numeral
+from rulesim.tabular.options import Options
 from rulesim.tabular.sheets import SPACES, records, tab_rows
 
 SEPARATORS = ",;\t|"
@@ -36,6 +37,11 @@ def loose(name: str) -> str:
 def unmarked(heading: str) -> str:
     """Return a heading without the `# ` that NumPy writes before the first one."""
     return heading.lstrip("# ") or heading
+
+
+def without_unit(heading: str) -> str:
+    """Return a heading without the unit or remark at its end: `Cooldown (ms)` gives `Cooldown`."""
+    return re.sub(r"\s*(?:[(\[\uff08].*|%|, .*)$", "", heading) or heading
 
 
 def is_expected(heading: str, expected: Collection[str]) -> bool:
@@ -63,11 +69,18 @@ class Header:
     separator: str
 
 
-def _first_filled_rows(rows: Iterable[list[str]]) -> dict[int, list[str]]:
-    """Return the first rows that are not empty, by their index, with their cells stripped."""
+def _first_filled_rows(rows: Iterable[list[str]], options: Options) -> dict[int, list[str]]:
+    """Return the rows in which to look for the header, by their index, with their cells stripped.
+
+    They are those that `header` names, or else the first that are not empty.
+    """
     found: dict[int, list[str]] = {}
     stripped = enumerate([cell.strip() for cell in row] for row in rows)
+    first, last = options.header or (0, 0)
     with suppress(csv.Error):
+        if first:
+            found.update(each for each in islice(stripped, first - 1, last) if any(each[1]))
+            return found
         found.update(islice((each for each in stripped if any(each[1])), _ROWS_SEARCHED))
     return found
 
@@ -107,11 +120,11 @@ def _first_full_row(rows: dict[int, list[str]]) -> int:
     return next((index for index, width in widths.items() if width > 1 or widest < 3), 0)
 
 
-def header_in_text(source: Source, expected: Collection[str]) -> Header:
+def header_in_text(source: Source, expected: Collection[str], options: Options) -> Header:
     """Return the header of a text file, trying each separator on its first lines."""
     lines = [f"{line}\n" for line in source.text[:1_000_000].split("\n", 1000)[:1000]]
     rows_by_separator = {
-        each: _first_filled_rows(records(lines, each)) for each in SEPARATORS + SPACES
+        each: _first_filled_rows(records(lines, each), options) for each in SEPARATORS + SPACES
     }
 
     def score(header: Header) -> tuple[int, ...]:
@@ -136,13 +149,13 @@ def header_in_text(source: Source, expected: Collection[str]) -> Header:
 
 
 def header_in_workbook(
-    source: Source, expected: Collection[str], sheet: str | None, at: Span | None
+    source: Source, expected: Collection[str], options: Options, at: Span | None
 ) -> tuple[Tab, Header]:
     """Return a workbook's sheet and its header. `at` is where the sheet was asked for.
 
     Without a `sheet`, it is the visible one that has the most of the expected headings.
     """
-    tabs = tabs_of(source)
+    tabs, sheet = tabs_of(source), options.sheet
     names = [unescaped(tab.name) for tab in tabs]
     if sheet is None:
         tabs = [tab for tab in tabs if tab.rows or tab.refusal] or tabs
@@ -155,7 +168,7 @@ def header_in_workbook(
             message = f"`{source.name}` has no sheet named `{sheet}`"
             raise InputError(unknown(Code.TABLE, message, sheet, at, names, "its sheets are"))
     found = [
-        (tab, _best_row(_first_filled_rows(tab_rows(source, tab, 0, 1000)), expected, ""))
+        (tab, _best_row(_first_filled_rows(tab_rows(source, tab, 0, 1000), options), expected, ""))
         for tab in tabs
     ]
     most = max(header.matches for _, header in found)
@@ -163,7 +176,8 @@ def header_in_workbook(
     if len(best) > 1:
         message = f"`{source.name}` has several sheets that could be meant"
         notes = [f"they are: {listed(tab.name for tab, _ in best)}"]
-        help = "name one with `sheet`"
+        line = options.line("sheet", unescaped(best[0][0].name))
+        help = f"name one, as in {line}" if line else "name one with `sheet`"
         raise InputError(Diagnostic(Code.TABLE, message, at, notes=notes, help=help))
     # A sheet that was too large to read may have been the better fit.
     for tab in tabs:

@@ -11,6 +11,7 @@ from collections.abc import Callable, Collection, Iterable
 from decimal import Decimal
 
 from rulesim.language.syntax.units import SECONDS
+from rulesim.language.value_readers import SCALES
 
 _MISSING = frozenset(("", "na", "n/a", "n.a.", "nan", "null", "<na>", "\\n", "-", "--", "–", "—"))
 # Digits in groups of three. `%s` stands for the separator's pattern.
@@ -34,10 +35,19 @@ _UNITS = {
     **dict.fromkeys(("°", "degrees"), "deg"),
     **dict.fromkeys(("x", "×"), ""),
 }
+_KNOWN_UNITS = frozenset((*_UNITS, *SECONDS, *SCALES))
 _CLOCK = re.compile(r"([0-9]{1,9}):([0-5][0-9]):([0-5][0-9](?:[.,][0-9]{1,9})?)")
 _SPAN_OF_TIME = re.compile(r"([0-9]{1,9})\s*([a-z]+)\s*")
 # No longer text is taken for a number, which bounds the time that the patterns take.
 _LONGEST = 400
+
+
+class Ambiguous(ValueError):
+    """A text can be read in two ways. `option` is the table's option that would say which."""
+
+    def __init__(self, option: str, message: str) -> None:
+        super().__init__(message)
+        self.option = option
 
 
 def is_missing(text: str) -> bool:
@@ -47,8 +57,8 @@ def is_missing(text: str) -> bool:
 
 def is_numeral(text: str) -> bool:
     """Tell whether a text looks like a number, with no unit or with a known one."""
-    match = _NUMBER.fullmatch(text) if len(text) < _LONGEST else None
-    return bool(match and (not match[3].isalpha() or match[3] in _UNITS or match[3] in SECONDS))
+    match = _NUMBER.fullmatch(text.removeprefix("'")) if len(text) < _LONGEST else None
+    return bool(match and (not match[3].isalpha() or match[3] in _KNOWN_UNITS))
 
 
 def decimal_mark(text: str) -> str:
@@ -95,9 +105,10 @@ def numeral(text: str, marks: Callable[[], Collection[str]]) -> str:
     if not decimal and re.fullmatch(r"[0-9]+[.,][0-9]{3}", digits):
         if len(marks()) != 1:
             whole, mark = digits[:-4] + digits[-3:], digits[-4]
-            raise ValueError(
+            raise Ambiguous(
+                "decimal",
                 f"{text} could be a decimal or have a thousands separator; write {whole}, or "
-                f"{digits[:-4]}{mark}{digits[-3:]}0"
+                f"{digits[:-4]}{mark}{digits[-3:]}0",
             )
         (decimal,) = marks()
     for mark in ".,":
@@ -123,7 +134,9 @@ def _rarer_form(text: str, marks: Callable[[], Collection[str]]) -> str:
         hours, minutes, seconds = (Decimal(part.replace(",", ".")) for part in clock.groups())
         return f"{hours * 3600 + minutes * 60 + seconds}s"
     if re.fullmatch(r"[0-9]+:[0-5][0-9]", text):
-        raise ValueError(f"{text} could be hours or minutes; write it as 1:30:00, or as 90s")
+        raise Ambiguous(
+            "times", f"{text} could be hours or minutes; write it as 1:30:00, or as 90s"
+        )
     parts = [(int(size), _UNITS.get(unit, unit)) for size, unit in _SPAN_OF_TIME.findall(text)]
     if parts and not _SPAN_OF_TIME.sub("", text):
         # Beside seconds or hours, `m` can only be minutes.

@@ -1,21 +1,23 @@
 """Finds the rows that a sheet has for its human readers: totals, sections' labels and footnotes.
 
-A summary row, such as `Total` or `Average`, is left out of the table with a warning. A bare row has
-a name and nothing else; it stays, with a warning. A label column is one in which a row would say
-what it is, such as the first column or the one headed `name`.
+A summary row, such as `Total` or `Average`, is left out with a warning if its figures are those of
+the rows above. Any other row that may not be data is a `Doubt`, which only the user can settle. A
+label column is one in which a row would say what it is, such as the first or the one headed `name`.
 """
 
 import math
 import re
 import statistics
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from decimal import Decimal
 from itertools import accumulate
 from operator import not_
+from typing import NamedTuple
 
 from rulesim.diagnostics import MOST_SHOWN, Code, Diagnostic
-from rulesim.tabular.numerals import is_numeral
+from rulesim.tabular.header_rows import figure_columns, is_figure
+from rulesim.tabular.numerals import is_missing, is_numeral
 from rulesim.tabular.sheets import Sheet
 
 _STATISTICS: dict[Callable[[list[float]], float], str] = {
@@ -31,8 +33,8 @@ _STATISTIC_OF_WORD = {
     word: function for function, words in _STATISTICS.items() for word in words.split()
 }
 _LABEL = re.compile(rf"(?i)(?<![\w-])({'|'.join(_STATISTIC_OF_WORD)})(?![\w-])")
-# Only this many labelled rows are checked against the rows above them, since that takes time.
-_MOST_CHECKED = 200
+# Each check of a labelled row reads all those above it, so a long table has only some checked.
+_MOST_CELLS_CHECKED = 10_000_000
 
 # A function that gives a cell's number as the rules write it, from its column and its text.
 Numeral = Callable[[int, str], str]
@@ -49,21 +51,43 @@ def _is_only_a_label(label: str) -> bool:
     return label.lower().strip(":.*= ").removeprefix("grand ") in _STATISTIC_OF_WORD
 
 
-class SummaryRows:
-    """The rows that sum up others, in `left_out`, with `warnings` for the user.
+class Doubt(NamedTuple):
+    """A row that may be data, and may not."""
 
-    A monster may be called Max, so a label is seldom enough. The row's figures must also agree with
+    row: int
+    # The column to point at, and the cause in words for the user.
+    column: int
+    message: str
+    # Whether a stored run, in which nobody can say, has it as a row.
+    is_kept: bool = True
+
+
+class SummaryRows:
+    """The rows that sum up others, in `left_out` with `warnings`, and the `doubts` about others.
+
+    A monster may be called Max, so a label is not enough. The row's figures must also agree with
     the rows above it.
     """
 
     def __init__(
-        self, body: Sheet, labels: list[int], requested: list[int], numeral: Numeral
+        self,
+        body: Sheet,
+        labels: list[int],
+        requested: list[int],
+        numeral: Numeral,
+        settled: Collection[int],
+        remarks: Collection[int],
     ) -> None:
-        """Search `body`. `labels` are its label columns, and `requested` those that are read."""
+        """Search `body`, but for the `settled` rows. `requested` are the columns that are read.
+
+        The rows in `remarks` may be data, and count towards no summary.
+        """
         self._body, self._labels, self._requested, self._numeral = body, labels, requested, numeral
         self._numbers: dict[int, list[Decimal | None]] = {}
         self.left_out: set[int] = set()
         self.warnings: list[Diagnostic] = []
+        self.doubts: list[Doubt] = []
+        self._remarks = remarks
         labelled = {
             row: column
             for column in reversed(labels)
@@ -74,53 +98,50 @@ class SummaryRows:
         self._footer_start = len(body)
         while self._footer_start - 1 in labelled and self._footer_start > 1:
             self._footer_start -= 1
-        for row in sorted(labelled)[-_MOST_CHECKED:]:
-            self._judge(row, labelled[row])
+        self._checks_left = max(_MOST_CELLS_CHECKED // max(len(body), 1), 10)
+        for row in sorted(labelled):
+            if row and row not in settled and row not in remarks and len(self.doubts) < MOST_SHOWN:
+                self._judge(row, labelled[row])
         # A last row with no label may be totals too.
         last = len(body) - 1
-        is_unnamed = all(body.columns[column].rows_where(not_) == [last] for column in labels)
-        if last > 2 and is_unnamed and self._figures(last) and self._agrees(last, math.fsum, all):
+        is_unnamed = last > 2 and not any(body.columns[column][last] for column in labels)
+        is_unnamed = is_unnamed and all(
+            len(body.columns[at].rows_where(not_)) == 1 for at in labels
+        )
+        if is_unnamed and last not in settled and self._agrees(last, math.fsum):
             self._leave_out(last, labels[0], "this row of totals")
 
     def _judge(self, row: int, column: int) -> None:
         """Decide on a row whose label, in that column, has a word such as `total`."""
         label = self._body.columns[column][row]
-        statistic, is_in_footer, is_only_a_label = (
-            _statistic(label),
-            row >= self._footer_start,
-            _is_only_a_label(label),
-        )
-        if not statistic or not row:
+        if not (statistic := _statistic(label)):
             return
-        is_usual = statistic in (math.fsum, statistics.fmean, statistics.median)
-        if (
-            is_in_footer
-            and is_only_a_label
-            and (statistic is math.fsum or row - 1 in self.left_out)
-        ):
-            is_summary = True
-        elif is_in_footer and is_only_a_label and is_usual:
-            is_summary = self._agrees(row, statistic, any)
-        else:
-            is_likely = statistic is math.fsum or (
-                is_in_footer and row > 1 and (is_only_a_label or is_usual)
-            )
-            is_summary = (
-                is_likely and bool(self._figures(row)) and self._agrees(row, statistic, all)
-            )
-        if is_summary:
+        is_in_footer, is_only_a_label = row >= self._footer_start, _is_only_a_label(label)
+        is_total = statistic is math.fsum
+        is_usual = is_total or statistic in (statistics.fmean, statistics.median)
+        follows_a_summary = is_in_footer and row - 1 in self.left_out
+        is_likely = is_only_a_label and (
+            is_total or follows_a_summary or (is_in_footer and is_usual)
+        )
+        is_possible = is_total or (is_in_footer and row > 1 and (is_only_a_label or is_usual))
+        if (is_likely or is_possible) and self._agrees(row, statistic):
             self._leave_out(row, column, f"the row `{label}`")
-        elif is_only_a_label and is_usual and (is_in_footer or statistic is math.fsum):
-            message = f"`{label}` is read as a row like the others, since it does not sum them up"
-            self._warn(row, column, message, "if it is not one, start it with `#`")
+        elif is_likely:
+            message = (
+                f"`{label}` looks like a summary, but its figures are not those of the rows above"
+            )
+            is_kept = not is_in_footer or not (
+                is_total or follows_a_summary or self._agrees(row, statistic, any)
+            )
+            self.doubts.append(Doubt(row, column, message, is_kept))
 
     def _leave_out(self, row: int, column: int, subject: str) -> None:
         self.left_out.add(row)
-        help = "start it with `#` to say so; if it is a row like the others, give it another name"
-        self._warn(row, column, f"{subject} is left out, since it sums up those above it", help)
-
-    def _warn(self, row: int, column: int, message: str, help: str) -> None:
         if len(self.warnings) < MOST_SHOWN:
+            message = f"{subject} is left out, since it sums up those above it"
+            help = (
+                "to say so, name it after `skip`, or start it with `# `; to read it, after `keep`"
+            )
             place = self._body.place(row, column)
             self.warnings.append(Diagnostic(Code.ODD_ROW, message, place, help=help))
 
@@ -144,19 +165,21 @@ class SummaryRows:
         self,
         row: int,
         statistic: Callable[[list[float]], float],
-        of_columns: Callable[[Iterator[bool]], bool],
+        of_columns: Callable[[Iterator[bool]], bool] = all,
     ) -> bool:
         """Tell whether a row's figures are that statistic of the rows above, within rounding.
 
         `of_columns` is `all` or `any`: how many of the row's figures must agree.
         """
 
+        uncounted = self.left_out.union(self._remarks)
+
         def agrees(column: int, figure: Decimal) -> bool:
             if column not in self._numbers:
                 texts = self._body.columns[column]
                 self._numbers[column] = texts.map(lambda text: self._number(column, text)).tolist()
             cells = enumerate(self._numbers[column][:row])
-            above = [float(n) for at, n in cells if n is not None and at not in self.left_out]
+            above = [float(n) for at, n in cells if n is not None and at not in uncounted]
             if len(above) < (2 if statistic is statistics.stdev else 1):
                 return False
             # A subtotal is of the rows just above it.
@@ -164,21 +187,50 @@ class SummaryRows:
             rounding = 0.5 * 10.0 ** min(int(figure.as_tuple().exponent), 0)
             return any(math.isclose(each, figure, abs_tol=rounding) for each in found)
 
-        return of_columns(agrees(*each) for each in self._figures(row).items())
+        figures, self._checks_left = self._figures(row), self._checks_left - 1
+        is_checked = bool(figures) and self._checks_left >= 0
+        return is_checked and of_columns(agrees(*each) for each in figures.items())
 
 
-def bare_rows(body: Sheet, labels: Sequence[int], requested: Sequence[int]) -> dict[int, int]:
-    """Return the rows that hold one text and nothing else, each with that text's column.
+def bare_rows(body: Sheet, labels: Sequence[int]) -> list[Doubt]:
+    """Return the rows that hold one text and nothing else, as a section's label or a footnote does.
 
     If most rows are like that, the table is just sparse, and none are returned.
     """
-    if len(requested) < 2:
-        return {}
     everything = range(len(body.columns))
     found = {
         row: column
         for column in labels
         for row in body.blank_rows(each for each in everything if each != column)
-        if not is_numeral(body.columns[column][row])
+        if not is_figure(body.columns[column][row])
     }
-    return found if len(found) < len(body) and len(found) <= max(len(body) // 2, 3) else {}
+    if len(found) == len(body) or len(found) > max(len(body) // 2, 3):
+        return []
+    return [
+        Doubt(row, column, f"the row `{body.columns[column][row]}` is empty but for its name")
+        for row, column in found.items()
+    ]
+
+
+def marked_rows(
+    body: Sheet, rows: Sequence[int], first: int, requested: Sequence[int]
+) -> list[Doubt]:
+    """Return those of some remarks that may be data whose name starts with `#`, as `#Blessed` does.
+
+    `first` is the column in which a remark starts. One with a space after the `#` is never data.
+    """
+    named = [row for row in rows if re.match(r"#[^\s#]", body.columns[first][row])]
+    numeric = figure_columns(body, 0) if named else set()
+    doubts = []
+    for row in named:
+        cells = {
+            at: text
+            for at in requested
+            if at != first and not is_missing(text := body.columns[at][row])
+        }
+        if cells and all(is_figure(text) for at, text in cells.items() if at in numeric):
+            message = (
+                f"`{body.columns[first][row]}` starts with `#`, as a remark does, but has values"
+            )
+            doubts.append(Doubt(row, first, message, is_kept=False))
+    return doubts

@@ -12,13 +12,13 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from itertools import islice, pairwise, zip_longest
+from itertools import filterfalse, islice, pairwise, zip_longest
 from operator import not_
 from typing import Any
 
 from rulesim.diagnostics import Code, Diagnostic, InputError, Source, Span
 from rulesim.files.workbook_format import Tab, unescaped
-from rulesim.tabular.categorical import Categorical, auto_numbering, int_array
+from rulesim.tabular.categorical import Categorical, auto_numbering, int_array, picked
 
 # The separator of a file whose columns are aligned with spaces.
 SPACES = " "
@@ -26,13 +26,15 @@ SPACES = " "
 MAX_CELLS = 70_000_000
 # Rows are turned into columns this many at a time, so that they never all exist at once.
 _ROWS_AT_ONCE = 512
+# To leave out more rows than this, the others are copied one by one, and not in slices.
+_MANY_ROWS = 1000
 
 
 @dataclass(eq=False)
 class Sheet:
     """A rectangle of stripped text, by column. The cells that a short row lacks are empty."""
 
-    columns: list[Categorical[str]]
+    columns: Sequence[Categorical[str]]
     # For each row, the number that the user knows it by.
     lines: Sequence[int]
     # Returns the places of a row's cells, given the row's number from `lines`.
@@ -65,6 +67,12 @@ class Sheet:
 
     def without(self, rows: Collection[int]) -> "Sheet":
         """Return a copy that lacks these rows."""
+        if not rows:
+            return self
+        if len(rows) > _MANY_ROWS:
+            kept = list(filterfalse(set(rows).__contains__, range(len(self))))
+            columns = [column.take(kept) for column in self.columns]
+            return Sheet(columns, int_array(picked(self.lines, kept)), self.places_in)
         edges = list(pairwise([-1, *sorted(rows), len(self)]))
 
         def remaining(numbers: Sequence[int]) -> Sequence[int]:

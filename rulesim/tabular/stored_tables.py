@@ -7,6 +7,7 @@ original file may have had are an error, and not just missing.
 
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import get_args
@@ -14,16 +15,19 @@ from typing import get_args
 from rulesim.diagnostics import WORKBOOK_MARK, Code, Diagnostic, InputError, Source, Span, listed
 from rulesim.files.workbook_format import Tab, escaped, tabs_of, unescaped
 from rulesim.tabular.categorical import Categorical, int_array
-from rulesim.tabular.data_table import DataTable, Key, LeftOut, TableRequest, fingerprint
+from rulesim.tabular.data_table import DataTable, LeftOut, TableRequest, fingerprint
+from rulesim.tabular.document_paths import is_path
 from rulesim.tabular.extracts import (
     FileExtract,
     MapExtract,
     TableExtract,
+    options_digest,
     request_digest,
     rows_in,
     split_cells,
 )
 from rulesim.tabular.headers import is_expected, loose
+from rulesim.tabular.options import Key
 from rulesim.tabular.sheets import SPACES, Sheet, places_in_tab, places_in_text
 
 _AMOUNT_LEFT_OUT = get_args(LeftOut).index
@@ -41,6 +45,8 @@ class StoredSource(Source):
 
     def __init__(self, path: Path, name: str, extract: FileExtract, named_at: Span | None) -> None:
         self.path, self.name, self.named_at, self.extract = path, name, named_at, extract
+
+    is_stored = True
 
     def content_key(self) -> str:
         return self.extract.model_dump_json()
@@ -135,10 +141,24 @@ def _best_for(
 
     Such a request comes from rules that were laid over the stored ones.
     """
-    stored, name, expected = source.extract.tables, request.sheet, request.headings
+    stored, name, expected = source.extract.tables, request.options.sheet, request.headings
     if not stored:
         raise source.lacks("a table", requested_at)
-    if not stored[0].sheet:
+    # Rows that were all stored can still be chosen from.
+    usable = {
+        options_digest(each) for each in (request.options, replace(request.options, where=()))
+    }
+    if not (stored := [each for each in stored if each.options in usable]):
+        raise source.lacks("the rows that these options choose", requested_at)
+    if stored[0].is_document:
+        found = [
+            each if name else _as_a_guess(each, expected) for each in stored if each.path == name
+        ]
+        if not found:
+            raise source.lacks(
+                f"the rows at `{name}`" if name else "the rows that are meant", requested_at
+            )
+    elif not stored[0].sheet:
         found = stored
     elif name is not None:
         found = [each for each in stored if unescaped(each.sheet) == name]
@@ -181,7 +201,15 @@ def _with_columns_of(extract: TableExtract, others: list[TableExtract]) -> Table
     """Return an extract with the columns of any others that have the same rows and sheet."""
 
     def layout(each: TableExtract) -> object:
-        return each.sheet, each.separator, each.header_row, each.has_header, each.rows
+        return (
+            each.sheet,
+            each.separator,
+            each.header_row,
+            each.has_header,
+            each.rows,
+            each.path,
+            each.options,
+        )
 
     same_layout = [each for each in others if layout(each) == layout(extract)]
     joined = {
@@ -200,7 +228,7 @@ class _StoredTable(DataTable):
     """A table with the layout and the answers that were stored. Its other columns are empty."""
 
     def __init__(self, source: StoredSource, request: TableRequest, extract: TableExtract) -> None:
-        super().__init__(source, request, extract.sheet, extract.separator)
+        super().__init__(source, request, extract.sheet, extract.separator, extract.is_document)
         self._lacks, self._extract = source.lacks, extract
         self._stored_columns = {column.number - 1: column for column in extract.columns}
         self._stored_lookups = {
@@ -215,8 +243,9 @@ class _StoredTable(DataTable):
             self.headings[index] = column.heading
         self.body = Sheet(columns, lines, partial(source.places_in, extract.sheet))
         self.has_header, self.header_row = extract.has_header, extract.header_row
-        self.bare_rows = {row: number - 1 for row, number in extract.bare_rows}
-        self._warn_of_bare_rows()
+        self.body = self.body.without(self.rows_not_chosen())
+        # Rows that `where` left out of the original are no longer there to be left out.
+        self.warnings.clear()
 
     def heading_place(self, column: int = 0) -> Span:
         places = self.body.places_in(self.header_row)
@@ -249,12 +278,14 @@ class _StoredTable(DataTable):
         """Tell whether the original file may have had a column that was not stored."""
         if isinstance(key, int):
             return self._extract.left_out != "nothing"
+        if self.is_document and is_path(key):
+            return True
         return not {fingerprint(loose(key)), _ANY_HEADING}.isdisjoint(self._extract.fingerprints)
 
     def _search_names(self, requested_at: Span | None) -> int:
         if number := self._extract.naming_column:
             return number - 1
-        if self._extract.left_out == "nothing":
+        if self._extract.left_out == "nothing" or self.find("name", requested_at) is not None:
             return super()._search_names(requested_at)
         help = f"name a column with `by`, or {_USE_THE_ORIGINALS}"
         raise self._lacks("the first columns, one of which names the rows", requested_at, help)

@@ -1,55 +1,52 @@
 """Reads the data of a `table` that the rules declare: its rows' names and its columns' values.
 
 The checker is given a `SheetRows` for each `table`, and asks it for one declared `Column` at a
-time. This module applies what the declaration says (`from`, `by`, `sheet` and defaults) to the
-`DataTable` that `reader.py` opens.
+time. This module applies what the declaration says (`from`, `by` and defaults) to the `DataTable`
+that `reader.py` opens.
 """
 
+import re
 from typing import Any
 
 from rulesim.diagnostics import MOST_SHOWN, Code, Diagnostic, InputError, Span, closest, listed
-from rulesim.files import TABLE_SUFFIXES, Files
+from rulesim.files import TABLE_SUFFIXES, Files, format_of
+from rulesim.files.workbook_format import TEXT_MARK
 from rulesim.language.ir import types
-from rulesim.language.ir.declared_tables import Column
-from rulesim.language.ir.parts import members, shape_of
+from rulesim.language.ir.declared_tables import LONGEST_KEY, Column
+from rulesim.language.ir.parts import members, shape_of, zero_value
 from rulesim.language.syntax import nodes as s
 from rulesim.tabular.cells import EMPTY, check_for_error
-from rulesim.tabular.data_table import DataTable, Key
+from rulesim.tabular.data_table import DataTable, is_annotation
+from rulesim.tabular.declared_options import key_of
 from rulesim.tabular.fields import WHOLE, find_field
-from rulesim.tabular.headers import loose
+from rulesim.tabular.headers import loose, without_unit
+from rulesim.tabular.numerals import is_numeral
+from rulesim.tabular.options import Options
 from rulesim.tabular.reader import open_table
 
 
-def key_of(heading: s.Literal | None, name: str) -> Key:
-    """Return the heading or position that a declaration writes, or `name` if it writes none."""
-    match heading:
-        case None:
-            return name
-        case s.Literal(value=str() as text):
-            return text
-        case s.Literal(value=int() as position) if position > 0:
-            return position
-    message = "expected a heading in quotes, or a column's number, which counts from 1"
-    raise InputError(Diagnostic(Code.MISMATCH, message, heading.span))
+def _has_no_column(column: s.Column) -> bool:
+    """Tell whether a column is declared `from none`, so that every row has its default."""
+    return column.heading is not None and column.heading.value is None
 
 
-def open_sheet(files: Files, declaration: s.Table) -> DataTable:
+def open_sheet(files: Files, declaration: s.Table, options: Options) -> DataTable:
     """Open the file that a `table` declaration names."""
     path, sheet = declaration.file, declaration.sheet
-    if path.suffix.lower() not in TABLE_SUFFIXES:
+    if format_of(path) not in TABLE_SUFFIXES:
         message = f"`{path.name}` is not a table file"
-        notes = [f"their names end in: {', '.join(TABLE_SUFFIXES)}"]
+        notes = [f"their names end in: {', '.join(TABLE_SUFFIXES)}; and then perhaps .gz"]
         raise InputError(Diagnostic(Code.FILE, message, declaration.path.span, notes=notes))
-    keys = {each: key_of(each.heading, each.name.text) for each in declaration.columns}
-    multivalued = [key for each, key in keys.items() if _is_multivalued(each.type)]
+    columns = (each for each in declaration.columns if not _has_no_column(each))
+    keys = {each: key_of(each.heading, each.name.text) for each in columns}
     return open_table(
         files,
         path,
         declaration.path.span,
         [key_of(declaration.key, "name"), *keys.values()],
-        sheet=sheet.text if sheet else None,
+        options,
         sheet_at=sheet.span if sheet else None,
-        lists=multivalued,
+        lists=[key for each, key in keys.items() if _is_multivalued(each.type)],
     )
 
 
@@ -59,56 +56,88 @@ def _is_multivalued(written: s.Node | None) -> bool:
     return not {"list", "vec"}.isdisjoint(words)
 
 
+def row_name(text: str) -> str:
+    """Return a cell's text as the name of its row."""
+    return " ".join((text[1:] if text[:1] == TEXT_MARK and is_numeral(text) else text).split())
+
+
 class SheetRows:
     """The rows of one declared `table`. It implements `language.ir.declared_tables.Rows`.
 
     Making one reads and checks the rows' `names`. Mistakes are raised as `InputError`.
     """
 
-    def __init__(self, files: Files, declaration: s.Table) -> None:
-        self._declaration, self._table = declaration, open_sheet(files, declaration)
-        self.headings, self.warnings = self._table.headings, list(self._table.warnings)
+    def __init__(self, files: Files, declaration: s.Table, options: Options) -> None:
+        self._declaration = declaration
+        self.table = table = open_sheet(files, declaration, options)
+        self.headings, self.warnings = table.headings, table.warnings
         # For each declared column, the file's column for each of its parts, or for its `WHOLE`.
-        self._columns_of: dict[str, dict[str, int]] = {}
-        if not len(self._table):
-            message = f"`{self._table.source.name}` has no rows under its header"
+        self.columns_of: dict[str, dict[str, int]] = {}
+        if not len(table):
+            message = f"`{table.source.name}` has no rows under its header"
             raise InputError(Diagnostic(Code.TABLE, message, declaration.path.span))
-        self._name_column = self._naming_column()
-        if self._name_column is None:
-            self.names = [str(number) for number in range(1, len(self._table) + 1)]
+        # The column that names the rows, unless they are just numbered or are named by their keys.
+        self.name_column = None if declaration.key_columns else self._naming_column()
+        if declaration.key_columns:
+            self.names = self._names_of_keys()
+        elif self.name_column is None:
+            self.names = [str(number) for number in range(1, len(table) + 1)]
         else:
-            self.names = [
-                " ".join(n.split()) for n in self._table.columns[self._name_column].tolist()
-            ]
-            self._check_names(self._name_column)
+            self.names = table.columns[self.name_column].map(row_name).tolist()
+            self._check_names(self.name_column)
 
     def use(self) -> None:
         """Note that the model reads these rows, so that its stored files hold them."""
-        self._table.use("model")
+        self.table.use("model")
 
     def place(self, row: int, column: Column | None = None, part: str = WHOLE) -> Span:
         """Return the place of a cell, or of the row's name if the file has no such column."""
-        found = self._columns_of.get(column.title, {}) if column else {}
-        index = found.get(part, next(iter(found.values()), self._name_column or 0))
-        return self._table.place(row, index)
+        found = self.columns_of.get(column.title, {}) if column else {}
+        index = found.get(part, next(iter(found.values()), self.name_column or 0))
+        return self.table.place(row, index)
+
+    def value_place(self, row: int, column: Column, part: str) -> Span | None:
+        """Return the text to replace to give a cell, or a part of it, a new value; or else None."""
+        found = self.columns_of[column.title]
+        if part in found:
+            return self.table.value_place(row, found[part], None)
+        if WHOLE not in found:
+            return None
+        return self.table.value_place(row, found[WHOLE], lambda key: loose(key) == loose(part))
+
+    # The names of the rows
 
     def _naming_column(self) -> int | None:
-        """Return the column that names the rows, or None if they are just numbered.
-
-        It is the one that `by` names, or else the one headed `name`, or else the first.
-        """
-        table, written = self._table, self._declaration.key
-        requested_at = (written or self._declaration.path).span
-        found = table.find(key := key_of(written, "name"), requested_at)
-        if written and found is None:
+        """Return the column that names the rows, or None if they are just numbered."""
+        table, written = self.table, self._declaration.key
+        if not written:
+            return table.find_names(self._declaration.path.span) if table.has_header else None
+        if (found := table.find(key := key_of(written, ""), written.span)) is None:
             raise InputError(table.missing(key, written.span))
-        if found is not None or not table.has_header:
-            return found
-        return table.find_names(requested_at)
+        return found
+
+    def _names_of_keys(self) -> list[str]:
+        """Return the name of each row of a table that is looked up by keys: their texts."""
+        declared, texts = {each.name.text: each for each in self._declaration.columns}, []
+        for name in self._declaration.key_columns:
+            if not (column := declared.get(name.text)):
+                message = f"`{self._declaration.name.text}` declares no column named `{name.text}`"
+                help = f'declare it; or, to name the rows by that heading, write `by "{name.text}"`'
+                raise InputError(Diagnostic(Code.UNKNOWN_FIELD, message, name.span, help=help))
+            key = key_of(column.heading, name.text)
+            if (index := self.table.find(key, column.span)) is None:
+                raise InputError(self.table.missing(key, column.name.span))
+            cells = self.table.columns[index]
+            if max(map(len, cells.values)) > LONGEST_KEY:
+                row = cells.rows_where(lambda text: len(text) > LONGEST_KEY)[0]
+                cause = f"a key has at most {LONGEST_KEY} characters"
+                raise InputError(self.table.mistake(row, index, cause))
+            texts.append(cells.tolist())
+        return list(map(" ".join, zip(*texts, strict=True))) if texts[1:] else texts[0]
 
     def _check_names(self, name_column: int) -> None:
         """Raise `InputError` for names that are empty, repeated or a spreadsheet's error."""
-        table, first_rows, mistakes = self._table, dict[str, int](), list[Diagnostic]()
+        table, first_rows, mistakes = self.table, dict[str, int](), list[Diagnostic]()
         for row, name in enumerate(self.names):
             if len(mistakes) == MOST_SHOWN:
                 break
@@ -119,110 +148,177 @@ class SheetRows:
                 continue
             if not name:
                 mistakes.append(table.mistake(row, name_column, "this row has no name"))
-                mistakes[-1].help = "name it; or, if it is a remark, start the row with `#`"
+                condition = f'`where "{table.headings[name_column]}" != none`'
+                otherwise = self._other_names() or f", or leave such rows out with {condition}"
+                mistakes[-1].help = f"name it{otherwise}"
             elif (first := first_rows.setdefault(name, row)) != row:
                 # One repeat is enough to report, since the remedy is usually another column.
-                raise InputError(self._repeated(first, row, name_column))
+                message = f"two rows of `{self._declaration.name.text}` are named `{name}`"
+                related = [(table.place(first, name_column), "the first")]
+                help = "rename one of them" + self._other_names()
+                place = table.place(row, name_column)
+                raise InputError(Diagnostic(Code.TABLE, message, place, related=related, help=help))
         if mistakes:
             raise InputError(*mistakes)
 
-    def _repeated(self, first: int, row: int, name_column: int) -> Diagnostic:
-        """Return the error for two rows with one name. It suggests a column that has no repeats."""
-        table, help = self._table, "rename one of them"
-        for index, column in enumerate(table.columns):
+    def _other_names(self) -> str:
+        """Return the end of a message that offers a column with no gaps or repeats, if any."""
+        for heading, column in zip(
+            self.table.headings[:MOST_SHOWN], self.table.columns, strict=False
+        ):
             texts = column.tolist()
-            if table.headings[index] and all(texts) and len(set(texts)) == len(texts):
-                help += f', or name the rows by another column: add `by "{table.headings[index]}"`'
-                break
-        message = f"two rows of `{self._declaration.name.text}` are named `{self.names[row]}`"
-        related = [(table.place(first, name_column), "the first")]
-        return Diagnostic(
-            Code.TABLE, message, table.place(row, name_column), related=related, help=help
-        )
+            if heading and all(texts) and len(set(texts)) == len(texts):
+                return f', or name the rows by another column: add `by "{heading}"`'
+        return ""
+
+    # The values of the columns
 
     def read(self, column: Column) -> list[Any]:
         """Return a declared column's value for each row, or its default where there is none."""
-        key = key_of(column.written.heading, column.title)
-        found = find_field(self._table, key, column.item, self._name_column, column.span)
-        self._columns_of[column.title] = found
+        found = self.columns_of[column.title] = self._find(column.written, column.item)
         has_default = column.written.value is not None
         if not found:
             if not has_default:
                 raise InputError(self._missing(column))
-            self._warn_of_misspelling(column)
+            if doubt := self._doubt_about_absence(column):
+                self.table.doubt(doubt)
             return [column.default] * len(self.names)
         if WHOLE in found:
-            return self._cells(column, found[WHOLE], column.item, has_default, column.default)
+            return self._cells(column, WHOLE)
         parts, shape = members(column.item), shape_of(types.required(column.item))
         assert shape
         if missing_parts := [part for part in parts if part not in found and not has_default]:
-            message = f"`{self._table.source.name}` has no column for {listed(missing_parts)}"
+            message = f"`{self.table.source.name}` has no column for {listed(missing_parts)}"
             help = f"add it, or give `{column.title}` a default"
             raise InputError(Diagnostic(Code.TABLE, message, column.span, help=help))
-        defaults = shape.split(column.default) if column.default else [None] * len(parts)
         pieces = [
-            self._cells(column, found[part], type, bool(column.default), default)
+            self._cells(column, part)
             if part in found
-            else [default] * len(self.names)
-            for (part, type), default in zip(parts.items(), defaults, strict=True)
+            else [_default(column, part)] * len(self.names)
+            for part in parts
         ]
+        if any(piece[0] is EMPTY for piece in pieces):
+            raise InputError(self._missing(column))
         return [shape.join(list(each)) for each in zip(*pieces, strict=True)]
 
-    def _missing(self, column: Column) -> Diagnostic:
-        """Return the error for a declared column that has no default and is not in the file."""
-        heading = column.written.heading
-        key, span = key_of(heading, column.title), heading.span if heading else column.span
-        diagnostic = self._table.missing(key, span)
-        if isinstance(column.item, types.PerEnum):
-            diagnostic.message += f", nor one for each `{column.item.enum}`"
-        elif isinstance(key, str) and (longer := self._headings_from(key)):
-            # Most likely the heading has a unit after the name.
-            diagnostic.help = f'if `{longer[0]}` is meant, write `from "{longer[0]}"`'
-        elif not heading:
-            diagnostic.help = 'name its heading with `from "…"`, or give it a default with `= …`'
-        return diagnostic
+    def _find(self, written: s.Column, type: types.Type) -> dict[str, int]:
+        if _has_no_column(written):
+            return {}
+        key = key_of(written.heading, written.name.text)
+        return find_field(self.table, key, type, self.name_column, written.name.span)
 
-    def _headings_from(self, start: str) -> list[str]:
-        """Return the headings that begin with `start`."""
-        return [each for each in self._table.headings if loose(each).startswith(loose(start))]
-
-    def _warn_of_misspelling(self, column: Column) -> None:
-        """Warn if a missing column's default may be hiding a misspelt heading."""
-        table, key = self._table, key_of(column.written.heading, column.title)
-        taken = {self._name_column} | {
-            table.find(key_of(each.heading, each.name.text), each.name.span)
-            for each in self._declaration.columns
-        }
-        others = [heading for index, heading in enumerate(table.headings) if index not in taken]
-        if guess := closest(str(key), others):
-            message = f"`{table.source.name}` has no column `{key}`, so every row has the default"
-            help = f'if `{guess}` is meant, write `from "{guess}"`'
-            self.warnings.append(Diagnostic(Code.ODD_ROW, message, column.span, help=help))
-
-    def _cells(
-        self, column: Column, index: int, type: types.Type, has_default: bool, default: Any
-    ) -> list[Any]:
-        """Return the values in the file's column `index`, with `default` for its empty cells.
-
-        Without a default, an empty cell is an error, unless the type is a list or is optional.
-        """
-        cells = self._table.values(index, type)
-        if not has_default and isinstance(type, types.ListOf):
-            default = []
-        elif not (has_default or isinstance(type, types.Optional)):
-            rows = cells.rows_where(lambda value: value is EMPTY)[:MOST_SHOWN]
-            if rows:
+    def _cells(self, column: Column, part: str) -> list[Any]:
+        """Return the values in the file's column for a part, or for the `WHOLE`."""
+        index = self.columns_of[column.title][part]
+        cells = self.table.values(index, members(column.item)[part] if part else column.item)
+        if EMPTY in cells.values or isinstance(column.item, types.PerEnum):
+            default = _default(column, part)
+            cells = cells.map(lambda value: _completed(column, part, value, default))
+            if rows := cells.rows_where(lambda value: value is EMPTY)[:MOST_SHOWN]:
                 raise InputError(*(self._empty(column, row, index) for row in rows))
-        return cells.map(lambda value: default if value is EMPTY else value).tolist()
+        return cells.tolist()
+
+    def value_of(self, column: Column, part: str, text: str) -> Any:
+        """Return the value that a cell would have with this text, or raise `ValueError`."""
+        cells = self.table.cells(self.columns_of[column.title][part])
+        value = cells.value(members(column.item)[part] if part else column.item, text)
+        if value is EMPTY or isinstance(value, dict):
+            value = _completed(column, part, value, _default(column, part))
+        if value is EMPTY:
+            raise ValueError("it has no value, and no default")
+        return value
 
     def _empty(self, column: Column, row: int, index: int) -> Diagnostic:
         """Return the error for an empty cell that has no default."""
-        if row in self._table.bare_rows:
-            place = self.place(row)
-            message = f"the row `{self.names[row]}` is empty but for its name"
-            help = "if it is a label or a footnote, start it with `#`; if not, fill it in"
-            return Diagnostic(Code.TABLE, message, place, help=help)
-        diagnostic = self._table.mistake(row, index, f"`{self.names[row]}` has no value here")
+        diagnostic = self.table.mistake(row, index, f"`{self.names[row]}` has no value here")
         diagnostic.related = [(column.span, "this has no default")]
         diagnostic.help = f"fill it in, give `{column.title}` a default, or make it optional"
+        if isinstance(column.item, types.PerEnum):
+            diagnostic.help = f"fill it in, or give `{column.title}` a default, such as `= 0`"
         return diagnostic
+
+    # Columns that are not there
+
+    def _missing(self, column: Column) -> Diagnostic:
+        """Return the error for a declared column that is not in the file."""
+        heading = column.written.heading
+        key, span = key_of(heading, column.title), heading.span if heading else column.span
+        if _has_no_column(column.written):
+            return Diagnostic(Code.TABLE, "a column `from none` needs a default", span)
+        diagnostic = self.table.missing(key, span)
+        if isinstance(column.item, types.PerEnum):
+            diagnostic.message += f", nor one for each `{column.item.enum}`"
+        if similar := self._similar_heading(str(key)):
+            diagnostic.help = f'if `{similar}` is meant, write `from "{similar}"`'
+        elif not heading and column.written.value is None:
+            diagnostic.help = 'name its heading with `from "…"`, or give it a default with `= …`'
+        return diagnostic
+
+    def _doubt_about_absence(self, column: Column) -> Diagnostic | None:
+        """Return the error for a column that is not there, if its default may be hiding a slip."""
+        written = column.written
+        if _has_no_column(written):
+            return None
+        if not (written.heading or self._similar_heading(column.title) or not self._taken(column)):
+            return None
+        diagnostic = self._missing(column)
+        settles = "to give every row the default, write `from none`"
+        diagnostic.help = "; ".join(filter(None, [diagnostic.help, settles]))
+        return diagnostic
+
+    def _taken(self, column: Column) -> set[int]:
+        """Return the file's columns that the declared ones of a column's table read."""
+        others = column.table.columns.values()
+        return {at for each in others for at in self._find(each.written, each.item).values()}
+
+    def _similar_heading(self, wanted: str) -> str | None:
+        """Return an unread heading that is the wanted one with a unit, more words or a slip."""
+        table = self.table
+        keys = (key_of(each.heading, each.name.text) for each in self._declaration.columns)
+        taken = {self.name_column, *table.used_columns, *map(table.find, keys)}
+        others = [
+            h
+            for at, h in enumerate(table.headings)
+            if h and at not in taken and not is_annotation(h)
+        ]
+        close = (each for each in others if loose(without_unit(each)) == loose(wanted))
+        longer = (each for each in others if f" {_words(wanted)} " in f" {_words(each)} ")
+        by_spelling = {loose(each): each for each in others}
+        return (
+            next(close, None)
+            or by_spelling.get(closest(loose(wanted), by_spelling) or "")
+            or next(longer, None)
+        )
+
+
+def _words(heading: str) -> str:
+    """Return a heading's words in lower case: `baseHP (max)` gives `base hp max`."""
+    return " ".join(re.findall(r"[^\W_]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", heading).casefold()))
+
+
+def _default(column: Column, part: str) -> Any:
+    """Return the value for an empty cell of a column or of one of its parts, or else `EMPTY`."""
+    type = members(column.item)[part] if part else column.item
+    if part and column.default is not None:
+        shape = shape_of(types.required(column.item))
+        assert shape
+        return shape.split(column.default)[list(shape.members).index(part)]
+    if column.written.value is not None and not part:
+        return column.default
+    return (
+        []
+        if isinstance(type, types.ListOf)
+        else None
+        if isinstance(type, types.Optional)
+        else EMPTY
+    )
+
+
+def _completed(column: Column, part: str, value: Any, default: Any) -> Any:
+    """Return a cell's value with the default for all that it leaves out.
+
+    Without a default, the items that a cell such as `3 ore` does not name are zero.
+    """
+    if isinstance(value, dict) and not part:
+        return (zero_value(column.item) if default is EMPTY else default) | value
+    return default if value is EMPTY else value

@@ -4,11 +4,11 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from rulesim.files import TABLE_SUFFIXES
+from rulesim.files import TABLE_SUFFIXES, is_pattern, split_pattern
 
 # A file's modification time, size and inode, or None if it is missing.
 _Stamp = tuple[int, int, int] | None
-_SUFFIXES = (".rules", ".toml", *TABLE_SUFFIXES)
+_SUFFIXES = (".rules", ".gz", *TABLE_SUFFIXES)
 
 
 def _stamp(path: Path) -> _Stamp:
@@ -29,6 +29,8 @@ class FileWatcher:
 
     def _stamps(self) -> dict[Path, _Stamp]:
         paths = set(self._paths)
+        # A folder's own stamp changes when a file that a pattern would match comes or goes.
+        paths.update(split_pattern(path)[0] for path in self._paths if is_pattern(path))
         # The fix may be in a file that has not been read yet, or does not exist.
         folders = {path.parent for path in paths} if self._is_broken else set()
         for folder in folders:

@@ -266,6 +266,8 @@ class EffectAnalysis:
                 return NO_TRAITS
             case t.Conditional() | t.Unwrap() | t.Narrow() | t.Exists() | t.Keyed() | t.FarEnd():
                 return NO_TRAITS
+            case t.Lookup():
+                return self._unless_finite(*expr.keys)
             case t.GlobalRead(variable=variable):
                 if variable.word == "const" and variable.value:
                     effects.include(self._cached(variable, [variable.value]), Relation.UNKNOWN)
@@ -284,6 +286,8 @@ class EffectAnalysis:
             case t.Slice():
                 effects.searches.update(_rank_searches(expr.owner.type))
                 return Trait.FAULTS | Trait.MAKES_LISTS
+            case t.Convert() if types.makes_dice(expr.value.type, expr.type):
+                return Trait.FAULTS
             case t.Convert():
                 return self._unless_finite(expr.value) if TIMER in leaves(expr.type) else NO_TRAITS
             case t.Unary():
@@ -345,7 +349,7 @@ class EffectAnalysis:
         if expr.op in ("/", "div", "mod"):
             divisor = self._shortcuts.constant(expr.right)
             return NO_TRAITS if divisor and divisor != -1 else Trait.FAULTS
-        return Trait.FAULTS if expr.type is INT else NO_TRAITS
+        return Trait.FAULTS if expr.type in (INT, types.DICE) else NO_TRAITS
 
     def _query(self, query: t.Query, effects: Effects) -> Trait:
         source, is_pick = query.loop.source, query.op == "pick" or query.size

@@ -17,7 +17,7 @@ TURN, EVENT, SEARCH, ITEM = 8, 40, 100, 1
 POOLED = 5
 _BUILTIN, _NODES_IN_A_UNIT = 2, 3
 # A draw of one random number, and one from a distribution that takes more.
-_SIMPLE_DRAWS, _SIMPLE_DRAW, _DRAW = ("chance", "random", "uniform", "happens"), 5, 50
+_SIMPLE_DRAWS, _SIMPLE_DRAW, _DRAW = ("chance", "random", "uniform", "happens", "roll"), 5, 50
 
 
 class WorkWeights:
@@ -49,6 +49,8 @@ class WorkWeights:
                 if function not in self._of_functions:
                     self._of_functions[function] = self.of(function.body)
                 own = self._of_functions[function]
+            case t.Lookup():
+                own = SEARCH
             case t.BuiltinCall(place=""):
                 own = _BUILTIN
             case t.BuiltinCall():

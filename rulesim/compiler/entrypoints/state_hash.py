@@ -168,6 +168,9 @@ def _absorb(builder: KernelBuilder, state: str, value: Value) -> None:
                 [(rank, str(stable_hash(name))) for rank, name in enumerate(type.values)],
             )
         )
+    elif type is types.DICE:
+        for part in value.parts:
+            _absorb(builder, state, scalar(INT, part))
     elif type is types.TIMER:
         add_float(time_left(value))
     elif type is types.FLOAT:

@@ -11,10 +11,12 @@ from rulesim.compiler.lower.packed import filled, is_zero
 from rulesim.compiler.lower.references import as_tagged, is_alive, is_present, unwrapped
 from rulesim.compiler.lower.values import Value, literal_value, read_words, scalar, words_of, zeroed
 from rulesim.diagnostics import Span
+from rulesim.kernel.lib.random.dice import MOST_CONSTANT
 from rulesim.language.ir import nodes as t
 from rulesim.language.ir import types
+from rulesim.language.ir.dice import DICE_LIMITS
 from rulesim.language.ir.parts import leaves
-from rulesim.language.ir.types import FLOAT, INT, TIMER, VEC, ListOf, PerEnum, Record, Type
+from rulesim.language.ir.types import DICE, FLOAT, INT, TIMER, VEC, ListOf, PerEnum, Record, Type
 
 LARGEST_FLOAT = "1.7976931348623157e308"
 LARGEST_SINGLE = "3.4028234663852886e38"
@@ -70,6 +72,16 @@ def comparable_value(builder: KernelBuilder, expr: t.Expr) -> Value:
     return value
 
 
+def dice_constant(builder: KernelBuilder, expr: t.Expr) -> Value:
+    """Lower an int that is to become dice, and check that it is small enough for that."""
+    value = builder.evaluated(expr)
+    code = value.parts[-1]
+    builder.guard(
+        f"{code} <= {MOST_CONSTANT} and {code} >= -{MOST_CONSTANT}", expr.span, DICE_LIMITS
+    )
+    return value
+
+
 def convert(builder: KernelBuilder, value: Value, wanted: Type) -> Value:
     """Return a value as another type, which the checker has found that it converts to."""
     given = value.type
@@ -95,6 +107,8 @@ def convert(builder: KernelBuilder, value: Value, wanted: Type) -> Value:
         return Value(
             wanted, (is_present(value), *convert(builder, unwrapped(value), wanted.inner).parts)
         )
+    if wanted is DICE:
+        return Value(DICE, (value.code, *zeroed(DICE).parts[1:]))
     if wanted is TIMER:
         return scalar(
             TIMER,
@@ -109,11 +123,16 @@ def equal(a: Value, b: Value) -> str:
 
 
 def combine(builder: KernelBuilder, op: str, left: Value, right: Value, span: Span) -> Value:
-    """Emit a checked binary operation on numbers, vecs, timers or lists, and return its result."""
+    """Emit a checked operation on numbers, vecs, dice, timers or lists. Return its result."""
     if isinstance(left.type, ListOf):
         return scalar(
             left.type, _change_list(builder, op, builder.pin(left), builder.pin(right), span)
         )
+    if left.type is DICE:
+        arguments = ", ".join([*left.parts, *right.parts, f"{op}1".removeprefix("+")])
+        total = builder.results(DICE, f"dice_sum({arguments})")
+        builder.guard(f"{total.parts[1]} >= 0", span, DICE_LIMITS)
+        return total
     if op == "again":
         return scalar(TIMER, f"timer_again({left.code}, {right.code})")
     if left.type is TIMER:

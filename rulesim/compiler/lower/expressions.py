@@ -13,6 +13,7 @@ from rulesim.compiler.lower.arithmetic import (
     combine,
     comparable_value,
     convert,
+    dice_constant,
     equal,
     finite_value,
     time_left,
@@ -46,7 +47,8 @@ from rulesim.kernel.library import stable_hash
 from rulesim.language.ir import nodes as t
 from rulesim.language.ir import types
 from rulesim.language.ir.declared_tables import column_read_by
-from rulesim.language.ir.parts import holds_lists, leaves, members
+from rulesim.language.ir.dice import dice_words
+from rulesim.language.ir.parts import holds_lists, leaves, stored_shape
 from rulesim.language.ir.types import (
     BOOL,
     FLOAT,
@@ -70,6 +72,8 @@ def _constant(expr: t.Constant, builder: KernelBuilder) -> Value:
     if expr.type is types.TEXT:
         builder.unit.texts[stable_hash(expr.value)] = expr.value
         return scalar(expr.type, literal(stable_hash(expr.value)))
+    if expr.type is types.DICE:
+        return Value(expr.type, tuple(map(literal, dice_words(expr.value))))
     return scalar(expr.type, literal(expr.value))
 
 
@@ -219,6 +223,8 @@ def item_of(whole: Value, rank: str) -> Value:
 
 @lower_expression.register
 def _convert(expr: t.Convert, builder: KernelBuilder) -> Value:
+    if types.makes_dice(expr.value.type, expr.type):
+        return convert(builder, dice_constant(builder, expr.value), expr.type)
     if types.TIMER in leaves(expr.type) or is_packed(expr.type):
         return convert(builder, finite_value(builder, expr.value), expr.type)
     return convert(builder, builder.value(expr.value), expr.type)
@@ -319,8 +325,8 @@ def _builtin(expr: t.BuiltinCall, builder: KernelBuilder) -> Value:
     builtin = expr.builtin
     values = [builder.evaluated(argument) for argument in expr.arguments]
     names: dict[str, object] = {
-        name: SimpleNamespace(**dict(zip(members(value.type), value.parts, strict=True)))
-        if members(value.type)
+        name: SimpleNamespace(**dict(zip(shape.members, value.parts, strict=True)))
+        if (shape := stored_shape(value.type))
         else value.code
         for name, value in zip(builtin.parameters, values, strict=True)
     }

@@ -6,7 +6,7 @@ tree's.
 """
 
 import sys
-from collections.abc import Callable
+from datetime import datetime
 from itertools import takewhile
 
 from rulesim.diagnostics import MOST_MISTAKES, Code, InputError, in_reading_order
@@ -15,7 +15,7 @@ from rulesim.language.check.code import calls, matches  # noqa: F401  (they regi
 from rulesim.language.check.code.metrics import check_metric, check_unit
 from rulesim.language.check.code.queries import check_order
 from rulesim.language.check.code.statements import always_returns, check_block
-from rulesim.language.check.context import Context, mistake
+from rulesim.language.check.context import Context, OpenRows, mistake
 from rulesim.language.check.declarations.globals import Globals
 from rulesim.language.check.declarations.model_tests import check_test
 from rulesim.language.check.declarations.pools import check_pool
@@ -28,7 +28,6 @@ from rulesim.language.check.scope import Scope
 from rulesim.language.ir import nodes as t
 from rulesim.language.ir import types
 from rulesim.language.ir.const_eval import evaluate
-from rulesim.language.ir.declared_tables import Rows
 from rulesim.language.ir.model import CheckedModel, Hook, Rule, Space, Watch
 from rulesim.language.ir.types import BOOL, FLOAT, INT, Behavior, Entity, Event, described
 from rulesim.language.syntax import nodes as s
@@ -38,22 +37,22 @@ from rulesim.language.syntax.linker import Linked
 _STACK_FRAMES = 50_000
 
 
-def check(linked: Linked, open_rows: Callable[[s.Table], Rows]) -> CheckedModel:
+def check(linked: Linked, open_rows: OpenRows, start: datetime | None) -> CheckedModel:
     """Return the frozen model, or raise `InputError`. `open_rows` reads a `table`'s file."""
-    context = check_despite_mistakes(linked, open_rows)
+    context = check_despite_mistakes(linked, open_rows, start)
     if context.mistakes:
         raise InputError(*in_reading_order(context.mistakes))
     context.model.freeze()
     return context.model
 
 
-def check_despite_mistakes(linked: Linked, open_rows: Callable[[s.Table], Rows]) -> Context:
+def check_despite_mistakes(linked: Linked, open_rows: OpenRows, start: datetime | None) -> Context:
     """Check as much as can be, and return the model with its mistakes, as an editor needs.
 
     Types and signatures are declared first, so that code may use them in any order.
     """
     sys.setrecursionlimit(max(sys.getrecursionlimit(), _STACK_FRAMES))
-    model = CheckedModel(linked.declarations)
+    model = CheckedModel(linked.declarations, start)
     values = Globals()
     context: Context = Context(
         linked, model, list(linked.mistakes), lambda name: values.find(name, context), open_rows

@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, TypeVar
 
 from rulesim.diagnostics import Code, Diagnostic, InputError, Span, unknown
@@ -18,8 +19,6 @@ from rulesim.language.ir.glossary import GLOSSARY
 from rulesim.language.ir.model import CheckedModel
 from rulesim.language.ir.types import (
     BASIC,
-    FLOAT,
-    INT,
     UNKNOWN,
     Behavior,
     Entity,
@@ -35,6 +34,8 @@ from rulesim.language.syntax import nodes as s
 from rulesim.language.syntax.linker import Key, Linked, hidden_name, is_in_library
 
 N = TypeVar("N", bound=Named)
+# Reads the file of a `table`, given a function for the values of an enum that its `where` names.
+OpenRows = Callable[[s.Table, Callable[[s.Name], list[str]]], Rows]
 
 # The most items of a `float[Element]`: in a field or a local, and in a var or a param.
 MOST_PER_ENUM, MOST_PER_ENUM_IN_A_GLOBAL = 100_000_000, 2**20
@@ -60,8 +61,13 @@ class Mention:
     """One use of a name, for an editor: where it is declared, and the type that it has here."""
 
     span: Span
-    declared: Span | None
+    # For a table's row it is a function, since to find that may take a second pass over the file.
+    place: Span | Callable[[], Span] | None
     type: Type | None = None
+
+    @property
+    def declared(self) -> Span | None:
+        return self.place() if callable(self.place) else self.place
 
 
 @dataclass
@@ -73,7 +79,7 @@ class Context:
     mistakes: list[Diagnostic]
     # Consts, params and vars are checked when first named, since their types may be inferred.
     find_global: Callable[[str], t.Global | None]
-    open_rows: Callable[[s.Table], Rows]
+    open_rows: OpenRows
     # For each name, the enums and tables that have a value of that name.
     enum_values: dict[str, list[Enum]] = field(default_factory=dict)
     # How many draws so far have had each place. See `Scope.place`.
@@ -91,10 +97,13 @@ class Context:
         if declaration := self.linked.declarations.get((namespace, key or name.text)):
             self.mention(name, declaration.name.span)
 
+    def mention_row(self, name: s.Name, table: Table, rank: int) -> None:
+        self.mentions.append(Mention(name.span, partial(table.rows.place, rank), table))
+
     def mention_listed(self, name: s.Name, key: Key, type: Type | None = None) -> None:
         """Record a use of an enum's value, a table's row or a phase, which `key` declares."""
         if isinstance(type, Table):
-            self.mention(name, type.rows.place(type.in_rules[name.text]), type)
+            self.mention_row(name, type, type.in_rules[name.text])
         elif isinstance(listing := self.linked.declarations.get(key), s.Names):
             spans = (each.span for each in listing.values if each.text == name.text)
             self.mention(name, next(spans, None), type)
@@ -196,7 +205,9 @@ class Context:
                     help="write `list[float]`, say",
                 )
             case s.Name():
-                return BASIC.get(written.text) or self.named(written, Named)
+                # A model's own type may be called `dice`.
+                is_own = written.text in self.model.types
+                return (not is_own and BASIC.get(written.text)) or self.named(written, Named)
             case s.OptionalType():
                 inner = self._type(written.inner)
                 if isinstance(inner, Event | ListOf | PerEnum) or inner is types.TIMER:
@@ -217,8 +228,8 @@ def list_of(item: Type, span: Span) -> ListOf:
     """Return the type `list[item]`, or raise if a list cannot hold that."""
     if item is UNKNOWN:
         raise InputError
-    if item not in (types.BOOL, INT, FLOAT) and not isinstance(item, Entity | Enum | types.Struct):
-        notes = ["a list holds numbers, bools, vecs, enum values or entities"]
+    if not (types.is_plain(item) or isinstance(item, Entity)):
+        notes = ["a list holds numbers, bools, vecs, dice, enum values or entities"]
         raise mistake(Code.MISMATCH, f"a list cannot hold {described(item)}", span, notes=notes)
     return ListOf(item)
 

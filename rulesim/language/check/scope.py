@@ -363,6 +363,8 @@ def mismatch(expr: t.Expr, wanted: Type) -> Diagnostic:
     help = ""
     if given is FLOAT and types.required(wanted) is INT:
         help = "use `round(…)`, or `div` for `/`; or make the other side a float, as in `0.0`"
+    elif given is types.DICE:
+        help = "for a number, write `roll(…)` or `.mean`"
     elif given is types.TIMER:
         help = "ask a timer for `.done` or `.left`"
     elif wanted is types.BOOL and isinstance(given, types.Optional):

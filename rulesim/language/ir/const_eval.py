@@ -15,10 +15,22 @@ from rulesim.diagnostics import Code, Diagnostic, InputError
 from rulesim.kernel import intrinsics
 from rulesim.kernel.lib.core import maths
 from rulesim.kernel.lib.elementary import exponentials, trigonometry
+from rulesim.kernel.lib.random import dice
 from rulesim.language.ir import nodes as t
 from rulesim.language.ir.declared_tables import Cell, Column
-from rulesim.language.ir.parts import members, shape_of
-from rulesim.language.ir.types import FLOAT, INT, Enum, ListOf, PerEnum, Struct, Type, required
+from rulesim.language.ir.dice import combined_dice, standard_dice
+from rulesim.language.ir.parts import shape_of, stored_shape
+from rulesim.language.ir.types import (
+    DICE,
+    FLOAT,
+    INT,
+    Enum,
+    ListOf,
+    PerEnum,
+    Struct,
+    Type,
+    required,
+)
 from rulesim.language.syntax.units import SECONDS
 
 _OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
@@ -36,7 +48,7 @@ _OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
     "!=": operator.ne,
 }
 # The names that a built-in's code may use. Kernels are a subset of Python, so they can be run here.
-_KERNELS = vars(intrinsics) | vars(exponentials) | vars(trigonometry) | vars(maths)
+_KERNELS = vars(intrinsics) | vars(exponentials) | vars(trigonometry) | vars(maths) | vars(dice)
 
 
 def evaluate(expr: t.Expr, params: Mapping[str, Any] | None = None) -> Any:
@@ -81,7 +93,10 @@ def _evaluate(expr: t.Expr, params: Mapping[str, Any] | None) -> Any:
         case t.Convert(value=t.Expr(type=Enum(ranks=ranks))) if expr.type is INT:
             return ranks[evaluate(expr.value, params)]
         case t.Convert():
-            return _convert(evaluate(expr.value, params), expr.type)
+            try:
+                return _convert(evaluate(expr.value, params), expr.type)
+            except ValueError as error:
+                raise _fault(str(error), expr) from None
         case t.Unary(op="not"):
             return not evaluate(expr.operand, params)
         case t.Unary():
@@ -90,6 +105,12 @@ def _evaluate(expr: t.Expr, params: Mapping[str, Any] | None) -> Any:
             return evaluate(expr.left, params) and evaluate(expr.right, params)
         case t.Binary(op="or"):
             return evaluate(expr.left, params) or evaluate(expr.right, params)
+        case t.Binary() if expr.type is DICE:
+            sides = [evaluate(side, params) for side in (expr.left, expr.right)]
+            try:
+                return combined_dice(expr.op, *sides)
+            except ValueError as error:
+                raise _fault(str(error), expr) from None
         case t.Binary(left=t.Expr(type=Enum(ranks=ranks))):
             left, right = (ranks[evaluate(side, params)] for side in (expr.left, expr.right))
             return _apply_operator(expr.op, left, right)
@@ -121,8 +142,9 @@ def _call_builtin(call: t.BuiltinCall, values: list[Any]) -> Any:
     """Run the built-in's own kernel code, so that a constant is exactly what a run would give."""
     builtin, names = call.builtin, dict[str, Any]()
     for (name, type), value in zip(builtin.parameters.items(), values, strict=True):
-        inner = members(type)
-        names[name] = SimpleNamespace(**dict(zip(inner, value, strict=True))) if inner else value
+        if shape := stored_shape(type):
+            value = SimpleNamespace(**dict(zip(shape.members, shape.split(value), strict=True)))
+        names[name] = value
 
     def run(template: str) -> Any:
         # `{v.x}` becomes `given.v.x`. The code is our own, and only the values are the user's.
@@ -148,6 +170,8 @@ def _convert(value: Any, wanted: Type) -> Any:
     wanted = required(wanted)
     if isinstance(wanted, PerEnum) and not isinstance(value, dict):
         return dict.fromkeys(wanted.enum.values, _convert(value, wanted.item))
+    if wanted is DICE and value is not None:
+        return standard_dice(str(value))
     return float(value) if wanted is FLOAT and value is not None else value
 
 

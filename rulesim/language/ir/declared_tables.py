@@ -12,14 +12,20 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
-from rulesim.diagnostics import Diagnostic, Span
+from rulesim.diagnostics import Code, Diagnostic, InputError, Span
 from rulesim.language.ir.nodes import Expr, Global, GlobalRead, Index
 from rulesim.language.ir.parts import members
 from rulesim.language.ir.types import Enum, Named, PerEnum, Type
 from rulesim.language.syntax import nodes as s
 from rulesim.language.syntax.nodes import node
+
+if TYPE_CHECKING:
+    from rulesim.language.ir.key_index import KeyIndex
+
+# The limits on a table that is looked up by keys: its rows, and the characters of a key's cell.
+MOST_KEYED_ROWS, LONGEST_KEY = 4_000_000, 200
 
 
 class Rows(Protocol):
@@ -59,20 +65,58 @@ class Table(Enum):
     """An enum whose `values` are the names of a sheet's rows, spelt as the sheet has them."""
 
     rows: Rows
+    # Whether its rows are looked up by the values of some columns, which are then its `keys`.
+    is_keyed: bool = False
     columns: dict[str, Column] = field(default_factory=dict)
+    keys: list[Column] = field(default_factory=list)
 
     @cached_property
     def in_rules(self) -> dict[str, int]:
         """The rank of each row by its identifier. Rows that would share one are left out."""
-        return _unique_ranks(map(name_in_rules, self.values))
+        return {} if self.is_keyed else _unique_ranks(map(name_in_rules, self.values))
 
     @cached_property
     def names(self) -> list[str]:
         """Each row's identifier, or its name in the sheet if it has no identifier of its own."""
+        if self.is_keyed:
+            return self.values
         names = list(self.values)
         for name, rank in self.in_rules.items():
             names[rank] = name
         return names
+
+    @cached_property
+    def ranks_by_name(self) -> dict[str, int]:
+        """The rank of each row by what `names` calls it."""
+        return self.ranks if self.is_keyed else {name: rank for rank, name in enumerate(self.names)}
+
+    @cached_property
+    def index(self) -> KeyIndex:
+        """The rows in the order of their keys. Raises `InputError` if two have the same."""
+        return self._indexed([column.cells for column in self.keys], "have")
+
+    def index_under(self, params: Mapping[str, Any]) -> KeyIndex:
+        """Do as `index`, with the overrides in `params` applied."""
+        keys = [column.under(params) for column in self.keys]
+        is_same = all(own is column.cells for own, column in zip(keys, self.keys, strict=True))
+        return self.index if is_same else self._indexed(keys, "would have")
+
+    def _indexed(self, keys: list[list[Any]], verb: str) -> KeyIndex:
+        from rulesim.language.ir.key_index import key_index
+
+        index = key_index([(column.item, own) for column, own in zip(self.keys, keys, strict=True)])
+        if repeat := index.first_repeat():
+            first, second = (self.rows.place(row, self.keys[-1]) for row in repeat)
+            titles = " and ".join(f"`{column.title}`" for column in self.keys)
+            message = f"two rows of `{self}` {verb} the same {titles}"
+            help = "add the column that tells them apart to `by`, or choose rows with `where`"
+            related = [(first, "the first")]
+            raise InputError(
+                Diagnostic(
+                    Code.TABLE, message, second, related=related, help=help * (verb == "have")
+                )
+            )
+        return index
 
     @cached_property
     def _loose_ranks(self) -> dict[str, int]:
@@ -82,6 +126,9 @@ class Table(Enum):
         """Return the row that a text names, exactly or else loosely, or None."""
         if text in self.ranks:
             return text
+        # `1.5` and `-15` are not the row `15`.
+        if re.fullmatch(r"-?[0-9]+(\.[0-9]+)?", text):
+            return None
         rank = self.in_rules.get(name_in_rules(text), self._loose_ranks.get(_loose_name(text)))
         return None if rank is None else self.values[rank]
 
@@ -95,7 +142,8 @@ class Table(Enum):
 
     def sharing(self, name: str) -> list[str]:
         """Return the rows whose names all give this identifier."""
-        return [value for value in self.values if name_in_rules(value) == name]
+        rows = () if self.is_keyed else self.values
+        return [value for value in rows if name_in_rules(value) == name]
 
 
 @dataclass(frozen=True)
@@ -127,9 +175,14 @@ class Column(Global):
 
     def under(self, params: Mapping[str, Any]) -> list[Any]:
         """Return its value in each row, with the overrides in `params` applied."""
-        if not any(name.endswith(f".{self.title}") for name in params):
-            return self.cells
-        return [Cell(self, row).under(params) for row in range(len(self.cells))]
+        start, end, cells = f"{self.table}.", f".{self.title}", self.cells
+        for name, value in params.items():
+            if name.endswith(end) and name.startswith(start):
+                row = self.table.ranks_by_name.get(name[len(start) : -len(end)])
+                if row is not None:
+                    cells = list(cells) if cells is self.cells else cells
+                    cells[row] = value
+        return cells
 
 
 def column_of(expr: Expr) -> Column | None:

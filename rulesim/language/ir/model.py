@@ -9,10 +9,11 @@ import math
 import re
 from collections import Counter
 from dataclasses import field
+from datetime import datetime
 from typing import Any, NamedTuple
 
 from rulesim.diagnostics import Diagnostic, Span
-from rulesim.language.ir.declared_tables import Table, find_cell
+from rulesim.language.ir.declared_tables import Cell, Table, find_cell
 from rulesim.language.ir.freezing import Freezable
 from rulesim.language.ir.nodes import Expr, Function, Global, GlobalRead, Local, Routine, Terrain
 from rulesim.language.ir.types import BOOL, Behavior, Entity, Enum, Event, Field, Named, Type
@@ -168,6 +169,8 @@ class CheckedModel(Freezable):
 
     # The syntax trees that it was made from.
     declarations: dict[Key, syntax.Declaration]
+    # The scenario's `start`, from which the dates in its tables were counted.
+    start: datetime | None = None
     space: Space | None = None
     phases: list[str] = field(default_factory=list)
     types: dict[str, Named] = field(default_factory=dict)
@@ -248,6 +251,15 @@ class CheckedModel(Freezable):
         cell, part = find_cell(self.types, name) or (None, "")
         return cell.as_param if cell and not part else None
 
+    def cell_named(self, name: str) -> Cell | None:
+        """Return the cell whose own name this is. It is much faster than `find_cell`."""
+        table, _, rest = name.partition(".")
+        row, _, title = rest.rpartition(".")
+        found = self.types.get(table)
+        if isinstance(found, Table) and title in found.columns and row in found.ranks_by_name:
+            return Cell(found.columns[title], found.ranks_by_name[row])
+        return None
+
     def unit_of(self, name: str) -> str:
         """Return `min`, `h` or `d` if a param's default is written in that unit, or else "".
 
@@ -261,6 +273,13 @@ class CheckedModel(Freezable):
         """Return whether the size of the space depends on that param, or on that cell's column."""
         cell, _ = find_cell(self.types, name) or (None, "")
         return (cell.column.name if cell else name) in self.fixed_params
+
+    def why_fixed(self, name: str) -> str:
+        """Return why a param or a cell cannot change during a run, or "" if it can."""
+        cell, _ = find_cell(self.types, name) or (None, "")
+        if cell and cell.column in cell.column.table.keys:
+            return "is a key of its table"
+        return "sizes the space" if self.sizes_space(name) else ""
 
     @property
     def fixed_params(self) -> set[str]:

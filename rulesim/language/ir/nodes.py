@@ -103,7 +103,7 @@ class Expr(Node):
 
 @node
 class Constant(Expr):
-    """A value that is known when checking: a number, a bool, text, an enum's rank, or None."""
+    """A value that is known when checking: a number, a bool, dice, text, an enum's rank or None."""
 
     value: Any
 
@@ -164,6 +164,16 @@ class Index(Expr):
 
     owner: Expr
     index: Expr
+
+
+@node
+class Lookup(Expr):
+    """`Table[keys]`: the row that has these keys, or `none`.
+
+    If the last key is a number, it is the last row at or below that.
+    """
+
+    keys: list[Expr]
 
 
 @node
@@ -271,6 +281,8 @@ class Builtin:
     # Stands in for `code` where an argument may have been stored in a field, and so may have
     # only single precision. Such a call is never a constant.
     code_for_stored: str = ""
+    # The values of the parameters that a call may leave out.
+    defaults: dict[str, Any] = field(default_factory=dict)
 
     @property
     def draws(self) -> bool:
@@ -290,7 +302,10 @@ class Builtin:
 
     @property
     def signature(self) -> str:
-        listed = ", ".join(f"{name}: {type}" for name, type in self.parameters.items())
+        listed = ", ".join(
+            f"{name}: {type}" + (f" = {self.defaults[name]}" if name in self.defaults else "")
+            for name, type in self.parameters.items()
+        )
         return f"{self.name}({listed}) -> {self.result}"
 
 

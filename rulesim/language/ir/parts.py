@@ -6,7 +6,7 @@ number, a bool, an enum's rank (its index), a timer, a reference to a record, or
 kernels, settings, CSV files and the API all walk this tree.
 
 Values here are in the form that users see: a vec is a tuple, a `float[Element]` is a dict, and an
-enum value is its name.
+enum value is its name. Dice are their text.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from rulesim.language.ir import types
+from rulesim.language.ir.dice import DICE_WORDS, dice_text, dice_words
 from rulesim.language.ir.types import Enum, ListOf, PerEnum, Record, Struct, Type
 
 
@@ -52,6 +53,8 @@ def shape_of(type: Type) -> Shape | None:
 
 def stored_shape(type: Type) -> Shape | None:
     """Return the shape that a type is stored in. A packed value's one member is a list."""
+    if type is types.DICE:
+        return Shape(dict.fromkeys(DICE_WORDS, types.INT), dice_words, dice_text)
     if not types.is_packed(type):
         return shape_of(type)
     members: dict[str, Type] = {"packed": types.Packed(type.innermost)}
@@ -128,7 +131,9 @@ def sort_of(leaf: Type) -> str:
 def dtype_of(leaf: Type, single: bool) -> str:
     """Return NumPy's code for a leaf's column. With `single`, a float has single precision."""
     dtypes = {"float": "f4" if single else "f8", "bool": "?", "int": "i8"}
-    return "i2" if isinstance(leaf, Enum) else dtypes[sort_of(leaf)]
+    if isinstance(leaf, Enum):
+        return "i2" if len(leaf.values) < 2**15 else "i4"
+    return dtypes[sort_of(leaf)]
 
 
 def zero_of(leaf: Type) -> float:

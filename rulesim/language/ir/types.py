@@ -47,6 +47,8 @@ INT = Named("int")
 FLOAT = Named("float")
 VEC = Struct("vec", {"x": FLOAT, "y": FLOAT})
 TIMER = Named("timer")
+# Dice such as `2d6+3`. Users see them as that text, which `dice.py` converts.
+DICE = Named("dice")
 TEXT = Named("text")
 # The type of the literal `none`.
 NONE = Named("none")
@@ -58,7 +60,7 @@ UNKNOWN = Named("unknown")
 POSITION = Named("position")
 
 # The built-in types that rules can write, by name.
-BASIC = {str(basic): basic for basic in (BOOL, INT, FLOAT, VEC, TIMER)}
+BASIC = {str(basic): basic for basic in (BOOL, INT, FLOAT, VEC, TIMER, DICE)}
 NUMBERS = (INT, FLOAT)
 
 
@@ -247,6 +249,14 @@ class Event(Record):
         return any(entity.is_a(receiver) for receiver in self.receivers)
 
 
+def is_plain(type: Type) -> bool:
+    """Return whether a type is a single value that means the same in any world and at any time.
+
+    A param, a table's cell and a list can all hold those.
+    """
+    return type in (*NUMBERS, BOOL, DICE) or isinstance(type, Enum | Struct)
+
+
 def optional(inner: Type) -> Type:
     """Return the optional form of a type. One that can hold `none` already is returned as it is."""
     return inner if isinstance(inner, Optional) or inner in (NONE, UNKNOWN) else Optional(inner)
@@ -263,11 +273,18 @@ def converts(given: Type, wanted: Type) -> bool:
         return True
     if wanted is FLOAT or wanted is TIMER:
         return given in NUMBERS
+    if wanted is DICE:
+        return given is INT
     if isinstance(wanted, Optional):
         return given is NONE or converts(required(given), wanted.inner)
     if isinstance(wanted, PerEnum):
         return not isinstance(given, PerEnum) and converts(given, wanted.item)
     return isinstance(given, Entity) and isinstance(wanted, Entity) and given.is_a(wanted)
+
+
+def makes_dice(given: Type, wanted: Type) -> bool:
+    """Return whether a conversion turns an int into dice, which fails for a very large one."""
+    return required(given) is INT and required(getattr(wanted, "innermost", wanted)) is DICE
 
 
 def common(a: Type, b: Type) -> Type | None:
@@ -292,6 +309,8 @@ _SOUNDS_LIKE_A_VOWEL = re.compile(r"(?i)hour|hono|heir|(?!uni|us[aeu]|ut[io]|eu)
 
 def described(type: Type) -> str:
     """Return a type with its article, for use in a message: "an `int`", "a `Wolf?`"."""
+    if type is DICE:
+        return "`dice`"
     if type in (NONE, NOTHING, TEXT):
         return "`none`" if type is NONE else str(type)
     return f"{'an' if _SOUNDS_LIKE_A_VOWEL.match(str(type)) else 'a'} `{type}`"

@@ -199,7 +199,7 @@ class _Linker:
         if isinstance(new, s.Value) and isinstance(old := declared[key], s.Value):
             new = _with_inherited_details(new, old)
         if isinstance(new, s.Table) and isinstance(old := declared[key], s.Table):
-            new = replace(new, key=new.key or old.key, columns=new.columns or old.columns)
+            new = _with_inherited_columns(new, old)
         if not (isinstance(new, s.Record) and new.members):
             declared[key], self.repeats[key] = new, 1
             return
@@ -243,6 +243,13 @@ def _belongs_to(key: Key, owner: Key) -> bool:
     if owner[0] == "type":
         return key[0] in ("rule", "on") and key[1].startswith(f"{owner[1]}.")
     return key[0] == owner[0] and key[1].removeprefix(f"{owner[1]} ").isdigit()
+
+
+def _with_inherited_columns(new: s.Table, old: s.Table) -> s.Table:
+    """Return an overriding table with the `by`, the `where` and the columns that it leaves out."""
+    if not (new.key or new.key_columns):
+        new = replace(new, key=old.key, key_columns=old.key_columns)
+    return new if new.columns else replace(new, columns=old.columns, where=new.where or old.where)
 
 
 def _with_inherited_details(new: s.Value, old: s.Value) -> s.Value:

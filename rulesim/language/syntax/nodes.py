@@ -89,6 +89,13 @@ class Literal(Expr):
 
 
 @node
+class Dice(Expr):
+    """Dice of one size, such as `2d6`. A constant or other dice are added with `+`."""
+
+    text: str
+
+
+@node
 class Unary(Expr):
     """`-operand`, `+operand` or `not operand`."""
 
@@ -505,23 +512,42 @@ class Value(Declaration):
 class Column(Value):
     """`name: type from heading = value`, a column of a table.
 
-    `heading` is a text, or a position counted from 1. `value` is the default for an empty cell.
+    `heading` is a text, a position counted from 1, or `none` for no column. `value` is the default
+    for an empty cell.
     """
 
     heading: Literal | None = None
 
 
 @node
-class Table(Declaration):
-    """`table Name from "path" sheet "sheet" by key:`, with its columns.
+class RowFilter(Node):
+    """`heading op value`, one condition of a table's `where`. `not in` has the op "not"."""
 
-    `key` is the heading, or the position, of the column that names the rows.
-    """
+    heading: Literal
+    op: str
+    value: Expr
+
+
+@node
+class Table(Declaration):
+    """`table Name from "path" …:`, with its options and its columns."""
 
     path: Name
-    sheet: Name | None
-    key: Literal | None
     columns: list[Column]
+    # What follows `by`: the heading or position of the column that names the rows, or else the
+    # declared columns by whose values rows are looked up.
+    key: Literal | None = None
+    key_columns: list[Name] = field(default_factory=list)
+    where: list[RowFilter] = field(default_factory=list)
+    # The options that say how the file is laid out. `header` has its first row, and any last one.
+    sheet: Name | None = None
+    encoding: Name | None = None
+    decimal: Name | None = None
+    dates: Name | None = None
+    times: Name | None = None
+    header: list[Literal] = field(default_factory=list)
+    keep: list[Name] = field(default_factory=list)
+    skip: list[Name] = field(default_factory=list)
 
     @property
     def file(self) -> Path:

@@ -27,6 +27,7 @@ _DIRECT_NODES: dict[str, Callable[..., s.Node]] = {
     "binding": s.Binding,
     "metric_index": s.Binding,
     "pooling": s.Pooling,
+    "row_filter": s.RowFilter,
     "arm": s.Arm,
     "slice": s.Slice,
     "while_statement": s.While,
@@ -153,8 +154,23 @@ class TreeBuilder:
     def enum(self, span: Span, name: s.Name, *lines: list[s.Name]) -> s.Node:
         return s.Names(span, "enum", name, [value for line in lines for value in line])
 
-    def table(self, span: Span, name: s.Name, path: s.Literal, sheet: Any, *parts: Any) -> s.Node:
-        return s.Table(span, "table", name, _quoted(path), sheet and _quoted(sheet), *parts)
+    def table(self, span: Span, name: s.Name, path: s.Literal, *parts: Any) -> s.Node:
+        options: dict[str, Any] = {}
+        for place, word, values in parts[:-1]:
+            if word in options:
+                help = "join the conditions with `and`" if word == "where" else ""
+                raise InputError(
+                    Diagnostic(Code.SYNTAX, f"`{word}` is given twice", place, help=help)
+                )
+            if word in ("sheet", "encoding", "decimal", "dates", "times"):
+                values = _quoted(values[0])
+            options[word] = list(map(_quoted, values)) if word in ("keep", "skip") else values
+        if keys := options.pop("by", None):
+            options |= {"key_columns": keys} if isinstance(keys[0], s.Name) else {"key": keys[0]}
+        return s.Table(span, "table", name, _quoted(path), parts[-1], **options)
+
+    def table_option(self, span: Span, word: str, *values: Any) -> tuple[Span, str, list[Any]]:
+        return span, word, list(filter(None, values))
 
     def column(self, span: Span, name: s.Name, kind: s.Node, heading: Any, value: Any) -> s.Node:
         return s.Column(span, "column", name, kind, value, heading=heading)
@@ -277,6 +293,8 @@ class TreeBuilder:
         return s.Literal(span, _ESCAPE.sub(r"\1", quoted[1:-1]))
 
     def number(self, span: Span, text: str) -> s.Node:
+        if re.fullmatch("[0-9]+[dD][0-9]+", text):
+            return s.Dice(span, text)
         try:
             return s.Literal(span, read_number(text))
         except ValueError as error:

@@ -8,10 +8,9 @@ from rulesim.report.figures import (
     Histogram,
     Interval,
     IntervalChart,
-    LineChart,
+    TimeAxis,
     curve_unit,
     over_runs,
-    time_axis,
 )
 from rulesim.report.formatting import in_unit, size_of
 from rulesim.report.matrices import Matrix
@@ -71,7 +70,7 @@ def histograms(comparison: Comparison, effects: Sequence[Effect]) -> list[Figure
 
 def over_time(comparison: Comparison, effects: Sequence[Effect]) -> list[Figure]:
     """Return both sides' curves of each metric that differs at any time, even if not at the end."""
-    x, time_unit = time_axis(comparison.times)
+    axis = TimeAxis(comparison.times, comparison.after)
     names = dict.fromkeys(comparison.question.measures[each.name].metric for each in effects)
     charts: list[Figure] = []
     for name in filter(comparison.curves.__contains__, names):
@@ -79,6 +78,8 @@ def over_time(comparison: Comparison, effects: Sequence[Effect]) -> list[Figure]
         if old.tobytes() != new.tobytes():
             unit = curve_unit(comparison.after, name, len(old))
             sides = ("before", old, _BEFORE), ("after", new, _AFTER)
-            series = [over_runs(label, x, runs / size_of(unit), at) for label, runs, at in sides]
-            charts.append(LineChart(in_unit(name, unit), time_unit, series))
+            series = [
+                over_runs(label, axis.x, runs / size_of(unit), at) for label, runs, at in sides
+            ]
+            charts.append(axis.chart(in_unit(name, unit), series))
     return charts

@@ -92,6 +92,7 @@ def _findings_json(comparison: Comparison) -> dict[str, Any]:
                 "summary": "; ".join(edit.summary),
             }
             | ({"row": edit.row.row or None, "cells": edit.row.cells} if edit.row else {})
+            | ({"followed": edit.row.followed} if edit.row and edit.row.followed else {})
             for edit in comparison.edits
         ],
         "metrics": list(map(_effect_json, comparison.effects)),

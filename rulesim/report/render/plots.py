@@ -88,8 +88,8 @@ def _lines(axes: Axes, figure: LineChart) -> None:
         drawn.set_label(f" {series.label}")
     if figure.level is not None:
         axes.axhline(figure.level, color="black", linewidth=1, linestyle=":", label="goal")
-    if figure.x_names:
-        axes.set_xticks(range(len(figure.x_names)), figure.x_names)
+    if marks := figure.x_marks():
+        axes.set_xticks([place for place, _ in marks], [text for _, text in marks])
     if any(series.label for series in figure.series):
         axes.legend(fontsize=8)
     axes.set(title=figure.title, xlabel=figure.x_label)

@@ -107,7 +107,7 @@ def _line_chart(figure: LineChart) -> Drawing:
     for value, text in y.marks:
         drawing.add("line", "grid", x1=left, x2=HALF_WIDTH - 12, y1=y(value), y2=y(value))
         drawing.label(text, left - 5, y(value) + 4, "end")
-    named = list(enumerate(figure.x_names))[:: len(figure.x_names) // 7 + 1]
+    named = figure.x_marks()[:: len(figure.x_names) // 7 + 1]
     for value, text in named or x.marks:
         drawing.label(text, x(value), _HEIGHT - 22)
     drawing.label(figure.x_label, (left + HALF_WIDTH) / 2, _HEIGHT - 5)

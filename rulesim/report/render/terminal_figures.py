@@ -77,7 +77,7 @@ def _line_chart(figure: LineChart, width: int) -> list[Text]:
         curves.append(Curve(series.x, series.y, color, spacing))
         if series.label:
             title += text(f"  {'·'.ljust(spacing) * 2}{series.label}", color)
-    labels = figure.x_ends or (number(ends[0]), number(ends[1]))
+    labels = figure.x_ends or (figure.x_text(ends[0]), figure.x_text(ends[1]))
     return [title, *line_chart(curves, width - 1, _CHART_HEIGHT, ends, labels)]
 
 

@@ -26,10 +26,9 @@ from rulesim.report.figures import (
     COLORS,
     Figure,
     Histogram,
-    LineChart,
+    TimeAxis,
     curve_unit,
     over_runs,
-    time_axis,
 )
 from rulesim.report.formatting import (
     Precision,
@@ -195,8 +194,8 @@ def curves_over_time(findings: RunFindings) -> Sequence[Figure]:
     """Return a chart of each metric over time. A metric with an index has a line for each value."""
     runs, scenario = findings.runs, findings.scenario
     ticks = scenario.config.last_tick if len(runs) > 1 else int(runs.ticks[0])
-    x, time_unit = time_axis(
-        np.linspace(0, float(ticks * scenario.config.dt), runs.curves.shape[2])
+    axis = TimeAxis(
+        np.linspace(0, float(ticks * scenario.config.dt), runs.curves.shape[2]), scenario
     )
     wanted = {each.measure.metric for each in findings.listed}
     # For each metric as it is declared: the text of each index, and its column in the curves.
@@ -210,10 +209,10 @@ def curves_over_time(findings: RunFindings) -> Sequence[Figure]:
         unit = curve_unit(scenario, findings.followed[members[0][1]], len(runs))
         for first in range(0, len(members), len(COLORS)):
             series = [
-                over_runs(label, x, runs.curves[:, column] / size_of(unit), style)
+                over_runs(label, axis.x, runs.curves[:, column] / size_of(unit), style)
                 for style, (label, column) in enumerate(members[first : first + len(COLORS)])
             ]
-            charts.append(LineChart(in_unit(family, unit), time_unit, series))
+            charts.append(axis.chart(in_unit(family, unit), series))
     return charts
 
 

@@ -8,10 +8,9 @@ from rulesim.report.figures import (
     Figure,
     Interval,
     IntervalChart,
-    LineChart,
     Series,
+    TimeAxis,
     over_runs,
-    time_axis,
 )
 from rulesim.report.formatting import value_text
 from rulesim.runtime.values import text_of
@@ -38,11 +37,11 @@ def fit_charts(tuned: Tuned) -> list[Figure]:
     for metric in fit.errors:
         own = sorted((p.tick, at) for at, p in enumerate(fit.points) if p.metric == metric)
         ticks, columns = np.transpose(own)
-        x, unit = time_axis(ticks * dt)
+        axis = TimeAxis(ticks * dt, tuned.plan.scenario)
         seen = np.array([fit.points[at].value for at in columns])
-        data = Series("observed", x, seen, 1, has_line=False, has_marks=True)
+        data = Series("observed", axis.x, seen, 1, has_line=False, has_marks=True)
         figures.append(
-            LineChart(metric, unit, [over_runs("fitted", x, fit.runs[:, columns]), data])
+            axis.chart(metric, [over_runs("fitted", axis.x, fit.runs[:, columns]), data])
         )
     return figures
 

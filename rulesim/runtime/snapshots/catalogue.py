@@ -28,6 +28,7 @@ _SET_BY_SCENARIO = """
     max_entities max_loop_turns max_event_chain max_waiting max_list_items max_recorded
     named_count named_table heap_floor seed_key param_changes collections forced_runs
 """
+_OF_A_TABLE = "keys rows_by_hash bucket_starts rows_by_key sorted_keys"
 # State that is in no saved table, but is in the header or is rebuilt on restoring.
 _REBUILT = """
     tick units now rng_key stopped last_id last_waiting named series series_size
@@ -125,7 +126,7 @@ def _unaccounted(layout: Layout, groups: list[ColumnGroup]) -> list[str]:
     for sheet in layout.declared_tables.values():
         known.update(
             sheet.cells.values(),
-            (sheet.prefix + n for n in ("keys", "rows_by_hash", "bucket_starts")),
+            (sheet.prefix + n for n in _OF_A_TABLE.split()),
         )
     for group in groups:
         known.update(column.name for column in group.columns())

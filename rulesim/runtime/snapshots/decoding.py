@@ -136,7 +136,7 @@ class Decoder:
             return indexes
         # A removed value is no error yet, since the caller may find that its row is dead.
         new_indexes = [*(enum.ranks.get(value, -1) for value in saved_values), -1]
-        return np.array(new_indexes, np.int16)[indexes]
+        return np.array(new_indexes, np.int32)[indexes]
 
     def removed_value_error(self, name: str, enum: Enum, row: int) -> CannotGoOn:
         """Return the error for a row of a column that holds a value which the enum has lost."""

@@ -18,7 +18,7 @@ from rulesim.kernel.lib.core.clock import FAR
 from rulesim.kernel.lib.random.rng import chain
 from rulesim.language.ir import types
 from rulesim.language.ir.const_eval import evaluate
-from rulesim.language.ir.parts import is_reference, shape_of, zero_of
+from rulesim.language.ir.parts import is_reference, leaves, shape_of, zero_of
 from rulesim.language.ir.types import Entity, Enum, Field, Type
 from rulesim.runtime.arrays import Array
 from rulesim.runtime.run_context import RunContext
@@ -167,7 +167,7 @@ class _Restorer:
     def _saved_leaves(self, type: Type) -> list[bool]:
         """Return whether the snapshot has each leaf of a field. It lacks a new enum value's."""
         if types.is_packed(type) or not (shape := shape_of(type)):
-            return [True]
+            return [True] * len(leaves(type))
         saved_members = (
             self.header.enums.get(type.enum.name, ())
             if isinstance(type, types.PerEnum)

@@ -7,6 +7,7 @@ state must still fit it. `future_warnings.py` covers the edits that are allowed 
 from typing import Any
 
 from rulesim.diagnostics import MOST_SHOWN, Code, Diagnostic, InputError
+from rulesim.language.dates import date_text
 from rulesim.language.ir import types
 from rulesim.language.ir.model import CheckedModel
 from rulesim.language.ir.types import Record
@@ -22,6 +23,7 @@ def check_future(checkpoint: Checkpoint, future: Scenario) -> None:
     tick, old, new = checkpoint.tick, checkpoint.scenario.config, future.config
     for what, was, now in (
         ("`dt`", f"{float(old.dt):.12g}s", f"{float(new.dt):.12g}s"),
+        ("`start`", *(date_text(each.start) if each.start else "not given" for each in (old, new))),
         ("`precision`", old.precision, new.precision),
         ("the size of the space", _size_text(checkpoint.scenario), _size_text(future)),
     ):

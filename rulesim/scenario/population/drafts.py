@@ -12,6 +12,8 @@ from fractions import Fraction
 from typing import Any, TypeVar
 
 from rulesim.diagnostics import Code, Diagnostic, InputError, closest, unknown
+from rulesim.files import DOCUMENT_SUFFIXES, format_of
+from rulesim.language.dates import dates_as_times
 from rulesim.language.ir import types
 from rulesim.language.ir.const_eval import evaluate
 from rulesim.language.ir.model import CheckedModel
@@ -21,6 +23,7 @@ from rulesim.language.value_readers import OTHERS, EntityReader, partial_base, r
 from rulesim.scenario.entries import Entry, entry_at
 from rulesim.scenario.population.spawning import Behaviors, Spawn
 from rulesim.scenario.schema import SimConfig
+from rulesim.tabular.data_files import is_data
 from rulesim.tabular.fields import WHOLE
 
 R = TypeVar("R", bound=Record)
@@ -86,8 +89,9 @@ class DraftReader:
         except InputError as error:
             self.mistakes += error.diagnostics
         except ValueError as error:
-            in_table = at.span.source.path.suffix.lower() not in (".toml", "")
-            where = f" in row {at.span.row}" if in_table else ""
+            in_table = is_data(at.span.source)
+            has_rows = in_table and format_of(at.span.source.path) not in DOCUMENT_SUFFIXES
+            where = f" in row {at.span.row}" if has_rows else ""
             self.mistakes.append(
                 Diagnostic(
                     Code.TABLE if in_table else Code.SETTING,
@@ -208,6 +212,7 @@ class DraftReader:
         Items that are left out of a value for each of an enum's values come from the field's
         default.
         """
+        given = dates_as_times(field.type, given, self.model.start)
         base = partial_base(field, given, self.params)
         self.follows_params |= base is not None
         return read_value(field.type, given, entity, base)

@@ -8,7 +8,11 @@ from typing import Any
 
 from pydantic import Field
 
-from rulesim.scenario.schema import Duration, Section, Whole
+from rulesim.scenario.schema import Duration, Section, Texts, Whole
+from rulesim.tabular.options import CHOICES
+
+# The keys of a `[[spawn]]` that say how to read its table.
+TABLE_KEYS = ("sheet", "columns", "where", "header", "keep", "skip", "encoding", *CHOICES)
 
 
 class SpawnTable(Section):
@@ -18,8 +22,18 @@ class SpawnTable(Section):
     name: str | None = Field(default=None, min_length=1)
     count: Whole = Field(default=1, ge=0)
     at: Duration = Fraction(0)
-    csv: str | None = Field(default=None, description="A table or a workbook: a row for each.")
-    sheet: str | None = Field(default=None, description="Which sheet of the workbook.")
+    csv: str | None = Field(default=None, description="A table in any format: a row for each.")
+    sheet: str | None = Field(
+        default=None, description="A workbook's sheet, or the path to the rows."
+    )
+    where: dict[str, Any] = Field(default={}, description="For a heading, the values to choose.")
+    header: Whole | str | None = Field(default=None, description='The header\'s row, or "1..2".')
+    keep: Texts = Field(default=[], description="Rows to read, whatever they look like.")
+    skip: Texts = Field(default=[], description="Rows to leave out.")
+    encoding: str = Field(default="", description="The code page of text that is not Unicode.")
+    decimal: str = Field(default="", description='The decimal mark: "." or ",".')
+    dates: str = Field(default="", description='The order of dates: "d/m/y" or "m/d/y".')
+    times: str = Field(default="", description='What 1:30 is: "h:m" or "m:s".')
     columns: dict[str, Any] | None = Field(
         default=None, description="For a field, its heading or its position."
     )
@@ -33,5 +47,6 @@ class MapTable(Section):
     rows: list[str] | None = None
     file: str | None = None
     sheet: str | None = Field(default=None, description="Which sheet of the workbook.")
+    encoding: str = Field(default="", description="The code page of text that is not Unicode.")
     legend: dict[str, dict[str, Any]] | None = None
     field: str | None = Field(default=None, description="The field that a grid of numbers sets.")

@@ -18,14 +18,17 @@ from rulesim.diagnostics import MOST_SHOWN, Code, Diagnostic, InputError, Source
 from rulesim.files import Files
 from rulesim.language.ir.parts import holds_references
 from rulesim.language.ir.types import Entity
+from rulesim.language.value_readers import partial_base, read_value
 from rulesim.scenario.entries import Entry
 from rulesim.scenario.population.keys import MapTable
 from rulesim.scenario.schema import validate
 from rulesim.tabular.cells import EMPTY, Cells
-from rulesim.tabular.data_files import read_data
+from rulesim.tabular.data_files import data_of, read_data
 from rulesim.tabular.extracts import MapExtract, joined_cells, row_ranges, rows_in, split_cells
 from rulesim.tabular.headers import header_in_workbook
+from rulesim.tabular.live_formulas import Edits, LiveCells
 from rulesim.tabular.numerals import is_missing, is_numeral, shown_marks
+from rulesim.tabular.options import Options, checked_text
 from rulesim.tabular.sheets import records, tab_rows
 
 _MOST_LINES_OF_HEADING = 30
@@ -73,7 +76,8 @@ def map_rows(entry: Entry, files: Files) -> list[MapRow]:
 
 def _in_file(files: Files, file: Entry, table: MapTable, sheet_at: Span) -> list[MapRow]:
     """Read the map's rows from its file, and note them as all that is stored of it."""
-    source, data = read_data(files, file.path, file.span)
+    code_page = table.encoding and checked_text("encoding", table.encoding, file.span)
+    source, data = read_data(files, file.path, file.span, code_page)
     if stored := data.stored:
         extract = stored.stored_map(file.span)
         data.map = lambda: extract
@@ -92,6 +96,21 @@ def _in_file(files: Files, file: Entry, table: MapTable, sheet_at: Span) -> list
         rows = _without_labels(rows)
     data.map = partial(_extract_of, rows)
     return rows
+
+
+def rows_after(rows: list[MapRow], edits: Edits) -> list[MapRow]:
+    """Return the rows of a workbook's map once its formulas have followed some edits."""
+    source = rows[0].span.source
+    data = data_of(source)
+    assert data and data.map
+    extract = data.map()
+    addresses = extract.addresses()
+    read = {cell[1:] for row in addresses for cell in row}
+    texts = LiveCells(source, extract.sheet, lambda *cell: cell in read).texts_after(edits[source])
+    return [
+        MapRow([texts.get(cell, old) for cell, old in zip(cells, row.cells, strict=True)], row.span)
+        for cells, row in zip(addresses, rows, strict=True)
+    ]
 
 
 def _extract_of(rows: list[MapRow]) -> MapExtract:
@@ -145,7 +164,7 @@ def _check_rectangle(rows: list[MapRow]) -> None:
 
 def _in_workbook(source: Source, sheet: str | None, at: Span) -> list[MapRow]:
     """Return the rows of a workbook's sheet, without the empty margins round them."""
-    tab, _ = header_in_workbook(source, (), sheet, at)
+    tab, _ = header_in_workbook(source, (), Options(sheet, syntax="toml"), at)
     grid = [[cell.strip() for cell in row] for row in tab_rows(source, tab, 0, tab.rows)]
     filled = [index for index, row in enumerate(grid) if any(row)]
     if not filled:
@@ -286,7 +305,10 @@ def grid_legend(field: Entry, cell: Entity, rows: list[MapRow]) -> dict[str, dic
     legend, causes, type = {}, {}, settable[field.value].type
     for text in texts:
         try:
-            value = read(type, text)
+            if isinstance(value := read(type, text), dict):
+                value = read_value(
+                    type, value, base=partial_base(settable[field.value], value, None)
+                )
             legend[text] = {} if value is EMPTY else {field.value: value}
         except ValueError as error:
             causes[text] = str(error)

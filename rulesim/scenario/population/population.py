@@ -9,28 +9,36 @@ from fractions import Fraction
 from itertools import groupby
 from typing import Any
 
-from rulesim.diagnostics import MOST_SHOWN, Code, Diagnostic, InputError
+from rulesim.diagnostics import MOST_SHOWN, Address, Code, Diagnostic, InputError, Source
 from rulesim.files import Files
 from rulesim.language.ir.model import CheckedModel
 from rulesim.language.ir.types import Entity, Record
 from rulesim.language.value_readers import shown
 from rulesim.scenario.entries import Entry, entry_at
 from rulesim.scenario.population.drafts import Birth, Draft, DraftReader
-from rulesim.scenario.population.keys import SpawnTable
+from rulesim.scenario.population.keys import TABLE_KEYS, SpawnTable
 from rulesim.scenario.population.link_ends import missing_ends
-from rulesim.scenario.population.maps import Map, MapRow, grid_legend, place_in
+from rulesim.scenario.population.maps import Map, MapRow, grid_legend, place_in, rows_after
 from rulesim.scenario.population.spawn_columns import open_columns
+from rulesim.scenario.population.spawn_options import spawn_options
 from rulesim.scenario.population.spawn_rows import SpawnRows
 from rulesim.scenario.population.spawning import Spawn, Spawning, Spawns, by_column
 from rulesim.scenario.schema import SimConfig, validate
+from rulesim.scenario.set_cells import feeds_a_table
 from rulesim.tabular.fields import WHOLE
+from rulesim.tabular.live_formulas import CellEdit, Edits
+from rulesim.tabular.live_tables import live_table
 
 
 class Population(DraftReader):
     """A scenario's spawns and map while they are being gathered. `finish` raises their mistakes."""
 
-    def __init__(self, model: CheckedModel, config: SimConfig, files: Files) -> None:
+    def __init__(self, model: CheckedModel, config: SimConfig, files: Files, edits: Edits) -> None:
+        """`edits` are what settings do to workbooks, whose formulas then follow."""
         super().__init__(model, config)
+        self._edits = edits
+        # What settings of fields do to the workbooks with formulas that the entities are from.
+        self.field_edits: dict[Source, dict[Address, CellEdit]] = {}
         self.config, self.files = config, files
         # The spawns in order: a draft for a plain one, and the rows for one with a table.
         self._sources: list[Draft | SpawnRows] = []
@@ -45,18 +53,27 @@ class Population(DraftReader):
         if self._amends(entry):
             return
         with self.recovering(entry):
-            keys = validate(SpawnTable, entry, lambda key: self._misplaced_field(entry, key))
+            keys = validate(
+                SpawnTable,
+                entry,
+                lambda key: self._misplaced_field(entry, key),
+                start=self.model.start,
+            )
             kind = self.record(entry.at(["kind"]), Entity, "kind")
             spawn = Spawn(kind, entry.at(["name"]).span, keys.name, keys.count, keys.at)
             fields = dict(given.value) if (given := entry.get("fields")) else {}
             draft = Draft(spawn, fields | ({"pos": pos} if pos else {}), entry.items("behaviors"))
             if entry.get("csv"):
-                table, columns = open_columns(entry, kind, self.files, self.mistakes)
+                options = spawn_options(entry, keys, self.model.start)
+                table, columns = open_columns(entry, kind, self.files, options, self.mistakes)
+                self.follows_params |= feeds_a_table(self.model, table.source)
+                if table.source in self._edits:
+                    table = table.with_texts(live_table(table).texts_after(self._edits))
                 self._warnings += table.warnings
                 self._add_rows(SpawnRows(draft, table, columns, self))
-            elif stray := entry.get("sheet") or entry.get("columns"):
+            elif stray := next(filter(None, map(entry.get, TABLE_KEYS)), None):
                 message = "this is for a table, and there is none"
-                help = 'add `csv = "…"`, which may also name a workbook'
+                help = 'add `csv = "…"`, which may also name a workbook or JSON'
                 raise InputError(Diagnostic(Code.SETTING, message, stray.key_span, help=help))
             else:
                 self._check(spawn, spawn.name in self.named)
@@ -132,6 +149,11 @@ class Population(DraftReader):
 
     def add_map(self, entry: Entry, rows: list[MapRow]) -> None:
         """Add a `[map]` with these rows, and the entities that its legend spawns."""
+        source = rows[0].span.source
+        self.follows_params |= feeds_a_table(self.model, source)
+        if source in self._edits:
+            with self.recovering(entry):
+                rows = rows_after(rows, self._edits)
         self._map_rows = [cells for cells, _ in rows]
         if self.model.cell and (field := entry.get("field")):
             with self.recovering(field):
@@ -184,7 +206,9 @@ class Population(DraftReader):
         spawnings: list[Spawning] = []
         for _, group in groupby(self._sources, type):
             sources = list(group)
-            spawnings += (each.finish() for each in sources if isinstance(each, SpawnRows))
+            spawnings += (
+                each.finish(self.field_edits) for each in sources if isinstance(each, SpawnRows)
+            )
             spawnings += by_column(self.spawn(each) for each in sources if isinstance(each, Draft))
         cell = self.model.cell
         # The map is applied before any entity is spawned, so its cells can name none: time -1.

@@ -13,8 +13,10 @@ from rulesim.language.ir.types import Entity
 from rulesim.language.value_readers import shown
 from rulesim.scenario.entries import Entry
 from rulesim.tabular.cells import is_multivalued
-from rulesim.tabular.data_table import DataTable, Key
+from rulesim.tabular.data_table import DataTable
 from rulesim.tabular.fields import WHOLE, FieldNames, FieldPart
+from rulesim.tabular.headers import without_unit
+from rulesim.tabular.options import Key, Options
 from rulesim.tabular.reader import open_table
 
 # These columns mean what the same keys of a `[[spawn]]` do, unless the kind has such a field.
@@ -22,7 +24,7 @@ _SPAWN_KEYS = ("name", "at", "count", "behaviors")
 
 
 def open_columns(
-    spawn: Entry, kind: Entity, files: Files, mistakes: list[Diagnostic]
+    spawn: Entry, kind: Entity, files: Files, options: Options, mistakes: list[Diagnostic]
 ) -> tuple[DataTable, dict[FieldPart, int]]:
     """Return a `[[spawn]]`'s table, and the column for each field that it has, from left to right.
 
@@ -44,7 +46,7 @@ def open_columns(
         file.path,
         file.span,
         expected,
-        sheet=sheet.value if sheet else None,
+        options,
         sheet_at=sheet.span if sheet else None,
         lists=[key for key, field in expected.items() if _has_several_values(kind, field)],
         strict=not mapping,
@@ -65,8 +67,20 @@ def open_columns(
             mistakes.append(Diagnostic(Code.TABLE, message, table.heading_place(column)))
         elif match:
             columns[match] = column
-        elif column in meaningful and not mapping:
+        elif column in meaningful and not mapping and column not in table.lookups.values():
             mistakes.append(_unknown_heading(table, column, kind))
+
+    given = spawn.at(["fields"]).value if spawn.get("fields") else {}
+    for column, heading in enumerate(table.headings if mapping else ()):
+        near = None if column in columns.values() else names.field_of(without_unit(heading))
+        if near and near.name not in given and not any(map(near.overlaps, columns)):
+            message = (
+                f"`{heading}` is not read, so every `{kind}` has the default for `{near.name}`"
+            )
+            help = (
+                f"add `{near.name} = {shown(heading)}` to `columns`, or give it a value in `fields`"
+            )
+            table.doubt(Diagnostic(Code.TABLE, message, table.heading_place(column), help=help))
 
     # A field with no column keeps its default, which is wrong if a stored copy just left it out.
     for key, field in expected.items():

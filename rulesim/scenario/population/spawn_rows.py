@@ -10,23 +10,27 @@ single row is visited only to apply a setting, or to give a mistake its place.
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from fractions import Fraction
 from functools import partial
 from typing import Any, TypeVar
 
-from rulesim.diagnostics import MOST_SHOWN, Span
+from rulesim.diagnostics import MOST_SHOWN, Address, Source, Span
+from rulesim.language.dates import is_date
 from rulesim.language.ir import types
 from rulesim.language.ir.parts import holds_references, is_reference, members, shape_of
 from rulesim.language.value_readers import read_duration, shown
 from rulesim.scenario.entries import Entry, entry_at
 from rulesim.scenario.population.drafts import Draft, DraftReader, with_part
 from rulesim.scenario.population.spawning import ABSENT, Behaviors, Spawn, Spawning
+from rulesim.scenario.settings.value_parts import parts_of
 from rulesim.tabular.categorical import Categorical, zip_columns
 from rulesim.tabular.cells import EMPTY, Cells
 from rulesim.tabular.data_table import DataTable, ParsedColumn
 from rulesim.tabular.fields import WHOLE, FieldPart
+from rulesim.tabular.live_formulas import CellEdit, has_formulas
+from rulesim.tabular.live_tables import address_of
 from rulesim.tabular.numerals import is_missing
 
 T = TypeVar("T")
@@ -71,13 +75,38 @@ class SpawnRows:
         """Replace a field of one row, or a part of it."""
         self._settings[name].setdefault(row, []).append((part, value))
 
-    def finish(self) -> Spawning:
-        """Read the fields and the behaviors. All the entities must have their names by now."""
+    def finish(self, edits: dict[Source, dict[Address, CellEdit]]) -> Spawning:
+        """Read the fields and the behaviors. All the entities must have their names by now.
+
+        If the table is in a workbook with formulas, what settings do to that is added to `edits`.
+        """
         in_columns = (each.name for each in self._columns if each.name in self.kind.fields)
         names = dict.fromkeys([*self._shared.fields, *in_columns, *self._settings])
         fields = {name: self._field_values(name) for name in names}
         behaviors = self._behaviors()
+        if has_formulas(self._table.source) and (own := dict(self._cell_edits(fields))):
+            edits.setdefault(self._table.source, {}).update(own)
         return Spawning(self.kind, self.place, self.names, self.counts, self.at, fields, behaviors)
+
+    def _cell_edits(
+        self, fields: dict[str, Categorical[Any]]
+    ) -> Iterator[tuple[Address, CellEdit]]:
+        """Yield the edit that each setting of a field makes to the cell which that is read from."""
+        table = self._table
+        for (name, part), column in self._columns.items():
+            for row, settings in self._settings.get(name, {}).items():
+                value = fields[name][row]
+                if value is not ABSENT and (
+                    not part or any(each in (part, WHOLE) for each, _ in settings)
+                ):
+                    if part and value is not None:
+                        value = parts_of(types.required(self.kind.fields[name].type), value)[part]
+                    parse = partial(table.cells(column).value, self._part_type(name, part))
+                    texts, start = table.columns[column].values, table.request.options.start
+                    yield (
+                        address_of(table, row, column),
+                        CellEdit(f"{self.names[row]}.{name}", value, parse, texts, start),
+                    )
 
     # Cells
 
@@ -181,6 +210,14 @@ class SpawnRows:
             return [code for code, name in enumerate(values) if named.get(name) not in valid]
         if holds_references(type):
             return range(len(values))
+        if isinstance(type, types.PerEnum):
+            # A cell such as `3 ore` leaves the other items out.
+            count = len(type.enum.values)
+            return [
+                code
+                for code, v in enumerate(values)
+                if v is EMPTY or isinstance(v, _Parts) or len(v) < count
+            ]
         return [code for code, v in enumerate(values) if v is EMPTY or isinstance(v, _Parts)]
 
     def _entry(
@@ -238,6 +275,10 @@ class SpawnRows:
 
 def _time(cells: Cells, text: str) -> Any:
     """Parse a cell of the `at` column as an exact number of seconds, or `EMPTY`."""
+    if is_date(text):
+        if (seconds := cells.value(types.FLOAT, text)) < 0:
+            raise ValueError(f"{text} is before the scenario's `start`")
+        return read_duration(seconds)
     return EMPTY if is_missing(text) else read_duration(cells.number(text))
 
 

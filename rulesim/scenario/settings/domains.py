@@ -12,6 +12,7 @@ from decimal import Decimal
 from typing import Any
 
 from rulesim.diagnostics import MOST_SHOWN, Diagnostic, InputError, Span
+from rulesim.language.dates import dates_as_times
 from rulesim.language.ir import types
 from rulesim.language.value_readers import read_numeric, shown
 from rulesim.scenario.current_values import current_value
@@ -161,6 +162,10 @@ class VariedPaths:
         self._varied_names.append(name)
 
     def _check_run_setting(self, name: str, span: Span) -> None:
+        if name == "start":
+            raise refuse(
+                "every point has the same `start`", span, "compare two with `rulesim diff`"
+            )
         if name == "seed":
             raise refuse("every point runs the same seeds", span, "say how many with `--seeds`")
         if name != "dt":
@@ -262,7 +267,7 @@ def _all_values(path: SettingPath, guess_range: RangeGuess | None) -> list[Any]:
 def _split_items(path: SettingPath, written: Any) -> list[Any]:
     """Return the items of a list, which is text with commas, an array, or one value alone."""
     type = types.required(path.type)
-    if isinstance(type, types.Struct | types.Entity):
+    if isinstance(type, types.Struct | types.Entity | types.PerEnum):
         # `1,2` is one vec rather than two items, and an entity's name may hold a comma.
         with suppress(ValueError):
             path.read(written)
@@ -289,6 +294,7 @@ def _read_item(scenario: Scenario, domain: Domain, written: Any) -> Any:
         if is_range(written) and not (is_a_name or written in path.named_entities):
             raise ValueError(f"{types.described(path.type)} has no ranges; list its values")
         return written
+    written = dates_as_times(path.type, written, path.start)
     if not (is_range(written) or (isinstance(written, str) and ":" in written)):
         return written
 

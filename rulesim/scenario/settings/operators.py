@@ -9,6 +9,7 @@ from typing import Any
 
 from rulesim.diagnostics import Code, Diagnostic, listed
 from rulesim.language.ir import types
+from rulesim.language.ir.dice import combined_dice
 from rulesim.language.value_readers import exact, read_value, shown
 from rulesim.scenario.settings.paths import SettingPath
 from rulesim.scenario.settings.setting import Setting
@@ -17,18 +18,20 @@ _OPERATIONS = {"+": add, "-": sub, "*": mul}
 
 
 def check_takes_operator(path: SettingPath, operator: str) -> None:
-    """Raise `ValueError` unless the path is a number."""
-    if not path.is_number:
+    """Raise `ValueError` unless the path is a number, or is dice that are added to."""
+    if not (path.is_number or (types.required(path.type) is types.DICE and operator != "*")):
         raise ValueError(f"`{operator}=` is for numbers, and this is {types.described(path.type)}")
 
 
-def apply_operator(path: SettingPath, old: Any, operator: str, operand: Any) -> int | float:
+def apply_operator(path: SettingPath, old: Any, operator: str, operand: Any) -> int | float | str:
     """Return a number's new value, given its old one and the operand as it was written.
 
     A product is rounded, half away from zero, if the path is an int. Raises `ValueError`.
     """
     if old is None:
         raise ValueError("it has no value to start from; set it with `=`")
+    if isinstance(old, str):
+        return combined_dice(operator, old, read_value(types.DICE, operand))
     new = _OPERATIONS[operator](_as_written(old), _as_written(read_value(types.FLOAT, operand)))
     if not path.is_integer:
         try:
@@ -41,8 +44,10 @@ def apply_operator(path: SettingPath, old: Any, operator: str, operand: Any) -> 
     return int(new + Fraction(1 if new > 0 else -1, 2))
 
 
-def is_rounded_away(old: Any, operator: str, operand: Any, new: float) -> bool:
+def is_rounded_away(old: Any, operator: str, operand: Any, new: float | str) -> bool:
     """Return whether an operator that should have changed a number has left it as it was."""
+    if isinstance(old, str):
+        return False
     operand = _as_written(read_value(types.FLOAT, operand))
     return bool(new == old and _OPERATIONS[operator](_as_written(old), operand) != _as_written(old))
 

@@ -16,10 +16,12 @@ A `*` stands for every row, named entity, limit or part: `Card.*.cost`, `*.reach
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from datetime import datetime
 from enum import Enum, auto
 from typing import Any
 
 from rulesim.diagnostics import Code, Diagnostic, InputError, Span, unknown
+from rulesim.language.dates import date_text, dates_as_times, read_date
 from rulesim.language.ir import types
 from rulesim.language.ir.declared_tables import (
     Cell,
@@ -43,6 +45,7 @@ WILDCARD = "*"
 # The keys at the top of a scenario file that can be set. Durations are in seconds.
 RUN_SETTINGS: dict[str, Type] = {
     "seed": types.INT,
+    "start": types.TEXT,
     "dt": types.FLOAT,
     "ticks": types.INT,
     "duration": types.FLOAT,
@@ -79,6 +82,8 @@ class SettingPath:
     default: Any = None
     # The kind of each named entity. A value that refers to an entity must name one of these.
     named_entities: Mapping[str, Entity] = field(default_factory=dict, repr=False, compare=False)
+    # The scenario's `start`, from which a date counts.
+    start: datetime | None = field(default=None, repr=False, compare=False)
 
     @property
     def name(self) -> str:
@@ -117,7 +122,10 @@ class SettingPath:
         `entity` reads a reference to an entity. By default it takes any fitting named entity.
         """
         base = None if self.part else self.default
-        value = read_value(self.type, written, entity or self.read_entity, base)
+        if self.type is types.TEXT:
+            return date_text(read_date(written))
+        undated = dates_as_times(self.type, written, self.start)
+        value = read_value(self.type, undated, entity or self.read_entity, base)
         return in_param_range(self.param, value, written) if self.param else value
 
     def read_entity(self, wanted: Entity, written: Any) -> str:
@@ -183,6 +191,10 @@ class PathResolver:
 
     def resolve(self, pattern: str, span: Span | None = None) -> list[SettingPath]:
         """Return the paths that a pattern matches. Raise an error at `span` if there are none."""
+        paths, start = self._paths(pattern, span), self._model.start
+        return [replace(each, start=start) for each in paths] if start else paths
+
+    def _paths(self, pattern: str, span: Span | None) -> list[SettingPath]:
         scope = self.scope_of(pattern)
         if scope is Scope.FIELD and not self._split_entity(pattern):
             # It is a mistake, which is best explained by what its first word is.

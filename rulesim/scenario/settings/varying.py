@@ -10,6 +10,7 @@ from typing import Any
 
 from rulesim.scenario.loading import with_settings
 from rulesim.scenario.scenario import Scenario
+from rulesim.scenario.set_cells import with_cells
 from rulesim.scenario.settings.setting import LENGTHS, Setting
 
 DT = "dt"
@@ -29,7 +30,7 @@ def varied(scenario: Scenario, values: Mapping[str, Any]) -> Scenario:
     params = {attributes[name]: value for name, value in values.items() if name in attributes}
     config = config.model_copy(update={"params": config.params.model_copy(update=params)})
     cells = {name: value for name, value in values.items() if name not in attributes}
-    return replace(scenario, config=config.with_cells(cells) if cells else config)
+    return replace(scenario, config=with_cells(model, config, cells) if cells else config)
 
 
 def same_duration(

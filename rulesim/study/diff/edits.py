@@ -32,7 +32,13 @@ from rulesim.study.diff.table_edits import Part, RowEdit, row_edits
 # Declarations that start with these words cannot change a run.
 _IGNORED_WORDS = ("test", "show")
 # The settings of a run that are edits, each with the words for its having no value.
-_CONFIG_KEYS = {"dt": "", "record_every": "every tick", "warm_up": "none", "precision": ""}
+_CONFIG_KEYS = {
+    "start": "none",
+    "dt": "",
+    "record_every": "every tick",
+    "warm_up": "none",
+    "precision": "",
+}
 _CHANGES_SHOWN = 2
 
 
@@ -65,7 +71,7 @@ def find_edits(before: Scenario, after: Scenario) -> list[Edit]:
     edits = [
         *_declaration_edits(before, after),
         *(
-            Edit("table", each.table, [each.summary], each.span, [each.part], row=each)
+            Edit("table", each.table, each.lines, each.span, [each.part], row=each)
             for each in row_edits(before, after)
         ),
         *_order_edits(before, after),
@@ -91,7 +97,7 @@ def _declaration_edits(before: Scenario, after: Scenario) -> Iterator[Edit]:
             continue
         if isinstance(old, s.Table) and isinstance(new, s.Table):
             # Where a table's rows come from is no edit. The rows themselves are compared.
-            old = replace(old, path=new.path, sheet=new.sheet, key=new.key)
+            old = replace(new, columns=old.columns, key_columns=old.key_columns)
         differs = s.shape(old) != s.shape(new)
         parts: list[Part] = [("declaration", key)] if differs else []
         summary = describe_changes(old, new) if old and new else ["added" if new else "removed"]

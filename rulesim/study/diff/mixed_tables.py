@@ -5,7 +5,8 @@ settings, the values of the cells that differ, so that versions which differ onl
 checked model. A *part* names one thing that an edit replaces (see `table_edits.py`).
 """
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
+from functools import cache
 from typing import Any
 
 from rulesim.diagnostics import Diagnostic, Span
@@ -14,18 +15,20 @@ from rulesim.language.ir.declared_tables import Cell, Column, Table, find_cell
 from rulesim.language.ir.model import CheckedModel
 from rulesim.language.value_readers import read_value
 from rulesim.scenario.scenario import Scenario
+from rulesim.scenario.set_cells import followed_cells
 from rulesim.study.diff.mixing import mixed_entries
-from rulesim.study.diff.table_edits import Part
+from rulesim.study.diff.table_edits import Part, edited_cells
 
 _ABSENT: Any = object()
 
 
-def _cell_value(side: Scenario, table: str, row: str, title: str) -> Any:
-    """Return a cell's value on one side, with settings applied, or else `_ABSENT`."""
+def _column_values(side: Scenario, table: str, title: str) -> Callable[[str], Any]:
+    """Return a function for a row's value in a column of one side, with settings, or `_ABSENT`."""
     found = side.model.types.get(table)
-    if isinstance(found, Table) and row in found.ranks and title in found.columns:
-        return Cell(found.columns[title], found.ranks[row]).under(side.config.param_values)
-    return _ABSENT
+    if not (isinstance(found, Table) and title in found.columns):
+        return lambda row: _ABSENT
+    values, ranks = found.columns[title].under(side.config.param_values), found.ranks
+    return lambda row: values[ranks[row]] if row in ranks else _ABSENT
 
 
 def _value_for(column: Column, preferred: Any, fallback: Any) -> Any:
@@ -69,13 +72,10 @@ class MixedRows:
 
     def read(self, column: Column) -> list[Any]:
         """Return a column's values, from `after` where it has them, for `mixed_cells` to fix."""
-        table = column.table.name
-        return [
-            _value_for(
-                column, *(_cell_value(side, table, row, column.title) for side in self._sides)
-            )
-            for row in self.names
-        ]
+        preferred, fallback = (
+            _column_values(side, column.table.name, column.title) for side in self._sides
+        )
+        return [_value_for(column, preferred(row), fallback(row)) for row in self.names]
 
     def place(self, row: int, column: Column | None = None, part: str = "") -> Span:
         """Return where a row or a cell is written, in `after` if that has the row."""
@@ -98,12 +98,29 @@ def mixed_cells(
     for side in (before, after):
         cells = filter(None, (find_cell(side.model.types, n) for n in side.config.param_values))
         rows |= {(c.column.table.name, c.column.table.values[c.row]) for c, _ in cells}
-    chosen = {}
+    chosen, values_of = (
+        {},
+        cache(lambda is_after, *column: _column_values(after if is_after else before, *column)),
+    )
     for name, row in sorted(rows):
         table = model.types.get(name)
-        sides = (after, before) if ("cells", (name, row)) in taken else (before, after)
+        sides = (True, False) if ("cells", (name, row)) in taken else (False, True)
         for title, column in table.columns.items() if isinstance(table, Table) else ():
             if row in column.table.ranks:
-                values = (_cell_value(side, name, row, title) for side in sides)
+                values = (values_of(side, name, title)(row) for side in sides)
                 chosen[Cell(column, column.table.ranks[row]).name] = _value_for(column, *values)
-    return chosen
+    return chosen | _followers_in(model, before, after, chosen)
+
+
+def _followers_in(
+    model: CheckedModel, before: Scenario, after: Scenario, chosen: dict[str, Any]
+) -> dict[str, Any]:
+    """Return what the cells that only follow edits come to, when the others are as `chosen`."""
+    changed, followers = edited_cells(before, after)
+    if not followers:
+        return {}
+    edited = {name: chosen[name] for name in changed.keys() - followers if name in chosen}
+    followed = followed_cells(after.model, after.config.set_cells | edited)
+    return {
+        name: changed[name].cell.under(followed) for name in followers if model.cell_named(name)
+    }

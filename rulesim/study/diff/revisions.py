@@ -6,6 +6,7 @@ through the revision's trees as a checkout would: through symbolic links, submod
 
 import os
 import unicodedata
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -56,6 +57,8 @@ class _Location:
     repository: _Repository
     # The id of the file's content, or None if the revision has no file there.
     blob: str | None = None
+    # The id of the folder's tree, if the revision has a folder there.
+    tree: str | None = None
 
 
 class RevisionFiles(Files):
@@ -141,7 +144,7 @@ class RevisionFiles(Files):
                 repository = self._submodule(here, tree)
             elif mode != _FOLDER:
                 return _Location(here.joinpath(*rest), repository, None if rest else tree)
-        return _Location(path, repository)
+        return _Location(path, repository, tree=None if self._parts_inside(path) is None else tree)
 
     def _submodule(self, folder: Path, commit: str) -> _Repository:
         """Return the submodule in this folder. Raise `OSError` if it does not have the commit."""
@@ -184,9 +187,17 @@ class RevisionFiles(Files):
             self._taken_from_disk.add(path)
         return content
 
-    def read(self, path: Path, named_at: Span | None = None) -> Source:
+    def files_under(self, folder: Path, is_deep: bool) -> Iterable[str]:
+        """Return a folder's files at the revision, or from the disk if it had no such folder."""
+        location = self._find(folder)
+        if not location.tree or any(each.parent == folder for each in self.from_disk):
+            return super().files_under(folder, is_deep)
+        listing = ["ls-tree", "--full-tree", "-z", "-r", "--name-only", location.tree]
+        return os.fsdecode(git(location.repository.root, *listing)).split("\0")
+
+    def read(self, path: Path, named_at: Span | None = None, code_page: str = "") -> Source:
         """Read a file as a source, and warn once if it had to come from the disk."""
-        source = super().read(path, named_at)
+        source = super().read(path, named_at, code_page)
         if source.path in self._taken_from_disk:
             self._taken_from_disk.remove(source.path)
             message = (

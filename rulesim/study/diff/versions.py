@@ -28,6 +28,7 @@ from rulesim.scenario.population.maps import Map
 from rulesim.scenario.population.spawning import ABSENT, Behaviors, Spawning, Spawns
 from rulesim.scenario.scenario import Scenario
 from rulesim.scenario.schema import config_class, read_param, validate
+from rulesim.scenario.set_cells import with_cells
 from rulesim.scenario.settings.value_parts import WHOLE
 from rulesim.scenario.space import space_size
 from rulesim.scenario.timed_changes import TimedChange
@@ -87,7 +88,8 @@ class Versions:
             }
             self._models[parts] = check(
                 Linked(runnable),
-                lambda table: MixedRows(self.before, self.after, table.name.text, parts),
+                lambda table, _: MixedRows(self.before, self.after, table.name.text, parts),
+                self.after.model.start,
             )
         return self._models[parts]
 
@@ -101,7 +103,7 @@ class Versions:
 
         settings = {
             name: getattr(side("config", name).config, name)
-            for name in ("dt", "ticks", "duration", "record_every", "warm_up", "precision")
+            for name in ("start", "dt", "ticks", "duration", "record_every", "warm_up", "precision")
         }
         params = {name: side("param", name).config.param_values[name] for name in model.params}
         document = settings | {
@@ -115,7 +117,8 @@ class Versions:
             config_class(model),
             entry_at({k: v for k, v in document.items() if v is not None}, nowhere),
         )
-        config = config.with_cells(mixed_cells(before, after, model, self._parts(self.all), parts))
+        cells = mixed_cells(before, after, model, self._parts(self.all), parts)
+        config = with_cells(model, config, cells)
         uses_cells = model.uses_cells or side("map", None).map
         size = space_size(model, config.param_values, config.limits.cells if uses_cells else None)
 

@@ -14,7 +14,7 @@ import numpy as np
 
 from rulesim.diagnostics import Code, InputError, misuse, unknown
 from rulesim.language.ir.types import BOOL, FLOAT
-from rulesim.language.value_readers import read_duration, read_value
+from rulesim.language.value_readers import read_time, read_value
 from rulesim.runtime.pooling.groups import groups_of
 from rulesim.runtime.results import declared_name, may_be_never, metric_columns, unit_of
 from rulesim.scenario.scenario import Scenario
@@ -288,7 +288,7 @@ def _time(text: str, written: str, sides: Sequence[Scenario]) -> Fraction:
         return misuse(f"`{text}`: {cause}", help)
 
     try:
-        at = read_duration(written)
+        at = read_time(written, sides[-1].config.start)
     except ValueError as error:
         raise refuse(str(error)) from None
     for config in (side.config for side in sides):

@@ -11,6 +11,7 @@ from itertools import chain
 from typing import Any
 
 from rulesim.diagnostics import Code, Diagnostic, InputError, Span, misuse
+from rulesim.language.dates import without_dates
 from rulesim.language.ir.types import BOOL
 from rulesim.language.value_readers import shown
 from rulesim.runtime.results import metric_columns
@@ -205,14 +206,14 @@ def _flags(written: Sequence[str] | Mapping[str, str]) -> _Entries:
 
 def _targets(scenario: Scenario, name: str, wanted: Any, flag: str) -> list[Target]:
     measures = choose_measures([name], [scenario], flag)
-    least, most = read_interval(wanted)
+    least, most = read_interval(without_dates(wanted, scenario.config.start))
     first = measures[0]
     is_bool = metric_columns(scenario).get(first.metric) is BOOL and first.statistic.kind == "mean"
     is_bool |= first.is_share(scenario)
     is_large = any(1 < end < math.inf for end in (least, most))
     if (is_bool or first.comparison) and is_large and "%" not in wanted:
         raise ValueError(f"a share is at most 1, or 100%, so {shown(wanted)} needs its `%`")
-    if first.lacks_unit(wanted, least, most):
+    if first.lacks_unit(without_dates(wanted, scenario.config.start), least, most):
         raise ValueError(first.unit_advice(wanted))
     is_from_flag = flag.startswith("-")
     return [Target(m, least, most, wanted.strip(), is_from_flag=is_from_flag) for m in measures]

@@ -21,6 +21,7 @@ from rulesim.scenario.settings.setting import Setting
 from rulesim.scenario.settings.varying import DT, varied
 from rulesim.tabular.cells import EMPTY
 from rulesim.tabular.headers import loose
+from rulesim.tabular.options import Options
 from rulesim.tabular.reader import open_table
 
 DEFAULT_SEEDS = 16
@@ -260,7 +261,9 @@ class _PointMaker:
         """Read a table of points, with a column for each path. An empty cell is a mistake."""
         scenario = self.scenario
         known = (*scenario.model.params, *scenario.spawns.named, DT)
-        table = open_table(scenario.files, file, named_at, known, strict=True)
+        table = open_table(
+            scenario.files, file, named_at, known, Options(start=scenario.config.start), strict=True
+        )
         self._warn(table.warnings)
         spellings = {loose(name): name for name in known}
         values: dict[str, list[Any]] = {}

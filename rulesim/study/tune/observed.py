@@ -1,29 +1,36 @@
 """Reads the table of observed data that `tune --fit` makes a model match.
 
-The table has a column of times or dates, and columns that are headed with the names of metrics.
+The table has a column of times or dates, and columns that are headed with the names of metrics. In
+a *long* table, a metric such as `cases[r]` has one column, and another column gives each row's `r`.
 Each value becomes an `Observation`, at the tick that is nearest to its time.
 """
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
-from datetime import datetime
 from fractions import Fraction
 from functools import partial
 from pathlib import Path
 
-from rulesim.diagnostics import Code, Diagnostic, InputError, Span, listed
-from rulesim.language.ir.types import FLOAT
+from rulesim.diagnostics import Code, Diagnostic, InputError, Span, counted, listed
+from rulesim.language.dates import is_date, seconds_since
+from rulesim.language.ir.model import Watch
+from rulesim.language.ir.nodes import Local
+from rulesim.language.ir.types import FLOAT, Enum
 from rulesim.language.value_readers import exact
+from rulesim.runtime.results import index_names
 from rulesim.scenario.scenario import Scenario
+from rulesim.tabular.categorical import Categorical, zip_columns
 from rulesim.tabular.cells import EMPTY
 from rulesim.tabular.data_table import DataTable
 from rulesim.tabular.headers import loose
+from rulesim.tabular.numerals import is_missing
+from rulesim.tabular.options import Options
 from rulesim.tabular.reader import open_table
 
 # The seconds in one unit of a time column, by its heading. For `tick`, it is the scenario's `dt`.
 _UNITS = {"time": 1, "second": 1, "minute": 60, "hour": 3600, "day": 86400, "week": 604800}
 _TIME_HEADINGS = ("tick", *_UNITS, "date")
-_DATE_FORMS = ("%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%Y/%m/%d", "%d %b %Y", "%d %B %Y", "%d-%b-%Y")
 MOST_POINTS = 5000
 
 
@@ -50,41 +57,41 @@ def read_observed(
 ) -> Observed:
     """Read the columns for any of `metrics` from a file, or raise `InputError`.
 
-    `named_at` is where a scenario names the file. If no column is headed as a time, the first one
-    must hold dates.
+    `named_at` is where a scenario names the file.
     """
     headings = [*_TIME_HEADINGS, *(f"{each}s" for each in _TIME_HEADINGS)]
-    table = open_table(scenario.files, path, named_at, [*headings, *metrics])
-    columns = {name: at for name in metrics if (at := _column_of(table, name)) is not None}
-    time_heading, time_column = "date", 0
-    for heading in headings:
-        column = table.find(heading)
-        if column is not None and column not in columns.values():
-            time_heading, time_column = heading.removesuffix("s"), column
-            break
-    if not columns:
+    indexed = [each for each in scenario.model.metrics if each.indexes]
+    keys = [*headings, *metrics, *(each.name for each in indexed)]
+    table = open_table(scenario.files, path, named_at, keys, Options(start=scenario.config.start))
+    reader = _Reader(scenario, table)
+    for name in metrics:
+        if (column := _column_of(table, name)) is not None:
+            reader.series.append((column, Categorical.repeating(name, len(table))))
+    for metric in indexed:
+        if (column := table.find(metric.name)) is not None:
+            reader.series.append((column, reader.names_in_rows(metric, column)))
+    if not reader.series:
         message, help = "no column here is named as a metric", f"the metrics are: {listed(metrics)}"
         raise InputError(Diagnostic(Code.TABLE, message, table.heading_place(), help=help))
-    table.use("study", [time_column])
-    values = {name: table.values(at, FLOAT).tolist() for name, at in columns.items()}
-    points = []
-    for row, time in enumerate(_times(scenario, table, time_heading, time_column)):
-        if given := {name: each[row] for name, each in values.items() if each[row] is not EMPTY}:
-            tick = _tick_of(scenario, time, partial(table.mistake, row, time_column))
-            points += [Observation(name, tick, value) for name, value in given.items()]
+    points = reader.points(*reader.time_column(headings))
     if not 0 < len(points) <= MOST_POINTS:
         message = (
             f"`{table.source.name}` has {len(points):,} values; a fit takes 1 to {MOST_POINTS:,}"
         )
-        raise InputError(Diagnostic(Code.TABLE, message, table.heading_place()))
+        notes = list(reader.passed_over)
+        raise InputError(Diagnostic(Code.TABLE, message, table.heading_place(), notes=notes))
     unread = [
-        Diagnostic(
-            Code.ODD_ROW, f"`{heading}` is no metric, so it is not fitted", table.heading_place(at)
-        )
+        f"`{heading}`"
         for at, heading in table.meaningful_columns(metrics)
-        if at != time_column and at not in columns.values() and loose(heading) not in headings
+        if at not in table.used_columns and loose(heading) not in headings
     ]
-    return Observed(table.source.name, points, table.warnings + unread)
+    if unread:
+        verb = "are no metrics, so they are" if unread[1:] else "is no metric, so it is"
+        reader.passed_over.append(f"{listed(unread, 6)} {verb} not fitted")
+    warnings = [
+        Diagnostic(Code.ODD_ROW, f"in `{table.source.name}`, {each}") for each in reader.passed_over
+    ]
+    return Observed(table.source.name, points, table.warnings + warnings)
 
 
 def _column_of(table: DataTable, metric: str) -> int | None:
@@ -93,55 +100,142 @@ def _column_of(table: DataTable, metric: str) -> int | None:
     return table.find(metric.partition("[")[2][:-1]) if found is None and "[" in metric else found
 
 
-def _times(
-    scenario: Scenario, table: DataTable, time_heading: str, time_column: int
-) -> list[Fraction | None]:
-    """Return each row's time in seconds, or None for an empty cell. The earliest date is time 0.
+class _Reader:
+    """Reads the observations from one table."""
 
-    `time_heading` gives the unit of bare numbers, such as `day`.
-    """
-    texts = table.columns[time_column].tolist()
-    if dates := _dates(table, time_column, time_heading):
-        first = min(filter(None, dates))
-        return [exact((each - first).total_seconds()) if each else None for each in dates]
-    unit = scenario.config.dt if time_heading == "tick" else _UNITS[time_heading]
-    # `36h` carries its own unit.
-    return [
-        None if value is EMPTY else exact(value) * (1 if text[-1].isalpha() else unit)
-        for text, value in zip(texts, table.values(time_column, FLOAT).tolist(), strict=True)
-    ]
+    def __init__(self, scenario: Scenario, table: DataTable) -> None:
+        self._scenario, self._table = scenario, table
+        # Each column of values, with the metric of each row, or "" where the model has no such one.
+        self.series: list[tuple[int, Categorical[str]]] = []
+        # The columns of long series, and what is not fitted, in words for the user.
+        self._long: set[int] = set()
+        self.passed_over: list[str] = []
+        table.use("study")
 
+    def names_in_rows(self, metric: Watch, column: int) -> Categorical[str]:
+        """Return each row's metric, such as `cases[sp]`, for a column of a long table."""
+        self._long.add(column)
+        taken, keys = {column}, []
+        for index in metric.indexes:
+            at = self._key_column(metric, index, taken)
+            taken.add(at)
+            keys.append(names := self._table.columns[at].map(self._namer(index, at)))
+            unknown = {
+                self._table.columns[at][row] or "nothing"
+                for row in names.rows_where(lambda n: not n)
+            }
+            words = f"the rows for {listed(unknown, 6)} are not fitted: `{index.type}` lacks them"
+            self.passed_over += [words] if unknown and words not in self.passed_over else []
+        self._table.use("study", taken)
+        return zip_columns(keys).map(
+            lambda each: f"{metric.name}[{','.join(each)}]" if all(each) else ""
+        )
 
-def _dates(table: DataTable, time_column: int, time_heading: str) -> list[datetime | None]:
-    """Return each row's date, or an empty list if the column holds numbers and not dates.
+    def _namer(self, index: Local, column: int) -> Callable[[str], str]:
+        """Return a function that names the index's value in a cell, or gives "" for none."""
+        type, names = index.type, index_names(self._scenario, index.type)
+        if not isinstance(type, Enum):
+            return lambda text: text if text in names else ""
 
-    All the dates must have one form, and between them must show whether the day comes first.
-    """
-    texts, readings = table.columns[time_column].tolist(), []
-    for form in (None, *_DATE_FORMS):
-        try:
-            read = [_date(text, form) if text else None for text in texts]
-        except ValueError:
-            continue
-        if any(read) and read not in readings:
-            readings.append(read)
-    if len(readings) == 1 or (not readings and time_heading != "date"):
-        return readings[0] if readings else []
-    message = (
-        "these dates could have the day or the month first"
-        if readings
-        else "expected a column of dates, or one headed `tick`, `time` or `day`"
-    )
-    help = "write dates as 2026-01-31"
-    raise InputError(Diagnostic(Code.TABLE, message, table.heading_place(time_column), help=help))
+        def name(text: str) -> str:
+            with suppress(ValueError, KeyError):
+                return names[type.ranks[self._table.cells(column).value(type, text)]]
+            return ""
 
+        return name
 
-def _date(text: str, form: str | None) -> datetime:
-    """Parse a date in a `strptime` format, or in ISO 8601 if that is None. Drop any time zone."""
-    if form is None and "-" not in text:
-        raise ValueError(text)
-    found = datetime.strptime(text, form) if form else datetime.fromisoformat(text)
-    return found.replace(tzinfo=None)
+    def _key_column(self, metric: Watch, index: Local, taken: set[int]) -> int:
+        """Return the column for an index: that with its name or its type's, or else its values."""
+        table = self._table
+        for heading in (index.name, str(index.type)):
+            if (found := table.find(heading)) is not None and found not in taken:
+                return found
+        fitting = [
+            at
+            for at, column in enumerate(table.columns)
+            if at not in taken and any(map(self._namer(index, at), column.values[:100]))
+        ]
+        if len(fitting) == 1:
+            return fitting[0]
+        subject = "several columns" if fitting else "no column"
+        message = f"{subject} here could say which `{index.type}` a row of `{metric.name}` is for"
+        help = f"name the index after its column: `metric {metric.name}[HEADING in {index.type}]`"
+        raise InputError(Diagnostic(Code.TABLE, message, table.heading_place(), help=help))
+
+    def time_column(self, headings: Sequence[str]) -> tuple[int, str]:
+        """Return the column of times and its unit: that with such a heading, or else with dates."""
+        table, values = self._table, {column for column, _ in self.series}
+        for heading in headings:
+            if (column := table.find(heading)) is not None and column not in values:
+                return column, heading.removesuffix("s")
+        dated = [at for at, each in enumerate(table.columns) if any(map(is_date, each.values[:5]))]
+        if len(dated) != 1:
+            message = "expected one column of dates, or one headed `date`, `tick`, `time` or `day`"
+            raise InputError(Diagnostic(Code.TABLE, message, table.heading_place()))
+        table.use("study", dated)
+        return dated[0], "date"
+
+    def points(self, time_column: int, unit: str) -> list[Observation]:
+        """Return the observations. With a `start`, dates outside the run are passed over."""
+        table, config = self._table, self._scenario.config
+        has_dates = unit == "date" or any(map(is_date, table.columns[time_column].values[:5]))
+        times = self._dates(time_column) if has_dates else self._numbers(time_column, unit)
+        series = [(at, names, table.values(at, FLOAT)) for at, names in self.series]
+        points, outside, first_rows = [], 0, dict[tuple[str, int], int]()
+        for row, time in enumerate(times.tolist()):
+            given = [
+                (at, names[row], own[row])
+                for at, names, own in series
+                if names[row] and own[row] is not EMPTY
+            ]
+            if not given:
+                continue
+            if (
+                has_dates
+                and config.start
+                and time is not None
+                and not 0 <= round(time / config.dt) <= config.last_tick
+            ):
+                outside += 1
+                continue
+            tick = _tick_of(self._scenario, time, partial(table.mistake, row, time_column))
+            for at, name, value in given:
+                if at in self._long and (first := first_rows.setdefault((name, tick), row)) != row:
+                    found = table.mistake(
+                        row, at, f"this is a second value of `{name}` for one tick"
+                    )
+                    found.related = [(table.place(first, at), "the first")]
+                    found.help = "give the metric an index for the column that tells them apart"
+                    raise InputError(found)
+                points.append(Observation(name, tick, value))
+        if outside:
+            self.passed_over.append(
+                f"the dates of {counted(outside, 'row')} are outside the run, and are not fitted"
+            )
+        return points
+
+    def _numbers(self, column: int, unit: str) -> Categorical[Fraction | None]:
+        """Return each row's seconds, or None. `unit` is that of bare numbers, such as `day`."""
+        size = self._scenario.config.dt if unit == "tick" else _UNITS[unit]
+        texts, values = self._table.columns[column], self._table.values(column, FLOAT)
+        # `36h` carries its own unit.
+        seconds = [
+            None if value is EMPTY else exact(value) * (1 if text[-1].islower() else size)
+            for text, value in zip(texts.values, values.values, strict=True)
+        ]
+        return Categorical(seconds, texts.codes)
+
+    def _dates(self, column: int) -> Categorical[Fraction | None]:
+        """Return each row's seconds since `start`, or else since the earliest date; or None."""
+        table = self._table
+        dates, failures = table.parse_with(
+            lambda cells, text: None if is_missing(text) else cells.date(text), column
+        )
+        if failures:
+            raise InputError(table.mistake(min(failures), column, failures[min(failures)]))
+        known = (each.replace(tzinfo=None) for each in dates.values if each)
+        start = self._scenario.config.start or min(known, default=None)
+        return dates.map(lambda each: each and exact(seconds_since(start, each)))
 
 
 def _tick_of(
@@ -156,7 +250,7 @@ def _tick_of(
         raise InputError(mistake("this row has values and no time"))
     # A time that was written with a few digits means the tick that it is nearest to.
     tick, every = round(time / config.dt), max(config.record_every or config.dt, config.dt)
-    if time < 0 or tick > config.last_tick:
+    if tick < 0 or tick > config.last_tick:
         found = mistake(f"this is tick {tick:,}, and the run is from 0 to {config.last_tick:,}")
         found.help = "give a longer `--duration`, or leave out the row" if time > 0 else ""
     elif tick not in (0, config.last_tick) and tick * config.dt % every >= config.dt:

@@ -231,7 +231,9 @@ def _call_builtin(call: s.Call, scope: Scope) -> t.Expr:
         return reduce(lambda a, b: _apply(call.span, overloads, [a, b], scope), values)
     # `distance(x)` measures from this entity.
     from_self = len(call.arguments) == 1 and names[:2] == ["start", "end"]
-    given = bind(call, names[from_self:])
+    defaults = {name: s.Literal(call.span, each) for name, each in overloads[0].defaults.items()}
+    needed = [name for name in names[from_self:] if name not in defaults]
+    given = defaults | bind(call, needed, list(defaults))
     values = [scope.check(given[name]) for name in names[from_self:]]
     if from_self:
         values.insert(0, scope.self(call.span))

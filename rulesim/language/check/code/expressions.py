@@ -4,19 +4,23 @@ Each function that is registered on `check_expression` takes one kind of syntax 
 returns a typed node (`t`). `hint` is the type that is expected, if any.
 """
 
-import json
+import re
 
 from rulesim.diagnostics import Code, InputError, Span, counted, listed, unknown
+from rulesim.language.check.code.lookups import check_row
 from rulesim.language.check.code.metrics import may_read_metrics, read_metric
 from rulesim.language.check.code.queries import check_listing
 from rulesim.language.check.context import list_of, mistake, per_enum
 from rulesim.language.check.scope import Scope, check_expression, known
 from rulesim.language.ir import nodes as t
 from rulesim.language.ir import types
+from rulesim.language.ir.builtins.dice import DICE_MEMBERS
 from rulesim.language.ir.declared_tables import Table
+from rulesim.language.ir.dice import standard_dice
 from rulesim.language.ir.parts import members
 from rulesim.language.ir.types import (
     BOOL,
+    DICE,
     FLOAT,
     INT,
     TIMER,
@@ -47,6 +51,14 @@ _NAME_HABITS = {
 @check_expression.register
 def _literal(expr: s.Literal, scope: Scope, hint: Type | None) -> t.Expr:
     return t.Constant(expr.span, _LITERALS[type(expr.value)], expr.value)
+
+
+@check_expression.register
+def _dice(expr: s.Dice, scope: Scope, hint: Type | None) -> t.Expr:
+    try:
+        return t.Constant(expr.span, DICE, standard_dice(expr.text))
+    except ValueError as error:
+        raise mistake(Code.LIMIT, str(error), expr.span) from None
 
 
 def _wanted_enum(hint: Type | None) -> Enum | None:
@@ -80,6 +92,8 @@ def _name(name: s.Name, scope: Scope, hint: Type | None) -> t.Expr:
         return t.Constant(span, enums[0], enums[0].in_rules[text])
     if text == "never" and not enums and may_read_metrics(scope):
         return t.Never(span, FLOAT)
+    if not enums and re.fullmatch("d[0-9]+", text):
+        return _dice(s.Dice(span, text), scope, hint)
     if isinstance(wanted, Table) and wanted.sharing(text):
         _index_of(wanted, name)
     if hint is types.UNKNOWN or scope.has_lost_subject:
@@ -210,22 +224,6 @@ def _index_of(enum: Enum, name: s.Name) -> int:
     raise InputError(diagnostic)
 
 
-def _row(table: Table, expr: s.Index, scope: Scope) -> t.Expr:
-    """Check a row that is named in quotes, as in `Card["Mr. Mime"]`."""
-    match expr.indexes:
-        case [s.Literal(value=str() as text, span=span)]:
-            if (found := table.find(text)) is None:
-                message, among = f"`{table}` has no row named `{text}`", "it has these"
-                diagnostic = unknown(Code.UNKNOWN_FIELD, message, text, span, table.values, among)
-                diagnostic.fix = diagnostic.fix and json.dumps(diagnostic.fix, ensure_ascii=False)
-                raise InputError(diagnostic)
-            rank = table.ranks[found]
-            scope.context.mention(s.Name(span, text), table.rows.place(rank), table)
-            return t.Constant(expr.span, table, rank)
-    help = f'write `{table}["{table.values[0]}"]`'
-    raise mistake(Code.MISMATCH, "a row is found by its name, in quotes", expr.span, help=help)
-
-
 def _cell(span: Span, row: t.Expr, table: Table, name: s.Name) -> t.Expr:
     """Return the read of one column in a table's row."""
     if not (column := table.columns.get(name.text)):
@@ -246,19 +244,22 @@ def held_value(value: t.Expr) -> tuple[t.Local, t.Expr]:
 
 
 def _member(scope: Scope, span: Span, owner: t.Expr, name: s.Name) -> t.Expr:
-    """Return the read of a record's field, a row's column, or a part of a vec or a timer."""
+    """Return the read of a record's field, a row's column, or a part of a vec, dice or a timer."""
     if isinstance(owner.type, Record):
         field = scope.field(owner.type, name)
         return t.FieldRead(span, field.type, owner, field)
     if isinstance(owner.type, Table):
         return _cell(span, owner, owner.type, name)
+    if owner.type is DICE and (builtin := DICE_MEMBERS.get(name.text)):
+        return t.BuiltinCall(span, builtin.result, builtin, [owner], "")
     parts = _OF_A_TIMER if owner.type is TIMER else {}
     if isinstance(owner.type, types.Struct):
         parts = owner.type.members
     if name.text in parts:
         return t.Part(span, parts[name.text], owner, name.text)
     message = f"{described(owner.type)} has no field named `{name.text}`"
-    diagnostic = unknown(Code.UNKNOWN_FIELD, message, name.text, name.span, parts, "it has")
+    names = DICE_MEMBERS if owner.type is DICE else parts
+    diagnostic = unknown(Code.UNKNOWN_FIELD, message, name.text, name.span, names, "it has")
     if name.text in ("length", "size", "count", "len"):
         diagnostic.help = (
             f"write `{'length' if owner.type is VEC else 'count'}({owner.span.brief})`"
@@ -275,11 +276,11 @@ def _index(expr: s.Index, scope: Scope, hint: Type | None) -> t.Expr:
                 return metric
             if isinstance(table := scope.model.types.get(name.text), Table):
                 scope.context.mention_declared(name, "type")
-                return _row(table, expr, scope)
+                return check_row(table, expr, scope)
     owner, (index, *others) = scope.definite(expr.owner), expr.indexes
     if others:
         fix = expr.owner.span.text + "".join(f"[{each.span.text}]" for each in expr.indexes)
-        message = "only a metric takes several indexes at once"
+        message = "only a metric or a table takes several indexes at once"
         raise mistake(Code.ARGUMENTS, message, expr.span, help="write", fix=fix)
     if isinstance(owner.type, PerEnum):
         return t.Index(expr.span, owner.type.item, owner, scope.expect(index, owner.type.enum))
@@ -432,8 +433,8 @@ def _left_out(whole: PerEnum, span: Span) -> t.Expr:
 
 def zero(type: Type, span: Span) -> t.Expr:
     """Return the value that a field of this type starts with if it has no default."""
-    if type is TIMER:
-        return t.Convert(span, type, zero(FLOAT, span))
+    if type in (TIMER, DICE):
+        return t.Convert(span, type, zero(FLOAT if type is TIMER else INT, span))
     if isinstance(type, types.Optional):
         return t.Convert(span, type, t.Constant(span, types.NONE, None))
     if types.is_packed(type):

@@ -1,5 +1,7 @@
 """Checks operators: arithmetic, comparisons, conditions, defaults and `in`."""
 
+import re
+
 from rulesim.diagnostics import Code, InputError, Span
 from rulesim.language.check.code.expressions import check_same_type, held_value, needs_a_hint
 from rulesim.language.check.context import list_of, mistake
@@ -8,6 +10,7 @@ from rulesim.language.ir import nodes as t
 from rulesim.language.ir import types
 from rulesim.language.ir.types import (
     BOOL,
+    DICE,
     FLOAT,
     INT,
     NUMBERS,
@@ -30,6 +33,8 @@ def _unary(expr: s.Unary, scope: Scope, hint: Type | None) -> t.Expr:
     if expr.op == "not":
         return t.Unary(expr.span, BOOL, "not", scope.expect(expr.operand, BOOL))
     operand = scope.definite(expr.operand)
+    if operand.type is DICE:
+        return t.Binary(expr.span, DICE, expr.op, t.Constant(expr.span, DICE, "0"), operand)
     if operand.type not in (*NUMBERS, VEC):
         raise mistake(
             Code.MISMATCH,
@@ -61,6 +66,13 @@ def _binary(expr: s.Binary, scope: Scope, hint: Type | None) -> t.Expr:
         return t.Binary(span, BOOL, op, scope.convert(left, BOOL), scope.expect(expr.right, BOOL))
     if op in _COMPARISONS:
         return _comparison(expr, scope)
+    if re.fullmatch("[0-9]{4}-[0-9]{2}-[0-9]{2}", span.text):
+        help = (
+            "write the time since the scenario's `start`, such as `51d`, or set it in the scenario"
+        )
+        raise mistake(
+            Code.AMBIGUOUS, "rules have no dates, so this would subtract", span, help=help
+        )
     if op == "else":
         return _default(expr, scope, hint)
     if op == "in":
@@ -72,7 +84,7 @@ def _binary(expr: s.Binary, scope: Scope, hint: Type | None) -> t.Expr:
 def arithmetic(scope: Scope, span: Span, op: str, left: t.Expr, written: s.Expr) -> t.Binary:
     """Check the right operand of an arithmetic operator, and return the operation.
 
-    It applies to numbers and vecs. On a list, `+` and `-` add and remove items.
+    It applies to numbers, vecs and dice. On a list, `+` and `-` add and remove items.
     """
     hint = left.type
     if isinstance(hint, ListOf) and not isinstance(written, s.Collection):
@@ -87,6 +99,8 @@ def arithmetic(scope: Scope, span: Span, op: str, left: t.Expr, written: s.Expr)
     if a in NUMBERS and b in NUMBERS:
         shared = INT if a is b is INT and op != "/" else FLOAT
         return t.Binary(span, shared, op, scope.convert(left, shared), scope.convert(right, shared))
+    if {a, b} <= {DICE, INT} and op in ("+", "-"):
+        return t.Binary(span, DICE, op, scope.convert(left, DICE), scope.convert(right, DICE))
     if a is b is VEC and op in ("+", "-"):
         return t.Binary(span, VEC, op, left, right)
     if a is VEC and b in NUMBERS and op in ("*", "/"):
@@ -96,6 +110,8 @@ def arithmetic(scope: Scope, span: Span, op: str, left: t.Expr, written: s.Expr)
     help = ""
     if TIMER in (a, b):
         help = "ask the timer for `.left`"
+    elif DICE in (a, b):
+        help = "dice add to dice and to ints; for a number, write `roll(…)` or `.mean`"
     elif BOOL in (a, b):
         help = "write `int(…)` to count true as 1"
     elif VEC in (a, b):
@@ -135,6 +151,7 @@ def _comparison(expr: s.Binary, scope: Scope) -> t.Expr:
         advice: dict[Type, str] = {
             VEC: "compare `length(…)`, `.x` or `.y`",
             TIMER: "compare its `.left`",
+            DICE: "compare `roll(…)`, or its `.mean`",
         }
         raise mistake(
             Code.MISMATCH,

@@ -14,7 +14,7 @@ from rulesim.language.check.scope import CLOCKS, Scope, known
 from rulesim.language.ir import nodes as t
 from rulesim.language.ir import types
 from rulesim.language.ir.const_eval import evaluate, in_range, range_text
-from rulesim.language.ir.types import BOOL, FLOAT, INT, NUMBERS, UNKNOWN, Enum, Type
+from rulesim.language.ir.types import BOOL, FLOAT, INT, NUMBERS, UNKNOWN, Type
 from rulesim.language.syntax import nodes as s
 
 MAX_CHAIN = 40
@@ -145,7 +145,7 @@ def _innermost(type: Type) -> Type:
 def _check_param(declaration: s.Value, param: t.Global, value: t.Expr, scope: Scope) -> None:
     """Check a param's type and range, and work out its default."""
     item = _innermost(param.type)
-    if item not in (*NUMBERS, BOOL) and not isinstance(item, Enum | types.Struct):
+    if not types.is_plain(item):
         raise mistake(Code.MISMATCH, f"a param cannot hold {types.described(item)}", param.span)
     ends = [end for end in (declaration.low, declaration.high) if end]
     if ends and item not in NUMBERS and not isinstance(item, types.Struct):

@@ -95,7 +95,7 @@ def _in_a_test(scope: Scope, word: str, span: Span, otherwise: str = "") -> Test
 def _set(statement: s.Set, scope: Scope) -> t.Statement:
     span, name = statement.span, statement.target.span.brief
     _in_a_test(scope, "set", span, f"write `{name} = …`")
-    if name == "dt" or scope.model.sizes_space(name):
+    if name == "dt" or scope.model.why_fixed(_target(statement.target, scope)[0].name):
         raise mistake(
             Code.MISPLACED,
             f"`{name}` cannot change once the world is made",

@@ -11,7 +11,7 @@ from rulesim.language.check.context import Context, mistake
 from rulesim.language.check.scope import Scope
 from rulesim.language.ir import nodes as t
 from rulesim.language.ir import types
-from rulesim.language.ir.declared_tables import Table
+from rulesim.language.ir.declared_tables import MOST_KEYED_ROWS, Table
 from rulesim.language.ir.types import (
     BASIC,
     INT,
@@ -93,13 +93,15 @@ class Records:
         self.field_positions: dict[Record, dict[str, int]] = {}
         # This is False while a record's fields are being declared, which shows up a cycle.
         self.finished: dict[Record, bool] = {}
+        # The types whose declaring has begun. A table's `where` may need an enum before its turn.
+        self._begun: set[s.Declaration] = set()
         self.declared_fields: dict[Field, tuple[Record, s.Value]] = {}
 
     def declare_names(self) -> None:
         """Make the first pass, which adds each type to the model with no fields."""
         declarations = self.context.linked.declarations
         for (namespace, _), declaration in declarations.items():
-            if namespace == "type":
+            if namespace == "type" and declaration not in self._begun:
                 with self.context.recovering():
                     self._declare(declaration)
         cells = declarations.get(("cells", "cells"))
@@ -110,7 +112,8 @@ class Records:
     def _declare(self, declaration: s.Declaration) -> None:
         """Add one type to the model."""
         model, name, span = self.context.model, declaration.name.text, declaration.name.span
-        if name in (*BASIC, "list"):
+        self._begun.add(declaration)
+        if name in (*BASIC, "list") and name != "dice":
             raise mistake(
                 Code.DUPLICATE, f"`{name}` is a built-in type", span, help="choose another name"
             )
@@ -118,9 +121,13 @@ class Records:
             enum = model.types[name] = self._enum(declaration)
             for value in enum.in_rules:
                 self.context.enum_values.setdefault(value, []).append(enum)
-            if len(enum.values) > MAX_ENUM_VALUES:
+            if isinstance(enum, Table) and enum.is_keyed:
+                if len(enum.values) > MOST_KEYED_ROWS:
+                    raise mistake(Code.LIMIT, f"a table has at most {MOST_KEYED_ROWS:,} rows", span)
+            elif len(enum.values) > MAX_ENUM_VALUES:
                 most = f"an enum has at most {MAX_ENUM_VALUES:,} values, and a table as many rows"
-                raise mistake(Code.LIMIT, most, span)
+                help = "a table may have more if it is looked up by its columns, as with `by day`"
+                raise mistake(Code.LIMIT, most, span, help=help if isinstance(enum, Table) else "")
             return
         assert isinstance(declaration, s.Record)
         record: Record = Entity(
@@ -144,12 +151,22 @@ class Records:
         if isinstance(declaration, s.Names):
             return Enum(declaration.name.text, distinct(declaration.values, self.context))
         try:
-            rows = self.context.open_rows(declaration)
+            rows = self.context.open_rows(declaration, self._values_of)
         except InputError:
             # Any word might have been one of its rows.
             self.context.linked.complete = False
             raise
-        return Table(declaration.name.text, rows.names, rows)
+        return Table(declaration.name.text, rows.names, rows, bool(declaration.key_columns))
+
+    def _values_of(self, name: s.Name) -> list[str]:
+        """Return the values of the enum or the table that a table's `where` names."""
+        context = self.context
+        declaration = context.linked.declarations.get(("type", name.text))
+        if declaration and declaration not in self._begun:
+            self._declare(declaration)
+        elif declaration and name.text not in context.model.types and context.linked.complete:
+            raise mistake(Code.CYCLE, f"the rows of `{name.text}` depend on themselves", name.span)
+        return context.named(name, Enum).values
 
     def _declare_cell(self, span: Span, written: s.Declaration | None) -> None:
         """Add the kind `Cell`, which a model with a space has. `written` is its `cells:` block."""

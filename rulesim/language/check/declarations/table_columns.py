@@ -25,7 +25,9 @@ def declare_columns(context: Context) -> None:
             item, span = context.type(written.type), written.name.span
             if item is not UNKNOWN and not _fits_a_cell(item):
                 help = "a duration is a `float`" if item is types.TIMER else ""
-                notes = ["a cell holds a number, a bool, a vec, an enum's value, a row or a list"]
+                notes = [
+                    "a cell holds a number, a bool, a vec, dice, an enum's value, a row or a list"
+                ]
                 message = f"a table cannot hold {described(item)}"
                 error = mistake(Code.MISMATCH, message, written.type.span, notes=notes, help=help)
                 context.mistakes += error.diagnostics
@@ -37,12 +39,19 @@ def declare_columns(context: Context) -> None:
                 written=written,
                 item=item,
             )
+        for name in distinct(declaration.key_columns, context):
+            table.keys.append(key := table.columns[name])
+            if key.item not in (*NUMBERS, BOOL, UNKNOWN) and (
+                key.item is table or not isinstance(key.item, Enum)
+            ):
+                message = f"a key is a number, a bool or an enum's value, not {described(key.item)}"
+                context.mistakes += mistake(Code.MISMATCH, message, key.span).diagnostics
 
 
 def _fits_a_cell(type: types.Type) -> bool:
     type = type.item if isinstance(type, PerEnum) else type
     type = type.item if isinstance(type, ListOf) else types.required(type)
-    return type in (*NUMBERS, BOOL) or isinstance(type, Enum | types.Struct)
+    return types.is_plain(type)
 
 
 def read_columns(context: Context) -> None:
@@ -56,4 +65,7 @@ def read_columns(context: Context) -> None:
                         scope = Scope(context, column.routine, "a default")
                         column.default = scope.constant(column.written.value, column.item)
                     column.cells = table.rows.read(column)
+        with context.recovering():
+            if table.keys and not context.mistakes:
+                table.index_under({})
         context.model.warnings += table.rows.warnings

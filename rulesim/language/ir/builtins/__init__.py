@@ -6,7 +6,7 @@ the kernel subset of Python. The checker, constant folding, the compiler, the ed
 """
 
 # Importing these fills `BUILTINS`, in the order in which `docs/functions.md` lists them.
-from rulesim.language.ir.builtins import numbers, vectors, draws, rates  # noqa: F401, I001
+from rulesim.language.ir.builtins import numbers, vectors, draws, dice, rates  # noqa: F401, I001
 from rulesim.language.ir.builtins.registry import BUILTINS
 
 __all__ = ["BUILTINS"]

@@ -1,0 +1,205 @@
+"""Finds the cells that a formula reads, and rewrites it so that it names each of them outright.
+
+Defined names, references to tables, ranges through several sheets and formulas that were filled
+down all become plain references with their sheet's name. This needs no spreadsheet engine.
+"""
+
+import re
+import unicodedata
+from dataclasses import dataclass, field
+
+from rulesim.diagnostics import Address
+from rulesim.files.formulas.book import Area, FormulaBook, NamedTable, column_number
+
+_COLUMN, _ROW = r"\$?[A-Za-z]{1,3}", r"\$?[0-9]{1,7}"
+_TOKEN = re.compile(
+    r'(?P<text>"(?:[^"]|"")*+")'
+    r"|(?P<sheet>(?:'(?:[^']|'')++'|(?:\[[^\]]*+\])?[\w.]*+(?::[\w.]++)?)!)?(?:"
+    rf"(?P<area>{_COLUMN}{_ROW}(?::{_COLUMN}{_ROW})?|{_COLUMN}:{_COLUMN}|{_ROW}:{_ROW})(?![\w.(\[])"
+    r"|(?P<constant>#[A-Z/0]++[!?]?|[0-9.]++(?:[eE][-+]?[0-9]++)?)"
+    r"|(?P<name>[\w\\][\w.\\?]*+)(?:(?P<call>\()|(?P<parts>\[(?:'.|[^\[\]']|\[(?:'.|[^\]'])*+\])*+\]))?"
+    r")|(?P<other>[:#\[])"
+)
+_END = re.compile(r"(?:(\$?)([A-Za-z]+))?(?:(\$?)([0-9]+))?")
+_LAST_ROW, _LAST_COLUMN = 2**20, 2**14
+# An area that ends at or below this row, the last of an .xls file, is meant as whole columns.
+_FAR_ROW = 2**16 - 1
+# The limits on a formula's length once its names are written out, and on the arrays that it makes.
+_LONGEST, _MOST_ITEMS, _DEEPEST_NAME = 30_000, 5_000_000, 16
+# Functions whose results cannot be worked out again as they were saved, with the reason.
+_REFUSED = {
+    **dict.fromkeys(("RAND", "RANDBETWEEN", "RANDARRAY"), "it is random"),
+    **dict.fromkeys(("NOW", "TODAY"), "it depends on the clock"),
+    **dict.fromkeys(
+        ("SEQUENCE", "MAKEARRAY", "EXPAND", "MUNIT", "LAMBDA", "VSTACK", "HSTACK", "TEXTSPLIT"),
+        "it makes an array of any size",
+    ),
+}
+_RESHAPING = frozenset(("TRANSPOSE", "MMULT", "TOROW", "TOCOL", "WRAPROWS", "WRAPCOLS"))
+UNKNOWN_CELLS = "the cells that it reads are not written in it"
+
+
+@dataclass
+class Formula:
+    """One formula, with all its references written out."""
+
+    text: str = ""
+    # The cells that it reads, or may read.
+    areas: list[Area] = field(default_factory=list)
+    # The functions that it calls, in capitals, and the texts in quotes that it has.
+    functions: set[str] = field(default_factory=set)
+    texts: list[str] = field(default_factory=list)
+    # Why it cannot be worked out, if it cannot.
+    refusal: str = ""
+
+
+def resolve(book: FormulaBook, cell: Address) -> Formula:
+    """Return the formula of a cell that has one."""
+    written, resolver = book.formulas[cell], _Resolver(book, cell)
+    formula = resolver.formula
+    formula.text = resolver.rewritten(written.text, written.down, written.across)
+    if formula.functions & {"OFFSET", "ANCHORARRAY"} or resolver.has_computed_range:
+        resolver.may_read({cell.sheet, *(area.sheet for area in formula.areas)})
+    if "INDIRECT" in formula.functions:
+        resolver.may_read(set(book.sizes))
+    # Combining a column with a row makes an array as tall as one and as wide as the other.
+    rows = max((area.bottom - area.top + 1 for area in formula.areas), default=1)
+    columns = max((area.right - area.left + 1 for area in formula.areas), default=1)
+    if (rows * columns) ** (2 if formula.functions & _RESHAPING else 1) > _MOST_ITEMS:
+        resolver.refuse(f"it may make an array of more than the limit of {_MOST_ITEMS:,} values")
+    return formula
+
+
+def formula_shape(book: FormulaBook, cell: Address) -> str:
+    """Return a cell's formula without its references, which move when rows do; or "" for none."""
+    holder = book.holder(cell)
+    text = resolve(book, holder).text if holder in book.formulas else ""
+    return _TOKEN.sub(lambda match: "_" if match["area"] else match[0], text)
+
+
+class _Resolver:
+    """Rewrites the formula of one cell, and notes in `formula` what it finds there."""
+
+    def __init__(self, book: FormulaBook, cell: Address) -> None:
+        self._book, self._cell, self.formula = book, cell, Formula()
+        self._characters_left, self._depth = _LONGEST, 0
+        # Whether an end of some range is worked out, as in `A1:INDEX(…)`.
+        self.has_computed_range = False
+
+    def refuse(self, cause: str) -> None:
+        self.formula.refusal = self.formula.refusal or cause
+
+    def may_read(self, sheets: set[str]) -> None:
+        """Note that the formula may read any cell of these sheets."""
+        self.formula.areas += [Area(each, 1, 1, *self._book.largest) for each in sorted(sheets)]
+        self.refuse(UNKNOWN_CELLS)
+
+    def rewritten(self, text: str, down: int, across: int) -> str:
+        """Return a formula's text, with its relative references moved by this much."""
+        self._characters_left -= len(text)
+        if self._characters_left < 0 or self._depth > _DEEPEST_NAME:
+            self.formula.functions.add("INDIRECT")
+            self.refuse("it is too long, or its names refer to each other in a circle")
+            return "INDIRECT()"
+        return _TOKEN.sub(lambda match: self._token(match, down, across), text)
+
+    def _token(self, match: re.Match[str], down: int, across: int) -> str:
+        if match["text"]:
+            self.formula.texts.append(match["text"][1:-1].replace('""', '"'))
+        elif match["other"]:
+            self.has_computed_range = True
+        elif match["call"]:
+            name = re.sub(r"^(_XL\w\w\.)+", "", match["name"].upper())
+            self.formula.functions.add(name)
+            if name in _REFUSED:
+                self.refuse(_REFUSED[name])
+            return f"{name}("
+        elif match["constant"]:
+            return match["constant"]
+        elif not (sheets := self._sheets(match["sheet"])):
+            return match[0]
+        elif match["area"]:
+            return ",".join(self._read(self._area(s, match["area"], down, across)) for s in sheets)
+        else:
+            return self._named(sheets[0], match["name"], match["parts"]) or match[0]
+        return match[0]
+
+    def _sheets(self, prefix: str | None) -> list[str]:
+        """Return the sheets that a prefix such as `'Tier 1:Tier 3'!` names. It may name none."""
+        if not prefix:
+            return [self._cell.sheet]
+        name = prefix[:-1].removeprefix("'").removesuffix("'").replace("''", "'")
+        if name in self._book.sizes:
+            return [name]
+        sheets = list(self._book.sizes)
+        known = {each.casefold(): rank for rank, each in enumerate(sheets)}
+        ends = unicodedata.normalize("NFC", name).casefold().split(":")
+        if all(end in known for end in ends):
+            ranks = [known[end] for end in ends]
+            return sheets[min(ranks) : max(ranks) + 1]
+        if "[" not in name:
+            self.formula.functions.add("INDIRECT")
+        self.refuse("it reads another file, or a sheet that is not there")
+        return []
+
+    def _read(self, area: Area) -> str:
+        self.formula.areas.append(area)
+        return str(area)
+
+    def _area(self, sheet: str, text: str, down: int, across: int) -> Area:
+        """Return an area such as `$A$1:B9`. Whole rows and columns end where the sheets do."""
+        rows, columns = [], []
+        for end in text.split(":"):
+            match = _END.fullmatch(end)
+            assert match
+            column_is_fixed, letters, row_is_fixed, digits = match.groups()
+            if letters:
+                moved = column_number(letters) + (0 if column_is_fixed else across)
+                columns.append((moved - 1) % _LAST_COLUMN + 1)
+            if digits:
+                rows.append((int(digits) + (0 if row_is_fixed else down) - 1) % _LAST_ROW + 1)
+        most_rows, most_columns = self._book.largest
+        rows, columns = sorted(rows or [1, _LAST_ROW]), sorted(columns or [1, most_columns])
+        bottom = rows[-1] if rows[-1] < _FAR_ROW else min(rows[-1], max(rows[0], most_rows))
+        return Area(sheet, rows[0], columns[0], bottom, columns[-1])
+
+    def _named(self, sheet: str, name: str, parts: str | None) -> str:
+        """Return what a defined name or a reference to a table stands for, or "" if nothing."""
+        key, names = name.casefold(), self._book.names
+        if table := self._book.tables.get(key):
+            area = _table_area(table, parts or "", self._cell.row)
+            if area and (sheets := self._sheets(f"'{area.sheet}'!")):
+                return self._read(area._replace(sheet=sheets[0]))
+        elif meaning := names.get((sheet, key)) or names.get(("", key)):
+            self._depth += 1
+            # A relative reference in a name is saved as it would be seen from A1.
+            text = self.rewritten(meaning, self._cell.row - 1, self._cell.column - 1)
+            self._depth -= 1
+            is_reference = all(each["area"] for each in _TOKEN.finditer(text))
+            return text if is_reference and not _TOKEN.sub("", text).strip(",") else f"({text})"
+        elif key in ("true", "false") or "LET" in self.formula.functions:
+            return ""
+        self.formula.functions.add("INDIRECT")
+        self.refuse(f"it uses `{name}`, which the workbook does not define")
+        return ""
+
+
+def _table_area(table: NamedTable, parts: str, row: int) -> Area | None:
+    """Return the cells that a table's part, such as `[[#This Row],[Level]]`, means in a row."""
+    whole = table.area
+    found = re.findall(r"\[((?:'.|[^\[\]'])+)\]", parts.casefold().replace("[@", "[[#this row]["))
+    first, last = whole.top + table.header_rows, whole.bottom - table.totals_rows
+    rows_of = {
+        "#all": (whole.top, whole.bottom),
+        "#data": (first, last),
+        "#headers": (whole.top, whole.top),
+        "#totals": (whole.bottom, whole.bottom),
+        "#this row": (row, row),
+    }
+    rows = [end for each in found for end in rows_of.get(each, ())] or [first, last]
+    headings = [re.sub("'(.)", r"\1", each) for each in found if each not in rows_of]
+    if not all(each in table.columns for each in headings):
+        return None
+    columns = [whole.left + table.columns.index(each) for each in headings]
+    columns = columns or [whole.left, whole.right]
+    return Area(whole.sheet, min(rows), min(columns), max(rows), max(columns))

@@ -1,0 +1,141 @@
+"""Surveys an .xls file.
+
+The library xlrd reads its formats and names, and turns a formula's bytes back into text. It does
+not tell which cells have formulas, so the records of each sheet are scanned here, as Microsoft's
+specification [MS-XLS] describes them.
+"""
+
+import io
+import struct
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import xlrd
+from xlrd import formula as decompiler
+
+from rulesim.files.formulas.book import Written
+from rulesim.files.number_formats import BUILT_IN_UNITS, unit_of_format
+from rulesim.files.workbook_format import UNSAVED_FORMULA
+from rulesim.files.workbooks.surveys import HAS_PASSWORD, BookSurvey, Cell, Survey, array_formulas
+
+# The types of records.
+_START, _END, _FORMULA, _SHARED_FORMULA, _ARRAY_FORMULA = 0x809, 0xA, 0x6, 0x4BC, 0x221
+_NUMBERS, _BOOL_OR_ERROR = 0xBD, 0x205
+_CELLS = frozenset((_FORMULA, _NUMBERS, _BOOL_OR_ERROR, 0x203, 0x27E, 0xFD, 0x204, 0xD6))
+_HEAD, _PLACE = struct.Struct("<HH"), struct.Struct("<HHH")
+# The first byte of a formula's saved value, where that is no number.
+_ERROR, _EMPTY_TEXT = 2, 3
+# A formula that starts with this byte only points to a shared one.
+_POINTER = b"\x01"
+
+
+def survey_xls(data: bytes) -> BookSurvey:
+    """Survey all the sheets of a workbook. Raise `OSError` if it has a password."""
+    if "EncryptedPackage".encode("utf-16-le") in data:
+        raise OSError(HAS_PASSWORD)
+    try:
+        book = xlrd.open_workbook(
+            file_contents=data, on_demand=True, formatting_info=True, logfile=io.StringIO()
+        )
+    except xlrd.XLRDError as error:
+        if "encrypted" in str(error):
+            raise OSError(HAS_PASSWORD) from None
+        raise
+    units = [
+        BUILT_IN_UNITS.get(each.format_key)
+        or unit_of_format(getattr(book.format_map.get(each.format_key), "format_str", None) or "")
+        for each in book.xf_list
+    ]
+    found, names = BookSurvey(), book.sheet_names()
+    for name, start in zip(names, book._sh_abs_posn, strict=True):
+        found.sheets[name] = _survey_sheet(book, start, units)
+    for each in book.name_obj_list:
+        scope = names[each.scope] if each.scope >= 0 else ""
+        found.names[scope, each.name.casefold()] = getattr(each.result, "text", "INDIRECT()")
+    return found
+
+
+def _records(book: Any, position: int) -> Iterator[tuple[int, bytes]]:
+    """Yield the type and the content of each record of the sheet that starts here."""
+    stream, depth = book.mem, 0
+    while True:
+        sort, size = _HEAD.unpack_from(stream, position)
+        position += 4 + size
+        # A chart in the sheet has a start and an end of its own.
+        if sort in (_START, _END):
+            depth += 1 if sort == _START else -1
+            if depth <= 0:
+                return
+        elif depth == 1:
+            yield sort, stream[position - size : position]
+
+
+def _survey_sheet(book: Any, start: int, units: list[str]) -> Survey:
+    """Survey one sheet. `units` has the unit of each cell style."""
+    found, has_units, last_row, last_column = (
+        Survey(),
+        {n for n, u in enumerate(units) if u},
+        -1,
+        -1,
+    )
+    for sort, record in _records(book, start):
+        if sort not in _CELLS:
+            continue
+        row, column, style = _PLACE.unpack_from(record)
+        if sort == _NUMBERS:
+            styles = [each for (each,) in struct.iter_unpack("<H4x", record[4:-2])]
+            found.units |= {
+                (row, at): units[n] for at, n in enumerate(styles, column) if n in has_units
+            }
+            column += len(styles) - 1
+        elif style in has_units:
+            found.units[row, column] = units[style]
+        last_row = row if row > last_row else last_row
+        last_column = column if column > last_column else last_column
+        is_no_number = sort == _FORMULA and record[12:14] == b"\xff\xff"
+        if (sort == _BOOL_OR_ERROR and record[7]) or (is_no_number and record[6] == _ERROR):
+            code = record[8 if is_no_number else 6]
+            found.errors[row, column] = xlrd.error_text_from_code.get(code, "#N/A")
+        elif is_no_number and record[6] == _EMPTY_TEXT:
+            # That is also what a script saves in place of a value.
+            found.errors[row, column] = UNSAVED_FORMULA
+        if sort == _FORMULA:
+            found.formulas = partial(_formulas, book, start)
+    found.reach(last_row + 1, last_column + 1)
+    return found
+
+
+def _formulas(book: Any, start: int) -> dict[Cell, Written]:
+    """Return the formulas of the sheet that starts here."""
+    found: dict[Cell, Written] = {}
+    # The cells that point to another's formula, and the shared formulas by their first cell.
+    pointers, shared, cell = dict[Cell, Cell](), dict[Cell, bytes](), (0, 0)
+    for sort, record in _records(book, start):
+        if sort == _FORMULA:
+            cell = _HEAD.unpack_from(record)
+            if record[22:23] == _POINTER:
+                pointers[cell] = _HEAD.unpack_from(record, 23)
+            else:
+                found[cell] = Written(_text(book, record[20:], decompiler.FMLA_TYPE_CELL, cell))
+        elif sort == _SHARED_FORMULA:
+            shared[cell] = record[8:]
+        elif sort == _ARRAY_FORMULA:
+            top, bottom, left, right = struct.unpack_from("<HHBB", record)
+            text = _text(book, record[12:], decompiler.FMLA_TYPE_CELL, cell)
+            found |= array_formulas(text, (top, left), (bottom, right))
+    for cell, first in pointers.items():
+        if cell not in found:
+            text = _text(book, shared.get(first, b""), decompiler.FMLA_TYPE_SHARED, cell)
+            found[cell] = Written(text)
+    return found
+
+
+def _text(book: Any, code: bytes, sort: int, cell: Cell) -> str:
+    """Return the text of a formula's bytes, or one that may depend on anything if xlrd cannot."""
+    try:
+        size = int.from_bytes(code[:2], "little")
+        text = decompiler.decompile_formula(book, code[2:], size, sort, *cell)
+    except Exception:  # xlrd has no one error for what it does not know.
+        text = None
+    return text or "INDIRECT()"

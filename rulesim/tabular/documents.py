@@ -1,0 +1,299 @@
+"""Makes a table of a document: a file of JSON, YAML or TOML, or a pattern for several.
+
+Each object is a row, and its keys are the headings. A value becomes the text that a CSV file would
+have, and a list or an object becomes JSON, so that `cells.py` reads them all in the one way.
+"""
+
+import json
+import unicodedata
+from collections.abc import Callable, Collection, Iterator, Sequence
+from datetime import date, time
+from functools import cache
+from itertools import chain, islice
+from typing import Any, NamedTuple, overload
+
+from rulesim.diagnostics import Code, Diagnostic, InputError, Source, Span, listed
+from rulesim.files.documents.parsing import is_yaml, parse_document, place_in_document
+from rulesim.files.documents.values import REPEATED, Location, Quoted
+from rulesim.files.workbook_format import marked_texts
+from rulesim.tabular.categorical import Categorical
+from rulesim.tabular.data_table import DataTable, TableRequest
+from rulesim.tabular.document_paths import DocumentPath, is_path, path_text
+from rulesim.tabular.headers import loose
+from rulesim.tabular.options import name_pattern
+from rulesim.tabular.sheets import Sheet
+
+# Where no `sheet` is given, rows are looked for this deep, and among this many lists and objects.
+_SEARCH_DEPTH, _MOST_SEARCHED, _ROWS_SAMPLED = 3, 2000, 200
+# The number that a stored copy, which is laid out as CSV, gives the first row.
+_FIRST_LINE = 2
+
+
+class _Row(NamedTuple):
+    """One object, and where it is."""
+
+    values: dict[str, Any]
+    source: Source
+    # None if a path has built the object, so that it is nowhere in the file.
+    location: Location | None
+    # Its key in the object that holds it, or the stem of a file that is all one row.
+    key: str = ""
+
+
+def _items(value: Any) -> Iterator[tuple[Any, Any]]:
+    """Yield the keys and values of an object, or the indexes and items of a list."""
+    return iter(value.items() if isinstance(value, dict) else enumerate(value))
+
+
+def _holds_rows(value: Any) -> bool:
+    """Tell whether a value is a list or an object with some object in it."""
+    return isinstance(value, dict | list) and any(type(each) is dict for _, each in _items(value))
+
+
+def _find_rows(source: Source, request: TableRequest, at: Span | None) -> tuple[Any, Location]:
+    """Return the list or object whose objects have the most wanted keys, and its location."""
+    wanted = {loose(str(key).partition(".")[0].partition("[")[0]) for key in request.keys}
+    wanted = (wanted | request.headings) - ({"name"} if len(wanted) > 1 else set())
+    document = parse_document(source)
+    found: list[tuple[Any, Location]] = [(document, ())]
+    for value, location in islice(found, _MOST_SEARCHED):
+        if isinstance(value, dict) and len(location) < _SEARCH_DEPTH:
+            inner = islice(value.items(), _MOST_SEARCHED - min(len(found), _MOST_SEARCHED))
+            found += [(v, (*location, key)) for key, v in inner if isinstance(v, dict | list)]
+
+    def matches(value: Any) -> int:
+        rows = (each for _, each in islice(_items(value), _ROWS_SAMPLED) if type(each) is dict)
+        return len(wanted & set(map(loose, set(chain.from_iterable(rows)))))
+
+    scores = {location: (matches(v), v) for v, location in found if _holds_rows(v)}
+    if not scores:
+        return document, ()
+    most = max(score for score, _ in scores.values())
+    best = [location for location, (score, _) in scores.items() if score == most]
+    # The rows may hold objects with the same keys, and with no clue the outermost are meant.
+    best = [each for each in best if not any(each[:n] in best for n in range(len(each)))]
+    if best[1:]:
+        message = f"`{source.name}` has several lists of rows that could be meant"
+        help = f"name one, as in {request.options.line('sheet', path_text(best[0]))}"
+        notes = [f"they are: {listed(map(path_text, best))}"]
+        raise InputError(
+            Diagnostic(
+                Code.TABLE, message, at, notes=notes, help=help * bool(request.options.syntax)
+            )
+        )
+    return scores[best[0]][1], best[0]
+
+
+def _rows_in(source: Source, request: TableRequest, at: Span | None, is_one: bool) -> list[_Row]:
+    """Return the rows of one file. With `is_one`, an object is one row, and no set of them."""
+    document, sheet, path = parse_document(source), request.options.sheet, None
+    location: Location | None = ()
+    if sheet is not None:
+        path = DocumentPath.of_sheet(sheet, document, source, at)
+        value = path.search(document, is_yaml(source))
+        location = path.locate(document, is_yaml(source))
+    else:
+        value, location = (document, ()) if is_one else _find_rows(source, request, at)
+    if is_one and isinstance(value, dict):
+        return [_Row(value, source, location, source.path.name.partition(".")[0])]
+    if not _holds_rows(value):
+        raise _no_rows(source, sheet, at)
+    # A path such as `pets[?tier > `1`]` picks rows, each of which has a place of its own.
+    picked = path.locate_items(document, is_yaml(source)) if path and location is None else {}
+    rows = []
+    for key, each in _items(value):
+        own = picked.get(key) if location is None else (*location, key)
+        if type(each) is dict:
+            rows.append(_Row(each, source, own, key if isinstance(key, str) else ""))
+        elif each == REPEATED or (isinstance(key, int) and each is not None):
+            is_twice = each == REPEATED
+            message = (
+                f"two rows have the key `{key}`"
+                if is_twice
+                else "this is not an object, as a row must be"
+            )
+            raise InputError(Diagnostic(Code.TABLE, message, place_in_document(source, own or ())))
+    return rows
+
+
+def _no_rows(source: Source, sheet: str | None, at: Span | None) -> InputError:
+    document = parse_document(source)
+    message = f"`{source.name}` has no rows" + (f" at `{sheet}`" if sheet else "")
+    notes = ["rows are a list of objects, or an object of objects"]
+    if isinstance(document, dict) and document:
+        notes.append(f"its keys are: {listed(document)}")
+    return InputError(Diagnostic(Code.TABLE, message, at, notes=notes))
+
+
+def _scalar_text(value: Any) -> str:
+    """Return a value as a cell's text."""
+    if isinstance(value, str):
+        text = value.strip()
+        return (
+            text
+            if text.isascii()
+            else unicodedata.normalize("NFC", text.encode(errors="replace").decode())
+        )
+    if isinstance(value, bool) or value is None:
+        return "" if value is None else str(value).lower()
+    return value.isoformat() if isinstance(value, date | time) else repr(value)
+
+
+def _column_of(values: list[Any], text_type: type[str]) -> Categorical[str]:
+    """Return a column of texts. `text_type` is that of the values that were written in quotes."""
+    sorts = set(map(type, values))
+    # `True` equals 1, and a list cannot be hashed.
+    if not sorts.isdisjoint((bool, dict, list)):
+        values = [
+            json.dumps(each, ensure_ascii=False, default=str)
+            if isinstance(each, bool | dict | list)
+            else each
+            for each in values
+        ]
+    if text_type in sorts and (marked := marked_texts({e for e in values if type(e) is text_type})):
+        values = [marked.get(each, each) if type(each) is text_type else each for each in values]
+    return Categorical.of(values).map(repr if sorts <= {int, float} else _scalar_text)
+
+
+class _LazyColumns(Sequence[Categorical[str]]):
+    """Columns that are made when first used, since most keys of a document are never read."""
+
+    def __init__(self, count: int, make: Callable[[int], Categorical[str]]) -> None:
+        self._count, self._make = count, cache(make)
+
+    def __len__(self) -> int:
+        return self._count
+
+    @overload
+    def __getitem__(self, index: int) -> Categorical[str]: ...
+    @overload
+    def __getitem__(self, index: slice) -> Sequence[Categorical[str]]: ...
+    def __getitem__(self, index: int | slice) -> Any:
+        found = range(self._count)[index]
+        return self._make(found) if isinstance(found, int) else list(map(self._make, found))
+
+
+class DocumentTable(DataTable):
+    """A table whose rows are objects. A column is a key, or a path into each object."""
+
+    def __init__(
+        self, source: Source, files: Sequence[Source], request: TableRequest, at: Span | None
+    ) -> None:
+        """`files` are those that the source stands for if it is a pattern, and else are empty."""
+        super().__init__(source, request, "", ",", is_document=True)
+        rows = [
+            row for each in files or [source] for row in _rows_in(each, request, at, bool(files))
+        ]
+        self._rows, self._is_yaml = rows, is_yaml(source)
+        self.has_header, self.header_row = True, _FIRST_LINE - 1
+        # For each column: the spellings of its key, a path, or None for the keys of the rows.
+        self._readers: list[list[str] | DocumentPath | None] = [*self._spellings()]
+        self.headings = [each[0] for each in self._readers if isinstance(each, list)]
+        known = set(map(loose, self.headings))
+        if any(row.key for row in rows):
+            names = [name for name in ("key", "name") if name not in known]
+            wants_key = "key" in request.headings and "key" in names
+            self._add("key" if wants_key else [*reversed(names), "_key"][0], None)
+            # A file's own `name` says more than its stem.
+            if not (files and "name" in known):
+                self._key_column = len(self.headings) - 1
+        for key in dict.fromkeys(request.keys):
+            if isinstance(key, str) and is_path(key) and key not in self.headings:
+                self._add_path(key)
+        self._take(range(len(rows)))
+        self._requested_columns = [
+            index for index, each in enumerate(self.headings) if loose(each) in request.headings
+        ]
+        left_out = self.rows_not_chosen()
+        if request.options.skip:
+            names_of_rows = self.columns[self._search_names(at)]
+            left_out.update(names_of_rows.rows_where(name_pattern(request.options.skip).fullmatch))
+        if left_out:
+            self._take([row for row in range(len(rows)) if row not in left_out])
+            self._cells = {}
+
+    # The column of the keys that name the rows, if they have any.
+    _key_column: int | None = None
+
+    def _spellings(self) -> Collection[list[str]]:
+        """Return the keys of the rows, with those together that are only spelt differently."""
+        groups: dict[str, list[str]] = {}
+        for key in dict.fromkeys(chain.from_iterable(row.values for row in self._rows)):
+            groups.setdefault(loose(key), []).append(key)
+        found = []
+        for keys in groups.values():
+            meet = keys[1:] and any(len(row.values.keys() & keys) > 1 for row in self._rows)
+            found += [[key] for key in keys] if meet else [keys]
+        return found
+
+    def _add(self, heading: str, reader: DocumentPath | None) -> None:
+        self.headings.append(heading)
+        self._readers.append(reader)
+
+    def _add_path(self, text: str) -> None:
+        """Add a column for a path, unless no row has a value there."""
+        try:
+            path = DocumentPath(text)
+            if any(path.search(row.values, self._is_yaml) is not None for row in self._rows):
+                self._add(text, path)
+        except ValueError as error:
+            self.causes_of_absence[text] = str(error)
+
+    def _take(self, indexes: Sequence[int]) -> None:
+        """Make the rows with these indexes the table's."""
+        rows, text_type = [self._rows[index] for index in indexes], Quoted if self._is_yaml else str
+        objects = [row.values for row in rows]
+
+        def column(index: int) -> Categorical[str]:
+            reader = self._readers[index]
+            if reader is None:
+                return Categorical.of(row.key for row in rows).map(_scalar_text)
+            if isinstance(reader, DocumentPath):
+                return _column_of(reader.search_all(objects, self._is_yaml), text_type)
+            values = [each.get(reader[0]) for each in objects]
+            for key in reader[1:]:
+                values = [each.get(key, old) for each, old in zip(objects, values, strict=True)]
+            return _column_of(values, text_type)
+
+        lines = [index + _FIRST_LINE for index in indexes]
+        self.body = Sheet(_LazyColumns(len(self.headings), column), lines, lambda line: [])
+
+    def _location(self, row: int, column: int) -> tuple[_Row, Location]:
+        """Return a row, and the steps from its object to a cell's value, if it has one."""
+        found, reader = self._rows[self.body.lines[row] - _FIRST_LINE], self._readers[column]
+        if isinstance(reader, DocumentPath):
+            return found, reader.locate(found.values, self._is_yaml) or ()
+        return found, tuple(key for key in reader or () if key in found.values)
+
+    def place(self, row: int, column: int = 0) -> Span:
+        found, steps = self._location(row, column)
+        location = () if found.location is None else (*found.location, *steps)
+        span = place_in_document(found.source, location)
+        return Span(span.source, span.start, min(span.end, span.source.line_span(span.line).end))
+
+    def value_place(self, row: int, column: int, part: Callable[[str], bool] | None) -> Span | None:
+        found, steps = self._location(row, column)
+        value: Any = found.values
+        for step in steps:
+            value = value[step]
+        if part:
+            keys = [key for key in value if part(key)] if steps and isinstance(value, dict) else []
+            steps = (*steps, keys[0]) if keys else ()
+        if not steps or found.location is None:
+            return None
+        return place_in_document(found.source, (*found.location, *steps))
+
+    def cell_name(self, row: int, column: int, name: str = "") -> str:
+        found, steps = self._location(row, column)
+        own = path_text(steps) or self.headings[column]
+        return f"`{'.'.join(filter(None, [path_text(found.location or ()), own]))}`"
+
+    def heading_place(self, column: int = 0) -> Span:
+        rows = (row for row in range(len(self)) if self._location(row, column)[1])
+        return self.place(next(rows, 0), column) if len(self) else self.source.line_span(1)
+
+    def _search_names(self, requested_at: Span | None) -> int:
+        if self._key_column is not None:
+            return self._key_column
+        found = (self._search(key, requested_at) for key in ("name", "id"))
+        return next((each for each in found if each is not None), 0)

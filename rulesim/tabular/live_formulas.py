@@ -1,0 +1,211 @@
+"""Makes the cells that a model reads from a workbook follow the cells that settings change.
+
+`files/formulas/` works the formulas out. This module turns a setting's value into what its cell
+would hold, and the results into texts, which are then read as any others are.
+"""
+
+from collections import OrderedDict
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import TYPE_CHECKING, Any
+
+from rulesim.attached_cache import AttachedCache
+from rulesim.diagnostics import Address, Code, Diagnostic, InputError, Source, Span
+from rulesim.files import number_formats
+from rulesim.files.formulas.book import FormulaBook
+from rulesim.files.formulas.graph import FormulaGraph
+from rulesim.files.number_formats import Raw, cell_text
+from rulesim.files.workbook_format import WorkbookSource, tabs_of
+from rulesim.language.value_readers import as_typed, exact, read_numeric
+from rulesim.tabular.data_files import data_of
+from rulesim.tabular.numerals import numeral
+from rulesim.tabular.sheets import places_in_tab
+
+if TYPE_CHECKING:
+    from rulesim.files.formulas.calculation import Recalculation
+
+# The engine is kept ready for this many different sets of changed cells.
+_MOST_KEPT = 8
+
+
+@dataclass
+class CellEdit:
+    """A new value for one cell of a workbook."""
+
+    # The setting's name, for messages.
+    name: str
+    value: Any
+    # Reads a text as the cell's column does, and the texts that the column has.
+    parse: Callable[[str], Any]
+    texts: Collection[str]
+    start: datetime | None
+
+
+# The edits of each workbook.
+Edits = Mapping[Source, Mapping[Address, CellEdit]]
+
+
+def has_formulas(source: Source) -> bool:
+    if (data := data_of(source)) and data.stored:
+        return data.stored.extract.formulas is not None
+    return isinstance(source, WorkbookSource) and source.formulas is not None
+
+
+_BOOKS = AttachedCache[Source, None, FormulaBook]()
+
+
+def formulas_of(source: Source) -> FormulaBook:
+    """Return the formulas of a workbook that has some."""
+    if (data := data_of(source)) and data.stored and data.stored.extract.formulas:
+        return _BOOKS.get(source, None, data.stored.extract.formulas.book)
+    assert isinstance(source, WorkbookSource) and source.formulas
+    with explaining(source):
+        return source.formulas()
+
+
+@contextmanager
+def explaining(source: Source) -> Iterator[None]:
+    """Turn a failure to read or follow a workbook's formulas into an `InputError`."""
+    try:
+        yield
+    except OSError as error:
+        message = f"cannot work out `{source.name}`: {error}"
+        raise InputError(Diagnostic(Code.LIMIT, message, source.named_at)) from None
+
+
+class LiveCells:
+    """The cells of one sheet that a table or a map reads, and the formulas behind them."""
+
+    def __init__(self, source: Source, sheet: str, is_read: Callable[[int, int], bool]) -> None:
+        """`is_read` tells whether a cell, given its row and column from 1, is one of them."""
+        self.source, self._sheet = source, sheet
+        self.book = book = formulas_of(source)
+        # For each merged cell, those of these cells that it covers.
+        self._covered: dict[Address, list[Address]] = {}
+        for cell, first in book.sheet(sheet).merged.items() if sheet in book.sizes else ():
+            if is_read(*cell):
+                self._covered.setdefault(Address(sheet, *first), []).append(Address(sheet, *cell))
+        # Those of these cells that have formulas.
+        self.formula_cells = {
+            cell for cell in book.formulas if cell.sheet == sheet and is_read(*cell[1:])
+        }
+        with explaining(source):
+            self.graph = FormulaGraph(book, [*self.formula_cells, *self._covered])
+        self._ready: OrderedDict[frozenset[Address], Recalculation | None] = OrderedDict()
+
+    def _shown_in(self, cell: Address) -> list[Address]:
+        """Return those of these cells that show a formula's result."""
+        return [*([cell] if cell in self.formula_cells else []), *self._covered.get(cell, ())]
+
+    def saved_text(self, cell: Address) -> str:
+        holder = self.book.holder(cell)
+        return cell_text(self.book.value(holder), self.book.unit(holder)).strip()
+
+    def reached_by(self, cells: Iterable[Address]) -> set[Address]:
+        """Return those of these cells that depend on any of the given ones."""
+        with explaining(self.source):
+            reached = self.graph.dependents(map(self.book.holder, cells))
+        return {each for cell in reached for each in self._shown_in(cell)}
+
+    def texts_after(self, edits: Mapping[Address, CellEdit]) -> dict[Address, str]:
+        """Return the new text of each of these cells that depends on an edited one.
+
+        Raise `InputError` if a formula on the way cannot be trusted.
+        """
+        book = self.book
+        held = {book.holder(cell): edit for cell, edit in edits.items()}
+        with explaining(self.source):
+            if not (ready := self._recalculation(held)):
+                return {}
+            values = {cell: self._raw(cell, edit, ready.texts) for cell, edit in held.items()}
+            results = ready.results(values) | {
+                cell: values[cell] for cell in held.keys() & self._covered
+            }
+        return {
+            each: cell_text(value, book.unit(cell)).strip()
+            for cell, value in results.items()
+            for each in self._shown_in(cell)
+            if each not in edits
+        }
+
+    def _recalculation(self, edits: Mapping[Address, CellEdit]) -> "Recalculation | None":
+        """Return the engine for edits of these cells, or None if no formula depends on them."""
+        changed = frozenset(edits)
+        if changed not in self._ready:
+            reached = self.graph.dependents(changed) - changed
+            self._ready[changed] = self._prepared(edits, reached) if reached else None
+            if len(self._ready) > _MOST_KEPT:
+                self._ready.popitem(last=False)
+        return self._ready[changed]
+
+    def _prepared(
+        self, edits: Mapping[Address, CellEdit], reached: set[Address]
+    ) -> "Recalculation":
+        from rulesim.files.formulas.calculation import Recalculation, Untrusted
+
+        try:
+            return Recalculation(self.graph, edits, reached)
+        except Untrusted as error:
+            raise self.refusal(
+                edits, error.cell, f"cannot be worked out again: {error.cause}"
+            ) from None
+
+    def refusal(self, edits: Mapping[Address, CellEdit], cell: Address, cause: str) -> InputError:
+        """Return the error for edits that reach a formula. `cause` goes on from its name."""
+        holder = self.book.holder(cell)
+        reaching = (
+            each
+            for at, each in edits.items()
+            if holder in self.graph.dependents([self.book.holder(at)])
+        )
+        name = next(reaching, next(iter(edits.values()))).name
+        message = (
+            f"`{name}` cannot be changed, since the formula in {cell} depends on it and {cause}"
+        )
+        formula = self.graph.formulas.get(holder)
+        text = formula.text.replace(f"'{cell.sheet}'!", "") if formula else ""
+        notes = [f"the formula is ={text[:300]}"] if text else []
+        help = "change the cell in a spreadsheet and save it, or work the value out in the rules"
+        return InputError(
+            Diagnostic(Code.SETTING, message, self._place(cell), notes=notes, help=help)
+        )
+
+    def _place(self, cell: Address) -> Span | None:
+        for tab in tabs_of(self.source):
+            if tab.name == cell.sheet and cell.row <= tab.rows:
+                return next(
+                    iter(places_in_tab(self.source, tab, cell.row)[cell.column - 1 :]), None
+                )
+        return None
+
+    def _raw(self, cell: Address, edit: CellEdit, others: Iterable[str]) -> Raw:
+        """Return what a cell would hold if its new value were typed into it."""
+        value, old, unit = edit.value, self.book.value(cell), self.book.unit(cell)
+        if value is None:
+            return None
+        if type(value) in (int, float):
+            if isinstance(old, str) and not _is_plain_number(old) and self.graph.dependents([cell]):
+                reader = min(self.graph.dependents([cell]))
+                raise self.refusal({cell: edit}, reader, f"reads it as the text {old}")
+            if unit == number_formats.DATE and edit.start:
+                return number_formats.days_of(edit.start + timedelta(seconds=value))
+            if unit in number_formats.CLOCKS:
+                return float(value / 86400)
+            size = exact(float(read_numeric(numeral(f"1 {unit}", tuple)))) if unit else 1
+            return float(value if size == 1 else exact(float(value)) / size)
+        if isinstance(value, bool) and not isinstance(old, str):
+            return float(value) if type(old) is float else value
+        # A formula compares the cell with a text in the sheet's own spelling, as `Very Rare`.
+        for text in [*others, *edit.texts]:
+            with suppress(ValueError):
+                if text and edit.parse(text) == value:
+                    return float(text) if type(old) is float and _is_plain_number(text) else text
+        return as_typed(value)
+
+
+def _is_plain_number(text: str) -> bool:
+    with suppress(ValueError):
+        return float(text) == float(text)
+    return False
