@@ -1,11 +1,13 @@
 """No mutated input gives a traceback or hangs. `pytest --mutants 100000` tries more of them."""
 
 import random
+import re
 from pathlib import Path
 
 import pytest
 from conftest import INSIDES, ROOT
 from mutants import mutated, mutated_world
+from workbooks import xlsx
 
 A_TEST = 100
 MODEL = """
@@ -16,6 +18,21 @@ table Gear from "gear.csv":
     odds: float = 1
     next: Gear?
     against: float[Hue]
+table Pet from "pets.json" sheet "pets" where "tier" != "Summoned":
+    bite: dice from "hits[0].dice"
+    likes: int[Hue] = 0
+table Perk from "perks.yaml":
+    needs: list[Perk]
+    gain: float
+table Shop from "shops.toml":
+    prices: float[Hue]
+table Wage from "wages.csv" header 1..2 where "hue" in Hue by hue, day:
+    hue: Hue
+    day: float
+    pay: int
+table Boss from "bosses.xlsx":
+    level: int
+    hp: float
 param side = 4 in 1..
 param rate = 0.5 in 0..1
 param tints: float[Hue] = [red = 1]
@@ -48,6 +65,7 @@ rule act for Unit sequential by hp where rest.done:
 metric worth[u in Unit] = u.worth()
 metric hues[h in Hue] = count(u in Unit where u.hue == h)
 metric gear = pick(g in Gear weight g.odds)?.cost
+metric pay = (Wage[red, now]?.pay else 0) + roll(Pet.cat.bite + 1d4, times = 2) + Boss.ogre.hp
 metric blows in % = h.force for h in Hit where h.force > 0 by hue, notes, notes
 invariant "few": count(Unit) < 50
 stop when tick > 9
@@ -61,6 +79,7 @@ test "it glows" seeds 2:
 SCENARIO = """
 rules = ["m.rules"]
 extends = "base.toml"
+start = 2020-02-28
 dt = "1/2s"
 duration = "1s"
 record_every = 0.5
@@ -110,6 +129,13 @@ FILES = {
     "units.csv": "name,x,y,hp,hue,tint.blue,friend,notes,behaviors,at,count\n"
     'a,1,2,"1,200.5",red,20%,north,1 2,Glow(level=2),,\n,0,0,,BLUE,,,,,0.5s,2\n',
     "gear.csv": 'Name,Cost,Odds,Next,Red,Blue,Notes\nBig Axe,3,20%,Bow,1,.5,"a,b"\nBow,1,,,2,1,\n',
+    "pets.json": '{"pets": [{"name": "Cat", "tier": 1, "hits": [{"dice": "2d6+1"}],\n'
+    '"likes": {"red": 2}}, // a remark\n{"name": "Bee", "tier": "Summoned", "likes": null},]}',
+    "perks.yaml": "Swift: &swift {gain: 1.5K}\nSwifter:\n  <<: *swift\n  needs: [Swift]\n",
+    "shops.toml": '[[shop]]\nname = "Inn"\nprices = "red: 2, blue: 1/4"\nopens = 2020-01-01\n',
+    "wages.csv": "hue,day,pay\nHue,date,int\nred,2020-02-28,3\ngreen,,\nblue,29/02/2020 10:30,4\n",
+    # The formulas of a workbook, which `write_file` makes.
+    "bosses.xlsx": "ROUND(B2*20.5,0)+SUM($B$2:B3)\nIF(C2>=3,VLOOKUP(A2,S!A:B,2,FALSE),INT(B3/2))&1",
     "seen.csv": "time,gear,red\n0,2,1\n0.5s,NA,3\n1,2.5,4\n",
     "points.csv": "rate;north.hp;side;tints.red\n0,5;1.000,5;4;1\n20%;2;5;0\n",
 }
@@ -119,6 +145,7 @@ OTHER_RULES = [
 ]
 SMALL = ["--engine=closures", "--set=limits.loop_turns=100", "--set=limits.entities=100"]
 SMALL += ["--set=limits.cells=2000", "--set=limits.event_chain=20", "--ticks=2"]
+OTHER_TABLES = ["pets.json", "perks.yaml", "shops.toml", "wages.csv"]
 COMMANDS = {
     "m.rules": [["run", "m.toml", *SMALL], ["test", "m.rules", *SMALL[:-1]], ["schema", "m.rules"]],
     "m.toml": [["run", "m.toml", *SMALL], ["check", "m.toml"]],
@@ -126,13 +153,15 @@ COMMANDS = {
         ["run", "m.toml", *SMALL],
         ["diff", "m.toml", "--change=Gear.bow.cost+=1", "--seeds=8", *SMALL],
     ],
+    **{name: [["run", "m.toml", *SMALL]] for name in OTHER_TABLES},
+    "bosses.xlsx": [["run", "m.toml", "--set=Boss.ogre.level=6", *SMALL]],
     "seen.csv": [["check", "m.toml"]],
     "units.csv": [["run", "m.toml", *SMALL]],
     "points.csv": [["sweep", "m.toml", "--points=points.csv", "--seeds=1", *SMALL]],
     "other.rules": [["run", "other.rules", *SMALL]],
 }
 TARGETS = ["m.rules"] * 7 + ["m.toml"] * 6 + ["units.csv"] * 3 + ["other.rules"] * 3
-TARGETS += ["gear.csv", "gear.csv", "points.csv", "seen.csv"]
+TARGETS += ["gear.csv", "gear.csv", "points.csv", "seen.csv", *OTHER_TABLES, "bosses.xlsx"]
 
 
 def pytest_generate_tests(metafunc):
@@ -141,10 +170,20 @@ def pytest_generate_tests(metafunc):
         metafunc.parametrize("first", range(first, first + count, A_TEST))
 
 
+def write_file(name, data):
+    """Write a file. For a workbook, `data` has the formulas of its two rows."""
+    if name.endswith(".xlsx"):
+        text = re.sub(r"[^\n -~\xa0-\ud7ff]", "", data.decode(errors="ignore"))
+        first, second, *_ = [*text.split("\n"), "1"]
+        rows = [["Name", "Level", "HP"], ["Ogre", 3, f"={first}"], ["Imp", 1, f"={second}"]]
+        data = xlsx({"S": rows})
+    Path(name).write_bytes(data)
+
+
 @pytest.fixture
 def files(write):
     for name, text in FILES.items():
-        write(name, text)
+        write_file(name, text.encode())
 
 
 def test_the_files_are_right_before_they_are_mutated(files, cli):
@@ -158,7 +197,7 @@ def test_a_mutant_runs_or_gets_a_message(files, cli, first):
         luck = random.Random(seed)
         name = luck.choice(TARGETS)
         clean = FILES.get(name) or luck.choice(OTHER_RULES).read_text(encoding="utf-8")
-        Path(name).write_bytes(mutated(clean, luck))
+        write_file(name, mutated(clean, luck))
         try:
             finished = cli(*luck.choice(COMMANDS[name]))
             assert finished.code in (0, 1, 2, 3) and "\x1b" not in finished.err + finished.out
@@ -167,7 +206,7 @@ def test_a_mutant_runs_or_gets_a_message(files, cli, first):
         except Exception as error:
             error.add_note(f"in mutant {seed}, of {name}")
             raise
-        Path(name).write_text(clean, encoding="utf-8")
+        write_file(name, clean.encode())
 
 
 @pytest.mark.timeout(300)

@@ -35,7 +35,7 @@ EVENT_HEADER = 1
 _ALWAYS_INCLUDED = (
     *("core/state", "core/clock", "core/scheduler", "random/rng", "core/maths", "core/sorting"),
     *("core/lists", "core/holes", "core/space", "core/memos", "core/stencils", "core/seeds"),
-    *("core/wait_samples", "random/distributions", "random/dice"),
+    *("core/wait_samples", "random/distributions", "core/dice"),
 )
 
 

@@ -29,6 +29,13 @@ DOCUMENT_SUFFIXES = (".json", ".jsonc", ".jsonl", ".ndjson", ".yaml", ".yml", ".
 TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".txt", *WORKBOOK_SUFFIXES, *DOCUMENT_SUFFIXES)
 # The code page of text that is not Unicode, unless another is named.
 WESTERN = "cp1252"
+# What no Western text has: a word or a run of bytes above ASCII, Big5's pairs, or Shift-JIS kana.
+# The library's own measure of plausibility refuses French, and passes a long table with few names.
+_OTHER_SCRIPT = re.compile(
+    rb"(?<![A-Za-z])([\xc0-\xff])(?!\1)([\xc0-\xff])(?!\1|\2)[\xc0-\xff](?![A-Za-z])"
+    rb"|([\xa1-\xff])(?!\3)[\xa1-\xff]{3}|(?:[\xa4-\xbf][@-~\xa1-\xfe]){3}"
+    rb"|[\x82\x83].[\x82\x83]"
+)
 MOST_MATCHES = 20_000
 # The first bytes of a zip archive, and of the container that an `.xls` uses.
 _WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
@@ -65,17 +72,19 @@ def split_pattern(path: Path) -> tuple[Path, re.Pattern[str]]:
 
 
 def _best_reading(data: bytes, code_page: str) -> charset_normalizer.CharsetMatch:
-    """Return the bytes decoded, with their encoding. Raises `UnicodeError` if they are not text.
-
-    A code page that the user has named is trusted. The default one must give plausible text.
-    """
+    """Return the bytes decoded, with their encoding. Raises `UnicodeError` if they are not text."""
+    # How plausible a text looks must not count: whatever is valid UTF-8 is read as that.
     match = charset_normalizer.from_bytes(
         data,
-        threshold=math.inf if code_page else 0.2,
+        steps=1,
+        chunk_size=1,
+        threshold=math.inf,
         cp_isolation=["utf_8", "utf_16", code_page or WESTERN],
         preemptive_behaviour=False,
     ).best()
     if match is None or "\0" in str(match):
+        raise UnicodeError
+    if not code_page and match.encoding == WESTERN and _OTHER_SCRIPT.search(data):
         raise UnicodeError
     return match
 

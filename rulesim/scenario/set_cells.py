@@ -14,8 +14,7 @@ from rulesim.diagnostics import Address, InputError, Source
 from rulesim.files.formulas.references import formula_shape
 from rulesim.language.ir.declared_tables import Cell, Column, Table
 from rulesim.language.ir.model import CheckedModel
-from rulesim.language.ir.parts import members, shape_of
-from rulesim.language.ir.types import required
+from rulesim.language.ir.parts import member_of, with_member
 from rulesim.scenario.schema import SimConfig
 from rulesim.tabular.live_formulas import CellEdit, Edits, formulas_of, has_formulas
 from rulesim.tabular.live_tables import address_of, live_table
@@ -65,14 +64,6 @@ def _in_workbooks(
                 yield cell, rows, part, address_of(rows.table, cell.row, index)
 
 
-def _part_of(column: Column, value: Any, part: str) -> Any:
-    if not part or value is None:
-        return value
-    shape = shape_of(required(column.item))
-    assert shape
-    return shape.split(value)[list(shape.members).index(part)]
-
-
 def workbook_edits(
     model: CheckedModel, cells: Mapping[str, Any], others: Edits | None = None
 ) -> Edits:
@@ -80,9 +71,9 @@ def workbook_edits(
     edits = {source: dict(own) for source, own in (others or {}).items()}
     for cell, rows, part, address in _in_workbooks(model, cells):
         column, table = cell.column, rows.table
-        value = _part_of(column, cells[cell.name], part)
+        value = member_of(column.item, cells[cell.name], part)
         # A setting of one part leaves the formulas of the others alone.
-        if not part or value != _part_of(column, column.cells[cell.row], part):
+        if not part or value != member_of(column.item, column.cells[cell.row], part):
             parse, texts = (
                 partial(rows.value_of, column, part),
                 table.columns[address.column - 1].values,
@@ -127,13 +118,7 @@ def followed_cells(
                 name = Cell(column, row).name
                 if part:
                     whole = followed.get(name, cells.get(name, column.cells[row]))
-                    parts = [
-                        value if each == part else _part_of(column, whole, each)
-                        for each in members(column.item)
-                    ]
-                    shape = shape_of(required(column.item))
-                    assert shape
-                    value = shape.join(parts)
+                    value = with_member(column.item, whole, part, value)
                 followed[name] = value
     return followed
 

@@ -1,9 +1,9 @@
 """Makes and reads manifests. A manifest is JSON that holds all that a run was made from.
 
 With it, the run can be repeated anywhere. Rules and scenarios are under `files`, as text. Of tables
-and maps it holds only an extract of what was read, under `data`, as `tabular/extracts.py` defines.
-Formats 1 and 2 may hold those whole, under `files`. A run that resumed from a checkpoint describes
-that under `past`. A scenario is also sent to other processes as its manifest.
+and maps it holds only an extract of what was read, under `data`, as `tabular/stored/extracts.py`
+defines. Formats 1 and 2 may hold those whole, under `files`. A run that resumed from a checkpoint
+describes that under `past`. A scenario is also sent to other processes as its manifest.
 """
 
 import io
@@ -25,9 +25,9 @@ from rulesim.scenario.scenario import Checkpoint, Request, Scenario
 from rulesim.scenario.schema import read_count
 from rulesim.scenario.settings.setting import Setting
 from rulesim.tabular.data_files import is_data, mark_as_data
-from rulesim.tabular.extracting import extract_of
-from rulesim.tabular.extracts import FileExtract
-from rulesim.tabular.stored_tables import StoredSource
+from rulesim.tabular.stored.extracting import extract_of
+from rulesim.tabular.stored.extracts import FileExtract
+from rulesim.tabular.stored.tables import StoredSource
 from rulesim.version import __version__
 
 # A manifest has the lowest format that holds it, so that an older rulesim refuses only what it

@@ -21,8 +21,8 @@ from rulesim.scenario.models import is_sheet
 from rulesim.scenario.scenario import Request, Scenario
 from rulesim.storage.manifest import Stored, StoredFiles
 from rulesim.tabular.data_files import data_of
-from rulesim.tabular.extracting import extract_of
-from rulesim.tabular.extracts import request_digest
+from rulesim.tabular.stored.extracting import extract_of
+from rulesim.tabular.stored.extracts import request_digest
 
 
 def load_stored(stored: Stored, new_request: Request) -> Scenario:

@@ -19,8 +19,8 @@ if TYPE_CHECKING:
     from rulesim.diagnostics import Source, Span
     from rulesim.files import Files
     from rulesim.tabular.data_table import DataTable, TableRequest
-    from rulesim.tabular.extracts import MapExtract
-    from rulesim.tabular.stored_tables import StoredSource
+    from rulesim.tabular.stored.extracts import MapExtract
+    from rulesim.tabular.stored.tables import StoredSource
 
 
 @dataclass

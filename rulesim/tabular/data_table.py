@@ -1,7 +1,7 @@
 """`DataTable`: a table whose headings and rows are known, and whose cells can be parsed.
 
 `reader.py` makes one from a user's sheet, `documents.py` from JSON, YAML or TOML, and
-`stored_tables.py` from the extract in a manifest. An extract holds only what was read, so a table
+`stored/tables.py` from the extract in a manifest. An extract holds only what was read, so a table
 notes which columns were used and what each lookup gave. Headings are compared in the form that
 `headers.normalized` gives.
 """

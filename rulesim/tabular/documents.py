@@ -47,7 +47,9 @@ def _items(value: Any) -> Iterator[tuple[Any, Any]]:
 
 def _holds_rows(value: Any) -> bool:
     """Tell whether a value is a list or an object with some object in it."""
-    return isinstance(value, dict | list) and any(type(each) is dict for _, each in _items(value))
+    return isinstance(value, dict | list) and any(
+        type(each) is dict or each == REPEATED for _, each in _items(value)
+    )
 
 
 def _find_rows(source: Source, request: TableRequest, at: Span | None) -> tuple[Any, Location]:

@@ -9,9 +9,9 @@ from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from rulesim.language.dates import is_date
-from rulesim.tabular.headers import is_expected, loose, unmarked
+from rulesim.tabular.headers import Header, is_expected, loose, unmarked
 from rulesim.tabular.numerals import is_missing, is_numeral
-from rulesim.tabular.sheets import Sheet
+from rulesim.tabular.sheets import SPACES, Sheet
 
 _MOST_ROWS, _ROWS_SAMPLED = 8, 20
 _TYPE = re.compile(
@@ -49,8 +49,9 @@ def figure_columns(sheet: Sheet, first: int) -> set[int]:
     return found
 
 
-def header_rows(sheet: Sheet, main: int, expected: Collection[str]) -> HeaderRows:
+def header_rows(sheet: Sheet, header: Header, expected: Collection[str]) -> HeaderRows:
     """Return the rows that belong to the header, given the one with the most expected headings."""
+    main = header.row
     headings = sheet.row(main)
     lacking = set(expected) - {loose(unmarked(each)) for each in headings}
 
@@ -65,7 +66,8 @@ def header_rows(sheet: Sheet, main: int, expected: Collection[str]) -> HeaderRow
 
     first = main
     for row in range(main - 1, max(main - _MOST_ROWS, -1), -1):
-        if sum(map(bool, sheet.row(row))) < 2:
+        # Where spaces part the cells, a title has as many as it has words.
+        if sum(map(bool, sheet.row(row))) < 2 or header.separator == SPACES:
             break
         first = row if adds_headings(sheet.row(row)) else first
 

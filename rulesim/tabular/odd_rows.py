@@ -124,7 +124,8 @@ class SummaryRows:
             is_total or follows_a_summary or (is_in_footer and is_usual)
         )
         is_possible = is_total or (is_in_footer and row > 1 and (is_only_a_label or is_usual))
-        if (is_likely or is_possible) and self._agrees(row, statistic):
+        has_formula = is_likely and any(cell.startswith("=") for cell in self._body.row(row))
+        if has_formula or ((is_likely or is_possible) and self._agrees(row, statistic)):
             self._leave_out(row, column, f"the row `{label}`")
         elif is_likely:
             message = (

@@ -2,7 +2,7 @@
 
 Every table is opened here: a `table` in the rules, a `[[spawn]]`, `--points` and `--fit`. The
 result is a `DataTable`: from `sheet_tables.py`, `documents.py` or, in a manifest,
-`stored_tables.py`.
+`stored/tables.py`.
 """
 
 from collections.abc import Iterable
@@ -42,7 +42,8 @@ def open_table(
     to read the table says so with `DataTable.use`, or it is not stored.
     """
     source, data = read_data(files, path, named_at, options.encoding)
-    is_stored = source.is_stored and (not named_at or named_at.source.is_stored)
+    requester = files.sources.get(named_at.source.path, source) if named_at else source
+    is_stored = source.is_stored and requester.is_stored
     keys = [*keys, *(each.key for each in options.where)]
     request = TableRequest(tuple(keys), tuple(lists), strict, replace(options, is_stored=is_stored))
     if named_at:

@@ -80,7 +80,7 @@ class _SheetTable(DataTable):
                 or not any(isinstance(key, int) for key in request.keys)
                 or headers.looks_like_a_header(sheet.row(main), below)
             )
-            found = header_rows(sheet, main, request.headings)
+            found = header_rows(sheet, header, request.headings)
         self.headings = [""] * len(sheet.columns)
         # How many cells the header's own rows have. Other rows may be longer.
         self._width, self._shift = len(self.headings), 0

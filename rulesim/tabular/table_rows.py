@@ -13,7 +13,7 @@ from rulesim.files import TABLE_SUFFIXES, Files, format_of
 from rulesim.files.workbook_format import TEXT_MARK
 from rulesim.language.ir import types
 from rulesim.language.ir.declared_tables import LONGEST_KEY, Column
-from rulesim.language.ir.parts import members, shape_of, zero_value
+from rulesim.language.ir.parts import member_of, members, shape_of, zero_value
 from rulesim.language.syntax import nodes as s
 from rulesim.tabular.cells import EMPTY, check_for_error
 from rulesim.tabular.data_table import DataTable, is_annotation
@@ -300,9 +300,7 @@ def _default(column: Column, part: str) -> Any:
     """Return the value for an empty cell of a column or of one of its parts, or else `EMPTY`."""
     type = members(column.item)[part] if part else column.item
     if part and column.default is not None:
-        shape = shape_of(types.required(column.item))
-        assert shape
-        return shape.split(column.default)[list(shape.members).index(part)]
+        return member_of(column.item, column.default, part)
     if column.written.value is not None and not part:
         return column.default
     return (

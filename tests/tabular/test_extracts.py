@@ -22,7 +22,7 @@ from rulesim.scenario.loading import load
 from rulesim.scenario.scenario import Request
 from rulesim.storage.loading import load_any
 from rulesim.storage.manifest import manifest_of, pickled
-from rulesim.tabular.extracts import joined_cells, row_ranges, rows_in, split_cells
+from rulesim.tabular.stored.extracts import joined_cells, row_ranges, rows_in, split_cells
 
 CLOSURES = ("--engine", "closures")
 SWEEP = ("sweep", "shop", "--vary", "markup=1,2,3", "--seeds", 2, *CLOSURES)
@@ -373,7 +373,6 @@ def test_a_decimal_comma_that_only_an_unread_column_showed_still_holds(write):
         {"rows": "3-3"},
         {"rows": "x"},
         {"naming_column": 99},
-        {"bare_rows": [[7, 2]]},
         {"sheet": ""},
         {"columns": None},
     ],

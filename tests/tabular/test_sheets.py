@@ -1,6 +1,7 @@
 """Sheets as people keep them give the clean sheet's entities, or a message that names the cause."""
 
 import datetime
+import re
 import subprocess
 import sys
 
@@ -9,7 +10,7 @@ from conftest import ROOT, git
 from workbooks import ods, rewritten, xlsx, zipped
 
 import rulesim
-from rulesim.files import surveys
+from rulesim.files.workbooks import reading
 
 RULES = """
     space 9 by 9 bounded
@@ -157,16 +158,38 @@ def test_totals_without_a_label_are_left_out(load):
 
 
 def test_a_row_with_such_a_name_stays_if_its_figures_are_its_own(load):
-    loaded = load("name,base_hp\nrat,2\nMean Rat,3\nbat,4\nMax,7\nAverage,50")
-    assert len(hit_points(loaded)) == 5
-    (warning,) = odd_rows(loaded)
-    assert "`Average` is read as a row like the others" in warning
+    loaded = load("name,base_hp\nrat,2\nMean Rat,3\nAverage,1\nbat,4\nMax,7")
+    assert len(hit_points(loaded)) == 5 and not odd_rows(loaded)
 
 
-def test_a_label_or_a_footnote_is_warned_of_in_a_run(load, cli):
-    load("name,base_hp\nCaves,\nrat,2\nbat,4\n* before the patch,")
-    told = cli("run", "main.toml", "--engine=closures").err
-    assert "`Caves` is empty but for its name" in told and "`* before the patch`" in told
+UNCLEAR = {
+    "Total": "rat,2\nbat,4\nTotal,99",
+    "Average": "rat,2\nbat,4\nAverage,50",
+    "Subtotal": "rat,2\nSubtotal,3\nbat,4",
+    "#Blessed": "rat,2\n#Blessed,5\nbat,4",
+    "Caves": "Caves,\nrat,2\nbat,4",
+    "* before the patch": "rat,2\nbat,4\n* before the patch,",
+}
+
+
+@pytest.mark.parametrize("name", UNCLEAR)
+def test_a_row_that_may_not_be_data_is_an_error_whose_advice_settles_it(load, name):
+    text = f"name,base_hp\n{UNCLEAR[name]}"
+    keep, skip = re.findall(r"`((?:keep|skip) = .*?)`", told := refusal(load, text))
+    assert f"`{name}`" in told
+    assert hit_points(load(text, keep)).keys() == {*CLEAN, name}
+    for keys in (skip, f'where = {{ name = {{ not = "{name}" }} }}'):
+        assert hit_points(loaded := load(text, keys)) == CLEAN and not odd_rows(loaded)
+
+
+def test_a_remark_is_passed_over_and_a_comma_that_shifts_a_row_is_not(load):
+    assert hit_points(load("name,base_hp\n# cat,5\nrat,2\n#Later,maybe\n#Boss\nbat,4")) == CLEAN
+    told = refusal(load, "name,base_hp,notes\nrat,1,200,big", "columns = {}")
+    assert "a value with a `,` goes in quotes" in told
+
+
+def test_a_heading_with_a_unit_does_not_leave_its_field_to_the_default(load):
+    assert 'add `wait = "Wait (ms)"`' in refusal(load, "name,Wait (ms)\nrat,250", "columns = {}")
 
 
 def test_columns_maps_headings_and_nothing_in_the_others_matters(load):
@@ -259,14 +282,18 @@ BROKEN = {
         xlsx({"U": [*ROWS, ["cat", "#DIV/0!"]]})
     ),
     "a.xlsx:U!B4: `base_hp` in row 4: this formula has no saved value": lambda: xlsx(
-        {"U": [*ROWS, ["cat", "=B3"]]}
+        {"U": [*ROWS, ["cat", "=MACRO(B3)"]]}
     ),
     "B4: `base_hp` in row 4: this formula": lambda: rewritten(
-        xlsx({"U": [*ROWS, ["cat", "=B3"]]}), "<v />", "<v>0</v>"
+        xlsx({"U": [*ROWS, ["cat", "=MACRO(B3)"]]}), "<v />", "<v>0</v>"
     ),
-    "not the date": lambda: xlsx({"U": [*ROWS, ["cat", datetime.date(2020, 1, 2)]]}),
+    "is a date, but the column also has numbers": lambda: xlsx(
+        {"U": [*ROWS, ["cat", datetime.date(2020, 1, 2)]]}
+    ),
     "Units!B4: `base_hp` in row 4: this cell holds": lambda: ods(*ROWS, ["cat", ERROR]),
-    "no saved value": lambda: ods(*ROWS, ["cat", '<table:table-cell table:formula="of:=1"/>']),
+    "no saved value": lambda: ods(
+        *ROWS, ["cat", '<table:table-cell table:formula="of:=MACRO()"/>']
+    ),
     "reaches row 1,048,576 and column XFD": lambda: xlsx({"Far": ROWS}, far_cell),
     "reaches row 1,000,003": lambda: ods(*ROWS, REPEATED),
     "it is damaged": lambda: xlsx({"U": ROWS})[:-200],
@@ -286,7 +313,7 @@ def test_a_sheet_that_is_too_large_does_not_bar_the_others(load):
 
 
 def test_a_workbook_that_unpacks_too_large_is_refused(load, monkeypatch):
-    monkeypatch.setattr(surveys, "MAX_UNPACKED_BYTES", 2**20)
+    monkeypatch.setattr(reading, "MAX_UNPACKED_BYTES", 2**20)
     book = rewritten(xlsx({"U": ROWS}), "<sheetData>", " " * 2**20 + "<sheetData>")
     assert "unpacked, it is larger than the limit of 1 MB" in refusal(load, book, "", "a.xlsx")
 

@@ -4,7 +4,7 @@ import pytest
 
 import rulesim
 from rulesim.runtime import arrivals
-from rulesim.tabular import reader, sheets
+from rulesim.tabular import sheet_tables, sheets
 
 RULES = """
     space 9 by 9 bounded
@@ -68,7 +68,7 @@ def test_a_table_spawns_what_its_rows_do(model, write, engine, settings):
     [
         (",,,lots", 4, "`hp` in row 11: expected a number"),
         (",,,,late", 5, "`late` is not yet there"),
-        ("b", 1, "two entities are named `b`"),
+        ("b,,,1", 1, "two entities are named `b`"),
         (',,,"open', 1, "never closed"),
     ],
 )
@@ -81,7 +81,7 @@ def test_a_mistake_far_down_has_its_place(model, write, row, column, cause):
 
 
 def test_of_many_mistakes_the_first_are_shown(model, write):
-    write("a.csv", "hp,friend\n" + "".join(f"z{n},\n,y{n}\n" for n in range(100)))
+    write("a.csv", "hp,friend\n" + "".join(f"{n}z,-\n,y{n}\n" for n in range(100)))
     with pytest.raises(rulesim.InputError) as raised:
         model(RULES, scenario=TABLE)
     assert [each.span.line for each in raised.value.diagnostics] == list(range(2, 52))
@@ -91,7 +91,7 @@ def test_a_table_is_read_and_packed_once(model, write, monkeypatch):
     write("a.csv", CSV)
     loaded = model(f"    param p = 1{RULES}", scenario=TABLE)
     loaded.run()
-    monkeypatch.setattr(reader, "read_csv", lambda *_: pytest.fail("read again"))
+    monkeypatch.setattr(sheet_tables, "read_csv", lambda *_: pytest.fail("read again"))
     assert loaded.set({"a.hp": 5}).start().entity("a")["hp"] == 5
     monkeypatch.setattr(arrivals, "Arrivals", lambda *_: pytest.fail("packed again"))
     assert rulesim.diff(loaded, loaded.set(p=2), seeds=3).identical

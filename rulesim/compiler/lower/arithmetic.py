@@ -11,7 +11,7 @@ from rulesim.compiler.lower.packed import filled, is_zero
 from rulesim.compiler.lower.references import as_tagged, is_alive, is_present, unwrapped
 from rulesim.compiler.lower.values import Value, literal_value, read_words, scalar, words_of, zeroed
 from rulesim.diagnostics import Span
-from rulesim.kernel.lib.random.dice import MOST_CONSTANT
+from rulesim.kernel.lib.core.dice import MOST_CONSTANT
 from rulesim.language.ir import nodes as t
 from rulesim.language.ir import types
 from rulesim.language.ir.dice import DICE_LIMITS

@@ -346,11 +346,13 @@ def _builtin(expr: t.BuiltinCall, builder: KernelBuilder) -> Value:
         )
     if builtin.needs:
         condition, wanted = builtin.needs
+        # A fault has no room for the words of dice, so those are quoted as they are written.
+        written = [each.span.brief for each in expr.arguments if each.type is types.DICE]
         builder.guard(
             condition.format(**names),
             expr.span,
-            lambda *given: builtin.unmet(given, wanted),
-            *values,
+            lambda *given: builtin.unmet([*written, *given], wanted),
+            *values[len(written) :],
         )
     if builtin.draws:
         names["rng_key"] = builder.variable(builder.draw(expr.place))

@@ -6,6 +6,7 @@ specification [MS-XLS] describes them.
 """
 
 import io
+import re
 import struct
 from collections.abc import Iterator
 from functools import partial
@@ -117,25 +118,30 @@ def _formulas(book: Any, start: int) -> dict[Cell, Written]:
             if record[22:23] == _POINTER:
                 pointers[cell] = _HEAD.unpack_from(record, 23)
             else:
-                found[cell] = Written(_text(book, record[20:], decompiler.FMLA_TYPE_CELL, cell))
+                found[cell] = Written(_text(book, record[20:]))
         elif sort == _SHARED_FORMULA:
             shared[cell] = record[8:]
         elif sort == _ARRAY_FORMULA:
             top, bottom, left, right = struct.unpack_from("<HHBB", record)
-            text = _text(book, record[12:], decompiler.FMLA_TYPE_CELL, cell)
+            text = _text(book, record[12:])
             found |= array_formulas(text, (top, left), (bottom, right))
     for cell, first in pointers.items():
         if cell not in found:
-            text = _text(book, shared.get(first, b""), decompiler.FMLA_TYPE_SHARED, cell)
+            text = _text(book, shared.get(first, b""), cell)
             found[cell] = Written(text)
     return found
 
 
-def _text(book: Any, code: bytes, sort: int, cell: Cell) -> str:
-    """Return the text of a formula's bytes, or one that may depend on anything if xlrd cannot."""
+def _text(book: Any, code: bytes, origin: Cell = (0, 0)) -> str:
+    """Return the text of a formula's bytes, or one that may depend on anything if xlrd cannot.
+
+    A shared formula's references count from its cell, and any other's from A1. All are read as
+    shared, since xlrd otherwise fails on a relative range in another sheet.
+    """
     try:
-        size = int.from_bytes(code[:2], "little")
-        text = decompiler.decompile_formula(book, code[2:], size, sort, *cell)
+        size, sort = int.from_bytes(code[:2], "little"), decompiler.FMLA_TYPE_SHARED
+        text = decompiler.decompile_formula(book, code[2:], size, sort, *origin)
     except Exception:  # xlrd has no one error for what it does not know.
         text = None
-    return text or "INDIRECT()"
+    # A function that is newer than the format is saved as a call of an add-in.
+    return re.sub(r"CALL_ADDIN\(([\w.]+),?", r"\1(", text) if text else "INDIRECT()"

@@ -13,9 +13,8 @@ from typing import Any
 
 from rulesim.diagnostics import Code, Diagnostic, InputError
 from rulesim.kernel import intrinsics
-from rulesim.kernel.lib.core import maths
+from rulesim.kernel.lib.core import dice, maths
 from rulesim.kernel.lib.elementary import exponentials, trigonometry
-from rulesim.kernel.lib.random import dice
 from rulesim.language.ir import nodes as t
 from rulesim.language.ir.declared_tables import Cell, Column
 from rulesim.language.ir.dice import combined_dice, standard_dice

@@ -1,15 +1,15 @@
 """Converts dice between their text, such as `1d8+2d6-1`, and the ints in which a run holds them.
 
 Outside a run, a value of the type `dice` is its text in one standard form: the largest dice first,
-the constant last, and no spaces. `kernel/lib/random/dice.py` describes the ints.
+the constant last, and no spaces. `kernel/lib/core/dice.py` describes the ints.
 """
 
 import re
 from collections.abc import Sequence
 from functools import lru_cache
 
-from rulesim.kernel.lib.random import dice as kernels
-from rulesim.kernel.lib.random.dice import MOST_CONSTANT, MOST_DICE, MOST_SIDES, MOST_TERMS
+from rulesim.kernel.lib.core import dice as kernels
+from rulesim.kernel.lib.core.dice import MOST_CONSTANT, MOST_DICE, MOST_SIDES, MOST_TERMS
 
 # The names of the ints, under which a saved world holds them.
 DICE_WORDS = ("constant", "a", "b", "c", "d")

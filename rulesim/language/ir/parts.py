@@ -11,6 +11,7 @@ enum value is its name. Dice are their text.
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import repeat
 from typing import Any
 
 from rulesim.language.ir import types
@@ -82,6 +83,23 @@ def members(type: Type) -> dict[str, Type]:
     """Return the members that users can name, as in `pos.x` or `resistance.fire`."""
     shape = shape_of(types.required(type))
     return shape.members if shape else {}
+
+
+def member_of(type: Type, value: Any, name: str) -> Any:
+    """Return one member of a value, or all of it if `name` is empty. That of `none` is None."""
+    if not name or value is None:
+        return value
+    shape = shape_of(types.required(type))
+    assert shape
+    return shape.split(value)[list(shape.members).index(name)]
+
+
+def with_member(type: Type, value: Any, name: str, member: Any) -> Any:
+    """Return a value with one member replaced."""
+    shape = shape_of(types.required(type))
+    assert shape
+    pieces = dict(zip(shape.members, shape.split(value) if value else repeat(None), strict=False))
+    return shape.join(list((pieces | {name: member}).values()))
 
 
 def leaves(type: Type) -> list[Type]:

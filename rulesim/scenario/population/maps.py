@@ -24,12 +24,18 @@ from rulesim.scenario.population.keys import MapTable
 from rulesim.scenario.schema import validate
 from rulesim.tabular.cells import EMPTY, Cells
 from rulesim.tabular.data_files import data_of, read_data
-from rulesim.tabular.extracts import MapExtract, joined_cells, row_ranges, rows_in, split_cells
 from rulesim.tabular.headers import header_in_workbook
 from rulesim.tabular.live_formulas import Edits, LiveCells
 from rulesim.tabular.numerals import is_missing, is_numeral, shown_marks
 from rulesim.tabular.options import Options, checked_text
 from rulesim.tabular.sheets import records, tab_rows
+from rulesim.tabular.stored.extracts import (
+    MapExtract,
+    joined_cells,
+    row_ranges,
+    rows_in,
+    split_cells,
+)
 
 _MOST_LINES_OF_HEADING = 30
 

@@ -19,12 +19,11 @@ from typing import Any, TypeVar
 from rulesim.diagnostics import MOST_SHOWN, Address, Source, Span
 from rulesim.language.dates import is_date
 from rulesim.language.ir import types
-from rulesim.language.ir.parts import holds_references, is_reference, members, shape_of
+from rulesim.language.ir.parts import holds_references, is_reference, member_of, members, shape_of
 from rulesim.language.value_readers import read_duration, shown
 from rulesim.scenario.entries import Entry, entry_at
 from rulesim.scenario.population.drafts import Draft, DraftReader, with_part
 from rulesim.scenario.population.spawning import ABSENT, Behaviors, Spawn, Spawning
-from rulesim.scenario.settings.value_parts import parts_of
 from rulesim.tabular.categorical import Categorical, zip_columns
 from rulesim.tabular.cells import EMPTY, Cells
 from rulesim.tabular.data_table import DataTable, ParsedColumn
@@ -99,8 +98,7 @@ class SpawnRows:
                 if value is not ABSENT and (
                     not part or any(each in (part, WHOLE) for each, _ in settings)
                 ):
-                    if part and value is not None:
-                        value = parts_of(types.required(self.kind.fields[name].type), value)[part]
+                    value = member_of(self.kind.fields[name].type, value, part)
                     parse = partial(table.cells(column).value, self._part_type(name, part))
                     texts, start = table.columns[column].values, table.request.options.start
                     yield (

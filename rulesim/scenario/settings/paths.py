@@ -33,7 +33,7 @@ from rulesim.language.ir.declared_tables import (
 )
 from rulesim.language.ir.model import CheckedModel
 from rulesim.language.ir.nodes import Global
-from rulesim.language.ir.parts import members, shape_of
+from rulesim.language.ir.parts import member_of, members, with_member
 from rulesim.language.ir.types import Entity, PerEnum, Type
 from rulesim.language.value_readers import EntityReader, read_choice, read_value
 from rulesim.scenario.entries import Entry
@@ -135,9 +135,7 @@ class SettingPath:
 
     def part_of(self, whole: Any) -> Any:
         """Return what this path refers to within a whole value. Any part of `none` is None."""
-        if not self.part or whole is None:
-            return whole
-        return self._split(whole)[self.part]
+        return member_of(self.base_type, whole, self.part)
 
     def put_in(self, whole: Any, value: Any) -> Any:
         """Return a whole value in which what this path refers to is replaced by `value`."""
@@ -145,14 +143,7 @@ class SettingPath:
             return value
         if whole is None:
             raise ValueError("it is `none`, so give all its parts at once")
-        shape = shape_of(types.required(self.base_type))
-        assert shape
-        return shape.join(list((self._split(whole) | {self.part: value}).values()))
-
-    def _split(self, whole: Any) -> dict[str, Any]:
-        shape = shape_of(types.required(self.base_type))
-        assert shape
-        return dict(zip(shape.members, shape.split(whole), strict=True))
+        return with_member(self.base_type, whole, self.part, value)
 
 
 class PathResolver:

@@ -68,6 +68,7 @@ FIELDS = {
     "trail": Field("list[vec]", "«[(1, 1), (2, 0)]|»", "«{trail}|{trail}[1:]|[{drift}]»"),
     "pack": Field("list[Gear]", "[rope, net, rope, lamp]", "«shuffled({pack})|sample(Gear, 2)»"),
     "peers": Field("list[PEER]", "", "«{peers}|{peers}[1:4]|{some_peers}»"),
+    "blow": Field("dice", "«2d6|d4 + 1|»", "«{item}.hit|(1d8 - {rank})|({item}.hit - d4)»"),
     "turns": Field("int", "", "{turns} + 1"),
 }
 
@@ -104,6 +105,7 @@ EXPRESSIONS = {
             "({notes}[{int} mod count({notes})] if count({notes}) > 0 else 0)",
             "STEPS[{int} mod 3]",
             "{item}.slots",
+            "«roll({dice})|{dice}.min|{dice}.max»",
             "{grid_cell}.«x|y»",
             "{receiver}ask({arguments})",
             "{receiver}ask({arguments})",
@@ -113,6 +115,7 @@ EXPRESSIONS = {
         ["{spare}"],
         [
             "{maybe_entity}?.rank",
+            "Tier[{color}, «{int}|{float}»]?.pay",
             "«pick|first|last»(«{ints}|range(99)»)",
             "«min|max»({int} for {any_loop})",
             "path_length({place}{terrain}{at})",
@@ -146,6 +149,7 @@ EXPRESSIONS = {
             "«{tint}|levels»[{color}]",
             "{mesh}[{slot}][{slot}]",
             "{vec}.«x|y»",
+            "{dice}.mean",
             "distance({place}{and_place})",
             "{item}.«weight|glint[{color}]»",
             "sum({float} for {any_loop})",
@@ -182,6 +186,7 @@ EXPRESSIONS = {
             "({int} «<|==|!=» {int})",
             "({color} «==|>» {color})",
             "({vec} == {vec})",
+            "({dice} == {dice})",
             "({ints} «==|!=» {ints})",
             "({int} «in|not in» «{ints}|[{int}, 2 - 1]»)",
             "({a_peer} in {peers})",
@@ -214,6 +219,7 @@ EXPRESSIONS = {
         ["Hue.«red|blue»", "{hue}", "pick(Hue)"],
         ["({maybe_entity}?.hue else red)", "(pick(h in Hue where h != {hue}) else red)"],
     ),
+    "dice": Ways(["«2d6|d20|{blow}»", "{blow}"], ["({dice} «+|-» «{dice}|{int}»)", "{item}.hit"]),
     "slot": Ways(["«s1|s3|(s1 if {keen} else s16)»"]),
     "group": Ways(["«{hue}|{keen}|{rank}|{gear}|{spare}|{notes}|{pack}|{pack}, {pack}»"]),
     "pooled": Ways(
@@ -344,6 +350,7 @@ STATEMENTS = Ways(
         "{tint}[{color}] «=|+=|-=» tanh({float})",
         "{mesh}[{slot}]«[{slot}] +=|[{slot}] =| =» tanh({float})",
         "{drift}.«x|y» «=|+=» tanh({float})",
+        "{blow} «+=|-=» «d4|{rank}»",
         "{kin}[{color}] = {maybe_a_peer}",
         "«{rest}|{naps}[{color}]» «=|+=|-=» {duration}",
         "again({rest}, {duration})",

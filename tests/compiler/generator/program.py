@@ -17,7 +17,7 @@ CASES = [
     for subject in lists.SUBJECTS
     if not (subject == "world" and form.startswith("by"))
 ]
-GEAR = Path(__file__).with_name("gear.csv").as_posix()
+GEAR, TIERS = (Path(__file__).with_name(name).as_posix() for name in ("gear.csv", "tiers.csv"))
 # Each is declared only where the program mentions its name.
 DECLARATIONS = {
     "reach": "param reach = 1",
@@ -32,7 +32,12 @@ DECLARATIONS = {
     slots: int
     next: Gear?
     marks: list[int]
-    glint: float[Hue]""",
+    glint: float[Hue]
+    hit: dice""",
+    "Tier": f"""table Tier from "{TIERS}" by hue, least:
+    hue: Hue
+    least: float
+    pay: int""",
 }
 FOLDED_FIELDS = {
     "force": "float = 1 fold old + new",

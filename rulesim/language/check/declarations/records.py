@@ -166,6 +166,8 @@ class Records:
             self._declare(declaration)
         elif declaration and name.text not in context.model.types and context.linked.complete:
             raise mistake(Code.CYCLE, f"the rows of `{name.text}` depend on themselves", name.span)
+        if not declaration:
+            raise context.not_found("enum or table", name, context.declared("type"))
         return context.named(name, Enum).values
 
     def _declare_cell(self, span: Span, written: s.Declaration | None) -> None:

@@ -4,7 +4,7 @@ In the kernel expressions, the five ints of the argument `d` are `{d.constant}` 
 `{d.d}`. See `ir.nodes.Builtin` for the options.
 """
 
-from rulesim.kernel.lib.random.dice import MOST_ROLLED
+from rulesim.kernel.lib.core.dice import MOST_ROLLED
 from rulesim.language.ir.builtins.registry import define
 from rulesim.language.ir.nodes import Builtin
 from rulesim.language.ir.types import DICE, FLOAT, INT

@@ -2,7 +2,7 @@
 
 An extract has the cells that were read and the reader's conclusions about them, so nothing is
 guessed again from cells that are gone. These pydantic models are its JSON: `extracting.py` makes
-one, and `stored_tables.py` reads it. Rows and columns have the numbers that the user knows them by,
+one, and `stored/tables.py` reads it. Rows and columns have the numbers that the user knows them by,
 from 1.
 """
 
@@ -19,9 +19,9 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 from rulesim.diagnostics import Address
 from rulesim.files import MAX_FILE_BYTES
 from rulesim.tabular.data_table import LeftOut, Reader, TableRequest
-from rulesim.tabular.formula_extracts import FormulaExtract
 from rulesim.tabular.options import Options
 from rulesim.tabular.sheets import MAX_CELLS
+from rulesim.tabular.stored.formula_extracts import FormulaExtract
 
 # Each row or column of a file takes at least a byte of it.
 _Number = Annotated[int, Field(ge=1, le=MAX_FILE_BYTES + 2)]

@@ -11,7 +11,9 @@ from rulesim.attached_cache import AttachedCache
 from rulesim.diagnostics import Address, Source
 from rulesim.tabular.data_files import DataFile, data_of
 from rulesim.tabular.data_table import DataTable
-from rulesim.tabular.extracts import (
+from rulesim.tabular.live_formulas import explaining, formulas_of, has_formulas
+from rulesim.tabular.live_tables import address_of, live_table
+from rulesim.tabular.stored.extracts import (
     ColumnExtract,
     FileExtract,
     MapExtract,
@@ -21,9 +23,7 @@ from rulesim.tabular.extracts import (
     request_digest,
     row_ranges,
 )
-from rulesim.tabular.formula_extracts import FormulaExtract, formula_extract
-from rulesim.tabular.live_formulas import explaining, formulas_of, has_formulas
-from rulesim.tabular.live_tables import address_of, live_table
+from rulesim.tabular.stored.formula_extracts import FormulaExtract, formula_extract
 
 Part = TypeVar("Part")
 # Caches the text of each column and of each table's row numbers, which every save stores again.

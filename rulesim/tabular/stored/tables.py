@@ -17,7 +17,10 @@ from rulesim.files.workbook_format import Tab, escaped, tabs_of, unescaped
 from rulesim.tabular.categorical import Categorical, int_array
 from rulesim.tabular.data_table import DataTable, LeftOut, TableRequest, fingerprint
 from rulesim.tabular.document_paths import is_path
-from rulesim.tabular.extracts import (
+from rulesim.tabular.headers import is_expected, loose
+from rulesim.tabular.options import Key
+from rulesim.tabular.sheets import SPACES, Sheet, places_in_tab, places_in_text
+from rulesim.tabular.stored.extracts import (
     FileExtract,
     MapExtract,
     TableExtract,
@@ -26,9 +29,6 @@ from rulesim.tabular.extracts import (
     rows_in,
     split_cells,
 )
-from rulesim.tabular.headers import is_expected, loose
-from rulesim.tabular.options import Key
-from rulesim.tabular.sheets import SPACES, Sheet, places_in_tab, places_in_text
 
 _AMOUNT_LEFT_OUT = get_args(LeftOut).index
 # This stands in place of fingerprints where a column of any name may have been left out.
@@ -283,6 +283,8 @@ class _StoredTable(DataTable):
         return not {fingerprint(loose(key)), _ANY_HEADING}.isdisjoint(self._extract.fingerprints)
 
     def _search_names(self, requested_at: Span | None) -> int:
+        if "name" in self._stored_lookups:
+            self.find("name", requested_at)
         if number := self._extract.naming_column:
             return number - 1
         if self._extract.left_out == "nothing" or self.find("name", requested_at) is not None:
