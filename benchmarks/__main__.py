@@ -8,6 +8,7 @@ import sys
 from benchmarks import (
     calibration,
     classics,
+    data_files,
     deciding,
     edit_loop,
     everyday,
@@ -43,6 +44,9 @@ PARTS = {
     "sweep-memory": sweeps.memory,
     "duels": many_runs.duels,
     "big-tables": many_runs.big_tables,
+    "formats": data_files.formats,
+    "keyed": data_files.keyed,
+    "formulas": data_files.tuning,
     "diff-memory": many_runs.diff_memory,
     "pooled": pooled.cost,
     "frames": live_view.frames,

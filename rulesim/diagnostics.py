@@ -12,7 +12,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -63,7 +63,11 @@ class Source:
     @cached_property
     def line_starts(self) -> Sequence[int]:
         """The offset at which each line starts, in an array since a table may have millions."""
-        return array("q", chain([0], map(re.Match.end, re.finditer("\n", self.text))))
+        return self._starts(None)
+
+    def _starts(self, most: int | None) -> Sequence[int]:
+        ends = map(re.Match.end, re.finditer("\n", self.text))
+        return array("q", islice(chain([0], ends), most and max(most, 2)))
 
     @cached_property
     def sheet_lines(self) -> list[int]:
@@ -74,7 +78,9 @@ class Source:
 
     def line_span(self, line: int) -> "Span":
         """Return the span of a whole line, counting from 1, or of the nearest line that exists."""
-        starts = self.line_starts
+        # The header of a table with a million lines is found without indexing them all.
+        is_near_top = line < 100 and "line_starts" not in vars(self) and len(self.text) > 2**20
+        starts = self._starts(line + 1) if is_near_top else self.line_starts
         line = min(max(line, 1), len(starts))
         end = starts[line] - 1 if line < len(starts) else len(self.text)
         return Span(self, starts[line - 1], end)

@@ -27,7 +27,13 @@ def check(
     from rulesim.report.console import show, show_json, text
     from rulesim.report.diagnostics import diagnostic_json, show_diagnostics, tally
     from rulesim.report.formatting import JSON_FORMAT
-    from rulesim.scenario.projects import models_under, scenarios_in, scenarios_under, whole_model
+    from rulesim.scenario.projects import (
+        models_under,
+        scenarios_in,
+        scenarios_under,
+        start_settings,
+        whole_model,
+    )
     from rulesim.scenario.warnings import all_warnings
 
     models: list[list[Path | str]] = []
@@ -47,9 +53,8 @@ def check(
     used_somewhere: list[tuple[frozenset[Path], list[str]]] = []
     for model, *more in models:
         try:
-            scenario, _ = o.load_model(
-                str(model), [*map(Path, more), *(extra or ())], o.assignments(set, "--set")
-            )
+            settings = [*start_settings(model), *o.assignments(set, "--set")]
+            scenario, _ = o.load_model(str(model), [*map(Path, more), *(extra or ())], settings)
             Program(scenario.model, Options())
             if scenario.document.get("sweep"):
                 from rulesim.study.sweep.plan import check_own_sweep

@@ -7,5 +7,6 @@ def schema(model: o.Model, extra: o.With = None) -> None:
     """Print the JSON Schema of a model's scenarios, so that a TOML editor completes them."""
     from rulesim.editor.json_schema import json_schema
     from rulesim.report.console import show_json
+    from rulesim.scenario.projects import start_settings
 
-    show_json(json_schema(o.load_model(model, extra)[0].model))
+    show_json(json_schema(o.load_model(model, extra, start_settings(model))[0].model))

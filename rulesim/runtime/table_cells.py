@@ -95,21 +95,28 @@ class TableCells:
                     world.heap_size = memory.put("heap", [*lists, 0], world.heap_size)
                 self._sheet[arrays.cells[name]] = words
         self._sheet_end = world.heap_size
+        # The array, first index and type of each cell that has been set.
+        self._places: dict[str, tuple[str, int, types.Type]] = {}
+
+    def _find(self, name: str) -> tuple[str, int, types.Type]:
+        cell = self._state.program.model.cell_named(name)
+        assert cell
+        self._places[name] = (*self._state.cell_address(cell), cell.column.item)
+        return self._places[name]
 
     def set(self, params: Mapping[str, Any]) -> None:
         """Use the sheets' values for the runs to come, except for the cells among `params`."""
         state, model = self._state, self._state.program.model
         state.world.heap_size, self._starting = self._sheet_end, dict(self._sheet)
         for name in sorted(params.keys() - model.globals.keys()):
-            cell = model.cell_named(name)
-            assert cell
-            (array, at), words = (
-                state.cell_address(cell),
-                state.words(cell.column.item, params[name]),
-            )
+            array, at, type = self._places.get(name) or self._find(name)
             if self._starting[array] is self._sheet[array]:
                 self._starting[array] = self._sheet[array].copy()
-            self._starting[array][at : at + len(words)] = words
+            if type in types.NUMBERS:
+                self._starting[array][at] = plain_word(type, params[name])
+            else:
+                words = state.words(type, params[name])
+                self._starting[array][at : at + len(words)] = words
         for table, arrays in state.layout.declared_tables.items():
             if table.keys:
                 index = table.index_under(params)

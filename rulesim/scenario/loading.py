@@ -77,13 +77,14 @@ def with_settings(scenario: Scenario, settings: Sequence[Setting], anew: bool = 
 
 def start_of(request: Request, document: Entry, files: Files) -> datetime | None:
     """Return a scenario's `start`, if it has one. It is needed before the tables can be read."""
-    written = [each.entry for each in request.settings if each.name == START]
+    written = [each for each in request.settings if each.name == START]
     # The rules may have a param of that name.
     if written:
         rules = [each for each in rules_paths(request, document) if not is_sheet(each[0])]
         declared = link(rules, files).declarations.get(("value", START))
-        written = [] if declared and declared.word == "param" else written
-    if not (entry := written[-1] if written else document.get(START)):
+        is_param = declared and declared.word == "param"
+        written = [each for each in written if each.is_for_the_run or not is_param]
+    if not (entry := written[-1].entry if written else document.get(START)):
         return None
     with reading_value(START, entry.span):
         return read_date(entry.plain)

@@ -6,15 +6,18 @@ A rules file that is part of a model, or a variant of one, may not be valid on i
 import os
 from collections.abc import Iterator
 from contextlib import suppress
+from datetime import datetime
 from pathlib import Path
 
 from rulesim.diagnostics import InputError
 from rulesim.files import Files, absolute
 from rulesim.files.lfs import holds_pointer
+from rulesim.language.dates import date_text
 from rulesim.language.syntax.linker import Linked, link
-from rulesim.scenario.loading import read_document, rules_paths
+from rulesim.scenario.loading import START, read_document, rules_paths, start_of
 from rulesim.scenario.models import check_files_despite_mistakes
 from rulesim.scenario.scenario import PROJECT_SCENARIO, Request
+from rulesim.scenario.settings.setting import Setting
 
 MAIN = "main.rules"
 # Other tools' settings, which may lie in the same folder.
@@ -42,6 +45,24 @@ def is_scenario(path: Path, files: Files) -> bool:
         lines = files.read(path).lines
         return any(line.partition("=")[0].strip() in ("rules", "extends") for line in lines)
     return holds_pointer(path)
+
+
+def start_for(path: Path, files: Files) -> datetime | None:
+    """Return the `start` of a scenario; or for rules, that of the first scenario beside them.
+
+    Rules whose tables have dates cannot be checked or tested without one.
+    """
+    for scenario in scenarios_in(path.parent) if path.suffix == ".rules" else [path]:
+        with suppress(InputError):
+            if start := start_of(Request(scenario), read_document(scenario, files), files):
+                return start
+    return None
+
+
+def start_settings(model: str | Path) -> list[Setting]:
+    """Return the setting that lends a rules file the `start` of a scenario beside it, if any."""
+    start = start_for(Path(model), Files()) if Path(model).suffix == ".rules" else None
+    return [Setting(START, date_text(start), f"--{START}")] if start else []
 
 
 def _linked(paths: list[Path], files: Files) -> Linked:

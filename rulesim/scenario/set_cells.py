@@ -4,7 +4,7 @@ A cell that is *set* has a setting of its own. In a workbook, the cells whose fo
 those *follow* them. All values here go by the cells' names as params, such as `Monster.ogre.hp`.
 """
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -21,6 +21,8 @@ from rulesim.tabular.live_tables import address_of, live_table
 from rulesim.tabular.table_rows import SheetRows
 
 _LIVE_TABLES = AttachedCache[CheckedModel, None, dict[Table, SheetRows]]()
+# A declared column, the part of it that one column of the file holds, and the parser for that.
+_Reader = tuple[Column, str, Callable[[str], Any]]
 
 
 def with_cells(
@@ -74,22 +76,20 @@ def workbook_edits(
         value = member_of(column.item, cells[cell.name], part)
         # A setting of one part leaves the formulas of the others alone.
         if not part or value != member_of(column.item, column.cells[cell.row], part):
-            parse, texts = (
-                partial(rows.value_of, column, part),
-                table.columns[address.column - 1].values,
-            )
+            parse, texts = rows.parser(column, part), table.columns[address.column - 1].values
             edits.setdefault(table.source, {})[address] = CellEdit(
                 cell.name, value, parse, texts, model.start
             )
     return edits
 
 
-def _readers(table: Table, rows: SheetRows) -> dict[int, list[tuple[Column, str]]]:
+def _readers(table: Table, rows: SheetRows) -> dict[int, list[_Reader]]:
     """Return, for each column of the file, the declared columns and their parts that read it."""
-    readers: dict[int, list[tuple[Column, str]]] = {}
+    readers: dict[int, list[_Reader]] = {}
     for title, parts in rows.columns_of.items():
         for part, index in parts.items():
-            readers.setdefault(index, []).append((table.columns[title], part))
+            column = table.columns[title]
+            readers.setdefault(index, []).append((column, part, rows.parser(column, part)))
     return readers
 
 
@@ -109,13 +109,13 @@ def followed_cells(
         for (row, index), text in live.texts_after(edits).items():
             if index == rows.name_column:
                 raise refusal(address_of(rows.table, row, index), "would give its row another name")
-            for column, part in readers.get(index, ()):
+            for column, part, parse in readers.get(index, ()):
                 try:
-                    value = rows.value_of(column, part, text)
+                    value = parse(text)
                 except ValueError as error:
                     cause = f"would not suit `{column.name}`: {error}"
                     raise refusal(address_of(rows.table, row, index), cause) from None
-                name = Cell(column, row).name
+                name = column.cell_name(row)
                 if part:
                     whole = followed.get(name, cells.get(name, column.cells[row]))
                     value = with_member(column.item, whole, part, value)
@@ -134,7 +134,7 @@ def dependent_cells(model: CheckedModel, names: Collection[str]) -> set[str]:
             live, readers = live_table(rows.table), _readers(table, rows)
             for cell in live.cells.reached_by(changed[rows.table.source]):
                 columns = readers.get(cell.column - 1, ()) if cell.row in live.rows else ()
-                found.update(Cell(column, live.rows[cell.row]).name for column, _ in columns)
+                found.update(column.cell_name(live.rows[cell.row]) for column, *_ in columns)
     return found
 
 

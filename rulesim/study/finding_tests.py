@@ -5,8 +5,6 @@ There are two sorts of thing: the `test` blocks in rules files, and the scenario
 """
 
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
-from datetime import datetime
 from pathlib import Path
 
 from rulesim.diagnostics import Diagnostic, InputError, Span, in_reading_order
@@ -14,9 +12,14 @@ from rulesim.files import Files, absolute
 from rulesim.language.ir.model import CheckedModel, Test
 from rulesim.language.syntax.linker import link
 from rulesim.locations import RULES
-from rulesim.scenario.loading import find_model, read_document, rules_paths, start_of
+from rulesim.scenario.loading import find_model, read_document, rules_paths
 from rulesim.scenario.models import check_files
-from rulesim.scenario.projects import models_under, scenarios_in, scenarios_under, whole_model
+from rulesim.scenario.projects import (
+    models_under,
+    scenarios_under,
+    start_for,
+    whole_model,
+)
 from rulesim.scenario.scenario import Request
 from rulesim.storage.loading import is_stored, load_any
 
@@ -39,7 +42,9 @@ def find_tests(
         try:
             for paths in _models_of(name, files):
                 try:
-                    start = _start(name, absolute(paths[0][0]), files)
+                    start = start_for(
+                        Path(paths[0][0]) if Path(name).is_dir() else find_model(name), files
+                    )
                     model = check_files(
                         [*paths, *((path, None) for path in extra)], files, start=start
                     )
@@ -88,16 +93,6 @@ def _has_targets(path: Path, files: Files) -> bool:
         if "targets" in files.read(path).text:
             raise
         return False
-
-
-def _start(name: str, rules: Path, files: Files) -> datetime | None:
-    """Return the `start` of the named scenario, or else of one that lies beside the rules."""
-    named = [] if Path(name).is_dir() else [find_model(name)]
-    for path in [each for each in named if each.suffix == ".toml"] or scenarios_in(rules.parent):
-        with suppress(InputError):
-            if start := start_of(Request(path), read_document(path, files), files):
-                return start
-    return None
 
 
 def _models_of(name: str, files: Files) -> Iterator[Paths]:

@@ -1,7 +1,7 @@
 """A column stored as its distinct values, with a code for each row, as in a pandas categorical.
 
 Work on a column, such as parsing or checking it, is then done once for each distinct value. This
-module does without NumPy, which checking a model would otherwise have to load.
+module loads NumPy only for a long column, so that checking a small model does without it.
 """
 
 from array import array
@@ -13,6 +13,8 @@ from typing import Any, Generic, TypeVar
 
 T = TypeVar("T")
 U = TypeVar("U")
+# With more rows than this, NumPy is used.
+_LONG = 100_000
 
 
 def auto_numbering() -> dict[Any, int]:
@@ -66,6 +68,9 @@ class Categorical(Generic[T]):
 
     def tolist(self) -> list[T]:
         """Return each row's value."""
+        if len(self) > _LONG:
+            values: list[T] = self._as_array(self.values, object).tolist()
+            return values
         return picked(self.values, self.codes)
 
     def map(self, function: Callable[[T], U]) -> "Categorical[U]":
@@ -75,7 +80,26 @@ class Categorical(Generic[T]):
     def rows_where(self, predicate: Callable[[T], object]) -> list[int]:
         """Return the rows whose value satisfies `predicate`, in order."""
         flags = list(map(predicate, self.values))
-        return list(compress(count(), picked(flags, self.codes))) if any(flags) else []
+        if not any(flags):
+            return []
+        if len(self) > _LONG:
+            return list(self._as_array(map(bool, flags), bool).nonzero()[0].tolist())
+        return list(compress(count(), picked(flags, self.codes)))
+
+    def _as_array(self, items: Iterable[Any], dtype: type) -> Any:
+        """Return a NumPy array of each row's item, given an item for each of `values`."""
+        import numpy as np
+
+        return np.fromiter(items, dtype, len(self.values)).take(np.asarray(self.codes))
+
+    def unused(self, codes: set[int]) -> set[int]:
+        """Return those of these codes that no row has."""
+        if len(self) <= _LONG:
+            return codes.difference(self.codes)
+        import numpy as np
+
+        counts = np.bincount(np.asarray(self.codes), minlength=len(self.values))
+        return {code for code in codes if not counts[code]}
 
     def take(self, rows: Sequence[int]) -> "Categorical[T]":
         """Return a column of just these rows, without the values that only other rows have."""

@@ -9,6 +9,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from rulesim.attached_cache import AttachedCache
@@ -93,11 +94,13 @@ class LiveCells:
         }
         with explaining(source):
             self.graph = FormulaGraph(book, [*self.formula_cells, *self._covered])
+        self._shown_in = cache(self._find_shown_in)
         self._ready: OrderedDict[frozenset[Address], Recalculation | None] = OrderedDict()
 
-    def _shown_in(self, cell: Address) -> list[Address]:
-        """Return those of these cells that show a formula's result."""
-        return [*([cell] if cell in self.formula_cells else []), *self._covered.get(cell, ())]
+    def _find_shown_in(self, cell: Address) -> list[tuple[Address, str]]:
+        """Return those of these cells that show a formula's result, each with its unit."""
+        own = [cell] if cell in self.formula_cells else []
+        return [(each, self.book.unit(cell)) for each in [*own, *self._covered.get(cell, ())]]
 
     def saved_text(self, cell: Address) -> str:
         holder = self.book.holder(cell)
@@ -107,7 +110,7 @@ class LiveCells:
         """Return those of these cells that depend on any of the given ones."""
         with explaining(self.source):
             reached = self.graph.dependents(map(self.book.holder, cells))
-        return {each for cell in reached for each in self._shown_in(cell)}
+        return {each for cell in reached for each, _ in self._shown_in(cell)}
 
     def texts_after(self, edits: Mapping[Address, CellEdit]) -> dict[Address, str]:
         """Return the new text of each of these cells that depends on an edited one.
@@ -124,9 +127,9 @@ class LiveCells:
                 cell: values[cell] for cell in held.keys() & self._covered
             }
         return {
-            each: cell_text(value, book.unit(cell)).strip()
+            each: cell_text(value, unit).strip()
             for cell, value in results.items()
-            for each in self._shown_in(cell)
+            for each, unit in self._shown_in(cell)
             if each not in edits
         }
 

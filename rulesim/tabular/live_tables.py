@@ -1,7 +1,7 @@
 """Ties a table's rows and columns to the cells of its workbook, so that it can follow formulas."""
 
 from collections.abc import Mapping
-from functools import partial
+from functools import cache, partial
 
 from rulesim.attached_cache import AttachedCache
 from rulesim.diagnostics import Address
@@ -36,16 +36,23 @@ class LiveTable:
             table.sheet_name,
             lambda row, column: column in self.tested or (column in columns and row in self.rows),
         )
+        self._located = cache(self._locate)
+
+    def _locate(self, cell: Address) -> tuple[tuple[int, int] | None, str]:
+        """Return a cell's row and column in the table, if it has its row, and its saved text."""
+        if (row := self.rows.get(cell.row)) is None:
+            return None, ""
+        return (row, cell.column - 1), self._table.columns[cell.column - 1][row]
 
     def texts_after(self, edits: Edits) -> dict[tuple[int, int], str]:
         """Return the new text of each cell that changes with some edits, by its row and column."""
-        own, table, found = edits.get(self._table.source, {}), self._table, {}
+        own, found = edits.get(self._table.source, {}), {}
         for cell, text in self.cells.texts_after(own).items() if own else ():
             if cell.column in self.tested:
                 self._check_conditions(own, cell, text)
-            row = self.rows.get(cell.row)
-            if row is not None and text != table.columns[cell.column - 1][row]:
-                found[row, cell.column - 1] = text
+            place, saved = self._located(cell)
+            if place and text != saved:
+                found[place] = text
         return found
 
     def _check_conditions(

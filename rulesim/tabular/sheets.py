@@ -7,6 +7,7 @@ file is worked out only when a message needs it.
 
 import csv
 import io
+import re
 from array import array
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -28,6 +29,9 @@ MAX_CELLS = 70_000_000
 _ROWS_AT_ONCE = 512
 # To leave out more rows than this, the others are copied one by one, and not in slices.
 _MANY_ROWS = 1000
+# With more characters than this, a file is worth loading NumPy for.
+_LARGE_FILE = 1_000_000
+_LINE = re.compile("^.*", re.MULTILINE)
 
 
 @dataclass(eq=False)
@@ -86,7 +90,7 @@ class Sheet:
         ]
         for old, new in zip(self.columns, columns, strict=True):
             # A text that only those rows had is blanked, which spares numbering the rest again.
-            for code in {old.codes[row] for row in rows}.difference(new.codes):
+            for code in new.unused({old.codes[row] for row in rows}):
                 new.values[code] = ""
         return Sheet(columns, remaining(self.lines), self.places_in)
 
@@ -132,6 +136,11 @@ class _Columns:
 
 def read_csv(source: Source, separator: str) -> Sheet:
     """Split a text file into cells. Raises `InputError` for a quote that is never closed."""
+    if len(source.text) > _LARGE_FILE and separator != SPACES:
+        from rulesim.tabular.large_csv import split_large_csv
+
+        if found := split_large_csv(source.text, separator, MAX_CELLS, '"' in source.text):
+            return Sheet(*found, partial(places_in_text, source, separator))
     reader: Any = records(io.StringIO(f"{source.text}\n", newline="\n"), separator, strict=True)
     # `lines` has the line on which each record starts, and last the one for the next record.
     columns, lines = _Columns(), int_array([1])
@@ -177,10 +186,8 @@ def _height(record: list[str]) -> int:
 
 def places_in_text(source: Source, separator: str, first_line: int) -> list[Span]:
     """Return the place of each cell of the CSV record that starts on this line."""
-    following = (
-        f"{source.line_span(at).text}\n" for at in range(first_line, len(source.line_starts) + 1)
-    )
     line = source.line_span(first_line)
+    following = (f"{match[0]}\n" for match in _LINE.finditer(source.text, line.start))
     position, places = line.start, []
     for cell in map(str.strip, next(records(following, separator))):
         start = max(source.text.find(cell, position, line.end), position)
@@ -203,6 +210,12 @@ def tab_rows(source: Source, tab: Tab, start: int, stop: int) -> list[list[str]]
 
 def read_tab(source: Source, tab: Tab) -> Sheet:
     """Split one sheet of a workbook into cells."""
+    text = "\n".join(source.lines[tab.line : tab.line + tab.rows])
+    if len(text) > _LARGE_FILE and "\\" not in text:
+        from rulesim.tabular.large_csv import split_large_csv
+
+        if found := split_large_csv(text, "\t", MAX_CELLS, has_quotes=False):
+            return Sheet(found[0][1:], found[1], partial(places_in_tab, source, tab))
     columns = _Columns()
     for start in range(0, tab.rows, _ROWS_AT_ONCE):
         columns.add(tab_rows(source, tab, start, start + _ROWS_AT_ONCE), source)

@@ -6,6 +6,9 @@ that `reader.py` opens.
 """
 
 import re
+from collections.abc import Callable
+from itertools import compress, count, repeat
+from operator import is_
 from typing import Any
 
 from rulesim.diagnostics import MOST_SHOWN, Code, Diagnostic, InputError, Span, closest, listed
@@ -15,6 +18,7 @@ from rulesim.language.ir import types
 from rulesim.language.ir.declared_tables import LONGEST_KEY, Column
 from rulesim.language.ir.parts import member_of, members, shape_of, zero_value
 from rulesim.language.syntax import nodes as s
+from rulesim.tabular.categorical import Categorical
 from rulesim.tabular.cells import EMPTY, check_for_error
 from rulesim.tabular.data_table import DataTable, is_annotation
 from rulesim.tabular.declared_options import key_of
@@ -211,22 +215,27 @@ class SheetRows:
         """Return the values in the file's column for a part, or for the `WHOLE`."""
         index = self.columns_of[column.title][part]
         cells = self.table.values(index, members(column.item)[part] if part else column.item)
-        if EMPTY in cells.values or isinstance(column.item, types.PerEnum):
+        if isinstance(column.item, types.PerEnum) or _has_empty(cells):
             default = _default(column, part)
             cells = cells.map(lambda value: _completed(column, part, value, default))
             if rows := cells.rows_where(lambda value: value is EMPTY)[:MOST_SHOWN]:
                 raise InputError(*(self._empty(column, row, index) for row in rows))
         return cells.tolist()
 
-    def value_of(self, column: Column, part: str, text: str) -> Any:
-        """Return the value that a cell would have with this text, or raise `ValueError`."""
+    def parser(self, column: Column, part: str) -> Callable[[str], Any]:
+        """Return a function from a cell's new text to its value, which may raise `ValueError`."""
         cells = self.table.cells(self.columns_of[column.title][part])
-        value = cells.value(members(column.item)[part] if part else column.item, text)
-        if value is EMPTY or isinstance(value, dict):
-            value = _completed(column, part, value, _default(column, part))
-        if value is EMPTY:
-            raise ValueError("it has no value, and no default")
-        return value
+        type = members(column.item)[part] if part else column.item
+
+        def parse(text: str) -> Any:
+            value = cells.value(type, text)
+            if value is EMPTY or isinstance(value, dict):
+                value = _completed(column, part, value, _default(column, part))
+            if value is EMPTY:
+                raise ValueError("it has no value, and no default")
+            return value
+
+        return parse
 
     def _empty(self, column: Column, row: int, index: int) -> Diagnostic:
         """Return the error for an empty cell that has no default."""
@@ -289,6 +298,12 @@ class SheetRows:
             or by_spelling.get(closest(loose(wanted), by_spelling) or "")
             or next(longer, None)
         )
+
+
+def _has_empty(cells: Categorical[Any]) -> bool:
+    """Tell whether any row's cell gives no value."""
+    codes = set(compress(count(), map(is_, cells.values, repeat(EMPTY))))
+    return cells.unused(codes) != codes
 
 
 def _words(heading: str) -> str:

@@ -312,7 +312,7 @@ FORMULAS = [
 ]
 # Each row's level, rate and rarity.
 FIRST = [(1, 0.5, "Common"), (3, 0.25, "Rare"), (7, 1.5, "Common"), (2, 2, "Very Rare")]
-SECOND = [(4, 4.35, "Very Rare"), (12, 0.3, "Rare"), (1, 0.1, "Rare"), (20, 0.285, "Common")]
+SECOND = [(4, 4.35, "Very Rare"), (12, 0.3, "Rare"), (1, 0.1, "Rare"), (20, 0.29, "Common")]
 WIDE = """
 enum Rarity: common, rare, very_rare
 table Monster from "{}" sheet "Monsters":

@@ -218,7 +218,7 @@ def test_charts_show_dates_and_tests_find_the_start(dated, write, cli):
     cli("run", "main.toml", "--report=r.html", CLOSURES)
     assert ">2020-02-28<" in Path("r.html").read_text("utf-8")
     write("tests.rules", 'use "main.rules"\ntest "t":\n    expect Mobility[north, 1d]?.change == 1')
-    assert cli("test", ".", CLOSURES).code == 0
+    assert cli("test", ".", CLOSURES).code == cli("check", ".").code == 0
 
 
 def test_a_fit_reads_a_long_table(model, write, cli):

@@ -16,7 +16,8 @@ _COMMENT = r"//[^\n]*+|/\*.*?(?:\*/|\Z)"
 _EXTRAS = re.compile(
     rf'("(?:[^"\\]++|\\.)*+"?)|{_COMMENT}|,(?=(?:\s++|(?>{_COMMENT}))*+[\]}}])', re.DOTALL
 )
-_MAY_HAVE_EXTRAS = re.compile(r"/(?<![:/]/)[/*]|,\s*+[\]}]")
+# Signs of those. Each starts with plain text, for a fast search.
+_SIGNS_OF_EXTRAS = (r"//(?<!http://)(?<!https://)", r"/\*", r",\s*+[\]}]")
 _SPACE, _GAP = re.compile(r"\s*+"), re.compile(r"[\s,:]*+")
 _NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
 _DEPTH_STEPS = dict.fromkeys(b"[{", 1) | dict.fromkeys(b"]}", -1)
@@ -24,7 +25,7 @@ _DEPTH_STEPS = dict.fromkeys(b"[{", 1) | dict.fromkeys(b"]}", -1)
 
 def _standard(text: str) -> str:
     """Return the text with spaces in place of its comments and trailing commas."""
-    if not _MAY_HAVE_EXTRAS.search(text):
+    if not any(re.search(sign, text) for sign in _SIGNS_OF_EXTRAS):
         return text
     return _EXTRAS.sub(lambda match: match[1] or " " * len(match[0]), text)
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 
 from rulesim.diagnostics import Address
 from rulesim.files.formulas.book import FormulaBook
-from rulesim.files.formulas.engine import Engine
+from rulesim.files.formulas.engine import UNSUPPORTED, Engine
 from rulesim.files.formulas.graph import FormulaGraph
 from rulesim.files.number_formats import Raw, cell_text
 from rulesim.files.workbook_format import CIRCULAR_FORMULA, UNSAVED_FORMULA
@@ -77,6 +77,8 @@ class Recalculation:
             cell = next((each for each in wrong if each not in echoes), wrong[0])
             if results[cell] == CIRCULAR_FORMULA:
                 raise Untrusted(cell, "it refers to itself, in a circle")
+            if results[cell] == UNSAVED_FORMULA:
+                raise Untrusted(cell, UNSUPPORTED)
             ours, saved = (cell_text(v, book.unit(cell)) for v in (results[cell], book.value(cell)))
             raise Untrusted(
                 cell, f"it comes to {ours or 'nothing'} here, but was saved as {saved or 'empty'}"

@@ -17,6 +17,7 @@ from rulesim.files.number_formats import Raw
 from rulesim.files.workbook_format import CIRCULAR_FORMULA, SPREADSHEET_ERROR, UNSAVED_FORMULA
 
 MOST_SECONDS = 10
+UNSUPPORTED = "it is nested too deeply, or is written in a way that is not supported"
 _ERRORS = {
     "Div": "#DIV/0!",
     "Na": "#N/A",
@@ -54,9 +55,9 @@ _LONGEST_CODE = 200_000
 
 def _forgiven(value: Any) -> Any:
     """Round a number, or each in an array, to the 15 digits that a spreadsheet keeps."""
-    if isinstance(value, list):
-        return list(map(_forgiven, value))
-    return float(f"{value:.15g}") if type(value) is float else value
+    if type(value) is float:
+        return float(f"{value:.15g}")
+    return list(map(_forgiven, value)) if isinstance(value, list) else value
 
 
 def _operand(node: Mapping[str, Any], least: int, is_forgiven: bool = False) -> str:
@@ -163,7 +164,7 @@ class Engine:
                 code = _code(formualizer.parse(f"={code}").to_dict())
             self._workbook.set_formula(*cell, f"={code}")
         except Exception:  # As in `_is_known`.
-            return "it is nested too deeply, or is written in a way that is not supported"
+            return UNSUPPORTED
         return ""
 
     def set(self, values: Mapping[Address, Raw]) -> None:
@@ -184,7 +185,11 @@ class Engine:
         except BaseException:  # A panic in the library is no `Exception`.
             cause = f"its formulas could not be worked out within the limit of {MOST_SECONDS} s"
             raise OSError(cause) from None
-        return {cell: _raw(self._workbook.get_value(*cell)) for cell in cells}
+        value_at = self._workbook.get_value
+        return {
+            cell: value if type(value := value_at(*cell)) is float else _raw(value)
+            for cell in cells
+        }
 
 
 def _raw(result: Any) -> Raw:
@@ -193,4 +198,4 @@ def _raw(result: Any) -> Raw:
         return _ERRORS.get(result.get("kind", ""), UNSAVED_FORMULA)
     if type(result) is int:
         return float(result)
-    return result if isinstance(result, float | str | bool) and result != "" else None
+    return result if isinstance(result, str | bool) and result != "" else None

@@ -11,13 +11,17 @@ from rulesim.files.number_formats import DATE, UNIT_PATTERN, unit_of_clock, unit
 from rulesim.files.workbook_format import SPREADSHEET_ERROR, UNSAVED_FORMULA
 from rulesim.files.workbooks.surveys import BookSurvey, Cell, Survey, array_formulas, attribute
 
-# The tag of a sheet, a row or a name; or of a cell that repeats, spans several, or has a formula, a
-# time or a unit.
 _TAG = re.compile(
-    rb"<table:(table|table-row|named-range|named-expression|(?:covered-)?table-cell(?=[^>]*"
-    rb"(?::(?:number-|formula|time-value|date-value)"
-    rb"|>\s*+<text:p>[-0-9., ]++(?:\xc2\xa0)?(?:%s)<)))"
-    rb"(?=[\s/>])([^>]*)>" % UNIT_PATTERN.encode()
+    rb"<table:(table|table-row|named-range|named-expression|(?:covered-)?table-cell)(?=[\s/>])([^>]*)>"
+)
+# Patterns for the tags to visit: those of sheets, rows and names, and of cells that repeat, span
+# several, or have a formula, a time or a unit. Each starts with plain text, for a fast search.
+_SIGNS = (
+    rb"<table:(?:table(?:-row)?[\s/>]|named-)",
+    rb":number-",
+    rb":formula",
+    rb"e-value=(?:(?<=time-value=)|(?<=date-value=))",
+    rb"<text:p>[-0-9., ]++(?:\xc2\xa0)?(?:%s)<" % UNIT_PATTERN.encode(),
 )
 _TEXT = re.compile(rb"\s*<text:p>([^<]+)")
 # What OpenFormula writes in its own way: references, separators and the names of some functions.
@@ -50,11 +54,14 @@ def survey_ods(xml: bytes, most_cells: int) -> BookSurvey:
 
     end_of_sheets = xml.rfind(b"</table:table>")
     xml += b"<table:table-row>"
-    for match in _TAG.finditer(xml):
+    signs = (match.start() for sign in _SIGNS for match in re.finditer(sign, xml))
+    starts = sorted({xml.rfind(b"<table:", 0, at + len("<table:")) for at in signs})
+    for match in filter(None, (_TAG.match(xml, at) for at in starts)):
         (element, tag), plain, position = match.groups(), xml[position : match.start()], match.end()
-        if (last_value := plain.rfind(b" office:")) >= 0 and _cell_count(plain[:last_value]):
-            reach(column + _cell_count(plain[:last_value]))
-        column += _cell_count(plain)
+        last_value = max(plain.rfind(b" office:"), 0)
+        if filled := _cell_count(plain[:last_value]):
+            reach(column + filled)
+        column += filled + _cell_count(plain[last_value:])
         if element == b"table":
             cells_in_earlier_sheets += found.rows * found.columns
             name, formula_tags = attribute(tag, b"table:name"), []

@@ -7,6 +7,7 @@ import zipfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache, cached_property
+from itertools import chain
 from typing import Any
 
 import python_calamine as calamine
@@ -115,17 +116,15 @@ def _shown(value: Any, unit: str = "") -> str:
     return escaped(value if type(value) is str and not unit else cell_text(*raw_value(value, unit)))
 
 
-def _mark_texts(rows: Rows) -> None:
-    """Mark the texts that would otherwise pass for other numbers than they may mean."""
-    words = {each for row in rows for each in row if type(each) is str}
-    if not _MAY_BE_GROUPED.search("\t".join(words)):
-        return
+def _mark_texts(rows: Rows) -> Iterator[str]:
+    """Mark the texts that would otherwise pass for other numbers than they may mean. Yield each."""
     for column in range(max(map(len, rows))):
         cells = [_at(rows, (row, column)) for row in range(len(rows))]
         marked = marked_texts(each for each in cells if type(each) is str)
         for row, cell in enumerate(cells) if marked else ():
             if cell in marked:
                 rows[row][column] = marked[cell]
+        yield from marked.values()
 
 
 class _Workbook:
@@ -203,14 +202,14 @@ class _Workbook:
         for cell, first in covered.items():
             _put(rows, cell, _at(rows, first))
             units.setdefault(cell[0], {})[cell[1]] = self.survey.sheets[name].units.get(first, "")
-        _mark_texts(rows)
-        # Most values repeat. Each type has its own cache, since `True == 1.0`.
-        texts_of: dict[type, Callable[[Any], str]] = {
-            float: cache(number_text),
-            str: cache(escaped),
-        }
+        # As a key, `True` would be the same as 1.
+        if bool in map(type, chain.from_iterable(rows)):
+            rows = [[_shown(each) if type(each) is bool else each for each in row] for row in rows]
+        text_of = {each: _shown(each) for each in set(chain.from_iterable(rows))}
+        if _MAY_BE_GROUPED.search("\t".join(each for each in text_of if type(each) is str)):
+            text_of |= {each: escaped(each) for each in _mark_texts(rows)}
         for number, values in enumerate(rows):
-            texts = [texts_of.get(type(each), _shown)(each) for each in values]
+            texts = list(map(text_of.__getitem__, values))
             for column, unit in units.get(number, {}).items():
                 if column < len(values):
                     texts[column] = _shown(values[column], unit)

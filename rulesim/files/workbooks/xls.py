@@ -8,7 +8,6 @@ specification [MS-XLS] describes them.
 import io
 import re
 import struct
-from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
@@ -24,7 +23,8 @@ from rulesim.files.workbooks.surveys import HAS_PASSWORD, BookSurvey, Cell, Surv
 _START, _END, _FORMULA, _SHARED_FORMULA, _ARRAY_FORMULA = 0x809, 0xA, 0x6, 0x4BC, 0x221
 _NUMBERS, _BOOL_OR_ERROR = 0xBD, 0x205
 _CELLS = frozenset((_FORMULA, _NUMBERS, _BOOL_OR_ERROR, 0x203, 0x27E, 0xFD, 0x204, 0xD6))
-_HEAD, _PLACE = struct.Struct("<HH"), struct.Struct("<HHH")
+# A row and a column; and the start of a cell's record: its type, size, row, column and style.
+_PLACE, _CELL = struct.Struct("<HH"), struct.Struct("<HHHHH")
 # The first byte of a formula's saved value, where that is no number.
 _ERROR, _EMPTY_TEXT = 2, 3
 # A formula that starts with this byte only points to a shared one.
@@ -57,66 +57,62 @@ def survey_xls(data: bytes) -> BookSurvey:
     return found
 
 
-def _records(book: Any, position: int) -> Iterator[tuple[int, bytes]]:
-    """Yield the type and the content of each record of the sheet that starts here."""
-    stream, depth = book.mem, 0
+def _survey_sheet(book: Any, start: int, units: list[str]) -> Survey:
+    """Survey the sheet whose records start here. `units` has the unit of each cell style."""
+    found, stream, position, depth = Survey(), book.mem + bytes(_CELL.size), start, 0
+    with_units = {style for style, unit in enumerate(units) if unit}
+    # The type and the content of each record that has to do with formulas.
+    formula_records: list[tuple[int, bytes]] = []
+    last_row = last_column = -1
     while True:
-        sort, size = _HEAD.unpack_from(stream, position)
+        sort, size, row, column, style = _CELL.unpack_from(stream, position)
         position += 4 + size
         # A chart in the sheet has a start and an end of its own.
-        if sort in (_START, _END):
-            depth += 1 if sort == _START else -1
-            if depth <= 0:
-                return
-        elif depth == 1:
-            yield sort, stream[position - size : position]
-
-
-def _survey_sheet(book: Any, start: int, units: list[str]) -> Survey:
-    """Survey one sheet. `units` has the unit of each cell style."""
-    found, has_units, last_row, last_column = (
-        Survey(),
-        {n for n, u in enumerate(units) if u},
-        -1,
-        -1,
-    )
-    for sort, record in _records(book, start):
-        if sort not in _CELLS:
+        if depth != 1 or sort not in _CELLS:
+            if sort in (_START, _END) and (depth := depth + (1 if sort == _START else -1)) <= 0:
+                break
+            if depth == 1 and sort in (_SHARED_FORMULA, _ARRAY_FORMULA):
+                formula_records.append((sort, stream[position - size : position]))
             continue
-        row, column, style = _PLACE.unpack_from(record)
-        if sort == _NUMBERS:
-            styles = [each for (each,) in struct.iter_unpack("<H4x", record[4:-2])]
-            found.units |= {
-                (row, at): units[n] for at, n in enumerate(styles, column) if n in has_units
-            }
-            column += len(styles) - 1
-        elif style in has_units:
+        if style in with_units:
             found.units[row, column] = units[style]
-        last_row = row if row > last_row else last_row
-        last_column = column if column > last_column else last_column
-        is_no_number = sort == _FORMULA and record[12:14] == b"\xff\xff"
-        if (sort == _BOOL_OR_ERROR and record[7]) or (is_no_number and record[6] == _ERROR):
-            code = record[8 if is_no_number else 6]
-            found.errors[row, column] = xlrd.error_text_from_code.get(code, "#N/A")
-        elif is_no_number and record[6] == _EMPTY_TEXT:
-            # That is also what a script saves in place of a value.
-            found.errors[row, column] = UNSAVED_FORMULA
-        if sort == _FORMULA:
-            found.formulas = partial(_formulas, book, start)
+        if sort in (_NUMBERS, _FORMULA, _BOOL_OR_ERROR):
+            record = stream[position - size : position]
+            if sort == _NUMBERS:
+                styles = enumerate(struct.iter_unpack("<H4x", record[4:-2]), column)
+                found.units |= {(row, at): units[n] for at, (n,) in styles if n in with_units}
+                column += size // 6 - 2
+            elif error := _error(sort, record):
+                found.errors[row, column] = error
+            formula_records += [(sort, record)] if sort == _FORMULA else []
+        if row > last_row:
+            last_row = row
+        if column > last_column:
+            last_column = column
     found.reach(last_row + 1, last_column + 1)
+    found.formulas = partial(_formulas, book, formula_records) if formula_records else None
     return found
 
 
-def _formulas(book: Any, start: int) -> dict[Cell, Written]:
-    """Return the formulas of the sheet that starts here."""
+def _error(sort: int, record: bytes) -> str:
+    """Return the error that a cell shows, `UNSAVED_FORMULA`, or "" if it has a value."""
+    is_no_number = sort == _FORMULA and record[12:14] == b"\xff\xff"
+    if (sort == _BOOL_OR_ERROR and record[7]) or (is_no_number and record[6] == _ERROR):
+        return str(xlrd.error_text_from_code.get(record[8 if is_no_number else 6], "#N/A"))
+    # An empty text is also what a script saves in place of a value.
+    return UNSAVED_FORMULA if is_no_number and record[6] == _EMPTY_TEXT else ""
+
+
+def _formulas(book: Any, records: list[tuple[int, bytes]]) -> dict[Cell, Written]:
+    """Return the formulas in a sheet's records."""
     found: dict[Cell, Written] = {}
     # The cells that point to another's formula, and the shared formulas by their first cell.
     pointers, shared, cell = dict[Cell, Cell](), dict[Cell, bytes](), (0, 0)
-    for sort, record in _records(book, start):
+    for sort, record in records:
         if sort == _FORMULA:
-            cell = _HEAD.unpack_from(record)
+            cell = _PLACE.unpack_from(record)
             if record[22:23] == _POINTER:
-                pointers[cell] = _HEAD.unpack_from(record, 23)
+                pointers[cell] = _PLACE.unpack_from(record, 23)
             else:
                 found[cell] = Written(_text(book, record[20:]))
         elif sort == _SHARED_FORMULA:

@@ -44,6 +44,8 @@ class Rows(Protocol):
 
 def name_in_rules(shown: str) -> str:
     """Return the identifier by which rules name a row: `Iron Wave` gives `iron_wave`."""
+    if shown.isascii():
+        return "_".join(re.findall("[a-z0-9]+", shown.lower().replace("'", "")))
     letters = (c if f"a{c}".isidentifier() else " " for c in shown.lower() if c not in "'’")
     return "_".join("".join(letters).replace("_", " ").split())
 
@@ -173,6 +175,10 @@ class Column(Global):
         """Its name without the table's, such as `cost`."""
         return self.written.name.text
 
+    def cell_name(self, row: int) -> str:
+        """Return the name of its cell in a row, as a param: `Card.iron_wave.cost`."""
+        return f"{self.table.name}.{self.table.names[row]}.{self.written.name.text}"
+
     def under(self, params: Mapping[str, Any]) -> list[Any]:
         """Return its value in each row, with the overrides in `params` applied."""
         start, end, cells = f"{self.table}.", f".{self.title}", self.cells
@@ -209,8 +215,7 @@ class Cell(NamedTuple):
     @property
     def name(self) -> str:
         """Its name as a param: `Card.iron_wave.cost`."""
-        table = self.column.table
-        return f"{table}.{table.names[self.row]}.{self.column.title}"
+        return self.column.cell_name(self.row)
 
     def place(self, part: str = "") -> Span:
         """Return where it is in the file. `part` names a member that has a column of its own."""
