@@ -115,7 +115,7 @@ _WITH_PANDAS = (
 
 
 def keyed() -> Iterator[Row]:
-    yield ["rows", "`rulesim.load`", "pandas", "ratio", "one lookup", "peak memory of `run`"]
+    yield ["rows", "`rulesim.load`", "pandas", "ratio", "with imports", "one lookup", "peak memory"]
     with tempfile.TemporaryDirectory() as folder:
         for regions, days in [(10, 100), (100, 316), (1000, 1000)]:
             scenario = _long_table(Path(folder, str(regions)), regions, days)
@@ -124,14 +124,17 @@ def keyed() -> Iterator[Row]:
                 command = [sys.executable, "-c", _TIMED.format(modules, code)]
                 return float(subprocess.check_output(command, cwd=folder, env=environment()))
 
-            ours, theirs = best_of(
-                3,
+            ours, theirs, all_ours, all_theirs = best_of(
+                5,
                 lambda: seconds("rulesim.api.model", "rulesim.load('m.toml')"),
                 lambda: seconds("pandas", _WITH_PANDAS),
+                lambda: seconds("sys", "import rulesim; rulesim.load('m.toml')"),
+                lambda: seconds("sys", f"import pandas; {_WITH_PANDAS}"),
             )
             report = rulesim("run", scenario, "--jobs", 1, "--seeds", 3)
             lookup = f"{median_run(report) * 1000:.0f} ns"
-            row = [f"{ours:.2f} s", f"{theirs:.2f} s", f"{ours / theirs:.1f}", lookup]
+            row = [f"{ours:.2f} s", f"{theirs:.2f} s", f"{ours / theirs:.1f}"]
+            row += [f"{all_ours / all_theirs:.1f}", lookup]
             yield [f"{regions * days:,}", *row, f"{report['peak_mb']:.0f} MB"]
 
 

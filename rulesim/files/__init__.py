@@ -92,7 +92,9 @@ def _best_reading(data: bytes, code_page: str) -> charset_normalizer.CharsetMatc
 def decode(data: bytes, code_page: str = "") -> str:
     """Decode UTF-8, UTF-16 or a code page, and normalize line ends and composed letters."""
     text = str(_best_reading(data, code_page))
-    return unicodedata.normalize("NFC", text.replace("\r\n", "\n").replace("\r", "\n"))
+    if "\r" in text:
+        text = text.replace("\r\n", "\n").replace("\r", "\n")
+    return unicodedata.normalize("NFC", text)
 
 
 def encoded_like(original: bytes, text: str, code_page: str = "") -> bytes:

@@ -154,7 +154,10 @@ def _column_of(values: list[Any], text_type: type[str]) -> Categorical[str]:
         ]
     if text_type in sorts and (marked := marked_texts({e for e in values if type(e) is text_type})):
         values = [marked.get(each, each) if type(each) is text_type else each for each in values]
-    return Categorical.of(values).map(repr if sorts <= {int, float} else _scalar_text)
+    column = Categorical.of(values)
+    if sorts <= {str, Quoted} and "".join(column.values).isascii():
+        return column.map(str.strip)
+    return column.map(repr if sorts <= {int, float} else _scalar_text)
 
 
 class _LazyColumns(Sequence[Categorical[str]]):

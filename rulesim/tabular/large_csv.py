@@ -7,6 +7,8 @@ quotes are not as RFC 4180 has them is left to `sheets.py`, which forgives them 
 import csv
 import re
 from array import array
+from functools import reduce
+from operator import or_
 from typing import Any
 
 import numpy as np
@@ -29,12 +31,11 @@ def split_large_csv(
 
     Without `has_quotes`, a quote is a character like any other.
     """
-    data = b"".join([b"\n", text.encode(), b"\n", bytes(8 * _MOST_WORDS)])
+    ending = b"" if text.endswith("\n") else b"\n"
+    data = b"".join([b"\n", text.encode(), ending, bytes(8 * _MOST_WORDS)])
     octets = np.frombuffer(data, np.uint8)
     # Each cell lies between two edges.
-    is_edge = octets == ord(separator)
-    is_edge |= octets == ord("\n")
-    edges = np.flatnonzero(is_edge).astype(np.intc)
+    edges = np.flatnonzero((octets == ord(separator)) | (octets == ord("\n")))
     breaks = edges[octets.take(edges) == ord("\n")] if has_quotes else None
     if has_quotes:
         quotes = np.flatnonzero(octets == ord('"'))
@@ -44,11 +45,14 @@ def split_large_csv(
     # For each row, the index of the edge before it; and last, that of the edge after all.
     bounds = np.flatnonzero(octets.take(edges) == ord("\n"))
     firsts, counts = bounds[:-1], np.diff(bounds)
-    if counts.max() * len(counts) > most_cells:
+    if counts.max() * len(counts) > most_cells or "\0" in text:
         return None
-    columns, before = [], edges.take(firsts)
+    columns, before, is_rectangle = [], edges.take(firsts), counts.min() == counts.max()
     for index in range(counts.max()):
-        after = edges.take(np.minimum(firsts + (index + 1), bounds[1:]))
+        if is_rectangle:
+            after = edges[index + 1 :: counts[0]].copy()
+        else:
+            after = edges.take(np.minimum(firsts + (index + 1), bounds[1:]))
         lengths = np.maximum(after - before - 1, 0)
         column, before = _column(data, before + 1, lengths), after
         if lengths.max() > csv.field_size_limit() or (has_quotes and not _unquote(column.values)):
@@ -59,7 +63,7 @@ def split_large_csv(
 
 
 def _int_array(numbers: Any) -> "array[int]":
-    return array("i", numbers.astype(np.intc).tobytes())
+    return array("i", numbers.astype(np.intc, copy=False).tobytes())
 
 
 def _unquote(texts: list[str]) -> bool:
@@ -84,31 +88,35 @@ def _column(data: bytes, starts: Any, lengths: Any) -> Categorical[str]:
         word_at[starts + at] & _MASKS.take(lengths - at, mode="clip")
         for at in range(0, 8 * count, 8)
     ]
-    order = _equal_together(words)
-    is_first = np.zeros(len(order), bool)
-    is_first[0] = True
-    for each in words:
-        in_order = each.take(order)
-        is_first[1:] |= in_order[1:] != in_order[:-1]
-    codes, examples = np.empty(len(order), np.intc), order[is_first]
-    codes[order] = is_first.cumsum(dtype=np.intc) - 1
+    leaders = _leaders(words)
+    examples = np.flatnonzero(leaders == np.arange(len(leaders), dtype=np.intc))
+    code_of = np.empty(len(leaders), np.intc)
+    code_of[examples] = np.arange(len(examples))
     # UTF-8 has no byte 255, so that can mark the end of each text. Zeros are padding.
     padded = np.stack([*(each[examples] for each in words), np.full(len(examples), 255, "<u8")], 1)
     joined = padded.tobytes().translate(None, b"\0").replace(b"\xff", b"\0")
-    return Categorical(joined.decode().split("\0")[:-1], _int_array(codes))
+    return Categorical(joined.decode().split("\0")[:-1], _int_array(code_of[leaders]))
 
 
-def _equal_together(words: list[Any]) -> Any:
-    """Return an order of the rows that nearly always keeps those with the same words together.
+def _leaders(words: list[Any], salt: int = 0) -> Any:
+    """Return for each row one that has the same words, which is the same for all such rows.
 
-    It sorts a hash of each row with the row's number in its low bits, which is faster than
-    `argsort`.
+    Every row is put into a hash table. Those whose slot another text took go round again.
     """
-    hashes = words[0] * _MIXER
+    hashes = words[0] + np.uint64(salt)
     for each in words[1:]:
-        hashes = (hashes ^ hashes >> np.uint64(29) ^ each) * _MIXER
-    low_bits = np.uint64(2 ** len(hashes).bit_length() - 1)
-    hashes &= ~low_bits
-    hashes |= np.arange(len(hashes), dtype=np.uint64)
-    hashes.sort()
-    return (hashes & low_bits).view(np.int64)
+        hashes *= _MIXER
+        hashes ^= hashes >> np.uint64(29)
+        hashes += each
+    hashes *= _MIXER
+    hashes ^= hashes >> np.uint64(32)
+    hashes *= _MIXER
+    bits = len(hashes).bit_length()
+    hashes >>= np.uint64(64 - bits)
+    slots, table = hashes.view(np.int64), np.empty(2**bits, np.intc)
+    table[slots] = np.arange(len(slots), dtype=np.intc)
+    leaders = table[slots]
+    displaced = np.flatnonzero(reduce(or_, (each[leaders] != each for each in words)))
+    if len(displaced):
+        leaders[displaced] = displaced[_leaders([each[displaced] for each in words], salt + 1)]
+    return leaders

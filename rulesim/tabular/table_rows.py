@@ -8,7 +8,7 @@ that `reader.py` opens.
 import re
 from collections.abc import Callable
 from itertools import compress, count, repeat
-from operator import is_
+from operator import add, is_
 from typing import Any
 
 from rulesim.diagnostics import MOST_SHOWN, Code, Diagnostic, InputError, Span, closest, listed
@@ -122,7 +122,8 @@ class SheetRows:
 
     def _names_of_keys(self) -> list[str]:
         """Return the name of each row of a table that is looked up by keys: their texts."""
-        declared, texts = {each.name.text: each for each in self._declaration.columns}, []
+        declared = {each.name.text: each for each in self._declaration.columns}
+        names: list[str] = []
         for name in self._declaration.key_columns:
             if not (column := declared.get(name.text)):
                 message = f"`{self._declaration.name.text}` declares no column named `{name.text}`"
@@ -136,8 +137,10 @@ class SheetRows:
                 row = cells.rows_where(lambda text: len(text) > LONGEST_KEY)[0]
                 cause = f"a key has at most {LONGEST_KEY} characters"
                 raise InputError(self.table.mistake(row, index, cause))
-            texts.append(cells.tolist())
-        return list(map(" ".join, zip(*texts, strict=True))) if texts[1:] else texts[0]
+            names = (
+                list(map(add, names, cells.map(" ".__add__).tolist())) if names else cells.tolist()
+            )
+        return names
 
     def _check_names(self, name_column: int) -> None:
         """Raise `InputError` for names that are empty, repeated or a spreadsheet's error."""

@@ -7,7 +7,7 @@ import re
 from functools import partial
 
 from rulesim.files.formulas.book import Written
-from rulesim.files.number_formats import DATE, UNIT_PATTERN, unit_of_clock, unit_of_shown
+from rulesim.files.number_formats import DATE, unit_of_clock, unit_of_shown
 from rulesim.files.workbook_format import SPREADSHEET_ERROR, UNSAVED_FORMULA
 from rulesim.files.workbooks.surveys import BookSurvey, Cell, Survey, array_formulas, attribute
 
@@ -21,7 +21,7 @@ _SIGNS = (
     rb":number-",
     rb":formula",
     rb"e-value=(?:(?<=time-value=)|(?<=date-value=))",
-    rb"<text:p>[-0-9., ]++(?:\xc2\xa0)?(?:%s)<" % UNIT_PATTERN.encode(),
+    rb"p>[-0-9., ][-0-9., ]*+[^<]",
 )
 _TEXT = re.compile(rb"\s*<text:p>([^<]+)")
 # What OpenFormula writes in its own way: references, separators and the names of some functions.
