@@ -43,7 +43,7 @@ class Condition:
 
 @dataclass(frozen=True)
 class Options:
-    """How to read one table. `docs/data-files.md` explains each option."""
+    """How to read one table. `docs/spreadsheets.md` explains each option."""
 
     # A workbook's sheet, or the path to the rows of a document. None means the one that fits best.
     sheet: str | None = None

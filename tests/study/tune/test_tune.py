@@ -242,7 +242,7 @@ def test_a_poor_fit_says_so(fit):
         ("day,lefts\n1,5\n", "no column here is named as a metric"),
         ("day,left\n1,many\n", "`left` in row 2"),
         ("day,left\n1,4\n,5\n", "no time"),
-        ("place,left\nhere,5\n", "expected a column of dates"),
+        ("place,left\nhere,5\n", "expected one column of dates"),
         ("date,left\n01/02/2026,5\n02/02/2026,4\n", "day or the month first"),
     ],
 )
