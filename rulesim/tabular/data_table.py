@@ -26,10 +26,12 @@ from rulesim.diagnostics import (
     listed,
     unknown,
 )
+from rulesim.language.ir import types
 from rulesim.language.ir.types import Type
 from rulesim.tabular.categorical import Categorical
 from rulesim.tabular.cells import EMPTY, Cells
 from rulesim.tabular.conditions import meets
+from rulesim.tabular.dated_cells import date_as_number
 from rulesim.tabular.headers import loose, names_in
 from rulesim.tabular.numerals import shown_marks
 from rulesim.tabular.options import Condition, Key, Options
@@ -335,6 +337,11 @@ class DataTable(ABC):
     def parse(self, column: int, type: Type) -> ParsedColumn:
         """Parse a column's cells as values of a type, and go on past those that are wrong."""
         texts = self.columns[column]
+        is_time = self.request.options.start and types.required(type) is types.FLOAT
+        if is_time and (number := date_as_number(self.headings[column], texts.values)):
+            cause = f"{number} would be read as seconds; write it as a date, such as 2026-01-31"
+            failures = dict.fromkeys(texts.rows_where(number.__eq__)[:1], cause)
+            return ParsedColumn(texts.map(lambda _: EMPTY), failures)
         if plain := self.cells(column).parse_in_bulk(type, texts.values):
             return ParsedColumn(Categorical(plain, texts.codes), {})
         return self.parse_with(lambda cells, text: cells.value(type, text), column)

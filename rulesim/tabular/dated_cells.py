@@ -14,6 +14,15 @@ from rulesim.tabular.options import Options
 _PLAIN_DATES = re.compile(r"(?:(?:[0-9]{4}-[0-9]{2}-[0-9]{2}(?:[T ][0-9:.]{5,15})?)?\n)*+")
 _ZONE = re.compile(r"(?m):[0-9.]+(Z|[-+][0-9]{2}(?::?[0-9]{2})?)$")
 _BARE_NUMBER = re.compile(r"(?m)^-?[0-9]+(?:[.,][0-9]+)?$")
+# A spreadsheet's count of days, `20260131`, or Unix time.
+_DATE_AS_NUMBER = re.compile(r"(?m)^(?:[2-7][0-9]{4}(?:\.[0-9]+)?|(?:19|20)[0-9]{6}|1[0-9]{9,12})$")
+
+
+def date_as_number(heading: str, texts: Collection[str]) -> str:
+    """Return a text that stands for a date and is a number, if the heading has the word `date`."""
+    is_of_dates = re.search(r"(?<![A-Za-z])(?i:dat(?:e|um))|[a-z]Date", heading)
+    match = _DATE_AS_NUMBER.search("\n".join(texts)) if is_of_dates else None
+    return match[0] if match else ""
 
 
 class DatedCells:

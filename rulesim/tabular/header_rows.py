@@ -82,7 +82,9 @@ def header_rows(sheet: Sheet, header: Header, expected: Collection[str]) -> Head
             last, presumed = row, []
         elif words and cells[0].startswith(("#", "//")):
             last = row
-        elif row == last + 1 and _is_comments(words, headings, expected):
+        elif row == last + 1 and (
+            _is_comments(words, headings, expected) or _is_units(cells, numeric)
+        ):
             last, presumed = row, [*presumed, row]
     return HeaderRows(range(first, last + 1), presumed)
 
@@ -92,6 +94,13 @@ def _is_types(cells: Sequence[str], above_numbers: Sequence[str]) -> bool:
     if above_numbers:
         return 2 * sum(bool(_TYPE.fullmatch(each)) for each in above_numbers) >= len(above_numbers)
     return "string" in cells and all(map(_TYPE.fullmatch, filter(None, cells)))
+
+
+def _is_units(cells: Sequence[str], numeric: Collection[int]) -> bool:
+    """Tell whether a row that has no figures has no name either, and texts only above numbers."""
+    return (
+        any(cells) and not cells[0] and all(at in numeric for at, each in enumerate(cells) if each)
+    )
 
 
 def _is_comments(words: dict[int, str], headings: Sequence[str], expected: Collection[str]) -> bool:

@@ -244,3 +244,8 @@ def test_a_fit_reads_a_long_table(model, write, cli):
         "a second value of `cases[north]`"
         in cli("tune", "main.toml", "--vary=rate.*", "--fit=seen.csv").err
     )
+
+
+@pytest.mark.parametrize("form", ["%Y%m%d", "439%d", "15829344%d"])
+def test_a_date_that_is_written_as_a_number_is_not_taken_for_seconds(dated, form):
+    assert "would be read as seconds" in refusal(dated, form)

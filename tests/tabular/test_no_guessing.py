@@ -389,3 +389,16 @@ def test_a_packed_map(model, write):
         model(rules, scenario='[map]\nfile = "m.asc.gz"\nfield = "high"').run().metrics["total"]
         == 4
     )
+
+
+@pytest.mark.parametrize("units", [",-,-", ",kg,", ",[m],%"])
+def test_a_row_of_units_is_part_of_the_header(load, units):
+    assert column(load(f"name,v,w\n{units}\na,1,2\nb,3,4")) == [1, 3]
+
+
+@pytest.mark.parametrize(
+    ("name", "text"), [("a.yaml", "- name:\xa0a\n  v: 1"), ("a.json", '[{"v":\xa01}]')]
+)
+def test_a_non_breaking_space_in_a_document_is_named(model, write, name, text):
+    write(name, text.encode())
+    assert "non-breaking space" in refusal(model, f'table T from "{name}":\n    v: int')

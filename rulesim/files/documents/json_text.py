@@ -8,7 +8,14 @@ from itertools import accumulate
 from typing import Any
 
 from rulesim.diagnostics import Code, Diagnostic, InputError, Source, Span
-from rulesim.files.documents.values import MAX_DEPTH, Location, Locator, object_of, too_deep
+from rulesim.files.documents.values import (
+    MAX_DEPTH,
+    Location,
+    Locator,
+    invalid,
+    object_of,
+    too_deep,
+)
 
 _DECODER = json.JSONDecoder(object_pairs_hook=object_of, strict=False)
 _COMMENT = r"//[^\n]*+|/\*.*?(?:\*/|\Z)"
@@ -68,9 +75,7 @@ def load_json(source: Source) -> Any:
     except json.JSONDecodeError as error:
         cause = error.msg[0].lower() + error.msg[1:].removesuffix(" at")
         place = Span(source, error.pos, min(error.pos + 1, len(text)))
-        raise InputError(
-            Diagnostic(Code.SYNTAX, f"this is not valid JSON: {cause}", place)
-        ) from None
+        raise invalid("JSON", cause, place) from None
     except ValueError:
         message = "this file holds a number that is too long"
         raise InputError(Diagnostic(Code.LIMIT, message, Span(source, 0, 1))) from None

@@ -9,7 +9,7 @@ from typing import Any
 import tomli
 
 from rulesim.diagnostics import Code, Diagnostic, InputError, Source, Span
-from rulesim.files.documents.values import Location, Locator
+from rulesim.files.documents.values import Location, Locator, typing_advice
 
 _STRING = r'"""(?:[^\\]|\\.)*?"{3,5}|\'\'\'.*?\'{3,5}|"(?:[^"\\]|\\.)*"|\'[^\']*\''
 _DATE_AND_TIME = r"[0-9-]{10} [0-9]{2}:[-+:.0-9Z]+"
@@ -55,10 +55,8 @@ def _explain(source: Source, error: tomli.TOMLDecodeError) -> Diagnostic:
     diagnostic = Diagnostic(
         Code.SYNTAX, f"this is not valid TOML: {error.msg[0].lower()}{error.msg[1:]}", span
     )
-    if re.search("[“”‘’]", line):
-        diagnostic.help = 'write straight quotes, "like these"'
-    elif re.search(r"[^\S \t]", line):
-        diagnostic.help = "this line holds a non-breaking space; type a plain one"
+    if advice := typing_advice(line):
+        diagnostic.help = advice
     elif key := re.match(r"\s*([^\s=\"'#\[]*[^\x00-\x7f][^\s=]*)\s*=", line):
         diagnostic.help = f'a key with such letters goes in quotes: "{key[1]}"'
     elif re.match(r"\s*\w+\s*:", line):

@@ -1,5 +1,6 @@
 """What the formats of documents share: the form of their values, and their limits."""
 
+import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -25,6 +26,23 @@ def object_of(pairs: Sequence[tuple[str, Any]]) -> dict[str, Any]:
     if len(found) < len(pairs):
         found |= {key: REPEATED for key, value in pairs if found[key] != value}
     return found
+
+
+def typing_advice(line: str) -> str:
+    """Return advice for a line with a character that a word processor puts in, or else ""."""
+    if re.search("[“”‘’]", line):
+        return 'write straight quotes, "like these"'
+    has_odd_space = re.search(r"[^\S \t]", line)
+    return "this line holds a non-breaking space; type a plain one" if has_odd_space else ""
+
+
+def invalid(format: str, cause: object, place: Span) -> InputError:
+    """Return the error for a file's syntax. The cause may be in the line before `place`."""
+    lines = place.source.lines[max(place.line - 2, 0) : place.line]
+    help = next(filter(None, map(typing_advice, reversed(lines))), "")
+    return InputError(
+        Diagnostic(Code.SYNTAX, f"this is not valid {format}: {cause}", place, help=help)
+    )
 
 
 def too_deep(place: Span) -> InputError:

@@ -14,6 +14,7 @@ from rulesim.files.documents.values import (
     Location,
     Locator,
     Quoted,
+    invalid,
     object_of,
     too_deep,
 )
@@ -40,8 +41,7 @@ def load_yaml(source: Source) -> Any:
     except yaml.YAMLError as error:
         mark, cause = getattr(error, "problem_mark", None), getattr(error, "problem", None)
         place = _place(source, mark) if mark else source.line_span(1)
-        message = f"this is not valid YAML: {cause or getattr(error, 'reason', error)}"
-        raise InputError(Diagnostic(Code.SYNTAX, message, place)) from None
+        raise invalid("YAML", cause or getattr(error, "reason", error), place) from None
     return documents[0] if len(documents) == 1 else documents
 
 

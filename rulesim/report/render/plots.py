@@ -89,7 +89,10 @@ def _lines(axes: Axes, figure: LineChart) -> None:
     if figure.level is not None:
         axes.axhline(figure.level, color="black", linewidth=1, linestyle=":", label="goal")
     if marks := figure.x_marks():
-        axes.set_xticks([place for place, _ in marks], [text for _, text in marks])
+        places, texts = zip(*marks, strict=True)
+        # Dates would run into each other if they lay flat.
+        slant, side = (25, "right") if figure.start else (0, "center")
+        axes.set_xticks(places, texts, rotation=slant, ha=side)
     if any(series.label for series in figure.series):
         axes.legend(fontsize=8)
     axes.set(title=figure.title, xlabel=figure.x_label)

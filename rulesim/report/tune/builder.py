@@ -39,6 +39,9 @@ from rulesim.study.tune.tuning import Tuned
 # By the sign of the objective.
 _EXTREMES = {1: "highest", -1: "lowest"}
 
+# With more series than this, only the least and the largest error of a fit are named.
+_MOST_ERRORS = 6
+
 
 def tune_document(tuned: Tuned, command: str, for_file: bool = False) -> Document:
     """Return the report. `command` shows what the new values do."""
@@ -180,7 +183,14 @@ def _remarks(tuned: Tuned) -> list[str]:
 def _about_fit(tuned: Tuned) -> list[str]:
     if not (fit := tuned.fit):
         return []
-    errors = ", ".join(f"{number(size)} in {name}" for name, size in fit.errors.items())
+    sizes = list(fit.errors.items())
+    if len(sizes) > _MOST_ERRORS:
+        (best, least), *_, (worst, most) = sorted(sizes, key=lambda each: each[1])
+        errors = (
+            f"from {number(least)} in {best} to {number(most)} in {worst}, of {len(sizes):,} series"
+        )
+    else:
+        errors = ", ".join(f"{number(size)} in {name}" for name, size in sizes)
     explained = f"{fit.explained:.0%}" if fit.explained > 0 else "none"
     lines = [f"The root mean square error is {errors}; it explains {explained} of the variance."]
     if fit.is_poor:
