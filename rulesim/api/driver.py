@@ -28,7 +28,7 @@ from rulesim.runtime.values import EntityId, text_of
 from rulesim.scenario.loading import load
 from rulesim.scenario.scenario import Scenario
 from rulesim.scenario.schema import read_param
-from rulesim.scenario.set_cells import changed_during_run
+from rulesim.scenario.set_cells import changed_during_run, check_not_spawned_from
 from rulesim.storage.loading import WORLD, open_world, stored_in
 from rulesim.study.execution.execution import Execution
 
@@ -215,6 +215,8 @@ class Driver:
         new = {variable.name: value for variable, value in checked.items()}
         held = self.simulation.scenario.config.param_values | self.simulation.changed_params
         try:
+            for name in new:
+                check_not_spawned_from(self.simulation.scenario, name)
             followers = changed_during_run(self.model, held, new)
         except ValueError as error:
             raise misuse(f"`{next(iter(new))}`: {error}") from None

@@ -47,7 +47,7 @@ def unit_of_format(code: str) -> str:
         return TIME
     # After a bare `%`, or a comma that counts thousands, the value is already what is shown.
     if symbols.endswith(("%", ",")):
-        return ""
+        return "ms" if re.search(r'[0#],(" ?s"|(\\? )?\\s)$', code) else ""
     after_digits = re.split("[0#?]|General", code)[-1]
     words = _LITERAL.sub(lambda match: match[1] or match[2] or "", after_digits).strip()
     return words if re.fullmatch(UNIT_PATTERN, words) else ""
@@ -57,11 +57,11 @@ def unit_of_shown(shown: str, value: float) -> str:
     """Return the unit of a number, given the text that its format makes of it."""
     if not (match := _SHOWN.fullmatch(shown)):
         return ""
-    if match[2] not in "KMBT":
-        return match[2]
-    # A format may show 1500 as `1.5K`, and then the value needs no unit.
-    digits = re.sub("[^0-9]", "", re.sub(r"[.,][0-9]{1,2}$", "", match[1].strip()))
-    return match[2] if abs(int(digits or 0) - abs(value)) <= 1 else ""
+    # A format may show 1500 as `1.5K`, and then the value needs no unit; or as `1.5 s`.
+    whole = int(re.sub("[^0-9]", "", re.sub(r"[.,][0-9]{1,2}$", "", match[1].strip())) or 0)
+    if match[2] == "s" and abs(value) > whole + 1 and abs(abs(value) / 1000 - whole) <= 1:
+        return "ms"
+    return match[2] if match[2] not in "KMBT" or abs(whole - abs(value)) <= 1 else ""
 
 
 def unit_of_clock(shown: str, duration: str) -> str:
@@ -94,6 +94,17 @@ def raw_value(value: object, unit: str) -> tuple[Raw, str]:
         return value.total_seconds() / _DAY, unit if unit and unit != DATE else TIME
     assert isinstance(value, int | float)
     return value if isinstance(value, bool) else float(value), unit
+
+
+def duration_of(moment: datetime.date, counts_from_1904: bool) -> datetime.timedelta | str:
+    """Return the time, of a day or more, that calamine has made a date of; or else an error.
+
+    Excel takes 1900 for a leap year, so its days before March are one off, and two are alike.
+    """
+    span = datetime.datetime.fromisoformat(moment.isoformat()) - _EPOCH
+    if span.days == 60 and not counts_from_1904:
+        return "#NUM!"
+    return span - datetime.timedelta(1462 if counts_from_1904 else int(span.days < 60))
 
 
 def days_of(moment: datetime.datetime) -> float:

@@ -39,7 +39,7 @@ def _table_json(scenario: Scenario, table: declared_tables.Table) -> dict[str, A
     rows = table.under(scenario.config.param_values).items()
     return {
         "name": table.name,
-        "file": _file_of(table),
+        "file": table.rows.file_name,
         "doc": scenario.model.declarations["type", table.name].doc,
         "columns": [
             {"name": n, "type": str(c.item), "doc": c.doc} for n, c in table.columns.items()
@@ -100,10 +100,6 @@ def _params_table(scenario: Scenario, left_out: Collection[str] = ()) -> Table:
     return Table(columns, rows)
 
 
-def _file_of(table: declared_tables.Table) -> str:
-    return table.rows.place(0).source.name
-
-
 def _flattened(table: declared_tables.Table, cells: dict[str, Any]) -> dict[str, Any]:
     """Return a row's cells, where a `float[Element]` has one for each element, as in the sheet."""
     flat: dict[str, Any] = {}
@@ -134,5 +130,5 @@ def _table_section(scenario: Scenario, table: declared_tables.Table, every_row: 
     blocks: list[Block] = [Table(columns, rows)]
     if left := len(now) - len(rows):
         blocks += notes([f"and {counted(left, 'more row')}; `--all` shows them"])
-    origin = f"{counted(len(now), 'row')} from {_file_of(table)}"
+    origin = f"{counted(len(now), 'row')} from {table.rows.file_name}"
     return Section(f"table {table}", blocks, origin, needs_title=True)

@@ -17,7 +17,7 @@ from rulesim.language.value_readers import OTHERS, read_choice, read_value
 from rulesim.scenario.current_values import value_before_change
 from rulesim.scenario.entries import Entry
 from rulesim.scenario.scenario import Scenario
-from rulesim.scenario.set_cells import changed_during_run, dependent_cells
+from rulesim.scenario.set_cells import changed_during_run, check_not_spawned_from, dependent_cells
 from rulesim.scenario.settings.operators import (
     apply_operator,
     check_takes_operator,
@@ -48,7 +48,7 @@ def add_changes(scenario: Scenario, at: Fraction, table: Entry, skipped: Collect
                 followers = reader.followers(path, parts) if path.scope is Scope.CELL else {}
             scenario.changes.append(TimedChange(at, path.base, parts, span, path.entity, warning))
             scenario.changes += (
-                TimedChange(at, name, own, span) for name, own in followers.items()
+                TimedChange(at, name, own, span, follows=True) for name, own in followers.items()
             )
 
 
@@ -101,6 +101,7 @@ class _ChangeReader:
     def followers(self, path: SettingPath, parts: dict[str, Any]) -> dict[str, dict[str, Any]]:
         """Return the new parts of each cell that follows a changed one by a workbook's formulas."""
         scenario, model = self._scenario, self._scenario.model
+        check_not_spawned_from(scenario, path.base)
         if not dependent_cells(model, [path.base]):
             return {}
         scenario.follows_params = True

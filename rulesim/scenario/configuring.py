@@ -24,7 +24,12 @@ from rulesim.scenario.population.maps import MapRow, map_rows
 from rulesim.scenario.population.population import Population
 from rulesim.scenario.scenario import Checkpoint, Request, Scenario
 from rulesim.scenario.schema import MAX_TICKS, ChangeTable, SimConfig, config_class, validate
-from rulesim.scenario.set_cells import with_cells, without_followers, workbook_edits
+from rulesim.scenario.set_cells import (
+    check_not_spawned_from,
+    with_cells,
+    without_followers,
+    workbook_edits,
+)
 from rulesim.scenario.settings.assignments import Assignment, cell_values, param_entries
 from rulesim.scenario.settings.operators import (
     apply_operator,
@@ -97,6 +102,7 @@ class _Builder:
         self._mistakes: list[Diagnostic] = []
         # What settings of named entities' fields do to the workbooks that those are spawned from.
         self._field_edits: Edits = {}
+        self._are_edits_final = False
 
     def settings_in_files(self) -> list[Setting]:
         """Return the settings under `[params]`, with those of an extended file first."""
@@ -137,11 +143,31 @@ class _Builder:
         if self._field_edits and not known_edits and not self._mistakes:
             # Formulas follow those edits, which were not known until the spawns had been read.
             return self.build(settings, checkpoint)
+        if checkpoint and not self._mistakes:
+            own = [s for s in settings if not s.origin and s.flag != SAVED]
+            own = [each for each in own if each not in checkpoint.scenario.request.settings]
+            self._check_cells_may_change(scenario, own)
+            living = [
+                s for s in own if self._is_field(s) and checkpoint.is_born(s.name.partition(".")[0])
+            ]
+            if living and self._field_edits and not self._are_edits_final:
+                # The field of a living entity is its own, and no longer a cell that formulas read.
+                self._field_edits = {}
+                self.build([each for each in settings if each not in living], checkpoint)
+                self._are_edits_final = True
+                return self.build(settings, checkpoint)
         flags = [each for each in settings if not each.origin]
         scenario.request = replace(self._request, settings=flags)
         self._read_changes(scenario, unread)
         self._raise_mistakes()
         return scenario
+
+    def _check_cells_may_change(self, scenario: Scenario, settings: list[Setting]) -> None:
+        """Note a mistake for each setting, made at a checkpoint, of a cell that spawns follow."""
+        for setting in settings if scenario.spawns.live_cells else ():
+            for path in () if self._is_field(setting) else self._resolver.paths_of(setting):
+                with self._recovering(), reading_value(path.name, setting.entry.span):
+                    check_not_spawned_from(scenario, path.base)
 
     def _build_start(self, settings: list[Setting], with_spawns: bool) -> Scenario:
         """Return as much of the scenario as a further setting needs to start from."""
@@ -229,7 +255,10 @@ class _Builder:
             self._set_fields(population, of_fields)
         with self._recovering():
             scenario.spawns, scenario.map = population.finish()
-            self._field_edits = population.field_edits
+            scenario.spawns.live_cells = population.live_cells
+            scenario.spawns.follow_params |= bool(population.live_cells)
+            if not self._are_edits_final:
+                self._field_edits = population.field_edits
         scenario.follows_params = scenario.spawns.follow_params
         return population.named.keys() - scenario.spawns.named.keys()
 

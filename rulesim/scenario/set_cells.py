@@ -15,6 +15,7 @@ from rulesim.files.formulas.references import formula_shape
 from rulesim.language.ir.declared_tables import Cell, Column, Table
 from rulesim.language.ir.model import CheckedModel
 from rulesim.language.ir.parts import member_of, with_member
+from rulesim.scenario.scenario import Scenario
 from rulesim.scenario.schema import SimConfig
 from rulesim.tabular.live_formulas import CellEdit, Edits, formulas_of, has_formulas
 from rulesim.tabular.live_tables import address_of, live_table
@@ -78,7 +79,7 @@ def workbook_edits(
         if not part or value != member_of(column.item, column.cells[cell.row], part):
             parse, texts = rows.parser(column, part), table.columns[address.column - 1].values
             edits.setdefault(table.source, {})[address] = CellEdit(
-                cell.name, value, parse, texts, model.start
+                cell.name, value, parse, texts, model.start, table
             )
     return edits
 
@@ -125,17 +126,43 @@ def followed_cells(
 
 def dependent_cells(model: CheckedModel, names: Collection[str]) -> set[str]:
     """Return the cells whose formulas depend on any of the named ones."""
-    changed: dict[Source, list[Address]] = {}
+    changed: dict[Source, dict[Address, object]] = {}
     for _, rows, _, address in _in_workbooks(model, names):
-        changed.setdefault(rows.table.source, []).append(address)
+        changed.setdefault(rows.table.source, {})[address] = rows.table
     found: set[str] = set()
     for table, rows in _live_tables(model).items():
         if rows.table.source in changed:
             live, readers = live_table(rows.table), _readers(table, rows)
-            for cell in live.cells.reached_by(changed[rows.table.source]):
+            reached = live.cells.reached_by(edited := changed[rows.table.source])
+            # Another table may read the very cell that is edited.
+            twins = (each for each in edited if reached and edited[each] is not rows.table)
+            for cell in [
+                *reached,
+                *(e for e in twins if live.cells.reads(e) and live.cells.reached_by([e])),
+            ]:
                 columns = readers.get(cell.column - 1, ()) if cell.row in live.rows else ()
                 found.update(column.cell_name(live.rows[cell.row]) for column, *_ in columns)
     return found
+
+
+def spawned_dependents(scenario: Scenario, names: Collection[str]) -> set[Address]:
+    """Return the cells that spawns or the map read, and that depend on any of the named ones."""
+    return {
+        reached
+        for _, rows, _, address in _in_workbooks(scenario.model, names)
+        for cells in (each() for each in scenario.spawns.live_cells)
+        if cells.source is rows.table.source
+        for reached in cells.reached_by([address])
+    }
+
+
+def check_not_spawned_from(scenario: Scenario, name: str) -> None:
+    """Raise `ValueError` if a cell cannot change once a run has begun, because of a spawn."""
+    if reached := spawned_dependents(scenario, [name]):
+        raise ValueError(
+            f"a spawn or the map reads {min(reached)}, whose formula depends on it, so it can be "
+            "set only before the run; or read that cell through a `table`, and spawn in the rules"
+        )
 
 
 def formula_shapes(model: CheckedModel, name: str) -> list[str]:

@@ -21,6 +21,8 @@ class TimedChange:
     entity: str | None = None
     # The warning that rounding has undone its operator.
     rounded_away: Diagnostic | None = field(default=None, compare=False)
+    # Whether it only follows another change, by a workbook's formula.
+    follows: bool = False
 
     @property
     def label(self) -> str:

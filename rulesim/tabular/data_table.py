@@ -34,7 +34,7 @@ from rulesim.tabular.conditions import meets
 from rulesim.tabular.dated_cells import date_as_number
 from rulesim.tabular.headers import loose, names_in
 from rulesim.tabular.numerals import shown_marks
-from rulesim.tabular.options import Condition, Key, Options
+from rulesim.tabular.options import Condition, Key, Options, name_pattern
 from rulesim.tabular.sheets import Sheet
 
 NOTE_HEADINGS = ("note", "notes", "comment", "comments", "remarks", "description")
@@ -232,6 +232,31 @@ class DataTable(ABC):
                 )
         return left_out
 
+    def rows_named(self, option: str, names: tuple[str, ...], usual: Iterable[int]) -> set[int]:
+        """Return the rows that an option such as `skip` names, and warn of a name that has none.
+
+        A name may be in the columns of `by`, or in one of the `usual` ones.
+        """
+        given = (self._search(key, None) for key in self.request.options.named_by)
+        columns = [self.columns[at] for at in {*usual, *given} if at is not None] if names else []
+        found: set[int] = set()
+        for name in names:
+            # A footnote's own `*` is no wildcard.
+            is_exact = any(name in column.values for column in columns)
+            is_named = name.__eq__ if is_exact else name_pattern(name).fullmatch
+            rows = {row for column in columns for row in column.rows_where(is_named)}
+            found |= rows
+            message = (
+                f"{self.request.options.line(option, name)} names no row of `{self.source.name}`"
+            )
+            if not rows:
+                known = {text for column in columns for text in column.values[:MOST_SHOWN] if text}
+                notes = [f"its rows include: {listed(known)}"]
+                self.warnings.append(
+                    Diagnostic(Code.ODD_ROW, message, self.source.named_at, notes=notes)
+                )
+        return found
+
     @abstractmethod
     def heading_place(self, column: int = 0) -> Span:
         """Return where a column's heading is in its file."""
@@ -274,7 +299,8 @@ class DataTable(ABC):
             if len(found) > 1:
                 related = [(self.heading_place(found[0]), "the first")]
                 message, place = f"there are two columns for `{key}`", self.heading_place(found[1])
-                raise InputError(Diagnostic(Code.TABLE, message, place, related=related))
+                help = f"name one by its position, which is {found[0] + 1} or {found[1] + 1}"
+                raise InputError(Diagnostic(Code.TABLE, message, place, related=related, help=help))
             if found:
                 return found[0]
         return None

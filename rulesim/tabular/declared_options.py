@@ -44,10 +44,20 @@ def declared_options(table: s.Table, values_of: ValuesOf | None, start: datetime
         where=tuple(filter(None, conditions)),
         keep=tuple(each.text for each in table.keep),
         skip=tuple(each.text for each in table.skip),
+        until=table.until.text if table.until else "",
+        named_by=_naming_keys(table),
         start=start,
         syntax="rules",
         **texts,
     )
+
+
+def _naming_keys(table: s.Table) -> tuple[Key, ...]:
+    """Return the columns that `by` names."""
+    keys = {each.text for each in table.key_columns}
+    columns = (each for each in table.columns if each.name.text in keys)
+    own = [key_of(table.key, "")] if table.key else []
+    return (*own, *(key_of(each.heading, each.name.text) for each in columns))
 
 
 def _condition(written: s.RowFilter, values_of: ValuesOf | None) -> Condition | None:

@@ -20,7 +20,6 @@ from rulesim.tabular.categorical import Categorical
 from rulesim.tabular.data_table import DataTable, TableRequest
 from rulesim.tabular.document_paths import DocumentPath, is_path, path_text
 from rulesim.tabular.headers import loose
-from rulesim.tabular.options import name_pattern
 from rulesim.tabular.sheets import Sheet
 
 # Where no `sheet` is given, rows are looked for this deep, and among this many lists and objects.
@@ -210,9 +209,19 @@ class DocumentTable(DataTable):
             index for index, each in enumerate(self.headings) if loose(each) in request.headings
         ]
         left_out = self.rows_not_chosen()
-        if request.options.skip:
-            names_of_rows = self.columns[self._search_names(at)]
-            left_out.update(names_of_rows.rows_where(name_pattern(request.options.skip).fullmatch))
+        if (options := request.options).skip or options.keep or options.until:
+            labels = [
+                self._search_names(at),
+                *(i for i, r in enumerate(self._readers) if r is None),
+            ]
+            left_out |= self.rows_named("skip", options.skip, labels)
+            ends = self.rows_named("until", (options.until,) * bool(options.until), labels)
+            left_out.update(range(min(ends, default=len(rows)), len(rows)))
+            kept = self.rows_named("keep", options.keep, labels)
+        else:
+            kept = set()
+        if files and options.syntax:
+            self._check_files(left_out | kept)
         if left_out:
             self._take([row for row in range(len(rows)) if row not in left_out])
             self._cells = {}
@@ -230,6 +239,20 @@ class DocumentTable(DataTable):
             meet = keys[1:] and any(len(row.values.keys() & keys) > 1 for row in self._rows)
             found += [[key] for key in keys] if meet else [keys]
         return found
+
+    def _check_files(self, settled: set[int]) -> None:
+        """Stop at a file that has none of the wanted keys, while others have some."""
+        options = self.request.options
+        wanted = [at for at in self._requested_columns if self._readers[at] is not None]
+        empty = self.body.blank_rows(wanted)
+        for row in empty if len(empty) < len(self) else ():
+            if row not in settled and (stem := self._rows[row].key):
+                keep, skip = (options.line(word, stem) for word in ("keep", "skip"))
+                help = (
+                    f"{options.where_to_add} {skip} to leave it out, or {keep} to read it as a row"
+                )
+                message = "this file has none of the keys that are read"
+                self.doubt(Diagnostic(Code.TABLE, message, self.place(row), help=help))
 
     def _add(self, heading: str, reader: DocumentPath | None) -> None:
         self.headings.append(heading)

@@ -35,7 +35,8 @@ def is_figure(text: str) -> bool:
     return is_numeral(text) or is_date(text) or bool(_DICE.fullmatch(text))
 
 
-def _is_word(text: str) -> bool:
+def is_word(text: str) -> bool:
+    """Tell whether a cell has letters, and is no mark for a missing value, error or formula."""
     return any(map(str.isalpha, text)) and not (is_missing(text) or text[0] in "#=")
 
 
@@ -77,7 +78,7 @@ def header_rows(sheet: Sheet, header: Header, expected: Collection[str]) -> Head
     last, presumed = main, list[int]()
     for row in range(main + 1, data or below.stop):
         cells = sheet.row(row)
-        words = {at: cells[at] for at in numeric if _is_word(cells[at])}
+        words = {at: cells[at] for at in numeric if is_word(cells[at])}
         if _is_types(cells, list(words.values())) or (words and adds_headings(cells)):
             last, presumed = row, []
         elif words and cells[0].startswith(("#", "//")):

@@ -17,11 +17,12 @@ from rulesim.diagnostics import Address, Code, Diagnostic, InputError, Source, S
 from rulesim.files import number_formats
 from rulesim.files.formulas.book import FormulaBook
 from rulesim.files.formulas.graph import FormulaGraph
+from rulesim.files.formulas.references import UNKNOWN_CELLS
 from rulesim.files.number_formats import Raw, cell_text
 from rulesim.files.workbook_format import WorkbookSource, tabs_of
 from rulesim.language.value_readers import as_typed, exact, read_numeric
 from rulesim.tabular.data_files import data_of
-from rulesim.tabular.numerals import numeral
+from rulesim.tabular.numerals import is_missing, numeral
 from rulesim.tabular.sheets import places_in_tab
 
 if TYPE_CHECKING:
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
 
 # The engine is kept ready for this many different sets of changed cells.
 _MOST_KEPT = 8
+_BOOLS: dict[str, Raw] = {"TRUE": True, "FALSE": False}
 
 
 @dataclass
@@ -42,6 +44,8 @@ class CellEdit:
     parse: Callable[[str], Any]
     texts: Collection[str]
     start: datetime | None
+    # The table through which it is made.
+    table: object
 
 
 # The edits of each workbook.
@@ -81,7 +85,7 @@ class LiveCells:
 
     def __init__(self, source: Source, sheet: str, is_read: Callable[[int, int], bool]) -> None:
         """`is_read` tells whether a cell, given its row and column from 1, is one of them."""
-        self.source, self._sheet = source, sheet
+        self.source, self._sheet, self._is_read = source, sheet, is_read
         self.book = book = formulas_of(source)
         # For each merged cell, those of these cells that it covers.
         self._covered: dict[Address, list[Address]] = {}
@@ -112,10 +116,13 @@ class LiveCells:
             reached = self.graph.dependents(map(self.book.holder, cells))
         return {each for cell in reached for each, _ in self._shown_in(cell)}
 
-    def texts_after(self, edits: Mapping[Address, CellEdit]) -> dict[Address, str]:
+    def texts_after(
+        self, edits: Mapping[Address, CellEdit], reader: object = None
+    ) -> dict[Address, str]:
         """Return the new text of each of these cells that depends on an edited one.
 
-        Raise `InputError` if a formula on the way cannot be trusted.
+        `reader` is the table that asks. Raise `InputError` if a formula on the way cannot be
+        trusted.
         """
         book = self.book
         held = {book.holder(cell): edit for cell, edit in edits.items()}
@@ -126,12 +133,20 @@ class LiveCells:
             results = ready.results(values) | {
                 cell: values[cell] for cell in held.keys() & self._covered
             }
-        return {
+        texts = {
             each: cell_text(value, unit).strip()
             for cell, value in results.items()
             for each, unit in self._shown_in(cell)
             if each not in edits
         }
+        # Whoever sees what follows from another table's edit must see the edit too.
+        for cell, edit in edits.items():
+            if edit.table is not reader and self.reads(cell) and self.graph.dependents([cell]):
+                texts[cell] = cell_text(values[book.holder(cell)], book.unit(cell)).strip()
+        return texts
+
+    def reads(self, cell: Address) -> bool:
+        return cell.sheet == self._sheet and self._is_read(cell.row, cell.column)
 
     def _recalculation(self, edits: Mapping[Address, CellEdit]) -> "Recalculation | None":
         """Return the engine for edits of these cells, or None if no formula depends on them."""
@@ -164,12 +179,13 @@ class LiveCells:
             if holder in self.graph.dependents([self.book.holder(at)])
         )
         name = next(reaching, next(iter(edits.values()))).name
-        message = (
-            f"`{name}` cannot be changed, since the formula in {cell} depends on it and {cause}"
-        )
         formula = self.graph.formulas.get(holder)
+        verb = "may depend" if formula and formula.refusal == UNKNOWN_CELLS else "depends"
+        message = (
+            f"`{name}` cannot be changed, since the formula in {cell} {verb} on it and {cause}"
+        )
         text = formula.text.replace(f"'{cell.sheet}'!", "") if formula else ""
-        notes = [f"the formula is ={text[:300]}"] if text else []
+        notes = [f"the formula is ={text[:300]}"] if text and "INDIRECT()" not in text else []
         help = "change the cell in a spreadsheet and save it, or work the value out in the rules"
         return InputError(
             Diagnostic(Code.SETTING, message, self._place(cell), notes=notes, help=help)
@@ -186,26 +202,31 @@ class LiveCells:
     def _raw(self, cell: Address, edit: CellEdit, others: Iterable[str]) -> Raw:
         """Return what a cell would hold if its new value were typed into it."""
         value, old, unit = edit.value, self.book.value(cell), self.book.unit(cell)
-        if value is None:
-            return None
         if type(value) in (int, float):
-            if isinstance(old, str) and not _is_plain_number(old) and self.graph.dependents([cell]):
-                reader = min(self.graph.dependents([cell]))
-                raise self.refusal({cell: edit}, reader, f"reads it as the text {old}")
+            if isinstance(old, str) and not (is_missing(old) or _is_plain_number(old)):
+                self._refuse_if_read(cell, edit, f"reads it as the text {old}")
             if unit == number_formats.DATE and edit.start:
                 return number_formats.days_of(edit.start + timedelta(seconds=value))
             if unit in number_formats.CLOCKS:
                 return float(value / 86400)
             size = exact(float(read_numeric(numeral(f"1 {unit}", tuple)))) if unit else 1
             return float(value if size == 1 else exact(float(value)) / size)
-        if isinstance(value, bool) and not isinstance(old, str):
-            return float(value) if type(old) is float else value
-        # A formula compares the cell with a text in the sheet's own spelling, as `Very Rare`.
-        for text in [*others, *edit.texts]:
+        if isinstance(value, bool) and isinstance(old, bool | float):
+            return type(old)(value)
+        # A formula compares the cell with a text as the sheet spells it: `Very Rare`, or `x`.
+        own = [text for text in edit.texts if text]
+        for text in [*others, *own, ""] if isinstance(value, str) else [*own, *others, ""]:
             with suppress(ValueError):
-                if text and edit.parse(text) == value:
-                    return float(text) if type(old) is float and _is_plain_number(text) else text
-        return as_typed(value)
+                if edit.parse(text) == value:
+                    is_number = _is_plain_number(text) and not (isinstance(old, str) and old)
+                    return float(text) if is_number else _BOOLS.get(text, text or None)
+        if isinstance(value, list | tuple | dict):
+            self._refuse_if_read(cell, edit, "reads it as a text, in a form that is not known")
+        return value if value is None or isinstance(value, bool) else as_typed(value)
+
+    def _refuse_if_read(self, cell: Address, edit: CellEdit, cause: str) -> None:
+        if readers := self.graph.dependents([cell]):
+            raise self.refusal({cell: edit}, min(readers), cause)
 
 
 def _is_plain_number(text: str) -> bool:

@@ -21,6 +21,10 @@ def live_table(table: DataTable) -> "LiveTable":
     return _LIVE.get(table, frozenset(table.used_columns), partial(LiveTable, table))
 
 
+def live_cells(table: DataTable) -> LiveCells:
+    return live_table(table).cells
+
+
 class LiveTable:
     """The cells of a table that may follow others."""
 
@@ -47,7 +51,7 @@ class LiveTable:
     def texts_after(self, edits: Edits) -> dict[tuple[int, int], str]:
         """Return the new text of each cell that changes with some edits, by its row and column."""
         own, found = edits.get(self._table.source, {}), {}
-        for cell, text in self.cells.texts_after(own).items() if own else ():
+        for cell, text in self.cells.texts_after(own, self._table).items() if own else ():
             if cell.column in self.tested:
                 self._check_conditions(own, cell, text)
             place, saved = self._located(cell)

@@ -16,7 +16,7 @@ from operator import not_
 from typing import NamedTuple
 
 from rulesim.diagnostics import MOST_SHOWN, Code, Diagnostic
-from rulesim.tabular.header_rows import figure_columns, is_figure
+from rulesim.tabular.header_rows import figure_columns, is_figure, is_word
 from rulesim.tabular.numerals import is_missing, is_numeral
 from rulesim.tabular.sheets import Sheet
 
@@ -211,6 +211,26 @@ def bare_rows(body: Sheet, labels: Sequence[int]) -> list[Doubt]:
         Doubt(row, column, f"the row `{body.columns[column][row]}` is empty but for its name")
         for row, column in found.items()
     ]
+
+
+def next_table(body: Sheet, requested: Collection[int], settled: Collection[int]) -> int | None:
+    """Return the row at which a second table starts, with any title; or None.
+
+    That is a header after a gap: a row with words, and no figure, in columns that hold figures.
+    """
+    numeric = figure_columns(body, 0) & set(requested)
+    lines = body.lines
+    if not numeric or lines[-1] - lines[0] < len(lines):
+        return None
+    for row in (at for at in range(1, len(lines)) if lines[at] > lines[at - 1] + 1):
+        header = row + (row + 1 < len(lines) and len(set(filter(None, body.row(row)))) == 1)
+        cells = body.row(header)
+        words = {cells[at] for at in numeric if is_word(cells[at])}
+        is_header = len(words) >= min(len(numeric), 2) and not any(map(is_figure, cells))
+        below = body.row(header + 1) if header + 1 < len(lines) else []
+        if is_header and header not in settled and any(map(is_figure, below)):
+            return row
+    return None
 
 
 def marked_rows(

@@ -10,7 +10,6 @@ import json
 import re
 from dataclasses import dataclass, field
 from datetime import datetime
-from functools import cache
 from typing import Any, Literal
 
 from rulesim.diagnostics import Code, Diagnostic, InputError, Span, listed
@@ -57,6 +56,10 @@ class Options:
     # The names of rows to read, or to leave out, whatever they look like. `*` stands for any text.
     keep: tuple[str, ...] = ()
     skip: tuple[str, ...] = ()
+    # The name of the first row that is below the table.
+    until: str = ""
+    # The columns that the user says name the rows.
+    named_by: tuple[Key, ...] = ()
     # The scenario's `start`, from which dates count.
     start: datetime | None = None
     # Where the options are written, if they can be. Advice is given in that syntax.
@@ -69,6 +72,7 @@ class Options:
         """Return the options, but for `sheet`, that decide the rows and values of a table."""
         where = [(each.key, each.op, each.values) for each in self.where]
         options = [self.header, self.decimal, self.dates, self.times, where, self.keep, self.skip]
+        options += [self.until] if self.until else []
         return options if any(options) else []
 
     def line(self, option: str, value: str) -> str:
@@ -89,11 +93,9 @@ class Options:
         return f"; to say which, {self.where_to_add} {lines}" if self.syntax else ""
 
 
-@cache
-def name_pattern(names: tuple[str, ...]) -> re.Pattern[str]:
-    """Return the pattern for the names of `keep` or `skip`."""
-    parts = (fnmatch.translate(re.sub(r"[\[?]", r"[\g<0>]", each.strip())) for each in names)
-    return re.compile("|".join(parts) or "(?!)")
+def name_pattern(name: str) -> re.Pattern[str]:
+    """Return the pattern for a name in `keep`, `skip` or `until`."""
+    return re.compile(fnmatch.translate(re.sub(r"[\[?]", r"[\g<0>]", name.strip())))
 
 
 def checked_text(option: str, text: str, place: Span) -> str:

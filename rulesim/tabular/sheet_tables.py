@@ -16,8 +16,7 @@ from rulesim.tabular.categorical import Categorical
 from rulesim.tabular.data_table import ROW_NUMBERS, DataTable, TableRequest
 from rulesim.tabular.header_rows import HeaderRows, header_rows, joined_headings
 from rulesim.tabular.headers import REMARK, Header, is_expected, loose, unmarked
-from rulesim.tabular.odd_rows import Doubt, SummaryRows, bare_rows, marked_rows
-from rulesim.tabular.options import name_pattern
+from rulesim.tabular.odd_rows import Doubt, SummaryRows, bare_rows, marked_rows, next_table
 from rulesim.tabular.sheets import SPACES, Sheet, read_csv, read_tab
 
 # A cell of a ruled line, such as Markdown has under a table's header.
@@ -160,30 +159,28 @@ class _SheetTable(DataTable):
             rows.update(row for row in repeats if sheet.row(row) == headings)
         return rows
 
-    def _named(self, names: tuple[str, ...]) -> set[int]:
-        """Return the rows that `keep` or `skip` names."""
-        is_named = name_pattern(names).fullmatch
-        columns = (self.columns[label] for label in (self._labels if names else ()))
-        return {row for column in columns for row in column.rows_where(is_named)}
+    def _name_of(self, row: int) -> str:
+        return next(filter(None, (self.columns[label][row] for label in self._labels)), "")
 
     def _choose_rows(self) -> None:
         """Leave out remarks, summaries and what the options exclude. Stop at an unclear row."""
         options = self.request.options
+        if options.until and (ends := self.rows_named("until", (options.until,), self._labels)):
+            self.body = self.body.without(range(min(ends), len(self)))
         # Empty columns may come before the table, so a remark starts in the first filled one.
         remarks = set(self.columns[self._first_filled].rows_where(REMARK.match))
-        remarks -= self._named(options.keep)
+        remarks -= (kept := self.rows_named("keep", options.keep, self._labels))
+        skipped = self.rows_named("skip", options.skip, self._labels)
         doubts = marked_rows(
             self.body, sorted(remarks), self._first_filled, self._requested_columns
         )
-        dropped = sorted(
-            remarks - {each.row for each in doubts} | (skipped := self._named(options.skip))
-        )
+        dropped = sorted(remarks - {each.row for each in doubts} | skipped)
         doubts = [
             e._replace(row=e.row - bisect(dropped, e.row)) for e in doubts if e.row not in skipped
         ]
         self.body = self.body.without(dropped)
         left_out = self.rows_not_chosen()
-        settled = left_out | self._named(options.keep)
+        settled = left_out | {row - bisect(dropped, row) for row in kept - skipped}
 
         def numeral(index: int, text: str) -> str:
             return self.cells(index).number(text)
@@ -198,6 +195,11 @@ class _SheetTable(DataTable):
         )
         self.warnings += summaries.warnings
         left_out |= summaries.left_out
+        if (row := next_table(self.body, self._requested_columns, settled)) and options.syntax:
+            line = options.line("until", self._name_of(row))
+            help = f"to end the table above it, {options.where_to_add} {line}"
+            message = "another table seems to start at this row"
+            self.doubt(Diagnostic(Code.TABLE, message, self.place(row), help=help))
         doubts += [*summaries.doubts, *bare_rows(self.body, self._labels), *self._shifted_rows()]
         settled |= left_out
         left_out |= self._settle([each for each in doubts if each.row not in settled])
@@ -212,7 +214,7 @@ class _SheetTable(DataTable):
         options, by_row = self.request.options, {each.row: each for each in reversed(list(doubts))}
         mistakes = []
         for row, column, message, _ in sorted(by_row.values())[:MOST_SHOWN]:
-            name = next(filter(None, (self.columns[label][row] for label in self._labels)), "")
+            name = self._name_of(row)
             name = "#*" if name.startswith("#") and len(by_row) > 3 else name
             help = "if it is no row of data, remove it or start it with `# `"
             if options.syntax:

@@ -74,7 +74,11 @@ class SheetRows:
     def __init__(self, files: Files, declaration: s.Table, options: Options) -> None:
         self._declaration = declaration
         self.table = table = open_sheet(files, declaration, options)
-        self.headings, self.warnings = table.headings, table.warnings
+        self.file_name, self.headings, self.warnings = (
+            table.source.name,
+            table.headings,
+            table.warnings,
+        )
         # For each declared column, the file's column for each of its parts, or for its `WHOLE`.
         self.columns_of: dict[str, dict[str, int]] = {}
         if not len(table):
@@ -156,7 +160,10 @@ class SheetRows:
             if not name:
                 mistakes.append(table.mistake(row, name_column, "this row has no name"))
                 condition = f'`where "{table.headings[name_column]}" != none`'
-                otherwise = self._other_names() or f", or leave such rows out with {condition}"
+                otherwise = (
+                    self._other_names(may_number=False)
+                    or f", or leave such rows out with {condition}"
+                )
                 mistakes[-1].help = f"name it{otherwise}"
             elif (first := first_rows.setdefault(name, row)) != row:
                 # One repeat is enough to report, since the remedy is usually another column.
@@ -168,13 +175,17 @@ class SheetRows:
         if mistakes:
             raise InputError(*mistakes)
 
-    def _other_names(self) -> str:
+    def _other_names(self, may_number: bool = True) -> str:
         """Return the end of a message that offers a column with no gaps or repeats, if any."""
         for heading, column in zip(
             self.table.headings[:MOST_SHOWN], self.table.columns, strict=False
         ):
             texts = column.tolist()
-            if heading and all(texts) and len(set(texts)) == len(texts):
+            is_measure = any(
+                is_numeral(text) and not (may_number and text.isdigit())
+                for text in texts[:MOST_SHOWN]
+            )
+            if heading and all(texts) and len(set(texts)) == len(texts) and not is_measure:
                 return f', or name the rows by another column: add `by "{heading}"`'
         return ""
 

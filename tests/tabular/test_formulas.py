@@ -207,8 +207,8 @@ def test_a_value_is_written_as_its_sheet_would_have_it(load):
         ("B2*21", "it comes to 63 here, but was saved as 60"),
         ("IFERROR(MYMACRO(B2),60)", "the function `MYMACRO` is not supported"),
         ("RANDBETWEEN(B2*20,B2*20)", "it is random"),
-        ('INDIRECT("B2")*20', "the cells that it reads are not written in it"),
-        ("OFFSET(A2,0,1)*20", "the cells that it reads are not written in it"),
+        ('INDIRECT("B2")*20', "it may read any cell"),
+        ("OFFSET(A2,0,1)*20", "it may read any cell"),
         ("B2*[1]Prices!A1", "it reads another file"),
         ('B2*WEBSERVICE("prices")', "the function `WEBSERVICE` is not supported"),
         ("B2+C2", "it refers to itself, in a circle"),
@@ -399,3 +399,10 @@ def test_a_merged_formula_holds_for_all_its_rows(load):
     rows = [MONSTERS[0], ["Ogre", 3, "=B2*20"], ["Imp", 1]]
     loaded = load(rows, edit=lambda book: book["Monsters"].merge_cells("C2:C3"))
     assert column(loaded.set({"Monster.ogre.level": 4})) == [80, 80]
+
+
+@pytest.mark.parametrize(("name", "after"), [("ROUNDUP", 2), ("ROUNDDOWN", 1), ("ROUND", 2)])
+def test_rounding_may_leave_out_its_digits(load, name, after):
+    formula = f"{name}(B2/3)"
+    loaded = load([MONSTERS[0], ["Ogre", 3, f"={formula}"]], saved=[(formula, 1)])
+    assert column(loaded.set({"Monster.ogre.level": 5})) == [after]

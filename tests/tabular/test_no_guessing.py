@@ -402,3 +402,28 @@ def test_a_row_of_units_is_part_of_the_header(load, units):
 def test_a_non_breaking_space_in_a_document_is_named(model, write, name, text):
     write(name, text.encode())
     assert "non-breaking space" in refusal(model, f'table T from "{name}":\n    v: int')
+
+
+STACKED = "name,v,w\na,1,2\nb,3,4\n\n{}level,cost,gain\nx,5,6\ny,7,8"
+
+
+@pytest.mark.parametrize(("title", "first"), [("", "level"), ("Upgrades,,\n", "Upgrades")])
+def test_a_second_table_on_the_sheet_is_named_with_the_line_that_ends_the_first(load, title, first):
+    text, line = STACKED.format(title), f'until "{first}"'
+    assert line in refusal(load, text)
+    assert column(load(text, options=line)) == [1, 3]
+
+
+def test_skip_goes_by_the_column_that_names_the_rows_and_warns_if_it_finds_none(load):
+    text = "mod,weapon,v\nCore,Bow,1\nCore,Axe,2"
+    assert column(load(text, options='by "weapon" skip "Bow"')) == [2]
+    missed = load(text, options='by "weapon" skip "Bo"')
+    assert '`skip "Bo"` names no row' in str(missed.warnings)
+
+
+def test_a_file_of_a_pattern_with_none_of_the_keys_is_named(model, write):
+    write("u/bow.json", '{"name": "Bow", "v": 1}')
+    write("u/notes.json", '{"about": 1}')
+    rules = 'table T from "u/*.json" {}:\n    v: int = 0'
+    assert 'skip "notes"' in refusal(model, rules.format(""))
+    assert column(model(rules.format('skip "notes"'))) == [1]

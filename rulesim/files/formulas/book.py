@@ -56,6 +56,8 @@ class SheetValues:
 
     values: dict[tuple[int, int], Raw] = field(default_factory=dict)
     units: dict[tuple[int, int], str] = field(default_factory=dict)
+    # For each column whose numbers all have one unit, that unit. Its other cells take it too.
+    column_units: dict[int, str] = field(default_factory=dict)
     # For each cell that a merged cell covers, that merged cell.
     merged: dict[tuple[int, int], tuple[int, int]] = field(default_factory=dict)
 
@@ -77,7 +79,8 @@ class FormulaBook:
         return self.sheet(cell.sheet).values.get(cell[1:])
 
     def unit(self, cell: Address) -> str:
-        return self.sheet(cell.sheet).units.get(cell[1:], "")
+        sheet = self.sheet(cell.sheet)
+        return sheet.units.get(cell[1:]) or sheet.column_units.get(cell.column, "")
 
     def holder(self, cell: Address) -> Address:
         """Return the cell whose value this one shows: itself, unless a merged cell covers it."""

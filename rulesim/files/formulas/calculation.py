@@ -11,8 +11,9 @@ from dataclasses import dataclass, replace
 
 from rulesim.diagnostics import Address
 from rulesim.files.formulas.book import FormulaBook
-from rulesim.files.formulas.engine import UNSUPPORTED, Engine
+from rulesim.files.formulas.engine import Engine
 from rulesim.files.formulas.graph import FormulaGraph
+from rulesim.files.formulas.rewriting import UNSUPPORTED
 from rulesim.files.number_formats import Raw, cell_text
 from rulesim.files.workbook_format import CIRCULAR_FORMULA, UNSAVED_FORMULA
 
@@ -91,7 +92,9 @@ class Recalculation:
     @staticmethod
     def _is_saved(book: FormulaBook, cell: Address, result: Raw) -> bool:
         saved, unit = book.value(cell), book.unit(cell)
-        return _agree(saved, result) or cell_text(saved, unit) == cell_text(result, unit)
+        return _agree(None if saved == "" else saved, result) or cell_text(
+            saved, unit
+        ) == cell_text(result, unit)
 
     def results(self, values: Mapping[Address, Raw]) -> dict[Address, Raw]:
         """Return each formula's value, given a new value for every one of the changed cells."""

@@ -6,7 +6,9 @@ down all become plain references with their sheet's name. This needs no spreadsh
 
 import re
 import unicodedata
+from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 from rulesim.diagnostics import Address
 from rulesim.files.formulas.book import Area, FormulaBook, NamedTable, column_number
@@ -19,6 +21,9 @@ _TOKEN = re.compile(
     r"|(?P<constant>#[A-Z/0]++[!?]?|[0-9.]++(?:[eE][-+]?[0-9]++)?)"
     r"|(?P<name>[\w\\][\w.\\?]*+)(?:(?P<call>\()|(?P<parts>\[(?:'.|[^\[\]']|\[(?:'.|[^\]'])*+\])*+\]))?"
     r")|(?P<other>[:#\[])"
+)
+_PUNCTUATION = re.compile(
+    r"""\"(?:[^"]|"")*+"|'(?:[^']|'')*+'|(?<![\w.])(?P<name>[\w.]*+)[({]|[,)}]"""
 )
 _END = re.compile(r"(?:(\$?)([A-Za-z]+))?(?:(\$?)([0-9]+))?")
 _LAST_ROW, _LAST_COLUMN = 2**20, 2**14
@@ -36,7 +41,9 @@ _REFUSED = {
     ),
 }
 _RESHAPING = frozenset(("TRANSPOSE", "MMULT", "TOROW", "TOCOL", "WRAPROWS", "WRAPCOLS"))
-UNKNOWN_CELLS = "the cells that it reads are not written in it"
+UNKNOWN_CELLS = (
+    "it may read any cell, since it has `INDIRECT` or `OFFSET`, or its text cannot be read"
+)
 
 
 @dataclass
@@ -58,8 +65,16 @@ def resolve(book: FormulaBook, cell: Address) -> Formula:
     written, resolver = book.formulas[cell], _Resolver(book, cell)
     formula = resolver.formula
     formula.text = resolver.rewritten(written.text, written.down, written.across)
-    if formula.functions & {"OFFSET", "ANCHORARRAY"} or resolver.has_computed_range:
+    if formula.functions & {"SUMIF", "AVERAGEIF"}:
+        resolver.extend_summed_ranges()
+    if "ANCHORARRAY" in formula.functions or resolver.marks - {":"}:
         resolver.may_read({cell.sheet, *(area.sheet for area in formula.areas)})
+    elif "OFFSET" in formula.functions:
+        origins = (_whole_area(formula, each[0][1]) for each in _arguments(formula.text, "OFFSET"))
+        areas = (area for each in origins for area in ([each] if each else formula.areas))
+        resolver.may_read({area.sheet for area in areas})
+    elif resolver.marks:
+        formula.areas += _hulls(formula.areas)
     if "INDIRECT" in formula.functions:
         resolver.may_read(set(book.sizes))
     # Combining a column with a row makes an array as tall as one and as wide as the other.
@@ -68,6 +83,35 @@ def resolve(book: FormulaBook, cell: Address) -> Formula:
     if (rows * columns) ** (2 if formula.functions & _RESHAPING else 1) > _MOST_ITEMS:
         resolver.refuse(f"it may make an array of more than the limit of {_MOST_ITEMS:,} values")
     return formula
+
+
+def _hulls(areas: list[Area]) -> list[Area]:
+    """Return, for each sheet, the least area that holds all of these areas in it."""
+    found = []
+    for sheet in dict.fromkeys(area.sheet for area in areas):
+        _, tops, lefts, bottoms, rights = zip(*(a for a in areas if a.sheet == sheet), strict=True)
+        found.append(Area(sheet, min(tops), min(lefts), max(bottoms), max(rights)))
+    return found
+
+
+def _arguments(text: str, function: str) -> Iterator[list[tuple[int, str]]]:
+    """Yield the arguments of each call of a function, each with its place in the text."""
+    # For each open bracket, the name before it and where each of its arguments starts.
+    opened: list[tuple[str, list[int]]] = []
+    for match in _PUNCTUATION.finditer(text):
+        if match["name"] is not None:
+            opened.append((match["name"], [match.end()]))
+        elif opened and match[0] == ",":
+            opened[-1][1].append(match.end())
+        elif opened and match[0] in ")}":
+            name, starts = opened.pop()
+            if name == function:
+                yield [(a, text[a : b - 1]) for a, b in pairwise([*starts, match.end()])]
+
+
+def _whole_area(formula: Formula, argument: str) -> Area | None:
+    """Return the area that an argument is, if it is nothing else."""
+    return next((area for area in formula.areas if str(area) == argument.strip()), None)
 
 
 def formula_shape(book: FormulaBook, cell: Address) -> str:
@@ -83,8 +127,8 @@ class _Resolver:
     def __init__(self, book: FormulaBook, cell: Address) -> None:
         self._book, self._cell, self.formula = book, cell, Formula()
         self._characters_left, self._depth = _LONGEST, 0
-        # Whether an end of some range is worked out, as in `A1:INDEX(…)`.
-        self.has_computed_range = False
+        # The marks of ranges that are worked out, such as the `:` in `A1:INDEX(…)`.
+        self.marks: set[str] = set()
 
     def refuse(self, cause: str) -> None:
         self.formula.refusal = self.formula.refusal or cause
@@ -93,6 +137,22 @@ class _Resolver:
         """Note that the formula may read any cell of these sheets."""
         self.formula.areas += [Area(each, 1, 1, *self._book.largest) for each in sorted(sheets)]
         self.refuse(UNKNOWN_CELLS)
+
+    def extend_summed_ranges(self) -> None:
+        """Give the range that a `SUMIF` adds up the shape of the one that it tests."""
+        formula, changes = self.formula, []
+        for name in ("SUMIF", "AVERAGEIF"):
+            for (_, first), *others in _arguments(formula.text, name):
+                at, last = others[1] if others[1:] else (0, "")
+                tested, summed = (_whole_area(formula, each) for each in (first, last))
+                if tested and summed:
+                    bottom = summed.top + tested.bottom - tested.top
+                    right = summed.left + tested.right - tested.left
+                    changes.append(
+                        (at, last, self._read(summed._replace(bottom=bottom, right=right)))
+                    )
+        for at, old, new in sorted(changes, reverse=True):
+            formula.text = formula.text[:at] + new + formula.text[at + len(old) :]
 
     def rewritten(self, text: str, down: int, across: int) -> str:
         """Return a formula's text, with its relative references moved by this much."""
@@ -107,7 +167,7 @@ class _Resolver:
         if match["text"]:
             self.formula.texts.append(match["text"][1:-1].replace('""', '"'))
         elif match["other"]:
-            self.has_computed_range = True
+            self.marks.add(match["other"])
         elif match["call"]:
             name = re.sub(r"^(_XL\w\w\.)+", "", match["name"].upper())
             self.formula.functions.add(name)

@@ -1,5 +1,6 @@
 """Converts a workbook to the text that `workbook_format.py` defines, and gives its formulas."""
 
+import datetime
 import io
 import re
 import unicodedata
@@ -14,7 +15,7 @@ import python_calamine as calamine
 
 from rulesim.diagnostics import WORKBOOK_MARK, Address, counted
 from rulesim.files.formulas.book import FormulaBook, SheetValues
-from rulesim.files.number_formats import Raw, cell_text, number_text, raw_value
+from rulesim.files.number_formats import CLOCKS, Raw, cell_text, duration_of, number_text, raw_value
 from rulesim.files.workbook_format import UNSAVED_FORMULA, escaped, marked_texts
 from rulesim.files.workbooks.surveys import HAS_PASSWORD, BookSurvey, Cell
 
@@ -178,6 +179,9 @@ class _Workbook:
         rows: Rows = sheet.to_python(skip_empty_area=False) if sheet.end else []
         for cell, value in (survey.errors | self._calculated[name]).items():
             _put(rows, cell, "" if value is None else value)
+        for cell, unit in survey.units.items():
+            if unit in CLOCKS and isinstance(moment := _at(rows, cell), datetime.date):
+                _put(rows, cell, duration_of(moment, self.survey.counts_from_1904))
         covered: dict[Cell, Cell] = {}
         cells_left = MAX_CELLS
         for first, last in (
@@ -217,16 +221,23 @@ class _Workbook:
 
     def _values(self, name: str) -> SheetValues:
         """Return a sheet's cells as formulas see them."""
-        found, units = SheetValues(), self.survey.sheets[name].units
+        found, survey = SheetValues(), self.survey.sheets[name]
         with _explaining():
             rows, covered = self._read(name)
+        # A formula that shows nothing gives an empty text, which is no empty cell.
+        found.values = {cell[1:]: "" for cell in self.formulas.formulas if cell.sheet == _key(name)}
+        found.units = {(row + 1, column + 1): unit for (row, column), unit in survey.units.items()}
+        units_of_numbers: dict[int, set[str]] = {}
         for row, values in enumerate(rows):
             for column, value in enumerate(values):
-                raw, unit = raw_value(value, units.get((row, column), ""))
+                raw, unit = raw_value(value, survey.units.get((row, column), ""))
+                if type(raw) is float:
+                    units_of_numbers.setdefault(column + 1, set()).add(unit)
                 if raw is not None:
                     found.values[row + 1, column + 1] = raw
                 if unit:
                     found.units[row + 1, column + 1] = unit
+        found.column_units = {at: min(own) for at, own in units_of_numbers.items() if len(own) == 1}
         found.merged = {
             (r + 1, c + 1): (top + 1, left + 1) for (r, c), (top, left) in covered.items()
         }

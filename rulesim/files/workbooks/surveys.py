@@ -49,6 +49,7 @@ class BookSurvey:
     """The surveys of a workbook's sheets by name, and the names that its formulas may use."""
 
     sheets: dict[str, Survey] = field(default_factory=dict)
+    counts_from_1904: bool = False
     # As in `FormulaBook`.
     names: dict[tuple[str, str], str] = field(default_factory=dict)
     tables: dict[str, NamedTable] = field(default_factory=dict)
@@ -63,8 +64,6 @@ def attribute(tag: bytes, name: bytes) -> str:
 def array_formulas(text: str, first: Cell, last: Cell) -> dict[Cell, Written]:
     """Return a formula for each cell that one array formula fills."""
     (top, left), (bottom, right) = first, last
-    if first == last:
-        return {first: Written(text)}
     if (bottom - top + 1) * (right - left + 1) > 1_000_000:
         raise OSError("an array formula fills more than the limit of 1,000,000 cells")
     return {

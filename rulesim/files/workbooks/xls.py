@@ -21,7 +21,7 @@ from rulesim.files.workbooks.surveys import HAS_PASSWORD, BookSurvey, Cell, Surv
 
 # The types of records.
 _START, _END, _FORMULA, _SHARED_FORMULA, _ARRAY_FORMULA = 0x809, 0xA, 0x6, 0x4BC, 0x221
-_NUMBERS, _BOOL_OR_ERROR = 0xBD, 0x205
+_NUMBERS, _BOOL_OR_ERROR, _BLANK = 0xBD, 0x205, 0x201
 _CELLS = frozenset((_FORMULA, _NUMBERS, _BOOL_OR_ERROR, 0x203, 0x27E, 0xFD, 0x204, 0xD6))
 # A row and a column; and the start of a cell's record: its type, size, row, column and style.
 _PLACE, _CELL = struct.Struct("<HH"), struct.Struct("<HHHHH")
@@ -48,12 +48,15 @@ def survey_xls(data: bytes) -> BookSurvey:
         or unit_of_format(getattr(book.format_map.get(each.format_key), "format_str", None) or "")
         for each in book.xf_list
     ]
-    found, names = BookSurvey(), book.sheet_names()
+    found, names = BookSurvey(counts_from_1904=bool(book.datemode)), book.sheet_names()
     for name, start in zip(names, book._sh_abs_posn, strict=True):
         found.sheets[name] = _survey_sheet(book, start, units)
     for each in book.name_obj_list:
         scope = names[each.scope] if each.scope >= 0 else ""
-        found.names[scope, each.name.casefold()] = getattr(each.result, "text", "INDIRECT()")
+        text = _text(book, each.basic_formula_len.to_bytes(2, "little") + each.raw_formula)
+        # A relative reference that points up or to the left has wrapped round this format's edges.
+        is_wrapped = re.search(r"[A-Z]6[0-9]{4}\b|(?<![$\w])[HI][A-Z]\$?[0-9]", text)
+        found.names[scope, each.name.casefold()] = "INDIRECT()" if is_wrapped else text
     return found
 
 
@@ -69,6 +72,8 @@ def _survey_sheet(book: Any, start: int, units: list[str]) -> Survey:
         position += 4 + size
         # A chart in the sheet has a start and an end of its own.
         if depth != 1 or sort not in _CELLS:
+            if depth == 1 and sort == _BLANK and style in with_units:
+                found.units[row, column] = units[style]
             if sort in (_START, _END) and (depth := depth + (1 if sort == _START else -1)) <= 0:
                 break
             if depth == 1 and sort in (_SHARED_FORMULA, _ARRAY_FORMULA):
@@ -140,4 +145,4 @@ def _text(book: Any, code: bytes, origin: Cell = (0, 0)) -> str:
     except Exception:  # xlrd has no one error for what it does not know.
         text = None
     # A function that is newer than the format is saved as a call of an add-in.
-    return re.sub(r"CALL_ADDIN\(([\w.]+),?", r"\1(", text) if text else "INDIRECT()"
+    return re.sub(r'CALL_ADDIN\("?([\w.]+)"?,?', r"\1(", text) if text else "INDIRECT()"

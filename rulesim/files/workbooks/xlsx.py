@@ -37,6 +37,7 @@ def survey_xlsx(parts: Mapping[str, bytes]) -> BookSurvey:
     found, book = BookSurvey(), ElementTree.fromstring(parts["xl/workbook.xml"])
     targets, units = _targets(parts, "xl/workbook.xml"), _units_by_style(parts.get("xl/styles.xml"))
     asks_to_recalculate = bool(re.search(rb'fullCalcOnLoad="(1|true)"', parts["xl/workbook.xml"]))
+    found.counts_from_1904 = bool(re.search(rb'date1904="(1|true)"', parts["xl/workbook.xml"]))
     sheets = list(book.iterfind(".//{*}sheet"))
     for sheet in sheets:
         link = next(value for key, value in sheet.items() if key.endswith("}id"))
@@ -166,6 +167,11 @@ def _survey_sheet(xml: bytes, units: Mapping[bytes, str]) -> Survey:
             unsaved = list(_formulas_in(cell, formula, {})) or [cell]
             found.errors |= dict.fromkeys(unsaved, UNSAVED_FORMULA)
             found.reach(*(1 + each for each in max(unsaved)))
+    if units:
+        empty = rb'<c r="(%s)" s="(%s)"[^>]*+(?<=/)>' % (inside.encode(), b"|".join(units))
+        for name, style_number in re.findall(empty, xml):
+            _, row, column, *_ = area_of("", name.decode())
+            found.units[row - 1, column - 1] = units[style_number]
     if re.search(rb"<f\b", xml) or re.search(rb":f\b", xml):
         found.formulas = partial(_formulas, xml)
     return found

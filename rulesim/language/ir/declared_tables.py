@@ -31,6 +31,8 @@ MOST_KEYED_ROWS, LONGEST_KEY = 4_000_000, 200
 class Rows(Protocol):
     """The data of one table. The checker's caller supplies it, so the checker reads no files."""
 
+    # What messages call its file, or its pattern of files.
+    file_name: str
     # The name of each row, as the sheet has it.
     names: list[str]
     warnings: list[Diagnostic]

@@ -545,6 +545,7 @@ class Table(Declaration):
     decimal: Name | None = None
     dates: Name | None = None
     times: Name | None = None
+    until: Name | None = None
     header: list[Literal] = field(default_factory=list)
     keep: list[Name] = field(default_factory=list)
     skip: list[Name] = field(default_factory=list)

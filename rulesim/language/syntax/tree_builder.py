@@ -162,7 +162,7 @@ class TreeBuilder:
                 raise InputError(
                     Diagnostic(Code.SYNTAX, f"`{word}` is given twice", place, help=help)
                 )
-            if word in ("sheet", "encoding", "decimal", "dates", "times"):
+            if word in ("sheet", "encoding", "decimal", "dates", "times", "until"):
                 values = _quoted(values[0])
             options[word] = list(map(_quoted, values)) if word in ("keep", "skip") else values
         if keys := options.pop("by", None):

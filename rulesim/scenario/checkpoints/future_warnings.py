@@ -83,7 +83,7 @@ def _finished_changes(past: Checkpoint, future: Scenario) -> Iterator[Diagnostic
         return {
             (tick, each.label, part): (value, each)
             for each in side.changes
-            if past.has_finished(tick := side.config.tick_at(each.at))
+            if past.has_finished(tick := side.config.tick_at(each.at)) and not each.follows
             for part, value in each.parts.items()
         }
 

@@ -12,7 +12,7 @@ from rulesim.scenario.schema import Duration, Section, Texts, Whole
 from rulesim.tabular.options import CHOICES
 
 # The keys of a `[[spawn]]` that say how to read its table.
-TABLE_KEYS = ("sheet", "columns", "where", "header", "keep", "skip", "encoding", *CHOICES)
+TABLE_KEYS = ("sheet", "columns", "where", "header", "keep", "skip", "until", "encoding", *CHOICES)
 
 
 class SpawnTable(Section):
@@ -30,6 +30,7 @@ class SpawnTable(Section):
     header: Whole | str | None = Field(default=None, description='The header\'s row, or "1..2".')
     keep: Texts = Field(default=[], description="Rows to read, whatever they look like.")
     skip: Texts = Field(default=[], description="Rows to leave out.")
+    until: str = Field(default="", description="The first row that is below the table.")
     encoding: str = Field(default="", description="The code page of text that is not Unicode.")
     decimal: str = Field(default="", description='The decimal mark: "." or ",".')
     dates: str = Field(default="", description='The order of dates: "d/m/y" or "m/d/y".')

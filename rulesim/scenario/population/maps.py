@@ -14,6 +14,7 @@ from functools import partial
 from itertools import chain
 from typing import Any, NamedTuple
 
+from rulesim.attached_cache import AttachedCache
 from rulesim.diagnostics import MOST_SHOWN, Code, Diagnostic, InputError, Source, Span, unknown
 from rulesim.files import Files
 from rulesim.language.ir.parts import holds_references
@@ -38,6 +39,8 @@ from rulesim.tabular.stored.extracts import (
 )
 
 _MOST_LINES_OF_HEADING = 30
+
+_LIVE_MAPS = AttachedCache[Source, None, LiveCells]()
 
 
 @dataclass
@@ -104,15 +107,27 @@ def _in_file(files: Files, file: Entry, table: MapTable, sheet_at: Span) -> list
     return rows
 
 
+def _extract_in(source: Source) -> MapExtract:
+    data = data_of(source)
+    assert data and data.map
+    return data.map()
+
+
+def live_map(source: Source) -> LiveCells:
+    """Return the formulas behind the map in a workbook."""
+
+    def make() -> LiveCells:
+        extract = _extract_in(source)
+        read = {cell[1:] for row in extract.addresses() for cell in row}
+        return LiveCells(source, extract.sheet, lambda *cell: cell in read)
+
+    return _LIVE_MAPS.get(source, None, make)
+
+
 def rows_after(rows: list[MapRow], edits: Edits) -> list[MapRow]:
     """Return the rows of a workbook's map once its formulas have followed some edits."""
     source = rows[0].span.source
-    data = data_of(source)
-    assert data and data.map
-    extract = data.map()
-    addresses = extract.addresses()
-    read = {cell[1:] for row in addresses for cell in row}
-    texts = LiveCells(source, extract.sheet, lambda *cell: cell in read).texts_after(edits[source])
+    texts, addresses = live_map(source).texts_after(edits[source]), _extract_in(source).addresses()
     return [
         MapRow([texts.get(cell, old) for cell, old in zip(cells, row.cells, strict=True)], row.span)
         for cells, row in zip(addresses, rows, strict=True)

@@ -4,8 +4,9 @@ The scenario's loader adds the map, then each `[[spawn]]`, then any settings for
 calls `finish`. Values are read only then, since a field may name an entity that comes later.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from fractions import Fraction
+from functools import partial
 from itertools import groupby
 from typing import Any
 
@@ -18,7 +19,14 @@ from rulesim.scenario.entries import Entry, entry_at
 from rulesim.scenario.population.drafts import Birth, Draft, DraftReader
 from rulesim.scenario.population.keys import TABLE_KEYS, SpawnTable
 from rulesim.scenario.population.link_ends import missing_ends
-from rulesim.scenario.population.maps import Map, MapRow, grid_legend, place_in, rows_after
+from rulesim.scenario.population.maps import (
+    Map,
+    MapRow,
+    grid_legend,
+    live_map,
+    place_in,
+    rows_after,
+)
 from rulesim.scenario.population.spawn_columns import open_columns
 from rulesim.scenario.population.spawn_options import spawn_options
 from rulesim.scenario.population.spawn_rows import SpawnRows
@@ -26,8 +34,8 @@ from rulesim.scenario.population.spawning import Spawn, Spawning, Spawns, by_col
 from rulesim.scenario.schema import SimConfig, validate
 from rulesim.scenario.set_cells import feeds_a_table
 from rulesim.tabular.fields import WHOLE
-from rulesim.tabular.live_formulas import CellEdit, Edits
-from rulesim.tabular.live_tables import live_table
+from rulesim.tabular.live_formulas import CellEdit, Edits, LiveCells
+from rulesim.tabular.live_tables import live_cells, live_table
 
 
 class Population(DraftReader):
@@ -39,6 +47,7 @@ class Population(DraftReader):
         self._edits = edits
         # What settings of fields do to the workbooks with formulas that the entities are from.
         self.field_edits: dict[Source, dict[Address, CellEdit]] = {}
+        self.live_cells: list[Callable[[], LiveCells]] = []
         self.config, self.files = config, files
         # The spawns in order: a draft for a plain one, and the rows for one with a table.
         self._sources: list[Draft | SpawnRows] = []
@@ -66,7 +75,8 @@ class Population(DraftReader):
             if entry.get("csv"):
                 options = spawn_options(entry, keys, self.model.start)
                 table, columns = open_columns(entry, kind, self.files, options, self.mistakes)
-                self.follows_params |= feeds_a_table(self.model, table.source)
+                if feeds_a_table(self.model, table.source):
+                    self.live_cells.append(partial(live_cells, table))
                 if table.source in self._edits:
                     table = table.with_texts(live_table(table).texts_after(self._edits))
                 self._warnings += table.warnings
@@ -150,7 +160,8 @@ class Population(DraftReader):
     def add_map(self, entry: Entry, rows: list[MapRow]) -> None:
         """Add a `[map]` with these rows, and the entities that its legend spawns."""
         source = rows[0].span.source
-        self.follows_params |= feeds_a_table(self.model, source)
+        if feeds_a_table(self.model, source):
+            self.live_cells.append(partial(live_map, source))
         if source in self._edits:
             with self.recovering(entry):
                 rows = rows_after(rows, self._edits)

@@ -28,6 +28,7 @@ def spawn_options(spawn: Entry, keys: SpawnTable, start: datetime | None) -> Opt
             for each in str(keys.header)[:20].split("..", 1)
         ]
         header = checked_header(rows[0], rows[-1], entry.span)
+    name_column = (keys.columns or {}).get("name")
     where = spawn.at(["where"]).value if keys.where else {}
     return Options(
         sheet=keys.sheet,
@@ -35,6 +36,8 @@ def spawn_options(spawn: Entry, keys: SpawnTable, start: datetime | None) -> Opt
         where=tuple(each for pair in where.items() for each in _conditions(*pair)),
         keep=tuple(keys.keep),
         skip=tuple(keys.skip),
+        until=keys.until,
+        named_by=(name_column,) if isinstance(name_column, str | int) else (),
         start=start,
         syntax="toml",
         **texts,

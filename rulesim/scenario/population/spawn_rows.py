@@ -103,7 +103,7 @@ class SpawnRows:
                     texts, start = table.columns[column].values, table.request.options.start
                     yield (
                         address_of(table, row, column),
-                        CellEdit(f"{self.names[row]}.{name}", value, parse, texts, start),
+                        CellEdit(f"{self.names[row]}.{name}", value, parse, texts, start, table),
                     )
 
     # Cells

@@ -15,6 +15,7 @@ from typing import Any
 from rulesim.diagnostics import Diagnostic, Span
 from rulesim.language.ir.types import Behavior, Entity
 from rulesim.tabular.categorical import Categorical, picked
+from rulesim.tabular.live_formulas import LiveCells
 
 # The behaviors to attach to an entity, each with the values for its fields.
 Behaviors = list[tuple[Behavior, dict[str, Any]]]
@@ -104,6 +105,8 @@ class Spawns:
         # Whether a value that was given in part was completed from a default, which may read
         # params. If so, these spawns cannot be shared with a scenario that has other params.
         self.follow_params = follow_params
+        # For each sheet of theirs or of the map that a table's cell could change, its formulas.
+        self.live_cells: list[Callable[[], LiveCells]] = []
 
     def __iter__(self) -> Iterator[Spawning]:
         return iter(self._spawnings)

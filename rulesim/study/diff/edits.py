@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
-from rulesim.diagnostics import Span, counted
+from rulesim.diagnostics import Span, counted, listed
 from rulesim.language.ir.nodes import Routine
 from rulesim.language.syntax import nodes as s
 from rulesim.language.syntax.linker import (
@@ -20,6 +20,7 @@ from rulesim.language.syntax.linker import (
 from rulesim.runtime.values import text_of
 from rulesim.scenario.checkpoints.future_fields import field_of, field_settings
 from rulesim.scenario.scenario import Scenario
+from rulesim.scenario.set_cells import dependent_cells, spawned_dependents
 from rulesim.study.diff.declarations import (
     Declarations,
     describe_changes,
@@ -59,6 +60,8 @@ class Edit:
     id: int = 0
     # The details, if it is an edit of a table.
     row: RowEdit | None = None
+    # The edits of tables from which it follows, by a workbook's formulas.
+    causes: frozenset[int] = frozenset()
 
     @property
     def title(self) -> str:
@@ -82,7 +85,27 @@ def find_edits(before: Scenario, after: Scenario) -> list[Edit]:
     ]
     for id, edit in enumerate(edits, 1):
         edit.id = id
+    if after.spawns.live_cells or any(each.follows for each in after.changes):
+        _note_causes(after, edits)
     return edits
+
+
+def _note_causes(after: Scenario, edits: list[Edit]) -> None:
+    """Tie each edit of a spawn, the map or a timed change to the edits that it follows from."""
+    timed = {each.name for each in after.changes if each.follows}
+    others = [each for each in edits if each.kind in ("spawn", "map", "change")]
+    for cause, names in [(each.id, each.row.names) for each in edits if each.row and others]:
+        rows = {cell[:2] for cell in spawned_dependents(after, names)}
+        for edit in others:
+            if edit.kind == "spawn":
+                follows = bool(edit.span and edit.span.address and edit.span.address[:2] in rows)
+            else:
+                follows = bool(
+                    rows if edit.kind == "map" else timed & dependent_cells(after.model, names)
+                )
+            edit.causes |= {cause} if follows else set()
+    for edit in (each for each in others if each.causes):
+        edit.summary[0] += f" (follows edit {listed(map(str, sorted(edit.causes)))})"
 
 
 def _declaration_edits(before: Scenario, after: Scenario) -> Iterator[Edit]:

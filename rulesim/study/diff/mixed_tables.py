@@ -62,6 +62,7 @@ class MixedRows:
         self._sides, self.warnings = (after, before), list[Diagnostic]()
         found = (side.model.types.get(name) for side in (before, after))
         self._tables = [each for each in found if isinstance(each, Table)]
+        self.file_name = self._tables[-1].rows.file_name
         old, new = self._tables[0].ranks, self._tables[-1].ranks
         in_new_order = ("row order", name) in parts
         self.names = list(

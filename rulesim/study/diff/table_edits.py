@@ -37,6 +37,8 @@ class RowEdit:
     cells: list[dict[str, Any]] = field(default_factory=list)
     # The same for each cell that follows those, with its `table` and its `row` too.
     followed: list[dict[str, Any]] = field(default_factory=list)
+    # The names of the changed cells, as params.
+    names: list[str] = field(default_factory=list)
 
     @property
     def lines(self) -> list[str]:
@@ -129,9 +131,8 @@ def row_edits(before: Scenario, after: Scenario) -> Iterator[RowEdit]:
             table.name, row, ("cells", (table.name, row)), summary, changes[0].place(), cells
         )
         # A cell that follows several edits is listed under the first.
-        own = followers and followers & dependent_cells(
-            after.model, [each.cell.name for each in changes]
-        )
+        edit.names = [each.cell.name for each in changes]
+        own = followers and followers & dependent_cells(after.model, edit.names)
         for cell, *_ in sorted(
             (changed[name] for name in own), key=partial(_nearest_first, changes[0].cell)
         ):

@@ -149,10 +149,10 @@ class Versions:
     def groups(self) -> list[Group]:
         """Return the edits in groups, so that every version that blame needs can be built."""
         groups = [frozenset({id}) for id in self.edits]
+        for edit in (each for each in self.edits.values() if each.causes):
+            groups = _merged(groups, edit.causes | {edit.id})
         while entangled := self._entangled(groups):
-            groups = sorted(
-                [group for group in groups if not group & entangled] + [entangled], key=min
-            )
+            groups = _merged(groups, entangled)
         return groups
 
     def _entangled(self, groups: list[Group]) -> Group | None:
@@ -246,6 +246,12 @@ class _Rebinder:
         if not self._kind_of(name).is_a(wanted):
             raise ValueError(name)
         return name
+
+
+def _merged(groups: list[Group], ids: Group) -> list[Group]:
+    """Return the groups, with those that hold any of these edits made into one."""
+    joined = ids.union(*(group for group in groups if group & ids))
+    return sorted([*(group for group in groups if not group & ids), joined], key=min)
 
 
 def version_having(before: Scenario, after: Scenario, ids: Group) -> Scenario:

@@ -72,7 +72,7 @@ class FormulaExtract(BaseModel):
             return SheetValues(
                 {_place(cell): value for cell, value in sheet.values.items()},
                 {_place(cell): unit for cell, unit in sheet.units.items()},
-                {_place(cell): _place(first) for cell, first in sheet.merged.items()},
+                merged={_place(cell): _place(first) for cell, first in sheet.merged.items()},
             )
 
         formulas = {
