@@ -151,12 +151,13 @@ class LiveCells:
     def _recalculation(self, edits: Mapping[Address, CellEdit]) -> "Recalculation | None":
         """Return the engine for edits of these cells, or None if no formula depends on them."""
         changed = frozenset(edits)
-        if changed not in self._ready:
-            reached = self.graph.dependents(changed) - changed
-            self._ready[changed] = self._prepared(edits, reached) if reached else None
-            if len(self._ready) > _MOST_KEPT:
-                self._ready.popitem(last=False)
-        return self._ready[changed]
+        with suppress(KeyError):
+            return self._ready[changed]
+        reached = self.graph.dependents(changed) - changed
+        ready = self._ready[changed] = self._prepared(edits, reached) if reached else None
+        if len(self._ready) > _MOST_KEPT:
+            self._ready.popitem(last=False)
+        return ready
 
     def _prepared(
         self, edits: Mapping[Address, CellEdit], reached: set[Address]

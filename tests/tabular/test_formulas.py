@@ -1,14 +1,16 @@
 """A workbook's formulas follow the cells that are set, as they would in a spreadsheet."""
 
+import html
 import json
 from pathlib import Path
 
 import pytest
 from conftest import ROOT
+from openpyxl.utils.datetime import MAC_EPOCH, WINDOWS_EPOCH
 from openpyxl.workbook.defined_name import DefinedName
 from openpyxl.worksheet.formula import ArrayFormula
 from openpyxl.worksheet.table import Table
-from workbooks import rewritten, xlsx
+from workbooks import ods, rewritten, xlsx
 
 import rulesim
 
@@ -406,3 +408,130 @@ def test_rounding_may_leave_out_its_digits(load, name, after):
     formula = f"{name}(B2/3)"
     loaded = load([MONSTERS[0], ["Ogre", 3, f"={formula}"]], saved=[(formula, 1)])
     assert column(loaded.set({"Monster.ogre.level": 5})) == [after]
+
+
+def with_level(load, formula, saved, old=2, level="float", others=(), edit=lambda book: None):
+    """The sheet `L` holds 1, 2, 3 beside 10, 20, 30, and then a formula that shows nothing."""
+    rows = [MONSTERS[0], ["Ogre", old, f"={formula}"], *others]
+    rules = RULES.replace("level: int", f"level: {level}")
+    numbers = [[1, 10], [2, 20], [3, 30], ['=""']]
+    return load(rows, rules, edit, saved=[(html.escape(formula, False), saved)], L=numbers)
+
+
+@pytest.mark.parametrize(
+    ("formula", "saved", "after"),
+    [
+        ('SUMIF(L!A1:A3,"<="&B2,L!B1)', 30, 60),
+        ("B:B*2", 4, 6),
+        ("ROWS(C$1:C2)*B2+ROW()", 6, 8),
+        ("SUM(L!B1:INDEX(L!B1:B3,B2))", 30, 60),
+        ("IF(B2>2,COUNTA(L!A1:A9),0)", 0, 4),
+        ("COUNTIF(L!A1:A3,B2*0.1*10)", 1, 1),
+        ("IF(B2>2,SUMPRODUCT(ROW(L!A1:A3)),0)", 0, 6),
+    ],
+)
+def test_ranges_mean_what_they_do_in_a_spreadsheet(load, formula, saved, after):
+    assert column(with_level(load, formula, saved).set({"Monster.ogre.level": 3})) == [after]
+
+
+@pytest.mark.parametrize("hidden", ["SUMPRODUCT(LEN(L!B1:B3))", "SUBTOTAL(109,L!B1:B3)"])
+def test_what_the_engine_gets_wrong_is_refused_in_a_branch_that_was_not_taken(load, hidden):
+    loaded = with_level(load, f"IF(B2>2,{hidden},0)", 0)
+    assert "cannot be worked out" in refusal(lambda: loaded.set({"Monster.ogre.level": 3}))
+
+
+@pytest.mark.parametrize(
+    ("level", "old", "other", "formula", "saved", "new", "after"),
+    [
+        ("bool = false", None, "x", 'IF(B2="x",10,1)', 1, True, 10),
+        ("bool = false", "x", None, 'IF(B2<>"",10,1)', 10, False, 1),
+        ("bool = false", None, True, "IF(B2=TRUE,10,1)", 1, True, 10),
+        ("float?", 5, "-", 'IF(B2="-",1,10)', 10, None, 1),
+    ],
+)
+def test_a_set_cell_is_spelt_as_its_column_is(load, level, old, other, formula, saved, new, after):
+    loaded = with_level(load, formula, saved, old, level, [["Imp", other, 0]])
+    assert column(loaded.set({"Monster.ogre.level": new})) == [after, 0]
+
+
+def test_an_empty_cell_that_is_set_takes_the_unit_of_its_format(load):
+    def edit(book):
+        book["Monsters"]["B2"].number_format = '0" ms"'
+
+    loaded = with_level(load, "B2*2+1", 1, None, "float = 0", edit=edit)
+    assert column(loaded.set({"Monster.ogre.level": "250ms"})) == [501]
+
+
+def test_an_empty_cell_of_an_ods_file_has_the_unit_of_its_style(model, write):
+    doubled = (
+        '<table:table-cell table:formula="of:=[.B2]*2" office:value-type="float" office:value="0"/>'
+    )
+    book = ods(MONSTERS[0], ["Ogre", '<table:table-cell table:style-name="ce1"/>', doubled])
+    styles = (
+        '<office:automatic-styles xmlns:n="urn:oasis:names:tc:opendocument:xmlns:datastyle:1.0" '
+        'xmlns:s="urn:oasis:names:tc:opendocument:xmlns:style:1.0"><n:number-style s:name="N1">'
+        '<n:number/><n:text> ms</n:text></n:number-style><s:style s:name="ce1" '
+        's:data-style-name="N1"/></office:automatic-styles><office:body>'
+    )
+    write("m.ods", rewritten(book, "<office:body>", styles))
+    loaded = model('table Monster from "m.ods":\n    level: float = 0\n    hp: float')
+    assert column(loaded.set({"Monster.ogre.level": "250ms"})) == [500]
+
+
+@pytest.mark.parametrize("epoch", [1900, 1904])
+@pytest.mark.parametrize("hours", [12, 24, 36, 2400])
+def test_a_time_of_more_than_a_day_is_read_whatever_its_format(load, epoch, hours):
+    def edit(book):
+        book.epoch = {1900: WINDOWS_EPOCH, 1904: MAC_EPOCH}[epoch]
+        book["Monsters"]["C2"].number_format = "hh:mm:ss"
+
+    assert column(load([MONSTERS[0], ["Ogre", 1, hours / 24]], edit=edit)) == [hours * 3600]
+
+
+def test_another_table_of_the_same_cells_sees_the_edit_with_what_follows(load):
+    rules = RULES + '\n    table Twin from "m.xlsx":\n        level: float\n        hp: float'
+    twin = load(rules=rules).set({"Monster.ogre.level": 6}).tables["Twin"]["Ogre"]
+    assert (twin["level"], twin["hp"]) == (6, 120)
+
+
+@pytest.fixture
+def bosses(load):
+    rules = RULES + "\n    kind Boss:\n        rank: int\n        life: float"
+    rules += "\n    metric life = sum(b.life for b in Boss)"
+    keys = '[[spawn]]\nkind = "Boss"\ncsv = "m.xlsx"\nsheet = "Bosses"\n'
+    sheet = [["name", "rank", "life"], ["king", 1, "=Monsters!B2*B2"]]
+    return lambda more="": load(rules=rules, scenario=keys + more, Bosses=sheet)
+
+
+def test_a_cell_that_a_spawn_follows_can_be_set_only_before_the_run(bosses, cli):
+    words = "only before the run"
+    assert words in refusal(lambda: bosses("[[change]]\nat = 1\nparams.Monster.ogre.level = 6"))
+    world = bosses().start()
+    with pytest.raises(rulesim.RulesimError, match=words):
+        world["Monster.ogre.level"] = 6
+    for command in (
+        ["diff", "--change=Monster.ogre.level=6"],
+        ["tune", "--vary=Monster.ogre.level=1..9", "--maximize=life"],
+    ):
+        finished = cli(*command, "main.toml", "--at=1", CLOSURES)
+        assert finished.code == 2 and words in " ".join(finished.err.split())
+
+
+def test_no_formula_follows_the_field_of_a_living_entity(bosses, cli):
+    bosses()
+    command = ["diff", "main.toml", "--change=king.rank=2", "--metric=life", "--json", CLOSURES]
+    changes = (cli(*command, "--seeds=2", *at).json["metrics"][0] for at in ([], ["--at=1"]))
+    assert [each["after"] for each in changes] == [6, 3]
+
+
+def test_blame_keeps_an_edit_together_with_the_spawns_that_follow_it(bosses, cli):
+    bosses()
+    changes = ["--change=Monster.ogre.level=6", "--change=Monster.imp.hp=1", "--metric=life"]
+    found = cli("diff", "main.toml", *changes, "--blame", "--seeds=8", "--json", CLOSURES).json
+    assert [(each["edits"], each["change"]) for each in found["blame"]] == [([1, 3], 3), ([2], 0)]
+
+
+def test_a_world_resumes_past_a_change_that_formulas_followed_with_no_warning(load, cli):
+    load(scenario="[[change]]\nat = 1\nparams.Monster.ogre.level = 6")
+    cli("run", "main.toml", "--save=a.world", CLOSURES)
+    assert "warning" not in cli("run", "a.world", "--ticks=4", CLOSURES).err

@@ -16,6 +16,7 @@ from rulesim.files.formulas.graph import FormulaGraph
 from rulesim.files.formulas.rewriting import UNSUPPORTED
 from rulesim.files.number_formats import Raw, cell_text
 from rulesim.files.workbook_format import CIRCULAR_FORMULA, UNSAVED_FORMULA
+from rulesim.fork_safety import delaying_forks
 
 
 @dataclass
@@ -98,6 +99,6 @@ class Recalculation:
 
     def results(self, values: Mapping[Address, Raw]) -> dict[Address, Raw]:
         """Return each formula's value, given a new value for every one of the changed cells."""
-        with self._lock:
+        with delaying_forks(), self._lock:
             self._engine.set(values)
             return self._engine.results(self._formulas)

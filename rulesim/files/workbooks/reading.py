@@ -3,11 +3,12 @@
 import datetime
 import io
 import re
+import threading
 import unicodedata
 import zipfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from itertools import chain
 from typing import Any
 
@@ -18,6 +19,7 @@ from rulesim.files.formulas.book import FormulaBook, SheetValues
 from rulesim.files.number_formats import CLOCKS, Raw, cell_text, duration_of, number_text, raw_value
 from rulesim.files.workbook_format import UNSAVED_FORMULA, escaped, marked_texts
 from rulesim.files.workbooks.surveys import HAS_PASSWORD, BookSurvey, Cell
+from rulesim.fork_safety import delaying_forks
 
 # The limits are for all the sheets together. Each counts from A1 to its last row and column.
 MAX_CELLS = 5_000_000
@@ -26,6 +28,8 @@ MAX_UNPACKED_BYTES = 128 * 2**20
 _MAY_BE_GROUPED = re.compile(r"\.[0-9]{3}(?![0-9])")
 
 Rows = list[list[Any]]
+# Calamine fails if two threads read one workbook at once.
+_CALAMINE_LOCK = threading.Lock()
 
 
 def read_workbook(data: bytes) -> tuple[str, Callable[[], FormulaBook] | None]:
@@ -71,10 +75,16 @@ def _survey(data: bytes) -> BookSurvey:
     parts = _unpacked(data)
     if "content.xml" in parts or "encrypted-package" in parts:
         from rulesim.files.workbooks.ods import survey_ods
+        from rulesim.files.workbooks.ods_styles import hidden_units
 
         if b"encryption-data" in parts.get("meta-inf/manifest.xml", b""):
             raise OSError(HAS_PASSWORD)
-        return survey_ods(parts["content.xml"], MAX_CELLS)
+        found = survey_ods(parts["content.xml"], MAX_CELLS)
+        if any(each.formulas for each in found.sheets.values()):
+            found.hidden_units = partial(
+                hidden_units, parts["content.xml"], parts.get("styles.xml", b"")
+            )
+        return found
     if "xl/workbook.xml" not in parts:
         raise OSError("it is not a workbook of a kind that can be read; save it as .xlsx")
     from rulesim.files.workbooks.xlsx import survey_xlsx
@@ -222,11 +232,12 @@ class _Workbook:
     def _values(self, name: str) -> SheetValues:
         """Return a sheet's cells as formulas see them."""
         found, survey = SheetValues(), self.survey.sheets[name]
-        with _explaining():
+        with _explaining(), delaying_forks(), _CALAMINE_LOCK:
             rows, covered = self._read(name)
+            units = self.survey.hidden_units(name, survey) | survey.units
         # A formula that shows nothing gives an empty text, which is no empty cell.
         found.values = {cell[1:]: "" for cell in self.formulas.formulas if cell.sheet == _key(name)}
-        found.units = {(row + 1, column + 1): unit for (row, column), unit in survey.units.items()}
+        found.units = {(row + 1, column + 1): unit for (row, column), unit in units.items()}
         units_of_numbers: dict[int, set[str]] = {}
         for row, values in enumerate(rows):
             for column, value in enumerate(values):

@@ -50,6 +50,8 @@ class BookSurvey:
 
     sheets: dict[str, Survey] = field(default_factory=dict)
     counts_from_1904: bool = False
+    # Given a sheet's name and survey, finds the units that the survey lacks.
+    hidden_units: Callable[[str, Survey], dict[Cell, str]] = lambda name, survey: {}
     # As in `FormulaBook`.
     names: dict[tuple[str, str], str] = field(default_factory=dict)
     tables: dict[str, NamedTable] = field(default_factory=dict)
