@@ -4,6 +4,7 @@ import pickle
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from copy import deepcopy
+from datetime import timedelta
 from functools import partial
 from pathlib import Path
 from typing import Any, Literal
@@ -35,17 +36,27 @@ from rulesim.study.execution.execution import Execution
 
 
 def _settings(given: Mapping[str, Any]) -> list[Setting]:
-    return [
-        Setting.parse(key, value.tolist() if hasattr(value, "tolist") else value, "with")
-        for key, value in given.items()
-    ]
+    return [Setting.parse(key, _builtin(value), "with") for key, value in given.items()]
+
+
+def _builtin(value: Any) -> Any:
+    """Return NumPy's values as Python's, and a span of time as a text."""
+    if getattr(getattr(value, "dtype", None), "kind", "") in ("M", "m"):
+        # In nanoseconds, these would become bare ints.
+        times = np.asarray(value)
+        return _builtin(times.astype(f"{times.dtype.kind}8[us]").tolist())
+    if isinstance(value, timedelta):
+        return f"{value.total_seconds()}s"
+    if isinstance(value, list):
+        return list(map(_builtin, value))
+    return value.tolist() if hasattr(value, "tolist") else value
 
 
 def listed_setting(key: str, values: Any, flag: str) -> Setting:
     """Return a setting of the values to try for a name: text, one value, or any collection."""
 
     def plain(value: Any) -> Any:
-        value = value.tolist() if hasattr(value, "tolist") else value
+        value = _builtin(value)
         is_collection = isinstance(value, Iterable) and not isinstance(value, str | Mapping)
         return list(map(plain, value)) if is_collection else value
 

@@ -16,7 +16,7 @@ from rulesim.language.ir.parts import leaves
 DAY_FIRST, MONTH_FIRST = "d/m/y", "m/d/y"
 _TIME = (
     r"(?:[T ](?P<time>[0-9]{1,2}:[0-9]{2}(?::[0-9]{2}(?:\.[0-9]{1,9})?)?"
-    r"(?:Z|[-+][0-9]{2}(?::?[0-9]{2})?)?))?"
+    r"(?:Z|[-+][0-9]{2}(?::?[0-9]{2})?| UTC| GMT| ?[AaPp][Mm])?))?"
 )
 _ISO = re.compile(rf"[0-9]{{4}}-[0-9]{{2}}-[0-9]{{2}}{_TIME}")
 _YEAR_FIRST = re.compile(
@@ -24,7 +24,7 @@ _YEAR_FIRST = re.compile(
 )
 _DOTTED = re.compile(rf"(?P<d>[0-9]{{1,2}})\. ?(?P<m>[0-9]{{1,2}})\. ?(?P<y>[0-9]{{4}}){_TIME}")
 _DAY_AND_NAME = re.compile(
-    rf"(?P<d>[0-9]{{1,2}})[- ](?P<m>[A-Za-z]{{3,9}})[- ](?P<y>[0-9]{{4}}){_TIME}"
+    rf"(?P<d>[0-9]{{1,2}})[- ](?P<m>[A-Za-z]{{3,9}})[- ](?P<y>[0-9]{{4}}|[0-9]{{2}}){_TIME}"
 )
 _NAME_AND_DAY = re.compile(
     rf"(?P<m>[A-Za-z]{{3,9}}) (?P<d>[0-9]{{1,2}}),? (?P<y>[0-9]{{4}}){_TIME}"
@@ -54,11 +54,16 @@ def is_date(text: str) -> bool:
 
 
 def shown_order(texts: Iterable[str]) -> str:
-    """Return the order that these dates prove, as 31/01/2026 does, or "" if they prove none."""
+    """Return the order that these dates prove, as 31/01/2026 does, or "" if they prove none.
+
+    Raise `ValueError` if some prove each.
+    """
     found = [each for each in map(_SLASHED.fullmatch, texts) if each and len(each["y"]) == 4]
     orders = {DAY_FIRST for each in found if int(each["a"]) > 12}
     orders |= {MONTH_FIRST for each in found if int(each["b"]) > 12}
-    return orders.pop() if len(orders) == 1 else ""
+    if len(orders) > 1:
+        raise ValueError("some dates here have the day first, and others the month")
+    return orders.pop() if orders else ""
 
 
 def read_date(value: Any, order: str = "") -> datetime:
@@ -80,7 +85,9 @@ def read_date(value: Any, order: str = "") -> datetime:
     year = int(parts["y"]) if len(parts["y"]) == 4 else (int(parts["y"]) - 1969) % 100 + 1969
     named = (at for at, name in enumerate(_MONTHS, 1) if name.startswith(parts["m"].lower()))
     month = int(parts["m"]) if parts["m"].isdigit() else next(named, 0)
-    clock = re.sub("^(?=.:)", "0", parts["time"] or "00:00")
+    clock = re.sub(" (UTC|GMT)", "Z", re.sub("^(?=.:)", "0", parts["time"] or "00:00"))
+    if half := re.fullmatch("(0[1-9]|1[0-2])(.*?) ?([AP])M", clock.upper()):
+        clock = f"{int(half[1]) % 12 + 12 * (half[3] == 'P'):02}{half[2]}"
     try:
         return datetime.combine(date(year, month, int(parts["d"])), time.fromisoformat(clock))
     except ValueError:

@@ -60,16 +60,28 @@ def proves_slashed_items(text: str) -> bool:
     return above >= below or math.gcd(above, below) > 1 or is_large
 
 
-def slashed_items(item: types.Type, text: str, others_prove: Callable[[], bool]) -> list[str]:
+def slashed_items(
+    item: types.Type,
+    text: str,
+    others_prove: Callable[[], bool] = lambda: False,
+    has_marks: Callable[[list[str]], bool] = lambda items: False,
+) -> list[str]:
     """Return a list's items if only slashes part them, and otherwise nothing.
 
     Among floats, `1/4` is a fraction. `others_prove` tells whether the other cells of its column
-    have items between slashes, which overrules that.
+    have items between slashes, which overrules that. `has_marks` tells whether the commas in some
+    items belong to their numbers.
     """
-    if not _SLASHED.fullmatch(text) or _DURATION.fullmatch(text):
+    if not _SLASHED.fullmatch(text.replace(",", ".")) or _DURATION.fullmatch(text):
         return []
     items = [each.strip() for each in text.split("/")]
-    if item is not types.FLOAT or proves_slashed_items(text) or others_prove():
+    if "," in text and not has_marks(items):
+        return []
+    unit = re.fullmatch(r"[-+0-9.,]+(%|[A-Za-z]+)", items[-1])
+    if unit and all(each[-1].isdigit() for each in items[:-1]) and {*items[:-1]} != {"0"}:
+        each_with_it = "/".join([*(each + unit[1] for each in items[:-1]), items[-1]])
+        raise ValueError(f"only the last item of {text} has a unit; write {each_with_it}")
+    if item is not types.FLOAT or "," in text or proves_slashed_items(text) or others_prove():
         return items
     if items[0] == "1":
         return []

@@ -247,7 +247,7 @@ def read_value(type: Type, value: Any, entity: EntityReader | None = None, base:
     if isinstance(type, ListOf):
         items = _items(value)
         if isinstance(value, str) and not isinstance(type.item, Entity | Enum):
-            items = slashed_items(type.item, value.strip("()[] "), bool) or items
+            items = slashed_items(type.item, value.strip("()[] ")) or items
         elif items and len(items) == 1 and isinstance(type.item, Enum):
             items = items if type.item.find(str(items[0])) else str(items[0]).split("/")
         if items is None:

@@ -158,13 +158,20 @@ def _fit(old: s.Table, new: s.Table, files: Files, is_partial: bool) -> float:
     count against it.
     """
     with suppress(InputError):
-        olds, news = (
-            SheetRows(files, each, declared_options(each, None, _ANY_START)) for each in (old, new)
-        )
+        olds, news = (_rows_to_compare(each, files) for each in (old, new))
         known, headings = _words(olds.headings), _words(news.headings)
         shared = _overlap(known, headings & known if is_partial else headings)
         return shared + _overlap(_words(olds.names), _words(news.names))
     return 0
+
+
+def _rows_to_compare(table: s.Table, files: Files) -> SheetRows:
+    """Return a table's rows; or all of its file's, if its `where` does not suit that file."""
+    options = declared_options(table, None, _ANY_START)
+    try:
+        return SheetRows(files, table, options)
+    except InputError:
+        return SheetRows(files, table, replace(options, where=()))
 
 
 def _words(texts: list[str]) -> set[str]:

@@ -24,7 +24,7 @@ from rulesim.scenario.loading import load
 from rulesim.scenario.scenario import Checkpoint, Request, Scenario
 from rulesim.scenario.schema import read_count
 from rulesim.scenario.settings.setting import Setting
-from rulesim.tabular.data_files import is_data, mark_as_data
+from rulesim.tabular.data_files import data_of, is_data, mark_as_data
 from rulesim.tabular.stored.extracting import extract_of
 from rulesim.tabular.stored.extracts import FileExtract
 from rulesim.tabular.stored.tables import StoredSource
@@ -292,7 +292,12 @@ class _ScenarioPickler(pickle.Pickler):
             return WorldFile, (value.path, value.name, archive, value.header)
         if not isinstance(value, Scenario):
             return NotImplemented
-        names = {path: source.name for path, source in value.files.sources.items()}
+        # The files of a pattern are stored as one table, and `where` may have left some out.
+        names = {
+            path: source.name
+            for path, source in value.files.sources.items()
+            if not (data := data_of(source)) or data.tables or data.map
+        }
         return scenario_of, (manifest_of_files(value), names, value.request.past)
 
 

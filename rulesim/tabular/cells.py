@@ -27,7 +27,7 @@ from rulesim.files.workbook_format import (
 from rulesim.language.dates import is_date
 from rulesim.language.ir import types
 from rulesim.language.ir.types import Entity, Enum, ListOf, PerEnum, Struct, Type
-from rulesim.language.notations import proves_slashed_items, read_fraction, slashed_items
+from rulesim.language.notations import read_fraction
 from rulesim.language.value_readers import (
     about_units,
     names_items,
@@ -38,7 +38,8 @@ from rulesim.language.value_readers import (
 )
 from rulesim.tabular.dated_cells import DatedCells
 from rulesim.tabular.headers import loose
-from rulesim.tabular.numerals import Ambiguous, decimal_mark, is_missing, is_numeral, numeral
+from rulesim.tabular.list_cells import ITEM_SEPARATOR, ListCells
+from rulesim.tabular.numerals import Ambiguous, is_missing, is_numeral, numeral
 from rulesim.tabular.options import HOURS_FIRST, Options
 
 # What a cell starts with if the path to it has failed. The cause follows.
@@ -51,11 +52,9 @@ _DATE = re.compile(
     r"[0-9]{4}-[0-9]{2}-[0-9]{2}.*|[0-9]{1,2}[-. ]+[A-Z][a-zä]{2}|[A-Z][a-z]{2}-[0-9]{1,2}"
     r"|[0-9]{1,2}[./][0-9]{1,2}[./][0-9]{4}"
 )
+_AMOUNT_KEYS = ("amount", "count", "quantity", "qty", "n", "num", "number", "value")
 _PLAIN_INT = re.compile(r"-?[0-9]{1,18}+")
 _PLAIN_FLOAT = re.compile(r"-?[0-9]{1,18}+(?:\.[0-9]{1,30}+)?+")
-_BRACKETED = re.compile(r"[(\[]([^()\[\]]*)[)\]]")
-# What comes between the items in a cell. A space before a unit does not, as in `5 %` or `2 s`.
-_ITEM_SEPARATOR = re.compile(r"\s*[;|\n]\s*|,\s+|\s+,\s*|[ \t]+(?![%a-z\s])")
 
 
 class _Empty:
@@ -109,13 +108,12 @@ class Cells:
         `marks` returns the decimal marks that the table is seen to use, and is called only if they
         matter. With `has_points`, a point is a decimal mark unless its cell is marked as text.
         """
-        self._texts, self._marks, self._has_points = texts, cache(marks), has_points
+        self._marks, self._has_points = cache(marks), has_points
         self._options = options or Options()
         self._dates = DatedCells(texts, self._options)
-        self._has_slashed_lists = cache(lambda: any(map(proves_slashed_items, texts)))
+        self._lists = ListCells(texts, self._marks, self._options, self._choice)
         # For each enum: its values, and those values by their normalized names.
         self._spellings: dict[Enum, tuple[set[str], dict[str, list[str]]]] = {}
-        self._has_comma_lists = cache(self._shows_commas_between_items)
         # A suggestion looks at every name, so only the first mistakes get one.
         self._suggestions_left = 50
 
@@ -178,7 +176,7 @@ class Cells:
             choices = inner.values if self._suggestions_left >= 0 else inner.values[:17]
             return read_choice(text, choices, f"a value of `{inner}`")
         if isinstance(inner, ListOf):
-            return [self._item(inner.item, each) for each in self._items(inner.item, text)]
+            return [self._item(inner.item, each) for each in self._lists.items(inner.item, text)]
         if isinstance(inner, Struct):
             return self._struct(inner, text)
         if inner is types.BOOL:
@@ -235,7 +233,13 @@ class Cells:
             if isinstance(parts, list) and len(parts) == len(type.members):
                 return tuple(map(self._item, type.members.values(), map(_json_text, parts)))
         if isinstance(type, PerEnum) and isinstance(nested, list):
-            return self._per_enum(type, "|".join(map(_amount_text, nested))) if nested else {}
+            return (
+                self._per_enum(
+                    type, "|".join(self._amount_text(type.enum, each) for each in nested)
+                )
+                if nested
+                else {}
+            )
         if isinstance(type, PerEnum) and isinstance(nested, dict):
             items = {
                 self._item(type.enum, key): self.value(type.item, _json_text(each))
@@ -249,6 +253,24 @@ class Cells:
             f"expected {types.described(type)}, not {sort}, {shown(nested)}; to read a part of it, "
             f"end its path with `{step}`, say"
         )
+
+    def _amount_text(self, enum: Enum, item: Any) -> str:
+        """Return an item such as `{"item": "ore", "count": 3}` or `["ore", 3]` as `ore: 3`."""
+        if isinstance(item, str):
+            return item
+        parts = item if isinstance(item, list) else []
+        if isinstance(item, dict):
+            parts = [
+                each for each in item.values() if isinstance(each, str) and self._choice(enum, each)
+            ]
+            parts += [each for key, each in item.items() if loose(key) in _AMOUNT_KEYS]
+        texts = sorted(map(_json_text, parts), key=is_numeral)
+        if [is_numeral(each) for each in texts] != [False, True]:
+            raise ValueError(
+                f"expected a value of `{enum}` with its `count` or `amount`, not {shown(item)}; "
+                "for another key, end the path with `[].[item, chance]`, say"
+            )
+        return ": ".join(texts)
 
     def _is_plain_float(self, text: str) -> bool:
         """Tell whether Python's `float` would parse a text as the table means it."""
@@ -307,72 +329,11 @@ class Cells:
     def _struct(self, type: Struct, text: str) -> tuple[Any, ...]:
         """Parse a cell that holds all the members of a vec, such as `(1.5, 2)` or `1,5 2`."""
         inner = text.strip("()[] ")
-        for parts in (_ITEM_SEPARATOR.split(inner), inner.split(",")):
+        for parts in (ITEM_SEPARATOR.split(inner), inner.split(",")):
             if len(parts) == len(type.members):
                 return tuple(map(self._item, type.members.values(), map(str.strip, parts)))
         value: tuple[Any, ...] = read_value(type, text)
         return value
-
-    def _items(self, item: Type, text: str) -> list[str]:
-        """Split a list's cell into the texts of its items, whose type is `item`."""
-        item = types.required(item)
-        if isinstance(item, Struct) and not _BRACKETED.sub("", text).strip(" ,;()[]"):
-            return [each for each in _BRACKETED.findall(text) if each.strip()]
-        inner = text[1:-1].strip() if text[0] + text[-1] in ("[]", "()") else text
-        if item in (*types.NUMBERS, types.TIMER):
-            with suppress(*[ValueError] if self._options.is_stored else []):
-                if slashed := slashed_items(item, inner, self._has_slashed_lists):
-                    return slashed
-            words = [each for word in _ITEM_SEPARATOR.split(inner) if (each := word.strip(', "'))]
-            if (
-                len(words) == 1
-                and "," in inner
-                and (inner != text or self._commas_separate_items(item, inner))
-            ):
-                words = words[0].split(",")
-            items: list[str] = []
-            for word in words:
-                items += [word] if _is_one_number(word) else filter(None, word.split(","))
-            return items
-        if isinstance(item, Enum) and self._choice(item, inner):
-            return [inner]
-        if re.search("[,;|\n]", inner):
-            parts = re.split("[,;|\n]", inner)
-        elif "/" in inner and not (
-            isinstance(item, Enum) and all(self._choice(item, each) for each in inner.split())
-        ):
-            parts = inner.split("/")
-        else:
-            # The spaces in `2d6 + 3` part nothing.
-            parts = (re.sub(r"\s*([-+])\s+", r"\1", inner) if item is types.DICE else inner).split()
-        return [each for part in parts if (each := part.strip().strip("\"'"))]
-
-    def _commas_separate_items(self, item: Type, text: str) -> bool:
-        """Tell whether the commas in a list's cell, such as `1,5` or `1,000`, separate items.
-
-        They may also be decimal marks or thousands separators. Raises `ValueError` if the other
-        cells do not settle it.
-        """
-        if not _is_one_number(text):
-            return True
-        if re.search(",0[0-9]", text) or "." in text:
-            return False
-        if self._has_comma_lists():
-            return True
-        marks = set(self._marks())
-        if decimal_mark(text) and (item is types.INT or marks == {"."}):
-            return True
-        if marks == {","} and item is not types.INT:
-            return False
-        raise ValueError(
-            f"{text} could be one number or several; write `{text.replace(',', ' ')}` for several, "
-            "or the one number without a comma"
-        )
-
-    def _shows_commas_between_items(self) -> bool:
-        """Tell whether some cell, such as `1,2,3`, can only be items between commas."""
-        words = (text for text in self._texts if "," in text and not _ITEM_SEPARATOR.search(text))
-        return any(not _is_one_number(word) for word in words)
 
 
 def _is_plain(text: str) -> bool:
@@ -398,33 +359,9 @@ def _json_text(value: Any) -> str:
     return "" if value is None else json.dumps(value, ensure_ascii=False)
 
 
-def _amount_text(item: Any) -> str:
-    """Return an item such as `{"item": "ore", "count": 3}` or `["ore", 3]` as `ore: 3`."""
-    parts = (
-        list(item.values())
-        if isinstance(item, dict)
-        else item
-        if isinstance(item, list)
-        else [item]
-    )
-    texts = sorted(map(_json_text, parts), key=is_numeral)
-    if not (isinstance(item, str) or [is_numeral(each) for each in texts] == [False, True]):
-        raise ValueError(f"expected a name and its amount, not {shown(item)}")
-    return ": ".join(texts)
-
-
 def _other_type(text: str) -> str:
     """Return a hint to append to a message if a text that is no number suits another type."""
     if re.fullmatch(r"(?i)[0-9]*d[0-9][-+d0-9 ]*", text):
         return "; for dice, make the type `dice`"
     is_list = re.fullmatch(r"\[.*\]|[0-9.]+([/|][0-9.]+)+", text)
     return "; for several, make the type a list, such as `list[int]`" if is_list else ""
-
-
-def _is_one_number(text: str) -> bool:
-    """Tell whether a text could be a single number, as `1,5` could and `1,2,3` could not."""
-    if not is_numeral(text):
-        return False
-    with suppress(ValueError):
-        return read_value(types.FLOAT, numeral(text, lambda: ".")) is not None
-    return False

@@ -138,6 +138,8 @@ class DataTable(ABC):
         # Who reads the table. While this is None, none of the table is stored.
         self.reader: Reader | None = None
         self.used_columns: set[int] = set()
+        # The column of each condition of `where`. Its cells are stored only if it is also used.
+        self.tested_columns: list[int] = []
         # The answers that were given about columns, so that a stored copy can give the same.
         self.lookups: dict[Key, int | None] = {}
         self.decimal_marks: dict[int, set[str]] = {}
@@ -215,8 +217,9 @@ class DataTable(ABC):
         """Return the rows that fail a condition of `where`. Raise `InputError` if all do."""
         left_out: set[int] = set()
         for condition in self.request.options.where:
-            if (column := self.find(condition.key, condition.span)) is None:
+            if (column := self._search(condition.key, condition.span)) is None:
                 raise InputError(self.missing(condition.key, condition.span))
+            self.tested_columns.append(column)
             test, texts = meets(condition, self.cells(column)), self.columns[column]
             met, causes = _attempted(test, texts.values)
             for row in texts.rows_where(causes.__contains__) if causes else ():

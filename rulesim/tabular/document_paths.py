@@ -5,6 +5,7 @@ import math
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 
 from rulesim.diagnostics import Code, Diagnostic, InputError, Source, Span
@@ -16,6 +17,7 @@ _NAME = re.compile(r"[A-Za-z_]\w*", re.ASCII)
 _YAML_NUMBER = re.compile(r"-?[0-9]{1,18}(\.[0-9]{1,30})?")
 # A path can copy what it finds, as `[a, a]` does. These limit how often.
 _LONGEST, _MOST_COPIES = 500, 64
+_loose = lru_cache(4096)(loose)
 
 
 def is_path(heading: str) -> bool:
@@ -32,6 +34,14 @@ def path_text(location: Location) -> str:
         for step in location
     )
     return "".join(steps).removeprefix(".")
+
+
+def _key_in(values: Any, name: str) -> str:
+    """Return an object's own spelling of a key, which matches as a heading does."""
+    if name in values:
+        return name
+    similar = [key for key in values if _loose(key) == _loose(name)]
+    return similar[0] if len(similar) == 1 else name
 
 
 def _nodes(node: Any) -> Iterator[dict[str, Any]]:
@@ -123,7 +133,8 @@ class DocumentPath:
         for step in self._steps:
             if isinstance(step, str):
                 values = [
-                    v.get(step) if type(v) is dict else v if v == REPEATED else None for v in values
+                    v.get(_key_in(v, step)) if type(v) is dict else v if v == REPEATED else None
+                    for v in values
                 ]
             else:
                 values = [
@@ -142,7 +153,14 @@ class DocumentPath:
     def locate(self, value: Any, is_yaml: bool) -> Location | None:
         """Return where the path's result is in a value, or None if it is not any one part of it."""
         if self._steps is not None and not any(type(s) is int and s < 0 for s in self._steps):
-            return None if self.search(value, is_yaml) is None else self._steps
+            if self.search(value, is_yaml) is None:
+                return None
+            steps: list[str | int] = []
+            for step in self._steps:
+                if isinstance(value, dict | list):
+                    steps.append(_key_in(value, step) if isinstance(step, str) else step)
+                    value = value[steps[-1]]  # type: ignore[index]
+            return tuple(steps)
         found: dict[int, Location] = {}
         copy = _with_locations(_typed(value) if is_yaml else value, (), found)
         return found.get(id(self._found(copy)))

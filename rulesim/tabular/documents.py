@@ -73,9 +73,20 @@ def _find_rows(source: Source, request: TableRequest, at: Span | None) -> tuple[
     best = [location for location, (score, _) in scores.items() if score == most]
     # The rows may hold objects with the same keys, and with no clue the outermost are meant.
     best = [each for each in best if not any(each[:n] in best for n in range(len(each)))]
+    # Rows beside those may lack only some keys that have defaults.
+    best += [
+        location
+        for location, (score, _) in scores.items()
+        if location[:-1] == best[0][:-1]
+        and len(location) == len(best[0])
+        and most <= 2 * score < 2 * most
+    ]
     if best[1:]:
         message = f"`{source.name}` has several lists of rows that could be meant"
         help = f"name one, as in {request.options.line('sheet', path_text(best[0]))}"
+        if best[0] and all(isinstance(scores[each][1], list) for each in best):
+            every = ".".join(filter(None, [path_text(best[0][:-1]), "*[]"]))
+            help += f", or join them with {request.options.line('sheet', every)}"
         notes = [f"they are: {listed(map(path_text, best))}"]
         raise InputError(
             Diagnostic(
@@ -104,9 +115,9 @@ def _rows_in(source: Source, request: TableRequest, at: Span | None, is_one: boo
     rows = []
     for key, each in _items(value):
         own = picked.get(key) if location is None else (*location, key)
-        if type(each) is dict:
-            rows.append(_Row(each, source, own, key if isinstance(key, str) else ""))
-        elif each == REPEATED or (isinstance(key, int) and each is not None):
+        if type(each) is dict or (each is None and isinstance(key, str)):
+            rows.append(_Row(each or {}, source, own, key if isinstance(key, str) else ""))
+        elif each == REPEATED or (isinstance(key, int) and each is not None) or _holds_rows(each):
             is_twice = each == REPEATED
             message = (
                 f"two rows have the key `{key}`"
@@ -236,8 +247,13 @@ class DocumentTable(DataTable):
             groups.setdefault(loose(key), []).append(key)
         found = []
         for keys in groups.values():
-            meet = keys[1:] and any(len(row.values.keys() & keys) > 1 for row in self._rows)
-            found += [[key] for key in keys] if meet else [keys]
+            together = (
+                {frozenset(row.values.keys() & keys) for row in self._rows} if keys[1:] else ()
+            )
+            # Keys that one row has side by side are distinct. Other spellings stand for each.
+            distinct = {key for each in together if len(each) > 1 for key in each}
+            others = [key for key in keys if key not in distinct]
+            found += [[key, *others] for key in keys if key in distinct] or [keys]
         return found
 
     def _check_files(self, settled: set[int]) -> None:
@@ -278,8 +294,8 @@ class DocumentTable(DataTable):
                 return Categorical.of(row.key for row in rows).map(_scalar_text)
             if isinstance(reader, DocumentPath):
                 return _column_of(reader.search_all(objects, self._is_yaml), text_type)
-            values = [each.get(reader[0]) for each in objects]
-            for key in reader[1:]:
+            values = [each.get(reader[-1]) for each in objects]
+            for key in reader[-2::-1] if reader[1:] else ():
                 values = [each.get(key, old) for each, old in zip(objects, values, strict=True)]
             return _column_of(values, text_type)
 
@@ -291,7 +307,7 @@ class DocumentTable(DataTable):
         found, reader = self._rows[self.body.lines[row] - _FIRST_LINE], self._readers[column]
         if isinstance(reader, DocumentPath):
             return found, reader.locate(found.values, self._is_yaml) or ()
-        return found, tuple(key for key in reader or () if key in found.values)
+        return found, tuple(key for key in reader or () if key in found.values)[:1]
 
     def place(self, row: int, column: int = 0) -> Span:
         found, steps = self._location(row, column)

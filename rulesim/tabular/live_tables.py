@@ -32,9 +32,11 @@ class LiveTable:
         self._table, columns = table, {index + 1 for index in table.used_columns}
         # The row of the table for each row of the sheet that it has.
         self.rows = {line: row for row, line in enumerate(table.body.lines)}
-        self._conditions = [(table.lookups[each.key], each) for each in table.request.options.where]
+        self._conditions = list(
+            zip(table.tested_columns, table.request.options.where, strict=False)
+        )
         # A row that `where` has left out could come in.
-        self.tested = {index + 1 for index, _ in self._conditions if index is not None}
+        self.tested = {index + 1 for index in table.tested_columns}
         self.cells = LiveCells(
             table.source,
             table.sheet_name,

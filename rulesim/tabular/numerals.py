@@ -107,8 +107,8 @@ def numeral(text: str, marks: Callable[[], Collection[str]]) -> str:
             whole, mark = digits[:-4] + digits[-3:], digits[-4]
             raise Ambiguous(
                 "decimal",
-                f"{text} could be a decimal or have a thousands separator; write {whole}, or "
-                f"{digits[:-4]}{mark}{digits[-3:]}0",
+                f"{text} could be a decimal or have a thousands separator; "
+                f"write {sign}{whole}{unit}, or {sign}{digits[:-4]}{mark}{digits[-3:]}0{unit}",
             )
         (decimal,) = marks()
     for mark in ".,":

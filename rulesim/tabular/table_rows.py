@@ -12,7 +12,7 @@ from operator import add, is_
 from typing import Any
 
 from rulesim.diagnostics import MOST_SHOWN, Code, Diagnostic, InputError, Span, closest, listed
-from rulesim.files import TABLE_SUFFIXES, Files, format_of
+from rulesim.files import TABLE_SUFFIXES, Files, format_of, is_pattern
 from rulesim.files.workbook_format import TEXT_MARK
 from rulesim.language.ir import types
 from rulesim.language.ir.declared_tables import LONGEST_KEY, Column
@@ -41,6 +41,9 @@ def open_sheet(files: Files, declaration: s.Table, options: Options) -> DataTabl
         message = f"`{path.name}` is not a table file"
         notes = [f"their names end in: {', '.join(TABLE_SUFFIXES)}; and then perhaps .gz"]
         raise InputError(Diagnostic(Code.FILE, message, declaration.path.span, notes=notes))
+    if "*" in path.name and not is_pattern(path):
+        message = "only files of JSON, YAML or TOML can be named by a pattern"
+        raise InputError(Diagnostic(Code.FILE, message, declaration.path.span))
     columns = (each for each in declaration.columns if not _has_no_column(each))
     keys = {each: key_of(each.heading, each.name.text) for each in columns}
     return open_table(

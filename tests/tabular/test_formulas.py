@@ -436,7 +436,7 @@ def test_ranges_mean_what_they_do_in_a_spreadsheet(load, formula, saved, after):
 
 @pytest.mark.parametrize("hidden", ["SUMPRODUCT(LEN(L!B1:B3))", "SUBTOTAL(109,L!B1:B3)"])
 def test_what_the_engine_gets_wrong_is_refused_in_a_branch_that_was_not_taken(load, hidden):
-    loaded = with_level(load, f"IF(B2>2,{hidden},0)", 0)
+    loaded = with_level(load, f"IF(B2>2,{hidden},1)", 1)
     assert "cannot be worked out" in refusal(lambda: loaded.set({"Monster.ogre.level": 3}))
 
 

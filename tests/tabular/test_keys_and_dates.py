@@ -4,6 +4,7 @@ import datetime
 import random
 from pathlib import Path
 
+import numpy as np
 import pytest
 from workbooks import xlsx
 
@@ -249,3 +250,30 @@ def test_a_fit_reads_a_long_table(model, write, cli):
 @pytest.mark.parametrize("form", ["%Y%m%d", "439%d", "15829344%d"])
 def test_a_date_that_is_written_as_a_number_is_not_taken_for_seconds(dated, form):
     assert "would be read as seconds" in refusal(dated, form)
+
+
+@pytest.mark.parametrize(
+    ("text", "hours"),
+    [("2020-03-01 13:00 UTC", 61), ("2/29/2020 1:00 PM", 37), ("29-Feb-20 12:00 am", 24)],
+)
+def test_timestamps_as_databases_and_spreadsheets_write_them(model, write, text, hours):
+    write("a.csv", f"name,at,all\na,{text},2/29/2020")
+    loaded = model('table T from "a.csv":\n    at: float\n    all: list[float]', scenario=DAYS)
+    assert dict(loaded.tables["T"]["a"]) == {"at": hours * 3600, "all": [86400]}
+
+
+def test_a_column_cannot_have_both_orders_of_day_and_month(model, write):
+    write("a.csv", "name,at\na,13/03/2020\nb,03/14/2020")
+    assert "day first" in refusal(model, 'table T from "a.csv":\n    at: float', scenario=DAYS)
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        np.datetime64("2020-03-01", "ns"),
+        np.timedelta64(2 * 86400 * 10**9, "ns"),
+        datetime.timedelta(2),
+    ],
+)
+def test_times_from_python_and_numpy_are_seconds(dated, value):
+    assert dated().set(from_day=value).params["from_day"] == 2 * 86400

@@ -427,3 +427,78 @@ def test_a_file_of_a_pattern_with_none_of_the_keys_is_named(model, write):
     rules = 'table T from "u/*.json" {}:\n    v: int = 0'
     assert 'skip "notes"' in refusal(model, rules.format(""))
     assert column(model(rules.format('skip "notes"'))) == [1]
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "items"),
+    [
+        ("1,5/2,5", 'decimal ","', [1.5, 2.5]),
+        ("1,000/2,000", 'decimal "."', [1000, 2000]),
+        ("1/2,1/4", 'decimal "."', [0.5, 0.25]),
+        ("10%/20%", "", [0.1, 0.2]),
+        ("0/20%", "", [0, 0.2]),
+    ],
+)
+def test_items_between_slashes_keep_their_marks_and_units(load, text, options, items):
+    assert column(load(f"name;v\na;{text}", "v: list[float]", options)) == [items]
+
+
+@pytest.mark.parametrize(
+    ("type", "text", "advice"),
+    [
+        ("list[float]", "1,5/2,5", 'decimal ","'),
+        ("list[float]", "10/20/30%", "10%/20%/30%"),
+        ("list[int]", "1/2/3K", "1K/2K/3K"),
+        ("dice", "1-6", "write 1d6"),
+        ("dice", "3–12", "write 1d10+2"),
+        ("float", "1,200K", "write 1200K, or 1,2000K"),
+    ],
+)
+def test_a_cell_that_may_mean_something_else_gets_advice(load, type, text, advice):
+    assert advice in refusal(load, f"name;v\na;{text}", f"v: {type}")
+
+
+def test_a_footnote_that_is_skipped_takes_no_other_row_with_it(load):
+    text = "name,v\nFire nerfed,1\nIce,2\n* nerfed,"
+    assert column(load(text, options='skip "* nerfed"')) == [1, 2]
+
+
+@pytest.fixture
+def document(model, write):
+    def document(text, columns="v: int", options="", name="a.yaml"):
+        write(name, text.encode())
+        declared = "".join(f"\n    {each}" for each in columns.split("; "))
+        return model(f'table T from "{name}" {options}:{declared}{ENUMS}')
+
+    return document
+
+
+def test_no_row_of_a_document_is_dropped_in_silence(document):
+    groups = "melee: [{name: a, v: 1}]\nranged: [{name: b, v: 2, w: 3}]"
+    assert 'sheet "*[]"' in refusal(document, groups, "v: int; w: int = 0")
+    assert column(document(groups, "v: int; w: int = 0", 'sheet "*[]"')) == [1, 2]
+    assert column(document("imp: {v: 1}\nslime:\nversion: 3", "v: int = 7")) == [1, 7]
+    refusal(document, "[imp]\nv = 1\n[[troll]]\nv = 2", name="a.toml")
+
+
+def test_keys_inside_a_row_match_as_headings_do(document):
+    rows = "a: {stats: {base_hp: 1}}\nb: {Stats: {baseHP: 2}}"
+    assert column(document(rows, 'v: int from "stats.base_hp" = 0')) == [1, 2]
+    rows = "a: {max_v: 1, MaxV: 9}\nb: {maxV: 2}"
+    assert column(document(rows, "max_v: int = 0"), "max_v") == [1, 2]
+
+
+def test_an_amount_in_an_object_is_found_by_its_key(document):
+    recipe = "a: {v: [{type: item, name: ore, amount: 3, id: 40}, {item: wood, count: 1}]}"
+    assert column(document(recipe, "v: int[Item] = 0")) == [RECIPE]
+    loot = "a: {v: [{item: ore, chance: 3}, {item: wood, chance: 1}]}"
+    assert "[].[item, chance]" in refusal(document, loot, "v: int[Item] = 0")
+    assert column(document(loot, 'v: int[Item] from "v[].[item, chance]" = 0')) == [RECIPE]
+
+
+def test_a_column_that_only_where_reads_is_not_stored(load, cli):
+    load("name,v,mail\na,1,private\nb,2,", options='where "mail" != none')
+    cli("run", "main.rules", "--out=kept", CLOSURES)
+    Path("a.csv").unlink()
+    assert "private" not in Path("kept/manifest.json").read_text("utf-8")
+    assert column(rulesim.load("kept/manifest.json")) == [1]

@@ -26,6 +26,11 @@ _DICE = re.compile(rf"{_TERM}(?:\s*(?=[-+]){_TERM}){{0,99}}\s*")
 def dice_words(text: str) -> tuple[int, ...]:
     """Return the ints for dice as people write them. Raise `ValueError` with words for the user."""
     text = text.lower().replace("−", "-").replace("–", "-")
+    text = re.sub(r"\+ *-", "-", text[:401])
+    if ends := re.fullmatch(r"\s*([0-9]{1,9})\s*-\s*([0-9]{1,9})\s*", text):
+        low, high = sorted(map(int, ends.groups()))
+        same = f"1d{high - low + 1}" + f"{low - 1:+}" * (low != 1)
+        raise ValueError(f"{text} is a range, and not dice; for even odds, write {same}")
     if len(text) > 400 or not _DICE.fullmatch(text):
         raise ValueError(f'expected dice such as `2d6+3`, not "{text[:40]}"')
     words: tuple[int, ...] = (0,) * len(DICE_WORDS)

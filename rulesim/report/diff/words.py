@@ -290,6 +290,8 @@ def edit_names(comparison: Comparison, ids: Sequence[int]) -> str:
     """Return a name for edits that are blamed together: their tables' rows, or their numbers."""
     edits = [each for each in comparison.edits if each.id in ids]
     rows = [each.row.row if each.row else "" for each in edits]
+    if all(rows) and len(rows) > 4:
+        return f"{len(rows):,} rows of {name_list(sorted({each.name for each in edits}), 24)}"
     if all(rows):
         return " + ".join(rows) or "interaction"
     if len(comparison.edits) > MOST_NUMBERED_EDITS:

@@ -43,6 +43,8 @@ V = TypeVar("V")
 Group = frozenset[int]
 # With more groups than this, there are too many combinations of them to run.
 MOST_FOR_SHAPLEY = 4
+# With more edits than this, those of one table form one group, and so do those of the spawns.
+_MOST_APART = 100
 
 
 class Versions:
@@ -149,6 +151,12 @@ class Versions:
     def groups(self) -> list[Group]:
         """Return the edits in groups, so that every version that blame needs can be built."""
         groups = [frozenset({id}) for id in self.edits]
+        if len(groups) > _MOST_APART:
+            together: dict[object, set[int]] = {}
+            for id, edit in self.edits.items():
+                key = edit.name if edit.kind == "table" else None if edit.kind == "spawn" else id
+                together.setdefault(key, set()).add(id)
+            groups = list(map(frozenset, together.values()))
         for edit in (each for each in self.edits.values() if each.causes):
             groups = _merged(groups, edit.causes | {edit.id})
         while entangled := self._entangled(groups):

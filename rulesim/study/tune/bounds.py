@@ -13,6 +13,7 @@ from typing import Any
 from rulesim.diagnostics import Code, Diagnostic, InputError, Span, listed
 from rulesim.scenario.current_values import current_value
 from rulesim.scenario.scenario import Scenario
+from rulesim.scenario.set_cells import check_not_spawned_from
 from rulesim.scenario.settings.domains import Domain, VariedPaths, read_domains
 from rulesim.scenario.settings.paths import Scope, SettingPath, reading_value, refuse
 from rulesim.scenario.settings.ranges import Range, to_decimal
@@ -94,6 +95,9 @@ def read_bounds(
     stuck: list[Domain] = []
     for domain in domains:
         bounds = _bounds_of(scenario, domain)
+        if scenario.request.past:
+            with reading_value(domain.path.name, domain.entry.span):
+                check_not_spawned_from(scenario, domain.path.base)
         if bounds.ends[0] < bounds.ends[1]:
             movable.append(bounds)
         else:

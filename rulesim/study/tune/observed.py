@@ -165,7 +165,8 @@ class _Reader:
     def time_column(self, headings: Sequence[str]) -> tuple[int, str]:
         """Return the column of times and its unit: that with such a heading, or else with dates."""
         table, values = self._table, {column for column, _ in self.series}
-        for heading in headings:
+        # With a `start`, a date tells the time, while a column of days may count from any day.
+        for heading in ["date"] * bool(self._scenario.config.start) + list(headings):
             if (column := table.find(heading)) is not None and column not in values:
                 return column, heading.removesuffix("s")
         dated = [at for at, each in enumerate(table.columns) if any(map(is_date, each.values[:5]))]

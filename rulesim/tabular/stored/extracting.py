@@ -105,6 +105,7 @@ def _table_extract(table: DataTable) -> TableExtract:
         left_out=table.left_out(),
         fingerprints=sorted(table.unused_fingerprints()),
         lookups=[(key, number(index)) for key, index in table.lookups.items()],
+        tested=[index + 1 for index in table.tested_columns],
         naming_column=number(table.naming_column),
         columns=list(map(column, sorted(used))),
     )

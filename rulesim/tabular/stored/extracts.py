@@ -142,6 +142,8 @@ class TableExtract(_Area):
     fingerprints: list[str] = []
     # Each heading or position that was looked up, with its column, or None if there was none.
     lookups: list[tuple[str | int, _Number | None]]
+    # The column of each condition of `where`. Its cells need not be stored.
+    tested: list[_Number] = []
     naming_column: _Number | None = None
     columns: list[ColumnExtract]
 

@@ -235,7 +235,8 @@ class _StoredTable(DataTable):
             key: number - 1 if number else None for key, number in extract.lookups
         }
         self._requested_columns = sorted(self._stored_columns)
-        lines, width = int_array(rows_in(extract.rows)), max(self._stored_columns, default=0) + 1
+        lines = int_array(rows_in(extract.rows))
+        width = max(max(self._stored_columns, default=0) + 1, *extract.tested, 1)
         columns = [Categorical.repeating("", len(lines))] * width
         self.headings = [""] * width
         for index, column in self._stored_columns.items():
@@ -243,9 +244,10 @@ class _StoredTable(DataTable):
             self.headings[index] = column.heading
         self.body = Sheet(columns, lines, partial(source.places_in, extract.sheet))
         self.has_header, self.header_row = extract.has_header, extract.header_row
-        self.body = self.body.without(self.rows_not_chosen())
-        # Rows that `where` left out of the original are no longer there to be left out.
-        self.warnings.clear()
+        if extract.options == options_digest(request.options):
+            self.tested_columns = [number - 1 for number in extract.tested]
+        else:
+            self.body = self.body.without(self.rows_not_chosen())
 
     def heading_place(self, column: int = 0) -> Span:
         places = self.body.places_in(self.header_row)
@@ -293,5 +295,5 @@ class _StoredTable(DataTable):
         raise self._lacks("the first columns, one of which names the rows", requested_at, help)
 
     def _decimal_marks(self, column: int) -> set[str]:
-        marks = self._stored_columns[column].decimal_marks
+        marks = stored.decimal_marks if (stored := self._stored_columns.get(column)) else None
         return super()._decimal_marks(column) if marks is None else set(marks)
