@@ -1,7 +1,9 @@
 """No mutated input gives a traceback or hangs. `pytest --mutants 100000` tries more of them."""
 
+import io
 import random
 import re
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -221,3 +223,16 @@ def test_a_mutant_of_a_saved_world_runs_or_gets_a_message(write, cli, first):
         except Exception as error:
             error.add_note(f"in mutant {seed}")
             raise
+
+
+def test_a_saved_world_whose_ids_would_overflow_is_refused(write, cli):
+    clean = (ROOT / "tests/stored/world-1.world").read_bytes()
+    with (
+        zipfile.ZipFile(io.BytesIO(clean)) as old,
+        zipfile.ZipFile(write("m.world", ""), "w") as new,
+    ):
+        for name in old.namelist():
+            new.writestr(
+                name, re.sub(rb'"last_id": ?\d+', b'"last_id": %d' % 2**53, old.read(name))
+            )
+    assert cli("run", "m.world", "--engine=closures", "--ticks=20", "--out=out").code == 2

@@ -212,6 +212,10 @@ class DocumentTable(DataTable):
             # A file's own `name` says more than its stem.
             if not (files and "name" in known):
                 self._key_column = len(self.headings) - 1
+        if not self.headings:
+            raise InputError(
+                Diagnostic(Code.TABLE, f"the rows of `{source.name}` are all empty", at)
+            )
         for key in dict.fromkeys(request.keys):
             if isinstance(key, str) and is_path(key) and key not in self.headings:
                 self._add_path(key)

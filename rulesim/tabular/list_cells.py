@@ -1,4 +1,4 @@
-"""Splits the lists in one column into items. Its cells between them show what a comma or slash is."""
+"""Splits the lists in one column into items, with its other cells as clues."""
 
 import re
 from collections.abc import Callable, Collection

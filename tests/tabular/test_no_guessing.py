@@ -478,7 +478,8 @@ def test_no_row_of_a_document_is_dropped_in_silence(document):
     assert 'sheet "*[]"' in refusal(document, groups, "v: int; w: int = 0")
     assert column(document(groups, "v: int; w: int = 0", 'sheet "*[]"')) == [1, 2]
     assert column(document("imp: {v: 1}\nslime:\nversion: 3", "v: int = 7")) == [1, 7]
-    refusal(document, "[imp]\nv = 1\n[[troll]]\nv = 2", name="a.toml")
+    assert "are all empty" in refusal(document, "[{}, {}]")
+    assert "not an object" in refusal(document, "[imp]\nv = 1\n[[troll]]\nv = 2", name="a.toml")
 
 
 def test_keys_inside_a_row_match_as_headings_do(document):

@@ -60,7 +60,8 @@ class Header(_Part):
     # Times count in units, of which a tick holds this many.
     units_a_tick: Annotated[int, Field(ge=1, le=FAR)]
     stopped: bool
-    last_id: Count
+    # Kernels put an id and its table in one word.
+    last_id: Annotated[int, Field(ge=0, le=2**48)]
     last_waiting: Count
     # The saved tables, by path: `vars`, `kinds/Wolf`, `behaviors/Hunger` or `events/Done`.
     tables: dict[str, SavedTable] = Field(alias="sheaves")
