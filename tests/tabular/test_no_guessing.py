@@ -503,3 +503,16 @@ def test_a_column_that_only_where_reads_is_not_stored(load, cli):
     Path("a.csv").unlink()
     assert "private" not in Path("kept/manifest.json").read_text("utf-8")
     assert column(rulesim.load("kept/manifest.json")) == [1]
+
+
+def test_a_spawn_may_choose_its_rows_by_a_column_that_is_no_field(model, write, cli):
+    write("a.csv", "hp,zone\n1,Caves\n2,Swamp\n4,Swamp")
+    keys = '[[spawn]]\nkind = "M"\ncsv = "a.csv"\nwhere = { zone = "Swamp" }'
+    model("kind M:\n    hp: int\nmetric hp = sum(m.hp for m in M)", scenario=keys)
+    assert cli("run", "main.toml", "--out=kept", CLOSURES).code == 0
+    Path("a.csv").unlink()
+    assert rulesim.load("kept/manifest.json", engine="closures").run().metrics["hp"] == 6
+
+
+def test_dice_that_are_too_long_are_refused_and_not_cut_short(load):
+    assert "expected dice" in refusal(load, f"name,v\na,1d6 + -1{' ' * 400}+9", "v: dice")

@@ -26,7 +26,7 @@ _DICE = re.compile(rf"{_TERM}(?:\s*(?=[-+]){_TERM}){{0,99}}\s*")
 def dice_words(text: str) -> tuple[int, ...]:
     """Return the ints for dice as people write them. Raise `ValueError` with words for the user."""
     text = text.lower().replace("−", "-").replace("–", "-")
-    text = re.sub(r"\+ *-", "-", text[:401])
+    text = re.sub(r"\+ *-", "-", text)
     if ends := re.fullmatch(r"\s*([0-9]{1,9})\s*-\s*([0-9]{1,9})\s*", text):
         low, high = sorted(map(int, ends.groups()))
         same = f"1d{high - low + 1}" + f"{low - 1:+}" * (low != 1)

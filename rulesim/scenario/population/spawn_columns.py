@@ -67,7 +67,7 @@ def open_columns(
             mistakes.append(Diagnostic(Code.TABLE, message, table.heading_place(column)))
         elif match:
             columns[match] = column
-        elif column in meaningful and not mapping and column not in table.lookups.values():
+        elif column in meaningful and not mapping and column not in table.tested_columns:
             mistakes.append(_unknown_heading(table, column, kind))
 
     given = spawn.at(["fields"]).value if spawn.get("fields") else {}
