@@ -11,8 +11,8 @@ from collections.abc import Callable, Iterator
 from rulesim.language.ir import types
 
 _FRACTION = re.compile(r"(-?[0-9]{1,9}) ?/ ?([1-9][0-9]{0,8})")
-# A fraction with a unit, as in `1/60s`, is one duration.
 _SLASHED = re.compile(r"[^\s/,;|]+(?:\s*/\s*[^\s/,;|]+)+")
+# A fraction with a unit, as in `1/60s`, is one duration.
 _DURATION = re.compile(r"[0-9.]+/[0-9]+[a-z]+")
 # Above this, nobody means a lone `a/b` in a list as a fraction, unless `a` is 1.
 _LARGEST_DENOMINATOR = 100

@@ -112,12 +112,10 @@ class _ChangeReader:
             if cell and not (checkpoint and change.at <= checkpoint.time):
                 held[change.name] = with_parts(cell.column.item, cell.under(held), change.parts)
         new = {path.base: with_parts(path.base_type, held.get(path.base, path.default), parts)}
-        cells = {
-            name: (model.cell_named(name), v)
-            for name, v in changed_during_run(model, held, new).items()
-        }
         return {
-            name: parts_of(cell.column.item, value) for name, (cell, value) in cells.items() if cell
+            name: parts_of(cell.column.item, value)
+            for name, value in changed_during_run(model, held, new).items()
+            if (cell := model.cell_named(name))
         }
 
     def rounded_away(self, path: SettingPath, setting: Setting) -> Diagnostic | None:

@@ -17,6 +17,7 @@ from rulesim.files import Files
 from rulesim.language.ir.model import CheckedModel
 from rulesim.scenario.change_tables import add_changes
 from rulesim.scenario.checkpoints.future_checks import check_future
+from rulesim.scenario.checkpoints.future_fields import is_rewritten
 from rulesim.scenario.current_values import current_value
 from rulesim.scenario.entries import Entry, entry_at
 from rulesim.scenario.extending import merge
@@ -100,9 +101,6 @@ class _Builder:
         # This resolver knows no entities. Fields are resolved once the spawns have been read.
         self._resolver = PathResolver(model)
         self._mistakes: list[Diagnostic] = []
-        # What settings of named entities' fields do to the workbooks that those are spawned from.
-        self._field_edits: Edits = {}
-        self._are_edits_final = False
 
     def settings_in_files(self) -> list[Setting]:
         """Return the settings under `[params]`, with those of an extended file first."""
@@ -135,32 +133,34 @@ class _Builder:
 
     def build(self, settings: list[Setting], checkpoint: Checkpoint | None) -> Scenario:
         """Return the whole scenario with these plain settings, or raise all its mistakes."""
-        scenario, grid = self._read_config(settings)
-        known_edits, unread = (
-            self._field_edits,
-            self._read_spawns(scenario, grid, settings, checkpoint),
-        )
-        if self._field_edits and not known_edits and not self._mistakes:
-            # Formulas follow those edits, which were not known until the spawns had been read.
-            return self.build(settings, checkpoint)
+        scenario, unread, edits = self._populated(settings, checkpoint)
         if checkpoint and not self._mistakes:
             own = [s for s in settings if not s.origin and s.flag != SAVED]
             own = [each for each in own if each not in checkpoint.scenario.request.settings]
             self._check_cells_may_change(scenario, own)
-            living = [
-                s for s in own if self._is_field(s) and checkpoint.is_born(s.name.partition(".")[0])
-            ]
-            if living and self._field_edits and not self._are_edits_final:
+            if edits and (living := [each for each in own if is_rewritten(scenario, each.name)]):
                 # The field of a living entity is its own, and no longer a cell that formulas read.
-                self._field_edits = {}
-                self.build([each for each in settings if each not in living], checkpoint)
-                self._are_edits_final = True
-                return self.build(settings, checkpoint)
+                *_, edits = self._populated([s for s in settings if s not in living], checkpoint)
+                scenario, unread, _ = self._populated(settings, checkpoint, edits)
         flags = [each for each in settings if not each.origin]
         scenario.request = replace(self._request, settings=flags)
         self._read_changes(scenario, unread)
         self._raise_mistakes()
         return scenario
+
+    def _populated(
+        self, settings: list[Setting], checkpoint: Checkpoint | None, edits: Edits | None = None
+    ) -> tuple[Scenario, set[str], Edits]:
+        """Return a scenario with its spawns, and the two results of `_read_spawns`.
+
+        Formulas follow the `edits` that settings of fields make to workbooks. Those are known only
+        once the spawns have been read, so unless they are given, all is then read again.
+        """
+        scenario, grid = self._read_config(settings, edits or {})
+        unread, found = self._read_spawns(scenario, grid, settings, checkpoint, edits or {})
+        if edits is None and found and not self._mistakes:
+            return self._populated(settings, checkpoint, found)
+        return scenario, unread, found
 
     def _check_cells_may_change(self, scenario: Scenario, settings: list[Setting]) -> None:
         """Note a mistake for each setting, made at a checkpoint, of a cell that spawns follow."""
@@ -171,13 +171,9 @@ class _Builder:
 
     def _build_start(self, settings: list[Setting], with_spawns: bool) -> Scenario:
         """Return as much of the scenario as a further setting needs to start from."""
-        scenario, grid = self._read_config(settings)
-        if with_spawns:
-            self._read_spawns(scenario, grid, settings, None)
-            if self._field_edits and not self._mistakes:
-                scenario, grid = self._read_config(settings)
-                self._read_spawns(scenario, grid, settings, None)
-            self._field_edits = {}
+        scenario, *_ = (
+            self._populated(settings, None) if with_spawns else self._read_config(settings, {})
+        )
         self._raise_mistakes()
         return scenario
 
@@ -185,7 +181,9 @@ class _Builder:
         """Return whether a setting names a field, or else nothing at all."""
         return setting.flag != SAVED and self._resolver.scope_of(setting.name) is Scope.FIELD
 
-    def _read_config(self, settings: list[Setting]) -> tuple[Scenario, list[MapRow]]:
+    def _read_config(
+        self, settings: list[Setting], field_edits: Edits
+    ) -> tuple[Scenario, list[MapRow]]:
         """Return a scenario with its params and run settings but no spawns, and its map's rows."""
         model = self._model
         document = merge(self._document, self._document)  # a copy, for the settings to change
@@ -212,8 +210,8 @@ class _Builder:
                 message = "`start` goes at the top of the scenario, above the first `[table]`"
                 raise refuse(message, document.at(["start"]).span)
             cells = self._set_cells(assignments, carried_count)
-            if cells or self._field_edits:
-                config = with_cells(model, config, cells, self._field_edits)
+            if cells or field_edits:
+                config = with_cells(model, config, cells, field_edits)
             _check_time(config, document)
             check_space(model, config, map_table, grid)
         # A `dt` of zero has been reported, and must not be divided by in the search for more.
@@ -236,13 +234,18 @@ class _Builder:
         grid: list[MapRow],
         settings: list[Setting],
         checkpoint: Checkpoint | None,
-    ) -> set[str]:
-        """Give a scenario its spawns and map. Return the named entities that could not be read."""
+        field_edits: Edits,
+    ) -> tuple[set[str], Edits]:
+        """Give a scenario its spawns and map.
+
+        Return the named entities that could not be read, and what the settings of fields do to the
+        workbooks that their entities are spawned from.
+        """
         if self._same_spawns:
             scenario.spawns, scenario.map = self._same_spawns.spawns, self._same_spawns.map
-            return set()
+            return set(), {}
         model, document = self._model, scenario.document
-        edits = workbook_edits(model, scenario.config.set_cells, self._field_edits)
+        edits = workbook_edits(model, scenario.config.set_cells, field_edits)
         population = Population(model, scenario.config, self._files, edits)
         if checkpoint:
             # A field that is given in part is completed from the params of tick 0.
@@ -255,12 +258,8 @@ class _Builder:
             self._set_fields(population, of_fields)
         with self._recovering():
             scenario.spawns, scenario.map = population.finish()
-            scenario.spawns.live_cells = population.live_cells
-            scenario.spawns.follow_params |= bool(population.live_cells)
-            if not self._are_edits_final:
-                self._field_edits = population.field_edits
         scenario.follows_params = scenario.spawns.follow_params
-        return population.named.keys() - scenario.spawns.named.keys()
+        return population.named.keys() - scenario.spawns.named.keys(), population.field_edits
 
     def _set_fields(self, population: Population, settings: list[Setting]) -> None:
         kinds = {name: birth.kind for name, birth in population.named.items()}

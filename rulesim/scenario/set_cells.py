@@ -131,17 +131,17 @@ def dependent_cells(model: CheckedModel, names: Collection[str]) -> set[str]:
         changed.setdefault(rows.table.source, {})[address] = rows.table
     found: set[str] = set()
     for table, rows in _live_tables(model).items():
-        if rows.table.source in changed:
-            live, readers = live_table(rows.table), _readers(table, rows)
-            reached = live.cells.reached_by(edited := changed[rows.table.source])
-            # Another table may read the very cell that is edited.
-            twins = (each for each in edited if reached and edited[each] is not rows.table)
-            for cell in [
-                *reached,
-                *(e for e in twins if live.cells.reads(e) and live.cells.reached_by([e])),
-            ]:
-                columns = readers.get(cell.column - 1, ()) if cell.row in live.rows else ()
-                found.update(column.cell_name(live.rows[cell.row]) for column, *_ in columns)
+        if not (edited := changed.get(rows.table.source)):
+            continue
+        live = live_table(rows.table)
+        reached = live.cells.reached_by(edited)
+        # Another table may read the very cell that is edited.
+        twins = [at for at, by in edited.items() if by is not rows.table and live.cells.reads(at)]
+        reached.update(at for at in twins if live.cells.reached_by([at]))
+        readers = _readers(table, rows)
+        for cell in (each for each in reached if each.row in live.rows):
+            columns = readers.get(cell.column - 1, ())
+            found.update(column.cell_name(live.rows[cell.row]) for column, *_ in columns)
     return found
 
 
@@ -209,11 +209,11 @@ def changed_during_run(
         n: v for n, v in new.items() if n not in model.globals
     }
     values = set_cells | followed_cells(model, set_cells)
-    changed = {name: _value(model, values, name) for name in sorted(reached)}
+    old = {**held, **new}
     changed = {
         name: value
-        for name, value in changed.items()
-        if value != _value(model, {**held, **new}, name)
+        for name in sorted(reached)
+        if (value := _value(model, values, name)) != _value(model, old, name)
     }
     for name in changed:
         if cause := model.why_fixed(name):

@@ -39,7 +39,7 @@ from rulesim.language.value_readers import (
 from rulesim.tabular.dated_cells import DatedCells
 from rulesim.tabular.headers import loose
 from rulesim.tabular.list_cells import ITEM_SEPARATOR, ListCells
-from rulesim.tabular.numerals import Ambiguous, is_missing, is_numeral, numeral
+from rulesim.tabular.numerals import Ambiguous, is_missing, is_numeral, looks_like_dice, numeral
 from rulesim.tabular.options import HOURS_FIRST, Options
 
 # What a cell starts with if the path to it has failed. The cause follows.
@@ -361,7 +361,7 @@ def _json_text(value: Any) -> str:
 
 def _other_type(text: str) -> str:
     """Return a hint to append to a message if a text that is no number suits another type."""
-    if re.fullmatch(r"(?i)[0-9]*d[0-9][-+d0-9 ]*", text):
+    if looks_like_dice(text):
         return "; for dice, make the type `dice`"
     is_list = re.fullmatch(r"\[.*\]|[0-9.]+([/|][0-9.]+)+", text)
     return "; for several, make the type a list, such as `list[int]`" if is_list else ""

@@ -260,6 +260,12 @@ class DataTable(ABC):
                 )
         return found
 
+    def rows_past_end(self, usual: Iterable[int]) -> range:
+        """Return the rows from the one that `until` names on. `usual` is as for `rows_named`."""
+        until = self.request.options.until
+        ends = self.rows_named("until", (until,), usual) if until else ()
+        return range(min(ends, default=len(self)), len(self))
+
     @abstractmethod
     def heading_place(self, column: int = 0) -> Span:
         """Return where a column's heading is in its file."""

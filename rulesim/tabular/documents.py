@@ -204,6 +204,8 @@ class DocumentTable(DataTable):
         # For each column: the spellings of its key, a path, or None for the keys of the rows.
         self._readers: list[list[str] | DocumentPath | None] = [*self._spellings()]
         self.headings = [each[0] for each in self._readers if isinstance(each, list)]
+        # The column of the keys that name the rows, if they have any.
+        self._key_column: int | None = None
         known = set(map(loose, self.headings))
         if any(row.key for row in rows):
             names = [name for name in ("key", "name") if name not in known]
@@ -223,26 +225,10 @@ class DocumentTable(DataTable):
         self._requested_columns = [
             index for index, each in enumerate(self.headings) if loose(each) in request.headings
         ]
-        left_out = self.rows_not_chosen()
-        if (options := request.options).skip or options.keep or options.until:
-            labels = [
-                self._search_names(at),
-                *(i for i, r in enumerate(self._readers) if r is None),
-            ]
-            left_out |= self.rows_named("skip", options.skip, labels)
-            ends = self.rows_named("until", (options.until,) * bool(options.until), labels)
-            left_out.update(range(min(ends, default=len(rows)), len(rows)))
-            kept = self.rows_named("keep", options.keep, labels)
-        else:
-            kept = set()
-        if files and options.syntax:
-            self._check_files(left_out | kept)
+        left_out = self._rows_left_out(at, is_pattern=bool(files))
         if left_out:
             self._take([row for row in range(len(rows)) if row not in left_out])
             self._cells = {}
-
-    # The column of the keys that name the rows, if they have any.
-    _key_column: int | None = None
 
     def _spellings(self) -> Collection[list[str]]:
         """Return the keys of the rows, with those together that are only spelt differently."""
@@ -260,18 +246,28 @@ class DocumentTable(DataTable):
             found += [[key, *others] for key in keys if key in distinct] or [keys]
         return found
 
+    def _rows_left_out(self, at: Span | None, is_pattern: bool) -> set[int]:
+        """Return the rows that the options leave out."""
+        options, left_out, kept = self.request.options, self.rows_not_chosen(), set[int]()
+        if options.skip or options.keep or options.until:
+            of_keys = (index for index, reader in enumerate(self._readers) if reader is None)
+            labels = [self._search_names(at), *of_keys]
+            left_out.update(
+                self.rows_named("skip", options.skip, labels), self.rows_past_end(labels)
+            )
+            kept = self.rows_named("keep", options.keep, labels)
+        if is_pattern and options.syntax:
+            self._check_files(left_out | kept)
+        return left_out
+
     def _check_files(self, settled: set[int]) -> None:
         """Stop at a file that has none of the wanted keys, while others have some."""
-        options = self.request.options
         wanted = [at for at in self._requested_columns if self._readers[at] is not None]
         empty = self.body.blank_rows(wanted)
         for row in empty if len(empty) < len(self) else ():
             if row not in settled and (stem := self._rows[row].key):
-                keep, skip = (options.line(word, stem) for word in ("keep", "skip"))
-                help = (
-                    f"{options.where_to_add} {skip} to leave it out, or {keep} to read it as a row"
-                )
                 message = "this file has none of the keys that are read"
+                help = self.request.options.keep_or_skip(stem)
                 self.doubt(Diagnostic(Code.TABLE, message, self.place(row), help=help))
 
     def _add(self, heading: str, reader: DocumentPath | None) -> None:
@@ -299,7 +295,7 @@ class DocumentTable(DataTable):
             if isinstance(reader, DocumentPath):
                 return _column_of(reader.search_all(objects, self._is_yaml), text_type)
             values = [each.get(reader[-1]) for each in objects]
-            for key in reader[-2::-1] if reader[1:] else ():
+            for key in reversed(reader[:-1]):
                 values = [each.get(key, old) for each, old in zip(objects, values, strict=True)]
             return _column_of(values, text_type)
 

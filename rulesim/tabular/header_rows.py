@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from rulesim.language.dates import is_date
 from rulesim.tabular.headers import Header, is_expected, loose, unmarked
-from rulesim.tabular.numerals import is_missing, is_numeral
+from rulesim.tabular.numerals import is_missing, is_numeral, looks_like_dice
 from rulesim.tabular.sheets import SPACES, Sheet
 
 _MOST_ROWS, _ROWS_SAMPLED = 8, 20
@@ -19,7 +19,6 @@ _TYPE = re.compile(
     r"|decimal|number|numeric|num|real|fixed|bool|boolean|string|str|text|enum|date|datetime|dice"
     r"|[iuf](?:8|16|32|64))(?:[?\[\]<>#&(].*)?"
 )
-_DICE = re.compile(r"(?i)[0-9]*d[0-9][-+d0-9 ]*")
 
 
 class HeaderRows(NamedTuple):
@@ -32,7 +31,7 @@ class HeaderRows(NamedTuple):
 
 def is_figure(text: str) -> bool:
     """Tell whether a cell is a number, a date or dice, which no row of a header holds."""
-    return is_numeral(text) or is_date(text) or bool(_DICE.fullmatch(text))
+    return is_numeral(text) or is_date(text) or looks_like_dice(text)
 
 
 def is_word(text: str) -> bool:

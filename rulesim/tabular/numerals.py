@@ -36,6 +36,7 @@ _UNITS = {
     **dict.fromkeys(("x", "×"), ""),
 }
 _KNOWN_UNITS = frozenset((*_UNITS, *SECONDS, *SCALES))
+_DICE = re.compile(r"(?i)[0-9]*d[0-9][-+d0-9 ]*")
 _CLOCK = re.compile(r"([0-9]{1,9}):([0-5][0-9]):([0-5][0-9](?:[.,][0-9]{1,9})?)")
 _SPAN_OF_TIME = re.compile(r"([0-9]{1,9})\s*([a-z]+)\s*")
 # No longer text is taken for a number, which bounds the time that the patterns take.
@@ -59,6 +60,10 @@ def is_numeral(text: str) -> bool:
     """Tell whether a text looks like a number, with no unit or with a known one."""
     match = _NUMBER.fullmatch(text.removeprefix("'")) if len(text) < _LONGEST else None
     return bool(match and (not match[3].isalpha() or match[3] in _KNOWN_UNITS))
+
+
+def looks_like_dice(text: str) -> bool:
+    return bool(_DICE.fullmatch(text))
 
 
 def decimal_mark(text: str) -> str:

@@ -87,6 +87,13 @@ class Options:
         """The words with which advice to add an option starts."""
         return "add to the `[[spawn]]`" if self.syntax == "toml" else "add after the file's name"
 
+    def keep_or_skip(self, name: str) -> str:
+        """Return the advice for a row that may be data, and may not."""
+        if not self.syntax:
+            return "if it is no row of data, remove it or start it with `# `"
+        keep, skip = (self.line(word, name) for word in ("keep", "skip"))
+        return f"{self.where_to_add} {keep} to read it as a row, or {skip} to leave it out"
+
     def choice(self, option: str) -> str:
         """Return the end of a message that offers the choices of an option, or "" if it cannot."""
         lines = " or ".join(self.line(option, each) for each in CHOICES[option])

@@ -165,8 +165,7 @@ class _SheetTable(DataTable):
     def _choose_rows(self) -> None:
         """Leave out remarks, summaries and what the options exclude. Stop at an unclear row."""
         options = self.request.options
-        if options.until and (ends := self.rows_named("until", (options.until,), self._labels)):
-            self.body = self.body.without(range(min(ends), len(self)))
+        self.body = self.body.without(self.rows_past_end(self._labels))
         # Empty columns may come before the table, so a remark starts in the first filled one.
         remarks = set(self.columns[self._first_filled].rows_where(REMARK.match))
         remarks -= (kept := self.rows_named("keep", options.keep, self._labels))
@@ -216,12 +215,7 @@ class _SheetTable(DataTable):
         for row, column, message, _ in sorted(by_row.values())[:MOST_SHOWN]:
             name = self._name_of(row)
             name = "#*" if name.startswith("#") and len(by_row) > 3 else name
-            help = "if it is no row of data, remove it or start it with `# `"
-            if options.syntax:
-                keep, skip = (options.line(word, name) for word in ("keep", "skip"))
-                help = (
-                    f"{options.where_to_add} {keep} to read it as a row, or {skip} to leave it out"
-                )
+            help = options.keep_or_skip(name)
             mistakes.append(Diagnostic(Code.TABLE, message, self.place(row, column), help=help))
         if mistakes and not options.is_stored:
             raise InputError(*mistakes)

@@ -4,6 +4,7 @@ import datetime
 import gzip
 import json
 import re
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -17,10 +18,10 @@ ENUMS = "\nenum Item: ore, iron_bar, wood\nenum Land: NA, EU"
 
 @pytest.fixture
 def load(model, write):
-    def load(content, columns="v: float", options=""):
-        write("a.csv", content.encode() if isinstance(content, str) else content)
+    def load(content, columns="v: float", options="", name="a.csv"):
+        write(name, content.encode() if isinstance(content, str) else content)
         declared = "".join(f"\n    {each}" for each in columns.split("; "))
-        return model(f'table T from "a.csv" {options}:{declared}{ENUMS}')
+        return model(f'table T from "{name}" {options}:{declared}{ENUMS}')
 
     return load
 
@@ -464,13 +465,8 @@ def test_a_footnote_that_is_skipped_takes_no_other_row_with_it(load):
 
 
 @pytest.fixture
-def document(model, write):
-    def document(text, columns="v: int", options="", name="a.yaml"):
-        write(name, text.encode())
-        declared = "".join(f"\n    {each}" for each in columns.split("; "))
-        return model(f'table T from "{name}" {options}:{declared}{ENUMS}')
-
-    return document
+def document(load):
+    return partial(load, name="a.yaml")
 
 
 def test_no_row_of_a_document_is_dropped_in_silence(document):

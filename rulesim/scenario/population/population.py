@@ -47,7 +47,7 @@ class Population(DraftReader):
         self._edits = edits
         # What settings of fields do to the workbooks with formulas that the entities are from.
         self.field_edits: dict[Source, dict[Address, CellEdit]] = {}
-        self.live_cells: list[Callable[[], LiveCells]] = []
+        self._live_cells: list[Callable[[], LiveCells]] = []
         self.config, self.files = config, files
         # The spawns in order: a draft for a plain one, and the rows for one with a table.
         self._sources: list[Draft | SpawnRows] = []
@@ -76,7 +76,7 @@ class Population(DraftReader):
                 options = spawn_options(entry, keys, self.model.start)
                 table, columns = open_columns(entry, kind, self.files, options, self.mistakes)
                 if feeds_a_table(self.model, table.source):
-                    self.live_cells.append(partial(live_cells, table))
+                    self._live_cells.append(partial(live_cells, table))
                 if table.source in self._edits:
                     table = table.with_texts(live_table(table).texts_after(self._edits))
                 self._warnings += table.warnings
@@ -161,7 +161,7 @@ class Population(DraftReader):
         """Add a `[map]` with these rows, and the entities that its legend spawns."""
         source = rows[0].span.source
         if feeds_a_table(self.model, source):
-            self.live_cells.append(partial(live_map, source))
+            self._live_cells.append(partial(live_map, source))
         if source in self._edits:
             with self.recovering(entry):
                 rows = rows_after(rows, self._edits)
@@ -231,4 +231,6 @@ class Population(DraftReader):
         if mistakes := self.mistakes or list(missing_ends(spawnings)):
             raise InputError(*mistakes)
         finished_map = Map(self._map_rows, legend | self._grid_legend) if self._map_rows else None
-        return Spawns(spawnings, self.follows_params, self._warnings), finished_map
+        return Spawns(
+            spawnings, self.follows_params, self._warnings, self._live_cells
+        ), finished_map

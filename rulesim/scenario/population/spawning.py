@@ -99,14 +99,15 @@ class Spawns:
         spawnings: Iterable[Spawning] = (),
         follow_params: bool = False,
         warnings: Iterable[Diagnostic] = (),
+        live_cells: Iterable[Callable[[], LiveCells]] = (),
     ) -> None:
         self.warnings = list(warnings)
         self._spawnings = list(spawnings)
-        # Whether a value that was given in part was completed from a default, which may read
-        # params. If so, these spawns cannot be shared with a scenario that has other params.
-        self.follow_params = follow_params
         # For each sheet of theirs or of the map that a table's cell could change, its formulas.
-        self.live_cells: list[Callable[[], LiveCells]] = []
+        self.live_cells = list(live_cells)
+        # Whether there are any, or a value that was given in part was completed from a default,
+        # which may read params. If so, a scenario that has other params cannot share these spawns.
+        self.follow_params = follow_params or bool(self.live_cells)
 
     def __iter__(self) -> Iterator[Spawning]:
         return iter(self._spawnings)

@@ -99,10 +99,8 @@ def mixed_cells(
     for side in (before, after):
         cells = filter(None, (find_cell(side.model.types, n) for n in side.config.param_values))
         rows |= {(c.column.table.name, c.column.table.values[c.row]) for c, _ in cells}
-    chosen, values_of = (
-        {},
-        cache(lambda is_after, *column: _column_values(after if is_after else before, *column)),
-    )
+    chosen: dict[str, Any] = {}
+    values_of = cache(lambda is_after, *at: _column_values(after if is_after else before, *at))
     for name, row in sorted(rows):
         table = model.types.get(name)
         sides = (True, False) if ("cells", (name, row)) in taken else (False, True)

@@ -130,8 +130,8 @@ def row_edits(before: Scenario, after: Scenario) -> Iterator[RowEdit]:
         edit = RowEdit(
             table.name, row, ("cells", (table.name, row)), summary, changes[0].place(), cells
         )
-        # A cell that follows several edits is listed under the first.
         edit.names = [each.cell.name for each in changes]
+        # A cell that follows several edits is listed under the first.
         own = followers and followers & dependent_cells(after.model, edit.names)
         for cell, *_ in sorted(
             (changed[name] for name in own), key=partial(_nearest_first, changes[0].cell)
