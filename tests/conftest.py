@@ -183,18 +183,19 @@ def as_if_large(monkeypatch):
     """
     monkeypatch.setattr(plain_rules, "_LEAST_TO_SPLIT", 2)
     monkeypatch.setattr(plain_rules, "_STENCIL_PACE", 1)
-    monkeypatch.setattr(picks, "_FEW", 3)
+    monkeypatch.setattr(picks, "FEW", 3)
     for name in ("_MANY_SHUFFLED", "_MANY_IN_ORDER", "_TURNS_A_STAGE"):
         monkeypatch.setattr(prefetch, name, 1)
     small = {
-        "core/holes": ["LONG", "WALKS"],
+        "core/sorting": ["FEW_TIES"],
+        "indexes/known_places": ["READ_COST"],
         "indexes/key_index": ["SCANS"],
-        "core/lists": ["SHORT"],
+        "core/lists": ["SHORT", "LONG"],
     }
     for module, names in small.items():
         for name in names:
             monkeypatch.setitem(library._read_support(module).constants, name, "2")
     monkeypatch.setitem(library._read_support("indexes/radius_index").constants, "FEW", "6")
     monkeypatch.setitem(library._read_support("indexes/radius_index").constants, "CROWD", "3")
-    monkeypatch.setattr(plain_rules, "LONG", 2)
+    monkeypatch.setattr(plain_rules, "_LONGEST_SCANNED", 4)
     monkeypatch.setattr(parallel, "cut", lambda *given, cut=parallel.cut: cut(*given)[::-1])

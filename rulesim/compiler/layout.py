@@ -16,7 +16,7 @@ from dataclasses import dataclass, field
 from functools import reduce
 
 from rulesim.compiler.options import Options
-from rulesim.compiler.shortcuts import Shortcuts
+from rulesim.compiler.shortcuts import OrderedIndex, Shortcuts
 from rulesim.kernel.intrinsics import DERIVED, HOST, STATE
 from rulesim.kernel.lib.core.clock import FAR
 from rulesim.kernel.lib.random.rng import bucket_bits
@@ -34,7 +34,7 @@ TAG_MASK = (1 << TAG_BITS) - 1
 EVENT_HEADER = 1
 _ALWAYS_INCLUDED = (
     *("core/state", "core/clock", "core/scheduler", "random/rng", "core/maths", "core/sorting"),
-    *("core/lists", "core/holes", "core/space", "core/memos", "core/stencils", "core/seeds"),
+    *("core/lists", "core/space", "core/memos", "core/stencils", "core/seeds"),
     *("core/wait_samples", "random/distributions", "core/dice"),
 )
 
@@ -84,9 +84,8 @@ class RecordTable:
     marked: str = ""
     # The indexes that rules keep up to date. A metric or a view rebuilds the others as needed.
     indexes: list[str] = field(default_factory=list)
-    # The prefix of its `key_index`, and the column of each row's latest mention in `holes`.
+    # The prefix of its `key_index`.
     key_index: str = ""
-    mention: str = ""
     # The copies of `adjacency` and `link_paths` that hold its slots, which compaction makes stale.
     link_indexes: list[str] = field(default_factory=list)
     # For each field of a link: the copies of `link_paths` that take the field as their cost.
@@ -108,6 +107,8 @@ class RecordTable:
         # Compaction moves no row below the floor, since a test's local variable may point to it.
         self.floor = f"world.{name}_floor"
         self.all_alive = f"({self.living} == {self.count})"
+        # Whether a list of these entities may hold a gap, where one was removed.
+        self.has_gaps = f"world.{name}_has_gaps"
         # Whether a row was born, died or moved since a metric or a view last used the indexes.
         self.dirty = f"world.{name}_dirty"
 
@@ -168,8 +169,10 @@ class Layout:
             "HEX": model.is_hex,
         }
         given = self._space | {"IN_PLACE": shortcuts.changes_lists_in_place, "FAR": FAR}
+        # The text of each constant of those modules, by its name.
+        self.constants: dict[str, str] = {}
         for module in _ALWAYS_INCLUDED:
-            library.include(module, given=given)
+            self.constants |= library.include(module, given=given)
 
         records: list[Entity | Behavior] = [*model.kinds, *model.behaviors]
         self.tables = {record: RecordTable(record, number) for number, record in enumerate(records)}
@@ -232,6 +235,13 @@ class Layout:
         for array in self.exports.values():
             library.array(array, "i8", HOST)
             library.scalar(f"{array}_size", "int", HOST)
+        # The prefix of the `list_index` for each type of item, and of each `ordered_index`.
+        self.list_indexes = {
+            item: self._add_list_index(f"l{rank}_")
+            for rank, item in enumerate(shortcuts.indexed_lists)
+        }
+        plans = dict.fromkeys(each.index for each in shortcuts.ordered.values())
+        self.ordered = {each: self._add_ordered(f"o{n}_", each) for n, each in enumerate(plans)}
 
     def key_scan(self, table: RecordTable) -> str:
         """Return the prefix of a table's copy of `key_scan`, adding that copy if it is missing.
@@ -311,6 +321,7 @@ class Layout:
         for scalar in (table.count, table.made, table.living, table.waste, table.floor):
             library.scalar(scalar.removeprefix("world."), "int", STATE)
         library.scalar(table.dirty.removeprefix("world."), "bool", DERIVED)
+        library.scalar(table.has_gaps.removeprefix("world."), "bool", STATE)
         library.array(table.alive, "?", STATE)
         if not table.is_cell:
             library.array(table.key, "i8", STATE, table.alive)
@@ -371,10 +382,6 @@ class Layout:
         """Add the indexes that the passes planned for a kind, and leave room for the others."""
         if table.is_cell or not isinstance(table.record, Entity):
             return
-        is_tracked = table.record in self._shortcuts.tracked
-        group = table.alive if is_tracked else ""
-        mention = self.library.array(f"{table.name}_mention", "i4", DERIVED, group)
-        table.mention = mention if is_tracked else ""
         if table.record in self._shortcuts.key_indexes:
             table.key_index = f"{table.name}_keys_"
             scan = {"scan": f"{self.key_scan(table)}anyone"}
@@ -417,6 +424,26 @@ class Layout:
             kernels = {name: prefix + name for name in ("wake", "cover_stamps", "last_write")}
             rows = self._rows_of(table) | {"TABLE": table.number}
             self.library.include("indexes/agenda", prefix, rows | kernels)
+
+    def _add_list_index(self, prefix: str) -> str:
+        """Add the index of the long lists of one type, and return its prefix."""
+        kernels = {name: prefix + name for name in ("exists", "note_gap", "overwritten")}
+        self.library.include("indexes/list_index", prefix, kernels | {"GAP": self.constants["GAP"]})
+        return prefix
+
+    def _add_ordered(self, prefix: str, index: OrderedIndex) -> str:
+        """Add an ordered index, and return its prefix."""
+        tables = self.tables_of(index.item.type)
+        given = {
+            **{name: prefix + name for name in ("rows_of", "describe", "identity_of")},
+            **{name: self.constants[name] for name in ("FEW_TIES", "TIE_WIDTH")},
+            "KEYS": len(index.keys) + index.ends_with_age,
+            "OF_LISTS": index.of_lists,
+            "OF_ENTITY_LISTS": index.of_lists and bool(tables),
+            "TABLES": 1 if index.of_lists else len(tables),
+        }
+        self.library.include("indexes/ordered_index", prefix, given)
+        return prefix
 
     def _add_route(self, prefix: str, terrain: Terrain) -> str:
         """Add the pathfinder over cells for one terrain, and return its prefix."""

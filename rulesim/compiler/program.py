@@ -20,6 +20,7 @@ from rulesim.compiler.entrypoints.compaction import lower_compaction
 from rulesim.compiler.entrypoints.defaults import lower_defaults
 from rulesim.compiler.entrypoints.due_events import DUE_EVENTS, lower_due_events
 from rulesim.compiler.entrypoints.idling import lower_look_ahead
+from rulesim.compiler.entrypoints.indexes import lower_index_readers
 from rulesim.compiler.entrypoints.plain_rules import part_kernel_name
 from rulesim.compiler.entrypoints.rules import lower_rule
 from rulesim.compiler.layout import Layout, RecordTable
@@ -70,6 +71,7 @@ class Program:
         self.lock = RLock()
         self._lowered: dict[tuple[object, ...], str] = {}
 
+        lower_index_readers(unit)
         self.beginning = Step(requests.lower_beginning(unit, ENGINE), ENGINE)
         self.setups = [
             self._step(requests.lower_setup(unit, setup), setup) for setup in model.setups

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 
 from rulesim.language.ir import nodes as t
 from rulesim.language.ir.model import Rule
-from rulesim.language.ir.types import Entity, Field, Record
+from rulesim.language.ir.types import Entity, Field, Record, Type
 
 # A kind or behavior, and the name of one of its fields.
 FieldOf = tuple[Record, str]
@@ -40,10 +40,8 @@ class Footprint:
     # The kinds that it may search, and whether it may ask for paths.
     searched: set[Entity]
     finds_paths: bool
-    # The kinds that it may pick from, and those whose lists it may count or index.
+    # The kinds that it may pick from.
     picked: set[Entity]
-    # The `count`, `first` and `last` of a list that need no loop.
-    ranked: set[Entity]
 
 
 @dataclass
@@ -112,6 +110,40 @@ class Memo:
     is_correctable: bool = False
 
 
+@dataclass(eq=False)
+class OrderedIndex:
+    """The plan for an index of items by their keys. `passes/ordering.py` explains the terms."""
+
+    # The local that stands for the item in the expressions below.
+    item: t.Local
+    # Whether it covers the lists of such items, and not a whole kind.
+    of_lists: bool
+    conditions: list[t.Expr]
+    groupings: list[t.Expr]
+    keys: list[t.Expr]
+    # Whether the greatest keys are the best, and whether the order of the source is the last key.
+    is_descending: bool
+    ends_with_age: bool
+    # What the expressions read: fields of the item, fields of others, and references to kinds.
+    own_fields: set[FieldOf]
+    other_fields: set[FieldOf]
+    referents: set[Record]
+
+    @property
+    def fields(self) -> set[FieldOf]:
+        return self.own_fields | self.other_fields
+
+
+@dataclass
+class OrderedQuery:
+    """The plan for answering a query from an ordered index."""
+
+    index: OrderedIndex
+    # The value that each of the index's groupings must have, and the rest of the query's `where`.
+    wanted: list[t.Expr]
+    residue: list[t.Expr]
+
+
 @dataclass
 class Stencil:
     """The plan for running a rule over cells with each cell's neighbours at fixed offsets."""
@@ -154,8 +186,12 @@ class Shortcuts:
     borrowed: set[t.Expr] = field(default_factory=set)
     # The queries that count or index a list without a loop.
     ranked: set[t.Query] = field(default_factory=set)
-    # The kinds whose deaths are recorded in the long lists that hold them.
-    tracked: set[Entity] = field(default_factory=set)
+    # The types of item whose long lists are indexed.
+    indexed_lists: list[Type] = field(default_factory=list)
+    # For each `x in xs` that such an index can answer, the `x`.
+    memberships: dict[t.Query, t.Expr] = field(default_factory=dict)
+    # The queries for a best item that an ordered index can answer.
+    ordered: dict[t.Query, OrderedQuery] = field(default_factory=dict)
     # The const lists that are built once, and not at each use.
     cached_consts: list[t.Global] = field(default_factory=list)
     # The cached queries. The key has the plain rule through which the cache lasts, or else None.
@@ -193,6 +229,10 @@ class Shortcuts:
     prefetched: dict[Rule, Prefetch] = field(default_factory=dict)
     # Dead rows and unused lists are removed between ticks.
     compacts: bool = False
+
+    def runs_side_by_side(self, rule: Rule) -> bool:
+        """Return whether a rule's turns may run on threads or in vectors, and so touch no index."""
+        return rule in self.split or rule in self.stencils
 
     def constant(self, expr: t.Expr | None) -> object:
         """Return the expression's value if that is known at compile time, and otherwise None."""

@@ -58,12 +58,13 @@ class ClosureEngine:
         grown, and those arrays' names. It gets other shared kernels from `closure_of`.
         """
         library = self.library
-        kernels = library.reached([name], through_shared=False)
+        kernels = library.group(name)
         defined = [kernel for kernel in kernels if kernel.name == name or not kernel.shared]
         arrays = list({n: None for kernel in defined for n in kernel.names if n in library.arrays})
         lines = ["def close(world, views, reserve, poll, call_step, closure_of):"]
         lines += [
-            f"    {kernel.name} = closure_of({kernel.name!r})"
+            f"    {kernel.name} = {'lambda *given: ' if kernel.is_lazy else ''}"
+            f"closure_of({kernel.name!r}){'(*given)' if kernel.is_lazy else ''}"
             for kernel in kernels
             if kernel.shared and kernel.name != name
         ]

@@ -61,6 +61,11 @@ def hot(kernel: F) -> F:
     return kernel
 
 
+def lazy(kernel: F) -> F:
+    """Mark a hot kernel that many runs never call. It is compiled at its first call."""
+    return kernel
+
+
 def pure(kernel: F) -> F:
     """Mark a shared kernel that only works out a value. It names no memory, and cannot fail."""
     return kernel

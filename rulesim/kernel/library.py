@@ -14,8 +14,8 @@ import hashlib
 import re
 import string
 import sys
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from functools import cache, cached_property
 from pathlib import Path
@@ -52,7 +52,7 @@ class Effort(IntEnum):
 
 
 # The effort that each decorator of a support kernel asks for.
-_EFFORTS = {"hot": Effort.FULL, "shared": Effort.LIGHT, "pure": Effort.LIGHT}
+_EFFORTS = {"hot": Effort.FULL, "lazy": Effort.FULL, "shared": Effort.LIGHT, "pure": Effort.LIGHT}
 
 
 @dataclass
@@ -69,6 +69,8 @@ class Kernel:
     is_lane: bool = False
     # Whether its arguments alone decide its result, so that a call may be moved, shared or dropped.
     is_pure: bool = False
+    # Whether it is a shared kernel that is not compiled until it is first called.
+    is_lazy: bool = False
 
     @property
     def shared(self) -> bool:
@@ -147,10 +149,12 @@ class Library:
             self.kernels[n] for n in self.kernels[name].names if n in self.kernels and n != name
         ]
 
-    def reached(self, names: Iterable[str], through_shared: bool = True) -> list[Kernel]:
+    def reached(
+        self, names: Iterable[str], enters: Callable[[Kernel], bool] = lambda callee: True
+    ) -> list[Kernel]:
         """Return these kernels, followed by all that they call, directly or not.
 
-        Without `through_shared`, a shared callee is listed but its own callees are not.
+        A callee of which `enters` is false is listed, but its own callees are not.
         """
         found = {name: self.kernels[name] for name in names}
         worklist = list(found)
@@ -158,9 +162,13 @@ class Library:
             for callee in self.callees(name):
                 if callee.name not in found:
                     found[callee.name] = callee
-                    if through_shared or not callee.shared:
+                    if enters(callee):
                         worklist.append(callee.name)
         return list(found.values())
+
+    def group(self, name: str) -> list[Kernel]:
+        """Return a shared kernel, those that are copied into it, and the shared ones it calls."""
+        return self.reached([name], lambda callee: not callee.shared)
 
     def may_fail(self, name: str) -> bool:
         """Return whether a call of a kernel may end in a fault.
@@ -201,7 +209,7 @@ class Library:
             # A piece that is not renamed is its own default.
             source = "".join(map(renamed.get, pieces, pieces))
             name = renamed[kernel.name]
-            self.kernels[name] = Kernel(name, source, kernel.effort, is_pure=kernel.is_pure)
+            self.kernels[name] = replace(kernel, name=name, source=source)
         return renamed
 
     def leave_room_for(self, module: str) -> None:
@@ -256,8 +264,9 @@ def _parse_support(text: str) -> _SupportModule:
                 decorators = [ast.unparse(decorator) for decorator in item.decorator_list]
                 effort = _EFFORTS[decorators[0]] if decorators else None
                 source = _bare_source(item, lines)
+                is_pure, is_lazy = "pure" in decorators, "lazy" in decorators
                 support.kernels.append(
-                    Kernel(item.name, source, effort, is_pure="pure" in decorators)
+                    Kernel(item.name, source, effort, is_pure=is_pure, is_lazy=is_lazy)
                 )
                 support.pieces.append(list(map(sys.intern, _WORD.split(source))))
             case ast.ClassDef():

@@ -1,6 +1,6 @@
 """Enumerates a checked model's code, so that a pass can visit every node of the typed tree."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import TypeVar
 
@@ -51,15 +51,7 @@ class ModelCode:
     def nodes(self) -> list[Node]:
         """Every node, parents before their children. A function that nothing calls is left out."""
         roots = [root for each in (*self.actors, *self.observers) for root in children(each)]
-        roots += self.defaults
-        found, called = list[Node](), set[t.Function]()
-        for root in roots:
-            for node in walk(root):
-                found.append(node)
-                if isinstance(node, t.Call) and node.function not in called:
-                    called.add(node.function)
-                    roots += node.function.body
-        return found
+        return list(reached_nodes([*roots, *self.defaults]))
 
     def all(self, category: type[N]) -> list[N]:
         """Return every node of that class."""
@@ -73,6 +65,7 @@ class ModelCode:
                     node.loop.where,
                     node.value,
                     None if node.op == "quantile" else node.extra,
+                    *node.order,
                 )
                 yield node, [part for part in per_item if part]
             elif isinstance(node, t.For):
@@ -81,7 +74,12 @@ class ModelCode:
 
 def reached_from(routine: t.Routine) -> Iterator[Node]:
     """Yield a routine's own nodes, and those of the functions that it calls at any depth."""
-    roots, called = list(children(routine)), set[t.Function]()
+    return reached_nodes(children(routine))
+
+
+def reached_nodes(code: Iterable[Node]) -> Iterator[Node]:
+    """Yield all the nodes of some code, and those of the functions that it calls at any depth."""
+    roots, called = list(code), set[t.Function]()
     for root in roots:
         for node in walk(root):
             yield node

@@ -77,14 +77,14 @@ class SearchEffect(NamedTuple):
     """A lookup among the entities of one kind, which an index could speed up."""
 
     kind: Entity
-    # `near`, `here`, `around`, `beside` or `vacant`; `pick`, of the whole kind; `rank`, which
-    # counts or indexes a list of them; or, of a link, `links` or `incoming`.
+    # `near`, `here`, `around`, `beside` or `vacant`; `pick`, of the whole kind; or, of a link,
+    # `links` or `incoming`.
     form: str
 
     @property
     def is_spatial(self) -> bool:
         """Whether the search goes by position."""
-        return self.form not in ("pick", "rank", "links", "incoming")
+        return self.form not in ("pick", "links", "incoming")
 
 
 @dataclass
@@ -168,15 +168,9 @@ def holder_of(expr: t.Expr) -> object:
     return None
 
 
-def _rank_searches(items: types.Type) -> list[SearchEffect]:
-    """Return the searches that counting or indexing a list of this type makes."""
-    kinds = records_of(items.item) if isinstance(items, ListOf) else []
-    return [SearchEffect(kind, "rank") for kind in kinds if isinstance(kind, Entity)]
-
-
 def is_rank_query(query: t.Query) -> bool:
-    """Return whether this is `count(xs)`, `first(xs)` or `last(xs)` of a list, with no `where`."""
-    is_listed = isinstance(query.loop.source, t.Items) and not query.loop.where
+    """Return whether this is `count(xs)`, `first(xs)` or `last(xs)` of a list, with no clause."""
+    is_listed = isinstance(query.loop.source, t.Items) and not (query.loop.where or query.order)
     return is_listed and query.op in ("count", "first", "last")
 
 
@@ -278,13 +272,10 @@ class EffectAnalysis:
                 effects.reads.update(self._accesses(expr))
                 return NO_TRAITS
             case t.Pop():
-                effects.searches.update(_rank_searches(expr.target.type))
                 return self._change(expr.target, effects, in_place=True)
             case t.Index():
-                effects.searches.update(_rank_searches(expr.owner.type))
                 return Trait.FAULTS if isinstance(expr.owner.type, ListOf) else NO_TRAITS
             case t.Slice():
-                effects.searches.update(_rank_searches(expr.owner.type))
                 return Trait.FAULTS | Trait.MAKES_LISTS
             case t.Convert() if types.makes_dice(expr.value.type, expr.type):
                 return Trait.FAULTS
@@ -353,9 +344,7 @@ class EffectAnalysis:
 
     def _query(self, query: t.Query, effects: Effects) -> Trait:
         source, is_pick = query.loop.source, query.op == "pick" or query.size
-        if isinstance(source, t.Items) and (is_pick or is_rank_query(query)):
-            effects.searches.update(_rank_searches(source.owner.type))
-        elif is_pick and type(source) is t.Source and isinstance(source.item, Entity):
+        if is_pick and type(source) is t.Source and isinstance(source.item, Entity):
             effects.searches.update(SearchEffect(kind, "pick") for kind in source.item.kinds)
         if query in self._shortcuts.live_counts or query in self._shortcuts.ranked:
             return NO_TRAITS

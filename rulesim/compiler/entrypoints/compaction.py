@@ -11,6 +11,7 @@ from rulesim.compiler.entrypoints.pointers import PointerColumn, pointer_columns
 from rulesim.compiler.layout import TAG_BITS, TAG_MASK, Layout, RecordTable
 from rulesim.compiler.lower.builder import KernelBuilder, Unit
 from rulesim.compiler.lower.entities.rows import outdate_indexes
+from rulesim.compiler.lower.index_upkeep import indexes_of_lists, indexes_with_rows_of
 from rulesim.compiler.lower.references import stored_field, table_cases, tag
 from rulesim.compiler.lower.values import scalar
 from rulesim.kernel.intrinsics import STATE
@@ -45,7 +46,8 @@ def _collect_garbage(builder: KernelBuilder, lists: list[PointerColumn]) -> None
     cost = " + ".join(dict.fromkeys(each.rows for each in lists)) or "0"
     with builder.block(f"if world.heap_size > 2 * world.heap_kept + {cost} + {_LEAST_GARBAGE}"):
         garbage_end = builder.variable("world.heap_size")
-        builder.emit("stop_tracking()", "forget_moves()", "world.collections += 1")
+        builder.emit("forget_moves()", "world.collections += 1")
+        builder.emit(*(f"{index}outdate()" for index in indexes_of_lists(builder.layout)))
         for each in lists:
             with builder.for_range("0", each.rows) as row:
                 word = each.column.at(row)
@@ -77,7 +79,8 @@ def _write_table_compaction(
     builder.emit(f"{table.count}, {table.made}, {table.waste} = {end}, {end}, 0")
     outdate_indexes(builder, table)
     by_slot = filter(None, [table.key_index, *table.agendas.values(), *table.link_indexes])
-    builder.emit(*(f"{index}outdate()" for index in by_slot))
+    ordered = indexes_with_rows_of(builder.layout, table)
+    builder.emit(*(f"{index}outdate()" for index in (*by_slot, *ordered)))
     for each in pointers:
         if table in each.targets:
             _renumber_column(builder, table, each)
@@ -131,7 +134,7 @@ def _ends_in(layout: Layout, link: RecordTable, table: RecordTable) -> list[str]
 def _renumber_column(builder: KernelBuilder, table: RecordTable, pointers: PointerColumn) -> None:
     """Emit a loop that updates each of the column's references to the compacted table."""
     if pointers.is_list:
-        builder.emit("stop_tracking()", "forget_moves()")
+        builder.emit("forget_moves()")
     with builder.for_range("0", pointers.rows) as row:
         word = pointers.column.at(row)
         if pointers.is_list:

@@ -13,14 +13,13 @@ from rulesim.compiler.entrypoints.turns import for_each_turn, take_turn, turn_ca
 from rulesim.compiler.lower.builder import KernelBuilder, PlainRule, kernel_name
 from rulesim.compiler.lower.entities.rows import outdate_indexes
 from rulesim.compiler.lower.events import drain_queue
+from rulesim.compiler.lower.index_upkeep import indexes_that_read
 from rulesim.compiler.lower.lists import mark_shared
 from rulesim.compiler.lower.loops.items import LoopItems
 from rulesim.compiler.lower.prefetch import prefetching
 from rulesim.compiler.lower.queries.memos import reset_memos
-from rulesim.compiler.lower.references import none_gone
 from rulesim.compiler.lower.statements.writes import indexes_on
 from rulesim.compiler.lower.values import read_words, scalar
-from rulesim.kernel.lib.core.holes import LONG
 from rulesim.kernel.library import stable_hash
 from rulesim.language.ir.model import Rule
 from rulesim.language.ir.parts import leaves
@@ -30,6 +29,8 @@ from rulesim.language.ir.types import ListOf
 _LEAST_TO_SPLIT = 10_000
 # The turns of a vectorised stencil are this many times as quick as ordinary ones.
 _STENCIL_PACE = 50
+# Threads cannot bring a list's index up to date. With longer lists, one thread that can is quicker.
+_LONGEST_SCANNED = 1024
 
 
 def emit_plain_rule(builder: KernelBuilder, rule: Rule) -> None:
@@ -63,6 +64,8 @@ def emit_plain_rule(builder: KernelBuilder, rule: Rule) -> None:
     else:
         _take_turns(builder, rule, items)
 
+    if builder.shortcuts.runs_side_by_side(rule):
+        outdated |= {i: None for each in written for i in indexes_that_read(builder.layout, *each)}
     builder.emit(*(f"{index}outdate()" for index in outdated))
     builder.emit(*(f"{table.dirty} = True" for table, name in written if name == "pos"))
     for table in plain.births:
@@ -126,17 +129,21 @@ def _take_turns_in_parts(builder: KernelBuilder, rule: Rule, items: LoopItems) -
         f"{items.stop} >= {_LEAST_TO_SPLIT * (_STENCIL_PACE if is_quick else 1)}",
     ]
     tables = builder.layout.entity_tables
-    # To count a long list with dead entities in it, a turn would have to start tracking its holes,
-    # which changes shared memory.
-    conditions += [
-        f"({none_gone(builder, table.record)} or world.longest_list <= {LONG})"
-        for table in tables
-        if table.mention and table.record in footprint.ranked
-    ]
+    used = builder.plain.indexes_used
+    is_short = f"world.longest_list <= {_LONGEST_SCANNED}"
+    for use in used.values():
+        if isinstance(use, str) or use.of_lists:
+            conditions.append(
+                f"({use} or {is_short})" if use and isinstance(use, str) else is_short
+            )
     splits = builder.variable(" and ".join(conditions))
     with builder.block(f"if {splits}"):
         picked = (table for table in tables if table.key_index and table.record in footprint.picked)
         builder.emit(*(f"{table.key_index}rebuild()" for table in picked))
+        for prefix, use in used.items():
+            if not isinstance(use, str) and not use.of_lists:
+                rows = " + ".join(each.count for each in builder.layout.tables_of(use.item.type))
+                builder.emit(f"{prefix}build({rows})")
         searches = builder.unit.effects.of_routine(rule).searches
         for (link, incoming), index in builder.layout.adjacencies.items():
             if SearchEffect(link, "incoming" if incoming else "links") in searches:
@@ -147,7 +154,8 @@ def _take_turns_in_parts(builder: KernelBuilder, rule: Rule, items: LoopItems) -
             if any(index == table.radius_index for table in tables):
                 builder.emit(f"{splits} = {splits} and {index}is_settled()")
     with builder.block(f"if {splits}"):
-        builder.emit(f"world.part_rule = {stable_hash(rule.name)}", "call_step(world.split_handle)")
+        builder.emit(f"world.part_rule = {stable_hash(rule.name)}", "world.is_split = True")
+        builder.emit("call_step(world.split_handle)", "world.is_split = False")
     with builder.block("else"):
         builder.emit(f"{part.name}()")
 

@@ -20,6 +20,7 @@ from rulesim.compiler.lower.entities.behaviors import attach_at_birth, join_owne
 from rulesim.compiler.lower.entities.lifecycle import destroy, spawn, spawn_dead_row
 from rulesim.compiler.lower.entities.rows import GivenFields, clear_row, fill_row
 from rulesim.compiler.lower.events import drain_queue, send
+from rulesim.compiler.lower.index_upkeep import indexes_of_lists
 from rulesim.compiler.lower.references import dispatch_on_tag, stored_global
 from rulesim.compiler.lower.statements.writes import Change, write_field, write_global
 from rulesim.compiler.lower.values import read_words, scalar, zeroed
@@ -77,6 +78,10 @@ def lower_creation(unit: Unit, record: Record) -> str:
                     spawn_dead_row(builder, layout.tables[record], record.span)
                     builder.emit("continue")
             spawn(builder, layout.tables[record], key, given, record.span)
+            # A scenario's list may name an entity before it is born, and an index take it for gone.
+            with builder.block("if world.has_indexes"):
+                listing = indexes_of_lists(layout)
+                builder.emit(*(f"{index}outdate()" for index in listing))
         elif isinstance(record, Behavior):
             holders = [layout.tables[kind] for kind in unit.model.kinds if record.fits(kind)]
             for table, slot in dispatch_on_tag(builder, target, holders):

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 
 from rulesim.compiler.layout import RecordTable, WaitingTable
-from rulesim.compiler.lower.arithmetic import equal, time_left
+from rulesim.compiler.lower.arithmetic import time_left
 from rulesim.compiler.lower.builder import ENGINE, KernelBuilder, Unit, kernel_name
 from rulesim.compiler.lower.entities.waiting_events import waiting_field, will_be_heard
 from rulesim.compiler.lower.lists import live_items, positions_in
@@ -26,7 +26,7 @@ from rulesim.compiler.lower.references import (
     unwrapped,
 )
 from rulesim.compiler.lower.table_cells import enum_identity
-from rulesim.compiler.lower.values import Value, scalar, zeroed
+from rulesim.compiler.lower.values import Value, equal, scalar, zeroed
 from rulesim.kernel.library import Effort, stable_hash
 from rulesim.language.ir import types
 from rulesim.language.ir.declared_tables import Table

@@ -4,12 +4,21 @@ Python and machine code differ on overflow, division by zero and floats that are
 emitted code tests for each of those itself. `+` and `-` on lists are here too.
 """
 
+from contextlib import nullcontext
+
 from rulesim.compiler.lower.builder import KernelBuilder
-from rulesim.compiler.lower.lists import mark_shared, positions_in
-from rulesim.compiler.lower.loop_profile import count_loop_start
+from rulesim.compiler.lower.index_upkeep import note_overwritten
+from rulesim.compiler.lower.lists import (
+    item_type,
+    live_items,
+    mark_shared,
+    remove_item,
+    size_of,
+    width_of,
+)
 from rulesim.compiler.lower.packed import filled, is_zero
-from rulesim.compiler.lower.references import as_tagged, is_alive, is_present, unwrapped
-from rulesim.compiler.lower.values import Value, literal_value, read_words, scalar, words_of, zeroed
+from rulesim.compiler.lower.references import as_tagged, is_present, unwrapped
+from rulesim.compiler.lower.values import Value, literal_value, scalar, words_of, zeroed
 from rulesim.diagnostics import Span
 from rulesim.kernel.lib.core.dice import MOST_CONSTANT
 from rulesim.language.ir import nodes as t
@@ -117,11 +126,6 @@ def convert(builder: KernelBuilder, value: Value, wanted: Type) -> Value:
     return scalar(wanted, f"{'float' if wanted is FLOAT else 'int'}({value.code})")
 
 
-def equal(a: Value, b: Value) -> str:
-    """Return the condition that two values of one type are equal in every leaf."""
-    return f"({' and '.join(f'{x} == {y}' for x, y in zip(a.parts, b.parts, strict=True))})"
-
-
 def combine(builder: KernelBuilder, op: str, left: Value, right: Value, span: Span) -> Value:
     """Emit a checked operation on numbers, vecs, dice, timers or lists. Return its result."""
     if isinstance(left.type, ListOf):
@@ -190,49 +194,38 @@ def _change_list(builder: KernelBuilder, op: str, items: Value, other: Value, sp
 
     Subtraction removes the first item that is equal, for each item of `other`.
     """
-    assert isinstance(items.type, ListOf)
-    item_type = items.type.item
-    width = len(leaves(item_type))
-    if op == "+":
-        added = f"list_size({other.code})" if other.type == items.type else str(width)
-        builder.guard(
-            f"list_size({items.code}) + {added} <= {width} * world.max_list_items",
-            span,
-            lambda most: f"this list is too long: the most is {int(most):,} items",
-            scalar(INT, "world.max_list_items"),
-            help="drop old items with `-=`, or raise `list_items` under `[limits]` in the scenario",
-            what="limit",
-        )
-    if op == "+" and other.type == items.type:
-        return builder.variable(f"list_joined({items.code}, {other.code})")
-    if op == "+":
-        words = words_of([checked_finite(builder, other, span)])
-        longer = builder.variable(f"list_longer({items.code}, {width})")
-        builder.write_words("heap", builder.variable(f"list_end({longer}) - {width}"), words)
-        return longer
-    result = builder.variable(items.code)
-
-    def remove(unwanted: Value) -> None:
-        # If only dead entities lie before the item, they go with it, so a queue stays quick.
-        front = builder.variable(f"list_start({result})")
-        count_items = count_loop_start(builder, span, item_type)
-        with builder.for_range(front, f"list_end({result})", width) as at:
-            count_items("1")
-            builder.count_work(1)
-            item = builder.pin(read_words("heap", at, item_type))
-            with builder.block(f"if {equal(item, unwanted)}"):
-                rest = f"list_between({result}, {at} + {width}, list_end({result}))"
-                inner = f"list_without({result}, {at}, {width})"
-                builder.emit(f"{result} = {rest} if {front} == {at} else {inner}", "break")
-            if isinstance(item_type, Record):
-                builder.emit(f"{front} += int({front} == {at} and not {is_alive(builder, item)})")
-
-    if other.type == items.type:
-        with positions_in(builder, other.code, width) as at:
-            remove(builder.pin(read_words("heap", at, item_type)))
+    is_list, type, width = other.type == items.type, item_type(items), width_of(items)
+    result = builder.variables(items)
+    if op == "-":
+        with live_items(builder, other) if is_list else nullcontext(other) as unwanted:
+            remove_item(builder, result, unwanted, span)
+        return result.code
+    added = f"list_size({other.code})" if is_list else str(width)
+    with builder.block(f"if list_size({items.code}) + {added} > {width} * world.max_list_items"):
+        # Holes do not count, since how many there are depends on when they were last removed.
+        size = f"{size_of(builder, items)} + {size_of(builder, other) if is_list else 1}"
+        guard_list_size(builder, size, span)
+    if is_list:
+        builder.emit(f"{result.code} = list_joined({items.code}, {other.code})")
     else:
-        remove(other)
-    return result
+        words = words_of([checked_finite(builder, other, span)])
+        builder.emit(f"{result.code} = list_longer({items.code}, {width})")
+        builder.write_words("heap", builder.variable(f"list_end({result.code}) - {width}"), words)
+    end = f"list_end({result.code})"
+    note_overwritten(builder, type, f"{end} - {added}", end)
+    return result.code
+
+
+def guard_list_size(builder: KernelBuilder, size: str, span: Span) -> None:
+    """Emit a check that a list may have this many items."""
+    builder.guard(
+        f"{size} <= world.max_list_items",
+        span,
+        lambda most: f"this list is too long: the most is {int(most):,} items",
+        scalar(INT, "world.max_list_items"),
+        help="drop old items with `-=`, or raise `list_items` under `[limits]` in the scenario",
+        what="limit",
+    )
 
 
 def sort_key(builder: KernelBuilder, value: Value, span: Span) -> str:

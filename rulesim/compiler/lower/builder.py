@@ -21,7 +21,7 @@ from rulesim.compiler.analysis.work import WorkWeights
 from rulesim.compiler.layout import Layout, RecordTable
 from rulesim.compiler.lower.values import TRUE, Atom, Value, words_of, zeroed
 from rulesim.compiler.options import Options
-from rulesim.compiler.shortcuts import Footprint, Memo, Shortcuts, Stencil
+from rulesim.compiler.shortcuts import Footprint, Memo, OrderedIndex, Shortcuts, Stencil
 from rulesim.diagnostics import Code, Diagnostic, InputError, Source, Span
 from rulesim.kernel.library import Effort, Kernel, stable_hash
 from rulesim.language.ir import nodes as t
@@ -103,6 +103,9 @@ class PlainRule:
     commands: list[Command] = field(default_factory=list)
     # Set while lowering the turn of a cell that is far from any edge.
     stencil: Stencil | None = None
+    # The prefixes of the indexes that a turn may have to bring up to date. With each is its plan
+    # if it is ordered; or the condition under which a list index is not used, or "".
+    indexes_used: dict[str, OrderedIndex | str] = field(default_factory=dict)
 
 
 @singledispatch
@@ -130,7 +133,12 @@ class KernelBuilder:
     """
 
     def __init__(
-        self, unit: Unit, name: str, routine: t.Routine, plain: PlainRule | None = None
+        self,
+        unit: Unit,
+        name: str,
+        routine: t.Routine,
+        plain: PlainRule | None = None,
+        is_speculative: bool = False,
     ) -> None:
         self.unit, self.layout, self.model = unit, unit.layout, unit.model
         self.shortcuts = unit.shortcuts
@@ -161,7 +169,9 @@ class KernelBuilder:
         self.elapsed = ""
         # Where a fault cannot be reported: the lines that a failed check runs in its place.
         self.bailout: list[str] = []
-        if plain and plain.stencil and plain.stencil.is_repeatable:
+        # Whether this works out what no rule has asked for yet, and so must report no fault.
+        self.is_speculative = is_speculative
+        if is_speculative or (plain and plain.stencil and plain.stencil.is_repeatable):
             result = zeroed(routine.result).parts if isinstance(routine, t.Function) else ()
             self.bailout = ["world.bailout = True", f"return {', '.join(result)}"]
         # The answers of the queries that a fused loop has already evaluated.
@@ -387,13 +397,19 @@ class KernelBuilder:
         self.parameters += ["rng_key: int", "top: int"]
         self.rng_key, self.top = Atom("rng_key"), Atom("top")
 
-    def finish(self, result: Type | None = None, effort: Effort | None = None) -> str:
+    def finish(
+        self,
+        result: Type | list[Type] | None = None,
+        effort: Effort | None = None,
+        is_lazy: bool = False,
+    ) -> str:
         """Add the kernel to the library, and return its name.
 
         With an `effort` it is compiled on its own, and can be called from outside. Without one it
-        is copied into each kernel that calls it.
+        is copied into each kernel that calls it. One that `is_lazy` is compiled at its first call.
         """
-        sorts = [sort_of(leaf) for leaf in leaves(result)] if result else []
+        results = [result] if isinstance(result, Type) else result or []
+        sorts = [sort_of(leaf) for each in results for leaf in leaves(each)]
         returns = f"tuple[{', '.join(sorts)}]" if len(sorts) > 1 else sorts[0] if sorts else "None"
         header = f"def {self.name}({', '.join(self.parameters)}) -> {returns}:"
         source = "\n".join([header, *self.opening, *(self.lines or ["    pass"]), ""])
@@ -401,7 +417,8 @@ class KernelBuilder:
             # Tracing makes much more code, for a run or two.
             effort = Effort.BRIEF
         is_lane = bool(self.plain and self.plain.stencil and self.plain.stencil.is_repeatable)
-        self.layout.library.kernels[self.name] = Kernel(self.name, source, effort, is_lane)
+        kernel = Kernel(self.name, source, effort, is_lane, is_lazy=is_lazy)
+        self.layout.library.kernels[self.name] = kernel
         return self.name
 
     def effort_for(self, *routines: t.Routine) -> Effort:
@@ -429,8 +446,9 @@ class KernelBuilder:
         writes are lowered differently in each, unless the kernel is `general`: the same for any
         caller.
         """
-        plain = None if general else self.plain
-        name = kernel_name(word, plain and (plain.rule.name, bool(plain.stencil)), *identity)
+        plain, is_speculative = (None, False) if general else (self.plain, self.is_speculative)
+        variant = (plain.rule.name, bool(plain.stencil)) if plain else is_speculative or None
+        name = kernel_name(word, variant, *identity)
         if name not in self.layout.library.kernels:
-            write(KernelBuilder(self.unit, name, routine, plain))
+            write(KernelBuilder(self.unit, name, routine, plain, is_speculative))
         return name

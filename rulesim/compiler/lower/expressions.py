@@ -14,7 +14,6 @@ from rulesim.compiler.lower.arithmetic import (
     comparable_value,
     convert,
     dice_constant,
-    equal,
     finite_value,
     time_left,
 )
@@ -37,6 +36,7 @@ from rulesim.compiler.lower.values import (
     ZERO,
     Literal,
     Value,
+    equal,
     literal,
     read_words,
     scalar,

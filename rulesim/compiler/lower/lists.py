@@ -2,20 +2,23 @@
 
 A list is one word, which names a slice of the `heap` array. A *rank* is an item's index as the
 rules see it, and a *position* is its place in the heap. An entity that is gone stays in its lists
-as a *hole* until compaction, but has no rank. So while any is gone, ranks are found by a scan, or
-for a long list from the record of its holes in `kernel/lib/core/holes.py`.
+as a *hole* until compaction, but has no rank. So does the *gap* that a removal leaves in a long
+list. While there may be holes, ranks are found by a scan, or for a long list by
+`kernel/lib/indexes/list_index.py`.
 """
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 
 from rulesim.compiler.lower.builder import KernelBuilder
-from rulesim.compiler.lower.references import is_alive, none_gone, table_cases, tag
-from rulesim.compiler.lower.values import FALSE, Value, read_words, scalar
+from rulesim.compiler.lower.index_upkeep import note_overwritten
+from rulesim.compiler.lower.loop_profile import count_loop_start
+from rulesim.compiler.lower.references import is_alive, none_gone
+from rulesim.compiler.lower.values import FALSE, TRUE, Value, equal, read_words, scalar
 from rulesim.diagnostics import Span
 from rulesim.kernel.library import Effort
 from rulesim.language.ir.parts import leaves
-from rulesim.language.ir.types import INT, Entity, ListOf, Packed, Type
+from rulesim.language.ir.types import INT, Entity, ListOf, Packed, Type, optional
 
 
 def item_type(items: Value) -> Type:
@@ -28,6 +31,42 @@ def width_of(items: Value) -> int:
     return len(leaves(item_type(items)))
 
 
+def is_filled(builder: KernelBuilder, item: Value) -> str:
+    """Return the condition that an item of a list is not a hole."""
+    is_entity = isinstance(item.type, Entity)
+    return is_alive(builder, Value(optional(item.type), item.parts)) if is_entity else TRUE
+
+
+def _has_no_holes(builder: KernelBuilder, item: Type) -> str:
+    """Return a condition under which no list of these entities has a hole.
+
+    The caller asks the list index if it fails, which a plain rule must know before it is split.
+    """
+    gaps = "".join(f" and not {table.has_gaps}" for table in builder.layout.tables_of(item))
+    condition = f"({none_gone(builder, item)}{gaps})"
+    if builder.plain and (prefix := builder.layout.list_indexes.get(item)):
+        builder.plain.indexes_used.setdefault(prefix, condition)
+    return condition
+
+
+def is_long(builder: KernelBuilder, items: Value) -> str:
+    """Return the condition that a list is long enough for its index to be asked."""
+    return f"list_size({items.code}) > {builder.layout.constants['LONG']}"
+
+
+def use_index(builder: KernelBuilder, items: Value) -> str:
+    """Return the prefix of the index of such lists, which the current code is about to ask."""
+    prefix = builder.layout.list_indexes[item_type(items)]
+    if builder.plain:
+        builder.plain.indexes_used[prefix] = ""
+    return prefix
+
+
+def has_entity_index(builder: KernelBuilder, items: Value) -> bool:
+    """Return whether this is a list of entities that is indexed when it is long."""
+    return isinstance(item := item_type(items), Entity) and item in builder.layout.list_indexes
+
+
 def positions_in(builder: KernelBuilder, items: str, width: int = 1) -> AbstractContextManager[str]:
     """Open a loop over the heap positions at which a list's items start, `width` words apart."""
     return builder.for_range(f"list_start({items})", f"list_end({items})", width)
@@ -38,8 +77,7 @@ def live_items(builder: KernelBuilder, items: Value) -> Iterator[Value]:
     """Open a loop over a list's items that skips the entities that are gone, and yield the item."""
     with positions_in(builder, items.code, width_of(items)) as at:
         item = builder.pin(read_words("heap", at, item_type(items)))
-        if isinstance(item.type, Entity):
-            builder.leave_unless(is_alive(builder, item), "continue")
+        builder.leave_unless(is_filled(builder, item), "continue")
         yield item
 
 
@@ -62,7 +100,7 @@ def size_of(builder: KernelBuilder, items: Value) -> str:
     if not isinstance(item := item_type(items), Entity):
         return builder.variable(f"{words} // {width_of(items)}")
     scan = _list_kernel(builder, "list_count", items, _write_count)
-    return builder.variable(f"{words} if {none_gone(builder, item)} else {scan}({items.code})")
+    return builder.variable(f"{words} if {_has_no_holes(builder, item)} else {scan}({items.code})")
 
 
 def position_of(builder: KernelBuilder, items: Value, rank: str) -> str:
@@ -74,7 +112,7 @@ def position_of(builder: KernelBuilder, items: Value, rank: str) -> str:
         return builder.variable(direct)
     scan = _list_kernel(builder, "list_place", items, _write_position)
     return builder.variable(
-        f"({direct}) if {none_gone(builder, item)} else {scan}({items.code}, {rank})"
+        f"({direct}) if {_has_no_holes(builder, item)} else {scan}({items.code}, {rank})"
     )
 
 
@@ -85,7 +123,7 @@ def last_position(builder: KernelBuilder, items: Value) -> str:
     )
     if isinstance(item := item_type(items), Entity):
         with builder.block(
-            f"if {last} >= 0 and not {is_alive(builder, scalar(item, f'heap[{last}]'))}"
+            f"if {last} >= 0 and not {is_filled(builder, scalar(item, f'heap[{last}]'))}"
         ):
             rank = builder.variable(f"{size_of(builder, items)} - 1")
             builder.emit(f"{last} = {position_of(builder, items, rank)}")
@@ -137,13 +175,58 @@ def without_rank(builder: KernelBuilder, items: Value, rank: Value) -> Value:
     )
     remaining, width = builder.variables(items), width_of(items)
     with builder.block(f"if {position} >= 0"):
-        shorter = f"list_between({items.code}, list_start({items.code}), {position})"
-        if rank.parts:
-            after = f"list_between({items.code}, {position} + {width}, list_end({items.code}))"
-            inner = f"list_without({items.code}, {position}, {width})"
-            shorter = f"{after} if {rank.code} == 0 else {inner}"
-        builder.emit(f"{remaining.code} = {shorter}")
+        if not rank.parts:
+            start = f"list_start({items.code})"
+            builder.emit(f"{remaining.code} = list_between({items.code}, {start}, {position})")
+            return remaining
+        with builder.block(f"if {rank.code} == 0"):
+            after = f"{position} + {width}, list_end({items.code})"
+            builder.emit(f"{remaining.code} = list_between({items.code}, {after})")
+        if has_entity_index(builder, items):
+            with builder.block(f"elif {is_long(builder, items)}"):
+                removal = f"{use_index(builder, items)}without_place({items.code}, {position})"
+                builder.emit(f"{remaining.code} = {removal}")
+        with builder.block("else"):
+            _close_up(builder, remaining, position)
     return remaining
+
+
+def _close_up(builder: KernelBuilder, items: Value, position: str) -> None:
+    """Emit code that removes an item from the list in a variable, by moving its neighbours."""
+    builder.emit(f"{items.code} = list_without({items.code}, {position}, {width_of(items)})")
+    ends = f"list_start({items.code})", f"list_end({items.code})"
+    note_overwritten(builder, item_type(items), *ends)
+
+
+def remove_item(builder: KernelBuilder, items: Value, unwanted: Value, span: Span) -> None:
+    """Emit code that removes the first item that equals `unwanted` from the list in a variable."""
+    code, type, width = items.code, item_type(items), width_of(items)
+    is_short: str = TRUE
+    if has_entity_index(builder, items):
+        prefix, is_short = (
+            use_index(builder, items),
+            builder.variable(f"not {is_long(builder, items)}"),
+        )
+        with builder.block(f"if not {is_short}"):
+            place = builder.variable(f"{prefix}place_of({code}, {unwanted.code})")
+            with builder.block(f"if {place} >= 0"):
+                builder.emit(f"{code} = {prefix}without_place({code}, {place})")
+    with builder.when(is_short):
+        # If only holes lie before the item, they go with it, so a queue stays quick.
+        front = builder.variable(f"list_start({code})")
+        count_items = count_loop_start(builder, span, type)
+        with builder.for_range(front, f"list_end({code})", width) as at:
+            count_items("1")
+            builder.count_work(1)
+            item = builder.pin(read_words("heap", at, type))
+            with builder.block(f"if {equal(item, unwanted)}"):
+                with builder.block(f"if {front} == {at}"):
+                    builder.emit(f"{code} = list_between({code}, {at} + {width}, list_end({code}))")
+                with builder.block("else"):
+                    _close_up(builder, items, at)
+                builder.emit("break")
+            if isinstance(type, Entity):
+                builder.emit(f"{front} += int({front} == {at} and not {is_filled(builder, item)})")
 
 
 def _list_kernel(
@@ -161,11 +244,11 @@ def _list_kernel(
 def _write_count(builder: KernelBuilder, items: Value) -> None:
     """Emit the body of the kernel that counts a list's living entities."""
     ends = f"list_start({items.code})", f"list_end({items.code})"
-    _return_if_tracked(builder, items, f"filled_between({', '.join(ends)})")
+    _return_if_indexed(builder, items, f"filled_between({', '.join(ends)})")
     count = builder.variable("0")
     with builder.for_range(*ends) as at:
         item = builder.pin(read_words("heap", at, item_type(items)))
-        builder.emit(f"{count} += int({is_alive(builder, item)})")
+        builder.emit(f"{count} += int({is_filled(builder, item)})")
     builder.emit(f"return {count}")
 
 
@@ -176,29 +259,18 @@ def _write_position(builder: KernelBuilder, items: Value) -> None:
         (f"list_start({items.code})", f"list_end({items.code})"),
     )
     builder.leave_unless(f"{rank} >= 0", "return -1")
-    _return_if_tracked(builder, items, f"filled_place({', '.join(ends)}, {rank})")
+    _return_if_indexed(builder, items, f"place_at_rank({', '.join(ends)}, {rank})")
     with builder.for_range(*ends) as at:
         item = builder.pin(read_words("heap", at, item_type(items)))
-        builder.emit(f"{rank} -= int({is_alive(builder, item)})")
+        builder.emit(f"{rank} -= int({is_filled(builder, item)})")
         builder.leave_unless(f"{rank} >= 0", f"return {at}")
     builder.emit("return -1")
 
 
-def _return_if_tracked(builder: KernelBuilder, items: Value, answer: str) -> None:
-    """Emit code that returns `answer` from the record of holes, if the list is worth tracking."""
-    if all(table.mention for table in builder.layout.tables_of(item_type(items))):
-        with builder.block(f"if is_worth_tracking(list_size({items.code}))"):
-            track = _list_kernel(builder, "list_track", items, _write_tracking)
-            builder.emit(f"{track}({items.code})", f"return {answer}")
-
-
-def _write_tracking(builder: KernelBuilder, items: Value) -> None:
-    """Emit the body of the kernel that enters a list's untracked items in the record of holes."""
-    with builder.block("while True", is_loop=True):
-        at = builder.variable(f"first_untracked(list_start({items.code}), list_end({items.code}))")
-        builder.leave_unless(f"{at} >= 0", "return 0")
-        for table, slot in table_cases(builder, read_words("heap", at, item_type(items))):
-            latest = f"{table.mention}[{slot}]"
-            builder.emit(
-                f"{latest} = track({at}, {tag(table, slot)}, {latest}, {table.alive}[{slot}])"
-            )
+def _return_if_indexed(builder: KernelBuilder, items: Value, answer: str) -> None:
+    """Emit code that returns what a call of the list index gives, if that covers the list."""
+    if has_entity_index(builder, items):
+        prefix = use_index(builder, items)
+        covers = f"{prefix}covers(list_start({items.code}), list_end({items.code}))"
+        with builder.block(f"if {is_long(builder, items)} and {covers}"):
+            builder.emit(f"return {prefix}{answer}")

@@ -31,7 +31,7 @@ from rulesim.language.ir.declared_tables import Table
 from rulesim.language.ir.types import Entity, Enum
 
 # With more candidates than this, rejection sampling is tried first.
-_FEW = 64
+FEW = 64
 
 
 def lower_pick(query: t.Query, builder: KernelBuilder) -> Value:
@@ -116,7 +116,7 @@ class Sampler:
     @property
     def is_large(self) -> str:
         """The condition that there are enough items for rejection sampling to pay."""
-        return f"{self.size} > {_FEW}"
+        return f"{self.size} > {FEW}"
 
     @property
     def tries(self) -> str:
@@ -145,7 +145,7 @@ def sampler_of(builder: KernelBuilder, source: t.Source) -> Sampler | None:
         return None
     if isinstance(item, Entity):
         return _kind_sampler(builder, source)
-    if not isinstance(item, Enum) or len(item.values) <= _FEW:
+    if not isinstance(item, Enum) or len(item.values) <= FEW:
         return None
     size, everything = str(len(item.values)), partial(open_source, builder, source)
     if not isinstance(item, Table):

@@ -77,6 +77,11 @@ def zeroed(type: Type) -> Value:
     return Value(type, tuple(literal(zero_of(leaf)) for leaf in leaves(type)))
 
 
+def equal(a: Value, b: Value) -> str:
+    """Return the condition that two values of one type are equal in every leaf."""
+    return f"({' and '.join(f'{x} == {y}' for x, y in zip(a.parts, b.parts, strict=True))})"
+
+
 def to_word(code: str, leaf: Type) -> str:
     """Return an expression that encodes a leaf as a word. A float keeps its bits."""
     return {"int": "{}", "float": "float_bits({})", "bool": "int({})"}[sort_of(leaf)].format(code)

@@ -4,7 +4,7 @@ from rulesim.compiler.analysis.effects import Trait, holder_of, is_rank_query
 from rulesim.compiler.passes.context import PassContext
 from rulesim.language.ir import nodes as t
 from rulesim.language.ir.parts import holds_lists
-from rulesim.language.ir.types import BOOL, ListOf, is_packed
+from rulesim.language.ir.types import BOOL, INT, Entity, ListOf, is_packed
 from rulesim.language.syntax.nodes import Node
 
 
@@ -13,15 +13,38 @@ def index_lists_directly(context: PassContext) -> None:
     context.shortcuts.ranked.update(filter(is_rank_query, context.code.all(t.Query)))
 
 
-def track_holes(context: PassContext) -> None:
-    """Find the kinds whose lists are counted or indexed.
+def index_long_lists(context: PassContext) -> None:
+    """Plan a list index for each type of entity that is listed, and for ints if they are sought.
 
-    A destroyed entity leaves a *hole* in each list that holds it. For these kinds, a long list
-    keeps a record of its holes, so that finding an item by its index needs no scan.
+    In a long list, `x in xs` then needs no scan. For entities, neither does `xs -= x`, nor counting
+    and indexing while some are gone.
     """
-    context.shortcuts.tracked = {
-        kind for kind in context.actor_effects.kinds_searched("rank") if not kind.is_cell
-    }
+    model, shortcuts = context.model, context.shortcuts
+    listed = {expr.type.item for expr in context.code.all(t.Expr) if isinstance(expr.type, ListOf)}
+    listed.discard(INT)
+    for query in context.code.all(t.Query):
+        if sought := _sought(query):
+            shortcuts.memberships[query] = sought
+            listed.add(sought.type)
+    candidates = [*model.types.values(), model.cell]
+    entities = [each for each in dict.fromkeys(candidates) if isinstance(each, Entity)]
+    shortcuts.indexed_lists = [each for each in (*entities, INT) if each in listed]
+
+
+def _sought(query: t.Query) -> t.Expr | None:
+    """Return the `x` of `x in xs`, if that is an entity or an int in a list that may be long."""
+    source, item = query.loop.source, query.loop.variable
+    if query.op != "any" or query.value or not isinstance(source, t.Items):
+        return None
+    if isinstance(source.owner, t.Compose) or not (
+        item.type is INT or isinstance(item.type, Entity)
+    ):
+        return None
+    match query.loop.where:
+        case t.Binary(op="==", left=left, right=t.LocalRead(local=local)) if local is item:
+            value = left.value if isinstance(left, t.Convert) else left
+            return left if isinstance(value, t.LocalRead) and value.local is not item else None
+    return None
 
 
 def change_lists_in_place(context: PassContext) -> None:

@@ -82,7 +82,8 @@ def skip_unused_keys(context: PassContext) -> None:
         if effects.of_routine(call.function).lacks(Trait.DRAWS):
             keyless.add(call)
     for node, inside in context.code.loops():
-        draws = isinstance(node, t.Query) and node.draws
+        # `lowest` and `highest` draw, but have an identity of their own for the items that tie.
+        draws = isinstance(node, t.Query) and node.op in ("pick", "sample")
         is_listed = isinstance(node.loop.source, t.Items)
         if is_listed and not draws and effects.of(inside).lacks(Trait.DRAWS):
             keyless.add(node.loop.source)

@@ -46,7 +46,7 @@ def widest_footprint(model: CheckedModel, rule: Rule) -> Footprint:
         if not field.computed
     }
     kinds = set(model.kinds)
-    return Footprint(fields, fields, kinds, True, kinds, kinds)
+    return Footprint(fields, fields, kinds, True, kinds)
 
 
 def narrow_footprints(context: PassContext) -> None:
@@ -75,7 +75,6 @@ def narrow_footprints(context: PassContext) -> None:
             searched,
             finds_paths,
             effects.kinds_searched("pick"),
-            effects.kinds_searched("rank"),
         )
 
 

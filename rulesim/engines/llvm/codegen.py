@@ -27,7 +27,7 @@ from rulesim.engines.llvm.builder import (
     symbol,
 )
 from rulesim.engines.llvm.intrinsics import PrimitiveWriter
-from rulesim.kernel.library import Kernel, Library
+from rulesim.kernel.library import Kernel, Library, stable_hash
 
 _INT_OPS = {
     ast.Add: "add",
@@ -59,7 +59,7 @@ def translate(library: Library, kernels: Sequence[Kernel]) -> str:
         trees[kernel.name] = tree
         signature = _signature(tree, library.may_fail(kernel.name))
         module.signatures[kernel.name] = signature
-        if kernel not in defined:
+        if kernel not in defined and not kernel.is_lazy:
             attributes = "nounwind willreturn memory(none)" if kernel.is_pure else "nounwind"
             module.declare(
                 signature.returned,
@@ -325,7 +325,10 @@ class _KernelTranslator(PrimitiveWriter):
             self.kernel.source,
         )
         listed = ", ".join([WORLD, *map(str, arguments)])
-        call = f"call {signature.returned} @{symbol(name)}({listed})"
+        callee = (
+            self.lazy_address(name) if self.library.kernels[name].is_lazy else f"@{symbol(name)}"
+        )
+        call = f"call {signature.returned} {callee}({listed})"
         types = signature.returned_parts
         if not types:
             self.emit(call)
@@ -339,6 +342,23 @@ class _KernelTranslator(PrimitiveWriter):
         if signature.may_fail:
             self.fail_if(self.op(BOOL, f"icmp ne {parts.pop(0)}, 0"))
         return parts
+
+    def lazy_address(self, name: str) -> str:
+        """Emit code that gives a lazy kernel's address. The first time, it asks the engine."""
+        slot, link, linked = f"@address.{name}", self.name(), self.name()
+        self.module.declarations[slot] = f"{slot} = internal global i64 0"
+
+        def address() -> Operand:
+            return self.op(INT, f"load atomic i64, ptr {slot} acquire, align 8")
+
+        self.branch(self.op(BOOL, f"icmp eq {address()}, 0"), link, linked, link, UNLIKELY)
+        callback = self.load(ast.Attribute(ast.Name("world"), "link_callback"))
+        function = self.cast("inttoptr", callback, "ptr").text
+        found = self.op(INT, f"call i64 {function}(i64 {stable_hash(name)}) cold")
+        self.fail_if(self.op(BOOL, f"icmp eq {found}, 0"))
+        self.emit(f"store atomic {found}, ptr {slot} release, align 8")
+        self.jump(linked, linked)
+        return self.cast("inttoptr", address(), "ptr").text
 
 
 def _only_fails(body: list[ast.stmt]) -> bool:

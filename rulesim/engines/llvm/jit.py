@@ -4,6 +4,8 @@ A *kernel* is a function in the subset of `kernel/intrinsics.py`. Each *shared* 
 to one object file, together with the unshared ones that it calls; such a list, with the shared
 kernel first, is a *group*. Object code is cached on disk. Its key holds no line numbers and no
 param values, so only what an edit touched compiles again.
+
+A *lazy* kernel that is not in the cache is compiled when machine code first calls it.
 """
 
 import ctypes
@@ -24,7 +26,7 @@ from rulesim.engines.llvm.builder import symbol
 from rulesim.engines.llvm.object_code import host, target_machine
 from rulesim.fork_safety import delay_forks, delaying_forks
 from rulesim.kernel.intrinsics import Fault
-from rulesim.kernel.library import Effort, Kernel, Library
+from rulesim.kernel.library import Effort, Kernel, Library, stable_hash
 
 # The C type of a kernel: it takes the address of a world's block of words, and returns nonzero if
 # it failed.
@@ -32,6 +34,8 @@ _KERNEL = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p)
 # The C type of the callback that grows an array. It takes the array's offset, a length and the
 # block.
 _GROW = ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_int64, ctypes.c_void_p)
+# The C type of the callback that gives a lazy kernel's address for the hash of its name, or 0.
+_LINK = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64)
 # The object code that this process has already read or made, by its cache key.
 _objects: dict[str, bytes] = {}
 # Only one thread compiles at a time, so two versions of a model compile what they share once.
@@ -52,6 +56,13 @@ def _toolchain() -> bytes:
         host(),
     )
     return digest(repr(facts).encode() + code_digest(Path(__file__).parent))
+
+
+def _is_cached(key: str) -> bool:
+    """Return whether there is object code for a key, and read it from the disk if it is there."""
+    if key not in _objects and (code := recall(f"{key}.o")):
+        _objects[key] = code
+    return key in _objects
 
 
 def _estimated_seconds(kernels: list[Kernel]) -> float:
@@ -78,12 +89,18 @@ class NativeEngine:
         self._pending: list[tuple[list[str], Future[list[bytes]]]] = []
         self._addresses: dict[str, int] = {}
         self._functions: dict[str, Callable[[int], int]] = {}
+        self._keys: dict[str, str] = {}
+        # The lazy kernels that the loaded code may call, by the hashes of their names.
+        self.lazy_kernels: dict[int, str] = {}
 
     def start(self, kernels: Iterable[str]) -> None:
         """Begin to compile these kernels, and the shared ones that they call, on another thread."""
         with delaying_forks(), self.lock:
-            reached = self.library.reached(kernels)
-            new = [each.name for each in reached if each.shared and each.name not in self._started]
+            named = list(kernels)
+            reached = self.library.reached(named, self._is_wanted_now)
+            self.lazy_kernels |= {stable_hash(k.name): k.name for k in reached if k.is_lazy}
+            wanted = (k.name for k in reached if k.shared and self._is_wanted_now(k))
+            new = [name for name in dict.fromkeys([*named, *wanted]) if name not in self._started]
             if new:
                 # LLVM releases the interpreter's lock, so the caller can work meanwhile.
                 compiler = ThreadPoolExecutor(1)
@@ -92,6 +109,10 @@ class NativeEngine:
                 self._pending.append((new, future))
                 self._started.update(new)
                 compiler.shutdown(wait=False)
+
+    def _is_wanted_now(self, kernel: Kernel) -> bool:
+        """Return whether to load a kernel with its callers: a lazy one only if it is cached."""
+        return not kernel.is_lazy or _is_cached(self._key(kernel.name))
 
     def prepare(self, kernels: Iterable[str]) -> None:
         """Compile these kernels, wait for all that have been started, and load their code."""
@@ -120,17 +141,10 @@ class NativeEngine:
 
     def _object_code(self, names: list[str]) -> list[bytes]:
         """Return the shared kernels' object code: from memory, from the disk, or newly compiled."""
-        groups = (self.library.reached([name], through_shared=False) for name in names)
-        groups_by_key = {self._cache_key(kernels): kernels for kernels in groups}
         with _compiling:
-            for key in groups_by_key.keys() - _objects.keys():
-                if code := recall(f"{key}.o"):
-                    _objects[key] = code
-            seconds = {
-                key: _estimated_seconds(groups_by_key[key])
-                for key in groups_by_key
-                if key not in _objects
-            }
+            missing = (name for name in names if not _is_cached(self._key(name)))
+            groups_by_key = {self._key(name): self.library.group(name) for name in missing}
+            seconds = {key: _estimated_seconds(group) for key, group in groups_by_key.items()}
             if seconds:
                 from rulesim.engines.llvm.helpers import compile_all
 
@@ -141,13 +155,19 @@ class NativeEngine:
                 codes = compile_all((self._module(groups_by_key[key]) for key in keys), helpers)
                 for key, code in zip(keys, codes, strict=True):
                     _objects[key] = remember(f"{key}.o", code)
-        return [_objects[key] for key in groups_by_key]
+        return [_objects[self._key(name)] for name in names]
 
     def _module(self, kernels: list[Kernel]) -> tuple[str, int]:
         """Return a group's LLVM IR, and its optimisation level."""
         from rulesim.engines.llvm.codegen import translate
 
         return translate(self.library, kernels), (kernels[0].effort or Effort.BRIEF) - 1
+
+    def _key(self, name: str) -> str:
+        """Return the key under which a shared kernel's object code is cached."""
+        if name not in self._keys:
+            self._keys[name] = self._cache_key(self.library.group(name))
+        return self._keys[name]
 
     def _cache_key(self, kernels: list[Kernel]) -> str:
         """Return a hash of all that a group's machine code depends on.
@@ -158,7 +178,7 @@ class NativeEngine:
         library, parts = self.library, [str(kernels[0].effort)]
         for kernel in kernels:
             if kernel.shared and kernel is not kernels[0]:
-                parts.append(f"{kernel.is_pure} {kernel.header}")
+                parts.append(f"{kernel.is_pure} {kernel.is_lazy} {kernel.header}")
                 continue
             parts.append(f"{kernel.is_lane} {kernel.source}")
             for name in kernel.names:
@@ -193,7 +213,15 @@ class BoundNative:
             except BaseException as error:
                 errors.append(error)
 
-        self._grow = _GROW(grow)
+        def link(name_hash: int) -> int:
+            try:
+                return engine.address(engine.lazy_kernels[name_hash])
+            except BaseException as error:
+                errors.append(error)
+                return 0
+
+        self._grow, self._link = _GROW(grow), _LINK(link)
+        self._world.link_callback = ctypes.c_void_p.from_buffer(self._link).value
         self._world.grow_callback = ctypes.c_void_p.from_buffer(self._grow).value
 
     def call(self, kernel: str) -> None:

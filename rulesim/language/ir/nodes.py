@@ -447,13 +447,15 @@ class Query(Expr):
     op: str
     loop: Loop
     value: Expr | None
-    # The weight of a `pick` or a `sample`, the share of a `quantile`, or the sort key of a "list".
+    # The weight of a `pick` or a `sample`, or the share of a `quantile`.
     extra: Expr | None
     place: str
     # For a weighted `pick` that may use rejection sampling: the query for the greatest weight.
     heaviest: Query | None = None
     # How many items a `sample` takes. With None, it shuffles them all.
     size: Expr | None = None
+    # The keys after `by`, of a "list", a `first` or a `last`.
+    order: list[Expr] = field(default_factory=list)
 
     @property
     def draws(self) -> bool:

@@ -167,7 +167,7 @@ class Comprehension(Expr):
     source: Expr | None
     where: Expr | None
     weight: Expr | None
-    order: Expr | None = None
+    order: list[Expr] = field(default_factory=list)
 
 
 @node

@@ -62,7 +62,7 @@ _DIRECT_NODES: dict[str, Callable[..., s.Node]] = {
 }
 # The grammar rules that give a list of their parts, and no node.
 _LISTS = frozenset(
-    {"names", "exprs", "arguments", "creations", "parameters", "clauses", "traits"}
+    {"names", "exprs", "creations", "parameters", "clauses", "traits"}
     | {"fields", "members", "block", "bounds", "trait", "ends", "columns", "indexes", "bindings"}
 )
 
@@ -284,7 +284,22 @@ class TreeBuilder:
 
     def argument(self, span: Span, value: s.Expr, *query: Any) -> s.Node:
         """Build an unnamed argument. `query` holds the parts after `for`, `where` and so on."""
-        return s.Argument(span, None, s.Comprehension(span, value, *query) if any(query) else value)
+        variable, source, where, weight, key = query
+        asked = s.Comprehension(span, value, variable, source, where, weight, [key] if key else [])
+        return s.Argument(span, None, asked if any(query) else value)
+
+    def arguments(self, _: Span, *given: s.Argument) -> list[s.Argument]:
+        """Build a list of arguments. The plain ones after a `by` are its further keys."""
+        found: list[s.Argument] = []
+        for each in given:
+            query = found[-1].value if found else None
+            is_plain = not (each.name or isinstance(each.value, s.Comprehension))
+            if is_plain and isinstance(query, s.Comprehension) and query.order:
+                query.order.append(each.value)
+                query.span = found[-1].span = Span(self.source, query.span.start, each.span.end)
+            else:
+                found.append(each)
+        return found
 
     def word(self, span: Span, word: str) -> s.Node:
         return s.Literal(span, {"true": True, "false": False, "none": None}[word])

@@ -133,7 +133,8 @@ def _unaccounted(layout: Layout, groups: list[ColumnGroup]) -> list[str]:
         if isinstance(table := group.table, RecordTable):
             known.update([table.alive, table.key, table.id, table.owner, table.behaviors])
             known.update([table.count, table.made, table.living, table.waste, table.floor])
-            known.update(transient_columns(table))
+            # Restoring leaves the gaps out of lists.
+            known.update([table.has_gaps, *transient_columns(table)])
         elif table:
             known.update([table.alive, table.count, table.kept, table.cancelled, *table.header])
     known = {name.removeprefix("world.") for name in known}

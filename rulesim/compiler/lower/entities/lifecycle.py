@@ -24,6 +24,7 @@ from rulesim.compiler.lower.entities.rows import (
     publish_row,
     stored_fields,
 )
+from rulesim.compiler.lower.index_upkeep import note_row_change
 from rulesim.compiler.lower.loops.links import links_ending_at
 from rulesim.compiler.lower.references import (
     is_alive,
@@ -32,7 +33,6 @@ from rulesim.compiler.lower.references import (
     reference,
     stored_field,
     table_cases,
-    tag,
     unwrapped,
 )
 from rulesim.compiler.lower.statements.writes import defer
@@ -145,8 +145,7 @@ def destroy(
             notify_indexes(builder, table, slot)
             if table.key_index:
                 builder.emit(f"{table.key_index}leave({slot})")
-            if table.mention:
-                builder.emit(f"make_holes({tag(table, slot)}, {table.mention}[{slot}])")
+            note_row_change(builder, table, slot)
             tracing.note_history(builder, "death", span, scalar(table.record, slot), [cause])
             _trace_ends(builder, "unlink", span, scalar(table.record, slot), cause)
             for link in links_ending_at(builder, table, slot):

@@ -23,6 +23,7 @@ from rulesim.compiler.lower.references import (
     none_gone,
     select_by_table,
     tag,
+    unwrapped,
 )
 from rulesim.compiler.lower.values import TRUE, Value, scalar
 from rulesim.diagnostics import Span
@@ -43,10 +44,17 @@ class LoopItems:
     step: int = 1
     # Some of its entities may already have been destroyed.
     may_hold_dead: bool = False
+    # It is a list of entities, which may hold gaps.
+    may_hold_gaps: bool = False
     # It goes through the rows of one table, one after another.
     is_in_order: bool = False
     # Returns the identity of the item at a position. By default that is the entity's key.
     identity: Callable[[str], str] | None = None
+    # Returns a word that sorts as the item at a position comes in the rules. That is the position,
+    # unless several kinds are merged without a sort.
+    age: Callable[[str], str] = str
+    # While a loop over the items is open, the variable that holds its position.
+    position: str = ""
     # For a `range`, which may be as good as endless: where it is written. Each item costs fuel.
     costs_fuel: Span | None = None
     # It has a small, fixed number of items, so the loop is unrolled and costs no fuel.
@@ -139,7 +147,12 @@ def merge_tables(
     if ordered:
         builder.emit(f"sort_records({start}, ({end} - {start}) >> 1, 2, 1)")
     return LoopItems(
-        start, end, lambda at: Value(entity, (f"stack[{at} + 1]",), relation), end, step=2
+        start,
+        end,
+        lambda at: Value(entity, (f"stack[{at} + 1]",), relation),
+        end,
+        step=2,
+        age="stack[{}]".format,
     )
 
 
@@ -194,6 +207,7 @@ def for_each(
         if items.is_unrolled
         else builder.for_range(items.start, items.stop, items.step)
     ) as at:
+        items.position = at
         if items.costs_fuel:
             burn_fuel(builder, items.costs_fuel)
         elif items.pays_per_item:
@@ -202,6 +216,8 @@ def for_each(
         if items.costs_fuel or items.pays_per_item:
             builder.count_work(items.work)
         item = builder.pin(items.item(at))
+        if items.may_hold_gaps:
+            builder.leave_unless(f"{item.code} >= 0", "continue")
         may_be_gone = items.may_hold_dead or (changing and not builder.plain)
         if isinstance(item.type, Record) and may_be_gone and is_alive(builder, item) is not TRUE:
             # In a large world, reading a random row waits for memory, so the counts come first.
@@ -226,3 +242,17 @@ def for_each_match(
             if loop.where:
                 builder.leave_unless(builder.value(loop.where).code, "continue")
             yield item, identity
+
+
+@contextmanager
+def for_each_value(
+    builder: KernelBuilder, loop: t.Loop, items: LoopItems, evaluate: Callable[[], Value]
+) -> Iterator[tuple[Value, Value, str]]:
+    """Open a loop over the values that `evaluate` gives for the matching items, without `none`.
+
+    It yields the value, its item and that item's identity.
+    """
+    with for_each_match(builder, loop, items) as (item, identity):
+        value = builder.pin(evaluate())
+        builder.leave_unless(is_present(value), "continue")
+        yield unwrapped(value), item, identity

@@ -35,21 +35,27 @@ def open_source(builder: KernelBuilder, source: t.Source, may_leave: bool = Fals
 
     Pass `may_leave` if the loop may stop before its last item.
     """
-    return charge_fuel(builder, _open(builder, source), source, may_leave)
+    return charge_fuel(builder, uncharged_source(builder, source), source, may_leave)
 
 
 def charge_fuel(
-    builder: KernelBuilder, items: LoopItems, source: t.Source, may_leave: bool = False
+    builder: KernelBuilder,
+    items: LoopItems,
+    source: t.Source,
+    may_leave: bool = False,
+    is_paid: bool = False,
 ) -> LoopItems:
     """Emit code that charges fuel for a loop over these items, and return them.
 
-    Such a loop always ends, but a few inside each other could take almost for ever.
+    Such a loop always ends, but a few inside each other could take almost for ever. If the
+    fuel `is_paid` already, only the work is counted.
     """
     items.work = builder.unit.work.of_item(source)
     if not (items.costs_fuel or items.is_unrolled):
         size = f"({items.stop} - {items.start})"
         turns = "1" if may_leave else f"1 + ({size} >> {_ITEMS_A_TURN_BITS})"
-        burn_fuel(builder, source.span, turns, f"{size} // {items.step}")
+        if not is_paid:
+            burn_fuel(builder, source.span, turns, f"{size} // {items.step}")
         items.pays_per_item = may_leave
         if not isinstance(source.item, Enum) or isinstance(source, t.Items):
             items.count_items = count_loop_start(builder, source.span, source.item)
@@ -59,7 +65,8 @@ def charge_fuel(
     return items
 
 
-def _open(builder: KernelBuilder, source: t.Source) -> LoopItems:
+def uncharged_source(builder: KernelBuilder, source: t.Source) -> LoopItems:
+    """Emit code that evaluates a source, and return its items. The caller must charge fuel."""
     item, top = source.item, builder.top
     if isinstance(source, t.Nearby):
         return search_results(builder, source, evaluate_search(builder, source))
@@ -121,7 +128,7 @@ def list_items(builder: KernelBuilder, source: t.Items, list_word: str) -> LoopI
         builder.top,
         len(leaves(item)),
     )
-    items.may_hold_dead = isinstance(item, Record)
+    items.may_hold_dead = items.may_hold_gaps = isinstance(item, Record)
     if source in builder.shortcuts.keyless or not isinstance(item, Record | Table):
         return replace(items, identity=lambda at: f"({at} - {start})")
     # An entity or a table's row may be in a list twice, so its identity includes how often it has

@@ -1,26 +1,26 @@
-"""Lowers queries, which reduce the items of a source to one value: `count`, `sum`, `min` and so on.
+"""Lowers queries, which reduce the items of a source to one value: `count`, `sum`, `any` and so on.
 
 A query takes whatever shortcut the passes allow, and is otherwise a loop with an accumulator.
-Values that are `none` are skipped. `pick` and `sample` have modules of their own.
+Values that are `none` are skipped. `pick`, `sample` and the extremes have modules of their own.
 """
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
+from functools import partial
 
 from rulesim.compiler.analysis.effects import Relation
 from rulesim.compiler.analysis.finiteness import is_position
 from rulesim.compiler.lower.arithmetic import checked_finite, combine, convert
 from rulesim.compiler.lower.builder import KernelBuilder, lower_expression
-from rulesim.compiler.lower.lists import last_position, position_of, size_of
-from rulesim.compiler.lower.loops.items import LoopItems, for_each_match
+from rulesim.compiler.lower.lists import is_long, last_position, position_of, size_of, use_index
+from rulesim.compiler.lower.loops.items import LoopItems, burn_fuel, for_each_match, for_each_value
 from rulesim.compiler.lower.loops.nearby import evaluate_search, search_results
 from rulesim.compiler.lower.loops.sorting import SortBuffer
-from rulesim.compiler.lower.loops.sources import charge_fuel, open_source
+from rulesim.compiler.lower.loops.sources import charge_fuel, list_items, open_source
 from rulesim.compiler.lower.loops.spatial import SpatialSearch, index_may_miss_own_change, own_slot
 from rulesim.compiler.lower.picks import lower_heaviest, lower_pick
+from rulesim.compiler.lower.queries.extremes import lower_extreme
 from rulesim.compiler.lower.queries.fusion import mean_of
 from rulesim.compiler.lower.queries.memos import memoized, reset_memos
-from rulesim.compiler.lower.queries.paths import route, route_ends
 from rulesim.compiler.lower.queries.samples import lower_sample
 from rulesim.compiler.lower.references import is_present, may_change_own, stored_field, unwrapped
 from rulesim.compiler.lower.values import TRUE, ZERO, Value, read_words, scalar, zeroed
@@ -48,9 +48,10 @@ def _evaluate(query: t.Query, builder: KernelBuilder) -> Value:
         return scalar(INT, builder.variable(living or "0"))
     if query in shortcuts.counted_marks:
         return _count_marked(query, builder)
-    if query in shortcuts.bounded_paths:
-        bound = _bound_on_steps(query, builder)
-        return _extreme(query, builder, open_source(builder, source), bound)
+    if query in shortcuts.memberships:
+        return _membership(query, builder)
+    if query.op in ("min", "max", "lowest", "highest") or (query.order and query.op != "list"):
+        return lower_extreme(query, builder)
     if query.op == "pick":
         return lower_pick(query, builder)
     if query.op == "sample":
@@ -78,26 +79,29 @@ def _by_rank(query: t.Query, builder: KernelBuilder) -> Value:
     return found
 
 
-@contextmanager
 def _values(
-    builder: KernelBuilder,
-    query: t.Query,
-    items: LoopItems,
-    most_steps: str = "",
-) -> Iterator[tuple[Value, Value, str]]:
-    """Open a loop over the query's values that are not `none`.
-
-    It yields the value, its item and that item's identity. `most_steps` bounds a value that is a
-    path's length.
-    """
+    builder: KernelBuilder, query: t.Query, items: LoopItems
+) -> AbstractContextManager[tuple[Value, Value, str]]:
+    """Open a loop that yields each of the query's values but `none`, its item and its identity."""
     assert query.value
-    with for_each_match(builder, query.loop, items) as (item, identity):
-        if most_steps and isinstance(query.value, t.Route):
-            value = builder.pin(route(query.value, builder, most_steps))
-        else:
-            value = builder.evaluated(query.value)
-        builder.leave_unless(is_present(value), "continue")
-        yield unwrapped(value), item, identity
+    return for_each_value(builder, query.loop, items, partial(builder.evaluated, query.value))
+
+
+def _membership(query: t.Query, builder: KernelBuilder) -> Value:
+    """Emit `x in xs`, which asks the list index if the list is long."""
+    source = query.loop.source
+    assert isinstance(source, t.Items)
+    items, found = builder.variables(builder.value(source.owner)), builder.fresh()
+    with builder.block(f"if {is_long(builder, items)}"):
+        burn_fuel(builder, source.span)
+        sought = builder.value(builder.shortcuts.memberships[query])
+        builder.emit(
+            f"{found} = {use_index(builder, items)}place_of({items.code}, {sought.code}) >= 0"
+        )
+    with builder.block("else"):
+        listed = charge_fuel(builder, list_items(builder, source, items.code), source, True)
+        builder.emit(f"{found} = {_any_or_all(query, builder, listed).code}")
+    return scalar(BOOL, found)
 
 
 def _count(query: t.Query, builder: KernelBuilder, items: LoopItems) -> Value:
@@ -188,75 +192,16 @@ def _first_or_last(query: t.Query, builder: KernelBuilder, items: LoopItems) -> 
 def _list(query: t.Query, builder: KernelBuilder, items: LoopItems) -> Value:
     """Emit a loop that builds a list of the values, sorted if the query has a `by`."""
     result = builder.variables(zeroed(query.type))
-    if query.extra is None:
+    if not query.order:
         with _values(builder, query, items) as (value, _, _):
             builder.assign(result, combine(builder, "+", result, value, query.span))
         return result
     buffer = SortBuffer(builder, items)
     with _values(builder, query, buffer.items) as (value, _, _):
-        buffer.push_sortable([query.extra], value, "0")
-    ranked = buffer.sorted(1, value)
+        buffer.push_sortable(query.order, value, "0")
+    ranked = buffer.sorted(len(query.order), value)
     with builder.for_range(ranked.start, ranked.stop, ranked.step) as at:
         builder.assign(result, combine(builder, "+", result, ranked.item(at), query.span))
-    return result
-
-
-def _bound_on_steps(query: t.Query, builder: KernelBuilder) -> str:
-    """Emit a first pass that bounds the least path length, and return that bound.
-
-    It is the length of the path to the item that looks nearest, which few others can beat.
-    """
-    path = query.value
-    assert isinstance(path, t.Route)
-    index, cells = builder.layout.routes[path.terrain], "world.columns * world.rows"
-    least, start, goal = builder.variable(cells), builder.variable("-1"), builder.variable("-1")
-    with for_each_match(builder, query.loop, open_source(builder, query.loop.source)):
-        ends = [builder.variable(end) for end in route_ends(path, builder)]
-        guess = builder.variable(f"{index}least_steps({', '.join(ends)})")
-        with builder.block(f"if {guess} < {least}"):
-            builder.emit(f"{least}, {start}, {goal} = {guess}, {', '.join(ends)}")
-    steps = builder.variable(f"{index}path_length({start}, {goal}, {cells})")
-    return builder.variable(f"{steps} if {steps} >= 0 else {cells}")
-
-
-def _extreme(query: t.Query, builder: KernelBuilder, items: LoopItems, bound: str = "") -> Value:
-    """Emit `min` or `max`, which give a value, or `lowest` or `highest`, which give its item.
-
-    A tie between items goes to the lower hash. `bound` is an upper bound on a least path length.
-    """
-    assert query.value
-    wants_item = query.op in ("lowest", "highest")
-    beats = "<" if query.op in ("min", "lowest") else ">"
-    best = builder.variables(zeroed(types.required(query.value.type)))
-    found, result = builder.variable("False"), builder.variables(zeroed(query.type))
-    best_identity = builder.variable("0")
-    rng_key = builder.draw(query.place)
-    most_steps = ""
-    if bound:
-        # No path need be followed beyond the best so far.
-        most_steps = f"{best.code} if {found} else {bound}"
-    with _values(builder, query, items, most_steps=most_steps) as (value, item, identity):
-        code = value.code
-        if value.type is FLOAT:
-            if query.value not in builder.shortcuts.finite:
-                checked_finite(builder, value, query.value.span)
-            # The sign of a zero would make the answer depend on the order.
-            code = builder.variable(f"{code} + 0.0")
-        wins = f"not {found} or {code} {beats} {best.code}"
-        if wants_item:
-            wins += (
-                f" or ({code} == {best.code} and chain({rng_key}, {identity}) < chain({rng_key}, "
-                f"{best_identity}))"
-            )
-        if tied := builder.tie_flags.get(query):
-            is_better = f"{code} {beats} {best.code}"
-            builder.emit(
-                f"{tied} = {found} and not {is_better} and ({tied} or {code} == {best.code})"
-            )
-        with builder.block(f"if {wins}"):
-            winner = identity if wants_item else 0
-            builder.emit(f"{found}, {best.code}, {best_identity} = True, {code}, {winner}")
-            builder.assign(result, convert(builder, item if wants_item else best, query.type))
     return result
 
 
@@ -286,5 +231,4 @@ _LOWERINGS = {
     **dict.fromkeys(("first", "last"), _first_or_last),
     **dict.fromkeys(("any", "all"), _any_or_all),
     **dict.fromkeys(("sum", "mean"), _sum_or_mean),
-    **dict.fromkeys(("min", "max", "lowest", "highest"), _extreme),
 }

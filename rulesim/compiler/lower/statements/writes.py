@@ -12,6 +12,7 @@ from rulesim.compiler.layout import RecordTable
 from rulesim.compiler.lower import tracing
 from rulesim.compiler.lower.arithmetic import checked_finite, combine, guard_finite
 from rulesim.compiler.lower.builder import Command, KernelBuilder
+from rulesim.compiler.lower.index_upkeep import note_overwritten, note_row_change
 from rulesim.compiler.lower.lists import checked_position, without_rank
 from rulesim.compiler.lower.packed import locate, read_item, write_item
 from rulesim.compiler.lower.references import (
@@ -27,7 +28,7 @@ from rulesim.compiler.lower.values import Literal, Value, read_words, scalar, wo
 from rulesim.diagnostics import Span
 from rulesim.language.ir import nodes as t
 from rulesim.language.ir.parts import leaves
-from rulesim.language.ir.types import FLOAT, INT, VEC, Entity, Event, Field, ListOf, is_packed
+from rulesim.language.ir.types import FLOAT, INT, VEC, Event, Field, ListOf, is_packed
 
 
 @dataclass(frozen=True)
@@ -113,8 +114,7 @@ def update(
         changed = builder.variable(f"list_to_change({items.code})")
         at = builder.variable(f"list_start({changed}) + {at} - list_start({items.code})")
         builder.write_words("heap", at, words)
-        if isinstance(item.type, Entity):
-            builder.emit(f"forget({at}, {at} + 1)")
+        note_overwritten(builder, item.type, at, f"{at} + 1")
         builder.emit(f"{whole.code} = {changed}")
     elif isinstance(rank := path[0].code, Literal):
         update(builder, whole.members[int(rank.value)], path[1:], store, span)
@@ -213,6 +213,8 @@ def write_field(
     )
     if name in table.stamps:
         builder.emit(f"{table.stamps[name]}touch({slot})")
+    if not (builder.plain and builder.shortcuts.runs_side_by_side(builder.plain.rule)):
+        note_row_change(builder, table, slot, name)
     if builder.plain:
         return
     if builder.layout.is_placed(table, name):

@@ -13,7 +13,6 @@ Garbage is collected by copying: each list in use is evacuated to the end of the
 """
 
 from rulesim.kernel.intrinsics import bits_float, given, reserve, shared
-from rulesim.kernel.lib.core.holes import forget
 from rulesim.kernel.lib.core.sorting import sort_records
 from rulesim.kernel.lib.core.state import heap, stack, usage, world
 
@@ -29,6 +28,10 @@ SPARE = 1
 SOLE = 2
 # A list of up to this many words is handled by the simplest means.
 SHORT = 32
+# A list of more words than this may be indexed. See `indexes/list_index.py`.
+LONG = 128
+# What stands in a long list of entities in place of one that was removed.
+GAP = -1
 # The size of the forwarding table. It remembers where long, shared lists went during a collection,
 # so that each is usually copied only once.
 FORWARDING_ENTRIES = 1024
@@ -142,7 +145,6 @@ def list_between(items: int, start: int, end: int) -> int:
         usage[list_start(items)] = USED
         for at in range(end, list_end(items)):
             usage[at] = SPARE
-        forget(end, list_end(items))
         if start < end:
             usage[start] = SOLE
     return list_of(start, end - start)
@@ -161,13 +163,9 @@ def list_without(items: int, at: int, width: int) -> int:
     if at - start < end - at - width:
         for back in range(at - start):
             heap[at + width - 1 - back] = heap[at - 1 - back]
-        if at > start:
-            forget(start, at + width)
         return list_between(items, start + width, end)
     for i in range(at, end - width):
         heap[i] = heap[i + width]
-    if at + width < end:
-        forget(at, end)
     return list_between(items, start, end - width)
 
 

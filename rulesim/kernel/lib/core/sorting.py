@@ -3,10 +3,15 @@
 from rulesim.kernel.intrinsics import SCRATCH, count_ones, hot, ints, reserve, shared
 from rulesim.kernel.lib.core.maths import from_sortable
 from rulesim.kernel.lib.core.state import stack, world
+from rulesim.kernel.lib.random.rng import chain, steady_below
 
 # Up to this many words, counting the smaller ones beats a merge: it has no branch to mispredict.
 FEW = 48
 LARGEST = 0x7FFFFFFFFFFFFFFF
+# Up to this many tied items are always compared by their hashes.
+FEW_TIES = 8
+# The record of a tied item is its age, its identity, and the word to return if it wins.
+TIE_WIDTH = 3
 
 # The histograms of `sort_hashes`: that of the low digit, and then that of the high.
 digit_counts = ints(SCRATCH, bits=32)
@@ -182,6 +187,33 @@ def sort_hashes(start: int, end: int) -> None:
                 stack[i] = stack[i - 1]
                 i -= 1
             stack[i] = word
+
+
+def tie_rank(rng_key: int, ties: int) -> int:
+    """Return the rank, by age, of the winner among many tied items."""
+    return steady_below(chain(rng_key, -1), ties)
+
+
+@shared
+def break_tie(start: int, end: int, rng_key: int, is_large: bool) -> int:
+    """Return the last word of a random one of the records of tied items.
+
+    Many ties from a source that `is_large` go by `tie_rank`. Otherwise the least hash wins. An
+    item may be in a list twice, so its hash includes how often its identity has come before.
+    """
+    ties = (end - start) // TIE_WIDTH
+    sort_records(start, ties, TIE_WIDTH, 1)
+    if is_large and ties > FEW_TIES:
+        return stack[start + TIE_WIDTH * tie_rank(rng_key, ties) + 2]
+    winner, least = 0, LARGEST
+    for at in range(start, end, TIE_WIDTH):
+        repeats = 0
+        for earlier in range(start, at, TIE_WIDTH):
+            repeats += int(stack[earlier + 1] == stack[at + 1])
+        word, hashed = stack[at + 2], chain(rng_key, chain(stack[at + 1], repeats))
+        winner = word if hashed <= least else winner
+        least = min(least, hashed)
+    return winner
 
 
 @shared

@@ -26,9 +26,10 @@ from rulesim.kernel.intrinsics import (
 class Scalars:
     """The scalars that every world has."""
 
-    # How native code is stopped, grows an array and reports a fault.
+    # How native code is stopped, grows an array, finds a lazy kernel and reports a fault.
     interrupted: Host[int]
     grow_callback: Host[int]
+    link_callback: Host[int]
     fault_site: Host[int]
     fault_word_0: Host[int]
     fault_word_1: Host[int]
@@ -110,6 +111,10 @@ class Scalars:
     part_rule: Scratch[int]
     part_start: Scratch[int]
     part_stop: Scratch[int]
+    # Whether threads are running those parts, so that no index may be changed.
+    is_split: Derived[bool]
+    # Whether any list index or ordered index has come into use, and so must be told of changes.
+    has_indexes: Derived[bool]
 
     # The entity whose code is running, as a tagged reference, or -1.
     actor: Scratch[int]

@@ -174,6 +174,8 @@ def is_query(call: s.Call) -> bool:
 def check_query(call: s.Call, scope: Scope) -> t.Expr:
     """Check a query: `op(value for x in source where …)`, `op(x in source)` or `op(source)`."""
     op = call.name.text
+    for argument in call.arguments:
+        _refuse_order(op, argument.value)
     written, second = _query_argument(call)
     query = (
         written
@@ -188,17 +190,15 @@ def check_query(call: s.Call, scope: Scope) -> t.Expr:
                 value = None
             case _:
                 variable, over, value = s.Name(query.span, "this item"), query.value, None
-                if query.where or query.weight:
-                    help = f"write `{op}(x in {over.span.brief} where x.…)`"
+                if query.where or query.weight or query.order:
+                    clause = "where" if query.where or query.weight else "by"
+                    help = f"write `{op}(x in {over.span.brief} {clause} x.…)`"
                     raise mistake(
                         Code.ARGUMENTS, "name the item that this asks about", over.span, help=help
                     )
     if query.weight and op not in _DRAWS:
         message = "only `pick`, `sample` and `shuffled` take a `weight`"
         raise mistake(Code.ARGUMENTS, message, query.weight.span)
-    if query.order:
-        help = "`lowest` and `highest` give an end; `[x for x in … by …]` gives a sorted list"
-        raise mistake(Code.ARGUMENTS, f"`{op}` takes no `by`", query.order.span, help=help)
     if value and op in _OF_ITEMS:
         help = f"write `{op}({variable.text} in {over.span.brief} where …)`"
         raise mistake(Code.ARGUMENTS, f"`{op}` takes items, not values", value.span, help=help)
@@ -209,13 +209,16 @@ def check_query(call: s.Call, scope: Scope) -> t.Expr:
         with looping(scope, variable, over, query.where) as loop:
             if query.weight:
                 extra = scope.expect(query.weight, FLOAT)
+            order = check_order(query.order, scope)
             item = t.LocalRead(over.span, loop.variable.type, loop.variable)
             checked = known(scope.check(value) if value else item)
     if op in ("shuffled", "sample"):
         drawn = list_of(loop.source.item, call.span)
         return t.Query(call.span, drawn, "sample", loop, None, extra, place, size=size)
     if op in _OF_ITEMS or (op in ("any", "all") and not value and checked.type is not BOOL):
-        found = t.Query(call.span, _result_of_items(op, loop, extra), op, loop, None, extra, place)
+        found = t.Query(
+            call.span, _result_of_items(op, loop, extra), op, loop, None, extra, place, order=order
+        )
         if extra and not isinstance(loop.source, t.Nearby | t.Attached | t.Linked):
             again = replace(loop, source=replace(loop.source))
             found.heaviest = t.Query(call.span, FLOAT, "heaviest", again, extra, None, "")
@@ -226,6 +229,13 @@ def check_query(call: s.Call, scope: Scope) -> t.Expr:
     if op in ("any", "all") and not value and query.where:
         return t.Query(call.span, result, op, loop, None, extra, place)
     return t.Query(call.span, result, op, loop, checked, extra, place)
+
+
+def _refuse_order(op: str, argument: s.Expr) -> None:
+    """Raise if the argument of a query has a `by` that the query does not take."""
+    if isinstance(argument, s.Comprehension) and argument.order and op not in ("first", "last"):
+        help = "`first(x in … by …)` and `last` give an end; `[x for x in … by …]` a sorted list"
+        raise mistake(Code.ARGUMENTS, f"`{op}` takes no `by`", argument.order[0].span, help=help)
 
 
 def check_listing(query: s.Comprehension, span: Span, scope: Scope, hint: Type | None) -> t.Expr:
@@ -247,8 +257,8 @@ def check_listing(query: s.Comprehension, span: Span, scope: Scope, hint: Type |
         value = scope.convert(
             value, types.optional(item) if isinstance(value.type, types.Optional) else item
         )
-        order = check_order([query.order], scope) if query.order else []
-    return t.Query(span, list_of(item, span), "list", loop, value, next(iter(order), None), "")
+        order = check_order(query.order, scope)
+    return t.Query(span, list_of(item, span), "list", loop, value, None, "", order=order)
 
 
 def _query_argument(call: s.Call) -> tuple[s.Expr, s.Expr | None]:
