@@ -19,7 +19,7 @@ os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
 import rulesim
 from rulesim.cli.main import execute
-from rulesim.compiler.entrypoints import plain_rules
+from rulesim.compiler.entrypoints import compaction, plain_rules
 from rulesim.compiler.lower import picks, prefetch
 from rulesim.engines.llvm import jit
 from rulesim.kernel import library
@@ -183,6 +183,8 @@ def as_if_large(monkeypatch):
     """
     monkeypatch.setattr(plain_rules, "_LEAST_TO_SPLIT", 2)
     monkeypatch.setattr(plain_rules, "_STENCIL_PACE", 1)
+    monkeypatch.setattr(compaction, "_LEAST_COST", 16)
+    monkeypatch.setattr(compaction, "_REINDEX_COST", 0)
     monkeypatch.setattr(picks, "FEW", 3)
     for name in ("_MANY_SHUFFLED", "_MANY_IN_ORDER", "_TURNS_A_STAGE"):
         monkeypatch.setattr(prefetch, name, 1)

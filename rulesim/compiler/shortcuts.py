@@ -124,6 +124,8 @@ class OrderedIndex:
     # Whether the greatest keys are the best, and whether the order of the source is the last key.
     is_descending: bool
     ends_with_age: bool
+    # Whether the key is a weight, for which a negative value is a fault.
+    has_weights: bool
     # What the expressions read: fields of the item, fields of others, and references to kinds.
     own_fields: set[FieldOf]
     other_fields: set[FieldOf]

@@ -15,6 +15,7 @@ version of each.
 import math
 import struct
 import time
+from bisect import bisect_left
 from collections.abc import Callable
 from enum import Enum, auto
 from types import ModuleType
@@ -147,6 +148,17 @@ def count_equal(array: Any, start: int, stride: int, side: int, value: int) -> i
     """
     rows = range(start, start + side * stride, stride)
     return sum(array[row : row + side].tolist().count(value) for row in rows)
+
+
+def rank_words(array: Any, start: int, count: int, target: int) -> None:
+    """Write from `target` on, for each of `count` words from `start`, how many of them are less.
+
+    The native version reads and writes up to 7 words past each range, so the array must have those.
+    """
+    words = array[start : start + count].tolist()
+    in_order = sorted(words)
+    for at, word in enumerate(words, target):
+        array[at] = bisect_left(in_order, word)
 
 
 def keep_close(

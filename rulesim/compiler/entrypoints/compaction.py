@@ -21,6 +21,8 @@ from rulesim.language.ir.types import INT, Behavior, Entity
 
 # Stepping over a dead row costs about as much as moving this many.
 _STEP_COST = 4
+# So does the least compaction, this many; and entering a row in an index again, this many.
+_LEAST_COST, _REINDEX_COST = 1024, 16
 # The heap is not collected until it has grown by at least this many words.
 _LEAST_GARBAGE = 4096
 
@@ -28,13 +30,23 @@ _LEAST_GARBAGE = 4096
 def lower_compaction(unit: Unit, routine: t.Routine) -> str:
     """Write the kernel that compacts each table, and the heap, if that is worth its cost."""
     builder, pointers = KernelBuilder(unit, "compact", routine), pointer_columns(unit.layout)
+    work = builder.variable("world.work - world.work_seen")
+    builder.emit("world.work_seen = world.work")
     for table in unit.layout.tables.values():
         if table.is_cell:
             continue
         incoming = [each for each in pointers if table in each.targets]
         cost = " + ".join(dict.fromkeys([table.count, *(each.rows for each in incoming)]))
-        builder.emit(f"{table.waste} += {table.count} - {table.living}")
-        with builder.block(f"if {table.waste} * {_STEP_COST} > {cost} + 16"):
+        # Each dead row is taken to be stepped over once a tick, unless the tick did too little.
+        dead = builder.variable(f"{table.count} - {table.living}")
+        share = f"{dead} * {work} // {table.count} + 1 if {work} < {table.count} else {dead}"
+        with builder.block(f"if {dead} > 0"):
+            builder.emit(f"{table.waste} += {share}")
+        indexes = len(indexes_with_rows_of(unit.layout, table))
+        rebuilding = f"{_REINDEX_COST * indexes} * {table.living} * int(world.has_indexes)"
+        total = f"{cost} + {rebuilding}" if indexes else cost
+        is_due = f"{table.waste} * {_STEP_COST} > {total} + {_LEAST_COST}"
+        with builder.block(f"if {is_due} or 2 * {dead} > {cost} + {_LEAST_COST}"):
             write = partial(_write_table_compaction, table=table, pointers=pointers)
             builder.emit(f"{builder.helper('compact', [table.record], routine, write)}()")
     _collect_garbage(builder, [each for each in pointers if each.is_list])
@@ -85,8 +97,7 @@ def _write_table_compaction(
         if table in each.targets:
             _renumber_column(builder, table, each)
     _drop_orphaned_behaviors(builder, table)
-    is_simple = isinstance(table.record, Entity) and not table.behaviors
-    builder.finish(effort=Effort.LIGHT if is_simple else Effort.BRIEF)
+    builder.finish(effort=Effort.LIGHT, is_lazy=True)
 
 
 def _mark_pinned_rows(

@@ -3,7 +3,6 @@
 The templates `list_index.py` and `ordered_index.py` in `kernel/lib/indexes/` say what each must do.
 """
 
-
 from rulesim.compiler.lower.arithmetic import convert, sort_key
 from rulesim.compiler.lower.builder import ENGINE, KernelBuilder, Unit
 from rulesim.compiler.lower.index_upkeep import note_overwritten
@@ -73,6 +72,8 @@ def _lower_describe(unit: Unit, index: OrderedIndex, prefix: str) -> None:
     for key in index.keys:
         value = builder.evaluated(key)
         builder.leave_unless(is_present(value), absent)
+        if index.has_weights:
+            builder.leave_unless(f"{value.code} >= 0.0", unindexable)
         words.append(builder.variable(sort_key(builder, unwrapped(value), key.span)))
     for number, each in enumerate([*words, age] if index.ends_with_age else words):
         builder.emit(f"{prefix}set_key({number}, {'-1 - ' if index.is_descending else ''}{each})")

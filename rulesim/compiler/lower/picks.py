@@ -72,15 +72,6 @@ def lower_pick(query: t.Query, builder: KernelBuilder) -> Value:
     return contest.winner
 
 
-def lower_heaviest(query: t.Query, builder: KernelBuilder, items: LoopItems) -> Value:
-    """Emit a loop that finds the greatest weight, which rejection sampling scales by."""
-    assert query.value
-    heaviest = builder.variable("0.0")
-    with for_each_match(builder, query.loop, items):
-        builder.emit(f"{heaviest} = max({heaviest}, {weight_of(builder, query.value)})")
-    return scalar(query.type, heaviest)
-
-
 def weight_of(builder: KernelBuilder, expr: t.Expr) -> str:
     """Lower a weight, with a check that it is finite and not negative."""
     weight = finite_value(builder, expr)
@@ -216,6 +207,10 @@ class _HashContest:
         if weighted:
             weight = weight_of(builder, weighted)
             builder.leave_unless(f"{weight} > 0.0", "continue")
+            # The clock is at least the fraction, so most candidates need no logarithm to lose.
+            score = builder.variable(score)
+            may_win = f"{weight} * 1.000001 >= {self._best} * fraction({score})"
+            builder.leave_unless(may_win, "continue")
             # A race of exponential clocks, as in Efraimidis and Spirakis (2006).
             score = f"{weight} / (standard_exponential({score}) + 1e-30)"
         score = builder.variable(score)

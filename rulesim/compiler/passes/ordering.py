@@ -1,8 +1,8 @@
 """The pass that plans an *ordered index* for the queries that ask for the best of many items.
 
 Those are `min`, `max`, `lowest`, `highest`, and `first` and `last` with `by`, over a whole kind or
-a list. Their keys must depend on the item, and on nothing else that changes unnoticed. Each part
-of their `where` is then one of three sorts:
+a list. A weighted `pick` also asks for its greatest weight. Their keys must depend on the item, and
+on nothing else that changes unnoticed. Each part of their `where` is then one of three sorts:
 
 - A *condition* depends on the item in the same way. The index holds only the items that pass it.
 - A *grouping* is such a value `==` one from outside. The index keeps each value's items together.
@@ -38,7 +38,8 @@ def index_by_order(context: PassContext) -> None:
         if query not in in_defaults and (plan := _plan(context, query)):
             index = plan.index
             parts = [index.item, index.conditions, index.groupings, index.keys]
-            shape = index.of_lists, index.is_descending, index.ends_with_age, _shape(parts, {})
+            manner = index.of_lists, index.is_descending, index.ends_with_age, index.has_weights
+            shape = manner, _shape(parts, {})
             plan.index = shared.setdefault(shape, index)
             context.shortcuts.ordered[query] = plan
 
@@ -46,7 +47,7 @@ def index_by_order(context: PassContext) -> None:
 def _plan(context: PassContext, query: t.Query) -> OrderedQuery | None:
     """Return how an index would answer a query, or None if none can."""
     item, source, effects = query.loop.variable, query.loop.source, context.effects
-    is_by_value = query.op in ("min", "max", "lowest", "highest")
+    is_by_value = query.op in t.BY_VALUE
     keys = [query.value] if is_by_value and query.value else query.order
     if not keys or query.op == "list" or not _is_indexable(source):
         return None
@@ -69,7 +70,8 @@ def _plan(context: PassContext, query: t.Query) -> OrderedQuery | None:
         conditions,
         groupings,
         keys,
-        is_descending=query.op in ("max", "highest", "last"),
+        is_descending=query.op in ("max", "highest", "heaviest", "last"),
+        has_weights=query.op == "heaviest",
         ends_with_age=not is_by_value,
         own_fields=depends.own_fields,
         other_fields=depends.other_fields,

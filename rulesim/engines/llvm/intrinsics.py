@@ -149,6 +149,9 @@ class PrimitiveWriter(FunctionWriter):
         self.module.declarations[name] = definition
         arguments = [self.base(self.array(each)) for each in argument_nodes[:arrays]]
         listed = ", ".join(map(str, [*arguments, *map(self.value, argument_nodes[arrays:])]))
+        if results == 0:
+            self.emit(f"call void @{name}({listed})")
+            return []
         if results == 1:
             return [self.op(INT, f"call i64 @{name}({listed})")]
         both = self.op("{i64, i64}", f"call {{i64, i64}} @{name}({listed})")

@@ -1,7 +1,7 @@
-"""Explicitly vectorised LLVM functions for the primitives `keep_close` and `count_equal`.
+"""Explicitly vectorised LLVM functions for `keep_close`, `count_equal` and `rank_words`.
 
 `kernel/intrinsics.py` defines what they mean, in Python. They use LLVM's portable vector types, so
-any processor can run them. Both read past the items that they are asked about, and then discount
+any processor can run them. All read past the items that they are asked about, and then discount
 the extra lanes.
 """
 
@@ -117,6 +117,48 @@ done:
   ret i64 %total
 }}"""
 
+# Each turn of the outer loop takes eight words, and compares them with every word.
+_RANK_WORDS = """
+define internal void @rank_words(ptr %array, i64 %start, i64 %count, i64 %target) nounwind {
+entry:
+  %words = getelementptr i64, ptr %array, i64 %start
+  %ranks = getelementptr i64, ptr %array, i64 %target
+  br label %test
+test:
+  %at = phi i64 [0, %entry], [%at.next, %store]
+  %is.left = icmp slt i64 %at, %count
+  br i1 %is.left, label %load, label %done
+load:
+  %from = getelementptr i64, ptr %words, i64 %at
+  %eight = load <8 x i64>, ptr %from, align 8
+  br label %compare
+compare:
+  %other = phi i64 [0, %load], [%other.next, %compare]
+  %less = phi <8 x i64> [zeroinitializer, %load], [%less.next, %compare]
+  %place = getelementptr i64, ptr %words, i64 %other
+  %word = load i64, ptr %place
+  %word.0 = insertelement <8 x i64> poison, i64 %word, i64 0
+  %copies = shufflevector <8 x i64> %word.0, <8 x i64> poison, <8 x i32> zeroinitializer
+  %is.less = icmp slt <8 x i64> %copies, %eight
+  %ones = zext <8 x i1> %is.less to <8 x i64>
+  %less.next = add <8 x i64> %less, %ones
+  %other.next = add i64 %other, 1
+  %goes.on = icmp slt i64 %other.next, %count
+  br i1 %goes.on, label %compare, label %store, !llvm.loop !3
+store:
+  %to = getelementptr i64, ptr %ranks, i64 %at
+  store <8 x i64> %less.next, ptr %to, align 8
+  %at.next = add i64 %at, 8
+  br label %test
+done:
+  ret void
+}
+"""
+
 # For each primitive: its IR, how many of its first arguments are arrays, and how many ints it
 # returns.
-VECTOR_LOOPS = {"keep_close": (_KEEP_CLOSE, 2, 2), "count_equal": (_COUNT_EQUAL, 1, 1)}
+VECTOR_LOOPS = {
+    "rank_words": (_RANK_WORDS, 1, 0),
+    "keep_close": (_KEEP_CLOSE, 2, 2),
+    "count_equal": (_COUNT_EQUAL, 1, 1),
+}

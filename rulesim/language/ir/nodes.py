@@ -435,6 +435,10 @@ class Loop(Node):
     where: Expr | None
 
 
+# The queries that ask for the least or greatest of their values, or for the item that has it.
+BY_VALUE = ("min", "max", "lowest", "highest", "heaviest")
+
+
 @node
 class Query(Expr):
     """`op(value for variable in source where …)`, which reduces a loop to one value.

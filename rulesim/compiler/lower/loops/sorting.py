@@ -1,12 +1,14 @@
-"""Lowers the sorting of a loop's items on the stack, for `by`, shuffles and quantiles."""
+"""Lowers the gathering of a loop's items on the stack, to sort them or to make a list of them."""
 
 from dataclasses import replace
 
-from rulesim.compiler.lower.arithmetic import sort_key
+from rulesim.compiler.lower.arithmetic import guard_list_size, sort_key
 from rulesim.compiler.lower.builder import KernelBuilder
 from rulesim.compiler.lower.loops.items import LoopItems
-from rulesim.compiler.lower.values import Value, read_words, words_of
+from rulesim.compiler.lower.values import Value, read_words, scalar, words_of
 from rulesim.language.ir import nodes as t
+from rulesim.language.ir.parts import leaves
+from rulesim.language.ir.types import ListOf
 
 
 class SortBuffer:
@@ -20,6 +22,11 @@ class SortBuffer:
         self.start, self.end = builder.variable(items.top), builder.variable(items.top)
         self.items = replace(items, top=self.end)
         self.width = 1
+
+    @property
+    def count(self) -> str:
+        """The number of records."""
+        return f"({self.end} - {self.start}) // {self.width}"
 
     def push(self, words: list[str]) -> None:
         """Emit code that pushes one record."""
@@ -38,10 +45,7 @@ class SortBuffer:
 
         The lowest come first, and ties keep their order. `like` gives the items' type.
         """
-        self.builder.emit(
-            f"sort_records({self.start}, ({self.end} - {self.start}) // {self.width}, "
-            f"{self.width}, {keys})"
-        )
+        self.builder.emit(f"sort_records({self.start}, {self.count}, {self.width}, {keys})")
         return LoopItems(
             self.start,
             self.end,
@@ -52,3 +56,21 @@ class SortBuffer:
             self.width,
             identity=lambda at: self.builder.variable(f"stack[{at} + {keys}]"),
         )
+
+    def as_list(self, query: t.Query, most: str = "", is_shuffled: bool = False) -> Value:
+        """Emit code that makes the query's list, of at `most` the first so many records' items.
+
+        An item is the last words of its record. With `is_shuffled`, a hash comes before it, by
+        which the items are sorted.
+        """
+        builder = self.builder
+        assert isinstance(query.type, ListOf)
+        width = len(leaves(query.type.item))
+        count = builder.variable(f"min({self.count}, {most})" if most else self.count)
+        guard_list_size(builder, count, query.span)
+        made = (
+            f"list_from_stack({self.start} + {self.width - width}, {count}, {self.width}, {width})"
+        )
+        if is_shuffled:
+            made = f"list_shuffled({self.start}, {self.count}, {width}, {count})"
+        return scalar(query.type, builder.variable(made))

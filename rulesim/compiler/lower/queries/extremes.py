@@ -68,7 +68,8 @@ def lower_extreme(query: t.Query, builder: KernelBuilder) -> Value:
     with builder.block(f"if {must_scan}"):
         scan(charge_fuel(builder, whole.items(), source, is_paid=True))
     if plan.residue:
-        with builder.block(f"if not ({is_present(result)})"):
+        is_found = f"{result.code} > 0.0" if plan.index.has_weights else is_present(result)
+        with builder.block(f"if not ({is_found})"):
             burn_fuel(builder, source.span, f"{whole.size()} >> 6")
     return result
 
@@ -102,12 +103,21 @@ def _scan(
     result: Value,
 ) -> None:
     """Emit a loop that sets `result`. `bound` is an upper bound on a least path length, or ""."""
-    if query.order:
+    if query.op == "heaviest":
+        _scan_weights(query, builder, items, result)
+    elif query.order:
         _scan_by_keys(query, builder, items, result)
     elif query.draws and whole:
         _scan_and_gather_ties(query, builder, items, whole, bound, result)
     else:
         _scan_by_value(query, builder, items, bound, result)
+
+
+def _scan_weights(query: t.Query, builder: KernelBuilder, items: LoopItems, result: Value) -> None:
+    """Emit a loop that finds the greatest weight, which rejection sampling scales by."""
+    assert query.value
+    with for_each_match(builder, query.loop, items):
+        builder.emit(f"{result.code} = max({result.code}, {picks.weight_of(builder, query.value)})")
 
 
 def _scan_by_keys(query: t.Query, builder: KernelBuilder, items: LoopItems, result: Value) -> None:

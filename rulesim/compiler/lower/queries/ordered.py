@@ -76,7 +76,7 @@ def look_up(
         best = f"best_accepted({rng_key})" if plan.residue else f"best({with_ties}, {rng_key})"
         builder.emit(f"{found}, {key}, {is_tied} = {prefix}{best}")
     with builder.block(f"if {found} >= 0"):
-        if query.op in ("min", "max"):
+        if query.op in ("min", "max", "heaviest"):
             word = f"(-1 - {key})" if index.is_descending else key
             type = required(query.type)
             answer = scalar(type, f"from_sortable({word})" if type is FLOAT else word)

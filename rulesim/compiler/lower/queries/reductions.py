@@ -17,13 +17,13 @@ from rulesim.compiler.lower.loops.nearby import evaluate_search, search_results
 from rulesim.compiler.lower.loops.sorting import SortBuffer
 from rulesim.compiler.lower.loops.sources import charge_fuel, list_items, open_source
 from rulesim.compiler.lower.loops.spatial import SpatialSearch, index_may_miss_own_change, own_slot
-from rulesim.compiler.lower.picks import lower_heaviest, lower_pick
+from rulesim.compiler.lower.picks import lower_pick
 from rulesim.compiler.lower.queries.extremes import lower_extreme
 from rulesim.compiler.lower.queries.fusion import mean_of
 from rulesim.compiler.lower.queries.memos import memoized, reset_memos
 from rulesim.compiler.lower.queries.samples import lower_sample
 from rulesim.compiler.lower.references import is_present, may_change_own, stored_field, unwrapped
-from rulesim.compiler.lower.values import TRUE, ZERO, Value, read_words, scalar, zeroed
+from rulesim.compiler.lower.values import TRUE, ZERO, Value, read_words, scalar, words_of, zeroed
 from rulesim.language.ir import nodes as t
 from rulesim.language.ir import types
 from rulesim.language.ir.types import BOOL, FLOAT, INT
@@ -50,7 +50,7 @@ def _evaluate(query: t.Query, builder: KernelBuilder) -> Value:
         return _count_marked(query, builder)
     if query in shortcuts.memberships:
         return _membership(query, builder)
-    if query.op in ("min", "max", "lowest", "highest") or (query.order and query.op != "list"):
+    if query.op in t.BY_VALUE or (query.order and query.op != "list"):
         return lower_extreme(query, builder)
     if query.op == "pick":
         return lower_pick(query, builder)
@@ -191,18 +191,16 @@ def _first_or_last(query: t.Query, builder: KernelBuilder, items: LoopItems) -> 
 
 def _list(query: t.Query, builder: KernelBuilder, items: LoopItems) -> Value:
     """Emit a loop that builds a list of the values, sorted if the query has a `by`."""
-    result = builder.variables(zeroed(query.type))
-    if not query.order:
-        with _values(builder, query, items) as (value, _, _):
-            builder.assign(result, combine(builder, "+", result, value, query.span))
-        return result
     buffer = SortBuffer(builder, items)
     with _values(builder, query, buffer.items) as (value, _, _):
-        buffer.push_sortable(query.order, value, "0")
-    ranked = buffer.sorted(len(query.order), value)
-    with builder.for_range(ranked.start, ranked.stop, ranked.step) as at:
-        builder.assign(result, combine(builder, "+", result, ranked.item(at), query.span))
-    return result
+        value = checked_finite(builder, value, query.span)
+        if query.order:
+            buffer.push_sortable(query.order, value, "0")
+        else:
+            buffer.push(words_of([value]))
+    if query.order:
+        buffer.sorted(len(query.order), value)
+    return buffer.as_list(query)
 
 
 def _quantile(query: t.Query, builder: KernelBuilder, items: LoopItems, share: Value) -> Value:
@@ -225,7 +223,6 @@ def _quantile(query: t.Query, builder: KernelBuilder, items: LoopItems, share: V
 
 _LOWERINGS = {
     "count": _count,
-    "heaviest": lower_heaviest,
     "sd": _sd,
     "list": _list,
     **dict.fromkeys(("first", "last"), _first_or_last),

@@ -36,7 +36,6 @@ def lower_sample(query: t.Query, builder: KernelBuilder) -> Value:
     with builder.block(f"if {sampler.is_large} and {is_small}"):
         sample.sample_by_rejection(sampler, found)
     with builder.block(f"if {found} < {wanted}"):
-        builder.assign(sample.drawn, zeroed(query.type))
         sample.shuffle(sampler.items())
     return sample.drawn
 
@@ -62,13 +61,11 @@ class _Sample:
                 weight = weight_of(builder, self.query.extra)
                 builder.leave_unless(f"{weight} > 0.0", "continue")
                 order = f"sortable(standard_exponential({order}) / {weight})"
-            buffer.push([order, "0", *words_of([item])])
-        ranked = buffer.sorted(1, item)
-        count = f"({ranked.stop} - {ranked.start}) // {ranked.step}"
-        with builder.for_range(
-            "0", f"min({count}, {self.wanted})" if self.wanted else count
-        ) as rank:
-            self._add(ranked.item(builder.variable(f"{ranked.start} + {rank} * {ranked.step}")))
+            buffer.push([order, *words_of([item])])
+        if self.query.extra:
+            buffer.sorted(1, item)
+        drawn = buffer.as_list(self.query, self.wanted, is_shuffled=not self.query.extra)
+        builder.assign(self.drawn, drawn)
 
     def sample_by_rejection(self, sampler: Sampler, found: str) -> None:
         """Emit a bounded loop of rejection sampling, which counts the items taken in `found`."""

@@ -12,9 +12,10 @@ Garbage is collected by copying: each list in use is evacuated to the end of the
 `kernel/lib/__init__.py` explains `given` and the other conventions of these modules.
 """
 
-from rulesim.kernel.intrinsics import bits_float, given, reserve, shared
-from rulesim.kernel.lib.core.sorting import sort_records
+from rulesim.kernel.intrinsics import bits_float, given, hot, reserve, shared, unrolled
+from rulesim.kernel.lib.core.sorting import sort_hashes
 from rulesim.kernel.lib.core.state import heap, stack, usage, world
+from rulesim.kernel.lib.random.rng import below, chain
 
 # Whether lists may be changed in place at all.
 IN_PLACE = given()
@@ -32,6 +33,8 @@ SHORT = 32
 LONG = 128
 # What stands in a long list of entities in place of one that was removed.
 GAP = -1
+# How many words a loop over a new block may write beyond it.
+OVERSHOOT = 32
 # The size of the forwarding table. It remembers where long, shared lists went during a collection,
 # so that each is usually copied only once.
 FORWARDING_ENTRIES = 1024
@@ -66,21 +69,89 @@ def is_sole(items: int) -> bool:
     return usage[list_start(items)] == SOLE
 
 
-@shared
-def list_copy(items: int, size: int, room: int) -> int:
-    """Return a new list of `size` words that starts as `items` does, with capacity `room`."""
+def list_allocated(size: int, room: int) -> int:
+    """Take a block of `room` words for a list of `size`, and return where it starts.
+
+    The heap then has `OVERSHOOT` words to spare, so that loops can work in whole strides.
+    """
     start = world.heap_size
     world.work += room
-    reserve(heap, start + room + 1)
+    reserve(heap, start + room + OVERSHOOT)
     world.heap_size = start + room
     world.longest_list = max(world.longest_list, room)
-    for i in range(min(size, list_size(items))):
-        heap[start + i] = heap[list_start(items) + i]
-    for i in range(room + 1):
-        usage[start + i] = SPARE if i >= size and i < room else USED
+    mark_usage(start, start + size, USED)
+    mark_usage(start + size, start + room, SPARE)
+    usage[start + room] = USED
     if IN_PLACE and size > 0:
         usage[start] = SOLE
+    return start
+
+
+def mark_usage(start: int, end: int, mark: int) -> None:
+    """Set the usage from `start` up to `end`, and perhaps of `OVERSHOOT` words more."""
+    while True:
+        for i in unrolled(OVERSHOOT):
+            usage[start + i] = mark
+        start += OVERSHOOT
+        if start >= end:
+            break
+
+
+def room_for(size: int) -> int:
+    """Return how many words to take for a list that may grow. A small heap can spare more."""
+    return size + (size >> 1) + (12 if world.heap_size < 32768 else 3)
+
+
+@hot
+def list_copy(items: int, size: int, room: int) -> int:
+    """Return a new list of `size` words that starts as `items` does, with capacity `room`."""
+    start, source = list_allocated(size, room), list_start(items)
+    for i in range(min(size, list_size(items))):
+        heap[start + i] = heap[source + i]
     return list_of(start, size)
+
+
+def list_from_stack(first: int, count: int, stride: int, width: int) -> int:
+    """Return a new list of `count` items of `width` words, which lie `stride` apart on the stack."""
+    return 0 if count == 0 else list_gathered(first, count, stride, width)
+
+
+@hot
+def list_gathered(first: int, count: int, stride: int, width: int) -> int:
+    """Do the general case of `list_from_stack`."""
+    size = count * width
+    start = list_allocated(size, size + min(size >> 1, 8))
+    if stride == width:
+        reserve(stack, first + size + 4)
+        for at in range(0, size, 4):
+            for i in unrolled(4):
+                heap[start + at + i] = stack[first + at + i]
+    else:
+        for word in range(width):
+            for i in range(count):
+                heap[start + i * width + word] = stack[first + i * stride + word]
+    return list_of(start, size)
+
+
+@hot
+def list_shuffled(first: int, count: int, width: int, most: int) -> int:
+    """Return a new list of at most `most` of the items on the stack, in the order of their hashes.
+
+    Each of the `count` records there is a hash, and then an item of `width` words.
+    """
+    order = first + count * (width + 1)
+    reserve(stack, order + count)
+    for i in range(count):
+        stack[order + i] = stack[first + i * (width + 1)] >> 31 << 31 | i
+    sort_hashes(order, order + count)
+    world.work += 8 * count
+    count = min(count, most)
+    start = list_allocated(count * width, count * width)
+    for word in range(width):
+        for i in range(count):
+            record = first + (stack[order + i] & (1 << 31) - 1) * (width + 1)
+            heap[start + i * width + word] = stack[record + 1 + word]
+    return list_of(start, count * width)
 
 
 def list_to_change(items: int) -> int:
@@ -123,7 +194,7 @@ def list_grown(items: int, extra: int) -> int:
         free += 1
     size = list_size(items) + extra
     if free < extra:
-        return list_copy(items, size, size + size // 2 + 3)
+        return list_copy(items, size, room_for(size))
     for i in range(extra):
         usage[end + i] = USED
     return items + extra
@@ -243,17 +314,18 @@ def push_repeats(items: int, top: int) -> int:
     """Push, for each word of a list, how often it has occurred earlier. Return the new top."""
     size = list_size(items)
     start = list_start(items)
-    pairs = top + size
-    reserve(stack, pairs + 2 * size)
+    # A hash table with linear probing holds, for each distinct word, its latest index plus 1.
+    table = top + size
+    reserve(stack, table + 3 * size)
+    for at in range(table, table + 3 * size):
+        stack[at] = 0
     for i in range(size):
-        stack[pairs + 2 * i] = heap[start + i]
-        stack[pairs + 2 * i + 1] = i
-    sort_records(pairs, size, 2, 1)
-    repeats = 0
-    for at in range(pairs, pairs + 2 * size, 2):
-        repeats = repeats + 1 if at > pairs and stack[at] == stack[at - 2] else 0
-        stack[top + stack[at + 1]] = repeats
-    return pairs
+        at = table + below(chain(0, heap[start + i]), 2 * size)
+        while stack[at] != 0 and heap[start + stack[at] - 1] != heap[start + i]:
+            at += 1
+        stack[top + i] = stack[top + stack[at] - 1] + 1 if stack[at] != 0 else 0
+        stack[at] = i + 1
+    return table
 
 
 def lists_equal(a: int, b: int, of_floats: bool) -> bool:

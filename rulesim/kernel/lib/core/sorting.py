@@ -1,12 +1,14 @@
 """Kernels that sort a range of the scratch array `stack` in place, using the space above it."""
 
-from rulesim.kernel.intrinsics import SCRATCH, count_ones, hot, ints, reserve, shared
+from rulesim.kernel.intrinsics import SCRATCH, count_ones, hot, ints, rank_words, reserve, shared
 from rulesim.kernel.lib.core.maths import from_sortable
 from rulesim.kernel.lib.core.state import stack, world
 from rulesim.kernel.lib.random.rng import chain, steady_below
 
 # Up to this many words, counting the smaller ones beats a merge: it has no branch to mispredict.
 FEW = 48
+# `rank_words` needs this many words to spare.
+LANES = 8
 LARGEST = 0x7FFFFFFFFFFFFFFF
 # Up to this many tied items are always compared by their hashes.
 FEW_TIES = 8
@@ -62,20 +64,41 @@ def rank_by_bits(start: int, count: int, words: int) -> None:
 
 
 def rank_by_comparing(start: int, count: int) -> None:
-    """Sort a few distinct ints, by counting for each how many are smaller, four at a time."""
+    """Sort a few distinct words, by counting for each how many are smaller."""
     copies = start + count
-    reserve(stack, copies + count + 4)
+    ranks = copies + count + LANES
+    reserve(stack, ranks + count + LANES)
+    rank_words(stack, start, count, ranks)
     for i in range(count):
-        stack[copies + i] = stack[start + i]
-    for i in range(4):
-        stack[copies + count + i] = LARGEST
-    for i in range(copies, copies + count):
-        word = stack[i]
-        rank = 0
-        for at in range(copies, copies + count, 4):
-            rank += int(stack[at] < word) + int(stack[at + 1] < word)
-            rank += int(stack[at + 2] < word) + int(stack[at + 3] < word)
-        stack[start + rank] = word
+        stack[copies + stack[ranks + i]] = stack[start + i]
+    copy_words(start, copies, count)
+
+
+def copy_words(target: int, source: int, count: int) -> None:
+    """Copy words to a lower place in the stack."""
+    for i in range(count):
+        stack[target + i] = stack[source + i]
+
+
+def place_by_rank(start: int, count: int, width: int) -> None:
+    """Sort a few records by their first words, stably, by counting how many are smaller."""
+    copies = start + count * width
+    firsts = copies + count * width
+    ranks = firsts + count + LANES
+    reserve(stack, ranks + count + LANES)
+    for i in range(count):
+        stack[firsts + i] = stack[start + i * width]
+    rank_words(stack, firsts, count, ranks)
+    # From here on, `firsts` holds where the next record of each rank goes.
+    for i in range(count):
+        stack[firsts + i] = copies + i * width
+    for i in range(count):
+        at = stack[firsts + stack[ranks + i]]
+        stack[firsts + stack[ranks + i]] = at + width
+        for word in range(width):
+            stack[at + word] = stack[start + i * width + word]
+    copy_words(start, copies, count * width)
+    world.work += 8 * count
 
 
 def record_precedes(a: int, b: int, keys: int) -> bool:
@@ -97,6 +120,9 @@ def sort_records(start: int, count: int, width: int, keys: int) -> None:
     while at < start + size and not record_precedes(at, at - width, keys):
         at += width
     if at >= start + size:
+        return
+    if count <= 2 * FEW and keys == 1:
+        place_by_rank(start, count, width)
         return
     reserve(stack, start + 2 * size)
     source = start
@@ -125,8 +151,7 @@ def sort_records(start: int, count: int, width: int, keys: int) -> None:
         source, target = target, source
         run *= 2
     if source != start:
-        for word in range(size):
-            stack[start + word] = stack[source + word]
+        copy_words(start, source, size)
 
 
 @shared
@@ -143,11 +168,14 @@ def without_repeats(start: int, end: int) -> int:
 
 @hot
 def sort_hashes(start: int, end: int) -> None:
-    """Sort evenly spread 63-bit words in linear time.
+    """Sort distinct, evenly spread 63-bit words in linear time.
 
     A radix sort by the two highest digits leaves few out of order, and an insertion sort finishes.
     """
     count = end - start
+    if count <= FEW:
+        rank_by_comparing(start, count)
+        return
     # With eight times as many pairs of digits as words, few words are left out of order.
     bits = 1
     while 1 << 2 * bits < 8 * count and bits < 15:

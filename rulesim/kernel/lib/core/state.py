@@ -166,6 +166,8 @@ class Scalars:
 
     # The work that this thread has counted, as `compiler/analysis/work.py` weighs it.
     work: Host[int]
+    # What that was when compaction last looked.
+    work_seen: Derived[int]
     # The result of the kernel that hashes the state.
     state_hash: Host[int]
     # For a profile: the routine whose clock is running, since when, and the size of `walks`.

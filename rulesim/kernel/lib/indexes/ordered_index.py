@@ -161,7 +161,9 @@ def covers(start: int, end: int) -> bool:
             needed = max(needed, TABLES * rows_of(table))
     places = world.heap_size + (world.heap_size >> 1) if OF_LISTS else 2 * needed
     known_places.earn(end - start, places)
-    is_valid = max(needed, 1) <= known_places.own.capacity and own.param_changes == world.param_changes
+    is_valid = (
+        max(needed, 1) <= known_places.own.capacity and own.param_changes == world.param_changes
+    )
     if not (is_valid or known_places.restart(places)):
         return False
     for table in range(TABLES):

@@ -7,6 +7,9 @@ may start or end at a closed cell.
 Of the steps that lie on a shortest path, the one nearest the goal in a straight line is taken. That
 depends on the cell and the goal alone, so a cached answer is the one that a search would give.
 
+Once the searches for one goal have cost as much as a flood from it would, that goal gets a
+*distance field*: the steps to it from every cell, which answers for any start.
+
 `own` holds this copy's scalars. `kernel/lib/__init__.py` explains that and the other conventions.
 """
 
@@ -17,6 +20,7 @@ from rulesim.kernel.intrinsics import (
     given,
     hot,
     ints,
+    lazy,
     poll,
     reserve,
     shared,
@@ -49,6 +53,8 @@ class Own:
     # The cache's number of entries, and how many are in use.
     cache_size: Derived[int]
     cache_used: Derived[int]
+    # How many distance fields have been made since the walls last changed.
+    floods: Derived[int]
 
 
 own = Own()
@@ -69,6 +75,20 @@ cache_keys = ints(DERIVED)
 cached_lengths = ints(DERIVED, bits=32, beside=cache_keys)
 cached_steps = ints(DERIVED, bits=32, beside=cache_keys)
 
+# For each goal: where its field starts in `fields`, plus 1; or, from 0 down, the cells that searches
+# for it have visited.
+field_of = ints(DERIVED, bits=32, beside=is_open)
+# For each field and cell: -1 if there is no path, or else its steps, and in the low `STEP_BITS` the
+# direction of its next step plus 1, once that has been asked for.
+fields = ints(DERIVED, bits=32)
+# The goal of each field.
+field_goals = ints(DERIVED, bits=32)
+
+STEP_BITS = 4
+# The fields have at most this many cells in all, unless there is only one. Then the oldest goes.
+MOST_FIELD_CELLS = 1 << 25
+# A flood of this many cells costs about as much as a search that visits one.
+FLOOD_PACE = 4
 # An answer that has not been worked out. -1 says that there is no path.
 UNKNOWN = -2
 
@@ -110,6 +130,9 @@ def rebuild() -> None:
     if differs:
         clear_cache()
         own.first_valid_search = own.searches + 1
+        own.floods = 0
+        for cell in range(cells):
+            field_of[cell] = 0
     own.cleared = True
     own.fresh = True
 
@@ -183,6 +206,7 @@ def a_star(start: int, goal: int, finds_all_paths: bool, max_steps: int) -> int:
     end_0, end_1, end_2 = 1, base_1, base_2
     while end_0 > base_0 or end_1 > base_1 or end_2 > base_2:
         world.work += 25
+        field_of[goal] -= int(CACHES)
         if end_0 == base_0:
             if seen_in[start] == own.searches and steps_to_goal[start] <= bound:
                 break
@@ -264,6 +288,75 @@ def best_step(cell: int, goal: int) -> int:
     return best
 
 
+def field_for(goal: int) -> int:
+    """Return where a goal's distance field starts, which is made if it is due; or return -1."""
+    cells = world.columns * world.rows
+    if CACHES and field_of[goal] < -(cells // FLOOD_PACE):
+        field_of[goal] = flood(goal) + 1 if cells < 1 << 31 - STEP_BITS else 0
+    return max(field_of[goal] - 1, -1)
+
+
+@lazy
+def flood(goal: int) -> int:
+    """Make a goal's distance field by breadth-first search, and return where it starts."""
+    cells = world.columns * world.rows
+    number = own.floods % max(MOST_FIELD_CELLS // cells, 1)
+    base = number * cells
+    reserve(fields, base + cells)
+    reserve(field_goals, number + 1)
+    if number < own.floods:
+        field_of[field_goals[number]] = 0
+    field_goals[number] = goal
+    own.floods += 1
+    for cell in range(cells):
+        fields[base + cell] = -1
+    fields[base + goal], open_stacks[0] = 0, goal
+    head, end = 0, 1
+    while head < end:
+        cell = open_stacks[head]
+        head += 1
+        column, row = column_of(cell), row_of(cell)
+        for direction in range(directions(DIAGONAL)):
+            to = stepped(column, row, direction)
+            if to >= 0 and fields[base + to] < 0:
+                # A path may start at a closed cell, but cannot go on through it.
+                fields[base + to] = fields[base + cell] + (1 << STEP_BITS)
+                open_stacks[end] = to
+                end += int(is_open[to])
+    world.work += cells + 8 * end
+    return base
+
+
+def downhill(base: int, cell: int, goal: int) -> int:
+    """Return the next step from a cell that is not the goal, by the goal's field; or -1."""
+    word = fields[base + cell]
+    if word < 0:
+        return -1
+    if word & (1 << STEP_BITS) - 1 == 0:
+        word |= best_direction(base, cell, goal) + 1
+        fields[base + cell] = word
+    column, row = moved(column_of(cell), row_of(cell), (word & (1 << STEP_BITS) - 1) - 1)
+    return neighbour(column, row)
+
+
+@lazy
+def best_direction(base: int, cell: int, goal: int) -> int:
+    """Return the direction of the step that `best_step` would give, by the goal's field."""
+    best = -1
+    least = 0
+    for direction in range(directions(DIAGONAL)):
+        to = stepped(column_of(cell), row_of(cell), direction)
+        is_nearer = (
+            to >= 0
+            and (is_open[to] or to == goal)
+            and fields[base + to] >> STEP_BITS == (fields[base + cell] >> STEP_BITS) - 1
+        )
+        if is_nearer and (best < 0 or straight_gap(to, goal) < least):
+            best = direction
+            least = straight_gap(to, goal)
+    return best
+
+
 def least_steps(start: int, goal: int) -> int:
     """Return a lower bound on a path's length. Off the grid, it is longer than any path."""
     if start < 0 or goal < 0:
@@ -286,6 +379,9 @@ def cached_length(start: int, goal: int, max_steps: int) -> int:
     """Do the general case of `path_length`, from the cache or by a search."""
     if not own.fresh:
         rebuild()
+    base = field_for(goal)
+    if base >= 0:
+        return fields[base + start] >> STEP_BITS
     at = cache_entry(start, goal)
     if not CACHES or cached_lengths[at] == UNKNOWN:
         cached_lengths[at] = a_star(start, goal, False, max_steps)
@@ -304,6 +400,9 @@ def next_step(start: int, goal: int) -> int:
         return goal
     if not own.fresh:
         rebuild()
+    base = field_for(goal)
+    if base >= 0:
+        return downhill(base, start, goal)
     at = cache_entry(start, goal)
     if CACHES and cached_steps[at] != UNKNOWN:
         return cached_steps[at]
