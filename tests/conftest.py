@@ -190,7 +190,7 @@ def as_if_large(monkeypatch):
         monkeypatch.setattr(prefetch, name, 1)
     small = {
         "core/sorting": ["FEW_TIES"],
-        "indexes/known_places": ["READ_COST"],
+        "indexes/known_places": ["READ_COST", "FIRST_READ_COST"],
         "indexes/key_index": ["SCANS"],
         "core/lists": ["SHORT", "LONG"],
     }

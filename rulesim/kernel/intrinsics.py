@@ -205,6 +205,11 @@ def count_ones(word: int) -> int:
     return word.bit_count()
 
 
+def bit_length(word: int) -> int:
+    """Return how many bits it takes to write an int that is not negative."""
+    return word.bit_length()
+
+
 def clock() -> int:
     """Return a steadily growing count, in units of the engine's choosing. Only profiles use it."""
     return time.perf_counter_ns()

@@ -63,7 +63,7 @@ def _calls_for_row(layout: Layout, table: RecordTable, slot: str, name: str | No
             calls.append(f"{prefix}outdate()")
         elif table in tables and (field in index.own_fields or not name):
             in_lists = _forget_entity(layout, table, slot, index.item.type, prefix)
-            in_rows = f"{prefix}forget_row({tables.index(table)}, {slot})"
+            in_rows = f"{prefix}{'forget' if name else 'drop'}_row({tables.index(table)}, {slot})"
             calls.append(in_lists if index.of_lists else in_rows)
     for item, prefix in layout.list_indexes.items():
         if not name and table in layout.tables_of(item):

@@ -95,6 +95,9 @@ class PrimitiveWriter(FunctionWriter):
                 return self.op(INT, f"and {self.cast('trunc', folded, INT)}, {2**63 - 1}")
             case "count_ones":
                 return self.call_external(INT, "llvm.ctpop.i64", [a])
+            case "bit_length":
+                zeros = self.call_external(INT, "llvm.ctlz.i64", [a, Operand(BOOL, "0")])
+                return self.op(INT, f"sub i64 64, {zeros.text}")
             case "scaled":
                 return self.cast(
                     "trunc", self.op("i128", f"lshr {self.wide_product(a, b)}, 63"), INT

@@ -28,7 +28,7 @@ _SPECIAL_FORMS = {
         "any(x in SOURCE where …) -> bool": "Whether the condition holds for some.",
         "all(x in SOURCE where …) -> bool": "Whether the condition holds for each.",
         "pick(x in SOURCE where … weight …)": "One at random, or `none`.",
-        "first(x in SOURCE where … by keys)": "The first in order, or `none`. The oldest come first.",
+        "first(x in SOURCE where … by keys)": "The first, or `none`. Entities go oldest first.",
         "last(x in SOURCE where … by keys)": "The last in that order, or `none`.",
         "sum(value for x in SOURCE where …)": "The total of numbers or vecs.",
         "mean(value for x in SOURCE where …)": "Their mean, or `none`.",

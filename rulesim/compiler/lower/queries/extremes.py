@@ -61,10 +61,12 @@ def lower_extreme(query: t.Query, builder: KernelBuilder) -> Value:
     burn_fuel(builder, source.span)
     must_scan = builder.variable("True")
     with builder.block(f"if {whole.end} - {whole.start} > {picks.FEW}"):
-        is_large = f"{whole.size()} > {picks.FEW}" if query.draws else "True"
-        with builder.block(f"if {is_large}"):
-            extent = whole.start, whole.end
-            builder.emit(f"{must_scan} = {look_up(builder, query, plan, extent, result)}")
+        is_undecided, is_tied = look_up(builder, query, plan, (whole.start, whole.end), result)
+        builder.emit(f"{must_scan} = {is_undecided}")
+        if query.draws:
+            # The index breaks ties as in a large source, which this may not be without its gone.
+            with builder.block(f"if {is_tied}"):
+                builder.emit(f"{must_scan} = {whole.size()} <= {picks.FEW}")
     with builder.block(f"if {must_scan}"):
         scan(charge_fuel(builder, whole.items(), source, is_paid=True))
     if plan.residue:

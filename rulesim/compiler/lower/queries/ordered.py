@@ -56,9 +56,10 @@ def look_up(
     plan: OrderedQuery,
     extent: tuple[str, str],
     result: Value,
-) -> str:
-    """Emit code that has the index set `result`, and return the condition that it could not.
+) -> tuple[str, str]:
+    """Emit code that has the index set `result`.
 
+    Return the conditions that it could not, and that it chose between ties.
     `extent` is where a list starts and ends, or 0 and the number of rows.
     """
     index, prefix = plan.index, builder.layout.ordered[plan.index]
@@ -85,7 +86,7 @@ def look_up(
         builder.assign(result, convert(builder, answer, query.type))
         if tied := builder.tie_flags.get(query):
             builder.emit(f"{tied} = {is_tied}")
-    return f"{found} == {UNDECIDED}"
+    return f"{found} == {UNDECIDED}", is_tied
 
 
 def _try_candidates(

@@ -112,7 +112,7 @@ def list_copy(items: int, size: int, room: int) -> int:
 
 
 def list_from_stack(first: int, count: int, stride: int, width: int) -> int:
-    """Return a new list of `count` items of `width` words, which lie `stride` apart on the stack."""
+    """Return a new list of `count` items of `width` words, `stride` apart on the stack."""
     return 0 if count == 0 else list_gathered(first, count, stride, width)
 
 
@@ -271,7 +271,8 @@ def list_evacuated(items: int, garbage_end: int) -> int:
     if entry >= 0 and stack[entry] == items:
         return stack[entry + 1]
     size = list_size(items)
-    moved = list_copy(items, size, size + size // 4 + 1)
+    # A long list needs room for its gaps, or it would move again and lose its place in indexes.
+    moved = list_copy(items, size, size + (size >> 1 if size > LONG else size >> 2) + 1)
     final = list_of(list_start(moved) - garbage_end + world.heap_floor, size)
     if entry >= 0:
         list_shared(moved)

@@ -14,7 +14,16 @@ than the scans do, and one that has been useful is rebuilt at once.
 
 from collections.abc import Callable
 
-from rulesim.kernel.intrinsics import DERIVED, Derived, count_ones, given, ints, lazy, reserve
+from rulesim.kernel.intrinsics import (
+    DERIVED,
+    Derived,
+    bit_length,
+    count_ones,
+    given,
+    ints,
+    lazy,
+    reserve,
+)
 from rulesim.kernel.lib.core.state import world
 
 # `read(place)` enters a place in the index, and `clear(places)` empties it, with room for so many.
@@ -29,6 +38,8 @@ class Own:
     capacity: Derived[int]
     # How many places it may read now.
     credit: Derived[int]
+    # All the credit that it has earned.
+    earned: Derived[int]
 
 
 own = Own()
@@ -40,6 +51,8 @@ LEVELS = 4
 ALL_BITS = 0xFFFFFFFF
 # Reading a place costs about as much as scanning this many, or clearing this many.
 READ_COST = 32
+# Each place is read once on easier terms, since that can be wasted only once in a run.
+FIRST_READ_COST = 6
 # The counted work of reading a place.
 READ_WORK = 40
 
@@ -66,18 +79,19 @@ def forget(start: int, end: int) -> None:
         start = stop
 
 
-def mark_known(place: int) -> None:
+def mark_known(word: int, bits: int) -> None:
+    """Clear some bits of a word on level 0."""
     for level in range(LEVELS):
-        at = LEVELS * (place >> 5) + level
-        unknown[at] &= ALL_BITS ^ 1 << (place & 31)
-        if unknown[at] != 0:
+        unknown[LEVELS * word + level] &= ALL_BITS ^ bits
+        if unknown[LEVELS * word + level] != 0:
             break
-        place >>= 5
+        bits = 1 << (word & 31)
+        word >>= 5
 
 
 def next_unknown(place: int, end: int) -> int:
     """Return the first unknown place from this one on, or a number from `end` up if none is."""
-    level = 0
+    level = min(bit_length(end - place >> 1) // 5, LEVELS - 1)
     while place < end:
         unit = place >> 5 * level
         bits = unknown[LEVELS * (unit >> 5) + level] >> (unit & 31)
@@ -85,7 +99,7 @@ def next_unknown(place: int, end: int) -> int:
             place = (unit | 31) + 1 << 5 * level
             level = min(level + 1, LEVELS - 1)
         else:
-            place = unit + count_ones((bits & -bits) - 1) << 5 * level
+            place = max(place, unit + count_ones((bits & -bits) - 1) << 5 * level)
             if level == 0:
                 break
             level -= 1
@@ -94,7 +108,8 @@ def next_unknown(place: int, end: int) -> int:
 
 def earn(size: int, places: int) -> None:
     """Add the credit for a question about `size` places, up to enough to read twice `places`."""
-    own.credit = min(own.credit + size // READ_COST + 1, 2 * places)
+    credit = (size // FIRST_READ_COST if own.earned < places else size // READ_COST) + 1
+    own.credit, own.earned = min(own.credit + credit, 2 * places), own.earned + credit
 
 
 def restart(places: int) -> bool:
@@ -109,15 +124,21 @@ def restart(places: int) -> bool:
 @lazy
 def start_afresh(places: int) -> None:
     """Empty the index, with room for this many places, which are all unknown."""
-    words = LEVELS * ((places >> 5) + 1)
-    reserve(unknown, words)
-    for at in range(words):
-        unknown[at] = 0
+    own.capacity = 0
     clear(places)
-    own.capacity = places
-    forget(0, places)
-    world.work += places
+    extend(places)
     world.has_indexes = True
+
+
+def extend(places: int) -> None:
+    """Make room for this many places in all. The new ones are unknown."""
+    old = own.capacity
+    reserve(unknown, LEVELS * (places + 31 >> 5))
+    for at in range(LEVELS * (old + 31 >> 5), LEVELS * (places + 31 >> 5)):
+        unknown[at] = 0
+    own.capacity = places
+    forget(old, places)
+    world.work += places - old
 
 
 def catch_up(start: int, end: int) -> bool:
@@ -126,9 +147,14 @@ def catch_up(start: int, end: int) -> bool:
     while place < end:
         if own.credit <= 0 or world.is_split:
             return False
-        own.credit -= 1
-        world.work += READ_WORK
-        read(place)
-        mark_known(place)
-        place = next_unknown(place + 1, end)
+        word = place >> 5
+        stop = min(end, 32 * word + 32)
+        bits = unknown[LEVELS * word] & (1 << stop - place) - 1 << (place & 31)
+        own.credit -= count_ones(bits)
+        world.work += READ_WORK * count_ones(bits)
+        mark_known(word, bits)
+        while bits != 0:
+            read(32 * word + count_ones((bits & -bits) - 1))
+            bits &= bits - 1
+        place = next_unknown(stop, end)
     return True

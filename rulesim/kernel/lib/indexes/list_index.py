@@ -25,12 +25,12 @@ from rulesim.kernel.lib.core.lists import (
     GAP,
     list_between,
     list_end,
-    list_size,
     list_start,
     list_to_change,
 )
 from rulesim.kernel.lib.core.state import heap, world
 from rulesim.kernel.lib.indexes import known_places, occurrences
+from rulesim.kernel.lib.random.rng import below, chain
 
 # `exists(item)` says whether a word is not a hole.
 exists: Callable[[int], bool] = given()
@@ -45,12 +45,17 @@ class Own:
 
     # The number of blocks of 32 places that the tree covers, which is a power of two.
     blocks: Derived[int]
+    # How many gaps have been made.
+    removals: Derived[int]
 
 
 own = Own()
 # For each block, a bit for each hole; and the nodes of the tree, which counts the holes by block.
 hole_bits = ints(DERIVED)
 hole_sums = ints(DERIVED, bits=32, beside=hole_bits)
+
+# A list's holes are counted after one removal in this many, chosen at random.
+REMOVALS_A_LOOK = 13
 
 
 def clear(places: int) -> None:
@@ -168,7 +173,7 @@ def place_of(items: int, item: int) -> int:
 def without_place(items: int, place: int) -> int:
     """Return a list of entities without the item at a place, and without holes at its ends.
 
-    An item in the middle leaves a gap. The list is squeezed once a third of it is holes.
+    An item in the middle leaves a gap. The list is squeezed once half of it is holes.
     """
     start, end = list_start(items), list_end(items)
     if place == start:
@@ -182,7 +187,9 @@ def without_place(items: int, place: int) -> int:
         heap[place] = GAP
         note_gap()
         overwritten(place, place + 1)
-        if covers(start, end) and 3 * filled_between(start, end) < 2 * list_size(items):
+        own.removals += 1
+        is_due = below(chain(0, own.removals), REMOVALS_A_LOOK) == 0 and covers(start, end)
+        if is_due and 2 * filled_between(start, end) < end - start:
             end = squeeze(start, end)
     while start < end and not exists(heap[start]):
         start += 1

@@ -8,7 +8,6 @@ overwritten, until it is entered again, so a lookup compares each place with the
 
 from rulesim.kernel.intrinsics import DERIVED, Derived, ints, reserve
 from rulesim.kernel.lib.core.state import heap
-from rulesim.kernel.lib.random.rng import below, chain
 
 
 class Own:
@@ -27,14 +26,18 @@ links = ints(DERIVED, bits=32)
 
 def clear(places: int) -> None:
     """Empty the table, with room for this many places."""
-    own.places, own.buckets = places, (places >> 1) + 1
+    own.places, own.buckets = places, places // 420 * 210 + 211
     reserve(links, 2 * (places + own.buckets))
     for at in range(2 * (places + own.buckets)):
         links[at] = 0
 
 
 def bucket_of(item: int) -> int:
-    return own.places + below(chain(0, item), own.buckets)
+    """Return an item's bucket. A remainder keeps the buckets of neighbouring rows together.
+
+    The number of buckets has no factor below 11, so that round numbers do not crowd into a few.
+    """
+    return own.places + item % own.buckets
 
 
 def leave(place: int) -> None:

@@ -2,7 +2,7 @@
 
 Each item has a distinct *label*, an int from 0 up to 2^62, and `KEYS` words that it is compared
 by. The items are the leaves of a binary radix tree (a PATRICIA trie) over their labels. Each inner
-node holds the least keys below it, how many leaves tie for those, and the first such leaf's item.
+node holds the least keys below it, how many leaves tie for those, and the first such leaf.
 So the shape depends only on which labels there are, and a change costs one path to the root.
 
 `own` holds this copy's scalars. `kernel/lib/__init__.py` explains that and the other conventions.
@@ -21,6 +21,8 @@ class Own:
     # How many words of `nodes` are in use, and the first of the freed nodes, or 0.
     used: Derived[int]
     freed: Derived[int]
+    # The leaf that was added last, or 0. Labels often come in order, so the next may lie near it.
+    latest: Derived[int]
 
 
 own = Own()
@@ -34,12 +36,16 @@ PARENT = 2
 LEFT = 3
 RIGHT = 4
 TIES = 5
-ITEM = 6
+WINNER = 6
 KEY = 7
+# A leaf has no children, and keeps its item in their place.
+ITEM = 4
+# Two labels are near if they differ only in the bits below this.
+NEAR = 256
 
 
 def clear() -> None:
-    own.used, own.freed = KEY + KEYS, 0
+    own.used, own.freed, own.latest = KEY + KEYS, 0, 0
     reserve(nodes, own.used)
     nodes[LEFT], nodes[RIGHT] = 0, 0
 
@@ -51,6 +57,28 @@ def root() -> int:
 
 def is_leaf(node: int) -> bool:
     return nodes[node + SPAN] == 1
+
+
+def spans(node: int, label: int) -> bool:
+    return label ^ nodes[node + LOW] < nodes[node + SPAN]
+
+
+def child_toward(node: int, label: int) -> int:
+    """Return the child on the side of an inner node where a label that it spans would lie."""
+    return nodes[node + LEFT + int(label & nodes[node + SPAN] >> 1 != 0)]
+
+
+def winner_of(node: int) -> int:
+    """Return the first item that has a node's keys."""
+    return nodes[nodes[node + WINNER] + ITEM]
+
+
+def enclosing(low: int, high: int) -> int:
+    """Return a node that has all the labels from `low` up to `high`, or 0 if the tree is empty."""
+    node = root()
+    while node != 0 and spans(node, low) and low ^ high - 1 < nodes[node + SPAN] >> 1:
+        node = child_toward(node, low)
+    return node
 
 
 def allocate() -> int:
@@ -90,10 +118,10 @@ def repair(node: int) -> None:
         order = compare(left, right)
         best = right if order > 0 else left
         ties = nodes[best + TIES] + int(order == 0) * nodes[right + TIES]
-        is_same = (nodes[node + TIES] == ties) & (nodes[node + ITEM] == nodes[best + ITEM])
+        is_same = (nodes[node + TIES] == ties) & (nodes[node + WINNER] == nodes[best + WINNER])
         if is_same & (compare(node, best) == 0):
             break
-        nodes[node + TIES], nodes[node + ITEM] = ties, nodes[best + ITEM]
+        nodes[node + TIES], nodes[node + WINNER] = ties, nodes[best + WINNER]
         copy_keys(node, best)
         node = nodes[node + PARENT]
 
@@ -109,14 +137,20 @@ def insert(label: int, item: int) -> int:
     """Add an item with the keys that are in node 0, and return its leaf."""
     leaf = allocate()
     nodes[leaf + LOW], nodes[leaf + SPAN] = label, 1
-    nodes[leaf + TIES], nodes[leaf + ITEM] = 1, item
+    nodes[leaf + TIES], nodes[leaf + WINNER], nodes[leaf + ITEM] = 1, leaf, item
     copy_keys(leaf, 0)
     node = root()
     if node == 0:
         nodes[LEFT], nodes[leaf + PARENT] = leaf, 0
         return leaf
-    while label ^ nodes[node + LOW] < nodes[node + SPAN]:
-        node = nodes[node + LEFT + int(label & nodes[node + SPAN] >> 1 != 0)]
+    if own.latest != 0 and label ^ nodes[own.latest + LOW] < NEAR:
+        node = own.latest
+        while nodes[node + PARENT] != 0 and not spans(nodes[node + PARENT], label):
+            node = nodes[node + PARENT]
+        node = nodes[node + PARENT] if nodes[node + PARENT] != 0 else node
+    own.latest = leaf
+    while spans(node, label):
+        node = child_toward(node, label)
     half = highest_bit(label ^ nodes[node + LOW])
     fork, side = allocate(), int(label & half != 0)
     put_in_place_of(node, fork)
@@ -129,6 +163,7 @@ def insert(label: int, item: int) -> int:
 
 def remove(leaf: int) -> None:
     fork = nodes[leaf + PARENT]
+    own.latest = 0 if own.latest == leaf else own.latest
     if fork == 0:
         nodes[LEFT] = 0
     else:
@@ -153,4 +188,4 @@ def tie_at_rank(node: int, rank: int) -> int:
             node = left
         else:
             node, rank = nodes[node + RIGHT], rank - before
-    return nodes[node + ITEM]
+    return winner_of(node)

@@ -115,13 +115,22 @@ def read(place: int) -> None:
     if leaf > 0 and order_tree.nodes[leaf + order_tree.LOW] == label:
         order_tree.rekey(leaf)
         return
-    if leaf > 0:
-        order_tree.remove(leaf)
-    own.unindexable += int(label == UNINDEXABLE) - int(leaf == UNINDEXABLE)
+    if leaf != 0:
+        drop_leaf(place)
     if label >= 0:
         leaves[place] = order_tree.insert(label, item)
+    elif label == UNINDEXABLE:
+        leaves[place] = UNINDEXABLE
+        own.unindexable += 1
+
+
+def drop_leaf(place: int) -> None:
+    """Take the item of a place that has one out of the index."""
+    if leaves[place] == UNINDEXABLE:
+        own.unindexable -= 1
     else:
-        leaves[place] = UNINDEXABLE if label == UNINDEXABLE else 0
+        order_tree.remove(leaves[place])
+    leaves[place] = 0
 
 
 include(known_places, read=read, clear=clear)
@@ -143,6 +152,13 @@ def forget_row(table: int, slot: int) -> None:
         forget(table * own.rows + slot, table * own.rows + slot + 1)
 
 
+def drop_row(table: int, slot: int) -> None:
+    """Note that the entity in a row of one of the index's tables has been destroyed."""
+    place = table * own.rows + slot
+    if slot < own.rows and known_places.own.capacity > 0 and leaves[place] != 0:
+        drop_leaf(place)
+
+
 def forget_item(item: int) -> None:
     """Note that an entity has changed, wherever it is listed."""
     while known_places.own.capacity > 0:
@@ -150,6 +166,17 @@ def forget_item(item: int) -> None:
         if place == 0:
             break
         forget(place, place + 1)
+
+
+@lazy
+def extend(rows: int) -> None:
+    """Make room for more rows of the only table, and keep what is known."""
+    if not world.is_split:
+        reserve(leaves, rows)
+        for place in range(own.rows, rows):
+            leaves[place] = 0
+        own.rows = rows
+        known_places.extend(rows)
 
 
 def covers(start: int, end: int) -> bool:
@@ -161,6 +188,8 @@ def covers(start: int, end: int) -> bool:
             needed = max(needed, TABLES * rows_of(table))
     places = world.heap_size + (world.heap_size >> 1) if OF_LISTS else 2 * needed
     known_places.earn(end - start, places)
+    if not OF_LISTS and TABLES == 1 and needed > own.rows and known_places.own.capacity > 0:
+        extend(places)
     is_valid = (
         max(needed, 1) <= known_places.own.capacity and own.param_changes == world.param_changes
     )
@@ -199,7 +228,8 @@ def begin(group: int, start: int, end: int, top: int) -> bool:
 
 
 def wait_for_root() -> None:
-    waiting[0], own.waiting_size = order_tree.root(), int(order_tree.root() != 0)
+    waiting[0] = order_tree.enclosing(own.low, own.high)
+    own.waiting_size = int(waiting[0] != 0)
 
 
 def next_node(with_ties: bool) -> int:
@@ -240,8 +270,11 @@ def best(with_ties: bool, rng_key: int) -> tuple[int, int, bool]:
     """
     node = next_node(with_ties)
     while node != 0:
-        low = order_tree.nodes[node + order_tree.LOW]
-        if low >= own.low and low + order_tree.nodes[node + order_tree.SPAN] <= own.high:
+        # A node is of use whole if all that tie in it are in the range.
+        is_alone = order_tree.nodes[node + order_tree.TIES] == 1 or not with_ties
+        part = order_tree.nodes[node + order_tree.WINNER] if is_alone else node
+        low = order_tree.nodes[part + order_tree.LOW]
+        if low >= own.low and low + order_tree.nodes[part + order_tree.SPAN] <= own.high:
             keep(node, node, order_tree.nodes[node + order_tree.TIES], 0)
         else:
             wait_for_children(node, False)
@@ -253,7 +286,7 @@ def best(with_ties: bool, rng_key: int) -> tuple[int, int, bool]:
     for at in range(own.top, own.end, TIE_WIDTH):
         ties += stack[at + 1]
     if ties == 1 or not with_ties:
-        return order_tree.nodes[own.bound + order_tree.ITEM], key, False
+        return order_tree.winner_of(own.bound), key, False
     if ties > FEW_TIES:
         at, rank = own.top, tie_rank(rng_key, ties)
         while rank >= stack[at + 1]:

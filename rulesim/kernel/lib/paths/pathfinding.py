@@ -75,8 +75,8 @@ cache_keys = ints(DERIVED)
 cached_lengths = ints(DERIVED, bits=32, beside=cache_keys)
 cached_steps = ints(DERIVED, bits=32, beside=cache_keys)
 
-# For each goal: where its field starts in `fields`, plus 1; or, from 0 down, the cells that searches
-# for it have visited.
+# For each goal: where its field starts in `fields`, plus 1; or, from 0 down, how many cells the
+# searches for it have visited.
 field_of = ints(DERIVED, bits=32, beside=is_open)
 # For each field and cell: -1 if there is no path, or else its steps, and in the low `STEP_BITS` the
 # direction of its next step plus 1, once that has been asked for.

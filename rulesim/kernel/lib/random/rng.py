@@ -5,6 +5,7 @@ tick, to the rule, the entity and the place of the draw. So one draw never shift
 """
 
 from rulesim.kernel.intrinsics import (
+    bit_length,
     fabs,
     floor,
     folded_mul,
@@ -46,9 +47,7 @@ def below(rng_key: int, count: int) -> int:
 
 def highest_bit(word: int) -> int:
     """Return the greatest power of two that is at most `word`, or 0 for 0."""
-    for shift in range(6):
-        word |= word >> (1 << shift)
-    return word - (word >> 1)
+    return word & 1 << bit_length(word >> 1)
 
 
 def steady_below(rng_key: int, count: int) -> int:
