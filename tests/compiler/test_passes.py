@@ -125,10 +125,17 @@ TRAPS = {
         "    total += path_length((5, 5), through = open) else -1",
         rewritten("    if differs:", "    if not world.r0_cleared:"),
     ),
-    "track_holes": (
+    "index_long_lists": (
         "var all: list[A]\nsetup:\n    all = [a for a in A]\n"
         "rule r for A sequential:\n    if chance(20%): destroy self\n    total += count(all)",
-        rewritten("        make_each_hole(entity, 4 * latest)", "        pass"),
+        rewritten("l0_forget_item(v1)", "pass"),
+    ),
+    "index_by_order": (
+        "rule r for A sequential:\n    friend = pick(A)\n    x = random()\n"
+        "    total += min(a.friend?.x for a in A) else 0",
+        lambda context: [
+            each.index.other_fields.clear() for each in context.shortcuts.ordered.values()
+        ],
     ),
     "change_lists_in_place": (
         "var xs = [1, 2]\nrule r:\n    let old = xs\n    xs[0] += 1\n    total += old[0]",

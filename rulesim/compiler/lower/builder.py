@@ -399,7 +399,7 @@ class KernelBuilder:
 
     def finish(
         self,
-        result: Type | list[Type] | None = None,
+        result: Type | None = None,
         effort: Effort | None = None,
         is_lazy: bool = False,
     ) -> str:
@@ -408,8 +408,7 @@ class KernelBuilder:
         With an `effort` it is compiled on its own, and can be called from outside. Without one it
         is copied into each kernel that calls it. One that `is_lazy` is compiled at its first call.
         """
-        results = [result] if isinstance(result, Type) else result or []
-        sorts = [sort_of(leaf) for each in results for leaf in leaves(each)]
+        sorts = [sort_of(leaf) for leaf in leaves(result)] if result else []
         returns = f"tuple[{', '.join(sorts)}]" if len(sorts) > 1 else sorts[0] if sorts else "None"
         header = f"def {self.name}({', '.join(self.parameters)}) -> {returns}:"
         source = "\n".join([header, *self.opening, *(self.lines or ["    pass"]), ""])

@@ -372,6 +372,9 @@ class Expander:
     def wanted_loop(self, scope):
         return self._loop(self.wanted_source(scope), scope.wanted, scope)
 
+    def unfiltered_loop(self, scope):
+        return self._loop(self.wanted_source(scope), scope.wanted, scope, False)
+
     def peer_loop(self, scope):
         return self.wanted_loop(replace(scope, wanted=self.cast.peer))
 

@@ -118,6 +118,9 @@ EXPRESSIONS = {
             "Tier[{color}, «{int}|{float}»]?.pay",
             "«pick|first|last»(«{ints}|range(99)»)",
             "«min|max»({int} for {any_loop})",
+            "«min|max»({it}.«rank|spare|mate?.rank» for {entity_loop}«|| where {it_test}»)",
+            "«min|max»({notes})",
+            "«first|last»({new} in {notes} by {new} mod 2)",
             "path_length({place}{terrain}{at})",
             "min(path_length({it}{open_terrain}{at}) for {placed_loop})",
             "path_length({link_goal})",
@@ -242,7 +245,7 @@ EXPRESSIONS = {
             "{bags}[{color}]",
             "shuffled({ints})",
             "sample({ints}, {rank})",
-            "[{int} mod 9 for {any_loop}«| by {float}»][:6]",
+            "[{int} mod 9 for {any_loop}«| by {float}| by {sort_key}»][:6]",
         ],
     ),
     "some_peers": Ways(
@@ -263,6 +266,12 @@ EXPRESSIONS = {
     ),
     "sort_key": Ways(
         ["{rank}", "{rank}, -{size}", "{hue}, {keen}"], ["{float}", "{int}", "{risky}"]
+    ),
+    # What an ordered index can hold: keys, conditions, groupings and residues on the loop's item.
+    "it_key": Ways(["{it}.«rank|rank|size|hue|gear.slots»", "«-|reach * |6 div »{it}.rank"]),
+    "it_test": Ways(
+        ["{it}.«keen|rank > 0|mate == none»", "{it}.«rank == {rank}|hue == {hue}|size < {size}»"],
+        ["{it_test} and {it_test}"],
     ),
     "timer_wait": Ways(
         ["{own_rest}.done", "{own_rest}.done", "{rest}.done", "not {rest}.done"],
@@ -309,6 +318,9 @@ OPTIONAL_ENTITIES = {
             "pick({wanted_loop} weight abs({size}))",
             "pick(KIND, key = {rank})",
             "«lowest|highest»(«{rank}|{size}|{int}» for {wanted_loop})",
+            "«lowest|highest»({it_key} for {unfiltered_loop}«| where {it_test}»)",
+            "«first|last»({wanted_loop} by {sort_key})",
+            "«first|last»({unfiltered_loop}«| where {it_test}» by {it_key}«|, {it_key}»)",
             "KIND({overlapping})",
             "({wanted} if {bool} else none)",
         ],
@@ -424,6 +436,8 @@ IDIOMS = [
     "{own_size} = tanh(sum({new}.size for {new} in links(Bond{from_end})))",
     "for {new} in range(2): {own_size} = tanh(sum({it}.size for {whole_loop}))",
     "if chance(50%): {size} = random()",
+    "{own_rank} = min({it}.rank + 1 for {whole_loop} where {it_test}) else 0",
+    "{own_size} = «lowest|highest»({it_key} for {whole_loop})?.size else 0",
 ]
 
 # How a rule that waits for a timer sets it again.

@@ -50,9 +50,6 @@ class LoopItems:
     is_in_order: bool = False
     # Returns the identity of the item at a position. By default that is the entity's key.
     identity: Callable[[str], str] | None = None
-    # Returns a word that sorts as the item at a position comes in the rules. That is the position,
-    # unless several kinds are merged without a sort.
-    age: Callable[[str], str] = str
     # While a loop over the items is open, the variable that holds its position.
     position: str = ""
     # For a `range`, which may be as good as endless: where it is written. Each item costs fuel.
@@ -152,7 +149,6 @@ def merge_tables(
         lambda at: Value(entity, (f"stack[{at} + 1]",), relation),
         end,
         step=2,
-        age="stack[{}]".format,
     )
 
 

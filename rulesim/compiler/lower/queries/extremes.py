@@ -13,6 +13,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 
+from rulesim.compiler.layout import TAG_MASK
 from rulesim.compiler.lower import picks
 from rulesim.compiler.lower.arithmetic import checked_finite, convert, sort_key
 from rulesim.compiler.lower.builder import KernelBuilder
@@ -201,7 +202,10 @@ def _scan_and_gather_ties(
         builder.emit(f"{ties.end} = {ties.end} if {is_tie} else {ties.start}")
         builder.emit(f"{found}, {best} = True, {code}")
         at = ties.items.position
-        ties.push([items.age(at), tie_identity(builder, item), at])
+        # Ties are ranked as an index has them: in order, but a component's kind by kind.
+        is_merged = type(query.loop.source) is t.Source and builder.layout.is_tagged(item.type)
+        order = f"({item.code} & {TAG_MASK}) << 48 | {item.code}" if is_merged else at
+        ties.push([order, tie_identity(builder, item), at])
     with builder.block(f"if {found}"):
         winner = builder.variable(f"stack[{ties.start} + {TIE_WIDTH - 1}]")
         with builder.block(f"if {ties.end} > {ties.start} + {TIE_WIDTH}"):

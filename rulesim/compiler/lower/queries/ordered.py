@@ -5,6 +5,7 @@ from math import prod
 from rulesim.compiler.lower.arithmetic import convert
 from rulesim.compiler.lower.builder import KernelBuilder
 from rulesim.compiler.lower.loops.sources import identity_of
+from rulesim.compiler.lower.references import select, tag
 from rulesim.compiler.lower.values import Value, read_words, scalar, words_of
 from rulesim.compiler.passes.ordering import values_of
 from rulesim.compiler.shortcuts import OrderedIndex, OrderedQuery
@@ -24,10 +25,17 @@ def usable_plan(builder: KernelBuilder, query: t.Query) -> OrderedQuery | None:
     return plan
 
 
-def item_of_index(builder: KernelBuilder, index: OrderedIndex, word: str) -> Value:
-    """Return the item that an index knows by this word: a reference, or a place in the heap."""
+def item_at_place(builder: KernelBuilder, index: OrderedIndex, place: str) -> Value:
+    """Return the item at one of an index's places."""
     type = index.item.type
-    return builder.pin(read_words("heap", word, type) if index.of_lists else scalar(type, word))
+    if index.of_lists or not builder.layout.is_tagged(type):
+        return builder.pin(
+            read_words("heap", place, type) if index.of_lists else scalar(type, place)
+        )
+    rank, slot = builder.fresh(), builder.fresh()
+    builder.emit(f"{rank}, {slot} = {builder.layout.ordered[index]}row_at({place})")
+    tagged = [(n, tag(table, slot)) for n, table in enumerate(builder.layout.tables_of(type))]
+    return builder.pin(scalar(type, select(rank, tagged)))
 
 
 def tie_identity(builder: KernelBuilder, item: Value) -> str:
@@ -67,7 +75,7 @@ def look_up(
         builder.plain.indexes_used[prefix] = index
     with_ties = query.op in ("lowest", "highest")
     rng_key = builder.draw(query.place) if with_ties else "0"
-    found, key, is_tied = (builder.variable(each) for each in (str(UNDECIDED), "0", "False"))
+    found, is_tied = builder.variable(str(UNDECIDED)), builder.variable("False")
     group = group_number(builder, plan.wanted)
     with builder.block(
         f"if {group} >= 0 and {prefix}begin({group}, {', '.join(extent)}, {builder.top})"
@@ -75,14 +83,15 @@ def look_up(
         if plan.residue:
             _try_candidates(builder, query, plan, with_ties)
         best = f"best_accepted({rng_key})" if plan.residue else f"best({with_ties}, {rng_key})"
-        builder.emit(f"{found}, {key}, {is_tied} = {prefix}{best}")
+        builder.emit(f"{found}, {is_tied} = {prefix}{best}")
     with builder.block(f"if {found} >= 0"):
         if query.op in ("min", "max", "heaviest"):
+            key = f"{prefix}first_key({found})"
             word = f"(-1 - {key})" if index.is_descending else key
             type = required(query.type)
             answer = scalar(type, f"from_sortable({word})" if type is FLOAT else word)
         else:
-            answer = item_of_index(builder, index, found)
+            answer = item_at_place(builder, index, found)
         builder.assign(result, convert(builder, answer, query.type))
         if tied := builder.tie_flags.get(query):
             builder.emit(f"{tied} = {is_tied}")
@@ -97,7 +106,7 @@ def _try_candidates(
     with builder.block("while True", is_loop=True):
         word = builder.variable(f"{prefix}next_candidate({with_ties})")
         builder.leave_unless(f"{word} >= 0", "break")
-        builder.locals[query.loop.variable] = item_of_index(builder, plan.index, word)
+        builder.locals[query.loop.variable] = item_at_place(builder, plan.index, word)
         for condition in plan.residue:
             builder.leave_unless(builder.value(condition).code, "continue")
         builder.emit(f"{prefix}accept()")

@@ -12,7 +12,7 @@ LANES = 8
 LARGEST = 0x7FFFFFFFFFFFFFFF
 # Up to this many tied items are always compared by their hashes.
 FEW_TIES = 8
-# The record of a tied item is its age, its identity, and the word to return if it wins.
+# The record of a tied item is its order, its identity, and the word to return if it wins.
 TIE_WIDTH = 3
 
 # The histograms of `sort_hashes`: that of the low digit, and then that of the high.
@@ -218,7 +218,7 @@ def sort_hashes(start: int, end: int) -> None:
 
 
 def tie_rank(rng_key: int, ties: int) -> int:
-    """Return the rank, by age, of the winner among many tied items."""
+    """Return the rank of the winner among many tied items."""
     return steady_below(chain(rng_key, -1), ties)
 
 

@@ -3,7 +3,7 @@
 It serves `min`, `max`, `lowest`, `highest`, and `first` and `last` with `by`. The best item has the
 least keys. A *place* is an index into the array `heap`, or a row: each table of a component has
 `own.rows` places. The items are in an `order_tree.py`. A label there is the item's *group*, which
-stands for the fields that a query compares with `==`, and then its age or its place in its list.
+stands for the fields that a query compares with `==`, and then its place.
 So the items that a query is about have one range of labels.
 
 A query calls `begin`, and then `best`. If part of its `where` is not in the index, it calls
@@ -19,6 +19,8 @@ from rulesim.kernel.intrinsics import (
     SCRATCH,
     Derived,
     Scratch,
+    bit_length,
+    flags,
     given,
     include,
     ints,
@@ -36,20 +38,20 @@ OF_ENTITY_LISTS: bool = given()
 TABLES: int = given()
 # `rows_of(table)` is the number of rows in one of those tables.
 rows_of: Callable[[int], int] = given()
-# `describe(table, place)` writes an item's keys with `set_key`. It returns the label, or one of the
-# two constants below, and the word that the index gives for the item: a reference, or the place.
-describe: Callable[[int, int], tuple[int, int]] = given()
-# `identity_of(item)` is the word that decides a tie between a few items.
+# `describe(place)` writes an item's keys with `set_key`, and returns its group or a constant below.
+describe: Callable[[int], int] = given()
+# `identity_of(place)` is the word that decides a tie between a few items.
 identity_of: Callable[[int], int] = given()
 
-# The item is gone, or fails the `where`.
-ABSENT = -1
-# Its keys cannot be worked out without a fault, or it has no label. Queries must then scan.
-UNINDEXABLE = -2
-# The low bits of a label hold the age or the place, and the others the group.
-AGE_BITS = 32
+# The item is gone; or it fails the `where`; or it has no group, or its keys would cause a fault.
+# While there is one of the last sort, queries must scan.
+GONE = -1
+ABSENT = -2
+UNINDEXABLE = -3
+# The low bits of a label hold the place, and the others the group.
+PLACE_BITS = 32
 GROUP_BITS = 30
-# What a query gets in place of an item if there is none, and if it must scan after all.
+# What a query gets in place of a place if there is no item, and if it must scan after all.
 NO_ITEM = -1
 UNDECIDED = -2
 # A search gives up after one candidate for this many places, since a scan is then quicker.
@@ -69,7 +71,7 @@ class Own:
     low: Scratch[int]
     high: Scratch[int]
     waiting_size: Scratch[int]
-    # The node with the best keys so far, and the latest candidate's leaf, or 0.
+    # The place with the best keys so far, and that of the latest candidate; or `NO_ITEM`.
     bound: Scratch[int]
     candidate: Scratch[int]
     candidates_left: Scratch[int]
@@ -79,10 +81,11 @@ class Own:
 
 
 own = Own()
-# For each place: its leaf, 0 if it has none, or `UNINDEXABLE`.
-leaves = ints(DERIVED, bits=32)
-# The nodes that the search has yet to visit: at most one for each bit of a label, and the root.
+is_unindexable = flags(DERIVED)
+# What the search has yet to visit: nodes, and single items, each as -1 less its place. There is at
+# most a node for each bit of a label, and the items of one leaf.
 waiting = ints(SCRATCH)
+MOST_WAITING = 96
 
 include(order_tree, KEYS=KEYS)
 include(occurrences)
@@ -90,47 +93,51 @@ include(occurrences)
 
 def clear(places: int) -> None:
     """Empty the index, with room for this many places."""
-    reserve(leaves, places)
-    for place in range(places):
-        leaves[place] = 0
-    own.rows, own.unindexable, own.param_changes = places // TABLES, 0, world.param_changes
+    own.unindexable, own.param_changes = 0, world.param_changes
     order_tree.clear()
+    make_room(0, places)
     if OF_ENTITY_LISTS:
         occurrences.clear(places)
 
 
-def set_key(rank: int, word: int) -> None:
-    order_tree.nodes[order_tree.KEY + rank] = word
+def make_room(start: int, end: int) -> None:
+    """Add the places from `start` up to `end`."""
+    order_tree.make_room(start, end)
+    reserve(is_unindexable, end)
+    for place in range(start, end):
+        is_unindexable[place] = False
+    own.rows = end // TABLES
+
+
+def row_at(place: int) -> tuple[int, int]:
+    """Return which of the index's tables a place is in, and its slot there."""
+    table = place // own.rows if TABLES > 1 else 0
+    return table, place - table * own.rows
+
+
+def set_key(place: int, rank: int, word: int) -> None:
+    order_tree.keys[KEYS * place + rank] = word
+
+
+def drop(place: int) -> None:
+    """Take the item at a place out of the index, if it is in it."""
+    order_tree.remove(place)
+    if own.unindexable > 0 and is_unindexable[place]:
+        own.unindexable, is_unindexable[place] = own.unindexable - 1, False
 
 
 def read(place: int) -> None:
     """Bring the index up to date with one place."""
-    table = place // own.rows if TABLES > 1 else 0
-    label, item = describe(table, place - table * own.rows)
+    drop(place)
+    group = describe(place)
     if OF_ENTITY_LISTS:
         occurrences.leave(place)
-        if item != NO_ITEM:
+        if group != GONE:
             occurrences.enter(place)
-    leaf = leaves[place]
-    if leaf > 0 and order_tree.nodes[leaf + order_tree.LOW] == label:
-        order_tree.rekey(leaf)
-        return
-    if leaf != 0:
-        drop_leaf(place)
-    if label >= 0:
-        leaves[place] = order_tree.insert(label, item)
-    elif label == UNINDEXABLE:
-        leaves[place] = UNINDEXABLE
-        own.unindexable += 1
-
-
-def drop_leaf(place: int) -> None:
-    """Take the item of a place that has one out of the index."""
-    if leaves[place] == UNINDEXABLE:
-        own.unindexable -= 1
-    else:
-        order_tree.remove(leaves[place])
-    leaves[place] = 0
+    if group >= 0:
+        order_tree.insert(group << PLACE_BITS | place)
+    elif group == UNINDEXABLE:
+        own.unindexable, is_unindexable[place] = own.unindexable + 1, True
 
 
 include(known_places, read=read, clear=clear)
@@ -154,9 +161,8 @@ def forget_row(table: int, slot: int) -> None:
 
 def drop_row(table: int, slot: int) -> None:
     """Note that the entity in a row of one of the index's tables has been destroyed."""
-    place = table * own.rows + slot
-    if slot < own.rows and known_places.own.capacity > 0 and leaves[place] != 0:
-        drop_leaf(place)
+    if slot < own.rows and known_places.own.capacity > 0:
+        drop(table * own.rows + slot)
 
 
 def forget_item(item: int) -> None:
@@ -172,10 +178,7 @@ def forget_item(item: int) -> None:
 def extend(rows: int) -> None:
     """Make room for more rows of the only table, and keep what is known."""
     if not world.is_split:
-        reserve(leaves, rows)
-        for place in range(own.rows, rows):
-            leaves[place] = 0
-        own.rows = rows
+        make_room(own.rows, rows)
         known_places.extend(rows)
 
 
@@ -218,82 +221,111 @@ def begin(group: int, start: int, end: int, top: int) -> bool:
     if not covers(start, end):
         return False
     world.work += QUERY_WORK
-    own.low = (group << AGE_BITS) + start
-    own.high = (group << AGE_BITS) + (end if OF_LISTS else 1 << AGE_BITS)
-    own.top, own.end, own.bound = top, top, 0
+    own.low = (group << PLACE_BITS) + start
+    own.high = (group << PLACE_BITS) + (end if OF_LISTS else 1 << PLACE_BITS)
+    own.top, own.end, own.bound = top, top, NO_ITEM
     own.candidates_left = (end - start) // CANDIDATE_COST + FEW_TIES
-    reserve(waiting, AGE_BITS + GROUP_BITS + 2)
-    wait_for_root()
+    reserve(waiting, MOST_WAITING)
+    start_search()
     return True
 
 
-def wait_for_root() -> None:
+def start_search() -> None:
     waiting[0] = order_tree.enclosing(own.low, own.high)
     own.waiting_size = int(waiting[0] != 0)
 
 
-def next_node(with_ties: bool) -> int:
-    """Return the next waiting node that may beat the bound, or tie with it; or 0 if none does."""
+def winner_of(part: int) -> int:
+    """Return the first place with the least keys in a *part*, which is what `waiting` holds."""
+    return order_tree.nodes[part + order_tree.WINNER] if part > 0 else -1 - part
+
+
+def ties_in(part: int) -> int:
+    return order_tree.nodes[part + order_tree.TIES] if part > 0 else 1
+
+
+def labels_of(part: int) -> tuple[int, int]:
+    """Return the first label that a part spans, and the one after its last."""
+    if part < 0:
+        return order_tree.label_of(-1 - part), order_tree.label_of(-1 - part) + 1
+    low = order_tree.nodes[part + order_tree.LOW]
+    return low, low + order_tree.nodes[part + order_tree.SPAN]
+
+
+def next_part(with_ties: bool) -> int:
+    """Return the next waiting part that may beat the bound, or tie with it; or 0 if none does."""
     while own.waiting_size > 0:
         own.waiting_size -= 1
-        node = waiting[own.waiting_size]
-        low = order_tree.nodes[node + order_tree.LOW]
-        is_in_range = low < own.high and low + order_tree.nodes[node + order_tree.SPAN] > own.low
-        if is_in_range and (own.bound == 0 or order_tree.compare(node, own.bound) < int(with_ties)):
-            return node
+        part = waiting[own.waiting_size]
+        if own.bound < 0 or order_tree.compare(winner_of(part), own.bound) < int(with_ties):
+            low, high = labels_of(part)
+            if low < own.high and high > own.low:
+                return part
     return 0
 
 
-def wait_for_children(node: int, better_first: bool) -> None:
-    """Have the search visit a node's children next: the left one first, or else the better."""
-    left = order_tree.nodes[node + order_tree.LEFT]
-    right = order_tree.nodes[node + order_tree.RIGHT]
-    swaps = int(better_first and order_tree.compare(left, right) > 0)
-    waiting[own.waiting_size + swaps], waiting[own.waiting_size + 1 - swaps] = right, left
-    own.waiting_size += 2
+def split(node: int, better_first: bool) -> None:
+    """Have the search visit the parts of a node next: in order of label, or else the best first."""
+    if not order_tree.is_leaf(node):
+        left = order_tree.nodes[node + order_tree.LEFT]
+        right = order_tree.nodes[node + order_tree.RIGHT]
+        swaps = int(better_first and order_tree.compare(winner_of(left), winner_of(right)) > 0)
+        waiting[own.waiting_size + swaps], waiting[own.waiting_size + 1 - swaps] = right, left
+        own.waiting_size += 2
+        return
+    first = order_tree.first_member(node, 1)
+    members = order_tree.nodes[node + order_tree.MEMBERS]
+    if better_first:
+        members ^= 1 << winner_of(node) - first
+    while members != 0:
+        last = bit_length(members) - 1
+        waiting[own.waiting_size] = -1 - first - last
+        own.waiting_size += 1
+        members ^= 1 << last
+    waiting[own.waiting_size] = -1 - winner_of(node)
+    own.waiting_size += int(better_first)
 
 
-def keep(node: int, word: int, other: int, last: int) -> None:
-    """Push a record for a node that ties with the bound, or beats it and all earlier records."""
-    if own.bound == 0 or order_tree.compare(node, own.bound) < 0:
-        own.bound, own.end = node, own.top
+def keep(place: int, first: int, second: int, third: int) -> None:
+    """Push a record for a place that ties with the bound, or beats it and all earlier records."""
+    if own.bound < 0 or order_tree.compare(place, own.bound) < 0:
+        own.bound, own.end = place, own.top
     reserve(stack, own.end + TIE_WIDTH)
-    stack[own.end], stack[own.end + 1], stack[own.end + 2] = word, other, last
+    stack[own.end], stack[own.end + 1], stack[own.end + 2] = first, second, third
     own.end += TIE_WIDTH
 
 
-@lazy
-def best(with_ties: bool, rng_key: int) -> tuple[int, int, bool]:
-    """Return the best item or `NO_ITEM`, its first key, and whether chance chose it.
+def first_key(place: int) -> int:
+    return order_tree.keys[KEYS * place]
 
-    `with_ties` asks that a tie go as `break_tie` decides it. Otherwise the least label wins.
+
+@lazy
+def best(with_ties: bool, rng_key: int) -> tuple[int, bool]:
+    """Return the best item's place or `NO_ITEM`, and whether chance chose it.
+
+    `with_ties` asks that a tie go as `break_tie` decides it. Otherwise the first place wins.
     """
-    node = next_node(with_ties)
-    while node != 0:
-        # A node is of use whole if all that tie in it are in the range.
-        is_alone = order_tree.nodes[node + order_tree.TIES] == 1 or not with_ties
-        part = order_tree.nodes[node + order_tree.WINNER] if is_alone else node
-        low = order_tree.nodes[part + order_tree.LOW]
-        if low >= own.low and low + order_tree.nodes[part + order_tree.SPAN] <= own.high:
-            keep(node, node, order_tree.nodes[node + order_tree.TIES], 0)
+    part = next_part(with_ties)
+    while part != 0:
+        # A part is of use whole if its winner is in the range, and all that tie with that one.
+        low, high = labels_of(part if with_ties and ties_in(part) > 1 else -1 - winner_of(part))
+        if low >= own.low and high <= own.high:
+            keep(winner_of(part), part, ties_in(part), 0)
         else:
-            wait_for_children(node, False)
-        node = next_node(with_ties)
-    if own.bound == 0:
-        return NO_ITEM, 0, False
-    key = order_tree.nodes[own.bound + order_tree.KEY]
+            split(part, False)
+        part = next_part(with_ties)
     ties = 0
     for at in range(own.top, own.end, TIE_WIDTH):
         ties += stack[at + 1]
-    if ties == 1 or not with_ties:
-        return order_tree.winner_of(own.bound), key, False
+    if ties <= 1 or not with_ties:
+        return own.bound, False
     if ties > FEW_TIES:
         at, rank = own.top, tie_rank(rng_key, ties)
         while rank >= stack[at + 1]:
             at, rank = at + TIE_WIDTH, rank - stack[at + 1]
-        return order_tree.tie_at_rank(stack[at], rank), key, True
+        return order_tree.tie_at_rank(stack[at], rank) if rank > 0 else winner_of(stack[at]), True
     own.end = own.top
-    wait_for_root()
+    start_search()
     while next_candidate(True) >= 0:
         accept()
     return best_accepted(rng_key)
@@ -301,32 +333,28 @@ def best(with_ties: bool, rng_key: int) -> tuple[int, int, bool]:
 
 @lazy
 def next_candidate(with_ties: bool) -> int:
-    """Return an item that beats those accepted so far, or ties with them; or a negative number."""
+    """Return a place that beats those accepted so far, or ties with them; or else `NO_ITEM`."""
+    part = next_part(with_ties)
+    while part > 0:
+        split(part, True)
+        part = next_part(with_ties)
+    own.candidate = -1 - part
     own.candidates_left -= 1
-    node = next_node(with_ties)
-    while node != 0 and not order_tree.is_leaf(node):
-        wait_for_children(node, True)
-        node = next_node(with_ties)
-    own.candidate = node
-    world.work += QUERY_WORK
-    if node == 0 or own.candidates_left < 0:
-        return NO_ITEM
-    return order_tree.nodes[node + order_tree.ITEM]
+    world.work += CANDIDATE_COST
+    return own.candidate if own.candidates_left >= 0 else NO_ITEM
 
 
 @lazy
 def accept() -> None:
     """Note that the latest candidate passes the rest of the query's `where`."""
-    item = order_tree.nodes[own.candidate + order_tree.ITEM]
-    keep(own.candidate, order_tree.nodes[own.candidate + order_tree.LOW], identity_of(item), item)
+    keep(own.candidate, own.candidate, identity_of(own.candidate), own.candidate)
 
 
 @lazy
-def best_accepted(rng_key: int) -> tuple[int, int, bool]:
+def best_accepted(rng_key: int) -> tuple[int, bool]:
     """Do as `best`, among the accepted candidates. Give `UNDECIDED` if the search gave up."""
-    if own.candidate != 0:
-        return UNDECIDED, 0, False
-    if own.bound == 0:
-        return NO_ITEM, 0, False
-    key = order_tree.nodes[own.bound + order_tree.KEY]
-    return break_tie(own.top, own.end, rng_key, True), key, own.end > own.top + TIE_WIDTH
+    if own.candidate >= 0:
+        return UNDECIDED, False
+    if own.end <= own.top + TIE_WIDTH:
+        return own.bound, False
+    return break_tie(own.top, own.end, rng_key, True), True
