@@ -94,8 +94,8 @@ def test_optimised_closures_agree_with_the_plain_lowering(model, program, seed):
 
 
 def briefly(finish):
-    return lambda builder, result=None, effort=None: finish(
-        builder, result, effort and Effort.BRIEF
+    return lambda builder, result=None, effort=None, **more: finish(
+        builder, result, effort and Effort.BRIEF, **more
     )
 
 

@@ -149,8 +149,8 @@ def list_shuffled(first: int, count: int, width: int, most: int) -> int:
     start = list_allocated(count * width, count * width)
     for word in range(width):
         for i in range(count):
-            record = first + (stack[order + i] & (1 << 31) - 1) * (width + 1)
-            heap[start + i * width + word] = stack[record + 1 + word]
+            source = first + (stack[order + i] & (1 << 31) - 1) * (width + 1)
+            heap[start + i * width + word] = stack[source + 1 + word]
     return list_of(start, count * width)
 
 
