@@ -231,6 +231,8 @@ class Shortcuts:
     prefetched: dict[Rule, Prefetch] = field(default_factory=dict)
     # Dead rows and unused lists are removed between ticks.
     compacts: bool = False
+    # The functions and hooks that are compiled on their own, and not into their callers.
+    separate: set[t.Routine] = field(default_factory=set)
 
     def runs_side_by_side(self, rule: Rule) -> bool:
         """Return whether a rule's turns may run on threads or in vectors, and so touch no index."""

@@ -420,6 +420,11 @@ class KernelBuilder:
         self.layout.library.kernels[self.name] = kernel
         return self.name
 
+    def finish_routine(self, result: Type | None = None) -> str:
+        """Finish the kernel of a function or a hook, which is compiled alone if a pass says so."""
+        is_alone = self.routine in self.shortcuts.separate and not self.bailout
+        return self.finish(result, self.effort_for(self.routine) if is_alone else None)
+
     def effort_for(self, *routines: t.Routine) -> Effort:
         """Return how hard to optimise these routines: less if they use behaviors or events."""
         eventful = Trait.RAISES | Trait.ATTACHES
@@ -429,7 +434,9 @@ class KernelBuilder:
             each.behavior or self.unit.effects.of_routine(each).traits & eventful
             for each in routines
         )
-        return Effort.LIGHT if is_eventful else Effort.FULL
+        is_split_up = not self.shortcuts.separate.isdisjoint(routines)
+        has_loops = any(Trait.LOOPS in self.unit.effects.of_routine(r).traits for r in routines)
+        return Effort.LIGHT if is_eventful or (is_split_up and not has_loops) else Effort.FULL
 
     def helper(
         self,

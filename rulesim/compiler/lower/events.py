@@ -110,7 +110,7 @@ def _hook_kernel(
         tracing.count_run(inner, hook)
         inner.count_work(EVENT + inner.unit.work.of(hook.body))
         inner.run(hook.body)
-        inner.finish()
+        inner.finish_routine()
 
     return builder.helper("hook", [hook.title, table and table.record, relation], hook, write)
 

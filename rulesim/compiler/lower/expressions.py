@@ -385,7 +385,7 @@ def _call(expr: t.Call, builder: KernelBuilder) -> Value:
         }
         inner.take_key_and_top()
         inner.run(function.body)
-        inner.finish(function.result)
+        inner.finish_routine(function.result)
 
     name = builder.helper(
         "fn",

@@ -16,6 +16,7 @@ from rulesim.compiler.passes import (
     memos,
     ordering,
     rules,
+    separate,
     stencils,
     values,
 )
@@ -59,6 +60,7 @@ PASSES = [
     rules.split_over_threads,
     rules.prefetch,
     rules.compact,
+    separate.compile_separately,
 ]
 NAMES = [each.__name__ for each in PASSES]
 
