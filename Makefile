@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-windows test-versions test-editors lint wheel bench docs pictures
+.PHONY: demo test test-windows test-versions test-editors lint wheel bench grammar docs pictures
 
 demo: .venv/installed
 	$(BIN)/rulesim run pandemic
@@ -33,6 +33,9 @@ wheel: .venv/installed-dev
 bench: .venv/installed
 	$(BIN)/pip install --quiet -e '.[bench]'
 	$(BIN)/python -m benchmarks
+
+grammar: .venv/installed
+	$(BIN)/python -c 'from rulesim.language.syntax import parser as p; p.BUILT_GRAMMAR.write_bytes(p.built_parser())'
 
 docs: .venv/installed
 	$(BIN)/python docs/make_functions.py

@@ -38,16 +38,29 @@ def recall(name: str) -> bytes | None:
     return None
 
 
-def kept(place: str, inputs: bytes, make: Callable[[], T]) -> T:
+def kept(
+    place: str,
+    inputs: bytes,
+    make: Callable[[], T],
+    update: Callable[[T], T] | None = None,
+    code: bytes = b"",
+) -> T:
     """Return the result of `make`, from the cache if `place` last had the same `inputs`.
 
-    `place` names a slot, such as a file's path, which holds only its latest result.
+    `place` names a slot, such as a file's path, which holds only its latest result. `code`
+    identifies what makes it. If only the `inputs` differ, `update` is given that earlier result,
+    and stands in for `make`.
     """
-    name, stamp = f"{digest(f'{sys.version} {place!a}'.encode()).hex()}.pickle", digest(inputs)
-    if (saved := recall(name)) and saved.startswith(stamp):
+    name, stamp = (
+        f"{digest(f'{sys.version} {place!a}'.encode()).hex()}.pickle",
+        digest(code) + digest(inputs),
+    )
+    saved = recall(name) or b""
+    if saved.startswith(stamp):
         found: T = pickle.loads(saved[len(stamp) :])
         return found
-    made = make()
+    can_update = update and saved.startswith(digest(code))
+    made = update(pickle.loads(saved[len(stamp) :])) if update and can_update else make()
     with suppress(RecursionError):
         remember(name, stamp + pickle.dumps(made))
     return made

@@ -10,6 +10,8 @@ PACKAGE = Path(__file__).resolve().parent
 # A wheel holds the data folders inside the package; a checkout holds them beside it.
 BUNDLED = PACKAGE / "data" if (PACKAGE / "data").is_dir() else PACKAGE.parent
 GRAMMAR = BUNDLED / "grammar" / "rules.lark"
+# The parser's tables, which `make grammar` builds.
+BUILT_GRAMMAR = BUNDLED / "grammar" / "rules.parser"
 EDITOR_GRAMMAR = BUNDLED / "grammar" / "vscode" / "rules.tmLanguage.json"
 RULES = BUNDLED / "rules"
 SCENARIOS = BUNDLED / "scenarios"

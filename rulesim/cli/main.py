@@ -11,6 +11,7 @@ from typing import Annotated, Any
 import typer
 
 from rulesim.cli import options
+from rulesim.cli.dataclass_cache import caching_dataclass_methods
 from rulesim.diagnostics import InputError, RulesimError, WriteError
 from rulesim.version import __version__
 
@@ -80,7 +81,8 @@ def main() -> None:
             # Windows would pipe in its old code page, which lacks most of the world's letters.
             is_old = os.name == "nt" and "PYTHONIOENCODING" not in os.environ
             stream.reconfigure(encoding="utf-8" if is_old else None, errors="replace")
-    code = execute(sys.argv[1:])
+    with caching_dataclass_methods():
+        code = execute(sys.argv[1:])
     try:
         if sharing := sys.modules.get("rulesim.runtime.snapshots.sharing"):
             sharing.delete_temporary_files()

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from functools import cached_property
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from rulesim.language.ir import nodes as t
 from rulesim.language.ir.model import CheckedModel
@@ -16,6 +16,7 @@ class ModelCode:
 
     def __init__(self, model: CheckedModel) -> None:
         self.model = model
+        self._by_class: dict[type, list[Any]] = {}
 
     @property
     def observers(self) -> list[t.Routine]:
@@ -55,11 +56,17 @@ class ModelCode:
 
     def all(self, category: type[N]) -> list[N]:
         """Return every node of that class."""
-        return [node for node in self.nodes if isinstance(node, category)]
+        if category not in self._by_class:
+            self._by_class[category] = [each for each in self.nodes if isinstance(each, category)]
+        return self._by_class[category]
+
+    @cached_property
+    def _loops(self) -> list[t.Query | t.For]:
+        return [node for node in self.nodes if isinstance(node, t.Query | t.For)]
 
     def loops(self) -> Iterator[tuple[t.Query | t.For, list[Node]]]:
         """Yield each query and `for`, with the code that runs for each of its items."""
-        for node in self.nodes:
+        for node in self._loops:
             if isinstance(node, t.Query):
                 per_item = (
                     node.loop.where,
@@ -68,7 +75,7 @@ class ModelCode:
                     *node.order,
                 )
                 yield node, [part for part in per_item if part]
-            elif isinstance(node, t.For):
+            else:
                 yield node, [*filter(None, [node.loop.where]), *node.order, *node.body]
 
 

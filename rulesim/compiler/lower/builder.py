@@ -36,6 +36,8 @@ MAX_INDENT = 96
 MAX_INLINE = 160
 # The most lines in one kernel, and in all. LLVM takes about a second for a thousand lines.
 MAX_KERNEL_LINES, MAX_LINES = 50_000, 1_000_000
+# Beyond this many lines, the kernel of the metrics is not optimised in full.
+_MOST_OPTIMISED_LINES = 300
 # The routine that stands for generated code which belongs to no declaration.
 ENGINE = t.Routine("the engine", Source(Path(), "", "").line_span(1))
 
@@ -151,8 +153,8 @@ class KernelBuilder:
         # Lines for the top of the kernel, which were found to be needed only later.
         self.opening: list[str] = []
         self.indent = 1
-        # How many loops are open.
-        self.loops = 0
+        # How many loops are open, and the most that have been.
+        self.loops = self.most_loops = 0
         # The number of the last variable or site.
         self.serial = 0
         self.locals: dict[t.Local, Value] = {}
@@ -285,6 +287,7 @@ class KernelBuilder:
         start = len(self.lines)
         self.indent += 1
         self.loops += is_loop
+        self.most_loops = max(self.most_loops, self.loops)
         if self.loops > MAX_LOOPS or self.indent > MAX_INDENT:
             message = f"`{self.routine.title}` nests too many loops and conditions"
             raise InputError(
@@ -412,7 +415,7 @@ class KernelBuilder:
         returns = f"tuple[{', '.join(sorts)}]" if len(sorts) > 1 else sorts[0] if sorts else "None"
         header = f"def {self.name}({', '.join(self.parameters)}) -> {returns}:"
         source = "\n".join([header, *self.opening, *(self.lines or ["    pass"]), ""])
-        if effort and self.unit.options.trace:
+        if effort and (self.unit.options.trace):
             # Tracing makes much more code, for a run or two.
             effort = Effort.BRIEF
         is_lane = bool(self.plain and self.plain.stencil and self.plain.stencil.is_repeatable)
@@ -426,7 +429,7 @@ class KernelBuilder:
         return self.finish(result, self.effort_for(self.routine) if is_alone else None)
 
     def effort_for(self, *routines: t.Routine) -> Effort:
-        """Return how hard to optimise these routines: less if they use behaviors or events."""
+        """Return how hard to optimise these routines: less if they branch more than they loop."""
         eventful = Trait.RAISES | Trait.ATTACHES
         if self.layout.behavior_tables:
             eventful |= Trait.DESTROYS | Trait.DETACHES
@@ -434,9 +437,10 @@ class KernelBuilder:
             each.behavior or self.unit.effects.of_routine(each).traits & eventful
             for each in routines
         )
-        is_split_up = not self.shortcuts.separate.isdisjoint(routines)
-        has_loops = any(Trait.LOOPS in self.unit.effects.of_routine(r).traits for r in routines)
-        return Effort.LIGHT if is_eventful or (is_split_up and not has_loops) else Effort.FULL
+        # In a large model, only tight loops repay it, and those are nested.
+        is_minor = self.routine in self.shortcuts.separate and self.most_loops < 2
+        is_long = len(self.lines) > _MOST_OPTIMISED_LINES and self._is_engine_code
+        return Effort.LIGHT if is_eventful or is_long or is_minor else Effort.FULL
 
     def helper(
         self,

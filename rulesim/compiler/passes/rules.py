@@ -87,7 +87,9 @@ def filter_before_shuffling(context: PassContext) -> None:
         if not (rule.sequential and rule.where and len(records_of(rule.subject)) == 1):
             continue
         effects = context.effects.with_hooks(context.effects.of_routine(rule))
-        if rule.every or rule.behavior or rule.order or Trait.UNKNOWN in effects.traits:
+        if rule.every or rule.behavior or Trait.UNKNOWN in effects.traits:
+            continue
+        if not context.can_skip_order(rule):
             continue
         conditions = conjuncts(rule.where)
         context.shortcuts.prefilters[rule] = [

@@ -6,11 +6,11 @@ kernel again.
 """
 
 from collections import defaultdict
+from functools import cache
 
-from rulesim.compiler.analysis.code import reached_from
 from rulesim.compiler.passes.context import PassContext
 from rulesim.language.ir import nodes as t
-from rulesim.language.syntax.nodes import children, walk
+from rulesim.language.syntax.nodes import Node, children, walk
 
 # The most nodes of the typed tree that go into one kernel, and the fewest that get their own.
 MOST_TOGETHER, LEAST_ALONE = 1200, 12
@@ -22,16 +22,20 @@ def compile_separately(context: PassContext) -> None:
     Such a kernel is that of a rule or a setup, or that which runs all the hooks of an event.
     """
     model = context.model
-    hooks_by_event = defaultdict(list)
+    if len(context.code.nodes) <= MOST_TOGETHER:
+        return
+    steps, nodes_of = [*model.rules, *model.setups], cache(_nodes)
+    kernels: dict[object, list[t.Routine]] = defaultdict(list, {each: [each] for each in steps})
     for hook in model.hooks:
-        hooks_by_event[hook.event].append(hook)
-    alone = ([each] for each in (*model.rules, *model.setups))
-    for roots in (*alone, *hooks_by_event.values()):
-        calls = (node for root in roots for node in reached_from(root) if isinstance(node, t.Call))
-        sizes = {each: _size(each) for each in {*roots, *(call.function for call in calls)}}
-        if sum(sizes.values()) > MOST_TOGETHER:
-            context.shortcuts.separate.update(r for r, size in sizes.items() if size >= LEAST_ALONE)
+        kernels[hook.event].append(hook)
+    for routines in kernels.values():
+        for routine in routines:
+            called = {node.function: None for node in nodes_of(routine) if isinstance(node, t.Call)}
+            routines += [each for each in called if each not in routines]
+        if sum(len(nodes_of(each)) for each in routines) > MOST_TOGETHER:
+            large = {each for each in routines if len(nodes_of(each)) >= LEAST_ALONE}
+            context.shortcuts.separate |= large.difference(steps)
 
 
-def _size(routine: t.Routine) -> int:
-    return sum(1 for part in children(routine) for _ in walk(part))
+def _nodes(routine: t.Routine) -> list[Node]:
+    return [node for part in children(routine) for node in walk(part)]

@@ -2,7 +2,8 @@
 
 Importing lark and loading the grammar would slow the start of every command. So the parser is
 imported only when a file is not in the cache, as after an edit. An entry is valid for one text of
-the file and one version of the grammar and of this package's code.
+the file and one version of the grammar and of this package's code. After an edit, most of it is
+used again.
 """
 
 import sys
@@ -31,7 +32,12 @@ def _recall_or_parse(path: Path, name: str, text: str) -> ParsedFile:
 
         return parser.parse(Source(path, name, text))
 
+    def reparse(earlier: ParsedFile) -> ParsedFile:
+        from rulesim.language.syntax import reparsing
+
+        return reparsing.reparse(Source(path, name, text), earlier)
+
     if len(text) < _MIN_CACHED_LENGTH and sys.modules.get("lark"):
         return parse()
     code = code_digest(Path(__file__).parent, Path(diagnostics.__file__), GRAMMAR)
-    return kept(f"syntax of {path}", code + ascii((name, text)).encode(), parse)
+    return kept(f"syntax of {path}", ascii((name, text)).encode(), parse, reparse, code)

@@ -8,7 +8,7 @@ into a name where the keyword makes no sense. Other modules get here through `pa
 """
 
 import io
-import sys
+import zlib
 from functools import cache
 
 import lark
@@ -29,7 +29,7 @@ from rulesim.language.syntax.indentation import (
     with_blocks,
 )
 from rulesim.language.syntax.tree_builder import TreeBuilder
-from rulesim.locations import GRAMMAR
+from rulesim.locations import BUILT_GRAMMAR, GRAMMAR
 
 # Where a word could be a keyword or a name, one of these after it makes it a name.
 _AFTER_A_NAME = frozenset(
@@ -59,22 +59,29 @@ _AFTER_A_NAME = frozenset(
 )
 
 
+def _grammar_digest() -> bytes:
+    return digest(f"{lark.__version__} {GRAMMAR.read_text(encoding='utf-8')}".encode())
+
+
+def built_parser() -> bytes:
+    """Build the parser's tables, and return them after the digest of what they were built from."""
+    grammar, saved = GRAMMAR.read_text(encoding="utf-8"), io.BytesIO()
+    starts = ["start", "noise"]
+    Lark(grammar, start=starts, parser="lalr", lexer="basic", propagate_positions=True).save(saved)
+    return _grammar_digest() + zlib.compress(saved.getvalue())
+
+
 @cache
 def _lark() -> Lark:
-    """Return the parser for the grammar, from the disk cache if it is there.
+    """Return the parser that comes with rulesim, or if that is for another lark, a cached one.
 
     Lark's own cache is not used: it is not written atomically, and a damaged file goes unnoticed.
     """
-    grammar = GRAMMAR.read_text(encoding="utf-8")
-    name = f"{digest(f'{lark.__version__} {sys.version} {grammar}'.encode()).hex()}.grammar"
-    if saved := recall(name):
-        return Lark.load(io.BytesIO(saved))
-    parser = Lark(
-        grammar, start=["start", "noise"], parser="lalr", lexer="basic", propagate_positions=True
-    )
-    parser.save(written := io.BytesIO())
-    remember(name, written.getvalue())
-    return parser
+    stamp, built = _grammar_digest(), BUILT_GRAMMAR.read_bytes()
+    if not built.startswith(stamp):
+        name = f"{stamp.hex()}.grammar"
+        built = recall(name) or remember(name, built_parser())
+    return Lark.load(io.BytesIO(zlib.decompress(built[len(stamp) :])))
 
 
 def parse(source: Source) -> syntax.ParsedFile:

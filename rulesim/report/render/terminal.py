@@ -64,6 +64,9 @@ def show_on_one_screen(build: Callable[[int], Document], row_counts: Iterable[in
     for rows in row_counts:
         document = build(rows)
         output, parts = console(), _layout(document)
+        # Counting rows is far quicker than drawing them, and rules out most documents.
+        if sum(getattr(part, "row_count", 1) for part in parts) > SCREEN_LINES:
+            continue
         options = output.options.update(width=_width(document))
         if sum(len(output.render_lines(part or " ", options)) for part in parts) <= SCREEN_LINES:
             break

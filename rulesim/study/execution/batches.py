@@ -35,7 +35,7 @@ _PROGRESS_EVERY_S = 0.05
 # How far workers may get ahead of the reader, so that results cannot pile up in memory.
 _CHUNKS_AHEAD_PER_WORKER = 8
 _LARGEST_CHUNK = 50_000
-# A chunk with fewer runs would not repay compiling the loop over seeds.
+# Fewer runs than this would not repay compiling the loop over seeds.
 LEAST_FOR_LOOP = 32
 
 
@@ -95,6 +95,7 @@ class Worker:
         # The last simulation, with the setup and the varied values that it was made ready for.
         self._cached: tuple[Setup, Mapping[str, Any], Simulation] | None = None
         self._loop: SeedLoop | None = None
+        self._runs_done = 0
 
     def run(self, chunk: Chunk, on_log: Logger | None) -> ChunkResult:
         """Run all the batches of a chunk, and return their outcomes."""
@@ -103,6 +104,7 @@ class Worker:
             outcomes = [each for batch in chunk for each in self._outcomes(batch, runs, on_log)]
         finally:
             self.running = None
+        self._runs_done += runs
         return ChunkResult(outcomes, runs, time.perf_counter() - started)
 
     def _outcomes(
@@ -119,7 +121,9 @@ class Worker:
         world = weakref.proxy(simulation.world)
         world.on_note = lambda note: on_log(log_line(world.seed, note)) if on_log else None
         world.exports.sink = batch.sink and batch.sink(simulation.state)
-        repays_loop = len(batch.seeds) > 1 and (self._loop or runs >= LEAST_FOR_LOOP)
+        repays_loop = len(batch.seeds) > 1 and (
+            self._loop or self._runs_done + runs >= LEAST_FOR_LOOP
+        )
         if repays_loop and not batch.read and can_use_seed_loop(simulation):
             blocks = self._in_a_loop(simulation, batch, bool(on_log))
         else:

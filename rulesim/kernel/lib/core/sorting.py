@@ -80,9 +80,8 @@ def copy_words(target: int, source: int, count: int) -> None:
         stack[target + i] = stack[source + i]
 
 
-def place_by_rank(start: int, count: int, width: int) -> None:
-    """Sort a few records by their first words, stably, by counting how many are smaller."""
-    copies = start + count * width
+def place_by_rank(start: int, count: int, width: int, copies: int) -> None:
+    """Sort a few records by their first words, stably, using the stack from `copies` up."""
     firsts = copies + count * width
     ranks = firsts + count + LANES
     reserve(stack, ranks + count + LANES)
@@ -114,6 +113,7 @@ def sort_records(start: int, count: int, width: int, keys: int) -> None:
     """Sort `count` records of `width` words by their first `keys` words.
 
     It is a stable, bottom-up merge sort, which returns at once if the records are already in order.
+    With one key, its first runs are sorted by ranking.
     """
     size = count * width
     at = start + width
@@ -121,13 +121,14 @@ def sort_records(start: int, count: int, width: int, keys: int) -> None:
         at += width
     if at >= start + size:
         return
-    if count <= 2 * FEW and keys == 1:
-        place_by_rank(start, count, width)
-        return
+    run = width
+    if keys == 1:
+        run = width * (count if count <= 2 * FEW else FEW)
+        for first in range(start, start + size, run):
+            place_by_rank(first, min(run, start + size - first) // width, width, start + size)
     reserve(stack, start + 2 * size)
     source = start
     target = start + size
-    run = width
     while run < size:
         world.work += 8 * count
         first = 0
@@ -137,14 +138,12 @@ def sort_records(start: int, count: int, width: int, keys: int) -> None:
             left = first
             right = middle
             for out in range(first, last, width):
-                chosen = left
-                if left == middle or (
+                takes_right = left == middle or (
                     right < last and record_precedes(source + right, source + left, keys)
-                ):
-                    chosen = right
-                    right += width
-                else:
-                    left += width
+                )
+                chosen = right if takes_right else left
+                right += width * int(takes_right)
+                left += width * int(not takes_right)
                 for word in range(width):
                     stack[target + out + word] = stack[source + chosen + word]
             first = last
