@@ -21,7 +21,7 @@ import rulesim
 from rulesim.cli.main import execute
 from rulesim.compiler.entrypoints import compaction, plain_rules
 from rulesim.compiler.lower import picks, prefetch
-from rulesim.engines.llvm import jit
+from rulesim.engines.llvm import object_cache
 from rulesim.kernel import library
 from rulesim.runtime import parallel
 
@@ -93,7 +93,7 @@ def private_cache(tmp_path_factory):
     os.environ["RULESIM_CACHE"] = str(shared / "cache")
     if "PYTEST_XDIST_WORKER" in os.environ:
         # Every core is busy, so a process that helps to compile would only add its start-up.
-        jit._MAX_HELPERS = 0
+        object_cache._MAX_HELPERS = 0
 
 
 @pytest.fixture(params=["closures", "native"])

@@ -22,7 +22,7 @@ _MOST_ENTRIES = 4000
 
 @contextmanager
 def caching_dataclass_methods() -> Iterator[None]:
-    """Have `dataclasses` take bytecode from the cache, and store what was new when the block ends."""
+    """Have `dataclasses` take bytecode from the cache, and store what is new at the end."""
     compiled: dict[str, CodeType] = marshal.loads(saved) if (saved := recall(_NAME)) else {}
     known = len(compiled)
 

@@ -8,7 +8,7 @@ import pytest
 from conftest import wait_until
 
 from rulesim import fork_safety
-from rulesim.engines.llvm import jit
+from rulesim.engines.llvm import object_cache
 from rulesim.runtime import memory
 from rulesim.runtime.compiled import compile_scenario
 from rulesim.study.execution import execution
@@ -66,7 +66,11 @@ def in_a_fork_of_the_child(work):
 
 @pytest.mark.parametrize("waits", [True, False])
 def test_a_fork_in_the_middle_of_compiling(model, monkeypatch, waits):
-    loaded, compiling, recall = model(COUNTING, "native", ticks=4), threading.Event(), jit.recall
+    loaded, compiling, recall = (
+        model(COUNTING, "native", ticks=4),
+        threading.Event(),
+        object_cache.recall,
+    )
 
     def recall_once_a_fork_waits(name):
         if not compiling.is_set():
@@ -74,8 +78,8 @@ def test_a_fork_in_the_middle_of_compiling(model, monkeypatch, waits):
             wait_until(lambda: fork_safety._changed._waiters)
         return recall(name)
 
-    monkeypatch.setattr(jit, "_objects", {})
-    monkeypatch.setattr(jit, "recall", recall_once_a_fork_waits)
+    monkeypatch.setattr(object_cache, "_objects", {})
+    monkeypatch.setattr(object_cache, "recall", recall_once_a_fork_waits)
     other = threading.Thread(target=compile_scenario, args=(loaded._scenario, "native", waits))
     other.start()
     assert compiling.wait(60)

@@ -19,6 +19,9 @@ from rulesim.language.ir import types
 from rulesim.language.ir.parts import leaves
 from rulesim.language.ir.types import Behavior, Entity, Event, Field, Type
 
+# Among more tables than this, a tag's table is found by binary search.
+_MOST_TESTED_IN_TURN = 8
+
 
 def tag(table: RecordTable, slot: str) -> str:
     """Return the tagged reference to a slot of this table."""
@@ -56,6 +59,13 @@ def dispatch_on_tag(
     Inside each block it yields the table and the slot, so the body of the caller's `for` is emitted
     once for each table.
     """
+    if len(tables) > _MOST_TESTED_IN_TURN:
+        tables, half = sorted(tables, key=lambda table: table.number), len(tables) // 2
+        with builder.block(f"if {code} & {TAG_MASK} < {tables[half].number}"):
+            yield from dispatch_on_tag(builder, code, tables[:half])
+        with builder.block("else"):
+            yield from dispatch_on_tag(builder, code, tables[half:])
+        return
     for table in tables:
         with builder.block(f"if {code} & {TAG_MASK} == {table.number}"):
             yield table, builder.variable(f"{code} >> {TAG_BITS}")

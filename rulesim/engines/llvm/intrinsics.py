@@ -50,7 +50,9 @@ class PrimitiveWriter(FunctionWriter):
         elif name == "clock":
             return [self.call_external(INT, "llvm.readcyclecounter", [])]
         elif name == "call_step":
-            step = self.cast("inttoptr", arguments[0], "ptr")
+            # A handle points to the step's address, which changes when better code is ready.
+            handle = self.cast("inttoptr", arguments[0], "ptr")
+            step = self.op("ptr", f"load atomic ptr, {handle} acquire, align 8")
             self.fail_if(
                 self.op(BOOL, f"icmp ne {self.op(INT, f'call i64 {step.text}({WORLD})')}, 0")
             )

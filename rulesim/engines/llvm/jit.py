@@ -1,29 +1,26 @@
-"""The native engine, which compiles kernels to machine code and calls it through ctypes.
+"""The native engine, which loads kernels' machine code and calls it through ctypes.
 
-A *kernel* is a function in the subset of `kernel/intrinsics.py`. Each *shared* kernel is compiled
-to one object file, together with the unshared ones that it calls; such a list, with the shared
-kernel first, is a *group*. Object code is cached on disk. Its key holds no line numbers and no
-param values, so only what an edit touched compiles again.
+A *kernel* is a function in the subset of `kernel/intrinsics.py`. `object_cache.py` gives the code
+of each *shared* one. A *lazy* kernel that is not in that cache is compiled when it is first called.
 
-A *lazy* kernel that is not in the cache is compiled when machine code first calls it.
+A large program is first compiled as *drafts*, with the least effort. If it is still in use a little
+later, a thread compiles it properly, and the scheduler's next call of each step takes that code.
 """
 
 import ctypes
+import threading
+import time
 import weakref
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
-from functools import cache
-from pathlib import Path
-from threading import Lock, RLock
 from typing import Any
 
-import llvmlite
 import llvmlite.binding as llvm
 
-from rulesim.cache import code_digest, digest, recall, remember
-from rulesim.engines.base import Memory, all_cores
+from rulesim.engines.base import Memory
 from rulesim.engines.llvm.builder import symbol
-from rulesim.engines.llvm.object_code import host, target_machine
+from rulesim.engines.llvm.object_cache import Module, ObjectCache
+from rulesim.engines.llvm.object_code import target_machine
 from rulesim.fork_safety import delay_forks, delaying_forks
 from rulesim.kernel.intrinsics import Fault
 from rulesim.kernel.library import Effort, Kernel, Library, stable_hash
@@ -36,39 +33,10 @@ _KERNEL = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p)
 _GROW = ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_int64, ctypes.c_void_p)
 # The C type of the callback that gives a lazy kernel's address for the hash of its name, or 0.
 _LINK = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64)
-# The object code that this process has already read or made, by its cache key.
-_objects: dict[str, bytes] = {}
-# Only one thread compiles at a time, so two versions of a model compile what they share once.
-_compiling = Lock()
-# About how many characters of kernel LLVM gets through in a second.
-_CHARACTERS_PER_SECOND = {Effort.BRIEF: 300_000, Effort.LIGHT: 150_000, Effort.FULL: 45_000}
-# A helper process takes about a tenth of a second to start, and 60 MB.
-_SECONDS_PER_HELPER, _MAX_HELPERS = 0.25, 4
-
-
-@cache
-def _toolchain() -> bytes:
-    """Return a digest of all that shapes machine code besides the kernels."""
-    facts = (
-        llvmlite.__version__,
-        llvm.llvm_version_info,
-        llvm.get_default_triple(),
-        host(),
-    )
-    return digest(repr(facts).encode() + code_digest(Path(__file__).parent))
-
-
-def _is_cached(key: str) -> bool:
-    """Return whether there is object code for a key, and read it from the disk if it is there."""
-    if key not in _objects and (code := recall(f"{key}.o")):
-        _objects[key] = code
-    return key in _objects
-
-
-def _estimated_seconds(kernels: list[Kernel]) -> float:
-    """Return roughly how long a group will take to compile."""
-    size = sum(len(each.source) for each in kernels if each is kernels[0] or not each.shared)
-    return size / _CHARACTERS_PER_SECOND[kernels[0].effort or Effort.BRIEF]
+# Drafts come first if compiling would otherwise take longer than this.
+_LONG_COMPILE_S = 4.0
+# They are replaced only once they have been loaded for this long, which a short run never reaches.
+_DRAFTS_LAST_S = 1.5
 
 
 class NativeEngine:
@@ -76,121 +44,126 @@ class NativeEngine:
 
     name = "native"
 
-    def __init__(self, library: Library, lock: RLock) -> None:
-        self.library, self.lock = library, lock
-        # The JIT takes over the machine that it is given, and owns all the code loaded into it.
-        with delaying_forks():
-            self._jit = llvm.create_mcjit_compiler(llvm.parse_assembly(""), target_machine(0))
-        # Freeing the JIT takes llvmlite's lock, on whichever thread collects the garbage.
-        weakref.finalize(self, delaying_forks()(self._jit.close)).atexit = False
-        # The shared kernels whose compilation has begun, and the batches of them that are not yet
-        # loaded.
+    def __init__(self, library: Library, lock: threading.RLock) -> None:
+        self.library, self.lock, self._cache = library, lock, ObjectCache(library)
+        self._jit = self._new_jit()
+        # The shared kernels whose compilation has begun, and the batches that are not yet loaded.
         self._started: set[str] = set()
-        self._pending: list[tuple[list[str], Future[list[bytes]]]] = []
-        self._addresses: dict[str, int] = {}
+        self._pending: list[Future[dict[Module, bytes]]] = []
+        # For each kernel that is loaded, a word that holds its address. A handle points to that.
+        self._addresses: dict[str, ctypes.c_int64] = {}
         self._functions: dict[str, Callable[[int], int]] = {}
-        self._keys: dict[str, str] = {}
         # The lazy kernels that the loaded code may call, by the hashes of their names.
         self.lazy_kernels: dict[int, str] = {}
+        # The thread that replaces the drafts, if any have been loaded.
+        self.optimiser: threading.Thread | None = None
+
+    def _new_jit(self) -> Any:
+        """Return a JIT, which owns the code that is loaded into it while this engine lives."""
+        with delaying_forks():
+            jit = llvm.create_mcjit_compiler(llvm.parse_assembly(""), target_machine(0))
+        # Freeing the JIT takes llvmlite's lock, on whichever thread collects the garbage.
+        weakref.finalize(self, delaying_forks()(jit.close)).atexit = False
+        return jit
 
     def start(self, kernels: Iterable[str]) -> None:
         """Begin to compile these kernels, and the shared ones that they call, on another thread."""
         with delaying_forks(), self.lock:
-            named = list(kernels)
+            if not (named := [name for name in kernels if name not in self._started]):
+                return
             reached = self.library.reached(named, self._is_wanted_now)
             self.lazy_kernels |= {stable_hash(k.name): k.name for k in reached if k.is_lazy}
             wanted = (k.name for k in reached if k.shared and self._is_wanted_now(k))
             new = [name for name in dict.fromkeys([*named, *wanted]) if name not in self._started]
-            if new:
-                # LLVM releases the interpreter's lock, so the caller can work meanwhile.
-                compiler = ThreadPoolExecutor(1)
-                future, finish = compiler.submit(self._object_code, new), delay_forks()
-                future.add_done_callback(lambda _: finish())
-                self._pending.append((new, future))
-                self._started.update(new)
-                compiler.shutdown(wait=False)
+            # LLVM releases the interpreter's lock, so the caller can work meanwhile.
+            compiler = ThreadPoolExecutor(1)
+            future, finish = compiler.submit(self._object_code, new), delay_forks()
+            future.add_done_callback(lambda _: finish())
+            self._pending.append(future)
+            self._started.update(new)
+            compiler.shutdown(wait=False)
 
     def _is_wanted_now(self, kernel: Kernel) -> bool:
         """Return whether to load a kernel with its callers: a lazy one only if it is cached."""
-        return not kernel.is_lazy or _is_cached(self._key(kernel.name))
+        return not kernel.is_lazy or self._cache.has(self._cache.final(kernel.name))
+
+    def _object_code(self, names: list[str]) -> dict[Module, bytes]:
+        """Return the best code that each kernel has, or can soon have."""
+        cache = self._cache
+        finals = [each for each in map(cache.final, names) if not cache.has(each)]
+        drafts = {each.name: Module(each.name, Effort.BRIEF) for each in finals}
+        missing = [each for each in finals if not cache.has(drafts[each.name])]
+        if sum(map(cache.seconds_for, missing)) <= _LONG_COMPILE_S:
+            for each in missing:
+                del drafts[each.name]
+        modules = [drafts.get(name) or cache.final(name) for name in names]
+        return dict(zip(modules, cache.object_code(modules), strict=True))
 
     def prepare(self, kernels: Iterable[str]) -> None:
         """Compile these kernels, wait for all that have been started, and load their code."""
         with delaying_forks(), self.lock:
             self.start(kernels)
-            codes = [code for _, future in self._pending for code in future.result()]
-            names = [name for names, _ in self._pending for name in names]
+            codes = {k: code for future in self._pending for k, code in future.result().items()}
             self._pending.clear()
-            if names:
-                for code in codes:
-                    self._jit.add_object_file(llvm.ObjectFileRef.from_data(code))
-                self._jit.finalize_object()
-                self._addresses |= {n: self._jit.get_function_address(symbol(n)) for n in names}
+            self._load(codes)
+            has_drafts = any(each != self._cache.final(each.name) for each in codes)
+            if has_drafts and not (self.optimiser and self.optimiser.is_alive()):
+                self.optimiser = threading.Thread(target=_replace_drafts, args=[weakref.ref(self)])
+                self.optimiser.start()
+
+    def _load(self, codes: dict[Module, bytes]) -> None:
+        """Link object code into the JIT, and point each kernel's word at it."""
+        for code in codes.values():
+            self._jit.add_object_file(llvm.ObjectFileRef.from_data(code))
+        if codes:
+            self._jit.finalize_object()
+        for name, _ in codes:
+            address = self._jit.get_function_address(symbol(name))
+            self._addresses.setdefault(name, ctypes.c_int64(address)).value = address
+            self._functions.pop(name, None)
+
+    def improve(self) -> bool:
+        """Compile one draft properly and return True; or if none is left, load all anew."""
+        cache = self._cache
+        with delaying_forks():
+            with self.lock:
+                finals = [cache.final(name) for name in self._addresses]
+                if not (draft := next((each for each in finals if not cache.has(each)), None)):
+                    # The old JIT stays, since other threads may be running its code.
+                    self._jit = self._new_jit()
+                    self._load(dict(zip(finals, cache.object_code(finals), strict=True)))
+                    return False
+            cache.object_code([draft])
+        return True
+
+    def handle(self, kernel: str) -> int:
+        """Return the address of the word that holds a shared kernel's address."""
+        if kernel not in self._addresses:
+            self.prepare([kernel])
+        return ctypes.addressof(self._addresses[kernel])
 
     def address(self, kernel: str) -> int:
         """Return the address of a shared kernel's machine code, compiling it if need be."""
-        if kernel not in self._addresses:
-            self.prepare([kernel])
-        return self._addresses[kernel]
+        return ctypes.c_int64.from_address(self.handle(kernel)).value
 
     def function(self, kernel: str) -> Callable[[int], int]:
         """Return a ctypes function for a shared kernel that takes only the world."""
-        if kernel not in self._functions:
-            self._functions[kernel] = _KERNEL(self.address(kernel))
-        return self._functions[kernel]
-
-    def _object_code(self, names: list[str]) -> list[bytes]:
-        """Return the shared kernels' object code: from memory, from the disk, or newly compiled."""
-        with _compiling:
-            missing = (name for name in names if not _is_cached(self._key(name)))
-            groups_by_key = {self._key(name): self.library.group(name) for name in missing}
-            seconds = {key: _estimated_seconds(group) for key, group in groups_by_key.items()}
-            if seconds:
-                from rulesim.engines.llvm.helpers import compile_all
-
-                # The longest go first, so that all the workers finish at about the same time.
-                keys = sorted(seconds, key=lambda key: -seconds[key])
-                worthwhile = int(sum(seconds.values()) / _SECONDS_PER_HELPER)
-                helpers = min(worthwhile, len(keys) - 1, all_cores() - 1, _MAX_HELPERS)
-                codes = compile_all((self._module(groups_by_key[key]) for key in keys), helpers)
-                for key, code in zip(keys, codes, strict=True):
-                    _objects[key] = remember(f"{key}.o", code)
-        return [_objects[self._key(name)] for name in names]
-
-    def _module(self, kernels: list[Kernel]) -> tuple[str, int]:
-        """Return a group's LLVM IR, and its optimisation level."""
-        from rulesim.engines.llvm.codegen import translate
-
-        return translate(self.library, kernels), (kernels[0].effort or Effort.BRIEF) - 1
-
-    def _key(self, name: str) -> str:
-        """Return the key under which a shared kernel's object code is cached."""
-        if name not in self._keys:
-            self._keys[name] = self._cache_key(self.library.group(name))
-        return self._keys[name]
-
-    def _cache_key(self, kernels: list[Kernel]) -> str:
-        """Return a hash of all that a group's machine code depends on.
-
-        That is its source, the signatures of the shared kernels that it calls, the types and
-        offsets of the memory that it names, and the toolchain.
-        """
-        library, parts = self.library, [str(kernels[0].effort)]
-        for kernel in kernels:
-            if kernel.shared and kernel is not kernels[0]:
-                parts.append(f"{kernel.is_pure} {kernel.is_lazy} {kernel.header}")
-                continue
-            parts.append(f"{kernel.is_lane} {kernel.source}")
-            for name in kernel.names:
-                if array := library.arrays.get(name):
-                    parts.append(f"{array.dtype} {array.offset}")
-                elif name.startswith("world."):
-                    scalar = library.scalars[name.removeprefix("world.")]
-                    parts.append(f"{scalar.sort} {scalar.offset}")
-        return digest(_toolchain() + "\n".join(parts).encode()).hex()
+        if not (function := self._functions.get(kernel)):
+            function = self._functions[kernel] = _KERNEL(self.address(kernel))
+        return function
 
     def bind(self, memory: Memory) -> "BoundNative":
         return BoundNative(self, memory)
+
+
+def _replace_drafts(engine: "weakref.ref[NativeEngine]") -> None:
+    """Wait a little, and then replace an engine's drafts. Stop if it or the program has ended."""
+    due = time.monotonic() + _DRAFTS_LAST_S
+    while threading.main_thread().is_alive() and engine():
+        if time.monotonic() < due:
+            time.sleep(0.05)
+        elif not ((current := engine()) and current.improve()):
+            return
 
 
 class BoundNative:
@@ -238,7 +211,7 @@ class BoundNative:
             )
 
     def handle(self, kernel: str) -> int:
-        return self._engine.address(kernel)
+        return self._engine.handle(kernel)
 
     def handle_for(self, function: Callable[[], None]) -> int:
         errors = self._callback_errors
@@ -251,5 +224,4 @@ class BoundNative:
             return len(errors)
 
         self._callbacks.append(_KERNEL(step))
-        # `ctypes.cast` would make a cycle, which keeps the world's memory until a collection.
-        return ctypes.c_void_p.from_buffer(self._callbacks[-1]).value or 0
+        return ctypes.addressof(self._callbacks[-1])

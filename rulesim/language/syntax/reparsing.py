@@ -5,7 +5,6 @@ their trees, and only their spans move.
 """
 
 from bisect import bisect_right
-from os.path import commonprefix
 
 from rulesim.diagnostics import Source, Span
 from rulesim.language.syntax import parser
@@ -18,8 +17,8 @@ def reparse(source: Source, earlier: ParsedFile) -> ParsedFile:
     if earlier.mistakes or not old:
         return parser.parse(source)
     before, text = old[0].span.source, source.text
-    same_start = len(commonprefix([before.text, text]))
-    same_end = len(commonprefix([before.text[same_start:][::-1], text[same_start:][::-1]]))
+    same_start = _common_length(before.text, text)
+    same_end = _common_length(before.text[same_start:][::-1], text[same_start:][::-1])
     starts = [before.line_starts[each.span.line - 1] for each in old]
     # A declaration's `##` comment lies above it, and its last lines may be new. So the part that is
     # parsed again has a whole declaration to spare at each end.
@@ -34,6 +33,11 @@ def reparse(source: Source, earlier: ParsedFile) -> ParsedFile:
         middle.declarations[0].doc = old[first].doc
     parts = (old[:first], 0), (middle.declarations, start), (old[last:], growth)
     return ParsedFile([_moved(each, source, offset) for some, offset in parts for each in some])
+
+
+def _common_length(a: str, b: str) -> int:
+    """Return how many characters two texts start with in common."""
+    return bisect_right(range(min(len(a), len(b))), False, key=lambda n: a[: n + 1] != b[: n + 1])
 
 
 def _moved(declaration: Declaration, source: Source, offset: int) -> Declaration:
