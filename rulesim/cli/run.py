@@ -78,7 +78,6 @@ def run(
     # The rest of the program is imported while LLVM works.
     compile_scenario(scenario, engine.value, waits=False, **options)
 
-    from rulesim.outputs.exported_files import ExportedFiles
     from rulesim.outputs.readings import picture_of, read_block
     from rulesim.report.console import notice, show_log
     from rulesim.report.diagnostics import show_diagnostics
@@ -112,11 +111,13 @@ def run(
     with ExitStack() as stack:
         execution = stack.enter_context(o.executing(engine, jobs, cluster))
         setup = execution.setup(scenario, **options)
-        compiled, folder, saver = setup.compiled, None, None
+        compiled, folder, saver, sink = setup.compiled, None, None, None
         if out:
+            from rulesim.outputs.exported_files import ExportedFiles
             from rulesim.outputs.run_folder import RunFolder
 
             folder = stack.enter_context(RunFolder(out, scenario, exported, inputs))
+            sink = ExportedFiles
             if folder.news:
                 notice(folder.news)
         if save:
@@ -126,7 +127,7 @@ def run(
         execution.progress.stage(scenario.name)
         ready, records, picture = time.perf_counter(), RecordList(scenario), None
         batches = [
-            Batch(setup, some, keep, recording=recording, sink=ExportedFiles if out else None)
+            Batch(setup, some, keep, recording=recording, sink=sink)
             for some, recording in plan.recordings(wanted, has_files=bool(out))
         ]
         if report:

@@ -4,17 +4,18 @@ These functions run on the worker, since a world is emptied as soon as the next 
 """
 
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from rulesim.diagnostics import RunError
-from rulesim.outputs.csv_files import CsvFile
-from rulesim.outputs.run_files import files_of_block
 from rulesim.runtime.blocks import Block, Ints
 from rulesim.runtime.results import RunResult
 from rulesim.runtime.simulation import Simulation
-from rulesim.runtime.views.camera import Camera
 from rulesim.runtime.views.picture import Picture
 from rulesim.scenario.scenario import Scenario
 from rulesim.study.stats.records import Recorder, RunRecord
+
+if TYPE_CHECKING:
+    from rulesim.outputs.csv_files import CsvFile
 
 
 @dataclass
@@ -24,7 +25,7 @@ class Reading:
     record: RunRecord
     picture: Picture | None
     # The block's rows of each output file, by name; and its series, with where each run's ends.
-    files: dict[str, CsvFile] = field(default_factory=dict)
+    files: "dict[str, CsvFile]" = field(default_factory=dict)
     series: tuple[Ints, Ints] | None = None
 
 
@@ -32,6 +33,8 @@ def read_block(recorder: Recorder, block: Block, scenario: Scenario) -> Reading:
     """Return a block's record and any picture. If its rows were exported, add its files."""
     reading = Reading(recorder(block, scenario), next(iter(block.readings), None))
     if block.exported is not None:
+        from rulesim.outputs.run_files import files_of_block
+
         reading.files = files_of_block(block, scenario) | block.exported
         reading.series = block.words, block.ends
     return reading
@@ -42,6 +45,8 @@ def picture_of(simulation: Simulation, _: RunResult) -> Picture | None:
 
     With no space, no links and no `show` lines, rows of dots would say nothing.
     """
+    from rulesim.runtime.views.camera import Camera
+
     model = simulation.scenario.model
     try:
         picture = Camera(simulation).take() if model.space or model.links or model.shows else None

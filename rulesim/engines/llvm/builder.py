@@ -2,8 +2,8 @@
 
 `codegen.py` and `intrinsics.py` build on this to translate kernels, which are functions in the
 subset of `kernel/intrinsics.py`. Each function's first argument is `%world`: a block of 64-bit
-words that holds a world's scalars, and its arrays' addresses and lengths. A local lives in a stack
-slot `%name.at`, which LLVM later promotes to a register.
+words that holds a world's scalars, and its arrays' addresses and lengths. A local that changes
+lives in a stack slot `%name.at`, which LLVM later promotes to a register.
 """
 
 import ast
@@ -43,7 +43,7 @@ WORLD = "ptr nocapture %world"
 UNLIKELY = ", !prof !1"
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Operand:
     """An LLVM value: its type, and its register or literal. As a string, it is both."""
 
@@ -138,6 +138,9 @@ class FunctionWriter(ABC):
         self.signature = module.signatures[kernel.name]
         # The LLVM type of each local.
         self.locals: dict[str, str] = {}
+        # The locals that need no slot, and the value of each that has been assigned.
+        self.register_names: frozenset[str] = frozenset()
+        self.registers: dict[str, Operand] = {}
         self.lines: list[str] = []
         # For each enclosing loop, the labels that `continue` and `break` jump to.
         self.loops: list[tuple[str, str]] = []
@@ -246,6 +249,8 @@ class FunctionWriter(ABC):
 
     def load(self, node: ast.expr) -> Operand:
         """Load a local, a scalar or an array's item, and widen it to the subset's type."""
+        if isinstance(node, ast.Name) and node.id in self.register_names:
+            return self.registers[node.id]
         if isinstance(node, ast.Name):
             return self.op(self.locals[node.id], f"load {self.locals[node.id]}, ptr %{node.id}.at")
         place, stored, alias = self.address(node)
@@ -260,6 +265,9 @@ class FunctionWriter(ABC):
 
     def store(self, node: ast.expr, value: Operand) -> None:
         """Store to a local, a scalar or an array's item, narrowing to the stored type."""
+        if isinstance(node, ast.Name) and node.id in self.register_names:
+            self.registers[node.id] = value
+            return
         if isinstance(node, ast.Name):
             assert self.locals.setdefault(node.id, value.type) == value.type, (
                 node.id,

@@ -27,6 +27,7 @@ from rulesim.engines.llvm.builder import (
     symbol,
 )
 from rulesim.engines.llvm.intrinsics import PrimitiveWriter
+from rulesim.engines.llvm.parsing import ParsedKernel, parsed
 from rulesim.kernel.library import Kernel, Library, stable_hash
 
 _INT_OPS = {
@@ -54,12 +55,11 @@ def translate(library: Library, kernels: Sequence[Kernel]) -> str:
     defined = [kernel for kernel in kernels if kernel is kernels[0] or not kernel.shared]
     trees = {}
     for kernel in kernels:
-        (tree,) = ast.parse(kernel.source if kernel in defined else f"{kernel.header} pass").body
-        assert isinstance(tree, ast.FunctionDef)
-        trees[kernel.name] = tree
-        signature = _signature(tree, library.may_fail(kernel.name))
+        is_defined = kernel is kernels[0] or not kernel.shared
+        trees[kernel.name] = parsed(kernel.source if is_defined else f"{kernel.header} pass")
+        signature = _signature(trees[kernel.name].tree, library.may_fail(kernel.name))
         module.signatures[kernel.name] = signature
-        if kernel not in defined and not kernel.is_lazy:
+        if not is_defined and not kernel.is_lazy:
             attributes = "nounwind willreturn memory(none)" if kernel.is_pure else "nounwind"
             module.declare(
                 signature.returned,
@@ -79,9 +79,9 @@ def _signature(tree: ast.FunctionDef, may_fail: bool) -> Signature:
     """Read a kernel's signature from its annotations."""
     assert tree.returns
     parameters = {
-        each.arg: SCALAR_TYPES[ast.unparse(each.annotation)]
+        each.arg: SCALAR_TYPES[each.annotation.id]
         for each in tree.args.args
-        if each.annotation
+        if isinstance(each.annotation, ast.Name)
     }
     names = [node.id for node in ast.walk(tree.returns) if isinstance(node, ast.Name)]
     results = [SCALAR_TYPES[name] for name in names if name != "tuple"]
@@ -112,9 +112,10 @@ def _worth_inlining(kernels: Sequence[Kernel], calls: dict[str, Counter[str]]) -
 class _KernelTranslator(PrimitiveWriter):
     """The translator of one kernel's statements and expressions."""
 
-    def translate(self, tree: ast.FunctionDef) -> None:
+    def translate(self, kernel: ParsedKernel) -> None:
         """Emit the function's body, and its failing exit if it may fail."""
-        signature = self.signature
+        signature, tree = self.signature, kernel.tree
+        self.register_names = kernel.registers
         for name, type in signature.parameters.items():
             self.store(ast.Name(name), Operand(type, f"%{name}.in"))
         self.statements(tree.body)
