@@ -140,6 +140,11 @@ def copy(target: Any, source: Any, length: int) -> None:
     target[:length] = source[:length]
 
 
+def fill_bytes(array: Any, start: int, value: int) -> None:
+    """Set 32 items of an array of 8-bit ints, from `start` on, to a value that is not negative."""
+    array[start : start + 32] = memoryview(bytes([value]) * 32).cast("b")
+
+
 def count_equal(array: Any, start: int, stride: int, side: int, value: int) -> int:
     """Count the items that equal `value` in a square of an array of 8-bit ints.
 

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import groupby
 
-from rulesim.compiler.analysis.effects import Relation
+from rulesim.compiler.analysis.effects import Relation, Trait
 from rulesim.compiler.analysis.work import EVENT
 from rulesim.compiler.layout import RecordTable
 from rulesim.compiler.lower import tracing
@@ -179,6 +179,14 @@ def _run_hooks(
                 builder.emit(f"world.fuel = {fuel}")
 
 
+def _effort_to_hear(builder: KernelBuilder, event: Event) -> Effort:
+    """Return how hard to optimise the kernel of an event's hooks: in full only if they loop."""
+    hooks = [hook for hook in builder.model.hooks if hook.event is event]
+    own = [hook for hook in hooks if hook not in builder.shortcuts.separate]
+    loops = any(Trait.LOOPS in builder.unit.effects.of_routine(hook).traits for hook in own)
+    return builder.effort_for(*hooks) if loops else Effort.LIGHT
+
+
 def hear(
     builder: KernelBuilder,
     event: Value,
@@ -216,7 +224,7 @@ def hear(
                     [receiver or scalar(INT, "0"), *fields_of(inner, heard)],
                     declared,
                 )
-        inner.finish(effort=None if inner.plain else Effort.LIGHT)
+        inner.finish(effort=None if inner.plain else _effort_to_hear(inner, declared))
 
     routine = t.Routine(f"event {declared}", declared.span)
     name = builder.helper("hear", [declared, table and table.record, relation], routine, write)

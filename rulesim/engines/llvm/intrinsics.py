@@ -31,7 +31,7 @@ class PrimitiveWriter(FunctionWriter):
 
     def primitive(self, name: str, argument_nodes: list[ast.expr]) -> list[Operand]:
         """Emit a call of any primitive, and return its results."""
-        if name in ("reserve", "copy", "prefetch"):
+        if name in ("reserve", "copy", "fill_bytes", "prefetch"):
             getattr(self, name)(self.array(argument_nodes[0]), *argument_nodes[1:])
             return []
         if name in VECTOR_LOOPS:
@@ -147,6 +147,13 @@ class PrimitiveWriter(FunctionWriter):
         size = self.op(INT, f"mul {self.value(length)}, {item_bytes}")
         ends = [self.base(target), self.base(self.array(source))]
         self.call_external("void", "llvm.memcpy.p0.p0.i64", [*ends, size, Operand(BOOL, "0")])
+
+    def fill_bytes(self, array: Array, start: ast.expr, value: ast.expr) -> None:
+        """Emit a `memset` of 32 bytes, which becomes one or two stores."""
+        place = self.op("ptr", f"getelementptr i8, {self.base(array)}, {self.value(start)}")
+        byte = self.cast("trunc", self.value(value), "i8")
+        arguments = [place, byte, Operand(INT, "32"), Operand(BOOL, "0")]
+        self.call_external("void", "llvm.memset.p0.i64", arguments)
 
     def vector_loop(self, name: str, argument_nodes: list[ast.expr]) -> list[Operand]:
         """Add a function of `vectors.py` to the module, call it, and return its results."""

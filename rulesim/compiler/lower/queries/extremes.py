@@ -30,7 +30,6 @@ from rulesim.compiler.lower.queries.ordered import look_up, tie_identity, usable
 from rulesim.compiler.lower.queries.paths import route, route_ends
 from rulesim.compiler.lower.references import is_present
 from rulesim.compiler.lower.values import Value, zeroed
-from rulesim.kernel.lib.core.sorting import TIE_WIDTH
 from rulesim.language.ir import nodes as t
 from rulesim.language.ir import types
 from rulesim.language.ir.types import FLOAT, Entity
@@ -193,28 +192,38 @@ def _scan_and_gather_ties(
     bound: str,
     result: Value,
 ) -> None:
-    """Emit `lowest` or `highest` of a kind or a list, which pushes the ties for `break_tie`."""
+    """Emit `lowest` or `highest` of a kind or a list, which pushes the positions of its ties."""
     contest, ties = _Contest(query, builder, bound), SortBuffer(builder, items)
     best, found = contest.best.code, contest.found
-    with contest.values(ties.items) as (code, item, _):
-        builder.leave_unless(f"not {found} or {code} {contest.beats}= {best}", "continue")
-        is_tie = builder.variable(f"{found} & ({code} == {best})")
-        builder.emit(f"{ties.end} = {ties.end} if {is_tie} else {ties.start}")
-        builder.emit(f"{found}, {best} = True, {code}")
-        at = ties.items.position
-        # Ties are ranked as an index has them: in order, but a component's kind by kind.
-        is_merged = type(query.loop.source) is t.Source and builder.layout.is_tagged(item.type)
-        order = f"({item.code} & {TAG_MASK}) << 48 | {item.code}" if is_merged else at
-        ties.push([order, tie_identity(builder, item), at])
+    builder.emit(f"reserve(stack, {ties.start} + {items.stop} - {items.start} + 1)")
+    with contest.values(ties.items) as (code, _, _):
+        # In a short list a new best is too common to predict, so this has no branch.
+        beats = builder.variable(f"(not {found}) | ({code} {contest.beats} {best})")
+        for variable, new in ((ties.end, ties.start), (best, builder.let(code))):
+            builder.emit(f"{variable} = {new} if {beats} else {variable}")
+        builder.emit(f"stack[{ties.end}] = {ties.items.position}", f"{found} = True")
+        builder.emit(f"{ties.end} += int({code} == {best})")
     with builder.block(f"if {found}"):
-        winner = builder.variable(f"stack[{ties.start} + {TIE_WIDTH - 1}]")
-        with builder.block(f"if {ties.end} > {ties.start} + {TIE_WIDTH}"):
-            is_large = f"{whole.size()} > {picks.FEW}"
-            rng_key = builder.draw(query.place)
-            builder.emit(f"{winner} = break_tie({ties.start}, {ties.end}, {rng_key}, {is_large})")
+        winner = builder.variable(f"stack[{ties.start}]")
+        with builder.block(f"if {ties.end} > {ties.start} + 1"):
+            builder.emit(f"{winner} = {_break_tie(query, builder, ties, whole)}")
             if tied := builder.tie_flags.get(query):
                 builder.emit(f"{tied} = True")
         builder.assign(result, convert(builder, items.item(winner), query.type))
+
+
+def _break_tie(query: t.Query, builder: KernelBuilder, ties: SortBuffer, whole: _Collection) -> str:
+    """Emit the records of the tied items, and return the call that gives the winner's position."""
+    records = SortBuffer(builder, ties.items)
+    with builder.for_range(ties.start, ties.end) as at:
+        position = builder.variable(f"stack[{at}]")
+        item, order = builder.pin(ties.items.item(position)), position
+        if type(query.loop.source) is t.Source and builder.layout.is_tagged(item.type):
+            # Ties are ranked as an index has them, which is kind by kind.
+            order = f"({item.code} & {TAG_MASK}) << 48 | {item.code}"
+        records.push([order, tie_identity(builder, item), position])
+    is_large = f"{whole.size()} > {picks.FEW}"
+    return f"break_tie({records.start}, {records.end}, {builder.draw(query.place)}, {is_large})"
 
 
 def _bound_on_steps(query: t.Query, builder: KernelBuilder) -> str:

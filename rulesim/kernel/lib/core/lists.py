@@ -12,7 +12,7 @@ Garbage is collected by copying: each list in use is evacuated to the end of the
 `kernel/lib/__init__.py` explains `given` and the other conventions of these modules.
 """
 
-from rulesim.kernel.intrinsics import bits_float, given, hot, reserve, shared, unrolled
+from rulesim.kernel.intrinsics import bits_float, fill_bytes, given, hot, reserve, shared
 from rulesim.kernel.lib.core.sorting import sort_hashes
 from rulesim.kernel.lib.core.state import heap, stack, usage, world
 from rulesim.kernel.lib.random.rng import below, chain
@@ -33,7 +33,7 @@ SHORT = 32
 LONG = 128
 # What stands in a long list of entities in place of one that was removed.
 GAP = -1
-# How many words a loop over a new block may write beyond it.
+# How many items `fill_bytes` writes, and so how far beyond a new block it may reach.
 OVERSHOOT = 32
 # The size of the forwarding table. It remembers where long, shared lists went during a collection,
 # so that each is usually copied only once.
@@ -90,8 +90,7 @@ def list_allocated(size: int, room: int) -> int:
 def mark_usage(start: int, end: int, mark: int) -> None:
     """Set the usage from `start` up to `end`, and perhaps of `OVERSHOOT` words more."""
     while True:
-        for i in unrolled(OVERSHOOT):
-            usage[start + i] = mark
+        fill_bytes(usage, start, mark)
         start += OVERSHOOT
         if start >= end:
             break
@@ -116,16 +115,14 @@ def list_from_stack(first: int, count: int, stride: int, width: int) -> int:
     return 0 if count == 0 else list_gathered(first, count, stride, width)
 
 
-@hot
+@shared
 def list_gathered(first: int, count: int, stride: int, width: int) -> int:
     """Do the general case of `list_from_stack`."""
     size = count * width
     start = list_allocated(size, size + min(size >> 1, 8))
     if stride == width:
-        reserve(stack, first + size + 4)
-        for at in range(0, size, 4):
-            for i in unrolled(4):
-                heap[start + at + i] = stack[first + at + i]
+        for i in range(size):
+            heap[start + i] = stack[first + i]
     else:
         for word in range(width):
             for i in range(count):

@@ -83,7 +83,8 @@ def run_rules() -> None:
 def close_tick() -> None:
     """End a tick: run the checks, and record the metrics if that is due or the run is ending."""
     run_steps(world.rules_end, world.checks_end)
-    due = world.units % world.record_units < world.units_a_tick
+    is_each = world.record_units <= world.units_a_tick
+    due = is_each or world.units % world.record_units < world.units_a_tick
     if due or world.stopped or world.tick == world.last_tick:
         run_steps(world.checks_end, world.plan_end)
 

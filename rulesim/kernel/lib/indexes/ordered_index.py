@@ -19,7 +19,6 @@ from rulesim.kernel.intrinsics import (
     SCRATCH,
     Derived,
     Scratch,
-    bit_length,
     flags,
     given,
     include,
@@ -27,9 +26,11 @@ from rulesim.kernel.intrinsics import (
     lazy,
     reserve,
 )
+from rulesim.kernel.lib.core import binary_heap
 from rulesim.kernel.lib.core.sorting import FEW_TIES, TIE_WIDTH, break_tie, tie_rank
 from rulesim.kernel.lib.core.state import stack, world
 from rulesim.kernel.lib.indexes import known_places, occurrences, order_tree
+from rulesim.kernel.lib.random.rng import highest_bit
 
 KEYS: int = given()
 # Whether it is an index of lists, and whether of lists of entities. If not, its number of tables.
@@ -55,7 +56,7 @@ GROUP_BITS = 30
 NO_ITEM = -1
 UNDECIDED = -2
 # A search gives up after one candidate for this many places, since a scan is then quicker.
-CANDIDATE_COST = 24
+CANDIDATE_COST = 48
 # The counted work of a query.
 QUERY_WORK = 40
 
@@ -75,6 +76,8 @@ class Own:
     bound: Scratch[int]
     candidate: Scratch[int]
     candidates_left: Scratch[int]
+    # The part whose winner was the latest candidate, and whose other items are yet to be queued.
+    opened: Scratch[int]
     # The records of the items that tie for the best keys lie on the stack, from `top` up to `end`.
     top: Scratch[int]
     end: Scratch[int]
@@ -82,13 +85,16 @@ class Own:
 
 own = Own()
 is_unindexable = flags(DERIVED)
-# What the search has yet to visit: nodes, and single items, each as -1 less its place. There is at
-# most a node for each bit of a label, and the items of one leaf.
+# The *parts* that the search has yet to visit: nodes, and single items, each as -1 less its place.
+# For `best` this is a stack, with at most a node for each bit of a label, and the items of a leaf.
+# For `next_candidate` it is a heap, by the first keys of the parts' winners.
 waiting = ints(SCRATCH)
+waiting_keys = ints(SCRATCH, beside=waiting)
 MOST_WAITING = 96
 
 include(order_tree, KEYS=KEYS)
 include(occurrences)
+include(binary_heap, keys=waiting_keys, items=waiting, IS_INDEXED=False, positions=waiting)
 
 
 def clear(places: int) -> None:
@@ -231,12 +237,13 @@ def begin(group: int, start: int, end: int, top: int) -> bool:
 
 
 def start_search() -> None:
-    waiting[0] = order_tree.enclosing(own.low, own.high)
-    own.waiting_size = int(waiting[0] != 0)
+    """Have the whole range wait, at the position that is both a stack's and a heap's first."""
+    waiting[1] = order_tree.enclosing(own.low, own.high)
+    own.waiting_size, own.opened = int(waiting[1] != 0), 0
 
 
 def winner_of(part: int) -> int:
-    """Return the first place with the least keys in a *part*, which is what `waiting` holds."""
+    """Return the first place with the least keys in a part."""
     return order_tree.nodes[part + order_tree.WINNER] if part > 0 else -1 - part
 
 
@@ -252,38 +259,53 @@ def labels_of(part: int) -> tuple[int, int]:
     return low, low + order_tree.nodes[part + order_tree.SPAN]
 
 
-def next_part(with_ties: bool) -> int:
-    """Return the next waiting part that may beat the bound, or tie with it; or 0 if none does."""
-    while own.waiting_size > 0:
-        own.waiting_size -= 1
-        part = waiting[own.waiting_size]
-        if own.bound < 0 or order_tree.compare(winner_of(part), own.bound) < int(with_ties):
-            low, high = labels_of(part)
-            if low < own.high and high > own.low:
-                return part
-    return 0
+def may_win(part: int, with_ties: bool) -> bool:
+    """Return whether a part overlaps the range, and may beat the bound or tie with it."""
+    if own.bound >= 0 and order_tree.compare(winner_of(part), own.bound) >= int(with_ties):
+        return False
+    low, high = labels_of(part)
+    return low < own.high and high > own.low
 
 
-def split(node: int, better_first: bool) -> None:
-    """Have the search visit the parts of a node next: in order of label, or else the best first."""
-    if not order_tree.is_leaf(node):
-        left = order_tree.nodes[node + order_tree.LEFT]
-        right = order_tree.nodes[node + order_tree.RIGHT]
-        swaps = int(better_first and order_tree.compare(winner_of(left), winner_of(right)) > 0)
-        waiting[own.waiting_size + swaps], waiting[own.waiting_size + 1 - swaps] = right, left
+def is_within(part: int) -> bool:
+    low, high = labels_of(part)
+    return low >= own.low and high <= own.high
+
+
+def stack_parts(node: int) -> None:
+    """Put the parts of a node on the stack, so that they come off in order of label."""
+    if order_tree.is_leaf(node):
+        members = order_tree.nodes[node + order_tree.MEMBERS]
+        while members != 0:
+            last = highest_bit(members)
+            own.waiting_size += 1
+            waiting[own.waiting_size] = -1 - order_tree.first_member(node, last)
+            members ^= last
+    else:
         own.waiting_size += 2
-        return
-    first = order_tree.first_member(node, 1)
-    members = order_tree.nodes[node + order_tree.MEMBERS]
-    if better_first:
-        members ^= 1 << winner_of(node) - first
-    while members != 0:
-        last = bit_length(members) - 1
-        waiting[own.waiting_size] = -1 - first - last
+        waiting[own.waiting_size - 1] = order_tree.nodes[node + order_tree.RIGHT]
+        waiting[own.waiting_size] = order_tree.nodes[node + order_tree.LEFT]
+
+
+def enqueue(part: int, with_ties: bool) -> None:
+    if may_win(part, with_ties):
         own.waiting_size += 1
-        members ^= 1 << last
-    waiting[own.waiting_size] = -1 - winner_of(node)
-    own.waiting_size += int(better_first)
+        binary_heap.sift_up(0, own.waiting_size, first_key(winner_of(part)), part)
+
+
+def enqueue_rest(node: int, with_ties: bool) -> None:
+    """Put on the heap the parts that make up a node without its winner."""
+    reserve(waiting, own.waiting_size + MOST_WAITING)
+    winner = winner_of(node)
+    while not order_tree.is_leaf(node):
+        side = int(winner_of(order_tree.nodes[node + order_tree.LEFT]) != winner)
+        enqueue(order_tree.nodes[node + order_tree.RIGHT - side], with_ties)
+        node = order_tree.nodes[node + order_tree.LEFT + side]
+    members = order_tree.nodes[node + order_tree.MEMBERS]
+    while members != 0:
+        if order_tree.first_member(node, members) != winner:
+            enqueue(-1 - order_tree.first_member(node, members), with_ties)
+        members &= members - 1
 
 
 def keep(place: int, first: int, second: int, third: int) -> None:
@@ -305,15 +327,16 @@ def best(with_ties: bool, rng_key: int) -> tuple[int, bool]:
 
     `with_ties` asks that a tie go as `break_tie` decides it. Otherwise the first place wins.
     """
-    part = next_part(with_ties)
-    while part != 0:
+    while own.waiting_size > 0:
+        part = waiting[own.waiting_size]
+        own.waiting_size -= 1
+        if not may_win(part, with_ties):
+            continue
         # A part is of use whole if its winner is in the range, and all that tie with that one.
-        low, high = labels_of(part if with_ties and ties_in(part) > 1 else -1 - winner_of(part))
-        if low >= own.low and high <= own.high:
+        if is_within(part if with_ties and ties_in(part) > 1 else -1 - winner_of(part)):
             keep(winner_of(part), part, ties_in(part), 0)
         else:
-            split(part, False)
-        part = next_part(with_ties)
+            stack_parts(part)
     ties = 0
     for at in range(own.top, own.end, TIE_WIDTH):
         ties += stack[at + 1]
@@ -334,11 +357,18 @@ def best(with_ties: bool, rng_key: int) -> tuple[int, bool]:
 @lazy
 def next_candidate(with_ties: bool) -> int:
     """Return a place that beats those accepted so far, or ties with them; or else `NO_ITEM`."""
-    part = next_part(with_ties)
-    while part > 0:
-        split(part, True)
-        part = next_part(with_ties)
-    own.candidate = -1 - part
+    own.candidate = NO_ITEM
+    while own.candidate < 0:
+        if own.opened > 0 and may_win(own.opened, with_ties and ties_in(own.opened) > 1):
+            enqueue_rest(own.opened, with_ties)
+        own.opened = 0
+        if own.waiting_size == 0:
+            return NO_ITEM
+        _, part = binary_heap.pop(0, own.waiting_size)
+        own.waiting_size -= 1
+        if may_win(part, with_ties):
+            own.opened = part
+            own.candidate = winner_of(part) if is_within(-1 - winner_of(part)) else NO_ITEM
     own.candidates_left -= 1
     world.work += CANDIDATE_COST
     return own.candidate if own.candidates_left >= 0 else NO_ITEM
