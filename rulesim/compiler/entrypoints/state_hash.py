@@ -93,7 +93,8 @@ def lower_state_hash(unit: Unit, shared: Shared | None) -> str:
                 state = _hash_waiting(builder, waiting, slot, compared)
                 builder.emit(f"{total} = (({total} & {_LOW_BITS}) + ({state} & {_LOW_BITS}))")
     builder.emit(f"world.state_hash = {total}")
-    return builder.finish(effort=Effort.BRIEF)
+    # It runs once a run, which counts only where runs are short and so the model is small.
+    return builder.finish(effort=Effort.LIGHT if len(builder.lines) < 200 else Effort.BRIEF)
 
 
 def _hash_waiting(
