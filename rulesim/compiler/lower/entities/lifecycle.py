@@ -49,13 +49,14 @@ def spawn(
     given: GivenFields,
     span: Span,
     with_behaviors: bool = True,
+    written: t.Creation | None = None,
 ) -> Value:
     """Emit code that creates an entity with that key, and return it.
 
     A link with an end that is already gone is destroyed at once, or at the end of a plain rule.
     """
     slot = new_row(builder, table, key, span)
-    fill_row(builder, table, slot, given, span)
+    fill_row(builder, table, slot, given, span, written=written)
     publish_row(builder, table)
     if builder.plain is None:
         notify_indexes(builder, table, slot)
@@ -113,7 +114,13 @@ def _spawn(expr: t.Spawn, builder: KernelBuilder) -> Value:
     table, given = builder.layout.tables[expr.type], given_fields(builder, expr.creation)
     parent = reference(builder, expr.inherit) if expr.inherit else None
     born = spawn(
-        builder, table, builder.draw(expr.creation.place), given, expr.creation.span, parent is None
+        builder,
+        table,
+        builder.draw(expr.creation.place),
+        given,
+        expr.creation.span,
+        parent is None,
+        expr.creation,
     )
     if parent:
         inheritable = [

@@ -83,6 +83,14 @@ def clear_row(builder: KernelBuilder, table: RecordTable, slot: str) -> None:
         builder.emit(f"{general_kernel(builder, f'clear_{table.name}', write)}({slot})")
 
 
+def _first_write(builder: KernelBuilder, span: Span, value: Value, expr: t.Expr | None) -> Change:
+    """Return the write of a new row's field, without the checks that are known to pass."""
+    shortcuts = builder.shortcuts
+    return Change(
+        span, "=", value, is_finite=expr in shortcuts.finite, is_placed=expr in shortcuts.placed
+    )
+
+
 def fill_row(
     builder: KernelBuilder,
     table: RecordTable,
@@ -90,15 +98,20 @@ def fill_row(
     given: GivenFields,
     span: Span,
     owner: Value | None = None,
+    written: t.Creation | None = None,
 ) -> None:
     """Emit code that sets a cleared row's fields to what is given, or else to their defaults.
 
-    For a behavior, `owner` is the entity that its defaults see as `self`.
+    For a behavior, `owner` is the entity that its defaults see as `self`. `written` is where the
+    rules give the fields, if they do.
     """
     record = table.record
+    exprs = dict(zip(written.names, written.values, strict=True)) if written else {}
     for name, (value, condition) in given.items():
         with builder.when(condition):
-            set_field(builder, table, slot, name, Change(span, "=", value))
+            set_field(
+                builder, table, slot, name, _first_write(builder, span, value, exprs.get(name))
+            )
     row = Value(record, (slot,), Relation.NEWBORN)
     rng_key = f"chain(world.rng_key, {key_in(table, slot)})"
     with builder.using(subject=owner or row, own={record: row}, rng_key=rng_key, on_input=None):
@@ -106,7 +119,8 @@ def fill_row(
             condition = given[name][1] if name in given else FALSE
             if field.default and condition is not TRUE:
                 with builder.when(TRUE if condition is FALSE else f"not {condition}"):
-                    change = Change(field.default.span, "=", builder.evaluated(field.default))
+                    value = builder.evaluated(field.default)
+                    change = _first_write(builder, field.default.span, value, field.default)
                     set_field(builder, table, slot, name, change)
 
 

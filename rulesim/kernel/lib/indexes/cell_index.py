@@ -68,8 +68,10 @@ class Own:
     cleared: Derived[bool]
     # The slots below this one have an entry in `cell_of`.
     known: Derived[int]
-    # How many changes have been followed since the index was last searched.
+    # How many changes there have been since the index was last searched.
     changes_since_search: Derived[int]
+    # Whether most entities changed between the last two searches, and so are likely to again.
+    is_restless: Derived[bool]
     # How many entities are not the first in their cell's list.
     sharing: Derived[int]
     # Whether some value has been too large for `marks`.
@@ -239,6 +241,7 @@ def rebuild() -> None:
         for slot in range(count):
             enter(slot)
     own.known = count
+    own.is_restless = 2 * own.changes_since_search > count
     own.changes_since_search = 0
     own.cleared = True
     own.fresh = True
@@ -246,6 +249,7 @@ def rebuild() -> None:
 
 def changed(slot: int) -> None:
     """Follow a change to one row. Call this when an entity has moved, been born or died."""
+    own.changes_since_search += 1
     if own.fresh:
         relocate(slot)
 
@@ -253,8 +257,7 @@ def changed(slot: int) -> None:
 @hot
 def relocate(slot: int) -> None:
     """Move an entity to its present cell, or drop the index if a rebuild would be cheaper."""
-    own.changes_since_search += 1
-    if own.changes_since_search > count // 8 + 16:
+    if own.changes_since_search > (4 if own.is_restless else count // 8 + 16):
         own.fresh = False
         return
     if slot >= own.known:
