@@ -21,6 +21,7 @@ import rulesim
 from rulesim.cli.main import execute
 from rulesim.compiler.entrypoints import compaction, plain_rules
 from rulesim.compiler.lower import picks, prefetch
+from rulesim.compiler.passes import separate
 from rulesim.engines.llvm import object_cache
 from rulesim.kernel import library
 from rulesim.runtime import parallel
@@ -185,6 +186,7 @@ def as_if_large(monkeypatch):
     monkeypatch.setattr(plain_rules, "_STENCIL_PACE", 1)
     monkeypatch.setattr(compaction, "_LEAST_COST", 16)
     monkeypatch.setattr(compaction, "_REINDEX_COST", 0)
+    monkeypatch.setattr(separate, "MOST_TOGETHER", 60)
     monkeypatch.setattr(picks, "FEW", 3)
     for name in ("_MANY_SHUFFLED", "_MANY_IN_ORDER", "_TURNS_A_STAGE"):
         monkeypatch.setattr(prefetch, name, 1)

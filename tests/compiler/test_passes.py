@@ -231,7 +231,8 @@ TRAPS = {
 
 
 def test_every_pass_has_a_trap():
-    assert list(TRAPS) == passes.NAMES
+    """The last changes no kernel's text. `tests/engines/test_large_models.py` covers it."""
+    assert [*TRAPS, "compile_separately"] == passes.NAMES
 
 
 @pytest.mark.parametrize("name", TRAPS)

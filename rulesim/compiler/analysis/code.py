@@ -1,6 +1,6 @@
 """Enumerates a checked model's code, so that a pass can visit every node of the typed tree."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -93,3 +93,19 @@ def reached_nodes(code: Iterable[Node]) -> Iterator[Node]:
             if isinstance(node, t.Call) and node.function not in called:
                 called.add(node.function)
                 roots += node.function.body
+
+
+def structure_of(code: object, locals: dict[t.Local, int] | None = None) -> Hashable:
+    """Return a hashable form of a tree, which is equal for equal code wherever it is written.
+
+    Given a dict, it numbers the locals in that, so that code is also equal if it only has others.
+    """
+    if isinstance(code, t.Local) and locals is not None:
+        return code.type, locals.setdefault(code, len(locals))
+    if isinstance(code, Node):
+        parts = (part for name, part in vars(code).items() if name not in ("span", "place"))
+        return type(code), *(structure_of(part, locals) for part in parts)
+    if isinstance(code, list):
+        return tuple(structure_of(part, locals) for part in code)
+    # As numbers, 1, 1.0 and true would be equal.
+    return repr(code) if isinstance(code, int | float) else code

@@ -33,6 +33,7 @@ class Finiteness:
 
     def __init__(self, code: ModelCode, constants: dict[t.Expr, t.Constant]) -> None:
         self._wraps = bool(code.model.space and code.model.space.edges == "wrap")
+        self._is_enclosed = bool(code.model.space and code.model.space.edges != "open")
         self._cache: dict[t.Expr, Floats] = dict.fromkeys(constants, Floats.FINITE)
         # The value of each local that is never assigned to again.
         self._definitions: dict[t.Local, t.Expr] = {}
@@ -113,5 +114,7 @@ class Finiteness:
         if builtin.name in ("offset", "distance"):
             # On a torus, the offset is NaN between points so far out that their gap overflows.
             are_inside = all(map(is_position, call.arguments))
+            if are_inside and self._is_enclosed and builtin.name == "offset":
+                return Floats.FINITE
             return Floats.NEVER_NAN if are_inside or not self._wraps else Floats.ANY
         return Floats.ANY

@@ -5,6 +5,7 @@
 
 from collections.abc import Iterator
 
+from rulesim.compiler.analysis.code import structure_of
 from rulesim.compiler.analysis.effects import NO_TRAITS, Trait
 from rulesim.compiler.passes.context import PassContext
 from rulesim.language.ir import nodes as t
@@ -95,7 +96,7 @@ def _fusion_key(context: PassContext, query: t.Query) -> object:
         return None
     if query in context.shortcuts.counted_marks or source.item is context.model.cell:
         return None
-    return _structure(source) if _needs_no_checks(context, source) else None
+    return structure_of(source) if _needs_no_checks(context, source) else None
 
 
 def _needs_no_checks(context: PassContext, source: t.Nearby) -> bool:
@@ -104,15 +105,3 @@ def _needs_no_checks(context: PassContext, source: t.Nearby) -> bool:
     return (
         source.centre in shortcuts.finite and (source.reach or source.centre) in shortcuts.never_nan
     )
-
-
-def _structure(node: object) -> object:
-    """Return a hashable form of a tree, which is equal for equal code wherever it is written."""
-    if isinstance(node, list):
-        return tuple(map(_structure, node))
-    if isinstance(node, Node):
-        return (
-            type(node),
-            *(_structure(part) for name, part in vars(node).items() if name != "span"),
-        )
-    return node

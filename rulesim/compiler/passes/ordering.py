@@ -13,7 +13,7 @@ Queries of the same shape share an index. `lower/queries/ordered.py` writes the 
 
 from collections.abc import Hashable
 
-from rulesim.compiler.analysis.code import reached_nodes
+from rulesim.compiler.analysis.code import reached_nodes, structure_of
 from rulesim.compiler.analysis.effects import NO_TRAITS
 from rulesim.compiler.analysis.item_dependence import dependence_of, mentions
 from rulesim.compiler.passes.context import PassContext
@@ -21,7 +21,6 @@ from rulesim.compiler.passes.rules import conjuncts
 from rulesim.compiler.shortcuts import OrderedIndex, OrderedQuery
 from rulesim.language.ir import nodes as t
 from rulesim.language.ir.types import BOOL, INT, NUMBERS, Entity, Enum, Type, required
-from rulesim.language.syntax.nodes import Node
 
 # The most combinations of bools and enum values that a group may be made of.
 _MOST_COMBINATIONS = 256
@@ -39,7 +38,7 @@ def index_by_order(context: PassContext) -> None:
             index = plan.index
             parts = [index.item, index.conditions, index.groupings, index.keys]
             manner = index.of_lists, index.is_descending, index.ends_with_age, index.has_weights
-            shape = manner, _shape(parts, {})
+            shape = manner, structure_of(parts, {})
             plan.index = shared.setdefault(shape, index)
             context.shortcuts.ordered[query] = plan
 
@@ -120,15 +119,3 @@ def _fit(groupings: list[t.Expr]) -> bool:
     for size in smaller:
         combinations *= size
     return combinations <= _MOST_COMBINATIONS
-
-
-def _shape(value: object, locals: dict[t.Local, int]) -> Hashable:
-    """Return code as nested tuples, without its places and with its locals numbered."""
-    if isinstance(value, t.Local):
-        return value.type, locals.setdefault(value, len(locals))
-    if isinstance(value, Node):
-        parts = (part for name, part in vars(value).items() if name not in ("span", "place"))
-        return type(value), *(_shape(part, locals) for part in parts)
-    if isinstance(value, list):
-        return tuple(_shape(part, locals) for part in value)
-    return repr(value) if isinstance(value, int | float) else value

@@ -158,9 +158,9 @@ class NativeEngine:
 
 def _replace_drafts(engine: "weakref.ref[NativeEngine]") -> None:
     """Wait a little, and then replace an engine's drafts. Stop if it or the program has ended."""
-    due = time.monotonic() + _DRAFTS_LAST_S
+    started = time.monotonic()
     while threading.main_thread().is_alive() and engine():
-        if time.monotonic() < due:
+        if time.monotonic() < started + _DRAFTS_LAST_S:
             time.sleep(0.05)
         elif not ((current := engine()) and current.improve()):
             return

@@ -59,16 +59,18 @@ _AFTER_A_NAME = frozenset(
 )
 
 
-def _grammar_digest() -> bytes:
-    return digest(f"{lark.__version__} {GRAMMAR.read_text(encoding='utf-8')}".encode())
+def parser_stamp() -> bytes:
+    """Return the first line of a built parser: the grammar's digest, and lark's version."""
+    grammar = digest(GRAMMAR.read_text(encoding="utf-8").encode())
+    return f"{grammar.hex()} {lark.__version__}\n".encode()
 
 
 def built_parser() -> bytes:
-    """Build the parser's tables, and return them after the digest of what they were built from."""
+    """Build the parser's tables, and return them after their stamp."""
     grammar, saved = GRAMMAR.read_text(encoding="utf-8"), io.BytesIO()
     starts = ["start", "noise"]
     Lark(grammar, start=starts, parser="lalr", lexer="basic", propagate_positions=True).save(saved)
-    return _grammar_digest() + zlib.compress(saved.getvalue())
+    return parser_stamp() + zlib.compress(saved.getvalue())
 
 
 @cache
@@ -77,9 +79,9 @@ def _lark() -> Lark:
 
     Lark's own cache is not used: it is not written atomically, and a damaged file goes unnoticed.
     """
-    stamp, built = _grammar_digest(), BUILT_GRAMMAR.read_bytes()
+    stamp, built = parser_stamp(), BUILT_GRAMMAR.read_bytes()
     if not built.startswith(stamp):
-        name = f"{stamp.hex()}.grammar"
+        name = f"{digest(stamp).hex()}.grammar"
         built = recall(name) or remember(name, built_parser())
     return Lark.load(io.BytesIO(zlib.decompress(built[len(stamp) :])))
 

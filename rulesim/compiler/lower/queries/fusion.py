@@ -51,10 +51,13 @@ class _Accumulator:
             if is_present(value) is not TRUE:
                 is_included = builder.variable(f"{is_included} & ({is_present(value)})")
             terms = builder.pin(convert(builder, unwrapped(value), self.total.type))
+            # A total that starts at 0.0 is never -0.0, so adding a zero leaves its every bit.
+            added = "{}" if is_included is TRUE else f"{{}} if {is_included} else 0.0"
+            if is_included is not TRUE and query.value in builder.shortcuts.finite:
+                # The two parts of a vec can share one multiplication, but not one selection.
+                added = "{} * " + builder.variable(f"1.0 if {is_included} else 0.0")
             for total, term in zip(self.total.parts, terms.parts, strict=True):
-                # A total that starts at 0.0 is never -0.0, so adding 0.0 leaves its every bit.
-                added = term if is_included is TRUE else f"{term} if {is_included} else 0.0"
-                builder.emit(f"{total} += {added}")
+                builder.emit(f"{total} += {added.format(term)}")
         builder.emit(f"{self.count} += int({is_included})")
 
     @property
