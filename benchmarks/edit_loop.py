@@ -1,17 +1,33 @@
 """The whole process, to the end of the first tick: cached, after editing one rule, and cold."""
 
+import io
 import itertools
 import json
+import os
 import shutil
 import subprocess
 import sys
+import tarfile
 import tempfile
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
-from benchmarks.measuring import ROOT, Row, best_of, environment, ms, rulesim, timed
+from benchmarks.large_model import large_model
+from benchmarks.measuring import (
+    ROOT,
+    Row,
+    best_of,
+    children_seconds,
+    environment,
+    ms,
+    rulesim,
+    timed,
+)
 
 IMPORTS = "import numpy, pydantic, lark, rich.console, llvmlite.binding"
+# The commit of release 0.2.0.
+RELEASE = "ff7eaa4"
 # In each model's largest rule, some code that a number can be added to.
 EDITS = {
     "pandemic": ("pandemic/flight.rules", "force += cohesion_weight"),
@@ -58,6 +74,42 @@ def measure() -> Iterator[Row]:
         for part in ("rules", "scenarios"):
             shutil.copytree(ROOT / part, Path(name) / part)
         yield from (_compare(Path(name), model) for model in EDITS)
+
+
+def against_release() -> Iterator[Row]:
+    """CPU seconds of the whole process on one core, by turns with an earlier release."""
+    yield ["command", "0.2.0", "now", "ratio"]
+    text, serial = large_model(3000), itertools.count(2)
+    edited_line = "    ready[ability7] = ability7_cooldown"
+    with tempfile.TemporaryDirectory() as name:
+        folder, archive = Path(name), subprocess.check_output(["git", "archive", RELEASE], cwd=ROOT)
+        tarfile.open(fileobj=io.BytesIO(archive)).extractall(folder / "release", filter="data")
+        rules = folder / "large.rules"
+
+        def cost(root: Path, *arguments: object, cache: str = "cache") -> float:
+            command = [sys.executable, "-P", "-m", "rulesim", *map(str, arguments)]
+            env = environment(PYTHONPATH=str(root), RULESIM_CACHE=f"{folder / cache}-{root.name}")
+            on_one_core = partial(os.sched_setaffinity, 0, [min(os.sched_getaffinity(0))])
+            started = children_seconds()
+            subprocess.run(
+                command, env=env, check=True, capture_output=True, preexec_fn=on_one_core
+            )
+            return children_seconds() - started
+
+        def after_an_edit(root: Path, cache: str = "cache") -> float:
+            rules.write_text(text.replace(edited_line, f"{edited_line} + {next(serial)}"))
+            return cost(root, "run", rules, cache=cache)
+
+        edit = ["--with", ROOT / "examples/blunt-arrows.csv", "--seeds", 1024]
+        commands = {
+            "`run deck`, warm": (15, lambda root: cost(root, "run", "deck")),
+            "`diff army`, 1,024 seeds, warm": (7, lambda root: cost(root, "diff", "army", *edit)),
+            "`run` of 2,900 lines, after an edit to a function": (4, after_an_edit),
+            "the same, cold": (3, lambda root: after_an_edit(root, f"cold{next(serial)}")),
+        }
+        for title, (rounds, command) in commands.items():
+            old, new = best_of(rounds, *(partial(command, r) for r in (folder / "release", ROOT)))
+            yield [title, f"{old:.2f} s", f"{new:.2f} s", f"{new / old:.2f}"]
 
 
 def checking() -> Iterator[Row]:

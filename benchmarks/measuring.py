@@ -47,16 +47,16 @@ def output_of(*arguments: object) -> tuple[bytes, float]:
     return printed, int(peak) / 2 ** (20 if sys.platform == "darwin" else 10)
 
 
-def _children_seconds() -> float:
+def children_seconds() -> float:
     used = resource.getrusage(resource.RUSAGE_CHILDREN)
     return used.ru_utime + used.ru_stime
 
 
 def cost_of(*arguments: object) -> tuple[float, float]:
     """The seconds and the peak megabytes of the whole process."""
-    started = _children_seconds()
+    started = children_seconds()
     _, peak = output_of(*arguments)
-    return _children_seconds() - started, peak
+    return children_seconds() - started, peak
 
 
 def least_costs(*commands: list[Any]) -> list[tuple[float, float]]:

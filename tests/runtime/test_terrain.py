@@ -6,6 +6,9 @@ import networkx as nx
 import pytest
 
 import rulesim
+from rulesim.kernel import library
+from rulesim.runtime.compiled import compile_scenario
+from rulesim.runtime.simulation import Simulation
 
 RULES = """
     use "std/geometry"
@@ -164,3 +167,47 @@ def test_mistakes(model, space, asked, words):
     rules = f"space {space}\ncells:\n    open: bool\n    slow: int = x - 1\n"
     with pytest.raises(rulesim.RulesimError, match=words):
         model(f"{rules}metric m = path_length((3, 2), at = (0, 0){asked})").run()
+
+
+SHARED_GOALS = """
+    space 12 by 10 {shape}
+    cells:
+        open: bool = chance(75%)
+        steps: list[int]
+        nexts: list[int]
+    var goals: list[Cell]
+    setup:
+        goals = sample(Cell, 4)
+    rule shift:
+        for c in sample(Cell, 9):
+            c.open = not c.open
+    rule survey for Cell:
+        steps = [path_length(g, through = open{how}) else -1 for g in goals]
+        nexts = [number(next_step(g, through = open{how})) for g in goals]
+    fn number(c: Cell?) -> int:
+        return (c?.y else 0) * 12 + (c?.x else -1)
+    var numbers: list[int]
+    rule note:
+        numbers = [number(g) for g in goals]
+"""
+
+
+@pytest.mark.parametrize("fields", [1, 9])
+@pytest.mark.parametrize(
+    ("shape", "how"), [("bounded", ""), ("wrap", ", diagonal = true"), ("hex wrap", "")]
+)
+def test_distance_fields_give_the_paths_that_searches_do(model, monkeypatch, shape, how, fields):
+    constants = library._read_support("paths/pathfinding").constants
+    monkeypatch.setitem(constants, "MOST_FIELD_CELLS", str(fields * 120))
+    loaded = model(SHARED_GOALS.format(shape=shape, how=how), ticks=3)
+    world, graph = loaded.start(), grid(12, 10, shape, bool(how))
+    world.step(3)
+    is_open, steps = world.field("Cell", "open"), world.field("Cell", "steps")
+    for rank, goal in enumerate(world["numbers"]):
+        into_open = [(b, a) for a, b in graph.edges if is_open[b] or b == goal]
+        lengths = nx.shortest_path_length(nx.DiGraph(into_open), goal)
+        assert [each[rank] for each in steps] == [lengths.get(cell, -1) for cell in range(120)]
+    searching = compile_scenario(loaded._scenario, "closures", skipped=frozenset(["cache_paths"]))
+    flooding = Simulation(loaded._scenario, compile_scenario(loaded._scenario, "closures"))
+    assert flooding.run(1).digest == Simulation(loaded._scenario, searching).run(1).digest
+    assert flooding.scalars.r0_floods >= 4
