@@ -83,7 +83,8 @@ def against_release() -> Iterator[Row]:
     edited_line = "    ready[ability7] = ability7_cooldown"
     with tempfile.TemporaryDirectory() as name:
         folder, archive = Path(name), subprocess.check_output(["git", "archive", RELEASE], cwd=ROOT)
-        tarfile.open(fileobj=io.BytesIO(archive)).extractall(folder / "release", filter="data")
+        with tarfile.open(fileobj=io.BytesIO(archive)) as files:
+            files.extractall(folder / "release", filter="data")
         rules = folder / "large.rules"
 
         def cost(root: Path, *arguments: object, cache: str = "cache") -> float:

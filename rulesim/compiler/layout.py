@@ -438,6 +438,7 @@ class Layout:
             **{name: prefix + name for name in ("rows_of", "describe", "identity_of")},
             **{name: self.constants[name] for name in ("FEW_TIES", "TIE_WIDTH")},
             "KEYS": len(index.keys) + index.ends_with_age,
+            "REFERENCES": len(index.reads.references),
             "OF_LISTS": index.of_lists,
             "OF_ENTITY_LISTS": index.of_lists and bool(tables),
             "TABLES": 1 if index.of_lists else len(tables),

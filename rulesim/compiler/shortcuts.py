@@ -110,6 +110,24 @@ class Memo:
     is_correctable: bool = False
 
 
+@dataclass
+class Dependence:
+    """What an item's keys and conditions read, besides the params."""
+
+    own_fields: set[FieldOf] = field(default_factory=set)
+    # Those of the item's fields that hold one reference, as an ordered set; and the fields that are
+    # read from the entities that they refer to. Such an entity's death changes the reference too.
+    references: dict[Field, None] = field(default_factory=dict)
+    referred_fields: set[FieldOf] = field(default_factory=set)
+    # The fields that are read from any other entity, and the kinds of any other references.
+    other_fields: set[FieldOf] = field(default_factory=set)
+    other_kinds: set[Record] = field(default_factory=set)
+
+    @property
+    def fields(self) -> set[FieldOf]:
+        return self.own_fields | self.referred_fields | self.other_fields
+
+
 @dataclass(eq=False)
 class OrderedIndex:
     """The plan for an index of items by their keys. `passes/ordering.py` explains the terms."""
@@ -126,14 +144,7 @@ class OrderedIndex:
     ends_with_age: bool
     # Whether the key is a weight, for which a negative value is a fault.
     has_weights: bool
-    # What the expressions read: fields of the item, fields of others, and references to kinds.
-    own_fields: set[FieldOf]
-    other_fields: set[FieldOf]
-    referents: set[Record]
-
-    @property
-    def fields(self) -> set[FieldOf]:
-        return self.own_fields | self.other_fields
+    reads: Dependence
 
 
 @dataclass

@@ -3,6 +3,7 @@
 Python lists and `min` give the expected values. Cost is counted as work, never timed.
 """
 
+import textwrap
 from collections import Counter
 from dataclasses import dataclass
 
@@ -248,3 +249,49 @@ def test_gaps_do_not_count_toward_the_limit_on_a_list(model, engine):
     """
     run = model(rules, engine, ticks=100, **{"limits.list_items": 300}).run()
     assert run.metrics["size"] == 300
+
+
+OWNED = """
+    param start = 100
+    kind Owner:
+        favour: int = random_int(0, 50)
+        boss: Owner? = pick(Owner)
+    kind Job:
+        due: int = random_int(0, 999)
+        owner: Owner?
+    var queue: list[Job]
+    var total: int
+    fn hire():
+        let owner = spawn Owner
+        queue += spawn Job(owner = owner)
+    fn favoured(j: Job) -> int:
+        if let owner = j.owner:
+            return j.due - owner.favour
+        return j.due
+    setup:
+        for i in range(start):
+            hire()
+    rule churn:
+        hire()
+        if let job = pick(Job), owner = job.owner:
+            owner.favour = random_int(0, 50)
+            job.owner = pick(Owner) if chance(20%) else owner
+        destroy pick(Owner)
+        destroy pick(Job)
+        total += min(favoured(j) for j in Job) else 0
+        total += first(j in queue where j.owner == none by j.due)?.due else 0
+        total += sum(j.due for j in queue[:3])
+    metric total = total
+"""
+
+
+def test_keys_follow_the_entities_that_items_refer_to(model):
+    further = "rule far: total += max(j.due + (j.owner?.boss?.favour else 0) for j in Job) else 0"
+    loaded = model(textwrap.dedent(OWNED) + further, ticks=400)
+    assert outcome(loaded, "native") == outcome(loaded, "native", skipped=["all"])
+
+
+def test_a_change_to_one_owner_costs_about_the_same_among_many(model):
+    loaded = model(OWNED, ticks=10**6)
+    small, large = (work_for_each_step(loaded.set(start=n), 20_000) for n in (1000, 50_000))
+    assert large < 3 * small

@@ -134,7 +134,7 @@ TRAPS = {
         "rule r for A sequential:\n    friend = pick(A)\n    x = random()\n"
         "    total += min(a.friend?.x for a in A) else 0",
         lambda context: [
-            each.index.other_fields.clear() for each in context.shortcuts.ordered.values()
+            each.index.reads.referred_fields.clear() for each in context.shortcuts.ordered.values()
         ],
     ),
     "change_lists_in_place": (

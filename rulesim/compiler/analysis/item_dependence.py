@@ -3,13 +3,13 @@
 It can if only these change it: a write to a field, the death of an entity, and a change of params.
 """
 
-from dataclasses import dataclass, field
+from enum import Enum, auto
 
 from rulesim.compiler.analysis.effects import NO_TRAITS, EffectAnalysis, Trait, records_of
-from rulesim.compiler.shortcuts import FieldOf
+from rulesim.compiler.shortcuts import Dependence
 from rulesim.language.ir import nodes as t
 from rulesim.language.ir.parts import leaves
-from rulesim.language.ir.types import TIMER, Entity, ListOf, Record
+from rulesim.language.ir.types import TIMER, Entity, ListOf, required
 from rulesim.language.syntax.nodes import Node, children, walk
 
 # The nodes whose value follows from their children alone.
@@ -20,22 +20,11 @@ _OPERATIONS = (
 )
 
 
-@dataclass
-class Dependence:
-    """What the values of some expressions depend on, besides the params."""
-
-    # The fields that they read from the item itself, and those that they read from other entities.
-    own_fields: set[FieldOf] = field(default_factory=set)
-    other_fields: set[FieldOf] = field(default_factory=set)
-    # The kinds that they read references to, which change when such an entity dies or is moved.
-    referents: set[Record] = field(default_factory=set)
-
-
 def dependence_of(exprs: list[t.Expr], item: t.Local, effects: EffectAnalysis) -> Dependence | None:
     """Return what these depend on, or None if that includes a var, the time or an outer local."""
     finder = _Finder(effects)
     is_kept = effects.of(exprs).has_only(Trait.FAULTS) and all(
-        finder.visit(expr, {item: True}) for expr in exprs
+        finder.visit(expr, {item: _Role.ITEM}) for expr in exprs
     )
     return finder.found if is_kept else None
 
@@ -45,8 +34,17 @@ def mentions(expr: t.Expr, local: t.Local) -> bool:
     return any(isinstance(node, t.LocalRead) and node.local is local for node in walk(expr))
 
 
-# For each local that the expression binds, and for `self` as None: whether it is the item.
-_Bound = dict[t.Local | None, bool]
+class _Role(Enum):
+    """What a reference is known to be."""
+
+    ITEM = auto()
+    # It is the value of one of the item's own fields.
+    REFERRED = auto()
+    OTHER = auto()
+
+
+# The role of each local that the expression binds, and of `self` as None.
+_Bound = dict[t.Local | None, _Role]
 
 
 class _Finder:
@@ -54,7 +52,9 @@ class _Finder:
 
     def __init__(self, effects: EffectAnalysis) -> None:
         self.found, self._effects = Dependence(), effects
-        self._functions: dict[tuple[t.Function, tuple[bool, ...]], bool] = {}
+        self._functions: dict[tuple[t.Function, tuple[_Role, ...]], bool] = {}
+        # The locals that are assigned to again, and so have no one role.
+        self._reassigned: set[t.Local] = set()
 
     def visit(self, node: Node, bound: _Bound) -> bool:
         """Add what a node reads to `found`, and return whether its value can be kept."""
@@ -69,18 +69,24 @@ class _Finder:
                 # A const's own kernel would report its fault, whichever item asked for it.
                 return self._effects.of([value]).has_only(NO_TRAITS) and self.visit(value, {})
             case t.GlobalRead():
-                self._note_referents(node)
+                self._note_references(node, bound)
                 return node.variable.word != "var"
             case t.FieldRead():
-                is_own = _is_item(node.owner, bound)
-                fields = self.found.own_fields if is_own else self.found.other_fields
+                found = self.found
+                fields = {_Role.ITEM: found.own_fields, _Role.REFERRED: found.referred_fields}.get(
+                    self._role(node.owner, bound), found.other_fields
+                )
                 fields.update((each, node.field.name) for each in records_of(node.owner.type))
-                self._note_referents(node)
+                self._note_references(node, bound)
             case t.Call():
                 if not self._visit_function(node, bound):
                     return False
-            case t.Let(local=local) | t.Unwrap(local=local) | t.Branch(variable=t.Local() as local):
-                bound[local] = False
+            case (
+                t.Let(local=local, value=value)
+                | t.Unwrap(local=local, value=value)
+                | t.Branch(variable=t.Local() as local, condition=value)
+            ):
+                bound[local] = self._role(value, bound)
             case t.Query(loop=t.Loop(source=t.Items())):
                 pass
             case _ if not isinstance(node, _OPERATIONS):
@@ -90,27 +96,35 @@ class _Finder:
     def _visit_function(self, call: t.Call, outer: _Bound) -> bool:
         function = call.function
         given = zip(function.parameters, call.arguments, strict=True)
-        bound: _Bound = {parameter: _is_item(value, outer) for parameter, value in given}
+        bound: _Bound = {parameter: self._role(value, outer) for parameter, value in given}
         if call.receiver:
-            bound[None] = _is_item(call.receiver, outer)
+            bound[None] = self._role(call.receiver, outer)
         key = function, tuple(bound.values())
         if key not in self._functions:
             for node in (node for statement in function.body for node in walk(statement)):
                 if isinstance(node, t.Assign) and isinstance(node.root, t.LocalRead):
-                    bound[node.root.local] = False
+                    self._reassigned.add(node.root.local)
             self._functions[key] = all(self.visit(each, bound) for each in function.body)
         return self._functions[key]
 
-    def _note_referents(self, read: t.Expr) -> None:
+    def _note_references(self, read: t.GlobalRead | t.FieldRead, bound: _Bound) -> None:
+        if isinstance(read, t.FieldRead) and self._role(read, bound) is _Role.REFERRED:
+            self.found.references[read.field] = None
+            return
         for leaf in leaves(read.type):
-            self.found.referents.update(records_of(leaf.item if isinstance(leaf, ListOf) else leaf))
+            self.found.other_kinds.update(
+                records_of(leaf.item if isinstance(leaf, ListOf) else leaf)
+            )
 
-
-def _is_item(expr: t.Expr, bound: _Bound) -> bool:
-    """Return whether an expression is sure to be the item."""
-    match expr:
-        case t.Convert(value=t.Expr(type=Entity()) as value):
-            return _is_item(value, bound)
-        case t.LocalRead():
-            return bound.get(expr.local, False)
-    return isinstance(expr, t.Self) and bound.get(None, False)
+    def _role(self, expr: t.Expr, bound: _Bound) -> _Role:
+        match expr:
+            case t.Convert(value=inner) if isinstance(required(inner.type), Entity):
+                return self._role(inner, bound)
+            case t.LocalRead(local=local) if local not in self._reassigned:
+                return bound.get(local, _Role.OTHER)
+            case t.Self():
+                return bound.get(None, _Role.OTHER)
+            case t.FieldRead() if isinstance(required(expr.type), Entity):
+                if self._role(expr.owner, bound) is _Role.ITEM:
+                    return _Role.REFERRED
+        return _Role.OTHER

@@ -9,6 +9,8 @@ from rulesim.compiler.lower.index_upkeep import note_overwritten
 from rulesim.compiler.lower.lists import is_filled
 from rulesim.compiler.lower.queries.ordered import group_number, item_at_place, tie_identity
 from rulesim.compiler.lower.references import (
+    as_tagged,
+    field_in_place,
     is_alive,
     is_present,
     select,
@@ -58,6 +60,9 @@ def _lower_describe(unit: Unit, index: OrderedIndex, prefix: str) -> None:
     item = builder.locals[index.item] = item_at_place(builder, index, place)
     exists = is_filled(builder, item) if index.of_lists else is_alive(builder, item)
     builder.leave_unless(exists, f"return {GONE}")
+    for rank, field in enumerate(index.reads.references):
+        referred = as_tagged(builder, builder.pin(field_in_place(builder, item, field)))
+        builder.emit(f"{prefix}note_reference({place}, {rank}, {referred})")
     builder.bailout = [f"return {UNINDEXABLE}"]
     builder.emit("world.bailout = False")
     for condition in index.conditions:

@@ -180,7 +180,9 @@ def _read(expr: t.Expr, builder: KernelBuilder) -> Value:
 
 @lower_expression.register
 def _slice(expr: t.Slice, builder: KernelBuilder) -> Value:
-    items = builder.variables(mark_shared(builder, builder.value(expr.owner)))
+    whole = builder.value(expr.owner)
+    is_borrowed = expr.owner in builder.shortcuts.borrowed
+    items = builder.variables(whole if is_borrowed else mark_shared(builder, whole))
     start, stop = (
         builder.variables(builder.value(end)) if end else None for end in (expr.start, expr.stop)
     )

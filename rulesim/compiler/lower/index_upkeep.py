@@ -10,6 +10,7 @@ from collections.abc import Callable, Sequence
 from rulesim.compiler.layout import Layout, RecordTable
 from rulesim.compiler.lower.builder import ENGINE, KernelBuilder
 from rulesim.compiler.lower.references import tag
+from rulesim.compiler.shortcuts import OrderedIndex
 from rulesim.kernel.library import Effort
 from rulesim.language.ir.types import INT, Type
 
@@ -54,14 +55,22 @@ def _forget_entity(layout: Layout, table: RecordTable, slot: str, item: Type, pr
     return f"{prefix}forget_item({tag(table, slot) if layout.is_tagged(item) else slot})"
 
 
+def _is_referred(layout: Layout, table: RecordTable, index: OrderedIndex) -> bool:
+    """Return whether an index reads a field of its items that may refer to this table."""
+    return any(table in layout.tables_of(each.type) for each in index.reads.references)
+
+
 def _calls_for_row(layout: Layout, table: RecordTable, slot: str, name: str | None) -> list[str]:
     """Return the calls that follow a write to a row's field; or with no `name`, its death."""
     calls = []
     for index, prefix in layout.ordered.items():
-        tables, field = layout.tables_of(index.item.type), (table.record, name)
-        if field in index.other_fields if name else table.record in index.referents:
+        tables, field, reads = layout.tables_of(index.item.type), (table.record, name), index.reads
+        if field in reads.other_fields if name else table.record in reads.other_kinds:
             calls.append(f"{prefix}outdate()")
-        elif table in tables and (field in index.own_fields or not name):
+            continue
+        if field in reads.referred_fields if name else _is_referred(layout, table, index):
+            calls.append(f"{prefix}forget_referrers({tag(table, slot)})")
+        if table in tables and (field in reads.own_fields or not name):
             in_lists = _forget_entity(layout, table, slot, index.item.type, prefix)
             in_rows = f"{prefix}{'forget' if name else 'drop'}_row({tables.index(table)}, {slot})"
             calls.append(in_lists if index.of_lists else in_rows)
@@ -86,7 +95,9 @@ def note_row_change(
 def indexes_that_read(layout: Layout, table: RecordTable, name: str) -> list[str]:
     """Return the prefixes of the ordered indexes that depend on a field."""
     return [
-        prefix for each, prefix in layout.ordered.items() if (table.record, name) in each.fields
+        prefix
+        for each, prefix in layout.ordered.items()
+        if (table.record, name) in each.reads.fields
     ]
 
 
@@ -97,6 +108,8 @@ def indexes_with_rows_of(layout: Layout, table: RecordTable) -> list[str]:
         *(
             name
             for each, name in layout.ordered.items()
-            if table in layout.tables_of(each.item.type) or table.record in each.referents
+            if table in layout.tables_of(each.item.type)
+            or table.record in each.reads.other_kinds
+            or _is_referred(layout, table, each)
         ),
     ]

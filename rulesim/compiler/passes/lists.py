@@ -66,15 +66,20 @@ def change_lists_in_place(context: PassContext) -> None:
             )
 
 
+def _whole_of(items: t.Expr) -> t.Expr:
+    """Return the list that an expression is a slice of, or else the expression."""
+    return _whole_of(items.owner) if isinstance(items, t.Slice) else items
+
+
 def _uses(node: Node) -> list[tuple[t.Expr, t.Local | None]]:
     """Return the values that a node needs only while it runs, each with its parameter, if any."""
     match node:
         case t.Index(owner=owner):
-            return [(owner, None)]
+            return [(_whole_of(owner), None)]
         case (
             t.Query(loop=t.Loop(source=t.Items() as s)) | t.For(loop=t.Loop(source=t.Items() as s))
         ):
-            return [(s.owner, None)]
+            return [(_whole_of(s.owner), None)]
         case t.Binary() if node.type is BOOL:
             return [(node.left, None), (node.right, None)]
         case t.Log():

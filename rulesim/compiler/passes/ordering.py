@@ -72,9 +72,7 @@ def _plan(context: PassContext, query: t.Query) -> OrderedQuery | None:
         is_descending=query.op in ("max", "highest", "heaviest", "last"),
         has_weights=query.op == "heaviest",
         ends_with_age=not is_by_value,
-        own_fields=depends.own_fields,
-        other_fields=depends.other_fields,
-        referents=depends.referents,
+        reads=depends,
     )
     return OrderedQuery(index, wanted, residue)
 

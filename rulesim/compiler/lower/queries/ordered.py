@@ -20,7 +20,11 @@ def usable_plan(builder: KernelBuilder, query: t.Query) -> OrderedQuery | None:
     In a plain rule, an index cannot show each entity its own changes and nobody else's.
     """
     plan, plain = builder.shortcuts.ordered.get(query), builder.plain
-    if not plan or builder.bailout or (plain and plain.footprint.own_writes & plan.index.fields):
+    if (
+        not plan
+        or builder.bailout
+        or (plain and plain.footprint.own_writes & plan.index.reads.fields)
+    ):
         return None
     return plan
 

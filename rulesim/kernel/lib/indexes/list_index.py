@@ -84,7 +84,7 @@ def read(place: int) -> None:
             node += node & -node
 
 
-include(occurrences)
+include(occurrences, words=heap)
 include(known_places, read=read, clear=clear)
 
 

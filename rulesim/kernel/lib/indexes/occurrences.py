@@ -1,13 +1,15 @@
-"""A template for a hash table from an item to the places in the array `heap` that hold it.
+"""A template for a hash table from an item to the places in an array that hold it.
 
 The places of one bucket form a doubly linked list. A place stays in its bucket when it is
-overwritten, until it is entered again, so a lookup compares each place with the heap.
+overwritten, until it is entered again, so a lookup compares each place with the array.
 
 `own` holds this copy's scalars. `kernel/lib/__init__.py` explains that and the other conventions.
 """
 
-from rulesim.kernel.intrinsics import DERIVED, Derived, ints, reserve
-from rulesim.kernel.lib.core.state import heap
+from rulesim.kernel.intrinsics import DERIVED, Derived, given, ints, reserve
+
+# The array, whose place 0 is never entered.
+words: list[int] = given()
 
 
 class Own:
@@ -19,8 +21,7 @@ class Own:
 
 
 own = Own()
-# At `2 * place`: the next place in its bucket, and then the previous one. No list starts at 0, so
-# that stands for no place.
+# At `2 * place`: the next place in its bucket, and then the previous one. 0 stands for none.
 links = ints(DERIVED, bits=32)
 
 
@@ -50,7 +51,7 @@ def leave(place: int) -> None:
 
 def enter(place: int) -> None:
     """Put a place that is in no bucket into that of the item which it holds."""
-    bucket = bucket_of(heap[place])
+    bucket = bucket_of(words[place])
     following = links[2 * bucket]
     links[2 * place], links[2 * place + 1] = following, bucket
     links[2 * bucket], links[2 * following + 1] = place, place
@@ -59,7 +60,7 @@ def enter(place: int) -> None:
 def take(item: int) -> int:
     """Take out and return one of the places that hold an item, or return 0 if none does."""
     place = links[2 * bucket_of(item)]
-    while place != 0 and heap[place] != item:
+    while place != 0 and words[place] != item:
         place = links[2 * place]
     if place != 0:
         leave(place)
@@ -75,9 +76,9 @@ def first_place(item: int, start: int, end: int) -> int:
     scanned = start
     place = links[2 * bucket_of(item)]
     while place != 0 and scanned < first:
-        if place >= start and place < first and heap[place] == item:
+        if place >= start and place < first and words[place] == item:
             first = place
-        if heap[scanned] == item:
+        if words[scanned] == item:
             first = scanned
         scanned += 1
         place = links[2 * place]

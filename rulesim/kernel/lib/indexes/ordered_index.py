@@ -28,8 +28,9 @@ from rulesim.kernel.intrinsics import (
 )
 from rulesim.kernel.lib.core import binary_heap
 from rulesim.kernel.lib.core.sorting import FEW_TIES, TIE_WIDTH, break_tie, tie_rank
-from rulesim.kernel.lib.core.state import stack, world
+from rulesim.kernel.lib.core.state import heap, stack, world
 from rulesim.kernel.lib.indexes import known_places, occurrences, order_tree
+from rulesim.kernel.lib.indexes import occurrences as referrers
 from rulesim.kernel.lib.random.rng import highest_bit
 
 KEYS: int = given()
@@ -37,9 +38,12 @@ KEYS: int = given()
 OF_LISTS: bool = given()
 OF_ENTITY_LISTS: bool = given()
 TABLES: int = given()
+# How many of an item's fields refer to an entity that its keys or conditions depend on.
+REFERENCES: int = given()
 # `rows_of(table)` is the number of rows in one of those tables.
 rows_of: Callable[[int], int] = given()
-# `describe(place)` writes an item's keys with `set_key`, and returns its group or a constant below.
+# `describe(place)` writes an item's keys with `set_key`, after it calls `note_reference`. It
+# returns the item's group, or one of the constants below.
 describe: Callable[[int], int] = given()
 # `identity_of(place)` is the word that decides a tie between a few items.
 identity_of: Callable[[int], int] = given()
@@ -85,6 +89,8 @@ class Own:
 
 own = Own()
 is_unindexable = flags(DERIVED)
+# From `REFERENCES * place + 1` on, the values of those fields, as tagged references.
+references = ints(DERIVED)
 # The *parts* that the search has yet to visit: nodes, and single items, each as -1 less its place.
 # For `best` this is a stack, with at most a node for each bit of a label, and the items of a leaf.
 # For `next_candidate` it is a heap, by the first keys of the parts' winners.
@@ -93,7 +99,8 @@ waiting_keys = ints(SCRATCH, beside=waiting)
 MOST_WAITING = 96
 
 include(order_tree, KEYS=KEYS)
-include(occurrences)
+include(occurrences, words=heap)
+include(referrers, words=references)
 include(binary_heap, keys=waiting_keys, items=waiting, IS_INDEXED=False, positions=waiting)
 
 
@@ -104,6 +111,9 @@ def clear(places: int) -> None:
     make_room(0, places)
     if OF_ENTITY_LISTS:
         occurrences.clear(places)
+    if REFERENCES > 0:
+        reserve(references, REFERENCES * places + 1)
+        referrers.clear(REFERENCES * places + 1)
 
 
 def make_room(start: int, end: int) -> None:
@@ -123,6 +133,15 @@ def row_at(place: int) -> tuple[int, int]:
 
 def set_key(place: int, rank: int, word: int) -> None:
     order_tree.keys[KEYS * place + rank] = word
+
+
+def note_reference(place: int, rank: int, entity: int) -> None:
+    """Record that the item at a place depends on an entity, or on none if that is negative."""
+    at = REFERENCES * place + rank + 1
+    referrers.leave(at)
+    references[at] = entity
+    if entity >= 0:
+        referrers.enter(at)
 
 
 def drop(place: int) -> None:
@@ -180,6 +199,15 @@ def forget_item(item: int) -> None:
         forget(place, place + 1)
 
 
+def forget_referrers(entity: int) -> None:
+    """Note that an entity has changed, which may change the items that refer to it."""
+    while known_places.own.capacity > 0:
+        at = referrers.take(entity)
+        if at == 0:
+            break
+        forget((at - 1) // REFERENCES, (at - 1) // REFERENCES + 1)
+
+
 @lazy
 def extend(rows: int) -> None:
     """Make room for more rows of the only table, and keep what is known."""
@@ -197,7 +225,8 @@ def covers(start: int, end: int) -> bool:
             needed = max(needed, TABLES * rows_of(table))
     places = world.heap_size + (world.heap_size >> 1) if OF_LISTS else 2 * needed
     known_places.earn(end - start, places)
-    if not OF_LISTS and TABLES == 1 and needed > own.rows and known_places.own.capacity > 0:
+    can_extend = not OF_LISTS and TABLES == 1 and REFERENCES == 0
+    if can_extend and needed > own.rows and known_places.own.capacity > 0:
         extend(places)
     is_valid = (
         max(needed, 1) <= known_places.own.capacity and own.param_changes == world.param_changes
