@@ -179,12 +179,15 @@ def test_the_profile_shares_out_the_run_and_does_not_change_it(cli, engine):
 CROWD = """\
 space 100 by 100 wrap
 var queue: list[P]
+var turns = [float(i) for i in range(200)]
+var few: list[P]
 kind P:
     pos: vec = (uniform(0, 100), uniform(0, 100))
     n: int
 setup:
     for i in range(200):
         queue += spawn P(n = i)
+    few = queue[0:60]
 rule work for P {}:
     {}
 """
@@ -196,8 +199,13 @@ rule work for P {}:
         ("", "n = count(p in P where p != self and p.n > n)", 200),
         ("", "n = count(near(P, 90))", 199),
         ("sequential", "n = count(p in P where p.n > 3)", 200),
-        ("sequential", "queue -= last(queue) else self", 100),
-        ("", "n = 1 if self in queue else 0", 100),
+        ("sequential", "turns -= last(turns) else 0.0", 100),
+        ("", "n = 1 if float(n) in turns else 0", 100),
+        ("sequential", "n = lowest(p.n mod (n + 1) for p in P)?.n else 0", 200),
+        # These have an index when the list or the kind is large, whether or not it is so yet.
+        ("sequential", "queue -= last(queue) else self", None),
+        ("", "n = 1 if self in queue[0:100] else 0", None),
+        ("sequential", "n = lowest(p.n for p in few)?.n else 0", None),
         ("", "n = count(p in P where p.n > 3)", None),
         ("", "n = count(near(P, 5))", None),
         ("", "n = pick(P)?.n else 0", None),
@@ -207,8 +215,8 @@ def test_the_profile_points_at_a_quadratic_line(cli, tmp_path, engine, how, line
     (rules := tmp_path / "crowd.rules").write_text(CROWD.format(how, line))
     command = ["run", rules, "--ticks", 1, "--engine", engine, "--profile"]
     found = [(e["line"], e["times"], e["items"]) for e in cli(*command, "--json").json["quadratic"]]
-    assert found == ([(10, 200, items)] if items else [])
-    assert ("crowd.rules:10 grows with the square" in cli(*command).out) == bool(items)
+    assert found == ([(13, 200, items)] if items else [])
+    assert ("crowd.rules:13 grows with the square" in cli(*command).out) == bool(items)
 
 
 def test_the_table_fits_a_narrow_window(cli, monkeypatch):

@@ -214,7 +214,7 @@ def remove_item(builder: KernelBuilder, items: Value, unwanted: Value, span: Spa
     with builder.when(is_short):
         # If only holes lie before the item, they go with it, so a queue stays quick.
         front = builder.variable(f"list_start({code})")
-        count_items = count_loop_start(builder, span, type)
+        count_items = count_loop_start(builder, span, type, TRUE if is_short is TRUE else FALSE)
         with builder.for_range(front, f"list_end({code})", width) as at:
             count_items("1")
             builder.count_work(1)

@@ -1,16 +1,21 @@
 """Counts the items that each loop visits, so that a profile can point out a quadratic one."""
 
 from collections.abc import Callable
+from functools import partial
 
 from rulesim.compiler.lower.builder import KernelBuilder
+from rulesim.compiler.lower.values import TRUE
 from rulesim.diagnostics import Span
 from rulesim.language.ir.types import Entity, Type
 
 
-def count_loop_start(builder: KernelBuilder, span: Span, item: Type) -> Callable[[str], None]:
+def count_loop_start(
+    builder: KernelBuilder, span: Span, item: Type, may_grow: str = TRUE
+) -> Callable[[str], None]:
     """Emit code that counts one start of a loop, and return a function that counts its items.
 
     That function emits code to add a number of items. Without a profile, neither emits anything.
+    Both count only while `may_grow`, which is false if an index would replace a longer loop.
     """
     unit, layout = builder.unit, builder.layout
     if not unit.options.profile:
@@ -24,5 +29,10 @@ def count_loop_start(builder: KernelBuilder, span: Span, item: Type) -> Callable
         if isinstance(record, Entity) and not table.is_cell
     ]
     population = builder.variable(" + ".join(table.living for table in tables) or "0")
-    builder.emit(f"note_walk({number}, 1, 0, {population})")
-    return lambda items: builder.emit(f"note_walk({number}, 0, {items}, {population})")
+
+    def count(times: int, items: str) -> None:
+        with builder.when(may_grow):
+            builder.emit(f"note_walk({number}, {times}, {items}, {population})")
+
+    count(1, "0")
+    return partial(count, 0)

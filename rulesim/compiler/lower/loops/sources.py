@@ -20,7 +20,7 @@ from rulesim.compiler.lower.loops.links import follow, item_at
 from rulesim.compiler.lower.loops.nearby import evaluate_search, search_results
 from rulesim.compiler.lower.references import key_of, reference
 from rulesim.compiler.lower.table_cells import enum_identity
-from rulesim.compiler.lower.values import Value, read_words, scalar
+from rulesim.compiler.lower.values import TRUE, Value, read_words, scalar
 from rulesim.language.ir import nodes as t
 from rulesim.language.ir.declared_tables import Table
 from rulesim.language.ir.parts import leaves
@@ -44,11 +44,12 @@ def charge_fuel(
     source: t.Source,
     may_leave: bool = False,
     is_paid: bool = False,
+    may_grow: str = TRUE,
 ) -> LoopItems:
     """Emit code that charges fuel for a loop over these items, and return them.
 
     Such a loop always ends, but a few inside each other could take almost for ever. If the
-    fuel `is_paid` already, only the work is counted.
+    fuel `is_paid` already, only the work is counted. `may_grow` is for `count_loop_start`.
     """
     items.work = builder.unit.work.of_item(source)
     if not (items.costs_fuel or items.is_unrolled):
@@ -58,7 +59,7 @@ def charge_fuel(
             burn_fuel(builder, source.span, turns, f"{size} // {items.step}")
         items.pays_per_item = may_leave
         if not isinstance(source.item, Enum) or isinstance(source, t.Items):
-            items.count_items = count_loop_start(builder, source.span, source.item)
+            items.count_items = count_loop_start(builder, source.span, source.item, may_grow)
         if not may_leave:
             items.count_items(f"{size} // {items.step}")
             builder.count_work(f"{size} * {max(items.work // items.step, 1)}")

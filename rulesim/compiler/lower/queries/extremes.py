@@ -60,7 +60,8 @@ def lower_extreme(query: t.Query, builder: KernelBuilder) -> Value:
     # Whether the index answers depends on what was asked before, which the fuel must not show.
     burn_fuel(builder, source.span)
     must_scan = builder.variable("True")
-    with builder.block(f"if {whole.end} - {whole.start} > {picks.FEW}"):
+    is_long = f"{whole.end} - {whole.start} > {picks.FEW}"
+    with builder.block(f"if {is_long}"):
         is_undecided, is_tied = look_up(builder, query, plan, (whole.start, whole.end), result)
         builder.emit(f"{must_scan} = {is_undecided}")
         if query.draws:
@@ -68,7 +69,7 @@ def lower_extreme(query: t.Query, builder: KernelBuilder) -> Value:
             with builder.block(f"if {is_tied}"):
                 builder.emit(f"{must_scan} = {whole.size()} <= {picks.FEW}")
     with builder.block(f"if {must_scan}"):
-        scan(charge_fuel(builder, whole.items(), source, is_paid=True))
+        scan(charge_fuel(builder, whole.items(), source, is_paid=True, may_grow=is_long))
     if plan.residue:
         is_found = f"{result.code} > 0.0" if plan.index.has_weights else is_present(result)
         with builder.block(f"if not ({is_found})"):

@@ -23,7 +23,16 @@ from rulesim.compiler.lower.queries.fusion import mean_of
 from rulesim.compiler.lower.queries.memos import memoized, reset_memos
 from rulesim.compiler.lower.queries.samples import lower_sample
 from rulesim.compiler.lower.references import is_present, may_change_own, stored_field, unwrapped
-from rulesim.compiler.lower.values import TRUE, ZERO, Value, read_words, scalar, words_of, zeroed
+from rulesim.compiler.lower.values import (
+    FALSE,
+    TRUE,
+    ZERO,
+    Value,
+    read_words,
+    scalar,
+    words_of,
+    zeroed,
+)
 from rulesim.language.ir import nodes as t
 from rulesim.language.ir import types
 from rulesim.language.ir.types import BOOL, FLOAT, INT
@@ -99,7 +108,8 @@ def _membership(query: t.Query, builder: KernelBuilder) -> Value:
             f"{found} = {use_index(builder, items)}place_of({items.code}, {sought.code}) >= 0"
         )
     with builder.block("else"):
-        listed = charge_fuel(builder, list_items(builder, source, items.code), source, True)
+        listed = list_items(builder, source, items.code)
+        charge_fuel(builder, listed, source, may_leave=True, may_grow=FALSE)
         builder.emit(f"{found} = {_any_or_all(query, builder, listed).code}")
     return scalar(BOOL, found)
 

@@ -268,8 +268,9 @@ def list_evacuated(items: int, garbage_end: int) -> int:
     if entry >= 0 and stack[entry] == items:
         return stack[entry + 1]
     size = list_size(items)
-    # A long list needs room for its gaps, or it would move again and lose its place in indexes.
-    moved = list_copy(items, size, size + (size >> 1 if size > LONG else size >> 2) + 1)
+    # An indexed list needs room for its gaps, or it would move again and lose its place in indexes.
+    spare = size >> 1 if world.has_indexes and size > LONG else size >> 2
+    moved = list_copy(items, size, size + spare + 1)
     final = list_of(list_start(moved) - garbage_end + world.heap_floor, size)
     if entry >= 0:
         list_shared(moved)
