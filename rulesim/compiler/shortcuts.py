@@ -199,6 +199,8 @@ class Shortcuts:
     borrowed: set[t.Expr] = field(default_factory=set)
     # The queries that count or index a list without a loop.
     ranked: set[t.Query] = field(default_factory=set)
+    # The lists that are written out as a loop's source, and whose items stay in variables.
+    unallocated: set[t.Expr] = field(default_factory=set)
     # The types of item whose long lists are indexed.
     indexed_lists: list[Type] = field(default_factory=list)
     # For each `x in xs` that such an index can answer, the `x`.
@@ -218,6 +220,8 @@ class Shortcuts:
     bounded_paths: set[t.Query] = field(default_factory=set)
     # Each `around(Cell, 1)` on a square grid, which is a loop of fixed length.
     eight_cells: set[t.Source] = field(default_factory=set)
+    # Each `cell_at(cell.pos + step)` on a square grid, which first tries a whole step.
+    cell_steps: set[t.CellAt] = field(default_factory=set)
 
     # For a statement, the groups of queries that each share one loop just before it.
     fused: dict[t.Statement, list[list[t.Query]]] = field(default_factory=dict)

@@ -9,6 +9,7 @@ import weakref
 from collections.abc import Callable, Iterator
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from rulesim.compiler.entrypoints.state_hash import Shared
 from rulesim.compiler.lower.builder import ENGINE
@@ -138,10 +139,12 @@ class SeedLoop:
         columns, final_columns = simulation.columns, simulation.final_columns
         # Each run's series is followed by the words of the metrics that are not in it.
         width, unfollowed = 1 + len(columns), len(final_columns) - len(columns)
-        tails = ends[:, None] - unfollowed + np.arange(unfollowed)
-        rows = np.delete(words, tails).reshape(-1, width)
+        tails = sliding_window_view(words, unfollowed)[ends - unfollowed]
         ends = (ends - unfollowed * np.arange(1, len(ends) + 1)) // width
-        finals = simulation.final_words(rows[ends - 1], words[tails])
+        runs_before = np.repeat(np.arange(len(ends)), np.diff(ends, prepend=0))
+        starts = width * np.arange(len(runs_before)) + unfollowed * runs_before
+        rows = sliding_window_view(words, width)[starts]
+        finals = simulation.final_words(rows[ends - 1], tails)
         shares = np.full(len(seeds), seconds / len(seeds))
         runs, pools = (seeds, ticks, hashes, shares), simulation.tallies(len(seeds))
         return Block(*runs, scalars.dt, columns, rows, ends, final_columns, finals, pools)

@@ -61,7 +61,7 @@ class RunPlan:
     def read(self, runs: RunRecord) -> tuple[list[tuple[Measure, Kept]], list[Judged]]:
         """Return what is kept for each measure, and the verdicts on the targets."""
         recorded = dict(zip(self.recorded, runs.values, strict=True))
-        finals = dict(zip(self._columns, runs.finals.T, strict=True))
+        finals = dict(zip(self._columns, runs.finals.T.copy(), strict=True))
 
         def kept(measure: Measure) -> Kept:
             if not self._is_among_finals(measure):

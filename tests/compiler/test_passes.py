@@ -97,6 +97,11 @@ TRAPS = {
         "rule r for A sequential:\n    peers += self\n    total += count(p in peers where p.n > 0)",
         lambda context: context.shortcuts.ranked.update(context.code.all(t.Query)),
     ),
+    "keep_literals_off_the_heap": (
+        "rule r for A sequential:\n    let b = spawn A\n    for a in [self, b, self]:\n"
+        "        total += random()\n    for k in [1, 2]:\n        total += k * random()",
+        everywhere("unallocated", t.Compose),
+    ),
     "index_searches": (
         "rule r for A sequential:\n    total += count(near(A, 1))\n    pos = random_pos()",
         forget_the_index,
@@ -149,6 +154,12 @@ TRAPS = {
     "unroll_eight_cells": (
         "rule r for A:\n    total += count(around(Cell, n))",
         everywhere("eight_cells", t.Nearby),
+    ),
+    "step_between_cells": (
+        "rule r for Cell:\n    for step in [(1, 0), (-2, 3), (-0.6, 0), (0, 0.6), (9, 0)]:\n"
+        "        if let a = cell_at(pos - step), b = cell_at(pos + step):\n"
+        "            total += a.pos.x * b.pos.y",
+        rewritten("float(across) != dx or float(down) != dy", "False"),
     ),
     "bound_paths": (
         "fn seen(a: A) -> bool:\n    log a\n    return true\n"

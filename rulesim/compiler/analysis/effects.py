@@ -286,7 +286,8 @@ class EffectAnalysis:
             case t.Binary():
                 return self._operation(expr)
             case t.Compose(type=ListOf(), items=[_, *_]):
-                return Trait.MAKES_LISTS | self._unless_finite(*expr.items)
+                allocates = NO_TRAITS if expr in self._shortcuts.unallocated else Trait.MAKES_LISTS
+                return allocates | self._unless_finite(*expr.items)
             case t.Compose():
                 return NO_TRAITS
             case t.BuiltinCall(builtin=builtin):

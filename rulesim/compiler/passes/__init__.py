@@ -32,6 +32,7 @@ PASSES = [
     values.compare_squares,
     loops.use_live_counts,
     lists.index_lists_directly,
+    lists.keep_literals_off_the_heap,
     # Which indexes there are decides what is counted by them, copied and prefetched.
     indexes.index_searches,
     indexes.count_from_marks,
@@ -43,6 +44,7 @@ PASSES = [
     lists.change_lists_in_place,
     lists.cache_const_lists,
     loops.unroll_eight_cells,
+    loops.step_between_cells,
     loops.bound_paths,
     fusion.fuse_sums,
     loops.skip_sorts,

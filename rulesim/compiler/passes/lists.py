@@ -3,14 +3,33 @@
 from rulesim.compiler.analysis.effects import Trait, holder_of, is_rank_query
 from rulesim.compiler.passes.context import PassContext
 from rulesim.language.ir import nodes as t
-from rulesim.language.ir.parts import holds_lists
+from rulesim.language.ir.declared_tables import Table
+from rulesim.language.ir.parts import holds_lists, holds_references
 from rulesim.language.ir.types import BOOL, INT, Entity, ListOf, is_packed
 from rulesim.language.syntax.nodes import Node
+
+_MOST_UNALLOCATED = 8
 
 
 def index_lists_directly(context: PassContext) -> None:
     """Find each `count`, `first` and `last` of a whole list, which then needs no loop."""
     context.shortcuts.ranked.update(filter(is_rank_query, context.code.all(t.Query)))
+
+
+def keep_literals_off_the_heap(context: PassContext) -> None:
+    """Find each short list of plain values that is written out after `for x in` or `x in`.
+
+    Entities and rows are left out, because their draws depend on how often they are in the list.
+    """
+    for node, _ in context.code.loops():
+        is_scanned = isinstance(node, t.For) or node.op in ("any", "all")
+        match node.loop.source:
+            case t.Items(owner=t.Compose(items=items) as literal, item=item) if (
+                is_scanned
+                and 0 < len(items) <= _MOST_UNALLOCATED
+                and not (isinstance(item, Table) or holds_references(item) or holds_lists(item))
+            ):
+                context.shortcuts.unallocated.add(literal)
 
 
 def index_long_lists(context: PassContext) -> None:

@@ -1,6 +1,7 @@
 """The passes that find loops and queries which can be lowered to cheaper code."""
 
 from rulesim.compiler.analysis.effects import SearchEffect, Trait, is_bare_count, records_of
+from rulesim.compiler.analysis.finiteness import is_position
 from rulesim.compiler.passes.context import PassContext
 from rulesim.language.ir import nodes as t
 from rulesim.language.ir.types import Entity
@@ -25,6 +26,23 @@ def unroll_eight_cells(context: PassContext) -> None:
         is_square = source.form == "around" and context.shortcuts.constant(source.reach) == 1
         if is_square and source.item is context.model.cell and not context.model.is_hex:
             context.shortcuts.eight_cells.add(source)
+
+
+def step_between_cells(context: PassContext) -> None:
+    """Find each `cell_at` of a square cell's position plus or minus a step, as in a board game.
+
+    A whole step needs no float arithmetic. For any other, the position is evaluated again.
+    """
+    if context.model.is_hex or context.options.trace:
+        return
+    for expr in context.code.all(t.CellAt):
+        match expr.position:
+            case t.Binary(op="+" | "-", left=t.FieldRead(owner=owner) as start) if (
+                is_position(start)
+                and owner.type is context.model.cell
+                and context.effects.of([expr.position]).has_only(Trait.FAULTS)
+            ):
+                context.shortcuts.cell_steps.add(expr)
 
 
 def bound_paths(context: PassContext) -> None:

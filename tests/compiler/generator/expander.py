@@ -252,6 +252,9 @@ class Expander:
     def maybe_placed(self, scope):
         return self._maybe(scope, lambda type: type.has_position)
 
+    def maybe_grid_cell(self, scope):
+        return self._maybe(scope, lambda type: type.name == "Cell")
+
     def grid_cell(self, scope):
         return self._entity(scope, lambda type: type.name == "Cell")
 

@@ -331,7 +331,12 @@ OPTIONAL_ENTITIES = {
         ["{mate}?.mate", "{kin}[{color}]", "({peers}[1] if count({peers}) > 1 else none)"],
     ),
     "cell": Ways(
-        ["cell_at({place})"], ["vacant({movable_type})", "next_step({place}{terrain}{at})"]
+        ["cell_at({place})"],
+        [
+            "vacant({movable_type})",
+            "next_step({place}{terrain}{at})",
+            "cell_at({grid_cell}.pos «+|-» «(1, 0)|(2, 3)|({rank}, -1)|{vec}»)",
+        ],
     ),
     "link": Ways(["link_to({link_ends})"]),
     "end": Ways(
@@ -382,6 +387,8 @@ STATEMENTS = Ways(
         "{mate} = pop({peers}«|, 0|, 2»)",
         "let {new} = {notes}\n{notes} «+=|-=» 1\nlog {new}\n{notes} = {notes}[:7]",
         "for {new} in {notes}:\n    {notes} -= {new}\n    {size} += {new} / 99",
+        "for {new} in [{vec}, (1, 0), {vec}]:\n    {size} += random() * min(abs({new}.x), 1)",
+        "if let {new} = {maybe_grid_cell}:\n    log cell_at({new}.pos «+|-» «(0, 1)|{vec}»)?.pos",
         # Control flow
         "if {bool}:\n    {block}",
         "if {wait}:\n    {block}",

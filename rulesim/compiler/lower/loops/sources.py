@@ -8,6 +8,7 @@ the RNG key, to give the item its own random draws.
 from dataclasses import replace
 from functools import partial
 
+from rulesim.compiler.lower.arithmetic import finite_value
 from rulesim.compiler.lower.builder import KernelBuilder
 from rulesim.compiler.lower.loop_profile import count_loop_start
 from rulesim.compiler.lower.loops.items import (
@@ -18,7 +19,7 @@ from rulesim.compiler.lower.loops.items import (
 )
 from rulesim.compiler.lower.loops.links import follow, item_at
 from rulesim.compiler.lower.loops.nearby import evaluate_search, search_results
-from rulesim.compiler.lower.references import key_of, reference
+from rulesim.compiler.lower.references import key_of, reference, select
 from rulesim.compiler.lower.table_cells import enum_identity
 from rulesim.compiler.lower.values import TRUE, Value, read_words, scalar
 from rulesim.language.ir import nodes as t
@@ -78,6 +79,8 @@ def uncharged_source(builder: KernelBuilder, source: t.Source) -> LoopItems:
         return _linked(builder, source)
     if isinstance(source, t.Range):
         return range_items(builder, source, *range_ends(builder, source))
+    if isinstance(source, t.Items) and source.owner in builder.shortcuts.unallocated:
+        return _unallocated_items(builder, source)
     if isinstance(source, t.Items):
         return list_items(builder, source, builder.variable(builder.value(source.owner).code))
     if isinstance(item, Enum):
@@ -143,6 +146,19 @@ def list_items(builder: KernelBuilder, source: t.Items, list_word: str) -> LoopI
 
     items.identity = identity
     return items
+
+
+def _unallocated_items(builder: KernelBuilder, source: t.Items) -> LoopItems:
+    """Evaluate a written-out list into variables. Its positions are as in `list_items`."""
+    assert isinstance(source.owner, t.Compose)
+    values = [builder.variables(finite_value(builder, each)) for each in source.owner.items]
+    width = len(leaves(source.item))
+    options = [[(width * n, each.parts[i]) for n, each in enumerate(values)] for i in range(width)]
+
+    def item(at: str) -> Value:
+        return Value(source.item, tuple(select(at, each) for each in options))
+
+    return LoopItems("0", str(width * len(values)), item, builder.top, width, identity=str)
 
 
 def identity_of(builder: KernelBuilder, item: Value) -> str:

@@ -14,6 +14,20 @@ from rulesim.language.ir import types
 @lower_expression.register
 def _cell_at(expr: t.CellAt, builder: KernelBuilder) -> Value:
     """Return the cell at a position. Outside an open space that is `none`, or else a fault."""
+    if expr not in builder.shortcuts.cell_steps:
+        return scalar(expr.type, _cell_at_position(expr, builder))
+    total = expr.position
+    assert isinstance(total, t.Binary) and isinstance(total.left, t.FieldRead)
+    origin, step = builder.evaluated(total.left.owner), builder.evaluated(total.right)
+    offsets = (part if total.op == "+" else f"0.0 - {part}" for part in step.parts)
+    cell = builder.variable(f"cell_after_step({origin.code}, {', '.join(offsets)})")
+    with builder.block(f"if {cell} < 0"):
+        builder.emit(f"{cell} = {_cell_at_position(expr, builder)}")
+    return scalar(expr.type, cell)
+
+
+def _cell_at_position(expr: t.CellAt, builder: KernelBuilder) -> str:
+    """Emit code that works out the position in full, and return the variable with its cell."""
     position = finite_value(builder, expr.position)
     finder = "cell_under" if expr.position in builder.shortcuts.inside else "cell_at"
     cell = builder.variable(f"{finder}({', '.join(position.parts)})")
@@ -29,7 +43,7 @@ def _cell_at(expr: t.CellAt, builder: KernelBuilder) -> Value:
             position,
             help="ask `inside(pos)` first, or unwrap `cell_at(pos)`",
         )
-    return scalar(expr.type, cell)
+    return cell
 
 
 @lower_expression.register

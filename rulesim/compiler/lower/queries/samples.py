@@ -63,7 +63,8 @@ class _Sample:
                 order = f"sortable(standard_exponential({order}) / {weight})"
             buffer.push([order, *words_of([item])])
         if self.query.extra:
-            buffer.sorted(1, item)
+            wanted = self.wanted or buffer.count
+            builder.emit(f"sort_least({buffer.start}, {buffer.count}, {buffer.width}, {wanted})")
         drawn = buffer.as_list(self.query, self.wanted, is_shuffled=not self.query.extra)
         builder.assign(self.drawn, drawn)
 

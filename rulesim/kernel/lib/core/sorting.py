@@ -10,6 +10,8 @@ FEW = 48
 # `rank_words` needs this many words to spare.
 LANES = 8
 LARGEST = 0x7FFFFFFFFFFFFFFF
+# Up to this many least records are found one by one.
+FEW_SELECTED = 4
 # Up to this many tied items are always compared by their hashes.
 FEW_TIES = 8
 # The record of a tied item is its order, its identity, and the word to return if it wins.
@@ -151,6 +153,26 @@ def sort_records(start: int, count: int, width: int, keys: int) -> None:
         run *= 2
     if source != start:
         copy_words(start, source, size)
+
+
+@hot
+def sort_least(start: int, count: int, width: int, wanted: int) -> None:
+    """Put the `wanted` records with the least first words in order, ahead of the others.
+
+    For a few, it is a selection sort, which does not keep the order of ties.
+    """
+    if wanted > FEW_SELECTED:
+        sort_records(start, count, width, 1)
+        return
+    end = start + count * width
+    for first in range(start, min(start + wanted * width, end), width):
+        least, key = first, stack[first]
+        for at in range(first + width, end, width):
+            least = at if stack[at] < key else least
+            key = min(key, stack[at])
+        for word in range(width):
+            stack[first + word], stack[least + word] = stack[least + word], stack[first + word]
+    world.work += wanted * count
 
 
 @shared

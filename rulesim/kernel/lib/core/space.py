@@ -154,6 +154,23 @@ def cell_at(x: float, y: float) -> int:
     return cell_beyond(x, y)
 
 
+def cell_after_step(cell: int, dx: float, dy: float) -> int:
+    """Return the cell at an offset from a square cell's centre, or -1 if `cell_at` must decide.
+
+    It answers for a whole step that ends in a whole cell. Only the test needs the cell's
+    coordinates, so the processor can read the other cell before it has worked those out.
+    """
+    if not fabs(dx) + fabs(dy) < float(FAR):
+        return -1
+    across, down = int(dx), int(dy)
+    if float(across) != dx or float(down) != dy:
+        return -1
+    column, row = column_of(cell) + across, row_of(cell) + down
+    if column >= 0 and column < int(world.width) and row >= 0 and row < int(world.height):
+        return cell + down * world.columns + across
+    return -1
+
+
 @shared
 def cell_beyond(x: float, y: float) -> int:
     """Do the rare case of `cell_at`, for a position outside the space."""

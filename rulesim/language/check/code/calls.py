@@ -297,6 +297,8 @@ def _has(call: s.Call, scope: Scope) -> t.Expr:
 def _cell_at(call: s.Call, scope: Scope) -> t.Expr:
     cell = scope.context.cell(call.name.span)
     place, result = known(scope.check(bind(call, ["position"])["position"])), types.optional(cell)
+    if not isinstance(place.type, types.Optional):
+        return t.CellAt(call.span, result, scope.position(place))
     # The answer is optional anyway, so the place may be too.
     local, held = held_value(place)
     nothing = scope.convert(t.Constant(call.span, types.NONE, None), result)
