@@ -37,9 +37,10 @@ def check(source, python, folder):
         # This builds the wheel from the sdist, so a file that either lacks is missed.
         run(sys.executable, "-m", "build", "--outdir", "dist", ROOT)
         (target,) = folder.glob("dist/*.whl" if source == "wheel" else "dist/*.tar.gz")
-    run(python, "-m", "venv", "a venv")
+    run(python, "-m", "venv", "--without-pip", "a venv")
     scripts = folder / "a venv" / ("Scripts" if os.name == "nt" else "bin")
-    run(scripts / "python", "-m", "pip", "install", "--quiet", "--no-compile", target)
+    install = [sys.executable, "-m", "pip", "--python", "a venv", "install", "--no-compile"]
+    run(*install, "--quiet", target)
     rulesim = scripts / "rulesim"
 
     assert run(rulesim, "--version").startswith("rulesim ")
@@ -52,7 +53,7 @@ def check(source, python, folder):
     assert (folder / "meadow/.github/workflows/balance.yml").is_file()
     # The workflow installs this. The rest is checked on what it installs.
     (copy,) = folder.glob("meadow/.github/rulesim-*.zip")
-    run(scripts / "python", "-m", "pip", "install", "--no-deps", "--force-reinstall", copy)
+    run(*install, "--no-deps", "--force-reinstall", copy)
     run(rulesim, "new", "again")
     assert (folder / "again/.github" / copy.name).read_bytes() == copy.read_bytes()
     assert "7 points" in run(rulesim, "sweep", "meadow", "--out", "swept")

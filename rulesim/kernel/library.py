@@ -17,7 +17,7 @@ import sys
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 from pathlib import Path
 
 from rulesim.cache import code_digest, kept
@@ -55,7 +55,7 @@ class Effort(IntEnum):
 _EFFORTS = {"hot": Effort.FULL, "lazy": Effort.FULL, "shared": Effort.LIGHT, "pure": Effort.LIGHT}
 
 
-@dataclass
+@dataclass(frozen=True)
 class Kernel:
     """The source of one function in the kernel subset, and how to compile it."""
 
@@ -205,11 +205,7 @@ class Library:
             passed = {name: renamed.get(value, value) for name, value in arguments.items()}
             inner = self.include(template, f"{prefix}{alias}_", passed)
             renamed |= {f"{alias}.{name}": text for name, text in inner.items()}
-        for kernel, pieces in zip(support.kernels, support.pieces, strict=True):
-            # A piece that is not renamed is its own default.
-            source = "".join(map(renamed.get, pieces, pieces))
-            name = renamed[kernel.name]
-            self.kernels[name] = replace(kernel, name=name, source=source)
+        self.kernels |= _renamed_kernels(module, tuple(renamed.items()))
         return renamed
 
     def leave_room_for(self, module: str) -> None:
@@ -235,6 +231,17 @@ class _SupportModule:
     constants: dict[str, str] = field(default_factory=dict)
     # For each template that it includes, by its imported name: its path, and its given names.
     includes: dict[str, tuple[str, dict[str, str]]] = field(default_factory=dict)
+
+
+@lru_cache(maxsize=512)
+def _renamed_kernels(module: str, replacements: tuple[tuple[str, str], ...]) -> dict[str, Kernel]:
+    """Return a module's kernels with these words replaced. Most programs ask for the same ones."""
+    support, renamed, kernels = _read_support(module), dict(replacements), {}
+    for kernel, pieces in zip(support.kernels, support.pieces, strict=True):
+        # A piece that is not renamed is its own default.
+        source, name = "".join(map(renamed.get, pieces, pieces)), renamed[kernel.name]
+        kernels[name] = replace(kernel, name=name, source=source)
+    return kernels
 
 
 @cache
