@@ -83,7 +83,7 @@ def pytest_addoption(parser):
 def pytest_collection_finish():
     """Keep the garbage collector from going through the tests and libraries again and again."""
     gc.freeze()
-    gc.set_threshold(20_000)
+    gc.set_threshold(300_000)
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -173,6 +173,18 @@ def cli(capsys):
         return Finished(code, *capsys.readouterr())
 
     return cli
+
+
+@pytest.fixture
+def lightly_compiled(monkeypatch):
+    """Native code is optimised less, which takes a third of the time."""
+    final = object_cache.ObjectCache.final
+
+    def lighter(cache, name):
+        module = final(cache, name)
+        return module._replace(effort=min(module.effort, library.Effort.LIGHT))
+
+    monkeypatch.setattr(object_cache.ObjectCache, "final", lighter)
 
 
 @pytest.fixture

@@ -16,6 +16,9 @@ from rulesim.compiler.options import Options
 from rulesim.compiler.program import Program
 from rulesim.kernel.lib.random import rng
 
+# `test_generated.py` checks the same kernels when they are optimised in full.
+pytestmark = pytest.mark.usefixtures("lightly_compiled")
+
 
 def test_a_histogram_is_never_copied(model):
     rules = """

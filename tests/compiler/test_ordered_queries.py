@@ -16,6 +16,9 @@ from rulesim.compiler.passes import run_passes
 from rulesim.runtime.compiled import compile_scenario
 from rulesim.runtime.simulation import Simulation
 
+# `test_generated.py` checks the same kernels when they are optimised in full.
+pytestmark = pytest.mark.usefixtures("lightly_compiled")
+
 CHURN = """
     param start = 300
     param steps = 60

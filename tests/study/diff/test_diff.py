@@ -4,7 +4,7 @@ import textwrap
 from pathlib import Path
 
 import pytest
-from conftest import ROOT, git
+from conftest import ROOT, git, smaller
 
 RULES = """
     param a = 1.0
@@ -99,6 +99,7 @@ def test_an_unused_draw_in_the_pandemic_is_identical(write, cli):
         "--rules",
         ROOT / "rules/pandemic/main.rules",
         "copy/main.rules",
+        *smaller("pandemic"),
         "--seeds",
         4,
         "--json",
