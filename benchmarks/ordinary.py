@@ -34,7 +34,7 @@ WORKLOADS = {
         "steps", {"ticks": 500}, {"side": 405, "people": 10_000}, [405, 10_000], (10, 3)
     ),
     "deck": Workload(
-        "hp_left", {}, {"hero_hp": 700, "foe_hp": 1300, "ticks": 400}, [10], (50_000, 15_000)
+        "hp_left", {}, {"hero_hp": 700, "foe_hp": 1300, "ticks": 400}, [10], (200_000, 15_000)
     ),
     "combat": Workload("rounds", {"ticks": 300}, {"team_size": 50}, [50], (10_000, 600)),
     "dice": Workload("score", {"ticks": 6}, {"dice": 50}, [50], (200_000, 40_000)),

@@ -9,7 +9,6 @@ import weakref
 from collections.abc import Callable, Iterator
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from rulesim.compiler.entrypoints.state_hash import Shared
 from rulesim.compiler.lower.builder import ENGINE
@@ -104,6 +103,8 @@ class SeedLoop:
         scalars.notes_handle = self._read_notes if hears_notes else -1
         scalars.opening_size = STEP_WIDTH * (len(self._routines) - 1)
         scalars.gathered_room, scalars.until = MOST_WORDS, simulation.last_tick
+        scalars.unfollowed_width = len(simulation.final_columns) - len(simulation.columns)
+        memory.provide("unfollowed", MOST_WORDS + scalars.unfollowed_width)
 
     def run(self, seeds: range) -> Iterator[Block | RunError]:
         """Yield the results in blocks. A seed that fails yields its error, and the others go on."""
@@ -111,6 +112,7 @@ class SeedLoop:
         while seeds:
             scalars.seed, scalars.seeds_end = seeds.start, seeds[:MOST_RUNS].stop
             scalars.finished_size = scalars.gathered_size = scalars.pooled_size = 0
+            scalars.unfollowed_size = 0
             for each in self.simulation.pools.values():
                 # Each run begins by adding 1 to this rank.
                 each.clear(next_run=-1)
@@ -137,14 +139,9 @@ class SeedLoop:
         parts = arrays["gathered"][: scalars.gathered_size - left], arrays["series"][:left]
         simulation, words = self.simulation, np.concatenate(parts)
         columns, final_columns = simulation.columns, simulation.final_columns
-        # Each run's series is followed by the words of the metrics that are not in it.
-        width, unfollowed = 1 + len(columns), len(final_columns) - len(columns)
-        tails = sliding_window_view(words, unfollowed)[ends - unfollowed]
-        ends = (ends - unfollowed * np.arange(1, len(ends) + 1)) // width
-        runs_before = np.repeat(np.arange(len(ends)), np.diff(ends, prepend=0))
-        starts = width * np.arange(len(runs_before)) + unfollowed * runs_before
-        rows = sliding_window_view(words, width)[starts]
-        finals = simulation.final_words(rows[ends - 1], tails)
+        rows, ends = words.reshape(-1, 1 + len(columns)), ends // (1 + len(columns))
+        unfollowed = arrays["unfollowed"][: scalars.unfollowed_size].reshape(len(seeds), -1)
+        finals = simulation.final_words(rows[ends - 1], unfollowed)
         shares = np.full(len(seeds), seconds / len(seeds))
         runs, pools = (seeds, ticks, hashes, shares), simulation.tallies(len(seeds))
         return Block(*runs, scalars.dt, columns, rows, ends, final_columns, finals, pools)

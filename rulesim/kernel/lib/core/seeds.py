@@ -2,8 +2,9 @@
 
 The host (`runtime/seed_loop.py`) fills in the range of seeds, the saved start and the *opening*:
 the steps of tick 0, each with the requests that it reads from the inbox. It gets back a summary of
-each run in `finished`, and the runs' recorded metrics, end to end, in `gathered`. A *handle* is the
-number by which `call_step` knows a kernel or a Python callback.
+each run in `finished`, the runs' series, end to end, in `gathered`, and the last words of the
+metrics that are not in the series in `unfollowed`. A *handle* is the number by which `call_step`
+knows a kernel or a Python callback.
 
 `own` holds this copy's scalars. `kernel/lib/__init__.py` explains that and the other conventions.
 """
@@ -39,6 +40,9 @@ class Own:
     finished_size: Host[int]
     gathered_size: Host[int]
     gathered_room: Host[int]
+    unfollowed_size: Host[int]
+    # How many words each run adds to `unfollowed`. It leaves them after its series.
+    unfollowed_width: Host[int]
 
 
 own = Own()
@@ -50,6 +54,7 @@ opening = ints(HOST)
 opening_requests = ints(HOST)
 finished = ints(HOST)
 gathered = ints(HOST)
+unfollowed = ints(HOST)
 
 
 def flush_outbox() -> None:
@@ -84,10 +89,10 @@ def run_seeds() -> None:
     """Run each seed from `own.seed` up to `own.seeds_end`.
 
     Return early after a run whose series does not fit in `gathered`. That series stays in `series`.
-    Return too once the pooled metrics hold as much.
+    Return too once the pooled or the unfollowed metrics hold as much.
     """
     while own.seed < own.seeds_end:
-        if max(own.gathered_size, world.pooled_size) > own.gathered_room:
+        if max(own.gathered_size, max(world.pooled_size, own.unfollowed_size)) > own.gathered_room:
             return
         poll()
         start_run()
@@ -98,6 +103,10 @@ def run_seeds() -> None:
         call_step(own.finish_handle)
         flush_outbox()
         call_step(own.hash_handle)
+        world.series_size -= own.unfollowed_width
+        for i in range(own.unfollowed_width):
+            unfollowed[own.unfollowed_size + i] = series[world.series_size + i]
+        own.unfollowed_size += own.unfollowed_width
         start = own.gathered_size
         own.gathered_size += world.series_size
         if own.gathered_size <= own.gathered_room:
