@@ -29,6 +29,7 @@ def triangular(low, mode, high):
     return stats.triang((mode - low) / (high - low), low, high - low)
 
 
+TRIES = [0, 1, 10, 119, 255, 256, 10**4, 10**8]
 QUANTILES = {
     "gamma": (stats.gamma, [(shape,) for shape in SHAPES]),
     "beta": (stats.beta, list(itertools.product([*SHAPES, 1e10], SHAPES))),
@@ -37,7 +38,7 @@ QUANTILES = {
     "triangular": (triangular, [(0.0, 1.0, 4.0), (2.0, 2.0, 3.0), (-3.0, -1.0, -1.0)]),
     "binomial": (
         stats.binom,
-        list(itertools.product([0, 1, 10, 119, 10**4, 10**8], [0, 1e-13, 0.01, 0.5, 0.8, 1])),
+        list(itertools.product(TRIES, [0, 1e-13, 0.01, 0.2, 0.5, 0.8, 1])),
     ),
     "negative_binomial": (
         negative_binomial,

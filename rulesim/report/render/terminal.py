@@ -1,7 +1,9 @@
 """Lays out a `Document` for the terminal, within the window's width, and prints it."""
 
+from bisect import bisect_left
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import cache
 
 from rich.console import RenderableType
 from rich.padding import Padding
@@ -56,21 +58,23 @@ def show_sections(*sections: Section) -> None:
     show_document(Document("", sections))
 
 
-def show_on_one_screen(build: Callable[[int], Document], row_counts: Iterable[int]) -> None:
+def show_on_one_screen(build: Callable[[int], Document], row_counts: Sequence[int]) -> None:
     """Print the first document that fits one screen, or else the last.
 
-    `build` is called with each of `row_counts` in turn, so they should fall.
+    `build` makes a document from one of `row_counts`, which must fall, since they are bisected.
     """
-    for rows in row_counts:
-        document = build(rows)
-        output, parts = console(), _layout(document)
-        # Counting rows is far quicker than drawing them, and rules out most documents.
-        if sum(getattr(part, "row_count", 1) for part in parts) > SCREEN_LINES:
-            continue
-        options = output.options.update(width=_width(document))
-        if sum(len(output.render_lines(part or " ", options)) for part in parts) <= SCREEN_LINES:
-            break
-    show(*parts, width=_width(document))
+    document = cache(build)
+    first = bisect_left(row_counts[:-1], True, key=lambda rows: _fits_a_screen(document(rows)))
+    show_document(document(row_counts[first]))
+
+
+def _fits_a_screen(document: Document) -> bool:
+    output, parts = console(), _layout(document)
+    # Counting rows is far quicker than drawing them, and rules out most documents.
+    if sum(getattr(part, "row_count", 1) for part in parts) > SCREEN_LINES:
+        return False
+    options = output.options.update(width=_width(document))
+    return sum(len(output.render_lines(part or " ", options)) for part in parts) <= SCREEN_LINES
 
 
 def _width(document: Document) -> int:

@@ -18,6 +18,8 @@ LARGE_SHAPE = 1e4
 HUGE_SHAPE = 1e40
 # Up to this count, adding the chances one by one is quicker than searching.
 MAX_SUMMED_TERMS = 150.0
+# A whole exponent of up to this many bits is taken by squaring, which is good to 1e-13.
+EXPONENT_BITS = 8
 
 
 def open_fraction(rng_key: int) -> float:
@@ -265,6 +267,17 @@ def is_past_quantile(u: float, a: float, b: float, odds: float) -> bool:
     return tail <= log(1.0 - u) if is_upper else tail >= log(u)
 
 
+def chance_of_none(size: float, odds: float, is_binomial: bool) -> float:
+    """Return the chance that a count is 0, given the arguments of `count_quantile`."""
+    if not (is_binomial and size < float(1 << EXPONENT_BITS)):
+        return exp(-size * log1p(1.0 / odds))
+    chance, power = 1.0, odds / (1.0 + odds)
+    for bit in range(EXPONENT_BITS):
+        chance *= power if int(size) >> bit & 1 == 1 else 1.0
+        power *= power
+    return chance
+
+
 @shared
 def count_quantile(u: float, mean: float, size: float, odds: float, is_binomial: bool) -> float:
     """Return the least count whose cumulative chance reaches `u`, as a float.
@@ -276,7 +289,7 @@ def count_quantile(u: float, mean: float, size: float, odds: float, is_binomial:
     most = size if is_binomial else 1e15
     if mean < 0.4 * MAX_SUMMED_TERMS:
         factor = 1.0 / odds if is_binomial else 1.0 / (1.0 + odds)
-        term = exp(-size * log1p(1.0 / odds))
+        term = chance_of_none(size, odds, is_binomial)
         remaining = u - term
         count = 0.0
         while remaining > 0.0 and count < min(most, MAX_SUMMED_TERMS):
