@@ -48,11 +48,18 @@ def turn_kernel(builder: KernelBuilder, rule: Rule) -> str:
         if rule.where:
             inner.leave_unless(inner.value(rule.where).code, "return")
         tracing.count_run(inner, rule)
-        inner.count_work(TURN + inner.unit.work.of(rule.body))
+        if not _counts_turns_at_once(inner, rule):
+            inner.count_work(TURN + inner.unit.work.of(rule.body))
         inner.run(rule.body)
         inner.finish()
 
     return builder.helper("turn", [rule.name], rule, write)
+
+
+def _counts_turns_at_once(builder: KernelBuilder, rule: Rule) -> bool:
+    """Return whether each candidate runs the body once, so that its loop can count that work."""
+    is_selective = rule.where or rule.every or rule.behavior or rule in builder.shortcuts.agendas
+    return bool(rule.subject) and not (is_selective or rule in builder.shortcuts.stencils)
 
 
 def turn_rng_key(builder: KernelBuilder, *participants: Value | None) -> str:
@@ -146,6 +153,9 @@ def turn_candidates(builder: KernelBuilder, rule: Rule) -> LoopItems:
     work = ITEM + builder.unit.work.of(filter(None, [rule.where, rule.every]))
     if rule in builder.shortcuts.stencils:
         work += builder.unit.work.of(rule.body) // _STENCIL_GAIN
+    elif _counts_turns_at_once(builder, rule):
+        living = " + ".join(each.living for each in builder.layout.tables_of(rule.subject)) or "0"
+        builder.count_work(f"({living}) * {TURN + builder.unit.work.of(rule.body)}")
     builder.count_work(f"({items.stop} - {items.start}) * {work}")
     return items
 
