@@ -87,33 +87,34 @@ done:
   ret {{i64, i64}} %both
 }}"""
 
-# Each turn compares 16 bytes of one row, and counts the matches in its first `side` lanes.
+# Each turn compares 16 bytes of one row, and adds to a count for each lane. The end sums the first
+# `side` lanes.
 _COUNT_EQUAL = f"""
 define internal i64 @count_equal(ptr %array,
     i64 %start, i64 %stride, i64 %side, i64 %value) nounwind alwaysinline {{
 entry:
   {_broadcast("value", 16, "i8")}
-  %unwanted = shl i64 -1, %side
-  %wanted = xor i64 %unwanted, -1
+  {_broadcast("side", 16, "i8")}
   br label %scan
 scan:
   %row = phi i64 [0, %entry], [%row.next, %scan]
   %at = phi i64 [%start, %entry], [%at.next, %scan]
-  %total = phi i64 [0, %entry], [%total.next, %scan]
+  %counts = phi <16 x i8> [zeroinitializer, %entry], [%counts.next, %scan]
   %from = getelementptr i8, ptr %array, i64 %at
   %items = load <16 x i8>, ptr %from, align 1
   %equal = icmp eq <16 x i8> %items, %values
-  %bits.16 = bitcast <16 x i1> %equal to i16
-  %bits = zext i16 %bits.16 to i64
-  %kept = and i64 %bits, %wanted
-  %matches = call i64 @llvm.ctpop.i64(i64 %kept)
-  %total.next = add i64 %total, %matches
+  %ones = zext <16 x i1> %equal to <16 x i8>
+  %counts.next = add <16 x i8> %counts, %ones
   %at.next = add i64 %at, %stride
   %row.next = add i64 %row, 1
   %is.more = icmp slt i64 %row.next, %side
   br i1 %is.more, label %scan, label %done, !llvm.loop !3
 done:
-  ret i64 %total.next
+  %wanted = icmp sgt <16 x i8> %sides, <{_lane_numbers(16, "i8")}>
+  %kept = select <16 x i1> %wanted, <16 x i8> %counts.next, <16 x i8> zeroinitializer
+  %total.8 = call i8 @llvm.vector.reduce.add.v16i8(<16 x i8> %kept)
+  %total = zext i8 %total.8 to i64
+  ret i64 %total
 }}"""
 
 # Each turn of the outer loop takes eight words, and compares them with every word.
