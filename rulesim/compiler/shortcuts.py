@@ -244,6 +244,8 @@ class Shortcuts:
     # The plain rules that may be split over threads.
     split: set[Rule] = field(default_factory=set)
     prefetched: dict[Rule, Prefetch] = field(default_factory=dict)
+    # For a sequential rule whose every turn draws, the place of the draw that is hashed ahead.
+    first_draws: dict[Rule, str] = field(default_factory=dict)
     # Dead rows and unused lists are removed between ticks.
     compacts: bool = False
     # The functions and hooks that are compiled on their own, and not into their callers.

@@ -43,6 +43,7 @@ DECLINED = {
     "filter_before_shuffling": {"behavior", "world"},
     "split_over_threads": {"world"},
     "prefetch": {"cells", "behavior", "world"},
+    "draw_ahead": {"cells", "behavior", "world"},
     # These programs are too small for it, unless they run `as_if_large`.
     "compile_separately": set(SUBJECTS),
 }

@@ -233,6 +233,10 @@ TRAPS = {
             for rule, each in context.shortcuts.prefetched.items()
         ],
     ),
+    "draw_ahead": (
+        "rule r for A sequential:\n    x = random()\n    if x < 0.3: destroy pick(A)",
+        rewritten(" + 1, v", " + 0, v"),
+    ),
     "compact": (
         "rule r for A sequential:\n    total += friend?.x else 0\n    friend = pick(A)\n"
         "    if chance(20%): destroy self",

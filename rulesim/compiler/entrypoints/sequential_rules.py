@@ -58,10 +58,37 @@ def emit_sequential_rule(builder: KernelBuilder, rule: Rule) -> None:
             ):
                 buffer.push_sortable(rule.order, participant, "0")
         items = buffer.sorted(len(rule.order), participant)
-    items = prefetching(builder, rule, items)
+    items, rng_keys = _drawing_ahead(builder, rule, items)
     with for_each(builder, items, changing=True) as (participant, _), builder.using(top=items.top):
-        take_turn(builder, rule, _with_owner(builder, rule, participant), items.top)
+        take_turn(builder, rule, _with_owner(builder, rule, participant), items.top, rng_keys)
         drain_queue(builder)
+
+
+def _drawing_ahead(
+    builder: KernelBuilder, rule: Rule, items: LoopItems
+) -> tuple[LoopItems, list[str]]:
+    """Return the items with their prefetches, and the variables that hold each turn's RNG keys.
+
+    Looking up an item hashes the keys of the next. A rule that does not draw ahead has no keys.
+    """
+    prefetched = prefetching(builder, rule, items)
+    if not (place := builder.shortcuts.first_draws.get(rule)):
+        return prefetched, []
+    current, coming = [builder.fresh() for _ in range(2)], [builder.variable("0") for _ in range(2)]
+
+    def hash_keys(at: str) -> None:
+        rng_key = builder.variable(turn_rng_key(builder, builder.pin(items.item(at))))
+        with builder.using(rng_key=rng_key):
+            builder.emit(f"{', '.join(coming)} = {rng_key}, {builder.draw(place)}")
+
+    def item(at: str) -> Value:
+        builder.emit(f"{', '.join(current)} = {', '.join(coming)}")
+        hash_keys(builder.variable(f"min({at} + {items.step}, {items.stop} - {items.step})"))
+        return prefetched.item(at)
+
+    with builder.block(f"if {items.start} < {items.stop}"):
+        hash_keys(items.start)
+    return replace(items, item=item), current
 
 
 def _with_owner(builder: KernelBuilder, rule: Rule, participant: Value) -> list[Value]:

@@ -4,7 +4,7 @@ Plain and sequential rules share this. A turn's *participants* are its entity an
 rule, that behavior. A rule with no `for` has one turn with no participants.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from rulesim.compiler.analysis.code import reached_from
@@ -20,6 +20,7 @@ from rulesim.compiler.lower.values import Value
 from rulesim.kernel.lib.core.clock import FAR
 from rulesim.language.ir import nodes as t
 from rulesim.language.ir.model import Rule
+from rulesim.language.ir.types import INT
 
 # A stencil's turn takes about this many times less work than an ordinary one.
 _STENCIL_GAIN = 32
@@ -34,6 +35,9 @@ def turn_kernel(builder: KernelBuilder, rule: Rule) -> str:
             inner.own[rule.behavior] = inner.parameter(rule.behavior, Relation.OWN)
         inner.parameters.append("top: int")
         inner.top, inner.rng_key = "top", turn_rng_key(inner, inner.subject, *inner.own.values())
+        if place := inner.shortcuts.first_draws.get(rule):
+            inner.rng_key, first = (inner.parameter(INT).code for _ in range(2))
+            inner.hashed_ahead[inner.draw(place)] = first
         if inner.subject:
             actor = as_tagged(inner, inner.subject)
             # A turn that bails out reports no fault, and so need not name its entity.
@@ -160,9 +164,18 @@ def turn_candidates(builder: KernelBuilder, rule: Rule) -> LoopItems:
     return items
 
 
-def take_turn(builder: KernelBuilder, rule: Rule, participants: list[Value], top: str) -> None:
-    """Emit the call of one turn's kernel. It may use the stack from `top` up."""
-    arguments = [*(ref.code for ref in participants), top]
+def take_turn(
+    builder: KernelBuilder,
+    rule: Rule,
+    participants: list[Value],
+    top: str,
+    rng_keys: Sequence[str] = (),
+) -> None:
+    """Emit the call of one turn's kernel. It may use the stack from `top` up.
+
+    A rule that draws ahead also takes the `rng_keys` of the turn and of its first draw.
+    """
+    arguments = [*(ref.code for ref in participants), top, *rng_keys]
     builder.emit(f"{turn_kernel(builder, rule)}({', '.join(arguments)})")
     if _needs_elapsed(builder, rule):
         builder.emit("world.elapsed = 0.0")

@@ -165,6 +165,8 @@ class KernelBuilder:
         self.rng_key = "world.rng_key"
         # The RNG keys of the draws that have a `key` argument, by their places.
         self.keyed: dict[str, str] = {}
+        # For the code of a draw's RNG key, a variable that holds it already.
+        self.hashed_ahead: dict[str, str] = {}
         # The first free position of the stack. It is passed down to calls, so nothing is popped.
         self.top = "world.stack_floor"
         # In a rule with `every`: the variable that holds the seconds since it last ran.
@@ -344,7 +346,8 @@ class KernelBuilder:
 
     def draw(self, place: str) -> str:
         """Return the RNG key of the draw at `place`, the name that the checker gave that draw."""
-        return self.keyed.get(place) or f"chain({self.rng_key}, {stable_hash(place)})"
+        code = f"chain({self.rng_key}, {stable_hash(place)})"
+        return self.keyed.get(place) or self.hashed_ahead.get(code, code)
 
     def site(
         self,

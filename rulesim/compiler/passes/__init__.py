@@ -61,6 +61,7 @@ PASSES = [
     rules.filter_before_shuffling,
     rules.split_over_threads,
     rules.prefetch,
+    rules.draw_ahead,
     rules.compact,
     separate.compile_separately,
 ]

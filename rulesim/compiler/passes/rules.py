@@ -14,6 +14,7 @@ from rulesim.compiler.passes.context import PassContext
 from rulesim.compiler.shortcuts import Footprint, Prefetch
 from rulesim.language.ir import nodes as t
 from rulesim.language.ir.model import CheckedModel, Rule
+from rulesim.language.ir.nodes import Builtin
 from rulesim.language.ir.parts import is_reference, leaves
 from rulesim.language.ir.types import Record
 from rulesim.language.syntax.nodes import Node, children, walk
@@ -188,6 +189,36 @@ def _followed_sources(
                     yield from _followed_sources(context, [node.right], [*conditions, node.left])
             case _:
                 yield from _followed_sources(context, children(node), conditions)
+
+
+def draw_ahead(context: PassContext) -> None:
+    """Have a turn's first draw hashed during the turn before, so its branches resolve sooner."""
+    shortcuts = context.shortcuts
+    for rule in shortcuts.prefetched:
+        is_selective = rule.where or rule.every or rule in shortcuts.agendas
+        if rule.sequential and not is_selective and (place := _sure_draw(context, rule.body)):
+            shortcuts.first_draws[rule] = place
+
+
+def _sure_draw(context: PassContext, code: Sequence[Node]) -> str | None:
+    """Return the first draw's place, outside any branch or loop. A wrong one only costs time."""
+    for node in code:
+        match node:
+            case t.If():
+                return _sure_draw(context, [node.branches[0].condition])
+            case t.Call() if Trait.DRAWS in context.effects.of([node]).traits:
+                return node.place
+            case t.Query(draws=True) | t.BuiltinCall(builtin=Builtin(draws=True)):
+                return node.place
+            case t.Conditional(condition=first) | t.Unwrap(value=first):
+                inner: Sequence[Node] = [first]
+            case t.Query() | t.For() | t.While() | t.Keyed() | t.Binary(op="and" | "or"):
+                inner = []
+            case _:
+                inner = children(node)
+        if place := _sure_draw(context, inner):
+            return place
+    return None
 
 
 def compact(context: PassContext) -> None:
