@@ -246,6 +246,9 @@ class Shortcuts:
     prefetched: dict[Rule, Prefetch] = field(default_factory=dict)
     # For a sequential rule whose every turn draws, the place of the draw that is hashed ahead.
     first_draws: dict[Rule, str] = field(default_factory=dict)
+    # The rules and loops in which no list outlives its turn. A `for` or a query is named by its
+    # variable.
+    frees_lists: set[Rule | t.While | t.Local] = field(default_factory=set)
     # Dead rows and unused lists are removed between ticks.
     compacts: bool = False
     # The functions and hooks that are compiled on their own, and not into their callers.

@@ -36,6 +36,29 @@ def test_a_histogram_is_never_copied(model):
     assert world["hist"] == (3 * np.bincount(world.field("A", "bin"), minlength=5000)).tolist()
 
 
+@pytest.mark.parametrize(
+    "code",
+    [
+        "rule r for A:\n    let gaps = [abs(a.k - k) for a in A]\n    total += gaps[0]",
+        "rule r for A sequential:\n    total += sum([k - a.k for a in A where a != self][0:1])",
+        "rule r:\n    for i in range(4000):\n        let ys = ks\n        ys[0] = i\n"
+        "        total += ys[0]",
+        "rule r:\n    let i = 0\n    while i < 4000:\n"
+        "        total += (ks + ks)[i]\n        i += 1",
+        "rule r:\n    total = sum((ks + ks)[a.k] for a in A)",
+    ],
+)
+def test_temporary_lists_do_not_pile_up_within_a_tick(model, code):
+    """Each turn makes 32 KB or more, so the 4,000 turns would need 128 MB."""
+    rules = (
+        "kind A:\n    k: int\nvar total: int\nvar ks: list[int] = [i for i in range(4000)]\n"
+        "setup:\n    for i in range(4000):\n        spawn A(k = i)\nmetric total = total\n"
+    )
+    run = model(rules + code, "native", ticks=1, **{"limits.memory_mb": 32}).run()
+    # In the second case, the oldest entity is compared with the next, and not with itself.
+    assert run.metrics["total"] == 3999 * 4000 // 2 - ("self" in code)
+
+
 def test_a_long_list_that_many_hold_is_kept_once(model):
     rules = """
         kind A:

@@ -237,6 +237,11 @@ TRAPS = {
         "rule r for A sequential:\n    x = random()\n    if x < 0.3: destroy pick(A)",
         rewritten(" + 1, v", " + 0, v"),
     ),
+    "free_temporary_lists": (
+        "rule r for A sequential:\n    peers = [self, self]\n"
+        "rule s for A sequential:\n    total += sum(p.x for p in peers)",
+        lambda context: context.shortcuts.frees_lists.update(context.model.rules),
+    ),
     "compact": (
         "rule r for A sequential:\n    total += friend?.x else 0\n    friend = pick(A)\n"
         "    if chance(20%): destroy self",
@@ -270,6 +275,36 @@ def test_a_broken_pass_is_caught(model, monkeypatch, as_if_large, name):
             program.Program, "__init__", spoiling(program.Program.__init__, *damage)
         )
     assert run() != plain
+
+
+LISTS_THAT_OUTLIVE_A_TURN = {
+    "a cached const": "const ODD = [1, 3, 5]\n"
+    "rule r for A sequential:\n    total += [a.x for a in A][3] * ODD[n]",
+    "a memo": "fn alike(m: int) -> list[A]:\n    return [a for a in A where a.n == m]\n"
+    "rule r for A:\n    total += [x, x][1] * sum(a.x for a in alike(n))",
+    "an outer local": "rule r:\n    let kept = [0.5]\n    for a in A:\n"
+    "        total += sum([b.x for b in A]) * kept[0]\n        kept = [a.x, 1]",
+    "a parameter": "fn f(xs: list[int]) -> int:\n    for i in range(30):\n"
+    "        xs += [i, i, i][1]\n    return sum(xs)\nrule r for A:\n    total += f([n])",
+    "a sent event": "event E:\n    xs: list[float]\non E as e:\n    total += sum(e.xs)\n"
+    "rule r for A:\n    send E(xs = [x, n])",
+    "a raised event": "event E:\n    xs: list[float]\non E as e:\n    for a in A:\n"
+    "        total += sum([a.x, 2]) * sum(e.xs)\n        e.xs = [a.x]\nrule r:\n    raise E",
+    "a newborn": "kind B:\n    xs: list[float] = [random(), 1]\nrule r for A:\n    spawn B",
+    "behaviors": "behavior Glow for A:\n    power: float = random()\n"
+    "rule r for A sequential:\n    total += sum([x, 1])\n    attach Glow to self\n"
+    "rule s for A:\n    total += sum(g.power for g in attached(self, Glow))",
+    "a log": "rule r for A:\n    log [x, n]",
+    "the index of a long list": "rule r for A sequential:\n"
+    "    let xs = [i * (n + 2) for i in range(200)]\n"
+    "    total += count(i in range(300) where i in xs and i > x)",
+}
+
+
+@pytest.mark.parametrize("keeper", LISTS_THAT_OUTLIVE_A_TURN)
+def test_a_turn_frees_nothing_that_is_still_needed(model, keeper):
+    world = model(CROWD + LISTS_THAT_OUTLIVE_A_TURN[keeper], ticks=3)
+    assert outcome(world, "closures") == outcome(world, "closures", skipped=["all"])
 
 
 def spoiling(lower, old, new):

@@ -199,3 +199,25 @@ def test_barring_a_cell_changes_only_the_steps_that_went_there(model, engine):
     assert all(a == b or a[0] == 3 for a, b in zip(free, barred, strict=True))
     counts = Counter(barred)
     assert len(counts) == 5 and stats.chisquare(list(counts.values())).pvalue > 1e-4
+
+
+@pytest.mark.parametrize("scale", [5e-324, 1e-310, 1e-290, 1.0, 4e307])
+def test_weights_count_by_their_ratios_at_any_scale(model, scale):
+    """The weights go 1, 2, 3, 4 and round again, so the chance of each is its tenth."""
+    draws = {
+        "few": "pick(i in range(4) weight weight_of(i)) else 0",
+        "many": "pick(i in range(68) weight weight_of(i)) else 0",
+        "sampled": "sample(i in range(4) weight weight_of(i), 1)[0]",
+        "shuffle": "shuffled(i in range(8) weight weight_of(i))[0]",
+    }
+    rules = (
+        "param scale = 1.0\nparam n = 20000\n"
+        "fn weight_of(i: int) -> float:\n    return (1 + i mod 4) * scale\n"
+        "kind A:\n" + "".join(f"    {name}: int = {draw}\n" for name, draw in draws.items())
+    ) + "setup:\n    for i in range(n):\n        spawn A\n"
+    native = model(rules, "native", scale=scale).start().table("A")
+    closures = model(rules, "closures", scale=scale, n=100).start().table("A")
+    for name in draws:
+        counts = np.bincount(native[name] % 4, minlength=4)
+        assert stats.chisquare(counts, [2000, 4000, 6000, 8000]).pvalue > 1e-4, name
+        assert np.array_equal(closures[name], native[name][:100]), name

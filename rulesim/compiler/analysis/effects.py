@@ -99,6 +99,8 @@ class Effects:
     searches: set[SearchEffect] = field(default_factory=set)
     # The variables whose lists it changes in place, as `holder_of` names them.
     lists_changed: set[object] = field(default_factory=set)
+    # Whether it puts a list anywhere but in a local: in a field, a var, an event, a log or a pool.
+    stores_lists: bool = False
 
     def has_only(self, allowed: Trait) -> bool:
         """Return whether the code has no trait but these."""
@@ -145,6 +147,7 @@ class Effects:
         self.vars_written |= inner.vars_written
         self.searches |= inner.searches
         self.lists_changed |= inner.lists_changed
+        self.stores_lists |= inner.stores_lists
 
 
 def records_of(type: types.Type | None) -> list[Record]:
@@ -179,6 +182,19 @@ def is_bare_count(query: t.Query) -> bool:
     source = query.loop.source
     is_whole = type(source) is t.Source and isinstance(source.item, Entity)
     return query.op == "count" and is_whole and not query.loop.where
+
+
+def _types_stored(node: Node) -> list[types.Type]:
+    """Return the types of the values that a node puts anywhere but in a local."""
+    match node:
+        case t.Assign(target=target) | t.Pop(target=target) | t.Give(target=target):
+            root = t.root_of(target)
+            return [] if isinstance(root, t.LocalRead) else [root.type]
+        case t.Creation(record=record):
+            return [each.type for each in record.fields.values()]
+        case t.Log() | t.Expect() | t.Contribute():
+            return [each.type for each in children(node) if isinstance(each, t.Expr)]
+    return []
 
 
 class EffectAnalysis:
@@ -244,6 +260,7 @@ class EffectAnalysis:
         else:
             traits = self._clause(node, effects)
         effects.traits |= traits
+        effects.stores_lists |= any(holds_lists(type) for type in _types_stored(node))
         for child in children(node):
             self._visit(child, effects)
 

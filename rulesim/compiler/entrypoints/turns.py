@@ -14,6 +14,7 @@ from rulesim.compiler.entrypoints.agendas import due_entities
 from rulesim.compiler.lower import tracing
 from rulesim.compiler.lower.arithmetic import finite_value
 from rulesim.compiler.lower.builder import KernelBuilder
+from rulesim.compiler.lower.index_upkeep import free_lists, heap_mark
 from rulesim.compiler.lower.loops.items import LoopItems, all_entities, attached_behaviors, for_each
 from rulesim.compiler.lower.references import as_tagged, key_of, select_by_table, table_cases
 from rulesim.compiler.lower.values import Value
@@ -176,6 +177,8 @@ def take_turn(
     A rule that draws ahead also takes the `rng_keys` of the turn and of its first draw.
     """
     arguments = [*(ref.code for ref in participants), top, *rng_keys]
+    mark = heap_mark(builder, rule)
     builder.emit(f"{turn_kernel(builder, rule)}({', '.join(arguments)})")
+    free_lists(builder, mark)
     if _needs_elapsed(builder, rule):
         builder.emit("world.elapsed = 0.0")

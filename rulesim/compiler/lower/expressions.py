@@ -202,9 +202,8 @@ def _const(builder: KernelBuilder, const: t.Global, value: t.Expr) -> Value:
             cached, built_at = inner.layout.cached_consts[const]
             version = "1 + world.param_changes + world.collections"
             with inner.block(f"if {built_at} != {version}"):
-                inner.emit(
-                    f"{cached}, {built_at} = list_shared({inner.value(value).code}), {version}"
-                )
+                built = f"list_shared({inner.value(value).code})"
+                inner.emit(f"{cached}, {built_at} = {built}, {version}", "pin_lists()")
             inner.emit(f"return {cached}")
         inner.finish(const.type)
 

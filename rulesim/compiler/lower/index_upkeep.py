@@ -50,6 +50,26 @@ def note_overwritten(builder: KernelBuilder, item: Type, start: str, end: str) -
     )
 
 
+def heap_mark(builder: KernelBuilder, scope: object) -> str:
+    """Return a variable with the heap's size, if this rule or loop frees its lists; or else ""."""
+    return builder.variable("world.heap_size") if scope in builder.shortcuts.frees_lists else ""
+
+
+def free_lists(builder: KernelBuilder, mark: str) -> None:
+    """Emit code that frees the lists made since a `heap_mark`, and has the indexes forget them."""
+    if not mark:
+        return
+    prefixes = indexes_of_lists(builder.layout)
+    with builder.block(f"if world.heap_size > {mark}"):
+        _notify(
+            builder,
+            ["freed"],
+            [mark],
+            lambda start: [f"{prefix}forget({start}, world.heap_size)" for prefix in prefixes],
+        )
+        builder.emit(f"free_lists_from({mark})")
+
+
 def _forget_entity(layout: Layout, table: RecordTable, slot: str, item: Type, prefix: str) -> str:
     """Return the call that has an index of lists forget the places of one entity."""
     return f"{prefix}forget_item({tag(table, slot) if layout.is_tagged(item) else slot})"

@@ -61,10 +61,9 @@ def lower_pick(query: t.Query, builder: KernelBuilder) -> Value:
                 if query.loop.where:
                     builder.leave_unless(builder.value(query.loop.where).code, "continue")
                 if query.extra:
-                    threshold = f"fraction(chain({sample_key}, 2)) * {heaviest}"
-                    builder.leave_unless(
-                        f"{threshold} < {builder.value(query.extra).code}", "continue"
-                    )
+                    share = f"{builder.value(query.extra).code} / {heaviest}"
+                    is_kept = f"{heaviest} > 0.0 and fraction(chain({sample_key}, 2)) < {share}"
+                    builder.leave_unless(is_kept, "continue")
             builder.assign(contest.winner, convert(builder, item, query.type))
             builder.emit(f"{is_undecided} = False", "break")
     with builder.block(f"if {is_undecided}"):
@@ -198,27 +197,29 @@ class _HashContest:
         self.query, self.builder = query, builder
         self.winner = builder.variables(zeroed(query.type))
         self.rng_key = builder.variable(builder.draw(query.place))
-        self._best = builder.variable("-1.0" if query.extra else "-1")
+        # The winner's hash; or with weights, its weight and its clock. Any candidate beats these.
+        self._best = [*map(builder.variable, ("5e-324", "1e300") if query.extra else ("-1",))]
 
     def offer(self, item: Value, identity: str) -> None:
         """Emit code that scores one candidate, and keeps it if it is the best so far."""
         builder, weighted = self.builder, self.query.extra
-        score = f"chain({self.rng_key}, {identity})"
+        hashed = builder.variable(f"chain({self.rng_key}, {identity})")
         if weighted:
-            weight = weight_of(builder, weighted)
+            weight = builder.variable(weight_of(builder, weighted))
             builder.leave_unless(f"{weight} > 0.0", "continue")
+            # A race of exponential clocks, as in Efraimidis and Spirakis (2006). Dividing one
+            # weight by another keeps the race fair however large or small both are.
+            to_beat = builder.variable(f"{weight} / {self._best[0]} * {self._best[1]}")
             # The clock is at least the fraction, so most candidates need no logarithm to lose.
-            score = builder.variable(score)
-            may_win = f"{weight} * 1.000001 >= {self._best} * fraction({score})"
-            builder.leave_unless(may_win, "continue")
-            # A race of exponential clocks, as in Efraimidis and Spirakis (2006).
-            score = f"{weight} / (standard_exponential({score}) + 1e-30)"
-        score = builder.variable(score)
+            builder.leave_unless(f"{to_beat} * 1.000001 >= fraction({hashed})", "continue")
+            clock = builder.variable(f"standard_exponential({hashed}) + 1e-30")
+            score, wins = [weight, clock], builder.variable(f"{clock} < {to_beat}")
+        else:
+            score, wins = [hashed], builder.variable(f"{hashed} > {self._best[0]}")
         # A branch on the winner would be mispredicted, so this selects without one.
-        wins = builder.variable(f"{score} > {self._best}")
         offered = builder.pin(convert(builder, item, self.query.type))
         for best, new in zip(
-            (self._best, *self.winner.parts), (score, *offered.parts), strict=True
+            (*self._best, *self.winner.parts), (*score, *offered.parts), strict=True
         ):
             builder.emit(f"{best} = {new} if {wins} else {best}")
 

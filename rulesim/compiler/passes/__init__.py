@@ -62,6 +62,7 @@ PASSES = [
     rules.split_over_threads,
     rules.prefetch,
     rules.draw_ahead,
+    lists.free_temporary_lists,
     rules.compact,
     separate.compile_separately,
 ]

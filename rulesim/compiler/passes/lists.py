@@ -1,14 +1,17 @@
 """The passes that speed up lists. Without them, a change copies a list, and a count scans it."""
 
-from rulesim.compiler.analysis.effects import Trait, holder_of, is_rank_query
+from rulesim.compiler.analysis.effects import NO_TRAITS, Trait, holder_of, is_rank_query
 from rulesim.compiler.passes.context import PassContext
 from rulesim.language.ir import nodes as t
 from rulesim.language.ir.declared_tables import Table
+from rulesim.language.ir.model import Rule
 from rulesim.language.ir.parts import holds_lists, holds_references
 from rulesim.language.ir.types import BOOL, INT, Entity, ListOf, is_packed
-from rulesim.language.syntax.nodes import Node
+from rulesim.language.syntax.nodes import Node, children, walk
 
 _MOST_UNALLOCATED = 8
+# These may change an entity's list of behaviors, in a model that has any.
+_MAY_MOVE_BEHAVIORS = Trait.ATTACHES | Trait.DETACHES | Trait.DESTROYS | Trait.RAISES | Trait.SPAWNS
 
 
 def index_lists_directly(context: PassContext) -> None:
@@ -108,6 +111,43 @@ def _uses(node: Node) -> list[tuple[t.Expr, t.Local | None]]:
         case t.Call():
             return list(zip(node.arguments, node.function.parameters, strict=True))
     return []
+
+
+def free_temporary_lists(context: PassContext) -> None:
+    """Find the rules and loops whose turns make lists and keep none, so that each frees its own.
+
+    Other lists wait for the collection between ticks.
+    """
+    if context.options.trace:
+        return
+    scopes: list[tuple[Rule | t.While | t.Local, list[Node]]] = [
+        *((rule, list(children(rule))) for rule in context.model.rules if rule.subject),
+        *((loop, list(children(loop))) for loop in context.code.all(t.While)),
+        *((node.loop.variable, per_item) for node, per_item in context.code.loops()),
+    ]
+    making = {
+        scope for scope, code in scopes if Trait.MAKES_LISTS in context.effects.of(code).traits
+    }
+    keeping = {scope for scope, code in scopes if scope in making and _keeps_lists(context, code)}
+    # A query may hold on to its value for an item, and a sample grows its list as it goes.
+    gathering = {
+        query.loop.variable
+        for query in context.code.all(t.Query)
+        if query.size or (query.value and holds_lists(query.value.type))
+    }
+    context.shortcuts.frees_lists = making - keeping - gathering
+
+
+def _keeps_lists(context: PassContext, code: list[Node]) -> bool:
+    """Return whether some code may leave a list where later code could read it."""
+    effects = context.effects.of(code)
+    unsafe = _MAY_MOVE_BEHAVIORS if context.model.behaviors else NO_TRAITS
+    if effects.stores_lists or not effects.lacks(unsafe):
+        return True
+    nodes = [node for part in code for node in walk(part)]
+    declared = {node.local for node in nodes if isinstance(node, t.Let)}
+    changed = (t.root_of(node.target) for node in nodes if isinstance(node, t.Assign | t.Pop))
+    return any(holder_of(root) not in declared for root in changed if holds_lists(root.type))
 
 
 def cache_const_lists(context: PassContext) -> None:

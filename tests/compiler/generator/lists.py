@@ -443,6 +443,7 @@ IDIOMS = [
     "{own_size} = tanh(sum({new}.size for {new} in links(Bond{from_end})))",
     "for {new} in range(2): {own_size} = tanh(sum({it}.size for {whole_loop}))",
     "if chance(50%): {size} = random()",
+    "for {new} in range(3): {own_size} = tanh(sum(shuffled([{it}.size for {whole_loop}])[1:]))",
     "{own_rank} = min({it}.rank + 1 for {whole_loop} where {it_test}) else 0",
     "{own_size} = «lowest|highest»({it_key} for {whole_loop})?.size else 0",
 ]

@@ -16,6 +16,7 @@ from rulesim.compiler.analysis.effects import Relation
 from rulesim.compiler.analysis.work import ITEM
 from rulesim.compiler.layout import TAG_BITS, TAG_MASK, RecordTable
 from rulesim.compiler.lower.builder import KernelBuilder
+from rulesim.compiler.lower.index_upkeep import free_lists, heap_mark
 from rulesim.compiler.lower.references import (
     is_alive,
     is_present,
@@ -230,7 +231,9 @@ def for_each_match(
 
     Inside it, the loop's variable is bound, and the RNG key is the item's own.
     """
+    mark = heap_mark(builder, loop.variable)
     with for_each(builder, items, changing) as (item, identity):
+        free_lists(builder, mark)
         builder.locals[loop.variable] = item
         with builder.using(
             rng_key=f"chain({builder.rng_key}, {identity})", top=items.top, on_input=None

@@ -17,7 +17,7 @@ from rulesim.compiler.lower.values import FALSE, TRUE, Value, read_words, to_wor
 from rulesim.compiler.shortcuts import Memo, Shortcuts
 from rulesim.language.ir import nodes as t
 from rulesim.language.ir.model import Rule
-from rulesim.language.ir.parts import leaves
+from rulesim.language.ir.parts import holds_lists, leaves
 
 # The size of a memo's hash table, and the most entries that a lookup tries.
 _ENTRIES, _PROBES = 256, 8
@@ -79,9 +79,13 @@ def memoized(builder: KernelBuilder, query: t.Query, evaluate: Callable[[], Valu
         builder.assign(answer, mark_shared(builder, evaluate()))
         if corrects:
             builder.emit(f"world.turn_entity = {turn_entity}")
-        with builder.block(f"if {is_usable} and not {tied}"):
+        # A cached list cannot be freed, so it takes only an empty entry, which bounds their number.
+        has_room = f" and memos[{entry}] != memos[{start}]" if holds_lists(query.type) else ""
+        with builder.block(f"if {is_usable} and not {tied}{has_room}"):
             header = [f"memos[{start}]", f"{fuel} - world.fuel"]
             builder.write_words("memos", entry, [*header, *inputs, *words_of([answer])])
+            if holds_lists(query.type):
+                builder.emit("pin_lists()")
     if corrects:
         with builder.block(f"if {differs}"):
             _correct_count(builder, query, answer.code)

@@ -60,7 +60,7 @@ class _Sample:
             if self.query.extra:
                 weight = weight_of(builder, self.query.extra)
                 builder.leave_unless(f"{weight} > 0.0", "continue")
-                order = f"sortable(standard_exponential({order}) / {weight})"
+                order = f"race_word({order}, {weight})"
             buffer.push([order, *words_of([item])])
         if self.query.extra:
             wanted = self.wanted or buffer.count

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 
 from rulesim.compiler.lower import tracing
 from rulesim.compiler.lower.builder import KernelBuilder, lower_statement
+from rulesim.compiler.lower.index_upkeep import free_lists, heap_mark
 from rulesim.compiler.lower.loops.items import burn_fuel, for_each_match
 from rulesim.compiler.lower.loops.sorting import SortBuffer
 from rulesim.compiler.lower.loops.sources import open_source
@@ -99,11 +100,13 @@ def _while(statement: t.While, builder: KernelBuilder) -> None:
     turn, branch = builder.variable("0"), statement.branch
     is_endless = getattr(branch.condition, "value", None) is True and not _may_leave(branch.body)
     reset_memos(builder, statement)
+    mark = heap_mark(builder, statement)
     with (
         builder.block("while True", is_loop=True),
         builder.using(rng_key=f"chain({builder.rng_key}, {turn})", top=builder.top),
     ):
         builder.emit(f"{turn} += 1", "poll()")
+        free_lists(builder, mark)
         with _branch_block(builder, branch):
             burn_fuel(builder, branch.condition.span, is_endless=is_endless)
             builder.count_work(1 + builder.unit.work.of([branch]))

@@ -7,7 +7,8 @@ otherwise they are copied first. Appending may extend a shared list too, if the 
 still spare.
 
 Garbage is collected by copying: each list in use is evacuated to the end of the heap, and
-`drop_garbage` then slides those down to `world.heap_floor`.
+`drop_garbage` then slides those down to `world.heap_floor`. A turn that keeps none of its lists
+frees them at once, with `free_lists_from`.
 
 `kernel/lib/__init__.py` explains `given` and the other conventions of these modules.
 """
@@ -237,6 +238,17 @@ def list_without(items: int, at: int, width: int) -> int:
     return list_between(items, start, end - width)
 
 
+def pin_lists() -> None:
+    """Keep the lists made so far from `free_lists_from`. Call this on caching one."""
+    world.heap_pinned = world.heap_size
+
+
+def free_lists_from(mark: int) -> None:
+    """Free the lists that have been made since the heap's size was `mark`, down to a cached one."""
+    world.heap_size = min(max(mark, world.heap_pinned), world.heap_size)
+    usage[world.heap_size] = USED
+
+
 def forget_moves() -> None:
     """Clear the forwarding table, which lies at the bottom of the stack during a collection."""
     reserve(stack, world.stack_floor + 2 * FORWARDING_ENTRIES)
@@ -286,7 +298,7 @@ def drop_garbage(garbage_end: int) -> None:
         heap[world.heap_floor + i] = heap[garbage_end + i]
         usage[world.heap_floor + i] = usage[garbage_end + i]
     world.heap_size = world.heap_floor + live
-    world.heap_kept = world.heap_size
+    world.heap_kept, world.heap_pinned = world.heap_size, 0
     usage[world.heap_size] = USED
 
 

@@ -146,6 +146,8 @@ class Scalars:
     heap_floor: State[int]
     # The heap's size after its last garbage collection.
     heap_kept: State[int]
+    # Where the heap ended when a list was last cached. No turn frees what lies before that.
+    heap_pinned: Derived[int]
     # How much of each of the host's arrays, and of `series` and `named`, is in use.
     inbox_size: Host[int]
     outbox_size: Host[int]

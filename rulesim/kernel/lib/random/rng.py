@@ -6,7 +6,9 @@ tick, to the rule, the entity and the place of the draw. So one draw never shift
 
 from rulesim.kernel.intrinsics import (
     bit_length,
+    bits_float,
     fabs,
+    float_bits,
     floor,
     folded_mul,
     scaled,
@@ -97,6 +99,18 @@ def rank_in_bucket(sample: int) -> int:
 def standard_exponential(rng_key: int) -> float:
     """Return an exponential draw with a mean of 1."""
     return 0.0 - log(1.0 - fraction(rng_key))
+
+
+def race_word(rng_key: int, weight: float) -> int:
+    """Return an int that sorts as an exponential draw with a rate of `weight`, which is positive.
+
+    As a float, that draw could overflow. So the weight's exponent is taken apart from its digits.
+    """
+    is_tiny = weight < 1e-290
+    bits = float_bits(weight * 18446744073709551616.0 if is_tiny else weight)
+    exponent = (bits >> 52) - 64 * int(is_tiny)
+    digits = bits_float(bits & (1 << 52) - 1 | 1023 << 52)
+    return (float_bits((standard_exponential(rng_key) + 1e-30) / digits) >> 2) - (exponent << 50)
 
 
 def standard_normal(rng_key: int) -> float:
