@@ -283,13 +283,13 @@ LISTS_THAT_OUTLIVE_A_TURN = {
     "a memo": "fn alike(m: int) -> list[A]:\n    return [a for a in A where a.n == m]\n"
     "rule r for A:\n    total += [x, x][1] * sum(a.x for a in alike(n))",
     "an outer local": "rule r:\n    let kept = [0.5]\n    for a in A:\n"
-    "        total += [a.x, 2][1] * kept[0]\n        kept = [a.x, 1]",
+    "        let old = kept\n        kept = [a.x, 1]\n        total += old[0]",
     "a parameter": "fn f(xs: list[int]) -> int:\n    for i in range(30):\n"
     "        xs += [i, i, i][1]\n    return sum(xs)\nrule r for A:\n    total += f([n])",
     "a sent event": "event E:\n    xs: list[float]\non E as e:\n    total += sum(e.xs)\n"
     "rule r for A:\n    send E(xs = [x, n])",
     "a raised event": "event E:\n    xs: list[float]\non E as e:\n    for a in A:\n"
-    "        total += [a.x, 2][1] * sum(e.xs)\n        e.xs = [a.x]\nrule r:\n    raise E",
+    "        let old = e.xs\n        e.xs = [a.x]\n        total += sum(old)\nrule r:\n    raise E",
     "a newborn": "kind B:\n    xs: list[float] = [random(), 1]\nrule r for A:\n    spawn B",
     "behaviors": "behavior Glow for A:\n    power: float = random()\n"
     "rule r for A sequential:\n    total += sum([x, 1])\n    attach Glow to self\n"
