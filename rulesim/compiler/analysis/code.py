@@ -54,6 +54,11 @@ class ModelCode:
         roots = [root for each in (*self.actors, *self.observers) for root in children(each)]
         return list(reached_nodes([*roots, *self.defaults]))
 
+    @cached_property
+    def in_tests(self) -> set[Node]:
+        """The nodes of `test` blocks, where events are delivered after every statement."""
+        return {node for test in self.model.tests for part in test.body for node in walk(part)}
+
     def all(self, category: type[N]) -> list[N]:
         """Return every node of that class."""
         if category not in self._by_class:

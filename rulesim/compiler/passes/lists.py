@@ -144,6 +144,9 @@ def _keeps_lists(context: PassContext, code: list[Node]) -> bool:
     unsafe = _MAY_MOVE_BEHAVIORS if context.model.behaviors else NO_TRAITS
     if effects.stores_lists or not effects.lacks(unsafe):
         return True
+    # In a test, the hook of any event that has been sent may run in the middle of a turn.
+    if not context.code.in_tests.isdisjoint(code):
+        return True
     nodes = [node for part in code for node in walk(part)]
     declared = {node.local for node in nodes if isinstance(node, t.Let)}
     changed = (t.root_of(node.target) for node in nodes if isinstance(node, t.Assign | t.Pop))

@@ -76,7 +76,6 @@ def compare_squares(context: PassContext) -> None:
     shortcuts = context.shortcuts
     if context.options.trace:
         return
-    in_tests = {node for test in context.model.tests for part in test.body for node in walk(part)}
 
     def is_fixed(bound: t.Expr) -> bool:
         match bound:
@@ -87,7 +86,7 @@ def compare_squares(context: PassContext) -> None:
         return shortcuts.constant(bound) is not None
 
     for loop, body in context.code.loops():
-        if loop in in_tests:
+        if loop in context.code.in_tests:
             continue
         for node in (each for part in body for each in walk(part)):
             match node:
