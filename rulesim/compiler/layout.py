@@ -502,6 +502,11 @@ class Layout:
         return prefix
 
 
+def count_living(tables: list[RecordTable]) -> str:
+    """Return the code for the number of living rows in these tables."""
+    return " + ".join(table.living for table in tables) or "0"
+
+
 def _span(tables: list[RecordTable]) -> int:
     """Return how many table numbers there are from the first of these tables to the last."""
     return tables[-1].number - tables[0].number + 1 if tables else 1

@@ -254,6 +254,11 @@ class Shortcuts:
     # The functions and hooks that are compiled on their own, and not into their callers.
     separate: set[t.Routine] = field(default_factory=set)
 
+    def runs_for_all(self, rule: Rule) -> bool:
+        """Return whether a rule's body runs once for each living entity of its subject."""
+        is_selective = rule.where or rule.every or rule.behavior or rule in self.agendas
+        return bool(rule.subject) and not is_selective
+
     def runs_side_by_side(self, rule: Rule) -> bool:
         """Return whether a rule's turns may run on threads or in vectors, and so touch no index."""
         return rule in self.split or rule in self.stencils

@@ -8,6 +8,7 @@ from rulesim.compiler.analysis.effects import Relation
 from rulesim.compiler.entrypoints.agendas import earliest_time
 from rulesim.compiler.entrypoints.observers import observer_builder
 from rulesim.compiler.entrypoints.turns import clock_of, for_each_turn
+from rulesim.compiler.layout import count_living
 from rulesim.compiler.lower.arithmetic import finite_value
 from rulesim.compiler.lower.builder import ENGINE, KernelBuilder, Unit
 from rulesim.compiler.lower.loops.items import all_entities
@@ -77,7 +78,7 @@ def _include_routine(builder: KernelBuilder, wake: str, condition: WakeCondition
         builder.emit(f"{wake} = {wake} if {must_test} else min({wake}, {bound})")
     with (
         builder.when(must_test),
-        builder.block(f"if {' + '.join(each.living for each in holders) or 0} > 0"),
+        builder.block(f"if {count_living(holders)} > 0"),
         for_each_turn(
             builder, routine, all_entities(builder, routine.subject, ordered=False)
         ) as participants,

@@ -11,10 +11,11 @@ from rulesim.compiler.analysis.code import reached_from
 from rulesim.compiler.analysis.effects import Relation, Trait
 from rulesim.compiler.analysis.work import ITEM, TURN
 from rulesim.compiler.entrypoints.agendas import due_entities
+from rulesim.compiler.layout import count_living
 from rulesim.compiler.lower import tracing
 from rulesim.compiler.lower.arithmetic import finite_value
 from rulesim.compiler.lower.builder import KernelBuilder
-from rulesim.compiler.lower.index_upkeep import free_lists, heap_mark
+from rulesim.compiler.lower.lists import free_lists, heap_mark
 from rulesim.compiler.lower.loops.items import LoopItems, all_entities, attached_behaviors, for_each
 from rulesim.compiler.lower.references import as_tagged, key_of, select_by_table, table_cases
 from rulesim.compiler.lower.values import Value
@@ -62,9 +63,8 @@ def turn_kernel(builder: KernelBuilder, rule: Rule) -> str:
 
 
 def _counts_turns_at_once(builder: KernelBuilder, rule: Rule) -> bool:
-    """Return whether each candidate runs the body once, so that its loop can count that work."""
-    is_selective = rule.where or rule.every or rule.behavior or rule in builder.shortcuts.agendas
-    return bool(rule.subject) and not (is_selective or rule in builder.shortcuts.stencils)
+    """Return whether a rule's work is counted once for all its turns, and not in each."""
+    return builder.shortcuts.runs_for_all(rule) and rule not in builder.shortcuts.stencils
 
 
 def turn_rng_key(builder: KernelBuilder, *participants: Value | None) -> str:
@@ -159,7 +159,7 @@ def turn_candidates(builder: KernelBuilder, rule: Rule) -> LoopItems:
     if rule in builder.shortcuts.stencils:
         work += builder.unit.work.of(rule.body) // _STENCIL_GAIN
     elif _counts_turns_at_once(builder, rule):
-        living = " + ".join(each.living for each in builder.layout.tables_of(rule.subject)) or "0"
+        living = count_living(builder.layout.tables_of(rule.subject))
         builder.count_work(f"({living}) * {TURN + builder.unit.work.of(rule.body)}")
     builder.count_work(f"({items.stop} - {items.start}) * {work}")
     return items

@@ -50,24 +50,15 @@ def note_overwritten(builder: KernelBuilder, item: Type, start: str, end: str) -
     )
 
 
-def heap_mark(builder: KernelBuilder, scope: object) -> str:
-    """Return a variable with the heap's size, if this rule or loop frees its lists; or else ""."""
-    return builder.variable("world.heap_size") if scope in builder.shortcuts.frees_lists else ""
-
-
-def free_lists(builder: KernelBuilder, mark: str) -> None:
-    """Emit code that frees the lists made since a `heap_mark`, and has the indexes forget them."""
-    if not mark:
-        return
+def note_freed(builder: KernelBuilder, start: str) -> None:
+    """Emit code that notes that the heap is about to be freed from `start` to its end."""
     prefixes = indexes_of_lists(builder.layout)
-    with builder.block(f"if world.heap_size > {mark}"):
-        _notify(
-            builder,
-            ["freed"],
-            [mark],
-            lambda start: [f"{prefix}forget({start}, world.heap_size)" for prefix in prefixes],
-        )
-        builder.emit(f"free_lists_from({mark})")
+    _notify(
+        builder,
+        ["freed"],
+        [start],
+        lambda start: [f"{prefix}forget({start}, world.heap_size)" for prefix in prefixes],
+    )
 
 
 def _forget_entity(layout: Layout, table: RecordTable, slot: str, item: Type, prefix: str) -> str:

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 
 from rulesim.compiler.lower.builder import KernelBuilder
-from rulesim.compiler.lower.index_upkeep import note_overwritten
+from rulesim.compiler.lower.index_upkeep import note_freed, note_overwritten
 from rulesim.compiler.lower.loop_profile import count_loop_start
 from rulesim.compiler.lower.references import is_alive, none_gone
 from rulesim.compiler.lower.values import FALSE, TRUE, Value, equal, read_words, scalar
@@ -92,6 +92,19 @@ def mark_shared(builder: KernelBuilder, value: Value) -> Value:
         for part, leaf in zip(value.parts, leaves(value.type), strict=True)
     )
     return Value(value.type, tuple(parts), value.relation)
+
+
+def heap_mark(builder: KernelBuilder, scope: object) -> str:
+    """Return a variable with the heap's size, if this rule or loop frees its lists; or else ""."""
+    return builder.variable("world.heap_size") if scope in builder.shortcuts.frees_lists else ""
+
+
+def free_lists(builder: KernelBuilder, mark: str) -> None:
+    """Emit code that frees the lists made since a `heap_mark`. Without a mark, emit nothing."""
+    if mark:
+        with builder.block(f"if world.heap_size > {mark}"):
+            note_freed(builder, mark)
+            builder.emit(f"free_lists_from({mark})")
 
 
 def size_of(builder: KernelBuilder, items: Value) -> str:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 
+from rulesim.compiler.layout import count_living
 from rulesim.compiler.lower.builder import KernelBuilder
 from rulesim.compiler.lower.values import TRUE
 from rulesim.diagnostics import Span
@@ -28,7 +29,7 @@ def count_loop_start(
         for record, table in layout.tables.items()
         if isinstance(record, Entity) and not table.is_cell
     ]
-    population = builder.variable(" + ".join(table.living for table in tables) or "0")
+    population = builder.variable(count_living(tables))
 
     def count(times: int, items: str) -> None:
         with builder.when(may_grow):

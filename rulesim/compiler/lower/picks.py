@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
+from rulesim.compiler.layout import count_living
 from rulesim.compiler.lower.arithmetic import convert, finite_value
 from rulesim.compiler.lower.builder import KernelBuilder
 from rulesim.compiler.lower.lists import position_of, size_of
@@ -169,7 +170,7 @@ def _kind_sampler(builder: KernelBuilder, source: t.Source) -> Sampler:
     """Return a sampler that chooses a table by its number of living rows, and then one of those."""
     layout = builder.layout
     tables = layout.tables_of(source.item)
-    size = builder.variable(" + ".join(table.living for table in tables) or "0")
+    size = builder.variable(count_living(tables))
 
     def draw(rng_key: str) -> Candidate:
         item = builder.variables(zeroed(source.item))

@@ -1,6 +1,6 @@
 """The passes that speed up lists. Without them, a change copies a list, and a count scans it."""
 
-from rulesim.compiler.analysis.effects import NO_TRAITS, Trait, holder_of, is_rank_query
+from rulesim.compiler.analysis.effects import NO_TRAITS, Effects, Trait, holder_of, is_rank_query
 from rulesim.compiler.passes.context import PassContext
 from rulesim.language.ir import nodes as t
 from rulesim.language.ir.declared_tables import Table
@@ -125,10 +125,14 @@ def free_temporary_lists(context: PassContext) -> None:
         *((loop, list(children(loop))) for loop in context.code.all(t.While)),
         *((node.loop.variable, per_item) for node, per_item in context.code.loops()),
     ]
-    making = {
-        scope for scope, code in scopes if Trait.MAKES_LISTS in context.effects.of(code).traits
+    effects = [(scope, code, context.effects.of(code)) for scope, code in scopes]
+    making = {scope for scope, _, each in effects if Trait.MAKES_LISTS in each.traits}
+    # Queries may share a variable, and then it frees lists only if none of them keeps any.
+    keeping = {
+        scope
+        for scope, code, each in effects
+        if scope in making and _keeps_lists(context, code, each)
     }
-    keeping = {scope for scope, code in scopes if scope in making and _keeps_lists(context, code)}
     # A query may hold on to its value for an item, and a sample grows its list as it goes.
     gathering = {
         query.loop.variable
@@ -138,9 +142,8 @@ def free_temporary_lists(context: PassContext) -> None:
     context.shortcuts.frees_lists = making - keeping - gathering
 
 
-def _keeps_lists(context: PassContext, code: list[Node]) -> bool:
-    """Return whether some code may leave a list where later code could read it."""
-    effects = context.effects.of(code)
+def _keeps_lists(context: PassContext, code: list[Node], effects: Effects) -> bool:
+    """Return whether code with these effects may leave a list where later code could read it."""
     unsafe = _MAY_MOVE_BEHAVIORS if context.model.behaviors else NO_TRAITS
     if effects.stores_lists or not effects.lacks(unsafe):
         return True

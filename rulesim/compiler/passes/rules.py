@@ -195,8 +195,8 @@ def draw_ahead(context: PassContext) -> None:
     """Have a turn's first draw hashed during the turn before, so its branches resolve sooner."""
     shortcuts = context.shortcuts
     for rule in shortcuts.prefetched:
-        is_selective = rule.where or rule.every or rule in shortcuts.agendas
-        if rule.sequential and not is_selective and (place := _sure_draw(context, rule.body)):
+        is_suited = rule.sequential and shortcuts.runs_for_all(rule)
+        if is_suited and (place := _sure_draw(context, rule.body)):
             shortcuts.first_draws[rule] = place
 
 

@@ -16,7 +16,7 @@ from rulesim.compiler.analysis.effects import Relation
 from rulesim.compiler.analysis.work import ITEM
 from rulesim.compiler.layout import TAG_BITS, TAG_MASK, RecordTable
 from rulesim.compiler.lower.builder import KernelBuilder
-from rulesim.compiler.lower.index_upkeep import free_lists, heap_mark
+from rulesim.compiler.lower.lists import free_lists, heap_mark
 from rulesim.compiler.lower.references import (
     is_alive,
     is_present,

@@ -13,7 +13,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 
-from rulesim.compiler.layout import TAG_MASK
+from rulesim.compiler.layout import TAG_MASK, count_living
 from rulesim.compiler.lower import picks
 from rulesim.compiler.lower.arithmetic import checked_finite, convert, sort_key
 from rulesim.compiler.lower.builder import KernelBuilder
@@ -91,7 +91,7 @@ def _collection(builder: KernelBuilder, source: t.Source) -> _Collection | None:
         return None
     tables = builder.layout.tables_of(source.item)
     rows = " + ".join(table.count for table in tables) or "0"
-    living = " + ".join(table.living for table in tables) or "0"
+    living = count_living(tables)
     return _Collection(
         "0", f"({rows})", lambda: f"({living})", partial(uncharged_source, builder, source)
     )

@@ -9,6 +9,7 @@ from functools import partial
 
 from rulesim.compiler.analysis.effects import Relation
 from rulesim.compiler.analysis.finiteness import is_position
+from rulesim.compiler.layout import count_living
 from rulesim.compiler.lower.arithmetic import checked_finite, combine, convert
 from rulesim.compiler.lower.builder import KernelBuilder, lower_expression
 from rulesim.compiler.lower.lists import is_long, last_position, position_of, size_of, use_index
@@ -53,8 +54,7 @@ def _evaluate(query: t.Query, builder: KernelBuilder) -> Value:
     if query in shortcuts.ranked:
         return _by_rank(query, builder)
     if query in shortcuts.live_counts:
-        living = " + ".join(table.living for table in builder.layout.tables_of(source.item))
-        return scalar(INT, builder.variable(living or "0"))
+        return scalar(INT, builder.variable(count_living(builder.layout.tables_of(source.item))))
     if query in shortcuts.counted_marks:
         return _count_marked(query, builder)
     if query in shortcuts.memberships:

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 from rulesim.compiler.lower import tracing
 from rulesim.compiler.lower.builder import KernelBuilder, lower_statement
-from rulesim.compiler.lower.index_upkeep import free_lists, heap_mark
+from rulesim.compiler.lower.lists import free_lists, heap_mark
 from rulesim.compiler.lower.loops.items import burn_fuel, for_each_match
 from rulesim.compiler.lower.loops.sorting import SortBuffer
 from rulesim.compiler.lower.loops.sources import open_source
