@@ -175,6 +175,7 @@ class Code(StrEnum):
     EFFECT = "E0402"
     CYCLE = "E0403"
     NO_RETURN = "E0404"
+    PEEKING = "E0405"
     SETTING = "E0501"
     TABLE = "E0502"
     USAGE = "E0503"

@@ -18,7 +18,7 @@ from functools import reduce
 from rulesim.compiler.options import Options
 from rulesim.compiler.shortcuts import OrderedIndex, Shortcuts
 from rulesim.kernel.intrinsics import DERIVED, HOST, STATE
-from rulesim.kernel.lib.core.clock import FAR
+from rulesim.kernel.lib.core.clock import FAR, LAST_TIME
 from rulesim.kernel.lib.random.rng import bucket_bits
 from rulesim.kernel.library import Library
 from rulesim.language.ir import types
@@ -242,6 +242,18 @@ class Layout:
         }
         plans = dict.fromkeys(each.index for each in shortcuts.ordered.values())
         self.ordered = {each: self._add_ordered(f"o{n}_", each) for n, each in enumerate(plans)}
+        # How many setups and rules there are, counting the hearing of due events as a rule.
+        self.steps = len(model.setups) + bool(self.waiting) + len(model.rules)
+        self.search_scalars = self._add_search() if model.players else []
+
+    def _add_search(self) -> list[str]:
+        """Add the search with which players look ahead, and return the names of its scalars."""
+        before = len(self.library.scalars)
+        given = {"SETUPS": len(self.model.setups), "RULES_END": self.steps}
+        self.library.include(
+            "players/decisions", given=given | {"FAR": FAR, "LAST_TIME": LAST_TIME}
+        )
+        return [f"world.{name}" for name in list(self.library.scalars)[before:]]
 
     def key_scan(self, table: RecordTable) -> str:
         """Return the prefix of a table's copy of `key_scan`, adding that copy if it is missing.

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from threading import RLock
 
+from rulesim.compiler.analysis.decisions import locals_in_scope
 from rulesim.compiler.analysis.waits import waits_of
 from rulesim.compiler.analysis.work import WorkWeights
 from rulesim.compiler.entrypoints import observers, requests, restart, shows, state_hash, tests
@@ -22,10 +23,12 @@ from rulesim.compiler.entrypoints.due_events import DUE_EVENTS, lower_due_events
 from rulesim.compiler.entrypoints.idling import lower_look_ahead
 from rulesim.compiler.entrypoints.indexes import lower_index_readers
 from rulesim.compiler.entrypoints.plain_rules import part_kernel_name
+from rulesim.compiler.entrypoints.players import lower_playouts, with_players
 from rulesim.compiler.entrypoints.rules import lower_rule
 from rulesim.compiler.layout import Layout, RecordTable
 from rulesim.compiler.lower import expressions, keyed_draws, tracing  # noqa: F401
 from rulesim.compiler.lower.builder import ENGINE, KernelBuilder, Unit
+from rulesim.compiler.lower.players import choices  # noqa: F401
 from rulesim.compiler.lower.queries import cells, paths, reductions  # noqa: F401
 from rulesim.compiler.lower.queries.memos import regions_of
 from rulesim.compiler.lower.statements import assignment, control_flow  # noqa: F401
@@ -66,6 +69,7 @@ class Program:
         )
         self._unit = unit
         unit.regions = regions_of(context.shortcuts)
+        unit.locals_in_scope = locals_in_scope(model, context.effects)
         self.sites, self.texts = unit.sites, unit.texts
         # Seeds run on several threads, and any of them may be the first to need a kernel.
         self.lock = RLock()
@@ -73,22 +77,32 @@ class Program:
 
         lower_index_readers(unit)
         self.beginning = Step(requests.lower_beginning(unit, ENGINE), ENGINE)
-        self.setups = [
-            self._step(requests.lower_setup(unit, setup), setup) for setup in model.setups
-        ]
-        self.rules = [Step(lower_due_events(unit), DUE_EVENTS)] if self.layout.waiting else []
-        self.rules += [self._step(lower_rule(unit, rule), rule) for rule in model.rules]
-        self.checks = (
-            [Step(lower_compaction(unit, ENGINE), ENGINE)] if context.shortcuts.compacts else []
+        setups = {requests.lower_setup(unit, setup): setup for setup in model.setups}
+        rules: dict[str, t.Routine] = (
+            {lower_due_events(unit): DUE_EVENTS} if self.layout.waiting else {}
         )
+        rules |= {lower_rule(unit, rule): rule for rule in model.rules}
+        steps = [self._acting_step(n, *each) for n, each in enumerate((setups | rules).items())]
+        self.setups, self.rules = steps[: len(setups)], steps[len(setups) :]
+        compaction = [lower_compaction(unit, ENGINE)] if context.shortcuts.compacts else []
+        self.checks = [Step(kernel, ENGINE) for kernel in compaction]
         self.checks += [
             self._step(observers.lower_invariant(unit, each), each) for each in model.invariants
         ]
-        self.stops = [self._step(observers.lower_stop(unit, stop), stop) for stop in model.stops]
+        stops = {observers.lower_stop(unit, stop): stop for stop in model.stops}
+        self.stops = [self._step(*each) for each in stops.items()]
+        if model.players:
+            lower_playouts(unit, [*setups], [*rules], [*compaction, *stops], self.look_ahead())
         self.recording = Step(observers.lower_metrics(unit, ENGINE), ENGINE)
         self.finishing = Step(observers.lower_finish(unit, ENGINE), ENGINE)
         # For a profile: the source of each loop whose items are counted, in order of its number.
         self.walks = list(unit.walks)
+
+    def _acting_step(self, number: int, kernel: str, routine: t.Routine) -> Step:
+        """Return the step for a setup, a rule or the due events, in which players may choose."""
+        if routine is DUE_EVENTS:
+            return Step(with_players(self._unit, kernel, number, None), routine)
+        return self._step(with_players(self._unit, kernel, number, routine), routine)
 
     def _step(self, kernel: str, routine: t.Routine) -> Step:
         """Return the step that calls a kernel. For a profile, the call is wrapped in a timer."""

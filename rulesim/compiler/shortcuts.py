@@ -251,6 +251,9 @@ class Shortcuts:
     frees_lists: set[Rule | t.While | t.Local] = field(default_factory=set)
     # Dead rows and unused lists are removed between ticks.
     compacts: bool = False
+    # The rules and setups, and as None the hearing of events, that save no checkpoint unless some
+    # player has playouts when they begin.
+    spares_checkpoint: set[t.Routine | None] = field(default_factory=set)
     # The functions and hooks that are compiled on their own, and not into their callers.
     separate: set[t.Routine] = field(default_factory=set)
 

@@ -130,14 +130,25 @@ def fail(site: int, *words: int) -> None:
     raise Fault(site, *words)
 
 
+def completes(site: int, kernel: Callable[..., None], *arguments: Any) -> bool:
+    """Call a kernel, and return False if it fails at this site. Any other failure is passed on."""
+    try:
+        kernel(*arguments)
+    except Fault as fault:
+        if fault.args[0] != site:
+            raise
+        return False
+    return True
+
+
 def unrolled(count: int) -> range:
     """Return `range(count)`, and ask the native engine to unroll this short, fixed loop."""
     return range(count)
 
 
-def copy(target: Any, source: Any, length: int) -> None:
-    """Copy the first `length` items of one array to another of the same type."""
-    target[:length] = source[:length]
+def copy(target: Any, source: Any, stop: int, start: int = 0) -> None:
+    """Copy the items from `start` up to `stop` of one array to another of the same type."""
+    target[start:stop] = source[start:stop]
 
 
 def fill_bytes(array: Any, start: int, value: int) -> None:

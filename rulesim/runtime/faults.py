@@ -30,6 +30,16 @@ def _circumstances(state: State, routine: Routine, step: Routine, seed: int) -> 
     return ", ".join([*parts, f"at tick {state.world.tick}", f"seed {seed}"])
 
 
+def _in_a_playout(state: State) -> list[str]:
+    """Return a note that names the decision, if a player was only imagining what has failed."""
+    world = state.world
+    if not (state.program.model.players and world.is_in_playout):
+        return []
+    player, place = state.row_at(world.root_player), state.program.sites[world.root_site].span.place
+    who = state.entity(player) if player else "the player"
+    return [f"this was in a playout, as {who} looked ahead from {place} at tick {world.root_tick}"]
+
+
 def explain_fault(fault: Fault, state: State, step: Routine, seed: int) -> RunError:
     """Return the error for a kernel's failed check. `step` is the rule that was running.
 
@@ -41,7 +51,7 @@ def explain_fault(fault: Fault, state: State, step: Routine, seed: int) -> RunEr
         assemble(type, lambda leaf: from_plain_word(leaf, next(words))) for type in site.types
     ]
     message = site.detail(*map(text_of, values)) if callable(site.detail) else site.detail
-    notes = [_circumstances(state, site.routine, step, seed)]
+    notes = [_circumstances(state, site.routine, step, seed), *_in_a_playout(state)]
     if site.what == "chain":
         notes += _chain(state)
     diagnostic = Diagnostic(_CODES[site.what], message, site.span, notes=notes, help=site.help)
@@ -56,7 +66,7 @@ def explain_shortage(state: State, step: Routine, seed: int) -> RunError:
             "this run needs more memory than it can have (its limit is "
             f"{state.memory.most_bytes >> 20:,} MB)",
             step.span if step not in (ENGINE, DUE_EVENTS) else None,
-            notes=[_circumstances(state, step, step, seed)],
+            notes=[_circumstances(state, step, step, seed), *_in_a_playout(state)],
             help="make fewer entities or shorter lists, record less often, or raise `memory_mb` "
             "under `[limits]`",
         )

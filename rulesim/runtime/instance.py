@@ -87,8 +87,10 @@ class Instance:
             self._skip_idle_ticks()
         scalars.fuel = scalars.max_loop_turns = limits.loop_turns
         scalars.max_list_items, scalars.max_recorded = limits.list_items, limits.recorded_values
+        scalars.max_playout_ticks, scalars.game_last_tick = limits.playout_ticks, -1
 
         self._dt, self._record_every, self._duration = dt, dt, Fraction(0)
+        self._game_end = Fraction(0)
         scalars.dt = float(dt)
         # A test runs within one kernel, where the units cannot change.
         self.set_clock(0, self.units_at(0 if records else MAX_TEST_TICKS))
@@ -142,10 +144,15 @@ class Instance:
         scalars.now = float(scalars.units) / scalars.units_a_second
         scalars.record_units = min(max(round(self._record_every * units.per_second), 1), FAR)
         scalars.end_time = min(math.floor(self._duration * units.per_second), FAR)
+        scalars.game_end_time = min(math.floor(self._game_end * units.per_second), FAR)
 
-    def schedule(self, duration: Fraction, record_every: Fraction) -> None:
-        """Set when the run ends, and how often it is recorded. The world must be at tick 0."""
-        self._duration, self._record_every = duration, record_every
+    def schedule(self, duration: Fraction, game_end: Fraction, record_every: Fraction) -> None:
+        """Set when the run ends, the end that players plan for, and how often it is recorded.
+
+        The world must be at tick 0.
+        """
+        self._duration, self._game_end, self._record_every = duration, game_end, record_every
+        self.scalars.game_last_tick = math.ceil(game_end / self._dt)
         self.scalars.last_tick = math.ceil(duration / self._dt)
         self.set_clock(0, self.units_at(0))
         if record_every > self._dt:
@@ -197,6 +204,23 @@ class Instance:
 
     def explain(self, failure: Fault | OutOfRoom, routine: Routine = ENGINE) -> RunError:
         """Return the error for a kernel's failure, or raise `KeyboardInterrupt` if it was that."""
+        try:
+            return self._error_for(failure, routine)
+        finally:
+            if self.is_in_playout:
+                self.bound.call("abandon_search")
+
+    @property
+    def is_in_playout(self) -> bool:
+        """Whether the world is one that a player imagines, as it can be while a kernel runs."""
+        return bool(self.program.model.players and self.scalars.is_in_playout)
+
+    @property
+    def real_tick(self) -> int:
+        """The tick of the run itself, even during a playout. Another thread may read this."""
+        return int(self.scalars.root_tick if self.is_in_playout else self.scalars.tick)
+
+    def _error_for(self, failure: Fault | OutOfRoom, routine: Routine) -> RunError:
         step = self.plan[self.scalars.step].routine if self.scalars.step >= 0 else routine
         if isinstance(failure, OutOfRoom):
             self.scalars.outbox_size = 0

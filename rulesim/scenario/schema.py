@@ -103,6 +103,9 @@ class Limits(Section):
     list_items: Whole = Field(
         default=10_000_000, ge=1, le=1_000_000_000, description="The most items in one list."
     )
+    playout_ticks: Whole = Field(
+        default=100_000, ge=1, le=10**12, description="The most ticks in one playout of a player."
+    )
     recorded_values: Whole = Field(
         default=50_000_000, ge=1, description="Recorded ticks times metrics, in one run."
     )

@@ -20,16 +20,18 @@ class ModelCode:
 
     @property
     def observers(self) -> list[t.Routine]:
-        """The routines that only read the world: metrics, invariants, stops and `show` lines."""
+        """The routines that only read the world: metrics, invariants, stops, `show` and `wants`."""
         model = self.model
         final_pools = (pool.routine for pool in model.final_pools)
-        return [*model.metrics, *final_pools, *model.invariants, *model.stops, *model.shows]
+        watching = [*model.metrics, *final_pools, *model.invariants, *model.stops, *model.shows]
+        return [*watching, *(player.wants for player in model.players)]
 
     @property
     def actors(self) -> list[t.Routine]:
         """The routines that run while the world changes: rules, hooks, listeners, setups, tests."""
         model = self.model
-        return [*model.rules, *model.hooks_and_listeners, *model.setups, *model.tests]
+        deciding = (each for player in model.players for each in player.at_decisions)
+        return [*model.rules, *model.hooks_and_listeners, *model.setups, *model.tests, *deciding]
 
     @cached_property
     def defaults(self) -> list[Node]:

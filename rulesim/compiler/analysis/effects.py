@@ -59,6 +59,8 @@ class Trait(Flag):
     DETACHES = auto()
     RAISES = auto()
     SENDS = auto()
+    # It has a `choose`, after which a playout goes on with other luck.
+    CHOOSES = auto()
     UNKNOWN = auto()
 
 
@@ -232,6 +234,14 @@ class EffectAnalysis:
             combined.include(self._of_hooks(None, hooks), Relation.UNKNOWN)
         return combined
 
+    def of_step(self, routine: t.Routine | None) -> Effects:
+        """Return the effects of a rule or a setup with all its events; for None, of any event."""
+        return self.with_hooks(self.of_routine(routine) if routine else Effects(Trait.SENDS))
+
+    def may_choose(self, routine: t.Routine | None) -> bool:
+        """Return whether a `choose` may be reached in the step that `of_step` describes."""
+        return bool(self.model.players) and Trait.CHOOSES in self.of_step(routine).traits
+
     def _of_hooks(self, key: object, hooks: Iterable[Hook]) -> Effects:
         """Return the effects of these hooks together, cached under `key`."""
         return self._cached(("hooks", key), (part for hook in hooks for part in children(hook)))
@@ -318,6 +328,10 @@ class EffectAnalysis:
                 return NO_TRAITS
             case t.Query():
                 return self._query(expr, effects)
+            case t.Choose():
+                for function in (f for each in self.model.players for f in each.at_decisions):
+                    effects.include(self.of_routine(function), Relation.UNKNOWN)
+                return Trait.CHOOSES | Trait.DRAWS | Trait.FAULTS
             case t.CellAt():
                 is_open = self.model.space and self.model.space.edges == "open"
                 if is_open and not isinstance(expr.type, types.Optional):

@@ -28,7 +28,7 @@ _LEAST_GARBAGE = 4096
 
 
 def lower_compaction(unit: Unit, routine: t.Routine) -> str:
-    """Write the kernel that compacts each table, and the heap, if that is worth its cost."""
+    """Write the kernel that compacts each table if that pays, and the heap once it has doubled."""
     builder, pointers = KernelBuilder(unit, "compact", routine), pointer_columns(unit.layout)
     work = builder.variable("world.work - world.work_seen")
     builder.emit("world.work_seen = world.work")
@@ -49,22 +49,23 @@ def lower_compaction(unit: Unit, routine: t.Routine) -> str:
         with builder.block(f"if {is_due} or 2 * {dead} > {cost} + {_LEAST_COST}"):
             write = partial(_write_table_compaction, table=table, pointers=pointers)
             builder.emit(f"{builder.helper('compact', [table.record], routine, write)}()")
-    _collect_garbage(builder, [each for each in pointers if each.is_list])
+    cost = " + ".join(dict.fromkeys(each.rows for each in pointers if each.is_list)) or "0"
+    with builder.block(f"if world.heap_size > 2 * world.heap_kept + {cost} + {_LEAST_GARBAGE}"):
+        collect_garbage(builder)
     return builder.finish(effort=Effort.LIGHT)
 
 
-def _collect_garbage(builder: KernelBuilder, lists: list[PointerColumn]) -> None:
-    """Emit a copying collection of the heap, which runs once the heap has more than doubled."""
-    cost = " + ".join(dict.fromkeys(each.rows for each in lists)) or "0"
-    with builder.block(f"if world.heap_size > 2 * world.heap_kept + {cost} + {_LEAST_GARBAGE}"):
-        garbage_end = builder.variable("world.heap_size")
-        builder.emit("forget_moves()", "world.collections += 1")
-        builder.emit(*(f"{index}outdate()" for index in indexes_of_lists(builder.layout)))
-        for each in lists:
+def collect_garbage(builder: KernelBuilder) -> None:
+    """Emit a copying collection of the heap, for when no local holds a list."""
+    garbage_end = builder.variable("world.heap_size")
+    builder.emit("forget_moves()", "world.collections += 1")
+    builder.emit(*(f"{index}outdate()" for index in indexes_of_lists(builder.layout)))
+    for each in pointer_columns(builder.layout):
+        if each.is_list:
             with builder.for_range("0", each.rows) as row:
                 word = each.column.at(row)
                 builder.emit(f"{word} = list_evacuated({word}, {garbage_end})")
-        builder.emit(f"drop_garbage({garbage_end})")
+    builder.emit(f"drop_garbage({garbage_end})")
 
 
 def _write_table_compaction(

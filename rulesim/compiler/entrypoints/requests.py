@@ -14,6 +14,7 @@ given.
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from rulesim.compiler.entrypoints.players import hear_what_the_host_sent
 from rulesim.compiler.layout import TAG_BITS, RecordTable
 from rulesim.compiler.lower.builder import ENGINE, KernelBuilder, Unit, kernel_name
 from rulesim.compiler.lower.entities.behaviors import attach_at_birth, join_owner, new_behavior
@@ -100,7 +101,7 @@ def lower_creation(unit: Unit, record: Record) -> str:
                 builder.variable(f"chain(world.rng_key, {key})"),
                 record.span,
             )
-    drain_queue(builder)
+    (hear_what_the_host_sent if isinstance(record, Event) else drain_queue)(builder)
     return builder.finish(effort=Effort.BRIEF)
 
 

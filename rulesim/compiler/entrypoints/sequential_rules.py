@@ -59,9 +59,29 @@ def emit_sequential_rule(builder: KernelBuilder, rule: Rule) -> None:
                 buffer.push_sortable(rule.order, participant, "0")
         items = buffer.sorted(len(rule.order), participant)
     items, rng_keys = _drawing_ahead(builder, rule, items)
+    salt = builder.variable("world.salt") if builder.unit.effects.may_choose(rule) else ""
     with for_each(builder, items, changing=True) as (participant, _), builder.using(top=items.top):
         take_turn(builder, rule, _with_owner(builder, rule, participant), items.top, rng_keys)
         drain_queue(builder)
+        if salt:
+            with builder.block(f"if {salt} != world.salt"):
+                builder.emit(f"{salt} = world.salt")
+                _reshuffle_rest(builder, rule, items)
+
+
+def _reshuffle_rest(builder: KernelBuilder, rule: Rule, items: LoopItems) -> None:
+    """Emit code that draws the order of the turns to come again, as a playout must not know it."""
+    rest = builder.variable(f"{items.position} + {items.step}")
+    rng_key, keys = builder.variable(builder.draw(f"{rule.title}/order")), len(rule.order)
+    with builder.for_range(rest, items.stop, items.step) as at:
+        entity = _with_owner(builder, rule, builder.pin(items.item(at)))[0]
+        # Among sorted records, the word after the keys breaks their ties.
+        word = f"stack[{at} + {keys}]"
+        builder.emit(
+            f"{word} = turn_word({rng_key}, {key_of(builder, entity)}, {word} & {_ENTITY_BITS})"
+        )
+    count = f"({items.stop} - {rest}) // {items.step}"
+    builder.emit(f"sort_records({rest}, {count}, {items.step}, {keys + 1})")
 
 
 def _drawing_ahead(

@@ -3,9 +3,9 @@
 A failed `expect` does not stop the kernel. It writes a note to the outbox, for `study/testing.py`.
 """
 
+from rulesim.compiler.entrypoints.players import hear_what_the_host_sent, with_players
 from rulesim.compiler.lower.arithmetic import checked_finite
 from rulesim.compiler.lower.builder import KernelBuilder, Unit, kernel_name, lower_statement
-from rulesim.compiler.lower.events import drain_queue
 from rulesim.compiler.lower.expressions import compare
 from rulesim.compiler.lower.outbox import note
 from rulesim.compiler.lower.references import is_present, unwrapped
@@ -26,10 +26,20 @@ def lower_test(unit: Unit, test: Test) -> str:
     """Write the kernel that runs a test's body, and return its name."""
     builder = KernelBuilder(unit, kernel_name("test", test.name), test)
     # What a statement sends is delivered before the next, so that it can be expected.
-    builder.after_statement = lambda: drain_queue(builder)
+    builder.after_statement = lambda: _deliver_events(builder)
+    if unit.model.players:
+        builder.emit("world.is_deciding = True")
     builder.top = builder.variable(builder.top)
     builder.run(test.body)
     return builder.finish(effort=Effort.BRIEF)
+
+
+def _deliver_events(builder: KernelBuilder) -> None:
+    """Emit code that runs the hooks of what has been sent. Their players may look ahead."""
+    if builder.unit.effects.may_choose(None):
+        with builder.block("if world.queue_size > 0"):
+            _protect_locals(builder)
+    hear_what_the_host_sent(builder)
 
 
 def _protect_locals(builder: KernelBuilder) -> None:
@@ -61,8 +71,9 @@ def _run(statement: t.Run, builder: KernelBuilder) -> None:
 def _run_setup(statement: t.RunSetup, builder: KernelBuilder) -> None:
     """Emit a call of each `setup` block's kernel."""
     _protect_locals(builder)
-    for setup in builder.model.setups:
-        builder.emit("world.fuel = world.max_loop_turns", f"{kernel_name('setup', setup.title)}()")
+    for number, setup in enumerate(builder.model.setups):
+        kernel = with_players(builder.unit, kernel_name("setup", setup.title), number, setup)
+        builder.emit("world.fuel = world.max_loop_turns", f"{kernel}()")
 
 
 @lower_statement.register

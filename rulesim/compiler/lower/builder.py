@@ -80,6 +80,8 @@ class Unit:
     regions: dict[Memo, tuple[int, int]] = field(default_factory=dict)
     # For a profile: the number of each loop whose items are counted.
     walks: dict[Span, int] = field(default_factory=dict)
+    # For each `choose`, and each call or `raise` that may reach one: the locals in scope there.
+    locals_in_scope: dict[t.Expr, list[t.Local]] = field(default_factory=dict)
     # The number of lines emitted so far, in all kernels.
     lines: int = 0
 
@@ -199,7 +201,8 @@ class KernelBuilder:
         value = (self.on_input and self.on_input(expr)) or lower_expression(expr, self)
         if wait:
             value = self.pin(value)
-            self.emit(f"sample_wait({wait.number}, float({value.code}))")
+            with self.unless_muted():
+                self.emit(f"sample_wait({wait.number}, float({value.code}))")
         return self.pin(value) if any(len(part) > MAX_INLINE for part in value.parts) else value
 
     def evaluated(self, expr: t.Expr) -> Value:
@@ -346,8 +349,18 @@ class KernelBuilder:
 
     def draw(self, place: str) -> str:
         """Return the RNG key of the draw at `place`, the name that the checker gave that draw."""
-        code = f"chain({self.rng_key}, {stable_hash(place)})"
+        code = f"chain({self.salted(self.rng_key)}, {stable_hash(place)})"
         return self.keyed.get(place) or self.hashed_ahead.get(code, code)
+
+    def salted(self, rng_key: str) -> str:
+        """Return an RNG key that is this one in the real run, and another in each playout."""
+        return f"{rng_key} ^ world.salt" if self.model.players else rng_key
+
+    @contextmanager
+    def unless_muted(self) -> Iterator[None]:
+        """Open a block for code that reports to the host, which a search must not do."""
+        with self.when("not world.is_muted" if self.model.players else TRUE):
+            yield
 
     def site(
         self,

@@ -22,6 +22,7 @@ from rulesim.compiler.lower.entities.waiting_events import schedule_event
 from rulesim.compiler.lower.exports import export_event
 from rulesim.compiler.lower.lists import positions_in
 from rulesim.compiler.lower.outbox import note
+from rulesim.compiler.lower.players.views import showing_locals
 from rulesim.compiler.lower.references import (
     alive_in,
     as_tagged,
@@ -169,9 +170,10 @@ def _run_hooks(
                                 event.code,
                                 f"chain({rng_key}, {behavior_table.key}[{row}])",
                             )
+    is_real = " and not world.is_in_playout" if builder.model.players else ""
     for pool in builder.model.pools.values():
         if isinstance(listener := pool.routine, Listener) and listener.event is event.type:
-            with builder.block(f"if world.{builder.layout.pools[pool.name]}is_wanted"):
+            with builder.block(f"if world.{builder.layout.pools[pool.name]}is_wanted{is_real}"):
                 # A metric must not use up the loop turns of the code that raised the event.
                 fuel = builder.variable("world.fuel")
                 builder.emit("world.fuel = world.max_loop_turns")
@@ -243,7 +245,8 @@ def _raise(expr: t.Raise, builder: KernelBuilder) -> Value:
     else:
         event = builder.evaluated(expr.event)
     target = reference(builder, expr.target) if expr.target else None
-    with builder.when(is_alive(builder, target) if target else TRUE), _raising(builder):
+    is_heard = is_alive(builder, target) if target else TRUE
+    with builder.when(is_heard), _raising(builder), showing_locals(builder, expr):
         for table, slot in table_cases(builder, unwrapped(target)) if target else [(None, "")]:
             relation = target.relation if target and builder.plain else Relation.OWN
             hear(builder, event, table, slot, rng_key, relation)

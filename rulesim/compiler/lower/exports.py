@@ -50,8 +50,9 @@ def export_event(builder: KernelBuilder, event: Value, receiver: Value | None) -
     fields = [builder.pin(field_in_place(builder, event, f)) for f in event.type.fields.values()]
 
     def export(later: KernelBuilder, values: list[Value]) -> None:
-        words = [word for each in values for word in _words(later, each)]
-        _add_row(later, array, ["world.tick", "float_bits(world.now)", *words])
+        with later.unless_muted():
+            words = [word for each in values for word in _words(later, each)]
+            _add_row(later, array, ["world.tick", "float_bits(world.now)", *words])
 
     defer(builder, [receiver or scalar(INT, NO_ROW), *fields], export)
 

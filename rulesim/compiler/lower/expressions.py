@@ -20,6 +20,7 @@ from rulesim.compiler.lower.arithmetic import (
 from rulesim.compiler.lower.builder import KernelBuilder, lower_expression
 from rulesim.compiler.lower.lists import checked_position, mark_shared, sliced
 from rulesim.compiler.lower.packed import composed, for_each_offset, locate, read_item
+from rulesim.compiler.lower.players.views import showing_locals
 from rulesim.compiler.lower.references import (
     field_in_place,
     is_alive,
@@ -396,7 +397,8 @@ def _call(expr: t.Call, builder: KernelBuilder) -> Value:
     )
     parts = [part for value in [*filter(None, [receiver]), *arguments] for part in value.parts]
     rng_key = "0" if expr in builder.shortcuts.keyless else builder.draw(expr.place)
-    results = builder.results(expr.type, f"{name}({', '.join([*parts, rng_key, builder.top])})")
+    with showing_locals(builder, expr):
+        results = builder.results(expr.type, f"{name}({', '.join([*parts, rng_key, builder.top])})")
     if builder.bailout:
         builder.leave_unless("not world.bailout", builder.bailout[-1])
     return results

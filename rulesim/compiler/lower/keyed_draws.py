@@ -17,7 +17,7 @@ def _keyed(expr: t.Keyed, builder: KernelBuilder) -> Value:
         # A function that is for no kind draws for the entity whose code called it.
         for table, slot in dispatch_on_tag(builder, "world.actor", builder.layout.entity_tables):
             builder.emit(f"{entity} = {key_in(table, slot)}")
-    start = f"chain(chain(world.seed_key, {stable_hash(place)}), {entity})"
+    start = f"chain(chain({builder.salted('world.seed_key')}, {stable_hash(place)}), {entity})"
     rng_key = builder.variable(f"chain({start}, {number})")
     with builder.using(keyed=builder.keyed | {place: rng_key}):
         return builder.value(expr.draw)

@@ -164,7 +164,8 @@ def _add(builder: KernelBuilder, statement: t.Contribute, value: Value, words: l
         if operands[1:]:
             later.emit(f"reserve(stack, {later.top} + {len(keys)})")
         later.write_words("stack", later.top, words_of(operands[1:]))
-        later.emit(f"{prefix}add({operands[0].code}, {later.top})")
+        with later.unless_muted():
+            later.emit(f"{prefix}add({operands[0].code}, {later.top})")
         later.count_work(POOLED)
 
     defer(builder, [number, *keys], add)

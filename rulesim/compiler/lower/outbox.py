@@ -56,12 +56,12 @@ def note(
         )
         inner.finish(effort=Effort.BRIEF)
 
-    builder.emit(
-        f"{builder.helper('begin_note', [], builder.routine, write, general=True)}({site})"
-    )
-    for value in values:
-        for part, leaf in zip(value.parts, leaves(value.type), strict=True):
-            _note_part(builder, part, leaf)
+    begin = builder.helper("begin_note", [], builder.routine, write, general=True)
+    with builder.unless_muted():
+        builder.emit(f"{begin}({site})")
+        for value in values:
+            for part, leaf in zip(value.parts, leaves(value.type), strict=True):
+                _note_part(builder, part, leaf)
 
 
 def _note_part(builder: KernelBuilder, part: str, leaf: Type) -> None:

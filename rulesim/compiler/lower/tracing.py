@@ -22,6 +22,8 @@ from rulesim.language.ir.types import INT, NOTHING, Event, PerEnum
 
 # What `world.watched` can be besides an id: nothing, the vars, or all births and deaths.
 NOBODY, WORLD, CENSUS = -1, -2, -3
+# The scalars that say how far a trace has come.
+TRACE_POSITION = ("world.trace_serial", "world.tracing", "world.next_switch", "world.switches_made")
 # The serial for a change that no traced statement caused.
 NO_CAUSE = scalar(INT, ZERO)
 # The expressions whose values are noted as a statement's inputs, beside random draws.
@@ -34,6 +36,7 @@ _INPUTS = (
     t.Slice,
     t.Call,
     t.Query,
+    t.Choose,
     t.Clock,
     t.Route,
     t.LinkRoute,
@@ -134,7 +137,8 @@ def note_history(
 def count_run(builder: KernelBuilder, routine: t.Routine) -> None:
     """Emit code that counts one run of a rule's or a hook's body, for coverage."""
     if builder.unit.options.coverage and not isinstance(routine, Listener):
-        builder.emit(f"ran[{[*builder.model.rules, *builder.model.hooks].index(routine)}] += 1")
+        with builder.unless_muted():
+            builder.emit(f"ran[{[*builder.model.rules, *builder.model.hooks].index(routine)}] += 1")
 
 
 @contextmanager

@@ -15,6 +15,7 @@ from rulesim.compiler.passes import (
     loops,
     memos,
     ordering,
+    players,
     rules,
     separate,
     stencils,
@@ -64,6 +65,7 @@ PASSES = [
     rules.draw_ahead,
     lists.free_temporary_lists,
     rules.compact,
+    players.skip_checkpoints,
     separate.compile_separately,
 ]
 NAMES = [each.__name__ for each in PASSES]

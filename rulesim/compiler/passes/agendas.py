@@ -39,7 +39,8 @@ def _agenda(context: PassContext, rule: Rule) -> Agenda | None:
     """Return the plan for the rule's agenda, or None if one is unsafe or would gain nothing."""
     holder, effects = rule.behavior or rule.subject, context.effects
     assert holder
-    if not context.can_skip_order(rule):
+    # A playout reshuffles the turns that are left, so all of them must be listed.
+    if not context.can_skip_order(rule) or (rule.sequential and effects.may_choose(rule)):
         return None
     if rule.every and not _is_row_local(context, rule.every, holder):
         return None

@@ -196,6 +196,7 @@ def draw_ahead(context: PassContext) -> None:
     shortcuts = context.shortcuts
     for rule in shortcuts.prefetched:
         is_suited = rule.sequential and shortcuts.runs_for_all(rule)
+        is_suited &= not context.effects.may_choose(rule)
         if is_suited and (place := _sure_draw(context, rule.body)):
             shortcuts.first_draws[rule] = place
 

@@ -14,6 +14,7 @@ from collections import Counter
 from collections.abc import Sequence
 from functools import cache
 
+from rulesim.engines.base import INTERRUPTED
 from rulesim.engines.llvm.builder import (
     BOOL,
     FLOAT,
@@ -234,6 +235,8 @@ class _KernelTranslator(PrimitiveWriter):
             return [self.value(item) for item in node.elts]
         if isinstance(node, ast.Call):
             assert isinstance(node.func, ast.Name)
+            if node.func.id == "completes":
+                return [self.completes(*node.args)]
             is_kernel = node.func.id in self.module.signatures
             return (
                 self.call(node.func.id, node.args)
@@ -343,6 +346,18 @@ class _KernelTranslator(PrimitiveWriter):
         if signature.may_fail:
             self.fail_if(self.op(BOOL, f"icmp ne {parts.pop(0)}, 0"))
         return parts
+
+    def completes(self, site: ast.expr, kernel: ast.expr, *arguments: ast.expr) -> Operand:
+        """Emit a call of a shared kernel that catches its failure at one site."""
+        name = ast.unparse(kernel)
+        listed = ", ".join([WORLD, *(str(self.value(each)) for each in arguments)])
+        failed = self.op(BOOL, f"icmp ne {self.op(INT, f'call i64 @{symbol(name)}({listed})')}, 0")
+        fault_site = ast.Attribute(ast.Name("world"), "fault_site")
+        is_other = self.compare(ast.NotEq, self.load(fault_site), self.value(site))
+        self.fail_if(self.op(BOOL, f"and {failed}, {is_other.text}"))
+        # A callback that fails sets no site, so this one must not linger.
+        self.store(fault_site, Operand(INT, str(INTERRUPTED)))
+        return self.op(BOOL, f"xor {failed}, 1")
 
     def lazy_address(self, name: str) -> str:
         """Emit code that gives a lazy kernel's address. The first time, it asks the engine."""

@@ -141,11 +141,19 @@ class PrimitiveWriter(FunctionWriter):
         self.fail_if(is_short())
         self.jump(onward, onward)
 
-    def copy(self, target: Array, source: ast.expr, length: ast.expr) -> None:
-        """Emit a `memcpy` of the first `length` items of one array to another."""
+    def copy(self, target: Array, source: ast.expr, stop: ast.expr, *start: ast.expr) -> None:
+        """Emit a `memcpy` of a range of items from one array to another."""
         item_bytes = 1 if target.dtype == "?" else int(target.dtype[1])
-        size = self.op(INT, f"mul {self.value(length)}, {item_bytes}")
-        ends = [self.base(target), self.base(self.array(source))]
+        first, stored = (
+            self.value(start[0] if start else ast.Constant(0)),
+            STORED_TYPES[target.dtype],
+        )
+        length = self.op(INT, f"sub {self.value(stop)}, {first.text}")
+        size = self.op(INT, f"mul {length}, {item_bytes}")
+        ends = [
+            self.op("ptr", f"getelementptr {stored}, {self.base(each)}, {first}")
+            for each in (target, self.array(source))
+        ]
         self.call_external("void", "llvm.memcpy.p0.p0.i64", [*ends, size, Operand(BOOL, "0")])
 
     def fill_bytes(self, array: Array, start: ast.expr, value: ast.expr) -> None:

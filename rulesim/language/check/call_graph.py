@@ -39,6 +39,7 @@ def check_effects(model: CheckedModel, routines: list[t.Routine]) -> list[Diagno
                     )
                 )
     raises = graph.spread(lambda routine: routine.raises_on_another)
+    found += _misplaced_choices(model, graph)
     for rule in model.rules:
         if not rule.is_plain:
             continue
@@ -54,6 +55,28 @@ def check_effects(model: CheckedModel, routines: list[t.Routine]) -> list[Diagno
             )
         found += [mistake for routine in graph.reached(rule) for mistake in _newborn_reads(routine)]
     return found
+
+
+def _misplaced_choices(model: CheckedModel, graph: "_CallGraph") -> list[Diagnostic]:
+    """Return a mistake for each plain rule and each `guess` that reaches a `choose`."""
+    choices = graph.spread(lambda routine: next(iter(routine.choices), None))
+    refusals: dict[t.Routine, tuple[str, str]] = {
+        rule: ("a plain rule acts on all at once, so it", "make the rule `sequential`")
+        for rule in model.rules
+        if rule.is_plain
+    }
+    refusals |= {p.guess: ("a guess", "deal with `pick`") for p in model.players if p.guess}
+    return [
+        Diagnostic(
+            Code.EFFECT,
+            f"{what} cannot `choose`",
+            choice,
+            related=[(routine.span, "reached from here")],
+            help=help,
+        )
+        for routine, (what, help) in refusals.items()
+        if (choice := choices[routine])
+    ]
 
 
 def _newborn_reads(routine: t.Routine) -> list[Diagnostic]:

@@ -18,6 +18,7 @@ from rulesim.language.check.code.statements import always_returns, check_block
 from rulesim.language.check.context import Context, OpenRows, mistake
 from rulesim.language.check.declarations.globals import Globals
 from rulesim.language.check.declarations.model_tests import check_test
+from rulesim.language.check.declarations.players import check_player, check_players
 from rulesim.language.check.declarations.pools import check_pool
 from rulesim.language.check.declarations.records import Records, clauses, distinct
 from rulesim.language.check.declarations.shows import check_show
@@ -84,6 +85,8 @@ def check_despite_mistakes(linked: Linked, open_rows: OpenRows, start: datetime 
     model.used = used
 
     context.mistakes += check_effects(model, context.routines)
+    if not context.mistakes:
+        check_players(context)
     if context.mistakes:
         return context
     name_draw_places(context.routines)
@@ -112,6 +115,8 @@ def _check_declaration(declaration: s.Declaration, context: Context) -> None:
             _check_watch(declaration, context)
         case s.Show():
             check_show(declaration, context)
+        case s.Player():
+            check_player(declaration, context)
 
 
 def _check_space(declaration: s.Space, context: Context) -> None:

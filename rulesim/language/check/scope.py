@@ -61,6 +61,8 @@ class Scope:
         self.routine = routine
         # Where no effects are allowed, what to call this place in messages, such as "a metric".
         self.pure = pure
+        # Whether `choose` may stand here even so, as it may in the condition of an `if`.
+        self.allows_choice = False
         # The locals of each open block, innermost last, and of the blocks that have ended.
         self.blocks: list[dict[str, t.Local]] = [{}]
         self.ended: dict[str, t.Local] = {}
@@ -190,19 +192,20 @@ class Scope:
             raise InputError
         return evaluate(checked)
 
-    def condition(self, expr: s.Expr) -> t.Expr:
+    def condition(self, expr: s.Expr, allows_choice: bool = False) -> t.Expr:
         """Check a bool that may have no effects."""
-        with self.without_effects("a condition"):
+        with self.without_effects("a condition", allows_choice):
             return self.expect(expr, types.BOOL)
 
     @contextmanager
-    def without_effects(self, context: str) -> Iterator[None]:
+    def without_effects(self, context: str, allows_choice: bool = False) -> Iterator[None]:
         """Forbid effects within the block. `context` names the place in messages."""
-        outer, self.pure = self.pure, self.pure or context
+        outer = self.pure, self.allows_choice
+        self.pure, self.allows_choice = self.pure or context, allows_choice
         try:
             yield
         finally:
-            self.pure = outer
+            self.pure, self.allows_choice = outer
 
     @contextmanager
     def block(self) -> Iterator[None]:

@@ -38,6 +38,11 @@ _SPECIAL_FORMS = {
         "lowest(value for x in SOURCE where …)": "The item with the least value, or `none`.",
         "highest(value for x in SOURCE where …)": "The item with the greatest value, or `none`.",
     },
+    "Players": {
+        "choose(value for x in SOURCE where …, optional = false)": (
+            "The item that a player takes: with no playouts, as `highest` or `pick` would."
+        ),
+    },
     "Lists": {
         "pop(list, index)": "Takes out that item, or else the last, and gives it or `none`.",
         "shuffled(x in SOURCE where … weight …)": "A list of them all, in a random order.",

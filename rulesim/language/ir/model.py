@@ -15,8 +15,27 @@ from typing import Any, NamedTuple
 from rulesim.diagnostics import Diagnostic, Span
 from rulesim.language.ir.declared_tables import Cell, Table, find_cell
 from rulesim.language.ir.freezing import Freezable
-from rulesim.language.ir.nodes import Expr, Function, Global, GlobalRead, Local, Routine, Terrain
-from rulesim.language.ir.types import BOOL, Behavior, Entity, Enum, Event, Field, Named, Type
+from rulesim.language.ir.nodes import (
+    Expr,
+    Function,
+    Global,
+    GlobalRead,
+    Local,
+    Return,
+    Routine,
+    Terrain,
+)
+from rulesim.language.ir.types import (
+    BOOL,
+    Behavior,
+    Entity,
+    Enum,
+    Event,
+    Field,
+    Named,
+    Record,
+    Type,
+)
 from rulesim.language.syntax import nodes as syntax
 from rulesim.language.syntax.linker import Key
 from rulesim.language.syntax.nodes import node
@@ -150,6 +169,62 @@ class Show(Routine):
     where: Expr | None = None
 
 
+class Fact(NamedTuple):
+    """A part of a world's state that a player may know or not.
+
+    It is a var, with no `owner`; a field of a kind or a behavior; or, with no `name`, which
+    entities, behaviors or waiting events of one type there are.
+    """
+
+    owner: Record | None
+    name: str
+
+    def __str__(self) -> str:
+        return ".".join(filter(None, [self.owner.name if self.owner else "", self.name]))
+
+
+@node
+class Player:
+    """`player for subject:`, which says how the entities of a type, or else the world, look ahead.
+
+    Each of its lines that holds code is a function for the subject.
+    """
+
+    title: str
+    span: Span
+    subject: Entity | None
+    wants: Function = field(init=False)
+    playouts: Function = field(init=False)
+    horizon: Function | None = None
+    guess: Function | None = None
+    # The part of `guess` that is run for the subject's other entities too, since it assigns only
+    # fields of `self` that the player does not see.
+    guess_for_others: Function | None = None
+    # The facts that `guess` assigns. Of some fields among them, the player still sees its own
+    # value, and of some, every value but its own.
+    guessed: set[Fact] = field(default_factory=set)
+    seen_on_self: set[Fact] = field(default_factory=set)
+    seen_on_others: set[Fact] = field(default_factory=set)
+
+    def may_be(self, chooser: Entity | None) -> bool:
+        """Return whether an entity of this type, or for None the world, can be this player."""
+        if chooser and self.subject:
+            return chooser.overlaps(self.subject)
+        return chooser is self.subject
+
+    @property
+    def playouts_value(self) -> Expr:
+        """The expression after `playouts`."""
+        (statement,) = self.playouts.body
+        assert isinstance(statement, Return) and statement.value
+        return statement.value
+
+    @property
+    def at_decisions(self) -> list[Function]:
+        """The functions that a `choose` may call."""
+        return list(filter(None, [self.playouts, self.horizon, self.guess, self.guess_for_others]))
+
+
 @node
 class Test(Routine):
     """`test "name" seeds …:`.
@@ -181,6 +256,7 @@ class CheckedModel(Freezable):
     rules: list[Rule] = field(default_factory=list)
     hooks: list[Hook] = field(default_factory=list)
     setups: list[Routine] = field(default_factory=list)
+    players: list[Player] = field(default_factory=list)
     # The metrics that have one value at a time, and by name, those that are pooled.
     metrics: list[Watch] = field(default_factory=list)
     pools: dict[str, Pool] = field(default_factory=dict)

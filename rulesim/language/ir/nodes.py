@@ -82,6 +82,8 @@ class Routine:
     effect: Span | None = None
     # The first place where it raises an event on anything but `self`, if it does.
     raises_on_another: Span | None = None
+    # The place of each `choose` in its own code.
+    choices: list[Span] = field(default_factory=list)
     # Whether it is a metric whose value may be `never`.
     may_be_never: bool = False
 
@@ -465,6 +467,24 @@ class Query(Expr):
     def draws(self) -> bool:
         """Whether it uses random numbers. `lowest` and `highest` do so to break ties."""
         return self.op in ("pick", "sample", "lowest", "highest")
+
+
+@node
+class Choose(Expr):
+    """`choose(…, optional = may_decline)`: a decision, which a player may make by looking ahead.
+
+    `habit` is the `pick` or `highest` that it comes to with no playouts, perhaps `Keyed`.
+    """
+
+    habit: Expr
+    may_decline: Expr | None
+
+    @property
+    def query(self) -> Query:
+        """The habit's query, whose items are the options."""
+        query = self.habit.draw if isinstance(self.habit, Keyed) else self.habit
+        assert isinstance(query, Query)
+        return query
 
 
 @node

@@ -35,6 +35,7 @@ OPENING_WORDS = frozenset(
         "rule",
         "on",
         "setup",
+        "player",
         "metric",
         "invariant",
         "stop",

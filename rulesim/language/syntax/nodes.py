@@ -474,7 +474,7 @@ class Declaration(Node):
 
 
 # The opening words of the declarations that have no name of their own.
-UNNAMED = frozenset({"space", "phases", "cells", "setup", "stop"})
+UNNAMED = frozenset({"space", "phases", "cells", "setup", "stop", "player"})
 
 
 @node
@@ -558,7 +558,7 @@ class Table(Declaration):
 
 @node
 class Clause(Node):
-    """An option in the head of a rule, hook or behavior: `priority 2`, `where …`, `single`."""
+    """An option of a rule, hook, behavior or player: `priority 2`, `single`, `wants …`."""
 
     word: str
     values: list[Expr]
@@ -618,6 +618,22 @@ class Script(Declaration):
 
     seeds: Expr | None
     body: list[Statement]
+
+
+@node
+class Guess(Node):
+    """`guess:` in a player, with its block."""
+
+    body: list[Statement]
+
+
+@node
+class Player(Declaration):
+    """`player for subject:`, with its lines. Its name is `for Subject`, or else `player`."""
+
+    subject: Name | None
+    clauses: list[Clause]
+    guesses: list[Guess]
 
 
 @node

@@ -29,6 +29,7 @@ _DIRECT_NODES: dict[str, Callable[..., s.Node]] = {
     "pooling": s.Pooling,
     "row_filter": s.RowFilter,
     "arm": s.Arm,
+    "guess": s.Guess,
     "slice": s.Slice,
     "while_statement": s.While,
     "for_statement": s.For,
@@ -62,7 +63,7 @@ _DIRECT_NODES: dict[str, Callable[..., s.Node]] = {
 }
 # The grammar rules that give a list of their parts, and no node.
 _LISTS = frozenset(
-    {"names", "exprs", "creations", "parameters", "clauses", "traits"}
+    {"names", "exprs", "creations", "parameters", "clauses", "traits", "seen_names"}
     | {"fields", "members", "block", "bounds", "trait", "ends", "columns", "indexes", "bindings"}
 )
 
@@ -228,6 +229,16 @@ class TreeBuilder:
 
     def setup(self, span: Span, body: list[s.Statement]) -> s.Node:
         return s.Script(span, "setup", _word(span, "setup"), None, body)
+
+    def player(self, span: Span, subject: s.Name | None, *lines: s.Node) -> s.Node:
+        name = _word(span, "player")
+        name.text = f"for {subject.text}" if subject else name.text
+        clauses = [each for each in lines if isinstance(each, s.Clause)]
+        guesses = [each for each in lines if isinstance(each, s.Guess)]
+        return s.Player(span, "player", name, subject, clauses, guesses)
+
+    def seen_name(self, _: Span, first: s.Name, second: s.Name | None) -> s.Node:
+        return _dotted(first, second)
 
     def test(self, span: Span, title: s.Literal, *parts: Any) -> s.Node:
         return s.Script(span, "test", _quoted(title), *parts)

@@ -27,6 +27,7 @@ _SET_BY_SCENARIO = """
     last_centre_y per_width per_height rows_a_half_cell last_tick end_time record_units
     max_entities max_loop_turns max_event_chain max_waiting max_list_items max_recorded
     named_count named_table heap_floor seed_key param_changes collections forced_runs
+    game_last_tick game_end_time max_playout_ticks
 """
 _OF_A_TABLE = "keys rows_by_hash bucket_starts rows_by_key sorted_keys"
 # State that is in no saved table, but is in the header or is rebuilt on restoring.

@@ -298,7 +298,7 @@ class Threads(Runner):
 
         def runs_under_way() -> float:
             running = filter(None, (worker.running for worker in workers))
-            return sum(each.tick / max(each.last_tick, 1) for each in running)
+            return sum(each.world.real_tick / max(each.last_tick, 1) for each in running)
 
         def submit(chunk: Chunk) -> Future[ChunkResult]:
             return executor.submit(lambda: per_thread.worker.run(chunk, on_log))

@@ -87,6 +87,9 @@ class Scalars:
     last_tick: State[int]
     # A `duration` may end within the last tick. No event is heard after it.
     end_time: State[int]
+    # The same two for the end that players plan for, which is later if the run is only paused.
+    game_last_tick: State[int]
+    game_end_time: State[int]
     # The time between two recordings of the metrics.
     record_units: State[int]
     # Whether the run has ended, and the metrics that are not `followed` are being recorded.
@@ -135,6 +138,7 @@ class Scalars:
     max_waiting: State[int]
     max_list_items: State[int]
     max_recorded: State[int]
+    max_playout_ticks: State[int]
 
     # How much of each array is in use. What lies below a floor, such as a test's locals, must not
     # be moved or overwritten.

@@ -14,6 +14,7 @@ from rulesim.language.check.code.queries import (
     QUERIES,
     SOURCES,
     attached,
+    check_choice,
     check_query,
     is_query,
     placed_kind,
@@ -346,6 +347,7 @@ def _again(call: s.Call, scope: Scope) -> t.Expr:
 # The built-ins whose arguments or results do not fit a plain signature.
 _SPECIAL_FORMS: dict[str, Callable[[s.Call, Scope], t.Expr]] = {
     "again": _again,
+    "choose": check_choice,
     "link_to": check_link_to,
     "other_end": check_other_end,
     "exists": _exists,

@@ -22,10 +22,16 @@ def check_keyed(call: s.Call, scope: Scope) -> t.Expr | None:
         raise mistake(Code.ARGUMENTS, "`key` is given twice", keys[1].span)
     others = [each for each in call.arguments if each is not keys[0]]
     draw = known(check_expression(replace(call, arguments=others), scope, None))
+    if isinstance(draw, t.Choose):
+        return replace(draw, habit=_with_key(draw.habit, keys[0].value, scope))
     is_certain = isinstance(draw, t.Query) and call.name.text not in _DRAWING_QUERIES
     if is_certain or not getattr(draw, "place", ""):
         message = f"`{call.name.text}` draws nothing, so it takes no `key`"
         help = "to sort, write `by`; `lowest` and `highest` give an end"
         raise mistake(Code.ARGUMENTS, message, keys[0].span, help=help if is_certain else "")
+    return _with_key(draw, keys[0].value, scope)
+
+
+def _with_key(draw: t.Expr, key: s.Expr, scope: Scope) -> t.Keyed:
     with scope.without_effects("a key"):
-        return t.Keyed(call.span, draw.type, scope.expect(keys[0].value, INT), draw)
+        return t.Keyed(draw.span, draw.type, scope.expect(key, INT), draw)

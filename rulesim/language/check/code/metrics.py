@@ -88,7 +88,7 @@ def _may_be_never(node: s.Node) -> bool:
 
 def may_read_metrics(scope: Scope) -> bool:
     """Return whether this code only watches the run, so that it may use metrics and `never`."""
-    return isinstance(scope.routine, Watch | Test) or scope.pure == "a metric"
+    return isinstance(scope.routine, Watch | Test) or scope.pure in ("a metric", "`wants`")
 
 
 def read_metric(name: s.Name, indexes: list[s.Expr], span: Span, scope: Scope) -> t.Expr | None:

@@ -196,6 +196,11 @@ def check_query(call: s.Call, scope: Scope) -> t.Expr:
                     raise mistake(
                         Code.ARGUMENTS, "name the item that this asks about", over.span, help=help
                     )
+    if op == "choose":
+        op = "highest" if value else "pick"
+        if value and query.weight:
+            message = "`choose` takes a value for each item or a `weight`, and not both"
+            raise mistake(Code.ARGUMENTS, message, query.weight.span)
     if query.weight and op not in _DRAWS:
         message = "only `pick`, `sample` and `shuffled` take a `weight`"
         raise mistake(Code.ARGUMENTS, message, query.weight.span)
@@ -223,12 +228,29 @@ def check_query(call: s.Call, scope: Scope) -> t.Expr:
             again = replace(loop, source=replace(loop.source))
             found.heaviest = t.Query(call.span, FLOAT, "heaviest", again, extra, None, "")
         return found
-    result = _result_of_values(op, checked, known(item).type)
+    result = _result_of_values(op, checked, known(item).type, call.name.text)
     if op == "median":
         op, extra = "quantile", t.Constant(call.span, FLOAT, 0.5)
     if op in ("any", "all") and not value and query.where:
         return t.Query(call.span, result, op, loop, None, extra, place)
     return t.Query(call.span, result, op, loop, checked, extra, place)
+
+
+def check_choice(call: s.Call, scope: Scope) -> t.Expr:
+    """Check `choose`, which has the forms of `pick` and of `highest`, and may take `optional`."""
+    if scope.pure and not scope.allows_choice:
+        help = "choose in a statement of a rule, such as `let x = choose(…)`"
+        raise mistake(Code.EFFECT, f"{scope.pure} cannot `choose`", call.span, help=help)
+    flags = [each for each in call.arguments if each.name and each.name.text == "optional"]
+    if flags[1:]:
+        raise mistake(Code.ARGUMENTS, "`optional` is given twice", flags[1].span)
+    others = [each for each in call.arguments if each not in flags]
+    habit = check_query(replace(call, arguments=others), scope)
+    scope.effect(call.span)
+    scope.routine.choices.append(call.span)
+    if not flags:
+        return t.Choose(call.span, habit.type, habit, None)
+    return t.Choose(call.span, types.optional(habit.type), habit, scope.condition(flags[0].value))
 
 
 def _refuse_order(op: str, argument: s.Expr) -> None:
@@ -272,7 +294,7 @@ def _query_argument(call: s.Call) -> tuple[s.Expr, s.Expr | None]:
         return values[0], values[1]
     second = {"quantile": ", 90%", "sample": ", 3"}.get(op, "")
     if second or len(values) != 1 or call.arguments[0].name:
-        is_of_items = op in (*_OF_ITEMS, "any", "all")
+        is_of_items = op in (*_OF_ITEMS, "any", "all", "choose")
         inside = "x in Kind where …" if is_of_items else "x.field for x in Kind"
         help = f"write `{op}({inside}{second})`"
         raise mistake(Code.ARGUMENTS, f"`{op}` takes one query", call.span, help=help)
@@ -290,7 +312,7 @@ def _result_of_items(op: str, loop: t.Loop, weight: t.Expr | None) -> Type:
     return item if always_one else types.optional(item)
 
 
-def _result_of_values(op: str, value: t.Expr, item: Type) -> Type:
+def _result_of_values(op: str, value: t.Expr, item: Type, name: str) -> Type:
     """Return the type of a query about values, such as `sum`, or raise if they do not suit it."""
     given = types.required(value.type)
     ordered = given in NUMBERS or isinstance(given, Enum)
@@ -308,13 +330,13 @@ def _result_of_values(op: str, value: t.Expr, item: Type) -> Type:
         raise InputError
     help = ""
     if isinstance(given, Entity):
-        help = f"say which number, as in `{op}(x.field for x in …)`"
+        help = f"say which number, as in `{name}(x.field for x in …)`"
     elif given is BOOL:
         help = "write `count(x in … where …)`, or `int(…)` to count true as 1"
     wanted = "conditions" if op in ("any", "all") else "numbers"
     raise mistake(
         Code.MISMATCH,
-        f"`{op}` needs {wanted}, and this is {described(given)}",
+        f"`{name}` needs {wanted}, and this is {described(given)}",
         value.span,
         help=help,
     )

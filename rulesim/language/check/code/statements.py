@@ -189,6 +189,14 @@ def _again(call: s.Call, scope: Scope) -> t.Statement:
     return t.Assign(call.span, timer, "again", scope.expect(given["duration"], FLOAT))
 
 
+def _condition(written: s.Expr, scope: Scope) -> t.Expr:
+    """Check a branch's condition. It may change things if it is one call, or `not` one."""
+    whole = written.operand if isinstance(written, s.Unary) else written
+    if isinstance(whole, s.Call):
+        return scope.expect(written, types.BOOL)
+    return scope.condition(written, allows_choice=True)
+
+
 def _branch(branch: s.Branch, scope: Scope) -> t.Branch:
     """Check one branch of `if` or `while`: its `let` bindings, its condition and its body."""
     bound = []
@@ -199,7 +207,7 @@ def _branch(branch: s.Branch, scope: Scope) -> t.Branch:
                 raise mistake(Code.MISMATCH, "this is always `none`", value.span)
             local = scope.declare(binding.name, types.required(value.type))
             bound.append(t.Branch(binding.span, local, value, None, []))
-        condition = scope.condition(branch.condition) if branch.condition else None
+        condition = _condition(branch.condition, scope) if branch.condition else None
         body = check_block(branch.body, scope)
     if not bound:
         assert condition

@@ -1,0 +1,1 @@
+"""Lowers what players do: their choices, and what they see when they make one."""

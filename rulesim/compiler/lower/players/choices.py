@@ -1,0 +1,242 @@
+"""Lowers `choose`, which is its habit's query unless a player is looking ahead.
+
+For one that is, the code lists the options on the stack, and `kernel/lib/players/decisions.py`
+gives the rank of the one to take. An option is a word that identifies it, and then its item. With
+`optional`, `none` has the rank after the last.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from rulesim.compiler.lower import tracing
+from rulesim.compiler.lower.arithmetic import checked_finite, convert
+from rulesim.compiler.lower.builder import KernelBuilder, lower_expression
+from rulesim.compiler.lower.loops.items import all_entities, for_each, for_each_match
+from rulesim.compiler.lower.loops.sorting import SortBuffer
+from rulesim.compiler.lower.loops.sources import open_source
+from rulesim.compiler.lower.picks import weight_of
+from rulesim.compiler.lower.players.calls import call_for, player_cases
+from rulesim.compiler.lower.players.views import ViewHasher, hash_locals, identity, view_kernel
+from rulesim.compiler.lower.queries.memos import reset_memos
+from rulesim.compiler.lower.references import (
+    as_tagged,
+    dispatch_on_tag,
+    is_present,
+    table_cases,
+    unwrapped,
+)
+from rulesim.compiler.lower.values import Value, read_words, scalar, words_of, zeroed
+from rulesim.kernel.lib.core.clock import FAR
+from rulesim.language.ir import nodes as t
+from rulesim.language.ir import types
+from rulesim.language.ir.parts import leaves
+from rulesim.language.ir.types import FLOAT, INT, Record
+
+MOST_PLAYOUTS = 10_000_000
+
+
+@dataclass
+class _Options:
+    """The options of a decision, as records on the stack."""
+
+    start: str
+    width: int
+    # How many are listed, and how many there are with `none`.
+    listed: str
+    count: str
+    top: str
+
+
+@lower_expression.register
+def _choose(expr: t.Choose, builder: KernelBuilder) -> Value:
+    with builder.using(on_input=None):
+        chosen = builder.variables(convert(builder, builder.value(expr.habit), expr.type))
+    if not builder.model.players:
+        return chosen
+    subject = builder.subject
+    chooser = builder.variable(as_tagged(builder, subject) if subject else "world.actor")
+    with builder.block("if world.is_deciding"), builder.using(on_input=None):
+        with _unreported(builder):
+            playouts = _playouts_of(builder, chooser)
+        with builder.block(f"if {playouts} > 0 or ({playouts} == 0 and world.is_in_tree)"):
+            with _unreported(builder):
+                options = _list_options(builder, expr)
+            with builder.block(f"if {options.count} > 1"), builder.using(top=options.top):
+                _decide(builder, expr, chooser, playouts, options, chosen)
+    _trace(builder, "choose", expr, chooser, [chosen])
+    return chosen
+
+
+@contextmanager
+def _unreported(builder: KernelBuilder) -> Iterator[None]:
+    """Keep the code in the block out of logs and traces, since the rules did not ask for it."""
+    names = ["world.is_muted", *(tracing.TRACE_POSITION if builder.unit.options.trace else ())]
+    before = [builder.variable(name) for name in names]
+    builder.emit("world.is_muted = True")
+    yield
+    builder.emit(f"{', '.join(names)} = {', '.join(before)}")
+
+
+def _playouts_of(builder: KernelBuilder, chooser: str) -> str:
+    """Return a variable that holds the chooser's number of playouts, or -1 if it is no player."""
+    playouts = builder.variable("-1")
+    for player, entity in player_cases(builder, chooser):
+        given = call_for(builder, player.playouts, entity)
+        builder.guard(
+            f"{given.code} <= {MOST_PLAYOUTS}",
+            player.playouts_value.span,
+            lambda n: f"a decision has at most {MOST_PLAYOUTS:,} playouts, and this is {int(n):,}",
+            given,
+            what="limit",
+        )
+        builder.emit(f"{playouts} = max({given.code}, 0)")
+    return playouts
+
+
+def _identity_of(builder: KernelBuilder, item: Value) -> str:
+    """Return a word that is the same for equal items."""
+    if isinstance(item.type, Record):
+        return identity(builder, item)
+    if len(item.parts) == 1:
+        return ViewHasher.plain_word(item)
+    words = (
+        ViewHasher.plain_word(scalar(*pair))
+        for pair in zip(leaves(item.type), item.parts, strict=True)
+    )
+    state = builder.variable("0")
+    for word in map(builder.variable, words):
+        builder.emit(f"{state} = chain(chain({state}, {word}), int({word} < 0))")
+    return state
+
+
+def _list_options(builder: KernelBuilder, expr: t.Choose) -> _Options:
+    """Emit code that lists the distinct items which the habit's query could give."""
+    query, source = expr.query, expr.query.loop.source
+    reset_memos(builder, query)
+    buffer = SortBuffer(builder, open_source(builder, source))
+    with for_each_match(builder, query.loop, buffer.items) as (item, _):
+        if query.extra:
+            builder.leave_unless(f"{weight_of(builder, query.extra)} > 0.0", "continue")
+        if query.value and isinstance(query.value.type, types.Optional):
+            builder.leave_unless(is_present(builder.evaluated(query.value)), "continue")
+        buffer.push([_identity_of(builder, item), *words_of([item])])
+    is_in_order = isinstance(source, t.Range) or (
+        type(source) is t.Source and len(builder.layout.tables_of(source.item)) <= 1
+    )
+    distinct = f"distinct_options({buffer.start}, {buffer.end}, {buffer.width})"
+    listed = builder.variable(buffer.count if is_in_order else distinct)
+    with builder.using(top=buffer.end):
+        may_decline = builder.value(expr.may_decline).code if expr.may_decline else "False"
+    count = builder.variable(f"{listed} + int({may_decline})")
+    return _Options(buffer.start, buffer.width, listed, count, buffer.end)
+
+
+def _option(builder: KernelBuilder, expr: t.Choose, options: _Options, rank: str) -> Value:
+    """Emit code that reads the option of this rank into new variables."""
+    option, at = builder.variables(zeroed(expr.type)), f"{options.start} + {options.width} * {rank}"
+    with builder.block(f"if {rank} < {options.listed}"):
+        item = builder.pin(read_words("stack", at, expr.query.loop.source.item, 1))
+        builder.assign(option, convert(builder, item, expr.type))
+    return option
+
+
+def _decide(
+    builder: KernelBuilder,
+    expr: t.Choose,
+    chooser: str,
+    playouts: str,
+    options: _Options,
+    chosen: Value,
+) -> None:
+    """Emit a decision between several options. `chosen` holds the habit's, and gets the answer."""
+    habit, rank = builder.variable("0"), builder.variable("0")
+    with builder.when(is_present(chosen)):
+        listed = f"{options.start}, {options.listed}, {options.width}"
+        sought = _identity_of(builder, unwrapped(chosen))
+        builder.emit(f"{habit} = rank_of_option({listed}, {sought})")
+    with builder.block("if world.is_in_tree"):
+        hasher = hash_locals(builder, expr)
+        with builder.for_range("0", options.listed) as each:
+            hasher.add(f"stack[{options.start} + {options.width} * {each}]")
+        for player, _ in player_cases(builder, chooser):
+            view = f"{view_kernel(builder, player)}({hasher.state}, {chooser})"
+            known = f"{view}, {bool(player.guessed)}, {options.count}, {habit}"
+            builder.emit(f"{rank} = choice_in_tree({chooser}, {known})")
+    with builder.block("else"):
+        with builder.block("if is_new_decision()"):
+            _suspend(builder, expr, chooser, f"{options.count}, {habit}, {playouts}")
+        builder.emit(f"{rank} = replayed_choice()")
+    builder.assign(chosen, _option(builder, expr, options, rank))
+    with builder.block("if world.is_in_playout"):
+        _keep_row(builder, chooser)
+        with builder.block("if world.must_guess"):
+            _guess(builder, chooser)
+    if builder.unit.options.trace:
+        with builder.block("if not world.is_muted"), builder.for_range("0", options.count) as each:
+            tried = (
+                scalar(INT, f"halving_playouts[{each}]"),
+                scalar(FLOAT, f"halving_values[{each}]"),
+            )
+            _trace(
+                builder, "option", expr, chooser, [_option(builder, expr, options, each), *tried]
+            )
+
+
+def _suspend(builder: KernelBuilder, expr: t.Choose, chooser: str, decision: str) -> None:
+    """Emit code that leaves the step, so that this decision can be searched."""
+    builder.guard(
+        "world.has_checkpoint",
+        expr.span,
+        "a player cannot look ahead from a test's own statement, since no run goes on from there",
+        help="reach this `choose` with `run`, `run rule` or `send`, or give it no playouts",
+    )
+    horizon = builder.variable(str(FAR))
+    for player, entity in player_cases(builder, chooser):
+        if player.horizon:
+            with _unreported(builder):
+                seconds = checked_finite(
+                    builder, call_for(builder, player.horizon, entity), player.horizon.span
+                )
+            builder.emit(f"{horizon} = time_in({seconds.code})")
+    site = builder.site(
+        "limit",
+        expr.span,
+        [scalar(INT, "0")],
+        lambda most: f"a playout of this choice has not ended after {int(most):,} ticks",
+        "make sure that the habits bring the run to its `stop when`; give the player a "
+        "`horizon`; or raise `playout_ticks` under `[limits]` in the scenario",
+    )
+    rng_key = builder.draw(f"{expr.query.place}/playouts")
+    builder.emit(f"suspend({chooser}, {decision}, {horizon}, {rng_key}, {site})")
+
+
+def _keep_row(builder: KernelBuilder, chooser: str) -> None:
+    """Emit code that keeps compaction from moving a player, whose `wants` is still to be asked."""
+    for _, entity in player_cases(builder, chooser):
+        for table, slot in table_cases(builder, entity) if entity else ():
+            builder.emit(f"{table.floor} = max({table.floor}, {slot} + 1)")
+
+
+def _guess(builder: KernelBuilder, chooser: str) -> None:
+    """Emit the call of the chooser's `guess`, and of that part of it which others need too."""
+    for player, entity in player_cases(builder, chooser):
+        if player.guess:
+            call_for(builder, player.guess, entity)
+        if player.guess_for_others and entity:
+            others = all_entities(builder, entity.type)
+            with for_each(builder, others, changing=True) as (other, key):
+                builder.leave_unless(f"{as_tagged(builder, other)} != {chooser}", "continue")
+                with builder.using(rng_key=f"chain({builder.rng_key}, {key})", top=others.top):
+                    call_for(builder, player.guess_for_others, other)
+
+
+def _trace(
+    builder: KernelBuilder, what: str, expr: t.Choose, chooser: str, values: list[Value]
+) -> None:
+    """Emit a note in the history of the chooser, if the run is traced."""
+    if builder.unit.options.trace:
+        with builder.block(f"if {chooser} < 0"):
+            tracing.note_history(builder, what, expr.span, None, values)
+        for table, slot in dispatch_on_tag(builder, chooser, builder.layout.entity_tables):
+            tracing.note_history(builder, what, expr.span, scalar(table.record, slot), values)
