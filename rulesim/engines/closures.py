@@ -3,10 +3,13 @@
 A kernel is already Python, in the subset of `kernel/intrinsics.py`. So this engine only wraps its
 source in a *factory*: a function that binds the kernel's free names to a world's scalars and to
 memoryviews of its arrays. It needs no compiler, starts at once, and checks every index.
+
+A recursive kernel becomes a generator, which yields each recursive call for a loop to run. So no
+depth of recursion meets Python's limit, or uses the C stack.
 """
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Generator, Iterable
 from functools import lru_cache
 from threading import RLock
 from types import CodeType
@@ -15,17 +18,47 @@ from typing import Any
 from rulesim.engines.base import INTERRUPTED, Memory
 from rulesim.fork_safety import delaying_forks
 from rulesim.kernel import intrinsics
-from rulesim.kernel.library import Library
+from rulesim.kernel.library import Kernel, Library
 
 # The only built-in names that a kernel can reach.
 _BUILTINS = {each.__name__: each for each in (bool, float, int, len, max, min, range, tuple)}
 _RESERVE = re.compile(r"^( +)reserve\((\w+), (.*)\)$", re.MULTILINE)
+_CALL = re.compile(r"\b(\w+)\(")
 
 
 @lru_cache(maxsize=2048)
 def _compiled(source: str, name: str) -> CodeType:
     """Compile a kernel. Most support kernels are the same in every program."""
     return compile(source, f"<{name}>", "exec")
+
+
+def _as_generator(source: str, kernel: Kernel, library: Library) -> str:
+    """Return a recursive kernel's source as a generator, and then a function that runs that."""
+
+    def yielded(call: re.Match[str]) -> str:
+        callee = library.kernels.get(call[1])
+        return f"yield {call[1]}_steps(" if callee and callee.cycle == kernel.cycle else call[0]
+
+    name, (header, _, body) = kernel.name, source.partition("\n")
+    # The last `yield` makes it a generator even if its recursive calls were folded away.
+    return (
+        f"{header.replace(name, f'{name}_steps', 1)}\n{_CALL.sub(yielded, body)}"
+        "    return\n    yield\n"
+        f"{name} = lambda *given: run_steps({name}_steps(*given))"
+    )
+
+
+def _run_steps(call: Generator[Any, Any, Any]) -> Any:
+    """Run a recursive kernel's generator, and each one that is yielded, and return its result."""
+    calls, result = [call], None
+    while calls:
+        try:
+            calls.append(calls[-1].send(result))
+            result = None
+        except StopIteration as returned:
+            calls.pop()
+            result = returned.value
+    return result
 
 
 class ClosureEngine:
@@ -58,15 +91,20 @@ class ClosureEngine:
         grown, and those arrays' names. It gets other shared kernels from `closure_of`.
         """
         library = self.library
-        kernels = library.group(name)
-        defined = [kernel for kernel in kernels if kernel.name == name or not kernel.shared]
+
+        def is_copied(kernel: Kernel) -> bool:
+            # Kernels that call each other must be in one factory, to see each other's generators.
+            return kernel.name == name or not kernel.shared or bool(kernel.cycle)
+
+        kernels = library.reached([name], is_copied)
+        defined = list(filter(is_copied, kernels))
         arrays = list({n: None for kernel in defined for n in kernel.names if n in library.arrays})
         lines = ["def close(world, views, reserve, poll, call_step, closure_of):"]
         lines += [
             f"    {kernel.name} = {'lambda *given: ' if kernel.is_lazy else ''}"
             f"closure_of({kernel.name!r}){'(*given)' if kernel.is_lazy else ''}"
             for kernel in kernels
-            if kernel.shared and kernel.name != name
+            if not is_copied(kernel)
         ]
         lines += [f"    {array} = None" for array in arrays]
         lines += [
@@ -77,6 +115,7 @@ class ClosureEngine:
         for kernel in defined:
             # `reserve` needs the array's name, and is called only if the array is too short.
             source = _RESERVE.sub(r"\1if len(\2) < \3: reserve('\2', \3)", kernel.source)
+            source = _as_generator(source, kernel, library) if kernel.cycle else source
             lines += [f"    {line}" for line in source.splitlines()]
         return "\n".join([*lines, f"    return {name}, refresh, {arrays}"])
 
@@ -111,7 +150,7 @@ class BoundClosures:
                 if world.interrupted:
                     raise intrinsics.Fault(INTERRUPTED)
 
-            namespace = {**vars(intrinsics), "__builtins__": _BUILTINS}
+            namespace = {**vars(intrinsics), "run_steps": _run_steps, "__builtins__": _BUILTINS}
             exec(self._engine.factory(name), namespace)
             closure, refresh, arrays = namespace["close"](
                 world,

@@ -7,6 +7,11 @@ and items of a constant tuple. Types never mix: write `float(i)` and `int(b)`. A
 first type. Int arithmetic must not overflow, an index must be in range, and a divisor must not be
 zero: check first.
 
+Kernels may call each other in a circle only if they have the same `Kernel.cycle`. Such a call is a
+whole statement, or the whole right side of an assignment to locals. The last parameter of such a
+kernel is the first free position of the array `stack`. An engine may put a frame there, and give
+the kernel a higher position. Neither engine nests these calls on the machine's stack.
+
 The declarations below do nothing when they are called: `library.py` reads them from a module's
 source. The closure engine calls the plain primitives as they are, and the native engine has its own
 version of each.

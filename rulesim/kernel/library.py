@@ -71,6 +71,9 @@ class Kernel:
     is_pure: bool = False
     # Whether it is a shared kernel that is not compiled until it is first called.
     is_lazy: bool = False
+    # For a recursive kernel: a number that it shares with all that it may call back and forth, or
+    # else 0. `intrinsics.py` says what such a kernel must be like.
+    cycle: int = 0
 
     @property
     def shared(self) -> bool:
@@ -174,12 +177,13 @@ class Library:
         """Return whether a call of a kernel may end in a fault.
 
         A shared kernel that is not pure always counts, so that its callers' code does not depend on
-        its body.
+        its body. So does a recursive one, which may find no room for its frame.
         """
         if name not in self._may_fail:
             kernel = self.kernels[name]
             self._may_fail[name] = (
                 (kernel.shared and not kernel.is_pure)
+                or bool(kernel.cycle)
                 or not _FAILING_PRIMITIVES.isdisjoint(kernel.names)
                 or any(self.may_fail(callee.name) for callee in self.callees(name))
             )

@@ -106,6 +106,8 @@ class Trace:
         self._latest: dict[object, Statement] = {}
         # Inputs are noted before their statement, and wait here under its span.
         self._inputs: dict[Span, list[Input]] = {}
+        # Those two as each caller of a recursive function left them, outermost first.
+        self._callers: list[tuple[dict[object, Statement], dict[Span, list[Input]]]] = []
         # The markers of the turn and the hooks that are running, outermost first.
         self._running: list[Statement] = []
         # An `after` that waits for its `send`.
@@ -138,8 +140,29 @@ class Trace:
             self.happenings.append(happening)
             if cause and what != "hear":
                 cause.effects.append(happening)
+        elif what == "call":
+            self._enter(note.site.detail)
+        elif what == "return":
+            self._leave(note.site.detail)
         elif what not in ("log", "event"):
             self._add(note)
+
+    def _enter(self, call: t.Call) -> None:
+        """Set the caller's locals aside, and give a recursive function its arguments."""
+        outer = self._latest
+        self._callers.append((outer, self._inputs))
+        pairs = zip(call.function.parameters, call.arguments, strict=True)
+        self._latest = {parameter: outer[given] for parameter, given in pairs if given in outer}
+        self._inputs = {}
+
+    def _leave(self, call: t.Call) -> None:
+        """Go back to the caller's locals, if those were traced, with the function's result."""
+        result = self._latest.get(call.function)
+        self._latest, self._inputs = self._callers.pop() if self._callers else ({}, {})
+        if result:
+            self._latest[call.function] = result
+        else:
+            self._latest.pop(call.function, None)
 
     def _sources(self, expr: t.Expr, origin: list[Any]) -> list[Statement]:
         """Return the statements that made the value of a local, a call, or a field of an event.
@@ -166,6 +189,8 @@ class Trace:
         """Add the statement that a note reports, and link it to those that it depends on."""
         site, (serial, *values) = note.site, note.values
         follows_a_gap = serial - 1 not in self._by_serial
+        if follows_a_gap:
+            self._callers.clear()
         if follows_a_gap and self.statements and self.statements[-1].tick == note.tick:
             # Tracing was off for a while, so what is pending belongs to another turn.
             for stale in (self._running, self._latest, self._inputs):

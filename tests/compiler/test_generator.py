@@ -87,11 +87,14 @@ def test_every_node_is_generated(scenario_of):
             yield type(node)
             if isinstance(node, t.BuiltinCall):
                 yield node.builtin.signature
+            elif isinstance(node, t.Call) and node.is_recursive:
+                yield node.function.title
             elif isinstance(node, t.Query | t.Source):
                 # The name of the query or the source, as it is written.
                 yield node.span.text.partition("(")[0]
 
     wanted = {*nodes - {Node, t.Expr, t.Statement}, *builtins, *QUERIES, *SOURCES}
+    wanted |= {f"fn {name}{other}" for name in ("ask", "act") for other in ("", "_again")}
     assert not never_seen("nodes", wanted, seen_in)
 
 

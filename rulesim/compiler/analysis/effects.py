@@ -221,7 +221,32 @@ class EffectAnalysis:
 
         The hooks of the events that it sends run later, and are not included.
         """
+        if isinstance(routine, t.Function) and routine.cycle and routine not in self._cache:
+            self._solve(routine)
         return self._cached(routine, children(routine))
+
+    def _solve(self, entry: t.Function) -> None:
+        """Cache the effects of all the functions in a cycle, as their least fixed point.
+
+        No other cached code can see the unfinished effects, since it would be in the cycle too.
+        """
+        order = [entry]
+        self._cache[entry] = Effects()
+        for function in order:
+            for callee, _ in function.calls:
+                is_member = isinstance(callee, t.Function) and callee.cycle is entry.cycle
+                if is_member and callee not in self._cache:
+                    assert isinstance(callee, t.Function)
+                    self._cache[callee] = Effects()
+                    order.append(callee)
+        while True:
+            # Callees come first, and then callers, so that a long cycle needs few rounds.
+            order.reverse()
+            before = [self._cache[function] for function in order]
+            for function in order:
+                self._cache[function] = self.of(children(function))
+            if before == [self._cache[function] for function in order]:
+                return
 
     def with_hooks(self, effects: Effects) -> Effects:
         """Return these effects, with those of every hook if the code may send an event."""
@@ -315,7 +340,8 @@ class EffectAnalysis:
                 return traits | self._unless_finite(*checked)
             case t.Call():
                 effects.include(self.of_routine(expr.function), self._relation_of(expr.receiver))
-                return NO_TRAITS
+                # A recursive call counts against the limits on depth and on loop turns.
+                return Trait.LOOPS | Trait.FAULTS if expr.is_recursive else NO_TRAITS
             case t.Query():
                 return self._query(expr, effects)
             case t.CellAt():

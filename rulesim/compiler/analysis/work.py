@@ -15,6 +15,8 @@ from rulesim.language.syntax.nodes import Node, children
 TURN, EVENT, SEARCH, ITEM = 8, 40, 100, 1
 # To tally one value of a pooled metric.
 POOLED = 5
+# To make a recursive call, and to come back from it.
+RECURSIVE_CALL = 8
 _BUILTIN, _NODES_IN_A_UNIT = 2, 3
 # A draw of one random number, and one from a distribution that takes more.
 _SIMPLE_DRAWS, _SIMPLE_DRAW, _DRAW = ("chance", "random", "uniform", "happens", "roll"), 5, 50
@@ -24,7 +26,7 @@ class WorkWeights:
     """The work of one pass through each piece of a model's code."""
 
     def __init__(self, code: ModelCode) -> None:
-        self._of_functions: dict[t.Function, float] = {}
+        self._of_functions: dict[t.Function, int] = {}
         self._per_item = {node.loop.source: parts for node, parts in code.loops()}
 
     def of(self, nodes: Iterable[Node]) -> int:
@@ -34,6 +36,12 @@ class WorkWeights:
     def of_item(self, source: t.Source) -> int:
         """Return the work for each item of the loop or query over this source."""
         return ITEM + self.of(self._per_item.get(source, ()))
+
+    def of_function(self, function: t.Function) -> int:
+        """Return the work of a function's body. Its recursive calls count their own as they run."""
+        if function not in self._of_functions:
+            self._of_functions[function] = self.of(function.body)
+        return self._of_functions[function]
 
     def _of_node(self, node: Node) -> float:
         match node:
@@ -45,10 +53,8 @@ class WorkWeights:
                 bodies = [*(each.body for each in node.branches), node.otherwise]
                 tests = [each.condition for each in node.branches]
                 return self.of(tests) + sum(map(self.of, bodies)) / len(bodies)
-            case t.Call(function=function):
-                if function not in self._of_functions:
-                    self._of_functions[function] = self.of(function.body)
-                own = self._of_functions[function]
+            case t.Call():
+                own: float = 0 if node.is_recursive else self.of_function(node.function)
             case t.Lookup():
                 own = SEARCH
             case t.BuiltinCall(place=""):

@@ -80,6 +80,8 @@ class Unit:
     regions: dict[Memo, tuple[int, int]] = field(default_factory=dict)
     # For a profile: the number of each loop whose items are counted.
     walks: dict[Span, int] = field(default_factory=dict)
+    # For each cycle of functions that is being lowered: what writes each of its kernels, by name.
+    queued_kernels: dict[t.Function, dict[str, Callable[[], None]]] = field(default_factory=dict)
     # The number of lines emitted so far, in all kernels.
     lines: int = 0
 

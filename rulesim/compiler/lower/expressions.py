@@ -7,7 +7,7 @@ expression for each scalar of the result. Operands are evaluated from left to ri
 
 from types import SimpleNamespace
 
-from rulesim.compiler.lower import tracing
+from rulesim.compiler.lower import recursion, tracing
 from rulesim.compiler.lower.arithmetic import (
     LARGEST_FLOAT,
     combine,
@@ -370,33 +370,40 @@ def _builtin(expr: t.BuiltinCall, builder: KernelBuilder) -> Value:
 
 @lower_expression.register
 def _call(expr: t.Call, builder: KernelBuilder) -> Value:
-    """Emit a call of a function's kernel, which also takes an RNG key and the top of the stack."""
+    """Emit a call of a function's kernel, which also takes an RNG key and the top of the stack.
+
+    That of a recursive function takes its depth before those.
+    """
     function = expr.function
     receiver = reference(builder, expr.receiver) if expr.receiver else None
     arguments = []
     for parameter, argument in zip(function.parameters, expr.arguments, strict=True):
         with tracing.inputs(builder, argument.span):
             arguments.append(builder.evaluated(argument))
-        tracing.statement(builder, "let", argument.span, arguments[-1:], parameter)
+        # The parameters of a recursive function keep their values until all arguments are known.
+        holder = argument if function.cycle else parameter
+        tracing.statement(builder, "let", argument.span, arguments[-1:], holder)
 
     def write(inner: KernelBuilder) -> None:
         inner.subject = receiver and inner.parameter(receiver.type, receiver.relation)
         inner.locals = {
             parameter: inner.parameter(parameter.type) for parameter in function.parameters
         }
+        inner.parameters += ["depth: int"] if function.cycle else []
         inner.take_key_and_top()
         inner.run(function.body)
         inner.finish_routine(function.result)
 
-    name = builder.helper(
-        "fn",
-        [function.title, receiver and (str(receiver.type), receiver.relation)],
-        function,
-        write,
-    )
+    identity = [function.title, receiver and (str(receiver.type), receiver.relation)]
     parts = [part for value in [*filter(None, [receiver]), *arguments] for part in value.parts]
+    if function.cycle:
+        name = recursion.kernel_in_cycle(builder, expr, identity, write)
+        parts.append(recursion.depth_argument(builder, expr))
+    else:
+        name = builder.helper("fn", identity, function, write)
     rng_key = "0" if expr in builder.shortcuts.keyless else builder.draw(expr.place)
-    results = builder.results(expr.type, f"{name}({', '.join([*parts, rng_key, builder.top])})")
+    with tracing.own_locals(builder, expr):
+        results = builder.results(expr.type, f"{name}({', '.join([*parts, rng_key, builder.top])})")
     if builder.bailout:
         builder.leave_unless("not world.bailout", builder.bailout[-1])
     return results

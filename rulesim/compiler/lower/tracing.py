@@ -113,6 +113,20 @@ def statement(
     return serial
 
 
+@contextmanager
+def own_locals(builder: KernelBuilder, call: t.Call) -> Iterator[None]:
+    """Note the start and the end of a recursive function's call, which has locals of its own."""
+
+    def mark(what: str) -> None:
+        if builder.unit.options.trace and call.function.cycle:
+            with builder.block("if world.tracing"):
+                note(builder, what, call.span, [], call)
+
+    mark("call")
+    yield
+    mark("return")
+
+
 def note_history(
     builder: KernelBuilder,
     what: str,

@@ -88,6 +88,9 @@ def _inputs(context: PassContext, query: t.Query) -> list[t.Expr] | None:
             # These differ for each entity, since a search leaves out the entity that makes it.
             case t.Self() | t.Nearby():
                 return None
+            # Whether this passes the limit on depth depends on how deep the query itself stands.
+            case t.Call(is_recursive=True):
+                return None
             case _:
                 unvisited += children(node)
     if any(holds_lists(each.type) or isinstance(each.type, Event) for each in inputs):

@@ -32,6 +32,9 @@ def make_stencils(context: PassContext) -> None:
         if not is_over_cells or rule in shortcuts.agendas or rule.every:
             continue
         nodes = list(reached_from(rule))
+        # A recursion cannot be vectorised, and must count its own work.
+        if any(isinstance(node, t.Call) and node.is_recursive for node in nodes):
+            continue
         searches = {
             node: _steps(context, node)
             for node in nodes

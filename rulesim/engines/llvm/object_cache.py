@@ -105,10 +105,11 @@ class ObjectCache:
         library, parts = self._library, []
         for kernel in library.group(name):
             if kernel.shared and kernel.name != name:
-                parts.append(f"{kernel.is_pure} {kernel.is_lazy} {kernel.header}")
+                parts.append(f"{kernel.is_pure} {kernel.is_lazy} {kernel.cycle} {kernel.header}")
                 continue
-            parts.append(f"{kernel.is_lane} {kernel.source}")
-            for word in kernel.names:
+            parts.append(f"{kernel.is_lane} {kernel.cycle} {kernel.source}")
+            # The frames of a recursive kernel lie in `stack`, which its source need not name.
+            for word in [*kernel.names, "stack"] if kernel.cycle else kernel.names:
                 if array := library.arrays.get(word):
                     parts.append(f"{array.dtype} {array.offset}")
                 elif word.startswith("world."):

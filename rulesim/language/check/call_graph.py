@@ -2,10 +2,11 @@
 
 A *routine* is any piece of code: a rule, a hook, a function or a default. Raising an event counts
 as a call of its hooks. An *effect* is a change to the world, and a *plain* rule is one in which all
-entities act at once.
+entities act at once. A *cycle* is a group of routines that can all reach each other. Only functions
+may form one.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from rulesim.diagnostics import Code, Diagnostic, Span
 from rulesim.language.ir import nodes as t
@@ -13,7 +14,8 @@ from rulesim.language.ir.model import CheckedModel, Hook
 from rulesim.language.ir.types import Entity, Event
 from rulesim.language.syntax import nodes as s
 
-# Each call nests a few frames of Python, in the compiler and in the closure engine.
+# Each call nests a few frames of Python, in the compiler and in the closure engine. A recursive
+# call nests none, so a whole cycle counts as one call.
 MAX_CALL_DEPTH = 40
 # Two calls at each of 40 levels would run for hours, without a loop that could be stopped.
 MAX_CALLS = 1_000_000
@@ -22,7 +24,10 @@ Edges = list[tuple[t.Routine, Span]]
 
 
 def check_effects(model: CheckedModel, routines: list[t.Routine]) -> list[Diagnostic]:
-    """Return the mistakes in the call graph, and the effects that reach where none may be."""
+    """Return the mistakes in the call graph, and the effects that reach where none may be.
+
+    Also mark the functions and the calls that are recursive.
+    """
     graph = _CallGraph(model, routines)
     found = graph.mistakes
     effects = graph.spread(lambda routine: routine.effect)
@@ -87,56 +92,115 @@ class _CallGraph:
     def __init__(self, model: CheckedModel, routines: list[t.Routine]) -> None:
         self.model = model
         self.mistakes: list[Diagnostic] = []
-        # Callees come before their callers.
-        self.edges: dict[t.Routine, Edges] = {}
-        self.depths: dict[t.Routine, int] = {}
-        # How many calls each makes, with those of all that it calls.
-        self.totals: dict[t.Routine, int] = {}
         self.hooks: dict[Event, list[Hook]] = {}
         for hook in model.hooks:
             self.hooks.setdefault(hook.event, []).append(hook)
-        for routine in routines:
-            self._visit(routine, [], routine.span)
+        self.edges: dict[t.Routine, Edges] = {}
+        self.depths: dict[t.Routine, int] = {}
+        # How many calls each makes, with those of all that it calls. Recursive calls count against
+        # the limit on loop turns instead.
+        self.totals: dict[t.Routine, int] = {}
+        # Each is a cycle, or one routine that is in none. Callees come before their callers.
+        self.components = list(self._components(routines))
+        for component in self.components:
+            self._check_cycle(component)
+            self._measure(component)
 
     def _hooks(self, event: Event, entity: Entity | None) -> list[Hook]:
         """Return the hooks that may run when an event is raised on an entity of this type."""
         kinds: list[Entity | None] = [*entity.kinds] if entity else [None]
         return [h for h in self.hooks.get(event, ()) if any(map(h.serves, kinds))]
 
-    def _visit(self, routine: t.Routine, path: list[t.Routine], called_at: Span) -> None:
-        """Add a routine and all that it calls, depth first. `path` is the chain of its callers."""
-        if routine in path:
-            circle = path[path.index(routine) :]
-            self.mistakes.append(_circular(circle, called_at))
-            return
-        if routine not in self.edges and len(path) <= MAX_CALL_DEPTH:
-            edges = list(routine.calls)
-            edges += [
+    def _components(self, routines: list[t.Routine]) -> Iterator[list[t.Routine]]:
+        """Fill in `edges`, and yield the strongly connected components, by Tarjan's algorithm."""
+        # The routines that are in no component yet; and for each, the earliest of them it reaches.
+        waiting: list[t.Routine] = []
+        earliest: dict[t.Routine, int] = {}
+        # The chain of calls: each routine, its place in `waiting`, and its remaining edges.
+        path: list[tuple[t.Routine, int, Iterator[tuple[t.Routine, Span]]]] = []
+
+        def enter(routine: t.Routine) -> None:
+            self.edges[routine] = routine.calls + [
                 (h, span) for event, on, span in routine.raises for h in self._hooks(event, on)
             ]
-            for callee, span in edges:
-                self._visit(callee, [*path, routine], span)
-            self.edges[routine] = edges
-            self.depths[routine] = 1 + max((self.depths.get(c, 0) for c, _ in edges), default=0)
-            inner = [self.totals.get(callee, 0) for callee, _ in edges]
-            self.totals[routine] = len(inner) + sum(inner)
+            earliest[routine] = len(waiting)
+            path.append((routine, len(waiting), iter(self.edges[routine])))
+            waiting.append(routine)
+
+        for start in routines:
+            if start not in self.edges:
+                enter(start)
+            while path:
+                routine, place, edges = path[-1]
+                if callee := next((each for each, _ in edges if each not in self.edges), None):
+                    enter(callee)
+                    continue
+                path.pop()
+                reached = (earliest[each] for each, _ in self.edges[routine] if each in earliest)
+                earliest[routine] = min([place, *reached])
+                if earliest[routine] == place:
+                    yield waiting[place:]
+                    while len(waiting) > place:
+                        del earliest[waiting.pop()]
+
+    def _check_cycle(self, component: list[t.Routine]) -> None:
+        """Mark a component's functions and calls as recursive if they are. A hook may not be."""
+        first = component[0]
+        if len(component) == 1 and all(callee is not first for callee, _ in self.edges[first]):
+            return
+        if hook := next((each for each in component if isinstance(each, Hook)), None):
+            self.mistakes.append(_circular(*self._shortest_circle(hook)))
+            return
+        functions = (each for each in component if isinstance(each, t.Function))
+        cycle = tuple(sorted(functions, key=lambda each: each.title))
+        for function in cycle:
+            function.cycle = cycle
+        for node in (node for each in cycle for part in each.body for node in s.walk(part)):
+            if isinstance(node, t.Call):
+                node.is_recursive = node.function.cycle is cycle
+
+    def _shortest_circle(self, start: t.Routine) -> tuple[list[t.Routine], Span]:
+        """Return the shortest chain of calls from a routine back to it, and where it closes."""
+        callers: dict[t.Routine, tuple[t.Routine, Span]] = {}
+        for routine in self.reached(start):
+            for callee, span in self.edges[routine]:
+                callers.setdefault(callee, (routine, span))
+        last, span = callers[start]
+        circle = [last]
+        while circle[-1] is not start:
+            circle.append(callers[circle[-1]][0])
+        return circle[::-1], span
+
+    def _measure(self, component: list[t.Routine]) -> None:
+        """Work out how deep a component's calls nest and how many they are, and check both."""
+        # Only the routines of earlier components have a depth yet.
+        leaving = {
+            routine: [edge for edge in self.edges[routine] if edge[0] in self.depths]
+            for routine in component
+        }
+        depth = 1 + max((self.depths[c] for edges in leaving.values() for c, _ in edges), default=0)
+        for routine, edges in leaving.items():
+            inner = [self.totals[callee] for callee, _ in edges]
+            self.depths[routine] = depth
+            self.totals[routine] = min(len(inner) + sum(inner), MAX_CALLS + 1)
             if self.totals[routine] > MAX_CALLS >= max(inner, default=0):
                 self.mistakes.append(_too_large(routine))
-        too_deep = len(path) + self.depths.get(routine, 1) > MAX_CALL_DEPTH
-        if too_deep and not any(mistake.code is Code.LIMIT for mistake in self.mistakes):
-            self.mistakes.append(
-                Diagnostic(
-                    Code.LIMIT, f"calls nest more than {MAX_CALL_DEPTH} deep here", called_at
-                )
-            )
+            too_deep = [span for callee, span in edges if self.depths[callee] == MAX_CALL_DEPTH]
+            if too_deep and not any(mistake.code is Code.LIMIT for mistake in self.mistakes):
+                message = f"calls nest more than {MAX_CALL_DEPTH} deep here"
+                self.mistakes.append(Diagnostic(Code.LIMIT, message, too_deep[0]))
 
     def spread(self, own: Callable[[t.Routine], Span | None]) -> dict[t.Routine, Span | None]:
         """Return, for each routine, the place that `own` finds in it or in what it calls."""
         found: dict[t.Routine, Span | None] = {}
-        for routine, edges in self.edges.items():
-            found[routine] = own(routine) or next(
-                filter(None, (found.get(c) for c, _ in edges)), None
-            )
+        for component in self.components:
+            for routine in component:
+                found[routine] = own(routine) or next(
+                    filter(None, (found.get(c) for c, _ in self.edges[routine])), None
+                )
+            # Each routine of a cycle reaches all the others.
+            shared = next(filter(None, map(found.get, component)), None)
+            found |= {routine: found[routine] or shared for routine in component}
         return found
 
     def reached(self, start: t.Routine) -> list[t.Routine]:
@@ -159,14 +223,10 @@ def _circular(circle: list[t.Routine], span: Span) -> Diagnostic:
     notes = (
         [" → ".join(routine.title for routine in [*circle, circle[0]])] if len(circle) > 1 else []
     )
-    if any(isinstance(routine, Hook) for routine in circle):
-        return Diagnostic(
-            Code.CYCLE,
-            "a hook cannot raise its own event again",
-            span,
-            notes=notes,
-            help="`send` it, so that it waits its turn",
-        )
     return Diagnostic(
-        Code.CYCLE, f"`{circle[0].title}` cannot call itself", span, notes=notes, help="use a loop"
+        Code.CYCLE,
+        "a hook cannot raise its own event again",
+        span,
+        notes=notes,
+        help="`send` it, so that it waits its turn",
     )

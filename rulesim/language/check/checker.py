@@ -1,8 +1,8 @@
 """Checks a model's declarations, and gives a `CheckedModel` or every independent mistake at once.
 
-Later passes may assume that the model is well typed, that no call or `raise` comes back to itself,
-and that whatever must be free of effects is. `s` is the syntax tree's nodes, and `t` is the typed
-tree's.
+Later passes may assume that the model is well typed, that no `raise` comes back to itself, that a
+call which does is marked `is_recursive`, and that whatever must be free of effects is. `s` is the
+syntax tree's nodes, and `t` is the typed tree's.
 """
 
 import sys

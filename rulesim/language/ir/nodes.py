@@ -335,6 +335,9 @@ class Function(Routine):
 
     parameters: list[Local] = field(default_factory=list)
     result: Type = field(kw_only=True)
+    # If it is recursive: the functions that it reaches and that reach it, itself included. They
+    # all share this tuple.
+    cycle: tuple[Function, ...] = ()
 
 
 @node
@@ -348,6 +351,8 @@ class Call(Expr):
     receiver: Expr | None
     arguments: list[Expr]
     place: str
+    # Whether it stands in a function of `function.cycle`, and so may lead back to itself.
+    is_recursive: bool = False
 
 
 @node

@@ -33,6 +33,8 @@ class Scope:
     wanted: EntityType | None = None
     # The functions and events that would call back to this code.
     banned: frozenset = frozenset()
+    # It is the body of a recursive function, whose calls must lower `level` so as to end.
+    is_recursive: bool = False
     is_sequential: bool = False
     has_elapsed: bool = False
     can_return: bool = True
@@ -443,6 +445,10 @@ class Expander:
         return f"{self._entity(scope, lambda type: type.is_a(self.owner))}.".removeprefix("self.")
 
     def arguments(self, scope):
+        if scope.is_recursive:
+            # A function's body starts with one loop. In another, its calls must end sooner.
+            level = f"level = level - {scope.loops}"
+            return self.fill(f"{{mate}}, {{notes}}, {level}", replace(scope, depth=0))
         return self.fill("{mate}, {notes}«|, level = {rank}»", replace(scope, depth=0))
 
     def _given(self, prefix, scope):

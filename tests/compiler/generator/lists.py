@@ -443,10 +443,30 @@ IDIOMS = [
     "{own_size} = tanh(sum({new}.size for {new} in links(Bond{from_end})))",
     "for {new} in range(2): {own_size} = tanh(sum({it}.size for {whole_loop}))",
     "if chance(50%): {size} = random()",
+    "{own_rank} = {receiver}ask({arguments}) mod 4",
+    "{receiver}act({arguments})",
     "for {new} in range(3): {own_size} = tanh(sum(shuffled([{it}.size for {whole_loop}])[1:]))",
     "{own_rank} = min({it}.rank + 1 for {whole_loop} where {it_test}) else 0",
     "{own_size} = «lowest|highest»({it_key} for {whole_loop})?.size else 0",
 ]
+
+# The rest of a recursive function's body, after it has returned if `level` is 0 or less.
+RECURSIONS = {
+    "ask": [
+        "return ({int} + {receiver}ask({arguments})) mod 99",
+        "return ({receiver}ask({arguments}) - {receiver}ask({arguments})) mod 99",
+        "return «sum|count»([{receiver}ask({arguments}) for {any_loop}«| by {sort_key}»]) mod 99",
+        "return «min|max»({receiver}ask({arguments}) for {any_loop}) else {int}",
+        "return count({entity_loop} where {receiver}ask({arguments}) > {rank})",
+        "items += level\nlet {new} = {receiver}ask({arguments})\nreturn {new} + sum(items)",
+    ],
+    "act": [
+        "{statement}\n{receiver}act({arguments})\n{statement}",
+        "let {local}\n{receiver}act({arguments})\n{statement}\n{receiver}act({arguments})",
+        "for {any_loop}«|| by {sort_key}»:\n    {receiver}act({arguments})\n    {statement}",
+        "{idiom}\nif {bool}: {receiver}act({arguments})",
+    ],
+}
 
 # How a rule that waits for a timer sets it again.
 REARMING = ["again({own_rest}, {duration})", "{own_rest} = {duration}", "{rest} += {duration}"]

@@ -184,12 +184,29 @@ class _Writer:
         head = f"fn {name}(guest: {peer}?, items: list[int], level: int = 2){result}"
         return head + (f" for {owner.name}" if owner else ""), scope
 
+    def recursion(self, name, head, scope, ending):
+        """Perhaps declares the function as one that calls itself, directly or through another."""
+        inner = replace(scope, banned=frozenset(), is_recursive=True, nesting=0, depth=1)
+        if self.chance(0.4):
+            return False
+        names = [name, f"{name}_again"] if self.chance(0.4) else [name]
+        for own, callee in zip(names, reversed(names), strict=True):
+            rest = self.write(self.random.choice(lists.RECURSIONS[name]), inner)
+            last = indented("if level <= 0", [self.write(ending, replace(scope, nesting=0))])
+            body = [last, rest.replace(f"{name}(", f"{callee}(") or self.write(ending, scope)]
+            self.parts.append(indented(head.replace(name, own, 1), body))
+        return True
+
     def act(self):
         head, scope = self.function("act", frozenset({"act"}))
+        if self.recursion("act", head, scope, "{statement}\nreturn"):
+            return
         self.parts.append(indented(head, [self.write("{block}", replace(scope, nesting=1))]))
 
     def ask(self):
         head, scope = self.function("ask", frozenset({"ask"}))
+        if self.recursion("ask", head, scope, '«||log "asked", guest\n»return {int}'):
+            return
         logs = ['log "asked", guest'] if self.chance(0.3) else []
         self.parts.append(indented(head, [*logs, self.write("return {int}", scope)]))
 

@@ -23,7 +23,7 @@ def races(rule: Rule) -> Iterator[Diagnostic]:
         elif isinstance(statement, t.For | t.Branch):
             yield from _stale_reads(statement.body)
     pops = (node for top in rule.body for node in s.walk(top) if isinstance(node, t.Pop))
-    tested = _ContestFinder().within(rule.body, [rule.where] if rule.where else [])
+    tested = _ContestFinder().in_rule(rule)
     for taken in dict.fromkeys([*tested, *(pop for pop in pops if _is_shared(pop.target))]):
         yield Diagnostic(
             Code.CONTESTED,
@@ -89,6 +89,14 @@ class _ContestFinder:
         self._chosen_as: dict[t.Local, t.Local] = {}
         self._holds: dict[t.Local, t.Expr] = {}
         self._called: set[t.Function] = set()
+        # The functions that are yet to be searched. A long cycle of calls must not nest the search.
+        self._unsearched: list[t.Function] = []
+
+    def in_rule(self, rule: Rule) -> Iterator[s.Node]:
+        """Yield the nodes that take something contested, in a rule and in what it calls."""
+        yield from self.within(rule.body, [rule.where] if rule.where else [])
+        for function in self._unsearched:
+            yield from self.within(function.body, [])
 
     def within(self, body: list[t.Statement], tests: list[t.Expr]) -> Iterator[s.Node]:
         """Yield the nodes that take something contested, given the conditions on the way here."""
@@ -114,7 +122,7 @@ class _ContestFinder:
                 case t.Evaluate(value=t.Call(receiver=t.Self() | None, function=function)):
                     if function not in self._called:
                         self._called.add(function)
-                        yield from self.within(function.body, [])
+                        self._unsearched.append(function)
                 case _ if self._takes(statement, tests):
                     if _gains([each for each in body if each is not statement]):
                         yield statement
