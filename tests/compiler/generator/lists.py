@@ -456,7 +456,7 @@ RECURSIONS = {
         "return ({int} + {receiver}ask({arguments})) mod 99",
         "return ({receiver}ask({arguments}) - {receiver}ask({arguments})) mod 99",
         "return «sum|count»([{receiver}ask({arguments}) for {any_loop}«| by {sort_key}»]) mod 99",
-        "return «min|max»({receiver}ask({arguments}) for {any_loop}) else {int}",
+        "return «min|max»({receiver}ask({arguments}) for {any_loop}) else -1",
         "return count({entity_loop} where {receiver}ask({arguments}) > {rank})",
         "items += level\nlet {new} = {receiver}ask({arguments})\nreturn {new} + sum(items)",
     ],

@@ -90,6 +90,30 @@ def test_a_hit_is_told_back_to_its_gifts(explain, engine):
     assert [n["value"] for n in flat(poison) if n["what"] == "give"] == [7]
 
 
+def test_each_recursive_call_is_told_with_its_own_locals(write, cli, engine):
+    rules = """
+        kind A:
+            x: int
+        fn f(n: int, before: int) -> int:
+            let own = n * 10
+            if n == 0:
+                return before
+            return n + f(n - 1, n) + own
+        setup: spawn A
+        rule r for A: x = f(2, 7)
+    """
+    flags = ("--entity", 1, "--field", "x", "--tick", 1, "--engine", engine, "--json")
+    (write_of_x, *_) = cli("explain", write("f.rules", rules), *flags).json["value"]["children"]
+
+    def inputs(node):
+        return {(n["name"], n["value"]): inputs(n) for n in node.get("children", [])}
+
+    innermost = {("before", 1): {("n", 1): {}}}
+    middle = {("n", 1): {("n", 2): {}}, ("f(n - 1, n)", 1): innermost, ("own", 10): {("n", 1): {}}}
+    outermost = {("n", 2): {}, ("f(n - 1, n)", 12): middle, ("own", 20): {("n", 2): {}}}
+    assert inputs(write_of_x) == {("f(2, 7)", 34): outermost}
+
+
 def test_the_tree_on_the_terminal(explain):
     shown = explain("--entity", 2, "--field", "hp", "--tick", 3).out
     assert shown.startswith("Enemy 2 `hp` is 258 at tick 3\n")
