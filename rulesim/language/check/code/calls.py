@@ -189,6 +189,11 @@ def _call_function(call: s.Call, function: t.Function, scope: Scope) -> t.Expr:
     defaults = {p.name.text: p.value for p in declaration.parameters if p.value}
     names = [parameter.name for parameter in function.parameters]
     given = bind(call, [n for n in names if n not in defaults], list(defaults))
+    # A default is checked again at each call, so one that led back to this call would never end.
+    for part in (part for name in defaults if name not in given for part in s.walk(defaults[name])):
+        if isinstance(part, s.Call) and scope.context.function(part.name):
+            message, help = "this must be known before the run", "build it from numbers and consts"
+            raise mistake(Code.NOT_CONSTANT, message, part.span, help=help)
     arguments = [
         scope.expect(given[p.name], p.type)
         if p.name in given
