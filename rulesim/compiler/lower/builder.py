@@ -82,6 +82,8 @@ class Unit:
     walks: dict[Span, int] = field(default_factory=dict)
     # For each `choose`, and each call or `raise` that may reach one: the locals in scope there.
     locals_in_scope: dict[t.Expr, list[t.Local]] = field(default_factory=dict)
+    # For each cycle of functions that is being lowered: what writes each of its kernels, by name.
+    queued_kernels: dict[t.Function, dict[str, Callable[[], None]]] = field(default_factory=dict)
     # The number of lines emitted so far, in all kernels.
     lines: int = 0
 
