@@ -84,15 +84,15 @@ class Program:
         rules |= {lower_rule(unit, rule): rule for rule in model.rules}
         steps = [self._acting_step(n, *each) for n, each in enumerate((setups | rules).items())]
         self.setups, self.rules = steps[: len(setups)], steps[len(setups) :]
-        compaction = [lower_compaction(unit, ENGINE)] if context.shortcuts.compacts else []
-        self.checks = [Step(kernel, ENGINE) for kernel in compaction]
+        self.checks = (
+            [Step(lower_compaction(unit, ENGINE), ENGINE)] if context.shortcuts.compacts else []
+        )
         self.checks += [
             self._step(observers.lower_invariant(unit, each), each) for each in model.invariants
         ]
-        stops = {observers.lower_stop(unit, stop): stop for stop in model.stops}
-        self.stops = [self._step(*each) for each in stops.items()]
+        self.stops = [self._step(observers.lower_stop(unit, stop), stop) for stop in model.stops]
         if model.players:
-            lower_playouts(unit, [*setups], [*rules], [*compaction, *stops], self.look_ahead())
+            lower_playouts(unit, [*setups], [*rules], self.look_ahead())
         self.recording = Step(observers.lower_metrics(unit, ENGINE), ENGINE)
         self.finishing = Step(observers.lower_finish(unit, ENGINE), ENGINE)
         # For a profile: the source of each loop whose items are counted, in order of its number.

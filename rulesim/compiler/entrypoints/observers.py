@@ -51,9 +51,13 @@ def lower_invariant(unit: Unit, invariant: Watch) -> str:
 def lower_stop(unit: Unit, stop: Watch) -> str:
     """Write the kernel that sets `world.stopped` if the condition of a `stop when` holds."""
     builder = observer_builder(unit, kernel_name("stop", stop.name), stop, stop)
+    ask_stop(builder, stop)
+    return builder.finish(effort=Effort.LIGHT)
+
+
+def ask_stop(builder: KernelBuilder, stop: Watch) -> None:
     with builder.block(f"if {builder.value(stop.value).code}"):
         builder.emit("world.stopped = True")
-    return builder.finish(effort=Effort.LIGHT)
 
 
 def lower_metrics(unit: Unit, routine: t.Routine) -> str:

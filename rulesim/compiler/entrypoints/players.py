@@ -8,13 +8,12 @@ from collections.abc import Sequence
 
 from rulesim.compiler.entrypoints.checkpoints import lower_checkpoints
 from rulesim.compiler.entrypoints.compaction import collect_garbage
-from rulesim.compiler.entrypoints.observers import observer_builder
+from rulesim.compiler.entrypoints.observers import ask_stop, observer_builder
 from rulesim.compiler.lower.arithmetic import checked_finite
 from rulesim.compiler.lower.builder import ENGINE, KernelBuilder, Unit
 from rulesim.compiler.lower.events import drain_queue
 from rulesim.compiler.lower.players.calls import call_for, player_cases
 from rulesim.compiler.lower.values import scalar
-from rulesim.kernel.lib.core.clock import FAR
 from rulesim.kernel.library import Effort
 from rulesim.language.ir import nodes as t
 from rulesim.language.ir.types import FLOAT, INT
@@ -67,12 +66,17 @@ def hear_what_the_host_sent(builder: KernelBuilder) -> None:
 
 
 def lower_playouts(
-    unit: Unit, setups: Sequence[str], rules: Sequence[str], checks: Sequence[str], wake: str | None
+    unit: Unit, setups: Sequence[str], rules: Sequence[str], wake: str | None
 ) -> None:
-    """Write the kernels that the search is given.
+    """Write the kernels that the search is given, from those of the setups and the rules.
 
-    `checks` end each tick, and `wake` is the kernel that finds the next busy tick, if there is one.
+    `wake` is the kernel that finds the next busy tick, if there is one.
     """
+
+    def call_step(builder: KernelBuilder, kernel: str) -> None:
+        in_plan = rules.index(kernel) if kernel in rules else -1
+        builder.emit(f"world.step = {in_plan}", *_RESET, f"{kernel}()")
+
     builder = KernelBuilder(unit, "hear_sent", ENGINE)
     drain_queue(builder)
     builder.finish(effort=Effort.LIGHT)
@@ -81,27 +85,32 @@ def lower_playouts(
     first, stop = (builder.parameter(INT).code for _ in range(2))
     for number, kernel in enumerate([*setups, *rules, "hear_sent"]):
         with builder.block(f"if {first} <= {number} and {number} < {stop}"):
-            in_plan = number - len(setups) if kernel in rules else -1
-            builder.emit(f"world.step = {in_plan}", *_RESET, f"{kernel}()")
+            call_step(builder, kernel)
     builder.finish(effort=Effort.LIGHT)
 
-    builder = KernelBuilder(unit, "end_game_tick", ENGINE)
-    builder.emit("poll()", "world.step = -1")
-    builder.emit(*(line for kernel in checks for line in (*_RESET, f"{kernel}()")))
+    builder = KernelBuilder(unit, "run_game_rules", ENGINE)
+    for kernel in rules:
+        call_step(builder, kernel)
     builder.finish()
 
-    builder = KernelBuilder(unit, "skip_idle_ticks", ENGINE)
-    if wake:
-        builder.emit(f"{wake}()")
-        busy = builder.variable(f"min(tick_at(min(max(world.wake, 0), {FAR})), world.last_tick)")
-        idle = builder.variable(f"max({busy} - world.tick - 1, 0)")
-        builder.emit(f"world.tick += {idle}", f"world.units += {idle} * world.units_a_tick")
+    builder = observer_builder(unit, "ask_stops", ENGINE, *unit.model.stops)
+    builder.emit("world.step = -1")
+    for each in unit.model.stops:
+        builder.emit(*_RESET)
+        with builder.using(routine=each):
+            ask_stop(builder, each)
     builder.finish()
 
-    builder = KernelBuilder(unit, "collect_lists", ENGINE)
+    builder = KernelBuilder(unit, "find_wake", ENGINE)
+    builder.emit(f"{wake}()" if wake else "world.wake = 0")
+    builder.finish()
+
+    tidying, collecting = (KernelBuilder(unit, n, ENGINE) for n in ("tidy_up", "collect_lists"))
     if unit.shortcuts.compacts:
-        collect_garbage(builder)
-    builder.finish(effort=Effort.LIGHT)
+        tidying.emit("compact()")
+        collect_garbage(collecting)
+    tidying.finish()
+    collecting.finish(effort=Effort.LIGHT)
     _lower_wants(unit)
     lower_checkpoints(unit)
 

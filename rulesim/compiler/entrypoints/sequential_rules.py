@@ -58,20 +58,20 @@ def emit_sequential_rule(builder: KernelBuilder, rule: Rule) -> None:
             ):
                 buffer.push_sortable(rule.order, participant, "0")
         items = buffer.sorted(len(rule.order), participant)
-    items, rng_keys = _drawing_ahead(builder, rule, items)
+    turns, rng_keys = _drawing_ahead(builder, rule, items)
     salt = builder.variable("world.salt") if builder.unit.effects.may_choose(rule) else ""
-    with for_each(builder, items, changing=True) as (participant, _), builder.using(top=items.top):
+    with for_each(builder, turns, changing=True) as (participant, _), builder.using(top=items.top):
         take_turn(builder, rule, _with_owner(builder, rule, participant), items.top, rng_keys)
         drain_queue(builder)
         if salt:
             with builder.block(f"if {salt} != world.salt"):
                 builder.emit(f"{salt} = world.salt")
-                _reshuffle_rest(builder, rule, items)
+                _reshuffle_rest(builder, rule, items, turns.position)
 
 
-def _reshuffle_rest(builder: KernelBuilder, rule: Rule, items: LoopItems) -> None:
+def _reshuffle_rest(builder: KernelBuilder, rule: Rule, items: LoopItems, position: str) -> None:
     """Emit code that draws the order of the turns to come again, as a playout must not know it."""
-    rest = builder.variable(f"{items.position} + {items.step}")
+    rest = builder.variable(f"{position} + {items.step}")
     rng_key, keys = builder.variable(builder.draw(f"{rule.title}/order")), len(rule.order)
     with builder.for_range(rest, items.stop, items.step) as at:
         entity = _with_owner(builder, rule, builder.pin(items.item(at)))[0]
@@ -180,7 +180,7 @@ def _shuffled(builder: KernelBuilder, rule: Rule, rng_key: str) -> LoopItems:
             f"stack[{end}] = turn_word({rng_key}, {key_of(builder, participants[0])}, {low})",
             f"{end} += int({is_alive(builder, participants[0]) if is_branchless else TRUE})",
         )
-    builder.emit(f"sort_hashes({start}, {end})")
+    builder.emit(f"sort_turns({start}, {end})")
 
     def item(at: str) -> Value:
         low = f"(stack[{at}] & {_ENTITY_BITS})"

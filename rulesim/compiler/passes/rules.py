@@ -110,8 +110,12 @@ def conjuncts(condition: t.Expr | None) -> list[t.Expr]:
 def _can_evaluate_early(context: PassContext, expr: t.Expr) -> bool:
     """Return whether this only reads fields and globals and cannot fail, and so may run early."""
     simple = (t.Constant, t.Self, t.FieldRead, t.GlobalRead, t.Part, t.Unary, t.Binary, t.Convert)
-    is_simple = all(isinstance(part, simple) for part in walk(expr))
+    is_simple = all(isinstance(part, simple) or _is_tick(part) for part in walk(expr))
     return is_simple and context.effects.of([expr]).has_only(NO_TRAITS)
+
+
+def _is_tick(part: Node) -> bool:
+    return isinstance(part, t.Clock) and part.name == "tick"
 
 
 def _may_change(part: Node, turn_effects: Effects) -> bool:

@@ -29,7 +29,7 @@ from rulesim.kernel.lib.random.rng import STRIDE
 from rulesim.kernel.library import Effort, stable_hash
 from rulesim.language.ir import nodes as t
 from rulesim.language.ir.model import Fact, Player
-from rulesim.language.ir.types import INT, TIMER, Entity, Event
+from rulesim.language.ir.types import INT, TIMER, Entity, Event, ListOf
 
 
 def identity(builder: KernelBuilder, ref: Value) -> str:
@@ -48,10 +48,14 @@ class ViewHasher(Hasher):
         word, state = self.builder.let(word), self.state
         # The product has 63 bits, so the word's sign is folded into the others.
         self.builder.emit(f"{state} = wrapping_mul_add({state}, {STRIDE}, {word} ^ {word} >> 32)")
-        self.builder.count_work(1)
 
     def identity(self, ref: Value) -> str:
         return identity(self.builder, ref)
+
+    def absorb(self, value: Value) -> None:
+        if isinstance(value.type, ListOf):
+            self.builder.count_work(f"list_size({value.code})")
+        super().absorb(value)
 
     def finished(self, state: str) -> str:
         return f"chain({state}, 1)"
@@ -115,6 +119,7 @@ def view_kernel(builder: KernelBuilder, player: Player) -> str:
                     for name in waiting.fields:
                         hasher.absorb(waiting_field(waiting, slot, name))
                 hasher.add("-2")
+        inner.count_work(len(inner.lines) // 2)
         inner.emit(f"return {hasher.state}")
         inner.finish(INT, Effort.FULL)
 
@@ -136,6 +141,7 @@ def _hash_entities(hasher: ViewHasher, player: Player, table: RecordTable, choos
         slot, is_self = entity.code, f"{tag(table, entity.code)} == {chooser}"
         if Fact(table.record, "") in player.guessed:
             builder.leave_unless(is_self, "continue")
+        builder.count_work(1 + len(table.fields))
         hasher.add(identity_in(table, slot))
         _hash_fields(hasher, player, table, slot, is_self)
         if table.behaviors:

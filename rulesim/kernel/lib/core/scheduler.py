@@ -64,14 +64,18 @@ def run_steps(first: int, last: int) -> None:
     world.fuel = world.max_loop_turns
 
 
-@shared
-def open_tick() -> None:
+def begin_tick() -> None:
     """Begin the next tick: advance the clock, and derive the tick's RNG key."""
     poll()
     world.tick += 1
     world.units += world.units_a_tick
     world.now = seconds_in(world.units)
     world.rng_key = chain(world.seed_key, world.tick)
+
+
+@shared
+def open_tick() -> None:
+    begin_tick()
 
 
 @shared
@@ -126,7 +130,7 @@ def run_until(until: int, outbox_limit: int) -> None:
             idle = max(min(min(busy, recorded), until) - world.tick - 1, 0)
             world.tick += idle
             world.units += idle * world.units_a_tick
-        open_tick()
+        begin_tick()
         if world.tick >= busy:
             run_rules()
         close_tick()

@@ -187,6 +187,15 @@ def without_repeats(start: int, end: int) -> int:
     return new_end
 
 
+def sort_turns(start: int, end: int) -> None:
+    """Do as `sort_hashes`, but with no call for the two turns of a game's two players."""
+    if end - start == 2:
+        first, second = stack[start], stack[start + 1]
+        stack[start], stack[start + 1] = min(first, second), max(first, second)
+    elif end - start > 2:
+        sort_hashes(start, end)
+
+
 @hot
 def sort_hashes(start: int, end: int) -> None:
     """Sort distinct, evenly spread 63-bit words in linear time.

@@ -24,7 +24,7 @@ from rulesim.kernel.intrinsics import (
     shared,
 )
 from rulesim.kernel.lib.core.clock import FAR, LAST_TIME
-from rulesim.kernel.lib.core.scheduler import open_tick, tick_at
+from rulesim.kernel.lib.core.scheduler import begin_tick, tick_at
 from rulesim.kernel.lib.core.sorting import sort_records
 from rulesim.kernel.lib.core.state import stack, world
 from rulesim.kernel.lib.players import halving, tree
@@ -33,12 +33,13 @@ from rulesim.kernel.lib.random.rng import chain
 # The steps are numbered: the setups, the rules, and last the hearing of what the host has sent.
 SETUPS: int = given()
 RULES_END: int = given()
-# This runs the steps from one number up to another.
+# These run the steps from one number up to another; and all the rules.
 run_game_steps = given()
-# This compacts the world, and asks `stop when`.
-end_game_tick = given()
-# This moves the clock over the ticks in which nothing can happen.
-skip_idle_ticks = given()
+run_game_rules = given()
+# These ask `stop when`; remove dead rows and unused lists; and set `world.wake`.
+ask_stops = given()
+tidy_up = given()
+find_wake = given()
 save_checkpoint = given()
 restore_checkpoint = given()
 # This frees the unused lists, so that each playout has less to restore.
@@ -48,6 +49,8 @@ wants_of = given()
 
 # The site at which a step fails when it is suspended.
 SUSPENDED = 1
+# A playout tidies up once it has done this much work since the last time.
+WORK_TO_TIDY = 4000
 
 
 class Own:
@@ -167,6 +170,37 @@ def replay_from_checkpoint() -> None:
     own.is_deciding, own.is_in_tree, own.is_muted = True, False, True
 
 
+def skip_idle_ticks() -> bool:
+    """Move the clock over the ticks in which nothing can happen, and return whether it moved."""
+    find_wake()
+    busy = min(tick_at(min(max(world.wake, 0), FAR)), world.last_tick)
+    idle = max(busy - world.tick - 1, 0)
+    world.tick += idle
+    world.units += idle * world.units_a_tick
+    return idle > 0
+
+
+def play_ticks() -> None:
+    """End a playout's first tick, and run the others."""
+    ticks, busy_ticks, next_look = 0, 0, 1
+    world.work_seen = world.work
+    while True:
+        ask_stops()
+        if world.stopped or world.tick >= world.last_tick:
+            return
+        if ticks == world.max_playout_ticks:
+            fail(own.root_site, ticks)
+        if world.work > world.work_seen + WORK_TO_TIDY:
+            tidy_up()
+        if ticks >= next_look:
+            # In most games no tick is idle, so each look that finds none puts the next one off.
+            busy_ticks = 0 if skip_idle_ticks() else min(4 * busy_ticks + 1, 64)
+            next_look = ticks + busy_ticks
+        ticks += 1
+        begin_tick()
+        run_game_rules()
+
+
 @hot
 def play_out(step: int, option: int, salt: int) -> float:
     """Play the run to its end with this option at the root, and return what its player wants."""
@@ -177,17 +211,7 @@ def play_out(step: int, option: int, salt: int) -> float:
     run_game_steps(step, step + 1)
     world.forcing = False
     run_game_steps(step + 1, SETUPS if step < SETUPS else RULES_END)
-    end_game_tick()
-    ticks = 0
-    while not world.stopped and world.tick < world.last_tick:
-        ticks += 1
-        if ticks > world.max_playout_ticks:
-            fail(own.root_site, world.max_playout_ticks)
-        skip_idle_ticks()
-        open_tick()
-        run_game_steps(SETUPS, RULES_END)
-        end_game_tick()
-    world.step = -1
+    play_ticks()
     value = wants_of(own.root_player)
     tree.back_up(value)
     return float(value)
