@@ -27,6 +27,7 @@ from rulesim.runtime.results import MISSING
 from rulesim.runtime.values import side_by_side
 from rulesim.scenario.loading import find_model, with_settings
 from rulesim.scenario.scenario import Request, Scenario
+from rulesim.scenario.settings.domains import vary_flags
 from rulesim.scenario.settings.setting import Setting
 from rulesim.scenario.warnings import all_warnings
 from rulesim.storage.loading import branched, future_of, load_any, past_at, with_room
@@ -34,9 +35,12 @@ from rulesim.storage.manifest import pickled
 from rulesim.study.execution.batches import Batch
 from rulesim.study.execution.execution import Execution
 
+# The `flag` of the settings of `Model.set`.
+_FROM_PYTHON = "with"
+
 
 def _settings(given: Mapping[str, Any]) -> list[Setting]:
-    return [Setting.parse(key, _builtin(value), "with") for key, value in given.items()]
+    return [Setting.parse(key, _builtin(value), _FROM_PYTHON) for key, value in given.items()]
 
 
 def _builtin(value: Any) -> Any:
@@ -61,6 +65,13 @@ def listed_setting(key: str, values: Any, flag: str) -> Setting:
         return list(map(plain, value)) if is_collection else value
 
     return Setting.parse(key, plain(values), flag)
+
+
+def listed_settings(given: Sequence[str] | Mapping[str, Any], flag: str) -> list[Setting]:
+    """Return the settings to vary, from the texts of a flag, or from the values for each name."""
+    if isinstance(given, Mapping):
+        return [listed_setting(key, values, flag) for key, values in given.items()]
+    return vary_flags(texts(given), flag)
 
 
 def texts(given: Sequence[str | Path] | str | Path) -> list[str]:
@@ -265,6 +276,7 @@ def diff(
     after: Model | str | Path | None = None,
     *,
     each: Sequence[str | Path] | Mapping[str, Any] = (),
+    across: Sequence[str] | Mapping[str, Any] = (),
     seeds: int | Literal["auto"] | None = None,
     max_seeds: int | None = None,
     seed: int | None = None,
@@ -279,14 +291,16 @@ def diff(
 ) -> Diff:
     """Compare two versions on the same seeds. The options are those of `rulesim diff`.
 
-    `each` holds variants as `--each` takes them, or models by name.
+    `each` holds variants as `--each` takes them, or models by name. `across` holds settings as
+    `--across` takes them, or the values of each by its name.
     """
-    from rulesim.report.diff.builder import diff_document
+    from rulesim.report.diff.files import file_document
     from rulesim.report.diff.json_output import diff_json
-    from rulesim.report.diff.rankings import variants_document
     from rulesim.report.render.markdown import markdown
+    from rulesim.study.across.points import FLAG
+    from rulesim.study.across.sides import Sides
+    from rulesim.study.across.study import RepeatedStudy
     from rulesim.study.diff.spec import DiffSpec
-    from rulesim.study.diff.study import Study
     from rulesim.study.diff.variants import load_file, read_variants
 
     if (after is None and not each) or (each and blame):
@@ -325,9 +339,9 @@ def diff(
         texts(fail_on),
         targets,
     )
-    study = Study(first, variants or base, asked)
+    own = [each for each in first.request.settings if each.flag == _FROM_PYTHON]
+    sides = Sides(first, variants or {"": base})
+    study = RepeatedStudy(sides, asked, listed_settings(across, FLAG), own, warn)
     with old._execution(jobs, cluster) as execution:
         found = study.run(execution, blame)
-    if variants:
-        return diff_of(diff_json(found), markdown(variants_document(found, for_file=True)))
-    return diff_of(diff_json(found), markdown(diff_document(found[0], for_file=True)))
+    return diff_of(diff_json(found), markdown(file_document(found)))

@@ -110,7 +110,7 @@ def _table_of(rows: Sequence[Mapping[str, Any]]) -> Table:
 
     def column(key: str) -> Array:
         values = [row.get(key) for row in rows]
-        if key in ("variant", "name", "verdict", "rough", "shape", "moved"):
+        if key in ("across", "variant", "name", "verdict", "rough", "shape", "moved"):
             return np.array(values, object)
         return np.array(values, bool if key in ("missing_differs", "special") else float)
 
@@ -142,7 +142,8 @@ class Diff:
     """The result of a diff, whose fields are the keys of `rulesim diff --json`.
 
     Here `metrics`, `targets` and `variants` are dictionaries by name, and not lists. With `each`,
-    all the findings are in `variants`, ranked with the highest first.
+    all the findings are in `variants`, ranked with the highest first. With `across`, they are in
+    `across`, which has a `Diff` for each value by its name.
     """
 
     seeds: int
@@ -157,23 +158,28 @@ class Diff:
     gates_failed: list[str] = field(default_factory=list)
     variants: dict[str, "Diff"] = field(default_factory=dict)
     blind_spots: list[str] = field(default_factory=list)
+    across: dict[str, "Diff"] = field(default_factory=dict)
+    agreement: dict[str, Any] | None = None
 
     def _repr_markdown_(self) -> str:
         return self.markdown
 
-    def _table(self) -> Table:
-        """Return a row for each metric, or with variants, for each metric of each variant."""
+    def _rows(self) -> list[dict[str, Any]]:
+        """Return a row for each metric, of each variant, at each value of `across`."""
         rows = list(self.metrics.values())
-        for name, variant in self.variants.items():
-            rows += [{"variant": name} | row for row in variant.metrics.values()]
-        return _table_of(rows)
+        for key, parts in (("variant", self.variants), ("across", self.across)):
+            rows += [{key: name} | row for name, part in parts.items() for row in part._rows()]
+        return rows
+
+    def _table(self) -> Table:
+        return _table_of(self._rows())
 
     def to_pandas(self) -> Any:
-        """Return a pandas data frame with a row for each metric, of each variant."""
+        """Return a pandas data frame with a row for each metric, of each variant and value."""
         return self._table().to_pandas()
 
     def to_polars(self) -> Any:
-        """Return a polars data frame with a row for each metric, of each variant."""
+        """Return a polars data frame with a row for each metric, of each variant and value."""
         return self._table().to_polars()
 
 
@@ -186,8 +192,10 @@ def diff_of(document: dict[str, Any], markdown: str) -> Diff:
     shared = {key: document[key] for key in ("seeds", "stopped")}
     variants = {name: diff_of(shared | each, "") for name, each in by_name("variants").items()}
     failed = [f"with {n}, {why}" for n, each in variants.items() for why in each.gates_failed]
+    across = {name: diff_of(each, "") for name, each in by_name("across").items()}
+    parts = [*variants.values(), *across.values()]
     return Diff(
-        identical=document.get("identical", all(each.identical for each in variants.values())),
+        identical=document.get("identical", all(each.identical for each in parts)),
         edits=document.get("edits", []),
         metrics=by_name("metrics"),
         first_divergence=document.get("first_divergence"),
@@ -197,5 +205,7 @@ def diff_of(document: dict[str, Any], markdown: str) -> Diff:
         gates_failed=document.get("gates_failed", failed),
         variants=variants,
         blind_spots=document.get("blind_spots", []),
+        across=across,
+        agreement=document.get("agreement"),
         **shared,
     )

@@ -9,18 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from rulesim.api.checks import whole
-from rulesim.api.model import Model, listed_setting, model_of, texts
+from rulesim.api.model import Model, listed_settings, model_of, texts
 from rulesim.files import absolute
-from rulesim.scenario.settings.domains import vary_flags
-from rulesim.scenario.settings.setting import Setting
 
 Varied = Sequence[str] | Mapping[str, Any] | str
-
-
-def _varied(given: Varied) -> list[Setting]:
-    if isinstance(given, Mapping):
-        return [listed_setting(key, values, "--vary") for key, values in given.items()]
-    return vary_flags(texts(given))
 
 
 def _count(name: str, given: int | None) -> int | None:
@@ -65,7 +57,9 @@ def tune(
 
     loaded = model_of(model)
     data = absolute(fit) if fit else None
-    asked = TuneSpec(_varied(vary), targets, maximize, minimize, data, _count("budget", budget))
+    asked = TuneSpec(
+        listed_settings(vary, "--vary"), targets, maximize, minimize, data, _count("budget", budget)
+    )
     plan = Plan(loaded._studied(seed, at), asked, partial(warnings.warn, stacklevel=4))
     with loaded._execution(jobs, cluster) as execution:
         runs = Sweep(execution.setup(plan.as_run), plan.measures, execution, None, read_measures)
@@ -101,7 +95,13 @@ def sweep(
 
     loaded = model_of(model)
     scenario = loaded._studied(seed, at)
-    asked = SweepSpec(_varied(vary), _count("sample", sample), None, goal, _count("seeds", seeds))
+    asked = SweepSpec(
+        listed_settings(vary, "--vary"),
+        _count("sample", sample),
+        None,
+        goal,
+        _count("seeds", seeds),
+    )
     asked.metrics, asked.sobol = texts(metrics), _count("sobol", sobol)
     plan = Plan(scenario, read_design(scenario, asked))
     with loaded._execution(jobs, cluster) as execution:

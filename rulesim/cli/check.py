@@ -65,9 +65,11 @@ def check(
 
                 check_own_tuning(scenario)
             if scenario.document.get("diff") or scenario.document.get("targets"):
+                from rulesim.study.across.points import check_own_across
                 from rulesim.study.diff.spec import DiffSpec, Question
 
                 Question([scenario, scenario], DiffSpec())
+                check_own_across(scenario)
         except InputError as error:
             found += error.diagnostics
             continue

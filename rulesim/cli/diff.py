@@ -16,8 +16,12 @@ from rulesim.scenario.seed_limit import MOST_SEEDS_ASKED
 if TYPE_CHECKING:
     from rulesim.outputs.folder import OutputFolder
     from rulesim.scenario.settings.setting import Setting
+    from rulesim.study.across.study import DiffResult
     from rulesim.study.diff.comparison import Comparison
     from rulesim.study.diff.schema import Seeds
+
+# For each point of `--across`, or for "" in a plain diff, the command that looks closer.
+Explains = dict[str, str | None]
 
 
 def diff(
@@ -32,6 +36,14 @@ def diff(
             metavar="VARIANT",
             help="Rank variants: 'crit+=5%', 'Card.*.copies+=1', an enum's name, a file. "
             "Repeatable.",
+        ),
+    ] = None,
+    across: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME=VALUES",
+            help="Repeat the diff at each value, set on both sides: 'skill=0,32,256'. "
+            "Repeatable, for every combination.",
         ),
     ] = None,
     metric: o.Metric = None,
@@ -94,9 +106,12 @@ def diff(
     from rulesim.outputs.folder import DIFF_OUTPUTS, OutputFolder
     from rulesim.report.console import notice
     from rulesim.report.diagnostics import show_diagnostics
+    from rulesim.scenario.settings.domains import vary_flags
     from rulesim.scenario.warnings import run_warnings
+    from rulesim.study.across.points import FLAG
+    from rulesim.study.across.sides import Sides
+    from rulesim.study.across.study import RepeatedStudy
     from rulesim.study.diff.spec import DiffSpec
-    from rulesim.study.diff.study import Study
 
     if each and blame:
         raise misuse("`--blame` is for two versions", "`--each` already tells its edits apart")
@@ -110,7 +125,8 @@ def diff(
     before, after = two.load_sides(sides, shared, at)
     show_diagnostics(run_warnings(after))
     variants = two.load_variants(sides[1], after, shared, each, at) if each else {}
-    study = Study(before, variants if each else after, asked)
+    versions = Sides(before, variants if each else {"": after})
+    study = RepeatedStudy(versions, asked, vary_flags(across or (), FLAG), shared, notice)
     inputs = input_paths([*models, *(each or ())], [before, after, *variants.values()])
     outputs.protect(inputs)
 
@@ -120,12 +136,12 @@ def diff(
             notice(folder.news)
         with o.executing(engine, jobs, cluster) as execution:
             found = study.run(execution, blame, survives_interrupt=True)
-        explain = _explain_command(found[0], sides, shared, at)
+        explains = _explain_commands(found, sides, shared, at)
         # What took long to find is kept even if it cannot be printed, and the other way round.
         try:
-            _show(found, explain, json, everything)
+            _show(found, explains, json, everything)
         finally:
-            _write(found, explain, everything, folder, outputs)
+            _write(found, explains, everything, folder, outputs)
     raise typer.Exit(_exit_code(found))
 
 
@@ -138,19 +154,24 @@ def _seeds(written: str | None) -> "Seeds | None":
         raise misuse(f"`--seeds`: {error}") from None
 
 
-def _show(found: "list[Comparison]", explain: str | None, json: bool, everything: bool) -> None:
+def _show(found: "DiffResult", explains: Explains, json: bool, everything: bool) -> None:
     """Print the report. Only the comparisons of variants have names."""
     from rulesim.report.console import show_json
+    from rulesim.report.diff.across import MOST_TABLES, across_document
     from rulesim.report.diff.builder import LEAST_ROWS, diff_document
     from rulesim.report.diff.json_output import diff_json
     from rulesim.report.diff.rankings import variants_document
     from rulesim.report.render.terminal import SCREEN_LINES, show_document, show_on_one_screen
 
-    first = found[0]
+    first, explain = found.first[0], explains.get("")
     if json:
-        show_json(diff_json(found, explain))
+        show_json(diff_json(found, explains))
+    elif found.is_across and everything:
+        show_document(across_document(found, explains))
+    elif found.is_across:
+        show_on_one_screen(partial(across_document, found, explains), range(MOST_TABLES, 0, -1))
     elif first.name:
-        show_document(variants_document(found, everything))
+        show_document(variants_document(found.first, everything))
     elif everything:
         show_document(diff_document(first, explain))
     else:
@@ -159,41 +180,59 @@ def _show(found: "list[Comparison]", explain: str | None, json: bool, everything
 
 
 def _write(
-    found: "list[Comparison]",
-    explain: str | None,
+    found: "DiffResult",
+    explains: Explains,
     everything: bool,
     folder: "OutputFolder | None",
     outputs: Outputs,
 ) -> None:
     """Write the files of `--out`, `--report` and `--plot`."""
     from rulesim.outputs.diff_files import write_diff
-    from rulesim.report.diff.builder import diff_document
+    from rulesim.report.diff.files import file_document
     from rulesim.report.diff.json_output import diff_json
-    from rulesim.report.diff.rankings import variants_document
 
     if folder:
-        write_diff(folder, found, diff_json(found, explain))
-    if found[0].name:
-        outputs.write(lambda: variants_document(found, everything, for_file=True))
-    else:
-        outputs.write(lambda: diff_document(found[0], explain, for_file=True))
+        write_diff(folder, found, diff_json(found, explains))
+    outputs.write(lambda: file_document(found, explains, everything))
 
 
-def _exit_code(found: "list[Comparison]") -> int:
+def _exit_code(found: "DiffResult") -> int:
     """Print the gates that failed or went unjudged, and return the command's exit code."""
     from rulesim.report.console import line, notice, show
     from rulesim.study.stats.verdicts import PASSING, exit_code
 
-    if found[0].stopped == "interrupted":
+    if found.stopped == "interrupted":
         return o.INTERRUPTED
-    for comparison in found:
-        lead = f"with {comparison.name}, " if comparison.name else ""
-        for verdict, reason in comparison.gates:
-            if verdict not in PASSING:
-                show(line(("gate failed", "bold red"), f": {lead}{reason}"), stderr=True)
-            elif reason:
-                notice(lead + reason)
-    return exit_code(gate.verdict for each in found for gate in each.gates)
+    for verdict, reason in found.gates:
+        if verdict not in PASSING:
+            show(line(("gate failed", "bold red"), f": {reason}"), stderr=True)
+        elif reason:
+            notice(reason)
+    return exit_code(gate.verdict for gate in found.gates)
+
+
+def _explain_commands(
+    found: "DiffResult", sides: tuple[two.Side, two.Side], shared: "list[Setting]", at: str | None
+) -> Explains:
+    """Return the `explain` command for each point that has one."""
+    from rulesim.scenario.settings.varying import same_duration
+    from rulesim.study.across.sides import changes_in
+
+    if not found.is_across:
+        return {"": _explain_command(found.first[0], sides, shared, at)}
+    before, after = found.sides.before, found.sides.after
+    past, changes = before.request.past, changes_in(after, before) if after.files.is_stored else []
+    if (past and not past.world and at is None) or any(each.written for each in changes):
+        # `--set` would come after a manifest's past and its changes, and the point came before.
+        return {}
+    settings = {
+        each.name: [*shared, *each.settings, *same_duration(after, after.config.dt, each.settings)]
+        for each in found.asked.points
+    }
+    return {
+        point: _explain_command(comparisons[0], sides, settings[point], at)
+        for point, comparisons in found.by_point.items()
+    }
 
 
 def _explain_command(

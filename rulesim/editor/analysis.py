@@ -23,6 +23,7 @@ from rulesim.scenario.models import check_files_despite_mistakes, is_sheet
 from rulesim.scenario.projects import is_scenario, whole_model
 from rulesim.scenario.scenario import Request
 from rulesim.scenario.warnings import all_warnings
+from rulesim.study.across.points import check_own_across
 from rulesim.study.sweep.plan import check_own_sweep
 
 
@@ -147,6 +148,7 @@ def diagnose(path: Path, texts: Mapping[Path, str]) -> list[Diagnostic]:
         if is_scenario(path, files):
             scenario = load(Request(absolute(path)), files)
             check_own_sweep(scenario)
+            check_own_across(scenario)
             return [each for each in all_warnings(scenario) if each.code is not Code.UNUSED]
     except InputError as error:
         return error.diagnostics

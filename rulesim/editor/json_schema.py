@@ -166,7 +166,12 @@ def json_schema(model: CheckedModel) -> Schema:
             _keys(MapTable) | {"legend": {"type": "object", "additionalProperties": legend}}
         ),
         "diff": _table(
-            _keys(DiffTable) | {"seeds": DiffTable.model_json_schema()["properties"]["seeds"]}
+            _keys(DiffTable)
+            | {"seeds": DiffTable.model_json_schema()["properties"]["seeds"]}
+            | {
+                "across": _any_of({"type": "object", "properties": varied}, _array(_TEXT), _TEXT)
+                | {"description": DiffTable.model_fields["across"].description}
+            }
         ),
         "targets": {
             "type": "object",

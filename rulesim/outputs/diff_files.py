@@ -4,33 +4,39 @@ A manifest describes one version fully enough to run it again. With `--each`, se
 compared with one baseline, the version before.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 from rulesim.outputs.csv_files import csv_file
 from rulesim.outputs.folder import OutputFolder
 from rulesim.outputs.json_files import json_text
-from rulesim.storage.manifest import FORMAT, kept_in, manifest_of
+from rulesim.storage.manifest import FORMAT, kept_in, manifest_of, with_across
+from rulesim.study.across.sides import with_changes_as_written
+from rulesim.study.across.study import DiffResult
 from rulesim.study.diff.comparison import Comparison
 from rulesim.study.stats.pooled_values import PooledValues
 from rulesim.version import __version__
 
 
-def write_diff(
-    folder: OutputFolder, comparisons: Sequence[Comparison], report: dict[str, Any]
-) -> None:
-    """Write one comparison with both sides' manifests, or variants with only the baseline's."""
-    first = comparisons[0]
-    for comparison in comparisons:
-        variant = {"variant": comparison.name} if comparison.name else {}
-        headings = [*variant, "seed", "metric", "before", "after"]
-        rows = ([*variant.values(), *row] for row in _pairs(comparison))
-        folder.add({"pairs.csv": csv_file(headings, rows)})
-    sides = {"before.json": first.before} | ({} if first.name else {"after.json": first.after})
-    texts = {
-        name: json_text(kept_in(folder.folder, manifest_of(side, len(first.seeds))))
-        for name, side in sides.items()
-    }
+def write_diff(folder: OutputFolder, found: DiffResult, report: dict[str, Any]) -> None:
+    """Write one comparison with both sides' manifests, or variants with only the baseline's.
+
+    With `--across`, the manifests hold its list of values, and none of those as a setting.
+    """
+    for point, comparisons in found.by_point.items():
+        for comparison in comparisons:
+            names = {"across": point, "variant": comparison.name}
+            keys = {heading: name for heading, name in names.items() if name}
+            headings = [*keys, "seed", "metric", "before", "after"]
+            rows = ([*keys.values(), *row] for row in _pairs(comparison))
+            folder.add({"pairs.csv": csv_file(headings, rows)})
+    before, sides = found.sides.before, {"before.json": found.sides.before}
+    if after := found.sides.afters.get(""):
+        sides["after.json"] = with_changes_as_written(after, before) if found.is_across else after
+    texts = {}
+    for name, side in sides.items():
+        manifest = with_across(manifest_of(side, found.most_seeds), found.asked.to_store)
+        texts[name] = json_text(kept_in(folder.folder, manifest))
     index = {"format": FORMAT, "version": __version__, "diff": list(sides)}
     folder.finish(index, texts | {"diff.json": json_text(report)})
 

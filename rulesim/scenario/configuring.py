@@ -337,6 +337,7 @@ def _plain(setting: Setting, path: SettingPath, so_far: Scenario) -> Setting:
         setting.flag,
         origin=origin if setting.origin else None,
         is_from_wildcard=not setting.operator,
+        written=setting,
     )
 
 

@@ -32,8 +32,8 @@ from rulesim.version import __version__
 
 # A manifest has the lowest format that holds it, so that an older rulesim refuses only what it
 # would misread.
-FORMAT, _FORMAT_WITH_CHECKPOINT, _FORMAT_WITH_DATA = 1, 2, 3
-NEWEST_FORMAT = _FORMAT_WITH_DATA
+FORMAT, _FORMAT_WITH_CHECKPOINT, _FORMAT_WITH_DATA, _FORMAT_WITH_ACROSS = 1, 2, 3, 4
+NEWEST_FORMAT = _FORMAT_WITH_ACROSS
 # What reading JSON of the wrong shape may raise.
 MALFORMED = (ValueError, KeyError, TypeError, AttributeError, RecursionError, OverflowError)
 
@@ -88,6 +88,12 @@ def manifest_of(scenario: Scenario, seeds: int) -> dict[str, Any]:
         "seeds": seeds,
         "folder": folder.as_posix(),
     }
+
+
+def with_across(manifest: dict[str, Any], across: Iterable[Setting]) -> dict[str, Any]:
+    """Return the manifest of one side of a diff, with the settings of its `--across`, if any."""
+    stored = [each.json() for each in across]
+    return manifest | {"format": _FORMAT_WITH_ACROSS, "across": stored} if stored else manifest
 
 
 def _with_checkpoint(scenario: Scenario, folder: Path, with_study: bool) -> dict[str, Any]:
@@ -212,6 +218,8 @@ class StoredFiles(Files):
         self.names: dict[Path, str] = {}
         # The files that `--with` has laid over the stored ones.
         self.laid_over: frozenset[Path] = frozenset()
+        # For a side of a diff, the settings of its `--across`, which no stored file holds.
+        self.across = list(map(Setting.from_json, manifest.get("across", ())))
 
     def path_of(self, name: str) -> Path:
         """Return the path of a file, from the name that it has in the manifest."""
@@ -322,10 +330,7 @@ def unpack(manifest: dict[str, Any], place: Path) -> Stored:
     A damaged manifest raises one of `MALFORMED`.
     """
     files = StoredFiles(manifest, _path_of(manifest["folder"], place))
-    settings = [
-        Setting.parse(str(each["name"]), each["value"], str(each["flag"]))
-        for each in manifest["settings"]
-    ]
+    settings = list(map(Setting.from_json, manifest["settings"]))
     request = Request(
         files.path_of(manifest["model"]),
         [files.path_of(name) for name in manifest["with"]],

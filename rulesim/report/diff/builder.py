@@ -56,15 +56,18 @@ def diff_document(
     summary = summarize(comparison, most_rows)
     blamed = [each for each in summary.rows if each.has_moved or not (is_short or for_file)]
     effects = _effects(comparison, summary.rows, is_short, for_file)
-    matrices = [b for each in summary.matrices for b in _matrix(comparison, each, for_file)]
+    matrices = [b for each in summary.matrices for b in matrix_blocks(comparison, each, for_file)]
     targets = _targets(summary.targets, is_short)
     if for_file:
         sections = _sections_of_a_file(comparison, summary, effects, matrices, targets)
     else:
         others = map(Paragraph, summary.about_others)
         sections = [Section("", [effects, *matrices, *others, targets, *notes(summary.notes)])]
-    sections.append(_edits(comparison, is_short))
-    sections += [_divergence(comparison, explain), _blame(comparison, blamed, is_short)]
+    sections.append(edits_section(comparison, is_short))
+    sections += [
+        divergence_section(comparison, explain),
+        blame_section(comparison, blamed, is_short),
+    ]
     title = f"{comparison.after.name}: before and after"
     return Document(title, sections, summary.seeds, summary.headline, summary.alerts, is_short)
 
@@ -139,7 +142,7 @@ def _effects(
     return Table(columns, rows, charts, is_folded=for_file and len(rows) > _MOST_FINDINGS)
 
 
-def _matrix(comparison: Comparison, matrix: Matrix, for_file: bool) -> list[Block]:
+def matrix_blocks(comparison: Comparison, matrix: Matrix, for_file: bool) -> list[Block]:
     """Return the changes in a metric that has two indexes."""
 
     def cell(label: str) -> Styled:
@@ -173,7 +176,7 @@ def _targets(targets: Sequence[TargetChange], is_short: bool) -> Table:
     return Table([*columns, Column("wanted", style="quiet"), Column("verdict")], cells)
 
 
-def _edits(comparison: Comparison, is_short: bool) -> Section:
+def edits_section(comparison: Comparison, is_short: bool) -> Section:
     """Return the edits, with a row for each line of an edit's summary."""
     edits = comparison.edits
     # A table of blame refers to a few edits by their numbers, so those must all be listed.
@@ -198,7 +201,7 @@ def _edits(comparison: Comparison, is_short: bool) -> Section:
     return Section("What changed", blocks, aside, needs_title=True)
 
 
-def _divergence(comparison: Comparison, explain: str | None) -> Section:
+def divergence_section(comparison: Comparison, explain: str | None) -> Section:
     """Return the first write in which the two versions' runs differ, or why there is none."""
     title = "Where it began"
     if not (found := comparison.divergence):
@@ -210,7 +213,7 @@ def _divergence(comparison: Comparison, explain: str | None) -> Section:
     return Section(title, blocks, when, needs_title=True)
 
 
-def _blame(comparison: Comparison, effects: Sequence[Effect], is_short: bool) -> Section:
+def blame_section(comparison: Comparison, effects: Sequence[Effect], is_short: bool) -> Section:
     """Return each edit's share of these effects, or why there are no shares to show."""
     title, by_metric = "Which edit did it", dict[str, list[Share]]()
     for share in comparison.blame or []:

@@ -1,12 +1,15 @@
 """Gives a diff as JSON, in the form that `docs/diff.md` describes."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
 from typing import Any
 
 from rulesim.report.diff.rankings import in_ranked_order
 from rulesim.report.diff.summary import checkpoint_notes
 from rulesim.report.formatting import JSON_FORMAT
 from rulesim.runtime.values import jsonable
+from rulesim.study.across.agreement import Agreement
+from rulesim.study.across.study import DiffResult
 from rulesim.study.diff.comparison import Comparison
 from rulesim.study.diff.target_changes import TargetChange
 from rulesim.study.stats.effects import Effect
@@ -102,7 +105,35 @@ def _findings_json(comparison: Comparison) -> dict[str, Any]:
     } | ({"past_notes": checkpoint_notes(comparison)} if comparison.after.request.past else {})
 
 
-def diff_json(comparisons: Sequence[Comparison], explain: str | None = None) -> dict[str, Any]:
+def _agreement_json(agreement: Agreement) -> dict[str, Any]:
+    return ({"variant": agreement.variant} if agreement.variant else {}) | {
+        "name": agreement.metric,
+        "verdict": agreement.verdict,
+        "gap": agreement.gap and asdict(agreement.gap),
+    }
+
+
+def diff_json(found: DiffResult, explains: Mapping[str, str | None] = {}) -> dict[str, Any]:
+    """Return the JSON of a diff. `explains` has each point's command that looks closer."""
+    if not found.is_across:
+        return _comparisons_json(found.first, explains.get(""))
+    points = [
+        {"name": point} | _comparisons_json(comparisons, explains.get(point))
+        for point, comparisons in found.by_point.items()
+    ]
+    return _seeds_json(found.first[0]) | {
+        "seeds": found.most_seeds,
+        "stopped": found.stopped,
+        "across": [{key: each[key] for key in each if key != "format"} for each in points],
+        "agreement": {
+            "verdict": found.agreement,
+            "metrics": list(map(_agreement_json, found.agreements)),
+        },
+        "gates_failed": found.gates_failed,
+    }
+
+
+def _comparisons_json(comparisons: Sequence[Comparison], explain: str | None) -> dict[str, Any]:
     """Return the JSON of one comparison, or of many variants."""
     if (comparison := comparisons[0]).name:
         variants = [

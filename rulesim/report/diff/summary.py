@@ -57,7 +57,7 @@ def summarize(comparison: Comparison, most_rows: int | None = None) -> Summary:
     """
     effects, chosen, targets = comparison.effects, comparison.question.chosen, comparison.targets
     measures = comparison.question.measures
-    matrices = [each for each in _matrices(comparison) if each.fits or most_rows is None]
+    matrices = shown_matrices(comparison, most_rows is not None)
     if most_rows is not None:
         in_matrices = {label for each in matrices for label in each.labels.values()}
         effects = [e for e in effects if e.name not in in_matrices or e.missing_differs]
@@ -112,17 +112,18 @@ def _is_news(effect: Effect) -> bool:
     return effect.has_changed or effect.verdict in ("added", "removed")
 
 
-def _matrices(comparison: Comparison) -> list[Matrix]:
+def shown_matrices(comparison: Comparison, is_short: bool) -> list[Matrix]:
     """Return the matrices that are worth showing, cut to what changed or was asked for."""
     compared = {each.name for each in comparison.effects}
     measures = [each for label, each in comparison.question.measures.items() if label in compared]
     wanted = {each.name for each in comparison.effects if each.has_changed}
     wanted |= comparison.question.chosen.keys()
-    return [
+    matrices = (
         each.cut_to(wanted)
         for each in matrices_of(comparison.after, measures)
         if len(wanted.intersection(each.labels.values())) >= _FEW_CELLS
-    ]
+    )
+    return [each for each in matrices if each.fits or not is_short]
 
 
 def _headline(comparison: Comparison) -> str:

@@ -1,4 +1,4 @@
-"""Reads the values to try for a setting, as `--vary`, `--each`, `[sweep]` and `[tune]` give them.
+"""Reads the values to try for a setting, as `--vary`, `--each`, `--across` and their keys give.
 
 A *domain* is one path with a list of values and ranges. `ranges.py` has the grammar. This module
 fits what is written to the path: to its type, its declared range, and the value that it has now.
@@ -154,10 +154,10 @@ class VariedPaths:
         if path.scope is Scope.RUN:
             self._check_run_setting(name, span)
         for other in self._varied_names:
-            if _is_within(name, other) or _is_within(other, name):
+            if is_within(name, other) or is_within(other, name):
                 raise refuse(f"`{max(name, other, key=len)}` is varied twice", span)
         for other in self._set_names:
-            if _is_within(other, name):
+            if is_within(other, name):
                 raise refuse(f"`{other}` is both set and varied", span)
         self._varied_names.append(name)
 
@@ -233,6 +233,17 @@ def read_domain(
     return domain
 
 
+def one_list_as_one_value(setting: Setting, path: SettingPath) -> Setting:
+    """Return a setting in which `1,2,3` is one value if the path is a list, as it is for `--set`.
+
+    Several lists need their brackets.
+    """
+    value, is_list = setting.value, isinstance(types.required(path.type), types.ListOf)
+    if is_list and isinstance(value, str) and value and not value.startswith(("(", "[")):
+        return replace(setting, value=[value])
+    return setting
+
+
 def _item_path(path: SettingPath, setting: Setting) -> SettingPath:
     """Return a list's path with its items' type, if the setting is for those; or else `path`."""
     is_for_items = not setting.operator and (setting.value == "" or is_range(setting.value))
@@ -241,7 +252,7 @@ def _item_path(path: SettingPath, setting: Setting) -> SettingPath:
     return path
 
 
-def _is_within(name: str, whole: str) -> bool:
+def is_within(name: str, whole: str) -> bool:
     """Return whether one path's name is that of another, or of a part of it."""
     return f"{name}.".startswith(f"{whole}.")
 

@@ -37,6 +37,8 @@ class Setting:
     is_from_wildcard: bool = field(default=False, compare=False)
     # The warning that it stands for an operator whose effect rounding has undone.
     rounded_away: Diagnostic | None = field(default=None, compare=False)
+    # The setting with an operator or a wildcard that this one was worked out from.
+    written: "Setting | None" = field(default=None, compare=False, repr=False)
 
     @staticmethod
     def parse(key: str, value: Any, flag: str = "--set") -> "Setting":
@@ -56,6 +58,11 @@ class Setting:
         """
         key, equals, value = text.partition("=")
         return Setting.parse(key, value, flag) if equals and key.strip() else None
+
+    @staticmethod
+    def from_json(stored: dict[str, Any]) -> "Setting":
+        """Make a setting from what `json` gave."""
+        return Setting.parse(str(stored["name"]), stored["value"], str(stored["flag"]))
 
     @staticmethod
     def in_file(key: str, entry: Entry) -> "Setting":

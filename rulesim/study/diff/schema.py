@@ -36,4 +36,7 @@ class DiffTable(Section):
     margins: dict[str, Any] = Field(
         default={}, description='For a metric, a change too small to matter: 1, or "5%".'
     )
+    across: dict[str, Any] | Texts = Field(
+        default=[], description='Repeat the diff at each of these values: "skill=0,32,256".'
+    )
     fail_on: Texts = Field(default=[], description='Exit 1 on these, such as "leaks:higher".')

@@ -10,12 +10,11 @@ from pathlib import Path
 
 from rulesim.diagnostics import Code, Diagnostic, InputError, Span, misuse
 from rulesim.files import absolute
-from rulesim.language.ir import types
 from rulesim.language.value_readers import as_typed
 from rulesim.scenario.current_values import current_value
 from rulesim.scenario.loading import find_model, load, with_settings
 from rulesim.scenario.scenario import Request, Scenario
-from rulesim.scenario.settings.domains import read_domain
+from rulesim.scenario.settings.domains import one_list_as_one_value, read_domain
 from rulesim.scenario.settings.paths import WILDCARD, Scope, SettingPath
 from rulesim.scenario.settings.setting import Setting
 from rulesim.scenario.settings.varying import same_duration
@@ -113,11 +112,7 @@ def _for_path(setting: Setting, path: SettingPath) -> Setting:
     """Return a setting as it is meant for one path, or raise if variants cannot differ in that."""
     if path.scope is Scope.RUN and path.base == "seed":
         raise misuse("all the variants of a diff run the same seeds")
-    value, is_list = setting.value, isinstance(types.required(path.type), types.ListOf)
-    # For a list, `1,2,3` is one value, as it is for `--change`. Several need their brackets.
-    if is_list and isinstance(value, str) and value and not value.startswith(("(", "[")):
-        return replace(setting, value=[value])
-    return setting
+    return one_list_as_one_value(setting, path)
 
 
 def _without_current(base: Scenario, path: SettingPath, values: list[object]) -> list[object]:

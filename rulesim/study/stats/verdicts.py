@@ -14,6 +14,7 @@ TargetVerdict = Literal["met", "missed", "unclear"]
 # A `test` block also gets one of these.
 GateVerdict = Literal["passed", "failed", "unjudged"]
 SearchVerdict = Literal["met", "best", "nearest", "unconfirmed", "none"]
+AgreementVerdict = Literal["agree", "differ", "unclear"]
 
 PASSING = frozenset({"passed", "met", "best"})
 
@@ -43,6 +44,25 @@ def change_verdict(
     if is_within_margin and not may_be_hidden:
         return "equivalent"
     return direction or "unclear"
+
+
+def agreement_verdict(*, outcomes: Iterable[str], has_gap: bool) -> AgreementVerdict:
+    """Return whether a diff's verdicts on one metric agree between the values of `--across`.
+
+    `has_gap` says that two values with different verdicts have significantly different changes.
+    """
+    if has_gap:
+        return "differ"
+    distinct = set(outcomes)
+    return "agree" if len(distinct) == 1 and "unclear" not in distinct else "unclear"
+
+
+def overall_agreement(verdicts: Iterable[AgreementVerdict]) -> AgreementVerdict:
+    """Return whether the verdicts agree on all of several metrics."""
+    distinct = set(verdicts)
+    if "differ" in distinct:
+        return "differ"
+    return "agree" if distinct == {"agree"} else "unclear"
 
 
 def target_verdict(*, is_inside: bool, is_outside: bool, lacks_values: bool) -> TargetVerdict:

@@ -1,0 +1,366 @@
+"""Builds the report of `diff --across`: a row for each point, and whether the verdicts agree.
+
+A *point* is one value of the setting, or one combination of several settings' values.
+"""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+
+from rulesim.diagnostics import counted
+from rulesim.report.diff import across_words, builder, figures, words
+from rulesim.report.diff.summary import alerts, caveats, shown_matrices
+from rulesim.report.document import (
+    Block,
+    Column,
+    Document,
+    Figures,
+    Findings,
+    Paragraph,
+    Phrase,
+    Section,
+    Styled,
+    Table,
+    notes,
+    quiet,
+)
+from rulesim.report.figures import Figure, IntervalChart
+from rulesim.report.formatting import in_unit, number_cell, size_of, unit_of_change
+from rulesim.report.group_names import GroupNames
+from rulesim.study.across.agreement import Agreement
+from rulesim.study.across.points import OWN
+from rulesim.study.across.study import DiffResult
+from rulesim.study.diff.comparison import Comparison
+from rulesim.study.diff.target_changes import TargetChange
+from rulesim.study.stats.effects import Effect
+from rulesim.study.stats.rankings import MOST_LISTED
+
+# The most tables of metrics in a short report or a file, apart from those asked for by name.
+MOST_TABLES = 8
+_MOST_ALERTS = 3
+_SIDES = [Column("before", "number"), Column("after", "number")]
+
+
+def across_document(
+    found: DiffResult,
+    explains: Mapping[str, str | None],
+    most_tables: int | None = None,
+    for_file: bool = False,
+) -> Document:
+    """Return the report. `explains` has each point's command that looks closer at its divergence.
+
+    With `most_tables`, it is a short report for one screen, with tables for that many metrics.
+    """
+    is_short, has_variants = most_tables is not None, bool(found.first[0].name)
+    by_metric: dict[str, list[Agreement]] = {}
+    for each in found.agreements:
+        by_metric.setdefault(each.metric, []).append(each)
+    matrices, in_matrices = (
+        ([], set[str]()) if has_variants else _matrices(found, is_short, for_file)
+    )
+    ranked = _ranked({k: own for k, own in by_metric.items() if k not in in_matrices})
+    shown = _worth_a_table(found, ranked, MOST_TABLES if for_file else most_tables)
+    others = [each for each in found.agreements if each.metric not in shown]
+    counts = across_words.about_others(others, bool(shown))
+
+    sections = [Section("", [_findings(found, shown, counts)])] if for_file else []
+    for own in shown.values():
+        sections.append(
+            _variants_section(found, own, is_short, for_file)
+            if has_variants
+            else _metric_section(found, own[0], for_file)
+        )
+    sections += matrices
+    if for_file and (others or has_variants):
+        sections.append(Section("Every metric", [_every_effect(found)]))
+    remarks = [*([] if for_file else map(Paragraph, counts)), *notes(_notes(found, shown))]
+    sections += [_targets(found, is_short), Section("Notes", remarks)]
+    if not has_variants:
+        sections += _edits(found, is_short) + _divergences(found, explains, is_short)
+        sections += _blame(found, list(shown), is_short)
+    title = f"{found.sides.after.name}: before and after, across {', '.join(found.asked.names)}"
+    said = across_words.subtitle(found), across_words.headline(found)
+    return Document(title, sections, *said, _alerts(found), is_short)
+
+
+def _ranked(by_metric: dict[str, list[Agreement]]) -> dict[str, list[Agreement]]:
+    """Order the metrics: the chosen first, and then those that differ, and that changed most."""
+
+    def importance(own: list[Agreement]) -> tuple[bool, bool, float]:
+        sizes = (1 + e.relative_change for each in own for e in each.known if e.has_changed)
+        differs = any(each.verdict == "differ" for each in own)
+        return any(each.is_chosen for each in own), differs, max(sizes, default=0)
+
+    return dict(sorted(by_metric.items(), key=lambda item: importance(item[1]), reverse=True))
+
+
+def _worth_a_table(
+    found: DiffResult, ranked: dict[str, list[Agreement]], most: int | None
+) -> dict[str, list[Agreement]]:
+    """Return the metrics that get a table. One that was asked for does, unless it has groups."""
+    if most is None:
+        return ranked
+    questions = [each.question for some in found.by_point.values() for each in some]
+    families = {name: each.measures[name].family for each in questions for name in each.chosen}
+    sizes = Counter(families.values())
+    asked = [name for name, family in families.items() if sizes[family] == 1 and name in ranked]
+    rest = [
+        name
+        for name, own in ranked.items()
+        if name not in asked and any(each.is_chosen for each in own)
+    ]
+    differing = [n for n in rest if any(e.differing for each in ranked[n] for e in each.known)]
+    rest = differing or ([] if asked else rest)
+    return {name: ranked[name] for name in [*asked, *rest[: max(most - len(asked), 0)]]}
+
+
+def _findings(found: DiffResult, shown: dict[str, list[Agreement]], counts: list[str]) -> Findings:
+    """Return the gates that failed, and a sentence for each metric that has a table."""
+    items = [("Gate failed:", f"{why}.") for why in found.gates_failed]
+    for each in (agreement for own in shown.values() for agreement in own):
+        if not each.variant or each.verdict == "differ":
+            lead = across_words.MARKS[each.verdict].text.capitalize()
+            lead += f", with {each.variant}" if each.variant else ""
+            items.append((f"{lead}:", across_words.sentence(each)))
+    return Findings([*items, *(("", sentence) for sentence in counts)])
+
+
+def _effect_cells(effect: Effect | None, seeds: int) -> list[Phrase]:
+    """Return a row's cells after its names: the seeds, both sides, the change and the verdict."""
+    if not effect:
+        return [number_cell(seeds), *"----", quiet("no run has it" if seeds else "not run")]
+    return [number_cell(seeds), *words.sides(effect), *words.change_cells(effect)]
+
+
+def _effect_columns(*names: str) -> list[Column]:
+    keys = [Column(name, "name") for name in names]
+    return [*keys, Column("seeds", "number", "quiet"), *_SIDES, *words.CHANGE_COLUMNS]
+
+
+def _seeds_at(found: DiffResult, point: str) -> int:
+    return len(found.by_point[point][0].seeds) if point in found.by_point else 0
+
+
+def _metric_section(found: DiffResult, agreement: Agreement, for_file: bool) -> Section:
+    """Return one metric's table, with a row for each point, and whether its verdicts agree."""
+    rows = [
+        [point, *_effect_cells(effect, _seeds_at(found, point))]
+        for point, effect in agreement.effects.items()
+    ]
+    blocks: list[Block] = [Figures(partial(_chart, [agreement]))] if for_file else []
+    blocks.append(Table(_effect_columns("at"), rows, droppable=["seeds"]))
+    if len(rows) == 1:
+        return Section(agreement.metric, blocks, needs_title=True)
+    if not for_file:
+        blocks.append(Paragraph(across_words.sentence(agreement)))
+    is_known = agreement.verdict != "unclear"
+    aside = f"the verdicts {agreement.verdict}" if is_known else "cannot tell if the verdicts agree"
+    return Section(agreement.metric, blocks, aside, needs_title=True)
+
+
+def _variants_section(
+    found: DiffResult, agreements: list[Agreement], is_short: bool, for_file: bool
+) -> Section:
+    """Return one metric's changes, with a row for each variant and a column for each point."""
+
+    def rank(agreement: Agreement) -> float:
+        return -(agreement.known[0].change or 0)
+
+    def cell(effect: Effect | None) -> Phrase:
+        return Styled(words.in_matrix(effect), words.style(effect)) if effect else "-"
+
+    shown = [each for each in agreements if any(e.verdict != "identical" for e in each.known)]
+    if not is_short or len(agreements) - len(shown) <= MOST_TABLES:
+        shown = agreements
+    points = list(agreements[0].effects)
+    rows: list[Sequence[Phrase]] = [
+        [each.variant, *map(cell, each.effects.values()), across_words.MARKS[each.verdict]]
+        for each in sorted(shown, key=rank)
+    ]
+    at_points = ([e for each in agreements if (e := each.effects[point])] for point in points)
+    # The widest interval decides how many digits the value before has.
+    befores = [words.sides(max(own, key=lambda e: e.sd))[0] if own else "-" for own in at_points]
+    rows.insert(0, ["without them", *map(quiet, befores), ""])
+    columns = [Column("variant", "name"), *(Column(point, "number") for point in points)]
+    blocks: list[Block] = [Figures(partial(_chart, shown))] if for_file else []
+    blocks.append(Table([*columns, Column("verdicts")], rows, key_columns=1))
+    if identical := len(agreements) - len(shown):
+        blocks += notes([f"{counted(identical, 'variant')} changed nothing; `--all` lists them."])
+    unit = unit_of_change(agreements[0].known[0].unit)
+    aside = f"{f'changes in {unit}' if unit else 'changes'}; {words.MATRIX_KEY}"
+    return Section(agreements[0].metric, blocks, aside, needs_title=True)
+
+
+def _chart(agreements: Sequence[Agreement]) -> list[Figure]:
+    """Return one metric's changes at every point, with their intervals, on one axis."""
+    metric, unit = agreements[0].metric, agreements[0].known[0].unit
+    rows = [
+        figures.interval_row(", ".join(filter(None, (each.variant, at))), e, 1 / size_of(unit))
+        for each in agreements
+        for at, e in each.effects.items()
+        if e and e.change is not None
+    ]
+    axis = f"{in_unit(f'change in {metric}', unit_of_change(unit))}, with 95% intervals"
+    return [IntervalChart(f"The change in {metric} at each value", axis, rows, "")] if rows else []
+
+
+def _matrices(found: DiffResult, is_short: bool, for_file: bool) -> tuple[list[Section], set[str]]:
+    """Return each point's matrices of the metrics with two indexes, and their cells' labels."""
+    sections, labels = [], set[str]()
+    for point, (comparison,) in found.by_point.items():
+        matrices = shown_matrices(comparison, is_short)
+        labels.update(label for each in matrices for label in each.labels.values())
+        blocks = [b for each in matrices for b in builder.matrix_blocks(comparison, each, for_file)]
+        sections.append(Section(f"At {point}", blocks, needs_title=bool(blocks)))
+    return sections, labels
+
+
+def _every_effect(found: DiffResult) -> Table:
+    """Return a row for each metric at each point, of each variant, with whether they agree."""
+    comparisons = {(at, each.name): each for at, some in found.by_point.items() for each in some}
+    names = {key: GroupNames(each.after) for key, each in comparisons.items()}
+    rows = []
+    for each in found.agreements:
+        for point, effect in each.effects.items():
+            if effect:
+                key = point, each.variant
+                metric = names[key].cell(comparisons[key].question.measures[each.metric])
+                lead = [each.variant, metric, point] if each.variant else [metric, point]
+                cells = _effect_cells(effect, _seeds_at(found, point))
+                rows.append([*lead, *cells, across_words.MARKS[each.verdict]])
+    keys = ["variant", "metric", "at"] if found.first[0].name else ["metric", "at"]
+    columns = [*_effect_columns(*keys), Column("verdicts")]
+    return Table(columns, rows, is_folded=True, key_columns=len(keys))
+
+
+def _targets(found: DiffResult, is_short: bool) -> Section:
+    """Return the targets at each point. On a screen, only those whose verdicts are not all one."""
+    by_target: dict[tuple[str, str, str], list[tuple[str, TargetChange]]] = {}
+    for point, comparisons in found.by_point.items():
+        for comparison in comparisons:
+            for each in comparison.targets:
+                key = comparison.name, each.target.name, each.target.written
+                by_target.setdefault(key, []).append((point, each))
+
+    def verdicts(own: list[tuple[str, TargetChange]]) -> set[str]:
+        return {side.verdict if side else "" for _, t in own for side in (t.before, t.after)}
+
+    shown = by_target
+    if is_short:
+        shown = {key: own for key, own in by_target.items() if len(verdicts(own)) > 1}
+        if found.first[0].name or len(by_target) > MOST_LISTED:
+            return Section("Targets", notes(_outcomes(found, shown)))
+    rows: list[Sequence[Phrase]] = []
+    for (variant, _, _), own in shown.items():
+        for point, each in own:
+            name, before, after, wanted, verdict = words.target_cells(each)
+            lead = [variant] if variant else []
+            if is_short:
+                title = f"target {name} in {wanted}" if each is own[0][1] else ""
+                rows.append([title, point, f"{before} → {after}", verdict])
+            else:
+                rows.append([*lead, name, point, before, after, wanted, verdict])
+    if is_short:
+        columns = [Column("target"), Column("at", "name"), Column("value"), Column("verdict")]
+    else:
+        keys = ["variant", "target", "at"] if found.first[0].name else ["target", "at"]
+        columns = [*(Column(each, "name") for each in keys), *_SIDES]
+        columns += [Column("wanted", style="quiet"), Column("verdict")]
+    same = Counter(verdicts(own).pop() for key, own in by_target.items() if key not in shown)
+    counts = ", ".join(f"{count:,} {verdict}" for verdict, count in same.items())
+    rest = [f"{'Other targets' if rows else 'Targets'} are as before at every value: {counts}."]
+    table = Table(columns, rows, needs_headings=not is_short)
+    return Section("Targets", [table, *notes(rest if same else [])])
+
+
+def _outcomes(
+    found: DiffResult, targets: Mapping[tuple[str, str, str], list[tuple[str, TargetChange]]]
+) -> list[str]:
+    """Return a sentence for each of the first targets that were broken or made, saying where."""
+    lines, total = [], len(found.asked.points)
+    for outcome in ("broke", "made"):
+        for (variant, name, _), own in targets.items():
+            if points := [point for point, each in own if each.outcome == outcome]:
+                where = across_words.at(points, total)
+                lines.append(f"{variant or 'The edit'} {outcome} the target {name} {where}.")
+    more = len(lines) - MOST_TABLES
+    return [
+        *lines[:MOST_TABLES],
+        *([f"And {more:,} more, which `--all` lists."] if more > 0 else []),
+    ]
+
+
+def _alerts(found: DiffResult) -> list[str]:
+    def lines_of(comparisons: list[Comparison]) -> list[str]:
+        return [
+            f"With {each.name}, {alert}" if each.name else alert
+            for each in comparisons
+            for alert in alerts(each)
+        ]
+
+    lines = across_words.at_their_points(found, lines_of)
+    if (more := len(lines) - _MOST_ALERTS) > 1:
+        lines[_MOST_ALERTS:] = [f"There are {more:,} more such problems, which `--json` shows."]
+    return lines
+
+
+def _notes(found: DiffResult, shown: dict[str, list[Agreement]]) -> list[str]:
+    def lines_of(comparisons: list[Comparison]) -> list[str]:
+        rows = [e for each in comparisons for e in each.effects if e.name in shown]
+        return caveats(comparisons, rows)
+
+    lines = across_words.at_their_points(found, lines_of)
+    if any(OWN in each.name for each in found.asked.points):
+        lines.append(f"At {OWN}, each version keeps the value that its files give.")
+    return lines
+
+
+def _at(section: Section, where: str) -> Section:
+    """Return a section of one point's report, with where it holds before its aside."""
+    is_shown = section.needs_title and where
+    return replace(section, aside=f"{where}: {section.aside}") if is_shown else section
+
+
+def _edits(found: DiffResult, is_short: bool) -> list[Section]:
+    """Return the edits, once for all the points that have the same. A screen has the most only."""
+    alike: dict[str, list[str]] = {}
+    for point, (comparison,) in found.by_point.items():
+        alike.setdefault(repr([(e.title, e.summary) for e in comparison.edits]), []).append(point)
+    groups = [(points, found.by_point[points[0]][0]) for points in alike.values()]
+    if is_short and not any(comparison.blame for _, comparison in groups):
+        groups = [max(groups, key=lambda group: len(group[1].edits))]
+    total = len(found.asked.points)
+    return [
+        _at(
+            builder.edits_section(comparison, is_short),
+            across_words.at(points, total) if len(alike) > 1 else "",
+        )
+        for points, comparison in groups
+    ]
+
+
+def _divergences(
+    found: DiffResult, explains: Mapping[str, str | None], is_short: bool
+) -> list[Section]:
+    """Return where the runs first diverged at each point, or on a screen, at the first that has."""
+    points = [(point, comparison) for point, (comparison,) in found.by_point.items()]
+    if is_short:
+        points = [max(points, key=lambda each: each[1].divergence is not None)]
+    return [
+        _at(builder.divergence_section(comparison, explains.get(point)), f"at {point}")
+        for point, comparison in points
+    ]
+
+
+def _blame(found: DiffResult, shown: Sequence[str], is_short: bool) -> list[Section]:
+    """Return each edit's share of the changes at each point, or else the advice to ask for that."""
+    sections = []
+    for point, (comparison,) in found.by_point.items():
+        effects = [e for name in shown if (e := comparison.effects_by_label.get(name))]
+        section = builder.blame_section(
+            comparison, [e for e in effects if e.has_moved or not is_short], is_short
+        )
+        if section.needs_title:
+            sections.append(section if comparison.blame is None else _at(section, f"at {point}"))
+    return sections if found.first[0].blame is not None else sections[:1]

@@ -1,0 +1,124 @@
+"""Puts into words whether a diff's verdicts agree between the points of `--across`."""
+
+from collections.abc import Callable, Iterable, Sequence
+
+from rulesim.diagnostics import counted
+from rulesim.report.document import Styled
+from rulesim.report.formatting import Precision, name_list
+from rulesim.study.across.agreement import Agreement, outcome_of
+from rulesim.study.across.study import DiffResult
+from rulesim.study.diff.comparison import Comparison
+
+MARKS = {
+    "agree": Styled("agree", "good"),
+    "differ": Styled("differ", "alarm"),
+    "unclear": Styled("cannot tell", "caution"),
+}
+# With more points than this to name in one place, they are only counted.
+_MOST_NAMED = 3
+
+
+def at(points: Sequence[str], total: int) -> str:
+    """Return where something holds: `at skill=0 and skill=32`, or `at every value`."""
+    if len(points) == total > 1:
+        return "at both values" if total == 2 else "at every value"
+    if len(points) > _MOST_NAMED:
+        return f"at {len(points)} of the {total} values"
+    names = [f"({each})" if ", " in each else each for each in points]
+    return f"at {_joined(names, ' and ')}"
+
+
+def _joined(parts: Sequence[str], last: str) -> str:
+    return last.join(filter(None, (", ".join(parts[:-1]), parts[-1])))
+
+
+def headline(found: DiffResult) -> str:
+    """Return the answer in one sentence: `The verdicts on won differ across skill.`"""
+    chosen = [each for each in found.agreements if each.is_chosen]
+    across = f"across {name_list(found.asked.names, 32)}"
+    if not chosen:
+        return "This model has no metrics to compare."
+    if len(found.asked.points) == 1:
+        return f"The diff was run only at {found.asked.points[0].name}."
+    metrics = dict.fromkeys(each.metric for each in chosen)
+    named = list(dict.fromkeys(e.metric for e in chosen if e.verdict == found.agreement))
+    some = (
+        f"{len(named):,} of {len(metrics):,}"
+        if len(named) < len(metrics)
+        else f"all {len(named):,}"
+    )
+    what = _joined(named, " and ") if len(named) <= 2 else f"{some} metrics"
+    if found.agreement == "unclear":
+        return f"Cannot tell whether the verdicts on {what} agree {across}."
+    return f"The verdicts on {what} {found.agreement} {across}."
+
+
+def subtitle(found: DiffResult) -> str:
+    """Return how many seeds ran, and why no more did: `64 to 4,096 seeds, paired`."""
+    least = min(len(each[0].seeds) for each in found.by_point.values())
+    seeds = counted(found.most_seeds, "seed")
+    seeds = seeds if least == found.most_seeds else f"{least:,} to {seeds}"
+    ticks = {past.tick for each in found.by_point.values() if (past := each[0].before.request.past)}
+    seeds += f" from tick {ticks.pop():,}" if len(ticks) == 1 else ""
+    return f"{seeds}, paired{', interrupted' if found.stopped == 'interrupted' else ''}"
+
+
+def sentence(agreement: Agreement) -> str:
+    """Return one metric's verdict at each point, and what shows or fails to show a difference."""
+    by_outcome: dict[str, list[str]] = {}
+    is_identical = all(e.verdict != "equivalent" for e in agreement.known)
+    for point, effect in agreement.effects.items():
+        word = outcome_of(effect) if effect else "not measured"
+        word = "identical" if word == "equivalent" and is_identical else word
+        by_outcome.setdefault(word, []).append(point)
+    parts = [f"{word} {at(some, len(agreement.effects))}" for word, some in by_outcome.items()]
+    said = f"{agreement.metric} is {_joined(parts, ', and ')}."
+    if agreement.gap:
+        return f"{said} {_gap(agreement)}"
+    if agreement.verdict == "unclear" and len(by_outcome) > 1:
+        return f"{said} These seeds do not show that the changes themselves differ."
+    return said
+
+
+def _gap(agreement: Agreement) -> str:
+    """Return by how much the changes at two points differ."""
+    gap = agreement.gap
+    assert gap
+    precision = Precision.of(gap.low, gap.high, agreement.known[0].unit)
+    size = precision.text(abs(gap.change), signed=True).removeprefix("+")
+    low, high = (precision.text(end, unit=False) for end in sorted(map(abs, (gap.low, gap.high))))
+    span = f" ({low} to {high})" if low != high else ""
+    pair = [gap.first, gap.second]
+    where = f" {at(pair, len(agreement.effects))}" if len(agreement.effects) > 2 else ""
+    lead = "The changes" if agreement.verdict == "differ" else "Even so, the changes"
+    return f"{lead}{where} differ by {size}{span}."
+
+
+def about_others(others: Sequence[Agreement], has_rows: bool) -> list[str]:
+    """Return a sentence that counts the metrics without a table, by whether they agree."""
+    verdicts: dict[str, set[str]] = {}
+    for each in others:
+        verdicts.setdefault(each.metric, set()).add(each.verdict)
+    differing = [name for name, own in verdicts.items() if "differ" in own]
+    agreeing = sum(own == {"agree"} for own in verdicts.values())
+    unclear = len(verdicts) - len(differing) - agreeing
+    parts = [f"differ on {len(differing):,} ({name_list(differing, 32)})"] if differing else []
+    parts += [f"agree on {agreeing:,}"] if agreeing else []
+    parts += [f"may or may not agree on {unclear:,}"] if unclear else []
+    whole = counted(len(verdicts), "other metric" if has_rows else "metric")
+    return [f"Of {whole}, the verdicts {_joined(parts, ', and ')}."] if parts else []
+
+
+def at_their_points(
+    found: DiffResult, lines_of: Callable[[list[Comparison]], Iterable[str]]
+) -> list[str]:
+    """Return each point's sentences, each once. One that is not for all says where it holds."""
+    places: dict[str, dict[str, None]] = {}
+    for point, comparisons in found.by_point.items():
+        for line in lines_of(comparisons):
+            places.setdefault(line, {})[point] = None
+    total = len(found.asked.points)
+    return [
+        line if len(own) == total else f"A{at(list(own), total)[1:]}: {line}"
+        for line, own in places.items()
+    ]
