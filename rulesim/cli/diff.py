@@ -127,6 +127,7 @@ def diff(
     variants = two.load_variants(sides[1], after, shared, each, at) if each else {}
     versions = Sides(before, variants if each else {"": after})
     study = RepeatedStudy(versions, asked, vary_flags(across or (), FLAG), shared, notice)
+    show_diagnostics(study.warnings)
     inputs = input_paths([*models, *(each or ())], [before, after, *variants.values()])
     outputs.protect(inputs)
 

@@ -15,6 +15,8 @@ from rulesim.scenario.loading import find_model, load, with_settings
 from rulesim.scenario.scenario import Request
 from rulesim.scenario.settings.domains import vary_flags, vary_table
 from rulesim.scenario.settings.varying import varied
+from rulesim.study.across.points import read_points
+from rulesim.study.across.sides import Sides
 from rulesim.study.diff.variants import read_variants
 from rulesim.study.stats.targets import read_targets
 from rulesim.study.sweep.spec import SweepSpec, read_design
@@ -115,6 +117,14 @@ def ranked(loaded, written):
     return found
 
 
+def repeated(loaded, settings=()):
+    sides = Sides(loaded, {"": loaded})
+    asked = read_points(sides, settings, [], False, pytest.fail)
+    afters = [sides.with_settings(point.settings).after for point in asked.points]
+    paths = loaded.paths.resolve(*asked.names)
+    return {path.name: [value(each, path.name) for each in afters] for path in paths}
+
+
 def tuned_by_table(scenario, key, written):
     loaded = scenario("[tune.vary]\n" + toml_pair(key, written))
     return tuned(loaded, vary_table(loaded.document.at(["tune", "vary"])))
@@ -124,15 +134,18 @@ FROM_FLAGS = {
     "sweep --vary": lambda s, *given: swept(s(), vary_flags([as_flag(*given)])),
     "tune --vary": lambda s, *given: tuned(s(), vary_flags([as_flag(*given)])),
     "diff --each": lambda s, *given: ranked(s(), as_flag(*given)),
+    "--across": lambda s, *given: repeated(s(), vary_flags([as_flag(*given)], "--across")),
 }
 FROM_TOML = {
     "[sweep.vary]": lambda s, *given: swept(s("[sweep.vary]\n" + toml_pair(*given))),
     "[tune.vary]": tuned_by_table,
+    "across in TOML": lambda s, *given: repeated(s("[diff.across]\n" + toml_pair(*given))),
 }
 FROM_PYTHON = {
     "sweep()": lambda s, *given: swept(s(), [listed_setting(*given, "--vary")]),
     "tune()": lambda s, *given: tuned(s(), [listed_setting(*given, "--vary")]),
     "diff()": lambda s, *given: ranked(s(), listed_setting(*given, "--each")),
+    "across=": lambda s, *given: repeated(s(), [listed_setting(*given, "--across")]),
 }
 LIST_PLACES = FROM_FLAGS | FROM_TOML | FROM_PYTHON
 
@@ -383,7 +396,7 @@ def test_the_settings_of_the_run(scenario, name, old):
     for place, read in LIST_PLACES.items():
         if "tune" in place:
             assert "cannot be tuned" in messages(read, scenario, name, "1,2")[0]
-        elif "diff" in place or name == "dt":
+        elif "diff" in place or "across" in place or name == "dt":
             assert read(scenario, f"{name}*", "2,3") == {name: [2 * old, 3 * old]}
     assert "holds for a whole run" in messages(changed, scenario, name, 2, [name])[0]
 

@@ -10,6 +10,8 @@ from functools import partial
 
 from rulesim.diagnostics import counted
 from rulesim.report.diff import across_words, builder, figures, words
+from rulesim.report.diff.across_targets import targets_section
+from rulesim.report.diff.rankings import variant_alerts
 from rulesim.report.diff.summary import alerts, caveats, shown_matrices
 from rulesim.report.document import (
     Block,
@@ -32,14 +34,10 @@ from rulesim.study.across.agreement import Agreement
 from rulesim.study.across.points import OWN
 from rulesim.study.across.study import DiffResult
 from rulesim.study.diff.comparison import Comparison
-from rulesim.study.diff.target_changes import TargetChange
 from rulesim.study.stats.effects import Effect
-from rulesim.study.stats.rankings import MOST_LISTED
 
 # The most tables of metrics in a short report or a file, apart from those asked for by name.
 MOST_TABLES = 8
-_MOST_ALERTS = 3
-_SIDES = [Column("before", "number"), Column("after", "number")]
 
 
 def across_document(
@@ -74,14 +72,17 @@ def across_document(
     sections += matrices
     if for_file and (others or has_variants):
         sections.append(Section("Every metric", [_every_effect(found)]))
-    remarks = [*([] if for_file else map(Paragraph, counts)), *notes(_notes(found, shown))]
-    sections += [_targets(found, is_short), Section("Notes", remarks)]
+    remarks = [
+        *([] if for_file else map(Paragraph, counts)),
+        *notes(_notes(found, shown, is_short)),
+    ]
+    sections += [targets_section(found, is_short), Section("Notes", remarks)]
     if not has_variants:
         sections += _edits(found, is_short) + _divergences(found, explains, is_short)
         sections += _blame(found, list(shown), is_short)
     title = f"{found.sides.after.name}: before and after, across {', '.join(found.asked.names)}"
     said = across_words.subtitle(found), across_words.headline(found)
-    return Document(title, sections, *said, _alerts(found), is_short)
+    return Document(title, sections, *said, _alerts(found, is_short), is_short)
 
 
 def _ranked(by_metric: dict[str, list[Agreement]]) -> dict[str, list[Agreement]]:
@@ -112,7 +113,10 @@ def _worth_a_table(
     ]
     differing = [n for n in rest if any(e.differing for each in ranked[n] for e in each.known)]
     rest = differing or ([] if asked else rest)
-    return {name: ranked[name] for name in [*asked, *rest[: max(most - len(asked), 0)]]}
+    # The headline names what differs, so the first of those always has a table.
+    needed = [n for n in list(ranked)[:1] if n in rest and found.agreement == "differ"]
+    rest = rest[: max(most - len(asked), len(needed))]
+    return {name: ranked[name] for name in [*asked, *rest]}
 
 
 def _findings(found: DiffResult, shown: dict[str, list[Agreement]], counts: list[str]) -> Findings:
@@ -135,11 +139,32 @@ def _effect_cells(effect: Effect | None, seeds: int) -> list[Phrase]:
 
 def _effect_columns(*names: str) -> list[Column]:
     keys = [Column(name, "name") for name in names]
-    return [*keys, Column("seeds", "number", "quiet"), *_SIDES, *words.CHANGE_COLUMNS]
+    return [*keys, Column("seeds", "number", "quiet"), *words.SIDE_COLUMNS, *words.CHANGE_COLUMNS]
 
 
 def _seeds_at(found: DiffResult, point: str) -> int:
     return len(found.by_point[point][0].seeds) if point in found.by_point else 0
+
+
+def _screen_table(found: DiffResult, agreement: Agreement) -> Table:
+    """Return one metric's rows in few columns, so that they stay together in a narrow window."""
+    points = found.asked.points
+    keys = {tuple(key for key, _ in each.parts) for each in points}
+    # With several settings, each gets a column, which has only its values.
+    headings = keys.pop() if len(keys) == 1 and points[0].parts[1:] else ()
+    has_seeds = len({_seeds_at(found, each.name) for each in points}) > 1
+    effects = [agreement.effects[each.name] for each in points]
+    sides = [words.joined_sides(each) if each else ("-", "-") for each in effects]
+    widest, rows = max(len(before) for before, _ in sides), []
+    for point, effect, (before, after) in zip(points, effects, sides, strict=True):
+        names = [value for _, value in point.parts] if headings else [point.name]
+        seeds, _, _, *change = _effect_cells(effect, _seeds_at(found, point.name))
+        values = f"{before:>{widest}} → {after}"
+        rows.append([*names, *([seeds] if has_seeds else []), values, *change])
+    columns = [Column(each, "name") for each in headings or ["at"]]
+    columns += [Column("seeds", "number", "quiet")] if has_seeds else []
+    columns += [Column("before → after"), *words.CHANGE_COLUMNS]
+    return Table(columns, rows, droppable=["seeds"])
 
 
 def _metric_section(found: DiffResult, agreement: Agreement, for_file: bool) -> Section:
@@ -148,8 +173,11 @@ def _metric_section(found: DiffResult, agreement: Agreement, for_file: bool) -> 
         [point, *_effect_cells(effect, _seeds_at(found, point))]
         for point, effect in agreement.effects.items()
     ]
-    blocks: list[Block] = [Figures(partial(_chart, [agreement]))] if for_file else []
-    blocks.append(Table(_effect_columns("at"), rows, droppable=["seeds"]))
+    blocks: list[Block] = (
+        [Figures(partial(_chart, [agreement])), Table(_effect_columns("at"), rows)]
+        if for_file
+        else [_screen_table(found, agreement)]
+    )
     if len(rows) == 1:
         return Section(agreement.metric, blocks, needs_title=True)
     if not for_file:
@@ -234,83 +262,19 @@ def _every_effect(found: DiffResult) -> Table:
     return Table(columns, rows, is_folded=True, key_columns=len(keys))
 
 
-def _targets(found: DiffResult, is_short: bool) -> Section:
-    """Return the targets at each point. On a screen, only those whose verdicts are not all one."""
-    by_target: dict[tuple[str, str, str], list[tuple[str, TargetChange]]] = {}
-    for point, comparisons in found.by_point.items():
-        for comparison in comparisons:
-            for each in comparison.targets:
-                key = comparison.name, each.target.name, each.target.written
-                by_target.setdefault(key, []).append((point, each))
-
-    def verdicts(own: list[tuple[str, TargetChange]]) -> set[str]:
-        return {side.verdict if side else "" for _, t in own for side in (t.before, t.after)}
-
-    shown = by_target
-    if is_short:
-        shown = {key: own for key, own in by_target.items() if len(verdicts(own)) > 1}
-        if found.first[0].name or len(by_target) > MOST_LISTED:
-            return Section("Targets", notes(_outcomes(found, shown)))
-    rows: list[Sequence[Phrase]] = []
-    for (variant, _, _), own in shown.items():
-        for point, each in own:
-            name, before, after, wanted, verdict = words.target_cells(each)
-            lead = [variant] if variant else []
-            if is_short:
-                title = f"target {name} in {wanted}" if each is own[0][1] else ""
-                rows.append([title, point, f"{before} → {after}", verdict])
-            else:
-                rows.append([*lead, name, point, before, after, wanted, verdict])
-    if is_short:
-        columns = [Column("target"), Column("at", "name"), Column("value"), Column("verdict")]
-    else:
-        keys = ["variant", "target", "at"] if found.first[0].name else ["target", "at"]
-        columns = [*(Column(each, "name") for each in keys), *_SIDES]
-        columns += [Column("wanted", style="quiet"), Column("verdict")]
-    same = Counter(verdicts(own).pop() for key, own in by_target.items() if key not in shown)
-    counts = ", ".join(f"{count:,} {verdict}" for verdict, count in same.items())
-    rest = [f"{'Other targets' if rows else 'Targets'} are as before at every value: {counts}."]
-    table = Table(columns, rows, needs_headings=not is_short)
-    return Section("Targets", [table, *notes(rest if same else [])])
-
-
-def _outcomes(
-    found: DiffResult, targets: Mapping[tuple[str, str, str], list[tuple[str, TargetChange]]]
-) -> list[str]:
-    """Return a sentence for each of the first targets that were broken or made, saying where."""
-    lines, total = [], len(found.asked.points)
-    for outcome in ("broke", "made"):
-        for (variant, name, _), own in targets.items():
-            if points := [point for point, each in own if each.outcome == outcome]:
-                where = across_words.at(points, total)
-                lines.append(f"{variant or 'The edit'} {outcome} the target {name} {where}.")
-    more = len(lines) - MOST_TABLES
-    return [
-        *lines[:MOST_TABLES],
-        *([f"And {more:,} more, which `--all` lists."] if more > 0 else []),
-    ]
-
-
-def _alerts(found: DiffResult) -> list[str]:
+def _alerts(found: DiffResult, is_short: bool) -> list[str]:
     def lines_of(comparisons: list[Comparison]) -> list[str]:
-        return [
-            f"With {each.name}, {alert}" if each.name else alert
-            for each in comparisons
-            for alert in alerts(each)
-        ]
+        return variant_alerts(comparisons) if comparisons[0].name else alerts(comparisons[0])
 
-    lines = across_words.at_their_points(found, lines_of)
-    if (more := len(lines) - _MOST_ALERTS) > 1:
-        lines[_MOST_ALERTS:] = [f"There are {more:,} more such problems, which `--json` shows."]
-    return lines
+    return across_words.at_their_points(found, lines_of, is_short)
 
 
-def _notes(found: DiffResult, shown: dict[str, list[Agreement]]) -> list[str]:
+def _notes(found: DiffResult, shown: dict[str, list[Agreement]], is_short: bool) -> list[str]:
     def lines_of(comparisons: list[Comparison]) -> list[str]:
         rows = [e for each in comparisons for e in each.effects if e.name in shown]
         return caveats(comparisons, rows)
 
-    lines = across_words.at_their_points(found, lines_of)
+    lines = across_words.at_their_points(found, lines_of, is_short)
     if any(OWN in each.name for each in found.asked.points):
         lines.append(f"At {OWN}, each version keeps the value that its files give.")
     return lines

@@ -8,6 +8,7 @@ from rulesim.report.formatting import Precision, name_list
 from rulesim.study.across.agreement import Agreement, outcome_of
 from rulesim.study.across.study import DiffResult
 from rulesim.study.diff.comparison import Comparison
+from rulesim.study.diff.gates import SHAPES
 
 MARKS = {
     "agree": Styled("agree", "good"),
@@ -16,6 +17,7 @@ MARKS = {
 }
 # With more points than this to name in one place, they are only counted.
 _MOST_NAMED = 3
+_MOST_REMARKS = 3
 
 
 def at(points: Sequence[str], total: int) -> str:
@@ -35,7 +37,8 @@ def _joined(parts: Sequence[str], last: str) -> str:
 def headline(found: DiffResult) -> str:
     """Return the answer in one sentence: `The verdicts on won differ across skill.`"""
     chosen = [each for each in found.agreements if each.is_chosen]
-    across = f"across {name_list(found.asked.names, 32)}"
+    names = found.asked.names
+    across = f"across {names[0] if len(names) == 1 else counted(len(names), 'setting')}"
     if not chosen:
         return "This model has no metrics to compare."
     if len(found.asked.points) == 1:
@@ -49,7 +52,7 @@ def headline(found: DiffResult) -> str:
     )
     what = _joined(named, " and ") if len(named) <= 2 else f"{some} metrics"
     if found.agreement == "unclear":
-        return f"Cannot tell whether the verdicts on {what} agree {across}."
+        return f"Cannot tell if the verdicts on {what} agree."
     return f"The verdicts on {what} {found.agreement} {across}."
 
 
@@ -73,6 +76,9 @@ def sentence(agreement: Agreement) -> str:
         by_outcome.setdefault(word, []).append(point)
     parts = [f"{word} {at(some, len(agreement.effects))}" for word, some in by_outcome.items()]
     said = f"{agreement.metric} is {_joined(parts, ', and ')}."
+    for shape in SHAPES:
+        if points := [point for point, e in agreement.effects.items() if e and e.shape == shape]:
+            said += f" It is {shape} {at(points, len(agreement.effects))}."
     if agreement.gap:
         return f"{said} {_gap(agreement)}"
     if agreement.verdict == "unclear" and len(by_outcome) > 1:
@@ -110,15 +116,21 @@ def about_others(others: Sequence[Agreement], has_rows: bool) -> list[str]:
 
 
 def at_their_points(
-    found: DiffResult, lines_of: Callable[[list[Comparison]], Iterable[str]]
+    found: DiffResult, lines_of: Callable[[list[Comparison]], Iterable[str]], is_short: bool
 ) -> list[str]:
-    """Return each point's sentences, each once. One that is not for all says where it holds."""
+    """Return each point's sentences, each once. One that is not for all says where it holds.
+
+    If `is_short`, only the first few of those are kept.
+    """
     places: dict[str, dict[str, None]] = {}
     for point, comparisons in found.by_point.items():
         for line in lines_of(comparisons):
             places.setdefault(line, {})[point] = None
     total = len(found.asked.points)
-    return [
-        line if len(own) == total else f"A{at(list(own), total)[1:]}: {line}"
-        for line, own in places.items()
+    shared = [line for line, own in places.items() if len(own) == total]
+    local = [
+        f"A{at(list(own), total)[1:]}: {line}" for line, own in places.items() if len(own) < total
     ]
+    if is_short and (more := len(local) - _MOST_REMARKS) > 1:
+        local[_MOST_REMARKS:] = [f"There are {more:,} more such remarks, which `--all` lists."]
+    return shared + local

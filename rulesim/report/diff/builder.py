@@ -135,7 +135,7 @@ def _effects(
         if has_margins:
             row.append("" if effect.margin is None else words.margin(effect))
         rows.append([*row, words.pairing_gain(effect)])
-    columns = [Column("metric", "name"), Column("before", "number"), Column("after", "number")]
+    columns = [Column("metric", "name"), *words.SIDE_COLUMNS]
     columns += words.CHANGE_COLUMNS
     columns += [Column("margin", "number", "quiet")] if has_margins else []
     columns.append(Column("pairing", "number", "quiet"))
@@ -172,7 +172,7 @@ def _targets(targets: Sequence[TargetChange], is_short: bool) -> Table:
             for name, before, after, wanted, verdict in cells
         ]
         return Table(columns, rows, needs_headings=False)
-    columns = [Column("target", "name"), Column("before", "number"), Column("after", "number")]
+    columns = [Column("target", "name"), *words.SIDE_COLUMNS]
     return Table([*columns, Column("wanted", style="quiet"), Column("verdict")], cells)
 
 

@@ -93,10 +93,6 @@ def variants_document(
         what = "a metric"
     headline = f"{len(changed):,} of {counted(len(variants), 'variant')} changed {what}."
 
-    warnings = [f"With {each.name}, {alert}" for each in variants for alert in alerts(each)[:1]]
-    if (more := len(warnings) - _MOST_ALERTS) > 0:
-        warnings[_MOST_ALERTS:] = [f"The same problem arises with {counted(more, 'more variant')}."]
-
     sections = [Section("", [_findings(variants, rankings)])] if for_file else []
     sections += [_ranking_section(each, every_metric, for_file) for each in rankings]
     if for_file and len(variants[0].effects) > len(rankings):
@@ -107,8 +103,16 @@ def variants_document(
         sections,
         seeds_text(variants[0]),
         headline if rankings else "This model has no metrics to compare.",
-        warnings,
+        variant_alerts(variants),
     )
+
+
+def variant_alerts(variants: Sequence[Comparison]) -> list[str]:
+    """Return the first alert of each of the first variants that have one."""
+    warnings = [f"With {each.name}, {alert}" for each in variants for alert in alerts(each)[:1]]
+    if (more := len(warnings) - _MOST_ALERTS) > 0:
+        warnings[_MOST_ALERTS:] = [f"The same problem arises with {counted(more, 'more variant')}."]
+    return warnings
 
 
 def _every_effect(variants: Sequence[Comparison]) -> Table:
@@ -121,7 +125,7 @@ def _every_effect(variants: Sequence[Comparison]) -> Table:
             for e in variant.effects
         ]
     columns = [Column("variant", "name"), Column("metric", "name")]
-    columns += [Column("before", "number"), Column("after", "number"), *words.CHANGE_COLUMNS]
+    columns += [*words.SIDE_COLUMNS, *words.CHANGE_COLUMNS]
     return Table(columns, rows, is_folded=True, key_columns=2)
 
 

@@ -30,6 +30,7 @@ from rulesim.study.stats.effects import Effect
 from rulesim.study.stats.estimates import Estimate
 
 MATRIX_KEY = "= identical, ≈ equivalent, ? unclear"
+SIDE_COLUMNS = [Column("before", "number"), Column("after", "number")]
 CHANGE_COLUMNS = [
     Column("change", "number", "strong"),
     Column("95% interval", "number"),

@@ -84,7 +84,11 @@ def find_agreements(points: Mapping[str, Sequence[Comparison]]) -> list[Agreemen
         tests = math.comb(len(points), 2) * (chosen if _is_chosen(own) else len(tested))
         gaps = _significant_gaps(own.values(), max(tests, 1))
         telling = [g for g in gaps if outcome_of(effects[g.first]) != outcome_of(effects[g.second])]
-        outcomes = map(outcome_of, effects.values())
+        # Where the spread is all that changed, the verdict is not that nothing did.
+        outcomes = (
+            e.shape if e and e.shape and outcome_of(e) == "equivalent" else outcome_of(e)
+            for e in effects.values()
+        )
         verdict = agreement_verdict(outcomes=outcomes, has_gap=bool(telling))
         gap = max(telling or gaps, key=lambda g: min(abs(g.low), abs(g.high)), default=None)
         agreements.append(Agreement(metric, variant, effects, verdict, gap))

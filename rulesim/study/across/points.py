@@ -40,6 +40,8 @@ class Point:
 
     name: str
     settings: Sequence[Setting]
+    # Each axis's key and value, as they stand in the name.
+    parts: Sequence[tuple[str, str]] = ()
 
 
 @dataclass
@@ -51,8 +53,9 @@ class Axis:
     # A setting for each value. None leaves each version its own.
     values: list[Setting | None]
 
-    def name_of(self, value: Setting | None) -> str:
-        return f"{value.key}={as_typed(value.value)}" if value else f"{self.setting.name}={OWN}"
+    def text_of(self, value: Setting | None) -> tuple[str, str]:
+        """Return what stands before the `=` in the name of a value, and what after it."""
+        return (value.key, as_typed(value.value)) if value else (self.setting.name, OWN)
 
 
 @dataclass
@@ -202,8 +205,9 @@ def _points_of(axes: Sequence[Axis]) -> Points:
     _check_count(math.prod(len(each.values) for each in axes), axes[-1].setting.entry.span)
     points = {}
     for values in product(*(each.values for each in axes)):
-        name = ", ".join(map(Axis.name_of, axes, values))
-        points[name] = Point(name, [each for each in values if each])
+        parts = list(map(Axis.text_of, axes, values))
+        name = ", ".join(map("=".join, parts))
+        points[name] = Point(name, [each for each in values if each], parts)
     return Points(list(points.values()), [each.setting.name for each in axes])
 
 
@@ -283,7 +287,8 @@ class _InheritedAxes:
         # A version with no axes asks for one comparison, at its own values.
         held = _points_of(olds or [Axis(each.setting, [None]) for each in news])
         found = _points_of(news or [Axis(each.setting, [None]) for each in olds])
-        if dropped := [each for each in held.points if each not in found.points]:
+        kept = {frozenset(each.parts) for each in found.points}
+        if dropped := [each for each in held.points if frozenset(each.parts) not in kept]:
             found.points += dropped
             found.names = list(dict.fromkeys([*found.names, *held.names]))
             found.weakenings = [f"drops the comparison at `{each.name}`" for each in dropped]
@@ -313,7 +318,7 @@ class _InheritedAxes:
         versions = self._sides.by_title.items()
         if not (title := next((name for name, side in versions if not _takes(side, value)), "")):
             return True
-        reason = f"{title} cannot have `{axis.name_of(value)}`"
+        reason = f"{title} cannot have `{'='.join(axis.text_of(value))}`"
         if is_held:
             self.blind_spots.append(f"{reason}, which `across` asks for")
         elif not any(each.startswith(reason) for each in self.blind_spots):

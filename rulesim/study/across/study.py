@@ -9,7 +9,9 @@ from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import cached_property
 
+from rulesim.diagnostics import Diagnostic
 from rulesim.scenario.settings.setting import Setting
+from rulesim.scenario.warnings import run_warnings
 from rulesim.study.across.agreement import Agreement, find_agreements
 from rulesim.study.across.points import Point, Points, read_points
 from rulesim.study.across.sides import Sides
@@ -117,6 +119,14 @@ class RepeatedStudy:
                 own = _study_of(sides.with_settings(point.settings), spec) if point.name else plain
             own.question.weakenings += self._asked.weakenings
             self._studies[point.name] = own
+
+    @property
+    def warnings(self) -> list[Diagnostic]:
+        """The warnings that only a point's settings bring, as a `dt` that leaves a partial tick."""
+        known = {each.message for each in run_warnings(self._sides.before)}
+        befores = (each.before for each in self._studies.values())
+        found = {each.message: each for side in befores for each in run_warnings(side)}
+        return [each for message, each in found.items() if message not in known]
 
     def run(
         self, execution: Execution, blame: bool = False, survives_interrupt: bool = False
