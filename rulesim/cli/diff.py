@@ -170,7 +170,7 @@ def _show(found: "DiffResult", explains: Explains, json: bool, everything: bool)
     elif found.is_across and everything:
         show_document(across_document(found, explains))
     elif found.is_across:
-        show_on_one_screen(partial(across_document, found, explains), range(MOST_TABLES, 0, -1))
+        show_on_one_screen(partial(across_document, found, explains), range(MOST_TABLES, -1, -1))
     elif first.name:
         show_document(variants_document(found.first, everything))
     elif everything:

@@ -49,6 +49,7 @@ def across_document(
     """Return the report. `explains` has each point's command that looks closer at its divergence.
 
     With `most_tables`, it is a short report for one screen, with tables for that many metrics.
+    With 0, it has only those that it must, and leaves out where the runs diverged.
     """
     is_short, has_variants = most_tables is not None, bool(found.first[0].name)
     by_metric: dict[str, list[Agreement]] = {}
@@ -78,7 +79,8 @@ def across_document(
     ]
     sections += [targets_section(found, is_short), Section("Notes", remarks)]
     if not has_variants:
-        sections += _edits(found, is_short) + _divergences(found, explains, is_short)
+        sections += _edits(found, is_short)
+        sections += [] if most_tables == 0 else _divergences(found, explains, is_short)
         sections += _blame(found, list(shown), is_short)
     title = f"{found.sides.after.name}: before and after, across {', '.join(found.asked.names)}"
     said = across_words.subtitle(found), across_words.headline(found)
@@ -111,12 +113,12 @@ def _worth_a_table(
         for name, own in ranked.items()
         if name not in asked and any(each.is_chosen for each in own)
     ]
-    differing = [n for n in rest if any(e.differing for each in ranked[n] for e in each.known)]
-    rest = differing or ([] if asked else rest)
-    # The headline names what differs, so the first of those always has a table.
-    needed = [n for n in list(ranked)[:1] if n in rest and found.agreement == "differ"]
-    rest = rest[: max(most - len(asked), len(needed))]
-    return {name: ranked[name] for name in [*asked, *rest]}
+    rest = [n for n in rest if any(e.differing for a in ranked[n] for e in a.known)] or rest[:1]
+    # The headline is about these, so the first of them always has a table.
+    telling = [n for n in [*asked, *rest] if any(a.verdict == found.agreement for a in ranked[n])]
+    names = [*asked, *(telling or [*asked, *rest])[:1], *rest]
+    least = len(dict.fromkeys(names[: len(asked) + 1]))
+    return {name: ranked[name] for name in list(dict.fromkeys(names))[: max(most, least)]}
 
 
 def _findings(found: DiffResult, shown: dict[str, list[Agreement]], counts: list[str]) -> Findings:
@@ -182,9 +184,7 @@ def _metric_section(found: DiffResult, agreement: Agreement, for_file: bool) -> 
         return Section(agreement.metric, blocks, needs_title=True)
     if not for_file:
         blocks.append(Paragraph(across_words.sentence(agreement)))
-    is_known = agreement.verdict != "unclear"
-    aside = f"the verdicts {agreement.verdict}" if is_known else "cannot tell if the verdicts agree"
-    return Section(agreement.metric, blocks, aside, needs_title=True)
+    return Section(agreement.metric, blocks, across_words.in_brief(agreement), needs_title=True)
 
 
 def _variants_section(

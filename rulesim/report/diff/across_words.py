@@ -15,8 +15,8 @@ MARKS = {
     "differ": Styled("differ", "alarm"),
     "unclear": Styled("cannot tell", "caution"),
 }
-# With more points than this to name in one place, they are only counted.
-_MOST_NAMED = 3
+# Points whose names take more characters than this are only counted.
+_LONGEST_NAMES = 40
 _MOST_REMARKS = 3
 
 
@@ -24,10 +24,13 @@ def at(points: Sequence[str], total: int) -> str:
     """Return where something holds: `at skill=0 and skill=32`, or `at every value`."""
     if len(points) == total > 1:
         return "at both values" if total == 2 else "at every value"
-    if len(points) > _MOST_NAMED:
+    if points[1:] and len(_named(points)) > _LONGEST_NAMES:
         return f"at {len(points)} of the {total} values"
-    names = [f"({each})" if ", " in each else each for each in points]
-    return f"at {_joined(names, ' and ')}"
+    return f"at {_named(points)}"
+
+
+def _named(points: Sequence[str]) -> str:
+    return _joined([f"({each})" if ", " in each else each for each in points], " and ")
 
 
 def _joined(parts: Sequence[str], last: str) -> str:
@@ -53,7 +56,23 @@ def headline(found: DiffResult) -> str:
     what = _joined(named, " and ") if len(named) <= 2 else f"{some} metrics"
     if found.agreement == "unclear":
         return f"Cannot tell if the verdicts on {what} agree."
+    if found.agreement == "differ" and not any(map(_verdicts_differ, chosen)):
+        return f"The changes in {what} differ {across}."
     return f"The verdicts on {what} {found.agreement} {across}."
+
+
+def _verdicts_differ(agreement: Agreement) -> bool:
+    """Return whether two verdicts differ, and not only two changes, of which one is unclear."""
+    return agreement.verdict == "differ" and agreement.is_gap_decided
+
+
+def in_brief(agreement: Agreement) -> str:
+    """Return whether one metric's verdicts agree, in a few words to stand beside its name."""
+    if agreement.verdict == "unclear":
+        return "cannot tell if the verdicts agree"
+    if agreement.verdict == "differ" and not agreement.is_gap_decided:
+        return "the changes differ"
+    return f"the verdicts {agreement.verdict}"
 
 
 def subtitle(found: DiffResult) -> str:
@@ -81,7 +100,7 @@ def sentence(agreement: Agreement) -> str:
             said += f" It is {shape} {at(points, len(agreement.effects))}."
     if agreement.gap:
         return f"{said} {_gap(agreement)}"
-    if agreement.verdict == "unclear" and len(by_outcome) > 1:
+    if agreement.verdict == "unclear" and len(set(map(outcome_of, agreement.known))) > 1:
         return f"{said} These seeds do not show that the changes themselves differ."
     return said
 
@@ -95,7 +114,7 @@ def _gap(agreement: Agreement) -> str:
     low, high = (precision.text(end, unit=False) for end in sorted(map(abs, (gap.low, gap.high))))
     span = f" ({low} to {high})" if low != high else ""
     pair = [gap.first, gap.second]
-    where = f" {at(pair, len(agreement.effects))}" if len(agreement.effects) > 2 else ""
+    where = f" at {_named(pair)}" if len(agreement.effects) > 2 else ""
     lead = "The changes" if agreement.verdict == "differ" else "Even so, the changes"
     return f"{lead}{where} differ by {size}{span}."
 
@@ -112,7 +131,7 @@ def about_others(others: Sequence[Agreement], has_rows: bool) -> list[str]:
     parts += [f"agree on {agreeing:,}"] if agreeing else []
     parts += [f"may or may not agree on {unclear:,}"] if unclear else []
     whole = counted(len(verdicts), "other metric" if has_rows else "metric")
-    return [f"Of {whole}, the verdicts {_joined(parts, ', and ')}."] if parts else []
+    return [f"Of {whole}, the results {_joined(parts, ', and ')}."] if parts else []
 
 
 def at_their_points(

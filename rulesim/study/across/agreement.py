@@ -61,6 +61,11 @@ class Agreement:
     def is_chosen(self) -> bool:
         return any(each.is_chosen for each in self.known)
 
+    @property
+    def is_gap_decided(self) -> bool:
+        """Whether both ends of the gap have a verdict. If not, only the changes surely differ."""
+        return bool(self.gap and _is_decided(self.gap, self.effects))
+
 
 def outcome_of(effect: Effect | None) -> str:
     """Return what counts as one verdict here, where `identical` agrees with `equivalent`."""
@@ -90,9 +95,14 @@ def find_agreements(points: Mapping[str, Sequence[Comparison]]) -> list[Agreemen
             for e in effects.values()
         )
         verdict = agreement_verdict(outcomes=outcomes, has_gap=bool(telling))
-        gap = max(telling or gaps, key=lambda g: min(abs(g.low), abs(g.high)), default=None)
+        gaps = [each for each in telling if _is_decided(each, effects)] or telling or gaps
+        gap = max(gaps, key=lambda g: min(abs(g.low), abs(g.high)), default=None)
         agreements.append(Agreement(metric, variant, effects, verdict, gap))
     return agreements
+
+
+def _is_decided(gap: Gap, effects: Mapping[str, Effect | None]) -> bool:
+    return "unclear" not in (outcome_of(effects[gap.first]), outcome_of(effects[gap.second]))
 
 
 def _is_chosen(by_point: Mapping[str, "Measured"]) -> bool:

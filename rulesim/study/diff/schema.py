@@ -21,6 +21,13 @@ def read_seeds(value: Any) -> Seeds:
         raise ValueError(f"expected {wanted}, not {shown(value)}") from None
 
 
+def _read_across(value: Any) -> Any:
+    texts = value if isinstance(value, list) else [value]
+    if isinstance(value, dict) or all(isinstance(each, str) for each in texts):
+        return value
+    raise ValueError(f'expected "NAME=VALUES", a list of those, or a table, not {shown(value)}')
+
+
 class DiffTable(Section):
     """A scenario's `[diff]` table."""
 
@@ -36,7 +43,7 @@ class DiffTable(Section):
     margins: dict[str, Any] = Field(
         default={}, description='For a metric, a change too small to matter: 1, or "5%".'
     )
-    across: dict[str, Any] | Texts = Field(
+    across: Annotated[Any, BeforeValidator(_read_across)] = Field(
         default=[], description='Repeat the diff at each of these values: "skill=0,32,256".'
     )
     fail_on: Texts = Field(default=[], description='Exit 1 on these, such as "leaks:higher".')

@@ -169,7 +169,7 @@ def test_verdicts_agree_differ_or_cannot_tell(diff):
     finished, said = found("--across=skill=1,2")
     assert finished.json["agreement"]["verdict"] == "agree"
     assert "x is higher at both values. Even so, the changes differ by 1." in said
-    # The same change of 1 is clear with the same noise on both sides, and unclear with other noise.
+    # The same change is clear with the same noise on both sides, and unclear with other noise.
     finished, said = found("--change=salt*=2", "--change=boost=0.1", "--across=salt=0,1")
     assert [each["metrics"][0]["verdict"] for each in finished.json["across"]] == [
         "higher",
@@ -177,6 +177,10 @@ def test_verdicts_agree_differ_or_cannot_tell(diff):
     ]
     assert agreement(finished, "x") == {"name": "x", "verdict": "unclear", "gap": None}
     assert said.startswith("Cannot tell if the verdicts on x agree.")
+    finished, said = found("--change=salt=1", "--across=skill=0,9")
+    assert agreement(finished, "x")["gap"]["change"] == pytest.approx(9)
+    assert said.startswith("The changes in x differ across skill.")
+    assert "x is unclear at skill=0, and higher at skill=9." in said
 
 
 def measured(before, after):
@@ -217,7 +221,7 @@ def test_the_scenario_asks_and_flags_change_it(diff, write, written):
 def test_check_finds_a_mistake_in_the_scenario(diff, write, cli, written):
     write("m.toml", f"{SCENARIO}[diff]\nacross = {written}")
     finished = cli("check", "m.toml")
-    assert finished.code == 2 and "m.toml:7" in finished.err
+    assert finished.code == 2 and finished.err.count("m.toml:7") == 1
 
 
 def test_an_edit_cannot_escape_a_gate_through_across(diff, write):
@@ -289,10 +293,13 @@ def test_every_medium_has_every_value(diff, flag):
 
 
 def test_the_report_fits_one_screen(diff):
-    lines = diff("m.toml", "--change=boost=1", "--across=skill=0,2").out.splitlines()
-    assert len(lines) <= 24
-    row = next(each for each in lines if "8 → 16" in each)
-    assert row.split() == ["skill=2", "8", "→", "16", "+8", "+8", "to", "+8", "▲", "higher"]
+    flags = "m.toml", "--change=boost=1", "--across=skill=0,2"
+    assert len(diff(*flags).out.splitlines()) <= 24
+    lines = diff(*flags, "--metric=total").out.splitlines()
+    assert [" ".join(each.split()) for each in lines[4:6]] == [
+        "skill=0 0 → 0 0 0 to 0 identical",
+        "skill=2 8 → 16 +8 +8 to +8 * ▲ higher",
+    ]
 
 
 def test_progress_names_the_value_and_an_interrupt_keeps_the_rest(diff, monkeypatch):
