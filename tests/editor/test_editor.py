@@ -216,6 +216,9 @@ def test_the_schema_takes_each_bundled_scenario(cli, name):
         ('[[spawn]]\nkind = "Wall"\nfields = { reach = 1 }', False),
         ('[[spawn]]\nkind = "Wall"\nbehaviors = ["Pierce"]', False),
         ("[limits]\nentities = 0", False),
+        ('[diff]\nacross = "slow_factor=0.4,0.5"', True),
+        ("[diff.across]\nslow_factor = [0.4, 0.5]", True),
+        ("[diff]\nacross = 3", False),
     ],
 )
 def test_the_schema_knows_the_models_own_names(cli, text, is_valid):

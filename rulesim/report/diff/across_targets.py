@@ -49,8 +49,9 @@ def _every_row(targets: list[_Followed]) -> Table:
     rows: list[list[Phrase]] = []
     for target in targets:
         for point, each in target.by_point.items():
-            name, *cells = words.target_cells(each)
-            rows.append([*([target.variant] if target.variant else []), name, point, *cells])
+            name, before, after, wanted, verdict = words.target_cells(each)
+            cells: list[Phrase] = [name, point, before, after, wanted, verdict]
+            rows.append([target.variant, *cells] if target.variant else cells)
     keys = ["variant", "target", "at"] if targets and targets[0].variant else ["target", "at"]
     columns = [*(Column(each, "name") for each in keys), *words.SIDE_COLUMNS]
     return Table([*columns, Column("wanted", style="quiet"), Column("verdict")], rows)

@@ -260,9 +260,10 @@ def _hides_an_edit(sides: Sides, axis: Setting) -> bool:
 
 
 def _current_values(side: Scenario, axis: Setting) -> dict[str, Any]:
-    """Return the value of each path of an axis, where that is known before the run."""
-    values = {}
+    """Return the value of each path of an axis, or `...` if that is not known before the run."""
+    values: dict[str, Any] = {}
     for path in side.paths.paths_of(axis):
+        values[path.name] = ...
         with suppress(ValueError):
             values[path.name] = side.config.end if is_length(path) else current_value(side, path)
     return values
