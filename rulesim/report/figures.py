@@ -163,6 +163,8 @@ class IntervalChart:
     unit: str = "%"
     # Whether each row is drawn as a bar from zero, as the values of categories are.
     has_bars: bool = False
+    # Whether the axis stays linear even if one row dwarfs the rest, since that is what it shows.
+    is_linear: bool = False
 
     @staticmethod
     def of_first(most: int, title: str, x_label: str, rows: list[Interval]) -> list["Figure"]:
@@ -177,6 +179,7 @@ class IntervalChart:
         known = sorted(each for each in reaches if 0 < each < 1e300)
         if (
             self.has_bars
+            or self.is_linear
             or not known
             or known[-1] <= _OUTLIER_RATIO * (usual := known[(len(known) - 1) // 2])
         ):

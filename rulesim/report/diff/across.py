@@ -230,7 +230,8 @@ def _chart(agreements: Sequence[Agreement]) -> list[Figure]:
         if e and e.change is not None
     ]
     axis = f"{in_unit(f'change in {metric}', unit_of_change(unit))}, with 95% intervals"
-    return [IntervalChart(f"The change in {metric} at each value", axis, rows, "")] if rows else []
+    title = f"The change in {metric} at each value"
+    return [IntervalChart(title, axis, rows, "", is_linear=True)] if rows else []
 
 
 def _matrices(found: DiffResult, is_short: bool, for_file: bool) -> tuple[list[Section], set[str]]:
