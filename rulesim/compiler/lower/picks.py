@@ -14,7 +14,7 @@ from rulesim.compiler.layout import count_living
 from rulesim.compiler.lower.arithmetic import convert, finite_value
 from rulesim.compiler.lower.builder import KernelBuilder
 from rulesim.compiler.lower.lists import position_of, size_of
-from rulesim.compiler.lower.loops.items import LoopItems, burn_fuel, for_each_match
+from rulesim.compiler.lower.loops.items import LoopItems, burn_fuel, for_each_match, for_each_tested
 from rulesim.compiler.lower.loops.nearby import evaluate_search, search_results
 from rulesim.compiler.lower.loops.sources import (
     charge_fuel,
@@ -29,7 +29,7 @@ from rulesim.compiler.lower.references import key_of
 from rulesim.compiler.lower.values import NO_ROW, TRUE, Value, read_words, scalar, zeroed
 from rulesim.language.ir import nodes as t
 from rulesim.language.ir.declared_tables import Table
-from rulesim.language.ir.types import Entity, Enum
+from rulesim.language.ir.types import Entity, Enum, Record
 
 # With more candidates than this, rejection sampling is tried first.
 FEW = 64
@@ -201,8 +201,8 @@ class _HashContest:
         # The winner's hash; or with weights, its weight and its clock. Any candidate beats these.
         self._best = [*map(builder.variable, ("5e-324", "1e300") if query.extra else ("-1",))]
 
-    def offer(self, item: Value, identity: str) -> None:
-        """Emit code that scores one candidate, and keeps it if it is the best so far."""
+    def offer(self, item: Value, identity: str, passes: str = TRUE) -> None:
+        """Emit code that scores one candidate, and keeps it if it `passes` and is the best."""
         builder, weighted = self.builder, self.query.extra
         hashed = builder.variable(f"chain({self.rng_key}, {identity})")
         if weighted:
@@ -216,6 +216,7 @@ class _HashContest:
             clock = builder.variable(f"standard_exponential({hashed}) + 1e-30")
             score, wins = [weight, clock], builder.variable(f"{clock} < {to_beat}")
         else:
+            hashed = hashed if passes is TRUE else builder.variable(f"{hashed} if {passes} else -1")
             score, wins = [hashed], builder.variable(f"{hashed} > {self._best[0]}")
         # A branch on the winner would be mispredicted, so this selects without one.
         offered = builder.pin(convert(builder, item, self.query.type))
@@ -226,8 +227,14 @@ class _HashContest:
 
     def offer_all(self, items: LoopItems) -> None:
         """Emit a loop that offers every item that passes `where`."""
-        with for_each_match(self.builder, self.query.loop, items) as (item, identity):
-            self.offer(item, identity)
+        loop = self.query.loop
+        if self.query.extra or isinstance(loop.source.item, Record | Table):
+            with for_each_match(self.builder, loop, items) as (item, identity):
+                self.offer(item, identity)
+        else:
+            # A plain value's hash costs less than a mispredicted branch.
+            with for_each_tested(self.builder, loop, items) as tested:
+                self.offer(*tested)
 
 
 def _pick_a_cell(query: t.Query, source: t.Nearby, builder: KernelBuilder) -> Value:

@@ -10,7 +10,7 @@ draws.
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from rulesim.compiler.analysis.effects import Relation
 from rulesim.compiler.analysis.work import ITEM
@@ -241,6 +241,18 @@ def for_each_match(
             if loop.where:
                 builder.leave_unless(builder.value(loop.where).code, "continue")
             yield item, identity
+
+
+@contextmanager
+def for_each_tested(
+    builder: KernelBuilder, loop: t.Loop, items: LoopItems
+) -> Iterator[tuple[Value, str, str]]:
+    """Open a loop over all the items, and yield each with its identity and whether `where` holds.
+
+    A body that needs no branch on that is quicker where the test is hard to predict.
+    """
+    with for_each_match(builder, replace(loop, where=None), items) as (item, identity):
+        yield item, identity, builder.let(builder.value(loop.where).code) if loop.where else TRUE
 
 
 @contextmanager

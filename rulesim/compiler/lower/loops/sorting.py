@@ -5,7 +5,7 @@ from dataclasses import replace
 from rulesim.compiler.lower.arithmetic import guard_list_size, sort_key
 from rulesim.compiler.lower.builder import KernelBuilder
 from rulesim.compiler.lower.loops.items import LoopItems
-from rulesim.compiler.lower.values import Value, read_words, scalar, words_of
+from rulesim.compiler.lower.values import TRUE, Value, read_words, scalar, words_of
 from rulesim.language.ir import nodes as t
 from rulesim.language.ir.parts import leaves
 from rulesim.language.ir.types import ListOf
@@ -28,12 +28,13 @@ class SortBuffer:
         """The number of records."""
         return f"({self.end} - {self.start}) // {self.width}"
 
-    def push(self, words: list[str]) -> None:
-        """Emit code that pushes one record."""
+    def push(self, words: list[str], condition: str = TRUE) -> None:
+        """Emit code that pushes one record, if the condition holds. It has no branch."""
         self.width = len(words)
         self.builder.emit(f"reserve(stack, {self.end} + {self.width})")
         self.builder.write_words("stack", self.end, words)
-        self.builder.emit(f"{self.end} += {self.width}")
+        step = self.width if condition is TRUE else f"{self.width} * int({condition})"
+        self.builder.emit(f"{self.end} += {step}")
 
     def push_sortable(self, order: list[t.Expr], item: Value, identity: str) -> None:
         """Emit code that pushes a record of the sort keys in `order`, the identity and the item."""

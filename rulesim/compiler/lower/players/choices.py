@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from rulesim.compiler.lower import tracing
 from rulesim.compiler.lower.arithmetic import checked_finite, convert
 from rulesim.compiler.lower.builder import KernelBuilder, lower_expression
-from rulesim.compiler.lower.loops.items import all_entities, for_each, for_each_match
+from rulesim.compiler.lower.loops.items import all_entities, for_each, for_each_tested
 from rulesim.compiler.lower.loops.sorting import SortBuffer
 from rulesim.compiler.lower.loops.sources import open_source
 from rulesim.compiler.lower.picks import weight_of
@@ -37,35 +37,88 @@ MOST_PLAYOUTS = 10_000_000
 
 
 @dataclass
-class _Options:
-    """The options of a decision, as records on the stack."""
+class _Decision:
+    """The variables that describe one evaluation of a `choose`."""
 
+    expr: t.Choose
+    chooser: str
+    playouts: str
+    # Where the options' records start on the stack, and the top above them.
     start: str
-    width: int
-    # How many are listed, and how many there are with `none`.
+    top: str
+    # How many records there are, and how many options with `none`. Both are 0 if none are listed.
     listed: str
     count: str
-    top: str
+
+    @property
+    def width(self) -> int:
+        return 1 + len(leaves(self.expr.query.loop.source.item))
 
 
 @lower_expression.register
 def _choose(expr: t.Choose, builder: KernelBuilder) -> Value:
-    with builder.using(on_input=None):
-        chosen = builder.variables(convert(builder, builder.value(expr.habit), expr.type))
-    if not builder.model.players:
-        return chosen
-    subject = builder.subject
-    chooser = builder.variable(as_tagged(builder, subject) if subject else "world.actor")
-    with builder.block("if world.is_deciding"), builder.using(on_input=None):
-        with _unreported(builder):
-            playouts = _playouts_of(builder, chooser)
-        with builder.block(f"if {playouts} > 0 or ({playouts} == 0 and world.is_in_tree)"):
-            with _unreported(builder):
-                options = _list_options(builder, expr)
-            with builder.block(f"if {options.count} > 1"), builder.using(top=options.top):
-                _decide(builder, expr, chooser, playouts, options, chosen)
-    _trace(builder, "choose", expr, chooser, [chosen])
+    """Emit a choice. A playout works out the habit only where it needs it."""
+    subject, top = builder.subject, builder.top
+    chooser = as_tagged(builder, subject) if subject else "world.actor"
+    decision = _Decision(expr, *map(builder.variable, (chooser, "-1", top, top, "0", "0")))
+    rank, chosen = builder.variable("-1"), builder.variables(zeroed(expr.type))
+    is_open = f"{decision.count} > 1"
+    with builder.using(on_input=None, top=decision.top):
+        if builder.model.players:
+            with builder.block("if world.is_deciding"):
+                _open_decision(builder, decision, rank)
+        with builder.block(f"if {rank} < 0"):
+            builder.assign(chosen, convert(builder, builder.value(expr.habit), expr.type))
+        if builder.model.players:
+            with builder.block(f"if {is_open}"):
+                _close_decision(builder, decision, rank, chosen)
+    _trace(builder, "choose", decision, [chosen])
     return chosen
+
+
+def _open_decision(builder: KernelBuilder, decision: _Decision, rank: str) -> None:
+    """Emit code that lists a player's options, and in a playout sets `rank` if it knows which."""
+    playouts, chooser = decision.playouts, decision.chooser
+    with _unreported(builder):
+        _count_playouts(builder, decision)
+        with builder.block(f"if {playouts} > 0 or ({playouts} == 0 and world.is_in_tree)"):
+            _list_options(builder, decision)
+    with builder.block(f"if {decision.count} > 1 and world.is_in_playout"):
+        with builder.block("if world.is_in_tree"):
+            hasher = hash_locals(builder, decision.expr)
+            with builder.for_range("0", decision.listed) as each:
+                hasher.add(f"stack[{decision.start} + {decision.width} * {each}]")
+            for player, _ in player_cases(builder, chooser):
+                view = f"{view_kernel(builder, player)}({hasher.state}, {chooser})"
+                known = f"{view}, {bool(player.guessed)}, {decision.count}"
+                builder.emit(f"{rank} = choice_in_tree({chooser}, {known})")
+        with builder.block("else"):
+            builder.emit(f"{rank} = replayed_choice()")
+
+
+def _close_decision(builder: KernelBuilder, decision: _Decision, rank: str, chosen: Value) -> None:
+    """Emit code that sets `chosen`, which holds the habit's option unless `rank` is known."""
+    with builder.block(f"if {rank} < 0"):
+        with builder.when(is_present(chosen)):
+            listed = f"{decision.start}, {decision.listed}, {decision.width}"
+            sought = _identity_of(builder, unwrapped(chosen))
+            builder.emit(f"{rank} = rank_of_option({listed}, {sought})")
+        builder.emit(f"{rank} = max({rank}, 0)")
+        with builder.block("if world.is_in_playout"):
+            builder.emit(f"leave_tree({rank})")
+        with builder.block("else"):
+            with builder.block("if world.choices_made == world.choices_size"):
+                _suspend(builder, decision, rank)
+            builder.emit(f"{rank} = replayed_choice()")
+    builder.assign(chosen, _option(builder, decision, rank))
+    with builder.block("if world.is_in_playout"):
+        _keep_row(builder, decision.chooser)
+        with builder.block("if world.must_guess"):
+            _guess(builder, decision.chooser)
+    if builder.unit.options.trace:
+        with builder.block("if not world.is_muted"), builder.for_range("0", decision.count) as at:
+            tried = scalar(INT, f"root_playouts[{at}]"), scalar(FLOAT, f"root_value_of({at})")
+            _trace(builder, "option", decision, [_option(builder, decision, at), *tried])
 
 
 @contextmanager
@@ -78,10 +131,9 @@ def _unreported(builder: KernelBuilder) -> Iterator[None]:
     builder.emit(f"{', '.join(names)} = {', '.join(before)}")
 
 
-def _playouts_of(builder: KernelBuilder, chooser: str) -> str:
-    """Return a variable that holds the chooser's number of playouts, or -1 if it is no player."""
-    playouts = builder.variable("-1")
-    for player, entity in player_cases(builder, chooser):
+def _count_playouts(builder: KernelBuilder, decision: _Decision) -> None:
+    """Emit code that sets the decision's playouts. They stay -1 if the chooser is no player."""
+    for player, entity in player_cases(builder, decision.chooser):
         given = call_for(builder, player.playouts, entity)
         builder.guard(
             f"{given.code} <= {MOST_PLAYOUTS}",
@@ -90,8 +142,7 @@ def _playouts_of(builder: KernelBuilder, chooser: str) -> str:
             given,
             what="limit",
         )
-        builder.emit(f"{playouts} = max({given.code}, 0)")
-    return playouts
+        builder.emit(f"{decision.playouts} = max({given.code}, 0)")
 
 
 def _identity_of(builder: KernelBuilder, item: Value) -> str:
@@ -110,81 +161,42 @@ def _identity_of(builder: KernelBuilder, item: Value) -> str:
     return state
 
 
-def _list_options(builder: KernelBuilder, expr: t.Choose) -> _Options:
+def _list_options(builder: KernelBuilder, decision: _Decision) -> None:
     """Emit code that lists the distinct items which the habit's query could give."""
-    query, source = expr.query, expr.query.loop.source
+    expr, query, source = decision.expr, decision.expr.query, decision.expr.query.loop.source
     reset_memos(builder, query)
     buffer = SortBuffer(builder, open_source(builder, source))
-    with for_each_match(builder, query.loop, buffer.items) as (item, _):
+    with for_each_tested(builder, query.loop, buffer.items) as (item, _, passes):
         if query.extra:
-            builder.leave_unless(f"{weight_of(builder, query.extra)} > 0.0", "continue")
-        if query.value and isinstance(query.value.type, types.Optional):
-            builder.leave_unless(is_present(builder.evaluated(query.value)), "continue")
-        buffer.push([_identity_of(builder, item), *words_of([item])])
+            builder.leave_unless(passes, "continue")
+            passes = f"{weight_of(builder, query.extra)} > 0.0"
+        elif query.value and isinstance(query.value.type, types.Optional):
+            builder.leave_unless(passes, "continue")
+            passes = is_present(builder.evaluated(query.value))
+        buffer.push([_identity_of(builder, item), *words_of([item])], passes)
     is_in_order = isinstance(source, t.Range) or (
         type(source) is t.Source and len(builder.layout.tables_of(source.item)) <= 1
     )
     distinct = f"distinct_options({buffer.start}, {buffer.end}, {buffer.width})"
-    listed = builder.variable(buffer.count if is_in_order else distinct)
-    with builder.using(top=buffer.end):
-        may_decline = builder.value(expr.may_decline).code if expr.may_decline else "False"
-    count = builder.variable(f"{listed} + int({may_decline})")
-    return _Options(buffer.start, buffer.width, listed, count, buffer.end)
+    builder.emit(f"{decision.listed} = {buffer.count if is_in_order else distinct}")
+    builder.emit(f"{decision.start}, {decision.top} = {buffer.start}, {buffer.end}")
+    may_decline = builder.value(expr.may_decline).code if expr.may_decline else "False"
+    builder.emit(f"{decision.count} = {decision.listed} + int({may_decline})")
 
 
-def _option(builder: KernelBuilder, expr: t.Choose, options: _Options, rank: str) -> Value:
+def _option(builder: KernelBuilder, decision: _Decision, rank: str) -> Value:
     """Emit code that reads the option of this rank into new variables."""
-    option, at = builder.variables(zeroed(expr.type)), f"{options.start} + {options.width} * {rank}"
-    with builder.block(f"if {rank} < {options.listed}"):
+    expr, at = decision.expr, f"{decision.start} + {decision.width} * {rank}"
+    option = builder.variables(zeroed(expr.type))
+    with builder.block(f"if {rank} < {decision.listed}"):
         item = builder.pin(read_words("stack", at, expr.query.loop.source.item, 1))
         builder.assign(option, convert(builder, item, expr.type))
     return option
 
 
-def _decide(
-    builder: KernelBuilder,
-    expr: t.Choose,
-    chooser: str,
-    playouts: str,
-    options: _Options,
-    chosen: Value,
-) -> None:
-    """Emit a decision between several options. `chosen` holds the habit's, and gets the answer."""
-    habit, rank = builder.variable("0"), builder.variable("0")
-    with builder.when(is_present(chosen)):
-        listed = f"{options.start}, {options.listed}, {options.width}"
-        sought = _identity_of(builder, unwrapped(chosen))
-        builder.emit(f"{habit} = rank_of_option({listed}, {sought})")
-    with builder.block("if world.is_in_tree"):
-        hasher = hash_locals(builder, expr)
-        with builder.for_range("0", options.listed) as each:
-            hasher.add(f"stack[{options.start} + {options.width} * {each}]")
-        for player, _ in player_cases(builder, chooser):
-            view = f"{view_kernel(builder, player)}({hasher.state}, {chooser})"
-            known = f"{view}, {bool(player.guessed)}, {options.count}, {habit}"
-            builder.emit(f"{rank} = choice_in_tree({chooser}, {known})")
-    with builder.block("else"):
-        with builder.block("if is_new_decision()"):
-            _suspend(builder, expr, chooser, f"{options.count}, {habit}, {playouts}")
-        builder.emit(f"{rank} = replayed_choice()")
-    builder.assign(chosen, _option(builder, expr, options, rank))
-    with builder.block("if world.is_in_playout"):
-        _keep_row(builder, chooser)
-        with builder.block("if world.must_guess"):
-            _guess(builder, chooser)
-    if builder.unit.options.trace:
-        with builder.block("if not world.is_muted"), builder.for_range("0", options.count) as each:
-            tried = (
-                scalar(INT, f"halving_playouts[{each}]"),
-                scalar(FLOAT, f"halving_values[{each}]"),
-            )
-            _trace(
-                builder, "option", expr, chooser, [_option(builder, expr, options, each), *tried]
-            )
-
-
-def _suspend(builder: KernelBuilder, expr: t.Choose, chooser: str, decision: str) -> None:
+def _suspend(builder: KernelBuilder, decision: _Decision, habit: str) -> None:
     """Emit code that leaves the step, so that this decision can be searched."""
+    expr, chooser = decision.expr, decision.chooser
     builder.guard(
         "world.has_checkpoint",
         expr.span,
@@ -208,7 +220,8 @@ def _suspend(builder: KernelBuilder, expr: t.Choose, chooser: str, decision: str
         "`horizon`; or raise `playout_ticks` under `[limits]` in the scenario",
     )
     rng_key = builder.draw(f"{expr.query.place}/playouts")
-    builder.emit(f"suspend({chooser}, {decision}, {horizon}, {rng_key}, {site})")
+    arguments = chooser, decision.count, habit, decision.playouts, horizon, rng_key, str(site)
+    builder.emit(f"suspend({', '.join(arguments)})")
 
 
 def _keep_row(builder: KernelBuilder, chooser: str) -> None:
@@ -231,10 +244,9 @@ def _guess(builder: KernelBuilder, chooser: str) -> None:
                     call_for(builder, player.guess_for_others, other)
 
 
-def _trace(
-    builder: KernelBuilder, what: str, expr: t.Choose, chooser: str, values: list[Value]
-) -> None:
+def _trace(builder: KernelBuilder, what: str, decision: _Decision, values: list[Value]) -> None:
     """Emit a note in the history of the chooser, if the run is traced."""
+    expr, chooser = decision.expr, decision.chooser
     if builder.unit.options.trace:
         with builder.block(f"if {chooser} < 0"):
             tracing.note_history(builder, what, expr.span, None, values)

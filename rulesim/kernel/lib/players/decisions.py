@@ -6,7 +6,7 @@ step. A decision that needs a search *suspends* the step, by failing. Each playo
 checkpoint and *replays* the step, with the same draws and the choices made so far, up to that
 decision: its *root*. At last the real step is replayed too, and goes on with the search's choice.
 
-`halving.py` shares the playouts among the root's options, and `tree.py` makes the later decisions.
+`root.py` shares the playouts among the root's options, and `tree.py` makes the later decisions.
 `compiler/entrypoints/players.py` writes the kernels that are `given`.
 """
 
@@ -27,7 +27,7 @@ from rulesim.kernel.lib.core.clock import FAR, LAST_TIME
 from rulesim.kernel.lib.core.scheduler import begin_tick, tick_at
 from rulesim.kernel.lib.core.sorting import sort_records
 from rulesim.kernel.lib.core.state import stack, world
-from rulesim.kernel.lib.players import halving, tree
+from rulesim.kernel.lib.players import root, tree
 from rulesim.kernel.lib.random.rng import chain
 
 # The steps are numbered: the setups, the rules, and last the hearing of what the host has sent.
@@ -70,7 +70,7 @@ class Own:
     must_guess: Scratch[bool]
     # A hash of the locals of the calls that are under way, which a player in the tree sees.
     outer_locals: Scratch[int]
-    # How many choices are in `choices`, and how many of them this replay has made.
+    # How many choices are in `chosen_ranks`, and how many of them this replay has made.
     choices_size: Scratch[int]
     choices_made: Scratch[int]
 
@@ -82,7 +82,7 @@ class Own:
     root_site: Scratch[int]
     # How many options and playouts it has, and the rank of its habit's option.
     root_options: Scratch[int]
-    root_playouts: Scratch[int]
+    root_budget: Scratch[int]
     root_habit: Scratch[int]
     # The tick and the time with which its playouts end.
     playout_last_tick: Scratch[int]
@@ -94,9 +94,9 @@ class Own:
 
 own = Own()
 # The rank of the option that each search in this step has chosen.
-choices = ints(SCRATCH)
-include(halving)
+chosen_ranks = ints(SCRATCH)
 include(tree, wants_of=wants_of, root_player=own.root_player)
+include(root, SHRINK=tree.SHRINK, confidence=tree.confidence)
 
 
 def distinct_options(start: int, end: int, width: int) -> int:
@@ -115,16 +115,11 @@ def distinct_options(start: int, end: int, width: int) -> int:
 
 
 def rank_of_option(start: int, count: int, width: int, identity: int) -> int:
-    """Return the rank of the option that has this identity, or else 0."""
-    found = 0
+    """Return the rank of the option that has this identity, or else -1."""
+    found = -1
     for rank in range(count):
         found = rank if stack[start + rank * width] == identity else found
     return found
-
-
-def is_new_decision() -> bool:
-    """Return whether the decision at hand is in the real run, and has not been searched."""
-    return not own.is_in_playout and own.choices_made == own.choices_size
 
 
 def suspend(
@@ -132,7 +127,7 @@ def suspend(
 ) -> None:
     """Note the decision at hand for a search, and leave the step. `horizon` is a time."""
     own.root_player, own.root_key, own.root_site = player, rng_key, site
-    own.root_options, own.root_habit, own.root_playouts = options, habit, playouts
+    own.root_options, own.root_habit, own.root_budget = options, habit, playouts
     own.root_tick = world.tick
     last_tick, end_time = world.game_last_tick, world.game_end_time
     if world.tick > last_tick:
@@ -153,14 +148,19 @@ def replayed_choice() -> int:
         return own.playout_option
     own.choices_made += 1
     own.is_muted = own.is_in_playout or own.choices_made < own.choices_size
-    return choices[own.choices_made - 1]
+    return chosen_ranks[own.choices_made - 1]
 
 
-def choice_in_tree(player: int, view: int, has_secrets: bool, options: int, habit: int) -> int:
-    """Return the rank of the option to take in the tree. Beyond its edge, all play by habit."""
-    rank, is_known = tree.descend(player, view, has_secrets, options, habit, own.salt)
-    own.is_in_tree, own.is_deciding, own.must_guess = is_known, is_known, False
-    return rank
+def choice_in_tree(player: int, view: int, has_secrets: bool, options: int) -> int:
+    """Return the rank of the option to take in the tree, or -1 at a new node."""
+    own.must_guess = False
+    return tree.descend(player, view, has_secrets, options, own.salt)
+
+
+def leave_tree(habit: int) -> None:
+    """Take the habit's option at a new node. From here on, all play by habit."""
+    tree.take_first_edge(habit)
+    own.is_in_tree, own.is_deciding = False, False
 
 
 def replay_from_checkpoint() -> None:
@@ -217,17 +217,18 @@ def play_out(step: int, option: int, salt: int) -> float:
     return float(value)
 
 
-def search(step: int) -> int:
+def best_option(step: int) -> int:
     """Run the playouts of the suspended decision, and return the rank of the best option."""
     own.is_in_playout = True
-    tree.clear(own.root_playouts)
-    halving.begin(own.root_options, own.root_habit, own.root_playouts, own.root_key)
-    while halving.has_next():
-        option, played = halving.next_playout()
+    tree.clear(own.root_budget)
+    root.begin(own.root_options, own.root_habit, own.root_budget, own.root_key)
+    for _ in range(own.root_budget):
+        option = root.next_option()
         # Each option's nth playout has the same salt, so that options differ less by luck.
-        halving.record(option, play_out(step, option, chain(own.root_key, played) | 1))
+        salt = chain(own.root_key, root.playouts[option]) | 1
+        root.record(option, play_out(step, option, salt))
     own.is_in_playout = False
-    return halving.best()
+    return root.leader()
 
 
 @shared
@@ -242,9 +243,9 @@ def run_with_players(step: int) -> None:
             restore_checkpoint()
             collect_lists()
             save_checkpoint()
-        choice = search(step)
-        reserve(choices, own.choices_size + 1)
-        choices[own.choices_size] = choice
+        choice = best_option(step)
+        reserve(chosen_ranks, own.choices_size + 1)
+        chosen_ranks[own.choices_size] = choice
         own.choices_size += 1
         replay_from_checkpoint()
     own.is_deciding, own.has_checkpoint = was_deciding, False

@@ -13,6 +13,7 @@ from rulesim.kernel.intrinsics import (
     SCRATCH,
     Scratch,
     bit_length,
+    fabs,
     floats,
     given,
     hot,
@@ -21,26 +22,29 @@ from rulesim.kernel.intrinsics import (
     sqrt,
 )
 from rulesim.kernel.lib.core.state import world
-from rulesim.kernel.lib.random.rng import chain
+from rulesim.kernel.lib.random.rng import below, chain
 
 # This gives what a player wants, from its tagged reference.
 wants_of = given()
 root_player: int = given()
 
-# The offsets of a node's words. In `counts`, they are its key, its number of options and its
-# visits. In `values`, they are the least and the greatest value that it has led to. An edge has its
-# visits in one array, and its weighted mean in the other.
+# The offsets of a node's words in `counts`: its key, its number of options, its visits, and where
+# its player's *range* is. Its edges follow, each with its visits.
 KEY = 0
 OPTIONS = 1
 VISITS = 2
+RANGE = 3
+FIRST_EDGE = 4
+# A range is a node with no edges. In `values` it has the least and the greatest that a player got.
 LEAST = 0
 GREATEST = 1
-FIRST_EDGE = 3
 # How much UCB1 explores, for values that span 1.
 EXPLORATION = 0.5
+# Values are kept as this share of themselves, 2^-32, so that no total overflows.
+SHRINK = 2.3283064365386963e-10
 # The work that is counted for a node, and for each of its edges.
-NODE_WORK = 40
-EDGE_WORK = 3
+NODE_WORK = 30
+EDGE_WORK = 2
 
 
 class Own:
@@ -56,7 +60,9 @@ class Own:
 
 own = Own()
 counts = ints(SCRATCH)
+# For an edge: the mean of its values, and 1 / sqrt(visits).
 values = floats(SCRATCH, beside=counts)
+errors = floats(SCRATCH, beside=counts)
 # A hash table of where the nodes start, in which 0 is an empty slot.
 slots = ints(SCRATCH, bits=32)
 # For each edge that this playout has taken: where it is, its node, its player, and what that gets.
@@ -67,8 +73,8 @@ path_values = floats(SCRATCH, beside=path)
 
 
 def clear(playouts: int) -> None:
-    """Empty the tree, for a search of this many playouts. Each adds at most one node."""
-    own.size, own.slots_size = 1, 2 << bit_length(playouts)
+    """Empty the tree, for a search of this many playouts. Each adds at most two nodes."""
+    own.size, own.slots_size = 1, 4 << bit_length(playouts)
     reserve(slots, own.slots_size)
     for slot in range(own.slots_size):
         slots[slot] = 0
@@ -92,61 +98,86 @@ def new_node(key: int, options: int) -> int:
     own.size += FIRST_EDGE + options
     reserve(counts, own.size)
     for at in range(node, own.size):
-        counts[at], values[at] = 0, 0.0
+        counts[at], values[at], errors[at] = 0, 0.0, 0.0
     counts[node + KEY], counts[node + OPTIONS] = key, options
     return node
 
 
-def best_edge(node: int, habit: int, rng_key: int) -> int:
-    """Return the rank of a random option that is untried, or else of the best by UCB1."""
+def node_of(key: int, options: int) -> int:
+    """Return where the node with this key starts. It is a new one if it has had no visits."""
+    slot = key & own.slots_size - 1
+    while slots[slot] != 0:
+        node = slots[slot]
+        if counts[node + KEY] == key and counts[node + OPTIONS] == options:
+            return node
+        slot = slot + 1 & own.slots_size - 1
+    node = new_node(key, options)
+    slots[slot] = node
+    return node
+
+
+def confidence(visits: int, least: float, greatest: float) -> float:
+    """Return UCB1's sqrt(ln(visits)), roughly, times the span of the values.
+
+    Where all values have been the same, any span makes the options take turns.
+    """
+    span = greatest - least if greatest > least else max(fabs(least), SHRINK)
+    return sqrt(0.6931 * float(bit_length(visits))) * span
+
+
+def best_edge(node: int, rng_key: int) -> int:
+    """Return the rank of the option with the highest upper confidence bound. Ties go by chance.
+
+    An option that is untried counts as if it had given a middling value once. So a player stays
+    with what wins, and tries another after a loss.
+    """
     options, visits, edges = counts[node + OPTIONS], counts[node + VISITS], node + FIRST_EDGE
-    best = habit
-    if visits < options:
-        luckiest = -1
-        for rank in range(options):
-            luck = chain(rng_key, rank) if counts[edges + rank] == 0 else -1
-            best = rank if luck > luckiest else best
-            luckiest = max(luck, luckiest)
-        return best
-    span = values[node + GREATEST] - values[node + LEAST]
-    # Where all values have been the same, any bonus makes the options take turns.
-    bonus = EXPLORATION * sqrt(0.6931 * float(bit_length(visits))) * span
-    highest = -1.0
-    for rank in range(options):
-        gain = values[edges + rank] - values[node + LEAST] if span > 0.0 else 0.0
-        score = gain + (bonus if span > 0.0 else 1.0) / sqrt(float(counts[edges + rank]))
+    extent = counts[node + RANGE]
+    least, greatest = values[extent + LEAST], values[extent + GREATEST]
+    bonus = EXPLORATION * confidence(visits, least, greatest)
+    untried = 0.5 * (least + greatest) + (bonus if greatest > least else 2.0 * bonus)
+    best, highest, first = 0, -1.7e308, below(rng_key, options)
+    for offset in range(options):
+        rank = first + offset - options * int(first + offset >= options)
+        tried = values[edges + rank] + bonus * errors[edges + rank]
+        score = tried if counts[edges + rank] > 0 else untried
         best = rank if score > highest else best
         highest = max(score, highest)
     return best
 
 
 @hot
-def descend(
-    player: int, view: int, has_secrets: bool, options: int, habit: int, rng_key: int
-) -> tuple[int, bool]:
-    """Take an edge of a decision's node. Return its rank, and whether the node was there before.
+def descend(player: int, view: int, has_secrets: bool, options: int, rng_key: int) -> int:
+    """Take an edge of a decision's node, and return its rank; or at a new node, return -1.
 
     `view` is a hash of what the player sees. One that sees everything shares a node between all the
     ways to come to it. Any other also remembers its own choices.
     """
-    key = chain(view, last_move_of(player) if has_secrets else own.depth)
-    slot = key & own.slots_size - 1
-    node = slots[slot]
-    while node != 0 and (counts[node + KEY] != key or counts[node + OPTIONS] != options):
-        slot = slot + 1 & own.slots_size - 1
-        node = slots[slot]
-    is_known, rank = node != 0, habit
-    if is_known:
-        rank = best_edge(node, habit, chain(rng_key, own.depth))
+    node = node_of(chain(view, last_move_of(player) if has_secrets else own.depth), options)
+    rank = -1
+    if counts[node + VISITS] > 0:
+        rank = best_edge(node, chain(rng_key, own.depth))
     else:
-        node = new_node(key, options)
-        slots[slot] = node
+        counts[node + RANGE] = node_of(chain(1, player), 0)
     reserve(path, own.depth + 1)
     path[own.depth], path_nodes[own.depth] = node + FIRST_EDGE + rank, node
     path_players[own.depth] = player
     own.depth += 1
     world.work += NODE_WORK + EDGE_WORK * options
-    return rank, is_known
+    return rank
+
+
+def take_first_edge(rank: int) -> None:
+    """Take an edge of the new node at which `descend` has stopped."""
+    path[own.depth - 1] += rank + 1
+
+
+def widen(extent: int, value: float) -> None:
+    """Make a player's range hold a value."""
+    is_first = counts[extent + VISITS] == 0
+    values[extent + LEAST] = value if is_first else min(value, values[extent + LEAST])
+    values[extent + GREATEST] = value if is_first else max(value, values[extent + GREATEST])
+    counts[extent + VISITS] += 1
 
 
 def back_up(root_value: float) -> None:
@@ -159,12 +190,11 @@ def back_up(root_value: float) -> None:
                 earlier -= 1
             value = path_values[earlier] if earlier >= 0 else wants_of(player)
         path_values[depth] = value
-        # An eighth leaves room to subtract any two values, and to add a bonus.
-        value *= 0.125
+        value *= SHRINK
         node, edge = path_nodes[depth], path[depth]
-        is_first = counts[node + VISITS] == 0
-        values[node + LEAST] = value if is_first else min(value, values[node + LEAST])
-        values[node + GREATEST] = value if is_first else max(value, values[node + GREATEST])
+        widen(counts[node + RANGE], value)
         counts[node + VISITS] += 1
         counts[edge] += 1
-        values[edge] += (value - values[edge]) * (1.5 / (float(counts[edge]) + 0.5))
+        share = 1.0 / float(counts[edge])
+        values[edge] += (value - values[edge]) * share
+        errors[edge] = sqrt(share)
