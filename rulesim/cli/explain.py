@@ -97,7 +97,13 @@ def _answer(
         listed = (
             report.lifetime_sections(found, everything) if entity else report.kind_sections(found)
         )
-        return {"entities": list(map(report.lifetime_json, found))}, listed
+        details = {"entities": list(map(report.lifetime_json, found))}
+        if decisions := [] if entity else explainer.decisions(tick):
+            details["decisions"] = list(map(report.node_json, decisions))
+        return details, [
+            *report.decision_sections(decisions),
+            *(listed if found or not decisions else []),
+        ]
     subject = jsonable(found) or {}
     if field:
         root = explainer.value(found, field, tick, writes)

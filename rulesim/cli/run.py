@@ -72,6 +72,7 @@ def run(
     started = time.perf_counter()
     given = o.settings(set, seed, ticks, duration)
     scenario, stored = o.load_model(model, extra, saving.settings_for(model, save, given))
+    scenario = saving.paused(scenario) if save else scenario
     exported = _exported(scenario, events or []) if out else []
     exports = frozenset(each.name for each in exported)
     options: dict[str, Any] = {"coverage": coverage, "profile": profile, "exports": exports}

@@ -43,6 +43,18 @@ def settings_for(model: str, path: Path | None, given: "Sequence[Setting]") -> "
     return settings_to_apply(path, given)
 
 
+def paused(scenario: "Scenario") -> "Scenario":
+    """Return the scenario of a run that is saved, and say if its players plan beyond its end."""
+    from rulesim.report.console import notice
+    from rulesim.storage.loading import as_paused
+
+    found = as_paused(scenario)
+    if found is not scenario:
+        tick = found.config.tick_at(found.config.game_end)
+        notice(f"this run is only paused, so its players plan for the end at tick {tick:,}")
+    return found
+
+
 def interval_of(
     path: Path | None, every: str | None, scenario: "Scenario", seeds: int, cluster: str | None
 ) -> int | None:

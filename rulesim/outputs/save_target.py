@@ -33,7 +33,7 @@ from rulesim.storage.manifest import MALFORMED, manifest_of
 from rulesim.storage.overlays import load_stored
 from rulesim.study.saving_run import RUN, ResumePoint, RunRecord
 
-_LENGTHS = ("ticks", "duration")
+_LENGTHS = ("ticks", "duration", "plan_until")
 
 
 @dataclass

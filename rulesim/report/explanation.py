@@ -61,15 +61,28 @@ def _hint(words: str) -> Section:
     return Section("", [Line(quiet(words))])
 
 
+def _history_table(lines: Sequence[Node], subject: EntityId | None, title: str) -> Table:
+    """Return a row for each line, and below a decision, a row for each of its options."""
+    rows: list[list[Phrase]] = []
+    for node in lines:
+        rows.append([f"{node.tick:,}", [node.text, quiet(f"  {_origin(node, subject)}")]])
+        for option in node.children:
+            branch = quiet("└─ " if option is node.children[-1] else "├─ ")
+            rows.append(["", [branch, option.text]])
+    return Table([Column("tick", "number", "quiet"), Column(title)], rows)
+
+
+def decision_sections(decisions: Sequence[Node]) -> list[Section]:
+    """Return the choices of the world's own player, if it made any."""
+    return [Section("", [_history_table(decisions, None, "decisions")])] if decisions else []
+
+
 def life_sections(
     entity: EntityId, life: Sequence[Node], seed: int, tick: int | None
 ) -> list[Section]:
     """Return what happened to an entity, in its whole life or in one tick."""
     number = f"  number {entity.id}" if entity.name else ""
-    rows: list[list[Phrase]] = [
-        [f"{node.tick:,}", [node.text, quiet(f"  {_origin(node, entity)}")]] for node in life
-    ]
-    table = Table([Column("tick", "number", "quiet"), Column("what happened")], rows)
+    table = _history_table(life, entity, "what happened")
     nothing = Paragraph(f"Nothing happened to it{'' if tick is None else f' in tick {tick:,}'}.")
     return [
         Section("", [Line([strong(str(entity)), number, f"  seed {seed}"])]),

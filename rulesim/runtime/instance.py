@@ -152,7 +152,7 @@ class Instance:
         The world must be at tick 0.
         """
         self._duration, self._game_end, self._record_every = duration, game_end, record_every
-        self.scalars.game_last_tick = math.ceil(game_end / self._dt)
+        self.scalars.game_last_tick = min(math.ceil(game_end / self._dt), FAR)
         self.scalars.last_tick = math.ceil(duration / self._dt)
         self.set_clock(0, self.units_at(0))
         if record_every > self._dt:

@@ -13,7 +13,6 @@ The modules of `snapshots/` are imported only when needed, since most runs use n
 
 import threading
 import time
-from fractions import Fraction
 from typing import TYPE_CHECKING, Any
 
 from rulesim.attached_cache import AttachedCache
@@ -53,9 +52,6 @@ _compile_lock = threading.Lock()
 
 class Simulation(RunContext):
     """Runs one seed of a scenario at a time. `start` may be called again, for another seed."""
-
-    # When the game ends that players plan for, if this run only pauses it. Set it before `start`.
-    game_end: Fraction | None = None
 
     def take_on(self, scenario: Scenario) -> None:
         """Switch to a scenario that differs only in its params and its entities' fields."""
@@ -120,7 +116,7 @@ class Simulation(RunContext):
         """
         world, config = self.world, self.scenario.config
         world.empty(seed)
-        world.schedule(config.end, self.game_end or config.end, config.record_every or config.dt)
+        world.schedule(config.end, config.game_end, config.record_every or config.dt)
         self.scalars.named_count = world.memory.put("named_table", self._arrivals.named_tables)
         requests = []
         for batch in map_requests(self.scenario, self.state):

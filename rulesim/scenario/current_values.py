@@ -80,6 +80,7 @@ def _run_setting(scenario: Scenario, name: str) -> Any:
         "duration": config.end,
         "record_every": config.record_every or config.dt,
         "warm_up": config.warm_up or 0,
+        "plan_until": config.game_end,
     }
     return implied[name] if name in implied else attrgetter(name)(config)
 

@@ -134,6 +134,9 @@ class SimConfig(Section):
         default=None,
         description="The time before which pooled metrics, `mean`, `min` and `max` count nothing.",
     )
+    plan_until: Duration | None = Field(
+        default=None, description="The end that players plan for, if it is after the run's."
+    )
     precision: Annotated[
         Literal["single", "double"],
         BeforeValidator(lambda value: read_choice(value, PRECISIONS, "a precision")),
@@ -153,6 +156,11 @@ class SimConfig(Section):
         if self.duration is not None:
             return self.tick_at(self.duration)
         return DEFAULT_TICKS if self.ticks is None else self.ticks
+
+    @property
+    def game_end(self) -> Fraction:
+        """The time with which a player's playouts end."""
+        return max(self.end, self.plan_until or Fraction(0))
 
     @property
     def end(self) -> Fraction:

@@ -163,18 +163,38 @@ def stored_in(world: WorldFile) -> Stored:
     return stored
 
 
+def _at_own_length(scenario: Scenario) -> Scenario:
+    """Return a scenario from tick 0, without the length that any flag has given it."""
+    others = [each for each in scenario.request.settings if not each.sets_length(scenario.model)]
+    request = replace(scenario.request, settings=others, past=None)
+    return with_settings(replace(scenario, request=request), [])
+
+
+def as_paused(scenario: Scenario) -> Scenario:
+    """Return a scenario whose players plan for its own end, though a flag ends the run sooner.
+
+    A world that is saved there then goes on as an unbroken run does. Rules that state no end at
+    all, by a length or by `stop when`, end where the flag says.
+    """
+    is_set = scenario.config.plan_until is not None or "plan_until" in scenario.model.params
+    if is_set or not scenario.model.players:
+        return scenario
+    whole = _at_own_length(scenario).config
+    has_own_end = whole.ticks is not None or whole.duration is not None or scenario.model.stops
+    if not has_own_end or whole.end <= scenario.config.end:
+        return scenario
+    return with_settings(scenario, [Setting("plan_until", f"{whole.end}s", "--set")])
+
+
 def with_room(scenario: Scenario) -> Scenario:
     """Return a scenario that has ticks left to run after its checkpoint, or raise `InputError`.
 
     A world that was saved at the end of a shortened run goes on to its scenario's own end.
     """
-    checkpoint, request = scenario.request.past, scenario.request
+    checkpoint = scenario.request.past
     if not checkpoint or checkpoint.tick < scenario.last_savable_tick:
         return scenario
-    others = [each for each in request.settings if not each.sets_length(scenario.model)]
-    whole = with_settings(
-        replace(scenario, request=replace(request, settings=others, past=None)), []
-    )
+    whole = _at_own_length(scenario)
     if whole.config.last_tick <= checkpoint.tick:
         message = f"this world was saved at tick {checkpoint.tick:,}, where its run ends"
         raise misuse(message, "give a longer `--duration`")

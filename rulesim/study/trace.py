@@ -10,7 +10,7 @@ ranges of serials, so a link may be missing.
 """
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from rulesim.compiler.lower.builder import Site
 from rulesim.diagnostics import Span
@@ -22,7 +22,9 @@ from rulesim.runtime.values import EntityId
 
 # How many links back a chain of causes is followed.
 DEEPEST = 14
-_HAPPENING_SORTS = ("write", "birth", "death", "attach", "detach", "hear", "link", "unlink", "pool")
+_HAPPENING_SORTS = ("write", "birth", "death", "attach", "hear", "link", "unlink")
+# These have no statement that caused them.
+_UNCAUSED_SORTS = ("detach", "pool", "choose")
 
 
 @dataclass
@@ -34,6 +36,14 @@ class Input:
     sources: list["Statement"]
     # If it was read from a table: the cell, and the key of the item in it, or "" for all of it.
     cell: tuple[Cell, str] | None = None
+
+
+class Option(NamedTuple):
+    """One option of a decision, with its playouts and the mean of what they gave the player."""
+
+    item: Any
+    playouts: int
+    value: float
 
 
 @dataclass(eq=False)
@@ -71,6 +81,7 @@ class Happening:
     actor: EntityId | None
     subject: EntityId | None
     # For a write: the value before and after. For a birth, an attachment or an event: its fields.
+    # For a choice: the item, and the list of its `Option`s if there was a search.
     values: list[Any]
     # The statement that caused it, if that was traced, and its serial in any case.
     cause: Statement | None
@@ -112,6 +123,8 @@ class Trace:
         self._running: list[Statement] = []
         # An `after` that waits for its `send`.
         self._delay: Statement | None = None
+        # The options of a decision, which wait for its choice.
+        self._options: list[Option] = []
 
     def take(self, note: Note) -> None:
         """Add one note to the trace."""
@@ -125,9 +138,13 @@ class Trace:
             else:
                 read = Input(note.site.span, value, self._sources(expr, origin))
             self._inputs.setdefault(statement, []).append(read)
-        elif what in _HAPPENING_SORTS:
+        elif what == "option":
+            self._options.append(Option(*note.values[1:]))
+        elif what in _HAPPENING_SORTS or what in _UNCAUSED_SORTS:
             subject, *values = note.values
-            serial = values.pop(0) if what not in ("detach", "pool") else 0
+            serial = values.pop(0) if what in _HAPPENING_SORTS else 0
+            if what == "choose":
+                values, self._options = [*values, self._options], []
             if what == "write":
                 # Of a packed value, only the item that changed is noted, with its indexes.
                 values, indexes = values[:2], values[2:]

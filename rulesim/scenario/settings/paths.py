@@ -51,6 +51,7 @@ RUN_SETTINGS: dict[str, Type] = {
     "duration": types.FLOAT,
     "record_every": types.FLOAT,
     "warm_up": types.FLOAT,
+    "plan_until": types.FLOAT,
     "precision": types.Enum("precision", PRECISIONS),
 }
 

@@ -38,6 +38,7 @@ _CONFIG_KEYS = {
     "dt": "",
     "record_every": "every tick",
     "warm_up": "none",
+    "plan_until": "the run's end",
     "precision": "",
 }
 _CHANGES_SHOWN = 2

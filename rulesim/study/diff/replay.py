@@ -256,7 +256,7 @@ class Replay:
         """Yield the actions on the watched entity, for a run whose statements were not traced."""
         for each in self.trace.happenings:
             if (
-                each.site.what not in ("hear", "detach", "pool")
+                each.site.what not in ("hear", "detach", "pool", "choose")
                 and self.identity(each.subject) == identity
             ):
                 site = each.site

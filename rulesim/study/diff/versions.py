@@ -103,10 +103,8 @@ class Versions:
             """Return the scenario that this part is taken from."""
             return after if part in parts else before
 
-        settings = {
-            name: getattr(side("config", name).config, name)
-            for name in ("start", "dt", "ticks", "duration", "record_every", "warm_up", "precision")
-        }
+        times = ("start", "dt", "ticks", "duration", "record_every", "warm_up", "plan_until")
+        settings = {n: getattr(side("config", n).config, n) for n in (*times, "precision")}
         params = {name: side("param", name).config.param_values[name] for name in model.params}
         document = settings | {
             "seed": before.config.seed,

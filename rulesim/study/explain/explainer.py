@@ -252,6 +252,13 @@ class Explainer:
         scenario = self.simulation.scenario
         return [pooled_line(e, scenario) if e.site.what == "pool" else line_of(e) for e in shown]
 
+    def decisions(self, tick: int | None = None) -> list[Node]:
+        """Return a line for each choice that the world made, in the run or in one tick."""
+        if all(player.subject for player in self.model.players):
+            return []
+        chosen = (each for each in self._happenings(None, tick) if each.site.what == "choose")
+        return [line_of(each) for each in chosen if tick in (None, each.tick)]
+
     def value(
         self, entity: EntityId | None, name: str, tick: int | None, most_writes: int | None
     ) -> Node:

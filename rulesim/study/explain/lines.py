@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from rulesim.compiler.lower.builder import ENGINE
-from rulesim.diagnostics import Span
+from rulesim.diagnostics import Span, counted
 from rulesim.language.ir.declared_tables import Cell
 from rulesim.language.ir.nodes import Routine
 from rulesim.language.ir.types import Behavior, Record
@@ -107,6 +107,8 @@ def line_of(happening: Happening) -> Node:
     """Return the line that describes a happening, without its causes."""
     site, values = happening.site, happening.values
     facts: dict[str, Any] = {}
+    if site.what == "choose":
+        return _decision_line(happening)
     if site.what == "write":
         text = _change_text(happening.field, *values[:2])
         facts = {"field": happening.field, "before": values[0], "after": values[1]}
@@ -128,6 +130,21 @@ def line_of(happening: Happening) -> Node:
     if site.what not in ("hear", "detach") and site.routine is not ENGINE:
         node.routine = happening.cause.routine if happening.cause else site.routine
         node.span = site.span
+    return node
+
+
+def _decision_line(happening: Happening) -> Node:
+    """Return the line for a choice. Its children are the options, from the best."""
+    site, (chosen, options) = happening.site, happening.values
+    playouts = sum(each.playouts for each in options)
+    how = f"after {counted(playouts, 'playout')}" if options else "with no search"
+    text, facts = f"chooses {brief_text_of(chosen)}, {how}", {"item": chosen, "playouts": playouts}
+    node = Node(site.what, text, facts, site.routine, site.span, happening.tick, happening.actor)
+    for each in sorted(options, key=lambda o: (o.item != chosen, not o.playouts, -o.value)):
+        result = f"{text_of(each.value, 3)} in {counted(each.playouts, 'playout')}"
+        text = f"{brief_text_of(each.item)}: {result if each.playouts else 'not tried'}"
+        facts = each._asdict() | ({} if each.playouts else {"value": None})
+        node.children.append(Node("option", text, facts))
     return node
 
 
@@ -290,7 +307,7 @@ def collapsed(life: list[Node]) -> list[Node]:
     lines = []
     for node in life:
         run = run_of[id(node)]
-        if len(run) <= _MOST_REPEATS:
+        if len(run) <= _MOST_REPEATS or node.children:
             lines.append(node)
         elif node is run[0]:
             ending = (
