@@ -58,6 +58,8 @@ def headline(found: DiffResult) -> str:
         return f"Cannot tell if the verdicts on {what} agree."
     if found.agreement == "differ" and not any(map(_verdicts_differ, chosen)):
         return f"The changes in {what} differ {across}."
+    if found.agreement == "agree" and any(each.gap for each in chosen):
+        return f"The verdicts on {what} agree {across}, but the changes differ."
     return f"The verdicts on {what} {found.agreement} {across}."
 
 
@@ -72,6 +74,8 @@ def in_brief(agreement: Agreement) -> str:
         return "cannot tell if the verdicts agree"
     if agreement.verdict == "differ" and not agreement.is_gap_decided:
         return "the changes differ"
+    if agreement.verdict == "agree" and agreement.gap:
+        return "the verdicts agree, but the changes differ"
     return f"the verdicts {agreement.verdict}"
 
 

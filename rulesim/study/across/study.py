@@ -1,7 +1,8 @@
 """Carries out a diff at each of its points, or once if it has none.
 
 Each point is a whole diff of its own. It plans its seeds from its own counted work, and its
-verdicts are those of a plain diff with the point's settings under `--set`.
+verdicts are those of a plain diff with the point's settings under `--set`, except that `auto` goes
+on for longer to learn whether a clear change is within its margin.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -118,6 +119,7 @@ class RepeatedStudy:
             with _naming(point.name):
                 own = _study_of(sides.with_settings(point.settings), spec) if point.name else plain
             own.question.weakenings += self._asked.weakenings
+            own.question.is_repeated = bool(point.name)
             self._studies[point.name] = own
 
     @property

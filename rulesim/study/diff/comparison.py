@@ -25,7 +25,7 @@ from rulesim.study.stats.verdicts import PASSING
 
 Stopped = Literal["settled", "limit", "interrupted"]
 # `auto` goes on only this far for what no gate rests on, and is no metric's verdict: a target, and
-# whether a clear change is within its margin.
+# whether a clear change is within its margin. Under `--across`, the agreement rests on the latter.
 _SEEDS_FOR_DETAILS = 4096
 
 
@@ -80,7 +80,8 @@ class Comparison:
     def open(self) -> list[str]:
         """The names of the chosen metrics and the targets that need more seeds."""
         wants_details = len(self.seeds) < _SEEDS_FOR_DETAILS
-        names = [e.name for e in self.effects if e.is_chosen and self._is_open(e, wants_details)]
+        refines = wants_details or self.question.is_repeated
+        names = [e.name for e in self.effects if e.is_chosen and self._is_open(e, refines)]
         if self.question.gates_targets:
             is_early = len(self.seeds) < self.looks.enough
             names += [

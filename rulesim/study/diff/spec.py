@@ -55,6 +55,8 @@ class Question:
         self.chosen: dict[str, None] = {}
         self.gates: list[Gate] = []
         self.gates_targets = False
+        # Whether it is asked at one of the points of `--across`.
+        self.is_repeated = False
         # How the second version's scenario would weaken the first's gates, a line for each.
         self.weakenings: list[str] = []
         # For a measure that only gives a margin or a gate to some groups: their family's label.

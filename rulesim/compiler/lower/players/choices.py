@@ -221,6 +221,7 @@ def _suspend(builder: KernelBuilder, decision: _Decision, habit: str) -> None:
     )
     rng_key = builder.draw(f"{expr.query.place}/playouts")
     arguments = chooser, decision.count, habit, decision.playouts, horizon, rng_key, str(site)
+    builder.emit(f"world.root_is_ranked = {bool(expr.query.value or expr.query.extra)}")
     builder.emit(f"suspend({', '.join(arguments)})")
 
 

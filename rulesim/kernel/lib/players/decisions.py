@@ -84,6 +84,8 @@ class Own:
     root_options: Scratch[int]
     root_budget: Scratch[int]
     root_habit: Scratch[int]
+    # Whether the habit ranks or weighs the options, and does not just take any.
+    root_is_ranked: Scratch[bool]
     # The tick and the time with which its playouts end.
     playout_last_tick: Scratch[int]
     playout_end_time: Scratch[int]
@@ -221,14 +223,14 @@ def best_option(step: int) -> int:
     """Run the playouts of the suspended decision, and return the rank of the best option."""
     own.is_in_playout = True
     tree.clear(own.root_budget)
-    root.begin(own.root_options, own.root_habit, own.root_budget, own.root_key)
+    root.begin(own.root_options, own.root_habit, own.root_is_ranked, own.root_budget, own.root_key)
     for _ in range(own.root_budget):
         option = root.next_option()
         # Each option's nth playout has the same salt, so that options differ less by luck.
         salt = chain(own.root_key, root.playouts[option]) | 1
         root.record(option, play_out(step, option, salt))
     own.is_in_playout = False
-    return root.leader()
+    return root.best()
 
 
 @shared

@@ -8,7 +8,7 @@ confidence bound. This is a top-two rule, after Russo (2016).
 `own` holds this copy's scalars. `kernel/lib/__init__.py` explains that and the other conventions.
 """
 
-from rulesim.kernel.intrinsics import SCRATCH, Scratch, floats, given, ints, reserve, sqrt
+from rulesim.kernel.intrinsics import SCRATCH, Scratch, fabs, floats, given, ints, reserve, sqrt
 from rulesim.kernel.lib.random.rng import below, chain
 
 # These are as in `tree.py`.
@@ -21,6 +21,9 @@ IN_TURNS = 3
 # doubted. So an option does not lead on a lucky playout or two.
 EXPLORATION = 0.4
 CAUTION = 0.15
+# By what share of the noise a habit that ranks the options must be beaten. Without this, a few
+# playouts would trade a good habit for luck, and play worse than none.
+TRUST = 0.7
 
 
 class Own:
@@ -30,6 +33,8 @@ class Own:
     tried: Scratch[int]
     in_turns: Scratch[int]
     ended: Scratch[int]
+    # `TRUST` if the habit ranks the options, and 0 if it takes any.
+    trust: Scratch[float]
     # The range of their values.
     least: Scratch[float]
     greatest: Scratch[float]
@@ -41,16 +46,19 @@ playouts = ints(SCRATCH)
 totals = floats(SCRATCH, beside=playouts)
 means = floats(SCRATCH, beside=playouts)
 errors = floats(SCRATCH, beside=playouts)
+# The total of how far each value lay from the mean so far. Unlike squares, it cannot overflow.
+deviations = floats(SCRATCH, beside=playouts)
 # The options in the order that settles ties: the habit's, and then the others at random.
 order = ints(SCRATCH, beside=playouts)
 
 
-def begin(options: int, habit: int, budget: int, rng_key: int) -> None:
+def begin(options: int, habit: int, is_ranked: bool, budget: int, rng_key: int) -> None:
     """Start a decision. With fewer playouts than options, only that many options are tried."""
     reserve(playouts, options)
     for option in range(options):
-        playouts[option], totals[option], means[option], order[option] = 0, 0.0, 0.0, option
-    own.tried, own.ended = min(options, budget), 0
+        playouts[option], order[option] = 0, option
+        totals[option], means[option], deviations[option] = 0.0, 0.0, 0.0
+    own.tried, own.ended, own.trust = min(options, budget), 0, TRUST if is_ranked else 0.0
     own.in_turns = own.tried * max(budget // (IN_TURNS * own.tried), 1)
     for place in range(own.tried):
         other = place + below(chain(rng_key, -1 - place), options - place) if place > 0 else habit
@@ -72,6 +80,18 @@ def leader() -> int:
     return highest_bound(CAUTION * (own.least - own.greatest), -1)
 
 
+def noise(option: int) -> float:
+    """Return roughly the standard error of an option's mean."""
+    return deviations[option] / float(playouts[option]) * errors[option]
+
+
+def best() -> int:
+    """Return the option to take: the leader, unless it beats the habit's by too little."""
+    first, habit = leader(), order[0]
+    doubt = own.trust * (noise(first) + noise(habit))
+    return first if means[first] > means[habit] + doubt else habit
+
+
 def next_option() -> int:
     """Return the option to play out next."""
     if own.ended < own.in_turns:
@@ -91,6 +111,7 @@ def record(option: int, value: float) -> None:
     totals[option] += value
     means[option] = totals[option] / float(playouts[option])
     errors[option] = 1.0 / sqrt(float(playouts[option]))
+    deviations[option] += fabs(value - means[option])
 
 
 def value_of(option: int) -> float:
