@@ -30,6 +30,20 @@ def searching(rules):
     )
 
 
+def with_idle_search(rules):
+    """Players that look ahead in each sequential rule, and then ignore what they have chosen."""
+    rules = re.sub(r"(?m)^( *)rule .* sequential.*:$", r"\g<0>\n\1    ponder()", rules)
+    rules += "fn ponder():\n    let option = choose(range(3))\nrule pondering: ponder()\n"
+    kinds = re.findall(r"(?m)^(?:kind|link) (\w+)", rules)
+    for head in ["player", *(f"player for {each}" for each in kinds)]:
+        playouts = "3 if chance(10%) else 0" if " " in head else "3"
+        rules += f"{head}:\n    wants random()\n    playouts {playouts}\n"
+        rules += "    horizon 2 * dt\n    sees all\n"
+    return rules + (
+        "player for Cell:\n    wants 0\n    playouts 0\n    sees all\n" * ("cells" in rules)
+    )
+
+
 HARMLESS_EDITS = {
     "a metric": lambda rules: f"{rules}metric added = {searching(rules)} + random()",
     "a rule that draws and discards": lambda rules: (
@@ -76,7 +90,9 @@ def test_optimised_closures_agree_with_the_plain_lowering(model, program, seed):
             loaded, "closures", skipped=PLAIN
         )
     # One more way for each program, since most of these lower it once more.
-    match choose(["saved", "saved", "seed loop", "a pass left out", "observed", "edited"]):
+    match choose(
+        ["saved", "saved", "seed loop", "a pass left out", "observed", "edited", "searched"]
+    ):
         case "saved":
             tick = choose(range(loaded.config.last_tick + 1))
             assert outcome(loaded, "closures", saved_at=tick) == plain
@@ -91,6 +107,12 @@ def test_optimised_closures_agree_with_the_plain_lowering(model, program, seed):
             edit = HARMLESS_EDITS[choose(list(HARMLESS_EDITS))]
             _, ending = outcome(model(edit(program.rules), scenario=program.scenario), "closures")
             assert is_fault(ending) if is_fault(plain[1]) else ending[0] == plain[1][0]
+        case "searched" if "choose" not in program.rules:
+            searching = model(with_idle_search(program.rules), scenario=program.scenario)
+            lines, ending = outcome(searching, "closures")
+            # With other luck, a playout may meet a fault that the run does not.
+            assert is_fault(ending) or (lines, ending) == plain
+            assert is_fault(ending) == is_fault(plain[1]) or "playout" in str(ending)
 
 
 def briefly(finish):

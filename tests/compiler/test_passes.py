@@ -247,6 +247,11 @@ TRAPS = {
         "    if chance(20%): destroy self",
         rewritten("] = remap[", "] = 0 * remap["),
     ),
+    "skip_checkpoints": (
+        "var skill = 0\nplayer:\n    wants total\n    playouts skill\n    sees all\n"
+        "rule r:\n    skill = 9\n    total += choose(range(3)) else 0\n    skill = 0",
+        lambda context: context.shortcuts.spares_checkpoint.update(context.model.rules),
+    ),
 }
 
 
@@ -424,6 +429,16 @@ def test_a_stencil_reaches_the_cells_that_a_side_cuts_short(model, edges, radius
     gaps = np.minimum(gaps, size - gaps) if edges == "wrap" else gaps
     within = np.linalg.norm(gaps, axis=-1) <= float(radius.replace("reach", "2.8"))
     assert model(rules, ticks=1).run().metrics["pairs"] == within.sum() - len(centres)
+
+
+def test_a_sequential_rule_may_wait_on_a_field_of_a_links_end(model, as_if_large):
+    rules = """
+link Tie between A
+setup:
+    for a in A: spawn Tie(source = a, target = a)
+rule r for Tie sequential where source.n >= 0: total += 1
+"""
+    assert model(CROWD + rules, ticks=1).run().metrics["total"] == 24
 
 
 def test_idle_ticks_are_skipped_round_an_if_let_with_several_bindings(model):

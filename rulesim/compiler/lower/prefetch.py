@@ -94,11 +94,8 @@ class _Prefetcher:
     def own_columns(self, at: str) -> None:
         """Emit stages 5 and 4. Only a shuffled order needs them."""
         table, emit = self.table, self.builder.emit
-        reads = (
-            [part for part in walk(self.where) if isinstance(part, t.FieldRead)]
-            if self.where
-            else []
-        )
+        parts = walk(self.where) if self.where else ()
+        reads = [p for p in parts if isinstance(p, t.FieldRead) and isinstance(p.owner, t.Self)]
         tested = [column.name for read in reads for column in table.fields[read.field.name]]
         slot = self._slot(at, 5)
         with self.builder.block(f"if not {table.all_alive}"):

@@ -36,6 +36,7 @@ class Scope:
     # It is the body of a recursive function, whose calls must lower `level` so as to end.
     is_recursive: bool = False
     is_sequential: bool = False
+    can_choose: bool = False
     has_elapsed: bool = False
     can_return: bool = True
     can_break: bool = False
@@ -78,7 +79,7 @@ class Expander:
             name = hole[1]
             if name in lists.EXPRESSIONS:
                 return self._expression(name, scope)
-            if name in ("block", "statement", "idiom") or hole[0] not in filled:
+            if name in ("block", "statement", "idiom", "decision") or hole[0] not in filled:
                 filled[hole[0]] = self._hole(name, scope)
             line = template[: hole.start()].rpartition("\n")[2]
             return filled[hole[0]].replace("\n", "\n" + " " * (len(line) - len(line.lstrip())))
@@ -498,6 +499,12 @@ class Expander:
 
     def idiom(self, scope):
         return self.first_fit(lists.IDIOMS, scope)
+
+    def decision(self, scope):
+        """Not in a loop, since a step's searches take the square of their number."""
+        return self.first_fit(
+            lists.DECISIONS if scope.can_choose and not scope.loops else [], scope
+        )
 
     def block(self, scope):
         return "\n".join(self.statement(scope) for _ in range(self.random.choice([1, 1, 2])))

@@ -405,6 +405,9 @@ STATEMENTS = Ways(
         "let {local}\n{statement}\n{statement}",
         "if {bool}: {jump}",
         "{receiver}act({arguments})",
+        "if «|not »{receiver}tried({arguments}):\n    {block}",
+        "while not {receiver}tried({arguments}):\n    {loop_block}",
+        "{decision}",
         # Entities
         "if count({kind}) < 12 and chance(40%): spawn {kind}{given}{heirloom}",
         "if count({peer_kind}) < 12 and chance(40%):\n    let {new} = spawn {peer_kind}{heirloom}\n"
@@ -448,6 +451,27 @@ IDIOMS = [
     "for {new} in range(3): {own_size} = tanh(sum(shuffled([{it}.size for {whole_loop}])[1:]))",
     "{own_rank} = min({it}.rank + 1 for {whole_loop} where {it_test}) else 0",
     "{own_size} = «lowest|highest»({it_key} for {whole_loop})?.size else 0",
+]
+
+# Statements with a `choose`. Options of each sort of type are listed and told apart in their own way.
+DECISIONS = [
+    "{own_rank} = (choose(«{ints}|range(3)»«|, optional = {bool}|, key = {rank}») else 0) mod 4",
+    "{own_rank} = choose({new} in range(4) where {new} != {rank} weight {new}) else 0",
+    "{own_hue} = choose(«Hue|{size} * int({new}) for {new} in Hue») else red",
+    "{own_gear} = choose({new}.slots for {new} in {pack}) else rope",
+    "{own_drift} = choose({trail}) else (0, 1)",
+    "{own_mate} = choose({peer_loop}«|, optional = true»)",
+    "{own_mate} = choose(«{float}|{spare}» for {peer_loop})",
+    "if choose([true, false]) else false:\n    {block}",
+    "for {new} in range(2):\n    {own_keen} = choose([false, true]) else true\n    {statement}",
+]
+# Few playouts and a short horizon keep a program quick.
+PLAYER_LINES = [
+    "wants «tanh({float})|{own_size} + {own_rank}|{own_keen}»",
+    "playouts «{own_rank}|reach * 2|5 if tick mod 4 == 1 else 0|4 * int({own_keen} and tick < 4)»",
+    "horizon «0s|0.5s|1s|2 * dt»",
+    "sees all",
+    "«||guess: {assignment}|guess: all_notes = shuffled(all_notes)»",
 ]
 
 # The rest of a recursive function's body, after it has returned if `level` is 0 or less.

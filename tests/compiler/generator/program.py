@@ -102,15 +102,18 @@ class _Writer:
             self.parts.append(self.write(self.random.choice(lists.EXTRAS), Scope()))
         if form.is_forced:
             self.test()
-        opening = [self.write("{statement}", Scope(is_sequential=True))] if self.chance(0.2) else []
+        in_setup = Scope(is_sequential=True, can_choose=True)
+        opening = [self.write("{statement}", in_setup)] if self.chance(0.2) else []
         with suppress(Unfit):
             opening.append(f"log {self.expander.call_of(builtin, Scope(depth=0))}")
         self.parts += [indented("setup", opening)] if opening else []
         # Each of these may mention only those after it.
         for name, declare in [
             ("act", self.act),
+            ("tried", self.tried),
             ("Poke", self.poke),
             ("Bell", self.bell),
+            ("choose", self.players),
             ("ask", self.ask),
         ]:
             if self.mentions(name):
@@ -130,13 +133,15 @@ class _Writer:
             type = self.cast.types[self.random.choice(sorted(type.kinds))]
         scope = Scope(type, is_inside, is_sequential="sequential" in clauses or not type)
         clauses = self.write(clauses, scope)
-        scope = replace(scope, has_elapsed="every" in clauses)
+        scope = replace(scope, has_elapsed="every" in clauses, can_choose=scope.is_sequential)
         body = [self.write("{own_turns} += 1", scope)] if self.chance(0.6) else []
         if "rest.done" in clauses and self.chance(0.8):
             body.append(self.write(self.random.choice(lists.REARMING), scope))
         body.append(
             self.write("«{block}|{block}|{idiom}|{idiom}\n{statement}|{statement}\n{idiom}»", scope)
         )
+        if scope.can_choose and self.chance(0.15):
+            body.insert(self.random.randrange(len(body) + 1), self.write("{decision}", scope))
         if self.is_sleepy and not re.search("every|where", clauses):
             body = [
                 indented(
@@ -180,7 +185,7 @@ class _Writer:
         owner, peer = self.expander.owner, self.cast.peer.name
         given = (("guest", "mate"), ("items", "notes"), ("level", "counter"))
         scope = Scope(owner, locals=given, variables={"guest", "items"}, banned=banned, loops=1)
-        result = " -> int" if name == "ask" else ""
+        result = {"ask": " -> int", "tried": " -> bool"}.get(name, "")
         head = f"fn {name}(guest: {peer}?, items: list[int], level: int = 2){result}"
         return head + (f" for {owner.name}" if owner else ""), scope
 
@@ -203,6 +208,20 @@ class _Writer:
             return
         self.parts.append(indented(head, [self.write("{block}", replace(scope, nesting=1))]))
 
+    def tried(self):
+        """A function that changes things, for a condition."""
+        head, scope = self.function("tried", frozenset({"act", "tried"}))
+        body = [self.write("{statement}", replace(scope, nesting=0, can_return=False))]
+        self.parts.append(indented(head, [*body, "return chance(60%)"]))
+
+    def players(self):
+        """Whoever may come to a `choose` is a player."""
+        for type in [None, *map(self.cast.types.get, self.kind_names())]:
+            scope = Scope(type, depth=1)
+            lines = [self.write(each, scope) for each in lists.PLAYER_LINES]
+            head = f"player for {type.name}" if type else "player"
+            self.parts.append(indented(head, list(filter(None, lines))))
+
     def ask(self):
         head, scope = self.function("ask", frozenset({"ask"}))
         if self.recursion("ask", head, scope, '«||log "asked", guest\n»return {int}'):
@@ -218,7 +237,7 @@ class _Writer:
 
     def poke(self):
         cast = self.cast
-        scope = Scope(cast.hearer, banned=frozenset({"act", "Poke"}))
+        scope = Scope(cast.hearer, banned=frozenset({"act", "tried", "Poke"}))
         echo = "\n    if chance(40%): send Poke to self after exponential(1s)"
         gift = ["give tanh({size}) to heard.«force|shade»"] if self.chance(0.5) else []
         self.parts.append(self.hook("Poke", scope, gift) + (echo if self.chance(0.3) else ""))
@@ -230,7 +249,7 @@ class _Writer:
             )
 
     def bell(self):
-        scope = Scope(banned=frozenset({"act", "Poke", "Bell"}))
+        scope = Scope(banned=frozenset({"act", "tried", "Poke", "Bell"}), can_choose=True)
         self.parts.append(self.hook("Bell", scope))
         self.pool("Bell", scope)
 
