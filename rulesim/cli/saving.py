@@ -119,6 +119,7 @@ def stopping_gently(run: "SavingRun") -> Iterator[None]:
         if run.should_stop:
             raise KeyboardInterrupt
         run.should_stop = True
+        notice("saving as soon as this tick ends; Ctrl-C again stops without saving it")
 
     handlers = {each: signal.signal(each, stop) for each in (signal.SIGINT, signal.SIGTERM)}
     advice = "the same command goes on from there"

@@ -45,14 +45,14 @@ def _has_playouts(builder: KernelBuilder) -> str:
     for player in builder.model.players:
         playouts = player.playouts_value
         if not any(isinstance(node, t.Self) for node in walk(playouts)):
-            builder.emit(f"{found} = {found} or {builder.value(playouts).code} > 0")
+            builder.emit(f"{found} = {found} or {builder.value(playouts).code} != 0")
             continue
         for table in builder.layout.tables_of(player.subject):
             with (
                 builder.for_range("0", table.count) as slot,
                 builder.using(subject=scalar(table.record, slot)),
             ):
-                builder.emit(f"{found} = {found} or {builder.value(playouts).code} > 0")
+                builder.emit(f"{found} = {found} or {builder.value(playouts).code} != 0")
     return found
 
 

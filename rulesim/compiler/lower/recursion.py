@@ -11,6 +11,7 @@ from dataclasses import replace
 
 from rulesim.compiler.analysis.work import RECURSIVE_CALL
 from rulesim.compiler.lower.builder import KernelBuilder
+from rulesim.compiler.lower.loops.items import plain_rule_hint
 from rulesim.compiler.lower.values import scalar
 from rulesim.diagnostics import InputError
 from rulesim.kernel.library import stable_hash
@@ -31,7 +32,8 @@ def depth_argument(builder: KernelBuilder, call: t.Call) -> str:
         f"depth < {MAX_DEPTH}",
         call.span,
         f"this recursion goes more than {MAX_DEPTH:,} calls deep",
-        help="make sure that it ends; if it does, use a loop with a list of what is left to do",
+        help="make sure that it ends; if it does, use a loop with a list of what is left to do"
+        + plain_rule_hint(builder),
         what="limit",
     )
     builder.emit("poll()", "world.fuel -= 1")

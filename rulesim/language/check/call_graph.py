@@ -40,7 +40,12 @@ def check_effects(model: CheckedModel, routines: list[t.Routine]) -> list[Diagno
                         f"{context} cannot call `{function.title}`, which changes the world",
                         span,
                         related=[(effect, "it does so here")],
-                        help="call it in a statement of its own, such as `let x = …`",
+                        help="call it in a statement of its own, such as `let x = …`"
+                        + (
+                            ", or as the whole condition of an `if`"
+                            if "condition" in context
+                            else ""
+                        ),
                     )
                 )
     raises = graph.spread(lambda routine: routine.raises_on_another)

@@ -28,7 +28,20 @@ def ineffective_edits(past: Checkpoint, future: Scenario) -> list[Diagnostic]:
         *spawn_edits(past, future).warnings,
         *_unwritten_fields(past, future),
         *_edited_pools(past, future),
+        *_shorter_plans(past, future),
     ][:MOST_SHOWN]
+
+
+def _shorter_plans(past: Checkpoint, future: Scenario) -> Iterator[Diagnostic]:
+    """Yield a warning if the past's players planned for an earlier end than the future has."""
+    old, players = past.scenario.config, past.scenario.model.players
+    if players and past.tick and future.config.game_end > old.game_end:
+        message = (
+            f"up to {past.description}, any player with playouts planned for an end at tick "
+            f"{old.tick_at(old.game_end):,}, so an unbroken run may differ"
+        )
+        help = "start again, with `--set plan_until=…` for the end that you want"
+        yield Diagnostic(Code.UNUSED, message, players[0].span, help=help)
 
 
 def _edited_pools(past: Checkpoint, future: Scenario) -> Iterator[Diagnostic]:

@@ -453,7 +453,7 @@ IDIOMS = [
     "{own_size} = «lowest|highest»({it_key} for {whole_loop})?.size else 0",
 ]
 
-# Statements with a `choose`. Options of each sort of type are listed and told apart in their own way.
+# Statements with a `choose`. Each sort of option is listed and told apart in its own way.
 DECISIONS = [
     "{own_rank} = (choose(«{ints}|range(3)»«|, optional = {bool}|, key = {rank}») else 0) mod 4",
     "{own_rank} = choose({new} in range(4) where {new} != {rank} weight {new}) else 0",
@@ -471,7 +471,7 @@ PLAYER_LINES = [
     "playouts «{own_rank}|reach * 2|5 if tick mod 4 == 1 else 0|4 * int({own_keen} and tick < 4)»",
     "horizon «0s|0.5s|1s|2 * dt»",
     "sees all",
-    "«||guess: {assignment}|guess: all_notes = shuffled(all_notes)»",
+    "«||guess: {own_trail} = shuffled({own_trail})|guess: all_notes = shuffled(all_notes)»",
 ]
 
 # The rest of a recursive function's body, after it has returned if `level` is 0 or less.

@@ -39,6 +39,8 @@ DECLARATIONS = {
     least: float
     pay: int""",
 }
+# No player may choose in a rule whose order could come from a draw.
+MAYBE_SECRET_ORDER = r"sequential by ((?! where| every).)*\w(?=\()"
 FOLDED_FIELDS = {
     "force": "float = 1 fold old + new",
     "shade": "float[Hue] = 1 fold old * new * uniform(0.9, 1)",
@@ -133,7 +135,8 @@ class _Writer:
             type = self.cast.types[self.random.choice(sorted(type.kinds))]
         scope = Scope(type, is_inside, is_sequential="sequential" in clauses or not type)
         clauses = self.write(clauses, scope)
-        scope = replace(scope, has_elapsed="every" in clauses, can_choose=scope.is_sequential)
+        can_choose = scope.is_sequential and not re.search(MAYBE_SECRET_ORDER, clauses)
+        scope = replace(scope, has_elapsed="every" in clauses, can_choose=can_choose)
         body = [self.write("{own_turns} += 1", scope)] if self.chance(0.6) else []
         if "rest.done" in clauses and self.chance(0.8):
             body.append(self.write(self.random.choice(lists.REARMING), scope))
@@ -219,6 +222,8 @@ class _Writer:
         for type in [None, *map(self.cast.types.get, self.kind_names())]:
             scope = Scope(type, depth=1)
             lines = [self.write(each, scope) for each in lists.PLAYER_LINES]
+            if type and type.name == "Cell":
+                lines[1] = "playouts 3 if x + y == 1 else 0"
             head = f"player for {type.name}" if type else "player"
             self.parts.append(indented(head, list(filter(None, lines))))
 
@@ -249,7 +254,8 @@ class _Writer:
             )
 
     def bell(self):
-        scope = Scope(banned=frozenset({"act", "tried", "Poke", "Bell"}), can_choose=True)
+        scope = Scope(banned=frozenset({"act", "tried", "Poke", "Bell"}))
+        scope = replace(scope, can_choose=not self.mentions(f"raise Bell|{MAYBE_SECRET_ORDER}"))
         self.parts.append(self.hook("Bell", scope))
         self.pool("Bell", scope)
 

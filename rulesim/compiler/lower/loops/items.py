@@ -65,13 +65,24 @@ class LoopItems:
     count_items: Callable[[str], None] = lambda items: None
 
 
+def plain_rule_hint(builder: KernelBuilder) -> str:
+    """Return a sentence on why a `while` or a recursion may not end, if this is a plain rule."""
+    hint = "A plain rule puts off its writes to vars and to others, so try making it `sequential`"
+    return f". {hint}" if builder.plain else ""
+
+
 def burn_fuel(
-    builder: KernelBuilder, span: Span, turns: str = "1", items: str = "0", is_endless: bool = False
+    builder: KernelBuilder,
+    span: Span,
+    turns: str = "1",
+    items: str = "0",
+    is_endless: bool = False,
+    hint: str = "",
 ) -> None:
     """Emit code that takes `turns` from the fuel, and faults at `span` if it runs out.
 
     The loop at which the fuel runs out is most likely the one that burns most of it. `items`, the
-    loop's length, and `is_endless` only choose the message.
+    loop's length, `is_endless` and `hint` only choose the message.
     """
 
     def message(most: str, count: str) -> str:
@@ -89,7 +100,7 @@ def burn_fuel(
         scalar(INT, "world.max_loop_turns"),
         scalar(INT, items),
         help="make sure that it ends, and that it is not inside a long loop; or raise `loop_turns` "
-        "under `[limits]` in the scenario",
+        f"under `[limits]` in the scenario{hint}",
         what="limit",
     )
 

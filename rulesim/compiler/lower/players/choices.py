@@ -136,13 +136,13 @@ def _count_playouts(builder: KernelBuilder, decision: _Decision) -> None:
     for player, entity in player_cases(builder, decision.chooser):
         given = call_for(builder, player.playouts, entity)
         builder.guard(
-            f"{given.code} <= {MOST_PLAYOUTS}",
+            f"{given.code} >= 0 and {given.code} <= {MOST_PLAYOUTS}",
             player.playouts_value.span,
-            lambda n: f"a decision has at most {MOST_PLAYOUTS:,} playouts, and this is {int(n):,}",
+            lambda n: f"a decision has 0 to {MOST_PLAYOUTS:,} playouts, and this is {int(n):,}",
             given,
             what="limit",
         )
-        builder.emit(f"{decision.playouts} = max({given.code}, 0)")
+        builder.emit(f"{decision.playouts} = {given.code}")
 
 
 def _identity_of(builder: KernelBuilder, item: Value) -> str:

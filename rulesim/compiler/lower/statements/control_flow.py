@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from rulesim.compiler.lower import tracing
 from rulesim.compiler.lower.builder import KernelBuilder, lower_statement
 from rulesim.compiler.lower.lists import free_lists, heap_mark
-from rulesim.compiler.lower.loops.items import burn_fuel, for_each_match
+from rulesim.compiler.lower.loops.items import burn_fuel, for_each_match, plain_rule_hint
 from rulesim.compiler.lower.loops.sorting import SortBuffer
 from rulesim.compiler.lower.loops.sources import open_source
 from rulesim.compiler.lower.outbox import note
@@ -108,7 +108,8 @@ def _while(statement: t.While, builder: KernelBuilder) -> None:
         builder.emit(f"{turn} += 1", "poll()")
         free_lists(builder, mark)
         with _branch_block(builder, branch):
-            burn_fuel(builder, branch.condition.span, is_endless=is_endless)
+            hint = "" if is_endless else plain_rule_hint(builder)
+            burn_fuel(builder, branch.condition.span, is_endless=is_endless, hint=hint)
             builder.count_work(1 + builder.unit.work.of([branch]))
             builder.run(branch.body)
         with builder.block("else"):

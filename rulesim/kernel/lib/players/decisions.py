@@ -66,7 +66,7 @@ class Own:
     is_muted: Derived[bool]
     # It is mixed into every draw, and is 0 until a playout's root.
     salt: Derived[int]
-    # Whether the last decision was a playout's root, at which the player guesses.
+    # Whether the last decision was a playout's root or began a lesson, so that its player guesses.
     must_guess: Scratch[bool]
     # A hash of the locals of the calls that are under way, which a player in the tree sees.
     outer_locals: Scratch[int]
@@ -155,8 +155,12 @@ def replayed_choice() -> int:
 
 def choice_in_tree(player: int, view: int, has_secrets: bool, options: int) -> int:
     """Return the rank of the option to take in the tree, or -1 at a new node."""
-    own.must_guess = False
-    return tree.descend(player, view, has_secrets, options, own.salt)
+    rank = tree.descend(player, view, has_secrets, options, own.salt)
+    own.must_guess = tree.has_just_become_lesson()
+    if own.must_guess:
+        # The next playout has the same salt, and the rival must not learn its luck.
+        own.salt = chain(own.salt, 1) | 1
+    return rank
 
 
 def leave_tree(habit: int) -> None:
@@ -204,8 +208,8 @@ def play_ticks() -> None:
 
 
 @hot
-def play_out(step: int, option: int, salt: int) -> float:
-    """Play the run to its end with this option at the root, and return what its player wants."""
+def play_out(step: int, option: int, salt: int) -> None:
+    """Play the run to its end with this option at the root, and record what came of it."""
     replay_from_checkpoint()
     own.playout_option, own.playout_salt = option, salt
     world.last_tick, world.end_time = own.playout_last_tick, own.playout_end_time
@@ -215,8 +219,9 @@ def play_out(step: int, option: int, salt: int) -> float:
     run_game_steps(step + 1, SETUPS if step < SETUPS else RULES_END)
     play_ticks()
     value = wants_of(own.root_player)
-    tree.back_up(value)
-    return float(value)
+    weight = tree.back_up(value)
+    if not tree.is_lesson():
+        root.record(option, value, weight)
 
 
 def best_option(step: int) -> int:
@@ -224,11 +229,11 @@ def best_option(step: int) -> int:
     own.is_in_playout = True
     tree.clear(own.root_budget)
     root.begin(own.root_options, own.root_habit, own.root_is_ranked, own.root_budget, own.root_key)
-    for _ in range(own.root_budget):
+    while not root.has_ended(own.root_budget):
         option = root.next_option()
         # Each option's nth playout has the same salt, so that options differ less by luck.
         salt = chain(own.root_key, root.playouts[option]) | 1
-        root.record(option, play_out(step, option, salt))
+        play_out(step, option, salt)
     own.is_in_playout = False
     return root.best()
 

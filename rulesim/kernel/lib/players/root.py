@@ -41,8 +41,10 @@ class Own:
 
 
 own = Own()
-# For each option: its playouts, the total and the mean of their values, and 1 / sqrt(playouts).
+# For each option: its playouts, the total of their weights, the weighted total and mean of their
+# values, and 1 / sqrt(playouts).
 playouts = ints(SCRATCH)
+weights = floats(SCRATCH, beside=playouts)
 totals = floats(SCRATCH, beside=playouts)
 means = floats(SCRATCH, beside=playouts)
 errors = floats(SCRATCH, beside=playouts)
@@ -57,7 +59,7 @@ def begin(options: int, habit: int, is_ranked: bool, budget: int, rng_key: int) 
     reserve(playouts, options)
     for option in range(options):
         playouts[option], order[option] = 0, option
-        totals[option], means[option], deviations[option] = 0.0, 0.0, 0.0
+        weights[option], totals[option], means[option], deviations[option] = 0.0, 0.0, 0.0, 0.0
     own.tried, own.ended, own.trust = min(options, budget), 0, TRUST if is_ranked else 0.0
     own.in_turns = own.tried * max(budget // (IN_TURNS * own.tried), 1)
     for place in range(own.tried):
@@ -92,6 +94,10 @@ def best() -> int:
     return first if means[first] > means[habit] + doubt else habit
 
 
+def has_ended(budget: int) -> bool:
+    return own.ended == budget
+
+
 def next_option() -> int:
     """Return the option to play out next."""
     if own.ended < own.in_turns:
@@ -101,15 +107,16 @@ def next_option() -> int:
     return first if playouts[first] <= playouts[second] else second
 
 
-def record(option: int, value: float) -> None:
+def record(option: int, value: float, weight: float) -> None:
     """Add the value of a playout to its option."""
     value *= SHRINK
     own.least = min(value, own.least) if own.ended > 0 else value
     own.greatest = max(value, own.greatest) if own.ended > 0 else value
     own.ended += 1
     playouts[option] += 1
-    totals[option] += value
-    means[option] = totals[option] / float(playouts[option])
+    weights[option] += weight
+    totals[option] += value * weight
+    means[option] = totals[option] / weights[option]
     errors[option] = 1.0 / sqrt(float(playouts[option]))
     deviations[option] += fabs(value - means[option])
 

@@ -6,6 +6,14 @@ an *edge* for each option. A playout takes edges by UCB1 (Auer and others, 2002)
 a new node, where it follows the habit. What each player wants at its end is then added to the edges
 that this player took.
 
+A playout in which a later player only explores says little about the earlier edges, since that
+player would not play so. It gets less *weight* there as the later node's visits grow.
+
+The searcher's own secrets are the same in all its playouts, so a rival that learnt from those would
+come to know them. A rival with a `guess` learns only from *lessons*: playouts in which it guesses
+too, and which count for nothing before that. This is self-determinization (Cowling and others,
+2015).
+
 `own` holds this copy's scalars. `kernel/lib/__init__.py` explains that and the other conventions.
 """
 
@@ -38,8 +46,13 @@ FIRST_EDGE = 4
 # A range is a node with no edges. In `values` it has the least and the greatest that a player got.
 LEAST = 0
 GREATEST = 1
-# How much UCB1 explores, for values that span 1.
+# How much UCB1 explores, for values that span 1. A lesson explores more, so that equal options get
+# about equal visits.
 EXPLORATION = 0.5
+LESSON_EXPLORATION = 1.2
+# A node's exploring has its full weight for this many visits for each option.
+FULL_WEIGHT_VISITS = 4.0
+LEAST_WEIGHT = 1e-9
 # Values are kept as this share of themselves, 2^-32, so that no total overflows.
 SHRINK = 2.3283064365386963e-10
 # The work that is counted for a node, and for each of its edges.
@@ -56,12 +69,18 @@ class Own:
     # The option that this playout took at the root, and how many edges it has taken since.
     root_option: Scratch[int]
     depth: Scratch[int]
+    # Whether this playout may become a lesson, and the depth at which it has, or else -1.
+    may_teach: Scratch[bool]
+    lesson_depth: Scratch[int]
+    # The weight that the edge which `best_edge` last gave leaves to those before it.
+    weight: Scratch[float]
 
 
 own = Own()
 counts = ints(SCRATCH)
-# For an edge: the mean of its values, and 1 / sqrt(visits).
+# For an edge: the weighted mean of its values, the total of their weights, and 1 / sqrt(visits).
 values = floats(SCRATCH, beside=counts)
+weights = floats(SCRATCH, beside=counts)
 errors = floats(SCRATCH, beside=counts)
 # A hash table of where the nodes start, in which 0 is an empty slot.
 slots = ints(SCRATCH, bits=32)
@@ -70,18 +89,31 @@ path = ints(SCRATCH)
 path_nodes = ints(SCRATCH, beside=path)
 path_players = ints(SCRATCH, beside=path)
 path_values = floats(SCRATCH, beside=path)
+# The weight that it leaves to the edges before it, and whether it learns only from lessons.
+path_weights = floats(SCRATCH, beside=path)
+path_needs_lesson = ints(SCRATCH, beside=path)
 
 
 def clear(playouts: int) -> None:
-    """Empty the tree, for a search of this many playouts. Each adds at most two nodes."""
-    own.size, own.slots_size = 1, 4 << bit_length(playouts)
+    """Empty the tree, for this many playouts and as many lessons. Each adds up to two nodes."""
+    own.size, own.slots_size, own.lesson_depth = 1, 4 << bit_length(playouts), -1
     reserve(slots, own.slots_size)
     for slot in range(own.slots_size):
         slots[slot] = 0
 
 
 def begin_playout(root_option: int) -> None:
-    own.root_option, own.depth = root_option, 0
+    """Start at the root. No lesson follows another."""
+    own.may_teach = own.lesson_depth < 0
+    own.root_option, own.depth, own.lesson_depth = root_option, 0, -1
+
+
+def is_lesson() -> bool:
+    return own.lesson_depth >= 0
+
+
+def has_just_become_lesson() -> bool:
+    return own.lesson_depth == own.depth - 1
 
 
 def last_move_of(player: int) -> int:
@@ -98,7 +130,7 @@ def new_node(key: int, options: int) -> int:
     own.size += FIRST_EDGE + options
     reserve(counts, own.size)
     for at in range(node, own.size):
-        counts[at], values[at], errors[at] = 0, 0.0, 0.0
+        counts[at], values[at], weights[at], errors[at] = 0, 0.0, 0.0, 0.0
     counts[node + KEY], counts[node + OPTIONS] = key, options
     return node
 
@@ -119,10 +151,12 @@ def node_of(key: int, options: int) -> int:
 def confidence(visits: int, least: float, greatest: float) -> float:
     """Return UCB1's sqrt(ln(visits)), roughly, times the span of the values.
 
-    Where all values have been the same, any span makes the options take turns.
+    After a thousand visits it grows as their fourth root, since the edges' values drift as the
+    later nodes learn (Shah and others, 2020). Where all values have been the same, any span makes
+    the options take turns.
     """
     span = greatest - least if greatest > least else max(fabs(least), SHRINK)
-    return sqrt(0.6931 * float(bit_length(visits))) * span
+    return sqrt(max(0.6931 * float(bit_length(visits)), 0.3 * sqrt(float(visits)))) * span
 
 
 def best_edge(node: int, rng_key: int) -> int:
@@ -134,16 +168,32 @@ def best_edge(node: int, rng_key: int) -> int:
     options, visits, edges = counts[node + OPTIONS], counts[node + VISITS], node + FIRST_EDGE
     extent = counts[node + RANGE]
     least, greatest = values[extent + LEAST], values[extent + GREATEST]
-    bonus = EXPLORATION * confidence(visits, least, greatest)
+    bonus = (LESSON_EXPLORATION if is_lesson() else EXPLORATION) * confidence(
+        visits, least, greatest
+    )
     untried = 0.5 * (least + greatest) + (bonus if greatest > least else 2.0 * bonus)
-    best, highest, first = 0, -1.7e308, below(rng_key, options)
+    best, highest, highest_mean, first = 0, -1.7e308, -1.7e308, below(rng_key, options)
     for offset in range(options):
         rank = first + offset - options * int(first + offset >= options)
         tried = values[edges + rank] + bonus * errors[edges + rank]
         score = tried if counts[edges + rank] > 0 else untried
         best = rank if score > highest else best
         highest = max(score, highest)
+        highest_mean = max(
+            values[edges + rank] if counts[edges + rank] > 0 else least, highest_mean
+        )
+    if counts[edges + best] == 0 or values[edges + best] < highest_mean:
+        own.weight = min(FULL_WEIGHT_VISITS * float(options) / float(visits), 1.0)
     return best
+
+
+def usual_edge(node: int, rng_key: int) -> int:
+    """Return the rank of an option at random, by its visits. So a rival in doubt mixes its play."""
+    rank, left = 0, below(rng_key, counts[node + VISITS])
+    while left >= counts[node + FIRST_EDGE + rank]:
+        left -= counts[node + FIRST_EDGE + rank]
+        rank += 1
+    return rank
 
 
 @hot
@@ -154,14 +204,19 @@ def descend(player: int, view: int, has_secrets: bool, options: int, rng_key: in
     ways to come to it. Any other also remembers its own choices.
     """
     node = node_of(chain(view, last_move_of(player) if has_secrets else own.depth), options)
-    rank = -1
+    rank, own.weight, needs_lesson = -1, 1.0, has_secrets and player != root_player
+    if counts[node + RANGE] == 0:
+        extent = node_of(chain(1, player), 0)
+        counts[node + RANGE] = extent
+    elif needs_lesson and own.may_teach:
+        own.may_teach, own.lesson_depth = False, own.depth
     if counts[node + VISITS] > 0:
-        rank = best_edge(node, chain(rng_key, own.depth))
-    else:
-        counts[node + RANGE] = node_of(chain(1, player), 0)
+        luck = chain(rng_key, own.depth)
+        rank = usual_edge(node, luck) if needs_lesson and not is_lesson() else best_edge(node, luck)
     reserve(path, own.depth + 1)
     path[own.depth], path_nodes[own.depth] = node + FIRST_EDGE + rank, node
-    path_players[own.depth] = player
+    path_players[own.depth], path_weights[own.depth] = player, own.weight
+    path_needs_lesson[own.depth] = int(needs_lesson)
     own.depth += 1
     world.work += NODE_WORK + EDGE_WORK * options
     return rank
@@ -180,21 +235,27 @@ def widen(extent: int, value: float) -> None:
     counts[extent + VISITS] += 1
 
 
-def back_up(root_value: float) -> None:
-    """Add what each player has got, now that the playout has ended, to the edges that it took."""
-    for depth in range(own.depth):
-        player, earlier = path_players[depth], depth - 1
-        value = root_value
+def add_to_edge(node: int, edge: int, value: float, weight: float) -> None:
+    widen(counts[node + RANGE], value)
+    counts[node + VISITS] += 1
+    counts[edge] += 1
+    weights[edge] += weight
+    values[edge] += (value - values[edge]) * (weight / weights[edge])
+    errors[edge] = 1.0 / sqrt(float(counts[edge]))
+
+
+def back_up(root_value: float) -> float:
+    """Add what each player has got to the edges that it took, and return the weight at the root."""
+    weight, depth = 1.0, own.depth - 1
+    while depth >= max(own.lesson_depth, 0):
+        player, later, value = path_players[depth], depth + 1, root_value
         if player != root_player:
-            while earlier >= 0 and path_players[earlier] != player:
-                earlier -= 1
-            value = path_values[earlier] if earlier >= 0 else wants_of(player)
+            while later < own.depth and path_players[later] != player:
+                later += 1
+            value = path_values[later] if later < own.depth else wants_of(player)
         path_values[depth] = value
-        value *= SHRINK
-        node, edge = path_nodes[depth], path[depth]
-        widen(counts[node + RANGE], value)
-        counts[node + VISITS] += 1
-        counts[edge] += 1
-        share = 1.0 / float(counts[edge])
-        values[edge] += (value - values[edge]) * share
-        errors[edge] = sqrt(share)
+        if is_lesson() or path_needs_lesson[depth] == 0:
+            add_to_edge(path_nodes[depth], path[depth], value * SHRINK, weight)
+        weight = max(weight * path_weights[depth], LEAST_WEIGHT)
+        depth -= 1
+    return weight

@@ -7,7 +7,7 @@ from rulesim.language.check.code.statements import check_block
 from rulesim.language.check.context import Context, mistake
 from rulesim.language.check.declarations.records import clauses
 from rulesim.language.check.scope import Scope, known
-from rulesim.language.check.secrets import all_facts, check_secrets
+from rulesim.language.check.secrets.peeking import all_facts, check_secrets
 from rulesim.language.ir import nodes as t
 from rulesim.language.ir import types
 from rulesim.language.ir.model import CheckedModel, Fact, Player

@@ -1,120 +1,23 @@
-"""Checks that a player cannot peek: it `sees` or guesses each fact that chance has a part in.
+"""Follows secrets through a model's code, by a taint analysis.
 
-A *fact* is a var, a field, or which entities, behaviors or waiting events of a type there are.
-This is a taint analysis. A value is *secret* if it comes from a draw or from a guessed fact,
-through any locals, calls and events, or if a secret decided whether its code ran. A fact that the
-player sees is no secret, so nothing is followed beyond one.
+A value is *secret* if it comes from a draw or from a guessed fact, through any locals, calls and
+events, or if a secret decided whether its code ran. A fact that the player sees is no secret, so
+nothing is followed beyond one.
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
-from rulesim.diagnostics import Code, Diagnostic, InputError, Span, listed
-from rulesim.language.check.context import mistake
+from rulesim.diagnostics import Span
+from rulesim.language.check.secrets.reach import facts_searched, reached, reaches_choice, records_in
+from rulesim.language.check.secrets.turn_order import facts_left_to_order
 from rulesim.language.ir import nodes as t
-from rulesim.language.ir import types
-from rulesim.language.ir.model import CheckedModel, Fact, Player, Rule
+from rulesim.language.ir.model import CheckedModel, Fact, Rule
 from rulesim.language.ir.types import Behavior, Entity, Event, Record, Type
 from rulesim.language.syntax.nodes import Node, children, walk
 
-# A message points at where this many facts get their values.
-_MOST_PLACES = 4
-
-
-def all_facts(model: CheckedModel) -> list[Fact]:
-    """Return every fact of a model: the vars, and then each type with its fields."""
-    records: list[Record] = [*model.kinds, *model.behaviors]
-    return [
-        *(Fact(None, name) for name in model.vars),
-        *(Fact(record, name) for record in records for name in ("", *record.fields)),
-        *(Fact(event, "") for event in model.events),
-    ]
-
-
-def check_secrets(model: CheckedModel, player: Player, seen: dict[Fact, bool]) -> list[int]:
-    """Note on a player what it guesses, and raise if it neither sees nor guesses some secret.
-
-    `seen` says of each fact whether `sees` names that very field, and not just its type or `all`.
-    Return the ranks of the statements of `guess` that must be run for the other entities too.
-    """
-    fields_seen = {fact for fact in seen if seen[fact]}
-    for_others = _note_guessed(model, player, player.guess, fields_seen) if player.guess else []
-    # The world is the only chooser unless entities are players too, and it knows its own choices.
-    makes_every_choice = [each.subject for each in model.players] == [None]
-    flow = _Flow(model, player.guessed, choices_are_secret=not makes_every_choice)
-    flow.follow_model()
-    named = seen.keys() | player.guessed
-    # To see or guess any field of a type is to account for which of that type there are.
-    named |= {Fact(each.owner, "") for each in named}
-    if missing := [each for each in all_facts(model) if each in flow.written and each not in named]:
-        raise InputError(_peeking(model, player, missing, flow.written))
-    return for_others
-
-
-def _peeking(
-    model: CheckedModel, player: Player, missing: list[Fact], places: dict[Fact, Span]
-) -> Diagnostic:
-    """Return the mistake that lists the facts which a player would know by accident."""
-    # A field goes by its bare name, unless something else has that name too.
-    others = {each.name for each in all_facts(model) if each not in missing}
-    names = {f: str(f) if not f.name or f.name in others else f.name for f in missing}
-    spelt = list(dict.fromkeys(names.values()))
-    return Diagnostic(
-        Code.PEEKING,
-        "this player would know what chance or another's choice has put in "
-        + listed((f"`{name}`" for name in spelt), len(spelt)),
-        player.span,
-        related=[(places[f], f"`{names[f]}` gets it here") for f in missing[:_MOST_PLACES]],
-        notes=["a field that a player sees, it sees on every entity, unless `guess` assigns it"],
-        help=f"name what it may know, as in `sees {', '.join(spelt)}`, and deal the rest again "
-        "under `guess:`",
-    )
-
-
-def _note_guessed(
-    model: CheckedModel, player: Player, guess: t.Function, seen: set[Fact]
-) -> list[int]:
-    """Work out which facts a guess assigns, and on whom. Return as `check_secrets` does."""
-
-    def writes_of(body: list[t.Statement]) -> _Flow:
-        flow = _Flow(model, set(), choices_are_secret=False)
-        flow.follow(replace(guess, body=body), is_secret=True)
-        return flow
-
-    whole = writes_of(guess.body)
-    player.guessed = set(whole.written)
-    only_own = player.guessed - whole.written_elsewhere
-    player.seen_on_self, player.seen_on_others = whole.written_elsewhere & seen, only_own & seen
-    player.seen_on_self -= whole.written_on_self
-    if not (unseen := only_own - seen):
-        return []
-    # A player that does not know its own deck's order does not know the others' either.
-    kept: list[int] = []
-    lost: set[t.Local] = set()
-    for rank, statement in enumerate(guess.body):
-        uses = {each.local for each in walk(statement) if isinstance(each, t.LocalRead)}
-        if writes_of([statement]).written.keys() <= unseen and not uses & lost:
-            kept.append(rank)
-        else:
-            lost |= {statement.local} if isinstance(statement, t.Let) else set()
-            for fact in sorted(unseen.intersection(writes_of([statement]).written), key=str):
-                raise mistake(
-                    Code.PEEKING,
-                    f"this deals `{fact.name}` again only for the player itself, which would "
-                    f"know that of every other `{player.subject}`",
-                    whole.written[fact],
-                    help=f"if it may know those, add `sees {fact.name}`; otherwise assign it in "
-                    f"a loop over `{player.subject}`",
-                )
-    return kept
-
-
-def _records(type: Type) -> list[Record]:
-    """Return the kinds, the behavior or the event that a value of this type can refer to."""
-    inner = types.required(type)
-    if isinstance(inner, Entity):
-        return list(inner.kinds)
-    return [inner] if isinstance(inner, Record) else []
+# In place of a part of a value: all of it, or a part that is not fixed.
+WHOLE = None
 
 
 @dataclass
@@ -132,12 +35,14 @@ class _Frame:
     round: int = 0
 
 
-class _Flow:
+class SecretFlow:
     """Follows secrets through code, and collects in `written` the facts that they reach."""
 
     def __init__(self, model: CheckedModel, guessed: set[Fact], choices_are_secret: bool) -> None:
         self._model, self._guessed, self._choices_are_secret = model, guessed, choices_are_secret
         self.written: dict[Fact, Span] = {}
+        # Which of each one's items or coordinates they reach.
+        self.parts: dict[Fact, set[object]] = {}
         self.written_on_self: set[Fact] = set()
         self.written_elsewhere: set[Fact] = set()
         # The fields of events that are secret, and with no name, the events that a secret causes.
@@ -162,10 +67,21 @@ class _Flow:
             self._round += 1
             self._enter(routine, is_secret, is_own=True)
 
+    def is_secret(self, node: Node) -> bool:
+        """Return whether a value is secret even to a player that sees the locals."""
+        size, found = -1, False
+        while size < (size := self._size()):
+            self._round += 1
+            found = self._visit(node, False)
+        return found
+
     def follow_model(self) -> None:
         """Follow all the code that can change a run."""
         model, size = self._model, -1
-        choosing = {hook.event for hook in model.hooks if _reaches_choice(hook)}
+        choosing = {h.event for h in model.hooks if reaches_choice(model, children(h), True)}
+        for rule in model.rules:
+            for fact, span in facts_left_to_order(model, rule):
+                self._write([fact], span)
         while size < (size := self._size()):
             self._round += 1
             for name, variable in model.vars.items():
@@ -183,11 +99,12 @@ class _Flow:
         """
         self._queued, self._chooses = {}, False
         cause = Fact(getattr(routine, "event", None), "")
-        is_secret = cause in self._in_events or cause in self._guessed or _has_lucky_order(routine)
+        is_secret = cause in self._in_events or cause in self._guessed
         if isinstance(routine, Rule):
             is_secret |= self._are_guessed(routine.subject, routine.behavior)
         self.follow(routine, is_secret)
-        sent = {n.creation.record for n in _reached(routine) if isinstance(n, t.Send)}
+        nodes = reached(self._model, children(routine))
+        sent = {node.creation.record for node, _ in nodes if isinstance(node, t.Send)}
         for event, span in self._queued.items():
             if event in self._heard and (self._chooses or choosing & sent - {event}):
                 self._write([Fact(event, "")], span)
@@ -210,14 +127,19 @@ class _Flow:
             self._frame = outer
         return frame.gives_secret
 
-    def _write(self, facts: Iterable[Fact], span: Span, is_own: bool = False) -> None:
+    def _write(
+        self, facts: Iterable[Fact], span: Span, is_own: bool = False, part: object = WHOLE
+    ) -> None:
         for fact in facts:
+            self.parts.setdefault(fact, set()).add(part)
             self.written.setdefault(fact, span)
             (self.written_on_self if is_own else self.written_elsewhere).add(fact)
 
     def _are_guessed(self, *listed: Type | None) -> bool:
         """Return whether it is guessed which entities or behaviors of these types there are."""
-        return any(Fact(r, "") in self._guessed for each in listed if each for r in _records(each))
+        return any(
+            Fact(r, "") in self._guessed for each in listed if each for r in records_in(each)
+        )
 
     def _any(self, nodes: Iterable[Node | None], control: bool) -> bool:
         """Visit all these nodes, and return whether any is secret."""
@@ -292,11 +214,15 @@ class _Flow:
             case t.Detach(every=Behavior() as gone) | t.Cancel(event=gone) if is_secret:
                 self._write([Fact(gone, "")], statement.span)
             case t.Destroy(target=target) | t.Detach(target=target) if is_secret:
-                self._write((Fact(each, "") for each in _records(target.type)), statement.span)
+                self._write((Fact(each, "") for each in records_in(target.type)), statement.span)
 
     def _assign(self, target: t.Expr, is_secret: bool, control: bool, span: Span) -> None:
         """Note a change to a local, a var or a field. A secret may also decide which it is."""
+        part: object = WHOLE
         while isinstance(target, t.Index | t.Part):
+            part = target.name if isinstance(target, t.Part) else WHOLE
+            if isinstance(target, t.Index) and isinstance(target.index, t.Constant):
+                part = target.index.value
             is_secret |= isinstance(target, t.Index) and self._visit(target.index, control)
             target = target.owner
         is_secret |= isinstance(target, t.FieldRead) and self._visit(target.owner, control)
@@ -306,12 +232,12 @@ class _Flow:
             case t.LocalRead():
                 self._frame.locals.add(target.local)
             case t.GlobalRead():
-                self._write([Fact(None, target.variable.name)], span)
+                self._write([Fact(None, target.variable.name)], span, part=part)
             case t.FieldRead(owner=t.Expr(type=Event() as event)):
                 self._in_events.add(Fact(event, target.field.name))
             case t.FieldRead(owner=owner):
-                facts = (Fact(each, target.field.name) for each in _records(owner.type))
-                self._write(facts, span, isinstance(owner, t.Self) and self._frame.is_own)
+                facts = (Fact(each, target.field.name) for each in records_in(owner.type))
+                self._write(facts, span, isinstance(owner, t.Self) and self._frame.is_own, part)
 
     def _send(self, send: t.Send, control: bool) -> None:
         event = send.creation.record
@@ -352,7 +278,7 @@ class _Flow:
             case t.GlobalRead():
                 return Fact(None, node.variable.name) in self._guessed
             case t.FieldRead(owner=owner):
-                facts = {Fact(each, node.field.name) for each in _records(owner.type)}
+                facts = {Fact(each, node.field.name) for each in records_in(owner.type)}
                 is_secret = bool(facts & self._guessed or facts & self._in_events)
                 return self._visit(owner, control) or is_secret
             case t.Loop():
@@ -378,6 +304,12 @@ class _Flow:
                 return self._call(node, control)
             case t.Raise():
                 return self._raise(node, control)
+            case t.Spawn(inherit=t.Expr() as parent):
+                self._any([node.creation, *node.behaviors], control)
+                if self._visit(parent, control) or control:
+                    inherited = (b for b in self._model.behaviors if b not in node.excepted)
+                    self._write((Fact(each, "") for each in inherited), parent.span)
+                return False
             case t.Creation():
                 for name, value in zip(node.names, node.values, strict=True):
                     if self._visit(value, control) or control:
@@ -389,19 +321,10 @@ class _Flow:
 
     def _reads_guessed(self, node: Node) -> bool:
         """Return whether a search, a path or `exists` reads something guessed, unnamed."""
-        fields: list[Fact] = []
-        match node:
-            case t.Nearby():
-                fields = [Fact(each, "pos") for each in _records(node.item)]
-            case t.Route(terrain=terrain):
-                read = filter(None, [terrain.through, terrain.cost])
-                fields = [Fact(self._model.cell, each.name) for each in read]
-            case t.Linked(link=link) | t.LinkRoute(link=link):
-                fields = [Fact(link, name) for name in ("", *link.fields)]
-            case t.Exists():
-                return self._are_guessed(node.value.type)
+        if isinstance(node, t.Exists):
+            return self._are_guessed(node.value.type)
         is_listing = isinstance(node, t.Source) and self._are_guessed(node.item)
-        return is_listing or not self._guessed.isdisjoint(fields)
+        return is_listing or not self._guessed.isdisjoint(facts_searched(self._model, node))
 
     def _call(self, call: t.Call, control: bool) -> bool:
         pairs = zip(call.function.parameters, call.arguments, strict=True)
@@ -423,27 +346,3 @@ class _Flow:
                 is_secret = control or is_self_secret or self._are_guessed(hook.behavior)
                 self._enter(hook, is_secret, is_own, is_self_secret)
         return False
-
-
-def _reached(routine: t.Routine) -> list[Node]:
-    """Return the nodes of a routine, and of the functions that it calls at any depth."""
-    routines = [routine]
-    for each in routines:
-        routines += [callee for callee in dict(each.calls) if callee not in routines]
-    return [node for each in routines for part in children(each) for node in walk(part)]
-
-
-def _reaches_choice(routine: t.Routine) -> bool:
-    return any(isinstance(node, t.Choose) for node in _reached(routine))
-
-
-def _has_lucky_order(routine: t.Routine) -> bool:
-    """Return whether a rule's turns come in a random order, and change more than their entity."""
-    if not (isinstance(routine, Rule) and routine.subject and routine.sequential) or routine.order:
-        return False
-    roots = (t.root_of(n.target) for n in _reached(routine) if isinstance(n, t.Assign | t.Pop))
-    return any(
-        isinstance(root, t.GlobalRead)
-        or (isinstance(root, t.FieldRead) and not isinstance(root.owner, t.Self))
-        for root in roots
-    )

@@ -1,0 +1,153 @@
+"""Reports the secrets that a player would know by accident, and notes what it guesses."""
+
+from dataclasses import replace
+
+from rulesim.diagnostics import Code, Diagnostic, InputError, Span, listed
+from rulesim.language.check.context import mistake
+from rulesim.language.check.secrets.flow import WHOLE, SecretFlow
+from rulesim.language.check.secrets.reach import reached, reaches_choice
+from rulesim.language.ir import nodes as t
+from rulesim.language.ir.model import CheckedModel, Fact, Player
+from rulesim.language.ir.types import Record
+from rulesim.language.syntax.nodes import Node, children, walk
+
+# A message points at where this many facts get their values.
+_MOST_PLACES = 4
+
+
+def all_facts(model: CheckedModel) -> list[Fact]:
+    """Return every fact of a model: the vars, and then each type with its fields."""
+    records: list[Record] = [*model.kinds, *model.behaviors]
+    return [
+        *(Fact(None, name) for name in model.vars),
+        *(Fact(record, name) for record in records for name in ("", *record.fields)),
+        *(Fact(event, "") for event in model.events),
+    ]
+
+
+def check_secrets(model: CheckedModel, player: Player, seen: dict[Fact, bool]) -> list[int]:
+    """Note on a player what it guesses, and raise if it neither sees nor guesses some secret.
+
+    `seen` says of each fact whether `sees` names that very field, and not just its type or `all`.
+    Return the ranks of the statements of `guess` that must be run for the other entities too.
+    """
+    fields_seen = {fact for fact in seen if seen[fact]}
+    for_others = _note_guessed(model, player, player.guess, fields_seen) if player.guess else []
+    # The world is the only chooser unless entities are players too, and it knows its own choices.
+    makes_every_choice = [each.subject for each in model.players] == [None]
+    flow = SecretFlow(model, player.guessed, choices_are_secret=not makes_every_choice)
+    flow.follow_model()
+    named = seen.keys() | (player.guessed - _partly_guessed(model, player, flow))
+    # To see or guess any field of a type is to account for which of that type there are.
+    named |= {Fact(each.owner, "") for each in named}
+    if missing := [each for each in all_facts(model) if each in flow.written and each not in named]:
+        raise InputError(_peeking(model, player, missing, flow.written))
+    _check_orders(model, player)
+    return for_others
+
+
+def _peeking(
+    model: CheckedModel, player: Player, missing: list[Fact], places: dict[Fact, Span]
+) -> Diagnostic:
+    """Return the mistake that lists the facts which a player would know by accident."""
+    # A field goes by its bare name, unless something else has that name too.
+    others = {each.name for each in all_facts(model) if each not in missing}
+    names = {f: str(f) if not f.name or f.name in others else f.name for f in missing}
+    spelt = list(dict.fromkeys(names.values()))
+    return Diagnostic(
+        Code.PEEKING,
+        "this player would know what chance or another's choice has put in "
+        + listed((f"`{name}`" for name in spelt), len(spelt)),
+        player.span,
+        related=[(places[f], f"`{names[f]}` gets it here") for f in missing[:_MOST_PLACES]],
+        notes=[
+            "a field that a player sees, it sees on every entity, unless `guess` assigns it",
+            *(
+                f"`guess` assigns only a part of `{names[f]}`"
+                for f in missing
+                if f in player.guessed
+            ),
+        ],
+        help=f"name what it may know, as in `sees {', '.join(spelt)}`, and deal the rest again "
+        "under `guess:`",
+    )
+
+
+def _note_guessed(
+    model: CheckedModel, player: Player, guess: t.Function, seen: set[Fact]
+) -> list[int]:
+    """Work out which facts a guess assigns, and on whom. Return as `check_secrets` does."""
+
+    def writes_of(body: list[t.Statement]) -> SecretFlow:
+        flow = SecretFlow(model, set(), choices_are_secret=False)
+        flow.follow(replace(guess, body=body), is_secret=True)
+        return flow
+
+    whole = writes_of(guess.body)
+    player.guessed = set(whole.written)
+    only_own = player.guessed - whole.written_elsewhere
+    player.seen_on_self, player.seen_on_others = whole.written_elsewhere & seen, only_own & seen
+    player.seen_on_self -= whole.written_on_self
+    if not (unseen := only_own - seen):
+        return []
+    # A player that does not know its own deck's order does not know the others' either.
+    kept: list[int] = []
+    lost: set[t.Local] = set()
+    for rank, statement in enumerate(guess.body):
+        uses = {each.local for each in walk(statement) if isinstance(each, t.LocalRead)}
+        if writes_of([statement]).written.keys() <= unseen and not uses & lost:
+            kept.append(rank)
+        else:
+            lost |= {statement.local} if isinstance(statement, t.Let) else set()
+            for fact in sorted(unseen.intersection(writes_of([statement]).written), key=str):
+                raise mistake(
+                    Code.PEEKING,
+                    f"this deals `{fact.name}` again only for the player itself, which would "
+                    f"know that of every other `{player.subject}`",
+                    whole.written[fact],
+                    help=f"if it may know those, add `sees {fact.name}`; otherwise assign it in "
+                    f"a loop over `{player.subject}`",
+                )
+    return kept
+
+
+def _partly_guessed(model: CheckedModel, player: Player, flow: SecretFlow) -> set[Fact]:
+    """Return the facts of which a guess assigns only some fixed parts, and not all secret ones."""
+    guess = SecretFlow(model, set(), choices_are_secret=False)
+    if player.guess:
+        guess.follow(player.guess, is_secret=True)
+    return {
+        fact
+        for fact, parts in guess.parts.items()
+        if WHOLE not in parts and not flow.parts.get(fact, set()) <= parts
+    }
+
+
+def _check_orders(model: CheckedModel, player: Player) -> None:
+    """Raise if a secret fixes the order of a loop or a rule's turns, within which a player chooses.
+
+    That order is settled before the decision, so no `guess` can deal it again.
+    """
+
+    def check(parts: list[Node], what: str, help: str) -> None:
+        flow = SecretFlow(model, player.guessed - player.seen_on_self, choices_are_secret=False)
+        for part in filter(flow.is_secret, parts):
+            message = f"a player that chooses within this {what} would know what comes next in it"
+            related = [(player.span, "for this player")]
+            raise mistake(Code.PEEKING, message, part.span, related=related, help=help)
+
+    for rule in model.rules:
+        if rule.order and reaches_choice(model, rule.body, with_sent=True):
+            help = "sort by a field that the player `sees`; ties already go in a hidden order"
+            check([*rule.order], "rule", help)
+    roots = [
+        part for each in (*model.setups, *model.rules, *model.hooks) for part in children(each)
+    ]
+    for loop, _ in reached(model, roots):
+        if isinstance(loop, t.For) and reaches_choice(model, loop.body):
+            sorted_by = [*loop.order, loop.loop.where] if loop.order else []
+            help = (
+                "if it may know that, put the list in a local first; otherwise keep it in a var "
+                "that `guess` assigns, and take one at a time with `while let x = pop(…)`"
+            )
+            check([loop.loop.source, *filter(None, sorted_by)], "loop", help)
