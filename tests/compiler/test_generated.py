@@ -31,8 +31,8 @@ def searching(rules):
 
 
 def with_idle_search(rules):
-    """Players that look ahead in each sequential rule, and then ignore what they have chosen."""
-    rules = re.sub(r"(?m)^( *)rule .* sequential.*:$", r"\g<0>\n\1    ponder()", rules)
+    """Players that look ahead in each shuffled rule, and then ignore what they have chosen."""
+    rules = re.sub(r"(?m)^( *)rule .* sequential(?! by).*:$", r"\g<0>\n\1    ponder()", rules)
     rules += "fn ponder():\n    let option = choose(range(3))\nrule pondering: ponder()\n"
     kinds = re.findall(r"(?m)^(?:kind|link) (\w+)", rules)
     for head in ["player", *(f"player for {each}" for each in kinds)]:

@@ -223,7 +223,7 @@ class _Writer:
             scope = Scope(type, depth=1)
             lines = [self.write(each, scope) for each in lists.PLAYER_LINES]
             if type and type.name == "Cell":
-                lines[1] = "playouts 3 if x + y == 1 else 0"
+                lines[1] = "playouts 3 if x == 0 and y == 1 else 0"
             head = f"player for {type.name}" if type else "player"
             self.parts.append(indented(head, list(filter(None, lines))))
 
