@@ -22,6 +22,7 @@ _PROBE = "at_the_cursor__"
 _STATEMENT_WORDS = "let if elif else match for while return break continue log"
 _COMMAND_WORDS = "spawn destroy attach detach send cancel raise give"
 _TEST_WORDS = "set run expect"
+_PLAYER_WORDS = "wants playouts horizon sees guess"
 _VALUE_WORDS = "true false none not self"
 _CLAUSE_WORDS = (
     "and or in where for by if else to after with every priority sequential as has color"
@@ -55,6 +56,8 @@ def complete(path: Path, texts: Mapping[Path, str], offset: int) -> list[Complet
         return []
     if before.strip() in ("", "override") and not before[:1].isspace():
         return _keywords(" ".join(sorted(OPENING_WORDS)))
+    if before.isspace() and _begins_player_line(text[:start], before):
+        return _keywords(_PLAYER_WORDS)
     model = Analysis(path, texts).model
     for line in _finished_lines(before + _PROBE, after):
         analysis = Analysis(path, {**texts, path: text[:start] + line + text[end:]}, model)
@@ -62,6 +65,12 @@ def complete(path: Path, texts: Mapping[Path, str], offset: int) -> list[Complet
             if mistake.span and mistake.span.text == _PROBE and mistake.code != "E0101":
                 return _completions_from(mistake, analysis, before)
     return [] if before.endswith(".") else _keywords(_CLAUSE_WORDS)
+
+
+def _begins_player_line(above: str, indent: str) -> bool:
+    """Return whether a line with this indent, below that text, stands directly in a `player`."""
+    heads = re.findall(rf"(?m)^(?!{indent})[ \t]*[^\s#].*", above)
+    return bool(heads and re.match(r"(override +)?player\b", heads[-1]))
 
 
 def _files(path: Path, in_library: bool) -> list[Completion]:

@@ -39,6 +39,7 @@ rule graze for Sheep in eat where is_hungry():
     log "🐑", gain, energy
     mood = cross if chance(50%) else calm
 """
+PLAYER = "player for Sheep:\n    wants energy\n    playouts 1\n"
 
 
 class Editor:
@@ -187,6 +188,10 @@ def test_an_editors_day(editor):
         ("metric m = 1 for s in ", {"Sheep"}, set()),
         ("var n: ", {"int", "Mood"}, {"bite"}),
         ("metric m = count(s in Sheep where s.", {"energy"}, {"bite"}),
+        ("player for Sheep:\n    ", {"wants", "sees", "guess"}, {"let"}),
+        (f"{PLAYER}    sees ", {"energy", "all"}, {"bite"}),
+        (f"{PLAYER}    horizon ", {"energy", "bite"}, {"gain"}),
+        (f"{PLAYER}    guess:\n        ", {"energy", "let"}, {"wants"}),
         ('use "', {"pasture", "std/steering"}, {"main"}),
         ("    # a ", set(), {"gain", "if"}),
     ],

@@ -468,7 +468,8 @@ DECISIONS = [
 # Few playouts and a short horizon keep a program quick.
 PLAYER_LINES = [
     "wants «tanh({float})|{own_size} + {own_rank}|{own_keen}»",
-    "playouts «{own_rank}|{own_rank}|4 if reach > 0 else 0|5 if tick mod 4 == 1 else 0|4 * int({own_keen} and tick < 4)»",
+    "playouts «{own_rank}|{own_rank}|4 if reach > 0 else 0"
+    "|5 if tick mod 4 == 1 else 0|4 * int({own_keen} and tick < 4)»",
     "horizon «0s|0.5s|1s|2 * dt»",
     "sees all",
     "«||guess: {own_trail} = shuffled({own_trail})|guess: all_notes = shuffled(all_notes)»",
