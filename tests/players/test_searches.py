@@ -167,6 +167,12 @@ def test_a_decision_has_a_limit_on_its_playouts(model, skill):
         model(LONG_GAME, skill=skill).run()
 
 
+def test_an_endless_combo_meets_a_limit(model):
+    rules = LONG_GAME + "    while choose([true, false]) == true: x += 1"
+    with pytest.raises(rulesim.RunError, match="goes on choosing"):
+        model(rules, "native", skill=30, ticks=1).run()
+
+
 def test_the_counted_work_grows_with_the_playouts(model):
     def work(skill):
         scenario = model(LONG_GAME, ticks=10, skill=skill)._scenario

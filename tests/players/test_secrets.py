@@ -170,10 +170,63 @@ def test_a_secret_may_not_fix_what_comes_after_a_choice(model, rule):
         "rule r:\n    let order = shuffled(Seat)\n    for s in order: s.decide()",
         "rule r for Seat sequential:\n    while let card = pop(deck): decide()",
         "rule r:\n    for s in Seat where chance(50%): s.decide()",
+        "rule r for Seat sequential: deck[0] += int(choose(range(4)) == deck[1])",
     ],
 )
 def test_what_is_seen_or_still_to_be_drawn_may(model, rule):
     assert model(DECK + rule, ticks=1).run().ticks == 1
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "call = int(deck[0] == choose(range(4)))",
+        "call = deck[choose(range(4)) else 0]",
+        "call = int(roll(d6) == choose(range(1, 7)))",
+        "call = max(deck[0], choose(range(4)) else 0)",
+        "call = deck[0] - ask()",
+        "deck[deck[0]] = ask()",
+    ],
+)
+def test_a_secret_may_not_be_read_before_a_choice_beside_it(model, line):
+    rules = f"{DECK}fn ask() -> int for Seat: return choose(range(4)) else 0\n"
+    with pytest.raises(rulesim.InputError, match="before the `choose` beside it"):
+        model(f"{rules}rule r for Seat sequential: {line}")
+
+
+@pytest.mark.parametrize(("whose", "is_fair"), [("self", True), ("rival", False)])
+def test_a_players_own_hand_may_be_read_before_a_choice(write, cli, whose, is_fair):
+    rules = f"""
+        kind Seat:
+            card: int = random_int(0, 3)
+        player for Seat:
+            wants 0
+            playouts 2
+            sees card
+            guess:
+                for rival in Seat where rival != self: rival.card = random_int(0, 3)
+        rule r for Seat sequential:
+            for rival in Seat:
+                let is_hit = {whose}.card == choose(range(4))
+    """
+    assert (cli("check", write("a.rules", rules)).code == 0) == is_fair
+
+
+def test_to_guess_a_field_is_not_to_guess_who_is_there(model):
+    rules = """
+        kind Bandit:
+            hp: int = roll(d6)
+        setup:
+            if chance(50%): spawn Bandit
+        rule r: let way = choose(range(2))
+        player:
+            wants 0
+            playouts 2
+            guess:
+                for b in Bandit: b.hp = roll(d6)
+    """
+    with pytest.raises(rulesim.InputError, match="has put in `Bandit`"):
+        model(rules)
 
 
 @pytest.mark.parametrize(("guessed", "is_enough"), [("v.x", True), ("v.y", False)])

@@ -203,6 +203,14 @@ def _suspend(builder: KernelBuilder, decision: _Decision, habit: str) -> None:
         "a player cannot look ahead from a test's own statement, since no run goes on from there",
         help="reach this `choose` with `run`, `run rule` or `send`, or give it no playouts",
     )
+    builder.guard(
+        "world.fuel >= 2 * search_turns()",
+        expr.span,
+        "this player goes on choosing, and its turn has passed the limit on loops",
+        help="it may have found moves that it can repeat for ever; if not, spread its choices over "
+        "more ticks, or raise `loop_turns` under `[limits]` in the scenario",
+        what="limit",
+    )
     horizon = builder.variable(str(FAR))
     for player, entity in player_cases(builder, chooser):
         if player.horizon:

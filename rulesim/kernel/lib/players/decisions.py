@@ -51,6 +51,10 @@ wants_of = given()
 SUSPENDED = 1
 # A playout tidies up once it has done this much work since the last time.
 WORK_TO_TIDY = 4000
+# A step's searches cost the square of their number, so each counts as this many turns of a loop.
+# However low the limit on those is, one turn of an entity may have about this many searches.
+SEARCH_TURNS = 20_000
+LEAST_SEARCHES = 1000
 
 
 class Own:
@@ -142,8 +146,14 @@ def suspend(
     fail(SUSPENDED)
 
 
+def search_turns() -> int:
+    """Return how many turns of a loop a searched decision counts as."""
+    return min(SEARCH_TURNS, world.max_loop_turns // LEAST_SEARCHES)
+
+
 def replayed_choice() -> int:
     """Return the rank of the option to take at a decision in a replay, or at a playout's root."""
+    world.fuel -= search_turns()
     own.must_guess = own.choices_made == own.choices_size
     if own.must_guess:
         own.salt, own.is_in_tree = own.playout_salt, True

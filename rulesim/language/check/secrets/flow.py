@@ -5,7 +5,7 @@ events, or if a secret decided whether its code ran. A fact that the player sees
 nothing is followed beyond one.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Set
 from dataclasses import dataclass, field
 
 from rulesim.diagnostics import Span
@@ -38,7 +38,15 @@ class _Frame:
 class SecretFlow:
     """Follows secrets through code, and collects in `written` the facts that they reach."""
 
-    def __init__(self, model: CheckedModel, guessed: set[Fact], choices_are_secret: bool) -> None:
+    def __init__(
+        self,
+        model: CheckedModel,
+        guessed: set[Fact],
+        choices_are_secret: bool,
+        own: Set[Fact] = frozenset(),
+    ) -> None:
+        """`own` are the guessed fields that are no secret on the first `self`."""
+        self._own = own
         self._model, self._guessed, self._choices_are_secret = model, guessed, choices_are_secret
         self.written: dict[Fact, Span] = {}
         # Which of each one's items or coordinates they reach.
@@ -69,7 +77,7 @@ class SecretFlow:
 
     def is_secret(self, node: Node) -> bool:
         """Return whether a value is secret even to a player that sees the locals."""
-        size, found = -1, False
+        size, found, self._frame = -1, False, _Frame(is_own=True)
         while size < (size := self._size()):
             self._round += 1
             found = self._visit(node, False)
@@ -279,6 +287,8 @@ class SecretFlow:
                 return Fact(None, node.variable.name) in self._guessed
             case t.FieldRead(owner=owner):
                 facts = {Fact(each, node.field.name) for each in records_in(owner.type)}
+                if isinstance(owner, t.Self) and frame.is_own:
+                    facts -= self._own
                 is_secret = bool(facts & self._guessed or facts & self._in_events)
                 return self._visit(owner, control) or is_secret
             case t.Loop():

@@ -5,11 +5,11 @@ from dataclasses import replace
 from rulesim.diagnostics import Code, Diagnostic, InputError, Span, listed
 from rulesim.language.check.context import mistake
 from rulesim.language.check.secrets.flow import WHOLE, SecretFlow
-from rulesim.language.check.secrets.reach import reached, reaches_choice
+from rulesim.language.check.secrets.held_values import check_held_values
 from rulesim.language.ir import nodes as t
 from rulesim.language.ir.model import CheckedModel, Fact, Player
 from rulesim.language.ir.types import Record
-from rulesim.language.syntax.nodes import Node, children, walk
+from rulesim.language.syntax.nodes import walk
 
 # A message points at where this many facts get their values.
 _MOST_PLACES = 4
@@ -38,11 +38,11 @@ def check_secrets(model: CheckedModel, player: Player, seen: dict[Fact, bool]) -
     flow = SecretFlow(model, player.guessed, choices_are_secret=not makes_every_choice)
     flow.follow_model()
     named = seen.keys() | (player.guessed - _partly_guessed(model, player, flow))
-    # To see or guess any field of a type is to account for which of that type there are.
-    named |= {Fact(each.owner, "") for each in named}
+    # To see any field of a type is to see which of that type there are.
+    named |= {Fact(each.owner, "") for each in seen}
     if missing := [each for each in all_facts(model) if each in flow.written and each not in named]:
         raise InputError(_peeking(model, player, missing, flow.written))
-    _check_orders(model, player)
+    check_held_values(model, player)
     return for_others
 
 
@@ -121,33 +121,3 @@ def _partly_guessed(model: CheckedModel, player: Player, flow: SecretFlow) -> se
         for fact, parts in guess.parts.items()
         if WHOLE not in parts and not flow.parts.get(fact, set()) <= parts
     }
-
-
-def _check_orders(model: CheckedModel, player: Player) -> None:
-    """Raise if a secret fixes the order of a loop or a rule's turns, within which a player chooses.
-
-    That order is settled before the decision, so no `guess` can deal it again.
-    """
-
-    def check(parts: list[Node], what: str, help: str) -> None:
-        flow = SecretFlow(model, player.guessed - player.seen_on_self, choices_are_secret=False)
-        for part in filter(flow.is_secret, parts):
-            message = f"a player that chooses within this {what} would know what comes next in it"
-            related = [(player.span, "for this player")]
-            raise mistake(Code.PEEKING, message, part.span, related=related, help=help)
-
-    for rule in model.rules:
-        if rule.order and reaches_choice(model, rule.body, with_sent=True):
-            help = "sort by a field that the player `sees`; ties already go in a hidden order"
-            check([*rule.order], "rule", help)
-    roots = [
-        part for each in (*model.setups, *model.rules, *model.hooks) for part in children(each)
-    ]
-    for loop, _ in reached(model, roots):
-        if isinstance(loop, t.For) and reaches_choice(model, loop.body):
-            sorted_by = [*loop.order, loop.loop.where] if loop.order else []
-            help = (
-                "if it may know that, put the list in a local first; otherwise keep it in a var "
-                "that `guess` assigns, and take one at a time with `while let x = pop(…)`"
-            )
-            check([loop.loop.source, *filter(None, sorted_by)], "loop", help)
