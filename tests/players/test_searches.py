@@ -78,6 +78,29 @@ def test_a_search_whose_choice_is_ignored_leaves_no_trace(model):
     assert shown(loaded.set(skill=5)) == shown(loaded)
 
 
+def test_a_playouts_last_search_of_space_is_not_taken_for_the_runs(model):
+    rules = """
+        space 9 by 9 bounded
+        kind Ant:
+            pos: vec
+        var finds = 0.0
+        player:
+            wants 0
+            playouts 2
+            sees all
+        setup:
+            spawn Ant(pos = (1, 1))
+            spawn Ant(pos = (8, 8))
+        rule look: finds += sum(a.pos.x for a in near(Ant, 1, at = (1, 1)))
+        rule look_again:
+            let ignored = choose(range(2))
+            finds += sum(a.pos.x for a in near(Ant, 1, at = (1, 1)))
+        rule look_away: finds += sum(a.pos.x for a in near(Ant, 1, at = (8, 8)))
+        metric finds = finds
+    """
+    assert model(rules, ticks=3).run().metrics["finds"] == 3 * (1 + 1 + 8)
+
+
 def test_a_game_is_the_same_on_both_engines_with_any_jobs_and_after_a_save(write, cli):
     write("shop.rules", SHOP.format(choice=f"choose({AFFORDABLE})").replace("log ware", "pass"))
     write("shop.toml", 'rules = "shop.rules"\nticks = 4\n[params]\nskill = 6')

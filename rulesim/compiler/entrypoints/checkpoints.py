@@ -8,6 +8,7 @@ from rulesim.compiler.layout import Layout
 from rulesim.compiler.lower.builder import ENGINE, KernelBuilder, Unit
 from rulesim.compiler.lower.tracing import TRACE_POSITION
 from rulesim.kernel.intrinsics import DERIVED, HOST, SCRATCH, STATE
+from rulesim.kernel.lib.core.state import Scalars
 from rulesim.kernel.library import Effort, Scalar
 
 _ZEROS = {"int": "0", "float": "0.0", "bool": "False"}
@@ -35,7 +36,11 @@ def _used_ranges(layout: Layout) -> dict[str, tuple[str, str]]:
 
 
 def _saved_and_reset(unit: Unit) -> tuple[list[Scalar], list[Scalar]]:
-    """Return the scalars that a checkpoint holds, and those that restoring it sets to zero."""
+    """Return the scalars that a checkpoint holds, and those that restoring it sets to zero.
+
+    Of the scratch scalars, only the world's own are held. The others describe arrays that are not
+    saved, such as an index's last result.
+    """
     layout = unit.layout
     params = (column.name for name in unit.model.params for column in layout.globals[name])
     of_pools = (
@@ -46,9 +51,12 @@ def _saved_and_reset(unit: Unit) -> tuple[list[Scalar], list[Scalar]]:
     saved, reset = list[Scalar](), list[Scalar]()
     for scalar in layout.library.scalars.values():
         name = f"world.{scalar.name}"
-        if name in also_saved or (scalar.owner in (STATE, SCRATCH) and name not in untouched):
+        is_held = scalar.owner is STATE or (
+            scalar.owner is SCRATCH and scalar.name in Scalars.__annotations__
+        )
+        if name in also_saved or (is_held and name not in untouched):
             saved.append(scalar)
-        elif scalar.owner is DERIVED and name not in untouched:
+        elif scalar.owner in (DERIVED, SCRATCH) and name not in untouched:
             reset.append(scalar)
     return saved, reset
 
