@@ -2,7 +2,7 @@
 
 Such a kernel becomes a *step* function, which runs one frame until it returns or makes a recursive
 call, and gives the position of the frame to run next. A loop calls one step after another, so the
-machine's stack does not grow with the depth. `codegen.py` writes both.
+machine's stack does not grow with the depth. `steps.py` writes both.
 
 A frame is a header, the kernel's arguments, and the locals that must outlast a recursive call. When
 the kernel returns, its results replace the arguments.

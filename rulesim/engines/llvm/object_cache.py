@@ -87,7 +87,7 @@ class ObjectCache:
 
     def _translated(self, module: Module) -> tuple[str, int]:
         """Return a module's LLVM IR, and its optimisation level."""
-        from rulesim.engines.llvm.codegen import translate
+        from rulesim.engines.llvm.modules import translate
 
         return translate(self._library, self._library.group(module.name)), module.effort - 1
 
