@@ -39,7 +39,7 @@ class Input:
 
 
 class Option(NamedTuple):
-    """One option of a decision, with its playouts and the mean of what they gave the player."""
+    """One option of a decision, with its playouts and the weighted mean of their values."""
 
     item: Any
     playouts: int

@@ -18,7 +18,17 @@ from rulesim.language.ir import nodes as t
 from rulesim.language.ir import types
 from rulesim.language.ir.model import CheckedModel, Hook
 from rulesim.language.ir.parts import holds_lists, leaves
-from rulesim.language.ir.types import BOOL, INT, TIMER, Behavior, Entity, Event, ListOf, Record
+from rulesim.language.ir.types import (
+    BOOL,
+    INT,
+    TIMER,
+    Behavior,
+    Entity,
+    Event,
+    ListOf,
+    Record,
+    records_of,
+)
 from rulesim.language.syntax.nodes import Node, children
 
 
@@ -150,14 +160,6 @@ class Effects:
         self.searches |= inner.searches
         self.lists_changed |= inner.lists_changed
         self.stores_lists |= inner.stores_lists
-
-
-def records_of(type: types.Type | None) -> list[Record]:
-    """Return the kinds, or the behavior, that a reference of this type can refer to."""
-    inner = type and types.required(type)
-    if isinstance(inner, Entity):
-        return list(inner.kinds)
-    return [inner] if isinstance(inner, Behavior) else []
 
 
 def holder_of(expr: t.Expr) -> object:

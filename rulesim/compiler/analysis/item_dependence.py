@@ -5,11 +5,11 @@ It can if only these change it: a write to a field, the death of an entity, and 
 
 from enum import Enum, auto
 
-from rulesim.compiler.analysis.effects import NO_TRAITS, EffectAnalysis, Trait, records_of
+from rulesim.compiler.analysis.effects import NO_TRAITS, EffectAnalysis, Trait
 from rulesim.compiler.shortcuts import Dependence
 from rulesim.language.ir import nodes as t
 from rulesim.language.ir.parts import leaves
-from rulesim.language.ir.types import TIMER, Entity, ListOf, required
+from rulesim.language.ir.types import TIMER, Entity, ListOf, records_of, required
 from rulesim.language.syntax.nodes import Node, children, walk
 
 # The nodes whose value follows from their children alone.

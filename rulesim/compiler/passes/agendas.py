@@ -5,7 +5,7 @@ must be *row-local*: decided by the row's own fields and the params, so that onl
 those can change it. `entrypoints/agendas.py` lowers the result.
 """
 
-from rulesim.compiler.analysis.effects import NO_TRAITS, Relation, Trait, records_of
+from rulesim.compiler.analysis.effects import NO_TRAITS, Relation, Trait
 from rulesim.compiler.passes.context import PassContext
 from rulesim.compiler.passes.rules import conjuncts
 from rulesim.compiler.shortcuts import Agenda, WakeCondition
@@ -13,7 +13,7 @@ from rulesim.language.ir import nodes as t
 from rulesim.language.ir.const_eval import is_pure
 from rulesim.language.ir.model import Rule
 from rulesim.language.ir.parts import holds_lists, is_reference, leaves
-from rulesim.language.ir.types import INT, TIMER, Type
+from rulesim.language.ir.types import INT, TIMER, Type, records_of
 from rulesim.language.syntax.nodes import Node, walk
 
 # The nodes that are row-local whenever their children are.

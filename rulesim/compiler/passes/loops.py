@@ -1,10 +1,10 @@
 """The passes that find loops and queries which can be lowered to cheaper code."""
 
-from rulesim.compiler.analysis.effects import SearchEffect, Trait, is_bare_count, records_of
+from rulesim.compiler.analysis.effects import SearchEffect, Trait, is_bare_count
 from rulesim.compiler.analysis.finiteness import is_position
 from rulesim.compiler.passes.context import PassContext
 from rulesim.language.ir import nodes as t
-from rulesim.language.ir.types import Entity
+from rulesim.language.ir.types import Entity, records_of
 
 # The queries whose answer does not depend on the order of the items.
 _ORDER_INDEPENDENT = ("count", "any", "all", "min", "max", "lowest", "highest", "pick", "quantile")

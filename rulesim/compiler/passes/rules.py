@@ -9,14 +9,14 @@ every change is made at once.
 from collections.abc import Iterator, Sequence
 from itertools import takewhile
 
-from rulesim.compiler.analysis.effects import NO_TRAITS, Effects, Relation, Trait, records_of
+from rulesim.compiler.analysis.effects import NO_TRAITS, Effects, Relation, Trait
 from rulesim.compiler.passes.context import PassContext
 from rulesim.compiler.shortcuts import Footprint, Prefetch
 from rulesim.language.ir import nodes as t
 from rulesim.language.ir.model import CheckedModel, Rule
 from rulesim.language.ir.nodes import Builtin
 from rulesim.language.ir.parts import is_reference, leaves
-from rulesim.language.ir.types import Record
+from rulesim.language.ir.types import Record, records_of
 from rulesim.language.syntax.nodes import Node, children, walk
 
 # In a plain rule, a turn with these traits touches only its own rows, its scratch space and its

@@ -267,6 +267,14 @@ def required(maybe: Type) -> Type:
     return maybe.inner if isinstance(maybe, Optional) else maybe
 
 
+def records_of(type: Type | None) -> list[Record]:
+    """Return the kinds, or the behavior, that a reference of this type can refer to."""
+    inner = type and required(type)
+    if isinstance(inner, Entity):
+        return list(inner.kinds)
+    return [inner] if isinstance(inner, Behavior) else []
+
+
 def converts(given: Type, wanted: Type) -> bool:
     """Return whether a value of the given type may stand where the other is wanted."""
     if given == wanted or UNKNOWN in (given, wanted):

@@ -15,7 +15,7 @@ from rulesim.scenario.settings.paths import Scope, SettingPath
 from rulesim.scenario.settings.setting import LENGTHS, SAVED, Setting
 from rulesim.scenario.settings.varying import same_duration
 from rulesim.storage.loading import future_of, own_settings, past_at, without_past
-from rulesim.study.diff.running import naming_side
+from rulesim.study.diff.running import naming_side, title_of_after
 from rulesim.study.diff.variants import keeping_duration
 
 
@@ -34,7 +34,7 @@ class Sides:
     @property
     def by_title(self) -> dict[str, Scenario]:
         """Every version, by what messages call it."""
-        afters = {_title(name): side for name, side in self.afters.items()}
+        afters = {title_of_after(name): side for name, side in self.afters.items()}
         return {"the version before": self.before} | afters
 
     def with_settings(self, settings: Sequence[Setting]) -> "Sides":
@@ -46,14 +46,10 @@ class Sides:
             before = setter.applied(self.before, self.before)
         afters = {}
         for name, side in self.afters.items():
-            with naming_side(_title(name)):
+            with naming_side(title_of_after(name)):
                 changes = changes_in(side, self.before)
                 afters[name] = keeping_duration(before, setter.applied(side, self.before), changes)
         return Sides(before, afters)
-
-
-def _title(name: str) -> str:
-    return f"the variant `{name}`" if name else "the version after"
 
 
 def changes_in(side: Scenario, before: Scenario) -> list[Setting]:

@@ -125,6 +125,8 @@ class RepeatedStudy:
     @property
     def warnings(self) -> list[Diagnostic]:
         """The warnings that only a point's settings bring, as a `dt` that leaves a partial tick."""
+        if not self._asked.points:
+            return []
         known = {each.message for each in run_warnings(self._sides.before)}
         befores = (each.before for each in self._studies.values())
         found = {each.message: each for side in befores for each in run_warnings(side)}

@@ -16,6 +16,11 @@ from rulesim.study.stats.looks import LEAST_SEEDS, doublings
 from rulesim.study.stats.records import RecordList, RunRecord
 
 
+def title_of_after(variant: str) -> str:
+    """Return what messages call a variant, or with no name, the version after."""
+    return f"the variant `{variant}`" if variant else "the version after"
+
+
 @contextmanager
 def naming_side(side: str) -> Iterator[None]:
     """Add a note to any error raised inside, which says in what version it happened."""

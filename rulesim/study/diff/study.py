@@ -24,7 +24,7 @@ from rulesim.study.diff.blame import Share, share_out
 from rulesim.study.diff.comparison import Comparison
 from rulesim.study.diff.divergence import find_divergence, shared_state
 from rulesim.study.diff.edits import Edit, find_edits
-from rulesim.study.diff.running import Version, naming_side, run_up_to
+from rulesim.study.diff.running import Version, naming_side, run_up_to, title_of_after
 from rulesim.study.diff.spec import DiffSpec, Question
 from rulesim.study.diff.swallowed_waits import sample_waits, swallowed_waits
 from rulesim.study.diff.target_changes import TargetChange
@@ -89,8 +89,8 @@ class Study:
         """
         before = self.before
         comparisons = [self._comparison(name, after) for name, after in self.afters.items()]
-        names = [f"the variant `{name}`" if name else "the version after" for name in self.afters]
-        sides = {"the version before": before} | dict(zip(names, self.afters.values(), strict=True))
+        afters = {title_of_after(name): side for name, side in self.afters.items()}
+        sides = {"the version before": before} | afters
         versions = [self._version(name, side, execution) for name, side in sides.items()]
         self.looks = self._plan_looks(versions)
         for each in comparisons:

@@ -20,7 +20,7 @@ from rulesim.scenario.settings.setting import Setting
 from rulesim.scenario.settings.varying import same_duration
 from rulesim.storage.loading import branched, without_past
 from rulesim.storage.overlays import with_rules
-from rulesim.study.diff.running import naming_side
+from rulesim.study.diff.running import naming_side, title_of_after
 
 FLAG = "--each"
 MOST_VARIANTS = 1000
@@ -54,7 +54,7 @@ def read_variants(
     variants: dict[str, Scenario] = {}
     for each in written:
         if isinstance(each, str) and each.strip().lower().endswith((".rules", ".toml")):
-            with naming_side(f"the variant `{each.strip()}`"):
+            with naming_side(title_of_after(each.strip())):
                 variants[each.strip()] = from_file(Path(each.strip()))
         else:
             setting = _parse(each) if isinstance(each, str) else each

@@ -228,9 +228,9 @@ def _suspend(builder: KernelBuilder, decision: _Decision, habit: str) -> None:
         "`horizon`; or raise `playout_ticks` under `[limits]` in the scenario",
     )
     rng_key = builder.draw(f"{expr.query.place}/playouts")
-    arguments = chooser, decision.count, habit, decision.playouts, horizon, rng_key, str(site)
-    builder.emit(f"world.root_is_ranked = {bool(expr.query.value or expr.query.extra)}")
-    builder.emit(f"suspend({', '.join(arguments)})")
+    is_ranked = bool(expr.query.value or expr.query.extra)
+    arguments = chooser, decision.count, habit, is_ranked, decision.playouts, horizon, rng_key, site
+    builder.emit(f"suspend({', '.join(map(str, arguments))})")
 
 
 def _keep_row(builder: KernelBuilder, chooser: str) -> None:

@@ -102,7 +102,7 @@ def view_kernel(builder: KernelBuilder, player: Player) -> str:
 
     def write(inner: KernelBuilder) -> None:
         hasher, chooser = ViewHasher(inner, inner.parameter(INT).code), inner.parameter(INT).code
-        for word in ("world.units", "world.step", identify_chooser(inner, chooser)):
+        for word in ("world.units", "world.step", identify(inner, chooser)):
             hasher.add(word)
         for name, variable in inner.model.vars.items():
             if Fact(None, name) not in player.guessed:
@@ -124,14 +124,6 @@ def view_kernel(builder: KernelBuilder, player: Player) -> str:
         inner.finish(INT, Effort.FULL)
 
     return builder.helper("view", [player.title], ENGINE, write, general=True)
-
-
-def identify_chooser(builder: KernelBuilder, chooser: str) -> str:
-    """Return a variable that holds the chooser's identity, or -1 for the world."""
-    found = builder.variable("-1")
-    for table, slot in dispatch_on_tag(builder, chooser, builder.layout.entity_tables):
-        builder.emit(f"{found} = {identity_in(table, slot)}")
-    return found
 
 
 def _hash_entities(hasher: ViewHasher, player: Player, table: RecordTable, chooser: str) -> None:

@@ -129,12 +129,19 @@ def rank_of_option(start: int, count: int, width: int, identity: int) -> int:
 
 
 def suspend(
-    player: int, options: int, habit: int, playouts: int, horizon: int, rng_key: int, site: int
+    player: int,
+    options: int,
+    habit: int,
+    is_ranked: bool,
+    playouts: int,
+    horizon: int,
+    rng_key: int,
+    site: int,
 ) -> None:
     """Note the decision at hand for a search, and leave the step. `horizon` is a time."""
     own.root_player, own.root_key, own.root_site = player, rng_key, site
     own.root_options, own.root_habit, own.root_budget = options, habit, playouts
-    own.root_tick = world.tick
+    own.root_is_ranked, own.root_tick = is_ranked, world.tick
     last_tick, end_time = world.game_last_tick, world.game_end_time
     if world.tick > last_tick:
         # A test has no end, and Python may step a world beyond its own.

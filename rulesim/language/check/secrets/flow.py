@@ -9,11 +9,11 @@ from collections.abc import Iterable, Set
 from dataclasses import dataclass, field
 
 from rulesim.diagnostics import Span
-from rulesim.language.check.secrets.reach import facts_searched, reached, reaches_choice, records_in
+from rulesim.language.check.secrets.reach import facts_searched, reached, reaches_choice
 from rulesim.language.check.secrets.turn_order import facts_left_to_order
 from rulesim.language.ir import nodes as t
 from rulesim.language.ir.model import CheckedModel, Fact, Rule
-from rulesim.language.ir.types import Behavior, Entity, Event, Record, Type
+from rulesim.language.ir.types import Behavior, Entity, Event, Record, Type, records_of
 from rulesim.language.syntax.nodes import Node, children, walk
 
 # In place of a part of a value: all of it, or a part that is not fixed.
@@ -145,9 +145,7 @@ class SecretFlow:
 
     def _are_guessed(self, *listed: Type | None) -> bool:
         """Return whether it is guessed which entities or behaviors of these types there are."""
-        return any(
-            Fact(r, "") in self._guessed for each in listed if each for r in records_in(each)
-        )
+        return any(Fact(r, "") in self._guessed for each in listed for r in records_of(each))
 
     def _any(self, nodes: Iterable[Node | None], control: bool) -> bool:
         """Visit all these nodes, and return whether any is secret."""
@@ -222,7 +220,7 @@ class SecretFlow:
             case t.Detach(every=Behavior() as gone) | t.Cancel(event=gone) if is_secret:
                 self._write([Fact(gone, "")], statement.span)
             case t.Destroy(target=target) | t.Detach(target=target) if is_secret:
-                self._write((Fact(each, "") for each in records_in(target.type)), statement.span)
+                self._write((Fact(each, "") for each in records_of(target.type)), statement.span)
 
     def _assign(self, target: t.Expr, is_secret: bool, control: bool, span: Span) -> None:
         """Note a change to a local, a var or a field. A secret may also decide which it is."""
@@ -244,7 +242,7 @@ class SecretFlow:
             case t.FieldRead(owner=t.Expr(type=Event() as event)):
                 self._in_events.add(Fact(event, target.field.name))
             case t.FieldRead(owner=owner):
-                facts = (Fact(each, target.field.name) for each in records_in(owner.type))
+                facts = (Fact(each, target.field.name) for each in records_of(owner.type))
                 self._write(facts, span, isinstance(owner, t.Self) and self._frame.is_own, part)
 
     def _send(self, send: t.Send, control: bool) -> None:
@@ -286,7 +284,8 @@ class SecretFlow:
             case t.GlobalRead():
                 return Fact(None, node.variable.name) in self._guessed
             case t.FieldRead(owner=owner):
-                facts = {Fact(each, node.field.name) for each in records_in(owner.type)}
+                owners = [owner.type] if isinstance(owner.type, Event) else records_of(owner.type)
+                facts = {Fact(each, node.field.name) for each in owners}
                 if isinstance(owner, t.Self) and frame.is_own:
                     facts -= self._own
                 is_secret = bool(facts & self._guessed or facts & self._in_events)

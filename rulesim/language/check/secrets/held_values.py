@@ -13,7 +13,7 @@ from rulesim.language.check.secrets.flow import SecretFlow
 from rulesim.language.check.secrets.reach import reached, reaches_choice
 from rulesim.language.ir import nodes as t
 from rulesim.language.ir.model import CheckedModel, Player
-from rulesim.language.syntax.nodes import Node, children, walk
+from rulesim.language.syntax.nodes import Node, children
 
 # Each is a message and its help.
 _OPERAND = (
@@ -45,12 +45,7 @@ def _held_values(model: CheckedModel) -> Iterator[tuple[Node, tuple[str, str]]]:
 
     @cache
     def chooses(node: Node) -> bool:
-        steps = (each for each in walk(node) if isinstance(each, t.Choose | t.Call | t.Raise))
-        return any(map(step_chooses, steps))
-
-    @cache
-    def step_chooses(step: Node) -> bool:
-        return reaches_choice(model, [step])
+        return reaches_choice(model, [node])
 
     for rule in model.rules:
         if rule.order and reaches_choice(model, rule.body, with_sent=True):

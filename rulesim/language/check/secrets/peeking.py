@@ -31,13 +31,13 @@ def check_secrets(model: CheckedModel, player: Player, seen: dict[Fact, bool]) -
     `seen` says of each fact whether `sees` names that very field, and not just its type or `all`.
     Return the ranks of the statements of `guess` that must be run for the other entities too.
     """
-    fields_seen = {fact for fact in seen if seen[fact]}
-    for_others = _note_guessed(model, player, player.guess, fields_seen) if player.guess else []
+    guess = _writes_of(model, player.guess)
+    for_others = _note_guessed(model, player, guess, {fact for fact in seen if seen[fact]})
     # The world is the only chooser unless entities are players too, and it knows its own choices.
     makes_every_choice = [each.subject for each in model.players] == [None]
     flow = SecretFlow(model, player.guessed, choices_are_secret=not makes_every_choice)
     flow.follow_model()
-    named = seen.keys() | (player.guessed - _partly_guessed(model, player, flow))
+    named = seen.keys() | (player.guessed - _partly_guessed(guess, flow))
     # To see any field of a type is to see which of that type there are.
     named |= {Fact(each.owner, "") for each in seen}
     if missing := [each for each in all_facts(model) if each in flow.written and each not in named]:
@@ -73,51 +73,50 @@ def _peeking(
     )
 
 
+def _writes_of(model: CheckedModel, guess: t.Function | None) -> SecretFlow:
+    """Return a flow that holds all that a guess assigns."""
+    flow = SecretFlow(model, set(), choices_are_secret=False)
+    if guess:
+        flow.follow(guess, is_secret=True)
+    return flow
+
+
 def _note_guessed(
-    model: CheckedModel, player: Player, guess: t.Function, seen: set[Fact]
+    model: CheckedModel, player: Player, whole: SecretFlow, seen: set[Fact]
 ) -> list[int]:
-    """Work out which facts a guess assigns, and on whom. Return as `check_secrets` does."""
-
-    def writes_of(body: list[t.Statement]) -> SecretFlow:
-        flow = SecretFlow(model, set(), choices_are_secret=False)
-        flow.follow(replace(guess, body=body), is_secret=True)
-        return flow
-
-    whole = writes_of(guess.body)
+    """Note which facts the `whole` guess assigns, and on whom. Return as `check_secrets` does."""
     player.guessed = set(whole.written)
     only_own = player.guessed - whole.written_elsewhere
     player.seen_on_self, player.seen_on_others = whole.written_elsewhere & seen, only_own & seen
     player.seen_on_self -= whole.written_on_self
-    if not (unseen := only_own - seen):
+    if not (player.guess and (unseen := only_own - seen)):
         return []
     # A player that does not know its own deck's order does not know the others' either.
     kept: list[int] = []
     lost: set[t.Local] = set()
-    for rank, statement in enumerate(guess.body):
+    for rank, statement in enumerate(player.guess.body):
         uses = {each.local for each in walk(statement) if isinstance(each, t.LocalRead)}
-        if writes_of([statement]).written.keys() <= unseen and not uses & lost:
+        written = _writes_of(model, replace(player.guess, body=[statement])).written.keys()
+        if written <= unseen and not uses & lost:
             kept.append(rank)
-        else:
-            lost |= {statement.local} if isinstance(statement, t.Let) else set()
-            for fact in sorted(unseen.intersection(writes_of([statement]).written), key=str):
-                raise mistake(
-                    Code.PEEKING,
-                    f"this deals `{fact.name}` again only for the player itself, which would "
-                    f"know that of every other `{player.subject}`",
-                    whole.written[fact],
-                    help=f"if it may know those, add `sees {fact.name}`; otherwise assign it in "
-                    f"a loop over `{player.subject}`",
-                )
+        elif fact := min(written & unseen, key=str, default=None):
+            raise mistake(
+                Code.PEEKING,
+                f"this deals `{fact.name}` again only for the player itself, which would "
+                f"know that of every other `{player.subject}`",
+                whole.written[fact],
+                help=f"if it may know those, add `sees {fact.name}`; otherwise assign it in "
+                f"a loop over `{player.subject}`",
+            )
+        elif isinstance(statement, t.Let):
+            lost.add(statement.local)
     return kept
 
 
-def _partly_guessed(model: CheckedModel, player: Player, flow: SecretFlow) -> set[Fact]:
+def _partly_guessed(guess: SecretFlow, secrets: SecretFlow) -> set[Fact]:
     """Return the facts of which a guess assigns only some fixed parts, and not all secret ones."""
-    guess = SecretFlow(model, set(), choices_are_secret=False)
-    if player.guess:
-        guess.follow(player.guess, is_secret=True)
     return {
         fact
         for fact, parts in guess.parts.items()
-        if WHOLE not in parts and not flow.parts.get(fact, set()) <= parts
+        if WHOLE not in parts and not secrets.parts.get(fact, set()) <= parts
     }

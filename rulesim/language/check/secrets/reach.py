@@ -3,25 +3,16 @@
 from collections.abc import Iterator, Sequence
 
 from rulesim.language.ir import nodes as t
-from rulesim.language.ir import types
 from rulesim.language.ir.model import CheckedModel, Fact
-from rulesim.language.ir.types import Entity, Record, Type
+from rulesim.language.ir.types import records_of
 from rulesim.language.syntax.nodes import Node, children, walk
-
-
-def records_in(type: Type) -> list[Record]:
-    """Return the kinds, the behavior or the event that a value of this type can refer to."""
-    inner = types.required(type)
-    if isinstance(inner, Entity):
-        return list(inner.kinds)
-    return [inner] if isinstance(inner, Record) else []
 
 
 def facts_searched(model: CheckedModel, node: Node) -> list[Fact]:
     """Return the fields that a search or a path reads without naming them."""
     match node:
         case t.Nearby():
-            return [Fact(each, "pos") for each in records_in(node.item)]
+            return [Fact(each, "pos") for each in records_of(node.item)]
         case t.Route(terrain=terrain):
             read = filter(None, [terrain.through, terrain.cost])
             return [Fact(model.cell, each.name) for each in read]

@@ -6,10 +6,10 @@ That order is random, and with `by`, so is the order of ties.
 from collections.abc import Iterator
 
 from rulesim.diagnostics import Span
-from rulesim.language.check.secrets.reach import facts_searched, reached, records_in
+from rulesim.language.check.secrets.reach import facts_searched, reached
 from rulesim.language.ir import nodes as t
 from rulesim.language.ir.model import CheckedModel, Fact, Rule
-from rulesim.language.ir.types import FLOAT, INT, Event
+from rulesim.language.ir.types import FLOAT, INT, records_of
 from rulesim.language.syntax.nodes import Node, children
 
 
@@ -39,7 +39,7 @@ def facts_left_to_order(model: CheckedModel, rule: Rule) -> Iterator[tuple[Fact,
                 yield Fact(made.record, ""), node.span
             case t.Destroy() | t.Detach():
                 gone = getattr(node, "every", None) or node.target.type
-                yield from ((Fact(each, ""), node.span) for each in records_in(gone))
+                yield from ((Fact(each, ""), node.span) for each in records_of(gone))
 
 
 def _adds(statement: t.Assign) -> bool:
@@ -50,7 +50,7 @@ def _accesses(node: Node, is_own: bool) -> list[tuple[Fact, bool]]:
     """Return the facts that a var or a field names, each with whether it is the turn's own."""
     if isinstance(node, t.GlobalRead):
         return [(Fact(None, node.variable.name), False)]
-    if isinstance(node, t.FieldRead) and not isinstance(node.owner.type, Event):
+    if isinstance(node, t.FieldRead):
         is_private = is_own and isinstance(node.owner, t.Self)
-        return [(Fact(each, node.field.name), is_private) for each in records_in(node.owner.type)]
+        return [(Fact(each, node.field.name), is_private) for each in records_of(node.owner.type)]
     return []
