@@ -7,7 +7,7 @@ from rulesim.fork_safety import delaying_forks
 from rulesim.version import __version__
 
 if TYPE_CHECKING:
-    from rulesim.api.entities import Entity, Event
+    from rulesim.api.entities import Entity, Event, Process
     from rulesim.api.model import Model, diff, load
     from rulesim.api.results import Diff, Run, Runs, Table
     from rulesim.api.searches import Tuning, sweep, tune
@@ -22,6 +22,7 @@ __all__ = [
     "InputError",
     "InvariantError",
     "Model",
+    "Process",
     "RulesimError",
     "Run",
     "RunError",

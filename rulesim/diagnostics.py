@@ -191,6 +191,7 @@ class Code(StrEnum):
     ROUNDING = "W0709"
     ODD_ROW = "W0710"
     TIED_TO_TICKS = "W0720"
+    DEADLOCK = "W0721"
     FROM_DISK = "W0711"
 
 
@@ -309,7 +310,7 @@ def listed(names: Iterable[str], most: int = 16) -> str:
 
 def counted(number: int, noun: str) -> str:
     """Return a number with its noun, as in `1 row` or `1,200 rows`."""
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+    return f"{number:,} {noun}{'' if number == 1 else 'es' if noun.endswith('ss') else 's'}"
 
 
 def unknown(

@@ -224,6 +224,10 @@ class Driver:
             for variable, value in checked.items():
                 if variable.word == "param":
                     self.simulation.set_param(variable.name, value)
+                elif types.holds_resources(variable.type):
+                    self.submit(
+                        self.program.capacities(variable), [self.state.words(variable.type, value)]
+                    )
                 else:
                     self.state.set_variable(variable.name, value)
             for name, value in followers.items():

@@ -1,6 +1,6 @@
-"""`Entity` and `Event`: how a Python program sees a world's entities and the events sent in it.
+"""`Entity`, `Event` and `Process`: how a Python program sees what is in a world.
 
-Both are public. An entity reads and changes its world through the world's private `Driver`.
+All are public. An entity reads and changes its world through the world's private `Driver`.
 """
 
 from collections.abc import Iterator
@@ -11,6 +11,7 @@ from rulesim.api.checks import lookup
 from rulesim.api.driver import Driver, Handle
 from rulesim.diagnostics import misuse
 from rulesim.language.ir import types
+from rulesim.runtime.processes import WaitingProcess, processes_of
 from rulesim.runtime.state import Note, Row
 from rulesim.runtime.values import EntityId
 
@@ -54,6 +55,12 @@ class Entity(Handle):
             behaviors.append((row.table.record.name, fields))
         return behaviors
 
+    @property
+    def processes(self) -> "list[Process]":
+        """Its processes that wait, with those of its behaviors."""
+        found = processes_of(self._driver.state, self._driver.row_of(self))
+        return [process_of(self._driver, each) for each in found]
+
     def attach(self, behavior: str, /, **fields: Any) -> None:
         """Attach a behavior. The fields that are not given get their defaults."""
         driver, row = self._driver, self._driver.row_of(self)
@@ -83,6 +90,32 @@ class Event:
 
     def __getitem__(self, field: str) -> Any:
         return self.fields[field]
+
+
+@dataclass(frozen=True)
+class Process:
+    """A process as it was when it was read. Times are in seconds."""
+
+    # None for a process of the world's.
+    entity: Entity | None
+    # Its hook, such as `on Arrive` or `setup`; its wait as written; and that wait's line.
+    hook: str
+    wait: str
+    line: int
+    since: float
+    # How much longer it waits at most, or None if there is no limit.
+    left: float | None
+    # The resources of which it has a unit, as the rules write them.
+    holds: list[str]
+    locals: dict[str, Any]
+
+
+def process_of(driver: Driver, found: WaitingProcess) -> Process:
+    """Return a waiting process as a Python program sees it."""
+    point = found.point
+    entity, kept = with_handles(driver, [found.entity, found.locals])
+    place = point.process.routine.title, point.text, point.wait.span.line
+    return Process(entity, *place, found.since, found.left, found.holds, kept)
 
 
 def entity_at(driver: Driver, row: Row) -> Entity:

@@ -141,8 +141,9 @@ class Model:
 
     def _execution(self, jobs: int | None = None, cluster: Any = None) -> Execution:
         jobs = None if jobs is None else whole("jobs", jobs)
+        warn = partial(warnings.warn, stacklevel=4)
         return Execution(
-            self._engine, jobs, cluster, on_notice=partial(warnings.warn, stacklevel=4)
+            self._engine, jobs, cluster, on_notice=warn, on_warning=lambda each: warn(str(each))
         )
 
     def _studied(self, seed: int | None, at: str | float | None) -> Scenario:

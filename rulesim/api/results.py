@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
+from rulesim.diagnostics import Diagnostic
 from rulesim.runtime.values import side_by_side
 
 Array = npt.NDArray[Any]
@@ -64,6 +65,8 @@ class Run:
     digest: str
     metrics: dict[str, Any]
     series: Table = field(repr=False)
+    # The warning that names the deadlock in which it ended, if it did.
+    deadlock: Diagnostic | None = field(default=None, repr=False)
 
     def to_pandas(self) -> Any:
         """Return `series` as a pandas data frame."""

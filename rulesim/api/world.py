@@ -15,7 +15,15 @@ import numpy as np
 from rulesim.api import networks
 from rulesim.api.checks import lookup, whole
 from rulesim.api.driver import Driver
-from rulesim.api.entities import Entity, Event, entity_at, event_of, with_handles
+from rulesim.api.entities import (
+    Entity,
+    Event,
+    Process,
+    entity_at,
+    event_of,
+    process_of,
+    with_handles,
+)
 from rulesim.api.named_values import read_named, write_named
 from rulesim.api.results import Run, Table, beside
 from rulesim.compiler.layout import RecordTable
@@ -25,6 +33,7 @@ from rulesim.language.ir.parts import flattened
 from rulesim.runtime import columns
 from rulesim.runtime.arrays import Array
 from rulesim.runtime.pooling.groups import groups_of
+from rulesim.runtime.processes import read_process, waiting_rows
 from rulesim.runtime.results import RunResult
 from rulesim.runtime.simulation import Simulation
 from rulesim.runtime.state import Row
@@ -52,7 +61,11 @@ def run_of(result: RunResult, scenario: Scenario) -> Run:
     ticks = result.recorded_ticks
     series = dict(zip(result.columns, result.table().T, strict=True))
     table = Table(beside({"tick": ticks, "time": np.round(ticks * result.dt, 9)}, series))
-    return Run(result.seed, result.ticks, result.digest, metrics_of(result, scenario), table)
+    metrics, deadlock = (
+        metrics_of(result, scenario),
+        result.deadlock.diagnostic() if result.deadlock else None,
+    )
+    return Run(result.seed, result.ticks, result.digest, metrics, table, deadlock)
 
 
 class World:
@@ -128,7 +141,18 @@ class World:
 
     def result(self) -> Run:
         """Return the run so far, ending with the world as it is now."""
-        return run_of(self._simulation.result_so_far(), self._simulation.scenario)
+        result = self._simulation.result_so_far()
+        result.deadlock = self._simulation.deadlock()
+        return run_of(result, self._simulation.scenario)
+
+    @property
+    def processes(self) -> list[Process]:
+        """All the processes that wait, in the order in which they began to."""
+        state = self._driver.state
+        return [
+            process_of(self._driver, read_process(state, row))
+            for row in waiting_rows(state).tolist()
+        ]
 
     @property
     def metrics(self) -> dict[str, Any]:

@@ -100,9 +100,12 @@ def _answer(
         details = {"entities": list(map(report.lifetime_json, found))}
         if decisions := [] if entity else explainer.decisions(tick):
             details["decisions"] = list(map(report.node_json, decisions))
+        if steps := [] if entity else explainer.steps(tick):
+            details["steps"] = list(map(report.node_json, steps))
         return details, [
             *report.decision_sections(decisions),
-            *(listed if found or not decisions else []),
+            *report.step_sections(steps, everything),
+            *(listed if found or not (decisions or steps) else []),
         ]
     subject = jsonable(found) or {}
     if field:

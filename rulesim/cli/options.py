@@ -253,13 +253,16 @@ def _note_version(stored: "Stored | None") -> None:
 def executing(engine: EngineChoice, jobs: int | None, cluster: str | None) -> "Iterator[Execution]":
     """Yield an `Execution` for the flags, and show its progress bar, from compiling onward."""
     from rulesim.report.console import ProgressBar, notice
+    from rulesim.report.diagnostics import show_diagnostics
     from rulesim.study.execution.execution import Execution
 
+    warnings: list[Diagnostic] = []
     if cluster is not None:
         # Dask logs a traceback for each thing that goes wrong. Those that matter get diagnostics.
         logging.disable(logging.CRITICAL)
     with (
         ProgressBar("compiling").shown() as bar,
-        Execution(engine.value, jobs, cluster, bar, notice) as execution,
+        Execution(engine.value, jobs, cluster, bar, notice, warnings.append) as execution,
     ):
         yield execution
+    show_diagnostics(warnings)

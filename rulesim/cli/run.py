@@ -166,6 +166,7 @@ def run(
         compiled.engine.name,
         timing,
         picture,
+        next((count for _, count in execution.deadlocks), None),
     )
     try:
         _show(findings, json, top)

@@ -15,7 +15,9 @@ So editing one rule moves nothing, and the cached machine code of the other rule
 from dataclasses import dataclass, field
 from functools import reduce
 
+from rulesim.compiler.columns import Column
 from rulesim.compiler.options import Options
+from rulesim.compiler.process_layout import ProcessTable
 from rulesim.compiler.shortcuts import OrderedIndex, Shortcuts
 from rulesim.kernel.intrinsics import DERIVED, HOST, STATE
 from rulesim.kernel.lib.core.clock import FAR, LAST_TIME
@@ -26,6 +28,7 @@ from rulesim.language.ir.declared_tables import Table
 from rulesim.language.ir.model import CheckedModel, Rule
 from rulesim.language.ir.nodes import Terrain
 from rulesim.language.ir.parts import dtype_of, leaves, sort_of
+from rulesim.language.ir.processes import Process
 from rulesim.language.ir.types import Behavior, Entity, Event, Field, Type
 
 TAG_BITS = 10
@@ -37,24 +40,6 @@ _ALWAYS_INCLUDED = (
     *("core/lists", "core/space", "core/memos", "core/stencils", "core/seeds"),
     *("core/wait_samples", "random/distributions", "core/dice"),
 )
-
-
-@dataclass(frozen=True)
-class Column:
-    """The storage for one scalar part of a value, such as a position's x.
-
-    It is an array, except for a param, a var or the clock of a rule without `for`, which each have
-    one value and so are scalars.
-    """
-
-    name: str
-    # The type of the part, and whether it is a float that is stored in 32 bits.
-    leaf: Type
-    single: bool = False
-
-    def at(self, slot: str) -> str:
-        """Return the kernel expression for a row's value. A scalar ignores the slot."""
-        return self.name if self.name.startswith("world.") else f"{self.name}[{slot}]"
 
 
 @dataclass(eq=False)
@@ -74,6 +59,10 @@ class RecordTable:
     behaviors: str = ""
     # For each event that can be cancelled, a column: a row ignores serials up to its value.
     cancelled: dict[Event, str] = field(default_factory=dict)
+    # For each event, a column with the head of a ring: of the processes that it has begun on a row,
+    # and of those that wait for the row to hear it.
+    begun: dict[Event, Column] = field(default_factory=dict)
+    listeners: dict[Event, Column] = field(default_factory=dict)
     # For a `renewed` behavior: whether each field was given, and by which traced statement.
     given: dict[str, str] = field(default_factory=dict)
     given_by: str = ""
@@ -111,6 +100,11 @@ class RecordTable:
         self.has_gaps = f"world.{name}_has_gaps"
         # Whether a row was born, died or moved since a metric or a view last used the indexes.
         self.dirty = f"world.{name}_dirty"
+
+    @property
+    def ring_heads(self) -> list[str]:
+        """The arrays of `begun` and `listeners`."""
+        return [each.name for each in (*self.begun.values(), *self.listeners.values())]
 
 
 @dataclass
@@ -203,6 +197,9 @@ class Layout:
             for rank, event in enumerate(model.events)
             if event.waits or event in options.extra_waiting
         }
+        self.processes = self._add_processes() if model.processes or model.resources else None
+        # Whether anything can be due at a time between two ticks.
+        self.has_exact_times = bool(self.waiting or model.processes)
         # For a one-way link there is one each way, by `incoming`.
         self.adjacencies = {
             (link, incoming): self._add_adjacency(link, incoming)
@@ -243,7 +240,7 @@ class Layout:
         plans = dict.fromkeys(each.index for each in shortcuts.ordered.values())
         self.ordered = {each: self._add_ordered(f"o{n}_", each) for n, each in enumerate(plans)}
         # How many setups and rules there are, counting the hearing of due events as a rule.
-        self.steps = len(model.setups) + bool(self.waiting) + len(model.rules)
+        self.steps = len(model.setups) + self.has_exact_times + len(model.rules)
         self.search_scalars = self._add_search() if model.players else []
 
     def _add_search(self) -> list[str]:
@@ -375,6 +372,28 @@ class Layout:
         given = {"count": table.count, "alive": table.alive, "due": table.due}
         library.include("core/timetable", table.index, given)
         return table
+
+    def _add_processes(self) -> ProcessTable:
+        """Declare the memory of processes and resources, and the rings that entities have."""
+        model = self.model
+
+        def heads(table: RecordTable, event: Event, word: str) -> Column:
+            name = f"{table.name}_e{model.events.index(event)}_{word}"
+            return Column(self.library.array(name, "i4", STATE, table.alive), types.INT)
+
+        for process in model.processes.values():
+            for table in self.hosts_of(process):
+                if process.event and process.event not in table.begun:
+                    table.begun[process.event] = heads(table, process.event, "begun")
+        for event in (each for each in model.events if each.awaited):
+            for table in self.receivers(event):
+                table.listeners[event] = heads(table, event, "listeners")
+        return ProcessTable(model, self.library)
+
+    def hosts_of(self, process: Process) -> list[RecordTable]:
+        """Return the tables of the kinds that a process can run for."""
+        hearing = self.receivers(process.event) if process.event else []
+        return [each for each in self.tables_of(process.routine.subject) if each in hearing]
 
     def receivers(self, event: Event) -> list[RecordTable]:
         """Return the tables of the kinds that an event can be sent to."""

@@ -24,6 +24,11 @@ from rulesim.compiler.entrypoints.idling import lower_look_ahead
 from rulesim.compiler.entrypoints.indexes import lower_index_readers
 from rulesim.compiler.entrypoints.plain_rules import part_kernel_name
 from rulesim.compiler.entrypoints.players import lower_playouts, with_players
+from rulesim.compiler.entrypoints.processes import (
+    lower_process_kernels,
+    lower_reentry,
+    lower_resumption,
+)
 from rulesim.compiler.entrypoints.rules import lower_rule
 from rulesim.compiler.layout import Layout, RecordTable
 from rulesim.compiler.lower import expressions, keyed_draws, tracing  # noqa: F401
@@ -76,10 +81,12 @@ class Program:
         self._lowered: dict[tuple[object, ...], str] = {}
 
         lower_index_readers(unit)
+        if self.layout.processes:
+            lower_process_kernels(unit)
         self.beginning = Step(requests.lower_beginning(unit, ENGINE), ENGINE)
         setups = {requests.lower_setup(unit, setup): setup for setup in model.setups}
         rules: dict[str, t.Routine] = (
-            {lower_due_events(unit): DUE_EVENTS} if self.layout.waiting else {}
+            {lower_due_events(unit): DUE_EVENTS} if self.layout.has_exact_times else {}
         )
         rules |= {lower_rule(unit, rule): rule for rule in model.rules}
         steps = [self._acting_step(n, *each) for n, each in enumerate((setups | rules).items())]
@@ -156,6 +163,18 @@ class Program:
     def destruction(self, table: RecordTable) -> str:
         """Return the kernel that carries out the host's requests to destroy entities."""
         return self._once(requests.lower_destruction, table)
+
+    def capacities(self, variable: t.Global) -> str:
+        """Return the kernel that carries out the host's request to set a var's resources."""
+        return self._once(requests.lower_capacities, variable)
+
+    def reentry(self) -> str:
+        """Return the kernel that enters a saved world's processes in their queues."""
+        return self._once(lower_reentry, None)
+
+    def resumption(self) -> str:
+        """Return the kernel that resumes those of them to which loading has given a unit."""
+        return self._once(lower_resumption, None)
 
     def defaults(
         self, table: RecordTable | None, names: tuple[str, ...], behaviors: tuple[int, ...]

@@ -75,7 +75,7 @@ def _value(type: Type, bounds: Schema) -> Schema:
         return {"type": ["string", "integer"], "examples": ["2d6+3"]}
     if type is types.BOOL:
         return {"type": "boolean"}
-    return _any_of({"type": "integer" if type is types.INT else "number", **bounds}, _WITH_UNIT)
+    return _any_of({"type": "integer" if type in types.WHOLES else "number", **bounds}, _WITH_UNIT)
 
 
 def _param(param: Global) -> Schema:

@@ -165,7 +165,8 @@ def _items(value: Any) -> list[Any] | None:
 
 def names_items(type: PerEnum, value: Any) -> bool:
     """Tell whether a value is a text that names some items, and not one number for them all."""
-    if not isinstance(value, str) or type.item not in (*types.NUMBERS, types.BOOL, types.DICE):
+    is_named = types.assigned_type(type.item) in (*types.NUMBERS, types.BOOL, types.DICE)
+    if not (isinstance(value, str) and is_named):
         return False
     with suppress(ValueError):
         read_value(type.item, value)
@@ -186,9 +187,9 @@ def read_named_items(
         name, given = read_value(type.enum, written), [amount for _, amount in group]
         if any(given) and given[1:]:
             raise ValueError(f"`{name}` is given twice in {shown(text)}")
-        if not given[0] and type.item not in (types.INT, types.BOOL):
+        if not given[0] and type.item not in (*types.WHOLES, types.BOOL):
             raise ValueError(f"`{name}` needs its amount, as in `{name}: 2`")
-        items[name] = given[0] or str(len(given) if type.item is types.INT else 1)
+        items[name] = given[0] or str(len(given) if type.item in types.WHOLES else 1)
     return items
 
 
@@ -260,7 +261,9 @@ def read_value(type: Type, value: Any, entity: EntityReader | None = None, base:
         if text not in _BOOL_WORDS or (text.isdigit() and not isinstance(value, str)):
             raise ValueError(f"expected true or false, not {shown(value)}")
         return _BOOL_WORDS[text]
-    return read_int(value) if type is types.INT else float(read_numeric(value))
+    if type is types.RESOURCE and read_int(value) < 0:
+        raise ValueError(f"a resource cannot have a capacity of {shown(value)}")
+    return read_int(value) if type in types.WHOLES else float(read_numeric(value))
 
 
 def _read_struct(type: Struct, value: Any) -> tuple[Any, ...]:

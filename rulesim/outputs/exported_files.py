@@ -133,7 +133,7 @@ class ExportedFiles:
             ranks = next(stored) if is_present is None else np.where(is_present, next(stored), -1)
             yield named_cells([*type.values, ""], ranks)
         else:
-            leaf = types.FLOAT if type is types.TIMER else type
+            leaf = types.FLOAT if type is types.TIMER else types.assigned_type(type)
             yield number_cells(as_leaf(leaf, next(stored)), is_present)
 
     def _lists(self, item: Type, lists: Array) -> list[str]:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from typing import Any
 
 from rulesim.diagnostics import counted
@@ -64,12 +65,38 @@ def _hint(words: str) -> Section:
 def _history_table(lines: Sequence[Node], subject: EntityId | None, title: str) -> Table:
     """Return a row for each line, and below a decision, a row for each of its options."""
     rows: list[list[Phrase]] = []
+    times = [node.time for node in lines if node.time is not None]
+    is_fine = any(0 < later - earlier < 2 for earlier, later in pairwise(times))
     for node in lines:
-        rows.append([f"{node.tick:,}", [node.text, quiet(f"  {_origin(node, subject)}")]])
+        time = "" if node.time is None else _clock_text(node.time, is_fine)
+        rows.append([f"{node.tick:,}", time, [node.text, quiet(f"  {_origin(node, subject)}")]])
         for option in node.children:
             branch = quiet("└─ " if option is node.children[-1] else "├─ ")
-            rows.append(["", [branch, option.text]])
-    return Table([Column("tick", "number", "quiet"), Column(title)], rows)
+            rows.append(["", "", [branch, option.text]])
+    columns = [Column("tick", "number", "quiet"), Column("time", "number", "quiet"), Column(title)]
+    if not times:
+        return Table(columns[::2], [row[::2] for row in rows])
+    return Table(columns, rows)
+
+
+def _clock_text(seconds: float, is_fine: bool) -> str:
+    """Return a time in a run as `2d 0:05:30`, or if `is_fine`, with its milliseconds."""
+    whole, milliseconds = divmod(round(seconds * 1000), 1000)
+    days, hours = divmod(whole // 3600, 24)
+    clock = f"{hours}:{whole // 60 % 60:02}:{whole % 60:02}"
+    return (f"{days:,}d " if days else "") + clock + (f".{milliseconds:03}" if is_fine else "")
+
+
+def step_sections(steps: Sequence[Node], everything: bool) -> list[Section]:
+    """Return the steps of the world's own processes, if it has any: all, or the first few."""
+    if not steps:
+        return []
+    shown = steps if everything else steps[:_MOST_LIFETIMES]
+    sections = [Section("", [_history_table(shown, None, "the world's processes")])]
+    if len(shown) < len(steps):
+        words = f"{len(shown)} of {len(steps):,} steps are shown; `--tick N` or `--all` shows more."
+        sections.append(_hint(words))
+    return sections
 
 
 def decision_sections(decisions: Sequence[Node]) -> list[Section]:

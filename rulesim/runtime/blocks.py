@@ -11,6 +11,7 @@ import numpy.typing as npt
 from rulesim.kernel.lib.random.rng import MIXER, ORIGIN, STRIDE
 from rulesim.language.ir import types
 from rulesim.language.ir.types import Type
+from rulesim.runtime.deadlocks import Deadlock
 from rulesim.runtime.pooling.tallies import Tallies
 from rulesim.runtime.profiles import Profile
 from rulesim.runtime.results import MISSING, Number, RunResult, as_floats
@@ -101,6 +102,8 @@ class Block:
     coverage: list[list[int]] = field(default_factory=list, repr=False)
     profiles: list[Profile] = field(default_factory=list, repr=False)
     readings: list[Any] = field(default_factory=list, repr=False)
+    # One for each run that ended in a deadlock.
+    deadlocks: list[Deadlock] = field(default_factory=list, repr=False)
     # What a sink has made of these runs' exported rows, if there is one.
     exported: Any = field(default=None, repr=False)
 
@@ -123,6 +126,7 @@ class Block:
             [each.coverage for each in results if each.coverage],
             [each.profile for each in results if each.profile],
             readings,
+            [each.deadlock for each in results if each.deadlock],
         )
 
     @cached_property
@@ -152,13 +156,15 @@ class Block:
 
     def results(self) -> Iterator[RunResult]:
         """Yield each run on its own."""
+        deadlocks = {each.seed: each for each in self.deadlocks}
         columns = self.ticks, self.seconds, self.hashes, self.starts, self.ends
         rows = zip(self.seeds, *(column.tolist() for column in columns), strict=True)
         for rank, (seed, ticks, seconds, hash, start, end) in enumerate(rows):
             series = self.columns, self.words[start:end]
             finals = self.final_columns, self.finals[rank]
             pools = {name: each.of_run(rank) for name, each in self.pools.items()}
-            yield RunResult(seed, ticks, seconds, hash, self.dt, *series, *finals, pools)
+            run = seed, ticks, seconds, hash, self.dt
+            yield RunResult(*run, *series, *finals, pools, deadlock=deadlocks.get(seed))
 
 
 def digests_of(hashes: Ints) -> list[str]:

@@ -2,7 +2,8 @@
 
 A world stores a column for each scalar *leaf* of a field's type (see `language/ir/parts.py`).
 These functions copy the living rows of those columns, oldest first, and decode them as users see
-them. An enum value is its name, an entity its id or -1, and a timer the seconds that are left.
+them. An enum value is its name, an entity its id or -1, a timer the seconds that are left, and a
+resource its capacity.
 """
 
 from collections.abc import Iterator
@@ -111,6 +112,8 @@ def _decode_leaf(state: State, leaf: Type, column: Array) -> Array:
         return np.array(leaf.values, object).take(column)
     if leaf is types.TIMER:
         return seconds_until(column, state.world.units, state.world.units_a_second)
+    if leaf is types.RESOURCE:
+        return state.arrays["process_capacity"].take(column)
     if isinstance(leaf, ListOf):
         lists = np.empty(len(column), object)
         for row, word in enumerate(column.tolist()):

@@ -1,7 +1,7 @@
 """Turns a kernel's failure into a diagnostic with the rule, line, entity, tick and seed."""
 
 from rulesim.compiler.entrypoints.due_events import DUE_EVENTS
-from rulesim.compiler.lower import events
+from rulesim.compiler.lower import event_queue
 from rulesim.compiler.lower.builder import ENGINE
 from rulesim.diagnostics import Code, Diagnostic, InvariantError, RunError
 from rulesim.kernel.intrinsics import Fault
@@ -77,13 +77,13 @@ def _chain(state: State) -> list[str]:
     """Return a line for the first and last events of the chain that led to the current one."""
     queue, at, links = state.arrays["queue"], state.world.cause, []
     while at >= 0:
-        links.append(at)
-        at = int(queue[at + events.CAUSE])
+        links += [at] if queue[at + event_queue.NUMBER] != event_queue.GRANT else []
+        at = int(queue[at + event_queue.CAUSE])
     links.reverse()
 
     def line(rank: int) -> str:
-        site = state.program.sites[int(queue[links[rank] + events.SITE])]
-        target = state.row_at(int(queue[links[rank] + events.TARGET]))
+        site = state.program.sites[int(queue[links[rank] + event_queue.SITE])]
+        target = state.row_at(int(queue[links[rank] + event_queue.TARGET]))
         receiver = state.entity(target) if target else "the world"
         return (
             f"{rank + 1:,}. {site.routine.title} sent {site.detail} to {receiver} "

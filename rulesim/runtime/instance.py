@@ -33,7 +33,7 @@ from rulesim.runtime.memory import Memory, OutOfRoom
 from rulesim.runtime.parallel import ThreadTeam
 from rulesim.runtime.state import Note, State
 from rulesim.runtime.table_cells import TableCells
-from rulesim.scenario.schema import Limits
+from rulesim.scenario.schema import Limits, SimConfig
 from rulesim.scenario.space import space_size
 
 
@@ -83,6 +83,7 @@ class Instance:
         scalars.step = scalars.actor = scalars.cause = scalars.watched = scalars.last_tick = -1
         scalars.max_entities, scalars.max_event_chain = limits.entities, limits.event_chain
         scalars.max_waiting, scalars.wake_handle = limits.waiting_events, -1
+        scalars.max_processes = limits.waiting_processes
         if not records:
             self._skip_idle_ticks()
         scalars.fuel = scalars.max_loop_turns = limits.loop_turns
@@ -90,7 +91,7 @@ class Instance:
         scalars.max_playout_ticks, scalars.game_last_tick = limits.playout_ticks, -1
 
         self._dt, self._record_every, self._duration = dt, dt, Fraction(0)
-        self._game_end = Fraction(0)
+        self._game_end = self.warm_up = Fraction(0)
         scalars.dt = float(dt)
         # A test runs within one kernel, where the units cannot change.
         self.set_clock(0, self.units_at(0 if records else MAX_TEST_TICKS))
@@ -134,7 +135,7 @@ class Instance:
         scalars.rows_a_half_cell = -(-(2**62) // scalars.columns)
 
     def units_at(self, tick: int) -> TimeUnits:
-        return units_at(tick, self._dt, has_exact_times=bool(self.program.layout.waiting))
+        return units_at(tick, self._dt, has_exact_times=self.program.layout.has_exact_times)
 
     def set_clock(self, tick: int, units: TimeUnits) -> None:
         """Set the time, and all the scalars that are counted in its units."""
@@ -145,17 +146,22 @@ class Instance:
         scalars.record_units = min(max(round(self._record_every * units.per_second), 1), FAR)
         scalars.end_time = min(math.floor(self._duration * units.per_second), FAR)
         scalars.game_end_time = min(math.floor(self._game_end * units.per_second), FAR)
+        scalars.warm_up_time = min(math.floor(self.warm_up * units.per_second), FAR)
 
-    def schedule(self, duration: Fraction, game_end: Fraction, record_every: Fraction) -> None:
-        """Set when the run ends, the end that players plan for, and how often it is recorded.
+    def schedule(self, config: SimConfig) -> None:
+        """Set when the warm-up and the run end, the end that players plan for, and the recording.
 
         The world must be at tick 0.
         """
-        self._duration, self._game_end, self._record_every = duration, game_end, record_every
+        duration, game_end = self._duration, self._game_end = config.end, config.game_end
+        self._record_every, self.warm_up = (
+            config.record_every or config.dt,
+            config.warm_up or Fraction(0),
+        )
         self.scalars.game_last_tick = min(math.ceil(game_end / self._dt), FAR)
         self.scalars.last_tick = math.ceil(duration / self._dt)
         self.set_clock(0, self.units_at(0))
-        if record_every > self._dt:
+        if self._record_every > self._dt:
             self._skip_idle_ticks()
 
     def _skip_idle_ticks(self) -> None:

@@ -12,6 +12,7 @@ from rulesim.kernel.lib.random.rng import ORIGIN, chain
 from rulesim.language.ir import types
 from rulesim.language.ir.model import Pool, Watch
 from rulesim.language.ir.types import Entity, Enum, Type
+from rulesim.runtime.deadlocks import Deadlock
 from rulesim.runtime.pooling.tallies import Tallies
 from rulesim.runtime.profiles import Profile
 from rulesim.runtime.state import Note
@@ -120,6 +121,7 @@ class RunResult:
     # For each rule and then each hook, how often it ran; kept only when asked for.
     coverage: list[int] = field(default_factory=list, repr=False)
     profile: Profile | None = field(default=None, repr=False)
+    deadlock: Deadlock | None = field(default=None, repr=False)
 
     @property
     def digest(self) -> str:

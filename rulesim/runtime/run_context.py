@@ -18,6 +18,7 @@ from rulesim.compiler.entrypoints.state_hash import Shared
 from rulesim.compiler.program import Step
 from rulesim.runtime.arrays import Words
 from rulesim.runtime.compiled import Compiled
+from rulesim.runtime.deadlocks import Deadlock, find_deadlock
 from rulesim.runtime.instance import Instance
 from rulesim.runtime.pooling.pools import PoolMemory
 from rulesim.runtime.pooling.tallies import Tallies
@@ -102,6 +103,10 @@ class RunContext:
         """Return the hash of the world's state, as users see it."""
         return digest_of(self.state_hash())
 
+    def deadlock(self) -> Deadlock | None:
+        """Return a deadlock among the world's processes, if there is one now."""
+        return find_deadlock(self.state, self.world.seed)
+
     def coverage_counts(self) -> Words | None:
         """Return a view of how often each rule and then each hook has run, if that is counted."""
         if not self.program.options.coverage:
@@ -148,7 +153,7 @@ class RunContext:
         counts = self.coverage_counts()
         profile = read_profile(self.world, seconds) if self.program.options.profile else None
         result = self._result_of(self.series().copy(), self.state_hash(hashed), seconds, others)
-        result.pools = self.tallies()
+        result.pools, result.deadlock = self.tallies(), self.deadlock()
         result.coverage, result.profile = [] if counts is None else counts.tolist(), profile
         return result
 

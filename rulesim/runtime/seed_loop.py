@@ -17,9 +17,11 @@ from rulesim.kernel.intrinsics import Fault
 from rulesim.kernel.lib.core.seeds import RUN_WIDTH, STEP_WIDTH
 from rulesim.language.ir.nodes import Routine
 from rulesim.runtime.blocks import MOST_RUNS, MOST_WORDS, Block
+from rulesim.runtime.deadlocks import Deadlock, find_deadlock
 from rulesim.runtime.instance import Instance
 from rulesim.runtime.memory import OutOfRoom
 from rulesim.runtime.simulation import Simulation
+from rulesim.runtime.state import State
 
 
 def can_use_seed_loop(simulation: Simulation) -> bool:
@@ -48,12 +50,20 @@ def _note_reader(world: "weakref.ref[Instance]") -> Callable[[], None]:
     return read
 
 
+def _deadlock_finder(state: State, found: list[Deadlock]) -> Callable[[], None]:
+    """Return the callback that adds a run's deadlock, if it has one, to a list."""
+    return lambda: found.extend(filter(None, [find_deadlock(state, state.world.seed)]))
+
+
 class SeedLoop:
     """The seed loop of one simulation. Call `start`, and then `run`."""
 
     def __init__(self, simulation: Simulation) -> None:
         self.simulation, self.world = simulation, simulation.world
         self._read_notes = self.world.bound.handle_for(_note_reader(weakref.ref(self.world)))
+        self._deadlocks: list[Deadlock] = []
+        finder = _deadlock_finder(self.world.state, self._deadlocks)
+        self._find_deadlock = self.world.bound.handle_for(finder)
         self._handles: dict[str, int] = {}
         self._routines: list[Routine] = []
         self._loaded: object = None
@@ -101,6 +111,7 @@ class SeedLoop:
         scalars.finish_handle = self._handle(simulation.program.finishing.kernel)
         scalars.hash_handle = self._handle(simulation.program.state_hash(hashed))
         scalars.notes_handle = self._read_notes if hears_notes else -1
+        scalars.deadlock_handle = self._find_deadlock
         scalars.opening_size = STEP_WIDTH * (len(self._routines) - 1)
         scalars.gathered_room, scalars.until = MOST_WORDS, simulation.last_tick
         scalars.unfollowed_width = len(simulation.final_columns) - len(simulation.columns)
@@ -113,6 +124,7 @@ class SeedLoop:
             scalars.seed, scalars.seeds_end = seeds.start, seeds[:MOST_RUNS].stop
             scalars.finished_size = scalars.gathered_size = scalars.pooled_size = 0
             scalars.unfollowed_size = 0
+            self._deadlocks.clear()
             for each in self.simulation.pools.values():
                 # Each run begins by adding 1 to this rank.
                 each.clear(next_run=-1)
@@ -144,4 +156,6 @@ class SeedLoop:
         finals = simulation.final_words(rows[ends - 1], unfollowed)
         shares = np.full(len(seeds), seconds / len(seeds))
         runs, pools = (seeds, ticks, hashes, shares), simulation.tallies(len(seeds))
-        return Block(*runs, scalars.dt, columns, rows, ends, final_columns, finals, pools)
+        block = Block(*runs, scalars.dt, columns, rows, ends, final_columns, finals, pools)
+        block.deadlocks = list(self._deadlocks)
+        return block

@@ -116,7 +116,7 @@ class Simulation(RunContext):
         """
         world, config = self.world, self.scenario.config
         world.empty(seed)
-        world.schedule(config.end, config.game_end, config.record_every or config.dt)
+        world.schedule(config)
         self.scalars.named_count = world.memory.put("named_table", self._arrivals.named_tables)
         requests = []
         for batch in map_requests(self.scenario, self.state):

@@ -4,7 +4,7 @@ Each kind and behavior has a table, in which a *slot* is a row's number. A value
 *leaves*, the scalars that it is made of, each in one 64-bit *word* (see `words.py`).
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -22,7 +22,7 @@ from rulesim.language.ir.declared_tables import Cell, find_cell
 from rulesim.language.ir.parts import assemble, dismantle, dtype_of, leaves
 from rulesim.language.ir.types import Behavior, ListOf, Record, Type
 from rulesim.runtime.memory import Memory
-from rulesim.runtime.values import EntityId
+from rulesim.runtime.values import EntityId, Resource
 from rulesim.runtime.words import (
     from_plain_word,
     list_extent,
@@ -140,9 +140,7 @@ class State:
             y, x = divmod(row.slot, self.world.columns)
             return {"x": x, "y": y, "pos": tuple(self.centres(np.array(row.slot)).tolist())}[name]
         parts = (self.arrays[column.name][row.slot].item() for column in table.fields[name])
-        return assemble(
-            table.record.fields[name].type, lambda leaf: self._read_leaf(leaf, next(parts))
-        )
+        return self.value_of(table.record.fields[name].type, parts)
 
     def cell_address(self, cell: Cell) -> tuple[str, int]:
         """Return the array that holds a cell of a `table`, and the cell's first index in it."""
@@ -160,9 +158,7 @@ class State:
                 lambda leaf: self._read_leaf(leaf, from_plain_word(leaf, next(words))),
             )
         parts = (self.memory.get(column.name) for column in self.layout.globals[name])
-        return assemble(
-            self.program.model.globals[name].type, lambda leaf: self._read_leaf(leaf, next(parts))
-        )
+        return self.value_of(self.program.model.globals[name].type, parts)
 
     def _list_words(self, items: int) -> list[int]:
         start, size = list_extent(items)
@@ -174,10 +170,31 @@ class State:
         items: list[Any] = self._read_leaf(type, word)
         return items
 
+    def resource(self, row: int) -> Resource:
+        """Return the resource in a row. Its utilisation is as the kernel of that name gives it."""
+        world = self.world
+        capacity, busy, waiting, metered, busy_time, open_time = (
+            self.arrays[f"process_{name}"][row].item()
+            for name in ("capacity", "busy", "waiting", "metered", "busy_time", "open_time")
+        )
+        until = min(world.units, world.end_time) if world.tick == world.last_tick else world.units
+        seconds = max(until - max(metered, world.warm_up_time), 0) / world.units_a_second
+        total, found = open_time + max(busy, capacity) * seconds, Resource(capacity)
+        found.busy, found.waiting = busy, waiting
+        found.utilisation = (busy_time + busy * seconds) / total if total else 0.0
+        return found
+
+    def value_of(self, type: Type, parts: Iterable[Any]) -> Any:
+        """Return the value that is stored as these leaves."""
+        remaining = iter(parts)
+        return assemble(type, lambda leaf: self._read_leaf(leaf, next(remaining)))
+
     def _read_leaf(self, leaf: Type, part: Any) -> Any:
         """Return a stored leaf as users see it: a timer's seconds left, a list, or an entity."""
         if leaf is types.TIMER:
             return seconds_between(self.world.units, int(part), self.world.units_a_second)
+        if leaf is types.RESOURCE:
+            return self.resource(part)
         if isinstance(leaf, ListOf) and leaf.item in types.NUMBERS:
             start, size = list_extent(part)
             return (

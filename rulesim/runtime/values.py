@@ -20,6 +20,24 @@ class EntityId:
         return f"{self.kind} {self.name or self.id}"
 
 
+class Resource(int):
+    """A resource as it was when it was read. As a number, it is its capacity."""
+
+    busy: int
+    waiting: int
+    utilisation: float
+
+    @property
+    def capacity(self) -> int:
+        """How many units it has."""
+        return int(self)
+
+    @property
+    def usage(self) -> str:
+        """Its state in words, such as `2 of 3 busy, 5 waiting`."""
+        return f"{self.busy:,} of {self.capacity:,} busy, {self.waiting:,} waiting"
+
+
 _LONGEST_BRIEF = 2000
 
 
@@ -39,6 +57,12 @@ def text_of(value: Any, digits: int = 6, unit: str = "") -> str:
         inner = ", ".join(text_of(item, digits) for item in value)
         return f"({inner})" if isinstance(value, tuple) else f"[{inner}]"
     return str(value)
+
+
+def duration_text(seconds: float) -> str:
+    """Return a duration as rules could write it, in the largest unit of which it has two."""
+    fitting = (unit for unit in ("d", "h", "min") if abs(seconds) >= 2 * SECONDS[unit])
+    return text_of(float(seconds), 4, next(fitting, "s"))
 
 
 def brief_text_of(value: Any) -> str:

@@ -123,7 +123,7 @@ class Scenario:
         If `duration` ends within the last tick, that tick lacks the events, spawns and changes that
         are timed after the end.
         """
-        config, has_events = self.config, bool(self.waiting_events)
+        config, has_events = self.config, bool(self.waiting_events or self.model.processes)
         is_cut_short = self.skips_scheduled or (has_events and config.end % config.dt != 0)
         return config.last_tick - 1 if is_cut_short else config.last_tick
 

@@ -100,6 +100,9 @@ class Limits(Section):
     waiting_events: Whole = Field(
         default=10_000_000, ge=1, le=1_000_000_000, description="The most of one event that wait."
     )
+    waiting_processes: Whole = Field(
+        default=10_000_000, ge=1, le=1_000_000_000, description="The most processes that wait."
+    )
     list_items: Whole = Field(
         default=10_000_000, ge=1, le=1_000_000_000, description="The most items in one list."
     )

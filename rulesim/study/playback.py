@@ -18,13 +18,16 @@ import numpy as np
 
 from rulesim.diagnostics import Diagnostic, RunError, misuse
 from rulesim.files import absolute
+from rulesim.language.ir.parts import flattened
 from rulesim.runtime.blocks import Floats
+from rulesim.runtime.deadlocks import Deadlock
+from rulesim.runtime.processes import WaitingProcess, processes_of
 from rulesim.runtime.results import LogLine, Number, log_line, unit_of
 from rulesim.runtime.simulation import Simulation
 from rulesim.runtime.snapshots.saving import save_world, write_world
 from rulesim.runtime.snapshots.taking import Snapshot, snapshot_of
 from rulesim.runtime.state import Row
-from rulesim.runtime.values import EntityId
+from rulesim.runtime.values import EntityId, Resource
 from rulesim.runtime.views.camera import Camera
 from rulesim.runtime.views.picture import Picture
 from rulesim.scenario.scenario import Checkpoint, Scenario
@@ -42,11 +45,12 @@ Fields = dict[str, Any]
 
 @dataclass
 class Portrait:
-    """The fields and behaviors of the entity that the viewer has selected."""
+    """The fields, behaviors and processes of the entity that the viewer has selected."""
 
     entity: EntityId
     fields: Fields
     behaviors: list[tuple[str, Fields]]
+    processes: list[WaitingProcess]
 
 
 @dataclass
@@ -64,6 +68,9 @@ class Still:
     portrait: Portrait | None = None
     # The hash of the final state, once the run is over.
     digest: str = ""
+    # The vars that hold resources, by name; and the deadlock in which the run has ended, if any.
+    resources: dict[str, Resource] = field(default_factory=dict)
+    deadlock: Deadlock | None = None
     # Why the run failed, or why the picture could not be taken.
     mistakes: Sequence[Diagnostic] = ()
     # The latest line that the rules logged.
@@ -170,7 +177,12 @@ class _Side:
                 now = simulation.result_so_far(series=False)
                 still.metrics, still.times = now.metrics, np.append(times, now.ticks * now.dt)
                 table = np.concatenate([table, now.table()])
-            still.digest = simulation.digest() if simulation.is_over else ""
+            if simulation.is_over:
+                still.digest, still.deadlock = simulation.digest(), simulation.deadlock()
+            for owner, name in simulation.scenario.model.resources:
+                if not owner:
+                    type = simulation.scenario.model.vars[name].type
+                    still.resources |= flattened(name, type, simulation.state.variable(name))
             try:
                 still.picture = self.camera.take()
             except RunError as error:
@@ -193,7 +205,7 @@ class _Side:
             return {name: state.field(owner, name) for name in owner.table.record.fields}
 
         carried = [(each.table.record.name, fields(each)) for each in state.behaviors(row)]
-        return Portrait(state.entity(row), fields(row), carried)
+        return Portrait(state.entity(row), fields(row), carried, processes_of(state, row))
 
 
 class Playback:

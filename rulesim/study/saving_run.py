@@ -19,6 +19,7 @@ from rulesim.runtime.simulation import Simulation
 from rulesim.runtime.snapshots.saving import restore_from, save_world
 from rulesim.scenario.checkpoints.world_header import Count, WorldFile
 from rulesim.study.execution.batches import Batch, Logger, interruptibly
+from rulesim.study.execution.deadlock_counts import DeadlockCount
 from rulesim.study.execution.execution import Execution
 
 T = TypeVar("T")
@@ -88,6 +89,7 @@ class SavingRun:
         result = simulation.result()
         readings = [batch.read(simulation, result)] if batch.read else []
         block = replace(Block.of([result], readings), exported=simulation.world.exports.take())
+        execution.count_deadlocks(setup, DeadlockCount.of(block, {}))
         return batch.keep(block, setup.scenario)
 
     def _run(

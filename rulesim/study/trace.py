@@ -58,7 +58,7 @@ class Statement:
     values: list[Any]
     # The rule or hook that it ran in, even from inside a function.
     routine: t.Routine
-    # In a hook: the statement that raised or sent its event, if that was traced.
+    # In a hook: the statement that raised or sent its event, or began its last wait, if traced.
     trigger: "Statement | None" = None
     # The serial of that statement, which is known even if it was not traced.
     trigger_serial: int = 0
@@ -70,6 +70,8 @@ class Statement:
     gifts: list["Statement"] = field(default_factory=list)
     # For a `send`: the statement that holds its `after`.
     delay: "Statement | None" = None
+    # For a wait: the statement that last gave a value to each local, for when it goes on.
+    locals: dict[object, "Statement"] = field(default_factory=dict)
 
 
 @dataclass(eq=False)
@@ -81,6 +83,7 @@ class Happening:
     actor: EntityId | None
     subject: EntityId | None
     # For a write: the value before and after. For a birth, an attachment or an event: its fields.
+    # For a step of a process: the time, and then what `lower/processes/waits.py` notes.
     # For a choice: the item, and the list of its `Option`s if there was a search.
     values: list[Any]
     # The statement that caused it, if that was traced, and its serial in any case.
@@ -157,6 +160,10 @@ class Trace:
             self.happenings.append(happening)
             if cause and what != "hear":
                 cause.effects.append(happening)
+        elif what == "step":
+            self.happenings.append(
+                Happening(note.site, note.tick, note.actor, note.actor, note.values, None, 0)
+            )
         elif what == "call":
             self._enter(note.site.detail)
         elif what == "return":
@@ -202,6 +209,11 @@ class Trace:
             if not (gift.values[3:] and origin[1:]) or gift.values[3] == origin[1]
         ]
 
+    def _resume(self, marker: Statement, serial: int) -> None:
+        """Make a process's wait the trigger of what it does next, and bring back its locals."""
+        marker.trigger, marker.trigger_serial = self._by_serial.get(serial), serial
+        self._latest = dict(marker.trigger.locals) if marker.trigger else {}
+
     def _add(self, note: Note) -> None:
         """Add the statement that a note reports, and link it to those that it depends on."""
         site, (serial, *values) = note.site, note.values
@@ -220,8 +232,12 @@ class Trace:
             statement.trigger = self._by_serial.get(statement.trigger_serial)
             self._running.append(statement)
         elif self._running and (
-            isinstance(site.routine, Rule | Hook | t.Function) or site.what == "leave"
+            isinstance(site.routine, Rule | Hook | t.Function)
+            or site.what == "leave"
+            or site.routine is self._running[-1].routine
         ):
+            if site.what == "resume":
+                self._resume(self._running[-1], values[0])
             running = self._running.pop() if site.what == "leave" else self._running[-1]
             statement.routine, statement.trigger = running.routine, running.trigger
             statement.trigger_serial = running.trigger_serial
@@ -231,6 +247,8 @@ class Trace:
             self._latest[site.detail] = statement
         elif site.what == "give" and (event := self._by_serial.get(values[0])):
             event.gifts.append(statement)
+        elif site.what == "wait":
+            statement.locals = dict(self._latest)
         elif site.what == "after":
             self._delay = statement
         elif site.what == "send":

@@ -188,7 +188,7 @@ class Cells:
         could_be_list = (
             bool(re.fullmatch("[0-9]+/[0-9]+/[0-9]{1,3}", text)) and not self._options.start
         )
-        if type is not types.INT and is_date(text) and not could_be_list:
+        if type not in types.WHOLES and is_date(text) and not could_be_list:
             return self._dates.time(text)
         number = self.number(text)
         try:
@@ -199,7 +199,7 @@ class Cells:
             fraction = float(Fraction(number.replace(" ", "")))
         with suppress(ValueError):
             return read_value(type, number if fraction is None else fraction)
-        wanted = "a whole number" if type is types.INT else "a number"
+        wanted = "a whole number" if type in types.WHOLES else "a number"
         raise ValueError(
             f"expected {wanted}, not {shown(text)}{_other_type(text) or about_units(text)}"
         )

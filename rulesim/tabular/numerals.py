@@ -32,6 +32,8 @@ _UNITS = {
     **dict.fromkeys(("mins", "minute", "minutes"), "min"),
     **dict.fromkeys(("hr", "hrs", "hour", "hours"), "h"),
     **dict.fromkeys(("day", "days"), "d"),
+    **dict.fromkeys(("wk", "wks", "week", "weeks"), "w"),
+    **dict.fromkeys(("yr", "yrs", "year", "years"), "y"),
     **dict.fromkeys(("°", "degrees"), "deg"),
     **dict.fromkeys(("x", "×"), ""),
 }

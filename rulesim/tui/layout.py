@@ -12,13 +12,13 @@ from dataclasses import dataclass, field
 
 from rich.text import Text
 
-from rulesim.diagnostics import Diagnostic
+from rulesim.diagnostics import Diagnostic, counted
 from rulesim.report.character_charts import Curve, line_chart, side_by_side
 from rulesim.report.console import console, line, text
 from rulesim.report.diagnostics import render, tally
 from rulesim.report.formatting import Precision, number, seconds, size_of
 from rulesim.report.world.characters import WHOLE, Lens, Painter, Viewport, fit
-from rulesim.runtime.values import text_of
+from rulesim.runtime.values import Resource, text_of
 from rulesim.study.playback import Still
 from rulesim.tui.session import Session
 
@@ -41,7 +41,7 @@ KEYS = [
 ]
 _LEAST_SIZE = 30, 10
 _CHART_WIDTH, _CHART_HEIGHTS, _AXIS_WIDTH = 28, (3, 9), 7
-_MOST_LEGEND_ROWS = 2
+_MOST_LEGEND_ROWS, _MOST_PROCESSES = 2, 4
 # Curves cost more to draw than the world, and move slowly.
 _REPLOT_EVERY_S = 0.1
 
@@ -125,6 +125,7 @@ class Layout:
         """Return one world with its panel beside it, or two with it below, and the last log."""
         stills, logged = session.stills, session.stills[-1].log
         footer = [line((f"[tick {logged.tick}] ", "dim"), logged.text)] if logged else []
+        footer += _process_lines(stills[-1], width)
         height -= len(footer)
         if len(stills) == 2:
             block_height, half = height - max(height // 3, _CHART_HEIGHTS[0] + 1), width // 2 - 1
@@ -281,11 +282,27 @@ def _entity_lines(session: Session, still: Still) -> list[Text]:
         return [text(f"{session.selected} is not there", "bold")]
     lines = [text(str(portrait.entity), "bold reverse")]
     lines += [
-        line((f"{name} ", "dim"), text_of(value, 4)) for name, value in portrait.fields.items()
+        line((f"{name} ", "dim"), value.usage if isinstance(value, Resource) else text_of(value, 4))
+        for name, value in portrait.fields.items()
     ]
     for name, fields in portrait.behaviors:
         values = ", ".join(f"{field} = {text_of(value, 4)}" for field, value in fields.items())
         lines.append(line((f"+{name}", "green"), f" {values}".rstrip()))
+    for each in portrait.processes[:_MOST_PROCESSES]:
+        lines.append(line((each.point.process.name, "cyan"), f" {each.description}"))
+    if (others := len(portrait.processes) - _MOST_PROCESSES) > 0:
+        lines.append(text(f"and {counted(others, 'other process')}", "dim"))
+    return lines
+
+
+def _process_lines(still: Still, width: int) -> list[Text]:
+    """Return a row or two on the vars that are resources, and on a deadlock at the run's end."""
+    entries = [line((f"{name} ", "dim"), each.usage) for name, each in still.resources.items()]
+    lines = _packed_in_rows(entries, width, _MOST_LEGEND_ROWS)
+    if still.deadlock:
+        warning = still.deadlock.diagnostic()
+        words = text(f"{warning.message}; {'; '.join(warning.notes[1:])}", "yellow")
+        lines += _wrapped([words], width)[: _MOST_LEGEND_ROWS + 1]
     return lines
 
 

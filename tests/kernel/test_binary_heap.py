@@ -14,6 +14,7 @@ def test_heaps_that_share_arrays_pop_by_key_and_then_by_item(monkeypatch, is_ind
     for name in ("keys", "items", "positions"):
         monkeypatch.setattr(binary_heap, name, [0] * (2 * CAPACITY + 1))
     monkeypatch.setattr(binary_heap, "IS_INDEXED", is_indexed)
+    monkeypatch.setattr(binary_heap, "rank_of", int)
     rng, expected = random.Random(1), {0: {}, CAPACITY: {}}
     for _ in range(4000):
         base, item, key = rng.choice([*expected]), rng.randrange(CAPACITY), rng.randint(-5, 5)

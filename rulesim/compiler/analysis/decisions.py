@@ -24,6 +24,11 @@ def locals_in_scope(model: CheckedModel, effects: EffectAnalysis) -> dict[t.Expr
                 for branch in node.branches:
                     visit(branch, scope)
                 visit_block(node.otherwise, scope)
+            case t.Using():
+                for value in filter(None, [node.resource, *node.order, node.within]):
+                    visit(value, scope)
+                visit_block(node.body, scope)
+                visit_block(node.otherwise, scope)
             case t.Branch():
                 for each in (*node.earlier, node):
                     visit(each.condition, scope)

@@ -16,7 +16,7 @@ from typing import NamedTuple
 from rulesim.compiler.shortcuts import FieldOf, Shortcuts
 from rulesim.language.ir import nodes as t
 from rulesim.language.ir import types
-from rulesim.language.ir.model import CheckedModel, Hook
+from rulesim.language.ir.model import CheckedModel
 from rulesim.language.ir.parts import holds_lists, leaves
 from rulesim.language.ir.types import (
     BOOL,
@@ -68,13 +68,20 @@ class Trait(Flag):
     ATTACHES = auto()
     DETACHES = auto()
     RAISES = auto()
+    # It may add to the queue: an event, or the grant of a unit that it has freed.
     SENDS = auto()
+    # It asks a resource about its use, which processes anywhere can change.
+    READS_USAGE = auto()
+    # It can wait, and meanwhile anything can happen.
+    WAITS = auto()
     # It has a `choose`, after which a playout goes on with other luck.
     CHOOSES = auto()
     UNKNOWN = auto()
 
 
 NO_TRAITS = Trait(0)
+# A wait keeps the process's RNG key, and so counts as a draw.
+_OF_A_WAIT = Trait.WAITS | Trait.SENDS | Trait.DRAWS | Trait.FAULTS | Trait.MAKES_LISTS
 
 
 class Access(NamedTuple):
@@ -212,6 +219,8 @@ class EffectAnalysis:
         self.model, self._shortcuts = model, shortcuts
         self._cache: dict[object, Effects] = {}
         self._local_relations: dict[t.Local, Relation] = {}
+        # The traits of ending processes, or of setting a capacity: either may free a unit.
+        self._frees = Trait.SENDS if model.processes and model.resources else NO_TRAITS
 
     def of(self, code: Iterable[Node]) -> Effects:
         """Return the effects of these nodes together."""
@@ -253,11 +262,11 @@ class EffectAnalysis:
                 return
 
     def with_hooks(self, effects: Effects) -> Effects:
-        """Return these effects, with those of every hook if the code may send an event."""
+        """Return these effects, with those of every hook and process if the code may send."""
         combined = Effects()
         combined.include(effects, Relation.OWN)
         if Trait.SENDS in effects.traits:
-            hooks = self.model.hooks_and_listeners
+            hooks = dict.fromkeys([*self.model.hooks_and_listeners, *self.model.processes])
             combined.include(self._of_hooks(None, hooks), Relation.UNKNOWN)
         return combined
 
@@ -269,7 +278,7 @@ class EffectAnalysis:
         """Return whether a `choose` may be reached in the step that `of_step` describes."""
         return bool(self.model.players) and Trait.CHOOSES in self.of_step(routine).traits
 
-    def _of_hooks(self, key: object, hooks: Iterable[Hook]) -> Effects:
+    def _of_hooks(self, key: object, hooks: Iterable[t.Routine]) -> Effects:
         """Return the effects of these hooks together, cached under `key`."""
         return self._cached(("hooks", key), (part for hook in hooks for part in children(hook)))
 
@@ -296,7 +305,10 @@ class EffectAnalysis:
             traits = self._expression(node, effects)
         else:
             traits = self._clause(node, effects)
+        if traits & (Trait.DESTROYS | Trait.DETACHES | Trait.ATTACHES):
+            traits |= self._frees
         effects.traits |= traits
+        effects.stores_lists |= Trait.WAITS in traits
         effects.stores_lists |= any(holds_lists(type) for type in _types_stored(node))
         for child in children(node):
             self._visit(child, effects)
@@ -314,6 +326,10 @@ class EffectAnalysis:
                 return NO_TRAITS
             case t.Conditional() | t.Unwrap() | t.Narrow() | t.Exists() | t.Keyed() | t.FarEnd():
                 return NO_TRAITS
+            case t.Usage():
+                return Trait.READS_USAGE
+            case t.WaitFor():
+                return _OF_A_WAIT
             case t.Lookup():
                 return self._unless_finite(*expr.keys)
             case t.GlobalRead(variable=variable):
@@ -386,6 +402,11 @@ class EffectAnalysis:
                 )
                 heard = self._of_hooks((expr.type, *kinds), hooks)
                 effects.include(heard, self._relation_of(expr.target))
+                if isinstance(expr.type, Event) and expr.type.awaited:
+                    effects.stores_lists |= any(
+                        holds_lists(f.type) for f in expr.type.fields.values()
+                    )
+                    return Trait.RAISES | Trait.DRAWS | Trait.SENDS | Trait.FAULTS
                 return Trait.RAISES | Trait.DRAWS
         return Trait.UNKNOWN
 
@@ -456,6 +477,8 @@ class EffectAnalysis:
             case t.Assign():
                 in_place = statement.op != "=" or statement.root is not statement.target
                 return self._change(statement.target, effects, in_place)
+            case t.Wait() | t.Using():
+                return _OF_A_WAIT
             case t.Destroy():
                 return Trait.DESTROYS
             case t.Attach():
@@ -478,6 +501,8 @@ class EffectAnalysis:
     def _change(self, target: t.Expr, effects: Effects, in_place: bool) -> Trait:
         """Visit a write to `target`. It is `in_place` if it changes a value, not replaces it."""
         root, traits = t.root_of(target), Trait.FAULTS
+        if types.holds_resources(root.type):
+            traits |= Trait.SENDS
         if in_place and holds_lists(root.type):
             traits |= Trait.MAKES_LISTS
             effects.lists_changed.add(holder_of(root))

@@ -118,7 +118,7 @@ def earliest_time(builder: KernelBuilder, condition: WakeCondition) -> str:
         return f"min({', '.join(earliest_time(builder, each) for each in condition.operands)})"
     value = builder.pin(comparable_value(builder, condition.value)).code
     # In a model with waiting events, a tick may hold many more units.
-    last = f"{LAST_TIME} // world.units_a_tick" if builder.layout.waiting else _LAST_TICK
+    last = f"{LAST_TIME} // world.units_a_tick" if builder.layout.has_exact_times else _LAST_TICK
     return {
         "holds": f"(0 if {value} else {NEVER})",
         "timer": value,

@@ -27,6 +27,13 @@ def _used_ranges(layout: Layout) -> dict[str, tuple[str, str]]:
         **{table.alive: ("0", table.count) for table in layout.tables.values()},
         **{table.alive: ("0", table.count) for table in layout.waiting.values()},
     }
+    if table := layout.processes:
+        ranges |= {
+            table.alive: ("0", table.count),
+            "process_held": ("0", f"{table.count} * {table.most_held}"),
+            "process_sort_keys": ("0", f"{table.count} * {table.most_keys}"),
+            "process_capacity": ("0", "world.process_resource_count"),
+        }
     # A playout records nothing, and no rule writes to a table.
     fixed = ("series", *layout.pools.values(), *(t.prefix for t in layout.declared_tables.values()))
     for array in layout.library.arrays.values():

@@ -7,7 +7,7 @@ have cost as much to step over as they would to remove. No result depends on whe
 
 from functools import partial
 
-from rulesim.compiler.entrypoints.pointers import PointerColumn, pointer_columns
+from rulesim.compiler.entrypoints.pointers import PointerColumn, pointer_columns, resource_columns
 from rulesim.compiler.layout import TAG_BITS, TAG_MASK, Layout, RecordTable
 from rulesim.compiler.lower.builder import KernelBuilder, Unit
 from rulesim.compiler.lower.entities.rows import outdate_indexes
@@ -52,7 +52,23 @@ def lower_compaction(unit: Unit, routine: t.Routine) -> str:
     cost = " + ".join(dict.fromkeys(each.rows for each in pointers if each.is_list)) or "0"
     with builder.block(f"if world.heap_size > 2 * world.heap_kept + {cost} + {_LEAST_GARBAGE}"):
         collect_garbage(builder)
+    _collect_resources(builder)
     return builder.finish(effort=Effort.LIGHT)
+
+
+def _collect_resources(builder: KernelBuilder) -> None:
+    """Emit code that frees the resources of removed rows, once their table has doubled."""
+    columns = resource_columns(builder.layout)
+    if all(rows == "1" for rows, _ in columns):
+        return
+    cost = " + ".join(dict.fromkeys(rows for rows, _ in columns))
+    is_large = f"world.process_resource_count > 2 * world.process_resources_kept + {cost}"
+    with builder.block(f"if world.process_free_resource == 0 and {is_large} + {_LEAST_COST}"):
+        builder.emit("process_begin_collection()")
+        for rows, column in columns:
+            with builder.for_range("0", rows) as row:
+                builder.emit(f"process_is_named[{column.at(row)}] = True")
+        builder.emit("process_end_collection()")
 
 
 def collect_garbage(builder: KernelBuilder) -> None:
@@ -106,14 +122,14 @@ def _mark_pinned_rows(
 ) -> bool:
     """Emit code that sets `remap` to 1 for each row that must stay even if dead, and else to 0.
 
-    A waiting event's field pins the entity that it refers to; if that is a link, its ends too.
-    If no event can pin a row of this table, emit nothing and return False.
+    A waiting event or process pins each entity that it names; if that is a link, its ends too.
+    If nothing can pin a row of this table, emit nothing and return False.
     """
     layout = builder.layout
     pinning = [
-        (each.event_table, each.column)
+        (each.pinning_table, each.column)
         for each in pointers
-        if each.event_table
+        if each.pinning_table
         and not each.is_list
         and any(target is table or _ends_in(layout, target, table) for target in each.targets)
     ]

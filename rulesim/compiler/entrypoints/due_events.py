@@ -1,13 +1,13 @@
 """Lowers the step, before a tick's rules, that delivers the delayed events whose time has come.
 
 An event that is sent with `after` waits in a table for its type, whose index gives the soonest. To
-*hear* an event is to run its hooks.
+*hear* an event is to run its hooks. The step also resumes the processes whose time has come.
 """
 
-from rulesim.compiler.layout import WaitingTable
+from rulesim.compiler.layout import Layout, WaitingTable
 from rulesim.compiler.lower.builder import ENGINE, KernelBuilder, Unit
 from rulesim.compiler.lower.entities.waiting_events import waiting_field, will_be_heard
-from rulesim.compiler.lower.events import drain_queue, hear
+from rulesim.compiler.lower.events import deliver, drain_queue
 from rulesim.compiler.lower.references import dispatch_on_tag
 from rulesim.compiler.lower.values import scalar, words_of
 from rulesim.kernel.lib.indexes.agenda import NEVER
@@ -18,6 +18,13 @@ from rulesim.language.ir.nodes import Routine
 DUE_EVENTS = Routine("the events that were due", ENGINE.span)
 # The scalars that each event sets to its own values, and that are restored after the last.
 _CLOCK = "world.units, world.now, world.rng_key"
+
+
+def timetables(layout: Layout) -> list[tuple[str, str, str]]:
+    """Return each queue of what is due: the call for its first slot, and its times and serials."""
+    found = [(f"{each.index}first()", each.due, each.serial) for each in layout.waiting.values()]
+    of_processes = "process_first_timed()", "process_due", "process_serial"
+    return [*found, of_processes] if layout.model.processes else found
 
 
 def lower_due_events(unit: Unit) -> str:
@@ -31,9 +38,9 @@ def lower_due_events(unit: Unit) -> str:
     latest = builder.variable(f"world.end_time if world.tick == world.last_tick else {units}")
     with builder.block("while True", is_loop=True):
         chosen, slot, due, serial = map(builder.variable, ("-1", "-1", latest, str(NEVER)))
-        for rank, table in enumerate(tables):
-            first = builder.variable(f"{table.index}first()")
-            time, sent = f"{table.due}[{first}]", f"{table.serial}[{first}]"
+        for rank, (call, dues, serials) in enumerate(timetables(unit.layout)):
+            first = builder.variable(call)
+            time, sent = f"{dues}[{first}]", f"{serials}[{first}]"
             is_sooner = f"{time} < {due} or ({time} == {due} and {sent} < {serial})"
             with builder.block(f"if {first} >= 0 and ({is_sooner})"):
                 builder.emit(f"{chosen}, {slot}, {due}, {serial} = {rank}, {first}, {time}, {sent}")
@@ -43,6 +50,12 @@ def lower_due_events(unit: Unit) -> str:
         for rank, table in enumerate(tables):
             with builder.block(f"if {chosen} == {rank}"):
                 _hear_first(builder, table, slot)
+        if unit.model.processes:
+            with builder.block(f"if {chosen} == {len(tables)}"):
+                builder.emit(f"process_stop_timer({slot})", "world.process_heard = -1")
+                is_instant = f"{due} <= process_since[{slot}] + 1"
+                builder.emit(f"world.instant_chain = process_depth[{slot}] if {is_instant} else 0")
+                builder.emit(f"process_resume({slot}, {builder.top})")
         drain_queue(builder)
     builder.emit(f"{_CLOCK} = {units}, {now}, {rng_key}")
     builder.emit("world.is_exact, world.instant_chain = False, 0")
@@ -68,6 +81,6 @@ def _hear_first(builder: KernelBuilder, table: WaitingTable, slot: str) -> None:
         fields = words_of(waiting_field(table, slot, name) for name in table.fields)
         builder.write_words("stack", record.code, [f"{table.origin}[{slot}]", *fields])
         if not event.receivers:
-            hear(builder, record, None, "", rng_key)
+            deliver(builder, record, None, "", rng_key)
         for receiver, row in dispatch_on_tag(builder, target, builder.layout.receivers(event)):
-            hear(builder, record, receiver, row, rng_key)
+            deliver(builder, record, receiver, row, rng_key)

@@ -6,6 +6,7 @@ times and of the wake conditions that `passes/idling.py` found for each rule and
 
 from rulesim.compiler.analysis.effects import Relation
 from rulesim.compiler.entrypoints.agendas import earliest_time
+from rulesim.compiler.entrypoints.due_events import timetables
 from rulesim.compiler.entrypoints.observers import observer_builder
 from rulesim.compiler.entrypoints.turns import clock_of, for_each_turn
 from rulesim.compiler.layout import count_living
@@ -30,9 +31,9 @@ def lower_look_ahead(unit: Unit, _: None) -> str:
     """Write the look-ahead kernel and its parts, and return its name."""
     builder = observer_builder(unit, "look_ahead", ENGINE, *unit.model.stops)
     wake = builder.variable(str(NEVER))
-    for table in unit.layout.waiting.values():
-        first = builder.variable(f"{table.index}first()")
-        _no_later_than(builder, wake, f"{table.due}[{first}] if {first} >= 0 else {NEVER}")
+    for call, dues, _serials in timetables(unit.layout):
+        first = builder.variable(call)
+        _no_later_than(builder, wake, f"{dues}[{first}] if {first} >= 0 else {NEVER}")
     conditions = list((unit.shortcuts.idling or {}).items())
     for start in range(0, len(conditions), _ROUTINES_A_KERNEL):
         part = KernelBuilder(unit, f"look_ahead_{start}", ENGINE)

@@ -100,7 +100,7 @@ def lower_finish(unit: Unit, routine: t.Routine) -> str:
     """Write the kernel that reads a run at its end.
 
     It adds to `series` the metrics that are not followed over time, works out the pooled metrics
-    that have no event, and exports the entities.
+    that have no event, exports the entities, and sees whether there may be a deadlock.
     """
     routines = [pool.routine for pool in unit.model.final_pools]
     builder = observer_builder(unit, "finish", routine, *routines)
@@ -111,4 +111,6 @@ def lower_finish(unit: Unit, routine: t.Routine) -> str:
             with builder.using(routine=pool.routine), tracing.timing(builder, pool.routine):
                 builder.run(pool.routine.body)
     export_entities(builder)
+    if unit.model.processes:
+        builder.emit("process_look_for_deadlock()")
     return builder.finish(effort=builder.effort_for(*routines) if routines else Effort.BRIEF)

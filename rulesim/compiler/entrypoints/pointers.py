@@ -8,9 +8,11 @@ from `pointer_columns`. State that holds a pointer and is not listed here is cor
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from rulesim.compiler.layout import Column, Layout, RecordTable, WaitingTable
+from rulesim.compiler.columns import Column
+from rulesim.compiler.layout import Layout, RecordTable, WaitingTable
+from rulesim.compiler.process_layout import ProcessTable
 from rulesim.language.ir.parts import leaves
-from rulesim.language.ir.types import INT, Behavior, Entity, ListOf
+from rulesim.language.ir.types import INT, RESOURCE, Behavior, Entity, ListOf
 
 
 @dataclass(frozen=True)
@@ -24,9 +26,9 @@ class PointerColumn:
     targets: list[RecordTable]
     # Whether each reference has its table's number in its low bits.
     is_tagged: bool
-    # For a field of a waiting event, the event's table. A destroyed entity keeps its row while
-    # such a field refers to it, since the event's hooks may still read its fields.
-    event_table: WaitingTable | None = None
+    # For a field of a waiting event or a local of a process, its table. A destroyed entity keeps
+    # its row while one of those refers to it, since their code may still read its fields.
+    pinning_table: WaitingTable | ProcessTable | None = None
 
     @property
     def is_list(self) -> bool:
@@ -52,9 +54,22 @@ def _declared_pointers(layout: Layout) -> Iterator[PointerColumn]:
     for table in layout.tables.values():
         for columns in table.fields.values():
             yield from _pointers_among(layout, table.count, columns)
-    for waiting in layout.waiting.values():
+    for waiting in _waiting_tables(layout):
         for pointers in _pointers_among(layout, waiting.count, waiting.columns):
-            yield replace(pointers, event_table=waiting)
+            yield replace(pointers, pinning_table=waiting)
+
+
+def _waiting_tables(layout: Layout) -> list[WaitingTable | ProcessTable]:
+    return [*layout.waiting.values(), *filter(None, [layout.processes])]
+
+
+def resource_columns(layout: Layout) -> list[tuple[str, Column]]:
+    """Return every column that names resources, each after the expression for its rows."""
+    found = [("1", column) for columns in layout.globals.values() for column in columns]
+    for table in layout.tables.values():
+        found += ((table.count, column) for each in table.fields.values() for column in each)
+    found += ((table.count, each) for table in _waiting_tables(layout) for each in table.columns)
+    return [(rows, column) for rows, column in found if column.leaf is RESOURCE]
 
 
 def _pointers_among(layout: Layout, rows: str, columns: list[Column]) -> Iterator[PointerColumn]:
@@ -85,4 +100,9 @@ def _internal_pointers(layout: Layout) -> Iterator[PointerColumn]:
             yield tagged(table.count, Column(table.owner, INT), owners)
     for waiting in layout.waiting.values():
         yield tagged(waiting.count, Column(waiting.target, INT), layout.receivers(waiting.event))
+    if layout.processes:
+        processes = model.processes.values()
+        owners = [table for each in processes for table in layout.hosts_of(each)]
+        owners += (table for each in processes for table in layout.tables_of(each.routine.behavior))
+        yield tagged(layout.processes.count, Column("process_owner", INT), owners)
     yield tagged("world.named_count", Column("named", INT), layout.entity_tables)

@@ -22,13 +22,14 @@ from rulesim.compiler.lower.entities.lifecycle import destroy, spawn, spawn_dead
 from rulesim.compiler.lower.entities.rows import GivenFields, clear_row, fill_row
 from rulesim.compiler.lower.events import drain_queue, send
 from rulesim.compiler.lower.index_upkeep import indexes_of_lists
+from rulesim.compiler.lower.processes.running import process_kernel
 from rulesim.compiler.lower.references import dispatch_on_tag, stored_global
 from rulesim.compiler.lower.statements.writes import Change, write_field, write_global
 from rulesim.compiler.lower.values import read_words, scalar, zeroed
 from rulesim.kernel.library import Effort
 from rulesim.language.ir import nodes as t
 from rulesim.language.ir.parts import leaves
-from rulesim.language.ir.types import Behavior, Entity, Event, Record
+from rulesim.language.ir.types import Behavior, Entity, Event, Record, assigned_type
 
 # The number of words before a request's first field.
 HEADER = 5
@@ -58,7 +59,9 @@ def _requests(builder: KernelBuilder, record: Record) -> Iterator[tuple[str, str
     with builder.for_range("0", "world.inbox_size", width) as at:
         given = {}
         for name, offset in offsets.items():
-            value = builder.pin(read_words("inbox", at, record.fields[name].type, offset + 1))
+            value = builder.pin(
+                read_words("inbox", at, assigned_type(record.fields[name].type), offset + 1)
+            )
             given[name] = value, builder.variable(f"inbox[{at} + {offset}] != 0")
         key, target, count, rank, salt = (f"inbox[{at} + {word}]" for word in range(HEADER))
         with builder.for_range("0", count) as repeat:
@@ -66,6 +69,12 @@ def _requests(builder: KernelBuilder, record: Record) -> Iterator[tuple[str, str
             own_key = f"{key} if {rank} < 0 else chain(chain({key}, {rank} + {repeat}), {salt})"
             own_target = f"{target} + ({repeat} << {TAG_BITS})"
             yield builder.variable(own_key), builder.variable(own_target), given
+
+
+def _resume_the_granted(builder: KernelBuilder) -> None:
+    """Emit code that resumes the processes to which the requests have given a unit."""
+    if builder.model.processes:
+        hear_what_the_host_sent(builder)
 
 
 def lower_creation(unit: Unit, record: Record) -> str:
@@ -101,7 +110,9 @@ def lower_creation(unit: Unit, record: Record) -> str:
                 builder.variable(f"chain(world.rng_key, {key})"),
                 record.span,
             )
-    (hear_what_the_host_sent if isinstance(record, Event) else drain_queue)(builder)
+    if isinstance(record, Event):
+        hear_what_the_host_sent(builder)
+    _resume_the_granted(builder)
     return builder.finish(effort=Effort.BRIEF)
 
 
@@ -112,6 +123,7 @@ def lower_writing(unit: Unit, table: RecordTable) -> str:
         for name, (value, condition) in given.items():
             with builder.when(condition):
                 write_field(builder, table, slot, name, Change(table.record.span, "=", value))
+    _resume_the_granted(builder)
     return builder.finish(effort=Effort.BRIEF)
 
 
@@ -120,12 +132,24 @@ def lower_destruction(unit: Unit, table: RecordTable) -> str:
     builder = _builder(unit, "destroy", table.record)
     with _requests(builder, table.record) as (_, slot, _):
         destroy(builder, scalar(table.record, slot), table.record.span)
+    _resume_the_granted(builder)
+    return builder.finish(effort=Effort.BRIEF)
+
+
+def lower_capacities(unit: Unit, variable: t.Global) -> str:
+    """Write the kernel that gives a var's resources the capacities that the inbox holds."""
+    builder = KernelBuilder(unit, kernel_name("host_capacities", variable.name), ENGINE)
+    units = builder.pin(read_words("inbox", "0", assigned_type(variable.type)))
+    write_global(builder, variable, Change(variable.span, "=", units))
+    _resume_the_granted(builder)
     return builder.finish(effort=Effort.BRIEF)
 
 
 def lower_beginning(unit: Unit, routine: t.Routine) -> str:
     """Write the kernel that gives an empty world its cells and the first values of its vars."""
     builder, model = KernelBuilder(unit, "begin", routine), unit.model
+    if unit.layout.processes:
+        builder.emit("process_open_tables()")
     for variable in model.vars.values():
         builder.assign(stored_global(builder, variable), zeroed(variable.type))
     if model.cell and unit.layout.uses_cells:
@@ -159,7 +183,10 @@ def lower_setup(unit: Unit, setup: t.Routine) -> str:
     builder = KernelBuilder(unit, kernel_name("setup", setup.title), setup)
 
     def write(inner: KernelBuilder) -> None:
-        inner.run(setup.body)
+        if process := unit.model.processes.get(setup):
+            inner.emit(f"{process_kernel(inner, process, None)}(0, {inner.rng_key}, {inner.top})")
+        else:
+            inner.run(setup.body)
         inner.finish()
 
     builder.emit(f"{builder.helper('setup_body', [setup.title], setup, write)}()")

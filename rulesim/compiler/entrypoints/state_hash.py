@@ -12,6 +12,7 @@ from rulesim.compiler.lower.entities.waiting_events import waiting_field, will_b
 from rulesim.compiler.lower.hashing import Hasher, add_unordered
 from rulesim.compiler.lower.lists import positions_in
 from rulesim.compiler.lower.loops.items import all_entities, for_each
+from rulesim.compiler.lower.processes.hashing import hash_frames, hash_wait, waiting_rows
 from rulesim.compiler.lower.references import (
     dispatch_on_tag,
     key_in,
@@ -23,7 +24,7 @@ from rulesim.kernel.library import Effort, stable_hash
 from rulesim.language.ir import types
 
 # What two versions of a model have in common: (kind or behavior, field), (kind or behavior, ""),
-# and ("", var).
+# ("", var), and (the name of a process, "").
 Shared = frozenset[tuple[str, str]]
 
 
@@ -80,6 +81,14 @@ def lower_state_hash(unit: Unit, shared: Shared | None) -> str:
             with builder.for_range("0", waiting.count) as slot:
                 state = _hash_waiting(builder, waiting, slot, compared)
                 add_unordered(builder, total, state)
+    processes = [each for each in unit.model.processes.values() if compared(each.name, [""])]
+    for process, row in waiting_rows(builder, processes):
+        hasher = Hasher(builder, builder.variable("0"))
+        hash_wait(hasher, process, row)
+        # Two versions may keep other locals at other points, and still do the same.
+        if shared is None:
+            hash_frames(hasher, process, row)
+        add_unordered(builder, total, hasher.state)
     builder.emit(f"world.state_hash = {total}")
     # It runs once a run, which counts only where runs are short and so the model is small.
     return builder.finish(effort=Effort.LIGHT if len(builder.lines) < 200 else Effort.BRIEF)

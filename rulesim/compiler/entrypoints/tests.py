@@ -82,7 +82,7 @@ def _run_rule(statement: t.RunRule, builder: KernelBuilder) -> None:
     _protect_locals(builder)
     rank = [rule.name for rule in builder.model.rules].index(statement.name)
     # If the model has waiting events, their delivery is the first step of the plan.
-    builder.emit(f"run_one_rule({rank + 1 if builder.layout.waiting else rank})")
+    builder.emit(f"run_one_rule({rank + builder.layout.has_exact_times})")
 
 
 @lower_statement.register

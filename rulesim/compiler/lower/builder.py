@@ -184,6 +184,10 @@ class KernelBuilder:
             self.bailout = ["world.bailout = True", f"return {', '.join(result)}"]
         # The answers of the queries that a fused loop has already evaluated.
         self.answers: dict[t.Query, Value] = {}
+        # The results of the waits, and the calls that wait, which have been lowered already.
+        self.resolved: dict[t.Expr, Value] = {}
+        # For each open `using`: the number of loops round it, and what emits its release.
+        self.cleanups: list[tuple[int, Callable[[], None]]] = []
         # For a variable that holds a cell: its column and row, if those are already in variables.
         self.cell_coordinates: dict[str, tuple[str, str]] = {}
         # For a variable that holds a link: its far end, if that is already in a variable.

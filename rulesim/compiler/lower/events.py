@@ -3,7 +3,8 @@
 To *hear* an event is to run the hooks for it, of one entity or of the world. Meanwhile the event is
 a record on the stack: its serial in a trace, then its fields. `raise` has it heard at once. `send`
 copies the record to `queue`, which is drained after the turn or the plain rule that sent it. With
-`after`, it waits in a table instead: see `waiting_events.py`.
+`after`, it waits in a table instead: see `waiting_events.py`. To *deliver* a sent event is to have
+it heard, and then to resume the processes that wait for it.
 """
 
 from collections.abc import Iterator
@@ -19,10 +20,23 @@ from rulesim.compiler.lower.builder import KernelBuilder, lower_expression, lowe
 from rulesim.compiler.lower.entities.behaviors import apply_pending
 from rulesim.compiler.lower.entities.rows import GivenFields, given_fields
 from rulesim.compiler.lower.entities.waiting_events import schedule_event
+from rulesim.compiler.lower.event_queue import (
+    CAUSE_DEPTH,
+    DEPTH,
+    GRANT,
+    NUMBER,
+    QUEUE_HEADER,
+    RNG_KEY,
+    TARGET,
+    WORLD_KEY,
+    number_of,
+)
 from rulesim.compiler.lower.exports import export_event
-from rulesim.compiler.lower.lists import positions_in
+from rulesim.compiler.lower.lists import mark_shared, positions_in
 from rulesim.compiler.lower.outbox import note
 from rulesim.compiler.lower.players.views import showing_locals
+from rulesim.compiler.lower.processes.running import process_kernel
+from rulesim.compiler.lower.processes.waits import listener_heads
 from rulesim.compiler.lower.references import (
     alive_in,
     as_tagged,
@@ -44,9 +58,6 @@ from rulesim.language.ir import nodes as t
 from rulesim.language.ir.model import Hook, Listener
 from rulesim.language.ir.types import INT, Entity, Event, PerEnum, is_packed
 
-# The offsets of the words before a queued event's record. `CAUSE` is the position of the event
-# whose hook sent it, and `DEPTH` is the length of that chain of causes.
-NUMBER, SITE, CAUSE, DEPTH, TARGET, RNG_KEY, QUEUE_HEADER = range(7)
 # This limits the queue's size. Hooks that each send two events would fill memory long before their
 # chain grew too long.
 QUEUE_WORDS_PER_LINK = 400
@@ -109,8 +120,13 @@ def _hook_kernel(
         if hook.where:
             inner.leave_unless(inner.value(hook.where).code, "return")
         tracing.count_run(inner, hook)
-        inner.count_work(EVENT + inner.unit.work.of(hook.body))
-        inner.run(hook.body)
+        if process := inner.model.processes.get(hook):
+            owners = [*filter(None, [inner.subject]), *inner.own.values()]
+            passed = ", ".join([*(each.code for each in (*owners, event)), "0", "rng_key", "top"])
+            inner.emit(f"{process_kernel(inner, process, table)}({passed})")
+        else:
+            inner.count_work(EVENT + inner.unit.work.of(hook.body))
+            inner.run(hook.body)
         inner.finish_routine()
 
     return builder.helper("hook", [hook.title, table and table.record, relation], hook, write)
@@ -233,6 +249,36 @@ def hear(
     builder.emit(f"{name}({', '.join(filter(None, [slot, event.code, rng_key, builder.top]))})")
 
 
+def deliver(
+    builder: KernelBuilder,
+    event: Value,
+    table: RecordTable | None,
+    slot: str,
+    rng_key: str,
+    was_raised: bool = False,
+) -> None:
+    """Emit code that has an event heard, unless it `was_raised`, and resumes those who wait for it.
+
+    They go on in the order in which they began to wait. One that its hooks began is not among them.
+    """
+    declared = event.type
+    assert isinstance(declared, Event)
+    latest = builder.variable("world.last_waiting") if declared.awaited else ""
+    if not was_raised:
+        hear(builder, event, table, slot, rng_key)
+    if not (latest and builder.model.processes):
+        return
+    for head in listener_heads(builder, declared, scalar(table.record, slot) if table else None):
+        start = builder.variable(builder.top)
+        end = builder.variable(f"process_push_listeners({head}, {latest}, {start})")
+        with builder.for_range(start, end, 2) as at:
+            builder.leave_unless(
+                f"process_is_still_waiting(stack[{at}], stack[{at} + 1])", "continue"
+            )
+            builder.emit(f"world.process_heard, world.process_heard_key = {event.code}, {rng_key}")
+            builder.emit(f"process_resume(stack[{at}], {end})")
+
+
 @lower_expression.register
 def _raise(expr: t.Raise, builder: KernelBuilder) -> Value:
     """Emit code that builds an event and has it heard at once, and return the event."""
@@ -250,6 +296,9 @@ def _raise(expr: t.Raise, builder: KernelBuilder) -> Value:
         for table, slot in table_cases(builder, unwrapped(target)) if target else [(None, "")]:
             relation = target.relation if target and builder.plain else Relation.OWN
             hear(builder, event, table, slot, rng_key, relation)
+            if expr.type.awaited and builder.model.processes:
+                receiver = tag(table, slot) if table else "-1"
+                _enqueue(builder, event, receiver, rng_key, expr.span, is_raised=True)
     return event
 
 
@@ -275,7 +324,23 @@ def send(
     """Emit code that builds an event and adds it to the queue. `target` is tagged, or -1."""
     with builder.using(top=builder.top):
         record = new_event(builder, event, given, rng_key, span, "send")
-    depth = builder.variable(f"queue[world.cause + {DEPTH}] + 1 if world.cause >= 0 else 0")
+    _enqueue(builder, record, target, rng_key, span)
+
+
+def _enqueue(
+    builder: KernelBuilder,
+    record: Value,
+    target: str,
+    rng_key: str,
+    span: Span,
+    is_raised: bool = False,
+) -> None:
+    """Emit code that copies an event from the stack to the queue, within the limit on chains."""
+    event = record.type
+    assert isinstance(event, Event)
+    for field in fields_of(builder, record) if is_raised else ():
+        mark_shared(builder, field)
+    depth = builder.variable(f"{CAUSE_DEPTH} + 1")
     builder.guard(
         f"{depth} < world.max_event_chain and ({depth} < 8 or world.queue_size < "
         f"{QUEUE_WORDS_PER_LINK} * (world.max_event_chain + world.last_id))",
@@ -286,12 +351,13 @@ def send(
         what="chain",
     )
     header = [
-        str(builder.model.events.index(event)),
+        str(number_of(builder.model, event, is_raised)),
         str(builder.site("send", span, detail=event)),
         "world.cause",
         depth,
         target,
         rng_key,
+        "world.rng_key",
     ]
     builder.append_words(
         "queue",
@@ -324,34 +390,64 @@ def drain_queue(builder: KernelBuilder) -> None:
     """Emit code that delivers every queued event, and all that their hooks send."""
 
     def write(inner: KernelBuilder) -> None:
-        top, at = inner.parameter(INT).code, inner.variable("0")
+        inner.top, at = inner.parameter(INT).code, inner.variable("0")
+        has_processes = bool(inner.model.processes)
         with inner.block(f"while {at} < world.queue_size", is_loop=True):
             inner.emit("poll()", f"world.cause = {at}", "world.fuel = world.max_loop_turns")
-            number, target, rng_key = (
-                inner.variable(f"queue[{at} + {word}]") for word in (NUMBER, TARGET, RNG_KEY)
-            )
-            for rank, event in enumerate(inner.model.events):
-                size = inner.layout.event_offset(event)
-                with inner.block(f"if {number} == {rank}"), inner.using(top=f"{top} + {size}"):
-                    inner.emit(f"reserve(stack, {inner.top})")
-                    inner.write_words(
-                        "stack", top, [f"queue[{at} + {QUEUE_HEADER + i}]" for i in range(size)]
-                    )
-                    inner.emit(f"{at} += {QUEUE_HEADER + size}")
-                    if not event.receivers:
-                        hear(inner, scalar(event, top), None, "", rng_key)
-                    for table, slot in dispatch_on_tag(
-                        inner, target, inner.layout.receivers(event)
-                    ):
-                        with inner.when(alive_in(table, slot)):
-                            hear(inner, scalar(event, top), table, slot, rng_key)
+            header = [inner.variable(f"queue[{at} + {w}]") for w in (NUMBER, TARGET, RNG_KEY)]
+            if has_processes:
+                _take_grant(inner, at, *header)
+                # A process has a key of its own there, which what it has sent must see too.
+                outer_key = inner.variable("world.rng_key")
+                inner.emit(f"world.rng_key = queue[{at} + {WORLD_KEY}]")
+            for event in inner.model.events:
+                for was_raised in (False, True) if event.awaited and has_processes else (False,):
+                    _take_event(inner, event, was_raised, at, *header)
+            if has_processes:
+                inner.emit(f"world.rng_key = {outer_key}")
         inner.emit("world.queue_size = 0", "world.cause = -1")
         inner.finish(effort=Effort.LIGHT)
 
-    if builder.model.events:
+    if builder.model.events or builder.model.processes:
         with builder.block("if world.queue_size > 0"):
             name = builder.helper("drain", [], builder.routine, write, general=True)
             builder.emit(f"{name}({builder.top})")
+
+
+def _take_event(
+    builder: KernelBuilder,
+    event: Event,
+    was_raised: bool,
+    at: str,
+    number: str,
+    target: str,
+    rng_key: str,
+) -> None:
+    """Emit code that delivers the queue's record at `at` and steps past it, if it is this event."""
+    size, record = builder.layout.event_offset(event), scalar(event, builder.top)
+    with (
+        builder.block(f"if {number} == {number_of(builder.model, event, was_raised)}"),
+        builder.using(top=f"{record.code} + {size}"),
+    ):
+        builder.emit(f"reserve(stack, {builder.top})")
+        words = [f"queue[{at} + {QUEUE_HEADER + i}]" for i in range(size)]
+        builder.write_words("stack", record.code, words)
+        builder.emit(f"{at} += {QUEUE_HEADER + size}")
+        if not event.receivers:
+            deliver(builder, record, None, "", rng_key, was_raised)
+        for table, slot in dispatch_on_tag(builder, target, builder.layout.receivers(event)):
+            with builder.when(alive_in(table, slot)):
+                deliver(builder, record, table, slot, rng_key, was_raised)
+
+
+def _take_grant(builder: KernelBuilder, at: str, number: str, row: str, serial: str) -> None:
+    """Emit code that resumes a process and takes the next record, if the one at `at` is a grant."""
+    with builder.block(f"if {number} == {GRANT}"):
+        with builder.block(f"if process_is_still_waiting({row}, {serial})"):
+            outer = builder.variable("world.instant_chain")
+            builder.emit(f"world.instant_chain = queue[{at} + {DEPTH}]")
+            builder.emit(f"process_resume({row}, {builder.top})", f"world.instant_chain = {outer}")
+        builder.emit(f"{at} += {QUEUE_HEADER}", "continue")
 
 
 @lower_statement.register

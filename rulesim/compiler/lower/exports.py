@@ -2,8 +2,8 @@
 
 An entity's row is the seed, its id, its behaviors and its fields. An event's is the seed, the tick,
 the time, the entity that heard it, and its fields. A row stays valid as the world moves on: a
-reference is a tagged id, a timer is its seconds left, and a list lies in `exported_items`. The host
-is called to read the rows whenever there are many, so they never pile up.
+reference is a tagged id, a timer is its seconds left, a resource is its capacity, and a list lies
+in `exported_items`. The host is called to read the rows whenever there are many.
 """
 
 from rulesim.compiler.layout import TAG_MASK, RecordTable
@@ -17,6 +17,7 @@ from rulesim.compiler.lower.references import (
     field_in_place,
     read_stored,
 )
+from rulesim.compiler.lower.resources import as_assigned
 from rulesim.compiler.lower.statements.writes import defer
 from rulesim.compiler.lower.values import NO_ROW, Value, scalar, words_of
 from rulesim.language.ir import types
@@ -74,6 +75,8 @@ def _words(builder: KernelBuilder, value: Value) -> list[str]:
             words.append(_list_from(builder, start))
         elif leaf is types.TIMER:
             words.append(f"float_bits(seconds_until({part}))")
+        elif leaf is types.RESOURCE:
+            words.append(as_assigned(scalar(leaf, part)).code)
         elif is_reference(leaf):
             words.append(identify(builder, as_tagged(builder, scalar(leaf, part))))
         else:

@@ -369,6 +369,24 @@ def _builtin(expr: t.BuiltinCall, builder: KernelBuilder) -> Value:
     return result
 
 
+def evaluate_arguments(builder: KernelBuilder, call: t.Call) -> tuple[Value | None, list[Value]]:
+    """Evaluate a call's receiver, if it has one, and its arguments."""
+    receiver = reference(builder, call.receiver) if call.receiver else None
+    arguments = []
+    for parameter, argument in zip(call.function.parameters, call.arguments, strict=True):
+        with tracing.inputs(builder, argument.span):
+            arguments.append(builder.evaluated(argument))
+        # The parameters of a recursive function keep their values until all arguments are known.
+        holder = argument if call.function.cycle else parameter
+        tracing.statement(builder, "let", argument.span, arguments[-1:], holder)
+    return receiver, arguments
+
+
+@lower_expression.register
+def _wait_for(expr: t.WaitFor, builder: KernelBuilder) -> Value:
+    return builder.resolved[expr]
+
+
 @lower_expression.register
 def _call(expr: t.Call, builder: KernelBuilder) -> Value:
     """Emit a call of a function's kernel, which also takes an RNG key and the top of the stack.
@@ -376,14 +394,9 @@ def _call(expr: t.Call, builder: KernelBuilder) -> Value:
     That of a recursive function takes its depth before those.
     """
     function = expr.function
-    receiver = reference(builder, expr.receiver) if expr.receiver else None
-    arguments = []
-    for parameter, argument in zip(function.parameters, expr.arguments, strict=True):
-        with tracing.inputs(builder, argument.span):
-            arguments.append(builder.evaluated(argument))
-        # The parameters of a recursive function keep their values until all arguments are known.
-        holder = argument if function.cycle else parameter
-        tracing.statement(builder, "let", argument.span, arguments[-1:], holder)
+    if function.reached_wait:
+        return builder.resolved[expr]
+    receiver, arguments = evaluate_arguments(builder, expr)
 
     def write(inner: KernelBuilder) -> None:
         inner.subject = receiver and inner.parameter(receiver.type, receiver.relation)
@@ -424,7 +437,7 @@ def _narrow(expr: t.Narrow, builder: KernelBuilder) -> Value:
 @lower_expression.register
 def _exists(expr: t.Exists, builder: KernelBuilder) -> Value:
     value = builder.evaluated(expr.value)
-    is_reference = isinstance(types.required(value.type), Record)
+    is_reference = isinstance(types.required(value.type), Entity | types.Behavior)
     return builder.pin(
         scalar(BOOL, is_alive(builder, value) if is_reference else is_present(value))
     )

@@ -67,6 +67,10 @@ class Hasher:
             with live_items(builder, builder.variables(value)) as item:
                 self.absorb(item)
             self.add("-2")
+        elif type is types.RESOURCE:
+            for column in ("capacity", "busy", "waiting"):
+                self.add(f"process_{column}[{value.code}]")
+            self.add(f"float_bits(process_utilisation({value.code}))")
         elif type is types.DICE:
             for part in value.parts:
                 self.absorb(scalar(INT, part))

@@ -18,7 +18,7 @@ from rulesim.compiler.lower.values import FALSE, TRUE, Value, equal, read_words,
 from rulesim.diagnostics import Span
 from rulesim.kernel.library import Effort
 from rulesim.language.ir.parts import leaves
-from rulesim.language.ir.types import INT, Entity, ListOf, Packed, Type, optional
+from rulesim.language.ir.types import INT, Entity, ListOf, Packed, Record, Type, optional
 
 
 def item_type(items: Value) -> Type:
@@ -33,8 +33,8 @@ def width_of(items: Value) -> int:
 
 def is_filled(builder: KernelBuilder, item: Value) -> str:
     """Return the condition that an item of a list is not a hole."""
-    is_entity = isinstance(item.type, Entity)
-    return is_alive(builder, Value(optional(item.type), item.parts)) if is_entity else TRUE
+    may_go = isinstance(item.type, Record)
+    return is_alive(builder, Value(optional(item.type), item.parts)) if may_go else TRUE
 
 
 def _has_no_holes(builder: KernelBuilder, item: Type) -> str:

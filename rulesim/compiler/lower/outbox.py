@@ -11,6 +11,7 @@ from rulesim.compiler.layout import RecordTable
 from rulesim.compiler.lower.builder import KernelBuilder
 from rulesim.compiler.lower.lists import live_items
 from rulesim.compiler.lower.references import as_tagged, dispatch_on_tag, tag
+from rulesim.compiler.lower.resources import as_assigned
 from rulesim.compiler.lower.values import Value, scalar, words_of
 from rulesim.diagnostics import Span
 from rulesim.kernel.library import Effort
@@ -70,8 +71,10 @@ def _note_part(builder: KernelBuilder, part: str, leaf: Type) -> None:
         builder.emit(f"{_note_list_kernel(builder, leaf)}({part})")
     elif leaf is types.TIMER:
         builder.emit(f"note(float_bits(seconds_until({part})))")
-    elif isinstance(leaf, types.Event):
-        builder.emit(f"note(stack[{part}])")
+    elif leaf is types.RESOURCE:
+        builder.emit(f"note({as_assigned(scalar(leaf, part)).code})")
+    elif types.event_of(leaf):
+        builder.emit(f"note(stack[{part}] if {part} >= 0 else 0)")
     elif isinstance(types.required(leaf), Record):
         builder.emit(f"note({identify(builder, as_tagged(builder, scalar(leaf, part)))})")
     else:

@@ -18,7 +18,8 @@ from rulesim.compiler.lower.values import ZERO, Value, scalar
 from rulesim.diagnostics import Span
 from rulesim.language.ir import nodes as t
 from rulesim.language.ir.model import CheckedModel, Listener
-from rulesim.language.ir.types import INT, NOTHING, Event, PerEnum
+from rulesim.language.ir.processes import WaitPoint, heading_of
+from rulesim.language.ir.types import FLOAT, INT, NOTHING, Event, PerEnum, event_of
 
 # What `world.watched` can be besides an id: nothing, the vars, or all births and deaths.
 NOBODY, WORLD, CENSUS = -1, -2, -3
@@ -33,6 +34,7 @@ _INPUTS = (
     t.FieldRead,
     t.Index,
     t.Part,
+    t.Usage,
     t.Slice,
     t.Call,
     t.Query,
@@ -52,7 +54,7 @@ def inputs(builder: KernelBuilder, statement: Span) -> Iterator[None]:
         is_input = isinstance(expr, _INPUTS) or (
             isinstance(expr, t.BuiltinCall) and expr.builtin.draws
         )
-        if not is_input or expr.type is NOTHING or isinstance(expr.type, Event):
+        if not is_input or expr.type is NOTHING or event_of(expr.type):
             return None
         if isinstance(expr, t.LocalRead) and not expr.local.name:
             return None
@@ -146,6 +148,18 @@ def note_history(
         or_census = f" or world.watched == {CENSUS}" if what in ("birth", "death") else ""
         with builder.block(f"if world.tracing or world.watched == {entity_id}{or_census}"):
             note(builder, what, span, [to or scalar(INT, "0"), *values], detail)
+
+
+def note_step(
+    builder: KernelBuilder, verb: str, point: WaitPoint, values: Sequence[Value] = ()
+) -> None:
+    """Emit a note of what the running process does at a wait point, for its entity's history."""
+    if builder.unit.options.trace:
+        entity = builder.variable(identify(builder, "world.actor"))
+        entity_id = f"({entity} >> {TAG_BITS} if {entity} >= 0 else {WORLD})"
+        with builder.block(f"if world.tracing or world.watched == {entity_id}"):
+            now = scalar(FLOAT, "world.now")
+            note(builder, "step", heading_of(point.wait), [now, *values], (verb, point))
 
 
 def count_run(builder: KernelBuilder, routine: t.Routine) -> None:

@@ -62,6 +62,11 @@ class Value:
         return all(isinstance(part, Literal) for part in self.parts)
 
     @property
+    def leaves(self) -> list[tuple[str, Type]]:
+        """Each part with its type."""
+        return list(zip(self.parts, leaves(self.type), strict=True))
+
+    @property
     def members(self) -> list["Value"]:
         """The value's components: a vec's x and y, or the item for each value of an enum."""
         return [Value(type, self.parts[span]) for type, span in member_spans(self.type)]

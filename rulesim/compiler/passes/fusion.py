@@ -53,8 +53,10 @@ def _blocks(context: PassContext) -> Iterator[list[t.Statement]]:
     yield from (routine.body for routine in code.actors)
     yield from (function.body for function in called)
     for node in code.nodes:
-        if isinstance(node, t.For | t.Branch | t.If):
-            yield node.otherwise if isinstance(node, t.If) else node.body
+        if isinstance(node, t.For | t.Branch | t.Using):
+            yield node.body
+        if isinstance(node, t.If | t.Using):
+            yield node.otherwise
 
 
 def _is_read_only(context: PassContext, statement: t.Statement) -> bool:

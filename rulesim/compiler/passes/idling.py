@@ -21,7 +21,7 @@ from rulesim.language.syntax.nodes import Node, walk
 # Each comparison as it reads with its sides swapped.
 _MIRRORED = {"<": ">", "<=": ">=", "==": "==", ">": "<", ">=": "<="}
 # The traits of code that changes nothing and draws nothing.
-_READ_ONLY = Trait.FAULTS | Trait.LOOPS | Trait.MAKES_LISTS | Trait.FINDS_PATHS
+_READ_ONLY = Trait.FAULTS | Trait.LOOPS | Trait.MAKES_LISTS | Trait.FINDS_PATHS | Trait.READS_USAGE
 
 
 def skip_idle_ticks(context: PassContext) -> None:
@@ -46,7 +46,7 @@ def skip_idle_ticks(context: PassContext) -> None:
         for routine, wait in waits.items()
     )
     has_waiting_events = context.options.extra_waiting or any(e.waits for e in model.events)
-    is_timed = has_waiting_events or any(rule.every for rule in model.rules)
+    is_timed = has_waiting_events or model.processes or any(rule.every for rule in model.rules)
     if not is_always_due and (is_timed or any(map(_is_timed, waits.values()))):
         context.shortcuts.idling = waits
 
@@ -117,6 +117,8 @@ def _is_timeless(context: PassContext, expr: t.Expr) -> bool:
     def reads_the_time(node: Node) -> bool:
         if isinstance(node, t.Clock):
             return node.name != "dt"
+        if isinstance(node, t.Usage):
+            return node.name == "utilisation"
         if isinstance(node, t.Part):
             return node.owner.type is TIMER
         if isinstance(node, t.Assign):
@@ -189,6 +191,7 @@ class _WakeAnalysis:
         effects, is_traced = self._context.effects, self._context.options.trace
         # For each entity, a loop would cost as much as the rule.
         allowed = Trait.FAULTS if self._routine.subject else Trait.FAULTS | Trait.LOOPS
+        allowed |= Trait.READS_USAGE
         for node in walk(expr):
             # Functions and consts share their kernels with the rules, and would report a fault.
             if isinstance(node, t.Call) and (is_traced or effects.of_routine(node.function).traits):

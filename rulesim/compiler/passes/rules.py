@@ -29,6 +29,7 @@ _THREAD_SAFE = (
     | Trait.DESTROYS
     | Trait.DETACHES
     | Trait.RAISES
+    | Trait.READS_USAGE
 )
 
 

@@ -26,7 +26,7 @@ Edges = list[tuple[t.Routine, Span]]
 def check_effects(model: CheckedModel, routines: list[t.Routine]) -> list[Diagnostic]:
     """Return the mistakes in the call graph, and the effects that reach where none may be.
 
-    Also mark the functions and the calls that are recursive.
+    Also mark the functions and the calls that are recursive, and the routines that can wait.
     """
     graph = _CallGraph(model, routines)
     found = graph.mistakes
@@ -50,6 +50,7 @@ def check_effects(model: CheckedModel, routines: list[t.Routine]) -> list[Diagno
                 )
     raises = graph.spread(lambda routine: routine.raises_on_another)
     found += _misplaced_choices(model, graph)
+    graph.mark_waits()
     for rule in model.rules:
         if not rule.is_plain:
             continue
@@ -230,6 +231,13 @@ class _CallGraph:
             shared = next(filter(None, map(found.get, component)), None)
             found |= {routine: found[routine] or shared for routine in component}
         return found
+
+    def mark_waits(self) -> None:
+        """Set each routine's `reached_wait`. A hook that it raises an event for does not count."""
+        for component in self.components:
+            for routine in component:
+                called = (callee.reached_wait for callee, _ in routine.calls)
+                routine.reached_wait = routine.wait or next(filter(None, called), None)
 
     def reached(self, start: t.Routine) -> list[t.Routine]:
         """Return a routine and all that it calls, directly or not."""

@@ -11,7 +11,7 @@ from itertools import takewhile
 
 from rulesim.diagnostics import MOST_MISTAKES, Code, InputError, in_reading_order
 from rulesim.language.check.call_graph import check_effects
-from rulesim.language.check.code import calls, matches  # noqa: F401  (they register their checks)
+from rulesim.language.check.code import calls, matches, waits  # noqa: F401  (they register checks)
 from rulesim.language.check.code.metrics import check_metric, check_unit
 from rulesim.language.check.code.queries import check_order
 from rulesim.language.check.code.statements import always_returns, check_block
@@ -25,6 +25,7 @@ from rulesim.language.check.declarations.shows import check_show
 from rulesim.language.check.declarations.table_columns import declare_columns, read_columns
 from rulesim.language.check.draw_places import name_draw_places
 from rulesim.language.check.lints.races import races
+from rulesim.language.check.processes import check_processes
 from rulesim.language.check.scope import Scope
 from rulesim.language.ir import nodes as t
 from rulesim.language.ir import types
@@ -85,6 +86,8 @@ def check_despite_mistakes(linked: Linked, open_rows: OpenRows, start: datetime 
     model.used = used
 
     context.mistakes += check_effects(model, context.routines)
+    if not context.mistakes:
+        check_processes(context)
     if not context.mistakes:
         check_players(context)
     if context.mistakes:

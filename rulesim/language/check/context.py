@@ -39,6 +39,7 @@ OpenRows = Callable[[s.Table, Callable[[s.Name], list[str]]], Rows]
 
 # The most items of a `float[Element]`: in a field or a local, and in a var or a param.
 MOST_PER_ENUM, MOST_PER_ENUM_IN_A_GLOBAL = 100_000_000, 2**20
+_NEVER_NONE = (types.TIMER, types.RESOURCE)
 _NOUNS: dict[type, str] = {Entity: "kind", Behavior: "behavior", Event: "event", Enum: "enum"}
 # Types of other languages, with their names here.
 _TYPE_HABITS = {
@@ -205,12 +206,11 @@ class Context:
                     help="write `list[float]`, say",
                 )
             case s.Name():
-                # A model's own type may be called `dice`.
                 is_own = written.text in self.model.types
                 return (not is_own and BASIC.get(written.text)) or self.named(written, Named)
             case s.OptionalType():
                 inner = self._type(written.inner)
-                if isinstance(inner, Event | ListOf | PerEnum) or inner is types.TIMER:
+                if isinstance(inner, Event | ListOf | PerEnum) or inner in _NEVER_NONE:
                     raise mistake(
                         Code.MISMATCH, f"{described(inner)} cannot be optional", written.span
                     )
@@ -241,8 +241,8 @@ def per_enum(item: Type, enum: Enum, span: Span) -> PerEnum:
     whole = PerEnum(item, enum)
     check_size(whole, MOST_PER_ENUM, span)
     inner = types.required(whole.innermost)
-    if isinstance(inner, Entity | ListOf) or inner is types.TIMER:
-        help = "with entities, lists or timers as items, spawn an entity for each"
+    if isinstance(inner, Entity | ListOf) or inner in _NEVER_NONE:
+        help = "with entities, lists, timers or resources as items, spawn an entity for each"
         check_size(whole, types.MOST_UNPACKED, span, help)
     return whole
 

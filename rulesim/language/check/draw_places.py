@@ -40,13 +40,21 @@ def name_draw_places(routines: Iterable[t.Routine]) -> None:
                     vars(node)["place"] = f"{place}/{ranks[place]}"
 
 
-def _in_block(body: list[t.Statement]) -> Iterator[tuple[Node, str]]:
-    """Yield the nodes of each statement that draws, with their purposes."""
+def _in_block(body: list[t.Statement], held: str = "") -> Iterator[tuple[Node, str]]:
+    """Yield the nodes of each statement that draws, with their purposes.
+
+    A wait is for the resource that is `held` in its block, or else for what changes after it.
+    """
     for rank, statement in enumerate(body):
         if any(getattr(node, "place", "") for node in walk(statement)):
-            yield from _within(
-                statement, _purpose([statement, *_using(statement, body[rank + 1 :])])
-            )
+            later = body[rank + 1 :]
+            if isinstance(statement, t.Using):
+                purpose = f"using {statement.resource.span.brief}"
+            elif isinstance(statement, t.Wait):
+                purpose = f"wait {held or _purpose([statement, *later])}"
+            else:
+                purpose = _purpose([statement, *_using(statement, later)])
+            yield from _within(statement, purpose)
 
 
 def _using(statement: t.Statement, later: list[t.Statement]) -> Iterator[t.Statement]:
@@ -68,7 +76,8 @@ def _within(node: Node, purpose: str) -> Iterator[tuple[Node, str]]:
     for child in children(node):
         if not isinstance(child, t.Statement):
             yield from _within(child, purpose)
-    yield from _in_block([child for child in children(node) if isinstance(child, t.Statement)])
+    statements = [child for child in children(node) if isinstance(child, t.Statement)]
+    yield from _in_block(statements, purpose if isinstance(node, t.Using) else "")
 
 
 def _purpose(code: list[Node]) -> str:

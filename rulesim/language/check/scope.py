@@ -370,6 +370,8 @@ def mismatch(expr: t.Expr, wanted: Type) -> Diagnostic:
         help = "for a number, write `roll(…)` or `.mean`"
     elif given is types.TIMER:
         help = "ask a timer for `.done` or `.left`"
+    elif given is types.RESOURCE:
+        help = "ask a resource for `.capacity`, `.busy`, `.waiting` or `.utilisation`"
     elif wanted is types.BOOL and isinstance(given, types.Optional):
         help = "write `exists(…)`, or unwrap it with `if let x = …:`"
     elif wanted is types.BOOL and given in types.NUMBERS:

@@ -10,6 +10,7 @@ import re
 from collections import Counter
 from dataclasses import field
 from datetime import datetime
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from rulesim.diagnostics import Diagnostic, Span
@@ -25,6 +26,7 @@ from rulesim.language.ir.nodes import (
     Routine,
     Terrain,
 )
+from rulesim.language.ir.processes import Process
 from rulesim.language.ir.types import (
     BOOL,
     Behavior,
@@ -35,6 +37,7 @@ from rulesim.language.ir.types import (
     Named,
     Record,
     Type,
+    holds_resources,
 )
 from rulesim.language.syntax import nodes as syntax
 from rulesim.language.syntax.linker import Key
@@ -173,11 +176,17 @@ class Fact(NamedTuple):
     """A part of a world's state that a player may know or not.
 
     It is a var, with no `owner`; a field of a kind or a behavior; or, with no `name`, which
-    entities, behaviors or waiting events of one type there are.
+    entities, behaviors or waiting events of one type there are. The processes that an event began
+    count as waiting events of its type, and those of `setup` as a var with that name.
     """
 
     owner: Record | None
     name: str
+
+    @staticmethod
+    def of(process: Process) -> "Fact":
+        """Return the fact that a process's state is a part of."""
+        return Fact(process.event, "" if process.event else "setup")
 
     def __str__(self) -> str:
         return ".".join(filter(None, [self.owner.name if self.owner else "", self.name]))
@@ -256,6 +265,8 @@ class CheckedModel(Freezable):
     rules: list[Rule] = field(default_factory=list)
     hooks: list[Hook] = field(default_factory=list)
     setups: list[Routine] = field(default_factory=list)
+    # The hooks and setups that can wait.
+    processes: dict[Routine, Process] = field(default_factory=dict)
     players: list[Player] = field(default_factory=list)
     # The metrics that have one value at a time, and by name, those that are pooled.
     metrics: list[Watch] = field(default_factory=list)
@@ -302,6 +313,18 @@ class CheckedModel(Freezable):
         routines = (pool.routine for pool in self.pools.values())
         return [*self.hooks, *(each for each in routines if isinstance(each, Listener))]
 
+    @cached_property
+    def resources(self) -> list[Fact]:
+        """The vars and the fields that hold resources."""
+        found = [Fact(None, name) for name, each in self.vars.items() if holds_resources(each.type)]
+        for record in (*self.kinds, *self.behaviors):
+            found += (Fact(record, n) for n, f in record.fields.items() if holds_resources(f.type))
+        return found
+
+    def begins_processes(self, event: Event) -> bool:
+        """Return whether a hook of the event can wait."""
+        return any(each.event is event for each in self.processes.values())
+
     @property
     def final_pools(self) -> list[Pool]:
         """The pooled metrics that are read once, at the end of a run."""
@@ -337,13 +360,13 @@ class CheckedModel(Freezable):
         return None
 
     def unit_of(self, name: str) -> str:
-        """Return `min`, `h` or `d` if a param's default is written in that unit, or else "".
+        """Return `min` or a longer unit if a param's default is written in that unit, or else "".
 
         Reports show the param in that unit.
         """
         variable = self.globals.get(name)
         written = variable.value.span.text if variable and variable.value else ""
-        return match[1] if (match := re.fullmatch(r"[\d_.]+(min|h|d)", written)) else ""
+        return match[1] if (match := re.fullmatch(r"[\d_.]+(min|h|d|w|y)", written)) else ""
 
     def sizes_space(self, name: str) -> bool:
         """Return whether the size of the space depends on that param, or on that cell's column."""

@@ -84,6 +84,9 @@ class Routine:
     raises_on_another: Span | None = None
     # The place of each `choose` in its own code.
     choices: list[Span] = field(default_factory=list)
+    # The first `wait` or `using` in its own code, and the first that it reaches through its calls.
+    wait: Span | None = None
+    reached_wait: Span | None = None
     # Whether it is a metric whose value may be `never`.
     may_be_never: bool = False
 
@@ -157,6 +160,14 @@ class Part(Expr):
     """`owner.name`, for the `x` or `y` of a vec, or the `done` or `left` of a timer."""
 
     owner: Expr
+    name: str
+
+
+@node
+class Usage(Expr):
+    """`resource.name`, for the `capacity`, `busy`, `waiting` or `utilisation` of a resource."""
+
+    resource: Expr
     name: str
 
 
@@ -585,6 +596,20 @@ class Raise(Expr):
 
 
 @node
+class WaitFor(Expr):
+    """`wait for event as variable where … within …`, which gives the next such event.
+
+    `target` is the entity that must hear it, or None for the world.
+    """
+
+    event: Event
+    target: Expr | None
+    variable: Local | None
+    where: Expr | None
+    within: Expr | None
+
+
+@node
 class Fold:
     """`fold value` on an event's field: how `give` combines the `old` value with the `new` one."""
 
@@ -627,7 +652,7 @@ class Assign(Statement):
 
 @node
 class Evaluate(Statement):
-    """A call, `spawn` or `raise` that stands alone as a statement."""
+    """A call, `spawn`, `raise` or `wait for` that stands alone as a statement."""
 
     value: Expr
 
@@ -724,10 +749,28 @@ class Send(Statement):
 
 @node
 class Cancel(Statement):
-    """`cancel event from target`, which drops the delayed events that still wait for the target."""
+    """`cancel event from target`, which drops its delayed events, and the processes they began."""
 
     event: Event
     target: Expr | None
+
+
+@node
+class Wait(Statement):
+    """`wait duration`."""
+
+    duration: Expr
+
+
+@node
+class Using(Statement):
+    """`using resource by order within …:`, with its block. `otherwise` is that of its `else`."""
+
+    resource: Expr
+    order: list[Expr]
+    within: Expr | None
+    body: list[Statement]
+    otherwise: list[Statement]
 
 
 @node

@@ -47,6 +47,8 @@ INT = Named("int")
 FLOAT = Named("float")
 VEC = Struct("vec", {"x": FLOAT, "y": FLOAT})
 TIMER = Named("timer")
+# Units that processes queue for. A value refers to one resource, and is assigned its capacity.
+RESOURCE = Named("resource")
 # Dice such as `2d6+3`. Users see them as that text, which `dice.py` converts.
 DICE = Named("dice")
 TEXT = Named("text")
@@ -60,8 +62,12 @@ UNKNOWN = Named("unknown")
 POSITION = Named("position")
 
 # The built-in types that rules can write, by name.
-BASIC = {str(basic): basic for basic in (BOOL, INT, FLOAT, VEC, TIMER, DICE)}
+BASIC = {str(basic): basic for basic in (BOOL, INT, FLOAT, VEC, TIMER, RESOURCE, DICE)}
+# A model may have a type of its own with one of these names, which then hides the built-in one.
+MAY_BE_HIDDEN = ("dice", "resource")
 NUMBERS = (INT, FLOAT)
+# The types that settings, cells and Python give as whole numbers.
+WHOLES = (INT, RESOURCE)
 
 
 @node
@@ -241,6 +247,8 @@ class Event(Record):
     receivers: list[Entity] = field(default_factory=list)
     # Whether some code sends it with `after`.
     waits: bool = False
+    # A place where some code has `wait for` it, if there is one.
+    awaited: Span | None = None
     # A place where some code cancels it, if there is one.
     cancelled: Span | None = None
 
@@ -255,6 +263,23 @@ def is_plain(type: Type) -> bool:
     A param, a table's cell and a list can all hold those.
     """
     return type in (*NUMBERS, BOOL, DICE) or isinstance(type, Enum | Struct)
+
+
+def holds_resources(type: Type) -> bool:
+    """Return whether a type is `resource`, or has one for each value of an enum."""
+    return (type.innermost if isinstance(type, PerEnum) else type) is RESOURCE
+
+
+def assigned_type(type: Type) -> Type:
+    """Return the type of what a var or a field of this type is given: for a resource, an int."""
+    if isinstance(type, PerEnum) and holds_resources(type):
+        return PerEnum(assigned_type(type.item), type.enum)
+    return INT if type is RESOURCE else type
+
+
+def event_of(type: Type) -> Event | None:
+    """Return the event that a value of this type is, or may be if it is optional."""
+    return inner if isinstance(inner := required(type), Event) else None
 
 
 def optional(inner: Type) -> Type:

@@ -50,6 +50,8 @@ _STATEMENT_WORDS = [
     "return",
     "send",
     "spawn",
+    "using",
+    "wait",
     "while",
 ]
 

@@ -117,7 +117,7 @@ _HINTS = [
         "write `0.5`, or `1_000`",
     ),
     _Hint(
-        r"(?P<at>\b(?P<size>\d+(\.\d+)?) (?P<unit>ms|s|min|h|d|deg))\b",
+        r"(?P<at>\b(?P<size>\d+(\.\d+)?) (?P<unit>ms|s|min|h|d|w|y|deg))\b",
         "a unit touches its number",
         "leave out the space",
         "{size}{unit}",

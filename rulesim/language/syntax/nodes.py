@@ -216,6 +216,16 @@ class Spawn(Expr):
 
 
 @node
+class WaitFor(Expr):
+    """`wait for event as variable where … within …`."""
+
+    event: Name
+    variable: Name | None
+    where: Expr | None
+    within: Expr | None
+
+
+@node
 class Raise(Expr):
     """`raise creation on target`."""
 
@@ -385,6 +395,24 @@ class Cancel(Statement):
 
     event: Name
     target: Expr | None
+
+
+@node
+class Wait(Statement):
+    """`wait duration`."""
+
+    duration: Expr
+
+
+@node
+class Using(Statement):
+    """`using resource by order within …:`, with its block. `otherwise` is that of its `else`."""
+
+    resource: Expr
+    order: list[Expr] | None
+    within: Expr | None
+    body: list[Statement]
+    otherwise: list[Statement] | None
 
 
 @node

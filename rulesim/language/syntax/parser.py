@@ -171,21 +171,54 @@ def _is_name(parser: InteractiveParser, line: Line, index: int) -> bool:
     if word == "match":
         return line.tokens[-1] != ":" or after in (":", ",")
     if word in ("spawn", "raise", "cancel"):
-        return not after.isidentifier() or after in RESERVED
+        return not _is_plain_word(after)
+    if word == "using":
+        # No other statement that can start with a name has a `:` outside brackets.
+        opens_block = ":" in _outside_brackets(line.tokens[index:])
+        return after in _AFTER_A_NAME - {"["} or not (opens_block or _is_plain_word(after))
+    if word == "wait":
+        return _is_wait_a_name(line.tokens, index)
     if after == "[" and word in ("expect", "log", "give"):
         # `log [1, 2]` logs a list, but `log[0] = 1` assigns to an item of a list named `log`.
         return _assigns(line.tokens[index:])
     return after in _AFTER_A_NAME
 
 
-def _assigns(tokens: list[Token]) -> bool:
-    """Return whether the tokens hold `=`, `+=` or the like outside all brackets."""
-    depth = 0
+def _is_plain_word(token: str) -> bool:
+    return token.isidentifier() and token not in RESERVED
+
+
+def _is_wait_a_name(tokens: list[Token], index: int) -> bool:
+    """Return whether the `wait` at that index is a name, where a statement or a value may start.
+
+    `wait(…)` alone is parsed as a call. The checker makes it a wait if there is no such function.
+    """
+    after = tokens[index + 1] if index + 1 < len(tokens) else None
+    if after is None or after == "for":
+        return after is None
+    if index > 0 and tokens[index - 1] != ":":
+        return True
+    if after not in ("(", "["):
+        return after in _AFTER_A_NAME
+    rest = _outside_brackets(tokens[index + 1 :])
+    is_attached = after.start_pos == tokens[index].end_pos
+    is_call = after == "(" and not rest
+    return is_call or _assigns(rest) or (is_attached and (not rest or rest[0] in (".", "?.")))
+
+
+def _outside_brackets(tokens: list[Token]) -> list[Token]:
+    """Return the tokens without the brackets and all that is in them."""
+    depth, outside = 0, []
     for token in tokens:
         if token in CLOSERS:
             depth += 1
         elif token in CLOSERS.values():
             depth -= 1
-        elif depth == 0 and token.type in ("EQUALS", "UPDATE"):
-            return True
-    return False
+        elif depth == 0:
+            outside.append(token)
+    return outside
+
+
+def _assigns(tokens: list[Token]) -> bool:
+    """Return whether the tokens hold `=`, `+=` or the like outside all brackets."""
+    return any(token.type in ("EQUALS", "UPDATE") for token in _outside_brackets(tokens))

@@ -13,6 +13,8 @@ SECONDS: dict[str, Decimal | int] = {
     "min": 60,
     "h": 3600,
     "d": 86400,
+    "w": 7 * 86400,
+    "y": 365 * 86400,
 }
 _NUMBER = re.compile(r"([0-9_]+(\.[0-9]+)?([eE][-+]?[0-9]+)?)(.*)")
 
@@ -28,7 +30,7 @@ def read_number(text: str) -> int | float:
         raise ValueError(f"`{text}` is not a number")
     digits, fraction, exponent, unit = match.groups()
     if unit and unit not in (*SECONDS, "%", "deg"):
-        raise ValueError(f"`{unit}` is not a unit; the units are %, ms, s, min, h, d and deg")
+        raise ValueError(f"`{unit}` is not a unit; the units are %, ms, s, min, h, d, w, y and deg")
     if math.isfinite(float(digits)):
         exact = Decimal(digits) if float(digits) else Decimal(0)
         if not (fraction or exponent or unit):

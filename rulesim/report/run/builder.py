@@ -87,6 +87,9 @@ def _findings(findings: RunFindings) -> Findings:
     judged, items = findings.targets, list[tuple[str, str]]()
     if judged:
         items.append(("Targets:", f"{verdict_summary(judged)}."))
+    if findings.deadlocks:
+        notes_of_warning = findings.deadlocks.warning(findings.scenario).notes
+        items.append(("Deadlock:", f"{'; '.join(notes_of_warning)}."))
     for each in findings.listed if len(findings.listed) <= _MOST_FINDINGS else ():
         value = (
             metrics.value_of_one_run(each) if len(findings.runs) == 1 else value_text(each.estimate)

@@ -12,6 +12,7 @@ from rulesim.report.matrices import Matrix, matrices_of
 from rulesim.runtime.profiles import QuadraticLoop
 from rulesim.runtime.views.picture import Picture
 from rulesim.scenario.scenario import Scenario
+from rulesim.study.execution.deadlock_counts import DeadlockCount
 from rulesim.study.stats.measures import Kept, Measure
 from rulesim.study.stats.rankings import Estimated, estimate_groups, in_ranked_order
 from rulesim.study.stats.records import RunRecord
@@ -35,6 +36,8 @@ class RunFindings:
     timing: dict[str, float]
     # The first seed's world at its end, if a report is to show it.
     picture: Picture | None
+    # The runs that ended in a deadlock, if any did.
+    deadlocks: DeadlockCount | None
 
     @cached_property
     def estimates(self) -> list[Estimated]:

@@ -15,6 +15,7 @@ from rulesim.report.formatting import JSON_FORMAT
 from rulesim.report.run.findings import RunFindings
 from rulesim.runtime.blocks import Values, digests_of
 from rulesim.runtime.results import metric_columns
+from rulesim.runtime.values import jsonable
 from rulesim.study.stats.estimates import MEAN
 from rulesim.study.stats.measures import Kept, Measure
 from rulesim.study.stats.moments import Numbers
@@ -50,6 +51,13 @@ def run_json(findings: RunFindings) -> Iterator[str]:
         document["metrics"] = [each.json() for each in rows]
     if findings.targets:
         document["targets"] = [each.json() for each in findings.targets]
+    if findings.deadlocks and (first := findings.deadlocks.first):
+        members = [
+            {"entity": jsonable(entity), "hook": title, "text": text}
+            for entity, title, text in first.members
+        ]
+        counted = {"runs": findings.deadlocks.deadlocked, "seed": first.seed, "size": first.size}
+        document["deadlock"] = counted | {"processes": members}
     if counts := findings.coverage:
         document["coverage"] = [_routine_json(each) | {"runs": count} for each, count in counts]
     if times := findings.profile:

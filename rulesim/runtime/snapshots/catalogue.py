@@ -13,13 +13,15 @@ from typing import Any
 
 import numpy as np
 
-from rulesim.compiler.layout import Column, Layout, RecordTable, WaitingTable
+from rulesim.compiler.columns import Column
+from rulesim.compiler.layout import Layout, RecordTable, WaitingTable
+from rulesim.compiler.process_layout import PREFIX
 from rulesim.kernel.intrinsics import STATE
 from rulesim.language.ir.parts import dtype_of, stored_shape
-from rulesim.language.ir.types import Type
+from rulesim.language.ir.types import Enum, ListOf, Optional, PerEnum, Type
 from rulesim.runtime.arrays import Array
 from rulesim.runtime.memory import Memory
-from rulesim.scenario.checkpoints.world_header import VARS, part_name, path_of
+from rulesim.scenario.checkpoints.world_header import VARS, Header, part_name, path_of
 
 # State that a snapshot leaves out, because the scenario sets it again.
 _SET_BY_SCENARIO = """
@@ -27,7 +29,7 @@ _SET_BY_SCENARIO = """
     last_centre_y per_width per_height rows_a_half_cell last_tick end_time record_units
     max_entities max_loop_turns max_event_chain max_waiting max_list_items max_recorded
     named_count named_table heap_floor seed_key param_changes collections forced_runs
-    game_last_tick game_end_time max_playout_ticks
+    game_last_tick game_end_time max_playout_ticks max_processes warm_up_time
 """
 _OF_A_TABLE = "keys rows_by_hash bucket_starts rows_by_key sorted_keys"
 # State that is in no saved table, but is in the header or is rebuilt on restoring.
@@ -43,6 +45,18 @@ def leaf_names(name: str, type: Type) -> list[str]:
         return [name]
     parts = shape.members.items()
     return [leaf for key, member in parts for leaf in leaf_names(part_name(name, key), member)]
+
+
+def note_enums(header: Header, type: Type) -> None:
+    """List in a header the values of each enum that a type mentions, since they may be edited."""
+    match type:
+        case PerEnum():
+            note_enums(header, type.enum)
+            note_enums(header, type.item)
+        case ListOf(item=inner) | Optional(inner=inner):
+            note_enums(header, inner)
+        case Enum():
+            header.enums |= {type.name: type.values}
 
 
 @dataclass
@@ -124,6 +138,12 @@ def _unaccounted(layout: Layout, groups: list[ColumnGroup]) -> list[str]:
     known.update(
         each + name for each in layout.pools.values() for name in ("history", "history_size")
     )
+    if layout.processes:
+        # `processes.py` saves the rows of processes and resources, and links them again.
+        declared_names = (*layout.library.arrays, *layout.library.scalars)
+        known.update(name for name in declared_names if name.startswith(PREFIX))
+        rings = (*layout.processes.begun.values(), *layout.processes.listeners.values())
+        known.update(each.name for each in rings)
     for sheet in layout.declared_tables.values():
         known.update(
             sheet.cells.values(),
@@ -147,7 +167,7 @@ def transient_columns(table: RecordTable) -> list[str]:
     """Return the arrays of a table that are not saved, and are zeroed on restoring.
 
     Those of a `renewed` behavior mean nothing between ticks. Those that mark events as cancelled
-    are not needed, since a snapshot leaves such events out.
+    are not needed, since a snapshot leaves such events out. Rings of processes are built again.
     """
     given_by = [table.given_by] if table.given_by else []
-    return [*table.cancelled.values(), *table.given.values(), *given_by]
+    return [*table.cancelled.values(), *table.given.values(), *given_by, *table.ring_heads]

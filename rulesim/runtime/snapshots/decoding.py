@@ -99,6 +99,8 @@ class Decoder:
         if leaf is types.TIMER:
             assert count is not None
             return self.times(name, count, -FAR)
+        if leaf is types.RESOURCE:
+            return self.ints(name, count, 0, self._header.resources - 1)
         if leaf is types.FLOAT:
             found = self.array(name, "f", count)
             most = np.finfo(np.float32 if single else np.float64).max
@@ -106,6 +108,20 @@ class Decoder:
                 raise Damaged(f"`{name}` holds a number that is not finite")
             return found
         return self.bools(name, count) if leaf is types.BOOL else self.ints(name, count)
+
+    def whole_column(
+        self, name: str, leaf: Type, count: int, is_in_use: Array | bool, single: bool = False
+    ) -> Array:
+        """Return a column in which a removed enum value is an error, unless it is not in use."""
+        values = self.column(name, leaf, count, single)
+        if not isinstance(leaf, Enum) or not (is_removed := (values < 0)).any():
+            return values
+        is_removed &= is_in_use
+        if name.endswith(".held"):
+            is_removed &= self.bools(f"{name.removesuffix('.held')}.present", count)
+        if is_removed.any():
+            raise self.removed_value_error(name, leaf, int(is_removed.argmax()))
+        return np.asarray(np.maximum(values, 0))
 
     def references(
         self, name: str, tables: Sequence[RecordTable], count: int | None, is_tagged: bool = True

@@ -10,22 +10,24 @@ from typing import Any
 
 import numpy as np
 
-from rulesim.compiler.layout import Column, RecordTable, WaitingTable
-from rulesim.diagnostics import CannotGoOn, Code, Diagnostic, InputError
+from rulesim.compiler.columns import Column
+from rulesim.compiler.layout import RecordTable, WaitingTable
+from rulesim.diagnostics import CannotGoOn, Code, Diagnostic
 from rulesim.files.archives import Damaged
 from rulesim.kernel.intrinsics import STATE
 from rulesim.kernel.lib.core.clock import FAR
 from rulesim.kernel.lib.random.rng import chain
 from rulesim.language.ir import types
-from rulesim.language.ir.const_eval import evaluate
 from rulesim.language.ir.parts import is_reference, leaves, shape_of, zero_of
-from rulesim.language.ir.types import Entity, Enum, Field, Type
+from rulesim.language.ir.types import Entity, Field, Type
 from rulesim.runtime.arrays import Array
 from rulesim.runtime.run_context import RunContext
 from rulesim.runtime.snapshots.catalogue import ColumnGroup, column_groups, transient_columns
 from rulesim.runtime.snapshots.decoding import MAX_INT, Decoder
+from rulesim.runtime.snapshots.event_defaults import default_words
 from rulesim.runtime.snapshots.grids import carry_over, check_packed, needs_a_grid
 from rulesim.runtime.snapshots.pools import restore_pools
+from rulesim.runtime.snapshots.processes import restore_processes
 from rulesim.runtime.snapshots.series import end_run_if_over, restore_series
 from rulesim.runtime.words import from_plain_word, references_into, tag
 from rulesim.scenario.checkpoints.world_header import Header, SavedTable, dt_text
@@ -72,6 +74,8 @@ class _Restorer:
             if isinstance(group.table, WaitingTable):
                 self._schedule_events(group, group.table)
         self._name_entities()
+        if self.layout.processes or self.header.processes:
+            restore_processes(self.run, self.header, self.decoder, self._is_whole)
         restore_series(self.run, self.header, self.fetch("series"))
         restore_pools(self.run, self.header, self.decoder)
         # The vars go first, since a field's default may read one.
@@ -81,6 +85,8 @@ class _Restorer:
             group.write(self.memory, column, values)
         for group, name in self._as_grids:
             carry_over(self.state, self.header, self.decoder, group, name)
+        if self.scalars.queue_size:
+            self.run.world.call(self.run.program.resumption())
         self.run.request_counts.update(self.header.requests)
         end_run_if_over(self.run, self.header)
 
@@ -143,6 +149,7 @@ class _Restorer:
         if not count:
             return []
         lacking = []
+        is_in_use = self._alive(group.table) if isinstance(group.table, RecordTable) else True
         for name, (type, columns) in group.fields.items():
             has_field = saved.rows == count and name in saved.fields
             if has_field and needs_a_grid(self.header, type):
@@ -154,11 +161,15 @@ class _Restorer:
             for (saved_name, column), is_saved in zip(named_columns, saved_leaves, strict=True):
                 values: Any = zero_of(column.leaf)
                 if is_saved:
-                    values = self._read_column(group, saved_name, column, count)
+                    values = self.decoder.whole_column(
+                        saved_name, column.leaf, count, is_in_use, column.single
+                    )
                     if types.is_packed(type):
                         check_packed(saved_name, values, type.size, type.innermost)
                     if not is_whole:
                         self._partly_saved.append((group, column, values))
+                        # The default must not be assigned to a resource that was saved.
+                        values = 0 if column.leaf is types.RESOURCE else values
                 group.write(self.memory, column, values)
             if not is_whole:
                 lacking.append(name)
@@ -178,19 +189,6 @@ class _Restorer:
             for name, member in shape.members.items()
             for is_saved in self._saved_leaves(member)
         ]
-
-    def _read_column(self, group: ColumnGroup, name: str, column: Column, count: int) -> Array:
-        """Decode a column. A removed enum value is an error, unless it is dead or `none`."""
-        values = self.decoder.column(name, column.leaf, count, column.single)
-        if not isinstance(column.leaf, Enum) or not (is_removed := values < 0).any():
-            return values
-        if isinstance(group.table, RecordTable):
-            is_removed &= self._alive(group.table)
-        if name.endswith(".held"):
-            is_removed &= self.decoder.bools(f"{name.removesuffix('.held')}.present", count)
-        if is_removed.any():
-            raise self.decoder.removed_value_error(name, column.leaf, int(is_removed.argmax()))
-        return np.asarray(np.maximum(values, 0))
 
     def _fill_clocks(self, group: ColumnGroup) -> None:
         """Write the clock of each rule with `every`. That of a new rule starts now."""
@@ -278,6 +276,10 @@ class _Restorer:
             flags &= references >= 0
         return flags
 
+    def _is_whole(self, type: Type, references: Array) -> Array:
+        """Return whether each reference is to a row that is still there, as a link's ends are."""
+        return self._look_up(type, references, self._has_ends)
+
     def _count_living(self, table: RecordTable) -> None:
         """Count the living, after marking dead each behavior or link whose entity was dropped."""
         alive, is_kind = self._alive(table), isinstance(table.record, Entity)
@@ -315,7 +317,7 @@ class _Restorer:
         for column in table.columns:
             if is_reference(column.leaf):
                 references = group.read(memory, column)
-                is_valid = self._look_up(column.leaf, references, self._has_ends)
+                is_valid = self._is_whole(column.leaf, references)
                 references[~is_valid] = -1
                 if not isinstance(column.leaf, types.Optional):
                     is_pending &= is_valid
@@ -341,7 +343,9 @@ class _Restorer:
         table, saved, count = group.table, self._saved_table(group), group.count(self.memory)
         if isinstance(table, WaitingTable):
             for name in names:
-                self._give_event_default(group, table.event.fields[name])
+                words = default_words(self.run, table.event.fields[name])
+                for column, word in zip(group.fields[name][1], words, strict=True):
+                    group.write(self.memory, column, from_plain_word(column.leaf, word))
             return
         record = table and table.record
         born_with = record.behaviors if isinstance(record, Entity) and count else ()
@@ -353,19 +357,3 @@ class _Restorer:
         )
         if names or new_behaviors:
             self.run.world.call(self.run.program.defaults(table, tuple(names), new_behaviors))
-
-    def _give_event_default(self, group: ColumnGroup, field: Field) -> None:
-        """Give a new field of waiting events its default, which must be a constant."""
-        if not (field.default or types.needs_a_value(field.type)):
-            return
-        try:
-            if not field.default:
-                raise InputError
-            value = evaluate(field.default, self.run.scenario.config.param_values)
-        except InputError:
-            message = f"events that wait in the saved world have no `{field.name}`"
-            help = "give it a default that is a constant, or make it optional"
-            raise CannotGoOn(Diagnostic(Code.MISMATCH, message, field.span, help=help)) from None
-        _, columns = group.fields[field.name]
-        for column, word in zip(columns, self.state.words(field.type, value), strict=True):
-            group.write(self.memory, column, from_plain_word(column.leaf, word))

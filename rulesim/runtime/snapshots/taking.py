@@ -20,11 +20,12 @@ import numpy as np
 from rulesim.compiler.layout import RecordTable, WaitingTable
 from rulesim.language.ir import types
 from rulesim.language.ir.parts import dtype_of, is_reference, leaves
-from rulesim.language.ir.types import Entity, Enum, ListOf, Type
+from rulesim.language.ir.types import Entity, ListOf, Type
 from rulesim.runtime.arrays import Array
 from rulesim.runtime.run_context import RunContext
-from rulesim.runtime.snapshots.catalogue import ColumnGroup, column_groups, leaf_names
+from rulesim.runtime.snapshots.catalogue import ColumnGroup, column_groups, leaf_names, note_enums
 from rulesim.runtime.snapshots.pools import pool_arrays
+from rulesim.runtime.snapshots.processes import process_arrays
 from rulesim.runtime.words import list_extent, references_into, slot_of, table_number_of
 from rulesim.scenario.checkpoints.world_header import Header, SavedTable, dt_text
 
@@ -74,6 +75,7 @@ class Encoder:
             changed=dict(run.changed_params),
             metrics={name: str(type) for name, type in run.columns.items()},
             pools={},
+            processes={},
             requests=dict(run.request_counts),
         )
 
@@ -81,6 +83,8 @@ class Encoder:
         """Yield each array after its name. Most are views of the world's own."""
         for group in column_groups(self._layout):
             yield from self._table_arrays(group)
+        if self._layout.processes:
+            yield from process_arrays(self._run, self.header, self._column, _tagged_references)
         yield from pool_arrays(self._run, self.header)
         scalars, series = self._run.scalars, self._run.series()
         # A run records its last tick even if no row is due. A longer run would not have that row.
@@ -106,7 +110,7 @@ class Encoder:
         elif table:
             yield from self._identity_arrays(path, table, saved)
         for name, (type, _) in group.fields.items():
-            self.header.enums |= {each.name: each.values for each in _enums_in(type)}
+            note_enums(self.header, type)
             for saved_name, column in group.field_columns(name):
                 yield from self._column(saved_name, column.leaf, group.read(memory, column)[rows])
         for rule in group.clocks:
@@ -178,16 +182,6 @@ class Encoder:
             (f"{name}/size", sizes[codes] // item_width),
         ]
         return extents, self._memory.arrays["heap"][in_heap].reshape(-1, item_width)
-
-
-def _enums_in(type: Type) -> list[Enum]:
-    """Return the enums that a type mentions. The header lists their values, which may be edited."""
-    match type:
-        case types.PerEnum():
-            return [type.enum, *_enums_in(type.item)]
-        case ListOf(item=inner) | types.Optional(inner=inner):
-            return _enums_in(inner)
-    return [type] if isinstance(type, Enum) else []
 
 
 def _tagged_references(name: str, references: Array) -> NamedArrays:

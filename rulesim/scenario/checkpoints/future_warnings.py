@@ -4,7 +4,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from rulesim.diagnostics import MOST_SHOWN, Code, Diagnostic
-from rulesim.language.syntax.nodes import Watch, shape
+from rulesim.language.ir.nodes import GlobalRead
+from rulesim.language.ir.types import holds_resources
+from rulesim.language.syntax.nodes import Watch, shape, walk
 from rulesim.scenario.checkpoints.future_fields import edited_fields, field_settings
 from rulesim.scenario.checkpoints.future_params import (
     FileValues,
@@ -28,8 +30,24 @@ def ineffective_edits(past: Checkpoint, future: Scenario) -> list[Diagnostic]:
         *spawn_edits(past, future).warnings,
         *_unwritten_fields(past, future),
         *_edited_pools(past, future),
+        *_edited_capacities(past, future),
         *_shorter_plans(past, future),
     ][:MOST_SHOWN]
+
+
+def _edited_capacities(past: Checkpoint, future: Scenario) -> Iterator[Diagnostic]:
+    """Yield a warning for each var whose first capacity is edited, in the rules or by a param."""
+    old, edited = past.scenario.model, past.edited_in(future)
+    for name, variable in future.model.vars.items():
+        if holds_resources(variable.type) and name in old.vars and variable.value:
+            read = {
+                each.variable.name for each in walk(variable.value) if isinstance(each, GlobalRead)
+            }
+            before, after = (model.declarations["value", name] for model in (old, future.model))
+            if read & edited.keys() or shape(before) != shape(after):
+                message = f"`{name}` keeps its capacity, since this is worked out only at tick 0"
+                help = f"assign it in a rule, as in `{name} = {variable.value.span.brief}`"
+                yield Diagnostic(Code.UNUSED, message, variable.value.span, help=help)
 
 
 def _shorter_plans(past: Checkpoint, future: Scenario) -> Iterator[Diagnostic]:

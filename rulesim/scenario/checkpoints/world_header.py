@@ -48,6 +48,27 @@ class SavedPool(_Part):
     labels: list[list[str] | None]
 
 
+class SavedWait(_Part):
+    """One wait point of a process, and the processes that wait there."""
+
+    # The index of its line in the outline, and what sort of wait it is, as `WaitPoint.form` says.
+    line: Count
+    form: str
+    rows: Count
+    # The type of each value that they keep, by name; how many units they hold; and their keys.
+    locals: dict[str, str]
+    held: Count
+    keys: Count
+
+
+class SavedProcess(_Part):
+    """The waits of the hooks, or the setups, that have one name."""
+
+    # A line for each statement, by which the waits are found again in edited rules.
+    outline: list[str]
+    waits: list[SavedWait]
+
+
 class Header(_Part):
     """A saved world's header. Its keys are part of the stored format."""
 
@@ -75,6 +96,10 @@ class Header(_Part):
     # The type of each column of `series`, after the tick.
     metrics: dict[str, Literal["int", "float", "bool"]] = {}
     pools: dict[str, SavedPool] = {}
+    processes: dict[str, SavedProcess] = {}
+    # The number of rows in the table of resources, and the seconds from which their use counts.
+    resources: Count = 0
+    warm_up: float = 0.0
     # How many requests Python has made of each kind, behavior and event.
     requests: dict[str, Count] = {}
 

@@ -106,11 +106,11 @@ class SettingPath:
     @property
     def is_number(self) -> bool:
         """Whether its values are numbers, so that it takes ranges and `+=`."""
-        return types.required(self.type) in (*types.NUMBERS, types.TIMER)
+        return types.required(self.type) in (*types.WHOLES, types.FLOAT, types.TIMER)
 
     @property
     def is_integer(self) -> bool:
-        return types.required(self.type) is types.INT
+        return types.required(self.type) in types.WHOLES
 
     @property
     def declared_range(self) -> tuple[float | None, float | None]:

@@ -22,7 +22,15 @@ from rulesim.runtime.compiled import EngineName, compile_scenario
 from rulesim.runtime.simulation import Simulation
 from rulesim.runtime.values import EntityId
 from rulesim.scenario.scenario import Scenario
-from rulesim.study.diff.replay import EXISTS, SCENARIO, Action, Location, Replay, stages_of
+from rulesim.study.diff.replay import (
+    EXISTS,
+    SCENARIO,
+    Action,
+    Identity,
+    Location,
+    Replay,
+    stages_of,
+)
 from rulesim.study.execution.batches import Setup, interruptibly
 
 # The whole stage is traced on the closure engine, which needs no compiling. In a world of more rows
@@ -57,7 +65,7 @@ class Divergence:
 
 
 def shared_state(a: Scenario, b: Scenario) -> Shared:
-    """Return the kinds, behaviors, waiting events, fields and vars that both have alike."""
+    """Return the kinds, behaviors, waiting events, processes, fields and vars that both share."""
 
     def described(scenario: Scenario) -> set[tuple[str, str, str]]:
         model = scenario.model
@@ -72,6 +80,7 @@ def shared_state(a: Scenario, b: Scenario) -> Shared:
             for record in records
             for name, each in record.fields.items()
         }
+        found |= {(each.name, "", "process") for each in model.processes.values()}
         return found | {
             ("", name, _type_signature(variable.type)) for name, variable in model.vars.items()
         }
@@ -298,4 +307,30 @@ def _compare(sides: list[Replay], actions: Sequence[Iterable[Action]], seed: int
         divergence.remark = (
             f"`{later[0].signature[1]}` waited {before:.10g} s before, and waits {now:.10g} s now"
         )
+    elif waits := [each for each in later[:2] if each.signature[0] == "wait"]:
+        divergence.entity = new.entity(_actor_of(sides, pairs[diverging], waits[0]))
+        divergence.remark = _wait_remark(divergence.entity, *pairs[diverging])
     return divergence
+
+
+def _actor_of(sides: list[Replay], pair: tuple[Action | None, ...], action: Action) -> Identity:
+    """Return the entity whose code took one of a pair of actions."""
+    side = sides[0] if action is pair[0] else sides[1]
+    return side.identity(action.statement.actor) if action.statement else None
+
+
+def _wait_remark(entity: EntityId | None, before: Action | None, after: Action | None) -> str:
+    """Describe a pair of actions that differ, of which at least one begins a wait."""
+
+    def did(action: Action | None) -> str:
+        if not (action and action.statement and action.signature[0] == "wait"):
+            return "did not wait"
+        _, form, *limit = action.signature
+        length = "".join(f"{each:.10g} s" for each in limit)
+        if form == "wait":
+            return f"waited {length}"
+        return (
+            f"waited at `{action.statement.site.detail.text}`{length and f' for at most {length}'}"
+        )
+
+    return f"{entity or 'it'} {did(before)} before, and {did(after)} now"

@@ -256,7 +256,7 @@ class Replay:
         """Yield the actions on the watched entity, for a run whose statements were not traced."""
         for each in self.trace.happenings:
             if (
-                each.site.what not in ("hear", "detach", "pool", "choose")
+                each.site.what not in ("hear", "detach", "pool", "choose", "step")
                 and self.identity(each.subject) == identity
             ):
                 site = each.site
@@ -289,6 +289,8 @@ class Replay:
                 )
             elif site.what in ("after", "cancel"):
                 yield Action((site.what, site.detail.name, *values), statement)
+            elif site.what == "wait":
+                yield Action((site.what, site.detail.form, *values), statement)
             elif site.what == "give":
                 yield Action((site.what, site.detail.name, self.comparable(values[2])), statement)
             elif site.what == "detach_request":

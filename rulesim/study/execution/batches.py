@@ -28,6 +28,7 @@ from rulesim.runtime.seed_loop import SeedLoop, can_use_seed_loop
 from rulesim.runtime.simulation import Simulation
 from rulesim.scenario.scenario import Scenario
 from rulesim.scenario.settings.varying import varied
+from rulesim.study.execution.deadlock_counts import DeadlockCount
 
 T = TypeVar("T")
 Logger = Callable[[LogLine], None]
@@ -79,6 +80,8 @@ class ChunkResult:
     seconds: float
     # What the rules logged, from a worker that cannot show it itself.
     logs: list[LogLine] = field(default_factory=list)
+    # For each batch, how its runs ended.
+    deadlocks: list[DeadlockCount] = field(default_factory=list)
 
 
 Chunk = list[Batch[Any]]
@@ -100,15 +103,17 @@ class Worker:
     def run(self, chunk: Chunk, on_log: Logger | None) -> ChunkResult:
         """Run all the batches of a chunk, and return their outcomes."""
         started, runs = time.perf_counter(), sum(len(batch.seeds) for batch in chunk)
+        counts, outcomes = [DeadlockCount() for _ in chunk], list[Any]()
         try:
-            outcomes = [each for batch in chunk for each in self._outcomes(batch, runs, on_log)]
+            for batch, count in zip(chunk, counts, strict=True):
+                outcomes += self._outcomes(batch, runs, on_log, count)
         finally:
             self.running = None
         self._runs_done += runs
-        return ChunkResult(outcomes, runs, time.perf_counter() - started)
+        return ChunkResult(outcomes, runs, time.perf_counter() - started, deadlocks=counts)
 
     def _outcomes(
-        self, batch: Batch[T], runs: int, on_log: Logger | None
+        self, batch: Batch[T], runs: int, on_log: Logger | None, count: DeadlockCount
     ) -> Iterator[T | RunError]:
         """Run one batch of a chunk that has `runs` runs in all, and yield its outcomes."""
         self.running = None
@@ -131,6 +136,7 @@ class Worker:
         for each in blocks:
             if not isinstance(each, RunError):
                 each.exported = world.exports.take()
+                count.add(DeadlockCount.of(each, batch.values))
             yield each if isinstance(each, RunError) else batch.keep(each, simulation.scenario)
 
     def _in_a_loop(
@@ -231,19 +237,23 @@ class Runner(ABC):
         runs: int,
         progress: Callable[[float, int], None],
         on_log: Logger | None,
+        on_ended: Callable[[Setup, DeadlockCount], None],
     ) -> Generator[T | RunError, None, None]:
         """Yield the outcomes in the order of the batches and their seeds: `runs` runs in all."""
         chunks, waiting = _Chunks(iter(batches), runs), deque[Future[ChunkResult]]()
-        finished = 0
+        finished, submitted = 0, deque[Chunk]()
         with self.pool(runs, on_log) as pool:
             while finished < runs:
                 workers = pool.workers()
                 while chunks.left and len(waiting) < _CHUNKS_AHEAD_PER_WORKER * workers:
-                    waiting.append(pool.submit(chunks.take(pool.chunk_seconds, workers)))
+                    submitted.append(chunks.take(pool.chunk_seconds, workers))
+                    waiting.append(pool.submit(submitted[-1]))
                 if wait([waiting[0]], _PROGRESS_EVERY_S).done:
                     done = waiting.popleft().result()
                     chunks.seconds_per_run = done.seconds / done.runs
                     finished += done.runs
+                    for batch, count in zip(submitted.popleft(), done.deadlocks, strict=True):
+                        on_ended(batch.setup, count)
                     for line in done.logs:
                         assert on_log
                         on_log(line)

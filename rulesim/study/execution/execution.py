@@ -8,14 +8,17 @@ from collections.abc import Callable, Generator, Iterable, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 from typing import Any, Protocol, TypeVar
+from weakref import WeakKeyDictionary
 
-from rulesim.diagnostics import RunError
+from rulesim.diagnostics import Diagnostic, RunError
 from rulesim.engines.base import all_cores
 from rulesim.runtime.compiled import EngineName, compile_scenario
 from rulesim.scenario.scenario import Scenario
 from rulesim.study.execution.batches import Batch, Logger, Runner, Setup, Threads
+from rulesim.study.execution.deadlock_counts import DeadlockCount
 
 T = TypeVar("T")
+_MOST_DEADLOCKS = 3
 
 
 class Progress(Protocol):
@@ -61,8 +64,13 @@ class Execution:
     progress: Progress = field(default_factory=_Silent)
     # This is called with each notice for the user, such as that the native engine is unavailable.
     on_notice: Callable[[str], None] = lambda notice: None
+    # This is called as the `with` block ends, for each of the first versions that had a deadlock.
+    on_warning: Callable[[Diagnostic], None] = lambda warning: None
 
     def __post_init__(self) -> None:
+        self._deadlocks = WeakKeyDictionary[Setup, DeadlockCount]()
+        # The versions that have had a deadlock, which must outlive their setups.
+        self.deadlocks: list[tuple[Scenario, DeadlockCount]] = []
         self._resources, self._shown_notices = ExitStack(), set[str]()
         self._runner: Runner | None = None
         self._is_native = True
@@ -79,6 +87,15 @@ class Execution:
 
     def __exit__(self, *_: object) -> None:
         self._resources.close()
+        for scenario, count in self.deadlocks[:_MOST_DEADLOCKS]:
+            self.on_warning(count.warning(scenario))
+
+    def count_deadlocks(self, setup: Setup, more: DeadlockCount) -> None:
+        """Add to the count of a version's runs that have ended in a deadlock, or in none."""
+        count = self._deadlocks.setdefault(setup, DeadlockCount())
+        if more.first and not count.first:
+            self.deadlocks.append((setup.scenario, count))
+        count.add(more)
 
     @property
     def threads(self) -> int:
@@ -114,7 +131,8 @@ class Execution:
             meanwhile()
             self.progress(done, total)
 
-        return (self._runner or Threads(self.threads)).outcomes(batches, runs, progress, on_log)
+        runner = self._runner or Threads(self.threads)
+        return runner.outcomes(batches, runs, progress, on_log, self.count_deadlocks)
 
     def results(
         self, batches: Iterable[Batch[T]], on_log: Logger | None = None

@@ -259,6 +259,13 @@ class Explainer:
         chosen = (each for each in self._happenings(None, tick) if each.site.what == "choose")
         return [line_of(each) for each in chosen if tick in (None, each.tick)]
 
+    def steps(self, tick: int | None = None) -> list[Node]:
+        """Return a line for each step of the world's own processes, in the run or in one tick."""
+        if all(routine.subject for routine in self.model.processes):
+            return []
+        steps = (each for each in self._happenings(None, tick) if each.site.what == "step")
+        return [line_of(each) for each in steps if tick in (None, each.tick)]
+
     def value(
         self, entity: EntityId | None, name: str, tick: int | None, most_writes: int | None
     ) -> Node:

@@ -13,11 +13,11 @@ from typing import Any
 from rulesim.compiler.lower.builder import ENGINE
 from rulesim.diagnostics import Span, counted
 from rulesim.language.ir.declared_tables import Cell
-from rulesim.language.ir.nodes import Routine
+from rulesim.language.ir.nodes import Routine, Using, Wait
 from rulesim.language.ir.types import Behavior, Record
 from rulesim.runtime.pooling.groups import groups_of
 from rulesim.runtime.results import unit_of
-from rulesim.runtime.values import EntityId, brief_text_of, text_of
+from rulesim.runtime.values import EntityId, brief_text_of, duration_text, text_of
 from rulesim.scenario.scenario import Scenario
 from rulesim.study.trace import DEEPEST, Happening, Input, Statement
 
@@ -37,6 +37,8 @@ class Node:
     span: Span | None = None
     tick: int | None = None
     actor: EntityId | None = None
+    # For a step of a process, its exact time in seconds.
+    time: float | None = None
     children: list["Node"] = field(default_factory=list)
 
 
@@ -109,6 +111,8 @@ def line_of(happening: Happening) -> Node:
     facts: dict[str, Any] = {}
     if site.what == "choose":
         return _decision_line(happening)
+    if site.what == "step":
+        return _step_line(happening)
     if site.what == "write":
         text = _change_text(happening.field, *values[:2])
         facts = {"field": happening.field, "before": values[0], "after": values[1]}
@@ -145,6 +149,36 @@ def _decision_line(happening: Happening) -> Node:
         text = f"{brief_text_of(each.item)}: {result if each.playouts else 'not tried'}"
         facts = each._asdict() | ({} if each.playouts else {"value": None})
         node.children.append(Node("option", text, facts))
+    return node
+
+
+def _step_line(happening: Happening) -> Node:
+    """Return the line for what a process did at a wait, with the exact time."""
+    site, (time, *values) = happening.site, happening.values
+    verb, point = site.detail
+    wait = point.wait
+    subject = (
+        wait.resource.span.brief if isinstance(wait, Using) else str(getattr(wait, "event", ""))
+    )
+    facts: dict[str, Any] = {"step": verb, "time": time} | ({"name": subject} if subject else {})
+    if verb == "queues":
+        facts["waiting"] = values.pop(0)
+    length = duration_text(max(values[0], 0.0)) if values else ""
+    facts |= {"seconds": values[0]} if values else {}
+    limit = length and f", for {length} at most"
+    others = f" with {counted(facts['waiting'], 'other')}" if facts.get("waiting") else ""
+    text = {
+        "sleeps": f"waits {length}",
+        "listens": f"waits for {subject}{limit}",
+        "wakes": f"gets {subject} after {length}",
+        "queues": f"queues for {subject}{others}{limit}",
+        "takes": f"takes {subject} {f'after {length}' if values and values[0] else 'at once'}",
+        "gives up": f"gives up on {subject} after {length}",
+        "releases": f"releases {subject}",
+        "ends": f"is ended at `{point.text}`",
+    }[verb]
+    node = Node("step", text, facts, point.process.routine, site.span)
+    node.tick, node.actor, node.time = happening.tick, happening.actor, time
     return node
 
 
@@ -240,7 +274,7 @@ class CauseTree:
         return node
 
     def _statement(self, statement: Statement, depth: int) -> Node:
-        """Return the line for a statement that sent an event, gave to a field, or set a local."""
+        """Return the line for a statement that sent an event, waited, gave, or set a local."""
         site, values = statement.site, statement.values
         what, facts = site.what, {}
         if what in ("send", "raise"):
@@ -252,6 +286,12 @@ class CauseTree:
                 text += (
                     f" in tick {statement.tick:,} to come after {brief_text_of(facts['after'])}s"
                 )
+        elif what == "wait":
+            text = f"after `{site.detail.text}`, begun in tick {statement.tick:,}"
+            text += (
+                f" to last {duration_text(values[0])}" if isinstance(site.detail.wait, Wait) else ""
+            )
+            facts = {"seconds": values[0]} if values else {}
         elif what == "give":
             _, amount, total, *item = values
             if item and isinstance(total, dict):
@@ -267,7 +307,7 @@ class CauseTree:
             }
         else:
             what, text, facts = "let", f"it was {brief_text_of(values[0])}", {"value": values[0]}
-        children = self._causes(statement, depth + 1, is_root=what in ("send", "raise"))
+        children = self._causes(statement, depth + 1, is_root=what in ("send", "raise", "wait"))
         return Node(
             what,
             text,

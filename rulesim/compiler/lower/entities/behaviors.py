@@ -23,6 +23,7 @@ from rulesim.compiler.lower.entities.rows import (
 )
 from rulesim.compiler.lower.lists import mark_shared, positions_in
 from rulesim.compiler.lower.loops.items import behaviors_of
+from rulesim.compiler.lower.processes.ending import end_behaviors_processes
 from rulesim.compiler.lower.references import (
     alive_in,
     as_tagged,
@@ -109,6 +110,7 @@ def _detach_kernel(builder: KernelBuilder) -> str:
                     scalar(table.record, slot),
                     detail=table.record,
                 )
+                end_behaviors_processes(inner, table, slot)
 
     return general_kernel(builder, "drop", write)
 

@@ -26,6 +26,7 @@ from rulesim.compiler.lower.entities.rows import (
 )
 from rulesim.compiler.lower.index_upkeep import note_row_change
 from rulesim.compiler.lower.loops.links import links_ending_at
+from rulesim.compiler.lower.processes.ending import end_entitys_processes
 from rulesim.compiler.lower.references import (
     is_alive,
     is_present,
@@ -145,7 +146,7 @@ def _spawn(expr: t.Spawn, builder: KernelBuilder) -> Value:
 def destroy(
     builder: KernelBuilder, target: Value, span: Span, cause: Value = tracing.NO_CAUSE
 ) -> None:
-    """Emit code that at once marks an entity dead, updates its indexes, and destroys its links."""
+    """Emit code that at once marks an entity dead, with its processes and its links."""
     for table, slot in table_cases(builder, target):
         with builder.block(f"if {table.alive}[{slot}]"):
             builder.emit(f"{table.alive}[{slot}] = False", f"{table.living} -= 1")
@@ -154,6 +155,7 @@ def destroy(
                 builder.emit(f"{table.key_index}leave({slot})")
             note_row_change(builder, table, slot)
             tracing.note_history(builder, "death", span, scalar(table.record, slot), [cause])
+            end_entitys_processes(builder, table, slot)
             _trace_ends(builder, "unlink", span, scalar(table.record, slot), cause)
             for link in links_ending_at(builder, table, slot):
                 destroy(builder, link, span, cause)

@@ -63,7 +63,7 @@ def clear_row(builder: KernelBuilder, table: RecordTable, slot: str) -> None:
 
     def clearing(slot: str) -> list[str]:
         columns = [column for columns in table.fields.values() for column in columns]
-        others = filter(None, [table.behaviors, *table.cancelled.values()])
+        others = filter(None, [table.behaviors, *table.cancelled.values(), *table.ring_heads])
         return [
             *(f"{column.at(slot)} = {zero_of(column.leaf)}" for column in columns),
             *(

@@ -11,6 +11,7 @@ pruned.
 from rulesim.compiler.layout import WaitingTable
 from rulesim.compiler.lower import tracing
 from rulesim.compiler.lower.builder import KernelBuilder, lower_statement
+from rulesim.compiler.lower.processes.ending import end_ring
 from rulesim.compiler.lower.references import (
     alive_in,
     dispatch_on_tag,
@@ -20,6 +21,7 @@ from rulesim.compiler.lower.references import (
     table_cases,
     unwrapped,
 )
+from rulesim.compiler.lower.statements.writes import defer
 from rulesim.compiler.lower.values import TRUE, Value, scalar
 from rulesim.diagnostics import Span
 from rulesim.kernel.library import Effort
@@ -65,13 +67,8 @@ def _prune_kernel(builder: KernelBuilder, table: WaitingTable) -> str:
     return builder.helper("sift", [table.event], builder.routine, write, general=True)
 
 
-def schedule_event(
-    builder: KernelBuilder, record: Value, target: str, rng_key: str, delay: Value, span: Span
-) -> None:
-    """Emit code that copies an event from the stack to its table, to be heard after `delay`."""
-    event = record.type
-    assert isinstance(event, Event)
-    table, due = builder.layout.waiting[event], builder.variable(f"time_in({delay.code})")
+def instant_depth(builder: KernelBuilder, due: str, span: Span) -> str:
+    """Return how many waits will have taken no time by `due`, after a check against the limit."""
     # The shortest wait is one unit, which stands for any that is too short to count.
     depth = builder.variable(f"world.instant_chain + 1 if {due} <= world.units + 1 else 0")
     builder.guard(
@@ -81,6 +78,17 @@ def schedule_event(
         help="wait for longer than 0s; or raise `event_chain` under `[limits]` in the scenario",
         what="limit",
     )
+    return depth
+
+
+def schedule_event(
+    builder: KernelBuilder, record: Value, target: str, rng_key: str, delay: Value, span: Span
+) -> None:
+    """Emit code that copies an event from the stack to its table, to be heard after `delay`."""
+    event = record.type
+    assert isinstance(event, Event)
+    table, due = builder.layout.waiting[event], builder.variable(f"time_in({delay.code})")
+    depth = instant_depth(builder, due, span)
     room = f"min(2 * {table.kept} + {_LEAST_TO_PRUNE}, world.max_waiting)"
     with builder.block(f"if {table.count} >= {room}"):
         builder.emit(f"{_prune_kernel(builder, table)}()")
@@ -107,14 +115,31 @@ def schedule_event(
 
 @lower_statement.register
 def _cancel(statement: t.Cancel, builder: KernelBuilder) -> None:
-    """Emit code that cancels all the events of one type that wait for an entity, or the world."""
+    """Emit code that cancels the events of one type that wait for an entity, or the world.
+
+    It also ends the processes that such events began, which in a plain rule is a command.
+    """
     event = statement.event
     target = reference(builder, statement.target) if statement.target else None
-    if not event.waits:
+    has_processes = builder.model.begins_processes(event)
+    if not (event.waits or has_processes):
         return
+
+    def end_processes(later: KernelBuilder, targets: list[Value]) -> None:
+        assert later.layout.processes
+        if not targets:
+            end_ring(later, later.layout.processes.begun[event].name)
+        for table, slot in table_cases(later, targets[0]) if targets else ():
+            if event in table.begun:
+                end_ring(later, table.begun[event].at(slot))
+
     with builder.when(is_present(target) if target else TRUE):
         tracing.statement(builder, "cancel", statement.span, detail=event)
-        if target is None:
+        if has_processes:
+            defer(builder, [unwrapped(target)] if target else [], end_processes)
+        if event.waits and target is None:
             builder.emit(f"{builder.layout.waiting[event].cancelled} = world.last_waiting")
-        for table, slot in table_cases(builder, unwrapped(target)) if target else ():
+        for table, slot in (
+            table_cases(builder, unwrapped(target)) if event.waits and target else ()
+        ):
             builder.emit(f"{table.cancelled[event]}[{slot}] = world.last_waiting")

@@ -6,9 +6,10 @@ from rulesim.compiler.lower.arithmetic import guard_list_size, sort_key
 from rulesim.compiler.lower.builder import KernelBuilder
 from rulesim.compiler.lower.loops.items import LoopItems
 from rulesim.compiler.lower.values import TRUE, Value, read_words, scalar, words_of
+from rulesim.diagnostics import Span
 from rulesim.language.ir import nodes as t
 from rulesim.language.ir.parts import leaves
-from rulesim.language.ir.types import ListOf
+from rulesim.language.ir.types import ListOf, Type
 
 
 class SortBuffer:
@@ -58,20 +59,20 @@ class SortBuffer:
             identity=lambda at: self.builder.variable(f"stack[{at} + {keys}]"),
         )
 
-    def as_list(self, query: t.Query, most: str = "", is_shuffled: bool = False) -> Value:
-        """Emit code that makes the query's list, of at `most` the first so many records' items.
+    def as_list(self, type: Type, span: Span, most: str = "", is_shuffled: bool = False) -> Value:
+        """Emit code that makes a list of at `most` the first so many records' items.
 
         An item is the last words of its record. With `is_shuffled`, a hash comes before it, by
         which the items are sorted.
         """
         builder = self.builder
-        assert isinstance(query.type, ListOf)
-        width = len(leaves(query.type.item))
+        assert isinstance(type, ListOf)
+        width = len(leaves(type.item))
         count = builder.variable(f"min({self.count}, {most})" if most else self.count)
-        guard_list_size(builder, count, query.span)
+        guard_list_size(builder, count, span)
         made = (
             f"list_from_stack({self.start} + {self.width - width}, {count}, {self.width}, {width})"
         )
         if is_shuffled:
             made = f"list_shuffled({self.start}, {self.count}, {width}, {count})"
-        return scalar(query.type, builder.variable(made))
+        return scalar(type, builder.variable(made))

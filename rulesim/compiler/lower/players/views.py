@@ -11,25 +11,28 @@ from contextlib import contextmanager
 from rulesim.compiler.layout import RecordTable
 from rulesim.compiler.lower.builder import ENGINE, KernelBuilder
 from rulesim.compiler.lower.entities.waiting_events import waiting_field, will_be_heard
-from rulesim.compiler.lower.hashing import Hasher
+from rulesim.compiler.lower.hashing import Hasher, add_unordered
 from rulesim.compiler.lower.lists import positions_in
 from rulesim.compiler.lower.loops.items import all_entities, for_each
 from rulesim.compiler.lower.outbox import identify, identity_in
+from rulesim.compiler.lower.processes.hashing import hash_frames, hash_wait, waiting_rows
 from rulesim.compiler.lower.references import (
     dispatch_on_tag,
     field_in_place,
+    is_present,
     key_in,
     select_by_table,
     stored_field,
     stored_global,
     tag,
+    unwrapped,
 )
 from rulesim.compiler.lower.values import TRUE, Value
 from rulesim.kernel.lib.random.rng import STRIDE
 from rulesim.kernel.library import Effort, stable_hash
 from rulesim.language.ir import nodes as t
 from rulesim.language.ir.model import Fact, Player
-from rulesim.language.ir.types import INT, TIMER, Entity, Event, ListOf
+from rulesim.language.ir.types import INT, TIMER, Entity, ListOf, event_of
 
 
 def identity(builder: KernelBuilder, ref: Value) -> str:
@@ -73,9 +76,10 @@ def hash_locals(builder: KernelBuilder, expr: t.Choose | t.Call | t.Raise) -> Vi
     hasher.add(str(stable_hash((expr.query if isinstance(expr, t.Choose) else expr).place)))
     seen = (builder.locals[each] for each in builder.unit.locals_in_scope[expr])
     for value in filter(None, [builder.subject, *seen]):
-        if isinstance(value.type, Event):
-            for field in value.type.fields.values():
-                hasher.absorb(field_in_place(builder, value, field))
+        if event := event_of(value.type):
+            with builder.when(is_present(value)):
+                for field in event.fields.values():
+                    hasher.absorb(field_in_place(builder, unwrapped(value), field))
         else:
             hasher.absorb(value)
     return hasher
@@ -119,6 +123,15 @@ def view_kernel(builder: KernelBuilder, player: Player) -> str:
                     for name in waiting.fields:
                         hasher.absorb(waiting_field(waiting, slot, name))
                 hasher.add("-2")
+        known = [
+            each for each in inner.model.processes.values() if Fact.of(each) not in player.guessed
+        ]
+        for process, row in waiting_rows(inner, known):
+            own = ViewHasher(inner, inner.variable("0"))
+            hash_wait(own, process, row)
+            hash_frames(own, process, row)
+            add_unordered(inner, hasher.state, own.finished(own.state))
+            inner.count_work(len(process.points))
         inner.count_work(len(inner.lines) // 2)
         inner.emit(f"return {hasher.state}")
         inner.finish(INT, Effort.FULL)

@@ -210,7 +210,7 @@ def _list(query: t.Query, builder: KernelBuilder, items: LoopItems) -> Value:
             buffer.push(words_of([value]))
     if query.order:
         buffer.sorted(len(query.order), value)
-    return buffer.as_list(query)
+    return buffer.as_list(query.type, query.span)
 
 
 def _quantile(query: t.Query, builder: KernelBuilder, items: LoopItems, share: Value) -> Value:

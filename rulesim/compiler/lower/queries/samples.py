@@ -65,7 +65,9 @@ class _Sample:
         if self.query.extra:
             wanted = self.wanted or buffer.count
             builder.emit(f"sort_least({buffer.start}, {buffer.count}, {buffer.width}, {wanted})")
-        drawn = buffer.as_list(self.query, self.wanted, is_shuffled=not self.query.extra)
+        drawn = buffer.as_list(
+            self.query.type, self.query.span, self.wanted, is_shuffled=not self.query.extra
+        )
         builder.assign(self.drawn, drawn)
 
     def sample_by_rejection(self, sampler: Sampler, found: str) -> None:

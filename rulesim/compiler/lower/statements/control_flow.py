@@ -33,7 +33,7 @@ def _evaluate(statement: t.Evaluate, builder: KernelBuilder) -> None:
     builder.value(statement.value)
 
 
-def _branch_condition(builder: KernelBuilder, branch: t.Branch) -> str:
+def branch_condition(builder: KernelBuilder, branch: t.Branch) -> str:
     """Emit a branch's test, and return its condition. An `if let` also binds its variable."""
     if branch.variable is None:
         return builder.value(branch.condition).code
@@ -48,12 +48,12 @@ def _branch_condition(builder: KernelBuilder, branch: t.Branch) -> str:
 def _branch_block(builder: KernelBuilder, branch: t.Branch) -> Iterator[None]:
     """Emit all of a branch's bindings and its `where`, and open the `if` block of its body."""
     first, *others = *branch.earlier, branch
-    condition = _branch_condition(builder, first)
+    condition = branch_condition(builder, first)
     if others or branch.where:
         condition = builder.variable(condition)
     for binding in others:
         with builder.block(f"if {condition}"):
-            builder.emit(f"{condition} = {_branch_condition(builder, binding)}")
+            builder.emit(f"{condition} = {branch_condition(builder, binding)}")
     if branch.where:
         with builder.block(f"if {condition}"):
             builder.emit(f"{condition} = {builder.value(branch.where).code}")
@@ -135,17 +135,28 @@ def _for(statement: t.For, builder: KernelBuilder) -> None:
 
 @lower_statement.register
 def _jump(statement: t.Jump, builder: KernelBuilder) -> None:
+    if statement.word != "pass":
+        _clean_up(builder, builder.loops)
     builder.emit(statement.word)
+
+
+def _clean_up(builder: KernelBuilder, loops: int = 0) -> None:
+    """Emit the release of each `using` that a jump leaves: those within at least so many loops."""
+    for depth, release in reversed(builder.cleanups):
+        if depth >= loops:
+            release()
 
 
 @lower_statement.register
 def _return(statement: t.Return, builder: KernelBuilder) -> None:
     if statement.value is None:
+        _clean_up(builder)
         builder.emit("return")
         return
     with tracing.inputs(builder, statement.span):
         value = builder.evaluated(statement.value)
     tracing.statement(builder, "let", statement.span, [value], builder.routine)
+    _clean_up(builder)
     builder.emit(f"return {', '.join(value.parts)}")
 
 

@@ -24,11 +24,21 @@ from rulesim.compiler.lower.references import (
     stored_global,
     table_cases,
 )
+from rulesim.compiler.lower.resources import as_assigned, set_capacities
 from rulesim.compiler.lower.values import Literal, Value, read_words, scalar, words_of
 from rulesim.diagnostics import Span
 from rulesim.language.ir import nodes as t
 from rulesim.language.ir.parts import leaves
-from rulesim.language.ir.types import FLOAT, INT, VEC, Event, Field, ListOf, is_packed
+from rulesim.language.ir.types import (
+    FLOAT,
+    INT,
+    VEC,
+    Event,
+    Field,
+    ListOf,
+    holds_resources,
+    is_packed,
+)
 
 
 @dataclass(frozen=True)
@@ -130,7 +140,11 @@ def apply(
     """Emit a change to a variable. If `checked`, its floats must be finite, or fit in `single`."""
 
     def store(target: Value) -> None:
-        value = change.value
+        value = as_assigned(change.value)
+        if holds_resources(target.type):
+            if change.op != "=":
+                value = combine(builder, change.op, as_assigned(target), value, change.span)
+            return set_capacities(builder, target, value, change.span)
         if change.op == "pop":
             value = without_rank(builder, builder.pin(target), value)
         elif change.op != "=":
@@ -153,7 +167,7 @@ def _traced(builder: KernelBuilder, stored: Value, change: Change) -> list[Value
     if not builder.unit.options.trace:
         return [stored]
     if not (is_packed(stored.type) and change.path):
-        return [builder.variables(stored)]
+        return [builder.variables(as_assigned(stored))]
     type, offset, depth = locate(stored.type, change.path)
     return [builder.variables(read_item(builder, stored, type, offset)), *change.path[:depth]]
 
@@ -231,7 +245,8 @@ def write_field(
 def write_or_defer(builder: KernelBuilder, owner: Value, field: Field, change: Change) -> None:
     """Emit a write to a field of `owner`, as a command if a plain rule requires that.
 
-    A command is dropped if the row is gone by then.
+    A command is dropped if the row is gone by then. A capacity concerns all who queue, so in a
+    plain rule its write is always one.
     """
     for table, slot in table_cases(builder, owner):
 
@@ -242,7 +257,9 @@ def write_or_defer(builder: KernelBuilder, owner: Value, field: Field, change: C
                 )
 
         operands = [scalar(INT, slot), *change.operands]
-        if owner.relation is Relation.OWN:
+        if builder.plain and holds_resources(field.type):
+            defer(builder, operands, command)
+        elif owner.relation is Relation.OWN:
             write_field(builder, table, slot, field.name, change)
         elif (
             builder.plain

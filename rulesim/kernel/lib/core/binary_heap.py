@@ -1,4 +1,4 @@
-"""A template for a binary min-heap of (key, item) pairs of ints, ordered by key and then by item.
+"""A template for a binary min-heap of (key, item) pairs of ints, ordered by key and then by rank.
 
 The module that includes this template owns the arrays, reserves room in them, and counts the
 entries. Several heaps may share the arrays: each starts after its own `base` index. Positions
@@ -9,6 +9,8 @@ This is unrelated to the array `heap` of `state.py`, which stores the items of l
 
 `own` holds this copy's scalars. `kernel/lib/__init__.py` explains that and the other conventions.
 """
+
+from collections.abc import Callable
 
 from rulesim.kernel.intrinsics import given
 
@@ -21,13 +23,15 @@ items: list[int] = given()
 IS_INDEXED: bool = given()
 # If the heap is not indexed, this may be any array of ints. It is never used.
 positions: list[int] = given()
+# The function that gives an item's rank, which orders equal keys. With `int`, it is the item.
+rank_of: Callable[[int], int] = given()
 
 ID_MASK = 0xFFFFFFFF
 
 
 def precedes(key: int, item: int, at: int) -> bool:
     """Return whether a pair is less than the entry at index `at` of the arrays."""
-    return key < keys[at] or (key == keys[at] and item < items[at])
+    return key < keys[at] or (key == keys[at] and rank_of(item) < rank_of(items[at]))
 
 
 def put(base: int, position: int, key: int, item: int) -> None:
@@ -69,3 +73,14 @@ def pop(base: int, size: int) -> tuple[int, int]:
     if IS_INDEXED:
         positions[base + (item & ID_MASK)] = 0
     return key, item
+
+
+def remove(base: int, size: int, position: int) -> None:
+    """Remove the entry at a position of an indexed heap. The caller then counts one fewer."""
+    positions[base + (items[base + position] & ID_MASK)] = 0
+    if position < size:
+        key, item = keys[base + size], items[base + size]
+        if position > 1 and precedes(key, item, base + (position >> 1)):
+            sift_up(base, position, key, item)
+        else:
+            sift_down(base, size - 1, position, key, item)

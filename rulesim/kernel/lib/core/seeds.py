@@ -32,6 +32,8 @@ class Own:
     hash_handle: Host[int]
     # The callback that reads the outbox, or -1 if nobody does.
     notes_handle: Host[int]
+    # The callback that looks for a deadlock, at the end of a run that may have one.
+    deadlock_handle: Host[int]
     # Where in `opening` the running step is, so that a fault can name it. After tick 0's steps, it
     # is `opening_size`.
     opening_at: Host[int]
@@ -102,6 +104,8 @@ def run_seeds() -> None:
             flush_outbox()
         call_step(own.finish_handle)
         flush_outbox()
+        if world.may_be_deadlocked:
+            call_step(own.deadlock_handle)
         call_step(own.hash_handle)
         world.series_size -= own.unfollowed_width
         for i in range(own.unfollowed_width):

@@ -49,7 +49,7 @@ class Scalars:
     is_exact: Scratch[bool]
     # How many events have led to that one with no time passing.
     instant_chain: Scratch[int]
-    # How many events have ever been sent with `after`, which is the last one's serial.
+    # The serial of the last event that was sent with `after`, or of the last wait of a process.
     last_waiting: State[int]
 
     # The RNG keys of the seed, and of the seed and the tick.
@@ -90,6 +90,8 @@ class Scalars:
     # The same two for the end that players plan for, which is later if the run is only paused.
     game_last_tick: State[int]
     game_end_time: State[int]
+    # The time from which the use of resources counts.
+    warm_up_time: State[int]
     # The time between two recordings of the metrics.
     record_units: State[int]
     # Whether the run has ended, and the metrics that are not `followed` are being recorded.
@@ -136,6 +138,7 @@ class Scalars:
     max_loop_turns: State[int]
     max_event_chain: State[int]
     max_waiting: State[int]
+    max_processes: State[int]
     max_list_items: State[int]
     max_recorded: State[int]
     max_playout_ticks: State[int]
@@ -176,6 +179,8 @@ class Scalars:
     work_seen: Derived[int]
     # The result of the kernel that hashes the state.
     state_hash: Host[int]
+    # Whether the host must look for a deadlock among the processes, as a run ends.
+    may_be_deadlocked: Host[bool]
     # For a profile: the routine whose clock is running, since when, and the size of `walks`.
     timed: Host[int]
     timed_since: Host[int]

@@ -28,7 +28,7 @@ class Own:
 own = Own()
 times = ints(DERIVED)
 slots = ints(DERIVED, bits=32, beside=times)
-include(binary_heap, keys=times, items=slots, IS_INDEXED=False, positions=slots)
+include(binary_heap, keys=times, items=slots, IS_INDEXED=False, positions=slots, rank_of=int)
 
 
 def outdate() -> None:

@@ -59,7 +59,7 @@ soonest = ints(DERIVED)
 due = ints(DERIVED, bits=32)
 # A binary heap of the turn words of the rows that have become due while the rule runs.
 woken = ints(SCRATCH)
-include(binary_heap, keys=woken, items=woken, IS_INDEXED=False, positions=woken)
+include(binary_heap, keys=woken, items=woken, IS_INDEXED=False, positions=woken, rank_of=int)
 
 # A time that never comes, and the turn word that follows the last.
 NEVER = 0x7FFFFFFFFFFFFFFF

@@ -101,7 +101,9 @@ MOST_WAITING = 96
 include(order_tree, KEYS=KEYS)
 include(occurrences, words=heap)
 include(referrers, words=references)
-include(binary_heap, keys=waiting_keys, items=waiting, IS_INDEXED=False, positions=waiting)
+include(
+    binary_heap, keys=waiting_keys, items=waiting, IS_INDEXED=False, positions=waiting, rank_of=int
+)
 
 
 def clear(places: int) -> None:

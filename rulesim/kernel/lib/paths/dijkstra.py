@@ -78,6 +78,7 @@ include(
     items=queue_items,
     IS_INDEXED=HAS_EDGE_COSTS,
     positions=queue_positions,
+    rank_of=int,
 )
 
 # The cache holds at least one search, and otherwise stays within both of these limits.

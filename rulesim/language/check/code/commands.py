@@ -34,9 +34,10 @@ def check_creation(written: s.Creation, record: Record, scope: Scope) -> t.Creat
             if field.name in creation.names:
                 raise mistake(Code.ARGUMENTS, f"`{field.name}` is given twice", argument.name.span)
             creation.names.append(field.name)
-            value = scope.check(argument.value, field.type)
+            wanted = types.assigned_type(field.type)
+            value = scope.check(argument.value, wanted)
             convert = as_end if field.is_end else Scope.convert
-            creation.values.append(convert(scope, value, field.type))
+            creation.values.append(convert(scope, value, wanted))
     for field in record.fields.values():
         needed = field.default is None and field.name not in creation.names
         if needed and len(scope.context.mistakes) == mistakes and types.needs_a_value(field.type):
@@ -97,7 +98,7 @@ def _spawn(expr: s.Spawn, scope: Scope, hint: Type | None) -> t.Expr:
     )
 
 
-def _check_receiver(event: Event, entity: Entity | None, span: Span, word: str) -> None:
+def check_receiver(event: Event, entity: Entity | None, span: Span, word: str) -> None:
     """Raise unless the event is for this kind, or for the world if there is none.
 
     `word` is the keyword with which the command names its receiver.
@@ -136,7 +137,7 @@ def _raise(expr: s.Raise, scope: Scope, hint: Type | None) -> t.Expr:
     target, entity = None, None
     if expr.target or (event.receivers and scope.routine.subject):
         target, entity = scope.entity(expr.target, expr.span)
-    _check_receiver(event, entity, expr.span, "on")
+    check_receiver(event, entity, expr.span, "on")
     if not isinstance(target, t.Self):
         scope.routine.raises_on_another = scope.routine.raises_on_another or expr.span
     scope.routine.raises.append((event, entity, expr.span))
@@ -153,7 +154,7 @@ def _send(statement: s.Send, scope: Scope) -> t.Statement:
     target, entity = (
         scope.entity(statement.target, statement.span) if statement.target else (None, None)
     )
-    _check_receiver(event, entity, statement.span, "to")
+    check_receiver(event, entity, statement.span, "to")
     delay = scope.expect(statement.delay, types.FLOAT) if statement.delay else None
     event.waits |= bool(delay)
     return t.Send(statement.span, creation, target, delay)
@@ -166,7 +167,7 @@ def _cancel(statement: s.Cancel, scope: Scope) -> t.Statement:
     target, entity = None, None
     if statement.target or (event.receivers and scope.routine.subject):
         target, entity = scope.entity(statement.target, statement.span)
-    _check_receiver(event, entity, statement.span, "from")
+    check_receiver(event, entity, statement.span, "from")
     event.cancelled = event.cancelled or statement.span
     return t.Cancel(statement.span, event, target)
 

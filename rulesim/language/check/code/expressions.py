@@ -23,6 +23,7 @@ from rulesim.language.ir.types import (
     DICE,
     FLOAT,
     INT,
+    RESOURCE,
     TIMER,
     VEC,
     Enum,
@@ -36,6 +37,9 @@ from rulesim.language.syntax import nodes as s
 
 _LITERALS = {bool: BOOL, int: INT, float: FLOAT, str: types.TEXT, type(None): types.NONE}
 _OF_A_TIMER: dict[str, Type] = {"done": BOOL, "left": FLOAT}
+_OF_A_RESOURCE: dict[str, Type] = dict.fromkeys(("capacity", "busy", "waiting"), INT) | {
+    "utilisation": FLOAT
+}
 # Names from other languages, with what to write here.
 _NAME_HABITS = {
     **dict.fromkeys(("True", "TRUE"), "true"),
@@ -121,6 +125,9 @@ def _unknown_name(name: s.Name, scope: Scope, wanted: Enum | None) -> InputError
             span,
             help="use `dt`, or pass it in",
         )
+    if text == "wait" and not scope.pure:
+        help = "write `wait 5min` or `wait for Event`, as a statement of its own"
+        return mistake(Code.UNKNOWN_NAME, "there is nothing named `wait` here", span, help=help)
     if text == "never":
         help = "keep an optional value here, and write `metric NAME = VALUE else never`"
         return mistake(Code.MISPLACED, "only a metric can give `never`", span, help=help)
@@ -186,7 +193,7 @@ def _attribute(expr: s.Attribute, scope: Scope, hint: Type | None) -> t.Expr:
     owner = known(scope.check(expr.owner))
     local, held = held_value(owner)
     member = known(_member(scope, expr.span, held, name))
-    if isinstance(member.type, ListOf | PerEnum) or member.type is TIMER:
+    if isinstance(member.type, ListOf | PerEnum) or member.type in (TIMER, RESOURCE):
         raise mistake(
             Code.OPTIONAL,
             f"`?.` cannot give {described(member.type)}",
@@ -244,7 +251,7 @@ def held_value(value: t.Expr) -> tuple[t.Local, t.Expr]:
 
 
 def _member(scope: Scope, span: Span, owner: t.Expr, name: s.Name) -> t.Expr:
-    """Return the read of a record's field, a row's column, or a part of a vec, dice or a timer."""
+    """Return the read of a record's field, a row's column, or a member of a built-in type."""
     if isinstance(owner.type, Record):
         field = scope.field(owner.type, name)
         return t.FieldRead(span, field.type, owner, field)
@@ -252,7 +259,9 @@ def _member(scope: Scope, span: Span, owner: t.Expr, name: s.Name) -> t.Expr:
         return _cell(span, owner, owner.type, name)
     if owner.type is DICE and (builtin := DICE_MEMBERS.get(name.text)):
         return t.BuiltinCall(span, builtin.result, builtin, [owner], "")
-    parts = _OF_A_TIMER if owner.type is TIMER else {}
+    if owner.type is RESOURCE and name.text in _OF_A_RESOURCE:
+        return t.Usage(span, _OF_A_RESOURCE[name.text], owner, name.text)
+    parts = _OF_A_TIMER if owner.type is TIMER else _OF_A_RESOURCE if owner.type is RESOURCE else {}
     if isinstance(owner.type, types.Struct):
         parts = owner.type.members
     if name.text in parts:
@@ -360,7 +369,10 @@ def check_same_type(
             raise mistake(Code.MISMATCH, message, span, help=help)
         shared = joined
     inner = types.required(shared)
-    if inner is not shared and isinstance(inner, types.Event | ListOf | PerEnum):
+    is_event = isinstance(inner, types.Event) and all(each.type != shared for each in values)
+    if inner is not shared and (
+        is_event or isinstance(inner, ListOf | PerEnum) or inner is RESOURCE
+    ):
         raise mistake(Code.MISMATCH, f"{described(inner)} cannot be `none`", span)
     return [scope.convert(value, shared) for value in values], shared
 
@@ -433,6 +445,8 @@ def _left_out(whole: PerEnum, span: Span) -> t.Expr:
 
 def zero(type: Type, span: Span) -> t.Expr:
     """Return the value that a field of this type starts with if it has no default."""
+    if type is RESOURCE:
+        raise mistake(Code.ARGUMENTS, "a resource must be given for every value here", span)
     if type in (TIMER, DICE):
         return t.Convert(span, type, zero(FLOAT if type is TIMER else INT, span))
     if isinstance(type, types.Optional):

@@ -110,6 +110,8 @@ def arithmetic(scope: Scope, span: Span, op: str, left: t.Expr, written: s.Expr)
     help = ""
     if TIMER in (a, b):
         help = "ask the timer for `.left`"
+    elif types.RESOURCE in (a, b):
+        help = "ask the resource for `.capacity`, `.busy` or `.waiting`"
     elif DICE in (a, b):
         help = "dice add to dice and to ints; for a number, write `roll(…)` or `.mean`"
     elif BOOL in (a, b):
@@ -167,7 +169,7 @@ def _has_equality(type: Type) -> bool:
         return not isinstance(type.item, Record)
     if isinstance(type, PerEnum):
         return not isinstance(type.item, ListOf) and _has_equality(type.item)
-    return types.required(type) not in (TIMER, types.NONE)
+    return types.required(type) not in (TIMER, types.RESOURCE, types.NONE)
 
 
 def _default(expr: s.Binary, scope: Scope, hint: Type | None) -> t.Expr:

@@ -45,6 +45,9 @@ def always_returns(body: list[s.Statement]) -> bool:
             case s.If(otherwise=list() as otherwise):
                 if all(map(always_returns, [otherwise, *(b.body for b in statement.branches)])):
                     return True
+            case s.Using(body=inside, within=within, otherwise=otherwise):
+                if always_returns(inside) and (not within or always_returns(otherwise or [])):
+                    return True
             case s.Match(arms=arms, otherwise=otherwise):
                 bodies = [*(arm.body for arm in arms), *filter(None, [otherwise])]
                 if all(map(always_returns, bodies)):
@@ -61,7 +64,7 @@ def _let(statement: s.Let, scope: Scope) -> t.Statement:
     value = scope.expect(statement.value, declared) if declared else scope.check(statement.value)
     type = declared or value.type
     # An event lasts as long as the block that raised it, so its name cannot be given another.
-    local = scope.declare(statement.name, type, mutable=not isinstance(type, Event))
+    local = scope.declare(statement.name, type, mutable=not types.event_of(type))
     local.newborn = isinstance(value, t.Spawn)
     if type is types.NONE:
         local.type = types.UNKNOWN
@@ -93,8 +96,9 @@ def _assign(statement: s.Assign, scope: Scope) -> t.Statement:
             scope.blocks[-1].setdefault(statement.target.text, t.Local("", types.UNKNOWN, span))
         raise InputError
     check_writable(target, scope, span)
-    if op == "=":
-        return t.Assign(span, target, op, scope.expect(statement.value, target.type))
+    if op == "=" or (target.type is types.RESOURCE and op in "+-"):
+        value = scope.expect(statement.value, types.assigned_type(target.type))
+        return t.Assign(span, target, op, value)
     if target.type is TIMER and op in "+-":
         return t.Assign(span, target, op, scope.expect(statement.value, FLOAT))
     combined = arithmetic(scope, span, op, target, statement.value)
@@ -121,10 +125,17 @@ def check_writable(target: t.Expr, scope: Scope, statement: Span) -> None:
     match target:
         case t.Part(name="done" | "left"):
             raise refuse("it follows from the timer", "set the timer itself to a duration")
+        case t.Usage():
+            raise refuse(
+                "it follows from the resource",
+                f"to set its capacity, write `{target.resource.span.brief} = …`",
+            )
         case t.Part() | t.Index():
             check_writable(target.owner, scope, statement)
         case t.LocalRead():
-            if isinstance(target.type, Event):
+            if types.holds_resources(target.type):
+                raise refuse("it only names a resource", "assign to the var or the field itself")
+            if types.event_of(target.type):
                 raise refuse("an event keeps its name", "give the new one a `let` of its own")
             if not target.local.mutable:
                 raise refuse("it is not declared with `let`", "copy it into a new local")
@@ -166,9 +177,12 @@ def _evaluate(statement: s.Evaluate, scope: Scope) -> t.Statement:
         case s.Call(name=s.Name(text="again"), receiver=None):
             if not scope.context.function(written.name):
                 return _again(written, scope)
+        case s.Call(name=s.Name(text="wait"), receiver=None, arguments=[s.Argument(name=None)]):
+            if not scope.context.function(written.name):
+                return check_statement(s.Wait(written.span, written.arguments[0].value), scope)
     value = known(check_expression(written, scope, None))
     scope.mention(written, value)
-    if not isinstance(written, s.Call | s.Spawn | s.Raise):
+    if not isinstance(written, s.Call | s.Spawn | s.Raise | s.WaitFor):
         compares = isinstance(written, s.Binary) and written.op == "=="
         help = "write `=` to assign" if compares else "assign it to something, or remove it"
         raise mistake(
@@ -278,7 +292,8 @@ def _return(statement: s.Return, scope: Scope) -> t.Statement:
 def _log(statement: s.Log, scope: Scope) -> t.Statement:
     values = [scope.check(value) for value in statement.values]
     for value in values:
-        if isinstance(types.required(value.type), Event | types.Behavior):
+        is_record = isinstance(types.required(value.type), Event | types.Behavior)
+        if is_record or types.holds_resources(value.type):
             raise mistake(
                 Code.MISMATCH,
                 f"cannot log {described(value.type)} whole",

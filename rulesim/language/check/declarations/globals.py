@@ -77,15 +77,18 @@ def _check(declaration: s.Value, variable: t.Global, scope: Scope) -> None:
         check_storable(declared, declaration.type.span)
         check_size(declared, MOST_PER_ENUM_IN_A_GLOBAL, declaration.type.span)
         variable.type = declared
+        if word != "var" and types.holds_resources(declared):
+            help = "declare the resource as a `var`, and give it an int from here as its capacity"
+            raise mistake(Code.MISMATCH, f"a {word} cannot hold a resource", span, help=help)
     mistakes = len(scope.context.mistakes)
     if declaration.value:
         value = (
-            scope.expect(declaration.value, declared)
+            scope.expect(declaration.value, types.assigned_type(declared))
             if declared
             else scope.check(declaration.value)
         )
     elif declared:
-        value = zero(declared, span)
+        value = zero(types.assigned_type(declared), span)
     else:
         raise mistake(
             Code.MISMATCH,
@@ -97,9 +100,12 @@ def _check(declaration: s.Value, variable: t.Global, scope: Scope) -> None:
         getattr(n, "type", None) is UNKNOWN for n in s.walk(value)
     ):
         raise InputError
+    if types.holds_resources(value.type):
+        help = f"for one of its own, write `var {name}: resource = …` with its capacity"
+        raise mistake(Code.MISMATCH, "a resource cannot be copied", value.span, help=help)
     if word != "const" or value.type is not types.TEXT:
         check_storable(value.type, value.span)
-    variable.type, variable.value = value.type, value
+    variable.type, variable.value = declared or value.type, value
     if word == "const":
         _check_const(variable, value)
     elif word == "param":

@@ -6,6 +6,7 @@ tree's.
 
 from rulesim.diagnostics import Code, InputError, Span
 from rulesim.language.check.code.commands import check_attachment
+from rulesim.language.check.code.expressions import zero
 from rulesim.language.check.code.links import type_ends
 from rulesim.language.check.context import Context, mistake
 from rulesim.language.check.scope import Scope
@@ -73,6 +74,9 @@ def check_storable(type: Type, span: Span, in_event: bool = False) -> None:
         inner = inner.inner if isinstance(inner, types.Optional) else inner.item
     if isinstance(inner, Behavior | Event) or inner in (types.TEXT, types.NONE):
         raise mistake(Code.MISMATCH, f"{types.described(inner)} cannot be kept", span)
+    if inner is types.RESOURCE and in_event:
+        help = "send the entity that has it, or an enum's value that says which"
+        raise mistake(Code.MISMATCH, "an event cannot hold a resource", span, help=help)
     if types.needs_a_value(type) and not in_event:
         fix = str(type).replace(str(inner), f"{inner}?", 1) if span.text == str(type) else None
         raise mistake(
@@ -113,7 +117,7 @@ class Records:
         """Add one type to the model."""
         model, name, span = self.context.model, declaration.name.text, declaration.name.span
         self._begun.add(declaration)
-        if name in (*BASIC, "list") and name != "dice":
+        if name in (*BASIC, "list") and name not in types.MAY_BE_HIDDEN:
             raise mistake(
                 Code.DUPLICATE, f"`{name}` is a built-in type", span, help="choose another name"
             )
@@ -346,7 +350,10 @@ class Records:
             positions = self._positions(record)
             scope.making = record
             scope.is_unset = lambda name: positions.get(name, -1) >= positions[field.name]
-            field.default = scope.expect(declaration.value, field.type)
+            field.default = scope.expect(declaration.value, types.assigned_type(field.type))
+        elif types.holds_resources(field.type):
+            # A resource is made when its capacity is first assigned.
+            field.default = zero(types.assigned_type(field.type), field.span)
         if field.fold and declaration.fold:
             scope = Scope(self.context, t.Routine(f"{routine.title} fold", routine.span), "a fold")
             scope.blocks[0].update(old=field.fold.old, new=field.fold.new)

@@ -10,7 +10,7 @@ from itertools import pairwise
 from rulesim.diagnostics import Code, Diagnostic
 from rulesim.language.ir import nodes as t
 from rulesim.language.ir.model import Rule
-from rulesim.language.ir.types import Behavior, Event
+from rulesim.language.ir.types import Behavior, Event, holds_resources
 from rulesim.language.syntax import nodes as s
 
 
@@ -44,6 +44,11 @@ def _is_shared(target: t.Expr) -> bool:
     return isinstance(target, t.GlobalRead)
 
 
+def _is_put_off(target: t.Expr) -> bool:
+    """Return whether a write to this waits for the rule's end, as one to a capacity always does."""
+    return _is_shared(target) or holds_resources(target.type)
+
+
 def _is_own(target: t.Expr) -> bool:
     """Return whether this is a field of the entity whose turn it is."""
     return not _is_shared(target) and any(isinstance(node, t.Self) for node in s.walk(target))
@@ -67,9 +72,9 @@ def _lost_update(assign: t.Assign) -> Iterator[Diagnostic]:
 
 
 def _stale_reads(body: list[t.Statement]) -> Iterator[Diagnostic]:
-    """Yield a warning where an `if` tests something shared right after a write to it."""
+    """Yield a warning where an `if` tests something right after a write to it that is put off."""
     for write, after in pairwise(body):
-        if isinstance(write, t.Assign) and _is_shared(write.target) and isinstance(after, t.If):
+        if isinstance(write, t.Assign) and _is_put_off(write.target) and isinstance(after, t.If):
             condition = after.branches[0].condition
             if _reads(condition, write.target):
                 yield Diagnostic(

@@ -28,7 +28,7 @@ def tied_to_ticks(model: CheckedModel) -> Iterator[Diagnostic]:
                         help=f"write a rule with `every {interval.span.brief}`",
                     )
     for event in model.events:
-        if event.cancelled and not event.waits:
+        if event.cancelled and not (event.waits or model.begins_processes(event)):
             message = f"nothing sends `{event}` with `after`, so there is none to cancel"
             yield Diagnostic(Code.UNUSED, message, event.cancelled)
 

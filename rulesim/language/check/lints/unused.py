@@ -50,5 +50,12 @@ def unused(model: CheckedModel, also_used: set[object]) -> list[Diagnostic]:
         for pool in model.pools.values()
         if pool.event and pool.event not in used
     ]
+    found += [
+        Diagnostic(
+            Code.UNUSED, f"nothing raises or sends `{event}`, so this waits in vain", event.awaited
+        )
+        for event in model.events
+        if event.awaited and event not in used
+    ]
     found += tied_to_ticks(model)
     return [w for w in found if w.span and not is_in_library(w.span)]

@@ -13,7 +13,8 @@ from rulesim.language.check.secrets.reach import facts_searched, reached, reache
 from rulesim.language.check.secrets.turn_order import facts_left_to_order
 from rulesim.language.ir import nodes as t
 from rulesim.language.ir.model import CheckedModel, Fact, Rule
-from rulesim.language.ir.types import Behavior, Entity, Event, Record, Type, records_of
+from rulesim.language.ir.processes import Process, heading_of
+from rulesim.language.ir.types import Behavior, Entity, Event, Record, Type, event_of, records_of
 from rulesim.language.syntax.nodes import Node, children, walk
 
 # In place of a part of a value: all of it, or a part that is not fixed.
@@ -60,7 +61,9 @@ class SecretFlow:
         # The events that the current step has sent with a secret, and whether it has a `choose`.
         self._queued: dict[Event, Span] = {}
         self._chooses = False
-        self._heard = {hook.event for hook in model.hooks}
+        self._heard = {hook.event for hook in model.hooks} | {e for e in model.events if e.awaited}
+        # The process that is being followed, if any.
+        self._process: Process | None = None
 
     def _size(self) -> int:
         """Return a count that grows whenever anything new is found to be secret."""
@@ -87,6 +90,9 @@ class SecretFlow:
         """Follow all the code that can change a run."""
         model, size = self._model, -1
         choosing = {h.event for h in model.hooks if reaches_choice(model, children(h), True)}
+        for routine, process in model.processes.items():
+            if reaches_choice(model, routine.body, True):
+                choosing.update(filter(process.is_run_by, model.events))
         for rule in model.rules:
             for fact, span in facts_left_to_order(model, rule):
                 self._write([fact], span)
@@ -106,7 +112,8 @@ class SecretFlow:
         `choosing` are the events whose hooks may choose.
         """
         self._queued, self._chooses = {}, False
-        cause = Fact(getattr(routine, "event", None), "")
+        process = self._process = self._model.processes.get(routine)
+        cause = Fact.of(process) if process else Fact(getattr(routine, "event", None), "")
         is_secret = cause in self._in_events or cause in self._guessed
         if isinstance(routine, Rule):
             is_secret |= self._are_guessed(routine.subject, routine.behavior)
@@ -208,11 +215,40 @@ class SecretFlow:
                 self._assign(statement.target, is_secret, control, statement.span)
             case t.Send():
                 self._send(statement, control)
+            case t.Wait():
+                self._wait(statement, self._visit(statement.duration, control) or control)
+            case t.Using():
+                self._using(statement, control)
             case t.Attach():
                 control |= self._visit(statement.target, control)
                 self._visit(statement.creation, control)
             case _:
                 self._remove(statement, self._any(children(statement), control) or control)
+
+    def _wait(self, code: Node, is_secret: bool, is_woken_by_secret: bool = False) -> None:
+        """Note a place where a process may stop. Its state is secret if what it keeps there is."""
+        if not (process := self._process):
+            return
+        suspensions = (each.suspensions.get(code) for each in process.resumables.values())
+        for each in (each for found in suspensions if found for each in found.kept):
+            in_event = each.field and Fact(event_of(each.local.type), each.field.name)
+            is_secret |= each.local in self._frame.locals or in_event in self._in_events
+        if is_secret or is_woken_by_secret:
+            self._write([Fact.of(process)], heading_of(code))
+        if is_woken_by_secret:
+            self._in_events.add(Fact.of(process))
+
+    def _using(self, using: t.Using, control: bool) -> None:
+        """Follow a `using`, which changes its resource, and whose outcome that resource decides."""
+        is_contested = self._visit(using.resource, control)
+        is_secret = self._any([*using.order, using.within], control) or is_contested or control
+        self._wait(using, is_secret, is_contested)
+        if isinstance(t.root_of(using.resource), t.GlobalRead | t.FieldRead):
+            self._assign(using.resource, is_secret, control, using.resource.span)
+        elif is_secret:
+            self._write(self._model.resources, using.resource.span)
+        self._block(using.body, control)
+        self._block(using.otherwise, control)
 
     def _remove(self, statement: t.Statement, is_secret: bool) -> None:
         """Note what a `destroy`, a `detach` or a `cancel` takes away, if a secret decides that."""
@@ -311,6 +347,12 @@ class SecretFlow:
                 return self._any(parts, control) or self._choices_are_secret
             case t.Call():
                 return self._call(node, control)
+            case t.WaitFor():
+                cause = Fact(node.event, "")
+                is_hidden = cause in self._in_events or cause in self._guessed
+                is_hidden |= self._any([node.where], control)
+                self._wait(node, self._any([node.within], control) or control, is_hidden)
+                return False
             case t.Raise():
                 return self._raise(node, control)
             case t.Spawn(inherit=t.Expr() as parent):
@@ -340,6 +382,8 @@ class SecretFlow:
         secrets = frozenset(local for local, value in pairs if self._visit(value, control))
         is_own = isinstance(call.receiver, t.Self) and self._frame.is_own
         is_self_secret = self._any([call.receiver], control)
+        if call.function.reached_wait:
+            self._wait(call, is_self_secret)
         return self._enter(call.function, control, is_own, is_self_secret, secrets)
 
     def _raise(self, expr: t.Raise, control: bool) -> bool:
@@ -350,6 +394,8 @@ class SecretFlow:
             secrets = self._fields_given(expr.event, control)
             self._in_events.update(Fact(event, name) for name in secrets)
         is_own = isinstance(expr.target, t.Self) and self._frame.is_own
+        if event.awaited and (control or is_self_secret):
+            self._in_events.add(Fact(event, ""))
         for hook in self._model.hooks:
             if hook.event is event:
                 is_secret = control or is_self_secret or self._are_guessed(hook.behavior)

@@ -73,7 +73,7 @@ def _operands(node: Node) -> list[Node]:
             return [*children(target), *reversed(places), node.value]
         case t.Unwrap():
             return [node.value, node.then]
-        case t.If() | t.While() | t.For() | t.Branch() | t.Conditional() | t.Choose():
+        case t.If() | t.While() | t.For() | t.Branch() | t.Conditional() | t.Choose() | t.Using():
             return []
         case t.Binary(op="and" | "or"):
             return []

@@ -22,6 +22,7 @@ def all_facts(model: CheckedModel) -> list[Fact]:
         *(Fact(None, name) for name in model.vars),
         *(Fact(record, name) for record in records for name in ("", *record.fields)),
         *(Fact(event, "") for event in model.events),
+        *{Fact.of(each) for each in model.processes.values() if not each.event},
     ]
 
 

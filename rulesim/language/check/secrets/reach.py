@@ -40,7 +40,9 @@ def reached(
                 case t.Raise(target=target):
                     routines = [hook for hook in model.hooks if hook.event is node.type]
                 case t.Send(target=target, delay=None) if with_sent:
-                    routines = [h for h in model.hooks if h.event is node.creation.record]
+                    event = node.creation.record
+                    routines = [h for h in model.hooks if h.event is event]
+                    routines += (r for r, each in model.processes.items() if each.is_run_by(event))
             for routine in routines:
                 if (key := (routine, is_own and isinstance(target, t.Self))) not in entered:
                     entered.add(key)

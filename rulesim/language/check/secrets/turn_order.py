@@ -37,6 +37,10 @@ def facts_left_to_order(model: CheckedModel, rule: Rule) -> Iterator[tuple[Fact,
                 yield from ((Fact(made.record, name), node.span) for name in ("", *made.names))
             case t.Attach(creation=made) | t.Send(creation=made, delay=t.Expr()):
                 yield Fact(made.record, ""), node.span
+            case t.Send(creation=made):
+                # The processes that it begins, or wakes, queue in the order of the turns.
+                affected = (p for p in model.processes.values() if p.is_run_by(made.record))
+                yield from ((Fact.of(each), node.span) for each in affected)
             case t.Destroy() | t.Detach():
                 gone = getattr(node, "every", None) or node.target.type
                 yield from ((Fact(each, ""), node.span) for each in records_of(gone))

@@ -1,0 +1,86 @@
+"""Checks `wait`, `wait for` and `using`, with which a hook or a `setup` becomes a process.
+
+`check/processes.py` checks where they stand, once all the calls are known.
+"""
+
+from rulesim.diagnostics import Code, Span
+from rulesim.language.check.code.commands import check_receiver
+from rulesim.language.check.code.queries import check_order
+from rulesim.language.check.code.statements import check_block, check_statement
+from rulesim.language.check.context import mistake
+from rulesim.language.check.scope import Scope, check_expression
+from rulesim.language.ir import nodes as t
+from rulesim.language.ir import types
+from rulesim.language.ir.processes import heading_of
+from rulesim.language.ir.types import FLOAT, RESOURCE, UNKNOWN, Event, Type, described
+from rulesim.language.syntax import nodes as s
+
+
+def _note_wait(scope: Scope, span: Span) -> None:
+    scope.effect(span)
+    scope.routine.wait = scope.routine.wait or span
+
+
+def _time_limit(written: s.Expr | None, scope: Scope) -> t.Expr | None:
+    return scope.expect(written, FLOAT) if written else None
+
+
+@check_statement.register
+def _wait(statement: s.Wait, scope: Scope) -> t.Statement:
+    _note_wait(scope, statement.span)
+    written = statement.duration
+    name = written.text if isinstance(written, s.Name) and not scope.lookup(written) else ""
+    if isinstance(scope.model.types.get(name), Event):
+        message = f"`{name}` is an event, not a duration"
+        raise mistake(Code.MISMATCH, message, written.span, help="write", fix=f"for {name}")
+    return t.Wait(statement.span, scope.expect(written, FLOAT))
+
+
+@check_expression.register
+def _wait_for(expr: s.WaitFor, scope: Scope, hint: Type | None) -> t.Expr:
+    _note_wait(scope, expr.span)
+    if expr.event.text not in scope.model.types and (value := scope.lookup(expr.event)):
+        help = f"write `wait {expr.event.text}` for a duration, or `using` for a resource"
+        message = f"`wait for` takes an event, and this is {described(value.type)}"
+        raise mistake(Code.MISMATCH, message, expr.event.span, help=help)
+    event = scope.context.named(expr.event, Event)
+    event.awaited = event.awaited or expr.span
+    target = None
+    if event.receivers:
+        if not (scope.routine.subject or scope.has_lost_subject):
+            message = f"`{event}` is for `{event.receivers[0]}`, and this code has no entity"
+            help = f"wait for it in a hook or a function that is `for {event.receivers[0]}`"
+            raise mistake(Code.MISPLACED, message, expr.span, help=help)
+        target, entity = scope.entity(None, expr.span)
+        check_receiver(event, entity, expr.span, "for")
+    within = _time_limit(expr.within, scope)
+    with scope.block():
+        variable = scope.declare(expr.variable, event) if expr.variable else None
+        where = scope.condition(expr.where) if expr.where else None
+    type = types.optional(event) if within else event
+    return t.WaitFor(expr.span, type, event, target, variable, where, within)
+
+
+@check_statement.register
+def _using(statement: s.Using, scope: Scope) -> t.Statement:
+    span = statement.span
+    resource: t.Expr = t.Constant(span, UNKNOWN, None)
+    with scope.context.recovering():
+        resource = scope.definite(statement.resource)
+        if resource.type is not RESOURCE:
+            message = f"`using` takes a resource, and this is {described(resource.type)}"
+            help = "declare one with its capacity, as in `var nurses: resource = 2`"
+            if types.holds_resources(resource.type):
+                help = f"say which, as in `{resource.span.brief}[…]`"
+            raise mistake(Code.MISMATCH, message, resource.span, help=help)
+    order = check_order(statement.order or [], scope)
+    within = _time_limit(statement.within, scope)
+    checked = t.Using(span, resource, order, within, [], [])
+    _note_wait(scope, heading_of(checked))
+    checked.body = check_block(statement.body, scope)
+    checked.otherwise = check_block(statement.otherwise or [], scope)
+    if statement.otherwise and not within:
+        message = "this waits as long as it takes, so its `else` would never run"
+        help = "give it a time limit, as in `within 10min`"
+        raise mistake(Code.MISPLACED, message, heading_of(checked), help=help)
+    return checked
