@@ -1,13 +1,9 @@
-"""Networks against C, a queue against SimPy, and ticks in which nothing is due."""
+"""Networks, and ticks in which nothing is due."""
 
-import random
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-import simpy
-
-from benchmarks.everyday import WORKLOADS
 from benchmarks.measuring import Row, best_of, ms, one_core, output_of, rulesim, timed
 
 NETWORK = """
@@ -31,29 +27,6 @@ on Chime:
     send Chime after 1s
 metric chimes = chimes
 """
-CUSTOMERS, GAP_S, SERVICE_S = 200_000, 60, 140
-
-
-def in_simpy() -> float:
-    """The queue of `queue.rules`. It gives the mean wait."""
-    clock, luck, waits = simpy.Environment(), random.Random(1), []
-    servers = simpy.Resource(clock, 3)
-
-    def customer() -> Iterator:
-        came = clock.now
-        with servers.request() as turn:
-            yield turn
-            waits.append(clock.now - came)
-            yield clock.timeout(luck.expovariate(1 / SERVICE_S))
-
-    def arrivals() -> Iterator:
-        while True:
-            yield clock.timeout(luck.expovariate(1 / GAP_S))
-            clock.process(customer())
-
-    clock.process(arrivals())
-    clock.run(CUSTOMERS * GAP_S)
-    return sum(waits) / len(waits)
 
 
 def measure() -> Iterator[Row]:
@@ -88,11 +61,6 @@ def measure() -> Iterator[Row]:
             ms(fine),
             f"{fine / coarse:.2f}",
         ]
-    queue = one_core(
-        WORKLOADS / "queue.rules", 1, f"--duration={CUSTOMERS * GAP_S}s", record_every="1d"
-    )
-    theirs, ours = best_of(2, lambda: timed(in_simpy), queue)
-    yield ["an M/M/3 queue", f"SimPy: {ms(theirs)}", ms(ours), f"{theirs / ours:.0f} times faster"]
 
 
 def policies() -> Iterator[Row]:

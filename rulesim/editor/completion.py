@@ -19,13 +19,13 @@ from rulesim.language.syntax.linker import hidden_name
 from rulesim.locations import RULES
 
 _PROBE = "at_the_cursor__"
-_STATEMENT_WORDS = "let if elif else match for while return break continue log"
+_STATEMENT_WORDS = "let if elif else match for while return break continue log wait using"
 _COMMAND_WORDS = "spawn destroy attach detach send cancel raise give"
 _TEST_WORDS = "set run expect"
 _PLAYER_WORDS = "wants playouts horizon sees guess"
 _VALUE_WORDS = "true false none not self"
 _CLAUSE_WORDS = (
-    "and or in where for by if else to after with every priority sequential as has color"
+    "and or in where for by if else to after within with every priority sequential as has color"
 )
 
 

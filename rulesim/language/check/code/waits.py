@@ -56,7 +56,11 @@ def _wait_for(expr: s.WaitFor, scope: Scope, hint: Type | None) -> t.Expr:
     within = _time_limit(expr.within, scope)
     with scope.block():
         variable = scope.declare(expr.variable, event) if expr.variable else None
+        mistakes = len(scope.context.mistakes)
         where = scope.condition(expr.where) if expr.where else None
+    for each in [] if variable else scope.context.mistakes[mistakes:]:
+        if each.code is Code.UNKNOWN_NAME and not each.fix:
+            each.help = f"this `where` belongs to the wait: write `wait for {event} as e where e.…`"
     type = types.optional(event) if within else event
     return t.WaitFor(expr.span, type, event, target, variable, where, within)
 

@@ -78,7 +78,7 @@ def _check(declaration: s.Value, variable: t.Global, scope: Scope) -> None:
         check_size(declared, MOST_PER_ENUM_IN_A_GLOBAL, declaration.type.span)
         variable.type = declared
         if word != "var" and types.holds_resources(declared):
-            help = "declare the resource as a `var`, and give it an int from here as its capacity"
+            help = "make it an `int`, and give it to a `var` of the type `resource` as its capacity"
             raise mistake(Code.MISMATCH, f"a {word} cannot hold a resource", span, help=help)
     mistakes = len(scope.context.mistakes)
     if declaration.value:
