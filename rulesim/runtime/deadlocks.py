@@ -84,9 +84,27 @@ def _sent_by(model: CheckedModel) -> dict[t.Routine, set[Event]]:
     return _SENT.get(model, None, make)
 
 
+def _may_have_a_cycle(state: State) -> bool:
+    """Return whether any process that waits with no limit could end the wait of another such.
+
+    This reads only the wait points, so a crowd that merely queues or listens costs little.
+    """
+    table, arrays, count = state.layout.processes, state.arrays, state.world.process_count
+    assert table
+    is_untimed = arrays["process_alive"][:count] & (arrays["process_due"][:count] == UNTIMED)
+    numbers = np.unique(arrays["process_point"][:count][is_untimed]).tolist()
+    points, sent = [table.points[number - 1] for number in numbers], _sent_by(state.program.model)
+    awaited = {each: each.wait.event for each in points if isinstance(each.wait, t.WaitFor)}
+    return any(each.held for each in points) or any(
+        (sent[point.process.routine] - {event}) & {*awaited.values()}
+        for point, event in awaited.items()
+    )
+
+
 def find_deadlock(state: State, seed: int) -> Deadlock | None:
     """Return a deadlock among a world's processes, if there is one. It must be between ticks."""
-    if not (state.program.model.processes and state.world.process_living):
+    has_processes = state.program.model.processes and state.world.process_living
+    if not (has_processes and _may_have_a_cycle(state)):
         return None
     graph = _WaitForGraph(state)
     if not (cycle := graph.cycle()):

@@ -52,7 +52,7 @@ def lower_due_events(unit: Unit) -> str:
                 _hear_first(builder, table, slot)
         if unit.model.processes:
             with builder.block(f"if {chosen} == {len(tables)}"):
-                builder.emit(f"process_stop_timer({slot})", "world.process_heard = -1")
+                builder.emit("world.process_heard = -1")
                 is_instant = f"{due} <= process_since[{slot}] + 1"
                 builder.emit(f"world.instant_chain = process_depth[{slot}] if {is_instant} else 0")
                 builder.emit(f"process_resume({slot}, {builder.top})")

@@ -38,7 +38,7 @@ def lower_process_kernels(unit: Unit) -> None:
     builder = KernelBuilder(unit, "process_resume", ENGINE)
     row, builder.top = builder.parameter(INT).code, builder.parameter(INT).code
     _resume(builder, row)
-    builder.finish(effort=Effort.LIGHT)
+    builder.finish(effort=Effort.FULL)
 
 
 def _clear_locals(builder: KernelBuilder, row: str) -> None:

@@ -62,7 +62,7 @@ def process_kernel(builder: KernelBuilder, process: Process, table: RecordTable 
         inner.leave_unless(f"{row} != 0", "return")
         head = siblings_head(inner, process, table, owners[0].code if owners else "")
         _settle(inner, row, owners, head, last_serial)
-        inner.finish(effort=Effort.LIGHT)
+        inner.finish(effort=Effort.FULL)
 
     return builder.helper("process", identity, routine, write, general=True)
 

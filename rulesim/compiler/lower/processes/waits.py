@@ -123,7 +123,6 @@ def lower_wait_for(frame: Frame, expr: t.WaitFor) -> Value:
         with builder.block(f"if not {goes_on}"):
             builder.emit("world.process_is_suspending = True")
             frame.suspend(point)
-        builder.emit(f"process_stop_timer({ROW})")
         for head in listener_heads(builder, expr.event, entity):
             builder.emit(f"{head} = process_listeners_without({head}, {ROW})")
         _go_on(builder, point)

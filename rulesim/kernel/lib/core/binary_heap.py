@@ -75,12 +75,16 @@ def pop(base: int, size: int) -> tuple[int, int]:
     return key, item
 
 
+def replace(base: int, size: int, position: int, key: int, item: int) -> None:
+    """Put an entry in the place of the one at a position, and move it up or down from there."""
+    if position > 1 and precedes(key, item, base + (position >> 1)):
+        sift_up(base, position, key, item)
+    else:
+        sift_down(base, size, position, key, item)
+
+
 def remove(base: int, size: int, position: int) -> None:
     """Remove the entry at a position of an indexed heap. The caller then counts one fewer."""
     positions[base + (items[base + position] & ID_MASK)] = 0
     if position < size:
-        key, item = keys[base + size], items[base + size]
-        if position > 1 and precedes(key, item, base + (position >> 1)):
-            sift_up(base, position, key, item)
-        else:
-            sift_down(base, size - 1, position, key, item)
+        replace(base, size - 1, position, keys[base + size], items[base + size])

@@ -3,7 +3,7 @@
 This folder's `__init__.py` explains the terms.
 """
 
-from rulesim.kernel.intrinsics import include, reserve, shared
+from rulesim.kernel.intrinsics import hot, include, reserve, shared
 from rulesim.kernel.lib.core import pairing_heap
 from rulesim.kernel.lib.core.scheduler import seconds_in
 from rulesim.kernel.lib.core.state import world
@@ -115,7 +115,7 @@ def release(resource: int) -> None:
         grant_units(resource)
 
 
-@shared
+@hot
 def grant_units(resource: int) -> None:
     """Give each free unit to the first in the queue. The resource must have just been metered."""
     while waiting[resource] > 0 and busy[resource] < capacity[resource]:
@@ -127,7 +127,7 @@ def grant_units(resource: int) -> None:
         announce_grant(row)
 
 
-@shared
+@hot
 def join_queue(row: int, resource: int) -> None:
     """Put a process in a resource's queue. Its keys and its serial must be set."""
     wanted[row] = resource

@@ -1,6 +1,6 @@
 """Begins the waits of processes, and ends processes. This folder's `__init__.py` has the terms."""
 
-from rulesim.kernel.intrinsics import include, reserve, shared
+from rulesim.kernel.intrinsics import hot, include, reserve, shared
 from rulesim.kernel.lib.core import ring as listeners
 from rulesim.kernel.lib.core import ring as siblings
 from rulesim.kernel.lib.core.state import stack, world
@@ -59,7 +59,7 @@ def open_tables() -> None:
     new_resource()
 
 
-@shared
+@hot
 def begin_wait(number: int, state: int, time: int, links: int) -> int:
     """Make the running process wait at the point with that number, and return its row.
 
@@ -77,13 +77,16 @@ def begin_wait(number: int, state: int, time: int, links: int) -> int:
     world.last_waiting += 1
     point[row], status[row], serial[row] = number, state, world.last_waiting
     since[row], due[row], depth[row] = world.units, time, links
-    if time != UNTIMED:
+    if time == UNTIMED:
+        stop_timer(row)
+    else:
         start_timer(row)
     return row
 
 
 def free_row(row: int) -> None:
     """Free the row of a process that has ended, and is in no ring."""
+    stop_timer(row)
     alive[row], owner[row], following[row] = False, -1, own.free
     own.free = row
     own.living -= 1
@@ -93,7 +96,6 @@ def free_row(row: int) -> None:
 def end_process(row: int) -> None:
     """End a waiting process that has left its siblings, and release all that it holds."""
     abandon_wait(row)
-    stop_timer(row)
     if status[row] == QUEUED:
         leave_queue(row)
     elif status[row] == GRANTED:

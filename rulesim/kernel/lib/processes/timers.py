@@ -1,5 +1,6 @@
 """Keeps the waits that have a time limit in a heap, by their times and then by their serials.
 
+A process whose time has come stays at the top while it runs, since it often waits again at once.
 This folder's `__init__.py` explains the terms.
 """
 
@@ -30,9 +31,12 @@ include(
 
 
 def start_timer(row: int) -> None:
-    """Add a process to the heap. Its `due` and its serial must be set."""
-    own.timers += 1
-    binary_heap.sift_up(0, own.timers, due[row], row)
+    """Add a process to the heap, or move it there. Its `due` and its serial must be set."""
+    position = timer_position[row]
+    if position == 0:
+        own.timers += 1
+        position = own.timers
+    binary_heap.replace(0, own.timers, position, due[row], row)
 
 
 def stop_timer(row: int) -> None:
