@@ -1,5 +1,6 @@
 import ctypes
 import gc
+import io
 import json
 import os
 import re
@@ -9,6 +10,7 @@ import subprocess
 import sys
 import textwrap
 import time
+import zipfile
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,6 +18,8 @@ import pytest
 
 # Every core is busy, so the threads of linear algebra would only wait for each other.
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
+
+import numpy as np
 
 import rulesim
 from rulesim.cli.main import execute
@@ -156,6 +160,31 @@ def git(*arguments):
     settings = ("user.name=test", "user.email=test@example.invalid", "protocol.file.allow=always")
     command = ["git", *(word for each in settings for word in ("-c", each)), *arguments]
     return subprocess.run(command, check=True, capture_output=True, text=True).stdout
+
+
+def rewritten(change):
+    """A copy of `w.world`, whose dict of members the function has changed."""
+    with zipfile.ZipFile("w.world") as old, zipfile.ZipFile("x.world", "w") as new:
+        members = {name: old.read(name) for name in old.namelist()}
+        change(members)
+        for name, data in members.items():
+            new.writestr(name, data)
+    return "x.world"
+
+
+def with_value(name, value):
+    """A change for `rewritten`: an array's last value, or a function of the whole array."""
+
+    def change(members):
+        array = np.load(io.BytesIO(members[f"{name}.npy"]))
+        if callable(value):
+            array = value(array)
+        else:
+            array[-1] = value
+        np.save(written := io.BytesIO(), array)
+        members[f"{name}.npy"] = written.getvalue()
+
+    return change
 
 
 def wait_until(condition, seconds=60):

@@ -40,6 +40,7 @@ rule graze for Sheep in eat where is_hungry():
     mood = cross if chance(50%) else calm
 """
 PLAYER = "player for Sheep:\n    wants energy\n    playouts 1\n"
+PROCESS = "var desk: resource = 1\nevent Ring\nsetup:\n    wait 1s\n"
 
 
 class Editor:
@@ -194,6 +195,10 @@ def test_an_editors_day(editor):
         (f"{PLAYER}    guess:\n        ", {"energy", "let"}, {"wants"}),
         ('use "', {"pasture", "std/steering"}, {"main"}),
         ("    # a ", set(), {"gain", "if"}),
+        ("var desk: ", {"resource"}, {"bite"}),
+        (f"{PROCESS}    ", {"wait", "using", "desk"}, {"rule"}),
+        (f"{PROCESS}    wait for ", {"Ring"}, {"bite", "desk"}),
+        (f"{PROCESS}    let n = desk.", {"busy", "waiting", "utilisation"}, {"bite"}),
     ],
 )
 def test_completion_knows_what_could_stand_there(write, typed, wanted, unwanted):

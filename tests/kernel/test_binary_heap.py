@@ -23,12 +23,12 @@ def test_heaps_that_share_arrays_pop_by_key_and_then_by_item(monkeypatch, is_ind
         if item not in key_of:
             key_of[item] = key
             binary_heap.sift_up(base, len(key_of), key, item)
-        elif is_indexed and key < key_of[item]:
+        elif is_indexed and key == 0:
+            binary_heap.remove(base, len(key_of), position)
+            del key_of[item]
+        elif is_indexed and key != key_of[item]:
             key_of[item] = key
-            binary_heap.sift_up(base, position, key, item)
-        elif is_indexed and key > key_of[item]:
-            key_of[item] = key
-            binary_heap.sift_down(base, len(key_of), position, key, item)
+            binary_heap.replace(base, len(key_of), position, key, item)
         else:
             least = min(zip(key_of.values(), key_of, strict=True))
             assert binary_heap.pop(base, len(key_of)) == least

@@ -2,7 +2,6 @@
 
 import copy
 import errno
-import io
 import json
 import os
 import pickle
@@ -14,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from conftest import ROOT, needs_signals, start, wait_until
+from conftest import ROOT, needs_signals, rewritten, start, wait_until, with_value
 
 import rulesim
 from rulesim.compiler.options import Options
@@ -309,28 +308,6 @@ def test_many_futures_of_one_saved_past(counting, cli):
 def test_mistakes(cli, flags, message):
     finished = cli(*flags.split())
     assert finished.code == 2 and message in finished.err
-
-
-def rewritten(change):
-    with zipfile.ZipFile("w.world") as old, zipfile.ZipFile("x.world", "w") as new:
-        members = {name: old.read(name) for name in old.namelist()}
-        change(members)
-        for name, data in members.items():
-            new.writestr(name, data)
-    return "x.world"
-
-
-def with_value(name, value):
-    def change(members):
-        array = np.load(io.BytesIO(members[f"{name}.npy"]))
-        if callable(value):
-            array = value(array)
-        else:
-            array[-1] = value
-        np.save(written := io.BytesIO(), array)
-        members[f"{name}.npy"] = written.getvalue()
-
-    return change
 
 
 def with_header(**given):

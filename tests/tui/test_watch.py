@@ -145,6 +145,26 @@ def test_an_entity_or_a_cell_is_selected_by_key_or_by_click(watch):
     watch(script)
 
 
+def test_a_resource_and_what_an_entity_waits_for_are_shown(watch, write):
+    visit = """
+    var desk: resource = 1
+    event Visit for Walker
+    setup:
+        for walker in Walker: send Visit to walker
+    on Visit:
+        using desk:
+            wait 30s
+    """
+    write("m.rules", RULES + visit)
+
+    async def script(w):
+        await w.sees("paused", "desk", "1 of 1 busy, 1 waiting")
+        await w.press("e", "Walker 1", "holds `desk`", "wait 30s")
+        await w.press("down", "Walker 2", "using desk")
+
+    watch(script, size=(120, 40))
+
+
 def test_a_param_is_changed_at_a_prompt(watch):
     async def script(w):
         await w.sees("paused")

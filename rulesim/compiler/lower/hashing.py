@@ -20,7 +20,8 @@ _LOW_BITS = 2**62 - 1
 
 def add_unordered(builder: KernelBuilder, total: str, state: str) -> None:
     """Emit code that adds one hash to a total, on which their order has no bearing."""
-    builder.emit(f"{total} = (({total} & {_LOW_BITS}) + ({state} & {_LOW_BITS}))")
+    # The carry is dropped too, since it tells which came last.
+    builder.emit(f"{total} = (({total} & {_LOW_BITS}) + ({state} & {_LOW_BITS})) & {_LOW_BITS}")
 
 
 class Hasher:

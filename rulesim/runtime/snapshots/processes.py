@@ -280,10 +280,10 @@ class _ProcessRestorer:
         decoder, count = self.decoder, saved.wait.rows
         earliest = max(self.scalars.units - self.scalars.units_a_tick, 0)
         dues = decoder.times(f"{saved.path}/due", count, 0).clip(earliest)
+        is_timed = decoder.bools(f"{saved.path}/is_timed", count)
         if isinstance(point.wait, t.Wait):
             return np.asarray(dues)
-        is_timed = decoder.bools(f"{saved.path}/is_timed", count) & bool(point.wait.within)
-        return np.where(is_timed, dues, UNTIMED)
+        return np.where(is_timed & bool(point.wait.within), dues, UNTIMED)
 
     def _restore_locals(self, saved: _Saved, point: WaitPoint, rows: Array, stays: Array) -> None:
         """Give the processes each value that the point keeps, or raise if they lack one."""
