@@ -35,9 +35,11 @@ kind Person:
 event Come for Person
 event Call for Person
 setup:
-    for i in range(1_000_000):
-        let person = spawn Person
-        send Come to person
+    for batch in range(1000):
+        for i in range(1000):
+            let person = spawn Person
+            send Come to person
+        wait 1ms
 on Come:
     let came = now
     match way:
@@ -50,7 +52,8 @@ on Come:
     waited = now - came
 """
 SERVICES = 4_000_000
-CUSTOMERS, GAP_S, SERVICE_S = 200_000, 60, 140
+# A whole number of hours, with about 200,000 customers.
+LENGTH_S, GAP_S, SERVICE_S = 3333 * 3600, 60, 140
 
 
 def in_simpy() -> float:
@@ -71,7 +74,7 @@ def in_simpy() -> float:
             clock.process(customer())
 
     clock.process(arrivals())
-    clock.run(CUSTOMERS * GAP_S)
+    clock.run(LENGTH_S)
     return sum(waits) / len(waits)
 
 
@@ -79,7 +82,7 @@ def measure() -> Iterator[Row]:
     yield ["work", "against", "with processes", "ratio"]
 
     def queue(name: str) -> Callable[[], float]:
-        length = f"--duration={CUSTOMERS * GAP_S}s"
+        length = f"--duration={LENGTH_S}s"
         return one_core(WORKLOADS / f"{name}.rules", 5, length, dt="1h", record_every="1d")
 
     theirs, events, ours = best_of(3, lambda: timed(in_simpy), queue("queue"), queue("queue_using"))
