@@ -169,7 +169,7 @@ def test_the_classics_are_short(name, shortest_known):
     assert sum(bool(line.strip()) and not line.startswith("#") for line in lines) < shortest_known
 
 
-@pytest.mark.parametrize("name", ["deck", "army", "brawl", "gacha", "mage"])
+@pytest.mark.parametrize("name", ["deck", "army", "brawl", "gacha", "mage", "emergency"])
 def test_a_world_passes_its_tests_and_meets_its_targets(cli, name):
     found = cli("test", name, "--json").json
     assert found["failed"] == 0 and found["tests"] and found["targets"]
@@ -207,3 +207,22 @@ def test_the_gachas_tail_agrees_with_its_exact_distribution():
     found = rulesim.load("gacha").measure(["p90(pulls)", "p99(pulls)"], seeds=4000).values()
     for each, level in zip(found, (0.9, 0.99), strict=True):
         assert each["low"] <= np.searchsorted(featured, level) <= each["high"]
+
+
+def test_the_emergency_department_agrees_with_ciw():
+    # The mean and standard error of 60 runs of the same department in Ciw 3.2.7.
+    theirs = {
+        "p90(wait[urgent])": (16.70 * 60, 0.084 * 60),
+        "p90(wait[standard])": (43.59 * 60, 0.40 * 60),
+        "p90(wait[minor])": (96.77 * 60, 0.67 * 60),
+        "left_unseen": (0.3383, 0.0021),
+        "utilisation[nurse]": (0.3499, 0.0005),
+        "utilisation[doctor]": (0.9178, 0.0008),
+        "utilisation[machine]": (0.4140, 0.0011),
+    }
+    department = rulesim.load("emergency").set(duration="65d", warm_up="5d")
+    for name, ours in department.measure(list(theirs), seeds=60).items():
+        expected, their_error = theirs[name]
+        error = math.hypot(their_error, (ours["high"] - ours["low"]) / 4)
+        assert abs(ours["value"] - expected) <= 4 * error, name
+    assert len((ROOT / "rules/emergency/main.rules").read_text("utf-8").splitlines()) <= 50

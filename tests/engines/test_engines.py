@@ -20,6 +20,7 @@ TICKS = {
     "colony-sociable": 300,
     "ants": 25,
     "loot": 15,
+    "emergency": 48,
 }
 SCENARIOS = [name for name in bundled_scenarios() if not name.endswith("huge")]
 
