@@ -312,6 +312,49 @@ def test_a_turn_frees_nothing_that_is_still_needed(model, keeper):
     assert outcome(world, "closures") == outcome(world, "closures", skipped=["all"])
 
 
+DESK = "var desk: resource = 1\nevent Job for A\n"
+VISITS = "on Job:\n    using desk:\n        wait 0.7s\nsetup:\n    for a in A: send Job to a\n"
+CHANGES_BY_PROCESSES = {
+    "a memo over a wait": "setup:\n    for i in range(4):\n"
+    "        total += sum(a.x for a in A)\n        wait 1s\nrule r for A:\n    x += 1",
+    "a memo over a call that waits": "fn nap():\n    wait 1s\nsetup:\n    while true:\n"
+    "        total += count(a in A where a.n > 0)\n        nap()\nrule r for A:\n    n -= 1",
+    "a memo of a capacity": "kind B:\n    post: resource\nsetup:\n    spawn B\n"
+    "rule r:\n    for i in range(3):\n        total += sum(b.post.capacity for b in B)\n"
+    "        for b in B: b.post += 1",
+    "a memo of a queue": VISITS + "rule r:\n    for b in A where chance(10%):\n"
+    "        total += count(a in A where a.x * 24 < desk.waiting)\n        destroy b",
+    "a borrowed list": "var xs = [1, 2]\nfn late(ys: list[int]):\n    wait 2s\n    total += ys[0]\n"
+    "setup:\n    late(xs)\nrule r:\n    xs[0] += 1",
+    "a temporary list": "setup:\n    for a in A:\n        let xs = [a.x, 1]\n        wait 1s\n"
+    "        total += xs[0]\nrule r for A:\n    total += sum([b.x for b in A][1:])",
+    "a list in an awaited event": "event E:\n    xs: list[float]\nsetup:\n    while true:\n"
+    "        let e = wait for E\n        total += sum(e.xs)\n"
+    "rule r for A sequential:\n    raise E(xs = [x, n])\n    x = sum([x, 1][1:])",
+    "fused sums": "on Job:\n    let a = sum(b.x for b in near(A, 2))\n    wait 1s\n"
+    "    total += a - sum(b.x for b in near(A, 2))\n"
+    "rule r for A:\n    x += 1\n    send Job to self",
+    "a prefilter": "on Job:\n    using desk:\n        for a in A: a.keen = true\n"
+    "setup:\n    desk = 0\n    send Job to first(A)\n    spawn A(keen = true)\n"
+    "rule r for A sequential where keen:\n    total += x\n    desk = 1",
+    "a prefilter on a resource": "rule r for A sequential where desk.capacity > n:\n"
+    "    total += x\n    desk += 1",
+    "idle ticks and a queue": VISITS + "rule r where desk.waiting == 21:\n    total += now",
+    "idle ticks and a utilisation": "setup:\n    using desk:\n        wait 1s\n"
+    "rule r where desk.utilisation < 0.4:\n    total += now",
+    "an agenda and a queue": VISITS + "rule r for A where desk.waiting < 22:\n    total += now",
+    "an agenda and a process": "on Job:\n    wait 2.5s\n    keen = true\n"
+    "setup:\n    send Job to first(A)\nrule r for A where keen:\n    total += now",
+}
+
+
+@pytest.mark.parametrize("name", CHANGES_BY_PROCESSES)
+def test_passes_hold_back_at_waits_and_resources(model, as_if_large, name):
+    world = model(CROWD + DESK + CHANGES_BY_PROCESSES[name], ticks=6, record_every="6s")
+    plain = outcome(world, "closures", skipped=["all"])
+    assert not isinstance(plain[1], list) and outcome(world, "closures") == plain
+
+
 def spoiling(lower, old, new):
     def lower_and_spoil(self, *given):
         lower(self, *given)

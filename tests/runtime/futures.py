@@ -28,13 +28,27 @@ rule add:
 rule wear for Unit:
     hp -= 1
     spot += (1, 1)
+var till: resource = 1
+var paid: int
+fn pay(share: int):
+    using till:
+        let price = rate
+        wait 0.137s * (4 + price)
+        paid += share * price + armor[fire]
+setup:
+    while true: pay(1)
+setup:
+    while true: pay(10)
 stop when total >= most
 metric total = total
 metric rate = rate
 metric health = sum(u.hp for u in Unit)
 metric place = sum(u.spot.x + 2 * u.spot.y for u in Unit)
+metric paid = paid
 """
-METRICS = "total", "rate", "health", "place"
+METRICS = "total", "rate", "health", "place", "paid"
+# A time at the till is a multiple of this, so that none ends exactly at a tick.
+TILL_STEP = Fraction(137, 1000)
 PARAMS = "rate", "most", "armor.fire", "armor.ice", "Card.a.cost", "Card.b.cost"
 FIELDS = "step", "hp", "spot.x"
 
@@ -91,7 +105,14 @@ class Spec:
                 units.extend(dict(unit) for _ in range(each.get("count", 1)))
 
         spawn(0)
+        # The two processes take turns at the till. Each keeps the price at which its turn began.
+        paid, share, price = 0, 1, values["rate"]
+        turn_end = TILL_STEP * (4 + price)
         for tick in range(self.ticks + 1):
+            while turn_end <= tick * self.dt:
+                paid += share * price + values["armor.fire"]
+                share, price = 11 - share, values["rate"]
+                turn_end += TILL_STEP * (4 + price)
             if tick:
                 total += values["rate"] + 3 * values["armor.fire"] + 7 * values["armor.ice"]
                 total += values["Card.a.cost"] + values["Card.b.cost"]
@@ -112,7 +133,8 @@ class Spec:
             has_stopped = total >= values["most"]
             if has_stopped or tick % self.record_every == 0 or tick == self.ticks:
                 place = sum(unit["spot.x"] + 2 * unit["spot.y"] for unit in units)
-                rows[tick] = total, values["rate"], sum(unit["hp"] for unit in units), place
+                health = sum(unit["hp"] for unit in units)
+                rows[tick] = total, values["rate"], health, place, paid
             if has_stopped:
                 break
         return rows

@@ -4,7 +4,7 @@ import re
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from generator import lists
+from generator import lists, process_lists
 from generator.cast import EntityType
 from rulesim.language.ir.builtins import BUILTINS
 from rulesim.language.ir.types import POSITION
@@ -15,6 +15,11 @@ CHOICE = re.compile("«([^«»]*)»")
 MOST_LOOPS = 2
 BUILT_IN = [each for overloads in BUILTINS.values() for each in overloads]
 
+EXPRESSIONS = lists.EXPRESSIONS | process_lists.EXPRESSIONS
+ASSIGNABLE = [name for name, field in lists.FIELDS.items() if field.value]
+# The holes that are filled anew wherever they stand in one template.
+UNREPEATED = {"block", "statement", "idiom", "decision", "waiting", "request"}
+
 
 class Unfit(Exception):
     """The template cannot be written here."""
@@ -24,8 +29,8 @@ class Unfit(Exception):
 class Scope:
     subject: EntityType | None = None
     in_behavior: bool = False
-    # Each is a name and what it holds: an `EntityType`, the name of a field, `counter`, `behavior`
-    # or `event`. The innermost come last.
+    # Each is a name and what it holds: an `EntityType`, the name of a field, `counter`, `behavior`,
+    # `event`, or `job` for an event that is also a `Job`. The innermost come last.
     locals: tuple = ()
     # The locals that can be assigned to.
     variables: frozenset = frozenset()
@@ -38,7 +43,12 @@ class Scope:
     is_sequential: bool = False
     can_choose: bool = False
     has_elapsed: bool = False
+    can_wait: bool = False
+    # It is a rule's own code, which no event can lead back to.
+    is_rule: bool = False
     can_return: bool = True
+    # What follows `return`, in a function with a result.
+    result: str = ""
     can_break: bool = False
     loops: int = 0
     # How much deeper expressions and blocks may nest.
@@ -52,8 +62,8 @@ class Scope:
 class Expander:
     """A method that takes only a scope is a hole. One that also returns a scope declares a name."""
 
-    def __init__(self, random, cast):
-        self.random, self.cast = random, cast
+    def __init__(self, random, cast, has_processes):
+        self.random, self.cast, self.has_processes = random, cast, has_processes
         self._names = 0
         self._subsets = {}
         # A fault ends the run, so most programs should have none.
@@ -61,7 +71,7 @@ class Expander:
         self._banned |= {"Bond", "Cell"} - cast.types.keys()
         # Who `ask` and `act` are for.
         self.owner = random.choice([None, cast.usual_type(), cast.usual_type()])
-        self._fields = ["size", "rank", *random.sample(list(lists.FIELDS), 2)]
+        self._fields = ["size", "rank", *random.sample(ASSIGNABLE, 2)]
 
     def fill(self, template, scope):
         while CHOICE.search(template):
@@ -72,14 +82,14 @@ class Expander:
         template = template.replace("KIND", getattr(scope.wanted, "name", ""))
         template, filled = template.replace("PEER", self.cast.peer.name), {}
         for hole in HOLE.finditer(template):
-            if hole[1] in ("binding", "local") or hole[1].endswith("_loop"):
+            if hole[1].endswith(("binding", "local", "_loop")):
                 filled[hole[0]], scope = getattr(self, hole[1])(scope)
 
         def filling(hole):
             name = hole[1]
-            if name in lists.EXPRESSIONS:
+            if name in EXPRESSIONS:
                 return self._expression(name, scope)
-            if name in ("block", "statement", "idiom", "decision") or hole[0] not in filled:
+            if name in UNREPEATED or hole[0] not in filled:
                 filled[hole[0]] = self._hole(name, scope)
             line = template[: hole.start()].rpartition("\n")[2]
             return filled[hole[0]].replace("\n", "\n" + " " * (len(line) - len(line.lstrip())))
@@ -119,10 +129,12 @@ class Expander:
 
     def _expression(self, name, scope):
         inner = replace(scope, depth=scope.depth - 1)
+        if name in process_lists.USAGES and self._turns_to_processes(0.1) and scope.depth >= 0:
+            return self.first_fit(process_lists.USAGES[name], inner)
         # A name such as `maybe_int` only passes the choice on, and so takes no depth.
         if name.startswith("maybe_"):
-            return self._one_of(lists.EXPRESSIONS[name], scope, may_nest=True)
-        return self._one_of(lists.EXPRESSIONS[name], inner, may_nest=scope.depth > 0)
+            return self._one_of(EXPRESSIONS[name], scope, may_nest=True)
+        return self._one_of(EXPRESSIONS[name], inner, may_nest=scope.depth > 0)
 
     def _for_type(self, table, type, scope):
         found = [table[trait] for trait in self.cast.traits(type) if trait in table]
@@ -176,7 +188,7 @@ class Expander:
         return field if scope.subject else f"all_{field}"
 
     def _holder(self, field, scope):
-        prefixes = {"behavior": "own_", "event": "its_"}
+        prefixes = {"behavior": "own_"} | ({"event": "its_"} if field in ASSIGNABLE else {})
         options = [f"all_{field}", self._own(field, scope), self._own(field, scope)]
         options += [f"{name}.{field}" for name, _ in self._entities(scope, derived_only=True)]
         for name, held in scope.locals:
@@ -415,8 +427,11 @@ class Expander:
         type, name = self.cast.usual_type(), self.new(scope)
         return f"{name} = {self._maybe(scope, type.__eq__)}", scope.binding(name, type)
 
-    def local(self, scope):
-        field, name = self.random.choice(self._fields), self.new(scope)
+    def any_local(self, scope):
+        return self.local(scope, ASSIGNABLE)
+
+    def local(self, scope, fields=()):
+        field, name = self.random.choice(fields or self._fields), self.new(scope)
         text = self.fill(f"{name}: {lists.FIELDS[field].type} = {lists.FIELDS[field].value}", scope)
         return text, replace(scope.binding(name, field), variables=scope.variables | {name})
 
@@ -481,6 +496,65 @@ class Expander:
     def sequentially(self, scope):
         return self._choose([""] if scope.is_sequential else [])
 
+    # Processes
+
+    def _turns_to_processes(self, share):
+        return self.has_processes and self.random.random() < share
+
+    def shown(self, scope):
+        """The innermost local, or a field of it if it cannot be logged whole."""
+        name, held = scope.locals[-1]
+        return f"{name}.own_rank" if held == "behavior" else name
+
+    def job(self, scope):
+        return self._choose(self._locals("job", scope))
+
+    def delay(self, scope):
+        """Only a rule sends at once. A hook that did could start a chain without end."""
+        return self.fill("«|| after {pause}»" if scope.is_rule else " after «0.5s|1s»", scope)
+
+    def request(self, scope):
+        return self.fill("{resource}«|| by {sort_key}»", scope)
+
+    def awaited(self, scope):
+        is_hearer = scope.subject and scope.subject.is_a(self.cast.hearer)
+        return self._choose(["Bell", "Shift", *(["Poke", "Poke", "Job"] if is_hearer else [])])
+
+    def listening(self, scope):
+        name = self.new(scope)
+        inner = replace(scope.binding(name, "event"), depth=1)
+        where = self.fill(self.random.choice(["", f" as {name} where {{bool}}"]), inner)
+        return f"wait for {self.awaited(scope)}{where}"
+
+    def event_binding(self, scope):
+        name = self.new(scope)
+        return f"{name} = {self.listening(scope)}", scope.binding(name, "event")
+
+    def timed_binding(self, scope):
+        text, inner = self.event_binding(scope)
+        return f"{text} within {self._expression('patience', scope)}", inner
+
+    def _wait(self, scope):
+        """A statement that waits. Unlike other lists, each program draws on all of this one."""
+        inner = replace(scope, depth=Scope.depth, nesting=scope.nesting - 1)
+        is_compound = scope.nesting > 0 and self.random.random() < 0.75
+        ways = process_lists.WAITS
+        return self.first_fit(ways.compound if is_compound else ways.simple, inner)
+
+    def waiting(self, scope):
+        """A block that waits, perhaps with another statement before or after the wait."""
+        lines = [self._wait(scope)]
+        if self.random.random() < 0.4:
+            plain = replace(scope, nesting=min(scope.nesting, 1))
+            lines.insert(self.random.randrange(2), self.statement(plain))
+        return "\n".join(lines)
+
+    def stir(self, scope):
+        events = [each for each in process_lists.STIRS if each not in scope.banned]
+        inner = replace(scope, wanted=self.cast.hearer)
+        lines = [self.first_fit(process_lists.STIRS[each], inner) for each in events]
+        return "\n".join([*lines, self.first_fit(process_lists.CONTROLS, scope)])
+
     # Statements
 
     def assignment(self, scope):
@@ -488,11 +562,15 @@ class Expander:
         return f"{self._holder(field, scope)} = {self.fill(lists.FIELDS[field].value, scope)}"
 
     def jump(self, scope):
-        jumps = ["return"] if scope.can_return else []
+        jumps = [f"return {scope.result}".rstrip()] if scope.can_return else []
         return self._choose(jumps + (["break", "continue"] if scope.can_break else []))
 
     def statement(self, scope):
+        if scope.can_wait and self.random.random() < 0.2:
+            return self._wait(scope)
         inner = replace(scope, depth=Scope.depth, nesting=scope.nesting - 1)
+        if self._turns_to_processes(0.3):
+            return self.first_fit(process_lists.CONTROLS, inner)
         if scope.nesting <= 0:
             inner = replace(inner, banned=scope.banned | {"block", "loop_block", "statement"})
         return self._one_of(lists.STATEMENTS, inner, may_nest=True, share=0.75)

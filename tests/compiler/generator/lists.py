@@ -70,6 +70,9 @@ FIELDS = {
     "peers": Field("list[PEER]", "", "«{peers}|{peers}[1:4]|{some_peers}»"),
     "blow": Field("dice", "«2d6|d4 + 1|»", "«{item}.hit|(1d8 - {rank})|({item}.hit - d4)»"),
     "turns": Field("int", "", "{turns} + 1"),
+    # These have no `value`: only the templates of `process_lists.py` assign to them.
+    "desk": Field("resource", "«1|1|1|2|random_int(0, 2)»", ""),
+    "desks": Field("resource[Hue]", "«1|1|[red = 1, blue = 2]|random_int(1, 2)|»", ""),
 }
 
 

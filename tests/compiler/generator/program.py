@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from random import Random
 
-from generator import lists
+from generator import lists, process_lists
 from generator.cast import Cast
 from generator.expander import BUILT_IN, Expander, Scope, Unfit
 
@@ -39,6 +39,8 @@ DECLARATIONS = {
     least: float
     pay: int""",
 }
+# The last digits of the seeds whose programs have processes, and so take longer to compile.
+WITH_PROCESSES = {1, 4, 8}
 # No player may choose in a rule whose order could come from a draw.
 MAYBE_SECRET_ORDER = r"sequential by ((?! where| every).)*\w(?=\()"
 FOLDED_FIELDS = {
@@ -61,7 +63,7 @@ class Program:
 
 def generate(seed):
     subject, form = CASES[seed % len(CASES)]
-    writer = _Writer(Random(seed), subject)
+    writer = _Writer(Random(seed), subject, seed % 10 in WITH_PROCESSES)
     rules = writer.rules(subject, lists.FORMS[form], BUILT_IN[seed % len(BUILT_IN)])
     return Program(subject, form, rules, writer.scenario())
 
@@ -73,9 +75,9 @@ def indented(head, lines):
 
 
 class _Writer:
-    def __init__(self, random, subject):
+    def __init__(self, random, subject, has_processes):
         self.random, self.cast = random, Cast(random, subject)
-        self.expander = Expander(random, self.cast)
+        self.expander = Expander(random, self.cast, has_processes)
         self.parts, self.declared = [], set()
         # The rules and hooks inside each behavior.
         self.members = {"Glow": [], "Chill": []}
@@ -98,7 +100,8 @@ class _Writer:
 
     def rules(self, subject, form, builtin):
         self.rule("lead", subject, form.clauses)
-        for rank in range(self.random.choice([0, 0, 1, 1, 2])):
+        has_processes = self.expander.has_processes
+        for rank in range(self.random.choice([0, 0, 1] if has_processes else [0, 0, 1, 1, 2])):
             self.other_rule(f"other{rank}", subject)
         if self.chance(0.4):
             self.parts.append(self.write(self.random.choice(lists.EXTRAS), Scope()))
@@ -109,6 +112,8 @@ class _Writer:
         with suppress(Unfit):
             opening.append(f"log {self.expander.call_of(builtin, Scope(depth=0))}")
         self.parts += [indented("setup", opening)] if opening else []
+        if has_processes:
+            self.processes()
         # Each of these may mention only those after it.
         for name, declare in [
             ("act", self.act),
@@ -136,7 +141,7 @@ class _Writer:
         scope = Scope(type, is_inside, is_sequential="sequential" in clauses or not type)
         clauses = self.write(clauses, scope)
         can_choose = scope.is_sequential and not re.search(MAYBE_SECRET_ORDER, clauses)
-        scope = replace(scope, has_elapsed="every" in clauses, can_choose=can_choose)
+        scope = replace(scope, has_elapsed="every" in clauses, can_choose=can_choose, is_rule=True)
         body = [self.write("{own_turns} += 1", scope)] if self.chance(0.6) else []
         if "rest.done" in clauses and self.chance(0.8):
             body.append(self.write(self.random.choice(lists.REARMING), scope))
@@ -259,6 +264,72 @@ class _Writer:
         self.parts.append(self.hook("Bell", scope))
         self.pool("Bell", scope)
 
+    def processes(self):
+        """Writes hooks and setups that wait, the functions that they call, and what drives them."""
+        cast, choice = self.cast, self.random.choice
+        can_choose = self.chance(0.3) and not self.mentions(MAYBE_SECRET_ORDER)
+        world = Scope(is_sequential=True, can_wait=True, can_choose=can_choose)
+        hearer = replace(world, subject=cast.hearer)
+        has_behavior = cast.host.kinds & cast.hearer.kinds and self.chance(0.5)
+        if has_behavior:
+            inside = replace(hearer, subject=cast.host, in_behavior=True)
+            self.members[choice(["Glow", "Glow", "Chill"])].append(self.process("Job", inside))
+        if not has_behavior or self.chance(0.3):
+            self.parts.append(self.process("Job", hearer))
+        if self.chance(0.3):
+            self.parts.append(self.process("Shift", world))
+        if self.chance(0.3):
+            self.parts.append(indented("setup", [self.process_body(world)]))
+        for name in filter(self.mentions, process_lists.FUNCTIONS):
+            self.waiting_function(name, world)
+        if self.chance(0.5):
+            self.parts.append(self.write(choice(process_lists.METRICS), Scope()))
+        unheard = frozenset(each for each in process_lists.STIRS if not self.mentions(each))
+        scope = Scope(is_sequential=True, banned=unheard)
+        self.parts.append(self.write(choice(process_lists.DRIVERS), scope))
+
+    def process_body(self, scope):
+        return self.expander.first_fit(process_lists.PROCESSES, scope)
+
+    def process(self, event, scope):
+        """Returns a hook that waits."""
+        owner = ""
+        if scope.subject and len(scope.subject.kinds) > 1 and self.chance(0.3):
+            # It may serve only one of the kinds that can hear the event.
+            kind = self.random.choice(sorted(scope.subject.kinds & self.cast.hearer.kinds))
+            scope, owner = replace(scope, subject=self.cast.types[kind]), f" for {kind}"
+        scope = scope.binding("heard", "job") if event == "Job" else scope
+        scope = scope.binding("heard", "event")
+        clauses = self.write("«|| priority 1»«||| where {bool}»", scope)
+        body = [self.process_body(scope)]
+        if event == "Job" and scope.subject.is_a(self.cast.hearer):
+            body.insert(0, self.write(self.random.choice(process_lists.JOB_OPENINGS), scope))
+            body.append(self.write(self.random.choice(process_lists.JOB_ENDINGS), scope))
+        return indented(f"on {event}{owner} as heard{clauses}", list(filter(None, body)))
+
+    def waiting_function(self, name, scope):
+        """Declares a function that waits. It may call only those after it in `FUNCTIONS`."""
+        (signature, ending), names = process_lists.FUNCTIONS[name], list(process_lists.FUNCTIONS)
+        owner = None if name == "handle" else self.expander.owner
+        given = {
+            "handle": (("other", "event"), ("job", "event")),
+            "serve": (("guest", "mate"), ("items", "notes"), ("post", "desk")),
+        }
+        scope = replace(
+            scope,
+            subject=owner,
+            locals=given.get(name, ()),
+            variables=frozenset({"guest", "items"}),
+            banned=frozenset(names[: names.index(name) + 1]),
+            result={"serve": "3", "stall": "chance(50%)"}.get(name, ""),
+            nesting=1,
+            loops=1,
+        )
+        head = self.write(f"fn {name}{signature}", Scope()) + (
+            f" for {owner.name}" if owner else ""
+        )
+        self.parts.append(indented(head, [self.write(f"{{waiting}}\n{ending}", scope)]))
+
     def pool(self, event, scope):
         """Perhaps a metric that has a value each time the event is heard."""
         if self.chance(0.5):
@@ -288,6 +359,9 @@ class _Writer:
                 lines += [f"for e in {name}: e.{field} = {value}" for name in self.kind_names()]
             if self.mentions(f"all_{field}"):
                 lines.append(f"all_{field} = {value}")
+        if self.expander.has_processes:
+            lines.append(f"for e in sample({cast.hearer.name}, 4): send Job to e")
+            lines += ["send Shift"] if self.mentions("Shift") else []
         return indented("setup", lines)
 
     def kind_names(self):
@@ -330,7 +404,8 @@ class _Writer:
                 members = [*self.fields("own_"), *self.members[name]]
                 declared.append(indented(self.write(head, Scope()), members))
         folded = [f"{name}: {text}" for name, text in FOLDED_FIELDS.items() if self.mentions(name)]
-        for name, receiver in {"Poke": f" for {cast.hearer.name}", "Bell": ""}.items():
+        hearer = f" for {cast.hearer.name}"
+        for name, receiver in {"Poke": hearer, "Bell": "", "Job": hearer, "Shift": ""}.items():
             if self.mentions(name):
                 declared.append(indented(f"event {name}{receiver}", self.fields("its_") + folded))
         declared += [f"var {line}" for line in self.fields("all_")]
@@ -350,6 +425,7 @@ class _Writer:
         lines += ['record_every = "4s"'] if self.is_sleepy else []
         lines += ['precision = "single"'] if self.chance(0.2) else []
         lines += ["[limits]", "entities = 150", "waiting_events = 300", "list_items = 300"]
+        lines += ["waiting_processes = 150"] if self.expander.has_processes else []
         changes = {"reach": "reach = 2", "rate": "rate = 0.9", "slots": "Gear.lamp.slots = 0"}
         for name, change in changes.items():
             if self.mentions(name) and self.chance(0.3):
