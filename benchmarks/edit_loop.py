@@ -32,7 +32,7 @@ RELEASE = "ff7eaa4"
 EDITS = {
     "pandemic": ("pandemic/flight.rules", "force += cohesion_weight"),
     "tower-defense": ("tower_defense/projectiles.rules", "let ahead = length(vel)"),
-    "colony": ("colony/jobs.rules", "arrive(current, elapsed"),
+    "colony": ("colony/jobs.rules", "finished[current.task] += 1"),
     "wolfsheep-small": ("classics/wolfsheep.rules", "energy += wolf_gain"),
 }
 

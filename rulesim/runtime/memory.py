@@ -165,8 +165,11 @@ class Memory:
             self._bytes += sum(each.nbytes for each in taken)
             self._bytes -= sum(self.arrays[name].nbytes for name in names)
             self._replace(names, taken)
-        scalars = self._blueprint.scalars_of(Owner.STATE)
-        self.words[scalars] = other.words[scalars]
+        # A scalar may have another place there, as in a program that is traced.
+        theirs = other._blueprint.library.scalars
+        for name, scalar in self._blueprint.library.scalars.items():
+            if scalar.owner is Owner.STATE:
+                self.words[scalar.offset] = other.words[theirs[name].offset]
 
     def get(self, scalar: str) -> Any:
         """Return a scalar, by the name that kernels use, such as `world.tick`."""

@@ -10,7 +10,7 @@ from rulesim.compiler.entrypoints.players import hear_what_the_host_sent
 from rulesim.compiler.layout import RecordTable
 from rulesim.compiler.lower import event_queue, tracing
 from rulesim.compiler.lower.builder import ENGINE, KernelBuilder, Unit
-from rulesim.compiler.lower.processes.hashing import is_at
+from rulesim.compiler.lower.process_hashing import is_at
 from rulesim.compiler.lower.processes.running import process_kernel, siblings_head
 from rulesim.compiler.lower.processes.waits import listener_heads
 from rulesim.compiler.lower.references import dispatch_on_tag, tag

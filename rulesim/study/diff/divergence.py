@@ -244,7 +244,7 @@ def _agree(a: Action | None, b: Action | None) -> bool:
 
 def _routine_titles(side: Replay) -> set[str]:
     model = side.state.program.model
-    return {routine.title for routine in (*model.rules, *model.hooks)}
+    return {routine.title for routine in (*model.rules, *model.hooks, *model.processes)}
 
 
 def _first_difference(sides: list[Replay], actions: list[Action]) -> tuple[Location | None, Any]:
@@ -269,8 +269,6 @@ def _compare(sides: list[Replay], actions: Sequence[Iterable[Action]], seed: int
     diverging = next((index for index, pair in enumerate(pairs) if not _agree(*pair)), len(pairs))
     later = [action for a, b in pairs[diverging:] for action in (b, a) if action]
 
-    step = (new.stages or old.stages)[0][0]
-    divergence = Divergence(seed, tick, tick * new.simulation.scalars.dt, step, step)
     # Of that pair, blame an action that did something before a mere marker, and then one in a
     # routine that only one side has.
     first = min(
@@ -281,6 +279,9 @@ def _compare(sides: list[Replay], actions: Sequence[Iterable[Action]], seed: int
         ),
         default=None,
     )
+    is_old = first is not None and any(first is a for a, _ in pairs)
+    step = (old.stages if is_old else new.stages or old.stages)[0][0]
+    divergence = Divergence(seed, tick, tick * new.simulation.scalars.dt, step, step)
     if first and first.statement and step is not SCENARIO:
         routine = first.statement.routine
         divergence.routine = routine if routine.title in titles[0] | titles[1] else step

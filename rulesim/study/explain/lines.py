@@ -156,6 +156,7 @@ def _step_line(happening: Happening) -> Node:
     """Return the line for what a process did at a wait, with the exact time."""
     site, (time, *values) = happening.site, happening.values
     verb, point = site.detail
+    values = [each for each in values if each is not None]
     wait = point.wait
     subject = (
         wait.resource.span.brief if isinstance(wait, Using) else str(getattr(wait, "event", ""))

@@ -14,7 +14,15 @@ EXPRESSIONS = {
     "pause": Ways(
         [*["«0s|0.1s|0.5s|1s|1.3s»"] * 3, "uniform(0, 1.5s)", "0.4s * {rank}", "{duration}"]
     ),
-    "patience": Ways(["«0s|0.5s|1s|2s»", "«0.2s|1s»", "exponential(1s)", "{duration}"]),
+    "patience": Ways(
+        [
+            "«0s|0.5s|1s|2s»",
+            "«0.2s|1s»",
+            "exponential(1s)",
+            "{duration}",
+            "(1s if {bool} else none)",
+        ]
+    ),
 }
 # What any code may read of a resource, by its type.
 USAGES = {

@@ -61,7 +61,7 @@ MUTATIONS = {
             "highest(path_length(w,",
             "meet_need",
         ),
-        ("jobs", "item.pos = pos", "item.pos = item.pos", "work"),
+        ("jobs", "item.pos = pos", "item.pos = item.pos", "on Work"),
     ],
 }
 
@@ -138,3 +138,18 @@ def test_a_world_too_large_to_trace_whole_is_traced_to_the_line(
     report = cli("diff", *flags, "--change", "changed=true", "--ticks", 5, "--seeds", 1).json
     keys = ("tick", "rule", "line", "entity", "field", "before", "after")
     assert [report["first_divergence"][key] for key in keys] == expected
+
+
+def test_a_world_with_pooled_metrics_is_handed_whole_to_its_traced_copy(cli):
+    finished = cli("diff", "tower-defense", "--change=toughness=2", "--seeds=2", "--json")
+    assert finished.json["first_divergence"]["rule"] == "release"
+
+
+@pytest.mark.parametrize(
+    ("wait", "named"), [("1s", ("setup", "the events that were due")), ("5s", ("r", "r"))]
+)
+def test_a_rule_and_a_process_in_its_place_are_each_named_with_their_step(write, cli, wait, named):
+    old = write("a.rules", "var n: int\nmetric n = n\nrule r: n += 2")
+    new = write("b.rules", f"var n: int\nmetric n = n\nsetup:\n    wait {wait}\n    n += 1")
+    found = cli("diff", old, new, "--seeds=2", "--json").json["first_divergence"]
+    assert (found["rule"], found["during"]) == named

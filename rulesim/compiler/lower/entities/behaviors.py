@@ -11,6 +11,7 @@ from rulesim.compiler.analysis.effects import Relation
 from rulesim.compiler.layout import TAG_MASK, RecordTable
 from rulesim.compiler.lower import tracing
 from rulesim.compiler.lower.builder import KernelBuilder, lower_statement
+from rulesim.compiler.lower.entities.process_ending import end_behaviors_processes
 from rulesim.compiler.lower.entities.renewal import carried_slot, record_given, renew
 from rulesim.compiler.lower.entities.rows import (
     GivenFields,
@@ -23,7 +24,6 @@ from rulesim.compiler.lower.entities.rows import (
 )
 from rulesim.compiler.lower.lists import mark_shared, positions_in
 from rulesim.compiler.lower.loops.items import behaviors_of
-from rulesim.compiler.lower.processes.ending import end_behaviors_processes
 from rulesim.compiler.lower.references import (
     alive_in,
     as_tagged,

@@ -15,6 +15,7 @@ from rulesim.compiler.lower.entities.behaviors import (
     inherit_behaviors,
     join_owner,
 )
+from rulesim.compiler.lower.entities.process_ending import end_entitys_processes
 from rulesim.compiler.lower.entities.rows import (
     GivenFields,
     fill_row,
@@ -26,7 +27,6 @@ from rulesim.compiler.lower.entities.rows import (
 )
 from rulesim.compiler.lower.index_upkeep import note_row_change
 from rulesim.compiler.lower.loops.links import links_ending_at
-from rulesim.compiler.lower.processes.ending import end_entitys_processes
 from rulesim.compiler.lower.references import (
     is_alive,
     is_present,

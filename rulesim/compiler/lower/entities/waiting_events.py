@@ -11,7 +11,7 @@ pruned.
 from rulesim.compiler.layout import WaitingTable
 from rulesim.compiler.lower import tracing
 from rulesim.compiler.lower.builder import KernelBuilder, lower_statement
-from rulesim.compiler.lower.processes.ending import end_ring
+from rulesim.compiler.lower.entities.process_ending import end_ring
 from rulesim.compiler.lower.references import (
     alive_in,
     dispatch_on_tag,

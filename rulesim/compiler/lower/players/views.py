@@ -15,7 +15,7 @@ from rulesim.compiler.lower.hashing import Hasher, add_unordered
 from rulesim.compiler.lower.lists import positions_in
 from rulesim.compiler.lower.loops.items import all_entities, for_each
 from rulesim.compiler.lower.outbox import identify, identity_in
-from rulesim.compiler.lower.processes.hashing import hash_frames, hash_wait, waiting_rows
+from rulesim.compiler.lower.process_hashing import hash_frames, hash_wait, waiting_rows
 from rulesim.compiler.lower.references import (
     dispatch_on_tag,
     field_in_place,

@@ -12,7 +12,7 @@ from rulesim.compiler.lower.builder import KernelBuilder
 from rulesim.compiler.lower.entities.waiting_events import instant_depth
 from rulesim.compiler.lower.event_queue import CAUSE_DEPTH
 from rulesim.compiler.lower.processes.frames import ROW, Frame
-from rulesim.compiler.lower.references import table_cases
+from rulesim.compiler.lower.references import is_present, table_cases, unwrapped
 from rulesim.compiler.lower.values import Value, scalar
 from rulesim.kernel.lib.processes.memory import GRANTED, LISTENING, QUEUED, SLEEPING, UNTIMED
 from rulesim.language.ir import nodes as t
@@ -24,7 +24,7 @@ _DEEPEST = 2**31 - 1
 
 
 def _time_limit(builder: KernelBuilder, point: WaitPoint, limit: t.Expr | None) -> list[Value]:
-    """Evaluate how long a wait may take. Return that, or nothing if it has no limit."""
+    """Evaluate how long a wait may take. Return that, which may be optional, or nothing."""
     with tracing.inputs(builder, heading_of(point.wait)):
         return [finite_value(builder, limit)] if limit else []
 
@@ -40,7 +40,9 @@ def _begin(builder: KernelBuilder, point: WaitPoint, status: int, limit: list[Va
         help="make sure that they end, or raise `waiting_processes` under `[limits]`",
         what="limit",
     )
-    due = builder.variable(f"time_in({limit[0].code})") if limit else str(UNTIMED)
+    due = str(UNTIMED)
+    for each in limit:
+        due = builder.variable(f"time_in({unwrapped(each).code}) if {is_present(each)} else {due}")
     if status == SLEEPING:
         depth = instant_depth(builder, due, span)
     else:
@@ -148,8 +150,8 @@ def lower_request(frame: Frame, using: t.Using) -> tuple[str, str]:
         keys = [checked_finite(builder, builder.value(key), key.span) for key in using.order]
         limit = _time_limit(builder, point, using.within)
         builder.emit(f"{has_unit} = process_try_to_acquire({resource})")
-        is_patient = f" and {limit[0].code} > 0.0" if limit else ""
-        with builder.block(f"if not {has_unit}{is_patient}"):
+        balks = [f"({is_present(each)} and {unwrapped(each).code} <= 0.0)" for each in limit]
+        with builder.block(f"if not ({' or '.join([has_unit, *balks])})"):
             row = _begin(builder, point, QUEUED, limit)
             words = [key.code if key.type is FLOAT else f"float(int({key.code}))" for key in keys]
             words += ["0.0"] * (width - len(words))

@@ -22,7 +22,12 @@ def _note_wait(scope: Scope, span: Span) -> None:
 
 
 def _time_limit(written: s.Expr | None, scope: Scope) -> t.Expr | None:
-    return scope.expect(written, FLOAT) if written else None
+    """Check a `within`. It may be optional, and `none` is no limit."""
+    if not written:
+        return None
+    limit = scope.check(written, FLOAT)
+    may_be_none = isinstance(limit.type, types.Optional)
+    return scope.convert(limit, types.optional(FLOAT) if may_be_none else FLOAT)
 
 
 @check_statement.register
