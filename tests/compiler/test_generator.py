@@ -153,7 +153,8 @@ def test_every_pass_fires_on_every_subject_that_it_accepts(scenario_of):
             nothing_else = {
                 name: [] for name in ("setups", "metrics", "invariants", "stops", "tests")
             }
-            model = replace(whole, rules=[rule], **nothing_else)
+            of_hooks = {hook: each for hook, each in whole.processes.items() if each.event}
+            model = replace(whole, rules=[rule], processes=of_hooks, **nothing_else)
             names = list(passes_that_note_something(model))
             assert not [name for name in names if subject in DECLINED.get(name, ())]
             names = [name for name in names if (name, subject) in left]

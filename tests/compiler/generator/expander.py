@@ -97,6 +97,11 @@ class Expander:
         # A template that loops with `while` or `for` may be left with `break`.
         if template.startswith(("for", "while")):
             scope = replace(scope, can_break=True)
+        # No player may choose in a loop whose items could come from a draw, even through a call.
+        if template.startswith("for") and scope.can_wait and scope.can_choose:
+            scope = replace(
+                scope, can_choose=False, banned=scope.banned | set(process_lists.FUNCTIONS)
+            )
         return HOLE.sub(filling, template)
 
     def _hole(self, name, scope):
