@@ -181,7 +181,8 @@ class State:
         seconds = max(until - max(metered, world.warm_up_time), 0) / world.units_a_second
         total, found = open_time + max(busy, capacity) * seconds, Resource(capacity)
         found.busy, found.waiting = busy, waiting
-        found.utilisation = (busy_time + busy * seconds) / total if total else 0.0
+        at_present = busy / max(busy, capacity, 1)
+        found.utilisation = (busy_time + busy * seconds) / total if total else at_present
         return found
 
     def value_of(self, type: Type, parts: Iterable[Any]) -> Any:

@@ -26,6 +26,8 @@ FAULTS = {
     "while true: wait -1s": "does not end",
     "while true:\n        using desk: pass": "the limit on loops",
     "while true:\n        send Other\n        wait for Other": "does not end",
+    "while true: wait for Other within 0s": "does not end",
+    "while true: wait for Other within 2s - now": "does not end",
     "for i in range(200): send Go": "too many",
 }
 LIMITS = [f"--set=limits.{name}=100" for name in ("waiting_processes", "event_chain")]
@@ -44,6 +46,15 @@ def test_a_loop_that_lets_time_pass_meets_no_limit(model):
     rules = "var n: int\nsetup:\n    while true:\n        wait 0s\n        wait 1ms\n        n += 1"
     limits = {"limits.loop_turns": 100, "limits.event_chain": 100}
     assert model(f"{rules}\nmetric n = n", ticks=3, **limits).run().metrics["n"] == 3000
+
+
+@pytest.mark.parametrize(
+    "head", ["doctor", "desk.nope", "K", "first(K)?.r", "(first(K)).r by nope within (nope)", "z"]
+)
+def test_a_mistake_in_the_head_of_a_using_gets_a_message(write, cli, head):
+    rules = "var desk: resource\nvar z: Resource\nkind K:\n    r: resource\n"
+    finished = cli("check", write("a.rules", f"{rules}setup:\n    using {head}:\n        wait 1s"))
+    assert finished.code == 2 and "error[" in finished.err
 
 
 def test_calls_that_multiply_the_waits_are_refused_at_once(write, cli):

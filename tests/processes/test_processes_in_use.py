@@ -180,6 +180,33 @@ def test_what_a_process_keeps_is_a_secret(model, secret):
     assert fair.run_many(100).metrics["right"].mean() < 1 / 4 + 4 * (3 / 16 / 100) ** 0.5
 
 
+@pytest.mark.parametrize(
+    ("secret", "rules"),
+    [
+        (
+            "Go",
+            "event Go for K\nevent Bell for K\nrule ring for K sequential: raise Bell\n"
+            "on Go:\n    wait for Bell\n    wait 3s\nsetup:\n    for k in K: send Go to k",
+        ),
+        (
+            "desk",
+            "event Go\nsetup: send Go\non Go:\n    if chance(50%):\n        using desk: wait 1s",
+        ),
+    ],
+)
+def test_the_order_of_waking_and_the_past_use_of_a_resource_are_secrets(model, secret, rules):
+    game = "kind K\nvar desk: resource = 1\nvar got = 0\nrule r: got = choose(range(2)) else 0\n"
+    game += "player:\n    wants got\n    playouts 9\n    guess:\n        desk = 1\n"
+    with pytest.raises(rulesim.RulesimError, match=f"would know.*`{secret}`"):
+        model(game + rules)
+
+
+def test_a_utilisation_starts_from_the_share_that_is_busy(model, engine):
+    rules = "var r: resource = 4\nsetup:\n    using r: wait 1h\nmetric use = r.utilisation"
+    world = model(rules, engine, ticks=9, warm_up="5s").start()
+    assert world["r"].utilisation == 0.25 and {*world.run().series["use"]} == {0.25}
+
+
 def test_old_programs_keep_the_words_of_processes_as_names(model):
     rules = """
         kind resource:

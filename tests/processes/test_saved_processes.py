@@ -159,7 +159,7 @@ def test_a_process_goes_on_in_the_edited_code(write, cli, edits, last):
         ([("        wait length\n", "        wait 1s\n        wait 2s\n")], "told from another"),
         ([("on Come as come:", "event Go for Person:\n    gift: int\non Go as come:")], "is gone"),
         ([("now - came", "now - came + spare")], "now needs `spare`"),
-        ([("came = now", "came = 0")], "the type of its `came` has changed"),
+        ([("came = now", "came = 0")], "the type of `came` has changed"),
         (
             [("        wait length\n", "        using desk by 1:\n            wait length\n")],
             "it was in 1 `using` block, and is now in 2",
@@ -170,6 +170,60 @@ def test_what_cannot_go_on_is_refused_with_its_hook(write, cli, edits, cause):
     finished = diff_at_15s(write, cli, *edits)
     assert finished.code == 2
     assert "of `on Come` cannot go on from" in finished.err and cause in finished.err
+
+
+ORCS = "setup:\n    while true:\n        wait 10s\n        last += 1\n"
+DRAGONS = "setup:\n    while true:\n        wait 80s\n        last += 100\n"
+MINE = "on Work where is_miner:\n    while true:\n        wait 10s\n        last += 1\n"
+CAST = "on Work where not is_miner:\n    while true:\n        wait 10s\n        last += 100\n"
+BRANCHES = (
+    "on Work:\n    if {}:\n        wait 20s\n        {}\n    else:\n        wait 20s\n        {}\n"
+)
+SEATS = """enum Rank: {}
+var seat: resource = 1
+event Sit:
+    rank: Rank
+setup:
+    send Sit(rank = common)
+    send Sit(rank = common)
+    send Sit(rank = noble) after 17s
+on Sit as s:
+    using seat by s.rank:
+        last = now if s.rank == noble else last
+        wait 20s
+"""
+KEPT = "enum E: {}\nsetup:\n    let w: int[E] = [a = 1, b = 2]\n    wait 20s\n    last = w[b]"
+OVEN = "var {0}: resource = 1\nsetup:\n    using {0}:\n        wait 20s\n"
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "last"),
+    [
+        (ORCS + DRAGONS, DRAGONS + ORCS, 109),
+        (MINE + CAST, CAST + MINE, 9),
+        (MINE, CAST + MINE.replace("10s", "35s"), 2 + 2),
+        (MINE, MINE.replace("Work", "Work for Unit"), 9),
+        (ORCS + DRAGONS, DRAGONS + ORCS.replace("+= 1", "-= 5"), "it is gone"),
+        (
+            BRANCHES.format("is_miner", "last = 1", "last = 2"),
+            BRANCHES.format("not is_miner", "last = 2", "last = 1"),
+            "it is gone",
+        ),
+        (SEATS.format("noble, common"), SEATS.format("king, prince, noble, common"), 20),
+        (KEPT.format("a, b"), KEPT.format("b, a"), 2),
+        (KEPT.format("a, b"), KEPT.format("a, b, c"), "an item for each value of `E`"),
+        (OVEN.format("oven"), OVEN.format("stove"), "has been dropped or renamed"),
+    ],
+)
+def test_no_process_goes_on_in_the_code_or_the_queue_of_another(write, cli, old, new, last):
+    head = "var last: float\nmetric last = last\nkind Unit:\n    is_miner: bool = true\n"
+    head += "event Work for Unit\nsetup:\n    let unit = spawn Unit\n    send Work to unit\n"
+    paths = write("a.rules", head + old), write("b.rules", head + new)
+    finished = cli("diff", *paths, "--at=15s", "--ticks=90", "--seeds=2", "--json", *CLOSURES)
+    if isinstance(last, str):
+        assert finished.code == 2 and last in finished.err
+    else:
+        assert finished.json["metrics"][0]["after"] == last
 
 
 def test_a_first_capacity_that_is_edited_too_late_gets_a_warning(write, cli):

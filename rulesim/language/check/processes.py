@@ -107,25 +107,17 @@ def _process_of(model: CheckedModel, root: t.Routine, numbers: Iterator[int]) ->
     def list_points(routine: t.Routine, path: list[Suspension]) -> None:
         for node in (each for statement in routine.body for each in walk(statement)):
             suspension = resumables[routine].suspensions.get(node)
-            if suspension or isinstance(node, t.Statement | t.Branch):
-                process.outline.append("  " * len(path) + _first_line(heading_of(node)))
             if suspension and isinstance(node, t.Call):
                 list_points(node.function, [*path, suspension])
             elif suspension:
                 if (number := next(numbers)) > MAX_WAIT_POINTS:
                     raise _too_many(root.span)
-                line = len(process.outline) - 1
-                process.points.append(WaitPoint(number, process, [*path, suspension], line))
+                process.points.append(WaitPoint(number, process, [*path, suspension]))
 
     analyse(root)
     process = Process(root, root.event if isinstance(root, Hook) else None, resumables)
     list_points(root, [])
     return process
-
-
-def _first_line(span: Span) -> str:
-    """Return the first line of some code, without its comment and with even spaces."""
-    return " ".join(span.text.partition("\n")[0].partition("#")[0].split())
 
 
 def _too_many(span: Span) -> Exception:

@@ -766,6 +766,8 @@ class Wait(Statement):
 class Using(Statement):
     """`using resource by order within …:`, with its block. `otherwise` is that of its `else`."""
 
+    # Where it is written, without its blocks.
+    heading: Span
     resource: Expr
     order: list[Expr]
     within: Expr | None

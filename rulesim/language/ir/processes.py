@@ -35,11 +35,7 @@ def head_of(value: t.Expr) -> t.Expr:
 
 def heading_of(code: Node) -> Span:
     """Return where a node is written. Of a `using`, that leaves out its blocks."""
-    if not isinstance(code, t.Using):
-        return code.span
-    last = code.within or [code.resource, *code.order][-1]
-    text = code.span.source.text
-    return Span(code.span.source, code.span.start, text.index(":", last.span.end))
+    return code.heading if isinstance(code, t.Using) else code.span
 
 
 class Kept(NamedTuple):
@@ -95,8 +91,6 @@ class WaitPoint:
     process: "Process"
     # The suspensions of the calls, outermost first, and then that of the wait.
     path: list[Suspension]
-    # The index of its wait in the process's `outline`.
-    line: int
 
     @property
     def wait(self) -> AnyWait:
@@ -149,9 +143,6 @@ class Process:
     # Its own code's part, and that of each function that it can wait in.
     resumables: dict[t.Routine, Resumable]
     points: list[WaitPoint] = field(default_factory=list)
-    # A line for each of its statements, with those of the functions that it can wait in. A saved
-    # world holds this, to find its waits again in edited rules.
-    outline: list[str] = field(default_factory=list)
 
     def is_run_by(self, event: Record) -> bool:
         """Return whether an event begins it, or is one that it waits for."""

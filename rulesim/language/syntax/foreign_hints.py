@@ -59,6 +59,11 @@ _HINTS = [
         "a process waits for a duration, an event or a resource",
         "`send` an event where that changes, and `wait for` it; or `wait` in a `while` loop",
     ),
+    _Hint(
+        r"^(if|elif|while) (not )?(?P<at>wait for) ",
+        "`wait for` gives an event, or `none`",
+        "write `if let e = wait for … within …:`",
+    ),
     _Hint(r"^wait (?P<at>for )\d", "`wait for` takes an event", "leave out `for`", ""),
     _Hint(r"^(?P<at>yield|await) ", "there is no `{at}`", "write `wait`, `wait for` or `using`"),
     _Hint(r"^(?P<at>with) .*:$", "there is no `with` block", "for a resource, write `using`"),

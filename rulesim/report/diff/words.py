@@ -265,7 +265,7 @@ def no_divergence(comparison: Comparison) -> tuple[str, str]:
         why = "The ticks differ in length, so only the metrics are compared, at equal times."
         return "not looked for", why
     if comparison.identical:
-        return "nowhere", "The two worlds are identical in every run."
+        return "nowhere", "In every run the two worlds end alike, and their metrics are identical."
     return "outside the worlds", (
         "In the first seed that differs, the worlds agree for as long as both run. They differ in "
         "what is measured, or in when they end."

@@ -17,17 +17,18 @@ from rulesim.files.archives import Damaged
 from rulesim.kernel.lib.processes.memory import LISTENING, QUEUED, SLEEPING, UNTIMED
 from rulesim.language.ir import nodes as t
 from rulesim.language.ir import types
-from rulesim.language.ir.model import CheckedModel
 from rulesim.language.ir.parts import is_reference, zero_of
 from rulesim.language.ir.processes import Kept, WaitPoint, heading_of
 from rulesim.language.ir.types import Type
 from rulesim.runtime.arrays import Array
+from rulesim.runtime.processes import waiting_rows
 from rulesim.runtime.run_context import RunContext
-from rulesim.runtime.snapshots.catalogue import leaf_names, note_enums
+from rulesim.runtime.snapshots.catalogue import column_groups, leaf_names, note_enums
 from rulesim.runtime.snapshots.decoding import MAX_INT, Decoder
 from rulesim.runtime.snapshots.event_defaults import default_words
 from rulesim.runtime.snapshots.grids import check_packed
-from rulesim.runtime.snapshots.wait_matching import lines_of, matching_lines
+from rulesim.runtime.snapshots.outlines import Line, Outline, outlines_of
+from rulesim.runtime.snapshots.wait_matching import matching_waits
 from rulesim.runtime.words import from_plain_word, references_into
 from rulesim.scenario.checkpoints.world_header import Header, SavedProcess, SavedWait
 
@@ -36,20 +37,13 @@ _OF_A_RESOURCE = ("capacity", "busy_time", "open_time", "metered")
 _STATUSES = {t.Wait: SLEEPING, t.Using: QUEUED, t.WaitFor: LISTENING}
 
 
-class _Named(NamedTuple):
-    """The processes that share a name: their outlines end to end, and their points by line."""
-
-    outline: list[str]
-    points: dict[int, WaitPoint]
-
-
-def _by_name(model: CheckedModel) -> dict[str, _Named]:
-    found: dict[str, _Named] = {}
-    for process in model.processes.values():
-        outline, points = found.setdefault(process.name, _Named([], {}))
-        points |= {len(outline) + each.line: each for each in process.points}
-        outline += process.outline
-    return found
+def _named_resources(run: RunContext) -> Array:
+    """Return whether each resource is that of a var or a field."""
+    is_named = np.zeros(run.scalars.process_resource_count, bool)
+    for group in column_groups(run.program.layout):
+        for column in (each for each in group.columns() if each.leaf is types.RESOURCE):
+            is_named[group.read(run.world.memory, column)] = True
+    return is_named
 
 
 def process_arrays(
@@ -64,37 +58,40 @@ def process_arrays(
     header.resources, header.warm_up = scalars.process_resource_count, float(run.world.warm_up)
     for name in _OF_A_RESOURCE:
         yield f"resources/{name}", arrays[PREFIX + name][: header.resources]
+    yield "resources/is_named", _named_resources(run)
     living = np.flatnonzero(arrays[table.alive][: scalars.process_count])
     living = living[np.argsort(arrays["process_serial"][living])]
     numbers = arrays["process_point"][living]
-    for rank, (name, (outline, points)) in enumerate(_by_name(run.scenario.model).items()):
+    for rank, (name, outline) in enumerate(outlines_of(run.scenario.model).items()):
         waits: list[SavedWait] = []
-        header.processes[name] = SavedProcess.model_construct(outline=outline, waits=waits)
-        for line, point in points.items():
+        header.processes[name] = SavedProcess.model_construct(outline=outline.lines, waits=waits)
+        for line, point in outline.points.items():
             path, rows = f"processes/{rank}/{len(waits)}", living[numbers == point.number]
-            keys = table.most_keys if isinstance(point.wait, t.Using) else 0
+            order = point.wait.order if isinstance(point.wait, t.Using) else []
             kept = {name: str(each.type) for name, each in point.kept.items()}
             waits.append(
                 SavedWait.model_construct(
                     line=line,
-                    form=point.form,
                     rows=len(rows),
                     locals=kept,
                     held=len(point.held),
-                    keys=keys,
+                    keys=[str(e.type) if isinstance(e.type, types.Enum) else "" for e in order],
                 )
             )
             if not len(rows):
                 continue
             yield from encode_tagged(f"{path}/owner", arrays["process_owner"][rows])
-            for column in ("key", "serial", "since", "depth", *(["wanted"] if keys else [])):
+            wanted = ["wanted"] if isinstance(point.wait, t.Using) else []
+            for column in ("key", "serial", "since", "depth", *wanted):
                 yield f"{path}/{column}", arrays[PREFIX + column][rows]
             yield f"{path}/is_timed", arrays["process_due"][rows] != UNTIMED
             yield f"{path}/due", arrays["process_due"][rows].clip(0)
             for at in range(len(point.held)):
                 yield f"{path}/held/{at}", arrays["process_held"][rows * table.most_held + at]
-            for at in range(keys):
-                yield f"{path}/keys/{at}", arrays["process_sort_keys"][rows * keys + at]
+            for at, key in enumerate(order):
+                note_enums(header, key.type)
+                keys = arrays["process_sort_keys"][rows * table.most_keys + at]
+                yield f"{path}/keys/{at}", keys.astype(int) if waits[-1].keys[at] else keys
             for at, (local, each) in enumerate(point.kept.items()):
                 note_enums(header, each.type)
                 names = leaf_names(f"{path}/locals/{at}", each.type)
@@ -112,22 +109,46 @@ def restore_processes(
     restorer = _ProcessRestorer(run, header, decoder, is_whole)
     if run.program.layout.processes:
         restorer.restore_resources()
-    current = _by_name(run.scenario.model)
+    outlines = outlines_of(run.scenario.model)
     for rank, (name, saved) in enumerate(header.processes.items()):
-        outline, points = current.get(name, _Named([], {}))
-        old = lines_of(saved.outline, {each.line: each.form for each in saved.waits})
-        found = matching_lines(old, lines_of(outline, {at: p.form for at, p in points.items()}))
+        old, new = tuple(map(Line._make, saved.outline)), outlines.get(name, Outline([]))
+        found = matching_waits(old, tuple(new.lines))
         for at, wait in enumerate(saved.waits):
-            if wait.line >= len(old) or old[wait.line][1] != wait.form:
+            if wait.line >= len(old) or not old[wait.line].form:
                 raise Damaged(f"a wait of `{name}` is not in its outline")
             if wait.rows:
-                text, point = saved.outline[wait.line].strip(), points.get(found.get(wait.line, -1))
-                span = next((each.process.routine.span for each in points.values()), None)
+                text, point = old[wait.line].text, new.points.get(found.get(wait.line, -1))
+                spans = {each.process.routine.span for each in new.points.values()}
+                span = spans.pop() if len(spans) == 1 else None
                 restorer.restore_wait(
                     _Saved(f"processes/{rank}/{at}", name, text, span, wait), point
                 )
     if run.program.layout.processes:
         restorer.link()
+
+
+def check_resources(run: RunContext, header: Header, decoder: Decoder) -> None:
+    """Raise if a process holds or wants a resource whose var or field has been dropped.
+
+    It would go on serving beside the one that has taken its place.
+    """
+    table, arrays, count = run.program.layout.processes, run.world.memory.arrays, header.resources
+    if not (table and count):
+        return
+    is_lost = decoder.bools("resources/is_named", count) & ~_named_resources(run)[:count]
+    is_lost[0] = False
+    for row in waiting_rows(run.state).tolist() if is_lost.any() else ():
+        point = table.points[arrays["process_point"][row] - 1]
+        in_use = [*zip(point.held, arrays["process_held"][row * table.most_held :], strict=False)]
+        if isinstance(point.wait, t.Using):
+            in_use.append((point.wait, arrays["process_wanted"][row]))
+        for using in (using for using, resource in in_use if is_lost[resource]):
+            message = (
+                f"a process of `{point.process.name}` is at this `using` with a resource "
+                "whose var or field has been dropped or renamed"
+            )
+            help = "keep its name, or go on from a time when nothing uses it"
+            raise CannotGoOn(Diagnostic(Code.MISMATCH, message, using.heading, help=help))
 
 
 class _Saved(NamedTuple):
@@ -136,7 +157,7 @@ class _Saved(NamedTuple):
     path: str
     name: str
     text: str
-    # Where the hook now is, if the rules still have it.
+    # Where the hook now is, if the rules have just one that could be it.
     span: Span | None
     wait: SavedWait
 
@@ -146,6 +167,12 @@ class _Saved(NamedTuple):
         message = f"{who} of `{self.name}` cannot go on from `{self.text}`: {cause}"
         span = heading_of(point.wait) if point else self.span
         return CannotGoOn(Diagnostic(Code.MISMATCH, message, span, help=help))
+
+
+def _shown(name: str) -> str:
+    """Return a name of `WaitPoint.kept` as a message gives it."""
+    *functions, local = name.rstrip("'").split(": ")
+    return (local if " " in local else f"`{local}`") + "".join(f" in `{f}`" for f in functions[-1:])
 
 
 class _ProcessRestorer:
@@ -227,7 +254,7 @@ class _ProcessRestorer:
         if not stays.any():
             return
         if not point:
-            help = "keep that wait and the lines round it, or go on from a time when none is there"
+            help = "keep the wait and the lines round it, and do not move and edit it at once"
             raise saved.misfit("it is gone, or cannot be told from another", help)
         self._check_fit(saved, point, owners[stays])
         rows, table = self._add_rows(int(stays.sum())), self.table
@@ -252,10 +279,16 @@ class _ProcessRestorer:
             units = decoder.ints(f"{path}/held/{at}", count, 1, header.resources - 1)[stays]
             self.arrays["process_held"][rows * table.most_held + at] = units
             np.add.at(self.arrays["process_busy"], units, 1)
-        for at in range(min(saved.wait.keys, table.most_keys)):
-            keys = decoder.column(f"{path}/keys/{at}", types.FLOAT, count)
+        for at, enum in enumerate(saved.wait.keys[: table.most_keys]):
+            keys = self._sort_keys(f"{path}/keys/{at}", enum, stays)
             self.arrays["process_sort_keys"][rows * table.most_keys + at] = keys[stays]
         self._restore_locals(saved, point, rows, stays)
+
+    def _sort_keys(self, name: str, enum_name: str, stays: Array) -> Array:
+        """Return a column of keys. The values of an enum get the ranks that they have now."""
+        enum = self.layout.model.types.get(enum_name)
+        leaf = enum if isinstance(enum, types.Enum) else types.INT if enum_name else types.FLOAT
+        return self.decoder.whole_column(name, leaf, len(stays), stays)
 
     def _check_fit(self, saved: _Saved, point: WaitPoint, owners: Array) -> None:
         """Raise unless the point is in as many `using` blocks, and its hook serves these owners."""
@@ -306,7 +339,7 @@ class _ProcessRestorer:
                 if is_reference(column.leaf):
                     values = np.where(self.is_whole(column.leaf, values), values, -1)
                     if types.needs_a_value(column.leaf) and (is_in_use & (values < 0)).any():
-                        cause = f"the kind of its `{name}` has been dropped"
+                        cause = f"the kind of {_shown(name)} has been dropped"
                         raise saved.misfit(cause, "keep that kind", point)
                 self.arrays[column.name][rows] = values[stays]
                 flags |= {kept.local: values} if kept.is_flag else {}
@@ -321,13 +354,18 @@ class _ProcessRestorer:
 
     def _check_local(self, saved: _Saved, point: WaitPoint, name: str, type: Type) -> None:
         """Raise unless the saved processes kept a value of this name and type."""
+        shown = _shown(name)
         if name not in saved.wait.locals:
-            help = "work it out after the wait, or keep it in a field"
-            raise saved.misfit(f"it now needs `{name}` there, and has not kept it", help, point)
-        enums = type.enums if isinstance(type, types.PerEnum) else []
-        is_alike = all(self.header.enums.get(each.name) == each.values for each in enums)
-        if saved.wait.locals[name] != str(type) or not is_alike:
-            raise saved.misfit(f"the type of its `{name}` has changed", "keep its type", point)
+            help = "keep the name that it had; or work it out after the wait, or keep it in a field"
+            raise saved.misfit(f"it now needs {shown} there, and has not kept it", help, point)
+        if saved.wait.locals[name] != str(type):
+            raise saved.misfit(f"the type of {shown} has changed", "keep its type", point)
+        # Items go by their names, except in a packed value.
+        form = list if types.is_packed(type) else sorted
+        for enum in type.enums if isinstance(type, types.PerEnum) else ():
+            if form(self.header.enums.get(enum.name, ())) != form(enum.values):
+                cause = f"{shown} has an item for each value of `{enum}`, and those have changed"
+                raise saved.misfit(cause, "keep those values, or keep it in a field", point)
 
     def link(self) -> None:
         """Enter the processes in their queues, within the limit on their number."""

@@ -27,7 +27,7 @@ from rulesim.runtime.snapshots.decoding import MAX_INT, Decoder
 from rulesim.runtime.snapshots.event_defaults import default_words
 from rulesim.runtime.snapshots.grids import carry_over, check_packed, needs_a_grid
 from rulesim.runtime.snapshots.pools import restore_pools
-from rulesim.runtime.snapshots.processes import restore_processes
+from rulesim.runtime.snapshots.processes import check_resources, restore_processes
 from rulesim.runtime.snapshots.series import end_run_if_over, restore_series
 from rulesim.runtime.words import from_plain_word, references_into, tag
 from rulesim.scenario.checkpoints.world_header import Header, SavedTable, dt_text
@@ -85,6 +85,7 @@ class _Restorer:
             group.write(self.memory, column, values)
         for group, name in self._as_grids:
             carry_over(self.state, self.header, self.decoder, group, name)
+        check_resources(self.run, self.header, self.decoder)
         if self.scalars.queue_size:
             self.run.world.call(self.run.program.resumption())
         self.run.request_counts.update(self.header.requests)

@@ -1,60 +1,157 @@
-"""Finds the waits of a saved process in rules that may have been edited since.
+"""Finds the waits of saved processes in rules that may have been edited since.
 
-A wait has no name, and its duration is the likeliest thing to be edited. So the old and the new
-*outline*, a line for each statement, are aligned as a text diff would: in order, and so that the
-most lines match. A wait also matches one of the same form that is written differently. It counts
-as found only if every best alignment puts it in the same place.
+A wait has no name, so it is known by its *context* in an outline: the blocks that it stands in, and
+the lines that can run before and after it. Waits whose contexts are unchanged are paired first,
+wherever they have moved. Of the rest, two are paired if each fits the other best by every measure.
+
+A process that went on in the wrong code would give a wrong answer, and nobody would know. So where
+the evidence points two ways, or code has been both moved and edited, a wait is not found.
 """
 
-from collections.abc import Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from itertools import pairwise
+from typing import NamedTuple
 
-import numpy as np
+from rulesim.runtime.snapshots.outlines import FORK, Line
 
-from rulesim.runtime.arrays import Array
-
-# What a match scores: of two equal lines, of two waits of one form, and of two equal waits.
-_LINE, _FORM, _WAIT = 2, 2, 3
-# Longer outlines are not aligned, since that would take too much memory.
-_MOST_PAIRS = 25_000_000
-# A line's text, and the form of its wait, or "" if it is another statement.
-Line = tuple[str, str]
-
-
-def lines_of(outline: Sequence[str], forms: Mapping[int, str]) -> list[Line]:
-    """Return the lines of an outline, given the form of each wait by its index."""
-    return [(text, forms.get(index, "")) for index, text in enumerate(outline)]
+# Beyond this many pairs of edited waits times their lines, comparing them would take too long.
+_MOST_WORK = 20_000_000
+Lines = tuple[Line, ...]
+Pairs = dict[int, int]
 
 
-def matching_lines(old: list[Line], new: list[Line]) -> dict[int, int]:
+class _Context(NamedTuple):
+    """A wait's surroundings, without the other hooks, or the other branches of its `if`s."""
+
+    # The keys of the blocks that it stands in, outermost first, and its own.
+    path: tuple[str, ...]
+    before: Lines
+    wait: Line
+    after: Lines
+
+    @property
+    def keys(self) -> tuple[object, ...]:
+        return self.path, _keys(self.before), _keys(self.after)
+
+
+class _Fit(NamedTuple):
+    """How alike two contexts are. More is better."""
+
+    # Less one for each block that only one stands in; the lines that match by key; and by text.
+    path: int
+    keys: int
+    texts: int
+
+    def beats(self, other: "_Fit") -> bool:
+        """Return whether it is the better by path and by keys, with the texts to break a tie."""
+        return self > other and self.keys >= other.keys
+
+
+@lru_cache(maxsize=16)
+def matching_waits(old_lines: Lines, new_lines: Lines) -> Pairs:
     """Return, for the index of each old wait that is found, its index among the new lines."""
-    waits = [index for index, (_, form) in enumerate(old) if form]
-    if old == new:
-        return {index: index for index in waits}
-    if not new or len(old) * len(new) > _MOST_PAIRS:
-        return {}
-    scores = np.array([[_score(a, b) for b in new] for a in old], np.int32).reshape(len(old), -1)
-    before, after = _best_totals(scores), _best_totals(scores[::-1, ::-1])[::-1, ::-1]
-    best, found = after[0, 0], {}
-    for index in waits:
-        totals = before[index, :-1] + scores[index] + after[index + 1, 1:]
-        places = np.flatnonzero((totals == best) & (scores[index] > 0))
-        may_be_gone = (before[index] + after[index + 1]).max() == best
-        if len(places) == 1 and not may_be_gone:
-            found[index] = int(places[0])
+    if old_lines == new_lines:
+        return {index: index for index, line in enumerate(old_lines) if line.form}
+    old, new = _contexts(old_lines), _contexts(new_lines)
+    places = defaultdict[_Context, list[int]](list)
+    for index, context in new.items():
+        places[context].append(index)
+    pairs = {i: places[context].pop(0) for i, context in old.items() if places[context]}
+    olds, news = old.keys() - pairs.keys(), new.keys() - pairs.values()
+    if len(olds) * len(news) * (len(old_lines) + len(new_lines)) > _MOST_WORK:
+        return pairs
+    added = Counter(_keys(new_lines))
+    added.subtract(_keys(old_lines))
+    fits = {(i, j): fit for i in olds for j in news if (fit := _fit(old[i], new[j], added))}
+    while best := _mutual_best(fits):
+        pairs |= best
+        fits = {(i, j): f for (i, j), f in fits.items() if i not in best and j not in best.values()}
+    hooks = {i: (_hook_of(old_lines, i), _hook_of(new_lines, j)) for i, j in pairs.items()}
+
+    def is_in_place(i: int) -> bool:
+        """Return whether a pair agrees with all the others, in its order and in its hook."""
+        return all(
+            (i < other) == (pairs[i] < pairs[other])
+            and (hooks[i][0] == hooks[other][0]) == (hooks[i][1] == hooks[other][1])
+            for other in pairs
+        )
+
+    return {i: j for i, j in pairs.items() if old[i].keys == new[j].keys or is_in_place(i)}
+
+
+def _keys(lines: Iterable[Line]) -> tuple[str, ...]:
+    return tuple(line.key for line in lines)
+
+
+def _hook_of(lines: Lines, index: int) -> int:
+    """Return the index of the heading of the hook or the setup that holds a line."""
+    return next((at for at in range(index, 0, -1) if lines[at].depth == 0), 0)
+
+
+def _contexts(lines: Lines) -> dict[int, _Context]:
+    """Return the context of each wait, by its index."""
+    # For each line: the indexes of its ancestors, and its own.
+    paths: list[list[int]] = []
+    for index, line in enumerate(lines):
+        paths.append([*(paths[-1][: line.depth] if paths else ()), index])
+    # The index just past each line's last descendant.
+    ends = {at: index + 1 for index, path in enumerate(paths) for at in path}
+    found = {}
+    for index in (index for index, line in enumerate(lines) if line.form):
+        path = paths[index]
+        forks = [(at, branch) for at, branch in pairwise(path) if lines[at].key == FORK]
+        others = {n for at, own in forks for n in (*range(at, own), *range(ends[own], ends[at]))}
+        before, after = (
+            tuple(lines[at] for at in span if at not in others and lines[at].key != FORK)
+            for span in (range(path[0], index), range(index + 1, ends[path[0]]))
+        )
+        keys = tuple(lines[at].key for at in path if lines[at].key != FORK)
+        found[index] = _Context(keys, before, lines[index], after)
     return found
 
 
-def _score(old: Line, new: Line) -> int:
-    if old[1] != new[1]:
-        return 0
-    return (_WAIT if old == new else _FORM) if old[1] else _LINE * (old == new)
+def _fit(old: _Context, new: _Context, added: Counter[str]) -> _Fit | None:
+    """Return how alike two waits are, or None if the new cannot be the old.
+
+    `added` has, for each key, how many more lines have it in the new outline than in the old.
+    """
+    left, entered = Counter(old.path) - Counter(new.path), Counter(new.path) - Counter(old.path)
+    # A wait cannot leave a block that is still there, or enter one that was there already.
+    has_jumped = any(added[key] >= 0 for key in left) or any(added[key] <= 0 for key in entered)
+    if old.wait.form != new.wait.form or has_jumped:
+        return None
+    sides = (old.before, new.before), (old.after, new.after)
+    keys = sum(_shared(_keys(a), _keys(b)) for a, b in sides)
+    is_same = old.wait.text == new.wait.text
+    # If it has changed sides with other lines, the old may have gone and the new be another.
+    if keys + is_same < _shared(_keys(old.before + old.after), _keys(new.before + new.after)):
+        return None
+    texts = sum(_shared([each.text for each in a], [each.text for each in b]) for a, b in sides)
+    return _Fit(-(left + entered).total(), keys, texts + is_same)
 
 
-def _best_totals(scores: Array) -> Array:
-    """Return the best score of an alignment of the first i old lines with the first j new ones."""
-    totals = np.zeros((scores.shape[0] + 1, scores.shape[1] + 1), np.int32)
-    for row, own in enumerate(scores):
-        totals[row + 1, 1:] = np.maximum.accumulate(
-            np.maximum(totals[row, :-1] + own, totals[row, 1:])
-        )
-    return totals
+def _shared(first: Sequence[str], second: Sequence[str]) -> int:
+    """Return the length of the longest common subsequence, by Hyyrö's bit-parallel method."""
+    places = defaultdict[str, int](int)
+    for index, item in enumerate(first):
+        places[item] |= 1 << index
+    row = whole = (1 << len(first)) - 1
+    for item in second:
+        matched = row & places[item]
+        row = ((row + matched) | (row - matched)) & whole
+    return len(first) - row.bit_count()
+
+
+def _mutual_best(fits: dict[tuple[int, int], _Fit]) -> Pairs:
+    """Return the pairs whose fit beats every other that either of the two has."""
+    by_old, by_new = defaultdict[int, list[_Fit]](list), defaultdict[int, list[_Fit]](list)
+    for (i, j), fit in fits.items():
+        by_old[i].append(fit)
+        by_new[j].append(fit)
+    return {
+        i: j
+        for (i, j), fit in fits.items()
+        if all(fit is other or fit.beats(other) for other in (*by_old[i], *by_new[j]))
+    }

@@ -51,21 +51,21 @@ class SavedPool(_Part):
 class SavedWait(_Part):
     """One wait point of a process, and the processes that wait there."""
 
-    # The index of its line in the outline, and what sort of wait it is, as `WaitPoint.form` says.
+    # The index of its line in the outline.
     line: Count
-    form: str
     rows: Count
-    # The type of each value that they keep, by name; how many units they hold; and their keys.
+    # The type of each value that they keep, by name; how many units they hold; and for each of
+    # their sort keys, the name of its enum, or "" if it is a number.
     locals: dict[str, str]
     held: Count
-    keys: Count
+    keys: list[str]
 
 
 class SavedProcess(_Part):
-    """The waits of the hooks, or the setups, that have one name."""
+    """The waits of the hooks of one event, or of the setups."""
 
-    # A line for each statement, by which the waits are found again in edited rules.
-    outline: list[str]
+    # The lines by which the waits are found again in edited rules: depth, text, key and form.
+    outline: list[Annotated[tuple[Count, str, str, str], Field(strict=False)]]
     waits: list[SavedWait]
 
 

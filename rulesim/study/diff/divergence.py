@@ -327,11 +327,14 @@ def _wait_remark(entity: EntityId | None, before: Action | None, after: Action |
         if not (action and action.statement and action.signature[0] == "wait"):
             return "did not wait"
         _, form, *limit = action.signature
-        length = "".join(f"{each:.10g} s" for each in limit)
-        if form == "wait":
-            return f"waited {length}"
-        return (
-            f"waited at `{action.statement.site.detail.text}`{length and f' for at most {length}'}"
-        )
+        length = "".join(f"{each:.10g} s" for each in limit if each is not None)
+        how_long = length and f" for {'' if form == 'wait' else 'at most '}{length}"
+        return f"waited at `{action.statement.site.detail.text}`{how_long}"
 
+    was, now = (
+        f" in `{each.statement.routine.title}`" if each and each.statement else ""
+        for each in (before, after)
+    )
+    if was and now and was != now:
+        return f"a process{was} {did(before)} before, and one{now} {did(after)} now"
     return f"{entity or 'it'} {did(before)} before, and {did(after)} now"

@@ -59,6 +59,17 @@ def _begin(builder: KernelBuilder, point: WaitPoint, status: int, limit: list[Va
     return row
 
 
+def _guard_chain(builder: KernelBuilder, point: WaitPoint) -> None:
+    """Emit the check on waits that take no time, for one whose length is known only as it ends."""
+    builder.guard(
+        "world.instant_chain <= world.max_event_chain",
+        heading_of(point.wait),
+        "this chain of waits does not end, and takes no time",
+        help="let time pass between them; or raise `event_chain` under `[limits]` in the scenario",
+        what="limit",
+    )
+
+
 def _go_on(builder: KernelBuilder, point: WaitPoint) -> None:
     """Emit the end of the seeking."""
     builder.emit("point = 0")
@@ -127,6 +138,7 @@ def lower_wait_for(frame: Frame, expr: t.WaitFor) -> Value:
             frame.suspend(point)
         for head in listener_heads(builder, expr.event, entity):
             builder.emit(f"{head} = process_listeners_without({head}, {ROW})")
+        _guard_chain(builder, point)
         _go_on(builder, point)
         _note_outcome(builder, point, f"{heard.code} >= 0", "wakes")
     return heard
@@ -139,7 +151,7 @@ def lower_request(frame: Frame, using: t.Using) -> tuple[str, str]:
     """
     builder, point = frame.builder, frame.points.pop(0)
     assert builder.layout.processes
-    span, width = heading_of(using), builder.layout.processes.most_keys
+    width = builder.layout.processes.most_keys
     in_body = sum(frame.resumable.points.get(each, 0) for each in using.body)
     resource, has_unit = (
         builder.variable("0"),
@@ -167,13 +179,7 @@ def lower_request(frame: Frame, using: t.Using) -> tuple[str, str]:
         builder.emit(f"{has_unit} = process_status[{ROW}] == {GRANTED}")
         with builder.block(f"if not {has_unit}"):
             builder.emit(f"process_leave_queue({ROW})")
-        builder.guard(
-            "world.instant_chain <= world.max_event_chain",
-            span,
-            "these processes take turns without end, and take no time",
-            help="`wait` within the block; or raise `event_chain` under `[limits]` in the scenario",
-            what="limit",
-        )
+        _guard_chain(builder, point)
         _go_on(builder, point)
         _note_outcome(builder, point, has_unit, "takes")
     return resource, has_unit

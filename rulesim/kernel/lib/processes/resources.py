@@ -66,10 +66,12 @@ def meter(resource: int) -> None:
 
 
 def utilisation(resource: int) -> float:
-    """Return the share of its units' time for which they were busy, or 0 if they have had none."""
+    """Return the share of its units' time for which they were busy, or if none, the share now."""
     seconds = unmetered_seconds(resource)
     total = open_time[resource] + float(units_there(resource)) * seconds
-    return (busy_time[resource] + float(busy[resource]) * seconds) / total if total > 0.0 else 0.0
+    if total > 0.0:
+        return (busy_time[resource] + float(busy[resource]) * seconds) / total
+    return float(busy[resource]) / float(max(units_there(resource), 1))
 
 
 def new_resource() -> int:

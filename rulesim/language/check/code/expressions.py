@@ -269,7 +269,7 @@ def _member(scope: Scope, span: Span, owner: t.Expr, name: s.Name) -> t.Expr:
     message = f"{described(owner.type)} has no field named `{name.text}`"
     names = DICE_MEMBERS if owner.type is DICE else parts
     diagnostic = unknown(Code.UNKNOWN_FIELD, message, name.text, name.span, names, "it has")
-    if name.text in ("length", "size", "count", "len"):
+    if name.text in ("length", "size", "count", "len") and owner.type is not RESOURCE:
         diagnostic.help = (
             f"write `{'length' if owner.type is VEC else 'count'}({owner.span.brief})`"
         )

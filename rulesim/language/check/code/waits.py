@@ -11,7 +11,6 @@ from rulesim.language.check.context import mistake
 from rulesim.language.check.scope import Scope, check_expression
 from rulesim.language.ir import nodes as t
 from rulesim.language.ir import types
-from rulesim.language.ir.processes import heading_of
 from rulesim.language.ir.types import FLOAT, RESOURCE, UNKNOWN, Event, Type, described
 from rulesim.language.syntax import nodes as s
 
@@ -26,7 +25,7 @@ def _time_limit(written: s.Expr | None, scope: Scope) -> t.Expr | None:
     if not written:
         return None
     limit = scope.check(written, FLOAT)
-    may_be_none = isinstance(limit.type, types.Optional)
+    may_be_none = isinstance(limit.type, types.Optional) or limit.type is types.NONE
     return scope.convert(limit, types.optional(FLOAT) if may_be_none else FLOAT)
 
 
@@ -73,7 +72,9 @@ def _wait_for(expr: s.WaitFor, scope: Scope, hint: Type | None) -> t.Expr:
 @check_statement.register
 def _using(statement: s.Using, scope: Scope) -> t.Statement:
     span = statement.span
-    resource: t.Expr = t.Constant(span, UNKNOWN, None)
+    last = statement.within or [statement.resource, *(statement.order or [])][-1]
+    heading = Span(span.source, span.start, span.source.text.index(":", last.span.end))
+    resource: t.Expr = t.Constant(statement.resource.span, UNKNOWN, None)
     with scope.context.recovering():
         resource = scope.definite(statement.resource)
         if resource.type is not RESOURCE:
@@ -84,12 +85,12 @@ def _using(statement: s.Using, scope: Scope) -> t.Statement:
             raise mistake(Code.MISMATCH, message, resource.span, help=help)
     order = check_order(statement.order or [], scope)
     within = _time_limit(statement.within, scope)
-    checked = t.Using(span, resource, order, within, [], [])
-    _note_wait(scope, heading_of(checked))
+    checked = t.Using(span, heading, resource, order, within, [], [])
+    _note_wait(scope, heading)
     checked.body = check_block(statement.body, scope)
     checked.otherwise = check_block(statement.otherwise or [], scope)
     if statement.otherwise and not within:
         message = "this waits as long as it takes, so its `else` would never run"
         help = "give it a time limit, as in `within 10min`"
-        raise mistake(Code.MISPLACED, message, heading_of(checked), help=help)
+        raise mistake(Code.MISPLACED, message, heading, help=help)
     return checked

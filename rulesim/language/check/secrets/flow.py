@@ -14,7 +14,16 @@ from rulesim.language.check.secrets.turn_order import facts_left_to_order
 from rulesim.language.ir import nodes as t
 from rulesim.language.ir.model import CheckedModel, Fact, Rule
 from rulesim.language.ir.processes import Process, heading_of
-from rulesim.language.ir.types import Behavior, Entity, Event, Record, Type, event_of, records_of
+from rulesim.language.ir.types import (
+    Behavior,
+    Entity,
+    Event,
+    Record,
+    Type,
+    event_of,
+    holds_resources,
+    records_of,
+)
 from rulesim.language.syntax.nodes import Node, children, walk
 
 # In place of a part of a value: all of it, or a part that is not fixed.
@@ -212,7 +221,8 @@ class SecretFlow:
                 is_secret = self._any(children(statement)[1:], control)
                 if isinstance(statement, t.Give) and (fold := statement.target.field.fold):
                     is_secret |= self._visit(fold.value, control)
-                self._assign(statement.target, is_secret, control, statement.span)
+                is_capacity = holds_resources(statement.target.type)
+                self._assign(statement.target, is_secret, control, statement.span, is_capacity)
             case t.Send():
                 self._send(statement, control)
             case t.Wait():
@@ -258,7 +268,9 @@ class SecretFlow:
             case t.Destroy(target=target) | t.Detach(target=target) if is_secret:
                 self._write((Fact(each, "") for each in records_of(target.type)), statement.span)
 
-    def _assign(self, target: t.Expr, is_secret: bool, control: bool, span: Span) -> None:
+    def _assign(
+        self, target: t.Expr, is_secret: bool, control: bool, span: Span, is_capacity: bool = False
+    ) -> None:
         """Note a change to a local, a var or a field. A secret may also decide which it is."""
         part: object = WHOLE
         while isinstance(target, t.Index | t.Part):
@@ -267,6 +279,8 @@ class SecretFlow:
                 part = target.index.value
             is_secret |= isinstance(target, t.Index) and self._visit(target.index, control)
             target = target.owner
+        # A resource's capacity is only a part of it, beside its queue and its past use.
+        part = ("capacity", part) if is_capacity else part
         is_secret |= isinstance(target, t.FieldRead) and self._visit(target.owner, control)
         match target:
             case _ if not (is_secret or control):

@@ -9,7 +9,7 @@ from rulesim.diagnostics import Span
 from rulesim.language.check.secrets.reach import facts_searched, reached
 from rulesim.language.ir import nodes as t
 from rulesim.language.ir.model import CheckedModel, Fact, Rule
-from rulesim.language.ir.types import FLOAT, INT, records_of
+from rulesim.language.ir.types import FLOAT, INT, Event, records_of
 from rulesim.language.syntax.nodes import Node, children
 
 
@@ -37,9 +37,9 @@ def facts_left_to_order(model: CheckedModel, rule: Rule) -> Iterator[tuple[Fact,
                 yield from ((Fact(made.record, name), node.span) for name in ("", *made.names))
             case t.Attach(creation=made) | t.Send(creation=made, delay=t.Expr()):
                 yield Fact(made.record, ""), node.span
-            case t.Send(creation=made):
+            case t.Send(creation=t.Creation(record=event)) | t.Raise(type=Event() as event):
                 # The processes that it begins, or wakes, queue in the order of the turns.
-                affected = (p for p in model.processes.values() if p.is_run_by(made.record))
+                affected = (p for p in model.processes.values() if p.is_run_by(event))
                 yield from ((Fact.of(each), node.span) for each in affected)
             case t.Destroy() | t.Detach():
                 gone = getattr(node, "every", None) or node.target.type
