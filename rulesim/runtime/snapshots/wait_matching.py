@@ -35,6 +35,11 @@ class _Context(NamedTuple):
     def keys(self) -> tuple[object, ...]:
         return self.path, _keys(self.before), _keys(self.after)
 
+    @property
+    def statements(self) -> set[str]:
+        """The keys of its lines, but for the waits and the blocks that it stands in."""
+        return {each.key for each in self.before + self.after if not each.form} - {*self.path}
+
 
 class _Fit(NamedTuple):
     """How alike two contexts are. More is better."""
@@ -121,6 +126,9 @@ def _fit(old: _Context, new: _Context, added: Counter[str]) -> _Fit | None:
     # A wait cannot leave a block that is still there, or enter one that was there already.
     has_jumped = any(added[key] >= 0 for key in left) or any(added[key] <= 0 for key in entered)
     if old.wait.form != new.wait.form or has_jumped:
+        return None
+    # Nor is it the same wait if neither its blocks nor any of its statements are.
+    if left and old.statements and old.statements.isdisjoint(new.statements):
         return None
     sides = (old.before, new.before), (old.after, new.after)
     keys = sum(_shared(_keys(a), _keys(b)) for a, b in sides)
