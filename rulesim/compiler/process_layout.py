@@ -34,7 +34,7 @@ class ProcessTable:
         self.points = [point for each in model.processes.values() for point in each.points]
         waits = (point.wait for point in self.points)
         self.most_held = max([1, *(len(point.held) for point in self.points)])
-        self.most_keys = max([1, *(len(each.order) for each in waits if isinstance(each, t.Using))])
+        self.most_keys = max([0, *(len(each.order) for each in waits if isinstance(each, t.Using))])
         given = {"HELD": self.most_held, "KEYS": self.most_keys}
         library.include("processes", PREFIX, given | {n: PREFIX + n for n in _GENERATED})
         # For each event of the world's, the head of a ring: of the processes that it began, if it

@@ -5,6 +5,7 @@ This folder's `__init__.py` explains the terms.
 
 from rulesim.kernel.intrinsics import hot, include, reserve, shared
 from rulesim.kernel.lib.core import pairing_heap
+from rulesim.kernel.lib.core import ring as line
 from rulesim.kernel.lib.core.scheduler import seconds_in
 from rulesim.kernel.lib.core.state import world
 from rulesim.kernel.lib.processes.memory import (
@@ -40,6 +41,8 @@ def comes_before(row: int, other: int) -> bool:
 
 
 include(pairing_heap, child=child, sibling=sibling, previous=previous, precedes=comes_before)
+# In a model with no keys, a queue is a ring in order of arrival.
+include(line, following=sibling, preceding=previous)
 
 
 def time_of_meters() -> int:
@@ -134,14 +137,20 @@ def join_queue(row: int, resource: int) -> None:
     """Put a process in a resource's queue. Its keys and its serial must be set."""
     wanted[row] = resource
     waiting[resource] += 1
-    first_queued[resource] = pairing_heap.pushed(first_queued[resource], row)
+    first = first_queued[resource]
+    first_queued[resource] = (
+        pairing_heap.pushed(first, row) if KEYS > 0 else line.appended(first, row)
+    )
 
 
 def leave_queue(row: int) -> None:
     """Take a process out of the queue that it is in."""
     resource = wanted[row]
     waiting[resource] -= 1
-    first_queued[resource] = pairing_heap.without(first_queued[resource], row)
+    first = first_queued[resource]
+    first_queued[resource] = (
+        pairing_heap.without(first, row) if KEYS > 0 else line.without(first, row)
+    )
 
 
 def begin_collection() -> None:

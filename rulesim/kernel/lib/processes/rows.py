@@ -1,6 +1,6 @@
 """Begins the waits of processes, and ends processes. This folder's `__init__.py` has the terms."""
 
-from rulesim.kernel.intrinsics import hot, include, reserve, shared
+from rulesim.kernel.intrinsics import include, reserve, shared
 from rulesim.kernel.lib.core import ring as listeners
 from rulesim.kernel.lib.core import ring as siblings
 from rulesim.kernel.lib.core.state import stack, world
@@ -59,7 +59,6 @@ def open_tables() -> None:
     new_resource()
 
 
-@hot
 def begin_wait(number: int, state: int, time: int, links: int) -> int:
     """Make the running process wait at the point with that number, and return its row.
 
