@@ -97,9 +97,10 @@ def measure() -> Iterator[Row]:
         for size, each in zip(sizes[1:], others, strict=True):
             work, against = f"a service, with {size:,} in a priority queue", f"100: {least:.0f} ns"
             yield [work, against, f"{each:.0f} ns", f"{each / least:.1f}"]
-        bare, *peaks = (
+        # The first run compiles, which takes memory too.
+        _, bare, *peaks = (
             rulesim("run", waiting, "--ticks=2", "--jobs=1", way=way)["peak_mb"]
-            for way in ("nothing", "sleep", "queue", "listen")
+            for way in ("nothing", "nothing", "sleep", "queue", "listen")
         )
         for wait, peak in zip(("wait", "using … by … within", "wait for"), peaks, strict=True):
             work = f"memory with a million at `{wait}`"

@@ -197,7 +197,9 @@ class Layout:
             for rank, event in enumerate(model.events)
             if event.waits or event in options.extra_waiting
         }
-        self.processes = self._add_processes() if model.processes or model.resources else None
+        self.processes = (
+            self._add_processes(options.trace) if model.processes or model.resources else None
+        )
         # Whether anything can be due at a time between two ticks.
         self.has_exact_times = bool(self.waiting or model.processes)
         # For a one-way link there is one each way, by `incoming`.
@@ -373,7 +375,7 @@ class Layout:
         library.include("core/timetable", table.index, given)
         return table
 
-    def _add_processes(self) -> ProcessTable:
+    def _add_processes(self, is_traced: bool) -> ProcessTable:
         """Declare the memory of processes and resources, and the rings that entities have."""
         model = self.model
 
@@ -388,7 +390,7 @@ class Layout:
         for event in (each for each in model.events if each.awaited):
             for table in self.receivers(event):
                 table.listeners[event] = heads(table, event, "listeners")
-        return ProcessTable(model, self.library)
+        return ProcessTable(model, self.library, is_traced)
 
     def hosts_of(self, process: Process) -> list[RecordTable]:
         """Return the tables of the kinds that a process can run for."""

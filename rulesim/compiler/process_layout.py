@@ -30,7 +30,7 @@ class ProcessTable:
 
     count, alive = f"world.{PREFIX}count", f"{PREFIX}alive"
 
-    def __init__(self, model: CheckedModel, library: Library) -> None:
+    def __init__(self, model: CheckedModel, library: Library, is_traced: bool) -> None:
         self.points = [point for each in model.processes.values() for point in each.points]
         waits = (point.wait for point in self.points)
         self.most_held = max([1, *(len(point.held) for point in self.points)])
@@ -53,6 +53,9 @@ class ProcessTable:
         self.columns = list(self._columns.values())
         for column in self.columns:
             library.array(column.name, dtype_of(column.leaf, False), STATE, self.alive)
+        if is_traced:
+            # The serial, in the trace, of the statement that began each row's wait.
+            library.array(f"{PREFIX}origin", "i8", STATE, self.alive)
 
     def _place(self, point: WaitPoint) -> dict[str, list[Column]]:
         """Give a point's values their columns, in order, so a caller's are the same at each."""

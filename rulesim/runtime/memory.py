@@ -159,7 +159,8 @@ class Memory:
         for group in {array.group: None for array in self._blueprint.arrays_of(Owner.STATE)}:
             names, length = self._blueprint.groups[group], len(other.arrays[group])
             declared = [self._declared[name] for name in names]
-            own = [each for each in declared if each.owner is not Owner.STATE]
+            # Only a program that is traced has some columns.
+            own = [e for e in declared if e.owner is not Owner.STATE or e.name not in other.arrays]
             fresh = dict(zip((each.name for each in own), _allocate(own, length), strict=True))
             taken = [fresh[name] if name in fresh else other.arrays[name] for name in names]
             self._bytes += sum(each.nbytes for each in taken)

@@ -235,7 +235,8 @@ class _ProcessRestorer:
             self.memory.reserve(PREFIX + name, end * width)
             self.arrays[PREFIX + name][first * width : end * width] = 0
         for name, value in (("alive", False), ("owner", -1), ("timer_position", 0), ("origin", 0)):
-            self.arrays[PREFIX + name][first:end] = value
+            if PREFIX + name in self.arrays:
+                self.arrays[PREFIX + name][first:end] = value
         for column in table.columns:
             self.arrays[column.name][first:end] = zero_of(column.leaf)
         return np.arange(first, end)

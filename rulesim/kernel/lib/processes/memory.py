@@ -63,8 +63,6 @@ due = ints(STATE, beside=alive)
 serial = ints(STATE, beside=alive)
 # How many events and waits have led to this one with no time passing.
 depth = ints(STATE, bits=32, beside=alive)
-# The serial, in a trace, of the statement that began its wait.
-origin = ints(STATE, beside=alive)
 # The resource that it has queued for.
 wanted = ints(STATE, bits=32, beside=alive)
 # Its links in that resource's queue. The last two also link those that wait for one event.
