@@ -193,7 +193,16 @@ on Sit as s:
         wait 20s
 """
 KEPT = "enum E: {}\nsetup:\n    let w: int[E] = [a = 1, b = 2]\n    wait 20s\n    last = w[b]"
+STEPS = (
+    "enum S: a, b, c, d\nfn step(s: S):\n    wait 10s\n    last = 10 * last + int(s) + 1\nsetup:\n"
+)
+ROSTER = "setup:\n" + "    last = 10 * last + {}\n    wait 10s\n" * 3
+CALLS = "fn visit(n: int):\n    wait 10s\n    last += n\nsetup:\n" + "    visit({})\n" * 3
 OVEN = "var {0}: resource = 1\nsetup:\n    using {0}:\n        wait 20s\n"
+
+
+def steps(names):
+    return STEPS + "".join(f"    step({name})\n" for name in names)
 
 
 @pytest.mark.parametrize(
@@ -212,6 +221,18 @@ OVEN = "var {0}: resource = 1\nsetup:\n    using {0}:\n        wait 20s\n"
         (SEATS.format("noble, common"), SEATS.format("king, prince, noble, common"), 20),
         (KEPT.format("a, b"), KEPT.format("b, a"), 2),
         (KEPT.format("a, b"), KEPT.format("a, b, c"), "an item for each value of `E`"),
+        (steps("abc"), steps("acb"), "it is gone"),
+        (steps("abc"), steps("bcd"), 1234),
+        (steps("abc"), steps("abdc"), 1243),
+        (steps("abc"), steps("ab"), 12),
+        (ROSTER.format(2, 3, 4), ROSTER.format(3, 4, 5), 235),
+        (ROSTER.format(2, 3, 4), ROSTER.format(2, 4, 3), 233),
+        (CALLS.format(2, 3, 4), CALLS.format(2, 4, 3), "it is gone"),
+        (
+            SEATS.format("noble, common"),
+            SEATS.format("noble, common").replace(" by s.rank", ""),
+            40,
+        ),
         (OVEN.format("oven"), OVEN.format("stove"), "has been dropped or renamed"),
     ],
 )

@@ -3,6 +3,7 @@
 A saved world holds this, so that `wait_matching.py` can find its waits again in edited rules.
 """
 
+import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -17,6 +18,7 @@ from rulesim.language.syntax.nodes import Node
 FORK = ""
 # The calls that lead to some code, outermost first.
 Calls = tuple[Node, ...]
+_NUMBER = re.compile(r"\b\d[\w.%]*")
 
 
 class Line(NamedTuple):
@@ -24,7 +26,8 @@ class Line(NamedTuple):
 
     depth: int
     text: str
-    # The text without what is likeliest to be tuned: durations, sort keys and arguments of waits.
+    # The text without what is likeliest to be tuned: the numbers outside the head of a block, and
+    # the keys and the limit of a `using`.
     key: str
     # For a wait, its `WaitPoint.form`.
     form: str = ""
@@ -67,7 +70,8 @@ class Outline:
     ) -> None:
         """Add an `else`, if it has a block. It is known by the keys of the branches before it."""
         if body:
-            self.lines.append(Line(depth, "else", " ".join(["else", *sorted(heads)])))
+            text = " ".join(["else", *sorted(heads)])
+            self.lines.append(Line(depth, text, text))
             self._add_block(body, depth + 1, calls)
 
     def _add(self, code: Node, body: list[t.Statement], depth: int, calls: Calls) -> str:
@@ -76,7 +80,7 @@ class Outline:
         key = text = _plain(span.text.partition("\n")[0] if body else span.text)
         for each in suspensions:
             key = key.replace(_plain(each.span.text), "…")
-        self.lines.append(Line(depth, text, key))
+        self.lines.append(Line(depth, text, key if body else _NUMBER.sub("#", key)))
         for each in suspensions:
             self._add_suspension(each, depth + 1, calls)
         self._add_block(body, depth + 1, calls)
@@ -84,13 +88,14 @@ class Outline:
 
     def _add_suspension(self, code: Node, depth: int, calls: Calls) -> None:
         text = _plain(heading_of(code).text)
+        key = _NUMBER.sub("#", text)
         if isinstance(code, t.Call):
-            self.lines.append(Line(depth, text, code.function.title))
+            self.lines.append(Line(depth, text, key))
             self._add_block(code.function.body, depth + 1, (*calls, code))
             return
         point = self.points[len(self.lines)] = self._by_path[*calls, code]
-        resource = f" {_plain(code.resource.span.text)}" if isinstance(code, t.Using) else ""
-        self.lines.append(Line(depth, text, point.form + resource, point.form))
+        key = f"using {_plain(code.resource.span.text)}" if isinstance(code, t.Using) else key
+        self.lines.append(Line(depth, text, key, point.form))
 
 
 def outlines_of(model: CheckedModel) -> dict[str, Outline]:

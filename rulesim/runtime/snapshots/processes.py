@@ -280,7 +280,7 @@ class _ProcessRestorer:
             units = decoder.ints(f"{path}/held/{at}", count, 1, header.resources - 1)[stays]
             self.arrays["process_held"][rows * table.most_held + at] = units
             np.add.at(self.arrays["process_busy"], units, 1)
-        for at, enum in enumerate(saved.wait.keys[: table.most_keys]):
+        for at, enum in enumerate(saved.wait.keys[: len(getattr(point.wait, "order", ()))]):
             keys = self._sort_keys(f"{path}/keys/{at}", enum, stays)
             self.arrays["process_sort_keys"][rows * table.most_keys + at] = keys[stays]
         self._restore_locals(saved, point, rows, stays)

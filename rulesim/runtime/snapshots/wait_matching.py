@@ -2,12 +2,14 @@
 
 A wait has no name, so it is known by its *context* in an outline: the blocks that it stands in, and
 the lines that can run before and after it. Waits whose contexts are unchanged are paired first,
-wherever they have moved. Of the rest, two are paired if each fits the other best by every measure.
+wherever they have moved, and then those where only numbers have changed. Of the rest, two are
+paired if each fits the other best by every measure.
 
 A process that went on in the wrong code would give a wrong answer, and nobody would know. So where
 the evidence points two ways, or code has been both moved and edited, a wait is not found.
 """
 
+import operator
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
@@ -20,38 +22,45 @@ from rulesim.runtime.snapshots.outlines import FORK, Line
 _MOST_WORK = 20_000_000
 Lines = tuple[Line, ...]
 Pairs = dict[int, int]
+Contexts = dict[int, "_Context"]
 
 
 class _Context(NamedTuple):
     """A wait's surroundings, without the other hooks, or the other branches of its `if`s."""
 
-    # The keys of the blocks that it stands in, outermost first, and its own.
-    path: tuple[str, ...]
+    # The blocks and the calls that it stands in, outermost first, and then its own line.
+    path: Lines
     before: Lines
-    wait: Line
     after: Lines
 
     @property
-    def keys(self) -> tuple[object, ...]:
-        return self.path, _keys(self.before), _keys(self.after)
+    def keys(self) -> tuple[tuple[str, ...], ...]:
+        return tuple(map(_keys, self))
+
+    @property
+    def texts(self) -> list[str]:
+        """The texts of all its lines, in no order of theirs."""
+        return sorted(each.text for each in (*self.before, self.path[-1], *self.after))
 
     @property
     def statements(self) -> set[str]:
-        """The keys of its lines, but for the waits and the blocks that it stands in."""
-        return {each.key for each in self.before + self.after if not each.form} - {*self.path}
+        """The keys of its lines, but for the waits and its path."""
+        return {e.key for e in self.before + self.after if not e.form} - {*_keys(self.path)}
 
 
 class _Fit(NamedTuple):
-    """How alike two contexts are. More is better."""
+    """How alike two contexts are, by their keys and by their texts. More is better."""
 
-    # Less one for each block that only one stands in; the lines that match by key; and by text.
-    path: int
+    # Less one for each line of a path that the other lacks.
+    path_keys: int
+    path_texts: int
+    # How many lines before and after the wait match, in order.
     keys: int
     texts: int
 
     def beats(self, other: "_Fit") -> bool:
-        """Return whether it is the better by path and by keys, with the texts to break a tie."""
-        return self > other and self.keys >= other.keys
+        """Return whether it is better by some measure, and worse by none."""
+        return self != other and all(map(operator.ge, self, other))
 
 
 @lru_cache(maxsize=16)
@@ -64,12 +73,14 @@ def matching_waits(old_lines: Lines, new_lines: Lines) -> Pairs:
     for index, context in new.items():
         places[context].append(index)
     pairs = {i: places[context].pop(0) for i, context in old.items() if places[context]}
-    olds, news = old.keys() - pairs.keys(), new.keys() - pairs.values()
+    pairs |= _retuned(*_unpaired(old, new, pairs))
+    olds, news = _unpaired(old, new, pairs)
     if len(olds) * len(news) * (len(old_lines) + len(new_lines)) > _MOST_WORK:
         return pairs
     added = Counter(_keys(new_lines))
     added.subtract(_keys(old_lines))
     fits = {(i, j): fit for i in olds for j in news if (fit := _fit(old[i], new[j], added))}
+    certain = {*pairs}
     while best := _mutual_best(fits):
         pairs |= best
         fits = {(i, j): f for (i, j), f in fits.items() if i not in best and j not in best.values()}
@@ -83,11 +94,28 @@ def matching_waits(old_lines: Lines, new_lines: Lines) -> Pairs:
             for other in pairs
         )
 
-    return {i: j for i, j in pairs.items() if old[i].keys == new[j].keys or is_in_place(i)}
+    return {i: j for i, j in pairs.items() if i in certain or is_in_place(i)}
+
+
+def _unpaired(old: Contexts, new: Contexts, pairs: Pairs) -> tuple[Contexts, Contexts]:
+    taken = {*pairs.values()}
+    return {i: old[i] for i in old if i not in pairs}, {j: new[j] for j in new if j not in taken}
+
+
+def _retuned(old: Contexts, new: Contexts) -> Pairs:
+    """Return the pairs that alone share their keys, unless lines have only changed places."""
+    counts = Counter(each.keys for side in (old, new) for each in side.values())
+    places = {each.keys: j for j, each in new.items()}
+    alike = {i: places[c.keys] for i, c in old.items() if counts[c.keys] == 2 and c.keys in places}
+    return {i: j for i, j in alike.items() if old[i].texts != new[j].texts}
 
 
 def _keys(lines: Iterable[Line]) -> tuple[str, ...]:
     return tuple(line.key for line in lines)
+
+
+def _texts(lines: Iterable[Line]) -> tuple[str, ...]:
+    return tuple(line.text for line in lines)
 
 
 def _hook_of(lines: Lines, index: int) -> int:
@@ -95,7 +123,7 @@ def _hook_of(lines: Lines, index: int) -> int:
     return next((at for at in range(index, 0, -1) if lines[at].depth == 0), 0)
 
 
-def _contexts(lines: Lines) -> dict[int, _Context]:
+def _contexts(lines: Lines) -> Contexts:
     """Return the context of each wait, by its index."""
     # For each line: the indexes of its ancestors, and its own.
     paths: list[list[int]] = []
@@ -112,8 +140,8 @@ def _contexts(lines: Lines) -> dict[int, _Context]:
             tuple(lines[at] for at in span if at not in others and lines[at].key != FORK)
             for span in (range(path[0], index), range(index + 1, ends[path[0]]))
         )
-        keys = tuple(lines[at].key for at in path if lines[at].key != FORK)
-        found[index] = _Context(keys, before, lines[index], after)
+        own = tuple(lines[at] for at in path if lines[at].key != FORK)
+        found[index] = _Context(own, before, after)
     return found
 
 
@@ -122,22 +150,24 @@ def _fit(old: _Context, new: _Context, added: Counter[str]) -> _Fit | None:
 
     `added` has, for each key, how many more lines have it in the new outline than in the old.
     """
-    left, entered = Counter(old.path) - Counter(new.path), Counter(new.path) - Counter(old.path)
-    # A wait cannot leave a block that is still there, or enter one that was there already.
+    was, now = Counter(_keys(old.path)), Counter(_keys(new.path))
+    left, entered = was - now, now - was
+    # A wait cannot leave a line that is still there, or take one that was there already.
     has_jumped = any(added[key] >= 0 for key in left) or any(added[key] <= 0 for key in entered)
-    if old.wait.form != new.wait.form or has_jumped:
+    if old.path[-1].form != new.path[-1].form or has_jumped:
         return None
     # Nor is it the same wait if neither its blocks nor any of its statements are.
-    if left and old.statements and old.statements.isdisjoint(new.statements):
+    if {*left} - {old.path[-1].key} and old.statements and not old.statements & new.statements:
         return None
     sides = (old.before, new.before), (old.after, new.after)
     keys = sum(_shared(_keys(a), _keys(b)) for a, b in sides)
-    is_same = old.wait.text == new.wait.text
+    is_same = old.path[-1].text == new.path[-1].text
     # If it has changed sides with other lines, the old may have gone and the new be another.
     if keys + is_same < _shared(_keys(old.before + old.after), _keys(new.before + new.after)):
         return None
-    texts = sum(_shared([each.text for each in a], [each.text for each in b]) for a, b in sides)
-    return _Fit(-(left + entered).total(), keys, texts + is_same)
+    path_texts = len({*_texts(old.path)} ^ {*_texts(new.path)})
+    texts = sum(_shared(_texts(a), _texts(b)) for a, b in sides)
+    return _Fit(-(left + entered).total(), -path_texts, keys, texts)
 
 
 def _shared(first: Sequence[str], second: Sequence[str]) -> int:
