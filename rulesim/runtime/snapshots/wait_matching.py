@@ -11,7 +11,7 @@ the evidence points two ways, or code has been both moved and edited, a wait is 
 
 import operator
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
@@ -82,7 +82,7 @@ def matching_waits(old_lines: Lines, new_lines: Lines) -> Pairs:
     fits = {(i, j): fit for i in olds for j in news if (fit := _fit(old[i], new[j], added))}
     certain = {*pairs}
     while best := _mutual_best(fits):
-        pairs |= best
+        pairs |= {i: j for i, j in best.items() if not _has_passed_lines(old[i], new[j])}
         fits = {(i, j): f for (i, j), f in fits.items() if i not in best and j not in best.values()}
     hooks = {i: (_hook_of(old_lines, i), _hook_of(new_lines, j)) for i, j in pairs.items()}
 
@@ -159,15 +159,20 @@ def _fit(old: _Context, new: _Context, added: Counter[str]) -> _Fit | None:
     # Nor is it the same wait if neither its blocks nor any of its statements are.
     if {*left} - {old.path[-1].key} and old.statements and not old.statements & new.statements:
         return None
-    sides = (old.before, new.before), (old.after, new.after)
-    keys = sum(_shared(_keys(a), _keys(b)) for a, b in sides)
-    is_same = old.path[-1].text == new.path[-1].text
-    # If it has changed sides with other lines, the old may have gone and the new be another.
-    if keys + is_same < _shared(_keys(old.before + old.after), _keys(new.before + new.after)):
-        return None
     path_texts = len({*_texts(old.path)} ^ {*_texts(new.path)})
-    texts = sum(_shared(_texts(a), _texts(b)) for a, b in sides)
+    keys, texts = (_shared_sides(old, new, by) for by in (_keys, _texts))
     return _Fit(-(left + entered).total(), -path_texts, keys, texts)
+
+
+def _shared_sides(old: _Context, new: _Context, by: Callable[[Lines], Sequence[str]]) -> int:
+    """Return how many lines match in order, before the wait and after it."""
+    return _shared(by(old.before), by(new.before)) + _shared(by(old.after), by(new.after))
+
+
+def _has_passed_lines(old: _Context, new: _Context) -> bool:
+    """Return whether a wait has moved past other lines, so that it may be another wait."""
+    without_it = _shared(_keys(old.before + old.after), _keys(new.before + new.after))
+    return _shared_sides(old, new, _keys) + (old.path[-1].text == new.path[-1].text) < without_it
 
 
 def _shared(first: Sequence[str], second: Sequence[str]) -> int:
