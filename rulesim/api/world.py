@@ -61,10 +61,8 @@ def run_of(result: RunResult, scenario: Scenario) -> Run:
     ticks = result.recorded_ticks
     series = dict(zip(result.columns, result.table().T, strict=True))
     table = Table(beside({"tick": ticks, "time": np.round(ticks * result.dt, 9)}, series))
-    metrics, deadlock = (
-        metrics_of(result, scenario),
-        result.deadlock.diagnostic() if result.deadlock else None,
-    )
+    metrics = metrics_of(result, scenario)
+    deadlock = result.deadlock.diagnostic() if result.deadlock else None
     return Run(result.seed, result.ticks, result.digest, metrics, table, deadlock)
 
 

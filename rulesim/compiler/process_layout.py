@@ -9,7 +9,6 @@ from collections import Counter
 from rulesim.compiler.columns import Column
 from rulesim.kernel.intrinsics import STATE
 from rulesim.kernel.library import Library
-from rulesim.language.ir import nodes as t
 from rulesim.language.ir.model import CheckedModel
 from rulesim.language.ir.parts import dtype_of, is_reference, leaves
 from rulesim.language.ir.processes import WaitPoint
@@ -32,9 +31,8 @@ class ProcessTable:
 
     def __init__(self, model: CheckedModel, library: Library, is_traced: bool) -> None:
         self.points = [point for each in model.processes.values() for point in each.points]
-        waits = (point.wait for point in self.points)
         self.most_held = max([1, *(len(point.held) for point in self.points)])
-        self.most_keys = max([0, *(len(each.order) for each in waits if isinstance(each, t.Using))])
+        self.most_keys = max([0, *(len(point.sort_keys) for point in self.points)])
         given = {"HELD": self.most_held, "KEYS": self.most_keys}
         library.include("processes", PREFIX, given | {n: PREFIX + n for n in _GENERATED})
         # For each event of the world's, the head of a ring: of the processes that it began, if it

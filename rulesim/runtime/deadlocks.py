@@ -22,11 +22,11 @@ from rulesim.kernel.lib.processes.memory import LISTENING, QUEUED, UNTIMED
 from rulesim.language.check.secrets.reach import reached
 from rulesim.language.ir import nodes as t
 from rulesim.language.ir.model import CheckedModel
-from rulesim.language.ir.processes import Process, WaitPoint, heading_of
+from rulesim.language.ir.processes import Process, heading_of
 from rulesim.language.ir.types import Event
 from rulesim.language.syntax.nodes import children
 from rulesim.runtime.arrays import Array
-from rulesim.runtime.processes import read_process, waiting_rows
+from rulesim.runtime.processes import point_of, read_process, waiting_rows
 from rulesim.runtime.state import State
 from rulesim.runtime.values import EntityId
 
@@ -129,7 +129,7 @@ class _WaitForGraph:
     def __init__(self, state: State) -> None:
         table, arrays, model = state.layout.processes, state.arrays, state.program.model
         assert table
-        self._sent, self._points = _sent_by(model), table.points
+        self._state, self._sent = state, _sent_by(model)
         rows = waiting_rows(state)
         held = arrays["process_held"][: state.world.process_count * table.most_held]
         self._held, self._arrays = held.reshape(-1, table.most_held), arrays
@@ -143,7 +143,7 @@ class _WaitForGraph:
         self._units = Counter(each for row in self.stuck for each in self._units_of(row))
         if self.stuck:
             numbers = np.unique(arrays["process_point"][rows[~may_be_stuck]]).tolist()
-            running = [*model.rules, *(self._points[n - 1].process.routine for n in numbers)]
+            running = [*model.rules, *(table.points[n - 1].process.routine for n in numbers)]
             self._strike_out([*self._pending(state), *(e for r in running for e in self._sent[r])])
 
     def _narrowed(self, state: State, rows: Array) -> Array:
@@ -167,14 +167,11 @@ class _WaitForGraph:
                 for hook in state.program.model.hooks:
                     yield from self._sent[hook] if hook.event is event else ()
 
-    def _point_of(self, row: int) -> WaitPoint:
-        return self._points[int(self._arrays["process_point"][row]) - 1]
-
     def _process_of(self, row: int) -> Process:
-        return self._point_of(row).process
+        return point_of(self._state, row).process
 
     def _cause_of(self, row: int) -> Cause:
-        wait = self._point_of(row).wait
+        wait = point_of(self._state, row).wait
         return (
             wait.event if isinstance(wait, t.WaitFor) else int(self._arrays["process_wanted"][row])
         )

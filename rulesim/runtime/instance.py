@@ -154,10 +154,8 @@ class Instance:
         The world must be at tick 0.
         """
         duration, game_end = self._duration, self._game_end = config.end, config.game_end
-        self._record_every, self.warm_up = (
-            config.record_every or config.dt,
-            config.warm_up or Fraction(0),
-        )
+        self._record_every = config.record_every or config.dt
+        self.warm_up = config.warm_up or Fraction(0)
         self.scalars.game_last_tick = min(math.ceil(game_end / self._dt), FAR)
         self.scalars.last_tick = math.ceil(duration / self._dt)
         self.set_clock(0, self.units_at(0))

@@ -60,11 +60,17 @@ def processes_of(state: State, entity: Row | None) -> list[WaitingProcess]:
     return [read_process(state, row) for row in own.tolist()]
 
 
+def point_of(state: State, row: int) -> WaitPoint:
+    """Return where the process in a row waits."""
+    assert state.layout.processes
+    return state.layout.processes.points[int(state.arrays["process_point"][row]) - 1]
+
+
 def read_process(state: State, row: int) -> WaitingProcess:
     """Return the process that waits in a row."""
     table, arrays, world = state.layout.processes, state.arrays, state.world
     assert table
-    point = table.points[arrays["process_point"][row] - 1]
+    point = point_of(state, row)
     owner, due = state.row_at(int(arrays["process_owner"][row])), int(arrays["process_due"][row])
     if owner and isinstance(owner.table.record, Behavior):
         owner = state.row_at(int(arrays[owner.table.owner][owner.slot]))

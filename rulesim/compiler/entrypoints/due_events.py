@@ -6,8 +6,8 @@ An event that is sent with `after` waits in a table for its type, whose index gi
 
 from rulesim.compiler.layout import Layout, WaitingTable
 from rulesim.compiler.lower.builder import ENGINE, KernelBuilder, Unit
+from rulesim.compiler.lower.delivery import deliver, drain_queue
 from rulesim.compiler.lower.entities.waiting_events import waiting_field, will_be_heard
-from rulesim.compiler.lower.events import deliver, drain_queue
 from rulesim.compiler.lower.references import dispatch_on_tag
 from rulesim.compiler.lower.values import scalar, words_of
 from rulesim.kernel.lib.indexes.agenda import NEVER

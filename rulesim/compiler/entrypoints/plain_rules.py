@@ -11,8 +11,8 @@ from rulesim.compiler.analysis.effects import SearchEffect
 from rulesim.compiler.entrypoints.stencils import lay_out_stencil, run_stencil
 from rulesim.compiler.entrypoints.turns import for_each_turn, take_turn, turn_candidates
 from rulesim.compiler.lower.builder import KernelBuilder, PlainRule, kernel_name
+from rulesim.compiler.lower.delivery import drain_queue
 from rulesim.compiler.lower.entities.rows import outdate_indexes
-from rulesim.compiler.lower.events import drain_queue
 from rulesim.compiler.lower.index_upkeep import indexes_that_read
 from rulesim.compiler.lower.lists import mark_shared
 from rulesim.compiler.lower.loops.items import LoopItems

@@ -11,7 +11,7 @@ from rulesim.compiler.entrypoints.compaction import collect_garbage
 from rulesim.compiler.entrypoints.observers import ask_stop, observer_builder
 from rulesim.compiler.lower.arithmetic import checked_finite
 from rulesim.compiler.lower.builder import ENGINE, KernelBuilder, Unit
-from rulesim.compiler.lower.events import drain_queue
+from rulesim.compiler.lower.delivery import drain_queue
 from rulesim.compiler.lower.players.calls import call_for, player_cases
 from rulesim.compiler.lower.values import scalar
 from rulesim.kernel.library import Effort

@@ -17,10 +17,11 @@ from contextlib import contextmanager
 from rulesim.compiler.entrypoints.players import hear_what_the_host_sent
 from rulesim.compiler.layout import TAG_BITS, RecordTable
 from rulesim.compiler.lower.builder import ENGINE, KernelBuilder, Unit, kernel_name
+from rulesim.compiler.lower.delivery import drain_queue
 from rulesim.compiler.lower.entities.behaviors import attach_at_birth, join_owner, new_behavior
 from rulesim.compiler.lower.entities.lifecycle import destroy, spawn, spawn_dead_row
 from rulesim.compiler.lower.entities.rows import GivenFields, clear_row, fill_row
-from rulesim.compiler.lower.events import drain_queue, send
+from rulesim.compiler.lower.events import send
 from rulesim.compiler.lower.index_upkeep import indexes_of_lists
 from rulesim.compiler.lower.processes.running import process_kernel
 from rulesim.compiler.lower.references import dispatch_on_tag, stored_global

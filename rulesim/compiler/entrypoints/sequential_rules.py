@@ -15,7 +15,7 @@ from rulesim.compiler.entrypoints.turns import (
 )
 from rulesim.compiler.layout import TAG_BITS
 from rulesim.compiler.lower.builder import KernelBuilder
-from rulesim.compiler.lower.events import drain_queue
+from rulesim.compiler.lower.delivery import drain_queue
 from rulesim.compiler.lower.loops.items import LoopItems, for_each
 from rulesim.compiler.lower.loops.sorting import SortBuffer
 from rulesim.compiler.lower.prefetch import prefetching

@@ -50,7 +50,7 @@ def checked_finite(builder: KernelBuilder, value: Value, span: Span) -> Value:
     No infinity or NaN is ever stored, sent or recorded.
     """
     value = builder.pin(value)
-    for part, leaf in zip(value.parts, leaves(value.type), strict=True):
+    for part, leaf in value.leaves:
         if leaf is FLOAT:
             guard_finite(builder, part, span)
     return value
@@ -74,9 +74,7 @@ def comparable_value(builder: KernelBuilder, expr: t.Expr) -> Value:
     if expr in builder.shortcuts.never_nan or FLOAT not in leaves(value.type):
         return value
     value = builder.pin(value)
-    floats = (
-        part for part, leaf in zip(value.parts, leaves(value.type), strict=True) if leaf is FLOAT
-    )
+    floats = (part for part, leaf in value.leaves if leaf is FLOAT)
     builder.guard(" and ".join(f"{part} == {part}" for part in floats), expr.span, _OUT_OF_RANGE)
     return value
 

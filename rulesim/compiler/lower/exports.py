@@ -21,7 +21,7 @@ from rulesim.compiler.lower.resources import as_assigned
 from rulesim.compiler.lower.statements.writes import defer
 from rulesim.compiler.lower.values import NO_ROW, Value, scalar, words_of
 from rulesim.language.ir import types
-from rulesim.language.ir.parts import is_reference, leaves
+from rulesim.language.ir.parts import is_reference
 from rulesim.language.ir.types import INT, Entity, Event, ListOf
 
 # The words before an entity's fields, and before an event's.
@@ -67,7 +67,7 @@ def _add_row(builder: KernelBuilder, array: str, words: list[str]) -> None:
 def _words(builder: KernelBuilder, value: Value) -> list[str]:
     """Return the words that stand for a value in a row."""
     words = []
-    for part, leaf in zip(value.parts, leaves(value.type), strict=True):
+    for part, leaf in value.leaves:
         if isinstance(leaf, ListOf):
             start = builder.variable("world.exported_items_size")
             with live_items(builder, builder.variables(scalar(leaf, part))) as item:

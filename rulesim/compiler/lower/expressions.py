@@ -336,7 +336,7 @@ def _builtin(expr: t.BuiltinCall, builder: KernelBuilder) -> Value:
         f"fabs({part}) <= {LARGEST_FLOAT}"
         for argument, value in zip(expr.arguments, values, strict=True)
         if not builtin.takes_any_float and argument not in builder.shortcuts.finite
-        for part, leaf in zip(value.parts, leaves(value.type), strict=True)
+        for part, leaf in value.leaves
         if leaf is FLOAT
     ]
     if finite_checks:

@@ -89,7 +89,7 @@ def mark_shared(builder: KernelBuilder, value: Value) -> Value:
     changed_in_place = ListOf if builder.shortcuts.changes_lists_in_place else Packed
     parts = (
         builder.variable(f"list_shared({part})") if isinstance(leaf, changed_in_place) else part
-        for part, leaf in zip(value.parts, leaves(value.type), strict=True)
+        for part, leaf in value.leaves
     )
     return Value(value.type, tuple(parts), value.relation)
 

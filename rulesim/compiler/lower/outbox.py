@@ -16,7 +16,6 @@ from rulesim.compiler.lower.values import Value, scalar, words_of
 from rulesim.diagnostics import Span
 from rulesim.kernel.library import Effort
 from rulesim.language.ir import types
-from rulesim.language.ir.parts import leaves
 from rulesim.language.ir.types import INT, ListOf, Record, Type
 
 
@@ -61,7 +60,7 @@ def note(
     with builder.unless_muted():
         builder.emit(f"{begin}({site})")
         for value in values:
-            for part, leaf in zip(value.parts, leaves(value.type), strict=True):
+            for part, leaf in value.leaves:
                 _note_part(builder, part, leaf)
 
 
@@ -87,7 +86,7 @@ def _note_list_kernel(builder: KernelBuilder, list_type: ListOf) -> str:
     def write(inner: KernelBuilder) -> None:
         with live_items(inner, inner.parameter(list_type)) as item:
             inner.emit("note(1)")
-            for part, leaf in zip(item.parts, leaves(item.type), strict=True):
+            for part, leaf in item.leaves:
                 _note_part(inner, part, leaf)
         inner.emit("note(0)")
         inner.finish(effort=Effort.BRIEF)

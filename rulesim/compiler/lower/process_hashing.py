@@ -57,7 +57,7 @@ def hash_frames(hasher: Hasher, process: Process, row: str) -> None:
                 with builder.when(flags.get(kept.local, TRUE) if kept.field else TRUE):
                     hasher.absorb(value)
                 flags |= {kept.local: value.code} if kept.is_flag else {}
-            for key in range(len(point.wait.order) if isinstance(point.wait, t.Using) else 0):
+            for key in range(len(point.sort_keys)):
                 hasher.absorb(
                     scalar(FLOAT, f"process_sort_keys[{row} * {table.most_keys} + {key}]")
                 )

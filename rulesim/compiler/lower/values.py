@@ -99,11 +99,7 @@ def from_word(code: str, leaf: Type) -> str:
 
 def words_of(values: Iterable[Value]) -> list[str]:
     """Return all the leaves of these values, encoded as words."""
-    return [
-        to_word(part, leaf)
-        for value in values
-        for part, leaf in zip(value.parts, leaves(value.type), strict=True)
-    ]
+    return [to_word(part, leaf) for value in values for part, leaf in value.leaves]
 
 
 def read_words(array: str, at: str, type: Type, offset: int = 0) -> Value:

@@ -112,6 +112,11 @@ class WaitPoint:
         return "using" if isinstance(wait, t.Using) else "wait"
 
     @property
+    def sort_keys(self) -> list[t.Expr]:
+        """The keys after its `by`, if it is a `using`."""
+        return self.wait.order if isinstance(self.wait, t.Using) else []
+
+    @property
     def held(self) -> list[t.Using]:
         """The `using` blocks whose units the process holds here, outermost first."""
         return [using for each in self.path for using in each.held]

@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from rulesim.attached_cache import AttachedCache
 from rulesim.diagnostics import Span
 from rulesim.language.check.liveness import heads_of
 from rulesim.language.ir import nodes as t
@@ -18,6 +19,7 @@ from rulesim.language.syntax.nodes import Node
 FORK = ""
 # The calls that lead to some code, outermost first.
 Calls = tuple[Node, ...]
+_OUTLINES = AttachedCache[CheckedModel, None, dict[str, "Outline"]]()
 _NUMBER = re.compile(r"\b\d[\w.%]*")
 
 
@@ -100,10 +102,14 @@ class Outline:
 
 def outlines_of(model: CheckedModel) -> dict[str, Outline]:
     """Return a model's outlines, by names such as `on Arrive` and `setup`."""
-    groups: dict[str, list[Process]] = {}
-    for each in model.processes.values():
-        groups.setdefault(f"on {each.event}" if each.event else "setup", []).append(each)
-    return {name: Outline(processes) for name, processes in groups.items()}
+
+    def make() -> dict[str, Outline]:
+        groups: dict[str, list[Process]] = {}
+        for each in model.processes.values():
+            groups.setdefault(f"on {each.event}" if each.event else "setup", []).append(each)
+        return {name: Outline(processes) for name, processes in groups.items()}
+
+    return _OUTLINES.get(model, None, make)
 
 
 def _heading_of(routine: t.Routine) -> str:

@@ -21,7 +21,7 @@ from rulesim.language.ir.parts import is_reference, zero_of
 from rulesim.language.ir.processes import Kept, WaitPoint, heading_of
 from rulesim.language.ir.types import Type
 from rulesim.runtime.arrays import Array
-from rulesim.runtime.processes import waiting_rows
+from rulesim.runtime.processes import point_of, waiting_rows
 from rulesim.runtime.run_context import RunContext
 from rulesim.runtime.snapshots.catalogue import column_groups, leaf_names, note_enums
 from rulesim.runtime.snapshots.decoding import MAX_INT, Decoder
@@ -59,15 +59,14 @@ def process_arrays(
     for name in _OF_A_RESOURCE:
         yield f"resources/{name}", arrays[PREFIX + name][: header.resources]
     yield "resources/is_named", _named_resources(run)
-    living = np.flatnonzero(arrays[table.alive][: scalars.process_count])
-    living = living[np.argsort(arrays["process_serial"][living])]
+    living = waiting_rows(run.state)
     numbers = arrays["process_point"][living]
     for rank, (name, outline) in enumerate(outlines_of(run.scenario.model).items()):
         waits: list[SavedWait] = []
         header.processes[name] = SavedProcess.model_construct(outline=outline.lines, waits=waits)
         for line, point in outline.points.items():
             path, rows = f"processes/{rank}/{len(waits)}", living[numbers == point.number]
-            order = point.wait.order if isinstance(point.wait, t.Using) else []
+            enums = [str(k.type) if isinstance(k.type, types.Enum) else "" for k in point.sort_keys]
             kept = {name: str(each.type) for name, each in point.kept.items()}
             waits.append(
                 SavedWait.model_construct(
@@ -75,7 +74,7 @@ def process_arrays(
                     rows=len(rows),
                     locals=kept,
                     held=len(point.held),
-                    keys=[str(e.type) if isinstance(e.type, types.Enum) else "" for e in order],
+                    keys=enums,
                 )
             )
             if not len(rows):
@@ -88,10 +87,10 @@ def process_arrays(
             yield f"{path}/due", arrays["process_due"][rows].clip(0)
             for at in range(len(point.held)):
                 yield f"{path}/held/{at}", arrays["process_held"][rows * table.most_held + at]
-            for at, key in enumerate(order):
+            for at, key in enumerate(point.sort_keys):
                 note_enums(header, key.type)
                 keys = arrays["process_sort_keys"][rows * table.most_keys + at]
-                yield f"{path}/keys/{at}", keys.astype(int) if waits[-1].keys[at] else keys
+                yield f"{path}/keys/{at}", keys.astype(int) if enums[at] else keys
             for at, (local, each) in enumerate(point.kept.items()):
                 note_enums(header, each.type)
                 names = leaf_names(f"{path}/locals/{at}", each.type)
@@ -113,13 +112,13 @@ def restore_processes(
     for rank, (name, saved) in enumerate(header.processes.items()):
         old, new = tuple(map(Line._make, saved.outline)), outlines.get(name, Outline([]))
         found = matching_waits(old, tuple(new.lines))
+        spans = {each.process.routine.span for each in new.points.values()}
+        span = spans.pop() if len(spans) == 1 else None
         for at, wait in enumerate(saved.waits):
             if wait.line >= len(old) or not old[wait.line].form:
                 raise Damaged(f"a wait of `{name}` is not in its outline")
             if wait.rows:
                 text, point = old[wait.line].text, new.points.get(found.get(wait.line, -1))
-                spans = {each.process.routine.span for each in new.points.values()}
-                span = spans.pop() if len(spans) == 1 else None
                 restorer.restore_wait(
                     _Saved(f"processes/{rank}/{at}", name, text, span, wait), point
                 )
@@ -138,7 +137,7 @@ def check_resources(run: RunContext, header: Header, decoder: Decoder) -> None:
     is_lost = decoder.bools("resources/is_named", count) & ~_named_resources(run)[:count]
     is_lost[0] = False
     for row in waiting_rows(run.state).tolist() if is_lost.any() else ():
-        point = table.points[arrays["process_point"][row] - 1]
+        point = point_of(run.state, row)
         in_use = [*zip(point.held, arrays["process_held"][row * table.most_held :], strict=False)]
         if isinstance(point.wait, t.Using):
             in_use.append((point.wait, arrays["process_wanted"][row]))
@@ -280,7 +279,7 @@ class _ProcessRestorer:
             units = decoder.ints(f"{path}/held/{at}", count, 1, header.resources - 1)[stays]
             self.arrays["process_held"][rows * table.most_held + at] = units
             np.add.at(self.arrays["process_busy"], units, 1)
-        for at, enum in enumerate(saved.wait.keys[: len(getattr(point.wait, "order", ()))]):
+        for at, enum in enumerate(saved.wait.keys[: len(point.sort_keys)]):
             keys = self._sort_keys(f"{path}/keys/{at}", enum, stays)
             self.arrays["process_sort_keys"][rows * table.most_keys + at] = keys[stays]
         self._restore_locals(saved, point, rows, stays)
@@ -377,5 +376,4 @@ class _ProcessRestorer:
                 Diagnostic(Code.LIMIT, message, help="raise `limits.waiting_processes`")
             )
         if living:
-            in_order = 1 + np.argsort(self.arrays["process_serial"][1 : living + 1], kind="stable")
-            self.run.world.submit(self.run.program.reentry(), in_order)
+            self.run.world.submit(self.run.program.reentry(), waiting_rows(self.run.state))

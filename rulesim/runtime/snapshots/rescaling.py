@@ -53,8 +53,6 @@ def _sort_timers(world: Instance) -> None:
     arrays, positions = world.memory.arrays, np.arange(1, world.scalars.process_timers + 1)
     rows = arrays["process_timer_rows"][positions]
     rows = rows[np.lexsort((arrays["process_serial"][rows], arrays["process_due"][rows]))]
-    arrays["process_timer_rows"][positions], arrays["process_timer_position"][rows] = (
-        rows,
-        positions,
-    )
+    arrays["process_timer_rows"][positions] = rows
+    arrays["process_timer_position"][rows] = positions
     arrays["process_timer_dues"][positions] = arrays["process_due"][rows]

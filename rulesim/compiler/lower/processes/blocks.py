@@ -12,20 +12,20 @@ from itertools import groupby
 from rulesim.compiler.lower import tracing
 from rulesim.compiler.lower.builder import KernelBuilder, lower_statement
 from rulesim.compiler.lower.expressions import evaluate_arguments
+from rulesim.compiler.lower.lists import is_filled
 from rulesim.compiler.lower.loops.items import burn_fuel, for_each_match
 from rulesim.compiler.lower.loops.sorting import SortBuffer
 from rulesim.compiler.lower.loops.sources import identity_of, open_source, range_ends
 from rulesim.compiler.lower.players.views import showing_locals
 from rulesim.compiler.lower.processes.frames import Frame
 from rulesim.compiler.lower.processes.waits import lower_request, lower_wait, lower_wait_for
-from rulesim.compiler.lower.references import is_alive
 from rulesim.compiler.lower.statements.control_flow import branch_condition
 from rulesim.compiler.lower.values import Value, read_words, zeroed
 from rulesim.language.ir import nodes as t
 from rulesim.language.ir.declared_tables import Table
 from rulesim.language.ir.parts import leaves
 from rulesim.language.ir.processes import WaitPoint, head_of, may_suspend
-from rulesim.language.ir.types import Enum, ListOf, Record, event_of, optional
+from rulesim.language.ir.types import Enum, ListOf, Record, event_of
 from rulesim.language.syntax.nodes import Node
 
 
@@ -217,7 +217,7 @@ def _take_item(builder: KernelBuilder, source: t.Source, item: Value, rest: str,
     width = len(leaves(item.type))
     builder.emit(f"{rest} = list_between({rest}, {start} + {width}, list_end({rest}))")
     if isinstance(item.type, Record):
-        builder.leave_unless(is_alive(builder, replace(item, type=optional(item.type))), "continue")
+        builder.leave_unless(is_filled(builder, item), "continue")
     if not isinstance(item.type, Record | Table | Enum):
         builder.emit(f"{luck} += 1")
     elif isinstance(source, t.Items | t.Linked):

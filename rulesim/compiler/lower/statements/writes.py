@@ -28,7 +28,6 @@ from rulesim.compiler.lower.resources import as_assigned, set_capacities
 from rulesim.compiler.lower.values import Literal, Value, read_words, scalar, words_of
 from rulesim.diagnostics import Span
 from rulesim.language.ir import nodes as t
-from rulesim.language.ir.parts import leaves
 from rulesim.language.ir.types import (
     FLOAT,
     INT,
@@ -151,7 +150,7 @@ def apply(
             value = combine(builder, change.op, builder.pin(target), value, change.span)
         if checked and (single or change.op != "=" or not change.is_finite):
             value = builder.pin(value)
-            for part, leaf in zip(value.parts, leaves(value.type), strict=True):
+            for part, leaf in value.leaves:
                 if leaf is FLOAT:
                     guard_finite(builder, part, change.span, single)
         builder.assign(target, value)

@@ -5,7 +5,7 @@
 
 from rulesim.kernel.intrinsics import STATE, Scratch, State, flags, floats, given, ints
 
-# The most units that one process holds at a wait, and the most keys after a `by`. Both are above 0.
+# The most units that one process holds at a wait, but at least 1; and the most keys after a `by`.
 HELD: int = given()
 KEYS: int = given()
 # Generated kernels, which each take a row. The first empties the locals that hold pointers. The
@@ -32,8 +32,8 @@ class Own:
     free: State[int]
     # The number of entries in the heap of timers.
     timers: State[int]
-    # The same for resources, whose free list goes by `first_queued`; and how many were in use when
-    # those that nothing names were last freed.
+    # The number of resources; the first free one, from which a list goes by `first_queued`; and how
+    # many were in use when those that nothing names were last freed.
     resource_count: State[int]
     free_resource: State[int]
     resources_kept: State[int]
