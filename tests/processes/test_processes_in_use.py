@@ -136,6 +136,12 @@ def test_the_first_divergence_names_the_hook(write, cli, old, new, tick):
     assert found["tick"] == tick and "on Come" in str(found)
 
 
+def test_an_edit_within_a_short_block_is_shown(write, cli):
+    rules = "var r: resource = 1\nsetup:\n    using r:\n        wait {}s"
+    paths = write("a.rules", rules.format(2)), write("b.rules", rules.format(1))
+    assert "wait 2s → wait 1s" in cli("diff", *paths, "--seeds=2", *CLOSURES).out
+
+
 def test_a_player_counts_on_what_a_process_will_do(model, engine):
     rules = """
         var gold = 0

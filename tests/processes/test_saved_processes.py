@@ -108,6 +108,68 @@ def test_going_on_from_any_tick_is_the_unbroken_run(model, as_if_large):
         assert future.run().digest == whole.digest
 
 
+PLACES = """
+space 3 by 2 bounded
+cells:
+    stand: resource = 1
+    grown: int
+kind Town:
+    n: int
+link Road between Town:
+    lanes: resource = 1
+    crossed: int
+behavior Busy for Town:
+    gate: resource = 2
+    on Visit:
+        using gate:
+            wait 3s
+        n += 1
+event Grow for Cell
+event Rain for Cell
+event Drive for Road
+event Visit for Town
+var ends: float
+setup:
+    let a = spawn Town with Busy
+    let b = spawn Town with Busy
+    let c = spawn Town
+    spawn Road(source = a, target = b)
+    spawn Road(source = b, target = c)
+    for i in range(3):
+        for cell in Cell: send Grow to cell
+        for road in Road: send Drive to road
+        for town in Town: send Visit to town
+    wait 7s
+    destroy c
+    for cell in Cell: send Rain to cell
+on Grow:
+    using stand:
+        wait 2s
+    wait for Rain
+    grown += 1
+on Drive:
+    using lanes:
+        wait 5s
+    crossed += 1
+    ends += now
+metric grown = sum(c.grown for c in Cell)
+metric ends = ends
+metric visits = sum(t.n for t in Town)
+metric use = sum(c.stand.utilisation for c in Cell)
+"""
+
+
+def test_cells_links_and_behaviors_have_processes_and_resources(model, engine):
+    """Each of six stands is busy for 6 s. One road carries three; the other, one before it goes."""
+    places = model(PLACES, engine, ticks=20)
+    whole, world = places.run(), places.start()
+    expected = {"grown": 6 * 3, "ends": 5 + 10 + 15 + 5, "visits": 2 * 3, "use": 6 * 6 / 20}
+    assert whole.metrics == pytest.approx(expected)
+    for _ in range(3):
+        world.step(3)
+        assert world.copy().run().digest == whole.digest
+
+
 def test_another_seed_is_another_future_for_a_process_that_has_begun(model):
     world = model("var x: float\nsetup:\n    wait 5s\n    x = random()\nmetric x = x").start()
     world.step(2)

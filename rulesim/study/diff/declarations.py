@@ -103,9 +103,10 @@ def _differences(old: s.Node, new: s.Node) -> Iterator[Pair]:
             found.append((a, b))
         else:
             is_comparable = False
-    is_brief = max(len(old.span.text), len(new.span.text)) <= _CONTEXT and not isinstance(
-        new, s.Declaration
-    )
+    texts = old.span.text, new.span.text
+    # An excerpt shows only a first line, which would hide an edit in a short block.
+    is_brief = all(len(text) <= _CONTEXT and "\n" not in text.strip() for text in texts)
+    is_brief &= not isinstance(new, s.Declaration)
     yield from [(old, new)] if is_brief or not is_comparable else found
 
 
