@@ -27,7 +27,9 @@ def _shown(run):
     return run.digest, run.words.tobytes(), pools
 
 
-def outcome(loaded, engine, threads=1, skipped=(), handed_over=False, saved_at=None, **options):
+def outcome(
+    loaded, engine, threads=1, skipped=(), handed_over=False, saved_at=None, seed=1, **options
+):
     """All that a run shows: its log lines, and then its digest and series, or its fault."""
     lines = []
 
@@ -40,7 +42,7 @@ def outcome(loaded, engine, threads=1, skipped=(), handed_over=False, saved_at=N
 
     running = simulation()
     try:
-        running.start(1)
+        running.start(seed)
         if handed_over:
             # To a world that has been elsewhere, so all that matters must be declared as state.
             running.advance(running.last_tick // 2)

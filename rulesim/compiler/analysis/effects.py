@@ -229,6 +229,10 @@ class EffectAnalysis:
             self._visit(node, effects)
         return effects
 
+    def of_node_alone(self, node: Node) -> Trait:
+        """Return the traits of one node, without those of its parts or of the code that it runs."""
+        return self._own_traits(node, Effects())
+
     def of_routine(self, routine: t.Routine) -> Effects:
         """Return the effects of a routine's clauses and body.
 
@@ -299,12 +303,7 @@ class EffectAnalysis:
     def _visit(self, node: Node, effects: Effects) -> None:
         if node in self._shortcuts.constants:
             return
-        if isinstance(node, t.Statement):
-            traits = self._statement(node, effects)
-        elif isinstance(node, t.Expr):
-            traits = self._expression(node, effects)
-        else:
-            traits = self._clause(node, effects)
+        traits = self._own_traits(node, effects)
         if traits & (Trait.DESTROYS | Trait.DETACHES | Trait.ATTACHES):
             traits |= self._frees
         effects.traits |= traits
@@ -312,6 +311,13 @@ class EffectAnalysis:
         effects.stores_lists |= any(holds_lists(type) for type in _types_stored(node))
         for child in children(node):
             self._visit(child, effects)
+
+    def _own_traits(self, node: Node, effects: Effects) -> Trait:
+        if isinstance(node, t.Statement):
+            return self._statement(node, effects)
+        if isinstance(node, t.Expr):
+            return self._expression(node, effects)
+        return self._clause(node, effects)
 
     def _unless_finite(self, *values: t.Expr | None) -> Trait:
         """Return `FAULTS`, unless all these values are known to be finite."""
