@@ -72,7 +72,7 @@ def sweep(
 ) -> None:
     """Run a model over ranges of params."""
     from rulesim.extras import need
-    from rulesim.outputs.sweep_identity import as_it_was_swept
+    from rulesim.outputs.sweep_identity import as_it_was_swept, holds_inexact_sweep
     from rulesim.outputs.sweep_store import SweepFolder
     from rulesim.report.console import notice, show_pieces
     from rulesim.report.diagnostics import show_diagnostics
@@ -111,6 +111,7 @@ def sweep(
         seeds,
         metric or (),
         sobol,
+        may_be_exact=not (out and holds_inexact_sweep(out)),
     )
     plan = Plan(scenario, _design(scenario, stored, asked))
     outputs.protect(input_paths([model], [scenario]))

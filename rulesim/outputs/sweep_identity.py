@@ -90,6 +90,17 @@ def _checkpoint_identity(manifest: dict[str, Any]) -> list[Any]:
     return [checkpoint.get("tick"), checkpoint.get("within"), checkpoint.get("checksum"), *params]
 
 
+def holds_inexact_sweep(folder: Path) -> bool:
+    """Return whether a folder has a sweep that took its results to be uncertain.
+
+    Earlier releases did so even for rules that draw nothing, and ran them on many seeds.
+    """
+    with suppress(OSError, ValueError, KeyError, TypeError, AttributeError):
+        stored = json.loads((folder / MANIFEST).read_text(encoding="utf-8"))
+        return not stored["sweep"].get("is_exact")
+    return False
+
+
 def as_it_was_swept(folder: Path, scenario: Scenario) -> Scenario:
     """Return the scenario to read a folder's sweep with, which is usually `scenario` itself.
 

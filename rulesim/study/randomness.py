@@ -27,6 +27,11 @@ def draws_nothing(scenario: Scenario) -> bool:
     return _ANSWERS.get(model, None, lambda: not _may_draw(model))
 
 
+def is_exact(scenario: Scenario) -> bool:
+    """Return whether one run of a scenario gives its results exactly, with no need of seeds."""
+    return draws_nothing(scenario)
+
+
 def _may_draw(model: CheckedModel) -> bool:
     """Return whether the model has a player, shuffled turns, a draw or a node that is not known."""
     # Even with `by`, the shuffle breaks the ties.

@@ -42,7 +42,7 @@ def sweep_document(swept: Swept, for_file: bool = False) -> Document:
     design, shown = swept.design, _shown_columns(swept)
     drawn = {"sample": ", by Latin hypercube", "sobol": ", by Sobol's sequence"}
     subtitle = f"{counted(len(design), 'point')}{drawn.get(design.shape, '')}, "
-    subtitle += f"{counted(len(swept.seeds), 'seed')} each; with 95% intervals"
+    subtitle += words.effort_text(swept)
     if not for_file:
         return Document(swept.scenario.name, _screen(swept, shown), subtitle)
 
@@ -183,7 +183,8 @@ def _influences(swept: Swept, labels: list[str]) -> list[Block]:
     columns = [Column("metric", "name", "strong"), Column("param", "name")]
     columns += [Column("a higher value"), Column("share", "number")]
     bars = ChartColumn("", lambda width: [share_bar(s, width) for s in shares], *_BAR_WIDTHS)
-    rest = "The rest is noise, and what params do only together, which `--sobol` finds."
+    noise = "" if swept.design.is_exact else "noise, and "
+    rest = f"The rest is {noise}what params do only together, which `--sobol` finds."
     return [Table(columns, rows, [bars]), *notes([rest])]
 
 

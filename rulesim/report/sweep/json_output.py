@@ -78,6 +78,7 @@ def sweep_json(swept: Swept) -> Iterator[str]:
         "model": swept.scenario.name,
         "seeds": len(swept.seeds),
         "first_seed": swept.seeds[0],
+        "exact": swept.design.is_exact,
         "runs": swept.runs,
         "failed": swept.failed,
         "failures": failures_json(swept.failures),

@@ -33,6 +33,17 @@ from rulesim.study.sweep.running import Point
 from rulesim.study.sweep.sobol import Index, Indices
 
 
+def effort_text(swept: Swept) -> str:
+    """Return how much each point was run, and what that makes of its figures."""
+    if swept.design.is_exact:
+        return f"{counted(len(swept.seeds), 'run')} each; exact, since the rules draw nothing"
+    return f"{counted(len(swept.seeds), 'seed')} each; with 95% intervals"
+
+
+def _beyond_chance(swept: Swept) -> str:
+    return "" if swept.design.is_exact else " beyond chance"
+
+
 def point_text(point: Point, digits: int = 10) -> str:
     """Return a point's settings: `doctors=5, p_cure=0.2`."""
     return ", ".join(f"{name}={text_of(value, digits)}" for name, value in point.items())
@@ -111,7 +122,7 @@ def unshown_sentences(swept: Swept, shown: list[int]) -> list[str]:
         verb = "measured" if swept.goal_result else "moved"
         lines.append(f"Also {verb}: {name_list(moved, 72)}. Choose with `--metric`.")
     if still := [swept.labels[column] for column in others if not swept.movements[column]]:
-        lines.append(f"Did not move beyond chance: {name_list(still, 72)}.")
+        lines.append(f"Did not move{_beyond_chance(swept)}: {name_list(still, 72)}.")
     return lines
 
 
@@ -132,7 +143,8 @@ def omission_sentences(swept: Swept) -> list[str]:
     for measure in (
         each for each in compress(swept.measures, by_run) if each.statistic.kind == "quantile"
     ):
-        if len(swept.seeds) < (needed := seeds_for_quantile(measure.statistic.level, ALPHA)):
+        needed = seeds_for_quantile(measure.statistic.level, ALPHA)
+        if len(swept.seeds) < needed and not swept.design.is_exact:
             lines.append(f"{measure.label} needs {needed:,} seeds for an interval")
     if swept.unmeasured:
         names = name_list(swept.unmeasured)
@@ -156,7 +168,7 @@ def conclusions(swept: Swept, most_metrics: int) -> list[tuple[str, str]]:
         )
         found.append((swept.labels[column], f"is lowest, {least}; and highest, {highest}."))
     if not found and len(swept.design) > 1:
-        found.append(("No metric moved beyond chance.", ""))
+        found.append((f"No metric moved{_beyond_chance(swept)}.", ""))
     return found
 
 
@@ -187,7 +199,7 @@ def _goal_sentences(swept: Swept, found: GoalResult) -> list[str]:
                 )
         return lines
 
-    assert found.found and found.fresh
+    assert found.found
     low = f"{written(tried[0])} or less" if found.low is None else written(found.low, digits)
     high = f"{written(tried[-1])} or more" if found.high is None else written(found.high, digits)
     ends = starred(f"{low} to {high}", "".join(rough_reasons(found.found, [column])))
@@ -195,10 +207,13 @@ def _goal_sentences(swept: Swept, found: GoalResult) -> list[str]:
     answer = f"{goal} at {at}{interval}."
     if found.verdict == "nearest":
         answer = f"The mean steps over {goal}. It is nearest at {at}, with {estimate(found.found)}."
-    fresh = f"{counted(len(found.fresh_seeds), 'fresh seed')}, which give {estimate(found.fresh)}"
-    lines = [answer, f"Confirmed on {fresh}{could_miss_text(found.could_miss)}."]
-    if found.verdict == "unconfirmed":
-        lines[1] = f"Not confirmed on {fresh}: try more `--seeds`."
+    lines = [answer]
+    if found.fresh:
+        count = counted(len(found.fresh_seeds), "fresh seed")
+        fresh = f"{count}, which give {estimate(found.fresh)}"
+        lines.append(f"Confirmed on {fresh}{could_miss_text(found.could_miss)}.")
+        if found.verdict == "unconfirmed":
+            lines[1] = f"Not confirmed on {fresh}: try more `--seeds`."
     if found.crossings > 1:
         lines.append(
             f"The mean crosses the goal at least {found.crossings} times; this is the first."

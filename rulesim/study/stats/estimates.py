@@ -12,7 +12,7 @@ of infinity stands for `never`: a quantile counts it as later than all, and ther
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import NormalDist
 from typing import Any, Literal
 
@@ -152,6 +152,11 @@ class Estimates:
             _ALL_ARE_NEVER if found.is_surely_never else _VALUE_IS_NEVER * found.is_never
         )
 
+    def make_exact(self) -> None:
+        """Narrow each interval to its value, as `Estimator.exactly` does for one."""
+        self.low, self.high = np.where(self.is_never, self.latest, self.value), self.value.copy()
+        self.nevers[:], self.roughness[:] = self.is_never * _ALL_ARE_NEVER, SOUND
+
     def rough(self, *index: int) -> str:
         """Return why the interval at that index is rough, or "" if it is not."""
         return ROUGH_REASONS[int(self.roughness[index])]
@@ -192,6 +197,15 @@ class Estimator:
         is_share, seeds = self.kind == "mean" and samples[0].held.dtype == bool, len(samples[0])
         found = self.estimate_rows(Values.matrix(samples), is_share, looks)
         return [self.pick(found, (row,), seeds, is_share, looks) for row in range(len(samples))]
+
+    def exactly(self, found: Estimate) -> Estimate:
+        """Return an estimate as it stands if every seed is known to give the same run."""
+        is_one_value = found.seeds == 1 and found.values in (None, 1) and not found.is_never
+        value = 0.0 if self.kind == "spread" and is_one_value else found.value
+        exact = replace(found, value=value, low=value, high=value, rough="", seeds_needed=None)
+        if found.is_never:
+            exact.low, exact.is_surely_never = found.latest, True
+        return exact
 
     def outline(self, sample: Values) -> Estimate:
         """Return what `estimate` would, but without an interval where that would take time."""

@@ -29,6 +29,8 @@ class Looks:
     is_fixed: bool = True
     # The seeds that a study runs before it stops on a verdict which a rare outcome could overturn.
     enough: int = 0
+    # Whether every seed gives the same run, so that an interval is a single value.
+    is_exact: bool = False
 
     @property
     def chances(self) -> int:
@@ -44,6 +46,9 @@ class Looks:
         By the rule of three, what n seeds never showed has a chance below 3/n, at 95%.
         """
         return None if self.is_fixed or seeds >= SEEDS_FOR_RARE else min(3 / seeds, 1)
+
+
+ONE_EXACT_RUN = Looks([1], is_exact=True)
 
 
 def plan_looks(work: float, values: int, most: int | None = None, least: int = 0) -> Looks:

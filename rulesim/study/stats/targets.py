@@ -63,6 +63,7 @@ class Target:
         """Return the verdict on one group's sample. A study checks it at so many `looks`."""
         looks = looks or Looks([len(sample)])
         found = self.measure.estimate(sample, looks.chances)
+        found = self.measure.statistic.exactly(found) if looks.is_exact else found
         hinges_on_rare = self.measure.statistic.is_unbounded(found.is_share)
         hinges_on_rare |= isinstance(sample, PooledValues)
         found.is_share |= "%" in self.written

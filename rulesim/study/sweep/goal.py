@@ -11,6 +11,7 @@ from rulesim.study.stats.measure_parser import one_measure
 from rulesim.study.stats.measures import Measure
 from rulesim.study.stats.verdicts import SearchVerdict
 from rulesim.study.sweep.means import Means
+from rulesim.study.sweep.spec import Design
 
 
 @dataclass
@@ -46,8 +47,8 @@ class GoalResult:
     could_miss: float | None = None
 
 
-def read_goal(written: str, scenario: Scenario, seeds: int) -> Goal:
-    """Parse `METRIC=NUMBER`, for a sweep with this many seeds. Raise `InputError` if wrong."""
+def read_goal(written: str, scenario: Scenario, design: Design) -> Goal:
+    """Parse `METRIC=NUMBER`, for a sweep of this design. Raise `InputError` if wrong."""
     name, _, target = written.rpartition("=")
     try:
         size = read_value(FLOAT, target)
@@ -59,10 +60,10 @@ def read_goal(written: str, scenario: Scenario, seeds: int) -> Goal:
     first = one_measure(name, scenario, "--goal")
     if first.lacks_unit(target, size):
         raise misuse(f"cannot read the goal `{written}`", first.unit_advice(target))
-    level = first.statistic.level
+    level, seeds = first.statistic.level, design.seeds
     if (
         first.statistic.kind == "quantile"
-        and not first.has_many_values
+        and not (first.has_many_values or design.is_exact)
         and seeds < (needed := seeds_for_quantile(level, ALPHA))
     ):
         message = f"`{first.label}` has no interval on {counted(seeds, 'seed')}"

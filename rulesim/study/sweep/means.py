@@ -55,6 +55,8 @@ class Means(Estimates):
     columns: list[Column]
     # How many seeds each point ran.
     seeds: int
+    # Whether every seed gives the same run.
+    is_exact: bool
 
     def estimate(self, row: int, column: int) -> Estimate:
         """Return one measure's estimate at one point, as `run` would give it."""
@@ -65,7 +67,7 @@ class Means(Estimates):
             found.values = int(self.pooled[row, column])
         if measure.has_many_values:
             found.silent, found.missing, found.seeds_needed = found.missing, 0, None
-        return found
+        return measure.statistic.exactly(found) if self.is_exact else found
 
     @property
     def measures(self) -> list[Measure]:
@@ -120,7 +122,11 @@ _ARRAYS = [*(each.name for each in fields(Estimates)), "sd", "jitter", "pooled"]
 class Tally:
     """An accumulator that takes the runs of one point after another, and keeps their estimates."""
 
-    def __init__(self, measures: Sequence[Measure], scenario: Scenario) -> None:
+    def __init__(
+        self, measures: Sequence[Measure], scenario: Scenario, is_exact: bool = False
+    ) -> None:
+        """`is_exact` says that every seed gives the same run, so that nothing is uncertain."""
+        self._is_exact = is_exact
         self._sources = [
             Column(rank, (), False, each, each.is_share(scenario))
             for rank, each in enumerate(measures)
@@ -192,7 +198,13 @@ class Tally:
                 estimates.put((point, rank), each)
                 counts[point, rank] = each.values
         own: dict[str, Any] = {"sd": sd, "jitter": jitter, "pooled": counts, **vars(estimates)}
-        self._parts.append(Means(columns=self._columns, seeds=seeds, **own))
+        means = Means(columns=self._columns, seeds=seeds, is_exact=self._is_exact, **own)
+        if self._is_exact:
+            is_spread = np.array([c.measure.statistic.kind == "spread" for c in self._columns])
+            means.value[is_spread & (means.count == 1) & (counts <= 1) & ~means.is_never] = 0
+            means.sd[:] = means.jitter[:] = 0
+            means.make_exact()
+        self._parts.append(means)
 
     def movements(self) -> Floats:
         """Return, for each measure, the share of its variance that lies between the points.
@@ -228,7 +240,7 @@ class Tally:
             low, high = np.fmax.reduce(means.low), np.fmin.reduce(means.high)
             is_apart = np.where(is_pooled & (seeds > 1), low > high, ~(low <= high))
             is_mean = [each.statistic.kind == "mean" for each in means.measures]
-            is_clear = np.where(is_mean, passes_test, is_apart)
+            is_clear = np.where(is_mean, passes_test, is_apart) | self._is_exact
             shares = np.where(between > 0, np.nan_to_num(between / (between + within), nan=1), 0)
         # A measure that has a value at only some points has moved too, and ranks last.
         valued = np.isfinite(means.value).sum(axis=0)

@@ -117,7 +117,7 @@ class Plan:
 
     def __init__(self, scenario: Scenario, design: Design) -> None:
         self.scenario, self.design = scenario, design
-        self.goal = read_goal(design.goal, scenario, design.seeds) if design.goal else None
+        self.goal = read_goal(design.goal, scenario, design) if design.goal else None
         ticks = design.values.get(DT, ()) if DT not in scenario.model.params else ()
         sides = [with_tick(scenario, dt) for dt in dict.fromkeys(ticks)] or [scenario]
         self.measures = choose_measures(design.metrics, sides)
@@ -186,7 +186,7 @@ class Plan:
     def run(self, sweep: Sweep) -> Swept:
         """Run every point of the design. For a plan with a goal, call `seek_goal` instead."""
         design, first = self.design, self.seeds.start
-        tally = sweep.run(design, len(design), self.seeds)
+        tally = sweep.run(design, len(design), self.seeds, design.is_exact)
         means = tally.means().shown()
         swept = self.result(sweep, means, tally.movements())
         for column, measure in enumerate(means.measures):

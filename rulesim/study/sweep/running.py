@@ -85,9 +85,11 @@ class Sweep:
         # The first `FAILURES_KEPT` of the runs that failed.
         self.failures: list[Failure] = []
 
-    def run(self, points: Iterable[Point], count: int, seeds: range) -> Tally:
+    def run(
+        self, points: Iterable[Point], count: int, seeds: range, is_exact: bool = False
+    ) -> Tally:
         """Run `count` points, and return their estimates. It may be called again for more."""
-        accumulator = Tally(self.measures, self.setup.scenario)
+        accumulator = Tally(self.measures, self.setup.scenario, is_exact)
         for record in self.samples(points, count, seeds):
             accumulator.add(record)
         self.asked.append((points, accumulator.means()))

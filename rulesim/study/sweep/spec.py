@@ -8,6 +8,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
+from functools import partial
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,7 @@ from rulesim.scenario.settings.domains import Domain, VariedPaths, read_domains,
 from rulesim.scenario.settings.paths import Scope, refuse
 from rulesim.scenario.settings.setting import Setting
 from rulesim.scenario.settings.varying import DT, varied
+from rulesim.study.randomness import is_exact
 from rulesim.tabular.cells import EMPTY
 from rulesim.tabular.headers import loose
 from rulesim.tabular.options import Options
@@ -41,6 +43,8 @@ class SweepSpec:
     seeds: int | None = None
     metrics: Sequence[str] = ()
     sobol: int | None = None
+    # False if the sweep must repeat a stored one that took its results to be uncertain.
+    may_be_exact: bool = True
 
 
 @dataclass
@@ -62,6 +66,8 @@ class Design:
     goal: str | None = None
     # Whether the search for a goal may run more than `seeds`, since the user gave no count.
     adds_seeds: bool = False
+    # Whether every seed gives the same run. There is then one seed, unless the user gave a count.
+    is_exact: bool = False
 
     def __len__(self) -> int:
         return self.size
@@ -84,7 +90,11 @@ def read_design(scenario: Scenario, spec: SweepSpec, warn: Warn = lambda found: 
     `--vary` and `--points` replace the table's points. Any other flag replaces only its own key.
     """
     entry, table = scenario.document.get("sweep"), _sweep_table(scenario)
-    seeds, metrics = spec.seeds or table.seeds or DEFAULT_SEEDS, [*(spec.metrics or table.metrics)]
+    exact = spec.may_be_exact and is_exact(scenario)
+    seeds = spec.seeds or table.seeds or (1 if exact else DEFAULT_SEEDS)
+    design = partial(
+        Design, seeds=seeds, metrics=[*(spec.metrics or table.metrics)], is_exact=exact
+    )
     settings, sample, sobol, goal = spec.vary, spec.sample, spec.sobol, spec.goal
     points, named_at = spec.points, None
     if entry and not (spec.vary or spec.points):
@@ -96,20 +106,20 @@ def read_design(scenario: Scenario, spec: SweepSpec, warn: Warn = lambda found: 
     _check_combination(len(settings), bool(points), bool(sample), bool(sobol), bool(goal))
     maker = _PointMaker(scenario, seeds, warn)
     if points:
-        return maker.checked(Design("table", maker.table(points, named_at), seeds, metrics))
+        return maker.checked(design("table", maker.table(points, named_at)))
     domains = read_domains(scenario, settings, maker.varied_paths)
     # One setting with a wildcard may have become several domains.
     _check_combination(len(domains), False, bool(sample), bool(sobol), bool(goal))
     if sample:
-        return maker.checked(Design("sample", maker.sample(domains, sample), seeds, metrics))
+        return maker.checked(design("sample", maker.sample(domains, sample)))
     if sobol:
-        return maker.checked(Design("sobol", maker.sobol(domains, sobol), seeds, metrics))
+        return maker.checked(design("sobol", maker.sobol(domains, sobol)))
     if goal:
         values = {domains[0].path.name: maker.first_looks(domains[0])}
     else:
         values = {each.path.name: each.values(maker.check_count) for each in domains}
-    adds_seeds = bool(goal) and not (spec.seeds or table.seeds)
-    return maker.checked(Design("product", values, seeds, metrics, goal, adds_seeds))
+    adds_seeds = bool(goal) and not (spec.seeds or table.seeds or exact)
+    return maker.checked(design("product", values, goal=goal, adds_seeds=adds_seeds))
 
 
 def own_design(scenario: Scenario) -> Design | None:
@@ -122,6 +132,8 @@ def stored_design(scenario: Scenario, stored: dict[str, Any]) -> Design:
     """Return the design in a manifest. That holds every value, so no sample is drawn again."""
     try:
         design = Design(**stored)
+        # Rules that are laid over the stored ones may draw.
+        design.is_exact = design.is_exact and is_exact(scenario)
         design.values = {
             name: list(map(scenario.paths.one(name).read, values))
             for name, values in design.values.items()

@@ -1,14 +1,15 @@
 """Judges a tuning's answer, and today's values, on fresh seeds that the search never saw.
 
 The seeds of a search favour the setting that they chose. So every figure that is reported, and the
-choice between the answer and today's values, rests on these.
+choice between the answer and today's values, rests on these. Where the seed changes nothing, one
+run of each is exact.
 """
 
 from dataclasses import dataclass
 
 from rulesim.study.execution.counted_work import cost_of_a_run
 from rulesim.study.stats.estimates import Estimate
-from rulesim.study.stats.looks import Looks, seeds_for_rare
+from rulesim.study.stats.looks import ONE_EXACT_RUN, Looks, seeds_for_rare
 from rulesim.study.stats.records import RecordList, RunRecord
 from rulesim.study.stats.targets import Judged, judge_targets
 from rulesim.study.sweep.running import Point, Sweep
@@ -93,6 +94,8 @@ class Confirmation:
 
     def _looks(self, params: Point) -> Looks:
         """Return the looks at the answer, which are few, since each widens the intervals."""
+        if self.problem.objective.is_exact:
+            return ONE_EXACT_RUN
         plan, left = self.plan, self.runs_left
         # The rest is for today's values, and for a fit's slopes.
         is_compared = plan.observed or (plan.objective and not plan.targets)
@@ -135,6 +138,8 @@ class Confirmation:
             occurring = judge_targets(plan.targets, record.values[: len(plan.targets)], looks)
             targets += [each for each in occurring if each.target.name not in names]
         objective = plan.objective and plan.objective[0].estimate(samples[len(reading.targets)])
+        if plan.objective and objective and looks.is_exact:
+            objective = plan.objective[0].statistic.exactly(objective)
         runs = Runs.of(samples)
         return Figures(record.seeds, looks, targets, objective, runs, len(record.failures))
 

@@ -89,7 +89,7 @@ def judge_fit(
         (deviations * deviations).sum(axis=1), 0.99
     )
     fit = Fit(points, runs, errors, explained, explained < _GOOD_FIT and not is_like_a_run)
-    if not len(space.numeric) or seeds < 2:
+    if not len(space.numeric) or seeds < min(len(runs), 2):
         return fit
     steps, here = np.full(len(space.numeric), _FIRST_STEP), space.to_units(x)
     for _ in range(2):
@@ -135,7 +135,8 @@ def _slopes(
         )
         differences = (high - low) / ((space.to_units(b) - space.to_units(a))[index] or math.inf)
         slopes.append(differences.mean(axis=0))
-        noise.append(differences[::2].mean(axis=0) / 2 - differences[1::2].mean(axis=0) / 2)
+        odd = differences[1::2] if len(differences) > 1 else differences
+        noise.append(differences[::2].mean(axis=0) / 2 - odd.mean(axis=0) / 2)
     return np.transpose(slopes), np.transpose(noise)
 
 

@@ -62,11 +62,12 @@ def _search(plan: Plan, sweep: Sweep, seeds: range, confirming: Looks) -> Swept:
     goal = plan.goal
     assert goal
     ((param, scan),) = plan.design.values.items()
+    is_exact = plan.design.is_exact
     # The statistics of every measure, at each value that has been tried.
     tried: dict[float, Means] = {}
 
     def run(values: list[float], seeds: range) -> Means:
-        return sweep.run([{param: value} for value in values], len(values), seeds).means()
+        return sweep.run([{param: value} for value in values], len(values), seeds, is_exact).means()
 
     def curve(values: list[float]) -> Floats:
         if untried := [value for value in values if value not in tried]:
@@ -79,7 +80,10 @@ def _search(plan: Plan, sweep: Sweep, seeds: range, confirming: Looks) -> Swept:
     holds_goal = is_confirmed = False
     if root.value is not None:
         result.found = tried[root.value]
-    if root.value is not None and result.found and root.crossings:
+    if result.found and root.crossings and is_exact:
+        miss = abs(_estimates(result.found, goal.measure)[0, 0] - goal.target)
+        holds_goal, is_confirmed = miss <= root.tolerance, True
+    elif root.value is not None and result.found and root.crossings:
         result.fresh_seeds = range(seeds.stop, seeds.stop + confirming.counts[0])
         result.fresh = run([root.value], result.fresh_seeds)
         found, fresh = (_estimates(m, goal.measure)[:, 0] for m in (result.found, result.fresh))
@@ -100,7 +104,7 @@ def _search(plan: Plan, sweep: Sweep, seeds: range, confirming: Looks) -> Swept:
     result.verdict = search_verdict(
         targets=["met" if holds_goal else "missed"],
         is_confirmed=is_confirmed,
-        has_answer=bool(result.fresh),
+        has_answer=bool(result.found and root.crossings),
     )
 
     values = sorted(tried)

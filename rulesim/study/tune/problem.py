@@ -65,6 +65,8 @@ class Objective:
     weights: Floats = field(default_factory=lambda: np.empty(0))
     # The fewest seeds to judge a setting on, whatever the statistics are.
     fewest_seeds: int = 2
+    # Whether every seed gives the same run, so that each setting is run only once.
+    is_exact: bool = False
 
     @property
     def columns(self) -> list[MeasureColumn]:
@@ -74,6 +76,8 @@ class Objective:
     @property
     def least_seeds(self) -> int:
         """The fewest seeds on which every statistic can be estimated."""
+        if self.is_exact:
+            return 1
         return max([self.fewest_seeds, *(column.least_seeds for column in self.columns)])
 
     @property
@@ -88,6 +92,8 @@ class Objective:
 
     def errors(self, runs: Runs) -> Floats:
         """Return the standard error of each statistic."""
+        if self.is_exact:
+            return np.zeros(len(self.columns) + len(self.observed))
         series = self._observed_in(runs)
         spreads = (series - series[0]).std(axis=0) / math.sqrt(max(len(runs) - 1, 1))
         errors = [column.error(runs) for column in self.columns]
@@ -174,6 +180,7 @@ class Problem:
         No run is made twice, and a setting that has failed is not run again. Raise `BudgetSpent`,
         before running anything, if the budget cannot pay for them all.
         """
+        seeds = 1 if self.objective.is_exact else seeds
         # The settings that need more runs, grouped by how many they already have.
         missing: dict[int, dict[bytes, Floats]] = {}
         for x in settings:
@@ -196,6 +203,8 @@ class Problem:
 
     def trials_on_new_seeds(self, settings: Floats, seeds: int, block: int) -> list[Trial]:
         """Return a trial of each setting. Each `block` of them shares seeds that are yet unused."""
+        if self.objective.is_exact:
+            return self.trials(settings, 1)
         self._spend(len(settings) * seeds)
         starts = (self.fresh_seed + np.arange(len(settings)) // block * seeds).tolist()
         self.fresh_seed = starts[-1] + seeds

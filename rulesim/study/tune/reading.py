@@ -8,6 +8,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from rulesim.study.randomness import is_exact
 from rulesim.study.stats.measures import Measure, Sample
 from rulesim.study.stats.pooled_measures import PooledMeasure
 from rulesim.study.stats.pooled_values import GroupedValues, PooledValues
@@ -70,9 +71,8 @@ class Reading:
                 column.allows_missing = target.allows_missing
             return column
 
-        objective = Objective(
-            [(column_of(n, t), t.least, t.most) for n, t in enumerate(self.targets)]
-        )
+        targets = [(column_of(n, t), t.least, t.most) for n, t in enumerate(self.targets)]
+        objective = Objective(targets, is_exact=is_exact(plan.scenario))
         if plan.objective:
             objective.extremum = column_of(count), plan.objective[1]
         if plan.observed:

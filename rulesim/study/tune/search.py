@@ -40,6 +40,8 @@ class Optimizer:
         self.seeds = max(
             min(max(_FIRST_SEEDS, self.objective.least_seeds), problem.runs_left // 20), 2
         )
+        if self.objective.is_exact:
+            self.seeds = 1
         self.region = TrustRegion(problem, Trial(self.space.start, None, np.empty(0)))
         self._explorations = 0
         # Whether the search ended because the budget was spent.
@@ -121,6 +123,8 @@ class Optimizer:
     def _is_met_already(self) -> bool:
         """Return whether today's values meet the targets, doubling the seeds until it is clear."""
         problem, trial, seeds = self.problem, self.best, self.seeds
+        if self.objective.is_exact:
+            return not problem.is_missed(trial)
         while not problem.is_missed(trial):
             if problem.is_confirmable(trial) and seeds >= _LAST_SEEDS:
                 return True
@@ -150,7 +154,7 @@ class Optimizer:
                 self._explore()
                 is_stalled = True
                 continue
-            if self.best.runs is None:
+            if self.best.runs is None or self.objective.is_exact:
                 return
             needs_many_seeds = problem.is_noisy and (is_missed or self.objective.seeks_optimum)
             if len(self.best.runs) >= (
@@ -167,7 +171,8 @@ class Optimizer:
     def _descend(self, region: TrustRegion) -> None:
         """Run a local search. Without noise, two seeds are enough for it."""
         self.problem.update_aims(region.best)
-        region.run(self.seeds if self.problem.is_noisy else self.objective.fewest_seeds)
+        fewest = min(self.objective.fewest_seeds, self.seeds)
+        region.run(self.seeds if self.problem.is_noisy else fewest)
 
     def _explore(self) -> None:
         """Search the whole space, descend from the best point found, and keep the better region."""

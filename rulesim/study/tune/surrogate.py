@@ -55,7 +55,9 @@ def sample_cloud(problem: Problem, centre: Floats, radius: float, runs: int) -> 
     seeds = 2 * max(runs // (4 * pairs), objective.least_seeds // 2, 1 + problem.is_noisy)
     trials = problem.trials([centre, *space.snap(space.from_units(units))], seeds)
     noise_samples = [
-        (objective.values(each.runs[::2]) - objective.values(each.runs[1::2])) / 2
+        np.zeros_like(each.values)
+        if objective.is_exact
+        else (objective.values(each.runs[::2]) - objective.values(each.runs[1::2])) / 2
         for each in trials
         if each.runs is not None
     ]

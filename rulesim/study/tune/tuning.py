@@ -20,6 +20,7 @@ from rulesim.diagnostics import Code, Diagnostic, RunError
 from rulesim.runtime.blocks import Floats
 from rulesim.study.execution.counted_work import cost_of_a_run
 from rulesim.study.execution.execution import Progress
+from rulesim.study.randomness import is_exact
 from rulesim.study.stats.moments import row_sds, row_skews
 from rulesim.study.stats.records import RunRecord
 from rulesim.study.stats.verdicts import SearchVerdict, search_verdict
@@ -124,12 +125,13 @@ class Tuning:
         if not any(each.is_pooled for each in plan.measures):
             return None
         count = max(min(int(self.budget * _SHARE_FOR_PILOT), _MOST_IN_PILOT), 2)
+        count = 1 if is_exact(plan.scenario) else count
         return run_setting(self.sweep, None, range(first, first + count))
 
     def _cheap_budget(self) -> int:
         """Return the budget for a search that much noise makes hard: more, if runs are cheap."""
         plan = self.plan
-        if plan.is_budget_given:
+        if plan.is_budget_given or is_exact(plan.scenario):
             return plan.budget
         work = cost_of_a_run(self.sweep.setup, plan.scenario.config.seed, plan.measures).work
         return max(min(int(_CHEAP_WORK / work), _MOST_CHEAP_RUNS), plan.budget)
@@ -208,7 +210,7 @@ class Tuning:
             for at, each in enumerate(after.targets[: problem.target_count])
             if each.verdict != "met" and each.target.measure.hinges_on_rare(scenario)
         ]
-        if not doubted or search.root or after.failed:
+        if not doubted or search.root or after.failed or after.looks.is_exact:
             return 0
         rows = after.runs.numbers[:, doubted].T
         if (np.abs(row_skews(rows, row_sds(rows))) > _SKEW_OF_RARE).any():

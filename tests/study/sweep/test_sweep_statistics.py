@@ -73,7 +73,7 @@ def test_a_sample_finds_the_share_of_a_wave(sweep):
 
 def test_ishigamis_indices(sweep):
     report = sweep(ISHIGAMI, "--vary a --vary b --vary c --sobol 1000 --seeds 1 --json").json
-    assert (report["runs"], report["chance"]) == (5 * 1024, {"y": None})
+    assert (report["runs"], report["chance"]) == (5 * 1024, {"y": 0})
     known = {"a": (0.314, 0.558), "b": (0.442, 0.442), "c": (0, 0.244)}
     assert [each["param"] for each in report["sobol"]["y"]] == list(known)
     for each in report["sobol"]["y"]:
