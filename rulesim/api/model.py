@@ -258,13 +258,21 @@ def _unpickled(scenario: bytes, engine: EngineName) -> Model:
 
 @delaying_forks()
 def load(
-    model: str | Path, *, extra_rules: Iterable[str | Path] = (), engine: EngineName = "auto"
+    model: str | Path,
+    *,
+    extra_rules: Iterable[str | Path] = (),
+    draws: str | Path | None = None,
+    engine: EngineName = "auto",
 ) -> Model:
-    """Load a scenario, rules, a manifest, a saved world, or a bundled scenario by its name."""
+    """Load a scenario, rules, a manifest, a saved world, or a bundled scenario by its name.
+
+    `draws` is a file of params, of which each seed takes one row.
+    """
     if engine not in ("auto", "closures", "native"):
         raise misuse(f"the engine is auto, closures or native, not {engine!r}")
     extra = [extra_rules] if isinstance(extra_rules, str | Path) else extra_rules
-    request = Request(find_model(model), [absolute(path) for path in extra])
+    added = [absolute(path) for path in extra]
+    request = Request(find_model(model), added, draws=absolute(draws) if draws else None)
     return Model(load_any(request)[0], engine)
 
 

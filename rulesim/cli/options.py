@@ -10,6 +10,7 @@ import re
 import shlex
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -76,6 +77,10 @@ Set = Annotated[
 With = Annotated[
     list[Path] | None,
     typer.Option("--with", metavar="FILE.rules", help="More rules, loaded last. Repeatable."),
+]
+Draws = Annotated[
+    Path | None,
+    typer.Option(metavar="FILE", help="A table of params, of which each seed takes one row."),
 ]
 Engine = Annotated[
     EngineChoice, typer.Option(help="auto is native code, or closures where LLVM cannot load.")
@@ -193,6 +198,7 @@ def load_model(
     given: "Sequence[Setting]" = (),
     rules: str | None = None,
     revision: str | None = None,
+    draws: Path | None = None,
 ) -> "tuple[Scenario, Stored | None]":
     """Load the scenario that a MODEL argument names, with the rules of `--with` and the settings.
 
@@ -206,6 +212,7 @@ def load_model(
 
     added = [absolute(path) for path in extra or ()]
     request = Request(find_model(model), added, absolute(rules) if rules else None, given)
+    request = replace(request, draws=draws and absolute(draws))
     if is_stored(request.path) and (rules or revision):
         raise misuse(
             f"`{request.path.name}` holds its own rules", "lay others over them with `--with`"
@@ -217,14 +224,19 @@ def load_model(
     from rulesim.report.diagnostics import show_diagnostics
     from rulesim.study.diff.revisions import RevisionFiles
 
-    files = RevisionFiles(request.rules or request.path, revision, added)
+    from_disk = [*added, request.draws] if request.draws else added
+    files = RevisionFiles(request.rules or request.path, revision, from_disk)
     scenario = load(request, files)
     show_diagnostics(files.warnings)
     return scenario, None
 
 
 def load_study(
-    model: str, extra: Sequence[Path] | None, given: "Sequence[Setting]", at: str | None
+    model: str,
+    extra: Sequence[Path] | None,
+    given: "Sequence[Setting]",
+    at: str | None,
+    draws: Path | None = None,
 ) -> "tuple[Scenario, Stored | None]":
     """Load a scenario as `load_model` does, for a command that goes on to vary its settings.
 
@@ -233,7 +245,7 @@ def load_study(
     """
     from rulesim.storage.loading import future_of, past_at, with_room
 
-    scenario, stored = load_model(model, extra, given)
+    scenario, stored = load_model(model, extra, given, draws=draws)
     scenario = with_room(scenario)
     return scenario if at is None else future_of(past_at(scenario, at), scenario), stored
 

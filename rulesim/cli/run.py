@@ -28,6 +28,7 @@ def run(
     duration: o.Duration = None,
     set: o.Set = None,
     extra: o.With = None,
+    draws: o.Draws = None,
     metric: o.Metric = None,
     target: o.Target = None,
     top: Annotated[
@@ -71,7 +72,8 @@ def run(
         raise misuse(message)
     started = time.perf_counter()
     given = o.settings(set, seed, ticks, duration)
-    scenario, stored = o.load_model(model, extra, saving.settings_for(model, save, given))
+    resumed = saving.settings_for(model, save, given)
+    scenario, stored = o.load_model(model, extra, resumed, draws=draws)
     scenario = saving.paused(scenario) if save else scenario
     exported = _exported(scenario, events or []) if out else []
     exports = frozenset(each.name for each in exported)
@@ -96,7 +98,7 @@ def run(
     wanted = range(config.seed, config.seed + count)
     interval = saving.interval_of(save, save_every, scenario, count, cluster)
     # A manifest may repeat its run in its own folder, as long as no flag makes that another run.
-    is_repeat = model.lower().endswith(".json") and not (given or extra or seeds)
+    is_repeat = model.lower().endswith(".json") and not (given or extra or seeds or draws)
     inputs = input_paths([] if is_repeat else [model], [scenario])
     outputs.protect(inputs | {Path(model)}, saving.is_in_place(model, save))
     shows_targets = count > 1 or target

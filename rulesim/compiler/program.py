@@ -148,9 +148,9 @@ class Program:
         """Return the kernel that finds when a rule may next act, or None if no tick is skipped."""
         return None if self._unit.shortcuts.idling is None else self._once(lower_look_ahead, None)
 
-    def restart(self) -> str:
-        """Return the kernel that resets the world between two runs of the seed loop."""
-        return self._once(restart.lower_restart, None)
+    def restart(self, drawn: tuple[restart.Place, ...] = ()) -> str:
+        """Return the kernel that resets the world, and writes its draws, in the seed loop."""
+        return self._once(restart.lower_restart, drawn)
 
     def creation(self, record: Record) -> str:
         """Return the kernel that carries out the host's requests to spawn, attach or send."""

@@ -2,26 +2,92 @@
 
 For short runs, returning to Python for each seed would take most of the time. The kernel, in
 `kernel/lib/core/seeds.py`, resets the world itself and repeats the *opening*: the steps of tick 0.
+It also writes each seed's draws, where those are numbers from which nothing else is worked out.
 """
 
 import time
 import weakref
 from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 
+from rulesim.attached_cache import AttachedCache
+from rulesim.compiler.entrypoints.restart import Place
 from rulesim.compiler.entrypoints.state_hash import Shared
 from rulesim.compiler.lower.builder import ENGINE
 from rulesim.diagnostics import RunError
 from rulesim.kernel.intrinsics import Fault
 from rulesim.kernel.lib.core.seeds import RUN_WIDTH, STEP_WIDTH
+from rulesim.language.ir import types
+from rulesim.language.ir.declared_tables import find_cell
 from rulesim.language.ir.nodes import Routine
+from rulesim.language.ir.parts import leaves, members
+from rulesim.runtime.arrays import Words
 from rulesim.runtime.blocks import MOST_RUNS, MOST_WORDS, Block
 from rulesim.runtime.deadlocks import Deadlock, find_deadlock
 from rulesim.runtime.instance import Instance
 from rulesim.runtime.memory import OutOfRoom
 from rulesim.runtime.simulation import Simulation
 from rulesim.runtime.state import State
+from rulesim.scenario.draws import Draws
+from rulesim.scenario.scenario import Scenario
+from rulesim.scenario.set_cells import dependent_cells
+from rulesim.scenario.settings.paths import Scope
+
+
+class DrawnPlaces(NamedTuple):
+    """Where each column of some draws goes in a world's memory, and whether it holds floats."""
+
+    places: tuple[Place, ...] = ()
+    are_floats: tuple[bool, ...] = ()
+
+    def words(self, draws: Draws, seeds: range) -> Words:
+        """Return a row of words for each of these seeds."""
+        first, count = draws.row_of(seeds.start), len(seeds)
+        words = np.empty((count, len(self.places)), np.int64)
+        for at, column in enumerate(draws.columns.values()):
+            # A list may be far longer than the seeds, so only what is needed is converted.
+            head = column[first : first + count]
+            parts = head, column[: min(count - len(head), first)]
+            dtype = np.float64 if self.are_floats[at] else np.int64
+            once = np.concatenate([np.asarray(each, dtype) for each in parts]).view(np.int64)
+            words[:, at] = once if len(once) == count else np.resize(once, count)
+        return words
+
+
+def _find_places(scenario: Scenario, names: tuple[str, ...], state: State) -> DrawnPlaces | None:
+    """Return where these settings go, or None unless all are numbers that no other cell follows."""
+    model, places, are_floats = scenario.model, list[Place](), list[bool]()
+    for path in map(scenario.paths.one, names):
+        parts: list[str] = list(members(path.base_type)) if path.part else [path.part]
+        has_a_word = path.type in types.NUMBERS and len(leaves(path.base_type)) == len(parts)
+        if not has_a_word or path.scope not in (Scope.PARAM, Scope.CELL):
+            return None
+        if model.why_fixed(path.base) or dependent_cells(model, [path.base]):
+            return None
+        rank = parts.index(path.part)
+        if found := find_cell(model.types, path.base):
+            array, at = state.cell_address(found[0])
+            places.append((array, at + rank))
+        else:
+            places.append((state.layout.globals[path.base][rank].name, None))
+        are_floats.append(path.type is types.FLOAT)
+    return DrawnPlaces(tuple(places), tuple(are_floats))
+
+
+_PLACES = AttachedCache[Simulation, object, DrawnPlaces | None]()
+
+
+def _places(simulation: Simulation) -> DrawnPlaces | None:
+    """Return where the loop is to write each seed's draws, or None if it cannot."""
+    given = simulation.given
+    if not (draws := given.draws):
+        return DrawnPlaces()
+    if given.follows_params or draws.may_change_spawns:
+        return None
+    names = tuple(draws.columns)
+    return _PLACES.get(simulation, names, lambda: _find_places(given, names, simulation.state))
 
 
 def can_use_seed_loop(simulation: Simulation) -> bool:
@@ -29,6 +95,8 @@ def can_use_seed_loop(simulation: Simulation) -> bool:
     options = simulation.program.options
     if simulation.last_tick > simulation.world.units_at(0).last_tick:
         # The units of its clock must change on the way.
+        return False
+    if _places(simulation) is None:
         return False
     return not (
         simulation.past or simulation.has_timed_actions or options.coverage or options.profile
@@ -67,6 +135,7 @@ class SeedLoop:
         self._handles: dict[str, int] = {}
         self._routines: list[Routine] = []
         self._loaded: object = None
+        self._drawn = DrawnPlaces()
 
     def _handle(self, kernel: str) -> int:
         """Return the number by which one kernel can call another."""
@@ -99,7 +168,8 @@ class SeedLoop:
         are dropped.
         """
         simulation, memory, scalars = self.simulation, self.world.memory, self.world.scalars
-        simulation.empty(seed)
+        self._drawn = _places(simulation) or DrawnPlaces()
+        simulation.reset(seed)
         simulation.place_first_names()
         if self._loaded is not simulation.first_requests:
             self._load()
@@ -107,7 +177,7 @@ class SeedLoop:
         for name, words in (("saved_named", named), ("saved_words", memory.words)):
             memory.provide(name, len(words))
             memory.put(name, words)
-        scalars.restart_handle = self._handle(simulation.program.restart())
+        scalars.restart_handle = self._handle(simulation.program.restart(self._drawn.places))
         scalars.finish_handle = self._handle(simulation.program.finishing.kernel)
         scalars.hash_handle = self._handle(simulation.program.state_hash(hashed))
         scalars.notes_handle = self._read_notes if hears_notes else -1
@@ -125,6 +195,10 @@ class SeedLoop:
             scalars.finished_size = scalars.gathered_size = scalars.pooled_size = 0
             scalars.unfollowed_size = 0
             self._deadlocks.clear()
+            if draws := self.simulation.given.draws:
+                words = self._drawn.words(draws, seeds[:MOST_RUNS])
+                world.memory.provide("drawn_words", words.size)
+                world.memory.put("drawn_words", words)
             for each in self.simulation.pools.values():
                 # Each run begins by adding 1 to this rank.
                 each.clear(next_run=-1)

@@ -13,6 +13,7 @@ The modules of `snapshots/` are imported only when needed, since most runs use n
 
 import threading
 import time
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from rulesim.attached_cache import AttachedCache
@@ -22,13 +23,16 @@ from rulesim.kernel.lib.core.clock import LAST_TIME
 from rulesim.language.ir.parts import with_references
 from rulesim.runtime.arrays import Words
 from rulesim.runtime.arrivals import Arrival, arrivals_of, map_requests
-from rulesim.runtime.compiled import compile_scenario
+from rulesim.runtime.compiled import Compiled, compile_scenario
 from rulesim.runtime.future_start import FutureStart
 from rulesim.runtime.profiles import start_profile
+from rulesim.runtime.recording import EVERYTHING, Recording
 from rulesim.runtime.results import RunResult
 from rulesim.runtime.run_context import RunContext
 from rulesim.runtime.state import Row
 from rulesim.runtime.values import EntityId
+from rulesim.scenario.drawn_seeds import for_seed
+from rulesim.scenario.draws import Draws
 from rulesim.scenario.scenario import Checkpoint, Scenario
 from rulesim.scenario.settings.value_parts import with_parts
 from rulesim.scenario.timed_changes import TimedChange
@@ -51,10 +55,33 @@ _compile_lock = threading.Lock()
 
 
 class Simulation(RunContext):
-    """Runs one seed of a scenario at a time. `start` may be called again, for another seed."""
+    """Runs one seed of a scenario at a time. `start` may be called again, for another seed.
+
+    With draws, `scenario` is that of the seed that was last started, and `given` is the whole.
+    """
+
+    def __init__(
+        self,
+        scenario: Scenario,
+        compiled: Compiled,
+        threads: int = 1,
+        recording: Recording = EVERYTHING,
+    ) -> None:
+        super().__init__(scenario, compiled, threads, recording)
+        self.given = scenario
+        # The seed whose row of the draws the world has.
+        self._drawn_seed: int | None = None
 
     def take_on(self, scenario: Scenario) -> None:
         """Switch to a scenario that differs only in its params and its entities' fields."""
+        self.given, self._drawn_seed = scenario, None
+        self._switch_to(scenario)
+
+    def take_rows(self, draws: Draws) -> None:
+        """Switch to other draws for the same settings."""
+        self.given, self._drawn_seed = replace(self.given, draws=draws), None
+
+    def _switch_to(self, scenario: Scenario) -> None:
         self.world.set_params(scenario.config.param_values)
         self._set_scenario(scenario)
 
@@ -93,7 +120,15 @@ class Simulation(RunContext):
         self.begin()
 
     def empty(self, seed: int) -> None:
-        """Reset the world to before tick 0, for this seed."""
+        """Reset the world to before tick 0, for this seed and its row of the draws."""
+        if self.given.draws and seed != self._drawn_seed:
+            self._drawn_seed = None
+            self._switch_to(for_seed(self.given, seed))
+            self._drawn_seed = seed
+        self.reset(seed)
+
+    def reset(self, seed: int) -> None:
+        """Reset the world as `empty` does, but leave the drawn values as they are."""
         self._started_at = time.perf_counter()
         self.changed_params.clear()
         self.request_counts.clear()
@@ -164,7 +199,8 @@ class Simulation(RunContext):
 
         checkpoint = start.checkpoint
         with self.world.within_memory_limit():
-            self._restore_checkpoint(checkpoint)
+            # The given checkpoint serves every seed, and so holds the snapshots that are shared.
+            self._restore_checkpoint(self.given.request.past or checkpoint)
         self.first_tick = self.tick
         if self.tick < checkpoint.tick:
             # The run stopped before the checkpoint's time, so no edit reaches it.

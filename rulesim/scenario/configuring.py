@@ -1,8 +1,8 @@
 """Makes a `Scenario` from checked rules, the scenario file's TOML, and the settings of a request.
 
 Settings apply in order, so that a later one wins: first those under `[params]`, from the file that
-is extended to the file that extends it, and then those of the flags. All the mistakes that can be
-found are reported together.
+is extended to the file that extends it, and then those of the flags. A row of the draws counts
+among the first. All the mistakes that can be found are reported together.
 """
 
 from collections.abc import Iterator, Sequence
@@ -19,6 +19,8 @@ from rulesim.scenario.change_tables import add_changes
 from rulesim.scenario.checkpoints.future_checks import check_future
 from rulesim.scenario.checkpoints.future_fields import is_rewritten
 from rulesim.scenario.current_values import current_value
+from rulesim.scenario.draws import Draws
+from rulesim.scenario.draws_file import DRAWS, DrawsFile, named_file, read_draws
 from rulesim.scenario.entries import Entry, entry_at
 from rulesim.scenario.extending import merge
 from rulesim.scenario.population.maps import MapRow, map_rows
@@ -54,7 +56,7 @@ from rulesim.tabular.live_formulas import Edits
 # The keys of a scenario file that `SimConfig` does not read.
 _OTHER_KEYS = (
     *("rules", "extends", "spawn", "change", "map"),
-    *("sweep", "diff", "targets", "tune", "tables"),
+    *("sweep", "diff", "targets", "tune", "tables", DRAWS),
 )
 
 
@@ -70,15 +72,37 @@ def configure(
     `same_spawns` is a scenario whose spawns and map are known to be the same as this one's, so that
     they need not be read again.
     """
+    past = request.past
+    if past and past.world and request.draws is None and request.drawn_seed is None:
+        request = replace(request, drawn_seed=past.scenario.request.drawn_seed)
     builder = _Builder(request, model, document, files, same_spawns)
-    in_files = builder.made_plain(builder.settings_in_files(), [], None)
+    written = builder.with_drawn_row(builder.settings_in_files())
+    in_files = builder.made_plain(builder.without_known_fields(written), [], None)
     in_flags = builder.made_plain(request.settings, in_files, request.past)
     scenario = builder.build([*in_files, *in_flags], request.past)
     # The request keeps the plain settings, so that a manifest says exactly what was run.
     scenario.request, scenario.file_settings = replace(request, settings=in_flags), in_files
+    scenario.draws_file = builder.draws_file
+    if request.drawn_seed is None:
+        scenario.draws = _draws_of(scenario, written)
     if request.past:
         check_future(request.past, scenario)
     return scenario
+
+
+def _draws_of(scenario: Scenario, in_files: list[Setting]) -> Draws | None:
+    """Return what differs from seed to seed. `in_files` are the settings before the flags."""
+    file, past, resolver = scenario.draws_file, scenario.request.past, scenario.paths
+    earlier = past.scenario.draws if past and not past.world else None
+    if not file:
+        return earlier and Draws({}, rows=earlier.rows)
+    # What `--at` carries over from a seed's past is still that seed's own.
+    flags = [each for each in scenario.request.settings if not (earlier and each.flag == SAVED)]
+    settings = [*in_files, *(each.with_operator for each in flags)]
+    # A field's operator may start from a default that is worked out from a drawn param.
+    starts = (each.name for each in settings if each.operator or each.flag == DRAWS)
+    has_fields = any(resolver.scope_of(name) is Scope.FIELD for name in starts)
+    return replace(file.after(settings, resolver), may_change_spawns=has_fields)
 
 
 class _Builder:
@@ -101,6 +125,7 @@ class _Builder:
         # This resolver knows no entities. Fields are resolved once the spawns have been read.
         self._resolver = PathResolver(model)
         self._mistakes: list[Diagnostic] = []
+        self.draws_file: DrawsFile | None = None
 
     def settings_in_files(self) -> list[Setting]:
         """Return the settings under `[params]`, with those of an extended file first."""
@@ -109,9 +134,29 @@ class _Builder:
             if isinstance(table.value, dict):
                 settings[:0] = self._resolver.settings_in(table)
             table = table.inherited
-        if self._same_spawns:
-            settings = [each for each in settings if not self._is_field(each)]
         return settings
+
+    def with_drawn_row(self, settings: list[Setting]) -> list[Setting]:
+        """Read the draws, if there are any, and return the files' settings with one row's."""
+        request, named = self._request, named_file(self._document)
+        if request.draws:
+            path, span, depth = request.draws, None, 0
+        elif named and request.draws is None:
+            path, span, depth = named.path, named.span, named.depth
+        else:
+            return settings
+
+        def with_entities() -> PathResolver:
+            given = [each for each in (*settings, *request.settings) if not self._is_field(each)]
+            return self._build_start(self.made_plain(given, [], None), with_spawns=True).paths
+
+        self.draws_file = read_draws(self._files, path, span, self._model, with_entities)
+        seed = 1 if request.drawn_seed is None else request.drawn_seed
+        return self.draws_file.among(settings, depth, seed)
+
+    def without_known_fields(self, settings: list[Setting]) -> list[Setting]:
+        """Return the settings without those of fields, if the spawns are already known."""
+        return [each for each in settings if not (self._same_spawns and self._is_field(each))]
 
     def made_plain(
         self, settings: Sequence[Setting], earlier: list[Setting], checkpoint: Checkpoint | None
@@ -121,13 +166,23 @@ class _Builder:
         The `earlier` settings apply before these. A field starts from its value at `checkpoint`.
         """
         plain: list[Setting] = []
+        shared = (
+            [s.with_operator for s in checkpoint.scenario.request.settings] if checkpoint else []
+        )
         for setting in settings:
-            is_field = self._is_field(setting)
+            is_field, start = self._is_field(setting), checkpoint
+            if self.draws_file and setting.written and not (is_field and self._same_spawns):
+                # Its operator may have been worked out for another row.
+                setting = setting.with_operator
+                if setting in shared:
+                    shared.remove(setting)
+                    start = None
             if not (setting.operator or (is_field and WILDCARD in setting.name)):
                 plain.append(setting)
                 continue
             so_far = self._build_start([*earlier, *plain], with_spawns=is_field)
-            so_far.request = replace(self._request, settings=list(plain), past=checkpoint)
+            so_far.request = replace(self._request, settings=list(plain), past=start)
+            so_far.draws_file = self.draws_file
             plain += _plain_settings(setting, so_far)
         return plain
 
@@ -310,10 +365,15 @@ def _plain_settings(setting: Setting, so_far: Scenario) -> list[Setting]:
     """Return a plain setting for each path of one. Raise if rounding undoes all of a flag's."""
     paths = so_far.paths.paths_of(setting)
     plain = [_plain(setting, path, so_far) for path in paths]
+    # Rounding may undo it in some rows of the draws. `DrawsFile` tells if it does in all.
+    drawn = so_far.draws_file.paths if so_far.draws_file else {}
     lost = [
         path
         for path, each in zip(paths, plain if setting.operator else (), strict=False)
-        if is_rounded_away(current_value(so_far, path), setting.operator, setting.value, each.value)
+        if path.name not in drawn
+        and is_rounded_away(
+            current_value(so_far, path), setting.operator, setting.value, each.value
+        )
     ]
     if lost:
         mistake = rounding_mistake(setting, lost, is_whole=len(lost) == len(paths))

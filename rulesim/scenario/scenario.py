@@ -9,20 +9,22 @@ request, a request its checkpoint, and a checkpoint the scenario that led to it.
 """
 
 import uuid
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from fractions import Fraction
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from rulesim.diagnostics import InputError
 from rulesim.files import Files
 from rulesim.language.ir.model import CheckedModel
 from rulesim.language.ir.types import Event
 from rulesim.scenario.checkpoints.world_header import WorldFile, field_types, path_of
+from rulesim.scenario.draws import Draws
+from rulesim.scenario.draws_file import DrawsFile
 from rulesim.scenario.entries import Entry
 from rulesim.scenario.population.maps import Map
 from rulesim.scenario.population.spawning import Spawns
@@ -48,6 +50,10 @@ class Request:
     settings: Sequence[Setting] = ()
     # The checkpoint that the run continues from, in place of starting at tick 0.
     past: "Checkpoint | None" = None
+    # The file of `--draws`, which replaces the scenario's own; or False, to use none.
+    draws: Path | Literal[False] | None = None
+    # The seed whose row of the draws holds for every run, as it does in a saved world.
+    drawn_seed: int | None = None
 
 
 @dataclass
@@ -71,6 +77,13 @@ class Scenario:
     follows_params: bool = False
     # The settings under `[params]`, with any operators worked out.
     file_settings: Sequence[Setting] = ()
+    # The values that differ from seed to seed, once the other settings have been applied to them.
+    # All else here is as for seed 1. `drawn_seeds.py` makes the scenario of another seed.
+    draws: Draws | None = None
+    # The file that they come from. The scenario of one seed has this, and no `draws`.
+    draws_file: DrawsFile | None = None
+    # This makes the scenario of one seed, if that cannot be loaded from the request.
+    for_seed: "Callable[[int], Scenario] | None" = None
 
     @property
     def name(self) -> str:

@@ -33,7 +33,7 @@ from rulesim.version import __version__
 # A manifest has the lowest format that holds it, so that an older rulesim refuses only what it
 # would misread.
 FORMAT, _FORMAT_WITH_CHECKPOINT, _FORMAT_WITH_DATA, _FORMAT_WITH_ACROSS = 1, 2, 3, 4
-NEWEST_FORMAT = _FORMAT_WITH_ACROSS
+NEWEST_FORMAT = _FORMAT_WITH_DRAWS = 5
 # What reading JSON of the wrong shape may raise.
 MALFORMED = (ValueError, KeyError, TypeError, AttributeError, RecursionError, OverflowError)
 
@@ -93,7 +93,8 @@ def manifest_of(scenario: Scenario, seeds: int) -> dict[str, Any]:
 def with_across(manifest: dict[str, Any], across: Iterable[Setting]) -> dict[str, Any]:
     """Return the manifest of one side of a diff, with the settings of its `--across`, if any."""
     stored = [each.json() for each in across]
-    return manifest | {"format": _FORMAT_WITH_ACROSS, "across": stored} if stored else manifest
+    format = max(manifest["format"], _FORMAT_WITH_ACROSS)
+    return manifest | {"format": format, "across": stored} if stored else manifest
 
 
 def _with_checkpoint(scenario: Scenario, folder: Path, with_study: bool) -> dict[str, Any]:
@@ -141,20 +142,24 @@ def _without_checkpoint(scenario: Scenario, folder: Path, with_study: bool) -> d
     def name(path: Path) -> str:
         return known.get(path) or _portable(path, folder, hides_home)
 
-    return {
+    manifest = {
         "format": _FORMAT_WITH_DATA if extracts else FORMAT,
         "version": __version__,
         "model": name(request.path) if request.path.parent != folder else request.path.name,
         "seeds": 1,
         "with": list(map(name, request.extra_rules)),
         "rules": request.rules and name(request.rules),
-        "settings": [setting.json() for setting in request.settings],
+        "settings": [setting.json(bool(scenario.draws_file)) for setting in request.settings],
         "config": scenario.config.model_dump(mode="json", by_alias=True),
         "files": {name(path): text for path, text in texts.items()},
         "data": {name(path): extract.document() for path, extract in extracts.items()},
         # Where the bundled scenarios were, so that files that were named as one are found again.
         "bundled": name(SCENARIOS),
     }
+    if scenario.draws_file:
+        draws = {"draws": request.draws and name(request.draws), "drawn_seed": request.drawn_seed}
+        manifest |= {"format": _FORMAT_WITH_DRAWS, **draws}
+    return manifest
 
 
 def kept_in(folder: Path, manifest: dict[str, Any]) -> dict[str, Any]:
@@ -336,6 +341,8 @@ def unpack(manifest: dict[str, Any], place: Path) -> Stored:
         [files.path_of(name) for name in manifest["with"]],
         files.path_of(manifest["rules"]) if manifest["rules"] else None,
         settings,
+        draws=files.path_of(manifest["draws"]) if manifest.get("draws") else None,
+        drawn_seed=None if (seed := manifest.get("drawn_seed")) is None else int(seed),
     )
     seeds, version = read_count(max(int(manifest["seeds"]), 1)), str(manifest["version"])
     return Stored(request, files, seeds, version, manifest.get("sweep"), manifest.get("past"))

@@ -29,7 +29,19 @@ def load_stored(stored: Stored, new_request: Request) -> Scenario:
     """Load a stored scenario with the settings, overlays and checkpoint of a new request."""
     request = replace(stored.request, past=new_request.past or stored.request.past)
     request = replace(request, settings=[*request.settings, *new_request.settings])
-    return _load_with(request, stored.files, new_request.extra_rules)
+    files = stored.files
+    if path := new_request.draws:
+        request, files = replace(request, draws=path, drawn_seed=None), _with_file(files, path)
+    return _load_with(request, files, new_request.extra_rules)
+
+
+def _with_file(stored: StoredFiles, path: Path) -> StoredFiles:
+    """Return stored files with one more from the disk, which replaces any at the same path."""
+    files = copy(stored)
+    files.texts = stored.texts | Files().contents(path, None)
+    files.sources = {each: source for each, source in stored.sources.items() if each != path}
+    files.laid_over |= {path}
+    return files
 
 
 def with_rules(scenario: Scenario, extra: Sequence[Path]) -> Scenario:

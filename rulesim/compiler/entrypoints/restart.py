@@ -6,22 +6,37 @@ The loop in `kernel/lib/core/seeds.py` calls it between runs, so that one world 
 from rulesim.compiler.lower.builder import ENGINE, KernelBuilder, Unit
 from rulesim.compiler.lower.references import dispatch_on_tag
 from rulesim.kernel.intrinsics import HOST
-from rulesim.kernel.library import Effort
+from rulesim.kernel.lib.core.seeds import RUN_WIDTH
+from rulesim.kernel.library import Effort, stable_hash
 
 # How a scalar of each type is read from a 64-bit word.
 _FROM_WORD = {"int": "{}", "float": "bits_float({})", "bool": "{} != 0"}
+# Where a drawn word goes: an array and an index in it, or a scalar and None.
+Place = tuple[str, int | None]
 
 
-def lower_restart(unit: Unit, _: None) -> str:
+def lower_restart(unit: Unit, drawn: tuple[Place, ...]) -> str:
     """Write the kernel that restores every scalar but the host's from `saved_words`.
 
-    The tables' row counts are among those scalars, so this empties the tables too.
+    The tables' row counts are among those scalars, so this empties the tables too. It then writes
+    the seed's row of `drawn_words` to the `drawn` places.
     """
-    builder = KernelBuilder(unit, "restart", ENGINE)
+    suffix = f"_{stable_hash(repr(drawn))}" if drawn else ""
+    builder = KernelBuilder(unit, f"restart{suffix}", ENGINE)
     for scalar in unit.layout.library.scalars.values():
         if scalar.owner is not HOST:
             word = f"saved_words[{scalar.offset}]"
             builder.emit(f"world.{scalar.name} = {_FROM_WORD[scalar.sort].format(word)}")
+    for column, (name, index) in enumerate(drawn):
+        word = f"drawn_words[world.finished_size // {RUN_WIDTH} * {len(drawn)} + {column}]"
+        if index is None:
+            sort = unit.layout.library.scalars[name.removeprefix("world.")].sort
+            builder.emit(f"{name} = {_FROM_WORD[sort].format(word)}")
+        else:
+            builder.emit(f"{name}[{index}] = {word}")
+    if drawn:
+        # This tells the host to write the cells again before a run of its own.
+        builder.emit("world.param_changes += 1")
     builder.emit(*(f"{prefix}open_run()" for prefix in unit.layout.pools.values()))
     # A scenario's entity may refer to one that is named further down. That row is left over from
     # the last run, and must not yet look alive.

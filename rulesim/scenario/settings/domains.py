@@ -19,7 +19,14 @@ from rulesim.scenario.current_values import current_value
 from rulesim.scenario.entries import Entry
 from rulesim.scenario.scenario import Scenario
 from rulesim.scenario.settings.operators import apply_operator, check_takes_operator
-from rulesim.scenario.settings.paths import WILDCARD, Scope, SettingPath, reading_value, refuse
+from rulesim.scenario.settings.paths import (
+    WILDCARD,
+    Scope,
+    SettingPath,
+    is_within,
+    reading_value,
+    refuse,
+)
 from rulesim.scenario.settings.ranges import Range, is_range, read_range, split_list, to_decimal
 from rulesim.scenario.settings.setting import LENGTHS, SAVED, Setting, table_settings
 
@@ -250,11 +257,6 @@ def _item_path(path: SettingPath, setting: Setting) -> SettingPath:
     if isinstance(path.type, types.ListOf) and not path.part and is_for_items:
         return replace(path, base_type=path.type.item, default=None)
     return path
-
-
-def is_within(name: str, whole: str) -> bool:
-    """Return whether one path's name is that of another, or of a part of it."""
-    return f"{name}.".startswith(f"{whole}.")
 
 
 def _counts_in_integers(path: SettingPath, operator: str) -> bool:

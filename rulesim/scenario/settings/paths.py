@@ -325,6 +325,11 @@ class PathResolver:
         return InputError(mistake)
 
 
+def is_within(name: str, whole: str) -> bool:
+    """Return whether one path's name is that of another, or of a part of it."""
+    return f"{name}.".startswith(f"{whole}.")
+
+
 def refuse(message: str, span: Span | None = None, help: str = "") -> InputError:
     """Return the error for a mistake in a setting."""
     return InputError(Diagnostic(Code.SETTING, message, span, help=help))

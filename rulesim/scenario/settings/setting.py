@@ -62,7 +62,9 @@ class Setting:
     @staticmethod
     def from_json(stored: dict[str, Any]) -> "Setting":
         """Make a setting from what `json` gave."""
-        return Setting.parse(str(stored["name"]), stored["value"], str(stored["flag"]))
+        setting = Setting.parse(str(stored["name"]), stored["value"], str(stored["flag"]))
+        written = stored.get("written")
+        return replace(setting, written=Setting.from_json(written)) if written else setting
 
     @staticmethod
     def in_file(key: str, entry: Entry) -> "Setting":
@@ -96,9 +98,17 @@ class Setting:
         is_a_param = self.name in model.params and not self.is_for_the_run
         return self.key in LENGTHS and not is_a_param
 
-    def json(self) -> dict[str, Any]:
-        """Return the setting as a manifest stores it."""
-        return {"name": self.key, "value": self.value, "flag": self.flag}
+    @property
+    def with_operator(self) -> "Setting":
+        """The setting with the operator that it was worked out from, if it had one."""
+        written = self.written
+        return replace(written, name=self.name) if written and written.operator else self
+
+    def json(self, with_operator: bool = False) -> dict[str, Any]:
+        """Return the setting as a manifest stores it, and if asked, what it was worked out from."""
+        stored = {"name": self.key, "value": self.value, "flag": self.flag}
+        is_worked_out = with_operator and self.with_operator is not self
+        return stored | {"written": self.with_operator.json()} if is_worked_out else stored
 
 
 def table_settings(

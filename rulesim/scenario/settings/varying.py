@@ -20,17 +20,38 @@ def varied(scenario: Scenario, values: Mapping[str, Any]) -> Scenario:
     """Return the scenario at a point. `values` go by path name, and have been read and checked."""
     if not values:
         return scenario
-    model, config = scenario.model, scenario.config
-    are_whole_params = all(model.param(name) and not model.sizes_space(name) for name in values)
-    if scenario.follows_params or not are_whole_params:
+    model, config, draws = scenario.model, scenario.config, scenario.draws
+    draws = draws and draws.without(values)
+    if not can_skip_reading(scenario, values):
         settings = [Setting(name, value, "--vary") for name, value in values.items()]
-        return with_settings(scenario, [*settings, *same_duration(scenario, config.dt, settings)])
+        point = with_settings(scenario, [*settings, *same_duration(scenario, config.dt, settings)])
+        return point if loads_draws(point) and point.draws else replace(point, draws=draws)
     # Nothing else depends on these, and reading the scenario again may take longer than a run.
     attributes = {field.alias: name for name, field in type(config.params).model_fields.items()}
     params = {attributes[name]: value for name, value in values.items() if name in attributes}
     config = config.model_copy(update={"params": config.params.model_copy(update=params)})
     cells = {name: value for name, value in values.items() if name not in attributes}
-    return replace(scenario, config=with_cells(model, config, cells) if cells else config)
+    config = with_cells(model, config, cells) if cells else config
+    return replace(scenario, config=config, draws=draws)
+
+
+def can_skip_reading(scenario: Scenario, names: Iterable[str]) -> bool:
+    """Return whether these paths, and those that are drawn, are params that nothing follows."""
+    model, draws = scenario.model, scenario.draws
+    if draws and (draws.may_change_spawns or (scenario.request.past and loads_draws(scenario))):
+        return False
+    return not scenario.follows_params and all(
+        model.param(name) and not model.sizes_space(name)
+        for name in (*names, *(draws.columns if draws else ()))
+    )
+
+
+def loads_draws(scenario: Scenario) -> bool:
+    """Return whether a scenario's draws come from its request, and were not given by a study."""
+    past = scenario.request.past
+    return scenario.request.draws is not False and bool(
+        scenario.draws_file or (past and past.scenario.draws)
+    )
 
 
 def same_duration(

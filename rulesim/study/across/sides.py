@@ -10,8 +10,7 @@ from itertools import groupby
 
 from rulesim.scenario.loading import with_settings
 from rulesim.scenario.scenario import Checkpoint, Scenario
-from rulesim.scenario.settings.domains import is_within
-from rulesim.scenario.settings.paths import Scope, SettingPath
+from rulesim.scenario.settings.paths import Scope, SettingPath, is_within
 from rulesim.scenario.settings.setting import LENGTHS, SAVED, Setting
 from rulesim.scenario.settings.varying import same_duration
 from rulesim.storage.loading import future_of, own_settings, past_at, without_past

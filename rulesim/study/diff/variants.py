@@ -13,7 +13,7 @@ from rulesim.files import absolute
 from rulesim.language.value_readers import as_typed
 from rulesim.scenario.current_values import current_value
 from rulesim.scenario.loading import find_model, load, with_settings
-from rulesim.scenario.scenario import Request, Scenario
+from rulesim.scenario.scenario import Scenario
 from rulesim.scenario.settings.domains import one_list_as_one_value, read_domain
 from rulesim.scenario.settings.paths import WILDCARD, Scope, SettingPath
 from rulesim.scenario.settings.setting import Setting
@@ -40,7 +40,7 @@ def load_file(base: Scenario, path: Path) -> Scenario:
     if path.suffix.lower() == ".rules":
         loaded = with_rules(replace(base, request=request), [absolute(path)])
     else:
-        loaded = load(Request(find_model(path), request.extra_rules, None, request.settings))
+        loaded = load(replace(request, path=find_model(path), rules=None))
     return branched(checkpoint, loaded) if checkpoint else loaded
 
 

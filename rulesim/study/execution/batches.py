@@ -15,6 +15,7 @@ from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, Generic, TypeVar
 
 from rulesim.compiler.entrypoints.state_hash import Shared
@@ -26,6 +27,8 @@ from rulesim.runtime.recording import Recording
 from rulesim.runtime.results import LogLine, RunResult, log_line
 from rulesim.runtime.seed_loop import SeedLoop, can_use_seed_loop
 from rulesim.runtime.simulation import Simulation
+from rulesim.scenario.drawn_seeds import with_draws
+from rulesim.scenario.draws import Draws
 from rulesim.scenario.scenario import Scenario
 from rulesim.scenario.settings.varying import varied
 from rulesim.study.execution.deadlock_counts import DeadlockCount
@@ -36,6 +39,8 @@ _PROGRESS_EVERY_S = 0.05
 # How far workers may get ahead of the reader, so that results cannot pile up in memory.
 _CHUNKS_AHEAD_PER_WORKER = 8
 _LARGEST_CHUNK = 50_000
+# How many times shorter than a usual chunk the last ones may be.
+_SHORTEST_CHUNK_RATIO = 10
 # Fewer runs than this would not repay compiling the loop over seeds.
 LEAST_FOR_LOOP = 32
 
@@ -68,6 +73,12 @@ class Batch(Generic[T]):
     read: Callable[[Simulation, RunResult], Any] | None = None
     # This makes the sink whose work is the block's `exported`.
     sink: SinkMaker | None = None
+    # Values for each seed, in place of the scenario's own draws. They win over its settings.
+    draws: Draws | None = None
+
+    def part(self, seeds: range) -> "Batch[T]":
+        """Return the batch for some of the seeds, which holds only their rows of the draws."""
+        return replace(self, seeds=seeds, draws=self.draws and self.draws.for_seeds(seeds))
 
 
 @dataclass
@@ -95,8 +106,9 @@ class Worker:
         self.threads, self.is_stopped = threads, False
         # The simulation that is at work, which other threads read for progress, or interrupt.
         self.running: Simulation | None = None
-        # The last simulation, with the setup and the varied values that it was made ready for.
-        self._cached: tuple[Setup, Mapping[str, Any], Simulation] | None = None
+        # The last simulation, with the setup, and the varied values and the names of the batch's
+        # draws, that it was made ready for.
+        self._cached: tuple[Setup, object, Simulation] | None = None
         self._loop: SeedLoop | None = None
         self._runs_done = 0
 
@@ -186,11 +198,13 @@ class Worker:
 
     def _simulation(self, batch: Batch[T]) -> Simulation:
         """Return a simulation for a batch: the last one, if only its params and fields differ."""
-        setup, values = batch.setup, batch.values
+        setup, draws = batch.setup, batch.draws
+        values = batch.values, draws and [*draws.columns]
         if self._cached and self._cached[2].recording != batch.recording:
             self._cached = None
         if self._cached is None or self._cached[:2] != (setup, values):
-            scenario = varied(setup.scenario, values)
+            whole = with_draws(setup.scenario, draws) if draws else setup.scenario
+            scenario = varied(whole, batch.values)
             simulation = self._cached[2] if self._cached and self._cached[0] is setup else None
             self._cached = None
             if simulation and simulation.scenario.config.dt == scenario.config.dt:
@@ -200,6 +214,8 @@ class Worker:
                 self._loop = simulation = None
                 simulation = Simulation(scenario, setup.compiled, self.threads, batch.recording)
             self._cached = setup, values, simulation
+        elif draws:
+            self._cached[2].take_rows(draws.without(batch.values))
         return self._cached[2]
 
     def stop(self) -> None:
@@ -227,6 +243,18 @@ class Pool:
 class Runner(ABC):
     """Where runs happen: on this machine's threads, or on a cluster."""
 
+    # While workers are kept, the last measured seconds for a run of each setup.
+    _speeds: dict[Setup, float] | None = None
+
+    @contextmanager
+    def keeping_workers(self) -> Iterator[None]:
+        """Keep the workers' worlds and the speed of runs between calls of `outcomes`."""
+        self._speeds = {}
+        try:
+            yield
+        finally:
+            self._speeds = None
+
     @abstractmethod
     def pool(self, runs: int, on_log: Logger | None) -> AbstractContextManager[Pool]:
         """Return a context with a pool for that many runs. Leaving it abandons unfinished runs."""
@@ -242,6 +270,9 @@ class Runner(ABC):
         """Yield the outcomes in the order of the batches and their seeds: `runs` runs in all."""
         chunks, waiting = _Chunks(iter(batches), runs), deque[Future[ChunkResult]]()
         finished, submitted = 0, deque[Chunk]()
+        speeds = {} if self._speeds is None else self._speeds
+        if speeds and runs:
+            chunks.seconds_per_run = speeds.get(chunks.next_batch().setup, chunks.seconds_per_run)
         with self.pool(runs, on_log) as pool:
             while finished < runs:
                 workers = pool.workers()
@@ -254,6 +285,8 @@ class Runner(ABC):
                     finished += done.runs
                     for batch, count in zip(submitted.popleft(), done.deadlocks, strict=True):
                         on_ended(batch.setup, count)
+                        if self._speeds is not None:
+                            speeds[batch.setup] = chunks.seconds_per_run
                     for line in done.logs:
                         assert on_log
                         on_log(line)
@@ -273,21 +306,52 @@ class _Chunks:
         # Until a chunk has been timed, each chunk gets a single run.
         self.seconds_per_run = float("inf")
 
+    def next_batch(self) -> Batch[Any]:
+        """Return the batch, or the rest of one, with which the next chunk begins."""
+        self._remainder = self._remainder or next(self._batches)
+        return self._remainder
+
     def take(self, seconds: float, workers: int) -> Chunk:
         """Return the next chunk, which should take about `seconds`.
 
-        Chunks shrink toward the end, so that all the workers finish together.
+        Chunks shrink toward the end, so that all the workers finish together, but not so far that
+        handing one over would cost as much as running it.
         """
         fitting = int(seconds / max(self.seconds_per_run, 1e-6))
-        wanted = max(1, min(fitting, self.left // (4 * workers), _LARGEST_CHUNK))
+        share = max(self.left // (4 * workers), fitting // _SHORTEST_CHUNK_RATIO)
+        wanted = max(1, min(fitting, share, self.left, _LARGEST_CHUNK))
         self.left -= wanted
         chunk = []
         while wanted:
-            batch = self._remainder or next(self._batches)
-            chunk.append(replace(batch, seeds=batch.seeds[:wanted]))
+            batch = self.next_batch()
+            chunk.append(batch.part(batch.seeds[:wanted]))
             self._remainder = replace(batch, seeds=rest) if (rest := batch.seeds[wanted:]) else None
             wanted -= len(chunk[-1].seeds)
         return chunk
+
+
+class _Crew:
+    """Some threads, each with its `Worker`."""
+
+    def __init__(self, count: int, threads_each: int) -> None:
+        self.workers = [Worker(threads_each) for _ in range(count)]
+        idle = list(self.workers)
+        self._per_thread = per_thread = threading.local()
+        self._executor = ThreadPoolExecutor(
+            count, initializer=lambda: setattr(per_thread, "worker", idle.pop())
+        )
+
+    def submit(self, chunk: Chunk, on_log: Logger | None) -> Future[ChunkResult]:
+        return self._executor.submit(lambda: self._per_thread.worker.run(chunk, on_log))
+
+    def runs_under_way(self) -> float:
+        running = filter(None, (worker.running for worker in self.workers))
+        return sum(each.world.real_tick / max(each.last_tick, 1) for each in running)
+
+    def stop(self) -> None:
+        self._executor.shutdown(wait=False, cancel_futures=True)
+        for worker in self.workers:
+            worker.stop()
 
 
 class Threads(Runner):
@@ -295,30 +359,39 @@ class Threads(Runner):
 
     def __init__(self, threads: int) -> None:
         self.threads = threads
+        self._kept: _Crew | None = None
+
+    @contextmanager
+    def keeping_workers(self) -> Iterator[None]:
+        try:
+            with super().keeping_workers():
+                yield
+        finally:
+            self._take_kept(0)
+
+    def _take_kept(self, count: int) -> _Crew | None:
+        """Return the crew that was kept, if it has this many workers. Otherwise stop it."""
+        crew, self._kept = self._kept, None
+        if crew and len(crew.workers) != count:
+            crew.stop()
+            return None
+        return crew
 
     @contextmanager
     def pool(self, runs: int, on_log: Logger | None) -> Iterator[Pool]:
         # Seeds come first. Threads that are left over share the large rules of each run.
         count = max(min(self.threads, runs), 1)
-        workers = [Worker(self.threads // count) for _ in range(count)]
-        idle, per_thread = list(workers), threading.local()
-        executor = ThreadPoolExecutor(
-            count, initializer=lambda: setattr(per_thread, "worker", idle.pop())
-        )
-
-        def runs_under_way() -> float:
-            running = filter(None, (worker.running for worker in workers))
-            return sum(each.world.real_tick / max(each.last_tick, 1) for each in running)
-
-        def submit(chunk: Chunk) -> Future[ChunkResult]:
-            return executor.submit(lambda: per_thread.worker.run(chunk, on_log))
-
+        crew = self._take_kept(count) or _Crew(count, self.threads // count)
         try:
-            yield Pool(submit, lambda: count, 0.02, runs_under_way)
+            yield Pool(
+                partial(crew.submit, on_log=on_log), lambda: count, 0.02, crew.runs_under_way
+            )
+            # A crew whose runs were abandoned may still be at work, so it is never kept.
+            if self._speeds is not None and not self._kept:
+                self._kept = crew
         finally:
-            executor.shutdown(wait=False, cancel_futures=True)
-            for worker in workers:
-                worker.stop()
+            if self._kept is not crew:
+                crew.stop()
 
 
 def interruptibly(work: Callable[[], T], interrupt: Callable[[], None]) -> T:

@@ -4,8 +4,8 @@ A study compiles its scenarios with `Execution.setup`, hands over batches of see
 what it keeps of each block of runs, in order. None of these choices shows in the results.
 """
 
-from collections.abc import Callable, Generator, Iterable, Sequence
-from contextlib import ExitStack, closing
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field
 from typing import Any, Protocol, TypeVar
 from weakref import WeakKeyDictionary
@@ -113,6 +113,20 @@ class Execution:
             self._shown_notices.add(compiled.notice)
             self.on_notice(compiled.notice)
         return Setup(scenario, compiled, origin)
+
+    @contextmanager
+    def keeping_workers(self) -> Iterator[None]:
+        """Make many small calls of `outcomes` cheap, by keeping the workers' worlds between them.
+
+        Enter it after `setup`, which decides how many threads there are.
+        """
+        earlier = self._runner
+        self._runner = earlier or Threads(self.threads)
+        try:
+            with self._runner.keeping_workers():
+                yield
+        finally:
+            self._runner = earlier
 
     def outcomes(
         self,

@@ -52,6 +52,8 @@ own = Own()
 # Copies of the world's scalars and of the array `named`, as they are before tick 0.
 saved_words = ints(HOST)
 saved_named = ints(HOST)
+# For each run of one call, a row of the values that it draws.
+drawn_words = ints(HOST)
 opening = ints(HOST)
 opening_requests = ints(HOST)
 finished = ints(HOST)
