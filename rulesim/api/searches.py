@@ -107,4 +107,7 @@ def sweep(
     with loaded._execution(jobs, cluster) as execution:
         runs = Sweep(execution.setup(scenario), plan.measures, execution)
         swept = seek_goal(plan, runs) if plan.goal else plan.run(runs)
-    return dict(json.loads("".join(sweep_json(swept))))
+    found = dict(json.loads("".join(sweep_json(swept))))
+    if found["shared_noise"]:
+        warnings.warn(found["shared_noise"], stacklevel=2)
+    return found

@@ -79,6 +79,7 @@ def sweep(
     from rulesim.report.render.terminal import show_document
     from rulesim.report.sweep.builder import sweep_document
     from rulesim.report.sweep.json_output import sweep_json
+    from rulesim.report.sweep.words import shared_noise_text
     from rulesim.scenario.settings.domains import vary_flags
     from rulesim.scenario.settings.setting import Setting
     from rulesim.scenario.warnings import run_warnings
@@ -139,6 +140,8 @@ def sweep(
             folder.finish(swept.asked)
     try:
         show_pieces(sweep_json(swept)) if json else show_document(sweep_document(swept))
+        if json and swept.shares_noise:
+            notice(shared_noise_text(swept))
         _show_failures(swept)
     finally:
         outputs.write(lambda: sweep_document(swept, for_file=True))

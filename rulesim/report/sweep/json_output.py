@@ -7,6 +7,7 @@ import numpy as np
 
 from rulesim.outputs.json_files import json_text
 from rulesim.report.formatting import JSON_FORMAT
+from rulesim.report.sweep.words import shared_noise_text
 from rulesim.study.stats.estimates import ROUGH_REASONS
 from rulesim.study.sweep.goal import GoalResult
 from rulesim.study.sweep.means import Means
@@ -79,6 +80,7 @@ def sweep_json(swept: Swept) -> Iterator[str]:
         "seeds": len(swept.seeds),
         "first_seed": swept.seeds[0],
         "exact": swept.design.is_exact,
+        "shared_noise": shared_noise_text(swept) or None,
         "runs": swept.runs,
         "failed": swept.failed,
         "failures": failures_json(swept.failures),

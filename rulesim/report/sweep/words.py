@@ -37,7 +37,8 @@ def effort_text(swept: Swept) -> str:
     """Return how much each point was run, and what that makes of its figures."""
     if swept.design.is_exact:
         return f"{counted(len(swept.seeds), 'run')} each; exact, since the rules draw nothing"
-    return f"{counted(len(swept.seeds), 'seed')} each; with 95% intervals"
+    intervals = "; with 95% intervals" if len(swept.seeds) > 1 else ""
+    return f"{counted(len(swept.seeds), 'seed')} each{intervals}"
 
 
 def _beyond_chance(swept: Swept) -> str:
@@ -152,6 +153,17 @@ def omission_sentences(swept: Swept) -> list[str]:
     return lines
 
 
+def shared_noise_text(swept: Swept) -> str:
+    """Return why a summary over the points is no forecast, if they have few seeds; or ""."""
+    if not swept.shares_noise:
+        return ""
+    seeds = "seed" if len(swept.seeds) == 1 else f"{len(swept.seeds)} seeds"
+    return (
+        f"Every point ran the same {seeds}, so they share their noise: a mean or a spread over the "
+        "points is no forecast. To forecast, give each seed its own params with `run --draws`."
+    )
+
+
 def conclusions(swept: Swept, most_metrics: int) -> list[tuple[str, str]]:
     """Return the answer to a goal, or else the extreme points. Each is a lead, and the rest."""
     if swept.goal_result:
@@ -169,6 +181,8 @@ def conclusions(swept: Swept, most_metrics: int) -> list[tuple[str, str]]:
         found.append((swept.labels[column], f"is lowest, {least}; and highest, {highest}."))
     if not found and len(swept.design) > 1:
         found.append((f"No metric moved{_beyond_chance(swept)}.", ""))
+    if swept.shares_noise:
+        found.append(("", shared_noise_text(swept)))
     return found
 
 

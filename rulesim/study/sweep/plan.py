@@ -15,7 +15,7 @@ from rulesim.diagnostics import InputError
 from rulesim.runtime.blocks import Floats
 from rulesim.scenario.scenario import Scenario
 from rulesim.scenario.settings.varying import DT, with_tick
-from rulesim.study.stats.estimates import MEAN
+from rulesim.study.stats.estimates import FEW_SEEDS, MEAN
 from rulesim.study.stats.measure_parser import choose_measures
 from rulesim.study.stats.measures import TICKS, Measure
 from rulesim.study.stats.targets import Target, read_targets
@@ -24,7 +24,7 @@ from rulesim.study.sweep.influence import Influence, influences
 from rulesim.study.sweep.means import Means
 from rulesim.study.sweep.running import Failure, Point, Sweep
 from rulesim.study.sweep.sobol import Indices, indices
-from rulesim.study.sweep.spec import Design, own_design
+from rulesim.study.sweep.spec import DEFAULT_SEEDS, Design, own_design
 
 MOST_UNASKED_GROUPS = 256
 
@@ -66,6 +66,18 @@ class Swept:
     def varied_in_a_grid(self) -> int:
         """How many settings vary, if the points are all their combinations; otherwise 0."""
         return len(self.design.values) if self.design.shape == "product" else 0
+
+    @property
+    def shares_noise(self) -> bool:
+        """Whether the points share so few seeds that a summary over the points would mislead.
+
+        More points do not average out the luck of those seeds. A table of points is often a sample
+        from a fit, made to be summarised, so it needs more seeds than other designs.
+        """
+        design = self.design
+        enough = FEW_SEEDS if design.shape == "table" else DEFAULT_SEEDS
+        is_plain = design.is_exact or design.goal or len(design) < 2
+        return not is_plain and len(self.seeds) < enough
 
     def point(self, row: int) -> Point:
         return next(islice(self.design, row, None))

@@ -1,6 +1,7 @@
 """What a sweep runs and reports, against arithmetic and SciPy."""
 
 import math
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -253,3 +254,31 @@ def test_the_terminal_shows_a_chart_a_heat_map_and_a_ranking(sweep, cli):
     assert "1 ·░▒▓█ 102" in shown("--vary", "a=0,1", "--vary", "n=1,2")
     assert "raises it" in shown("--vary", "a", "--sample", 30)
     assert "exact = 38 at a = 0.37." in shown("--vary", "a", "--goal", "exact=38")
+
+
+@pytest.mark.parametrize(
+    ("flags", "is_shared"),
+    [
+        ("--vary a --sample 9 --seeds 1", True),
+        ("--vary a=0,1 --seeds 15", True),
+        ("--vary a=0,1", False),
+        ("--vary a=0 --seeds 1", False),
+        ("--points p.csv", True),
+        ("--points p.csv --seeds 30", False),
+    ],
+)
+def test_points_with_few_seeds_are_said_to_share_their_noise(sweep, write, flags, is_shared):
+    write("p.csv", "a\n0.1\n0.2\n")
+    finished = sweep("--metric=noisy", *flags.split())
+    assert ("--draws" in (finished.json["shared_noise"] or "")) == is_shared
+    assert ("--draws" in finished.err) == is_shared
+
+
+def test_shared_noise_is_told_in_every_medium(sweep, cli):
+    shown = cli(
+        "sweep", "m.toml", "--vary=a=0,1", "--seeds=1", "--engine=closures", "--report=r.md"
+    )
+    for text in (shown.out, Path("r.md").read_text()):
+        assert "share their noise" in " ".join(text.split()) and "95%" not in text
+    with pytest.warns(UserWarning, match="share their noise"):
+        rulesim.sweep(rulesim.load("m.toml", engine="closures"), {"a": [0, 1]}, seeds=1)
