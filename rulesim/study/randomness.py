@@ -28,8 +28,11 @@ def draws_nothing(scenario: Scenario) -> bool:
 
 
 def is_exact(scenario: Scenario) -> bool:
-    """Return whether one run of a scenario gives its results exactly, with no need of seeds."""
-    return draws_nothing(scenario)
+    """Return whether one run of a scenario gives its results exactly, with no need of seeds.
+
+    That also takes a scenario with no `draws`, which give each seed its own params.
+    """
+    return not scenario.draws and draws_nothing(scenario)
 
 
 def _may_draw(model: CheckedModel) -> bool:

@@ -266,5 +266,5 @@ def test_an_army_that_is_knocked_off_comes_back():
 
 
 def test_a_sweep_from_python(model):
-    found = rulesim.sweep(model(RULES, ticks=0), {"b": [1, 3]}, metrics=["product"], seeds=2)
+    found = rulesim.sweep(model(RULES, ticks=0), {"b": [1, 3]}, metrics=["product"])
     assert [each["metrics"]["product"]["mean"] for each in found["points"]] == [1, 3]
