@@ -57,6 +57,7 @@ def sweep(
     duration: o.Duration = None,
     set: o.Set = None,
     extra: o.With = None,
+    draws: o.Draws = None,
     engine: o.Engine = o.EngineChoice.auto,
     jobs: o.Jobs = None,
     cluster: o.Cluster = None,
@@ -94,7 +95,8 @@ def sweep(
         if not out:
             raise misuse("`--format` is for the tables that `--out` writes", "add `--out DIR`")
         need("pyarrow", "parquet", "`--format parquet`")
-    scenario, stored = o.load_study(model, extra, o.settings(set, seed, ticks, duration), at)
+    given = o.settings(set, seed, ticks, duration)
+    scenario, stored = o.load_study(model, extra, given, at, draws)
     scenario = as_it_was_swept(out, scenario) if out else scenario
     show_diagnostics(run_warnings(scenario))
     goals = [Setting(*each.rpartition("=")[::2], "--goal") for each in goal or ()]
@@ -159,8 +161,7 @@ def _design(scenario: "Scenario", stored: "Stored | None", asked: "SweepSpec") -
     if asked.sample or asked.sobol or asked.goal:
         raise misuse("a manifest holds its own points", "give new ones with `--vary`")
     changes: dict[str, object] = {"metrics": list(asked.metrics)} if asked.metrics else {}
-    changes |= {"seeds": asked.seeds, "adds_seeds": False} if asked.seeds else {}
-    return stored_design(scenario, stored.sweep | changes)
+    return stored_design(scenario, stored.sweep | changes, asked.seeds)
 
 
 def _show_failures(swept: "Swept") -> None:

@@ -42,6 +42,8 @@ def difference(stored: dict[str, Any], wanted: dict[str, Any]) -> str:
     if key not in stored:
         found = next((name for each, name in _STUDIES.items() if each in stored), "run or a diff")
         return f"holds a {found}, not a {noun}"
+    if any(stored.get(each) != wanted.get(each) for each in ("draws", "drawn_seed")):
+        return f"holds a {noun} with other draws"
     other = differing_files(stored, wanted)
     if stored["version"] != wanted["version"]:
         other = [name for name in other if not comes_with_rulesim(name, stored)]
@@ -111,7 +113,7 @@ def as_it_was_swept(folder: Path, scenario: Scenario) -> Scenario:
         stored, progress = (
             json.loads((folder / name).read_text(encoding="utf-8")) for name in (MANIFEST, PROGRESS)
         )
-        wanted = stored | json.loads(json.dumps(manifest_of(scenario, 1)))
+        wanted = stored | {"draws": None} | json.loads(json.dumps(manifest_of(scenario, 1)))
         is_older = stored["version"] != wanted["version"] and differing_files(stored, wanted)
         if progress["finished"] and is_older and not difference(stored, wanted):
             return load_any(Request(absolute(folder / MANIFEST)))[0]

@@ -71,7 +71,10 @@ def test_an_exact_sweep_is_read_back_but_not_trusted_under_rules_that_draw(study
     first, again = (study("sweep", "--vary a=1,7 --out out --json") for _ in range(2))
     assert again.json == first.json and "holds 2 finished runs" in again.err
     write("luck.rules", "metric luck = random()")
-    assert not cli("sweep", "out/manifest.json", "--with", "luck.rules", "--json").json["exact"]
+    lucky = cli(
+        "sweep", "out/manifest.json", "--with=luck.rules", "--engine=closures", "--json"
+    ).json
+    assert (lucky["exact"], lucky["seeds"]) == (False, 16)
 
 
 @pytest.mark.parametrize(

@@ -26,7 +26,6 @@ from rulesim.report.small_charts import share_bar
 from rulesim.report.sweep import figures, words
 from rulesim.study.sweep.means import Means
 from rulesim.study.sweep.plan import Swept
-from rulesim.study.sweep.sobol import Indices
 
 _MOST_METRICS, _MOST_CHARTS_ON_SCREEN = 8, 4
 _MOST_ROWS_ON_SCREEN, _MOST_ROWS_UNFOLDED = 60, 30
@@ -63,7 +62,7 @@ def sweep_document(swept: Swept, for_file: bool = False) -> Document:
         ),
         Section("Means", [*estimates, *notes(_caveats(swept, swept.means, every))]),
         Section("Runs that failed", [_failures(swept)]),
-        folded_params(swept.scenario, design.values),
+        folded_params(swept.scenario, [*design.values, *swept.drawn]),
     ]
     return Document(f"{swept.scenario.name} by {', '.join(design.values)}", sections, subtitle)
 
@@ -133,11 +132,11 @@ def _long_table(swept: Swept) -> Table:
 
 
 def _caveats(swept: Swept, shown: Means, columns: list[int]) -> list[str]:
-    """Return why some of the intervals shown are rough, and what the estimates leave out."""
+    """Return why some intervals are rough, what the estimates leave out, and what is drawn."""
     reasons = words.rough_reasons(shown, columns)
     if (goal := swept.goal_result) and goal.fresh:
         reasons += words.rough_reasons(goal.fresh, swept.moved(1))
-    return rough_notes(reasons) + words.omission_sentences(swept)
+    return rough_notes(reasons) + words.omission_sentences(swept) + words.draws_sentences(swept)
 
 
 def _what_matters(swept: Swept, columns: list[int], for_file: bool) -> list[Section]:
@@ -148,7 +147,7 @@ def _what_matters(swept: Swept, columns: list[int], for_file: bool) -> list[Sect
     )
     charts = [Figures(partial(figures.influence_charts, swept, labels))] if for_file else []
     if swept.sobol:
-        tables = [Section("", _sobol(label, swept.sobol[label])) for label in labels]
+        tables = [Section("", _sobol(swept, label)) for label in labels]
         return [Section("What matters", charts, aside, needs_title=True), *tables]
     if swept.design.shape == "sample":
         blocks = [*charts, *_influences(swept, labels)]
@@ -156,7 +155,9 @@ def _what_matters(swept: Swept, columns: list[int], for_file: bool) -> list[Sect
     return []
 
 
-def _sobol(label: str, found: Indices) -> list[Block]:
+def _sobol(swept: Swept, label: str) -> list[Block]:
+    found = swept.sobol[label]
+
     def bars(width: int) -> list[str]:
         return [share_bar(each.first, width, each.total) for each in found.params]
 
@@ -167,7 +168,7 @@ def _sobol(label: str, found: Indices) -> list[Block]:
     ]
     rows = [[each.param, *words.sobol_texts(each)] for each in found.params]
     table = Table(columns, rows, [ChartColumn("", bars, *_BAR_WIDTHS)])
-    return [table, *notes(words.chance_sentences(label, found))]
+    return [table, *notes(words.chance_sentences(label, found, bool(swept.drawn)))]
 
 
 def _influences(swept: Swept, labels: list[str]) -> list[Block]:

@@ -72,6 +72,13 @@ def _goal_json(found: GoalResult, swept: Swept) -> dict[str, Any]:
     }
 
 
+def _draws_json(swept: Swept) -> dict[str, Any] | None:
+    draws, file = swept.scenario.draws, swept.scenario.draws_file
+    return (
+        {"file": file.name, "rows": draws.rows, "params": swept.drawn} if draws and file else None
+    )
+
+
 def sweep_json(swept: Swept) -> Iterator[str]:
     """Yield the JSON a line at a time, since there may be a great many points."""
     head = {
@@ -81,6 +88,7 @@ def sweep_json(swept: Swept) -> Iterator[str]:
         "first_seed": swept.seeds[0],
         "exact": swept.design.is_exact,
         "shared_noise": shared_noise_text(swept) or None,
+        "draws": _draws_json(swept),
         "runs": swept.runs,
         "failed": swept.failed,
         "failures": failures_json(swept.failures),

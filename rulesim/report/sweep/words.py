@@ -38,7 +38,25 @@ def effort_text(swept: Swept) -> str:
     if swept.design.is_exact:
         return f"{counted(len(swept.seeds), 'run')} each; exact, since the rules draw nothing"
     intervals = "; with 95% intervals" if len(swept.seeds) > 1 else ""
-    return f"{counted(len(swept.seeds), 'seed')} each{intervals}"
+    over = ", over the draws" if swept.drawn else ""
+    return f"{counted(len(swept.seeds), 'seed')} each{over}{intervals}"
+
+
+def draws_sentences(swept: Swept) -> list[str]:
+    """Return what each seed takes from a table of draws, and which columns a point replaces."""
+    draws, file = swept.scenario.draws, swept.scenario.draws_file
+    if not (draws and file):
+        return []
+    lines, drawn = [], swept.drawn
+    if drawn:
+        used = "all" if len(swept.seeds) >= draws.rows else f"{len(swept.seeds):,} of"
+        lines.append(
+            f"The figures are over {used} the {counted(draws.rows, 'draw')} of {name_list(drawn)} "
+            f"in {file.name}. A seed has the same draw at every point."
+        )
+    if replaced := [name for name in draws.columns if name not in drawn]:
+        lines.append(f"The varied values replace the draws of {name_list(replaced)}.")
+    return lines
 
 
 def _beyond_chance(swept: Swept) -> str:
@@ -101,7 +119,7 @@ def sobol_texts(index: Index) -> list[str]:
     return [f"{value:.0%} ({100 * low:.0f} to {100 * high:.0f})" for value, low, high in parts]
 
 
-def chance_sentences(label: str, found: Indices) -> list[str]:
+def chance_sentences(label: str, found: Indices, has_draws: bool) -> list[str]:
     """Return how much of a metric's variance is chance and no param's, if that is known."""
     if found.lacks_values:
         return [f"{label} has too few values to tell what matters to it."]
@@ -111,7 +129,8 @@ def chance_sentences(label: str, found: Indices) -> list[str]:
         return []
     if not found.chance:
         return [f"None of the variance of {label} is chance."]
-    return [f"Chance alone is {found.chance:.0%} of the variance of {label}; these share the rest."]
+    source = "Chance, with the draws," if has_draws else "Chance alone"
+    return [f"{source} is {found.chance:.0%} of the variance of {label}; these share the rest."]
 
 
 def unshown_sentences(swept: Swept, shown: list[int]) -> list[str]:
@@ -158,9 +177,12 @@ def shared_noise_text(swept: Swept) -> str:
     if not swept.shares_noise:
         return ""
     seeds = "seed" if len(swept.seeds) == 1 else f"{len(swept.seeds)} seeds"
+    remedy = "To forecast, give each seed its own params with `run --draws`."
+    if swept.drawn:
+        remedy = "More `--seeds` take more of the `--draws`."
     return (
         f"Every point ran the same {seeds}, so they share their noise: a mean or a spread over the "
-        "points is no forecast. To forecast, give each seed its own params with `run --draws`."
+        f"points is no forecast. {remedy}"
     )
 
 

@@ -24,7 +24,7 @@ from rulesim.study.sweep.influence import Influence, influences
 from rulesim.study.sweep.means import Means
 from rulesim.study.sweep.running import Failure, Point, Sweep
 from rulesim.study.sweep.sobol import Indices, indices
-from rulesim.study.sweep.spec import DEFAULT_SEEDS, Design, own_design
+from rulesim.study.sweep.spec import DEFAULT_SEEDS, Design, exhausts_draws, own_design
 
 MOST_UNASKED_GROUPS = 256
 
@@ -76,8 +76,14 @@ class Swept:
         """
         design = self.design
         enough = FEW_SEEDS if design.shape == "table" else DEFAULT_SEEDS
-        is_plain = design.is_exact or design.goal or len(design) < 2
-        return not is_plain and len(self.seeds) < enough
+        has_no_luck = design.is_exact or exhausts_draws(self.scenario, len(self.seeds))
+        return len(self.seeds) < enough and len(design) > 1 and not (has_no_luck or design.goal)
+
+    @property
+    def drawn(self) -> list[str]:
+        """The settings that each seed takes from its row of the draws. A varied one is not."""
+        draws = self.scenario.draws
+        return list(draws.without(self.design.values).columns) if draws else []
 
     def point(self, row: int) -> Point:
         return next(islice(self.design, row, None))

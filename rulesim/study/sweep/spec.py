@@ -17,16 +17,19 @@ from rulesim.diagnostics import Code, Diagnostic, InputError, Span
 from rulesim.scenario.scenario import Scenario
 from rulesim.scenario.schema import SweepTable, validate
 from rulesim.scenario.settings.domains import Domain, VariedPaths, read_domains, vary_table
-from rulesim.scenario.settings.paths import Scope, refuse
+from rulesim.scenario.settings.paths import Scope, is_within, refuse
+from rulesim.scenario.settings.ranges import Range
 from rulesim.scenario.settings.setting import Setting
 from rulesim.scenario.settings.varying import DT, varied
-from rulesim.study.randomness import is_exact
+from rulesim.study.randomness import draws_nothing, is_exact
 from rulesim.tabular.cells import EMPTY
 from rulesim.tabular.headers import loose
 from rulesim.tabular.options import Options
 from rulesim.tabular.reader import open_table
 
 DEFAULT_SEEDS = 16
+# The most rows of a table of draws that a sweep takes unasked.
+_MOST_DEFAULT_DRAWS = 256
 # How many evenly spaced values a search for a goal tries first.
 _FIRST_LOOKS = 9
 Warn = Callable[[list[Diagnostic]], None]
@@ -91,7 +94,7 @@ def read_design(scenario: Scenario, spec: SweepSpec, warn: Warn = lambda found: 
     """
     entry, table = scenario.document.get("sweep"), _sweep_table(scenario)
     exact = spec.may_be_exact and is_exact(scenario)
-    seeds = spec.seeds or table.seeds or (1 if exact else DEFAULT_SEEDS)
+    seeds = spec.seeds or table.seeds or (1 if exact else _default_seeds(scenario))
     design = partial(
         Design, seeds=seeds, metrics=[*(spec.metrics or table.metrics)], is_exact=exact
     )
@@ -108,6 +111,8 @@ def read_design(scenario: Scenario, spec: SweepSpec, warn: Warn = lambda found: 
     if points:
         return maker.checked(design("table", maker.table(points, named_at)))
     domains = read_domains(scenario, settings, maker.varied_paths)
+    for domain in domains:
+        _check_start_is_known(scenario, domain)
     # One setting with a wildcard may have become several domains.
     _check_combination(len(domains), False, bool(sample), bool(sobol), bool(goal))
     if sample:
@@ -118,8 +123,37 @@ def read_design(scenario: Scenario, spec: SweepSpec, warn: Warn = lambda found: 
         values = {domains[0].path.name: maker.first_looks(domains[0])}
     else:
         values = {each.path.name: each.values(maker.check_count) for each in domains}
-    adds_seeds = bool(goal) and not (spec.seeds or table.seeds or exact)
+    adds_seeds = bool(goal) and not (
+        spec.seeds or table.seeds or exact or exhausts_draws(scenario, seeds)
+    )
     return maker.checked(design("product", values, goal=goal, adds_seeds=adds_seeds))
+
+
+def _default_seeds(scenario: Scenario) -> int:
+    """Return how many seeds each point runs unasked. Of few draws, each is taken equally often."""
+    if not scenario.draws:
+        return DEFAULT_SEEDS
+    rows = scenario.draws.rows
+    rounds = 1 if draws_nothing(scenario) else math.ceil(DEFAULT_SEEDS / rows)
+    return min(rows * rounds, _MOST_DEFAULT_DRAWS)
+
+
+def exhausts_draws(scenario: Scenario, seeds: int) -> bool:
+    """Return whether only the draws make runs differ, and so many seeds take every one of them."""
+    return bool(scenario.draws and seeds >= scenario.draws.rows and draws_nothing(scenario))
+
+
+def _check_start_is_known(scenario: Scenario, domain: Domain) -> None:
+    """Raise if a domain's values start from today's, and each seed draws its own."""
+    name, drawn = domain.path.name, scenario.draws.columns if scenario.draws else ()
+    is_relative = domain.operator or any(
+        isinstance(each, Range) and each.text.startswith(("±", "+-", "+/-"))
+        for each in domain.items
+    )
+    if is_relative and any(is_within(name, each) or is_within(each, name) for each in drawn):
+        help = f"list its values, or change every draw with `rulesim diff --change '{name}*=1.1'`"
+        message = f"each seed draws its own `{name}`, so there is no one value to start from"
+        raise refuse(message, domain.entry.span, help)
 
 
 def own_design(scenario: Scenario) -> Design | None:
@@ -128,12 +162,18 @@ def own_design(scenario: Scenario) -> Design | None:
     return read_design(scenario, SweepSpec()) if table.vary or table.points else None
 
 
-def stored_design(scenario: Scenario, stored: dict[str, Any]) -> Design:
-    """Return the design in a manifest. That holds every value, so no sample is drawn again."""
+def stored_design(scenario: Scenario, stored: dict[str, Any], seeds: int | None = None) -> Design:
+    """Return the design in a manifest, with these `seeds` if they are given.
+
+    A manifest holds every value, so no sample is drawn again.
+    """
     try:
         design = Design(**stored)
-        # Rules that are laid over the stored ones may draw.
-        design.is_exact = design.is_exact and is_exact(scenario)
+        if design.is_exact and not is_exact(scenario):
+            # Rules that draw, or a table of draws, have been laid over what was stored.
+            design.is_exact, design.seeds = False, max(design.seeds, _default_seeds(scenario))
+        if seeds:
+            design.seeds, design.adds_seeds = seeds, False
         design.values = {
             name: list(map(scenario.paths.one(name).read, values))
             for name, values in design.values.items()

@@ -43,7 +43,7 @@ def seek_goal(plan: Plan, sweep: Sweep) -> Swept:
     ((param, scan),) = plan.design.values.items()
     middle = {param: scan[len(scan) // 2]}
     work = cost_of_a_run(sweep.setup, plan.seeds.start, plan.measures, middle).work
-    count = seeds_for_rare(_VALUES_TRIED * work)
+    count = max(seeds_for_rare(_VALUES_TRIED * work), len(plan.seeds))
     confirming = Looks([count], is_fixed=False)
     swept = _search(plan, sweep, plan.seeds, confirming)
     found = swept.goal_result
