@@ -19,6 +19,7 @@ from rulesim.diagnostics import Diagnostic, misuse
 from rulesim.files import absolute
 from rulesim.fork_safety import delaying_forks
 from rulesim.language.ir.types import BOOL, Enum, Type
+from rulesim.report.params import fixed_values
 from rulesim.runtime.blocks import Block
 from rulesim.runtime.compiled import EngineName
 from rulesim.runtime.pooling.groups import groups_of
@@ -32,6 +33,7 @@ from rulesim.scenario.settings.setting import Setting
 from rulesim.scenario.warnings import all_warnings
 from rulesim.storage.loading import branched, future_of, load_any, past_at, with_room
 from rulesim.storage.manifest import pickled
+from rulesim.storage.overlays import with_draws_file
 from rulesim.study.execution.batches import Batch
 from rulesim.study.execution.execution import Execution
 
@@ -118,7 +120,17 @@ class Model:
 
     @property
     def params(self) -> dict[str, Any]:
-        return self._scenario.config.model_copy(deep=True).param_values
+        """The value of each param. One that is drawn has None."""
+        return deepcopy(fixed_values(self._scenario))
+
+    def drawn(self, seed: int) -> dict[str, Any]:
+        """Return the values that a seed takes from the draws, once the settings have applied."""
+        draws = self._scenario.draws
+        return deepcopy(draws.values_of(whole("seed", seed))) if draws else {}
+
+    def with_draws(self, file: str | Path) -> "Model":
+        """Return a copy in which each seed takes one row of a file, as with `--draws`."""
+        return Model(with_draws_file(self._scenario, absolute(file)), self._engine)
 
     @property
     def tables(self) -> dict[str, dict[str, dict[str, Any]]]:
@@ -152,7 +164,10 @@ class Model:
         scenario = with_room(with_settings(self._scenario, given) if given else self._scenario)
         return scenario if at is None else future_of(past_at(scenario, at), scenario)
 
-    def _seeds(self, first: int | None, count: int) -> range:
+    def _seeds(self, first: int | None, count: int | None) -> range:
+        """Return so many seeds from the first. With draws, the count may be left to their rows."""
+        if count is None and not (count := self._scenario.drawn_rows):
+            raise misuse("say how many `seeds` to run", "only a model with draws has a default")
         first = self._scenario.config.seed if first is None else whole("seed", first)
         return range(first, first + seed_count("seeds", count))
 
@@ -161,7 +176,12 @@ class Model:
         return self.run_many(1, seed=seed)[0]
 
     def run_many(
-        self, seeds: int, *, seed: int | None = None, jobs: int | None = None, cluster: Any = None
+        self,
+        seeds: int | None = None,
+        *,
+        seed: int | None = None,
+        jobs: int | None = None,
+        cluster: Any = None,
     ) -> Runs:
         """Run that many seeds, counting up from `seed`, on `jobs` threads or a Dask `cluster`."""
         wanted = self._seeds(seed, seeds)
@@ -173,7 +193,7 @@ class Model:
         self,
         metrics: Sequence[str] = (),
         *,
-        seeds: int,
+        seeds: int | None = None,
         seed: int | None = None,
         jobs: int | None = None,
         cluster: Any = None,
@@ -295,6 +315,7 @@ def diff(
     targets: Mapping[str, str] = {},
     blame: bool = False,
     at: str | float | None = None,
+    draws: str | Path | None = None,
     jobs: int | None = None,
     cluster: Any = None,
 ) -> Diff:
@@ -315,11 +336,15 @@ def diff(
     if (after is None and not each) or (each and blame):
         message = "`blame` is for two versions" if each else "give a second version, or `each`"
         raise misuse(message)
-    old = model_of(before)
+
+    def drawing(model: Model) -> Model:
+        return model.with_draws(draws) if draws else model
+
+    old = drawing(model_of(before))
     first = old._studied(None, at)
 
     def going_on(model: Model) -> Scenario:
-        scenario, past = with_room(model._scenario), first.request.past
+        scenario, past = with_room(drawing(model)._scenario), first.request.past
         return (
             branched(past, scenario)
             if past and (at is not None or not scenario.request.past)

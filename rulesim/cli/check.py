@@ -18,6 +18,7 @@ def check(
     ],
     set: o.Set = None,
     extra: o.With = None,
+    draws: o.Draws = None,
     json: o.Json = False,
 ) -> None:
     """Report every mistake in rules and scenarios, without running."""
@@ -54,7 +55,8 @@ def check(
     for model, *more in models:
         try:
             settings = [*start_settings(model), *o.assignments(set, "--set")]
-            scenario, _ = o.load_model(str(model), [*map(Path, more), *(extra or ())], settings)
+            added = [*map(Path, more), *(extra or ())]
+            scenario, _ = o.load_model(str(model), added, settings, draws=draws)
             Program(scenario.model, Options())
             if scenario.document.get("sweep"):
                 from rulesim.study.sweep.plan import check_own_sweep

@@ -89,6 +89,7 @@ def diff(
     ticks: o.Ticks = None,
     duration: o.Duration = None,
     set: o.Set = None,
+    draws: o.Draws = None,
     engine: o.Engine = o.EngineChoice.auto,
     jobs: o.Jobs = None,
     cluster: o.Cluster = None,
@@ -121,7 +122,7 @@ def diff(
     asked = DiffSpec(
         _seeds(seeds), max_seeds, None, metric or (), margins, fail_on or (), target or ()
     )
-    sides = two.name_sides(models, rules, rev, extra or [], changes, bool(each))
+    sides = two.name_sides(models, rules, rev, extra or [], changes, bool(each), draws)
     before, after = two.load_sides(sides, shared, at)
     show_diagnostics(run_warnings(after))
     variants = two.load_variants(sides[1], after, shared, each, at) if each else {}
@@ -258,6 +259,7 @@ def _explain_command(
     words += ["--rules", side.rules] if side.rules else []
     words += ["--rev", side.revision] if side.revision else []
     words += [word for path in side.extra for word in ("--with", str(path))]
+    words += ["--draws", str(side.draws)] if side.draws else []
     given = [each for each in shared if each.flag != "--seed"]
     if not comparison.before.request.past:
         words += o.flags_for(given + side.changes)

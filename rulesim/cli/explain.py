@@ -50,6 +50,7 @@ def explain(
     duration: o.Duration = None,
     set: o.Set = None,
     extra: o.With = None,
+    draws: o.Draws = None,
     engine: o.Engine = o.EngineChoice.auto,
     json: o.Json = False,
 ) -> None:
@@ -59,10 +60,10 @@ def explain(
     from rulesim.report.render.terminal import show_sections
     from rulesim.study.explain.explainer import Explainer
 
-    shared, side = o.settings(set, seed, ticks, duration), Side(model, rules, rev)
+    shared, side = o.settings(set, seed, ticks, duration), Side(model, rules, rev, draws=draws)
     future = replace(side, extra=extra or [], changes=o.assignments(change, "--change"))
     if at is None and not model.lower().endswith(".world"):
-        scenario, _ = o.load_model(model, extra, shared + future.changes, rules, rev)
+        scenario, _ = o.load_model(model, extra, shared + future.changes, rules, rev, draws)
     else:
         _, scenario = load_sides((side, future), shared, at)
     with ProgressBar("tracing").shown():

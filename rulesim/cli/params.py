@@ -11,6 +11,7 @@ def params(
     model: o.Model,
     set: o.Set = None,
     extra: o.With = None,
+    draws: o.Draws = None,
     every_row: Annotated[bool, typer.Option("--all", help="Every row of each table.")] = False,
     json: o.Json = False,
 ) -> None:
@@ -19,7 +20,7 @@ def params(
     from rulesim.report.params import params_json, params_sections
     from rulesim.report.render.terminal import show_sections
 
-    scenario, _ = o.load_model(model, extra, o.assignments(set, "--set"))
+    scenario, _ = o.load_model(model, extra, o.assignments(set, "--set"), draws=draws)
     if json:
         show_json(params_json(scenario))
     else:

@@ -58,6 +58,7 @@ def run(
 ) -> None:
     """Run a model, and show its metrics."""
     from rulesim.runtime.compiled import compile_scenario
+    from rulesim.scenario.drawn_seeds import for_seed
 
     outputs = Outputs(report, plot, out, gif, save=save)
     if out and saving.is_in_place(model, save):
@@ -74,12 +75,13 @@ def run(
     given = o.settings(set, seed, ticks, duration)
     resumed = saving.settings_for(model, save, given)
     scenario, stored = o.load_model(model, extra, resumed, draws=draws)
-    scenario = saving.paused(scenario) if save else scenario
+    if save:
+        scenario = saving.paused(for_seed(scenario, scenario.config.seed))
     exported = _exported(scenario, events or []) if out else []
     exports = frozenset(each.name for each in exported)
     options: dict[str, Any] = {"coverage": coverage, "profile": profile, "exports": exports}
     # The rest of the program is imported while LLVM works.
-    compile_scenario(scenario, engine.value, waits=False, **options)
+    compiled = compile_scenario(scenario, engine.value, waits=False, **options)
 
     from rulesim.outputs.readings import picture_of, read_block
     from rulesim.report.console import notice, show_log
@@ -87,14 +89,20 @@ def run(
     from rulesim.report.run.builder import run_document
     from rulesim.report.run.findings import RunFindings
     from rulesim.scenario.warnings import run_warnings
-    from rulesim.study.execution.batches import Batch
-    from rulesim.study.plain_run import RunPlan
+    from rulesim.study.execution.batches import Batch, Setup
+    from rulesim.study.plain_run import RunPlan, seeds_for_draws
     from rulesim.study.stats.records import Detail, Recorder, RecordList
     from rulesim.study.stats.summary import FINE_POINTS, POINTS
     from rulesim.study.stats.targets import read_targets
 
     show_diagnostics(run_warnings(scenario))
     config, count = scenario.config, seeds or (stored.seeds if stored else 1)
+    if scenario.draws and seeds is None and seed is None and (draws or not stored):
+        count = seeds_for_draws(Setup(scenario, compiled))
+        if count < (rows := scenario.drawn_rows):
+            notice(f"this runs {count:,} of the draws, to save time; `--seeds {rows}` runs all")
+    elif scenario.draws and seeds is None and draws:
+        count = 1
     wanted = range(config.seed, config.seed + count)
     interval = saving.interval_of(save, save_every, scenario, count, cluster)
     # A manifest may repeat its run in its own folder, as long as no flag makes that another run.
@@ -159,7 +167,7 @@ def run(
             folder.finish_runs(runs)
     measured, judged = plan.read(runs)
     findings = RunFindings(
-        scenario,
+        scenario if count > 1 else for_seed(scenario, config.seed),
         runs,
         measured,
         bool(metric),

@@ -59,6 +59,8 @@ class Side:
     # The files of `--with`, and the settings of `--change`.
     extra: list[Path] = field(default_factory=list)
     changes: "list[Setting]" = field(default_factory=list)
+    # The file of `--draws`, which both sides have.
+    draws: Path | None = None
     # Whether it must run the same seeds as the first side.
     is_paired: bool = field(default=False, compare=False)
 
@@ -70,6 +72,7 @@ def name_sides(
     extra: list[Path],
     changes: "list[Setting]",
     has_variants: bool = False,
+    draws: Path | None = None,
 ) -> tuple[Side, Side]:
     """Return the two sides that the flags describe, without loading them.
 
@@ -80,6 +83,7 @@ def name_sides(
         raise misuse(f"two versions can be compared, and {len(models)} are named")
     o.warn_of_repeats(changes, "to compare several values, write `--each` for each of them")
     before, after = Side(models[0]), Side(models[-1], extra=extra, changes=changes, is_paired=True)
+    before.draws = after.draws = draws
     before.rules, after.rules = rules or (None, None)
     if rev is None and len(models) == 1 and not (rules or extra or changes or has_variants):
         rev = "HEAD"
@@ -153,7 +157,7 @@ def _refuse_seed_change(scenario: "Scenario", changes: "list[Setting]") -> None:
 
 
 def _load(side: Side, settings: "list[Setting]") -> "tuple[Scenario, Stored | None]":
-    return o.load_model(side.model, side.extra, settings, side.rules, side.revision)
+    return o.load_model(side.model, side.extra, settings, side.rules, side.revision, side.draws)
 
 
 def load_after(

@@ -49,6 +49,7 @@ def test(
     target: o.Target = None,
     set: o.Set = None,
     extra: o.With = None,
+    draws: o.Draws = None,
     engine: o.Engine = o.EngineChoice.auto,
     jobs: o.Jobs = None,
     cluster: o.Cluster = None,
@@ -67,7 +68,10 @@ def test(
     first = 1 if seed is None else seed
     wanted, settings = range(first, first + (seeds or 1)), o.assignments(set, "--set")
     suites = find_tests(paths or ["."], extra or ())
-    scenarios = _with_targets(paths or ["."], extra, settings, target or (), only)
+    scenarios = _with_targets(paths or ["."], extra, settings, target or (), only, draws)
+    if draws and not scenarios:
+        message = "`--draws` is for targets, and there are none here"
+        raise misuse(message, "add one with `--target`; a `test` block sets its own params")
     outcomes, file, execution = [], None, Execution(engine.value, jobs)
     for model, tests in suites:
         chosen = [each for each in tests if only.lower() in each.name.lower()]
@@ -110,6 +114,7 @@ def _with_targets(
     settings: "list[Setting]",
     written: Sequence[str],
     only: str,
+    draws: Path | None,
 ) -> "list[tuple[Scenario, list[Target]]]":
     """Return the scenarios under the paths that have targets to judge, each with those targets."""
     from rulesim.diagnostics import InputError
@@ -119,7 +124,7 @@ def _with_targets(
 
     found = []
     for path in models_with_targets(paths, bool(written)):
-        scenario, _ = o.load_model(str(path), extra, settings)
+        scenario, _ = o.load_model(str(path), extra, settings, draws=draws)
         # A world that was saved at its scenario's own end is judged as it is.
         with suppress(InputError):
             scenario = with_room(scenario)

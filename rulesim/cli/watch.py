@@ -27,6 +27,7 @@ def watch(
     ticks: o.Ticks = None,
     duration: o.Duration = None,
     set: o.Set = None,
+    draws: o.Draws = None,
     engine: o.Engine = o.EngineChoice.auto,
     jobs: o.Jobs = None,
     paused: Annotated[bool, typer.Option("--paused", help="Wait at the first tick.")] = False,
@@ -46,12 +47,13 @@ def watch(
     from rulesim.tui.session import Session
 
     shared = o.settings(set, seed, ticks, duration)
-    sides = two.name_sides(models, rules, rev, extra or [], o.assignments(change, "--change"))
+    changes = o.assignments(change, "--change")
+    sides = two.name_sides(models, rules, rev, extra or [], changes, draws=draws)
 
     def load() -> "Sequence[Scenario]":
         if models[1:] or change or extra or rules or rev:
             return two.load_sides(sides, shared, at)
-        return [o.load_study(models[0], None, shared, at)[0]]
+        return [o.load_study(models[0], None, shared, at, draws)[0]]
 
     paths = [*map(find_model, models), *map(absolute, [*(extra or ()), *(rules or ())])]
     try:

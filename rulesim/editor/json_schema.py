@@ -156,6 +156,7 @@ def json_schema(model: CheckedModel) -> Schema:
     keys = {
         "rules": _any_of(_TEXT, _array(_TEXT)) | {"description": "The rules file, or a list."},
         "extends": _TEXT | {"description": "A scenario that this one changes."},
+        "draws": _TEXT | {"description": "A table of params, of which each seed takes one row."},
         **_keys(SimConfig),
         "limits": _table(_keys(Limits)),
         "params": params,

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rulesim.outputs.csv_files import CsvFile, lines_of, named_cells, number_cells
+from rulesim.outputs.csv_files import CsvFile, lines_of, named_cells, number_cells, quoted
 from rulesim.runtime.blocks import Block, Floats, Ints, Values, digests_of
 from rulesim.runtime.pooling.groups import groups_of
 from rulesim.runtime.values import side_by_side
@@ -19,6 +19,10 @@ def files_of_block(block: Block, scenario: Scenario) -> dict[str, CsvFile]:
     finals = [number_cells(seeds), number_cells(block.ticks), digests_of(block.hashes)]
     finals += (_cells(block.final(name)) for name in block.final_columns)
     header = side_by_side(["seed", "ticks", "digest"], block.final_columns)
+    if draws := scenario.draws:
+        rows = list(map(draws.row_of, block.seeds))
+        header += side_by_side(draws.columns, header)[: len(draws.columns)]
+        finals += ([quoted(column[row]) for row in rows] for column in draws.columns.values())
     files = {SERIES: _series(block, seeds, scenario), FINALS: CsvFile(header, lines_of(finals))}
     if scenario.model.pools:
         files[POOLED] = _pooled(block, seeds, scenario)

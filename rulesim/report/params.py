@@ -10,15 +10,33 @@ from rulesim.language.ir.nodes import Global
 from rulesim.language.ir.parts import flattened
 from rulesim.report.document import Block, Column, Line, Phrase, Section, Table, notes, quiet
 from rulesim.report.formatting import JSON_FORMAT, value_cell
-from rulesim.runtime.values import text_of
+from rulesim.runtime.values import drawn_text, text_of
+from rulesim.scenario.draws_file import DrawsFile
 from rulesim.scenario.scenario import Scenario
+from rulesim.scenario.settings.paths import is_within
 
 _ROWS_SHOWN = 30
 
 
+def draws_json(file: DrawsFile | None) -> dict[str, Any]:
+    """Return the key that describes a study's draws, or no key if it has none."""
+    if not file:
+        return {}
+    return {"draws": {"file": file.name, "rows": file.draws.rows, "columns": list(file.paths)}}
+
+
+def fixed_values(scenario: Scenario) -> dict[str, Any]:
+    """Return the values of the params and of the cells that are set. One that is drawn has None."""
+    drawn = scenario.draws.columns if scenario.draws else ()
+    return {
+        name: None if any(is_within(each, name) for each in drawn) else value
+        for name, value in scenario.config.param_values.items()
+    }
+
+
 def params_json(scenario: Scenario) -> dict[str, Any]:
     """Return what `rulesim params --json` prints."""
-    values = scenario.config.param_values
+    values = fixed_values(scenario)
     params = [
         {
             "name": param.name,
@@ -32,7 +50,8 @@ def params_json(scenario: Scenario) -> dict[str, Any]:
         for param in _in_written_order(scenario)
     ]
     tables = [_table_json(scenario, table) for table in scenario.model.tables]
-    return {"format": JSON_FORMAT, "model": scenario.name, "params": params, "tables": tables}
+    found = {"format": JSON_FORMAT, "model": scenario.name, "params": params, "tables": tables}
+    return found | draws_json(scenario.draws_file)
 
 
 def _table_json(scenario: Scenario, table: declared_tables.Table) -> dict[str, Any]:
@@ -80,6 +99,7 @@ def _in_written_order(scenario: Scenario) -> list[Global]:
 
 def _params_table(scenario: Scenario, left_out: Collection[str] = ()) -> Table:
     values, rows = scenario.config.param_values, list[list[Phrase]]()
+    drawn = dict(scenario.draws.columns) if scenario.draws else {}
     for param in _in_written_order(scenario):
         if param.name in left_out:
             continue
@@ -89,7 +109,13 @@ def _params_table(scenario: Scenario, left_out: Collection[str] = ()) -> Table:
         default = f" (default {text_of(param.default, unit=unit)})"
         meaning: Phrase = [param.doc, quiet(default)] if value != param.default else param.doc
         shown = value_cell(value, text_of(value, unit=unit), unit)
+        if param.name in drawn:
+            shown = value_cell(None, drawn_text(drawn.pop(param.name), unit))
+        elif any(is_within(each, param.name) for each in drawn):
+            shown = value_cell(None, "drawn in part")
         rows.append([param.name, str(param.type), shown, bounds, meaning])
+    for name, column in drawn.items():
+        rows.append([name, str(scenario.paths.one(name).type), drawn_text(column), "", ""])
     columns = [
         Column("param", "name", "strong"),
         Column("type", style="quiet"),
@@ -130,5 +156,7 @@ def _table_section(scenario: Scenario, table: declared_tables.Table, every_row: 
     blocks: list[Block] = [Table(columns, rows)]
     if left := len(now) - len(rows):
         blocks += notes([f"and {counted(left, 'more row')}; `--all` shows them"])
+    if scenario.draws and any(is_within(each, table.name) for each in scenario.draws.columns):
+        blocks += notes(["A cell that is drawn shows the value of seed 1."])
     origin = f"{counted(len(now), 'row')} from {table.rows.file_name}"
     return Section(f"table {table}", blocks, origin, needs_title=True)

@@ -1,7 +1,7 @@
 """Presents the values of a world to users: as text, as JSON, and in columns."""
 
 import math
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -92,3 +92,10 @@ def side_by_side(own: Iterable[str], users: Collection[str]) -> list[str]:
             name = f"_{name}"
         names.append(name)
     return [*names, *users]
+
+
+def drawn_text(column: Sequence[Any], unit: str = "") -> str:
+    """Return a column of draws as text: `drawn, 0.21 to 0.39`."""
+    if not all(type(each) in (int, float) for each in column):
+        return "drawn"
+    return f"drawn, {text_of(min(column), 4, unit)} to {text_of(max(column), 4, unit)}"

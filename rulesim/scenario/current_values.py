@@ -20,7 +20,7 @@ from rulesim.scenario.checkpoints.field_values import (
 )
 from rulesim.scenario.checkpoints.world_header import path_of
 from rulesim.scenario.scenario import Checkpoint, Scenario
-from rulesim.scenario.settings.paths import Scope, SettingPath
+from rulesim.scenario.settings.paths import Scope, SettingPath, is_within
 from rulesim.scenario.settings.value_parts import WHOLE
 
 
@@ -32,6 +32,12 @@ def current_value(scenario: Scenario, path: SettingPath) -> Any:
         case Scope.FIELD:
             return _field_value(scenario, path)
     return path.part_of(scenario.config.param_values.get(path.base, path.default))
+
+
+def is_drawn(scenario: Scenario, path: SettingPath) -> bool:
+    """Return whether each seed draws a path's value. `current_value` is then that of seed 1."""
+    drawn = scenario.draws.columns if scenario.draws else ()
+    return any(is_within(path.name, name) or is_within(name, path.name) for name in drawn)
 
 
 def value_before_change(scenario: Scenario, path: SettingPath, at: Fraction) -> Any:

@@ -97,6 +97,11 @@ class Scenario:
         return PathResolver(self.model, self.spawns.named)
 
     @property
+    def drawn_rows(self) -> int:
+        """How many rows of draws the seeds take in turn, or 0 if there are none."""
+        return self.draws.rows if self.draws else 0
+
+    @property
     def uses_cells(self) -> bool:
         """Whether the world has a grid of cells: the rules name it, or a map fills it."""
         return self.model.uses_cells or self.map is not None

@@ -2,11 +2,13 @@
 
 from fractions import Fraction
 
-from rulesim.diagnostics import Code, Diagnostic, in_reading_order
+from rulesim.diagnostics import Code, Diagnostic, in_reading_order, listed
 from rulesim.language.check.lints.rounding import unforgiving_roundings
 from rulesim.language.check.lints.unused import unused
 from rulesim.scenario.scenario import Scenario
 from rulesim.scenario.schema import SimConfig
+from rulesim.scenario.settings.paths import is_within
+from rulesim.scenario.settings.setting import SAVED
 
 
 def run_warnings(scenario: Scenario) -> list[Diagnostic]:
@@ -16,6 +18,7 @@ def run_warnings(scenario: Scenario) -> list[Diagnostic]:
         *scenario.spawns.warnings,
         *rounding_warnings(scenario),
         *checkpoint_warnings(scenario),
+        *_draws_warnings(scenario),
         *_partial_tick_warnings(scenario.config),
     ]
 
@@ -46,6 +49,23 @@ def checkpoint_warnings(scenario: Scenario) -> list[Diagnostic]:
     from rulesim.scenario.checkpoints.future_warnings import ineffective_edits
 
     return ineffective_edits(checkpoint, scenario)
+
+
+def _draws_warnings(scenario: Scenario) -> list[Diagnostic]:
+    """Return the warnings about the file of draws, and one for each `--set` that replaces some."""
+    if not (file := scenario.draws_file):
+        return []
+    found = list(file.table.warnings)
+    for each in scenario.request.settings:
+        # A side's own change is listed among the edits of its diff.
+        if each.flag in (SAVED, "--change") or each.with_operator.operator:
+            continue
+        paths = scenario.paths.paths_of(each)
+        if names := [f"`{n}`" for n in file.paths if any(is_within(n, p.name) for p in paths)]:
+            message = f"this replaces the draws of {listed(names)}, for every seed"
+            help = "to start from each seed's draw, write `*=` or `+=`"
+            found.append(Diagnostic(Code.UNUSED, message, each.entry.span, help=help))
+    return found
 
 
 def _partial_tick_warnings(config: SimConfig) -> list[Diagnostic]:

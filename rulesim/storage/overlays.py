@@ -16,7 +16,7 @@ from rulesim.diagnostics import Code, Diagnostic, InputError, Span
 from rulesim.files import Files, absolute, is_pattern, split_pattern
 from rulesim.language.syntax.linker import link
 from rulesim.language.syntax.nodes import Table
-from rulesim.scenario.loading import load, read_document, rules_paths
+from rulesim.scenario.loading import load, read_document, rules_paths, with_settings
 from rulesim.scenario.models import is_sheet
 from rulesim.scenario.scenario import Request, Scenario
 from rulesim.storage.manifest import Stored, StoredFiles
@@ -33,6 +33,19 @@ def load_stored(stored: Stored, new_request: Request) -> Scenario:
     if path := new_request.draws:
         request, files = replace(request, draws=path, drawn_seed=None), _with_file(files, path)
     return _load_with(request, files, new_request.extra_rules)
+
+
+def with_draws_file(scenario: Scenario, path: Path) -> Scenario:
+    """Return a scenario with the draws of a file on the disk, in place of any that it had."""
+    files = scenario.files
+    if isinstance(files, StoredFiles):
+        files = _with_file(files, path)
+    else:
+        # What one scenario reads must not be stored with another.
+        files = copy(files)
+        files.sources = {each: source for each, source in files.sources.items() if each != path}
+    request = replace(scenario.request, draws=path, drawn_seed=None)
+    return with_settings(replace(scenario, request=request, files=files), [], anew=True)
 
 
 def _with_file(stored: StoredFiles, path: Path) -> StoredFiles:

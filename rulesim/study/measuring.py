@@ -10,6 +10,7 @@ from rulesim.scenario.scenario import Scenario
 from rulesim.study.execution.batches import Batch
 from rulesim.study.execution.counted_work import cost_of_a_run
 from rulesim.study.execution.execution import Execution, stage_title
+from rulesim.study.randomness import draws_nothing
 from rulesim.study.stats.looks import plan_looks
 from rulesim.study.stats.measures import Measure
 from rulesim.study.stats.rankings import Estimated, estimate_groups
@@ -24,7 +25,7 @@ def estimate_measures(
     recorder = Recorder(measures)
     batch = Batch(execution.setup(scenario), seeds, recorder, recording=recorder.recording)
     kept = RecordList(scenario, execution.results([batch])).joined().values
-    return estimate_groups(zip(measures, kept, strict=True))
+    return estimate_groups(zip(measures, kept, strict=True), scenario.drawn_rows)
 
 
 def run_targets(
@@ -42,6 +43,7 @@ def run_targets(
     """
     setup, recorder = execution.setup(scenario), Recorder([each.measure for each in targets])
     looks = plan_looks(*cost_of_a_run(setup, first_seed, recorder.measures), most, least)
+    looks = looks.over_draws(scenario.drawn_rows, not draws_nothing(scenario))
     records, judged, unsettled = RecordList(scenario), dict[str, Judged](), list[str]()
     for count in looks.counts:
         execution.progress.stage(stage_title(count, unsettled))

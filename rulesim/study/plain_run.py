@@ -7,13 +7,25 @@ from rulesim.runtime.blocks import Values
 from rulesim.runtime.recording import PoolNeeds, Recording
 from rulesim.runtime.results import metric_columns
 from rulesim.scenario.scenario import Scenario
+from rulesim.study.execution.batches import Setup
+from rulesim.study.execution.counted_work import cost_of_a_run
 from rulesim.study.stats.estimates import MEAN
+from rulesim.study.stats.looks import LEAST_SEEDS, Looks, plan_looks
 from rulesim.study.stats.measure_parser import choose_measures
 from rulesim.study.stats.measures import TICKS, Kept, Measure
 from rulesim.study.stats.rankings import MOST_LISTED
 from rulesim.study.stats.records import RunRecord, recording_for
 from rulesim.study.stats.summary import CURVES_KEPT
 from rulesim.study.stats.targets import Judged, Target, judge_targets
+
+
+def seeds_for_draws(setup: Setup) -> int:
+    """Return the seeds of a forecast: one for each draw, as far as the counted work allows."""
+    scenario = setup.scenario
+    if scenario.drawn_rows <= LEAST_SEEDS:
+        return scenario.drawn_rows
+    cost = cost_of_a_run(setup, scenario.config.seed, choose_measures([], [scenario]))
+    return min(scenario.drawn_rows, plan_looks(*cost).counts[-1])
 
 
 class RunPlan:
@@ -24,7 +36,7 @@ class RunPlan:
     ) -> None:
         """With nothing `written`, every metric is measured."""
         self._columns, self.targets = metric_columns(scenario), targets
-        self._pools = scenario.model.pools
+        self._pools, self._drawn_rows = scenario.model.pools, scenario.drawn_rows
         self.measures = choose_measures(written, [scenario])
         if not written:
             declared = (m for m in self.measures if m.is_pooled or m.metric in self._columns)
@@ -69,5 +81,6 @@ class RunPlan:
             name = measure.metric
             return measure.tested(Values.of_words(self._columns[name], finals[name]))
 
-        judged = judge_targets(self.targets, [kept(each.measure) for each in self.targets])
+        looks = Looks([len(runs)], rows=self._drawn_rows)
+        judged = judge_targets(self.targets, [kept(each.measure) for each in self.targets], looks)
         return [(each, kept(each)) for each in self.measures], judged

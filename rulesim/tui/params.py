@@ -15,7 +15,7 @@ from rulesim.diagnostics import InputError
 from rulesim.language.ir.const_eval import range_text
 from rulesim.language.ir.declared_tables import Cell
 from rulesim.report.console import line, text
-from rulesim.runtime.values import text_of
+from rulesim.runtime.values import drawn_text, text_of
 from rulesim.scenario.loading import with_settings
 from rulesim.scenario.scenario import Scenario
 from rulesim.scenario.settings.setting import Setting
@@ -88,6 +88,8 @@ class ParamPrompt(ModalScreen[Setting | None]):
             unit = self._scenario.model.unit_of(param.name)
             bounds = f" in {range_text(param.low, param.high, unit)}" if has_range else ""
             value = f" = {text_of(self._scenario.value_of(param.name), unit=unit)}"
+            if (draws := self._scenario.draws) and param.name in draws.columns:
+                value = f", {drawn_text(draws.columns[param.name], unit)}"
             rows.append(line((param.name, "bold"), value, (f"{bounds}  {param.doc}", "dim")))
         if len(names) > _MOST_LISTED:
             rows.append(text(f"… and {len(names) - _MOST_LISTED} more", "dim"))

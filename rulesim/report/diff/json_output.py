@@ -7,6 +7,7 @@ from typing import Any
 from rulesim.report.diff.rankings import in_ranked_order
 from rulesim.report.diff.summary import checkpoint_notes
 from rulesim.report.formatting import JSON_FORMAT
+from rulesim.report.params import draws_json
 from rulesim.runtime.values import jsonable
 from rulesim.study.across.agreement import Agreement
 from rulesim.study.across.study import DiffResult
@@ -36,6 +37,8 @@ _EFFECT_KEYS = [
     "missing_differs",
     "moved",
     "could_miss",
+    "effect_low",
+    "effect_high",
 ]
 
 
@@ -79,7 +82,7 @@ def _seeds_json(comparison: Comparison) -> dict[str, Any]:
         "seeds": len(comparison.seeds),
         "first_seed": comparison.seeds[0],
         "stopped": comparison.stopped,
-    }
+    } | draws_json(comparison.draws)
 
 
 def _findings_json(comparison: Comparison) -> dict[str, Any]:

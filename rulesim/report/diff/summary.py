@@ -5,12 +5,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from rulesim.diagnostics import counted
+from rulesim.report.diff.words import DEPENDS
 from rulesim.report.formatting import could_miss_text, name_list, rough_notes
 from rulesim.report.matrices import Matrix, matrices_of
 from rulesim.report.targets import missing_value_notes, verdict_counts
 from rulesim.scenario.warnings import checkpoint_warnings
 from rulesim.study.diff.comparison import Comparison
 from rulesim.study.diff.target_changes import TargetChange
+from rulesim.study.randomness import draws_nothing
 from rulesim.study.stats.effects import Effect, is_settled
 from rulesim.study.stats.rankings import MOST_LISTED
 
@@ -46,6 +48,8 @@ def seeds_text(comparison: Comparison) -> str:
     seeds = counted(len(comparison.seeds), "seed")
     past = comparison.before.request.past
     seeds += f" from tick {past.tick:,}" if past else ""
+    if file := comparison.draws:
+        seeds += f" over {counted(min(file.draws.rows, len(comparison.seeds)), 'draw')}"
     return f"{seeds}, paired{ending.get(comparison.stopped or '', '')}"
 
 
@@ -240,6 +244,13 @@ def caveats(comparisons: Sequence[Comparison], rows: Sequence[Effect]) -> list[s
         rare = f"Up to 3 in {seeds:,} other seeds could still differ by more than any of these."
         lines.append(rare if seeds > 3 else "So few seeds rule out little.")
     lines += rough_notes(each.rough for each in rows)
+    if any(each.differing and each.effect_low is not None for each in rows):
+        lines.append(
+            "A range over the draws is the middle 90% of what the edit may do. An interval is only "
+            "the error of its mean."
+        )
+    if unshown := [e.name for e in effects if e.depends_on_draw and id(e) not in shown]:
+        lines.append(f"For {name_list([*dict.fromkeys(unshown)])}, {DEPENDS}.")
     unclear = [e for e in rows if e.verdict == "unclear" and not e.missing_differs]
     if any((each.low or 0) * (each.high or 0) > 0 for each in unclear):
         lines.append("An unclear interval can leave out 0 by chance, among this many.")
@@ -279,6 +290,8 @@ def _advice(comparisons: Sequence[Comparison]) -> list[str]:
     """Return the flag that would settle what is still unclear, if anything is."""
     first = comparisons[0]
     effects = [e for each in comparisons for e in each.effects if e.is_chosen]
+    if _need_draws(comparisons, effects):
+        return ["More draws may settle what is unclear, but more seeds would not."]
     unclear = [e for e in effects if not is_settled(e, len(first.seeds), first.looks)]
     unclear = [e for e in unclear if e.verdict == "unclear"]
     if first.looks.is_fixed:
@@ -295,3 +308,13 @@ def _advice(comparisons: Sequence[Comparison]) -> list[str]:
     return [
         f"Not yet settled: {name_list(still_open, 32)}.{remedy if first.stopped == 'limit' else ''}"
     ]
+
+
+def _need_draws(comparisons: Sequence[Comparison], effects: Sequence[Effect]) -> bool:
+    """Return whether what is unclear is so for want of draws, and not of seeds."""
+    first, unclear = comparisons[0], [each for each in effects if each.verdict == "unclear"]
+    if not first.draws or len(first.seeds) < first.looks.rows:
+        return False
+    if all(draws_nothing(side) for each in comparisons for side in (each.before, each.after)):
+        return bool(unclear) or any(each.open for each in comparisons)
+    return bool(unclear) and all(each.lacks_draws for each in unclear)

@@ -30,6 +30,7 @@ from rulesim.study.stats.effects import Effect
 from rulesim.study.stats.estimates import Estimate
 
 MATRIX_KEY = "= identical, ≈ equivalent, ? unclear"
+DEPENDS = "the direction depends on the draw"
 SIDE_COLUMNS = [Column("before", "number"), Column("after", "number")]
 CHANGE_COLUMNS = [
     Column("change", "number", "strong"),
@@ -98,6 +99,21 @@ def verdict(effect: Effect) -> str:
     return (f"{word}, {effect.shape}" if effect.shape else word) + _caveat(effect)
 
 
+def _with_range(text: str, effect: Effect) -> str:
+    """Return a verdict's text, followed by the effect's range over the draws if it has one."""
+    low, high = effect.effect_low, effect.effect_high
+    if low is None or high is None or not effect.differing:
+        return text
+    # An end near zero needs the digits that show its sign.
+    sizes = [size for size in ((high - low) / 20, abs(low), abs(high)) if size]
+    precision = Precision(min(sizes) if high > low else _precision(effect).uncertainty, effect.unit)
+    first, last = precision.text(low, signed=True, unit=False), precision.text(high, signed=True)
+    said = f"; {first} to {last} over the draws"
+    remark = f", so {DEPENDS}" if effect.depends_on_draw else ""
+    data = {"": text + remark.replace(", so", ";"), "effect low": first.data[""]}
+    return Cell(text + said + remark, data | {"effect high": last.data[""]})
+
+
 def _caveat(effect: Effect) -> str:
     """Return what a verdict that was asked for could not have seen, for its own line."""
     return could_miss_text(effect.could_miss if effect.is_chosen else None)
@@ -115,7 +131,7 @@ def change_cells(effect: Effect, stands_alone: bool = False) -> list[Phrase]:
     shown = change(effect)
     if stands_alone and effect.new and (coverage := coverage_text(effect.new)):
         shown = f"to {value_text(effect.new)}" if effect.change is None else shown + coverage
-    return [shown, interval(effect), Styled(verdict(effect), style(effect))]
+    return [shown, interval(effect), Styled(_with_range(verdict(effect), effect), style(effect))]
 
 
 def _rounded_up(size: float) -> float:
@@ -143,7 +159,7 @@ def margin(effect: Effect) -> str:
 
 def finding(effect: Effect) -> str:
     """Return the verdict together with its numbers: `▲ 3.2% higher (2.6 to 3.8)`."""
-    return _finding(effect) + _caveat(effect)
+    return _with_range(_finding(effect) + _caveat(effect), effect)
 
 
 def _finding(effect: Effect) -> str:

@@ -95,7 +95,8 @@ def _findings(findings: RunFindings) -> Findings:
             metrics.value_of_one_run(each) if len(findings.runs) == 1 else value_text(each.estimate)
         )
         ends = interval_text(each.estimate)
-        items.append((each.measure.label, f"is {value}{'' if ends == '-' else f' ({ends})'}."))
+        said = f"is {value}{'' if ends == '-' else f' ({ends})'}"
+        items.append((each.measure.label, f"{said}{metrics.forecast_text(findings, each)}."))
     for title, groups in findings.rankings.items():
         items += ranking_findings(title, groups)
     return Findings(items)
@@ -106,6 +107,14 @@ def _subtitle(findings: RunFindings) -> str:
     runs, scenario = findings.runs, findings.scenario
     first, shortest, longest = runs.seeds[0], int(runs.ticks.min()), int(runs.ticks.max())
     seeds = f"seed {first}" if len(runs) == 1 else f"seeds {first} to {runs.seeds[-1]}"
+    if file := scenario.draws_file:
+        used, rows = min(len(runs), scenario.drawn_rows), file.draws.rows
+        some = f"{used:,} of the {rows:,} draws" if used < rows else counted(rows, "draw")
+        seeds = (
+            f"a forecast over {some} of {file.name}; {seeds}"
+            if used > 1
+            else f"{seeds}, with one draw of {file.name}"
+        )
     length = f"{shortest:,} to {longest:,} ticks"
     if shortest == longest:
         length = f"{counted(longest, 'tick')} ({seconds(longest * float(scenario.config.dt))})"

@@ -42,7 +42,7 @@ class RunFindings:
     @cached_property
     def estimates(self) -> list[Estimated]:
         """The estimate of each measure, or of each of its groups."""
-        return estimate_groups(self.measured)
+        return estimate_groups(self.measured, self.scenario.drawn_rows)
 
     @cached_property
     def matrices(self) -> list[Matrix]:

@@ -12,6 +12,7 @@ from rulesim.language.ir.model import Hook
 from rulesim.language.ir.nodes import Routine
 from rulesim.outputs.json_files import json_text
 from rulesim.report.formatting import JSON_FORMAT
+from rulesim.report.params import draws_json, fixed_values
 from rulesim.report.run.findings import RunFindings
 from rulesim.runtime.blocks import Values, digests_of
 from rulesim.runtime.results import metric_columns
@@ -37,13 +38,14 @@ def run_json(findings: RunFindings) -> Iterator[str]:
         "format": JSON_FORMAT,
         "model": scenario.name,
         "engine": findings.engine,
-        "params": scenario.config.param_values,
+        "params": fixed_values(scenario),
+        **draws_json(scenario.draws_file),
         "seconds": findings.timing,
         "runs": [],
     }
     shown = [pair for pair in findings.measured if findings.is_asked or pair[0].is_pooled]
     if shown:
-        estimates = estimate_groups(shown)
+        estimates = estimate_groups(shown, scenario.drawn_rows)
         plain = [each for each in estimates if not each.measure.is_pooled]
         pooled = in_ranked_order(each for each in estimates if each.measure.is_pooled)
         order = {each.family: rank for rank, (each, _) in reversed(list(enumerate(shown)))}

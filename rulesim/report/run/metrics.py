@@ -55,6 +55,7 @@ from rulesim.study.stats.summary import mean_ignoring_gaps
 _CURVE_WIDTH, _BARS_WIDTH = 30, 12
 _MOST_HISTOGRAMS_ON_SCREEN = 3
 _QUANTILES = {"p10": 0.1, "median": 0.5, "p90": 0.9, "p99": 0.99}
+_FORECAST_QUANTILES = {"p5": 0.05, "median": 0.5, "p95": 0.95}
 # In a narrow window, columns are left out in this order.
 _DROPPABLE = (
     "p10",
@@ -104,7 +105,13 @@ def final_values(findings: RunFindings, for_file: bool) -> list[Block]:
     shown = [[row[index] for index in used] for row in rows]
     table = Table(columns, shown, charts, droppable=() if is_one_run else _DROPPABLE)
     figures = [Figures(lambda: histograms(findings))] if has_histograms else []
-    return [table, *notes(rough_notes(reasons)), *figures]
+    remarks = rough_notes(reasons)
+    if any(column.heading == "p5" for column in columns):
+        remarks.append(
+            "The forecast is p5 to p95, which holds 90% of the runs. The 95% is only the error of "
+            "the estimate."
+        )
+    return [table, *notes(remarks), *figures]
 
 
 # A table's headings and its rows, both without the names, and the reasons for the stars in them.
@@ -132,13 +139,27 @@ def _one_run(findings: RunFindings) -> _Cells:
     return ["value" if findings.is_asked else "final", "min", "max"], rows, []
 
 
+def _quantiles(findings: RunFindings) -> dict[str, float]:
+    """Return the quantiles to show, by name: those with at least two runs on each side."""
+    wanted = _FORECAST_QUANTILES if findings.scenario.draws else _QUANTILES
+    count = len(findings.runs)
+    return {name: q for name, q in wanted.items() if count >= max(FEW_SEEDS, 2 / min(q, 1 - q))}
+
+
+def forecast_text(findings: RunFindings, each: Estimated) -> str:
+    """Return where most runs of a forecast end, to follow a measure's value; or else nothing."""
+    if "p5" not in _quantiles(findings) or each.measure.has_many_values or not _has_spread(each):
+        return ""
+    if not (each.shown and len(values := each.shown.present)):
+        return ""
+    low, high = (row_quantiles(values[None], _FORECAST_QUANTILES[n]).item() for n in ("p5", "p95"))
+    unit = each.measure.unit
+    return f"; 90% of the runs lie from {number_cell(low, unit)} to {number_cell(high, unit)}"
+
+
 def _many_runs(findings: RunFindings) -> _Cells:
     """Return each metric's estimate, and how its values are spread over the seeds."""
-    count = len(findings.runs)
-    # A quantile is shown only if at least two runs lie on each side of it.
-    quantiles = {
-        name: q for name, q in _QUANTILES.items() if count >= max(FEW_SEEDS, 2 / min(q, 1 - q))
-    }
+    quantiles = _quantiles(findings)
     is_means = all(each.measure.statistic == MEAN for each in findings.listed)
     headings = ["mean" if is_means else "value", "95%", "sd", "min", *quantiles, "max"]
     rows, reasons = [], []

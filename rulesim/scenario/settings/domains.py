@@ -15,7 +15,7 @@ from rulesim.diagnostics import MOST_SHOWN, Diagnostic, InputError, Span
 from rulesim.language.dates import dates_as_times
 from rulesim.language.ir import types
 from rulesim.language.value_readers import read_numeric, shown
-from rulesim.scenario.current_values import current_value
+from rulesim.scenario.current_values import current_value, is_drawn
 from rulesim.scenario.entries import Entry
 from rulesim.scenario.scenario import Scenario
 from rulesim.scenario.settings.operators import apply_operator, check_takes_operator
@@ -209,6 +209,10 @@ def read_domains(
                 if WILDCARD in setting.name and path.name in exceptions:
                     continue
                 varied.add(path, entry.key_span)
+                if setting.operator and is_drawn(scenario, path):
+                    message = f"`{path.name}` is drawn, so it has no one value to start from"
+                    help = f"compare such changes with `rulesim diff --each '{setting.key}=…'`"
+                    raise refuse(message, entry.key_span, help)
                 own = _item_path(path, setting) if by_item else path
                 domains.append(read_domain(scenario, own, setting, guess_range))
                 domains[-1].list_path = None if own is path else path
@@ -314,6 +318,8 @@ def _read_item(scenario: Scenario, domain: Domain, written: Any) -> Any:
     def default_centre() -> float:
         if domain.operator:
             raise ValueError(f"`{domain.operator}=` needs a number before the ±")
+        if is_drawn(scenario, path):
+            raise ValueError("it is drawn, so it has no one value; give a number before the ±")
         if (value := current_value(scenario, path)) is None:
             raise ValueError("it has no value to start from; give it a range such as `0..10`")
         return read_numeric(value)

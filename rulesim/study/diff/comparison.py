@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Literal
 
 from rulesim.runtime.blocks import Floats
+from rulesim.scenario.draws_file import DrawsFile
 from rulesim.scenario.scenario import Scenario
 from rulesim.study.diff.blame import Share
 from rulesim.study.diff.divergence import Divergence
@@ -66,6 +67,8 @@ class Comparison:
     divergence: Divergence | None = None
     # With `--blame`, each edit's share of each effect.
     blame: list[Share] | None = None
+    # The draws that the seeds took, on one side or both.
+    draws: DrawsFile | None = None
 
     def effect(self, label: str) -> Effect:
         """Return the effect on the measure that has this label."""
@@ -105,6 +108,7 @@ class Comparison:
         # Its gates may pass, and that takes the most evidence.
         is_early = effect.hinges_on_rare and seeds < self.looks.enough
         needs_shape = not gated.isdisjoint(SHAPES) and not effect.is_shape_known
+        needs_shape &= not effect.lacks_draws
         return effect.verdict != "unclear" and (is_early or needs_shape)
 
     @cached_property

@@ -17,8 +17,9 @@ from rulesim.language.syntax.linker import (
     is_repeatable,
     unnumbered,
 )
-from rulesim.runtime.values import text_of
+from rulesim.runtime.values import drawn_text, text_of
 from rulesim.scenario.checkpoints.future_fields import field_of, field_settings
+from rulesim.scenario.drawn_seeds import for_seed
 from rulesim.scenario.scenario import Scenario
 from rulesim.scenario.set_cells import dependent_cells, spawned_dependents
 from rulesim.study.diff.declarations import (
@@ -27,6 +28,7 @@ from rulesim.study.diff.declarations import (
     first_change,
     matched_declarations,
 )
+from rulesim.study.diff.drawn_sides import differing_seeds
 from rulesim.study.diff.spawn_edits import changed_spawns, is_reordered
 from rulesim.study.diff.table_edits import Part, RowEdit, row_edits
 
@@ -72,7 +74,46 @@ class Edit:
 
 def find_edits(before: Scenario, after: Scenario) -> list[Edit]:
     """Return every edit that turns `before` into `after`, numbered from 1."""
-    edits = [
+    edits = _drawn_edits(before, after) if before.draws or after.draws else _edits(before, after)
+    for id, edit in enumerate(edits, 1):
+        edit.id = id
+    if after.spawns.live_cells or any(each.follows for each in after.changes):
+        _note_causes(after, edits)
+    return edits
+
+
+def _drawn_edits(before: Scenario, after: Scenario) -> list[Edit]:
+    """Return the edits of sides that have draws. One seed's row may not show them all."""
+    seeds, found = differing_seeds(before, after), dict[object, Edit]()
+    drawn_rows = {name.rpartition(".")[0] for name in seeds}
+    for seed in sorted({1, *seeds.values()}):
+        for edit in _edits(for_seed(before, seed), for_seed(after, seed)):
+            is_param = edit.kind == "param"
+            if is_param and edit.name in seeds:
+                edit.summary = [" → ".join(_param_text(s, edit.name) for s in (before, after))]
+            elif is_param and before.draws and edit.name in before.draws.columns:
+                edit.summary[-1] = edit.summary[-1].partition(" (its value")[0] + " (it is drawn)"
+            elif (
+                edit.name in drawn_rows
+                or (edit.row and not seeds.keys().isdisjoint(edit.row.names))
+                or (edit.kind == "change" and (before.follows_params or after.follows_params))
+            ):
+                edit.summary[0] += f" (with the draw of seed {seed})"
+            key = (edit.kind, edit.name) if is_param else tuple(edit.parts)
+            first = found.setdefault(key, edit)
+            first.parts = list(dict.fromkeys([*first.parts, *edit.parts]))
+    return list(found.values())
+
+
+def _param_text(side: Scenario, name: str) -> str:
+    unit, values = side.model.unit_of(name), side.config.param_values
+    if side.draws and name in side.draws.columns:
+        return drawn_text(side.draws.columns[name], unit)
+    return text_of(values[name], 12, unit) if name in values else "no such param"
+
+
+def _edits(before: Scenario, after: Scenario) -> list[Edit]:
+    return [
         *_declaration_edits(before, after),
         *(
             Edit("table", each.table, each.lines, each.span, [each.part], row=each)
@@ -84,11 +125,6 @@ def find_edits(before: Scenario, after: Scenario) -> list[Edit]:
         *_timed_change_edits(before, after),
         *_map_edits(before, after),
     ]
-    for id, edit in enumerate(edits, 1):
-        edit.id = id
-    if after.spawns.live_cells or any(each.follows for each in after.changes):
-        _note_causes(after, edits)
-    return edits
 
 
 def _note_causes(after: Scenario, edits: list[Edit]) -> None:

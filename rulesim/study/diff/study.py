@@ -23,6 +23,7 @@ from rulesim.scenario.warnings import rounding_warnings
 from rulesim.study.diff.blame import Share, share_out
 from rulesim.study.diff.comparison import Comparison
 from rulesim.study.diff.divergence import find_divergence, shared_state
+from rulesim.study.diff.drawn_sides import hidden_edits, shared_file
 from rulesim.study.diff.edits import Edit, find_edits
 from rulesim.study.diff.running import Version, naming_side, run_up_to, title_of_after
 from rulesim.study.diff.spec import DiffSpec, Question
@@ -32,15 +33,18 @@ from rulesim.study.diff.versions import Versions, needed_versions, version_havin
 from rulesim.study.execution.batches import Batch, Setup
 from rulesim.study.execution.counted_work import cost_of_a_run
 from rulesim.study.execution.execution import Execution, stage_title
+from rulesim.study.randomness import draws_nothing
 from rulesim.study.stats.changes import ROUNDING
-from rulesim.study.stats.effects import effects_on, judge
-from rulesim.study.stats.estimates import MEAN
+from rulesim.study.stats.effect_ranges import EffectRanges
+from rulesim.study.stats.effects import Effect, effects_on, judge
+from rulesim.study.stats.estimates import MEAN, Estimator
 from rulesim.study.stats.looks import LEAST_SEEDS, Looks, plan_looks
 from rulesim.study.stats.margins import Margin
 from rulesim.study.stats.measures import TICKS, Kept, Measure, Sample
 from rulesim.study.stats.pooled_changes import pseudo_values
 from rulesim.study.stats.pooled_values import GroupedValues, PooledValues
 from rulesim.study.stats.records import Detail, Recorder, RunRecord
+from rulesim.study.stats.repeated_draws import widen_change
 from rulesim.study.stats.summary import POINTS, mean_ignoring_gaps
 from rulesim.study.stats.targets import split_targets
 
@@ -64,6 +68,7 @@ class Study:
         self.before, self.is_pair = before, isinstance(after, Scenario)
         self.afters = {"": after} if isinstance(after, Scenario) else after
         sides = [before, *self.afters.values()]
+        self.draws = shared_file(sides)
         self.question = question = Question(sides, spec)
         self.seeds = range(question.first_seed, question.first_seed + MOST_SEEDS_ASKED)
         # A measure that is both a metric and a target is recorded once.
@@ -92,7 +97,9 @@ class Study:
         afters = {title_of_after(name): side for name, side in self.afters.items()}
         sides = {"the version before": before} | afters
         versions = [self._version(name, side, execution) for name, side in sides.items()]
-        self.looks = self._plan_looks(versions)
+        rows = self.draws.draws.rows if self.draws else 0
+        has_noise = bool(rows) and not all(map(draws_nothing, sides.values()))
+        self.looks = self._plan_looks(versions).over_draws(rows, has_noise)
         for each in comparisons:
             each.looks = self.looks
         self._find_swallowed_waits(comparisons, execution)
@@ -114,6 +121,8 @@ class Study:
                 self._add_curves(comparisons[0], *runs)
             for each in comparisons:
                 each.stopped = "interrupted"
+        for each in comparisons:
+            _add_ranges(each, has_noise)
         return comparisons
 
     def _comparison(self, name: str, after: Scenario) -> Comparison:
@@ -128,6 +137,8 @@ class Study:
         warnings = [*before.files.warnings, *after.files.warnings]
         warnings += [each for each in rounding_warnings(after) if each.message not in shared]
         comparison.blind_spots = list(dict.fromkeys(each.message for each in warnings))
+        comparison.blind_spots += hidden_edits(before, after)
+        comparison.draws = self.draws
         return comparison
 
     def _plan_looks(self, versions: list[Version]) -> Looks:
@@ -252,6 +263,7 @@ class Study:
         for effect in effects_on(compared, looks.chances):
             effect.is_chosen = question.must_settle(effect.name)
             effect.is_swallowed = comparison.has_swallowed_wait
+            _allow_for_draws(effect, comparison.samples[effect.name], looks.rows)
             comparison.effects_by_label[effect.name] = effect
         comparison.effects = list(comparison.effects_by_label.values())
         kept = [[self._values(t.measure, *side) for t in question.targets] for side in sides]
@@ -338,6 +350,27 @@ class Study:
                     shares += share_out(measure.label, groups, values, statistic)
         order = {effect.name: rank for rank, effect in enumerate(effects)}
         return sorted(shares, key=lambda share: order[share.metric])
+
+
+def _allow_for_draws(effect: Effect, samples: list[Sample | None], rows: int) -> None:
+    """Widen an effect's intervals, if its seeds have repeated the rows of the draws."""
+    before, after = samples
+    if before is not None and after is not None:
+        effect.lacks_draws = widen_change(effect, effect.statistic, (before, after), rows)
+        widen_change(effect.widening, Estimator("spread"), (before, after), rows)
+
+
+def _add_ranges(comparison: Comparison, has_noise: bool) -> None:
+    """Give each effect on a mean or a share its range over the draws, if there are any."""
+    if not comparison.draws:
+        return
+    draws, seeds = comparison.draws.draws, comparison.seeds
+    row_of = (np.arange(len(seeds)) + draws.row_of(seeds.start)) % draws.rows
+    ranges = EffectRanges(draws.columns, row_of, not has_noise)
+    for effect in comparison.effects:
+        before, after = comparison.samples[effect.name]
+        if effect.statistic == MEAN and before is not None and after is not None:
+            effect.effect_low, effect.effect_high = ranges.of(before, after) or (None, None)
 
 
 def _differing_runs(olds: RunRecord, news: RunRecord) -> np.typing.NDArray[np.bool_]:

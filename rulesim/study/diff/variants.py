@@ -11,7 +11,7 @@ from pathlib import Path
 from rulesim.diagnostics import Code, Diagnostic, InputError, Span, misuse
 from rulesim.files import absolute
 from rulesim.language.value_readers import as_typed
-from rulesim.scenario.current_values import current_value
+from rulesim.scenario.current_values import current_value, is_drawn
 from rulesim.scenario.loading import find_model, load, with_settings
 from rulesim.scenario.scenario import Scenario
 from rulesim.scenario.settings.domains import one_list_as_one_value, read_domain
@@ -89,7 +89,7 @@ def _variants_of(
             refusals[path.name] = error
             continue
         values = domain.written_values(check_count)
-        if setting.value == "":
+        if setting.value == "" and not is_drawn(base, path):
             values = _without_current(base, path, values)
         changes += [Setting(path.name, value, FLAG, setting.operator) for value in values]
         check_count(len(changes))

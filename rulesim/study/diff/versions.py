@@ -9,6 +9,7 @@ that work only together, such as a new param and the rule that reads it, form on
 """
 
 from collections.abc import Callable, Iterable, Sequence
+from copy import copy
 from dataclasses import replace
 from functools import partial
 from itertools import combinations
@@ -23,12 +24,15 @@ from rulesim.language.ir.types import Behavior, Entity, Record
 from rulesim.language.syntax.linker import Linked
 from rulesim.language.value_readers import read_value
 from rulesim.scenario.checkpoints.future_fields import field_of
+from rulesim.scenario.drawn_seeds import for_seed
+from rulesim.scenario.draws import Draws
 from rulesim.scenario.entries import entry_at
 from rulesim.scenario.population.maps import Map
 from rulesim.scenario.population.spawning import ABSENT, Behaviors, Spawning, Spawns
 from rulesim.scenario.scenario import Scenario
 from rulesim.scenario.schema import config_class, read_param, validate
-from rulesim.scenario.set_cells import with_cells
+from rulesim.scenario.set_cells import dependent_cells, with_cells
+from rulesim.scenario.settings.paths import Scope
 from rulesim.scenario.settings.value_parts import WHOLE
 from rulesim.scenario.space import space_size
 from rulesim.scenario.timed_changes import TimedChange
@@ -72,10 +76,39 @@ class Versions:
         """Return the version with just these edits, or None if they do not work without others."""
         if ids not in self._versions:
             try:
-                self._versions[ids] = self._make(ids)
+                self._versions[ids] = self._with_draws(self._make(ids), ids)
             except (InputError, ValueError, KeyError):
                 self._versions[ids] = None
         return self._versions[ids]
+
+    def _with_draws(self, version: Scenario, ids: Group) -> Scenario:
+        """Return a version in which each drawn value is that of the side that it is taken from."""
+        sides, parts = (self.before, self.after), self._parts(ids)
+        if not (drawn := [side.draws for side in sides if side.draws]):
+            return version
+        is_plain = not any(each.may_change_spawns for each in drawn)
+        is_plain &= not any(side.follows_params for side in sides)
+        columns = {}
+        for name in dict.fromkeys(name for each in drawn for name in each.columns):
+            try:
+                *_, path = (side.paths.one(name) for side in (*sides, version))
+            except InputError:
+                is_plain = False
+                continue
+            part: Part = "param", path.base
+            if path.scope is Scope.CELL and (cell := version.model.cell_named(path.base)):
+                part = "cells", (cell.column.table.name, cell.column.table.values[cell.row])
+                is_plain &= not any(dependent_cells(side.model, [path.base]) for side in sides)
+            if (own := sides[part in parts].draws) and name in own.columns:
+                columns[name] = own.columns[name]
+        draws = Draws(columns, rows=drawn[0].rows, may_change_spawns=not is_plain)
+        return replace(version, draws=draws, for_seed=partial(self._for_seed, ids))
+
+    def _for_seed(self, ids: Group, seed: int) -> Scenario:
+        """Return the version with just these edits, made from the sides of one seed."""
+        maker = copy(self)
+        maker.before, maker.after = for_seed(self.before, seed), for_seed(self.after, seed)
+        return maker._make(ids)
 
     def _model(self, ids: Group) -> CheckedModel:
         """Return the checked model with just these edits."""

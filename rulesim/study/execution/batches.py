@@ -149,7 +149,7 @@ class Worker:
             if not isinstance(each, RunError):
                 each.exported = world.exports.take()
                 count.add(DeadlockCount.of(each, batch.values))
-            yield each if isinstance(each, RunError) else batch.keep(each, simulation.scenario)
+            yield each if isinstance(each, RunError) else batch.keep(each, simulation.given)
 
     def _in_a_loop(
         self, simulation: Simulation, batch: Batch[T], wants_logs: bool

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from rulesim.diagnostics import RulesimError
 from rulesim.runtime.seed_loop import can_use_seed_loop
 from rulesim.runtime.simulation import Simulation
-from rulesim.scenario.settings.varying import varied
+from rulesim.scenario.settings.varying import can_skip_reading, varied
 from rulesim.study.execution.batches import Setup, interruptibly
 from rulesim.study.stats.measures import Measure
 from rulesim.study.stats.pooled_measures import PooledMeasure
@@ -23,6 +23,8 @@ _SAMPLED_WORK, _MOST_SEEDS = 5e7, 32
 # The work that kernels do not count: to start a run in the seed loop, from Python, or from a
 # checkpoint; and to make an entity or a cell, or record a value.
 _IN_A_LOOP, _FROM_PYTHON, _FROM_A_CHECKPOINT = 3e3, 2e5, 1e6
+# The work of reading the scenario again, for a row of draws that other values follow.
+_READING_AGAIN = 1e6
 _ENTITY, _CELL, _RECORDED = 50, 5, 15
 
 
@@ -64,7 +66,10 @@ def _count(
 ) -> list[RunCost]:
     """Return the cost of each of the first seeds."""
     scalars, past, costs = simulation.scalars, simulation.past, list[RunCost]()
-    start = _IN_A_LOOP if can_use_seed_loop(simulation) else _FROM_PYTHON
+    given, start = simulation.given, _IN_A_LOOP
+    if not can_use_seed_loop(simulation):
+        start = _FROM_A_CHECKPOINT if past else _FROM_PYTHON
+        start += _READING_AGAIN if given.draws and not can_skip_reading(given, ()) else 0
     for seed in seeds:
         scalars.work = 0
         simulation.start(seed)
@@ -76,7 +81,7 @@ def _count(
         cells = scalars.columns * scalars.rows if simulation.scenario.uses_cells else 0
         work += _ENTITY * scalars.last_id + _CELL * cells + _RECORDED * recorded
         kept = _values_kept(simulation, measures)
-        costs.append(RunCost(work + (_FROM_A_CHECKPOINT if past else start), kept))
+        costs.append(RunCost(work + start, kept))
         if sum(each.work for each in costs) >= _SAMPLED_WORK:
             break
     return costs

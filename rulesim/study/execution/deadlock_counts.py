@@ -34,9 +34,8 @@ class DeadlockCount:
     def warning(self, scenario: Scenario) -> Diagnostic:
         """Return the warning that names the first deadlock, and how to see it again."""
         assert self.first
-        flagged = {
-            each.key: each.value for each in scenario.request.settings if each.name != "seed"
-        }
+        flags = [s.with_operator if scenario.draws else s for s in scenario.request.settings]
+        flagged = {each.key: each.value for each in flags if each.name != "seed"}
         given = [
             f"{name}={as_typed(value)}"
             for name, value in {**flagged, **(self.values or {})}.items()

@@ -91,6 +91,16 @@ class Effect(Change):
     is_swallowed: bool = False
     # If the seeds were too few to show a rare outcome: the chance below which one may be unseen.
     could_miss: float | None = None
+    # With draws: the 5% and 95% points, over the draws, of the change that a draw gives.
+    effect_low: float | None = None
+    effect_high: float | None = None
+    # Whether nearly all of its error is that of the draws, so that more seeds would not help.
+    lacks_draws: bool = False
+
+    @property
+    def depends_on_draw(self) -> bool:
+        """Whether the edit raises the metric for some draws, and lowers it for others."""
+        return (self.effect_low or 0) < 0 < (self.effect_high or 0)
 
     @property
     def verdict(self) -> ChangeVerdict:
@@ -387,13 +397,14 @@ def is_settled(effect: Effect, seeds: int, looks: Looks) -> bool:
         return True
     if effect.verdict == "unclear":
         is_hidden = effect.is_swallowed and (_lies_within(effect, effect.margin) or not effect.sd)
-        return is_hidden or effect.lacks_statistic
+        return is_hidden or effect.lacks_statistic or effect.lacks_draws
     return effect.has_moved or not effect.hinges_on_rare or seeds >= looks.enough
 
 
 def may_be_refined(effect: Effect) -> bool:
     """Return whether more seeds may show that a change is within its margin, or is in doubt."""
     may_be_small = effect.margin is not None and abs(effect.change or math.inf) < effect.margin
+    may_be_small &= not effect.lacks_draws
     return effect.has_moved and (may_be_small or effect.may_lack_more)
 
 

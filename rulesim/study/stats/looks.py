@@ -6,7 +6,7 @@ an outcome that few runs have, and no interval allows for one that was never see
 runs many seeds before its first look.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 # Counted work, in units of about a nanosecond on one core: before the first look; before a verdict
 # that reassures; and in all. Counts of seeds are rounded down to a power of two.
@@ -31,6 +31,8 @@ class Looks:
     enough: int = 0
     # Whether every seed gives the same run, so that an interval is a single value.
     is_exact: bool = False
+    # How many rows of draws the seeds take in turn, if there are any.
+    rows: int = 0
 
     @property
     def chances(self) -> int:
@@ -39,6 +41,13 @@ class Looks:
         Unless the count is fixed that is at least two, for which they are also corrected for skew.
         """
         return 1 if self.is_fixed else max(len(self.counts), 2)
+
+    def over_draws(self, rows: int, has_noise: bool) -> "Looks":
+        """Return the looks for so many draws. Without noise, a row is never worth a second run."""
+        if has_noise or self.is_fixed or not rows:
+            return replace(self, rows=rows)
+        counts = sorted({min(count, rows) for count in self.counts})
+        return replace(self, counts=counts, enough=min(self.enough, rows), rows=rows)
 
     def could_miss(self, seeds: int) -> float | None:
         """Return the chance below which an outcome may be unseen, if the seeds were too few.

@@ -17,6 +17,7 @@ from rulesim.runtime.blocks import Values
 from rulesim.study.stats.estimates import FEW_SEEDS, MEAN, Estimate
 from rulesim.study.stats.measures import Kept, Measure, Sample, in_batches
 from rulesim.study.stats.pooled_values import GroupedValues
+from rulesim.study.stats.repeated_draws import widen_estimate
 from rulesim.study.stats.synergy import Synergy, synergies
 
 # A metric with more groups than this is shown as a ranking.
@@ -46,11 +47,14 @@ class Estimated:
         return row | (self.synergy.json() if self.synergy else {})
 
 
-def estimate_groups(measured: Iterable[tuple[Measure, Kept]]) -> list[Estimated]:
-    """Return an estimate for each group of each measure. A label that comes again is left out."""
+def estimate_groups(measured: Iterable[tuple[Measure, Kept]], draws: int = 0) -> list[Estimated]:
+    """Return an estimate for each group of each measure. A label that comes again is left out.
+
+    `draws` is how many rows of draws the seeds took in turn.
+    """
     found: dict[str, Estimated] = {}
     for _, family in groupby(measured, lambda pair: (pair[0].family, bool(pair[0].brackets))):
-        for each in _estimate_family(list(family)):
+        for each in _estimate_family(list(family), draws):
             found.setdefault(each.measure.label, each)
     return list(found.values())
 
@@ -65,7 +69,7 @@ def in_ranked_order(estimates: Iterable[Estimated]) -> list[Estimated]:
     return [each for family in families for each in sorted(family, key=place)]
 
 
-def _estimate_family(family: Sequence[tuple[Measure, Kept]]) -> list[Estimated]:
+def _estimate_family(family: Sequence[tuple[Measure, Kept]], draws: int) -> list[Estimated]:
     """Return the estimates of measures that differ only in their groups, ranked if many."""
     first, kept = family[0]
     count = sum(len(each.keys) if isinstance(each, GroupedValues) else 1 for _, each in family)
@@ -79,6 +83,9 @@ def _estimate_family(family: Sequence[tuple[Measure, Kept]]) -> list[Estimated]:
         if count > MOST_LISTED or (has_pairs and count):
             for row, among_all in zip(rows, first.estimates(samples, count), strict=True):
                 row.simultaneous = among_all if row.measure.brackets else None
+        for rank, row in enumerate(rows if draws else ()):
+            for own in filter(None, (row.estimate, row.simultaneous)):
+                widen_estimate(own, first.statistic, samples[rank], draws)
         found += rows
         # The next group's values are picked out while these would still be held.
         del batch, samples

@@ -23,6 +23,7 @@ from rulesim.study.stats.measure_parser import choose_measures
 from rulesim.study.stats.measures import Kept, Measure, Sample
 from rulesim.study.stats.pooled_measures import PooledMeasure
 from rulesim.study.stats.pooled_values import PooledValues
+from rulesim.study.stats.repeated_draws import widen_estimate
 from rulesim.study.stats.verdicts import TargetVerdict, target_verdict
 
 _RANGES = 'write "45%..55%", "..180", "2min.." or "50% ± 5%"'
@@ -64,6 +65,7 @@ class Target:
         looks = looks or Looks([len(sample)])
         found = self.measure.estimate(sample, looks.chances)
         found = self.measure.statistic.exactly(found) if looks.is_exact else found
+        lacks_draws = widen_estimate(found, self.measure.statistic, sample, looks.rows)
         hinges_on_rare = self.measure.statistic.is_unbounded(found.is_share)
         hinges_on_rare |= isinstance(sample, PooledValues)
         found.is_share |= "%" in self.written
@@ -81,7 +83,7 @@ class Target:
         )
         if judged.verdict == "unclear":
             is_hopeless = judged.lacks_values or found.is_surely_never or not found.seeds
-            judged.is_settled = is_hopeless and len(sample) >= looks.enough
+            judged.is_settled = (is_hopeless or lacks_draws) and len(sample) >= looks.enough
         elif hinges_on_rare:
             judged.could_miss = looks.could_miss(len(sample))
             is_sure_miss = judged.verdict == "missed" and not found.rough

@@ -1,0 +1,166 @@
+"""Estimates the range of an edit's effect over the draws, without the noise of single runs.
+
+The *effect given a draw* is the mean paired difference of many runs with that row. A study has only
+one run of each row, or a few, so the quantiles of its differences would be too far apart. Each
+row's effect is therefore estimated in two parts:
+
+1. A regression on the drawn values, which pools the rows (as in Strong, Oakley and Brennan, 2014).
+   It is a polynomial, whose terms the Bayesian information criterion chooses.
+2. What that leaves over, if it is clearly more than noise. The noise is measured between the runs
+   of one row, or else between each row and its nearest neighbour.
+
+Each part is shrunk until its variance lacks that of the noise, which keeps the quantiles right
+where shrinking each row to its best estimate would make them too close (Louis, 1984).
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from itertools import combinations_with_replacement
+from typing import Any
+
+import numpy as np
+
+from rulesim.runtime.blocks import Floats, Ints, Values
+from rulesim.study.stats.changes import ROUNDING
+from rulesim.study.stats.estimates import FEW_SEEDS
+from rulesim.study.stats.measures import Sample
+
+LEVELS = (0.05, 0.95)
+_HIGHEST_DEGREE, _MOST_TERMS, _LEAST_ROWS_A_TERM = 4, 120, 3
+# A remainder counts as more than noise from this many standard errors on.
+_CLEAR = 2.5
+_MOST_NEIGHBOURS, _MOST_INDICATORS = 2048, 8
+
+
+class EffectRanges:
+    """Finds the ranges of the effects of one comparison."""
+
+    def __init__(self, columns: Mapping[str, Sequence[Any]], row_of: Ints, is_exact: bool) -> None:
+        """`row_of` has the row of each seed. `is_exact` says that runs have no noise."""
+        table = np.column_stack([each for column in columns.values() for each in _numbers(column)])
+        # Equal rows are one draw, whose runs show the noise.
+        self._points, distinct = np.unique(table, axis=0, return_inverse=True)
+        self._draw_of, self._is_exact = distinct.ravel()[row_of], is_exact
+        # A row counts once in the quantiles, however many seeds it has.
+        self._row_of = row_of
+        self._last: _Regression | None = None
+
+    def of(self, before: Sample, after: Sample) -> tuple[float, float] | None:
+        """Return the middle 90% of the effects on a mean, or None if that cannot be told."""
+        old, new = (s if isinstance(s, Values) else s.run_means() for s in (before, after))
+        is_pair = old.is_present & new.is_present
+        # Each side's mean is of its own runs, so pairs say nothing of it where those differ.
+        is_partial = isinstance(before, Values) and (old.is_present != new.is_present).any()
+        olds, news = (side.held[is_pair].astype(float) for side in (old, new))
+        if is_partial or not len(olds) or not np.isfinite([olds, news]).all():
+            return None
+        effects: Floats | None = (changes := news - olds)
+        if not self._is_exact and np.ptp(changes):
+            effects = self._without_noise(changes, self._draw_of[is_pair])
+        if effects is None:
+            return None
+        _, firsts = np.unique(self._row_of[is_pair], return_index=True)
+        ends = np.quantile(effects[firsts], LEVELS).clip(changes.min(), changes.max())
+        # A difference of roundings must not give a range both signs.
+        rounding = ROUNDING * min(np.abs(changes).max(), np.median(np.abs(olds)))
+        low, high = np.where(np.abs(ends) <= rounding, 0.0, ends).tolist()
+        return low, high
+
+    def _without_noise(self, changes: Floats, draw_of: Ints) -> Floats | None:
+        """Return the estimated effect of each run's draw, or None if the runs are too few."""
+        if not (self._last and np.array_equal(self._last.draw_of, draw_of)):
+            self._last = _Regression(self._points, draw_of)
+        scale = np.abs(changes).max()
+        found = self._last.effects(changes / scale)
+        return None if found is None else found * scale
+
+
+def _numbers(column: Sequence[Any]) -> list[Floats]:
+    """Return a column as numbers: itself, or else an indicator for each of its commonest values."""
+    if all(isinstance(each, int | float) for each in column):
+        return [np.array(column, float)]
+    _, codes, counts = np.unique(list(map(repr, column)), return_inverse=True, return_counts=True)
+    indicators = (codes == each for each in np.argsort(-counts)[:_MOST_INDICATORS])
+    return [each.astype(float) for each in (codes, *indicators)]
+
+
+class _Regression:
+    """The regression of runs on their draws, which many metrics share."""
+
+    def __init__(self, points: Floats, draw_of: Ints) -> None:
+        self.draw_of = draw_of
+        used, self._ranks, self._counts = np.unique(
+            draw_of, return_inverse=True, return_counts=True
+        )
+        # A draw's mean is weighted by the root of its number of runs, so that all have equal noise.
+        self._weights = np.sqrt(self._counts)
+        varying = points[used][:, np.ptp(points[used], axis=0) > 0]
+        self._scores = (varying - varying.mean(axis=0)) / varying.std(axis=0)
+
+    @cached_property
+    def _bases(self) -> list[Floats]:
+        """Orthonormal bases for ever richer polynomials. The first is that of a constant."""
+        count, width = self._scores.shape
+        most, columns = min(count // _LEAST_ROWS_A_TERM, _MOST_TERMS), range(width)
+        choices: list[list[tuple[int, ...]]] = [[()]]
+        for degree in range(1, _HIGHEST_DEGREE + 1):
+            if 1 + width * degree <= most:
+                choices.append([(), *((c,) * d for d in range(1, degree + 1) for c in columns)])
+            if degree > 1 and width > 1 and math.comb(width + degree, degree) <= most:
+                degrees = range(degree + 1)
+                choices.append(
+                    [term for d in degrees for term in combinations_with_replacement(columns, d)]
+                )
+        return [self._basis(each) for each in choices]
+
+    def _basis(self, terms: list[tuple[int, ...]]) -> Floats:
+        """Return an orthonormal basis for some terms, each the product of the columns it lists."""
+        products = [self._scores[:, list(term)].prod(axis=1) * self._weights for term in terms]
+        vectors, sizes, _ = np.linalg.svd(np.column_stack(products), full_matrices=False)
+        return np.asarray(vectors[:, sizes > 1e-9 * sizes[0]])
+
+    @cached_property
+    def _neighbours(self) -> Ints:
+        """For each of some evenly spaced draws, its own rank and that of its nearest neighbour."""
+        from scipy.spatial import KDTree
+
+        some = np.arange(0, len(self._scores), -(-len(self._scores) // _MOST_NEIGHBOURS))
+        return np.asarray(KDTree(self._scores).query(self._scores[some], 2, eps=0.5)[1].T)
+
+    def effects(self, changes: Floats) -> Floats | None:
+        """Return the estimated effect of each run's draw, or None if the runs are too few."""
+        counts, weights, mean = self._counts, self._weights, changes.mean()
+        draws, repeats = len(counts), len(changes) - len(counts)
+        if draws == 1:
+            return np.full(len(changes), mean)
+        if len(self._bases) == 1 and repeats < draws:
+            return None
+        means = np.bincount(self._ranks, changes) / counts
+        observed = (means - mean) * weights
+        within = float(np.square(changes - means[self._ranks]).sum())
+
+        def criterion(basis: Floats) -> float:
+            left = observed @ observed - np.square(observed @ basis).sum() + within
+            size = int(basis.shape[1]) * math.log(len(changes))
+            return len(changes) * math.log(max(left, 1e-14 * (observed @ observed), 1e-300)) + size
+
+        # A linear term is kept even if it is not clear, since shrinking takes its noise out.
+        basis = min(self._bases[1:] or self._bases, key=criterion)
+        fitted = basis @ (observed @ basis)
+        left, freedom = observed - fitted, draws - basis.shape[1]
+        if repeats >= min(draws, FEW_SEEDS):
+            noise, error = within / repeats, math.sqrt(2 / freedom + 2 / repeats)
+        else:
+            own, nearest = left[self._neighbours]
+            noise, error = np.square(own - nearest).mean() / 2, math.sqrt(2 / len(own))
+        if left @ left <= noise * freedom * (1 + _CLEAR * error):
+            noise, left = (left @ left + within) / (freedom + repeats), np.zeros(draws)
+        signal = _shrunk(fitted, noise * (basis.shape[1] - 1)) + _shrunk(left, noise * freedom)
+        return np.asarray(mean + signal / weights)[self._ranks]
+
+
+def _shrunk(values: Floats, noise: float) -> Floats:
+    """Return the values, scaled so that their sum of squares is less by `noise`."""
+    squares = float(values @ values)
+    return values * math.sqrt(1 - noise / squares) if squares > noise else 0 * values
