@@ -22,7 +22,7 @@ def draws_json(file: DrawsFile | None) -> dict[str, Any]:
     """Return the key that describes a study's draws, or no key if it has none."""
     if not file:
         return {}
-    return {"draws": {"file": file.name, "rows": file.draws.rows, "columns": list(file.paths)}}
+    return {"draws": {"file": file.name, "rows": file.draws.rows, "params": list(file.paths)}}
 
 
 def fixed_values(scenario: Scenario) -> dict[str, Any]:
@@ -110,6 +110,7 @@ def _params_table(scenario: Scenario, left_out: Collection[str] = ()) -> Table:
         meaning: Phrase = [param.doc, quiet(default)] if value != param.default else param.doc
         shown = value_cell(value, text_of(value, unit=unit), unit)
         if param.name in drawn:
+            meaning = param.doc
             shown = value_cell(None, drawn_text(drawn.pop(param.name), unit))
         elif any(is_within(each, param.name) for each in drawn):
             shown = value_cell(None, "drawn in part")

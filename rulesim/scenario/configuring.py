@@ -96,9 +96,7 @@ def _draws_of(scenario: Scenario, in_files: list[Setting]) -> Draws | None:
     earlier = past.scenario.draws if past and not past.world else None
     if not file:
         return earlier and Draws({}, rows=earlier.rows)
-    # What `--at` carries over from a seed's past is still that seed's own.
-    flags = [each for each in scenario.request.settings if not (earlier and each.flag == SAVED)]
-    settings = [*in_files, *(each.with_operator for each in flags)]
+    settings = [*in_files, *(each.with_operator for each in scenario.request.settings)]
     # A field's operator may start from a default that is worked out from a drawn param.
     starts = (each.name for each in settings if each.operator or each.flag == DRAWS)
     has_fields = any(resolver.scope_of(name) is Scope.FIELD for name in starts)
@@ -152,7 +150,12 @@ class _Builder:
 
         self.draws_file = read_draws(self._files, path, span, self._model, with_entities)
         seed = 1 if request.drawn_seed is None else request.drawn_seed
-        return self.draws_file.among(settings, depth, seed)
+        settings = self.draws_file.among(settings, depth, seed)
+        if request.drawn_seed is None:
+            # If an operator does not suit some row, this error is the one that names it.
+            given = (each.with_operator for each in (*settings, *request.settings))
+            self.draws_file.after([s for s in given if not self._is_field(s)], self._resolver)
+        return settings
 
     def without_known_fields(self, settings: list[Setting]) -> list[Setting]:
         """Return the settings without those of fields, if the spawns are already known."""

@@ -36,7 +36,7 @@ def current_value(scenario: Scenario, path: SettingPath) -> Any:
 
 def is_drawn(scenario: Scenario, path: SettingPath) -> bool:
     """Return whether each seed draws a path's value. `current_value` is then that of seed 1."""
-    drawn = scenario.draws.columns if scenario.draws else ()
+    drawn = [*scenario.draws.columns, *scenario.carried_draws] if scenario.draws else ()
     return any(is_within(path.name, name) or is_within(name, path.name) for name in drawn)
 
 

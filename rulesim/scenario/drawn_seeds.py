@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from rulesim.diagnostics import InputError
 from rulesim.scenario.checkpoints.future_params import starting_settings
 from rulesim.scenario.draws import Draws
 from rulesim.scenario.loading import with_settings
@@ -12,8 +13,15 @@ from rulesim.scenario.settings.varying import can_skip_reading, loads_draws, var
 
 def for_seed(scenario: Scenario, seed: int) -> Scenario:
     """Return the scenario with the values that one seed draws, and so with no draws."""
-    if not (draws := scenario.draws):
-        return scenario
+    try:
+        return _with_row(scenario, scenario.draws, seed) if scenario.draws else scenario
+    except InputError as error:
+        for each in error.diagnostics:
+            each.notes = list(dict.fromkeys([*each.notes, f"this is with the draw of seed {seed}"]))
+        raise
+
+
+def _with_row(scenario: Scenario, draws: Draws, seed: int) -> Scenario:
     if scenario.for_seed:
         return scenario.for_seed(seed)
     request = replace(scenario.request, drawn_seed=seed)

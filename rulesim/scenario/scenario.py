@@ -29,7 +29,7 @@ from rulesim.scenario.entries import Entry
 from rulesim.scenario.population.maps import Map
 from rulesim.scenario.population.spawning import Spawns
 from rulesim.scenario.schema import SimConfig, read_param
-from rulesim.scenario.settings.paths import PathResolver, Scope, SettingPath
+from rulesim.scenario.settings.paths import PathResolver, Scope, SettingPath, is_within
 from rulesim.scenario.settings.setting import SAVED, Setting
 from rulesim.scenario.settings.value_parts import parts_of, with_parts
 from rulesim.scenario.timed_changes import TimedChange
@@ -100,6 +100,17 @@ class Scenario:
     def drawn_rows(self) -> int:
         """How many rows of draws the seeds take in turn, or 0 if there are none."""
         return self.draws.rows if self.draws else 0
+
+    @property
+    def carried_draws(self) -> list[str]:
+        """The drawn params that `--at` gives other values. `draws` has no column for those."""
+        past = self.request.past
+        earlier = past.scenario if past and not past.world else None
+        if not (earlier and earlier.draws):
+            return []
+        carried = (each.name for each in self.request.settings if each.flag == SAVED)
+        drawn = [*earlier.draws.columns, *earlier.carried_draws]
+        return [name for name in carried if any(is_within(each, name) for each in drawn)]
 
     @property
     def uses_cells(self) -> bool:

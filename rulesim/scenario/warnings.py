@@ -56,6 +56,10 @@ def _draws_warnings(scenario: Scenario) -> list[Diagnostic]:
     if not (file := scenario.draws_file):
         return []
     found = list(file.table.warnings)
+    if (past := scenario.request.past) and past.world and scenario.draws:
+        message = "the saved run has changed `{}`, and that value holds in place of its draws"
+        changed = [name for name in file.paths if any(is_within(name, n) for n in past.changed)]
+        found += [Diagnostic(Code.UNUSED, message.format(name)) for name in changed]
     for each in scenario.request.settings:
         # A side's own change is listed among the edits of its diff.
         if each.flag in (SAVED, "--change") or each.with_operator.operator:

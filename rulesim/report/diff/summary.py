@@ -245,10 +245,8 @@ def caveats(comparisons: Sequence[Comparison], rows: Sequence[Effect]) -> list[s
         lines.append(rare if seeds > 3 else "So few seeds rule out little.")
     lines += rough_notes(each.rough for each in rows)
     if any(each.differing and each.effect_low is not None for each in rows):
-        lines.append(
-            "A range over the draws is the middle 90% of what the edit may do. An interval is only "
-            "the error of its mean."
-        )
+        note = "A range holds the effect for 90% of the draws. An interval is its mean's error."
+        lines.append(note)
     if unshown := [e.name for e in effects if e.depends_on_draw and id(e) not in shown]:
         lines.append(f"For {name_list([*dict.fromkeys(unshown)])}, {DEPENDS}.")
     unclear = [e for e in rows if e.verdict == "unclear" and not e.missing_differs]

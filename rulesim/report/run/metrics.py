@@ -107,10 +107,7 @@ def final_values(findings: RunFindings, for_file: bool) -> list[Block]:
     figures = [Figures(lambda: histograms(findings))] if has_histograms else []
     remarks = rough_notes(reasons)
     if any(column.heading == "p5" for column in columns):
-        remarks.append(
-            "The forecast is p5 to p95, which holds 90% of the runs. The 95% is only the error of "
-            "the estimate."
-        )
+        remarks.append("The forecast is the range from p5 to p95. The 95% is the estimate's error.")
     return [table, *notes(remarks), *figures]
 
 

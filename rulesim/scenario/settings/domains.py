@@ -210,7 +210,7 @@ def read_domains(
                     continue
                 varied.add(path, entry.key_span)
                 if setting.operator and is_drawn(scenario, path):
-                    message = f"`{path.name}` is drawn, so it has no one value to start from"
+                    message = f"each seed draws its own `{path.name}`, so no operator can apply"
                     help = f"compare such changes with `rulesim diff --each '{setting.key}=…'`"
                     raise refuse(message, entry.key_span, help)
                 own = _item_path(path, setting) if by_item else path
@@ -319,7 +319,7 @@ def _read_item(scenario: Scenario, domain: Domain, written: Any) -> Any:
         if domain.operator:
             raise ValueError(f"`{domain.operator}=` needs a number before the ±")
         if is_drawn(scenario, path):
-            raise ValueError("it is drawn, so it has no one value; give a number before the ±")
+            raise ValueError(f"each seed draws its own `{path.name}`; give a number before the ±")
         if (value := current_value(scenario, path)) is None:
             raise ValueError("it has no value to start from; give it a range such as `0..10`")
         return read_numeric(value)

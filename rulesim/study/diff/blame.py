@@ -21,6 +21,7 @@ from rulesim.study.diff.versions import version_having as version_having
 from rulesim.study.stats.changes import Change, mean_change
 from rulesim.study.stats.estimates import ALPHA, MEAN, Estimator, z_for
 from rulesim.study.stats.moments import Numbers, sd_of
+from rulesim.study.stats.repeated_draws import widen_change
 
 # How many resamples are made, and the most seeds that one draws.
 _RESAMPLES, _DRAWN = 200, 4096
@@ -71,7 +72,11 @@ def _bootstrap_change(seeds: int, shares: Numbers) -> Change:
 
 
 def share_out(
-    metric: str, groups: Sequence[Group], values: dict[Group, Values], estimator: Estimator = MEAN
+    metric: str,
+    groups: Sequence[Group],
+    values: dict[Group, Values],
+    estimator: Estimator = MEAN,
+    rows: int = 0,
 ) -> list[Share]:
     """Return each group's share of the change. `values` holds the metric for each set of edits.
 
@@ -81,7 +86,7 @@ def share_out(
 
     The shares of a mean that every run has are worked out for each seed, and any others for each
     bootstrap resample. Their spread gives the interval. If some version has no statistic, there are
-    no shares.
+    no shares. `rows` is how many rows of draws the seeds took in turn.
     """
     everything, nothing = frozenset[int]().union(*groups), frozenset[int]()
     count, seeds = len(values[nothing]), min(len(each.present) for each in values.values())
@@ -113,6 +118,12 @@ def share_out(
     summarise = partial(_bootstrap_change, count) if is_resampled else mean_change
     shares = []
     for group, portion in portions.items():
-        change = summarise((portion / divisor).astype(float))
+        change = summarise(own := (portion / divisor).astype(float))
+        if rows:
+            # A resampled share varies between the rows about as reverting its group does.
+            sides = [values[everything - group if group else nothing], values[everything]]
+            if not is_resampled:
+                sides = [Values(each, np.ones(count, bool)) for each in (0 * own, own)]
+            widen_change(change, estimator if is_resampled else MEAN, sides, rows)
         shares.append(Share(**vars(change), metric=metric, edits=tuple(sorted(group)), seeds=seeds))
     return shares

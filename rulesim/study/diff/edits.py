@@ -86,10 +86,13 @@ def _drawn_edits(before: Scenario, after: Scenario) -> list[Edit]:
     """Return the edits of sides that have draws. One seed's row may not show them all."""
     seeds, found = differing_seeds(before, after), dict[object, Edit]()
     drawn_rows = {name.rpartition(".")[0] for name in seeds}
+    carried = {*before.carried_draws, *after.carried_draws}
     for seed in sorted({1, *seeds.values()}):
         for edit in _edits(for_seed(before, seed), for_seed(after, seed)):
             is_param = edit.kind == "param"
-            if is_param and edit.name in seeds:
+            if edit.name in carried:
+                edit.summary[0] += f" (with the draw of seed {seed})"
+            elif is_param and edit.name in seeds:
                 edit.summary = [" → ".join(_param_text(s, edit.name) for s in (before, after))]
             elif is_param and before.draws and edit.name in before.draws.columns:
                 edit.summary[-1] = edit.summary[-1].partition(" (its value")[0] + " (it is drawn)"

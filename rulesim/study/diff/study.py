@@ -347,7 +347,7 @@ class Study:
                     values = dict(zip(records, _for_blame(measure, samples, count), strict=False))
                     is_plain = isinstance(samples[0], Values)
                     statistic = measure.statistic if is_plain else MEAN
-                    shares += share_out(measure.label, groups, values, statistic)
+                    shares += share_out(measure.label, groups, values, statistic, self.looks.rows)
         order = {effect.name: rank for rank, effect in enumerate(effects)}
         return sorted(shares, key=lambda share: order[share.metric])
 

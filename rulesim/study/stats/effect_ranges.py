@@ -4,13 +4,13 @@ The *effect given a draw* is the mean paired difference of many runs with that r
 one run of each row, or a few, so the quantiles of its differences would be too far apart. Each
 row's effect is therefore estimated in two parts:
 
-1. A regression on the drawn values, which pools the rows (as in Strong, Oakley and Brennan, 2014).
-   It is a polynomial, whose terms the Bayesian information criterion chooses.
-2. What that leaves over, if it is clearly more than noise. The noise is measured between the runs
-   of one row, or else between each row and its nearest neighbour.
+1. A regression on the drawn values, which pools the rows. It is a polynomial, whose terms the
+   Bayesian information criterion chooses.
+2. What that leaves over. Its noise is measured between the runs of one row, or else between each
+   row and its nearest neighbour.
 
-Each part is shrunk until its variance lacks that of the noise, which keeps the quantiles right
-where shrinking each row to its best estimate would make them too close (Louis, 1984).
+A part is dropped unless it is clearly more than noise. Otherwise it is shrunk until its variance
+lacks that of the noise. Shrinking each row to its best estimate would put the quantiles too close.
 """
 
 import math
@@ -28,8 +28,10 @@ from rulesim.study.stats.measures import Sample
 
 LEVELS = (0.05, 0.95)
 _HIGHEST_DEGREE, _MOST_TERMS, _LEAST_ROWS_A_TERM = 4, 120, 3
-# A remainder counts as more than noise from this many standard errors on.
+# A part counts as more than noise from this many standard errors on.
 _CLEAR = 2.5
+# An end that noise could explain is taken for zero, if it is within this share of the range.
+_NEAR_ZERO = 0.07
 _MOST_NEIGHBOURS, _MOST_INDICATORS = 2048, 8
 
 
@@ -55,25 +57,25 @@ class EffectRanges:
         olds, news = (side.held[is_pair].astype(float) for side in (old, new))
         if is_partial or not len(olds) or not np.isfinite([olds, news]).all():
             return None
-        effects: Floats | None = (changes := news - olds)
+        effects, error = (changes := news - olds), 0.0
         if not self._is_exact and np.ptp(changes):
-            effects = self._without_noise(changes, self._draw_of[is_pair])
-        if effects is None:
-            return None
+            scale = np.abs(changes).max()
+            if not (found := self._regression(self._draw_of[is_pair]).effects(changes / scale)):
+                return None
+            effects, error = found[0] * scale, found[1] * scale
         _, firsts = np.unique(self._row_of[is_pair], return_index=True)
         ends = np.quantile(effects[firsts], LEVELS).clip(changes.min(), changes.max())
-        # A difference of roundings must not give a range both signs.
+        # Where some draws have no effect, rounding or noise must not give the range both signs.
         rounding = ROUNDING * min(np.abs(changes).max(), np.median(np.abs(olds)))
-        low, high = np.where(np.abs(ends) <= rounding, 0.0, ends).tolist()
+        noise = min(_CLEAR * error, _NEAR_ZERO * np.ptp(ends)) if ends[0] < 0 < ends[1] else 0
+        low, high = np.where(np.abs(ends) <= max(rounding, noise), 0.0, ends).tolist()
         return low, high
 
-    def _without_noise(self, changes: Floats, draw_of: Ints) -> Floats | None:
-        """Return the estimated effect of each run's draw, or None if the runs are too few."""
+    def _regression(self, draw_of: Ints) -> "_Regression":
+        """Return the regression for runs with these draws, which as a rule is the last one."""
         if not (self._last and np.array_equal(self._last.draw_of, draw_of)):
             self._last = _Regression(self._points, draw_of)
-        scale = np.abs(changes).max()
-        found = self._last.effects(changes / scale)
-        return None if found is None else found * scale
+        return self._last
 
 
 def _numbers(column: Sequence[Any]) -> list[Floats]:
@@ -128,12 +130,12 @@ class _Regression:
         some = np.arange(0, len(self._scores), -(-len(self._scores) // _MOST_NEIGHBOURS))
         return np.asarray(KDTree(self._scores).query(self._scores[some], 2, eps=0.5)[1].T)
 
-    def effects(self, changes: Floats) -> Floats | None:
-        """Return the estimated effect of each run's draw, or None if the runs are too few."""
+    def effects(self, changes: Floats) -> tuple[Floats, float] | None:
+        """Return the effect of each run's draw, and its usual error. Too few runs give None."""
         counts, weights, mean = self._counts, self._weights, changes.mean()
         draws, repeats = len(counts), len(changes) - len(counts)
         if draws == 1:
-            return np.full(len(changes), mean)
+            return np.full(len(changes), mean), 0.0
         if len(self._bases) == 1 and repeats < draws:
             return None
         means = np.bincount(self._ranks, changes) / counts
@@ -145,7 +147,6 @@ class _Regression:
             size = int(basis.shape[1]) * math.log(len(changes))
             return len(changes) * math.log(max(left, 1e-14 * (observed @ observed), 1e-300)) + size
 
-        # A linear term is kept even if it is not clear, since shrinking takes its noise out.
         basis = min(self._bases[1:] or self._bases, key=criterion)
         fitted = basis @ (observed @ basis)
         left, freedom = observed - fitted, draws - basis.shape[1]
@@ -154,10 +155,14 @@ class _Regression:
         else:
             own, nearest = left[self._neighbours]
             noise, error = np.square(own - nearest).mean() / 2, math.sqrt(2 / len(own))
+        terms = basis.shape[1] - 1
         if left @ left <= noise * freedom * (1 + _CLEAR * error):
-            noise, left = (left @ left + within) / (freedom + repeats), np.zeros(draws)
-        signal = _shrunk(fitted, noise * (basis.shape[1] - 1)) + _shrunk(left, noise * freedom)
-        return np.asarray(mean + signal / weights)[self._ranks]
+            noise, left, freedom = (left @ left + within) / (freedom + repeats), 0 * left, 0
+            if fitted @ fitted <= noise * (terms + _CLEAR * math.sqrt(2 * terms)):
+                fitted = 0 * fitted
+        signal = _shrunk(fitted, noise * terms) + _shrunk(left, noise * freedom)
+        usual_error = math.sqrt(noise * (1 + terms + freedom) / len(changes))
+        return np.asarray(mean + signal / weights)[self._ranks], usual_error
 
 
 def _shrunk(values: Floats, noise: float) -> Floats:

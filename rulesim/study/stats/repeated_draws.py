@@ -2,7 +2,7 @@
 
 The rows are themselves a sample of what the params may be. Seeds that repeat a row take out the
 noise of its runs, but tell no more of the params. So the part of the variance that lies between
-rows is divided by the number of rows, not of seeds: the design effect of a cluster sample (Kish).
+rows is divided by the number of rows, not of seeds: the design effect of a cluster sample.
 """
 
 import math
@@ -44,11 +44,11 @@ def widen_estimate(found: Estimate, statistic: Estimator, sample: Sample, rows: 
 def widen_change(found: Change, statistic: Estimator, sides: Sequence[Sample], rows: int) -> bool:
     """Widen a change as `widen_estimate` does an estimate, and raise its p-value to match."""
     before, after = sides
-    if not 1 < rows < len(before) or found.change is None or not found.sd:
+    if not 1 < rows < len(before) or found.change is None or found.low == found.high:
         return False
     factor = _factor(_pulls(statistic, after) - _pulls(statistic, before), rows)
-    if factor > 1:
-        _widen(found, found.change, factor, rows)
+    _widen(found, found.change, factor, rows)
+    if factor > 1 and found.sd:
         found.sd *= factor
         score = abs(found.change) / found.sd * math.sqrt(len(before))
         found.p = max(found.p or 0, math.erfc(score / math.sqrt(2)))

@@ -214,3 +214,11 @@ def test_a_lost_scheduler_is_a_message(cluster, write):
     cluster.scheduler.kill()
     _, errors = process.communicate(timeout=100)
     assert process.returncode == 3 and "cluster is lost" in errors and "Traceback" not in errors
+
+
+def test_workers_give_each_seed_its_draws(cluster, model, write):
+    loaded = model("param a = 1.0\nparam b = 0.0\nmetric m = a + b", ticks=1)
+    before = loaded.with_draws(write("d.csv", "a\n2\n4\n9\n"))
+    after = before.set({"a*": 2, "b": 1})
+    found = rulesim.diff(before, after, seeds=6, blame=True, cluster=cluster.client)
+    assert [each["change"] for each in found.blame] == [5, 1]

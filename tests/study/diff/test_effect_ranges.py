@@ -1,0 +1,111 @@
+"""An effect's range over the draws, and the error of its mean, against closed forms."""
+
+import math
+from pathlib import Path
+from statistics import NormalDist
+
+import numpy as np
+import pytest
+
+import rulesim
+from rulesim.runtime.blocks import Values
+from rulesim.study.stats.effect_ranges import EffectRanges
+
+# The effect of `dose` is dose × a. Its noise is drawn anew on the second side, so it never cancels.
+RULES = """
+    param a = 0.0
+    param dose = 0.0
+    param more = 0.0
+    metric y = 10 + dose * a + more{noise}
+"""
+NOISE = " + (normal(0, 2) if dose > 0 else normal(0, 2))"
+Z = NormalDist().inv_cdf(0.95)
+
+
+def normal_rows(count, mean=1):
+    return [NormalDist(mean).inv_cdf((rank + 0.5) / count) for rank in range(count)]
+
+
+@pytest.fixture
+def drawing(write):
+    def drawing(rows, noise=""):
+        write("d.csv", "a\n" + "\n".join(map(repr, rows)))
+        write("m.rules", RULES.format(noise=noise))
+        write("s.toml", 'rules = "m.rules"\nticks = 0\ndraws = "d.csv"')
+        return rulesim.load("s.toml")
+
+    return drawing
+
+
+def ends(row):
+    return row["effect_low"], row["effect_high"]
+
+
+def range_of(effect, rows, seeds, noise):
+    random = np.random.default_rng(1)
+    drawn, row_of = random.normal(size=(rows, 3)), np.arange(seeds) % rows
+    changes = effect(*drawn.T)[row_of] + noise * random.normal(size=seeds)
+    ranges = EffectRanges(dict(enumerate(drawn.T.tolist())), row_of, is_exact=False)
+    return ranges.of(Values.of([0.0] * seeds), Values.of(changes.tolist()))
+
+
+@pytest.mark.parametrize("rows, seeds", [(4000, 2000), (2000, 3000), (2000, 20_000)])
+@pytest.mark.parametrize(
+    "effect, expected",
+    [
+        (lambda a, b, c: 1 + 0.6 * a + 0.8 * b, (1 - Z, 1 + Z)),
+        (lambda a, b, c: np.exp(a / 2), (math.exp(-Z / 2), math.exp(Z / 2))),
+        (lambda a, b, c: 1 + 0 * a, (1, 1)),
+    ],
+)
+def test_the_noise_of_single_runs_is_taken_out(effect, expected, rows, seeds):
+    assert range_of(effect, rows, seeds, noise=1.5) == pytest.approx(expected, abs=0.25)
+
+
+def test_an_effect_that_most_draws_lack_does_not_get_both_signs():
+    low, high = range_of(lambda a, b, c: 2.0 * (a > 0.3), 200, 4000, noise=0.1)
+    assert low == 0 and high == pytest.approx(2, abs=0.1)
+
+
+def test_a_diff_tells_the_range_apart_from_the_error_of_the_mean(drawing, cli):
+    model = drawing(normal_rows(1000), NOISE)
+    for seeds in (1000, 16_000):
+        row = rulesim.diff(model, model.set(dose=1), seeds=seeds).metrics["y"]
+        assert ends(row) == pytest.approx((1 - Z, 1 + Z), abs=0.4 if seeds == 1000 else 0.1)
+        # The draws have a variance of 1, and the two sides' noise one of 8.
+        error = math.sqrt(1 / 1000 + 8 / seeds)
+        assert row["high"] - row["low"] == pytest.approx(2 * 1.96 * error, rel=0.08)
+    done = cli("diff", "s.toml", "--change", "dose=1", "--seeds", 1000, "--report", "r.md")
+    for text in (" ".join(done.out.split()), Path("r.md").read_text("utf-8")):
+        assert "over the draws, so the direction depends on the draw" in text
+
+
+def test_equal_rows_give_no_range(drawing):
+    model = drawing([3.0] * 100, NOISE)
+    row = rulesim.diff(model, model.set(dose=1), seeds=64).metrics["y"]
+    assert ends(row) == pytest.approx((row["change"],) * 2)
+
+
+def test_rules_that_draw_nothing_run_each_row_once(drawing, cli):
+    model = drawing(list(range(101)))
+    found = rulesim.diff(model, model.set(dose=2), metrics=["y", "share(y > 20)", "p90(y)"])
+    assert found.seeds == 101 and ends(found.metrics["y"]) == (10, 190)
+    assert ends(found.metrics["p90(y)"]) == (None, None)
+    once = found.metrics["y"]
+    again = rulesim.diff(model, model.set(dose=2), seeds=1010).metrics["y"]
+    half = 1.984 * 2 * math.sqrt(101 * 102 / 12 / 101)
+    assert again["high"] == pytest.approx(100 + half, abs=0.05) and again["high"] < once["high"]
+    measured = model.set(dose=2).measure(["y"], seeds=1010)["y"]
+    assert measured["high"] == pytest.approx(110 + half, abs=0.05)
+    judged = model.set(dose=2).test_targets({"y": "109..111"})["y"]
+    assert (judged["seeds"], judged["verdict"]) == (101, "unclear")
+    out = cli("run", "s.toml", "--set", "dose=2").out
+    assert "a forecast over 101 draws" in out and {"p5", "20", "p95", "200"} <= {*out.split()}
+
+
+@pytest.mark.parametrize("seeds", [3, 60])
+def test_blame_gives_each_version_its_own_sides_draws(drawing, seeds):
+    before = drawing([2.0, 4.0, 9.0]).set(dose=1)
+    found = rulesim.diff(before, before.set({"a*": 3, "more": 7}), seeds=seeds, blame=True)
+    assert [each["change"] for each in found.blame] == pytest.approx([10, 7])
+    assert found.blame[0]["high"] == pytest.approx(10 + 4.303 * math.sqrt(52 / 3), rel=0.05)
