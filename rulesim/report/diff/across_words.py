@@ -86,6 +86,7 @@ def subtitle(found: DiffResult) -> str:
     seeds = seeds if least == found.most_seeds else f"{least:,} to {seeds}"
     ticks = {past.tick for each in found.by_point.values() if (past := each[0].before.request.past)}
     seeds += f" from tick {ticks.pop():,}" if len(ticks) == 1 else ""
+    seeds += " over the draws" if found.first[0].draws else ""
     return f"{seeds}, paired{', interrupted' if found.stopped == 'interrupted' else ''}"
 
 

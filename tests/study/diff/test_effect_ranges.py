@@ -109,3 +109,19 @@ def test_blame_gives_each_version_its_own_sides_draws(drawing, seeds):
     found = rulesim.diff(before, before.set({"a*": 3, "more": 7}), seeds=seeds, blame=True)
     assert [each["change"] for each in found.blame] == pytest.approx([10, 7])
     assert found.blame[0]["high"] == pytest.approx(10 + 4.303 * math.sqrt(52 / 3), rel=0.05)
+
+
+def test_a_pooled_mean_has_the_range_of_each_runs_own_mean(model, write):
+    rules = """
+        param a = 0.0
+        param dose = 0.0
+        event Seen:
+            value: float
+        rule see:
+            send Seen(value = tick + dose * a)
+        metric seen = each.value for each in Seen
+    """
+    rows = write("d.csv", "a\n" + "\n".join(map(str, range(21))))
+    before = model(rules, ticks=3)
+    found = rulesim.diff(before, before.set(dose=1), draws=rows, seeds=42)
+    assert ends(found.metrics["seen"]) == pytest.approx((1, 19))
