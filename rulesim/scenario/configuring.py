@@ -72,9 +72,6 @@ def configure(
     `same_spawns` is a scenario whose spawns and map are known to be the same as this one's, so that
     they need not be read again.
     """
-    past = request.past
-    if past and past.world and request.draws is None and request.drawn_seed is None:
-        request = replace(request, drawn_seed=past.scenario.request.drawn_seed)
     builder = _Builder(request, model, document, files, same_spawns)
     written = builder.with_drawn_row(builder.settings_in_files())
     in_files = builder.made_plain(builder.without_known_fields(written), [], None)

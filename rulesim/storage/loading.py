@@ -22,6 +22,7 @@ from rulesim.files.lfs import holds_pointer, not_fetched
 from rulesim.language.value_readers import read_duration, read_time
 from rulesim.scenario.checkpoints.future_params import starting_settings
 from rulesim.scenario.checkpoints.world_header import FORMAT, Header, WorldFile
+from rulesim.scenario.drawn_seeds import for_seed
 from rulesim.scenario.loading import load, with_settings
 from rulesim.scenario.scenario import Checkpoint, Request, Scenario
 from rulesim.scenario.settings.setting import SAVED, Setting
@@ -87,6 +88,10 @@ def future_of(
     checkpoint: Checkpoint, scenario: Scenario, changes: Sequence[Setting] = ()
 ) -> Scenario:
     """Return the scenario as it resumes from a checkpoint, with these changes from then on."""
+    seed = checkpoint.scenario.request.drawn_seed
+    if checkpoint.world and seed is not None and scenario.request.draws is None:
+        # A saved world keeps its row of the draws, unless `--draws` is given.
+        scenario = with_settings(for_seed(scenario, seed), [])
     resuming = replace(scenario, request=replace(without_past(scenario.request), past=checkpoint))
     return with_settings(resuming, [*starting_settings(checkpoint, scenario), *changes])
 

@@ -220,6 +220,24 @@ def test_a_saved_world_keeps_its_row_until_it_is_given_draws(cli):
     assert world["a"] == a and pickle.loads(pickle.dumps(world)).run().metrics["sum"] == 4 * a
 
 
+def test_edited_files_go_on_from_a_saved_worlds_row(write, cli):
+    a = load().drawn(2)["a"]
+    cli("run", "s.toml", "--seed", 2, "--ticks", 1, "--save", "w.world", *FAST)
+    write("half.toml", 'extends = "s.toml"\n[params]\n"a*" = 0.5')
+    assert pairs(cli, "w.world", "half.toml") == [(4 * a, 2.5 * a)] * 3
+    found = pairs(cli, "w.world", "half.toml", "--draws", "d.csv")
+    assert found == [(a + 3 * own, a + 1.5 * own) for own in (2, 4, 8)]
+
+
+def test_blame_after_a_shared_past_keeps_each_row():
+    after = load().set({"a*": 3, "b": 2})
+    found = rulesim.diff(load(), after, at=2, seeds=3, blame=True, metrics=["sum"])
+    # Two ticks are left, and the mean of `a` is 14/3. Shapley's shares of 5a are 3a and 2a.
+    assert [each["change"] for each in found.blame if each["metric"] == "sum"] == pytest.approx(
+        [28, 56 / 3]
+    )
+
+
 def test_the_space_follows_each_row(write):
     write(
         "space.rules",

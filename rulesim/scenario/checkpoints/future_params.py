@@ -108,8 +108,11 @@ def file_edits(checkpoint: Checkpoint, future: Scenario) -> Parts:
     """
     old, new = FileValues(checkpoint.scenario), FileValues(future)
     edits = {}
+    # After a saved world, each seed takes these from its own row, and not from the one at hand.
+    file = future.draws_file if checkpoint.world and future.draws else None
+    drawn = {path.base for path, _ in file.paths.values()} if file else set()
     for name in checkpoint.scenario.config.param_values | checkpoint.changed:
-        if not (param := future.model.param(name)):
+        if name in drawn or not (param := future.model.param(name)):
             continue
         was, now = old.parts(name), new.parts(name)
         edited = {part: value for part, value in now.items() if was.get(part, value) != value}
