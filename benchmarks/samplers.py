@@ -1,0 +1,132 @@
+"""Tries the well-kept samplers on posteriors that a fit meets, which are written here in NumPy."""
+
+import logging
+import time
+import warnings
+from collections.abc import Callable, Iterator
+
+import numpy as np
+from scipy import special
+
+from benchmarks.measuring import Row
+from rulesim.study.tune.fit.sampler import Walkers
+
+DAYS = np.arange(1, 31)
+ENDS = 0.025, 0.975
+
+
+def _counts(seen: np.ndarray, means: np.ndarray, k: np.ndarray) -> np.ndarray:
+    """Return the negative binomial log likelihood, summed over the last axis."""
+    terms = special.gammaln(seen + k) - special.gammaln(k) - k * np.log1p(means / k)
+    return (terms + seen * np.log(means / (means + k))).sum(axis=-1)
+
+
+def _growth(towns: int) -> tuple[int, Callable, np.ndarray]:
+    """Return a problem with a rate of growth for each town. They are independent."""
+    seen = np.random.default_rng(1).negative_binomial(10, 1 / (1 + np.exp(DAYS / 10)), (towns, 30))
+
+    def each(u: np.ndarray) -> np.ndarray:
+        return _counts(seen, 10 * np.exp(u[..., None] / 2 * DAYS), 10)
+
+    grid = np.linspace(0, 1, 20001)
+    heights = each(np.repeat(grid[:, None], towns, axis=1))
+    totals = np.exp(heights - heights.max(axis=0)).cumsum(axis=0)
+    exact = np.transpose([np.interp(ENDS, own / own[-1], grid) for own in totals.T])
+    return towns, lambda u: each(u).sum(axis=-1), exact
+
+
+def _on_a_grid(density: Callable) -> tuple[int, Callable, np.ndarray]:
+    """Return a problem with two params, whose exact intervals come from a fine grid."""
+    grid = (np.arange(1500) + 0.5) / 1500
+    heights = np.array([density(np.column_stack([0 * grid + a, grid])) for a in grid])
+    weights = np.exp(heights - heights.max())
+    totals = [weights.sum(axis=1 - axis).cumsum() for axis in (0, 1)]
+    return 2, density, np.transpose([np.interp(ENDS, each / each[-1], grid) for each in totals])
+
+
+def _problems() -> dict[str, tuple[int, Callable, np.ndarray]]:
+    seen = np.random.default_rng(2).poisson(10 * np.exp(DAYS / 10))
+
+    def curve(start: np.ndarray, rate: np.ndarray) -> np.ndarray:
+        means = start[:, None] * np.exp(rate[:, None] * DAYS)
+        return (seen * np.log(means) - means).sum(axis=1)
+
+    return {
+        "2 correlated": _on_a_grid(lambda u: curve(1 + 50 * u[:, 0], u[:, 1] / 4)),
+        "a curved ridge": _on_a_grid(lambda u: curve((1 + 7 * u).prod(axis=1), 0.1 + 0 * u[:, 0])),
+        "two peaks": _on_a_grid(lambda u: curve(1 + 50 * u[:, 0], (u[:, 1] - 0.5) ** 2)),
+        "10 params": _growth(10),
+    }
+
+
+def _ours(size: int, density: Callable) -> np.ndarray:
+    walkers = Walkers(size, np.random.default_rng(1))
+    walkers.place(density, walkers.scattered())
+    list(walkers.temper())
+    return next(each for each in walkers.chains() if each.has_converged).sample(4000)
+
+
+def _in_the_cube(density: Callable) -> Callable:
+    def bounded(u: np.ndarray) -> np.ndarray:
+        inside = ((u > 0) & (u < 1)).all(axis=1)
+        return np.where(inside, density(np.clip(u, 1e-9, 1)), -np.inf)
+
+    return bounded
+
+
+def _emcee(size: int, density: Callable) -> np.ndarray:
+    import emcee
+
+    sampler = emcee.EnsembleSampler(32, size, _in_the_cube(density), vectorize=True)
+    sampler.run_mcmc(np.random.default_rng(1).random((32, size)), 1500)
+    return sampler.get_chain(discard=750, flat=True)
+
+
+def _zeus(size: int, density: Callable) -> np.ndarray:
+    import zeus
+
+    sampler = zeus.EnsembleSampler(32, size, _in_the_cube(density), vectorize=True, verbose=False)
+    sampler.run_mcmc(np.random.default_rng(1).random((32, size)), 300, progress=False)
+    return sampler.get_chain(discard=150, flat=True)
+
+
+def _dynesty(size: int, density: Callable) -> np.ndarray:
+    import dynesty
+
+    sampler = dynesty.NestedSampler(lambda u: density(u[None])[0], lambda u: u, size)
+    sampler.run_nested(print_progress=False)
+    return sampler.results.samples_equal()
+
+
+def _nautilus(size: int, density: Callable) -> np.ndarray:
+    import nautilus
+
+    sampler = nautilus.Sampler(lambda u: u, density, size, 500, vectorized=True, seed=1)
+    sampler.run(n_eff=2000)
+    return sampler.posterior(equal_weight=True, equal_weight_boost=10)[0]
+
+
+SAMPLERS = {
+    "emcee, tempered, with our proposal": _ours,
+    "emcee as it comes": _emcee,
+    "zeus": _zeus,
+    "dynesty": _dynesty,
+    "nautilus": _nautilus,
+}
+
+
+def trial() -> Iterator[Row]:
+    """Yield each sampler's cost, and the worst error in an interval's end as a share of its width."""
+    logging.disable()
+    warnings.simplefilter("ignore")
+    problems = _problems()
+    yield ["sampler", *(f"{name}: error; runs; batches; s" for name in problems)]
+    for name, sample in SAMPLERS.items():
+        row = [name]
+        for size, density, exact in problems.values():
+            sizes, started = [], time.process_time()
+            found = sample(size, lambda u, f=density, s=sizes: s.append(len(u)) or f(u))
+            error = (np.abs(np.quantile(found, ENDS, axis=0) - exact) / np.diff(exact, axis=0)).max()
+            seconds = time.process_time() - started
+            row.append(f"{error:.0%}; {sum(sizes):,}; {len(sizes):,}; {seconds:.1f}")
+        yield row
