@@ -1,0 +1,112 @@
+"""The result of a fit, by least squares or by likelihood."""
+
+import math
+from dataclasses import dataclass, field
+from itertools import combinations
+from typing import Literal
+
+import numpy as np
+from scipy import stats
+
+from rulesim.runtime.arrays import Array
+from rulesim.runtime.blocks import Floats
+from rulesim.study.stats.moments import sd_of
+from rulesim.study.tune.fit.cube import Cube
+from rulesim.study.tune.fit.series import Series
+
+# The quantiles that a forecast holds. Its band runs from the first to the last.
+LEVELS = {"low": 0.025, "p5": 0.05, "p25": 0.25, "median": 0.5, "p75": 0.75, "p95": 0.95}
+LEVELS["high"] = 0.975
+# Two params trade off if the rank correlation of their draws is at least this strong.
+_TRADE_OFF = 0.7
+# Why a fit is poor: no run looks like the data, the data scatters more than the noise allows, or
+# its residuals run in streaks.
+Doubt = Literal["unlike", "overdispersed", "correlated"]
+
+
+@dataclass
+class Forecast:
+    """What would be observed, at the times of the data and on to the end of the run."""
+
+    # The fitted observations, then those that were held back, and then some with no value.
+    series: Series
+    # Each of the `LEVELS`, for each of those. It is NaN for a total that was corrected later.
+    quantiles: dict[str, Floats]
+
+    def held(self, fitted: int) -> tuple[int, int]:
+        """Return how many observations that were held back lie in the band, and how many exist."""
+        seen, low, high = (
+            each[fitted:]
+            for each in (self.series.values, self.quantiles["low"], self.quantiles["high"])
+        )
+        return int(((low <= seen) & (seen <= high)).sum()), int(np.isfinite(seen + low).sum())
+
+
+@dataclass
+class Sampling:
+    """How a sampler ended."""
+
+    has_converged: bool
+    # That of its last chains, if it came so far.
+    r_hat: float | None
+    is_cut_short: bool
+
+
+@dataclass
+class Fit:
+    """How well the fitted model matches the data, and how sure its params are."""
+
+    series: Series
+    # Runs at the fitted values: a row for each, and a column for each observation.
+    runs: Floats
+    doubts: list[Doubt] = field(default_factory=list)
+    # The 95% interval of each numeric param. It is empty if the budget left no runs for them.
+    intervals: dict[str, tuple[float, float]] = field(default_factory=dict)
+    # Groups of params that the data cannot tell apart. A group of one has no effect on the fit.
+    confounded: list[list[str]] = field(default_factory=list)
+    # None if no draws were wanted. There are draws, by column, only if it has converged.
+    sampling: Sampling | None = None
+    draws: dict[str, Array] = field(default_factory=dict)
+    # Pairs of params, with the rank correlation of their draws, from the strongest down.
+    trade_offs: list[tuple[str, str, float]] = field(default_factory=list)
+    forecast: Forecast | None = None
+    # The rest is for a fit by likelihood. `totals` are the families that were fitted by increments.
+    noise: str | None = None
+    totals: list[str] = field(default_factory=list)
+    log_likelihood: float | None = None
+    # For each family or series: the fitted dispersion, and the ends of its 95% interval.
+    dispersions: dict[str, tuple[float, float, float]] = field(default_factory=dict)
+    # How many standard deviations each observation, or its increment, lies from what was expected.
+    scores: Floats | None = None
+
+    def __post_init__(self) -> None:
+        data, weights = self.series.values, weights_of(self.series)
+        self.residuals = gaps = data - self.runs.mean(axis=0)
+        own = self.series.rows
+        # The root mean square error of each series, in its own units.
+        self.errors = {name: math.hypot(*gaps[at]) / math.sqrt(len(at)) for name, at in own.items()}
+        variation = sum(
+            float((((data[at] - data[at].mean()) * weights[at]) ** 2).sum()) for at in own.values()
+        )
+        # The share of the data's variance that the mean of the runs explains.
+        self.explained = 1 - float(((gaps * weights) ** 2).sum()) / (variation or len(data))
+
+    def take_draws(self, cube: Cube, points: Floats, columns: dict[str, Array]) -> None:
+        """Keep the draws at some points, and find the pairs of params that trade off."""
+        self.draws, ranks = columns, stats.rankdata(cube.values(points), axis=0)
+        varied = np.flatnonzero(np.ptp(ranks, axis=0)).tolist()
+        pairs = (
+            (cube.names[a], cube.names[b], float(np.corrcoef(ranks[:, a], ranks[:, b])[0, 1]))
+            for a, b in combinations(varied, 2)
+        )
+        strong = (each for each in pairs if abs(each[2]) >= _TRADE_OFF)
+        self.trade_offs = sorted(strong, key=lambda each: -abs(each[2]))
+
+
+def weights_of(series: Series) -> Floats:
+    """Return a weight for each observation, so that each series counts alike whatever its units."""
+    weights = np.ones(len(series))
+    for rows in series.rows.values():
+        own = series.values[rows]
+        weights[rows] = 1 / (sd_of(own) * math.sqrt(1 - 1 / len(own)) or abs(own[0]) or 1)
+    return weights
