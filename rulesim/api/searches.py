@@ -31,6 +31,9 @@ class Tuning:
     objective: dict[str, Any] | None
     fit: dict[str, Any] | None
     failures: list[dict[str, Any]] = field(repr=False)
+    # The columns of a fit's `draws.csv` and `forecast.csv`, by heading. Both may be empty.
+    draws: dict[str, list[Any]] = field(repr=False)
+    forecast: dict[str, list[Any]] = field(repr=False)
     # With the values that were found. With `at`, it goes on from that time.
     model: Model = field(repr=False)
 
@@ -43,16 +46,24 @@ def tune(
     maximize: str | None = None,
     minimize: str | None = None,
     fit: str | Path | None = None,
+    noise: str | None = None,
+    totals: Sequence[str] | str | None = None,
+    until: str | float | None = None,
+    forecast: bool = False,
     budget: int | None = None,
     seed: int | None = None,
     at: str | float | None = None,
     jobs: int | None = None,
     cluster: Any = None,
 ) -> Tuning:
-    """Find the values that meet the targets, or fit the data. The options are the command's."""
+    """Find the values that meet the targets, or fit the data. The options are the command's.
+
+    A fit by least squares has draws and a forecast only with `forecast`, since they take more runs.
+    """
+    from rulesim.outputs.fit_files import forecast_columns
     from rulesim.report.tune.json_output import tune_json
     from rulesim.study.sweep.running import Sweep
-    from rulesim.study.tune import tuning
+    from rulesim.study.tune.fitting import carry_out
     from rulesim.study.tune.spec import Plan, TuneSpec, read_measures
 
     loaded = model_of(model)
@@ -60,12 +71,17 @@ def tune(
     asked = TuneSpec(
         listed_settings(vary, "--vary"), targets, maximize, minimize, data, _count("budget", budget)
     )
+    asked.noise, asked.until = noise, until
+    asked.totals = None if totals is None else texts(totals) or ["none"]
     plan = Plan(loaded._studied(seed, at), asked, partial(warnings.warn, stacklevel=4))
     with loaded._execution(jobs, cluster) as execution:
         runs = Sweep(execution.setup(plan.as_run), plan.measures, execution, None, read_measures)
-        tuned = tuning.Tuning(plan, runs).run()
+        tuned = carry_out(plan, runs, forecast)
     found = tune_json(tuned)
     found["targets"] = {each["name"]: each for each in found["targets"]}
+    draws = tuned.fit.draws if tuned.fit else {}
+    found["draws"] = {name: column.tolist() for name, column in draws.items()}
+    found["forecast"] = forecast_columns(tuned)
     # With `at`, the values hold only from then on.
     base = loaded if at is None else Model(plan.scenario, loaded._engine)
     found["model"] = base.set(tuned.changes)

@@ -1,7 +1,7 @@
 """The `tune` command: searches for the params that meet targets or fit data."""
 
 import os
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from rulesim.study.execution.batches import Setup
     from rulesim.study.execution.execution import Execution
     from rulesim.study.tune.spec import Plan
+    from rulesim.study.tune.fit.runs import Journal
     from rulesim.study.tune.tuning import Tuned
 
 
@@ -35,13 +36,30 @@ def tune(
     fit: Annotated[
         Path | None, typer.Option(metavar="FILE.csv", help="Match these observed series.")
     ] = None,
+    noise: Annotated[
+        str | None,
+        typer.Option(
+            metavar="KIND",
+            help="Fit by likelihood: poisson, negative_binomial, normal or lognormal.",
+        ),
+    ] = None,
+    totals: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="METRIC", help="A running total, or none. By default the data decides."
+        ),
+    ] = None,
+    until: Annotated[
+        str | None,
+        typer.Option(metavar="TIME", help="Fit up to this time, and test the forecast on the rest."),
+    ] = None,
     budget: Annotated[
         int | None,
         typer.Option(
             metavar="N",
             min=1,
             max=10**8,
-            help="The most runs. By default 20,000, or more if they are cheap and noisy.",
+            help="The most runs. By default 20,000, or more for a sampler, or if they are cheap.",
         ),
     ] = None,
     seed: o.Seed = None,
@@ -56,13 +74,15 @@ def tune(
     json: o.Json = False,
     out: Annotated[
         Path | None,
-        typer.Option(metavar="DIR", help="Write tuned.toml here. The same command again resumes."),
+        typer.Option(metavar="DIR", help="Write tuned.toml and a fit's draws here. The same command again resumes."),
     ] = None,
     report: o.Report = None,
     plot: o.Plot = None,
 ) -> None:
     """Find the numbers that meet the targets, or that fit observed data."""
     from rulesim.files import absolute
+    from rulesim.outputs.fit_files import write_fit
+    from rulesim.outputs.fit_journal import FitJournal
     from rulesim.outputs.sweep_store import SweepFolder
     from rulesim.outputs.tuned_files import write_tuned_manifest
     from rulesim.report.console import notice, show_json
@@ -80,16 +100,14 @@ def tune(
     given = o.settings(set, seed, ticks, duration)
     scenario, stored = o.load_study(model, extra, given, at)
     data = absolute(fit) if fit else None
-    plan = Plan(
-        scenario,
-        TuneSpec(vary_flags(vary or ()), target or (), maximize, minimize, data, budget),
-        notice,
-    )
+    wanted = target or (), maximize, minimize, data
+    spec = TuneSpec(vary_flags(vary or ()), *wanted, budget, noise, totals, until)
+    plan = Plan(scenario, spec, notice)
     outputs.protect(input_paths([model], [scenario]))
     show_diagnostics([*run_warnings(scenario), *(plan.observed.warnings if plan.observed else ())])
     with ExitStack() as stack:
         execution = stack.enter_context(o.executing(engine, jobs, cluster))
-        setup, folder = execution.setup(plan.as_run), None
+        setup, folder, journal = execution.setup(plan.as_run), None, None
         if out:
             space = Space(plan.varied)
             values = {name: [value] for name, value in space.point(space.low).items()}
@@ -97,11 +115,15 @@ def tune(
             folder = SweepFolder(out, setup.scenario, study, values, plan.measures, False, "csv")
             if news := stack.enter_context(folder).news:
                 notice(news)
+            journal = stack.enter_context(closing(FitJournal(out)))
+            if journal.path.exists():
+                notice(f"{out} holds runs of the sampler already")
         try:
-            tuned = _run(plan, setup, execution, folder)
+            tuned = _run(plan, setup, execution, folder, journal, bool(out or report or plot))
         except (KeyboardInterrupt, RunError):
             if folder:
-                notice(f"{out} keeps {counted(folder.runs, 'run')}; the same command goes on")
+                kept = "its runs" if plan.noise else counted(folder.runs, "run")
+                notice(f"{out} keeps {kept}; the same command goes on")
             raise
         if folder:
             folder.finish([])
@@ -113,34 +135,38 @@ def tune(
         kept = write_tuned_manifest(out, scenario, tuned.changes)
         notice(f"{out / kept.name} is the model with the new values")
     command = o.command_of([*words, "--at", at] if at else words)
+    draws, forecast = out and write_fit(out, tuned), ""
+    if draws:
+        words = ["run", model, *o.flags_for(given), "--draws", os.fspath(draws)]
+        words += [word for path in extra or () for word in ("--with", str(path))]
+        forecast = "" if at else o.command_of(words)
     try:
         if json:
-            show_json(tune_json(tuned) | {"diff": command})
+            show_json(tune_json(tuned) | {"diff": command, "draws": draws and os.fspath(draws)})
         else:
-            show_document(tune_document(tuned, command))
+            show_document(tune_document(tuned, command, forecast))
     finally:
-        outputs.write(lambda: tune_document(tuned, command, for_file=True))
+        outputs.write(lambda: tune_document(tuned, command, forecast, for_file=True))
     raise typer.Exit(exit_code([tuned.verdict]))
 
 
 def _run(
-    plan: "Plan", setup: "Setup", execution: "Execution", folder: "SweepFolder | None"
+    plan: "Plan", setup: "Setup", execution: "Execution", folder: "SweepFolder | None", journal: "Journal | None", wants_draws: bool
 ) -> "Tuned":
     """Carry out the tuning. It starts again if the folder holds another release's search."""
     from rulesim.outputs.sweep_store import StartedAgain
     from rulesim.report.console import notice
     from rulesim.study.sweep.running import Sweep
     from rulesim.study.tune.spec import read_measures
-    from rulesim.study.tune.tuning import Tuning
+    from rulesim.study.tune.fitting import carry_out
 
-    display = execution.progress
+    sweep = Sweep(setup, plan.measures, execution, folder, read_measures)
     try:
-        return Tuning(plan, Sweep(setup, plan.measures, execution, folder, read_measures)).run()
+        return carry_out(plan, sweep, wants_draws, journal)
     except StartedAgain:
         assert folder
         notice(folder.news)
-        execution.progress = display
-        return _run(plan, setup, execution, folder)
+        return _run(plan, setup, execution, folder, journal, wants_draws)
 
 
 def _write_scenario(tuned: "Tuned", model: str, out: Path) -> list[str]:

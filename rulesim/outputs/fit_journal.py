@@ -28,21 +28,21 @@ class FitJournal:
     """A fit's `Journal` on disk. The file is made when it is first needed. Call `close` after."""
 
     def __init__(self, folder: Path) -> None:
-        self._path, self._saved_at = folder / JOURNAL, time.monotonic()
+        self.path, self._saved_at = folder / JOURNAL, time.monotonic()
         self._database: sqlite3.Connection | None = None
 
     @contextmanager
     def _opened(self) -> Iterator[sqlite3.Connection]:
         try:
             if not self._database:
-                self._database = sqlite3.connect(self._path)
+                self._database = sqlite3.connect(self.path)
                 self._database.execute(
                     "create table if not exists batches "
                     "(build, key, numbers, failures, primary key (build, key))"
                 )
             yield self._database
         except (sqlite3.Error, zlib.error, ValueError, TypeError) as error:
-            message = f"cannot use `{self._path}`: {error}"
+            message = f"cannot use `{self.path}`: {error}"
             help = "if it is damaged, delete it, and its runs are made again"
             raise InputError(Diagnostic(Code.FILE, message, help=help)) from None
 

@@ -67,14 +67,14 @@ def write_tuned_manifest(folder: Path, scenario: Scenario, changes: Mapping[str,
     """Write `tuned.json`, for a saved world or a manifest, which no scenario file can extend."""
     manifest = kept_in(folder, manifest_of(_with_values(scenario, changes), 1))
     with writing(folder):
-        return _write_new(absolute(folder) / "tuned.json", json_text(manifest).encode())
+        return write_new(absolute(folder) / "tuned.json", json_text(manifest).encode())
 
 
 def _with_values(scenario: Scenario, values: Mapping[str, Any]) -> Scenario:
     return with_settings(scenario, [Setting(n, v, "--vary") for n, v in values.items()])
 
 
-def _write_new(path: Path, data: bytes) -> Path:
+def write_new(path: Path, data: bytes) -> Path:
     """Write a file and return its path. If the name holds something else, it gets a number."""
     for rank in count(1):
         target = (
@@ -92,7 +92,7 @@ def _write_new(path: Path, data: bytes) -> Path:
 def _write_copies(folder: Path, original: Path, copies: Mapping[Path, bytes]) -> str:
     """Write a table's file, or the files of its pattern, and return how `folder` names them."""
     if not is_pattern(original):
-        return _write_new(folder / original.name, copies[original]).name
+        return write_new(folder / original.name, copies[original]).name
     base = split_pattern(original)[0]
     names = (base.name if rank == 1 else f"{base.name}-{rank}" for rank in count(1))
     target = next(folder / name for name in names if not os.path.lexists(folder / name))
@@ -144,7 +144,7 @@ def _write_scenario(
     document |= {key: held for key, held in (("tables", tables), ("targets", targets)) if held}
     # What the sheets now say need not be said again.
     _add_settings(document, scenario, _loaded(path, tomli_w.dumps(document).encode()))
-    return _write_new(path, tomli_w.dumps(document | more).encode())
+    return write_new(path, tomli_w.dumps(document | more).encode())
 
 
 def _loaded(path: Path, data: bytes) -> Scenario:

@@ -72,6 +72,11 @@ class LineChart:
     x_ends: tuple[str, str] | None = None
     # If the x axis shows dates: the date at 0. Then x counts days.
     start: datetime | None = None
+    # Whether it takes a whole row of a page.
+    is_wide: bool = False
+    # What to call the `level`, and a place on the x axis to mark, with its name.
+    level_name: str = "goal"
+    divide: tuple[float, str] | None = None
 
     @cached_property
     def _x_range(self) -> tuple[float, float]:
@@ -92,9 +97,10 @@ class LineChart:
             return list(enumerate(self.x_names))
         low, high = self._x_range
         size = 1 / 24 if high - low < _FEW_DAYS else 1
-        step = size * max(math.ceil((high - low) / size / _MOST_DATES), 1)
+        most = _MOST_DATES * (2 if self.is_wide else 1)
+        step = size * max(math.ceil((high - low) / size / most), 1)
         places = np.arange(math.ceil(low / size) * size, high + 1e-9, step).tolist() or [low]
-        return [(each, self.x_text(each)) for each in places[:_MOST_DATES]]
+        return [(each, self.x_text(each)) for each in places[:most]]
 
 
 @dataclass
@@ -278,9 +284,9 @@ Figure = LineChart | Histogram | IntervalChart | HeatMap | Scene
 class TimeAxis:
     """The x axis of charts over time: in dates if the scenario has a `start`, or else in a unit."""
 
-    def __init__(self, seconds: Floats, scenario: Scenario) -> None:
-        """`seconds` are rising times."""
-        start = scenario.config.start
+    def __init__(self, seconds: Floats, scenario: Scenario, start: datetime | None = None) -> None:
+        """`seconds` are rising times. `start` is the date at 0, if the scenario has none."""
+        start = scenario.config.start or start
         has_dates = start and 60 <= seconds[-1] < (datetime.max.year - start.year) * 365 * _DAY
         units = (
             [("date", _DAY)]

@@ -32,7 +32,7 @@ _STYLE = {
 
 
 def plot(document: Document, format: str) -> bytes:
-    """Return the picture as `png`, `svg` or `pdf`. Interval charts take a whole row, at the top."""
+    """Return the picture as `png`, `svg` or `pdf`. Wide charts take a whole row, at the top."""
     figures = [
         figure.as_line_chart() if isinstance(figure, Histogram) else figure
         for section in document.sections
@@ -40,8 +40,16 @@ def plot(document: Document, format: str) -> bytes:
         if isinstance(block, Figures)
         for figure in block.make()
     ]
-    wide = [each for each in figures if isinstance(each, IntervalChart)][:_MOST]
-    small = [each for each in figures if isinstance(each, LineChart | HeatMap)][:_MOST]
+    wide = [
+        each
+        for each in figures
+        if isinstance(each, IntervalChart) or (isinstance(each, LineChart) and each.is_wide)
+    ][:_MOST]
+    small = [
+        each
+        for each in figures
+        if isinstance(each, HeatMap) or (isinstance(each, LineChart) and not each.is_wide)
+    ][:_MOST]
     charts = sum(isinstance(each, IntervalChart | LineChart | HeatMap) for each in figures)
     drawn = len(wide) + len(small)
     cut = f"These are {drawn} of {charts:,} charts." if drawn < charts else ""
@@ -49,7 +57,7 @@ def plot(document: Document, format: str) -> bytes:
     width = max(across, 2) * _CHART_INCHES[0]
     tall = _CHART_INCHES[1] * (1.5 if across == 1 else 1)
     heights = [
-        *(0.9 + 0.25 * len(each.rows) for each in wide),
+        *(3 if isinstance(e, LineChart) else 0.9 + 0.25 * len(e.rows) for e in wide),
         *[tall] * math.ceil(len(small) / across),
     ]
     # A letter that the font lacks is drawn as a box, which says as much as the warning would.
@@ -60,8 +68,9 @@ def plot(document: Document, format: str) -> bytes:
         picture.suptitle("\n".join([document.title, *said]), x=0.01, ha="left")
         grid = picture.add_gridspec(len(heights) or 1, height_ratios=heights or None)
         rows = [picture.add_subfigure(grid[rank]) for rank in range(len(heights))]
-        for row, intervals in zip(rows, wide, strict=False):
-            _intervals(row.subplots(), intervals)
+        for row, chart in zip(rows, wide, strict=False):
+            axes = row.subplots()
+            _lines(axes, chart) if isinstance(chart, LineChart) else _intervals(axes, chart)
         places = [
             axes for row in rows[len(wide) :] for axes in row.subplots(1, across, squeeze=False)[0]
         ]
@@ -85,9 +94,12 @@ def _lines(axes: Axes, figure: LineChart) -> None:
         (drawn,) = axes.plot(
             series.x, series.y, color=color, linestyle=dashes, marker=marker, markersize=3
         )
-        drawn.set_label(f" {series.label}")
+        drawn.set_label(f" {series.label}" if series.label else None)
     if figure.level is not None:
-        axes.axhline(figure.level, color="black", linewidth=1, linestyle=":", label="goal")
+        axes.axhline(figure.level, color="black", linewidth=1, linestyle=":", label=figure.level_name)
+    if figure.divide:
+        place, name = figure.divide
+        axes.axvline(place, color="black", linewidth=1, linestyle=":", label=name)
     if marks := figure.x_marks():
         places, texts = zip(*marks, strict=True)
         # Dates would run into each other if they lay flat.

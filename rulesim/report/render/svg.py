@@ -86,14 +86,15 @@ def _path(x: Floats, y: Floats) -> str:
 
 
 def _stroke(series: Series) -> dict[str, Any]:
-    """Return the SVG attributes that give a series its colour and dashes."""
-    dashes = " ".join(str(2 * each) for each in DASHES[series.style])
+    """Return the SVG attributes that give a series its colour and dashes. Marks alone get dots."""
+    dashes = " ".join(str(2 * each) for each in DASHES[series.style]) if series.has_line else "2 7"
     return {"stroke": COLORS[series.style], "stroke-dasharray": dashes or "none"}
 
 
 def _line_chart(figure: LineChart) -> Drawing:
     """Draw each series as a line or as points, over its band, and mark the goal if there is one."""
-    drawing = Drawing(figure.title, HALF_WIDTH, _HEIGHT)
+    width = FULL_WIDTH if figure.is_wide else HALF_WIDTH
+    drawing = Drawing(figure.title, width, _HEIGHT)
     heights = [each for s in figure.series for each in (s.y, *(s.band or ()))]
     y = _Scale(
         np.concatenate([*heights, [np.nan if figure.level is None else figure.level]]),
@@ -102,15 +103,15 @@ def _line_chart(figure: LineChart) -> Drawing:
     )
     left = 10 + _LETTER_WIDTH * max(len(text) for _, text in y.marks)
     x = _Scale(
-        np.concatenate([s.x for s in figure.series]), left + 4, HALF_WIDTH - 18, is_padded=False
+        np.concatenate([s.x for s in figure.series]), left + 4, width - 18, is_padded=False
     )
     for value, text in y.marks:
-        drawing.add("line", "grid", x1=left, x2=HALF_WIDTH - 12, y1=y(value), y2=y(value))
+        drawing.add("line", "grid", x1=left, x2=width - 12, y1=y(value), y2=y(value))
         drawing.label(text, left - 5, y(value) + 4, "end")
     named = figure.x_marks()[:: len(figure.x_names) // 7 + 1]
     for value, text in named or x.marks:
         drawing.label(text, x(value), _HEIGHT - 22)
-    drawing.label(figure.x_label, (left + HALF_WIDTH) / 2, _HEIGHT - 5)
+    drawing.label(figure.x_label, (left + width) / 2, _HEIGHT - 5)
     for series in figure.series:
         if not series.band:
             continue
@@ -128,9 +129,13 @@ def _line_chart(figure: LineChart) -> Drawing:
                     drawing.add("circle", "mark", cx=a, cy=b, r=2.6, fill=COLORS[series.style])
     if figure.level is not None:
         drawing.add(
-            "line", "level", x1=left, x2=HALF_WIDTH - 12, y1=y(figure.level), y2=y(figure.level)
+            "line", "level", x1=left, x2=width - 12, y1=y(figure.level), y2=y(figure.level)
         )
-        drawing.label("goal", HALF_WIDTH - 14, y(figure.level) - 4, "end")
+        drawing.label(figure.level_name, width - 14, y(figure.level) - 4, "end")
+    if figure.divide:
+        place, name = x(figure.divide[0]), figure.divide[1]
+        drawing.add("line", "level", x1=place, x2=place, y1=0, y2=_HEIGHT - 38)
+        drawing.label(name, place + 5, 5, "start")
     drawing.legend = [(series.label, _stroke(series)) for series in figure.series if series.label]
     return drawing
 

@@ -1,5 +1,6 @@
 """Builds the report of `tune`: the values that were found, and how they do on fresh seeds."""
 
+import math
 from functools import partial
 
 from rulesim.diagnostics import counted
@@ -31,6 +32,7 @@ from rulesim.report.group_names import GroupNames
 from rulesim.report.sweep.words import point_text
 from rulesim.report.targets import VERDICTS, met_sentence, target_notes
 from rulesim.report.tune import figures
+from rulesim.report.tune.fit import fit_sections, fit_sentences
 from rulesim.runtime.values import text_of
 from rulesim.study.stats.estimates import Estimate
 from rulesim.study.stats.rankings import MOST_LISTED
@@ -39,26 +41,29 @@ from rulesim.study.tune.tuning import Tuned
 # By the sign of the objective.
 _EXTREMES = {1: "highest", -1: "lowest"}
 
-# With more series than this, only the least and the largest error of a fit are named.
-_MOST_ERRORS = 6
 
-
-def tune_document(tuned: Tuned, command: str, for_file: bool = False) -> Document:
-    """Return the report. `command` shows what the new values do."""
+def tune_document(tuned: Tuned, command: str, forecast: str = "", for_file: bool = False) -> Document:
+    """Return the report. `command` shows what the new values do, and `forecast` runs the draws."""
     seeds, params, results = len(tuned.after.runs), _params(tuned), _results(tuned, for_file)
     if for_file:
-        fit = Figures(partial(figures.fit_charts, tuned), band_caption(seeds, seeds))
         sections = [
             Section("", [Findings([("", each) for each in _remarks(tuned)])]),
-            Section("The data over the fitted runs", [fit]),
+            *(fit_sections(tuned.plan, tuned.fit) if tuned.fit else ()),
             Section("What changes", [Figures(partial(figures.params_chart, tuned)), params]),
             Section("On fresh seeds", [Figures(partial(figures.targets_chart, tuned)), *results]),
         ]
     else:
         remarks = [Paragraph(each) for each in _remarks(tuned)]
         sections = [Section("", [params]), Section("", results), Section("", remarks)]
-    sections.append(Section("To see what that does", [Command(command)]))
-    effort = f"{counted(tuned.runs, 'run')}; {counted(seeds, 'fresh seed')}"
+    if forecast:
+        sections.append(Section("To run the model with these draws", [Command(forecast)]))
+    else:
+        sections.append(Section("To see what that does", [Command(command)]))
+    effort = counted(tuned.runs, "run")
+    if tuned.fit and tuned.fit.draws:
+        effort += f"; {counted(len(next(iter(tuned.fit.draws.values()))), 'draw')}"
+    elif not tuned.plan.noise:
+        effort += f"; {counted(seeds, 'fresh seed')}"
     return Document(f"{tuned.plan.scenario.name}, tuned", sections, effort, _headline(tuned))
 
 
@@ -71,6 +76,8 @@ def _headline(tuned: Tuned) -> str:
             f"No setting was found that meets every target. The nearest meets {met} of {targets}."
         )
     if tuned.verdict == "unconfirmed":
+        if plan.noise:
+            return "Unconfirmed: the sampler has not converged."
         if tuned.after.failed or (tuned.keeps_today and met == len(judged) and tuned.failed):
             return (
                 "Unconfirmed: the rules failed on some fresh seeds, at the setting that was found."
@@ -80,7 +87,7 @@ def _headline(tuned: Tuned) -> str:
         return f"Unconfirmed: fresh seeds show {met} of {targets} to be met."
     meets = f"{'every target' if judged[1:] else 'the target'} is met"
     if tuned.fit and plan.observed:
-        said = f"{'A poor fit' if tuned.fit.is_poor else 'Fitted'} to {plan.observed.name}"
+        said = f"{'A poor fit' if tuned.fit.doubts else 'Fitted'} to {plan.observed.name}"
     elif plan.objective and tuned.keeps_today:
         said = f"Nothing that was found beats today's {plan.objective[0].label} on fresh seeds"
     elif plan.objective:
@@ -108,11 +115,16 @@ def _params(tuned: Tuned) -> Table:
         row.append(text if change is None else Cell(text, {"": Number(change, 1, "%", True)}))
         if tuned.intervals:
             ends = tuned.intervals.get(bounds.name)
-            precision = Precision.of(*ends) if ends and not bounds.is_whole else Precision()
-            texts = [text_of(end, 3, unit) if unit else precision.text(end) for end in ends or ()]
-            row.append(" to ".join(texts))
+            row.append(_ends_text(*ends, unit) if ends else "")
         rows.append(row)
     return Table(columns, rows)
+
+
+def _ends_text(low: float, high: float, unit: str) -> str:
+    """Return an interval, with three significant digits, or more if its ends need them to differ."""
+    size = max(abs(low), abs(high))
+    digits = 2 + math.ceil(math.log10(size / (high - low))) if high > low else 6
+    return " to ".join(text_of(end, min(max(digits, 3), 15), unit) for end in (low, high))
 
 
 def _results(tuned: Tuned, for_file: bool) -> list[Block]:
@@ -149,7 +161,7 @@ def _results(tuned: Tuned, for_file: bool) -> list[Block]:
 
 def _remarks(tuned: Tuned) -> list[str]:
     """Return how good a fit is, what stood in the way of the targets, and what might help."""
-    lines = _about_fit(tuned)
+    lines = fit_sentences(tuned.plan, tuned.fit) if tuned.fit else []
     lines += [f"{a} and {b} pull against each other." for a, b in tuned.opposed[:3]]
     if more := len(tuned.opposed[3:]):
         lines.append(f"So do {counted(more, 'more pair')}, which `--json` lists.")
@@ -178,28 +190,3 @@ def _remarks(tuned: Tuned) -> list[str]:
             f"The first was at {point_text(first.point, 6)}, seed {first.seed}: {first.error}"
         )
     return lines + target_notes(tuned.after.targets)
-
-
-def _about_fit(tuned: Tuned) -> list[str]:
-    if not (fit := tuned.fit):
-        return []
-    sizes = list(fit.errors.items())
-    if len(sizes) > _MOST_ERRORS:
-        (best, least), *_, (worst, most) = sorted(sizes, key=lambda each: each[1])
-        errors = (
-            f"from {number(least)} in {best} to {number(most)} in {worst}, of {len(sizes):,} series"
-        )
-    else:
-        errors = ", ".join(f"{number(size)} in {name}" for name, size in sizes)
-    explained = f"{fit.explained:.0%}" if fit.explained > 0 else "none"
-    lines = [f"The root mean square error is {errors}; it explains {explained} of the variance."]
-    if fit.is_poor:
-        lines.append("No run of the model looks like this data, so do not trust the intervals.")
-    if not fit.intervals and any(not bounds.choices for bounds in tuned.plan.varied):
-        lines.append("The budget left no runs for intervals.")
-    return lines + [
-        f"The data cannot tell {' and '.join(group)} apart: one can make up for another."
-        if group[1:]
-        else f"The data says nothing of {group[0]}."
-        for group in fit.confounded
-    ]

@@ -28,24 +28,6 @@ def relative_change(bounds: Bounds, value: Any) -> float | None:
     return float((value - bounds.today) / abs(bounds.today))
 
 
-def fit_charts(tuned: Tuned) -> list[Figure]:
-    """Return a chart for each fitted metric, of the observed data over the fitted runs."""
-    if not (fit := tuned.fit):
-        return []
-    dt = float(tuned.plan.scenario.config.dt)
-    figures: list[Figure] = []
-    for metric in fit.errors:
-        own = sorted((p.tick, at) for at, p in enumerate(fit.points) if p.metric == metric)
-        ticks, columns = np.transpose(own)
-        axis = TimeAxis(ticks * dt, tuned.plan.scenario)
-        seen = np.array([fit.points[at].value for at in columns])
-        data = Series("observed", axis.x, seen, 1, has_line=False, has_marks=True)
-        figures.append(
-            axis.chart(metric, [over_runs("fitted", axis.x, fit.runs[:, columns]), data])
-        )
-    return figures
-
-
 def params_chart(tuned: Tuned) -> list[Figure]:
     """Return a chart of how far each param moved, with its interval if it has one."""
     rows = []

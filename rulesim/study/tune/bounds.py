@@ -47,6 +47,11 @@ class Bounds:
         return (0, len(self.choices) - 1) if self.choices else (self.low, self.high)
 
     @property
+    def spans_decades(self) -> bool:
+        """Whether it is a range of positive numbers whose ends are at least two decades apart."""
+        return self.low > 0 and self.high >= 99.999 * self.low
+
+    @property
     def place(self) -> float:
         """The place of the value before tuning. Failing that: -1 for a choice, or the middle."""
         if self.choices:

@@ -15,7 +15,7 @@ from rulesim.study.stats.pooled_values import GroupedValues, PooledValues
 from rulesim.study.stats.records import RunRecord
 from rulesim.study.stats.targets import Target, split_targets
 from rulesim.study.tune.columns import MeasureColumn, PooledColumn
-from rulesim.study.tune.fitting import weights_of
+from rulesim.study.tune.fit.result import weights_of
 from rulesim.study.tune.problem import Objective
 from rulesim.study.tune.runs import Runs
 from rulesim.study.tune.spec import Plan
@@ -76,6 +76,6 @@ class Reading:
         if plan.objective:
             objective.extremum = column_of(count), plan.objective[1]
         if plan.observed:
-            objective.observed = np.array([each.value for each in plan.observed.points])
-            objective.weights = weights_of(plan.observed.points)
+            objective.observed = plan.observed.series.values
+            objective.weights = weights_of(plan.observed.series)
         return objective

@@ -26,7 +26,7 @@ _MOST_ALTERNATIVES, _FAR_COUNT, _NEAR = 100, 14, np.array([0.002, 0.008, 0.025, 
 class Space:
     """The varied params' bounds, with conversions between settings, units and param values."""
 
-    def __init__(self, varied: Sequence[Bounds]) -> None:
+    def __init__(self, varied: Sequence[Bounds], is_for_a_fit: bool = False) -> None:
         # A list has a coordinate for each item.
         parts = [each.items if isinstance(each, ListBounds) else [each] for each in varied]
         self.bounds = bounds = [each for part in parts for each in part]
@@ -66,6 +66,8 @@ class Space:
         self._knee = np.where(
             size * _WIDE_RATIO < width, np.maximum(self._size, 1e-9 * width), np.inf
         )
+        # In a fit, today's value is only a guess, which may be decades out.
+        self._knee = np.where([is_for_a_fit and b.spans_decades for b in bounds], self.low, self._knee)
         self._is_warped = (self._knee < width) & ~self.is_choice
         self._knee = np.where(self._is_warped, self._knee / 4, 1.0)
         self._origin = self._warped(self.low)

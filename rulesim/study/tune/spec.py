@@ -19,19 +19,28 @@ from rulesim.scenario.loading import with_settings
 from rulesim.scenario.scenario import Scenario
 from rulesim.scenario.schema import validate
 from rulesim.scenario.settings.domains import vary_table
-from rulesim.scenario.settings.paths import refuse
+from rulesim.scenario.settings.paths import reading_value, refuse
 from rulesim.scenario.settings.setting import Setting
 from rulesim.study.stats.measure_parser import one_measure
 from rulesim.study.stats.measures import Kept, Measure
 from rulesim.study.stats.records import read_each
 from rulesim.study.stats.targets import read_targets
 from rulesim.study.tune.bounds import ListBounds, read_bounds
-from rulesim.study.tune.observed import Observed, read_observed
-from rulesim.study.tune.schema import LEAST_BUDGET, TuneTable
+from rulesim.study.tune.fit.observed import Observed, read_observed
+from rulesim.study.tune.fit.noise import NOISES, Noise, Normal
+from rulesim.study.tune.fit.runs import rows_at
+from rulesim.study.tune.fit.series import Observation
+from rulesim.diagnostics import Code, Diagnostic, InputError, Span, listed
+from rulesim.language.value_readers import read_choice
+from rulesim.storage.loading import time_of
+from rulesim.study.tune.schema import LEAST_BUDGET, NOISE_NAMES, TuneTable
 
 # The start of the label of a measure that is compared with an observation. No metric's name can
 # start so.
 _OBSERVATION_PREFIX = "fit "
+# The most params that are given draws.
+MOST_SAMPLED = 40
+_LEAST_SAMPLER_BUDGET = 1000
 
 
 @dataclass
@@ -44,6 +53,9 @@ class TuneSpec:
     minimize: str | None = None
     fit: Path | None = None
     budget: int | None = None
+    noise: str | None = None
+    totals: Sequence[str] | None = None
+    until: object = None
 
 
 class Plan:
@@ -56,7 +68,7 @@ class Plan:
         self, scenario: Scenario, spec: TuneSpec, on_notice: Callable[[str], None] = lambda _: None
     ) -> None:
         entry = scenario.document.get("tune")
-        table = validate(TuneTable, entry, _misplaced) if entry else TuneTable.model_construct()
+        table = _table_of(scenario)
         self.scenario, self.budget = scenario, spec.budget or table.budget
         self.is_budget_given = bool(spec.budget or (entry and entry.get("budget")))
         if self.budget < LEAST_BUDGET:
@@ -74,15 +86,52 @@ class Plan:
         # A measure with 1 to maximise it or -1 to minimise it, or None.
         self.objective = _objective(scenario, spec)
         self.observed: Observed | None = None
+        # For a fit by likelihood: its noise, and its running totals, or None to find those.
+        self.noise: type[Noise] | None = None
+        self.totals: list[str] | None = None
         if spec.fit:
-            self.observed = read_observed(scenario, [*metric_columns(scenario)], spec.fit, fit_at)
+            self._read_fit(spec, table, spec.fit, fit_at)
+        elif spec.noise or spec.totals or spec.until is not None:
+            raise refuse("`--noise`, `--totals` and `--until` need `--fit FILE`")
         if not (self.targets or self.objective or self.observed):
             help = "add `--target 'won=45%..55%'`, `--maximize METRIC` or `--fit FILE.csv`"
             raise refuse("say what the game should be like", help=help)
-        if self.observed and (lists := [b for b in self.varied if isinstance(b, ListBounds)]):
+        self.measures = self._measures()
+
+    def _read_fit(self, spec: TuneSpec, table: TuneTable, path: Path, at: Span | None) -> None:
+        """Read the data, and how it is to be fitted."""
+        scenario = self.scenario
+        if lists := [each for each in self.varied if isinstance(each, ListBounds)]:
             message = f"a fit gives each number an interval, so it cannot vary `{lists[0].name}`"
             raise refuse(message, help="make each item of that list a param")
-        self.measures = self._measures()
+        if scenario.draws and (drawn := scenario.draws.without(self.today).columns):
+            message = f"the scenario draws {listed(drawn)}, which the fit's own draws would lack"
+            raise refuse(message, help="vary them too, or fit a scenario that has no `draws`")
+        if spec.noise:
+            with reading_value("--noise", Setting("noise", spec.noise, "--noise").entry.span):
+                self.noise = NOISES[read_choice(spec.noise, NOISE_NAMES, "a noise")]
+        elif table.noise:
+            self.noise = NOISES[table.noise]
+        until = table.until if spec.until is None else time_of(scenario, spec.until, "--until")
+        last_tick = math.inf if until is None else until // scenario.config.dt
+        self.observed = read_observed(scenario, path, at, self.noise or Normal, last_tick)
+        totals = spec.totals or table.totals
+        if not self.noise:
+            if totals:
+                raise refuse("`--totals` needs `--noise`", help="least squares needs neither")
+            return
+        if spec.targets:
+            raise refuse("a fit by likelihood takes no `--target`", help="narrow a range instead")
+        if choices := [each.name for each in self.varied if each.choices]:
+            message = f"a fit by likelihood varies only numbers, and `{choices[0]}` is a choice"
+            raise refuse(message, help="fit each with `--set`, and compare their log likelihoods")
+        if len(self.varied) > MOST_SAMPLED:
+            message = f"{len(self.varied)} params are more than the limit of {MOST_SAMPLED}"
+            raise InputError(Diagnostic(Code.LIMIT, f"{message} for a fit by likelihood"))
+        if self.is_budget_given and self.budget < _LEAST_SAMPLER_BUDGET:
+            raise refuse(f"a fit by likelihood needs a budget of {_LEAST_SAMPLER_BUDGET:,} runs or more")
+        self.targets = []
+        self.totals = None if totals is None else _totals(self.observed, totals)
 
     def _measures(self) -> list[Measure]:
         """Return the measures of the targets, the objective and the observations, in that order.
@@ -94,8 +143,12 @@ class Plan:
             measures.append(replace(self.objective[0], label=f"best {self.objective[0].label}"))
         return measures + [
             Measure(f"{_OBSERVATION_PREFIX}{number}: {each.metric}", each.metric, at=each.tick * dt)
-            for number, each in enumerate(self.observed.points if self.observed else (), 1)
+            for number, each in enumerate(self._points, 1)
         ]
+
+    @property
+    def _points(self) -> Sequence[Observation]:
+        return self.observed.series.points if self.observed else ()
 
     @property
     def today(self) -> dict[str, Any]:
@@ -115,7 +168,7 @@ class Plan:
         """The scenario to run. For a fit with no targets, it ends at the last observation."""
         if self.targets or not self.observed:
             return self.scenario
-        last = max(each.tick for each in self.observed.points)
+        last = max(each.tick for each in self._points)
         return with_settings(self.scenario, [Setting("ticks", last, "--ticks")])
 
     @property
@@ -125,14 +178,17 @@ class Plan:
         def end(value: float) -> float | None:
             return value if math.isfinite(value) else None
 
-        points = self.observed.points if self.observed else ()
+        # A sampler's runs do not depend on its budget, so a larger one goes on from them.
+        is_capped = self.is_budget_given and not self.noise
         return {
+            "noise": self.noise and self.noise.name,
+            "totals": self.totals,
             "ranges": [vars(bounds) for bounds in self.varied],
             "targets": [[each.name, end(each.least), end(each.most)] for each in self.targets],
             "objective": self.objective and [self.objective[0].label, self.objective[1]],
-            "data": [[each.metric, each.tick, each.value] for each in points],
-            "budget": self.budget,
-            "is_capped": self.is_budget_given,
+            "data": [[each.metric, each.tick, each.value] for each in self._points],
+            "budget": None if self.noise else self.budget,
+            "is_capped": is_capped,
         }
 
 
@@ -145,17 +201,32 @@ def read_measures(measures: list[Measure], block: Block, scenario: Scenario) -> 
 
     observed = [each for each in measures if each.label.startswith(_OBSERVATION_PREFIX)]
     others, found = measures[: len(measures) - len(observed)], dict[str, Values]()
-    # Runs record the same ticks for as long as they last.
-    longest = int(np.argmax(block.ends - block.starts))
-    recorded = block.words[block.starts[longest] : block.ends[longest], 0]
     for metric in {each.metric for each in observed}:
         own = [each for each in observed if each.metric == metric]
         ticks = np.array([float(each.at or 0) for each in own]) / float(scenario.config.dt)
-        rows = block.starts + recorded.searchsorted(ticks.round())[:, None]
-        values = block.values(metric, np.minimum(rows, block.ends - 1).ravel())
+        rows = rows_at(block, ticks.round().astype(int))
+        values = block.values(metric, rows.ravel())
         parts = (each.reshape(rows.shape) for each in (values.held, values.is_present))
         found |= {m.label: Values(*row) for m, *row in zip(own, *parts, strict=True)}
     return [*read_each(others, block, scenario), *(found[each.label] for each in observed)]
+
+
+def _totals(observed: Observed, names: Sequence[str]) -> list[str]:
+    """Return the families that `--totals` names. The word `none` names no family."""
+    families = observed.series.families
+    for name in names:
+        if name not in (*families, "none"):
+            help = f"give `none`, or one of: {listed(families)}"
+            raise refuse(f"`{name}` is not a fitted metric, so it is no running total", help=help)
+        if any(len(set(observed.series.ticks[own])) < len(own) for own in families.get(name, ())):
+            raise refuse(f"`{name}` has two values at one time, so it is no running total")
+    return [each for each in families if each in names]
+
+
+def _table_of(scenario: Scenario) -> TuneTable:
+    if not (entry := scenario.document.get("tune")):
+        return TuneTable.model_construct()
+    return validate(TuneTable, entry, _misplaced, start=scenario.config.start)
 
 
 def _misplaced(key: str) -> str:
@@ -175,8 +246,7 @@ def _objective(scenario: Scenario, spec: TuneSpec) -> tuple[Measure, int] | None
 
 def check_own_tuning(scenario: Scenario) -> None:
     """Raise for a mistake in the scenario's `[tune]`, which may leave some things to the flags."""
-    entry = scenario.document.at(["tune"])
-    table = validate(TuneTable, entry, _misplaced)
+    entry, table = scenario.document.at(["tune"]), _table_of(scenario)
     if table.vary and (table.fit or table.maximize or table.minimize):
         Plan(scenario, TuneSpec())
     elif table.vary:

@@ -26,7 +26,8 @@ from rulesim.study.stats.records import RunRecord
 from rulesim.study.stats.verdicts import SearchVerdict, search_verdict
 from rulesim.study.sweep.running import Failure, Point, Sweep, Work
 from rulesim.study.tune.confirming import Confirmation, Figures, run_setting
-from rulesim.study.tune.fitting import Fit, judge_fit
+from rulesim.study.tune.fit.least_squares import LeastSquares
+from rulesim.study.tune.fit.result import Fit
 from rulesim.study.tune.problem import RESERVE, Problem, Trial
 from rulesim.study.tune.reading import Reading
 from rulesim.study.tune.roots import Root
@@ -91,7 +92,7 @@ class Tuned:
         }
 
 
-class _BudgetProgress:
+class BudgetProgress:
     """A progress display that shows all the batches of runs as one bar, against the budget."""
 
     def __init__(self, display: Progress, budget: int) -> None:
@@ -110,14 +111,16 @@ class Tuning:
     """One tuning, from the search to the verdict."""
 
     def __init__(self, plan: Plan, sweep: Sweep) -> None:
-        self.plan, self.sweep, self.space = plan, sweep, Space(plan.varied)
+        self.plan, self.sweep, self.space = plan, sweep, Space(plan.varied, bool(plan.observed))
         self.budget = self._cheap_budget() if plan.objective else plan.budget
-        self.progress = _BudgetProgress(sweep.execution.progress, self.budget)
+        self.progress = BudgetProgress(sweep.execution.progress, self.budget)
         sweep.execution.progress = self.progress
         self.reading, seed = Reading(plan, self._pilot()), plan.scenario.config.seed
         objective, budget = self.reading.objective(), self.budget - sweep.runs
         self.problem = Problem(self.space, objective, self._runs_unless_failed, budget, seed)
         self.problem.report_stage = self._report_stage
+        # Once `run` has fitted data: what the fit's draws can be made from.
+        self.least_squares: LeastSquares | None = None
 
     def _pilot(self) -> RunRecord | None:
         """Run today's values on a few seeds, to see which pooled groups occur; or return None."""
@@ -240,7 +243,7 @@ class Tuning:
     def _verdict(self, search: Optimizer, after: Figures) -> SearchVerdict:
         """Return the verdict. Fresh seeds contradict the search if they miss what it saw met."""
         verdicts = [each.verdict for each in after.targets]
-        observed = len(self.plan.observed.points) if self.plan.observed else 0
+        observed = len(self.plan.observed.series) if self.plan.observed else 0
         lacks_value = (after.objective and after.objective.value is None) or (
             observed and not np.isfinite(after.runs.numbers[:, -observed:]).all()
         )
@@ -253,7 +256,7 @@ class Tuning:
         """Judge the fit to the data, or return None if a run lacks an observed metric."""
         assert self.plan.observed
         runs, first = fresh.runs.numbers, fresh.seeds.start
-        points, setting_count = self.plan.observed.points, 2 * len(self.space.numeric)
+        points, setting_count = self.plan.observed.series, 2 * len(self.space.numeric)
         runs = runs[:, -len(points) :]
         if not np.isfinite(runs).all():
             return None
@@ -266,7 +269,11 @@ class Tuning:
             cut = (None if each is None else each.numbers[:, -len(points) :] for each in found)
             return [None if each is None or np.isnan(each).any() else each for each in cut]
 
-        return judge_fit(points, self.space, x, runs, count, series)
+        found = LeastSquares(points, self.space, x, runs, first)
+        if setting_count and count >= min(len(runs), 2):
+            found.find_intervals(count, series)
+            self.least_squares = found
+        return found.fit
 
     def _diagnose(self, tuned: Tuned, search: Optimizer, x: Floats) -> None:
         """Record the params at their bounds and the opposed targets, by the answer's slopes."""

@@ -42,13 +42,10 @@ class Polynomial:
 
     def __init__(self, settings: Floats, weights: Floats) -> None:
         self._weights, self._centre = weights, settings.mean(axis=0)
-        _, sizes, directions = np.linalg.svd(
-            (settings - self._centre) / (spread := settings.std(axis=0) + 1e-300), False
-        )
+        spread = np.where(np.ptp(settings, axis=0) > 0, settings.std(axis=0), np.inf)
+        _, sizes, directions = np.linalg.svd((settings - self._centre) / spread, False)
         is_varied = sizes > 1e-9 * sizes[0]
         self._whitening = (directions[is_varied] / spread).T / sizes[is_varied] * len(weights) ** 0.5
-        self._is_fixed = np.ptp(settings, axis=0) == 0
-        self._whitening[self._is_fixed] = 0
         self.effective_runs, count = 1 / (weights @ weights), int(is_varied.sum())
         degree = _HIGHEST_DEGREE
         while degree > 1 and (
@@ -67,8 +64,7 @@ class Polynomial:
 
     def covers(self, settings: Floats) -> Floats:
         """Return whether each setting lies among those that were run."""
-        is_same = np.isclose(settings, self._centre)[:, self._is_fixed].all(axis=1)
-        return np.asarray(is_same & (self._distances(settings) <= self._reach))
+        return np.asarray(self._distances(settings) <= self._reach)
 
     def features_of(self, settings: Floats) -> Floats:
         """Return the value of each monomial at each setting."""
@@ -95,10 +91,10 @@ class Polynomial:
         return found
 
 
-def regression(features: Floats, values: Floats, weights: Floats) -> Floats:
+def regression(features: Floats, values: Floats, weights: Floats, ridge: float = 1e-9) -> Floats:
     """Return the coefficients of weighted least squares. Features should be of about the size 1."""
     weighted = features.T * weights
-    return np.linalg.solve(weighted @ features + 1e-9 * np.eye(len(weighted)), weighted @ values)
+    return np.linalg.solve(weighted @ features + ridge * np.eye(len(weighted)), weighted @ values)
 
 
 def common_factors(

@@ -6,99 +6,131 @@ end when two in a row agree, and each has more runs for as long as they only wav
 """
 
 from collections.abc import Callable
-from typing import Protocol
 
 import numpy as np
+from scipy import optimize
 
 from rulesim.runtime.blocks import Floats
+from rulesim.study.tune.fit.result import Fit, Sampling
+from rulesim.study.tune.fit.runs import FitRuns
 from rulesim.study.tune.fit.sampler import Chains, LogDensity, Walkers
 
 _RUNS_A_ROUND, _RUNS_A_PARAM_SQUARED, _MOST_VALUES_A_ROUND = 2000, 50, 2e7
 # Two rounds agree if the walkers' mean moves by less than the first number, in standard deviations,
 # and their spread changes by less than the factor that is the second.
 _AGREED_SHIFT, _AGREED_RATIO = 0.3, 1.25
-# A mean that moves by more than this is still on its way.
-_TRAVELLING_SHIFT = 1.0
+# Walkers that move or change their spread by more than this are still on their way.
+_TRAVELLING_SHIFT, _TRAVELLING_RATIO = 1.0, 2.0
+# The share of the step between two walkers by which a round's settings are moved from a third. It
+# makes their spread half as large again.
+_JITTER = 0.8
 # Tempering on single runs has stalled once fewer moves than this are accepted.
 _STALLED = 0.1
 # An emulator costs no runs, so the budget does not end its chains. This many steps does.
-_MOST_EMULATED_STEPS = 1500
+_MOST_EMULATED_STEPS = 1000
+# How many of the walkers' starts lie near the suggested one, and how near.
+_NEAR_STARTS, _NEAR = 32, (1e-4, 0.1)
+_MOST_CLIMBS = 40
 
-
-class Simulator(Protocol):
-    """Runs a model at points of the unit cube, whose first coordinates are its params."""
-
-    size: int
-    # Whether the fitted series differ from seed to seed.
-    is_random: bool
-    width: int
-
-    def run(self, points: Floats, reduce: Callable[[Floats], Floats] = ...) -> Floats:
-        """Return what `reduce` makes of a run at each point, or raise `BudgetSpent`."""
-
-    def settings(self, points: Floats) -> Floats:
-        """Return the params at some points, on scales on which the model is likely to be simple."""
-
-    def points(self, settings: Floats) -> Floats:
-        """Return the points of some `settings`. They may lie outside the cube."""
-
-
+# Gives the log density of some runs, at their points.
+DensityOfRuns = Callable[[Floats, Floats], Floats]
 # Makes a density from some points, and a run at each.
 Emulate = Callable[[Floats, Floats], LogDensity]
 
 
 class Posterior:
-    """One sampling. If the budget ends it, `walkers` and `chains` say how far it came."""
+    """One sampling, whose methods raise `BudgetSpent` when the runs are used up."""
 
-    def __init__(self, simulator: Simulator, dimensions: int, random: np.random.Generator) -> None:
-        self._simulator, self._random = simulator, random
+    def __init__(self, runs: FitRuns, dimensions: int, random: np.random.Generator) -> None:
+        self._runs, self._cube, self._random = runs, runs.cube, random
         self.walkers = Walkers(dimensions, random)
         self.chains: Chains | None = None
-        self.density: LogDensity = lambda points: np.zeros(len(points))
+        self._is_finished = False
 
-    def approach(self, of_runs: Callable[[Floats, Floats], Floats], starts: Floats) -> None:
-        """Bring the walkers near the peak. `of_runs` gives the log density of runs at points."""
-        simulator, walkers = self._simulator, self.walkers
-        self.density = lambda points: simulator.run(points, lambda runs: of_runs(runs, points))
-        walkers.place(self.density, starts)
+    @property
+    def highest(self) -> tuple[Floats, float]:
+        """The likeliest point so far, and its log density."""
+        points, heights = self.walkers.points, self.walkers.heights
+        if self.chains:
+            points = np.concatenate([points, *self.chains.points])
+            heights = np.concatenate([heights, *self.chains.heights])
+        return points[heights.argmax()], float(heights.max())
+
+    def approach(self, of_runs: DensityOfRuns, emulate: Emulate, start: Floats) -> None:
+        """Bring the walkers to the density from all over the cube. A few begin near `start`."""
+        runs, walkers = self._runs, self.walkers
+        starts = walkers.scattered()
+        near = starts[:_NEAR_STARTS, : len(start)]
+        near += (start - near) * (1 - np.geomspace(*_NEAR, _NEAR_STARTS)[:, None])
+        runs.stage("searching")
+        walkers.place(lambda points: runs.reduced(points, lambda r: of_runs(r, points)), starts)
         for _ in walkers.temper():
-            if simulator.is_random and walkers.acceptance < _STALLED:
+            if runs.is_random and walkers.acceptance < _STALLED:
                 break
-
-    def emulate(self, emulate: Emulate) -> None:
-        """Go on in rounds, until an emulator of the density has settled."""
-        simulator, walkers = self._simulator, self.walkers
-        count = _RUNS_A_ROUND + _RUNS_A_PARAM_SQUARED * simulator.size**2
-        most = max(count, int(_MOST_VALUES_A_ROUND / simulator.width))
-        earlier, last, wavering = None, self._summary(walkers.points), 0
-        cloud = walkers.points
-        while True:
-            points = self._around(cloud, count)
-            runs = simulator.run(points)
-            cloud = self._follow(emulate(points, runs), points)
-            (old, old_spread), (new, spread) = last, (last := self._summary(cloud))
-            shift = np.max(np.abs(new - old) / spread)
-            ratio = np.exp(np.abs(np.log(spread / old_spread)).max())
-            print("   round", count, round(shift,2), round(ratio,2)) if DEBUG else None
-            if earlier and shift < _AGREED_SHIFT and ratio < _AGREED_RATIO:
-                both = [np.concatenate(each) for each in zip(earlier, (points, runs), strict=True)]
-                self._follow(emulate(*both), both[0])
-                return
-            wavering += bool(earlier) and shift < _TRAVELLING_SHIFT and ratio < 2
-            count = min(count * 3 // 2, most) if wavering > 1 else count
-            earlier = points, runs
+        if runs.is_random:
+            self._emulate(emulate)
 
     def settle(self) -> None:
         """Step until the chains have converged, or those of an emulator have had their steps."""
+        self._runs.stage("sampling")
         for self.chains in self.walkers.chains():
-            is_endless = self._simulator.is_random and len(self.chains.points) > _MOST_EMULATED_STEPS
+            is_endless = self._runs.is_random and len(self.chains.points) > _MOST_EMULATED_STEPS
             if self.chains.has_converged or is_endless:
-                return
+                break
+        self._is_finished = True
+
+    def conclude(self, fit: Fit) -> Floats | None:
+        """Tell a fit how the sampling ended. Return the points of its draws, if it converged."""
+        chains = self.chains
+        has_converged = bool(chains and chains.has_converged)
+        fit.sampling = Sampling(has_converged, chains and chains.r_hat, not self._is_finished)
+        draws = self._runs.release_reserve()
+        return chains.sample(draws) if chains and has_converged else None
+
+    def peak(self) -> tuple[Floats, float]:
+        """Return the top of the peak near the likeliest point, and its log density, by L-BFGS-B."""
+        (start, height), sizes = self.highest, self.walkers.points.std(axis=0) + 1e-12
+        steps = 1e-3 * np.vstack([0 * sizes, np.eye(len(sizes)), -np.eye(len(sizes))])
+
+        def depth(offset: Floats) -> tuple[float, Floats]:
+            points = np.clip(start + (offset + steps) * sizes, 1e-12, 1 - 1e-12)
+            here, *others = np.maximum(self.walkers.density(points) - height, -1e6)
+            up, down = np.split(np.array(others), 2)
+            return -here, (down - up) / 2e-3
+
+        bounds = np.transpose([-start, 1 - start]) / sizes[:, None]
+        options = {"maxfun": _MOST_CLIMBS, "gtol": 1e-3}
+        found = optimize.minimize(depth, 0 * start, jac=True, bounds=bounds, options=options)
+        if not found.fun < 0:
+            return start, height
+        return np.clip(start + found.x * sizes, 0, 1), height - found.fun
+
+    def _emulate(self, emulate: Emulate) -> None:
+        """Go on in rounds, until an emulator of the density has settled."""
+        runs, cloud, size = self._runs, self.walkers.points, self._cube.size
+        count = _RUNS_A_ROUND + _RUNS_A_PARAM_SQUARED * size**2
+        most = max(count, int(_MOST_VALUES_A_ROUND / len(runs.series)))
+        earlier, wavering = None, 0
+        while True:
+            runs.stage("closing in")
+            points, old = self._around(cloud, count), cloud[:, :size]
+            latest = points, runs.run(points)
+            cloud = self._follow(emulate(*latest), points)
+            spread = cloud[:, :size].std(axis=0)
+            shift = np.max(np.abs(cloud[:, :size].mean(axis=0) - old.mean(axis=0)) / spread)
+            ratio = np.exp(np.abs(np.log(spread / (old.std(axis=0) + 1e-300))).max())
+            if earlier and shift < _AGREED_SHIFT and ratio < _AGREED_RATIO:
+                break
+            wavering += bool(earlier) and shift < _TRAVELLING_SHIFT and ratio < _TRAVELLING_RATIO
+            count, earlier = min(count * 3 // 2, most) if wavering > 1 else count, latest
+        both = [np.concatenate(each) for each in zip(latest, earlier, strict=True)]
+        self._follow(emulate(*both), points)
 
     def _follow(self, density: LogDensity, points: Floats) -> Floats:
         """Move the walkers to a new density, from some of these points. Return where they went."""
-        walkers, size, self.density = self.walkers, self._simulator.size, density
+        walkers, size = self.walkers, self._cube.size
         starts = points[: 3 * walkers.count].copy()
+        # The noise may now be of quite another scale, since it need not cover that of the runs.
         starts[::2, size:] = self._random.random(starts[::2, size:].shape)
         walkers.place(density, starts)
         list(walkers.temper())
@@ -108,20 +140,12 @@ class Posterior:
             visited.append(walkers.points)
         return np.concatenate(visited)
 
-    def _summary(self, points: Floats) -> tuple[Floats, Floats]:
-        own = points[:, : self._simulator.size]
-        return own.mean(axis=0), own.std(axis=0) + 1e-300
-
     def _around(self, cloud: Floats, count: int) -> Floats:
-        """Return points that spread about half as wide again as a cloud, within the cube."""
-        simulator, found = self._simulator, cloud[self._random.integers(len(cloud), size=count)]
-        settings = simulator.settings(found)
-        centred, is_left = settings - settings.mean(axis=0), np.ones(count, bool)
+        """Return points that spread more widely than a cloud, within the cube."""
+        found, is_left = self._random.choice(cloud, count), np.ones(count, bool)
         for _ in range(10):
-            first, second = self._random.permutation(centred), self._random.permutation(centred)
-            moved = simulator.points(settings + 0.8 * (first - second))
+            moved = self._cube.moved(found, *self._random.choice(cloud, (2, count)), _JITTER)
             is_inside = is_left & (np.abs(moved - 0.5) < 0.5).all(axis=1)
-            found[is_inside, : simulator.size] = moved[is_inside]
+            found[is_inside, : self._cube.size] = moved[is_inside]
             is_left &= ~is_inside
         return found
-DEBUG=False

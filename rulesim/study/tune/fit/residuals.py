@@ -49,6 +49,7 @@ class _Group:
         self.is_seen, self.ticks = self.rows < known, series.ticks[self.rows]
         self.owners = np.repeat(np.arange(len(parts)), [len(each) for each in parts])
         self.is_first = np.diff(self.owners, prepend=-1) > 0
+        self.is_last_seen = self.is_seen & ~np.roll(self.is_seen, -1)
         gaps = np.diff(self.ticks, prepend=0)
         usual = gaps[self.is_seen & ~self.is_first & (gaps > 0)]
         self._gaps = np.where(self.is_first | (gaps <= 0), 1, gaps / np.median([*usual] or [1]))
@@ -116,14 +117,13 @@ def _estimate(
 class ResidualNoise:
     """The noise round a fit, at its observations and at any later times in `series`.
 
-    `means` has the fitted value at each. `residuals` and `slopes` have a row for each observation.
+    `means` has the fitted value at each. `residuals` has a row for each observation, and so has
+    `basis`: the orthonormal directions in which the params move the weighted curve.
     """
 
-    def __init__(self, series: Series, means: Floats, residuals: Floats, slopes: Floats) -> None:
+    def __init__(self, series: Series, means: Floats, residuals: Floats, basis: Floats) -> None:
         self._size, known = len(series), len(residuals)
         weights = weights_of(Series(series.points[:known]))
-        basis, sizes, _ = np.linalg.svd(slopes * weights[:, None], False)
-        basis = basis[:, sizes > 1e-6 * sizes.max(initial=0)]
         groups = list(series.families.values())
         if any((np.concatenate(each) < known).sum() < _ENOUGH_FOR_A_SHAPE for each in groups):
             groups = [list(series.rows.values())]
@@ -137,8 +137,8 @@ class ResidualNoise:
             found = [_estimate(group, *each, scaled, spanned) for each in group.shapes()]
             self._groups.append((group, found, 1 / weights[[each[0] for each in parts]]))
 
-    def draw(self, random: np.random.Generator, count: int, left: Floats | None = None) -> Floats:
-        """Return `count` rows of noise, with a column for each time.
+    def draw(self, random: np.random.Generator, count: int, size: float = 1, left: Floats | None = None) -> Floats:
+        """Return `count` rows of noise, times `size`, with a column for each time.
 
         With `left`, a row of residuals for each, the later times go on from the last of those.
         """
@@ -147,9 +147,9 @@ class ResidualNoise:
             odds = np.array([each.log_weight for each in estimates])
             odds = np.exp(odds - odds.max())
             chosen = [estimates[at] for at in random.choice(len(odds), count, p=odds / odds.sum())]
-            freedoms, shared = (np.array([getattr(e, n) for e in chosen]) for n in _DRAWN)
-            variances = np.array([each.variances for each in chosen])
-            sizes = units * np.sqrt(variances * freedoms / random.chisquare(freedoms))
+            variances, freedoms = np.swapaxes([(e.variances, e.freedoms) for e in chosen], 0, 1)
+            shared = np.array([each.shared for each in chosen])
+            sizes = size * units * np.sqrt(variances * freedoms / random.chisquare(freedoms))
             ticks, times = np.unique(group.ticks, return_inverse=True)
             steps = random.normal(size=(len(ticks), count))[times] * np.sqrt(shared)
             steps += random.normal(size=steps.shape) * np.sqrt(1 - shared)
@@ -157,9 +157,6 @@ class ResidualNoise:
             carried, last = np.transpose([each.shape.carried for each in chosen]), np.zeros(count)
             for at, row in enumerate(group.rows.tolist()):
                 last = found[:, row] = carried[at] * last + steps[at]
-                if left is not None and row < left.shape[1] and not group.is_seen[at + 1 :][:1].all():
+                if left is not None and group.is_last_seen[at]:
                     last = left[:, row]
         return found
-
-
-_DRAWN = "freedoms", "shared"

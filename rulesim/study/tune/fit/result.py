@@ -59,6 +59,7 @@ class Fit:
     series: Series
     # Runs at the fitted values: a row for each, and a column for each observation.
     runs: Floats
+    seeds: range
     doubts: list[Doubt] = field(default_factory=list)
     # The 95% interval of each numeric param. It is empty if the budget left no runs for them.
     intervals: dict[str, tuple[float, float]] = field(default_factory=dict)
@@ -73,6 +74,8 @@ class Fit:
     # The rest is for a fit by likelihood. `totals` are the families that were fitted by increments.
     noise: str | None = None
     totals: list[str] = field(default_factory=list)
+    # How many of their values were left out, since a later one is lower.
+    corrected: int = 0
     log_likelihood: float | None = None
     # For each family or series: the fitted dispersion, and the ends of its 95% interval.
     dispersions: dict[str, tuple[float, float, float]] = field(default_factory=dict)

@@ -20,6 +20,7 @@ from rulesim.study.tune.fit.cube import Cube
 from rulesim.study.tune.fit.series import Series, family_of
 from rulesim.study.tune.problem import BudgetSpent
 
+_DRAWS = 2000
 # What is kept of a batch: its numbers, and the rank and the message of each run that failed.
 Outcome = tuple[Floats, list[tuple[int, str]]]
 
@@ -57,65 +58,89 @@ class _Reader:
 
 
 class FitRuns:
-    """A runner of points, which counts its runs against a budget."""
+    """A runner of points, which counts its runs against a budget.
+
+    `setup` ends at the last observation, and `whole` is the same scenario at its full length.
+    """
 
     def __init__(
-        self, setup: Setup, series: Series, cube: Cube, execution: Execution, journal: Journal | None
+        self,
+        setup: Setup,
+        whole: Scenario,
+        series: Series,
+        cube: Cube,
+        execution: Execution,
+        journal: Journal | None,
+        budget: int,
     ) -> None:
-        self.setup, self.series, self.cube, self.execution = setup, series, cube, execution
-        self._journal, self.first_seed = journal, setup.scenario.config.seed
+        self.series, self.cube, self._execution, self._journal = series, cube, execution, journal
+        self._setup, self._whole, self.first_seed = setup, whole, whole.config.seed
         # The values of the params that are not in the cube.
         self.fixed: Mapping[str, Any] = {}
-        self.runs = self.failed = self.budget = 0
+        # The runs that are kept for after the sampling, until `release_reserve`.
+        self.reserve = min(budget // 5, 3 * _DRAWS)
+        self.runs, self.failed, self.budget = 0, 0, budget - self.reserve
+        self._whole_budget = budget
         self.failures: list[Failure] = []
         # Whether the fitted series differ from seed to seed.
         self.is_random = False
-        # Called before each batch.
-        self.on_batch: Callable[[], None] = lambda: None
+        # Called before each batch with the runs so far, and with the name of each stage.
+        self.on_batch: Callable[[int], None] = lambda runs: None
+        self.stage: Callable[[str], None] = lambda name: None
+
+    def release_reserve(self) -> int:
+        """Allow the reserved runs too, and return how many draws can still be run."""
+        self.budget = self._whole_budget
+        return min(_DRAWS, self.budget - self.runs)
 
     def reduced(self, points: Floats, reduce: Callable[[Floats], Floats]) -> Floats:
         """Return what `reduce` makes of the runs at some points. Only that much is stored."""
-        return self._outcome(points, self.setup, self.series, reduce)
+        return self._outcome(points, self._setup, self.series, reduce)
 
     def run(self, points: Floats) -> Floats:
         """Return a row for the run at each point, of its value at each observation; or of NaN."""
         return self.reduced(points, lambda runs: runs)
 
-    def run_on(self, points: Floats, scenario: Scenario, series: Series) -> Floats:
-        """Do as `run` does, for a longer run of the same model that is read at other times."""
-        return self._outcome(points, self.execution.setup(scenario), series, lambda runs: runs)
+    def run_on(self, points: Floats, series: Series) -> Floats:
+        """Do as `run` does, for runs of the full length that are read at other times."""
+        self.stage("forecasting")
+        return self._outcome(points, self._execution.setup(self._whole), series, lambda runs: runs)
 
     def _outcome(
         self, points: Floats, setup: Setup, series: Series, reduce: Callable[[Floats], Floats]
     ) -> Floats:
         if self.runs + len(points) > self.budget:
             raise BudgetSpent
-        self.on_batch()
+        self.on_batch(self.runs)
         first, columns = self.first_seed + self.runs, self.cube.columns(points, self.fixed)
         asked = repr((first, list(series.rows))).encode(), points.tobytes(), series.ticks.tobytes()
         key = hashlib.sha256(b"".join(asked)).digest()
+        errors: dict[int, RunError] = {}
         if not (outcome := self._journal and self._journal.recall(key)):
-            runs, errors = self._simulate(setup, series, Draws(columns, first), len(points))
-            outcome = reduce(runs), errors
+            runs, errors = self._simulate(setup, series, Draws(columns, first))
+            outcome = reduce(runs), [(at, " ".join(str(e).split())) for at, e in errors.items()]
             if self._journal:
                 self._journal.add(key, outcome)
         self.runs, self.failed = self.runs + len(points), self.failed + len(outcome[1])
         for rank, message in outcome[1][: FAILURES_KEPT - len(self.failures)]:
             point = {name: own[rank : rank + 1].tolist()[0] for name, own in columns.items()}
-            self.failures.append(Failure(point, first + rank, message, ()))
+            diagnostics = errors[rank].diagnostics if errors else ()
+            self.failures.append(Failure(point, first + rank, message, diagnostics))
         return outcome[0]
 
-    def _simulate(self, setup: Setup, series: Series, draws: Draws, count: int) -> Outcome:
+    def _simulate(self, setup: Setup, series: Series, draws: Draws) -> tuple[Floats, dict[int, RunError]]:
+        """Return the run of each row of some draws, and the errors of those that failed, by rank."""
+        count = draws.rows
         seeds = range(draws.first_seed, draws.first_seed + count)
         recording = Recording(frozenset(map(family_of, series.rows)), {})
         batch = Batch(
             setup, seeds, _Reader(series.ticks, series.rows), recording=recording, draws=draws
         )
-        runs, errors, done = np.full((count, len(series)), np.nan), [], 0
-        with closing(self.execution.outcomes([batch], count)) as outcomes:
+        runs, errors, done = np.full((count, len(series)), np.nan), {}, 0
+        with closing(self._execution.outcomes([batch], count)) as outcomes:
             for each in outcomes:
                 if isinstance(each, RunError):
-                    errors.append((done, " ".join(str(each).split())))
+                    errors[done] = each
                 else:
                     runs[done : done + len(each)] = each
                 done += 1 if isinstance(each, RunError) else len(each)

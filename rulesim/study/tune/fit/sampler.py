@@ -61,10 +61,6 @@ class Chains:
         ranks = np.arange(min(count, steps * walkers))
         return np.asarray(self.points[ranks * steps // len(ranks), ranks % walkers])
 
-    @property
-    def highest(self) -> Floats:
-        return np.asarray(self.points.reshape(self.heights.size, -1)[self.heights.argmax()])
-
 
 class _MixtureMove(emcee.moves.RedBlueMove):  # type: ignore[misc]
     """An independent proposal, from t distributions that are fitted to the other walkers.
@@ -136,7 +132,7 @@ class Walkers:
         self.count = max(_FEWEST_WALKERS, _WALKERS_A_DIMENSION * dimensions)
         self.points, self.heights = np.empty((0, dimensions)), np.empty(0)
         self._random, self.power = random, 0.0
-        self._density: LogDensity = lambda points: np.zeros(len(points))
+        self.density: LogDensity = lambda points: np.zeros(len(points))
         self._moves = [_MixtureMove(False), _MixtureMove(True), emcee.moves.DEMove(sigma=0.3)]
         # How far each sort of move has lately taken the walkers. The best is used the most.
         self._gains = np.ones(len(self._moves))
@@ -149,8 +145,8 @@ class Walkers:
 
     def place(self, density: LogDensity, starts: Floats) -> None:
         """Start on a density, at the power 0. There must be a start for each walker, or more."""
-        self._density, self.power, self.points = density, 0.0, starts
-        self.heights = self._inside(starts)
+        self.density, self.power = density, 0.0
+        self.points, self.heights = starts, self._inside(starts)
         if np.isfinite(self.heights).sum() <= 2 * starts.shape[1]:
             raise NowhereToStart
 
@@ -190,7 +186,7 @@ class Walkers:
         """Return the log density of some points, which is not asked for those outside the cube."""
         heights, is_inside = np.full(len(points), -np.inf), (np.abs(points - 0.5) < 0.5).all(axis=1)
         if is_inside.any():
-            heights[is_inside] = self._density(points[is_inside])
+            heights[is_inside] = self.density(points[is_inside])
         return np.where(np.isfinite(heights), heights, -np.inf)
 
     def _step(self, is_adapting: bool) -> float:

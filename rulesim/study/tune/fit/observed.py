@@ -5,6 +5,12 @@ a *long* table, a metric such as `cases[r]` has one column, and another column g
 Each value becomes an `Observation`, at the tick that is nearest to its time.
 """
 
+import math
+from datetime import datetime
+import numpy as np
+from rulesim.scenario.schema import SimConfig
+from rulesim.study.tune.fit.noise import Noise, Normal
+from rulesim.study.tune.fit.series import Observation, Series
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -18,7 +24,7 @@ from rulesim.language.ir.model import Watch
 from rulesim.language.ir.nodes import Local
 from rulesim.language.ir.types import FLOAT, Enum
 from rulesim.language.value_readers import exact
-from rulesim.runtime.results import index_names
+from rulesim.runtime.results import index_names, metric_columns
 from rulesim.scenario.scenario import Scenario
 from rulesim.tabular.categorical import Categorical, zip_columns
 from rulesim.tabular.cells import EMPTY
@@ -32,15 +38,7 @@ from rulesim.tabular.reader import open_table
 _UNITS = {"time": 1, "second": 1, "minute": 60, "hour": 3600, "day": 86400, "week": 604800}
 _TIME_HEADINGS = ("tick", *_UNITS, "date")
 MOST_POINTS = 5000
-
-
-@dataclass(frozen=True)
-class Observation:
-    """The value that a metric was seen to have at one tick."""
-
-    metric: str
-    tick: int
-    value: float
+_NOISE_HELP = "correct it, leave the cell empty, or give another `--noise`"
 
 
 @dataclass
@@ -48,22 +46,37 @@ class Observed:
     """All the observations in one file. `name` is what messages call the file."""
 
     name: str
-    points: list[Observation]
+    # Those that are fitted.
+    series: Series
+    # The same, then those that are held back, and then the later times that a forecast is for.
+    timeline: Series
+    # The date at tick 0, if the scenario or the file gives one.
+    start: datetime | None
     warnings: list[Diagnostic] = field(default_factory=list)
+
+    @property
+    def held_back(self) -> int:
+        """How many observations are left out of the fit, to test its forecast."""
+        return int(np.isfinite(self.timeline.values[len(self.series) :]).sum())
 
 
 def read_observed(
-    scenario: Scenario, metrics: Sequence[str], path: Path, named_at: Span | None
+    scenario: Scenario,
+    path: Path,
+    named_at: Span | None,
+    noise: type[Noise] = Normal,
+    last_tick: float = math.inf,
 ) -> Observed:
-    """Read the columns for any of `metrics` from a file, or raise `InputError`.
+    """Read the columns for any of a scenario's metrics from a file, or raise `InputError`.
 
-    `named_at` is where a scenario names the file.
+    `named_at` is where a scenario names the file. Observations after `last_tick` are held back.
     """
+    metrics = [*metric_columns(scenario)]
     headings = [*_TIME_HEADINGS, *(f"{each}s" for each in _TIME_HEADINGS)]
     indexed = [each for each in scenario.model.metrics if each.indexes]
     keys = [*headings, *metrics, *(each.name for each in indexed)]
     table = open_table(scenario.files, path, named_at, keys, Options(start=scenario.config.start))
-    reader = _Reader(scenario, table)
+    reader = _Reader(scenario, table, noise)
     for name in metrics:
         if (column := _column_of(table, name)) is not None:
             reader.series.append((column, Categorical.repeating(name, len(table))))
@@ -91,7 +104,30 @@ def read_observed(
     warnings = [
         Diagnostic(Code.ODD_ROW, f"in `{table.source.name}`, {each}") for each in reader.passed_over
     ]
-    return Observed(table.source.name, points, table.warnings + warnings)
+    if not (fitted := Series([each for each in points if each.tick <= last_tick])):
+        message = f"`--until` leaves nothing in `{table.source.name}` to fit"
+        raise InputError(Diagnostic(Code.TABLE, message, table.heading_place()))
+    later = [each for each in points if each.tick > last_tick and each.metric in fitted.rows]
+    timeline = _continued(scenario, Series([*fitted.points, *later]))
+    return Observed(table.source.name, fitted, timeline, reader.start, table.warnings + warnings)
+
+
+def _continued(scenario: Scenario, series: Series) -> Series:
+    """Return some observations with times to forecast: on to the run's end, at their own pace."""
+    config, added = scenario.config, []
+    for name, rows in series.rows.items():
+        ticks = np.unique(series.ticks[rows])
+        pace = int(np.median(np.diff(ticks))) if len(ticks) > 1 else max(int(ticks[0]), 1)
+        times = (config.last_tick - int(ticks[-1])) // pace
+        step = pace * max(math.ceil(times * len(series.rows) / MOST_POINTS), 1)
+        future = range(int(ticks[-1]) + step, config.last_tick + 1, step)
+        added += [Observation(name, at, math.nan) for at in future if _is_recorded(config, at)]
+    return Series([*series.points, *added])
+
+
+def _is_recorded(config: SimConfig, tick: int) -> bool:
+    every = max(config.record_every or config.dt, config.dt)
+    return tick in (0, config.last_tick) or tick * config.dt % every < config.dt
 
 
 def _column_of(table: DataTable, metric: str) -> int | None:
@@ -103,8 +139,9 @@ def _column_of(table: DataTable, metric: str) -> int | None:
 class _Reader:
     """Reads the observations from one table."""
 
-    def __init__(self, scenario: Scenario, table: DataTable) -> None:
-        self._scenario, self._table = scenario, table
+    def __init__(self, scenario: Scenario, table: DataTable, noise: type[Noise]) -> None:
+        self._scenario, self._table, self._noise = scenario, table, noise
+        self.start = scenario.config.start
         # Each column of values, with the metric of each row, or "" where the model has no such one.
         self.series: list[tuple[int, Categorical[str]]] = []
         # The columns of long series, and what is not fitted, in words for the user.
@@ -208,6 +245,10 @@ class _Reader:
                     found.related = [(table.place(first, at), "the first")]
                     found.help = "give the metric an index for the column that tells them apart"
                     raise InputError(found)
+                if objection := self._noise.objection(float(value)):
+                    found = table.mistake(row, at, f"{value:g} {objection}")
+                    found.notes, found.help = [f"the noise is `{self._noise.name}`"], _NOISE_HELP
+                    raise InputError(found)
                 points.append(Observation(name, tick, value))
         if outside:
             self.passed_over.append(
@@ -235,7 +276,7 @@ class _Reader:
         if failures:
             raise InputError(table.mistake(min(failures), column, failures[min(failures)]))
         known = (each.replace(tzinfo=None) for each in dates.values if each)
-        start = self._scenario.config.start or min(known, default=None)
+        self.start = start = self.start or min(known, default=None)
         return dates.map(lambda each: each and exact(seconds_since(start, each)))
 
 
@@ -250,11 +291,11 @@ def _tick_of(
     if time is None:
         raise InputError(mistake("this row has values and no time"))
     # A time that was written with a few digits means the tick that it is nearest to.
-    tick, every = round(time / config.dt), max(config.record_every or config.dt, config.dt)
+    tick = round(time / config.dt)
     if tick < 0 or tick > config.last_tick:
         found = mistake(f"this is tick {tick:,}, and the run is from 0 to {config.last_tick:,}")
         found.help = "give a longer `--duration`, or leave out the row" if time > 0 else ""
-    elif tick not in (0, config.last_tick) and tick * config.dt % every >= config.dt:
+    elif not _is_recorded(config, tick):
         found = mistake(f"this is tick {tick:,}, which is not recorded")
         found.help = "set a shorter `record_every`"
     else:

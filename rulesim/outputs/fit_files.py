@@ -1,0 +1,45 @@
+"""Writes what a fit adds to a tuning's folder: `draws.csv` and `forecast.csv`."""
+
+import math
+from datetime import timedelta
+from pathlib import Path
+from typing import Any
+
+from rulesim.files.writing import writing
+from rulesim.language.dates import date_text
+from rulesim.outputs.csv_files import cell, csv_lines
+from rulesim.outputs.run_files import times_of
+from rulesim.outputs.tuned_files import write_new
+from rulesim.study.tune.tuning import Tuned
+
+
+def forecast_columns(tuned: Tuned) -> dict[str, list[Any]]:
+    """Return the columns of a fit's forecast by heading, series by series; or none."""
+    if not (tuned.fit and (forecast := tuned.fit.forecast) and (observed := tuned.plan.observed)):
+        return {}
+    series = forecast.series
+    order = [at for rows in series.rows.values() for at in rows.tolist()]
+    times = times_of(series.ticks[order], tuned.plan.scenario).tolist()
+    columns: dict[str, list[Any]] = {"tick": series.ticks[order].tolist(), "time": times}
+    if start := observed.start:
+        columns["date"] = [date_text(start + timedelta(seconds=each)) for each in times]
+    columns["metric"] = [series.points[at].metric for at in order]
+    columns["fitted"] = [at < len(observed.series) for at in order]
+    for name, values in {"observed": series.values, **forecast.quantiles}.items():
+        columns[name] = [None if math.isnan(each) else each for each in values[order].tolist()]
+    return columns
+
+
+def write_fit(folder: Path, tuned: Tuned) -> Path | None:
+    """Write the files of a fit that has draws, and return the path of those."""
+    if not (tuned.fit and tuned.fit.draws):
+        return None
+
+    def write(name: str, columns: dict[str, list[Any]]) -> Path:
+        rows = [columns, *zip(*columns.values(), strict=True)]
+        return write_new(folder / name, csv_lines(map(cell, row) for row in rows).encode())
+
+    with writing(folder):
+        if forecast := forecast_columns(tuned):
+            write("forecast.csv", forecast)
+        return write("draws.csv", {name: own.tolist() for name, own in tuned.fit.draws.items()})

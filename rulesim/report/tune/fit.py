@@ -1,0 +1,204 @@
+"""Builds what the report of `tune` says of a fit: its sentences, its charts and its forecast."""
+
+import numpy as np
+
+from rulesim.diagnostics import counted
+from rulesim.report.document import Column, Figures, Section, Table
+from rulesim.report.figures import Figure, LineChart, Series, TimeAxis, band_caption, over_runs
+from rulesim.report.formatting import name_list, number, number_cell, size_of
+from rulesim.runtime.blocks import Floats, Ints
+from rulesim.runtime.results import unit_of
+from rulesim.study.tune.fit.result import Fit, Forecast
+from rulesim.study.tune.fit.sampler import MOST_R_HAT
+from rulesim.study.tune.fit.series import family_of
+from rulesim.study.tune.spec import MOST_SAMPLED, Plan
+
+# With more series than this, only the least and the largest error of a fit are named.
+_MOST_ERRORS = 6
+_MOST_MARKS, _MOST_SERIES = 400, 60
+_DISPERSIONS = {"negative_binomial": "k", "normal": "sd", "lognormal": "sd of the logarithm"}
+
+
+def fit_sentences(plan: Plan, fit: Fit) -> list[str]:
+    """Return how well the data is matched, what is known of the params, and what is in doubt."""
+    lines = [_errors(fit), *_about_noise(fit)]
+    if "unlike" in fit.doubts:
+        lines.append("No run of the model looks like this data, so do not trust the intervals.")
+    if "overdispersed" in fit.doubts:
+        remedy = ": try `--noise negative_binomial`" if fit.noise == "poisson" else ""
+        lines.append(
+            f"The data scatters more than this noise allows, so the intervals are too narrow{remedy}."
+        )
+    if "correlated" in fit.doubts:
+        lines.append(
+            "The residuals run in streaks, so the model misses something in the data, and the "
+            "intervals and the band are too narrow."
+        )
+    lines += _about_sampling(plan, fit)
+    lines += [
+        f"The data cannot tell {' and '.join(group)} apart: one can make up for another."
+        if group[1:]
+        else f"The data says nothing of {group[0]}."
+        for group in fit.confounded
+    ]
+    pairs = [
+        f"{a} and {b} ({correlation:+.2f})"
+        for a, b, correlation in fit.trade_offs
+        if not any({a, b} <= {*group} for group in fit.confounded)
+    ]
+    if pairs:
+        lines.append(f"These trade off, by the correlation of their draws: {name_list(pairs, 90)}.")
+    if fit.forecast and (held := fit.forecast.held(len(fit.series)))[1]:
+        later = counted(held[1], "later observation")
+        lines.append(f"The forecast's 95% band holds {held[0]:,} of the {later}, which were not fitted.")
+    return lines
+
+
+def _errors(fit: Fit) -> str:
+    sizes = list(fit.errors.items())
+    if len(sizes) > _MOST_ERRORS:
+        (best, least), *_, (worst, most) = sorted(sizes, key=lambda each: each[1])
+        errors = (
+            f"from {number(least)} in {best} to {number(most)} in {worst}, of {len(sizes):,} series"
+        )
+    else:
+        errors = ", ".join(f"{number(size)} in {name}" for name, size in sizes)
+    explained = f"{fit.explained:.0%}" if fit.explained > 0 else "none"
+    return f"The root mean square error is {errors}; it explains {explained} of the variance."
+
+
+def _about_noise(fit: Fit) -> list[str]:
+    lines = [f"{each} is a running total, so its increments are fitted." for each in fit.totals]
+    if fit.corrected:
+        lines.append(f"That leaves out {counted(fit.corrected, 'value')} that a later one corrects.")
+    if fit.noise and fit.log_likelihood is not None:
+        sizes = [
+            f"{_DISPERSIONS[fit.noise]} = {best:.3g} ({low:.3g} to {high:.3g}) for {name}"
+            for name, (best, low, high) in fit.dispersions.items()
+        ]
+        sized = f", with {name_list(sizes, 120)}" if sizes else ""
+        lines.append(
+            f"The noise is {fit.noise}{sized}. The log likelihood is {fit.log_likelihood:,.1f}."
+        )
+    return lines
+
+
+def _about_sampling(plan: Plan, fit: Fit) -> list[str]:
+    """Return why a fit lacks intervals, draws or a forecast, if it does."""
+    if (sampling := fit.sampling) and not sampling.has_converged:
+        lacks = "draws or intervals" if fit.noise else "draws"
+        r_hat = sampling.r_hat or 0
+        sign = f" (R-hat is {r_hat:.2f}, and must be below {MOST_R_HAT})" if r_hat >= MOST_R_HAT else ""
+        budget = "raise `--budget`, " if sampling.is_cut_short else ""
+        return [
+            f"The sampler has not converged{sign}, so there are no {lacks}. "
+            f"To help it, {budget}narrow the ranges, or vary fewer params."
+        ]
+    if fit.draws and not fit.forecast:
+        return ["There is no forecast, since too many runs failed or lack a value after the data."]
+    if not fit.intervals and any(not bounds.choices for bounds in plan.varied):
+        return ["The budget left no runs for intervals."]
+    if len(plan.varied) > MOST_SAMPLED:
+        return [f"A fit of more than {MOST_SAMPLED} params has no draws."]
+    return []
+
+
+def fit_sections(plan: Plan, fit: Fit) -> list[Section]:
+    """Return the sections of a report in a file that show the data, the forecast and the draws."""
+    charts, title = _Charts(plan, fit), "The data over the fitted runs"
+    caption = band_caption(len(fit.runs), len(fit.runs)) if len(fit.runs) > 1 else ""
+    if fit.forecast:
+        title = "The data over the forecast"
+        caption = (
+            "The line is the median. The bands hold 50% and 95% of what could be observed, allowing "
+            "for the params' uncertainty, for chance in the model, and for the noise."
+        )
+    units = "the data less the fitted mean" if fit.scores is None else "in standard deviations"
+    about_residuals = f"Residuals are {units}. A trend or a streak shows what the model misses."
+    about_pairs = "Each mark is one draw of the params."
+    table = [charts.table(fit.forecast)] if fit.forecast else []
+    return [
+        Section(title, [Figures(charts.data, caption, _MOST_SERIES), *table]),
+        Section("Residuals", [Figures(charts.residuals, about_residuals, _MOST_SERIES)]),
+        Section("Params that trade off", [Figures(charts.pairs, about_pairs)]),
+    ]
+
+
+class _Charts:
+    """The figures of one fit."""
+
+    def __init__(self, plan: Plan, fit: Fit) -> None:
+        assert plan.observed
+        self._scenario, self._fit, self._start = plan.scenario, fit, plan.observed.start
+
+    def _axis(self, ticks: Ints) -> TimeAxis:
+        return TimeAxis(ticks * float(self._scenario.config.dt), self._scenario, self._start)
+
+    def data(self) -> list[Figure]:
+        """Return a chart for each series, of the data over the forecast or the fitted runs."""
+        fit, figures = self._fit, list[Figure]()
+        series = fit.forecast.series if fit.forecast else fit.series
+        for name, rows in series.rows.items():
+            axis, is_fitted = self._axis(series.ticks[rows]), rows < len(fit.series)
+            unit = unit_of(self._scenario, name)
+            if fit.forecast:
+                q = {level: own[rows] / size_of(unit) for level, own in fit.forecast.quantiles.items()}
+                lines = [Series("forecast", axis.x, q["median"], 0, (q["low"], q["high"]))]
+                lines.append(Series("", axis.x, q["median"], 0, (q["p25"], q["p75"]), False))
+            else:
+                lines = [over_runs("fitted", axis.x, fit.runs[:, rows] / size_of(unit))]
+            seen = series.values[rows] / size_of(unit)
+            for label, style, own in (("observed", 1, is_fitted), ("not fitted", 2, ~is_fitted)):
+                if np.isfinite(seen[own]).any():
+                    lines.append(_marks(label, axis.x[own], seen[own], style))
+            chart = axis.chart(f"{name}, in {unit}" if unit else name, lines)
+            chart.is_wide = True
+            if not is_fitted.all():
+                chart.divide = float(axis.x[is_fitted][-1]), "the fit ends"
+            figures.append(chart)
+        return figures
+
+    def residuals(self) -> list[Figure]:
+        fit, figures = self._fit, list[Figure]()
+        residuals = fit.residuals if fit.scores is None else fit.scores
+        for name, rows in fit.series.rows.items():
+            axis = self._axis(fit.series.ticks[rows])
+            title = f"increments of {name}" if family_of(name) in fit.totals else name
+            chart = axis.chart(title, [_marks("", axis.x, residuals[rows], 1)])
+            chart.level, chart.level_name = 0, ""
+            figures.append(chart)
+        return figures
+
+    def pairs(self) -> list[Figure]:
+        """Return a scatter plot of the draws of each pair that trades off."""
+
+        def shown(name: str) -> tuple[str, Floats]:
+            unit, own = self._scenario.model.unit_of(name), self._fit.draws[name]
+            values = own[:: max(len(own) // _MOST_MARKS, 1)] / size_of(unit)
+            return f"{name}, in {unit}" if unit else name, values
+
+        figures = list[Figure]()
+        for a, b, correlation in self._fit.trade_offs:
+            (x_label, x), (y_label, y) = shown(a), shown(b)
+            title = f"{y_label} against {a} ({correlation:+.2f})"
+            figures.append(LineChart(title, x_label, [_marks("", x, y, 0)]))
+        return figures
+
+    def table(self, forecast: Forecast) -> Table:
+        """Return the forecast for the times after the fit."""
+        series, rows = forecast.series, []
+        for name, own in series.rows.items():
+            axis, unit = self._axis(series.ticks[own]), unit_of(self._scenario, name)
+            chart = axis.chart(name, [_marks("", axis.x, axis.x, 0)])
+            numbers = (series.values, *(forecast.quantiles[q] for q in ("median", "low", "high")))
+            for x, at in zip(axis.x.tolist(), own.tolist(), strict=True):
+                if at >= len(self._fit.series):
+                    when = chart.x_text(x) + ("" if chart.start else f" {chart.x_label}")
+                    rows.append([name, when, *(number_cell(float(e[at]), unit) for e in numbers)])
+        headings = "observed", "median", "95% from", "to"
+        columns = [Column("series", "name"), Column("time"), *(Column(h, "number") for h in headings)]
+        return Table(columns, rows, is_folded=True, title="Forecast")
+
+
+def _marks(label: str, x: Floats, y: Floats, style: int) -> Series:
+    return Series(label, x, y, style, has_line=False, has_marks=True)

@@ -1,0 +1,186 @@
+"""Fits by likelihood, for `--noise`: the likeliest values, and draws from the posterior.
+
+A metric that never falls may be a running total, or a level that only happens to rise, as daily
+cases do early on. Unless the user says which, both readings are tried, and the likelier is kept.
+"""
+
+import math
+from contextlib import suppress
+
+import numpy as np
+from scipy import stats
+
+from rulesim.diagnostics import Code, Diagnostic, RunError
+from rulesim.runtime.blocks import Floats
+from rulesim.study.stats.estimates import ALPHA
+from rulesim.study.tune.fit import forecast
+from rulesim.study.tune.fit.emulator import Emulator
+from rulesim.study.tune.fit.noise import Noise
+from rulesim.study.tune.fit.observed import Observed
+from rulesim.study.tune.fit.posterior import Posterior
+from rulesim.study.tune.fit.result import Fit
+from rulesim.study.tune.fit.runs import FitRuns
+from rulesim.study.tune.fit.sampler import LogDensity, NowhereToStart
+from rulesim.study.tune.fit.series import Terms
+from rulesim.study.tune.problem import BudgetSpent
+
+# The settings that are each run twice, to see whether the seed matters and which metrics can fall.
+_PILOT = 32
+# The runs at the answer, of a model that draws.
+_RUNS_AT_ANSWER = 256
+# The largest share of a running total's values that can be corrected later, and the log likelihood
+# that each correction costs.
+_MOST_CORRECTED, _COST_OF_CORRECTION = 0.2, 3.0
+# A param is confounded with others that explain this share of the variance of its ranks, if only the
+# ranges hold it in: its extreme draws lie within this distance of a side of the cube.
+_TIED, _NEAR_A_SIDE = 0.95, 0.05
+# The data says nothing of a param whose interval covers this share of its range.
+_UNINFORMED = 0.9
+
+
+class LikelihoodFit:
+    """One fit by likelihood. `totals` names the running totals, or is None to find them."""
+
+    def __init__(
+        self, runs: FitRuns, observed: Observed, noise: type[Noise], totals: list[str] | None
+    ) -> None:
+        self._runs, self._observed, self._noise, self._totals = runs, observed, noise, totals
+        self._random, self._cube = np.random.default_rng(runs.first_seed), runs.cube
+        # The likeliest reading so far, or the one under way.
+        self._best: tuple[Terms, Posterior, list[str]] | None = None
+
+    def run(self, today: Floats) -> tuple[Floats, Fit]:
+        """Return the likeliest values, and the fit. Raise `RunError` if no run can be compared."""
+        runs, cube, start = self._runs, self._cube, self._cube.point(today)
+        try:
+            self._choose_reading(start)
+            assert self._best
+            self._best[1].settle()
+        except NowhereToStart:
+            raise self._no_start() from None
+        except BudgetSpent:
+            assert self._best
+        terms, posterior, totals = self._best
+        runs.release_reserve()
+        point, height = posterior.highest if len(posterior.walkers.points) else (start, None)
+        with suppress(BudgetSpent):
+            if posterior.chains and posterior.chains.has_converged:
+                point, height = posterior.peak()
+        count = min(_RUNS_AT_ANSWER, runs.reserve // 8) if runs.is_random else 1
+        seeds = range(first := runs.first_seed + runs.runs, first + max(count, 1))
+        at_answer = runs.run(np.tile(point, (len(seeds), 1)))
+        at_answer = at_answer[np.isfinite(at_answer).all(axis=1)]
+        if not len(at_answer):
+            raise self._no_start()
+        fit = Fit(runs.series, at_answer, seeds, noise=self._noise.name, totals=totals)
+        fit.corrected = len(runs.series) - len(terms)
+        if (points := posterior.conclude(fit)) is not None:
+            fit.log_likelihood = height
+            self._describe(fit, terms, points, point)
+            self._forecast(fit, points)
+        return cube.values(point), fit
+
+    def _no_start(self) -> RunError:
+        if not (failures := self._runs.failures):
+            message = "nearly every run that was tried lacks a value at the time of some observation"
+            return RunError(Diagnostic(Code.FAULT, message, help="give the metric an `else`"))
+        found = list(failures[0].diagnostics) or [Diagnostic(Code.FAULT, failures[0].error)]
+        found[0].notes = [*found[0].notes, "the rules failed at nearly every setting that was tried"]
+        return RunError(*found)
+
+    def _choose_reading(self, start: Floats) -> None:
+        """Approach the posterior under each reading that is plausible, and keep the likeliest."""
+        rising = self._pilot()
+        best = self._approach(rising if self._totals is None else self._totals, start)
+        for family in rising if self._totals is None else ():
+            assert self._best
+            kept = self._best
+            found = self._approach([each for each in kept[2] if each != family], start, is_rival=True)
+            best, self._best = (found, self._best) if found > best else (best, kept)
+
+    def _pilot(self) -> list[str]:
+        """Find whether the model draws. Return the families that could be running totals."""
+        runs, series = self._runs, self._runs.series
+        points = self._random.random((_PILOT, self._cube.size))
+        found = runs.run(np.concatenate([points, points]))
+        runs.is_random = not np.array_equal(*np.split(found, 2), equal_nan=True)
+        rising = []
+        for family, parts in series.families.items():
+            later, earlier = (np.concatenate([p[cut] for p in parts]) for cut in np.s_[1:, :-1])
+            falls = found[:, later] < found[:, earlier] - 1e-9 * np.abs(found[:, earlier])
+            corrected = len(series) - len(Terms(series, self._noise, [family]))
+            is_plausible = corrected <= _MOST_CORRECTED * len(later) and not falls.any()
+            if len(later) and is_plausible and (series.ticks[later] > series.ticks[earlier]).all():
+                rising.append(family)
+        return rising
+
+    def _approach(self, totals: list[str], start: Floats, is_rival: bool = False) -> float:
+        """Approach the posterior under one reading, and return its highest log likelihood."""
+        runs, cube, random = self._runs, self._cube, self._random
+        terms = Terms(runs.series, self._noise, totals)
+        posterior = Posterior(runs, cube.size + len(terms.scale_names), random)
+        self._best = self._best if is_rival else (terms, posterior, totals)
+
+        def emulate(points: Floats, found: Floats) -> LogDensity:
+            heights = terms.log_likelihood(found, np.median(points, axis=0)[None])
+            emulator = Emulator(terms, cube.settings(points), found, heights, random)
+            return lambda at: emulator.log_likelihood(cube.settings(at), terms.scales_of_terms(at))
+
+        posterior.approach(terms.log_likelihood, emulate, start)
+        self._best, corrected = (terms, posterior, totals), len(runs.series) - len(terms)
+        return posterior.highest[1] * len(runs.series) / len(terms) - _COST_OF_CORRECTION * corrected
+
+    def _describe(self, fit: Fit, terms: Terms, points: Floats, peak: Floats) -> None:
+        """Give a fit its draws, its intervals and its confounded params."""
+        cube, ends = self._cube, [ALPHA / 2, 1 - ALPHA / 2]
+        columns = cube.columns(points)
+        for name, own, best in zip(cube.names, columns.values(), cube.values(peak), strict=True):
+            low, high = np.quantile(own, ends, method="inverted_cdf").tolist()
+            # The likeliest value may lie at the very end of its range, beyond all the draws.
+            best = own.dtype.type(best).item()
+            fit.intervals[name] = min(low, best), max(high, best)
+        dispersions = terms.noise.dispersion(terms.scales_at(np.vstack([peak, points])))
+        for name, (best, *own) in zip(terms.scale_names, dispersions.T.tolist(), strict=True):
+            low, high = np.quantile(own, ends).tolist()
+            fit.dispersions[name] = best, min(low, best), max(high, best)
+            columns[f"dispersion_of_{name}"] = np.array(own)
+        fit.take_draws(cube, points, columns)
+        fit.confounded = [[cube.names[at] for at in each] for each in _confounded(points, cube.size)]
+
+    def _forecast(self, fit: Fit, points: Floats) -> None:
+        """Give a fit its forecast, and check the data against that."""
+        runs, series = self._runs, self._observed.timeline
+        if runs.is_random and runs.budget - runs.runs >= 2 * len(points):
+            points = np.concatenate([points, points])
+        terms = Terms(series, self._noise, fit.totals, len(fit.series))
+        values = terms.of(runs.run_on(points, series))
+        if (is_whole := np.isfinite(values).all(axis=1)).mean() < 1 - ALPHA:
+            return
+        values, points = values[is_whole], points[is_whole]
+        scales = terms.scales_of_terms(points)
+        if runs.is_random:
+            settings = self._cube.settings(points)
+            values, scales = forecast.given_the_data(terms, settings, values, scales, self._random)
+        simulated = terms.noise.draw(self._random, values, scales)
+        forecast.check_against_data(fit, terms, simulated)
+        observations = forecast.observations_from(terms, series, simulated)
+        fit.forecast = forecast.forecast_of(series, observations)
+
+
+def _confounded(points: Floats, size: int) -> list[list[int]]:
+    """Return the groups of params that only their ranges hold in, given the points of the draws."""
+    own = points[:, :size]
+    ranks = stats.zscore(stats.rankdata(own, axis=0))
+    precision = np.linalg.inv(ranks.T @ ranks / len(own) + 1e-9 * np.eye(size))
+    scale = np.sqrt(precision.diagonal())
+    are_linked, groups = np.abs(precision) > 0.8 * np.outer(scale, scale), set[tuple[int, ...]]()
+    for at in range(size):
+        group, order = np.flatnonzero(are_linked[at]), own[:, at].argsort()
+        tail = math.ceil(len(own) * ALPHA / 2)
+        margins = np.minimum(own, 1 - own)[:, group].min(axis=1)
+        is_held_in = all(margins[end].mean() < _NEAR_A_SIDE for end in (order[:tail], order[-tail:]))
+        if len(group) > 1 and 1 - 1 / precision[at, at] > _TIED and is_held_in:
+            groups.add(tuple(group.tolist()))
+        elif len(group) == 1 and own[order[-tail], at] - own[order[tail], at] > _UNINFORMED:
+            groups.add((at,))
+    return [list(each) for each in sorted(groups)]
