@@ -116,7 +116,7 @@ SAMPLERS = {
 
 
 def trial() -> Iterator[Row]:
-    """Yield each sampler's cost, and the worst error in an interval's end as a share of its width."""
+    """Yield each sampler's cost, and its worst error in an interval's end, against the width."""
     logging.disable()
     warnings.simplefilter("ignore")
     problems = _problems()
@@ -126,7 +126,9 @@ def trial() -> Iterator[Row]:
         for size, density, exact in problems.values():
             sizes, started = [], time.process_time()
             found = sample(size, lambda u, f=density, s=sizes: s.append(len(u)) or f(u))
-            error = (np.abs(np.quantile(found, ENDS, axis=0) - exact) / np.diff(exact, axis=0)).max()
+            error = (
+                np.abs(np.quantile(found, ENDS, axis=0) - exact) / np.diff(exact, axis=0)
+            ).max()
             seconds = time.process_time() - started
             row.append(f"{error:.0%}; {sum(sizes):,}; {len(sizes):,}; {seconds:.1f}")
         yield row

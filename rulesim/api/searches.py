@@ -3,7 +3,7 @@
 import json
 import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -73,7 +73,9 @@ def tune(
     )
     asked.noise, asked.until = noise, until
     asked.totals = None if totals is None else texts(totals) or ["none"]
-    plan = Plan(loaded._studied(seed, at), asked, partial(warnings.warn, stacklevel=4))
+    scenario = loaded._studied(seed, at)
+    scenario = replace(scenario, files=scenario.files.without(data)) if data else scenario
+    plan = Plan(scenario, asked, partial(warnings.warn, stacklevel=4))
     with loaded._execution(jobs, cluster) as execution:
         runs = Sweep(execution.setup(plan.as_run), plan.measures, execution, None, read_measures)
         tuned = carry_out(plan, runs, forecast)

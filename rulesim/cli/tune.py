@@ -16,8 +16,8 @@ if TYPE_CHECKING:
     from rulesim.scenario.settings.setting import Setting
     from rulesim.study.execution.batches import Setup
     from rulesim.study.execution.execution import Execution
-    from rulesim.study.tune.spec import Plan
     from rulesim.study.tune.fit.runs import Journal
+    from rulesim.study.tune.spec import Plan
     from rulesim.study.tune.tuning import Tuned
 
 
@@ -51,7 +51,9 @@ def tune(
     ] = None,
     until: Annotated[
         str | None,
-        typer.Option(metavar="TIME", help="Fit up to this time, and test the forecast on the rest."),
+        typer.Option(
+            metavar="TIME", help="Fit up to this time, and test the forecast on the rest."
+        ),
     ] = None,
     budget: Annotated[
         int | None,
@@ -74,7 +76,10 @@ def tune(
     json: o.Json = False,
     out: Annotated[
         Path | None,
-        typer.Option(metavar="DIR", help="Write tuned.toml and a fit's draws here. The same command again resumes."),
+        typer.Option(
+            metavar="DIR",
+            help="Write tuned.toml and a fit's draws here. The same command again resumes.",
+        ),
     ] = None,
     report: o.Report = None,
     plot: o.Plot = None,
@@ -122,8 +127,8 @@ def tune(
             tuned = _run(plan, setup, execution, folder, journal, bool(out or report or plot))
         except (KeyboardInterrupt, RunError):
             if folder:
-                kept = "its runs" if plan.noise else counted(folder.runs, "run")
-                notice(f"{out} keeps {kept}; the same command goes on")
+                runs = "its runs" if plan.noise else counted(folder.runs, "run")
+                notice(f"{out} keeps {runs}; the same command goes on")
             raise
         if folder:
             folder.finish([])
@@ -151,14 +156,19 @@ def tune(
 
 
 def _run(
-    plan: "Plan", setup: "Setup", execution: "Execution", folder: "SweepFolder | None", journal: "Journal | None", wants_draws: bool
+    plan: "Plan",
+    setup: "Setup",
+    execution: "Execution",
+    folder: "SweepFolder | None",
+    journal: "Journal | None",
+    wants_draws: bool,
 ) -> "Tuned":
     """Carry out the tuning. It starts again if the folder holds another release's search."""
     from rulesim.outputs.sweep_store import StartedAgain
     from rulesim.report.console import notice
     from rulesim.study.sweep.running import Sweep
-    from rulesim.study.tune.spec import read_measures
     from rulesim.study.tune.fitting import carry_out
+    from rulesim.study.tune.spec import read_measures
 
     sweep = Sweep(setup, plan.measures, execution, folder, read_measures)
     try:

@@ -96,7 +96,9 @@ def _lines(axes: Axes, figure: LineChart) -> None:
         )
         drawn.set_label(f" {series.label}" if series.label else None)
     if figure.level is not None:
-        axes.axhline(figure.level, color="black", linewidth=1, linestyle=":", label=figure.level_name)
+        axes.axhline(
+            figure.level, color="black", linewidth=1, linestyle=":", label=figure.level_name
+        )
     if figure.divide:
         place, name = figure.divide
         axes.axvline(place, color="black", linewidth=1, linestyle=":", label=name)

@@ -102,9 +102,7 @@ def _line_chart(figure: LineChart) -> Drawing:
         8,
     )
     left = 10 + _LETTER_WIDTH * max(len(text) for _, text in y.marks)
-    x = _Scale(
-        np.concatenate([s.x for s in figure.series]), left + 4, width - 18, is_padded=False
-    )
+    x = _Scale(np.concatenate([s.x for s in figure.series]), left + 4, width - 18, is_padded=False)
     for value, text in y.marks:
         drawing.add("line", "grid", x1=left, x2=width - 12, y1=y(value), y2=y(value))
         drawing.label(text, left - 5, y(value) + 4, "end")
@@ -128,9 +126,7 @@ def _line_chart(figure: LineChart) -> Drawing:
                 for a, b in zip(across, down, strict=True):
                     drawing.add("circle", "mark", cx=a, cy=b, r=2.6, fill=COLORS[series.style])
     if figure.level is not None:
-        drawing.add(
-            "line", "level", x1=left, x2=width - 12, y1=y(figure.level), y2=y(figure.level)
-        )
+        drawing.add("line", "level", x1=left, x2=width - 12, y1=y(figure.level), y2=y(figure.level))
         drawing.label(figure.level_name, width - 14, y(figure.level) - 4, "end")
     if figure.divide:
         place, name = x(figure.divide[0]), figure.divide[1]

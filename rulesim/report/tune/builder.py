@@ -18,13 +18,10 @@ from rulesim.report.document import (
     Table,
     notes,
 )
-from rulesim.report.figures import band_caption
 from rulesim.report.formatting import (
-    Precision,
     could_miss_text,
     interval_text,
     name_list,
-    number,
     value_cell,
     value_text,
 )
@@ -42,7 +39,9 @@ from rulesim.study.tune.tuning import Tuned
 _EXTREMES = {1: "highest", -1: "lowest"}
 
 
-def tune_document(tuned: Tuned, command: str, forecast: str = "", for_file: bool = False) -> Document:
+def tune_document(
+    tuned: Tuned, command: str, forecast: str = "", for_file: bool = False
+) -> Document:
     """Return the report. `command` shows what the new values do, and `forecast` runs the draws."""
     seeds, params, results = len(tuned.after.runs), _params(tuned), _results(tuned, for_file)
     if for_file:
@@ -121,7 +120,7 @@ def _params(tuned: Tuned) -> Table:
 
 
 def _ends_text(low: float, high: float, unit: str) -> str:
-    """Return an interval, with three significant digits, or more if its ends need them to differ."""
+    """Return an interval with three significant digits, or as many as tell its ends apart."""
     size = max(abs(low), abs(high))
     digits = 2 + math.ceil(math.log10(size / (high - low))) if high > low else 6
     return " to ".join(text_of(end, min(max(digits, 3), 15), unit) for end in (low, high))

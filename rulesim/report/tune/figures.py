@@ -2,15 +2,10 @@
 
 from typing import Any
 
-import numpy as np
-
 from rulesim.report.figures import (
     Figure,
     Interval,
     IntervalChart,
-    Series,
-    TimeAxis,
-    over_runs,
 )
 from rulesim.report.formatting import value_text
 from rulesim.runtime.values import text_of

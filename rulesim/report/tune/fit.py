@@ -27,7 +27,7 @@ def fit_sentences(plan: Plan, fit: Fit) -> list[str]:
     if "overdispersed" in fit.doubts:
         remedy = ": try `--noise negative_binomial`" if fit.noise == "poisson" else ""
         lines.append(
-            f"The data scatters more than this noise allows, so the intervals are too narrow{remedy}."
+            f"The data scatters more than this noise allows, so intervals are too narrow{remedy}."
         )
     if "correlated" in fit.doubts:
         lines.append(
@@ -50,7 +50,9 @@ def fit_sentences(plan: Plan, fit: Fit) -> list[str]:
         lines.append(f"These trade off, by the correlation of their draws: {name_list(pairs, 90)}.")
     if fit.forecast and (held := fit.forecast.held(len(fit.series)))[1]:
         later = counted(held[1], "later observation")
-        lines.append(f"The forecast's 95% band holds {held[0]:,} of the {later}, which were not fitted.")
+        lines.append(
+            f"The forecast's 95% band holds {held[0]:,} of the {later}, which were not fitted."
+        )
     return lines
 
 
@@ -70,7 +72,9 @@ def _errors(fit: Fit) -> str:
 def _about_noise(fit: Fit) -> list[str]:
     lines = [f"{each} is a running total, so its increments are fitted." for each in fit.totals]
     if fit.corrected:
-        lines.append(f"That leaves out {counted(fit.corrected, 'value')} that a later one corrects.")
+        lines.append(
+            f"That leaves out {counted(fit.corrected, 'value')} that a later one corrects."
+        )
     if fit.noise and fit.log_likelihood is not None:
         sizes = [
             f"{_DISPERSIONS[fit.noise]} = {best:.3g} ({low:.3g} to {high:.3g}) for {name}"
@@ -88,7 +92,11 @@ def _about_sampling(plan: Plan, fit: Fit) -> list[str]:
     if (sampling := fit.sampling) and not sampling.has_converged:
         lacks = "draws or intervals" if fit.noise else "draws"
         r_hat = sampling.r_hat or 0
-        sign = f" (R-hat is {r_hat:.2f}, and must be below {MOST_R_HAT})" if r_hat >= MOST_R_HAT else ""
+        sign = (
+            f" (R-hat is {r_hat:.2f}, and must be below {MOST_R_HAT})"
+            if r_hat >= MOST_R_HAT
+            else ""
+        )
         budget = "raise `--budget`, " if sampling.is_cut_short else ""
         return [
             f"The sampler has not converged{sign}, so there are no {lacks}. "
@@ -110,8 +118,8 @@ def fit_sections(plan: Plan, fit: Fit) -> list[Section]:
     if fit.forecast:
         title = "The data over the forecast"
         caption = (
-            "The line is the median. The bands hold 50% and 95% of what could be observed, allowing "
-            "for the params' uncertainty, for chance in the model, and for the noise."
+            "The line is the median. The bands hold 50% and 95% of what could be observed, "
+            "allowing for the params' uncertainty, for chance in the model, and for the noise."
         )
     units = "the data less the fitted mean" if fit.scores is None else "in standard deviations"
     about_residuals = f"Residuals are {units}. A trend or a streak shows what the model misses."
@@ -132,7 +140,9 @@ class _Charts:
         self._scenario, self._fit, self._start = plan.scenario, fit, plan.observed.start
 
     def _axis(self, ticks: Ints) -> TimeAxis:
-        return TimeAxis(ticks * float(self._scenario.config.dt), self._scenario, self._start)
+        return TimeAxis(
+            ticks.astype(float) * float(self._scenario.config.dt), self._scenario, self._start
+        )
 
     def data(self) -> list[Figure]:
         """Return a chart for each series, of the data over the forecast or the fitted runs."""
@@ -142,7 +152,10 @@ class _Charts:
             axis, is_fitted = self._axis(series.ticks[rows]), rows < len(fit.series)
             unit = unit_of(self._scenario, name)
             if fit.forecast:
-                q = {level: own[rows] / size_of(unit) for level, own in fit.forecast.quantiles.items()}
+                q = {
+                    level: own[rows] / size_of(unit)
+                    for level, own in fit.forecast.quantiles.items()
+                }
                 lines = [Series("forecast", axis.x, q["median"], 0, (q["low"], q["high"]))]
                 lines.append(Series("", axis.x, q["median"], 0, (q["p25"], q["p75"]), False))
             else:
@@ -196,7 +209,11 @@ class _Charts:
                     when = chart.x_text(x) + ("" if chart.start else f" {chart.x_label}")
                     rows.append([name, when, *(number_cell(float(e[at]), unit) for e in numbers)])
         headings = "observed", "median", "95% from", "to"
-        columns = [Column("series", "name"), Column("time"), *(Column(h, "number") for h in headings)]
+        columns = [
+            Column("series", "name"),
+            Column("time"),
+            *(Column(h, "number") for h in headings),
+        ]
         return Table(columns, rows, is_folded=True, title="Forecast")
 
 

@@ -1,4 +1,4 @@
-"""Carries out any tuning, and with it the part of a fit that samples: its draws and its forecast."""
+"""Carries out any tuning, with the sampling that a fit needs for its draws and forecast."""
 
 import math
 from collections.abc import Iterator
@@ -35,7 +35,12 @@ def carry_out(plan: Plan, sweep: Sweep, wants_draws: bool, journal: Journal | No
     finally:
         sweep.execution.progress = display
     fit, observed = tuning.least_squares, plan.observed
-    if fit and observed and (wants_draws or observed.held_back) and len(plan.varied) <= MOST_SAMPLED:
+    if (
+        fit
+        and observed
+        and (wants_draws or observed.held_back)
+        and len(plan.varied) <= MOST_SAMPLED
+    ):
         with _runs_for(plan, sweep, journal) as runs:
             runs.fixed = {b.name: tuned.params[b.name] for b in plan.varied if b.choices}
             fit.draw(runs, observed)
@@ -51,7 +56,9 @@ def _runs_for(plan: Plan, sweep: Sweep, journal: Journal | None) -> Iterator[Fit
     execution, display, cube = sweep.execution, sweep.execution.progress, Cube(Space(plan.varied))
     budget = _BUDGET + _BUDGET_A_PARAM * cube.size
     budget = plan.budget - sweep.runs if plan.is_budget_given else budget
-    runs = FitRuns(sweep.setup, plan.scenario, plan.observed.series, cube, execution, journal, budget)
+    runs = FitRuns(
+        sweep.setup, plan.scenario, plan.observed.series, cube, execution, journal, budget
+    )
     execution.progress = progress = BudgetProgress(display, budget)
     runs.stage, runs.on_batch = progress.stage, lambda done: setattr(progress, "done", done)
     try:

@@ -6,8 +6,6 @@ few runs of today's values, the *pilot*, first show which groups occur and how o
 
 from collections.abc import Iterator
 
-import numpy as np
-
 from rulesim.study.randomness import is_exact
 from rulesim.study.stats.measures import Measure, Sample
 from rulesim.study.stats.pooled_measures import PooledMeasure

@@ -67,7 +67,9 @@ class Space:
             size * _WIDE_RATIO < width, np.maximum(self._size, 1e-9 * width), np.inf
         )
         # In a fit, today's value is only a guess, which may be decades out.
-        self._knee = np.where([is_for_a_fit and b.spans_decades for b in bounds], self.low, self._knee)
+        self._knee = np.where(
+            [is_for_a_fit and b.spans_decades for b in bounds], self.low, self._knee
+        )
         self._is_warped = (self._knee < width) & ~self.is_choice
         self._knee = np.where(self._is_warped, self._knee / 4, 1.0)
         self._origin = self._warped(self.low)

@@ -12,8 +12,9 @@ from typing import Any
 
 import numpy as np
 
+from rulesim.diagnostics import Code, Diagnostic, InputError, Span, listed
+from rulesim.language.value_readers import read_choice
 from rulesim.runtime.blocks import Block, Values
-from rulesim.runtime.results import metric_columns
 from rulesim.scenario.checkpoints.future_fields import is_rewritten
 from rulesim.scenario.loading import with_settings
 from rulesim.scenario.scenario import Scenario
@@ -21,18 +22,16 @@ from rulesim.scenario.schema import validate
 from rulesim.scenario.settings.domains import vary_table
 from rulesim.scenario.settings.paths import reading_value, refuse
 from rulesim.scenario.settings.setting import Setting
+from rulesim.storage.loading import time_of
 from rulesim.study.stats.measure_parser import one_measure
 from rulesim.study.stats.measures import Kept, Measure
 from rulesim.study.stats.records import read_each
 from rulesim.study.stats.targets import read_targets
 from rulesim.study.tune.bounds import ListBounds, read_bounds
-from rulesim.study.tune.fit.observed import Observed, read_observed
 from rulesim.study.tune.fit.noise import NOISES, Noise, Normal
+from rulesim.study.tune.fit.observed import Observed, read_observed
 from rulesim.study.tune.fit.runs import rows_at
 from rulesim.study.tune.fit.series import Observation
-from rulesim.diagnostics import Code, Diagnostic, InputError, Span, listed
-from rulesim.language.value_readers import read_choice
-from rulesim.storage.loading import time_of
 from rulesim.study.tune.schema import LEAST_BUDGET, NOISE_NAMES, TuneTable
 
 # The start of the label of a measure that is compared with an observation. No metric's name can
@@ -129,7 +128,9 @@ class Plan:
             message = f"{len(self.varied)} params are more than the limit of {MOST_SAMPLED}"
             raise InputError(Diagnostic(Code.LIMIT, f"{message} for a fit by likelihood"))
         if self.is_budget_given and self.budget < _LEAST_SAMPLER_BUDGET:
-            raise refuse(f"a fit by likelihood needs a budget of {_LEAST_SAMPLER_BUDGET:,} runs or more")
+            raise refuse(
+                f"a fit by likelihood needs a budget of {_LEAST_SAMPLER_BUDGET:,} runs or more"
+            )
         self.targets = []
         self.totals = None if totals is None else _totals(self.observed, totals)
 

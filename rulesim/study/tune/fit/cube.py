@@ -69,7 +69,8 @@ class Cube:
         Params that trade off are most often multiplied, and logarithms make that linear.
         """
         values = self.values(points)
-        return np.log(values + self._shifts, out=values, where=self._is_positive)
+        np.log(values + self._shifts, out=values, where=self._is_positive)
+        return values
 
     def moved(self, points: Floats, starts: Floats, ends: Floats, share: float) -> Floats:
         """Return each point moved by a share of the step from a start to an end.

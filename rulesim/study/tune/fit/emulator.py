@@ -45,8 +45,10 @@ class Polynomial:
         spread = np.where(np.ptp(settings, axis=0) > 0, settings.std(axis=0), np.inf)
         _, sizes, directions = np.linalg.svd((settings - self._centre) / spread, False)
         is_varied = sizes > 1e-9 * sizes[0]
-        self._whitening = (directions[is_varied] / spread).T / sizes[is_varied] * len(weights) ** 0.5
-        self.effective_runs, count = 1 / (weights @ weights), int(is_varied.sum())
+        self._whitening = (
+            (directions[is_varied] / spread).T / sizes[is_varied] * len(weights) ** 0.5
+        )
+        self.effective_runs, count = 1 / float(weights @ weights), int(is_varied.sum())
         degree = _HIGHEST_DEGREE
         while degree > 1 and (
             math.comb(count + degree, degree) * _RUNS_A_COEFFICIENT > self.effective_runs
@@ -78,7 +80,7 @@ class Polynomial:
         return coefficients, values - self.features @ coefficients
 
     def fit_logarithm(self, values: Floats, weights: Floats, degree: int) -> Floats:
-        """Return the coefficients of the logarithm of the mean of some values, which are not negative.
+        """Return the coefficients of the logarithm of the mean of some non-negative values.
 
         This is Poisson regression, by Newton's method.
         """
@@ -94,7 +96,8 @@ class Polynomial:
 def regression(features: Floats, values: Floats, weights: Floats, ridge: float = 1e-9) -> Floats:
     """Return the coefficients of weighted least squares. Features should be of about the size 1."""
     weighted = features.T * weights
-    return np.linalg.solve(weighted @ features + ridge * np.eye(len(weighted)), weighted @ values)
+    normal = weighted @ features + ridge * np.eye(len(weighted))
+    return np.asarray(np.linalg.solve(normal, weighted @ values), float)
 
 
 def common_factors(
@@ -121,7 +124,7 @@ def common_factors(
 
 
 class Emulator:
-    """The likelihood near some settings. `runs` has a row for each, and `heights` its likelihood."""
+    """The likelihood near some settings. Each has a row in `runs`, and a log likelihood."""
 
     def __init__(
         self,

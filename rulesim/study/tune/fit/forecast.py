@@ -62,7 +62,7 @@ def given_the_data(
 
 
 def observations_from(terms: Terms, series: Series, simulated: Floats) -> Floats:
-    """Return simulated terms as observations. A running total goes on from the last that was seen."""
+    """Return simulated terms as observations. A running total goes on from its last value."""
     found = np.full((len(simulated), len(series)), np.nan)
     for part in terms.slices:
         rows, own = terms.rows[part], simulated[:, part]

@@ -3,9 +3,9 @@
 In come the observations, the fitted setting and fresh runs of it. Out comes a `Fit`.
 
 The intervals come from linearising the model at the answer, so that each fitted param is a weighted
-sum of the observations. The data is taken to vary as one run differs from the mean of the runs, plus
-the noise of `residuals.py` for whatever part of the residuals that cannot explain. Distances between
-settings are in *units*, which run from 0 to 1 over each param's range.
+sum of the observations. The data is taken to vary as one run differs from the mean of the runs,
+plus the noise of `residuals.py` for whatever part of the residuals that cannot explain. Distances
+between settings are in *units*, which run from 0 to 1 over each param's range.
 
 The draws need no linear model. A setting is as likely as it is that this noise moved the fitted
 curve from that setting's curve, so draws follow a curved ridge and keep within the ranges.
@@ -94,7 +94,9 @@ class LeastSquares:
         sensitivity, unidentified = _pseudo_inverse(slopes, noise)
         hat = slopes @ sensitivity
         rank = round(float(hat.trace()))
-        self._basis = basis = np.linalg.svd(slopes @ np.linalg.svd(sensitivity, False)[0][:, :rank], False)[0]
+        self._basis = basis = np.linalg.svd(
+            slopes @ np.linalg.svd(sensitivity, False)[0][:, :rank], False
+        )[0]
         run_errors = deviations @ sensitivity.T
         run_covariance = run_errors.T @ run_errors / max(len(deviations) - 1, 1)
         # The misfit that one run would leave. Any more than that is put down to extra noise.

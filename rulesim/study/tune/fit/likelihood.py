@@ -30,9 +30,12 @@ _PILOT = 32
 _RUNS_AT_ANSWER = 256
 # The largest share of a running total's values that can be corrected later, and the log likelihood
 # that each correction costs.
-_MOST_CORRECTED, _COST_OF_CORRECTION = 0.2, 3.0
-# A param is confounded with others that explain this share of the variance of its ranks, if only the
-# ranges hold it in: its extreme draws lie within this distance of a side of the cube.
+_MOST_CORRECTED, _CORRECTION = 0.2, 3.0
+# The log prior odds of a running total. To take one for a level would make intervals far too
+# narrow.
+_ODDS_OF_A_TOTAL = 3.0
+# A param is confounded with others that explain this share of the variance of its ranks, if only
+# the ranges hold it in: its extreme draws lie within this distance of a side of the cube.
 _TIED, _NEAR_A_SIDE = 0.95, 0.05
 # The data says nothing of a param whose interval covers this share of its range.
 _UNINFORMED = 0.9
@@ -82,10 +85,15 @@ class LikelihoodFit:
 
     def _no_start(self) -> RunError:
         if not (failures := self._runs.failures):
-            message = "nearly every run that was tried lacks a value at the time of some observation"
+            message = (
+                "nearly every run that was tried lacks a value at the time of some observation"
+            )
             return RunError(Diagnostic(Code.FAULT, message, help="give the metric an `else`"))
         found = list(failures[0].diagnostics) or [Diagnostic(Code.FAULT, failures[0].error)]
-        found[0].notes = [*found[0].notes, "the rules failed at nearly every setting that was tried"]
+        found[0].notes = [
+            *found[0].notes,
+            "the rules failed at nearly every setting that was tried",
+        ]
         return RunError(*found)
 
     def _choose_reading(self, start: Floats) -> None:
@@ -95,7 +103,9 @@ class LikelihoodFit:
         for family in rising if self._totals is None else ():
             assert self._best
             kept = self._best
-            found = self._approach([each for each in kept[2] if each != family], start, is_rival=True)
+            found = self._approach(
+                [each for each in kept[2] if each != family], start, is_rival=True
+            )
             best, self._best = (found, self._best) if found > best else (best, kept)
 
     def _pilot(self) -> list[str]:
@@ -103,7 +113,7 @@ class LikelihoodFit:
         runs, series = self._runs, self._runs.series
         points = self._random.random((_PILOT, self._cube.size))
         found = runs.run(np.concatenate([points, points]))
-        runs.is_random = not np.array_equal(*np.split(found, 2), equal_nan=True)
+        runs.is_random = not np.array_equal(found[:_PILOT], found[_PILOT:], equal_nan=True)
         rising = []
         for family, parts in series.families.items():
             later, earlier = (np.concatenate([p[cut] for p in parts]) for cut in np.s_[1:, :-1])
@@ -115,7 +125,7 @@ class LikelihoodFit:
         return rising
 
     def _approach(self, totals: list[str], start: Floats, is_rival: bool = False) -> float:
-        """Approach the posterior under one reading, and return its highest log likelihood."""
+        """Approach the posterior under one reading, and return the log odds in its favour."""
         runs, cube, random = self._runs, self._cube, self._random
         terms = Terms(runs.series, self._noise, totals)
         posterior = Posterior(runs, cube.size + len(terms.scale_names), random)
@@ -128,7 +138,10 @@ class LikelihoodFit:
 
         posterior.approach(terms.log_likelihood, emulate, start)
         self._best, corrected = (terms, posterior, totals), len(runs.series) - len(terms)
-        return posterior.highest[1] * len(runs.series) / len(terms) - _COST_OF_CORRECTION * corrected
+        height = posterior.highest[1] * len(runs.series) / len(terms)
+        # The evidence is about the peak's height times its volume.
+        volume = np.linalg.slogdet(np.atleast_2d(np.cov(posterior.walkers.points.T)))[1] / 2
+        return float(height + volume + _ODDS_OF_A_TOTAL * len(totals) - _CORRECTION * corrected)
 
     def _describe(self, fit: Fit, terms: Terms, points: Floats, peak: Floats) -> None:
         """Give a fit its draws, its intervals and its confounded params."""
@@ -145,7 +158,9 @@ class LikelihoodFit:
             fit.dispersions[name] = best, min(low, best), max(high, best)
             columns[f"dispersion_of_{name}"] = np.array(own)
         fit.take_draws(cube, points, columns)
-        fit.confounded = [[cube.names[at] for at in each] for each in _confounded(points, cube.size)]
+        fit.confounded = [
+            [cube.names[at] for at in each] for each in _confounded(points, cube.size)
+        ]
 
     def _forecast(self, fit: Fit, points: Floats) -> None:
         """Give a fit its forecast, and check the data against that."""
@@ -178,7 +193,9 @@ def _confounded(points: Floats, size: int) -> list[list[int]]:
         group, order = np.flatnonzero(are_linked[at]), own[:, at].argsort()
         tail = math.ceil(len(own) * ALPHA / 2)
         margins = np.minimum(own, 1 - own)[:, group].min(axis=1)
-        is_held_in = all(margins[end].mean() < _NEAR_A_SIDE for end in (order[:tail], order[-tail:]))
+        is_held_in = all(
+            margins[end].mean() < _NEAR_A_SIDE for end in (order[:tail], order[-tail:])
+        )
         if len(group) > 1 and 1 - 1 / precision[at, at] > _TIED and is_held_in:
             groups.add(tuple(group.tolist()))
         elif len(group) == 1 and own[order[-tail], at] - own[order[tail], at] > _UNINFORMED:

@@ -6,17 +6,15 @@ Each value becomes an `Observation`, at the tick that is nearest to its time.
 """
 
 import math
-from datetime import datetime
-import numpy as np
-from rulesim.scenario.schema import SimConfig
-from rulesim.study.tune.fit.noise import Noise, Normal
-from rulesim.study.tune.fit.series import Observation, Series
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from datetime import datetime
 from fractions import Fraction
 from functools import partial
 from pathlib import Path
+
+import numpy as np
 
 from rulesim.diagnostics import Code, Diagnostic, InputError, Span, counted, listed
 from rulesim.language.dates import is_date, seconds_since
@@ -26,6 +24,9 @@ from rulesim.language.ir.types import FLOAT, Enum
 from rulesim.language.value_readers import exact
 from rulesim.runtime.results import index_names, metric_columns
 from rulesim.scenario.scenario import Scenario
+from rulesim.scenario.schema import SimConfig
+from rulesim.study.tune.fit.noise import Noise, Normal
+from rulesim.study.tune.fit.series import Observation, Series
 from rulesim.tabular.categorical import Categorical, zip_columns
 from rulesim.tabular.cells import EMPTY
 from rulesim.tabular.data_table import DataTable

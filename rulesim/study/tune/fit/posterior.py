@@ -73,9 +73,10 @@ class Posterior:
     def settle(self) -> None:
         """Step until the chains have converged, or those of an emulator have had their steps."""
         self._runs.stage("sampling")
-        for self.chains in self.walkers.chains():
-            is_endless = self._runs.is_random and len(self.chains.points) > _MOST_EMULATED_STEPS
-            if self.chains.has_converged or is_endless:
+        for chains in self.walkers.chains():
+            self.chains = chains
+            is_endless = self._runs.is_random and len(chains.points) > _MOST_EMULATED_STEPS
+            if chains.has_converged or is_endless:
                 break
         self._is_finished = True
 
@@ -83,7 +84,9 @@ class Posterior:
         """Tell a fit how the sampling ended. Return the points of its draws, if it converged."""
         chains = self.chains
         has_converged = bool(chains and chains.has_converged)
-        fit.sampling = Sampling(has_converged, chains and chains.r_hat, not self._is_finished)
+        fit.sampling = Sampling(
+            has_converged, chains.r_hat if chains else None, not self._is_finished
+        )
         draws = self._runs.release_reserve()
         return chains.sample(draws) if chains and has_converged else None
 
@@ -144,7 +147,8 @@ class Posterior:
         """Return points that spread more widely than a cloud, within the cube."""
         found, is_left = self._random.choice(cloud, count), np.ones(count, bool)
         for _ in range(10):
-            moved = self._cube.moved(found, *self._random.choice(cloud, (2, count)), _JITTER)
+            starts, ends = self._random.choice(cloud, (2, count))
+            moved = self._cube.moved(found, starts, ends, _JITTER)
             is_inside = is_left & (np.abs(moved - 0.5) < 0.5).all(axis=1)
             found[is_inside, : self._cube.size] = moved[is_inside]
             is_left &= ~is_inside

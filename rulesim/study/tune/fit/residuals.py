@@ -42,7 +42,7 @@ class _Shape:
 
 
 class _Group:
-    """Some series that share a shape. `means` are the fitted values, and `known` of them are seen."""
+    """Some series that share a shape. Of the fitted `means`, the first `known` are seen."""
 
     def __init__(self, series: Series, parts: list[Ints], means: Floats, known: int) -> None:
         self.rows = np.concatenate(parts)
@@ -111,7 +111,13 @@ def _estimate(
     _, times, counts = np.unique(group.ticks[seen], return_inverse=True, return_counts=True)
     products = (np.bincount(times, scores) ** 2).sum() - scores @ scores
     shared = products / max(counts @ (counts - 1), 1)
-    return _Estimate(shape, log_weight, variances, freedoms + borrowed, min(max(shared, 0), 1))
+    return _Estimate(
+        shape,
+        log_weight,
+        variances,
+        np.add(freedoms, borrowed, dtype=float),
+        min(max(shared, 0), 1),
+    )
 
 
 class ResidualNoise:
@@ -137,7 +143,9 @@ class ResidualNoise:
             found = [_estimate(group, *each, scaled, spanned) for each in group.shapes()]
             self._groups.append((group, found, 1 / weights[[each[0] for each in parts]]))
 
-    def draw(self, random: np.random.Generator, count: int, size: float = 1, left: Floats | None = None) -> Floats:
+    def draw(
+        self, random: np.random.Generator, count: int, size: float = 1, left: Floats | None = None
+    ) -> Floats:
         """Return `count` rows of noise, times `size`, with a column for each time.
 
         With `left`, a row of residuals for each, the later times go on from the last of those.

@@ -40,7 +40,8 @@ def rows_at(block: Block, ticks: Ints) -> Ints:
     # Runs record the same ticks for as long as they last.
     longest = int(np.argmax(block.ends - block.starts))
     recorded = block.words[block.starts[longest] : block.ends[longest], 0]
-    return np.minimum(block.starts + recorded.searchsorted(ticks)[:, None], block.ends - 1)
+    rows: Ints = block.starts + recorded.searchsorted(ticks)[:, None]
+    return np.minimum(rows, block.ends - 1)
 
 
 @dataclass
@@ -128,8 +129,10 @@ class FitRuns:
             self.failures.append(Failure(point, first + rank, message, diagnostics))
         return outcome[0]
 
-    def _simulate(self, setup: Setup, series: Series, draws: Draws) -> tuple[Floats, dict[int, RunError]]:
-        """Return the run of each row of some draws, and the errors of those that failed, by rank."""
+    def _simulate(
+        self, setup: Setup, series: Series, draws: Draws
+    ) -> tuple[Floats, dict[int, RunError]]:
+        """Return the run of each row of some draws, and the error of each failed one, by rank."""
         count = draws.rows
         seeds = range(draws.first_seed, draws.first_seed + count)
         recording = Recording(frozenset(map(family_of, series.rows)), {})
@@ -137,7 +140,8 @@ class FitRuns:
             setup, seeds, _Reader(series.ticks, series.rows), recording=recording, draws=draws
         )
         runs, errors, done = np.full((count, len(series)), np.nan), {}, 0
-        with closing(self._execution.outcomes([batch], count)) as outcomes:
+        outcomes = self._execution.outcomes([batch], count)
+        with closing(outcomes):
             for each in outcomes:
                 if isinstance(each, RunError):
                     errors[done] = each

@@ -40,7 +40,8 @@ class Series:
             rows.setdefault(each.metric, []).append(at)
         # The indexes of each series' observations, in order of time.
         self.rows: dict[str, Ints] = {
-            name: np.array(own)[self.ticks[own].argsort(kind="stable")] for name, own in rows.items()
+            name: np.array(own)[self.ticks[own].argsort(kind="stable")]
+            for name, own in rows.items()
         }
 
     def __len__(self) -> int:
