@@ -98,11 +98,12 @@ def _about_sampling(plan: Plan, fit: Fit) -> list[str]:
             else ""
         )
         budget = "raise `--budget`, " if sampling.is_cut_short else ""
+        rough = ", and the intervals may be too narrow" if fit.is_random and not fit.noise else ""
         return [
-            f"The sampler has not converged{sign}, so there are no {lacks}. "
+            f"The sampler has not converged{sign}, so there are no {lacks}{rough}. "
             f"To help it, {budget}narrow the ranges, or vary fewer params."
         ]
-    if fit.draws and not fit.forecast:
+    if fit.has_failed_forecast:
         return ["There is no forecast, since too many runs failed or lack a value after the data."]
     if not fit.intervals and any(not bounds.choices for bounds in plan.varied):
         return ["The budget left no runs for intervals."]

@@ -25,7 +25,11 @@ _AT_AN_END = 0.01
 
 
 def carry_out(plan: Plan, sweep: Sweep, wants_draws: bool, journal: Journal | None = None) -> Tuned:
-    """Return the result of a tuning. A fit by least squares gets draws only if they are wanted."""
+    """Return the result of a tuning.
+
+    A fit by least squares gets a forecast only if draws are wanted, or data is held back. Without
+    one it is sampled only if the model draws, for the sake of its intervals.
+    """
     if plan.noise:
         return _by_likelihood(plan, sweep, journal)
     display = sweep.execution.progress
@@ -35,15 +39,13 @@ def carry_out(plan: Plan, sweep: Sweep, wants_draws: bool, journal: Journal | No
     finally:
         sweep.execution.progress = display
     fit, observed = tuning.least_squares, plan.observed
-    if (
-        fit
-        and observed
-        and (wants_draws or observed.held_back)
-        and len(plan.varied) <= MOST_SAMPLED
-    ):
+    if not (fit and observed and len(plan.varied) <= MOST_SAMPLED):
+        return tuned
+    if (wants_forecast := wants_draws or observed.held_back) or fit.fit.is_random:
         with _runs_for(plan, sweep, journal) as runs:
             runs.fixed = {b.name: tuned.params[b.name] for b in plan.varied if b.choices}
-            fit.draw(runs, observed)
+            fit.draw(runs, observed.timeline if wants_forecast else None)
+        tuned.intervals = fit.fit.intervals
         tuned.runs, tuned.failed = tuned.runs + runs.runs, tuned.failed + runs.failed
         tuned.failures = [*tuned.failures, *runs.failures][:FAILURES_KEPT]
     return tuned

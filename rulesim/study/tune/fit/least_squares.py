@@ -7,8 +7,9 @@ sum of the observations. The data is taken to vary as one run differs from the m
 plus the noise of `residuals.py` for whatever part of the residuals that cannot explain. Distances
 between settings are in *units*, which run from 0 to 1 over each param's range.
 
-The draws need no linear model. A setting is as likely as it is that this noise moved the fitted
-curve from that setting's curve, so draws follow a curved ridge and keep within the ranges.
+The draws need no linear model: see `curve_density.py`. For a model that draws, linearising is far
+from safe, since its runs may vary much more at the true setting than at the answer. There the
+intervals are those of the draws.
 """
 
 import math
@@ -19,15 +20,15 @@ import numpy as np
 
 from rulesim.runtime.blocks import Floats
 from rulesim.study.stats.estimates import ALPHA, t_for, z_for
-from rulesim.study.tune.fit.emulator import Polynomial
-from rulesim.study.tune.fit.forecast import forecast_of
-from rulesim.study.tune.fit.observed import Observed
+from rulesim.study.tune.fit.curve_density import CurveDensity
+from rulesim.study.tune.fit.forecast import forecast_of, given_the_data
+from rulesim.study.tune.fit.noise import Normal
 from rulesim.study.tune.fit.posterior import Posterior
 from rulesim.study.tune.fit.residuals import ResidualNoise
 from rulesim.study.tune.fit.result import Fit, weights_of
 from rulesim.study.tune.fit.runs import FitRuns
-from rulesim.study.tune.fit.sampler import LogDensity
-from rulesim.study.tune.fit.series import Series
+from rulesim.study.tune.fit.sampler import NowhereToStart
+from rulesim.study.tune.fit.series import Series, Terms
 from rulesim.study.tune.problem import BudgetSpent
 from rulesim.study.tune.space import Space
 
@@ -42,8 +43,7 @@ _LEAST_EFFECT = 0.01
 _MOST_CORRELATION, _WIDE = 0.98, 0.5
 # The step for the first finite differences, in units.
 _FIRST_STEP = 0.03
-# How many sets of noise are drawn, and the degrees of freedom of the t distribution of the draws.
-_NOISE_DRAWS, _FREEDOM = 4000, 12
+_NOISE_DRAWS = 4000
 # Runs settings. For each it gives a row for each seed and a column for each observation, or None if
 # a run failed.
 Runner = Callable[[list[Floats]], list[Floats | None]]
@@ -103,9 +103,8 @@ class LeastSquares:
         expected_misfit = ((deviations - deviations @ basis @ basis.T) ** 2).sum(axis=1).mean()
         misfit = residuals @ residuals
         self._extra_share = extra_share = max(1 - expected_misfit / misfit, 0) if misfit else 0.0
-        drawn = self._noise_at(self.fit.series, self._mean).draw(self._random, _NOISE_DRAWS)
-        self._noise = drawn * self._weights
-        errors = self._noise @ sensitivity.T
+        self._noise = self._noise_at(self.fit.series, self._mean).draw(self._random, _NOISE_DRAWS)
+        errors = self._noise * self._weights @ sensitivity.T
         # HC3 holds where the noise is uneven in some way that the residuals' model lacks.
         robust = (sensitivity * (residuals / np.maximum(1 - hat.diagonal(), 0.1))) ** 2
         freedom = len(residuals) - rank
@@ -136,66 +135,46 @@ class LeastSquares:
     def _noise_at(self, series: Series, means: Floats) -> ResidualNoise:
         return ResidualNoise(series, means, self.fit.residuals, self._basis)
 
-    def draw(self, runs: FitRuns, observed: Observed) -> None:
-        """Give the fit its draws and its forecast, if the sampler converges within the budget."""
+    def draw(self, runs: FitRuns, forecast_for: Series | None) -> None:
+        """Give the fit its draws and any forecast, if the sampler converges within the budget."""
         cube, fit, random = runs.cube, self.fit, self._random
-        if len(fit.series) <= self._basis.shape[1] and not self._deviations.any():
+        if len(fit.series) <= self._basis.shape[1] and not fit.is_random:
             return
-        density, posterior = self._density_of_curves(), Posterior(runs, cube.size, random)
-
-        def emulate(points: Floats, curves: Floats) -> LogDensity:
-            is_whole = np.isfinite(curves).all(axis=1)
-            settings = cube.settings(points[is_whole])
-            polynomial = Polynomial(settings, np.full(len(settings), 1 / len(settings)))
-            means, _ = polynomial.fit(curves[is_whole])
-
-            def emulated(points: Floats) -> Floats:
-                settings = cube.settings(points)
-                found = density(polynomial.features_of(settings) @ means)
-                return np.where(polynomial.covers(settings), found, -np.inf)
-
-            return emulated
-
-        runs.is_random = bool(self._deviations.any())
-        with suppress(BudgetSpent):
-            start = cube.point(self._x[self._space.numeric])
-            posterior.approach(lambda curves, _: density(curves), emulate, start)
+        noise = math.sqrt(self._extra_share) * self._noise
+        density = CurveDensity(fit, self._basis, noise, cube, random)
+        posterior, runs.is_random = Posterior(runs, cube.size, random), fit.is_random
+        answer = self._x[self._space.numeric]
+        with suppress(BudgetSpent, NowhereToStart):
+            posterior.approach(density.of_runs, density.emulate, cube.point(answer))
             posterior.settle()
         if (points := posterior.conclude(fit)) is None:
             return
         fit.take_draws(cube, points, cube.columns(points, runs.fixed))
-        series, known = observed.timeline, len(fit.series)
+        if fit.is_random:
+            tied = {name: fit.intervals[name] for group in fit.confounded for name in group}
+            fit.intervals = fit.intervals_of_draws(cube.names, answer) | tied
+        if forecast_for:
+            self._forecast(runs, points, forecast_for)
+            fit.has_failed_forecast = not fit.forecast
+
+    def _forecast(self, runs: FitRuns, points: Floats, series: Series) -> None:
+        fit, random, known = self.fit, self._random, len(self.fit.series)
         curves = runs.run_on(points, series)
-        curves = curves[np.isfinite(curves[:, :known]).all(axis=1)]
-        means = np.append(self._mean, np.nan_to_num(curves[:, known:]).mean(axis=0))
-        left, size = fit.series.values - curves[:, :known], math.sqrt(self._extra_share)
-        simulated = curves + self._noise_at(series, means).draw(random, len(curves), size, left)
+        if (is_whole := np.isfinite(curves).all(axis=1)).mean() < 1 - ALPHA:
+            return
+        curves = curves[is_whole]
         # What is never negative in the data or in a run is no less so with noise.
-        is_signed = (fit.series.values < 0).any() or (curves < 0).any()
-        fit.forecast = forecast_of(series, simulated if is_signed else np.maximum(simulated, 0))
-
-    def _density_of_curves(self) -> Callable[[Floats], Floats]:
-        """Return a function that gives the log density of the settings that have some curves."""
-        basis, extra = self._basis, math.sqrt(self._extra_share) * self._noise
-        errors = (self._random.choice(self._deviations, len(extra)) + extra) @ basis
-        # The covariance is that of the errors' bulk, scaled so that the 95% intervals agree.
-        widths = np.quantile(np.abs(errors), 1 - ALPHA, axis=0)
-        bulk = errors.clip(-widths, widths)
-        bulk *= widths / t_for(ALPHA, _FREEDOM + 1) / (bulk.std(axis=0) + 1e-300)
-        covariance = bulk.T @ bulk / len(bulk) + 1e-12 * np.eye(len(widths))
-        precision = np.linalg.inv(covariance)
-        # A curve that leaves those directions is held to the noise of the noisiest.
-        noisiest = max(*np.linalg.eigvalsh(covariance), (self._residuals**2).mean(), 1e-12)
-
-        def density(curves: Floats) -> Floats:
-            with np.errstate(all="ignore"):
-                gaps = (curves - self._mean) * self._weights
-                along = gaps @ basis
-                across = ((gaps - along @ basis.T) ** 2).sum(axis=1) / noisiest
-                squares = ((along @ precision) * along).sum(axis=1) + across
-                return np.asarray(-(_FREEDOM + len(widths)) / 2 * np.log1p(squares / _FREEDOM))
-
-        return density
+        least = -math.inf if (fit.series.values < 0).any() or (curves < 0).any() else 0
+        # One curve cannot show how much of its residuals is noise, so here all of them may be.
+        noise = self._noise_at(series, np.append(self._mean, curves[:, known:].mean(axis=0)))
+        if fit.is_random:
+            terms, settings = Terms(series, Normal, [], known), runs.cube.settings(points[is_whole])
+            sizes = np.quantile(np.abs(noise.draw(random, len(curves))), 0.68, axis=0)
+            scales = np.tile(terms.of(sizes) + 1e-6 * terms.noise.sizes, (len(curves), 1))
+            found, _ = given_the_data(terms, settings, terms.of(curves), scales, random)
+            curves[:, terms.rows] = found
+        simulated = curves + noise.draw(random, len(curves), fit.series.values - curves[:, :known])
+        fit.forecast = forecast_of(series, np.maximum(simulated, least))
 
 
 def _pseudo_inverse(slopes: Floats, noise: Floats) -> tuple[Floats, Floats]:

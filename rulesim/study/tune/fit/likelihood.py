@@ -81,6 +81,7 @@ class LikelihoodFit:
             fit.log_likelihood = height
             self._describe(fit, terms, points, point)
             self._forecast(fit, points)
+            fit.has_failed_forecast = not fit.forecast
         return cube.values(point), fit
 
     def _no_start(self) -> RunError:
@@ -145,19 +146,15 @@ class LikelihoodFit:
 
     def _describe(self, fit: Fit, terms: Terms, points: Floats, peak: Floats) -> None:
         """Give a fit its draws, its intervals and its confounded params."""
-        cube, ends = self._cube, [ALPHA / 2, 1 - ALPHA / 2]
-        columns = cube.columns(points)
-        for name, own, best in zip(cube.names, columns.values(), cube.values(peak), strict=True):
-            low, high = np.quantile(own, ends, method="inverted_cdf").tolist()
-            # The likeliest value may lie at the very end of its range, beyond all the draws.
-            best = own.dtype.type(best).item()
-            fit.intervals[name] = min(low, best), max(high, best)
-        dispersions = terms.noise.dispersion(terms.scales_at(np.vstack([peak, points])))
-        for name, (best, *own) in zip(terms.scale_names, dispersions.T.tolist(), strict=True):
-            low, high = np.quantile(own, ends).tolist()
-            fit.dispersions[name] = best, min(low, best), max(high, best)
-            columns[f"dispersion_of_{name}"] = np.array(own)
-        fit.take_draws(cube, points, columns)
+        cube, names = self._cube, [f"dispersion_of_{name}" for name in terms.scale_names]
+        sizes = terms.noise.dispersion(terms.scales_at(np.vstack([peak, points])))
+        fit.take_draws(
+            cube, points, cube.columns(points) | dict(zip(names, sizes[1:].T, strict=True))
+        )
+        fit.intervals = fit.intervals_of_draws(cube.names, cube.values(peak))
+        ends = fit.intervals_of_draws(names, sizes[0]).values()
+        for name, best, own in zip(terms.scale_names, sizes[0].tolist(), ends, strict=True):
+            fit.dispersions[name] = best, *own
         fit.confounded = [
             [cube.names[at] for at in each] for each in _confounded(points, cube.size)
         ]

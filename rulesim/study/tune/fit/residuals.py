@@ -16,8 +16,11 @@ from rulesim.study.tune.fit.result import weights_of
 from rulesim.study.tune.fit.series import Series
 
 # Each correlation between neighbours, and each power, with its prior weight. 1 is a running total.
-_CORRELATIONS = {0.0: 4, 0.3: 1, 0.5: 1, 0.65: 1, 0.78: 1, 0.87: 1, 0.93: 1, 0.98: 1, 1.0: 4}
-_POWERS = {0.0: 2, 0.5: 1, 1.0: 2, 1.5: 1, 2.0: 1}
+_CORRELATIONS = {0: 16, 0.3: 1, 0.5: 1, 0.65: 1, 0.78: 1, 0.87: 1, 0.93: 0.5, 0.98: 0.2, 1: 0.7}
+# Data looks like a running total if less than this share of its steps go against its trend. That
+# shape is then as likely as independent noise.
+_AGAINST_THE_TREND = 0.05
+_POWERS = {0.0: 2, 0.5: 0.5, 1.0: 1.5, 1.5: 1.5, 2.0: 3}
 # A value counts as no smaller than this share of the largest in its series.
 _FLOOR = 0.003
 # Each family has a shape of its own if all have this many observations.
@@ -56,6 +59,9 @@ class _Group:
         levels = means[self.rows]
         steps = (levels - np.where(self.is_first, 0, np.roll(levels, 1))) / self._gaps
         self._levels, self._steps = self._relative(levels), self._relative(steps)
+        changes = np.diff(series.values[self.rows], prepend=0)[self.is_seen & ~self.is_first]
+        against = min((changes < 0).sum(), (changes > 0).sum())
+        self._looks_like_a_total = against <= _AGAINST_THE_TREND * len(changes)
 
     def _relative(self, values: Floats) -> Floats:
         largest = np.zeros(self.owners[-1] + 1)
@@ -71,6 +77,7 @@ class _Group:
                 shape = _Shape(kept * sizes / np.roll(sizes, 1), sizes * np.sqrt(1 - kept**2))
                 if correlation == 1:
                     shape = _Shape(kept, np.sqrt(self._gaps * self._steps**power))
+                    own_weight = _CORRELATIONS[0] if self._looks_like_a_total else own_weight
                 yield shape, weight * own_weight
 
 
@@ -143,10 +150,8 @@ class ResidualNoise:
             found = [_estimate(group, *each, scaled, spanned) for each in group.shapes()]
             self._groups.append((group, found, 1 / weights[[each[0] for each in parts]]))
 
-    def draw(
-        self, random: np.random.Generator, count: int, size: float = 1, left: Floats | None = None
-    ) -> Floats:
-        """Return `count` rows of noise, times `size`, with a column for each time.
+    def draw(self, random: np.random.Generator, count: int, left: Floats | None = None) -> Floats:
+        """Return `count` rows of noise, with a column for each time.
 
         With `left`, a row of residuals for each, the later times go on from the last of those.
         """
@@ -157,7 +162,7 @@ class ResidualNoise:
             chosen = [estimates[at] for at in random.choice(len(odds), count, p=odds / odds.sum())]
             variances, freedoms = np.swapaxes([(e.variances, e.freedoms) for e in chosen], 0, 1)
             shared = np.array([each.shared for each in chosen])
-            sizes = size * units * np.sqrt(variances * freedoms / random.chisquare(freedoms))
+            sizes = units * np.sqrt(variances * freedoms / random.chisquare(freedoms))
             ticks, times = np.unique(group.ticks, return_inverse=True)
             steps = random.normal(size=(len(ticks), count))[times] * np.sqrt(shared)
             steps += random.normal(size=steps.shape) * np.sqrt(1 - shared)

@@ -10,6 +10,7 @@ from scipy import stats
 
 from rulesim.runtime.arrays import Array
 from rulesim.runtime.blocks import Floats
+from rulesim.study.stats.estimates import ALPHA
 from rulesim.study.stats.moments import sd_of
 from rulesim.study.tune.fit.cube import Cube
 from rulesim.study.tune.fit.series import Series
@@ -71,6 +72,8 @@ class Fit:
     # Pairs of params, with the rank correlation of their draws, from the strongest down.
     trade_offs: list[tuple[str, str, float]] = field(default_factory=list)
     forecast: Forecast | None = None
+    # Whether a forecast was tried, and too many of its runs failed or lacked a value.
+    has_failed_forecast: bool = False
     # The rest is for a fit by likelihood. `totals` are the families that were fitted by increments.
     noise: str | None = None
     totals: list[str] = field(default_factory=list)
@@ -85,7 +88,7 @@ class Fit:
     def __post_init__(self) -> None:
         data, weights = self.series.values, weights_of(self.series)
         self.residuals = gaps = data - self.runs.mean(axis=0)
-        own = self.series.rows
+        own, self.is_random = self.series.rows, bool(np.ptp(self.runs, axis=0).any())
         # The root mean square error of each series, in its own units.
         self.errors = {name: math.hypot(*gaps[at]) / math.sqrt(len(at)) for name, at in own.items()}
         variation = sum(
@@ -104,6 +107,19 @@ class Fit:
         )
         strong = (each for each in pairs if abs(each[2]) >= _TRADE_OFF)
         self.trade_offs = sorted(strong, key=lambda each: -abs(each[2]))
+
+    def intervals_of_draws(self, names: list[str], best: Floats) -> dict[str, tuple[float, float]]:
+        """Return the middle 95% of the draws of some columns, stretched to hold the best values.
+
+        Those may lie at the very end of a range, beyond all the draws.
+        """
+        found = {}
+        for name, value in zip(names, best, strict=True):
+            own = self.draws[name]
+            ends = np.quantile(own, [ALPHA / 2, 1 - ALPHA / 2], method="inverted_cdf").tolist()
+            ends.append(own.dtype.type(value).item())
+            found[name] = min(ends), max(ends)
+        return found
 
 
 def weights_of(series: Series) -> Floats:
