@@ -14,12 +14,12 @@ import numpy as np
 from rulesim.runtime.blocks import Floats
 from rulesim.study.stats.estimates import ALPHA, t_for
 from rulesim.study.tune.fit.cube import Cube
-from rulesim.study.tune.fit.emulator import Polynomial
+from rulesim.study.tune.fit.emulator import Polynomial, regression
 from rulesim.study.tune.fit.result import Fit, weights_of
 from rulesim.study.tune.fit.sampler import LogDensity
 
-# The degrees of freedom of the t distribution of the noise.
-_FREEDOM = 12
+# The degrees of freedom of the t distribution of the noise, and the steps that fit one.
+_FREEDOM, _REWEIGHTINGS = 6, 10
 # The scale turns logarithmic at this many standard deviations of a series' data.
 _KNEE = 0.2
 
@@ -67,15 +67,21 @@ class CurveDensity:
     def emulate(self, points: Floats, curves: Floats) -> LogDensity:
         """Return the density near some points, for a model that draws, from one run at each."""
         is_whole, cube = np.isfinite(curves).all(axis=1), self._cube
-        curves, weights = curves[is_whole], np.full(is_whole.sum(), 1 / is_whole.sum())
-        polynomial = Polynomial(cube.settings(points[is_whole]), weights)
-        noise = self._random.choice(self._noise, len(curves))
-        means, left = polynomial.fit(self._gaps(curves + noise))
-        left = left @ self._basis
-        logarithms = np.zeros((len(means), left.shape[1]))
-        for at, own in enumerate(left.T):
-            logarithms[:, at] = polynomial.fit_logarithm(np.abs(own) + 1e-12, weights, 2)
-        scatter = _scatter(left / np.exp(polynomial.features @ logarithms))
+        gaps = self._gaps(curves[is_whole] + self._random.choice(self._noise, is_whole.sum()))
+        shares = np.full(len(gaps), 1 / len(gaps))
+        polynomial, weights = Polynomial(cube.settings(points[is_whole]), shares), shares
+        features, count = polynomial.features, self._basis.shape[1]
+        logarithms = np.zeros((features.shape[1], count))
+        # This is regression with t errors, by reweighting, so runs that die out count for little.
+        for _ in range(_REWEIGHTINGS):
+            means = regression(features, gaps, weights / weights.sum())
+            left = (gaps - features @ means) @ self._basis
+            for at, own in enumerate(left.T):
+                sizes = own * own * shares + 1e-24
+                logarithms[:, at] = polynomial.fit_logarithm(sizes, 0 * own + 1 / len(own), 2) / 2
+            sizes = np.exp(features @ logarithms)
+            scatter, shares = _reweighted(left / sizes, shares / shares.mean())
+            weights = shares / np.exp(2 * np.log(sizes).sum(axis=1) / max(count, 1))
 
         def density(points: Floats) -> Floats:
             features = polynomial.features_of(settings := cube.settings(points))
@@ -91,12 +97,18 @@ def _squares(errors: Floats, scatter: Floats) -> Floats:
     return np.asarray((errors @ np.linalg.inv(scatter) * errors).sum(axis=1))
 
 
+def _reweighted(errors: Floats, shares: Floats) -> tuple[Floats, Floats]:
+    """Return a t distribution's scale matrix, and each error's share in it, after one EM step."""
+    size = errors.shape[1]
+    scatter = (errors.T * shares) @ errors / len(errors) + 1e-12 * np.eye(size)
+    return scatter, (_FREEDOM + size) / (_FREEDOM + _squares(errors, scatter))
+
+
 def _scatter(errors: Floats) -> Floats:
     """Return the scale matrix of a t distribution whose 95% intervals are those of some errors."""
-    size, shares = errors.shape[1], np.ones(len(errors))
-    for _ in range(10):
-        scatter = (errors.T * shares) @ errors / len(errors) + 1e-12 * np.eye(size)
-        shares = (_FREEDOM + size) / (_FREEDOM + _squares(errors, scatter))
+    shares = np.ones(len(errors))
+    for _ in range(_REWEIGHTINGS):
+        scatter, shares = _reweighted(errors, shares)
     white = np.linalg.solve(np.linalg.cholesky(scatter), errors.T)
-    reach = np.quantile(np.abs(white), 1 - ALPHA) if size else 0
+    reach = np.quantile(np.abs(white), 1 - ALPHA) if white.size else 0
     return np.asarray(scatter * max(reach / t_for(ALPHA, _FREEDOM + 1), 1) ** 2)

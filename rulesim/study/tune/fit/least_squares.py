@@ -44,6 +44,8 @@ _MOST_CORRELATION, _WIDE = 0.98, 0.5
 # The step for the first finite differences, in units.
 _FIRST_STEP = 0.03
 _NOISE_DRAWS = 4000
+# How far a sampler's first points reach beyond the intervals, which may have no width.
+_MARGIN = 0.002
 # Runs settings. For each it gives a row for each seed and a column for each observation, or None if
 # a run failed.
 Runner = Callable[[list[Floats]], list[Floats | None]]
@@ -145,7 +147,13 @@ class LeastSquares:
         posterior, runs.is_random = Posterior(runs, cube.size, random), fit.is_random
         answer = self._x[self._space.numeric]
         with suppress(BudgetSpent, NowhereToStart):
-            posterior.approach(density.of_runs, density.emulate, cube.point(answer))
+            if fit.is_random:
+                # It starts in the box of the linear intervals, where an emulator is accurate.
+                low, high = map(cube.point, np.array([*fit.intervals.values()], float).T)
+                box = np.maximum(low - _MARGIN, 0), np.minimum(high + _MARGIN, 1)
+                posterior.close_in(density.emulate, random.uniform(*box, (1000, cube.size)))
+            else:
+                posterior.approach(density.of_runs, cube.point(answer))
             posterior.settle()
         if (points := posterior.conclude(fit)) is None:
             return

@@ -137,7 +137,9 @@ class LikelihoodFit:
             emulator = Emulator(terms, cube.settings(points), found, heights, random)
             return lambda at: emulator.log_likelihood(cube.settings(at), terms.scales_of_terms(at))
 
-        posterior.approach(terms.log_likelihood, emulate, start)
+        posterior.approach(terms.log_likelihood, start)
+        if runs.is_random:
+            posterior.close_in(emulate, posterior.walkers.points)
         self._best, corrected = (terms, posterior, totals), len(runs.series) - len(terms)
         height = posterior.highest[1] * len(runs.series) / len(terms)
         # The evidence is about the peak's height times its volume.

@@ -56,8 +56,11 @@ class Posterior:
             heights = np.concatenate([heights, *self.chains.heights])
         return points[heights.argmax()], float(heights.max())
 
-    def approach(self, of_runs: DensityOfRuns, emulate: Emulate, start: Floats) -> None:
-        """Bring the walkers to the density from all over the cube. A few begin near `start`."""
+    def approach(self, of_runs: DensityOfRuns, start: Floats) -> None:
+        """Bring the walkers to the density from all over the cube. A few begin near `start`.
+
+        For a model that draws, they come only as near as single runs can tell.
+        """
         runs, walkers = self._runs, self.walkers
         starts = walkers.scattered()
         near = starts[:_NEAR_STARTS, : len(start)]
@@ -67,8 +70,6 @@ class Posterior:
         for _ in walkers.temper():
             if runs.is_random and walkers.acceptance < _STALLED:
                 break
-        if runs.is_random:
-            self._emulate(emulate)
 
     def settle(self) -> None:
         """Step until the chains have converged, or those of an emulator have had their steps."""
@@ -108,9 +109,9 @@ class Posterior:
             return start, height
         return np.clip(start + found.x * sizes, 0, 1), height - found.fun
 
-    def _emulate(self, emulate: Emulate) -> None:
-        """Go on in rounds, until an emulator of the density has settled."""
-        runs, cloud, size = self._runs, self.walkers.points, self._cube.size
+    def close_in(self, emulate: Emulate, cloud: Floats) -> None:
+        """Go on in rounds from a cloud of points, until an emulator of the density has settled."""
+        runs, size = self._runs, self._cube.size
         count = _RUNS_A_ROUND + _RUNS_A_PARAM_SQUARED * size**2
         most = max(count, int(_MOST_VALUES_A_ROUND / len(runs.series)))
         earlier, wavering = None, 0
