@@ -17,6 +17,8 @@ from rulesim.study.tune.spec import MOST_SAMPLED, Plan
 _MOST_ERRORS = 6
 _MOST_MARKS, _MOST_SERIES = 400, 60
 _DISPERSIONS = {"negative_binomial": "k", "normal": "sd", "lognormal": "sd of the logarithm"}
+# A negative binomial with a larger k than this is as good as Poisson.
+_LIKE_POISSON = 1e6
 
 
 def fit_sentences(plan: Plan, fit: Fit) -> list[str]:
@@ -77,7 +79,9 @@ def _about_noise(fit: Fit) -> list[str]:
         )
     if fit.noise and fit.log_likelihood is not None:
         sizes = [
-            f"{_DISPERSIONS[fit.noise]} = {best:.3g} ({low:.3g} to {high:.3g}) for {name}"
+            f"k of {number(low)} or more for {name}, so it may be poisson"
+            if fit.noise == "negative_binomial" and high > _LIKE_POISSON
+            else f"{_DISPERSIONS[fit.noise]} = {best:.3g} ({low:.3g} to {high:.3g}) for {name}"
             for name, (best, low, high) in fit.dispersions.items()
         ]
         sized = f", with {name_list(sizes, 120)}" if sizes else ""
@@ -179,7 +183,7 @@ class _Charts:
             axis = self._axis(fit.series.ticks[rows])
             title = f"increments of {name}" if family_of(name) in fit.totals else name
             chart = axis.chart(title, [_marks("", axis.x, residuals[rows], 1)])
-            chart.level, chart.level_name = 0, ""
+            chart.level, chart.level_name, chart.is_wide = 0, "", len(fit.series.rows) == 1
             figures.append(chart)
         return figures
 

@@ -19,7 +19,7 @@ from rulesim.study.tune.fit.series import Series
 LEVELS = {"low": 0.025, "p5": 0.05, "p25": 0.25, "median": 0.5, "p75": 0.75, "p95": 0.95}
 LEVELS["high"] = 0.975
 # Two params trade off if the rank correlation of their draws is at least this strong.
-_TRADE_OFF = 0.7
+_TRADE_OFF = 0.5
 # Why a fit is poor: no run looks like the data, the data scatters more than the noise allows, or
 # its residuals run in streaks.
 Doubt = Literal["unlike", "overdispersed", "correlated"]
