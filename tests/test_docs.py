@@ -51,7 +51,6 @@ def shell(write, cli, monkeypatch):
             fewer += ["--duration=2s"]
         fewer += ["--seeds=4"] if is_shortened and words[0] == "run" and "--seeds" in words else []
         fewer += ["--set=people=1000"] if "city" in words else []
-        fewer += ["--budget=1000"] if any("examples/flu" in word for word in words) else []
         fewer += ["--ticks=20"] if "--gif" in words else []
         finished = cli(*words, *fewer)
         assert finished.code == 0 and (finished.out or words[0] == "watch"), command + finished.err

@@ -1,8 +1,8 @@
 """Samples the params' posterior, with real runs if the model draws nothing and else an emulator.
 
 A model that draws is fitted in *rounds*. Each makes one run at each of a cloud of settings round
-the walkers, fits an emulator to those runs, and moves the walkers to where that says. The rounds
-end when two in a row agree, and each has more runs for as long as they only waver.
+the walkers, fits an emulator to those runs, and moves the walkers to where that says. Once the
+walkers only waver, the runs are kept, and each round doubles them, until that changes little.
 """
 
 from collections.abc import Callable
@@ -15,12 +15,13 @@ from rulesim.study.tune.fit.result import Fit, Sampling
 from rulesim.study.tune.fit.runs import FitRuns
 from rulesim.study.tune.fit.sampler import Chains, LogDensity, Walkers
 
-_RUNS_A_ROUND, _RUNS_A_PARAM_SQUARED, _MOST_VALUES_A_ROUND = 2000, 50, 2e7
+_RUNS_A_ROUND, _RUNS_A_PARAM_SQUARED, _MOST_VALUES = 2000, 50, 2e7
 # Two rounds agree if the walkers' mean moves by less than the first number, in standard deviations,
 # and their spread changes by less than the factor that is the second.
-_AGREED_SHIFT, _AGREED_RATIO = 0.3, 1.25
-# Walkers that move or change their spread by more than this are still on their way.
-_TRAVELLING_SHIFT, _TRAVELLING_RATIO = 1.0, 2.0
+_AGREED_SHIFT, _AGREED_RATIO = 0.3, 1.2
+# Walkers that move or change their spread by more than this are still on their way, and
+# the runs so far are dropped.
+_TRAVELLING_SHIFT, _TRAVELLING_RATIO = 2.0, 1.6
 # The share of the step between two walkers by which a round's settings are moved from a third. It
 # makes their spread half as large again.
 _JITTER = 0.8
@@ -112,23 +113,25 @@ class Posterior:
     def close_in(self, emulate: Emulate, cloud: Floats) -> None:
         """Go on in rounds from a cloud of points, until an emulator of the density has settled."""
         runs, size = self._runs, self._cube.size
-        count = _RUNS_A_ROUND + _RUNS_A_PARAM_SQUARED * size**2
-        most = max(count, int(_MOST_VALUES_A_ROUND / len(runs.series)))
-        earlier, wavering = None, 0
+        least = _RUNS_A_ROUND + _RUNS_A_PARAM_SQUARED * size**2
+        most = max(2 * least, int(_MOST_VALUES / len(runs.series)))
+        points, found = cloud[:0], np.empty((0, len(runs.series)))
+        runs.stage("closing in")
         while True:
-            runs.stage("closing in")
-            points, old = self._around(cloud, count), cloud[:, :size]
-            latest = points, runs.run(points)
-            cloud = self._follow(emulate(*latest), points)
-            spread = cloud[:, :size].std(axis=0)
+            kept, old = min(len(points), most // 2), cloud[:, :size]
+            new = self._around(cloud, max(kept, least))
+            points, found = (
+                np.vstack([new, points[:kept]]),
+                np.vstack([runs.run(new), found[:kept]]),
+            )
+            cloud = self._follow(emulate(points, found), new)
+            spread = cloud[:, :size].std(axis=0) + 1e-300
             shift = np.max(np.abs(cloud[:, :size].mean(axis=0) - old.mean(axis=0)) / spread)
             ratio = np.exp(np.abs(np.log(spread / (old.std(axis=0) + 1e-300))).max())
-            if earlier and shift < _AGREED_SHIFT and ratio < _AGREED_RATIO:
-                break
-            wavering += bool(earlier) and shift < _TRAVELLING_SHIFT and ratio < _TRAVELLING_RATIO
-            count, earlier = min(count * 3 // 2, most) if wavering > 1 else count, latest
-        both = [np.concatenate(each) for each in zip(latest, earlier, strict=True)]
-        self._follow(emulate(*both), points)
+            if kept and shift < _AGREED_SHIFT and ratio < _AGREED_RATIO:
+                return
+            if not kept and (shift > _TRAVELLING_SHIFT or ratio > _TRAVELLING_RATIO):
+                points = points[:0]
 
     def _follow(self, density: LogDensity, points: Floats) -> Floats:
         """Move the walkers to a new density, from some of these points. Return where they went."""

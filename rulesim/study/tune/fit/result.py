@@ -87,14 +87,15 @@ class Fit:
 
     def __post_init__(self) -> None:
         data, weights = self.series.values, weights_of(self.series)
-        self.residuals = gaps = data - self.runs.mean(axis=0)
+        # Least squares fits the mean of the runs. A likelihood follows the typical ones.
+        self.residuals = gaps = data - (np.median if self.noise else np.mean)(self.runs, axis=0)
         own, self.is_random = self.series.rows, bool(np.ptp(self.runs, axis=0).any())
         # The root mean square error of each series, in its own units.
         self.errors = {name: math.hypot(*gaps[at]) / math.sqrt(len(at)) for name, at in own.items()}
         variation = sum(
             float((((data[at] - data[at].mean()) * weights[at]) ** 2).sum()) for at in own.values()
         )
-        # The share of the data's variance that the mean of the runs explains.
+        # The share of the data's variance that the runs explain.
         self.explained = 1 - float(((gaps * weights) ** 2).sum()) / (variation or len(data))
 
     def take_draws(self, cube: Cube, points: Floats, columns: dict[str, Array]) -> None:
