@@ -54,8 +54,9 @@ ROUGH_REASONS = (
     "strong skew",
     "few seeds that go the other way",
     "few seeds beyond it",
+    f"fewer than {FEW_SEEDS} draws",
 )
-SOUND, TOO_FEW, CONSTANT, SKEWED, LOPSIDED, THIN_TAIL = range(len(ROUGH_REASONS))
+SOUND, TOO_FEW, CONSTANT, SKEWED, LOPSIDED, THIN_TAIL, FEW_DRAWS = range(len(ROUGH_REASONS))
 Roughness = npt.NDArray[np.uint8]
 # How many of an interval's high end, its value and its low end are `never`, in that order.
 _VALUE_IS_NEVER, _ALL_ARE_NEVER = 2, 3

@@ -14,8 +14,10 @@ from rulesim.runtime.blocks import Floats, Values
 from rulesim.study.stats.changes import Change
 from rulesim.study.stats.estimates import (
     ALPHA,
+    FEW_DRAWS,
     FEW_SEEDS,
     MEAN,
+    ROUGH_REASONS,
     Estimate,
     Estimator,
     t_for,
@@ -60,7 +62,7 @@ def _widen(found: Estimate | Change, centre: float, factor: float, rows: int) ->
         ends = found.low, found.high
         found.low, found.high = (e if e is None else centre + (e - centre) * factor for e in ends)
     if factor >= _ROUGH_FACTOR and rows < FEW_SEEDS:
-        found.rough = f"fewer than {FEW_SEEDS} draws"
+        found.rough = ROUGH_REASONS[FEW_DRAWS]
 
 
 def _pulls(statistic: Estimator, sample: Sample) -> Floats:

@@ -24,6 +24,7 @@ from rulesim.study.stats.pooled_changes import pseudo_values
 from rulesim.study.stats.pooled_measures import PooledMeasure, ValuesOfRuns
 from rulesim.study.stats.pooled_values import GroupedValues, PooledValues
 from rulesim.study.stats.records import RunRecord
+from rulesim.study.stats.repeated_draws import widen_estimate
 
 _VALUES_PER_BATCH = 2**16
 
@@ -126,13 +127,13 @@ class Tally:
         self, measures: Sequence[Measure], scenario: Scenario, is_exact: bool = False
     ) -> None:
         """`is_exact` says that every seed gives the same run, so that nothing is uncertain."""
-        self._is_exact = is_exact
+        self._is_exact, self._draws = is_exact, scenario.draws.rows if scenario.draws else 0
         self._sources = [
             Column(rank, (), False, each, each.is_share(scenario))
             for rank, each in enumerate(measures)
         ]
         # The columns of the points that wait; for each of those, its matrix, and by column, the
-        # estimate of each pooled measure.
+        # estimate of each measure that is pooled, or whose seeds repeat the rows of the draws.
         self._columns: list[Column] = []
         self._pending: list[tuple[Floats, dict[int, Estimate]]] = []
         self._parts: list[Means] = []
@@ -144,8 +145,10 @@ class Tally:
         columns, rows, estimates = list[Column](), [], {}
         for source, kept in zip(self._sources, record.values, strict=True):
             for column, sample in _samples(source, kept):
-                if isinstance(sample, PooledValues | ValuesOfRuns):
-                    estimates[len(columns)] = column.measure.estimate(sample)
+                repeats_draws = 1 < self._draws < len(sample)
+                if repeats_draws or isinstance(sample, PooledValues | ValuesOfRuns):
+                    found = estimates[len(columns)] = column.measure.estimate(sample)
+                    widen_estimate(found, column.measure.statistic, sample, self._draws)
                 if isinstance(sample, PooledValues):
                     sample = pseudo_values(column.measure.statistic, sample)
                 columns.append(column)
@@ -196,7 +199,7 @@ class Tally:
         for point, found in enumerate(pooled):
             for rank, each in found.items():
                 estimates.put((point, rank), each)
-                counts[point, rank] = each.values
+                counts[point, rank] = each.values or 0
         own: dict[str, Any] = {"sd": sd, "jitter": jitter, "pooled": counts, **vars(estimates)}
         means = Means(columns=self._columns, seeds=seeds, is_exact=self._is_exact, **own)
         if self._is_exact:

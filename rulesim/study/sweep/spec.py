@@ -17,8 +17,7 @@ from rulesim.diagnostics import Code, Diagnostic, InputError, Span
 from rulesim.scenario.scenario import Scenario
 from rulesim.scenario.schema import SweepTable, validate
 from rulesim.scenario.settings.domains import Domain, VariedPaths, read_domains, vary_table
-from rulesim.scenario.settings.paths import Scope, is_within, refuse
-from rulesim.scenario.settings.ranges import Range
+from rulesim.scenario.settings.paths import Scope, refuse
 from rulesim.scenario.settings.setting import Setting
 from rulesim.scenario.settings.varying import DT, varied
 from rulesim.study.randomness import draws_nothing, is_exact
@@ -111,8 +110,6 @@ def read_design(scenario: Scenario, spec: SweepSpec, warn: Warn = lambda found: 
     if points:
         return maker.checked(design("table", maker.table(points, named_at)))
     domains = read_domains(scenario, settings, maker.varied_paths)
-    for domain in domains:
-        _check_start_is_known(scenario, domain)
     # One setting with a wildcard may have become several domains.
     _check_combination(len(domains), False, bool(sample), bool(sobol), bool(goal))
     if sample:
@@ -141,19 +138,6 @@ def _default_seeds(scenario: Scenario) -> int:
 def exhausts_draws(scenario: Scenario, seeds: int) -> bool:
     """Return whether only the draws make runs differ, and so many seeds take every one of them."""
     return bool(scenario.draws and seeds >= scenario.draws.rows and draws_nothing(scenario))
-
-
-def _check_start_is_known(scenario: Scenario, domain: Domain) -> None:
-    """Raise if a domain's values start from today's, and each seed draws its own."""
-    name, drawn = domain.path.name, scenario.draws.columns if scenario.draws else ()
-    is_relative = domain.operator or any(
-        isinstance(each, Range) and each.text.startswith(("±", "+-", "+/-"))
-        for each in domain.items
-    )
-    if is_relative and any(is_within(name, each) or is_within(each, name) for each in drawn):
-        help = f"list its values, or change every draw with `rulesim diff --change '{name}*=1.1'`"
-        message = f"each seed draws its own `{name}`, so there is no one value to start from"
-        raise refuse(message, domain.entry.span, help)
 
 
 def own_design(scenario: Scenario) -> Design | None:

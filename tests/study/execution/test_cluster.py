@@ -222,3 +222,10 @@ def test_workers_give_each_seed_its_draws(cluster, model, write):
     after = before.set({"a*": 2, "b": 1})
     found = rulesim.diff(before, after, seeds=6, blame=True, cluster=cluster.client)
     assert [each["change"] for each in found.blame] == [5, 1]
+
+
+def test_a_fit_on_workers_is_the_same(cluster, model, write):
+    loaded = model("param rate = 5.0 in 1..60\nmetric n = poisson(rate)", ticks=4)
+    given = {"fit": write("seen.csv", "tick,n\n1,18\n2,23\n3,20\n"), "noise": "poisson"}
+    far, near = (rulesim.tune(loaded, "rate", **given, cluster=c) for c in (cluster.client, None))
+    assert far.draws and (far.draws, far.forecast) == (near.draws, near.forecast)

@@ -17,6 +17,7 @@ from rulesim.runtime.blocks import Block, digests_of
 from rulesim.runtime.results import digest_of, log_line
 from rulesim.runtime.seed_loop import SeedLoop
 from rulesim.runtime.simulation import Simulation
+from rulesim.study import plain_run
 from rulesim.study.execution import batches
 from rulesim.study.execution.batches import Batch, Worker
 from rulesim.study.execution.execution import Execution
@@ -180,7 +181,8 @@ WALK = """
     ],
 )
 def test_no_report_depends_on_how_the_runs_are_cut(write, cli, monkeypatch, command):
-    monkeypatch.setattr(summary, "CURVES_KEPT", 50)
+    for module in (summary, plain_run):
+        monkeypatch.setattr(module, "CURVES_KEPT", 50)
     command = [*command, write("m.rules", WALK), "--ticks", 9, "--seeds", 300]
 
     def reports(jobs):

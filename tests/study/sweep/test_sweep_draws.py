@@ -82,3 +82,9 @@ def test_a_drawn_value_holds_until_the_time_from_which_it_is_varied(sweep, write
     write("d.csv", "b\n1\n2\n6\n")
     # Two ticks of 3 on average, and then one of the varied value.
     assert means(sweep("--draws d.csv --vary b=0,10 --ticks 3 --at 2s --json").json) == [6, 16]
+
+
+def test_more_seeds_than_rows_tell_no_more_of_the_params(sweep):
+    (point,) = sweep("--draws d.csv --vary a=0 --seeds 300 --json").json["points"]
+    # The rows give 101, 202 and 306, whose mean has a standard error of 59.
+    assert point["metrics"]["y"]["high"] - point["metrics"]["y"]["low"] > 2 * 1.96 * 59

@@ -217,8 +217,19 @@ def test_a_fit_is_that_of_least_squares(fit, heading, time):
     for (low, high), error in zip(
         found["intervals"].values(), spread.diagonal() ** 0.5, strict=True
     ):
-        assert 2.1 * error < (high - low) / 2 < 5 * error
+        assert 2.1 * error < (high - low) / 2
     assert (found["verdict"], found["fit"]["poor"]) == ("best", False)
+
+
+def test_independent_errors_get_intervals_near_the_textbooks(fit):
+    days, ratios = np.arange(40) / 2, []
+    for seed in range(7):
+        seen = 200 * np.exp(-0.15 * days) + np.random.default_rng(seed).normal(0, 3, 40)
+        rows = "".join(f"{day},{value}\n" for day, value in zip(days, seen, strict=True))
+        ends = np.array([*fit(f"day,left\n{rows}", "--json").json["intervals"].values()])
+        _, spread = optimize.curve_fit(lambda t, a, k: a * np.exp(-k * t), days, seen, (100, 0.1))
+        ratios.append((ends[:, 1] - ends[:, 0]) / (2 * 2.02 * spread.diagonal() ** 0.5))
+    assert np.min(ratios) > 0.9 and np.mean(ratios) < 1.5
 
 
 def test_a_fit_says_what_the_data_cannot_tell_apart(fit):

@@ -141,10 +141,9 @@ class LikelihoodFit:
         if runs.is_random:
             posterior.close_in(emulate, posterior.walkers.points)
         self._best, corrected = (terms, posterior, totals), len(runs.series) - len(terms)
-        height = posterior.highest[1] * len(runs.series) / len(terms)
-        # The evidence is about the peak's height times its volume.
-        volume = np.linalg.slogdet(np.atleast_2d(np.cov(posterior.walkers.points.T)))[1] / 2
-        return float(height + volume + _ODDS_OF_A_TOTAL * len(totals) - _CORRECTION * corrected)
+        # A value that is left out counts as an average term, and costs a correction besides.
+        each_corrected = posterior.highest[1] / len(terms) - _CORRECTION
+        return posterior.evidence + _ODDS_OF_A_TOTAL * len(totals) + each_corrected * corrected
 
     def _describe(self, fit: Fit, terms: Terms, points: Floats, peak: Floats) -> None:
         """Give a fit its draws, its intervals and its confounded params."""

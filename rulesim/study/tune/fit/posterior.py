@@ -3,6 +3,7 @@
 A model that draws is fitted in *rounds*. Each makes one run at each of a cloud of settings round
 the walkers, fits an emulator to those runs, and moves the walkers to where that says. Once the
 walkers only waver, the runs are kept, and each round doubles them, until that changes little.
+If they go on wavering, the last few emulators are mixed, so that their error widens the posterior.
 """
 
 from collections.abc import Callable
@@ -22,6 +23,9 @@ _AGREED_SHIFT, _AGREED_RATIO = 0.3, 1.2
 # Walkers that move or change their spread by more than this are still on their way, and
 # the runs so far are dropped.
 _TRAVELLING_SHIFT, _TRAVELLING_RATIO = 2.0, 1.6
+# After this many doublings, a shift below the second number will do, and the third is how many of
+# the last emulators are then mixed.
+_MOST_DOUBLINGS, _WAVERING, _MIXED = 4, 1.0, 3
 # The share of the step between two walkers by which a round's settings are moved from a third. It
 # makes their spread half as large again.
 _JITTER = 0.8
@@ -56,6 +60,12 @@ class Posterior:
             points = np.concatenate([points, *self.chains.points])
             heights = np.concatenate([heights, *self.chains.heights])
         return points[heights.argmax()], float(heights.max())
+
+    @property
+    def evidence(self) -> float:
+        """The logarithm of the density's integral, up to a constant: its height and its volume."""
+        points, heights = self.walkers.points, self.walkers.heights
+        return float(heights.mean() + np.linalg.slogdet(np.atleast_2d(np.cov(points.T)))[1] / 2)
 
     def approach(self, of_runs: DensityOfRuns, start: Floats) -> None:
         """Bring the walkers to the density from all over the cube. A few begin near `start`.
@@ -116,6 +126,7 @@ class Posterior:
         least = _RUNS_A_ROUND + _RUNS_A_PARAM_SQUARED * size**2
         most = max(2 * least, int(_MOST_VALUES / len(runs.series)))
         points, found = cloud[:0], np.empty((0, len(runs.series)))
+        wavering: list[tuple[LogDensity, float, Floats]] = []
         runs.stage("closing in")
         while True:
             kept, old = min(len(points), most // 2), cloud[:, :size]
@@ -124,7 +135,7 @@ class Posterior:
                 np.vstack([new, points[:kept]]),
                 np.vstack([runs.run(new), found[:kept]]),
             )
-            cloud = self._follow(emulate(points, found), new)
+            cloud = self._follow(density := emulate(points, found), new)
             spread = cloud[:, :size].std(axis=0) + 1e-300
             shift = np.max(np.abs(cloud[:, :size].mean(axis=0) - old.mean(axis=0)) / spread)
             ratio = np.exp(np.abs(np.log(spread / (old.std(axis=0) + 1e-300))).max())
@@ -132,6 +143,18 @@ class Posterior:
                 return
             if not kept and (shift > _TRAVELLING_SHIFT or ratio > _TRAVELLING_RATIO):
                 points = points[:0]
+            wavering += [(density, self.evidence, cloud)] if kept else []
+            if len(wavering) >= _MOST_DOUBLINGS and shift < _WAVERING and ratio < _TRAVELLING_RATIO:
+                return self._follow_mixture(wavering[-_MIXED:])
+
+    def _follow_mixture(self, parts: list[tuple[LogDensity, float, Floats]]) -> None:
+        """Move the walkers to an even mixture of densities, each with its evidence and a cloud."""
+        densities, evidences, clouds = zip(*parts, strict=True)
+        shifts = np.mean(evidences) - np.array(evidences)[:, None] - np.log(len(parts))
+        self._follow(
+            lambda at: np.logaddexp.reduce([each(at) for each in densities] + shifts, axis=0),
+            self._random.permutation(np.concatenate(clouds)),
+        )
 
     def _follow(self, density: LogDensity, points: Floats) -> Floats:
         """Move the walkers to a new density, from some of these points. Return where they went."""

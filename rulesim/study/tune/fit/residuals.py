@@ -17,10 +17,11 @@ from rulesim.study.tune.fit.series import Series
 
 # Each correlation between neighbours, and each power, with its prior weight. 1 is a running total.
 _CORRELATIONS = {0: 16, 0.3: 1, 0.5: 1, 0.65: 1, 0.78: 1, 0.87: 1, 0.93: 0.5, 0.98: 0.2, 1: 0.7}
-# Data looks like a running total if less than this share of its steps go against its trend. That
-# shape is then as likely as independent noise.
-_AGAINST_THE_TREND = 0.05
-_POWERS = {0.0: 2, 0.5: 0.5, 1.0: 1.5, 1.5: 1.5, 2.0: 3}
+# Data looks like a running total if no more than this share of its steps are falls. That shape then
+# has this prior weight.
+_MOST_FALLS, _WEIGHT_OF_A_TOTAL = 0.05, 10
+_POWERS = {0: 8, 0.5: 0.5, 1: 0.5, 1.5: 0.5, 2: 1}
+_POWERS_OF_COUNTS = {0: 0.5, 0.5: 0.5, 1: 2, 1.5: 2, 2: 3}
 # A value counts as no smaller than this share of the largest in its series.
 _FLOOR = 0.003
 # Each family has a shape of its own if all have this many observations.
@@ -59,9 +60,10 @@ class _Group:
         levels = means[self.rows]
         steps = (levels - np.where(self.is_first, 0, np.roll(levels, 1))) / self._gaps
         self._levels, self._steps = self._relative(levels), self._relative(steps)
+        seen = series.values[self.rows[self.is_seen]]
+        self._powers = _POWERS_OF_COUNTS if (seen == np.abs(seen.round())).all() else _POWERS
         changes = np.diff(series.values[self.rows], prepend=0)[self.is_seen & ~self.is_first]
-        against = min((changes < 0).sum(), (changes > 0).sum())
-        self._looks_like_a_total = against <= _AGAINST_THE_TREND * len(changes)
+        self._looks_like_a_total = (changes < 0).sum() <= _MOST_FALLS * len(changes)
 
     def _relative(self, values: Floats) -> Floats:
         largest = np.zeros(self.owners[-1] + 1)
@@ -70,14 +72,14 @@ class _Group:
 
     def shapes(self) -> Iterator[tuple[_Shape, float]]:
         """Yield each shape, with its prior weight."""
-        for power, weight in _POWERS.items():
+        for power, weight in self._powers.items():
             sizes = self._levels ** (power / 2)
             for correlation, own_weight in _CORRELATIONS.items():
                 kept = np.where(self.is_first, 0, correlation**self._gaps)
                 shape = _Shape(kept * sizes / np.roll(sizes, 1), sizes * np.sqrt(1 - kept**2))
                 if correlation == 1:
                     shape = _Shape(kept, np.sqrt(self._gaps * self._steps**power))
-                    own_weight = _CORRELATIONS[0] if self._looks_like_a_total else own_weight
+                    own_weight = _WEIGHT_OF_A_TOTAL if self._looks_like_a_total else own_weight
                 yield shape, weight * own_weight
 
 

@@ -1,0 +1,227 @@
+"""Fits by likelihood, and the draws and forecasts of any fit, against closed forms and SciPy."""
+
+import csv
+from pathlib import Path
+
+import numpy as np
+import pytest
+from scipy import optimize, stats
+
+import rulesim
+from rulesim.outputs.fit_journal import FitJournal
+from rulesim.study.tune.fit.sampler import Chains, Walkers
+
+RULES = """
+    param rate = 5.0 in 1..60
+    param growth = 0.0 in -0.2..0.4
+    param share = 1.0 in 0.5..2
+    param wobble = 0.0
+    var daily: float
+    var total: float
+    rule count:
+        daily = share * rate * exp(growth * tick)
+        total += daily
+    metric daily = daily
+    metric total = total
+"""
+# A level that is drawn once for each run, and then observed again and again.
+LEVEL = """
+    param centre = 90.0 in 50..150
+    var level = 0.0
+    setup:
+        level = normal(centre, 4)
+    metric daily = level
+"""
+DAYS, ENDS = np.arange(1, 25), [0.025, 0.975]
+COUNTS = np.random.default_rng(1).poisson(20, 24)
+MEANS = 10 * np.exp(0.1 * DAYS)
+OVERDISPERSED = np.random.default_rng(2).negative_binomial(6, 6 / (6 + MEANS))
+
+
+def table(values, metric="daily"):
+    return f"tick,{metric}\n" + "".join(f"{day},{v}\n" for day, v in enumerate(values, 1))
+
+
+def columns(path):
+    with open(path, encoding="utf-8", newline="") as file:
+        return {name: list(own) for name, *own in zip(*csv.reader(file), strict=True)}
+
+
+@pytest.fixture
+def fit(model, write):
+    def fit(values, vary, metric="daily", rules=RULES, **options):
+        data = write("seen.csv", table(values, metric))
+        return rulesim.tune(model(rules, ticks=30), vary, fit=data, jobs=1, **options)
+
+    return fit
+
+
+@pytest.fixture
+def command(write, cli):
+    def command(values, flags, rules=RULES):
+        files = write("m.rules", rules), "--fit", write("seen.csv", table(values))
+        return cli("tune", *files, "--ticks=30", *flags.split())
+
+    return command
+
+
+@pytest.mark.parametrize("metric", ["daily", "total"])
+def test_poisson_counts_give_the_gamma_posterior_and_its_forecast(fit, metric):
+    seen = COUNTS.cumsum() if metric == "total" else COUNTS
+    found, total = fit(seen, ["rate"], metric, noise="poisson"), COUNTS.sum()
+    assert found.params["rate"] == pytest.approx(COUNTS.mean(), abs=0.01)
+    assert found.intervals["rate"] == pytest.approx(stats.gamma(total + 1).ppf(ENDS) / 24, abs=0.3)
+    assert found.fit["totals"] == ["total"] * (metric == "total")
+    assert found.fit["log_likelihood"] == pytest.approx(
+        stats.poisson(COUNTS.mean()).logpmf(COUNTS).sum(), abs=0.01
+    )
+    days, before = (6, total) if metric == "total" else (1, 0)
+    later = stats.nbinom(total + 1, 24 / (24 + days))
+    band = [found.forecast[end][-1] - before for end in ("low", "high")]
+    assert band == pytest.approx(later.ppf(ENDS), abs=0.3 * later.std())
+
+
+def test_a_negative_binomial_fit_is_scipys(fit):
+    def depth(x):
+        means = x[0] * np.exp(x[1] * DAYS)
+        return -stats.nbinom.logpmf(OVERDISPERSED, x[2], x[2] / (x[2] + means)).sum()
+
+    best = optimize.minimize(depth, [10, 0.1, 6], method="Nelder-Mead")
+    found = fit(OVERDISPERSED, ["rate", "growth"], noise="negative_binomial")
+    values = [*found.params.values(), found.fit["dispersion"]["daily"]["value"]]
+    assert values == pytest.approx(best.x, rel=0.01) and not found.fit["poor"]
+    (pair,) = found.fit["trade_offs"]
+    assert pair["params"] == ["rate", "growth"] and pair["correlation"] < -0.8
+    assert fit(OVERDISPERSED, ["rate", "growth"], noise="poisson").fit["poor"]
+
+
+@pytest.mark.parametrize(("noise", "link"), [("normal", np.asarray), ("lognormal", np.log)])
+def test_measurements_give_a_t_interval(fit, noise, link):
+    seen = np.random.default_rng(3).lognormal(3, 0.1, 24)
+    found, error = fit(seen, ["rate"], noise=noise), stats.sem(link(seen))
+    wanted = stats.t(23, link(seen).mean(), error).ppf(ENDS)
+    assert link(found.intervals["rate"]) == pytest.approx(wanted, abs=0.35 * error)
+
+
+@pytest.mark.parametrize("noise", ["normal", None])
+def test_chance_in_the_model_widens_the_interval_but_not_the_forecast(fit, noise):
+    seen = np.random.default_rng(4).normal(100, 1, 24)
+    found = fit(seen, ["centre"], rules=LEVEL, noise=noise, forecast=True)
+    assert found.intervals["centre"] == pytest.approx(stats.norm(100, 4).ppf(ENDS), abs=2)
+    # The level of this run is known by now, so only the noise of observing is left.
+    band = [found.forecast[end][-1] for end in ("low", "high")]
+    assert band == pytest.approx(stats.norm(seen.mean(), seen.std()).ppf(ENDS), abs=1.2)
+
+
+def test_least_squares_holds_on_running_totals(fit):
+    held = []
+    for seed in range(20):
+        seen = np.random.default_rng(seed).poisson(20, 24).cumsum()
+        low, high = fit(seen, ["rate"], "total").intervals["rate"]
+        held.append(low <= 20 <= high and high - low < 8 * (20 / 24) ** 0.5)
+    assert sum(held) >= 18
+
+
+@pytest.mark.parametrize("noise", ["poisson", None])
+def test_the_draws_of_confounded_params_follow_their_ridge(fit, noise):
+    found = fit(COUNTS, ["rate", "share"], noise=noise, forecast=True)
+    assert found.fit["confounded"] == [["rate", "share"]]
+    assert np.ptp(found.draws["share"]) > 1.4
+    products = np.multiply(found.draws["rate"], found.draws["share"])
+    assert np.quantile(products, ENDS) == pytest.approx([COUNTS.mean()] * 2, abs=3.5)
+
+
+def test_a_range_that_spans_decades_has_a_logarithmic_prior(fit):
+    found = fit(COUNTS, ["rate", "wobble=0.001..10"], noise="poisson")
+    assert np.median(np.log10(found.draws["wobble"])) == pytest.approx(-1, abs=0.25)
+    assert found.fit["confounded"] == [["wobble"]]
+
+
+def test_a_total_that_is_corrected_later_is_left_out(fit):
+    seen = COUNTS.cumsum()
+    seen[10] += 500
+    found = fit(seen, ["rate"], "total", noise="poisson")
+    assert found.params["rate"] == pytest.approx(COUNTS.mean(), abs=0.01)
+
+
+def test_the_files_and_the_report_of_a_fit(command, cli):
+    flags = "--vary rate --vary growth --noise negative_binomial --set start=2020-03-01 --set dt=1d"
+    done = command(OVERDISPERSED, f"{flags} --until 2020-03-21 --out fit --report r.html --json")
+    draws, forecast = columns(done.json["draws"]), columns("fit/forecast.csv")
+    assert [*draws] == ["rate", "growth", "dispersion_of_daily"] and len(draws["rate"]) == 2000
+    assert forecast["fitted"] == ["true"] * 20 + ["false"] * 10
+    assert (forecast["date"][-1], forecast["observed"][-1]) == ("2020-03-31", "")
+    assert done.json["fit"]["held_back"]["observations"] == 4
+    page = Path("r.html").read_text("utf-8")
+    assert all(each in page for each in ("2020-03-", "Residuals", "growth against rate"))
+    run = cli("run", "m.rules", "--ticks=1", "--draws=fit/draws.csv", "--json").json
+    wanted = np.array(draws["rate"], float) * np.exp(np.array(draws["growth"], float))
+    assert sorted(each["metrics"]["daily"] for each in run["runs"]) == pytest.approx(sorted(wanted))
+
+
+def test_a_sampler_that_is_cut_short_writes_no_draws_and_can_go_on(command):
+    flags = "--vary rate --vary growth --noise poisson --out fit"
+    short = command(COUNTS, f"{flags} --budget 3000")
+    assert short.code == 1 and "has not converged" in short.out and "--budget" in short.out
+    assert not Path("fit/draws.csv").exists()
+    assert command(COUNTS, flags).code == 0 and Path("fit/draws.csv").exists()
+
+
+def test_a_fit_is_the_same_with_any_jobs_and_after_a_kill(command, monkeypatch):
+    seen, flags = np.random.default_rng(4).normal(100, 1, 24), "--vary centre --noise normal --out"
+    add, added = FitJournal.add, []
+
+    def counting(journal, *given):
+        if len(added) == most:
+            raise KeyboardInterrupt
+        added.append(add(journal, *given))
+
+    monkeypatch.setattr(FitJournal, "add", counting)
+    most = None
+    assert command(seen, f"{flags} whole --jobs 1", LEVEL).code == 0
+    batches, most = len(added), len(added) + 4
+    assert command(seen, f"{flags} cut --jobs 2", LEVEL).code == 130
+    most = None
+    assert command(seen, f"{flags} cut --jobs 2", LEVEL).code == 0
+    assert len(added) == 2 * batches
+    for name in ("draws.csv", "forecast.csv"):
+        assert Path("cut", name).read_bytes() == Path("whole", name).read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("values", "flags", "message"),
+    [
+        ([3, 2.5], "--noise poisson", "2.5 is no count"),
+        ([3, 0], "--noise lognormal", "0 has no logarithm"),
+        ([3, 2], "--noise gaussian", "normal"),
+        ([3, 2], "--noise poisson --totals total", "not a fitted metric"),
+        ([3, 2], "--totals daily", "needs `--noise`"),
+        ([3, 2], "--noise poisson --until 0", "leaves nothing"),
+        ([3, 2], "--noise poisson --target daily=1..2", "takes no `--target`"),
+        ([3, 2], "--noise poisson --budget 500", "1,000 runs or more"),
+    ],
+)
+def test_a_fit_that_cannot_be_made(command, values, flags, message):
+    done = command(values, f"--vary rate {flags}")
+    assert done.code == 2 and message in done.err
+
+
+def test_the_sampler_shares_two_peaks_by_their_mass():
+    def density(points):
+        left, right = (stats.norm(at, 0.01).logpdf(points).sum(axis=1) for at in (0.2, 0.7))
+        return np.logaddexp(left + np.log(0.25), right + np.log(0.75))
+
+    walkers = Walkers(2, np.random.default_rng(0))
+    walkers.place(density, walkers.scattered())
+    list(walkers.temper())
+    points = next(each for each in walkers.chains() if each.has_converged).sample(2000)
+    assert (points[:, 0] < 0.5).mean() == pytest.approx(0.25, abs=0.05)
+    assert points[points[:, 0] > 0.5].std(axis=0) == pytest.approx([0.01, 0.01], rel=0.15)
+
+
+def test_chains_that_disagree_or_drift_have_not_converged():
+    random = np.random.default_rng(0)
+    points, heights = random.normal(size=(40, 200, 2)), random.normal(size=(40, 200))
+    assert Chains(points, heights).has_converged
+    assert not Chains(points + (np.arange(200) % 2)[:, None], heights).has_converged
+    assert not Chains(points + np.linspace(0, 1, 40)[:, None, None], heights).has_converged
