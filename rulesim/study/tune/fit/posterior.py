@@ -50,7 +50,7 @@ class Posterior:
         self._runs, self._cube, self._random = runs, runs.cube, random
         self.walkers = Walkers(dimensions, random)
         self.chains: Chains | None = None
-        self._is_finished = False
+        self._is_finished = self._is_mixed = False
 
     @property
     def highest(self) -> tuple[Floats, float]:
@@ -103,8 +103,14 @@ class Posterior:
         return chains.sample(draws) if chains and has_converged else None
 
     def peak(self) -> tuple[Floats, float]:
-        """Return the top of the peak near the likeliest point, and its log density, by L-BFGS-B."""
-        (start, height), sizes = self.highest, self.walkers.points.std(axis=0) + 1e-12
+        """Return the top of the peak near the likeliest point, and its log density, by L-BFGS-B.
+
+        The peaks of a mixture are its emulators' errors, so it gives its most central walker.
+        """
+        points = self.walkers.points
+        (start, height), sizes = self.highest, points.std(axis=0) + 1e-12
+        if self._is_mixed:
+            return points[np.abs((points - np.median(points, 0)) / sizes).sum(1).argmin()], height
         steps = 1e-3 * np.vstack([0 * sizes, np.eye(len(sizes)), -np.eye(len(sizes))])
 
         def depth(offset: Floats) -> tuple[float, Floats]:
@@ -149,7 +155,7 @@ class Posterior:
 
     def _follow_mixture(self, parts: list[tuple[LogDensity, float, Floats]]) -> None:
         """Move the walkers to an even mixture of densities, each with its evidence and a cloud."""
-        densities, evidences, clouds = zip(*parts, strict=True)
+        (densities, evidences, clouds), self._is_mixed = zip(*parts, strict=True), True
         shifts = np.mean(evidences) - np.array(evidences)[:, None] - np.log(len(parts))
         self._follow(
             lambda at: np.logaddexp.reduce([each(at) for each in densities] + shifts, axis=0),
