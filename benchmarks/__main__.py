@@ -62,6 +62,7 @@ PARTS = {
     "fits": fits.by_likelihood,
     "least-squares": fits.by_least_squares,
     "samplers": samplers.trial,
+    "simulated-likelihoods": samplers.trial_of_simulated,
     "frames": live_view.frames,
     "diff-cost": calibration.cost,
     "counted-work": calibration.counted_work,

@@ -148,29 +148,32 @@ def observed(noise: str, means: np.ndarray, random: np.random.Generator) -> np.n
     return means + errors
 
 
+def fit_of(model: Model, metric: str, seen: np.ndarray, folder: Path, **options) -> rulesim.Tuning:
+    """Fit a model to a metric's values from day 1 on, starting from the middle of each range."""
+    declared = "".join(
+        f"param {n} = {b / 2 + a / 2} in {a}..{b}\n" for n, (a, b) in model.ranges.items()
+    )
+    (rules := folder / "m.rules").write_text(declared + model.rules + COUNTED, "utf-8")
+    rows = "".join(f"{day},{value}\n" for day, value in enumerate(seen, 1))
+    (data := folder / "seen.csv").write_text(f"tick,{metric}\n{rows}", "utf-8")
+    loaded = rulesim.load(rules).set(ticks=LAST)
+    return rulesim.tune(loaded, [*model.ranges], fit=data, jobs=1, **options)
+
+
 def fitted(model: Model, metric: str, noise: str, by_likelihood: bool, trials: int) -> dict:
     """Fit some simulated data sets, and return what is measured of each, by name."""
     found: dict[str, list] = {
         n: [] for n in ("held", "banded", "widths", "bands", "errors", "runs")
     }
     found |= {"converged": [], "poor": [], "read rightly": []}
-    declared = "".join(
-        f"param {n} = {b / 2 + a / 2} in {a}..{b}\n" for n, (a, b) in model.ranges.items()
-    )
+    options = {"noise": noise if by_likelihood else None, "until": f"{FITTED} ticks"}
     with tempfile.TemporaryDirectory() as name:
-        (rules := Path(name, "m.rules")).write_text(declared + model.rules + COUNTED, "utf-8")
-        loaded, data = rulesim.load(rules).set(ticks=LAST), Path(name, "seen.csv")
         for trial in range(trials):
             random = np.random.default_rng([trial, *f"{metric} {noise}".encode()])
             truth, daily = model.simulate(random)
             counts = observed(noise, daily, random)
             seen = counts.cumsum() if metric == "total" else counts
-            rows = "".join(f"{day},{value}\n" for day, value in zip(DAYS, seen, strict=True))
-            data.write_text(f"tick,{metric}\n{rows}", "utf-8")
-            options = {"noise": noise if by_likelihood else None, "until": f"{FITTED} ticks"}
-            fit = rulesim.tune(
-                loaded, [*model.ranges], fit=data, seed=10**6 * trial, jobs=1, **options
-            )
+            fit = fit_of(model, metric, seen, Path(name), seed=10**6 * trial, **options)
             found["converged"].append(bool(fit.forecast))
             if not fit.forecast:
                 continue
@@ -232,6 +235,9 @@ LEAST_SQUARES_CASES = [
     ("growth", "daily", "correlated"),
     ("growth", "total", "poisson"),
     ("growth", "total", "negative_binomial"),
+    ("growth", "daily", "normal"),
+    ("a random walk", "total", "negative_binomial"),
+    ("an outbreak", "daily", "poisson"),
     ("an outbreak", "total", "negative_binomial"),
 ]
 

@@ -1,13 +1,16 @@
 """Tries the well-kept samplers on posteriors that a fit meets, which are written here in NumPy."""
 
 import logging
+import tempfile
 import time
 import warnings
 from collections.abc import Callable, Iterator
+from pathlib import Path
 
 import numpy as np
-from scipy import special
+from scipy import special, stats
 
+from benchmarks import fits
 from benchmarks.measuring import Row
 from rulesim.study.tune.fit.sampler import Walkers
 
@@ -132,3 +135,41 @@ def trial() -> Iterator[Row]:
             seconds = time.process_time() - started
             row.append(f"{error:.0%}; {sum(sizes):,}; {len(sizes):,}; {seconds:.1f}")
         yield row
+
+
+def _abc(seen: np.ndarray, budget: int, folder: str) -> tuple[np.ndarray, int]:
+    """Return pyABC's intervals for the random walk, and its runs. It compares logarithms."""
+    import pyabc
+
+    def simulate(params: dict) -> dict:
+        steps = np.random.normal(params["rate"], fits.WOBBLE, len(seen))
+        return {"y": np.log1p(np.random.poisson(params["start"] * np.exp(steps.cumsum())))}
+
+    ranges, one_core = fits.WALK.ranges, pyabc.SingleCoreSampler()
+    prior = pyabc.Distribution(**{n: pyabc.RV("uniform", a, b - a) for n, (a, b) in ranges.items()})
+    abc = pyabc.ABCSMC(simulate, prior, pyabc.AdaptivePNormDistance(), 500, sampler=one_core)
+    abc.new(f"sqlite:///{folder}/abc.db", {"y": np.log1p(seen)})
+    history = abc.run(max_total_nr_simulations=budget)
+    draws, weights = history.get_distribution()
+    ends = np.quantile(draws[[*ranges]], ENDS, axis=0, weights=weights, method="inverted_cdf")
+    return ends, history.total_nr_simulations
+
+
+def trial_of_simulated(trials: int = 5) -> Iterator[Row]:
+    """Yield the same error for a model that draws, on average, against ABC with as many runs."""
+    logging.disable()
+    errors, runs = [], []
+    for seed in range(trials):
+        random = np.random.default_rng(seed)
+        seen = random.poisson(fits.WALK.simulate(random)[1])[: fits.FITTED]
+        params, _ = fits.WALK.exact(lambda means, s=seen: stats.poisson(means).logpmf(s), random)
+        exact = np.quantile(params, ENDS, axis=0)
+        with tempfile.TemporaryDirectory() as folder:
+            ours = fits.fit_of(fits.WALK, "daily", seen, Path(folder), noise="poisson")
+            theirs, count = _abc(seen, ours.runs, folder)
+        found = np.array([np.transpose([*ours.intervals.values()]), theirs])
+        errors.append((np.abs(found - exact) / np.diff(exact, axis=0)).max(axis=(1, 2)))
+        runs.append([ours.runs, count])
+    yield ["method", "error", "runs"]
+    for at, name in enumerate(["rulesim's synthetic likelihood", "pyABC"]):
+        yield [name, f"{np.mean(errors, axis=0)[at]:.0%}", f"{np.mean(runs, axis=0)[at]:,.0f}"]

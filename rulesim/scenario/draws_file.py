@@ -180,7 +180,7 @@ def _read(
         try:
             if path := _path_of(table, index, heading, resolver, paths):
                 table.use("model", [index])
-                paths[path.name], values = (path, index), _values(table, index, path)
+                paths[path.name], values = (path, index), setting_column(table, index, path)
                 columns[path.name] = [values[row] for row in order]
         except InputError as error:
             mistakes += error.diagnostics
@@ -233,8 +233,8 @@ def _path_of(
     return path
 
 
-def _values(table: DataTable, index: int, path: SettingPath) -> list[Any]:
-    """Return a column's values in the file's order, or raise for the first that does not fit."""
+def setting_column(table: DataTable, index: int, path: SettingPath) -> list[Any]:
+    """Return a column as values of a setting, or raise for the first that does not fit it."""
     values = table.values(index, path.type).tolist()
     for row, value in enumerate(values):
         try:

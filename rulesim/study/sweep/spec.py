@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from rulesim.diagnostics import Code, Diagnostic, InputError, Span
+from rulesim.scenario.draws_file import setting_column
 from rulesim.scenario.scenario import Scenario
 from rulesim.scenario.schema import SweepTable, validate
 from rulesim.scenario.settings.domains import Domain, VariedPaths, read_domains, vary_table
@@ -21,7 +22,6 @@ from rulesim.scenario.settings.paths import Scope, refuse
 from rulesim.scenario.settings.setting import Setting
 from rulesim.scenario.settings.varying import DT, varied
 from rulesim.study.randomness import draws_nothing, is_exact
-from rulesim.tabular.cells import EMPTY
 from rulesim.tabular.headers import loose
 from rulesim.tabular.options import Options
 from rulesim.tabular.reader import open_table
@@ -312,14 +312,7 @@ class _PointMaker:
             table.use("study", [rank])
             path = scenario.paths.one(name, span)
             self.varied_paths.add(path, span)
-            values[path.name] = column = table.values(rank, path.type).tolist()
-            for row, value in enumerate(column):
-                try:
-                    if value is EMPTY:
-                        raise ValueError("this row has no value for it")
-                    column[row] = path.read(value)
-                except ValueError as error:
-                    raise InputError(table.mistake(row, rank, str(error))) from None
+            values[path.name] = setting_column(table, rank, path)
         if not values:
             raise refuse("no column here names a param", table.heading_place())
         return values
