@@ -10,6 +10,8 @@ from rulesim.language.dates import date_text
 from rulesim.outputs.csv_files import cell, csv_lines
 from rulesim.outputs.run_files import times_of
 from rulesim.outputs.tuned_files import write_new
+from rulesim.scenario.checkpoints.world_header import dt_text
+from rulesim.scenario.draws_file import LATER
 from rulesim.study.tune.tuning import Tuned
 
 
@@ -42,4 +44,7 @@ def write_fit(folder: Path, tuned: Tuned) -> Path | None:
     with writing(folder):
         if forecast := forecast_columns(tuned):
             write("forecast.csv", forecast)
-        return write("draws.csv", {name: own.tolist() for name, own in tuned.fit.draws.items()})
+        past = tuned.plan.scenario.request.past
+        since = f"{LATER}{dt_text(past.time)}" if past and not past.world else ""
+        draws = tuned.fit.draws.items()
+        return write("draws.csv", {n + since * (n in tuned.params): v.tolist() for n, v in draws})

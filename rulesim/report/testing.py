@@ -22,7 +22,10 @@ def outcome_section(outcome: Outcome, is_first_of_its_file: bool) -> Section:
 def targets_section(file: str, judged: Sequence[Judged]) -> Section:
     """Return the verdicts on one scenario's targets."""
     blocks = target_blocks(judged)
-    if any(each.verdict == "unclear" and not each.is_settled for each in judged):
+    unclear = [each for each in judged if each.verdict == "unclear"]
+    if unclear and all(each.lacks_draws for each in unclear):
+        blocks += notes(["What is unclear needs more draws, or a wider range."])
+    elif not all(each.is_settled for each in unclear):
         blocks += notes(["What is unclear needs a higher --max-seeds, or a wider range."])
     seeds = max(each.estimate.seeds + each.estimate.missing for each in judged)
     return Section(file, blocks, f"up to {seeds:,} seeds", needs_title=True)

@@ -29,6 +29,7 @@ from rulesim.scenario.scenario import Checkpoint, Request, Scenario
 from rulesim.scenario.schema import MAX_TICKS, ChangeTable, SimConfig, config_class, validate
 from rulesim.scenario.set_cells import (
     check_not_spawned_from,
+    dependent_cells,
     with_cells,
     without_followers,
     workbook_edits,
@@ -166,6 +167,9 @@ class _Builder:
         The `earlier` settings apply before these. A field starts from its value at `checkpoint`.
         """
         plain: list[Setting] = []
+        # Operators in a row share one start, unless one begins from what another has `changed`.
+        so_far: Scenario | None = None
+        changed: set[str] = set()
         shared = (
             [s.with_operator for s in checkpoint.scenario.request.settings] if checkpoint else []
         )
@@ -179,11 +183,17 @@ class _Builder:
                     start = None
             if not (setting.operator or (is_field and WILDCARD in setting.name)):
                 plain.append(setting)
+                so_far = None
                 continue
-            so_far = self._build_start([*earlier, *plain], with_spawns=is_field)
+            own = set() if is_field else {each.base for each in self._resolver.paths_of(setting)}
+            if not (so_far and own and own.isdisjoint(changed)):
+                so_far, changed = self._build_start([*earlier, *plain], is_field), set()
             so_far.request = replace(self._request, settings=list(plain), past=start)
             so_far.draws_file = self.draws_file
             plain += _plain_settings(setting, so_far)
+            changed |= own
+            if is_field or dependent_cells(self._model, own):
+                so_far = None
         return plain
 
     def build(self, settings: list[Setting], checkpoint: Checkpoint | None) -> Scenario:

@@ -29,11 +29,13 @@ from rulesim.tabular.reader import open_table
 
 DRAWS = "draws"
 MOST_ROWS = 100_000
-# The columns with which samplers number their rows.
-_NUMBERING = re.compile(r"\.?(draw|chain|iteration)", re.IGNORECASE)
+# The columns with which samplers number their rows, and Stan's own, such as `lp__`.
+_NUMBERING = re.compile(r"\.?(draw|chain|iteration)|\w+__", re.IGNORECASE)
 _WEIGHTS = re.compile(r"\.?(log_?)?weights?", re.IGNORECASE)
 # A fit writes the dispersion of its noise in such a column, whether or not the model has the param.
 _DISPERSION = "dispersion_of_"
+# After a fit with `--at`, this stands between a param's name and the time from which it holds.
+LATER = "@"
 
 
 @dataclass(eq=False)
@@ -216,9 +218,15 @@ def _path_of(
     span = table.heading_place(index)
     try:
         path = resolver.one(heading, span)
-    except InputError:
+    except InputError as error:
         if heading.startswith(_DISPERSION):
             return None
+        if LATER in heading:
+            message = f"`{heading}` was fitted with `--at`, but draws hold from tick 0"
+            help = "let the rules switch to a second param at that time, and fit that one"
+            raise refuse(message, span, help) from None
+        for each in error.diagnostics:
+            each.help = each.help or "if it is no setting of this model, leave its column out"
         if _WEIGHTS.fullmatch(heading):
             help = "resample the rows by their weights, and leave this column out"
             raise refuse("draws cannot have weights: every row counts alike", span, help) from None

@@ -52,6 +52,12 @@ def differing_seeds(before: Scenario, after: Scenario) -> dict[str, int]:
     return found
 
 
+def seeds_unlike_the_first(side: Scenario) -> Iterator[int]:
+    """Yield, for each column of a side's file, the first seed that draws a second value."""
+    for column in side.draws_file.draws.columns.values() if side.draws_file else ():
+        yield next((seed for seed, each in enumerate(column, 1) if each != column[0]), 1)
+
+
 def hidden_edits(before: Scenario, after: Scenario) -> Iterator[str]:
     """Yield a sentence for each value that the sides' files differ in, and the draws replace."""
     if before.files is after.files or not (before.draws and after.draws):

@@ -28,7 +28,7 @@ from rulesim.study.diff.declarations import (
     first_change,
     matched_declarations,
 )
-from rulesim.study.diff.drawn_sides import differing_seeds
+from rulesim.study.diff.drawn_sides import differing_seeds, seeds_unlike_the_first
 from rulesim.study.diff.spawn_edits import changed_spawns, is_reordered
 from rulesim.study.diff.table_edits import Part, RowEdit, row_edits
 
@@ -87,7 +87,9 @@ def _drawn_edits(before: Scenario, after: Scenario) -> list[Edit]:
     seeds, found = differing_seeds(before, after), dict[object, Edit]()
     drawn_rows = {name.rpartition(".")[0] for name in seeds}
     carried = {*before.carried_draws, *after.carried_draws}
-    for seed in sorted({1, *seeds.values()}):
+    # A value that `--at` carries over has no column. An edit to it may equal one draw, but not two.
+    others = [seed for side in (before, after) if carried for seed in seeds_unlike_the_first(side)]
+    for seed in sorted({1, *seeds.values(), *others}):
         for edit in _edits(for_seed(before, seed), for_seed(after, seed)):
             is_param = edit.kind == "param"
             if edit.name in carried:

@@ -263,7 +263,7 @@ class Study:
         for effect in effects_on(compared, looks.chances):
             effect.is_chosen = question.must_settle(effect.name)
             effect.is_swallowed = comparison.has_swallowed_wait
-            _allow_for_draws(effect, comparison.samples[effect.name], looks.rows)
+            _allow_for_draws(effect, comparison.samples[effect.name], looks)
             comparison.effects_by_label[effect.name] = effect
         comparison.effects = list(comparison.effects_by_label.values())
         kept = [[self._values(t.measure, *side) for t in question.targets] for side in sides]
@@ -352,12 +352,13 @@ class Study:
         return sorted(shares, key=lambda share: order[share.metric])
 
 
-def _allow_for_draws(effect: Effect, samples: list[Sample | None], rows: int) -> None:
+def _allow_for_draws(effect: Effect, samples: list[Sample | None], looks: Looks) -> None:
     """Widen an effect's intervals, if its seeds have repeated the rows of the draws."""
     before, after = samples
     if before is not None and after is not None:
-        effect.lacks_draws = widen_change(effect, effect.statistic, (before, after), rows)
-        widen_change(effect.widening, Estimator("spread"), (before, after), rows)
+        sides, rows = (before, after), looks.rows
+        effect.lacks_draws = widen_change(effect, effect.statistic, sides, rows, looks.chances)
+        widen_change(effect.widening, Estimator("spread"), sides, rows)
 
 
 def _add_ranges(comparison: Comparison, has_noise: bool) -> None:

@@ -4,8 +4,8 @@ The *effect given a draw* is the mean paired difference of many runs with that r
 one run of each row, or a few, so the quantiles of its differences would be too far apart. Each
 row's effect is therefore estimated in two parts:
 
-1. A regression on the drawn values, which pools the rows. It is a polynomial, whose terms the
-   Bayesian information criterion chooses.
+1. A regression on the drawn values, which pools the rows. It is a polynomial, perhaps with one
+   step, whose terms the Bayesian information criterion chooses.
 2. What that leaves over. Its noise is measured between the runs of one row, or else between each
    row and its nearest neighbour.
 
@@ -130,6 +130,17 @@ class _Regression:
         some = np.arange(0, len(self._scores), -(-len(self._scores) // _MOST_NEIGHBOURS))
         return np.asarray(KDTree(self._scores).query(self._scores[some], 2, eps=0.5)[1].T)
 
+    def _with_a_step(self, basis: Floats, observed: Floats) -> list[Floats]:
+        """Return bases with a step where the fitted effects pass some level: alone, and added."""
+        weights = self._weights
+        order = np.argsort(basis @ (observed @ basis) / weights)
+        sums, sizes = np.cumsum((observed * weights)[order]), np.cumsum(self._counts[order])
+        if basis.shape[1] < 2 or len(order) < FEW_SEEDS:
+            return []
+        gains = sums[:-1] ** 2 / sizes[:-1] / (sizes[-1] - sizes[:-1])
+        step = weights * (np.argsort(order) > gains.argmax())
+        return [np.linalg.qr(np.column_stack([each, step]))[0] for each in (weights, basis)]
+
     def effects(self, changes: Floats) -> tuple[Floats, float] | None:
         """Return the effect of each run's draw, and its usual error. Too few runs give None."""
         counts, weights, mean = self._counts, self._weights, changes.mean()
@@ -142,12 +153,15 @@ class _Regression:
         observed = (means - mean) * weights
         within = float(np.square(changes - means[self._ranks]).sum())
 
-        def criterion(basis: Floats) -> float:
+        def criterion(basis: Floats, more_terms: int = 0) -> float:
             left = observed @ observed - np.square(observed @ basis).sum() + within
-            size = int(basis.shape[1]) * math.log(len(changes))
+            size = int(basis.shape[1] + more_terms) * math.log(len(changes))
             return len(changes) * math.log(max(left, 1e-14 * (observed @ observed), 1e-300)) + size
 
         basis = min(self._bases[1:] or self._bases, key=criterion)
+        # The place of a step is a choice too, which counts for two more terms.
+        stepped = self._with_a_step(basis, observed)
+        basis = min([basis, *stepped], key=lambda b: criterion(b, 2 * (b is not basis)))
         fitted = basis @ (observed @ basis)
         left, freedom = observed - fitted, draws - basis.shape[1]
         if repeats >= min(draws, FEW_SEEDS):
@@ -155,9 +169,14 @@ class _Regression:
         else:
             own, nearest = left[self._neighbours]
             noise, error = np.square(own - nearest).mean() / 2, math.sqrt(2 / len(own))
-        terms = basis.shape[1] - 1
+        # Noise whose size differs from draw to draw makes both parts less sure.
+        squares, terms = left * left, basis.shape[1] - 1
+        error *= math.sqrt(max(squares.var() / (2 * squares.mean() ** 2 + 1e-300), 1))
+        leverages = (basis * basis).sum(axis=1)
+        unevenness = max(leverages @ squares / (leverages.sum() * squares.mean() + 1e-300), 1)
         if left @ left <= noise * freedom * (1 + _CLEAR * error):
             noise, left, freedom = (left @ left + within) / (freedom + repeats), 0 * left, 0
+            noise *= unevenness
             if fitted @ fitted <= noise * (terms + _CLEAR * math.sqrt(2 * terms)):
                 fitted = 0 * fitted
         signal = _shrunk(fitted, noise * terms) + _shrunk(left, noise * freedom)

@@ -84,8 +84,9 @@ def _estimate_family(family: Sequence[tuple[Measure, Kept]], draws: int) -> list
             for row, among_all in zip(rows, first.estimates(samples, count), strict=True):
                 row.simultaneous = among_all if row.measure.brackets else None
         for rank, row in enumerate(rows if draws else ()):
-            for own in filter(None, (row.estimate, row.simultaneous)):
-                widen_estimate(own, first.statistic, samples[rank], draws)
+            widen_estimate(row.estimate, first.statistic, samples[rank], draws)
+            if row.simultaneous:
+                widen_estimate(row.simultaneous, first.statistic, samples[rank], draws, count)
         found += rows
         # The next group's values are picked out while these would still be held.
         del batch, samples

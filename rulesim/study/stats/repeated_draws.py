@@ -9,9 +9,10 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
+from scipy import special
 
 from rulesim.runtime.blocks import Floats, Values
-from rulesim.study.stats.changes import Change
+from rulesim.study.stats.changes import Change, change_in
 from rulesim.study.stats.estimates import (
     ALPHA,
     FEW_DRAWS,
@@ -30,31 +31,69 @@ from rulesim.study.stats.pooled_changes import pseudo_values
 _HOPELESS_FACTOR = 3
 # Below 30 rows, an interval is rough if it is widened by this factor.
 _ROUGH_FACTOR = 1.5
+_FEW_ROWS = 10
 
 
-def widen_estimate(found: Estimate, statistic: Estimator, sample: Sample, rows: int) -> bool:
+def widen_estimate(
+    found: Estimate, statistic: Estimator, sample: Sample, rows: int, looks: int = 1
+) -> bool:
     """Widen an estimate whose seeds took `rows` rows in turn. Return whether it needs more rows."""
     if not 1 < rows < len(sample) or found.value is None:
         return False
-    factor = _factor(_pulls(statistic, sample), rows)
+    factor = _factor(pulls := _pulls(statistic, sample), rows)
+    if isinstance(sample, Values) and not statistic.is_unbounded(found.is_share):
+        # The interval of a share or a quantile is that of a smaller sample with the same shape.
+        lacks_rows = _rests_on_few(pulls, rows)
+        shrinking = len(sample) / rows if lacks_rows else min(factor**2, len(sample) / rows)
+        count = math.ceil(len(ordered := np.sort(sample.present)) / shrinking)
+        thinned = ordered[((np.arange(count) + 0.5) * len(ordered) / count).astype(int)]
+        wider = statistic.estimate(Values(thinned, np.ones(count, bool)), looks)
+        _join(found, wider)
+        found.rough = ROUGH_REASONS[FEW_DRAWS] if rows < FEW_SEEDS else found.rough or wider.rough
+        return lacks_rows or factor >= _HOPELESS_FACTOR
     _widen(found, found.value, factor, rows)
     if found.is_share and found.low is not None and found.high is not None:
         found.low, found.high = max(found.low, 0.0), min(found.high, 1.0)
     return factor >= _HOPELESS_FACTOR
 
 
-def widen_change(found: Change, statistic: Estimator, sides: Sequence[Sample], rows: int) -> bool:
+def widen_change(
+    found: Change, statistic: Estimator, sides: Sequence[Sample], rows: int, looks: int = 1
+) -> bool:
     """Widen a change as `widen_estimate` does an estimate, and raise its p-value to match."""
     before, after = sides
     if not 1 < rows < len(before) or found.change is None or found.low == found.high:
         return False
-    factor = _factor(_pulls(statistic, after) - _pulls(statistic, before), rows)
+    pulls = [_pulls(statistic, each) for each in sides]
+    factor = _factor(pulls[1] - pulls[0], rows)
     _widen(found, found.change, factor, rows)
     if factor > 1 and found.sd:
         found.sd *= factor
         score = abs(found.change) / found.sd * math.sqrt(len(before))
-        found.p = max(found.p or 0, math.erfc(score / math.sqrt(2)))
+        found.p = max(found.p or 0, 2 * float(special.stdtr(len(before) - 1, -score)))
+    if isinstance(before, Values) and isinstance(after, Values):
+        is_tail = not statistic.is_unbounded(before.held.dtype == bool)
+        if is_tail and all(_rests_on_few(each, rows) for each in pulls):
+            once = (Values(each.held[:rows], each.is_present[:rows]) for each in (before, after))
+            _join(found, wider := change_in(statistic, next(once), next(once), looks))
+            found.p = wider.p and max(found.p or 0, wider.p)
+            return True
     return factor >= _HOPELESS_FACTOR
+
+
+def _rests_on_few(pulls: Floats, rows: int) -> bool:
+    """Return whether few rows have runs on the rarer side of a quantile, or of a share.
+
+    Rows that the table happens to lack could then matter, which no variance among its own can show.
+    """
+    sides = (np.unique(np.flatnonzero(each) % rows) for each in (pulls > 0, pulls < 0))
+    return min(map(len, sides)) < min(_FEW_ROWS, rows)
+
+
+def _join(found: Estimate | Change, other: Estimate | Change) -> None:
+    """Stretch an interval to hold another. An end that either lacks is not known."""
+    found.low = None if found.low is None or other.low is None else min(found.low, other.low)
+    found.high = None if found.high is None or other.high is None else max(found.high, other.high)
 
 
 def _widen(found: Estimate | Change, centre: float, factor: float, rows: int) -> None:

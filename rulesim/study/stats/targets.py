@@ -65,7 +65,9 @@ class Target:
         looks = looks or Looks([len(sample)])
         found = self.measure.estimate(sample, looks.chances)
         found = self.measure.statistic.exactly(found) if looks.is_exact else found
-        lacks_draws = widen_estimate(found, self.measure.statistic, sample, looks.rows)
+        lacks_draws = widen_estimate(
+            found, self.measure.statistic, sample, looks.rows, looks.chances
+        )
         hinges_on_rare = self.measure.statistic.is_unbounded(found.is_share)
         hinges_on_rare |= isinstance(sample, PooledValues)
         found.is_share |= "%" in self.written
@@ -75,7 +77,9 @@ class Target:
         slack = 1e-12 * abs(found.value or 0) if math.isfinite(found.value or 0) else 0.0
         is_inside = self.least <= low + slack and high - slack <= self.most
         is_outside = high + slack < self.least or low - slack > self.most
-        judged = Judged(self, found, "unclear")
+        judged = Judged(
+            self, found, "unclear", lacks_draws=lacks_draws or len(sample) == looks.rows
+        )
         judged.verdict = target_verdict(
             is_inside=is_inside and found.seeds > 0 and not judged.is_too_rare,
             is_outside=is_outside or (found.is_surely_never and self.most < math.inf),
@@ -102,6 +106,8 @@ class Judged:
     is_settled: bool = True
     # If the seeds were too few to show a rare outcome: the chance below which one may be unseen.
     could_miss: float | None = None
+    # Whether a narrower interval would need more rows of draws, and not more seeds.
+    lacks_draws: bool = False
 
     @property
     def lacks_values(self) -> bool:
