@@ -23,7 +23,7 @@ _LIKE_POISSON = 1e6
 
 def fit_sentences(plan: Plan, fit: Fit) -> list[str]:
     """Return how well the data is matched, what is known of the params, and what is in doubt."""
-    lines = [_errors(fit), *_about_noise(fit)]
+    lines = [_errors(fit), *_about_noise(plan, fit)]
     if "unlike" in fit.doubts:
         lines.append("No run of the model looks like this data, so do not trust the intervals.")
     if "overdispersed" in fit.doubts:
@@ -71,11 +71,13 @@ def _errors(fit: Fit) -> str:
     return f"The root mean square error is {errors}; it explains {explained} of the variance."
 
 
-def _about_noise(fit: Fit) -> list[str]:
+def _about_noise(plan: Plan, fit: Fit) -> list[str]:
     lines = [f"{each} is a running total, so its increments are fitted." for each in fit.totals]
+    if fit.totals and plan.totals is None:
+        lines.append("That is judged from the data. If it is wrong, give `--totals none`.")
     if fit.corrected:
         lines.append(
-            f"That leaves out {counted(fit.corrected, 'value')} that a later one corrects."
+            f"A total cannot fall, so the fit leaves out {counted(fit.corrected, 'value')}."
         )
     if fit.noise and fit.log_likelihood is not None:
         sizes = [

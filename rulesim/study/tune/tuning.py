@@ -261,16 +261,18 @@ class Tuning:
         if not np.isfinite(runs).all():
             return None
         affordable = (self.budget - self.sweep.runs) // max(2 * setting_count, 1)
-        count = min(2 if (runs == runs[0]).all() else _SEEDS_FOR_SLOPES, len(runs), affordable)
+        count = min(1 if (runs == runs[0]).all() else _SEEDS_FOR_SLOPES, len(runs), affordable)
 
         def series(settings: list[Floats]) -> list[Floats | None]:
+            if self.sweep.runs + count * len(settings) > self.budget:
+                return [None] * len(settings)
             seeds = range(first, first + count)
             found = self._runs_unless_failed([(self.space.point(x), seeds) for x in settings])
             cut = (None if each is None else each.numbers[:, -len(points) :] for each in found)
             return [None if each is None or np.isnan(each).any() else each for each in cut]
 
         found = LeastSquares(points, self.space, x, runs, first)
-        if setting_count and count >= min(len(runs), 2):
+        if setting_count and count >= 1 + found.fit.is_random:
             found.find_intervals(count, series)
             self.least_squares = found
         return found.fit
@@ -285,7 +287,12 @@ class Tuning:
         if tuned.verdict in ("best", "met") or not surrogate:
             # Once the targets are met, a bound matters only if there is also an objective.
             if tuned.verdict != "met" or problem.objective.seeks_optimum:
-                tuned.at_an_end = list(dict.fromkeys(compress(names, sides)))
+                idle = (
+                    [name for group in tuned.fit.confounded for name in group] if tuned.fit else []
+                )
+                tuned.at_an_end = [
+                    n for n in dict.fromkeys(compress(names, sides)) if n not in idle
+                ]
             return
         judged = tuned.after.targets[: problem.target_count]
         values = np.array(

@@ -30,10 +30,10 @@ _PILOT = 32
 _RUNS_AT_ANSWER = 256
 # The largest share of a running total's values that can be corrected later, and the log likelihood
 # that each correction costs.
-_MOST_CORRECTED, _CORRECTION = 0.2, 3.0
+_MOST_CORRECTED, _CORRECTION = 0.2, 8.0
 # The log prior odds of a running total. To take one for a level would make intervals far too
 # narrow.
-_ODDS_OF_A_TOTAL = 3.0
+_ODDS_OF_A_TOTAL = 2.0
 # A param is confounded with others that explain this share of the variance of its ranks, if only
 # the ranges hold it in: its extreme draws lie within this distance of a side of the cube.
 _TIED, _NEAR_A_SIDE = 0.95, 0.05
@@ -121,7 +121,8 @@ class LikelihoodFit:
             falls = found[:, later] < found[:, earlier] - 1e-9 * np.abs(found[:, earlier])
             corrected = len(series) - len(Terms(series, self._noise, [family]))
             is_plausible = corrected <= _MOST_CORRECTED * len(later) and not falls.any()
-            if len(later) and is_plausible and (series.ticks[later] > series.ticks[earlier]).all():
+            is_plausible &= bool((series.values[later] > series.values[earlier]).any())
+            if is_plausible and (series.ticks[later] > series.ticks[earlier]).all():
                 rising.append(family)
         return rising
 

@@ -152,6 +152,15 @@ class ResidualNoise:
             found = [_estimate(group, *each, scaled, spanned) for each in group.shapes()]
             self._groups.append((group, found, 1 / weights[[each[0] for each in parts]]))
 
+    def whitened(self, values: Floats) -> Floats:
+        """Return some rows of values as innovations of size 1, under the likeliest shapes."""
+        found = np.empty_like(values)
+        for group, estimates, units in self._groups:
+            best = max(estimates, key=lambda each: each.log_weight)
+            sizes = (units * np.sqrt(best.variances))[group.owners]
+            found[..., group.rows] = best.shape.innovations(values[..., group.rows]) / sizes
+        return found
+
     def draw(self, random: np.random.Generator, count: int, left: Floats | None = None) -> Floats:
         """Return `count` rows of noise, with a column for each time.
 

@@ -77,7 +77,7 @@ class Fit:
     # The rest is for a fit by likelihood. `totals` are the families that were fitted by increments.
     noise: str | None = None
     totals: list[str] = field(default_factory=list)
-    # How many of their values were left out, since a later one is lower.
+    # How many of their values were left out, since a total cannot fall.
     corrected: int = 0
     log_likelihood: float | None = None
     # For each family or series: the fitted dispersion, and the ends of its 95% interval.

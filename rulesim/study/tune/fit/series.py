@@ -5,6 +5,7 @@ metric as it is declared: `cases`. A term is an observation, or for a running to
 since the one before.
 """
 
+from bisect import bisect_right
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -59,7 +60,7 @@ class Series:
 class Terms:
     """The terms of a likelihood, with their noise. `totals` names the families of running totals.
 
-    A total that a later one corrects downward is left out. Only the first `known` observations, if
+    Values that would make a total fall are left out. Only the first `known` observations, if
     that is given, count as seen.
     """
 
@@ -76,8 +77,11 @@ class Terms:
             known_gaps = gaps[~np.isnan(seen[own[1:]])]
             rows.append(own)
             earlier.append(np.append(-1, own[:-1]) if is_total else np.full(len(own), -1))
-            is_summed = is_total and len(known_gaps)
-            spans.append(np.append(1, gaps / np.median(known_gaps) if is_summed else 1 + 0 * gaps))
+            spans.append(np.ones(len(own)))
+            if is_total and len(known_gaps):
+                fitted = own[: len(known_gaps) + 1]
+                spans[-1][0] = _first_span(series.ticks[fitted], seen[fitted], noise)
+                spans[-1][1:] = gaps / np.median(known_gaps)
             # The errors of `normal` are in the units of their series, so each has its own.
             groups += [name if noise is Normal else family_of(name)] * len(own)
         # For each term: its observation, and the one that is subtracted from it, or -1.
@@ -124,11 +128,29 @@ class Terms:
         return np.where(np.isfinite(found), found, -np.inf)
 
 
-def _uncorrected(rows: Ints, seen: Floats, allows_zero: bool) -> Ints:
-    """Return the rows of a running total without those that a later value lies below.
+def _first_span(ticks: Ints, seen: Floats, noise: type[Noise]) -> float:
+    """Return how many usual steps the first value of a running total is the sum of.
 
-    Without `allows_zero`, a value that only repeats the one before is left out too.
+    Noise that grows with the value comes mostly from the last steps of a total that grew fast.
     """
-    values = seen[rows]
-    rows = rows[~(values > np.fmin.accumulate(values[::-1])[::-1])]
+    span = ticks[0] / np.median(np.diff(ticks))
+    usual = np.abs(np.diff(seen[:4])).mean()
+    return float(max(span if noise is Normal or not usual else min(span, seen[0] / usual), 1))
+
+
+def _uncorrected(rows: Ints, seen: Floats, allows_zero: bool) -> Ints:
+    """Return the rows of a running total, less the fewest that must go for it never to fall.
+
+    That is its longest rising subsequence. Of two values that conflict, the later is kept. Without
+    `allows_zero`, a value that only repeats the one before is left out too.
+    """
+    ends, lengths, is_seen = list[float](), [], ~np.isnan(seen[rows])
+    for value in seen[rows[is_seen]].tolist():
+        lengths.append(length := bisect_right(ends, value))
+        ends[length : length + 1] = [value]
+    is_kept, wanted = ~is_seen, len(ends) - 1
+    for at, length in zip(np.flatnonzero(is_seen)[::-1], lengths[::-1], strict=True):
+        is_kept[at] = length == wanted
+        wanted -= length == wanted
+    rows = rows[is_kept]
     return rows if allows_zero else rows[np.diff(seen[rows], prepend=0) != 0]
