@@ -40,6 +40,8 @@ def fit_sentences(plan: Plan, fit: Fit) -> list[str]:
     lines += [
         f"The data cannot tell {' and '.join(group)} apart: one can make up for another."
         if group[1:]
+        else f"{group[0]} does not move the mean, so least squares says nothing of it."
+        if fit.is_random and not fit.noise
         else f"The data says nothing of {group[0]}."
         for group in fit.confounded
     ]
@@ -104,7 +106,7 @@ def _about_sampling(plan: Plan, fit: Fit) -> list[str]:
             else ""
         )
         budget = "raise `--budget`, " if sampling.is_cut_short else ""
-        rough = ", and the intervals may be too narrow" if fit.is_random and not fit.noise else ""
+        rough = ", and the intervals may be too narrow" if fit.needs_sampling else ""
         return [
             f"The sampler has not converged{sign}, so there are no {lacks}{rough}. "
             f"To help it, {budget}narrow the ranges, or vary fewer params."

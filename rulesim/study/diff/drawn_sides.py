@@ -16,6 +16,7 @@ from rulesim.scenario.current_values import current_value
 from rulesim.scenario.draws_file import DrawsFile
 from rulesim.scenario.loading import with_settings
 from rulesim.scenario.scenario import Scenario
+from rulesim.scenario.settings.operators import is_rounded_away
 
 
 def shared_file(sides: Sequence[Scenario]) -> DrawsFile | None:
@@ -68,6 +69,18 @@ def hidden_edits(before: Scenario, after: Scenario) -> Iterator[str]:
         for name in (name for name in olds if olds[name] == news.get(name)):
             if ne(*(_column(side, name, 1) for side in sides)):
                 yield f"the versions give `{name}` different values, but the draws replace both"
+
+
+def rounded_edits(before: Scenario, after: Scenario) -> Iterator[str]:
+    """Yield a sentence for each drawn int whose edit is lost to rounding in some of the rows."""
+    if not (before.draws and after.draws):
+        return
+    olds, news = before.draws.columns, after.draws.columns
+    for name, edit in {each.name: each.with_operator for each in after.request.settings}.items():
+        if edit.operator and name in olds and name in news and olds[name] is not news[name]:
+            pairs = zip(olds[name], news[name], strict=True)
+            if lost := sum(is_rounded_away(a, edit.operator, edit.value, b) for a, b in pairs):
+                yield f"rounding undoes the edit to `{name}` in {lost:,} of the draws"
 
 
 def _as_in_files(side: Scenario) -> Scenario:

@@ -23,7 +23,7 @@ from rulesim.scenario.warnings import rounding_warnings
 from rulesim.study.diff.blame import Share, share_out
 from rulesim.study.diff.comparison import Comparison
 from rulesim.study.diff.divergence import find_divergence, shared_state
-from rulesim.study.diff.drawn_sides import hidden_edits, shared_file
+from rulesim.study.diff.drawn_sides import hidden_edits, rounded_edits, shared_file
 from rulesim.study.diff.edits import Edit, find_edits
 from rulesim.study.diff.running import Version, naming_side, run_up_to, title_of_after
 from rulesim.study.diff.spec import DiffSpec, Question
@@ -137,7 +137,7 @@ class Study:
         warnings = [*before.files.warnings, *after.files.warnings]
         warnings += [each for each in rounding_warnings(after) if each.message not in shared]
         comparison.blind_spots = list(dict.fromkeys(each.message for each in warnings))
-        comparison.blind_spots += hidden_edits(before, after)
+        comparison.blind_spots += [*hidden_edits(before, after), *rounded_edits(before, after)]
         comparison.draws = self.draws
         return comparison
 

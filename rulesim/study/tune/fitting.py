@@ -28,7 +28,7 @@ def carry_out(plan: Plan, sweep: Sweep, wants_draws: bool, journal: Journal | No
     """Return the result of a tuning.
 
     A fit by least squares gets a forecast only if draws are wanted, or data is held back. Without
-    one it is sampled only if the model draws, for the sake of its intervals.
+    one it is sampled only if its intervals need that.
     """
     if plan.noise:
         return _by_likelihood(plan, sweep, journal)
@@ -41,7 +41,7 @@ def carry_out(plan: Plan, sweep: Sweep, wants_draws: bool, journal: Journal | No
     fit, observed = tuning.least_squares, plan.observed
     if not (fit and observed and len(plan.varied) <= MOST_SAMPLED):
         return tuned
-    if (wants_forecast := wants_draws or observed.held_back) or fit.fit.is_random:
+    if (wants_forecast := wants_draws or observed.held_back) or fit.fit.needs_sampling:
         with _runs_for(plan, sweep, journal) as runs:
             runs.fixed = {b.name: tuned.params[b.name] for b in plan.varied if b.choices}
             fit.draw(runs, observed.timeline if wants_forecast else None)

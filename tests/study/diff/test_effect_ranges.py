@@ -125,3 +125,36 @@ def test_a_pooled_mean_has_the_range_of_each_runs_own_mean(model, write):
     before = model(rules, ticks=3)
     found = rulesim.diff(before, before.set(dose=1), draws=rows, seeds=42)
     assert ends(found.metrics["seen"]) == pytest.approx((1, 19))
+
+
+def test_a_step_in_the_effect_is_not_smoothed_into_a_loss():
+    rows = np.array(normal_rows(1000, 0))
+    effects = np.where(rows > 1, 10, 0.5) + np.random.default_rng(0).normal(0, 3, 1000)
+    sides = (Values(each, np.ones(1000, bool)) for each in (0 * effects, effects))
+    found = EffectRanges({"a": rows.tolist()}, np.arange(1000), False).of(*sides)
+    assert found == pytest.approx((0.5, 10), abs=0.45)
+
+
+def test_more_seeds_than_rows_do_not_rule_out_a_tail(drawing, cli):
+    drawing(normal_rows(100, 0), " + normal(0, 0.001)")
+    flags = "--set=dose=1", "--target=share(y>13)=..0.5%", "--target=p99.9(y)=..13", "--json"
+    assert [each["verdict"] for each in cli("test", "s.toml", *flags).json["targets"]] == [
+        "unclear"
+    ] * 2
+
+
+def test_repeating_rows_that_draw_nothing_changes_no_verdict(drawing):
+    before = drawing([1.0, 2.0, 3.0])
+    found = [rulesim.diff(before, before.set(dose=1), seeds=n).metrics["y"] for n in (3, 6, 99)]
+    assert [each["verdict"] for each in found] == ["unclear"] * 3
+
+
+def test_an_edit_is_seen_though_it_matches_one_draw_or_rounds_away_in_some(write, cli):
+    write("m.rules", "param beds = 1\nmetric y = beds")
+    write("d.csv", "beds\n1\n2\n10\n")
+    later = '[[change]]\nat = "2s"\nparams = { "beds+" = 1 }'
+    write("s.toml", f'rules = "m.rules"\ndraws = "d.csv"\nticks = 5\n{later}')
+    for beds in (2, 3, 11):
+        assert cli("diff", "s.toml", "--at=4s", f"--change=beds={beds}", "--json").json["edits"]
+    rounded = cli("diff", "m.rules", "--draws=d.csv", "--change=beds*=1.2")
+    assert "in 2 of the draws" in " ".join((rounded.out + rounded.err).split())

@@ -137,11 +137,44 @@ def test_a_range_that_spans_decades_has_a_logarithmic_prior(fit):
     assert found.fit["confounded"] == [["wobble"]]
 
 
-def test_a_total_that_is_corrected_later_is_left_out(fit):
+@pytest.mark.parametrize("wrong", [900, 0])
+def test_one_wrong_value_of_a_total_is_left_out(fit, wrong):
     seen = COUNTS.cumsum()
-    seen[10] += 500
+    seen[20] = wrong
     found = fit(seen, ["rate"], "total", noise="poisson")
-    assert found.params["rate"] == pytest.approx(COUNTS.mean(), abs=0.01)
+    assert found.fit["totals"] and found.params["rate"] == pytest.approx(COUNTS.mean(), abs=0.01)
+
+
+def test_the_first_value_of_a_late_total_has_the_noise_of_all_its_steps(fit):
+    steps = np.random.default_rng(5).normal(20, 4, 30)
+    seen = [""] * 17 + steps.cumsum().tolist()[17:]
+    found = fit(seen, ["rate"], "total", noise="normal", totals="total")
+    error = found.fit["dispersion"]["total"]["value"] / 30**0.5
+    assert np.ptp(found.intervals["rate"]) == pytest.approx(4.4 * error, rel=0.15)
+
+
+def test_counts_of_zero_are_no_running_total(fit):
+    found = fit([0] * 24, ["share=0..1"], noise="poisson")
+    assert found.intervals["share"][1] == pytest.approx(-np.log(0.025) / 24 / 5, rel=0.2)
+
+
+def test_least_squares_holds_where_the_last_counts_swamp_the_rest(fit):
+    means, held = 10 * np.exp(0.2 * DAYS), 0
+    for seed in range(12):
+        seen = np.random.default_rng(seed).negative_binomial(10, 10 / (10 + means))
+        low, high = fit(seen, ["rate", "growth"]).intervals["growth"]
+        held += low <= 0.2 <= high
+    assert held >= 11
+
+
+def test_a_constant_that_fits_is_not_poor(fit):
+    assert not fit(COUNTS, ["rate"]).fit["poor"] and fit(COUNTS + 70, ["rate"]).fit["poor"]
+
+
+def test_draws_that_hold_from_a_later_time_are_not_taken_for_the_start(command, cli):
+    assert command(COUNTS, "--vary rate --noise poisson --at 5s --out fit").code == 0
+    refused = cli("run", "m.rules", "--draws=fit/draws.csv")
+    assert refused.code == 2 and "`--at`" in refused.err
 
 
 def test_the_files_and_the_report_of_a_fit(command, cli):

@@ -7,7 +7,8 @@ observations keeps its true distribution, and the factors are integrated out by 
 So as the model's own randomness shrinks, the result tends to the exact likelihood.
 
 Runs that look nothing like the data, such as outbreaks that die out, would spoil the normal shape.
-So each run is weighted by a small power of its likelihood, and that is then divided out again.
+So those count for less, by a small power of their likelihood. The likelihood at a setting is then
+that of its weighted runs, times their mean weight.
 """
 
 import math
@@ -19,19 +20,21 @@ from rulesim.runtime.blocks import Floats
 from rulesim.study.tune.fit.sampler import power_for_share
 from rulesim.study.tune.fit.series import Terms
 
-# The largest power for the weights, and the share of the runs that they must leave effective.
-_MOST_POWER, _EFFECTIVE_SHARE = 0.05, 0.3
+# The share of the runs that have a full weight, the largest power for the others' weights, and the
+# share of the runs that must be left effective.
+_FULL_SHARE, _MOST_POWER, _EFFECTIVE_SHARE = 0.3, 0.05, 0.6
 # A polynomial has no more coefficients than one for this many effective runs.
 _RUNS_A_COEFFICIENT, _HIGHEST_DEGREE = 15, 3
 _FACTORS, _FACTORS_A_SERIES, _MOST_FACTORS, _FACTOR_ITERATIONS = 9, 3, 40, 15
 _LAPLACE_STEPS = 4
 
 
-def weights_of_runs(heights: Floats) -> tuple[Floats, float]:
-    """Return weights that add up to 1 and favour runs of a high log likelihood, and their power."""
+def weights_of_runs(heights: Floats) -> Floats:
+    """Return weights that add up to 1, and are less for the runs of a low log likelihood."""
+    heights = np.minimum(heights, np.quantile(heights[np.isfinite(heights)], 1 - _FULL_SHARE))
     power = power_for_share(heights, _EFFECTIVE_SHARE, _MOST_POWER)
     weights = np.exp(power * (heights - heights.max()))
-    return weights / weights.sum(), power
+    return np.asarray(weights / weights.sum())
 
 
 class Polynomial:
@@ -134,7 +137,7 @@ class Emulator:
         heights: Floats,
         random: np.random.Generator,
     ) -> None:
-        weights, self._power = weights_of_runs(heights)
+        weights = weights_of_runs(heights)
         self._terms, noise = terms, terms.noise
         self._polynomial = polynomial = Polynomial(settings, weights)
         values = np.where(np.isfinite(heights)[:, None], terms.of(runs), terms.values)
@@ -158,8 +161,8 @@ class Emulator:
                 polynomial.fit_logarithm(weights, np.full(len(runs), 1 / len(runs)), 2),
             ]
         )
-        # The mean of the runs' likelihood to that power, which makes emulators comparable.
-        self._level = self._power * heights.max() - math.log(weights.max() * len(runs))
+        # The mean weight, as a share of a full one, which makes emulators comparable.
+        self._level = -math.log(weights.max() * len(runs))
 
     def _precision(self, weights: Floats) -> Floats:
         """Return the precision of the factors, given terms that have each row of precisions."""
@@ -186,5 +189,5 @@ class Emulator:
             means, _, extra = noise.moments(linked, own, self._offsets)
             found = noise.log_density(seen, means, scales, extra).sum(axis=1)
             found -= ((factors * factors).sum(axis=1) + np.linalg.slogdet(precision)[1]) / 2
-        found = (1 - self._power) * found + weight[:, 0] + self._level
+        found += weight[:, 0] + self._level
         return np.where(self._polynomial.covers(settings), found, -np.inf)

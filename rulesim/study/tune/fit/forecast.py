@@ -40,7 +40,7 @@ def given_the_data(
     noise, is_seen = terms.noise, ~np.isnan(terms.values)
     seen, typical = np.where(is_seen, terms.values, values[0]), np.median(scales, axis=0)
     each = noise.log_density(noise.measured(seen), noise.measured(values), typical)
-    weights, _ = weights_of_runs(each[:, is_seen].sum(axis=1))
+    weights = weights_of_runs(each[:, is_seen].sum(axis=1))
     polynomial, even = Polynomial(settings, weights), np.full(len(values), 1 / len(values))
     offsets = noise.offsets(np.vstack([values, seen]))
     linked = noise.linked(values, offsets)

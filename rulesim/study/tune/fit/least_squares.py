@@ -8,7 +8,7 @@ plus the noise of `residuals.py` for whatever part of the residuals that cannot 
 
 The draws need no linear model: see `curve_density.py`. For a model that draws, linearising is far
 from safe, since its runs may vary much more at the true setting than at the answer. There the
-intervals are those of the draws.
+intervals are those of the draws. On a long ridge, which is seldom straight, they hold those too.
 """
 
 import math
@@ -31,6 +31,7 @@ from rulesim.study.tune.fit.slopes import (
     Curve,
     Runner,
     basis_of,
+    is_on_a_ridge,
     pseudo_inverse,
     slopes_at,
     weighted_refit,
@@ -80,6 +81,7 @@ class LeastSquares:
         for is_first in (True, False):
             slopes, noise = slopes_at(space, x, fit.runs[:seeds], steps, run)
             if is_first:
+                fit.needs_sampling = fit.is_random or is_on_a_ridge(slopes * self._weights[:, None])
                 self._curve = Curve(x, self._mean, slopes)
                 if not fit.is_random and self._residuals.any():
                     self._curve = weighted_refit(fit.series, space, self._curve, run)
@@ -106,10 +108,17 @@ class LeastSquares:
         fit.confounded = [[space.bounds[space.numeric[at]].name for at in each] for each in groups]
 
     def _ends(self, x: Floats, half_widths: Floats) -> list[Floats]:
-        """Return the settings that lie so many units below and above one."""
+        """Return the settings that lie so many units below and above one.
+
+        A wide range's units are logarithmic, and the model may be linear in those or in the values.
+        """
         space, shift = self._space, np.zeros(len(x))
         shift[space.numeric] = np.minimum(half_widths, 1)
-        return [space.snap(space.from_units(space.to_units(x) + side * shift)) for side in (-1, 1)]
+        here = space.to_units(x)
+        up, down = (np.clip(here + side * 1e-6, 0, 1) for side in (1, -1))
+        straight = (space.from_units(up) - space.from_units(down)) / (up - down) * shift
+        ends = [space.from_units(here - shift), space.from_units(here + shift)]
+        return [space.snap(each) for each in (*ends, x - straight, x + straight)]
 
     def _half_widths(self, slopes: Floats, noise: Floats) -> tuple[Floats, list[list[int]]]:
         """Return half the width of each param's interval, in units, and the confounded groups.
@@ -183,7 +192,7 @@ class LeastSquares:
             # The draws may have found another peak, or a ridge that bends away.
             for name, drawn in fit.intervals_of_draws(cube.names, answer).items():
                 both = [*drawn, *fit.intervals[name]]
-                if np.ptp(drawn) > _FAR_WIDER * np.ptp(fit.intervals[name]):
+                if fit.needs_sampling or np.ptp(drawn) > _FAR_WIDER * np.ptp(fit.intervals[name]):
                     fit.intervals[name] = min(both), max(both)
         if forecast_for:
             self._forecast(runs, points, forecast_for)

@@ -66,6 +66,8 @@ class Fit:
     intervals: dict[str, tuple[float, float]] = field(default_factory=dict)
     # Groups of params that the data cannot tell apart. A group of one has no effect on the fit.
     confounded: list[list[str]] = field(default_factory=list)
+    # For least squares: whether the model is too far from linear for intervals without draws.
+    needs_sampling: bool = False
     # None if no draws were wanted. There are draws, by column, only if it has converged.
     sampling: Sampling | None = None
     draws: dict[str, Array] = field(default_factory=dict)

@@ -19,8 +19,10 @@ from rulesim.study.tune.space import Space
 # The data cannot identify a combination of params whose effect is less than this share of the
 # effect of each alone.
 _LEAST_EFFECT = 0.01
+# A combination whose effect is between these shares makes a ridge.
+_NO_EFFECT, _WEAK_EFFECT = 1e-9, 0.08
 # How many times its own variance the square of a param's effect must be.
-_CLEAR_EFFECT = 6
+_CLEAR_EFFECT = 12
 # A weighted refit takes at most so many steps. It tries these shares of each, with differences over
 # this many units, and stops when the weighted sum of squares falls by less than the last number.
 _MOST_STEPS, _SHARES, _DIFFERENCE, _LEAST_GAIN = 12, (1, 0.5, 0.2, 0.05), 1e-3, 0.2
@@ -73,6 +75,12 @@ def weighted_refit(series: Series, space: Space, curve: Curve, run: Runner) -> C
         _, x, runs = best
         curve = Curve(x, runs[0], slopes_at(space, x, runs, steps, run)[0])
     return curve
+
+
+def is_on_a_ridge(slopes: Floats) -> bool:
+    """Return whether the data only just identifies some combination of the params."""
+    effects = np.linalg.svd(slopes / (np.linalg.norm(slopes, axis=0) + 1e-300), compute_uv=False)
+    return bool(((effects > _NO_EFFECT) & (effects < _WEAK_EFFECT)).any())
 
 
 def basis_of(slopes: Floats, inverse: Floats) -> Floats:
