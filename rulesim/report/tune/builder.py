@@ -61,6 +61,8 @@ def tune_document(
     effort = counted(tuned.runs, "run")
     if tuned.fit and tuned.fit.draws:
         effort += f"; {counted(len(next(iter(tuned.fit.draws.values()))), 'draw')}"
+    elif tuned.after.looks.is_exact:
+        effort += "; the rules draw nothing"
     elif not tuned.plan.noise:
         effort += f"; {counted(seeds, 'fresh seed')}"
     return Document(f"{tuned.plan.scenario.name}, tuned", sections, effort, _headline(tuned))

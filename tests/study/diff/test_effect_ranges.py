@@ -132,7 +132,8 @@ def test_a_step_in_the_effect_is_not_smoothed_into_a_loss():
     effects = np.where(rows > 1, 10, 0.5) + np.random.default_rng(0).normal(0, 3, 1000)
     sides = (Values(each, np.ones(1000, bool)) for each in (0 * effects, effects))
     found = EffectRanges({"a": rows.tolist()}, np.arange(1000), False).of(*sides)
-    assert found == pytest.approx((0.5, 10), abs=0.45)
+    # Each end is the mean of 841 or 159 runs, and is allowed three standard errors.
+    assert (np.abs(np.subtract(found, (0.5, 10))) < 9 / np.sqrt([841, 159])).all()
 
 
 def test_more_seeds_than_rows_do_not_rule_out_a_tail(drawing, cli):

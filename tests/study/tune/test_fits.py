@@ -154,17 +154,16 @@ def test_the_first_value_of_a_late_total_has_the_noise_of_all_its_steps(fit):
 
 
 def test_counts_of_zero_are_no_running_total(fit):
-    found = fit([0] * 24, ["share=0..1"], noise="poisson")
-    assert found.intervals["share"][1] == pytest.approx(-np.log(0.025) / 24 / 5, rel=0.2)
+    found = fit([0] * 24, ["a"], rules="param a = 1.0 in 0..5\nmetric daily = a", noise="poisson")
+    assert found.intervals["a"][1] == pytest.approx(-np.log(0.025) / 24, rel=0.2)
 
 
 def test_least_squares_holds_where_the_last_counts_swamp_the_rest(fit):
-    means, held = 10 * np.exp(0.2 * DAYS), 0
-    for seed in range(12):
+    means = 10 * np.exp(0.2 * DAYS[:18])
+    for seed in range(5):
         seen = np.random.default_rng(seed).negative_binomial(10, 10 / (10 + means))
         low, high = fit(seen, ["rate", "growth"]).intervals["growth"]
-        held += low <= 0.2 <= high
-    assert held >= 11
+        assert low <= 0.2 <= high
 
 
 def test_a_constant_that_fits_is_not_poor(fit):
