@@ -95,6 +95,14 @@ def _outbreak(random: np.random.Generator) -> tuple[list[float], np.ndarray]:
             return [0.6, 0.25], np.array(daily, float)
 
 
+def _wave() -> np.ndarray:
+    well, ill, daily = 99800.0, 200.0, []
+    for _ in DAYS:
+        daily.append(well * (1 - np.exp(-0.9 * ill / 100000)))
+        well, ill = well - daily[-1], ill + daily[-1] - 0.3 * ill
+    return 0.05 * np.array(daily)
+
+
 def _any_product(random: np.random.Generator) -> tuple[list[float], np.ndarray]:
     a, b = random.uniform(1, 6, 2)
     return [a, b], _product(a, b)
@@ -118,6 +126,23 @@ WALK = Model(
     lambda random: ([20, 0.08], 20 * np.exp(random.normal(0.08, WOBBLE, LAST).cumsum())),
     _exact_walk,
 )
+WAVE = Model(
+    """var well: float = 100000 - first
+var ill = first
+var daily: float
+rule spread:
+    let caught = well * (1 - exp(-contacts * ill / 100000))
+    well -= caught
+    ill += caught - recovery * ill
+    daily = reported * caught""",
+    {
+        "contacts": (0.3, 2.0),
+        "recovery": (0.1, 0.9),
+        "first": (10.0, 900.0),
+        "reported": (0.01, 0.2),
+    },
+    lambda _: ([0.9, 0.3, 200, 0.05], _wave()),
+)
 OUTBREAK = Model(
     """var well = 2995
 var ill = 5
@@ -130,6 +155,7 @@ rule spread:
     _outbreak,
 )
 MODELS = {"growth": GROWTH, "a product": PRODUCT, "a random walk": WALK, "an outbreak": OUTBREAK}
+MODELS["a wave"] = WAVE
 NOISES = {
     "poisson": stats.poisson,
     "negative_binomial": lambda means: stats.nbinom(K, K / (K + np.maximum(means, 1e-9))),
@@ -236,6 +262,7 @@ LEAST_SQUARES_CASES = [
     ("growth", "total", "poisson"),
     ("growth", "total", "negative_binomial"),
     ("growth", "daily", "normal"),
+    ("a wave", "daily", "negative_binomial"),
     ("a random walk", "total", "negative_binomial"),
     ("an outbreak", "daily", "poisson"),
     ("an outbreak", "total", "negative_binomial"),

@@ -11,6 +11,7 @@ from rulesim.study.stats.verdicts import search_verdict
 from rulesim.study.sweep.running import FAILURES_KEPT, Sweep
 from rulesim.study.tune.confirming import Figures
 from rulesim.study.tune.fit.cube import Cube
+from rulesim.study.tune.fit.least_squares_draws import add_draws
 from rulesim.study.tune.fit.likelihood import LikelihoodFit
 from rulesim.study.tune.fit.runs import FitRuns, Journal
 from rulesim.study.tune.runs import Runs
@@ -44,7 +45,7 @@ def carry_out(plan: Plan, sweep: Sweep, wants_draws: bool, journal: Journal | No
     if (wants_forecast := wants_draws or observed.held_back) or fit.fit.needs_sampling:
         with _runs_for(plan, sweep, journal) as runs:
             runs.fixed = {b.name: tuned.params[b.name] for b in plan.varied if b.choices}
-            fit.draw(runs, observed.timeline if wants_forecast else None)
+            add_draws(fit, runs, observed.timeline if wants_forecast else None)
         tuned.intervals = fit.fit.intervals
         tuned.runs, tuned.failed = tuned.runs + runs.runs, tuned.failed + runs.failed
         tuned.failures = [*tuned.failures, *runs.failures][:FAILURES_KEPT]

@@ -60,8 +60,8 @@ class CurveDensity:
             heights = -(_FREEDOM + len(scatter)) / 2 * np.log1p(squares / _FREEDOM)
             return np.asarray(heights - np.log(sizes).sum(axis=1))
 
-    def of_runs(self, curves: Floats, points: Floats | None = None) -> Floats:
-        """Return the log density of the settings that gave some curves, from those alone."""
+    def of_runs(self, curves: Floats, points: Floats) -> Floats:
+        """Return the log density of the settings that gave some curves, for rules that draw nothing."""
         return self._density(self._gaps(curves), self._scatter, np.ones((1, 1)))
 
     def emulate(self, points: Floats, curves: Floats) -> LogDensity:

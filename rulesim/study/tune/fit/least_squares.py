@@ -1,42 +1,30 @@
-"""Says how sure the params of a least-squares fit are: their intervals, and draws of them.
+"""Says how sure the params of a least-squares fit are, by their intervals.
 
 In come the observations, the fitted setting and fresh runs of it. Out comes a `Fit`.
 
 The intervals come from linearising the model at the answer, so that each fitted param is a weighted
 sum of the observations. The data is taken to vary as one run differs from the mean of the runs,
 plus the noise of `residuals.py` for whatever part of the residuals that cannot explain.
-
-The draws need no linear model: see `curve_density.py`. For a model that draws, linearising is far
-from safe, since its runs may vary much more at the true setting than at the answer. There the
-intervals are those of the draws. On a long ridge, which is seldom straight, they hold those too.
 """
 
 import math
-from contextlib import suppress
 
 import numpy as np
 
 from rulesim.runtime.blocks import Floats
 from rulesim.study.stats.estimates import ALPHA, t_for, z_for
-from rulesim.study.tune.fit.curve_density import CurveDensity
-from rulesim.study.tune.fit.forecast import forecast_of, given_the_data
-from rulesim.study.tune.fit.noise import Normal
-from rulesim.study.tune.fit.posterior import Posterior
-from rulesim.study.tune.fit.residuals import ResidualNoise
 from rulesim.study.tune.fit.result import Fit, weights_of
-from rulesim.study.tune.fit.runs import FitRuns
-from rulesim.study.tune.fit.sampler import NowhereToStart
-from rulesim.study.tune.fit.series import Series, Terms
+from rulesim.study.tune.fit.series import Series
 from rulesim.study.tune.fit.slopes import (
     Curve,
     Runner,
     basis_of,
+    inverse_of,
     is_on_a_ridge,
     pseudo_inverse,
     slopes_at,
     weighted_refit,
 )
-from rulesim.study.tune.problem import BudgetSpent
 from rulesim.study.tune.space import Space
 
 # A fit that explains less than this share of the data's variance is poor, unless single runs differ
@@ -47,18 +35,16 @@ _GOOD_FIT = 0.8
 _MOST_CORRELATION, _WIDE = 0.98, 0.5
 # The step for the first finite differences, in units.
 _FIRST_STEP = 0.03
+# Over less than this many units, even a ridge is taken to be straight.
+_STRAIGHT = 0.005
 _NOISE_DRAWS = 4000
-# The draws overrule a linear interval if theirs is this many times as wide.
-_FAR_WIDER = 3
-# How far a sampler's first points reach beyond the intervals, which may have no width.
-_MARGIN = 0.002
 
 
 class LeastSquares:
     """A least-squares fit at the setting `x`, whose fresh `runs` begin with that `seed`."""
 
     def __init__(self, series: Series, space: Space, x: Floats, runs: Floats, seed: int) -> None:
-        self._space, self._x, self._random = space, x, np.random.default_rng(seed)
+        self._space, self._x, self.random = space, x, np.random.default_rng(seed)
         self.fit = fit = Fit(series, runs, range(seed, seed + len(runs)))
         self._weights, self._mean = weights_of(series), runs.mean(axis=0)
         self._residuals = fit.residuals * self._weights
@@ -69,35 +55,43 @@ class LeastSquares:
         fit.doubts = ["unlike"] if is_poor and _has_a_pattern(series, self._residuals) else []
         # Once there are intervals: the orthonormal directions in which the params move the weighted
         # curve, some draws of the noise beyond that of the runs, and the share of it that is used.
-        self._basis, self._noise = np.empty((len(series), 0)), np.empty(0)
+        self.basis, self._noise = np.empty((len(series), 0)), np.empty(0)
         self._extra_share = 0.0
         # The curve round which that noise is estimated.
-        self._curve = Curve(x, self._mean, self._basis)
+        self.curve = Curve(x, self._mean, self.basis)
+
+    @property
+    def answer(self) -> Floats:
+        """The fitted values of the numeric params."""
+        return self._x[self._space.numeric]
+
+    @property
+    def extra_noise(self) -> Floats:
+        """Rows of the noise that the data has beyond that of a run."""
+        return math.sqrt(self._extra_share) * self._noise
 
     def find_intervals(self, seeds: int, run: Runner) -> None:
         """Give the fit its intervals. `run` uses the first `seeds` of the fresh seeds."""
         space, x, fit = self._space, self._x, self.fit
         steps = np.full(len(space.numeric), _FIRST_STEP)
-        for is_first in (True, False):
-            slopes, noise = slopes_at(space, x, fit.runs[:seeds], steps, run)
-            if is_first:
-                fit.needs_sampling = fit.is_random or is_on_a_ridge(slopes * self._weights[:, None])
-                self._curve = Curve(x, self._mean, slopes)
-                if not fit.is_random and self._residuals.any():
-                    self._curve = weighted_refit(fit.series, space, self._curve, run)
-            half_widths, groups = self._half_widths(
-                *(e * self._weights[:, None] for e in (slopes, noise))
-            )
-            # The second round measures the slopes over the width of the interval itself.
-            steps = np.clip(np.where(np.isfinite(half_widths), half_widths, steps), 1e-4, 0.15)
+        first = slopes_at(space, x, fit.runs[:seeds], steps, run)
+        self.curve = Curve(x, self._mean, first[0])
+        if not fit.is_random and self._residuals.any():
+            self.curve = weighted_refit(fit.series, space, self.curve, run)
+        half_widths, _ = self._half_widths(*first)
+        is_bent = is_on_a_ridge(first[0] * self._weights[:, None]) and half_widths.max() > _STRAIGHT
+        fit.needs_sampling = fit.is_random or bool(is_bent)
+        # The slopes are measured again, over the width of the interval itself.
+        steps = np.clip(np.where(np.isfinite(half_widths), half_widths, steps), 1e-4, 0.15)
+        half_widths, groups = self._half_widths(*slopes_at(space, x, fit.runs[:seeds], steps, run))
         half_widths[[at for group in groups for at in group]] = 1
         ends = self._ends(x, half_widths)
-        if self._curve.x is not x:
+        if self.curve.x is not x:
             # The model may be far from linear between the two fits, so both intervals count.
-            noise_model = self._curve.noise(fit.series)
-            slopes = noise_model.whitened(self._curve.slopes.T).T
-            errors = noise_model.whitened(self._noise) @ pseudo_inverse(slopes, 0 * slopes)[0].T
-            ends += self._ends(self._curve.x, np.quantile(np.abs(errors), 1 - ALPHA, axis=0))
+            noise_model = self.curve.noise(fit.series)
+            slopes = noise_model.whitened(self.curve.slopes.T).T
+            errors = noise_model.whitened(self._noise) @ inverse_of(slopes).T
+            ends += self._ends(self.curve.x, np.quantile(np.abs(errors), 1 - ALPHA, axis=0))
         low, high = np.min(ends, axis=0), np.max(ends, axis=0)
         for index in space.numeric.tolist():
             bounds = space.bounds[index]
@@ -126,15 +120,16 @@ class LeastSquares:
         A param that the data does not identify gets an infinite width.
         """
         residuals, deviations = self._residuals, self._deviations
+        slopes, noise = slopes * self._weights[:, None], noise * self._weights[:, None]
         sensitivity, unidentified = pseudo_inverse(slopes, noise)
-        self._basis = basis = basis_of(slopes, sensitivity)
+        self.basis = basis = basis_of(slopes, sensitivity)
         run_errors = deviations @ sensitivity.T
         run_covariance = run_errors.T @ run_errors / max(len(deviations) - 1, 1)
         # The misfit that one run would leave. Any more than that is put down to extra noise.
         expected_misfit = ((deviations - deviations @ basis @ basis.T) ** 2).sum(axis=1).mean()
         misfit = residuals @ residuals
         self._extra_share = extra_share = max(1 - expected_misfit / misfit, 0) if misfit else 0.0
-        self._noise = self._curve.noise(self.fit.series).draw(self._random, _NOISE_DRAWS)
+        self._noise = self.curve.noise(self.fit.series).draw(self.random, _NOISE_DRAWS)
         errors = self._noise * self._weights @ sensitivity.T
         # HC3 holds where the noise is uneven in some way that the residuals' model lacks.
         leverages = (basis * basis).sum(axis=1)
@@ -163,61 +158,6 @@ class LeastSquares:
         # With as many params as observations, no residual is left to show the noise.
         is_unbounded = is_unidentified | (freedom < 1 and not deviations.any())
         return np.where(is_unbounded, math.inf, half_widths), confounded
-
-    def draw(self, runs: FitRuns, forecast_for: Series | None) -> None:
-        """Give the fit its draws and any forecast, if the sampler converges within the budget."""
-        cube, fit, random = runs.cube, self.fit, self._random
-        if len(fit.series) <= self._basis.shape[1] and not fit.is_random:
-            return
-        noise = math.sqrt(self._extra_share) * self._noise
-        density = CurveDensity(fit, self._basis, noise, cube, random)
-        posterior, runs.is_random = Posterior(runs, cube.size, random), fit.is_random
-        answer = self._x[self._space.numeric]
-        with suppress(BudgetSpent, NowhereToStart):
-            if fit.is_random:
-                # It starts in the box of the linear intervals, where an emulator is accurate.
-                low, high = map(cube.point, np.array([*fit.intervals.values()], float).T)
-                box = np.maximum(low - _MARGIN, 0), np.minimum(high + _MARGIN, 1)
-                posterior.close_in(density.emulate, random.uniform(*box, (1000, cube.size)))
-            else:
-                posterior.approach(density.of_runs, cube.point(answer))
-            posterior.settle()
-        if (points := posterior.conclude(fit)) is None:
-            return
-        fit.take_draws(cube, points, cube.columns(points, runs.fixed))
-        if fit.is_random:
-            tied = {name: fit.intervals[name] for group in fit.confounded for name in group}
-            fit.intervals = fit.intervals_of_draws(cube.names, answer) | tied
-        else:
-            # The draws may have found another peak, or a ridge that bends away.
-            for name, drawn in fit.intervals_of_draws(cube.names, answer).items():
-                both = [*drawn, *fit.intervals[name]]
-                if fit.needs_sampling or np.ptp(drawn) > _FAR_WIDER * np.ptp(fit.intervals[name]):
-                    fit.intervals[name] = min(both), max(both)
-        if forecast_for:
-            self._forecast(runs, points, forecast_for)
-            fit.has_failed_forecast = not fit.forecast
-
-    def _forecast(self, runs: FitRuns, points: Floats, series: Series) -> None:
-        fit, random, known = self.fit, self._random, len(self.fit.series)
-        curves = runs.run_on(points, series)
-        if (is_whole := np.isfinite(curves).all(axis=1)).mean() < 1 - ALPHA:
-            return
-        curves = curves[is_whole]
-        # What is never negative in the data or in a run is no less so with noise.
-        least = -math.inf if (fit.series.values < 0).any() or (curves < 0).any() else 0
-        # One curve cannot show how much of its residuals is noise, so here all of them may be.
-        mean, basis = self._curve.mean, self._curve.basis(fit.series)
-        means = np.append(mean, curves[:, known:].mean(axis=0))
-        noise = ResidualNoise(series, means, fit.series.values - mean, basis)
-        if fit.is_random:
-            terms, settings = Terms(series, Normal, [], known), runs.cube.settings(points[is_whole])
-            sizes = np.quantile(np.abs(noise.draw(random, len(curves))), 0.68, axis=0)
-            scales = np.tile(terms.of(sizes) + 1e-6 * terms.noise.sizes, (len(curves), 1))
-            found, _ = given_the_data(terms, settings, terms.of(curves), scales, random)
-            curves[:, terms.rows] = found
-        simulated = curves + noise.draw(random, len(curves), fit.series.values - curves[:, :known])
-        fit.forecast = forecast_of(series, np.maximum(simulated, least))
 
 
 def _has_a_pattern(series: Series, residuals: Floats) -> bool:

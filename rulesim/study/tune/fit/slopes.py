@@ -42,7 +42,7 @@ class Curve:
     def basis(self, series: Series) -> Floats:
         """Return the orthonormal directions in which the params move the weighted curve."""
         slopes = self.slopes * weights_of(series)[:, None]
-        return basis_of(slopes, pseudo_inverse(slopes, 0 * slopes)[0])
+        return basis_of(slopes, inverse_of(slopes))
 
     def noise(self, series: Series) -> ResidualNoise:
         return ResidualNoise(series, self.mean, series.values - self.mean, self.basis(series))
@@ -59,11 +59,11 @@ def weighted_refit(series: Series, space: Space, curve: Curve, run: Runner) -> C
     for _ in range(_MOST_STEPS):
         noise, units = curve.noise(series), space.to_units(curve.x)
         left, slopes = noise.whitened(series.values - curve.mean), noise.whitened(curve.slopes.T).T
-        step = pseudo_inverse(slopes, 0 * slopes)[0] @ left
+        step = inverse_of(slopes) @ left
         # A param that is held at an end of its range leaves the step to the others.
         slopes *= np.abs(units[space.numeric] + 1e-9 * np.sign(step) - 0.5) < 0.5
         shift = np.zeros(len(units))
-        shift[space.numeric] = pseudo_inverse(slopes, 0 * slopes)[0] @ left
+        shift[space.numeric] = inverse_of(slopes) @ left
         settings = [space.snap(space.from_units(units + share * shift)) for share in _SHARES]
         tried = [
             (float((noise.whitened(series.values - runs[0]) ** 2).sum()), x, runs)
@@ -87,6 +87,11 @@ def basis_of(slopes: Floats, inverse: Floats) -> Floats:
     """Return an orthonormal basis for the directions of the slopes that their inverse keeps."""
     rank = round(float((inverse * slopes.T).sum()))
     return np.asarray(np.linalg.svd(slopes @ np.linalg.svd(inverse, False)[0][:, :rank], False)[0])
+
+
+def inverse_of(slopes: Floats) -> Floats:
+    """Return how each fitted param changes with each observation, given exact slopes."""
+    return pseudo_inverse(slopes, 0 * slopes)[0]
 
 
 def pseudo_inverse(slopes: Floats, noise: Floats) -> tuple[Floats, Floats]:
