@@ -162,7 +162,7 @@ def _results(tuned: Tuned, for_file: bool) -> list[Block]:
 
 def _remarks(tuned: Tuned) -> list[str]:
     """Return how good a fit is, what stood in the way of the targets, and what might help."""
-    lines = fit_sentences(tuned.plan, tuned.fit) if tuned.fit else []
+    lines = fit_sentences(tuned.plan, tuned.fit, tuned.is_cut_short) if tuned.fit else []
     lines += [f"{a} and {b} pull against each other." for a, b in tuned.opposed[:3]]
     if more := len(tuned.opposed[3:]):
         lines.append(f"So do {counted(more, 'more pair')}, which `--json` lists.")

@@ -21,11 +21,15 @@ _DISPERSIONS = {"negative_binomial": "k", "normal": "sd", "lognormal": "sd of th
 _LIKE_POISSON = 1e6
 
 
-def fit_sentences(plan: Plan, fit: Fit) -> list[str]:
+def fit_sentences(plan: Plan, fit: Fit, is_cut_short: bool) -> list[str]:
     """Return how well the data is matched, what is known of the params, and what is in doubt."""
     lines = [_errors(fit), *_about_noise(plan, fit)]
     if "unlike" in fit.doubts:
-        lines.append("No run of the model looks like this data, so do not trust the intervals.")
+        lines.append(
+            "The budget ran out before a fit was found: raise `--budget`."
+            if is_cut_short
+            else "No run of the model looks like this data, so do not trust the intervals."
+        )
     if "overdispersed" in fit.doubts:
         remedy = ": try `--noise negative_binomial`" if fit.noise == "poisson" else ""
         lines.append(
@@ -37,6 +41,13 @@ def fit_sentences(plan: Plan, fit: Fit) -> list[str]:
             "intervals and the band are too narrow."
         )
     lines += _about_sampling(plan, fit)
+    if fit.intervals and (choices := [each.name for each in plan.varied if each.choices]):
+        lines.append(
+            f"The intervals take {name_list(choices)} as found. Another choice may fit as well: "
+            "try each with `--set`."
+        )
+    if fit.draws and plan.targets:
+        lines.append("The draws and the intervals follow the data, and need not meet the targets.")
     lines += [
         f"The data cannot tell {' and '.join(group)} apart: one can make up for another."
         if group[1:]
@@ -185,7 +196,7 @@ class _Charts:
         residuals = fit.residuals if fit.scores is None else fit.scores
         for name, rows in fit.series.rows.items():
             axis = self._axis(fit.series.ticks[rows])
-            title = f"increments of {name}" if family_of(name) in fit.totals else name
+            title = f"residuals of {name}" + "'s increments" * (family_of(name) in fit.totals)
             chart = axis.chart(title, [_marks("", axis.x, residuals[rows], 1)])
             chart.level, chart.level_name, chart.is_wide = 0, "", len(fit.series.rows) == 1
             figures.append(chart)

@@ -14,7 +14,7 @@ import numpy as np
 from rulesim.runtime.blocks import Floats
 from rulesim.study.stats.estimates import ALPHA, t_for
 from rulesim.study.tune.fit.cube import Cube
-from rulesim.study.tune.fit.emulator import Polynomial, regression
+from rulesim.study.tune.fit.emulator import Polynomial, regression, weights_of_runs
 from rulesim.study.tune.fit.result import Fit, weights_of
 from rulesim.study.tune.fit.sampler import LogDensity
 
@@ -35,7 +35,7 @@ class CurveDensity:
     ) -> None:
         self._basis, self._noise, self._cube, self._random = basis, noise, cube, random
         self._weights, self._mean = weights_of(fit.series), fit.runs.mean(axis=0)
-        self._is_random = fit.is_random
+        self._is_random, self._data = fit.is_random, fit.series.values
         self._seen = self._gaps(fit.series.values) @ basis * fit.is_random
         errors = self._gaps(random.choice(fit.runs, len(noise)) + noise) @ basis
         self._scatter = _scatter(errors - errors.mean(axis=0))
@@ -61,15 +61,17 @@ class CurveDensity:
             return np.asarray(heights - np.log(sizes).sum(axis=1))
 
     def of_runs(self, curves: Floats, points: Floats) -> Floats:
-        """Return the log density of the settings that gave some curves, for rules that draw nothing."""
+        """Return the log density of the settings with some curves, if the rules draw nothing."""
         return self._density(self._gaps(curves), self._scatter, np.ones((1, 1)))
 
     def emulate(self, points: Floats, curves: Floats) -> LogDensity:
         """Return the density near some points, for a model that draws, from one run at each."""
         is_whole, cube = np.isfinite(curves).all(axis=1), self._cube
         gaps = self._gaps(curves[is_whole] + self._random.choice(self._noise, is_whole.sum()))
-        shares = np.full(len(gaps), 1 / len(gaps))
-        polynomial, weights = Polynomial(cube.settings(points[is_whole]), shares), shares
+        # As in `emulator.py`, runs that are unlike the data count for less.
+        kept = weights_of_runs(-1e6 * ((gaps - self._gaps(self._data)) ** 2).sum(axis=1))
+        polynomial, shares = Polynomial(cube.settings(points[is_whole]), kept), np.ones(len(gaps))
+        weights, favour = kept, polynomial.fit_logarithm(kept, shares / len(gaps), 2)
         features, count = polynomial.features, self._basis.shape[1]
         logarithms = np.zeros((features.shape[1], count))
         # This is regression with t errors, by reweighting, so runs that die out count for little.
@@ -78,15 +80,15 @@ class CurveDensity:
             left = (gaps - features @ means) @ self._basis
             for at, own in enumerate(left.T):
                 sizes = own * own * shares + 1e-24
-                logarithms[:, at] = polynomial.fit_logarithm(sizes, 0 * own + 1 / len(own), 2) / 2
+                logarithms[:, at] = polynomial.fit_logarithm(sizes, kept, 2) / 2
             sizes = np.exp(features @ logarithms)
-            scatter, shares = _reweighted(left / sizes, shares / shares.mean())
-            weights = shares / np.exp(2 * np.log(sizes).sum(axis=1) / max(count, 1))
+            scatter, shares = _reweighted(left / sizes, shares * kept / (shares @ kept))
+            weights = kept * shares / np.exp(2 * np.log(sizes).sum(axis=1) / max(count, 1))
 
         def density(points: Floats) -> Floats:
             features = polynomial.features_of(settings := cube.settings(points))
             sizes = np.exp(np.clip(features @ logarithms, -8, 8))
-            found = self._density(features @ means, scatter, sizes)
+            found = self._density(features @ means, scatter, sizes) + features @ favour
             return np.where(polynomial.covers(settings), found, -np.inf)
 
         return density
@@ -100,7 +102,7 @@ def _squares(errors: Floats, scatter: Floats) -> Floats:
 def _reweighted(errors: Floats, shares: Floats) -> tuple[Floats, Floats]:
     """Return a t distribution's scale matrix, and each error's share in it, after one EM step."""
     size = errors.shape[1]
-    scatter = (errors.T * shares) @ errors / len(errors) + 1e-12 * np.eye(size)
+    scatter = (errors.T * shares) @ errors + 1e-12 * np.eye(size)
     return scatter, (_FREEDOM + size) / (_FREEDOM + _squares(errors, scatter))
 
 
@@ -108,7 +110,7 @@ def _scatter(errors: Floats) -> Floats:
     """Return the scale matrix of a t distribution whose 95% intervals are those of some errors."""
     shares = np.ones(len(errors))
     for _ in range(_REWEIGHTINGS):
-        scatter, shares = _reweighted(errors, shares)
+        scatter, shares = _reweighted(errors, shares / len(errors))
     white = np.linalg.solve(np.linalg.cholesky(scatter), errors.T)
     reach = np.quantile(np.abs(white), 1 - ALPHA) if white.size else 0
     return np.asarray(scatter * max(reach / t_for(ALPHA, _FREEDOM + 1), 1) ** 2)

@@ -1,8 +1,8 @@
 """Forecasts the data: runs each draw of the params to the end, and adds the noise of observing.
 
 In a model that draws, the data also tells what chance has done so far, such as whether an outbreak
-began early. So each run is adjusted by regression, to what it would have been had it given the data
-(Beaumont and others, 2002; an ensemble Kalman smoother does the same).
+began early. So the runs that are nearest to the data are kept, and each is adjusted by regression,
+to what it would have been had it given the data (Beaumont and others, 2002).
 """
 
 import warnings
@@ -10,13 +10,19 @@ import warnings
 import numpy as np
 
 from rulesim.runtime.blocks import Floats
-from rulesim.study.tune.fit.emulator import Polynomial, common_factors, regression, weights_of_runs
+from rulesim.study.tune.fit.emulator import Polynomial, common_factors, regression
 from rulesim.study.tune.fit.result import LEVELS, Doubt, Fit, Forecast
+from rulesim.study.tune.fit.sampler import power_for_share
 from rulesim.study.tune.fit.series import Series, Terms
 
 # Data that lies further from the runs than this many standard deviations is not followed further.
 _FURTHEST = 4.0
 _MOST_LAST_VALUES = 40
+# The share of the runs that count, and their least number. Their nearness to the data is judged
+# mostly by the last share of each series.
+_NEAREST_SHARE, _FEWEST_NEAREST, _RECENT = 0.05, 300, 0.15
+# Draws whose runs get less than this share of the mean weight are not helped back to their number.
+_LEAST_FAVOUR = 0.3
 # Data is doubted if a statistic of its residuals is beyond this quantile of that of simulated data,
 # and also large enough to matter: a mean square above the second number, or a correlation between
 # neighbours above the third.
@@ -38,12 +44,11 @@ def given_the_data(
     `values` has the terms of a run at each of the `settings`, which are draws from the posterior.
     """
     noise, is_seen = terms.noise, ~np.isnan(terms.values)
-    seen, typical = np.where(is_seen, terms.values, values[0]), np.median(scales, axis=0)
-    each = noise.log_density(noise.measured(seen), noise.measured(values), typical)
-    weights = weights_of_runs(each[:, is_seen].sum(axis=1))
-    polynomial, even = Polynomial(settings, weights), np.full(len(values), 1 / len(values))
+    seen = np.where(is_seen, terms.values, values[0])
     offsets = noise.offsets(np.vstack([values, seen]))
     linked = noise.linked(values, offsets)
+    weights = _nearness(terms, linked - noise.linked(seen, offsets))
+    polynomial, even = Polynomial(settings, weights), np.full(len(values), 1 / len(values))
     simulated = noise.linked(noise.draw(random, values, scales), offsets)[:, is_seen]
     _, residuals = polynomial.fit(simulated)
     loadings, own = common_factors(residuals, weights, len(terms.slices), random)
@@ -55,10 +60,26 @@ def given_the_data(
     ours = theirs + (noise.linked(seen, offsets)[is_seen] - simulated) @ summing
     slopes = regression(theirs, polynomial.fit(linked)[1], weights, ridge=1e-4)
     linked = linked + (ours.clip(-_FURTHEST, _FURTHEST) - theirs) @ slopes
-    # The draws already allow for the data, so the weights must not favour some of them again.
-    weights = weights / np.exp(polynomial.features @ polynomial.fit_logarithm(weights, even, 2))
+    # The draws already allow for the data, so the weights should not favour some of them again.
+    favour = np.exp(
+        np.minimum(polynomial.features @ polynomial.fit_logarithm(weights, even, 2), 30)
+    )
+    weights = weights / np.maximum(favour, _LEAST_FAVOUR)
     chosen = random.choice(len(values), len(values), p=weights / weights.sum())
     return noise.unlinked(linked[chosen], offsets), scales[chosen]
+
+
+def _nearness(terms: Terms, gaps: Floats) -> Floats:
+    """Return weights that add up to 1, for the runs that are nearest to the latest data."""
+    squares = np.zeros(len(gaps))
+    for part in terms.slices:
+        own = gaps[:, part][:, ~np.isnan(terms.values[part])]
+        recency = np.exp(-np.arange(own.shape[1])[::-1] / (_RECENT * own.shape[1] + 1))
+        distances = (own * own) @ recency
+        squares += distances / (np.median(distances) + 1e-300)
+    share = min(max(_NEAREST_SHARE, _FEWEST_NEAREST / len(gaps)), 1)
+    weights = np.exp(power_for_share(-squares, share, 1e6) * (squares.min() - squares))
+    return np.asarray(weights / weights.sum())
 
 
 def observations_from(terms: Terms, series: Series, simulated: Floats) -> Floats:
@@ -84,7 +105,9 @@ def check_against_data(fit: Fit, terms: Terms, simulated: Floats) -> None:
     fit.scores[terms.rows[is_seen]] = scores[0]
     squares, tamed = (scores**2).mean(axis=1), scores.clip(-3, 3)
     is_follower = ~np.isin(np.flatnonzero(is_seen), [part.start for part in terms.slices])[1:]
-    streaks = (tamed[:, 1:] * tamed[:, :-1]) @ is_follower / ((tamed**2).sum(axis=1) + 1e-300)
+    # Residuals that are far smaller than the noise make no streaks that matter.
+    sizes = np.maximum((tamed**2).sum(axis=1), tamed.shape[1] / 4)
+    streaks = (tamed[:, 1:] * tamed[:, :-1]) @ is_follower / sizes
     tests: list[tuple[Doubt, Floats, float]] = [
         ("overdispersed", squares, _MOST_MEAN_SQUARE),
         ("correlated", streaks, _MOST_CORRELATION),

@@ -11,7 +11,6 @@ from contextlib import suppress
 import numpy as np
 
 from rulesim.runtime.blocks import Floats
-from rulesim.study.stats.estimates import ALPHA
 from rulesim.study.tune.fit.curve_density import CurveDensity
 from rulesim.study.tune.fit.forecast import forecast_of, given_the_data
 from rulesim.study.tune.fit.least_squares import LeastSquares
@@ -65,10 +64,9 @@ def add_draws(found: LeastSquares, runs: FitRuns, forecast_for: Series | None) -
 
 def _forecast(found: LeastSquares, runs: FitRuns, points: Floats, series: Series) -> None:
     fit, random, known = found.fit, found.random, len(found.fit.series)
-    curves = runs.run_on(points, series)
-    if (is_whole := np.isfinite(curves).all(axis=1)).mean() < 1 - ALPHA:
+    if not (whole := runs.run_on(points, series)):
         return
-    curves = curves[is_whole]
+    points, curves = whole
     # What is never negative in the data or in a run is no less so with noise.
     least = -math.inf if (fit.series.values < 0).any() or (curves < 0).any() else 0
     # One curve cannot show how much of its residuals is noise, so here all of them may be.
@@ -76,7 +74,7 @@ def _forecast(found: LeastSquares, runs: FitRuns, points: Floats, series: Series
     means = np.append(mean, curves[:, known:].mean(axis=0))
     noise = ResidualNoise(series, means, fit.series.values - mean, basis)
     if fit.is_random:
-        terms, settings = Terms(series, Normal, [], known), runs.cube.settings(points[is_whole])
+        terms, settings = Terms(series, Normal, [], known), runs.cube.settings(points)
         sizes = np.quantile(np.abs(noise.draw(random, len(curves))), 0.68, axis=0)
         scales = np.tile(terms.of(sizes) + 1e-6 * terms.noise.sizes, (len(curves), 1))
         adjusted, _ = given_the_data(terms, settings, terms.of(curves), scales, random)

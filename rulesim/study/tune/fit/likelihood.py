@@ -164,13 +164,10 @@ class LikelihoodFit:
     def _forecast(self, fit: Fit, points: Floats) -> None:
         """Give a fit its forecast, and check the data against that."""
         runs, series = self._runs, self._observed.timeline
-        if runs.is_random and runs.budget - runs.runs >= 2 * len(points):
-            points = np.concatenate([points, points])
-        terms = Terms(series, self._noise, fit.totals, len(fit.series))
-        values = terms.of(runs.run_on(points, series))
-        if (is_whole := np.isfinite(values).all(axis=1)).mean() < 1 - ALPHA:
+        if not (found := runs.run_on(points, series)):
             return
-        values, points = values[is_whole], points[is_whole]
+        terms = Terms(series, self._noise, fit.totals, len(fit.series))
+        points, values = found[0], terms.of(found[1])
         scales = terms.scales_of_terms(points)
         if runs.is_random:
             settings = self._cube.settings(points)

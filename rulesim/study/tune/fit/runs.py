@@ -15,12 +15,15 @@ from rulesim.scenario.draws import Draws
 from rulesim.scenario.scenario import Scenario
 from rulesim.study.execution.batches import Batch, Setup
 from rulesim.study.execution.execution import Execution
+from rulesim.study.stats.estimates import ALPHA
 from rulesim.study.sweep.running import FAILURES_KEPT, Failure
 from rulesim.study.tune.fit.cube import Cube
 from rulesim.study.tune.fit.series import Series, family_of
 from rulesim.study.tune.problem import BudgetSpent
 
-_DRAWS = 2000
+# How many draws a fit gives, and how often a model that draws is run with each for a forecast.
+_DRAWS, _FORECASTS_A_DRAW = 2000, 4
+_FEWEST_FORECASTS = 100
 # What is kept of a batch: its numbers, and the rank and the message of each run that failed.
 Outcome = tuple[Floats, list[tuple[int, str]]]
 
@@ -79,7 +82,7 @@ class FitRuns:
         # The values of the params that are not in the cube.
         self.fixed: Mapping[str, Any] = {}
         # The runs that are kept for after the sampling, until `release_reserve`.
-        self.reserve = min(budget // 5, 3 * _DRAWS)
+        self.reserve = min(budget // 5, (_FORECASTS_A_DRAW + 1) * _DRAWS)
         self.runs, self.failed, self.budget = 0, 0, budget - self.reserve
         self._whole_budget = budget
         self.failures: list[Failure] = []
@@ -102,10 +105,24 @@ class FitRuns:
         """Return a row for the run at each point, of its value at each observation; or of NaN."""
         return self.reduced(points, lambda runs: runs)
 
-    def run_on(self, points: Floats, series: Series) -> Floats:
-        """Do as `run` does, for runs of the full length that are read at other times."""
+    def run_on(self, points: Floats, series: Series) -> tuple[Floats, Floats] | None:
+        """Return the points and the values of runs of the full length, read at other times.
+
+        Runs with gaps are left out, since they cannot have given the data. If too many have their
+        gaps only after the data, the rest would be biased, and None is returned.
+        """
         self.stage("forecasting")
-        return self._outcome(points, self._execution.setup(self._whole), series, lambda runs: runs)
+        affordable = min((self.budget - self.runs) // len(points), _FORECASTS_A_DRAW)
+        points = np.tile(points, (affordable if self.is_random else 1, 1))
+        found = self._outcome(points, self._execution.setup(self._whole), series, lambda runs: runs)
+        is_whole, is_known = (
+            np.isfinite(found).all(axis=1),
+            np.isfinite(found[:, : len(self.series)]),
+        )
+        # A run that fails has no values at all.
+        possible = (is_known.all(axis=1) | ~is_known.any(axis=1)).sum()
+        is_enough = is_whole.sum() >= max((1 - ALPHA) * possible, _FEWEST_FORECASTS)
+        return (points[is_whole], found[is_whole]) if is_enough else None
 
     def _outcome(
         self, points: Floats, setup: Setup, series: Series, reduce: Callable[[Floats], Floats]
