@@ -3,7 +3,7 @@
 import json
 import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -62,6 +62,7 @@ def tune(
     """
     from rulesim.outputs.fit_files import forecast_columns
     from rulesim.report.tune.json_output import tune_json
+    from rulesim.storage.overlays import reading_from_disk
     from rulesim.study.sweep.running import Sweep
     from rulesim.study.tune.fitting import carry_out
     from rulesim.study.tune.spec import Plan, TuneSpec, read_measures
@@ -73,8 +74,7 @@ def tune(
     )
     asked.noise, asked.until = noise, until
     asked.totals = None if totals is None else texts(totals) or ["none"]
-    scenario = loaded._studied(seed, at)
-    scenario = replace(scenario, files=scenario.files.without(data)) if data else scenario
+    scenario = reading_from_disk(loaded._studied(seed, at), data)
     plan = Plan(scenario, asked, partial(warnings.warn, stacklevel=4))
     with loaded._execution(jobs, cluster) as execution:
         runs = Sweep(execution.setup(plan.as_run), plan.measures, execution, None, read_measures)

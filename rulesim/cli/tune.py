@@ -97,6 +97,7 @@ def tune(
     from rulesim.report.tune.json_output import tune_json
     from rulesim.scenario.settings.domains import vary_flags
     from rulesim.scenario.warnings import run_warnings
+    from rulesim.storage.overlays import reading_from_disk
     from rulesim.study.stats.verdicts import exit_code
     from rulesim.study.tune.space import Space
     from rulesim.study.tune.spec import Plan, TuneSpec
@@ -105,6 +106,7 @@ def tune(
     given = o.settings(set, seed, ticks, duration)
     scenario, stored = o.load_study(model, extra, given, at)
     data = absolute(fit) if fit else None
+    scenario = reading_from_disk(scenario, data)
     wanted = target or (), maximize, minimize, data
     spec = TuneSpec(vary_flags(vary or ()), *wanted, budget, noise, totals, until)
     plan = Plan(scenario, spec, notice)

@@ -13,7 +13,6 @@ import unicodedata
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from copy import copy
 from itertools import chain, islice, repeat
 from pathlib import Path
 
@@ -132,12 +131,6 @@ class Files:
         self.sources: dict[Path, Source] = {}
         # Warnings about where the files came from.
         self.warnings: list[Diagnostic] = []
-
-    def without(self, path: Path) -> "Files":
-        """Return a copy that will read one file anew, since it may have been edited."""
-        other = copy(self)
-        other.sources = {each: source for each, source in self.sources.items() if each != path}
-        return other
 
     def most_bytes(self, path: Path) -> int | None:
         """Return the limit on a file's size, if it has one."""

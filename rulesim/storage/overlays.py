@@ -37,15 +37,21 @@ def load_stored(stored: Stored, new_request: Request) -> Scenario:
 
 def with_draws_file(scenario: Scenario, path: Path) -> Scenario:
     """Return a scenario with the draws of a file on the disk, in place of any that it had."""
-    files = scenario.files
-    if isinstance(files, StoredFiles):
-        files = _with_file(files, path)
-    else:
-        # What one scenario reads must not be stored with another.
-        files = copy(files)
-        files.sources = {each: source for each, source in files.sources.items() if each != path}
     request = replace(scenario.request, draws=path, drawn_seed=None)
-    return with_settings(replace(scenario, request=request, files=files), [], anew=True)
+    return with_settings(replace(reading_from_disk(scenario, path), request=request), [], anew=True)
+
+
+def reading_from_disk(scenario: Scenario, path: Path | None) -> Scenario:
+    """Return a scenario that reads one file as it is on the disk now, wherever its own are from."""
+    files = scenario.files
+    if not path:
+        return scenario
+    if isinstance(files, StoredFiles):
+        return replace(scenario, files=_with_file(files, path))
+    # What one scenario reads must not be stored with another.
+    files = copy(files)
+    files.sources = {each: source for each, source in files.sources.items() if each != path}
+    return replace(scenario, files=files)
 
 
 def _with_file(stored: StoredFiles, path: Path) -> StoredFiles:

@@ -257,3 +257,26 @@ def test_chains_that_disagree_or_drift_have_not_converged():
     assert Chains(points, heights).has_converged
     assert not Chains(points + (np.arange(200) % 2)[:, None], heights).has_converged
     assert not Chains(points + np.linspace(0, 1, 40)[:, None, None], heights).has_converged
+
+
+def test_a_saved_world_is_fitted_from_then_on(write, cli):
+    cli("run", write("m.rules", RULES), "--ticks=4", "--save=w.world")
+    data = write("seen.csv", table([""] * 4 + COUNTS[4:].tolist()))
+    flags = "--ticks=30", "--vary=rate", "--noise=poisson", "--out=fit", "--json"
+    found = cli("tune", "w.world", "--fit", data, *flags).json
+    assert found["params"]["rate"] == pytest.approx(COUNTS[4:].mean(), abs=0.01)
+
+
+def test_a_forecast_goes_on_from_what_chance_has_done(fit):
+    rules = """
+        param growth = 1.4 in 1.39..1.41
+        var alive = 1
+        rule breed:
+            alive = poisson(growth * alive)
+        metric daily = alive
+    """
+    # Half of all lines die out. In one that has not, 20 are expected to become 20 × 1.4³ = 55.
+    grown = fit([1, 1, 2, 1, 2, 3, 5, 7, 10, 15, 20], ["growth"], rules=rules, noise="poisson")
+    assert grown.forecast["median"][13] == pytest.approx(55, rel=0.2)
+    ended = fit([1, 2, 1] + [0] * 8, ["growth"], rules=rules, noise="poisson")
+    assert ended.forecast["high"][13] == 0

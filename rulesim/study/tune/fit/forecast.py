@@ -47,10 +47,10 @@ def given_the_data(
     seen = np.where(is_seen, terms.values, values[0])
     offsets = noise.offsets(np.vstack([values, seen]))
     linked = noise.linked(values, offsets)
-    weights = _nearness(terms, linked - noise.linked(seen, offsets))
+    simulated = noise.linked(noise.draw(random, values, scales), offsets)
+    weights = _nearness(terms, simulated - noise.linked(seen, offsets))
     polynomial, even = Polynomial(settings, weights), np.full(len(values), 1 / len(values))
-    simulated = noise.linked(noise.draw(random, values, scales), offsets)[:, is_seen]
-    _, residuals = polynomial.fit(simulated)
+    _, residuals = polynomial.fit(simulated := simulated[:, is_seen])
     loadings, own = common_factors(residuals, weights, len(terms.slices), random)
     # The data so far is summed up by its common factors, and by the last value of each series.
     lasts = np.cumsum(is_seen)[[part.stop - 1 for part in terms.slices[:_MOST_LAST_VALUES]]] - 1
