@@ -73,6 +73,7 @@ def sweep(
 ) -> None:
     """Run a model over ranges of params."""
     from rulesim.extras import need
+    from rulesim.files import absolute
     from rulesim.outputs.sweep_identity import as_it_was_swept, holds_inexact_sweep
     from rulesim.outputs.sweep_store import SweepFolder
     from rulesim.report.console import notice, show_pieces
@@ -84,6 +85,7 @@ def sweep(
     from rulesim.scenario.settings.domains import vary_flags
     from rulesim.scenario.settings.setting import Setting
     from rulesim.scenario.warnings import run_warnings
+    from rulesim.storage.overlays import reading_from_disk
     from rulesim.study.stats.verdicts import exit_code
     from rulesim.study.sweep.plan import Plan
     from rulesim.study.sweep.running import Sweep
@@ -98,6 +100,7 @@ def sweep(
     given = o.settings(set, seed, ticks, duration)
     scenario, stored = o.load_study(model, extra, given, at, draws)
     scenario = as_it_was_swept(out, scenario) if out else scenario
+    scenario = reading_from_disk(scenario, points and absolute(points))
     show_diagnostics(run_warnings(scenario))
     goals = [Setting(*each.rpartition("=")[::2], "--goal") for each in goal or ()]
     for each in (each for each in goals if each != goals[-1]):

@@ -47,7 +47,8 @@ def reading_from_disk(scenario: Scenario, path: Path | None) -> Scenario:
     if not path:
         return scenario
     if isinstance(files, StoredFiles):
-        return replace(scenario, files=_with_file(files, path))
+        is_only_stored = files.holds(path) and not _is_on_disk(path)
+        return scenario if is_only_stored else replace(scenario, files=_with_file(files, path))
     # What one scenario reads must not be stored with another.
     files = copy(files)
     files.sources = {each: source for each, source in files.sources.items() if each != path}

@@ -88,3 +88,9 @@ def test_more_seeds_than_rows_tell_no_more_of_the_params(sweep):
     (point,) = sweep("--draws d.csv --vary a=0 --seeds 300 --json").json["points"]
     # The rows give 101, 202 and 306, whose mean has a standard error of 59.
     assert point["metrics"]["y"]["high"] - point["metrics"]["y"]["low"] > 2 * 1.96 * 59
+
+
+def test_a_saved_world_takes_points_from_the_disk(sweep, write, cli):
+    cli("run", "m.rules", "--ticks=0", "--save=w.world")
+    write("p.csv", "b\n4\n7\n")
+    assert means(sweep("--points p.csv --json", "w.world").json) == [4, 7]
