@@ -155,6 +155,21 @@ def test_pasts_saved_worlds_and_tunings_are_the_same_on_a_cluster(cluster, write
         assert cli(*words, "--cluster", cluster.address).json == cli(*words).json
 
 
+def test_workers_give_each_seed_its_draws(cluster, model, write):
+    loaded = model("param a = 1.0\nparam b = 0.0\nmetric m = a + b", ticks=1)
+    before = loaded.with_draws(write("d.csv", "a\n2\n4\n9\n"))
+    after = before.set({"a*": 2, "b": 1})
+    found = rulesim.diff(before, after, seeds=6, blame=True, cluster=cluster.client)
+    assert [each["change"] for each in found.blame] == [5, 1]
+
+
+def test_a_fit_on_workers_is_the_same(cluster, model, write):
+    loaded = model("param rate = 5.0 in 1..60\nmetric n = poisson(rate)", ticks=4)
+    given = {"fit": write("seen.csv", "tick,n\n1,18\n2,23\n3,20\n"), "noise": "poisson"}
+    far, near = (rulesim.tune(loaded, "rate", **given, cluster=c) for c in (cluster.client, None))
+    assert far.draws and (far.draws, far.forecast) == (near.draws, near.forecast)
+
+
 def test_a_worker_on_another_version_is_refused(cluster, tmp_path, cli):
     shutil.copytree(ROOT / "rulesim", tmp_path / "rulesim")
     (tmp_path / "rulesim/version.py").write_text('__version__ = "0.0.1"\n')
@@ -183,7 +198,8 @@ def test_a_failure_on_a_worker_brings_no_path_of_its_platform(cluster, model):
 def test_a_local_cluster_is_started_and_stopped(cli):
     flags = ["sweep", "loot", "--vary", "players=5,9", "--seeds", 3, "--jobs", 2, "--json"]
     out, errors = start(*flags, "--cluster", "local").communicate(timeout=200)
-    assert errors == "" and json.loads(out) == cli(*flags).json
+    local = cli(*flags)
+    assert (errors, json.loads(out)) == (local.err, local.json)
 
 
 def test_an_address_that_nothing_answers_at(cli, monkeypatch):
@@ -214,18 +230,3 @@ def test_a_lost_scheduler_is_a_message(cluster, write):
     cluster.scheduler.kill()
     _, errors = process.communicate(timeout=100)
     assert process.returncode == 3 and "cluster is lost" in errors and "Traceback" not in errors
-
-
-def test_workers_give_each_seed_its_draws(cluster, model, write):
-    loaded = model("param a = 1.0\nparam b = 0.0\nmetric m = a + b", ticks=1)
-    before = loaded.with_draws(write("d.csv", "a\n2\n4\n9\n"))
-    after = before.set({"a*": 2, "b": 1})
-    found = rulesim.diff(before, after, seeds=6, blame=True, cluster=cluster.client)
-    assert [each["change"] for each in found.blame] == [5, 1]
-
-
-def test_a_fit_on_workers_is_the_same(cluster, model, write):
-    loaded = model("param rate = 5.0 in 1..60\nmetric n = poisson(rate)", ticks=4)
-    given = {"fit": write("seen.csv", "tick,n\n1,18\n2,23\n3,20\n"), "noise": "poisson"}
-    far, near = (rulesim.tune(loaded, "rate", **given, cluster=c) for c in (cluster.client, None))
-    assert far.draws and (far.draws, far.forecast) == (near.draws, near.forecast)

@@ -64,6 +64,8 @@ def weighted_refit(series: Series, space: Space, curve: Curve, run: Runner) -> C
         slopes *= np.abs(units[space.numeric] + 1e-9 * np.sign(step) - 0.5) < 0.5
         shift = np.zeros(len(units))
         shift[space.numeric] = inverse_of(slopes) @ left
+        if ((slopes @ shift[space.numeric]) ** 2).sum() < _LEAST_GAIN:
+            break
         settings = [space.snap(space.from_units(units + share * shift)) for share in _SHARES]
         tried = [
             (float((noise.whitened(series.values - runs[0]) ** 2).sum()), x, runs)
