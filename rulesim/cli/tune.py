@@ -143,10 +143,9 @@ def tune(
         notice(f"{out / kept.name} is the model with the new values")
     command = o.command_of([*words, "--at", at] if at else words)
     draws, forecast = out and write_fit(out, tuned), ""
-    if draws:
+    if draws and not at:
         words = ["run", model, *o.flags_for(given), "--draws", os.fspath(draws)]
-        words += [word for path in extra or () for word in ("--with", str(path))]
-        forecast = "" if at else o.command_of(words)
+        forecast = o.command_of(words + _with_flags(extra))
     try:
         if json:
             show_json(tune_json(tuned) | {"diff": command, "draws": draws and os.fspath(draws)})
@@ -194,6 +193,10 @@ def _write_scenario(tuned: "Tuned", model: str, out: Path) -> list[str]:
     return ["diff", os.fspath(out / before.name) if before else model, os.fspath(out / after.name)]
 
 
+def _with_flags(extra: list[Path] | None) -> list[str]:
+    return [word for path in extra or () for word in ("--with", str(path))]
+
+
 def _as_flags(
     tuned: "Tuned", model: str, extra: list[Path] | None, given: "list[Setting]", at: str | None
 ) -> list[str]:
@@ -210,8 +213,7 @@ def _as_flags(
         flag, words = "--vary", ["sweep", model]
     else:
         flag, words = "--set", ["run", model]
-    words += [word for path in extra or () for word in ("--with", str(path))]
-    words += o.flags_for(given)
+    words += _with_flags(extra) + o.flags_for(given)
     for name, value in (tuned.changes or tuned.params).items():
         words += [flag, f"{name}={as_typed(value)}"]
     return words

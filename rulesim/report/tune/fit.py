@@ -9,7 +9,6 @@ from rulesim.report.formatting import name_list, number, number_cell, size_of
 from rulesim.runtime.blocks import Floats, Ints
 from rulesim.runtime.results import unit_of
 from rulesim.study.tune.fit.result import Fit, Forecast
-from rulesim.study.tune.fit.sampler import MOST_R_HAT
 from rulesim.study.tune.fit.series import family_of
 from rulesim.study.tune.spec import MOST_SAMPLED, Plan
 
@@ -109,6 +108,8 @@ def _about_noise(plan: Plan, fit: Fit) -> list[str]:
 def _about_sampling(plan: Plan, fit: Fit) -> list[str]:
     """Return why a fit lacks intervals, draws or a forecast, if it does."""
     if (sampling := fit.sampling) and not sampling.has_converged:
+        from rulesim.study.tune.fit.sampler import MOST_R_HAT
+
         lacks = "draws or intervals" if fit.noise else "draws"
         r_hat = sampling.r_hat or 0
         sign = (

@@ -132,11 +132,11 @@ class _Regression:
 
     def _with_a_step(self, basis: Floats, observed: Floats) -> list[Floats]:
         """Return bases with a step where the fitted effects pass some level: alone, and added."""
+        if basis.shape[1] < 2 or len(observed) < FEW_SEEDS:
+            return []
         weights = self._weights
         order = np.argsort(basis @ (observed @ basis) / weights)
         sums, sizes = np.cumsum((observed * weights)[order]), np.cumsum(self._counts[order])
-        if basis.shape[1] < 2 or len(order) < FEW_SEEDS:
-            return []
         gains = sums[:-1] ** 2 / sizes[:-1] / (sizes[-1] - sizes[:-1])
         step = weights * (np.argsort(order) > gains.argmax())
         return [np.linalg.qr(np.column_stack([each, step]))[0] for each in (weights, basis)]

@@ -9,10 +9,9 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
-from scipy import special
 
 from rulesim.runtime.blocks import Floats, Values
-from rulesim.study.stats.changes import Change, change_in
+from rulesim.study.stats.changes import Change, change_in, t_test
 from rulesim.study.stats.estimates import (
     ALPHA,
     FEW_DRAWS,
@@ -70,7 +69,7 @@ def widen_change(
     if factor > 1 and found.sd:
         found.sd *= factor
         score = abs(found.change) / found.sd * math.sqrt(len(before))
-        found.p = max(found.p or 0, 2 * float(special.stdtr(len(before) - 1, -score)))
+        found.p = max(found.p or 0, t_test(score, 0, len(before) - 1))
     if isinstance(before, Values) and isinstance(after, Values):
         is_tail = not statistic.is_unbounded(before.held.dtype == bool)
         if is_tail and all(_rests_on_few(each, rows) for each in pulls):

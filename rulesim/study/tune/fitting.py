@@ -1,4 +1,7 @@
-"""Carries out any tuning, with the sampling that a fit needs for its draws and forecast."""
+"""Carries out any tuning, with the sampling that a fit needs for its draws and forecast.
+
+The samplers are slow to import, so a tuning that needs none does not load them.
+"""
 
 import math
 from collections.abc import Iterator
@@ -11,8 +14,6 @@ from rulesim.study.stats.verdicts import search_verdict
 from rulesim.study.sweep.running import FAILURES_KEPT, Sweep
 from rulesim.study.tune.confirming import Figures
 from rulesim.study.tune.fit.cube import Cube
-from rulesim.study.tune.fit.least_squares_draws import add_draws
-from rulesim.study.tune.fit.likelihood import LikelihoodFit
 from rulesim.study.tune.fit.runs import FitRuns, Journal
 from rulesim.study.tune.runs import Runs
 from rulesim.study.tune.space import Space
@@ -43,6 +44,8 @@ def carry_out(plan: Plan, sweep: Sweep, wants_draws: bool, journal: Journal | No
     if not (fit and observed and len(plan.varied) <= MOST_SAMPLED):
         return tuned
     if (wants_forecast := wants_draws or observed.held_back) or fit.fit.needs_sampling:
+        from rulesim.study.tune.fit.least_squares_draws import add_draws
+
         with _runs_for(plan, sweep, journal) as runs:
             runs.fixed = {b.name: tuned.params[b.name] for b in plan.varied if b.choices}
             add_draws(fit, runs, observed.timeline if wants_forecast else None)
@@ -72,6 +75,8 @@ def _runs_for(plan: Plan, sweep: Sweep, journal: Journal | None) -> Iterator[Fit
 
 
 def _by_likelihood(plan: Plan, sweep: Sweep, journal: Journal | None) -> Tuned:
+    from rulesim.study.tune.fit.likelihood import LikelihoodFit
+
     assert plan.observed and plan.noise
     with _runs_for(plan, sweep, journal) as runs:
         fitter = LikelihoodFit(runs, plan.observed, plan.noise, plan.totals)
@@ -84,9 +89,12 @@ def _by_likelihood(plan: Plan, sweep: Sweep, journal: Journal | None) -> Tuned:
             places = 3 - math.floor(math.log10(min(high - low, abs(value) or math.inf)))
             value = float(np.clip(round(value, places), low, high))
         params[bounds.name] = bounds.value(value)
-        is_confounded = any(bounds.name in group for group in fit.confounded)
         room = min(value - bounds.low, bounds.high - value)
-        if fit.intervals and not is_confounded and room <= _AT_AN_END * (high - low):
+        if (
+            fit.intervals
+            and not fit.is_confounded(bounds.name)
+            and room <= _AT_AN_END * (high - low)
+        ):
             at_an_end.append(bounds.name)
     seeds = fit.seeds
     figures = Figures(seeds, Looks([len(seeds)]), [], None, Runs(fit.runs), 0)

@@ -287,12 +287,8 @@ class Tuning:
         if tuned.verdict in ("best", "met") or not surrogate:
             # Once the targets are met, a bound matters only if there is also an objective.
             if tuned.verdict != "met" or problem.objective.seeks_optimum:
-                idle = (
-                    [name for group in tuned.fit.confounded for name in group] if tuned.fit else []
-                )
-                tuned.at_an_end = [
-                    n for n in dict.fromkeys(compress(names, sides)) if n not in idle
-                ]
+                ends, fit = dict.fromkeys(compress(names, sides)), tuned.fit
+                tuned.at_an_end = [each for each in ends if not (fit and fit.is_confounded(each))]
             return
         judged = tuned.after.targets[: problem.target_count]
         values = np.array(

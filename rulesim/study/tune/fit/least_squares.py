@@ -58,7 +58,7 @@ class LeastSquares:
         self.basis, self._noise = np.empty((len(series), 0)), np.empty(0)
         self._extra_share = 0.0
         # The curve round which that noise is estimated.
-        self.curve = Curve(x, self._mean, self.basis)
+        self.curve = Curve(series, x, self._mean, self.basis)
 
     @property
     def answer(self) -> Floats:
@@ -75,9 +75,9 @@ class LeastSquares:
         space, x, fit = self._space, self._x, self.fit
         steps = np.full(len(space.numeric), _FIRST_STEP)
         first = slopes_at(space, x, fit.runs[:seeds], steps, run)
-        self.curve = Curve(x, self._mean, first[0])
+        self.curve = Curve(fit.series, x, self._mean, first[0])
         if not fit.is_random and self._residuals.any():
-            self.curve = weighted_refit(fit.series, space, self.curve, run)
+            self.curve = weighted_refit(space, self.curve, run)
         half_widths, _ = self._half_widths(*first)
         is_bent = is_on_a_ridge(first[0] * self._weights[:, None]) and half_widths.max() > _STRAIGHT
         fit.needs_sampling = fit.is_random or bool(is_bent)
@@ -88,9 +88,8 @@ class LeastSquares:
         ends = self._ends(x, half_widths)
         if self.curve.x is not x:
             # The model may be far from linear between the two fits, so both intervals count.
-            noise_model = self.curve.noise(fit.series)
-            slopes = noise_model.whitened(self.curve.slopes.T).T
-            errors = noise_model.whitened(self._noise) @ inverse_of(slopes).T
+            sensitivity = inverse_of(self.curve.whitened_slopes)
+            errors = self.curve.noise.whitened(self._noise) @ sensitivity.T
             ends += self._ends(self.curve.x, np.quantile(np.abs(errors), 1 - ALPHA, axis=0))
         low, high = np.min(ends, axis=0), np.max(ends, axis=0)
         for index in space.numeric.tolist():
@@ -129,7 +128,7 @@ class LeastSquares:
         expected_misfit = ((deviations - deviations @ basis @ basis.T) ** 2).sum(axis=1).mean()
         misfit = residuals @ residuals
         self._extra_share = extra_share = max(1 - expected_misfit / misfit, 0) if misfit else 0.0
-        self._noise = self.curve.noise(self.fit.series).draw(self.random, _NOISE_DRAWS)
+        self._noise = self.curve.noise.draw(self.random, _NOISE_DRAWS)
         errors = self._noise * self._weights @ sensitivity.T
         # HC3 holds where the noise is uneven in some way that the residuals' model lacks.
         leverages = (basis * basis).sum(axis=1)

@@ -70,9 +70,8 @@ def _forecast(found: LeastSquares, runs: FitRuns, points: Floats, series: Series
     # What is never negative in the data or in a run is no less so with noise.
     least = -math.inf if (fit.series.values < 0).any() or (curves < 0).any() else 0
     # One curve cannot show how much of its residuals is noise, so here all of them may be.
-    mean, basis = found.curve.mean, found.curve.basis(fit.series)
-    means = np.append(mean, curves[:, known:].mean(axis=0))
-    noise = ResidualNoise(series, means, fit.series.values - mean, basis)
+    means = np.append(found.curve.mean, curves[:, known:].mean(axis=0))
+    noise = ResidualNoise(series, means, found.curve.residuals, found.curve.basis)
     if fit.is_random:
         terms, settings = Terms(series, Normal, [], known), runs.cube.settings(points)
         sizes = np.quantile(np.abs(noise.draw(random, len(curves))), 0.68, axis=0)

@@ -6,7 +6,6 @@ from itertools import combinations
 from typing import Literal
 
 import numpy as np
-from scipy import stats
 
 from rulesim.runtime.arrays import Array
 from rulesim.runtime.blocks import Floats
@@ -100,9 +99,14 @@ class Fit:
         # The share of the data's variance that the runs explain.
         self.explained = 1 - float(((gaps * weights) ** 2).sum()) / (variation or len(data))
 
+    def is_confounded(self, name: str) -> bool:
+        return any(name in group for group in self.confounded)
+
     def take_draws(self, cube: Cube, points: Floats, columns: dict[str, Array]) -> None:
         """Keep the draws at some points, and find the pairs of params that trade off."""
-        self.draws, ranks = columns, stats.rankdata(cube.values(points), axis=0)
+        from scipy.stats import rankdata
+
+        self.draws, ranks = columns, rankdata(cube.values(points), axis=0)
         varied = np.flatnonzero(np.ptp(ranks, axis=0)).tolist()
         pairs = (
             (cube.names[a], cube.names[b], float(np.corrcoef(ranks[:, a], ranks[:, b])[0, 1]))

@@ -7,6 +7,7 @@ have a row for each observation, and a column for each numeric param.
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -33,32 +34,44 @@ Runner = Callable[[list[Floats]], list[Floats | None]]
 
 @dataclass
 class Curve:
-    """The mean of the runs at the setting `x`, and its slopes there."""
+    """The mean of the runs at the setting `x`, at the times of a series, and its slopes there."""
 
+    series: Series
     x: Floats
     mean: Floats
     slopes: Floats
 
-    def basis(self, series: Series) -> Floats:
-        """Return the orthonormal directions in which the params move the weighted curve."""
-        slopes = self.slopes * weights_of(series)[:, None]
+    @cached_property
+    def residuals(self) -> Floats:
+        return np.asarray(self.series.values - self.mean)
+
+    @cached_property
+    def basis(self) -> Floats:
+        """The orthonormal directions in which the params move the weighted curve."""
+        slopes = self.slopes * weights_of(self.series)[:, None]
         return basis_of(slopes, inverse_of(slopes))
 
-    def noise(self, series: Series) -> ResidualNoise:
-        return ResidualNoise(series, self.mean, series.values - self.mean, self.basis(series))
+    @cached_property
+    def noise(self) -> ResidualNoise:
+        return ResidualNoise(self.series, self.mean, self.residuals, self.basis)
+
+    @property
+    def whitened_slopes(self) -> Floats:
+        """The slopes, in standard deviations of the likeliest noise."""
+        return self.noise.whitened(self.slopes.T).T
 
 
-def weighted_refit(series: Series, space: Space, curve: Curve, run: Runner) -> Curve:
+def weighted_refit(space: Space, curve: Curve, run: Runner) -> Curve:
     """Return the fit by generalised least squares, of rules that draw nothing.
 
     Where the noise is uneven, plain least squares follows the noisiest values, and can miss the
     rest by so much that its residuals hide that. This is Gauss and Newton's method, with the noise
     estimated anew at each step.
     """
-    steps = np.full(len(space.numeric), _DIFFERENCE)
+    series, steps = curve.series, np.full(len(space.numeric), _DIFFERENCE)
     for _ in range(_MOST_STEPS):
-        noise, units = curve.noise(series), space.to_units(curve.x)
-        left, slopes = noise.whitened(series.values - curve.mean), noise.whitened(curve.slopes.T).T
+        noise, units = curve.noise, space.to_units(curve.x)
+        left, slopes = noise.whitened(curve.residuals), curve.whitened_slopes
         step = inverse_of(slopes) @ left
         # A param that is held at an end of its range leaves the step to the others.
         slopes *= np.abs(units[space.numeric] + 1e-9 * np.sign(step) - 0.5) < 0.5
@@ -75,7 +88,7 @@ def weighted_refit(series: Series, space: Space, curve: Curve, run: Runner) -> C
         if not tried or (best := min(tried, key=lambda e: e[0]))[0] > left @ left - _LEAST_GAIN:
             break
         _, x, runs = best
-        curve = Curve(x, runs[0], slopes_at(space, x, runs, steps, run)[0])
+        curve = Curve(series, x, runs[0], slopes_at(space, x, runs, steps, run)[0])
     return curve
 
 
