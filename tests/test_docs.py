@@ -1,6 +1,7 @@
 """The manual's samples and commands run as written, each page's in order and in one folder.
 
-A block marked `file=NAME` is added to that file. A `console` block also has its output compared.
+A block marked `file=NAME` is added to that file. A `diff` block marked `from=OLD to=NEW` writes an
+edited copy. A `console` block also has its output compared; `UPDATE_SNAPSHOTS=1` rewrites that.
 """
 
 import json
@@ -9,6 +10,7 @@ import re
 import runpy
 import shlex
 import shutil
+from pathlib import Path
 
 import pytest
 import tomli
@@ -68,6 +70,12 @@ def test_page(page, shell, write, cli, capsys):
         if option.startswith("file="):
             with open(option[5:], "a", encoding="utf-8") as file:
                 file.write(block)
+        elif language == "diff":
+            old, new = (each.partition("=")[2] for each in option.split())
+            removed, added = (line[1:] for line in block.splitlines())
+            rules = Path(old).read_text(encoding="utf-8")
+            assert removed in rules
+            write(new, rules.replace(removed, added))
         elif language == "rules":
             finished = cli("test" if "\ntest " in block else "run", write("sample.rules", block))
             assert (finished.code, finished.err) == (0, "")
@@ -77,9 +85,12 @@ def test_page(page, shell, write, cli, capsys):
                     shell(command)
         elif language == "console":
             command, _, shown = block.removeprefix("$ ").partition("\n")
-            assert as_any_shell_shows(shell(command, is_shortened=False)) == as_any_shell_shows(
-                shown
-            )
+            output = shell(command, is_shortened=False)
+            if os.environ.get("UPDATE_SNAPSHOTS"):
+                text = text.replace(f"{block}```", f"$ {command}\n{output}```")
+                page.write_text(text, encoding="utf-8")
+            else:
+                assert as_any_shell_shows(output) == as_any_shell_shows(shown)
         elif language == "python" and not option:
             capsys.readouterr()
             exec(block, {})
