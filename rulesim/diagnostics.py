@@ -8,8 +8,8 @@ Nothing is printed here. The functions at the end help to word messages.
 import re
 from array import array
 from bisect import bisect_right
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from functools import cached_property
 from itertools import chain, islice
@@ -20,6 +20,8 @@ from typing import Any, NamedTuple
 MOST_MISTAKES = 200
 # Of a scenario's mistakes, only the first are shown.
 MOST_SHOWN = 50
+# A note lists at most this many of the lines on which an error is repeated.
+_MOST_ECHOES = 10
 # The first line of a workbook's text, which `files/workbook_format.py` describes.
 WORKBOOK_MARK = "rulesim workbook, format 1"
 # What `visible` shows in place of each control character.
@@ -213,6 +215,8 @@ class Diagnostic:
     fix: str | None = None
     # For a name that is not known: all that could have stood there.
     candidates: Sequence[str] = field(default=(), repr=False)
+    # Errors with equal causes are one problem, such as each use of a name that is not declared.
+    cause: Hashable = field(default=None, repr=False)
 
     @property
     def is_error(self) -> bool:
@@ -274,6 +278,23 @@ def in_reading_order(diagnostics: Iterable[Diagnostic]) -> list[Diagnostic]:
     """Return the diagnostics sorted by file and place, without repeats."""
     unique = {(d.span and (d.span.source.name, d.span.start), d.message): d for d in diagnostics}
     return [unique[key] for key in sorted(unique, key=lambda key: key[0] or ("", 0))]
+
+
+def without_echoes(diagnostics: Iterable[Diagnostic]) -> list[Diagnostic]:
+    """Return only the first error in each file for each `cause`, with a note of the later lines."""
+    groups: dict[Hashable, list[Diagnostic]] = {}
+    for each in in_reading_order(diagnostics):
+        key = (each.span.source, each.cause) if each.span and each.cause else id(each)
+        groups.setdefault(key, []).append(each)
+    found = []
+    for first, *echoes in groups.values():
+        if lines := list(dict.fromkeys(each.span.line for each in echoes if each.span)):
+            more = f" and {len(lines) - _MOST_ECHOES} more" if lines[_MOST_ECHOES:] else ""
+            numbers = ", ".join(map(str, lines[:_MOST_ECHOES])) + more
+            note = f"the same problem occurs again on {'lines' if lines[1:] else 'line'} {numbers}"
+            first = replace(first, notes=[*first.notes, note])
+        found.append(first)
+    return found
 
 
 def closest(name: str, candidates: Iterable[str]) -> str | None:

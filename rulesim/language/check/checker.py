@@ -7,9 +7,8 @@ syntax tree's nodes, and `t` is the typed tree's.
 
 import sys
 from datetime import datetime
-from itertools import takewhile
 
-from rulesim.diagnostics import MOST_MISTAKES, Code, InputError, in_reading_order
+from rulesim.diagnostics import MOST_MISTAKES, Code, InputError, without_echoes
 from rulesim.language.check.call_graph import check_effects
 from rulesim.language.check.code import calls, matches, waits  # noqa: F401  (they register checks)
 from rulesim.language.check.code.metrics import check_metric, check_unit
@@ -43,7 +42,7 @@ def check(linked: Linked, open_rows: OpenRows, start: datetime | None) -> Checke
     """Return the frozen model, or raise `InputError`. `open_rows` reads a `table`'s file."""
     context = check_despite_mistakes(linked, open_rows, start)
     if context.mistakes:
-        raise InputError(*in_reading_order(context.mistakes))
+        raise InputError(*context.mistakes)
     context.model.freeze()
     return context.model
 
@@ -74,7 +73,9 @@ def check_despite_mistakes(linked: Linked, open_rows: OpenRows, start: datetime 
         context.find_global(name)
     read_columns(context)
     records.check_bodies()
-    for declaration in takewhile(lambda _: len(context.mistakes) < MOST_MISTAKES, declarations):
+    for declaration in declarations:
+        if len(without_echoes(context.mistakes)) >= MOST_MISTAKES:
+            break
         with context.recovering():
             _check_declaration(declaration, context)
     # What only a test reads or attaches is still of no use to the model.
@@ -91,6 +92,7 @@ def check_despite_mistakes(linked: Linked, open_rows: OpenRows, start: datetime 
     if not context.mistakes:
         check_players(context)
     if context.mistakes:
+        context.mistakes = without_echoes(context.mistakes)
         return context
     name_draw_places(context.routines)
     phases = {phase: rank for rank, phase in enumerate(model.phases)}

@@ -144,7 +144,9 @@ class Context:
         if name.text in self.linked.unreadable_words or not self.linked.complete:
             return InputError()
         message = f"there is no {noun} named `{name.text}`"
-        return InputError(unknown(Code.UNKNOWN_NAME, message, name.text, name.span, among, listing))
+        diagnostic = unknown(Code.UNKNOWN_NAME, message, name.text, name.span, among, listing)
+        diagnostic.cause = message
+        return InputError(diagnostic)
 
     def need_space(self, span: Span) -> None:
         """Raise unless the model declares a space."""
@@ -152,9 +154,8 @@ class Context:
             if "space" in self.linked.unreadable_words or not self.linked.complete:
                 raise InputError
             help = "declare one, such as `space 100 by 100 wrap`"
-            raise mistake(
-                Code.MISPLACED, "this needs a space, and the model has none", span, help=help
-            )
+            message = "this needs a space, but the model does not declare one"
+            raise mistake(Code.MISPLACED, message, span, help=help, cause=message)
 
     def cell(self, span: Span) -> Entity:
         """Return the kind `Cell`, and note that the model uses the grid."""

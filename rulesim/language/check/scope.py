@@ -8,6 +8,7 @@ tree's nodes, and `t` is the typed tree's. A routine's *subject* is the kind tha
 import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import singledispatch
 from typing import Any
 
@@ -34,6 +35,8 @@ from rulesim.language.syntax import nodes as s
 from rulesim.language.syntax.linker import is_repeatable, unnumbered
 
 CLOCKS = {"dt": FLOAT, "now": FLOAT, "tick": INT}
+# The nodes of an expression that only names a stored value, such as `wolf.prey[fire]`.
+_PARTS_OF_A_VARIABLE = t.LocalRead | t.FieldRead | t.GlobalRead | t.Self | t.Index | t.Constant
 
 
 def known(expr: t.Expr) -> t.Expr:
@@ -41,6 +44,12 @@ def known(expr: t.Expr) -> t.Expr:
     if types.required(expr.type) is UNKNOWN:
         raise InputError
     return expr
+
+
+def held_value(value: t.Expr) -> tuple[t.Local, t.LocalRead]:
+    """Return a hidden local for a value and a read of it, so that the value is computed once."""
+    local = t.Local("", types.required(value.type), value.span)
+    return local, t.LocalRead(value.span, local.type, local)
 
 
 @singledispatch
@@ -66,6 +75,8 @@ class Scope:
         # The locals of each open block, innermost last, and of the blocks that have ended.
         self.blocks: list[dict[str, t.Local]] = [{}]
         self.ended: dict[str, t.Local] = {}
+        # The value after `=`, for each `let` whose type is inferred from it.
+        self.let_values: dict[t.Local, Span] = {}
         # The variables of the loops over `links(…)`.
         self.followed: dict[t.Local, t.Linked] = {}
         # How many loops enclose the current statement.
@@ -116,7 +127,7 @@ class Scope:
 
     def field(self, record: Record, name: s.Name) -> Field:
         """Return a record's field, or raise with suggestions."""
-        found = _find_field(record, name)
+        found = _find_field(record, name, self.routine)
         self.context.mention(name, None if found.computed else found.span, found.type)
         return found
 
@@ -134,7 +145,7 @@ class Scope:
             case ListOf(item=item), ListOf() as wider if types.converts(item, wider.item):
                 return self._converted_items(expr, item, wider)
         if not types.converts(expr.type, wanted):
-            self.context.mistakes.append(mismatch(expr, wanted))
+            self.context.mistakes.append(mismatch(expr, wanted, self))
             return t.Constant(expr.span, UNKNOWN, None)
         if isinstance(expr, t.Constant) and wanted is FLOAT:
             return t.Constant(expr.span, FLOAT, float(expr.value))
@@ -151,7 +162,7 @@ class Scope:
         """Check an expression, and raise if it is optional or holds a mistake."""
         checked = known(self.check(expr, hint))
         if isinstance(checked.type, types.Optional):
-            raise InputError(may_be_none(checked))
+            raise InputError(may_be_none(checked, self))
         return checked
 
     def entity(self, expr: s.Expr | None, span: Span) -> tuple[t.Expr, Entity]:
@@ -172,7 +183,7 @@ class Scope:
         if not isinstance(entity, Entity):
             return self.convert(expr, VEC)
         if entity is not expr.type:
-            raise InputError(may_be_none(expr))
+            raise InputError(may_be_none(expr, self))
         if not entity.has_position:
             if "pos" in entity.fields:
                 known(t.FieldRead(expr.span, entity.fields["pos"].type, expr, entity.fields["pos"]))
@@ -262,6 +273,7 @@ class Scope:
                 f"this needs an entity of its own, and `{self.routine.title}` has none",
                 span,
                 help="name the entity or position that you mean, or declare this `for` a kind",
+                cause=(self.routine.span, "self"),
             )
         return t.Self(span, self.routine.subject)
 
@@ -296,17 +308,14 @@ class Scope:
         if own := self.own_field(text):
             record, found = own
             if variable:
+                help = f"rename one of them, or write `self.{text}` for the field"
                 raise mistake(
                     Code.AMBIGUOUS,
                     f"`{text}` could be the field of `{record}` or the {variable.word}",
                     span,
                     related=[(found.span, "the field"), (variable.span, f"the {variable.word}")],
-                    help="rename one of them"
-                    + (
-                        f", or write `self.{text}` for the field"
-                        if isinstance(record, Entity)
-                        else ""
-                    ),
+                    help=help if isinstance(record, Entity) else "rename one of them",
+                    cause=(found.span, variable.span),
                 )
             return t.FieldRead(span, found.type, t.Self(span, record), found)
         if variable:
@@ -343,26 +352,74 @@ class Scope:
         ]
 
 
-def may_be_none(expr: t.Expr) -> Diagnostic:
-    """Return the mistake of using an optional where a value is needed."""
-    text = expr.span.brief if len(expr.span.brief) < 40 else "…"
-    return Diagnostic(
-        Code.OPTIONAL,
-        f"this may be `none`: it is {described(expr.type)}",
-        expr.span,
-        help=f"unwrap it with `if let x = {text}:`, or give it a default with `({text} else …)`",
-    )
+def may_be_none(expr: t.Expr, scope: Scope, alternative: str = "") -> Diagnostic:
+    """Return the error for using an optional where a value is needed.
+
+    All such uses of one local, field or var in a routine share a `cause`, so only the first is
+    reported. The help offers `if let`, and then the `alternative`, which by default is `else`.
+    """
+    expr = _optional_part(expr)
+    text, nodes = _shortened(expr.span), list(s.walk(expr))
+    is_variable = all(isinstance(node, _PARTS_OF_A_VARIABLE) for node in nodes)
+    subject = f"`{text}`" if is_variable and text != "…" else "this"
+    message = f"{subject} may be `none`, because it is {described(expr.type)}"
+    diagnostic = Diagnostic(Code.OPTIONAL, message, expr.span)
+    if is_variable:
+        locals = (node.local for node in nodes if isinstance(node, t.LocalRead))
+        diagnostic.cause = scope.routine.span, expr.span.brief, *(each.span for each in locals)
+
+    unwrap, default = f"unwrap it with `if let x = {text}:`", f"({text} else …)"
+    match expr:
+        case t.LocalRead(local=local) if local in scope.let_values:
+            binding = f"let {local.name} = {_shortened(scope.let_values[local])}"
+            unwrap, default = f"replace the `let` with `if {binding}:`", f"{binding} else …"
+            diagnostic.related = [(local.span, "this `let` gives it a value that may be `none`")]
+        case t.LocalRead(local=each) | t.FieldRead(field=each) | t.GlobalRead(variable=each):
+            unwrap = f"unwrap it with `if let {each.name} = {text}:`"
+            diagnostic.related = [(each.span, "it is declared as optional here")]
+    # An event cannot be given a default.
+    if not (alternative or types.event_of(expr.type)):
+        alternative = f"give it a default: `{default}`"
+    diagnostic.help = f"{unwrap}, or {alternative}" if alternative else unwrap
+    return diagnostic
 
 
-def mismatch(expr: t.Expr, wanted: Type) -> Diagnostic:
+def _optional_part(expr: t.Expr) -> t.Expr:
+    """Return what makes an expression optional, looking inside conversions and conditionals."""
+    match expr:
+        case t.Convert():
+            parts = [expr.value]
+        case t.Conditional():
+            parts = [expr.then, expr.otherwise]
+        case _:
+            return expr
+    return first_optional(parts) or expr
+
+
+def first_optional(values: list[t.Expr]) -> t.Expr | None:
+    """Return the first value that is optional as written, and not only by a conversion."""
+    for part in map(_optional_part, values):
+        if isinstance(part.type, types.Optional) and not isinstance(part, t.Convert):
+            return part
+    return None
+
+
+def _shortened(span: Span) -> str:
+    return span.brief if len(span.brief) < 40 else "…"
+
+
+def mismatch(expr: t.Expr, wanted: Type, scope: Scope) -> Diagnostic:
     """Return the mistake of using an expression of the wrong type, with advice if there is any."""
     given = expr.type
-    if (
-        isinstance(given, types.Optional)
-        and wanted is not types.BOOL
-        and types.converts(given.inner, wanted)
-    ):
-        return may_be_none(expr)
+    message = f"expected {described(wanted)}, but this is {described(given)}"
+    if isinstance(given, types.Optional):
+        if wanted is types.BOOL:
+            # This shares its cause with the uses of `target` that follow `if target:`.
+            alternative = "" if given.inner is wanted else "test it with `exists(…)`"
+            optional = may_be_none(expr, scope, alternative)
+            return replace(optional, code=Code.MISMATCH, message=message, span=expr.span)
+        if types.converts(given.inner, wanted):
+            return may_be_none(expr, scope)
     help = ""
     if given is FLOAT and types.required(wanted) is INT:
         help = "use `round(…)`, or `div` for `/`; or make the other side a float, as in `0.0`"
@@ -372,8 +429,6 @@ def mismatch(expr: t.Expr, wanted: Type) -> Diagnostic:
         help = "ask a timer for `.done` or `.left`"
     elif given is types.RESOURCE:
         help = "ask a resource for `.capacity`, `.busy`, `.waiting` or `.utilisation`"
-    elif wanted is types.BOOL and isinstance(given, types.Optional):
-        help = "write `exists(…)`, or unwrap it with `if let x = …:`"
     elif wanted is types.BOOL and given in types.NUMBERS:
         help = "compare it, as in `x > 0`"
     elif given is types.BOOL and wanted in types.NUMBERS:
@@ -384,16 +439,16 @@ def mismatch(expr: t.Expr, wanted: Type) -> Diagnostic:
         help = "write an enum value without quotes"
         if isinstance(wanted, Table):
             help = f"write `{wanted}[{expr.span.brief}]`"
-    message = f"expected {described(wanted)}, but this is {described(given)}"
     return Diagnostic(Code.MISMATCH, message, expr.span, help=help)
 
 
-def _find_field(record: Record, name: s.Name) -> Field:
+def _find_field(record: Record, name: s.Name, routine: t.Routine) -> Field:
     if name.text in record.fields:
         return record.fields[name.text]
     message = f"`{record}` has no field named `{name.text}`"
     among = f"`{record}` has these fields"
     diagnostic = unknown(Code.UNKNOWN_FIELD, message, name.text, name.span, record.fields, among)
+    diagnostic.cause = routine.span, message
     if diagnostic.fix:
         diagnostic.related = [
             (record.fields[diagnostic.fix].span, "a similar field is declared here")

@@ -7,7 +7,7 @@ from functools import reduce
 from rulesim.diagnostics import Code, Diagnostic, InputError, Span
 from rulesim.language.check.code.arguments import bind
 from rulesim.language.check.code.cell_routes import check_route_over_cells
-from rulesim.language.check.code.expressions import held_value, list_index
+from rulesim.language.check.code.expressions import list_index
 from rulesim.language.check.code.keyed_draws import check_keyed
 from rulesim.language.check.code.links import check_link_to, check_other_end, check_route_over_links
 from rulesim.language.check.code.queries import (
@@ -21,7 +21,7 @@ from rulesim.language.check.code.queries import (
 )
 from rulesim.language.check.code.statements import check_writable
 from rulesim.language.check.context import mistake
-from rulesim.language.check.scope import Scope, check_expression, known
+from rulesim.language.check.scope import Scope, check_expression, held_value, known
 from rulesim.language.ir import nodes as t
 from rulesim.language.ir import types
 from rulesim.language.ir.builtins import BUILTINS

@@ -11,12 +11,20 @@ from rulesim.language.check.code.lookups import check_row
 from rulesim.language.check.code.metrics import may_read_metrics, read_metric
 from rulesim.language.check.code.queries import check_listing
 from rulesim.language.check.context import list_of, mistake, per_enum
-from rulesim.language.check.scope import Scope, check_expression, known
+from rulesim.language.check.scope import (
+    Scope,
+    check_expression,
+    first_optional,
+    held_value,
+    known,
+    may_be_none,
+)
 from rulesim.language.ir import nodes as t
 from rulesim.language.ir import types
 from rulesim.language.ir.builtins.dice import DICE_MEMBERS
 from rulesim.language.ir.declared_tables import Table
 from rulesim.language.ir.dice import standard_dice
+from rulesim.language.ir.model import Rule
 from rulesim.language.ir.parts import members
 from rulesim.language.ir.types import (
     BOOL,
@@ -153,6 +161,7 @@ def _unknown_name(name: s.Name, scope: Scope, wanted: Enum | None) -> InputError
     error = scope.context.not_found("value", name, scope.visible_names())
     for diagnostic in error.diagnostics:
         diagnostic.message = f"there is nothing named `{text}` here"
+        diagnostic.cause = scope.routine.span, diagnostic.message
         owners = [kind for kind in scope.model.kinds if text in kind.fields]
         if diagnostic.fix and (own := scope.own_field(diagnostic.fix)):
             diagnostic.related = [(own[1].span, "a similar field is declared here")]
@@ -168,8 +177,10 @@ def _unknown_name(name: s.Name, scope: Scope, wanted: Enum | None) -> InputError
             locals = (local for block in reversed(scope.blocks) for local in block.values())
             whose = next((n.name for n in locals if text in getattr(n.type, "fields", ())), None)
             diagnostic.notes = [f"`{text}` is a field of `{owners[0]}`"]
-            diagnostic.help = f"say whose, as in `{whose or 'x'}.{text}`"
+            diagnostic.help = f"say which entity's field you mean, as in `{whose or 'x'}.{text}`"
             diagnostic.fix = whose and f"{whose}.{text}"
+            if isinstance(scope.routine, Rule) and not (whose or scope.routine.subject):
+                diagnostic.help += f"; or declare `{scope.routine.title}` with `for {owners[0]}`"
         elif text in scope.context.declared("metric"):
             diagnostic.label, diagnostic.fix = "", None
             diagnostic.notes = [f"`{text}` is a metric, which only metrics and tests can read"]
@@ -242,12 +253,6 @@ def _cell(span: Span, row: t.Expr, table: Table, name: s.Name) -> t.Expr:
             diagnostic.help = f"only the columns that are declared under `table {table}` are read"
         raise InputError(diagnostic)
     return t.Index(span, column.item, t.GlobalRead(name.span, column.type, column), row)
-
-
-def held_value(value: t.Expr) -> tuple[t.Local, t.Expr]:
-    """Return a hidden local for a value and a read of it, so that the value is computed once."""
-    local = t.Local("", types.required(value.type), value.span)
-    return local, t.LocalRead(value.span, local.type, local)
 
 
 def _member(scope: Scope, span: Span, owner: t.Expr, name: s.Name) -> t.Expr:
@@ -408,6 +413,8 @@ def _collection(expr: s.Collection, scope: Scope, hint: Type | None) -> t.Expr:
             help="give it a type, as in `let xs: list[float] = []`",
         )
     items, shared = check_same_type(scope, values, None, expr.span)
+    if optional := first_optional(items):
+        raise InputError(may_be_none(optional, scope))
     return t.Compose(expr.span, list_of(shared, expr.span), items)
 
 

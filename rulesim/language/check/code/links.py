@@ -7,7 +7,7 @@ that is its near end, and the other is its far end.
 from rulesim.diagnostics import Code, InputError, Span
 from rulesim.language.check.code.arguments import bind
 from rulesim.language.check.context import Context, mistake
-from rulesim.language.check.scope import Scope, known
+from rulesim.language.check.scope import Scope, held_value, known
 from rulesim.language.ir import nodes as t
 from rulesim.language.ir import types
 from rulesim.language.ir.types import BOOL, FLOAT, INT, Entity, Field, Type, described
@@ -94,11 +94,6 @@ def _far_end(link: t.Expr, source: t.Linked, span: Span) -> t.Expr:
     return t.FarEnd(span, source.link.ends(source.incoming)[1].type, link, origin, source.incoming)
 
 
-def _held(value: t.Expr) -> t.LocalRead:
-    local = t.Local("", types.required(value.type), value.span)
-    return t.LocalRead(value.span, local.type, local)
-
-
 def check_other_end(call: s.Call, scope: Scope) -> t.Expr:
     """Check `other_end(link)`: the end that the loop, `at` or `self` did not come from."""
     given, span = bind(call, ["link"], ["at"]), call.span
@@ -120,14 +115,14 @@ def check_other_end(call: s.Call, scope: Scope) -> t.Expr:
     if shared is None:
         message = f"the ends of `{link}` have no type in common"
         raise mistake(Code.MISMATCH, message, span, help="read its `.source` or `.target`")
-    held, maybe = _held(value), types.optional(source.type)
+    (local, held), maybe = held_value(value), types.optional(source.type)
     at = scope.convert(_at(scope, given.get("at"), span, link, source), maybe)
     first, second = (t.FieldRead(span, end.type, held, end) for end in (source, target))
     is_first = t.Binary(span, BOOL, "==", scope.convert(first, maybe), at)
     other = t.Conditional(
         span, shared, is_first, scope.convert(second, shared), scope.convert(first, shared)
     )
-    return t.Unwrap(span, shared, value, held.local, other, other)
+    return t.Unwrap(span, shared, value, local, other, other)
 
 
 def check_link_to(call: s.Call, scope: Scope) -> t.Expr:
@@ -136,11 +131,11 @@ def check_link_to(call: s.Call, scope: Scope) -> t.Expr:
     source = _followed(call, given, scope)
     link, result = source.link, types.optional(source.link)
     other = _at(scope, given["other"], span, link, link.ends(source.incoming)[1])
-    held, each = _held(other), t.Local("", link, span)
+    (local, held), each = held_value(other), t.Local("", link, span)
     is_it = t.Binary(span, BOOL, "==", _far_end(t.LocalRead(span, link, each), source, span), held)
     found = t.Query(span, result, "first", t.Loop(span, each, source, is_it), None, None, "")
     nothing = scope.convert(t.Constant(span, types.NONE, None), result)
-    return t.Unwrap(span, result, other, held.local, found, nothing)
+    return t.Unwrap(span, result, other, local, found, nothing)
 
 
 def check_route_over_links(call: s.Call, scope: Scope) -> t.Expr:

@@ -3,10 +3,9 @@
 from functools import reduce
 
 from rulesim.diagnostics import Code, InputError, Span, listed
-from rulesim.language.check.code.expressions import held_value
 from rulesim.language.check.code.statements import check_block, check_statement
 from rulesim.language.check.context import mistake
-from rulesim.language.check.scope import Scope, known
+from rulesim.language.check.scope import Scope, held_value, known
 from rulesim.language.ir import nodes as t
 from rulesim.language.ir.const_eval import evaluate
 from rulesim.language.ir.types import BOOL, INT, UNKNOWN, Enum, described

@@ -3,9 +3,16 @@
 import re
 
 from rulesim.diagnostics import Code, InputError, Span
-from rulesim.language.check.code.expressions import check_same_type, held_value, needs_a_hint
+from rulesim.language.check.code.expressions import check_same_type, needs_a_hint
 from rulesim.language.check.context import list_of, mistake
-from rulesim.language.check.scope import Scope, check_expression, known, may_be_none
+from rulesim.language.check.scope import (
+    Scope,
+    check_expression,
+    first_optional,
+    held_value,
+    known,
+    may_be_none,
+)
 from rulesim.language.ir import nodes as t
 from rulesim.language.ir import types
 from rulesim.language.ir.types import (
@@ -95,7 +102,7 @@ def arithmetic(scope: Scope, span: Span, op: str, left: t.Expr, written: s.Expr)
         return t.Binary(span, a, op, left, right if b == a else scope.convert(right, a.item))
     for side in (left, right):
         if isinstance(side.type, types.Optional):
-            raise InputError(may_be_none(side))
+            raise InputError(may_be_none(side, scope))
     if a in NUMBERS and b in NUMBERS:
         shared = INT if a is b is INT and op != "/" else FLOAT
         return t.Binary(span, shared, op, scope.convert(left, shared), scope.convert(right, shared))
@@ -145,10 +152,7 @@ def _comparison(expr: s.Binary, scope: Scope) -> t.Expr:
         if not _has_equality(shared):
             raise mistake(Code.MISMATCH, f"{described(shared)} cannot be compared", expr.span)
     elif isinstance(shared, types.Optional):
-        written = (side.value if isinstance(side, t.Convert) else side for side in (left, right))
-        raise InputError(
-            may_be_none(next((w for w in written if isinstance(w.type, types.Optional)), left))
-        )
+        raise InputError(may_be_none(first_optional([left, right]) or left, scope))
     elif shared not in NUMBERS and not isinstance(shared, Enum):
         advice: dict[Type, str] = {
             VEC: "compare `length(…)`, `.x` or `.y`",

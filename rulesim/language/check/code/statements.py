@@ -66,6 +66,8 @@ def _let(statement: s.Let, scope: Scope) -> t.Statement:
     # An event lasts as long as the block that raised it, so its name cannot be given another.
     local = scope.declare(statement.name, type, mutable=not types.event_of(type))
     local.newborn = isinstance(value, t.Spawn)
+    if not declared:
+        scope.let_values[local] = statement.value.span
     if type is types.NONE:
         local.type = types.UNKNOWN
         help = f"write `let {local.name}: float? = none`, with the type that you mean"
@@ -103,7 +105,7 @@ def _assign(statement: s.Assign, scope: Scope) -> t.Statement:
         return t.Assign(span, target, op, scope.expect(statement.value, FLOAT))
     combined = arithmetic(scope, span, op, target, statement.value)
     if combined.type != target.type:
-        diagnostic = mismatch(combined, target.type)
+        diagnostic = mismatch(combined, target.type, scope)
         diagnostic.message = (
             f"`{target.span.brief}` is {described(target.type)}, but this makes it "
             f"{described(combined.type)}"
