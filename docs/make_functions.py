@@ -9,15 +9,15 @@ HEAD = """# Built-in functions
 
 <!-- `make docs` writes this page from rulesim/language/ir/builtins/ and glossary.py. -->
 
-A `position` or a place is a vec or an entity. An int will do for a float.
-[The language](language.md) tells more about queries, space and chance.
+A `position` or a `place` is a vec or an entity. An int can be passed wherever a float is expected.
+[The language](language.md) explains queries, space and randomness.
 """
 
 
 def page() -> str:
     lines = [HEAD]
     for topic in dict.fromkeys(each.topic for each in GLOSSARY.values()):
-        lines += [f"## {topic}", "", "| name | gives |", "| --- | --- |"]
+        lines += [f"## {topic}", "", "| name | description |", "| --- | --- |"]
         for each in GLOSSARY.values():
             if each.topic == topic:
                 lines.append(f"| {'<br>'.join(f'`{form}`' for form in each.forms)} | {each.doc} |")

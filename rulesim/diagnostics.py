@@ -1,8 +1,8 @@
-"""Errors and warnings as data: where they are, what they are, and how to mend them.
+"""Errors and warnings as data: where they are, what they are, and how to fix them.
 
 A `Source` is the text of a file, a `Span` is a place in one, and a `Diagnostic` is a message about
-a span. Every stage reports a user's mistakes by raising a `RulesimError` that holds diagnostics.
-Nothing is printed here. The functions at the end help to word messages.
+a span. Every stage reports a user's errors by raising a `RulesimError` that holds diagnostics.
+Nothing is printed here. The functions at the end help to write messages.
 """
 
 import re
@@ -16,9 +16,9 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
-# The search for mistakes stops at this many, since wording one takes a few milliseconds.
+# The search for errors stops at this many, since building a message takes a few milliseconds.
 MOST_MISTAKES = 200
-# Of a scenario's mistakes, only the first are shown.
+# Of a scenario's errors, only the first are shown.
 MOST_SHOWN = 50
 # A note lists at most this many of the lines on which an error is repeated.
 _MOST_ECHOES = 10
@@ -26,7 +26,7 @@ _MOST_ECHOES = 10
 WORKBOOK_MARK = "rulesim workbook, format 1"
 # What `visible` shows in place of each control character.
 _SYMBOLS = {code: 0x2400 + code for code in range(32) if chr(code) not in "\t\n"} | dict.fromkeys(
-    # Among these are the marks that turn the direction of text round.
+    # Among these are the marks that reverse the direction of text.
     [*range(0x7F, 0xA0), *range(0x2028, 0x202F), *range(0x2066, 0x206A)],
     0xFFFD,
 )
@@ -39,7 +39,7 @@ class Source:
     path: Path
     name: str
     text: str = field(repr=False)
-    # Where another file first asked for it.
+    # Where another file first named it.
     named_at: "Span | None" = field(default=None, repr=False)
     # Whether it is held in a manifest or a saved world, where nobody can edit it.
     is_stored: bool = False
@@ -206,14 +206,14 @@ class Diagnostic:
     span: Span | None = None
     # A few words that are shown beside the span.
     label: str = ""
-    # Other places that bear on it, each with its own label.
+    # Other places that are involved, each with its own label.
     related: Sequence[tuple[Span, str]] = ()
     # Further facts, and then advice on what to do.
     notes: Sequence[str] = ()
     help: str = ""
     # Text that could replace what `span` covers.
     fix: str | None = None
-    # For a name that is not known: all that could have stood there.
+    # For a name that is not known: all the names that would be valid there.
     candidates: Sequence[str] = field(default=(), repr=False)
     # Errors with equal causes are one problem, such as each use of a name that is not declared.
     cause: Hashable = field(default=None, repr=False)
@@ -230,7 +230,7 @@ class Diagnostic:
 
 
 class RulesimError(Exception):
-    """A failure that the user can mend. `diagnostics` says what and where.
+    """A failure that the user can fix. `diagnostics` says what and where.
 
     `exit_code` is the status with which a command then ends.
     """
@@ -246,16 +246,16 @@ class RulesimError(Exception):
 
 
 class InputError(RulesimError):
-    """A mistake in rules, a scenario or a setting. Nothing was run."""
+    """An error in rules, a scenario or a setting. Nothing was run."""
 
 
 def misuse(message: str, help: str = "") -> InputError:
-    """Return the error for a mistake in a command line, or in a call from Python."""
+    """Return the error for an error in a command line, or in a call from Python."""
     return InputError(Diagnostic(Code.USAGE, message, help=help))
 
 
 class CannotGoOn(InputError):
-    """No seed could resume from a checkpoint, which is a mistake in the input and no failed run."""
+    """No seed could resume from a checkpoint, which is an input error, not a failed run."""
 
 
 class WriteError(InputError):

@@ -14,7 +14,7 @@ exports.activate = async () => {
     await client.start();
   } catch {
     client = undefined;
-    const advice = `Cannot start "${command} lsp". Install rulesim with its lsp extra, and say where it is.`;
+    const advice = `Cannot start "${command} lsp". Install rulesim with its lsp extra, and set rulesim.command to its path.`;
     if (await window.showErrorMessage(advice, "Set rulesim.command")) {
       commands.executeCommand("workbench.action.openSettings", "rulesim.command");
     }

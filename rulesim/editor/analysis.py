@@ -1,4 +1,4 @@
-"""Answers an editor's questions about a file, with the checker: its mistakes, and what a name is.
+"""Answers an editor's questions about a file, with the checker: its errors, and what a name is.
 
 A position here is an offset into the file's text. A *mention* is one use of a name.
 """
@@ -49,7 +49,7 @@ class Description:
 
 
 class Analysis:
-    """The checked model that one rules file belongs to, even if it has mistakes."""
+    """The checked model that one rules file belongs to, even if it has errors."""
 
     def __init__(
         self, path: Path, texts: Mapping[Path, str], model: list[Path] | None = None
@@ -60,7 +60,7 @@ class Analysis:
 
     @property
     def diagnostics(self) -> list[Diagnostic]:
-        """The mistakes, or else the warnings. What is unused is left to `rulesim check`."""
+        """The errors, or else the warnings. Only `rulesim check` reports unused declarations."""
         return in_reading_order(self.context.mistakes or self.context.model.warnings)
 
     def _holds(self, span: Span, offset: int) -> bool:

@@ -6,8 +6,8 @@ from pygments.token import Comment, Keyword, Name, Number, Operator, String
 
 from rulesim.editor.lexer import RulesLexer
 
-# The protocol's name for each sort, the most particular first.
-_SORTS = [
+# The protocol's name for each type of token, the most specific first.
+_TOKEN_TYPES = [
     (Comment, "comment"),
     (String, "string"),
     (Number, "number"),
@@ -19,7 +19,7 @@ _SORTS = [
     (Name.Class, "type"),
     (Name.Function, "function"),
 ]
-LEGEND = list(dict.fromkeys(name for _, name in _SORTS))
+LEGEND = list(dict.fromkeys(name for _, name in _TOKEN_TYPES))
 
 
 def semantic_tokens(text: str, length_of: Callable[[str], int]) -> Iterator[int]:
@@ -30,7 +30,7 @@ def semantic_tokens(text: str, length_of: Callable[[str], int]) -> Iterator[int]
     """
     line = column = last_line = last_column = 0
     for _, token, piece in RulesLexer().get_tokens_unprocessed(text):
-        if sort := next((name for each, name in _SORTS if token in each), None):
+        if sort := next((name for each, name in _TOKEN_TYPES if token in each), None):
             onward = column - last_column if line == last_line else column
             yield from (line - last_line, onward, length_of(piece), LEGEND.index(sort), 0)
             last_line, last_column = line, column

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from rulesim.diagnostics import Diagnostic
+from rulesim.diagnostics import Code, Diagnostic
 from rulesim.editor.analysis import Analysis, doc_above, row_text
 from rulesim.language.ir.declared_tables import Table
 from rulesim.language.ir.glossary import GLOSSARY
@@ -62,7 +62,7 @@ def complete(path: Path, texts: Mapping[Path, str], offset: int) -> list[Complet
     for line in _finished_lines(before + _PROBE, after):
         analysis = Analysis(path, {**texts, path: text[:start] + line + text[end:]}, model)
         for mistake in analysis.context.mistakes:
-            if mistake.span and mistake.span.text == _PROBE and mistake.code != "E0101":
+            if mistake.span and mistake.span.text == _PROBE and mistake.code is not Code.SYNTAX:
                 return _completions_from(mistake, analysis, before)
     return [] if before.endswith(".") else _keywords(_CLAUSE_WORDS)
 

@@ -136,7 +136,7 @@ def _spawn(model: CheckedModel, docs: dict[object, str]) -> Schema:
                 "then": {"properties": own},
             }
         )
-    # One that changes a named entity of the scenario that it extends need not repeat the kind.
+    # `kind` is optional, because a `[[spawn]]` may change a named entity of a base scenario.
     named = {"enum": [kind.name for kind in kinds]} if kinds else _TEXT
     return _table(_keys(SpawnTable) | {"kind": named}) | ({"allOf": cases} if cases else {})
 
@@ -154,9 +154,12 @@ def json_schema(model: CheckedModel) -> Schema:
     changed = _params(model) | {"additionalProperties": {"type": "object"}}
     changed["patternProperties"] = changed.get("patternProperties", {}) | {r"\.": {}}
     keys = {
-        "rules": _any_of(_TEXT, _array(_TEXT)) | {"description": "The rules file, or a list."},
-        "extends": _TEXT | {"description": "A scenario that this one changes."},
-        "draws": _TEXT | {"description": "A table of params, of which each seed takes one row."},
+        "rules": _any_of(_TEXT, _array(_TEXT))
+        | {"description": "The rules file, or a list of rules files."},
+        "extends": _TEXT
+        | {"description": "A base scenario, whose settings this one inherits and overrides."},
+        "draws": _TEXT
+        | {"description": "A table of parameter draws. Each seed takes its params from one row."},
         **_keys(SimConfig),
         "limits": _table(_keys(Limits)),
         "params": params,
@@ -177,7 +180,9 @@ def json_schema(model: CheckedModel) -> Schema:
         "targets": {
             "type": "object",
             "additionalProperties": _TEXT,
-            "description": 'For a metric, the range that it should be in: "45%..55%", or "..180".',
+            "description": (
+                'The range that each metric should be in, such as "45%..55%" or "..180".'
+            ),
         },
         "sweep": _table(_keys(SweepTable) | {"vary": {"type": "object", "properties": varied}}),
         "tune": _table(

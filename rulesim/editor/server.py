@@ -28,7 +28,7 @@ from rulesim.language.check.context import Mention
 from rulesim.version import __version__
 
 # A pause in typing, after which it is worth checking again.
-_SETTLE_S = 0.1
+_PAUSE_S = 0.1
 _KINDS = {
     "keyword": lsp.CompletionItemKind.Keyword,
     "file": lsp.CompletionItemKind.File,
@@ -60,19 +60,19 @@ def _typed_column(line: str, at: Span) -> int:
 
 
 def _outside_workbooks(found: Diagnostic) -> Diagnostic:
-    """Move a diagnostic from a workbook, which no editor shows, to where that is named."""
+    """Move a diagnostic from a workbook, which no editor shows, to the line that names the file."""
 
-    def told(span: Span, text: str) -> str:
+    def with_place(span: Span, text: str) -> str:
         return f"{span.source.name}:{span.address}: {text}"
 
     found = replace(
         found,
         related=[each for each in found.related if not each[0].address],
-        notes=[*found.notes, *(told(*each) for each in found.related if each[0].address)],
+        notes=[*found.notes, *(with_place(*each) for each in found.related if each[0].address)],
     )
     if not (found.span and found.span.address):
         return found
-    message, named_at = told(found.span, found.message), found.span.source.named_at
+    message, named_at = with_place(found.span, found.message), found.span.source.named_at
     return replace(found, message=message, span=named_at, fix=None)
 
 
@@ -103,11 +103,11 @@ class Server(LanguageServer):
         documents = self.workspace.text_documents.values()
         return next((each.uri for each in documents if _path(each.uri) == path), path.as_uri())
 
-    def offset(self, asked: _PositionParams) -> tuple[Path, int]:
+    def offset(self, params: _PositionParams) -> tuple[Path, int]:
         """Return the file and the offset that a request asks about."""
-        path = _path(asked.text_document.uri)
+        path = _path(params.text_document.uri)
         lines = [f"{line}\n" for line in self.typed().get(path, "").split("\n")]
-        place = self.workspace.position_codec.position_from_client_units(lines, asked.position)
+        place = self.workspace.position_codec.position_from_client_units(lines, params.position)
         before = "".join(lines[: place.line]) + "".join(lines[place.line :][:1])[: place.character]
         return path, len(_as_read(before))
 
@@ -139,7 +139,7 @@ class Server(LanguageServer):
         """Check the open files again, once typing pauses."""
         if self._due:
             self._due.cancel()
-        self._due = asyncio.get_running_loop().call_later(_SETTLE_S, self._publish)
+        self._due = asyncio.get_running_loop().call_later(_PAUSE_S, self._publish)
 
     def _publish(self) -> None:
         """Send the diagnostics of each file that has or had any: an edit to one may fix another."""
@@ -163,14 +163,14 @@ class Server(LanguageServer):
     def converted(self, found: Diagnostic) -> lsp.Diagnostic:
         """Return a diagnostic in the protocol's form."""
         start = lsp.Position(0, 0)
-        mend = (
+        advice = (
             f"{found.help}: {found.fix}"
             if found.fix and found.fix not in found.help
             else found.help
         )
         return lsp.Diagnostic(
             self.range(found.span) if found.span else lsp.Range(start, start),
-            "\n".join(filter(None, [found.message, found.label, *found.notes, mend])),
+            "\n".join(filter(None, [found.message, found.label, *found.notes, advice])),
             lsp.DiagnosticSeverity.Error if found.is_error else lsp.DiagnosticSeverity.Warning,
             found.code.value,
             source="rulesim",
@@ -180,9 +180,9 @@ class Server(LanguageServer):
             ],
         )
 
-    def mention(self, asked: _PositionParams) -> tuple[Analysis, Mention] | None:
+    def mention(self, params: _PositionParams) -> tuple[Analysis, Mention] | None:
         """Return the name that a request asks about, with the analysis of its model."""
-        path, offset = self.offset(asked)
+        path, offset = self.offset(params)
         if path.suffix.lower() == ".toml":
             return None
         analysis = Analysis(path, self.texts())
@@ -220,27 +220,29 @@ for _change in (
 
 
 @server.feature(lsp.TEXT_DOCUMENT_HOVER)
-def _hover(asked: lsp.HoverParams) -> lsp.Hover | None:
-    if not (found := server.mention(asked)) or not (told := found[0].describe(found[1])):
+def _hover(params: lsp.HoverParams) -> lsp.Hover | None:
+    if not (found := server.mention(params)) or not (description := found[0].describe(found[1])):
         return None
-    fence = "`" * max(3, 1 + max(map(len, re.findall("`+", told.code)), default=0))
+    fence = "`" * max(3, 1 + max(map(len, re.findall("`+", description.code)), default=0))
     # A doc is text, and only its code spans are Markdown.
-    doc = re.sub(r"(`[^`]*`)|([\\*_\[\]<>#&~`])", lambda part: part[1] or f"\\{part[2]}", told.doc)
-    content = f"{fence}rules\n{told.code}\n{fence}\n{doc}".rstrip()
+    doc = re.sub(
+        r"(`[^`]*`)|([\\*_\[\]<>#&~`])", lambda part: part[1] or f"\\{part[2]}", description.doc
+    )
+    content = f"{fence}rules\n{description.code}\n{fence}\n{doc}".rstrip()
     return lsp.Hover(
         lsp.MarkupContent(lsp.MarkupKind.Markdown, content), server.range(found[1].span)
     )
 
 
 @server.feature(lsp.TEXT_DOCUMENT_DEFINITION)
-def _definition(asked: lsp.DefinitionParams) -> lsp.Location | None:
-    found = server.mention(asked)
+def _definition(params: lsp.DefinitionParams) -> lsp.Location | None:
+    found = server.mention(params)
     return server.location(found[1].declared) if found and found[1].declared else None
 
 
 @server.feature(lsp.TEXT_DOCUMENT_COMPLETION, lsp.CompletionOptions(trigger_characters=[".", '"']))
-def _completion(asked: lsp.CompletionParams) -> list[lsp.CompletionItem]:
-    (path, offset), texts = server.offset(asked), server.texts()
+def _completion(params: lsp.CompletionParams) -> list[lsp.CompletionItem]:
+    (path, offset), texts = server.offset(params), server.texts()
     offered = (
         complete(path, texts, offset) if path in texts and path.suffix.lower() != ".toml" else []
     )
@@ -257,13 +259,13 @@ def _completion(asked: lsp.CompletionParams) -> list[lsp.CompletionItem]:
 
 
 @server.feature(lsp.TEXT_DOCUMENT_CODE_ACTION)
-def _code_actions(asked: lsp.CodeActionParams) -> list[lsp.CodeAction]:
-    return server.fixes(asked.text_document.uri, asked.range)
+def _code_actions(params: lsp.CodeActionParams) -> list[lsp.CodeAction]:
+    return server.fixes(params.text_document.uri, params.range)
 
 
 @server.feature(lsp.TEXT_DOCUMENT_SEMANTIC_TOKENS_FULL, lsp.SemanticTokensLegend(LEGEND, []))
-def _colours(asked: lsp.SemanticTokensParams) -> lsp.SemanticTokens:
-    path = _path(asked.text_document.uri)
+def _colours(params: lsp.SemanticTokensParams) -> lsp.SemanticTokens:
+    path = _path(params.text_document.uri)
     text = "" if path.suffix.lower() == ".toml" else server.typed().get(path, "")
     length_of = server.workspace.position_codec.client_num_units
     return lsp.SemanticTokens(list(semantic_tokens(text, length_of)))

@@ -1,7 +1,7 @@
 """Reads dates, and turns them into times: the seconds since a scenario's `start`.
 
-A date may have a time of day and a time zone. Each function raises `ValueError` with words for the
-user.
+A date may have a time of day and a time zone. Each function raises `ValueError` with a message for
+the user.
 """
 
 import re
@@ -49,7 +49,7 @@ def _match(text: str) -> re.Match[str] | None:
 
 
 def is_date(text: str) -> bool:
-    """Tell whether a text has the form of a date, even of one that does not exist."""
+    """Return whether a text has the form of a date, even of one that does not exist."""
     return 5 < len(text) < 50 and _match(text) is not None
 
 
@@ -62,7 +62,7 @@ def shown_order(texts: Iterable[str]) -> str:
     orders = {DAY_FIRST for each in found if int(each["a"]) > 12}
     orders |= {MONTH_FIRST for each in found if int(each["b"]) > 12}
     if len(orders) > 1:
-        raise ValueError("some dates here have the day first, and others the month")
+        raise ValueError("some dates here have the day first, and others have the month first")
     return orders.pop() if orders else ""
 
 
@@ -100,11 +100,11 @@ def date_text(moment: datetime) -> str:
 
 
 def seconds_since(start: datetime | None, moment: datetime) -> float:
-    """Return a date as a time. Unless both have time zones, each is read as its own clock shows."""
+    """Return a date as a time. Time zones are ignored unless both dates have one."""
     if start is None:
         raise ValueError(
             f"the date {date_text(moment)} needs a `start` to count from: write "
-            f"`start = {moment.date()}`, say, at the top of the scenario"
+            f"a line such as `start = {moment.date()}` at the top of the scenario"
         )
     if not (start.tzinfo and moment.tzinfo):
         start, moment = start.replace(tzinfo=None), moment.replace(tzinfo=None)
@@ -112,7 +112,7 @@ def seconds_since(start: datetime | None, moment: datetime) -> float:
 
 
 def without_dates(value: Any, start: datetime | None) -> Any:
-    """Return what a setting writes, with each date in it as a duration such as `86400s`."""
+    """Return a setting's value, with each date in it as a duration such as `86400s`."""
 
     def duration(moment: Any) -> str:
         return f"{seconds_since(start, read_date(moment))!r}".removesuffix(".0") + "s"
@@ -127,7 +127,7 @@ def without_dates(value: Any, start: datetime | None) -> Any:
 
 
 def dates_as_times(type: types.Type, value: Any, start: datetime | None) -> Any:
-    """Do as `without_dates`, if the value is for a type that can hold times."""
+    """Apply `without_dates` to the value, if its type can hold times."""
     held = (leaf.item if isinstance(leaf, types.ListOf) else leaf for leaf in leaves(type))
     holds_times = not {types.FLOAT, types.TIMER}.isdisjoint(held)
     return without_dates(value, start) if holds_times else value

@@ -1,7 +1,7 @@
 """Splits the texts in which people write several values at once, for cells and settings alike.
 
 Those are amounts, such as `3 ore, 1 wood`, and items between slashes, such as `10/20/40`. Each
-function raises `ValueError` with words for the user.
+function raises `ValueError` with a message for the user.
 """
 
 import math
@@ -16,7 +16,7 @@ _SLASHED = re.compile(r"[^\s/,;|]+(?:\s*/\s*[^\s/,;|]+)+")
 _DURATION = re.compile(r"[0-9.]+/[0-9]+[a-z]+")
 # Above this, nobody means a lone `a/b` in a list as a fraction, unless `a` is 1.
 _LARGEST_DENOMINATOR = 100
-# A comma parts two amounts, unless it is inside a number that goes on to its name.
+# A comma separates two amounts, unless it stands between two digits.
 _BETWEEN_AMOUNTS = re.compile(r"[;|\n]|(?<![0-9]),|,(?![0-9])|\s\+\s")
 # The ways to write one amount, in order of preference. A name may itself hold spaces and digits.
 _AMOUNT_FORMS = [
@@ -50,7 +50,7 @@ def read_fraction(text: str) -> float | None:
 
 
 def proves_slashed_items(text: str) -> bool:
-    """Tell whether a text can only be items between slashes, as `1/2/3` and `20/60` can."""
+    """Return whether a text can only be items between slashes, as `1/2/3` and `20/60` can."""
     if not _SLASHED.fullmatch(text) or _DURATION.fullmatch(text):
         return False
     if not (match := _FRACTION.fullmatch(text)):
@@ -66,7 +66,7 @@ def slashed_items(
     others_prove: Callable[[], bool] = lambda: False,
     has_marks: Callable[[list[str]], bool] = lambda items: False,
 ) -> list[str]:
-    """Return a list's items if only slashes part them, and otherwise nothing.
+    """Return a list's items if only slashes separate them, and otherwise nothing.
 
     Among floats, `1/4` is a fraction. `others_prove` tells whether the other cells of its column
     have items between slashes, which overrules that. `has_marks` tells whether the commas in some
@@ -103,7 +103,7 @@ def read_amounts(text: str, name_of: Callable[[str], str | None]) -> list[tuple[
 
 
 def _amounts_in(text: str, name_of: Callable[[str], str | None]) -> Iterator[tuple[str, str]]:
-    """Yield the amount in a text, or the several that only spaces or slashes part."""
+    """Yield the amount in a text, or the several that only spaces or slashes separate."""
     if name := name_of(text):
         yield name, ""
         return

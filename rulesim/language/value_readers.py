@@ -82,7 +82,9 @@ def read_duration(value: Any) -> Fraction:
     ):
         return exact(float(value))
     if "tick" in str(value):
-        raise ValueError("a duration is in seconds; give a run's length in ticks with `ticks`")
+        raise ValueError(
+            "a duration cannot be in ticks; to set a run's length in ticks, use `ticks`"
+        )
     raise ValueError(f'expected a duration such as "30s", "2min" or "1/60s", not {shown(value)}')
 
 
@@ -126,7 +128,7 @@ def about_units(text: str) -> str:
     `m` could mean minutes, metres or millions, so it is not read.
     """
     if re.fullmatch(r"[\d.]{1,20}m", text):
-        return f"; minutes are `{text}in`, and millions `{text.upper()}`"
+        return f"; minutes are `{text}in`, and millions are `{text.upper()}`"
     return f"; write `{text.upper()}`" if re.fullmatch(r"[\d.]{1,20}[kbt]", text) else ""
 
 
@@ -164,7 +166,7 @@ def _items(value: Any) -> list[Any] | None:
 
 
 def names_items(type: PerEnum, value: Any) -> bool:
-    """Tell whether a value is a text that names some items, and not one number for them all."""
+    """Return whether a value is a text that names some items, and not one number for them all."""
     is_named = types.assigned_type(type.item) in (*types.NUMBERS, types.BOOL, types.DICE)
     if not (isinstance(value, str) and is_named):
         return False
@@ -188,7 +190,7 @@ def read_named_items(
         if any(given) and given[1:]:
             raise ValueError(f"`{name}` is given twice in {shown(text)}")
         if not given[0] and type.item not in (*types.WHOLES, types.BOOL):
-            raise ValueError(f"`{name}` needs its amount, as in `{name}: 2`")
+            raise ValueError(f"`{name}` needs an amount, as in `{name}: 2`")
         items[name] = given[0] or str(len(given) if type.item in types.WHOLES else 1)
     return items
 
@@ -208,7 +210,9 @@ def partial_base(field: types.Field, given: Any, params: dict[str, Any] | None) 
     try:
         return evaluate(field.default, params)
     except InputError:
-        raise ValueError("give all its values: its default is not known before the run") from None
+        raise ValueError(
+            "give a value for every item, because the field's default is not known before the run"
+        ) from None
 
 
 def read_value(type: Type, value: Any, entity: EntityReader | None = None, base: Any = None) -> Any:

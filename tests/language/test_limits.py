@@ -43,7 +43,7 @@ TOO_MUCH = {
         2,
         "this model makes too much code",
     ),
-    "a table for an enum": (WIDE + "var u: float[E][E][E]", 2, "the most is 1,048,576"),
+    "a table for an enum": (WIDE + "var u: float[E][E][E]", 2, "the limit is 1,048,576"),
     "cells": ("space 1e5 by 1e5 wrap\ncells:\n    a: int", 2, "limit of 100,000,000 cells"),
     "entities": ("kind A\nsetup: spawn A\nrule r for A: spawn A", 3, "the most is 10,000,000"),
     "a list": ("var xs = [1]\nrule r: xs += xs", 3, "the most is 10,000,000 items"),

@@ -159,7 +159,7 @@ player for Seat:
     ],
 )
 def test_a_secret_may_not_fix_what_comes_after_a_choice(model, rule):
-    with pytest.raises(rulesim.InputError, match="would know what comes next"):
+    with pytest.raises(rulesim.InputError, match=r"would know the .* remaining (items|turns)"):
         model(DECK + rule)
 
 
@@ -190,7 +190,7 @@ def test_what_is_seen_or_still_to_be_drawn_may(model, rule):
 )
 def test_a_secret_may_not_be_read_before_a_choice_beside_it(model, line):
     rules = f"{DECK}fn ask() -> int for Seat: return choose(range(4)) else 0\n"
-    with pytest.raises(rulesim.InputError, match="before the `choose` beside it"):
+    with pytest.raises(rulesim.InputError, match="before the `choose` in the same expression"):
         model(f"{rules}rule r for Seat sequential: {line}")
 
 
@@ -225,7 +225,7 @@ def test_to_guess_a_field_is_not_to_guess_who_is_there(model):
             guess:
                 for b in Bandit: b.hp = roll(d6)
     """
-    with pytest.raises(rulesim.InputError, match="has put in `Bandit`"):
+    with pytest.raises(rulesim.InputError, match="another player's choice: `Bandit`"):
         model(rules)
 
 

@@ -1,9 +1,9 @@
 """Checks what depends on who calls whom: recursion, the depth of calls, and effects.
 
 A *routine* is any piece of code: a rule, a hook, a function or a default. Raising an event counts
-as a call of its hooks. An *effect* is a change to the world, and a *plain* rule is one in which all
-entities act at once. A *cycle* is a group of routines that can all reach each other. Only functions
-may form one.
+as a call of its hooks. An *effect* is a change to the world, and a *simultaneous* rule is one in
+which all entities act at once. A *cycle* is a group of routines that can all reach each other. Only
+functions may form one.
 """
 
 from collections.abc import Callable, Iterator
@@ -24,7 +24,7 @@ Edges = list[tuple[t.Routine, Span]]
 
 
 def check_effects(model: CheckedModel, routines: list[t.Routine]) -> list[Diagnostic]:
-    """Return the mistakes in the call graph, and the effects that reach where none may be.
+    """Return the errors in the call graph, and the effects in code that may not have any.
 
     Also mark the functions and the calls that are recursive, and the routines that can wait.
     """
@@ -34,20 +34,12 @@ def check_effects(model: CheckedModel, routines: list[t.Routine]) -> list[Diagno
     for routine in routines:
         for function, span, context in routine.pure_calls:
             if effect := effects[function]:
-                found.append(
-                    Diagnostic(
-                        Code.EFFECT,
-                        f"{context} cannot call `{function.title}`, which changes the world",
-                        span,
-                        related=[(effect, "it does so here")],
-                        help="call it in a statement of its own, such as `let x = …`"
-                        + (
-                            ", or as the whole condition of an `if`"
-                            if "condition" in context
-                            else ""
-                        ),
-                    )
-                )
+                message = f"{context} cannot call `{function.title}`, which changes the world"
+                related = [(effect, "it changes the world here")]
+                help = "call it in a statement of its own, such as `let x = …`"
+                if "condition" in context:
+                    help += ", or as the whole condition of an `if`"
+                found.append(Diagnostic(Code.EFFECT, message, span, related=related, help=help))
     raises = graph.spread(lambda routine: routine.raises_on_another)
     found += _misplaced_choices(model, graph)
     graph.mark_waits()
@@ -58,10 +50,10 @@ def check_effects(model: CheckedModel, routines: list[t.Routine]) -> list[Diagno
             found.append(
                 Diagnostic(
                     Code.EFFECT,
-                    "in a plain rule, an entity can raise an event only on itself",
+                    "in a simultaneous rule, an entity can raise an event only on itself",
                     raised,
                     related=[(rule.span, "reached from this rule")],
-                    help="`send` it, or make the rule `sequential`",
+                    help="`send` the event instead, or make the rule `sequential`",
                 )
             )
         found += [mistake for routine in graph.reached(rule) for mistake in _newborn_reads(routine)]
@@ -69,18 +61,20 @@ def check_effects(model: CheckedModel, routines: list[t.Routine]) -> list[Diagno
 
 
 def _misplaced_choices(model: CheckedModel, graph: "_CallGraph") -> list[Diagnostic]:
-    """Return a mistake for each plain rule and each `guess` that reaches a `choose`."""
+    """Return an error for each simultaneous rule and each `guess` that reaches a `choose`."""
     choices = graph.spread(lambda routine: next(iter(routine.choices), None))
     refusals: dict[t.Routine, tuple[str, str]] = {
-        rule: ("a plain rule acts on all at once, so it", "make the rule `sequential`")
+        rule: ("a simultaneous rule", "make the rule `sequential`, so that its entities take turns")
         for rule in model.rules
         if rule.is_plain
     }
-    refusals |= {p.guess: ("a guess", "deal with `pick`") for p in model.players if p.guess}
+    refusals |= {
+        p.guess: ("a `guess`", "use `pick` to take one at random") for p in model.players if p.guess
+    }
     return [
         Diagnostic(
             Code.EFFECT,
-            f"{what} cannot `choose`",
+            f"{what} cannot use `choose`",
             choice,
             related=[(routine.span, "reached from here")],
             help=help,
@@ -91,7 +85,7 @@ def _misplaced_choices(model: CheckedModel, graph: "_CallGraph") -> list[Diagnos
 
 
 def _newborn_reads(routine: t.Routine) -> list[Diagnostic]:
-    """Return a mistake for each read of an entity that the routine has just spawned."""
+    """Return an error for each read of an entity that the routine has just spawned."""
     nodes = [node for statement in routine.body for node in s.walk(statement)]
     written = {part for node in nodes if isinstance(node, t.Assign) for part in s.walk(node.target)}
     reassigned = {
@@ -102,8 +96,8 @@ def _newborn_reads(routine: t.Routine) -> list[Diagnostic]:
     return [
         Diagnostic(
             Code.EFFECT,
-            f"`{node.owner.local.name}` cannot be read yet: a plain rule's spawns are born "
-            "when it ends",
+            f"`{node.owner.local.name}` cannot be read yet: in a simultaneous rule, `spawn` is "
+            "deferred until the rule ends",
             node.span,
             help="keep the value in a local before the `spawn`, or make the rule `sequential`",
         )
@@ -142,7 +136,7 @@ class _CallGraph:
 
     def _components(self, routines: list[t.Routine]) -> Iterator[list[t.Routine]]:
         """Fill in `edges`, and yield the strongly connected components, by Tarjan's algorithm."""
-        # The routines that are in no component yet; and for each, the earliest of them it reaches.
+        # Tarjan's stack of routines that are in no component yet, and the low-link of each.
         waiting: list[t.Routine] = []
         earliest: dict[t.Routine, int] = {}
         # The chain of calls: each routine, its place in `waiting`, and its remaining edges.
@@ -178,7 +172,7 @@ class _CallGraph:
         if len(component) == 1 and all(callee is not first for callee, _ in self.edges[first]):
             return
         if hook := next((each for each in component if isinstance(each, Hook)), None):
-            self.mistakes.append(_circular(*self._shortest_circle(hook)))
+            self.mistakes.append(_circular(*self._shortest_cycle(hook)))
             return
         functions = (each for each in component if isinstance(each, t.Function))
         cycle = tuple(sorted(functions, key=lambda each: each.title))
@@ -188,20 +182,20 @@ class _CallGraph:
             if isinstance(node, t.Call):
                 node.is_recursive = node.function.cycle is cycle
 
-    def _shortest_circle(self, start: t.Routine) -> tuple[list[t.Routine], Span]:
+    def _shortest_cycle(self, start: t.Routine) -> tuple[list[t.Routine], Span]:
         """Return the shortest chain of calls from a routine back to it, and where it closes."""
         callers: dict[t.Routine, tuple[t.Routine, Span]] = {}
         for routine in self.reached(start):
             for callee, span in self.edges[routine]:
                 callers.setdefault(callee, (routine, span))
         last, span = callers[start]
-        circle = [last]
-        while circle[-1] is not start:
-            circle.append(callers[circle[-1]][0])
-        return circle[::-1], span
+        cycle = [last]
+        while cycle[-1] is not start:
+            cycle.append(callers[cycle[-1]][0])
+        return cycle[::-1], span
 
     def _measure(self, component: list[t.Routine]) -> None:
-        """Work out how deep a component's calls nest and how many they are, and check both."""
+        """Compute how deep a component's calls nest and how many they are, and check both."""
         # Only the routines of earlier components have a depth yet.
         leaving = {
             routine: [edge for edge in self.edges[routine] if edge[0] in self.depths]
@@ -220,7 +214,7 @@ class _CallGraph:
                 self.mistakes.append(Diagnostic(Code.LIMIT, message, too_deep[0]))
 
     def spread(self, own: Callable[[t.Routine], Span | None]) -> dict[t.Routine, Span | None]:
-        """Return, for each routine, the place that `own` finds in it or in what it calls."""
+        """Return, for each routine, the span that `own` finds in it or in any routine it calls."""
         found: dict[t.Routine, Span | None] = {}
         for component in self.components:
             for routine in component:
@@ -233,7 +227,7 @@ class _CallGraph:
         return found
 
     def mark_waits(self) -> None:
-        """Set each routine's `reached_wait`. A hook that it raises an event for does not count."""
+        """Set each routine's `reached_wait`. Waits in the hooks of its `raise`s do not count."""
         for component in self.components:
             for routine in component:
                 called = (callee.reached_wait for callee, _ in routine.calls)
@@ -250,19 +244,20 @@ class _CallGraph:
 
 
 def _too_large(routine: t.Routine) -> Diagnostic:
-    message = f"written out in full, `{routine.title}` would make more than {MAX_CALLS:,} calls"
-    help = "work out once, with `let` or a `var`, what is used several times"
+    message = (
+        f"`{routine.title}` would make more than {MAX_CALLS:,} calls, counting those of the "
+        "functions that it calls"
+    )
+    help = "if a result is used several times, compute it once and store it in a local or a var"
     return Diagnostic(Code.LIMIT, message, routine.span, help=help)
 
 
-def _circular(circle: list[t.Routine], span: Span) -> Diagnostic:
-    notes = (
-        [" → ".join(routine.title for routine in [*circle, circle[0]])] if len(circle) > 1 else []
-    )
+def _circular(cycle: list[t.Routine], span: Span) -> Diagnostic:
+    notes = [" → ".join(routine.title for routine in [*cycle, cycle[0]])] if len(cycle) > 1 else []
     return Diagnostic(
         Code.CYCLE,
         "a hook cannot raise its own event again",
         span,
         notes=notes,
-        help="`send` it, so that it waits its turn",
+        help="`send` the event instead, so that it is queued and handled later",
     )

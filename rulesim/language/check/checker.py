@@ -1,7 +1,7 @@
-"""Checks a model's declarations, and gives a `CheckedModel` or every independent mistake at once.
+"""Checks a model's declarations, and returns a `CheckedModel` or every independent error at once.
 
-Later passes may assume that the model is well typed, that no `raise` comes back to itself, that a
-call which does is marked `is_recursive`, and that whatever must be free of effects is. `s` is the
+Later passes may assume that the model is well typed, that no `raise` leads back to itself, that
+every recursive call is marked `is_recursive`, and that effects occur only where allowed. `s` is the
 syntax tree's nodes, and `t` is the typed tree's.
 """
 
@@ -36,6 +36,8 @@ from rulesim.language.syntax.linker import Linked
 
 # Enough for the deepest nesting times the deepest calls that the limits allow.
 _STACK_FRAMES = 50_000
+# Repeats of one error take as long to find as other errors, so they have a limit too.
+_MOST_WITH_ECHOES = 3 * MOST_MISTAKES
 
 
 def check(linked: Linked, open_rows: OpenRows, start: datetime | None) -> CheckedModel:
@@ -48,7 +50,7 @@ def check(linked: Linked, open_rows: OpenRows, start: datetime | None) -> Checke
 
 
 def check_despite_mistakes(linked: Linked, open_rows: OpenRows, start: datetime | None) -> Context:
-    """Check as much as can be, and return the model with its mistakes, as an editor needs.
+    """Check as much as possible, and return the model with its errors. Editors use this.
 
     Types and signatures are declared first, so that code may use them in any order.
     """
@@ -74,11 +76,14 @@ def check_despite_mistakes(linked: Linked, open_rows: OpenRows, start: datetime 
     read_columns(context)
     records.check_bodies()
     for declaration in declarations:
-        if len(without_echoes(context.mistakes)) >= MOST_MISTAKES:
+        count = len(context.mistakes)
+        if count >= MOST_MISTAKES and (
+            count >= _MOST_WITH_ECHOES or len(without_echoes(context.mistakes)) >= MOST_MISTAKES
+        ):
             break
         with context.recovering():
             _check_declaration(declaration, context)
-    # What only a test reads or attaches is still of no use to the model.
+    # A param or behavior that only tests use still counts as unused.
     used = set(model.used)
     for declaration in declarations:
         if isinstance(declaration, s.Script) and declaration.word == "test":
@@ -151,9 +156,9 @@ def _declare_function(declaration: s.Function, context: Context) -> None:
         if declaration.result and isinstance(result, Event):
             raise mistake(
                 Code.MISMATCH,
-                "a function cannot give an event",
+                "a function cannot return an event",
                 declaration.result.span,
-                help="give the field that you need",
+                help="return the field of the event that you need",
             )
 
 
@@ -171,13 +176,17 @@ def _check_function(declaration: s.Function, context: Context) -> None:
                 after_default = True
                 scope.constant(written.value, parameter.type)
             elif after_default:
-                raise mistake(Code.ARGUMENTS, "parameters with defaults come last", written.span)
+                raise mistake(
+                    Code.ARGUMENTS,
+                    "a parameter without a default cannot follow one that has a default",
+                    written.span,
+                )
     scope.blocks[0].update({parameter.name: parameter for parameter in function.parameters})
     function.body = check_block(declaration.body, scope)
     if declaration.result and not always_returns(declaration.body):
         raise mistake(
             Code.NO_RETURN,
-            f"`{declaration.name.text}` can end without giving {described(function.result)}",
+            f"`{declaration.name.text}` can end without returning {described(function.result)}",
             declaration.name.span,
             help="end every path through it with `return …`",
         )
@@ -198,7 +207,8 @@ def _enter(routine: Rule | Hook, declaration: s.Rule | s.Hook, context: Context)
             subject = context.named(declaration.subject, Entity)
             if routine.subject and not subject.is_a(routine.subject):
                 message = (
-                    f"`{routine.behavior}` is for `{routine.subject}`, and so is all that it holds"
+                    f"`{routine.behavior}` is for `{routine.subject}`, so its rules and hooks "
+                    f"cannot be for `{subject}`"
                 )
                 raise mistake(
                     Code.MISMATCH, message, declaration.subject.span, help="leave out this `for`"
@@ -219,8 +229,13 @@ def _check_rule(declaration: s.Rule, context: Context) -> None:
         and written.text not in context.model.types
         and phase.text in context.model.types
     ):
-        help = f"write `for {phase.text}`; its fields are then bare names, and it is `self`"
-        raise mistake(Code.SYNTAX, "a rule does not name its entity", written.span, help=help)
+        help = (
+            f"write `for {phase.text}`; inside the rule, the entity is `self`, and its fields "
+            "need no prefix"
+        )
+        raise mistake(
+            Code.SYNTAX, "a rule's `for` takes a kind, not a variable name", written.span, help=help
+        )
     scope = _enter(rule, declaration, context)
     context.model.rules.append(rule)
     with context.recovering():
@@ -254,7 +269,7 @@ def _phase(declaration: s.Rule, context: Context) -> str:
             notes = [f"the phases are: {', '.join(phases)}"]
             raise mistake(
                 Code.SYNTAX,
-                f"say in which phase `{declaration.name.text}` runs",
+                f"the rule `{declaration.name.text}` must say which phase it runs in",
                 declaration.name.span,
                 notes=notes,
                 help=f"add `in {phases[0]}`",
@@ -281,9 +296,9 @@ def _check_hook(declaration: s.Hook, context: Context) -> None:
         if len(event.receivers) > 1:
             raise mistake(
                 Code.AMBIGUOUS,
-                f"`{event}` is for several kinds",
+                f"`{event}` is for several kinds, so this hook must name one",
                 hook.span,
-                help=f"say which, as in `on {event} for {event.receivers[0]}`",
+                help=f"write, for example, `on {event} for {event.receivers[0]}`",
             )
         hook.subject = event.receivers[0]
     with context.recovering():
@@ -291,7 +306,7 @@ def _check_hook(declaration: s.Hook, context: Context) -> None:
             receivers = " or ".join(f"`{receiver}`" for receiver in event.receivers) or "the world"
             raise mistake(
                 Code.MISMATCH,
-                f"`{event}` is for {receivers}, so `{hook.subject}` never hears it",
+                f"`{event}` is for {receivers}, so `{hook.subject}` never receives it",
                 hook.span,
                 related=[(event.span, "declared here")],
             )

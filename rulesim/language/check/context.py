@@ -1,6 +1,6 @@
 """Holds what the checker knows across declarations, and resolves the types that are written.
 
-A check raises `InputError` for a mistake. One with no diagnostics gives up silently, because its
+A check raises `InputError` for an error. One with no diagnostics gives up silently, because its
 cause has been reported already.
 """
 
@@ -42,7 +42,7 @@ MOST_PER_ENUM, MOST_PER_ENUM_IN_A_GLOBAL = 100_000_000, 2**20
 _NEVER_NONE = (types.TIMER, types.RESOURCE)
 _NOUNS: dict[type, str] = {Entity: "kind", Behavior: "behavior", Event: "event", Enum: "enum"}
 # Types of other languages, with their names here.
-_TYPE_HABITS = {
+_FOREIGN_TYPES = {
     **dict.fromkeys(("double", "real", "number", "percent", "probability"), "float"),
     # A duration is a number of seconds.
     **dict.fromkeys(("duration", "time", "seconds"), "float"),
@@ -53,7 +53,7 @@ _TYPE_HABITS = {
 
 
 def mistake(code: Code, message: str, span: Span, **details: Any) -> InputError:
-    """Return the error for one mistake, for the caller to raise."""
+    """Return the error for one error, for the caller to raise."""
     return InputError(Diagnostic(code, message, span, **details))
 
 
@@ -62,7 +62,7 @@ class Mention:
     """One use of a name, for an editor: where it is declared, and the type that it has here."""
 
     span: Span
-    # For a table's row it is a function, since to find that may take a second pass over the file.
+    # For a table's row it is a function, since finding it may take a second pass over the file.
     place: Span | Callable[[], Span] | None
     type: Type | None = None
 
@@ -73,7 +73,7 @@ class Mention:
 
 @dataclass
 class Context:
-    """The model being built, the mistakes so far, and all else that declarations share."""
+    """The model being built, the errors so far, and all else that declarations share."""
 
     linked: Linked
     model: CheckedModel
@@ -111,7 +111,7 @@ class Context:
 
     @contextmanager
     def recovering(self) -> Iterator[None]:
-        """Record the mistakes that the block raises, and go on after it."""
+        """Record the errors that the block raises, and continue after it."""
         try:
             yield
         except InputError as error:
@@ -161,7 +161,12 @@ class Context:
         """Return the kind `Cell`, and note that the model uses the grid."""
         self.need_space(span)
         if not self.model.cell:
-            raise mistake(Code.AMBIGUOUS, "this needs the grid, whose name `Cell` is taken", span)
+            raise mistake(
+                Code.AMBIGUOUS,
+                "this needs the grid's `Cell`, but the model has its own type with that name",
+                span,
+                help="rename your own `Cell`",
+            )
         self.model.uses_cells = True
         return self.model.cell
 
@@ -184,14 +189,16 @@ class Context:
         if category is Named:
             fitting += BASIC
         error = self.not_found(noun, name, fitting, f"the {noun}s are")
-        if error.diagnostics and (meant := _TYPE_HABITS.get(name.text)):
+        if error.diagnostics and (meant := _FOREIGN_TYPES.get(name.text)):
             error.diagnostics[0].help, error.diagnostics[0].fix = f"write `{meant}`", meant
         elif error.diagnostics and name.text.lower() in ("str", "string", "text"):
-            error.diagnostics[0].help = "no field holds text: declare an `enum` of the choices"
+            error.diagnostics[
+                0
+            ].help = "there is no type for text; declare an `enum` that lists the choices"
         raise error
 
     def type(self, written: s.Node) -> Type:
-        """Return the type that is written, or record the mistake and return `UNKNOWN`."""
+        """Return the type that is written, or record the error and return `UNKNOWN`."""
         with self.recovering():
             return self._type(written)
         return UNKNOWN
@@ -202,9 +209,9 @@ class Context:
             case s.Name(text="list"):
                 raise mistake(
                     Code.MISMATCH,
-                    "say what the list holds",
+                    "`list` needs the type of its items",
                     written.span,
-                    help="write `list[float]`, say",
+                    help="write, for example, `list[float]`",
                 )
             case s.Name():
                 is_own = written.text in self.model.types
@@ -221,7 +228,7 @@ class Context:
             case s.IndexedType(index=s.Name() as name):
                 return per_enum(self._type(written.base), self.named(name, Enum), written.span)
         raise mistake(
-            Code.MISMATCH, "only an enum or a table can stand in these brackets", written.span
+            Code.MISMATCH, "only an enum or a table can go in these brackets", written.span
         )
 
 
@@ -238,18 +245,21 @@ def list_of(item: Type, span: Span) -> ListOf:
 def per_enum(item: Type, enum: Enum, span: Span) -> PerEnum:
     """Return the type `item[enum]`, which has an item for each value of the enum."""
     if isinstance(types.required(item), Event | Behavior) or item in (types.NONE, types.NOTHING):
-        raise mistake(Code.MISMATCH, f"{described(item)} cannot be kept for each `{enum}`", span)
+        raise mistake(Code.MISMATCH, f"{described(item)} cannot be stored for each `{enum}`", span)
     whole = PerEnum(item, enum)
     check_size(whole, MOST_PER_ENUM, span)
     inner = types.required(whole.innermost)
     if isinstance(inner, Entity | ListOf) or inner in _NEVER_NONE:
-        help = "with entities, lists, timers or resources as items, spawn an entity for each"
+        help = (
+            "the limit is lower for entities, lists, timers and resources; spawn an entity for "
+            "each item instead"
+        )
         check_size(whole, types.MOST_UNPACKED, span, help)
     return whole
 
 
 def check_size(type: Type, most: int, span: Span, help: str = "use a list, or links") -> None:
-    """Raise if a type has more than the `most` items, one for each of some enums' values."""
+    """Raise if a type such as `float[Element]` has more than `most` items."""
     if isinstance(type, PerEnum) and type.size > most:
-        message = f"this holds {type.size:,} values, and the most is {most:,}"
+        message = f"this holds {type.size:,} values, but the limit is {most:,}"
         raise mistake(Code.LIMIT, message, span, help=help)

@@ -30,12 +30,12 @@ def name_draw_places(routines: Iterable[t.Routine]) -> None:
                 ),
                 *_in_block(routine.body),
             ]
-            # A weight stands in two places of the tree.
+            # A weight occurs twice in the tree, and `dict` drops the repeat.
             for node, purpose in dict(placed).items():
                 if place := getattr(node, "place", ""):
-                    # What makes something says so in its own name.
-                    says_itself = isinstance(node, t.Creation | t.Raise | t.Give)
-                    place = place if says_itself else f"{place} for {purpose}"
+                    # The places of these nodes already name their record or field.
+                    names_purpose = isinstance(node, t.Creation | t.Raise | t.Give)
+                    place = place if names_purpose else f"{place} for {purpose}"
                     ranks[place] += 1
                     vars(node)["place"] = f"{place}/{ranks[place]}"
 
@@ -43,7 +43,7 @@ def name_draw_places(routines: Iterable[t.Routine]) -> None:
 def _in_block(body: list[t.Statement], held: str = "") -> Iterator[tuple[Node, str]]:
     """Yield the nodes of each statement that draws, with their purposes.
 
-    A wait is for the resource that is `held` in its block, or else for what changes after it.
+    A wait's purpose is the resource that is `held` around it, or else what changes after it.
     """
     for rank, statement in enumerate(body):
         if any(getattr(node, "place", "") for node in walk(statement)):

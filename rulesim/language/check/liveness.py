@@ -1,7 +1,7 @@
 """Finds the locals that a routine must keep at each place where it can wait.
 
-A local is *live* at a place if any code that can run after it names the local. That overstates a
-little, since a local that is only overwritten counts too.
+A local is *live* at a place if any code that can run after it names the local. This is an
+overestimate, since a local that is only overwritten counts too.
 """
 
 from collections.abc import Iterable, Set
@@ -132,6 +132,7 @@ class Liveness:
     def _loop(self, statement: t.For, after: Live) -> None:
         """Visit a `for`. It keeps its items to come and an RNG key, or a range's two ends."""
         loop, span, name = statement.loop, statement.span, statement.loop.variable.name
+        # Saved worlds store these locals by name, so the names must not change.
         if isinstance(loop.source, t.Range) and not statement.order:
             hidden = {f"the next `{name}`": INT, f"the end of `{name}`": INT}.items()
             self._hide(statement, *(t.Local(text, type, span) for text, type in hidden))
@@ -145,7 +146,7 @@ class Liveness:
         self._block(statement.body, after | again)
 
     def _branch(self, branch: t.Branch, after: Live, otherwise: Live) -> None:
-        """Visit a branch. `otherwise` is what the code needs that runs if it is not taken."""
+        """Visit a branch. `otherwise` holds the locals that are live if it is not taken."""
         outer, parts = len(self._scope), [*branch.earlier, branch]
         self._count_points(branch)
         for rank, part in enumerate(parts):
@@ -198,6 +199,6 @@ class Liveness:
 
 
 def _chosen_event(where: t.Expr | t.Local) -> Exception:
-    message = "an event that a condition chose cannot be kept over a wait"
-    help = "keep the fields that you need, as in `let size = e.size`"
+    message = "an event that was selected by a condition cannot be used after a wait"
+    help = "copy the fields that you need before the wait, as in `let size = e.size`"
     return mistake(Code.MISPLACED, message, where.span, help=help)

@@ -42,13 +42,12 @@ def check_processes(context: Context) -> None:
 
 
 def _misplaced(model: CheckedModel, routine: t.Routine) -> Iterator[Diagnostic]:
-    """Yield the mistakes of a routine that can wait: in what it is, and in where it calls."""
+    """Yield an error if a routine may not wait, or for each waiting call inside an expression."""
     nodes = [node for part in children(routine) for node in walk(part)]
     suspensions = list(filter(may_suspend, nodes))
     # A call where nothing may change has been reported already.
     if suspensions and (refusal := _refusal(model, routine)):
-        what, help = refusal
-        yield _cannot_wait(suspensions[0], f"{what} cannot wait", help)
+        yield _cannot_wait(suspensions[0], *refusal)
         return
     heads = {head for node in nodes for head in heads_of(node)}
     for each in suspensions:
@@ -58,15 +57,21 @@ def _misplaced(model: CheckedModel, routine: t.Routine) -> Iterator[Diagnostic]:
 
 
 def _refusal(model: CheckedModel, routine: t.Routine) -> tuple[str, str] | None:
-    """Return what to call a routine that may not wait, and what to write instead."""
+    """Return the message and the help for a routine that may not wait, or None if it may."""
     if isinstance(routine, Rule):
-        return "a rule ends within its tick, so it", f"{_IN_A_HOOK}; or use `every` or a `timer`"
+        return (
+            "a rule cannot wait, because it must finish within its tick",
+            f"{_IN_A_HOOK}; or use `every` or a `timer`",
+        )
     if isinstance(routine, Test):
-        return "a test", f"write `run 5min` to let time pass; or {_IN_A_HOOK}"
+        return "a test cannot wait", f"write `run 5min` to let time pass; or {_IN_A_HOOK}"
     if isinstance(routine, t.Function) and routine.cycle:
-        return "a recursive function", "write a loop, or `send` an event whose hook waits"
+        return (
+            "a recursive function cannot wait",
+            "write a loop, or `send` an event whose hook waits",
+        )
     if any(routine is each.guess for each in model.players):
-        return "a guess", _IN_A_HOOK
+        return "a `guess` cannot wait", _IN_A_HOOK
     return None
 
 
@@ -77,17 +82,17 @@ def _cannot_wait(code: Node, message: str, help: str) -> Diagnostic:
 
 
 def _raised(model: CheckedModel, routine: t.Routine) -> Iterator[Diagnostic]:
-    """Yield a mistake for each `raise` in a routine that would run a hook which can wait."""
+    """Yield an error for each `raise` in a routine that would run a hook which can wait."""
     for event, entity, span in routine.raises:
         kinds = entity.kinds if entity else [None]
         hooks = (h for h in model.hooks if h.event is event and any(map(h.serves, kinds)))
         if wait := next(filter(None, (hook.reached_wait for hook in hooks)), None):
             yield Diagnostic(
                 Code.MISPLACED,
-                f"`raise` needs the hooks of `{event}` to end at once, and one of them waits",
+                f"cannot `raise` the event `{event}`, because one of its hooks waits",
                 span,
                 related=[(wait, "it waits here")],
-                help="`send` the event; or have that hook `send` another, whose hook waits",
+                help="`send` the event instead, or move the wait into the hook of a second event",
             )
 
 
@@ -121,6 +126,9 @@ def _process_of(model: CheckedModel, root: t.Routine, numbers: Iterator[int]) ->
 
 
 def _too_many(span: Span) -> Exception:
-    message = f"with its calls written out, the model would wait in over {MAX_WAIT_POINTS:,} places"
-    help = "call a function that waits from fewer places, as from a loop"
+    message = (
+        f"the model waits in more than {MAX_WAIT_POINTS:,} places, counting each call of a "
+        "function that waits separately"
+    )
+    help = "call such functions from fewer places, for example in a loop"
     return mistake(Code.LIMIT, message, span, help=help)

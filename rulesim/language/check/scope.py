@@ -1,6 +1,6 @@
 """Holds the names that are visible within one declaration, and is the entry to checking its code.
 
-A check raises `InputError` for a mistake. `Scope.check` records it and gives an expression of
+A check raises `InputError` for an error. `Scope.check` records it and returns an expression of
 unknown type, so that checking goes on and later checks stay silent about it. `s` is the syntax
 tree's nodes, and `t` is the typed tree's. A routine's *subject* is the kind that it runs for.
 """
@@ -40,7 +40,7 @@ _PARTS_OF_A_VARIABLE = t.LocalRead | t.FieldRead | t.GlobalRead | t.Self | t.Ind
 
 
 def known(expr: t.Expr) -> t.Expr:
-    """Return the expression, or give up silently if it holds a mistake that has been reported."""
+    """Return the expression, or give up silently if it holds an error that has been reported."""
     if types.required(expr.type) is UNKNOWN:
         raise InputError
     return expr
@@ -91,16 +91,16 @@ class Scope:
         context.routines.append(routine)
 
     def check(self, expr: s.Expr, hint: Type | None = None) -> t.Expr:
-        """Return the typed form of an expression. After a mistake, its type is `UNKNOWN`."""
+        """Return the typed form of an expression. After an error, its type is `UNKNOWN`."""
         with self.context.recovering():
             checked = check_expression(expr, self, hint)
             self.mention(expr, checked)
             if checked.type is types.NOTHING:
                 raise mistake(
                     Code.MISMATCH,
-                    f"`{expr.span.brief}` gives no value",
+                    f"`{expr.span.brief}` does not return a value",
                     expr.span,
-                    help="declare what the function gives, with `->`",
+                    help="declare the function's return type, as in `-> float`",
                 )
             return checked
         return t.Constant(expr.span, UNKNOWN, None)
@@ -159,7 +159,7 @@ class Scope:
         return t.Query(span, wanted, "list", loop, value, None, "")
 
     def definite(self, expr: s.Expr, hint: Type | None = None) -> t.Expr:
-        """Check an expression, and raise if it is optional or holds a mistake."""
+        """Check an expression, and raise if it is optional or holds an error."""
         checked = known(self.check(expr, hint))
         if isinstance(checked.type, types.Optional):
             raise InputError(may_be_none(checked, self))
@@ -232,7 +232,9 @@ class Scope:
         with self.context.recovering():
             if name.text == "self":
                 raise mistake(
-                    Code.DUPLICATE, "`self` is taken: it names the rule's own entity", name.span
+                    Code.DUPLICATE,
+                    "`self` cannot be declared: it always means the entity that the code runs for",
+                    name.span,
                 )
             if first := self.blocks[-1].get(name.text):
                 raise mistake(
@@ -270,7 +272,7 @@ class Scope:
                 raise InputError
             raise mistake(
                 Code.MISPLACED,
-                f"this needs an entity of its own, and `{self.routine.title}` has none",
+                f"this needs `self`, but `{self.routine.title}` does not run for an entity",
                 span,
                 help="name the entity or position that you mean, or declare this `for` a kind",
                 cause=(self.routine.span, "self"),
@@ -278,7 +280,7 @@ class Scope:
         return t.Self(span, self.routine.subject)
 
     def lose_subject(self) -> None:
-        """Stop reporting unknown names after a mistake in `for Kind`: any might be its field."""
+        """Stop reporting unknown names after an error in `for Kind`: any might be its field."""
         self.has_lost_subject = True
 
     def own_records(self) -> list[Record]:
@@ -409,7 +411,7 @@ def _shortened(span: Span) -> str:
 
 
 def mismatch(expr: t.Expr, wanted: Type, scope: Scope) -> Diagnostic:
-    """Return the mistake of using an expression of the wrong type, with advice if there is any."""
+    """Return the error of using an expression of the wrong type, with advice if there is any."""
     given = expr.type
     message = f"expected {described(wanted)}, but this is {described(given)}"
     if isinstance(given, types.Optional):
@@ -422,13 +424,15 @@ def mismatch(expr: t.Expr, wanted: Type, scope: Scope) -> Diagnostic:
             return may_be_none(expr, scope)
     help = ""
     if given is FLOAT and types.required(wanted) is INT:
-        help = "use `round(…)`, or `div` for `/`; or make the other side a float, as in `0.0`"
+        help = (
+            "use `round(…)`, or `div` in place of `/`; or declare the int as a float, as in `0.0`"
+        )
     elif given is types.DICE:
         help = "for a number, write `roll(…)` or `.mean`"
     elif given is types.TIMER:
-        help = "ask a timer for `.done` or `.left`"
+        help = "use the timer's `.done` or `.left`"
     elif given is types.RESOURCE:
-        help = "ask a resource for `.capacity`, `.busy`, `.waiting` or `.utilisation`"
+        help = "use the resource's `.capacity`, `.busy`, `.waiting` or `.utilisation`"
     elif wanted is types.BOOL and given in types.NUMBERS:
         help = "compare it, as in `x > 0`"
     elif given is types.BOOL and wanted in types.NUMBERS:
@@ -454,7 +458,7 @@ def _find_field(record: Record, name: s.Name, routine: t.Routine) -> Field:
             (record.fields[diagnostic.fix].span, "a similar field is declared here")
         ]
     elif name.text in ("x", "y") and "pos" in record.fields:
-        diagnostic.help, diagnostic.fix = "go through its position", f"pos.{name.text}"
+        diagnostic.help, diagnostic.fix = "read it from the entity's position", f"pos.{name.text}"
     elif name.text == "cell" and "pos" in record.fields:
         diagnostic.help = "the cell under another entity is `cell_at(e)`"
     raise InputError(diagnostic)

@@ -54,7 +54,7 @@ def evaluate(expr: t.Expr, params: Mapping[str, Any] | None = None) -> Any:
     """Return the value of an expression. It may read params only if `params` gives their values.
 
     Raise `InputError` with the code `NOT_CONSTANT` if the value cannot be known before the run, or
-    with `FAULT` if working it out fails, as on a division by zero.
+    with `FAULT` if computing it fails, as on a division by zero.
     """
     try:
         value = _evaluate(expr, params)
@@ -131,7 +131,7 @@ def _evaluate(expr: t.Expr, params: Mapping[str, Any] | None) -> Any:
         case t.BuiltinCall() if is_pure(expr):
             return _call_builtin(expr, [evaluate(argument, params) for argument in expr.arguments])
     allowed = "numbers, consts and params" if params is not None else "numbers and consts"
-    message = "this must be known before the run"
+    message = "this value must be known before the run starts"
     raise InputError(
         Diagnostic(Code.NOT_CONSTANT, message, expr.span, help=f"build it from {allowed}")
     )

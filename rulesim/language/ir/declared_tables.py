@@ -76,7 +76,7 @@ class Table(Enum):
 
     @cached_property
     def in_rules(self) -> dict[str, int]:
-        """The rank of each row by its identifier. Rows that would share one are left out."""
+        """The index of each row by its identifier. Rows that would share one are left out."""
         return {} if self.is_keyed else _unique_ranks(map(name_in_rules, self.values))
 
     @cached_property
@@ -91,7 +91,7 @@ class Table(Enum):
 
     @cached_property
     def ranks_by_name(self) -> dict[str, int]:
-        """The rank of each row by what `names` calls it."""
+        """The index of each row by what `names` calls it."""
         return self.ranks if self.is_keyed else {name: rank for rank, name in enumerate(self.names)}
 
     @cached_property
@@ -100,7 +100,7 @@ class Table(Enum):
         return self._indexed([column.cells for column in self.keys], "have")
 
     def index_under(self, params: Mapping[str, Any]) -> KeyIndex:
-        """Do as `index`, with the overrides in `params` applied."""
+        """Return `index`, with the overrides in `params` applied."""
         keys = [column.under(params) for column in self.keys]
         is_same = all(own is column.cells for own, column in zip(keys, self.keys, strict=True))
         return self.index if is_same else self._indexed(keys, "would have")
@@ -114,12 +114,9 @@ class Table(Enum):
             titles = " and ".join(f"`{column.title}`" for column in self.keys)
             message = f"two rows of `{self}` {verb} the same {titles}"
             help = "add the column that tells them apart to `by`, or choose rows with `where`"
-            related = [(first, "the first")]
-            raise InputError(
-                Diagnostic(
-                    Code.TABLE, message, second, related=related, help=help * (verb == "have")
-                )
-            )
+            related = [(first, "the first of them is here")]
+            help = help if verb == "have" else ""
+            raise InputError(Diagnostic(Code.TABLE, message, second, related=related, help=help))
         return index
 
     @cached_property
@@ -209,7 +206,7 @@ def column_read_by(expr: Expr) -> Column | None:
 
 
 class Cell(NamedTuple):
-    """One cell of a table. `row` is the rank of its row."""
+    """One cell of a table. `row` is the index of its row."""
 
     column: Column
     row: int

@@ -14,8 +14,8 @@ from rulesim.kernel.lib.core.dice import MOST_CONSTANT, MOST_DICE, MOST_SIDES, M
 # The names of the ints, under which a saved world holds them.
 DICE_WORDS = ("constant", "a", "b", "c", "d")
 DICE_LIMITS = (
-    f"dice have at most {MOST_TERMS} sizes, {MOST_DICE:,} of each, {MOST_SIDES:,} sides, and a "
-    "constant of 1e15"
+    f"dice have at most {MOST_TERMS} sizes, {MOST_DICE:,} dice of each size, {MOST_SIDES:,} sides "
+    "on a die, and a constant of at most 1e15"
 )
 # The groups are the sign, and then the count and the sides, or a constant.
 _TERM = r"\s*([-+]?)\s*(?:([0-9]{0,20})d([0-9]{1,20}|%)|([0-9]{1,20}))"
@@ -24,13 +24,15 @@ _DICE = re.compile(rf"{_TERM}(?:\s*(?=[-+]){_TERM}){{0,99}}\s*")
 
 @lru_cache(4096)
 def dice_words(text: str) -> tuple[int, ...]:
-    """Return the ints for dice as people write them. Raise `ValueError` with words for the user."""
+    """Return the ints for the text of dice, or raise `ValueError` with a message for the user."""
     text = text.lower().replace("−", "-").replace("–", "-")
     text = re.sub(r"\+ *-", "-", text)
     if ends := re.fullmatch(r"\s*([0-9]{1,9})\s*-\s*([0-9]{1,9})\s*", text):
         low, high = sorted(map(int, ends.groups()))
-        same = f"1d{high - low + 1}" + f"{low - 1:+}" * (low != 1)
-        raise ValueError(f"{text} is a range, and not dice; for even odds, write {same}")
+        same = f"1d{high - low + 1}" + (f"{low - 1:+}" if low != 1 else "")
+        raise ValueError(
+            f"{text} is a range, not dice; to make each of its numbers equally likely, write {same}"
+        )
     if len(text) > 400 or not _DICE.fullmatch(text):
         raise ValueError(f'expected dice such as `2d6+3`, not "{text[:40]}"')
     words: tuple[int, ...] = (0,) * len(DICE_WORDS)

@@ -20,65 +20,108 @@ class GlossaryEntry:
     doc: str
 
 
-# The names that the checker handles itself, and that so have no entry in `builtins/`. Under each
+# The names that the checker handles itself, and so have no entry in `builtins/`. Under each
 # topic, a signature maps to its description.
 _SPECIAL_FORMS = {
     "Queries": {
-        "count(x in SOURCE where …) -> int": "How many.",
-        "any(x in SOURCE where …) -> bool": "Whether the condition holds for some.",
-        "all(x in SOURCE where …) -> bool": "Whether the condition holds for each.",
-        "pick(x in SOURCE where … weight …)": "One at random, or `none`.",
-        "first(x in SOURCE where … by keys)": "The first, or `none`. Entities go oldest first.",
-        "last(x in SOURCE where … by keys)": "The last in that order, or `none`.",
-        "sum(value for x in SOURCE where …)": "The total of numbers or vecs.",
-        "mean(value for x in SOURCE where …)": "Their mean, or `none`.",
-        "sd(value for x in SOURCE where …)": "Their sample standard deviation; `none` below two.",
-        "quantile(value for x in SOURCE, 90%)": "Interpolates between the two nearest values.",
-        "median(value for x in SOURCE where …)": "The middle value, or `none`.",
-        "lowest(value for x in SOURCE where …)": "The item with the least value, or `none`.",
-        "highest(value for x in SOURCE where …)": "The item with the greatest value, or `none`.",
+        "count(x in SOURCE where …) -> int": "The number of items.",
+        "any(x in SOURCE where …) -> bool": "Whether the condition holds for at least one item.",
+        "all(x in SOURCE where …) -> bool": "Whether the condition holds for every item.",
+        "pick(x in SOURCE where … weight …)": "A random item, or `none` if there are no items.",
+        "first(x in SOURCE where … by keys)": (
+            "The first item, or `none`. Without `by`, entities are ordered oldest first."
+        ),
+        "last(x in SOURCE where … by keys)": "The last item, or `none`.",
+        "sum(value for x in SOURCE where …)": "The sum of numbers or vecs.",
+        "mean(value for x in SOURCE where …)": "The mean, or `none` if there are no values.",
+        "sd(value for x in SOURCE where …)": (
+            "The sample standard deviation, or `none` if there are fewer than two values."
+        ),
+        "quantile(value for x in SOURCE, 90%)": (
+            "The quantile, interpolated between the two nearest values, or `none`."
+        ),
+        "median(value for x in SOURCE where …)": "The median, or `none` if there are no values.",
+        "lowest(value for x in SOURCE where …)": (
+            "The item with the smallest value, or `none`. Ties are broken at random."
+        ),
+        "highest(value for x in SOURCE where …)": (
+            "The item with the largest value, or `none`. Ties are broken at random."
+        ),
     },
     "Players": {
         "choose(value for x in SOURCE where …, optional = false)": (
-            "The item that a player takes: with no playouts, as `highest` or `pick` would."
+            "The item that a player chooses. With no playouts, it acts like `highest` or `pick`."
         ),
     },
     "Lists": {
-        "pop(list, index)": "Takes out that item, or else the last, and gives it or `none`.",
-        "shuffled(x in SOURCE where … weight …)": "A list of them all, in a random order.",
-        "sample(x in SOURCE where … weight …, n)": "A list of `n` at random, with no repeats.",
+        "pop(list, index)": (
+            "Removes and returns the item at `index` (by default the last item), or `none`."
+        ),
+        "shuffled(x in SOURCE where … weight …)": "A list of all the items, in random order.",
+        "sample(x in SOURCE where … weight …, n)": (
+            "A list of `n` random items, chosen without replacement."
+        ),
     },
     "Sources": {
-        "near(Kind, reach, at = place)": "The others at that distance or less, each once.",
-        "here(Kind, at = place)": "The others in this cell.",
-        "around(Kind, reach, at = place)": "The others within that many cells either way.",
-        "beside(Kind, at = place)": "The others in the cells that share a side.",
-        "attached(entity, Behavior)": "Those behaviors of an entity, in the order attached.",
-        "range(start, stop)": "The ints from `start`, or from 0, up to before `stop`.",
+        "near(Kind, reach, at = place)": "The other entities within the distance `reach`.",
+        "here(Kind, at = place)": "The other entities in the same cell.",
+        "around(Kind, reach, at = place)": (
+            "The other entities at most `reach` cells away in each direction."
+        ),
+        "beside(Kind, at = place)": (
+            "The other entities in the cells that share a side with this cell."
+        ),
+        "attached(entity, Behavior)": (
+            "The entity's behaviors of that type, in the order in which they were attached."
+        ),
+        "range(start, stop)": (
+            "The ints from `start` (by default 0) up to, but not including, `stop`."
+        ),
     },
     "Links": {
         "links(Link, at = entity, incoming = false)": "An entity's links, oldest first.",
-        "linked(Link, at = entity, incoming = false)": "Those at the other ends, in that order.",
-        "other_end(link, at = entity)": "In a loop over `links`, the far end; else, not `self`.",
-        "link_to(other, Link, at = entity) -> Link?": "The oldest link to that one, or `none`.",
+        "linked(Link, at = entity, incoming = false)": (
+            "The entities at the other ends of an entity's links, oldest link first."
+        ),
+        "other_end(link, at = entity)": (
+            "The far end of a link in a loop over `links`. Elsewhere, the end that is not `self`."
+        ),
+        "link_to(other, Link, at = entity) -> Link?": "The oldest link to `other`, or `none`.",
     },
     "Space": {
-        "cell: Cell": "The cell underfoot.",
-        "cell_at(place) -> Cell?": "The cell there, or `none` outside the space.",
-        "vacant(Kind) -> Cell?": "A random cell that holds none of that kind.",
-        "next_step(goal, through = open, cost = slowness) -> Cell?": "The next on the way.",
-        "path_length(goal, through = open, cost = slowness)": "The steps or their cost, or `none`.",
+        "cell: Cell": "The cell that this entity is in.",
+        "cell_at(place) -> Cell?": (
+            "The cell at a place, or `none` if the place is outside the space."
+        ),
+        "vacant(Kind) -> Cell?": "A random cell that contains no entity of that kind, or `none`.",
+        "next_step(goal, through = open, cost = slowness) -> Cell?": (
+            "The next cell on a shortest path to `goal`, or `none` if there is no path."
+        ),
+        "path_length(goal, through = open, cost = slowness)": (
+            "The number of steps on a shortest path to `goal`, or its total `cost`. It is `none` "
+            "if there is no path."
+        ),
     },
     "Entities and time": {
-        "exists(value) -> bool": "Whether it is neither `none` nor gone.",
-        "has(entity, Behavior) -> bool": "Whether it carries one. With no entity, this one.",
-        "tick: int": "The number of this tick. `setup` is 0.",
-        "dt: float": "The seconds in a tick.",
-        "now: float": "The seconds since `setup`. For an event that has waited, its exact time.",
-        "again(timer, duration)": "Sets it, from when it ran out if that was in this tick.",
-        "elapsed: float": "In a rule with `every`: the seconds since it was last due.",
+        "exists(value) -> bool": "Whether the value is not `none` and has not been destroyed.",
+        "has(entity, Behavior) -> bool": (
+            "Whether the entity (by default `self`) has that behavior."
+        ),
+        "tick: int": "The number of the current tick. It is 0 during `setup`.",
+        "dt: float": "The length of a tick, in seconds.",
+        "now: float": (
+            "The time since `setup`, in seconds. In the hook of a delayed event, it is that "
+            "event's exact time."
+        ),
+        "again(timer, duration)": (
+            "Restarts a timer. If it ran out during this tick, the duration counts from that "
+            "moment."
+        ),
+        "elapsed: float": (
+            "In a rule with `every`, the time in seconds since the rule was last due."
+        ),
     },
-    "Maths": {"pi: float": "Half a turn, in radians."},
+    "Maths": {"pi: float": "The constant π, about 3.14159."},
 }
 
 

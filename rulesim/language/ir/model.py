@@ -309,7 +309,7 @@ class CheckedModel(Freezable):
 
     @property
     def hooks_and_listeners(self) -> list[Hook]:
-        """All the code that may run when an event is heard."""
+        """All the code that may run when an event is delivered."""
         routines = (pool.routine for pool in self.pools.values())
         return [*self.hooks, *(each for each in routines if isinstance(each, Listener))]
 

@@ -5,8 +5,8 @@ explicit, and some syntax is rewritten into simpler nodes: `match` becomes `If`,
 `Query`. Each class's docstring shows the source text that it stands for.
 
 A *draw* is anything that uses a random number. A node's `place` is a name for its position in the
-rules, such as `rule walk/chance/2`: the declaration, the call, and its rank among the same calls
-there. The place is hashed into each draw, so editing other code leaves that draw unchanged.
+rules, such as `rule walk/chance/2`: the declaration, the call, and its position among the same
+calls there. The place is hashed into each draw, so editing other code leaves that draw unchanged.
 """
 
 from __future__ import annotations
@@ -108,7 +108,7 @@ class Expr(Node):
 
 @node
 class Constant(Expr):
-    """A value that is known when checking: a number, a bool, dice, text, an enum's rank or None."""
+    """A value known when checking: a number, a bool, dice, text, an enum's index or None."""
 
     value: Any
 
@@ -207,7 +207,7 @@ def root_of(expr: Expr) -> Expr:
 
 @node
 class Pop(Expr):
-    """`pop(target, index)`: removes an item from a list, by default the last, and gives it."""
+    """`pop(target, index)`: removes an item from a list, by default the last, and returns it."""
 
     target: Expr
     index: Expr | None
@@ -489,7 +489,7 @@ class Query(Expr):
 class Choose(Expr):
     """`choose(…, optional = may_decline)`: a decision, which a player may make by looking ahead.
 
-    `habit` is the `pick` or `highest` that it comes to with no playouts, perhaps `Keyed`.
+    `habit` is the `pick` or `highest` that decides when there are no playouts, perhaps `Keyed`.
     """
 
     habit: Expr
@@ -512,16 +512,16 @@ class Narrow(Expr):
 
 @node
 class Exists(Expr):
-    """`exists(value)`: whether it is neither `none` nor gone."""
+    """`exists(value)`: whether it is neither `none` nor destroyed."""
 
     value: Expr
 
 
 @node
 class CellAt(Expr):
-    """`cell_at(position)`, or `cell`, the one underfoot.
+    """`cell_at(position)`, or `cell`, the one that the entity is in.
 
-    The type of `cell` is not optional, so for it a position outside the space is a fault.
+    The type of `cell` is not optional, so for it a position outside the space is a run-time error.
     """
 
     position: Expr
@@ -574,7 +574,7 @@ class Creation(Node):
 
 @node
 class Spawn(Expr):
-    """`spawn creation inherit … except excepted with behaviors`, which gives the new entity."""
+    """`spawn creation inherit … except excepted with behaviors`, which returns the new entity."""
 
     creation: Creation
     inherit: Expr | None
@@ -597,9 +597,9 @@ class Raise(Expr):
 
 @node
 class WaitFor(Expr):
-    """`wait for event as variable where … within …`, which gives the next such event.
+    """`wait for event as variable where … within …`, which returns the next such event.
 
-    `target` is the entity that must hear it, or None for the world.
+    `target` is the entity that must receive it, or None for the world.
     """
 
     event: Event

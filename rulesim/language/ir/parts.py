@@ -2,7 +2,7 @@
 
 A type is a tree. Its *members* are the types one level down, such as the `x` and `y` of a vec. Its
 *leaves* are the scalars at the bottom, each of which fits one column or one kernel variable: a
-number, a bool, an enum's rank (its index), a timer, a reference to a record, or a list. Storage,
+number, a bool, an enum's index, a timer, a reference to a record, or a list. Storage,
 kernels, settings, CSV files and the API all walk this tree.
 
 Values here are in the form that users see: a vec is a tuple, a `float[Element]` is a dict, and an
@@ -165,8 +165,8 @@ def zero_of(leaf: Type) -> float:
 def assemble(type: Type, leaf: Callable[[Type], Any]) -> Any:
     """Build a value of a type from its leaves.
 
-    `leaf` is called for each leaf in order. It returns the rank for an enum, and the finished value
-    for any other type.
+    `leaf` is called for each leaf in order. It returns the index for an enum, and the finished
+    value for any other type.
     """
     if shape := stored_shape(type):
         return shape.join([assemble(member, leaf) for member in shape.members.values()])

@@ -3,7 +3,7 @@
 A *process* is one run of a hook or a `setup` block that can wait. A *suspension* is a place where
 a routine may stop: a `wait`, a `wait for`, a `using`, or a call of a function that has one. A *wait
 point* is a wait together with the calls that lead to it, and is all that a waiting process must
-know of where it is. `check/processes.py` works these out.
+know of where it is. `check/processes.py` computes these.
 """
 
 from dataclasses import field

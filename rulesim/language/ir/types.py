@@ -56,7 +56,7 @@ TEXT = Named("text")
 NONE = Named("none")
 # The result type of a function that returns no value.
 NOTHING = Named("nothing")
-# The type of a mistake that is already reported. It fits anywhere, so nothing is reported twice.
+# The type of an error that is already reported. It fits anywhere, so nothing is reported twice.
 UNKNOWN = Named("unknown")
 # Only a built-in's parameter has this type. It takes a vec, or an entity that stands for its `pos`.
 POSITION = Named("position")
@@ -72,7 +72,7 @@ WHOLES = (INT, RESOURCE)
 
 @node
 class Enum(Named):
-    """`enum Name: values`. A value's *rank* is its index in `values`, and is what a run stores."""
+    """`enum Name: values`. A run stores a value as its index in `values`."""
 
     values: list[str]
 
@@ -87,7 +87,7 @@ class Enum(Named):
 
     @property
     def in_rules(self) -> dict[str, int]:
-        """The rank of each value that rules can name with a bare word, by that word."""
+        """The index of each value that rules can name with a bare word, by that word."""
         return self.ranks
 
     def find(self, text: str) -> str | None:

@@ -1,8 +1,8 @@
-"""Words a syntax error for the author of the rules.
+"""Explains a syntax error to the author of the rules.
 
 When the parser rejects a token, `explain_syntax_error` looks for the likeliest cause: a form from
 another language, a stray symbol, an unclosed bracket, bad indentation, a wrong first word, or
-another common slip. If it finds none, it lists what could have stood there.
+another common error. If it finds none, it lists what could have stood there.
 
 Throughout, `token` is the rejected token, `index` is its position in `line`, and `expected` holds
 the types of token that the parser would have taken. The markers for the end of a line or block are
@@ -36,6 +36,8 @@ RESERVED = frozenset(
         "while",
     ]
 )
+# The first words of the lines that must end with `:`.
+_BLOCK_WORDS = ("if", "elif", "else", "for", "while", "rule", "on", "fn", "setup", "test")
 # The words to suggest for a misspelt start of a statement.
 _STATEMENT_WORDS = [
     "attach",
@@ -63,7 +65,10 @@ _FOREIGN_SYMBOLS: dict[str, tuple[str, str | None]] = {
     "||": ("write `or`", "or"),
     "|": ("write `or`", "or"),
     "!": ("write `not`", "not "),
-    "%": ("write `mod` for a remainder; a percentage touches its number, as in `20%`", "mod"),
+    "%": (
+        "write `mod` for a remainder; a percentage has no space before the `%`, as in `20%`",
+        "mod",
+    ),
     "**": ("write `pow(x, y)`", None),
     "^": ("write `pow(x, y)`", None),
     "//": ("a comment starts with `#`; to divide and round down, write `div`", None),
@@ -81,7 +86,7 @@ _FOREIGN_SYMBOLS: dict[str, tuple[str, str | None]] = {
     "}": ("a block ends where its indentation ends", None),
     "'": ('put text in double quotes, as in "text"', None),
     '"': ('close the text with `"` on the same line', None),
-    "\\": ("a line continues inside brackets, so put ( ) round the expression", None),
+    "\\": ("a line continues inside brackets, so put ( ) around the expression", None),
     "×": ("write `*`", "*"),
     "−": ("write a plain `-`", "-"),
     "–": ("write a plain `-`", "-"),
@@ -148,7 +153,7 @@ def explain_syntax_error(
     return (
         _bad_block(source, token, line, expected)
         or _bad_opening(source, line, index)
-        or _common_slip(source, token, line, index, expected)
+        or _common_error(source, token, line, index, expected)
         or _unexpected(span, token, expected)
     )
 
@@ -212,26 +217,13 @@ def _bad_opening(source: Source, line: Line, index: int) -> Diagnostic | None:
     return None
 
 
-def _common_slip(
+def _common_error(
     source: Source, token: Token, line: Line, index: int, expected: set[str]
 ) -> Diagnostic | None:
-    """Return the diagnostic for a frequent slip, such as a missing `:` or `=` for `==`, or None."""
+    """Return the diagnostic for a common error, such as a missing `:` or `=` for `==`, or None."""
     span = span_of(source, token)
     before = line.tokens[index - 1] if index else ""
-    opens_block = line.tokens[0] in [
-        "if",
-        "elif",
-        "else",
-        "for",
-        "while",
-        "rule",
-        "on",
-        "fn",
-        "setup",
-        "test",
-    ]
-    ending = token.type == "_NEWLINE"
-    if ending and "COLON" in expected and opens_block:
+    if token.type == "_NEWLINE" and "COLON" in expected and line.tokens[0] in _BLOCK_WORDS:
         return Diagnostic(
             Code.SYNTAX, "this line needs a `:` at its end", span, help="add it", fix=":"
         )
@@ -240,7 +232,7 @@ def _common_slip(
             Code.SYNTAX, f"a block starts with `:`, not `{token}`", span, help="write `:`", fix=":"
         )
     earlier = line.tokens[:index]
-    if advice := _slip_after(token, earlier, expected):
+    if advice := _error_in_context(token, earlier, expected):
         return Diagnostic(Code.SYNTAX, advice[0], span, help=advice[1])
     if token == "=" and not {"if", "elif", "while", "where", "when", "expect"}.isdisjoint(earlier):
         return Diagnostic(
@@ -254,7 +246,7 @@ def _common_slip(
             help="compare with `==`; for a kind, write `exists(Wolf(e))`",
         )
     if token == "if" and before == "else":
-        return Diagnostic(Code.SYNTAX, "`else if` is one word here", span, help="write `elif`")
+        return Diagnostic(Code.SYNTAX, "there is no `else if`", span, help="write `elif`")
     if before.endswith("%") and token.type in ("NUMBER", "NAME"):
         return Diagnostic(
             Code.SYNTAX, f"`{before}` is a percentage", span, help="write `mod` for a remainder"
@@ -268,7 +260,7 @@ def _common_slip(
             help="write `0.5` or `5.0`",
         )
     if before in ("spawn", "raise") and token.isidentifier():
-        message = f"`{before}` stands alone, or is a whole right-hand side"
+        message = f"`{before}` cannot be part of a larger expression"
         return Diagnostic(Code.SYNTAX, message, span, help=f"write `let x = {before} …` first")
     if token in RESERVED and "NAME" in expected and "NUMBER" not in expected:
         return Diagnostic(
@@ -292,18 +284,23 @@ def _common_slip(
     return None
 
 
-def _slip_after(token: Token, earlier: list[Token], expected: set[str]) -> tuple[str, str] | None:
-    """Return the message and help for a slip that the line's earlier tokens reveal, or None."""
+def _error_in_context(
+    token: Token, earlier: list[Token], expected: set[str]
+) -> tuple[str, str] | None:
+    """Return the message and help for a error that the line's earlier tokens reveal, or None."""
     first = earlier[0] if earlier else ""
     unclosed = sum(each == "(" for each in earlier) > sum(each == ")" for each in earlier)
     if first == "rule" and len(earlier) == 1 and token in ("for", "in", ":"):
         return "this rule needs a name", "write `rule NAME for Kind:`"
     if first in ("rule", "on") and token == "if":
-        return "a rule's or a hook's condition starts with `where`", "write `where` for `if`"
+        return "a rule's or a hook's condition starts with `where`", "replace `if` with `where`"
     if first == "fn" and unclosed and expected == {"COLON"}:
-        return f"the parameter `{earlier[-1]}` needs a type", f"write `{earlier[-1]}: float`, say"
+        return (
+            f"the parameter `{earlier[-1]}` needs a type",
+            f"write `{earlier[-1]}: float`, or another type",
+        )
     if first == "fn" and unclosed and token == "->":
-        return "a `)` is missing before `->`", "close the parameters"
+        return "a `)` is missing before `->`", "add it after the last parameter"
     if token == ":" and unclosed and len(earlier) > 2 and earlier[-2] in ("(", ","):
         return "an argument is named with `=`", f"write `{earlier[-1]} = …`"
     if token == ".." and first != "param":
@@ -314,9 +311,9 @@ def _slip_after(token: Token, earlier: list[Token], expected: set[str]) -> tuple
     if token == "?":
         return "there is no `? :`", "write `a if condition else b`"
     if token in ("tick", "ticks") and earlier and earlier[-1].type == "NUMBER":
-        return "a duration is in seconds", f"write `{earlier[-1]} * dt` for that many ticks"
+        return "a duration cannot be in ticks", f"write `{earlier[-1]} * dt` for that many ticks"
     if token == "if" and "for" in earlier[1:]:
-        return "a query filters with `where`", "write `where` for `if`"
+        return "a query filters with `where`", "replace `if` with `where`"
     return None
 
 

@@ -15,7 +15,7 @@ class _Hint:
     """A regular expression for one foreign form, and the diagnostic to give for it.
 
     The pattern's group `at` is the text to point at. `message`, `help` and `fix` are format
-    strings, which may use any named group, and `{lower}` for `at` in small letters.
+    strings, which may use any named group, and `{lower}` for `at` in lower case.
     """
 
     pattern: str
@@ -27,7 +27,7 @@ class _Hint:
 
 _NAME = r"[^\W\d]\w*"
 _COMMENT = "this is not a comment here", "start a comment with `#`, and a doc with `##`"
-_COUNTING = "a loop counts over a `range`", "write `for i in range(10):`"
+_COUNTING = "a counting loop uses `range`", "write `for i in range(10):`"
 # The first that matches is used.
 _HINTS = [
     _Hint(r'^(?P<at>"""|--|;|//)', *_COMMENT),
@@ -42,13 +42,13 @@ _HINTS = [
     ),
     _Hint(
         r"^(?P<at>If|IF|Else|ELSE|Elif|For|FOR|While|Let|Return|Spawn|Destroy) ?[\w:(]",
-        "the language's words are in small letters",
+        "keywords are written in lower case",
         "write `{lower}`",
         "{lower}",
     ),
     _Hint(
         r" (?P<at>AND|OR|NOT|And|Or|Not|IN|MOD|DIV|WHERE) ",
-        "the language's words are in small letters",
+        "keywords are written in lower case",
         "write `{lower}`",
         "{lower}",
     ),
@@ -56,12 +56,13 @@ _HINTS = [
     _Hint(r"^(?P<at>repeat) ", *_COUNTING),
     _Hint(
         r"^wait (?P<at>until|while) ",
-        "a process waits for a duration, an event or a resource",
-        "`send` an event where that changes, and `wait for` it; or `wait` in a `while` loop",
+        "a process can wait for a duration, an event or a resource, but not for a condition",
+        "`send` an event where the condition changes, and `wait for` it; or `wait` in a `while` "
+        "loop",
     ),
     _Hint(
         r"^(if|elif|while) (not )?(?P<at>wait for) ",
-        "`wait for` gives an event, or `none`",
+        "`wait for` returns an event or `none`, so it is not a condition",
         "write `if let e = wait for … within …:`",
     ),
     _Hint(r"^wait (?P<at>for )\d", "`wait for` takes an event", "leave out `for`", ""),
@@ -88,21 +89,27 @@ _HINTS = [
         "write `=`",
         " =",
     ),
-    _Hint(rf"^let {_NAME}(?P<at>,)", "`let` names one value", "give each a line of its own"),
+    _Hint(
+        rf"^let {_NAME}(?P<at>,)", "`let` declares only one name", "write a separate `let` for each"
+    ),
     _Hint(
         rf"^((let|param|const|var|kind|metric|rule|fn) )(?P<at>(?P<a>{_NAME})-(?P<b>{_NAME}))",
-        "a name cannot hold `-`",
+        "a name cannot contain `-`",
         "write `_`",
         "{a}_{b}",
     ),
     _Hint(rf"\b(?P<at>new) {_NAME}", "there is no `new`", "write `spawn`", "spawn"),
     _Hint(
         rf"\bspawn (?P<at>\d+) (?P<kind>{_NAME})",
-        "`spawn` makes one entity",
+        "`spawn` creates one entity at a time",
         "write `for i in range({at}): spawn {kind}`",
     ),
     _Hint(rf"^(?!fn ).*\w(?P<at>->){_NAME}", "a field comes after a `.`", "write `.`", "."),
-    _Hint(r'\b(?P<at>f)"', "text cannot hold values", 'list them after it, as in `log "hp", hp`'),
+    _Hint(
+        r'\b(?P<at>f)"',
+        "values cannot be inserted into text",
+        'list them after the text, as in `log "hp", hp`',
+    ),
     _Hint(
         r"\b(?P<at>lambda) ",
         "there is no `lambda`",
@@ -111,12 +118,12 @@ _HINTS = [
     _Hint(
         r"^fn \w+\((?P<at>self)\b",
         "`self` is not a parameter",
-        "leave it out: a function that is `for Kind` has it",
+        "leave it out: a function that is declared `for Kind` already has `self`",
     ),
     _Hint(
         rf"= (?P<at>(?P<query>count|sum|mean|any|all) (?P<kind>{_NAME}))$",
         "`{query}` needs brackets",
-        "write",
+        "write it like this",
         "{query}({kind})",
     ),
     _Hint(
@@ -126,19 +133,24 @@ _HINTS = [
     ),
     _Hint(
         r"^(param|const|var|metric) [^(\[]*\b\d+(?P<at>,)\d",
-        "a decimal has a point, and a number no separators",
+        "a number cannot contain a comma",
         "write `0.5`, or `1_000`",
     ),
     _Hint(
         r"(?P<at>\b(?P<size>\d+(\.\d+)?) (?P<unit>ms|s|min|h|d|w|y|deg))\b",
-        "a unit touches its number",
+        "there must be no space between a number and its unit",
         "leave out the space",
         "{size}{unit}",
     ),
-    _Hint(r"\bspace \S+ (?P<at>[x×,]) ", "a space's sides are joined by `by`", "write `by`", "by"),
+    _Hint(
+        r"\bspace \S+ (?P<at>[x×,]) ",
+        "the width and height of a space are separated by `by`",
+        "write `by`",
+        "by",
+    ),
     _Hint(
         r"^(override )?(?P<at>space) .* by \S+$",
-        "say what happens at the edges",
+        "this space must say what happens at its edges",
         "end the line with `wrap`, `bounded` or `open`",
     ),
     _Hint(r"^enum \w+ (?P<at>[{(\[=])", "an enum's values follow a `:`", "write `enum Name: a, b`"),
@@ -150,14 +162,14 @@ _HINTS = [
     _Hint(
         r"(?<![-+*])(?P<at>[-+*/,]|\band|\bor)$",
         "the line ends after `{at}`",
-        "to go on in the next line, put ( ) round the whole expression",
+        "to continue on the next line, put ( ) around the whole expression",
     ),
 ]
 # `float hp`, as C declares a field. It is tried only where a field could stand.
 _FIELD = _Hint(
     rf"^(?P<at>(?P<type>{_NAME}) (?P<name>{_NAME}))( =|;|$)",
     "a field's type comes after its name",
-    "write",
+    "write it like this",
     "{name}: {type}",
 )
 

@@ -25,7 +25,7 @@ _NAMESPACES = {
     **dict.fromkeys(("param", "const", "var"), "value"),
     **dict.fromkeys(("enum", "table", "component", "kind", "link", "event", "behavior"), "type"),
 }
-# The declarations that may stand several times under one name. The later ones are numbered, as in
+# The declarations that may occur several times under one name. The later ones are numbered, as in
 # `setup 2`.
 REPEATABLE = ("setup", "stop", "on", "show")
 
@@ -46,7 +46,7 @@ def key_of(declaration: s.Declaration) -> Key:
 
 @dataclass
 class Linked:
-    """The declarations of all the files, in the order loaded, and the mistakes found so far."""
+    """The declarations of all the files, in the order loaded, and the errors found so far."""
 
     declarations: dict[Key, s.Declaration] = field(default_factory=dict)
     mistakes: list[Diagnostic] = field(default_factory=list)
@@ -63,7 +63,7 @@ def link(paths: Iterable[tuple[Path, Span | None]], files: Files) -> Linked:
     """Load the files in turn, with those that they use, and return all their declarations.
 
     Each path comes with the place that names it, if any, to point at should it be unreadable.
-    Mistakes are collected in the result, and not raised.
+    Errors are collected in the result, and not raised.
     """
     linker = _Linker(files)
     for path, named_at in paths:
@@ -101,7 +101,7 @@ class _Linker:
         self.loaded: set[Path] = set()
         # The chain of files that are being loaded, each used by the one before it.
         self.loading: list[Path] = []
-        # How many times each repeatable declaration has stood so far.
+        # How many times each repeatable declaration has occurred so far.
         self.repeats: dict[Key, int] = {}
 
     def load(self, path: Path, named_at: Span | None) -> None:
@@ -109,7 +109,7 @@ class _Linker:
         try:
             source = self.files.read(path, named_at)
             if len(self.loading) > MAX_USE_DEPTH:
-                message = f"files use each other more than {MAX_USE_DEPTH} deep"
+                message = f"`use` is nested more than {MAX_USE_DEPTH} files deep"
                 raise InputError(Diagnostic(Code.LIMIT, message, named_at))
         except InputError as error:
             self.linked.mistakes += error.diagnostics
@@ -117,13 +117,14 @@ class _Linker:
             return
         identity = self.files.identity(source.path)
         if identity in self.loading:
-            circle = [*self.loading[self.loading.index(identity) :], identity]
+            cycle = [*self.loading[self.loading.index(identity) :], identity]
             self.linked.mistakes.append(
                 Diagnostic(
                     Code.CYCLE,
-                    "these files use each other: " + " → ".join(p.name for p in circle),
+                    "these files use each other: " + " → ".join(p.name for p in cycle),
                     named_at,
-                    help="remove this `use`: declarations see each other in any order",
+                    help="remove this `use`: the declarations of all loaded files can already "
+                    "refer to each other",
                 )
             )
         elif identity not in self.loaded:
@@ -228,7 +229,14 @@ class _Linker:
         if self.linked.complete and name.text not in self.linked.unreadable_words:
             known = [text for space, text in self.linked.declarations if space == namespace]
             self.linked.mistakes.append(
-                unknown(Code.UNKNOWN_NAME, message, name.text, name.span, known, "so far there are")
+                unknown(
+                    Code.UNKNOWN_NAME,
+                    message,
+                    name.text,
+                    name.span,
+                    known,
+                    "those declared earlier are",
+                )
             )
 
 

@@ -706,5 +706,5 @@ class ParsedFile:
     # Every token of the declarations that failed to parse. A name among them is not reported as
     # unknown, since it may have been declared there.
     unreadable_words: set[str] = field(default_factory=set)
-    # False if parsing stopped early because there were too many mistakes.
+    # False if parsing stopped early because there were too many errors.
     is_whole: bool = True

@@ -1,7 +1,7 @@
 """Parses the text of a rules file into declarations and syntax errors, with lark's LALR parser.
 
 Each declaration is parsed alone. One that fails is left out, and the words in it are remembered, so
-that the checker does not report their absence as a second mistake.
+that the checker does not report their absence as a second error.
 
 Few words are reserved. Tokens are fed to the parser one at a time, so that a keyword can be turned
 into a name where the keyword makes no sense. Other modules get here through `parse_cache.py`.
@@ -122,7 +122,7 @@ def _parse_declaration(source: Source, lines: list[Line]) -> syntax.Declaration:
         raise failures[0]
     if len(readings) > 1:
         first = next(line for line in lines if "\t" in line.margin).tokens[0]
-        message = "this block mixes tabs and spaces, and what it says depends on how wide a tab is"
+        message = "this block mixes tabs and spaces, and its meaning depends on how wide a tab is"
         help = "indent it with spaces only"
         raise InputError(Diagnostic(Code.INDENTATION, message, span_of(source, first), help=help))
     return next(iter(readings.values()))

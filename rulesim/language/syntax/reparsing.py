@@ -1,4 +1,4 @@
-"""Parses an edited file by parsing only the declarations round the edit, and keeping the others.
+"""Parses an edited file by parsing only the declarations around the edit, and keeping the others.
 
 A declaration starts at the left margin, and is parsed alone. So those before and after an edit keep
 their trees, and only their spans move.
@@ -12,7 +12,7 @@ from rulesim.language.syntax.nodes import Declaration, ParsedFile, walk
 
 
 def reparse(source: Source, earlier: ParsedFile) -> ParsedFile:
-    """Return what `parser.parse` would, given the tree of an earlier text, which this uses up."""
+    """Return what `parser.parse` would. The `earlier` tree is reused, and changed in place."""
     old = earlier.declarations
     if earlier.mistakes or not old:
         return parser.parse(source)

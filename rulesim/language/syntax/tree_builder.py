@@ -115,7 +115,9 @@ class TreeBuilder:
         )
         if depth > MAX_DEPTH:
             message = f"this is nested more than {MAX_DEPTH} deep"
-            raise InputError(Diagnostic(Code.LIMIT, message, span, help="name parts with `let`"))
+            raise InputError(
+                Diagnostic(Code.LIMIT, message, span, help="split it into smaller parts with `let`")
+            )
         parts = [self.build(child, depth + 1) for child in tree.children]
         if tree.data in _LISTS:
             return parts

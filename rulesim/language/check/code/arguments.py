@@ -23,12 +23,16 @@ def bind(call: s.Call, needed: Sequence[str], optional: Sequence[str] = ()) -> d
         if argument.name and name not in names:
             message = f"`{call.name.text}` has no argument named `{name}`"
             raise InputError(
-                unknown(Code.ARGUMENTS, message, name, argument.name.span, names, "it takes")
+                unknown(
+                    Code.ARGUMENTS, message, name, argument.name.span, names, "its arguments are"
+                )
             )
         if name in bound:
             raise mistake(Code.ARGUMENTS, f"`{name}` is given twice", argument.span)
         bound[name] = argument.value
     if missing := [name for name in needed if name not in bound]:
-        message = f"`{call.name.text}` needs {' and '.join(f'`{name}`' for name in missing)}"
+        message = (
+            f"`{call.name.text}` needs a value for {' and '.join(f'`{name}`' for name in missing)}"
+        )
         raise mistake(Code.ARGUMENTS, message, call.span, help=usage)
     return bound

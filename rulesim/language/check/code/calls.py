@@ -1,4 +1,4 @@
-"""Checks calls: of the model's functions, of built-ins, and of the questions about the grid."""
+"""Checks calls: of the model's functions, of built-ins, and of the functions on the grid."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -30,7 +30,7 @@ from rulesim.language.syntax import nodes as s
 from rulesim.language.syntax.linker import is_in_library
 
 # Functions of other languages, with their names here.
-_HABITS = {
+_FOREIGN_FUNCTIONS = {
     "len": "count",
     "print": "log",
     "rand": "random",
@@ -59,7 +59,7 @@ _RECIPES = {
     "argmax": "highest(value for x in …)",
     "nearest": "lowest(distance(x) for x in …)",
 }
-_METHOD_HABITS = {
+_FOREIGN_METHODS = {
     **dict.fromkeys(("append", "add", "push"), "write `{0} += item`"),
     "remove": "write `{0} -= item`",
     **dict.fromkeys(("shift", "popleft"), "write `pop({0}, 0)`"),
@@ -79,11 +79,11 @@ def _call(call: s.Call, scope: Scope, hint: Type | None) -> t.Expr:
         inside = ", ".join(part.span.brief for part in parts)
         raise mistake(
             Code.ARGUMENTS,
-            f"`{name}` is built in, and stands alone"
+            f"`{name}` is built in, so it needs no prefix"
             if is_module
-            else f"`{name}` takes all its arguments in its brackets",
+            else f"`{name}` is not a method, so all its arguments go inside the brackets",
             call.span,
-            help="write",
+            help="write it like this",
             fix=f"{name}({inside})",
         )
     if keyed := check_keyed(call, scope):
@@ -110,12 +110,15 @@ def _narrow(call: s.Call, kind: Entity, scope: Scope) -> t.Expr:
 
 
 def _unknown_function(call: s.Call, scope: Scope) -> InputError:
-    """Return the error for a call of no function, with the likeliest remedy."""
+    """Return the error for a call of an unknown function, with the likeliest fix."""
     name, span = call.name.text, call.name.span
     if name in SOURCES:
         help = f"use it in a query or a loop, as in `count(x in {call.span.brief})`"
         return mistake(
-            Code.MISPLACED, f"`{name}` gives many items, not one value", call.span, help=help
+            Code.MISPLACED,
+            f"`{name}` produces many items, so it cannot be used as one value",
+            call.span,
+            help=help,
         )
     if name in scope.model.types:
         verbs: dict[type, str] = {Entity: "spawn", types.Behavior: "attach", types.Event: "send"}
@@ -133,14 +136,11 @@ def _unknown_function(call: s.Call, scope: Scope) -> InputError:
     )
     for diagnostic in error.diagnostics:
         if name in _RECIPES:
-            diagnostic.label, diagnostic.fix, diagnostic.help = (
-                "",
-                None,
-                f"write `{_RECIPES[name]}`",
-            )
-        elif name in _HABITS:
-            diagnostic.label, diagnostic.fix = "", _HABITS[name]
-            diagnostic.help = f"write `{_HABITS[name] or '(x, y)'}`"
+            diagnostic.label, diagnostic.fix = "", None
+            diagnostic.help = f"write `{_RECIPES[name]}`"
+        elif name in _FOREIGN_FUNCTIONS:
+            diagnostic.label, diagnostic.fix = "", _FOREIGN_FUNCTIONS[name]
+            diagnostic.help = f"write `{_FOREIGN_FUNCTIONS[name] or '(x, y)'}`"
         elif name in ("sort", "sorted"):
             diagnostic.label, diagnostic.fix = "", None
             diagnostic.help = "write `[x for x in SOURCE by key]`, or `for x in SOURCE by key:`"
@@ -151,8 +151,9 @@ def _unknown_function(call: s.Call, scope: Scope) -> InputError:
             diagnostic.help = "write `a if condition else b`"
         elif call.receiver and diagnostic.fix not in scope.model.functions:
             diagnostic.label, diagnostic.fix = "", None
-            diagnostic.help = _METHOD_HABITS.get(name, "").format(call.receiver.span.brief) or (
-                f"a field has no brackets, as in `{call.receiver.span.brief}.{name}`"
+            diagnostic.help = _FOREIGN_METHODS.get(name, "").format(call.receiver.span.brief) or (
+                "to read a field, leave out the brackets, as in "
+                f"`{call.receiver.span.brief}.{name}`"
             )
     return error
 
@@ -174,9 +175,9 @@ def _means_something_else(name: str, nearest: str | None) -> bool:
     libraries = (math, random, statistics, numpy, numpy.random.Generator)
     if name != nearest and any(hasattr(library, name) for library in libraries):
         return True
-    is_slip = name.replace("_", "") == nearest.replace("_", "") or name == f"{nearest}s"
+    is_variant = name.replace("_", "") == nearest.replace("_", "") or name == f"{nearest}s"
     is_doubled = name in (nearest[0] + nearest, nearest + nearest[-1])
-    if is_slip or is_doubled:
+    if is_variant or is_doubled:
         return False
     # A word with something before or after it is another word: `argmax`, `slerp`, `log2`.
     is_extended = name.startswith(nearest) or name.endswith(nearest)
@@ -193,7 +194,10 @@ def _call_function(call: s.Call, function: t.Function, scope: Scope) -> t.Expr:
     # A default is checked again at each call, so one that led back to this call would never end.
     for part in (part for name in defaults if name not in given for part in s.walk(defaults[name])):
         if isinstance(part, s.Call) and scope.context.function(part.name):
-            message, help = "this must be known before the run", "build it from numbers and consts"
+            message, help = (
+                "this value must be known before the run starts",
+                "build it from numbers and consts",
+            )
             raise mistake(Code.NOT_CONSTANT, message, part.span, help=help)
     arguments = [
         scope.expect(given[p.name], p.type)
@@ -208,14 +212,16 @@ def _call_function(call: s.Call, function: t.Function, scope: Scope) -> t.Expr:
         receiver = scope.definite(call.receiver) if call.receiver else scope.self(call.span)
         if not types.converts(receiver.type, function.subject):
             message = (
-                f"`{call.name.text}` is for `{function.subject}`, and this is "
+                f"`{call.name.text}` is declared for `{function.subject}`, but this is "
                 f"{described(receiver.type)}"
             )
             raise mistake(
                 Code.MISMATCH, message, receiver.span, related=[(function.span, "declared here")]
             )
     elif call.receiver and not declaration.subject:
-        message = f"`{call.name.text}` is not declared `for` a kind"
+        message = (
+            f"`{call.name.text}` is not declared `for` a kind, so it cannot be called with `.`"
+        )
         raise mistake(Code.ARGUMENTS, message, call.span, help="pass the entity as an argument")
     scope.routine.calls.append((function, call.span))
     if scope.pure:
@@ -266,13 +272,18 @@ def _apply(span: Span, overloads: list[t.Builtin], values: list[t.Expr], scope: 
         and isinstance(odds := arguments[0], t.Constant)
         and (odds.value or 0) > 1
     ):
-        help = f"a chance is from 0 to 1: write `{odds.value:g}%`"
+        help = f"a probability is between 0 and 1; for a percentage, write `{odds.value:g}%`"
         scope.model.warnings.append(
-            Diagnostic(Code.CERTAIN, "this always happens", span, help=help)
+            Diagnostic(
+                Code.CERTAIN,
+                "this always happens, because the probability is above 1",
+                span,
+                help=help,
+            )
         )
     if builtin.code_for_stored and any(map(_may_be_stored, arguments)):
         builtin = replace(builtin, code=builtin.code_for_stored)
-    # So turning `chance(rate * dt)` into `happens(rate)` keeps its random draws.
+    # They share a place, so that changing `chance(rate * dt)` to `happens(rate)` keeps its draws.
     call = "chance" if builtin.name == "happens" else builtin.name
     place = scope.place(call) if builtin.draws else ""
     return t.BuiltinCall(span, builtin.result, builtin, list(map(known, arguments)), place)
@@ -290,7 +301,12 @@ def _may_be_stored(value: t.Expr) -> bool:
 def _exists(call: s.Call, scope: Scope) -> t.Expr:
     value = known(scope.check(bind(call, ["entity"])["entity"]))
     if not isinstance(value.type, types.Optional | Entity | types.Behavior):
-        raise mistake(Code.MISMATCH, f"{described(value.type)} always exists", value.span)
+        raise mistake(
+            Code.MISMATCH,
+            "`exists` takes an entity, a behavior or an optional, but this is "
+            f"{described(value.type)}, which always exists",
+            value.span,
+        )
     return t.Exists(call.span, BOOL, value)
 
 
@@ -305,7 +321,7 @@ def _cell_at(call: s.Call, scope: Scope) -> t.Expr:
     place, result = known(scope.check(bind(call, ["position"])["position"])), types.optional(cell)
     if not isinstance(place.type, types.Optional):
         return t.CellAt(call.span, result, scope.position(place))
-    # The answer is optional anyway, so the place may be too.
+    # The result is optional anyway, so the position may be optional too.
     local, held = held_value(place)
     nothing = scope.convert(t.Constant(call.span, types.NONE, None), result)
     return t.Unwrap(
@@ -317,7 +333,11 @@ def _vacant(call: s.Call, scope: Scope) -> t.Expr:
     cell = scope.context.cell(call.name.span)
     kind = placed_kind(scope, bind(call, ["kind"])["kind"])
     if cell in kind.kinds:
-        raise mistake(Code.MISMATCH, "no cell is vacant of cells", call.span)
+        raise mistake(
+            Code.MISMATCH,
+            "`vacant` needs a kind that stands on cells, not `Cell` itself",
+            call.span,
+        )
     return t.Vacant(call.span, types.optional(cell), kind, scope.place("vacant"))
 
 
@@ -332,20 +352,20 @@ def _pop(call: s.Call, scope: Scope) -> t.Expr:
     given = bind(call, ["list"], ["index"])
     items = scope.definite(given["list"])
     if not isinstance(items.type, types.ListOf):
-        message = f"`pop` takes from a list, and this is {described(items.type)}"
+        message = f"`pop` needs a list, but this is {described(items.type)}"
         raise mistake(Code.MISMATCH, message, items.span)
     if scope.pure:
         help = "call it in a statement of its own, such as `let x = …`"
         message = f"{scope.pure} cannot call `pop`, which changes its list"
         raise mistake(Code.EFFECT, message, call.span, help=help)
     check_writable(items, scope, call.span)
-    help = f"the last is `pop({items.span.brief})`"
+    help = f"to remove the last item, write `pop({items.span.brief})`"
     index = list_index(given["index"], scope, help) if "index" in given else None
     return t.Pop(call.span, types.optional(items.type.item), items, index)
 
 
 def _again(call: s.Call, scope: Scope) -> t.Expr:
-    message = "`again` sets a timer, and gives no value"
+    message = "`again` sets a timer, and does not return a value"
     raise mistake(Code.MISPLACED, message, call.span, help="write it as a statement of its own")
 
 

@@ -21,10 +21,10 @@ def check_route_over_cells(call: s.Call, scope: Scope) -> t.Expr:
             return None
         found = scope.field(cell, type_name(given[name], f"{noun} field of the cells"))
         if found.computed or found.type not in (*allowed, UNKNOWN):
-            help = "work it out in a field of the cells" if found.computed else ""
-            message = (
-                f"`{found.name}` is not {noun} field{' of your own' if found.computed else ''}"
-            )
+            message, help = f"`{found.name}` is not {noun} field", ""
+            if found.computed:
+                message += " declared under `cells:`"
+                help = "declare a field there, and store the value in it"
             raise mistake(Code.MISMATCH, message, given[name].span, help=help)
         return found
 
@@ -33,7 +33,7 @@ def check_route_over_cells(call: s.Call, scope: Scope) -> t.Expr:
     corners = "corners" not in given or scope.constant(given["corners"], BOOL)
     space = scope.context.linked.declarations["space", "space"]
     if diagonal and isinstance(space, s.Space) and space.hex:
-        message = "hexes have no diagonals: a step may go to any of the six"
+        message = "a hex grid has no diagonals: a step can already go to any of the six neighbours"
         raise mistake(Code.ARGUMENTS, message, given["diagonal"].span, help="leave this out")
     terrain = t.Terrain(through, cost, diagonal, corners or not diagonal)
     if terrain not in scope.model.routes:

@@ -1,4 +1,4 @@
-"""Checks the commands that create and remove things: entities, behaviors and events.
+"""Checks the statements that create and remove things: entities, behaviors and events.
 
 These are `spawn`, `destroy`, `attach`, `detach`, `raise`, `send`, `cancel` and `give`. Each is an
 effect.
@@ -26,7 +26,7 @@ def check_creation(written: s.Creation, record: Record, scope: Scope) -> t.Creat
                 example = next(iter(record.fields), "field")
                 raise mistake(
                     Code.ARGUMENTS,
-                    "name the field that this is for",
+                    "this value needs the name of its field",
                     argument.span,
                     help=f"write `{record}({example} = …)`",
                 )
@@ -43,7 +43,7 @@ def check_creation(written: s.Creation, record: Record, scope: Scope) -> t.Creat
         if needed and len(scope.context.mistakes) == mistakes and types.needs_a_value(field.type):
             raise mistake(
                 Code.ARGUMENTS,
-                f"`{record}` needs its `{field.name}`",
+                f"`{record}` needs a value for `{field.name}`",
                 written.span,
                 help=f"write `{record}({field.name} = …)`",
             )
@@ -63,7 +63,8 @@ def check_attachment(written: s.Creation, entity: Entity, scope: Scope) -> t.Cre
             Code.MISMATCH,
             f"`{behavior}` is for `{behavior.host}`, not for `{entity}`",
             written.name.span,
-            help=f"to hold it for others to inherit, declare `kind {entity} carries "
+            help=f"to let `{entity}` carry it for other entities to inherit, declare `kind "
+            f"{entity} carries "
             f"{behavior.host}`",
         )
     return check_creation(written, behavior, scope)
@@ -72,7 +73,9 @@ def check_attachment(written: s.Creation, entity: Entity, scope: Scope) -> t.Cre
 def _not_a_cell(entity: Entity, verb: str, span: Span) -> None:
     if any(kind.is_cell for kind in entity.kinds):
         raise mistake(
-            Code.MISMATCH, f"cannot {verb} a cell: the space has one in each square", span
+            Code.MISMATCH,
+            f"cannot {verb} a cell, because the space always has exactly one in each square",
+            span,
         )
 
 
@@ -84,10 +87,15 @@ def _spawn(expr: s.Spawn, scope: Scope, hint: Type | None) -> t.Expr:
     _not_a_cell(kind, "spawn", name.span)
     if not kind.is_kind:
         raise mistake(
-            Code.MISMATCH, f"`{kind}` is a component", name.span, help="spawn a kind that has it"
+            Code.MISMATCH,
+            f"cannot spawn `{kind}`, because it is a component",
+            name.span,
+            help="spawn a kind that has it",
         )
     if expr.excepted and not expr.inherit:
-        raise mistake(Code.SYNTAX, "`except` follows `inherit`", expr.excepted[0].span)
+        raise mistake(
+            Code.SYNTAX, "`except` can only be used after `inherit`", expr.excepted[0].span
+        )
     return t.Spawn(
         expr.span,
         kind,
@@ -101,12 +109,15 @@ def _spawn(expr: s.Spawn, scope: Scope, hint: Type | None) -> t.Expr:
 def check_receiver(event: Event, entity: Entity | None, span: Span, word: str) -> None:
     """Raise unless the event is for this kind, or for the world if there is none.
 
-    `word` is the keyword with which the command names its receiver.
+    `word` is the keyword with which the statement names its receiver.
     """
     names = " or ".join(f"`{receiver}`" for receiver in event.receivers)
     if entity is None and event.receivers:
         raise mistake(
-            Code.MISMATCH, f"`{event}` is for {names}", span, help=f"say which, with `{word} …`"
+            Code.MISMATCH,
+            f"`{event}` is for {names}, but no entity is named here",
+            span,
+            help=f"name the entity with `{word} …`",
         )
     if (
         entity
@@ -197,7 +208,7 @@ def _detach(statement: s.Detach, scope: Scope) -> t.Statement:
         if behavior is None or not isinstance(scope.routine, Rule | Hook):
             raise mistake(
                 Code.MISPLACED,
-                "a bare `detach` belongs inside a behavior",
+                "`detach` on its own can only be used in a behavior's rules and hooks",
                 span,
                 help="write `detach Behavior from e`",
             )
@@ -226,13 +237,13 @@ def _give(statement: s.Give, scope: Scope) -> t.Statement:
     if isinstance(target, t.Index):
         index, target = target.index, target.owner
     if not isinstance(target, t.FieldRead) or target.field.fold is None:
-        message = "`give` is for an event's field that has a `fold`"
+        message = "`give` can only change an event's field that has a `fold`"
         raise mistake(
             Code.MISMATCH, message, target.span, help="write `=` or `+=` for anything else"
         )
     if index and not isinstance(target.type, PerEnum):
         raise mistake(
-            Code.MISMATCH, "give to the whole list, not to one item", statement.target.span
+            Code.MISMATCH, "`give` takes the whole list, not one item of it", statement.target.span
         )
     value = scope.expect(statement.value, target.field.fold.new.type)
     return t.Give(statement.span, target, index, value, scope.place(f"give {target.field.name}"))

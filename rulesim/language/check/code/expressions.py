@@ -44,12 +44,12 @@ from rulesim.language.ir.types import (
 from rulesim.language.syntax import nodes as s
 
 _LITERALS = {bool: BOOL, int: INT, float: FLOAT, str: types.TEXT, type(None): types.NONE}
-_OF_A_TIMER: dict[str, Type] = {"done": BOOL, "left": FLOAT}
-_OF_A_RESOURCE: dict[str, Type] = dict.fromkeys(("capacity", "busy", "waiting"), INT) | {
+_TIMER_MEMBERS: dict[str, Type] = {"done": BOOL, "left": FLOAT}
+_RESOURCE_MEMBERS: dict[str, Type] = dict.fromkeys(("capacity", "busy", "waiting"), INT) | {
     "utilisation": FLOAT
 }
 # Names from other languages, with what to write here.
-_NAME_HABITS = {
+_FOREIGN_NAMES = {
     **dict.fromkeys(("True", "TRUE"), "true"),
     **dict.fromkeys(("False", "FALSE"), "false"),
     **dict.fromkeys(("None", "null", "nil", "NULL", "nobody"), "none"),
@@ -88,15 +88,21 @@ def _name(name: s.Name, scope: Scope, hint: Type | None) -> t.Expr:
     wanted = _wanted_enum(hint)
     if wanted and text in wanted.in_rules:
         if found and types.required(found.type) is wanted:
-            message = f"`{text}` could be the value of `{wanted}`, or what else has that name"
+            message = (
+                f"`{text}` is ambiguous: it names both a value of `{wanted}` and a variable or "
+                "field"
+            )
             raise mistake(
-                Code.AMBIGUOUS, message, span, help=f"rename one, or write `{wanted}.{text}`"
+                Code.AMBIGUOUS,
+                message,
+                span,
+                help=f"rename one of them, or write `{wanted}.{text}`",
             )
         return t.Constant(span, wanted, wanted.in_rules[text])
     if found:
         return found
     enums = scope.context.enum_values.get(text, [])
-    # A row that is added to a sheet takes no metric's name away.
+    # A metric comes before a table's row, so that a new row in a sheet cannot hide it.
     are_rows = all(isinstance(enum, Table) for enum in enums)
     if are_rows and (metric := read_metric(name, [], span, scope)):
         return metric
@@ -112,45 +118,48 @@ def _name(name: s.Name, scope: Scope, hint: Type | None) -> t.Expr:
         raise InputError
     if enums:
         message = f"`{text}` is a value of {' and of '.join(f'`{enum}`' for enum in enums)}"
-        raise mistake(Code.AMBIGUOUS, message, span, help="say which", fix=f"{enums[0]}.{text}")
+        raise mistake(
+            Code.AMBIGUOUS, message, span, help="say which one you mean", fix=f"{enums[0]}.{text}"
+        )
     raise _unknown_name(name, scope, wanted)
 
 
 def _unknown_name(name: s.Name, scope: Scope, wanted: Enum | None) -> InputError:
-    """Return the error for a name that means nothing here, with the likeliest remedy."""
+    """Return the error for a name that means nothing here, with the likeliest fix."""
     span, text = name.span, name.text
     if scope.is_unset(text):
         return mistake(
             Code.UNKNOWN_NAME,
-            f"a default sees only the fields above it, and not `{text}`",
+            f"a default can only use the fields declared above it, and `{text}` is not one of them",
             span,
-            help="move that field up",
+            help=f"move `{text}` above this field",
         )
     if text == "elapsed":
         return mistake(
             Code.MISPLACED,
-            "`elapsed` belongs in a rule with `every`",
+            "`elapsed` can only be used in a rule with `every`",
             span,
-            help="use `dt`, or pass it in",
+            help="use `dt`, or pass `elapsed` as an argument from such a rule",
         )
     if text == "wait" and not scope.pure:
         help = "write `wait 5min` or `wait for Event`, as a statement of its own"
         return mistake(Code.UNKNOWN_NAME, "there is nothing named `wait` here", span, help=help)
     if text == "never":
-        help = "keep an optional value here, and write `metric NAME = VALUE else never`"
-        return mistake(Code.MISPLACED, "only a metric can give `never`", span, help=help)
+        help = "use an optional value here, and write `metric NAME = VALUE else never`"
+        return mistake(Code.MISPLACED, "`never` can only be used in a metric", span, help=help)
     if text in scope.model.types:
         return mistake(
             Code.MISMATCH,
             f"`{text}` is a type, not a value",
             span,
-            help=f"query it, as in `count(x in {text})`; or ask of one, `exists({text}(e))`",
+            help=f"use it in a query, as in `count(x in {text})`; to test the kind of an entity "
+            f"`e`, write `exists({text}(e))`",
         )
     if text in scope.model.functions:
         return mistake(
             Code.MISMATCH, f"`{text}` is a function", span, help="call it", fix=f"{text}()"
         )
-    if meant := _NAME_HABITS.get(text):
+    if meant := _FOREIGN_NAMES.get(text):
         return mistake(
             Code.UNKNOWN_NAME,
             f"there is nothing named `{text}`",
@@ -166,7 +175,7 @@ def _unknown_name(name: s.Name, scope: Scope, wanted: Enum | None) -> InputError
         if diagnostic.fix and (own := scope.own_field(diagnostic.fix)):
             diagnostic.related = [(own[1].span, "a similar field is declared here")]
         if earlier := scope.ended.get(text):
-            diagnostic.related = [(earlier.span, "this one ended with its block")]
+            diagnostic.related = [(earlier.span, "this local exists only inside its own block")]
             diagnostic.help, diagnostic.fix = "declare it with `let` before that block", None
         elif wanted:
             diagnostic.candidates = [*wanted.in_rules, *diagnostic.candidates]
@@ -184,7 +193,9 @@ def _unknown_name(name: s.Name, scope: Scope, wanted: Enum | None) -> InputError
         elif text in scope.context.declared("metric"):
             diagnostic.label, diagnostic.fix = "", None
             diagnostic.notes = [f"`{text}` is a metric, which only metrics and tests can read"]
-            diagnostic.help = "put what it works out in a function, and call that from both"
+            diagnostic.help = (
+                "move its formula into a function, and call that from the metric and from here"
+            )
         elif (subject := scope.routine.subject) and subject.fields:
             diagnostic.notes = [f"`{subject}` has these fields: {listed(subject.fields)}"]
     return error
@@ -207,9 +218,9 @@ def _attribute(expr: s.Attribute, scope: Scope, hint: Type | None) -> t.Expr:
     if isinstance(member.type, ListOf | PerEnum) or member.type in (TIMER, RESOURCE):
         raise mistake(
             Code.OPTIONAL,
-            f"`?.` cannot give {described(member.type)}",
+            f"`?.` cannot read {described(member.type)}, because that type cannot be optional",
             expr.span,
-            help="unwrap it with `if let`",
+            help="unwrap the value before the `?.` with `if let`",
         )
     result = types.optional(member.type)
     nothing = scope.convert(t.Constant(expr.span, types.NONE, None), result)
@@ -237,7 +248,7 @@ def _index_of(enum: Enum, name: s.Name) -> int:
     diagnostic = unknown(Code.UNKNOWN_FIELD, message, text, name.span, enum.in_rules, among)
     if isinstance(enum, Table) and text in enum.columns:
         diagnostic.help = (
-            f"that is a column: say of which row, as in `{enum}.{enum.names[0]}.{text}`"
+            f"`{text}` is a column, so name a row first, as in `{enum}.{enum.names[0]}.{text}`"
         )
     raise InputError(diagnostic)
 
@@ -245,7 +256,10 @@ def _index_of(enum: Enum, name: s.Name) -> int:
 def _cell(span: Span, row: t.Expr, table: Table, name: s.Name) -> t.Expr:
     """Return the read of one column in a table's row."""
     if not (column := table.columns.get(name.text)):
-        message, among = f"`{table}` has no column named `{name.text}`", f"`{table}` has these"
+        message, among = (
+            f"`{table}` has no column named `{name.text}`",
+            f"`{table}` has these columns",
+        )
         diagnostic = unknown(
             Code.UNKNOWN_FIELD, message, name.text, name.span, table.columns, among
         )
@@ -264,16 +278,22 @@ def _member(scope: Scope, span: Span, owner: t.Expr, name: s.Name) -> t.Expr:
         return _cell(span, owner, owner.type, name)
     if owner.type is DICE and (builtin := DICE_MEMBERS.get(name.text)):
         return t.BuiltinCall(span, builtin.result, builtin, [owner], "")
-    if owner.type is RESOURCE and name.text in _OF_A_RESOURCE:
-        return t.Usage(span, _OF_A_RESOURCE[name.text], owner, name.text)
-    parts = _OF_A_TIMER if owner.type is TIMER else _OF_A_RESOURCE if owner.type is RESOURCE else {}
+    if owner.type is RESOURCE and name.text in _RESOURCE_MEMBERS:
+        return t.Usage(span, _RESOURCE_MEMBERS[name.text], owner, name.text)
+    parts = (
+        _TIMER_MEMBERS
+        if owner.type is TIMER
+        else _RESOURCE_MEMBERS
+        if owner.type is RESOURCE
+        else {}
+    )
     if isinstance(owner.type, types.Struct):
         parts = owner.type.members
     if name.text in parts:
         return t.Part(span, parts[name.text], owner, name.text)
     message = f"{described(owner.type)} has no field named `{name.text}`"
     names = DICE_MEMBERS if owner.type is DICE else parts
-    diagnostic = unknown(Code.UNKNOWN_FIELD, message, name.text, name.span, names, "it has")
+    diagnostic = unknown(Code.UNKNOWN_FIELD, message, name.text, name.span, names, "its fields are")
     if name.text in ("length", "size", "count", "len") and owner.type is not RESOURCE:
         diagnostic.help = (
             f"write `{'length' if owner.type is VEC else 'count'}({owner.span.brief})`"
@@ -295,31 +315,42 @@ def _index(expr: s.Index, scope: Scope, hint: Type | None) -> t.Expr:
     if others:
         fix = expr.owner.span.text + "".join(f"[{each.span.text}]" for each in expr.indexes)
         message = "only a metric or a table takes several indexes at once"
-        raise mistake(Code.ARGUMENTS, message, expr.span, help="write", fix=fix)
+        raise mistake(Code.ARGUMENTS, message, expr.span, help="write it like this", fix=fix)
     if isinstance(owner.type, PerEnum):
         return t.Index(expr.span, owner.type.item, owner, scope.expect(index, owner.type.enum))
     if isinstance(owner.type, ListOf):
-        last = f"the last is `last({owner.span.brief})`, which is `none` if the list is empty"
+        last = (
+            f"for the last item, write `last({owner.span.brief})`, which is `none` if the list is "
+            "empty"
+        )
         return t.Index(expr.span, owner.type.item, owner, list_index(index, scope, last))
     help = "write `.x` or `.y`" if owner.type is VEC else ""
     raise mistake(
-        Code.MISMATCH, f"{described(owner.type)} has no items to index", expr.owner.span, help=help
+        Code.MISMATCH,
+        f"{described(owner.type)} cannot be indexed with `[…]`",
+        expr.owner.span,
+        help=help,
     )
 
 
 def list_index(written: s.Expr, scope: Scope, from_the_end: str) -> t.Expr:
-    """Check an index into a list. A negative constant is refused, with that advice."""
-    rank = scope.expect(written, INT)
-    if isinstance(rank, t.Constant) and (rank.value or 0) < 0:
-        raise mistake(Code.MISMATCH, "items count from 0", rank.span, help=from_the_end)
-    return rank
+    """Check an index into a list. `from_the_end` is the help for a negative constant."""
+    index = scope.expect(written, INT)
+    if isinstance(index, t.Constant) and (index.value or 0) < 0:
+        raise mistake(
+            Code.MISMATCH,
+            "an index cannot be negative: items are counted from 0",
+            index.span,
+            help=from_the_end,
+        )
+    return index
 
 
 @check_expression.register
 def _slice(expr: s.Slice, scope: Scope, hint: Type | None) -> t.Expr:
     items = scope.definite(expr.owner, hint)
     if not isinstance(items.type, ListOf):
-        message = f"only a list can be sliced, and this is {described(items.type)}"
+        message = f"only a list can be sliced, but this is {described(items.type)}"
         raise mistake(Code.MISMATCH, message, items.span)
     help = f"count back from the end, as in `count({items.span.brief}) - 2`"
     start, stop = (list_index(end, scope, help) if end else None for end in (expr.start, expr.stop))
@@ -331,7 +362,7 @@ def _tuple(expr: s.Tuple, scope: Scope, hint: Type | None) -> t.Expr:
     if len(expr.items) != 2:
         raise mistake(
             Code.MISMATCH,
-            "a vec has two parts, `(x, y)`",
+            "a vec has exactly two parts, `(x, y)`",
             expr.span,
             help="a list is written `[a, b, c]`",
         )
@@ -343,7 +374,7 @@ def check_same_type(
 ) -> tuple[list[t.Expr], Type]:
     """Check expressions that must share a type. Return them converted to it, and that type.
 
-    One may lend its type to another that is a bare enum value.
+    A bare enum value takes its type from the other expressions.
     """
     checked: dict[s.Expr, t.Expr] = {}
     for item in sorted(items, key=lambda item: needs_a_hint(item, scope)):
@@ -367,7 +398,10 @@ def check_same_type(
         if joined is None and hint and all(types.converts(v.type, hint) for v in values):
             joined = hint
         if joined is None:
-            message = f"{described(shared)} and {described(value.type)} do not go together"
+            message = (
+                f"these values must have the same type, but one is {described(shared)} and "
+                f"another is {described(value.type)}"
+            )
             help = (
                 "write an enum value without quotes" if types.TEXT in (shared, value.type) else ""
             )
@@ -399,7 +433,11 @@ def _collection(expr: s.Collection, scope: Scope, hint: Type | None) -> t.Expr:
             return check_listing(query, expr.span, scope, hint)
     if names:
         if len(names) < len(values):
-            raise mistake(Code.ARGUMENTS, "name every item here, or none", expr.span)
+            raise mistake(
+                Code.ARGUMENTS,
+                "either all of these items must have names, or none of them",
+                expr.span,
+            )
         return _per_enum(expr.span, names, values, scope, hint)
     if isinstance(hint, ListOf):
         return t.Compose(expr.span, hint, [scope.expect(value, hint.item) for value in values])
@@ -408,7 +446,7 @@ def _collection(expr: s.Collection, scope: Scope, hint: Type | None) -> t.Expr:
             raise InputError
         raise mistake(
             Code.MISMATCH,
-            "what does this empty list hold?",
+            "the type of this empty list is not known",
             expr.span,
             help="give it a type, as in `let xs: list[float] = []`",
         )
@@ -431,7 +469,10 @@ def _per_enum(
         fitting = [enum for enum in enums if all(name.text in enum.in_rules for name in names)]
         if len(fitting) > 1:
             raise mistake(
-                Code.AMBIGUOUS, "these names fit several enums", span, help="declare the type"
+                Code.AMBIGUOUS,
+                "these names are values of more than one enum",
+                span,
+                help=f"declare the type, as in `float[{fitting[0]}]`",
             )
         items, shared = check_same_type(scope, values, None, span)
         whole = per_enum(shared, (fitting or enums)[0], span)
@@ -453,7 +494,11 @@ def _left_out(whole: PerEnum, span: Span) -> t.Expr:
 def zero(type: Type, span: Span) -> t.Expr:
     """Return the value that a field of this type starts with if it has no default."""
     if type is RESOURCE:
-        raise mistake(Code.ARGUMENTS, "a resource must be given for every value here", span)
+        raise mistake(
+            Code.ARGUMENTS,
+            "a resource has no default, so every value of the enum needs one here",
+            span,
+        )
     if type in (TIMER, DICE):
         return t.Convert(span, type, zero(FLOAT if type is TIMER else INT, span))
     if isinstance(type, types.Optional):
@@ -465,11 +510,21 @@ def zero(type: Type, span: Span) -> t.Expr:
     if isinstance(type, ListOf):
         return t.Compose(span, type, [])
     if isinstance(type, Record):
-        raise mistake(Code.ARGUMENTS, f"{described(type)} must be given here", span)
+        raise mistake(
+            Code.ARGUMENTS, f"{described(type)} has no default, so it must be given here", span
+        )
     return t.Constant(span, type, 0.0 if type is FLOAT else False if type is BOOL else 0)
 
 
 @check_expression.register
 def _stray_query(expr: s.Comprehension, scope: Scope, hint: Type | None) -> t.Expr:
-    help = "it belongs in a query such as `count(…)` or `sum(…)`, or alone in square brackets"
-    raise mistake(Code.MISPLACED, "a query cannot stand here", expr.span, help=help)
+    help = (
+        "put it in a query such as `count(…)` or `sum(…)`, or alone in square brackets to make a "
+        "list"
+    )
+    raise mistake(
+        Code.MISPLACED,
+        "`for`, `where`, `weight` and `by` can only be used in a query",
+        expr.span,
+        help=help,
+    )

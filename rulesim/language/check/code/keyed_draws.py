@@ -9,9 +9,6 @@ from rulesim.language.ir import nodes as t
 from rulesim.language.ir.types import INT
 from rulesim.language.syntax import nodes as s
 
-# `lowest` and `highest` settle ties by chance.
-_DRAWING_QUERIES = ("pick", "lowest", "highest", "shuffled", "sample")
-
 
 def check_keyed(call: s.Call, scope: Scope) -> t.Expr | None:
     """Return a built-in's call with its key, or None if it has no `key` argument."""
@@ -24,11 +21,14 @@ def check_keyed(call: s.Call, scope: Scope) -> t.Expr | None:
     draw = known(check_expression(replace(call, arguments=others), scope, None))
     if isinstance(draw, t.Choose):
         return replace(draw, habit=_with_key(draw.habit, keys[0].value, scope))
-    is_certain = isinstance(draw, t.Query) and call.name.text not in _DRAWING_QUERIES
-    if is_certain or not getattr(draw, "place", ""):
-        message = f"`{call.name.text}` draws nothing, so it takes no `key`"
-        help = "to sort, write `by`; `lowest` and `highest` give an end"
-        raise mistake(Code.ARGUMENTS, message, keys[0].span, help=help if is_certain else "")
+    is_deterministic = isinstance(draw, t.Query) and not draw.draws
+    if is_deterministic or not getattr(draw, "place", ""):
+        message = f"`{call.name.text}` does not use randomness, so it takes no `key`"
+        help = (
+            "to sort, write `by`; for the item with the least or greatest value, use `lowest` or "
+            "`highest`"
+        )
+        raise mistake(Code.ARGUMENTS, message, keys[0].span, help=help if is_deterministic else "")
     return _with_key(draw, keys[0].value, scope)
 
 

@@ -1,7 +1,7 @@
 """Checks links: their ends, the loops that follow them, and paths over them.
 
-A link is an entity with two *ends*, the fields `source` and `target`. Followed from one entity,
-that is its near end, and the other is its far end.
+A link is an entity with two *ends*, the fields `source` and `target`. When a link is followed from
+an entity, that entity is its near end, and the other is its far end.
 """
 
 from rulesim.diagnostics import Code, InputError, Span
@@ -56,15 +56,19 @@ def _type_of(end: Field) -> Entity:
 def _at(scope: Scope, written: s.Expr | None, span: Span, link: Entity, end: Field) -> t.Expr:
     """Check an entity, by default `self`, as that end of a link. Another kind gives `none`."""
     if not (written or scope.routine.subject or scope.has_lost_subject):
-        message = f"this needs an entity to start from, and `{scope.routine.title}` has none"
+        message = f"this needs an entity to start from, but `{scope.routine.title}` has none"
         raise mistake(Code.MISPLACED, message, span, help="add `at = …`")
     (value, entity), wanted = scope.entity(written, span), _type_of(end)
     if not entity.overlaps(wanted):
         source, target = map(_type_of, link.ends())
         ends = f"from `{source}` to `{target}`" if link.is_one_way else f"between `{source}`s"
         is_reversed = any(map(entity.overlaps, (source, target)))
-        help = "`incoming = true` follows it from its target" if is_reversed else ""
-        message = f"`{link}` goes {ends}, and this is {described(entity)}"
+        help = (
+            "add `incoming = true` to follow the link backwards from its target"
+            if is_reversed
+            else ""
+        )
+        message = f"`{link}` goes {ends}, but this is {described(entity)}"
         raise mistake(Code.MISMATCH, message, value.span, help=help)
     return value if entity is wanted else t.Narrow(value.span, types.optional(wanted), value)
 
@@ -74,7 +78,7 @@ def _followed(call: s.Call, given: dict[str, s.Expr], scope: Scope) -> t.Linked:
     link = _link(given["link"], scope)
     incoming = "incoming" in given and scope.constant(given["incoming"], BOOL)
     if incoming and not link.is_one_way:
-        message = f"`{link}` goes both ways, so none is incoming"
+        message = f"`{link}` goes both ways, so `incoming` does not apply to it"
         help = f"leave this out, or declare `link {link} from … to …`"
         raise mistake(Code.ARGUMENTS, message, given["incoming"].span, help=help)
     near, far = link.ends(incoming)
@@ -100,7 +104,9 @@ def check_other_end(call: s.Call, scope: Scope) -> t.Expr:
     value = scope.definite(given["link"])
     link = value.type
     if not (isinstance(link, Entity) and link.is_link):
-        help = "`linked(…)` gives the other ends themselves, and `links(…)` the links"
+        help = (
+            "`links(…)` returns links; `linked(…)` already returns the entities at their other ends"
+        )
         message = f"expected a link, but this is {described(link)}"
         raise mistake(Code.MISMATCH, message, value.span, help=help)
     if "at" not in given and isinstance(value, t.LocalRead) and value.local in scope.followed:
@@ -113,7 +119,10 @@ def check_other_end(call: s.Call, scope: Scope) -> t.Expr:
         return t.FieldRead(span, far.type, value, far)
     shared = types.common(source.type, target.type)
     if shared is None:
-        message = f"the ends of `{link}` have no type in common"
+        message = (
+            f"`other_end` cannot be used here, because the two ends of `{link}` have no type in "
+            "common"
+        )
         raise mistake(Code.MISMATCH, message, span, help="read its `.source` or `.target`")
     (local, held), maybe = held_value(value), types.optional(source.type)
     at = scope.convert(_at(scope, given.get("at"), span, link, source), maybe)
@@ -144,7 +153,7 @@ def check_route_over_links(call: s.Call, scope: Scope) -> t.Expr:
     link, cost = _link(given["over"], scope), None
     source, target = link.ends()
     if _type_of(source) is not _type_of(target):
-        message = f"no path leads on over `{link}`, whose ends are of two types"
+        message = f"cannot find paths over `{link}`, because its two ends are of different kinds"
         raise mistake(Code.MISMATCH, message, given["over"].span)
     if written := given.get("cost"):
         if isinstance(written, s.Name):

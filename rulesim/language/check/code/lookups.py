@@ -18,7 +18,7 @@ def check_row(table: Table, expr: s.Index, scope: Scope) -> t.Expr:
     match expr.indexes:
         case [s.Literal(value=str() as text, span=span)]:
             if (found := table.find(text)) is None:
-                message, among = f"`{table}` has no row named `{text}`", "it has these"
+                message, among = f"`{table}` has no row named `{text}`", "its rows are"
                 diagnostic = unknown(Code.UNKNOWN_FIELD, message, text, span, table.values, among)
                 diagnostic.fix = diagnostic.fix and json.dumps(diagnostic.fix, ensure_ascii=False)
                 raise InputError(diagnostic)
@@ -29,7 +29,12 @@ def check_row(table: Table, expr: s.Index, scope: Scope) -> t.Expr:
             f'write `{table}["{table.values[0]}"]`; or, to look rows up by a column, declare the '
             "table with `by` and that column's name"
         )
-        raise mistake(Code.MISMATCH, "a row is found by its name, in quotes", expr.span, help=help)
+        raise mistake(
+            Code.MISMATCH,
+            f"`{table}` has no key columns, so its index must be a row's name in quotes",
+            expr.span,
+            help=help,
+        )
     if len(expr.indexes) != len(table.keys):
         message = (
             f"`{table}` is looked up by {counted(len(table.keys), 'key')}, not {len(expr.indexes)}"
@@ -43,7 +48,7 @@ def check_row(table: Table, expr: s.Index, scope: Scope) -> t.Expr:
 
 
 def _key(column: Column, written: s.Expr, scope: Scope) -> t.Expr:
-    """Check the value for one key. The last row at or below a float is that below its floor."""
+    """Check the value for one key. A float for a last key of ints is rounded down."""
     value = known(scope.check(written, column.item))
     if value.type is FLOAT and column.item is INT and column is column.table.keys[-1]:
         floor = next(each for each in BUILTINS["floor"] if FLOAT in each.parameters.values())

@@ -1,4 +1,4 @@
-"""Checks `match`, which becomes a chain of `if`s over a value that is worked out once."""
+"""Checks `match`, which becomes a chain of `if`s over a value that is computed once."""
 
 from functools import reduce
 
@@ -52,7 +52,9 @@ def _any_of(tests: list[t.Expr]) -> t.Expr:
 def _subject(written: s.Expr, scope: Scope) -> t.Expr:
     subject = scope.definite(written)
     if subject.type is not INT and not isinstance(subject.type, Enum):
-        message = f"`match` takes an enum, a table or an int, and this is {described(subject.type)}"
+        message = (
+            f"`match` takes an enum, a table's row or an int, but this is {described(subject.type)}"
+        )
         raise mistake(Code.MISMATCH, message, subject.span, help="write `if` and `elif`")
     return subject
 
@@ -71,7 +73,9 @@ def _value(written: s.Expr, subject: t.Expr, seen: dict[object, Span], scope: Sc
         value = known(scope.expect(written, subject.type))
     if (first := seen.setdefault(evaluate(value), written.span)) is not written.span:
         message = f"`{written.span.brief}` is matched twice"
-        raise mistake(Code.DUPLICATE, message, written.span, related=[(first, "first here")])
+        raise mistake(
+            Code.DUPLICATE, message, written.span, related=[(first, "first matched here")]
+        )
     return value
 
 
@@ -79,14 +83,14 @@ def _check_coverage(subject: t.Expr, seen: dict[object, Span]) -> None:
     """Raise if a `match` without `else` leaves out a value."""
     enum = subject.type
     if not isinstance(enum, Enum):
-        message = "this `match` leaves out all other ints"
+        message = "a `match` on an int needs an `else`, because it cannot list every int"
         raise mistake(Code.MISMATCH, message, subject.span, help="end it with `else:`")
     if left := [
         name for name, value in zip(enum.names, enum.values, strict=True) if value not in seen
     ]:
         raise mistake(
             Code.MISMATCH,
-            f"this `match` leaves out {listed(f'`{name}`' for name in left)}",
+            f"this `match` has no case for {listed(f'`{name}`' for name in left)}",
             subject.span,
             help=f"add {'it' if len(left) == 1 else 'them'}, or end with `else:`",
         )

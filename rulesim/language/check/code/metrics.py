@@ -23,7 +23,7 @@ def check_metric(declaration: s.Watch, scope: Scope) -> tuple[list[t.Local], t.E
     """Return the indexes of a metric that is not pooled, and the expression of its value."""
     indexes = check_indexes(declaration, scope)
     groups = math.prod(len(each.type.values) for each in indexes if isinstance(each.type, Enum))
-    help = "pool it, with `for … by …`, so that only the groups that occur cost anything"
+    help = "make it a pooled metric, with `for … by …`, which computes only the groups that occur"
     check_group_count(declaration, groups, MOST_GROUPS, help)
     return indexes, check_value(declaration, scope)
 
@@ -36,15 +36,15 @@ def check_indexes(declaration: s.Watch, scope: Scope) -> list[t.Local]:
         is_enum = isinstance(scope.model.types.get(index.value.text), Enum)
         over = scope.context.named(index.value, Enum if is_enum else Entity)
         indexes.append(scope.declare(index.name, over))
-    for extra in declaration.indexes[MAX_INDEXES:]:
-        raise mistake(Code.LIMIT, "a metric has at most two indexes", extra.span)
+    if extra := declaration.indexes[MAX_INDEXES:]:
+        raise mistake(Code.LIMIT, "a metric can have at most two indexes", extra[0].span)
     return indexes
 
 
 def check_group_count(declaration: s.Watch, groups: int, most: int, help: str) -> None:
     """Raise if a metric can have more than the `most` groups."""
     if groups > most:
-        message = f"`{declaration.name.text}` can have {groups:,} groups, and the most is {most:,}"
+        message = f"`{declaration.name.text}` can have {groups:,} groups, but the limit is {most:,}"
         raise mistake(Code.LIMIT, message, declaration.name.span, help=help)
 
 
@@ -65,14 +65,14 @@ def check_value(declaration: s.Watch, scope: Scope) -> t.Expr:
     """Return the expression of a metric's value."""
     value = known(scope.check(declaration.value))
     if types.required(value.type) not in (INT, FLOAT, BOOL):
-        message = f"a metric is a number, and this is {described(value.type)}"
+        message = f"a metric must be a number or a bool, but this is {described(value.type)}"
         raise mistake(Code.MISMATCH, message, value.span)
     scope.routine.may_be_never = _may_be_never(value)
     for node in s.walk(value):
         if isinstance(node, t.Query | t.BuiltinCall | t.Call | t.Compose):
             for part in filter(_may_be_never, s.children(node)):
-                message = "`never` cannot be given to a function, a query or a list"
-                help = "work with the optional values, and end the metric with `else never`"
+                message = "`never` cannot be passed to a function or a query, or put in a list"
+                help = "use optional values here, and end the metric with `else never`"
                 raise mistake(Code.MISPLACED, message, part.span, help=help)
     return value
 
@@ -108,7 +108,7 @@ def read_metric(name: s.Name, indexes: list[s.Expr], span: Span, scope: Scope) -
     if len(indexes) != len(function.parameters):
         gaps = ", ".join("…" for _ in function.parameters)
         form = f"{name.text}[{gaps}]" if gaps else name.text
-        raise mistake(Code.ARGUMENTS, f"this metric is read as `{form}`", span)
+        raise mistake(Code.ARGUMENTS, f"this metric must be written as `{form}`", span)
     pairs = zip(indexes, function.parameters, strict=True)
     arguments = [scope.expect(index, parameter.type) for index, parameter in pairs]
     scope.routine.calls.append((function, span))
@@ -132,8 +132,10 @@ def _as_function(declaration: s.Watch, name: s.Name, scope: Scope) -> t.Function
         function.parameters = indexes
         function.result, function.body = value.type, [t.Return(value.span, value)]
     if not (found := made[name.text]):
-        help = "a metric has no memory; keep a running value in a `var`"
-        raise mistake(Code.CYCLE, f"`{name.text}` is defined by itself", name.span, help=help)
+        help = "a metric cannot read its earlier value; store a running value in a `var`"
+        raise mistake(
+            Code.CYCLE, f"`{name.text}` is defined in terms of itself", name.span, help=help
+        )
     if found.result is types.UNKNOWN:
         raise InputError
     return found

@@ -69,7 +69,12 @@ def _binary(expr: s.Binary, scope: Scope, hint: Type | None) -> t.Expr:
         left = scope.check(expr.left, BOOL)
         if op == "or" and isinstance(left.type, types.Optional) and left.type.inner is not BOOL:
             help = "write `a else b` for a default, or `exists(a) or …` for a condition"
-            raise mistake(Code.MISMATCH, "`or` joins two conditions", span, help=help)
+            raise mistake(
+                Code.MISMATCH,
+                f"`or` joins two conditions, but its left side is {described(left.type)}",
+                span,
+                help=help,
+            )
         return t.Binary(span, BOOL, op, scope.convert(left, BOOL), scope.expect(expr.right, BOOL))
     if op in _COMPARISONS:
         return _comparison(expr, scope)
@@ -78,7 +83,10 @@ def _binary(expr: s.Binary, scope: Scope, hint: Type | None) -> t.Expr:
             "write the time since the scenario's `start`, such as `51d`, or set it in the scenario"
         )
         raise mistake(
-            Code.AMBIGUOUS, "rules have no dates, so this would subtract", span, help=help
+            Code.AMBIGUOUS,
+            "dates cannot be written in rules: this would be read as a subtraction",
+            span,
+            help=help,
         )
     if op == "else":
         return _default(expr, scope, hint)
@@ -116,15 +124,18 @@ def arithmetic(scope: Scope, span: Span, op: str, left: t.Expr, written: s.Expr)
         return t.Binary(span, VEC, op, scope.convert(left, FLOAT), right)
     help = ""
     if TIMER in (a, b):
-        help = "ask the timer for `.left`"
+        help = "for the time left on a timer, write `.left`"
     elif types.RESOURCE in (a, b):
-        help = "ask the resource for `.capacity`, `.busy` or `.waiting`"
+        help = "use the resource's `.capacity`, `.busy` or `.waiting`"
     elif DICE in (a, b):
-        help = "dice add to dice and to ints; for a number, write `roll(…)` or `.mean`"
+        help = "only dice and ints can be added to dice; for a number, write `roll(…)` or `.mean`"
     elif BOOL in (a, b):
         help = "write `int(…)` to count true as 1"
     elif VEC in (a, b):
-        help = "vecs add to vecs, and multiply or divide by numbers; see also `dot`"
+        help = (
+            "a vec can be added to another vec, or multiplied or divided by a number; see also "
+            "`dot`"
+        )
     raise mistake(
         Code.MISMATCH, f"`{op}` cannot combine {described(a)} and {described(b)}", span, help=help
     )
@@ -133,18 +144,14 @@ def arithmetic(scope: Scope, span: Span, op: str, left: t.Expr, written: s.Expr)
 def _comparison(expr: s.Binary, scope: Scope) -> t.Expr:
     """Check `==`, `<` and the like. Only numbers and enum values have an order."""
     inner = expr.left
-    chained = (
-        isinstance(inner, s.Binary)
-        and inner.op in _COMPARISONS
-        and inner.span.start == expr.span.start
-    )
-    if chained and isinstance(inner, s.Binary):
+    is_bracketed = inner.span.start != expr.span.start
+    if isinstance(inner, s.Binary) and inner.op in _COMPARISONS and not is_bracketed:
         fix = f"{inner.span.text} and {inner.right.span.text} {expr.op} {expr.right.span.text}"
         raise mistake(
             Code.SYNTAX,
             "comparisons cannot be chained",
             expr.span,
-            help="join two with `and`",
+            help="write two comparisons, joined with `and`",
             fix=fix,
         )
     (left, right), shared = check_same_type(scope, [expr.left, expr.right], None, expr.span)
@@ -161,7 +168,7 @@ def _comparison(expr: s.Binary, scope: Scope) -> t.Expr:
         }
         raise mistake(
             Code.MISMATCH,
-            f"{described(shared)} has no order",
+            f"{described(shared)} cannot be compared with `{expr.op}`",
             expr.span,
             help=advice.get(shared, ""),
         )
@@ -185,10 +192,10 @@ def _default(expr: s.Binary, scope: Scope, hint: Type | None) -> t.Expr:
         return otherwise
     shared = types.common(held.type, otherwise.type)
     if shared is None or isinstance(types.required(shared), types.Event | ListOf | PerEnum):
-        message = f"{described(otherwise.type)} cannot stand in for {described(held.type)}"
+        message = f"{described(otherwise.type)} cannot be the default for {described(held.type)}"
         help = (
-            "`else` takes all that is on each side, so write `(a else b)` inside a longer "
-            "expression"
+            "`else` applies to everything on each side of it, so write `(a else b)` inside a "
+            "longer expression"
         )
         raise mistake(Code.MISMATCH, message, otherwise.span, help=help)
     return t.Unwrap(
@@ -208,7 +215,7 @@ def _membership(expr: s.Binary, scope: Scope) -> t.Expr:
         fix = f"[{expr.right.span.text[1:-1]}]"
         raise mistake(
             Code.MISMATCH,
-            "`in` looks in a list",
+            "`in` needs a list",
             expr.right.span,
             help="write square brackets",
             fix=fix,
@@ -225,7 +232,7 @@ def _membership(expr: s.Binary, scope: Scope) -> t.Expr:
     if not isinstance(items.type, ListOf):
         raise mistake(
             Code.MISMATCH,
-            f"`in` looks in a list, and this is {described(items.type)}",
+            f"`in` needs a list, but this is {described(items.type)}",
             expr.right.span,
         )
     item_type = items.type.item

@@ -51,7 +51,7 @@ QUERIES = (
     "sample",
 )
 _DRAWS = ("pick", "shuffled", "sample")
-# These ask about the items themselves, and not about a value for each.
+# These queries work on the items themselves, and not on a value for each.
 _OF_ITEMS = ("count", "first", "last", *_DRAWS)
 # The sources that search the space, with the type of the distance that each takes.
 _REACH = {"near": FLOAT, "around": INT, "here": None, "beside": None}
@@ -194,19 +194,24 @@ def check_query(call: s.Call, scope: Scope) -> t.Expr:
                     clause = "where" if query.where or query.weight else "by"
                     help = f"write `{op}(x in {over.span.brief} {clause} x.…)`"
                     raise mistake(
-                        Code.ARGUMENTS, "name the item that this asks about", over.span, help=help
+                        Code.ARGUMENTS, "this query needs a name for its item", over.span, help=help
                     )
     if op == "choose":
         op = "highest" if value else "pick"
         if value and query.weight:
-            message = "`choose` takes a value for each item or a `weight`, and not both"
+            message = "`choose` takes either a value for each item or a `weight`, but not both"
             raise mistake(Code.ARGUMENTS, message, query.weight.span)
     if query.weight and op not in _DRAWS:
         message = "only `pick`, `sample` and `shuffled` take a `weight`"
         raise mistake(Code.ARGUMENTS, message, query.weight.span)
     if value and op in _OF_ITEMS:
         help = f"write `{op}({variable.text} in {over.span.brief} where …)`"
-        raise mistake(Code.ARGUMENTS, f"`{op}` takes items, not values", value.span, help=help)
+        raise mistake(
+            Code.ARGUMENTS,
+            f"`{op}` works on the items themselves, so it takes no value before `for`",
+            value.span,
+            help=help,
+        )
     with scope.without_effects("a query"):
         extra = scope.expect(second, FLOAT) if second and op == "quantile" else None
         size = scope.expect(second, INT) if second and op == "sample" else None
@@ -239,8 +244,8 @@ def check_query(call: s.Call, scope: Scope) -> t.Expr:
 def check_choice(call: s.Call, scope: Scope) -> t.Expr:
     """Check `choose`, which has the forms of `pick` and of `highest`, and may take `optional`."""
     if scope.pure and not scope.allows_choice:
-        help = "choose in a statement of a rule, such as `let x = choose(…)`"
-        raise mistake(Code.EFFECT, f"{scope.pure} cannot `choose`", call.span, help=help)
+        help = "move it to a statement in a rule, such as `let x = choose(…)`"
+        raise mistake(Code.EFFECT, f"{scope.pure} cannot use `choose`", call.span, help=help)
     flags = [each for each in call.arguments if each.name and each.name.text == "optional"]
     if flags[1:]:
         raise mistake(Code.ARGUMENTS, "`optional` is given twice", flags[1].span)
@@ -256,7 +261,7 @@ def check_choice(call: s.Call, scope: Scope) -> t.Expr:
 def _refuse_order(op: str, argument: s.Expr) -> None:
     """Raise if the argument of a query has a `by` that the query does not take."""
     if isinstance(argument, s.Comprehension) and argument.order and op not in ("first", "last"):
-        help = "`first(x in … by …)` and `last` give an end; `[x for x in … by …]` a sorted list"
+        help = "use `by` with `first` or `last`, or make a sorted list with `[x for x in … by …]`"
         raise mistake(Code.ARGUMENTS, f"`{op}` takes no `by`", argument.order[0].span, help=help)
 
 
@@ -330,13 +335,13 @@ def _result_of_values(op: str, value: t.Expr, item: Type, name: str) -> Type:
         raise InputError
     help = ""
     if isinstance(given, Entity):
-        help = f"say which number, as in `{name}(x.field for x in …)`"
+        help = f"say which field to use, as in `{name}(x.field for x in …)`"
     elif given is BOOL:
         help = "write `count(x in … where …)`, or `int(…)` to count true as 1"
     wanted = "conditions" if op in ("any", "all") else "numbers"
     raise mistake(
         Code.MISMATCH,
-        f"`{name}` needs {wanted}, and this is {described(given)}",
+        f"`{name}` needs {wanted}, but this is {described(given)}",
         value.span,
         help=help,
     )

@@ -27,7 +27,7 @@ def check_statement(statement: s.Statement, scope: Scope) -> t.Statement:
 
 
 def check_block(statements: list[s.Statement], scope: Scope) -> list[t.Statement]:
-    """Check statements in a new block. One with a mistake is reported and left out."""
+    """Check statements in a new block. One with an error is reported and left out."""
     checked = []
     with scope.block():
         for statement in statements:
@@ -63,7 +63,7 @@ def _let(statement: s.Let, scope: Scope) -> t.Statement:
     declared = scope.context.type(statement.type) if statement.type else None
     value = scope.expect(statement.value, declared) if declared else scope.check(statement.value)
     type = declared or value.type
-    # An event lasts as long as the block that raised it, so its name cannot be given another.
+    # An event lasts as long as the block that raised it, so its local cannot be reassigned.
     local = scope.declare(statement.name, type, mutable=not types.event_of(type))
     local.newborn = isinstance(value, t.Spawn)
     if not declared:
@@ -73,7 +73,7 @@ def _let(statement: s.Let, scope: Scope) -> t.Statement:
         help = f"write `let {local.name}: float? = none`, with the type that you mean"
         raise mistake(
             Code.MISMATCH,
-            f"what may `{local.name}` hold, besides `none`?",
+            f"`{local.name}` needs a type, because `none` does not show what else it can hold",
             statement.span,
             help=help,
         )
@@ -126,24 +126,30 @@ def check_writable(target: t.Expr, scope: Scope, statement: Span) -> None:
 
     match target:
         case t.Part(name="done" | "left"):
-            raise refuse("it follows from the timer", "set the timer itself to a duration")
+            raise refuse("it is computed from the timer", "set the timer itself to a duration")
         case t.Usage():
             raise refuse(
-                "it follows from the resource",
+                "it is computed from the resource",
                 f"to set its capacity, write `{target.resource.span.brief} = …`",
             )
         case t.Part() | t.Index():
             check_writable(target.owner, scope, statement)
         case t.LocalRead():
             if types.holds_resources(target.type):
-                raise refuse("it only names a resource", "assign to the var or the field itself")
+                raise refuse(
+                    "it only refers to a resource",
+                    "assign to the var or the field that holds the resource",
+                )
             if types.event_of(target.type):
-                raise refuse("an event keeps its name", "give the new one a `let` of its own")
+                raise refuse(
+                    "a local that holds an event cannot change",
+                    "use a new `let` for the other event",
+                )
             if not target.local.mutable:
                 raise refuse("it is not declared with `let`", "copy it into a new local")
         case t.GlobalRead(variable=Column(table=table)):
-            message = f"cannot assign to a cell of `{table}`: rules only read a table"
-            help = f"keep what changes in a field, or in a var such as `int[{table}]`"
+            message = f"cannot assign to a cell of `{table}`: tables are read-only in rules"
+            help = f"store a value that changes in a field, or in a var such as `int[{table}]`"
             help = "write `set` before it" if isinstance(scope.routine, Test) else help
             raise mistake(Code.READ_ONLY, message, statement, help=help)
         case t.GlobalRead(variable=t.Global(word="param")):
@@ -151,9 +157,11 @@ def check_writable(target: t.Expr, scope: Scope, statement: Span) -> None:
                 "it is a param", "use a `var` for a value that changes; in a test, write `set`"
             )
         case t.FieldRead(field=field) if field.computed:
-            raise refuse("a cell stays where it is")
+            raise refuse("a cell cannot move")
         case t.FieldRead(field=field) if field.is_end:
-            raise refuse("a link keeps its ends", "`destroy` it, and `spawn` another")
+            raise refuse(
+                "the ends of a link cannot change", "`destroy` the link, and `spawn` another"
+            )
         case t.FieldRead(field=field) if field.fold:
             raise refuse("it has a `fold`", f"write `give … to {target.span.brief}`")
         case t.FieldRead() | t.GlobalRead(variable=t.Global(word="var")):
@@ -188,7 +196,7 @@ def _evaluate(statement: s.Evaluate, scope: Scope) -> t.Statement:
         compares = isinstance(written, s.Binary) and written.op == "=="
         help = "write `=` to assign" if compares else "assign it to something, or remove it"
         raise mistake(
-            Code.MISPLACED, "this value is worked out and never used", statement.span, help=help
+            Code.MISPLACED, "this value is computed but never used", statement.span, help=help
         )
     return t.Evaluate(statement.span, value)
 
@@ -198,7 +206,7 @@ def _again(call: s.Call, scope: Scope) -> t.Statement:
     given = bind(call, ["timer", "duration"])
     timer = known(scope.check(given["timer"]))
     if timer.type is not TIMER:
-        message = f"`again` sets a timer, and this is {described(timer.type)}"
+        message = f"`again` needs a timer, but this is {described(timer.type)}"
         raise mistake(Code.MISMATCH, message, timer.span)
     check_writable(timer, scope, call.span)
     scope.context.mention(call.name, None)
@@ -206,7 +214,7 @@ def _again(call: s.Call, scope: Scope) -> t.Statement:
 
 
 def _condition(written: s.Expr, scope: Scope) -> t.Expr:
-    """Check a branch's condition. It may change things if it is one call, or `not` one."""
+    """Check a branch's condition. It may have effects only if it is `f(…)` or `not f(…)`."""
     whole = written.operand if isinstance(written, s.Unary) else written
     if isinstance(whole, s.Call):
         return scope.expect(written, types.BOOL)
@@ -261,9 +269,9 @@ def _jump(statement: s.Jump, scope: Scope) -> t.Statement:
     if statement.word != "pass" and not scope.loops:
         raise mistake(
             Code.MISPLACED,
-            f"`{statement.word}` belongs inside a loop",
+            f"`{statement.word}` can only be used inside a loop",
             statement.span,
-            help="`return` ends this entity's turn",
+            help="to end this entity's turn, write `return`",
         )
     return t.Jump(statement.span, statement.word)
 
@@ -275,17 +283,20 @@ def _return(statement: s.Return, scope: Scope) -> t.Statement:
     if statement.value is None:
         if result not in (types.NOTHING, types.UNKNOWN):
             raise mistake(
-                Code.MISMATCH, f"`{routine.title}` must give {described(result)}", statement.span
+                Code.MISMATCH, f"`{routine.title}` must return {described(result)}", statement.span
             )
         return t.Return(statement.span, None)
     if result is types.NOTHING:
         help = (
-            "declare what it gives, as in `-> float`"
+            "declare its return type, as in `-> float`"
             if isinstance(routine, t.Function)
-            else "write a bare `return`"
+            else "write `return` with no value"
         )
         raise mistake(
-            Code.MISMATCH, f"`{routine.title}` gives no value", statement.value.span, help=help
+            Code.MISMATCH,
+            f"`{routine.title}` does not return a value",
+            statement.value.span,
+            help=help,
         )
     return t.Return(statement.span, scope.expect(statement.value, result))
 
@@ -298,7 +309,7 @@ def _log(statement: s.Log, scope: Scope) -> t.Statement:
         if is_record or types.holds_resources(value.type):
             raise mistake(
                 Code.MISMATCH,
-                f"cannot log {described(value.type)} whole",
+                f"cannot log {described(value.type)} directly",
                 value.span,
                 help="log its fields",
             )

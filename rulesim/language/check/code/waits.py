@@ -36,7 +36,13 @@ def _wait(statement: s.Wait, scope: Scope) -> t.Statement:
     name = written.text if isinstance(written, s.Name) and not scope.lookup(written) else ""
     if isinstance(scope.model.types.get(name), Event):
         message = f"`{name}` is an event, not a duration"
-        raise mistake(Code.MISMATCH, message, written.span, help="write", fix=f"for {name}")
+        raise mistake(
+            Code.MISMATCH,
+            message,
+            written.span,
+            help="to wait for the event, add `for`",
+            fix=f"for {name}",
+        )
     return t.Wait(statement.span, scope.expect(written, FLOAT))
 
 
@@ -45,14 +51,16 @@ def _wait_for(expr: s.WaitFor, scope: Scope, hint: Type | None) -> t.Expr:
     _note_wait(scope, expr.span)
     if expr.event.text not in scope.model.types and (value := scope.lookup(expr.event)):
         help = f"write `wait {expr.event.text}` for a duration, or `using` for a resource"
-        message = f"`wait for` takes an event, and this is {described(value.type)}"
+        message = f"`wait for` takes an event, but this is {described(value.type)}"
         raise mistake(Code.MISMATCH, message, expr.event.span, help=help)
     event = scope.context.named(expr.event, Event)
     event.awaited = event.awaited or expr.span
     target = None
     if event.receivers:
         if not (scope.routine.subject or scope.has_lost_subject):
-            message = f"`{event}` is for `{event.receivers[0]}`, and this code has no entity"
+            message = (
+                f"`{event}` is for `{event.receivers[0]}`, but this code does not run for an entity"
+            )
             help = f"wait for it in a hook or a function that is `for {event.receivers[0]}`"
             raise mistake(Code.MISPLACED, message, expr.span, help=help)
         target, entity = scope.entity(None, expr.span)
@@ -64,7 +72,10 @@ def _wait_for(expr: s.WaitFor, scope: Scope, hint: Type | None) -> t.Expr:
         where = scope.condition(expr.where) if expr.where else None
     for each in [] if variable else scope.context.mistakes[mistakes:]:
         if each.code is Code.UNKNOWN_NAME and not each.fix:
-            each.help = f"this `where` belongs to the wait: write `wait for {event} as e where e.…`"
+            each.help = (
+                f"to use the event's fields in this `where`, give it a name: `wait for {event} as "
+                "e where e.…`"
+            )
     type = types.optional(event) if within else event
     return t.WaitFor(expr.span, type, event, target, variable, where, within)
 
@@ -78,10 +89,10 @@ def _using(statement: s.Using, scope: Scope) -> t.Statement:
     with scope.context.recovering():
         resource = scope.definite(statement.resource)
         if resource.type is not RESOURCE:
-            message = f"`using` takes a resource, and this is {described(resource.type)}"
+            message = f"`using` takes a resource, but this is {described(resource.type)}"
             help = "declare one with its capacity, as in `var nurses: resource = 2`"
             if types.holds_resources(resource.type):
-                help = f"say which, as in `{resource.span.brief}[…]`"
+                help = f"say which one, as in `{resource.span.brief}[…]`"
             raise mistake(Code.MISMATCH, message, resource.span, help=help)
     order = check_order(statement.order or [], scope)
     within = _time_limit(statement.within, scope)
@@ -90,7 +101,7 @@ def _using(statement: s.Using, scope: Scope) -> t.Statement:
     checked.body = check_block(statement.body, scope)
     checked.otherwise = check_block(statement.otherwise or [], scope)
     if statement.otherwise and not within:
-        message = "this waits as long as it takes, so its `else` would never run"
-        help = "give it a time limit, as in `within 10min`"
+        message = "this `using` has no time limit, so its `else` would never run"
+        help = "add a time limit, as in `within 10min`"
         raise mistake(Code.MISPLACED, message, heading, help=help)
     return checked

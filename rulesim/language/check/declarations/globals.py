@@ -18,7 +18,7 @@ from rulesim.language.ir.types import BOOL, FLOAT, INT, NUMBERS, UNKNOWN, Type
 from rulesim.language.syntax import nodes as s
 
 MAX_CHAIN = 40
-# A const that is not a plain number is worked out anew wherever it is named.
+# A const that is not a plain number is computed again wherever it is named.
 MAX_CONST_PARTS, MAX_CONST_DEPTH = 10_000, 100
 _PARTS_OF_A_CONST = (
     t.Constant,
@@ -33,27 +33,28 @@ _PARTS_OF_A_CONST = (
 
 
 class Globals:
-    """Finds globals by name. `checking` is the chain of those that are waiting for each other."""
+    """Finds globals by name. `checking` is the chain of those that are being checked."""
 
     def __init__(self) -> None:
         self.checking: list[str] = []
 
     def find(self, name: str, context: Context) -> t.Global | None:
-        """Return the global with this name, checking it first if need be; or None."""
+        """Return the global with this name, checking it first if needed; or None."""
         declaration = context.linked.declarations.get(("value", name))
         if not isinstance(declaration, s.Value):
             return None
         span = declaration.name.span
         if name in self.checking:
-            circle = " → ".join([*self.checking[self.checking.index(name) :], name])
-            raise mistake(Code.CYCLE, f"`{name}` is defined by itself: {circle}", span)
+            cycle = " → ".join([*self.checking[self.checking.index(name) :], name])
+            raise mistake(Code.CYCLE, f"`{name}` is defined in terms of itself: {cycle}", span)
         if name not in context.model.globals:
             if len(self.checking) >= MAX_CHAIN:
                 raise mistake(
                     Code.LIMIT,
-                    f"more than {MAX_CHAIN} values wait on each other here",
+                    f"this is part of a chain of more than {MAX_CHAIN} values that are used "
+                    "before they are declared",
                     span,
-                    help="declare each after those that it uses",
+                    help="declare each value after the values that it uses",
                 )
             routine = t.Routine(declaration.title, span)
             variable = t.Global(declaration.word, name, UNKNOWN, span, declaration.doc, routine)
@@ -78,7 +79,7 @@ def _check(declaration: s.Value, variable: t.Global, scope: Scope) -> None:
         check_size(declared, MOST_PER_ENUM_IN_A_GLOBAL, declaration.type.span)
         variable.type = declared
         if word != "var" and types.holds_resources(declared):
-            help = "make it an `int`, and give it to a `var` of the type `resource` as its capacity"
+            help = f"make it an `int`, and use it as a capacity: `var NAME: resource = {name}`"
             raise mistake(Code.MISMATCH, f"a {word} cannot hold a resource", span, help=help)
     mistakes = len(scope.context.mistakes)
     if declaration.value:
@@ -94,14 +95,14 @@ def _check(declaration: s.Value, variable: t.Global, scope: Scope) -> None:
             Code.MISMATCH,
             f"`{name}` needs a type or a value",
             span,
-            help=f"write `var {name}: int`, say",
+            help=f"write, for example, `var {name}: int`",
         )
     if len(scope.context.mistakes) > mistakes or any(
         getattr(n, "type", None) is UNKNOWN for n in s.walk(value)
     ):
         raise InputError
     if types.holds_resources(value.type):
-        help = f"for one of its own, write `var {name}: resource = …` with its capacity"
+        help = f"for a separate resource, write `var {name}: resource = …` with its capacity"
         raise mistake(Code.MISMATCH, "a resource cannot be copied", value.span, help=help)
     if word != "const" or value.type is not types.TEXT:
         check_storable(value.type, value.span)
@@ -120,7 +121,7 @@ def _check_const(variable: t.Global, value: t.Expr) -> None:
     if variable.parts > MAX_CONST_PARTS or variable.depth > MAX_CONST_DEPTH:
         variable.type = UNKNOWN
         message = f"`{variable.name}` is built from too many other consts"
-        help = "make it a `var`, which is worked out once"
+        help = "make it a `var`, which is computed only once"
         raise mistake(Code.LIMIT, message, variable.span, help=help)
     for part in s.walk(value):
         match part:
@@ -131,7 +132,10 @@ def _check_const(variable: t.Global, value: t.Expr) -> None:
             case _ if not isinstance(part, _PARTS_OF_A_CONST):
                 help = "a const is built from numbers, consts and params; use a `var` or a function"
                 raise mistake(
-                    Code.NOT_CONSTANT, "this can change during the run", part.span, help=help
+                    Code.NOT_CONSTANT,
+                    "a const cannot use this, because it can change during the run",
+                    part.span,
+                    help=help,
                 )
     if value.type in (*NUMBERS, BOOL):
         try:
@@ -149,13 +153,15 @@ def _innermost(type: Type) -> Type:
 
 
 def _check_param(declaration: s.Value, param: t.Global, value: t.Expr, scope: Scope) -> None:
-    """Check a param's type and range, and work out its default."""
+    """Check a param's type and range, and compute its default."""
     item = _innermost(param.type)
     if not types.is_plain(item):
         raise mistake(Code.MISMATCH, f"a param cannot hold {types.described(item)}", param.span)
     ends = [end for end in (declaration.low, declaration.high) if end]
     if ends and item not in NUMBERS and not isinstance(item, types.Struct):
-        raise mistake(Code.MISMATCH, "only numbers have a range", ends[0].span)
+        raise mistake(
+            Code.MISMATCH, "only a param that holds numbers can have a range", ends[0].span
+        )
     param.low, param.high = (
         scope.constant(end, FLOAT) if end else None for end in (declaration.low, declaration.high)
     )

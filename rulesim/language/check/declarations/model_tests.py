@@ -26,7 +26,9 @@ def check_test(declaration: s.Script, context: Context) -> None:
         test.seeds = scope.constant(declaration.seeds, INT)
         if not 1 <= test.seeds <= MAX_SEEDS:
             raise mistake(
-                Code.LIMIT, f"a test runs from 1 to {MAX_SEEDS:,} seeds", declaration.seeds.span
+                Code.LIMIT,
+                f"a test's number of seeds must be from 1 to {MAX_SEEDS:,}",
+                declaration.seeds.span,
             )
     body = list(declaration.body)
     while body and isinstance(first := body[0], s.Set):
@@ -45,7 +47,7 @@ def _target(written: s.Expr, scope: Scope) -> tuple[t.Global, t.Expr]:
     read = known(scope.check(written))
     if (column := column_of(read)) and isinstance(read, t.Index):
         return Cell(column, column.table.ranks[evaluate(read.index)]).as_param, read
-    message = "`set` is for a whole param, or a whole cell of a table"
+    message = "`set` can only change a whole param, or a whole cell of a table"
     raise mistake(Code.READ_ONLY, message, written.span)
 
 
@@ -58,7 +60,7 @@ def _param(name: s.Name, scope: Scope) -> t.Global:
         help = f"write `{name.text} = …`" if param.word == "var" else ""
         raise mistake(
             Code.READ_ONLY,
-            f"`set` is for params, and `{name.text}` is a {param.word}",
+            f"`set` is for params, but `{name.text}` is a {param.word}",
             name.span,
             help=help,
         )
@@ -87,7 +89,9 @@ def _setting(statement: s.Set, scope: Scope) -> tuple[str, Any]:
 def _in_a_test(scope: Scope, word: str, span: Span, otherwise: str = "") -> Test:
     """Return the enclosing test. Outside one, raise with `otherwise` as the advice."""
     if not isinstance(scope.routine, Test):
-        raise mistake(Code.MISPLACED, f"`{word}` belongs inside a test", span, help=otherwise)
+        raise mistake(
+            Code.MISPLACED, f"`{word}` can only be used inside a test", span, help=otherwise
+        )
     return scope.routine
 
 
@@ -98,7 +102,7 @@ def _set(statement: s.Set, scope: Scope) -> t.Statement:
     if name == "dt" or scope.model.why_fixed(_target(statement.target, scope)[0].name):
         raise mistake(
             Code.MISPLACED,
-            f"`{name}` cannot change once the world is made",
+            f"`{name}` cannot change after the world is created",
             span,
             help="set it at the top of the test",
         )
@@ -115,7 +119,7 @@ def _run(statement: s.Run, scope: Scope) -> t.Statement:
         text = amount.span.brief
         raise mistake(
             Code.MISMATCH,
-            "is this ticks or seconds?",
+            "this needs a unit, because it could mean ticks or seconds",
             amount.span,
             help=f"write `{text} ticks`, or a duration such as `2s`",
         )
@@ -154,7 +158,7 @@ def _run_rule(statement: s.RunRule, scope: Scope) -> t.Statement:
             Code.AMBIGUOUS,
             f"several behaviors have a rule `{name.text}`",
             name.span,
-            help="say which",
+            help="say which one you mean",
             fix=found[0],
         )
     scope.context.mention_declared(name, "rule", found[0])
@@ -178,7 +182,10 @@ def _expect(statement: s.Expect, scope: Scope) -> t.Statement:
     if statement.wanted is None:
         if statement.average or statement.within:
             raise mistake(
-                Code.SYNTAX, "say what value is expected", span, help="write `expect … ~ value`"
+                Code.SYNTAX,
+                "this `expect` needs a value to compare with",
+                span,
+                help="write `expect … ~ value`",
             )
         return t.Expect(span, False, scope.condition(statement.value), None, None)
     if statement.average and test.seeds < 2:
@@ -196,7 +203,7 @@ def _expect(statement: s.Expect, scope: Scope) -> t.Statement:
         if given not in (INT, FLOAT, types.UNKNOWN) and (statement.average or given is not VEC):
             raise mistake(
                 Code.MISMATCH,
-                f"`~` compares numbers, and this is {described(given)}",
+                f"`~` compares numbers, but this is {described(given)}",
                 value.span,
                 help="write `==`",
             )

@@ -33,8 +33,8 @@ def check_player(declaration: s.Player, context: Context) -> None:
         if word not in given:
             help = f"add a line such as `{example}`"
             raise mistake(Code.SYNTAX, f"this player has no `{word}`", player.span, help=help)
-    for extra in declaration.guesses[1:]:
-        raise mistake(Code.DUPLICATE, "`guess` is given twice", _first_word(extra, "guess"))
+    if extra := declaration.guesses[1:]:
+        raise mistake(Code.DUPLICATE, "`guess` is given twice", _first_word(extra[0], "guess"))
     player.wants = _function_of(given["wants"], FLOAT, player, context)
     player.playouts = _function_of(given["playouts"], INT, player, context)
     if "horizon" in given:
@@ -58,7 +58,7 @@ def _first_word(line: s.Node, word: str) -> Span:
 
 
 def _function_of(clause: s.Clause, result: Type, player: Player, context: Context) -> t.Function:
-    """Return a function that gives the value of a player's line. `wants` may read metrics."""
+    """Return a function that returns the value of a player's line. `wants` may read metrics."""
     title, span = f"{clause.word} of {player.title}", _first_word(clause, clause.word)
     function = t.Function(title, span, player.subject, result=result)
     scope = Scope(context, function, f"`{clause.word}`")
@@ -71,7 +71,7 @@ def _function_of(clause: s.Clause, result: Type, player: Player, context: Contex
 
 
 def check_players(context: Context) -> None:
-    """Check what needs the whole model, which must be free of mistakes so far."""
+    """Run the checks on players that need the whole model, which must have no errors so far."""
     context.mistakes += _choices_without_players(context.model)
     for player in context.model.players:
         declaration = context.linked.declarations["player", player.title.removeprefix("player ")]
@@ -124,7 +124,7 @@ def _facts_named(name: s.Name, context: Context) -> list[Fact]:
 
 
 def _choices_without_players(model: CheckedModel) -> Iterator[Diagnostic]:
-    """Yield a mistake for each `choose` that no declared player could ever make."""
+    """Yield an error for each `choose` that no declared player could ever make."""
     choosers: dict[t.Routine, dict[Entity | None, None]] = {}
     for root in (*model.rules, *model.hooks, *model.setups):
         reached = [root]
@@ -135,10 +135,10 @@ def _choices_without_players(model: CheckedModel) -> Iterator[Diagnostic]:
     for routine, subjects in choosers.items():
         if not any(player.may_be(each) for player in model.players for each in subjects):
             subject = next(iter(subjects))
-            who = f"a `{subject}`" if subject else "the world, since no entity's rule or hook runs"
+            who = types.described(subject) if subject else "the world (no entity runs this code)"
             help = f"declare `player{f' for {subject}' if subject else ''}:`"
             help += " with its `wants` and `playouts`"
             if model.players and not subject:
                 help += f", or choose in a rule or a function `for {model.players[0].subject}`"
-            message = f"this is chosen by {who}, and no `player` is declared for that"
+            message = f"this choice is made by {who}, but no `player` is declared for it"
             yield Diagnostic(Code.MISPLACED, message, routine.choices[0], help=help)

@@ -72,8 +72,8 @@ def _item_type(key: t.Expr) -> types.Type:
 
 def _check_keys(written: list[s.Expr], scope: Scope) -> list[t.Expr]:
     """Return the keys after `by`. A list that is written again gives the same node."""
-    for extra in written[MAX_KEYS:]:
-        raise mistake(Code.LIMIT, "a metric is grouped by at most four keys", extra.span)
+    if extra := written[MAX_KEYS:]:
+        raise mistake(Code.LIMIT, "a metric can be grouped by at most four keys", extra[0].span)
     lists: dict[object, t.Expr] = {}
     keys = []
     for each in written:
@@ -91,7 +91,7 @@ def _check_keys(written: list[s.Expr], scope: Scope) -> list[t.Expr]:
 def _advice(key: s.Expr, item: types.Type) -> str:
     """Return what to write in place of a key whose items are of this type, or ""."""
     if item is FLOAT:
-        return f"put it into bands, as in `floor({key.span.brief} / 10)`"
+        return f"round it into bins, as in `floor({key.span.brief} / 10)`"
     if isinstance(item, Entity):
         return (
             "group by one of its fields; or for the entities that the scenario names, write "

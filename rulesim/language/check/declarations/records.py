@@ -33,7 +33,7 @@ MAX_ENUM_VALUES = 30_000
 
 
 def distinct(names: list[s.Name], context: Context) -> list[str]:
-    """Return the names without repeats, and report each repeat as a mistake."""
+    """Return the names without repeats, and report each repeat as an error."""
     seen: dict[str, s.Name] = {}
     for name in names:
         with context.recovering():
@@ -73,15 +73,17 @@ def check_storable(type: Type, span: Span, in_event: bool = False) -> None:
     while isinstance(inner, types.Optional | types.PerEnum):
         inner = inner.inner if isinstance(inner, types.Optional) else inner.item
     if isinstance(inner, Behavior | Event) or inner in (types.TEXT, types.NONE):
-        raise mistake(Code.MISMATCH, f"{types.described(inner)} cannot be kept", span)
+        raise mistake(
+            Code.MISMATCH, f"{types.described(inner)} cannot be stored in a field or a global", span
+        )
     if inner is types.RESOURCE and in_event:
-        help = "send the entity that has it, or an enum's value that says which"
+        help = "send the entity that has the resource, or an enum value that identifies it"
         raise mistake(Code.MISMATCH, "an event cannot hold a resource", span, help=help)
     if types.needs_a_value(type) and not in_event:
         fix = str(type).replace(str(inner), f"{inner}?", 1) if span.text == str(type) else None
         raise mistake(
             Code.OPTIONAL,
-            f"a kept `{inner}` may be gone later, so it must be optional",
+            f"a stored `{inner}` may be destroyed later, so its type must be optional",
             span,
             help=f"write `{inner}?`",
             fix=fix,
@@ -95,9 +97,9 @@ class Records:
         self.context = context
         self.written: dict[Record, s.Record] = {}
         self.field_positions: dict[Record, dict[str, int]] = {}
-        # This is False while a record's fields are being declared, which shows up a cycle.
+        # This is False while a record's fields are being declared, which reveals a cycle.
         self.finished: dict[Record, bool] = {}
-        # The types whose declaring has begun. A table's `where` may need an enum before its turn.
+        # The types that have been started. A table's `where` may need an enum that comes later.
         self._begun: set[s.Declaration] = set()
         self.declared_fields: dict[Field, tuple[Record, s.Value]] = {}
 
@@ -129,7 +131,10 @@ class Records:
                 if len(enum.values) > MOST_KEYED_ROWS:
                     raise mistake(Code.LIMIT, f"a table has at most {MOST_KEYED_ROWS:,} rows", span)
             elif len(enum.values) > MAX_ENUM_VALUES:
-                most = f"an enum has at most {MAX_ENUM_VALUES:,} values, and a table as many rows"
+                most = (
+                    f"an enum has at most {MAX_ENUM_VALUES:,} values, and a table at most "
+                    f"{MAX_ENUM_VALUES:,} rows"
+                )
                 help = "a table may have more if it is looked up by its columns, as with `by day`"
                 raise mistake(Code.LIMIT, most, span, help=help if isinstance(enum, Table) else "")
             return
@@ -181,7 +186,8 @@ class Records:
             if written:
                 raise mistake(
                     Code.DUPLICATE,
-                    f"`{taken}` is the name of these cells",
+                    f"`cells:` declares the kind `{taken}`, but the model already has a type with "
+                    "that name",
                     span,
                     help="rename your own `Cell`",
                 )
@@ -240,13 +246,15 @@ class Records:
         if component.is_kind:
             raise mistake(
                 Code.MISMATCH,
-                f"`{component}` is a kind, and `has` takes components",
+                f"`{component}` is a kind, but `has` takes only components",
                 name.span,
-                help="move the fields that they share into a `component`",
+                help="move the shared fields into a `component`",
             )
         self._declare_fields(component)
         if not self.finished[component]:
-            raise mistake(Code.CYCLE, f"`{component}` would be a part of itself", name.span)
+            raise mistake(
+                Code.CYCLE, f"`{component}` would include itself through `has`", name.span
+            )
         record.components = list(
             dict.fromkeys([*record.components, component, *component.components])
         )
@@ -267,7 +275,10 @@ class Records:
                     Code.DUPLICATE,
                     f"`{record}` would get two different fields named `{field.name}`",
                     name.span,
-                    related=[(first.span, "one is declared here"), (field.span, "the other here")],
+                    related=[
+                        (first.span, "one is declared here"),
+                        (field.span, "the other is declared here"),
+                    ],
                 )
             if self._has_default(field):
                 record.fields[field.name] = field
@@ -290,7 +301,7 @@ class Records:
         if first and not (first.type == field.type or types.UNKNOWN in (first.type, field.type)):
             raise mistake(
                 Code.DUPLICATE,
-                f"`{name}` is already {types.described(first.type)}",
+                f"the field `{name}` is already declared as {types.described(first.type)}",
                 span,
                 related=[(first.span, "declared here")],
             )
@@ -346,7 +357,7 @@ class Records:
             routine.subject = record.host
         if declaration.value:
             scope = Scope(self.context, routine, "a default")
-            # A kind may give a component's field a new default; it is still set in its old turn.
+            # A kind may give a component's field a new default; the field keeps its position.
             positions = self._positions(record)
             scope.making = record
             scope.is_unset = lambda name: positions.get(name, -1) >= positions[field.name]
@@ -365,7 +376,10 @@ class Records:
         behavior.single, behavior.renewed = "single" in given, "renewed" in given
         if behavior.single and behavior.renewed:
             message = "a behavior cannot be both `single` and `renewed`"
-            help = "a `single` one starts afresh each time, and a `renewed` one goes on"
+            help = (
+                "keep one: attaching a `single` behavior again replaces it, and attaching a "
+                "`renewed` one updates it"
+            )
             raise mistake(Code.DUPLICATE, message, given["renewed"].span, help=help)
         if "priority" in given:
             scope = Scope(self.context, t.Routine(written.title, behavior.span))

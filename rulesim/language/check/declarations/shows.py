@@ -53,10 +53,8 @@ def check_show(declaration: s.Show, context: Context) -> None:
     if shaped := declaration.start or declaration.end or declaration.reach:
         context.need_space(shaped.span)
         if subject.is_cell:
-            message, help = (
-                "a cell is always drawn as its square",
-                "give it only a glyph and a colour",
-            )
+            message = "a cell is always drawn as a square"
+            help = "give it only a character and a colour"
             raise mistake(Code.MISPLACED, message, shaped.span, help=help)
         if not declaration.start:
             scope.position(scope.self(shaped.span))

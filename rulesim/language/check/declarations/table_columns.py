@@ -10,7 +10,7 @@ from rulesim.language.ir.declared_tables import ByRow, Column
 from rulesim.language.ir.types import BOOL, NUMBERS, UNKNOWN, Enum, ListOf, PerEnum, described
 from rulesim.language.syntax import nodes as s
 
-# The most values of one column, where each row has one for each of an enum's.
+# The limit on the values in one column, which matters for a type such as `float[Element]`.
 _MOST_IN_A_COLUMN = 8_000_000
 
 
@@ -44,7 +44,10 @@ def declare_columns(context: Context) -> None:
             if key.item not in (*NUMBERS, BOOL, UNKNOWN) and (
                 key.item is table or not isinstance(key.item, Enum)
             ):
-                message = f"a key is a number, a bool or an enum's value, not {described(key.item)}"
+                message = (
+                    "a key column must hold a number, a bool or an enum value, not "
+                    f"{described(key.item)}"
+                )
                 context.mistakes += mistake(Code.MISMATCH, message, key.span).diagnostics
 
 
@@ -55,7 +58,7 @@ def _fits_a_cell(type: types.Type) -> bool:
 
 
 def read_columns(context: Context) -> None:
-    """Work out each column's default, and read its cells as its type."""
+    """Compute each column's default, and read its cells as its type."""
     for table in context.model.tables:
         for column in table.columns.values():
             with context.recovering():

@@ -1,4 +1,4 @@
 """Warnings about rules that are allowed, but probably do not do what their author meant.
 
-A lint reads a model that has no mistakes, and returns diagnostics. It changes nothing.
+A lint reads a model that has no errors, and returns diagnostics. It changes nothing.
 """

@@ -1,7 +1,7 @@
-"""Warns of race conditions in plain rules.
+"""Warns of race conditions in simultaneous rules.
 
-In a plain rule all entities decide at once, from the same old values, and their writes to anything
-*shared* (another entity's field, or a var) happen when the rule ends.
+In a simultaneous rule all entities decide at once, from the same old values, and their writes to
+anything *shared* (another entity's field, or a var) happen when the rule ends.
 """
 
 from collections.abc import Iterator
@@ -27,7 +27,8 @@ def races(rule: Rule) -> Iterator[Diagnostic]:
     for taken in dict.fromkeys([*tested, *(pop for pop in pops if _is_shared(pop.target))]):
         yield Diagnostic(
             Code.CONTESTED,
-            "two entities could both take this, since a plain rule acts on all at once",
+            "two entities could both take this, because in a simultaneous rule they all act at "
+            "once",
             taken.span,
             help="make the rule `sequential`, so that they take turns",
         )
@@ -44,8 +45,8 @@ def _is_shared(target: t.Expr) -> bool:
     return isinstance(target, t.GlobalRead)
 
 
-def _is_put_off(target: t.Expr) -> bool:
-    """Return whether a write to this waits for the rule's end, as one to a capacity always does."""
+def _is_deferred(target: t.Expr) -> bool:
+    """Return whether a write to this is deferred. A write to a resource's capacity always is."""
     return _is_shared(target) or holds_resources(target.type)
 
 
@@ -55,7 +56,7 @@ def _is_own(target: t.Expr) -> bool:
 
 
 def _reads(expr: t.Expr | None, target: t.Expr) -> bool:
-    """Return whether an expression holds the target, going by their text."""
+    """Return whether an expression contains the target, comparing their source text."""
     return expr is not None and any(node.span.brief == target.span.brief for node in s.walk(expr))
 
 
@@ -64,24 +65,29 @@ def _lost_update(assign: t.Assign) -> Iterator[Diagnostic]:
     if assign.op == "=" and _is_shared(assign.target) and _reads(assign.value, assign.target):
         yield Diagnostic(
             Code.LOST_UPDATE,
-            f"when two entities do this to `{assign.target.span.brief}` at once, only the "
-            "last counts",
+            f"if two entities assign to `{assign.target.span.brief}` at once, only the last write "
+            "counts",
             assign.span,
             help="write `+=` or `-=`, which add up, or make the rule `sequential`",
         )
 
 
 def _stale_reads(body: list[t.Statement]) -> Iterator[Diagnostic]:
-    """Yield a warning where an `if` tests something right after a write to it that is put off."""
+    """Yield a warning where an `if` tests something right after a deferred write to it."""
     for write, after in pairwise(body):
-        if isinstance(write, t.Assign) and _is_put_off(write.target) and isinstance(after, t.If):
+        if isinstance(write, t.Assign) and _is_deferred(write.target) and isinstance(after, t.If):
             condition = after.branches[0].condition
             if _reads(condition, write.target):
                 yield Diagnostic(
                     Code.LOST_UPDATE,
-                    f"this still sees the old `{write.target.span.brief}`",
+                    f"this still reads the old value of `{write.target.span.brief}`",
                     condition.span,
-                    related=[(write.span, "a plain rule does this only when it ends")],
+                    related=[
+                        (
+                            write.span,
+                            "in a simultaneous rule, this write is deferred until the rule ends",
+                        )
+                    ],
                     help="make the rule `sequential`, or test it in a later rule",
                 )
 

@@ -1,4 +1,4 @@
-"""Warns where rounding a product with a percentage can be one off."""
+"""Warns where rounding a product with a percentage can be off by one."""
 
 from collections.abc import Iterator
 
@@ -30,9 +30,9 @@ def unforgiving_roundings(model: CheckedModel) -> Iterator[Diagnostic]:
                     better = "round_up" if name == "ceil" else "round_down"
                     yield Diagnostic(
                         Code.ROUNDING,
-                        f"a percentage is not exact, so `{name}` can be one off here",
+                        f"a percentage is not stored exactly, so `{name}` can be off by one here",
                         node.name.span,
-                        notes=["`floor(100 * (1 + 15%))` is 114, and `round_down` gives 115"],
+                        notes=["`floor(100 * (1 + 15%))` is 114, but `round_down` returns 115"],
                         help=f"write `{better}`",
                         fix=better,
                     )

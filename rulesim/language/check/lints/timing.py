@@ -23,13 +23,14 @@ def tied_to_ticks(model: CheckedModel) -> Iterator[Diagnostic]:
                 ):
                     yield Diagnostic(
                         Code.TIED_TO_TICKS,
-                        "this misses most of its moments: `now` is a float, and moves by ticks",
+                        "this can miss most of the intended times, because `now` is a float that "
+                        "advances in steps of `dt`",
                         node.span,
                         help=f"write a rule with `every {interval.span.brief}`",
                     )
     for event in model.events:
         if event.cancelled and not (event.waits or model.begins_processes(event)):
-            message = f"nothing sends `{event}` with `after`, so there is none to cancel"
+            message = f"nothing sends `{event}` with `after`, so there is nothing to cancel"
             yield Diagnostic(Code.UNUSED, message, event.cancelled)
 
 
@@ -53,7 +54,8 @@ def _not_a_rate(call: t.BuiltinCall, odds: t.Expr) -> Diagnostic:
             rate = "1" + odds.span.brief.removeprefix(odds.left.span.brief)
     return Diagnostic(
         Code.TIED_TO_TICKS,
-        "a rate times a tick is only roughly a chance, so the result depends on `dt`",
+        "a rate multiplied by a time step only approximates a probability, so the result depends "
+        "on `dt`",
         call.span,
         help=f"write `happens({rate})`",
     )

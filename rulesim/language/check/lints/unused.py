@@ -52,7 +52,9 @@ def unused(model: CheckedModel, also_used: set[object]) -> list[Diagnostic]:
     ]
     found += [
         Diagnostic(
-            Code.UNUSED, f"nothing raises or sends `{event}`, so this waits in vain", event.awaited
+            Code.UNUSED,
+            f"nothing raises or sends `{event}`, so the event that this waits for never arrives",
+            event.awaited,
         )
         for event in model.events
         if event.awaited and event not in used

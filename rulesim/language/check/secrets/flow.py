@@ -26,7 +26,7 @@ from rulesim.language.ir.types import (
 )
 from rulesim.language.syntax.nodes import Node, children, walk
 
-# In place of a part of a value: all of it, or a part that is not fixed.
+# Stands for the whole of a value, or for a part of it that is not known before the run.
 WHOLE = None
 
 
@@ -34,13 +34,13 @@ WHOLE = None
 class _Frame:
     """What is secret in one run of a routine, given what was secret when it was called."""
 
-    # Whether `self` is the entity that the analysis began with, and whether which it is is secret.
+    # Whether `self` is the entity that the analysis began with, and whether its identity is secret.
     is_own: bool
     is_self_secret: bool = False
     locals: set[t.Local] = field(default_factory=set)
     # Each `return`, `break` and `continue` that a secret may lead to.
     exits: set[Node] = field(default_factory=set)
-    gives_secret: bool = False
+    returns_secret: bool = False
     # The number of the last round in which it was followed.
     round: int = 0
 
@@ -55,11 +55,11 @@ class SecretFlow:
         choices_are_secret: bool,
         own: Set[Fact] = frozenset(),
     ) -> None:
-        """`own` are the guessed fields that are no secret on the first `self`."""
+        """Start an analysis. The guessed fields in `own` are not secret on the first `self`."""
         self._own = own
         self._model, self._guessed, self._choices_are_secret = model, guessed, choices_are_secret
         self.written: dict[Fact, Span] = {}
-        # Which of each one's items or coordinates they reach.
+        # For each of those facts, the items or coordinates that secrets reach.
         self.parts: dict[Fact, set[object]] = {}
         self.written_on_self: set[Fact] = set()
         self.written_elsewhere: set[Fact] = set()
@@ -70,14 +70,16 @@ class SecretFlow:
         # The events that the current step has sent with a secret, and whether it has a `choose`.
         self._queued: dict[Event, Span] = {}
         self._chooses = False
-        self._heard = {hook.event for hook in model.hooks} | {e for e in model.events if e.awaited}
+        self._handled = {hook.event for hook in model.hooks} | {
+            e for e in model.events if e.awaited
+        }
         # The process that is being followed, if any.
         self._process: Process | None = None
 
     def _size(self) -> int:
         """Return a count that grows whenever anything new is found to be secret."""
         frames = self._frames.values()
-        in_frames = sum(1 + len(f.locals) + len(f.exits) + f.gives_secret for f in frames)
+        in_frames = sum(1 + len(f.locals) + len(f.exits) + f.returns_secret for f in frames)
         return len(self.written) + len(self._in_events) + in_frames
 
     def follow(self, routine: t.Routine, is_secret: bool) -> None:
@@ -130,7 +132,7 @@ class SecretFlow:
         nodes = reached(self._model, children(routine))
         sent = {node.creation.record for node, _ in nodes if isinstance(node, t.Send)}
         for event, span in self._queued.items():
-            if event in self._heard and (self._chooses or choosing & sent - {event}):
+            if event in self._handled and (self._chooses or choosing & sent - {event}):
                 self._write([Fact(event, "")], span)
 
     def _enter(
@@ -149,7 +151,7 @@ class SecretFlow:
             clauses = [each for each in children(routine) if not isinstance(each, t.Statement)]
             self._block(routine.body, self._any(clauses, is_secret) or is_secret)
             self._frame = outer
-        return frame.gives_secret
+        return frame.returns_secret
 
     def _write(
         self, facts: Iterable[Fact], span: Span, is_own: bool = False, part: object = WHOLE
@@ -160,7 +162,7 @@ class SecretFlow:
             (self.written_on_self if is_own else self.written_elsewhere).add(fact)
 
     def _are_guessed(self, *listed: Type | None) -> bool:
-        """Return whether it is guessed which entities or behaviors of these types there are."""
+        """Return whether the player guesses which entities or behaviors of these types exist."""
         return any(Fact(r, "") in self._guessed for each in listed for r in records_of(each))
 
     def _any(self, nodes: Iterable[Node | None], control: bool) -> bool:
@@ -214,8 +216,8 @@ class SecretFlow:
                     control |= self._any([statement.loop, *statement.order], control)
                 self._block(body, control)
             case t.Return() | t.Jump(word="break" | "continue"):
-                frame.gives_secret |= self._any(children(statement), control)
-                frame.gives_secret |= control and isinstance(statement, t.Return)
+                frame.returns_secret |= self._any(children(statement), control)
+                frame.returns_secret |= control and isinstance(statement, t.Return)
                 frame.exits |= {statement} if control else set()
             case t.Assign() | t.Give():
                 is_secret = self._any(children(statement)[1:], control)
@@ -385,7 +387,7 @@ class SecretFlow:
         return self._any(children(node), control) or draws or self._reads_guessed(node)
 
     def _reads_guessed(self, node: Node) -> bool:
-        """Return whether a search, a path or `exists` reads something guessed, unnamed."""
+        """Return whether a search, a path or `exists` implicitly reads a guessed fact."""
         if isinstance(node, t.Exists):
             return self._are_guessed(node.value.type)
         is_listing = isinstance(node, t.Source) and self._are_guessed(node.item)

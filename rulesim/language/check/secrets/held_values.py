@@ -1,6 +1,6 @@
-"""Reports a secret that is read before a `choose`, and *held* across it in no local.
+"""Reports a secret that is read before a `choose`, and *held* across it outside any local.
 
-A playout goes on from the middle of that code, so no `guess` could deal such a value again. It may
+A playout continues from the middle of that code, so no `guess` could replace such a value. It may
 be an earlier operand, the items that a loop has yet to reach, or the order of a rule's turns.
 """
 
@@ -17,17 +17,18 @@ from rulesim.language.syntax.nodes import Node, children
 
 # Each is a message and its help.
 _OPERAND = (
-    "this is worked out before the `choose` beside it, so the player would know it",
-    "choose first, in a line of its own such as `let choice = choose(…)`",
+    "this secret is computed before the `choose` in the same expression, so the player would "
+    "know it",
+    "put the `choose` first, in a line of its own such as `let choice = choose(…)`",
 )
 _LOOP = (
-    "a player that chooses within this loop would know what comes next in it",
-    "if it may know that, put the list in a local first; otherwise keep it in a var that `guess` "
-    "assigns, and take one at a time with `while let x = pop(…)`",
+    "a player that chooses inside this loop would know the loop's remaining items",
+    "if the player may know them, put the list in a local first; otherwise keep it in a var that "
+    "`guess` assigns, and take one at a time with `while let x = pop(…)`",
 )
 _TURNS = (
-    "a player that chooses within this rule would know what comes next in it",
-    "sort by a field that the player `sees`; ties already go in a hidden order",
+    "a player that chooses inside this rule would know the order of the remaining turns",
+    "sort by a field that the player `sees`; the order of ties is already hidden",
 )
 
 
@@ -41,7 +42,7 @@ def check_held_values(model: CheckedModel, player: Player) -> None:
 
 
 def _held_values(model: CheckedModel) -> Iterator[tuple[Node, tuple[str, str]]]:
-    """Yield each value that is held across a choice, with the words for its mistake."""
+    """Yield each value that is held across a choice, with its error's message and help."""
 
     @cache
     def chooses(node: Node) -> bool:
@@ -62,7 +63,7 @@ def _held_values(model: CheckedModel) -> Iterator[tuple[Node, tuple[str, str]]]:
 
 
 def _operands(node: Node) -> list[Node]:
-    """Return the values that a node works out in turn, and then uses together."""
+    """Return the values that a node computes in turn, and then uses together."""
     match node:
         case t.Assign(target=target):
             # The old value is read last, but which item or entity it is comes first.

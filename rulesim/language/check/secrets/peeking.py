@@ -30,7 +30,7 @@ def check_secrets(model: CheckedModel, player: Player, seen: dict[Fact, bool]) -
     """Note on a player what it guesses, and raise if it neither sees nor guesses some secret.
 
     `seen` says of each fact whether `sees` names that very field, and not just its type or `all`.
-    Return the ranks of the statements of `guess` that must be run for the other entities too.
+    Return the indexes of the statements of `guess` that must be run for the other entities too.
     """
     guess = _writes_of(model, player.guess)
     for_others = _note_guessed(model, player, guess, {fact for fact in seen if seen[fact]})
@@ -39,7 +39,7 @@ def check_secrets(model: CheckedModel, player: Player, seen: dict[Fact, bool]) -
     flow = SecretFlow(model, player.guessed, choices_are_secret=not makes_every_choice)
     flow.follow_model()
     named = seen.keys() | (player.guessed - _partly_guessed(guess, flow))
-    # To see any field of a type is to see which of that type there are.
+    # A player that sees any field of a type also sees which entities of that type exist.
     named |= {Fact(each.owner, "") for each in seen}
     if missing := [each for each in all_facts(model) if each in flow.written and each not in named]:
         raise InputError(_peeking(model, player, missing, flow.written))
@@ -50,27 +50,29 @@ def check_secrets(model: CheckedModel, player: Player, seen: dict[Fact, bool]) -
 def _peeking(
     model: CheckedModel, player: Player, missing: list[Fact], places: dict[Fact, Span]
 ) -> Diagnostic:
-    """Return the mistake that lists the facts which a player would know by accident."""
+    """Return the error that lists the facts which a player would know by accident."""
     # A field goes by its bare name, unless something else has that name too.
     others = {each.name for each in all_facts(model) if each not in missing}
     names = {f: str(f) if not f.name or f.name in others else f.name for f in missing}
     spelt = list(dict.fromkeys(names.values()))
     return Diagnostic(
         Code.PEEKING,
-        "this player would know what chance or another's choice has put in "
+        "this player would know values that come from randomness or from another player's choice: "
         + listed((f"`{name}`" for name in spelt), len(spelt)),
         player.span,
-        related=[(places[f], f"`{names[f]}` gets it here") for f in missing[:_MOST_PLACES]],
+        related=[
+            (places[f], f"`{names[f]}` gets such a value here") for f in missing[:_MOST_PLACES]
+        ],
         notes=[
-            "a field that a player sees, it sees on every entity, unless `guess` assigns it",
+            "a player that sees a field sees it on every entity, unless `guess` assigns it",
             *(
                 f"`guess` assigns only a part of `{names[f]}`"
                 for f in missing
                 if f in player.guessed
             ),
         ],
-        help=f"name what it may know, as in `sees {', '.join(spelt)}`, and deal the rest again "
-        "under `guess:`",
+        help=f"list what the player may know, as in `sees {', '.join(spelt)}`, and assign new "
+        "random values to the rest under `guess:`",
     )
 
 
@@ -85,7 +87,7 @@ def _writes_of(model: CheckedModel, guess: t.Function | None) -> SecretFlow:
 def _note_guessed(
     model: CheckedModel, player: Player, whole: SecretFlow, seen: set[Fact]
 ) -> list[int]:
-    """Note which facts the `whole` guess assigns, and on whom. Return as `check_secrets` does."""
+    """Record which facts a guess assigns, and on whom. Return the same as `check_secrets`."""
     player.guessed = set(whole.written)
     only_own = player.guessed - whole.written_elsewhere
     player.seen_on_self, player.seen_on_others = whole.written_elsewhere & seen, only_own & seen
@@ -103,10 +105,11 @@ def _note_guessed(
         elif fact := min(written & unseen, key=str, default=None):
             raise mistake(
                 Code.PEEKING,
-                f"this deals `{fact.name}` again only for the player itself, which would "
-                f"know that of every other `{player.subject}`",
+                f"this guesses only the player's own `{fact.name}`, so the player would know the "
+                f"`{fact.name}` of every other `{player.subject}`",
                 whole.written[fact],
-                help=f"if it may know those, add `sees {fact.name}`; otherwise assign it in "
+                help=f"if the player may know those, add `sees {fact.name}`; otherwise assign it "
+                "in "
                 f"a loop over `{player.subject}`",
             )
         elif isinstance(statement, t.Let):

@@ -14,7 +14,7 @@ from rulesim.language.syntax.nodes import Node, children
 
 
 def facts_left_to_order(model: CheckedModel, rule: Rule) -> Iterator[tuple[Fact, Span]]:
-    """Yield each fact that another order of turns could leave otherwise, with where it is changed.
+    """Yield each fact that depends on the order of turns, with the place where it is changed.
 
     Those are what one turn changes and another reads or replaces. A total that turns only add to is
     the same in any order.

@@ -15,8 +15,8 @@ _DICE = f"{{d.constant}}, {_TERMS}"
 define(
     "roll(d: dice, times: int) -> int",
     f"dice_roll({{rng_key}}, {_DICE}, {{times}})",
-    "The total of a throw. With `times`, the dice are thrown so often and the constant is added "
-    "once.",
+    "The total of a roll of the dice. With `times`, the dice are rolled that many times, and the "
+    "constant is added once.",
     defaults={"times": 1},
     needs=(
         f"{{times}} == 1 or {{times}} >= 0 and {{times}} <= {MOST_ROLLED} and "

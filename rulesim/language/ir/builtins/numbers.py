@@ -14,29 +14,29 @@ for _number in ("int", "float"):
     define(
         f"min{_pair}",
         "min({a}, {b})",
-        "The least of two or more, or of a query.",
+        "The smallest of two or more numbers, or of a query's values.",
         always_finite=True,
     )
     define(
         f"max{_pair}",
         "max({a}, {b})",
-        "The greatest of two or more, or of a query.",
+        "The largest of two or more numbers, or of a query's values.",
         always_finite=True,
     )
     define(
         f"clamp(x: {_number}, low: {_number}, high: {_number}) -> {_number}",
         "min(max({x}, {low}), {high})",
-        "`x`, held between the two.",
+        "`x`, limited to the range from `low` to `high`.",
         needs=IN_ORDER,
         always_finite=True,
     )
 define(
     "abs(x: int) -> int",
     "max({x}, -{x})",
-    needs=("{x} > -9223372036854775807 - 1", "a number whose size fits an int"),
+    needs=("{x} > -9223372036854775807 - 1", "a number whose absolute value fits an int"),
 )
-define("abs(x: float) -> float", "fabs({x})", "Its size, without its sign.", takes_any_float=True)
-define("sign(x: float) -> int", "int({x} > 0.0) - int({x} < 0.0)", "-1, 0 or 1.")
+define("abs(x: float) -> float", "fabs({x})", "The absolute value.", takes_any_float=True)
+define("sign(x: float) -> int", "int({x} > 0.0) - int({x} < 0.0)", "The sign: -1, 0 or 1.")
 for _name in ("floor", "ceil", "round", "round_down", "round_up", "int"):
     define(f"{_name}(x: int) -> int", "{x}")
 define(
@@ -59,18 +59,19 @@ for _name, _code, _doc in (
     (
         "round",
         "int(round_half_away({x}, %s))",
-        "The nearest int. Halves go away from zero, and a float's last digits are forgiven: "
-        "`round(50 * (1 + 15%))` is 58.",
+        "Rounds to the nearest int, with halves away from zero. It ignores tiny floating-point "
+        "errors: `round(50 * (1 + 15%))` is 58.",
     ),
     (
         "round_down",
         "int(round_down({x}, %s))",
-        "As `floor`, but forgives a float's last digits: `round_down(100 * (1 + 15%))` is 115.",
+        "Like `floor`, but ignores tiny floating-point errors: `round_down(100 * (1 + 15%))` is "
+        "115.",
     ),
     (
         "round_up",
         "-int(round_down(-{x}, %s))",
-        "As `ceil`, but forgives a float's last digits.",
+        "Like `ceil`, but ignores tiny floating-point errors.",
     ),
 ):
     define(
@@ -84,16 +85,16 @@ for _name, _code, _doc in (
 define(
     "int(x: float) -> int",
     "int({x})",
-    "Rounds toward zero. `true` is 1, and an enum value is its rank from 0.",
+    "Rounds toward zero. `true` is 1, and an enum value becomes its index, counting from 0.",
     needs=_FITS_INT,
     takes_any_float=True,
 )
 define("int(x: bool) -> int", "int({x})")
-define("float(x: float) -> float", "{x}", "An int as a float.", takes_any_float=True)
+define("float(x: float) -> float", "{x}", "Converts an int to a float.", takes_any_float=True)
 define(
     "lerp(a: float, b: float, t: float) -> float",
     "{a} + ({b} - {a}) * {t}",
-    "The share `t` of the way from `a` to `b`.",
+    "Linear interpolation: `a + (b - a) * t`.",
     takes_any_float=True,
 )
 define(
@@ -103,12 +104,16 @@ define(
 )
 for _name, _doc in {
     "sqrt": "The square root.",
-    "exp": "e to that power.",
+    "exp": "e to the power `x`.",
     "log": "The natural logarithm.",
     "log10": "The logarithm to base 10.",
-    **dict.fromkeys(("sin", "cos", "tan"), "Of an angle in radians."),
-    **dict.fromkeys(("asin", "acos", "atan"), "Gives an angle in radians."),
-    "tanh": "Squeezes any number between -1 and 1.",
+    "sin": "The sine of an angle in radians.",
+    "cos": "The cosine of an angle in radians.",
+    "tan": "The tangent of an angle in radians.",
+    "asin": "The inverse sine, in radians.",
+    "acos": "The inverse cosine, in radians.",
+    "atan": "The inverse tangent, in radians.",
+    "tanh": "The hyperbolic tangent, which is between -1 and 1.",
 }.items():
     define(
         f"{_name}(x: float) -> float",
@@ -125,6 +130,6 @@ define(
 define(
     "atan2(y: float, x: float) -> float",
     "atan2({y}, {x})",
-    "The angle of `(x, y)`.",
+    "The angle of `(x, y)` from the x axis, in radians.",
     always_finite=True,
 )

@@ -7,17 +7,19 @@ vec, or an entity that has a `pos`. See `ir.nodes.Builtin` for the options.
 
 from rulesim.language.ir.builtins.registry import define
 
-define("length(v: vec) -> float", "length({v.x}, {v.y})", "How long it is.", takes_any_float=True)
+define(
+    "length(v: vec) -> float", "length({v.x}, {v.y})", "The length of a vec.", takes_any_float=True
+)
 define(
     "unit(v: vec) -> vec",
     "unit({v.x}, {v.y})",
-    "Its direction, with length 1. Zero stays zero.",
+    "A vec of length 1 in the same direction. `(0, 0)` stays `(0, 0)`.",
     always_finite=True,
 )
 define(
     "limit(v: vec, most: float) -> vec",
     "limit({v.x}, {v.y}, {most})",
-    "Shortened to that length, if it is longer.",
+    "The vec, shortened to the length `most` if it is longer.",
     needs=("{most} >= 0.0", "a length of 0 or more"),
     always_finite=True,
 )
@@ -30,36 +32,40 @@ define(
 define(
     "cross(a: vec, b: vec) -> float",
     "{a.x} * {b.y} - {a.y} * {b.x}",
-    "`a.x * b.y - a.y * b.x`.",
+    "The 2D cross product: `a.x * b.y - a.y * b.x`.",
     takes_any_float=True,
 )
 define(
     "rotate(v: vec, angle: float) -> vec",
     "rotate({v.x}, {v.y}, {angle})",
-    "Turned from x toward y.",
+    "The vec, rotated by an angle in radians from the x axis toward the y axis.",
 )
 define(
     "angle(v: vec) -> float",
     "atan2({v.y} + 0.0, {v.x} + 0.0)",
-    "Its angle from the x axis, in radians.",
+    "The angle of a vec from the x axis, in radians.",
     always_finite=True,
 )
 define(
     "offset(start: position, end: position) -> vec",
     "offset({start.x}, {start.y}, {end.x}, {end.y})",
-    "From one place to another, the short way round a torus. With one place, from this entity.",
+    "The vec from `start` to `end`, taking the shortest way if the space wraps. With one "
+    "argument, it starts from this entity.",
 )
 define(
     "distance(start: position, end: position) -> float",
     "distance({start.x}, {start.y}, {end.x}, {end.y})",
-    "The length of their `offset`. With one place, from this entity.",
+    "The distance from `start` to `end`, taking the shortest way if the space wraps. With one "
+    "argument, it is measured from this entity.",
 )
-define("inside(p: position) -> bool", "inside({p.x}, {p.y})", "Whether it is in the space.")
+define(
+    "inside(p: position) -> bool", "inside({p.x}, {p.y})", "Whether a position is inside the space."
+)
 define(
     "torus_size() -> vec",
     "torus_size()",
-    "The width and height of a space that wraps, and `(0, 0)` in any other.",
+    "The width and height of a space that wraps, or `(0, 0)` if it does not wrap.",
     always_finite=True,
     reads_space=True,
 )
-define("has_hexes() -> bool", "has_hexes()", "Whether the cells are hexes.", reads_space=True)
+define("has_hexes() -> bool", "has_hexes()", "Whether the cells are hexagons.", reads_space=True)
