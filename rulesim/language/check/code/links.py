@@ -1,13 +1,13 @@
 """Checks links: their ends, the loops that follow them, and paths over them.
 
-A link is an entity with two *ends*, the fields `source` and `target`. Followed from one entity,
-that is its near end, and the other is its far end.
+A link is an entity with two *ends*, the fields `source` and `target`. When a link is followed from
+an entity, that entity is its near end, and the other is its far end.
 """
 
 from rulesim.diagnostics import Code, InputError, Span
 from rulesim.language.check.code.arguments import bind
 from rulesim.language.check.context import Context, mistake
-from rulesim.language.check.scope import Scope, known
+from rulesim.language.check.scope import Scope, held_value, known
 from rulesim.language.ir import nodes as t
 from rulesim.language.ir import types
 from rulesim.language.ir.types import BOOL, FLOAT, INT, Entity, Field, Type, described
@@ -56,15 +56,19 @@ def _type_of(end: Field) -> Entity:
 def _at(scope: Scope, written: s.Expr | None, span: Span, link: Entity, end: Field) -> t.Expr:
     """Check an entity, by default `self`, as that end of a link. Another kind gives `none`."""
     if not (written or scope.routine.subject or scope.has_lost_subject):
-        message = f"this needs an entity to start from, and `{scope.routine.title}` has none"
+        message = f"this needs an entity to start from, but `{scope.routine.title}` has none"
         raise mistake(Code.MISPLACED, message, span, help="add `at = …`")
     (value, entity), wanted = scope.entity(written, span), _type_of(end)
     if not entity.overlaps(wanted):
         source, target = map(_type_of, link.ends())
         ends = f"from `{source}` to `{target}`" if link.is_one_way else f"between `{source}`s"
         is_reversed = any(map(entity.overlaps, (source, target)))
-        help = "`incoming = true` follows it from its target" if is_reversed else ""
-        message = f"`{link}` goes {ends}, and this is {described(entity)}"
+        help = (
+            "add `incoming = true` to follow the link backwards from its target"
+            if is_reversed
+            else ""
+        )
+        message = f"`{link}` goes {ends}, but this is {described(entity)}"
         raise mistake(Code.MISMATCH, message, value.span, help=help)
     return value if entity is wanted else t.Narrow(value.span, types.optional(wanted), value)
 
@@ -74,7 +78,7 @@ def _followed(call: s.Call, given: dict[str, s.Expr], scope: Scope) -> t.Linked:
     link = _link(given["link"], scope)
     incoming = "incoming" in given and scope.constant(given["incoming"], BOOL)
     if incoming and not link.is_one_way:
-        message = f"`{link}` goes both ways, so none is incoming"
+        message = f"`{link}` goes both ways, so `incoming` does not apply to it"
         help = f"leave this out, or declare `link {link} from … to …`"
         raise mistake(Code.ARGUMENTS, message, given["incoming"].span, help=help)
     near, far = link.ends(incoming)
@@ -94,18 +98,15 @@ def _far_end(link: t.Expr, source: t.Linked, span: Span) -> t.Expr:
     return t.FarEnd(span, source.link.ends(source.incoming)[1].type, link, origin, source.incoming)
 
 
-def _held(value: t.Expr) -> t.LocalRead:
-    local = t.Local("", types.required(value.type), value.span)
-    return t.LocalRead(value.span, local.type, local)
-
-
 def check_other_end(call: s.Call, scope: Scope) -> t.Expr:
     """Check `other_end(link)`: the end that the loop, `at` or `self` did not come from."""
     given, span = bind(call, ["link"], ["at"]), call.span
     value = scope.definite(given["link"])
     link = value.type
     if not (isinstance(link, Entity) and link.is_link):
-        help = "`linked(…)` gives the other ends themselves, and `links(…)` the links"
+        help = (
+            "`links(…)` returns links; `linked(…)` already returns the entities at their other ends"
+        )
         message = f"expected a link, but this is {described(link)}"
         raise mistake(Code.MISMATCH, message, value.span, help=help)
     if "at" not in given and isinstance(value, t.LocalRead) and value.local in scope.followed:
@@ -118,16 +119,19 @@ def check_other_end(call: s.Call, scope: Scope) -> t.Expr:
         return t.FieldRead(span, far.type, value, far)
     shared = types.common(source.type, target.type)
     if shared is None:
-        message = f"the ends of `{link}` have no type in common"
+        message = (
+            f"`other_end` cannot be used here, because the two ends of `{link}` have no type in "
+            "common"
+        )
         raise mistake(Code.MISMATCH, message, span, help="read its `.source` or `.target`")
-    held, maybe = _held(value), types.optional(source.type)
+    (local, held), maybe = held_value(value), types.optional(source.type)
     at = scope.convert(_at(scope, given.get("at"), span, link, source), maybe)
     first, second = (t.FieldRead(span, end.type, held, end) for end in (source, target))
     is_first = t.Binary(span, BOOL, "==", scope.convert(first, maybe), at)
     other = t.Conditional(
         span, shared, is_first, scope.convert(second, shared), scope.convert(first, shared)
     )
-    return t.Unwrap(span, shared, value, held.local, other, other)
+    return t.Unwrap(span, shared, value, local, other, other)
 
 
 def check_link_to(call: s.Call, scope: Scope) -> t.Expr:
@@ -136,11 +140,11 @@ def check_link_to(call: s.Call, scope: Scope) -> t.Expr:
     source = _followed(call, given, scope)
     link, result = source.link, types.optional(source.link)
     other = _at(scope, given["other"], span, link, link.ends(source.incoming)[1])
-    held, each = _held(other), t.Local("", link, span)
+    (local, held), each = held_value(other), t.Local("", link, span)
     is_it = t.Binary(span, BOOL, "==", _far_end(t.LocalRead(span, link, each), source, span), held)
     found = t.Query(span, result, "first", t.Loop(span, each, source, is_it), None, None, "")
     nothing = scope.convert(t.Constant(span, types.NONE, None), result)
-    return t.Unwrap(span, result, other, held.local, found, nothing)
+    return t.Unwrap(span, result, other, local, found, nothing)
 
 
 def check_route_over_links(call: s.Call, scope: Scope) -> t.Expr:
@@ -149,7 +153,7 @@ def check_route_over_links(call: s.Call, scope: Scope) -> t.Expr:
     link, cost = _link(given["over"], scope), None
     source, target = link.ends()
     if _type_of(source) is not _type_of(target):
-        message = f"no path leads on over `{link}`, whose ends are of two types"
+        message = f"cannot find paths over `{link}`, because its two ends are of different kinds"
         raise mistake(Code.MISMATCH, message, given["over"].span)
     if written := given.get("cost"):
         if isinstance(written, s.Name):
