@@ -20,7 +20,6 @@ from rulesim.compiler.options import Options
 from rulesim.compiler.process_layout import ProcessTable
 from rulesim.compiler.shortcuts import OrderedIndex, Shortcuts
 from rulesim.kernel.intrinsics import DERIVED, HOST, STATE
-from rulesim.kernel.lib.core.clock import FAR, LAST_TIME
 from rulesim.kernel.lib.random.rng import bucket_bits
 from rulesim.kernel.library import Library
 from rulesim.language.ir import types
@@ -162,23 +161,18 @@ class Layout:
             "SINGLE": self.single,
             "HEX": model.is_hex,
         }
-        given = self._space | {"IN_PLACE": shortcuts.changes_lists_in_place, "FAR": FAR}
-        # The text of each constant of those modules, by its name.
-        self.constants: dict[str, str] = {}
+        given = self._space | {"IN_PLACE": shortcuts.changes_lists_in_place}
         for module in _ALWAYS_INCLUDED:
-            self.constants |= library.include(module, given=given)
+            library.include(module, given=given)
 
         records: list[Entity | Behavior] = [*model.kinds, *model.behaviors]
         self.tables = {record: RecordTable(record, number) for number, record in enumerate(records)}
         for table in self.tables.values():
             self._add_columns(table)
+        values = (model.globals[name] for space, name in model.declarations if space == "value")
         self.globals = {
-            name: self._scalars(f"g{rank}", leaves(model.globals[name].type))
-            for rank, name in enumerate(
-                n
-                for space, n in model.declarations
-                if space == "value" and model.globals[n].word != "const"
-            )
+            each.name: self._scalars(f"g{rank}", leaves(each.type))
+            for rank, each in enumerate(each for each in values if each.word != "const")
         }
         self.declared_tables = {
             table: self._add_table(f"d{rank}_", table) for rank, table in enumerate(model.tables)
@@ -249,9 +243,7 @@ class Layout:
         """Add the search with which players look ahead, and return the names of its scalars."""
         before = len(self.library.scalars)
         given = {"SETUPS": len(self.model.setups), "RULES_END": self.steps}
-        self.library.include(
-            "players/decisions", given=given | {"FAR": FAR, "LAST_TIME": LAST_TIME}
-        )
+        self.library.include("players/decisions", given=given)
         return [f"world.{name}" for name in list(self.library.scalars)[before:]]
 
     def key_scan(self, table: RecordTable) -> str:
@@ -287,6 +279,15 @@ class Layout:
     @property
     def behavior_tables(self) -> list[RecordTable]:
         return [table for table in self.tables.values() if isinstance(table.record, Behavior)]
+
+    @property
+    def owner_tables(self) -> list[RecordTable]:
+        """The tables of the kinds that can carry any behavior."""
+        return [table for table in self.entity_tables if table.behaviors]
+
+    def owners_of(self, behavior: Behavior) -> list[RecordTable]:
+        """Return the tables of the kinds that can carry this behavior."""
+        return [self.tables[kind] for kind in self.model.kinds if behavior.fits(kind)]
 
     def is_placed(self, table: RecordTable, name: str) -> bool:
         """Return whether a field is a position in the space, which is wrapped or clamped."""
@@ -461,7 +462,7 @@ class Layout:
     def _add_list_index(self, prefix: str) -> str:
         """Add the index of the long lists of one type, and return its prefix."""
         kernels = {name: prefix + name for name in ("exists", "note_gap", "overwritten")}
-        self.library.include("indexes/list_index", prefix, kernels | {"GAP": self.constants["GAP"]})
+        self.library.include("indexes/list_index", prefix, kernels)
         return prefix
 
     def _add_ordered(self, prefix: str, index: OrderedIndex) -> str:
@@ -469,7 +470,6 @@ class Layout:
         tables = self.tables_of(index.item.type)
         given = {
             **{name: prefix + name for name in ("rows_of", "describe", "identity_of")},
-            **{name: self.constants[name] for name in ("FEW_TIES", "TIE_WIDTH")},
             "KEYS": len(index.keys) + index.ends_with_age,
             "REFERENCES": len(index.reads.references),
             "OF_LISTS": index.of_lists,
@@ -533,6 +533,11 @@ class Layout:
         for each in (table, *nodes):
             each.link_indexes.append(prefix)
         return prefix
+
+
+def count_rows(tables: list[RecordTable]) -> str:
+    """Return the code for the number of rows in these tables, living or dead."""
+    return " + ".join(table.count for table in tables) or "0"
 
 
 def count_living(tables: list[RecordTable]) -> str:

@@ -83,7 +83,7 @@ class Program:
         lower_index_readers(unit)
         if self.layout.processes:
             lower_process_kernels(unit)
-        self.beginning = Step(requests.lower_beginning(unit, ENGINE), ENGINE)
+        self.beginning = Step(requests.lower_beginning(unit), ENGINE)
         setups = {requests.lower_setup(unit, setup): setup for setup in model.setups}
         rules: dict[str, t.Routine] = (
             {lower_due_events(unit): DUE_EVENTS} if self.layout.has_exact_times else {}
@@ -91,17 +91,15 @@ class Program:
         rules |= {lower_rule(unit, rule): rule for rule in model.rules}
         steps = [self._acting_step(n, *each) for n, each in enumerate((setups | rules).items())]
         self.setups, self.rules = steps[: len(setups)], steps[len(setups) :]
-        self.checks = (
-            [Step(lower_compaction(unit, ENGINE), ENGINE)] if context.shortcuts.compacts else []
-        )
+        self.checks = [Step(lower_compaction(unit), ENGINE)] if context.shortcuts.compacts else []
         self.checks += [
             self._step(observers.lower_invariant(unit, each), each) for each in model.invariants
         ]
         self.stops = [self._step(observers.lower_stop(unit, stop), stop) for stop in model.stops]
         if model.players:
             lower_playouts(unit, [*setups], [*rules], self.look_ahead())
-        self.recording = Step(observers.lower_metrics(unit, ENGINE), ENGINE)
-        self.finishing = Step(observers.lower_finish(unit, ENGINE), ENGINE)
+        self.recording = Step(observers.lower_metrics(unit), ENGINE)
+        self.finishing = Step(observers.lower_finish(unit), ENGINE)
         # For a profile: the source of each loop whose items are counted, in order of its number.
         self.walks = list(unit.walks)
 
@@ -125,12 +123,12 @@ class Program:
         """For each rule's `world.part_rule` number, the kernel for one thread's share of it."""
         return {stable_hash(rule.name): part_kernel_name(rule) for rule in self.model.rules}
 
-    def _once(self, lower: Callable[..., str], argument: object) -> str:
-        """Return the kernel that `lower` writes for this argument, which is lowered only once."""
+    def _once(self, lower: Callable[..., str], *arguments: object) -> str:
+        """Return the kernel that `lower` writes for these arguments, which is lowered only once."""
         with delaying_forks(), self.lock:
-            if (lower, argument) not in self._lowered:
-                self._lowered[lower, argument] = lower(self._unit, argument)
-            return self._lowered[lower, argument]
+            if (lower, arguments) not in self._lowered:
+                self._lowered[lower, arguments] = lower(self._unit, *arguments)
+            return self._lowered[lower, arguments]
 
     def test(self, test: Test) -> str:
         """Return the kernel that runs a `test` block."""
@@ -138,7 +136,7 @@ class Program:
 
     def showing(self, lines: tuple[Show, ...], table: RecordTable) -> Step:
         """Return the step that works out how these `show` lines draw each row of the table."""
-        return Step(self._once(shows.lower_shows, (lines, table)), lines[0])
+        return Step(self._once(shows.lower_shows, lines, table), lines[0])
 
     def state_hash(self, shared: state_hash.Shared | None = None) -> str:
         """Return the kernel that hashes the world's state, or only the `shared` part of it."""
@@ -146,7 +144,7 @@ class Program:
 
     def look_ahead(self) -> str | None:
         """Return the kernel that finds when a rule may next act, or None if no tick is skipped."""
-        return None if self._unit.shortcuts.idling is None else self._once(lower_look_ahead, None)
+        return None if self._unit.shortcuts.idling is None else self._once(lower_look_ahead)
 
     def restart(self, drawn: tuple[restart.Place, ...] = ()) -> str:
         """Return the kernel that resets the world, and writes its draws, in the seed loop."""
@@ -170,14 +168,14 @@ class Program:
 
     def reentry(self) -> str:
         """Return the kernel that enters a saved world's processes in their queues."""
-        return self._once(lower_reentry, None)
+        return self._once(lower_reentry)
 
     def resumption(self) -> str:
         """Return the kernel that resumes those of them to which loading has given a unit."""
-        return self._once(lower_resumption, None)
+        return self._once(lower_resumption)
 
     def defaults(
         self, table: RecordTable | None, names: tuple[str, ...], behaviors: tuple[int, ...]
     ) -> str:
         """Return the kernel that gives a saved world its missing fields, vars and behaviors."""
-        return self._once(lower_defaults, (table, names, behaviors))
+        return self._once(lower_defaults, table, names, behaviors)

@@ -25,6 +25,7 @@ from rulesim.kernel.intrinsics import Owner
 from rulesim.locations import PACKAGE
 
 SUPPORT = PACKAGE / "kernel" / "lib"
+_SUPPORT_PACKAGE = "rulesim.kernel.lib."
 # A dotted name such as `world.tick` counts as one word.
 _WORD = re.compile(r"([\w.]+)")
 _BETWEEN_WORDS = str.maketrans({mark: " " for mark in string.punctuation if mark not in "_."})
@@ -198,7 +199,7 @@ class Library:
         replaces each name that the module leaves open. Return what each name was replaced by.
         """
         support = _read_support(module)
-        renamed = {name: str(value) for name, value in (given or {}).items()} | support.constants
+        renamed = {name: str(value) for name, value in (given or {}).items()} | _constants(module)
         for name, (sort, owner) in support.scalars.items():
             renamed[f"own.{name}"] = self.scalar(prefix + name, sort, owner)
         for name, (dtype, owner, beside) in support.arrays.items():
@@ -235,6 +236,22 @@ class _SupportModule:
     constants: dict[str, str] = field(default_factory=dict)
     # For each template that it includes, by its imported name: its path, and its given names.
     includes: dict[str, tuple[str, dict[str, str]]] = field(default_factory=dict)
+    # For each upper-case name that it imports from `lib/`: the path of the module that declares it.
+    imports: dict[str, str] = field(default_factory=dict)
+
+
+@cache
+def _constants(module: str) -> dict[str, str]:
+    """Return the expression that replaces each constant that a module declares or imports."""
+    support = _read_support(module)
+    imported = {
+        name: constant
+        for name, origin in support.imports.items()
+        # A folder's own files have been read with it, and a `given` name is not a constant.
+        if not origin.startswith(f"{module}/")
+        and (constant := _read_support(origin).constants.get(name))
+    }
+    return imported | support.constants
 
 
 @lru_cache(maxsize=512)
@@ -263,9 +280,10 @@ def _parse_support(text: str) -> _SupportModule:
     imported: dict[str, str] = {}
     for item in ast.parse(text).body:
         match item:
-            case ast.ImportFrom(module=str(package)):
-                folder = package.removeprefix("rulesim.kernel.lib.").replace(".", "/")
+            case ast.ImportFrom(module=str(package)) if package.startswith(_SUPPORT_PACKAGE):
+                folder = package.removeprefix(_SUPPORT_PACKAGE).replace(".", "/")
                 imported |= {n.asname or n.name: f"{folder}/{n.name}" for n in item.names}
+                support.imports |= {n.name: folder for n in item.names if n.name.isupper()}
             case ast.Expr(
                 value=ast.Call(func=ast.Name(id="include"), args=[ast.Name(id=alias)]) as call
             ):

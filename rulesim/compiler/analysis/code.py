@@ -6,9 +6,13 @@ from typing import Any, TypeVar
 
 from rulesim.language.ir import nodes as t
 from rulesim.language.ir.model import CheckedModel
+from rulesim.language.ir.types import Entity
 from rulesim.language.syntax.nodes import Node, children, walk
 
 N = TypeVar("N", bound=Node)
+
+# Each comparison as it reads with its sides swapped.
+MIRRORED = {"<": ">", "<=": ">=", "==": "==", ">": "<", ">=": "<="}
 
 
 class ModelCode:
@@ -100,6 +104,18 @@ def reached_nodes(code: Iterable[Node]) -> Iterator[Node]:
             if isinstance(node, t.Call) and node.function not in called:
                 called.add(node.function)
                 roots += node.function.body
+
+
+def chained(op: str, condition: t.Expr | None) -> list[t.Expr]:
+    """Return the parts of `a and b and c`, or with "or" of `a or b or c`, in evaluation order."""
+    if isinstance(condition, t.Binary) and condition.op == op:
+        return [*chained(op, condition.left), *chained(op, condition.right)]
+    return [condition] if condition else []
+
+
+def is_whole_kind(source: t.Source) -> bool:
+    """Return whether a loop's source is all the entities of a kind or a component."""
+    return type(source) is t.Source and isinstance(source.item, Entity)
 
 
 def structure_of(code: object, locals: dict[t.Local, int] | None = None) -> Hashable:

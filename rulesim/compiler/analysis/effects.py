@@ -182,19 +182,6 @@ def holder_of(expr: t.Expr) -> object:
     return None
 
 
-def is_rank_query(query: t.Query) -> bool:
-    """Return whether this is `count(xs)`, `first(xs)` or `last(xs)` of a list, with no clause."""
-    is_listed = isinstance(query.loop.source, t.Items) and not (query.loop.where or query.order)
-    return is_listed and query.op in ("count", "first", "last")
-
-
-def is_bare_count(query: t.Query) -> bool:
-    """Return whether this is `count(Kind)`, with no `where`."""
-    source = query.loop.source
-    is_whole = type(source) is t.Source and isinstance(source.item, Entity)
-    return query.op == "count" and is_whole and not query.loop.where
-
-
 def _types_stored(node: Node) -> list[types.Type]:
     """Return the types of the values that a node puts anywhere but in a local."""
     match node:

@@ -10,7 +10,7 @@ from rulesim.compiler.layout import RecordTable
 from rulesim.compiler.lower.arithmetic import comparable_value, finite_value
 from rulesim.compiler.lower.builder import KernelBuilder, Unit
 from rulesim.compiler.lower.loops.items import LoopItems, merge_tables
-from rulesim.compiler.lower.references import dispatch_on_tag
+from rulesim.compiler.lower.references import age_in, dispatch_on_tag
 from rulesim.compiler.lower.values import scalar
 from rulesim.compiler.shortcuts import WakeCondition
 from rulesim.kernel.lib.core.clock import LAST_TIME
@@ -57,10 +57,8 @@ def _due_owners(
     with builder.for_range("0", count) as at:
         owner = builder.variable(f"{behaviors.owner}[{behaviors.agendas[rule]}due[{at}]]")
         for table, slot in dispatch_on_tag(builder, owner, builder.layout.tables_of(subject)):
-            age = f"{slot} - {table.count}" if table.is_cell else f"{table.id}[{slot}]"
-            builder.write_words(
-                "stack", end, [age, owner if builder.layout.is_tagged(subject) else slot]
-            )
+            ref = owner if builder.layout.is_tagged(subject) else slot
+            builder.write_words("stack", end, [age_in(table, slot), ref])
             builder.emit(f"{end} += 2")
     builder.emit(f"{end} = without_repeats({start}, {end})")
     return LoopItems(

@@ -9,14 +9,13 @@ from functools import partial
 
 from rulesim.compiler.entrypoints.pointers import PointerColumn, pointer_columns, resource_columns
 from rulesim.compiler.layout import TAG_BITS, TAG_MASK, Layout, RecordTable
-from rulesim.compiler.lower.builder import KernelBuilder, Unit
+from rulesim.compiler.lower.builder import ENGINE, KernelBuilder, Unit
 from rulesim.compiler.lower.entities.rows import outdate_indexes
 from rulesim.compiler.lower.index_upkeep import indexes_of_lists, indexes_with_rows_of
 from rulesim.compiler.lower.references import stored_field, table_cases, tag
 from rulesim.compiler.lower.values import scalar
 from rulesim.kernel.intrinsics import STATE
 from rulesim.kernel.library import Effort
-from rulesim.language.ir import nodes as t
 from rulesim.language.ir.types import INT, Behavior, Entity
 
 # Stepping over a dead row costs about as much as moving this many.
@@ -27,9 +26,9 @@ _LEAST_COST, _REINDEX_COST = 1024, 16
 _LEAST_GARBAGE = 4096
 
 
-def lower_compaction(unit: Unit, routine: t.Routine) -> str:
+def lower_compaction(unit: Unit) -> str:
     """Write the kernel that compacts each table if that pays, and the heap once it has doubled."""
-    builder, pointers = KernelBuilder(unit, "compact", routine), pointer_columns(unit.layout)
+    builder, pointers = KernelBuilder(unit, "compact", ENGINE), pointer_columns(unit.layout)
     work = builder.variable("world.work - world.work_seen")
     builder.emit("world.work_seen = world.work")
     for table in unit.layout.tables.values():
@@ -48,7 +47,7 @@ def lower_compaction(unit: Unit, routine: t.Routine) -> str:
         is_due = f"{table.waste} * {_STEP_COST} > {total} + {_LEAST_COST}"
         with builder.block(f"if {is_due} or 2 * {dead} > {cost} + {_LEAST_COST}"):
             write = partial(_write_table_compaction, table=table, pointers=pointers)
-            builder.emit(f"{builder.helper('compact', [table.record], routine, write)}()")
+            builder.emit(f"{builder.helper('compact', [table.record], ENGINE, write)}()")
     cost = " + ".join(dict.fromkeys(each.rows for each in pointers if each.is_list)) or "0"
     with builder.block(f"if world.heap_size > 2 * world.heap_kept + {cost} + {_LEAST_GARBAGE}"):
         collect_garbage(builder)

@@ -15,24 +15,31 @@ from rulesim.compiler.lower.references import alive_in, dispatch_on_tag, key_in
 from rulesim.compiler.lower.statements.writes import Change, write_field, write_global
 from rulesim.compiler.lower.values import Value, scalar
 from rulesim.kernel.library import Effort
+from rulesim.language.ir import nodes as t
 from rulesim.language.ir.types import Behavior
 
-# A table, or None for the vars; the names of the new fields or vars; and the positions of the new
-# behaviors among those that the kind is born with.
-Additions = tuple[RecordTable | None, tuple[str, ...], tuple[int, ...]]
+
+def initialise_var(builder: KernelBuilder, variable: t.Global) -> None:
+    """Emit code that gives a var the value that it is declared with."""
+    assert variable.value
+    with builder.using(routine=variable.routine):
+        value = builder.evaluated(variable.value)
+        write_global(builder, variable, Change(variable.value.span, "=", value))
 
 
-def lower_defaults(unit: Unit, additions: Additions) -> str:
-    """Write the kernel that sets the new vars or fills in one table's rows, and return its name."""
-    table, names, behaviors = additions
+def lower_defaults(
+    unit: Unit, table: RecordTable | None, names: tuple[str, ...], behaviors: tuple[int, ...]
+) -> str:
+    """Write the kernel that fills in one table's rows, or with no table sets the new vars.
+
+    `names` are the new fields or vars, and `behaviors` are the positions of the new behaviors among
+    those that the kind is born with.
+    """
     table_name = table.record.name if table else ""
     builder = KernelBuilder(unit, kernel_name("defaults", table_name, names, behaviors), ENGINE)
     if table is None:
-        for variable in map(unit.model.vars.__getitem__, names):
-            assert variable.value
-            with builder.using(routine=variable.routine):
-                value = builder.evaluated(variable.value)
-                write_global(builder, variable, Change(variable.value.span, "=", value))
+        for name in names:
+            initialise_var(builder, unit.model.vars[name])
         return builder.finish(effort=Effort.BRIEF)
     with builder.for_range("0", table.count) as slot:
         # Each row may be interrupted, and gets a new allowance of loop turns.
@@ -64,7 +71,7 @@ def _subjects(builder: KernelBuilder, table: RecordTable, row: Value) -> Iterato
     if not isinstance(record := table.record, Behavior):
         yield row
         return
-    holders = [builder.layout.tables[kind] for kind in builder.model.kinds if record.fits(kind)]
+    holders = builder.layout.owners_of(record)
     owner = builder.variable(f"{table.owner}[{row.code}]")
     yield from (
         scalar(each.record, slot) for each, slot in dispatch_on_tag(builder, owner, holders)

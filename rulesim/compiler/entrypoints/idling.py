@@ -27,7 +27,7 @@ _NEXT_TICK_TIME = "world.units + world.units_a_tick"
 _SKIP_NOTHING = ["world.wake = 0", "return"]
 
 
-def lower_look_ahead(unit: Unit, _: None) -> str:
+def lower_look_ahead(unit: Unit) -> str:
     """Write the look-ahead kernel and its parts, and return its name."""
     builder = observer_builder(unit, "look_ahead", ENGINE, *unit.model.stops)
     wake = builder.variable(str(NEVER))
@@ -98,7 +98,7 @@ def _time_of(builder: KernelBuilder, condition: WakeCondition) -> str:
     """Return an expression for a time before which the condition cannot hold."""
     if condition.form == "every":
         assert isinstance(builder.routine, Rule)
-        last, carried = (clock_of(builder, builder.routine, part) for part in (0, 1))
+        last, carried = clock_of(builder, builder.routine)
         return f"{last} - {carried} + units_in({finite_value(builder, condition.value).code})"
     if condition.form not in ("all", "either"):
         return earliest_time(builder, condition)

@@ -2,7 +2,7 @@
 
 from rulesim.compiler.lower import tracing
 from rulesim.compiler.lower.arithmetic import SMALLEST_INT
-from rulesim.compiler.lower.builder import KernelBuilder, Unit, kernel_name
+from rulesim.compiler.lower.builder import ENGINE, KernelBuilder, Unit, kernel_name
 from rulesim.compiler.lower.exports import export_entities
 from rulesim.compiler.lower.metrics import for_each_index, metric_value, metric_word
 from rulesim.compiler.lower.values import scalar
@@ -56,16 +56,17 @@ def lower_stop(unit: Unit, stop: Watch) -> str:
 
 
 def ask_stop(builder: KernelBuilder, stop: Watch) -> None:
+    """Emit code that sets `world.stopped` if the condition of a `stop when` holds."""
     with builder.block(f"if {builder.value(stop.value).code}"):
         builder.emit("world.stopped = True")
 
 
-def lower_metrics(unit: Unit, routine: t.Routine) -> str:
+def lower_metrics(unit: Unit) -> str:
     """Write the kernel that adds a row to `series`: the tick, then a word for each value.
 
     The row has the metrics that are `followed`. While a run is finishing, it has only the others.
     """
-    builder = observer_builder(unit, "record", routine, *unit.model.metrics)
+    builder = observer_builder(unit, "record", ENGINE, *unit.model.metrics)
     with builder.block("if not world.is_finishing"):
         builder.append_words("series", ["world.tick"])
     for rank, metric in enumerate(unit.model.metrics):
@@ -73,13 +74,13 @@ def lower_metrics(unit: Unit, routine: t.Routine) -> str:
             builder.emit("world.fuel = world.max_loop_turns")
             with builder.using(routine=metric), tracing.timing(builder, metric):
                 _record_all(builder, metric)
-    builder.guard(
+    builder.guard_limit(
         "world.series_size <= world.max_recorded",
-        next((metric.span for metric in unit.model.metrics), routine.span),
+        next((metric.span for metric in unit.model.metrics), ENGINE.span),
         lambda most: f"this run records more than the limit of {int(most):,} values",
         scalar(types.INT, "world.max_recorded"),
-        help="set a longer `record_every`, or raise `recorded_values` under `[limits]`",
-        what="limit",
+        limit="recorded_values",
+        advice="set a longer `record_every`",
     )
     return builder.finish(effort=builder.effort_for(*unit.model.metrics))
 
@@ -96,14 +97,14 @@ def _record_all(builder: KernelBuilder, metric: Watch) -> None:
         builder.append_words("series", [word])
 
 
-def lower_finish(unit: Unit, routine: t.Routine) -> str:
+def lower_finish(unit: Unit) -> str:
     """Write the kernel that reads a run at its end.
 
     It adds to `series` the metrics that are not followed over time, works out the pooled metrics
     that have no event, exports the entities, and sees whether there may be a deadlock.
     """
     routines = [pool.routine for pool in unit.model.final_pools]
-    builder = observer_builder(unit, "finish", routine, *routines)
+    builder = observer_builder(unit, "finish", ENGINE, *routines)
     builder.emit("world.is_finishing = True", "record()", "world.is_finishing = False")
     for pool in unit.model.final_pools:
         with builder.block(f"if world.{unit.layout.pools[pool.name]}is_wanted"):

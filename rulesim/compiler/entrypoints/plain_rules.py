@@ -10,6 +10,7 @@ from dataclasses import replace
 from rulesim.compiler.analysis.effects import SearchEffect
 from rulesim.compiler.entrypoints.stencils import lay_out_stencil, run_stencil
 from rulesim.compiler.entrypoints.turns import for_each_turn, take_turn, turn_candidates
+from rulesim.compiler.layout import count_rows
 from rulesim.compiler.lower.builder import KernelBuilder, PlainRule, kernel_name
 from rulesim.compiler.lower.delivery import drain_queue
 from rulesim.compiler.lower.entities.rows import outdate_indexes
@@ -142,7 +143,7 @@ def _take_turns_in_parts(builder: KernelBuilder, rule: Rule, items: LoopItems) -
         builder.emit(*(f"{table.key_index}rebuild()" for table in picked))
         for prefix, use in used.items():
             if not isinstance(use, str) and not use.of_lists:
-                rows = " + ".join(each.count for each in builder.layout.tables_of(use.item.type))
+                rows = count_rows(builder.layout.tables_of(use.item.type))
                 builder.emit(f"{prefix}build({rows})")
         searches = builder.unit.effects.of_routine(rule).searches
         for (link, incoming), index in builder.layout.adjacencies.items():

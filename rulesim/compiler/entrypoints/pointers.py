@@ -96,8 +96,7 @@ def _internal_pointers(layout: Layout) -> Iterator[PointerColumn]:
             carried = [layout.tables[each] for each in model.behaviors if each.fits(record)]
             yield tagged(table.count, Column(table.behaviors, ListOf(INT)), carried)
         if isinstance(record, Behavior):
-            owners = [layout.tables[kind] for kind in model.kinds if record.fits(kind)]
-            yield tagged(table.count, Column(table.owner, INT), owners)
+            yield tagged(table.count, Column(table.owner, INT), layout.owners_of(record))
     for waiting in layout.waiting.values():
         yield tagged(waiting.count, Column(waiting.target, INT), layout.receivers(waiting.event))
     if layout.processes:

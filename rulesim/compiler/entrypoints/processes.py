@@ -125,7 +125,7 @@ def _abandon_wait(builder: KernelBuilder, row: str) -> None:
         builder.emit(f"world.actor = {actor}")
 
 
-def lower_reentry(unit: Unit, _: None) -> str:
+def lower_reentry(unit: Unit) -> str:
     """Write the kernel that enters a saved world's processes in their rings and queues.
 
     The inbox lists their rows, in the order of their serials.
@@ -150,7 +150,7 @@ def lower_reentry(unit: Unit, _: None) -> str:
     return builder.finish(effort=Effort.BRIEF)
 
 
-def lower_resumption(unit: Unit, _: None) -> str:
+def lower_resumption(unit: Unit) -> str:
     """Write the kernel that resumes the processes which got a unit while a world was loaded."""
     builder = KernelBuilder(unit, "process_resume_granted", ENGINE)
     hear_what_the_host_sent(builder)

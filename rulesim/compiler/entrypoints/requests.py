@@ -14,6 +14,7 @@ given.
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from rulesim.compiler.entrypoints.defaults import initialise_var
 from rulesim.compiler.entrypoints.players import hear_what_the_host_sent
 from rulesim.compiler.layout import TAG_BITS, RecordTable
 from rulesim.compiler.lower.builder import ENGINE, KernelBuilder, Unit, kernel_name
@@ -91,26 +92,14 @@ def lower_creation(unit: Unit, record: Record) -> str:
             spawn(builder, layout.tables[record], key, given, record.span)
             # A scenario's list may name an entity before it is born, and an index take it for gone.
             with builder.block("if world.has_indexes"):
-                listing = indexes_of_lists(layout)
-                builder.emit(*(f"{index}outdate()" for index in listing))
+                builder.emit(*(f"{index}outdate()" for index in indexes_of_lists(layout)))
         elif isinstance(record, Behavior):
-            holders = [layout.tables[kind] for kind in unit.model.kinds if record.fits(kind)]
-            for table, slot in dispatch_on_tag(builder, target, holders):
-                join_owner(
-                    builder,
-                    new_behavior(
-                        builder, record, scalar(table.record, slot), key, given, record.span
-                    ),
-                )
+            for table, slot in dispatch_on_tag(builder, target, layout.owners_of(record)):
+                owner = scalar(table.record, slot)
+                join_owner(builder, new_behavior(builder, record, owner, key, given, record.span))
         elif isinstance(record, Event):
-            send(
-                builder,
-                record,
-                given,
-                target,
-                builder.variable(f"chain(world.rng_key, {key})"),
-                record.span,
-            )
+            rng_key = builder.variable(f"chain(world.rng_key, {key})")
+            send(builder, record, given, target, rng_key, record.span)
     if isinstance(record, Event):
         hear_what_the_host_sent(builder)
     _resume_the_granted(builder)
@@ -146,9 +135,9 @@ def lower_capacities(unit: Unit, variable: t.Global) -> str:
     return builder.finish(effort=Effort.BRIEF)
 
 
-def lower_beginning(unit: Unit, routine: t.Routine) -> str:
+def lower_beginning(unit: Unit) -> str:
     """Write the kernel that gives an empty world its cells and the first values of its vars."""
-    builder, model = KernelBuilder(unit, "begin", routine), unit.model
+    builder, model = KernelBuilder(unit, "begin", ENGINE), unit.model
     if unit.layout.processes:
         builder.emit("process_open_tables()")
     for variable in model.vars.values():
@@ -163,17 +152,11 @@ def lower_beginning(unit: Unit, routine: t.Routine) -> str:
             clear_row(builder, table, slot)
         builder.emit(f"{table.count}, {table.made}, {table.living} = {cells}, {cells}, {cells}")
     for variable in model.vars.values():
-        assert variable.value
-        with builder.using(routine=variable.routine):
-            write_global(
-                builder,
-                variable,
-                Change(variable.value.span, "=", builder.evaluated(variable.value)),
-            )
+        initialise_var(builder, variable)
     if model.cell and unit.layout.uses_cells:
         with builder.for_range("0", cells) as slot:
             builder.emit("world.fuel = world.max_loop_turns")
-            fill_row(builder, table, slot, {}, routine.span)
+            fill_row(builder, table, slot, {}, ENGINE.span)
             attach_at_birth(builder, table, slot)
         builder.emit(*(f"{index}outdate()" for index in unit.layout.routes.values()))
     return builder.finish(effort=Effort.LIGHT)

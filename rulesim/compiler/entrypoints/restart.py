@@ -5,12 +5,11 @@ The loop in `kernel/lib/core/seeds.py` calls it between runs, so that one world 
 
 from rulesim.compiler.lower.builder import ENGINE, KernelBuilder, Unit
 from rulesim.compiler.lower.references import dispatch_on_tag
+from rulesim.compiler.lower.values import FROM_WORD
 from rulesim.kernel.intrinsics import HOST
 from rulesim.kernel.lib.core.seeds import RUN_WIDTH
 from rulesim.kernel.library import Effort, stable_hash
 
-# How a scalar of each type is read from a 64-bit word.
-_FROM_WORD = {"int": "{}", "float": "bits_float({})", "bool": "{} != 0"}
 # Where a drawn word goes: an array and an index in it, or a scalar and None.
 Place = tuple[str, int | None]
 
@@ -26,12 +25,12 @@ def lower_restart(unit: Unit, drawn: tuple[Place, ...]) -> str:
     for scalar in unit.layout.library.scalars.values():
         if scalar.owner is not HOST:
             word = f"saved_words[{scalar.offset}]"
-            builder.emit(f"world.{scalar.name} = {_FROM_WORD[scalar.sort].format(word)}")
+            builder.emit(f"world.{scalar.name} = {FROM_WORD[scalar.sort].format(word)}")
     for column, (name, index) in enumerate(drawn):
         word = f"drawn_words[world.finished_size // {RUN_WIDTH} * {len(drawn)} + {column}]"
         if index is None:
             sort = unit.layout.library.scalars[name.removeprefix("world.")].sort
-            builder.emit(f"{name} = {_FROM_WORD[sort].format(word)}")
+            builder.emit(f"{name} = {FROM_WORD[sort].format(word)}")
         else:
             builder.emit(f"{name}[{index}] = {word}")
     if drawn:

@@ -13,7 +13,7 @@ from rulesim.compiler.entrypoints.turns import (
     turn_candidates,
     turn_rng_key,
 )
-from rulesim.compiler.layout import TAG_BITS
+from rulesim.compiler.layout import TAG_BITS, count_rows
 from rulesim.compiler.lower.builder import KernelBuilder
 from rulesim.compiler.lower.delivery import drain_queue
 from rulesim.compiler.lower.loops.items import LoopItems, for_each
@@ -163,7 +163,7 @@ def _shuffled(builder: KernelBuilder, rule: Rule, rng_key: str) -> LoopItems:
     # A tagged reference is too long for the low bits, so they say where on the stack it is.
     indirect = builder.layout.is_tagged(item_type)
     start, end = builder.variable(items.top), builder.variable(items.top)
-    most = " + ".join(table.count for table in builder.layout.tables_of(item_type)) or "0"
+    most = count_rows(builder.layout.tables_of(item_type))
     builder.emit(f"reserve(stack, {start} + {most})")
     prefilters = builder.shortcuts.prefilters.get(rule, ())
     # A branch on whether a row is alive would be mispredicted. So where nothing else is tested,

@@ -21,9 +21,8 @@ from rulesim.language.ir.types import FLOAT, VEC
 CELL_WORDS, ENTITY_WORDS = 3, 8
 
 
-def lower_shows(unit: Unit, shown: tuple[tuple[Show, ...], RecordTable]) -> str:
+def lower_shows(unit: Unit, shows: tuple[Show, ...], table: RecordTable) -> str:
     """Write the kernel that records each entity, as drawn by the last line whose `where` holds."""
-    shows, table = shown
     builder = observer_builder(unit, kernel_name("show", table.record), shows[0], *shows)
     builder.emit("world.sketch_size = 0")
     with for_each(builder, all_entities(builder, table.record)) as (entity, key):

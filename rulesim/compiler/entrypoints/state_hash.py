@@ -10,8 +10,7 @@ from rulesim.compiler.layout import RecordTable, WaitingTable
 from rulesim.compiler.lower.builder import ENGINE, KernelBuilder, Unit, kernel_name
 from rulesim.compiler.lower.entities.waiting_events import waiting_field, will_be_heard
 from rulesim.compiler.lower.hashing import Hasher, add_unordered
-from rulesim.compiler.lower.lists import positions_in
-from rulesim.compiler.lower.loops.items import all_entities, for_each
+from rulesim.compiler.lower.loops.items import all_entities, for_each, living_behaviors
 from rulesim.compiler.lower.process_hashing import hash_frames, hash_wait, waiting_rows
 from rulesim.compiler.lower.references import (
     dispatch_on_tag,
@@ -52,6 +51,7 @@ def lower_state_hash(unit: Unit, shared: Shared | None) -> str:
     total = builder.variable(f"chain({stable_hash('tick')}, world.tick)")
     for name in compared("", unit.model.vars):
         Hasher(builder, total).absorb(stored_global(builder, unit.model.vars[name]))
+    behaviors = [each for each in unit.layout.behavior_tables if compared(each.record.name, [""])]
     for table in unit.layout.entity_tables:
         has_state = compared(table.record.name, table.fields) or table.behaviors
         if not compared(table.record.name, [""]) or (table.is_cell and not has_state):
@@ -59,22 +59,9 @@ def lower_state_hash(unit: Unit, shared: Shared | None) -> str:
         with for_each(builder, all_entities(builder, table.record)) as (entity, identity):
             state = builder.variable(f"chain({stable_hash(table.record)}, {identity})")
             add_fields(state, table, entity.code)
-            if table.behaviors:
-                behavior_list = builder.variable(f"{table.behaviors}[{entity.code}]")
-                carried = [
-                    behavior_table
-                    for behavior_table in unit.layout.behavior_tables
-                    if compared(behavior_table.record.name, [""])
-                ]
-                with positions_in(builder, behavior_list) as at:
-                    for behavior, row in dispatch_on_tag(
-                        builder, builder.variable(f"heap[{at}]"), carried
-                    ):
-                        with builder.block(f"if {behavior.alive}[{row}]"):
-                            builder.emit(
-                                f"{state} = chain({state}, {stable_hash(behavior.record)})"
-                            )
-                            add_fields(state, behavior, row)
+            for behavior, row in living_behaviors(builder, table, entity.code, behaviors):
+                builder.emit(f"{state} = chain({state}, {stable_hash(behavior.record)})")
+                add_fields(state, behavior, row)
             add_unordered(builder, total, state)
     for waiting in unit.layout.waiting.values():
         if compared(waiting.event.name, [""]):

@@ -57,11 +57,13 @@ def _run(statement: t.Run, builder: KernelBuilder) -> None:
         ticks = builder.variable(
             f"(units_in({amount.code}) + world.units_a_tick - 1) // world.units_a_tick"
         )
+    unit = "ticks" if statement.in_ticks else "seconds"
     builder.guard(
         f"float({amount.code}) >= 0.0 and {ticks} <= {MAX_TEST_TICKS} - world.tick",
         statement.amount.span,
-        lambda given: f"a test runs from 0 to {MAX_TEST_TICKS:,} ticks, and cannot run for {given}",
+        lambda given: f"this test cannot run for {given} {unit}",
         amount,
+        help=f"a `run` cannot be negative, and a test may take {MAX_TEST_TICKS:,} ticks in total",
     )
     _protect_locals(builder)
     builder.emit(f"run_ticks({ticks})")

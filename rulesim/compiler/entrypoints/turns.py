@@ -75,17 +75,20 @@ def turn_rng_key(builder: KernelBuilder, *participants: Value | None) -> str:
     return rng_key
 
 
-def clock_of(builder: KernelBuilder, rule: Rule, part: int) -> str:
-    """Return one part of the current turn's `every` clock.
+def _clock_holder(builder: KernelBuilder, rule: Rule) -> Value | None:
+    """Return the behavior or entity that keeps this turn's `every` clock, or None for the world."""
+    return builder.own[rule.behavior] if rule.behavior else builder.subject
 
-    Part 0 is when the rule was last due, and part 1 is the time that was left over then.
-    """
-    holder = builder.own[rule.behavior] if rule.behavior else builder.subject
+
+def clock_of(builder: KernelBuilder, rule: Rule) -> list[str]:
+    """Return this turn's `every` clock: when the rule was last due, and the time left over then."""
+    holder = _clock_holder(builder, rule)
     if holder is None:
-        return builder.layout.world_clocks[rule][part].name
-    return select_by_table(
-        builder, holder, lambda table, slot: table.clocks[rule][part].at(slot), "0"
-    )
+        return [column.name for column in builder.layout.world_clocks[rule]]
+    return [
+        select_by_table(builder, holder, lambda table, slot: table.clocks[rule][0].at(slot), "0"),
+        select_by_table(builder, holder, lambda table, slot: table.clocks[rule][1].at(slot), "0"),
+    ]
 
 
 def _wait_until_due(builder: KernelBuilder, rule: Rule) -> None:
@@ -94,8 +97,8 @@ def _wait_until_due(builder: KernelBuilder, rule: Rule) -> None:
     A test's `run rule` sets `world.forcing`, which makes the rule due and leaves its clock alone.
     """
     assert rule.every
-    holder = builder.own[rule.behavior] if rule.behavior else builder.subject
-    last, carried = (clock_of(builder, rule, part) for part in (0, 1))
+    holder = _clock_holder(builder, rule)
+    last, carried = clock_of(builder, rule)
     seconds = finite_value(builder, rule.every).code
     interval = builder.variable(f"units_in({seconds})")
     passed = builder.variable(f"world.units - {last}")
@@ -140,10 +143,8 @@ def for_each_turn(builder: KernelBuilder, rule: Rule, items: LoopItems) -> Itera
         if rule.behavior is None:
             yield [entity]
         else:
-            with for_each(builder, attached_behaviors(builder, entity, rule.behavior)) as (
-                behavior,
-                _,
-            ):
+            behaviors = attached_behaviors(builder, entity, rule.behavior)
+            with for_each(builder, behaviors) as (behavior, _):
                 yield [entity, behavior]
 
 

@@ -31,6 +31,8 @@ LARGEST_FLOAT = "1.7976931348623157e308"
 LARGEST_SINGLE = "3.4028234663852886e38"
 SMALLEST_INT = "(-9223372036854775807 - 1)"
 _OUT_OF_RANGE = "this number is out of range"
+_FLOAT_HELP = "a float can hold values up to about 1.8e308; look for a value that keeps growing"
+_SINGLE_HELP = "in single precision, a float field can hold values up to about 3.4e38"
 _OVERFLOWS = {"+": "add_overflows", "-": "sub_overflows", "*": "mul_overflows"}
 
 
@@ -41,18 +43,19 @@ def guard_finite(builder: KernelBuilder, code: str, span: Span, single: bool = F
             f"fabs({code}) <= {LARGEST_SINGLE if single else LARGEST_FLOAT}",
             span,
             _OUT_OF_RANGE + (" for single precision" if single else ""),
+            help=_SINGLE_HELP if single else _FLOAT_HELP,
         )
 
 
-def checked_finite(builder: KernelBuilder, value: Value, span: Span) -> Value:
+def checked_finite(builder: KernelBuilder, value: Value, span: Span, single: bool = False) -> Value:
     """Emit a check that all the floats in a value are finite, and return it pinned.
 
-    No infinity or NaN is ever stored, sent or recorded.
+    No infinity or NaN is ever stored, sent or recorded. With `single`, each must fit in 32 bits.
     """
     value = builder.pin(value)
     for part, leaf in value.leaves:
         if leaf is FLOAT:
-            guard_finite(builder, part, span)
+            guard_finite(builder, part, span, single)
     return value
 
 
@@ -75,7 +78,8 @@ def comparable_value(builder: KernelBuilder, expr: t.Expr) -> Value:
         return value
     value = builder.pin(value)
     floats = (part for part, leaf in value.leaves if leaf is FLOAT)
-    builder.guard(" and ".join(f"{part} == {part}" for part in floats), expr.span, _OUT_OF_RANGE)
+    are_numbers = " and ".join(f"{part} == {part}" for part in floats)
+    builder.guard(are_numbers, expr.span, _OUT_OF_RANGE, help=_FLOAT_HELP)
     return value
 
 
@@ -147,7 +151,7 @@ def combine(builder: KernelBuilder, op: str, left: Value, right: Value, span: Sp
                 f"{right.code} != {zero}",
                 span,
                 "this divides by zero",
-                help="test the divisor first, or keep it above zero with `max`",
+                help="check the divisor first, or keep it above zero with `max`",
             )
     if VEC in (left.type, right.type):
         a, b = (
@@ -177,7 +181,7 @@ def _int_operation(builder: KernelBuilder, op: str, a: str, b: str, span: Span) 
         fits,
         span,
         "this number is out of range for an int",
-        help="an int holds up to 9.2e18; use a float",
+        help="an int can hold values up to about 9.2e18; use a float for larger ones",
     )
     return f"({a} {'//' if op == 'div' else op} {b})"
 
@@ -216,13 +220,13 @@ def _change_list(builder: KernelBuilder, op: str, items: Value, other: Value, sp
 
 def guard_list_size(builder: KernelBuilder, size: str, span: Span) -> None:
     """Emit a check that a list may have this many items."""
-    builder.guard(
+    builder.guard_limit(
         f"{size} <= world.max_list_items",
         span,
-        lambda most: f"this list is too long: the most is {int(most):,} items",
+        lambda most: f"this list is too long: the limit is {int(most):,} items",
         scalar(INT, "world.max_list_items"),
-        help="drop old items with `-=`, or raise `list_items` under `[limits]` in the scenario",
-        what="limit",
+        limit="list_items",
+        advice="remove old items with `-=`",
     )
 
 

@@ -131,6 +131,11 @@ def kernel_name(word: str, *identity: object) -> str:
     return f"{word}_{stable_hash(*identity):x}"
 
 
+def limit_help(limit: str, advice: str) -> str:
+    """Return the help for a run that exceeds a limit: the `advice`, and how to raise the limit."""
+    return f"{advice}, or raise `{limit}` under `[limits]` in the scenario"
+
+
 class KernelBuilder:
     """The writer of one kernel. Lowerings add lines to it, and `finish` adds it to the library.
 
@@ -229,10 +234,9 @@ class KernelBuilder:
         self.unit.lines += len(lines)
         if len(self.lines) > MAX_KERNEL_LINES or self.unit.lines > MAX_LINES:
             is_whole = self._is_engine_code or self.unit.lines > MAX_LINES
-            message = (
-                f"{'this model' if is_whole else f'`{self.routine.title}`'} makes too much code"
-            )
-            help = "use loops for what repeats, and a list for a long table of values"
+            subject = "this model" if is_whole else f"`{self.routine.title}`"
+            message = f"{subject} is too large to compile"
+            help = "use loops for code that repeats, and a list for a long table of values"
             span = None if self.routine is ENGINE else self.routine.span
             raise InputError(Diagnostic(Code.LIMIT, message, span, help=help))
 
@@ -409,6 +413,21 @@ class KernelBuilder:
         with self.block(f"if not ({condition})"):
             self.emit(f"fail({', '.join([str(site), *words_of(values)])})")
 
+    def guard_limit(
+        self,
+        condition: str,
+        span: Span,
+        message: str | Callable[..., str],
+        *values: Value,
+        limit: str,
+        advice: str,
+        hint: str = "",
+        what: str = "limit",
+    ) -> None:
+        """Emit a `guard` for one of the scenario's limits, whose help is `limit_help`."""
+        help = limit_help(limit, advice) + (f". {hint}" if hint else "")
+        self.guard(condition, span, message, *values, help=help, what=what)
+
     def parameter(self, type: Type, relation: Relation = Relation.UNKNOWN) -> Value:
         """Add a parameter to the kernel for each leaf of the type, and return them as a value."""
         names = tuple(self.fresh() for _ in leaves(type))
@@ -437,7 +456,7 @@ class KernelBuilder:
         returns = f"tuple[{', '.join(sorts)}]" if len(sorts) > 1 else sorts[0] if sorts else "None"
         header = f"def {self.name}({', '.join(self.parameters)}) -> {returns}:"
         source = "\n".join([header, *self.opening, *(self.lines or ["    pass"]), ""])
-        if effort and (self.unit.options.trace):
+        if effort and self.unit.options.trace:
             # Tracing makes much more code, for a run or two.
             effort = Effort.BRIEF
         is_lane = bool(self.plain and self.plain.stencil and self.plain.stencil.is_repeatable)

@@ -27,7 +27,7 @@ from rulesim.compiler.lower.exports import export_event
 from rulesim.compiler.lower.lists import mark_shared, positions_in
 from rulesim.compiler.lower.outbox import note
 from rulesim.compiler.lower.players.views import showing_locals
-from rulesim.compiler.lower.processes.running import process_kernel
+from rulesim.compiler.lower.processes.running import process_kernel, take_hook_parameters
 from rulesim.compiler.lower.references import (
     alive_in,
     as_tagged,
@@ -100,19 +100,13 @@ def _hook_kernel(
     """Return the name of the kernel that runs a hook for one kind, or for the world."""
 
     def write(inner: KernelBuilder) -> None:
-        inner.subject = inner.parameter(table.record, relation) if table else None
-        if hook.behavior:
-            inner.own[hook.behavior] = inner.parameter(hook.behavior, relation)
-        event = inner.parameter(hook.event)
+        owners, (event,) = take_hook_parameters(inner, table, relation)
         inner.take_key_and_top()
-        if hook.variable:
-            inner.locals[hook.variable] = event
         tracing.statement(inner, "enter", hook.span, [event])
         if hook.where:
             inner.leave_unless(inner.value(hook.where).code, "return")
         tracing.count_run(inner, hook)
         if process := inner.model.processes.get(hook):
-            owners = [*filter(None, [inner.subject]), *inner.own.values()]
             passed = ", ".join([*(each.code for each in (*owners, event)), "0", "rng_key", "top"])
             inner.emit(f"{process_kernel(inner, process, table)}({passed})")
         else:
@@ -170,13 +164,8 @@ def _run_hooks(
                 ):
                     for hook in level:
                         if hook.behavior is behavior_table.record:
-                            call(
-                                hook,
-                                slot,
-                                row,
-                                event.code,
-                                f"chain({rng_key}, {behavior_table.key}[{row}])",
-                            )
+                            own_key = f"chain({rng_key}, {behavior_table.key}[{row}])"
+                            call(hook, slot, row, event.code, own_key)
     is_real = " and not world.is_in_playout" if builder.model.players else ""
     for pool in builder.model.pools.values():
         if isinstance(listener := pool.routine, Listener) and listener.event is event.type:
@@ -302,13 +291,13 @@ def _enqueue(
     for field in fields_of(builder, record) if is_raised else ():
         mark_shared(builder, field)
     depth = builder.variable(f"{CAUSE_DEPTH} + 1")
-    builder.guard(
+    builder.guard_limit(
         f"{depth} < world.max_event_chain and ({depth} < 8 or world.queue_size < "
         f"{QUEUE_WORDS_PER_LINK} * (world.max_event_chain + world.last_id))",
         span,
         "this chain of events does not end",
-        help="make sure that it dies out; if it does, raise `event_chain` under `[limits]` in "
-        "the scenario",
+        limit="event_chain",
+        advice="make sure that the hooks eventually stop sending events",
         what="chain",
     )
     header = [

@@ -6,22 +6,17 @@ reference is a tagged id, a timer is its seconds left, a resource is its capacit
 in `exported_items`. The host is called to read the rows whenever there are many.
 """
 
-from rulesim.compiler.layout import TAG_MASK, RecordTable
+from rulesim.compiler.layout import RecordTable
 from rulesim.compiler.lower.builder import KernelBuilder
-from rulesim.compiler.lower.lists import live_items, positions_in
-from rulesim.compiler.lower.loops.items import all_entities, for_each
-from rulesim.compiler.lower.outbox import identify, identity_in
+from rulesim.compiler.lower.lists import live_items
+from rulesim.compiler.lower.loops.items import all_entities, for_each, living_behaviors
+from rulesim.compiler.lower.outbox import identity_in, stable_word
 from rulesim.compiler.lower.references import (
-    as_tagged,
-    dispatch_on_tag,
     field_in_place,
     read_stored,
 )
-from rulesim.compiler.lower.resources import as_assigned
 from rulesim.compiler.lower.statements.writes import defer
-from rulesim.compiler.lower.values import NO_ROW, Value, scalar, words_of
-from rulesim.language.ir import types
-from rulesim.language.ir.parts import is_reference
+from rulesim.compiler.lower.values import NO_ROW, Value, scalar
 from rulesim.language.ir.types import INT, Entity, Event, ListOf
 
 # The words before an entity's fields, and before an event's.
@@ -73,14 +68,8 @@ def _words(builder: KernelBuilder, value: Value) -> list[str]:
             with live_items(builder, builder.variables(scalar(leaf, part))) as item:
                 builder.append_words("exported_items", _words(builder, item))
             words.append(_list_from(builder, start))
-        elif leaf is types.TIMER:
-            words.append(f"float_bits(seconds_until({part}))")
-        elif leaf is types.RESOURCE:
-            words.append(as_assigned(scalar(leaf, part)).code)
-        elif is_reference(leaf):
-            words.append(identify(builder, as_tagged(builder, scalar(leaf, part))))
         else:
-            words += words_of([scalar(leaf, part)])
+            words.append(stable_word(builder, scalar(leaf, part)))
     return words
 
 
@@ -89,11 +78,8 @@ def _behaviors(builder: KernelBuilder, table: RecordTable, slot: str) -> str:
     if not table.behaviors:
         return "0"
     start = builder.variable("world.exported_items_size")
-    with positions_in(builder, builder.variable(f"{table.behaviors}[{slot}]")) as at:
-        tagged = builder.variable(f"heap[{at}]")
-        for each, row in dispatch_on_tag(builder, tagged, builder.layout.behavior_tables):
-            with builder.block(f"if {each.alive}[{row}]"):
-                builder.append_words("exported_items", [f"{tagged} & {TAG_MASK}"])
+    for each, _ in living_behaviors(builder, table, slot, builder.layout.behavior_tables):
+        builder.append_words("exported_items", [str(each.number)])
     return _list_from(builder, start)
 
 

@@ -16,9 +16,12 @@ from rulesim.compiler.lower.loop_profile import count_loop_start
 from rulesim.compiler.lower.references import is_alive, none_gone
 from rulesim.compiler.lower.values import FALSE, TRUE, Value, equal, read_words, scalar
 from rulesim.diagnostics import Span
+from rulesim.kernel.lib.core.lists import LONG
 from rulesim.kernel.library import Effort
 from rulesim.language.ir.parts import leaves
 from rulesim.language.ir.types import INT, Entity, ListOf, Packed, Record, Type, optional
+
+_INDEX_HELP = "the first item of a list is at index 0"
 
 
 def item_type(items: Value) -> Type:
@@ -51,7 +54,7 @@ def _has_no_holes(builder: KernelBuilder, item: Type) -> str:
 
 def is_long(builder: KernelBuilder, items: Value) -> str:
     """Return the condition that a list is long enough for its index to be asked."""
-    return f"list_size({items.code}) > {builder.layout.constants['LONG']}"
+    return f"list_size({items.code}) > {LONG}"
 
 
 def use_index(builder: KernelBuilder, items: Value) -> str:
@@ -150,10 +153,10 @@ def checked_position(builder: KernelBuilder, items: Value, index: Value, span: S
         builder.guard(
             FALSE,
             span,
-            lambda rank, length: f"there is no item {rank} in a list of {length}",
+            "there is no item at index {}, because this list has a length of {}".format,
             index,
             scalar(INT, size_of(builder, items)),
-            help="items count from 0",
+            help=_INDEX_HELP,
         )
     return position
 
@@ -168,8 +171,8 @@ def sliced(
     positions = [f"list_start({items.code})", f"list_end({items.code})"]
     for side, rank in enumerate((start, stop)):
         if rank:
-            message = "a slice cannot start or end at {}".format
-            builder.guard(f"{rank.code} >= 0", span, message, rank, help="items count from 0")
+            message = "a slice cannot start or end at {}, which is negative".format
+            builder.guard(f"{rank.code} >= 0", span, message, rank, help=_INDEX_HELP)
             position = position_of(builder, items, rank.code)
             positions[side] = builder.variable(
                 f"{position} if {position} >= 0 else list_end({items.code})"

@@ -43,6 +43,18 @@ def identity_in(table: RecordTable, slot: str) -> str:
     return tag(table, slot if table.is_cell else f"{table.id}[{slot}]")
 
 
+def stable_word(builder: KernelBuilder, leaf: Value) -> str:
+    """Return a word for a leaf, other than a list, that stays valid as the world changes.
+
+    A timer becomes its seconds left, a resource its capacity, and a reference a tagged id.
+    """
+    if leaf.type is types.TIMER:
+        return f"float_bits(seconds_until({leaf.code}))"
+    if isinstance(types.required(leaf.type), Record):
+        return identify(builder, as_tagged(builder, leaf))
+    return words_of([as_assigned(leaf)])[0]
+
+
 def note(
     builder: KernelBuilder, what: str, span: Span, values: Sequence[Value], detail: Any = None
 ) -> None:
@@ -68,16 +80,10 @@ def _note_part(builder: KernelBuilder, part: str, leaf: Type) -> None:
     """Emit code that appends one leaf, in a form that stays valid as the world moves on."""
     if isinstance(leaf, ListOf):
         builder.emit(f"{_note_list_kernel(builder, leaf)}({part})")
-    elif leaf is types.TIMER:
-        builder.emit(f"note(float_bits(seconds_until({part})))")
-    elif leaf is types.RESOURCE:
-        builder.emit(f"note({as_assigned(scalar(leaf, part)).code})")
     elif types.event_of(leaf):
         builder.emit(f"note(stack[{part}] if {part} >= 0 else 0)")
-    elif isinstance(types.required(leaf), Record):
-        builder.emit(f"note({identify(builder, as_tagged(builder, scalar(leaf, part)))})")
     else:
-        builder.emit(f"note({words_of([scalar(leaf, part)])[0]})")
+        builder.emit(f"note({stable_word(builder, scalar(leaf, part))})")
 
 
 def _note_list_kernel(builder: KernelBuilder, list_type: ListOf) -> str:

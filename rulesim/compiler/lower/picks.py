@@ -78,7 +78,7 @@ def weight_of(builder: KernelBuilder, expr: t.Expr) -> str:
     builder.guard(
         f"{weight.code} >= 0.0",
         expr.span,
-        lambda given: f"a weight cannot be negative, and this is {given}",
+        lambda given: f"a weight cannot be negative, but this one is {given}",
         weight,
     )
     return weight.code

@@ -28,26 +28,25 @@ def depth_argument(builder: KernelBuilder, call: t.Call) -> str:
     """Return the depth that a call gives its function. For a recursive call, emit its checks."""
     if not call.is_recursive:
         return "1"
+    help = "make sure that it ends; if it does, replace it with a loop over a list of pending work"
     builder.guard(
         f"depth < {MAX_DEPTH}",
         call.span,
         f"this recursion goes more than {MAX_DEPTH:,} calls deep",
-        help="make sure that it ends; if it does, use a loop with a list of what is left to do"
-        + plain_rule_hint(builder),
+        help=". ".join(filter(None, [help, plain_rule_hint(builder)])),
         what="limit",
     )
     builder.emit("poll()", "world.fuel -= 1")
-    builder.guard(
+    builder.guard_limit(
         "world.fuel >= 0",
         call.span,
         lambda most: (
-            "the limit on loops is passed in this recursion: one turn of one entity may loop "
+            "this recursion exceeded the limit on loops: one turn of one entity may loop at most "
             f"{int(most):,} times, and each recursive call counts as one"
         ),
         scalar(INT, "world.max_loop_turns"),
-        help="work out only once what it asks for again and again; or raise `loop_turns` under "
-        "`[limits]` in the scenario",
-        what="limit",
+        limit="loop_turns",
+        advice="store the results that it computes repeatedly",
     )
     builder.count_work(RECURSIVE_CALL + builder.unit.work.of_function(call.function))
     return "depth + 1"

@@ -119,6 +119,11 @@ def key_in(table: RecordTable, slot: str) -> str:
     return slot if table.is_cell else f"{table.key}[{slot}]"
 
 
+def age_in(table: RecordTable, slot: str) -> str:
+    """Return a word that sorts the entities of all kinds oldest first. Cells come before others."""
+    return f"{slot} - {table.count}" if table.is_cell else f"{table.id}[{slot}]"
+
+
 def is_alive(builder: KernelBuilder, ref: Value) -> str:
     """Return the condition that a reference, which may be `none`, is to something that exists."""
     exists = select_by_table(builder, ref, alive_in, FALSE)

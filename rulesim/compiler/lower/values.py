@@ -32,6 +32,9 @@ def literal(value: float) -> Literal:
 # Lowerings test for these with `is`, to leave out code. `NO_ROW` is the reference `none`.
 TRUE, FALSE, ZERO, NO_ROW = map(literal, (True, False, 0, -1))
 
+# For each sort of scalar, the template of the code that decodes it from a word.
+FROM_WORD = {"int": "{}", "float": "bits_float({})", "bool": "({} != 0)"}
+
 
 def literal_value(code: str) -> float | None:
     """Return the value of a literal, or None for any other code."""
@@ -94,7 +97,7 @@ def to_word(code: str, leaf: Type) -> str:
 
 def from_word(code: str, leaf: Type) -> str:
     """Return an expression that decodes a leaf from a word."""
-    return {"int": "{}", "float": "bits_float({})", "bool": "({} != 0)"}[sort_of(leaf)].format(code)
+    return FROM_WORD[sort_of(leaf)].format(code)
 
 
 def words_of(values: Iterable[Value]) -> list[str]:

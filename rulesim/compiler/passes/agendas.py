@@ -5,9 +5,9 @@ must be *row-local*: decided by the row's own fields and the params, so that onl
 those can change it. `entrypoints/agendas.py` lowers the result.
 """
 
+from rulesim.compiler.analysis.code import MIRRORED, chained
 from rulesim.compiler.analysis.effects import NO_TRAITS, Relation, Trait
 from rulesim.compiler.passes.context import PassContext
-from rulesim.compiler.passes.rules import conjuncts
 from rulesim.compiler.shortcuts import Agenda, WakeCondition
 from rulesim.language.ir import nodes as t
 from rulesim.language.ir.const_eval import is_pure
@@ -18,8 +18,6 @@ from rulesim.language.syntax.nodes import Node, walk
 
 # The nodes that are row-local whenever their children are.
 _OPERATIONS = (t.Constant, t.Self, t.Unary, t.Binary, t.Convert, t.Conditional, t.Index, t.Compose)
-# Each comparison as it reads with its sides swapped.
-_MIRRORED = {"<": ">", "<=": ">=", "==": "=="}
 
 
 def keep_agendas(context: PassContext) -> None:
@@ -68,7 +66,7 @@ def _agenda(context: PassContext, rule: Rule) -> Agenda | None:
 def _wake_conditions(context: PassContext, rule: Rule, holder: Type) -> list[WakeCondition]:
     """Return the parts of the rule's `where` that tell how soon an entity can pass it."""
     waits = []
-    for condition in conjuncts(rule.where):
+    for condition in chained("and", rule.where):
         if wait := _wake_condition(context, condition, holder):
             waits.append(wait)
         elif not context.effects.of([condition]).has_only(Trait.DRAWS):
@@ -89,7 +87,7 @@ def _wake_condition(context: PassContext, condition: t.Expr, holder: Type) -> Wa
             )
             return WakeCondition("either", condition, [left, right]) if left and right else None
         case t.Binary(op=op, left=left, right=right):
-            for comparison, clock, time in ((op, left, right), (_MIRRORED.get(op), right, left)):
+            for comparison, clock, time in ((op, left, right), (MIRRORED.get(op), right, left)):
                 is_reached = comparison in (">", ">=", "==") and _is_row_local(
                     context, time, holder
                 )

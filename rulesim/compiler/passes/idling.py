@@ -5,12 +5,9 @@ neither the time nor chance, keeps its value through them, whatever else it read
 `entrypoints/idling.py` lowers the result to the look-ahead, which finds the next tick to run.
 """
 
-from collections.abc import Iterator
-
-from rulesim.compiler.analysis.code import reached_from
+from rulesim.compiler.analysis.code import MIRRORED, chained, reached_nodes
 from rulesim.compiler.analysis.effects import Trait
 from rulesim.compiler.passes.context import PassContext
-from rulesim.compiler.passes.rules import conjuncts
 from rulesim.compiler.shortcuts import WakeCondition
 from rulesim.language.ir import nodes as t
 from rulesim.language.ir.model import Rule
@@ -18,8 +15,6 @@ from rulesim.language.ir.parts import leaves
 from rulesim.language.ir.types import BOOL, TIMER
 from rulesim.language.syntax.nodes import Node, walk
 
-# Each comparison as it reads with its sides swapped.
-_MIRRORED = {"<": ">", "<=": ">=", "==": "==", ">": "<", ">=": "<="}
 # The traits of code that changes nothing and draws nothing.
 _READ_ONLY = Trait.FAULTS | Trait.LOOPS | Trait.MAKES_LISTS | Trait.FINDS_PATHS | Trait.READS_USAGE
 
@@ -37,7 +32,7 @@ def skip_idle_ticks(context: PassContext) -> None:
     }
     for stop in model.stops:
         # The condition was false when it was last tested, and its timeless parts will stay so.
-        timed = [each for each in _disjuncts(stop.value) if not _is_timeless(context, each)]
+        timed = [each for each in chained("or", stop.value) if not _is_timeless(context, each)]
         if timed:
             operands = [_WakeAnalysis(context, stop).all_of([each]) for each in timed]
             waits[stop] = WakeCondition("either", stop.value, operands)
@@ -68,13 +63,6 @@ def _is_timed(wait: WakeCondition) -> bool:
     return wait.form in ("timer", "tick", "now", "every") or any(map(_is_timed, wait.operands))
 
 
-def _disjuncts(condition: t.Expr) -> list[t.Expr]:
-    """Return the parts of `a or b or c`."""
-    if isinstance(condition, t.Binary) and condition.op == "or":
-        return [*_disjuncts(condition.left), *_disjuncts(condition.right)]
-    return [condition]
-
-
 def _rule_wake_condition(context: PassContext, rule: Rule) -> WakeCondition:
     """Return the condition that must hold for a rule to do anything."""
     analysis = _WakeAnalysis(context, rule)
@@ -103,14 +91,6 @@ def _rule_wake_condition(context: PassContext, rule: Rule) -> WakeCondition:
     return wait
 
 
-def _reached(expr: t.Expr) -> Iterator[Node]:
-    """Yield an expression's nodes, and those of the functions that it calls."""
-    for node in walk(expr):
-        yield node
-        if isinstance(node, t.Call):
-            yield from reached_from(node.function)
-
-
 def _is_timeless(context: PassContext, expr: t.Expr) -> bool:
     """Return whether an expression has no effects, and depends on neither time nor chance."""
 
@@ -128,7 +108,7 @@ def _is_timeless(context: PassContext, expr: t.Expr) -> bool:
         return isinstance(node, t.Convert) and TIMER in leaves(node.type)
 
     is_read_only = context.effects.of([expr]).has_only(_READ_ONLY)
-    return is_read_only and not any(map(reads_the_time, _reached(expr)))
+    return is_read_only and not any(map(reads_the_time, reached_nodes([expr])))
 
 
 class _WakeAnalysis:
@@ -145,7 +125,7 @@ class _WakeAnalysis:
         Parts that cannot be translated are left out, so with no parts it always holds.
         """
         wait = WakeCondition("all", t.Constant(self._routine.span, BOOL, True))
-        for condition in (part for each in conditions for part in conjuncts(each)):
+        for condition in (part for each in conditions for part in chained("and", each)):
             inner = _WakeAnalysis(self._context, self._routine)
             if found := inner._translate(condition):
                 wait.operands.append(found)
@@ -171,8 +151,8 @@ class _WakeAnalysis:
             case t.Binary(op="or"):
                 sides = [self.all_of([side]) for side in (condition.left, condition.right)]
                 return WakeCondition("either", condition, sides)
-            case t.Binary(op=op, left=left, right=right) if op in _MIRRORED:
-                for comparison, clock, time in ((op, left, right), (_MIRRORED[op], right, left)):
+            case t.Binary(op=op, left=left, right=right) if op in MIRRORED:
+                for comparison, clock, time in ((op, left, right), (MIRRORED[op], right, left)):
                     if isinstance(clock, t.Clock) and clock.name != "dt" and self.is_steady(time):
                         not_yet_passed = t.Binary(
                             condition.span, BOOL, comparison.replace("==", "<="), clock, time

@@ -1,6 +1,6 @@
 """The passes that speed up lists. Without them, a change copies a list, and a count scans it."""
 
-from rulesim.compiler.analysis.effects import NO_TRAITS, Effects, Trait, holder_of, is_rank_query
+from rulesim.compiler.analysis.effects import NO_TRAITS, Effects, Trait, holder_of
 from rulesim.compiler.passes.context import PassContext
 from rulesim.language.ir import nodes as t
 from rulesim.language.ir.declared_tables import Table
@@ -16,7 +16,10 @@ _MAY_MOVE_BEHAVIORS = Trait.ATTACHES | Trait.DETACHES | Trait.DESTROYS | Trait.R
 
 def index_lists_directly(context: PassContext) -> None:
     """Find each `count`, `first` and `last` of a whole list, which then needs no loop."""
-    context.shortcuts.ranked.update(filter(is_rank_query, context.code.all(t.Query)))
+    for query in context.code.all(t.Query):
+        is_whole = isinstance(query.loop.source, t.Items) and not (query.loop.where or query.order)
+        if is_whole and query.op in ("count", "first", "last"):
+            context.shortcuts.ranked.add(query)
 
 
 def keep_literals_off_the_heap(context: PassContext) -> None:

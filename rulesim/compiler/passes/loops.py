@@ -1,6 +1,7 @@
 """The passes that find loops and queries which can be lowered to cheaper code."""
 
-from rulesim.compiler.analysis.effects import SearchEffect, Trait, is_bare_count
+from rulesim.compiler.analysis.code import is_whole_kind
+from rulesim.compiler.analysis.effects import SearchEffect, Trait
 from rulesim.compiler.analysis.finiteness import is_position
 from rulesim.compiler.passes.context import PassContext
 from rulesim.language.ir import nodes as t
@@ -14,7 +15,9 @@ _UNOBSERVABLE = Trait.DRAWS | Trait.FINDS_PATHS | Trait.MAKES_LISTS
 
 def use_live_counts(context: PassContext) -> None:
     """Find each `count(Kind)`, which then reads the table's count of living rows."""
-    context.shortcuts.live_counts.update(filter(is_bare_count, context.code.all(t.Query)))
+    for query in context.code.all(t.Query):
+        if query.op == "count" and is_whole_kind(query.loop.source) and not query.loop.where:
+            context.shortcuts.live_counts.add(query)
 
 
 def unroll_eight_cells(context: PassContext) -> None:

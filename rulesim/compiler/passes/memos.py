@@ -7,7 +7,7 @@ answer. The cache lasts for one run of its *scope*, a rule or a loop round the q
 
 from collections.abc import Iterator
 
-from rulesim.compiler.analysis.code import reached_from
+from rulesim.compiler.analysis.code import is_whole_kind, reached_from
 from rulesim.compiler.analysis.effects import NO_TRAITS, Effects, Relation, Trait
 from rulesim.compiler.passes.context import PassContext
 from rulesim.compiler.shortcuts import Memo
@@ -62,7 +62,7 @@ def _queries_in(scope: Rule | t.Query | t.For | t.While) -> Iterator[t.Query]:
 def _inputs(context: PassContext, query: t.Query) -> list[t.Expr] | None:
     """Return the query's inputs, or None if a memo would be unsafe or would gain nothing."""
     shortcuts, source = context.shortcuts, query.loop.source
-    is_long = type(source) is t.Source and isinstance(source.item, Entity)
+    is_long = is_whole_kind(source)
     is_long |= isinstance(source, t.Items) and isinstance(t.root_of(source.owner), t.GlobalRead)
     if not is_long or query.op in ("pick", "sample") or query in shortcuts.ranked:
         return None

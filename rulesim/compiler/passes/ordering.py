@@ -12,12 +12,12 @@ Queries of the same shape share an index. `lower/queries/ordered.py` writes the 
 """
 
 from collections.abc import Hashable
+from math import prod
 
-from rulesim.compiler.analysis.code import reached_nodes, structure_of
+from rulesim.compiler.analysis.code import chained, reached_nodes, structure_of
 from rulesim.compiler.analysis.effects import NO_TRAITS
 from rulesim.compiler.analysis.item_dependence import dependence_of, mentions
 from rulesim.compiler.passes.context import PassContext
-from rulesim.compiler.passes.rules import conjuncts
 from rulesim.compiler.shortcuts import OrderedIndex, OrderedQuery
 from rulesim.language.ir import nodes as t
 from rulesim.language.ir.types import BOOL, INT, NUMBERS, Entity, Enum, Type, required
@@ -51,7 +51,7 @@ def _plan(context: PassContext, query: t.Query) -> OrderedQuery | None:
     if not keys or query.op == "list" or not _is_indexable(source):
         return None
     conditions, groupings, wanted, residue = (list[t.Expr]() for _ in range(4))
-    for part in conjuncts(query.loop.where):
+    for part in chained("and", query.loop.where):
         if dependence_of([part], item, effects):
             conditions.append(part)
         elif (sides := _grouping(context, part, item)) and _fit([*groupings, sides[0]]):
@@ -113,7 +113,4 @@ def values_of(type: Type) -> int:
 def _fit(groupings: list[t.Expr]) -> bool:
     """Return whether one number can stand for these values: only one of them may be large."""
     *smaller, _ = sorted((values_of(each.type) or _MOST_COMBINATIONS + 1) for each in groupings)
-    combinations = 1
-    for size in smaller:
-        combinations *= size
-    return combinations <= _MOST_COMBINATIONS
+    return prod(smaller) <= _MOST_COMBINATIONS

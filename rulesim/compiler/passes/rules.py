@@ -9,6 +9,7 @@ every change is made at once.
 from collections.abc import Iterator, Sequence
 from itertools import takewhile
 
+from rulesim.compiler.analysis.code import chained
 from rulesim.compiler.analysis.effects import NO_TRAITS, Effects, Relation, Trait
 from rulesim.compiler.passes.context import PassContext
 from rulesim.compiler.shortcuts import Footprint, Prefetch
@@ -93,19 +94,12 @@ def filter_before_shuffling(context: PassContext) -> None:
             continue
         if not context.can_skip_order(rule):
             continue
-        conditions = conjuncts(rule.where)
+        conditions = chained("and", rule.where)
         context.shortcuts.prefilters[rule] = [
             condition
             for condition in takewhile(lambda each: _can_evaluate_early(context, each), conditions)
             if not any(_may_change(part, effects) for part in walk(condition))
         ]
-
-
-def conjuncts(condition: t.Expr | None) -> list[t.Expr]:
-    """Return the parts of `a and b and c`, in the order in which they are evaluated."""
-    if isinstance(condition, t.Binary) and condition.op == "and":
-        return [*conjuncts(condition.left), *conjuncts(condition.right)]
-    return [condition] if condition else []
 
 
 def _can_evaluate_early(context: PassContext, expr: t.Expr) -> bool:

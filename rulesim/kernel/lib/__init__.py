@@ -12,6 +12,7 @@ The files share these conventions:
 - A kernel is copied into each caller, unless it is `@shared`, and so compiled once on its own, or
   `@hot`, which is also optimised in full, or `@lazy`, which is hot but waits for its first call.
   `poll()` stops the run if it has been interrupted.
+- A constant is written into the kernels that name it, including those of a module that imports it.
 - A name that is set to `given()` is filled in by the compiler. A *template* is a module that is
   copied, under a prefix, for each table or field that needs it.
 - A table holds the entities of one kind in order of birth. A *slot* is the number of a row. `count`

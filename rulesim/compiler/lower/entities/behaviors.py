@@ -115,17 +115,12 @@ def _detach_kernel(builder: KernelBuilder) -> str:
     return general_kernel(builder, "drop", write)
 
 
-def _owner_tables(builder: KernelBuilder) -> list[RecordTable]:
-    """Return the tables of the kinds that can carry behaviors."""
-    return [table for table in builder.layout.entity_tables if table.behaviors]
-
-
 def _detach_every_kernel(builder: KernelBuilder) -> str:
     """Return the name of the kernel that detaches all of an entity's behaviors of one type."""
 
     def write(inner: KernelBuilder) -> None:
         owner, number = inner.parameter(INT).code, inner.parameter(INT).code
-        for table, slot in dispatch_on_tag(inner, owner, _owner_tables(inner)):
+        for table, slot in dispatch_on_tag(inner, owner, inner.layout.owner_tables):
             behavior_list = inner.variable(f"{table.behaviors}[{slot}]")
             with (
                 positions_in(inner, behavior_list) as at,
@@ -151,7 +146,7 @@ def _join_kernel(builder: KernelBuilder) -> str:
                 inner.emit(f"{_detach_every_kernel(inner)}({owner}, {table.number})")
             if table.given_by:
                 renew(inner, table, slot, owner)
-        for table, slot in dispatch_on_tag(inner, owner, _owner_tables(inner)):
+        for table, slot in dispatch_on_tag(inner, owner, inner.layout.owner_tables):
             longer = inner.variable(f"list_longer({table.behaviors}[{slot}], 1)")
             inner.emit(
                 f"heap[list_end({longer}) - 1] = {ref}", f"{table.behaviors}[{slot}] = {longer}"

@@ -31,7 +31,7 @@ def record_given(
 def carried_slot(builder: KernelBuilder, table: RecordTable, owner: str) -> str:
     """Emit a search for an entity's behavior of this table. Return its slot, or -1."""
     found = builder.variable("-1")
-    owner_tables = [each for each in builder.layout.entity_tables if each.behaviors]
+    owner_tables = builder.layout.owner_tables
     for owner_table, slot in dispatch_on_tag(builder, builder.let(owner), owner_tables):
         behavior_list = builder.variable(f"{owner_table.behaviors}[{slot}]")
         with positions_in(builder, behavior_list) as at:

@@ -40,13 +40,13 @@ def new_row(builder: KernelBuilder, table: RecordTable, key: str, span: Span) ->
     """Emit code that appends a cleared row, within the limit on entities. Return its slot."""
     slot = builder.variable(table.made)
     noun = table.record.name
-    builder.guard(
+    builder.guard_limit(
         f"{table.living} + {slot} - {table.count} < world.max_entities",
         span,
-        lambda most: f"there are too many of `{noun}`: the most is {int(most):,}",
+        lambda most: f"cannot create another `{noun}`: the limit is {int(most):,} at a time",
         scalar(INT, "world.max_entities"),
-        help="cap their number in the rules, or raise `entities` under `[limits]` in the scenario",
-        what="limit",
+        limit="entities",
+        advice="cap their number in the rules",
     )
     builder.emit(f"reserve({table.alive}, {slot} + 1)", f"{table.made} = {slot} + 1")
     builder.emit(f"{table.alive}[{slot}] = True", f"{table.key}[{slot}] = {key}")

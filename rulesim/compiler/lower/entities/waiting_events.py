@@ -71,12 +71,12 @@ def instant_depth(builder: KernelBuilder, due: str, span: Span) -> str:
     """Return how many waits will have taken no time by `due`, after a check against the limit."""
     # The shortest wait is one unit, which stands for any that is too short to count.
     depth = builder.variable(f"world.instant_chain + 1 if {due} <= world.units + 1 else 0")
-    builder.guard(
+    builder.guard_limit(
         f"{depth} <= world.max_event_chain",
         span,
         "this chain of events does not end, and takes no time",
-        help="wait for longer than 0s; or raise `event_chain` under `[limits]` in the scenario",
-        what="limit",
+        limit="event_chain",
+        advice="use a delay that is longer than 0s",
     )
     return depth
 
@@ -92,14 +92,13 @@ def schedule_event(
     room = f"min(2 * {table.kept} + {_LEAST_TO_PRUNE}, world.max_waiting)"
     with builder.block(f"if {table.count} >= {room}"):
         builder.emit(f"{_prune_kernel(builder, table)}()")
-        builder.guard(
+        builder.guard_limit(
             f"{table.count} < world.max_waiting",
             span,
-            lambda most: f"too many of `{event}` are waiting: the most is {int(most):,}",
+            lambda most: f"too many `{event}` events are waiting: the limit is {int(most):,}",
             scalar(INT, "world.max_waiting"),
-            help="`cancel` those that are out of date, or raise `waiting_events` under `[limits]` "
-            "in the scenario",
-            what="limit",
+            limit="waiting_events",
+            advice="`cancel` the events that are out of date",
         )
     slot = builder.variable(table.count)
     builder.emit(f"reserve({table.alive}, {slot} + 1)", f"{table.count} = {slot} + 1")

@@ -16,8 +16,10 @@ from rulesim.compiler.analysis.effects import Relation
 from rulesim.compiler.analysis.work import ITEM
 from rulesim.compiler.layout import TAG_BITS, TAG_MASK, RecordTable
 from rulesim.compiler.lower.builder import KernelBuilder
-from rulesim.compiler.lower.lists import free_lists, heap_mark
+from rulesim.compiler.lower.lists import free_lists, heap_mark, positions_in
 from rulesim.compiler.lower.references import (
+    age_in,
+    dispatch_on_tag,
     is_alive,
     is_present,
     key_of,
@@ -67,8 +69,11 @@ class LoopItems:
 
 def plain_rule_hint(builder: KernelBuilder) -> str:
     """Return a sentence on why a `while` or a recursion may not end, if this is a plain rule."""
-    hint = "A plain rule puts off its writes to vars and to others, so try making it `sequential`"
-    return f". {hint}" if builder.plain else ""
+    hint = (
+        "A simultaneous rule defers its writes to vars and to other entities until the rule ends, "
+        "so try making this rule `sequential`"
+    )
+    return hint if builder.plain else ""
 
 
 def burn_fuel(
@@ -86,22 +91,22 @@ def burn_fuel(
     """
 
     def message(most: str, count: str) -> str:
-        limit = f"one turn of one entity may loop {int(most):,} times"
+        limit = f"one turn of one entity may loop at most {int(most):,} times"
         if is_endless:
             return f"this loop does not end: {limit}"
-        length = f", which goes over {int(count):,} items each time" if int(count) > 1 else ""
-        return f"the limit on loops is passed in this one{length}: {limit}"
+        length = f", which goes over {int(count):,} items each time," if int(count) > 1 else ""
+        return f"this loop{length} exceeded the limit on loops: {limit}"
 
     builder.emit(f"world.fuel -= {turns}")
-    builder.guard(
+    builder.guard_limit(
         "world.fuel >= 0",
         span,
         message,
         scalar(INT, "world.max_loop_turns"),
         scalar(INT, items),
-        help="make sure that it ends, and that it is not inside a long loop; or raise `loop_turns` "
-        f"under `[limits]` in the scenario{hint}",
-        what="limit",
+        limit="loop_turns",
+        advice="make sure that the loop ends and is not inside another long loop",
+        hint=hint,
     )
 
 
@@ -150,8 +155,8 @@ def merge_tables(
         with builder.for_range("0", count) as back:
             rank = builder.variable(f"{count} - 1 - {back}")
             slot = builder.variable(f"stack[{end} + {rank}]")
-            age = f"{slot} - {table.count}" if table.is_cell else f"{table.id}[{slot}]"
-            builder.write_words("stack", f"{end} + 2 * {rank}", [age, tag(table, slot)])
+            words = [age_in(table, slot), tag(table, slot)]
+            builder.write_words("stack", f"{end} + 2 * {rank}", words)
         end = builder.variable(f"{end} + 2 * {count}")
     if ordered:
         builder.emit(f"sort_records({start}, ({end} - {start}) >> 1, 2, 1)")
@@ -180,6 +185,20 @@ def behaviors_of(builder: KernelBuilder, owner: Value) -> str:
         if is_present(owner) is TRUE
         else f"{behavior_list} if {is_present(owner)} else 0"
     )
+
+
+def living_behaviors(
+    builder: KernelBuilder, owners: RecordTable, slot: str, tables: list[RecordTable]
+) -> Iterator[tuple[RecordTable, str]]:
+    """Open a loop over the behaviors that a row carries, and in it a block for each of `tables`.
+
+    Yield the behavior's table and slot inside each block. A kind with no behaviors gets no code.
+    """
+    if owners.behaviors:
+        with positions_in(builder, builder.variable(f"{owners.behaviors}[{slot}]")) as at:
+            for table, row in dispatch_on_tag(builder, builder.variable(f"heap[{at}]"), tables):
+                with builder.block(f"if {table.alive}[{row}]"):
+                    yield table, row
 
 
 def attached_behaviors(builder: KernelBuilder, owner: Value, behavior: Behavior) -> LoopItems:

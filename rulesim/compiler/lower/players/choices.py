@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 from rulesim.compiler.lower import tracing
 from rulesim.compiler.lower.arithmetic import checked_finite, convert
-from rulesim.compiler.lower.builder import KernelBuilder, lower_expression
+from rulesim.compiler.lower.builder import KernelBuilder, limit_help, lower_expression
 from rulesim.compiler.lower.loops.items import all_entities, for_each, for_each_tested
 from rulesim.compiler.lower.loops.sorting import SortBuffer
 from rulesim.compiler.lower.loops.sources import open_source
@@ -138,7 +138,7 @@ def _count_playouts(builder: KernelBuilder, decision: _Decision) -> None:
         builder.guard(
             f"{given.code} >= 0 and {given.code} <= {MOST_PLAYOUTS}",
             player.playouts_value.span,
-            lambda n: f"a decision has 0 to {MOST_PLAYOUTS:,} playouts, and this is {int(n):,}",
+            lambda n: f"`playouts` must be from 0 to {MOST_PLAYOUTS:,}, but it is {int(n):,}",
             given,
             what="limit",
         )
@@ -200,16 +200,17 @@ def _suspend(builder: KernelBuilder, decision: _Decision, habit: str) -> None:
     builder.guard(
         "world.has_checkpoint",
         expr.span,
-        "a player cannot look ahead from a test's own statement, since no run goes on from there",
-        help="reach this `choose` with `run`, `run rule` or `send`, or give it no playouts",
+        "a player cannot look ahead from a `choose` that a test evaluates directly, because there "
+        "is no run for its playouts to continue",
+        help="reach this `choose` through `run`, `run rule` or `send`, or set `playouts` to 0",
     )
-    builder.guard(
+    builder.guard_limit(
         "world.fuel >= 2 * search_turns()",
         expr.span,
-        "this player goes on choosing, and its turn has passed the limit on loops",
-        help="it may have found moves that it can repeat for ever; if not, spread its choices over "
-        "more ticks, or raise `loop_turns` under `[limits]` in the scenario",
-        what="limit",
+        "this player made so many choices in one turn that it exceeded the limit on loops",
+        limit="loop_turns",
+        advice="check whether it can repeat some moves forever; if not, spread its choices over "
+        "more ticks",
     )
     horizon = builder.variable(str(FAR))
     for player, entity in player_cases(builder, chooser):
@@ -224,8 +225,11 @@ def _suspend(builder: KernelBuilder, decision: _Decision, habit: str) -> None:
         expr.span,
         [scalar(INT, "0")],
         lambda most: f"a playout of this choice has not ended after {int(most):,} ticks",
-        "make sure that the habits bring the run to its `stop when`; give the player a "
-        "`horizon`; or raise `playout_ticks` under `[limits]` in the scenario",
+        limit_help(
+            "playout_ticks",
+            "make sure that the players' habits lead the run to its `stop when`, give this player "
+            "a `horizon`",
+        ),
     )
     rng_key = builder.draw(f"{expr.query.place}/playouts")
     is_ranked = bool(expr.query.value or expr.query.extra)

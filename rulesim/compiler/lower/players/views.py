@@ -12,12 +12,10 @@ from rulesim.compiler.layout import RecordTable
 from rulesim.compiler.lower.builder import ENGINE, KernelBuilder
 from rulesim.compiler.lower.entities.waiting_events import waiting_field, will_be_heard
 from rulesim.compiler.lower.hashing import Hasher, add_unordered
-from rulesim.compiler.lower.lists import positions_in
-from rulesim.compiler.lower.loops.items import all_entities, for_each
+from rulesim.compiler.lower.loops.items import all_entities, for_each, living_behaviors
 from rulesim.compiler.lower.outbox import identify, identity_in
 from rulesim.compiler.lower.process_hashing import hash_frames, hash_wait, waiting_rows
 from rulesim.compiler.lower.references import (
-    dispatch_on_tag,
     field_in_place,
     is_present,
     key_in,
@@ -142,6 +140,7 @@ def view_kernel(builder: KernelBuilder, player: Player) -> str:
 def _hash_entities(hasher: ViewHasher, player: Player, table: RecordTable, chooser: str) -> None:
     """Emit code that hashes what a player sees of one kind's entities, and of their behaviors."""
     builder = hasher.builder
+    known = [b for b in builder.layout.behavior_tables if Fact(b.record, "") not in player.guessed]
     with for_each(builder, all_entities(builder, table.record)) as (entity, _):
         slot, is_self = entity.code, f"{tag(table, entity.code)} == {chooser}"
         if Fact(table.record, "") in player.guessed:
@@ -149,19 +148,9 @@ def _hash_entities(hasher: ViewHasher, player: Player, table: RecordTable, choos
         builder.count_work(1 + len(table.fields))
         hasher.add(identity_in(table, slot))
         _hash_fields(hasher, player, table, slot, is_self)
-        if table.behaviors:
-            known = [
-                b
-                for b in builder.layout.behavior_tables
-                if Fact(b.record, "") not in player.guessed
-            ]
-            with positions_in(builder, builder.variable(f"{table.behaviors}[{slot}]")) as at:
-                for behavior, row in dispatch_on_tag(
-                    builder, builder.variable(f"heap[{at}]"), known
-                ):
-                    with builder.block(f"if {behavior.alive}[{row}]"):
-                        hasher.add(str(behavior.number))
-                        _hash_fields(hasher, player, behavior, row, is_self)
+        for behavior, row in living_behaviors(builder, table, slot, known):
+            hasher.add(str(behavior.number))
+            _hash_fields(hasher, player, behavior, row, is_self)
 
 
 def _hash_fields(

@@ -165,7 +165,8 @@ def _while(frame: Frame, statement: t.While) -> None:
     ):
         with builder.block("if point == 0"):
             builder.emit(f"{turn} += 1", "poll()")
-            burn_fuel(builder, branch.condition.span, hint=". A `wait` starts the count afresh")
+            hint = "The count restarts whenever the process waits"
+            burn_fuel(builder, branch.condition.span, hint=hint)
             builder.count_work(1 + builder.unit.work.of([branch]))
         builder.leave_unless(_is_taken(frame, branch), "break")
         _block(frame, branch.body)

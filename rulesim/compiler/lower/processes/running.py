@@ -25,16 +25,21 @@ def siblings_head(
     return heads[process.event].at(slot) if process.event in heads and process.event else ""
 
 
-def _take_owners(builder: KernelBuilder, table: RecordTable | None) -> list[Value]:
-    """Add the parameters for a process's entity, behavior and event. Return the first two."""
-    routine = builder.routine
-    builder.subject = builder.parameter(table.record, Relation.OWN) if table else None
+def take_hook_parameters(
+    builder: KernelBuilder, table: RecordTable | None, relation: Relation = Relation.OWN
+) -> tuple[list[Value], list[Value]]:
+    """Add the parameters for the entity, behavior and event of a hook or a process, if it has them.
+
+    Return a list of the entity and the behavior, and a list of the event.
+    """
+    routine, events = builder.routine, []
+    builder.subject = builder.parameter(table.record, relation) if table else None
     if routine.behavior:
-        builder.own[routine.behavior] = builder.parameter(routine.behavior, Relation.OWN)
+        builder.own[routine.behavior] = builder.parameter(routine.behavior, relation)
     if isinstance(routine, Hook):
-        event = builder.parameter(routine.event)
-        builder.locals |= {routine.variable: event} if routine.variable else {}
-    return [*filter(None, [builder.subject]), *builder.own.values()]
+        events.append(builder.parameter(routine.event))
+        builder.locals |= {routine.variable: events[0]} if routine.variable else {}
+    return [*filter(None, [builder.subject]), *builder.own.values()], events
 
 
 def process_kernel(builder: KernelBuilder, process: Process, table: RecordTable | None) -> str:
@@ -46,12 +51,12 @@ def process_kernel(builder: KernelBuilder, process: Process, table: RecordTable 
     routine, identity = process.routine, [process.routine.title, table and table.record]
 
     def write_body(inner: KernelBuilder) -> None:
-        _take_owners(inner, table)
+        take_hook_parameters(inner, table)
         lower_resumable(inner, process.points, 0)
         inner.finish()
 
     def write(inner: KernelBuilder) -> None:
-        owners = _take_owners(inner, table)
+        owners, _ = take_hook_parameters(inner, table)
         inner.parameters.append("point: int")
         inner.take_key_and_top()
         inner.count_work(EVENT + inner.unit.work.of(routine.body) // (1 + len(process.points)))

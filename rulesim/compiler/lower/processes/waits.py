@@ -32,13 +32,13 @@ def _time_limit(builder: KernelBuilder, point: WaitPoint, limit: t.Expr | None) 
 def _begin(builder: KernelBuilder, point: WaitPoint, status: int, limit: list[Value]) -> str:
     """Emit code that begins a wait, within the limits. Return the process's row."""
     span = heading_of(point.wait)
-    builder.guard(
+    builder.guard_limit(
         f"{ROW} != 0 or world.process_living < world.max_processes",
         span,
-        lambda most: f"too many processes are waiting: the most is {int(most):,}",
+        lambda most: f"too many processes are waiting: the limit is {int(most):,}",
         scalar(INT, "world.max_processes"),
-        help="make sure that they end, or raise `waiting_processes` under `[limits]`",
-        what="limit",
+        limit="waiting_processes",
+        advice="make sure that the processes end",
     )
     due = str(UNTIMED)
     for each in limit:
@@ -61,12 +61,12 @@ def _begin(builder: KernelBuilder, point: WaitPoint, status: int, limit: list[Va
 
 def _guard_chain(builder: KernelBuilder, point: WaitPoint) -> None:
     """Emit the check on waits that take no time, for one whose length is known only as it ends."""
-    builder.guard(
+    builder.guard_limit(
         "world.instant_chain <= world.max_event_chain",
         heading_of(point.wait),
         "this chain of waits does not end, and takes no time",
-        help="let time pass between them; or raise `event_chain` under `[limits]` in the scenario",
-        what="limit",
+        limit="event_chain",
+        advice="let some time pass between the waits",
     )
 
 

@@ -41,7 +41,7 @@ def _cell_at_position(expr: t.CellAt, builder: KernelBuilder) -> str:
             expr.span,
             lambda place: f"there is no cell at {place}, which is outside the space",
             position,
-            help="ask `inside(pos)` first, or unwrap `cell_at(pos)`",
+            help="check `inside(pos)` first, or unwrap `cell_at(pos)`",
         )
     return cell
 

@@ -13,7 +13,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 
-from rulesim.compiler.layout import TAG_MASK, count_living
+from rulesim.compiler.analysis.code import is_whole_kind
+from rulesim.compiler.layout import TAG_MASK, count_living, count_rows
 from rulesim.compiler.lower import picks
 from rulesim.compiler.lower.arithmetic import checked_finite, convert, sort_key
 from rulesim.compiler.lower.builder import KernelBuilder
@@ -32,7 +33,7 @@ from rulesim.compiler.lower.references import is_present
 from rulesim.compiler.lower.values import Value, zeroed
 from rulesim.language.ir import nodes as t
 from rulesim.language.ir import types
-from rulesim.language.ir.types import FLOAT, Entity
+from rulesim.language.ir.types import FLOAT
 
 
 @dataclass
@@ -87,11 +88,10 @@ def _collection(builder: KernelBuilder, source: t.Source) -> _Collection | None:
             partial(size_of, builder, items),
             partial(list_items, builder, source, items.code),
         )
-    if type(source) is not t.Source or not isinstance(source.item, Entity):
+    if not is_whole_kind(source):
         return None
     tables = builder.layout.tables_of(source.item)
-    rows = " + ".join(table.count for table in tables) or "0"
-    living = count_living(tables)
+    rows, living = count_rows(tables), count_living(tables)
     return _Collection(
         "0", f"({rows})", lambda: f"({living})", partial(uncharged_source, builder, source)
     )

@@ -35,7 +35,10 @@ def route(expr: t.Route, builder: KernelBuilder, most_steps: str) -> Value:
         builder.guard(
             f"{cell} < 0",
             expr.span,
-            lambda x, y: f"a path's cost cannot be negative, and `{cost.name}` at ({x}, {y}) is",
+            lambda x, y: (
+                f"a path's cost cannot be negative, but the cell at ({x}, {y}) has a negative "
+                f"`{cost.name}`"
+            ),
             *(scalar(INT, f"{line}_of({cell})") for line in ("column", "row")),
         )
     if isinstance(types.required(expr.type), types.Entity):
@@ -67,7 +70,7 @@ def _link_route(expr: t.LinkRoute, builder: KernelBuilder) -> Value:
         builder.guard(
             f"{step} != {NEGATIVE}",
             expr.span,
-            lambda cost: f"a cost cannot be negative, and one {name} of {cost}",
+            lambda cost: f"a path's cost cannot be negative, but one {name} of {cost}",
             scalar(FLOAT, length),
         )
     if isinstance(required(expr.type), Entity):

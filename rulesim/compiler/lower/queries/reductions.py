@@ -5,6 +5,7 @@ Values that are `none` are skipped. `pick`, `sample` and the extremes have modul
 """
 
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from functools import partial
 
 from rulesim.compiler.analysis.effects import Relation
@@ -158,7 +159,7 @@ def _any_or_all(query: t.Query, builder: KernelBuilder, items: LoopItems) -> Val
     loop, test = query.loop, query.value
     if wants_all and test is None:
         # In `all(x in Kind where c)`, the condition is what must hold for each.
-        loop, test = t.Loop(loop.span, loop.variable, loop.source, None), loop.where
+        loop, test = replace(loop, where=None), loop.where
     result = builder.variable(str(wants_all))
     with for_each_match(builder, loop, items):
         value = builder.evaluated(test) if test else scalar(BOOL, TRUE)
@@ -219,7 +220,7 @@ def _quantile(query: t.Query, builder: KernelBuilder, items: LoopItems, share: V
     builder.guard(
         f"{share.code} >= 0.0 and {share.code} <= 1.0",
         query.extra.span,
-        lambda given: f"a quantile is from 0 to 1, and this is {given}",
+        lambda given: f"a quantile must be from 0 to 1, but this one is {given}",
         share,
     )
     buffer = SortBuffer(builder, items)

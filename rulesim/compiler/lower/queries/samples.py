@@ -20,7 +20,7 @@ def lower_sample(query: t.Query, builder: KernelBuilder) -> Value:
     wanted = ""
     if query.size:
         size = builder.variables(builder.value(query.size))
-        message = "a sample cannot have {} items".format
+        message = "the size of a sample cannot be negative, but this one is {}".format
         builder.guard(f"{size.code} >= 0", query.size.span, message, size)
         wanted = size.code
     sample = _Sample(query, builder, wanted)

@@ -5,6 +5,7 @@ Loops also burn *fuel*, against the limit on loop turns, and give each round its
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 
 from rulesim.compiler.lower import tracing
 from rulesim.compiler.lower.builder import KernelBuilder, lower_statement
@@ -128,7 +129,7 @@ def _for(statement: t.For, builder: KernelBuilder) -> None:
         with for_each_match(builder, loop, buffer.items) as (item, identity):
             buffer.push_sortable(statement.order, item, identity)
         items = buffer.sorted(len(statement.order), item)
-        loop = t.Loop(loop.span, loop.variable, loop.source, None)
+        loop = replace(loop, where=None)
     with for_each_match(builder, loop, items, changing=True):
         builder.run(statement.body)
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from rulesim.compiler.analysis.effects import Relation
 from rulesim.compiler.layout import RecordTable
 from rulesim.compiler.lower import tracing
-from rulesim.compiler.lower.arithmetic import checked_finite, combine, guard_finite
+from rulesim.compiler.lower.arithmetic import checked_finite, combine
 from rulesim.compiler.lower.builder import Command, KernelBuilder
 from rulesim.compiler.lower.index_upkeep import note_overwritten, note_row_change
 from rulesim.compiler.lower.lists import checked_position, without_rank
@@ -29,7 +29,6 @@ from rulesim.compiler.lower.values import Literal, Value, read_words, scalar, wo
 from rulesim.diagnostics import Span
 from rulesim.language.ir import nodes as t
 from rulesim.language.ir.types import (
-    FLOAT,
     INT,
     VEC,
     Event,
@@ -149,10 +148,7 @@ def apply(
         elif change.op != "=":
             value = combine(builder, change.op, builder.pin(target), value, change.span)
         if checked and (single or change.op != "=" or not change.is_finite):
-            value = builder.pin(value)
-            for part, leaf in value.leaves:
-                if leaf is FLOAT:
-                    guard_finite(builder, part, change.span, single)
+            value = checked_finite(builder, value, change.span, single)
         builder.assign(target, value)
 
     update(builder, whole, change.path, store, change.span)

@@ -6,6 +6,10 @@ rounding left out of its namesake.
 
 from rulesim.kernel.intrinsics import bits_float, fabs, float_bits, pure
 
+# Adding this and subtracting it again rounds to a whole number.
+ROUNDER = 6755399441055744.0
+LARGEST = 1.7976931348623157e308
+
 
 def infinity() -> float:
     return bits_float(0x7FF0000000000000)
@@ -70,7 +74,7 @@ def fmod(x: float, y: float) -> float:
     divisor = fabs(y)
     if size < divisor:
         return x
-    if not (size <= 1.7976931348623157e308 and divisor > 0.0):
+    if not (size <= LARGEST and divisor > 0.0):
         return not_a_number()
     remainder = size - divisor
     if remainder >= divisor:

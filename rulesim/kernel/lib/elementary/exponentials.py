@@ -8,6 +8,8 @@ coefficients are in `coefficients.py`.
 from rulesim.kernel.intrinsics import bits_float, fabs, float_bits, floor, pure, sqrt
 from rulesim.kernel.lib.elementary import coefficients as c
 from rulesim.kernel.lib.elementary.exact import (
+    LARGEST,
+    ROUNDER,
     extended_quotient,
     fast_two_sum,
     infinity,
@@ -15,10 +17,6 @@ from rulesim.kernel.lib.elementary.exact import (
     power_of_two,
     two_product,
 )
-
-# Adding this and taking it away again rounds to a whole number.
-ROUNDER = 6755399441055744.0
-LARGEST = 1.7976931348623157e308
 
 
 def exp_in_parts(x: float, x_rest: float) -> tuple[float, float, int]:

@@ -8,6 +8,8 @@ and `r` is the reduced argument. The tables and coefficients are in `coefficient
 from rulesim.kernel.intrinsics import fabs, float_bits, pure, sqrt
 from rulesim.kernel.lib.elementary import coefficients as c
 from rulesim.kernel.lib.elementary.exact import (
+    LARGEST,
+    ROUNDER,
     extended_quotient,
     fast_two_sum,
     not_a_number,
@@ -17,9 +19,6 @@ from rulesim.kernel.lib.elementary.exact import (
     upper_half,
 )
 
-# Adding this and taking it away again rounds to a whole number.
-ROUNDER = 6755399441055744.0
-LARGEST = 1.7976931348623157e308
 LOW_30_BITS = 0x3FFFFFFF
 
 
