@@ -8,8 +8,8 @@ that starts all its names.
 Rows stay in order of birth. A reference is a row's number (its *slot*), or -1 for `none`. Where it
 could point into one of several tables it is *tagged*, with the table's number in its low bits.
 
-Memory that only rule bodies call for, such as an index, is declared last or has room left for it.
-So editing one rule moves nothing, and the cached machine code of the other rules stays valid.
+Memory that only rule bodies need, such as an index, is declared last or has room left for it. So
+editing one rule moves nothing, and the cached machine code of the other rules stays valid.
 """
 
 from dataclasses import dataclass, field
@@ -49,7 +49,7 @@ class RecordTable:
     """
 
     record: Entity | Behavior
-    # Its rank among the tables, which is the tag of a reference to it.
+    # Its position among the tables, which is the tag of a reference to it.
     number: int
     fields: dict[str, list[Column]] = field(default_factory=dict)
     # For each rule with `every`: when it was last due, and the time carried over.
@@ -59,7 +59,7 @@ class RecordTable:
     # For each event that can be cancelled, a column: a row ignores serials up to its value.
     cancelled: dict[Event, str] = field(default_factory=dict)
     # For each event, a column with the head of a ring: of the processes that it has begun on a row,
-    # and of those that wait for the row to hear it.
+    # and of those that wait for it to be delivered to the row.
     begun: dict[Event, Column] = field(default_factory=dict)
     listeners: dict[Event, Column] = field(default_factory=dict)
     # For a `renewed` behavior: whether each field was given, and by which traced statement.
@@ -88,7 +88,8 @@ class RecordTable:
         # `id` is the number that users know an entity by; `owner` is a behavior's entity, tagged.
         self.alive, self.key = f"{name}_alive", f"{name}_key"
         self.id, self.owner = f"{name}_id", f"{name}_owner"
-        # The rows from `count` up to `made` are born when the plain rule that made them ends.
+        # The rows from `count` up to `made` are born when the simultaneous rule that made them
+        # ends.
         self.count, self.made = f"world.{name}_count", f"world.{name}_made"
         # `waste` counts the dead rows stepped over in all ticks since the last compaction.
         self.living, self.waste = f"world.{name}_living", f"world.{name}_waste"
@@ -118,7 +119,7 @@ class TableArrays:
 
 @dataclass(eq=False)
 class WaitingTable:
-    """The names of the arrays that hold one sort of event sent with `after`, in the order sent."""
+    """The names of the arrays that hold one type of event sent with `after`, in the order sent."""
 
     event: Event
     name: str
@@ -126,7 +127,7 @@ class WaitingTable:
 
     def __post_init__(self) -> None:
         name = self.name
-        # `kept` is how many rows were left when the heard and the cancelled were last removed.
+        # `kept` is how many rows were left when delivered and cancelled events were last removed.
         self.count, self.kept = f"world.{name}_count", f"world.{name}_kept"
         self.alive, self.due, self.target = f"{name}_alive", f"{name}_due", f"{name}_target"
         # `serial` numbers all waiting events in order. `origin` is the number that traces show.
@@ -196,7 +197,8 @@ class Layout:
         )
         # Whether anything can be due at a time between two ticks.
         self.has_exact_times = bool(self.waiting or model.processes)
-        # For a one-way link there is one each way, by `incoming`.
+        # The prefix of each link's adjacency index. A one-way link has one for each value of
+        # `incoming`.
         self.adjacencies = {
             (link, incoming): self._add_adjacency(link, incoming)
             for link in model.links
@@ -235,7 +237,7 @@ class Layout:
         }
         plans = dict.fromkeys(each.index for each in shortcuts.ordered.values())
         self.ordered = {each: self._add_ordered(f"o{n}_", each) for n, each in enumerate(plans)}
-        # How many setups and rules there are, counting the hearing of due events as a rule.
+        # How many setups and rules there are, counting the delivery of due events as a rule.
         self.steps = len(model.setups) + self.has_exact_times + len(model.rules)
         self.search_scalars = self._add_search() if model.players else []
 
@@ -355,7 +357,7 @@ class Layout:
                 table.given[name] = library.array(f"{table.name}_g{rank}", "?", STATE, table.alive)
 
     def _add_waiting(self, table: WaitingTable) -> WaitingTable:
-        """Declare the memory of a sort of waiting event, with the heap that orders them by time."""
+        """Declare the memory of one type of waiting event, and the heap that sorts it by time."""
         library, event = self.library, table.event
         for scalar in (table.count, table.kept, table.cancelled):
             library.scalar(scalar.removeprefix("world."), "int", STATE)
@@ -395,8 +397,8 @@ class Layout:
 
     def hosts_of(self, process: Process) -> list[RecordTable]:
         """Return the tables of the kinds that a process can run for."""
-        hearing = self.receivers(process.event) if process.event else []
-        return [each for each in self.tables_of(process.routine.subject) if each in hearing]
+        receiving = self.receivers(process.event) if process.event else []
+        return [each for each in self.tables_of(process.routine.subject) if each in receiving]
 
     def receivers(self, event: Event) -> list[RecordTable]:
         """Return the tables of the kinds that an event can be sent to."""
@@ -406,7 +408,7 @@ class Layout:
         """Declare one column of a table, and the array for its copy."""
         single = self.single and leaf is types.FLOAT
         dtype = dtype_of(leaf, single)
-        # A plain rule that changes a column shows others this copy of it.
+        # A simultaneous rule that changes a column shows others this copy of it.
         self.library.array(f"{table.name}_{name}_before", dtype, DERIVED)
         return Column(
             self.library.array(f"{table.name}_{name}", dtype, STATE, table.alive), leaf, single

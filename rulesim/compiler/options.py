@@ -30,9 +30,9 @@ class Options:
     trace: bool = False
     # Sample the value of each wait, for a diff to compare.
     samples_waits: bool = False
-    # Report the events that are heard to a Python program that subscribes to them.
+    # Report the handled events to a Python program that subscribes to them.
     listen: bool = False
-    # The names of the kinds whose final entities, and of the events whose hearings, are exported.
+    # The names of the kinds whose final entities, and of the events whose deliveries, are exported.
     exports: frozenset[str] = frozenset()
     # The names of the passes to leave out. `all` leaves out every optimisation.
     skipped: frozenset[str] = field(default_factory=_skipped_by_environment)

@@ -56,7 +56,7 @@ class ProcessTable:
             library.array(f"{PREFIX}origin", "i8", STATE, self.alive)
 
     def _place(self, point: WaitPoint) -> dict[str, list[Column]]:
-        """Give a point's values their columns, in order, so a caller's are the same at each."""
+        """Assign columns to a point's values in order, so that a caller's columns never differ."""
         used = Counter[Type]()
 
         def column_for(leaf: Type) -> Column:

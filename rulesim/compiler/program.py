@@ -135,7 +135,7 @@ class Program:
         return self._once(tests.lower_test, test)
 
     def showing(self, lines: tuple[Show, ...], table: RecordTable) -> Step:
-        """Return the step that works out how these `show` lines draw each row of the table."""
+        """Return the step that computes how these `show` lines draw each row of the table."""
         return Step(self._once(shows.lower_shows, lines, table), lines[0])
 
     def state_hash(self, shared: state_hash.Shared | None = None) -> str:
@@ -171,7 +171,7 @@ class Program:
         return self._once(lower_reentry)
 
     def resumption(self) -> str:
-        """Return the kernel that resumes those of them to which loading has given a unit."""
+        """Return the kernel that resumes the processes that were granted a unit during loading."""
         return self._once(lower_resumption)
 
     def defaults(

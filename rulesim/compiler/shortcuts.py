@@ -3,8 +3,9 @@
 The lowering has a simple, slow way to do everything, and departs from it only where `Shortcuts`
 allows. The passes in `passes/` fill it in. An empty `Shortcuts` turns every optimisation off.
 
-A *turn* is one run of a rule's body for one entity. In a *plain* rule, each turn sees the other
-entities as they were when the rule began; in a *sequential* rule, it sees earlier turns' changes.
+A *turn* is one run of a rule's body for one entity. In a *simultaneous* rule, each turn sees the
+other entities as they were when the rule began; in a *sequential* rule, it sees earlier turns'
+changes.
 """
 
 from dataclasses import dataclass, field
@@ -31,7 +32,7 @@ class IndexPlan:
 
 @dataclass
 class Footprint:
-    """What the turns of a plain rule may write and search, which decides what it must prepare."""
+    """What a simultaneous rule may write and search, which decides what it must prepare."""
 
     # The fields that an entity may write on itself or its behaviors. Such writes happen at once.
     own_writes: set[FieldOf]
@@ -91,7 +92,7 @@ class Agenda:
     holders: list[Record]
     # The fields that the times depend on. A write to one makes the agenda look at its row again.
     fields: set[str]
-    # The parts of the rule's `where` that the times are worked out from.
+    # The parts of the rule's `where` that the times are computed from.
     conditions: list[WakeCondition]
     # The rule is sequential, and one turn may make another entity due before the rule ends.
     wakes_others: bool
@@ -103,7 +104,7 @@ class Memo:
 
     scope: Rule | t.Query | t.For | t.While
     inputs: list[t.Expr]
-    # In a plain rule: the fields that the query reads and that an entity may have changed on
+    # In a simultaneous rule: the fields that the query reads and that an entity may have changed on
     # itself. Only that entity sees its change, so a cached answer may be wrong for it.
     own_fields: set[FieldOf] = field(default_factory=set)
     # The query is a count, which can be corrected by counting that one entity again.
@@ -161,7 +162,7 @@ class OrderedQuery:
 class Stencil:
     """The plan for running a rule over cells with each cell's neighbours at fixed offsets."""
 
-    # The searches of the cells round `self`. Each has its (across, down) steps, if its reach is a
+    # The searches of the cells around `self`. Each has its (across, down) steps, if its reach is a
     # small constant.
     searches: dict[t.Nearby, list[tuple[int, int]] | None]
     # A turn changes only its own cell, so one that fails can be undone and run again.
@@ -183,7 +184,7 @@ class Shortcuts:
     inside: set[t.Expr] = field(default_factory=set)
     # Positions that are copied from an entity or a cell, and so need no wrapping or clamping.
     placed: set[t.Expr] = field(default_factory=set)
-    # For a comparison of a length with a fixed bound, the call that gives the length's square.
+    # For a comparison of a length with a fixed bound, the call that returns the length's square.
     squares: dict[t.Binary, t.BuiltinCall] = field(default_factory=dict)
 
     # The kinds that are indexed for `near`, and those that are indexed by cell.
@@ -209,7 +210,8 @@ class Shortcuts:
     ordered: dict[t.Query, OrderedQuery] = field(default_factory=dict)
     # The const lists that are built once, and not at each use.
     cached_consts: list[t.Global] = field(default_factory=list)
-    # The cached queries. The key has the plain rule through which the cache lasts, or else None.
+    # The cached queries. The key has the simultaneous rule through which the cache lasts, or else
+    # None.
     memos: dict[tuple[Rule | None, t.Query], Memo] = field(default_factory=dict)
 
     # Each `count(Kind)`, which reads a counter.
@@ -229,7 +231,7 @@ class Shortcuts:
     unsorted: set[t.Source] = field(default_factory=set)
     # Sources whose results are read from the index's own array, and not copied to the stack.
     read_in_place: set[t.Source] = field(default_factory=set)
-    # Loops and calls in which nothing is drawn, so that they need no RNG key.
+    # Loops and calls that use no randomness, and so need no RNG key.
     keyless: set[t.Source | t.Call] = field(default_factory=set)
     # The check that an entity is alive is skipped while its table has no dead rows.
     trusts_counts: bool = False
@@ -241,7 +243,7 @@ class Shortcuts:
     # What each rule and `stop when` waits for; or None, if idle ticks cannot be skipped.
     idling: dict[t.Routine, WakeCondition] | None = None
     stencils: dict[Rule, Stencil] = field(default_factory=dict)
-    # The plain rules that may be split over threads.
+    # The simultaneous rules that may be split over threads.
     split: set[Rule] = field(default_factory=set)
     prefetched: dict[Rule, Prefetch] = field(default_factory=dict)
     # For a sequential rule whose every turn draws, the place of the draw that is hashed ahead.
@@ -251,8 +253,8 @@ class Shortcuts:
     frees_lists: set[Rule | t.While | t.Local] = field(default_factory=set)
     # Dead rows and unused lists are removed between ticks.
     compacts: bool = False
-    # The rules and setups, and as None the hearing of events, that save no checkpoint unless some
-    # player has playouts when they begin.
+    # The steps (rules, setups, and None for the delivery of events) that save no checkpoint unless
+    # some player has playouts when they begin.
     spares_checkpoint: set[t.Routine | None] = field(default_factory=set)
     # The functions and hooks that are compiled on their own, and not into their callers.
     separate: set[t.Routine] = field(default_factory=set)

@@ -41,7 +41,7 @@ class Owner(Enum):
 
     # It is part of the world. A copy of the world needs all of this, and nothing else.
     STATE = auto()
-    # It is worked out from the state when needed; zeros mean "not yet". Threads share it.
+    # It is computed from the state when needed; zeros mean "not yet". Threads share it.
     DERIVED = auto()
     # Each thread has its own. It holds nothing that matters between two steps of a tick.
     SCRATCH = auto()
@@ -73,7 +73,7 @@ def lazy(kernel: F) -> F:
 
 
 def pure(kernel: F) -> F:
-    """Mark a shared kernel that only works out a value. It names no memory, and cannot fail."""
+    """Mark a shared kernel that only computes a value. It names no memory, and cannot fail."""
     return kernel
 
 
@@ -188,7 +188,7 @@ def keep_close(
     """Put in `found` the indexes of the `places` within a squared distance `most` of `centre`.
 
     The index `skip` is left out. Return how many were found, and a squared distance that none of
-    them is beyond. A place is two 16-bit coordinates that wrap round. Both arrays hold 32-bit
+    them is beyond. A place is two 16-bit coordinates that wrap around. Both arrays hold 32-bit
     items, and must have 8 to spare beyond `count`.
     """
     import numpy as np

@@ -121,7 +121,8 @@ def is_whole_kind(source: t.Source) -> bool:
 def structure_of(code: object, locals: dict[t.Local, int] | None = None) -> Hashable:
     """Return a hashable form of a tree, which is equal for equal code wherever it is written.
 
-    Given a dict, it numbers the locals in that, so that code is also equal if it only has others.
+    If `locals` is given, it is used to number the locals, so that two trees also compare equal when
+    they differ only in their locals.
     """
     if isinstance(code, t.Local) and locals is not None:
         return code.type, locals.setdefault(code, len(locals))

@@ -1,4 +1,4 @@
-"""Works out what a piece of code may read, write and do, for the passes to decide what is safe.
+"""Finds what a piece of code may read, write and do, so that the passes can decide what is safe.
 
 The effects of code include those of the functions that it calls, and of the hooks of the events
 that it raises. Besides reads, writes and searches, they hold *traits*, such as "may fault".
@@ -35,8 +35,8 @@ from rulesim.language.syntax.nodes import Node, children
 class Relation(Enum):
     """What is known of how a reference relates to `self`.
 
-    It matters in a plain rule, where an entity sees its own changes at once, and other entities as
-    they were when the rule began.
+    It matters in a simultaneous rule, where an entity sees its own changes at once, and other
+    entities as they were when the rule began.
     """
 
     # It is `self`, or one of its behaviors.
@@ -59,7 +59,7 @@ class Trait(Flag):
     LOGS = auto()
     # It allocates on the heap.
     MAKES_LISTS = auto()
-    # It asks for a path, which changes the cache of paths.
+    # It searches for a path, which changes the cache of paths.
     FINDS_PATHS = auto()
     # It writes a var, or a field of an entity or a behavior.
     WRITES = auto()
@@ -70,11 +70,11 @@ class Trait(Flag):
     RAISES = auto()
     # It may add to the queue: an event, or the grant of a unit that it has freed.
     SENDS = auto()
-    # It asks a resource about its use, which processes anywhere can change.
+    # It reads a resource's usage, which processes anywhere can change.
     READS_USAGE = auto()
     # It can wait, and meanwhile anything can happen.
     WAITS = auto()
-    # It has a `choose`, after which a playout goes on with other luck.
+    # It has a `choose`, after which a playout continues with different random numbers.
     CHOOSES = auto()
     UNKNOWN = auto()
 
@@ -108,7 +108,7 @@ class SearchEffect(NamedTuple):
 
 @dataclass
 class Effects:
-    """All that some code may do. It may overstate, but leaves nothing out."""
+    """All that some code may do. This may overestimate, but never leaves anything out."""
 
     traits: Trait = NO_TRAITS
     reads: set[Access] = field(default_factory=set)
@@ -217,7 +217,7 @@ class EffectAnalysis:
         return effects
 
     def of_node_alone(self, node: Node) -> Trait:
-        """Return the traits of one node, without those of its parts or of the code that it runs."""
+        """Return the traits of one node, excluding its children and any code that it calls."""
         return self._own_traits(node, Effects())
 
     def of_routine(self, routine: t.Routine) -> Effects:
@@ -431,7 +431,7 @@ class EffectAnalysis:
         kind = expr.type
         assert isinstance(kind, Entity)
         effects.include(self._cached(kind, kind.behaviors), Relation.NEWBORN)
-        # A new link is destroyed at once if one of its ends is gone.
+        # A new link is destroyed at once if one of its ends has been destroyed.
         traits = Trait.SPAWNS | Trait.DESTROYS if kind.is_link else Trait.SPAWNS
         return traits | Trait.ATTACHES if expr.inherit else traits
 
@@ -485,14 +485,15 @@ class EffectAnalysis:
                 is_packed = types.is_packed(statement.target.type)
                 return Trait.FAULTS | Trait.MAKES_LISTS if is_packed else Trait.FAULTS
             case t.Contribute():
-                # Nothing in the run can read what it adds to. In a plain rule, that is a command.
+                # Nothing in the run can read what it adds to. In a simultaneous rule, that is a
+                # command.
                 return Trait.LOOPS | Trait.FAULTS if statement.indexes else Trait.FAULTS
             case t.Log() | t.Expect():
                 return Trait.LOGS | Trait.FAULTS
         return Trait.UNKNOWN
 
     def _change(self, target: t.Expr, effects: Effects, in_place: bool) -> Trait:
-        """Visit a write to `target`. It is `in_place` if it changes a value, not replaces it."""
+        """Visit a write to `target`. With `in_place`, the value is modified, not replaced."""
         root, traits = t.root_of(target), Trait.FAULTS
         if types.holds_resources(root.type):
             traits |= Trait.SENDS

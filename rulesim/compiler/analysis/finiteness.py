@@ -1,4 +1,4 @@
-"""Works out which floats are sure to be finite, or at least not NaN, so that checks can go."""
+"""Finds which floats are sure to be finite, or at least not NaN, so that checks can go."""
 
 from enum import IntEnum
 

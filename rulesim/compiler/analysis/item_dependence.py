@@ -1,6 +1,7 @@
-"""Works out whether an expression's value for a loop's item can be kept in an index.
+"""Decides whether an expression's value for a loop's item can be kept in an index.
 
-It can if only these change it: a write to a field, the death of an entity, and a change of params.
+That is possible if the value changes only when a field is written, an entity is destroyed or a
+param changes.
 """
 
 from enum import Enum, auto
@@ -53,7 +54,7 @@ class _Finder:
     def __init__(self, effects: EffectAnalysis) -> None:
         self.found, self._effects = Dependence(), effects
         self._functions: dict[tuple[t.Function, tuple[_Role, ...]], bool] = {}
-        # The locals that are assigned to again, and so have no one role.
+        # The locals that are assigned to again, and so have no single role.
         self._reassigned: set[t.Local] = set()
 
     def visit(self, node: Node, bound: _Bound) -> bool:
@@ -66,7 +67,8 @@ class _Finder:
             case t.Self():
                 return None in bound
             case t.GlobalRead(variable=t.Global(word="const", value=t.Expr() as value)):
-                # A const's own kernel would report its fault, whichever item asked for it.
+                # A const has its own kernel, which would report a fault even while an index is
+                # being built.
                 return self._effects.of([value]).has_only(NO_TRAITS) and self.visit(value, {})
             case t.GlobalRead():
                 self._note_references(node, bound)

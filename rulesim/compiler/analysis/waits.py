@@ -1,7 +1,7 @@
 """Finds a model's *waits*: the durations and times that take effect only at a tick.
 
 They are what a timer is set to, the interval of `every`, and what `now` is compared with. A diff
-samples their values, to notice an edit that is lost because both values come to the same tick.
+samples their values, to notice an edit that is lost because both values round to the same tick.
 """
 
 from collections.abc import Iterator
@@ -16,7 +16,7 @@ from rulesim.language.syntax.nodes import Node, children, walk
 
 
 class Rounding(Enum):
-    """How a wait comes to ticks."""
+    """How a wait is rounded to ticks."""
 
     # It ends in the first tick that reaches it, or the first that passes it.
     REACHED = auto()
@@ -26,10 +26,10 @@ class Rounding(Enum):
 
 
 class Wait(NamedTuple):
-    """An expression that gives a wait, with its number among the model's waits."""
+    """An expression whose value is a wait, with its number among the model's waits."""
 
     number: int
-    # The title of the declaration that it stands in.
+    # The title of the declaration that contains it.
     owner: str
     rounding: Rounding
 
@@ -60,14 +60,14 @@ def _within(root: Node) -> Iterator[tuple[t.Expr, Rounding]]:
                 yield node.value, Rounding.REACHED
             case t.Assign(target=t.Expr(type=types.TIMER)) if node.op != "=":
                 yield node.value, Rounding.CARRIED if node.op == "again" else Rounding.REACHED
-            case t.Binary(op="<" | ">=" | ">" | "<=") if _is_time_passed(node.left):
+            case t.Binary(op="<" | ">=" | ">" | "<=") if _is_elapsed_time(node.left):
                 yield node.right, Rounding.REACHED if node.op in ("<", ">=") else Rounding.PASSED
-            case t.Binary(op="<" | ">=" | ">" | "<=") if _is_time_passed(node.right):
+            case t.Binary(op="<" | ">=" | ">" | "<=") if _is_elapsed_time(node.right):
                 yield node.left, Rounding.REACHED if node.op in (">", "<=") else Rounding.PASSED
 
 
-def _is_time_passed(expr: t.Expr) -> bool:
-    """Return whether an expression is `now`, or `now` less some earlier time."""
+def _is_elapsed_time(expr: t.Expr) -> bool:
+    """Return whether an expression is `now`, or `now` minus some earlier time."""
     if isinstance(expr, t.Binary) and expr.op == "-":
         expr = expr.left
     return isinstance(expr, t.Clock) and expr.name == "now"

@@ -11,14 +11,14 @@ from rulesim.compiler.analysis.code import ModelCode
 from rulesim.language.ir import nodes as t
 from rulesim.language.syntax.nodes import Node, children
 
-# To begin a turn, a hook or a search; and to visit one item of a loop.
+# The work of beginning a turn, a hook or a search, and of visiting one item of a loop.
 TURN, EVENT, SEARCH, ITEM = 8, 40, 100, 1
-# To tally one value of a pooled metric.
+# The work of tallying one value of a pooled metric.
 POOLED = 5
-# To make a recursive call, and to come back from it.
+# The work of making a recursive call and returning from it.
 RECURSIVE_CALL = 8
 _BUILTIN, _NODES_IN_A_UNIT = 2, 3
-# A draw of one random number, and one from a distribution that takes more.
+# The built-ins that need only one random number, their work, and that of other distributions.
 _SIMPLE_DRAWS, _SIMPLE_DRAW, _DRAW = ("chance", "random", "uniform", "happens", "roll"), 5, 50
 
 

@@ -12,7 +12,7 @@ from rulesim.kernel.lib.core.state import Scalars
 from rulesim.kernel.library import Effort, Scalar
 
 _ZEROS = {"int": "0", "float": "0.0", "bool": "False"}
-# The work that is counted for a checkpoint, and how many of its array's items make one unit more.
+# The work that is counted for a checkpoint, and how many copied items add one unit to that.
 _WORK, _ITEMS_A_UNIT = 60, 4
 # A list below the heap's floor never changes, unless it is a test's.
 _HEAP_START = "0 if world.game_last_tick < 0 else world.heap_floor"

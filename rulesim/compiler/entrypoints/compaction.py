@@ -20,14 +20,14 @@ from rulesim.language.ir.types import INT, Behavior, Entity
 
 # Stepping over a dead row costs about as much as moving this many.
 _STEP_COST = 4
-# So does the least compaction, this many; and entering a row in an index again, this many.
+# In the same unit: the fixed cost of a compaction, and the cost of re-indexing one row.
 _LEAST_COST, _REINDEX_COST = 1024, 16
 # The heap is not collected until it has grown by at least this many words.
 _LEAST_GARBAGE = 4096
 
 
 def lower_compaction(unit: Unit) -> str:
-    """Write the kernel that compacts each table if that pays, and the heap once it has doubled."""
+    """Write the kernel that compacts each table if worthwhile, and the heap once it has doubled."""
     builder, pointers = KernelBuilder(unit, "compact", ENGINE), pointer_columns(unit.layout)
     work = builder.variable("world.work - world.work_seen")
     builder.emit("world.work_seen = world.work")
@@ -36,7 +36,8 @@ def lower_compaction(unit: Unit) -> str:
             continue
         incoming = [each for each in pointers if table in each.targets]
         cost = " + ".join(dict.fromkeys([table.count, *(each.rows for each in incoming)]))
-        # Each dead row is taken to be stepped over once a tick, unless the tick did too little.
+        # Assume that each dead row is skipped once a tick, unless the tick did too little work for
+        # that.
         dead = builder.variable(f"{table.count} - {table.living}")
         share = f"{dead} * {work} // {table.count} + 1 if {work} < {table.count} else {dead}"
         with builder.block(f"if {dead} > 0"):
@@ -71,7 +72,7 @@ def _collect_resources(builder: KernelBuilder) -> None:
 
 
 def collect_garbage(builder: KernelBuilder) -> None:
-    """Emit a copying collection of the heap, for when no local holds a list."""
+    """Emit a copying collection of the heap. No local may hold a list when it runs."""
     garbage_end = builder.variable("world.heap_size")
     builder.emit("forget_moves()", "world.collections += 1")
     builder.emit(*(f"{index}outdate()" for index in indexes_of_lists(builder.layout)))

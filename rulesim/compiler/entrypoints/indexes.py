@@ -54,7 +54,7 @@ def _lower_list_readers(unit: Unit, item: Type, prefix: str) -> None:
 
 
 def _lower_describe(unit: Unit, index: OrderedIndex, prefix: str) -> None:
-    """Write the kernel that works out an item's group and keys. It reports no fault."""
+    """Write the kernel that computes an item's group and keys. It reports no fault."""
     builder = KernelBuilder(unit, f"{prefix}describe", ENGINE, is_speculative=True)
     place, absent = builder.parameter(INT).code, f"return {ABSENT}"
     item = builder.locals[index.item] = item_at_place(builder, index, place)

@@ -51,11 +51,11 @@ def lower_invariant(unit: Unit, invariant: Watch) -> str:
 def lower_stop(unit: Unit, stop: Watch) -> str:
     """Write the kernel that sets `world.stopped` if the condition of a `stop when` holds."""
     builder = observer_builder(unit, kernel_name("stop", stop.name), stop, stop)
-    ask_stop(builder, stop)
+    check_stop(builder, stop)
     return builder.finish(effort=Effort.LIGHT)
 
 
-def ask_stop(builder: KernelBuilder, stop: Watch) -> None:
+def check_stop(builder: KernelBuilder, stop: Watch) -> None:
     """Emit code that sets `world.stopped` if the condition of a `stop when` holds."""
     with builder.block(f"if {builder.value(stop.value).code}"):
         builder.emit("world.stopped = True")
@@ -88,7 +88,7 @@ def lower_metrics(unit: Unit) -> str:
 def _record_all(builder: KernelBuilder, metric: Watch) -> None:
     """Emit code that records a metric for each combination of its indexes.
 
-    If the entity of an index is gone, the value is `none`.
+    If the entity of an index has been destroyed, the value is `none`.
     """
     with for_each_index(builder, metric.indexes) as (_, are_alive):
         word = builder.variable(SMALLEST_INT)
@@ -100,8 +100,8 @@ def _record_all(builder: KernelBuilder, metric: Watch) -> None:
 def lower_finish(unit: Unit) -> str:
     """Write the kernel that reads a run at its end.
 
-    It adds to `series` the metrics that are not followed over time, works out the pooled metrics
-    that have no event, exports the entities, and sees whether there may be a deadlock.
+    It adds to `series` the metrics that are not followed over time, computes the pooled metrics
+    that have no event, exports the entities, and checks for a possible deadlock.
     """
     routines = [pool.routine for pool in unit.model.final_pools]
     builder = observer_builder(unit, "finish", ENGINE, *routines)

@@ -1,8 +1,9 @@
-"""Lowers a plain rule, in which every entity acts on the world as it was when the rule began.
+"""Lowers a simultaneous rule, in which each entity acts on the world as it was when the rule began.
 
 An entity's *turn* changes its own fields at once, so the columns that others read are first copied
-to `…_before` arrays, and the indexes are frozen. Every other change is queued as a *command*, and
-carried out after the last turn. The turns are thus independent, and can be split over threads.
+to `…_before` arrays, and the indexes are frozen. Every other change is a deferred write, which is
+queued as a *command* and carried out after the last turn. The turns are thus independent, and can
+be split over threads.
 """
 
 from dataclasses import replace
@@ -11,7 +12,7 @@ from rulesim.compiler.analysis.effects import SearchEffect
 from rulesim.compiler.entrypoints.stencils import lay_out_stencil, run_stencil
 from rulesim.compiler.entrypoints.turns import for_each_turn, take_turn, turn_candidates
 from rulesim.compiler.layout import count_rows
-from rulesim.compiler.lower.builder import KernelBuilder, PlainRule, kernel_name
+from rulesim.compiler.lower.builder import KernelBuilder, SimultaneousRule, kernel_name
 from rulesim.compiler.lower.delivery import drain_queue
 from rulesim.compiler.lower.entities.rows import outdate_indexes
 from rulesim.compiler.lower.index_upkeep import indexes_that_read
@@ -30,15 +31,16 @@ from rulesim.language.ir.types import ListOf
 _LEAST_TO_SPLIT = 10_000
 # The turns of a vectorised stencil are this many times as quick as ordinary ones.
 _STENCIL_PACE = 50
-# Threads cannot bring a list's index up to date. With longer lists, one thread that can is quicker.
+# Threads cannot bring a list's index up to date. So if any list is longer than this, it is quicker
+# to run on one thread and use the index.
 _LONGEST_SCANNED = 1024
 
 
-def emit_plain_rule(builder: KernelBuilder, rule: Rule) -> None:
-    """Emit a whole plain rule: its copies, its turns, its births, its commands and its events."""
-    plain = builder.plain
-    assert plain
-    items, footprint = turn_candidates(builder, rule), plain.footprint
+def emit_simultaneous_rule(builder: KernelBuilder, rule: Rule) -> None:
+    """Emit a whole simultaneous rule: its column copies, turns, births, commands and events."""
+    simultaneous = builder.simultaneous
+    assert simultaneous
+    items, footprint = turn_candidates(builder, rule), simultaneous.footprint
     written = [
         (table, name)
         for table in builder.layout.tables.values()
@@ -69,15 +71,15 @@ def emit_plain_rule(builder: KernelBuilder, rule: Rule) -> None:
         outdated |= {i: None for each in written for i in indexes_that_read(builder.layout, *each)}
     builder.emit(*(f"{index}outdate()" for index in outdated))
     builder.emit(*(f"{table.dirty} = True" for table, name in written if name == "pos"))
-    for table in plain.births:
+    for table in simultaneous.births:
         with builder.block(f"if {table.made} > {table.count}"):
             builder.emit(
                 f"{table.living} += {table.made} - {table.count}", f"{table.count} = {table.made}"
             )
             outdate_indexes(builder, table)
-    builder.plain = None
-    if plain.commands:
-        _carry_out_commands(builder, plain)
+    builder.simultaneous = None
+    if simultaneous.commands:
+        _carry_out_commands(builder, simultaneous)
     drain_queue(builder)
 
 
@@ -98,8 +100,8 @@ def part_kernel_name(rule: Rule) -> str:
 
 def _searched_indexes(builder: KernelBuilder) -> list[str]:
     """Return the prefixes of the spatial and path indexes that the rule may use."""
-    assert builder.plain
-    layout, footprint = builder.layout, builder.plain.footprint
+    assert builder.simultaneous
+    layout, footprint = builder.layout, builder.simultaneous.footprint
     indexes = [
         index
         for kind in builder.model.kinds
@@ -115,22 +117,22 @@ def _take_turns_in_parts(builder: KernelBuilder, rule: Rule, items: LoopItems) -
     The rule is split only if it is large. Every index that it uses is first brought up to date,
     since the threads share the indexes and must not change them.
     """
-    assert builder.plain
-    part = KernelBuilder(builder.unit, part_kernel_name(rule), rule, builder.plain)
+    assert builder.simultaneous
+    part = KernelBuilder(builder.unit, part_kernel_name(rule), rule, builder.simultaneous)
     part.top = part.variable(part.top)
     share = replace(items, start="world.part_start", stop="world.part_stop", top=part.top)
     _take_turns(part, rule, prefetching(part, rule, share))
     part.finish(effort=part.effort_for(rule))
 
     builder.emit(f"world.part_start, world.part_stop = 0, {items.stop}")
-    stencil, footprint = builder.shortcuts.stencils.get(rule), builder.plain.footprint
+    stencil, footprint = builder.shortcuts.stencils.get(rule), builder.simultaneous.footprint
     is_quick = stencil and stencil.is_repeatable and all(stencil.searches.values())
     conditions = [
         "world.threads > 1",
         f"{items.stop} >= {_LEAST_TO_SPLIT * (_STENCIL_PACE if is_quick else 1)}",
     ]
     tables = builder.layout.entity_tables
-    used = builder.plain.indexes_used
+    used = builder.simultaneous.indexes_used
     is_short = f"world.longest_list <= {_LONGEST_SCANNED}"
     for use in used.values():
         if isinstance(use, str) or use.of_lists:
@@ -161,7 +163,7 @@ def _take_turns_in_parts(builder: KernelBuilder, rule: Rule, items: LoopItems) -
         builder.emit(f"{part.name}()")
 
 
-def _carry_out_commands(builder: KernelBuilder, plain: PlainRule) -> None:
+def _carry_out_commands(builder: KernelBuilder, simultaneous: SimultaneousRule) -> None:
     """Emit the loop that carries out the queued commands in order.
 
     A command is its number, the entity that issued it, and then the words of its operands.
@@ -170,7 +172,7 @@ def _carry_out_commands(builder: KernelBuilder, plain: PlainRule) -> None:
     with builder.block(f"while {at} < world.commands_size", is_loop=True):
         number = builder.variable(f"commands[{at}]")
         builder.emit(f"world.actor = commands[{at} + 1]")
-        for rank, (routine, operand_types, carry_out) in enumerate(plain.commands):
+        for rank, (routine, operand_types, carry_out) in enumerate(simultaneous.commands):
             with builder.block(f"if {number} == {rank}"), builder.using(routine=routine):
                 values, offset = [], 2
                 for type in operand_types:

@@ -1,6 +1,6 @@
 """Writes the kernels through which `kernel/lib/players/decisions.py` runs a model's steps.
 
-A *step* is a setup, a rule, or the hearing of events. The scheduler calls one that may reach a
+A *step* is a setup, a rule, or the delivery of events. The scheduler calls one that may reach a
 `choose` through `with_players`. A playout calls the steps themselves.
 """
 
@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from rulesim.compiler.entrypoints.checkpoints import lower_checkpoints
 from rulesim.compiler.entrypoints.compaction import collect_garbage
-from rulesim.compiler.entrypoints.observers import ask_stop, observer_builder
+from rulesim.compiler.entrypoints.observers import check_stop, observer_builder
 from rulesim.compiler.lower.arithmetic import checked_finite
 from rulesim.compiler.lower.builder import ENGINE, KernelBuilder, Unit
 from rulesim.compiler.lower.delivery import drain_queue
@@ -25,7 +25,7 @@ _RESET = ("world.actor = -1", "world.fuel = world.max_loop_turns")
 def with_players(unit: Unit, kernel: str, number: int, routine: t.Routine | None) -> str:
     """Return the kernel to call for a step: its own, or one that lets its players look ahead.
 
-    `routine` is the step's rule or setup, or None if it only hears events.
+    `routine` is the step's rule or setup, or None if it only delivers events.
     """
     if not unit.effects.may_choose(routine):
         return kernel
@@ -40,7 +40,7 @@ def with_players(unit: Unit, kernel: str, number: int, routine: t.Routine | None
 
 
 def _has_playouts(builder: KernelBuilder) -> str:
-    """Return a variable that holds whether any player has playouts, even one that is gone."""
+    """Return a variable that holds whether any player has playouts, even a destroyed one."""
     found = builder.variable("False")
     for player in builder.model.players:
         playouts = player.playouts_value
@@ -56,7 +56,7 @@ def _has_playouts(builder: KernelBuilder) -> str:
     return found
 
 
-def hear_what_the_host_sent(builder: KernelBuilder) -> None:
+def deliver_host_events(builder: KernelBuilder) -> None:
     """Emit code that delivers the events which Python or a test has queued, as a step."""
     if not builder.unit.effects.may_choose(None):
         drain_queue(builder)
@@ -68,7 +68,7 @@ def hear_what_the_host_sent(builder: KernelBuilder) -> None:
 def lower_playouts(
     unit: Unit, setups: Sequence[str], rules: Sequence[str], wake: str | None
 ) -> None:
-    """Write the kernels that the search is given, from those of the setups and the rules.
+    """Write the kernels that the players' search calls, given those of the setups and rules.
 
     `wake` is the kernel that finds the next busy tick, if there is one.
     """
@@ -93,12 +93,12 @@ def lower_playouts(
         call_step(builder, kernel)
     builder.finish()
 
-    builder = observer_builder(unit, "ask_stops", ENGINE, *unit.model.stops)
+    builder = observer_builder(unit, "check_stops", ENGINE, *unit.model.stops)
     builder.emit("world.step = -1")
     for each in unit.model.stops:
         builder.emit(*_RESET)
         with builder.using(routine=each):
-            ask_stop(builder, each)
+            check_stop(builder, each)
     builder.finish()
 
     builder = KernelBuilder(unit, "find_wake", ENGINE)
@@ -116,7 +116,7 @@ def lower_playouts(
 
 
 def _lower_wants(unit: Unit) -> None:
-    """Write the kernel that gives what a chooser wants."""
+    """Write the kernel that evaluates the `wants` of the player that is choosing."""
     builder = observer_builder(unit, "wants_of", ENGINE, *(p.wants for p in unit.model.players))
     chooser = builder.parameter(INT).code
     builder.emit(f"world.actor = {chooser}", "world.fuel = world.max_loop_turns")

@@ -64,7 +64,7 @@ def _waiting_tables(layout: Layout) -> list[WaitingTable | ProcessTable]:
 
 
 def resource_columns(layout: Layout) -> list[tuple[str, Column]]:
-    """Return every column that names resources, each after the expression for its rows."""
+    """Return every column that holds resources, as pairs of its row count and the column."""
     found = [("1", column) for columns in layout.globals.values() for column in columns]
     for table in layout.tables.values():
         found += ((table.count, column) for each in table.fields.values() for column in each)
@@ -73,7 +73,7 @@ def resource_columns(layout: Layout) -> list[tuple[str, Column]]:
 
 
 def _pointers_among(layout: Layout, rows: str, columns: list[Column]) -> Iterator[PointerColumn]:
-    """Yield those of the columns that hold pointers, which their types decide.
+    """Yield the columns whose types show that they hold pointers.
 
     The checker lets a list hold no list, and no reference inside a larger item.
     """

@@ -6,7 +6,7 @@ They resume one, undo its wait, and enter the processes of a saved world in thei
 
 from collections.abc import Iterator
 
-from rulesim.compiler.entrypoints.players import hear_what_the_host_sent
+from rulesim.compiler.entrypoints.players import deliver_host_events
 from rulesim.compiler.layout import RecordTable
 from rulesim.compiler.lower import event_queue, tracing
 from rulesim.compiler.lower.builder import ENGINE, KernelBuilder, Unit
@@ -57,9 +57,10 @@ def _announce_grant(builder: KernelBuilder, row: str) -> None:
 def _owner_cases(
     builder: KernelBuilder, row: str
 ) -> Iterator[tuple[Process, RecordTable | None, list[str]]]:
-    """Open an `if` block for each process and kind that a row may be of.
+    """Open an `if` block for each process and kind that a row may belong to.
 
-    Yield those, and the slots of its entity and its behavior, as far as it has them.
+    Inside each, yield the process, the kind's table, and the slots of its entity and its behavior,
+    if it has those.
     """
     owner = builder.variable(f"process_owner[{row}]")
     for rank, process in enumerate(builder.model.processes.values()):
@@ -80,7 +81,8 @@ def _resume(builder: KernelBuilder, row: str) -> None:
     actor, world_key = builder.variable("world.actor"), builder.variable("world.rng_key")
     rng_key = builder.variable(f"process_key[{row}]")
     builder.emit(f"world.process_current, world.fuel = {row}, world.max_loop_turns")
-    # With this, even the defaults of what it spawns owe nothing to the tick, nor to what woke it.
+    # This makes even the random defaults of whatever it spawns independent of the tick, and of the
+    # event that woke it.
     builder.emit(f"world.rng_key = chain({rng_key}, -1)")
     for process, table, slots in _owner_cases(builder, row):
         routine = process.routine
@@ -103,7 +105,7 @@ def _listener_heads(builder: KernelBuilder, row: str) -> Iterator[str]:
             with builder.block(f"if {is_at(row, [point])}"):
                 entity: Value | None = None
                 if wait.target:
-                    # The entity is the last that its wait keeps.
+                    # The target is the last value that this wait saves.
                     (column,) = list(table.kept[point].values())[-1]
                     entity = scalar(column.leaf, column.at(row))
                 yield from listener_heads(builder, wait.event, entity)
@@ -142,7 +144,8 @@ def lower_reentry(unit: Unit) -> str:
         for process, table, slots in _owner_cases(builder, row):
             if head := siblings_head(builder, process, table, slots[0] if slots else ""):
                 builder.emit(f"{head} = process_siblings_appended({head}, {row})")
-    # A unit is free while others queue only if its holder was dropped with its kind.
+    # A unit can be free while processes queue for it only if loading dropped its holder, because
+    # the holder's kind was removed from the rules.
     with builder.for_range("1", "world.process_resource_count") as resource:
         is_free = f"process_busy[{resource}] < process_capacity[{resource}]"
         with builder.block(f"if process_waiting[{resource}] > 0 and {is_free}"):
@@ -153,5 +156,5 @@ def lower_reentry(unit: Unit) -> str:
 def lower_resumption(unit: Unit) -> str:
     """Write the kernel that resumes the processes which got a unit while a world was loaded."""
     builder = KernelBuilder(unit, "process_resume_granted", ENGINE)
-    hear_what_the_host_sent(builder)
+    deliver_host_events(builder)
     return builder.finish(effort=Effort.BRIEF)

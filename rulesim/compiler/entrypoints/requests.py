@@ -15,7 +15,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from rulesim.compiler.entrypoints.defaults import initialise_var
-from rulesim.compiler.entrypoints.players import hear_what_the_host_sent
+from rulesim.compiler.entrypoints.players import deliver_host_events
 from rulesim.compiler.layout import TAG_BITS, RecordTable
 from rulesim.compiler.lower.builder import ENGINE, KernelBuilder, Unit, kernel_name
 from rulesim.compiler.lower.delivery import drain_queue
@@ -73,10 +73,10 @@ def _requests(builder: KernelBuilder, record: Record) -> Iterator[tuple[str, str
             yield builder.variable(own_key), builder.variable(own_target), given
 
 
-def _resume_the_granted(builder: KernelBuilder) -> None:
-    """Emit code that resumes the processes to which the requests have given a unit."""
+def _resume_granted_processes(builder: KernelBuilder) -> None:
+    """Emit code that resumes the processes that were granted a unit because of the requests."""
     if builder.model.processes:
-        hear_what_the_host_sent(builder)
+        deliver_host_events(builder)
 
 
 def lower_creation(unit: Unit, record: Record) -> str:
@@ -90,7 +90,8 @@ def lower_creation(unit: Unit, record: Record) -> str:
                     spawn_dead_row(builder, layout.tables[record], record.span)
                     builder.emit("continue")
             spawn(builder, layout.tables[record], key, given, record.span)
-            # A scenario's list may name an entity before it is born, and an index take it for gone.
+            # A scenario's list may name an entity before it is spawned, and an index may have
+            # recorded it as destroyed.
             with builder.block("if world.has_indexes"):
                 builder.emit(*(f"{index}outdate()" for index in indexes_of_lists(layout)))
         elif isinstance(record, Behavior):
@@ -101,8 +102,8 @@ def lower_creation(unit: Unit, record: Record) -> str:
             rng_key = builder.variable(f"chain(world.rng_key, {key})")
             send(builder, record, given, target, rng_key, record.span)
     if isinstance(record, Event):
-        hear_what_the_host_sent(builder)
-    _resume_the_granted(builder)
+        deliver_host_events(builder)
+    _resume_granted_processes(builder)
     return builder.finish(effort=Effort.BRIEF)
 
 
@@ -113,7 +114,7 @@ def lower_writing(unit: Unit, table: RecordTable) -> str:
         for name, (value, condition) in given.items():
             with builder.when(condition):
                 write_field(builder, table, slot, name, Change(table.record.span, "=", value))
-    _resume_the_granted(builder)
+    _resume_granted_processes(builder)
     return builder.finish(effort=Effort.BRIEF)
 
 
@@ -122,7 +123,7 @@ def lower_destruction(unit: Unit, table: RecordTable) -> str:
     builder = _builder(unit, "destroy", table.record)
     with _requests(builder, table.record) as (_, slot, _):
         destroy(builder, scalar(table.record, slot), table.record.span)
-    _resume_the_granted(builder)
+    _resume_granted_processes(builder)
     return builder.finish(effort=Effort.BRIEF)
 
 
@@ -131,7 +132,7 @@ def lower_capacities(unit: Unit, variable: t.Global) -> str:
     builder = KernelBuilder(unit, kernel_name("host_capacities", variable.name), ENGINE)
     units = builder.pin(read_words("inbox", "0", assigned_type(variable.type)))
     write_global(builder, variable, Change(variable.span, "=", units))
-    _resume_the_granted(builder)
+    _resume_granted_processes(builder)
     return builder.finish(effort=Effort.BRIEF)
 
 
@@ -146,7 +147,7 @@ def lower_beginning(unit: Unit) -> str:
         table = unit.layout.tables[model.cell]
         cells = builder.variable("world.columns * world.rows")
         builder.emit(f"reserve({table.alive}, {cells})")
-        # A default may look at other cells, so all must hold zeros before any is worked out.
+        # A default may look at other cells, so all must hold zeros before any is computed.
         with builder.for_range("0", cells) as slot:
             builder.emit(f"{table.alive}[{slot}] = True")
             clear_row(builder, table, slot)

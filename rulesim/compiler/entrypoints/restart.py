@@ -10,7 +10,8 @@ from rulesim.kernel.intrinsics import HOST
 from rulesim.kernel.lib.core.seeds import RUN_WIDTH
 from rulesim.kernel.library import Effort, stable_hash
 
-# Where a drawn word goes: an array and an index in it, or a scalar and None.
+# Where a word of the seed's parameter draws goes: an array and an index in it, or a scalar and
+# None.
 Place = tuple[str, int | None]
 
 

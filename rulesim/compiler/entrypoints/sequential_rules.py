@@ -20,7 +20,7 @@ from rulesim.compiler.lower.loops.items import LoopItems, for_each
 from rulesim.compiler.lower.loops.sorting import SortBuffer
 from rulesim.compiler.lower.prefetch import prefetching
 from rulesim.compiler.lower.queries.memos import reset_memos
-from rulesim.compiler.lower.references import as_tagged, is_alive, key_of, none_gone
+from rulesim.compiler.lower.references import as_tagged, is_alive, key_of, none_destroyed
 from rulesim.compiler.lower.values import TRUE, Value, scalar
 from rulesim.kernel.lib.indexes.agenda import NEVER
 from rulesim.language.ir.model import Rule
@@ -70,7 +70,7 @@ def emit_sequential_rule(builder: KernelBuilder, rule: Rule) -> None:
 
 
 def _reshuffle_rest(builder: KernelBuilder, rule: Rule, items: LoopItems, position: str) -> None:
-    """Emit code that draws the order of the turns to come again, as a playout must not know it."""
+    """Emit code that reshuffles the remaining turns, since a playout must not know their order."""
     rest = builder.variable(f"{position} + {items.step}")
     rng_key, keys = builder.variable(builder.draw(f"{rule.title}/order")), len(rule.order)
     with builder.for_range(rest, items.stop, items.step) as at:
@@ -89,7 +89,8 @@ def _drawing_ahead(
 ) -> tuple[LoopItems, list[str]]:
     """Return the items with their prefetches, and the variables that hold each turn's RNG keys.
 
-    Looking up an item hashes the keys of the next. A rule that does not draw ahead has no keys.
+    Looking up one item also computes the keys of the next. The list of variables is empty unless
+    the `draw_ahead` pass chose this rule.
     """
     prefetched = prefetching(builder, rule, items)
     if not (place := builder.shortcuts.first_draws.get(rule)):
@@ -114,7 +115,7 @@ def _drawing_ahead(
 def _with_owner(builder: KernelBuilder, rule: Rule, participant: Value) -> list[Value]:
     """Return the participants of a turn: the entity, and then the behavior if the rule is one's.
 
-    For a behavior, emit a `continue` for when its owner is gone.
+    For a behavior, emit a `continue` that is taken if its owner has been destroyed.
     """
     if rule.behavior is None or rule.subject is None:
         return [participant]
@@ -148,7 +149,7 @@ def _run_with_wakeups(builder: KernelBuilder, rule: Rule, items: LoopItems, rng_
             builder.emit(f"{at} += 1")
         participant = builder.pin(scalar(table.record, f"{word} & {_ENTITY_BITS}"))
         builder.leave_unless(
-            f"{none_gone(builder, participant.type)} or {is_alive(builder, participant)}",
+            f"{none_destroyed(builder, participant.type)} or {is_alive(builder, participant)}",
             "continue",
         )
         take_turn(builder, rule, [participant], items.top)

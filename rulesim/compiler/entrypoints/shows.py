@@ -1,4 +1,4 @@
-"""Lowers a kind's `show` lines to a kernel that fills `sketch`, which `runtime/pictures.py` draws.
+"""Lowers a kind's `show` lines to a kernel that fills `sketch`, which `runtime/views/` draws.
 
 Each entity gets the index of the line that draws it, or -1, then a glyph and a colour as hashes of
 their text. All but cells then get the start and the end of their line, and their reach.

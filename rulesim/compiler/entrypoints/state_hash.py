@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 
 from rulesim.compiler.layout import RecordTable, WaitingTable
 from rulesim.compiler.lower.builder import ENGINE, KernelBuilder, Unit, kernel_name
-from rulesim.compiler.lower.entities.waiting_events import waiting_field, will_be_heard
+from rulesim.compiler.lower.entities.waiting_events import waiting_field, will_be_delivered
 from rulesim.compiler.lower.hashing import Hasher, add_unordered
 from rulesim.compiler.lower.loops.items import all_entities, for_each, living_behaviors
 from rulesim.compiler.lower.process_hashing import hash_frames, hash_wait, waiting_rows
@@ -72,12 +72,14 @@ def lower_state_hash(unit: Unit, shared: Shared | None) -> str:
     for process, row in waiting_rows(builder, processes):
         hasher = Hasher(builder, builder.variable("0"))
         hash_wait(hasher, process, row)
-        # Two versions may keep other locals at other points, and still do the same.
+        # Two versions may save different locals at different wait points, and still behave the
+        # same.
         if shared is None:
             hash_frames(hasher, process, row)
         add_unordered(builder, total, hasher.state)
     builder.emit(f"world.state_hash = {total}")
-    # It runs once a run, which counts only where runs are short and so the model is small.
+    # It runs once a run, so its speed matters only where runs are short, and those models are
+    # small.
     return builder.finish(effort=Effort.LIGHT if len(builder.lines) < 200 else Effort.BRIEF)
 
 
@@ -87,8 +89,8 @@ def _hash_waiting(
     slot: str,
     compared: Callable[[str, Iterable[str]], list[str]],
 ) -> str:
-    """Emit code that hashes one waiting event, or skips it if it will never be heard."""
-    builder.leave_unless(will_be_heard(builder, table, slot), "continue")
+    """Emit code that hashes one waiting event, or skips it if it will not be delivered."""
+    builder.leave_unless(will_be_delivered(builder, table, slot), "continue")
     state = builder.variable(str(stable_hash(table.event)))
     target = builder.variable(f"{table.target}[{slot}]")
     for receiver, row in dispatch_on_tag(builder, target, builder.layout.receivers(table.event)):

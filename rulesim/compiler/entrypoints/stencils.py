@@ -1,4 +1,4 @@
-"""Lowers a plain rule over cells as a *stencil*, in which neighbours lie at fixed offsets.
+"""Lowers a simultaneous rule over cells as a *stencil*, in which neighbours lie at fixed offsets.
 
 The rule's turn is written twice. A cell near an edge takes the ordinary turn, with its searches. A
 cell in the interior takes the stencil's. If a turn changes only its own cell, it is *repeatable*: a
@@ -66,15 +66,17 @@ def _run_interior(builder: KernelBuilder, rule: Rule, start: str, stop: str, top
 
     A repeatable turn that bails out is undone, and the first such cell is run again afterwards.
     """
-    plain, stencil = builder.plain, builder.shortcuts.stencils[rule]
-    assert plain and rule.subject
+    simultaneous, stencil = builder.simultaneous, builder.shortcuts.stencils[rule]
+    assert simultaneous and rule.subject
     (table,) = builder.layout.tables_of(rule.subject)
-    written = (name for name in table.fields if (table.record, name) in plain.footprint.own_writes)
+    written = (
+        name for name in table.fields if (table.record, name) in simultaneous.footprint.own_writes
+    )
     columns = [column for name in written for column in table.fields[name]]
     if not stencil.is_repeatable:
         with (
             builder.for_range(start, stop) as slot,
-            builder.using(plain=replace(plain, stencil=stencil)),
+            builder.using(simultaneous=replace(simultaneous, stencil=stencil)),
         ):
             take_turn(builder, rule, [scalar(rule.subject, slot)], top)
         return
@@ -82,7 +84,7 @@ def _run_interior(builder: KernelBuilder, rule: Rule, start: str, stop: str, top
     first_failed = builder.variable(stop)
     with (
         builder.for_range(start, stop) as slot,
-        builder.using(plain=replace(plain, stencil=stencil)),
+        builder.using(simultaneous=replace(simultaneous, stencil=stencil)),
     ):
         before = [builder.variable(column.at(slot)) for column in columns]
         builder.emit("world.bailout = False")

@@ -3,7 +3,7 @@
 A failed `expect` does not stop the kernel. It writes a note to the outbox, for `study/testing.py`.
 """
 
-from rulesim.compiler.entrypoints.players import hear_what_the_host_sent, with_players
+from rulesim.compiler.entrypoints.players import deliver_host_events, with_players
 from rulesim.compiler.lower.arithmetic import checked_finite
 from rulesim.compiler.lower.builder import KernelBuilder, Unit, kernel_name, lower_statement
 from rulesim.compiler.lower.expressions import compare
@@ -17,7 +17,7 @@ from rulesim.language.ir.types import BOOL, VEC
 
 # How close `expect a ~ b` requires the two to be, as a share of `b`, if there is no `within`.
 RELATIVE_TOLERANCE = 1e-4
-# This lets `expect x ~ 0` pass for a value that is zero but for rounding.
+# This lets `expect x ~ 0` pass for a value that is zero apart from rounding.
 ABSOLUTE_TOLERANCE = 1e-12
 MAX_TEST_TICKS = 100_000_000
 
@@ -39,7 +39,7 @@ def _deliver_events(builder: KernelBuilder) -> None:
     if builder.unit.effects.may_choose(None):
         with builder.block("if world.queue_size > 0"):
             _protect_locals(builder)
-    hear_what_the_host_sent(builder)
+    deliver_host_events(builder)
 
 
 def _protect_locals(builder: KernelBuilder) -> None:
@@ -50,7 +50,7 @@ def _protect_locals(builder: KernelBuilder) -> None:
 
 @lower_statement.register
 def _run(statement: t.Run, builder: KernelBuilder) -> None:
-    """Emit a call of the scheduler for so many ticks, or for a time rounded up to whole ticks."""
+    """Emit a call of the scheduler for some ticks, or for a time rounded up to whole ticks."""
     amount = builder.evaluated(statement.amount)
     ticks = amount.code
     if not statement.in_ticks:

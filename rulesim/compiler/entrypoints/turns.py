@@ -1,7 +1,7 @@
 """Lowers a *turn*: one run of a rule's clauses and body for one entity.
 
-Plain and sequential rules share this. A turn's *participants* are its entity and, in a behavior's
-rule, that behavior. A rule with no `for` has one turn with no participants.
+Simultaneous and sequential rules share this code. A turn's *participants* are its entity and, in a
+behavior's rule, that behavior. A rule with no `for` has one turn with no participants.
 """
 
 from collections.abc import Iterator, Sequence
@@ -45,7 +45,7 @@ def turn_kernel(builder: KernelBuilder, rule: Rule) -> str:
             # A turn that bails out reports no fault, and so need not name its entity.
             if not inner.bailout:
                 inner.emit(f"world.actor = {actor}")
-            if inner.plain:
+            if inner.simultaneous:
                 inner.emit(f"world.turn_entity = {actor}")
             inner.emit("world.fuel = world.max_loop_turns")
         tracing.statement(inner, "turn", rule.span)

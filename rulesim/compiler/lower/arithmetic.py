@@ -204,7 +204,7 @@ def _change_list(builder: KernelBuilder, op: str, items: Value, other: Value, sp
         return result.code
     added = f"list_size({other.code})" if is_list else str(width)
     with builder.block(f"if list_size({items.code}) + {added} > {width} * world.max_list_items"):
-        # Holes do not count, since how many there are depends on when they were last removed.
+        # Holes do not count, since their number depends on when they were last removed.
         size = f"{size_of(builder, items)} + {size_of(builder, other) if is_list else 1}"
         guard_list_size(builder, size, span)
     if is_list:

@@ -89,7 +89,7 @@ class Unit:
 
 
 class Command(NamedTuple):
-    """A sort of change that a plain rule queues, to be made after its last turn."""
+    """One form of deferred write, which a simultaneous rule carries out after its last turn."""
 
     routine: t.Routine
     # The types of the values that are queued with it.
@@ -99,8 +99,8 @@ class Command(NamedTuple):
 
 
 @dataclass
-class PlainRule:
-    """A plain rule whose turn is being lowered, and the work that is left for its end."""
+class SimultaneousRule:
+    """A simultaneous rule that is being lowered, and the work that is left for when it ends."""
 
     rule: Rule
     footprint: Footprint
@@ -109,8 +109,9 @@ class PlainRule:
     commands: list[Command] = field(default_factory=list)
     # Set while lowering the turn of a cell that is far from any edge.
     stencil: Stencil | None = None
-    # The prefixes of the indexes that a turn may have to bring up to date. With each is its plan
-    # if it is ordered; or the condition under which a list index is not used, or "".
+    # The prefixes of the indexes that a turn may have to bring up to date. An ordered index maps to
+    # its plan. A list index maps to the condition under which it is not used, or to "" if it always
+    # is.
     indexes_used: dict[str, OrderedIndex | str] = field(default_factory=dict)
 
 
@@ -148,12 +149,12 @@ class KernelBuilder:
         unit: Unit,
         name: str,
         routine: t.Routine,
-        plain: PlainRule | None = None,
+        simultaneous: SimultaneousRule | None = None,
         is_speculative: bool = False,
     ) -> None:
         self.unit, self.layout, self.model = unit, unit.layout, unit.model
         self.shortcuts = unit.shortcuts
-        self.name, self.routine, self.plain = name, routine, plain
+        self.name, self.routine, self.simultaneous = name, routine, simultaneous
         # The engine's kernels hold many declarations, such as all the metrics, so no single one is
         # to blame if they grow too long.
         self._is_engine_code = routine is ENGINE
@@ -182,16 +183,19 @@ class KernelBuilder:
         self.elapsed = ""
         # Where a fault cannot be reported: the lines that a failed check runs in its place.
         self.bailout: list[str] = []
-        # Whether this works out what no rule has asked for yet, and so must report no fault.
+        # Whether this code computes a value before any rule needs it, and so must not report a
+        # fault.
         self.is_speculative = is_speculative
-        if is_speculative or (plain and plain.stencil and plain.stencil.is_repeatable):
+        if is_speculative or (
+            simultaneous and simultaneous.stencil and simultaneous.stencil.is_repeatable
+        ):
             result = zeroed(routine.result).parts if isinstance(routine, t.Function) else ()
             self.bailout = ["world.bailout = True", f"return {', '.join(result)}"]
         # The answers of the queries that a fused loop has already evaluated.
         self.answers: dict[t.Query, Value] = {}
-        # The results of the waits, and the calls that wait, which have been lowered already.
+        # The results of the waits, and of the calls that wait, once they have been lowered.
         self.resolved: dict[t.Expr, Value] = {}
-        # For each open `using`: the number of loops round it, and what emits its release.
+        # For each open `using`: the number of loops around it, and what emits its release.
         self.cleanups: list[tuple[int, Callable[[], None]]] = []
         # For a variable that holds a cell: its column and row, if those are already in variables.
         self.cell_coordinates: dict[str, tuple[str, str]] = {}
@@ -207,7 +211,7 @@ class KernelBuilder:
         self.on_input: Callable[[t.Expr], Value | None] | None = None
 
     def value(self, expr: t.Expr) -> Value:
-        """Emit the code of an expression, and return its value. Use `pinned` to use it twice."""
+        """Emit the code of an expression, and return its value. To reuse it, call `evaluated`."""
         wait, expr = self.unit.waits.get(expr), self.shortcuts.constants.get(expr, expr)
         value = (self.on_input and self.on_input(expr)) or lower_expression(expr, self)
         if wait:
@@ -242,7 +246,7 @@ class KernelBuilder:
 
     def count_work(self, work: int | str) -> None:
         """Emit code that adds to the run's counted work. A stencil counts all its turns at once."""
-        if not (self.plain and self.plain.stencil):
+        if not (self.simultaneous and self.simultaneous.stencil):
             self.emit(f"world.work += {work}")
 
     def fresh(self) -> str:
@@ -363,7 +367,7 @@ class KernelBuilder:
         return self.keyed.get(place) or self.hashed_ahead.get(code, code)
 
     def salted(self, rng_key: str) -> str:
-        """Return an RNG key that is this one in the real run, and another in each playout."""
+        """Return an RNG key that is unchanged in the real run, and differs in each playout."""
         return f"{rng_key} ^ world.salt" if self.model.players else rng_key
 
     @contextmanager
@@ -459,7 +463,11 @@ class KernelBuilder:
         if effort and self.unit.options.trace:
             # Tracing makes much more code, for a run or two.
             effort = Effort.BRIEF
-        is_lane = bool(self.plain and self.plain.stencil and self.plain.stencil.is_repeatable)
+        is_lane = bool(
+            self.simultaneous
+            and self.simultaneous.stencil
+            and self.simultaneous.stencil.is_repeatable
+        )
         kernel = Kernel(self.name, source, effort, is_lane, is_lazy=is_lazy)
         self.layout.library.kernels[self.name] = kernel
         return self.name
@@ -478,7 +486,7 @@ class KernelBuilder:
             each.behavior or self.unit.effects.of_routine(each).traits & eventful
             for each in routines
         )
-        # In a large model, only tight loops repay it, and those are nested.
+        # In a large model, full optimisation is worth its time only for nested loops.
         is_minor = self.routine in self.shortcuts.separate and self.most_loops < 2
         is_long = len(self.lines) > _MOST_OPTIMISED_LINES and self._is_engine_code
         return Effort.LIGHT if is_eventful or is_long or is_minor else Effort.FULL
@@ -493,13 +501,19 @@ class KernelBuilder:
     ) -> str:
         """Return the name of another kernel, which `write` writes and finishes if it is new.
 
-        `word` and `identity` make the name. Each plain rule gets its own copy, since reads and
-        writes are lowered differently in each, unless the kernel is `general`: the same for any
+        `word` and `identity` make the name. Each simultaneous rule gets its own copy, since reads
+        and writes are lowered differently in each, unless the kernel is `general`: the same for any
         caller.
         """
-        plain, is_speculative = (None, False) if general else (self.plain, self.is_speculative)
-        variant = (plain.rule.name, bool(plain.stencil)) if plain else is_speculative or None
+        simultaneous, is_speculative = (
+            (None, False) if general else (self.simultaneous, self.is_speculative)
+        )
+        variant = (
+            (simultaneous.rule.name, bool(simultaneous.stencil))
+            if simultaneous
+            else is_speculative or None
+        )
         name = kernel_name(word, variant, *identity)
         if name not in self.layout.library.kernels:
-            write(KernelBuilder(self.unit, name, routine, plain, is_speculative))
+            write(KernelBuilder(self.unit, name, routine, simultaneous, is_speculative))
         return name

@@ -1,7 +1,7 @@
 """Delivers the events that were sent, and drains the queue that holds them.
 
-To *deliver* an event is to have it heard, as `events.py` explains, and then to resume the processes
-that wait for it. `event_queue.py` describes the queue's records.
+To *deliver* an event is to *handle* it, by running its hooks as `events.py` explains, and then to
+resume the processes that wait for it. `event_queue.py` describes the queue's records.
 """
 
 from rulesim.compiler.layout import RecordTable
@@ -16,7 +16,7 @@ from rulesim.compiler.lower.event_queue import (
     WORLD_KEY,
     number_of,
 )
-from rulesim.compiler.lower.events import hear
+from rulesim.compiler.lower.events import handle_event
 from rulesim.compiler.lower.processes.waits import listener_heads
 from rulesim.compiler.lower.references import (
     alive_in,
@@ -35,15 +35,16 @@ def deliver(
     rng_key: str,
     was_raised: bool = False,
 ) -> None:
-    """Emit code that has an event heard, unless it `was_raised`, and resumes those who wait for it.
+    """Emit code that handles an event, unless it `was_raised`, and resumes waiting processes.
 
-    They go on in the order in which they began to wait. One that its hooks began is not among them.
+    They resume in the order in which they began to wait. A process that this event's own hooks have
+    started is not resumed.
     """
     declared = event.type
     assert isinstance(declared, Event)
     latest = builder.variable("world.last_waiting") if declared.awaited else ""
     if not was_raised:
-        hear(builder, event, table, slot, rng_key)
+        handle_event(builder, event, table, slot, rng_key)
     if not (latest and builder.model.processes):
         return
     for head in listener_heads(builder, declared, scalar(table.record, slot) if table else None):
@@ -68,7 +69,8 @@ def drain_queue(builder: KernelBuilder) -> None:
             header = [inner.variable(f"queue[{at} + {w}]") for w in (NUMBER, TARGET, RNG_KEY)]
             if has_processes:
                 _take_grant(inner, at, *header)
-                # A process has a key of its own there, which what it has sent must see too.
+                # A process sets `world.rng_key` to its own key, so the events that it sent must use
+                # that key too.
                 outer_key = inner.variable("world.rng_key")
                 inner.emit(f"world.rng_key = queue[{at} + {WORLD_KEY}]")
             for event in inner.model.events:

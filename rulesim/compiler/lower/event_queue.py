@@ -1,8 +1,8 @@
-"""Describes the records of `queue`, the array of what has been sent and is yet to be heard.
+"""Describes the records of `queue`, the array of the events that are sent but not yet delivered.
 
 A record is a header, and then the event as it lies on the stack. Two other sorts of record serve
 processes: the copy of a raised event, for those that wait for it; and a *grant*, which says that a
-process may go on with the unit that it queued for.
+process may continue with the unit that it queued for.
 """
 
 from rulesim.language.ir.model import CheckedModel
@@ -13,7 +13,7 @@ from rulesim.language.ir.types import Event
 NUMBER, SITE, CAUSE, DEPTH, TARGET, RNG_KEY, WORLD_KEY, QUEUE_HEADER = range(8)
 # The number of a grant. Its `TARGET` is the process's row, and its `RNG_KEY` the wait's serial.
 GRANT = -1
-# The depth of the record that is being heard, or -1.
+# The depth of the record that is being handled, or -1.
 CAUSE_DEPTH = f"(queue[world.cause + {DEPTH}] if world.cause >= 0 else -1)"
 
 

@@ -1,9 +1,9 @@
 """Lowers `raise`, `send` and `give`, and the running of an event's hooks.
 
-To *hear* an event is to run the hooks for it, of one entity or of the world. Meanwhile the event is
-a record on the stack: its serial in a trace, then its fields. `raise` has it heard at once. `send`
-copies the record to `queue`, which `delivery.py` drains after the turn or the plain rule that sent
-it. With `after`, it waits in a table instead: see `waiting_events.py`.
+To *handle* an event is to run the hooks for it, of one entity or of the world. Meanwhile the event
+is a record on the stack: its serial in a trace, then its fields. `raise` handles it at once. `send`
+copies the record to `queue`, which `delivery.py` drains after the turn or the simultaneous rule
+that sent it. With `after`, it waits in a table instead: see `waiting_events.py`.
 """
 
 from collections.abc import Iterator
@@ -130,13 +130,14 @@ def _run_hooks(
     rng_key = f"chain(rng_key, {key_in(table, slot)})" if table else "rng_key"
     start = end = "top"
     if table and any(hook.behavior for hook in hooks):
-        # The behaviors are copied to the stack, so that what a hook detaches still hears.
+        # The behaviors are copied to the stack, so that one which a hook detaches still handles
+        # this event.
         behavior_list, end = builder.variable(f"{table.behaviors}[{slot}]"), builder.variable(start)
         builder.emit(f"reserve(stack, top + list_size({behavior_list}))")
-        hearing = {builder.layout.tables[hook.behavior]: None for hook in hooks if hook.behavior}
+        receiving = {builder.layout.tables[hook.behavior]: None for hook in hooks if hook.behavior}
         with positions_in(builder, behavior_list) as at:
             for behavior_table, row in dispatch_on_tag(
-                builder, builder.variable(f"heap[{at}]"), list(hearing)
+                builder, builder.variable(f"heap[{at}]"), list(receiving)
             ):
                 builder.emit(
                     f"stack[{end}] = heap[{at}]", f"{end} += int({alive_in(behavior_table, row)})"
@@ -177,7 +178,7 @@ def _run_hooks(
                 builder.emit(f"world.fuel = {fuel}")
 
 
-def _effort_to_hear(builder: KernelBuilder, event: Event) -> Effort:
+def _effort_for_hooks(builder: KernelBuilder, event: Event) -> Effort:
     """Return how hard to optimise the kernel of an event's hooks: in full only if they loop."""
     hooks = [hook for hook in builder.model.hooks if hook.event is event]
     own = [hook for hook in hooks if hook not in builder.shortcuts.separate]
@@ -185,7 +186,7 @@ def _effort_to_hear(builder: KernelBuilder, event: Event) -> Effort:
     return builder.effort_for(*hooks) if loops else Effort.LIGHT
 
 
-def hear(
+def handle_event(
     builder: KernelBuilder,
     event: Value,
     table: RecordTable | None,
@@ -195,7 +196,7 @@ def hear(
 ) -> None:
     """Emit a call that runs one entity's hooks for an event; or, with no table, the world's.
 
-    In a plain rule, that may be another entity than the one whose turn it is, reached by
+    In a simultaneous rule, that may be another entity than the one whose turn it is, reached by
     `other.f()`. `relation` says what is known of that.
     """
     assert isinstance(event.type, Event)
@@ -222,7 +223,7 @@ def hear(
                     [receiver or scalar(INT, "0"), *fields_of(inner, heard)],
                     declared,
                 )
-        inner.finish(effort=None if inner.plain else _effort_to_hear(inner, declared))
+        inner.finish(effort=None if inner.simultaneous else _effort_for_hooks(inner, declared))
 
     routine = t.Routine(f"event {declared}", declared.span)
     name = builder.helper("hear", [declared, table and table.record, relation], routine, write)
@@ -231,7 +232,7 @@ def hear(
 
 @lower_expression.register
 def _raise(expr: t.Raise, builder: KernelBuilder) -> Value:
-    """Emit code that builds an event and has it heard at once, and return the event."""
+    """Emit code that builds an event and handles it at once, and return the event."""
     assert isinstance(expr.type, Event)
     rng_key = builder.variable(builder.draw(expr.place))
     if isinstance(expr.event, t.Creation):
@@ -241,11 +242,11 @@ def _raise(expr: t.Raise, builder: KernelBuilder) -> Value:
     else:
         event = builder.evaluated(expr.event)
     target = reference(builder, expr.target) if expr.target else None
-    is_heard = is_alive(builder, target) if target else TRUE
-    with builder.when(is_heard), _raising(builder), showing_locals(builder, expr):
+    is_delivered = is_alive(builder, target) if target else TRUE
+    with builder.when(is_delivered), _raising(builder), showing_locals(builder, expr):
         for table, slot in table_cases(builder, unwrapped(target)) if target else [(None, "")]:
-            relation = target.relation if target and builder.plain else Relation.OWN
-            hear(builder, event, table, slot, rng_key, relation)
+            relation = target.relation if target and builder.simultaneous else Relation.OWN
+            handle_event(builder, event, table, slot, rng_key, relation)
             if expr.type.awaited and builder.model.processes:
                 receiver = tag(table, slot) if table else "-1"
                 _enqueue(builder, event, receiver, rng_key, expr.span, is_raised=True)
@@ -256,9 +257,9 @@ def _raise(expr: t.Raise, builder: KernelBuilder) -> Value:
 def _raising(builder: KernelBuilder) -> Iterator[None]:
     """Hold back the attachments and detachments of the hooks in this block until it ends.
 
-    In a plain rule they are commands, which wait anyway.
+    In a simultaneous rule they are commands, which wait anyway.
     """
-    if builder.plain:
+    if builder.simultaneous:
         yield
         return
     start = builder.variable("world.pending_size")
@@ -317,7 +318,7 @@ def _enqueue(
 
 @lower_statement.register
 def _send(statement: t.Send, builder: KernelBuilder) -> None:
-    """Emit a `send`, which does nothing if its target is gone."""
+    """Emit a `send`, which does nothing if its target has been destroyed."""
     creation = statement.creation
     assert isinstance(creation.record, Event)
     given = given_fields(builder, creation)

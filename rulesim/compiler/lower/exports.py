@@ -1,7 +1,7 @@
-"""Lowers *exports*: a row of words for each final entity or event heard, for the host to write.
+"""Lowers *exports*: a row of words for each final entity or handled event, for the host to write.
 
 An entity's row is the seed, its id, its behaviors and its fields. An event's is the seed, the tick,
-the time, the entity that heard it, and its fields. A row stays valid as the world moves on: a
+the time, the entity that handled it, and its fields. A row stays valid as the world changes: a
 reference is a tagged id, a timer is its seconds left, a resource is its capacity, and a list lies
 in `exported_items`. The host is called to read the rows whenever there are many.
 """
@@ -39,7 +39,7 @@ def export_entities(builder: KernelBuilder) -> None:
 
 
 def export_event(builder: KernelBuilder, event: Value, receiver: Value | None) -> None:
-    """Emit code that exports an event that has been heard, if it is to be exported."""
+    """Emit code that exports an event that has been handled, if it is to be exported."""
     assert isinstance(event.type, Event)
     if not (array := builder.layout.exports.get(event.type)):
         return

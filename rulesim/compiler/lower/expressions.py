@@ -249,7 +249,7 @@ def _binary(expr: t.Binary, builder: KernelBuilder) -> Value:
             builder.emit(f"{result} = {builder.value(expr.right).code}")
         return scalar(BOOL, result)
     if square := builder.shortcuts.squares.get(expr):
-        # The bound is fixed, so its square is worked out once, at the top of the kernel.
+        # The bound is fixed, so its square is computed once, at the top of the kernel.
         with builder.using(lines=builder.opening, indent=1):
             bound = builder.value(expr.right).code
             bound = f"next_above({bound})" if expr.op in ("<=", ">") else bound
@@ -305,7 +305,7 @@ def _unwrap(expr: t.Unwrap, builder: KernelBuilder) -> Value:
 
 @lower_expression.register
 def _compose(expr: t.Compose, builder: KernelBuilder) -> Value:
-    """Build a vec, a value for each of an enum's, or a new list on the heap, from its items."""
+    """Build a vec, a value indexed by an enum, or a new list on the heap, from its items."""
     if is_packed(expr.type):
         return composed(
             builder, expr.type, [builder.pin(finite_value(builder, e)) for e in expr.items]
@@ -391,7 +391,7 @@ def _wait_for(expr: t.WaitFor, builder: KernelBuilder) -> Value:
 def _call(expr: t.Call, builder: KernelBuilder) -> Value:
     """Emit a call of a function's kernel, which also takes an RNG key and the top of the stack.
 
-    That of a recursive function takes its depth before those.
+    A recursive function's kernel takes its depth before those.
     """
     function = expr.function
     if function.reached_wait:

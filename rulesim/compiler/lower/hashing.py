@@ -1,4 +1,4 @@
-"""Lowers the hashing of values, by what they mean and not by how they are stored."""
+"""Lowers the hashing of values, by their meaning and not by how they are stored."""
 
 from contextlib import ExitStack
 
@@ -19,16 +19,16 @@ _LOW_BITS = 2**62 - 1
 
 
 def add_unordered(builder: KernelBuilder, total: str, state: str) -> None:
-    """Emit code that adds one hash to a total, on which their order has no bearing."""
-    # The carry is dropped too, since it tells which came last.
+    """Emit code that adds one hash to a total that does not depend on their order."""
+    # The carry is dropped too, since it would depend on which hash came last.
     builder.emit(f"{total} = (({total} & {_LOW_BITS}) + ({state} & {_LOW_BITS})) & {_LOW_BITS}")
 
 
 class Hasher:
     """Emits code that mixes values into the hash in the variable `state`.
 
-    Entities go by their keys, and members and enum values by their names, so that two versions of
-    a model can be compared.
+    Entities are hashed by their keys, and members and enum values by their names, so that two
+    versions of a model can be compared.
     """
 
     def __init__(self, builder: KernelBuilder, state: str) -> None:
@@ -88,7 +88,7 @@ class Hasher:
             self.add(select(builder.let(value.code), names))
         elif type in (types.TIMER, types.FLOAT):
             number = time_left(value) if type is types.TIMER else builder.let(value.code)
-            # The chain takes 63 bits, so the sign goes in by itself.
+            # The chain takes 63 bits, so the sign is mixed in separately.
             self.add(self.plain_word(scalar(types.FLOAT, number)))
             self.add(f"int({number} < 0.0)")
         else:

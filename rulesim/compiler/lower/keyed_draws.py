@@ -14,7 +14,7 @@ def _keyed(expr: t.Keyed, builder: KernelBuilder) -> Value:
     number = builder.evaluated(expr.key).code
     entity = builder.variable(key_of(builder, builder.subject) if builder.subject else "-1")
     if not builder.subject:
-        # A function that is for no kind draws for the entity whose code called it.
+        # A function that belongs to no kind uses the key of the entity whose code called it.
         for table, slot in dispatch_on_tag(builder, "world.actor", builder.layout.entity_tables):
             builder.emit(f"{entity} = {key_in(table, slot)}")
     start = f"chain(chain({builder.salted('world.seed_key')}, {stable_hash(place)}), {entity})"

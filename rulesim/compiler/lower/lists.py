@@ -1,9 +1,9 @@
 """Lowers the counting, indexing, slicing and walking of lists.
 
 A list is one word, which names a slice of the `heap` array. A *rank* is an item's index as the
-rules see it, and a *position* is its place in the heap. An entity that is gone stays in its lists
-as a *hole* until compaction, but has no rank. So does the *gap* that a removal leaves in a long
-list. While there may be holes, ranks are found by a scan, or for a long list by
+rules see it, and a *position* is its place in the heap. A destroyed entity stays in its lists as a
+*hole* until compaction, but has no rank. The *gap* that a removal leaves in a long list is a hole
+too. While there may be holes, ranks are found by a scan, or for a long list by
 `kernel/lib/indexes/list_index.py`.
 """
 
@@ -13,7 +13,7 @@ from contextlib import AbstractContextManager, contextmanager
 from rulesim.compiler.lower.builder import KernelBuilder
 from rulesim.compiler.lower.index_upkeep import note_freed, note_overwritten
 from rulesim.compiler.lower.loop_profile import count_loop_start
-from rulesim.compiler.lower.references import is_alive, none_gone
+from rulesim.compiler.lower.references import is_alive, none_destroyed
 from rulesim.compiler.lower.values import FALSE, TRUE, Value, equal, read_words, scalar
 from rulesim.diagnostics import Span
 from rulesim.kernel.lib.core.lists import LONG
@@ -36,32 +36,33 @@ def width_of(items: Value) -> int:
 
 def is_filled(builder: KernelBuilder, item: Value) -> str:
     """Return the condition that an item of a list is not a hole."""
-    may_go = isinstance(item.type, Record)
-    return is_alive(builder, Value(optional(item.type), item.parts)) if may_go else TRUE
+    may_be_destroyed = isinstance(item.type, Record)
+    return is_alive(builder, Value(optional(item.type), item.parts)) if may_be_destroyed else TRUE
 
 
 def _has_no_holes(builder: KernelBuilder, item: Type) -> str:
     """Return a condition under which no list of these entities has a hole.
 
-    The caller asks the list index if it fails, which a plain rule must know before it is split.
+    If the condition is false, the caller uses the list index. That use is recorded here, since a
+    simultaneous rule must know of it before it is split over threads.
     """
     gaps = "".join(f" and not {table.has_gaps}" for table in builder.layout.tables_of(item))
-    condition = f"({none_gone(builder, item)}{gaps})"
-    if builder.plain and (prefix := builder.layout.list_indexes.get(item)):
-        builder.plain.indexes_used.setdefault(prefix, condition)
+    condition = f"({none_destroyed(builder, item)}{gaps})"
+    if builder.simultaneous and (prefix := builder.layout.list_indexes.get(item)):
+        builder.simultaneous.indexes_used.setdefault(prefix, condition)
     return condition
 
 
 def is_long(builder: KernelBuilder, items: Value) -> str:
-    """Return the condition that a list is long enough for its index to be asked."""
+    """Return the condition that a list is long enough for its index to be used."""
     return f"list_size({items.code}) > {LONG}"
 
 
 def use_index(builder: KernelBuilder, items: Value) -> str:
-    """Return the prefix of the index of such lists, which the current code is about to ask."""
+    """Return the prefix of the index of such lists, which the current code is about to use."""
     prefix = builder.layout.list_indexes[item_type(items)]
-    if builder.plain:
-        builder.plain.indexes_used[prefix] = ""
+    if builder.simultaneous:
+        builder.simultaneous.indexes_used[prefix] = ""
     return prefix
 
 
@@ -77,7 +78,7 @@ def positions_in(builder: KernelBuilder, items: str, width: int = 1) -> Abstract
 
 @contextmanager
 def live_items(builder: KernelBuilder, items: Value) -> Iterator[Value]:
-    """Open a loop over a list's items that skips the entities that are gone, and yield the item."""
+    """Open a loop over a list's items that skips destroyed entities, and yield the item."""
     with positions_in(builder, items.code, width_of(items)) as at:
         item = builder.pin(read_words("heap", at, item_type(items)))
         builder.leave_unless(is_filled(builder, item), "continue")
@@ -284,7 +285,7 @@ def _write_position(builder: KernelBuilder, items: Value) -> None:
 
 
 def _return_if_indexed(builder: KernelBuilder, items: Value, answer: str) -> None:
-    """Emit code that returns what a call of the list index gives, if that covers the list."""
+    """Emit code that returns the list index's answer, if that covers the list."""
     if has_entity_index(builder, items):
         prefix = use_index(builder, items)
         covers = f"{prefix}covers(list_start({items.code}), list_end({items.code}))"

@@ -35,7 +35,7 @@ def for_each_index(
     """Open a loop over each of a metric's indexes, of which the last runs fastest.
 
     An index runs over an enum's values, or over the entities that the scenario names. Yield the
-    rank of each among those, and the condition that all the entities are alive.
+    position of each among those, and the condition that all the entities are alive.
     """
     ranks, are_alive = list[str](), str(TRUE)
     with ExitStack() as loops:
@@ -56,7 +56,7 @@ def for_each_index(
 
 
 def _bind_named(builder: KernelBuilder, index: t.Local, rank: str) -> str:
-    """Bind an index to a named entity, or to -1 if it is gone, and return the entity's RNG key.
+    """Bind an index to a named entity, or to -1 if that is destroyed, and return its RNG key.
 
     An entity of another kind is skipped.
     """
@@ -112,7 +112,8 @@ def _contribute(statement: t.Contribute, builder: KernelBuilder) -> None:
 def _for_each_group(builder: KernelBuilder, keys: list[t.Expr]) -> Iterator[list[str]]:
     """Open a loop over the distinct items of each key that is a list, and yield the keys' words.
 
-    A list that is given again goes on from the item after, which makes each unordered pair once.
+    If the same list is given as two keys, the second loop starts after the first one's item, so
+    that each unordered pair occurs once.
     """
     with ExitStack() as loops:
         loops.enter_context(builder.using(top=builder.top))
@@ -148,7 +149,7 @@ def _push_distinct(builder: KernelBuilder, key: t.Expr) -> tuple[str, str]:
 
 
 def _add(builder: KernelBuilder, statement: t.Contribute, value: Value, words: list[str]) -> None:
-    """Emit code that adds a value to one group. A plain rule does that at its end, in order."""
+    """Emit code that adds a value to one group. A simultaneous rule defers that until it ends."""
     prefix, keys = builder.layout.pools[statement.pool], [scalar(INT, word) for word in words]
     number = scalar(
         FLOAT,

@@ -77,7 +77,7 @@ def note(
 
 
 def _note_part(builder: KernelBuilder, part: str, leaf: Type) -> None:
-    """Emit code that appends one leaf, in a form that stays valid as the world moves on."""
+    """Emit code that appends one leaf, in a form that stays valid as the world changes."""
     if isinstance(leaf, ListOf):
         builder.emit(f"{_note_list_kernel(builder, leaf)}({part})")
     elif types.event_of(leaf):

@@ -27,7 +27,7 @@ def words_in(type: Type) -> int:
 
 
 def locate(whole: Type, path: Sequence[Value]) -> tuple[Type, str, int]:
-    """Follow as many indexes as are of enums. Return the item's type, its offset, and how many."""
+    """Follow a path's leading enum indexes. Return the item's type, its offset, and their count."""
     offsets: list[str] = []
     while isinstance(whole, PerEnum) and len(offsets) < len(path):
         whole = whole.item

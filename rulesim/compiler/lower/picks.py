@@ -106,7 +106,7 @@ class Sampler:
 
     @property
     def is_large(self) -> str:
-        """The condition that there are enough items for rejection sampling to pay."""
+        """The condition that there are enough items to make rejection sampling worthwhile."""
         return f"{self.size} > {FEW}"
 
     @property
@@ -240,7 +240,7 @@ class _HashContest:
 def _pick_a_cell(query: t.Query, source: t.Nearby, builder: KernelBuilder) -> Value:
     """Emit `pick(around(Cell, reach))`.
 
-    If the reach comes to 1, however it is written, the pick is a step to a neighbour. The code then
+    If the reach equals 1, however it is written, the pick is a step to a neighbour. The code then
     gathers the allowed directions as bits, and one hash ranks all eight.
     """
     search, contest = evaluate_search(builder, source), _HashContest(query, builder)

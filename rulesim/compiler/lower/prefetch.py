@@ -5,7 +5,7 @@ Before each turn, the loop asks the CPU to fetch what later turns will need. It 
 
 - Stage 5 fetches the columns that the rule's `where` tests.
 - Stage 4 fetches the entity's other columns.
-- Stage 3 fetches its lists and links, and the cells and the index's squares round it.
+- Stage 3 fetches its lists and links, and the cells and the index's squares around it.
 - Stage 2 fetches the members of those squares.
 - Stage 1 fetches the columns of the entities that are near.
 """

@@ -32,7 +32,7 @@ def is_at(row: str, points: list[WaitPoint]) -> str:
 
 
 def hash_wait(hasher: Hasher, process: Process, row: str) -> None:
-    """Emit code that hashes whose a process is, what sort of wait it is in, and until when."""
+    """Emit code that hashes a process's owner, its sort of wait, and its time limit."""
     builder = hasher.builder
     hasher.add(str(stable_hash(process.name)))
     owners = builder.layout.tables_of(process.routine.behavior or process.routine.subject)

@@ -2,8 +2,9 @@
 
 A *cycle* is a group of functions that can all reach each other by calls, and a *recursive call*
 goes from a function to one of its own cycle. Each kernel of a cycle takes its *depth*: how many
-calls of the cycle are under way, with its own. Nothing of that is kept in the world, so a fault
-leaves nothing to undo. The engines keep these calls off the machine's stack: see `Kernel.cycle`.
+calls of the cycle are in progress, including its own. The depth is not stored in the world, so a
+fault leaves nothing to undo. The engines keep these calls off the machine's stack: see
+`Kernel.cycle`.
 """
 
 from collections.abc import Callable, Sequence
@@ -11,14 +12,14 @@ from dataclasses import replace
 
 from rulesim.compiler.analysis.work import RECURSIVE_CALL
 from rulesim.compiler.lower.builder import KernelBuilder
-from rulesim.compiler.lower.loops.items import plain_rule_hint
+from rulesim.compiler.lower.loops.items import deferred_writes_hint
 from rulesim.compiler.lower.values import scalar
 from rulesim.diagnostics import InputError
 from rulesim.kernel.library import stable_hash
 from rulesim.language.ir import nodes as t
 from rulesim.language.ir.types import INT
 
-# The most calls of one cycle's functions that may be under way at once.
+# The most calls of one cycle's functions that may be in progress at once.
 MAX_DEPTH = 1000
 
 _Write = Callable[[KernelBuilder], None]
@@ -33,7 +34,7 @@ def depth_argument(builder: KernelBuilder, call: t.Call) -> str:
         f"depth < {MAX_DEPTH}",
         call.span,
         f"this recursion goes more than {MAX_DEPTH:,} calls deep",
-        help=". ".join(filter(None, [help, plain_rule_hint(builder)])),
+        help=". ".join(filter(None, [help, deferred_writes_hint(builder)])),
         what="limit",
     )
     builder.emit("poll()", "world.fuel -= 1")

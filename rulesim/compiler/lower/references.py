@@ -2,8 +2,7 @@
 
 Each kind and behavior has a table, and a *slot* is a row's number in it. A reference is a slot, or
 -1 for `none`. If its type allows several tables, it is *tagged*: shifted left, with the table's
-number in the low bits. A destroyed entity is *gone*, but keeps its row until the table is
-compacted.
+number in the low bits. A destroyed entity keeps its row until the table is compacted.
 
 The functions that return a `str` return a kernel expression.
 """
@@ -98,7 +97,7 @@ def select(index: str, options: Sequence[tuple[int, str]]) -> str:
 def select_by_table(
     builder: KernelBuilder, ref: Value, code_for: Callable[[RecordTable, str], str], otherwise: str
 ) -> str:
-    """Return an expression that gives `code_for(table, slot)` for the row that `ref` refers to.
+    """Return an expression that returns `code_for(table, slot)` for the row that `ref` refers to.
 
     `otherwise` is for a component that no kind has, and so has no table.
     """
@@ -130,7 +129,7 @@ def is_alive(builder: KernelBuilder, ref: Value) -> str:
     return exists if is_present(ref) is TRUE else f"({is_present(ref)} and {exists})"
 
 
-def none_gone(builder: KernelBuilder, type: Type) -> str:
+def none_destroyed(builder: KernelBuilder, type: Type) -> str:
     """Return a condition under which no reference of this type can be to a dead row.
 
     It compares two counters, which is cheaper than reading the row.
@@ -154,8 +153,10 @@ def reference(builder: KernelBuilder, expr: t.Expr) -> Value:
 
 
 def may_change_own(builder: KernelBuilder, table: RecordTable, name: str) -> bool:
-    """Return whether this is a plain rule in which an entity may write this field on itself."""
-    return bool(builder.plain and (table.record, name) in builder.plain.footprint.own_writes)
+    """Return whether this is a simultaneous rule whose entities may write this field on `self`."""
+    return bool(
+        builder.simultaneous and (table.record, name) in builder.simultaneous.footprint.own_writes
+    )
 
 
 def is_turn_entity(table: RecordTable, slot: str) -> str:
@@ -180,7 +181,7 @@ def stored_global(builder: KernelBuilder, variable: t.Global) -> Value:
 
 def _coordinates_of(builder: KernelBuilder, cell: str, relation: Relation) -> tuple[str, str]:
     """Return a cell's column and row, without a division if they are already known."""
-    if relation is Relation.OWN and builder.plain and builder.plain.stencil:
+    if relation is Relation.OWN and builder.simultaneous and builder.simultaneous.stencil:
         return f"({cell} - world.row_start)", "world.row"
     return builder.cell_coordinates.get(cell) or (f"column_of({cell})", f"row_of({cell})")
 
@@ -195,8 +196,8 @@ def _visible_part(
 ) -> str:
     """Return one leaf of a row's field, as the current code should see it.
 
-    A cell's `pos`, `x` and `y` are computed from its slot. In a plain rule, other entities' fields
-    come from the copy made when the rule began, if there is one.
+    A cell's `pos`, `x` and `y` are computed from its slot. In a simultaneous rule, other entities'
+    fields come from the copy made when the rule began, if there is one.
     """
     if field.name not in table.fields:
         column, row = _coordinates_of(builder, slot, relation)
@@ -204,9 +205,9 @@ def _visible_part(
             return (f"centre_x({column}, {row})", f"centre_y({row})")[part]
         return column if field.name == "x" else row
     stored = table.fields[field.name][part]
-    if builder.plain is None or relation in (Relation.OWN, Relation.NEWBORN):
+    if builder.simultaneous is None or relation in (Relation.OWN, Relation.NEWBORN):
         return stored.at(slot)
-    if (table.record, field.name) not in builder.plain.footprint.snapshots:
+    if (table.record, field.name) not in builder.simultaneous.footprint.snapshots:
         return stored.at(slot)
     before = f"{stored.name}_before[{slot}]"
     if relation is Relation.OTHER:
@@ -237,7 +238,7 @@ def field_in_place(builder: KernelBuilder, ref: Value, field: Field) -> Value:
 
 
 def read_stored(builder: KernelBuilder, stored: Value) -> Value:
-    """Read a stored value, with `none` in place of each reference to an entity that is gone."""
+    """Read a stored value, with `none` in place of each reference to a destroyed entity."""
 
     def checked(part: str, leaf: Type) -> str:
         if not isinstance(leaf, types.Optional):

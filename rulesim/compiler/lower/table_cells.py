@@ -15,7 +15,7 @@ from rulesim.language.ir.types import FLOAT, NUMBERS, Type, required
 def enum_identity(builder: KernelBuilder, type: Type, rank: str) -> str:
     """Return the word that identifies an enum's value in an RNG key.
 
-    That is its rank; or for a table's row a hash of its name, which moving rows does not change.
+    That is its index, or for a table's row a hash of its name, which moving rows does not change.
     """
     return (
         f"{builder.layout.declared_tables[type].prefix}keys[{rank}]"

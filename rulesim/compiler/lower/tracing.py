@@ -171,7 +171,7 @@ def count_run(builder: KernelBuilder, routine: t.Routine) -> None:
 
 @contextmanager
 def timing(builder: KernelBuilder, routine: t.Routine) -> Iterator[None]:
-    """Charge the time of the code in the `with` block to a routine, less that of its hooks."""
+    """Charge the time of the code in the `with` block to a routine, excluding that of its hooks."""
     if not builder.unit.options.profile:
         yield
         return

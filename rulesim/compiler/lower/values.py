@@ -1,7 +1,7 @@
 """Represents a value while code is generated: its type, and a kernel expression for each leaf.
 
-A *leaf* is one scalar of a value: a number, a bool, an enum's rank, a timer, a reference or a list.
-A vec has two. The stack, the heap and the queues store each leaf as a *word*, a 64-bit int.
+A *leaf* is one scalar of a value: a number, a bool, an enum's index, a timer, a reference or a
+list. A vec has two. The stack, the heap and the queues store each leaf as a *word*, a 64-bit int.
 """
 
 from collections.abc import Iterable

@@ -53,7 +53,7 @@ PASSES = [
     loops.skip_unused_keys,
     loops.trust_counts,
     rules.narrow_footprints,
-    # A memo in a plain rule reads the copies of columns that the rule's footprint asks for.
+    # A memo in a simultaneous rule reads the copies of columns that the rule's footprint asks for.
     memos.memoize_queries,
     # A rule over cells that has an agenda needs no stencil.
     agendas.keep_agendas,

@@ -18,7 +18,7 @@ class PassContext:
         self.effects = EffectAnalysis(model, shortcuts)
 
     def can_skip_order(self, rule: Rule) -> bool:
-        """Return whether a rule's `sequential by` keys can go unevaluated, unnoticed."""
+        """Return whether skipping a rule's `sequential by` keys has no visible effect."""
         are_finite = self.shortcuts.finite.issuperset(rule.order)
         return are_finite and self.effects.of(rule.order).has_only(Trait.DRAWS)
 

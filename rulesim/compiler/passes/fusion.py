@@ -19,7 +19,7 @@ _READ_ONLY = Trait.DRAWS | Trait.FAULTS | Trait.LOOPS
 def fuse_sums(context: PassContext) -> None:
     """Group the sums, means and counts over equal searches in each run of assignments to locals.
 
-    The lowering works out a whole group just before the statement that holds its first query. So a
+    The lowering computes a whole group just before the statement that holds its first query. So a
     group ends at any other effect, and at a query that uses a local set since the group began.
     """
     # A trace records each query among the inputs of its own statement.

@@ -1,7 +1,7 @@
 """The pass that finds what each rule waits for, so that ticks in which none can act are skipped.
 
 In such *idle* ticks nothing changes but the time. So a *timeless* expression, which depends on
-neither the time nor chance, keeps its value through them, whatever else it reads.
+neither the time nor randomness, keeps its value through them, whatever else it reads.
 `entrypoints/idling.py` lowers the result to the look-ahead, which finds the next tick to run.
 """
 
@@ -15,7 +15,7 @@ from rulesim.language.ir.parts import leaves
 from rulesim.language.ir.types import BOOL, TIMER
 from rulesim.language.syntax.nodes import Node, walk
 
-# The traits of code that changes nothing and draws nothing.
+# The traits of deterministic code that changes nothing.
 _READ_ONLY = Trait.FAULTS | Trait.LOOPS | Trait.MAKES_LISTS | Trait.FINDS_PATHS | Trait.READS_USAGE
 
 
@@ -79,7 +79,7 @@ def _rule_wake_condition(context: PassContext, rule: Rule) -> WakeCondition:
     # A body of nothing but `if`s does nothing until one holds. Coverage counts it even so.
     tests = [each for each in rule.body if isinstance(each, t.If) and not each.otherwise]
     if tests == rule.body and analysis.is_complete and not context.options.coverage:
-        # Of several bindings in one `if let`, only the first can be worked out on its own.
+        # Of several bindings in one `if let`, only the first can be computed on its own.
         branches = [(each.earlier or [each])[0] for test in tests for each in test.branches]
         conditions = [
             t.Exists(each.span, BOOL, each.condition) if each.variable else each.condition
@@ -92,7 +92,7 @@ def _rule_wake_condition(context: PassContext, rule: Rule) -> WakeCondition:
 
 
 def _is_timeless(context: PassContext, expr: t.Expr) -> bool:
-    """Return whether an expression has no effects, and depends on neither time nor chance."""
+    """Return whether an expression has no effects, and depends on neither time nor randomness."""
 
     def reads_the_time(node: Node) -> bool:
         if isinstance(node, t.Clock):
@@ -167,7 +167,7 @@ class _WakeAnalysis:
         return None
 
     def is_steady(self, expr: t.Expr) -> bool:
-        """Return whether it is timeless, and can be evaluated between ticks cheaply and unseen."""
+        """Return whether it is timeless, and is cheap and safe to evaluate between ticks."""
         effects, is_traced = self._context.effects, self._context.options.trace
         # For each entity, a loop would cost as much as the rule.
         allowed = Trait.FAULTS if self._routine.subject else Trait.FAULTS | Trait.LOOPS

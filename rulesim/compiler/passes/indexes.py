@@ -74,7 +74,7 @@ def index_links(context: PassContext) -> None:
     """
     context.shortcuts.follows_links_by_index = True
     for node, inside in context.code.loops():
-        # A sent event may spawn too: in a test, it is heard before the next statement.
+        # A sent event may spawn too: in a test, it is handled before the next statement.
         is_linked = isinstance(node.loop.source, t.Linked)
         if is_linked and context.effects.of(inside).lacks(Trait.SPAWNS | Trait.SENDS):
             context.shortcuts.read_in_place.add(node.loop.source)

@@ -42,7 +42,7 @@ def index_long_lists(context: PassContext) -> None:
     """Plan a list index for each type of entity that is listed, and for ints if they are sought.
 
     In a long list, `x in xs` then needs no scan. For entities, neither does `xs -= x`, nor counting
-    and indexing while some are gone.
+    and indexing while some have been destroyed.
     """
     model, shortcuts = context.model, context.shortcuts
     listed = {expr.type.item for expr in context.code.all(t.Expr) if isinstance(expr.type, ListOf)}

@@ -9,7 +9,7 @@ from rulesim.language.ir.types import Entity, records_of
 
 # The queries whose answer does not depend on the order of the items.
 _ORDER_INDEPENDENT = ("count", "any", "all", "min", "max", "lowest", "highest", "pick", "quantile")
-# The traits of code that leaves no sign if it runs twice, never, or out of order.
+# The traits of code that has no visible effect if it runs twice, never, or out of order.
 _UNOBSERVABLE = Trait.DRAWS | Trait.FINDS_PATHS | Trait.MAKES_LISTS
 
 
@@ -91,19 +91,20 @@ def read_results_in_place(context: PassContext) -> None:
             same_searches = {
                 SearchEffect(kind, "near") for kind in kinds if isinstance(kind, Entity)
             }
-            # A sent event may search too: in a test, it is heard before the next statement.
+            # A sent event may search too: in a test, it is handled before the next statement.
             if effects.lacks(Trait.SENDS) and same_searches.isdisjoint(effects.searches):
                 context.shortcuts.read_in_place.add(source)
 
 
 def skip_unused_keys(context: PassContext) -> None:
-    """Find the calls, and the loops over lists, that draw nothing. They derive no RNG key."""
+    """Find the calls and the loops over lists that use no randomness, and so need no RNG key."""
     effects, keyless = context.effects, context.shortcuts.keyless
     for call in context.code.all(t.Call):
         if effects.of_routine(call.function).lacks(Trait.DRAWS):
             keyless.add(call)
     for node, inside in context.code.loops():
-        # `lowest` and `highest` draw, but have an identity of their own for the items that tie.
+        # `lowest` and `highest` use randomness, but have an identity of their own for the items
+        # that tie.
         draws = isinstance(node, t.Query) and node.op in ("pick", "sample")
         is_listed = isinstance(node.loop.source, t.Items)
         if is_listed and not draws and effects.of(inside).lacks(Trait.DRAWS):

@@ -1,7 +1,7 @@
-"""The pass that finds queries which would be evaluated again and again with the same answer.
+"""The pass that finds queries which would be evaluated repeatedly with the same answer.
 
 Each gets a *memo*: a cache from its *inputs*, the values that it takes from outside itself, to its
-answer. The cache lasts for one run of its *scope*, a rule or a loop round the query.
+answer. The cache lasts for one run of its *scope*, a rule or a loop around the query.
 `lower/queries/memos.py` writes the lookup.
 """
 
@@ -27,8 +27,8 @@ _ONLY_WRITES = _UNOBSERVABLE | Trait.DRAWS | Trait.LOGS | Trait.FINDS_PATHS | Tr
 def memoize_queries(context: PassContext) -> None:
     """Plan a memo for each query over a whole kind or a global's list that has a safe scope.
 
-    That is a plain rule, which sees the world as it was when it began; or a sequential rule or a
-    loop that changes nothing that the query reads.
+    That is a simultaneous rule, which sees the world as it was when it began; or a sequential rule
+    or a loop that changes nothing that the query reads.
     """
     if context.options.trace:
         return
@@ -40,7 +40,7 @@ def memoize_queries(context: PassContext) -> None:
     for rule in rules:
         for node in reached_from(rule) if rule in context.shortcuts.footprints else ():
             if isinstance(node, t.Query) and node in inputs:
-                memos |= _plain_rule_memo(context, rule, node, inputs[node])
+                memos |= _simultaneous_rule_memo(context, rule, node, inputs[node])
     loops = [each for each in context.code.nodes if isinstance(each, t.Query | t.For | t.While)]
     # The outermost scopes come first, so that a cache lasts as long as it can.
     for scope in (*(rule for rule in rules if rule.sequential), *loops):
@@ -68,8 +68,8 @@ def _inputs(context: PassContext, query: t.Query) -> list[t.Expr] | None:
         return None
     if query in shortcuts.live_counts:
         return None
-    # Only the query's parts must draw nothing. `lowest` and `highest` draw to break a tie, so the
-    # lowering stores their answer only when there was none.
+    # Only the query's parts must be deterministic. `lowest` and `highest` break a tie at random, so
+    # the lowering stores their answer only when there was none.
     if not context.effects.of(children(query)).has_only(_UNOBSERVABLE):
         return None
     bound = {node.variable for node in walk(query) if isinstance(node, t.Loop)}
@@ -109,12 +109,12 @@ def _is_undisturbed(query: Effects, scope_effects: Effects) -> bool:
     )
 
 
-def _plain_rule_memo(
+def _simultaneous_rule_memo(
     context: PassContext, rule: Rule, query: t.Query, inputs: list[t.Expr]
 ) -> dict[tuple[Rule | None, t.Query], Memo]:
-    """Return the query's memo for this plain rule, as an entry of `Shortcuts.memos`, or no entry.
+    """Return a dict for `Shortcuts.memos` with the query's memo in this rule, or an empty one.
 
-    The world stands still in a plain rule, but for the changes that an entity makes to itself.
+    During a simultaneous rule, nothing changes except what each entity writes to itself.
     """
     effects, changed = context.effects.of([query]), context.shortcuts.footprints[rule].own_writes
     own_fields = changed & effects.fields_read(Relation.OTHER, Relation.UNKNOWN)

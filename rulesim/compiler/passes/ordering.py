@@ -1,12 +1,13 @@
-"""The pass that plans an *ordered index* for the queries that ask for the best of many items.
+"""The pass that plans an *ordered index* for the queries that find the best of many items.
 
 Those are `min`, `max`, `lowest`, `highest`, and `first` and `last` with `by`, over a whole kind or
-a list. A weighted `pick` also asks for its greatest weight. Their keys must depend on the item, and
-on nothing else that changes unnoticed. Each part of their `where` is then one of three sorts:
+a list. A weighted `pick` also needs its greatest weight. Their keys must depend on the item, and on
+nothing else that changes unnoticed. Each part of their `where` is then one of three sorts:
 
 - A *condition* depends on the item in the same way. The index holds only the items that pass it.
 - A *grouping* is such a value `==` one from outside. The index keeps each value's items together.
-- A *residue* is anything else that cannot fail. It is asked of the items, from the best one on.
+- A *residue* is anything else that cannot fail. It is checked for each item in turn, starting with
+  the best.
 
 Queries of the same shape share an index. `lower/queries/ordered.py` writes the lookups.
 """
@@ -54,7 +55,7 @@ def _plan(context: PassContext, query: t.Query) -> OrderedQuery | None:
     for part in chained("and", query.loop.where):
         if dependence_of([part], item, effects):
             conditions.append(part)
-        elif (sides := _grouping(context, part, item)) and _fit([*groupings, sides[0]]):
+        elif (sides := _grouping(context, part, item)) and _can_pack([*groupings, sides[0]]):
             groupings.append(sides[0])
             wanted.append(sides[1])
         elif effects.of([part]).has_only(NO_TRAITS):
@@ -110,7 +111,7 @@ def values_of(type: Type) -> int:
     return 2 if type is BOOL else len(type.values) if isinstance(type, Enum) else 0
 
 
-def _fit(groupings: list[t.Expr]) -> bool:
-    """Return whether one number can stand for these values: only one of them may be large."""
+def _can_pack(groupings: list[t.Expr]) -> bool:
+    """Return whether these values can be packed into one number, of which only one may be large."""
     *smaller, _ = sorted((values_of(each.type) or _MOST_COMBINATIONS + 1) for each in groupings)
     return prod(smaller) <= _MOST_COMBINATIONS

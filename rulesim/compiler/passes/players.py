@@ -15,7 +15,7 @@ _STEADY = (
 
 
 def skip_checkpoints(context: PassContext) -> None:
-    """Find the steps in which no player's `playouts` can change, so that it can be asked before."""
+    """Find the steps in which no player's `playouts` can change, so it can be checked first."""
     model = context.model
     budgets = [player.playouts_value for player in model.players]
     read, nodes = context.effects.of(budgets), [node for each in budgets for node in walk(each)]

@@ -1,9 +1,9 @@
 """The passes that decide how a whole rule runs: what it copies, filters, splits and prefetches.
 
-A *turn* is one run of a rule's body for one entity. In a *plain* rule, an entity changes its own
-fields at once, and sees the others as they were when the rule began. Its other changes are queued
-as *commands* until the rule ends. In a *sequential* rule, the turns run in a shuffled order, and
-every change is made at once.
+A *turn* is one run of a rule's body for one entity. In a *simultaneous* rule, an entity changes its
+own fields at once, and sees the others as they were when the rule began. Its other changes are
+queued as *commands* until the rule ends. In a *sequential* rule, the turns run in a shuffled order,
+and every change is made at once.
 """
 
 from collections.abc import Iterator, Sequence
@@ -20,8 +20,8 @@ from rulesim.language.ir.parts import is_reference, leaves
 from rulesim.language.ir.types import Record, records_of
 from rulesim.language.syntax.nodes import Node, children, walk
 
-# In a plain rule, a turn with these traits touches only its own rows, its scratch space and its
-# commands.
+# In a simultaneous rule, a turn with these traits touches only its own rows, its scratch space and
+# its commands.
 _THREAD_SAFE = (
     Trait.DRAWS
     | Trait.FAULTS
@@ -41,7 +41,7 @@ def _own_records(model: CheckedModel, rule: Rule) -> list[Record]:
 
 
 def widest_footprint(model: CheckedModel, rule: Rule) -> Footprint:
-    """Return the footprint that is safe for any plain rule: it may write and search anything."""
+    """Return the footprint of a simultaneous rule that may write and search anything."""
     fields = {
         (record, name)
         for record in _own_records(model, rule)
@@ -53,7 +53,7 @@ def widest_footprint(model: CheckedModel, rule: Rule) -> Footprint:
 
 
 def narrow_footprints(context: PassContext) -> None:
-    """Work out what each plain rule really writes and searches.
+    """Compute what each simultaneous rule really writes and searches.
 
     The rule then copies only the columns that it both changes and reads from other entities.
     """
@@ -130,7 +130,7 @@ def _may_change(part: Node, turn_effects: Effects) -> bool:
 
 
 def split_over_threads(context: PassContext) -> None:
-    """Find the plain rules whose turns can run side by side, and do enough to gain by it."""
+    """Find the simultaneous rules whose turns can run side by side, and do enough to gain by it."""
     options = context.options
     if options.trace or options.coverage or options.profile:
         return
@@ -167,7 +167,7 @@ def prefetch(context: PassContext) -> None:
 def _followed_sources(
     context: PassContext, code: Sequence[Node], conditions: list[t.Expr]
 ) -> Iterator[tuple[t.Items | t.Linked, list[t.Expr]]]:
-    """Yield the entity's own lists and links that the code reads, with the conditions round each.
+    """Yield the entity's own lists and links that the code reads, with the conditions around each.
 
     Those behind a condition that cannot be evaluated early are left out, since it may seldom hold.
     """
@@ -191,21 +191,21 @@ def _followed_sources(
 
 
 def draw_ahead(context: PassContext) -> None:
-    """Have a turn's first draw hashed during the turn before, so its branches resolve sooner."""
+    """Compute a turn's first random draw during the turn before, so its branches resolve sooner."""
     shortcuts = context.shortcuts
     for rule in shortcuts.prefetched:
         is_suited = rule.sequential and shortcuts.runs_for_all(rule)
         is_suited &= not context.effects.may_choose(rule)
-        if is_suited and (place := _sure_draw(context, rule.body)):
+        if is_suited and (place := _first_draw(context, rule.body)):
             shortcuts.first_draws[rule] = place
 
 
-def _sure_draw(context: PassContext, code: Sequence[Node]) -> str | None:
+def _first_draw(context: PassContext, code: Sequence[Node]) -> str | None:
     """Return the first draw's place, outside any branch or loop. A wrong one only costs time."""
     for node in code:
         match node:
             case t.If():
-                return _sure_draw(context, [node.branches[0].condition])
+                return _first_draw(context, [node.branches[0].condition])
             case t.Call() if Trait.DRAWS in context.effects.of([node]).traits:
                 return node.place
             case t.Query(draws=True) | t.BuiltinCall(builtin=Builtin(draws=True)):
@@ -216,11 +216,11 @@ def _sure_draw(context: PassContext, code: Sequence[Node]) -> str | None:
                 inner = []
             case _:
                 inner = children(node)
-        if place := _sure_draw(context, inner):
+        if place := _first_draw(context, inner):
             return place
     return None
 
 
 def compact(context: PassContext) -> None:
-    """Have dead rows and unused lists removed between ticks."""
+    """Turn on the removal of dead rows and unused lists between ticks."""
     context.shortcuts.compacts = True

@@ -1,4 +1,4 @@
-"""The pass that has the functions and hooks of a large model compiled on their own.
+"""The pass that chooses which functions and hooks of a large model are compiled on their own.
 
 A function is otherwise copied into the kernel of each rule that calls it, where it can be inlined.
 But LLVM's time grows faster than a kernel's size, and an edit to one function compiles the whole

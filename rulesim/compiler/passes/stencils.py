@@ -1,4 +1,4 @@
-"""The pass that finds the plain rules over cells which can run as stencils.
+"""The pass that finds the simultaneous rules over cells which can run as stencils.
 
 In a *stencil*, a cell that is far from any edge finds its neighbours at fixed offsets, with no
 search. `entrypoints/stencils.py` lowers the result.
@@ -20,7 +20,7 @@ _REPEATABLE = Trait.FAULTS | Trait.LOOPS | Trait.DRAWS | Trait.WRITES
 
 
 def make_stencils(context: PassContext) -> None:
-    """Plan a stencil for each rule that searches round its cell, or that changes only that cell.
+    """Plan a stencil for each rule that searches around its cell, or that changes only that cell.
 
     The second sort needs no exit from its loop, which lets LLVM vectorise it.
     """
@@ -38,7 +38,7 @@ def make_stencils(context: PassContext) -> None:
         searches = {
             node: _steps(context, node)
             for node in nodes
-            if isinstance(node, t.Nearby) and _is_round_self(context, node)
+            if isinstance(node, t.Nearby) and _is_around_self(context, node)
         }
         if context.model.is_hex:
             searches = {node: steps for node, steps in searches.items() if steps}
@@ -52,8 +52,8 @@ def make_stencils(context: PassContext) -> None:
             )
 
 
-def _is_round_self(context: PassContext, source: t.Nearby) -> bool:
-    """Return whether this searches the cells round `self`, with one reach for every cell."""
+def _is_around_self(context: PassContext, source: t.Nearby) -> bool:
+    """Return whether this searches the cells around `self`, with one reach for every cell."""
     match source.centre:
         case t.FieldRead(owner=t.Self(), field=field) if field.computed:
             is_fixed = source.form == "beside" or _is_fixed(context, source.reach)

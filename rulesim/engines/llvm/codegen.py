@@ -285,12 +285,12 @@ class KernelTranslator(PrimitiveWriter):
         fault_site = ast.Attribute(ast.Name("world"), "fault_site")
         is_other = self.compare(ast.NotEq, self.load(fault_site), self.value(site))
         self.fail_if(self.op(BOOL, f"and {failed}, {is_other.text}"))
-        # A callback that fails sets no site, so this one must not linger.
+        # A callback that fails sets no site, so this one must be cleared.
         self.store(fault_site, Operand(INT, str(INTERRUPTED)))
         return self.op(BOOL, f"xor {failed}, 1")
 
     def lazy_address(self, name: str) -> str:
-        """Emit code that gives a lazy kernel's address. The first time, it asks the engine."""
+        """Emit code that loads a lazy kernel's address. The first call has it compiled."""
         slot, link, linked = f"@address.{name}", self.name(), self.name()
         self.module.declarations[slot] = f"{slot} = internal global i64 0"
 
@@ -316,6 +316,6 @@ def _only_fails(body: list[ast.stmt]) -> bool:
 
 
 def _is_small(loop: ast.For) -> bool:
-    """Return whether a loop is small enough to unroll. LLVM warns aloud about one that is not."""
+    """Return whether a loop is small enough to unroll. LLVM warns about one that is not."""
     inner = [each for each in ast.walk(loop) if isinstance(each, ast.stmt)][1:]
     return len(inner) <= SMALL_LINES and not any(isinstance(s, ast.For | ast.While) for s in inner)

@@ -1,7 +1,7 @@
 """Lays out the frames of recursive kernels, which lie in the array `stack`.
 
 Such a kernel becomes a *step* function, which runs one frame until it returns or makes a recursive
-call, and gives the position of the frame to run next. A loop calls one step after another, so the
+call, and returns the position of the frame to run next. A loop calls one step after another, so the
 machine's stack does not grow with the depth. `steps.py` writes both.
 
 A frame is a header, the kernel's arguments, and the locals that must outlast a recursive call. When
@@ -15,11 +15,11 @@ from typing import NamedTuple
 
 from rulesim.engines.llvm.parsing import ParsedKernel
 
-# The words of the header: the address of the step function; the call after which it goes on, or 0
+# The words of the header: the address of the step function; the call after which it continues, or 0
 # at the start; and the positions of the caller's frame and of the latest callee's.
 STEP, RESUME, CALLER, CALLEE = range(4)
 HEADER_WORDS = 4
-# What a step gives in place of a position: the outermost call has returned, or a call has failed.
+# What a step returns in place of a position: the outermost call has returned, or a call has failed.
 DONE, FAILED = -1, -2
 
 

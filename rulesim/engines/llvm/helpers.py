@@ -1,6 +1,6 @@
 """Compiles many LLVM modules at once, with the aid of helper processes.
 
-llvmlite holds one lock round all of LLVM, so threads alone would compile one module at a time. A
+llvmlite holds one lock around all of LLVM, so threads alone would compile one module at a time. A
 helper is a Python process that runs `object_code.py`, and a thread of this process feeds it.
 
 The standard library's ways to do this each fail a requirement:

@@ -31,7 +31,7 @@ _KERNEL = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p)
 # The C type of the callback that grows an array. It takes the array's offset, a length and the
 # block.
 _GROW = ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_int64, ctypes.c_void_p)
-# The C type of the callback that gives a lazy kernel's address for the hash of its name, or 0.
+# The C type of the callback that returns a lazy kernel's address for the hash of its name, or 0.
 _LINK = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64)
 # Drafts come first if compiling would otherwise take longer than this.
 _LONG_COMPILE_S = 4.0
@@ -88,7 +88,7 @@ class NativeEngine:
         return not kernel.is_lazy or self._cache.has(self._cache.final(kernel.name))
 
     def _object_code(self, names: list[str]) -> dict[Module, bytes]:
-        """Return the best code that each kernel has, or can soon have."""
+        """Return each kernel's optimised code, or a draft if optimising would take too long."""
         cache = self._cache
         finals = [each for each in map(cache.final, names) if not cache.has(each)]
         drafts = {each.name: Module(each.name, Effort.BRIEF) for each in finals}
@@ -123,7 +123,7 @@ class NativeEngine:
             self._functions.pop(name, None)
 
     def improve(self) -> bool:
-        """Compile one draft properly and return True; or if none is left, load all anew."""
+        """Optimise one draft and return True. If none is left, reload all and return False."""
         cache = self._cache
         with delaying_forks():
             with self.lock:

@@ -1,4 +1,4 @@
-"""Gives the object code of a library's shared kernels: from memory, from the disk, or compiled.
+"""Provides the object code of a library's shared kernels: from memory, from the disk, or compiled.
 
 Each *shared* kernel is compiled to one object file, together with the unshared ones that it calls;
 such a list, with the shared kernel first, is a *group*. Its cache key holds no line numbers and no
@@ -97,7 +97,7 @@ class ObjectCache:
         return f"{self._digests[module.name]}.{module.effort:d}.o"
 
     def _digest(self, name: str) -> str:
-        """Return a hash of all that a group's machine code depends on, but for the effort.
+        """Return a hash of all that a group's machine code depends on, except the effort.
 
         That is its source, the signatures of the shared kernels that it calls, the types and
         offsets of the memory that it names, and the toolchain.

@@ -133,7 +133,7 @@ class StepTranslator(_FrameTranslator):
             super().store(node, value)
 
     def emit_return(self, results: list[Operand], failed: bool = False) -> None:
-        """Emit code that leaves the results in the frame, and goes on with the caller's."""
+        """Emit code that leaves the results in the frame, and continues with the caller's."""
         self.write_frame(self._FRAME, frames.HEADER_WORDS, *results)
         self.emit(f"ret {self.read_frame(self._FRAME, frames.CALLER)}")
 

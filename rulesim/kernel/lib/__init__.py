@@ -20,5 +20,5 @@ The files share these conventions:
 - `top` is the first free index of the scratch array `stack`. To *push* results is to write them
   from `top` on, and to return the new top.
 - An index has `outdate` to discard it, `changed` to follow one row, and `freeze` to bring it up to
-  date before a plain rule, whose turns all see the world as it was when the rule began.
+  date before a simultaneous rule, whose turns all see the world as it was when the rule began.
 """

@@ -1,1 +1,1 @@
-"""Lowers the creation and removal of entities and behaviors, and the events that they hear."""
+"""Lowers the creation and removal of entities and behaviors, and the events that wait for them."""

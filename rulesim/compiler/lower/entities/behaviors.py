@@ -1,8 +1,9 @@
 """Lowers `attach` and `detach`, and the behaviors that an entity is born with or inherits.
 
 A behavior is a row in its own table, which is written at once. It takes effect when it *joins* its
-owner's list of behaviors. Detaching only marks the row as dead. In a plain rule, both wait for the
-rule's end. While a `raise` is under way, they wait in the `pending` array until it returns.
+owner's list of behaviors. Detaching only marks the row as dead. In a simultaneous rule, both wait
+for the rule's end. While a `raise` is in progress, they wait in the `pending` array until it
+returns.
 """
 
 from collections.abc import Sequence
@@ -187,7 +188,7 @@ def apply_pending(builder: KernelBuilder, start: str) -> None:
 
 
 def _request(builder: KernelBuilder, action: int, first: str, second: int = 0) -> None:
-    """Emit code that carries out an action as soon as any plain rule and any `raise` allow."""
+    """Emit code that carries out an action, after any simultaneous rule or `raise` has ended."""
 
     def now_or_after_the_raise(later: KernelBuilder, values: list[Value]) -> None:
         with later.block("if world.raising > 0"):

@@ -1,8 +1,8 @@
 """Lowers `spawn` and `destroy`.
 
-A spawn writes its row at once, even in a plain rule, though others then see it only after the last
-turn. A destroyed entity is *gone*: its row is only marked dead, and compaction removes it later. A
-link is an entity with two ends, and is destroyed with either of them.
+A spawn writes its row at once, even in a simultaneous rule, though others then see it only after
+the last turn. A destroyed entity's row is only marked dead, and compaction removes it later. A link
+is an entity with two ends, and is destroyed with either of them.
 """
 
 from rulesim.compiler.analysis.effects import Relation
@@ -30,7 +30,7 @@ from rulesim.compiler.lower.loops.links import links_ending_at
 from rulesim.compiler.lower.references import (
     is_alive,
     is_present,
-    none_gone,
+    none_destroyed,
     reference,
     stored_field,
     table_cases,
@@ -54,12 +54,13 @@ def spawn(
 ) -> Value:
     """Emit code that creates an entity with that key, and return it.
 
-    A link with an end that is already gone is destroyed at once, or at the end of a plain rule.
+    If one end of a new link has already been destroyed, the link is destroyed too: at once, or at
+    the end of a simultaneous rule.
     """
     slot = new_row(builder, table, key, span)
     fill_row(builder, table, slot, given, span, written=written)
     publish_row(builder, table)
-    if builder.plain is None:
+    if builder.simultaneous is None:
         notify_indexes(builder, table, slot)
     born = Value(table.record, (slot,), Relation.NEWBORN)
     cause = tracing.statement(builder, "spawn", span)
@@ -80,7 +81,7 @@ def spawn(
 def spawn_dead_row(builder: KernelBuilder, table: RecordTable, span: Span) -> None:
     """Emit code that adds a dead row in place of a requested link whose end no longer exists.
 
-    The host has already counted on that row's slot and id being used.
+    The host has already assumed that this request takes up a slot and an id.
     """
     slot = new_row(builder, table, "0", span)
     builder.emit(f"{table.alive}[{slot}] = False", f"{table.count} += 1")
@@ -94,7 +95,7 @@ def _ends(table: RecordTable, slot: str) -> list[Value]:
 
 
 def _exists(builder: KernelBuilder, end: Value) -> str:
-    return f"({none_gone(builder, end.type)} or {is_alive(builder, end)})"
+    return f"({none_destroyed(builder, end.type)} or {is_alive(builder, end)})"
 
 
 def _trace_ends(builder: KernelBuilder, what: str, span: Span, link: Value, cause: Value) -> None:
@@ -163,7 +164,7 @@ def destroy(
 
 @lower_statement.register
 def _destroy(statement: t.Destroy, builder: KernelBuilder) -> None:
-    """Emit a `destroy`, which in a plain rule waits for the rule's end."""
+    """Emit a `destroy`, which in a simultaneous rule waits for the rule's end."""
     target = reference(builder, statement.target)
     with builder.when(is_present(target)):
         operands = [unwrapped(target), tracing.statement(builder, "assign", statement.span)]

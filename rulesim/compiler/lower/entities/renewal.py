@@ -1,7 +1,7 @@
 """Lowers `renewed` behaviors, of which an entity carries at most one.
 
-Attaching one creates a row, as for any behavior. If the owner already carries one when that row
-comes to join it, the fields that were given are copied to the old row, and the new row is dropped.
+Attaching one creates a row, as for any behavior. If the owner already carries one when the new row
+is about to join, the fields that were given are copied to the old row, and the new row is dropped.
 """
 
 from collections.abc import Mapping

@@ -1,8 +1,8 @@
 """Emits the creation of a row in a table, for a new entity or a new behavior.
 
-A row is written at once, even in a plain rule. Others can find it only when the table's `count`
-passes it, which in a plain rule is after the last turn. A *slot* is a row's number, and a row's
-*key* identifies it in random draws.
+A row is written at once, even in a simultaneous rule. Others can find it only when the table's
+`count` passes it, which in a simultaneous rule is after the last turn. A *slot* is a row's number,
+and a row's *key* identifies it in random draws.
 """
 
 from collections.abc import Callable, Mapping
@@ -53,8 +53,8 @@ def new_row(builder: KernelBuilder, table: RecordTable, key: str, span: Span) ->
     clear_row(builder, table, slot)
     if isinstance(table.record, Entity):
         builder.emit("world.last_id += 1", f"{table.id}[{slot}] = world.last_id")
-    if builder.plain:
-        builder.plain.births[table] = None
+    if builder.simultaneous:
+        builder.simultaneous.births[table] = None
     return slot
 
 
@@ -125,8 +125,8 @@ def fill_row(
 
 
 def publish_row(builder: KernelBuilder, table: RecordTable) -> None:
-    """Emit code that makes the newest row visible. A plain rule does that at its end instead."""
-    if builder.plain is None:
+    """Emit code that makes the newest row visible. A simultaneous rule does so when it ends."""
+    if builder.simultaneous is None:
         builder.emit(f"{table.count} += 1", f"{table.living} += 1")
 
 

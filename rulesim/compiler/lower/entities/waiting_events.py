@@ -1,11 +1,11 @@
 """Lowers `send … after` and `cancel`.
 
 A delayed event waits as a row in a table for its type, until `entrypoints/due_events.py` delivers
-it. No rule can see those tables, so even a plain rule changes them at once.
+it. No rule can see those tables, so even a simultaneous rule changes them at once.
 
 Each waiting event has a rising serial number. `cancel` only records the latest serial on the
-target. An event that is cancelled, or whose target is gone, keeps its row until the table is next
-pruned.
+target. An event that is cancelled, or whose target has been destroyed, keeps its row until the
+table is next pruned.
 """
 
 from rulesim.compiler.layout import WaitingTable
@@ -39,7 +39,7 @@ def waiting_field(table: WaitingTable, slot: str, name: str) -> Value:
     )
 
 
-def will_be_heard(builder: KernelBuilder, table: WaitingTable, slot: str) -> str:
+def will_be_delivered(builder: KernelBuilder, table: WaitingTable, slot: str) -> str:
     """Emit a test that an event is still waiting, is not cancelled, and has a living target."""
     serial, event = f"{table.serial}[{slot}]", table.event
     if not event.receivers:
@@ -53,12 +53,12 @@ def will_be_heard(builder: KernelBuilder, table: WaitingTable, slot: str) -> str
 
 
 def _prune_kernel(builder: KernelBuilder, table: WaitingTable) -> str:
-    """Return the name of the kernel that removes the events which will never be heard."""
+    """Return the name of the kernel that removes the events which will never be handled."""
 
     def write(inner: KernelBuilder) -> None:
         end = inner.variable("0")
         with inner.for_range("0", table.count) as slot:
-            inner.leave_unless(will_be_heard(inner, table, slot), "continue")
+            inner.leave_unless(will_be_delivered(inner, table, slot), "continue")
             arrays = [table.alive, *table.header, *(column.name for column in table.columns)]
             inner.emit(*(f"{array}[{end}] = {array}[{slot}]" for array in arrays), f"{end} += 1")
         inner.emit(f"{table.count}, {table.kept} = {end}, {end}", f"{table.index}outdate()")
@@ -68,7 +68,7 @@ def _prune_kernel(builder: KernelBuilder, table: WaitingTable) -> str:
 
 
 def instant_depth(builder: KernelBuilder, due: str, span: Span) -> str:
-    """Return how many waits will have taken no time by `due`, after a check against the limit."""
+    """Return the length of the chain of zero-length waits at `due`, and check its limit."""
     # The shortest wait is one unit, which stands for any that is too short to count.
     depth = builder.variable(f"world.instant_chain + 1 if {due} <= world.units + 1 else 0")
     builder.guard_limit(
@@ -84,7 +84,7 @@ def instant_depth(builder: KernelBuilder, due: str, span: Span) -> str:
 def schedule_event(
     builder: KernelBuilder, record: Value, target: str, rng_key: str, delay: Value, span: Span
 ) -> None:
-    """Emit code that copies an event from the stack to its table, to be heard after `delay`."""
+    """Emit code that copies an event from the stack to its table, to be handled after `delay`."""
     event = record.type
     assert isinstance(event, Event)
     table, due = builder.layout.waiting[event], builder.variable(f"time_in({delay.code})")
@@ -116,7 +116,7 @@ def schedule_event(
 def _cancel(statement: t.Cancel, builder: KernelBuilder) -> None:
     """Emit code that cancels the events of one type that wait for an entity, or the world.
 
-    It also ends the processes that such events began, which in a plain rule is a command.
+    It also ends the processes that such events began, which in a simultaneous rule is a command.
     """
     event = statement.event
     target = reference(builder, statement.target) if statement.target else None

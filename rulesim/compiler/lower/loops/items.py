@@ -3,9 +3,8 @@
 This module emits the loop itself, and lists the entities of a kind and the behaviors of an entity.
 Entities come oldest first wherever their order could change a result.
 
-*Fuel* is what is left of the limit on loop turns, which stops rules from running for ever. An
-item's *identity* is the word that is chained into the RNG key, to give the item its own random
-draws.
+*Fuel* is what is left of the limit on loop turns, which stops rules from running forever. An item's
+*identity* is the word that is chained into the RNG key, to give the item its own random draws.
 """
 
 from collections.abc import Callable, Iterator
@@ -23,7 +22,7 @@ from rulesim.compiler.lower.references import (
     is_alive,
     is_present,
     key_of,
-    none_gone,
+    none_destroyed,
     select_by_table,
     tag,
     unwrapped,
@@ -55,7 +54,7 @@ class LoopItems:
     identity: Callable[[str], str] | None = None
     # While a loop over the items is open, the variable that holds its position.
     position: str = ""
-    # For a `range`, which may be as good as endless: where it is written. Each item costs fuel.
+    # For a `range`, which may be practically endless: where it is written. Each item costs fuel.
     costs_fuel: Span | None = None
     # It has a small, fixed number of items, so the loop is unrolled and costs no fuel.
     is_unrolled: bool = False
@@ -67,13 +66,13 @@ class LoopItems:
     count_items: Callable[[str], None] = lambda items: None
 
 
-def plain_rule_hint(builder: KernelBuilder) -> str:
-    """Return a sentence on why a `while` or a recursion may not end, if this is a plain rule."""
+def deferred_writes_hint(builder: KernelBuilder) -> str:
+    """Return a hint on why a loop or a recursion may not end in a simultaneous rule, or else ""."""
     hint = (
         "A simultaneous rule defers its writes to vars and to other entities until the rule ends, "
         "so try making this rule `sequential`"
     )
-    return hint if builder.plain else ""
+    return hint if builder.simultaneous else ""
 
 
 def burn_fuel(
@@ -225,7 +224,7 @@ def attached_behaviors(builder: KernelBuilder, owner: Value, behavior: Behavior)
 def for_each(
     builder: KernelBuilder, items: LoopItems, changing: bool = False
 ) -> Iterator[tuple[Value, str]]:
-    """Open a loop over the items, skipping any that are gone, and yield the item and its identity.
+    """Open a loop over the items, skipping destroyed ones, and yield the item and its identity.
 
     Pass `changing` if the body may change the world, and so destroy items that are still to come.
     """
@@ -245,10 +244,14 @@ def for_each(
         item = builder.pin(items.item(at))
         if items.may_hold_gaps:
             builder.leave_unless(f"{item.code} >= 0", "continue")
-        may_be_gone = items.may_hold_dead or (changing and not builder.plain)
-        if isinstance(item.type, Record) and may_be_gone and is_alive(builder, item) is not TRUE:
+        may_be_destroyed = items.may_hold_dead or (changing and not builder.simultaneous)
+        if (
+            isinstance(item.type, Record)
+            and may_be_destroyed
+            and is_alive(builder, item) is not TRUE
+        ):
             # In a large world, reading a random row waits for memory, so the counts come first.
-            trusted = "" if items.is_in_order else f"{none_gone(builder, item.type)} or "
+            trusted = "" if items.is_in_order else f"{none_destroyed(builder, item.type)} or "
             builder.leave_unless(trusted + is_alive(builder, item), "continue")
         yield item, items.identity(at) if items.identity else key_of(builder, item)
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from rulesim.compiler.layout import RecordTable
 from rulesim.compiler.lower.builder import KernelBuilder, lower_expression
-from rulesim.compiler.lower.references import is_alive, none_gone, stored_field, tag
+from rulesim.compiler.lower.references import is_alive, none_destroyed, stored_field, tag
 from rulesim.compiler.lower.values import Value, scalar
 from rulesim.language.ir import nodes as t
 from rulesim.language.ir.types import Entity
@@ -18,7 +18,7 @@ from rulesim.language.ir.types import Entity
 class AdjacentLinks(NamedTuple):
     """The links at one entity: a range of positions, and the link and the far end at each.
 
-    Some of those links may be gone.
+    Some of those links may have been destroyed.
     """
 
     start: str
@@ -57,10 +57,10 @@ def follow(
 
 
 def item_at(builder: KernelBuilder, source: t.Linked, followed: AdjacentLinks, at: str) -> Value:
-    """Return the link at a position, or its far end. Emit a `continue` for a link that is gone."""
+    """Return the link at a position, or its far end. Emit a `continue` for a destroyed link."""
     link = scalar(source.link, followed.link(at))
     builder.leave_unless(
-        f"{none_gone(builder, source.link)} or {is_alive(builder, link)}", "continue"
+        f"{none_destroyed(builder, source.link)} or {is_alive(builder, link)}", "continue"
     )
     if source.item is not source.link:
         return scalar(source.item, followed.far_end(at))

@@ -49,7 +49,7 @@ def search_results(builder: KernelBuilder, source: t.Source, search: SpatialSear
             relation,
             ordered,
         )
-    stencil = builder.plain and builder.plain.stencil
+    stencil = builder.simultaneous and builder.simultaneous.stencil
     if stencil and is_own and isinstance(source, t.Nearby) and source in stencil.searches:
         return _at_offsets(builder, stencil, source, found)
     # On a torus the eight cells do not come in order, and two of them may be the same.
@@ -75,7 +75,7 @@ def search_results(builder: KernelBuilder, source: t.Source, search: SpatialSear
 def _at_offsets(
     builder: KernelBuilder, stencil: Stencil, source: t.Nearby, found: Callable[[str], Value]
 ) -> LoopItems:
-    """Return the cells round one that is far from any edge, in a stencil.
+    """Return the cells around one that is far from any edge, in a stencil.
 
     Their offsets are constants, or else have been listed in the `offsets` array.
     """
@@ -112,7 +112,7 @@ def _eight_cells(
     centre: tuple[str, str],
     found: Callable[[str], Value],
 ) -> LoopItems:
-    """Return the eight cells round one, as a loop of known length that unrolls into arithmetic."""
+    """Return the eight cells around one, as a loop of known length that unrolls into arithmetic."""
     column, row = centre
     middle = builder.variable(f"{row} * world.columns + {column}")
 

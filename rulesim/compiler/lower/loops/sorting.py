@@ -60,7 +60,7 @@ class SortBuffer:
         )
 
     def as_list(self, type: Type, span: Span, most: str = "", is_shuffled: bool = False) -> Value:
-        """Emit code that makes a list of at `most` the first so many records' items.
+        """Emit code that makes a list of the records' items, or of only the first `most`.
 
         An item is the last words of its record. With `is_shuffled`, a hash comes before it, by
         which the items are sorted.

@@ -49,8 +49,8 @@ def charge_fuel(
 ) -> LoopItems:
     """Emit code that charges fuel for a loop over these items, and return them.
 
-    Such a loop always ends, but a few inside each other could take almost for ever. If the
-    fuel `is_paid` already, only the work is counted. `may_grow` is for `count_loop_start`.
+    Such a loop always ends, but a few inside each other could take almost forever. If the fuel
+    `is_paid` already, only the work is counted. `may_grow` is for `count_loop_start`.
     """
     items.work = builder.unit.work.of_item(source)
     if not (items.costs_fuel or items.is_unrolled):

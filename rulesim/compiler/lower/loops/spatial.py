@@ -58,8 +58,8 @@ def own_slot(builder: KernelBuilder, table: RecordTable) -> str:
 def index_may_miss_own_change(builder: KernelBuilder, table: RecordTable, name: str) -> bool:
     """Return whether an index may be wrong about this field of the entity whose turn it is.
 
-    An index is frozen through a plain rule, while that entity's own changes take effect at once.
-    Its own searches leave it out, but one that it makes through `other.f()` does not.
+    An index is frozen through a simultaneous rule, while that entity's own changes take effect at
+    once. Its own searches leave it out, but one that it makes through `other.f()` does not.
     """
     is_own = builder.subject and builder.subject.relation is Relation.OWN
     return not is_own and may_change_own(builder, table, name)

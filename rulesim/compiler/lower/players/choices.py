@@ -1,8 +1,8 @@
 """Lowers `choose`, which is its habit's query unless a player is looking ahead.
 
 For one that is, the code lists the options on the stack, and `kernel/lib/players/decisions.py`
-gives the rank of the one to take. An option is a word that identifies it, and then its item. With
-`optional`, `none` has the rank after the last.
+returns the index of the one to take. An option is a word that identifies it, and then its item.
+With `optional`, `none` has the index after the last.
 """
 
 from collections.abc import Iterator
@@ -57,7 +57,7 @@ class _Decision:
 
 @lower_expression.register
 def _choose(expr: t.Choose, builder: KernelBuilder) -> Value:
-    """Emit a choice. A playout works out the habit only where it needs it."""
+    """Emit a choice. A playout computes the habit only where it needs it."""
     subject, top = builder.subject, builder.top
     chooser = as_tagged(builder, subject) if subject else "world.actor"
     decision = _Decision(expr, *map(builder.variable, (chooser, "-1", top, top, "0", "0")))
@@ -77,7 +77,7 @@ def _choose(expr: t.Choose, builder: KernelBuilder) -> Value:
 
 
 def _open_decision(builder: KernelBuilder, decision: _Decision, rank: str) -> None:
-    """Emit code that lists a player's options, and in a playout sets `rank` if it knows which."""
+    """Emit code that lists a player's options, and sets `rank` if a playout knows its choice."""
     playouts, chooser = decision.playouts, decision.chooser
     with _unreported(builder):
         _count_playouts(builder, decision)
@@ -123,7 +123,7 @@ def _close_decision(builder: KernelBuilder, decision: _Decision, rank: str, chos
 
 @contextmanager
 def _unreported(builder: KernelBuilder) -> Iterator[None]:
-    """Keep the code in the block out of logs and traces, since the rules did not ask for it."""
+    """Keep the code in the block out of logs and traces, since it is not part of the rules."""
     names = ["world.is_muted", *(tracing.TRACE_POSITION if builder.unit.options.trace else ())]
     before = [builder.variable(name) for name in names]
     builder.emit("world.is_muted = True")
@@ -185,7 +185,7 @@ def _list_options(builder: KernelBuilder, decision: _Decision) -> None:
 
 
 def _option(builder: KernelBuilder, decision: _Decision, rank: str) -> Value:
-    """Emit code that reads the option of this rank into new variables."""
+    """Emit code that reads the option at this index into new variables."""
     expr, at = decision.expr, f"{decision.start} + {decision.width} * {rank}"
     option = builder.variables(zeroed(expr.type))
     with builder.block(f"if {rank} < {decision.listed}"):
@@ -238,14 +238,14 @@ def _suspend(builder: KernelBuilder, decision: _Decision, habit: str) -> None:
 
 
 def _keep_row(builder: KernelBuilder, chooser: str) -> None:
-    """Emit code that keeps compaction from moving a player, whose `wants` is still to be asked."""
+    """Emit code that keeps compaction from moving a player, whose `wants` is needed later."""
     for _, entity in player_cases(builder, chooser):
         for table, slot in table_cases(builder, entity) if entity else ():
             builder.emit(f"{table.floor} = max({table.floor}, {slot} + 1)")
 
 
 def _guess(builder: KernelBuilder, chooser: str) -> None:
-    """Emit the call of the chooser's `guess`, and of that part of it which others need too."""
+    """Emit the call of the chooser's `guess`, and of its `guess_for_others` for each rival."""
     for player, entity in player_cases(builder, chooser):
         if player.guess:
             call_for(builder, player.guess, entity)

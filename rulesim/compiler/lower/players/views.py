@@ -1,6 +1,6 @@
 """Lowers a player's *view*: a hash of all that it knows at a decision, which names a tree's node.
 
-That is the state but for what its `guess` assigns, and the locals of the code that is under way.
+A player knows the locals of the running code, and all the state that its `guess` does not assign.
 Views are only compared with each other, within one search. So they take the quickest hash, and name
 an entity by its id, which is the same in each playout that spawns it.
 """
@@ -10,7 +10,7 @@ from contextlib import contextmanager
 
 from rulesim.compiler.layout import RecordTable
 from rulesim.compiler.lower.builder import ENGINE, KernelBuilder
-from rulesim.compiler.lower.entities.waiting_events import waiting_field, will_be_heard
+from rulesim.compiler.lower.entities.waiting_events import waiting_field, will_be_delivered
 from rulesim.compiler.lower.hashing import Hasher, add_unordered
 from rulesim.compiler.lower.loops.items import all_entities, for_each, living_behaviors
 from rulesim.compiler.lower.outbox import identify, identity_in
@@ -69,7 +69,7 @@ class ViewHasher(Hasher):
 
 
 def hash_locals(builder: KernelBuilder, expr: t.Choose | t.Call | t.Raise) -> ViewHasher:
-    """Emit code that hashes where an expression stands, its `self`, and the locals seen there."""
+    """Emit code that hashes an expression's place, its `self`, and the locals in scope there."""
     hasher = ViewHasher(builder, builder.variable("world.outer_locals"))
     hasher.add(str(stable_hash((expr.query if isinstance(expr, t.Choose) else expr).place)))
     seen = (builder.locals[each] for each in builder.unit.locals_in_scope[expr])
@@ -115,7 +115,7 @@ def view_kernel(builder: KernelBuilder, player: Player) -> str:
         for event, waiting in inner.layout.waiting.items():
             if Fact(event, "") not in player.guessed:
                 with inner.for_range("0", waiting.count) as slot:
-                    inner.leave_unless(will_be_heard(inner, waiting, slot), "continue")
+                    inner.leave_unless(will_be_delivered(inner, waiting, slot), "continue")
                     hasher.add(f"{waiting.due}[{slot}]")
                     hasher.add(identify(inner, f"{waiting.target}[{slot}]"))
                     for name in waiting.fields:

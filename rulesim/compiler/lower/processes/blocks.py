@@ -91,7 +91,7 @@ def _statement(frame: Frame, statement: t.Statement) -> None:
 
 
 def _resolve(frame: Frame, value: t.Expr) -> None:
-    """Emit the wait or the call that a value consists of, if it does, for its lowering to find."""
+    """If a value is a wait or a call that can wait, emit it and put its result in `resolved`."""
     head = head_of(value)
     if isinstance(head, t.WaitFor):
         frame.builder.resolved[head] = lower_wait_for(frame, head)
@@ -150,7 +150,7 @@ def _if(frame: Frame, statement: t.If) -> None:
 
 
 def _hidden(frame: Frame, code: Node) -> list[str]:
-    """Give the hidden locals of some code their variables, at zero, and return those."""
+    """Create a zeroed variable for each hidden local of some code, and return their names."""
     for local in frame.resumable.hidden[code]:
         frame.builder.locals[local] = frame.builder.variables(zeroed(local.type))
     return [frame.builder.locals[local].code for local in frame.resumable.hidden[code]]
@@ -211,8 +211,10 @@ def _listed(builder: KernelBuilder, statement: t.For) -> Value:
     return buffer.as_list(ListOf(loop.source.item), loop.source.span)
 
 
-def _take_item(builder: KernelBuilder, source: t.Source, item: Value, rest: str, luck: str) -> None:
-    """Emit code that moves the first of the list `rest` to `item`, and sets the turn's `luck`."""
+def _take_item(
+    builder: KernelBuilder, source: t.Source, item: Value, rest: str, identity: str
+) -> None:
+    """Emit code that moves the first item of the list `rest` to `item`, and sets its `identity`."""
     start = builder.variable(f"list_start({rest})")
     builder.assign(item, read_words("heap", start, item.type))
     width = len(leaves(item.type))
@@ -220,12 +222,12 @@ def _take_item(builder: KernelBuilder, source: t.Source, item: Value, rest: str,
     if isinstance(item.type, Record):
         builder.leave_unless(is_filled(builder, item), "continue")
     if not isinstance(item.type, Record | Table | Enum):
-        builder.emit(f"{luck} += 1")
+        builder.emit(f"{identity} += 1")
     elif isinstance(source, t.Items | t.Linked):
-        # The same item may come twice, so its luck also goes by those before it.
-        builder.emit(f"{luck} = chain({luck}, {identity_of(builder, item)})")
+        # The same item may come twice, so its identity also depends on the items before it.
+        builder.emit(f"{identity} = chain({identity}, {identity_of(builder, item)})")
     else:
-        builder.emit(f"{luck} = {identity_of(builder, item)}")
+        builder.emit(f"{identity} = {identity_of(builder, item)}")
 
 
 def _call(frame: Frame, call: t.Call) -> Value:

@@ -84,7 +84,7 @@ class Frame:
         self.leave()
 
     def leave(self) -> None:
-        """Emit a `return`, whose values mean nothing."""
+        """Emit a `return` with placeholder values, which the caller ignores."""
         routine = self.builder.routine
         values = zeroed(routine.result).parts if isinstance(routine, t.Function) else ()
         self.builder.emit(f"return {', '.join(values)}".rstrip())

@@ -1,6 +1,6 @@
 """Writes the kernel that runs a process for one kind, from its start or from a wait point.
 
-It runs until the process ends or waits, and then sees to the process's row.
+It runs until the process ends or waits, and then keeps or frees the process's row.
 """
 
 from rulesim.compiler.analysis.effects import Relation
@@ -45,8 +45,8 @@ def take_hook_parameters(
 def process_kernel(builder: KernelBuilder, process: Process, table: RecordTable | None) -> str:
     """Return the name of the kernel that runs a process.
 
-    It takes the entity, the behavior and the event, as far as it has those; and then the point to
-    go on from or 0, the RNG key and the top of the stack.
+    It takes the entity, the behavior and the event, if it has those. Then it takes the wait point
+    to resume from (or 0), the RNG key and the top of the stack.
     """
     routine, identity = process.routine, [process.routine.title, table and table.record]
 
@@ -66,13 +66,13 @@ def process_kernel(builder: KernelBuilder, process: Process, table: RecordTable 
         row = inner.variable(ROW)
         inner.leave_unless(f"{row} != 0", "return")
         head = siblings_head(inner, process, table, owners[0].code if owners else "")
-        _settle(inner, row, owners, head, last_serial)
+        _keep_or_free_row(inner, row, owners, head, last_serial)
         inner.finish(effort=Effort.FULL)
 
     return builder.helper("process", identity, routine, write, general=True)
 
 
-def _settle(
+def _keep_or_free_row(
     builder: KernelBuilder, row: str, owners: list[Value], head: str, last_serial: str
 ) -> None:
     """Emit code that keeps or frees the row of a process that has just run.

@@ -1,7 +1,7 @@
 """Lowers the three waits: `wait`, `wait for`, and the head of `using`.
 
 Each has two halves. With `point` at 0, it begins its wait and suspends. With its own number there,
-it has been resumed, and sets `point` to 0 to go on.
+it has been resumed, and sets `point` to 0 to continue.
 """
 
 from collections.abc import Iterator
@@ -24,7 +24,7 @@ _DEEPEST = 2**31 - 1
 
 
 def _time_limit(builder: KernelBuilder, point: WaitPoint, limit: t.Expr | None) -> list[Value]:
-    """Evaluate how long a wait may take. Return that, which may be optional, or nothing."""
+    """Return a wait's time limit, which may be optional, in a list that is empty without one."""
     with tracing.inputs(builder, heading_of(point.wait)):
         return [finite_value(builder, limit)] if limit else []
 
@@ -46,7 +46,8 @@ def _begin(builder: KernelBuilder, point: WaitPoint, status: int, limit: list[Va
     if status == SLEEPING:
         depth = instant_depth(builder, due, span)
     else:
-        # It may go on at once, by a grant or an event. Whether it did is known only then.
+        # A grant or an event may end this wait at once. Whether that happened is known only on
+        # resuming.
         depth = builder.variable(f"max(world.instant_chain, {CAUSE_DEPTH}) + 1")
     row = builder.variable(
         f"process_begin_wait({point.number}, {status}, {due}, min({depth}, {_DEEPEST}))"
@@ -60,7 +61,7 @@ def _begin(builder: KernelBuilder, point: WaitPoint, status: int, limit: list[Va
 
 
 def _guard_chain(builder: KernelBuilder, point: WaitPoint) -> None:
-    """Emit the check on waits that take no time, for one whose length is known only as it ends."""
+    """Emit the check on chains of zero-length waits, for a wait that has just ended."""
     builder.guard_limit(
         "world.instant_chain <= world.max_event_chain",
         heading_of(point.wait),
@@ -70,8 +71,8 @@ def _guard_chain(builder: KernelBuilder, point: WaitPoint) -> None:
     )
 
 
-def _go_on(builder: KernelBuilder, point: WaitPoint) -> None:
-    """Emit the end of the seeking."""
+def _stop_seeking(builder: KernelBuilder, point: WaitPoint) -> None:
+    """Emit code that stops seeking, so that the process continues from this wait point."""
     builder.emit("point = 0")
     origin = scalar(INT, f"process_origin[{ROW}]")
     tracing.statement(builder, "resume", heading_of(point.wait), [origin], point)
@@ -91,11 +92,11 @@ def lower_wait(frame: Frame, statement: t.Wait) -> None:
         tracing.note_step(builder, "sleeps", point, limit)
         frame.suspend(point)
     frame.load(point)
-    _go_on(builder, point)
+    _stop_seeking(builder, point)
 
 
 def listener_heads(builder: KernelBuilder, event: Event, entity: Value | None) -> Iterator[str]:
-    """Yield the head of the ring of those that wait for an entity, or the world, to hear an event.
+    """Yield the head of the ring of processes that wait for an event to an entity or the world.
 
     If the entity may be of several kinds, each is yielded inside its own `if` block.
     """
@@ -139,7 +140,7 @@ def lower_wait_for(frame: Frame, expr: t.WaitFor) -> Value:
         for head in listener_heads(builder, expr.event, entity):
             builder.emit(f"{head} = process_listeners_without({head}, {ROW})")
         _guard_chain(builder, point)
-        _go_on(builder, point)
+        _stop_seeking(builder, point)
         _note_outcome(builder, point, f"{heard.code} >= 0", "wakes")
     return heard
 
@@ -147,7 +148,8 @@ def lower_wait_for(frame: Frame, expr: t.WaitFor) -> Value:
 def lower_request(frame: Frame, using: t.Using) -> tuple[str, str]:
     """Emit the head of a `using`. Return variables for its resource, and for whether it got a unit.
 
-    While the code seeks a point in one of its blocks, the second says whether that is the first.
+    While the code seeks a point in one of its blocks, the second variable says whether that block
+    is the body and not the `else`.
     """
     builder, point = frame.builder, frame.points.pop(0)
     assert builder.layout.processes
@@ -180,7 +182,7 @@ def lower_request(frame: Frame, using: t.Using) -> tuple[str, str]:
         with builder.block(f"if not {has_unit}"):
             builder.emit(f"process_leave_queue({ROW})")
         _guard_chain(builder, point)
-        _go_on(builder, point)
+        _stop_seeking(builder, point)
         _note_outcome(builder, point, has_unit, "takes")
     return resource, has_unit
 

@@ -27,7 +27,7 @@ def _cell_at(expr: t.CellAt, builder: KernelBuilder) -> Value:
 
 
 def _cell_at_position(expr: t.CellAt, builder: KernelBuilder) -> str:
-    """Emit code that works out the position in full, and return the variable with its cell."""
+    """Emit code that computes the position in full, and return the variable with its cell."""
     position = finite_value(builder, expr.position)
     finder = "cell_under" if expr.position in builder.shortcuts.inside else "cell_at"
     cell = builder.variable(f"{finder}({', '.join(position.parts)})")
@@ -78,7 +78,7 @@ def _vacant(expr: t.Vacant, builder: KernelBuilder) -> Value:
 def _is_vacant(builder: KernelBuilder, tables: list[RecordTable], cell: str) -> str:
     """Emit a test that no entity of these tables is in a cell, and return its variable.
 
-    In a plain rule, it goes by the positions from when the rule began.
+    In a simultaneous rule, it uses the positions from when the rule began.
     """
     vacant = builder.variable("True")
     for table in tables:

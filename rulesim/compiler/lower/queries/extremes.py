@@ -1,4 +1,4 @@
-"""Lowers the queries that ask for the best item or value.
+"""Lowers the queries that find the best item or value.
 
 Those are `min`, `max`, `lowest`, `highest`, and `first` and `last` with `by`. Each is a scan,
 unless an ordered index has the answer: see `ordered.py`.
@@ -40,7 +40,8 @@ from rulesim.language.ir.types import FLOAT
 class _Collection:
     """A whole kind or a list, whose size is known before any item is looked at."""
 
-    # Where it starts and ends, as heap places or as a number of rows. That includes the gone.
+    # Where it starts and ends, as heap places or as a number of rows. That includes destroyed
+    # entities.
     start: str
     end: str
     # Emits code that counts its items.
@@ -58,7 +59,7 @@ def lower_extreme(query: t.Query, builder: KernelBuilder) -> Value:
     if not (whole and plan):
         scan(charge_fuel(builder, whole.items(), source) if whole else open_source(builder, source))
         return result
-    # Whether the index answers depends on what was asked before, which the fuel must not show.
+    # Whether the index can answer depends on earlier queries, so the fuel must not depend on that.
     burn_fuel(builder, source.span)
     must_scan = builder.variable("True")
     is_long = f"{whole.end} - {whole.start} > {picks.FEW}"
@@ -66,7 +67,8 @@ def lower_extreme(query: t.Query, builder: KernelBuilder) -> Value:
         is_undecided, is_tied = look_up(builder, query, plan, (whole.start, whole.end), result)
         builder.emit(f"{must_scan} = {is_undecided}")
         if query.draws:
-            # The index breaks ties as in a large source, which this may not be without its gone.
+            # The index breaks ties as a large source does, but this one may be small once its
+            # destroyed entities are left out.
             with builder.block(f"if {is_tied}"):
                 builder.emit(f"{must_scan} = {whole.size()} <= {picks.FEW}")
     with builder.block(f"if {must_scan}"):
@@ -214,13 +216,13 @@ def _scan_and_gather_ties(
 
 
 def _break_tie(query: t.Query, builder: KernelBuilder, ties: SortBuffer, whole: _Collection) -> str:
-    """Emit the records of the tied items, and return the call that gives the winner's position."""
+    """Emit the records of the tied items, and return the call that finds the winner's position."""
     records = SortBuffer(builder, ties.items)
     with builder.for_range(ties.start, ties.end) as at:
         position = builder.variable(f"stack[{at}]")
         item, order = builder.pin(ties.items.item(position)), position
         if type(query.loop.source) is t.Source and builder.layout.is_tagged(item.type):
-            # Ties are ranked as an index has them, which is kind by kind.
+            # Ties are ranked in the order of an ordered index, which is kind by kind.
             order = f"({item.code} & {TAG_MASK}) << 48 | {item.code}"
         records.push([order, tie_identity(builder, item), position])
     is_large = f"{whole.size()} > {picks.FEW}"

@@ -51,7 +51,7 @@ class _Accumulator:
             if is_present(value) is not TRUE:
                 is_included = builder.variable(f"{is_included} & ({is_present(value)})")
             terms = builder.pin(convert(builder, unwrapped(value), self.total.type))
-            # A total that starts at 0.0 is never -0.0, so adding a zero leaves its every bit.
+            # A total that starts at 0.0 is never -0.0, so adding a zero changes none of its bits.
             added = "{}" if is_included is TRUE else f"{{}} if {is_included} else 0.0"
             if is_included is not TRUE and query.value in builder.shortcuts.finite:
                 # The two parts of a vec can share one multiplication, but not one selection.

@@ -48,10 +48,13 @@ def reset_memos(builder: KernelBuilder, scope: object) -> None:
 def memoized(builder: KernelBuilder, query: t.Query, evaluate: Callable[[], Value]) -> Value:
     """Emit a lookup of the query's answer that falls back on the code from `evaluate`.
 
-    A query with no memo gets only that code. In a plain rule, an entity that has changed itself
-    cannot use the cached answer, unless that is a count and can be corrected.
+    A query with no memo gets only that code. In a simultaneous rule, an entity that has changed
+    itself cannot use the cached answer, unless that is a count and can be corrected.
     """
-    memos, rule = builder.shortcuts.memos, builder.plain.rule if builder.plain else None
+    memos, rule = (
+        builder.shortcuts.memos,
+        builder.simultaneous.rule if builder.simultaneous else None,
+    )
     memo = memos.get((rule, query)) or memos.get((None, query))
     if memo is None:
         return evaluate()
@@ -62,7 +65,8 @@ def memoized(builder: KernelBuilder, query: t.Query, evaluate: Callable[[], Valu
     is_own = not builder.subject or builder.subject.relation is Relation.OWN
     corrects = memo.is_correctable and bool(memo.own_fields) and is_own
     is_usable = TRUE if corrects or not memo.own_fields else f"not {differs}"
-    # Which turn of a plain rule fills the cache depends on the threads, so each pays the fuel.
+    # Which turn of a simultaneous rule fills the cache depends on the threads, so each pays the
+    # fuel.
     cost = f"memos[{entry} + 1]" if isinstance(memo.scope, Rule) and memo.scope.is_plain else "0"
     answer = builder.variables(zeroed(query.type))
     with builder.block(f"if {is_usable} and {is_known} and {cost} <= world.fuel"):

@@ -17,13 +17,14 @@ from rulesim.language.ir.types import FLOAT, Entity, Enum, required
 def usable_plan(builder: KernelBuilder, query: t.Query) -> OrderedQuery | None:
     """Return the plan for looking up a query's answer, if the current code may follow it.
 
-    In a plain rule, an index cannot show each entity its own changes and nobody else's.
+    It may not if a simultaneous rule writes a field that the index reads, since an index cannot
+    show each entity only its own changes.
     """
-    plan, plain = builder.shortcuts.ordered.get(query), builder.plain
+    plan, simultaneous = builder.shortcuts.ordered.get(query), builder.simultaneous
     if (
         not plan
         or builder.bailout
-        or (plain and plain.footprint.own_writes & plan.index.reads.fields)
+        or (simultaneous and simultaneous.footprint.own_writes & plan.index.reads.fields)
     ):
         return None
     return plan
@@ -71,12 +72,12 @@ def look_up(
 ) -> tuple[str, str]:
     """Emit code that has the index set `result`.
 
-    Return the conditions that it could not, and that it chose between ties.
-    `extent` is where a list starts and ends, or 0 and the number of rows.
+    Return two conditions: that the index could not answer, and that it broke a tie. `extent` is
+    where a list starts and ends, or 0 and the number of rows.
     """
     index, prefix = plan.index, builder.layout.ordered[plan.index]
-    if builder.plain:
-        builder.plain.indexes_used[prefix] = index
+    if builder.simultaneous:
+        builder.simultaneous.indexes_used[prefix] = index
     with_ties = query.op in ("lowest", "highest")
     rng_key = builder.draw(query.place) if with_ties else "0"
     found, is_tied = builder.variable(str(UNDECIDED)), builder.variable("False")
@@ -105,7 +106,7 @@ def look_up(
 def _try_candidates(
     builder: KernelBuilder, query: t.Query, plan: OrderedQuery, with_ties: bool
 ) -> None:
-    """Emit the loop that asks the rest of the `where` of each item that could be the best."""
+    """Emit the loop that checks the rest of the `where` for each item that could be the best."""
     prefix = builder.layout.ordered[plan.index]
     with builder.block("while True", is_loop=True):
         word = builder.variable(f"{prefix}next_candidate({with_ties})")

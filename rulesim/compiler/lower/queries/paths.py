@@ -57,9 +57,9 @@ def route(expr: t.Route, builder: KernelBuilder, most_steps: str) -> Value:
 
 @lower_expression.register
 def _link_route(expr: t.LinkRoute, builder: KernelBuilder) -> Value:
-    """Emit a search over links. In a plain rule it reads the costs from when the rule began."""
+    """Emit a search over links. A simultaneous rule uses the costs from when the rule began."""
     goal, start = builder.evaluated(expr.goal), builder.evaluated(expr.start)
-    copied = builder.plain.footprint.snapshots if builder.plain else ()
+    copied = builder.simultaneous.footprint.snapshots if builder.simultaneous else ()
     is_frozen = bool(expr.cost and (expr.link, expr.cost.name) in copied)
     step, length = builder.variable(str(NO_WAY)), builder.variable("0.0")
     with builder.block(f"if {is_alive(builder, start)} and {is_alive(builder, goal)}"):

@@ -92,13 +92,13 @@ def _by_rank(query: t.Query, builder: KernelBuilder) -> Value:
 def _values(
     builder: KernelBuilder, query: t.Query, items: LoopItems
 ) -> AbstractContextManager[tuple[Value, Value, str]]:
-    """Open a loop that yields each of the query's values but `none`, its item and its identity."""
+    """Open a loop that yields each of the query's present values, its item and its identity."""
     assert query.value
     return for_each_value(builder, query.loop, items, partial(builder.evaluated, query.value))
 
 
 def _membership(query: t.Query, builder: KernelBuilder) -> Value:
-    """Emit `x in xs`, which asks the list index if the list is long."""
+    """Emit `x in xs`, which uses the list index if the list is long."""
     source = query.loop.source
     assert isinstance(source, t.Items)
     items, found = builder.variables(builder.value(source.owner)), builder.fresh()
@@ -131,11 +131,11 @@ def _count_marked(query: t.Query, builder: KernelBuilder) -> Value:
     assert isinstance(source, t.Nearby)
     (table,), count = builder.layout.tables_of(source.item), builder.variable("-1")
     subject, value = builder.subject, f"int({builder.value(wanted).code})"
-    is_round_self = is_position(source.centre) and isinstance(
+    is_around_self = is_position(source.centre) and isinstance(
         getattr(source.centre, "owner", None), t.Self
     )
     is_own = subject and subject.type is table.record and subject.relation is Relation.OWN
-    if subject and is_own and is_round_self and not may_change_own(builder, table, "pos"):
+    if subject and is_own and is_around_self and not may_change_own(builder, table, "pos"):
         assert source.reach
         reach = builder.evaluated(source.reach).code
         builder.emit(
@@ -154,7 +154,7 @@ def _count_marked(query: t.Query, builder: KernelBuilder) -> Value:
 
 
 def _any_or_all(query: t.Query, builder: KernelBuilder, items: LoopItems) -> Value:
-    """Emit a loop that stops at the first item that settles the answer."""
+    """Emit a loop that stops at the first item that decides the answer."""
     wants_all = query.op == "all"
     loop, test = query.loop, query.value
     if wants_all and test is None:

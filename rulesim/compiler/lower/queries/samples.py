@@ -41,7 +41,7 @@ def lower_sample(query: t.Query, builder: KernelBuilder) -> Value:
 
 
 class _Sample:
-    """The list `drawn` that a query builds, of `wanted` items; or of all, if that is empty."""
+    """The list `drawn` that a query builds, of `wanted` items, or of all if `wanted` is ""."""
 
     def __init__(self, query: t.Query, builder: KernelBuilder, wanted: str) -> None:
         self.query, self.builder, self.wanted = query, builder, wanted

@@ -1,6 +1,6 @@
 """Lowers `let`, `if`, `while`, `for`, jumps, `return` and `log` to their kernel equivalents.
 
-Loops also burn *fuel*, against the limit on loop turns, and give each round its own RNG key.
+Loops also burn *fuel*, against the limit on loop turns, and give each iteration its own RNG key.
 """
 
 from collections.abc import Iterator
@@ -10,7 +10,7 @@ from dataclasses import replace
 from rulesim.compiler.lower import tracing
 from rulesim.compiler.lower.builder import KernelBuilder, lower_statement
 from rulesim.compiler.lower.lists import free_lists, heap_mark
-from rulesim.compiler.lower.loops.items import burn_fuel, for_each_match, plain_rule_hint
+from rulesim.compiler.lower.loops.items import burn_fuel, deferred_writes_hint, for_each_match
 from rulesim.compiler.lower.loops.sorting import SortBuffer
 from rulesim.compiler.lower.loops.sources import open_source
 from rulesim.compiler.lower.outbox import note
@@ -109,7 +109,7 @@ def _while(statement: t.While, builder: KernelBuilder) -> None:
         builder.emit(f"{turn} += 1", "poll()")
         free_lists(builder, mark)
         with _branch_block(builder, branch):
-            hint = "" if is_endless else plain_rule_hint(builder)
+            hint = "" if is_endless else deferred_writes_hint(builder)
             burn_fuel(builder, branch.condition.span, is_endless=is_endless, hint=hint)
             builder.count_work(1 + builder.unit.work.of([branch]))
             builder.run(branch.body)
@@ -142,7 +142,7 @@ def _jump(statement: t.Jump, builder: KernelBuilder) -> None:
 
 
 def _clean_up(builder: KernelBuilder, loops: int = 0) -> None:
-    """Emit the release of each `using` that a jump leaves: those within at least so many loops."""
+    """Emit the release of each `using` that a jump leaves: those inside at least `loops` loops."""
     for depth, release in reversed(builder.cleanups):
         if depth >= loops:
             release()

@@ -1,7 +1,7 @@
 """Emits the writes to fields and globals, with their checks and the upkeep of indexes and traces.
 
-In a plain rule, an entity writes only its own fields at once. Any other write is queued as a
-*command*, and made after the rule's last turn.
+In a simultaneous rule, an entity writes only its own fields at once. Any other write is deferred:
+it is queued as a *command*, and made after the rule's last turn.
 """
 
 from collections.abc import Callable, Sequence
@@ -44,7 +44,7 @@ class Change:
     """One write: `op` combines `value` with the part of a variable that `path` leads to.
 
     `op` is `=`, `pop`, `again` or an arithmetic operator. `path` holds indexes into lists, vecs and
-    values for each of an enum's.
+    values that are indexed by an enum.
     """
 
     span: Span
@@ -73,11 +73,11 @@ def defer(
     values: list[Value],
     carry_out: Callable[[KernelBuilder, list[Value]], None],
 ) -> None:
-    """Emit the code from `carry_out` here; or, in a plain rule, queue a command that runs it.
+    """Emit the code from `carry_out` here, or in a simultaneous rule queue a command that runs it.
 
     `carry_out` is given the builder to emit into, and the values as they are available there.
     """
-    if builder.plain is None:
+    if builder.simultaneous is None:
         carry_out(builder, values)
         return
     # Constants need not be stored in the command.
@@ -88,9 +88,9 @@ def defer(
         carry_out(later, [value if value.is_constant else next(remaining) for value in values])
 
     builder.append_words(
-        "commands", [str(len(builder.plain.commands)), "world.actor", *words_of(queued)]
+        "commands", [str(len(builder.simultaneous.commands)), "world.actor", *words_of(queued)]
     )
-    builder.plain.commands.append(
+    builder.simultaneous.commands.append(
         Command(builder.routine, [each.type for each in queued], restored)
     )
 
@@ -205,7 +205,7 @@ def write_field(
 ) -> None:
     """Emit an immediate write to a row's field, and tell the trace, the agendas and the indexes.
 
-    A plain rule marks its indexes as stale at its end instead.
+    A simultaneous rule marks its indexes as stale at its end instead.
     """
     stored = stored_field(table, slot, name)
     indexes = indexes_on(builder, table, name)
@@ -222,9 +222,11 @@ def write_field(
     )
     if name in table.stamps:
         builder.emit(f"{table.stamps[name]}touch({slot})")
-    if not (builder.plain and builder.shortcuts.runs_side_by_side(builder.plain.rule)):
+    if not (
+        builder.simultaneous and builder.shortcuts.runs_side_by_side(builder.simultaneous.rule)
+    ):
         note_row_change(builder, table, slot, name)
-    if builder.plain:
+    if builder.simultaneous:
         return
     if builder.layout.is_placed(table, name):
         builder.emit(f"{table.dirty} = True")
@@ -238,10 +240,10 @@ def write_field(
 
 
 def write_or_defer(builder: KernelBuilder, owner: Value, field: Field, change: Change) -> None:
-    """Emit a write to a field of `owner`, as a command if a plain rule requires that.
+    """Emit a write to a field of `owner`, deferred if a simultaneous rule requires that.
 
-    A command is dropped if the row is gone by then. A capacity concerns all who queue, so in a
-    plain rule its write is always one.
+    A command is dropped if its row has been destroyed by then. A resource's capacity affects every
+    process in its queue, so a simultaneous rule always defers a write to it.
     """
     for table, slot in table_cases(builder, owner):
 
@@ -252,12 +254,12 @@ def write_or_defer(builder: KernelBuilder, owner: Value, field: Field, change: C
                 )
 
         operands = [scalar(INT, slot), *change.operands]
-        if builder.plain and holds_resources(field.type):
+        if builder.simultaneous and holds_resources(field.type):
             defer(builder, operands, command)
         elif owner.relation is Relation.OWN:
             write_field(builder, table, slot, field.name, change)
         elif (
-            builder.plain
+            builder.simultaneous
             and owner.relation is Relation.UNKNOWN
             and may_change_own(builder, table, field.name)
         ):

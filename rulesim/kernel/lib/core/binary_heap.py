@@ -23,7 +23,7 @@ items: list[int] = given()
 IS_INDEXED: bool = given()
 # If the heap is not indexed, this may be any array of ints. It is never used.
 positions: list[int] = given()
-# The function that gives an item's rank, which orders equal keys. With `int`, it is the item.
+# The function that returns an item's rank, which orders equal keys. With `int`, it is the item.
 rank_of: Callable[[int], int] = given()
 
 ID_MASK = 0xFFFFFFFF

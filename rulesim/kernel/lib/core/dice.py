@@ -42,7 +42,7 @@ def term_sides(term: int) -> int:
 
 @shared
 def with_term(a: int, b: int, c: int, d: int, term: int) -> tuple[int, int, int, int]:
-    """Return the words with one more term. `a` is -1 if that passes a limit."""
+    """Return the words with one more term. `a` is -1 if that exceeds a limit."""
     new_a, new_b, new_c, new_d = 0, 0, 0, 0
     for index in range(MOST_TERMS):
         own = term_at(a, b, c, d, index)
@@ -64,7 +64,7 @@ def with_term(a: int, b: int, c: int, d: int, term: int) -> tuple[int, int, int,
 def dice_sum(
     k: int, a: int, b: int, c: int, d: int, m: int, e: int, f: int, g: int, h: int, sign: int
 ) -> tuple[int, int, int, int, int]:
-    """Return the dice `k` to `d` plus `sign` times those `m` to `h`. `a` is -1 past a limit."""
+    """Return the dice (k, a…d) plus `sign` times the dice (m, e…h). If too large, `a` is -1."""
     if max(k, m) > MOST_CONSTANT or min(k, m) < -MOST_CONSTANT:
         return 0, -1, 0, 0, 0
     for index in range(MOST_TERMS):
@@ -103,8 +103,8 @@ def dice_mean(k: int, a: int, b: int, c: int, d: int) -> float:
 def dice_roll(rng_key: int, k: int, a: int, b: int, c: int, d: int, times: int) -> int:
     """Roll every die `times` times, and return the total with the constant added once.
 
-    Each die has a key of its own, so the first two of `3d6` fall as `2d6` do, and a `d8` falls high
-    where a `d6` would have.
+    Each die has a key of its own, so the first two of `3d6` roll the same as `2d6`, and a `d8`
+    rolls high whenever a `d6` would have.
     """
     for index in range(MOST_TERMS):
         term = term_at(a, b, c, d, index)

@@ -1,8 +1,8 @@
-"""Memory for memos: the cached answers of queries that a rule would ask again and again.
+"""Memory for memos: the cached answers of queries that a rule would evaluate repeatedly.
 
-Each memoised query has a region of the array `memos`, laid out by `compiler/lower/memos.py`. The
-region's first word is its current stamp, and each entry starts with the stamp that it was written
-under. An entry is valid only while the two match.
+Each memoised query has a region of the array `memos`, laid out by
+`compiler/lower/queries/memos.py`. The region's first word is its current stamp, and each entry
+starts with the stamp that it was written under. An entry is valid only while the two match.
 
 `own` holds this copy's scalars. `kernel/lib/__init__.py` explains that and the other conventions.
 """

@@ -5,7 +5,7 @@ table finds that row again, so nothing is spent on a group that does not occur. 
 the rows of its runs one after another, for the host to read and clear.
 
 The values themselves are kept only if the host asks for them, as a quantile needs. A world that may
-be saved also keeps a `history`, from which the tallies can be made again for any later question.
+be saved also keeps a `history`, from which the tallies can be made again for any later analysis.
 
 `own` holds this copy's scalars. `kernel/lib/__init__.py` explains that and the other conventions.
 """
@@ -29,7 +29,7 @@ from rulesim.kernel.lib.random.rng import chain
 
 KEYS: int = given()
 
-# The words of a row: the rank of its run; how many values it has; their total, and what rounding
+# The words of a row: the index of its run; how many values it has; their total, and what rounding
 # has dropped from that. The keys follow, and then how many values lay in each of the `ranges`.
 RUN = 0
 COUNT = 1
@@ -42,14 +42,14 @@ LEAST_CAPACITY = 64
 class Own:
     """The scalars of one pooled metric."""
 
-    # Whether the metric is worked out at all. The threads of a plain rule must see this too.
+    # Whether the metric is computed at all. The threads of a simultaneous rule must see this too.
     is_wanted: Derived[bool]
     keeps_values: Host[bool]
     keeps_history: Host[bool]
     # Values from before this time, in seconds, are not tallied.
     warm_up: Host[float]
     range_count: Host[int]
-    # The rank of the current run among those in `rows`, and where its rows start.
+    # The index of the current run among those in `rows`, and where its rows start.
     run: Host[int]
     run_start: Host[int]
     # How much of each array is in use. The size of `slots` is 0 or a power of two.
@@ -171,7 +171,7 @@ def tally(value: float, top: int) -> None:
 
 
 def add(value: float, top: int) -> None:
-    """Take a value that is given now, for the group whose keys are at `top`."""
+    """Record a new value for the group whose keys are at `top`."""
     if own.keeps_history:
         at = own.history_size
         reserve(history, at + 2 + KEYS)

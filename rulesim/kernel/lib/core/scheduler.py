@@ -38,7 +38,7 @@ def seconds_until(time: int) -> float:
 def timer_again(timer: int, seconds: float) -> int:
     """Return a timer set for `seconds` after it ran out, if that was in this tick; else from now.
 
-    While a waiting event is heard, the time is exact, so the timer always counts from now.
+    While a waiting event is handled, the time is exact, so the timer always counts from now.
     """
     has_just_run_out = timer <= world.units and timer > world.units - world.units_a_tick
     start = timer if has_just_run_out and not world.is_exact else world.units
@@ -46,7 +46,7 @@ def timer_again(timer: int, seconds: float) -> int:
 
 
 def happens(rng_key: int, rate: float) -> bool:
-    """Return whether a Poisson process with this rate a second fires in the current turn's time."""
+    """Return whether a Poisson process with this rate per second fires during the current turn."""
     expected = rate * (world.elapsed if world.elapsed > 0.0 else world.dt)
     # The first test follows from the second, and mostly spares its logarithm.
     return fraction(rng_key) < expected and standard_exponential(rng_key) < expected

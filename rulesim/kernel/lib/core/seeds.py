@@ -30,7 +30,7 @@ class Own:
     restart_handle: Host[int]
     finish_handle: Host[int]
     hash_handle: Host[int]
-    # The callback that reads the outbox, or -1 if nobody does.
+    # The callback that reads the outbox, or -1 if there is none.
     notes_handle: Host[int]
     # The callback that looks for a deadlock, at the end of a run that may have one.
     deadlock_handle: Host[int]
@@ -52,7 +52,7 @@ own = Own()
 # Copies of the world's scalars and of the array `named`, as they are before tick 0.
 saved_words = ints(HOST)
 saved_named = ints(HOST)
-# For each run of one call, a row of the values that it draws.
+# For each run of one call, a row of its parameter draws.
 drawn_words = ints(HOST)
 opening = ints(HOST)
 opening_requests = ints(HOST)

@@ -188,7 +188,7 @@ def without_repeats(start: int, end: int) -> int:
 
 
 def sort_turns(start: int, end: int) -> None:
-    """Do as `sort_hashes`, but with no call for the two turns of a game's two players."""
+    """Do the same as `sort_hashes`, but with no call for the two turns of a game's two players."""
     if end - start == 2:
         first, second = stack[start], stack[start + 1]
         stack[start], stack[start + 1] = min(first, second), max(first, second)

@@ -66,7 +66,7 @@ def placed(x: float, size: float, last: float) -> float:
 
 
 def offset(x: float, y: float, to_x: float, to_y: float) -> tuple[float, float]:
-    """Return the vec from one position to another, the short way round a torus.
+    """Return the vec from one position to another, the short way around a torus.
 
     It has no branch, since which neighbours are over the edge is unpredictable.
     """
@@ -158,7 +158,7 @@ def cell_after_step(cell: int, dx: float, dy: float) -> int:
     """Return the cell at an offset from a square cell's centre, or -1 if `cell_at` must decide.
 
     It answers for a whole step that ends in a whole cell. Only the test needs the cell's
-    coordinates, so the processor can read the other cell before it has worked those out.
+    coordinates, so the processor can read the other cell before it has computed those .
     """
     if not fabs(dx) + fabs(dy) < float(FAR):
         return -1
@@ -225,7 +225,7 @@ def half_cells_apart(column: int, row: int, to_column: int, to_row: int) -> int:
 
 
 def apart(a: int, b: int, lines: int) -> int:
-    """Return the distance between two lines, the short way round a torus."""
+    """Return the distance between two lines, the short way around a torus."""
     gap = max(a - b, b - a)
     return min(gap, lines - gap) if WRAPS else gap
 
@@ -323,7 +323,7 @@ def takes_steps(reach: int) -> bool:
 
 
 def directions_on_grid(column: int, row: int) -> int:
-    """Return a mask of which of the eight cells round this one exist, with bits in row order."""
+    """Return a mask of which of the eight cells around this one exist, with bits in row order."""
     if WRAPS:
         return 0xFF
     across = 0x29 * int((column > 0) & (column <= world.columns))
@@ -353,8 +353,8 @@ def direction_to(column: int, row: int, cell: int) -> int:
 def random_step(column: int, row: int, allowed: int, rng_key: int) -> tuple[int, int]:
     """Return the column and row of a random neighbour in the mask `allowed`, which is not 0.
 
-    It takes the first allowed direction of a random series. So barring one direction changes only
-    the draws that would have taken it.
+    It takes the first allowed direction of a random series. So forbidding one direction changes
+    only the draws that would have taken it.
     """
     while allowed >> (rng_key >> 60) & 1 == 0:
         rng_key = chain(rng_key, 1)

@@ -4,7 +4,7 @@ Kernels read a scalar as `world.name`. The annotation of each scalar, and the fi
 array, is its `Owner` (see `kernel/intrinsics.py`), which says whether a copy of the world or
 another thread gets it. The *host* is the Python program that runs the world. A *handle* is the
 number by which `call_step` knows a kernel, and an *RNG key* is a hash that draws are made from. In
-a *plain rule*, every entity's turn sees the others as they were when the rule began.
+a *simultaneous rule*, every entity's turn sees the others as they were when the rule began.
 """
 
 from rulesim.kernel.intrinsics import (
@@ -45,7 +45,7 @@ class Scalars:
     now: State[float]
     # During a turn of a rule with `every`, the seconds that the turn stands for; otherwise 0.
     elapsed: Scratch[float]
-    # Whether an event that has waited is being heard. `units` and `now` are then its own time.
+    # Whether a delayed event is being handled. `units` and `now` are then its own time.
     is_exact: Scratch[bool]
     # How many events have led to that one with no time passing.
     instant_chain: Scratch[int]
@@ -79,13 +79,13 @@ class Scalars:
     checks_end: Host[int]
     plan_end: Host[int]
     until: Host[int]
-    # The kernel that works out `wake`, the time before which no rule can act; or -1, to run every
+    # The kernel that computes `wake`, the time before which no rule can act; or -1, to run every
     # tick.
     wake_handle: Host[int]
     wake: Scratch[int]
     # The tick with which the run ends.
     last_tick: State[int]
-    # A `duration` may end within the last tick. No event is heard after it.
+    # A `duration` may end within the last tick. No event is delivered after it.
     end_time: State[int]
     # The same two for the end that players plan for, which is later if the run is only paused.
     game_last_tick: State[int]
@@ -109,8 +109,9 @@ class Scalars:
     sequential_table: Scratch[int]
     touched_size: Scratch[int]
 
-    # A large plain rule is split into parts, each run by a thread with a copy of these scalars.
-    # `split_handle` is the host's callback for that, and `part_…` say which rule and rows to run.
+    # A large simultaneous rule is split into parts, each run by a thread with a copy of these
+    # scalars. `split_handle` is the host's callback for that, and `part_…` say which rule and rows
+    # to run.
     threads: Host[int]
     split_handle: Host[int]
     part_rule: Scratch[int]
@@ -123,13 +124,13 @@ class Scalars:
 
     # The entity whose code is running, as a tagged reference, or -1.
     actor: Scratch[int]
-    # The entity whose turn it is in a plain rule. It alone sees its own changes.
+    # The entity whose turn it is in a simultaneous rule. It alone sees its own changes.
     turn_entity: Scratch[int]
     # How many more loop turns the running code may take.
     fuel: Scratch[int]
     # The id of the newest entity.
     last_id: State[int]
-    # How many `raise`s are under way, and where in `queue` the event being heard is.
+    # How many `raise`s are in progress, and where in `queue` the event being handled is.
     raising: Scratch[int]
     cause: Scratch[int]
 
@@ -175,7 +176,7 @@ class Scalars:
 
     # The work that this thread has counted, as `compiler/analysis/work.py` weighs it.
     work: Host[int]
-    # What that was when compaction last looked.
+    # The value of `work` when compaction was last considered.
     work_seen: Derived[int]
     # The result of the kernel that hashes the state.
     state_hash: Host[int]
@@ -201,11 +202,11 @@ world = Scalars()
 plan = ints(HOST)
 # Scratch space. A kernel is told the `top`, and may use all from there up.
 stack = ints(SCRATCH)
-# The writes and other effects that a plain rule has deferred until its end.
+# The writes and other effects that a simultaneous rule has deferred until its end.
 commands = ints(SCRATCH)
 # Attachments and detachments that wait for a `raise` to return.
 pending = ints(SCRATCH)
-# The events that have been sent and are yet to be heard.
+# The events that have been sent and not yet delivered.
 queue = ints(SCRATCH)
 # The rows of the `sequential_table` that the last turn may have made due.
 touched = ints(SCRATCH, bits=32)
@@ -237,7 +238,7 @@ walks = ints(HOST)
 WALK_WORDS = 6
 # For each event, whether the host subscribes to it.
 listening = flags(HOST)
-# The serials after which tracing starts and stops by turns, and then a 0.
+# The serials after which tracing alternately starts and stops, and then a 0.
 switches = ints(HOST)
 
 

@@ -1,7 +1,7 @@
 """Keeps a sample of the values that each of a model's waits takes, in memory of a fixed size.
 
 Each value gets a key from its seed, tick and entity, and each slot keeps the value with the highest
-key. So two versions of a model sample the same moments, as far as they have the same ones.
+key. So two versions of a model sample the same moments, wherever both versions have them.
 """
 
 from rulesim.kernel.intrinsics import HOST, float_bits, ints

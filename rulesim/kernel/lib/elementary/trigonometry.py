@@ -24,7 +24,7 @@ LOW_30_BITS = 0x3FFFFFFF
 
 @pure
 def reduce_large_angle(x: float) -> tuple[int, float, float]:
-    """Do as `reduce_angle` for any float, by the method of Payne and Hanek (1983).
+    """Do the same as `reduce_angle` for any float, by the method of Payne and Hanek (1983).
 
     It multiplies by only the 180 bits of 1 / 2π that matter.
     """

@@ -188,7 +188,7 @@ def leave(slot: int) -> None:
 
 
 def freeze() -> None:
-    """Bring the index up to date. Call this before a plain rule that changes its columns."""
+    """Bring the index up to date. Call this before a simultaneous rule that changes its columns."""
     if not own.fresh:
         rebuild()
 
@@ -381,7 +381,7 @@ def count_marked(x: float, y: float, reach: int, skip: int, value: int) -> int:
 
 
 def count_marked_round(slot: int, reach: int, value: int) -> int:
-    """Do as `count_marked` round an entity's place in the index, leaving that entity out."""
+    """Do the same as `count_marked` around an indexed entity, leaving that entity out."""
     if not (can_count(reach, value) and slot < own.known):
         return -1
     if not (living == count and BOUNDED) and cell_of[slot] < 0:
@@ -393,7 +393,7 @@ def count_marked_round(slot: int, reach: int, value: int) -> int:
 
 
 def prefetch_cells(x: float, y: float) -> None:
-    """Prefetch what a search of the cells round a position will read."""
+    """Prefetch what a search of the cells around a position will read."""
     column, row = grid_line(x, world.width), grid_line(y, world.height)
     for step in range(-1, 2):
         if MARKED:

@@ -35,7 +35,7 @@ class Own:
     last_living: Derived[int]
     bits: Derived[int]
     # The bucket bits of the arrays. This may be one more than `bits`, so that a population that
-    # wavers round a threshold does not rebuild them again and again.
+    # wavers around a threshold does not rebuild them repeatedly.
     stored_bits: Derived[int]
 
 

@@ -4,9 +4,9 @@ A *place* is a row of a table, or an index into the array `heap`, which holds th
 write only marks its place as unknown. Before an index answers for a range of places, `catch_up`
 has it read the unknown ones in that range.
 
-Reading a place into an index costs far more than scanning it. So each question earns *credit*, in
+Reading a place into an index costs far more than scanning it. So each query earns *credit*, in
 proportion to what a scan would cost, and each place that is read spends some. While credit is
-short, the caller scans. An index whose places change faster than it is asked thus costs no more
+short, the caller scans. An index whose places change faster than it is queried thus costs no more
 than the scans do, and one that has been useful is rebuilt at once.
 
 `own` holds this copy's scalars. `kernel/lib/__init__.py` explains that and the other conventions.
@@ -26,7 +26,8 @@ from rulesim.kernel.intrinsics import (
 )
 from rulesim.kernel.lib.core.state import world
 
-# `read(place)` enters a place in the index, and `clear(places)` empties it, with room for so many.
+# `read(place)` enters a place in the index, and `clear(places)` empties it, with room for that
+# many.
 read: Callable[[int], None] = given()
 clear: Callable[[int], None] = given()
 
@@ -51,7 +52,7 @@ LEVELS = 4
 ALL_BITS = 0xFFFFFFFF
 # Reading a place costs about as much as scanning this many, or clearing this many.
 READ_COST = 32
-# Each place is read once on easier terms, since that can be wasted only once in a run.
+# The first read of each place is charged less, since it can be wasted only once in a run.
 FIRST_READ_COST = 6
 # The counted work of reading a place.
 READ_WORK = 40
@@ -107,7 +108,7 @@ def next_unknown(place: int, end: int) -> int:
 
 
 def earn(size: int, places: int) -> None:
-    """Add the credit for a question about `size` places, up to enough to read twice `places`."""
+    """Add the credit for a query over `size` places, up to enough to read twice `places`."""
     credit = (size // FIRST_READ_COST if own.earned < places else size // READ_COST) + 1
     own.credit, own.earned = min(own.credit + credit, 2 * places), own.earned + credit
 

@@ -55,7 +55,7 @@ hole_bits = ints(DERIVED)
 hole_sums = ints(DERIVED, bits=32, beside=hole_bits)
 
 # A list's holes are counted after one removal in this many, chosen at random.
-REMOVALS_A_LOOK = 13
+REMOVALS_A_CHECK = 13
 
 
 def clear(places: int) -> None:
@@ -154,7 +154,7 @@ def place_at_rank(start: int, end: int, rank: int) -> int:
 
 @lazy
 def place_of(items: int, item: int) -> int:
-    """Return an item's first place in a list that is not empty, or -1 if it is absent or gone."""
+    """Return an item's first place in a non-empty list, or -1 if it is absent or destroyed."""
     start, end = list_start(items), list_end(items)
     if not exists(item):
         return -1
@@ -188,7 +188,7 @@ def without_place(items: int, place: int) -> int:
         note_gap()
         overwritten(place, place + 1)
         own.removals += 1
-        is_due = below(chain(0, own.removals), REMOVALS_A_LOOK) == 0 and covers(start, end)
+        is_due = below(chain(0, own.removals), REMOVALS_A_CHECK) == 0 and covers(start, end)
         if is_due and 2 * filled_between(start, end) < end - start:
             end = squeeze(start, end)
     while start < end and not exists(heap[start]):

@@ -1,4 +1,4 @@
-"""A template for a tree that gives the item with the least keys among any range of labels.
+"""A template for a tree that returns the item with the least keys among any range of labels.
 
 An item is known by its *place*, a small int, and has `KEYS` words that it is compared by. Its
 *label* is an int below 2^62, whose low 32 bits are the place. The tree is a binary radix tree (a
@@ -120,7 +120,7 @@ def free(node: int) -> None:
 
 
 def repair(node: int) -> None:
-    """Work out a node again from its children, and then its ancestors, until one is unchanged."""
+    """Compute a node again from its children, and then its ancestors, until one is unchanged."""
     while node != 0:
         left, right = nodes[node + LEFT], nodes[node + RIGHT]
         order = compare(nodes[left + WINNER], nodes[right + WINNER])
@@ -199,7 +199,7 @@ def remove(place: int) -> None:
 
 
 def find_winner(leaf: int) -> None:
-    """Work out a leaf's winner and ties from its members, of which it must have one."""
+    """Compute a leaf's winner and ties from its members, of which it must have one."""
     members = nodes[leaf + MEMBERS]
     winner, ties = first_member(leaf, members), 0
     while members != 0:

@@ -48,15 +48,15 @@ describe: Callable[[int], int] = given()
 # `identity_of(place)` is the word that decides a tie between a few items.
 identity_of: Callable[[int], int] = given()
 
-# The item is gone; or it fails the `where`; or it has no group, or its keys would cause a fault.
-# While there is one of the last sort, queries must scan.
+# `GONE`: the item has been destroyed. `ABSENT`: it fails the `where`. `UNINDEXABLE`: it has no
+# group, or its keys would cause a fault. While any item is unindexable, queries must scan.
 GONE = -1
 ABSENT = -2
 UNINDEXABLE = -3
 # The low bits of a label hold the place, and the others the group.
 PLACE_BITS = 32
 GROUP_BITS = 30
-# What a query gets in place of a place if there is no item, and if it must scan after all.
+# What a query returns instead of a place if there is no item, and if it must scan after all.
 NO_ITEM = -1
 UNDECIDED = -2
 # A search gives up after one candidate for this many places, since a scan is then quicker.
@@ -66,7 +66,7 @@ QUERY_WORK = 40
 
 
 class Own:
-    """The scalars of one index, and of the search that is under way."""
+    """The scalars of one index, and of the search that is in progress."""
 
     rows: Derived[int]
     # How many of the items are `UNINDEXABLE`, and `world.param_changes` when they were read.
@@ -219,7 +219,7 @@ def extend(rows: int) -> None:
 
 
 def covers(start: int, end: int) -> bool:
-    """Bring a list's places, or all rows, up to date if that is worth its cost. Say if they are."""
+    """Update a list's places, or all rows, if worthwhile. Return whether the index can answer."""
     needed = end
     if not OF_LISTS:
         needed = 0
@@ -251,7 +251,7 @@ def build(size: int) -> None:
 
 @lazy
 def begin(group: int, start: int, end: int, top: int) -> bool:
-    """Begin a search of a group, in a list's places or in `end` rows. Say if the index can answer.
+    """Begin a search of a group, in a list's places or `end` rows. Return False if it must scan.
 
     The search may use the stack from `top` up.
     """
@@ -268,7 +268,7 @@ def begin(group: int, start: int, end: int, top: int) -> bool:
 
 
 def start_search() -> None:
-    """Have the whole range wait, at the position that is both a stack's and a heap's first."""
+    """Queue the whole range, at index 1 of `waiting`, where both the stack and the heap start."""
     waiting[1] = order_tree.enclosing(own.low, own.high)
     own.waiting_size, own.opened = int(waiting[1] != 0), 0
 
@@ -354,16 +354,18 @@ def first_key(place: int) -> int:
 
 @lazy
 def best(with_ties: bool, rng_key: int) -> tuple[int, bool]:
-    """Return the best item's place or `NO_ITEM`, and whether chance chose it.
+    """Return the best item's place or `NO_ITEM`, and whether a tie was broken at random.
 
-    `with_ties` asks that a tie go as `break_tie` decides it. Otherwise the first place wins.
+    With `with_ties`, a tie is decided as `break_tie` would decide it. Otherwise the first place
+    wins.
     """
     while own.waiting_size > 0:
         part = waiting[own.waiting_size]
         own.waiting_size -= 1
         if not may_win(part, with_ties):
             continue
-        # A part is of use whole if its winner is in the range, and all that tie with that one.
+        # A part can be taken whole if its winner, and every item that ties with it, is in the
+        # range.
         if is_within(part if with_ties and ties_in(part) > 1 else -1 - winner_of(part)):
             keep(winner_of(part), part, ties_in(part), 0)
         else:
@@ -413,7 +415,7 @@ def accept() -> None:
 
 @lazy
 def best_accepted(rng_key: int) -> tuple[int, bool]:
-    """Do as `best`, among the accepted candidates. Give `UNDECIDED` if the search gave up."""
+    """Return the `best` of the accepted candidates, or `UNDECIDED` if the search gave up."""
     if own.candidate >= 0:
         return UNDECIDED, False
     if own.end <= own.top + TIE_WIDTH:

@@ -4,8 +4,8 @@ It serves `next_step` and `path_length` with a `cost`, and is copied for each co
 options. A cell is its number, counted row by row, or -1 for a place outside the grid. The search is
 `dijkstra.py`, with the number of steps to the goal as a label's tiebreak.
 
-Of equally cheap paths it takes the one with the fewest steps, so that free cells lead nobody in a
-circle, and then the step nearest the goal in a straight line.
+Of equally cheap paths it takes the one with the fewest steps, so that a path never circles through
+cells of zero cost, and then the step nearest the goal in a straight line.
 
 `own` holds this copy's scalars. `kernel/lib/__init__.py` explains that and the other conventions.
 """
@@ -35,7 +35,7 @@ EVERYWHERE = given()
 passable = given()
 # The column of the cells' costs.
 cost_of = given()
-# Whether searches are cached between questions.
+# Whether searches are cached between queries.
 CACHES = given()
 
 
@@ -49,14 +49,14 @@ class Own:
 
 
 own = Own()
-# Copies of the two columns. A plain rule, whose turns all see the world as it was when the rule
-# began, may change the columns while these stay as they were.
+# Copies of the two columns. A simultaneous rule, whose turns all see the world as it was when the
+# rule began, may change the columns while these stay as they were.
 is_open = flags(DERIVED)
 entry_costs = floats(DERIVED, beside=is_open)
 
 
 def freeze() -> None:
-    """Bring the copies up to date. Call this before a plain rule that changes the columns."""
+    """Update the copies. Call this before a simultaneous rule that changes the columns."""
     if not own.fresh:
         rebuild()
 

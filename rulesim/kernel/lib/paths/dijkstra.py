@@ -1,13 +1,13 @@
 """A template for Dijkstra's algorithm, with a cache of searches that can be resumed.
 
 A search runs backward from a goal, and pauses as soon as it knows the cheapest path from the start
-that was asked for. A later question about the same goal resumes it. The module that includes this
+that was asked for. A later query for the same goal resumes it. The module that includes this
 template numbers its nodes from 0, supplies the edges through `expand`, and calls `forget` when they
 change. It calls `solve`, and then reads the *labels* that the search has given to nodes.
 
 A label is the cost of a node's path to the goal, with a *tiebreak*: an int from 0 to 2^31 - 1 whose
 meaning is the includer's. Nodes are expanded in order of cost, then tiebreak, then number, and a
-label is replaced only by a cheaper one. So no final label depends on what was asked before.
+label is replaced only by a cheaper one. So no final label depends on earlier queries.
 
 `own` holds this copy's scalars. `kernel/lib/__init__.py` explains that and the other conventions.
 """
@@ -37,7 +37,7 @@ node_cost: Callable[[int], float] = given()
 is_passable: Callable[[int], bool] = given()
 # Whether edges have costs. If only nodes do, then the first label that a node gets is final.
 HAS_EDGE_COSTS: bool = given()
-# Whether searches are cached. If not, each question starts a new one.
+# Whether searches are cached. If not, each query starts a new one.
 CACHES: bool = given()
 
 
@@ -47,7 +47,7 @@ class Own:
     # How many searches are cached, and the number of nodes that they were made for.
     searches: Derived[int]
     nodes: Derived[int]
-    # How many questions have been asked. A search's serial is this count when it began.
+    # How many queries there have been. A search's serial is this count when it began.
     questions: Derived[int]
     # How many items of `stamps` have been initialised.
     stamps_size: Derived[int]
@@ -58,7 +58,7 @@ class Own:
 
 
 own = Own()
-# For each search: its goal, its serial, the last question that used it, and its heap's size.
+# For each search: its goal, its serial, the last query that used it, and its heap's size.
 goals = ints(DERIVED)
 serials = ints(DERIVED, beside=goals)
 last_used = ints(DERIVED, beside=goals)

@@ -1,6 +1,6 @@
 """The steps that a path may take over a grid of squares or hexes, and distances in them.
 
-A cell is known by its number, counted row by row. Distances go the short way round a torus.
+A cell is known by its number, counted row by row. Distances go the short way around a torus.
 """
 
 from rulesim.kernel.lib.core.space import HEX, apart, column_of, half_cells_apart, hex_steps, row_of

@@ -3,7 +3,7 @@
 A *link* is an entity that joins a source to a target, and is known here by its row in its table.
 The entities that links join are known by references, which `indexes/adjacency.py` maps to node
 numbers. The search is `dijkstra.py`, with the first link of a node's path as its label's tiebreak.
-Ties so go to the older link, and an answer depends only on the links, the start and the goal.
+So ties go to the older link, and an answer depends only on the links, the start and the goal.
 
 `own` holds this copy's scalars. `kernel/lib/__init__.py` explains that and the other conventions.
 """
@@ -28,14 +28,15 @@ slots = given()
 NODES = given()
 # An expression for a link's cost, in terms of the parameters of `cost_of`.
 COST = given()
-# Whether searches are cached between questions.
+# Whether searches are cached between queries.
 CACHES = given()
 
 
 class Own:
     """The scalars of one copy of the template."""
 
-    # `count` and `living` when the cached searches were made. They show if a link has come or gone.
+    # `count` and `living` when the cached searches were made. They show whether a link has been
+    # added or destroyed since.
     links_made: Derived[int]
     links_living: Derived[int]
     # The links before this one are known to cost 0 or more.
@@ -52,7 +53,7 @@ NEGATIVE = -2
 
 
 def cost_of(link: int, is_frozen: bool) -> float:
-    """Return a link's cost: if `is_frozen`, the one that it had when the plain rule began."""
+    """Return a link's cost: if `is_frozen`, its cost when the simultaneous rule began."""
     return float(COST)
 
 
@@ -101,8 +102,8 @@ include(
 def find(start: int, goal: int, is_frozen: bool) -> tuple[int, float]:
     """Return the next entity on the cheapest path between two entities, and the path's cost.
 
-    Return `NO_WAY` if there is no path. If any living link has a negative cost, on the path or
-    not, return `NEGATIVE` and that cost. Pass `is_frozen` in a plain rule that changes the costs.
+    Return `NO_WAY` if there is no path. If any living link has a negative cost, on the path or not,
+    return `NEGATIVE` and that cost. Pass `is_frozen` in a simultaneous rule that changes the costs.
     """
     while own.checked < count:
         if alive[own.checked] and cost_of(own.checked, is_frozen) < 0.0:

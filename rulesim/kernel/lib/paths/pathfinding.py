@@ -58,8 +58,8 @@ class Own:
 
 
 own = Own()
-# A copy of the column. A plain rule, whose turns all see the world as it was when the rule began,
-# may change the column while this stays as it was.
+# A copy of the column. A simultaneous rule, whose turns all see the world as it was when the rule
+# began, may change the column while this stays as it was.
 is_open = flags(DERIVED)
 # For each cell: its distance from the goal, if `seen_in` holds the latest search's serial.
 steps_to_goal = ints(DERIVED, bits=32, beside=is_open)
@@ -89,7 +89,7 @@ STEP_BITS = 4
 MOST_FIELD_CELLS = 1 << 25
 # A flood of this many cells costs about as much as a search that visits one.
 FLOOD_PACE = 4
-# An answer that has not been worked out. -1 says that there is no path.
+# An answer that has not been computed. -1 says that there is no path.
 UNKNOWN = -2
 
 
@@ -100,7 +100,7 @@ def clear_cache() -> None:
 
 
 def freeze() -> None:
-    """Bring `is_open` up to date. Call this before a plain rule that changes the column."""
+    """Bring `is_open` up to date. Call this before a simultaneous rule that changes the column."""
     if not own.fresh:
         rebuild()
 
@@ -319,7 +319,7 @@ def flood(goal: int) -> int:
         for direction in range(directions(DIAGONAL)):
             to = stepped(column, row, direction)
             if to >= 0 and fields[base + to] < 0:
-                # A path may start at a closed cell, but cannot go on through it.
+                # A path may start at a closed cell, but cannot continue through it.
                 fields[base + to] = fields[base + cell] + (1 << STEP_BITS)
                 open_stacks[end] = to
                 end += int(is_open[to])

@@ -1,10 +1,10 @@
 """Runs a step in which players choose, and plays out the rest of the run for their decisions.
 
-A *step* is a setup, a rule, or the hearing of events. A playout must go on from the middle of one,
-and a kernel cannot be copied while it runs. So a *checkpoint* of the world is saved before the
+A *step* is a setup, a rule, or the delivery of events. A playout must continue from the middle of
+one, and a kernel cannot be copied while it runs. So a *checkpoint* of the world is saved before the
 step. A decision that needs a search *suspends* the step, by failing. Each playout then restores the
 checkpoint and *replays* the step, with the same draws and the choices made so far, up to that
-decision: its *root*. At last the real step is replayed too, and goes on with the search's choice.
+decision: its *root*. At last the real step is replayed too, and continues with the search's choice.
 
 `root.py` shares the playouts among the root's options, and `tree.py` makes the later decisions.
 `compiler/entrypoints/players.py` writes the kernels that are `given`.
@@ -30,21 +30,22 @@ from rulesim.kernel.lib.core.state import stack, world
 from rulesim.kernel.lib.players import root, tree
 from rulesim.kernel.lib.random.rng import chain
 
-# The steps are numbered: the setups, the rules, and last the hearing of what the host has sent.
+# The steps are numbered: the setups, the rules, and last the delivery of the events that the host
+# has sent.
 SETUPS: int = given()
 RULES_END: int = given()
 # These run the steps from one number up to another; and all the rules.
 run_game_steps = given()
 run_game_rules = given()
-# These ask `stop when`; remove dead rows and unused lists; and set `world.wake`.
-ask_stops = given()
+# These check `stop when`; remove dead rows and unused lists; and set `world.wake`.
+check_stops = given()
 tidy_up = given()
 find_wake = given()
 save_checkpoint = given()
 restore_checkpoint = given()
 # This frees the unused lists, so that each playout has less to restore.
 collect_lists = given()
-# This gives a player's `wants`.
+# This evaluates a player's `wants`.
 wants_of = given()
 
 # The site at which a step fails when it is suspended.
@@ -72,7 +73,7 @@ class Own:
     salt: Derived[int]
     # Whether the last decision was a playout's root or began a lesson, so that its player guesses.
     must_guess: Scratch[bool]
-    # A hash of the locals of the calls that are under way, which a player in the tree sees.
+    # A hash of the locals of the calls that are in progress, which a player in the tree sees.
     outer_locals: Scratch[int]
     # How many choices are in `chosen_ranks`, and how many of them this replay has made.
     choices_size: Scratch[int]
@@ -84,7 +85,7 @@ class Own:
     root_key: Scratch[int]
     root_tick: Scratch[int]
     root_site: Scratch[int]
-    # How many options and playouts it has, and the rank of its habit's option.
+    # How many options and playouts it has, and the index of its habit's option.
     root_options: Scratch[int]
     root_budget: Scratch[int]
     root_habit: Scratch[int]
@@ -99,7 +100,7 @@ class Own:
 
 
 own = Own()
-# The rank of the option that each search in this step has chosen.
+# The index of the option that each search in this step has chosen.
 chosen_ranks = ints(SCRATCH)
 include(tree, wants_of=wants_of, root_player=own.root_player)
 include(root, SHRINK=tree.SHRINK, confidence=tree.confidence)
@@ -121,7 +122,7 @@ def distinct_options(start: int, end: int, width: int) -> int:
 
 
 def rank_of_option(start: int, count: int, width: int, identity: int) -> int:
-    """Return the rank of the option that has this identity, or else -1."""
+    """Return the index of the option that has this identity, or else -1."""
     found = -1
     for rank in range(count):
         found = rank if stack[start + rank * width] == identity else found
@@ -138,7 +139,7 @@ def suspend(
     rng_key: int,
     site: int,
 ) -> None:
-    """Note the decision at hand for a search, and leave the step. `horizon` is a time."""
+    """Record the current decision for a search, and leave the step. `horizon` is a time."""
     own.root_player, own.root_key, own.root_site = player, rng_key, site
     own.root_options, own.root_habit, own.root_budget = options, habit, playouts
     own.root_is_ranked, own.root_tick = is_ranked, world.tick
@@ -159,7 +160,7 @@ def search_turns() -> int:
 
 
 def replayed_choice() -> int:
-    """Return the rank of the option to take at a decision in a replay, or at a playout's root."""
+    """Return the index of the option to take at a decision in a replay, or at a playout's root."""
     world.fuel -= search_turns()
     own.must_guess = own.choices_made == own.choices_size
     if own.must_guess:
@@ -171,11 +172,11 @@ def replayed_choice() -> int:
 
 
 def choice_in_tree(player: int, view: int, has_secrets: bool, options: int) -> int:
-    """Return the rank of the option to take in the tree, or -1 at a new node."""
+    """Return the index of the option to take in the tree, or -1 at a new node."""
     rank = tree.descend(player, view, has_secrets, options, own.salt)
     own.must_guess = tree.has_just_become_lesson()
     if own.must_guess:
-        # The next playout has the same salt, and the rival must not learn its luck.
+        # The next playout has the same salt, and the rival must not learn its random numbers.
         own.salt = chain(own.salt, 1) | 1
     return rank
 
@@ -205,20 +206,20 @@ def skip_idle_ticks() -> bool:
 
 def play_ticks() -> None:
     """End a playout's first tick, and run the others."""
-    ticks, busy_ticks, next_look = 0, 0, 1
+    ticks, busy_ticks, next_check = 0, 0, 1
     world.work_seen = world.work
     while True:
-        ask_stops()
+        check_stops()
         if world.stopped or world.tick >= world.last_tick:
             return
         if ticks == world.max_playout_ticks:
             fail(own.root_site, ticks)
         if world.work > world.work_seen + WORK_TO_TIDY:
             tidy_up()
-        if ticks >= next_look:
-            # In most games no tick is idle, so each look that finds none puts the next one off.
+        if ticks >= next_check:
+            # In most games no tick is idle, so each check that finds none delays the next check.
             busy_ticks = 0 if skip_idle_ticks() else min(4 * busy_ticks + 1, 64)
-            next_look = ticks + busy_ticks
+            next_check = ticks + busy_ticks
         ticks += 1
         begin_tick()
         run_game_rules()
@@ -226,7 +227,7 @@ def play_ticks() -> None:
 
 @hot
 def play_out(step: int, option: int, salt: int) -> None:
-    """Play the run to its end with this option at the root, and record what came of it."""
+    """Play the run to its end with this option at the root, and record the outcome."""
     replay_from_checkpoint()
     own.playout_option, own.playout_salt = option, salt
     world.last_tick, world.end_time = own.playout_last_tick, own.playout_end_time
@@ -242,13 +243,14 @@ def play_out(step: int, option: int, salt: int) -> None:
 
 
 def best_option(step: int) -> int:
-    """Run the playouts of the suspended decision, and return the rank of the best option."""
+    """Run the playouts of the suspended decision, and return the index of the best option."""
     own.is_in_playout = True
     tree.clear(own.root_budget)
     root.begin(own.root_options, own.root_habit, own.root_is_ranked, own.root_budget, own.root_key)
     while not root.has_ended(own.root_budget):
         option = root.next_option()
-        # Each option's nth playout has the same salt, so that options differ less by luck.
+        # Each option's nth playout has the same salt, so that options differ less by chance (common
+        # random numbers).
         salt = chain(own.root_key, root.playouts[option]) | 1
         play_out(step, option, salt)
     own.is_in_playout = False

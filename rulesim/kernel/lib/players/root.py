@@ -1,9 +1,9 @@
 """Shares a decision's playouts among its options, and names the best.
 
-Only the final choice counts here, and not what is lost on the way, so UCB alone would dwell too
-long on the leader. First the options take turns, so that a rare, large prize can show. After that,
-the leader shares the playouts with its *challenger*: the other option with the highest upper
-confidence bound. This is a top-two rule, after Russo (2016).
+Only the final choice matters here (simple regret, not cumulative regret), so UCB alone would spend
+too many playouts on the leader. First the options take turns, so that a rare, large reward can be
+found. After that, the leader shares the playouts with its *challenger*: the other option with the
+highest upper confidence bound. This is a top-two rule, after Russo (2016).
 
 `own` holds this copy's scalars. `kernel/lib/__init__.py` explains that and the other conventions.
 """
@@ -15,14 +15,15 @@ from rulesim.kernel.lib.random.rng import below, chain
 SHRINK: float = given()
 confidence = given()
 
-# One in this many of a decision's playouts is spent in turns.
+# One in this many of a decision's playouts goes to the options in rotation.
 IN_TURNS = 3
-# For values that span 1: how far a challenger is trusted beyond its mean, and how far the leader is
-# doubted. So an option does not lead on a lucky playout or two.
+# For values that span 1: the bonus that is added to a challenger's mean, and the penalty that is
+# taken from the leader's, so that one or two lucky playouts do not make an option the leader.
 EXPLORATION = 0.4
 CAUTION = 0.15
-# By what share of the noise a habit that ranks the options must be beaten. Without this, a few
-# playouts would trade a good habit for luck, and play worse than none.
+# The margin, as a share of the standard errors, by which an option must beat a habit that ranks the
+# options. Without it, noise in a few playouts would override a good habit, and the player would do
+# worse than with no playouts.
 TRUST = 0.7
 
 
@@ -50,7 +51,7 @@ means = floats(SCRATCH, beside=playouts)
 errors = floats(SCRATCH, beside=playouts)
 # The total of how far each value lay from the mean so far. Unlike squares, it cannot overflow.
 deviations = floats(SCRATCH, beside=playouts)
-# The options in the order that settles ties: the habit's, and then the others at random.
+# The options in the order that breaks ties: the habit's, and then the others at random.
 order = ints(SCRATCH, beside=playouts)
 
 
@@ -68,7 +69,7 @@ def begin(options: int, habit: int, is_ranked: bool, budget: int, rng_key: int) 
 
 
 def highest_bound(bonus: float, left_out: int) -> int:
-    """Return the option whose mean is highest with this many of its errors added, but for one."""
+    """Return the option, other than `left_out`, with the highest mean plus `bonus` errors."""
     found, highest = -1, 0.0
     for place in range(own.tried):
         option = order[place]
@@ -122,5 +123,5 @@ def record(option: int, value: float, weight: float) -> None:
 
 
 def value_of(option: int) -> float:
-    """Return the mean of what an option's playouts gave."""
+    """Return the mean value of an option's playouts."""
     return means[option] / SHRINK

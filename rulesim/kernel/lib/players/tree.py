@@ -1,10 +1,10 @@
-"""The tree of the decisions that follow a search's root, in which each player serves itself.
+"""The tree of the decisions after a search's root, where each player maximises its own `wants`.
 
 A *node* is an information set: a decision, with all that its player knows there. So a player in the
-tree can answer what it has seen of the dice, and cannot answer what is hidden from it. A node has
-an *edge* for each option. A playout takes edges by UCB1 (Auer and others, 2002) until it comes to
-a new node, where it follows the habit. What each player wants at its end is then added to the edges
-that this player took.
+tree can respond to the random outcomes that it has seen, but not to what is hidden from it. A node
+has an *edge* for each option. A playout takes edges by UCB1 (Auer and others, 2002) until it comes
+to a new node, where it follows the habit. What each player wants at its end is then added to the
+edges that this player took.
 
 A playout in which a later player only explores says little about the earlier edges, since that
 player would not play so. It gets less *weight* there as the later node's visits grow.
@@ -32,7 +32,7 @@ from rulesim.kernel.intrinsics import (
 from rulesim.kernel.lib.core.state import world
 from rulesim.kernel.lib.random.rng import below, chain
 
-# This gives what a player wants, from its tagged reference.
+# This evaluates a player's `wants`, from its tagged reference.
 wants_of = given()
 root_player: int = given()
 
@@ -160,7 +160,7 @@ def confidence(visits: int, least: float, greatest: float) -> float:
 
 
 def best_edge(node: int, rng_key: int) -> int:
-    """Return the rank of the option with the highest upper confidence bound. Ties go by chance.
+    """Return the index of the option with the highest upper confidence bound, with random ties.
 
     An option that is untried counts as if it had given a middling value once. So a player stays
     with what wins, and tries another after a loss.
@@ -188,7 +188,7 @@ def best_edge(node: int, rng_key: int) -> int:
 
 
 def usual_edge(node: int, rng_key: int) -> int:
-    """Return the rank of an option at random, by its visits. So a rival in doubt mixes its play."""
+    """Return a random option's index, weighted by visits, so an unsure rival mixes its play."""
     rank, left = 0, below(rng_key, counts[node + VISITS])
     while left >= counts[node + FIRST_EDGE + rank]:
         left -= counts[node + FIRST_EDGE + rank]
@@ -198,7 +198,7 @@ def usual_edge(node: int, rng_key: int) -> int:
 
 @hot
 def descend(player: int, view: int, has_secrets: bool, options: int, rng_key: int) -> int:
-    """Take an edge of a decision's node, and return its rank; or at a new node, return -1.
+    """Take an edge of a decision's node, and return its index, or -1 at a new node.
 
     `view` is a hash of what the player sees. One that sees everything shares a node between all the
     ways to come to it. Any other also remembers its own choices.
@@ -211,8 +211,12 @@ def descend(player: int, view: int, has_secrets: bool, options: int, rng_key: in
     elif needs_lesson and own.may_teach:
         own.may_teach, own.lesson_depth = False, own.depth
     if counts[node + VISITS] > 0:
-        luck = chain(rng_key, own.depth)
-        rank = usual_edge(node, luck) if needs_lesson and not is_lesson() else best_edge(node, luck)
+        edge_key = chain(rng_key, own.depth)
+        rank = (
+            usual_edge(node, edge_key)
+            if needs_lesson and not is_lesson()
+            else best_edge(node, edge_key)
+        )
     reserve(path, own.depth + 1)
     path[own.depth], path_nodes[own.depth] = node + FIRST_EDGE + rank, node
     path_players[own.depth], path_weights[own.depth] = player, own.weight
@@ -228,7 +232,7 @@ def take_first_edge(rank: int) -> None:
 
 
 def widen(extent: int, value: float) -> None:
-    """Make a player's range hold a value."""
+    """Extend a player's range to include a value."""
     is_first = counts[extent + VISITS] == 0
     values[extent + LEAST] = value if is_first else min(value, values[extent + LEAST])
     values[extent + GREATEST] = value if is_first else max(value, values[extent + GREATEST])
@@ -245,7 +249,7 @@ def add_to_edge(node: int, edge: int, value: float, weight: float) -> None:
 
 
 def back_up(root_value: float) -> float:
-    """Add what each player has got to the edges that it took, and return the weight at the root."""
+    """Add each player's result to the edges that it took, and return the weight at the root."""
     weight, depth = 1.0, own.depth - 1
     while depth >= max(own.lesson_depth, 0):
         player, later, value = path_players[depth], depth + 1, root_value

@@ -9,12 +9,12 @@ from rulesim.kernel.intrinsics import STATE, Scratch, State, flags, floats, give
 HELD: int = given()
 KEYS: int = given()
 # Generated kernels, which each take a row. The first empties the locals that hold pointers. The
-# second queues a notice that it may go on. The third undoes its `wait for`, and traces its end.
+# second queues a notice that it may continue. The third undoes its `wait for`, and traces its end.
 clear_locals = given()
 announce_grant = given()
 abandon_wait = given()
 
-# What a process waits for: only the time, a unit, its turn to go on with a unit, or an event.
+# What a process waits for: only the time, a unit, its turn to continue with a unit, or an event.
 SLEEPING = 0
 QUEUED = 1
 GRANTED = 2
@@ -26,14 +26,15 @@ UNTIMED = -1
 class Own:
     """The scalars of the two tables."""
 
-    # The number of rows, and of those in use. The others make a list from `free`, by `following`.
+    # The number of rows, and of those in use. The unused rows form a linked list that starts at
+    # `free` and follows `following`.
     count: State[int]
     living: State[int]
     free: State[int]
     # The number of entries in the heap of timers.
     timers: State[int]
-    # The number of resources; the first free one, from which a list goes by `first_queued`; and how
-    # many were in use when those that nothing names were last freed.
+    # The number of resources; the head of the list of free ones, which `first_queued` links; and
+    # how many were in use when those that nothing names were last freed.
     resource_count: State[int]
     free_resource: State[int]
     resources_kept: State[int]
@@ -85,7 +86,7 @@ capacity = ints(STATE)
 busy = ints(STATE, beside=capacity)
 waiting = ints(STATE, beside=capacity)
 first_queued = ints(STATE, bits=32, beside=capacity)
-# The seconds for which its units have been busy, and have been there, up to the time `metered`.
+# The seconds for which its units have been busy, and have existed, up to the time `metered`.
 busy_time = floats(STATE, beside=capacity)
 open_time = floats(STATE, beside=capacity)
 metered = ints(STATE, beside=capacity)

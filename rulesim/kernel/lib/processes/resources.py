@@ -56,7 +56,7 @@ def unmetered_seconds(resource: int) -> float:
 
 
 def units_there(resource: int) -> int:
-    """Return how many units there are, with those still busy beyond a capacity that has fallen."""
+    """Return the number of units, including any still busy after the capacity was lowered."""
     return max(busy[resource], capacity[resource])
 
 
@@ -69,7 +69,7 @@ def meter(resource: int) -> None:
 
 
 def utilisation(resource: int) -> float:
-    """Return the share of its units' time for which they were busy, or if none, the share now."""
+    """Return the share of time that the units were busy, or if no time has passed, are busy."""
     seconds = unmetered_seconds(resource)
     total = open_time[resource] + float(units_there(resource)) * seconds
     if total > 0.0:
@@ -93,7 +93,7 @@ def new_resource() -> int:
 
 @shared
 def with_capacity(resource: int, units: int) -> int:
-    """Set the capacity of a resource, or for 0 that of a new one, and return the resource."""
+    """Set the capacity of a resource, which is created if it is 0, and return the resource."""
     if resource == 0:
         resource = new_resource()
     if units != capacity[resource]:

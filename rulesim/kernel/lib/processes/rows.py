@@ -110,9 +110,9 @@ def end_process(row: int) -> None:
 
 @shared
 def end_siblings(head: int, behavior: int) -> int:
-    """End the processes of a ring that belong to a behavior, or for -1 all. Return its head.
+    """End a ring's processes that belong to a behavior, or all if that is -1. Return its head.
 
-    The one that is running goes on until its next wait.
+    The one that is running continues until its next wait.
     """
     row, last = head, preceding[head]
     while row != 0:

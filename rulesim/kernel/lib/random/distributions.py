@@ -4,8 +4,9 @@ Sampling by inversion makes a draw move smoothly with its arguments, so that two
 stay paired.
 
 The beta, gamma, binomial and negative binomial all rest on one function: the chance that a beta
-variable with shapes `a` and `b` lies below a point. It is worked in `s`, the log of that point's
-odds over `a / b`. There the density is log-concave, and neither end of the range loses digits.
+variable with shapes `a` and `b` lies below a point. It is computed in terms of `s`, the log of that
+point's odds over `a / b`. There the density is log-concave, and neither end of the range loses
+digits.
 """
 
 from rulesim.kernel.intrinsics import fabs, floor, shared, sqrt

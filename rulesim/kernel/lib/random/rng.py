@@ -20,7 +20,7 @@ from rulesim.kernel.lib.elementary.exponentials import exp, log
 from rulesim.kernel.lib.elementary.trigonometry import cos, cos_and_sin
 
 TAU = 6.283185307179586
-# The key that a seed is chained to. Zero would not do, since `chain(0, 0)` is 0.
+# The key that a seed is chained to. Zero would not work, since `chain(0, 0)` is 0.
 ORIGIN = 0x2D358DCCAA6C78A5
 # The increment and the mixing constant of `chain`.
 STRIDE = 0x20761D6478BD642F
@@ -53,7 +53,7 @@ def highest_bit(word: int) -> int:
 
 
 def steady_below(rng_key: int, count: int) -> int:
-    """Do as `below`, but so that a larger count gives the same number or one of those it adds.
+    """Draw like `below`, but so that a larger count gives the same number or a newly added one.
 
     This is consistent hashing. The numbers from each power of two to the next are a level, with a
     hash of its own, and the key's highest bit chooses the level. The idea is that of Ertl's

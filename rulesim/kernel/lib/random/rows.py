@@ -1,8 +1,8 @@
 """A template that picks a random row of a `table`, a sheet of constants that rules can read.
 
-A draw goes by the hashes of the rows' names, so the order of the sheet cannot show in it. The top
-bits of a row's hash choose its bucket, as for entities in `indexes/key_scan.py`. The runtime fills
-in the arrays.
+The pick uses the hashes of the rows' names, so it does not depend on the order of the sheet. The
+top bits of a row's hash choose its bucket, as for entities in `indexes/key_scan.py`. The runtime
+fills in the arrays.
 
 `kernel/lib/__init__.py` explains `given` and the other conventions of these modules.
 """

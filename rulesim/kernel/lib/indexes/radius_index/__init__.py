@@ -1,7 +1,8 @@
 """A template for a radius index, which finds the entities of one kind within a distance.
 
 The files of this folder are read as one module. An entity is known by its *slot*, the number of its
-row. The index has three modes, and gives results oldest first, so that no result shows which:
+row. The index has three modes, and gives results oldest first, so that no result depends on the
+mode:
 
 - With *few* entities, a search compares 16-bit quantised positions of all of them by vector, and
   then checks the candidates exactly.

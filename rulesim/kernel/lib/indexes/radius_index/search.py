@@ -206,7 +206,7 @@ def search_few() -> int:
     candidates, furthest = keep_close(
         found, quantised, own.known, centre, own.skip, int(most * most)
     )
-    # Outside the space, quantised positions wrap round, so a far entity may look near.
+    # Outside the space, quantised positions wrap around, so a far entity may look near.
     is_enclosed = WRAPS or (BOUNDED and inside(own.x, own.y))
     if is_enclosed and living == own.known and sure > 0.0 and float(furthest) <= sure * sure:
         return candidates

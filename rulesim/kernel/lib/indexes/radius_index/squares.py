@@ -69,7 +69,7 @@ def lines_inside(x: float, scale: float, lines: int) -> tuple[int, int]:
 
 
 def lines_wrapped(x: float, scale: float, lines: int) -> tuple[int, int]:
-    """Do as `lines_inside` across the edge of a torus. Lines from `lines` up have wrapped round."""
+    """Do the same as `lines_inside` on a torus. Lines from `lines` up have wrapped around."""
     reach = own.radius * scale * 1.000001 + 0.000001 + own.drift
     low = floor(x * scale - reach)
     span = floor(x * scale + reach) - low + 1.0

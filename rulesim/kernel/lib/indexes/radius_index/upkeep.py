@@ -147,7 +147,8 @@ def sort() -> None:
 def tune() -> None:
     """Sort again if the searches' typical radius is over twice, or under half, the tuned one.
 
-    It uses the index's own copy of the positions, since a plain rule may be changing the table's.
+    It uses the index's own copy of the positions, since a simultaneous rule may be changing the
+    table's.
     """
     radius = max(sqrt(own.squared_radii / float(own.searches)), 1e-100)
     if radius > 2.0 * own.tuned_radius or 2.0 * radius < own.tuned_radius:
@@ -167,7 +168,7 @@ def is_settled() -> bool:
 
 
 def freeze() -> None:
-    """Bring the index up to date. Call this before a plain rule that moves entities.
+    """Bring the index up to date. Call this before a simultaneous rule that moves entities.
 
     The index has its own copy of their positions, which then stays as the rule found it.
     """
