@@ -199,7 +199,7 @@ class Library:
         replaces each name that the module leaves open. Return what each name was replaced by.
         """
         support = _read_support(module)
-        renamed = {name: str(value) for name, value in (given or {}).items()} | _constants(module)
+        renamed = {name: str(value) for name, value in (given or {}).items()} | constants_of(module)
         for name, (sort, owner) in support.scalars.items():
             renamed[f"own.{name}"] = self.scalar(prefix + name, sort, owner)
         for name, (dtype, owner, beside) in support.arrays.items():
@@ -240,8 +240,7 @@ class _SupportModule:
     imports: dict[str, str] = field(default_factory=dict)
 
 
-@cache
-def _constants(module: str) -> dict[str, str]:
+def constants_of(module: str) -> dict[str, str]:
     """Return the expression that replaces each constant that a module declares or imports."""
     support = _read_support(module)
     imported = {

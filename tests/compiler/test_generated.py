@@ -22,7 +22,7 @@ NATIVE_STRIDE = 7
 
 
 def searching(rules):
-    """A number that is worked out from searches which the rules may not make."""
+    """A number that is computed from searches which the rules may not make."""
     if not re.search("(?m)^space", rules):
         return "count(a in Ant where chance(50%))"
     return (
@@ -110,7 +110,7 @@ def test_optimised_closures_agree_with_the_plain_lowering(model, program, seed):
         case "searched" if "choose" not in program.rules:
             searching = model(with_idle_search(program.rules), scenario=program.scenario)
             lines, ending = outcome(searching, "closures")
-            # With other luck, a playout may meet a fault that the run does not.
+            # With other random numbers, a playout may fail where the run does not.
             assert is_fault(ending) or (lines, ending) == plain
             assert is_fault(ending) == is_fault(plain[1]) or "playout" in str(ending)
 

@@ -404,11 +404,11 @@ def test_a_length_compares_as_its_root_does(model, engine):
         f"metric n_{name} = count(v in spots where length(v) {op} bound)\n"
         for name, op in metrics.items()
     )
-    loaded, luck = model(rules, ticks=1), random.Random(1)
+    loaded, rng = model(rules, ticks=1), random.Random(1)
     assert len(passes.run_passes(loaded._scenario.model, program.Options()).shortcuts.squares) == 4
     edges = [0.0, -0.0, -1.0, 5e-324, 1.5e-162, 3e-160, 2**0.5, 1.0, 1.3e154, 1.4e154, 1.79e308]
-    for bound in [*edges, *(10 ** luck.uniform(-3, 3) for _ in range(60))]:
-        turns = [luck.uniform(0, 2) for _ in range(40)]
+    for bound in [*edges, *(10 ** rng.uniform(-3, 3) for _ in range(60))]:
+        turns = [rng.uniform(0, 2) for _ in range(40)]
         spots = [(bound * math.cos(turn), bound * math.sin(turn)) for turn in turns]
         spots += [(0.0, 0.0), (bound, 0.0), (math.nextafter(bound, 0), 0.0), (2.3e-162, 0.0)]
         lengths = np.array([math.sqrt(x * x + y * y) for x, y in spots])

@@ -93,7 +93,7 @@ def test_each_recursive_call_is_a_loop_turn(model, engine):
     # `fib(10)` is 177 calls, of which the first is not recursive.
     loaded = model(FIB, engine, ticks=2)
     assert loaded.set({"limits.loop_turns": 176}).run().metrics["found"] == 55
-    with pytest.raises(RunError, match=r"passed in this recursion.* 175 times"):
+    with pytest.raises(RunError, match=r"this recursion exceeded the limit on loops.* 175 times"):
         loaded.set({"limits.loop_turns": 175}).run()
 
 

@@ -16,8 +16,7 @@ from rulesim.compiler.lower.loop_profile import count_loop_start
 from rulesim.compiler.lower.references import is_alive, none_destroyed
 from rulesim.compiler.lower.values import FALSE, TRUE, Value, equal, read_words, scalar
 from rulesim.diagnostics import Span
-from rulesim.kernel.lib.core.lists import LONG
-from rulesim.kernel.library import Effort
+from rulesim.kernel.library import Effort, constants_of
 from rulesim.language.ir.parts import leaves
 from rulesim.language.ir.types import INT, Entity, ListOf, Packed, Record, Type, optional
 
@@ -55,7 +54,7 @@ def _has_no_holes(builder: KernelBuilder, item: Type) -> str:
 
 def is_long(builder: KernelBuilder, items: Value) -> str:
     """Return the condition that a list is long enough for its index to be used."""
-    return f"list_size({items.code}) > {LONG}"
+    return f"list_size({items.code}) > {constants_of('core/lists')['LONG']}"
 
 
 def use_index(builder: KernelBuilder, items: Value) -> str:

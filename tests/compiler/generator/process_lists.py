@@ -131,7 +131,7 @@ DRIVERS = [
     "setup:\n    while true:\n        wait «0.6s|exponential(0.7s)»\n        {stir}",
     "rule stirring every «0.5s|1s»:\n    {stir}",
 ]
-# For each event, the ways in which the world has it heard.
+# For each event, the ways to deliver it to the world.
 STIRS = {
     "Job": ["send Job{event_given} to pick(KIND)"],
     "Shift": ["if chance(30%): send Shift{event_given}"],

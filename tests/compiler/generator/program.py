@@ -340,7 +340,7 @@ class _Writer:
         self.parts.append(indented(head, [self.write(body, scope)]))
 
     def pool(self, event, scope):
-        """Perhaps a metric that has a value each time the event is heard."""
+        """Perhaps a metric that has a value each time the event is handled."""
         if self.chance(0.5):
             pooling = f"{{pooled}} for heard in {event}«| where {{bool}}»«| by {{group}}»"
             scope = replace(scope.binding("heard", "event"), loops=1)
