@@ -8,8 +8,8 @@ that starts all its names.
 Rows stay in order of birth. A reference is a row's number (its *slot*), or -1 for `none`. Where it
 could point into one of several tables it is *tagged*, with the table's number in its low bits.
 
-Memory that only rule bodies call for, such as an index, is declared last or has room left for it.
-So editing one rule moves nothing, and the cached machine code of the other rules stays valid.
+Memory that only rule bodies need, such as an index, is declared last or has room left for it. So
+editing one rule moves nothing, and the cached machine code of the other rules stays valid.
 """
 
 from dataclasses import dataclass, field
@@ -20,7 +20,6 @@ from rulesim.compiler.options import Options
 from rulesim.compiler.process_layout import ProcessTable
 from rulesim.compiler.shortcuts import OrderedIndex, Shortcuts
 from rulesim.kernel.intrinsics import DERIVED, HOST, STATE
-from rulesim.kernel.lib.core.clock import FAR, LAST_TIME
 from rulesim.kernel.lib.random.rng import bucket_bits
 from rulesim.kernel.library import Library
 from rulesim.language.ir import types
@@ -50,7 +49,7 @@ class RecordTable:
     """
 
     record: Entity | Behavior
-    # Its rank among the tables, which is the tag of a reference to it.
+    # Its position among the tables, which is the tag of a reference to it.
     number: int
     fields: dict[str, list[Column]] = field(default_factory=dict)
     # For each rule with `every`: when it was last due, and the time carried over.
@@ -60,7 +59,7 @@ class RecordTable:
     # For each event that can be cancelled, a column: a row ignores serials up to its value.
     cancelled: dict[Event, str] = field(default_factory=dict)
     # For each event, a column with the head of a ring: of the processes that it has begun on a row,
-    # and of those that wait for the row to hear it.
+    # and of those that wait for it to be delivered to the row.
     begun: dict[Event, Column] = field(default_factory=dict)
     listeners: dict[Event, Column] = field(default_factory=dict)
     # For a `renewed` behavior: whether each field was given, and by which traced statement.
@@ -89,7 +88,8 @@ class RecordTable:
         # `id` is the number that users know an entity by; `owner` is a behavior's entity, tagged.
         self.alive, self.key = f"{name}_alive", f"{name}_key"
         self.id, self.owner = f"{name}_id", f"{name}_owner"
-        # The rows from `count` up to `made` are born when the plain rule that made them ends.
+        # The rows from `count` up to `made` are born when the simultaneous rule that made them
+        # ends.
         self.count, self.made = f"world.{name}_count", f"world.{name}_made"
         # `waste` counts the dead rows stepped over in all ticks since the last compaction.
         self.living, self.waste = f"world.{name}_living", f"world.{name}_waste"
@@ -119,7 +119,7 @@ class TableArrays:
 
 @dataclass(eq=False)
 class WaitingTable:
-    """The names of the arrays that hold one sort of event sent with `after`, in the order sent."""
+    """The names of the arrays that hold one type of event sent with `after`, in the order sent."""
 
     event: Event
     name: str
@@ -127,7 +127,7 @@ class WaitingTable:
 
     def __post_init__(self) -> None:
         name = self.name
-        # `kept` is how many rows were left when the heard and the cancelled were last removed.
+        # `kept` is how many rows were left when delivered and cancelled events were last removed.
         self.count, self.kept = f"world.{name}_count", f"world.{name}_kept"
         self.alive, self.due, self.target = f"{name}_alive", f"{name}_due", f"{name}_target"
         # `serial` numbers all waiting events in order. `origin` is the number that traces show.
@@ -162,23 +162,18 @@ class Layout:
             "SINGLE": self.single,
             "HEX": model.is_hex,
         }
-        given = self._space | {"IN_PLACE": shortcuts.changes_lists_in_place, "FAR": FAR}
-        # The text of each constant of those modules, by its name.
-        self.constants: dict[str, str] = {}
+        given = self._space | {"IN_PLACE": shortcuts.changes_lists_in_place}
         for module in _ALWAYS_INCLUDED:
-            self.constants |= library.include(module, given=given)
+            library.include(module, given=given)
 
         records: list[Entity | Behavior] = [*model.kinds, *model.behaviors]
         self.tables = {record: RecordTable(record, number) for number, record in enumerate(records)}
         for table in self.tables.values():
             self._add_columns(table)
+        values = (model.globals[name] for space, name in model.declarations if space == "value")
         self.globals = {
-            name: self._scalars(f"g{rank}", leaves(model.globals[name].type))
-            for rank, name in enumerate(
-                n
-                for space, n in model.declarations
-                if space == "value" and model.globals[n].word != "const"
-            )
+            each.name: self._scalars(f"g{rank}", leaves(each.type))
+            for rank, each in enumerate(each for each in values if each.word != "const")
         }
         self.declared_tables = {
             table: self._add_table(f"d{rank}_", table) for rank, table in enumerate(model.tables)
@@ -202,7 +197,8 @@ class Layout:
         )
         # Whether anything can be due at a time between two ticks.
         self.has_exact_times = bool(self.waiting or model.processes)
-        # For a one-way link there is one each way, by `incoming`.
+        # The prefix of each link's adjacency index. A one-way link has one for each value of
+        # `incoming`.
         self.adjacencies = {
             (link, incoming): self._add_adjacency(link, incoming)
             for link in model.links
@@ -241,7 +237,7 @@ class Layout:
         }
         plans = dict.fromkeys(each.index for each in shortcuts.ordered.values())
         self.ordered = {each: self._add_ordered(f"o{n}_", each) for n, each in enumerate(plans)}
-        # How many setups and rules there are, counting the hearing of due events as a rule.
+        # How many setups and rules there are, counting the delivery of due events as a rule.
         self.steps = len(model.setups) + self.has_exact_times + len(model.rules)
         self.search_scalars = self._add_search() if model.players else []
 
@@ -249,9 +245,7 @@ class Layout:
         """Add the search with which players look ahead, and return the names of its scalars."""
         before = len(self.library.scalars)
         given = {"SETUPS": len(self.model.setups), "RULES_END": self.steps}
-        self.library.include(
-            "players/decisions", given=given | {"FAR": FAR, "LAST_TIME": LAST_TIME}
-        )
+        self.library.include("players/decisions", given=given)
         return [f"world.{name}" for name in list(self.library.scalars)[before:]]
 
     def key_scan(self, table: RecordTable) -> str:
@@ -287,6 +281,15 @@ class Layout:
     @property
     def behavior_tables(self) -> list[RecordTable]:
         return [table for table in self.tables.values() if isinstance(table.record, Behavior)]
+
+    @property
+    def owner_tables(self) -> list[RecordTable]:
+        """The tables of the kinds that can carry any behavior."""
+        return [table for table in self.entity_tables if table.behaviors]
+
+    def owners_of(self, behavior: Behavior) -> list[RecordTable]:
+        """Return the tables of the kinds that can carry this behavior."""
+        return [self.tables[kind] for kind in self.model.kinds if behavior.fits(kind)]
 
     def is_placed(self, table: RecordTable, name: str) -> bool:
         """Return whether a field is a position in the space, which is wrapped or clamped."""
@@ -354,7 +357,7 @@ class Layout:
                 table.given[name] = library.array(f"{table.name}_g{rank}", "?", STATE, table.alive)
 
     def _add_waiting(self, table: WaitingTable) -> WaitingTable:
-        """Declare the memory of a sort of waiting event, with the heap that orders them by time."""
+        """Declare the memory of one type of waiting event, and the heap that sorts it by time."""
         library, event = self.library, table.event
         for scalar in (table.count, table.kept, table.cancelled):
             library.scalar(scalar.removeprefix("world."), "int", STATE)
@@ -394,8 +397,8 @@ class Layout:
 
     def hosts_of(self, process: Process) -> list[RecordTable]:
         """Return the tables of the kinds that a process can run for."""
-        hearing = self.receivers(process.event) if process.event else []
-        return [each for each in self.tables_of(process.routine.subject) if each in hearing]
+        receiving = self.receivers(process.event) if process.event else []
+        return [each for each in self.tables_of(process.routine.subject) if each in receiving]
 
     def receivers(self, event: Event) -> list[RecordTable]:
         """Return the tables of the kinds that an event can be sent to."""
@@ -405,7 +408,7 @@ class Layout:
         """Declare one column of a table, and the array for its copy."""
         single = self.single and leaf is types.FLOAT
         dtype = dtype_of(leaf, single)
-        # A plain rule that changes a column shows others this copy of it.
+        # A simultaneous rule that changes a column shows others this copy of it.
         self.library.array(f"{table.name}_{name}_before", dtype, DERIVED)
         return Column(
             self.library.array(f"{table.name}_{name}", dtype, STATE, table.alive), leaf, single
@@ -461,7 +464,7 @@ class Layout:
     def _add_list_index(self, prefix: str) -> str:
         """Add the index of the long lists of one type, and return its prefix."""
         kernels = {name: prefix + name for name in ("exists", "note_gap", "overwritten")}
-        self.library.include("indexes/list_index", prefix, kernels | {"GAP": self.constants["GAP"]})
+        self.library.include("indexes/list_index", prefix, kernels)
         return prefix
 
     def _add_ordered(self, prefix: str, index: OrderedIndex) -> str:
@@ -469,7 +472,6 @@ class Layout:
         tables = self.tables_of(index.item.type)
         given = {
             **{name: prefix + name for name in ("rows_of", "describe", "identity_of")},
-            **{name: self.constants[name] for name in ("FEW_TIES", "TIE_WIDTH")},
             "KEYS": len(index.keys) + index.ends_with_age,
             "REFERENCES": len(index.reads.references),
             "OF_LISTS": index.of_lists,
@@ -533,6 +535,11 @@ class Layout:
         for each in (table, *nodes):
             each.link_indexes.append(prefix)
         return prefix
+
+
+def count_rows(tables: list[RecordTable]) -> str:
+    """Return the code for the number of rows in these tables, living or dead."""
+    return " + ".join(table.count for table in tables) or "0"
 
 
 def count_living(tables: list[RecordTable]) -> str:

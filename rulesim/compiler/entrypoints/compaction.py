@@ -9,27 +9,26 @@ from functools import partial
 
 from rulesim.compiler.entrypoints.pointers import PointerColumn, pointer_columns, resource_columns
 from rulesim.compiler.layout import TAG_BITS, TAG_MASK, Layout, RecordTable
-from rulesim.compiler.lower.builder import KernelBuilder, Unit
+from rulesim.compiler.lower.builder import ENGINE, KernelBuilder, Unit
 from rulesim.compiler.lower.entities.rows import outdate_indexes
 from rulesim.compiler.lower.index_upkeep import indexes_of_lists, indexes_with_rows_of
 from rulesim.compiler.lower.references import stored_field, table_cases, tag
 from rulesim.compiler.lower.values import scalar
 from rulesim.kernel.intrinsics import STATE
 from rulesim.kernel.library import Effort
-from rulesim.language.ir import nodes as t
 from rulesim.language.ir.types import INT, Behavior, Entity
 
 # Stepping over a dead row costs about as much as moving this many.
 _STEP_COST = 4
-# So does the least compaction, this many; and entering a row in an index again, this many.
+# In the same unit: the fixed cost of a compaction, and the cost of re-indexing one row.
 _LEAST_COST, _REINDEX_COST = 1024, 16
 # The heap is not collected until it has grown by at least this many words.
 _LEAST_GARBAGE = 4096
 
 
-def lower_compaction(unit: Unit, routine: t.Routine) -> str:
-    """Write the kernel that compacts each table if that pays, and the heap once it has doubled."""
-    builder, pointers = KernelBuilder(unit, "compact", routine), pointer_columns(unit.layout)
+def lower_compaction(unit: Unit) -> str:
+    """Write the kernel that compacts each table if worthwhile, and the heap once it has doubled."""
+    builder, pointers = KernelBuilder(unit, "compact", ENGINE), pointer_columns(unit.layout)
     work = builder.variable("world.work - world.work_seen")
     builder.emit("world.work_seen = world.work")
     for table in unit.layout.tables.values():
@@ -37,7 +36,8 @@ def lower_compaction(unit: Unit, routine: t.Routine) -> str:
             continue
         incoming = [each for each in pointers if table in each.targets]
         cost = " + ".join(dict.fromkeys([table.count, *(each.rows for each in incoming)]))
-        # Each dead row is taken to be stepped over once a tick, unless the tick did too little.
+        # Assume that each dead row is skipped once a tick, unless the tick did too little work for
+        # that.
         dead = builder.variable(f"{table.count} - {table.living}")
         share = f"{dead} * {work} // {table.count} + 1 if {work} < {table.count} else {dead}"
         with builder.block(f"if {dead} > 0"):
@@ -48,7 +48,7 @@ def lower_compaction(unit: Unit, routine: t.Routine) -> str:
         is_due = f"{table.waste} * {_STEP_COST} > {total} + {_LEAST_COST}"
         with builder.block(f"if {is_due} or 2 * {dead} > {cost} + {_LEAST_COST}"):
             write = partial(_write_table_compaction, table=table, pointers=pointers)
-            builder.emit(f"{builder.helper('compact', [table.record], routine, write)}()")
+            builder.emit(f"{builder.helper('compact', [table.record], ENGINE, write)}()")
     cost = " + ".join(dict.fromkeys(each.rows for each in pointers if each.is_list)) or "0"
     with builder.block(f"if world.heap_size > 2 * world.heap_kept + {cost} + {_LEAST_GARBAGE}"):
         collect_garbage(builder)
@@ -72,7 +72,7 @@ def _collect_resources(builder: KernelBuilder) -> None:
 
 
 def collect_garbage(builder: KernelBuilder) -> None:
-    """Emit a copying collection of the heap, for when no local holds a list."""
+    """Emit a copying collection of the heap. No local may hold a list when it runs."""
     garbage_end = builder.variable("world.heap_size")
     builder.emit("forget_moves()", "world.collections += 1")
     builder.emit(*(f"{index}outdate()" for index in indexes_of_lists(builder.layout)))

@@ -14,7 +14,8 @@ given.
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from rulesim.compiler.entrypoints.players import hear_what_the_host_sent
+from rulesim.compiler.entrypoints.defaults import initialise_var
+from rulesim.compiler.entrypoints.players import deliver_host_events
 from rulesim.compiler.layout import TAG_BITS, RecordTable
 from rulesim.compiler.lower.builder import ENGINE, KernelBuilder, Unit, kernel_name
 from rulesim.compiler.lower.delivery import drain_queue
@@ -72,10 +73,10 @@ def _requests(builder: KernelBuilder, record: Record) -> Iterator[tuple[str, str
             yield builder.variable(own_key), builder.variable(own_target), given
 
 
-def _resume_the_granted(builder: KernelBuilder) -> None:
-    """Emit code that resumes the processes to which the requests have given a unit."""
+def _resume_granted_processes(builder: KernelBuilder) -> None:
+    """Emit code that resumes the processes that were granted a unit because of the requests."""
     if builder.model.processes:
-        hear_what_the_host_sent(builder)
+        deliver_host_events(builder)
 
 
 def lower_creation(unit: Unit, record: Record) -> str:
@@ -89,31 +90,20 @@ def lower_creation(unit: Unit, record: Record) -> str:
                     spawn_dead_row(builder, layout.tables[record], record.span)
                     builder.emit("continue")
             spawn(builder, layout.tables[record], key, given, record.span)
-            # A scenario's list may name an entity before it is born, and an index take it for gone.
+            # A scenario's list may name an entity before it is spawned, and an index may have
+            # recorded it as destroyed.
             with builder.block("if world.has_indexes"):
-                listing = indexes_of_lists(layout)
-                builder.emit(*(f"{index}outdate()" for index in listing))
+                builder.emit(*(f"{index}outdate()" for index in indexes_of_lists(layout)))
         elif isinstance(record, Behavior):
-            holders = [layout.tables[kind] for kind in unit.model.kinds if record.fits(kind)]
-            for table, slot in dispatch_on_tag(builder, target, holders):
-                join_owner(
-                    builder,
-                    new_behavior(
-                        builder, record, scalar(table.record, slot), key, given, record.span
-                    ),
-                )
+            for table, slot in dispatch_on_tag(builder, target, layout.owners_of(record)):
+                owner = scalar(table.record, slot)
+                join_owner(builder, new_behavior(builder, record, owner, key, given, record.span))
         elif isinstance(record, Event):
-            send(
-                builder,
-                record,
-                given,
-                target,
-                builder.variable(f"chain(world.rng_key, {key})"),
-                record.span,
-            )
+            rng_key = builder.variable(f"chain(world.rng_key, {key})")
+            send(builder, record, given, target, rng_key, record.span)
     if isinstance(record, Event):
-        hear_what_the_host_sent(builder)
-    _resume_the_granted(builder)
+        deliver_host_events(builder)
+    _resume_granted_processes(builder)
     return builder.finish(effort=Effort.BRIEF)
 
 
@@ -124,7 +114,7 @@ def lower_writing(unit: Unit, table: RecordTable) -> str:
         for name, (value, condition) in given.items():
             with builder.when(condition):
                 write_field(builder, table, slot, name, Change(table.record.span, "=", value))
-    _resume_the_granted(builder)
+    _resume_granted_processes(builder)
     return builder.finish(effort=Effort.BRIEF)
 
 
@@ -133,7 +123,7 @@ def lower_destruction(unit: Unit, table: RecordTable) -> str:
     builder = _builder(unit, "destroy", table.record)
     with _requests(builder, table.record) as (_, slot, _):
         destroy(builder, scalar(table.record, slot), table.record.span)
-    _resume_the_granted(builder)
+    _resume_granted_processes(builder)
     return builder.finish(effort=Effort.BRIEF)
 
 
@@ -142,13 +132,13 @@ def lower_capacities(unit: Unit, variable: t.Global) -> str:
     builder = KernelBuilder(unit, kernel_name("host_capacities", variable.name), ENGINE)
     units = builder.pin(read_words("inbox", "0", assigned_type(variable.type)))
     write_global(builder, variable, Change(variable.span, "=", units))
-    _resume_the_granted(builder)
+    _resume_granted_processes(builder)
     return builder.finish(effort=Effort.BRIEF)
 
 
-def lower_beginning(unit: Unit, routine: t.Routine) -> str:
+def lower_beginning(unit: Unit) -> str:
     """Write the kernel that gives an empty world its cells and the first values of its vars."""
-    builder, model = KernelBuilder(unit, "begin", routine), unit.model
+    builder, model = KernelBuilder(unit, "begin", ENGINE), unit.model
     if unit.layout.processes:
         builder.emit("process_open_tables()")
     for variable in model.vars.values():
@@ -157,23 +147,17 @@ def lower_beginning(unit: Unit, routine: t.Routine) -> str:
         table = unit.layout.tables[model.cell]
         cells = builder.variable("world.columns * world.rows")
         builder.emit(f"reserve({table.alive}, {cells})")
-        # A default may look at other cells, so all must hold zeros before any is worked out.
+        # A default may look at other cells, so all must hold zeros before any is computed.
         with builder.for_range("0", cells) as slot:
             builder.emit(f"{table.alive}[{slot}] = True")
             clear_row(builder, table, slot)
         builder.emit(f"{table.count}, {table.made}, {table.living} = {cells}, {cells}, {cells}")
     for variable in model.vars.values():
-        assert variable.value
-        with builder.using(routine=variable.routine):
-            write_global(
-                builder,
-                variable,
-                Change(variable.value.span, "=", builder.evaluated(variable.value)),
-            )
+        initialise_var(builder, variable)
     if model.cell and unit.layout.uses_cells:
         with builder.for_range("0", cells) as slot:
             builder.emit("world.fuel = world.max_loop_turns")
-            fill_row(builder, table, slot, {}, routine.span)
+            fill_row(builder, table, slot, {}, ENGINE.span)
             attach_at_birth(builder, table, slot)
         builder.emit(*(f"{index}outdate()" for index in unit.layout.routes.values()))
     return builder.finish(effort=Effort.LIGHT)

@@ -1,4 +1,4 @@
-"""Lowers a kind's `show` lines to a kernel that fills `sketch`, which `runtime/pictures.py` draws.
+"""Lowers a kind's `show` lines to a kernel that fills `sketch`, which `runtime/views/` draws.
 
 Each entity gets the index of the line that draws it, or -1, then a glyph and a colour as hashes of
 their text. All but cells then get the start and the end of their line, and their reach.
@@ -21,9 +21,8 @@ from rulesim.language.ir.types import FLOAT, VEC
 CELL_WORDS, ENTITY_WORDS = 3, 8
 
 
-def lower_shows(unit: Unit, shown: tuple[tuple[Show, ...], RecordTable]) -> str:
+def lower_shows(unit: Unit, shows: tuple[Show, ...], table: RecordTable) -> str:
     """Write the kernel that records each entity, as drawn by the last line whose `where` holds."""
-    shows, table = shown
     builder = observer_builder(unit, kernel_name("show", table.record), shows[0], *shows)
     builder.emit("world.sketch_size = 0")
     with for_each(builder, all_entities(builder, table.record)) as (entity, key):

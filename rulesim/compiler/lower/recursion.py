@@ -2,8 +2,9 @@
 
 A *cycle* is a group of functions that can all reach each other by calls, and a *recursive call*
 goes from a function to one of its own cycle. Each kernel of a cycle takes its *depth*: how many
-calls of the cycle are under way, with its own. Nothing of that is kept in the world, so a fault
-leaves nothing to undo. The engines keep these calls off the machine's stack: see `Kernel.cycle`.
+calls of the cycle are in progress, including its own. The depth is not stored in the world, so a
+fault leaves nothing to undo. The engines keep these calls off the machine's stack: see
+`Kernel.cycle`.
 """
 
 from collections.abc import Callable, Sequence
@@ -11,14 +12,14 @@ from dataclasses import replace
 
 from rulesim.compiler.analysis.work import RECURSIVE_CALL
 from rulesim.compiler.lower.builder import KernelBuilder
-from rulesim.compiler.lower.loops.items import plain_rule_hint
+from rulesim.compiler.lower.loops.items import deferred_writes_hint
 from rulesim.compiler.lower.values import scalar
 from rulesim.diagnostics import InputError
 from rulesim.kernel.library import stable_hash
 from rulesim.language.ir import nodes as t
 from rulesim.language.ir.types import INT
 
-# The most calls of one cycle's functions that may be under way at once.
+# The most calls of one cycle's functions that may be in progress at once.
 MAX_DEPTH = 1000
 
 _Write = Callable[[KernelBuilder], None]
@@ -28,26 +29,25 @@ def depth_argument(builder: KernelBuilder, call: t.Call) -> str:
     """Return the depth that a call gives its function. For a recursive call, emit its checks."""
     if not call.is_recursive:
         return "1"
+    help = "make sure that it ends; if it does, replace it with a loop over a list of pending work"
     builder.guard(
         f"depth < {MAX_DEPTH}",
         call.span,
         f"this recursion goes more than {MAX_DEPTH:,} calls deep",
-        help="make sure that it ends; if it does, use a loop with a list of what is left to do"
-        + plain_rule_hint(builder),
+        help=". ".join(filter(None, [help, deferred_writes_hint(builder)])),
         what="limit",
     )
     builder.emit("poll()", "world.fuel -= 1")
-    builder.guard(
+    builder.guard_limit(
         "world.fuel >= 0",
         call.span,
         lambda most: (
-            "the limit on loops is passed in this recursion: one turn of one entity may loop "
+            "this recursion exceeded the limit on loops: one turn of one entity may loop at most "
             f"{int(most):,} times, and each recursive call counts as one"
         ),
         scalar(INT, "world.max_loop_turns"),
-        help="work out only once what it asks for again and again; or raise `loop_turns` under "
-        "`[limits]` in the scenario",
-        what="limit",
+        limit="loop_turns",
+        advice="store the results that it computes repeatedly",
     )
     builder.count_work(RECURSIVE_CALL + builder.unit.work.of_function(call.function))
     return "depth + 1"

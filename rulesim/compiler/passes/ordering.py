@@ -1,23 +1,24 @@
-"""The pass that plans an *ordered index* for the queries that ask for the best of many items.
+"""The pass that plans an *ordered index* for the queries that find the best of many items.
 
 Those are `min`, `max`, `lowest`, `highest`, and `first` and `last` with `by`, over a whole kind or
-a list. A weighted `pick` also asks for its greatest weight. Their keys must depend on the item, and
-on nothing else that changes unnoticed. Each part of their `where` is then one of three sorts:
+a list. A weighted `pick` also needs its greatest weight. Their keys must depend on the item, and on
+nothing else that changes unnoticed. Each part of their `where` is then one of three sorts:
 
 - A *condition* depends on the item in the same way. The index holds only the items that pass it.
 - A *grouping* is such a value `==` one from outside. The index keeps each value's items together.
-- A *residue* is anything else that cannot fail. It is asked of the items, from the best one on.
+- A *residue* is anything else that cannot fail. It is checked for each item in turn, starting with
+  the best.
 
 Queries of the same shape share an index. `lower/queries/ordered.py` writes the lookups.
 """
 
 from collections.abc import Hashable
+from math import prod
 
-from rulesim.compiler.analysis.code import reached_nodes, structure_of
+from rulesim.compiler.analysis.code import chained, reached_nodes, structure_of
 from rulesim.compiler.analysis.effects import NO_TRAITS
 from rulesim.compiler.analysis.item_dependence import dependence_of, mentions
 from rulesim.compiler.passes.context import PassContext
-from rulesim.compiler.passes.rules import conjuncts
 from rulesim.compiler.shortcuts import OrderedIndex, OrderedQuery
 from rulesim.language.ir import nodes as t
 from rulesim.language.ir.types import BOOL, INT, NUMBERS, Entity, Enum, Type, required
@@ -51,10 +52,10 @@ def _plan(context: PassContext, query: t.Query) -> OrderedQuery | None:
     if not keys or query.op == "list" or not _is_indexable(source):
         return None
     conditions, groupings, wanted, residue = (list[t.Expr]() for _ in range(4))
-    for part in conjuncts(query.loop.where):
+    for part in chained("and", query.loop.where):
         if dependence_of([part], item, effects):
             conditions.append(part)
-        elif (sides := _grouping(context, part, item)) and _fit([*groupings, sides[0]]):
+        elif (sides := _grouping(context, part, item)) and _can_pack([*groupings, sides[0]]):
             groupings.append(sides[0])
             wanted.append(sides[1])
         elif effects.of([part]).has_only(NO_TRAITS):
@@ -110,10 +111,7 @@ def values_of(type: Type) -> int:
     return 2 if type is BOOL else len(type.values) if isinstance(type, Enum) else 0
 
 
-def _fit(groupings: list[t.Expr]) -> bool:
-    """Return whether one number can stand for these values: only one of them may be large."""
+def _can_pack(groupings: list[t.Expr]) -> bool:
+    """Return whether these values can be packed into one number, of which only one may be large."""
     *smaller, _ = sorted((values_of(each.type) or _MOST_COMBINATIONS + 1) for each in groupings)
-    combinations = 1
-    for size in smaller:
-        combinations *= size
-    return combinations <= _MOST_COMBINATIONS
+    return prod(smaller) <= _MOST_COMBINATIONS

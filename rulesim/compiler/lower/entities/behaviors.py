@@ -1,8 +1,9 @@
 """Lowers `attach` and `detach`, and the behaviors that an entity is born with or inherits.
 
 A behavior is a row in its own table, which is written at once. It takes effect when it *joins* its
-owner's list of behaviors. Detaching only marks the row as dead. In a plain rule, both wait for the
-rule's end. While a `raise` is under way, they wait in the `pending` array until it returns.
+owner's list of behaviors. Detaching only marks the row as dead. In a simultaneous rule, both wait
+for the rule's end. While a `raise` is in progress, they wait in the `pending` array until it
+returns.
 """
 
 from collections.abc import Sequence
@@ -115,17 +116,12 @@ def _detach_kernel(builder: KernelBuilder) -> str:
     return general_kernel(builder, "drop", write)
 
 
-def _owner_tables(builder: KernelBuilder) -> list[RecordTable]:
-    """Return the tables of the kinds that can carry behaviors."""
-    return [table for table in builder.layout.entity_tables if table.behaviors]
-
-
 def _detach_every_kernel(builder: KernelBuilder) -> str:
     """Return the name of the kernel that detaches all of an entity's behaviors of one type."""
 
     def write(inner: KernelBuilder) -> None:
         owner, number = inner.parameter(INT).code, inner.parameter(INT).code
-        for table, slot in dispatch_on_tag(inner, owner, _owner_tables(inner)):
+        for table, slot in dispatch_on_tag(inner, owner, inner.layout.owner_tables):
             behavior_list = inner.variable(f"{table.behaviors}[{slot}]")
             with (
                 positions_in(inner, behavior_list) as at,
@@ -151,7 +147,7 @@ def _join_kernel(builder: KernelBuilder) -> str:
                 inner.emit(f"{_detach_every_kernel(inner)}({owner}, {table.number})")
             if table.given_by:
                 renew(inner, table, slot, owner)
-        for table, slot in dispatch_on_tag(inner, owner, _owner_tables(inner)):
+        for table, slot in dispatch_on_tag(inner, owner, inner.layout.owner_tables):
             longer = inner.variable(f"list_longer({table.behaviors}[{slot}], 1)")
             inner.emit(
                 f"heap[list_end({longer}) - 1] = {ref}", f"{table.behaviors}[{slot}] = {longer}"
@@ -192,7 +188,7 @@ def apply_pending(builder: KernelBuilder, start: str) -> None:
 
 
 def _request(builder: KernelBuilder, action: int, first: str, second: int = 0) -> None:
-    """Emit code that carries out an action as soon as any plain rule and any `raise` allow."""
+    """Emit code that carries out an action, after any simultaneous rule or `raise` has ended."""
 
     def now_or_after_the_raise(later: KernelBuilder, values: list[Value]) -> None:
         with later.block("if world.raising > 0"):

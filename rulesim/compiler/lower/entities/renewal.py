@@ -1,7 +1,7 @@
 """Lowers `renewed` behaviors, of which an entity carries at most one.
 
-Attaching one creates a row, as for any behavior. If the owner already carries one when that row
-comes to join it, the fields that were given are copied to the old row, and the new row is dropped.
+Attaching one creates a row, as for any behavior. If the owner already carries one when the new row
+is about to join, the fields that were given are copied to the old row, and the new row is dropped.
 """
 
 from collections.abc import Mapping
@@ -31,7 +31,7 @@ def record_given(
 def carried_slot(builder: KernelBuilder, table: RecordTable, owner: str) -> str:
     """Emit a search for an entity's behavior of this table. Return its slot, or -1."""
     found = builder.variable("-1")
-    owner_tables = [each for each in builder.layout.entity_tables if each.behaviors]
+    owner_tables = builder.layout.owner_tables
     for owner_table, slot in dispatch_on_tag(builder, builder.let(owner), owner_tables):
         behavior_list = builder.variable(f"{owner_table.behaviors}[{slot}]")
         with positions_in(builder, behavior_list) as at:

@@ -1,8 +1,8 @@
 """Emits the creation of a row in a table, for a new entity or a new behavior.
 
-A row is written at once, even in a plain rule. Others can find it only when the table's `count`
-passes it, which in a plain rule is after the last turn. A *slot* is a row's number, and a row's
-*key* identifies it in random draws.
+A row is written at once, even in a simultaneous rule. Others can find it only when the table's
+`count` passes it, which in a simultaneous rule is after the last turn. A *slot* is a row's number,
+and a row's *key* identifies it in random draws.
 """
 
 from collections.abc import Callable, Mapping
@@ -40,21 +40,21 @@ def new_row(builder: KernelBuilder, table: RecordTable, key: str, span: Span) ->
     """Emit code that appends a cleared row, within the limit on entities. Return its slot."""
     slot = builder.variable(table.made)
     noun = table.record.name
-    builder.guard(
+    builder.guard_limit(
         f"{table.living} + {slot} - {table.count} < world.max_entities",
         span,
-        lambda most: f"there are too many of `{noun}`: the most is {int(most):,}",
+        lambda most: f"cannot create another `{noun}`: the limit is {int(most):,} at a time",
         scalar(INT, "world.max_entities"),
-        help="cap their number in the rules, or raise `entities` under `[limits]` in the scenario",
-        what="limit",
+        limit="entities",
+        advice="cap their number in the rules",
     )
     builder.emit(f"reserve({table.alive}, {slot} + 1)", f"{table.made} = {slot} + 1")
     builder.emit(f"{table.alive}[{slot}] = True", f"{table.key}[{slot}] = {key}")
     clear_row(builder, table, slot)
     if isinstance(table.record, Entity):
         builder.emit("world.last_id += 1", f"{table.id}[{slot}] = world.last_id")
-    if builder.plain:
-        builder.plain.births[table] = None
+    if builder.simultaneous:
+        builder.simultaneous.births[table] = None
     return slot
 
 
@@ -125,8 +125,8 @@ def fill_row(
 
 
 def publish_row(builder: KernelBuilder, table: RecordTable) -> None:
-    """Emit code that makes the newest row visible. A plain rule does that at its end instead."""
-    if builder.plain is None:
+    """Emit code that makes the newest row visible. A simultaneous rule does so when it ends."""
+    if builder.simultaneous is None:
         builder.emit(f"{table.count} += 1", f"{table.living} += 1")
 
 

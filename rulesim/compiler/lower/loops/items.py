@@ -3,9 +3,8 @@
 This module emits the loop itself, and lists the entities of a kind and the behaviors of an entity.
 Entities come oldest first wherever their order could change a result.
 
-*Fuel* is what is left of the limit on loop turns, which stops rules from running for ever. An
-item's *identity* is the word that is chained into the RNG key, to give the item its own random
-draws.
+*Fuel* is what is left of the limit on loop turns, which stops rules from running forever. An item's
+*identity* is the word that is chained into the RNG key, to give the item its own random draws.
 """
 
 from collections.abc import Callable, Iterator
@@ -16,12 +15,14 @@ from rulesim.compiler.analysis.effects import Relation
 from rulesim.compiler.analysis.work import ITEM
 from rulesim.compiler.layout import TAG_BITS, TAG_MASK, RecordTable
 from rulesim.compiler.lower.builder import KernelBuilder
-from rulesim.compiler.lower.lists import free_lists, heap_mark
+from rulesim.compiler.lower.lists import free_lists, heap_mark, positions_in
 from rulesim.compiler.lower.references import (
+    age_in,
+    dispatch_on_tag,
     is_alive,
     is_present,
     key_of,
-    none_gone,
+    none_destroyed,
     select_by_table,
     tag,
     unwrapped,
@@ -53,7 +54,7 @@ class LoopItems:
     identity: Callable[[str], str] | None = None
     # While a loop over the items is open, the variable that holds its position.
     position: str = ""
-    # For a `range`, which may be as good as endless: where it is written. Each item costs fuel.
+    # For a `range`, which may be practically endless: where it is written. Each item costs fuel.
     costs_fuel: Span | None = None
     # It has a small, fixed number of items, so the loop is unrolled and costs no fuel.
     is_unrolled: bool = False
@@ -65,10 +66,13 @@ class LoopItems:
     count_items: Callable[[str], None] = lambda items: None
 
 
-def plain_rule_hint(builder: KernelBuilder) -> str:
-    """Return a sentence on why a `while` or a recursion may not end, if this is a plain rule."""
-    hint = "A plain rule puts off its writes to vars and to others, so try making it `sequential`"
-    return f". {hint}" if builder.plain else ""
+def deferred_writes_hint(builder: KernelBuilder) -> str:
+    """Return a hint on why a loop or a recursion may not end in a simultaneous rule, or else ""."""
+    hint = (
+        "A simultaneous rule defers its writes to vars and to other entities until the rule ends, "
+        "so try making this rule `sequential`"
+    )
+    return hint if builder.simultaneous else ""
 
 
 def burn_fuel(
@@ -86,22 +90,22 @@ def burn_fuel(
     """
 
     def message(most: str, count: str) -> str:
-        limit = f"one turn of one entity may loop {int(most):,} times"
+        limit = f"one turn of one entity may loop at most {int(most):,} times"
         if is_endless:
             return f"this loop does not end: {limit}"
-        length = f", which goes over {int(count):,} items each time" if int(count) > 1 else ""
-        return f"the limit on loops is passed in this one{length}: {limit}"
+        length = f", which goes over {int(count):,} items each time," if int(count) > 1 else ""
+        return f"this loop{length} exceeded the limit on loops: {limit}"
 
     builder.emit(f"world.fuel -= {turns}")
-    builder.guard(
+    builder.guard_limit(
         "world.fuel >= 0",
         span,
         message,
         scalar(INT, "world.max_loop_turns"),
         scalar(INT, items),
-        help="make sure that it ends, and that it is not inside a long loop; or raise `loop_turns` "
-        f"under `[limits]` in the scenario{hint}",
-        what="limit",
+        limit="loop_turns",
+        advice="make sure that the loop ends and is not inside another long loop",
+        hint=hint,
     )
 
 
@@ -150,8 +154,8 @@ def merge_tables(
         with builder.for_range("0", count) as back:
             rank = builder.variable(f"{count} - 1 - {back}")
             slot = builder.variable(f"stack[{end} + {rank}]")
-            age = f"{slot} - {table.count}" if table.is_cell else f"{table.id}[{slot}]"
-            builder.write_words("stack", f"{end} + 2 * {rank}", [age, tag(table, slot)])
+            words = [age_in(table, slot), tag(table, slot)]
+            builder.write_words("stack", f"{end} + 2 * {rank}", words)
         end = builder.variable(f"{end} + 2 * {count}")
     if ordered:
         builder.emit(f"sort_records({start}, ({end} - {start}) >> 1, 2, 1)")
@@ -182,6 +186,20 @@ def behaviors_of(builder: KernelBuilder, owner: Value) -> str:
     )
 
 
+def living_behaviors(
+    builder: KernelBuilder, owners: RecordTable, slot: str, tables: list[RecordTable]
+) -> Iterator[tuple[RecordTable, str]]:
+    """Open a loop over the behaviors that a row carries, and in it a block for each of `tables`.
+
+    Yield the behavior's table and slot inside each block. A kind with no behaviors gets no code.
+    """
+    if owners.behaviors:
+        with positions_in(builder, builder.variable(f"{owners.behaviors}[{slot}]")) as at:
+            for table, row in dispatch_on_tag(builder, builder.variable(f"heap[{at}]"), tables):
+                with builder.block(f"if {table.alive}[{row}]"):
+                    yield table, row
+
+
 def attached_behaviors(builder: KernelBuilder, owner: Value, behavior: Behavior) -> LoopItems:
     """Return an entity's behaviors of one type."""
     behavior_list, table = behaviors_of(builder, owner), builder.layout.tables[behavior]
@@ -206,7 +224,7 @@ def attached_behaviors(builder: KernelBuilder, owner: Value, behavior: Behavior)
 def for_each(
     builder: KernelBuilder, items: LoopItems, changing: bool = False
 ) -> Iterator[tuple[Value, str]]:
-    """Open a loop over the items, skipping any that are gone, and yield the item and its identity.
+    """Open a loop over the items, skipping destroyed ones, and yield the item and its identity.
 
     Pass `changing` if the body may change the world, and so destroy items that are still to come.
     """
@@ -226,10 +244,14 @@ def for_each(
         item = builder.pin(items.item(at))
         if items.may_hold_gaps:
             builder.leave_unless(f"{item.code} >= 0", "continue")
-        may_be_gone = items.may_hold_dead or (changing and not builder.plain)
-        if isinstance(item.type, Record) and may_be_gone and is_alive(builder, item) is not TRUE:
+        may_be_destroyed = items.may_hold_dead or (changing and not builder.simultaneous)
+        if (
+            isinstance(item.type, Record)
+            and may_be_destroyed
+            and is_alive(builder, item) is not TRUE
+        ):
             # In a large world, reading a random row waits for memory, so the counts come first.
-            trusted = "" if items.is_in_order else f"{none_gone(builder, item.type)} or "
+            trusted = "" if items.is_in_order else f"{none_destroyed(builder, item.type)} or "
             builder.leave_unless(trusted + is_alive(builder, item), "continue")
         yield item, items.identity(at) if items.identity else key_of(builder, item)
 

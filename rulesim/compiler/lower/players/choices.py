@@ -1,8 +1,8 @@
 """Lowers `choose`, which is its habit's query unless a player is looking ahead.
 
 For one that is, the code lists the options on the stack, and `kernel/lib/players/decisions.py`
-gives the rank of the one to take. An option is a word that identifies it, and then its item. With
-`optional`, `none` has the rank after the last.
+returns the index of the one to take. An option is a word that identifies it, and then its item.
+With `optional`, `none` has the index after the last.
 """
 
 from collections.abc import Iterator
@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 from rulesim.compiler.lower import tracing
 from rulesim.compiler.lower.arithmetic import checked_finite, convert
-from rulesim.compiler.lower.builder import KernelBuilder, lower_expression
+from rulesim.compiler.lower.builder import KernelBuilder, limit_help, lower_expression
 from rulesim.compiler.lower.loops.items import all_entities, for_each, for_each_tested
 from rulesim.compiler.lower.loops.sorting import SortBuffer
 from rulesim.compiler.lower.loops.sources import open_source
@@ -57,7 +57,7 @@ class _Decision:
 
 @lower_expression.register
 def _choose(expr: t.Choose, builder: KernelBuilder) -> Value:
-    """Emit a choice. A playout works out the habit only where it needs it."""
+    """Emit a choice. A playout computes the habit only where it needs it."""
     subject, top = builder.subject, builder.top
     chooser = as_tagged(builder, subject) if subject else "world.actor"
     decision = _Decision(expr, *map(builder.variable, (chooser, "-1", top, top, "0", "0")))
@@ -77,7 +77,7 @@ def _choose(expr: t.Choose, builder: KernelBuilder) -> Value:
 
 
 def _open_decision(builder: KernelBuilder, decision: _Decision, rank: str) -> None:
-    """Emit code that lists a player's options, and in a playout sets `rank` if it knows which."""
+    """Emit code that lists a player's options, and sets `rank` if a playout knows its choice."""
     playouts, chooser = decision.playouts, decision.chooser
     with _unreported(builder):
         _count_playouts(builder, decision)
@@ -123,7 +123,7 @@ def _close_decision(builder: KernelBuilder, decision: _Decision, rank: str, chos
 
 @contextmanager
 def _unreported(builder: KernelBuilder) -> Iterator[None]:
-    """Keep the code in the block out of logs and traces, since the rules did not ask for it."""
+    """Keep the code in the block out of logs and traces, since it is not part of the rules."""
     names = ["world.is_muted", *(tracing.TRACE_POSITION if builder.unit.options.trace else ())]
     before = [builder.variable(name) for name in names]
     builder.emit("world.is_muted = True")
@@ -138,7 +138,7 @@ def _count_playouts(builder: KernelBuilder, decision: _Decision) -> None:
         builder.guard(
             f"{given.code} >= 0 and {given.code} <= {MOST_PLAYOUTS}",
             player.playouts_value.span,
-            lambda n: f"a decision has 0 to {MOST_PLAYOUTS:,} playouts, and this is {int(n):,}",
+            lambda n: f"`playouts` must be from 0 to {MOST_PLAYOUTS:,}, but it is {int(n):,}",
             given,
             what="limit",
         )
@@ -185,7 +185,7 @@ def _list_options(builder: KernelBuilder, decision: _Decision) -> None:
 
 
 def _option(builder: KernelBuilder, decision: _Decision, rank: str) -> Value:
-    """Emit code that reads the option of this rank into new variables."""
+    """Emit code that reads the option at this index into new variables."""
     expr, at = decision.expr, f"{decision.start} + {decision.width} * {rank}"
     option = builder.variables(zeroed(expr.type))
     with builder.block(f"if {rank} < {decision.listed}"):
@@ -200,16 +200,17 @@ def _suspend(builder: KernelBuilder, decision: _Decision, habit: str) -> None:
     builder.guard(
         "world.has_checkpoint",
         expr.span,
-        "a player cannot look ahead from a test's own statement, since no run goes on from there",
-        help="reach this `choose` with `run`, `run rule` or `send`, or give it no playouts",
+        "a player cannot look ahead from a `choose` that a test evaluates directly, because there "
+        "is no run for its playouts to continue",
+        help="reach this `choose` through `run`, `run rule` or `send`, or set `playouts` to 0",
     )
-    builder.guard(
+    builder.guard_limit(
         "world.fuel >= 2 * search_turns()",
         expr.span,
-        "this player goes on choosing, and its turn has passed the limit on loops",
-        help="it may have found moves that it can repeat for ever; if not, spread its choices over "
-        "more ticks, or raise `loop_turns` under `[limits]` in the scenario",
-        what="limit",
+        "this player made so many choices in one turn that it exceeded the limit on loops",
+        limit="loop_turns",
+        advice="check whether it can repeat some moves forever; if not, spread its choices over "
+        "more ticks",
     )
     horizon = builder.variable(str(FAR))
     for player, entity in player_cases(builder, chooser):
@@ -224,8 +225,11 @@ def _suspend(builder: KernelBuilder, decision: _Decision, habit: str) -> None:
         expr.span,
         [scalar(INT, "0")],
         lambda most: f"a playout of this choice has not ended after {int(most):,} ticks",
-        "make sure that the habits bring the run to its `stop when`; give the player a "
-        "`horizon`; or raise `playout_ticks` under `[limits]` in the scenario",
+        limit_help(
+            "playout_ticks",
+            "make sure that the players' habits lead the run to its `stop when`, give this player "
+            "a `horizon`",
+        ),
     )
     rng_key = builder.draw(f"{expr.query.place}/playouts")
     is_ranked = bool(expr.query.value or expr.query.extra)
@@ -234,14 +238,14 @@ def _suspend(builder: KernelBuilder, decision: _Decision, habit: str) -> None:
 
 
 def _keep_row(builder: KernelBuilder, chooser: str) -> None:
-    """Emit code that keeps compaction from moving a player, whose `wants` is still to be asked."""
+    """Emit code that keeps compaction from moving a player, whose `wants` is needed later."""
     for _, entity in player_cases(builder, chooser):
         for table, slot in table_cases(builder, entity) if entity else ():
             builder.emit(f"{table.floor} = max({table.floor}, {slot} + 1)")
 
 
 def _guess(builder: KernelBuilder, chooser: str) -> None:
-    """Emit the call of the chooser's `guess`, and of that part of it which others need too."""
+    """Emit the call of the chooser's `guess`, and of its `guess_for_others` for each rival."""
     for player, entity in player_cases(builder, chooser):
         if player.guess:
             call_for(builder, player.guess, entity)

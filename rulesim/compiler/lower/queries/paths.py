@@ -35,7 +35,10 @@ def route(expr: t.Route, builder: KernelBuilder, most_steps: str) -> Value:
         builder.guard(
             f"{cell} < 0",
             expr.span,
-            lambda x, y: f"a path's cost cannot be negative, and `{cost.name}` at ({x}, {y}) is",
+            lambda x, y: (
+                f"a path's cost cannot be negative, but the cell at ({x}, {y}) has a negative "
+                f"`{cost.name}`"
+            ),
             *(scalar(INT, f"{line}_of({cell})") for line in ("column", "row")),
         )
     if isinstance(types.required(expr.type), types.Entity):
@@ -54,9 +57,9 @@ def route(expr: t.Route, builder: KernelBuilder, most_steps: str) -> Value:
 
 @lower_expression.register
 def _link_route(expr: t.LinkRoute, builder: KernelBuilder) -> Value:
-    """Emit a search over links. In a plain rule it reads the costs from when the rule began."""
+    """Emit a search over links. A simultaneous rule uses the costs from when the rule began."""
     goal, start = builder.evaluated(expr.goal), builder.evaluated(expr.start)
-    copied = builder.plain.footprint.snapshots if builder.plain else ()
+    copied = builder.simultaneous.footprint.snapshots if builder.simultaneous else ()
     is_frozen = bool(expr.cost and (expr.link, expr.cost.name) in copied)
     step, length = builder.variable(str(NO_WAY)), builder.variable("0.0")
     with builder.block(f"if {is_alive(builder, start)} and {is_alive(builder, goal)}"):
@@ -67,7 +70,7 @@ def _link_route(expr: t.LinkRoute, builder: KernelBuilder) -> Value:
         builder.guard(
             f"{step} != {NEGATIVE}",
             expr.span,
-            lambda cost: f"a cost cannot be negative, and one {name} of {cost}",
+            lambda cost: f"a path's cost cannot be negative, but one {name} of {cost}",
             scalar(FLOAT, length),
         )
     if isinstance(required(expr.type), Entity):

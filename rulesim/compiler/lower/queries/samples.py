@@ -20,7 +20,7 @@ def lower_sample(query: t.Query, builder: KernelBuilder) -> Value:
     wanted = ""
     if query.size:
         size = builder.variables(builder.value(query.size))
-        message = "a sample cannot have {} items".format
+        message = "the size of a sample cannot be negative, but this one is {}".format
         builder.guard(f"{size.code} >= 0", query.size.span, message, size)
         wanted = size.code
     sample = _Sample(query, builder, wanted)
@@ -41,7 +41,7 @@ def lower_sample(query: t.Query, builder: KernelBuilder) -> Value:
 
 
 class _Sample:
-    """The list `drawn` that a query builds, of `wanted` items; or of all, if that is empty."""
+    """The list `drawn` that a query builds, of `wanted` items, or of all if `wanted` is ""."""
 
     def __init__(self, query: t.Query, builder: KernelBuilder, wanted: str) -> None:
         self.query, self.builder, self.wanted = query, builder, wanted
