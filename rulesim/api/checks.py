@@ -11,6 +11,7 @@ T = TypeVar("T")
 
 
 def whole(name: str, given: Any, least: int = 0) -> int:
+    """Return an argument as an int, or raise `InputError` if it is not one from `least` up."""
     if (
         isinstance(given, bool)
         or not isinstance(given, Integral)
@@ -27,15 +28,8 @@ def seed_count(name: str, given: Any) -> int:
 
 
 def lookup(name: str, known: Mapping[str, T], noun: str) -> T:
+    """Return the item with this name, or raise an `InputError` that lists the known names."""
     if name not in known:
-        raise InputError(
-            unknown(
-                Code.USAGE,
-                f"there is no {noun} named `{name}`",
-                str(name),
-                None,
-                known,
-                "there are",
-            )
-        )
+        message = f"there is no {noun} named `{name}`"
+        raise InputError(unknown(Code.USAGE, message, str(name), None, known, "the choices are"))
     return known[name]

@@ -60,9 +60,8 @@ def to_networkx(driver: Driver, link: types.Entity) -> Any:
         for end in link.ends()
     )
     pairs = zip(sources, targets, strict=True)
-    has_parallel_links = len(set(pairs if link.is_one_way else map(frozenset, pairs))) < len(
-        sources
-    )
+    distinct = set(pairs if link.is_one_way else map(frozenset, pairs))
+    has_parallel_links = len(distinct) < len(sources)
     if link.is_one_way:
         graph = nx.MultiDiGraph() if has_parallel_links else nx.DiGraph()
     else:

@@ -13,9 +13,8 @@ import numpy as np
 import numpy.typing as npt
 
 from rulesim.diagnostics import Diagnostic
+from rulesim.runtime.arrays import Array
 from rulesim.runtime.values import side_by_side
-
-Array = npt.NDArray[Any]
 
 
 def _library(name: str) -> Any:

@@ -32,6 +32,7 @@ from rulesim.language.ir.parts import (
     with_references,
 )
 from rulesim.language.ir.types import Entity, Record, Type
+from rulesim.runtime.arrays import Words
 from rulesim.runtime.state import State
 from rulesim.runtime.words import offset_references, plain_word, slot_of, table_number_of, tag
 from rulesim.scenario.checkpoints.future_spawns import spawn_edits
@@ -39,7 +40,6 @@ from rulesim.scenario.population.spawning import ABSENT, Spawning, Spawns, field
 from rulesim.scenario.scenario import Checkpoint, Scenario
 from rulesim.tabular.categorical import Categorical, picked
 
-Words = npt.NDArray[np.int64]
 # Requests are made this many at a time, so that a long table takes little of a world's memory.
 _BATCH = 16384
 _KEY, _TARGET, _COUNT, _RANK, _SALT = range(HEADER)
@@ -108,11 +108,8 @@ class _Requests:
         fields: dict[str, Categorical[Any]],
         ranks: dict[str, int],
     ) -> None:
-        self.record, self._ranks, self._world_dependent = (
-            record,
-            ranks,
-            list[_WorldDependentField](),
-        )
+        self.record, self._ranks = record, ranks
+        self._world_dependent: list[_WorldDependentField] = []
         offsets, width = field_offsets(record)
         self._words = np.zeros((len(header), width), np.int64)
         self._words[:, :HEADER] = header
@@ -133,9 +130,8 @@ class _Requests:
             elif holds_lists(type) or holds_references(type) or types.TIMER in leaves(type):
                 self._world_dependent.append(_WorldDependentField(type, place, rows, codes, values))
             else:
-                self._words[rows, place] = _plain_words(type, values).reshape(len(values), -1)[
-                    codes
-                ]
+                distinct = _plain_words(type, values).reshape(len(values), -1)
+                self._words[rows, place] = distinct[codes]
 
     def words(self, state: State, first_slots: Words, is_first_arrival: bool) -> Words:
         """Return the finished requests for a world, and put their lists on its heap.
@@ -163,9 +159,8 @@ class _Requests:
                 held = _ints(
                     [word for value in given for word in state.words(dependent.type, value)]
                 )
-            words[dependent.rows, dependent.place] = held.reshape(len(dependent.values), -1)[
-                dependent.codes
-            ]
+            distinct = held.reshape(len(dependent.values), -1)
+            words[dependent.rows, dependent.place] = distinct[dependent.codes]
         return words
 
 
@@ -296,10 +291,8 @@ class Arrivals:
         if spawning.kind.is_link:
             rows = np.flatnonzero(~is_named)
             keys = _keys_by_ends(spawning, unnamed[spawning.kind])[rows]
-            header[rows, _KEY], header[rows, _RANK] = (
-                keys,
-                _counts_above_with_same_key(keys, counts[rows]),
-            )
+            header[rows, _KEY] = keys
+            header[rows, _RANK] = _counts_above_with_same_key(keys, counts[rows])
         unnamed[spawning.kind] += 1 if spawning.kind.is_link else int(counts.sum())
         return header
 

@@ -9,12 +9,12 @@ import numpy as np
 import numpy.typing as npt
 
 from rulesim.kernel.lib.random.rng import MIXER, ORIGIN, STRIDE
-from rulesim.language.ir import types
 from rulesim.language.ir.types import Type
 from rulesim.runtime.deadlocks import Deadlock
 from rulesim.runtime.pooling.tallies import Tallies
 from rulesim.runtime.profiles import Profile
 from rulesim.runtime.results import MISSING, Number, RunResult, as_floats
+from rulesim.runtime.words import as_leaf
 
 Ints = npt.NDArray[np.int64]
 Floats = npt.NDArray[np.float64]
@@ -42,10 +42,7 @@ class Values:
     def of_words(type: Type, words: Ints) -> "Values":
         """Return the column of some recorded words of one type."""
         is_present = words != MISSING
-        held = words * is_present
-        if type is types.BOOL:
-            return Values(held != 0, is_present)
-        return Values(held.view(np.float64) if type is types.FLOAT else held, is_present)
+        return Values(as_leaf(type, words * is_present), is_present)
 
     @staticmethod
     def joined(parts: Sequence["Values"]) -> "Values":

@@ -17,7 +17,7 @@ from rulesim.runtime.pooling.tallies import Tallies
 from rulesim.runtime.profiles import Profile
 from rulesim.runtime.state import Note
 from rulesim.runtime.values import text_of
-from rulesim.runtime.words import from_plain_word
+from rulesim.runtime.words import as_leaf, from_plain_word
 from rulesim.scenario.scenario import Scenario
 
 Number = int | float | bool
@@ -130,16 +130,9 @@ class RunResult:
     def values(self, name: str) -> list[Number | None]:
         """Return a metric's value at each recorded tick, exactly as the rules gave it."""
         words, type = self.words[:, 1 + self.column_indexes[name]], self.columns[name]
-        held = (
-            words.view(np.float64)
-            if type is types.FLOAT
-            else words.astype(bool)
-            if type is types.BOOL
-            else words
-        )
         return [
             None if word == MISSING else value
-            for word, value in zip(words.tolist(), held.tolist(), strict=True)
+            for word, value in zip(words.tolist(), as_leaf(type, words).tolist(), strict=True)
         ]
 
     @cached_property

@@ -9,7 +9,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-import numpy.typing as npt
 
 from rulesim.attached_cache import AttachedCache
 from rulesim.kernel.lib.random.rng import ORIGIN, bucket_bits, chain
@@ -19,10 +18,9 @@ from rulesim.language.ir.declared_tables import Column, Table
 from rulesim.language.ir.key_index import column_words
 from rulesim.language.ir.model import CheckedModel
 from rulesim.language.ir.parts import dismantle, holds_lists
+from rulesim.runtime.arrays import Words
 from rulesim.runtime.state import State
 from rulesim.runtime.words import list_word, offset_lists, plain_word, plain_words
-
-Words = npt.NDArray[np.int64]
 
 _NAMES_AT_ONCE = 16_384
 # Every world of a model starts from the same arrays.

@@ -127,10 +127,13 @@ def gather_packed(heap: Array, lists: Array, width: int) -> Array:
 
 def as_leaf(leaf: Type, words: Array) -> Array:
     """Return some words as the floats, bools or ints that a leaf of this type makes of them."""
-    return (
-        words.view(np.float64)
-        if leaf is types.FLOAT
-        else words != 0
-        if leaf is types.BOOL
-        else words
-    )
+    if leaf is types.FLOAT:
+        return words.view(np.float64)
+    return words != 0 if leaf is types.BOOL else words
+
+
+def as_words(leaf: Type, values: Array) -> Words:
+    """Return the words that hold these values of a leaf's type. `as_leaf` is the inverse."""
+    if leaf is types.FLOAT:
+        return values.astype(np.float64).view(np.int64)
+    return values.astype(np.int64)

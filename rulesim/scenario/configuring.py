@@ -18,10 +18,9 @@ from rulesim.language.ir.model import CheckedModel
 from rulesim.scenario.change_tables import add_changes
 from rulesim.scenario.checkpoints.future_checks import check_future
 from rulesim.scenario.checkpoints.future_fields import is_rewritten
-from rulesim.scenario.current_values import current_value
 from rulesim.scenario.draws import Draws
 from rulesim.scenario.draws_file import DRAWS, DrawsFile, named_file, read_draws
-from rulesim.scenario.entries import Entry, entry_at
+from rulesim.scenario.entries import Entry
 from rulesim.scenario.extending import merge
 from rulesim.scenario.population.maps import MapRow, map_rows
 from rulesim.scenario.population.population import Population
@@ -34,23 +33,17 @@ from rulesim.scenario.set_cells import (
     without_followers,
     workbook_edits,
 )
-from rulesim.scenario.settings.assignments import Assignment, cell_values, param_entries
-from rulesim.scenario.settings.operators import (
-    apply_operator,
-    check_takes_operator,
-    is_rounded_away,
-    rounding_mistake,
-)
+from rulesim.scenario.settings.assignments import Assignment, assign_in, cell_values, is_overridden
+from rulesim.scenario.settings.expanding import plain_settings
 from rulesim.scenario.settings.paths import (
     RUN_SETTINGS,
     WILDCARD,
     PathResolver,
     Scope,
-    SettingPath,
     reading_value,
     refuse,
 )
-from rulesim.scenario.settings.setting import LENGTHS, SAVED, Setting
+from rulesim.scenario.settings.setting import SAVED, Setting
 from rulesim.scenario.space import check_space, size_by_map
 from rulesim.tabular.live_formulas import Edits
 
@@ -170,17 +163,17 @@ class _Builder:
         # Operators in a row share one start, unless one begins from what another has `changed`.
         so_far: Scenario | None = None
         changed: set[str] = set()
-        shared = (
-            [s.with_operator for s in checkpoint.scenario.request.settings] if checkpoint else []
-        )
+        history = list(checkpoint.scenario.request.settings) if checkpoint else []
         for setting in settings:
             is_field, start = self._is_field(setting), checkpoint
             if self.draws_file and setting.written and not (is_field and self._same_spawns):
                 # Its operator may have been worked out for another row.
                 setting = setting.with_operator
-                if setting in shared:
-                    shared.remove(setting)
+                if applied := next((s for s in history if s.with_operator == setting), None):
+                    history.remove(applied)
                     start = None
+                    if checkpoint and self._is_in_saved_state(setting, checkpoint):
+                        setting = applied
             if not (setting.operator or (is_field and WILDCARD in setting.name)):
                 plain.append(setting)
                 so_far = None
@@ -190,11 +183,19 @@ class _Builder:
                 so_far, changed = self._build_start([*earlier, *plain], is_field), set()
             so_far.request = replace(self._request, settings=list(plain), past=start)
             so_far.draws_file = self.draws_file
-            plain += _plain_settings(setting, so_far)
+            plain += plain_settings(setting, so_far)
             changed |= own
             if is_field or dependent_cells(self._model, own):
                 so_far = None
         return plain
+
+    def _is_in_saved_state(self, setting: Setting, checkpoint: Checkpoint) -> bool:
+        """Return whether a setting is of a saved entity's field, which the draws do not replace."""
+        path = checkpoint.scenario.field_path(setting.name) if checkpoint.world else None
+        if not (path and path.entity and checkpoint.is_born(path.entity)):
+            return False
+        drawn = self.draws_file.paths.values() if self.draws_file else ()
+        return all((each.entity, each.base) != (path.entity, path.base) for each, _ in drawn)
 
     def build(self, settings: list[Setting], checkpoint: Checkpoint | None) -> Scenario:
         """Return the whole scenario with these plain settings, or raise all its mistakes."""
@@ -261,7 +262,7 @@ class _Builder:
                     entry = setting.entry
                     assignments += [(path, entry) for path in self._resolver.paths_of(setting)]
                     carried_count = len(assignments) if setting.flag == SAVED else carried_count
-        _assign_in(document, assignments)
+        assign_in(document, assignments)
         grid: list[MapRow] = []
         if map_table := document.get("map"):
             with self._recovering():
@@ -333,7 +334,7 @@ class _Builder:
             with self._recovering():
                 for path in resolver.paths_of(setting):
                     assert path.entity
-                    if not _is_overridden(self._document, path, setting.entry):
+                    if not is_overridden(self._document, path, setting.entry):
                         steps = [path.base, path.part] if path.part else [path.base]
                         population.set_field(path.entity, steps, setting.entry)
 
@@ -369,84 +370,6 @@ class _Builder:
             in_order = in_reading_order(self._mistakes)
             by_file = groupby(in_order, lambda each: each.span and each.span.source)
             raise InputError(*(each for _, some in by_file for each in islice(some, MOST_SHOWN)))
-
-
-def _plain_settings(setting: Setting, so_far: Scenario) -> list[Setting]:
-    """Return a plain setting for each path of one. Raise if rounding undoes all of a flag's."""
-    paths = so_far.paths.paths_of(setting)
-    plain = [_plain(setting, path, so_far) for path in paths]
-    # Rounding may undo it in some rows of the draws. `DrawsFile` tells if it does in all.
-    drawn = so_far.draws_file.paths if so_far.draws_file else {}
-    lost = [
-        path
-        for path, each in zip(paths, plain if setting.operator else (), strict=False)
-        if path.name not in drawn
-        and is_rounded_away(
-            current_value(so_far, path), setting.operator, setting.value, each.value
-        )
-    ]
-    if lost:
-        mistake = rounding_mistake(setting, lost, is_whole=len(lost) == len(paths))
-        if mistake.is_error:
-            raise InputError(mistake)
-        plain[0] = replace(plain[0], rounded_away=mistake)
-    return plain
-
-
-def _plain(setting: Setting, path: SettingPath, so_far: Scenario) -> Setting:
-    """Return what a setting does to one of its paths, as a setting with a plain `=`."""
-    value, entry = setting.value, setting.entry
-    if setting.operator:
-        with reading_value(path.name, entry.span):
-            check_takes_operator(path, setting.operator)
-            value = apply_operator(path, current_value(so_far, path), setting.operator, value)
-    origin = replace(entry, value=value) if setting.operator else entry
-    return Setting(
-        path.name,
-        value,
-        setting.flag,
-        origin=origin if setting.origin else None,
-        is_from_wildcard=not setting.operator,
-        written=setting,
-    )
-
-
-def _assign_in(document: Entry, assignments: list[Assignment]) -> None:
-    """Write the params and the run settings into a document, where `SimConfig` will read them."""
-    params = document.value.setdefault("params", entry_at({}, document.span))
-    if isinstance(params.value, dict):
-        params.value = param_entries(assignments)
-    for path, entry in assignments:
-        if path.scope is not Scope.RUN or _is_overridden(document, path, entry):
-            continue
-        if path.base in LENGTHS:
-            document.value = {k: each for k, each in document.value.items() if k not in LENGTHS}
-        table_name, _, key = path.base.rpartition(".")
-        table = document
-        if table_name:
-            table = document.value.setdefault(table_name, entry_at({}, entry.span))
-        if isinstance(table.value, dict):
-            table.value[key] = entry
-
-
-def _is_overridden(document: Entry, path: SettingPath, entry: Entry) -> bool:
-    """Return whether a file gives a value to what an extended file sets under `[params]`.
-
-    Run settings and fields have places of their own: the top of the file, and `[[spawn]]`.
-    """
-    if entry.depth == 0:
-        return False
-    if path.entity:
-        spawns = (
-            each for each in document.items("spawn") if each.at(["name"]).value == path.entity
-        )
-        rivals = [each.at(["fields"]).get(path.base) for each in spawns]
-    elif path.base in LENGTHS:
-        rivals = [document.get(key) for key in LENGTHS]
-    else:
-        *tables, key = path.base.split(".")
-        rivals = [document.at(tables).get(key)]
-    return any(rival and rival.depth < entry.depth for rival in rivals)
 
 
 def _check_time(config: SimConfig, document: Entry) -> None:

@@ -106,11 +106,7 @@ def _field_value(scenario: Scenario, path: SettingPath) -> Any:
     if checkpoint.world:
         return saved_number(checkpoint.world, path)
     earlier = checkpoint.scenario
-    was_changed = any(
-        (each.entity, each.name) == (path.entity, path.base) and each.at <= checkpoint.time
-        for each in earlier.changes
-    )
-    if was_changed or rules_may_write(earlier.model, path):
+    if checkpoint.has_timed_change(path) or rules_may_write(earlier.model, path):
         raise ValueError(MAY_HAVE_CHANGED)
     return current_value(earlier, path)
 

@@ -254,6 +254,13 @@ class Checkpoint:
                 values[name] = with_parts(new.type, new.default, parts)
         return values
 
+    def has_timed_change(self, path: SettingPath) -> bool:
+        """Return whether a `[[change]]` has written a field by the checkpoint's time."""
+        return any(
+            (each.entity, each.name) == (path.entity, path.base) and each.at <= self.time
+            for each in self.scenario.changes
+        )
+
     def is_born(self, name: str) -> bool:
         """Return whether the entity with this name was spawned before the checkpoint."""
         at = self.scenario.spawns.births.get(name)

@@ -348,11 +348,5 @@ def _unknown_key(
     known = [field.alias or name for name, field in schema.model_fields.items()]
     known += () if table else other_keys
     noun = "param" if table == ("params",) else "key"
-    return unknown(
-        Code.SETTING,
-        f"there is no {noun} named `{key}`",
-        key,
-        at.key_span,
-        known,
-        f"the {noun}s are",
-    )
+    message = f"there is no {noun} named `{key}`"
+    return unknown(Code.SETTING, message, key, at.key_span, known, f"the {noun}s are")

@@ -36,13 +36,8 @@ def space_size(
     width, height = (evaluate(side, params) for side in (model.space.width, model.space.height))
     size = f"{width:g} by {height:g}"
     if not (1e-9 <= width <= 1e15 and 1e-9 <= height <= 1e15):
-        raise InputError(
-            Diagnostic(
-                Code.SETTING,
-                f"the space is {size}, and each side must be from 1e-9 to 1e15",
-                model.space.span,
-            )
-        )
+        message = f"the space is {size}, but each side must be from 1e-9 to 1e15"
+        raise InputError(Diagnostic(Code.SETTING, message, model.space.span))
     if model.is_hex and (width % 1 or height % (2 if model.space.edges == "wrap" else 1)):
         need = "whole sides" if width % 1 or height % 1 else "an even number of rows to wrap"
         message = f"the space is {size}, and hexes need {need}"

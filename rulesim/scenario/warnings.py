@@ -5,6 +5,7 @@ from fractions import Fraction
 from rulesim.diagnostics import Code, Diagnostic, in_reading_order, listed
 from rulesim.language.check.lints.rounding import unforgiving_roundings
 from rulesim.language.check.lints.unused import unused
+from rulesim.scenario.missing_units import missing_unit_warnings
 from rulesim.scenario.scenario import Scenario
 from rulesim.scenario.schema import SimConfig
 from rulesim.scenario.settings.paths import is_within
@@ -17,6 +18,7 @@ def run_warnings(scenario: Scenario) -> list[Diagnostic]:
         *scenario.model.warnings,
         *scenario.spawns.warnings,
         *rounding_warnings(scenario),
+        *missing_unit_warnings(scenario),
         *checkpoint_warnings(scenario),
         *_draws_warnings(scenario),
         *_partial_tick_warnings(scenario.config),

@@ -244,3 +244,43 @@ def test_the_space_follows_each_row(write):
         "param w = 1\nspace w by 2 wrap\ncells:\n    food: int\nmetric n = count(Cell)",
     )
     assert finals(load("space.rules", draws=write("e.csv", "w\n3\n50\n7\n")), "n") == [6, 14, 100]
+
+
+def saved_at_tick_2(model, added_by_python=0):
+    world = model.start(1)
+    world.step(2)
+    world["hero.hp+"] = added_by_python
+    world.save("w.world")
+
+
+@pytest.mark.parametrize(
+    "scenario, rules, added_by_python",
+    [
+        ('[[change]]\nat = 1\nparams = { "hero.hp+" = 1 }', "", 0),
+        ("", "    rule heal for Hero:\n        hp += 1\n", 0),
+        ("", "", 1),
+    ],
+)
+def test_draws_cannot_overwrite_a_field_that_a_saved_run_has_changed(
+    write, cli, scenario, rules, added_by_python
+):
+    write("m.rules", RULES + rules)
+    write("hp.csv", "hero.hp\n100\n200\n")
+    changing = write("changing.toml", f'extends = "s.toml"\ndraws = "hp.csv"\n{scenario}')
+    saved_at_tick_2(load(changing), added_by_python)
+    done = cli("run", "w.world", "--draws", "hp.csv", *FAST)
+    assert done.code == 2 and "`hero.hp` cannot be drawn" in done.err and "hp.csv:1" in done.err
+    assert cli("run", "w.world", *FAST).code == 0
+
+
+def test_a_saved_field_that_has_not_changed_takes_each_row_with_its_settings(write):
+    write("hp.csv", "hero.hp\n100\n200\n")
+    saved_at_tick_2(load(draws="hp.csv").set({"hero.hp+": 1}))
+    assert finals(load("w.world", draws="hp.csv"), "hp") == [101, 201]
+
+
+def test_a_saved_field_is_not_set_again_from_a_default_that_reads_a_drawn_param():
+    saved_at_tick_2(load().set({"hero.hp+": 1}), added_by_python=1000)
+    hp = 10 * load().drawn(1)["a"] + 1001
+    assert finals(load("w.world", draws="d.csv"), "hp") == [hp] * 3
+    assert finals(load("w.world", draws="d.csv").set({"hero.hp+": 5}), "hp") == [hp + 5] * 3

@@ -234,3 +234,9 @@ def test_a_small_map_fills_the_first_rows_and_columns(model):
 def test_what_is_timed_after_the_end_is_warned_of(model):
     loaded = model(RULES, scenario='[[change]]\nat = "500s"\nparams = { speed = 1 }')
     assert [w.span.line for w in loaded.warnings if "ends before" in w.message] == [3]
+
+
+@pytest.mark.parametrize("name", ["ticks", "warm_up", "limits.entities"])
+def test_a_run_setting_that_cannot_be_varied_is_named(write, cli, name):
+    done = cli("sweep", write("m.rules", "metric one = 1"), "--vary", f"{name}=1,2")
+    assert done.code == 2 and f"`{name}` cannot be varied" in done.err

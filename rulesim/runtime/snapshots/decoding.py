@@ -21,7 +21,7 @@ from rulesim.runtime.arrays import Array
 from rulesim.runtime.clock import LATEST_FAR_TIME, convert_times
 from rulesim.runtime.snapshots.catalogue import leaf_names
 from rulesim.runtime.state import State
-from rulesim.runtime.words import list_word, tag
+from rulesim.runtime.words import as_words, list_word, tag
 from rulesim.scenario.checkpoints.world_header import Header, path_of
 
 MIN_INT, MAX_INT = -(2**63), 2**63 - 1
@@ -170,10 +170,7 @@ class Decoder:
         columns = [first, *(self.column(each, leaf, len(first)) for each, leaf in others)]
         if isinstance(item, Enum) and (first < 0).any():
             raise self.removed_value_error(names[0], item, int(first.argmin()))
-        words = [
-            each.astype(np.float64).view(np.int64) if leaf is types.FLOAT else each.astype(np.int64)
-            for each, leaf in zip(columns, item_leaves, strict=True)
-        ]
+        words = [as_words(leaf, each) for leaf, each in zip(item_leaves, columns, strict=True)]
         return self.put_lists(name, count, words, first >= 0 if is_reference(item) else None)[0]
 
     def put_lists(

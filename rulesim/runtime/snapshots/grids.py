@@ -17,7 +17,7 @@ from rulesim.runtime.arrays import Array
 from rulesim.runtime.snapshots.catalogue import ColumnGroup, leaf_names
 from rulesim.runtime.snapshots.decoding import Decoder
 from rulesim.runtime.state import State
-from rulesim.runtime.words import as_leaf, gather_packed, list_extent, list_word
+from rulesim.runtime.words import as_leaf, as_words, gather_packed, list_extent, list_word
 from rulesim.scenario.checkpoints.world_header import Header, part_name
 
 
@@ -40,12 +40,6 @@ def check_packed(name: str, lists: Array, items: int, item: Type) -> None:
         raise Damaged(f"`{name}` does not have a value for each of its enum's")
 
 
-def _as_words(leaf: Type, values: Array) -> Array:
-    return (
-        values.astype(np.float64).view(np.int64) if leaf is types.FLOAT else values.astype(np.int64)
-    )
-
-
 def carry_over(
     state: State, header: Header, decoder: Decoder, group: ColumnGroup, name: str
 ) -> None:
@@ -65,7 +59,7 @@ def carry_over(
             memory.arrays["heap"], group.read(memory, columns[0]), type.size * width
         )
     else:
-        new = np.column_stack([_as_words(each.leaf, group.read(memory, each)) for each in columns])
+        new = np.column_stack([as_words(each.leaf, group.read(memory, each)) for each in columns])
     old_ranks, new_ranks = [], []
     for names, enum in zip(saved, type.enums, strict=True):
         old_ranks.append([rank for rank, each in enumerate(names) if each in enum.ranks])
@@ -93,7 +87,7 @@ def _saved_columns(
             values = decoder.column(column, leaf, rows)
             if isinstance(leaf, types.Enum) and (values < 0).any():
                 raise decoder.removed_value_error(column, leaf, int(values.argmin()))
-            found.append(_as_words(leaf, values)[:, None])
+            found.append(as_words(leaf, values)[:, None])
     return np.hstack(found)
 
 

@@ -4,15 +4,13 @@ A snapshot has the time, the value and the keys of each, so a run that goes on f
 any statistic, after any `warm_up`. Its tallies are made again from those.
 """
 
-from collections.abc import Iterator
-
 import numpy as np
 
 from rulesim.diagnostics import Code, Diagnostic, InputError
 from rulesim.files.archives import Damaged
 from rulesim.language.ir.model import Pool
 from rulesim.language.ir.types import BOOL
-from rulesim.runtime.arrays import Array
+from rulesim.runtime.arrays import Array, NamedArrays
 from rulesim.runtime.pooling.groups import Groups, groups_of
 from rulesim.runtime.results import MISSING
 from rulesim.runtime.run_context import RunContext
@@ -20,7 +18,7 @@ from rulesim.runtime.snapshots.decoding import Decoder
 from rulesim.scenario.checkpoints.world_header import Header, SavedPool, has_same_groups
 
 
-def pool_arrays(run: RunContext, header: Header) -> Iterator[tuple[str, Array]]:
+def pool_arrays(run: RunContext, header: Header) -> NamedArrays:
     """Yield the arrays of each pooled metric's history, and describe them in the header."""
     assert run.recording.is_savable
     for name, memory in run.pools.items():

@@ -5,7 +5,7 @@ name in the header. Their queues are not saved, but built again in the order of 
 are the counts of busy units. A column of resources holds rows of the arrays `resources/…`.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -20,7 +20,7 @@ from rulesim.language.ir import types
 from rulesim.language.ir.parts import is_reference, zero_of
 from rulesim.language.ir.processes import Kept, WaitPoint, heading_of
 from rulesim.language.ir.types import Type
-from rulesim.runtime.arrays import Array
+from rulesim.runtime.arrays import Array, NamedArrays
 from rulesim.runtime.processes import point_of, waiting_rows
 from rulesim.runtime.run_context import RunContext
 from rulesim.runtime.snapshots.catalogue import column_groups, leaf_names, note_enums
@@ -32,7 +32,6 @@ from rulesim.runtime.snapshots.wait_matching import matching_waits
 from rulesim.runtime.words import from_plain_word, references_into
 from rulesim.scenario.checkpoints.world_header import Header, SavedProcess, SavedWait
 
-NamedArrays = Iterator[tuple[str, Array]]
 _OF_A_RESOURCE = ("capacity", "busy_time", "open_time", "metered")
 _STATUSES = {t.Wait: SLEEPING, t.Using: QUEUED, t.WaitFor: LISTENING}
 

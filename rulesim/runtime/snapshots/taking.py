@@ -11,25 +11,21 @@ whose words depend on the world's layout are spelt out:
 `decoding.py` reads these back.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from rulesim.compiler.layout import RecordTable, WaitingTable
-from rulesim.language.ir import types
 from rulesim.language.ir.parts import dtype_of, is_reference, leaves
 from rulesim.language.ir.types import Entity, ListOf, Type
-from rulesim.runtime.arrays import Array
+from rulesim.runtime.arrays import Array, NamedArrays
 from rulesim.runtime.run_context import RunContext
 from rulesim.runtime.snapshots.catalogue import ColumnGroup, column_groups, leaf_names, note_enums
 from rulesim.runtime.snapshots.pools import pool_arrays
 from rulesim.runtime.snapshots.processes import process_arrays
-from rulesim.runtime.words import list_extent, references_into, slot_of, table_number_of
+from rulesim.runtime.words import as_leaf, list_extent, references_into, slot_of, table_number_of
 from rulesim.scenario.checkpoints.world_header import Header, SavedTable, dt_text
-
-NamedArrays = Iterator[tuple[str, Array]]
 
 
 @dataclass
@@ -156,8 +152,7 @@ class Encoder:
             yield from extents
             item_names = leaf_names(f"{name}/items", leaf.item)
             for item_name, item_leaf, words in zip(item_names, item_leaves, items.T, strict=True):
-                plain = words.view(np.float64) if item_leaf is types.FLOAT else words
-                typed = plain.astype(dtype_of(item_leaf, False))
+                typed = as_leaf(item_leaf, words).astype(dtype_of(item_leaf, False))
                 yield from self._column(item_name, item_leaf, typed)
         elif is_reference(leaf) and self._layout.is_tagged(leaf):
             yield from _tagged_references(name, values)

@@ -57,9 +57,8 @@ def saved_number(world: WorldFile, path: SettingPath) -> Any:
     column = part_name(path.base, path.part) if path.part else path.base
     try:
         with world.archive.arrays(2**62) as fetch:
-            is_entity = (fetch(f"{table}/id") == header.names[path.entity]) & fetch(
-                f"{table}/alive"
-            )
+            ids, is_alive = fetch(f"{table}/id"), fetch(f"{table}/alive")
+            is_entity = is_alive & (ids == header.names[path.entity])
             if not is_entity.any():
                 raise ValueError(f"`{path.entity}` is gone by then")
             return fetch(f"{table}/fields/{column}")[is_entity][0].item()

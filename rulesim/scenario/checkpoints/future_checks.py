@@ -4,6 +4,8 @@ Such a scenario is a *future* of the checkpoint. It may have other rules and par
 state must still fit it. `future_warnings.py` covers the edits that are allowed but have no effect.
 """
 
+import math
+from contextlib import suppress
 from typing import Any
 
 from rulesim.diagnostics import MOST_SHOWN, Code, Diagnostic, InputError
@@ -11,9 +13,12 @@ from rulesim.language.dates import date_text
 from rulesim.language.ir import types
 from rulesim.language.ir.model import CheckedModel
 from rulesim.language.ir.types import Record
+from rulesim.scenario.checkpoints.field_values import rules_may_write, saved_number
 from rulesim.scenario.checkpoints.future_spawns import spawn_edits
-from rulesim.scenario.checkpoints.world_header import VARS, path_of
+from rulesim.scenario.checkpoints.world_header import VARS, WorldFile, path_of
+from rulesim.scenario.current_values import current_value
 from rulesim.scenario.scenario import Checkpoint, Scenario
+from rulesim.scenario.settings.paths import SettingPath
 from rulesim.scenario.space import space_size
 
 
@@ -36,6 +41,41 @@ def check_future(checkpoint: Checkpoint, future: Scenario) -> None:
         raise InputError(Diagnostic(Code.SETTING, message, help=help))
     if refusals := spawn_edits(checkpoint, future).refusals:
         raise InputError(*refusals[:MOST_SHOWN])
+    _check_drawn_fields(checkpoint, future)
+
+
+def _check_drawn_fields(checkpoint: Checkpoint, future: Scenario) -> None:
+    """Raise if the draws would overwrite a field that has changed in a saved world.
+
+    A drawn field is the value that an entity is spawned with. What the saved run did to it cannot
+    be repeated from another starting value.
+    """
+    world, file, saved = checkpoint.world, future.draws_file, checkpoint.scenario
+    if not (world and file and future.draws):
+        return
+    for name in future.draws.columns:
+        path = saved.field_path(name)
+        is_born = path and path.entity and checkpoint.is_born(path.entity)
+        if path and is_born and _may_have_changed(checkpoint, world, path):
+            message = (
+                f"`{name}` cannot be drawn, because that would discard the changes that the saved "
+                "run has made to it"
+            )
+            help = "remove this column, or run the scenario with these draws from tick 0"
+            span = file.table.heading_place(file.paths[name][1])
+            raise InputError(Diagnostic(Code.SETTING, message, span, help=help))
+
+
+def _may_have_changed(checkpoint: Checkpoint, world: WorldFile, path: SettingPath) -> bool:
+    """Return whether a saved field may differ from the value that its entity was spawned with."""
+    saved = checkpoint.scenario
+    if path.is_number and not types.is_packed(path.base_type):
+        with suppress(ValueError):
+            now, at_birth = saved_number(world, path), current_value(saved, path)
+            # A field in single precision is rounded when it is stored.
+            tolerance = 1e-7 if saved.config.precision == "single" else 0
+            return not math.isclose(now, at_birth, rel_tol=tolerance)
+    return checkpoint.has_timed_change(path) or rules_may_write(saved.model, path)
 
 
 def _size_text(scenario: Scenario) -> str:

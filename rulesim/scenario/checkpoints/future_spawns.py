@@ -41,9 +41,13 @@ class SpawnRow:
         return self.spawning.counts[self.row]
 
     @property
-    def kind_and_behaviors(self) -> tuple[str, str]:
+    def kind_name(self) -> str:
+        return self.spawning.kind.name
+
+    @property
+    def contents(self) -> tuple[str, str]:
         """Its kind and behaviors, in a form that two models can compare."""
-        return self.spawning.kind.name, _described(self.spawning.behaviors[self.row])
+        return self.kind_name, _described(self.spawning.behaviors[self.row])
 
 
 @dataclass
@@ -110,7 +114,7 @@ class _Comparison:
                     if name := spawning.names[rank]:
                         named[side][name] = row
                     else:
-                        key = *row.kind_and_behaviors, str(sorted(row.fields.items()))
+                        key = *row.contents, str(sorted(row.fields.items()))
                         unnamed.setdefault(key, [[], []])[side].append(row)
         for name in named[0] | named[1]:
             self._compare_named(name, named[0].get(name), named[1].get(name))
@@ -123,16 +127,9 @@ class _Comparison:
         if old and past.has_finished(old.tick):
             if new and not past.has_finished(new.tick):
                 self._refuse_move(what, old, new)
-            elif not new or (old.tick, old.kind_and_behaviors) != (
-                new.tick,
-                new.kind_and_behaviors,
-            ):
+            elif not new or old.tick != new.tick or old.contents != new.contents:
                 self._warn(what, new or old, old.tick)
-            if (
-                new
-                and old.kind_and_behaviors[0] == new.kind_and_behaviors[0]
-                and old.fields != new.fields
-            ):
+            if new and old.kind_name == new.kind_name and old.fields != new.fields:
                 self.edits.amended[name] = old, new
         elif new and new.tick < past.tick:
             if old:
@@ -146,12 +143,12 @@ class _Comparison:
         """Judge groups of old rows and new rows that differ only in their times and counts."""
         past, replaced = self.past, set[str]()
         for olds, news in groups:
-            what = f"`{(olds or news)[0].kind_and_behaviors[0]}`"
+            what = f"`{(olds or news)[0].kind_name}`"
             lost, gained = _surplus(olds, news), _surplus(news, olds)
             for old in (row for row in lost if past.has_finished(row.tick)):
                 self._warn(what, old, old.tick)
                 if old.tick == past.tick:
-                    replaced.add(old.kind_and_behaviors[0])
+                    replaced.add(old.kind_name)
             for new, count in gained.items():
                 if new.tick < past.tick:
                     self._warn(what, new, new.tick)
@@ -161,7 +158,7 @@ class _Comparison:
                     if past.has_finished(old.tick) == (new.tick >= past.tick):
                         self._refuse_move(what, old, new)
         # A row that replaces one which has already been spawned is an edit, not an addition.
-        for new in [row for row in self.edits.added if row.kind_and_behaviors[0] in replaced]:
+        for new in [row for row in self.edits.added if row.kind_name in replaced]:
             if not new.spawning.names[new.row]:
                 del self.edits.added[new]
 

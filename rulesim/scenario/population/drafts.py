@@ -23,6 +23,7 @@ from rulesim.language.value_readers import OTHERS, EntityReader, partial_base, r
 from rulesim.scenario.entries import Entry, entry_at
 from rulesim.scenario.population.spawning import Behaviors, Spawn
 from rulesim.scenario.schema import SimConfig
+from rulesim.scenario.settings.paths import refuse
 from rulesim.tabular.data_files import is_data
 from rulesim.tabular.fields import WHOLE
 
@@ -92,13 +93,8 @@ class DraftReader:
             in_table = is_data(at.span.source)
             has_rows = in_table and format_of(at.span.source.path) not in DOCUMENT_SUFFIXES
             where = f" in row {at.span.row}" if has_rows else ""
-            self.mistakes.append(
-                Diagnostic(
-                    Code.TABLE if in_table else Code.SETTING,
-                    f"`{subject}`{where}: {error}",
-                    at.span,
-                )
-            )
+            code = Code.TABLE if in_table else Code.SETTING
+            self.mistakes.append(Diagnostic(code, f"`{subject}`{where}: {error}", at.span))
 
     def record(self, name: Entry, category: type[R], noun: str) -> R:
         """Return the kind or behavior that an entry names, or raise `InputError`.
@@ -113,16 +109,8 @@ class DraftReader:
         }
         if not isinstance(name.value, str) or name.value not in known:
             text = str(name.plain)
-            raise InputError(
-                unknown(
-                    Code.SETTING,
-                    f"there is no {noun} named `{text}`",
-                    text,
-                    name.span,
-                    known,
-                    f"the {noun}s are",
-                )
-            )
+            message, among = f"there is no {noun} named `{text}`", f"the {noun}s are"
+            raise InputError(unknown(Code.SETTING, message, text, name.span, known, among))
         return known[name.value]
 
     def spawn(self, draft: Draft) -> Spawn:
@@ -148,20 +136,11 @@ class DraftReader:
         """Read a behavior's name, or a table with its `name` and its fields."""
         given = dict(entry.value) if isinstance(entry.value, dict) else {"name": entry}
         if "name" not in given:
-            raise InputError(
-                Diagnostic(
-                    Code.SETTING, "say which behavior this is", entry.span, help='add `name = "…"`'
-                )
-            )
+            raise refuse("this behavior has no `name`", entry.span, 'add `name = "…"`')
         behavior = self.record(given.pop("name"), Behavior, "behavior")
         if not behavior.fits(kind):
-            raise InputError(
-                Diagnostic(
-                    Code.SETTING,
-                    f"`{behavior}` is for `{behavior.host}`, and `{kind}` cannot carry it",
-                    entry.span,
-                )
-            )
+            message = f"`{behavior}` is for `{behavior.host}`, so it cannot be attached to `{kind}`"
+            raise refuse(message, entry.span)
         return behavior, self.fields(behavior, given, at, suggests)
 
     def entities(self, at: Fraction, suggests: bool = True) -> EntityReader:
@@ -227,15 +206,7 @@ class DraftReader:
             with self.recovering(entry, name):
                 if name not in settable:
                     message = f"`{record}` has no field named `{name}`"
-                    raise InputError(
-                        unknown(
-                            Code.SETTING,
-                            message,
-                            name,
-                            entry.key_span,
-                            settable,
-                            f"`{record}` has these fields",
-                        )
-                    )
+                    span, among = entry.key_span, f"`{record}` has these fields"
+                    raise InputError(unknown(Code.SETTING, message, name, span, settable, among))
                 values[name] = self.value(settable[name], entry.plain, entity)
         return values

@@ -231,6 +231,5 @@ class Population(DraftReader):
         if mistakes := self.mistakes or list(missing_ends(spawnings)):
             raise InputError(*mistakes)
         finished_map = Map(self._map_rows, legend | self._grid_legend) if self._map_rows else None
-        return Spawns(
-            spawnings, self.follows_params, self._warnings, self._live_cells
-        ), finished_map
+        spawns = Spawns(spawnings, self.follows_params, self._warnings, self._live_cells)
+        return spawns, finished_map

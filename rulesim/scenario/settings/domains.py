@@ -28,7 +28,7 @@ from rulesim.scenario.settings.paths import (
     refuse,
 )
 from rulesim.scenario.settings.ranges import Range, is_range, read_range, split_list, to_decimal
-from rulesim.scenario.settings.setting import LENGTHS, SAVED, Setting, table_settings
+from rulesim.scenario.settings.setting import SAVED, Setting, table_settings
 
 # Is told how many values a range has before they are listed, and raises if that is too many.
 CountCheck = Callable[[int, Span], None]
@@ -144,7 +144,6 @@ class VariedPaths:
 
     def __init__(self, scenario: Scenario, may_be_set: bool = False) -> None:
         """Start with nothing varied. With `may_be_set`, a varied path may also have a setting."""
-        self._lengths: set[str] = set()
         self._varied_names: list[str] = []
         # A setting with a wildcard also gives values to paths that are not varied, so it has a use.
         self._set_names = [
@@ -158,8 +157,8 @@ class VariedPaths:
     def add(self, path: SettingPath, span: Span) -> None:
         """Note that a path is varied, or raise an error at `span` if it cannot be."""
         name = path.name
-        if path.scope is Scope.RUN:
-            self._check_run_setting(name, span)
+        if path.scope is Scope.RUN and name != "dt":
+            raise _cannot_vary(name, span)
         for other in self._varied_names:
             if is_within(name, other) or is_within(other, name):
                 raise refuse(f"`{max(name, other, key=len)}` is varied twice", span)
@@ -168,19 +167,14 @@ class VariedPaths:
                 raise refuse(f"`{other}` is both set and varied", span)
         self._varied_names.append(name)
 
-    def _check_run_setting(self, name: str, span: Span) -> None:
-        if name == "start":
-            raise refuse(
-                "every point has the same `start`", span, "compare two with `rulesim diff`"
-            )
-        if name == "seed":
-            raise refuse("every point runs the same seeds", span, "say how many with `--seeds`")
-        if name != "dt":
-            help = "compare the two with `rulesim diff --each precision`"
-            raise refuse("every point runs the same compiled rules, at one `precision`", span, help)
-        self._lengths |= {name}.intersection(LENGTHS)
-        if len(self._lengths) > 1:
-            raise refuse("vary `ticks` or `duration`, not both", span)
+
+def _cannot_vary(name: str, span: Span) -> InputError:
+    """Return the error for varying a run setting that all points must share."""
+    if name == "seed":
+        message = "`seed` cannot be varied, because every point runs the same seeds"
+        return refuse(message, span, "set the number of seeds with `--seeds`")
+    message = f"`{name}` cannot be varied, because every point has the same `{name}`"
+    return refuse(message, span, f"compare values with `rulesim diff --each {name}=…`")
 
 
 def read_domains(

@@ -389,12 +389,9 @@ def part_paths(whole: SettingPath, written: str, span: Span | None = None) -> li
 
 def _part_meant(type: Type, written: str) -> str | None:
     """Return the part of a type that a text names, or None."""
-    parts = members(type)
-    return (
-        (part_named(types.required(type), written) or _matching_name(written, parts))
-        if parts
-        else None
-    )
+    if not (parts := members(type)):
+        return None
+    return part_named(types.required(type), written) or _matching_name(written, parts)
 
 
 def _spellings(type: Type) -> dict[str, str]:

@@ -1,0 +1,59 @@
+"""Warns when a duration is given as a bare number that was probably not meant as seconds.
+
+A bare number always counts seconds, which is how a fit writes its draws. But someone who writes
+`7` for a param whose default is `7d` almost certainly means days.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from rulesim.diagnostics import Code, Diagnostic, Span
+from rulesim.language.ir.model import CheckedModel
+from rulesim.language.syntax.units import SECONDS
+from rulesim.scenario.draws_file import DRAWS
+from rulesim.scenario.scenario import Scenario
+from rulesim.scenario.settings.setting import SAVED
+
+
+def missing_unit_warnings(scenario: Scenario) -> Iterator[Diagnostic]:
+    """Yield a warning for each setting, timed change and column of draws that may lack a unit."""
+    settings = [*scenario.file_settings, *scenario.request.settings]
+    for table in scenario.document.items("change"):
+        settings += scenario.paths.settings_in(table.at(["params"]))
+    for each in (setting.with_operator for setting in settings):
+        # The values of these flags are computed, and were not typed by the user.
+        is_computed = each.flag in (SAVED, DRAWS, "--vary")
+        if not (is_computed or each.is_for_the_run or each.operator == "*"):
+            yield from _warning(scenario.model, each.name, [each.value], each.entry.span)
+    if file := scenario.draws_file:
+        for name, (_, column) in file.paths.items():
+            texts = file.table.columns[column].values
+            yield from _warning(scenario.model, name, texts, file.table.heading_place(column))
+
+
+def _warning(
+    model: CheckedModel, name: str, written: Sequence[Any], span: Span
+) -> Iterator[Diagnostic]:
+    """Yield a warning if the largest bare number is nearer the default when given its unit.
+
+    Nearness is by ratio, so for a default of `7d` the limit is about 2,000.
+    """
+    if name not in model.params or not (unit := model.unit_of(name)):
+        return
+    size, number = float(SECONDS[unit]), max(map(_bare_size, written), default=0)
+    if 0 < number * math.sqrt(size) < (model.params[name].default or size):
+        message = (
+            f"`{name}`: {number:g} has no unit, so it is read as {number:g} seconds, but the "
+            f"default is written in `{unit}`"
+        )
+        help = f"write `{number:g}{unit}`, or `{number:g}s` if you do mean seconds"
+        yield Diagnostic(Code.ODD_ROW, message, span, help=help)
+
+
+def _bare_size(written: Any) -> float:
+    """Return the absolute value of a number that is written without a unit, or else 0."""
+    try:
+        return abs(float(str(written).replace(",", ".")))
+    except ValueError:
+        return 0

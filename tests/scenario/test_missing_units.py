@@ -1,0 +1,43 @@
+"""A bare number for a duration counts seconds, with a warning where that looks unintended."""
+
+import pytest
+
+WARNING = "has no unit, so it is read as"
+
+
+@pytest.fixture(autouse=True)
+def rules(write):
+    write("m.rules", "param ill = 7d\nparam wait = 5min\nparam n = 1e6\nmetric m = ill + wait + n")
+
+
+@pytest.mark.parametrize(
+    "setting, warns",
+    [
+        ("ill=7", True),
+        ("ill=365", True),
+        ("ill+=1", True),
+        ("wait=4", True),
+        ("ill=7s", False),
+        ("ill=3d", False),
+        ("ill=0", False),
+        ("ill=86400", False),
+        ("ill*=0.001", False),
+        ("wait=240", False),
+        ("n=7", False),
+    ],
+)
+def test_a_setting(cli, setting, warns):
+    done = cli("run", "m.rules", "--set", setting, "--engine", "closures")
+    assert done.code == 0 and (WARNING in done.err) == warns
+
+
+@pytest.mark.parametrize("table", ["[params]\nill = 7", "[[change]]\nat = 1\nparams = { ill = 7 }"])
+def test_a_scenario(write, cli, table):
+    done = cli("check", write("s.toml", f'rules = "m.rules"\n{table}'))
+    assert "write `7d`, or `7s` if you do mean seconds" in done.err
+
+
+@pytest.mark.parametrize("rows, count", [("7\n8.5", 1), ("604800.0\n7", 0), ("7d\n8s", 0)])
+def test_a_column_of_draws(write, cli, rows, count):
+    done = cli("check", "m.rules", "--draws", write("d.csv", f"ill\n{rows}\n"))
+    assert done.code == 0 and done.err.count(WARNING) == count
