@@ -96,7 +96,8 @@ class Driver:
         """Raise `InputError` if a fault or an interrupt has left the world within a tick."""
         if self._is_mid_tick:
             raise misuse(
-                "this world stopped in the middle of a tick: it can be read, but not run or changed"
+                "this world stopped in the middle of a tick, so it can be read, but not "
+                "run or changed"
             )
 
     def perform(self, work: Callable[[], None]) -> None:
@@ -144,7 +145,7 @@ class Driver:
         for kind in self.model.kinds:
             if not kind.is_cell and (row := self.state.find(EntityId(kind.name, id))):
                 return row
-        raise misuse(f"there is no entity {name_or_id} now")
+        raise misuse(f"the entity {name_or_id} does not exist at this time")
 
     def row_of(self, entity: object) -> Row:
         """Return the row of a living entity, given its handle, its name or its `EntityId`."""
@@ -156,7 +157,7 @@ class Driver:
             raise misuse(f"{entity!r} is not an entity of this world")
         if row := self.state.find(entity):
             return row
-        raise misuse(f"{entity} is gone")
+        raise misuse(f"{entity} has been destroyed")
 
     # Writing
 
@@ -173,7 +174,7 @@ class Driver:
         for name, value in fields.items():
             field, base = lookup(name, settable, f"field of `{record}`"), None
             if existing and field.is_end:
-                raise misuse("a link keeps its ends: destroy it, and spawn another")
+                raise misuse("the ends of a link cannot change; destroy it and spawn another")
             if isinstance(field.type, types.PerEnum) and isinstance(value, dict):
                 base = self.state.field(existing, name) if existing else self._default(field, value)
             values[name] = self._checked(name, field.type, value, base)
@@ -234,7 +235,7 @@ class Driver:
                 self.simulation.set_param(name, value)
 
     def _default(self, field: types.Field, given: dict[str, Any]) -> Any:
-        """Return the default that completes a `float[Element]` of which only some is given."""
+        """Return the default that fills in the items missing from a `float[Element]`."""
         params = {name: self.state.variable(name) for name in self.model.params}
         try:
             return partial_base(field, given, params)

@@ -17,7 +17,7 @@ from rulesim.runtime.values import EntityId
 
 
 class Entity(Handle):
-    """A handle on one entity. It stays valid as ticks pass, until the entity is gone.
+    """A handle on one entity. It stays valid as ticks pass, until the entity is destroyed.
 
     Read and write a field as `entity["hp"]`. `name` is the one that the scenario gave, or None.
     """
@@ -57,7 +57,7 @@ class Entity(Handle):
 
     @property
     def processes(self) -> "list[Process]":
-        """Its processes that wait, with those of its behaviors."""
+        """Its waiting processes, including those of its behaviors."""
         found = processes_of(self._driver.state, self._driver.row_of(self))
         return [process_of(self._driver, each) for each in found]
 
@@ -66,7 +66,9 @@ class Entity(Handle):
         driver, row = self._driver, self._driver.row_of(self)
         record = lookup(behavior, {each.name: each for each in driver.model.behaviors}, "behavior")
         if not (isinstance(row.table.record, types.Entity) and record.fits(row.table.record)):
-            raise misuse(f"`{record}` is for `{record.host}`, and `{self.kind}` cannot carry it")
+            raise misuse(
+                f"`{record}` is for `{record.host}`, so it cannot be attached to `{self.kind}`"
+            )
         driver.create(record, row.tagged, fields)
 
     def destroy(self) -> None:
@@ -80,7 +82,7 @@ class Entity(Handle):
 
 @dataclass(frozen=True)
 class Event:
-    """An event that was heard, with its fields as its hooks left them: `event["amount"]`."""
+    """An event that was delivered, with its fields as its hooks left them: `event["amount"]`."""
 
     name: str
     tick: int

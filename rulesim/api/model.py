@@ -165,9 +165,11 @@ class Model:
         return scenario if at is None else future_of(past_at(scenario, at), scenario)
 
     def _seeds(self, first: int | None, count: int | None) -> range:
-        """Return so many seeds from the first. With draws, the count may be left to their rows."""
+        """Return `count` seeds from `first`. With draws, `count` defaults to the number of rows."""
         if count is None and not (count := self._scenario.drawn_rows):
-            raise misuse("say how many `seeds` to run", "only a model with draws has a default")
+            raise misuse(
+                "`seeds` is required", "it can be left out only if the model has parameter draws"
+            )
         first = self._scenario.config.seed if first is None else whole("seed", first)
         return range(first, first + seed_count("seeds", count))
 
@@ -334,30 +336,30 @@ def diff(
     from rulesim.study.diff.variants import load_file, read_variants
 
     if (after is None and not each) or (each and blame):
-        message = "`blame` is for two versions" if each else "give a second version, or `each`"
+        message = "`blame` cannot be used with `each`" if each else "pass `after` or `each`"
         raise misuse(message)
 
-    def drawing(model: Model) -> Model:
+    def with_draws(model: Model) -> Model:
         return model.with_draws(draws) if draws else model
 
-    old = drawing(model_of(before))
+    old = with_draws(model_of(before))
     first = old._studied(None, at)
 
-    def going_on(model: Model) -> Scenario:
-        scenario, past = with_room(drawing(model)._scenario), first.request.past
+    def continuation(model: Model) -> Scenario:
+        scenario, past = with_room(with_draws(model)._scenario), first.request.past
         return (
             branched(past, scenario)
             if past and (at is not None or not scenario.request.past)
             else scenario
         )
 
-    base = first if after is None else going_on(model_of(after))
+    base = first if after is None else continuation(model_of(after))
     variants: dict[str, Scenario] = {}
     written: list[str | Setting] = []
     if isinstance(each, Mapping):
         for name, given in each.items():
             if isinstance(given, Model):
-                variants[str(name) or "?"] = going_on(given)
+                variants[str(name) or "?"] = continuation(given)
             else:
                 written.append(listed_setting(name, given, "--each"))
     else:

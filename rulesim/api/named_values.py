@@ -74,7 +74,7 @@ def _resolve(driver: Driver, name: str) -> list[tuple[SettingPath, _Place]]:
         return [(SettingPath(Scope.PARAM, name, variable.type), (None, name))]
     scope = resolver.scope_of(str(name))
     if scope is Scope.RUN:
-        raise misuse(f"`{name}` holds for a whole run, so it belongs to the model, not the world")
+        raise misuse(f"`{name}` is fixed for the whole run; use the model's `config` or `set`")
     if scope is not Scope.FIELD:
         return [(path, (None, path.base)) for path in resolver.resolve(name)]
     if "." not in str(name):
@@ -95,7 +95,7 @@ def _of_living_entities(
             if row := driver.state.find(EntityId(kind.name, ids[path.entity])):
                 found.append((path, (row, path.base)))
     if not found and not name.startswith(f"{WILDCARD}."):
-        raise misuse(f"there is no entity {paths[0].entity} now")
+        raise misuse(f"the entity {paths[0].entity} does not exist at this time")
     return found
 
 

@@ -81,8 +81,8 @@ def _table_for(
     """Return the table to spawn a node in: the only one, or that of its `kind` attribute."""
     table = tables.get(attributes.get("kind", "") if len(tables) > 1 else next(iter(tables), ""))
     if table is None or table.is_cell:
-        help = f"give it a `kind` ({', '.join(tables)}), or use entities as nodes"
-        raise misuse(f"what is the node {node!r} to be?", help)
+        help = f"give the node a `kind` attribute ({', '.join(tables)}), or use entities as nodes"
+        raise misuse(f"cannot tell which kind to spawn for the node {node!r}", help)
     return table
 
 

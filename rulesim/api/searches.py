@@ -34,7 +34,7 @@ class Tuning:
     # The columns of a fit's `draws.csv` and `forecast.csv`, by heading. Both may be empty.
     draws: dict[str, list[Any]] = field(repr=False)
     forecast: dict[str, list[Any]] = field(repr=False)
-    # With the values that were found. With `at`, it goes on from that time.
+    # With the values that were found. With `at`, it continues from that time.
     model: Model = field(repr=False)
 
 

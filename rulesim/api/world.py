@@ -83,7 +83,7 @@ class World:
         return self._driver.simulation
 
     def copy(self) -> "World":
-        """Return a world that goes on as this would. It shares nothing, and has no subscribers."""
+        """Return an independent copy of this world, without its subscribers."""
         return deepcopy(self)
 
     def __copy__(self) -> "World":
@@ -95,7 +95,7 @@ class World:
 
         self._driver.check_between_ticks()
         if Path(path).suffix.lower() != WORLD:
-            raise misuse(f"the name of a saved world ends in {WORLD}")
+            raise misuse(f"the file name of a saved world must end in {WORLD}")
         save_world(self._simulation, Path(path))
 
     # Running
@@ -145,7 +145,7 @@ class World:
 
     @property
     def processes(self) -> list[Process]:
-        """All the processes that wait, in the order in which they began to."""
+        """All the waiting processes, in the order in which they began to wait."""
         state = self._driver.state
         return [
             process_of(self._driver, read_process(state, row))
@@ -211,7 +211,7 @@ class World:
         if record.is_cell:
             raise misuse("cannot spawn a cell")
         if record.is_link and not {"source", "target"} <= fields.keys():
-            raise misuse(f"`{kind}` needs its `source` and its `target`")
+            raise misuse(f"`{kind}` is a link, so it needs a `source` and a `target`")
         id = self._simulation.scalars.last_id + 1
         self._driver.create(record, 0, fields)
         return Entity(self._driver, EntityId(kind, id))
@@ -250,14 +250,14 @@ class World:
         fits = record.reaches(driver.kind(row.table.record.name)) if row else not record.receivers
         if not fits:
             receivers = " or ".join(f"`{each}`" for each in record.receivers) or "the world"
-            raise misuse(f"`{event}` is for {receivers}")
+            raise misuse(f"`{event}` can only be sent to {receivers}")
         for name, field in record.fields.items():
             if types.needs_a_value(field.type) and field.default is None and name not in fields:
-                raise misuse(f"`{event}` needs its `{name}`")
+                raise misuse(f"`{event}` needs a value for its field `{name}`")
         driver.create(record, row.tagged if row else -1, fields)
 
     def subscribe(self, event: str, callback: Callable[[Event], object]) -> Callable[[], None]:
-        """Call back for each such event that is heard. Return a function that unsubscribes.
+        """Call `callback` each time this event is delivered. Return a function to unsubscribe.
 
         The callback runs after the tick, and may change the world.
         """

@@ -139,7 +139,7 @@ class _Requests:
         `first_slots` has the first free slot of each table.
         """
         words, named = self._words, state.arrays["named"]
-        # In empty worlds all but lists come out the same, so those can share the array.
+        # Without lists, the words are the same in every empty world, so the array is shared.
         if not is_first_arrival or any(
             holds_lists(dependent.type) for dependent in self._world_dependent
         ):
@@ -211,13 +211,13 @@ def _first_free_slots(state: State) -> Words:
 
 
 def _edited_past(scenario: Scenario) -> Checkpoint | None:
-    """Return the checkpoint that the scenario goes on from, if that had other spawns."""
+    """Return the checkpoint that the scenario continues from, if that had other spawns."""
     past = scenario.request.past
     return past if past and spawn_edits(past, scenario).has_differences else None
 
 
 def _avoid_used_ranks(header: Words, spawning: Spawning, past: Checkpoint) -> None:
-    """Renumber unnamed entities whose rank, and so whose draws, an earlier entity has had.
+    """Renumber unnamed entities that would reuse an earlier one's rank and random numbers.
 
     That happens when an edit adds or removes a row above one that was spawned before the
     checkpoint.
@@ -253,7 +253,7 @@ class Arrivals:
             header = self._header(spawning, unnamed)
             if own := {new.row: made for new, made in edits.items() if new.spawning is spawning}:
                 rows = sorted(own)
-                # Those that the past has spawned of a row are left out.
+                # Leave out the entities of a row that were spawned before the checkpoint.
                 header[rows, _RANK] += [own[row] for row in rows]
                 header[rows, _COUNT] -= [own[row] for row in rows]
             if past:
@@ -272,14 +272,14 @@ class Arrivals:
         self.by_tick = {tick: self._arrival(each) for tick, each in parts.items()}
         if first := self.by_tick.get(0):
             first.is_first_arrival = True
-        # What is newly timed for the tick that the past has just finished.
+        # The spawns that an edit has added to the checkpoint's own, finished tick.
         self.added = self._arrival(added) if added else None
 
     def _header(self, spawning: Spawning, unnamed: Counter[Entity]) -> Words:
         """Return the headers of one `[[spawn]]`'s rows, and add its entities to `unnamed`.
 
-        An entity's draws follow from its name, or else from its rank among the unnamed of its kind.
-        A link's follow from the names of its ends, so that adding a row leaves the others' alone.
+        An entity's random numbers depend on its name, or else on its index among the unnamed of its
+        kind. A link's depend on the names of its ends, so adding a row does not change the others'.
         """
         header = np.zeros((len(spawning), HEADER), np.int64)
         is_named = _are_named(spawning)

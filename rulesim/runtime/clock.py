@@ -67,7 +67,7 @@ def seconds_until(times: Times, now: int, units_a_second: float) -> npt.NDArray[
 
 
 def convert_times(times: Times, old: int, new: int, has_far_times: bool = True) -> Times:
-    """Convert times from `old` units a tick to `new` ones. None comes a tick sooner for it."""
+    """Convert times from `old` units a tick to `new` ones. No time moves to an earlier tick."""
     if old == new and (has_far_times or times.max(initial=0) < FAR):
         return times
     far_from = FAR if has_far_times else np.iinfo(np.int64).max

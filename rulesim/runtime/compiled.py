@@ -63,7 +63,7 @@ class Compiled:
                 cause = f"LLVM cannot load here ({reason})"
                 if wanted == "native":
                     raise misuse(cause, "use `--engine closures`") from None
-                self.notice = f"{cause}, so this runs on closures, which are slower"
+                self.notice = f"{cause}, so rulesim is using the slower `closures` engine"
         return ClosureEngine(library, lock)
 
 

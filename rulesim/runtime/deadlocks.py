@@ -33,7 +33,7 @@ from rulesim.runtime.values import EntityId
 # What a process waits for: the row of a resource, or an event.
 Cause = int | Event
 _MOST_NAMED = 6
-_ALONE = "a process waits for a unit that it holds"
+_ALONE = "a process waits for a resource that it already holds"
 _SENT = AttachedCache[CheckedModel, None, dict[t.Routine, set[Event]]]()
 
 
@@ -55,10 +55,10 @@ class Deadlock:
         """Return the warning that names it. `where` is a first note, on which runs have one."""
         notes = [f"{entity or f'`{title}`'} {text}" for entity, title, text in self.members]
         if self.size > len(notes):
-            notes.append(f"and so on, round {self.size:,} in all")
+            notes.append(f"the cycle has {self.size:,} processes in all")
         if self.stuck > self.size:
             notes.append(
-                f"{counted(self.stuck - self.size, 'other process')} can never go on either"
+                f"{counted(self.stuck - self.size, 'other process')} can never continue either"
             )
         where = where or f"at tick {self.tick:,}, seed {self.seed}"
         return replace(self.heading, notes=[where, *notes])
@@ -85,7 +85,7 @@ def _sent_by(model: CheckedModel) -> dict[t.Routine, set[Event]]:
 
 
 def _may_have_a_cycle(state: State) -> bool:
-    """Return whether any process that waits with no limit could end the wait of another such.
+    """Return whether one process with no time limit could end the wait of another.
 
     This reads only the wait points, so a crowd that merely queues or listens costs little.
     """
@@ -117,14 +117,15 @@ def find_deadlock(state: State, seed: int) -> Deadlock | None:
         f"the run ends in a deadlock: {how}",
         first,
         related=[(span, "and here") for span in others],
-        help="take resources in the same order everywhere, or give a wait a limit with `within`",
+        help="take resources in the same order everywhere, or give a wait a time limit "
+        "with `within`",
     )
     named = [(each.entity, each.point.process.routine.title, each.description) for each in members]
     return Deadlock(seed, state.world.tick, len(cycle), len(graph.stuck), named, heading)
 
 
 class _WaitForGraph:
-    """The stuck processes of a world. Making it finds them, by striking out all that can go on."""
+    """The stuck processes of a world, found by eliminating all those that can continue."""
 
     def __init__(self, state: State) -> None:
         table, arrays, model = state.layout.processes, state.arrays, state.program.model
@@ -133,7 +134,7 @@ class _WaitForGraph:
         rows = waiting_rows(state)
         held = arrays["process_held"][: state.world.process_count * table.most_held]
         self._held, self._arrays = held.reshape(-1, table.most_held), arrays
-        may_be_stuck = self._narrowed(state, rows)
+        may_be_stuck = self._may_be_stuck(state, rows)
         # For each row that may be stuck, what it waits for; and the same by cause.
         self.stuck = {row: self._cause_of(row) for row in rows[may_be_stuck].tolist()}
         self._waiters = defaultdict[Cause, list[int]](list)
@@ -144,10 +145,10 @@ class _WaitForGraph:
         if self.stuck:
             numbers = np.unique(arrays["process_point"][rows[~may_be_stuck]]).tolist()
             running = [*model.rules, *(table.points[n - 1].process.routine for n in numbers)]
-            self._strike_out([*self._pending(state), *(e for r in running for e in self._sent[r])])
+            self._eliminate([*self._pending(state), *(e for r in running for e in self._sent[r])])
 
-    def _narrowed(self, state: State, rows: Array) -> Array:
-        """Return which rows wait with no limit, for an event or for a resource that such fill."""
+    def _may_be_stuck(self, state: State, rows: Array) -> Array:
+        """Return which rows may be stuck: they have no time limit, and no unit will come free."""
         arrays = self._arrays
         is_untimed, status = arrays["process_due"][rows] == UNTIMED, arrays["process_status"][rows]
         count = state.world.process_resource_count
@@ -160,7 +161,7 @@ class _WaitForGraph:
         return np.asarray(is_suspect & (is_suspect & is_linked).any())
 
     def _pending(self, state: State) -> Iterable[Event]:
-        """Yield the events that wait to be heard, and all that their hooks can lead to."""
+        """Yield the pending events, and all that their hooks can lead to."""
         for event, table in state.layout.waiting.items():
             if state.arrays[table.alive][: state.memory.get(table.count)].any():
                 yield event
@@ -185,8 +186,8 @@ class _WaitForGraph:
             isinstance(cause, int) and self._units[cause] < self._arrays["process_capacity"][cause]
         )
 
-    def _strike_out(self, events: list[Event]) -> None:
-        """Drop those who wait for these events or for a free unit, and whom they free in turn."""
+    def _eliminate(self, events: list[Event]) -> None:
+        """Remove the processes that these events or a free unit can wake, directly or not."""
         freed: list[Cause] = [*events, *filter(self._has_room, self._waiters)]
         running = set[Process]()
         while freed:

@@ -1,4 +1,4 @@
-"""Hands over the rows that a world has exported: its final entities, and the events that it heard.
+"""Delivers the rows that a world has exported: its final entities and its handled events.
 
 `compiler/lower/exports.py` describes the rows.
 """

@@ -31,13 +31,16 @@ def _circumstances(state: State, routine: Routine, step: Routine, seed: int) -> 
 
 
 def _in_a_playout(state: State) -> list[str]:
-    """Return a note that names the decision, if a player was only imagining what has failed."""
+    """Return a note that names the decision, if the failure happened in a playout."""
     world = state.world
     if not (state.program.model.players and world.is_in_playout):
         return []
     player, place = state.row_at(world.root_player), state.program.sites[world.root_site].span.place
     who = state.entity(player) if player else "the player"
-    return [f"this was in a playout, as {who} looked ahead from {place} at tick {world.root_tick}"]
+    return [
+        f"this happened in a playout, while {who} was looking ahead from {place} at tick "
+        f"{world.root_tick}"
+    ]
 
 
 def explain_fault(fault: Fault, state: State, step: Routine, seed: int) -> RunError:
@@ -63,8 +66,7 @@ def explain_shortage(state: State, step: Routine, seed: int) -> RunError:
     return RunError(
         Diagnostic(
             Code.LIMIT,
-            "this run needs more memory than it can have (its limit is "
-            f"{state.memory.most_bytes >> 20:,} MB)",
+            f"this run needs more memory than its limit of {state.memory.most_bytes >> 20:,} MB",
             step.span if step not in (ENGINE, DUE_EVENTS) else None,
             notes=[_circumstances(state, step, step, seed), *_in_a_playout(state)],
             help="make fewer entities or shorter lists, record less often, or raise `memory_mb` "

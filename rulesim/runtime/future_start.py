@@ -1,6 +1,6 @@
-"""Works out what a future does as it begins, once for all its seeds.
+"""Computes what a future does as it begins, once for all its seeds.
 
-A *future* is a scenario that goes on from a checkpoint, and may differ from the scenario that led
+A *future* is a scenario that continues from a checkpoint, and may differ from the scenario that led
 there. `Simulation` restores the checkpoint, and then makes these edits in its last tick.
 """
 

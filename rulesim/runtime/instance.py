@@ -96,7 +96,7 @@ class Instance:
         # A test runs within one kernel, where the units cannot change.
         self.set_clock(0, self.units_at(0 if records else MAX_TEST_TICKS))
         self._most_cells, self._params = limits.cells, dict[str, Any]()
-        # Lists lie on the heap, which a run changes, so they are written anew for each.
+        # Lists lie on the heap, which a run changes, so they are written again for each.
         self._list_params = [n for n, p in program.model.params.items() if holds_lists(p.type)]
         self._cells = TableCells(self.state) if program.model.tables else None
         self._changes_at_start = 0
@@ -168,7 +168,7 @@ class Instance:
             self.scalars.wake_handle = self.bound.handle(kernel)
 
     def empty(self, seed: int, start: npt.NDArray[np.int64] | None = None) -> None:
-        """Go back to before tick 0, or to what `save_start` gave. The arrays keep their room."""
+        """Go back to before tick 0, or to what `save_start` gave. The arrays stay allocated."""
         if self._cells and self.scalars.param_changes != self._changes_at_start:
             self._cells.restore()
         self.memory.restore_scalars(self._empty if start is None else start)
@@ -216,7 +216,7 @@ class Instance:
 
     @property
     def is_in_playout(self) -> bool:
-        """Whether the world is one that a player imagines, as it can be while a kernel runs."""
+        """Whether the world is in a player's playout, which is possible while a kernel runs."""
         return bool(self.program.model.players and self.scalars.is_in_playout)
 
     @property
@@ -254,7 +254,7 @@ class Instance:
         self.scalars.actor = -1
 
     def observe(self, step: Step) -> None:
-        """Run a step that only reads, outside any tick. What it logs is no part of the run."""
+        """Run a step that only reads, outside any tick. Its log lines are discarded."""
         on_note, self.on_note = self.on_note, lambda note: None
         try:
             self.run(step)

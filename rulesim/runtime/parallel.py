@@ -1,8 +1,9 @@
-"""Runs a large plain rule on several threads, with the same result as one thread would give.
+"""Runs a large simultaneous rule on several threads, with the same result as on one.
 
-In a plain rule all entities act at once, and their writes to others wait as *commands* until it
-ends. So its rows can be cut into *parts*. Each thread has its own block of scalars, shares the
-world's state and indexes, and keeps its own commands. Those are joined in the order of the parts.
+In a simultaneous rule all entities act at once, and their writes to others are deferred as
+*commands* until it ends. So its rows can be cut into *parts*. Each thread has its own block of
+scalars, shares the world's state and indexes, and keeps its own commands. Those are joined in the
+order of the parts.
 """
 
 import math

@@ -35,7 +35,7 @@ class WaitingProcess:
 
     @property
     def description(self) -> str:
-        """What it does, in words that follow its name."""
+        """What it holds and waits for, as a phrase to put after its name."""
         held = " and ".join(f"`{each}`" for each in self.holds)
         wait = f"waits at `{self.point.text}` ({heading_of(self.point.wait).place})"
         limit = "" if self.left is None else f", for {duration_text(self.left)} more at most"

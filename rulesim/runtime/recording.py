@@ -1,4 +1,4 @@
-"""Says what is recorded of a run, so that nothing is worked out which nobody will read."""
+"""Says what is recorded of a run, so that unused metrics are not computed."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -24,7 +24,7 @@ class Recording:
     The choice never changes a run, or the value of a metric.
     """
 
-    # The metrics to follow over time. The others are worked out once, at the end.
+    # The metrics to follow over time. The others are computed once, at the end.
     over_time: frozenset[str] | None = None
     # The pooled metrics to work out.
     pools: Mapping[str, PoolNeeds] | None = None
@@ -37,7 +37,7 @@ class Recording:
         return self.is_savable or self.over_time is None or metric in self.over_time
 
     def needs_of(self, pool: str) -> PoolNeeds | None:
-        """Return what is wanted of a pooled metric, or None if it is not worked out."""
+        """Return what is wanted of a pooled metric, or None if it is not computed."""
         if self.pools is not None and pool in self.pools:
             return self.pools[pool]
         return PoolNeeds() if self.is_savable or self.pools is None else None

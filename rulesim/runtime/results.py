@@ -116,7 +116,7 @@ class RunResult:
     # All the metrics but the pooled, and the word of each at the end.
     final_columns: dict[str, Type] = field(repr=False)
     finals: npt.NDArray[np.int64] = field(repr=False)
-    # The pooled metrics that were worked out, by name.
+    # The pooled metrics that were computed, by name.
     pools: dict[str, Tallies] = field(repr=False)
     # For each rule and then each hook, how often it ran; kept only when asked for.
     coverage: list[int] = field(default_factory=list, repr=False)

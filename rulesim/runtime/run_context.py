@@ -31,7 +31,7 @@ _NO_WORDS = np.zeros(0, np.int64)
 
 
 class RunContext:
-    """A world with its scenario. `threads` is how many may share a large plain rule."""
+    """A world with its scenario. Up to `threads` threads share a large simultaneous rule."""
 
     def __init__(
         self,
@@ -58,7 +58,7 @@ class RunContext:
 
     def _set_scenario(self, scenario: Scenario) -> None:
         self.scenario = scenario
-        # The checkpoint that the scenario goes on from, if it does not start at tick 0.
+        # The checkpoint that the scenario continues from, if it does not start at tick 0.
         self.past = scenario.request.past
         self.first_tick = self.past.tick if self.past else 0
         self.last_tick = scenario.config.last_tick
@@ -120,7 +120,7 @@ class RunContext:
         return words.reshape(-1, 1 + len(self.columns))
 
     def finish(self, run: Callable[[Step], None]) -> Words:
-        """Work out what is read only at the end, and return the words of the metrics not followed.
+        """Compute the end-of-run metrics, and return the words of those that have no series.
 
         `run` runs the step that does it.
         """
@@ -143,7 +143,7 @@ class RunContext:
         return finals
 
     def tallies(self, runs: int = 1) -> dict[str, Tallies]:
-        """Return what each pooled metric that is worked out has tallied, in the first `runs`."""
+        """Return what each pooled metric that is computed has tallied, in the first `runs`."""
         return {name: each.read(runs) for name, each in self.pools.items() if each.needs}
 
     def result(self, hashed: Shared | None = None) -> RunResult:

@@ -2,7 +2,7 @@
 
 For short runs, returning to Python for each seed would take most of the time. The kernel, in
 `kernel/lib/core/seeds.py`, resets the world itself and repeats the *opening*: the steps of tick 0.
-It also writes each seed's draws, where those are numbers from which nothing else is worked out.
+It also writes each seed's draws, where those are numbers from which nothing else is computed.
 """
 
 import time

@@ -2,10 +2,10 @@
 
 Tick 0 makes the cells and vars, applies the map, spawns the first entities and runs each `setup`.
 Every later tick is *opened*, runs the rules, applies the spawns and changes that the scenario has
-timed for it, and is *closed*: the invariants are checked, `stop when` is asked, and the metrics are
+timed for it, and is *closed*: the invariants and `stop when` are checked, and the metrics are
 recorded. Ticks in which the scenario does nothing run many to a call of the engine.
 
-A *future* is a scenario that goes on from a *checkpoint* in place of tick 0. A checkpoint is a
+A *future* is a scenario that continues from a *checkpoint* in place of tick 0. A checkpoint is a
 saved world, or the same seed's run of another scenario up to some tick (`--at`).
 
 The modules of `snapshots/` are imported only when needed, since most runs use none of them.
@@ -145,7 +145,7 @@ class Simulation(RunContext):
             start_profile(world)
 
     def _prepare(self, seed: int) -> None:
-        """Work out what is the same for every seed: the first scalars, and tick 0's requests.
+        """Compute what is the same for every seed: the first scalars, and tick 0's requests.
 
         A field's default cannot spawn, so the rows that tick 0's entities will take are known.
         """
@@ -169,7 +169,7 @@ class Simulation(RunContext):
         return [(self.program.creation(record), batch) for record, batch in batches]
 
     def begin(self) -> None:
-        """Run tick 0 in an empty world, or go on from the scenario's checkpoint."""
+        """Run tick 0 in an empty world, or continue from the scenario's checkpoint."""
         if self._future_start:
             self._begin_future(self._future_start)
             return
@@ -191,7 +191,7 @@ class Simulation(RunContext):
             with self.world.within_memory_limit():
                 arrival.place_names(self.state)
 
-    # Going on from elsewhere
+    # Continuing from elsewhere
 
     def _begin_future(self, start: FutureStart) -> None:
         """Restore the checkpoint, make the future's edits in its last tick, and close that tick."""
@@ -251,11 +251,14 @@ class Simulation(RunContext):
                     other.finish(other.world.observe)
         except RunError as error:
             for each in error.diagnostics:
-                each.notes = [*each.notes, "this is in the past that all versions share"]
+                each.notes = [
+                    *each.notes,
+                    "this happened in the run up to `--at`, which all versions share",
+                ]
             raise
         snapshot = snapshot_of(other)
         if other.tick < checkpoint.tick:
-            # No future goes on from a run that has stopped, so the row of its end is kept.
+            # No future continues from a run that has stopped, so the row of its end is kept.
             snapshot.arrays["series"] = other.series().copy()
         spare.simulation = other if snapshot.size < _MOST_SPARE_BYTES else None
         return snapshot
@@ -322,7 +325,7 @@ class Simulation(RunContext):
         units = self.world.units_at(self.tick + 1)
         if units.last_tick <= self.tick:
             message = f"this world's clock cannot go beyond tick {self.tick:,}"
-            raise RunError(Diagnostic(Code.LIMIT, message, help="give it a longer `dt`"))
+            raise RunError(Diagnostic(Code.LIMIT, message, help="use a longer `dt`"))
         change_units(self.world, units)
 
     def next_busy_tick(self) -> int:

@@ -105,7 +105,7 @@ class State:
         )
 
     def find(self, entity: EntityId, even_gone: bool = False) -> Row | None:
-        """Return an entity's row, or None. With `even_gone`, a dead one counts until removed."""
+        """Return an entity's row, or None. With `even_gone`, a destroyed one may be found."""
         table = next(table for table in self.tables if table.record.name == entity.kind)
         count, slot = self.memory.get(table.count), entity.id
         if not table.is_cell:

@@ -1,7 +1,7 @@
 """Reads a scenario's `[[change]]` tables into `TimedChange`s, checking every name and value.
 
 A change holds only the parts of a value that were written down, such as the `x` of a vec, so that
-the other parts keep whatever they hold by then. `+=`, `-=` and `*=` are worked out here, before the
+the other parts keep whatever they hold by then. `+=`, `-=` and `*=` are computed here, before the
 run, so a `TimedChange` always holds plain values.
 """
 
@@ -22,7 +22,7 @@ from rulesim.scenario.settings.operators import (
     apply_operator,
     check_takes_operator,
     is_rounded_away,
-    rounding_mistake,
+    rounding_diagnostic,
 )
 from rulesim.scenario.settings.paths import Scope, SettingPath, reading_value, refuse
 from rulesim.scenario.settings.setting import Setting
@@ -62,14 +62,14 @@ class _ChangeReader:
         """Yield the paths that a setting names. Raise for one that cannot change during a run."""
         scenario, span = self._scenario, setting.entry.key_span
         paths = scenario.paths.paths_of(setting)
-        # `*.reach` means those who are there by then. If none is, the first one is refused below.
+        # `*.reach` means the entities spawned by then. If there are none, the first is refused.
         present = [path for path in paths if not path.entity or self._is_born(path.entity)]
         for path in present or paths:
             if path.entity:
                 if scenario.spawns.named[path.entity].fields[path.base].is_end:
                     raise refuse(f"`{path.name}` is an end of a link, so it cannot change", span)
             elif path.scope is Scope.RUN:
-                raise refuse(f"`{path.name}` holds for a whole run, so it cannot change", span)
+                raise refuse(f"`{path.name}` is fixed for the whole run, so it cannot change", span)
             elif cause := scenario.model.why_fixed(path.base):
                 message = f"`{path.base}` {cause}, so it cannot change during a run"
                 raise refuse(message, span)
@@ -124,7 +124,7 @@ class _ChangeReader:
             return None
         given = self._old_value(path), setting.operator, setting.value
         is_lost = is_rounded_away(*given, apply_operator(path, *given))
-        return rounding_mistake(setting, [path], is_whole=False) if is_lost else None
+        return rounding_diagnostic(setting, [path], is_whole=False) if is_lost else None
 
     def _read(self, path: SettingPath, written: Any) -> Any:
         def read_entity(wanted: Entity, name: Any) -> str:
@@ -143,4 +143,4 @@ class _ChangeReader:
 
     def _check_born(self, entity: str) -> None:
         if not self._is_born(entity):
-            raise ValueError(f"`{entity}` is not yet there at this time")
+            raise ValueError(f"`{entity}` has not been spawned yet at this time")

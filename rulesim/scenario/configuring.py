@@ -2,7 +2,7 @@
 
 Settings apply in order, so that a later one wins: first those under `[params]`, from the file that
 is extended to the file that extends it, and then those of the flags. A row of the draws counts
-among the first. All the mistakes that can be found are reported together.
+among the first. All the errors that can be found are reported together.
 """
 
 from collections.abc import Iterator, Sequence
@@ -88,7 +88,7 @@ def _draws_of(scenario: Scenario, in_files: list[Setting]) -> Draws | None:
     if not file:
         return earlier and Draws({}, rows=earlier.rows)
     settings = [*in_files, *(each.with_operator for each in scenario.request.settings)]
-    # A field's operator may start from a default that is worked out from a drawn param.
+    # A field's operator may start from a default that is computed from a drawn param.
     starts = (each.name for each in settings if each.operator or each.flag == DRAWS)
     has_fields = any(resolver.scope_of(name) is Scope.FIELD for name in starts)
     return replace(file.after(settings, resolver), may_change_spawns=has_fields)
@@ -113,7 +113,7 @@ class _Builder:
         self._same_spawns = same_spawns
         # This resolver knows no entities. Fields are resolved once the spawns have been read.
         self._resolver = PathResolver(model)
-        self._mistakes: list[Diagnostic] = []
+        self._errors: list[Diagnostic] = []
         self.draws_file: DrawsFile | None = None
 
     def settings_in_files(self) -> list[Setting]:
@@ -160,14 +160,14 @@ class _Builder:
         The `earlier` settings apply before these. A field starts from its value at `checkpoint`.
         """
         plain: list[Setting] = []
-        # Operators in a row share one start, unless one begins from what another has `changed`.
+        # Consecutive operators share one scenario, unless one reads what another has `changed`.
         so_far: Scenario | None = None
         changed: set[str] = set()
         history = list(checkpoint.scenario.request.settings) if checkpoint else []
         for setting in settings:
             is_field, start = self._is_field(setting), checkpoint
             if self.draws_file and setting.written and not (is_field and self._same_spawns):
-                # Its operator may have been worked out for another row.
+                # Its operator may have been computed for another row.
                 setting = setting.with_operator
                 if applied := next((s for s in history if s.with_operator == setting), None):
                     history.remove(applied)
@@ -198,9 +198,9 @@ class _Builder:
         return all((each.entity, each.base) != (path.entity, path.base) for each, _ in drawn)
 
     def build(self, settings: list[Setting], checkpoint: Checkpoint | None) -> Scenario:
-        """Return the whole scenario with these plain settings, or raise all its mistakes."""
+        """Return the whole scenario with these plain settings, or raise all its errors."""
         scenario, unread, edits = self._populated(settings, checkpoint)
-        if checkpoint and not self._mistakes:
+        if checkpoint and not self._errors:
             own = [s for s in settings if not s.origin and s.flag != SAVED]
             own = [each for each in own if each not in checkpoint.scenario.request.settings]
             self._check_cells_may_change(scenario, own)
@@ -211,7 +211,7 @@ class _Builder:
         flags = [each for each in settings if not each.origin]
         scenario.request = replace(self._request, settings=flags)
         self._read_changes(scenario, unread)
-        self._raise_mistakes()
+        self._raise_errors()
         return scenario
 
     def _populated(
@@ -224,12 +224,12 @@ class _Builder:
         """
         scenario, grid = self._read_config(settings, edits or {})
         unread, found = self._read_spawns(scenario, grid, settings, checkpoint, edits or {})
-        if edits is None and found and not self._mistakes:
+        if edits is None and found and not self._errors:
             return self._populated(settings, checkpoint, found)
         return scenario, unread, found
 
     def _check_cells_may_change(self, scenario: Scenario, settings: list[Setting]) -> None:
-        """Note a mistake for each setting, made at a checkpoint, of a cell that spawns follow."""
+        """Note an error for each setting, made at a checkpoint, of a cell that spawns follow."""
         for setting in settings if scenario.spawns.live_cells else ():
             for path in () if self._is_field(setting) else self._resolver.paths_of(setting):
                 with self._recovering(), reading_value(path.name, setting.entry.span):
@@ -240,11 +240,11 @@ class _Builder:
         scenario, *_ = (
             self._populated(settings, None) if with_spawns else self._read_config(settings, {})
         )
-        self._raise_mistakes()
+        self._raise_errors()
         return scenario
 
     def _is_field(self, setting: Setting) -> bool:
-        """Return whether a setting names a field, or else nothing at all."""
+        """Return whether a setting names a field. An unknown name also counts as one."""
         return setting.flag != SAVED and self._resolver.scope_of(setting.name) is Scope.FIELD
 
     def _read_config(
@@ -358,16 +358,16 @@ class _Builder:
 
     @contextmanager
     def _recovering(self) -> Iterator[None]:
-        """Note the mistakes of a step, and carry on after it."""
+        """Note the errors of a step, and carry on after it."""
         try:
             yield
         except InputError as error:
-            self._mistakes += error.diagnostics
+            self._errors += error.diagnostics
 
-    def _raise_mistakes(self) -> None:
-        """Raise the first few mistakes of each file, since a later file's may be the cause."""
-        if self._mistakes:
-            in_order = in_reading_order(self._mistakes)
+    def _raise_errors(self) -> None:
+        """Raise the first few errors of each file, since a later file's may be the cause."""
+        if self._errors:
+            in_order = in_reading_order(self._errors)
             by_file = groupby(in_order, lambda each: each.span and each.span.source)
             raise InputError(*(each for _, some in by_file for each in islice(some, MOST_SHOWN)))
 
@@ -375,15 +375,18 @@ class _Builder:
 def _check_time(config: SimConfig, document: Entry) -> None:
     """Raise if the length of a tick, of the run or of the recording interval cannot be used."""
 
-    def mistake(key: str, message: str) -> InputError:
+    def invalid(key: str, message: str) -> InputError:
         return refuse(f"`{key}`: {message}", document.at([key]).span)
 
     if not Fraction(1, 10**9) <= config.dt <= 10**12:
-        raise mistake("dt", "a tick lasts from 1e-9 to 1e12 seconds")
+        raise invalid("dt", "a tick must last from 1e-9 to 1e12 seconds")
     if config.last_tick > MAX_TICKS:
-        raise mistake("duration", f"this is more than {MAX_TICKS:,} ticks")
+        raise invalid("duration", f"this is more than {MAX_TICKS:,} ticks")
     if config.record_every == 0:
-        raise mistake("record_every", "expected a duration above zero")
+        raise invalid("record_every", "expected a duration above zero")
     if (config.warm_up or 0) > config.end:
-        message = f"the run ends before that, at {float(config.end):g} s, so nothing would count"
-        raise mistake("warm_up", message)
+        message = (
+            f"the run ends at {float(config.end):g} s, before the warm-up does, so nothing "
+            "would be measured"
+        )
+        raise invalid("warm_up", message)

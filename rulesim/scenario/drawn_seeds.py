@@ -17,7 +17,9 @@ def for_seed(scenario: Scenario, seed: int) -> Scenario:
         return _with_row(scenario, scenario.draws, seed) if scenario.draws else scenario
     except InputError as error:
         for each in error.diagnostics:
-            each.notes = list(dict.fromkeys([*each.notes, f"this is with the draw of seed {seed}"]))
+            each.notes = list(
+                dict.fromkeys([*each.notes, f"this happened with the draw of seed {seed}"])
+            )
         raise
 
 
@@ -30,7 +32,7 @@ def _with_row(scenario: Scenario, draws: Draws, seed: int) -> Scenario:
         return varied(fixed, draws.values_of(seed))
     if not past or past.world:
         return with_settings(fixed, [], draws.may_change_spawns)
-    # What the future carries over must be worked out again, from this seed's past.
+    # What the future carries over must be computed again, from this seed's past.
     flags = [each.flag for each in request.settings]
     at = flags.index(SAVED) if SAVED in flags else None
     earlier = replace(past, scenario=for_seed(past.scenario, seed))

@@ -20,7 +20,7 @@ class Draws:
     first_seed: int = 1
     # The number of rows. It need only be given if there are no columns.
     rows: int = 0
-    # Whether a row may change a spawn's fields, though no spawn is worked out from the params.
+    # Whether a row may change a spawn's fields, though no spawn is computed from the params.
     may_change_spawns: bool = False
 
     def __post_init__(self) -> None:

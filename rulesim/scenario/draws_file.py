@@ -1,4 +1,4 @@
-"""Reads a file of draws, and works out how its columns combine with a scenario's other settings.
+"""Reads a file of draws, and computes how its columns combine with a scenario's other settings.
 
 A row acts as settings under `[params]`. So flags come after it: one with `=` replaces a drawn
 value, and one with an operator starts from it.
@@ -18,7 +18,7 @@ from rulesim.kernel.lib.random.rng import ORIGIN, chain
 from rulesim.language.ir.model import CheckedModel
 from rulesim.scenario.draws import Draws
 from rulesim.scenario.entries import Entry, entry_at
-from rulesim.scenario.settings.operators import apply_operator, is_rounded_away, rounding_mistake
+from rulesim.scenario.settings.operators import apply_operator, is_rounded_away, rounding_diagnostic
 from rulesim.scenario.settings.paths import PathResolver, Scope, SettingPath, is_within, refuse
 from rulesim.scenario.settings.setting import SAVED, Setting
 from rulesim.tabular.cells import EMPTY
@@ -114,12 +114,15 @@ class DrawsFile:
                 read = path.read(written)
                 new.append(path.put_in(value, read) if is_part else read)
             except ValueError as error:
-                cell = self.table.place(row, self.paths[name][1]), "it starts from this draw"
+                cell = (
+                    self.table.place(row, self.paths[name][1]),
+                    "the operator was applied to this value",
+                )
                 message, span = f"`{path.name}`: {error}", setting.entry.span
                 raise InputError(Diagnostic(Code.SETTING, message, span, related=[cell])) from None
         is_lost = new == old and setting.operator and not is_part
         if is_lost and any(is_rounded_away(v, setting.operator, setting.value, v) for v in old):
-            raise InputError(replace(rounding_mistake(setting, [path], True), code=Code.SETTING))
+            raise InputError(replace(rounding_diagnostic(setting, [path], True), code=Code.SETTING))
         return new
 
 
@@ -153,7 +156,7 @@ def read_draws(
     model: CheckedModel,
     with_entities: Callable[[], PathResolver],
 ) -> DrawsFile:
-    """Read a file of draws, or raise its mistakes.
+    """Read a file of draws, or raise its errors.
 
     `with_entities` gives a resolver that knows the named entities. It is called only if needed.
     """
@@ -169,7 +172,7 @@ def _read(
         raise refuse(f"`{name}` has no draws below its header", table.heading_place())
     if count > MOST_ROWS:
         message = f"`{name}` has {count:,} draws, and the limit is {MOST_ROWS:,}"
-        help = "keep every tenth row, say"
+        help = "use fewer rows, such as every tenth one"
         raise InputError(Diagnostic(Code.LIMIT, message, table.place(MOST_ROWS), help=help))
     headings, resolver = list(_headings(table, model)), PathResolver(model)
     if any("." in each and resolver.scope_of(each) is Scope.FIELD for _, each in headings):
@@ -177,7 +180,7 @@ def _read(
     # Samplers write rows that resemble their neighbours, so seeds take them in a shuffled order.
     order = sorted(range(count), key=partial(chain, chain(ORIGIN, count)))
     paths, columns = dict[str, tuple[SettingPath, int]](), dict[str, list[Any]]()
-    mistakes: list[Diagnostic] = []
+    errors: list[Diagnostic] = []
     for index, heading in headings:
         try:
             if path := _path_of(table, index, heading, resolver, paths):
@@ -185,16 +188,16 @@ def _read(
                 paths[path.name], values = (path, index), setting_column(table, index, path)
                 columns[path.name] = [values[row] for row in order]
         except InputError as error:
-            mistakes += error.diagnostics
-    if mistakes:
-        raise InputError(*mistakes[:MOST_SHOWN])
+            errors += error.diagnostics
+    if errors:
+        raise InputError(*errors[:MOST_SHOWN])
     if not columns:
         raise refuse(f"no column of `{name}` names a param", table.heading_place())
     return DrawsFile(table, paths, Draws(columns), order)
 
 
 def _headings(table: DataTable, model: CheckedModel) -> Iterator[tuple[int, str]]:
-    """Yield each column that may hold draws, with its heading spelt as a setting's name."""
+    """Yield each column that may hold draws, with its heading spelled as a setting's name."""
     spellings = {loose(name): name for name in model.params}
     for index, heading in table.meaningful_columns(model.params):
         if heading in model.params:
@@ -214,7 +217,7 @@ def _path_of(
     resolver: PathResolver,
     earlier: dict[str, tuple[SettingPath, int]],
 ) -> SettingPath | None:
-    """Return what a column sets, or None if it is passed over."""
+    """Return what a column sets, or None if it is skipped."""
     span = table.heading_place(index)
     try:
         path = resolver.one(heading, span)
@@ -222,21 +225,23 @@ def _path_of(
         if heading.startswith(_DISPERSION):
             return None
         if LATER in heading:
-            message = f"`{heading}` was fitted with `--at`, but draws hold from tick 0"
+            message = f"`{heading}` was fitted with `--at`, but parameter draws apply from tick 0"
             help = "let the rules switch to a second param at that time, and fit that one"
             raise refuse(message, span, help) from None
         for each in error.diagnostics:
-            each.help = each.help or "if it is no setting of this model, leave its column out"
+            each.help = each.help or "if this is not a setting of the model, remove the column"
         if _WEIGHTS.fullmatch(heading):
             help = "resample the rows by their weights, and leave this column out"
-            raise refuse("draws cannot have weights: every row counts alike", span, help) from None
+            raise refuse(
+                "draws cannot have weights: every row counts equally", span, help
+            ) from None
         raise
     if path.scope is Scope.RUN:
         raise refuse(f"`{path.name}` is the same for every seed, so it cannot be drawn", span)
     for name, (_, other) in earlier.items():
         if is_within(name, path.name) or is_within(path.name, name):
             message = f"there are two columns for `{max(name, path.name, key=len)}`"
-            related = [(table.heading_place(other), "the first")]
+            related = [(table.heading_place(other), "the first one is here")]
             raise InputError(Diagnostic(Code.TABLE, message, span, related=related))
     return path
 

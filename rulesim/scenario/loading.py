@@ -44,7 +44,7 @@ def find_model(name: str | Path) -> Path:
     diagnostic = unknown(
         Code.FILE, f"there is no file or bundled scenario named `{name}`", str(name), None, bundled
     )
-    diagnostic.help = "`rulesim list` shows the bundled ones"
+    diagnostic.help = "`rulesim list` shows the bundled scenarios"
     raise InputError(diagnostic)
 
 

@@ -52,7 +52,7 @@ def check_files(
 
 
 def check_files_despite_mistakes(paths: Iterable[Path], files: Files) -> Context:
-    """Return all that the checker can find out about some rules, with their mistakes."""
+    """Return all that the checker can find out about some rules, with their errors."""
     linked = link([(path, None) for path in paths], files)
     return check_despite_mistakes(linked, partial(_open, files, _ANY_START), _ANY_START)
 
@@ -125,7 +125,7 @@ def _fitting_tables(
     best = [name for name, fit in fits.items() if fit and fit == max(fits.values())]
     if source.sheet_lines:
         best = [name for name, fit in fits.items() if fit and declared[name].sheet] or best
-    # Where it can be for only one, its own mistakes say best why it does not fit.
+    # If only one table is a candidate, reading the file as that table gives the best errors.
     namesakes = [name for name, old in declared.items() if old.file.name == source.path.name]
     if len(namesakes) == 1 and not fits[namesakes[0]]:
         best = namesakes
@@ -134,7 +134,7 @@ def _fitting_tables(
     if not best or (best[1:] and not all(declared[n].sheet and source.sheet_lines for n in best)):
         message = f"`{source.name}` fits {'several tables' if best else 'no table'} of this model"
         notes = [f"{'they' if best else 'its tables'} are: {listed(best or declared)}"]
-        help = "say which in a scenario, under `[tables]`" if declared else ""
+        help = "name the table that it replaces under `[tables]` in a scenario" if declared else ""
         raise InputError(
             Diagnostic(Code.TABLE, message, notes=notes if declared else [], help=help)
         )
@@ -142,7 +142,7 @@ def _fitting_tables(
 
 
 def _lacks_columns(table: s.Table, files: Files) -> bool:
-    """Tell whether a table's file is a manifest's extract, of which columns were left out."""
+    """Return whether a table's file is a manifest's extract, of which columns were left out."""
     with suppress(InputError):
         stored = (
             read_data(files, table.file, table.path.span)[1].stored if files.is_stored else None

@@ -80,7 +80,7 @@ def _starts_beside(path: Path, files: Files) -> Iterator[list[Path]]:
 
 
 def whole_model(path: Path, files: Files) -> list[Path]:
-    """Return the files to load, in order, so that this one is checked in its proper setting.
+    """Return the files to load, in order, so that this one is checked as part of its model.
 
     That is a model which uses it; or itself, if it is valid alone; or a model that it overrides.
     """
@@ -89,13 +89,13 @@ def whole_model(path: Path, files: Files) -> list[Path]:
     for start in starts:
         if path in _linked(start, files).paths:
             return start
-    if not (mistakes := len(check_files_despite_mistakes([path], files).mistakes)):
+    if not (errors := len(check_files_despite_mistakes([path], files).mistakes)):
         return [path]
     for other in sorted(path.parent.glob("*.rules")):
         if other != path and path in _linked([other], files).paths:
             return [other]
     for start in starts:
-        if len(check_files_despite_mistakes([*start, path], files).mistakes) < mistakes:
+        if len(check_files_despite_mistakes([*start, path], files).mistakes) < errors:
             return [*start, path]
     return [path]
 

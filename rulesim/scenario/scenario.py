@@ -72,10 +72,10 @@ class Scenario:
     # In order of time.
     changes: list[TimedChange] = field(default_factory=list)
     map: Map | None = None
-    # Whether a spawn or a change holds a value that was worked out from the params, and so must be
+    # Whether a spawn or a change holds a value that was computed from the params, and so must be
     # read again when a param is set.
     follows_params: bool = False
-    # The settings under `[params]`, with any operators worked out.
+    # The settings under `[params]`, with any operators computed.
     file_settings: Sequence[Setting] = ()
     # The values that differ from seed to seed, once the other settings have been applied to them.
     # All else here is as for seed 1. `drawn_seeds.py` makes the scenario of another seed.

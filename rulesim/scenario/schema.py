@@ -86,36 +86,65 @@ class Limits(Section):
     """The limits at which a run or a sweep is stopped."""
 
     entities: Whole = Field(
-        default=10_000_000, ge=1, le=1_000_000_000, description="The most of one kind or behavior."
+        default=10_000_000,
+        ge=1,
+        le=1_000_000_000,
+        description="The maximum number of entities of one kind, or of behaviors of one type.",
     )
     cells: Whole = Field(
-        default=100_000_000, ge=1, le=500_000_000, description="The most cells in a grid."
+        default=100_000_000,
+        ge=1,
+        le=500_000_000,
+        description="The maximum number of cells in a grid.",
     )
     loop_turns: Whole = Field(
-        default=20_000_000, ge=1, description="Turns of loops in one entity's turn."
+        default=20_000_000,
+        ge=1,
+        description="The maximum number of loop iterations in one entity's turn.",
     )
     event_chain: Whole = Field(
-        default=10_000, ge=1, le=10**12, description="Events that each send the next."
+        default=10_000,
+        ge=1,
+        le=10**12,
+        description="The maximum length of a chain of events in which each sends the next.",
     )
     waiting_events: Whole = Field(
-        default=10_000_000, ge=1, le=1_000_000_000, description="The most of one event that wait."
+        default=10_000_000,
+        ge=1,
+        le=1_000_000_000,
+        description="The maximum number of pending events of one type.",
     )
     waiting_processes: Whole = Field(
-        default=10_000_000, ge=1, le=1_000_000_000, description="The most processes that wait."
+        default=10_000_000,
+        ge=1,
+        le=1_000_000_000,
+        description="The maximum number of waiting processes.",
     )
     list_items: Whole = Field(
-        default=10_000_000, ge=1, le=1_000_000_000, description="The most items in one list."
+        default=10_000_000,
+        ge=1,
+        le=1_000_000_000,
+        description="The maximum number of items in one list.",
     )
     playout_ticks: Whole = Field(
-        default=100_000, ge=1, le=10**12, description="The most ticks in one playout of a player."
+        default=100_000,
+        ge=1,
+        le=10**12,
+        description="The maximum number of ticks in one playout of a player.",
     )
     recorded_values: Whole = Field(
-        default=50_000_000, ge=1, description="Recorded ticks times metrics, in one run."
+        default=50_000_000,
+        ge=1,
+        description="The maximum number of values that one run records: ticks times metrics.",
     )
     memory_mb: Whole = Field(
-        default=4096, ge=1, description="Memory for one world and its recorded values."
+        default=4096,
+        ge=1,
+        description="The maximum memory for one world and its recorded values, in MB.",
     )
-    sweep_runs: Whole = Field(default=1_000_000, ge=1, description="The most runs in a sweep.")
+    sweep_runs: Whole = Field(
+        default=1_000_000, ge=1, description="The maximum number of runs in a sweep."
+    )
 
 
 class SimConfig(Section):
@@ -135,10 +164,11 @@ class SimConfig(Section):
     )
     warm_up: Duration | None = Field(
         default=None,
-        description="The time before which pooled metrics, `mean`, `min` and `max` count nothing.",
+        description="Pooled metrics, `mean`, `min` and `max` ignore everything before this time.",
     )
     plan_until: Duration | None = Field(
-        default=None, description="The end that players plan for, if it is after the run's."
+        default=None,
+        description="The end time that players plan for, if it is later than the end of the run.",
     )
     precision: Annotated[
         Literal["single", "double"],
@@ -188,7 +218,7 @@ class SimConfig(Section):
         return self._cells
 
     def with_cells(self, cells: dict[str, Any], followed: dict[str, Any]) -> "SimConfig":
-        """Return a copy with just these cells. `set_cells.py` works out those that follow."""
+        """Return a copy with just these cells. `set_cells.py` computes those that follow."""
         copy = self.model_copy()
         copy._cells, copy._followed = cells, followed
         return copy
@@ -205,14 +235,22 @@ class SweepTable(Section):
     """A scenario's `[sweep]` table."""
 
     vary: dict[str, Any] | list[str] = Field(
-        default={}, description="For each param: a list, or a range."
+        default={}, description="A list or a range of values for each param."
     )
     points: str | None = Field(default=None, description="A CSV table with a row for each point.")
-    sample: Whole | None = Field(default=None, ge=1, description="How many points to draw.")
-    sobol: Whole | None = Field(default=None, ge=1, description="Base points, for Sobol indices.")
-    goal: str | None = Field(default=None, description="METRIC=NUMBER, to search for.")
-    seeds: Whole | None = Field(default=None, ge=1, description="How many seeds at each point.")
-    metrics: Texts = Field(default=[], description="Only these.")
+    sample: Whole | None = Field(
+        default=None, ge=1, description="How many points to sample at random."
+    )
+    sobol: Whole | None = Field(
+        default=None, ge=1, description="The number of base points for Sobol indices."
+    )
+    goal: str | None = Field(
+        default=None, description="A goal to search for, written METRIC=NUMBER."
+    )
+    seeds: Whole | None = Field(
+        default=None, ge=1, description="How many seeds to run at each point."
+    )
+    metrics: Texts = Field(default=[], description="Report only these metrics.")
 
 
 def read_param(param: Global, value: Any, base: Any = None) -> Any:
@@ -301,7 +339,7 @@ def validate(
     other_keys: tuple[str, ...] = (),
     start: datetime | None = None,
 ) -> M:
-    """Return a table of a scenario as its pydantic model, or raise all its mistakes.
+    """Return a table of a scenario as its pydantic model, or raise all its errors.
 
     `misplaced` gives the advice for an unknown key. `other_keys` are allowed, and left for the
     caller to read. Dates count from `start`.
@@ -312,18 +350,18 @@ def validate(
     try:
         return schema.model_validate(given, context={"start": start} if start else None)
     except ValidationError as failure:
-        errors = failure.errors()
-    mistakes = []
-    for error in errors:
+        failures = failure.errors()
+    errors = []
+    for error in failures:
         location, details = error["loc"], error.get("ctx", {})
         at = entry.at(location)
         key = next((part for part in reversed(location) if isinstance(part, str)), "")
         if error["type"] == "extra_forbidden":
-            mistakes.append(_unknown_key(schema, location[:-1], key, at, other_keys))
-            mistakes[-1].help = misplaced(key) or mistakes[-1].help
+            errors.append(_unknown_key(schema, location[:-1], key, at, other_keys))
+            errors[-1].help = misplaced(key) or errors[-1].help
             continue
         if error["type"] == "missing":
-            cause = "it is missing here"
+            cause = "this key is required"
         elif "error" in details:
             cause = str(details["error"])
         elif "ge" in details or "le" in details:
@@ -336,8 +374,8 @@ def validate(
                 f"expected {_EXPECTED.get(error['type'], 'another value')}, not "
                 f"{shown(error['input'])}"
             )
-        mistakes.append(Diagnostic(Code.SETTING, f"`{key}`: {cause}" if key else cause, at.span))
-    raise InputError(*mistakes)
+        errors.append(Diagnostic(Code.SETTING, f"`{key}`: {cause}" if key else cause, at.span))
+    raise InputError(*errors)
 
 
 def _unknown_key(

@@ -1,4 +1,4 @@
-"""Gives tables' cells the values that settings ask for, with all that follows from that.
+"""Applies settings to the cells of tables, and recomputes the formulas that depend on them.
 
 A cell that is *set* has a setting of its own. In a workbook, the cells whose formulas depend on
 those *follow* them. All values here go by the cells' names as params, such as `Monster.ogre.hp`.
@@ -52,7 +52,7 @@ def _live_tables(model: CheckedModel) -> dict[Table, SheetRows]:
 
 
 def feeds_a_table(model: CheckedModel, source: Source) -> bool:
-    """Tell whether a file is a workbook with formulas, of which a setting could change a cell."""
+    """Return whether a file is a workbook with formulas, of which a setting could change a cell."""
     return any(rows.table.source is source for rows in _live_tables(model).values())
 
 
@@ -109,12 +109,12 @@ def followed_cells(
         refusal = partial(live.cells.refusal, edits[rows.table.source])
         for (row, index), text in live.texts_after(edits).items():
             if index == rows.name_column:
-                raise refusal(address_of(rows.table, row, index), "would give its row another name")
+                raise refusal(address_of(rows.table, row, index), "would rename its row")
             for column, part, parse in readers.get(index, ()):
                 try:
                     value = parse(text)
                 except ValueError as error:
-                    cause = f"would not suit `{column.name}`: {error}"
+                    cause = f"would not be valid for `{column.name}`: {error}"
                     raise refusal(address_of(rows.table, row, index), cause) from None
                 name = column.cell_name(row)
                 if part:
@@ -161,7 +161,8 @@ def check_not_spawned_from(scenario: Scenario, name: str) -> None:
     if reached := spawned_dependents(scenario, [name]):
         raise ValueError(
             f"a spawn or the map reads {min(reached)}, whose formula depends on it, so it can be "
-            "set only before the run; or read that cell through a `table`, and spawn in the rules"
+            "set only before the run; to change it later, read that cell through a `table` and "
+            "spawn in the rules"
         )
 
 
@@ -217,5 +218,5 @@ def changed_during_run(
     }
     for name in changed:
         if cause := model.why_fixed(name):
-            raise ValueError(f"`{name}` follows it by a formula, and {cause}")
+            raise ValueError(f"`{name}` depends on it through a formula, and {cause}")
     return changed

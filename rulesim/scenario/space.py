@@ -1,4 +1,4 @@
-"""Works out the size of the space, from params or from a map, and checks its limits."""
+"""Computes the size of the space, from params or from a map, and checks its limits."""
 
 import math
 from collections.abc import Sequence
@@ -39,8 +39,12 @@ def space_size(
         message = f"the space is {size}, but each side must be from 1e-9 to 1e15"
         raise InputError(Diagnostic(Code.SETTING, message, model.space.span))
     if model.is_hex and (width % 1 or height % (2 if model.space.edges == "wrap" else 1)):
-        need = "whole sides" if width % 1 or height % 1 else "an even number of rows to wrap"
-        message = f"the space is {size}, and hexes need {need}"
+        need = (
+            "a whole number for each side"
+            if width % 1 or height % 1
+            else "an even number of rows to wrap"
+        )
+        message = f"the space is {size}, but a hex grid needs {need}"
         raise InputError(Diagnostic(Code.SETTING, message, model.space.span))
     if most_cells is not None and math.ceil(width) * math.ceil(height) > most_cells:
         message = f"a grid of {size} has more than the limit of {most_cells:,} cells"
@@ -63,7 +67,8 @@ def check_space(
         raise InputError(Diagnostic(Code.SETTING, "a map needs a `space` in the rules", drawn.span))
     if drawn and model.space and rows and (len(rows[0][0]) > width or len(rows) > height):
         message = (
-            f"the map is {len(rows[0][0])} by {len(rows)}, and the space is {width:g} by {height:g}"
+            f"the map is {len(rows[0][0])} by {len(rows)}, but the space is only {width:g} "
+            f"by {height:g}"
         )
         raise InputError(
             Diagnostic(Code.SETTING, message, drawn.span, related=[(model.space.span, "the space")])

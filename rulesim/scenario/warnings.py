@@ -13,7 +13,7 @@ from rulesim.scenario.settings.setting import SAVED
 
 
 def run_warnings(scenario: Scenario) -> list[Diagnostic]:
-    """Return the warnings that bear on the result, which every run shows."""
+    """Return the warnings that may affect the result, which every run shows."""
     return [
         *scenario.model.warnings,
         *scenario.spawns.warnings,
@@ -59,11 +59,11 @@ def _draws_warnings(scenario: Scenario) -> list[Diagnostic]:
         return []
     found = list(file.table.warnings)
     if (past := scenario.request.past) and past.world and scenario.draws:
-        message = "the saved run has changed `{}`, and that value holds in place of its draws"
+        message = "the saved run has changed `{}`, so that value is used instead of its draws"
         changed = [name for name in file.paths if any(is_within(name, n) for n in past.changed)]
         found += [Diagnostic(Code.UNUSED, message.format(name)) for name in changed]
     for each in scenario.request.settings:
-        # A side's own change is listed among the edits of its diff.
+        # A version's own change is listed among the edits of its diff.
         if each.flag in (SAVED, "--change") or each.with_operator.operator:
             continue
         paths = scenario.paths.paths_of(each)

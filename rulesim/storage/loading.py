@@ -33,7 +33,7 @@ WORLD = ".world"
 
 
 def is_stored(path: Path) -> bool:
-    """Tell whether a path is that of a manifest or a saved world, which holds its own rules."""
+    """Return whether a path is that of a manifest or a saved world, which holds its own rules."""
     return path.suffix.lower() in (".json", WORLD)
 
 
@@ -78,7 +78,9 @@ def past_at(scenario: Scenario, written: object) -> Checkpoint:
     config, earlier = scenario.config, scenario.request.past
     tick = config.tick_at(time := time_of(scenario, written, "--at"))
     if not (first := earlier.tick if earlier else 0) <= tick < config.last_tick:
-        message = f"`--at` is tick {tick:,}, and the run is from {first:,} to {config.last_tick:,}"
+        message = (
+            f"`--at` is tick {tick:,}, but the run goes from tick {first:,} to {config.last_tick:,}"
+        )
         help = "give an earlier time, or a longer `--duration`" if tick > first else ""
         raise misuse(message, help)
     return Checkpoint(scenario, tick, within=time if tick > first and time % config.dt else None)
@@ -132,19 +134,22 @@ def open_world(path: Path, source: bytes | None = None) -> WorldFile:
         archive = Archive(path if source is None else source)
         document = archive.document("world")
         if isinstance(found := document["format"], int) and found > FORMAT:
-            message = f"`{name}` has format {found}, and this rulesim reads up to {FORMAT}"
+            message = (
+                f"`{name}` has format {found}, but this version of rulesim reads formats "
+                f"up to {FORMAT}"
+            )
             raise InputError(Diagnostic(Code.FILE, message, help="upgrade rulesim"))
         return WorldFile(path, name, archive, Header.model_validate(document))
     except ValidationError as error:
         where = ".".join(map(str, error.errors()[0]["loc"]))
-        cause: object = f"`{where}` in its `world.json` is not what it should be"
+        cause: object = f"`{where}` in its `world.json` is invalid"
     except OSError as error:
         message = f"cannot read `{name}`: {(error.strerror or str(error)).lower()}"
         raise InputError(Diagnostic(Code.FILE, message)) from None
     except Damaged as error:
         cause = error
     except MALFORMED:
-        cause = "its `world.json` is not one"
+        cause = "its `world.json` is invalid"
     raise InputError(
         Diagnostic(Code.FILE, f"`{name}` is not a saved world, or is damaged: {cause}")
     )
@@ -155,7 +160,7 @@ def stored_in(world: WorldFile) -> Stored:
     try:
         stored = unpack(world.archive.document("manifest"), world.path.parent)
     except MALFORMED as error:
-        cause = error if isinstance(error, Damaged) else "its `manifest.json` is not one"
+        cause = error if isinstance(error, Damaged) else "its `manifest.json` is invalid"
         raise InputError(world.damaged(cause)) from None
     checkpoint = Checkpoint(load(stored.request, stored.files), world.header.tick, world)
     seed = Setting("seed", world.header.seed, "--seed")
@@ -220,7 +225,7 @@ def _add_checkpoint(stored: Stored, folder: Path) -> None:
         if "world" in record:
             world = open_world(absolute(stored.files.path_of(record["world"])))
             if world.archive.checksum != record["checksum"]:
-                message = f"`{world.name}` is no longer the world that this went on from"
+                message = f"`{world.name}` has changed since this run continued from it"
                 raise InputError(Diagnostic(Code.FILE, message))
             checkpoint = stored_in(world).request.past
         else:
@@ -232,5 +237,7 @@ def _add_checkpoint(stored: Stored, folder: Path) -> None:
             tick = max(int(record["tick"]), 0)
             checkpoint = Checkpoint(load(earlier.request, earlier.files), tick, within=within)
     except MALFORMED:
-        raise InputError(Diagnostic(Code.FILE, "the past in this manifest is damaged")) from None
+        raise InputError(
+            Diagnostic(Code.FILE, "the `past` entry of this manifest is damaged")
+        ) from None
     stored.request = replace(stored.request, past=checkpoint)

@@ -68,7 +68,7 @@ def _home() -> Path:
 
 
 def _uses_full_paths(texts: Iterable[tuple[str, str]]) -> bool:
-    """Tell whether any of these files, given as names and texts, names another by its full path.
+    """Return whether any of these files, given as names and texts, names another by its full path.
 
     Such a path must still lead where it did, so the manifest has to keep the model's real folder.
     """
@@ -91,7 +91,7 @@ def manifest_of(scenario: Scenario, seeds: int) -> dict[str, Any]:
 
 
 def with_across(manifest: dict[str, Any], across: Iterable[Setting]) -> dict[str, Any]:
-    """Return the manifest of one side of a diff, with the settings of its `--across`, if any."""
+    """Return the manifest of one version in a diff, with the settings of its `--across`, if any."""
     stored = [each.json() for each in across]
     format = max(manifest["format"], _FORMAT_WITH_ACROSS)
     return manifest | {"format": format, "across": stored} if stored else manifest
@@ -173,7 +173,7 @@ def kept_in(folder: Path, manifest: dict[str, Any]) -> dict[str, Any]:
 
 
 def comes_with_rulesim(name: str, manifest: dict[str, Any]) -> bool:
-    """Tell whether a file in a manifest was bundled with the rulesim that wrote it.
+    """Return whether a file in a manifest was bundled with the rulesim that wrote it.
 
     That may have been any release, installed anywhere.
     """
@@ -223,7 +223,7 @@ class StoredFiles(Files):
         self.names: dict[Path, str] = {}
         # The files that `--with` has laid over the stored ones.
         self.laid_over: frozenset[Path] = frozenset()
-        # For a side of a diff, the settings of its `--across`, which no stored file holds.
+        # For one version in a diff, the settings of its `--across`, which no stored file holds.
         self.across = list(map(Setting.from_json, manifest.get("across", ())))
 
     def path_of(self, name: str) -> Path:
@@ -237,7 +237,7 @@ class StoredFiles(Files):
         return absolute(self.bundled / os.path.relpath(path, SCENARIOS))
 
     def holds(self, path: Path) -> bool:
-        """Tell whether the manifest has this file, whole or as an extract."""
+        """Return whether the manifest has this file, whole or as an extract."""
         return self._stored_path(path) in self.texts or self._stored_path(path) in self.extracts
 
     def extract_at(self, path: Path) -> FileExtract | None:
@@ -274,7 +274,7 @@ class StoredFiles(Files):
         return self.names.get(path) or super().name(path)
 
     def missing(self, path: Path, named_at: Span | None) -> Diagnostic:
-        return Diagnostic(Code.FILE, f"the manifest does not hold `{path.name}`", named_at)
+        return Diagnostic(Code.FILE, f"the manifest does not contain `{path.name}`", named_at)
 
 
 @dataclass
@@ -362,13 +362,16 @@ def read_manifest(path: Path) -> Stored:
         manifest = json.loads(source.text)
         if manifest["format"] > NEWEST_FORMAT:
             message = (
-                f"`{source.name}` has format {manifest['format']}, and this rulesim reads up to "
+                f"`{source.name}` has format {manifest['format']}, but this version of rulesim "
+                "reads formats up to "
                 f"{NEWEST_FORMAT}"
             )
             raise InputError(Diagnostic(Code.FILE, message, help="upgrade rulesim"))
         if "diff" in manifest:
             help = "run `before.json` or `after.json` beside it, or `diff` the two"
-            raise InputError(Diagnostic(Code.FILE, "this is the manifest of a diff", help=help))
+            raise InputError(
+                Diagnostic(Code.FILE, "this is the manifest of a diff, not of one run", help=help)
+            )
         return unpack(manifest, path.parent)
     except MALFORMED:
         message = f"`{source.name}` is not a manifest that `--out` wrote, or it is damaged"

@@ -113,7 +113,10 @@ def _load_with(request: Request, stored: StoredFiles | None, extra: Sequence[Pat
         if _changes_stored_cells(path, stored, files, overlays):
             name = files.name(path)
             message = f"`{name}` on disk differs from the stored copy, which the model still reads"
-            help = "copy it to another name and use that here, or load the model from its own files"
+            help = (
+                "copy the file to another name and use the copy here, or load the model from "
+                "its own files"
+            )
             raise InputError(Diagnostic(Code.FILE, message, named_at, help=help))
     return scenario
 
@@ -138,7 +141,7 @@ def _sheets_named_by(overlays: set[Path], request: Request, files: Files) -> dic
 def _changes_stored_cells(
     path: Path, stored: StoredFiles, files: StoredFiles, overlays: set[Path]
 ) -> bool:
-    """Tell whether the stored model's own tables, spawns or map got other cells from `files`."""
+    """Return whether the stored model's own tables, spawns or map got other cells from `files`."""
     source = files.read(path)
     if not (data := data_of(source)) or not (new := extract_of(source, with_study=False)):
         return False

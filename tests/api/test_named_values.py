@@ -85,7 +85,7 @@ def test_a_wildcard_skips_the_dead_and_a_name_does_not(towers):
     world.entity("north").destroy()
     world["*.reach"] = 2
     assert world["*.reach"] == {"south.reach": 2, "pit.reach": 2}
-    with pytest.raises(InputError, match="there is no entity north now"):
+    with pytest.raises(InputError, match="the entity north does not exist"):
         world["north.reach"]
     world.entity("south").destroy()
     world["*.pos"] = (1, 1)
@@ -98,9 +98,9 @@ def test_a_refused_write_changes_nothing(towers):
     for name, value, message in [
         ("totl", 1, "there is no var or param named `totl`"),
         (3, 1, "there is no var or param named `3`"),
-        ("west.reach", 1, "there is no param named `west`, and no such entity or table"),
+        ("west.reach", 1, "there is no param named `west`, and no entity or table with that name"),
         ("north.pos.z", 1, "`north.pos` has no part named `z`"),
-        ("dt", 1, "`dt` holds for a whole run"),
+        ("dt", 1, "`dt` is fixed for the whole run"),
         ("x+", 97, "`x`: expected a value in 0..100"),
         ("place*", 2, "`place`: `*=` is for numbers"),
         ("*.reach", 1.5, "expected a whole number"),

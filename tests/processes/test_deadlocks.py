@@ -49,7 +49,7 @@ def test_a_cycle_is_named_with_what_each_holds(write, cli, engine):
 
 def test_a_long_cycle_is_cut_short(write, cli):
     message = cli("run", write("a.rules", PHILOSOPHERS), "--set=seats=3000", *CLOSURES).err
-    assert "round 3,000 in all" in message and len(message.splitlines()) < 20
+    assert "the cycle has 3,000 processes in all" in message and len(message.splitlines()) < 20
 
 
 @pytest.mark.parametrize("flags", [CLOSURES, ["--jobs=1"], ["--jobs=2"]])

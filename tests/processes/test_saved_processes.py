@@ -217,21 +217,27 @@ def test_a_process_goes_on_in_the_edited_code(write, cli, edits, last):
 @pytest.mark.parametrize(
     ("edits", "cause"),
     [
-        ([("        wait length\n", "        pass\n")], "it is gone"),
-        ([("        wait length\n", "        wait 1s\n        wait 2s\n")], "told from another"),
-        ([("on Come as come:", "event Go for Person:\n    gift: int\non Go as come:")], "is gone"),
-        ([("now - came", "now - came + spare")], "now needs `spare`"),
+        ([("        wait length\n", "        pass\n")], "that wait has been removed"),
+        (
+            [("        wait length\n", "        wait 1s\n        wait 2s\n")],
+            "told apart from another",
+        ),
+        (
+            [("on Come as come:", "event Go for Person:\n    gift: int\non Go as come:")],
+            "has been removed",
+        ),
+        ([("now - came", "now - came + spare")], "the edited code needs `spare`"),
         ([("came = now", "came = 0")], "the type of `came` has changed"),
         (
             [("        wait length\n", "        using desk by 1:\n            wait length\n")],
-            "it was in 1 `using` block, and is now in 2",
+            "that wait was in 1 `using` block, and is now in 2",
         ),
     ],
 )
 def test_what_cannot_go_on_is_refused_with_its_hook(write, cli, edits, cause):
     finished = diff_at_15s(write, cli, *edits)
     assert finished.code == 2
-    assert "of `on Come` cannot go on from" in finished.err and cause in finished.err
+    assert "of `on Come` cannot continue from" in finished.err and cause in finished.err
 
 
 ORCS = "setup:\n    while true:\n        wait 10s\n        last += 1\n"
@@ -274,28 +280,28 @@ def steps(names):
         (MINE + CAST, CAST + MINE, 9),
         (MINE, CAST + MINE.replace("10s", "35s"), 2 + 2),
         (MINE, MINE.replace("Work", "Work for Unit"), 9),
-        (ORCS + DRAGONS, DRAGONS + ORCS.replace("+= 1", "-= 5"), "it is gone"),
+        (ORCS + DRAGONS, DRAGONS + ORCS.replace("+= 1", "-= 5"), "that wait has been removed"),
         (
             BRANCHES.format("is_miner", "last = 1", "last = 2"),
             BRANCHES.format("not is_miner", "last = 2", "last = 1"),
-            "it is gone",
+            "that wait has been removed",
         ),
         (SEATS.format("noble, common"), SEATS.format("king, prince, noble, common"), 20),
         (KEPT.format("a, b"), KEPT.format("b, a"), 2),
         (KEPT.format("a, b"), KEPT.format("a, b, c"), "an item for each value of `E`"),
-        (steps("abc"), steps("acb"), "it is gone"),
+        (steps("abc"), steps("acb"), "that wait has been removed"),
         (steps("abc"), steps("bcd"), 1234),
         (steps("abc"), steps("abdc"), 1243),
         (steps("abc"), steps("ab"), 12),
         (ROSTER.format(2, 3, 4), ROSTER.format(3, 4, 5), 235),
         (ROSTER.format(2, 3, 4), ROSTER.format(2, 4, 3), 233),
-        (CALLS.format(2, 3, 4), CALLS.format(2, 4, 3), "it is gone"),
+        (CALLS.format(2, 3, 4), CALLS.format(2, 4, 3), "that wait has been removed"),
         (
             SEATS.format("noble, common"),
             SEATS.format("noble, common").replace(" by s.rank", ""),
             40,
         ),
-        (OVEN.format("oven"), OVEN.format("stove"), "has been dropped or renamed"),
+        (OVEN.format("oven"), OVEN.format("stove"), "has been removed or renamed"),
     ],
 )
 def test_no_process_goes_on_in_the_code_or_the_queue_of_another(write, cli, old, new, last):
@@ -337,7 +343,7 @@ def test_a_utilisation_can_count_from_a_later_time_but_not_from_another_in_the_p
     later = cli("run", "w.world", "--set=warm_up=20s", "--json", *CLOSURES).json["runs"][0]
     assert later["metrics"]["use"] == 10 / 20
     refused = cli("run", "w.world", "--set=warm_up=5s", *CLOSURES)
-    assert refused.code == 2 and "a utilisation cannot now count" in refused.err
+    assert refused.code == 2 and "utilisation cannot be counted" in refused.err
 
 
 def test_a_saved_world_is_held_to_the_limit_on_processes(saved, cli):

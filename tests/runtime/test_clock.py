@@ -170,5 +170,5 @@ def test_a_run_that_ends_within_a_tick_goes_on_as_an_unbroken_one(model, cli, ru
 def test_python_does_not_save_a_world_that_has_skipped_a_spawn(model):
     world = model(GUESTS, scenario=LATE, duration="10s").start()
     world.run()
-    with pytest.raises(rulesim.RulesimError, match="ended within a tick"):
+    with pytest.raises(rulesim.RulesimError, match="ended in the middle of a tick"):
         world.save("x.world")

@@ -129,7 +129,7 @@ def test_changes_in_part_take_effect_in_order_of_time(scenario):
     ("params", "message"),
     [
         ("hero.stop = 1", "did you mean `hero.step`?"),
-        ("late.step = 1", "`late` is not yet there"),
+        ("late.step = 1", "`late` has not been spawned yet"),
         ('"rate.x" = 1', "only be set as a whole"),
         ("rate = 101", "expected a value in 0..100"),
         ("nobody.step = 1", "no param named `nobody`"),

@@ -160,9 +160,9 @@ def test_the_api_keeps_a_links_ends_and_takes_no_part_of_a_graph_that_it_refuses
     a = world.from_networkx(nx.Graph([("a", "b")]), "Tie")["a"]
     world.from_networkx(nx.Graph([(a, "c"), ("b", "c")]), "Tie")
     assert nx.triangles(world.to_networkx("Tie")) == {"a": 1, "b": 1, "c": 1}
-    with pytest.raises(rulesim.InputError, match="keeps its ends"):
+    with pytest.raises(rulesim.InputError, match="the ends of a link cannot change"):
         world.entities("Tie")[0]["target"] = a
-    with pytest.raises(rulesim.InputError, match="needs its `source` and its `target`"):
+    with pytest.raises(rulesim.InputError, match="needs a `source` and a `target`"):
         world.spawn("Tie", source=a)
 
 

@@ -202,14 +202,14 @@ def test_events_on_their_way_are_heard_though_no_rule_sends_them_now(write, cli)
         (
             "naps: int",
             "naps: float",
-            "`naps` is a `float` now, and the saved world has it as `int`",
+            "`naps` is a `float` now, but the saved world has it as `int`",
         ),
         ("space 12", "space 13", "the size of the space was 12 by 8"),
-        ("calm, cross", "calm, glad", "`Mood` has no `cross` now"),
+        ("calm, cross", "calm, glad", "`cross` has been removed from `Mood`"),
         (
             "    gift: float = 1",
             "    gift: float = 1\n    luck: float = random()",
-            "have no `luck`",
+            "have no value for the new field `luck`",
         ),
     ],
 )
@@ -296,7 +296,7 @@ def test_many_futures_of_one_saved_past(counting, cli):
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
-        ("diff e.toml --change gain=2 --at 30s", "the run is from 0 to 30"),
+        ("diff e.toml --change gain=2 --at 30s", "the run goes from tick 0 to 30"),
         ("diff e.toml --change gain=2 --at soon", "expected a duration"),
         ("diff e.toml --change dt=2s --at 3s", "`dt` was 1s"),
         ("run e.toml --save a.toml", "end it in .world"),
@@ -317,7 +317,7 @@ def with_header(**given):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        (with_value("kinds/Ant/fields/friend", 10**6), "refers to a row that is not there"),
+        (with_value("kinds/Ant/fields/friend", 10**6), "refers to a row that does not exist"),
         (with_value("kinds/Ant/fields/friend/sheaf", 99), "out of range"),
         (
             with_value("kinds/Ant/fields/mood", 2),
@@ -328,7 +328,7 @@ def with_header(**given):
         (with_value("kinds/Ant/fields/seen/start", 10**6), "out of range"),
         (with_value("kinds/Ant/key", -1), "out of range"),
         (with_value("kinds/Ant/id", 1), "out of order"),
-        (with_value("kinds/Ant/fields/food", lambda a: a[1:]), "the length that it should be"),
+        (with_value("kinds/Ant/fields/food", lambda a: a[1:]), "has the wrong type or length"),
         (
             with_value("kinds/Ant/fields/food", lambda a: a.astype(object)),
             "not an array of numbers",

@@ -157,7 +157,7 @@ def test_a_map_of_hexes_may_be_drawn_staggered(model):
     ("space", "asked", "words"),
     [
         ("4 by 3 hex wrap", "", "an even number of rows"),
-        ("4.5 by 3 hex open", "", "whole sides"),
+        ("4.5 by 3 hex open", "", "a whole number for each side"),
         ("4 by 4 hex open", ", diagonal = true", "hexes have no diagonals"),
         ("4 by 4 open", ", cost = open", "not a number field"),
         ("4 by 4 open", ", cost = slow", r"`slow` at \(0, 0\) is"),

@@ -81,8 +81,8 @@ def test_a_grid_of_digits(grid):
     ("content", "keys", "cause"),
     [
         ("~~~\n..#", LEGEND, 'm.txt:1: the legend has no "~"'),
-        ("#.\n..#\n..#", LEGEND, "m.txt:1: the map is ragged: this row has 2 cells"),
-        ("1 2\n3\n4 5", FIELD, "ragged at row 2, column 2"),
+        ("#.\n..#\n..#", LEGEND, "m.txt:1: the map is not a rectangle: this row has 2 cells"),
+        ("1 2\n3\n4 5", FIELD, "not a rectangle at row 2, column 2"),
         ("l 2\n3 4", FIELD, "m.txt:1: `capacity` at row 1, column 1 of the map: expected a number"),
         ("#REF!,#REF!\n3,4", FIELD, "the spreadsheet's error"),
         ("1;1.234\n3;4", FIELD, "could be a decimal"),

@@ -154,7 +154,7 @@ MISTAKES = {
     "tiks = 5": ("main.toml:2:1", "did you mean `ticks`?"),
     "speed = 5": ("main.toml:2:1", "put it under `[params]`"),
     "dt = 1/60s": ("main.toml:2:", 'go in quotes: "1/60s"'),
-    'dt = "0s"': ("main.toml:2:6", "a tick lasts from"),
+    'dt = "0s"': ("main.toml:2:6", "a tick must last from"),
     'ticks = 1\nduration = "1s"': ("main.toml:3:1", "not both"),
     'extends = "main.toml"': ("main.toml:2:11", "extend each other"),
     '[[spawn]]\nkind = "B"\n[[spawn]]\nkind = "Z"': ("main.toml:5:8", "no kind named `Z`"),
@@ -166,7 +166,7 @@ MISTAKES = {
         "did you mean `level`?",
     ),
     SPAWN + 'fields = { friend = "ghost" }': ("main.toml:4:21", 'no entity is named "ghost"'),
-    '[[spawn]]\nkind = "B"\nbehaviors = ["Glow"]': ("main.toml:4:14", "`B` cannot carry it"),
+    '[[spawn]]\nkind = "B"\nbehaviors = ["Glow"]': ("main.toml:4:14", "cannot be attached to `B`"),
     '[[change]]\nat = "1s"\nparams = { side = 9 }': ("main.toml:4:12", "sizes the space"),
     '[map]\nrows = ["..", ".", ".."]\nlegend = { "." = {} }': ("main.toml:3:", "row 2, column 2"),
     '[map]\nrows = ["..", "..", ".x"]\nlegend = { "." = {} }': (

@@ -224,15 +224,15 @@ def test_a_bare_name_is_all_its_values_and_a_diff_skips_the_baseline(
 @pytest.mark.parametrize(
     ("key", "written", "message"),
     [
-        ("x", "..3", '`x`: expected a range with both its ends, not "..3"'),
-        ("n", "1..", '`n`: expected a range with both its ends, not "1.."'),
-        ("x", "1..3:0", "`x`: a step of 0 never gets to the end"),
+        ("x", "..3", '`x`: expected a range with both ends, not "..3"'),
+        ("n", "1..", '`n`: expected a range with both ends, not "1.."'),
+        ("x", "1..3:0", "`x`: the step of a range cannot be 0"),
         ("x", "1..3:-1", "`x`: this range goes up, so its step cannot be negative"),
         ("x", "1:3", '`x`: expected a range, written `from..to:step`, not "1:3"'),
         ("x", "1.5±0.2:1", '`x`: no multiple of 1 lies within "1.5±0.2:1"'),
         ("n", "20±1", "`n`: expected a value in 0..12, not 20.0"),
         ("x+", "±1:1", "`x`: `+=` needs a number before the ±"),
-        ("mode", "calm..wild", "`mode`: a `Mode` has no ranges; list its values"),
+        ("mode", "calm..wild", "`mode`: a `Mode` cannot take a range; list its values"),
         ("place*", "1,2", "`place`: `*=` is for numbers, and this is a `vec`"),
     ],
 )
@@ -366,9 +366,9 @@ def test_a_name_means_the_same_everywhere(scenario, pattern):
     ("name", "message"),
     [
         ("nothing", "there is no param named `nothing`"),
-        ("west.reach", "there is no param named `west`, and no such entity or table"),
+        ("west.reach", "there is no param named `west`, and no entity or table with that name"),
         ("rock.reach", "`Rock` has no field named `reach`"),
-        ("*.range", "no entity that the scenario names has a field `range`"),
+        ("*.range", "none of the scenario's named entities has a field `range`"),
         ("north.pos.z", "`north.pos` has no part named `z`"),
         ("x.*", "`x` has no parts, so it can only be set as a whole"),
         ("Card.hit.cost", "`Card` has no row named `hit`"),
@@ -398,7 +398,7 @@ def test_the_settings_of_the_run(scenario, name, old):
             assert "cannot be tuned" in messages(read, scenario, name, "1,2")[0]
         elif "diff" in place or "across" in place or name == "dt":
             assert read(scenario, f"{name}*", "2,3") == {name: [2 * old, 3 * old]}
-    assert "holds for a whole run" in messages(changed, scenario, name, 2, [name])[0]
+    assert "is fixed for the whole run" in messages(changed, scenario, name, 2, [name])[0]
 
 
 def test_a_wildcard_replaces_what_came_before_it_and_takes_exceptions_after(scenario):
@@ -511,7 +511,8 @@ def test_a_relative_change_starts_from_the_value_at_its_time(scenario):
 
 def test_a_relative_change_refuses_a_field_that_the_rules_write(scenario):
     assert messages(changed, scenario, "north.hp+", 1, ["north.hp"]) == [
-        "`north.hp`: the run may have changed it by then; set it with `=`"
+        "`north.hp`: the run may have changed it by then, so its value is not known; "
+        "set it with `=`"
     ]
 
 

@@ -1,6 +1,6 @@
 """Names the groups of a pooled metric, and reads those names.
 
-Kernels know a group by a *word* for each index and key: an enum's rank, 0 or 1, an int, or a named
+Kernels know a group by a *word* for each index and key: an enum's index, 0 or 1, an int, or a named
 entity's rank among those that the scenario names. Users know it as `duo[ant,fly]`.
 """
 

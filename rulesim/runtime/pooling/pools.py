@@ -24,7 +24,7 @@ class PoolMemory:
     def __init__(self, world: Instance, pool: Pool) -> None:
         self.pool, self.prefix = pool, world.program.layout.pools[pool.name]
         self._memory = world.memory
-        # What is being tallied, or None if the metric is not worked out.
+        # What is being tallied, or None if the metric is not computed.
         self.needs: PoolNeeds | None = None
 
     def set(self, **scalars: float) -> None:

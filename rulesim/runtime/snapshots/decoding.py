@@ -46,7 +46,7 @@ class Decoder:
         """Return a flat array whose NumPy `dtype.kind` is the one given."""
         found = self._fetch(name)
         if found.dtype.kind != dtype_kind or found.ndim != 1 or count not in (None, len(found)):
-            raise Damaged(f"`{name}` is not of the type or the length that it should be")
+            raise Damaged(f"`{name}` has the wrong type or length")
         return found
 
     def ints(
@@ -71,7 +71,7 @@ class Decoder:
         """Return an array of bools whose bytes are all 0 or 1."""
         found = self.array(name, "b", count)
         if found.view(np.uint8).max(initial=0) > 1:
-            raise Damaged(f"`{name}` holds what is neither true nor false")
+            raise Damaged(f"`{name}` holds a value that is neither true nor false")
         return found
 
     def times(self, name: str, count: int, least: int, most: int | None = None) -> Array:
@@ -133,9 +133,9 @@ class Decoder:
         if saved_tables is None:
             saved_tables = self.ints(f"{name}/sheaf", len(rows), 0, len(self._paths) - 1)
         elif saved_tables >= len(self._paths):
-            raise Damaged(f"`{name}` refers to a kind that is not there")
+            raise Damaged(f"`{name}` refers to a kind that does not exist")
         if (rows >= np.array(self._row_counts)[saved_tables]).any():
-            raise Damaged(f"`{name}` refers to a row that is not there")
+            raise Damaged(f"`{name}` refers to a row that does not exist")
         memory = self._state.memory
         by_path = {path_of(each.record): each.number for each in tables if memory.get(each.count)}
         numbers = np.array([by_path.get(path, -1) for path in self._paths])[saved_tables]
@@ -157,9 +157,14 @@ class Decoder:
     def removed_value_error(self, name: str, enum: Enum, row: int) -> CannotGoOn:
         """Return the error for a row of a column that holds a value which the enum has lost."""
         value = self._header.enums[enum.name][self.ints(name, None)[row]]
-        message = f"`{enum}` has no `{value}` now, and the saved world holds one, in `{name}`"
+        message = (
+            f"`{value}` has been removed from `{enum}`, but the saved world still uses "
+            f"it in `{name}`"
+        )
         return CannotGoOn(
-            Diagnostic(Code.MISMATCH, message, help="keep it, though nothing uses it")
+            Diagnostic(
+                Code.MISMATCH, message, help="keep the value in the enum, even if no rule uses it"
+            )
         )
 
     def _lists(self, name: str, item: Type, count: int) -> Array:
@@ -186,7 +191,7 @@ class Decoder:
         starts = self.ints(f"{name}/start", count, 0, item_count).astype(np.int64)
         ends = starts + self.ints(f"{name}/size", count, 0, item_count).astype(np.int64)
         if (ends > item_count).any():
-            raise Damaged(f"a list in `{name}` goes past its items")
+            raise Damaged(f"a list in `{name}` extends past the end of its items")
         items = np.stack(item_columns, axis=1)
         if keep is not None and not keep.all():
             kept_before = np.concatenate([[0], np.cumsum(keep)])

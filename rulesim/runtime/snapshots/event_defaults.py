@@ -13,7 +13,9 @@ def default_words(run: RunContext, field: Field) -> list[int]:
             raise InputError
         value = field.default and evaluate(field.default, run.scenario.config.param_values)
     except InputError:
-        message = f"events that wait in the saved world have no `{field.name}`"
-        help = "give it a default that is a constant, or make it optional"
+        message = (
+            f"the pending events in the saved world have no value for the new field `{field.name}`"
+        )
+        help = "give the field a constant default, or make it optional"
         raise CannotGoOn(Diagnostic(Code.MISMATCH, message, field.span, help=help)) from None
     return run.state.words(field.type, value)

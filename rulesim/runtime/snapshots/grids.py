@@ -1,4 +1,4 @@
-"""Carries a value for each of an enum's over to a world in which it is packed, or was.
+"""Restores a packed `float[Element]` or the like, after its enum has been edited.
 
 A packed value is one list, so it cannot carry over column by column, as others do. Here it is read
 as a *grid* of words, with an axis for the rows, one for each enum, and one for an item's leaves.
@@ -37,7 +37,7 @@ def needs_a_grid(header: Header, type: Type) -> bool:
 def check_packed(name: str, lists: Array, items: int, item: Type) -> None:
     """Raise unless each list of a packed column is empty, or has all its items."""
     if not np.isin(list_extent(lists)[1], (0, items * len(leaves(item)))).all():
-        raise Damaged(f"`{name}` does not have a value for each of its enum's")
+        raise Damaged(f"`{name}` does not have an item for each value of its enum")
 
 
 def carry_over(

@@ -1,6 +1,6 @@
 """Saves and restores the values that a run's pooled metrics have given so far.
 
-A snapshot has the time, the value and the keys of each, so a run that goes on from it can ask for
+A snapshot has the time, the value and the keys of each, so a run that continues from it can ask for
 any statistic, after any `warm_up`. Its tallies are made again from those.
 """
 
@@ -59,7 +59,7 @@ def _history(pool: Pool, saved: SavedPool, groups: Groups, decoder: Decoder) -> 
     )
     are_sound = np.isin(values, (0, 1)) if pool.type is BOOL else values > -np.inf
     if not (np.isfinite(times).all() and are_sound.all()):
-        raise Damaged(f"`{path}` holds a number that it cannot")
+        raise Damaged(f"`{path}` holds an invalid number")
     is_kept = np.isfinite(values) | pool.routine.may_be_never
     keys = np.empty((saved.count, len(pool.keys)), np.int64)
     for position, names in enumerate(saved.labels[: len(pool.keys)]):
@@ -80,6 +80,8 @@ def _history(pool: Pool, saved: SavedPool, groups: Groups, decoder: Decoder) -> 
 
 
 def _dropped_key_error(pool: Pool, name: str) -> InputError:
-    message = f"`{name}` is gone, but `{pool.name}` has already pooled values under it"
-    help = f"keep `{name}`, or give the metric another name, under which it starts afresh"
+    message = (
+        f"`{name}` has been removed, but the metric `{pool.name}` has already pooled values for it"
+    )
+    help = f"keep `{name}`, or rename the metric so that it starts with no values"
     return InputError(Diagnostic(Code.SETTING, message, pool.routine.span, help=help))

@@ -142,10 +142,10 @@ def check_resources(run: RunContext, header: Header, decoder: Decoder) -> None:
             in_use.append((point.wait, arrays["process_wanted"][row]))
         for using in (using for using, resource in in_use if is_lost[resource]):
             message = (
-                f"a process of `{point.process.name}` is at this `using` with a resource "
-                "whose var or field has been dropped or renamed"
+                f"a process of `{point.process.name}` holds or waits for a resource here, "
+                "but the var or field of that resource has been removed or renamed"
             )
-            help = "keep its name, or go on from a time when nothing uses it"
+            help = "keep the old name, or continue from a time when the resource is not in use"
             raise CannotGoOn(Diagnostic(Code.MISMATCH, message, using.heading, help=help))
 
 
@@ -159,10 +159,10 @@ class _Saved(NamedTuple):
     span: Span | None
     wait: SavedWait
 
-    def misfit(self, cause: str, help: str, point: WaitPoint | None = None) -> CannotGoOn:
-        """Return the error for processes that cannot go on under the edited rules."""
+    def error(self, cause: str, help: str, point: WaitPoint | None = None) -> CannotGoOn:
+        """Return the error for processes that cannot continue under the edited rules."""
         who = counted(self.wait.rows, "process")
-        message = f"{who} of `{self.name}` cannot go on from `{self.text}`: {cause}"
+        message = f"{who} of `{self.name}` cannot continue from `{self.text}`: {cause}"
         span = heading_of(point.wait) if point else self.span
         return CannotGoOn(Diagnostic(Code.MISMATCH, message, span, help=help))
 
@@ -210,7 +210,7 @@ class _ProcessRestorer:
         self._add_rows(1)
 
     def _keeps_totals(self) -> bool:
-        """Return whether the past's use of resources counts. Raise if only a part would."""
+        """Return whether the saved use of resources still counts. Raise if only part of it does."""
         warm_up = float(self.run.world.warm_up)
         if warm_up == self.header.warm_up:
             return True
@@ -218,7 +218,7 @@ class _ProcessRestorer:
             if usage.name == "utilisation" and warm_up < self.scalars.now:
                 message = (
                     f"`warm_up` was {self.header.warm_up:g}s up to tick {self.header.tick:,}, "
-                    "and a utilisation cannot now count from another time before that"
+                    "so utilisation cannot be counted from a different time before that tick"
                 )
                 help = "keep `warm_up`, make it later than that tick, or start again"
                 raise CannotGoOn(Diagnostic(Code.SETTING, message, usage.span, help=help))
@@ -253,8 +253,10 @@ class _ProcessRestorer:
         if not stays.any():
             return
         if not point:
-            help = "keep the wait and the lines round it, and do not move and edit it at once"
-            raise saved.misfit("it is gone, or cannot be told from another", help)
+            help = "keep the wait and the lines around it, and do not both move and edit it"
+            raise saved.error(
+                "that wait has been removed, or cannot be told apart from another", help
+            )
         self._check_fit(saved, point, owners[stays])
         rows, table = self._add_rows(int(stays.sum())), self.table
         columns = {
@@ -266,7 +268,7 @@ class _ProcessRestorer:
             "due": self._dues(saved, point),
         }
         if header.seed != self.run.world.seed:
-            # Another seed is another future, even for the processes that have begun.
+            # A different seed gives different random numbers, even to running processes.
             columns["key"] ^= self.scalars.seed_key & MAX_INT
         if isinstance(point.wait, t.Using):
             columns["wanted"] = decoder.column(f"{path}/wanted", types.RESOURCE, count)
@@ -293,8 +295,8 @@ class _ProcessRestorer:
         """Raise unless the point is in as many `using` blocks, and its hook serves these owners."""
         if saved.wait.held != len(point.held):
             before = counted(saved.wait.held, "`using` block")
-            cause = f"it was in {before}, and is now in {len(point.held)}"
-            raise saved.misfit(cause, "keep the blocks that it stands in", point)
+            cause = f"that wait was in {before}, and is now in {len(point.held)}"
+            raise saved.error(cause, "keep the `using` blocks around it", point)
         routine, is_served = point.process.routine, np.zeros(len(owners), bool)
         for table in self.layout.tables_of(routine.behavior):
             mask, slots = references_into(table.number, owners)
@@ -303,8 +305,8 @@ class _ProcessRestorer:
         for table in self.layout.hosts_of(point.process):
             is_served |= references_into(table.number, owners)[0]
         if not (is_served if routine.subject else owners < 0).all():
-            raise saved.misfit(
-                "that hook is no longer for its kind", "keep it for that kind", point
+            raise saved.error(
+                "the hook now applies to a different kind", "keep the hook's kind", point
             )
 
     def _dues(self, saved: _Saved, point: WaitPoint) -> Array:
@@ -338,8 +340,8 @@ class _ProcessRestorer:
                 if is_reference(column.leaf):
                     values = np.where(self.is_whole(column.leaf, values), values, -1)
                     if types.needs_a_value(column.leaf) and (is_in_use & (values < 0)).any():
-                        cause = f"the kind of {_shown(name)} has been dropped"
-                        raise saved.misfit(cause, "keep that kind", point)
+                        cause = f"the kind of {_shown(name)} has been removed"
+                        raise saved.error(cause, "keep that kind", point)
                 self.arrays[column.name][rows] = values[stays]
                 flags |= {kept.local: values} if kept.is_flag else {}
 
@@ -355,16 +357,20 @@ class _ProcessRestorer:
         """Raise unless the saved processes kept a value of this name and type."""
         shown = _shown(name)
         if name not in saved.wait.locals:
-            help = "keep the name that it had; or work it out after the wait, or keep it in a field"
-            raise saved.misfit(f"it now needs {shown} there, and has not kept it", help, point)
+            help = "keep its old name, compute it after the wait, or store it in a field"
+            raise saved.error(
+                f"the edited code needs {shown} after that wait, but it was not saved", help, point
+            )
         if saved.wait.locals[name] != str(type):
-            raise saved.misfit(f"the type of {shown} has changed", "keep its type", point)
+            raise saved.error(f"the type of {shown} has changed", "keep its type", point)
         # Items go by their names, except in a packed value.
         form = list if types.is_packed(type) else sorted
         for enum in type.enums if isinstance(type, types.PerEnum) else ():
             if form(self.header.enums.get(enum.name, ())) != form(enum.values):
                 cause = f"{shown} has an item for each value of `{enum}`, and those have changed"
-                raise saved.misfit(cause, "keep those values, or keep it in a field", point)
+                raise saved.error(
+                    cause, "leave the enum unchanged, or store the value in a field", point
+                )
 
     def link(self) -> None:
         """Enter the processes in their queues, within the limit on their number."""

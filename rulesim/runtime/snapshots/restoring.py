@@ -99,10 +99,10 @@ class _Restorer:
         header, scalars, config = self.header, self.scalars, self.run.scenario.config
         expected = dt_text(config.dt), config.precision, [scalars.width, scalars.height]
         if (header.dt, header.precision, header.size) != expected:
-            raise Damaged("its tick, its precision or its space is not that of its scenario")
+            raise Damaged("its `dt`, precision or space does not match its scenario")
         units = self.run.world.units_at(header.tick)
         if header.tick > units.last_tick or self.decoder.saved_time > MAX_INT:
-            raise Damaged("its clock is past the end of time")
+            raise Damaged("its clock is out of range")
         self.run.world.set_clock(header.tick, units)
         scalars.rng_key = chain(scalars.seed_key, header.tick)
         scalars.last_id, scalars.last_waiting = header.last_id, header.last_waiting
@@ -119,7 +119,7 @@ class _Restorer:
                 raise Damaged("its cells do not fill its space")
             rows = cells if self.layout.uses_cells else 0
         elif rows:
-            # One array must bear out the header's count before room is made for that many.
+            # Check the header's count against one array before allocating that many rows.
             name, dtype_kind = ("alive", "b") if isinstance(table, RecordTable) else ("key", "i")
             decoder.array(f"{path}/{name}", dtype_kind, rows)
         memory.reserve(table.alive, rows)
@@ -290,7 +290,9 @@ class _Restorer:
             alive &= self._look_up(end.type, references, self._alive)
         living = int(np.count_nonzero(alive))
         if is_kind and not table.is_cell and living > self.scalars.max_entities:
-            message = f"the saved world has {living:,} of `{table.record}`, more than the limit"
+            message = (
+                f"the saved world has {living:,} `{table.record}` entities, more than the limit"
+            )
             raise CannotGoOn(Diagnostic(Code.LIMIT, message, help="raise `limits.entities`"))
         self.memory.set(table.living, living)
 
@@ -310,7 +312,7 @@ class _Restorer:
         memory.put(table.target, decoder.references(f"{path}/target", receivers, count))
         rng_keys = decoder.ints(f"{path}/key", count, 0).astype(np.int64)
         if header.seed != self.run.world.seed:
-            # Another seed is another future, even for the hooks of events that were already sent.
+            # A different seed gives different random numbers, even to events already sent.
             rng_keys ^= self.scalars.seed_key & MAX_INT
         memory.put(table.key, rng_keys)
         memory.arrays[table.origin][:count] = 0

@@ -1,7 +1,7 @@
 """Writes a run to a saved world's file, and fills a world from such a file.
 
 The file is an archive (`files/archives.py`) of a snapshot's arrays, its header as `world.json`, and
-the scenario's manifest, which holds the rules and all else that is needed to go on.
+the scenario's manifest, which holds the rules and all else that is needed to continue.
 """
 
 import os
@@ -43,10 +43,13 @@ def write_world(file: IO[bytes], run: RunContext, folder: Path, /, **documents: 
 def save_world(run: RunContext, path: Path, /, **documents: Any) -> None:
     """Save a world, all or nothing, with further JSON documents by name."""
     if run.tick == run.last_tick and run.scenario.skips_scheduled:
-        message = f"cannot write `{path}`: its run ended within a tick, before a spawn or change"
+        message = (
+            f"cannot write `{path}`: the run ended in the middle of a tick, before a spawn or "
+            "change that is due in that tick"
+        )
         help = "save it a tick earlier, or make `duration` a multiple of `dt`"
         raise WriteError(Diagnostic(Code.FILE, message, help=help))
-    help = "the last save that was whole is still there" if os.path.isfile(path) else ""
+    help = "the last complete save is still there" if os.path.isfile(path) else ""
     with writing(path, help), replacing(path, durably=True) as file:
         write_world(file, run, absolute(path).parent, **documents)
 

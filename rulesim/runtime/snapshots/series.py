@@ -1,7 +1,7 @@
 """Restores a run's *series*, the metrics that it has recorded, and closes the restored tick.
 
 The series has a row for each recorded tick: the tick, and then a word for each metric. Closing a
-tick checks the invariants, asks `stop when`, and records a row if one is due. The rules or the
+tick checks the invariants, evaluates `stop when`, and records a row if one is due. The rules or the
 scenario may have been edited since the snapshot, so some of that is done again.
 """
 
@@ -24,7 +24,7 @@ def restore_series(run: RunContext, header: Header, saved: Array) -> None:
     """
     saved_types = header.metrics
     if saved.dtype != np.int64 or saved.shape[1:] != (1 + len(saved_types),) or not len(saved):
-        raise Damaged("`series` is not of the type or the shape that it should be")
+        raise Damaged("`series` has the wrong type or shape")
     ticks = saved[:, 0]
     if ticks[0] != 0 or ticks[-1] > header.tick or (ticks[1:] <= ticks[:-1]).any():
         raise Damaged("the ticks of `series` are out of order")
@@ -51,7 +51,7 @@ def restore_series(run: RunContext, header: Header, saved: Array) -> None:
 def end_run_if_over(run: RunContext, header: Header) -> None:
     """Decide whether a restored run is over, and if so record its last row.
 
-    If the saved run had stopped, `stop when` is asked again, since it may have been edited.
+    If the saved run had stopped, `stop when` is checked again, since it may have been edited.
     """
     scalars, checkpoint = run.scalars, run.past
     if checkpoint and header.tick < checkpoint.tick:
@@ -67,7 +67,7 @@ def end_run_if_over(run: RunContext, header: Header) -> None:
 
 
 def close_tick_again(run: RunContext, seed: int) -> None:
-    """Check the invariants, ask `stop when` and record the metrics, as after a timed change.
+    """Check the invariants, evaluate `stop when` and record the metrics, as after a timed change.
 
     `seed` is the one that the tick ran with, so that only an edit can give other answers.
     """

@@ -1,6 +1,6 @@
 """Keeps each seed's snapshot at a checkpoint, so that the run up to there is made only once.
 
-With `--at`, many *futures* (the sides of a diff, the points of a sweep) go on from the same
+With `--at`, many *futures* (the versions of a diff, the points of a sweep) continue from the same
 checkpoint. The first that needs a seed runs it, and the others, on any thread, reuse the snapshot.
 """
 
@@ -55,9 +55,12 @@ class SharedSnapshots:
             with path.open("wb") as file:
                 write_snapshot(file, snapshot.header, snapshot.arrays.items())
         except OSError as error:
-            message = f"cannot keep a past in `{path.parent}`: {str(error.strerror).lower()}"
+            message = (
+                f"cannot store the run up to `--at` in `{path.parent}`: "
+                f"{str(error.strerror).lower()}"
+            )
             raise RunError(
-                Diagnostic(Code.FILE, message, help="set TMPDIR to a larger disk")
+                Diagnostic(Code.FILE, message, help="set TMPDIR to a folder with more free space")
             ) from None
         return WorldFile(path, str(path), Archive(path, is_ours=True), snapshot.header)
 

@@ -2,7 +2,7 @@
 
 The arrays are the world's columns, under the names that `catalogue.py` gives them, and grouped in
 a *saved table* for each kind, behavior and sort of waiting event. Most are taken as they are. Those
-whose words depend on the world's layout are spelt out:
+whose words depend on the world's layout are spelled out:
 
 - A reference is a row number. If it can point into several tables, the array `NAME/sheaf` has the
   index of each one's saved table. Otherwise the header's `refers_to` has it for the whole column.

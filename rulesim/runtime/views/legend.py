@@ -1,4 +1,4 @@
-"""Words the legend of a picture from the conditions in a model's `show` lines.
+"""Writes the legend of a picture from the conditions in a model's `show` lines.
 
 For a glyph of `"x" if state == sick else "o"`, the legend says "sick" beside the `x`.
 """

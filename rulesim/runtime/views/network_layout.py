@@ -23,7 +23,7 @@ def lay_out_network(count: int, sources: Array, targets: Array) -> Array:
     ends = sources.astype(np.int32), targets.astype(np.int32)
     graph = coo_array((np.ones(len(sources)), ends), (count, count)).tocsr()
     components = connected_components(graph, directed=False)[1]
-    # Each connected component gathers round a random point, unless it is laid out below.
+    # Each connected component gathers around a random point, unless it is laid out below.
     centres = random.random((components.max() + 1, 2))
     positions = centres[components] + random.normal(0, 0.02, (count, 2))
     largest = np.flatnonzero(components == np.bincount(components).argmax())

@@ -42,7 +42,7 @@ class Layer:
     # Positions, in the shape (n, 2).
     starts: Array
     ends: Array
-    # The radius of a circle to draw round the entity, or 0, in the shape (n, 1).
+    # The radius of a circle to draw around the entity, or 0, in the shape (n, 1).
     reach: Array
 
 
@@ -70,7 +70,7 @@ class Picture:
     def cells_at(self, x: Array, y: Array) -> Array:
         """Return the index in `cell_looks` of the cell at each position.
 
-        A hex is drawn as a brick round its centre.
+        A hex is drawn as a brick around its centre.
         """
         assert self.cells is not None
         rows = np.minimum(y.astype(int), self.cells.shape[0] - 1)

@@ -51,7 +51,7 @@ class NetworkPlacer:
     def place(self, picture: Picture, source_ids: Array, target_ids: Array) -> None:
         """Position the picture's entities, given the ids at the two ends of each link.
 
-        They are laid out afresh once the number of links has changed by a fifth, or a fifth of the
+        They are laid out again once the number of links has changed by a fifth, or a fifth of the
         entities are new. Until then, a new entity gets a position that follows from its id.
         """
         from rulesim.runtime.views.network_layout import lay_out_network

@@ -19,7 +19,7 @@ from rulesim.scenario.scenario import Checkpoint, Scenario
 from rulesim.scenario.settings.paths import SettingPath
 from rulesim.scenario.settings.value_parts import WHOLE
 
-MAY_HAVE_CHANGED = "the run may have changed it by then; set it with `=`"
+MAY_HAVE_CHANGED = "the run may have changed it by then, so its value is not known; set it with `=`"
 
 
 def is_set_anew(checkpoint: Checkpoint, future: Scenario, path: SettingPath) -> bool:
@@ -60,7 +60,7 @@ def saved_number(world: WorldFile, path: SettingPath) -> Any:
             ids, is_alive = fetch(f"{table}/id"), fetch(f"{table}/alive")
             is_entity = is_alive & (ids == header.names[path.entity])
             if not is_entity.any():
-                raise ValueError(f"`{path.entity}` is gone by then")
+                raise ValueError(f"`{path.entity}` has been destroyed by then")
             return fetch(f"{table}/fields/{column}")[is_entity][0].item()
     except Damaged as error:
         raise InputError(world.damaged(error)) from None

@@ -33,10 +33,15 @@ def check_future(checkpoint: Checkpoint, future: Scenario) -> None:
         ("the size of the space", _size_text(checkpoint.scenario), _size_text(future)),
     ):
         if was != now:
-            message = f"{what} was {was} up to tick {tick:,}, and cannot become {now}"
+            message = (
+                f"{what} was {was} up to tick {tick:,}, and cannot be changed to {now} "
+                "during the run"
+            )
             raise InputError(Diagnostic(Code.SETTING, message))
     if new.last_tick < tick:
-        message = f"the run would end at tick {new.last_tick:,}, and it starts at {tick:,}"
+        message = (
+            f"the run would end at tick {new.last_tick:,}, but it continues from tick {tick:,}"
+        )
         help = "`--ticks` and `--duration` count from tick 0"
         raise InputError(Diagnostic(Code.SETTING, message, help=help))
     if refusals := spawn_edits(checkpoint, future).refusals:
@@ -87,16 +92,16 @@ def _check_types(saved: dict[str, dict[str, str]], model: CheckedModel) -> None:
     """Raise for each field or var whose type is not the one that it was saved with."""
     records: list[Record] = [*model.kinds, *model.behaviors, *model.events]
     declared: dict[str, dict[str, Any]] = {path_of(each): each.fields for each in records}
-    mistakes = [
+    errors = [
         Diagnostic(
             Code.MISMATCH,
-            f"`{name}` is {types.described(each.type)} now, and the saved world has it as `{was}`",
+            f"`{name}` is {types.described(each.type)} now, but the saved world has it as `{was}`",
             each.span,
-            help="give it another name, so that it starts from its default",
+            help="rename it, so that it starts from its default",
         )
         for path, fields in (declared | {VARS: model.vars}).items()
         for name, each in fields.items()
         if (was := saved.get(path, {}).get(name, str(each.type))) != str(each.type)
     ]
-    if mistakes:
-        raise InputError(*mistakes)
+    if errors:
+        raise InputError(*errors)

@@ -1,4 +1,4 @@
-"""Works out the params and cells with which a run continues from a checkpoint.
+"""Computes the params and cells with which a run continues from a checkpoint.
 
 The scenario that continues is the *future*, and its files may have been edited. Each param keeps
 the value that it had at the checkpoint, unless an edit gives it a new one, as `--change` would. An
@@ -76,7 +76,7 @@ def starting_settings(checkpoint: Checkpoint, future: Scenario) -> list[Setting]
     """Return the settings that give a future its params and cells at the checkpoint."""
     old, tick = checkpoint.scenario, checkpoint.tick
     edits = file_edits(checkpoint, future)
-    # `--set` holds on both sides whatever their files say, until a timed change replaces it.
+    # `--set` holds in both versions whatever their files say, until a timed change replaces it.
     for name in set_by_flags(checkpoint, future) - checkpoint.after_timed_changes(tick).keys():
         edits.pop(name, None)
     old_timed, new_timed = _changes_at(old, tick), _changes_at(future, tick)

@@ -1,6 +1,6 @@
 """Finds the edits to a scenario's spawns that can still take effect after a checkpoint.
 
-A *future* is a scenario that goes on from a checkpoint, and its *past* is the run up to there. An
+A *future* is a scenario that continues from a checkpoint, and its *past* is the run up to there. An
 edit to a spawn that has already happened gets a warning. Moving a spawn across the checkpoint is
 refused, since it would happen twice or never.
 """
@@ -17,7 +17,7 @@ from rulesim.scenario.population.spawning import Behaviors, Spawning, Spawns
 from rulesim.scenario.scenario import Checkpoint, Scenario
 from rulesim.tabular.categorical import Categorical
 
-EARLIER_START = "start earlier, with an earlier `--at` or an earlier saved world"
+EARLIER_START = "use an earlier `--at` or an earlier saved world"
 
 
 @dataclass(eq=False)
@@ -55,7 +55,7 @@ class SpawnEdits:
     """How a future's spawns differ from those of its past."""
 
     has_differences: bool = False
-    # What is newly timed for the tick that the past has just finished. With each row is the number
+    # The rows that are added to the checkpoint's own, finished tick. With each row is the number
     # of its entities that the past has already spawned.
     added: dict[SpawnRow, int] = field(default_factory=dict)
     # For each named entity that is already there and has edited fields: its old row, and its new.
@@ -122,7 +122,7 @@ class _Comparison:
         return self.edits
 
     def _compare_named(self, name: str, old: SpawnRow | None, new: SpawnRow | None) -> None:
-        """Judge the edit to one named entity's row. A side that lacks it is None."""
+        """Judge the edit to one named entity's row. A version without it is None."""
         past, what = self.past, f"`{name}`"
         if old and past.has_finished(old.tick):
             if new and not past.has_finished(new.tick):
@@ -165,7 +165,7 @@ class _Comparison:
     def _warn(self, what: str, row: SpawnRow, tick: int) -> None:
         message = (
             f"the edit to the spawn of {what} at tick {tick:,} has no effect, because the run "
-            f"goes on from {self.past.description}"
+            f"continues from {self.past.description}"
         )
         self.edits.warnings.append(Diagnostic(Code.UNUSED, message, row.span, help=EARLIER_START))
 
@@ -173,7 +173,7 @@ class _Comparison:
         outcome = "happen twice" if old.tick < new.tick else "never happen"
         message = (
             f"the spawn of {what} moved from tick {old.tick:,} to tick {new.tick:,}, and would "
-            f"{outcome}, because the run goes on from {self.past.description}"
+            f"{outcome}, because the run continues from {self.past.description}"
         )
         self.edits.refusals.append(Diagnostic(Code.SETTING, message, new.span, help=EARLIER_START))
 

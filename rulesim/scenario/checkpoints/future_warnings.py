@@ -45,7 +45,9 @@ def _edited_capacities(past: Checkpoint, future: Scenario) -> Iterator[Diagnosti
             }
             before, after = (model.declarations["value", name] for model in (old, future.model))
             if read & edited.keys() or shape(before) != shape(after):
-                message = f"`{name}` keeps its capacity, since this is worked out only at tick 0"
+                message = (
+                    f"`{name}` keeps its capacity, because this value is computed only at tick 0"
+                )
                 help = f"assign it in a rule, as in `{name} = {variable.value.span.brief}`"
                 yield Diagnostic(Code.UNUSED, message, variable.value.span, help=help)
 
@@ -56,7 +58,7 @@ def _shorter_plans(past: Checkpoint, future: Scenario) -> Iterator[Diagnostic]:
     if players and past.tick and future.config.game_end > old.game_end:
         message = (
             f"up to {past.description}, any player with playouts planned for an end at tick "
-            f"{old.tick_at(old.game_end):,}, so an unbroken run may differ"
+            f"{old.tick_at(old.game_end):,}, so an uninterrupted run may give a different result"
         )
         help = "start again, with `--set plan_until=…` for the end that you want"
         yield Diagnostic(Code.UNUSED, message, players[0].span, help=help)
@@ -75,7 +77,7 @@ def _edited_pools(past: Checkpoint, future: Scenario) -> Iterator[Diagnostic]:
     for name, pool in future.model.pools.items():
         if pool.event and definition(past.scenario, name) != definition(future, name):
             message = (
-                f"`{name}` is new or edited, and its present form counts only the events after "
+                f"`{name}` is new or edited, so its new definition counts only the events after "
                 f"{past.description}"
             )
             yield Diagnostic(Code.UNUSED, message, pool.routine.span, help=EARLIER_START)
@@ -108,7 +110,7 @@ def _hidden_by_flags(past: Checkpoint, future: Scenario) -> Iterator[Diagnostic]
 
 
 def _finished_changes(past: Checkpoint, future: Scenario) -> Iterator[Diagnostic]:
-    """Yield a warning for each edit to a timed change that the past has gone by."""
+    """Yield a warning for each edit to a timed change that comes before the checkpoint."""
 
     def by_part(side: Scenario) -> dict[tuple[int, str, str], tuple[Any, TimedChange]]:
         return {
@@ -129,7 +131,7 @@ def _finished_changes(past: Checkpoint, future: Scenario) -> Iterator[Diagnostic
     for (tick, label), span in late.items():
         message = (
             f"the edit to the change of `{label}` at tick {tick:,} has no effect, because the run "
-            f"goes on from {past.description}"
+            f"continues from {past.description}"
         )
         yield Diagnostic(Code.UNUSED, message, span, help=EARLIER_START)
 
@@ -151,9 +153,11 @@ def _unwritten_fields(past: Checkpoint, future: Scenario) -> Iterator[Diagnostic
         for name, parts in edited_fields(old, new, future).items():
             if not parts:
                 is_end = new.spawning.kind.fields[name].is_end
-                cause = "a link keeps its ends" if is_end else "its default is worked out at birth"
+                cause = (
+                    "a link's ends cannot change" if is_end else "defaults apply only at spawning"
+                )
                 message = (
-                    f"the edit to `{owner}.{name}` has no effect, because `{owner}` is already "
-                    f"there, and {cause}"
+                    f"the edit to `{owner}.{name}` has no effect, because `{owner}` has already "
+                    f"been spawned, and {cause}"
                 )
                 yield Diagnostic(Code.UNUSED, message, new.span, help=EARLIER_START)

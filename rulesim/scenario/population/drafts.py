@@ -23,7 +23,6 @@ from rulesim.language.value_readers import OTHERS, EntityReader, partial_base, r
 from rulesim.scenario.entries import Entry, entry_at
 from rulesim.scenario.population.spawning import Behaviors, Spawn
 from rulesim.scenario.schema import SimConfig
-from rulesim.scenario.settings.paths import refuse
 from rulesim.tabular.data_files import is_data
 from rulesim.tabular.fields import WHOLE
 
@@ -64,7 +63,7 @@ def with_part(whole: Entry | None, part: str, value: Entry) -> Entry:
 
 
 class DraftReader:
-    """Reads drafts' values, and gathers mistakes in `mistakes` so that all can be reported.
+    """Reads drafts' values, and gathers errors in `errors` so that all can be reported.
 
     Some methods take `suggests`. If it is false, a message for an unknown entity suggests no other
     name, which spares a search of all the names.
@@ -72,7 +71,7 @@ class DraftReader:
 
     def __init__(self, model: CheckedModel, config: SimConfig) -> None:
         self.model, self.params = model, config.param_values
-        self.mistakes: list[Diagnostic] = []
+        self.errors: list[Diagnostic] = []
         # The entities that have a name so far.
         self.named: dict[str, Birth] = {}
         # Whether some value was completed from a default, which may depend on the params.
@@ -80,7 +79,7 @@ class DraftReader:
 
     @contextmanager
     def recovering(self, at: Entry, subject: str = "") -> Iterator[None]:
-        """Note a mistake that the block raises, and go on after the block.
+        """Note an error that the block raises, and go on after the block.
 
         A `ValueError` has no place of its own, so it is placed `at` this entry, as one in
         `subject`.
@@ -88,13 +87,13 @@ class DraftReader:
         try:
             yield
         except InputError as error:
-            self.mistakes += error.diagnostics
+            self.errors += error.diagnostics
         except ValueError as error:
             in_table = is_data(at.span.source)
             has_rows = in_table and format_of(at.span.source.path) not in DOCUMENT_SUFFIXES
             where = f" in row {at.span.row}" if has_rows else ""
             code = Code.TABLE if in_table else Code.SETTING
-            self.mistakes.append(Diagnostic(code, f"`{subject}`{where}: {error}", at.span))
+            self.errors.append(Diagnostic(code, f"`{subject}`{where}: {error}", at.span))
 
     def record(self, name: Entry, category: type[R], noun: str) -> R:
         """Return the kind or behavior that an entry names, or raise `InputError`.
@@ -136,11 +135,12 @@ class DraftReader:
         """Read a behavior's name, or a table with its `name` and its fields."""
         given = dict(entry.value) if isinstance(entry.value, dict) else {"name": entry}
         if "name" not in given:
-            raise refuse("this behavior has no `name`", entry.span, 'add `name = "…"`')
+            message, help = "this behavior has no `name`", 'add `name = "…"`'
+            raise InputError(Diagnostic(Code.SETTING, message, entry.span, help=help))
         behavior = self.record(given.pop("name"), Behavior, "behavior")
         if not behavior.fits(kind):
             message = f"`{behavior}` is for `{behavior.host}`, so it cannot be attached to `{kind}`"
-            raise refuse(message, entry.span)
+            raise InputError(Diagnostic(Code.SETTING, message, entry.span))
         return behavior, self.fields(behavior, given, at, suggests)
 
     def entities(self, at: Fraction, suggests: bool = True) -> EntityReader:
@@ -161,7 +161,7 @@ class DraftReader:
                     f"{types.described(other.kind)}"
                 )
             if other.at > at:
-                raise ValueError(f"`{text}` is not yet there at this time")
+                raise ValueError(f"`{text}` has not been spawned yet at this time")
             return text
 
         return entity

@@ -22,13 +22,23 @@ class SpawnTable(Section):
     name: str | None = Field(default=None, min_length=1)
     count: Whole = Field(default=1, ge=0)
     at: Duration = Fraction(0)
-    csv: str | None = Field(default=None, description="A table in any format: a row for each.")
-    sheet: str | None = Field(
-        default=None, description="A workbook's sheet, or the path to the rows."
+    csv: str | None = Field(
+        default=None, description="A table in any supported format, with a row for each entity."
     )
-    where: dict[str, Any] = Field(default={}, description="For a heading, the values to choose.")
-    header: Whole | str | None = Field(default=None, description='The header\'s row, or "1..2".')
-    keep: Texts = Field(default=[], description="Rows to read, whatever they look like.")
+    sheet: str | None = Field(
+        default=None,
+        description="The sheet of a workbook, or the path to the rows in a JSON, YAML "
+        "or TOML file.",
+    )
+    where: dict[str, Any] = Field(
+        default={}, description="Read only the rows that have these values under these headings."
+    )
+    header: Whole | str | None = Field(
+        default=None, description='The row of the header, or a range such as "1..2".'
+    )
+    keep: Texts = Field(
+        default=[], description="Rows to read even if they look like totals or labels."
+    )
     skip: Texts = Field(default=[], description="Rows to leave out.")
     until: str = Field(default="", description="The first row that is below the table.")
     encoding: str = Field(default="", description="The code page of text that is not Unicode.")
@@ -36,7 +46,7 @@ class SpawnTable(Section):
     dates: str = Field(default="", description='The order of dates: "d/m/y" or "m/d/y".')
     times: str = Field(default="", description='What 1:30 is: "h:m" or "m:s".')
     columns: dict[str, Any] | None = Field(
-        default=None, description="For a field, its heading or its position."
+        default=None, description="The heading or position of the column for each field."
     )
     fields: dict[str, Any] = Field(default={})
     behaviors: list[Any] = Field(default=[])
@@ -47,7 +57,9 @@ class MapTable(Section):
 
     rows: list[str] | None = None
     file: str | None = None
-    sheet: str | None = Field(default=None, description="Which sheet of the workbook.")
+    sheet: str | None = Field(
+        default=None, description="The sheet of the workbook that holds the map."
+    )
     encoding: str = Field(default="", description="The code page of text that is not Unicode.")
     legend: dict[str, dict[str, Any]] | None = None
     field: str | None = Field(default=None, description="The field that a grid of numbers sets.")

@@ -3,7 +3,7 @@
 A map has two forms. With a `legend`, it is drawn in symbols, and the legend says what each one sets
 or spawns. With a `field`, it is a grid of values for that field. Its rows are in the scenario, a
 text file or a workbook. `map_rows` finds them, without any heading or labels that a tool wrote
-round them, and `population.py` applies the legend.
+around them, and `population.py` applies the legend.
 """
 
 import csv
@@ -164,27 +164,29 @@ def _inside_quotes(row: Entry) -> Span:
 def _check_rectangle(rows: list[MapRow]) -> None:
     """Raise `InputError` if the rows are not all as wide."""
     width = len(rows[0].cells)
-    mistakes: list[Diagnostic] = []
+    errors: list[Diagnostic] = []
     for number, row in enumerate(rows, 1):
-        if len(row.cells) != width and len(mistakes) < 20:
+        if len(row.cells) != width and len(errors) < 20:
             column = min(len(row.cells), width)
             message = (
-                f"the map is ragged at row {number}, column {column + 1}: this row has "
+                f"the map is not a rectangle at row {number}, column {column + 1}: this row has "
                 f"{len(row.cells)} cells, and the first has {width}"
             )
-            mistakes.append(Diagnostic(Code.SETTING, message, place_in(row, column)))
-    if mistakes:
+            errors.append(Diagnostic(Code.SETTING, message, place_in(row, column)))
+    if errors:
         if len({len(row.cells) for row in rows[1:]}) == 1 and len(rows) > 2:
             message = f"this row has {width} cells, and all the others have {len(rows[1].cells)}"
-            help = "mend it, or remove it if it is a heading"
-            mistakes = [
-                Diagnostic(Code.SETTING, f"the map is ragged: {message}", rows[0].span, help=help)
+            help = "fix the row, or remove it if it is a heading"
+            errors = [
+                Diagnostic(
+                    Code.SETTING, f"the map is not a rectangle: {message}", rows[0].span, help=help
+                )
             ]
-        raise InputError(*mistakes)
+        raise InputError(*errors)
 
 
 def _in_workbook(source: Source, sheet: str | None, at: Span) -> list[MapRow]:
-    """Return the rows of a workbook's sheet, without the empty margins round them."""
+    """Return the rows of a workbook's sheet, without the empty margins around them."""
     tab, _ = header_in_workbook(source, (), Options(sheet, syntax="toml"), at)
     grid = [[cell.strip() for cell in row] for row in tab_rows(source, tab, 0, tab.rows)]
     filled = [index for index, row in enumerate(grid) if any(row)]
@@ -233,7 +235,7 @@ def _drawn(rows: list[MapRow], legend: Collection[str]) -> list[MapRow]:
 def _heading_lines(texts: list[str], symbols: set[str]) -> int:
     """Count the lines at the top that are mostly not `symbols`, and so are a heading.
 
-    A line as wide as the map is not counted, since it may be a row with mistakes in it.
+    A line as wide as the map is not counted, since it may be a row with errors in it.
     """
     count = 0
     for index, text in enumerate(texts[:-1][:_MOST_LINES_OF_HEADING]):
@@ -317,7 +319,7 @@ def grid_legend(field: Entry, cell: Entity, rows: list[MapRow]) -> dict[str, dic
     if field.value not in settable:
         message = f"`{cell}` has no field named `{field.value}` that a map can set"
         raise InputError(
-            unknown(Code.SETTING, message, field.value, field.span, settable, "there are")
+            unknown(Code.SETTING, message, field.value, field.span, settable, "the fields are")
         )
     texts = dict.fromkeys(chain.from_iterable(row.cells for row in rows))
     last = rows[-1].span
@@ -333,16 +335,16 @@ def grid_legend(field: Entry, cell: Entity, rows: list[MapRow]) -> dict[str, dic
             legend[text] = {} if value is EMPTY else {field.value: value}
         except ValueError as error:
             causes[text] = str(error)
-    mistakes: list[Diagnostic] = []
+    errors: list[Diagnostic] = []
     for y, row in enumerate(rows) if causes else ():
         for x, text in enumerate(row.cells):
-            if text in causes and len(mistakes) < MOST_SHOWN:
+            if text in causes and len(errors) < MOST_SHOWN:
                 message = (
                     f"`{field.value}` at row {y + 1}, column {x + 1} of the map: {causes[text]}"
                 )
-                mistakes.append(Diagnostic(Code.TABLE, message, place_in(row, x)))
-    if mistakes:
-        raise InputError(*mistakes)
+                errors.append(Diagnostic(Code.TABLE, message, place_in(row, x)))
+    if errors:
+        raise InputError(*errors)
     return legend
 
 

@@ -39,7 +39,7 @@ from rulesim.tabular.live_tables import live_cells, live_table
 
 
 class Population(DraftReader):
-    """A scenario's spawns and map while they are being gathered. `finish` raises their mistakes."""
+    """A scenario's spawns and map while they are being gathered. `finish` raises their errors."""
 
     def __init__(self, model: CheckedModel, config: SimConfig, files: Files, edits: Edits) -> None:
         """`edits` are what settings do to workbooks, whose formulas then follow."""
@@ -74,7 +74,7 @@ class Population(DraftReader):
             draft = Draft(spawn, fields | ({"pos": pos} if pos else {}), entry.items("behaviors"))
             if entry.get("csv"):
                 options = spawn_options(entry, keys, self.model.start)
-                table, columns = open_columns(entry, kind, self.files, options, self.mistakes)
+                table, columns = open_columns(entry, kind, self.files, options, self.errors)
                 if feeds_a_table(self.model, table.source):
                     self._live_cells.append(partial(live_cells, table))
                 if table.source in self._edits:
@@ -82,7 +82,7 @@ class Population(DraftReader):
                 self._warnings += table.warnings
                 self._add_rows(SpawnRows(draft, table, columns, self))
             elif stray := next(filter(None, map(entry.get, TABLE_KEYS)), None):
-                message = "this is for a table, and there is none"
+                message = "this key says how to read a table, but this `[[spawn]]` has no table"
                 help = 'add `csv = "…"`, which may also name a workbook or JSON'
                 raise InputError(Diagnostic(Code.SETTING, message, stray.key_span, help=help))
             else:
@@ -92,7 +92,7 @@ class Population(DraftReader):
                 self._sources.append(draft)
 
     def _amends(self, entry: Entry) -> bool:
-        """Apply a `[[spawn]]` that only changes an earlier entity, and tell whether this is one.
+        """Apply a `[[spawn]]` that only changes an earlier entity, and return whether this is one.
 
         It has only a `name` and `fields`. The entity of that name may be a row of a table.
         """
@@ -120,7 +120,7 @@ class Population(DraftReader):
             help = "raise `entities` under `[limits]`"
             raise InputError(Diagnostic(Code.LIMIT, message, spawn.span, help=help))
         if spawn.name and spawn.count != 1:
-            message = f"a name is for one entity, and `count` is {spawn.count}"
+            message = f"a name can be given to only one entity, but `count` is {spawn.count}"
             raise InputError(Diagnostic(Code.SETTING, message, spawn.span))
         if spawn.name and is_taken:
             message = f"two entities are named `{spawn.name}`"
@@ -173,8 +173,12 @@ class Population(DraftReader):
         spawns: dict[str, list[Entry]] = {}
         for symbol, meaning in entry.at(["legend"]).value.items():
             if len(symbol) != 1 and isinstance(self._map_rows[0], str):
-                self.mistakes.append(
-                    Diagnostic(Code.SETTING, "a legend's symbol is one character", meaning.key_span)
+                self.errors.append(
+                    Diagnostic(
+                        Code.SETTING,
+                        "a symbol in the legend must be one character",
+                        meaning.key_span,
+                    )
                 )
             self._legend[symbol] = {
                 key: value for key, value in meaning.value.items() if key != "spawn"
@@ -191,7 +195,7 @@ class Population(DraftReader):
                         f"column {x + 1}"
                     )
                     notes = [f"the legend has: {' '.join(map(shown, self._legend))}"]
-                    self.mistakes.append(
+                    self.errors.append(
                         Diagnostic(Code.SETTING, message, place_in(row, x), notes=notes)
                     )
                 for each in spawns.setdefault(symbol, []):
@@ -213,7 +217,7 @@ class Population(DraftReader):
             source.fields[field] = self.with_setting(declared, given, part, value)
 
     def finish(self) -> tuple[Spawns, Map | None]:
-        """Read all the values, and return the spawns and any map, or raise all the mistakes."""
+        """Read all the values, and return the spawns and any map, or raise all the errors."""
         spawnings: list[Spawning] = []
         for _, group in groupby(self._sources, type):
             sources = list(group)
@@ -228,8 +232,8 @@ class Population(DraftReader):
             for symbol, given in self._legend.items()
             if cell
         }
-        if mistakes := self.mistakes or list(missing_ends(spawnings)):
-            raise InputError(*mistakes)
+        if errors := self.errors or list(missing_ends(spawnings)):
+            raise InputError(*errors)
         finished_map = Map(self._map_rows, legend | self._grid_legend) if self._map_rows else None
         spawns = Spawns(spawnings, self.follows_params, self._warnings, self._live_cells)
         return spawns, finished_map

@@ -2,7 +2,7 @@
 
 The `columns` key of the `[[spawn]]` maps fields to headings or positions. All other columns are
 matched by heading, in `tabular/fields.py`. Without `columns`, one that matches nothing is a
-mistake. `spawn_rows.py` then reads the cells.
+error. `spawn_rows.py` then reads the cells.
 """
 
 from collections.abc import Iterator
@@ -24,11 +24,11 @@ _SPAWN_KEYS = ("name", "at", "count", "behaviors")
 
 
 def open_columns(
-    spawn: Entry, kind: Entity, files: Files, options: Options, mistakes: list[Diagnostic]
+    spawn: Entry, kind: Entity, files: Files, options: Options, errors: list[Diagnostic]
 ) -> tuple[DataTable, dict[FieldPart, int]]:
     """Return a `[[spawn]]`'s table, and the column for each field that it has, from left to right.
 
-    Mistakes in headings are added to `mistakes`, since the other columns can still be read.
+    Errors in headings are added to `errors`, since the other columns can still be read.
     """
     names, mapping = _field_names(kind), spawn.get("columns")
     mapped = dict(_read_mapping(mapping, kind, names)) if mapping else {}
@@ -64,11 +64,11 @@ def open_columns(
             continue
         if match and any(map(match.overlaps, columns)):
             message = f"there are two columns for `{match.name}`"
-            mistakes.append(Diagnostic(Code.TABLE, message, table.heading_place(column)))
+            errors.append(Diagnostic(Code.TABLE, message, table.heading_place(column)))
         elif match:
             columns[match] = column
         elif column in meaningful and not mapping and column not in table.tested_columns:
-            mistakes.append(_unknown_heading(table, column, kind))
+            errors.append(_unknown_heading(table, column, kind))
 
     given = spawn.at(["fields"]).value if spawn.get("fields") else {}
     for column, heading in enumerate(table.headings if mapping else ()):
@@ -89,8 +89,8 @@ def open_columns(
             table.confirm_absent(str(key), file.span)
     table.use("model", columns.values())
     if mapping and not columns:
-        message = f"no column of `{table.source.name}` is for a field of `{kind}`"
-        help = 'map them, as in `columns = { hp = "Health" }`'
+        message = f"no column of `{table.source.name}` matches a field of `{kind}`"
+        help = 'map fields to headings, as in `columns = { hp = "Health" }`'
         raise InputError(Diagnostic(Code.TABLE, message, table.heading_place(), help=help))
     return table, dict(sorted(columns.items(), key=lambda pair: pair[1]))
 
@@ -103,7 +103,7 @@ def _field_names(kind: Entity) -> FieldNames:
 
 
 def _has_several_values(kind: Entity, field: FieldPart) -> bool:
-    """Tell whether each cell for this field holds a whole list or vec."""
+    """Return whether each cell for this field holds a whole list or vec."""
     is_whole_field = field.part == WHOLE and field.name in kind.fields
     return is_whole_field and is_multivalued(kind.fields[field.name].type)
 
@@ -115,11 +115,13 @@ def _read_mapping(
     for name, entry in _dotted_items(mapping):
         if not (field := names.field_of(name)):
             message, known = f"`{kind}` has no field named `{name}`", [*kind.fields, "name"]
-            mistake = unknown(Code.SETTING, message, name, entry.key_span, known, "the keys can be")
+            diagnostic = unknown(
+                Code.SETTING, message, name, entry.key_span, known, "the keys can be"
+            )
             if names.field_of(str(entry.value)):
-                mistake.help = f"the field comes first: `{entry.value} = {shown(name)}`"
-                mistake.fix = None
-            raise InputError(mistake)
+                diagnostic.help = f"the field comes first: `{entry.value} = {shown(name)}`"
+                diagnostic.fix = None
+            raise InputError(diagnostic)
         if isinstance(entry.value, bool) or not isinstance(entry.value, str | int):
             message = f"`{name}`: expected a heading in quotes, or a column's position from 1"
             raise InputError(Diagnostic(Code.SETTING, message, entry.span))
@@ -140,10 +142,10 @@ def _unknown_heading(table: DataTable, column: int, kind: Entity) -> Diagnostic:
     heading, span = table.headings[column], table.heading_place(column)
     message = f"`{kind}` has no field named `{heading}`, the heading in row {span.row}"
     known = [*kind.fields, "name"]
-    mistake = unknown(Code.TABLE, message, heading, span, known, "the columns can be")
+    diagnostic = unknown(Code.TABLE, message, heading, span, known, "the columns can be")
     field = "name" if heading.lower() in ("id", "key", "label", "node") else "FIELD"
-    mistake.help = mistake.help or (
-        f"map it with `columns = {{ {field} = {shown(heading)} }}`, or pass over all such "
+    diagnostic.help = diagnostic.help or (
+        f"map it with `columns = {{ {field} = {shown(heading)} }}`, or ignore all such "
         "columns with `columns = {}`"
     )
-    return mistake
+    return diagnostic

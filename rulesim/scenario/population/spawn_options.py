@@ -57,6 +57,6 @@ def _conditions(heading: str, entry: Entry) -> Iterator[Condition]:
             message = (
                 f"`{heading}`: expected a value, a list, or a table with `not`, `from` or `to`"
             )
-            help = 'write `where = { tier = { not = "Summoned" }, level = { from = 3 } }`, say'
+            help = 'for example, `where = { tier = { not = "Summoned" }, level = { from = 3 } }`'
             raise InputError(Diagnostic(Code.SETTING, message, entry.span, help=help))
         yield Condition(heading, op, values, span=entry.span)

@@ -5,7 +5,7 @@ values that the `[[spawn]]` gives to every row, the parts of a field that have n
 that a name refers to an entity, and settings such as `--set north.reach=12`.
 
 A table may have a million rows, so that work is done once for each distinct value of a column. A
-single row is visited only to apply a setting, or to give a mistake its place.
+single row is visited only to apply a setting, or to give an error its place.
 """
 
 import re
@@ -44,7 +44,7 @@ class SpawnRows:
     """The rows of one `[[spawn]]`'s table.
 
     Names, times and counts are read at once. Fields and behaviors wait for `finish`, since they may
-    refer to entities that a later `[[spawn]]` names. Mistakes are added to `reader.mistakes`.
+    refer to entities that a later `[[spawn]]` names. Errors are added to `reader.errors`.
     """
 
     def __init__(
@@ -124,7 +124,7 @@ class SpawnRows:
     def _reported(self, name: str, column: int, parsed: ParsedColumn) -> ParsedColumn:
         """Report the cells of a column that could not be parsed, and return the column."""
         for row, cause in parsed.failures.items():
-            self._reader.mistakes.append(self._table.mistake(row, column, cause, name))
+            self._reader.errors.append(self._table.mistake(row, column, cause, name))
         return parsed
 
     def _part_type(self, name: str, part: str) -> types.Type:
@@ -146,10 +146,10 @@ class SpawnRows:
         if field and not field.computed:
             values, faulty_rows = self._completed(field, given, is_by_part=list(cells) != [WHOLE])
         else:
-            # The field cannot be set, so every value for it is a mistake.
+            # The field cannot be set, so every value for it is an error.
             values = self._repeating(ABSENT)
             faulty_rows = given.rows_where(lambda v: v is not EMPTY or name in self._shared.fields)
-        # Where one part could not be parsed, to say that it is missing would be an echo.
+        # A part that could not be parsed has been reported, so do not also report it as missing.
         rows = {*faulty_rows[:MOST_SHOWN], *self._settings.get(name, ())} - unparsed_rows
         return values.changed({row: self._value_in(row, name, cells) for row in sorted(rows)})
 
@@ -224,18 +224,18 @@ class SpawnRows:
         """Lay a row's values over what the `[[spawn]]` gives a field. `place` locates a part."""
         entry = self._shared.fields.get(name)
         for part, value in parts.items():
-            if value is not EMPTY and not self._names_nobody(name, part, value):
+            if value is not EMPTY and not self._is_missing_reference(name, part, value):
                 cell = entry_at(value, place(part))
                 entry = cell if part == WHOLE else with_part(entry, part, cell)
         return entry
 
-    def _names_nobody(self, name: str, part: str, value: Any) -> bool:
-        """Tell whether a reference is a mark for no value, such as `NA`, and no entity's name."""
+    def _is_missing_reference(self, name: str, part: str, value: Any) -> bool:
+        """Return whether a reference is a mark for no value, such as `NA`, and no entity's name."""
         is_mark = isinstance(value, str) and is_missing(value) and value not in self._reader.named
         return is_mark and is_reference(self._part_type(name, part))
 
     def _value_in(self, row: int, name: str, cells: dict[str, Categorical[Any]]) -> Any:
-        """Return one row's value for a field, with its settings, and report any mistake in it."""
+        """Return one row's value for a field, with its settings, and report any error in it."""
 
         def place(part: str) -> Span:
             return self._table.place(row, self._columns[FieldPart(name, part)])
@@ -250,15 +250,15 @@ class SpawnRows:
 
     def _behaviors(self) -> Categorical[Behaviors]:
         """Return each row's behaviors: those of the `[[spawn]]`, and then those in its cell."""
-        column, mistakes = self._key_column("behaviors"), self._reader.mistakes
+        column, errors = self._key_column("behaviors"), self._reader.errors
         texts = self._repeating("") if column is None else self._table.columns[column]
         distinct, nowhere = zip_columns([texts, self.at]), self._shared.spawn.span
-        values, is_faulty, known_mistakes = [], [], len(mistakes)
+        values, is_faulty, known_errors = [], [], len(errors)
         for text, at in distinct.values:
             values.append(self._read_behaviors(entry_at(text, nowhere), at, suggests=False))
-            is_faulty.append(len(mistakes) > known_mistakes)
-            # These mistakes have no row, so they are found again below.
-            del mistakes[known_mistakes:]
+            is_faulty.append(len(errors) > known_errors)
+            # These errors have no row, so they are found again below.
+            del errors[known_errors:]
         for row in Categorical(is_faulty, distinct.codes).rows_where(bool)[:MOST_SHOWN]:
             cell = entry_at(texts[row], self._table.place(row, column or 0))
             self._read_behaviors(cell, self.at[row], suggests=True)

@@ -103,7 +103,7 @@ class Spawns:
     ) -> None:
         self.warnings = list(warnings)
         self._spawnings = list(spawnings)
-        # For each sheet of theirs or of the map that a table's cell could change, its formulas.
+        # The formulas of each spawn's or map's sheet that may depend on a table's cell.
         self.live_cells = list(live_cells)
         # Whether there are any, or a value that was given in part was completed from a default,
         # which may read params. If so, a scenario that has other params cannot share these spawns.

@@ -30,7 +30,7 @@ from rulesim.scenario.settings.paths import (
 from rulesim.scenario.settings.ranges import Range, is_range, read_range, split_list, to_decimal
 from rulesim.scenario.settings.setting import SAVED, Setting, table_settings
 
-# Is told how many values a range has before they are listed, and raises if that is too many.
+# Called with the size of a range before its values are listed. It raises if that is too many.
 CountCheck = Callable[[int, Span], None]
 # Gives the range of a bare name that has no declared one, or None if it has no range at all.
 RangeGuess = Callable[[SettingPath], Range | None]
@@ -60,7 +60,7 @@ class Domain:
         if not self.operator:
             return first
         ends = [to_decimal(self._value_at(first, each)) for each in (first.start, first.end)]
-        # `-=` turns a range round, and so does `*=` on a negative number.
+        # `-=` reverses a range, and so does `*=` on a negative number.
         start, end = sorted(ends, reverse=first.start > first.end)
         return Range(start, end, text=first.text)
 
@@ -102,7 +102,10 @@ class Domain:
                 continue
             if not (item.step or _counts_in_integers(self.path, self.operator)):
                 tenth = f"{abs(item.end - item.start) / 10:g}{'deg' if item.in_degrees else ''}"
-                help = f"end it with `:{tenth}`, say; or search it with `sweep --sample` or `tune`"
+                help = (
+                    f"add a step such as `:{tenth}`, or search the range with "
+                    "`sweep --sample` or `tune`"
+                )
                 raise refuse(f"the range of `{self.path.name}` needs a step", self.entry.span, help)
             check_count(item.step_count + 1, self.entry.span)
             yield from (of_position(item, position) for position in item.positions())
@@ -190,7 +193,7 @@ def read_domains(
     `Unit.*.cost`, wherever it stands. With `by_item`, a list's bare name, or one range for it,
     gives the values of each of its items.
     """
-    resolver, domains, mistakes = scenario.paths, list[Domain](), list[Diagnostic]()
+    resolver, domains, errors = scenario.paths, list[Domain](), list[Diagnostic]()
     exceptions: set[str] = set()
     for setting in settings:
         with suppress(InputError):
@@ -204,7 +207,10 @@ def read_domains(
                     continue
                 varied.add(path, entry.key_span)
                 if setting.operator and is_drawn(scenario, path):
-                    message = f"each seed draws its own `{path.name}`, so no operator can apply"
+                    message = (
+                        f"each seed draws its own `{path.name}`, so it cannot be varied "
+                        "with an operator"
+                    )
                     help = f"compare such changes with `rulesim diff --each '{setting.key}=…'`"
                     raise refuse(message, entry.key_span, help)
                 own = _item_path(path, setting) if by_item else path
@@ -213,9 +219,9 @@ def read_domains(
                 with reading_value(path.name, entry.span):
                     domains[-1].check()
         except InputError as error:
-            mistakes += error.diagnostics
-    if mistakes:
-        raise InputError(*mistakes[:MOST_SHOWN])
+            errors += error.diagnostics
+    if errors:
+        raise InputError(*errors[:MOST_SHOWN])
     return domains
 
 
@@ -303,7 +309,7 @@ def _read_item(scenario: Scenario, domain: Domain, written: Any) -> Any:
     if not path.is_number:
         is_a_name = _is_a_value_of(types.required(path.type), written)
         if is_range(written) and not (is_a_name or written in path.named_entities):
-            raise ValueError(f"{types.described(path.type)} has no ranges; list its values")
+            raise ValueError(f"{types.described(path.type)} cannot take a range; list its values")
         return written
     written = dates_as_times(path.type, written, path.start)
     if not (is_range(written) or (isinstance(written, str) and ":" in written)):
@@ -320,7 +326,7 @@ def _read_item(scenario: Scenario, domain: Domain, written: Any) -> Any:
 
     found = read_range(written, default_centre)
     if found.is_open:
-        raise ValueError(f"expected a range with both its ends, not {shown(written)}")
+        raise ValueError(f"expected a range with both ends, not {shown(written)}")
     return _fitted(found, domain) if found.is_centred else found
 
 

@@ -9,7 +9,7 @@ from rulesim.scenario.settings.operators import (
     apply_operator,
     check_takes_operator,
     is_rounded_away,
-    rounding_mistake,
+    rounding_diagnostic,
 )
 from rulesim.scenario.settings.paths import SettingPath, reading_value
 from rulesim.scenario.settings.setting import Setting
@@ -33,10 +33,10 @@ def plain_settings(setting: Setting, so_far: Scenario) -> list[Setting]:
         )
     ]
     if lost:
-        mistake = rounding_mistake(setting, lost, is_whole=len(lost) == len(paths))
-        if mistake.is_error:
-            raise InputError(mistake)
-        plain[0] = replace(plain[0], rounded_away=mistake)
+        diagnostic = rounding_diagnostic(setting, lost, is_whole=len(lost) == len(paths))
+        if diagnostic.is_error:
+            raise InputError(diagnostic)
+        plain[0] = replace(plain[0], rounded_away=diagnostic)
     return plain
 
 

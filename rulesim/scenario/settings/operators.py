@@ -39,7 +39,7 @@ def apply_operator(path: SettingPath, old: Any, operator: str, operand: Any) -> 
         except OverflowError:
             raise ValueError("the result is too large") from None
     if operator != "*" and new.denominator != 1:
-        advice = "; for a share of it, write `*=110%`" if "%" in str(operand) else ""
+        advice = "; to add a percentage, write `*=110%`" if "%" in str(operand) else ""
         raise ValueError(f"expected a whole number, not {shown(operand)}{advice}")
     return int(new + Fraction(1 if new > 0 else -1, 2))
 
@@ -52,14 +52,14 @@ def is_rounded_away(old: Any, operator: str, operand: Any, new: float | str) -> 
     return bool(new == old and _OPERATIONS[operator](_as_written(old), operand) != _as_written(old))
 
 
-def rounding_mistake(setting: Setting, paths: list[SettingPath], is_whole: bool) -> Diagnostic:
-    """Return the complaint that rounding undoes what a setting does to these paths.
+def rounding_diagnostic(setting: Setting, paths: list[SettingPath], is_whole: bool) -> Diagnostic:
+    """Return the diagnostic which says that rounding undoes what a setting does to these paths.
 
     It is an error if that is the whole of a flag's effect, and otherwise a warning.
     """
     names = listed(f"`{path.name}`" for path in paths)
     message = f"rounding undoes `{setting.operator}={setting.value}` for {names}"
-    help = "an int stays whole: give it a new value with `=`, or make it a float"
+    help = "an int is rounded to a whole number; give it a new value with `=`, or make it a float"
     code = Code.SETTING if is_whole and not setting.origin else Code.ROUNDING
     return Diagnostic(code, message, setting.entry.span, help=help if paths[0].is_integer else "")
 

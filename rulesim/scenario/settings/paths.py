@@ -143,7 +143,7 @@ class SettingPath:
         if not self.part:
             return value
         if whole is None:
-            raise ValueError("it is `none`, so give all its parts at once")
+            raise ValueError("its value is `none`, so one part cannot be set; set the whole value")
         return with_member(self.base_type, whole, self.part, value)
 
 
@@ -189,7 +189,7 @@ class PathResolver:
     def _paths(self, pattern: str, span: Span | None) -> list[SettingPath]:
         scope = self.scope_of(pattern)
         if scope is Scope.FIELD and not self._split_entity(pattern):
-            # It is a mistake, which is best explained by what its first word is.
+            # It is an error, which is best explained by what its first word is.
             scope = self._scope_of_first_word(pattern)
         match scope:
             case Scope.PARAM:
@@ -216,7 +216,9 @@ class PathResolver:
         """Return the path of a name, where a pattern that matches several would make no sense."""
         first, *others = self.resolve(name, span)
         if others:
-            raise refuse(f"`{name}` stands for {1 + len(others):,} settings; name one", span)
+            raise refuse(
+                f"`{name}` matches {1 + len(others):,} settings, but only one is allowed here", span
+            )
         return first
 
     def settings_in(self, table: Entry) -> list[Setting]:
@@ -303,26 +305,28 @@ class PathResolver:
         if is_one:
             message = f"`{entities[owner]}` has no field named `{written}`"
         else:
-            message = f"no entity that the scenario names has a field `{written}`"
+            message = f"none of the scenario's named entities has a field `{written}`"
         names = [f"{owner}.{name}" for name in known]
-        mistake = unknown(Code.SETTING, message, f"{owner}.{written}", span, names, "there are")
-        raise InputError(mistake)
+        diagnostic = unknown(
+            Code.SETTING, message, f"{owner}.{written}", span, names, "the fields are"
+        )
+        raise InputError(diagnostic)
 
     def _unknown_name(self, pattern: str, span: Span | None) -> InputError:
         """Return the error for a pattern whose first word means nothing that can be set."""
         first, _, rest = pattern.partition(".")
         message, known = f"there is no param named `{first}`", list(self._params)
         if rest:
-            message += ", and no such entity or table"
+            message += ", and no entity or table with that name"
             known += [*self._entities, *(table.name for table in self._model.tables)]
-        mistake = unknown(Code.SETTING, message, first, span, known, "there are")
+        diagnostic = unknown(Code.SETTING, message, first, span, known, "the choices are")
         if other := self._model.globals.get(first):
-            mistake.help = f"`{first}` is a {other.word}; only a `param` can be set"
+            diagnostic.help = f"`{first}` is a {other.word}; only a `param` can be set"
         elif first in self._entities:
-            mistake.help = f"`{first}` is an entity; name one of its fields"
+            diagnostic.help = f"`{first}` is an entity; name one of its fields"
         elif first in ("rules", "extends"):
-            mistake.help = f"put `{first}` at the top of the scenario, above the first `[table]`"
-        return InputError(mistake)
+            diagnostic.help = f"put `{first}` at the top of the scenario, above the first `[table]`"
+        return InputError(diagnostic)
 
 
 def is_within(name: str, whole: str) -> bool:
@@ -331,7 +335,7 @@ def is_within(name: str, whole: str) -> bool:
 
 
 def refuse(message: str, span: Span | None = None, help: str = "") -> InputError:
-    """Return the error for a mistake in a setting."""
+    """Return the error for an error in a setting."""
     return InputError(Diagnostic(Code.SETTING, message, span, help=help))
 
 
@@ -352,12 +356,12 @@ def _not_a_cell(pattern: str, table: Table, rest: str, span: Span | None) -> Inp
     """Return the error for a pattern that names a table, and then `rest`, but no column."""
     last = rest.rpartition(".")[2]
     message = f"`{table}` has no column named `{last}`"
-    mistake = unknown(Code.SETTING, message, last, span, table.columns, "its columns are")
+    diagnostic = unknown(Code.SETTING, message, last, span, table.columns, "its columns are")
     if "." not in rest:
         example = f"{table}.{table.names[0]}.{next(iter(table.columns), 'cost')}"
-        mistake.message, mistake.label = f"`{pattern}` is not a cell", ""
-        mistake.help = f"name a row and a column, as in `{example}`"
-    return InputError(mistake)
+        diagnostic.message, diagnostic.label = f"`{pattern}` is not a cell", ""
+        diagnostic.help = f"name a row and a column, as in `{example}`"
+    return InputError(diagnostic)
 
 
 def _run_settings(pattern: str, span: Span | None) -> list[SettingPath]:

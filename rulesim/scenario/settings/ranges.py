@@ -116,7 +116,7 @@ def read_range(text: str, default_centre: Callable[[], float]) -> Range:
         end = decimal(right) if right else _INFINITY
     step = decimal(step_text) if colon else None
     if step == 0:
-        raise ValueError("a step of 0 never gets to the end")
+        raise ValueError("the step of a range cannot be 0")
     if step and step < 0 and start < end and not is_centred:
         raise ValueError("this range goes up, so its step cannot be negative")
     return Range(start, end, step and abs(step), in_degrees, is_centred, text.strip())
@@ -139,7 +139,10 @@ def _check_units(numbers: list[str]) -> None:
     for bare in numbers if unit else ():
         if bare and bare not in units and read_numeric(bare):
             plain = "" if unit in ("%", "deg") else f", or {bare}s for seconds"
-            raise ValueError(f"{bare} needs its unit here too: write {bare}{unit}{plain}")
+            raise ValueError(
+                f"{bare} needs a unit, because another number in the range has one: write "
+                f"{bare}{unit}{plain}"
+            )
 
 
 def read_interval(written: Any) -> tuple[float, float]:

@@ -1,6 +1,6 @@
 """A setting: one `NAME=VALUE`, from a flag, from Python or from a table in a scenario file.
 
-A setting is kept as it was written. `paths.py` works out what its name refers to, and only then can
+A setting is kept as it was written. `paths.py` computes what its name refers to, and only then can
 its value be read.
 """
 
@@ -35,9 +35,9 @@ class Setting:
     origin: Entry | None = field(default=None, compare=False)
     # Whether it is one of the settings that a wildcard, as in `*.reach=2`, was replaced by.
     is_from_wildcard: bool = field(default=False, compare=False)
-    # The warning that it stands for an operator whose effect rounding has undone.
+    # The warning to show if it comes from an operator whose effect rounding has undone.
     rounded_away: Diagnostic | None = field(default=None, compare=False)
-    # The setting with an operator or a wildcard that this one was worked out from.
+    # The setting with an operator or a wildcard that this one was computed from.
     written: "Setting | None" = field(default=None, compare=False, repr=False)
 
     @staticmethod
@@ -100,12 +100,12 @@ class Setting:
 
     @property
     def with_operator(self) -> "Setting":
-        """The setting with the operator that it was worked out from, if it had one."""
+        """The setting with the operator that it was computed from, if it had one."""
         written = self.written
         return replace(written, name=self.name) if written and written.operator else self
 
     def json(self, with_operator: bool = False) -> dict[str, Any]:
-        """Return the setting as a manifest stores it, and if asked, what it was worked out from."""
+        """Return the setting as a manifest stores it, and if asked, what it was computed from."""
         stored = {"name": self.key, "value": self.value, "flag": self.flag}
         is_worked_out = with_operator and self.with_operator is not self
         return stored | {"written": self.with_operator.json()} if is_worked_out else stored
