@@ -60,9 +60,8 @@ def to_networkx(driver: Driver, link: types.Entity) -> Any:
         for end in link.ends()
     )
     pairs = zip(sources, targets, strict=True)
-    has_parallel_links = len(set(pairs if link.is_one_way else map(frozenset, pairs))) < len(
-        sources
-    )
+    distinct = set(pairs if link.is_one_way else map(frozenset, pairs))
+    has_parallel_links = len(distinct) < len(sources)
     if link.is_one_way:
         graph = nx.MultiDiGraph() if has_parallel_links else nx.DiGraph()
     else:
@@ -82,8 +81,8 @@ def _table_for(
     """Return the table to spawn a node in: the only one, or that of its `kind` attribute."""
     table = tables.get(attributes.get("kind", "") if len(tables) > 1 else next(iter(tables), ""))
     if table is None or table.is_cell:
-        help = f"give it a `kind` ({', '.join(tables)}), or use entities as nodes"
-        raise misuse(f"what is the node {node!r} to be?", help)
+        help = f"give the node a `kind` attribute ({', '.join(tables)}), or use entities as nodes"
+        raise misuse(f"cannot tell which kind to spawn for the node {node!r}", help)
     return table
 
 

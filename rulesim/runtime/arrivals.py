@@ -32,6 +32,7 @@ from rulesim.language.ir.parts import (
     with_references,
 )
 from rulesim.language.ir.types import Entity, Record, Type
+from rulesim.runtime.arrays import Words
 from rulesim.runtime.state import State
 from rulesim.runtime.words import offset_references, plain_word, slot_of, table_number_of, tag
 from rulesim.scenario.checkpoints.future_spawns import spawn_edits
@@ -39,7 +40,6 @@ from rulesim.scenario.population.spawning import ABSENT, Spawning, Spawns, field
 from rulesim.scenario.scenario import Checkpoint, Scenario
 from rulesim.tabular.categorical import Categorical, picked
 
-Words = npt.NDArray[np.int64]
 # Requests are made this many at a time, so that a long table takes little of a world's memory.
 _BATCH = 16384
 _KEY, _TARGET, _COUNT, _RANK, _SALT = range(HEADER)
@@ -108,11 +108,8 @@ class _Requests:
         fields: dict[str, Categorical[Any]],
         ranks: dict[str, int],
     ) -> None:
-        self.record, self._ranks, self._world_dependent = (
-            record,
-            ranks,
-            list[_WorldDependentField](),
-        )
+        self.record, self._ranks = record, ranks
+        self._world_dependent: list[_WorldDependentField] = []
         offsets, width = field_offsets(record)
         self._words = np.zeros((len(header), width), np.int64)
         self._words[:, :HEADER] = header
@@ -133,9 +130,8 @@ class _Requests:
             elif holds_lists(type) or holds_references(type) or types.TIMER in leaves(type):
                 self._world_dependent.append(_WorldDependentField(type, place, rows, codes, values))
             else:
-                self._words[rows, place] = _plain_words(type, values).reshape(len(values), -1)[
-                    codes
-                ]
+                distinct = _plain_words(type, values).reshape(len(values), -1)
+                self._words[rows, place] = distinct[codes]
 
     def words(self, state: State, first_slots: Words, is_first_arrival: bool) -> Words:
         """Return the finished requests for a world, and put their lists on its heap.
@@ -143,7 +139,7 @@ class _Requests:
         `first_slots` has the first free slot of each table.
         """
         words, named = self._words, state.arrays["named"]
-        # In empty worlds all but lists come out the same, so those can share the array.
+        # Without lists, the words are the same in every empty world, so the array is shared.
         if not is_first_arrival or any(
             holds_lists(dependent.type) for dependent in self._world_dependent
         ):
@@ -163,9 +159,8 @@ class _Requests:
                 held = _ints(
                     [word for value in given for word in state.words(dependent.type, value)]
                 )
-            words[dependent.rows, dependent.place] = held.reshape(len(dependent.values), -1)[
-                dependent.codes
-            ]
+            distinct = held.reshape(len(dependent.values), -1)
+            words[dependent.rows, dependent.place] = distinct[dependent.codes]
         return words
 
 
@@ -216,13 +211,13 @@ def _first_free_slots(state: State) -> Words:
 
 
 def _edited_past(scenario: Scenario) -> Checkpoint | None:
-    """Return the checkpoint that the scenario goes on from, if that had other spawns."""
+    """Return the checkpoint that the scenario continues from, if that had other spawns."""
     past = scenario.request.past
     return past if past and spawn_edits(past, scenario).has_differences else None
 
 
 def _avoid_used_ranks(header: Words, spawning: Spawning, past: Checkpoint) -> None:
-    """Renumber unnamed entities whose rank, and so whose draws, an earlier entity has had.
+    """Renumber unnamed entities that would reuse an earlier one's rank and random numbers.
 
     That happens when an edit adds or removes a row above one that was spawned before the
     checkpoint.
@@ -258,7 +253,7 @@ class Arrivals:
             header = self._header(spawning, unnamed)
             if own := {new.row: made for new, made in edits.items() if new.spawning is spawning}:
                 rows = sorted(own)
-                # Those that the past has spawned of a row are left out.
+                # Leave out the entities of a row that were spawned before the checkpoint.
                 header[rows, _RANK] += [own[row] for row in rows]
                 header[rows, _COUNT] -= [own[row] for row in rows]
             if past:
@@ -277,14 +272,14 @@ class Arrivals:
         self.by_tick = {tick: self._arrival(each) for tick, each in parts.items()}
         if first := self.by_tick.get(0):
             first.is_first_arrival = True
-        # What is newly timed for the tick that the past has just finished.
+        # The spawns that an edit has added to the checkpoint's own, finished tick.
         self.added = self._arrival(added) if added else None
 
     def _header(self, spawning: Spawning, unnamed: Counter[Entity]) -> Words:
         """Return the headers of one `[[spawn]]`'s rows, and add its entities to `unnamed`.
 
-        An entity's draws follow from its name, or else from its rank among the unnamed of its kind.
-        A link's follow from the names of its ends, so that adding a row leaves the others' alone.
+        An entity's random numbers depend on its name, or else on its index among the unnamed of its
+        kind. A link's depend on the names of its ends, so adding a row does not change the others'.
         """
         header = np.zeros((len(spawning), HEADER), np.int64)
         is_named = _are_named(spawning)
@@ -296,10 +291,8 @@ class Arrivals:
         if spawning.kind.is_link:
             rows = np.flatnonzero(~is_named)
             keys = _keys_by_ends(spawning, unnamed[spawning.kind])[rows]
-            header[rows, _KEY], header[rows, _RANK] = (
-                keys,
-                _counts_above_with_same_key(keys, counts[rows]),
-            )
+            header[rows, _KEY] = keys
+            header[rows, _RANK] = _counts_above_with_same_key(keys, counts[rows])
         unnamed[spawning.kind] += 1 if spawning.kind.is_link else int(counts.sum())
         return header
 

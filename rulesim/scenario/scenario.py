@@ -72,10 +72,10 @@ class Scenario:
     # In order of time.
     changes: list[TimedChange] = field(default_factory=list)
     map: Map | None = None
-    # Whether a spawn or a change holds a value that was worked out from the params, and so must be
+    # Whether a spawn or a change holds a value that was computed from the params, and so must be
     # read again when a param is set.
     follows_params: bool = False
-    # The settings under `[params]`, with any operators worked out.
+    # The settings under `[params]`, with any operators computed.
     file_settings: Sequence[Setting] = ()
     # The values that differ from seed to seed, once the other settings have been applied to them.
     # All else here is as for seed 1. `drawn_seeds.py` makes the scenario of another seed.
@@ -253,6 +253,13 @@ class Checkpoint:
                 parts = parts_of(old.type, self.scenario.value_of(name))
                 values[name] = with_parts(new.type, new.default, parts)
         return values
+
+    def has_timed_change(self, path: SettingPath) -> bool:
+        """Return whether a `[[change]]` has written a field by the checkpoint's time."""
+        return any(
+            (each.entity, each.name) == (path.entity, path.base) and each.at <= self.time
+            for each in self.scenario.changes
+        )
 
     def is_born(self, name: str) -> bool:
         """Return whether the entity with this name was spawned before the checkpoint."""

@@ -154,7 +154,7 @@ MISTAKES = {
     "tiks = 5": ("main.toml:2:1", "did you mean `ticks`?"),
     "speed = 5": ("main.toml:2:1", "put it under `[params]`"),
     "dt = 1/60s": ("main.toml:2:", 'go in quotes: "1/60s"'),
-    'dt = "0s"': ("main.toml:2:6", "a tick lasts from"),
+    'dt = "0s"': ("main.toml:2:6", "a tick must last from"),
     'ticks = 1\nduration = "1s"': ("main.toml:3:1", "not both"),
     'extends = "main.toml"': ("main.toml:2:11", "extend each other"),
     '[[spawn]]\nkind = "B"\n[[spawn]]\nkind = "Z"': ("main.toml:5:8", "no kind named `Z`"),
@@ -166,7 +166,7 @@ MISTAKES = {
         "did you mean `level`?",
     ),
     SPAWN + 'fields = { friend = "ghost" }': ("main.toml:4:21", 'no entity is named "ghost"'),
-    '[[spawn]]\nkind = "B"\nbehaviors = ["Glow"]': ("main.toml:4:14", "`B` cannot carry it"),
+    '[[spawn]]\nkind = "B"\nbehaviors = ["Glow"]': ("main.toml:4:14", "cannot be attached to `B`"),
     '[[change]]\nat = "1s"\nparams = { side = 9 }': ("main.toml:4:12", "sizes the space"),
     '[map]\nrows = ["..", ".", ".."]\nlegend = { "." = {} }': ("main.toml:3:", "row 2, column 2"),
     '[map]\nrows = ["..", "..", ".x"]\nlegend = { "." = {} }': (
@@ -234,3 +234,9 @@ def test_a_small_map_fills_the_first_rows_and_columns(model):
 def test_what_is_timed_after_the_end_is_warned_of(model):
     loaded = model(RULES, scenario='[[change]]\nat = "500s"\nparams = { speed = 1 }')
     assert [w.span.line for w in loaded.warnings if "ends before" in w.message] == [3]
+
+
+@pytest.mark.parametrize("name", ["ticks", "warm_up", "limits.entities"])
+def test_a_run_setting_that_cannot_be_varied_is_named(write, cli, name):
+    done = cli("sweep", write("m.rules", "metric one = 1"), "--vary", f"{name}=1,2")
+    assert done.code == 2 and f"`{name}` cannot be varied" in done.err

@@ -1,10 +1,8 @@
 """Saves and restores the values that a run's pooled metrics have given so far.
 
-A snapshot has the time, the value and the keys of each, so a run that goes on from it can ask for
+A snapshot has the time, the value and the keys of each, so a run that continues from it can ask for
 any statistic, after any `warm_up`. Its tallies are made again from those.
 """
-
-from collections.abc import Iterator
 
 import numpy as np
 
@@ -12,7 +10,7 @@ from rulesim.diagnostics import Code, Diagnostic, InputError
 from rulesim.files.archives import Damaged
 from rulesim.language.ir.model import Pool
 from rulesim.language.ir.types import BOOL
-from rulesim.runtime.arrays import Array
+from rulesim.runtime.arrays import Array, NamedArrays
 from rulesim.runtime.pooling.groups import Groups, groups_of
 from rulesim.runtime.results import MISSING
 from rulesim.runtime.run_context import RunContext
@@ -20,7 +18,7 @@ from rulesim.runtime.snapshots.decoding import Decoder
 from rulesim.scenario.checkpoints.world_header import Header, SavedPool, has_same_groups
 
 
-def pool_arrays(run: RunContext, header: Header) -> Iterator[tuple[str, Array]]:
+def pool_arrays(run: RunContext, header: Header) -> NamedArrays:
     """Yield the arrays of each pooled metric's history, and describe them in the header."""
     assert run.recording.is_savable
     for name, memory in run.pools.items():
@@ -61,7 +59,7 @@ def _history(pool: Pool, saved: SavedPool, groups: Groups, decoder: Decoder) -> 
     )
     are_sound = np.isin(values, (0, 1)) if pool.type is BOOL else values > -np.inf
     if not (np.isfinite(times).all() and are_sound.all()):
-        raise Damaged(f"`{path}` holds a number that it cannot")
+        raise Damaged(f"`{path}` holds an invalid number")
     is_kept = np.isfinite(values) | pool.routine.may_be_never
     keys = np.empty((saved.count, len(pool.keys)), np.int64)
     for position, names in enumerate(saved.labels[: len(pool.keys)]):
@@ -82,6 +80,8 @@ def _history(pool: Pool, saved: SavedPool, groups: Groups, decoder: Decoder) -> 
 
 
 def _dropped_key_error(pool: Pool, name: str) -> InputError:
-    message = f"`{name}` is gone, but `{pool.name}` has already pooled values under it"
-    help = f"keep `{name}`, or give the metric another name, under which it starts afresh"
+    message = (
+        f"`{name}` has been removed, but the metric `{pool.name}` has already pooled values for it"
+    )
+    help = f"keep `{name}`, or rename the metric so that it starts with no values"
     return InputError(Diagnostic(Code.SETTING, message, pool.routine.span, help=help))

@@ -1,6 +1,6 @@
 """Finds the edits to a scenario's spawns that can still take effect after a checkpoint.
 
-A *future* is a scenario that goes on from a checkpoint, and its *past* is the run up to there. An
+A *future* is a scenario that continues from a checkpoint, and its *past* is the run up to there. An
 edit to a spawn that has already happened gets a warning. Moving a spawn across the checkpoint is
 refused, since it would happen twice or never.
 """
@@ -17,7 +17,7 @@ from rulesim.scenario.population.spawning import Behaviors, Spawning, Spawns
 from rulesim.scenario.scenario import Checkpoint, Scenario
 from rulesim.tabular.categorical import Categorical
 
-EARLIER_START = "start earlier, with an earlier `--at` or an earlier saved world"
+EARLIER_START = "use an earlier `--at` or an earlier saved world"
 
 
 @dataclass(eq=False)
@@ -41,9 +41,13 @@ class SpawnRow:
         return self.spawning.counts[self.row]
 
     @property
-    def kind_and_behaviors(self) -> tuple[str, str]:
+    def kind_name(self) -> str:
+        return self.spawning.kind.name
+
+    @property
+    def contents(self) -> tuple[str, str]:
         """Its kind and behaviors, in a form that two models can compare."""
-        return self.spawning.kind.name, _described(self.spawning.behaviors[self.row])
+        return self.kind_name, _described(self.spawning.behaviors[self.row])
 
 
 @dataclass
@@ -51,7 +55,7 @@ class SpawnEdits:
     """How a future's spawns differ from those of its past."""
 
     has_differences: bool = False
-    # What is newly timed for the tick that the past has just finished. With each row is the number
+    # The rows that are added to the checkpoint's own, finished tick. With each row is the number
     # of its entities that the past has already spawned.
     added: dict[SpawnRow, int] = field(default_factory=dict)
     # For each named entity that is already there and has edited fields: its old row, and its new.
@@ -110,7 +114,7 @@ class _Comparison:
                     if name := spawning.names[rank]:
                         named[side][name] = row
                     else:
-                        key = *row.kind_and_behaviors, str(sorted(row.fields.items()))
+                        key = *row.contents, str(sorted(row.fields.items()))
                         unnamed.setdefault(key, [[], []])[side].append(row)
         for name in named[0] | named[1]:
             self._compare_named(name, named[0].get(name), named[1].get(name))
@@ -118,21 +122,14 @@ class _Comparison:
         return self.edits
 
     def _compare_named(self, name: str, old: SpawnRow | None, new: SpawnRow | None) -> None:
-        """Judge the edit to one named entity's row. A side that lacks it is None."""
+        """Judge the edit to one named entity's row. A version without it is None."""
         past, what = self.past, f"`{name}`"
         if old and past.has_finished(old.tick):
             if new and not past.has_finished(new.tick):
                 self._refuse_move(what, old, new)
-            elif not new or (old.tick, old.kind_and_behaviors) != (
-                new.tick,
-                new.kind_and_behaviors,
-            ):
+            elif not new or old.tick != new.tick or old.contents != new.contents:
                 self._warn(what, new or old, old.tick)
-            if (
-                new
-                and old.kind_and_behaviors[0] == new.kind_and_behaviors[0]
-                and old.fields != new.fields
-            ):
+            if new and old.kind_name == new.kind_name and old.fields != new.fields:
                 self.edits.amended[name] = old, new
         elif new and new.tick < past.tick:
             if old:
@@ -146,12 +143,12 @@ class _Comparison:
         """Judge groups of old rows and new rows that differ only in their times and counts."""
         past, replaced = self.past, set[str]()
         for olds, news in groups:
-            what = f"`{(olds or news)[0].kind_and_behaviors[0]}`"
+            what = f"`{(olds or news)[0].kind_name}`"
             lost, gained = _surplus(olds, news), _surplus(news, olds)
             for old in (row for row in lost if past.has_finished(row.tick)):
                 self._warn(what, old, old.tick)
                 if old.tick == past.tick:
-                    replaced.add(old.kind_and_behaviors[0])
+                    replaced.add(old.kind_name)
             for new, count in gained.items():
                 if new.tick < past.tick:
                     self._warn(what, new, new.tick)
@@ -161,14 +158,14 @@ class _Comparison:
                     if past.has_finished(old.tick) == (new.tick >= past.tick):
                         self._refuse_move(what, old, new)
         # A row that replaces one which has already been spawned is an edit, not an addition.
-        for new in [row for row in self.edits.added if row.kind_and_behaviors[0] in replaced]:
+        for new in [row for row in self.edits.added if row.kind_name in replaced]:
             if not new.spawning.names[new.row]:
                 del self.edits.added[new]
 
     def _warn(self, what: str, row: SpawnRow, tick: int) -> None:
         message = (
             f"the edit to the spawn of {what} at tick {tick:,} has no effect, because the run "
-            f"goes on from {self.past.description}"
+            f"continues from {self.past.description}"
         )
         self.edits.warnings.append(Diagnostic(Code.UNUSED, message, row.span, help=EARLIER_START))
 
@@ -176,7 +173,7 @@ class _Comparison:
         outcome = "happen twice" if old.tick < new.tick else "never happen"
         message = (
             f"the spawn of {what} moved from tick {old.tick:,} to tick {new.tick:,}, and would "
-            f"{outcome}, because the run goes on from {self.past.description}"
+            f"{outcome}, because the run continues from {self.past.description}"
         )
         self.edits.refusals.append(Diagnostic(Code.SETTING, message, new.span, help=EARLIER_START))
 

@@ -63,7 +63,7 @@ def with_part(whole: Entry | None, part: str, value: Entry) -> Entry:
 
 
 class DraftReader:
-    """Reads drafts' values, and gathers mistakes in `mistakes` so that all can be reported.
+    """Reads drafts' values, and gathers errors in `errors` so that all can be reported.
 
     Some methods take `suggests`. If it is false, a message for an unknown entity suggests no other
     name, which spares a search of all the names.
@@ -71,7 +71,7 @@ class DraftReader:
 
     def __init__(self, model: CheckedModel, config: SimConfig) -> None:
         self.model, self.params = model, config.param_values
-        self.mistakes: list[Diagnostic] = []
+        self.errors: list[Diagnostic] = []
         # The entities that have a name so far.
         self.named: dict[str, Birth] = {}
         # Whether some value was completed from a default, which may depend on the params.
@@ -79,7 +79,7 @@ class DraftReader:
 
     @contextmanager
     def recovering(self, at: Entry, subject: str = "") -> Iterator[None]:
-        """Note a mistake that the block raises, and go on after the block.
+        """Note an error that the block raises, and go on after the block.
 
         A `ValueError` has no place of its own, so it is placed `at` this entry, as one in
         `subject`.
@@ -87,18 +87,13 @@ class DraftReader:
         try:
             yield
         except InputError as error:
-            self.mistakes += error.diagnostics
+            self.errors += error.diagnostics
         except ValueError as error:
             in_table = is_data(at.span.source)
             has_rows = in_table and format_of(at.span.source.path) not in DOCUMENT_SUFFIXES
             where = f" in row {at.span.row}" if has_rows else ""
-            self.mistakes.append(
-                Diagnostic(
-                    Code.TABLE if in_table else Code.SETTING,
-                    f"`{subject}`{where}: {error}",
-                    at.span,
-                )
-            )
+            code = Code.TABLE if in_table else Code.SETTING
+            self.errors.append(Diagnostic(code, f"`{subject}`{where}: {error}", at.span))
 
     def record(self, name: Entry, category: type[R], noun: str) -> R:
         """Return the kind or behavior that an entry names, or raise `InputError`.
@@ -113,16 +108,8 @@ class DraftReader:
         }
         if not isinstance(name.value, str) or name.value not in known:
             text = str(name.plain)
-            raise InputError(
-                unknown(
-                    Code.SETTING,
-                    f"there is no {noun} named `{text}`",
-                    text,
-                    name.span,
-                    known,
-                    f"the {noun}s are",
-                )
-            )
+            message, among = f"there is no {noun} named `{text}`", f"the {noun}s are"
+            raise InputError(unknown(Code.SETTING, message, text, name.span, known, among))
         return known[name.value]
 
     def spawn(self, draft: Draft) -> Spawn:
@@ -148,20 +135,12 @@ class DraftReader:
         """Read a behavior's name, or a table with its `name` and its fields."""
         given = dict(entry.value) if isinstance(entry.value, dict) else {"name": entry}
         if "name" not in given:
-            raise InputError(
-                Diagnostic(
-                    Code.SETTING, "say which behavior this is", entry.span, help='add `name = "…"`'
-                )
-            )
+            message, help = "this behavior has no `name`", 'add `name = "…"`'
+            raise InputError(Diagnostic(Code.SETTING, message, entry.span, help=help))
         behavior = self.record(given.pop("name"), Behavior, "behavior")
         if not behavior.fits(kind):
-            raise InputError(
-                Diagnostic(
-                    Code.SETTING,
-                    f"`{behavior}` is for `{behavior.host}`, and `{kind}` cannot carry it",
-                    entry.span,
-                )
-            )
+            message = f"`{behavior}` is for `{behavior.host}`, so it cannot be attached to `{kind}`"
+            raise InputError(Diagnostic(Code.SETTING, message, entry.span))
         return behavior, self.fields(behavior, given, at, suggests)
 
     def entities(self, at: Fraction, suggests: bool = True) -> EntityReader:
@@ -182,7 +161,7 @@ class DraftReader:
                     f"{types.described(other.kind)}"
                 )
             if other.at > at:
-                raise ValueError(f"`{text}` is not yet there at this time")
+                raise ValueError(f"`{text}` has not been spawned yet at this time")
             return text
 
         return entity
@@ -227,15 +206,7 @@ class DraftReader:
             with self.recovering(entry, name):
                 if name not in settable:
                     message = f"`{record}` has no field named `{name}`"
-                    raise InputError(
-                        unknown(
-                            Code.SETTING,
-                            message,
-                            name,
-                            entry.key_span,
-                            settable,
-                            f"`{record}` has these fields",
-                        )
-                    )
+                    span, among = entry.key_span, f"`{record}` has these fields"
+                    raise InputError(unknown(Code.SETTING, message, name, span, settable, among))
                 values[name] = self.value(settable[name], entry.plain, entity)
         return values
