@@ -20,7 +20,7 @@ jobs:
       - uses: actions/checkout@v4
         with:
           fetch-depth: 2
-          # For the merge's files. `rulesim diff` downloads those of the base as it reads them.
+          # Fetches the merge's Git LFS files. `rulesim diff` downloads the base's as it reads them.
           lfs: true
           # If the model reads a submodule, add `submodules: recursive` and set `fetch-depth: 0`.
           # A private submodule also needs a token, which a pull request from a fork does not get.
@@ -61,5 +61,5 @@ jobs:
           code=0
           rulesim test 2> "$RUNNER_TEMP/errors.txt" || code=$?
           cat "$RUNNER_TEMP/errors.txt" >&2
-          # A model need not have any yet.
+          # A new model may have no tests or targets yet.
           grep -qx 'error.*: there are no tests here' "$RUNNER_TEMP/errors.txt" || exit "$code"
