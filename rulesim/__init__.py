@@ -41,7 +41,7 @@ _HOMES = "diagnostics", "api.results", "api.entities", "api.world", "api.model",
 
 @delaying_forks()
 def __getattr__(name: str) -> Any:
-    # On first use, so that the command line does not load what it has no need of.
+    # Public names are imported on first use, so that the command line loads only what it needs.
     for module in _HOMES:
         found = name in __all__ and vars(import_module(f"rulesim.{module}")).get(name)
         if found and found.__module__ == f"rulesim.{module}":

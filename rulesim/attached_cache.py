@@ -1,4 +1,4 @@
-"""A cache of what a later stage works out from an earlier stage's object."""
+"""Caches values that a later stage computes from an earlier stage's object."""
 
 from collections.abc import Callable, Hashable
 from typing import Generic, TypeVar
@@ -19,7 +19,7 @@ class AttachedCache(Generic[Owner, Key, Value]):
     """
 
     def get(self, owner: Owner, key: Key, make: Callable[[], Value]) -> Value:
-        """Return the owner's value for `key`, which `make` gives the first time."""
+        """Return the owner's value for `key`, calling `make` the first time."""
         entries = self.entries(owner)
         if key not in entries:
             entries[key] = make()

@@ -48,19 +48,19 @@ def kept(
     """Return the result of `make`, from the cache if `place` last had the same `inputs`.
 
     `place` names a slot, such as a file's path, which holds only its latest result. `code`
-    identifies what makes it. If only the `inputs` differ, `update` is given that earlier result,
-    and stands in for `make`.
+    identifies the code that computes it. If only the `inputs` differ, `update` is called with the
+    earlier result, instead of `make`.
     """
-    name, stamp = (
-        f"{digest(f'{sys.version} {place!a}'.encode()).hex()}.pickle",
-        digest(code) + digest(inputs),
-    )
+    name = f"{digest(f'{sys.version} {place!a}'.encode()).hex()}.pickle"
+    stamp = digest(code) + digest(inputs)
     saved = recall(name) or b""
     if saved.startswith(stamp):
         found: T = pickle.loads(saved[len(stamp) :])
         return found
-    can_update = update and saved.startswith(digest(code))
-    made = update(pickle.loads(saved[len(stamp) :])) if update and can_update else make()
+    if update and saved.startswith(digest(code)):
+        made = update(pickle.loads(saved[len(stamp) :]))
+    else:
+        made = make()
     with suppress(RecursionError):
         remember(name, stamp + pickle.dumps(made))
     return made
@@ -81,7 +81,7 @@ def _tidy_once(folder: Path) -> None:
 def remember(name: str, data: bytes) -> bytes:
     """Store data under a name, if the cache can be written. Return the data."""
     with suppress(OSError):
-        # It holds code that will be run, so it is this user's alone.
+        # It holds code that will be run, so only this user may access it.
         _folder().mkdir(parents=True, exist_ok=True, mode=0o700)
         _tidy_once(_folder())
         with replacing(_folder() / name, is_cache=True) as file:

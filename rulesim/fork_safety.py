@@ -5,8 +5,8 @@ moment, the child would wait for it forever. So each lock that outlives a call i
 taken inside `delaying_forks()`.
 """
 
-# Its own fork handler takes a lock that compiling needs. Handlers run last registered first, so
-# importing it here makes it take that lock after the compiling has ended.
+# This module's fork handler takes a lock that compiling needs. Handlers run in reverse order of
+# registration, so importing it first makes it take that lock after ours has waited for the compile.
 import concurrent.futures.thread  # noqa: F401
 import os
 import sys

@@ -11,8 +11,8 @@ _NAME = re.compile(r"(python|pypy)w?[\d.]*[td]*(_d)?(\.exe)?", re.IGNORECASE)
 def python_executable() -> str | None:
     """Return `sys.executable`, unless it is not this installation's Python.
 
-    Where Python is embedded or frozen, it names the host program, or nothing. Starting a host to
-    ask it would open another copy of it, so the name and the place of the file must decide.
+    Where Python is embedded or frozen, that is the host program, or empty. Running it to find out
+    would open another copy of the host, so only the file's name and folder are checked.
     """
     if not sys.executable or getattr(sys, "frozen", False):
         return None

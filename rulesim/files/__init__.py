@@ -1,7 +1,7 @@
 """Reads users' files as text, from the disk or from wherever a subclass of `Files` keeps them.
 
-Rules, scenarios and tables all come through `Files.read`, which gives a `Source` that messages can
-point into, or raises an `InputError` that names the cause. A workbook comes as text too.
+Rules, scenarios and tables all come through `Files.read`, which returns a `Source` that messages
+can point into, or raises an `InputError` that names the cause. A workbook comes as text too.
 """
 
 import gzip
@@ -29,8 +29,8 @@ DOCUMENT_SUFFIXES = (".json", ".jsonc", ".jsonl", ".ndjson", ".yaml", ".yml", ".
 TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".txt", *WORKBOOK_SUFFIXES, *DOCUMENT_SUFFIXES)
 # The code page of text that is not Unicode, unless another is named.
 WESTERN = "cp1252"
-# What no Western text has: a word or a run of bytes above ASCII, Big5's pairs, or Shift-JIS kana.
-# The library's own measure of plausibility refuses French, and passes a long table with few names.
+# Matches what Western text never has: a word or run of non-ASCII bytes, Big5 pairs or Shift-JIS
+# kana. The library's plausibility score rejects French, and accepts a long table with few names.
 _OTHER_SCRIPT = re.compile(
     rb"(?<![A-Za-z])([\xc0-\xff])(?!\1)([\xc0-\xff])(?!\1|\2)[\xc0-\xff](?![A-Za-z])"
     rb"|([\xa1-\xff])(?!\3)[\xa1-\xff]{3}|(?:[\xa4-\xbf][@-~\xa1-\xfe]){3}"
@@ -60,9 +60,10 @@ def is_pattern(path: Path) -> bool:
 def split_pattern(path: Path) -> tuple[Path, re.Pattern[str]]:
     """Return the folder in which a pattern starts, and what the paths below that must match.
 
-    `*` stands for any part of a name, and `**` for any number of folders. Neither is hidden.
+    `*` stands for any part of a name, and `**` for any number of folders. Neither matches a
+    hidden file or folder.
     """
-    start = next(rank for rank, part in enumerate(path.parts) if "*" in part)
+    start = next(index for index, part in enumerate(path.parts) if "*" in part)
     names = (re.sub(r"(\\\*)+", "[^/]*", re.escape(part)) for part in path.parts[start:])
     parts = zip(path.parts[start:], names, strict=True)
     regex = "".join(
@@ -114,7 +115,7 @@ def _unpacked(data: bytes, limit: int | None) -> bytes:
     try:
         return gzip.GzipFile(fileobj=io.BytesIO(data)).read(-1 if limit is None else limit + 1)
     except (OSError, EOFError, zlib.error):
-        raise OSError("it is damaged, or is not packed with gzip") from None
+        raise OSError("it is damaged, or is not compressed with gzip") from None
 
 
 class Files:
@@ -201,7 +202,7 @@ class Files:
             data = _unpacked(data, limit)
         if limit is not None and len(data) > limit:
             cause = f"it is larger than the limit of {limit // 2**20} MB"
-            raise OSError(f"unpacked, {cause}" if is_packed else cause)
+            raise OSError(f"once unpacked, {cause}" if is_packed else cause)
         if format_of(path) in TABLE_SUFFIXES and data.startswith(_WORKBOOK_SIGNATURES):
             from rulesim.files.workbook_format import WorkbookSource
             from rulesim.files.workbooks.reading import read_workbook
@@ -218,7 +219,7 @@ class Files:
             islice(filter(regex.fullmatch, self.files_under(folder, is_deep)), MOST_MATCHES + 1)
         )
         if not 0 < len(matches) <= MOST_MATCHES:
-            many = f"more than the limit of {MOST_MATCHES:,} files match it"
+            many = f"it matches more files than the limit of {MOST_MATCHES:,}"
             raise OSError(many if matches else "no file matches it")
         return sorted(matches)
 
@@ -243,12 +244,12 @@ class Files:
                 key = "encoding =" if named_at.source.is_scenario else "encoding"
                 help = (
                     f'save it as UTF-8, or name its encoding, as in `{key} "cp1251"` for Cyrillic; '
-                    "others are gbk, big5, shift_jis, cp949, cp1250 and cp1252"
+                    "other common encodings are gbk, big5, shift_jis, cp949, cp1250 and cp1252"
                 )
             else:
                 help = "save it as UTF-8"
         except ValueError:
-            cause = "that is not a name that a file can have"
+            cause = "that is not a valid file name"
         except OSError as error:
             cause = error.strerror.lower() if error.strerror else str(error)
         message = f"cannot read `{self.name(path)}`: {cause}"

@@ -2,7 +2,7 @@
 
 `numpy.load` opens it as an `.npz`. The arrays are not compressed, for speed. An archive may come
 from anyone, so sizes are checked before anything is unpacked, only arrays of plain numbers are
-read, and every fault is raised as `Damaged`.
+read, and every failure is raised as `Damaged`.
 """
 
 import io
@@ -142,7 +142,7 @@ class Archive:
         try:
             with self._file() as file, zipfile.ZipFile(file) as archive:
                 if self.checksum not in ("", _checksum(archive)):
-                    raise Damaged("it was written over while it was in use")
+                    raise Damaged("it was overwritten while it was in use")
                 yield archive
         except Damaged:
             raise
@@ -178,7 +178,7 @@ class Archive:
 
     @contextmanager
     def arrays(self, most_bytes: int) -> "Iterator[Callable[[str], npt.NDArray[Any]]]":
-        """Give a function that returns an array by name. The arrays must not be written to.
+        """Yield a function that returns an array by name. The arrays must not be written to.
 
         None may be larger than `most_bytes`. While a large one is in use, threads prefetch the
         large ones that follow it in the archive.
@@ -210,11 +210,11 @@ class Archive:
         with archive.open(info := _member(archive, f"{name}.npy")) as member:
             # The array's header may take up to 4096 bytes more.
             if info.file_size > most_bytes + 4096:
-                raise Damaged(f"`{name}` is larger than the world may be")
+                raise Damaged(f"`{name}` is too large for this world")
             shape, dtype = _array_header(member, name)
             size = dtype.itemsize * int(np.prod(shape, dtype=object))
             if size != info.file_size - member.tell():
-                raise Damaged(f"`{name}` is not as long as it says")
+                raise Damaged(f"`{name}` does not have the size that its header states")
             data = np.empty(size, np.uint8)
             _fill(data.data, member, info.filename)
         found: npt.NDArray[Any] = data.view(dtype).reshape(shape)

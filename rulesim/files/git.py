@@ -36,7 +36,7 @@ def git(folder: Path, *arguments: str, stdin: bytes = b"", **variables: str) -> 
     except OSError:
         raise misuse("comparing revisions needs `git`, which is not installed") from None
     errors = finished.stderr.decode(errors="replace")
-    # Git goes on without a filter that fails, unless the filter is marked as required.
+    # Git continues without a filter that fails, unless the filter is marked as required.
     if finished.returncode or "error: external filter" in errors:
         raise GitError(f"git says: {' '.join(errors.split()).removeprefix('fatal: ')}")
     return finished.stdout

@@ -55,7 +55,7 @@ def not_fetched(name: str, named_at: Span | None = None) -> Diagnostic:
 def content_of(pointer: bytes, root: Path, name: str) -> bytes:
     """Return the file that a pointer stands for. Git LFS downloads it if the repository lacks it.
 
-    Raises `OSError`, with the reason and the remedy, if it cannot be had.
+    Raises `OSError`, with the reason and the remedy, if it cannot be fetched.
     """
     try:
         # Git LFS installs its hooks whenever it runs, so it is given a folder to throw away.
@@ -74,8 +74,10 @@ def content_of(pointer: bytes, root: Path, name: str) -> bytes:
             )
     except GitError as error:
         if "'lfs' is not a git command" in str(error):
-            raise OSError("Git LFS holds its content, so install git-lfs") from None
+            raise OSError(
+                "it is stored in Git LFS, which is not installed; install git-lfs"
+            ) from None
         raise OSError(
-            "Git LFS holds its content, which is not in this clone and could not be downloaded; "
-            f"fetch it with `git lfs fetch --all`, from a remote that has it ({error})"
+            "it is stored in Git LFS, and its content is not in this clone and could not be "
+            f"downloaded; fetch it with `git lfs fetch --all`, from a remote that has it ({error})"
         ) from None

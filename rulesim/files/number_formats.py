@@ -86,8 +86,8 @@ def raw_value(value: object, unit: str) -> tuple[Raw, str]:
         is_duration = unit and _DURATION.fullmatch(value)
         return (_seconds_in(value) / _DAY, unit) if is_duration else (value or None, unit)
     if isinstance(value, datetime.date):
-        moment = datetime.datetime.fromisoformat(value.isoformat()).replace(tzinfo=None)
-        return (moment - _EPOCH).total_seconds() / _DAY, unit if unit in CLOCKS else DATE
+        moment = datetime.datetime.fromisoformat(value.isoformat())
+        return days_of(moment), unit if unit in CLOCKS else DATE
     if isinstance(value, datetime.time):
         value = datetime.datetime.combine(_EPOCH, value) - _EPOCH
     if isinstance(value, datetime.timedelta):
@@ -97,9 +97,10 @@ def raw_value(value: object, unit: str) -> tuple[Raw, str]:
 
 
 def duration_of(moment: datetime.date, counts_from_1904: bool) -> datetime.timedelta | str:
-    """Return the time, of a day or more, that calamine has made a date of; or else an error.
+    """Convert a date back to the duration, of a day or more, that calamine misread as that date.
 
-    Excel takes 1900 for a leap year, so its days before March are one off, and two are alike.
+    Excel takes 1900 for a leap year, so its days before March are off by one. Two of those days
+    give the same date, and for that one the result is `#NUM!`.
     """
     span = datetime.datetime.fromisoformat(moment.isoformat()) - _EPOCH
     if span.days == 60 and not counts_from_1904:

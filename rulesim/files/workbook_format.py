@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from rulesim.diagnostics import Source
 from rulesim.files.formulas.book import FormulaBook
 
-# What stands for a formula that was saved without its value and cannot be worked out, and for one
+# What stands for a formula that was saved without its value and cannot be calculated, and for one
 # that refers to itself.
 UNSAVED_FORMULA, CIRCULAR_FORMULA = "#FORMULA!", "#CIRCULAR!"
 # What a spreadsheet shows for a formula that fails, such as `#DIV/0!`, in several languages.
@@ -30,7 +30,7 @@ TEXT_MARK = "'"
 
 @dataclass(eq=False)
 class WorkbookSource(Source):
-    """A workbook's text. If it has formulas, `formulas` gives them, or raises `OSError`."""
+    """A workbook's text. If it has formulas, `formulas` returns them, or raises `OSError`."""
 
     formulas: Callable[[], FormulaBook] | None = field(default=None, repr=False)
 

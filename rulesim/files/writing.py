@@ -17,6 +17,7 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
+from itertools import count
 from pathlib import Path
 from typing import BinaryIO
 
@@ -59,9 +60,15 @@ def writing(what: Path, help: str = "") -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        cause = (error.strerror or str(error)).lower()
-        message = f"cannot write `{what}`: {cause}"
+        cause = error.strerror or str(error)
+        message = f"cannot write `{what}`: {cause[:1].lower()}{cause[1:]}"
         raise WriteError(Diagnostic(Code.FILE, message, help=help)) from None
+
+
+def numbered_suffixes() -> Iterator[str]:
+    """Yield the endings to try on a name until it is free: "", then "-2", "-3" and so on."""
+    yield ""
+    yield from (f"-{number}" for number in count(2))
 
 
 def real_path(path: Path) -> Path:
@@ -136,7 +143,7 @@ def remove_abandoned(folder: Path) -> None:
 def replacing(
     path: Path, durably: bool = False, like: Path | None = None, is_cache: bool = False
 ) -> Iterator[BinaryIO]:
-    """Give a file to write, whose content becomes that of `path` unless the block raises.
+    """Yield a file to write, whose content becomes that of `path` unless the block raises.
 
     `durably` waits until the content is on the disk. Where `path` is new, it takes the permissions
     of the file `like`. With `is_cache`, this neither waits for a reader on Windows nor searches the

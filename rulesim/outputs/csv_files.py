@@ -32,7 +32,7 @@ class CsvFile:
 
     def add(self, rows: str) -> None:
         """Append some lines of CSV."""
-        with writing(Path(gettempdir()), "set TMPDIR to a larger disk"):
+        with writing(Path(gettempdir()), "set TMPDIR to a folder on a larger disk"):
             self._text.write(rows)
 
     def pieces(self) -> Iterator[str]:
@@ -88,12 +88,11 @@ def number_cells(numbers: Array, is_present: Array | None = None) -> list[str]:
     return cells
 
 
-def named_cells(names: Sequence[str], ranks: Array) -> list[str]:
-    """Return the cells of a column of names, given the rank of each among `names`."""
-    distinct, places = np.unique(ranks, return_inverse=True)
-    cells: list[str] = np.array([quoted(names[e]) for e in distinct.tolist()], object)[
-        places
-    ].tolist()
+def named_cells(names: Sequence[str], indexes: Array) -> list[str]:
+    """Return the cells of a column of names, given the index of each in `names`."""
+    distinct, places = np.unique(indexes, return_inverse=True)
+    texts = np.array([quoted(names[index]) for index in distinct.tolist()], object)
+    cells: list[str] = texts[places].tolist()
     return cells
 
 

@@ -19,7 +19,7 @@ from rulesim.version import __version__
 
 
 def write_diff(folder: OutputFolder, found: DiffResult, report: dict[str, Any]) -> None:
-    """Write one comparison with both sides' manifests, or variants with only the baseline's.
+    """Write one comparison with both versions' manifests, or variants with only the baseline's.
 
     With `--across`, the manifests hold its list of values, and none of those as a setting.
     """

@@ -57,14 +57,11 @@ class ExportedFiles:
 
     def _file(self, record: Record) -> CsvFile:
         if record not in self._files:
-            own = ["seed", "tick", "time", "kind", "entity", "name"]
             if isinstance(record, Entity):
-                own = [
-                    "seed",
-                    "id",
-                    "name",
-                    *(["behaviors"] if self._has_behaviors(record) else []),
-                ]
+                own = ["seed", "id", "name"]
+                own += ["behaviors"] if self._has_behaviors(record) else []
+            else:
+                own = ["seed", "tick", "time", "kind", "entity", "name"]
             fields = record.fields.items()
             titles = [
                 title for name, each in fields for title, _ in flattened(name, each.type, None)
@@ -90,8 +87,8 @@ class ExportedFiles:
         else:
             ticks, times, entities = next(stored), next(stored).view(np.float64), next(stored)
             kinds = [*(each.record.name for each in self._state.tables), ""]
-            ranks = np.where(entities < 0, -1, table_number_of(entities))
-            columns += [number_cells(ticks), number_cells(times), named_cells(kinds, ranks)]
+            indexes = np.where(entities < 0, -1, table_number_of(entities))
+            columns += [number_cells(ticks), number_cells(times), named_cells(kinds, indexes)]
             columns += [_ids(entities), self._names(entities)]
         columns += [column for type in field_types for column in self._columns(type, stored)]
         self._file(record).add(lines_of(columns))
@@ -130,8 +127,8 @@ class ExportedFiles:
                 [*texts, ""], rows if is_present is None else np.where(is_present, rows, -1)
             )
         elif isinstance(type, Enum):
-            ranks = next(stored) if is_present is None else np.where(is_present, next(stored), -1)
-            yield named_cells([*type.values, ""], ranks)
+            indexes = next(stored) if is_present is None else np.where(is_present, next(stored), -1)
+            yield named_cells([*type.values, ""], indexes)
         else:
             leaf = types.FLOAT if type is types.TIMER else types.assigned_type(type)
             yield number_cells(as_leaf(leaf, next(stored)), is_present)

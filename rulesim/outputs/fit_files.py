@@ -16,7 +16,7 @@ from rulesim.study.tune.tuning import Tuned
 
 
 def forecast_columns(tuned: Tuned) -> dict[str, list[Any]]:
-    """Return the columns of a fit's forecast by heading, series by series; or none."""
+    """Return the columns of a fit's forecast by heading, series by series, if it has one."""
     if not (tuned.fit and (forecast := tuned.fit.forecast) and (observed := tuned.plan.observed)):
         return {}
     series = forecast.series
@@ -33,7 +33,7 @@ def forecast_columns(tuned: Tuned) -> dict[str, list[Any]]:
 
 
 def write_fit(folder: Path, tuned: Tuned) -> Path | None:
-    """Write the files of a fit that has draws, and return the path of those."""
+    """Write a fit's files if it has parameter draws, and return the path of `draws.csv`."""
     if not (tuned.fit and tuned.fit.draws):
         return None
 

@@ -1,4 +1,4 @@
-"""Keeps what came of each batch of a sampler's runs, in a tuning's `--out` folder.
+"""Stores the outcome of each batch of a sampler's runs, in a tuning's `--out` folder.
 
 A sampler is deterministic, so after a kill it is simply run again, and finds its batches here. The
 file is an SQLite database, whose transactions leave it whole. It is only a cache: each key holds
@@ -43,7 +43,7 @@ class FitJournal:
             yield self._database
         except (sqlite3.Error, zlib.error, ValueError, TypeError) as error:
             message = f"cannot use `{self.path}`: {error}"
-            help = "if it is damaged, delete it, and its runs are made again"
+            help = "if it is damaged, delete it; the fit will then repeat those runs"
             raise InputError(Diagnostic(Code.FILE, message, help=help)) from None
 
     def recall(self, key: bytes) -> Outcome | None:

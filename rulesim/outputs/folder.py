@@ -8,14 +8,13 @@ the folder if anything else is in the way. Sweeps and tunings have `sweep_store.
 import json
 import os
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import ExitStack, suppress
-from itertools import count
 from pathlib import Path
 from typing import Any, Self, TextIO
 
 from rulesim.diagnostics import Code, Diagnostic, InputError
-from rulesim.files.writing import check_writable, is_same_file, writing
+from rulesim.files.writing import check_writable, is_same_file, numbered_suffixes, writing
 from rulesim.outputs.checksums import checksum_of, has_own_checksum, with_own_checksum
 from rulesim.outputs.csv_files import CsvFile, cell, csv_lines
 from rulesim.outputs.staging import Staging
@@ -34,6 +33,12 @@ _RESERVED = re.compile(r"(?i)(?<=/)(con|prn|aux|nul|(com|lpt)[0-9¹²³])(?=\.)"
 _HAS_RESERVED_NAMES = os.name == "nt"
 # A run closes its files together, so one that is this much newer than its manifest was edited.
 _CLOSING_S = 1
+
+
+def backup_names(version: str) -> Iterator[str]:
+    """Yield the names to try for the sub-folder that keeps another version's output."""
+    stem = "rulesim-" + re.sub(r"[^\w.+-]", "_", version)[:40]
+    return (stem + suffix for suffix in numbered_suffixes())
 
 
 class OutputFolder:
@@ -58,8 +63,8 @@ class OutputFolder:
         self.news = ""
         if backup:
             self.news = (
-                f"{folder} was written by an earlier rulesim, which did not record enough to show "
-                f"an edit, so its files will be kept in {folder / backup}"
+                f"{folder} was written by an earlier rulesim, so there is no way to tell whether "
+                f"you have edited its files; they will be kept in {folder / backup}"
             )
 
     def _refusal(self, message: str, help: str = "give `--out` another folder") -> InputError:
@@ -84,7 +89,7 @@ class OutputFolder:
             if any(is_same_file(path, each) for each in self._inputs):
                 raise self._refusal(f"`--out` would replace `{path}`, which this command reads")
             if not any(map(path.samefile, alike)):
-                causes[name] = "is there already, and no manifest there shows that rulesim wrote it"
+                causes[name] = "already exists, and there is no record that rulesim wrote it"
             elif name in earlier and self._was_edited(name, manifest):
                 causes[name] = "was changed after rulesim wrote it"
         if causes:
@@ -123,8 +128,7 @@ class OutputFolder:
         manifest = self._earlier_manifest()
         if not manifest or isinstance(manifest.get("checksums"), dict):
             return None
-        stem = "rulesim-" + re.sub(r"[^\w.+-]", "_", manifest["version"])[:40]
-        names = (stem if rank == 1 else f"{stem}-{rank}" for rank in count(1))
+        names = backup_names(manifest["version"])
         return next(name for name in names if not os.path.lexists(self.folder / name))
 
     def _earlier_manifest(self) -> dict[str, Any]:

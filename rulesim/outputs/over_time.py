@@ -1,7 +1,7 @@
 """Writes `over-time.csv`: for each recorded time and metric, its statistics over the seeds.
 
 A quantile needs every seed's value at a time, so the series wait in a temporary file, and are read
-back a stretch of times at once. A run that has stopped counts with its last value, since leaving it
+back in chunks of times. A run that has stopped counts with its last value, since leaving it
 out would make the late times describe only the runs that last.
 """
 
@@ -51,7 +51,7 @@ class OverTime:
 
     def add(self, words: Ints, ends: Ints) -> None:
         """Add the series of some runs, as a `Block` holds them."""
-        with writing(Path(gettempdir()), "set TMPDIR to a larger disk"):
+        with writing(Path(gettempdir()), "set TMPDIR to a folder on a larger disk"):
             self._file.write(np.ascontiguousarray(words).data)
             self._file.flush()
         self._lengths.append(np.diff(ends, prepend=0))
@@ -59,12 +59,12 @@ class OverTime:
     def file(self) -> CsvFile:
         """Return the whole file."""
         file = CsvFile(_HEADER)
-        for lines in self._stretches() if self._columns else ():
+        for lines in self._chunks() if self._columns else ():
             file.add(lines)
         return file
 
-    def _stretches(self) -> Iterator[str]:
-        """Yield the lines of the file, a stretch of times at once."""
+    def _chunks(self) -> Iterator[str]:
+        """Yield the lines of the file, for one chunk of times after another."""
         lengths, names = np.concatenate(self._lengths), list(self._columns)
         words = np.memmap(self._file, np.int64, "r").reshape(-1, 1 + len(names))
         lasts = np.cumsum(lengths) - 1
@@ -118,7 +118,7 @@ def _statistics(rows: Floats) -> Floats:
             offsets = (values - values[:, :1]) / count
             means = values[:, 0] + segment_sums(offsets.ravel(), np.arange(len(values)) * count)
         found[3:, chosen] = np.where(np.isinf(above), above, between).T
-        # With `never`, there is no mean and no spread.
+        # With `never`, there is no mean and no standard deviation.
         is_finite = np.isfinite(values[:, -1])
         found[1, chosen] = np.where(is_finite, means, np.nan)
         found[2, chosen] = np.where(is_finite & (count > 1), row_sds(values), np.nan)

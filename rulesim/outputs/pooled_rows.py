@@ -1,8 +1,8 @@
 """Writes the rows of the table `pooled` of a sweep or a tuning, and reads them back.
 
 A run has a row for each group of each pooled measure, with a `count` and a `total`. If the measure
-keeps its values, as a quantile does, a row with each `value` follows. `key` says in numbers what
-`metric` says in words: the rank of the measure, and then the words of the group.
+keeps its values, as a quantile does, a row with each `value` follows. `key` is the machine-readable
+form of `metric`: the index of the measure, and then the numbers that identify the group.
 """
 
 import json
@@ -33,11 +33,11 @@ POOLED_COLUMNS = {
 def pooled_lines(measures: Sequence[Measure], record: RunRecord) -> list[str]:
     """Return the CSV lines of a record's pooled measures, in the order of the seeds."""
     lines: list[tuple[int, str]] = []
-    for rank, (measure, kept) in enumerate(zip(measures, record.values, strict=True)):
+    for index, (measure, kept) in enumerate(zip(measures, record.values, strict=True)):
         if not (isinstance(measure, PooledMeasure) and isinstance(kept, GroupedValues)):
             continue
         names = [
-            csv_lines([[cell(measure.narrowed(kept.groups.text(key)).label), [rank, *key]]])[:-1]
+            csv_lines([[cell(measure.narrowed(kept.groups.text(key)).label), [index, *key]]])[:-1]
             for key in kept.keys.tolist()
         ]
         seeds = kept.runs.astype(np.int64) + record.seeds.start
@@ -62,19 +62,19 @@ def read_pooled(
     seeds: range,
     failed: tuple[int, ...],
 ) -> dict[int, GroupedValues]:
-    """Return what the rows hold for each pooled measure, by its rank.
+    """Return what the rows hold for each pooled measure, by its index.
 
-    The rows have only the `POOLED_COLUMNS`. `failed` has the ranks of the runs that failed.
+    The rows have only the `POOLED_COLUMNS`. `failed` has the indexes of the runs that failed.
     """
     keys = {text: json.loads(text) for text in {row[2] for row in rows}}
-    by_rank: dict[int, list[Sequence[Any]]] = {}
+    by_measure: dict[int, list[Sequence[Any]]] = {}
     for row in rows:
-        by_rank.setdefault(keys[row[2]][0], []).append(row)
+        by_measure.setdefault(keys[row[2]][0], []).append(row)
     found = {}
-    for rank, measure in enumerate(measures):
+    for index, measure in enumerate(measures):
         if not isinstance(measure, PooledMeasure):
             continue
-        own, groups = by_rank.get(rank, []), groups_of(scenario, measure.name)
+        own, groups = by_measure.get(index, []), groups_of(scenario, measure.name)
         entries = [row for row in own if row[3] not in ("", None)]
         places = {(row[0], row[2]): at for at, row in enumerate(entries)}
         given = [row for row in own if row[3] in ("", None)]
@@ -87,7 +87,7 @@ def read_pooled(
         )
         values = np.array([float(row[5]) for row in given]) if measure.keeps_values else None
         owners = np.array([places[row[0], row[2]] for row in given], np.int64)
-        found[rank] = GroupedValues.of_entries(
+        found[index] = GroupedValues.of_entries(
             groups,
             measure.has_shares,
             len(seeds),
@@ -95,5 +95,5 @@ def read_pooled(
             values,
             None if values is None else owners,
         )
-        found[rank].failed = failed
+        found[index].failed = failed
     return found

@@ -1,4 +1,4 @@
-"""What `run` reads of its runs beside their record: CSV for `--out`, and a page's picture.
+"""Collects what `run` needs besides its runs' record: CSV for `--out`, and a report's picture.
 
 These functions run on the worker, since a world is emptied as soon as the next seed starts.
 """
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 @dataclass
 class Reading:
-    """What was read of one block of runs. All but the record is too large to keep."""
+    """What was read of one block of runs. Only the record is small enough to keep."""
 
     record: RunRecord
     picture: Picture | None

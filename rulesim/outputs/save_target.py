@@ -16,13 +16,12 @@ import json
 import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import count
 from pathlib import Path
 from typing import Any
 
 from rulesim.diagnostics import Code, Diagnostic, InputError
 from rulesim.files import absolute
-from rulesim.files.writing import replacing, writing
+from rulesim.files.writing import numbered_suffixes, replacing, writing
 from rulesim.locations import build
 from rulesim.outputs.sweep_identity import difference
 from rulesim.scenario.checkpoints.world_header import WorldFile
@@ -53,7 +52,7 @@ def record_of(scenario: Scenario, given: Sequence[Setting], is_in_place: bool) -
 
 
 def settings_to_apply(path: Path, given: Sequence[Setting]) -> Sequence[Setting]:
-    """Return the settings for a run that goes on from a world and saves over it.
+    """Return the settings for a run that continues a saved world and saves over it.
 
     If that same command was cut off, the world holds its settings already, and `--set n+=1` must
     not be applied twice.
@@ -90,25 +89,24 @@ def find_start(
     tick, last = world.header.tick, saved.config.last_tick
     is_ours = earlier is not None and earlier.build == record.build
     lacks_counts = coverage and (earlier is None or earlier.coverage is None)
-    is_on_the_way = tick <= scenario.last_savable_tick
+    is_within_run = tick <= scenario.last_savable_tick
 
     if _is_finished(world, saved):
-        if not (reuses_finished and earlier and is_ours and is_on_the_way) or cause or lacks_counts:
+        if not (reuses_finished and earlier and is_ours and is_within_run) or cause or lacks_counts:
             return Start()
         is_final = world.header.stopped or tick == scenario.last_savable_tick
-        news = (
-            f"holds this run, {'finished at' if is_final else 'so it resumes from'} tick {tick:,}"
-        )
-        return Start(ResumePoint(world, earlier, params, is_final), f"{path} {news}")
+        state = "finished at" if is_final else "so it resumes from"
+        news = f"{path} holds this run, {state} tick {tick:,}"
+        return Start(ResumePoint(world, earlier, params, is_final), news)
 
-    if not cause and not is_on_the_way:
+    if not cause and not is_within_run:
         cause = "holds a run that has gone past the end of this one"
     if not cause and is_ours and lacks_counts:
         cause = "holds a run without `--coverage`"
     if cause:
         message = f"`{path}` is unfinished, at tick {tick:,} of {last:,}, and {cause}"
         help = (
-            "to start again, delete it or give `--save` another file; to go on from it, give it "
+            "to start again, delete it or give `--save` another file; to continue it, give it "
             "as the model, and add `--with FIXED.rules` if its own rules fail"
         )
         raise _refusal(message, help)
@@ -138,7 +136,7 @@ def _record_in(world: WorldFile) -> RunRecord | None:
             return None
         return RunRecord.model_validate(world.archive.document(RUN))
     except MALFORMED:
-        raise InputError(world.damaged(f"its `{RUN}.json` is not one")) from None
+        raise InputError(world.damaged(f"its `{RUN}.json` is not valid")) from None
 
 
 def _scenario_of(world: WorldFile) -> Scenario:
@@ -165,11 +163,11 @@ def _why_not_this_run(
 ) -> str:
     """Return how the saved run differs from this one, apart from its length, or else nothing."""
     try:
-        # A world with no record does not say what it went on from.
+        # A world with no record does not say what it continued from.
         stored = world.archive.document("manifest") | {"past": (earlier or record).past}
         return _difference(stored, json.loads(json.dumps(manifest_of(scenario, 1))))
     except MALFORMED:
-        raise InputError(world.damaged("its `manifest.json` is not one")) from None
+        raise InputError(world.damaged("its `manifest.json` is not valid")) from None
 
 
 def _difference(stored: dict[str, Any], wanted: dict[str, Any]) -> str:
@@ -184,15 +182,15 @@ def _difference(stored: dict[str, Any], wanted: dict[str, Any]) -> str:
         return cause.replace("a sweep", "a run", 1)
     old, new = ((each.get("past") or {}).get("manifest") for each in (stored, wanted))
     if old and new and _difference(old, new):
-        return "holds a run that goes on from another past"
+        return "holds a run that continues from a different saved world or `--at`"
     return ""
 
 
 def _keep_copy(path: Path, tick: int) -> Path:
     """Copy a world to a free name beside it, unless an earlier attempt has done so."""
     with writing(path):
-        for rank in count(1):
-            copy = path.with_stem(f"{path.stem}-{tick}" + (f"-{rank}" if rank > 1 else ""))
+        for suffix in numbered_suffixes():
+            copy = path.with_stem(f"{path.stem}-{tick}{suffix}")
             if not copy.exists():
                 with path.open("rb") as old, replacing(copy, durably=True, like=path) as new:
                     shutil.copyfileobj(old, new)

@@ -38,7 +38,7 @@ class Staging:
     """The hidden folder in which one command writes its files, until it commits them."""
 
     def __init__(self, folder: Path, is_output: Callable[[str], object]) -> None:
-        """Clear what killed runs left in the folder. Raise if another run is at work there.
+        """Clear what killed runs left in the folder. Raise if another run is writing there.
 
         `is_output` says whether a file's name is one that rulesim writes, and so may delete.
         """
@@ -145,7 +145,7 @@ def _recover(hidden: Path) -> None:
 def clear_leftovers(
     folder: Path, is_output: Callable[[str], object], but: Path | None = None
 ) -> None:
-    """Undo and remove what killed runs left. Raise if another run is still at work.
+    """Undo and remove what killed runs left. Raise if another run is still writing.
 
     `but` is the caller's own hidden folder. One with no lock and no plan is removed only if all its
     files have names that rulesim writes, since it may be the user's.

@@ -2,7 +2,7 @@
 
 Each is described by its manifest: the JSON that lists its files, settings and design. Where it
 runs, and on what engine, does not matter. A manifest's key `past` describes the checkpoint that the
-runs start from, which messages call a past.
+runs start from.
 """
 
 import json
@@ -26,7 +26,7 @@ from rulesim.storage.manifest import (
 _STUDIES = {"sweep": "sweep", "tune": "tuning"}
 # The keys of a design that a message names with "another", and not with "other".
 _SINGULAR = ("goal", "objective", "budget")
-# What a message calls the keys of a design that are no word of the user's.
+# What a message calls the keys of a design whose own names a user would not know.
 _SHOWN_AS = {"shape": "points", "values": "points", "adds_seeds": "seeds", "is_capped": "budget"}
 
 
@@ -43,7 +43,7 @@ def difference(stored: dict[str, Any], wanted: dict[str, Any]) -> str:
         found = next((name for each, name in _STUDIES.items() if each in stored), "run or a diff")
         return f"holds a {found}, not a {noun}"
     if any(stored.get(each) != wanted.get(each) for each in ("draws", "drawn_seed")):
-        return f"holds a {noun} with other draws"
+        return f"holds a {noun} with other parameter draws"
     other = differing_files(stored, wanted)
     if stored["version"] != wanted["version"]:
         other = [name for name in other if not comes_with_rulesim(name, stored)]
@@ -53,7 +53,7 @@ def difference(stored: dict[str, Any], wanted: dict[str, Any]) -> str:
         model = " with ".join([stored["model"], *stored["with"]])
         return f"holds a {noun} of another model, `{model}`"
     if _checkpoint_identity(stored) != _checkpoint_identity(wanted):
-        return f"holds a {noun} that goes on from another past"
+        return f"holds a {noun} that continues from a different saved world or `--at`"
     if other := _differing_settings(stored, wanted):
         return f"holds a {noun} with other settings: `{other[0]}` differs"
     if other := [
@@ -93,9 +93,9 @@ def _checkpoint_identity(manifest: dict[str, Any]) -> list[Any]:
 
 
 def holds_inexact_sweep(folder: Path) -> bool:
-    """Return whether a folder has a sweep that took its results to be uncertain.
+    """Return whether a folder has a sweep that treated its results as random.
 
-    Earlier releases did so even for rules that draw nothing, and ran them on many seeds.
+    Earlier releases did so even for deterministic rules, and ran them on many seeds.
     """
     with suppress(OSError, ValueError, KeyError, TypeError, AttributeError):
         stored = json.loads((folder / MANIFEST).read_text(encoding="utf-8"))

@@ -12,11 +12,10 @@ rulesim with a hash of its code; the runs of two builds never share a table.
 import csv
 import io
 import json
-import re
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
-from itertools import chain, count, islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -27,7 +26,7 @@ from rulesim.files.writing import check_writable, replacing, write_atomically, w
 from rulesim.locations import build
 from rulesim.outputs import parquet
 from rulesim.outputs.checksums import checksum_of
-from rulesim.outputs.folder import MANIFEST, OUTPUT_NAME, PROGRESS
+from rulesim.outputs.folder import MANIFEST, OUTPUT_NAME, PROGRESS, backup_names
 from rulesim.outputs.growing_file import GrowingFile
 from rulesim.outputs.staging import clear_leftovers
 from rulesim.outputs.sweep_identity import difference
@@ -50,11 +49,11 @@ from rulesim.version import __version__
 _LOCK = ".lock"
 _SAVE_EVERY_S = 0.25
 _RECALLED_AT_ONCE = 4096
-_RESUME_HELP = "the finished runs are kept; the same command goes on from there"
+_RESUME_HELP = "the finished runs are kept; run the same command again to resume"
 
 
 class StartedAgain(Exception):
-    """Raised when a tuning departs from another build's, whose runs have now been set aside."""
+    """A tuning needs other runs than those that another build stored, which were set aside."""
 
 
 class SweepFolder:
@@ -74,7 +73,7 @@ class SweepFolder:
         self.folder, self.with_series, self.format = folder, with_series, format
         # What messages call the study.
         self._noun = "tuning" if "tune" in study else "sweep"
-        # A search chooses its points as it goes, so the manifest cannot vouch for them.
+        # A search chooses its points as it goes, so its manifest does not list them.
         self._is_search = "tune" in study or bool(study["sweep"]["goal"])
         self._manifest = manifest_of(scenario, 1) | study
         self._manifest |= {"build": build(), "tables": {"format": format, "series": with_series}}
@@ -96,7 +95,7 @@ class SweepFolder:
         # The rows of the stored runs that have not been recalled yet.
         self._stored_rows: Iterator[Row] = iter(())
         self._pooled_rows: Iterator[Row] = iter(())
-        # The row of those that has been read, but is of a later run.
+        # The pooled row that was read ahead, and belongs to a later run.
         self._next_pooled: list[Row] = []
         self._lock = ExitStack()
         # A notice for the user about what was found in the folder, or "".
@@ -150,7 +149,7 @@ class SweepFolder:
         ours = [self._path(name, format) for name in tables for format in ("csv", "parquet")]
         existing = [path for path in (*ours, self.folder / PROGRESS) if path.exists()]
         if not cause and existing and not is_begun:
-            cause = f"has a `{existing[0].name}` that this {self._noun} does not know"
+            cause = f"has a `{existing[0].name}` that this {self._noun} did not write"
         if cause:
             raise self._refusal(cause)
 
@@ -181,7 +180,7 @@ class SweepFolder:
         if self.runs:
             self.news = f"{self.folder} holds {counted(self.runs, 'finished run')} already"
             if made_by != build():
-                self.news += f", as rulesim {_build_name(made_by)} gave them"
+                self.news += f", made by rulesim {_build_name(made_by)}"
         if self.is_finished and self.format == "parquet":
             self._stored_rows = parquet.rows(self._path(RUNS, "parquet"))
             if POOLED in self._tables:
@@ -239,7 +238,11 @@ class SweepFolder:
         for path in self._final_files():
             recorded = self._checksums.get(path.name)
             if recorded and path.is_file() and checksum_of(path) != recorded:
-                remedy = "move it away to have it written again, or " if path.stem == POINTS else ""
+                remedy = (
+                    "move that file away to have it written again, or "
+                    if path.stem == POINTS
+                    else ""
+                )
                 raise self._refusal(f"has a `{path.name}` that was changed", remedy)
 
     def _check_room_to_finish(self) -> None:
@@ -254,7 +257,7 @@ class SweepFolder:
     def _start_again(self, made_by: str) -> None:
         """Set aside the runs of another build, and begin anew. It is safe to cut off and repeat."""
         if self.runs:
-            backup = self._set_aside(re.sub(r"[^\w.+-]", "_", _build_name(made_by))[:40])
+            backup = self._set_aside(_build_name(made_by))
             self.news = (
                 f"{self.folder} was begun by rulesim {_build_name(made_by)}, whose numbers may "
                 f"differ, so the {self._noun} starts again; "
@@ -274,8 +277,8 @@ class SweepFolder:
         used again.
         """
         progress = (self.folder / PROGRESS).read_bytes()
-        for attempt in count(1):
-            backup = self.folder / (f"rulesim-{version}" + (f"-{attempt}" if attempt > 1 else ""))
+        for name in backup_names(version):
+            backup = self.folder / name
             if not backup.exists() or (backup.is_dir() and not any(backup.iterdir())):
                 backup.mkdir(exist_ok=True)
                 write_atomically(backup / PROGRESS, progress, True, like=self.folder / PROGRESS)
@@ -304,7 +307,7 @@ class SweepFolder:
                 with writing(self.folder):
                     self._start_again(self._build)
                 raise StartedAgain
-            raise self._refusal(f"holds other runs than this {self._noun} asks for")
+            raise self._refusal(f"holds runs that differ from those that this {self._noun} needs")
         pooled, ahead, self._next_pooled = [], self._next_pooled, []
         for row in chain(ahead, self._pooled_rows):
             if not self._layout.is_pooled_row_of(row, number, seeds):
@@ -338,7 +341,7 @@ class SweepFolder:
         """Write the final files, and mark the study as finished.
 
         With nothing `estimated`, there is no table of points. In a folder that was finished
-        before, only a table of points that has gone is written again.
+        before, only a missing table of points is written again.
         """
         is_parquet = self.format == "parquet"
         with writing(self.folder, _RESUME_HELP):

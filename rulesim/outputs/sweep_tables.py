@@ -134,7 +134,7 @@ class SweepTables:
         numbers = np.array([[float(_SPECIAL_CELLS.get(c, c)) for c in each] for each in columns])
         is_present = ~np.isnan(numbers)
         plain = map(Values, np.where(is_present[1:], numbers[1:], 0), is_present[1:])
-        failed = tuple(rank for rank, error in enumerate(errors) if error)
+        failed = tuple(index for index, error in enumerate(errors) if error)
         own_cells = [row[self._seed_column :] for row in pooled]
         grouped = read_pooled(own_cells, self._measures, self._scenario, seeds, failed)
         return RunRecord(
@@ -165,7 +165,7 @@ def _point_rows(estimated: EstimatedPoints) -> Iterator[list[Any]]:
 def _distinct_columns(settings: Columns, own: Columns, metrics: Columns) -> Columns:
     """Return the columns of a table in order, renaming those whose names clash.
 
-    A metric keeps its name. A setting gives way to a metric, and rulesim's own columns to both.
+    A metric keeps its name. A setting is renamed before a metric is, and our own columns first.
     """
     users = side_by_side(list(settings), metrics)
     point, *others = side_by_side(["point", *own], users)
@@ -182,7 +182,7 @@ def _type_of_measure(measure: Measure, metrics: Columns) -> str:
 
 
 def _type_of_values(values: Sequence[Any]) -> str:
-    """Return the column type of a setting, which goes by its first value other than `none`."""
+    """Return the column type of a setting, from its first value other than `none`."""
     first = next((value for value in values if value is not None), "")
     return type(first).__name__ if isinstance(first, int | float) else "text"
 

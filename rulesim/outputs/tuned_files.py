@@ -4,14 +4,13 @@ import os
 import re
 from collections.abc import Mapping
 from contextlib import suppress
-from itertools import count
 from pathlib import Path, PurePath
 from typing import Any
 
 import tomli_w
 
 from rulesim.files import absolute, is_pattern, split_pattern
-from rulesim.files.writing import write_atomically, writing
+from rulesim.files.writing import numbered_suffixes, write_atomically, writing
 from rulesim.language.ir.declared_tables import Table
 from rulesim.language.syntax import nodes as s
 from rulesim.locations import SCENARIOS
@@ -40,7 +39,7 @@ def write_tuned(
         # What was tuned from a time on becomes a change at that time. Only the fields of entities
         # that are spawned later can go into their spawns.
         timed = {
-            name: _plain(value)
+            name: _toml_value(value)
             for name, value in changes.items()
             if is_rewritten(scenario, name) or not scenario.field_path(name)
         }
@@ -76,12 +75,8 @@ def _with_values(scenario: Scenario, values: Mapping[str, Any]) -> Scenario:
 
 def write_new(path: Path, data: bytes) -> Path:
     """Write a file and return its path. If the name holds something else, it gets a number."""
-    for rank in count(1):
-        target = (
-            path
-            if rank == 1
-            else path.with_name(re.sub(r"(?i)(?=\.\w+(\.gz)?$)", f"-{rank}", path.name, count=1))
-        )
+    for suffix in numbered_suffixes():
+        target = path.with_name(re.sub(r"(?i)(?=\.\w+(\.gz)?$)", suffix, path.name, count=1))
         if not os.path.lexists(target):
             write_atomically(target, data)
         if target.is_file() and target.read_bytes() == data:
@@ -94,7 +89,7 @@ def _write_copies(folder: Path, original: Path, copies: Mapping[Path, bytes]) ->
     if not is_pattern(original):
         return write_new(folder / original.name, copies[original]).name
     base = split_pattern(original)[0]
-    names = (base.name if rank == 1 else f"{base.name}-{rank}" for rank in count(1))
+    names = (base.name + suffix for suffix in numbered_suffixes())
     target = next(folder / name for name in names if not os.path.lexists(folder / name))
     for path, data in copies.items():
         (target / path.relative_to(base)).parent.mkdir(parents=True, exist_ok=True)
@@ -109,14 +104,10 @@ def _named_from(folder: Path, path: Path) -> str:
     return path.as_posix()
 
 
-def _declaration(scenario: Scenario, table: Table) -> s.Table:
+def _file_of(scenario: Scenario, table: Table) -> Path:
     declared = scenario.model.declarations["type", table.name]
     assert isinstance(declared, s.Table)
-    return declared
-
-
-def _file_of(scenario: Scenario, table: Table) -> Path:
-    return _declaration(scenario, table).file
+    return declared.file
 
 
 def _write_scenario(
@@ -142,7 +133,7 @@ def _write_scenario(
         if absolute(file := _file_of(scenario, table)) in request.extra_rules:
             tables.setdefault(table.name, _named_from(folder, file))
     document |= {key: held for key, held in (("tables", tables), ("targets", targets)) if held}
-    # What the sheets now say need not be said again.
+    # A value that the edited sheets hold already needs no setting.
     _add_settings(document, scenario, _loaded(path, tomli_w.dumps(document).encode()))
     return write_new(path, tomli_w.dumps(document | more).encode())
 
@@ -151,12 +142,12 @@ def _loaded(path: Path, data: bytes) -> Scenario:
     return load(Request(path), EditedFiles({absolute(path): data}))
 
 
-def _plain(value: Any) -> Any:
+def _toml_value(value: Any) -> Any:
     """Return a value in a form that TOML can hold."""
     if isinstance(value, dict):
-        return {key: _plain(each) for key, each in value.items()}
+        return {key: _toml_value(each) for key, each in value.items()}
     if isinstance(value, list | tuple):
-        return list(map(_plain, value))
+        return list(map(_toml_value, value))
     return "none" if value is None else value
 
 
@@ -170,11 +161,11 @@ def _add_settings(document: dict[str, Any], wanted: Scenario, base: Scenario) ->
         # A cell that follows others by a formula will do so again.
         is_set = name in wanted.model.globals or name in wanted.config.set_cells
         if is_set and value != base.value_of(name):
-            document.setdefault("params", {})[name] = _plain(value)
+            document.setdefault("params", {})[name] = _toml_value(value)
     fields: dict[str, dict[str, Any]] = {}
     for setting in wanted.request.settings:
         if (path := wanted.field_path(setting.name)) and path.entity:
-            value = _plain(current_value(wanted, path.whole))
+            value = _toml_value(current_value(wanted, path.whole))
             fields.setdefault(path.entity, {})[path.base] = value
     if fields:
         document["spawn"] = [{"name": name, "fields": each} for name, each in fields.items()]

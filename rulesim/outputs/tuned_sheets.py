@@ -44,9 +44,9 @@ def tuned_copies(table: Table, before: Scenario, after: Scenario) -> dict[Path, 
     rows, edits, tuned = table.rows, dict[Span, Any](), {}
     assert isinstance(rows, SheetRows)
     source = rows.table.source
-    for setting in (
-        after.request.settings[len(before.request.settings) :] if not source.sheet_lines else ()
-    ):
+    if source.sheet_lines:
+        return {}
+    for setting in after.request.settings[len(before.request.settings) :]:
         cell, part = find_cell(before.model.types, setting.name) or (None, "")
         if (
             cell
@@ -65,7 +65,7 @@ def tuned_copies(table: Table, before: Scenario, after: Scenario) -> dict[Path, 
     copies = {path: files.fetch(path) for path in paths}
     for each in {span.source for span in edits}:
         copies[each.path] = encoded_like(copies[each.path], _edited_text(each, edits), code_page)
-    # Flags, such as one that sets `start`, may bear on how the file is read.
+    # Flags, such as one that sets `start`, may affect how the file is read.
     request = replace(before.request, past=None)
     with suppress(InputError):
         copy = load(request, EditedFiles(copies)).model.types[table.name]

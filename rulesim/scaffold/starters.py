@@ -23,7 +23,7 @@ def _copy_of(world: str) -> dict[str, bytes]:
     """Return a bundled world's files, rearranged to stand alone in one folder."""
     if world not in (bundled := bundled_scenarios()):
         message = f"there is no bundled world named `{world}`"
-        raise InputError(unknown(Code.USAGE, message, world, None, bundled, "they are"))
+        raise InputError(unknown(Code.USAGE, message, world, None, bundled, "the worlds are"))
     # A scenario that this one extends must stand by itself too.
     scenarios = [each for each in _sources(bundled[world]) if each.suffix == ".toml"]
     read = [path for each in scenarios for path in _sources(each)]

@@ -7,11 +7,11 @@ import re
 import zipfile
 from collections.abc import Iterable
 from contextlib import suppress
-from itertools import count
 from pathlib import Path
 
 from rulesim.diagnostics import InputError
 from rulesim.files.git import GitError, git, repository_root
+from rulesim.files.writing import numbered_suffixes
 from rulesim.locations import BUNDLED, PACKAGE, RULES, build
 
 TEMPLATE = RULES / "starter" / "balance.yml"
@@ -29,7 +29,7 @@ def enclosing_repository(folder: Path) -> Path | None:
 
 
 def ignored_files(root: Path, added: Iterable[Path]) -> list[Path]:
-    """Return those that git ignores, of the added files and the archive that the workflow needs."""
+    """Return the files that git ignores, among the added ones and the workflow's archive."""
     needed = dict.fromkeys([_archive_path(root), *added])
     return [path for path in needed if _is_ignored(root, path.relative_to(root).as_posix())]
 
@@ -57,8 +57,8 @@ def workflow_files(folder: Path, root: Path) -> dict[Path, bytes]:
         files[exceptions] = _KEEP_THE_ARCHIVE
     inside = folder.relative_to(root).as_posix()
     stem = "-".join(["balance", *re.findall(r"\w+", inside)])
-    for number in count(1):
-        name = stem if number == 1 else f"{stem}-{number}"
+    for suffix in numbered_suffixes():
+        name = stem + suffix
         path, text = root / ".github/workflows" / f"{name}.yml", _workflow(name, inside, archive)
         if not os.path.lexists(path):
             files[path] = text
@@ -80,8 +80,8 @@ def _workflow(name: str, folder: str, archive: Path) -> bytes:
 def _source_archive() -> bytes:
     """Return this installation of rulesim as a zip of a checkout, which pip can install.
 
-    Where it was installed from would not do: that is often a local folder, or a private repository
-    that the workflow's token cannot read.
+    The workflow cannot use the place that rulesim was installed from. That is often a local folder,
+    or a private repository that the workflow's token cannot read.
     """
     sources = {
         path.relative_to(PACKAGE.parent): path
@@ -93,8 +93,10 @@ def _source_archive() -> bytes:
         sources |= {path.relative_to(BUNDLED): path for path in found}
     with zipfile.ZipFile(data := io.BytesIO(), "w") as archive:
         for inside, path in sorted(sources.items()):
-            is_litter = any(part.startswith((".", "__pycache__")) for part in inside.parts)
-            if path.is_file() and not is_litter:
+            is_hidden_or_cached = any(
+                part.startswith((".", "__pycache__")) for part in inside.parts
+            )
+            if path.is_file() and not is_hidden_or_cached:
                 member = zipfile.ZipInfo(f"rulesim/{inside.as_posix()}")
                 archive.writestr(member, path.read_bytes(), zipfile.ZIP_DEFLATED)
     return data.getvalue()

@@ -77,11 +77,11 @@ def check_for_error(text: str) -> None:
     """Raise `ValueError` if the cell shows a spreadsheet's own error, such as `#REF!`."""
     if text == UNSAVED_FORMULA:
         raise ValueError(
-            "this formula has no saved value, and cannot be worked out here; open the workbook in "
+            "this formula has no saved value, and rulesim cannot compute it; open the workbook in "
             "a spreadsheet and save it"
         )
     if text == CIRCULAR_FORMULA:
-        raise ValueError("this formula depends on formulas that refer to each other in a circle")
+        raise ValueError("this formula depends on a circular reference")
     if text == REPEATED:
         raise ValueError("its key is given twice, with different values")
     if text.startswith(FAILED_PATH):
@@ -93,7 +93,7 @@ def check_for_error(text: str) -> None:
 class Cells:
     """The parser for one column's cells. Its methods raise `ValueError` with words for the user.
 
-    It belongs to a column since `1.200` or `1,5` can be understood only from the cells round it.
+    It belongs to a column since `1.200` or `1,5` can be understood only from the other cells.
     """
 
     def __init__(
@@ -114,7 +114,7 @@ class Cells:
         self._lists = ListCells(texts, self._marks, self._options, self._choice)
         # For each enum: its values, and those values by their normalized names.
         self._spellings: dict[Enum, tuple[set[str], dict[str, list[str]]]] = {}
-        # A suggestion looks at every name, so only the first mistakes get one.
+        # A suggestion looks at every name, so only the first errors get one.
         self._suggestions_left = 50
 
     def number(self, text: str) -> str:
@@ -122,11 +122,13 @@ class Cells:
         check_for_error(text)
         if _DATE.fullmatch(text):
             raise ValueError(
-                f"expected a number, not the date {shown(text)}; a spreadsheet may have made it "
-                "of what was typed"
+                f"expected a number, not the date {shown(text)}; a spreadsheet may have converted "
+                "what was typed into a date"
             )
         if text.startswith("="):
-            raise ValueError(f"expected a number, not the formula {shown(text)}; save its value")
+            raise ValueError(
+                f"expected a number, not the formula {shown(text)}; save its value instead"
+            )
         if self._options.times and re.fullmatch(r"[0-9]{1,9}:[0-5][0-9]", text):
             larger, smaller = map(int, text.split(":"))
             return f"{(larger * 60 + smaller) * (60 if self._options.times == HOURS_FIRST else 1)}s"
@@ -220,26 +222,16 @@ class Cells:
         if isinstance(type, ListOf) and isinstance(nested, list):
             return [self._item(type.item, _json_text(each)) for each in nested]
         if isinstance(type, Struct):
-            named = (
-                {loose(key): each for key, each in nested.items()}
-                if isinstance(nested, dict)
-                else {}
-            )
-            parts = (
-                [named[name] for name in type.members]
-                if named.keys() == type.members.keys()
-                else nested
-            )
+            parts = nested
+            if isinstance(nested, dict):
+                named = {loose(key): each for key, each in nested.items()}
+                if named.keys() == type.members.keys():
+                    parts = [named[name] for name in type.members]
             if isinstance(parts, list) and len(parts) == len(type.members):
                 return tuple(map(self._item, type.members.values(), map(_json_text, parts)))
         if isinstance(type, PerEnum) and isinstance(nested, list):
-            return (
-                self._per_enum(
-                    type, "|".join(self._amount_text(type.enum, each) for each in nested)
-                )
-                if nested
-                else {}
-            )
+            amounts = "|".join(self._amount_text(type.enum, each) for each in nested)
+            return self._per_enum(type, amounts) if nested else {}
         if isinstance(type, PerEnum) and isinstance(nested, dict):
             items = {
                 self._item(type.enum, key): self.value(type.item, _json_text(each))
@@ -251,7 +243,7 @@ class Cells:
         step = f".{next(iter(nested), 'key')}" if isinstance(nested, dict) else "[0]"
         raise ValueError(
             f"expected {types.described(type)}, not {sort}, {shown(nested)}; to read a part of it, "
-            f"end its path with `{step}`, say"
+            f"add a step such as `{step}` to its path"
         )
 
     def _amount_text(self, enum: Enum, item: Any) -> str:
@@ -268,7 +260,7 @@ class Cells:
         if [is_numeral(each) for each in texts] != [False, True]:
             raise ValueError(
                 f"expected a value of `{enum}` with its `count` or `amount`, not {shown(item)}; "
-                "for another key, end the path with `[].[item, chance]`, say"
+                "for other keys, name them in the path, as in `[].[item, chance]`"
             )
         return ": ".join(texts)
 
@@ -312,10 +304,10 @@ class Cells:
                 by_loose_name[loose(name)].append(name)
             self._spellings[enum] = set(enum.values), by_loose_name
         exact, similar = self._spellings[enum]
-        # `1.5` is not the row `15`.
-        fitting = (
-            [text] if text in exact else [] if _is_plain(text) else similar.get(loose(text), [])
-        )
+        if text in exact:
+            return text
+        # A number must match exactly: `1.5` is not the row `15`.
+        fitting = [] if _PLAIN_FLOAT.fullmatch(text) else similar.get(loose(text), [])
         if not fitting and text.startswith(TEXT_MARK):
             return self._choice(enum, text[1:])
         return fitting[0] if len(fitting) == 1 else None
@@ -323,7 +315,7 @@ class Cells:
     def _item(self, type: Type, text: str) -> Any:
         """Parse one item of a list or a vec, which must not be empty."""
         if (value := self.value(type, text)) is EMPTY:
-            raise ValueError(f"an item cannot be left out, as {shown(text)} is")
+            raise ValueError(f"every item needs a value, but one is {shown(text)}")
         return value
 
     def _struct(self, type: Struct, text: str) -> tuple[Any, ...]:
@@ -334,10 +326,6 @@ class Cells:
                 return tuple(map(self._item, type.members.values(), map(str.strip, parts)))
         value: tuple[Any, ...] = read_value(type, text)
         return value
-
-
-def _is_plain(text: str) -> bool:
-    return bool(_PLAIN_FLOAT.fullmatch(text))
 
 
 def _nested(text: str) -> dict[str, Any] | list[Any] | None:
@@ -364,4 +352,4 @@ def _other_type(text: str) -> str:
     if looks_like_dice(text):
         return "; for dice, make the type `dice`"
     is_list = re.fullmatch(r"\[.*\]|[0-9.]+([/|][0-9.]+)+", text)
-    return "; for several, make the type a list, such as `list[int]`" if is_list else ""
+    return "; for several values, make the type a list, such as `list[int]`" if is_list else ""

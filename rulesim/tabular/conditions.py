@@ -15,7 +15,7 @@ from rulesim.tabular.options import Condition
 _ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 
 
-def _plain(text: str) -> str:
+def _folded(text: str) -> str:
     return " ".join(text.casefold().split())
 
 
@@ -26,7 +26,7 @@ def meets(condition: Condition, cells: Cells) -> Callable[[str], bool]:
     """
     if condition.op in _ORDERS:
         return lambda text: _is_in_order(condition, cells, text)
-    normalized = loose if condition.are_names else _plain
+    normalized = loose if condition.are_names else _folded
     texts = {normalized(each) for each in condition.values if isinstance(each, str)}
     others = [each for each in condition.values if not isinstance(each, str) or is_date(each)]
 
@@ -47,17 +47,17 @@ def _equals(cells: Cells, text: str, value: Any) -> bool:
             return cells.value(types.BOOL, text) is value
         return False
     is_comparable = is_date(text) if isinstance(value, str) else is_numeral(text)
-    return is_comparable and _excess(cells, text, value) == 0
+    return is_comparable and _difference(cells, text, value) == 0
 
 
 def _is_in_order(condition: Condition, cells: Cells, text: str) -> bool:
     """Tell whether a cell meets a condition such as `>= 3`. One with no value does not."""
     if is_missing(text):
         return False
-    return bool(_ORDERS[condition.op](_excess(cells, text, condition.values[0]), 0))
+    return bool(_ORDERS[condition.op](_difference(cells, text, condition.values[0]), 0))
 
 
-def _excess(cells: Cells, text: str, value: float | str) -> float:
+def _difference(cells: Cells, text: str, value: float | str) -> float:
     """Return by how much a cell is above a number, or after a date."""
     if isinstance(value, str):
         return seconds_since(read_date(value), cells.date(text))

@@ -1,8 +1,8 @@
 """Notes what has been read from each data file, since that is all that is stored of it.
 
 A data file holds a table or a map. A manifest, a saved world and a cluster get only its extract:
-the cells that were read, which `extracting.py` takes from the file's `DataFile`. So a reader must
-open its file with `read_data`, and whatever it does not note there is left out.
+the cells that were read, which `stored/extracting.py` takes from the file's `DataFile`. So a reader
+must open its file with `read_data`, and whatever it does not record there is left out.
 """
 
 from __future__ import annotations

@@ -3,7 +3,7 @@
 `reader.py` makes one from a user's sheet, `documents.py` from JSON, YAML or TOML, and
 `stored/tables.py` from the extract in a manifest. An extract holds only what was read, so a table
 notes which columns were used and what each lookup gave. Headings are compared in the form that
-`headers.normalized` gives.
+`headers.loose` returns.
 """
 
 import hashlib
@@ -38,7 +38,7 @@ from rulesim.tabular.options import Condition, Key, Options, name_pattern
 from rulesim.tabular.sheets import Sheet
 
 NOTE_HEADINGS = ("note", "notes", "comment", "comments", "remarks", "description")
-# What pandas, R and people head a column of row numbers with.
+# The headings that pandas, R and people give a column of row numbers.
 ROW_NUMBERS = re.compile(r"#?|Unnamed: 0(\.[0-9])?|\.\.\.1")
 
 # Which columns a stored table lacks: none, only notes and row numbers, or others too.
@@ -51,11 +51,11 @@ Reader = Literal["model", "study"]
 class TableRequest:
     """What a caller asks of a file. The search for the sheet, header and rows depends on it."""
 
-    # The columns that are expected. It is no mistake if the file lacks some.
+    # The columns that are expected. It is not an error if the file lacks some.
     keys: tuple[Key, ...]
     # The keys whose cells hold several values. Commas there are no evidence of a decimal mark.
     lists: tuple[Key, ...]
-    # Whether every column is read, so that one without a heading is a mistake.
+    # Whether every column is read, so that one without a heading is an error.
     strict: bool
     options: Options
 
@@ -84,7 +84,7 @@ def fingerprint(name: str) -> str:
     return hashlib.sha256(name.encode(errors="replace")).hexdigest()[:5]
 
 
-def _attempted(
+def _parse_each(
     parse: Callable[[str], Any], texts: Iterable[str]
 ) -> tuple[list[Any], dict[str, str]]:
     """Return the value of each text, or `EMPTY`, and the cause for each that `parse` refuses."""
@@ -98,7 +98,9 @@ def _attempted(
     return values, causes
 
 
-def _about(condition: Condition, texts: Categorical[str], code: Code, words: str) -> Diagnostic:
+def _about_condition(
+    condition: Condition, texts: Categorical[str], code: Code, words: str
+) -> Diagnostic:
     """Return a message about a condition of `where`, which lists the texts of its column."""
     notes = [f"its column has: {listed(set(filter(None, texts.values)))}"]
     return Diagnostic(code, f"{words} this condition", condition.span, notes=notes)
@@ -158,27 +160,24 @@ class DataTable(ABC):
         self.reader = "model" if self.reader == "model" else reader
         self.used_columns.update(columns)
 
+    def _unused_headings(self) -> list[str]:
+        return [each for index, each in enumerate(self.headings) if index not in self.used_columns]
+
     def left_out(self) -> LeftOut:
         """Return which columns a stored copy would lack."""
-        unused = [
-            each for index, each in enumerate(self.headings) if index not in self.used_columns
-        ]
-        if not unused:
+        if not (unused := self._unused_headings()):
             return "nothing"
         return "notes" if self.has_header and all(map(is_annotation, unused)) else "columns"
 
     def unused_fingerprints(self) -> set[str]:
         """Return the fingerprints of the names under which an unused column could be asked for."""
-        unused = (
-            each for index, each in enumerate(self.headings) if index not in self.used_columns
-        )
-        return {fingerprint(name) for heading in unused if heading for name in names_in(heading)}
+        unused = filter(None, self._unused_headings())
+        return {fingerprint(name) for heading in unused for name in names_in(heading)}
 
     def twinned_columns(self) -> set[int]:
         """Return the used columns whose heading is like an unused one's, as `hp` is like `HP`."""
-        headings = list(map(loose, self.headings))
-        unused = {each for i, each in enumerate(headings) if each and i not in self.used_columns}
-        return {index for index in self.used_columns if headings[index] in unused}
+        unused = {loose(each) for each in self._unused_headings() if each}
+        return {index for index in self.used_columns if loose(self.headings[index]) in unused}
 
     def place(self, row: int, column: int = 0) -> Span:
         """Return where a cell is in its file."""
@@ -208,7 +207,7 @@ class DataTable(ABC):
         return table
 
     def doubt(self, diagnostic: Diagnostic) -> None:
-        """Raise an error for what can be read in two ways. In a stored run it is only a warning."""
+        """Raise an error for something ambiguous. In a stored run, add it as a warning instead."""
         if not self.request.options.is_stored:
             raise InputError(diagnostic)
         self.warnings.append(replace(diagnostic, code=Code.ODD_ROW))
@@ -221,17 +220,19 @@ class DataTable(ABC):
                 raise InputError(self.missing(condition.key, condition.span))
             self.tested_columns.append(column)
             test, texts = meets(condition, self.cells(column)), self.columns[column]
-            met, causes = _attempted(test, texts.values)
+            met, causes = _parse_each(test, texts.values)
             for row in texts.rows_where(causes.__contains__) if causes else ():
                 if row not in left_out:
                     raise InputError(self.mistake(row, column, causes[texts[row]]))
             failing = Categorical(met, texts.codes).rows_where(lambda each: each is not True)
             left_out.update(failing)
             if len(self) and len(left_out) == len(self):
-                raise InputError(_about(condition, texts, Code.TABLE, "no row is left after"))
+                raise InputError(
+                    _about_condition(condition, texts, Code.TABLE, "no rows are left after")
+                )
             if condition.op == "not" and not failing:
                 self.warnings.append(
-                    _about(condition, texts, Code.ODD_ROW, "no row is left out by")
+                    _about_condition(condition, texts, Code.ODD_ROW, "no rows are excluded by")
                 )
         return left_out
 
@@ -249,10 +250,9 @@ class DataTable(ABC):
             is_named = name.__eq__ if is_exact else name_pattern(name).fullmatch
             rows = {row for column in columns for row in column.rows_where(is_named)}
             found |= rows
-            message = (
-                f"{self.request.options.line(option, name)} names no row of `{self.source.name}`"
-            )
             if not rows:
+                line = self.request.options.line(option, name)
+                message = f"{line} matches no row of `{self.source.name}`"
                 known = {text for column in columns for text in column.values[:MOST_SHOWN] if text}
                 notes = [f"its rows include: {listed(known)}"]
                 self.warnings.append(
@@ -273,7 +273,7 @@ class DataTable(ABC):
     def find(self, key: Key, requested_at: Span | None = None) -> int | None:
         """Return the column at a position, or with a heading, or None. Note it as used.
 
-        The very heading is preferred to one that is the same when normalized. If two columns fit
+        An exact match is preferred to one that is the same when normalized. If two columns fit
         equally well, `InputError` is raised.
         """
         column = self.lookups[key] = self._search(key, requested_at)
@@ -315,7 +315,7 @@ class DataTable(ABC):
         return None
 
     def find_names(self, requested_at: Span | None) -> int:
-        """Return the column that names the rows where no `by` says, and note it as used."""
+        """Return the column that names the rows when there is no `by`, and note it as used."""
         self.naming_column = self._search_names(requested_at)
         self.used_columns.add(self.naming_column)
         return self.naming_column
@@ -370,7 +370,7 @@ class DataTable(ABC):
         return values
 
     def parse(self, column: int, type: Type) -> ParsedColumn:
-        """Parse a column's cells as values of a type, and go on past those that are wrong."""
+        """Parse a column's cells as values of a type, and continue past those that are wrong."""
         texts = self.columns[column]
         is_time = self.request.options.start and types.required(type) is types.FLOAT
         if is_time and (number := date_as_number(self.headings[column], texts.values)):
@@ -384,7 +384,7 @@ class DataTable(ABC):
     def parse_with(self, parser: Callable[[Cells, str], Any], column: int) -> ParsedColumn:
         """Parse each distinct text of a column once. `parser` raises `ValueError` if it cannot."""
         texts, cells = self.columns[column], self.cells(column)
-        values, causes = _attempted(partial(parser, cells), texts.values)
+        values, causes = _parse_each(partial(parser, cells), texts.values)
         rows = texts.rows_where(causes.__contains__)[:MOST_SHOWN] if causes else []
         failures = {row: causes[texts[row]] for row in rows}
         return ParsedColumn(Categorical(values, texts.codes), failures)

@@ -1,4 +1,4 @@
-"""Parses the dates in one column, which between them may show whether the day comes first."""
+"""Parses the dates in one column, which together may show whether the day comes first."""
 
 import re
 from collections.abc import Collection
@@ -36,19 +36,21 @@ class DatedCells:
         return self._options.dates or shown_order(self._texts)
 
     @cached_property
-    def _doubt(self) -> str:
+    def _why_not_times(self) -> str:
         """The reason why the column's dates cannot be taken as times, or "" if they can."""
         lines, start = "\n".join(self._texts), self._options.start
         if number := _BARE_NUMBER.search(lines):
             return (
-                f"the column also has numbers, such as {number[0]}, so a spreadsheet may have made "
-                "the date of what was typed"
+                f"the column also has numbers, such as {number[0]}, so a spreadsheet may have "
+                "converted a number into this date"
             )
         zones = [datetime.fromisoformat(f"2000-01-01T00:00{e}") for e in set(_ZONE.findall(lines))]
         # Summer time moves a zone by an hour.
         if start and not start.tzinfo and zones and max(zones) - min(zones) > timedelta(hours=1):
             example = f"{start.isoformat()}Z"
-            return f"the column has several time zones; give `start` one too, as in {example}"
+            return (
+                f"the column has several time zones; give `start` a time zone too, as in {example}"
+            )
         return ""
 
     def date(self, text: str) -> datetime:
@@ -60,8 +62,8 @@ class DatedCells:
 
     def time(self, text: str) -> float:
         """Return a date as the seconds since the scenario's `start`."""
-        if self._doubt:
-            raise ValueError(f"{text} is a date, but {self._doubt}")
+        if self._why_not_times:
+            raise ValueError(f"{text} is a date, but {self._why_not_times}")
         return seconds_since(self._options.start, self.date(text))
 
     def times_in_bulk(self, texts: list[str], lines: str, empty: Any) -> list[Any] | None:

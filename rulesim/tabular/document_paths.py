@@ -17,6 +17,7 @@ _NAME = re.compile(r"[A-Za-z_]\w*", re.ASCII)
 _YAML_NUMBER = re.compile(r"-?[0-9]{1,18}(\.[0-9]{1,30})?")
 # A path can copy what it finds, as `[a, a]` does. These limit how often.
 _LONGEST, _MOST_COPIES = 500, 64
+_SIMPLE_NODES = ("field", "index", "subexpression", "index_expression")
 _loose = lru_cache(4096)(loose)
 
 
@@ -89,13 +90,13 @@ class DocumentPath:
 
         self._errors = jmespath.exceptions.JMESPathError, TypeError, ArithmeticError
         if len(text) > _LONGEST:
-            raise ValueError(f"a path has at most {_LONGEST} characters")
+            raise ValueError(f"a path can have at most {_LONGEST} characters")
         try:
             self._expression = jmespath.compile(text)
         except jmespath.exceptions.JMESPathError:
             raise ValueError(
-                "it is not a valid path either; in a path, a key with spaces, hyphens or other "
-                'letters than A to Z goes in quotes, as in "stats.\\"max hp\\""'
+                "it is not a valid path either; in a path, a key with spaces, hyphens or "
+                'letters other than A to Z needs quotes, as in "stats.\\"max hp\\""'
             ) from None
         nodes = list(_nodes(self._expression.parsed))
         copying = (each for each in nodes if each["type"].startswith("multi_select"))
@@ -103,12 +104,7 @@ class DocumentPath:
             raise ValueError(f"a path may copy a value at most {_MOST_COPIES} times")
         # A path of only keys and indexes is followed here, which is many times faster.
         self._steps: Location | None = None
-        if {each["type"] for each in nodes} <= {
-            "field",
-            "index",
-            "subexpression",
-            "index_expression",
-        }:
+        if all(each["type"] in _SIMPLE_NODES for each in nodes):
             self._steps = tuple(each["value"] for each in nodes if "value" in each)
 
     @staticmethod
@@ -144,7 +140,7 @@ class DocumentPath:
         return values
 
     def _found(self, value: Any) -> Any:
-        """Evaluate the path. A function that is given null finds nothing, and is no error."""
+        """Evaluate the path. A function that is given null finds nothing, and does not fail."""
         try:
             return self._expression.search(value)
         except self._errors as error:

@@ -71,9 +71,9 @@ def _find_rows(source: Source, request: TableRequest, at: Span | None) -> tuple[
         return document, ()
     most = max(score for score, _ in scores.values())
     best = [location for location, (score, _) in scores.items() if score == most]
-    # The rows may hold objects with the same keys, and with no clue the outermost are meant.
+    # Rows may contain objects with the same keys. In a tie, the outermost objects are the rows.
     best = [each for each in best if not any(each[:n] in best for n in range(len(each)))]
-    # Rows beside those may lack only some keys that have defaults.
+    # A sibling list with half as many matches is a candidate too: its other keys may have defaults.
     best += [
         location
         for location, (score, _) in scores.items()
@@ -82,22 +82,19 @@ def _find_rows(source: Source, request: TableRequest, at: Span | None) -> tuple[
         and most <= 2 * score < 2 * most
     ]
     if best[1:]:
-        message = f"`{source.name}` has several lists of rows that could be meant"
+        message = f"`{source.name}` has several lists that could hold the table's rows"
         help = f"name one, as in {request.options.line('sheet', path_text(best[0]))}"
         if best[0] and all(isinstance(scores[each][1], list) for each in best):
             every = ".".join(filter(None, [path_text(best[0][:-1]), "*[]"]))
             help += f", or join them with {request.options.line('sheet', every)}"
         notes = [f"they are: {listed(map(path_text, best))}"]
-        raise InputError(
-            Diagnostic(
-                Code.TABLE, message, at, notes=notes, help=help * bool(request.options.syntax)
-            )
-        )
+        help = help if request.options.syntax else ""
+        raise InputError(Diagnostic(Code.TABLE, message, at, notes=notes, help=help))
     return scores[best[0]][1], best[0]
 
 
 def _rows_in(source: Source, request: TableRequest, at: Span | None, is_one: bool) -> list[_Row]:
-    """Return the rows of one file. With `is_one`, an object is one row, and no set of them."""
+    """Return the rows of one file. With `is_one`, an object is one row, not a set of rows."""
     document, sheet, path = parse_document(source), request.options.sheet, None
     location: Location | None = ()
     if sheet is not None:
@@ -122,7 +119,7 @@ def _rows_in(source: Source, request: TableRequest, at: Span | None, is_one: boo
             message = (
                 f"two rows have the key `{key}`"
                 if is_twice
-                else "this is not an object, as a row must be"
+                else "a row must be an object, and this is not one"
             )
             raise InputError(Diagnostic(Code.TABLE, message, place_in_document(source, own or ())))
     return rows
@@ -131,7 +128,7 @@ def _rows_in(source: Source, request: TableRequest, at: Span | None, is_one: boo
 def _no_rows(source: Source, sheet: str | None, at: Span | None) -> InputError:
     document = parse_document(source)
     message = f"`{source.name}` has no rows" + (f" at `{sheet}`" if sheet else "")
-    notes = ["rows are a list of objects, or an object of objects"]
+    notes = ["the rows must be a list of objects, or an object of objects"]
     if isinstance(document, dict) and document:
         notes.append(f"its keys are: {listed(document)}")
     return InputError(Diagnostic(Code.TABLE, message, at, notes=notes))
@@ -260,13 +257,13 @@ class DocumentTable(DataTable):
             self._check_files(left_out | kept)
         return left_out
 
-    def _check_files(self, settled: set[int]) -> None:
+    def _check_files(self, decided: set[int]) -> None:
         """Stop at a file that has none of the wanted keys, while others have some."""
         wanted = [at for at in self._requested_columns if self._readers[at] is not None]
         empty = self.body.blank_rows(wanted)
         for row in empty if len(empty) < len(self) else ():
-            if row not in settled and (stem := self._rows[row].key):
-                message = "this file has none of the keys that are read"
+            if row not in decided and (stem := self._rows[row].key):
+                message = "this file has none of the keys that the table reads"
                 help = self.request.options.keep_or_skip(stem)
                 self.doubt(Diagnostic(Code.TABLE, message, self.place(row), help=help))
 

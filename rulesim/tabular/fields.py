@@ -5,7 +5,7 @@ parts, such as a `vec` or a `float[Element]`, is either in one column or in a co
 
 A `table` declares its fields, so `find_field` goes from a field to its columns. A `[[spawn]]` must
 account for every column, so `FieldNames` goes from a heading to its field. Both accept the same
-spellings, and ignore letter case and punctuation as `headers.normalized` does.
+spellings, and ignore letter case and punctuation as `headers.loose` does.
 """
 
 import re
@@ -94,8 +94,8 @@ class FieldNames:
     def field_of(self, heading: str) -> FieldPart | None:
         """Return the field or part that a heading stands for, if any.
 
-        In `pos.z` or `pos[z]`, the part is returned as written, so that it is reported as a mistake
-        and the column is not passed over.
+        In `pos.z` or `pos[z]`, the part is returned as written, so that it is reported as an error
+        and the column is not ignored.
         """
         # Two fields may differ only in their underscores or their case, so exact names go first.
         for name in (heading, "_".join(re.split(r"[\s-]+", heading.lower()))):

@@ -1,4 +1,4 @@
-"""Works out a table's headings where its header has several rows.
+"""Finds a table's headings when its header has several rows.
 
 Studios put rows of comments and of types between the names of the columns and the data. Such a row
 has words above the columns that hold numbers.
@@ -66,7 +66,7 @@ def header_rows(sheet: Sheet, header: Header, expected: Collection[str]) -> Head
 
     first = main
     for row in range(main - 1, max(main - _MOST_ROWS, -1), -1):
-        # Where spaces part the cells, a title has as many as it has words.
+        # Where spaces separate the cells, a title has as many as it has words.
         if sum(map(bool, sheet.row(row))) < 2 or header.separator == SPACES:
             break
         first = row if adds_headings(sheet.row(row)) else first
@@ -104,7 +104,7 @@ def _is_units(cells: Sequence[str], numeric: Collection[int]) -> bool:
 
 
 def _is_comments(words: dict[int, str], headings: Sequence[str], expected: Collection[str]) -> bool:
-    """Tell whether a row has too many words above numbers for them to be slips in a row of data.
+    """Tell whether a row has too many words above numbers for them to be typos in a row of data.
 
     One word, or the same word again, may be a value that is still to come, such as `TBD`.
     """

@@ -174,7 +174,7 @@ def header_in_workbook(
     most = max(header.matches for _, header in found)
     best = [each for each in found if each[1].matches == most]
     if len(best) > 1:
-        message = f"`{source.name}` has several sheets that could be meant"
+        message = f"`{source.name}` has several sheets that could hold this table"
         notes = [f"they are: {listed(tab.name for tab, _ in best)}"]
         line = options.line("sheet", unescaped(best[0][0].name))
         help = f"name one, as in {line}" if line else "name one with `sheet`"
@@ -183,7 +183,7 @@ def header_in_workbook(
     for tab in tabs:
         if tab.refusal:
             message = f"cannot read the sheet `{tab.name}` of `{source.name}`: {tab.refusal}"
-            help = "if another sheet is meant, name it with `sheet`" if len(tabs) > 1 else ""
+            help = "to read another sheet, name it with `sheet`" if len(tabs) > 1 else ""
             raise InputError(Diagnostic(Code.LIMIT, message, at, help=help))
     return best[0]
 

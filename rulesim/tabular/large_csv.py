@@ -1,7 +1,7 @@
 """Splits a large CSV file into columns with NumPy, several times faster than the `csv` module.
 
 No Python object is made for a cell, but only for each distinct text of a column. A file whose
-quotes are not as RFC 4180 has them is left to `sheets.py`, which forgives them or names the fault.
+quotes do not follow RFC 4180 is left to `sheets.py`, which tolerates them or reports the error.
 """
 
 import csv
@@ -99,9 +99,9 @@ def _column(data: bytes, starts: Any, lengths: Any) -> Categorical[str]:
 
 
 def _leaders(words: list[Any], salt: int = 0) -> Any:
-    """Return for each row one that has the same words, which is the same for all such rows.
+    """Return the leader of each row: one row that represents all those with the same words.
 
-    Every row is put into a hash table. Those whose slot another text took go round again.
+    Every row is put into a hash table. Rows that collide are hashed again with a new salt.
     """
     hashes = words[0] + np.uint64(salt)
     for each in words[1:]:

@@ -28,7 +28,7 @@ class ListCells:
         options: Options,
         choice: Callable[[Enum, str], str | None],
     ) -> None:
-        """`marks` gives the table's decimal marks, and `choice` the value that a text names."""
+        """`marks` returns the table's decimal marks, and `choice` the value that a text names."""
         self._texts, self._marks, self._options, self._choice = texts, marks, options, choice
         self._has_slashed_lists = cache(lambda: any(map(proves_slashed_items, texts)))
         self._has_comma_lists = cache(self._shows_commas_between_items)
@@ -65,7 +65,7 @@ class ListCells:
         ):
             parts = inner.split("/")
         else:
-            # The spaces in `2d6 + 3` part nothing.
+            # The spaces in `2d6 + 3` do not separate items.
             parts = (re.sub(r"\s*([-+])\s+", r"\1", inner) if item is types.DICE else inner).split()
         return [each for part in parts if (each := part.strip().strip("\"'"))]
 
@@ -79,14 +79,14 @@ class ListCells:
             return False
         advice = self._options.choice("decimal")
         raise ValueError(
-            f"the commas in {'/'.join(items)} could be decimal marks or part items{advice}"
+            f"the commas in {'/'.join(items)} could be decimal marks, or separate items{advice}"
         )
 
     def _commas_separate_items(self, item: Type, text: str) -> bool:
         """Tell whether the commas in a list's cell, such as `1,5` or `1,000`, separate items.
 
         They may also be decimal marks or thousands separators. Raises `ValueError` if the other
-        cells do not settle it.
+        cells do not decide it.
         """
         if not _is_one_number(text):
             return True

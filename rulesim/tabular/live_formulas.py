@@ -1,6 +1,6 @@
 """Makes the cells that a model reads from a workbook follow the cells that settings change.
 
-`files/formulas/` works the formulas out. This module turns a setting's value into what its cell
+`files/formulas/` recalculates the formulas. This module turns a setting's value into what its cell
 would hold, and the results into texts, which are then read as any others are.
 """
 
@@ -76,7 +76,7 @@ def explaining(source: Source) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        message = f"cannot work out `{source.name}`: {error}"
+        message = f"cannot recalculate `{source.name}`: {error}"
         raise InputError(Diagnostic(Code.LIMIT, message, source.named_at)) from None
 
 
@@ -121,7 +121,7 @@ class LiveCells:
     ) -> dict[Address, str]:
         """Return the new text of each of these cells that depends on an edited one.
 
-        `reader` is the table that asks. Raise `InputError` if a formula on the way cannot be
+        `reader` is the table that needs them. Raise `InputError` if a formula on the way cannot be
         trusted.
         """
         book = self.book
@@ -139,7 +139,7 @@ class LiveCells:
             for each, unit in self._shown_in(cell)
             if each not in edits
         }
-        # Whoever sees what follows from another table's edit must see the edit too.
+        # A table that sees the effects of another table's edit must see the edited cell too.
         for cell, edit in edits.items():
             if edit.table is not reader and self.reads(cell) and self.graph.dependents([cell]):
                 texts[cell] = cell_text(values[book.holder(cell)], book.unit(cell)).strip()
@@ -168,11 +168,11 @@ class LiveCells:
             return Recalculation(self.graph, edits, reached)
         except Untrusted as error:
             raise self.refusal(
-                edits, error.cell, f"cannot be worked out again: {error.cause}"
+                edits, error.cell, f"cannot be recalculated: {error.cause}"
             ) from None
 
     def refusal(self, edits: Mapping[Address, CellEdit], cell: Address, cause: str) -> InputError:
-        """Return the error for edits that reach a formula. `cause` goes on from its name."""
+        """Return the error for edits that reach a formula. `cause` ends the sentence."""
         holder = self.book.holder(cell)
         reaching = (
             each
@@ -187,7 +187,7 @@ class LiveCells:
         )
         text = formula.text.replace(f"'{cell.sheet}'!", "") if formula else ""
         notes = [f"the formula is ={text[:300]}"] if text and "INDIRECT()" not in text else []
-        help = "change the cell in a spreadsheet and save it, or work the value out in the rules"
+        help = "change the cell in a spreadsheet and save it, or compute the value in the rules"
         return InputError(
             Diagnostic(Code.SETTING, message, self._place(cell), notes=notes, help=help)
         )
@@ -222,7 +222,7 @@ class LiveCells:
                     is_number = _is_plain_number(text) and not (isinstance(old, str) and old)
                     return float(text) if is_number else _BOOLS.get(text, text or None)
         if isinstance(value, list | tuple | dict):
-            self._refuse_if_read(cell, edit, "reads it as a text, in a form that is not known")
+            self._refuse_if_read(cell, edit, "reads it as text, whose format rulesim cannot tell")
         return value if value is None or isinstance(value, bool) else as_typed(value)
 
     def _refuse_if_read(self, cell: Address, edit: CellEdit, cause: str) -> None:

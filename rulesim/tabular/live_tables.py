@@ -35,7 +35,7 @@ class LiveTable:
         self._conditions = list(
             zip(table.tested_columns, table.request.options.where, strict=False)
         )
-        # A row that `where` has left out could come in.
+        # These columns are followed in every row, since a change could make `where` choose it.
         self.tested = {index + 1 for index in table.tested_columns}
         self.cells = LiveCells(
             table.source,

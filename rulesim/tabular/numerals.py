@@ -114,7 +114,7 @@ def numeral(text: str, marks: Callable[[], Collection[str]]) -> str:
             whole, mark = digits[:-4] + digits[-3:], digits[-4]
             raise Ambiguous(
                 "decimal",
-                f"{text} could be a decimal or have a thousands separator; "
+                f"the `{mark}` in {text} could be a decimal mark or a thousands separator; "
                 f"write {sign}{whole}{unit}, or {sign}{digits[:-4]}{mark}{digits[-3:]}0{unit}",
             )
         (decimal,) = marks()
@@ -142,7 +142,9 @@ def _rarer_form(text: str, marks: Callable[[], Collection[str]]) -> str:
         return f"{hours * 3600 + minutes * 60 + seconds}s"
     if re.fullmatch(r"[0-9]+:[0-5][0-9]", text):
         raise Ambiguous(
-            "times", f"{text} could be hours or minutes; write it as 1:30:00, or as 90s"
+            "times",
+            f"{text} could be hours and minutes, or minutes and seconds; "
+            "use a form such as 1:30:00 or 90s",
         )
     parts = [(int(size), _UNITS.get(unit, unit)) for size, unit in _SPAN_OF_TIME.findall(text)]
     if parts and not _SPAN_OF_TIME.sub("", text):

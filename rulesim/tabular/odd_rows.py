@@ -1,7 +1,7 @@
 """Finds the rows that a sheet has for its human readers: totals, sections' labels and footnotes.
 
 A summary row, such as `Total` or `Average`, is left out with a warning if its figures are those of
-the rows above. Any other row that may not be data is a `Doubt`, which only the user can settle. A
+the rows above. Any other row that may not be data is a `Doubt`, which only the user can decide. A
 label column is one in which a row would say what it is, such as the first or the one headed `name`.
 """
 
@@ -36,7 +36,7 @@ _LABEL = re.compile(rf"(?i)(?<![\w-])({'|'.join(_STATISTIC_OF_WORD)})(?![\w-])")
 # Each check of a labelled row reads all those above it, so a long table has only some checked.
 _MOST_CELLS_CHECKED = 10_000_000
 
-# A function that gives a cell's number as the rules write it, from its column and its text.
+# A function that returns a cell's number as the rules write it, from its column and its text.
 Numeral = Callable[[int, str], str]
 
 
@@ -58,12 +58,12 @@ class Doubt(NamedTuple):
     # The column to point at, and the cause in words for the user.
     column: int
     message: str
-    # Whether a stored run, in which nobody can say, has it as a row.
+    # Whether it counts as data in a stored run, where the user cannot add `keep` or `skip`.
     is_kept: bool = True
 
 
 class SummaryRows:
-    """The rows that sum up others, in `left_out` with `warnings`, and the `doubts` about others.
+    """Finds summary rows. Clear ones go in `left_out` and `warnings`, unclear ones in `doubts`.
 
     A monster may be called Max, so a label is not enough. The row's figures must also agree with
     the rows above it.
@@ -75,10 +75,10 @@ class SummaryRows:
         labels: list[int],
         requested: list[int],
         numeral: Numeral,
-        settled: Collection[int],
+        decided: Collection[int],
         remarks: Collection[int],
     ) -> None:
-        """Search `body`, but for the `settled` rows. `requested` are the columns that are read.
+        """Search `body`, except the `decided` rows. `requested` are the columns that are read.
 
         The rows in `remarks` may be data, and count towards no summary.
         """
@@ -100,7 +100,7 @@ class SummaryRows:
             self._footer_start -= 1
         self._checks_left = max(_MOST_CELLS_CHECKED // max(len(body), 1), 10)
         for row in sorted(labelled):
-            if row and row not in settled and row not in remarks and len(self.doubts) < MOST_SHOWN:
+            if row and row not in decided and row not in remarks and len(self.doubts) < MOST_SHOWN:
                 self._judge(row, labelled[row])
         # A last row with no label may be totals too.
         last = len(body) - 1
@@ -108,7 +108,7 @@ class SummaryRows:
         is_unnamed = is_unnamed and all(
             len(body.columns[at].rows_where(not_)) == 1 for at in labels
         )
-        if is_unnamed and last not in settled and self._agrees(last, math.fsum):
+        if is_unnamed and last not in decided and self._agrees(last, math.fsum):
             self._leave_out(last, labels[0], "this row of totals")
 
     def _judge(self, row: int, column: int) -> None:
@@ -128,9 +128,7 @@ class SummaryRows:
         if has_formula or ((is_likely or is_possible) and self._agrees(row, statistic)):
             self._leave_out(row, column, f"the row `{label}`")
         elif is_likely:
-            message = (
-                f"`{label}` looks like a summary, but its figures are not those of the rows above"
-            )
+            message = f"`{label}` looks like a summary, but its numbers do not match the rows above"
             is_kept = not is_in_footer or not (
                 is_total or follows_a_summary or self._agrees(row, statistic, any)
             )
@@ -139,9 +137,10 @@ class SummaryRows:
     def _leave_out(self, row: int, column: int, subject: str) -> None:
         self.left_out.add(row)
         if len(self.warnings) < MOST_SHOWN:
-            message = f"{subject} is left out, since it sums up those above it"
+            message = f"{subject} is left out, because it summarizes the rows above it"
             help = (
-                "to say so, name it after `skip`, or start it with `# `; to read it, after `keep`"
+                "to silence this warning, name the row after `skip`, or start it with `# `; "
+                "to read it as data, name it after `keep`"
             )
             place = self._body.place(row, column)
             self.warnings.append(Diagnostic(Code.ODD_ROW, message, place, help=help))
@@ -208,12 +207,12 @@ def bare_rows(body: Sheet, labels: Sequence[int]) -> list[Doubt]:
     if len(found) == len(body) or len(found) > max(len(body) // 2, 3):
         return []
     return [
-        Doubt(row, column, f"the row `{body.columns[column][row]}` is empty but for its name")
+        Doubt(row, column, f"the row `{body.columns[column][row]}` has a name but no values")
         for row, column in found.items()
     ]
 
 
-def next_table(body: Sheet, requested: Collection[int], settled: Collection[int]) -> int | None:
+def next_table(body: Sheet, requested: Collection[int], decided: Collection[int]) -> int | None:
     """Return the row at which a second table starts, with any title; or None.
 
     That is a header after a gap: a row with words, and no figure, in columns that hold figures.
@@ -228,7 +227,7 @@ def next_table(body: Sheet, requested: Collection[int], settled: Collection[int]
         words = {cells[at] for at in numeric if is_word(cells[at])}
         is_header = len(words) >= min(len(numeric), 2) and not any(map(is_figure, cells))
         below = body.row(header + 1) if header + 1 < len(lines) else []
-        if is_header and header not in settled and any(map(is_figure, below)):
+        if is_header and header not in decided and any(map(is_figure, below)):
             return row
     return None
 
@@ -236,7 +235,7 @@ def next_table(body: Sheet, requested: Collection[int], settled: Collection[int]
 def marked_rows(
     body: Sheet, rows: Sequence[int], first: int, requested: Sequence[int]
 ) -> list[Doubt]:
-    """Return those of some remarks that may be data whose name starts with `#`, as `#Blessed` does.
+    """Return the remarks that may really be data with a name that starts with `#`: `#Blessed`.
 
     `first` is the column in which a remark starts. One with a space after the `#` is never data.
     """
@@ -250,8 +249,7 @@ def marked_rows(
             if at != first and not is_missing(text := body.columns[at][row])
         }
         if cells and all(is_figure(text) for at, text in cells.items() if at in numeric):
-            message = (
-                f"`{body.columns[first][row]}` starts with `#`, as a remark does, but has values"
-            )
+            name = body.columns[first][row]
+            message = f"the row `{name}` starts with `#` like a comment, but has values"
             doubts.append(Doubt(row, first, message, is_kept=False))
     return doubts

@@ -1,7 +1,7 @@
 """What a user says about how to read a table's file, after its name or in a `[[spawn]]`.
 
 Most files need none of it. Where the reader could take a file in two ways, it stops, and its
-message gives the option that settles the matter.
+message gives the option that decides between them.
 """
 
 import codecs
@@ -64,12 +64,12 @@ class Options:
     start: datetime | None = None
     # Where the options are written, if they can be. Advice is given in that syntax.
     syntax: Literal["rules", "toml", ""] = ""
-    # Whether both the file and the model come from a manifest or a saved world. Nobody can settle a
-    # doubt there, so it is settled as in the run that was stored.
+    # Whether both the file and the model come from a manifest or a saved world. The user cannot add
+    # options there, so anything ambiguous is read as it was in the stored run.
     is_stored: bool = False
 
     def settled(self) -> list[Any]:
-        """Return the options, but for `sheet`, that decide the rows and values of a table."""
+        """Return the options, except `sheet`, that decide the rows and values of a table."""
         where = [(each.key, each.op, each.values) for each in self.where]
         options = [self.header, self.decimal, self.dates, self.times, where, self.keep, self.skip]
         options += [self.until] if self.until else []
@@ -82,22 +82,22 @@ class Options:
             return f"`{option} = {written}`"
         return f"`{option} {value if option == 'header' else written}`" if self.syntax else ""
 
-    @property
-    def where_to_add(self) -> str:
-        """The words with which advice to add an option starts."""
-        return "add to the `[[spawn]]`" if self.syntax == "toml" else "add after the file's name"
+    def advice_to_add(self, written: str) -> str:
+        """Return the words that tell the user where to add an option, as `line` writes it."""
+        place = "to the `[[spawn]]`" if self.syntax == "toml" else "after the file's name"
+        return f"add {written} {place}"
 
     def keep_or_skip(self, name: str) -> str:
         """Return the advice for a row that may be data, and may not."""
         if not self.syntax:
-            return "if it is no row of data, remove it or start it with `# `"
+            return "if this row is not data, remove it or start it with `# `"
         keep, skip = (self.line(word, name) for word in ("keep", "skip"))
-        return f"{self.where_to_add} {keep} to read it as a row, or {skip} to leave it out"
+        return f"{self.advice_to_add(keep)} to read it as a row, or {skip} to leave it out"
 
     def choice(self, option: str) -> str:
         """Return the end of a message that offers the choices of an option, or "" if it cannot."""
         lines = " or ".join(self.line(option, each) for each in CHOICES[option])
-        return f"; to say which, {self.where_to_add} {lines}" if self.syntax else ""
+        return f"; to say which, {self.advice_to_add(lines)}" if self.syntax else ""
 
 
 def name_pattern(name: str) -> re.Pattern[str]:
@@ -111,7 +111,7 @@ def checked_text(option: str, text: str, place: Span) -> str:
         return text.lower()
     if option != "encoding":
         choices = listed(f'"{each}"' for each in CHOICES[option]).replace('", "', '" or "')
-        raise InputError(Diagnostic(Code.TABLE, f"`{option}` is {choices}", place))
+        raise InputError(Diagnostic(Code.TABLE, f"`{option}` must be {choices}", place))
     try:
         b"a".decode(text, "ignore")
     except (LookupError, ValueError):
@@ -129,5 +129,8 @@ def checked_header(first: object, last: object, place: Span) -> tuple[int, int]:
         and (0 < first <= last <= _LAST_HEADER_ROW or first == last == 0)
     ):
         return first, last
-    message = f"`header` is a row from 1 to {_LAST_HEADER_ROW:,}, several as in 1..2, or 0 for none"
+    message = (
+        f"`header` must be a row number from 1 to {_LAST_HEADER_ROW:,}, a range such as 1..2, "
+        "or 0 for no header"
+    )
     raise InputError(Diagnostic(Code.TABLE, message, place))

@@ -46,7 +46,7 @@ def read_sheet_table(source: Source, request: TableRequest, at: Span | None) -> 
 
 
 class _SheetTable(DataTable):
-    """A table in a user's own file, whose layout is worked out from all its cells."""
+    """A table in a user's own file, whose layout is inferred from all its cells."""
 
     def __init__(
         self, source: Source, request: TableRequest, sheet_name: str, sheet: Sheet, header: Header
@@ -63,11 +63,11 @@ class _SheetTable(DataTable):
         self._first_filled = next(index for index in indexes if any(sheet.columns[index].values))
         self._labels = self._label_columns(matched)
         self.body = sheet.without({*range(first_row), *self._not_data(sheet, header.row)})
-        self._drop_merged_twins()
+        self._drop_merged_duplicates()
         self._choose_rows()
 
     def _read_header(self, sheet: Sheet, header: Header) -> int:
-        """Work out the headings, and return the index of the first row after them."""
+        """Find the headings, and return the index of the first row after them."""
         request, main = self.request, header.row
         self._header, self.header_row = sheet.only(main), sheet.lines[main]
         below = [sheet.row(row) for row in range(main + 1, min(main + 20, len(sheet)))]
@@ -95,7 +95,7 @@ class _SheetTable(DataTable):
         for row in found.presumed:
             message = "this row has words in place of numbers, so it is read as part of the header"
             line = request.options.line("header", f"{found.rows.start + 1}..{found.rows.stop}")
-            help = f"to say so, {request.options.where_to_add} {line}" if line else ""
+            help = f"to silence this warning, {request.options.advice_to_add(line)}" if line else ""
             self.warnings.append(Diagnostic(Code.ODD_ROW, message, sheet.place(row), help=help))
         return found.rows.stop
 
@@ -136,7 +136,7 @@ class _SheetTable(DataTable):
         ]
         return sorted({self._first_filled, *headed[:1], *names})
 
-    def _drop_merged_twins(self) -> None:
+    def _drop_merged_duplicates(self) -> None:
         """Empty a column whose heading is merged with the one before, if it adds nothing."""
         headings, columns = list(self.headings), list(self.columns)
         for left, right in pairwise(range(len(headings)) if self.sheet_name else ()):
@@ -179,7 +179,7 @@ class _SheetTable(DataTable):
         ]
         self.body = self.body.without(dropped)
         left_out = self.rows_not_chosen()
-        settled = left_out | {row - bisect(dropped, row) for row in kept - skipped}
+        decided = left_out | {row - bisect(dropped, row) for row in kept - skipped}
 
         def numeral(index: int, text: str) -> str:
             return self.cells(index).number(text)
@@ -189,37 +189,37 @@ class _SheetTable(DataTable):
             self._labels,
             self._requested_columns,
             numeral,
-            settled,
+            decided,
             {each.row for each in doubts},
         )
         self.warnings += summaries.warnings
         left_out |= summaries.left_out
-        if (row := next_table(self.body, self._requested_columns, settled)) and options.syntax:
+        if (row := next_table(self.body, self._requested_columns, decided)) and options.syntax:
             line = options.line("until", self._name_of(row))
-            help = f"to end the table above it, {options.where_to_add} {line}"
+            help = f"to end the table above it, {options.advice_to_add(line)}"
             message = "another table seems to start at this row"
             self.doubt(Diagnostic(Code.TABLE, message, self.place(row), help=help))
         doubts += [*summaries.doubts, *bare_rows(self.body, self._labels), *self._shifted_rows()]
-        settled |= left_out
-        left_out |= self._settle([each for each in doubts if each.row not in settled])
+        decided |= left_out
+        left_out |= self._resolve_doubts([each for each in doubts if each.row not in decided])
         self.body = self.body.without(left_out)
         # The search for totals has read cells that the model may never read.
         self._cells, self.decimal_marks = {}, {}
         if self.request.strict:
-            self._check_headed()
+            self._check_cells_have_headings()
 
-    def _settle(self, doubts: Collection[Doubt]) -> set[int]:
+    def _resolve_doubts(self, doubts: Collection[Doubt]) -> set[int]:
         """Raise `InputError` for these rows. In a stored run, return those that it left out."""
         options, by_row = self.request.options, {each.row: each for each in reversed(list(doubts))}
-        mistakes = []
+        errors = []
         for row, column, message, _ in sorted(by_row.values())[:MOST_SHOWN]:
             name = self._name_of(row)
             name = "#*" if name.startswith("#") and len(by_row) > 3 else name
             help = options.keep_or_skip(name)
-            mistakes.append(Diagnostic(Code.TABLE, message, self.place(row, column), help=help))
-        if mistakes and not options.is_stored:
-            raise InputError(*mistakes)
-        for each in mistakes:
+            errors.append(Diagnostic(Code.TABLE, message, self.place(row, column), help=help))
+        if errors and not options.is_stored:
+            raise InputError(*errors)
+        for each in errors:
             self.doubt(each)
         return {row for row, each in by_row.items() if not each.is_kept}
 
@@ -232,7 +232,7 @@ class _SheetTable(DataTable):
             Doubt(row, at, message) for at in beyond for row in self.columns[at].rows_where(bool)
         ]
 
-    def _check_headed(self) -> None:
+    def _check_cells_have_headings(self) -> None:
         """Raise `InputError` for the first cell with no heading, where every column is read."""
         strays = [
             (row, index)
@@ -242,5 +242,5 @@ class _SheetTable(DataTable):
         ]
         if strays:
             message, place = "this cell has no heading above it", self.place(*min(strays))
-            help = "name this column, or remove it; one named `notes` is passed over"
+            help = "name this column, or remove it; a column named `notes` is ignored"
             raise InputError(Diagnostic(Code.TABLE, message, place, help=help))

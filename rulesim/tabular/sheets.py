@@ -2,7 +2,7 @@
 
 Nothing here knows which row is the header, or what a cell means. A workbook comes as the text that
 `files/workbook_format.py` defines, in which a `Tab` locates one sheet. The place of a cell in its
-file is worked out only when a message needs it.
+file is computed only when a message needs it.
 """
 
 import csv
@@ -89,7 +89,7 @@ class Sheet:
             Categorical(list(column.values), remaining(column.codes)) for column in self.columns
         ]
         for old, new in zip(self.columns, columns, strict=True):
-            # A text that only those rows had is blanked, which spares numbering the rest again.
+            # A text that only those rows had is blanked, to avoid renumbering the rest.
             for code in new.unused({old.codes[row] for row in rows}):
                 new.values[code] = ""
         return Sheet(columns, remaining(self.lines), self.places_in)

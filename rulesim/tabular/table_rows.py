@@ -39,10 +39,10 @@ def open_sheet(files: Files, declaration: s.Table, options: Options) -> DataTabl
     path, sheet = declaration.file, declaration.sheet
     if format_of(path) not in TABLE_SUFFIXES:
         message = f"`{path.name}` is not a table file"
-        notes = [f"their names end in: {', '.join(TABLE_SUFFIXES)}; and then perhaps .gz"]
+        notes = [f"a table file's name ends in {', '.join(TABLE_SUFFIXES)}; .gz may follow"]
         raise InputError(Diagnostic(Code.FILE, message, declaration.path.span, notes=notes))
     if "*" in path.name and not is_pattern(path):
-        message = "only files of JSON, YAML or TOML can be named by a pattern"
+        message = "a pattern with `*` can only match JSON, YAML or TOML files"
         raise InputError(Diagnostic(Code.FILE, message, declaration.path.span))
     columns = (each for each in declaration.columns if not _has_no_column(each))
     keys = {each: key_of(each.heading, each.name.text) for each in columns}
@@ -71,17 +71,14 @@ def row_name(text: str) -> str:
 class SheetRows:
     """The rows of one declared `table`. It implements `language.ir.declared_tables.Rows`.
 
-    Making one reads and checks the rows' `names`. Mistakes are raised as `InputError`.
+    Making one reads and checks the rows' `names`. Errors are raised as `InputError`.
     """
 
     def __init__(self, files: Files, declaration: s.Table, options: Options) -> None:
         self._declaration = declaration
         self.table = table = open_sheet(files, declaration, options)
-        self.file_name, self.headings, self.warnings = (
-            table.source.name,
-            table.headings,
-            table.warnings,
-        )
+        self.file_name = table.source.name
+        self.headings, self.warnings = table.headings, table.warnings
         # For each declared column, the file's column for each of its parts, or for its `WHOLE`.
         self.columns_of: dict[str, dict[str, int]] = {}
         if not len(table):
@@ -142,7 +139,7 @@ class SheetRows:
             cells = self.table.columns[index]
             if max(map(len, cells.values)) > LONGEST_KEY:
                 row = cells.rows_where(lambda text: len(text) > LONGEST_KEY)[0]
-                cause = f"a key has at most {LONGEST_KEY} characters"
+                cause = f"a key can have at most {LONGEST_KEY} characters"
                 raise InputError(self.table.mistake(row, index, cause))
             names = (
                 list(map(add, names, cells.map(" ".__add__).tolist())) if names else cells.tolist()
@@ -151,23 +148,23 @@ class SheetRows:
 
     def _check_names(self, name_column: int) -> None:
         """Raise `InputError` for names that are empty, repeated or a spreadsheet's error."""
-        table, first_rows, mistakes = self.table, dict[str, int](), list[Diagnostic]()
+        table, first_rows, errors = self.table, dict[str, int](), list[Diagnostic]()
         for row, name in enumerate(self.names):
-            if len(mistakes) == MOST_SHOWN:
+            if len(errors) == MOST_SHOWN:
                 break
             try:
                 check_for_error(name)
             except ValueError as error:
-                mistakes.append(table.mistake(row, name_column, str(error)))
+                errors.append(table.mistake(row, name_column, str(error)))
                 continue
             if not name:
-                mistakes.append(table.mistake(row, name_column, "this row has no name"))
+                errors.append(table.mistake(row, name_column, "this row has no name"))
                 condition = f'`where "{table.headings[name_column]}" != none`'
                 otherwise = (
                     self._other_names(may_number=False)
                     or f", or leave such rows out with {condition}"
                 )
-                mistakes[-1].help = f"name it{otherwise}"
+                errors[-1].help = f"name it{otherwise}"
             elif (first := first_rows.setdefault(name, row)) != row:
                 # One repeat is enough to report, since the remedy is usually another column.
                 message = f"two rows of `{self._declaration.name.text}` are named `{name}`"
@@ -175,8 +172,8 @@ class SheetRows:
                 help = "rename one of them" + self._other_names()
                 place = table.place(row, name_column)
                 raise InputError(Diagnostic(Code.TABLE, message, place, related=related, help=help))
-        if mistakes:
-            raise InputError(*mistakes)
+        if errors:
+            raise InputError(*errors)
 
     def _other_names(self, may_number: bool = True) -> str:
         """Return the end of a message that offers a column with no gaps or repeats, if any."""
@@ -275,21 +272,21 @@ class SheetRows:
         if isinstance(column.item, types.PerEnum):
             diagnostic.message += f", nor one for each `{column.item.enum}`"
         if similar := self._similar_heading(str(key)):
-            diagnostic.help = f'if `{similar}` is meant, write `from "{similar}"`'
+            diagnostic.help = f'to read the column `{similar}`, write `from "{similar}"`'
         elif not heading and column.written.value is None:
             diagnostic.help = 'name its heading with `from "…"`, or give it a default with `= …`'
         return diagnostic
 
     def _doubt_about_absence(self, column: Column) -> Diagnostic | None:
-        """Return the error for a column that is not there, if its default may be hiding a slip."""
+        """Return the error for a column that is not there, if its default may be hiding a typo."""
         written = column.written
         if _has_no_column(written):
             return None
         if not (written.heading or self._similar_heading(column.title) or not self._taken(column)):
             return None
         diagnostic = self._missing(column)
-        settles = "to give every row the default, write `from none`"
-        diagnostic.help = "; ".join(filter(None, [diagnostic.help, settles]))
+        remedy = "to give every row the default, write `from none`"
+        diagnostic.help = "; ".join(filter(None, [diagnostic.help, remedy]))
         return diagnostic
 
     def _taken(self, column: Column) -> set[int]:
@@ -298,7 +295,7 @@ class SheetRows:
         return {at for each in others for at in self._find(each.written, each.item).values()}
 
     def _similar_heading(self, wanted: str) -> str | None:
-        """Return an unread heading that is the wanted one with a unit, more words or a slip."""
+        """Return an unread heading that is the wanted one with a unit, more words or a typo."""
         table = self.table
         keys = (key_of(each.heading, each.name.text) for each in self._declaration.columns)
         taken = {self.name_column, *table.used_columns, *map(table.find, keys)}
@@ -335,13 +332,9 @@ def _default(column: Column, part: str) -> Any:
         return member_of(column.item, column.default, part)
     if column.written.value is not None and not part:
         return column.default
-    return (
-        []
-        if isinstance(type, types.ListOf)
-        else None
-        if isinstance(type, types.Optional)
-        else EMPTY
-    )
+    if isinstance(type, types.ListOf):
+        return []
+    return None if isinstance(type, types.Optional) else EMPTY
 
 
 def _completed(column: Column, part: str, value: Any, default: Any) -> Any:

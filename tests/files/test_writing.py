@@ -10,8 +10,9 @@ from pathlib import Path
 import pytest
 
 import rulesim
+from rulesim.diagnostics import WriteError
 from rulesim.files import archives
-from rulesim.files.writing import replacing, write_atomically
+from rulesim.files.writing import replacing, write_atomically, writing
 
 needs_posix = pytest.mark.skipif(os.name == "nt", reason="needs modes, links and pipes")
 RULES = "param p = 1\nkind A:\n    n: int\nsetup: spawn A\nmetric m = p * tick"
@@ -148,3 +149,10 @@ def test_a_read_only_file_is_refused_before_the_run(write, cli, monkeypatch, fla
     monkeypatch.setattr(os, "access", lambda path, how: how != os.W_OK or Path(path).is_dir())
     refused = cli(*words)
     assert refused.code == 2 and "read-only" in refused.err and "ran" not in refused.err
+
+
+def test_a_message_keeps_the_letter_case_of_a_missing_folder(write):
+    path = Path("Results/x.world")
+    with pytest.raises(WriteError) as raised, writing(path):
+        write_atomically(path, b"")
+    assert raised.value.diagnostics[0].message.endswith("there is no folder `Results`")

@@ -159,7 +159,7 @@ def test_a_run_from_another_world_resumes_only_from_that_world(run, kill):
     assert ticks_run(resumed) == 5 and files("o") == files("whole")
     assert outcome(resumed) == outcome(whole) and outcome(whole)[2]["total"] == 7 + 10 + 12 * 15
     run("m.toml", "--ticks=9", "--save=a.world")
-    assert "another past" in said(run(*flags, "--save=y.world"))
+    assert "a different saved world or `--at`" in said(run(*flags, "--save=y.world"))
 
 
 def test_a_run_in_place_applies_its_flags_once(run, kill, write):

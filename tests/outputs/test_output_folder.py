@@ -125,7 +125,7 @@ def test_a_users_file_beside_a_manifest_is_refused_and_left_alone(write, name):
     save(OLD, "old")
     write(f"out/{name}", "mine")
     before = seen()
-    with pytest.raises(rulesim.InputError, match="no manifest there shows"):
+    with pytest.raises(rulesim.InputError, match="no record that rulesim wrote it"):
         save([*OLD, name], "new")
     assert seen(hidden=True) == before
 
@@ -133,7 +133,7 @@ def test_a_users_file_beside_a_manifest_is_refused_and_left_alone(write, name):
 @pytest.mark.parametrize(
     ("manifest", "cause"),
     [
-        ({"outputs": ["metrics.csv"]}, "no manifest there shows"),
+        ({"outputs": ["metrics.csv"]}, "no record that rulesim wrote it"),
         ({"format": 1, "version": "0.1.0", "sweep": {}, "outputs": OLD}, "holds a sweep"),
         ({"format": 99, "version": "9.0.0", "outputs": OLD}, "a newer rulesim"),
     ],

@@ -167,7 +167,7 @@ def test_a_full_disk_at_any_moment_loses_nothing(sweep, monkeypatch, flags):
         (lambda: Path("m.rules").write_text("param n = 1") and [], "`m.rules` differs"),
         (lambda: Path("runs/metrics.csv").write_text("mine") and [], "was changed"),
         (lambda: Path("runs/manifest.json").write_text("[") and [], "damaged"),
-        (lambda: Path("runs/progress.json").unlink() or [], "does not know"),
+        (lambda: Path("runs/progress.json").unlink() or [], "that this sweep did not write"),
     ],
 )
 def test_a_folder_of_anything_else_is_refused_and_left_alone(sweep, change, message):
@@ -205,7 +205,7 @@ def test_another_value_in_the_past_makes_another_sweep(write, cli):
     write("a.toml", 'rules = "a.rules"\nticks = 8\nchange = [{ at = "2s", params = { rate = 2 } }]')
     command = ["sweep", "a.toml", "--at", "5s", "--vary", "n=1,2", "--seeds", 2, "--out", "s"]
     assert cli(*command, "--set", "rate=3", "--engine", "closures").code == 0
-    assert "another past" in cli(*command, "--set", "rate=50").err
+    assert "a different saved world or `--at`" in cli(*command, "--set", "rate=50").err
 
 
 @pytest.mark.parametrize("format", ["csv", "parquet"])
@@ -224,5 +224,5 @@ def test_a_search_does_not_take_the_runs_of_other_points(model, tmp_path, format
 
     assert search(0.1, True) == search(0.1, True) == [0.1, 0.1]
     for other in [(0.2, True), (0.1, False)]:
-        with pytest.raises(InputError, match="holds other runs"):
+        with pytest.raises(InputError, match="holds runs that differ"):
             search(*other)

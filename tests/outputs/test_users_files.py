@@ -77,7 +77,7 @@ def test_an_edited_file_that_the_new_run_would_only_delete_is_refused(command, r
 
 def test_a_users_file_with_a_kinds_name_is_refused_before_the_run(refusal, write):
     write("o/entities/A.csv", "mine")
-    assert "no manifest there shows" in refusal("run m.rules --out=o")
+    assert "no record that rulesim wrote it" in refusal("run m.rules --out=o")
 
 
 def test_a_file_that_is_added_to_an_unfinished_sweep_is_refused(command, refusal, write):

@@ -132,7 +132,7 @@ def test_a_scalar_of_yaml_means_what_it_does_in_a_sheet(load):
         "level": 10,
         "wait": 1.5,
     }
-    assert "could be hours or minutes" in refusal(
+    assert "could be hours and minutes, or minutes" in refusal(
         load, text.replace("1.500", "1:30"), "a.yaml", "", columns
     )
     assert "thousands separator" in refusal(
@@ -156,18 +156,18 @@ def test_a_scalar_of_yaml_means_what_it_does_in_a_sheet(load):
         ("a.toml", TOML.replace("2d6+1", "2d"), "a.toml:5: `pets[0].bite`: expected dice"),
         ("a.json", JSON.replace('"attack": "4",', ""), "`pets[1].Attack`: `Bat` has no value here"),
         ("a.json", JSON.replace('"4",', '4, "attack": 5,'), "its key is given twice"),
-        ("a.json", JSON.replace('"4",', '{"base": 4},'), "end its path with `.base`"),
+        ("a.json", JSON.replace('"4",', '{"base": 4},'), "add a step such as `.base` to its path"),
         ("a.json", JSON.replace("value", "worth"), "has no column `armor[0].value`"),
         (
             "a.json",
             '{"pets": {"a": {"attack": 1}, "a": {"attack": 2}}}',
             "two rows have the key `a`",
         ),
-        ("a.json", '{"pets": [{"attack": 1},\n 7]}', "a.json:2: this is not an object"),
+        ("a.json", '{"pets": [{"attack": 1},\n 7]}', "a.json:2: a row must be an object"),
         ("a.json", '{"pets": [1, 2]}', "has no rows at `pets`"),
         ("a.json", "{\n'pets': []}", "a.json:2: this is not valid JSON"),
         ("a.yaml", "pets:\n- a: [1\n- b: 2", "a.yaml:3: this is not valid YAML"),
-        ("a.yaml", "pets: &a [*a]", "no value before this has the anchor `&a`"),
+        ("a.yaml", "pets: &a [*a]", "the anchor `&a` is not defined before"),
         ("a.toml", "[[pets]]\nname = Rat", "a.toml:2: this is not valid TOML"),
     ],
     ids=lambda text: text[-24:],
@@ -188,9 +188,9 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(
 HOSTILE = {
     "deep.json": (
         lambda: '["]]]", ' * 200_000 + "]" * 200_000,
-        "nested more than the limit of 100",
+        "nested deeper than the limit of 100",
     ),
-    "deep.yaml": (lambda: "- " * 200_000 + "a", "nested more than the limit of 100"),
+    "deep.yaml": (lambda: "- " * 200_000 + "a", "nested deeper than the limit of 100"),
     "flow.yaml": (lambda: "[" * 200_000, "nest"),
     "deep.toml": (lambda: "a = " + "[" * 200_000, "nests too deeply"),
     "aliases.yaml": (lambda: BOMB, "aliases repeat more than the limit"),

@@ -206,15 +206,15 @@ def test_a_value_is_written_as_its_sheet_would_have_it(load):
 @pytest.mark.parametrize(
     ("formula", "cause"),
     [
-        ("B2*21", "it comes to 63 here, but was saved as 60"),
+        ("B2*21", "rulesim computes 63, but it was saved as 60"),
         ("IFERROR(MYMACRO(B2),60)", "the function `MYMACRO` is not supported"),
         ("RANDBETWEEN(B2*20,B2*20)", "it is random"),
         ('INDIRECT("B2")*20', "it may read any cell"),
         ("OFFSET(A2,0,1)*20", "it may read any cell"),
         ("B2*[1]Prices!A1", "it reads another file"),
         ('B2*WEBSERVICE("prices")', "the function `WEBSERVICE` is not supported"),
-        ("B2+C2", "it refers to itself, in a circle"),
-        ("SUM(SEQUENCE(B2*9999,9999))", "it makes an array of any size"),
+        ("B2+C2", "it has a circular reference"),
+        ("SUM(SEQUENCE(B2*9999,9999))", "it can make an array of any size"),
         ("B2+SUMPRODUCT(D1:D60000*E1:ZZ1)", "limit of 5,000,000 values"),
         ("ABS(" * 99 + "B2*20" + ")" * 99, "nested too deeply"),
     ],
@@ -252,8 +252,8 @@ def test_a_result_that_the_table_cannot_take_is_refused(load, row, options, caus
 @pytest.mark.parametrize(
     ("formulas", "cause"),
     [
-        (["=C3", "=IFERROR(C2,1)"], "in a circle"),
-        (["=IFERROR(C3,1)", "=MYMACRO(1)"], "has no saved value, and cannot be worked out"),
+        (["=C3", "=IFERROR(C2,1)"], "a circular reference"),
+        (["=IFERROR(C3,1)", "=MYMACRO(1)"], "has no saved value, and rulesim cannot compute it"),
         (['=LEN(REPT("ab",30000)&REPT("ab",30000))/0', 1], "#"),
     ],
 )
@@ -437,7 +437,7 @@ def test_ranges_mean_what_they_do_in_a_spreadsheet(load, formula, saved, after):
 @pytest.mark.parametrize("hidden", ["SUMPRODUCT(LEN(L!B1:B3))", "SUBTOTAL(109,L!B1:B3)"])
 def test_what_the_engine_gets_wrong_is_refused_in_a_branch_that_was_not_taken(load, hidden):
     loaded = with_level(load, f"IF(B2>2,{hidden},1)", 1)
-    assert "cannot be worked out" in refusal(lambda: loaded.set({"Monster.ogre.level": 3}))
+    assert "cannot be recalculated" in refusal(lambda: loaded.set({"Monster.ogre.level": 3}))
 
 
 @pytest.mark.parametrize(

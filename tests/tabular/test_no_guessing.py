@@ -234,14 +234,14 @@ def test_where_chooses_rows(load, condition, names):
     [
         (
             'where "land" == "BE"',
-            "no row is left after this condition; its column has: Asia, EU, NA, eu",
+            "no rows are left after this condition; its column has: Asia, EU, NA, eu",
         ),
         ('where "country" == "EU"', "has no column `country`"),
         ('where "land" == EU', "expected a text"),
         ('where "land" > 3', "`land` in row 2: expected a number"),
         ('where "land" in Lands', "did you mean `Land`?"),
         ('encoding "klingon"', "there is no encoding named"),
-        ('decimal ";"', '`decimal` is "," or "."'),
+        ('decimal ";"', '`decimal` must be "," or "."'),
         ("header 1 header 2", "`header` is given twice"),
     ],
 )
@@ -354,7 +354,7 @@ def test_an_open_document_shows_units_and_long_durations(load):
     assert column(load(in_ods('office:value-type="float" office:value="250"', "250 ms"))) == [0.25]
     assert column(load(in_ods(time.format("24H00"), "24:00:00"))) == [86400]
     for book in (in_ods(time.format("01H30"), "1:30"), formatted(0.0625, "h:mm")):
-        assert "1:30 could be hours or minutes" in refusal(load, book)
+        assert "1:30 could be hours and minutes, or minutes" in refusal(load, book)
 
 
 def test_a_text_in_a_workbook_is_not_taken_for_the_number_that_it_looks_like(load):
@@ -372,7 +372,7 @@ def test_a_merged_cell_holds_for_all_that_it_covers_but_a_label_does_not(load):
         return xlsx({"S": rows}, lambda book: [book["S"].merge_cells(each) for each in ranges])
 
     merged = book("B2:C2", "B3:C4", "A5:C5", "C1:D1")
-    assert "`Caves` is empty but for its name" in refusal(load, merged, "v: int = 0")
+    assert "`Caves` has a name but no values" in refusal(load, merged, "v: int = 0")
     assert column(load(merged, "v: int = 0", 'skip "Caves"')) == [5, 7, 7]
 
 
@@ -419,7 +419,7 @@ def test_skip_goes_by_the_column_that_names_the_rows_and_warns_if_it_finds_none(
     text = "mod,weapon,v\nCore,Bow,1\nCore,Axe,2"
     assert column(load(text, options='by "weapon" skip "Bow"')) == [2]
     missed = load(text, options='by "weapon" skip "Bo"')
-    assert '`skip "Bo"` names no row' in str(missed.warnings)
+    assert '`skip "Bo"` matches no row' in str(missed.warnings)
 
 
 def test_a_file_of_a_pattern_with_none_of_the_keys_is_named(model, write):
@@ -475,7 +475,7 @@ def test_no_row_of_a_document_is_dropped_in_silence(document):
     assert column(document(groups, "v: int; w: int = 0", 'sheet "*[]"')) == [1, 2]
     assert column(document("imp: {v: 1}\nslime:\nversion: 3", "v: int = 7")) == [1, 7]
     assert "are all empty" in refusal(document, "[{}, {}]")
-    assert "not an object" in refusal(document, "[imp]\nv = 1\n[[troll]]\nv = 2", name="a.toml")
+    assert "must be an object" in refusal(document, "[imp]\nv = 1\n[[troll]]\nv = 2", name="a.toml")
 
 
 def test_keys_inside_a_row_match_as_headings_do(document):

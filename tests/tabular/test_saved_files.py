@@ -71,7 +71,7 @@ def test_scenarios(write, cli, form):
     [
         ("ticks = 4", "ticks\xa0= 4", "non-breaking space"),
         ('"my rules/m.rules"', "“my rules/m.rules”", "straight quotes"),
-        ('"größe"', "größe", 'in quotes: "größe"'),
+        ('"größe"', "größe", 'needs quotes: "größe"'),
         ("rules/m", "rules\\m", "write `/` in a path"),
         ("= 5", "= 5,5", "decimal point"),
         ("ticks = 4", "ticks: 4", "`=`"),

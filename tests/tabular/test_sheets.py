@@ -122,7 +122,7 @@ def test_a_part_has_a_column(load):
     [
         ("name;drops\nrat;1,5", "could be one number or several"),
         ('name,tiers\nrat,"100,200"', "could be one number or several"),
-        ("name,wait\nrat,1:30", "could be hours or minutes"),
+        ("name,wait\nrat,1:30", "could be hours and minutes, or minutes"),
         ("name,base_hp\nrat,03-Apr", "not the date"),
         ("name,base_hp\nrat,=B1*2", "not the formula"),
         ("name,base_hp\nrat,10²", "expected a number"),
@@ -231,7 +231,7 @@ def test_the_sheet_is_the_one_named_or_the_one_that_fits(load):
     assert hit_points(load(book, "", "a.xlsx")) == CLEAN
     book = xlsx({"Old": ROWS[:2], "New units": ROWS})
     assert hit_points(load(book, 'sheet = "new units"', "a.xlsx")) == CLEAN
-    assert "several sheets that could be meant" in refusal(load, book, "", "a.xlsx")
+    assert "several sheets that could hold this table" in refusal(load, book, "", "a.xlsx")
     assert "did you mean `New units`?" in refusal(load, book, 'sheet = "New unit"', "a.xlsx")
 
 
@@ -298,7 +298,7 @@ BROKEN = {
     "reaches row 1,000,003": lambda: ods(*ROWS, REPEATED),
     "it is damaged": lambda: xlsx({"U": ROWS})[:-200],
     "save it again": lambda: rewritten(xlsx({"U": ROWS}), "</sheetData>", "<row"),
-    "not a workbook of a kind": lambda: zipped({"word/document.xml": "<w/>"}),
+    "this kind of workbook cannot be read": lambda: zipped({"word/document.xml": "<w/>"}),
 }
 
 

@@ -23,7 +23,7 @@ _COMMENT = r"//[^\n]*+|/\*.*?(?:\*/|\Z)"
 _EXTRAS = re.compile(
     rf'("(?:[^"\\]++|\\.)*+"?)|{_COMMENT}|,(?=(?:\s++|(?>{_COMMENT}))*+[\]}}])', re.DOTALL
 )
-# Signs of those. Each starts with plain text, for a fast search.
+# Quick tests for a comment or a trailing comma. Each starts with literal text, for a fast search.
 _SIGNS_OF_EXTRAS = (r"//(?<!http://)(?<!https://)", r"/\*", r",\s*+[\]}]")
 _SPACE, _GAP = re.compile(r"\s*+"), re.compile(r"[\s,:]*+")
 _NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
@@ -61,7 +61,7 @@ def _documents(text: str) -> Iterator[tuple[Any, int, int]]:
 def json_in_cell(text: str) -> Any:
     """Return the value of a cell's JSON, or raise `ValueError`."""
     if _is_too_deep(text):
-        raise ValueError(f"this is nested more than the limit of {MAX_DEPTH} deep")
+        raise ValueError(f"this is nested deeper than the limit of {MAX_DEPTH} levels")
     return _DECODER.decode(text)
 
 

@@ -1,6 +1,6 @@
 """Parses TOML, for scenarios and tables alike.
 
-tomli reads the values and gives no places, so a second, lenient pass finds those.
+tomli reads the values but not their places, so a second, lenient pass finds those.
 """
 
 import re
@@ -48,7 +48,7 @@ def toml_locator(source: Source) -> Locator:
 
 
 def _explain(source: Source, error: tomli.TOMLDecodeError) -> Diagnostic:
-    """Return a syntax error, with advice for the mistakes that people often make."""
+    """Return a syntax error, with advice for the errors that people often make."""
     position = min(error.pos, len(source.text))
     span = Span(source, position, position + (source.text[position : position + 1].strip() != ""))
     line = source.lines[span.line - 1]
@@ -58,7 +58,7 @@ def _explain(source: Source, error: tomli.TOMLDecodeError) -> Diagnostic:
     if advice := typing_advice(line):
         diagnostic.help = advice
     elif key := re.match(r"\s*([^\s=\"'#\[]*[^\x00-\x7f][^\s=]*)\s*=", line):
-        diagnostic.help = f'a key with such letters goes in quotes: "{key[1]}"'
+        diagnostic.help = f'a key with letters other than A to Z needs quotes: "{key[1]}"'
     elif re.match(r"\s*\w+\s*:", line):
         diagnostic.help = "write `=` between a key and its value"
     elif "overwrite" in error.msg or "twice" in error.msg:
@@ -70,11 +70,11 @@ def _explain(source: Source, error: tomli.TOMLDecodeError) -> Diagnostic:
         if truth := re.search(r"=\s*(True|False|TRUE|FALSE)\b", line):
             diagnostic.help = f"write `{truth[1].lower()}`"
         elif "=" in text or text.endswith(("}", "]")):
-            diagnostic.help = 'text, and a number with a unit, go in quotes: "30s"'
+            diagnostic.help = 'put quotes around text, and around a number with a unit: "30s"'
         elif re.fullmatch(r"\d+,\d+|\.\d+|\d+\.", text):
             diagnostic.help = "write a decimal point with a digit on both sides"
         else:
-            diagnostic.help = f'text, and a number with a unit, go in quotes: "{text}"'
+            diagnostic.help = f'put quotes around text, and around a number with a unit: "{text}"'
     return diagnostic
 
 
@@ -126,10 +126,10 @@ class _Scanner:
         parts, span = self.key("]")
         self.next += is_array
         location: Location = ()
-        for rank, part in enumerate(parts, 1):
+        for depth, part in enumerate(parts, 1):
             location = (*location, part)
             self.places.setdefault(location, (span, span))
-            if is_array and rank == len(parts):
+            if is_array and depth == len(parts):
                 self.counts[location] = self.counts.get(location, 0) + 1
             if location in self.counts:
                 location = (*location, self.counts[location] - 1)
@@ -148,13 +148,13 @@ class _Scanner:
         first, opener = self.next, self.peek()
         self.next += 1
         if closer := {"[": "]", "{": "}"}.get(opener):
-            rank = 0
+            index = 0
             while self.tokens[self.next][0] != closer:
                 if opener == "{":
                     self.pair(location)
                 else:
-                    self.value((*location, rank), None)
-                rank += 1
+                    self.value((*location, index), None)
+                index += 1
                 self.next += self.peek() == ","
             self.next += 1
         span = self.span_from(first)

@@ -12,7 +12,7 @@ Location = tuple[str | int, ...]
 Locator = Callable[[Location], Span]
 
 MAX_DEPTH = 100
-# The value of a key that one object has twice. It is a mistake only where it is read.
+# The value of a key that one object has twice. It is an error only where it is read.
 REPEATED = "#REPEATED!"
 
 
@@ -33,7 +33,11 @@ def typing_advice(line: str) -> str:
     if re.search("[“”‘’]", line):
         return 'write straight quotes, "like these"'
     has_odd_space = re.search(r"[^\S \t]", line)
-    return "this line holds a non-breaking space; type a plain one" if has_odd_space else ""
+    return (
+        "replace the non-breaking space in this line with an ordinary space"
+        if has_odd_space
+        else ""
+    )
 
 
 def invalid(format: str, cause: object, place: Span) -> InputError:
@@ -46,5 +50,5 @@ def invalid(format: str, cause: object, place: Span) -> InputError:
 
 
 def too_deep(place: Span) -> InputError:
-    message = f"this file is nested more than the limit of {MAX_DEPTH} deep"
+    message = f"this file is nested deeper than the limit of {MAX_DEPTH} levels"
     return InputError(Diagnostic(Code.LIMIT, message, place))

@@ -46,9 +46,9 @@ def load_yaml(source: Source) -> Any:
 
 
 def _documents(source: Source) -> list[Any]:
-    # The items of the innermost collection. A mapping's keys and values take turns.
+    # The items of the innermost collection. A mapping's keys and values alternate.
     items: list[Any] = []
-    # For each open collection: the items round it, its first event, and `repeated` at that time.
+    # For each open collection: the items around it, its first event, and `repeated` at that time.
     opened: list[tuple[list[Any], Any, int]] = []
     # Each anchor's value, and how many characters that stands for.
     anchors: dict[str, tuple[Any, int]] = {}
@@ -88,7 +88,9 @@ def _bad_alias(source: Source, event: Any, is_known: bool) -> Diagnostic:
     if is_known:
         message = f"this file's aliases repeat more than the limit of {MOST_REPEATED // 2**20} MB"
         return Diagnostic(Code.LIMIT, message, place)
-    return Diagnostic(Code.SYNTAX, f"no value before this has the anchor `&{event.anchor}`", place)
+    return Diagnostic(
+        Code.SYNTAX, f"the anchor `&{event.anchor}` is not defined before this alias", place
+    )
 
 
 def _mapping(items: list[Any], source: Source, first: Any) -> dict[str, Any]:
@@ -96,7 +98,7 @@ def _mapping(items: list[Any], source: Source, first: Any) -> dict[str, Any]:
     try:
         found = object_of(list(zip(items[::2], items[1::2], strict=True)))
     except TypeError:
-        message = "a key here is a list or a mapping, and only texts can be read as keys"
+        message = "a key here is a list or a mapping, but keys must be text"
         raise InputError(
             Diagnostic(Code.SYNTAX, message, _place(source, first.start_mark))
         ) from None

@@ -69,7 +69,7 @@ class FormulaBook:
     formulas: Mapping[Address, Written]
     # The number of rows and of columns of each sheet, in the order of the sheets.
     sizes: Mapping[str, tuple[int, int]]
-    # Gives a sheet's cells, which are read when first needed.
+    # Returns a sheet's cells, which are read when first needed.
     sheet: Callable[[str], SheetValues]
     # What each defined name stands for, by its sheet, or "" for all, and its name in lower case.
     names: Mapping[tuple[str, str], str] = field(default_factory=dict)

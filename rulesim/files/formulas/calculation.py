@@ -1,7 +1,7 @@
-"""Works out the formulas that a change reaches, and those that were saved without a value.
+"""Calculates the formulas that depend on a changed cell, and those saved without a value.
 
 Only the formulas that depend on a changed cell go to the engine. All others keep their saved
-values. The engine is trusted only if it first gives the saved value of each formula that it gets.
+values. The engine is trusted only if it first reproduces the saved value of each of those formulas.
 """
 
 import math
@@ -21,14 +21,14 @@ from rulesim.fork_safety import delaying_forks
 
 @dataclass
 class Untrusted(Exception):
-    """The formula of `cell` cannot be worked out again. `cause` says why, for the user."""
+    """The formula of `cell` cannot be recalculated. `cause` says why, for the user."""
 
     cell: Address
     cause: str
 
 
 def calculate_unsaved(book: FormulaBook, cells: Collection[Address]) -> dict[Address, Raw]:
-    """Return the values of these formulas. Those that cannot be worked out are left out."""
+    """Return the values of these formulas. Those that cannot be calculated are left out."""
     unsaved = {cell: book.formulas[cell] for cell in cells if cell in book.formulas}
     graph = FormulaGraph(replace(book, formulas=unsaved), unsaved)
     usable = [cell for cell, formula in graph.formulas.items() if not formula.refusal]
@@ -44,7 +44,7 @@ def calculate_unsaved(book: FormulaBook, cells: Collection[Address]) -> dict[Add
 
 
 def _agree(saved: Raw, result: Raw) -> bool:
-    """Tell whether a result is the saved value, but for its last digits."""
+    """Tell whether a result is the saved value, apart from its last digits."""
     if isinstance(saved, str) or isinstance(result, str):
         is_error = all(str(each).startswith("#") for each in (saved, result))
         return saved == result or (is_error and result not in (CIRCULAR_FORMULA, UNSAVED_FORMULA))
@@ -74,17 +74,16 @@ class Recalculation:
         if wrong := [
             cell for cell, value in results.items() if not self._is_saved(book, cell, value)
         ]:
-            # One that is wrong only because it reads another is not the one to name.
-            echoes = graph.dependents(wrong)
-            cell = next((each for each in wrong if each not in echoes), wrong[0])
+            # Report the first cause, not a formula that is wrong only because it reads another.
+            downstream = graph.dependents(wrong)
+            cell = next((each for each in wrong if each not in downstream), wrong[0])
             if results[cell] == CIRCULAR_FORMULA:
-                raise Untrusted(cell, "it refers to itself, in a circle")
+                raise Untrusted(cell, "it has a circular reference")
             if results[cell] == UNSAVED_FORMULA:
                 raise Untrusted(cell, UNSUPPORTED)
             ours, saved = (cell_text(v, book.unit(cell)) for v in (results[cell], book.value(cell)))
-            raise Untrusted(
-                cell, f"it comes to {ours or 'nothing'} here, but was saved as {saved or 'empty'}"
-            )
+            cause = f"rulesim computes {ours or 'nothing'}, but it was saved as {saved or 'empty'}"
+            raise Untrusted(cell, cause)
         # The texts that the formulas may compare a changed cell with.
         texts = (each for formula in self._formulas.values() for each in formula.texts)
         words = (v for cell, v in inputs.items() if isinstance(v, str) and cell not in changed)
@@ -93,9 +92,8 @@ class Recalculation:
     @staticmethod
     def _is_saved(book: FormulaBook, cell: Address, result: Raw) -> bool:
         saved, unit = book.value(cell), book.unit(cell)
-        return _agree(None if saved == "" else saved, result) or cell_text(
-            saved, unit
-        ) == cell_text(result, unit)
+        is_close = _agree(None if saved == "" else saved, result)
+        return is_close or cell_text(saved, unit) == cell_text(result, unit)
 
     def results(self, values: Mapping[Address, Raw]) -> dict[Address, Raw]:
         """Return each formula's value, given a new value for every one of the changed cells."""

@@ -1,4 +1,4 @@
-"""Drives formualizer, the spreadsheet engine. Import this only when formulas must be worked out."""
+"""Drives formualizer, the spreadsheet engine. Import this only when formulas must be calculated."""
 
 from collections.abc import Iterable, Mapping
 from functools import cache
@@ -8,7 +8,7 @@ import formualizer
 
 from rulesim.diagnostics import Address
 from rulesim.files.formulas.references import Formula
-from rulesim.files.formulas.rewriting import UNSUPPORTED, Unsupported, forgiven, rewritten
+from rulesim.files.formulas.rewriting import UNSUPPORTED, Unsupported, rewritten, round_to_15_digits
 from rulesim.files.number_formats import Raw
 from rulesim.files.workbook_format import CIRCULAR_FORMULA, SPREADSHEET_ERROR, UNSAVED_FORMULA
 
@@ -31,25 +31,25 @@ def _new_workbook() -> formualizer.Workbook:
     config = formualizer.WorkbookConfig(eval_config=settings, enable_changelog=False)
     workbook = formualizer.Workbook(config=config)
     workbook.set_temporal_egress("serial")
-    workbook.register_function("FORGIVEN", forgiven, min_args=1, max_args=1)
+    workbook.register_function("FORGIVEN", round_to_15_digits, min_args=1, max_args=1)
     return workbook
 
 
 @cache
 def _is_known(function: str) -> bool:
-    """Tell whether the engine has a function. It must be asked, since `IFERROR` may hide a lack."""
+    """Tell whether the engine has a function. In a formula, `IFERROR` could hide its absence."""
     workbook = _new_workbook()
     workbook.add_sheet("probe")
     try:
         workbook.set_formula("probe", 1, 1, f"={function}(1)")
         result = workbook.evaluate_cell("probe", 1, 1)
-    except Exception:  # The library has no one error for a formula that it refuses.
+    except Exception:  # The library has no single error type for a formula that it refuses.
         return False
     return not (isinstance(result, dict) and result["kind"] in ("Name", "NImpl"))
 
 
 class Engine:
-    """Some formulas and the values that they read, ready to be worked out again and again."""
+    """Some formulas and the values that they read, ready to be recalculated many times."""
 
     def __init__(
         self,
@@ -61,7 +61,7 @@ class Engine:
         for sheet in sheets:
             self._workbook.add_sheet(sheet)
         self.set({cell: value for cell, value in values.items() if cell not in formulas})
-        # The cause for each formula that cannot be worked out. Those are left empty.
+        # The cause for each formula that cannot be calculated. Those are left empty.
         self.refusals = {
             cell: cause for cell, each in formulas.items() if (cause := self._add(cell, each))
         }
@@ -90,13 +90,13 @@ class Engine:
                 self._workbook.set_value(*cell, value)
 
     def results(self, cells: Iterable[Address]) -> dict[Address, Raw]:
-        """Work out what has changed, and return these cells. Raise `OSError` if that fails."""
+        """Recalculate what has changed, and return these cells. Raise `OSError` if that fails."""
         try:
             self._workbook.evaluate_all()
         except (KeyboardInterrupt, SystemExit):
             raise
         except BaseException:  # A panic in the library is no `Exception`.
-            cause = f"its formulas could not be worked out within the limit of {MOST_SECONDS} s"
+            cause = f"its formulas failed, or took longer than the limit of {MOST_SECONDS} s"
             raise OSError(cause) from None
         value_at = self._workbook.get_value
         return {

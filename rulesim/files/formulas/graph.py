@@ -14,7 +14,7 @@ MOST_FORMULAS = 200_000
 _SMALL_AREA = 32
 # The limit on the entries of that index, and on the steps of one search through it.
 _MOST_STEPS = 20_000_000
-_TOO_TANGLED = "its formulas refer to too many ranges to be worked out again"
+_TOO_MANY_RANGES = "its formulas refer to too many ranges"
 
 # A sheet's name and a column's number.
 _Column = tuple[str, int]
@@ -42,7 +42,7 @@ class FormulaGraph:
             if (cell := waiting.pop()) in self.formulas:
                 continue
             if len(self.formulas) == MOST_FORMULAS:
-                raise OSError(f"more than the limit of {MOST_FORMULAS:,} formulas are needed")
+                raise OSError(f"it needs more than the limit of {MOST_FORMULAS:,} formulas")
             formula = self.formulas[cell] = resolve(book, cell)
             for area in formula.areas:
                 if self._add_reader(area, cell):
@@ -64,7 +64,7 @@ class FormulaGraph:
                 self._large_areas[area.sheet, column].append(area)
             self._steps_left -= 10 * len(self._columns(area))
             if self._steps_left < 0:
-                raise OSError(_TOO_TANGLED)
+                raise OSError(_TOO_MANY_RANGES)
         self._readers[area].append(reader)
         return is_new
 
@@ -77,7 +77,7 @@ class FormulaGraph:
             readers = self._readers.get(cell, [])
             if areas := unreached.get((cell.sheet, cell.column)):
                 if (steps_left := steps_left - len(areas)) < 0:
-                    raise OSError(_TOO_TANGLED)
+                    raise OSError(_TOO_MANY_RANGES)
                 if holding := {each for each in areas if each.top <= cell.row <= each.bottom}:
                     unreached[cell.sheet, cell.column] = [e for e in areas if e not in holding]
                     readers = [*readers, *(r for e in holding - reached for r in self._readers[e])]

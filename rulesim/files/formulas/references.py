@@ -1,4 +1,4 @@
-"""Finds the cells that a formula reads, and rewrites it so that it names each of them outright.
+"""Finds the cells that a formula reads, and rewrites it so that it names each of them directly.
 
 Defined names, references to tables, ranges through several sheets and formulas that were filled
 down all become plain references with their sheet's name. This needs no spreadsheet engine.
@@ -31,13 +31,13 @@ _LAST_ROW, _LAST_COLUMN = 2**20, 2**14
 _FAR_ROW = 2**16 - 1
 # The limits on a formula's length once its names are written out, and on the arrays that it makes.
 _LONGEST, _MOST_ITEMS, _DEEPEST_NAME = 30_000, 5_000_000, 16
-# Functions whose results cannot be worked out again as they were saved, with the reason.
+# Functions whose results cannot be reproduced, with the reason.
 _REFUSED = {
     **dict.fromkeys(("RAND", "RANDBETWEEN", "RANDARRAY"), "it is random"),
     **dict.fromkeys(("NOW", "TODAY"), "it depends on the clock"),
     **dict.fromkeys(
         ("SEQUENCE", "MAKEARRAY", "EXPAND", "MUNIT", "LAMBDA", "VSTACK", "HSTACK", "TEXTSPLIT"),
-        "it makes an array of any size",
+        "it can make an array of any size",
     ),
 }
 _RESHAPING = frozenset(("TRANSPOSE", "MMULT", "TOROW", "TOCOL", "WRAPROWS", "WRAPCOLS"))
@@ -56,7 +56,7 @@ class Formula:
     # The functions that it calls, in capitals, and the texts in quotes that it has.
     functions: set[str] = field(default_factory=set)
     texts: list[str] = field(default_factory=list)
-    # Why it cannot be worked out, if it cannot.
+    # Why it cannot be calculated, if it cannot.
     refusal: str = ""
 
 
@@ -74,7 +74,7 @@ def resolve(book: FormulaBook, cell: Address) -> Formula:
         areas = (area for each in origins for area in ([each] if each else formula.areas))
         resolver.may_read({area.sheet for area in areas})
     elif resolver.marks:
-        formula.areas += _hulls(formula.areas)
+        formula.areas += _bounding_areas(formula.areas)
     if "INDIRECT" in formula.functions:
         resolver.may_read(set(book.sizes))
     # Combining a column with a row makes an array as tall as one and as wide as the other.
@@ -85,8 +85,8 @@ def resolve(book: FormulaBook, cell: Address) -> Formula:
     return formula
 
 
-def _hulls(areas: list[Area]) -> list[Area]:
-    """Return, for each sheet, the least area that holds all of these areas in it."""
+def _bounding_areas(areas: list[Area]) -> list[Area]:
+    """Return, for each sheet, the smallest area that holds all of these areas in it."""
     found = []
     for sheet in dict.fromkeys(area.sheet for area in areas):
         _, tops, lefts, bottoms, rights = zip(*(a for a in areas if a.sheet == sheet), strict=True)
@@ -127,7 +127,7 @@ class _Resolver:
     def __init__(self, book: FormulaBook, cell: Address) -> None:
         self._book, self._cell, self.formula = book, cell, Formula()
         self._characters_left, self._depth = _LONGEST, 0
-        # The marks of ranges that are worked out, such as the `:` in `A1:INDEX(…)`.
+        # The operators of computed ranges, such as the `:` in `A1:INDEX(…)`.
         self.marks: set[str] = set()
 
     def refuse(self, cause: str) -> None:
@@ -159,7 +159,7 @@ class _Resolver:
         self._characters_left -= len(text)
         if self._characters_left < 0 or self._depth > _DEEPEST_NAME:
             self.formula.functions.add("INDIRECT")
-            self.refuse("it is too long, or its names refer to each other in a circle")
+            self.refuse("it is too long, or the names that it uses have a circular reference")
             return "INDIRECT()"
         return _TOKEN.sub(lambda match: self._token(match, down, across), text)
 
@@ -192,14 +192,14 @@ class _Resolver:
         if name in self._book.sizes:
             return [name]
         sheets = list(self._book.sizes)
-        known = {each.casefold(): rank for rank, each in enumerate(sheets)}
+        known = {each.casefold(): index for index, each in enumerate(sheets)}
         ends = unicodedata.normalize("NFC", name).casefold().split(":")
         if all(end in known for end in ends):
-            ranks = [known[end] for end in ends]
-            return sheets[min(ranks) : max(ranks) + 1]
+            indexes = [known[end] for end in ends]
+            return sheets[min(indexes) : max(indexes) + 1]
         if "[" not in name:
             self.formula.functions.add("INDIRECT")
-        self.refuse("it reads another file, or a sheet that is not there")
+        self.refuse("it reads another file, or a sheet that does not exist")
         return []
 
     def _read(self, area: Area) -> str:

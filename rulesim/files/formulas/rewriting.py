@@ -1,6 +1,6 @@
-"""Rewrites a formula so that the engine gives what a spreadsheet would, or refuses it.
+"""Rewrites a formula so that the engine computes what a spreadsheet would, or refuses it.
 
-Spreadsheets forgive the last digits of a float: `INT(4.35*100)` is 435, and `0.1+0.2=0.3` is true.
+Spreadsheets ignore the last digits of a float: `INT(4.35*100)` is 435, and `0.1+0.2=0.3` is true.
 The engine does not, so wherever that would show, a value is first rounded to 15 digits. Nor does it
 narrow a range to the formula's own row, or apply a function such as `LEN` to each item of an array.
 """
@@ -46,7 +46,7 @@ _LOOKUPS = {
     "COUNTIFS": _ALL[1::2],
     "XLOOKUP": (0, 4, 5),
 }
-# These give an array.
+# These return an array.
 _MAKE_ARRAYS = ("TRANSPOSE", "MMULT", "FILTER", "SORT", "SORTBY", "UNIQUE", "FREQUENCY")
 _SUMMARIES = (
     "SUM SUMPRODUCT SUMSQ SUMXMY2 PRODUCT AVERAGE AVERAGEA MIN MINA MAX MAXA COUNT COUNTA "
@@ -65,7 +65,7 @@ _SINGLE_VALUES = {
     **dict.fromkeys(("NETWORKDAYS", "WORKDAY"), (0, 1)),
     "INDEX": (1, 2),
 }
-# These give one of their arguments, be that a value or a range.
+# These return one of their arguments, which may be a value or a range.
 _CHOICES = ("IF", "IFERROR", "CHOOSE")
 _MAY_CHANGE = re.compile(
     r"[=<>&:{]|INT|FLOOR|CEILING|ROUND|QUOTIENT|MOD|LOOKUP|MATCH|EVEN|ODD|CONCAT|IFS?\(|ROW|COLUMN"
@@ -77,15 +77,15 @@ class Unsupported(Exception):
     """The engine cannot be given this formula. The message says why, for the user."""
 
 
-def forgiven(value: Any) -> Any:
+def round_to_15_digits(value: Any) -> Any:
     """Round a number, or each in an array, to the 15 digits that a spreadsheet keeps."""
     if type(value) is float:
         return float(f"{value:.15g}")
-    return list(map(forgiven, value)) if isinstance(value, list) else value
+    return list(map(round_to_15_digits, value)) if isinstance(value, list) else value
 
 
 def rewritten(text: str, cell: Address) -> str:
-    """Return a cell's formula for the engine, in which `FORGIVEN` stands for `forgiven`."""
+    """Return a cell's formula for the engine. Its function `FORGIVEN` is `round_to_15_digits`."""
     if not _MAY_CHANGE.search(text):
         return text
     return _Writer(cell, formualizer.parse(f"={text}").to_dict()).text
@@ -113,7 +113,7 @@ def _is_array(node: Node) -> bool:
 class _Writer:
     """Writes the engine's syntax tree of one cell's formula as `text`.
 
-    `is_single` tells that a place takes one value. A range there stands for its cell in the
+    `is_single` means that a place takes one value. A range there stands for its cell in the
     formula's row or column, which spreadsheets call implicit intersection.
     """
 
@@ -157,12 +157,12 @@ class _Writer:
             return str(area._replace(top=row, bottom=row))
         if area.top == area.bottom and area.left <= column <= area.right:
             return str(area._replace(left=column, right=column))
-        raise Unsupported("it has a range where one value belongs")
+        raise Unsupported("it has a range where a single value is expected")
 
-    def _operand(self, node: Node, is_single: bool, least: int, is_forgiven: bool = False) -> str:
+    def _operand(self, node: Node, is_single: bool, least: int, is_rounded: bool = False) -> str:
         """Return an operand's text, in brackets if its own operator binds less than `least`."""
         text = self._code(node, is_single)
-        if is_forgiven and node["node_type"] not in ("Literal", "Omitted"):
+        if is_rounded and node["node_type"] not in ("Literal", "Omitted"):
             return f"FORGIVEN({text})"
         binding = (
             0 if node["node_type"] == "UnaryOp" else _PRECEDENCE.get(node.get("operator", ""), 9)
@@ -187,10 +187,10 @@ class _Writer:
         name, texts = call["name"], []
         if name in ("SUBTOTAL", "AGGREGATE") and call is not self._root:
             # Standing alone, it is checked against its saved value.
-            raise Unsupported(f"the rows that its `{name}` leaves out are not known")
-        for rank, each in enumerate(call["args"]):
-            may_be_array = name in _CHOICES and (name, rank) != ("CHOOSE", 0)
-            takes_one = not may_be_array and rank in _SINGLE_VALUES.get(name, _ALL)
+            raise Unsupported(f"rulesim cannot tell which rows its `{name}` leaves out")
+        for position, each in enumerate(call["args"]):
+            may_be_array = name in _CHOICES and (name, position) != ("CHOOSE", 0)
+            takes_one = not may_be_array and position in _SINGLE_VALUES.get(name, _ALL)
             is_narrowed = is_single and (takes_one or may_be_array)
             if takes_one and (each["node_type"] == "Array" or (not is_single and _is_array(each))):
                 raise Unsupported(f"it applies `{name}` to each item of an array")

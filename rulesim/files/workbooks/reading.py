@@ -1,4 +1,4 @@
-"""Converts a workbook to the text that `workbook_format.py` defines, and gives its formulas."""
+"""Converts a workbook to the text that `workbook_format.py` defines, and reads its formulas."""
 
 import datetime
 import io
@@ -33,7 +33,7 @@ _CALAMINE_LOCK = threading.Lock()
 
 
 def read_workbook(data: bytes) -> tuple[str, Callable[[], FormulaBook] | None]:
-    """Return a workbook's text form, and if it has formulas, a function that gives those.
+    """Return a workbook's text form, and if it has formulas, a function that returns those.
 
     Both raise `OSError`, with the cause for the user. A sheet that would take the workbook past
     `MAX_CELLS` is marked as not read, and the others are.
@@ -86,20 +86,20 @@ def _survey(data: bytes) -> BookSurvey:
             )
         return found
     if "xl/workbook.xml" not in parts:
-        raise OSError("it is not a workbook of a kind that can be read; save it as .xlsx")
+        raise OSError("this kind of workbook cannot be read; save it as .xlsx")
     from rulesim.files.workbooks.xlsx import survey_xlsx
 
     return survey_xlsx(parts)
 
 
 def _unpacked(data: bytes) -> dict[str, bytes]:
-    """Return the files in an archive, but for pictures, by their names in lower case."""
+    """Return the files in an archive, except pictures, by their names in lower case."""
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
         named = ((each.filename.replace("\\", "/").lower(), each) for each in archive.infolist())
         parts = [pair for pair in named if not pair[0].startswith(("xl/media/", "pictures/"))]
         if sum(each.file_size for _, each in parts) > MAX_UNPACKED_BYTES:
             limit = MAX_UNPACKED_BYTES // 2**20
-            raise OSError(f"unpacked, it is larger than the limit of {limit} MB")
+            raise OSError(f"once unpacked, it is larger than the limit of {limit} MB")
         # Reading each part shows that it is whole, and no larger than it claims.
         unpacked = {}
         for name, each in parts:
@@ -153,7 +153,7 @@ class _Workbook:
                 self._too_large.add(sheet.name)
             else:
                 cells_left -= survey.rows * survey.columns
-        # For each sheet, the values that were worked out for its unsaved formulas.
+        # For each sheet, the values that were calculated for its unsaved formulas.
         self._calculated: dict[str, dict[Cell, Raw]] = {each.name: {} for each in self._sheets}
 
     def lines(self) -> Iterator[str]:
@@ -263,10 +263,10 @@ class _Workbook:
         surveys = {key: self.survey.sheets[name] for key, name in names.items()}
         with _explaining():
             formulas = {
-                Address(key, row + 1, column + 1): written
+                _address(names[key], cell): written
                 for key, survey in surveys.items()
                 if survey.formulas
-                for (row, column), written in survey.formulas().items()
+                for cell, written in survey.formulas().items()
             }
         return FormulaBook(
             formulas,

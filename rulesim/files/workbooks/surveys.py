@@ -1,6 +1,6 @@
 """What must be known of a workbook besides its values: sizes, errors, units and formulas.
 
-Calamine makes room for a sheet's whole rectangle, and ends the process if it cannot. It also gives
+Calamine allocates a sheet's whole rectangle, and aborts the process if it cannot. It also reads
 an error, or a formula with no saved value, as an empty cell.
 """
 

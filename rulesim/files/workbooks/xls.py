@@ -54,7 +54,7 @@ def survey_xls(data: bytes) -> BookSurvey:
     for each in book.name_obj_list:
         scope = names[each.scope] if each.scope >= 0 else ""
         text = _text(book, each.basic_formula_len.to_bytes(2, "little") + each.raw_formula)
-        # A relative reference that points up or to the left has wrapped round this format's edges.
+        # A relative reference that points up or to the left has wrapped around this format's edges.
         is_wrapped = re.search(r"[A-Z]6[0-9]{4}\b|(?<![$\w])[HI][A-Z]\$?[0-9]", text)
         found.names[scope, each.name.casefold()] = "INDIRECT()" if is_wrapped else text
     return found
@@ -142,7 +142,7 @@ def _text(book: Any, code: bytes, origin: Cell = (0, 0)) -> str:
     try:
         size, sort = int.from_bytes(code[:2], "little"), decompiler.FMLA_TYPE_SHARED
         text = decompiler.decompile_formula(book, code[2:], size, sort, *origin)
-    except Exception:  # xlrd has no one error for what it does not know.
+    except Exception:  # xlrd has no single error type for what it does not know.
         text = None
     # A function that is newer than the format is saved as a call of an add-in.
     return re.sub(r'CALL_ADDIN\("?([\w.]+)"?,?', r"\1(", text) if text else "INDIRECT()"

@@ -92,7 +92,7 @@ def _units_by_style(xml: bytes | None) -> dict[bytes, str]:
 def _without_placeholder_values(xml: bytes) -> bytes:
     """Remove the formulas' saved values from a sheet's XML if all of them are 0.
 
-    A script that writes a workbook may save 0 for every formula, in place of working it out.
+    A script that writes a workbook may save 0 for every formula, instead of calculating it.
     """
     return xml if re.search(rb"</f><v>(?!0<)[^<]", xml) else xml.replace(b"</f><v>0</v>", b"</f>")
 

@@ -32,7 +32,7 @@ _FORMULAS = AttachedCache[Source, object, FormulaExtract | None]()
 
 
 def extract_of(source: Source, with_study: bool) -> FileExtract | None:
-    """Return what is stored of a file, or None if it is no data or was only looked at.
+    """Return what is stored of a file, or None if it is not data or nothing in it was used.
 
     `with_study` includes the tables that only a study reads, such as those of `--fit`.
     """
@@ -66,7 +66,7 @@ def _formulas(source: Source, data: DataFile, map: MapExtract | None) -> Formula
 
 
 def _cached_text(part: Part, write: Callable[[Part], str]) -> str:
-    """Return the text that `write` gives for a column or a sheet, from the cache if it is there."""
+    """Return `write(part)` for a column or a sheet, from the cache if it is there."""
     if part not in _texts:
         _texts[part] = write(part)
     return _texts[part]

@@ -101,10 +101,10 @@ class _Area(_Model):
         ranges = _ranges(self.rows)
         last = max((each.stop - 1 for each in ranges), default=0)
         if bool(self.sheet) == bool(self.separator) or any(each.start < 1 for each in ranges):
-            raise ValueError("its place is not one in a file")
+            raise ValueError("its sheet or row numbers are not valid")
         height = sum(map(len, ranges))
         if max(last, height) > MAX_FILE_BYTES + 2 or width * height > MAX_CELLS:
-            raise ValueError("it is larger than a file may be")
+            raise ValueError("it is larger than the limit for a file")
         return height
 
 
@@ -152,7 +152,7 @@ class TableExtract(_Area):
         numbers = {column.number for column in self.columns}
         height = self._checked_height(max(numbers, default=1))
         if any(column.cells.count("|") + 1 != height for column in self.columns if height):
-            raise ValueError("a column has another number of rows")
+            raise ValueError("a column has the wrong number of rows")
         named = {self.naming_column, *(number for _, number in self.lookups)}
         if not named <= {None, *numbers}:
             raise ValueError("it refers to a cell that it lacks")
@@ -187,7 +187,7 @@ class MapExtract(_Area):
     @model_validator(mode="after")
     def _check(self) -> Self:
         if self._checked_height(self.first_column) != len(self.cells):
-            raise ValueError("it has another number of rows")
+            raise ValueError("it has the wrong number of rows")
         return self
 
 

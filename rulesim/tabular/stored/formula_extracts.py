@@ -1,7 +1,7 @@
 """The form in which a manifest holds a workbook's formulas, so that a stored run can follow them.
 
 It has the formulas through which one cell that the model reads depends on another, and the saved
-values that those read. Any other formula is as good as its value.
+values that those read. For any other formula, the saved value is enough.
 """
 
 from collections.abc import Sequence
@@ -61,7 +61,7 @@ class FormulaExtract(BaseModel):
     @model_validator(mode="after")
     def _check(self) -> Self:
         if sum(each.size[0] * each.size[1] for each in self.sheets.values()) > _MOST_CELLS:
-            raise ValueError("it is larger than a workbook may be")
+            raise ValueError("it is larger than the limit for a workbook")
         return self
 
     def book(self) -> FormulaBook:

@@ -33,7 +33,7 @@ from rulesim.tabular.stored.extracts import (
 _AMOUNT_LEFT_OUT = get_args(LeftOut).index
 # This stands in place of fingerprints where a column of any name may have been left out.
 _ANY_HEADING = "*"
-_USE_THE_ORIGINALS = "load the model from its own files, in place of the manifest or saved world"
+_USE_THE_ORIGINALS = "load the model from its own files, instead of the manifest or saved world"
 
 
 class StoredSource(Source):
@@ -156,7 +156,7 @@ def _best_for(
         ]
         if not found:
             raise source.lacks(
-                f"the rows at `{name}`" if name else "the rows that are meant", requested_at
+                f"the rows at `{name}`" if name else "this table's rows", requested_at
             )
     elif not stored[0].sheet:
         found = stored
@@ -181,7 +181,7 @@ def _best_for(
     if len({each.sheet for each in best}) != 1:
         sheets = listed({each.sheet for each in stored})
         help = f"name the sheet with `sheet`; it has cells from: {sheets}"
-        raise source.lacks("the headings that would show which sheet is meant", requested_at, help)
+        raise source.lacks("enough headings to tell which sheet to read", requested_at, help)
     return best[0]
 
 
