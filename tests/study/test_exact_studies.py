@@ -1,4 +1,4 @@
-"""`sweep` and `tune` run a model that draws nothing once for each setting, with exact results."""
+"""`sweep` and `tune` run a deterministic model once for each setting, with exact results."""
 
 import csv
 import json
@@ -105,3 +105,22 @@ def test_a_tuning_runs_each_setting_once(study, write, flags, verdict, low, high
     assert len(set(searched)) == len(searched) >= len(runs) - (6 if found["fit"] else 2)
     if found["fit"]:
         assert found["intervals"]["a"][0] < 3 < found["intervals"]["a"][1]
+
+
+@pytest.mark.parametrize(
+    ("metric", "vary", "target", "verdict"),
+    [
+        ("a * a * a", "a", 50, "met"),
+        ("a * a - 2", "a", 0, "met"),
+        ("exp(a) / 1e12", "a", 5e-11, "met"),
+        ("a * a * a", "a=0..3.68", 50, "nearest"),
+        ("1000000 + 2 * floor(a)", "a", 1000005, "nearest"),
+    ],
+)
+def test_a_target_of_one_value_is_met_within_tolerance(write, cli, metric, vary, target, verdict):
+    write("m.rules", f"param a = 1.0 in 0..10\nmetric y = {metric}")
+    flags = "tune", "m.rules", "--ticks=0", f"--vary={vary}", f"--target=y={target}..{target}"
+    done = cli(*flags, "--engine=closures", "--json")
+    assert (done.json["verdict"], done.code) == (verdict, 0 if verdict == "met" else 1)
+    shown = cli(*flags, "--engine=closures").out
+    assert ("which counts as" in shown) == (verdict == "met") and "interval" not in shown

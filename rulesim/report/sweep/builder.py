@@ -29,7 +29,7 @@ from rulesim.study.sweep.plan import Swept
 
 _MOST_METRICS, _MOST_CHARTS_ON_SCREEN = 8, 4
 _MOST_ROWS_ON_SCREEN, _MOST_ROWS_UNFOLDED = 60, 30
-# A sample of more points than the first number shows only the second, since they are in no order.
+# A sample's points are in no order, so a table of more than `_SMALL_SAMPLE` shows only a few rows.
 _SMALL_SAMPLE, _ROWS_OF_A_SAMPLE = 20, 5
 _BAR_WIDTHS = 8, 20
 # With more metrics than this, a file has a row for each, and not a column.
@@ -39,16 +39,14 @@ _MOST_COLUMNS = 24
 def sweep_document(swept: Swept, for_file: bool = False) -> Document:
     """Return the report of a sweep, or of a search for a goal."""
     design, shown = swept.design, _shown_columns(swept)
-    drawn = {"sample": ", by Latin hypercube", "sobol": ", by Sobol's sequence"}
-    subtitle = f"{counted(len(design), 'point')}{drawn.get(design.shape, '')}, "
+    methods = {"sample": " from a Latin hypercube", "sobol": " from a Sobol sequence"}
+    subtitle = f"{counted(len(design), 'point')}{methods.get(design.shape, '')}, "
     subtitle += words.effort_text(swept)
     if not for_file:
         return Document(swept.scenario.name, _screen(swept, shown), subtitle)
 
-    conclusions, every = (
-        words.conclusions(swept, _MOST_CHARTS_ON_SCREEN),
-        list(range(len(swept.labels))),
-    )
+    conclusions = words.conclusions(swept, _MOST_CHARTS_ON_SCREEN)
+    every = list(range(len(swept.labels)))
     failed = [(f"{counted(swept.failed, 'run')} failed.", "")] if swept.failed else []
     charted = swept.moved(_MOST_METRICS) or shown
     uncharted = " ".join(words.unshown_sentences(swept, charted))
@@ -113,7 +111,7 @@ def _estimates(swept: Swept, columns: list[int], most_rows: int) -> list[Block]:
     is_long = len(rows) > _MOST_ROWS_UNFOLDED
     table = Table(headings, rows, is_folded=is_long, key_columns=len(design.values))
     more = f"… and {counted(len(design) - len(rows), 'more point')}"
-    more += ", in `--report`, `--out` and `--json`"
+    more += "; to see them all, use `--report`, `--out` or `--json`"
     return [table, *notes([more])] if len(rows) < len(design) else [table]
 
 
@@ -141,10 +139,8 @@ def _caveats(swept: Swept, shown: Means, columns: list[int]) -> list[str]:
 
 def _what_matters(swept: Swept, columns: list[int], for_file: bool) -> list[Section]:
     """Return each param's share of each metric's variance, for `--sample` and `--sobol`."""
-    labels, aside = (
-        [swept.labels[column] for column in columns],
-        "each param's share of the variance",
-    )
+    labels = [swept.labels[column] for column in columns]
+    aside = "each param's share of the variance"
     charts = [Figures(partial(figures.influence_charts, swept, labels))] if for_file else []
     if swept.sobol:
         tables = [Section("", _sobol(swept, label)) for label in labels]
@@ -173,7 +169,7 @@ def _sobol(swept: Swept, label: str) -> list[Block]:
 
 def _influences(swept: Swept, labels: list[str]) -> list[Block]:
     if not any(swept.influences.values()):
-        return [*notes(["Nothing varies, or there are too few points to tell."])]
+        return [*notes(["No metric varies, or there are too few points to rank the params."])]
     rows, shares = list[list[Phrase]](), []
     for label in labels:
         for rank, each in enumerate(swept.influences[label]):
@@ -184,11 +180,11 @@ def _influences(swept: Swept, labels: list[str]) -> list[Block]:
     columns = [Column("metric", "name", "strong"), Column("param", "name")]
     columns += [Column("a higher value"), Column("share", "number")]
     bars = ChartColumn("", lambda width: [share_bar(s, width) for s in shares], *_BAR_WIDTHS)
-    noise = "" if swept.design.is_exact else "noise, and "
-    rest = f"The rest is {noise}what params do only together, which `--sobol` finds."
+    noise = "" if swept.design.is_exact else "noise and "
+    rest = f"The rest is due to {noise}interactions between params. `--sobol` measures those."
     return [Table(columns, rows, [bars]), *notes([rest])]
 
 
 def _failures(swept: Swept) -> Table:
     rows = [[words.point_text(each.point), str(each.seed), each.error] for each in swept.failures]
-    return Table([Column("point", "name"), Column("seed", "number"), Column("why")], rows)
+    return Table([Column("point", "name"), Column("seed", "number"), Column("error")], rows)

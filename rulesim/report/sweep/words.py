@@ -36,9 +36,9 @@ from rulesim.study.sweep.sobol import Index, Indices
 def effort_text(swept: Swept) -> str:
     """Return how much each point was run, and what that makes of its figures."""
     if swept.design.is_exact:
-        return f"{counted(len(swept.seeds), 'run')} each; exact, since the rules draw nothing"
+        return f"{counted(len(swept.seeds), 'run')} each; exact, since the model is deterministic"
     intervals = "; with 95% intervals" if len(swept.seeds) > 1 else ""
-    over = ", over the draws" if swept.drawn else ""
+    over = ", over the parameter draws" if swept.drawn else ""
     return f"{counted(len(swept.seeds), 'seed')} each{over}{intervals}"
 
 
@@ -49,10 +49,10 @@ def draws_sentences(swept: Swept) -> list[str]:
         return []
     lines, drawn = [], swept.drawn
     if drawn:
-        used = "all" if len(swept.seeds) >= draws.rows else f"{len(swept.seeds):,} of"
+        used = "all" if len(swept.seeds) >= draws.rows else f"{len(swept.seeds):,} of the"
         lines.append(
-            f"The figures are over {used} the {counted(draws.rows, 'draw')} of {name_list(drawn)} "
-            f"in {file.name}. A seed has the same draw at every point."
+            f"The results cover {used} {counted(draws.rows, 'draw')} of {name_list(drawn)} "
+            f"in {file.name}. Each seed uses the same draw at every point."
         )
     if replaced := [name for name in draws.columns if name not in drawn]:
         lines.append(f"The varied values replace the draws of {name_list(replaced)}.")
@@ -73,9 +73,10 @@ def setting_text(swept: Swept, name: str, value: object, digits: int = 6) -> str
 
     A number that could have been typed is shown in full. Any other gets that many digits.
     """
-    if isinstance(value, float) and not swept.goal_result and float(f"{value:.12g}") == value:
-        digits = digits if swept.scenario.model.unit_of(name) else 12
     unit = swept.scenario.model.unit_of(name)
+    is_as_typed = isinstance(value, float) and float(f"{value:.12g}") == value
+    if is_as_typed and not (unit or swept.goal_result):
+        digits = 12
     return value_cell(value, text_of(value, digits, unit), unit)
 
 
@@ -120,17 +121,20 @@ def sobol_texts(index: Index) -> list[str]:
 
 
 def chance_sentences(label: str, found: Indices, has_draws: bool) -> list[str]:
-    """Return how much of a metric's variance is chance and no param's, if that is known."""
+    """Return how much of a metric's variance is due to randomness, if that is known."""
     if found.lacks_values:
-        return [f"{label} has too few values to tell what matters to it."]
+        return [f"{label} has too few values to show which params affect it."]
     if not found.params:
-        return [f"{label} does not vary with these beyond chance."]
+        return [f"{label} does not vary with these params beyond chance."]
     if found.chance is None:
         return []
     if not found.chance:
-        return [f"None of the variance of {label} is chance."]
-    source = "Chance, with the draws," if has_draws else "Chance alone"
-    return [f"{source} is {found.chance:.0%} of the variance of {label}; these share the rest."]
+        return [f"None of the variance of {label} is due to randomness."]
+    source = "Randomness, including the parameter draws," if has_draws else "Randomness"
+    return [
+        f"{source} causes {found.chance:.0%} of the variance of {label}. "
+        "The table shows shares of the rest."
+    ]
 
 
 def unshown_sentences(swept: Swept, shown: list[int]) -> list[str]:
@@ -140,7 +144,7 @@ def unshown_sentences(swept: Swept, shown: list[int]) -> list[str]:
     lines = []
     if moved := [swept.labels[column] for column in others if swept.movements[column]]:
         verb = "measured" if swept.goal_result else "moved"
-        lines.append(f"Also {verb}: {name_list(moved, 72)}. Choose with `--metric`.")
+        lines.append(f"Also {verb}: {name_list(moved, 72)}. Use `--metric` to show them.")
     if still := [swept.labels[column] for column in others if not swept.movements[column]]:
         lines.append(f"Did not move{_beyond_chance(swept)}: {name_list(still, 72)}.")
     return lines
@@ -150,25 +154,28 @@ def omission_sentences(swept: Swept) -> list[str]:
     """Return what the estimates leave out or lack: failed runs, missing values and intervals."""
     lines, runs = [], counted(swept.runs, "run")
     if swept.failed:
-        lines.append(f"{swept.failed:,} of {runs} failed; the means leave them out")
+        lines.append(f"{swept.failed:,} of {runs} failed; the means leave them out.")
     if swept.scenario.model.stops and swept.ran_out:
-        lines.append(f"{swept.ran_out:,} of {runs} ran out of ticks")
+        lines.append(f"{swept.ran_out:,} of {runs} ran out of ticks before a `stop`.")
     finished = len(swept.design) * len(swept.seeds) - swept.failed
     by_run = [not each.has_many_values for each in swept.measures]
     for label, counts in compress(zip(swept.labels, swept.means.count.T, strict=True), by_run):
         if (missing := finished - int(counts.sum())) > 0:
             lines.append(
-                f"{label} has no value in {counted(missing, 'run')}; its means leave them out"
+                f"{label} has no value in {counted(missing, 'run')}; its means leave them out."
             )
     for measure in (
         each for each in compress(swept.measures, by_run) if each.statistic.kind == "quantile"
     ):
         needed = seeds_for_quantile(measure.statistic.level, ALPHA)
         if len(swept.seeds) < needed and not swept.design.is_exact:
-            lines.append(f"{measure.label} needs {needed:,} seeds for an interval")
+            lines.append(f"{measure.label} needs {needed:,} seeds for an interval.")
     if swept.unmeasured:
         names = name_list(swept.unmeasured)
-        lines.append(f"Not measured, for having many groups: {names}. Ask with `--metric`.")
+        lines.append(
+            f"Not measured, because of the number of groups: {names}. "
+            "To measure one, name it with `--metric`."
+        )
     return lines
 
 
@@ -177,17 +184,17 @@ def shared_noise_text(swept: Swept) -> str:
     if not swept.shares_noise:
         return ""
     seeds = "seed" if len(swept.seeds) == 1 else f"{len(swept.seeds)} seeds"
-    remedy = "To forecast, give each seed its own params with `run --draws`."
+    remedy = "To forecast, use `run --draws`, which gives each seed its own params."
     if swept.drawn:
-        remedy = "More `--seeds` take more of the `--draws`."
+        remedy = "Raise `--seeds` to use more rows of `--draws`."
     return (
-        f"Every point ran the same {seeds}, so they share their noise: a mean or a spread over the "
-        f"points is no forecast. {remedy}"
+        f"Every point ran the same {seeds}, so averaging over the points does not reduce the "
+        f"noise. Do not use their mean or range as a forecast. {remedy}"
     )
 
 
 def conclusions(swept: Swept, most_metrics: int) -> list[tuple[str, str]]:
-    """Return the answer to a goal, or else the extreme points. Each is a lead, and the rest."""
+    """Return the answer to a goal, or else the extreme points, as pairs of lead-in and text."""
     if swept.goal_result:
         first, *others = _goal_sentences(swept, swept.goal_result)
         return [(first, ""), *(("", each) for each in others)]
@@ -196,11 +203,11 @@ def conclusions(swept: Swept, most_metrics: int) -> list[tuple[str, str]]:
         inside = f"{int((swept.gaps[row] <= 0).sum())} of {counted(len(swept.targets), 'target')}"
         found.append((lead, f"is {_row_text(swept, row)}, with {inside} in range."))
     for column in swept.moved(most_metrics):
-        least, highest = (
-            f"{estimate_text(swept.means, row, column)} at {_row_text(swept, row)}"
+        lowest, highest = (
+            f"at {_row_text(swept, row)} ({estimate_text(swept.means, row, column)})"
             for row in swept.extremes(column)
         )
-        found.append((swept.labels[column], f"is lowest, {least}; and highest, {highest}."))
+        found.append((swept.labels[column], f"is lowest {lowest} and highest {highest}."))
     if not found and len(swept.design) > 1:
         found.append((f"No metric moved{_beyond_chance(swept)}.", ""))
     if swept.shares_noise:
@@ -242,7 +249,10 @@ def _goal_sentences(swept: Swept, found: GoalResult) -> list[str]:
     interval = f" (95% interval {ends})" if low != high and len(swept.seeds) > 1 else ""
     answer = f"{goal} at {at}{interval}."
     if found.verdict == "nearest":
-        answer = f"The mean steps over {goal}. It is nearest at {at}, with {estimate(found.found)}."
+        answer = (
+            f"No {name} gives exactly {goal}, because the metric jumps past it. "
+            f"It comes closest at {at}, with {estimate(found.found)}."
+        )
     lines = [answer]
     if found.fresh:
         count = counted(len(found.fresh_seeds), "fresh seed")

@@ -1,6 +1,5 @@
 """Builds the report of `tune`: the values that were found, and how they do on fresh seeds."""
 
-import math
 from functools import partial
 
 from rulesim.diagnostics import counted
@@ -19,6 +18,7 @@ from rulesim.report.document import (
     notes,
 )
 from rulesim.report.formatting import (
+    Precision,
     could_miss_text,
     interval_text,
     name_list,
@@ -45,24 +45,25 @@ def tune_document(
     """Return the report. `command` shows what the new values do, and `forecast` runs the draws."""
     seeds, params, results = len(tuned.after.runs), _params(tuned), _results(tuned, for_file)
     if for_file:
+        title = "Results" if tuned.after.looks.is_exact else "Results on fresh seeds"
         sections = [
             Section("", [Findings([("", each) for each in _remarks(tuned)])]),
             *(fit_sections(tuned.plan, tuned.fit) if tuned.fit else ()),
             Section("What changes", [Figures(partial(figures.params_chart, tuned)), params]),
-            Section("On fresh seeds", [Figures(partial(figures.targets_chart, tuned)), *results]),
+            Section(title, [Figures(partial(figures.targets_chart, tuned)), *results]),
         ]
     else:
         remarks = [Paragraph(each) for each in _remarks(tuned)]
         sections = [Section("", [params]), Section("", results), Section("", remarks)]
     if forecast:
-        sections.append(Section("To run the model with these draws", [Command(forecast)]))
+        sections.append(Section("To run the model with these parameter draws", [Command(forecast)]))
     else:
-        sections.append(Section("To see what that does", [Command(command)]))
+        sections.append(Section("To see the effect of the new values", [Command(command)]))
     effort = counted(tuned.runs, "run")
     if tuned.fit and tuned.fit.draws:
-        effort += f"; {counted(len(next(iter(tuned.fit.draws.values()))), 'draw')}"
+        effort += f"; {counted(len(next(iter(tuned.fit.draws.values()))), 'parameter draw')}"
     elif tuned.after.looks.is_exact:
-        effort += "; the rules draw nothing"
+        effort += "; the model is deterministic"
     elif not tuned.plan.noise:
         effort += f"; {counted(seeds, 'fresh seed')}"
     return Document(f"{tuned.plan.scenario.name}, tuned", sections, effort, _headline(tuned))
@@ -73,26 +74,30 @@ def _headline(tuned: Tuned) -> str:
     plan, judged = tuned.plan, tuned.after.targets
     met, targets = sum(each.verdict == "met" for each in judged), counted(len(judged), "target")
     if tuned.verdict == "nearest":
+        if len(judged) == 1:
+            return "No setting was found that meets the target. This is the nearest."
         return (
             f"No setting was found that meets every target. The nearest meets {met} of {targets}."
         )
     if tuned.verdict == "unconfirmed":
         if plan.noise:
             return "Unconfirmed: the sampler has not converged."
+        if tuned.valueless_runs:
+            return f"Unconfirmed: some runs have no value for {name_list([*tuned.valueless_runs])}."
         if tuned.after.failed or (tuned.keeps_today and met == len(judged) and tuned.failed):
-            return (
-                "Unconfirmed: the rules failed on some fresh seeds, at the setting that was found."
-            )
-        if met == len(judged):
-            return "Unconfirmed: what was wanted has no value in some runs."
-        return f"Unconfirmed: fresh seeds show {met} of {targets} to be met."
+            return "Unconfirmed: with the values that were found, some runs on fresh seeds failed."
+        if met == len(judged) and plan.objective:
+            return f"Unconfirmed: {plan.objective[0].label} has no value at the setting found."
+        return f"Unconfirmed: fresh seeds confirm {met} of {targets}."
     meets = f"{'every target' if judged[1:] else 'the target'} is met"
     if tuned.fit and plan.observed:
         said = f"{'A poor fit' if tuned.fit.doubts else 'Fitted'} to {plan.observed.name}"
     elif plan.objective and tuned.keeps_today:
-        said = f"Nothing that was found beats today's {plan.objective[0].label} on fresh seeds"
+        said = f"No setting was shown to improve on the current {plan.objective[0].label}"
     elif plan.objective:
-        said = f"The {_EXTREMES[plan.objective[1]]} {plan.objective[0].label} found"
+        said = (
+            f"These values give the {_EXTREMES[plan.objective[1]]} {plan.objective[0].label} found"
+        )
     elif tuned.changes:
         return f"With {counted(len(tuned.changes), 'change')}, {meets}."
     else:
@@ -109,8 +114,8 @@ def _params(tuned: Tuned) -> Table:
     for bounds in tuned.plan.varied:
         value, unit = tuned.params[bounds.name], tuned.plan.scenario.model.unit_of(bounds.name)
         change = figures.relative_change(bounds, value)
-        today = "-" if bounds.today is None else text_of(bounds.today, unit=unit)
-        row = [bounds.name, value_cell(bounds.today, today, unit)]
+        before = "-" if bounds.today is None else text_of(bounds.today, unit=unit)
+        row = [bounds.name, value_cell(bounds.today, before, unit)]
         row.append(value_cell(value, text_of(value, 4 if unit else 6, unit), unit))
         text = "same" if value == bounds.today else "" if change is None else f"{change:+.1%}"
         row.append(text if change is None else Cell(text, {"": Number(change, 1, "%", True)}))
@@ -122,20 +127,20 @@ def _params(tuned: Tuned) -> Table:
 
 
 def _ends_text(low: float, high: float, unit: str) -> str:
-    """Return an interval with three significant digits, or as many as tell its ends apart."""
-    size = max(abs(low), abs(high))
-    digits = 2 + math.ceil(math.log10(size / (high - low))) if high > low else 6
-    return " to ".join(text_of(end, min(max(digits, 3), 15), unit) for end in (low, high))
+    """Return a param's interval. It may span decades, so a small end gets more decimal places."""
+    width = 0 if isinstance(low, int) else high - low
+    return " to ".join(Precision(min(width, abs(end)) / 10, unit).text(end) for end in (low, high))
 
 
 def _results(tuned: Tuned, for_file: bool) -> list[Block]:
     """Return each target, and then the objective, before and after.
 
-    Of many targets, a screen only counts those that are met.
+    With many targets, the terminal gives only a count of those that are met.
     """
+    has_intervals = not tuned.after.looks.is_exact
 
     def cells(old: Estimate, new: Estimate) -> list[str]:
-        return [value_text(old), value_text(new), interval_text(new)]
+        return [value_text(old), value_text(new), *([interval_text(new)] if has_intervals else [])]
 
     before, after, objective = tuned.before, tuned.after, tuned.plan.objective
     names = GroupNames(tuned.plan.scenario)
@@ -155,7 +160,8 @@ def _results(tuned: Tuned, for_file: bool) -> list[Block]:
         wanted = _EXTREMES[objective[1]]
         rows.append(["", objective[0].label, *cells(before.objective, after.objective), wanted])
     columns = [Column(), Column("target", "name"), Column("before", "number")]
-    columns += [Column("after", "number", "strong"), Column("95% interval", "number", "quiet")]
+    columns += [Column("after", "number", "strong")]
+    columns += [Column("95% interval", "number", "quiet")] if has_intervals else []
     said = [met_sentence(after.targets)] if len(shown) < len(pairs) else []
     return [Table([*columns, Column("wanted")], rows), *notes(said)]
 
@@ -163,31 +169,56 @@ def _results(tuned: Tuned, for_file: bool) -> list[Block]:
 def _remarks(tuned: Tuned) -> list[str]:
     """Return how good a fit is, what stood in the way of the targets, and what might help."""
     lines = fit_sentences(tuned.plan, tuned.fit, tuned.is_cut_short) if tuned.fit else []
-    lines += [f"{a} and {b} pull against each other." for a, b in tuned.opposed[:3]]
+    lines += [
+        f"{metric} is `none` or `never` at the time of an observation in {count:,} of "
+        f"{counted(len(tuned.after.runs), 'run')}, but least squares needs a number from every "
+        "run. Give the metric a fallback, such as `else 0`, or remove those times from the data."
+        for metric, count in tuned.valueless_runs.items()
+    ]
+    lines += _obstacles(tuned)
+    lines += [
+        f"{each.target.name} is {each.estimate.value:.12g}, which counts as "
+        f"{text_of(each.target.least, 12)} here. `rulesim test` requires an exact match, so give "
+        "it a narrow range."
+        for each in tuned.after.targets
+        if each.target.name in tuned.after.nearly_equal
+    ]
+    if (objective := tuned.plan.objective) and (found := tuned.after.objective) and found.is_never:
+        label = objective[0].companions[0].label
+        lines.append(f"{objective[0].label} is `never` in some runs. Try `{label}` instead.")
+    if tuned.keeps_today:
+        hint = " A larger `--budget` could detect a smaller gain." if tuned.is_cut_short else ""
+        lines.append(f"The current values are kept.{hint}")
+    if tuned.failures:
+        first = tuned.failures[0]
+        lines.append(
+            f"The rules failed in {counted(tuned.failed, 'run')}, and the search avoided those "
+            f"settings. The first failure was at {point_text(first.point, 6)}, "
+            f"seed {first.seed}: {first.error}"
+        )
+    return lines + target_notes(tuned.after.targets)
+
+
+def _obstacles(tuned: Tuned) -> list[str]:
+    """Return what limited the search, and what to do about it."""
+    lines = [
+        f"{a} and {b} pull against each other: improving one makes the other worse."
+        for a, b in tuned.opposed[:3]
+    ]
     if more := len(tuned.opposed[3:]):
-        lines.append(f"So do {counted(more, 'more pair')}, which `--json` lists.")
+        lines.append(f"`--json` lists {counted(more, 'more pair')} of conflicting targets.")
     if at_an_end := tuned.at_an_end:
         ends = "are at the ends of their ranges" if at_an_end[1:] else "is at an end of its range"
-        lines.append(f"{name_list(at_an_end)} {ends}, which may be too tight.")
+        lines.append(f"{name_list(at_an_end)} {ends}. A wider range may give a better result.")
     is_unsure = any(
         each.verdict == "unclear" and not each.lacks_values for each in tuned.after.targets
     )
     if tuned.verdict == "unconfirmed" and is_unsure:
-        lines.append("A larger `--budget`, or a wider range for the target, may settle it.")
+        lines.append("To get a clear verdict, raise `--budget` or widen the target's range.")
     elif tuned.verdict == "nearest" and not (tuned.opposed or tuned.at_an_end):
         missed = [each.target.name for each in tuned.after.targets if each.verdict == "missed"]
-        remedy = "vary something else" + (", or raise `--budget`" if tuned.is_cut_short else "")
-        lines.append(f"Nothing that was tried brings {name_list(missed)} nearer: {remedy}.")
-    if (objective := tuned.plan.objective) and (found := tuned.after.objective) and found.is_never:
-        label = objective[0].companions[0].label
-        lines.append(f"Some values of {objective[0].label} never arrive; try `{label}`.")
-    if tuned.keeps_today:
-        hint = " A larger `--budget` can show a smaller gain." if tuned.is_cut_short else ""
-        lines.append(f"Today's values are kept.{hint}")
-    if tuned.failures:
-        first = tuned.failures[0]
+        budget = ", or raise `--budget`" if tuned.is_cut_short else ""
         lines.append(
-            f"The rules failed in {counted(tuned.failed, 'run')}, whose settings were avoided. "
-            f"The first was at {point_text(first.point, 6)}, seed {first.seed}: {first.error}"
+            f"The search could not bring {name_list(missed)} any closer. Vary other params{budget}."
         )
-    return lines + target_notes(tuned.after.targets)
+    return lines

@@ -35,7 +35,7 @@ def params_chart(tuned: Tuned) -> list[Figure]:
             unit = tuned.plan.scenario.model.unit_of(bounds.name)
             note = " → ".join(text_of(each, unit=unit) for each in (bounds.today, value))
             rows.append(Interval(bounds.name, change, low, high, note, value != bounds.today))
-    return IntervalChart.of_first(_MOST_ROWS, "Each value", "as a share of the value before", rows)
+    return IntervalChart.of_first(_MOST_ROWS, "Each value", "change from the value before", rows)
 
 
 def targets_chart(tuned: Tuned) -> list[Figure]:
@@ -44,14 +44,14 @@ def targets_chart(tuned: Tuned) -> list[Figure]:
     rows = [
         row
         for pair in zip(tuned.before.judged_like(afters), afters, strict=True)
-        for side, judged in zip(("before", "after"), pair, strict=True)
-        if (row := _beyond_range(judged, side))
+        for when, judged in zip(("before", "after"), pair, strict=True)
+        if (row := _beyond_range(judged, when))
     ]
     axis = "how far outside its range, as a share of the nearer end"
     return IntervalChart.of_first(2 * _MOST_ROWS, "Each target, before and after", axis, rows)
 
 
-def _beyond_range(judged: Judged, side: str) -> Interval | None:
+def _beyond_range(judged: Judged, when: str) -> Interval | None:
     """Return a target's row of the chart, or None if it has no value."""
     target, found = judged.target, judged.estimate
     if found.value is None:
@@ -64,4 +64,4 @@ def _beyond_range(judged: Judged, side: str) -> Interval | None:
 
     note, ends = f"{value_text(found)}  {judged.verdict}", (found.value, found.low, found.high)
     value, low, high = map(share, ends)
-    return Interval(f"{target.name}, {side}", value, low, high, note, side == "after")
+    return Interval(f"{target.name}, {when}", value, low, high, note, when == "after")

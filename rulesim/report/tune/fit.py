@@ -1,11 +1,11 @@
-"""Builds what the report of `tune` says of a fit: its sentences, its charts and its forecast."""
+"""Builds the part of `tune`'s report that describes a fit: sentences, charts and the forecast."""
 
 import numpy as np
 
 from rulesim.diagnostics import counted
 from rulesim.report.document import Column, Figures, Section, Table
 from rulesim.report.figures import Figure, LineChart, Series, TimeAxis, band_caption, over_runs
-from rulesim.report.formatting import name_list, number, number_cell, size_of
+from rulesim.report.formatting import in_unit, name_list, number, number_cell, size_of
 from rulesim.runtime.blocks import Floats, Ints
 from rulesim.runtime.results import unit_of
 from rulesim.study.tune.fit.result import Fit, Forecast
@@ -15,7 +15,11 @@ from rulesim.study.tune.spec import MOST_SAMPLED, Plan
 # With more series than this, only the least and the largest error of a fit are named.
 _MOST_ERRORS = 6
 _MOST_MARKS, _MOST_SERIES = 400, 60
-_DISPERSIONS = {"negative_binomial": "k", "normal": "sd", "lognormal": "sd of the logarithm"}
+_DISPERSIONS = {
+    "negative_binomial": "dispersion k",
+    "normal": "standard deviation",
+    "lognormal": "standard deviation of the logarithm",
+}
 # A negative binomial with a larger k than this is as good as Poisson.
 _LIKE_POISSON = 1e6
 
@@ -32,42 +36,50 @@ def fit_sentences(plan: Plan, fit: Fit, is_cut_short: bool) -> list[str]:
     if "overdispersed" in fit.doubts:
         remedy = ": try `--noise negative_binomial`" if fit.noise == "poisson" else ""
         lines.append(
-            f"The data scatters more than this noise allows, so intervals are too narrow{remedy}."
+            "The data varies more than this `--noise` allows (it is overdispersed), so the "
+            f"intervals are too narrow{remedy}."
         )
     if "correlated" in fit.doubts:
         lines.append(
-            "The residuals run in streaks, so the model misses something in the data, and the "
-            "intervals and the band are too narrow."
+            "The residuals are autocorrelated: the model misses a pattern in the data, so the "
+            "intervals and the forecast's band are too narrow."
         )
     lines += _about_sampling(plan, fit)
     if fit.intervals and (choices := [each.name for each in plan.varied if each.choices]):
         lines.append(
-            f"The intervals take {name_list(choices)} as found. Another choice may fit as well: "
-            "try each with `--set`."
+            f"The intervals assume the value that was found for {name_list(choices)}. Another "
+            "value may fit as well: try each one with `--set`."
         )
     if fit.draws and plan.targets:
-        lines.append("The draws and the intervals follow the data, and need not meet the targets.")
-    lines += [
-        f"The data cannot tell {' and '.join(group)} apart: one can make up for another."
-        if group[1:]
-        else f"{group[0]} does not move the mean, so least squares says nothing of it."
-        if fit.is_random and not fit.noise
-        else f"The data says nothing of {group[0]}."
-        for group in fit.confounded
-    ]
+        lines.append(
+            "The intervals and the parameter draws ignore the targets, so some may not meet them."
+        )
+    lines += [_confounded_sentence(fit, group) for group in fit.confounded]
     pairs = [
         f"{a} and {b} ({correlation:+.2f})"
         for a, b, correlation in fit.trade_offs
         if not any({a, b} <= {*group} for group in fit.confounded)
     ]
     if pairs:
-        lines.append(f"These trade off, by the correlation of their draws: {name_list(pairs, 90)}.")
+        lines.append(
+            "These params trade off against each other (correlation in brackets): "
+            f"{name_list(pairs, 90)}."
+        )
     if fit.forecast and (held := fit.forecast.held(len(fit.series)))[1]:
         later = counted(held[1], "later observation")
         lines.append(
-            f"The forecast's 95% band holds {held[0]:,} of the {later}, which were not fitted."
+            f"The forecast's 95% band contains {held[0]:,} of the {later} that were not fitted."
         )
     return lines
+
+
+def _confounded_sentence(fit: Fit, group: list[str]) -> str:
+    """Return why the data cannot determine a param, or a group of them."""
+    if len(group) > 1:
+        return f"The data cannot tell {' and '.join(group)} apart: one can make up for another."
+    if fit.is_random and not fit.noise:
+        return f"Least squares cannot estimate {group[0]}, because it has no effect on the mean."
+    return f"The data says nothing about {group[0]}."
 
 
 def _errors(fit: Fit) -> str:
@@ -80,25 +92,25 @@ def _errors(fit: Fit) -> str:
     else:
         errors = ", ".join(f"{number(size)} in {name}" for name, size in sizes)
     explained = f"{fit.explained:.0%}" if fit.explained > 0 else "none"
-    return f"The root mean square error is {errors}; it explains {explained} of the variance."
+    return f"The root mean square error is {errors}. The fit explains {explained} of the variance."
 
 
 def _about_noise(plan: Plan, fit: Fit) -> list[str]:
     lines = [f"{each} is a running total, so its increments are fitted." for each in fit.totals]
     if fit.totals and plan.totals is None:
-        lines.append("That is judged from the data. If it is wrong, give `--totals none`.")
+        lines.append("This was inferred from the data. If it is wrong, use `--totals none`.")
     if fit.corrected:
         lines.append(
-            f"A total cannot fall, so the fit leaves out {counted(fit.corrected, 'value')}."
+            f"A running total cannot fall, so the fit ignores {counted(fit.corrected, 'value')}."
         )
     if fit.noise and fit.log_likelihood is not None:
         sizes = [
-            f"k of {number(low)} or more for {name}, so it may be poisson"
+            f"dispersion k of {number(low)} or more for {name} (`poisson` may fit as well)"
             if fit.noise == "negative_binomial" and high > _LIKE_POISSON
             else f"{_DISPERSIONS[fit.noise]} = {best:.3g} ({low:.3g} to {high:.3g}) for {name}"
             for name, (best, low, high) in fit.dispersions.items()
         ]
-        sized = f", with {name_list(sizes, 120)}" if sizes else ""
+        sized = f", with {name_list(sizes, 160)}" if sizes else ""
         lines.append(
             f"The noise is {fit.noise}{sized}. The log likelihood is {fit.log_likelihood:,.1f}."
         )
@@ -110,7 +122,7 @@ def _about_sampling(plan: Plan, fit: Fit) -> list[str]:
     if (sampling := fit.sampling) and not sampling.has_converged:
         from rulesim.study.tune.fit.sampler import MOST_R_HAT
 
-        lacks = "draws or intervals" if fit.noise else "draws"
+        lacks = "parameter draws or intervals" if fit.noise else "parameter draws"
         r_hat = sampling.r_hat or 0
         sign = (
             f" (R-hat is {r_hat:.2f}, and must be below {MOST_R_HAT})"
@@ -124,11 +136,11 @@ def _about_sampling(plan: Plan, fit: Fit) -> list[str]:
             f"To help it, {budget}narrow the ranges, or vary fewer params."
         ]
     if fit.has_failed_forecast:
-        return ["There is no forecast, since too many runs failed or lack a value after the data."]
+        return ["There is no forecast: too many runs failed, or had no value, after the data ends."]
     if not fit.intervals and any(not bounds.choices for bounds in plan.varied):
-        return ["The budget left no runs for intervals."]
+        return ["There are no intervals, because the budget ran out. Raise `--budget`."]
     if len(plan.varied) > MOST_SAMPLED:
-        return [f"A fit of more than {MOST_SAMPLED} params has no draws."]
+        return [f"A fit of more than {MOST_SAMPLED} params has no parameter draws."]
     return []
 
 
@@ -140,10 +152,10 @@ def fit_sections(plan: Plan, fit: Fit) -> list[Section]:
         title = "The data over the forecast"
         caption = (
             "The line is the median. The bands hold 50% and 95% of what could be observed, "
-            "allowing for the params' uncertainty, for chance in the model, and for the noise."
+            "allowing for the params' uncertainty, for randomness in the model, and for the noise."
         )
-    units = "the data less the fitted mean" if fit.scores is None else "in standard deviations"
-    about_residuals = f"Residuals are {units}. A trend or a streak shows what the model misses."
+    units = "the data minus the fitted mean" if fit.scores is None else "in standard deviations"
+    about_residuals = f"Residuals are {units}. Any pattern in them is one that the model misses."
     about_pairs = "Each mark is one draw of the params."
     table = [charts.table(fit.forecast)] if fit.forecast else []
     return [
@@ -185,7 +197,7 @@ class _Charts:
             for label, style, own in (("observed", 1, is_fitted), ("not fitted", 2, ~is_fitted)):
                 if np.isfinite(seen[own]).any():
                     lines.append(_marks(label, axis.x[own], seen[own], style))
-            chart = axis.chart(f"{name}, in {unit}" if unit else name, lines)
+            chart = axis.chart(in_unit(name, unit), lines)
             chart.is_wide = True
             if not is_fitted.all():
                 chart.divide = float(axis.x[is_fitted][-1]), "the fit ends"
@@ -197,7 +209,8 @@ class _Charts:
         residuals = fit.residuals if fit.scores is None else fit.scores
         for name, rows in fit.series.rows.items():
             axis = self._axis(fit.series.ticks[rows])
-            title = f"residuals of {name}" + "'s increments" * (family_of(name) in fit.totals)
+            suffix = "'s increments" if family_of(name) in fit.totals else ""
+            title = f"residuals of {name}{suffix}"
             chart = axis.chart(title, [_marks("", axis.x, residuals[rows], 1)])
             chart.level, chart.level_name, chart.is_wide = 0, "", len(fit.series.rows) == 1
             figures.append(chart)
@@ -209,7 +222,7 @@ class _Charts:
         def shown(name: str) -> tuple[str, Floats]:
             unit, own = self._scenario.model.unit_of(name), self._fit.draws[name]
             values = own[:: max(len(own) // _MOST_MARKS, 1)] / size_of(unit)
-            return f"{name}, in {unit}" if unit else name, values
+            return in_unit(name, unit), values
 
         figures = list[Figure]()
         for a, b, correlation in self._fit.trade_offs:

@@ -57,15 +57,15 @@ def read_goal(written: str, scenario: Scenario, design: Design) -> Goal:
     if not name.strip() or name.rstrip()[-1] in "<>=!":
         help = "write METRIC=NUMBER, such as 'deaths=100' or 'max(infected)=50'"
         raise misuse(f"cannot read the goal `{written}`", help)
-    first = one_measure(name, scenario, "--goal")
-    if first.lacks_unit(target, size):
-        raise misuse(f"cannot read the goal `{written}`", first.unit_advice(target))
-    level, seeds = first.statistic.level, design.seeds
+    measure = one_measure(name, scenario, "--goal")
+    if measure.lacks_unit(target, size):
+        raise misuse(f"cannot read the goal `{written}`", measure.unit_advice(target))
+    level, seeds = measure.statistic.level, design.seeds
     if (
-        first.statistic.kind == "quantile"
-        and not (first.has_many_values or design.is_exact)
+        measure.statistic.kind == "quantile"
+        and not (measure.has_many_values or design.is_exact)
         and seeds < (needed := seeds_for_quantile(level, ALPHA))
     ):
-        message = f"`{first.label}` has no interval on {counted(seeds, 'seed')}"
-        raise misuse(message, f"give `--seeds {needed}` or more")
-    return Goal(first, size)
+        message = f"`{measure.label}` has no interval on {counted(seeds, 'seed')}"
+        raise misuse(message, f"`--goal` needs an interval, so use `--seeds {needed}` or more")
+    return Goal(measure, size)

@@ -38,7 +38,7 @@ class Swept:
     design: Design
     seeds: range
     means: Means
-    # For each measure: the share of its variance that the points make, or 0 if chance may.
+    # For each measure: the share of its variance between the points, or 0 if not significant.
     movements: Floats
     targets: list[Target]
     # The points in the order in which they ran, and their means.
@@ -48,7 +48,7 @@ class Swept:
     # How many went on to the last tick.
     ran_out: int
     failures: list[Failure]
-    # The pooled metrics that have too many groups to be measured unasked.
+    # The pooled metrics that have too many groups to be measured by default.
     unmeasured: list[str]
     goal_result: GoalResult | None = None
     influences: dict[str, list[Influence]] = field(default_factory=dict)
@@ -76,8 +76,8 @@ class Swept:
         """
         design = self.design
         enough = FEW_SEEDS if design.shape == "table" else DEFAULT_SEEDS
-        has_no_luck = design.is_exact or exhausts_draws(self.scenario, len(self.seeds))
-        return len(self.seeds) < enough and len(design) > 1 and not (has_no_luck or design.goal)
+        is_noise_free = design.is_exact or exhausts_draws(self.scenario, len(self.seeds))
+        return len(self.seeds) < enough and len(design) > 1 and not (is_noise_free or design.goal)
 
     @property
     def drawn(self) -> list[str]:
@@ -99,7 +99,7 @@ class Swept:
         return sorted([at for at in order if self.movements[at] and not self.lacks_mean(at)][:most])
 
     def lacks_mean(self, column: int) -> bool:
-        """Return whether a column is a mean that `never` takes away at some point."""
+        """Return whether a column is a mean that is undefined at some point, due to `never`."""
         return (
             self.measures[column].statistic == MEAN and self.means.is_never[:, column].any().item()
         )
@@ -114,10 +114,8 @@ class Swept:
         """How far each point is outside each target's range, in its widths. Inside is negative."""
         found = []
         for target in self.targets:
-            means, ends = (
-                self.means.value[:, self.means.column_of(target.measure)],
-                (target.least, target.most),
-            )
+            means = self.means.value[:, self.means.column_of(target.measure)]
+            ends = target.least, target.most
             width = ends[1] - ends[0] if np.isfinite(ends).all() else min(map(abs, ends))
             found.append(np.maximum(ends[0] - means, means - ends[1]) / (width or 1))
         return np.nan_to_num(np.array(found).T, nan=1e100)
@@ -131,14 +129,14 @@ class Swept:
 
 
 class Plan:
-    """A sweep that is ready to run. Making it raises for any mistake in what is asked for."""
+    """A sweep that is ready to run. Creating it raises `InputError` for an invalid request."""
 
     def __init__(self, scenario: Scenario, design: Design) -> None:
         self.scenario, self.design = scenario, design
         self.goal = read_goal(design.goal, scenario, design) if design.goal else None
         ticks = design.values.get(DT, ()) if DT not in scenario.model.params else ()
-        sides = [with_tick(scenario, dt) for dt in dict.fromkeys(ticks)] or [scenario]
-        self.measures = choose_measures(design.metrics, sides)
+        versions = [with_tick(scenario, dt) for dt in dict.fromkeys(ticks)] or [scenario]
+        self.measures = choose_measures(design.metrics, versions)
         declared = [name for space, name in scenario.model.declarations if space == "metric"]
         # The pooled metrics that are left out unless they are asked for.
         self.unmeasured = [
@@ -155,16 +153,16 @@ class Plan:
         if not design.metrics:
             labels = {each.label for each in self.measures}
             others = [each.measure for each in targets if each.name not in labels]
-            self.measures += [each for each in others if not self._measures(each)]
+            self.measures += [each for each in others if not self._is_measured(each)]
         if self.goal and self.goal.measure not in self.measures:
             wanted = self.goal.measure
             others = [m for m in self.measures if m.label != wanted.label or m.is_family]
             self.measures = [wanted, *others]
-        self.targets = [each for each in targets if self._measures(each.measure)]
+        self.targets = [each for each in targets if self._is_measured(each.measure)]
         if not self.measures:
-            self.measures, self.unmeasured = choose_measures(self.unmeasured, sides), []
+            self.measures, self.unmeasured = choose_measures(self.unmeasured, versions), []
 
-    def _measures(self, wanted: Measure) -> bool:
+    def _is_measured(self, wanted: Measure) -> bool:
         """Return whether a measure is among those of the sweep, alone or in a family."""
         return any(each.includes(wanted) for each in self.measures)
 

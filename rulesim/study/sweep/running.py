@@ -12,7 +12,7 @@ from functools import cache, partial
 from itertools import chain, tee
 from typing import Any, Protocol
 
-from rulesim.diagnostics import Diagnostic, RunError
+from rulesim.diagnostics import Code, Diagnostic, RunError
 from rulesim.scenario.settings.varying import DT, with_tick
 from rulesim.study.execution.batches import Batch, Setup
 from rulesim.study.execution.execution import Execution
@@ -43,6 +43,12 @@ class Failure:
     seed: int
     error: str
     diagnostics: Sequence[Diagnostic]
+
+    def as_error(self, note: str) -> RunError:
+        """Return an error that reports this failure, with a note on why it ends the study."""
+        found = list(self.diagnostics) or [Diagnostic(Code.FAULT, self.error)]
+        found[0].notes = [*found[0].notes, note]
+        return RunError(*found)
 
 
 class Store(Protocol):
@@ -89,18 +95,18 @@ class Sweep:
         self, points: Iterable[Point], count: int, seeds: range, is_exact: bool = False
     ) -> Tally:
         """Run `count` points, and return their estimates. It may be called again for more."""
-        accumulator = Tally(self.measures, self.setup.scenario, is_exact)
+        tally = Tally(self.measures, self.setup.scenario, is_exact)
         for record in self.samples(points, count, seeds):
-            accumulator.add(record)
-        self.asked.append((points, accumulator.means()))
-        return accumulator
+            tally.add(record)
+        self.asked.append((points, tally.means()))
+        return tally
 
     def samples(self, points: Iterable[Point], count: int, seeds: range) -> Iterator[RunRecord]:
         """Run `count` points, and yield the record of each one's runs."""
         return self.samples_of(((point, seeds) for point in points), count * len(seeds))
 
     def samples_of(self, work: Iterator[Work], runs: int) -> Iterator[RunRecord]:
-        """Do as `samples` does, with seeds of its own for each point: `runs` runs in all."""
+        """Run each point on its own seeds, `runs` runs in all, and yield each point's record."""
         parts = RecordList(self.setup.scenario)
         for (point, seeds), record in self._records(work, runs):
             parts.extend([RunRecord(record.seeds, record.values, failures=record.failures)])

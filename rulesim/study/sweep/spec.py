@@ -27,10 +27,10 @@ from rulesim.tabular.options import Options
 from rulesim.tabular.reader import open_table
 
 DEFAULT_SEEDS = 16
-# The most rows of a table of draws that a sweep takes unasked.
+# The most rows of a table of draws that a sweep uses by default.
 _MOST_DEFAULT_DRAWS = 256
 # How many evenly spaced values a search for a goal tries first.
-_FIRST_LOOKS = 9
+_SCAN_SIZE = 9
 Warn = Callable[[list[Diagnostic]], None]
 
 
@@ -117,7 +117,7 @@ def read_design(scenario: Scenario, spec: SweepSpec, warn: Warn = lambda found: 
     if sobol:
         return maker.checked(design("sobol", maker.sobol(domains, sobol)))
     if goal:
-        values = {domains[0].path.name: maker.first_looks(domains[0])}
+        values = {domains[0].path.name: maker.scanned_values(domains[0])}
     else:
         values = {each.path.name: each.values(maker.check_count) for each in domains}
     adds_seeds = bool(goal) and not (
@@ -127,7 +127,7 @@ def read_design(scenario: Scenario, spec: SweepSpec, warn: Warn = lambda found: 
 
 
 def _default_seeds(scenario: Scenario) -> int:
-    """Return how many seeds each point runs unasked. Of few draws, each is taken equally often."""
+    """Return the default seeds per point. A short table of draws is repeated in whole rounds."""
     if not scenario.draws:
         return DEFAULT_SEEDS
     rows = scenario.draws.rows
@@ -136,7 +136,7 @@ def _default_seeds(scenario: Scenario) -> int:
 
 
 def exhausts_draws(scenario: Scenario, seeds: int) -> bool:
-    """Return whether only the draws make runs differ, and so many seeds take every one of them."""
+    """Return whether runs differ only by their parameter draws, and the seeds use every row."""
     return bool(scenario.draws and seeds >= scenario.draws.rows and draws_nothing(scenario))
 
 
@@ -154,7 +154,7 @@ def stored_design(scenario: Scenario, stored: dict[str, Any], seeds: int | None 
     try:
         design = Design(**stored)
         if design.is_exact and not is_exact(scenario):
-            # Rules that draw, or a table of draws, have been laid over what was stored.
+            # Stochastic rules, or a table of draws, have been added to what was stored.
             design.is_exact, design.seeds = False, max(design.seeds, _default_seeds(scenario))
         if seeds:
             design.seeds, design.adds_seeds = seeds, False
@@ -184,14 +184,16 @@ def _check_combination(varied: int, points: bool, sample: bool, sobol: bool, goa
         help = (
             "write `--vary NAME=1,2,3` or `--vary NAME=0..1:0.1`; `rulesim params` lists the names"
         )
-        raise refuse("say what to vary", help=help)
+        raise refuse("a sweep needs at least one param to vary", help=help)
     if points and (varied or sample or sobol or goal):
-        raise refuse("a table of points cannot go with `--vary`, `--sample`, `--sobol` or `--goal`")
+        others = "`--vary`, `--sample`, `--sobol` or `--goal`"
+        raise refuse(f"a table of points cannot be combined with {others}")
     if sample and sobol:
         raise refuse("give `--sample` or `--sobol`, not both")
     if goal and (varied > 1 or sample or sobol):
-        help = "fix the others with `--set`, or search them all with `rulesim tune`"
-        raise refuse("`--goal` searches one varied param", help=help)
+        message = "`--goal` needs exactly one varied param, and no `--sample` or `--sobol`"
+        help = "set the other params with `--set`, or search them all with `rulesim tune`"
+        raise refuse(message, help=help)
 
 
 class _PointMaker:
@@ -211,7 +213,7 @@ class _PointMaker:
                     Code.LIMIT,
                     f"{count} points of {self.seeds:,} seeds are more than {most:,} runs",
                     span,
-                    help="take larger steps, or `--sample 200`; or raise `limits.sweep_runs`",
+                    help="use larger steps or `--sample 200`, or raise `limits.sweep_runs`",
                 )
             )
 
@@ -238,15 +240,15 @@ class _PointMaker:
             return False
         return path.scope is Scope.RUN or self.scenario.model.sizes_space(path.base)
 
-    def first_looks(self, domain: Domain) -> list[Any]:
+    def scanned_values(self, domain: Domain) -> list[Any]:
         """Return the values that a search for a goal tries first, in rising order."""
         path = domain.path
         if not path.is_number:
-            raise refuse(f"`--goal` searches a range of numbers, and `{path.name}` has none")
+            raise refuse(f"`--goal` can only search a number, and `{path.name}` is not one")
         if interval := domain.interval:
-            step = (interval.end - interval.start) / (_FIRST_LOOKS - 1)
-            looks = [interval.number(interval.start + rank * step) for rank in range(_FIRST_LOOKS)]
-            values = list({round(each) if path.is_integer else each for each in looks})
+            step = (interval.end - interval.start) / (_SCAN_SIZE - 1)
+            even = [interval.number(interval.start + index * step) for index in range(_SCAN_SIZE)]
+            values = list({round(each) if path.is_integer else each for each in even})
         else:
             values = domain.values(self.check_count)
         if len(values) < 2 or None in values:
@@ -304,7 +306,7 @@ class _PointMaker:
         spellings = {loose(name): name for name in known}
         values: dict[str, list[Any]] = {}
         if not len(table):
-            raise refuse("this table has no points", table.heading_place())
+            raise refuse("this table of points has no rows", table.heading_place())
         self.check_count(len(table))
         for rank, name in table.meaningful_columns(known):
             name = name if name in known or "." in name else spellings.get(loose(name), name)
@@ -314,5 +316,7 @@ class _PointMaker:
             self.varied_paths.add(path, span)
             values[path.name] = setting_column(table, rank, path)
         if not values:
-            raise refuse("no column here names a param", table.heading_place())
+            raise refuse(
+                "no column heading in this table is the name of a param", table.heading_place()
+            )
         return values

@@ -148,7 +148,7 @@ class BayesianSearch:
         runs = [self._runs[at] for at in np.argsort(nearby, kind="stable")]
         pooled = Runs.joined([each for each in runs if each is not None][:_POOLED])
         self.problem.update_aims(trial := self.problem.trial_of(best, pooled))
-        self.problem.report_stage("closing in", trial)
+        self.problem.report_stage("refining", trial)
         return self._ascend(best)
 
     def _errors(self, likeness: Floats, failed: npt.NDArray[np.bool_]) -> Floats:

@@ -86,11 +86,13 @@ def read_bounds(
     """Return the bounds of each path that the settings match, if it has room to move."""
     if not settings:
         help = "write `--vary NAME`, `--vary NAME=0..10` or `--vary 'Unit.*.cost=±40%'`"
-        raise refuse("say what to vary", help=help)
+        raise refuse("`tune` needs at least one param to vary", help=help)
     for setting in settings:
         if scenario.paths.scope_of(setting.name) is Scope.RUN:
-            message = f"`{setting.name}` is no part of the game, and cannot be tuned"
-            help = f"`rulesim diff --change {setting.name}=…` tells whether it matters"
+            message = (
+                f"`{setting.name}` is a setting of the run, not a param, so it cannot be tuned"
+            )
+            help = f"`rulesim diff --change {setting.name}=…` shows whether it matters"
             raise refuse(message, setting.entry.key_span, help)
     varied = VariedPaths(scenario, may_be_set=True)
     domains = read_domains(
@@ -111,13 +113,14 @@ def read_bounds(
     named = {setting.name for setting in settings}
     for domain in stuck:
         if domain.path.name in named or not movable:
-            message = f"`{domain.path.name}` has nothing to choose from in this"
-            raise refuse(message, domain.entry.span)
+            message = f"`{domain.path.name}` has only one possible value, so it cannot be tuned"
+            raise refuse(message, domain.entry.span, "give it a range or a list of several values")
     if stuck:
-        on_notice(f"these have no room to move: {listed(each.path.name for each in stuck)}")
+        names = listed(each.path.name for each in stuck)
+        on_notice(f"not tuned, because the range allows only one value: {names}")
     count = sum(len(each.today) if isinstance(each, ListBounds) else 1 for each in movable)
     if count > _MOST_PATHS:
-        message = f"{count:,} things to vary are more than the limit of {_MOST_PATHS}"
+        message = f"`tune` can vary at most {_MOST_PATHS} values, but this varies {count:,}"
         raise InputError(Diagnostic(Code.LIMIT, message))
     return movable
 
@@ -144,13 +147,20 @@ def _guessed_range(scenario: Scenario, path: SettingPath) -> Range | None:
 
 def _check_level_count(count: int, span: Span) -> None:
     if count > _MOST_LEVELS:
-        raise refuse(f"this is more than {_MOST_LEVELS:,} steps", span, "leave the step out")
+        raise refuse(
+            f"this range has more than {_MOST_LEVELS:,} steps",
+            span,
+            "use a larger step, or leave it out",
+        )
 
 
 def _bounds_of(scenario: Scenario, domain: Domain) -> Bounds:
     if domain.list_path:
         if not (items := _value_if_known(scenario, domain.list_path)):
-            raise refuse(f"`{domain.path.name}` has no items to vary", domain.entry.span)
+            raise refuse(
+                f"`{domain.path.name}` is an empty list, so it has no items to vary",
+                domain.entry.span,
+            )
         own = _bounds_of(scenario, replace(domain, list_path=None))
         return replace(ListBounds(**vars(own)), today=list(items))
     path, current = domain.path, _value_if_known(scenario, domain.path)

@@ -5,7 +5,9 @@ choice between the answer and today's values, rests on these. Where the seed cha
 run of each is exact.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+
+import numpy as np
 
 from rulesim.study.execution.counted_work import cost_of_a_run
 from rulesim.study.stats.estimates import Estimate
@@ -15,6 +17,7 @@ from rulesim.study.stats.targets import Judged, judge_targets
 from rulesim.study.sweep.running import Point, Sweep
 from rulesim.study.tune.problem import Problem
 from rulesim.study.tune.reading import Reading
+from rulesim.study.tune.roots import TARGET_TOLERANCE
 from rulesim.study.tune.runs import Runs
 from rulesim.study.tune.spec import Plan, read_measures
 
@@ -23,6 +26,7 @@ _LEAST_SEEDS = 128
 _SEEDS_FOR_OPTIMUM, _SHARE_FOR_OPTIMUM = 512, 1 / 8
 # The seeds that are kept for today's values. They are enough to show that those miss a target.
 _SEEDS_FOR_TODAY = 512
+_SIZE_OF_ZERO = 0.01
 
 
 @dataclass
@@ -36,6 +40,8 @@ class Figures:
     objective: Estimate | None
     runs: Runs
     failed: int
+    # The single-value targets that are `met` only within the search's tolerance, by name.
+    nearly_equal: list[str] = field(default_factory=list)
 
     @property
     def is_met(self) -> bool:
@@ -80,7 +86,7 @@ class Confirmation:
         return self._budget - self.sweep.runs
 
     def of_answer(self, params: Point) -> Figures:
-        """Run a setting on fresh seeds, until the targets are settled or the budget is spent."""
+        """Run a setting on fresh seeds, until every target is decided or the budget is spent."""
         first, looks = self.problem.fresh_seed, self._looks(params)
         records = RecordList(self.plan.scenario)
         for count in looks.counts:
@@ -93,7 +99,7 @@ class Confirmation:
         return found
 
     def _looks(self, params: Point) -> Looks:
-        """Return the looks at the answer, which are few, since each widens the intervals."""
+        """Plan the interim checks of the answer. They are few, since each widens the intervals."""
         if self.problem.objective.is_exact:
             return ONE_EXACT_RUN
         plan, left = self.plan, self.runs_left
@@ -129,10 +135,15 @@ class Confirmation:
         return found
 
     def _figures(self, record: RunRecord, looks: Looks) -> Figures:
-        """Judge the targets on these runs, allowing for the chances to stop."""
+        """Judge the targets on these runs, allowing for the interim checks."""
         plan, reading = self.plan, self._reading
         samples = list(reading.samples(record))
         targets = [t.judge(each, looks) for t, each in zip(reading.targets, samples, strict=False)]
+        nearly_equal = []
+        for column, each in enumerate(targets):
+            if looks.is_exact and each.verdict == "missed" and self._is_nearly_equal(column, each):
+                each.verdict = "met"
+                nearly_equal.append(each.target.name)
         if any(each.measure.is_family for each in plan.targets):
             names = {each.name for each in reading.targets}
             occurring = judge_targets(plan.targets, record.values[: len(plan.targets)], looks)
@@ -140,8 +151,22 @@ class Confirmation:
         objective = plan.objective and plan.objective[0].estimate(samples[len(reading.targets)])
         if plan.objective and objective and looks.is_exact:
             objective = plan.objective[0].statistic.exactly(objective)
-        runs = Runs.of(samples)
-        return Figures(record.seeds, looks, targets, objective, runs, len(record.failures))
+        runs, failed = Runs.of(samples), len(record.failures)
+        return Figures(record.seeds, looks, targets, objective, runs, failed, nearly_equal)
+
+    def _is_nearly_equal(self, column: int, judged: Judged) -> bool:
+        """Return whether an exact statistic is within tolerance of a target that is one value.
+
+        A numerical search cannot hit such a value to the last bit. A statistic that is a whole
+        number is taken to be a count, which must match exactly.
+        """
+        target, value, problem = judged.target, judged.estimate.value, self.problem
+        if target.least != target.most or value is None or float(value).is_integer():
+            return False
+        # A target of 0 has no size, so a small share of the statistic's scale stands in for one.
+        scale = problem.scales[column] * np.nan_to_num(problem.units[column], nan=1)
+        size = abs(target.least) or _SIZE_OF_ZERO * scale
+        return bool(abs(value - target.least) <= TARGET_TOLERANCE * size)
 
     def favours_today(self, today: Figures, answer: Figures) -> bool:
         """Return whether today's values should be kept in place of the search's answer.

@@ -28,9 +28,10 @@ Curve = Callable[[list[float]], Floats]
 _MOST_ROUNDS = 60
 # A crossing need be placed no more finely than this share of the width of the root's interval.
 _SHARE_OF_INTERVAL = 0.1
-# Without noise, the target is met within the first share of it, and a jump is placed within the
-# second share of the param's value.
-_TARGET_TOLERANCE, _VALUE_TOLERANCE = 1e-4, 1e-7
+# A statistic without noise equals its target if it is within this relative tolerance.
+TARGET_TOLERANCE = 1e-4
+# The relative tolerance to which a jump is located.
+_VALUE_TOLERANCE = 1e-7
 _ROUNDING_ERROR = 1e-12
 
 
@@ -95,8 +96,8 @@ class RootFinder:
         crossings = max(int((signs[:-1] != signs[1:]).sum()), int((residuals == 0).any()))
         if not crossings or len(values) < 2:
             return Root(self._closest(self._scan) if len(values) else None)
-        size = abs(self._target) or _TARGET_TOLERANCE * float(np.ptp(residuals))
-        self._tolerance = _TARGET_TOLERANCE * size
+        size = abs(self._target) or TARGET_TOLERANCE * float(np.ptp(residuals))
+        self._tolerance = TARGET_TOLERANCE * size
         self._bisect(most_values - 1)
 
         centre, below, above = self._brackets()
@@ -129,8 +130,11 @@ class RootFinder:
             self._estimates.update(zip(untried, self._curve(untried).T, strict=True))
 
     def _residuals(self) -> tuple[Floats, Floats, Floats]:
-        """Return the values at which the statistic is known, in rising order; the estimate less
-        the target at each; and two rows of how far its interval reaches below it and above it."""
+        """Return the values at which the statistic is known, their residuals and their margins.
+
+        The values are in rising order. A residual is the estimate minus the target. The margins are
+        two rows: how far each interval reaches below its estimate, and how far above.
+        """
         values = sorted(self._estimates)
         estimate, low, high = np.transpose([self._estimates[value] for value in values])
         residuals = estimate - self._target

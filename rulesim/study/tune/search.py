@@ -201,7 +201,7 @@ class Optimizer:
         the next. It is undone only if the doubled seeds show it to be clearly worse.
         """
         problem, region, before = self.problem, self.region, self.best
-        problem.report_stage("closing in", before)
+        problem.report_stage("refining", before)
         if len(self.space.numeric) and (
             self.objective.seeks_optimum or not problem.is_on_aim(before)
         ):

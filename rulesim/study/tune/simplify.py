@@ -23,7 +23,7 @@ def simplified(problem: Problem, found: Trial, surrogate: Surrogate | None) -> I
     if found.runs is None:
         return
     problem.update_aims(found)
-    problem.report_stage("tidying", found)
+    problem.report_stage("simplifying", found)
     seeds = max(min(len(found.runs), problem.runs_left // 8, 256), 2) if problem.is_noisy else 2
 
     def tried(x: Floats, is_small: bool = False) -> Trial | None:

@@ -71,7 +71,7 @@ class Plan:
         self.scenario, self.budget = scenario, spec.budget or table.budget
         self.is_budget_given = bool(spec.budget or (entry and entry.get("budget")))
         if self.budget < LEAST_BUDGET:
-            raise refuse(f"a budget is at least {LEAST_BUDGET} runs")
+            raise refuse(f"the budget must be at least {LEAST_BUDGET} runs")
         settings = spec.vary or vary_table(entry.get("vary") if entry else None)
         self.varied = read_bounds(scenario, settings, on_notice)
         self.targets = read_targets(scenario, spec.targets)
@@ -94,18 +94,18 @@ class Plan:
             raise refuse("`--noise`, `--totals` and `--until` need `--fit FILE`")
         if not (self.targets or self.objective or self.observed):
             help = "add `--target 'won=45%..55%'`, `--maximize METRIC` or `--fit FILE.csv`"
-            raise refuse("say what the game should be like", help=help)
+            raise refuse("`tune` needs a target, a metric to optimize, or data to fit", help=help)
         self.measures = self._measures()
 
     def _read_fit(self, spec: TuneSpec, table: TuneTable, path: Path, at: Span | None) -> None:
         """Read the data, and how it is to be fitted."""
         scenario = self.scenario
         if lists := [each for each in self.varied if isinstance(each, ListBounds)]:
-            message = f"a fit gives each number an interval, so it cannot vary `{lists[0].name}`"
-            raise refuse(message, help="make each item of that list a param")
+            message = f"a fit cannot vary `{lists[0].name}`, because it is a list"
+            raise refuse(message, help="declare a separate param for each item")
         if scenario.draws and (drawn := scenario.draws.without(self.today).columns):
-            message = f"the scenario draws {listed(drawn)}, which the fit's own draws would lack"
-            raise refuse(message, help="vary them too, or fit a scenario that has no `draws`")
+            message = f"cannot fit while the scenario's `draws` table sets {listed(drawn)}"
+            raise refuse(message, help="`--vary` those params too, or remove `draws`")
         if spec.noise:
             with reading_value("--noise", Setting("noise", spec.noise, "--noise").entry.span):
                 self.noise = NOISES[read_choice(spec.noise, NOISE_NAMES, "a noise")]
@@ -117,19 +117,26 @@ class Plan:
         totals = spec.totals or table.totals
         if not self.noise:
             if totals:
-                raise refuse("`--totals` needs `--noise`", help="least squares needs neither")
+                raise refuse(
+                    "`--totals` needs `--noise`",
+                    help="a fit without `--noise` detects running totals by itself",
+                )
             return
         if spec.targets:
-            raise refuse("a fit by likelihood takes no `--target`", help="narrow a range instead")
+            raise refuse(
+                "`--target` cannot be combined with `--noise`",
+                help="narrow a range in `--vary` instead",
+            )
         if choices := [each.name for each in self.varied if each.choices]:
-            message = f"a fit by likelihood varies only numbers, and `{choices[0]}` is a choice"
-            raise refuse(message, help="fit each with `--set`, and compare their log likelihoods")
+            message = f"a fit with `--noise` can vary only numbers, and `{choices[0]}` is a choice"
+            help = "fit once for each value, using `--set`, and compare the log likelihoods"
+            raise refuse(message, help=help)
         if len(self.varied) > MOST_SAMPLED:
-            message = f"{len(self.varied)} params are more than the limit of {MOST_SAMPLED}"
-            raise InputError(Diagnostic(Code.LIMIT, f"{message} for a fit by likelihood"))
+            message = f"a fit with `--noise` can vary at most {MOST_SAMPLED} params"
+            raise InputError(Diagnostic(Code.LIMIT, f"{message}, not {len(self.varied)}"))
         if self.is_budget_given and self.budget < _LEAST_SAMPLER_BUDGET:
             raise refuse(
-                f"a fit by likelihood needs a budget of {_LEAST_SAMPLER_BUDGET:,} runs or more"
+                f"a fit with `--noise` needs a budget of {_LEAST_SAMPLER_BUDGET:,} runs or more"
             )
         self.targets = []
         self.totals = None if totals is None else _totals(self.observed, totals)
@@ -169,8 +176,11 @@ class Plan:
         """The scenario to run. For a fit with no targets, it ends at the last observation."""
         if self.targets or not self.observed:
             return self.scenario
-        last = max(each.tick for each in self._points)
-        return with_settings(self.scenario, [Setting("ticks", last, "--ticks")])
+        return with_settings(self.scenario, [Setting("ticks", self._last_fitted_tick, "--ticks")])
+
+    @property
+    def _last_fitted_tick(self) -> int:
+        return max(each.tick for each in self._points)
 
     @property
     def description(self) -> dict[str, Any]:
@@ -184,6 +194,7 @@ class Plan:
         return {
             "noise": self.noise and self.noise.name,
             "totals": self.totals,
+            "until": self._last_fitted_tick if self.observed and self.observed.held_back else None,
             "ranges": [vars(bounds) for bounds in self.varied],
             "targets": [[each.name, end(each.least), end(each.most)] for each in self.targets],
             "objective": self.objective and [self.objective[0].label, self.objective[1]],
@@ -199,7 +210,6 @@ def read_measures(measures: list[Measure], block: Block, scenario: Scenario) -> 
     The observations of a metric are read together. A run that stopped before an observation counts
     with its last value.
     """
-
     observed = [each for each in measures if each.label.startswith(_OBSERVATION_PREFIX)]
     others, found = measures[: len(measures) - len(observed)], dict[str, Values]()
     for metric in {each.metric for each in observed}:
@@ -218,9 +228,9 @@ def _totals(observed: Observed, names: Sequence[str]) -> list[str]:
     for name in names:
         if name not in (*families, "none"):
             help = f"give `none`, or one of: {listed(families)}"
-            raise refuse(f"`{name}` is not a fitted metric, so it is no running total", help=help)
+            raise refuse(f"`--totals` names `{name}`, which is not a fitted metric", help=help)
         if any(len(set(observed.series.ticks[own])) < len(own) for own in families.get(name, ())):
-            raise refuse(f"`{name}` has two values at one time, so it is no running total")
+            raise refuse(f"`{name}` cannot be a running total: it has two values at one time")
     return [each for each in families if each in names]
 
 
@@ -233,7 +243,7 @@ def _table_of(scenario: Scenario) -> TuneTable:
 def _misplaced(key: str) -> str:
     """Return the help for an unknown key in `[tune]`."""
     if key == "targets":
-        return "targets have a table of their own, `[targets]`"
+        return "put targets in their own table, `[targets]`"
     return f"if it is a param to vary, put `{key}` under `[tune.vary]`"
 
 

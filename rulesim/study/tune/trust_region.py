@@ -85,7 +85,7 @@ class TrustRegion:
         for _ in range(_MOST_STEPS):
             best = self.best
             problem.update_aims(best)
-            problem.report_stage("closing in", best)
+            problem.report_stage("refining", best)
             if best.runs is None or (
                 problem.is_noisy
                 and not self.objective.seeks_optimum

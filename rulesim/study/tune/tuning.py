@@ -4,7 +4,7 @@ In come a `Plan`, which says what to vary and what is wanted, and a `Sweep`, whi
 and stores them for `--out`. Out comes `Tuned`, which the reports read. Every figure in it is from
 fresh seeds (`confirming.py`).
 
-A `Point` is a value for each varied param, and *today's* values are those from before the tuning.
+A `Point` is a value for each varied param. `today` holds the values from before the tuning.
 The verdict is `met` if fresh seeds confirm every target, `best` if there are no targets, `nearest`
 if no setting that meets them was found, and otherwise `unconfirmed`. Today's values run the fresh
 seeds too, and remain the answer if those favour them.
@@ -16,7 +16,6 @@ from itertools import compress
 
 import numpy as np
 
-from rulesim.diagnostics import Code, Diagnostic, RunError
 from rulesim.runtime.blocks import Floats
 from rulesim.study.execution.counted_work import cost_of_a_run
 from rulesim.study.execution.execution import Progress
@@ -81,6 +80,19 @@ class Tuned:
     at_an_end: list[str] = field(default_factory=list)
 
     @property
+    def valueless_runs(self) -> dict[str, int]:
+        """For each metric of a least-squares fit: how many fresh runs lack a value, if any do."""
+        if not self.plan.observed or self.plan.noise or self.after.failed:
+            return {}
+        series = self.plan.observed.series
+        is_missing = ~np.isfinite(self.after.runs.numbers[:, -len(series) :])
+        counts = {
+            family: int(is_missing[:, np.concatenate(rows)].any(axis=1).sum())
+            for family, rows in series.families.items()
+        }
+        return {family: count for family, count in counts.items() if count}
+
+    @property
     def changes(self) -> Point:
         """The values that must be set to reproduce the answer."""
         # After a checkpoint, setting an entity's field changes the run even at today's value.
@@ -132,7 +144,7 @@ class Tuning:
         return run_setting(self.sweep, None, range(first, first + count))
 
     def _cheap_budget(self) -> int:
-        """Return the budget for a search that much noise makes hard: more, if runs are cheap."""
+        """Return the budget for a very noisy search: more than the default, if runs are cheap."""
         plan = self.plan
         if plan.is_budget_given or is_exact(plan.scenario):
             return plan.budget
@@ -143,7 +155,7 @@ class Tuning:
         problem = self.problem
         inside = int((problem.clearances(best) >= 0).sum()) if len(best.values) else 0
         count = problem.target_count
-        self.progress.stage(f"{stage}, {inside} of {count} in range" if count else stage)
+        self.progress.stage(f"{stage}, {inside} of {count} targets in range" if count else stage)
 
     def _runs_unless_failed(self, work: list[Work]) -> list[Runs | None]:
         self.progress.done = self.sweep.runs
@@ -157,10 +169,7 @@ class Tuning:
         search, piloted = Optimizer(problem), sweep.runs
         x = search.run()
         if sweep.failed == sweep.runs - piloted:
-            first = sweep.failures[0]
-            found = list(first.diagnostics) or [Diagnostic(Code.FAULT, first.error)]
-            found[0].notes = [*found[0].notes, "the rules failed at every setting that was tried"]
-            raise RunError(*found)
+            raise sweep.failures[0].as_error("the rules failed at every setting that was tried")
         after = self._confirm(x)
         if seeds := self._seeds_to_resume_with(search, after):
             x = search.resume(seeds)

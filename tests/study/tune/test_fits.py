@@ -1,6 +1,7 @@
 """Fits by likelihood, and the draws and forecasts of any fit, against closed forms and SciPy."""
 
 import csv
+import re
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,7 @@ from scipy import optimize, stats
 
 import rulesim
 from rulesim.outputs.fit_journal import FitJournal
+from rulesim.report.tune.builder import _ends_text
 from rulesim.study.tune.fit.sampler import Chains, Walkers
 
 RULES = """
@@ -166,6 +168,35 @@ def test_least_squares_holds_where_the_last_counts_swamp_the_rest(fit):
         assert low <= 0.2 <= high
 
 
+def test_least_squares_names_a_metric_that_has_no_value_in_a_few_runs(command):
+    rules = """
+        param rate = 5.0 in 1..60
+        var is_lost = chance(2%)
+        metric daily = none if is_lost else rate
+    """
+    done = command(COUNTS, "--vary rate --budget 2000", rules)
+    shown = " ".join(done.out.split())
+    assert done.code == 1 and shown.startswith("Unconfirmed: some runs have no value for daily.")
+    missing, runs = map(int, re.search(r"observation in (\d+) of (\d+) runs", shown).groups())
+    assert 0 < missing < runs / 10 and "`else 0`" in shown
+    fixed = rules.replace("none if is_lost else rate", "(none if is_lost else rate) else 0")
+    assert command(COUNTS, "--vary rate --budget 2000", fixed).code == 0
+
+
+@pytest.mark.parametrize(
+    ("low", "high", "unit", "text"),
+    [
+        (1.4412, 2.5633, "", "1.44 to 2.56"),
+        (0.00123, 9.71, "", "0.00123 to 9.7"),
+        (1000.0012, 1000.0047, "", "1,000.0012 to 1,000.0047"),
+        (3, 7, "", "3 to 7"),
+        (129600.0, 216000.0, "d", "1.50 d to 2.50 d"),
+    ],
+)
+def test_an_interval_has_the_digits_that_tell_its_ends_apart(low, high, unit, text):
+    assert _ends_text(low, high, unit) == text
+
+
 def test_a_constant_that_fits_is_not_poor(fit):
     assert not fit(COUNTS, ["rate"]).fit["poor"] and fit(COUNTS + 70, ["rate"]).fit["poor"]
 
@@ -223,13 +254,13 @@ def test_a_fit_is_the_same_with_any_jobs_and_after_a_kill(command, monkeypatch):
 @pytest.mark.parametrize(
     ("values", "flags", "message"),
     [
-        ([3, 2.5], "--noise poisson", "2.5 is no count"),
-        ([3, 0], "--noise lognormal", "0 has no logarithm"),
+        ([3, 2.5], "--noise poisson", "2.5 is not a count"),
+        ([3, 0], "--noise lognormal", "0 is not positive"),
         ([3, 2], "--noise gaussian", "normal"),
         ([3, 2], "--noise poisson --totals total", "not a fitted metric"),
         ([3, 2], "--totals daily", "needs `--noise`"),
         ([3, 2], "--noise poisson --until 0", "leaves nothing"),
-        ([3, 2], "--noise poisson --target daily=1..2", "takes no `--target`"),
+        ([3, 2], "--noise poisson --target daily=1..2", "`--target` cannot be combined"),
         ([3, 2], "--noise poisson --budget 500", "1,000 runs or more"),
     ],
 )

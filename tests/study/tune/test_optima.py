@@ -45,7 +45,7 @@ def test_an_answer_that_is_no_better_on_fresh_seeds_is_not_offered(model, cli, m
     monkeypatch.setattr(Optimizer, "_optimise", lambda self: np.array([0.0, 6.0]))
     flags = "tune", "main.rules", "--ticks=0", "--vary=a", "--vary=b", "--maximize=win"
     finished = cli(*flags, "--out=o", "--budget=2000")
-    assert finished.code == 0 and "Today's values are kept." in finished.out
+    assert finished.code == 0 and "The current values are kept." in finished.out
     assert rulesim.load("o/tuned.toml").params == {"a": 2, "b": 2, "c": 5, "d": 3}
 
 

@@ -106,17 +106,17 @@ def test_the_answer_is_the_same_with_any_jobs_or_engine(tune):
     [
         ("--vary a --target wn=1..2", "there is no metric named `wn`"),
         ("--vary a --target won=0.6..0.5", "ends before it starts"),
-        ("--vary a=3..3 --maximize hill", "nothing to choose from"),
+        ("--vary a=3..3 --maximize hill", "only one possible value"),
         ("--vary a=5..3 --maximize hill", "ends before it starts"),
         ("--vary a=0..11 --maximize hill", "expected a value in"),
         ("--vary dt=1..2 --maximize hill", "cannot be tuned"),
-        ("--vary a", "say what the game should be like"),
-        ("--maximize hill", "say what to vary"),
+        ("--vary a", "needs a target"),
+        ("--maximize hill", "needs at least one param to vary"),
         ("--vary a --maximize hill --minimize wait", "only one of"),
         ("--vary a --maximize hill --budget 3", "at least 20"),
     ],
 )
-def test_mistakes_are_refused_before_anything_runs(tune, flags, message):
+def test_errors_are_refused_before_anything_runs(tune, flags, message):
     finished = tune(flags)
     assert finished.code == 2 and message in finished.err
 
@@ -139,7 +139,7 @@ def test_a_tuned_sheet_differs_only_in_its_cells(write, cli, out):
     finished = cli("tune", write("m.rules", TABLE), *flags, *targets, "--out", out)
     copy = Path("tuned/cards.csv" if out == "tuned" else "cards-2.csv")
     assert copy.read_bytes() == SHEET.replace("12,5", "27,5").replace(";10;", ";13;").encode()
-    assert Path("cards.csv").read_bytes() == SHEET.encode() and "no room" in finished.err
+    assert Path("cards.csv").read_bytes() == SHEET.encode() and "only one value" in finished.err
     compared = cli(*shlex.split(finished.out.splitlines()[-1])[1:], "--json").json
     assert [each["row"] for each in compared["edits"]] == ["Bash", "Zap é"]
     assert cli("test", f"{out}/tuned.toml", "--json").json["passed"] == 2
@@ -250,7 +250,7 @@ def test_a_poor_fit_says_so(fit):
     [
         ("day,left\n1,5\n30,4\n", "in row 3: this is tick 60, and the run is from 0 to 40"),
         ("day,left\n-1,5\n", "the run is from 0"),
-        ("day,lefts\n1,5\n", "no column here is named as a metric"),
+        ("day,lefts\n1,5\n", "no column heading in this table is the name of a metric"),
         ("day,left\n1,many\n", "`left` in row 2"),
         ("day,left\n1,4\n,5\n", "no time"),
         ("place,left\nhere,5\n", "expected one column of dates"),

@@ -35,7 +35,7 @@ _MOST_CORRECTED, _CORRECTION = 0.2, 8.0
 # narrow.
 _ODDS_OF_A_TOTAL = 2.0
 # A param is confounded with others that explain this share of the variance of its ranks, if only
-# the ranges hold it in: its extreme draws lie within this distance of a side of the cube.
+# the ranges limit it: its extreme draws lie within this distance of a side of the cube.
 _TIED, _NEAR_A_SIDE = 0.95, 0.05
 # The data says nothing of a param whose interval covers this share of its range.
 _UNINFORMED = 0.9
@@ -85,17 +85,11 @@ class LikelihoodFit:
         return cube.values(point), fit
 
     def _no_start(self) -> RunError:
-        if not (failures := self._runs.failures):
-            message = (
-                "nearly every run that was tried lacks a value at the time of some observation"
-            )
-            return RunError(Diagnostic(Code.FAULT, message, help="give the metric an `else`"))
-        found = list(failures[0].diagnostics) or [Diagnostic(Code.FAULT, failures[0].error)]
-        found[0].notes = [
-            *found[0].notes,
-            "the rules failed at nearly every setting that was tried",
-        ]
-        return RunError(*found)
+        if failures := self._runs.failures:
+            return failures[0].as_error("the rules failed at nearly every setting that was tried")
+        message = "in nearly every run, a fitted metric has no value at the time of an observation"
+        help = "give the metric a fallback, such as `else 0`, or remove those times from the data"
+        return RunError(Diagnostic(Code.FAULT, message, help=help))
 
     def _choose_reading(self, start: Floats) -> None:
         """Approach the posterior under each reading that is plausible, and keep the likeliest."""
@@ -110,7 +104,7 @@ class LikelihoodFit:
             best, self._best = (found, self._best) if found > best else (best, kept)
 
     def _pilot(self) -> list[str]:
-        """Find whether the model draws. Return the families that could be running totals."""
+        """Find whether the model is stochastic. Return the families that may be running totals."""
         runs, series = self._runs, self._runs.series
         points = self._random.random((_PILOT, self._cube.size))
         found = runs.run(np.concatenate([points, points]))
@@ -179,7 +173,7 @@ class LikelihoodFit:
 
 
 def _confounded(points: Floats, size: int) -> list[list[int]]:
-    """Return the groups of params that only their ranges hold in, given the points of the draws."""
+    """Return the groups of params whose draws are limited by their ranges, and not by the data."""
     own = points[:, :size]
     ranks = stats.zscore(stats.rankdata(own, axis=0))
     precision = np.linalg.inv(ranks.T @ ranks / len(own) + 1e-9 * np.eye(size))

@@ -39,11 +39,11 @@ class Noise(ABC):
 
     @staticmethod
     def dispersion(scales: Floats) -> Floats:
-        """Return the number that users know a scale by: the last argument of its built-in draw."""
+        """Return a scale as it is reported: as the last argument of the built-in distribution."""
         return scales
 
     def measured(self, values: Floats) -> Floats:
-        """Return values as the noise is added to them."""
+        """Return values on the scale on which the noise is added."""
         return values
 
     @abstractmethod
@@ -91,7 +91,11 @@ class NegativeBinomial(Noise):
 
     @staticmethod
     def objection(value: float) -> str:
-        return "" if value >= 0 and value.is_integer() else "is no count"
+        return (
+            ""
+            if value >= 0 and value.is_integer()
+            else "is not a count (a whole number, 0 or more)"
+        )
 
     @staticmethod
     def dispersion(scales: Floats) -> Floats:
@@ -166,7 +170,7 @@ class Lognormal(Normal):
 
     @staticmethod
     def objection(value: float) -> str:
-        return "" if value > 0 else "has no logarithm"
+        return "" if value > 0 else "is not positive, so it has no logarithm"
 
     def measured(self, values: Floats) -> Floats:
         return np.asarray(np.log(np.maximum(values, 1e-30 * self.sizes)))

@@ -39,7 +39,7 @@ from rulesim.tabular.reader import open_table
 _UNITS = {"time": 1, "second": 1, "minute": 60, "hour": 3600, "day": 86400, "week": 604800}
 _TIME_HEADINGS = ("tick", *_UNITS, "date")
 MOST_POINTS = 5000
-_NOISE_HELP = "correct it, leave the cell empty, or give another `--noise`"
+_NOISE_HELP = "correct the value, leave the cell empty, or choose another `--noise`"
 
 
 @dataclass
@@ -85,14 +85,14 @@ def read_observed(
         if (column := table.find(metric.name)) is not None:
             reader.series.append((column, reader.names_in_rows(metric, column)))
     if not reader.series:
-        message, help = "no column here is named as a metric", f"the metrics are: {listed(metrics)}"
+        message = "no column heading in this table is the name of a metric"
+        help = f"the metrics are: {listed(metrics)}"
         raise InputError(Diagnostic(Code.TABLE, message, table.heading_place(), help=help))
     points = reader.points(*reader.time_column(headings))
     if not 0 < len(points) <= MOST_POINTS:
-        message = (
-            f"`{table.source.name}` has {len(points):,} values; a fit takes 1 to {MOST_POINTS:,}"
-        )
-        notes = list(reader.passed_over)
+        count = counted(len(points), "value")
+        message = f"`{table.source.name}` has {count}, but a fit needs 1 to {MOST_POINTS:,}"
+        notes = list(reader.skipped)
         raise InputError(Diagnostic(Code.TABLE, message, table.heading_place(), notes=notes))
     unread = [
         f"`{heading}`"
@@ -100,21 +100,22 @@ def read_observed(
         if at not in table.used_columns and loose(heading) not in headings
     ]
     if unread:
-        verb = "are no metrics, so they are" if unread[1:] else "is no metric, so it is"
-        reader.passed_over.append(f"{listed(unread, 6)} {verb} not fitted")
+        verb = "are not metrics, so they are" if unread[1:] else "is not a metric, so it is"
+        reader.skipped.append(f"{listed(unread, 6)} {verb} not fitted")
     warnings = [
-        Diagnostic(Code.ODD_ROW, f"in `{table.source.name}`, {each}") for each in reader.passed_over
+        Diagnostic(Code.ODD_ROW, f"in `{table.source.name}`, {each}") for each in reader.skipped
     ]
     if not (fitted := Series([each for each in points if each.tick <= last_tick])):
         message = f"`--until` leaves nothing in `{table.source.name}` to fit"
-        raise InputError(Diagnostic(Code.TABLE, message, table.heading_place()))
+        help = "every observation is after that time, so give a later one"
+        raise InputError(Diagnostic(Code.TABLE, message, table.heading_place(), help=help))
     later = [each for each in points if each.tick > last_tick and each.metric in fitted.rows]
     timeline = _continued(scenario, Series([*fitted.points, *later]))
     return Observed(table.source.name, fitted, timeline, reader.start, table.warnings + warnings)
 
 
 def _continued(scenario: Scenario, series: Series) -> Series:
-    """Return some observations with times to forecast: on to the run's end, at their own pace."""
+    """Return the series extended with times to forecast, at its usual spacing, to the run's end."""
     config, added = scenario.config, []
     for name, rows in series.rows.items():
         ticks = np.unique(series.ticks[rows])
@@ -147,7 +148,7 @@ class _Reader:
         self.series: list[tuple[int, Categorical[str]]] = []
         # The columns of long series, and what is not fitted, in words for the user.
         self._long: set[int] = set()
-        self.passed_over: list[str] = []
+        self.skipped: list[str] = []
         table.use("study")
 
     def names_in_rows(self, metric: Watch, column: int) -> Categorical[str]:
@@ -162,8 +163,11 @@ class _Reader:
                 self._table.columns[at][row] or "nothing"
                 for row in names.rows_where(lambda n: not n)
             }
-            words = f"the rows for {listed(unknown, 6)} are not fitted: `{index.type}` lacks them"
-            self.passed_over += [words] if unknown and words not in self.passed_over else []
+            words = (
+                f"the rows for {listed(unknown, 6)} are not fitted, because `{index.type}` "
+                "has no such value"
+            )
+            self.skipped += [words] if unknown and words not in self.skipped else []
         self._table.use("study", taken)
         return zip_columns(keys).map(
             lambda each: f"{metric.name}[{','.join(each)}]" if all(each) else ""
@@ -195,8 +199,11 @@ class _Reader:
         ]
         if len(fitting) == 1:
             return fitting[0]
-        subject = "several columns" if fitting else "no column"
-        message = f"{subject} here could say which `{index.type}` a row of `{metric.name}` is for"
+        cause = "several columns hold" if fitting else "no column holds"
+        message = (
+            f"cannot tell which `{index.type}` each row of `{metric.name}` is for, because "
+            f"{cause} values of `{index.type}`"
+        )
         help = f"name the index after its column: `metric {metric.name}[HEADING in {index.type}]`"
         raise InputError(Diagnostic(Code.TABLE, message, table.heading_place(), help=help))
 
@@ -204,7 +211,7 @@ class _Reader:
         """Return the column of times and its unit: that with such a heading, or else with dates."""
         table, values = self._table, {column for column, _ in self.series}
         # With a `start`, a date tells the time, while a column of days may count from any day.
-        for heading in ["date"] * bool(self._scenario.config.start) + list(headings):
+        for heading in ["date", *headings] if self._scenario.config.start else headings:
             if (column := table.find(heading)) is not None and column not in values:
                 return column, heading.removesuffix("s")
         dated = [at for at, each in enumerate(table.columns) if any(map(is_date, each.values[:5]))]
@@ -215,7 +222,7 @@ class _Reader:
         return dated[0], "date"
 
     def points(self, time_column: int, unit: str) -> list[Observation]:
-        """Return the observations. With a `start`, dates outside the run are passed over."""
+        """Return the observations. With a `start`, dates outside the run are skipped."""
         table, config = self._table, self._scenario.config
         has_dates = unit == "date" or any(map(is_date, table.columns[time_column].values[:5]))
         times = self._dates(time_column) if has_dates else self._numbers(time_column, unit)
@@ -240,10 +247,8 @@ class _Reader:
             tick = _tick_of(self._scenario, time, partial(table.mistake, row, time_column))
             for at, name, value in given:
                 if at in self._long and (first := first_rows.setdefault((name, tick), row)) != row:
-                    found = table.mistake(
-                        row, at, f"this is a second value of `{name}` for one tick"
-                    )
-                    found.related = [(table.place(first, at), "the first")]
+                    found = table.mistake(row, at, f"`{name}` already has a value at this time")
+                    found.related = [(table.place(first, at), "the first value is here")]
                     found.help = "give the metric an index for the column that tells them apart"
                     raise InputError(found)
                 if objection := self._noise.objection(float(value)):
@@ -252,8 +257,8 @@ class _Reader:
                     raise InputError(found)
                 points.append(Observation(name, tick, value))
         if outside:
-            self.passed_over.append(
-                f"the dates of {counted(outside, 'row')} are outside the run, and are not fitted"
+            self.skipped.append(
+                f"the fit ignores {counted(outside, 'row')} with a date outside the run"
             )
         return points
 
@@ -281,23 +286,21 @@ class _Reader:
         return dates.map(lambda each: each and exact(seconds_since(start, each)))
 
 
-def _tick_of(
-    scenario: Scenario, time: Fraction | None, mistake: Callable[[str], Diagnostic]
-) -> int:
+def _tick_of(scenario: Scenario, time: Fraction | None, error: Callable[[str], Diagnostic]) -> int:
     """Return the tick for a time, which must be one that the run records.
 
-    `mistake` makes the error for this time's cell from a cause.
+    `error` turns a message into a diagnostic that points at this time's cell.
     """
     config = scenario.config
     if time is None:
-        raise InputError(mistake("this row has values and no time"))
+        raise InputError(error("this row has values but no time"))
     # A time that was written with a few digits means the tick that it is nearest to.
     tick = round(time / config.dt)
     if tick < 0 or tick > config.last_tick:
-        found = mistake(f"this is tick {tick:,}, and the run is from 0 to {config.last_tick:,}")
+        found = error(f"this is tick {tick:,}, and the run is from 0 to {config.last_tick:,}")
         found.help = "give a longer `--duration`, or leave out the row" if time > 0 else ""
     elif not _is_recorded(config, tick):
-        found = mistake(f"this is tick {tick:,}, which is not recorded")
+        found = error(f"this is tick {tick:,}, which the run does not record")
         found.help = "set a shorter `record_every`"
     else:
         return tick

@@ -133,7 +133,7 @@ class Posterior:
         most = max(2 * least, int(_MOST_VALUES / len(runs.series)))
         points, found = cloud[:0], np.empty((0, len(runs.series)))
         wavering: list[tuple[LogDensity, float, Floats]] = []
-        runs.stage("closing in")
+        runs.stage("refining")
         while True:
             kept, old = min(len(points), most // 2), cloud[:, :size]
             new = self._around(cloud, max(kept, least))
