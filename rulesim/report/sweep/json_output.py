@@ -1,4 +1,4 @@
-"""Gives a sweep as JSON, in the form that `docs/sweeps.md` describes."""
+"""Writes a sweep as JSON, in the form that `docs/sweeps.md` describes."""
 
 from collections.abc import Iterator
 from typing import Any

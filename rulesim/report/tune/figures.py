@@ -17,7 +17,7 @@ _MOST_ROWS = 60
 
 
 def relative_change(bounds: Bounds, value: Any) -> float | None:
-    """Return a param's change as a share of today's value, or None if that has no meaning."""
+    """Return a param's change as a share of the current value, or None if that has no meaning."""
     if bounds.choices or isinstance(bounds, ListBounds) or not bounds.today:
         return None
     return float((value - bounds.today) / abs(bounds.today))

@@ -1,4 +1,4 @@
-"""Gives a tuning as JSON, in the form that `docs/tuning.md` describes."""
+"""Writes a tuning as JSON, in the form that `docs/tuning.md` describes."""
 
 from typing import Any
 

@@ -1,1 +1,1 @@
-"""A sweep: its points' means, a search for a goal, and which params matter."""
+"""`rulesim sweep`: runs a model at many points, and finds which params matter."""

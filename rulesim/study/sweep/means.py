@@ -33,7 +33,7 @@ _VALUES_PER_BATCH = 2**16
 class Column:
     """One measure of a sweep, or one group of a pooled measure."""
 
-    # The rank of the sweep's measure, and the group's words.
+    # The index of the sweep's measure, and the key of the group.
     source: int
     group: tuple[int, ...]
     # Whether it stands in for all the groups of a family that a point does not have.
@@ -75,7 +75,7 @@ class Means(Estimates):
         return [each.measure for each in self.columns]
 
     def column_of(self, measure: Measure) -> int:
-        """Return the rank of a measure's column."""
+        """Return the index of a measure's column."""
         return [each.label for each in self.measures].index(measure.label)
 
     @property
@@ -91,9 +91,9 @@ class Means(Estimates):
         """Return these columns, with the family's stand-in for a group that no point here has."""
         if columns == self.columns:
             return self
-        ranks = {each: rank for rank, each in enumerate(self.columns)}
-        stand_ins = {each.source: rank for each, rank in ranks.items() if each.is_stand_in}
-        chosen = [ranks[each] if each in ranks else stand_ins[each.source] for each in columns]
+        indexes = {each: index for index, each in enumerate(self.columns)}
+        stand_ins = {each.source: index for each, index in indexes.items() if each.is_stand_in}
+        chosen = [indexes[each] if each in indexes else stand_ins[each.source] for each in columns]
         arrays: dict[str, Any] = {name: getattr(self, name)[:, chosen] for name in _ARRAYS}
         return replace(self, columns=columns, **arrays)
 
@@ -129,8 +129,8 @@ class Tally:
         """`is_exact` says that every seed gives the same run, so that nothing is uncertain."""
         self._is_exact, self._draws = is_exact, scenario.draws.rows if scenario.draws else 0
         self._sources = [
-            Column(rank, (), False, each, each.is_share(scenario))
-            for rank, each in enumerate(measures)
+            Column(index, (), False, each, each.is_share(scenario))
+            for index, each in enumerate(measures)
         ]
         # The columns of the points that wait; for each of those, its matrix, and by column, the
         # estimate of each measure that is pooled, or whose seeds repeat the rows of the draws.
@@ -197,9 +197,9 @@ class Tally:
                 self._seed_effects[column] = self._seed_effects.get(column, 0.0) + effects
         counts = np.zeros((points, measures), np.int64)
         for point, found in enumerate(pooled):
-            for rank, each in found.items():
-                estimates.put((point, rank), each)
-                counts[point, rank] = each.values or 0
+            for index, each in found.items():
+                estimates.put((point, index), each)
+                counts[point, index] = each.values or 0
         own: dict[str, Any] = {"sd": sd, "jitter": jitter, "pooled": counts, **vars(estimates)}
         means = Means(columns=self._columns, seeds=seeds, is_exact=self._is_exact, **own)
         if self._is_exact:

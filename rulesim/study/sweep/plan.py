@@ -71,7 +71,7 @@ class Swept:
     def shares_noise(self) -> bool:
         """Whether the points share so few seeds that a summary over the points would mislead.
 
-        More points do not average out the luck of those seeds. A table of points is often a sample
+        More points do not average out the noise of those seeds. A table of points is often a sample
         from a fit, made to be summarised, so it needs more seeds than other designs.
         """
         design = self.design
@@ -217,7 +217,7 @@ class Plan:
 
 
 def check_own_sweep(scenario: Scenario) -> None:
-    """Raise `InputError` for a mistake in the scenario's `[sweep]` table."""
+    """Raise `InputError` for an error in the scenario's `[sweep]` table."""
     try:
         if design := own_design(scenario):
             Plan(scenario, design)

@@ -1,7 +1,7 @@
 """Computes Sobol's indices: how much of a metric's variance is due to each varied param.
 
 A param's first-order index is the share that it causes alone, and its total index adds what it
-causes together with others. The estimates of a `sweep --sobol` come in, whose points are in
+causes together with others. The input is the estimates of a `sweep --sobol`, whose points are in
 Saltelli's order: a block A of samples, a block B, and for each param a block AB, which is A with
 that param taken from B.
 """
@@ -36,8 +36,8 @@ class Indices:
 
     # The largest total comes first. The list is empty where nothing varies beyond chance.
     params: list[Index]
-    # The share of a single run's variance that is chance alone. It is None if unknown, as it is
-    # with one seed, or for a statistic other than the mean.
+    # The share of a single run's variance that is due to randomness. It is None if unknown, as it
+    # is with one seed, or for a statistic other than the mean.
     chance: float | None
     # Whether too many points have no value for any index to be estimated.
     lacks_values: bool = False
@@ -59,8 +59,8 @@ def _variances(blocks: Floats) -> tuple[Floats, float]:
 def indices(names: list[str], means: Means, column: int, is_mean: bool, seed: int) -> Indices:
     """Return the indices of the params `names`, for the measure in that column of the estimates.
 
-    Chance adds as much to every variance of the estimates as to that of their `jitter`, which holds
-    nothing but chance. So that is subtracted. The intervals are a bootstrap's, seeded by `seed`.
+    Noise adds as much to every variance of the estimates as to that of their `jitter`, which holds
+    nothing but noise. So that is subtracted. The intervals are a bootstrap's, seeded by `seed`.
     """
     values, jitters, sds = (
         each[:, column].reshape(len(names) + 2, -1)
@@ -74,7 +74,7 @@ def indices(names: list[str], means: Means, column: int, is_mean: bool, seed: in
     values, jitters = values / size, np.nan_to_num(jitters / size)
 
     def net_variances(samples: np.ndarray) -> tuple[Floats, float]:
-        """Return `_variances` for those samples, with chance subtracted."""
+        """Return `_variances` for those samples, with the noise subtracted."""
         by_param, whole = _variances(values[:, samples])
         noise, all_noise = _variances(jitters[:, samples]) if jitters.any() else (0 * by_param, 0.0)
         return by_param - noise, whole - all_noise

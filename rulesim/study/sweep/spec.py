@@ -1,7 +1,7 @@
 """Reads what a sweep is to run, from flags or from a scenario's `[sweep]` table.
 
 The result is a `Design`: the *points* to run, each of which has a value for every varied path, and
-how many seeds to run at each. Every mistake is raised here, before anything runs.
+how many seeds to run at each. Every error is raised here, before anything runs.
 """
 
 import math
@@ -277,10 +277,10 @@ class _PointMaker:
         self.check_count(2**power * (size + 2))
         cube = qmc.Sobol(2 * size, seed=self.scenario.config.seed).random_base2(power).T
         values = {}
-        for rank, domain in enumerate(domains):
-            first = self._values_at(domain, cube[rank].tolist())
-            second = self._values_at(domain, cube[size + rank].tolist())
-            mixed = first * rank + second + first * (size - rank - 1)
+        for index, domain in enumerate(domains):
+            first = self._values_at(domain, cube[index].tolist())
+            second = self._values_at(domain, cube[size + index].tolist())
+            mixed = first * index + second + first * (size - index - 1)
             values[domain.path.name] = first + second + mixed
         return values
 
@@ -296,7 +296,7 @@ class _PointMaker:
         return [interval.number(low + Decimal(share) * (high - low)) for share in shares]
 
     def table(self, file: Path, named_at: Span | None) -> dict[str, list[Any]]:
-        """Read a table of points, with a column for each path. An empty cell is a mistake."""
+        """Read a table of points, with a column for each path. An empty cell is an error."""
         scenario = self.scenario
         known = (*scenario.model.params, *scenario.spawns.named, DT)
         table = open_table(
@@ -308,13 +308,13 @@ class _PointMaker:
         if not len(table):
             raise refuse("this table of points has no rows", table.heading_place())
         self.check_count(len(table))
-        for rank, name in table.meaningful_columns(known):
+        for index, name in table.meaningful_columns(known):
             name = name if name in known or "." in name else spellings.get(loose(name), name)
-            span = table.heading_place(rank)
-            table.use("study", [rank])
+            span = table.heading_place(index)
+            table.use("study", [index])
             path = scenario.paths.one(name, span)
             self.varied_paths.add(path, span)
-            values[path.name] = setting_column(table, rank, path)
+            values[path.name] = setting_column(table, index, path)
         if not values:
             raise refuse(
                 "no column heading in this table is the name of a param", table.heading_place()

@@ -2,13 +2,14 @@
 
 Comparing two settings on noisy runs takes thousands of them. So this search tries many settings on
 a few seeds each, and pools them all in a regression (`gaussian_process.py`). The first round is
-spread over the whole space. Each later one is a *cloud* round the *incumbent*, which is the setting
-that the regression expects to be best. In a cloud, each param takes the values that could be its
-best, about as often as they could be (Thompson sampling). Part of a round goes to far settings, as
-long as there are some that could beat the incumbent (by their upper confidence bounds).
+spread over the whole space. Each later one is a *cloud* around the *incumbent*, which is the
+setting that the regression expects to be best. In a cloud, each param takes the values that could
+be its best, about as often as they could be (Thompson sampling). Part of a round goes to far
+settings, as long as there are some that could beat the incumbent (by their upper confidence
+bounds).
 
-Every *block* of a few settings has new seeds. So the search cannot fit the luck of a few seeds, and
-where settings share their luck, the regression takes out that of each block.
+Every *block* of a few settings has new seeds. So the search cannot overfit a few seeds, and the
+regression removes the noise that the settings in a block share.
 """
 
 import numpy as np
@@ -154,7 +155,7 @@ class BayesianSearch:
     def _errors(self, likeness: Floats, failed: npt.NDArray[np.bool_]) -> Floats:
         """Return the standard errors of what has been tried, with a row for each statistic.
 
-        A few seeds give a poor measure of their noise, and may lack a rare outcome. So each
+        A few seeds give a poor estimate of the noise, and may lack a rare outcome. So each
         setting's is pooled with that of the settings most like it, until they have enough seeds.
         """
         order = np.argsort(-likeness, axis=1, kind="stable")
@@ -240,7 +241,7 @@ class BayesianSearch:
         return settings[rivals[np.argsort(-leads[rivals])]]
 
     def _cloud(self, x: Floats, count: int) -> tuple[Floats, float]:
-        """Return settings to try round the incumbent, and how much better it could turn out to be.
+        """Return settings to try around the incumbent, and how much better it could turn out to be.
 
         For each setting, the objective along each param is drawn from the regression, and each
         param takes its best value. With targets, that is done at several *prices* for them

@@ -1,7 +1,7 @@
 """Reads what `tune` may change and how far, from `--vary` or the scenario's `[tune.vary]`.
 
 Each varied path gets its `Bounds`. The search works on numbers alone, so `Bounds` also maps a value
-to a *place*, which is the number itself or the rank of a choice, and back.
+to a *place*, which is the number itself or the index of a choice, and back.
 """
 
 from collections.abc import Callable, Sequence
@@ -67,7 +67,7 @@ class Bounds:
 
 @dataclass
 class ListBounds(Bounds):
-    """The values that each item of a list may take. The list keeps today's length."""
+    """The values that each item of a list may take. The list keeps its current length."""
 
     @property
     def items(self) -> list[Bounds]:
@@ -76,7 +76,7 @@ class ListBounds(Bounds):
 
     @property
     def is_a_set(self) -> bool:
-        """Whether its items must all differ, as those of a team do. They must if today's do."""
+        """Whether its items must all differ, as in a team. They must if the current ones do."""
         return len(set(self.today)) == len(self.today) < len(self.choices)
 
 

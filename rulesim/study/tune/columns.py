@@ -1,4 +1,4 @@
-"""How a search reads one measure from a setting's runs. Its `Estimator` does the statistics."""
+"""Reads one measure from a setting's runs, for a search. Its `Estimator` does the statistics."""
 
 import math
 from dataclasses import dataclass
@@ -13,8 +13,8 @@ from rulesim.study.stats.pooled_estimates import pooled_estimates
 from rulesim.study.tune.runs import Runs
 
 # A setting is judged on enough seeds for about this many of them to have each pooled group.
-_SEEDS_WITH_A_GROUP, _MOST_LEAST_SEEDS = 12, 2000
-# A change is corrected for skew if it allows for this many looks.
+_SEEDS_WITH_A_GROUP, _LEAST_SEEDS_CAP = 12, 2000
+# Passing this many interim checks to `change_in` makes it correct for skew.
 _CORRECTED_FOR_SKEW = 2
 
 
@@ -48,9 +48,10 @@ class MeasureColumn:
         return (0.0 if self.estimator.kind == "spread" else -math.inf), math.inf
 
     def value(self, runs: Runs) -> float:
-        """Return the statistic, or NaN if too many of the runs have no value or never arrive.
+        """Return the statistic, or NaN if too many of the runs have no value or are `never`.
 
-        A quantile that is `never` is extrapolated from the share that arrives, to give it a slope.
+        A quantile that is `never` is extrapolated from the share of finite values, to give it a
+        slope.
         """
         values = self._present(runs)
         if not len(values) or self._lacks_values(len(values), len(runs)):
@@ -67,7 +68,7 @@ class MeasureColumn:
         return self.estimator.standard_error(np.minimum(values, latest), self.is_share)
 
     def is_better(self, runs: Runs, other: Runs, sign: int) -> bool:
-        """Return whether other runs, of the same seeds, are shown to go further by this sign."""
+        """Return whether `other`, on the same seeds, is significantly higher (1) or lower (-1)."""
         change = self._change(runs, other)
         if change.change is None or len(runs) < 2:
             # What is `never`, or has no value, has no interval either.
@@ -97,14 +98,14 @@ class PooledColumn(MeasureColumn):
 
     # The share of the runs that give it any values, and how many a run gives on average.
     presence: float = 1.0
-    values_a_run: float = 1.0
+    values_per_run: float = 1.0
 
     @property
     def least_seeds(self) -> int:
-        for_tail = super().least_seeds / max(self.values_a_run, 1 / _MOST_LEAST_SEEDS)
-        for_group = _SEEDS_WITH_A_GROUP / max(self.presence, 1 / _MOST_LEAST_SEEDS)
+        for_tail = super().least_seeds / max(self.values_per_run, 1 / _LEAST_SEEDS_CAP)
+        for_group = _SEEDS_WITH_A_GROUP / max(self.presence, 1 / _LEAST_SEEDS_CAP)
         return min(
-            math.ceil(max(for_tail, for_group if self.presence < 1 else 2)), _MOST_LEAST_SEEDS
+            math.ceil(max(for_tail, for_group if self.presence < 1 else 2)), _LEAST_SEEDS_CAP
         )
 
     def value(self, runs: Runs) -> float:

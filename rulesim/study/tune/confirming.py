@@ -1,8 +1,8 @@
-"""Judges a tuning's answer, and today's values, on fresh seeds that the search never saw.
+"""Judges a tuning's answer, and the current values, on fresh seeds that the search never saw.
 
 The seeds of a search favour the setting that they chose. So every figure that is reported, and the
-choice between the answer and today's values, rests on these. Where the seed changes nothing, one
-run of each is exact.
+choice between the answer and the current values, rests on these. Where the seed changes nothing,
+one run of each is exact.
 """
 
 from dataclasses import dataclass, field
@@ -24,7 +24,7 @@ from rulesim.study.tune.spec import Plan, read_measures
 _LEAST_SEEDS = 128
 # The fewest fresh seeds on which to estimate an objective, and their share of the search's runs.
 _SEEDS_FOR_OPTIMUM, _SHARE_FOR_OPTIMUM = 512, 1 / 8
-# The seeds that are kept for today's values. They are enough to show that those miss a target.
+# The seeds reserved for the current values, which are enough to show that they miss a target.
 _SEEDS_FOR_TODAY = 512
 _SIZE_OF_ZERO = 0.01
 
@@ -48,7 +48,7 @@ class Figures:
         return all(each.verdict == "met" for each in self.targets)
 
     def judged_like(self, others: list[Judged]) -> list[Judged]:
-        """Return its verdict on each of some targets. A group that it lacks has no value."""
+        """Return its verdicts on the targets of `others`. A group that it lacks is `unclear`."""
         own = {each.target.name: each for each in self.targets}
         return [own.get(e.target.name) or Judged(e.target, Estimate(), "unclear") for e in others]
 
@@ -103,7 +103,7 @@ class Confirmation:
         if self.problem.objective.is_exact:
             return ONE_EXACT_RUN
         plan, left = self.plan, self.runs_left
-        # The rest is for today's values, and for a fit's slopes.
+        # The rest is for the current values, and for a fit's slopes.
         is_compared = plan.observed or (plan.objective and not plan.targets)
         most = max(left // 2 if is_compared else left - min(left // 5, _SEEDS_FOR_TODAY), 2)
         least = enough = _LEAST_SEEDS
@@ -118,10 +118,11 @@ class Confirmation:
         return Looks([*counts, most], is_fixed=False, enough=min(enough, most))
 
     def of_today(self, answer: Figures) -> Figures:
-        """Return the figures of the scenario as it stands, on the answer's fresh seeds."""
+        """Return the figures of the unchanged scenario, on the answer's fresh seeds."""
         plan, records = self.plan, RecordList(self.plan.scenario)
         seeds = answer.seeds[: max(self.runs_left, 0) // (3 if plan.observed else 1)]
-        # Today's value of a field may be unknown, such as a random default. Then nothing is run.
+        # The current value of a field may be unknown, such as a random default. Then nothing is
+        # run.
         absent = [each.absent(plan.scenario) for each in plan.measures]
         found = self._figures(RunRecord(seeds[:1], absent).first(0), answer.looks)
         for count in (_SEEDS_FOR_TODAY, len(seeds)) if None not in plan.today.values() else ():
@@ -169,7 +170,7 @@ class Confirmation:
         return bool(abs(value - target.least) <= TARGET_TOLERANCE * size)
 
     def favours_today(self, today: Figures, answer: Figures) -> bool:
-        """Return whether today's values should be kept in place of the search's answer.
+        """Return whether the current values should be kept in place of the search's answer.
 
         The targets come first. If both meet them, an extremum must be shown to have improved.
         """
@@ -191,6 +192,7 @@ class Confirmation:
             return bool(self.plan.observed) and problem.score(old).cost < problem.score(new).cost
         column, sign = problem.objective.extremum
         if (space.today != space.start).any():
-            # The user has ruled today's values out, so they are kept only if the answer is worse.
+            # The user has ruled the current values out, so they are kept only if the answer is
+            # worse.
             return column.is_better(new.runs, old.runs, sign)
         return not column.is_better(old.runs, new.runs, sign)

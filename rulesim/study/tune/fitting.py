@@ -21,7 +21,7 @@ from rulesim.study.tune.spec import MOST_SAMPLED, Plan
 from rulesim.study.tune.tuning import BudgetProgress, Tuned, Tuning
 
 # The most runs of a sampler, unless a budget is given. It stops sooner if it has converged.
-_BUDGET, _BUDGET_A_PARAM_SQUARED = 300_000, 6000
+_BUDGET, _BUDGET_PER_PARAM_SQUARED = 300_000, 6000
 # A fitted value is at an end of its range if it lies this near it, as a share of its interval.
 _AT_AN_END = 0.01
 
@@ -60,7 +60,7 @@ def _runs_for(plan: Plan, sweep: Sweep, journal: Journal | None) -> Iterator[Fit
     """Yield the runner for a sampler, which has what is left of the budget."""
     assert plan.observed
     execution, display, cube = sweep.execution, sweep.execution.progress, Cube(Space(plan.varied))
-    budget = _BUDGET + _BUDGET_A_PARAM_SQUARED * cube.size**2
+    budget = _BUDGET + _BUDGET_PER_PARAM_SQUARED * cube.size**2
     budget = plan.budget - sweep.runs if plan.is_budget_given else budget
     runs = FitRuns(
         sweep.setup, plan.scenario, plan.observed.series, cube, execution, journal, budget

@@ -80,7 +80,8 @@ class GaussianProcess:
     """The regression of one statistic. It keeps its weights from one fit to the next."""
 
     def __init__(self) -> None:
-        # One for each kernel, then one for the luck that a block shares, and one for the noise.
+        # One for each kernel, then one for the noise that a block shares, and one for the rest of
+        # it.
         self._weights = np.empty(0)
 
     def fit(self, kernels: list[Floats], values: Floats, errors: Floats, blocks: Ints) -> None:

@@ -1,7 +1,7 @@
 """Answers `sweep --goal` with the tuner's root finder, and checks the answer on fresh seeds.
 
-A goal is a number that a metric should equal. In come a sweep's `Plan` that has one, and the
-`Sweep` that makes its runs. Out comes the sweep's usual result, whose points are all the values
+A goal is a number that a metric should equal. The search takes a `Plan` that has one, and the
+`Sweep` that makes its runs. It returns the sweep's usual result, whose points are all the values
 that were tried, with a `GoalResult` that holds the answer.
 """
 
@@ -118,7 +118,7 @@ def _search(plan: Plan, sweep: Sweep, seeds: range, confirming: Looks) -> Swept:
 
 
 def _widened(curve: Curve, offsets: Floats) -> Curve:
-    """Return the curve with intervals that also hold those of the fresh seeds.
+    """Return the curve with intervals that also contain those of the fresh seeds.
 
     Seeds that have too few of a rare outcome give a narrow interval on the wrong side of the truth.
     Two sets of seeds seldom both do. `offsets` is the fresh estimate, less that of the search.

@@ -6,7 +6,7 @@ their differences show through the noise.
 
 Trials are ordered by a *score* of two numbers. The first is a *penalty* for targets outside their
 ranges. The second breaks ties, and is the *cost*: the statistic to minimise, the misfit to data, or
-else the size of the change from today's values.
+else the size of the change from the current values.
 
 The answer must later be confirmed on fresh seeds, so the search does not settle for the edge of a
 noisy target's range. It works with three nested ranges for each target: the user's (`low` to
@@ -26,7 +26,7 @@ from rulesim.study.tune.columns import MeasureColumn
 from rulesim.study.tune.runs import Runs
 from rulesim.study.tune.space import Space
 
-# Runs each point on its seeds, and gives its runs, or None if one failed.
+# Runs each point on its seeds, and returns its runs, or None if one failed.
 Runner = Callable[[list[tuple[dict[str, Any], range]]], list[Runs | None]]
 # The share of the budget that is kept for confirming the answer on fresh seeds: if there are
 # targets or a fit, and if there is only an extremum.
@@ -222,7 +222,7 @@ class Problem:
         return [None if runs is None else self.in_units(runs) for runs in found]
 
     def in_units(self, runs: Runs) -> Runs:
-        """Return some runs in the statistics' units, which they settle if nothing else has."""
+        """Return some runs in the statistics' units, and fix any unit that is still unknown."""
         numbers = runs.numbers
         if np.isnan(self.units).any():
             sizes = np.abs(numbers).max(axis=0, initial=0, where=np.isfinite(numbers))
@@ -358,7 +358,7 @@ class Problem:
         return column.is_better(current.runs, other.runs, sign)
 
     def is_improvement(self, current: Trial, other: Trial, standard_errors: float) -> bool:
-        """Return whether `other` is better by enough to matter, and by so many standard errors."""
+        """Return whether `other` is better by enough to matter, and by `standard_errors`."""
         (penalty, cost), (new_penalty, new_cost) = self.score(current), self.score(other)
         errors, objective = self.errors, self.objective
         if math.isinf(penalty) or math.isinf(new_penalty):

@@ -1,7 +1,7 @@
 """Decides which columns a search has, and reads them from the record of some runs.
 
 A target for a family of a pooled metric, such as `win_rate[*]`, needs a column for each group. So a
-few runs of today's values, the *pilot*, first show which groups occur and how often.
+few runs of the current values, the *pilot*, first show which groups occur and how often.
 """
 
 from collections.abc import Iterator
@@ -29,7 +29,7 @@ class Reading:
         self.targets = plan.targets
         if pilot:
             self.targets = [each for each, _ in split_targets(plan.targets, [pilot.values[:count]])]
-        # For each column: its measure, and the rank of the plan's measure that holds its values.
+        # For each column: its measure, and the index of the plan's measure that holds its values.
         self._columns = [(each.measure, self._source_of(each.measure)) for each in self.targets]
         self._columns += [(m, at) for at, m in enumerate(plan.measures) if at >= count]
 
@@ -53,7 +53,7 @@ class Reading:
         return Runs.of(list(self.samples(record)))
 
     def objective(self) -> Objective:
-        """Return what is wanted, in the search's terms."""
+        """Return the targets, the extremum and the data as the search's `Objective`."""
         plan, count = self._plan, len(self.targets)
         piloted = list(self.samples(self._pilot)) if self._pilot else []
 
@@ -62,7 +62,7 @@ class Reading:
             column = MeasureColumn(index, measure.statistic, measure.is_share(plan.scenario))
             if piloted and isinstance(seen := piloted[index], PooledValues):
                 presence, each = (number / len(seen) for number in (len(seen.runs), seen.count))
-                column = PooledColumn(**vars(column), presence=presence, values_a_run=each)
+                column = PooledColumn(**vars(column), presence=presence, values_per_run=each)
             if target:
                 inner = [min(end, 1 - end) for end in (target.least, target.most) if 0 < end < 1]
                 column.rarity = min(inner, default=0.5) if column.is_share else 0.5

@@ -1,8 +1,8 @@
 """Solves an equation in one param: finds where a noisy statistic equals a target, with an interval.
 
-This is the tuner's method for `sweep --goal`, and for a `tune` of one param to one exact value.
-In come a function that estimates the statistic at given values of the param, and some values to
-scan first. Out comes a `Root`.
+This is the tuner's method for `sweep --goal`, and for a `tune` of one param to one exact value. It
+takes a function that estimates the statistic at given values of the param, and some values to scan
+first. It returns a `Root`.
 
 Every value is run on the same seeds, so the estimate is one fixed curve, and bisection finds where
 that curve crosses the target. Unlike the trust region, bisection needs no slope, so it also places
@@ -21,8 +21,8 @@ import numpy as np
 
 from rulesim.runtime.blocks import Floats
 
-# Gives three rows with a column for each value: the estimate, and the low and high ends of its 95%
-# interval. What is not known is NaN.
+# Returns three rows with a column for each value: the estimate, and the low and high ends of its
+# 95% interval. What is not known is NaN.
 Curve = Callable[[list[float]], Floats]
 
 _MOST_ROUNDS = 60

@@ -1,9 +1,9 @@
 """The tuner's search, which decides which method to use next and on how many seeds.
 
-In comes a `Problem`, and out comes the best setting that was found. The stages are:
+It takes a `Problem`, and returns the best setting that was found. The stages are:
 - for a maximum or a minimum, Bayesian optimisation (`bayesian.py`). The other stages refine its
   answer only if the objective has no noise, or a target has some;
-- a local search, from today's values or that answer, on a few seeds (`trust_region.py`);
+- a local search, from the current values or that answer, on a few seeds (`trust_region.py`);
 - a global one, if targets are still missed or a fit is wanted (`exploring.py`);
 - further steps on more and more seeds, until fresh seeds can be expected to confirm the answer; or
   for one noisy equation, bisection (`equation.py`);
@@ -121,7 +121,7 @@ class Optimizer:
         self.problem.update_aims(self.best)
 
     def _is_met_already(self) -> bool:
-        """Return whether today's values meet the targets, doubling the seeds until it is clear."""
+        """Return whether the current values meet the targets. Double the seeds until sure."""
         problem, trial, seeds = self.problem, self.best, self.seeds
         if self.objective.is_exact:
             return not problem.is_missed(trial)
@@ -134,7 +134,7 @@ class Optimizer:
         return False
 
     def _converge(self) -> None:
-        """Search locally, explore and add seeds, until the answer is settled or out of reach."""
+        """Search locally, explore and add seeds, until the answer is decided or out of reach."""
         problem = self.problem
         self._descend(self.region)
         # `is_stalled`: the local search has already failed from here, so is not worth repeating.

@@ -1,6 +1,6 @@
 """Simplifies a search's answer, as far as that does it no harm.
 
-It puts back today's value for each param that need not have changed, and then rounds the other
+It puts back the current value for each param that need not have changed, and then rounds the other
 values to as few digits as will do.
 """
 
@@ -49,7 +49,7 @@ def simplified(problem: Problem, found: Trial, surrogate: Surrogate | None) -> I
         return trial if _is_harmless(problem, found, trial) else None
 
     changes = np.abs(space.to_units(best.x) - space.to_units(space.start))
-    # A fit estimates every param, so today's values have no claim on it.
+    # A fit estimates every param, so none is put back to its current value.
     smallest_first = () if len(problem.objective.observed) else np.argsort(changes, kind="stable")
     for index in smallest_first:
         best = (

@@ -17,7 +17,7 @@ import numpy as np
 from rulesim.runtime.blocks import Floats
 from rulesim.study.tune.bounds import Bounds, ListBounds
 
-# A range more than this many times as wide as today's value is searched on a log-like scale.
+# A range more than this many times as wide as the current value is searched on a log-like scale.
 _WIDE_RATIO = 8
 # A param's alternatives: the most; how many cover its range; and where the near ones lie, in units.
 _MOST_ALTERNATIVES, _FAR_COUNT, _NEAR = 100, 14, np.array([0.002, 0.008, 0.025, 0.06])
@@ -60,13 +60,14 @@ class Space:
         # The setting that the scenario has, which may lie outside the bounds.
         self.today = np.array([each.place for each in bounds], float)
         size = np.abs(self.today)
-        # What a change is measured against: today's value, or the range's width if that value is 0.
+        # What a change is measured against: the current value, or the range's width if that value
+        # is 0.
         self._size = np.where(size > 0, size, width)
         # A wide range is warped by arcsinh, which is linear below the knee and logarithmic above.
         self._knee = np.where(
             size * _WIDE_RATIO < width, np.maximum(self._size, 1e-9 * width), np.inf
         )
-        # In a fit, today's value is only a guess, which may be decades out.
+        # In a fit, the current value is only a guess, which may be decades out.
         self._knee = np.where(
             [is_for_a_fit and b.spans_decades for b in bounds], self.low, self._knee
         )
@@ -169,7 +170,7 @@ class Space:
             yield self.snap(np.where(needs_none, x, rounded))
 
     def relative_change(self, x: Floats) -> Floats:
-        """Return the sum of the squares of the relative changes from today's values.
+        """Return the sum of the squares of the relative changes from the current values.
 
         Another choice counts as much as a doubling.
         """

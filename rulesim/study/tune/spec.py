@@ -60,7 +60,7 @@ class TuneSpec:
 class Plan:
     """A checked request for a tuning, in which the flags override the scenario's `[tune]` table.
 
-    Making one raises `InputError` for any mistake, before anything runs.
+    Making one raises `InputError` for any error, before anything runs.
     """
 
     def __init__(
@@ -256,7 +256,7 @@ def _objective(scenario: Scenario, spec: TuneSpec) -> tuple[Measure, int] | None
 
 
 def check_own_tuning(scenario: Scenario) -> None:
-    """Raise for a mistake in the scenario's `[tune]`, which may leave some things to the flags."""
+    """Raise for an error in the scenario's `[tune]`, which may leave some things to the flags."""
     entry, table = scenario.document.at(["tune"]), _table_of(scenario)
     if table.vary and (table.fit or table.maximize or table.minimize):
         Plan(scenario, TuneSpec())

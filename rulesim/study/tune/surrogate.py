@@ -1,7 +1,7 @@
 """A surrogate model: a local regression of each statistic on the numeric params.
 
 The search uses it to choose a step without making runs. It is fitted to *clouds*, which are sets of
-settings scattered round a centre and run on the same seeds. A regression over a cloud averages out
+settings scattered around a centre and run on the same seeds. A regression over a cloud averages out
 noise, and finds a slope across small plateaus.
 
 Positions are in *units*, which run from 0 to 1 over each param's range (see `space.py`).
@@ -21,7 +21,7 @@ MOST_FOR_PAIRS = 10
 
 @dataclass
 class Cloud:
-    """Trials of settings that are scattered round a centre, all on the same seeds."""
+    """Trials of settings that are scattered around a centre, all on the same seeds."""
 
     centre: Floats
     # How far it extends from the centre along each numeric param, in units.

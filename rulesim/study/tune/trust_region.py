@@ -1,6 +1,6 @@
 """The tuner's local search: a trust-region method, on a fixed number of shared seeds.
 
-Each round fits a surrogate model to a *cloud* of trials round the best setting (`surrogate.py`),
+Each round fits a surrogate model to a *cloud* of trials around the best setting (`surrogate.py`),
 asks it for the best step within a radius (`steps.py`), and runs that step. The radius grows when
 the model predicted well, and shrinks when it did not. Radii are in *units*, which run from 0 to 1
 over each param's range. A cloud's own radius is its *reach*.

@@ -1,12 +1,12 @@
 """Carries out a tuning: runs the search, and then judges its answer on seeds that it never saw.
 
-In come a `Plan`, which says what to vary and what is wanted, and a `Sweep`, which makes the runs
-and stores them for `--out`. Out comes `Tuned`, which the reports read. Every figure in it is from
+It takes a `Plan`, which says what to vary and what is wanted, and a `Sweep`, which makes the runs
+and stores them for `--out`. It returns `Tuned`, which the reports read. Every figure in it is from
 fresh seeds (`confirming.py`).
 
-A `Point` is a value for each varied param. `today` holds the values from before the tuning.
-The verdict is `met` if fresh seeds confirm every target, `best` if there are no targets, `nearest`
-if no setting that meets them was found, and otherwise `unconfirmed`. Today's values run the fresh
+A `Point` is a value for each varied param. `today` holds the values from before the tuning. The
+verdict is `met` if fresh seeds confirm every target, `best` if there are no targets, `nearest` if
+no setting that meets them was found, and otherwise `unconfirmed`. The current values run the fresh
 seeds too, and remain the answer if those favour them.
 """
 
@@ -59,7 +59,7 @@ class Tuned:
     verdict: SearchVerdict
     params: Point
     runs: int
-    # The figures at today's values, and at the answer.
+    # The figures at the current values, and at the answer.
     before: Figures
     after: Figures
     # The first of the fresh seeds.
@@ -69,7 +69,7 @@ class Tuned:
     # The first few runs that failed, and how many did in all.
     failures: list[Failure]
     failed: int
-    # Whether fresh seeds favoured today's values over what the search found.
+    # Whether fresh seeds favoured the current values over what the search found.
     keeps_today: bool = False
     fit: Fit | None = None
     # The 95% interval of each param of a fit, or of one param that is tuned to one exact value.
@@ -95,7 +95,7 @@ class Tuned:
     @property
     def changes(self) -> Point:
         """The values that must be set to reproduce the answer."""
-        # After a checkpoint, setting an entity's field changes the run even at today's value.
+        # After a checkpoint, setting an entity's field changes the run even at the current value.
         rewritten = () if self.keeps_today else self.plan.rewritten
         return {
             bounds.name: value
@@ -135,7 +135,7 @@ class Tuning:
         self.least_squares: LeastSquares | None = None
 
     def _pilot(self) -> RunRecord | None:
-        """Run today's values on a few seeds, to see which pooled groups occur; or return None."""
+        """Run the current values to see which pooled groups occur. Return None with no pools."""
         plan, first = self.plan, self.plan.scenario.config.seed
         if not any(each.is_pooled for each in plan.measures):
             return None
@@ -180,7 +180,8 @@ class Tuning:
         keeps_today = not is_today and confirmation.favours_today(before, after)
         tuned = Tuned(
             plan,
-            # A search that ended where the rules fail has not shown today's values to be the best.
+            # A search that ended where the rules fail has not shown the current values to be the
+            # best.
             self._verdict(
                 search, before if keeps_today and not (after.failed and plan.objective) else after
             ),

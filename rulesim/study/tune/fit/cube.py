@@ -26,7 +26,7 @@ class Cube:
         self._levels = {at: np.array(b.levels, float) for at, b in enumerate(bounds) if b.levels}
         self._is_stepped = space.is_stepped[space.numeric]
         self.is_logarithmic = np.array([b.spans_decades and not b.levels for b in bounds], bool)
-        # A param's *place* is its value, or the rank of that among its levels.
+        # A param's *place* is its value, or its index among its levels.
         ends = [(0, len(b.levels) - 1) if b.levels else (b.low, b.high) for b in bounds]
         self._least, self._greatest = np.array(ends, float).reshape(-1, 2).T
         overhang = self._is_stepped / 2

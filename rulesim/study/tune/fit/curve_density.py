@@ -1,10 +1,10 @@
-"""Says how likely each setting is, from its curve, given where a least-squares fit put the curve.
+"""Computes the likelihood of a setting from its curve, relative to a least-squares fit.
 
 Least squares sees the data only along the directions in which the params move the curve. So a
-setting is as likely as it is that noise moved its curve that far along them. That needs no linear
-model, so draws follow a curved ridge and keep within the ranges.
+setting's likelihood is the probability that noise moved its curve that far along those directions.
+That needs no linear model, so draws follow a curved ridge and keep within the ranges.
 
-In a model that draws, the runs' own spread is part of that noise, and it differs from setting to
+In a stochastic model, the runs' own spread is part of that noise, and it differs from setting to
 setting. Curves are then compared on a scale that is logarithmic for large values, on which that
 spread is more even. What unevenness remains is estimated by regression.
 """
@@ -25,7 +25,7 @@ _KNEE = 0.2
 
 
 class CurveDensity:
-    """The density round one fit, whose params move the weighted curve along the columns of `basis`.
+    """The density around one fit, whose params move the weighted curve along `basis`'s columns.
 
     `noise` has rows of the noise that the data has beyond that of a run.
     """
@@ -61,11 +61,11 @@ class CurveDensity:
             return np.asarray(heights - np.log(sizes).sum(axis=1))
 
     def of_runs(self, curves: Floats, points: Floats) -> Floats:
-        """Return the log density of the settings with some curves, if the rules draw nothing."""
+        """Return the log density of the settings with some curves, in a deterministic model."""
         return self._density(self._gaps(curves), self._scatter, np.ones((1, 1)))
 
     def emulate(self, points: Floats, curves: Floats) -> LogDensity:
-        """Return the density near some points, for a model that draws, from one run at each."""
+        """Return the density near some points, for a stochastic model, from one run at each."""
         is_whole, cube = np.isfinite(curves).all(axis=1), self._cube
         gaps = self._gaps(curves[is_whole] + self._random.choice(self._noise, is_whole.sum()))
         # As in `emulator.py`, runs that are unlike the data count for less.

@@ -1,4 +1,4 @@
-"""Estimates the likelihood of a model that draws, from one run at each of many nearby settings.
+"""Estimates the likelihood of a stochastic model, from one run at each of many nearby settings.
 
 This is a synthetic likelihood (Wood, 2010) whose moments come from regression. After the noise's
 link, a run's terms are taken to be normal. Their mean is a polynomial of the params, and their
@@ -24,8 +24,8 @@ from rulesim.study.tune.fit.series import Terms
 # share of the runs that must be left effective.
 _FULL_SHARE, _MOST_POWER, _EFFECTIVE_SHARE = 0.3, 0.05, 0.6
 # A polynomial has no more coefficients than one for this many effective runs.
-_RUNS_A_COEFFICIENT, _HIGHEST_DEGREE = 15, 3
-_FACTORS, _FACTORS_A_SERIES, _MOST_FACTORS, _FACTOR_ITERATIONS = 9, 3, 40, 15
+_RUNS_PER_COEFFICIENT, _HIGHEST_DEGREE = 15, 3
+_FACTORS, _FACTORS_PER_SERIES, _MOST_FACTORS, _FACTOR_ITERATIONS = 9, 3, 40, 15
 _LAPLACE_STEPS = 4
 
 
@@ -54,7 +54,7 @@ class Polynomial:
         self.effective_runs, count = 1 / float(weights @ weights), int(is_varied.sum())
         degree = _HIGHEST_DEGREE
         while degree > 1 and (
-            math.comb(count + degree, degree) * _RUNS_A_COEFFICIENT > self.effective_runs
+            math.comb(count + degree, degree) * _RUNS_PER_COEFFICIENT > self.effective_runs
         ):
             degree -= 1
         # Each monomial is a product of `degree` of the coordinates, the first of which is always 1.
@@ -112,7 +112,7 @@ def common_factors(
     Factors that chance alone could give are dropped (Marchenko and Pastur).
     """
     rows, size = residuals * np.sqrt(weights)[:, None], residuals.shape[1]
-    count = min(_FACTORS + _FACTORS_A_SERIES * series_count, _MOST_FACTORS, size)
+    count = min(_FACTORS + _FACTORS_PER_SERIES * series_count, _MOST_FACTORS, size)
     total = (rows * rows).sum(axis=0) + 1e-18
     own, basis = total / 2, random.normal(size=(size, count))
     for _ in range(_FACTOR_ITERATIONS):

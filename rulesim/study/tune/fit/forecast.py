@@ -1,6 +1,6 @@
 """Forecasts the data: runs each draw of the params to the end, and adds the noise of observing.
 
-In a model that draws, the data also tells what chance has done so far, such as whether an outbreak
+In a stochastic model, the data also shows how the run has gone so far, such as whether an outbreak
 began early. So the runs that are nearest to the data are kept, and each is adjusted by regression,
 to what it would have been had it given the data (Beaumont and others, 2002).
 """
@@ -21,7 +21,7 @@ _MOST_LAST_VALUES = 40
 # The share of the runs that count, and their least number. Their nearness to the data is judged
 # mostly by the last share of each series.
 _NEAREST_SHARE, _FEWEST_NEAREST, _RECENT = 0.05, 300, 0.15
-# Draws whose runs get less than this share of the mean weight are not helped back to their number.
+# The floor on a draw's relative weight, which limits how much reweighting can boost its runs.
 _LEAST_FAVOUR = 0.3
 # Data is doubted if a statistic of its residuals is beyond this quantile of that of simulated data,
 # and also large enough to matter: a mean square above the second number, or a correlation between
@@ -95,7 +95,7 @@ def observations_from(terms: Terms, series: Series, simulated: Floats) -> Floats
 
 
 def check_against_data(fit: Fit, terms: Terms, simulated: Floats) -> None:
-    """Give a fit its scores and its doubts, by comparing the data with some simulated terms."""
+    """Set a fit's `scores` and `doubts` by a posterior predictive check of the data."""
     is_seen = ~np.isnan(terms.values)
     rows = terms.noise.measured(np.vstack([terms.values, simulated]))[:, is_seen]
     # A count that no run gives would be infinitely many deviations away.
@@ -105,11 +105,11 @@ def check_against_data(fit: Fit, terms: Terms, simulated: Floats) -> None:
     fit.scores[terms.rows[is_seen]] = scores[0]
     squares, tamed = (scores**2).mean(axis=1), scores.clip(-3, 3)
     is_follower = ~np.isin(np.flatnonzero(is_seen), [part.start for part in terms.slices])[1:]
-    # Residuals that are far smaller than the noise make no streaks that matter.
+    # Autocorrelation does not matter in residuals that are far smaller than the noise.
     sizes = np.maximum((tamed**2).sum(axis=1), tamed.shape[1] / 4)
-    streaks = (tamed[:, 1:] * tamed[:, :-1]) @ is_follower / sizes
+    autocorrelations = (tamed[:, 1:] * tamed[:, :-1]) @ is_follower / sizes
     tests: list[tuple[Doubt, Floats, float]] = [
         ("overdispersed", squares, _MOST_MEAN_SQUARE),
-        ("correlated", streaks, _MOST_CORRELATION),
+        ("correlated", autocorrelations, _MOST_CORRELATION),
     ]
     fit.doubts += [name for name, s, most in tests if s[0] > max(np.quantile(s[1:], _RARE), most)]

@@ -1,6 +1,6 @@
-"""Says how sure the params of a least-squares fit are, by their intervals.
+"""Computes confidence intervals for the params of a least-squares fit.
 
-In come the observations, the fitted setting and fresh runs of it. Out comes a `Fit`.
+It takes the observations, the fitted setting and fresh runs of it, and produces a `Fit`.
 
 The intervals come from linearising the model at the answer, so that each fitted param is a weighted
 sum of the observations. The data is taken to vary as one run differs from the mean of the runs,
@@ -57,7 +57,7 @@ class LeastSquares:
         # curve, some draws of the noise beyond that of the runs, and the share of it that is used.
         self.basis, self._noise = np.empty((len(series), 0)), np.empty(0)
         self._extra_share = 0.0
-        # The curve round which that noise is estimated.
+        # The curve around which that noise is estimated.
         self.curve = Curve(series, x, self._mean, self.basis)
 
     @property
@@ -101,7 +101,7 @@ class LeastSquares:
         fit.confounded = [[space.bounds[space.numeric[at]].name for at in each] for each in groups]
 
     def _ends(self, x: Floats, half_widths: Floats) -> list[Floats]:
-        """Return the settings that lie so many units below and above one.
+        """Return the settings that lie `half_widths` below and above `x`, in units.
 
         A wide range's units are logarithmic, and the model may be linear in those or in the values.
         """

@@ -1,6 +1,6 @@
 """Gives a least-squares fit its draws and its forecast, by sampling a `CurveDensity`.
 
-Draws need no linear model. For a model that draws, linearising is far from safe, since its runs may
+Draws need no linear model. For a stochastic model, linearising is far from safe, since its runs may
 vary much more at the true setting than at the answer. There the intervals become those of the
 draws. On a long ridge, which is seldom straight, they are stretched to hold those.
 """
@@ -67,7 +67,7 @@ def _forecast(found: LeastSquares, runs: FitRuns, points: Floats, series: Series
     if not (whole := runs.run_on(points, series)):
         return
     points, curves = whole
-    # What is never negative in the data or in a run is no less so with noise.
+    # A metric that is never negative in the data or in a run is kept non-negative.
     least = -math.inf if (fit.series.values < 0).any() or (curves < 0).any() else 0
     # One curve cannot show how much of its residuals is noise, so here all of them may be.
     means = np.append(found.curve.mean, curves[:, known:].mean(axis=0))

@@ -26,12 +26,12 @@ from rulesim.study.tune.problem import BudgetSpent
 
 # The settings that are each run twice, to see whether the seed matters and which metrics can fall.
 _PILOT = 32
-# The runs at the answer, of a model that draws.
+# The runs at the answer, of a stochastic model.
 _RUNS_AT_ANSWER = 256
 # The largest share of a running total's values that can be corrected later, and the log likelihood
 # that each correction costs.
 _MOST_CORRECTED, _CORRECTION = 0.2, 8.0
-# The log prior odds of a running total. To take one for a level would make intervals far too
+# The log prior odds of a running total. Mistaking one for a level would make intervals far too
 # narrow.
 _ODDS_OF_A_TOTAL = 2.0
 # A param is confounded with others that explain this share of the variance of its ranks, if only
@@ -49,7 +49,7 @@ class LikelihoodFit:
     ) -> None:
         self._runs, self._observed, self._noise, self._totals = runs, observed, noise, totals
         self._random, self._cube = np.random.default_rng(runs.first_seed), runs.cube
-        # The likeliest reading so far, or the one under way.
+        # The likeliest *reading* (choice of running totals) so far, or the one being tried.
         self._best: tuple[Terms, Posterior, list[str]] | None = None
 
     def run(self, today: Floats) -> tuple[Floats, Fit]:

@@ -1,9 +1,9 @@
-"""Samples the params' posterior, with real runs if the model draws nothing and else an emulator.
+"""Samples the params' posterior, with real runs, or with an emulator for a stochastic model.
 
-A model that draws is fitted in *rounds*. Each makes one run at each of a cloud of settings round
+A stochastic model is fitted in *rounds*. Each makes one run at each of a cloud of settings around
 the walkers, fits an emulator to those runs, and moves the walkers to where that says. Once the
-walkers only waver, the runs are kept, and each round doubles them, until that changes little.
-If they go on wavering, the last few emulators are mixed, so that their error widens the posterior.
+walkers stop travelling, the runs are kept, and each round doubles them, until two rounds agree. If
+they never agree, the last few emulators are mixed, so that their error widens the posterior.
 """
 
 from collections.abc import Callable
@@ -16,7 +16,7 @@ from rulesim.study.tune.fit.result import Fit, Sampling
 from rulesim.study.tune.fit.runs import FitRuns
 from rulesim.study.tune.fit.sampler import Chains, LogDensity, Walkers
 
-_RUNS_A_ROUND, _RUNS_A_PARAM_SQUARED, _MOST_VALUES = 2000, 50, 2e7
+_RUNS_PER_ROUND, _RUNS_PER_PARAM_SQUARED, _MOST_VALUES = 2000, 50, 2e7
 # Two rounds agree if the walkers' mean moves by less than the first number, in standard deviations,
 # and their spread changes by less than the factor that is the second.
 _AGREED_SHIFT, _AGREED_RATIO = 0.3, 1.2
@@ -25,19 +25,19 @@ _AGREED_SHIFT, _AGREED_RATIO = 0.3, 1.2
 _TRAVELLING_SHIFT, _TRAVELLING_RATIO = 2.0, 1.6
 # After this many doublings, a shift below the second number will do, and the third is how many of
 # the last emulators are then mixed.
-_MOST_DOUBLINGS, _WAVERING, _MIXED = 4, 1.0, 3
+_MOST_DOUBLINGS, _TOLERATED_SHIFT, _MIXED = 4, 1.0, 3
 # The share of the step between two walkers by which a round's settings are moved from a third. It
 # makes their spread half as large again.
 _JITTER = 0.8
 # Tempering on single runs has stalled once fewer moves than this are accepted.
 _STALLED = 0.1
-# An emulator costs no runs, so the budget does not end its chains. This many steps does.
+# An emulator costs no runs, so its chains are limited by this many steps, and not by the budget.
 _MOST_EMULATED_STEPS = 1000
 # How many of the walkers' starts lie near the suggested one, and how near.
 _NEAR_STARTS, _NEAR = 32, (1e-4, 0.1)
 _MOST_CLIMBS = 40
 
-# Gives the log density of some runs, at their points.
+# Returns the log density of some runs, at their points.
 DensityOfRuns = Callable[[Floats, Floats], Floats]
 # Makes a density from some points, and a run at each.
 Emulate = Callable[[Floats, Floats], LogDensity]
@@ -70,7 +70,7 @@ class Posterior:
     def approach(self, of_runs: DensityOfRuns, start: Floats) -> None:
         """Bring the walkers to the density from all over the cube. A few begin near `start`.
 
-        For a model that draws, they come only as near as single runs can tell.
+        For a stochastic model, they come only as near as single runs can tell.
         """
         runs, walkers = self._runs, self.walkers
         starts = walkers.scattered()
@@ -93,7 +93,7 @@ class Posterior:
         self._is_finished = True
 
     def conclude(self, fit: Fit) -> Floats | None:
-        """Tell a fit how the sampling ended. Return the points of its draws, if it converged."""
+        """Record how the sampling ended. Return the points of its draws, if it converged."""
         chains = self.chains
         has_converged = bool(chains and chains.has_converged)
         fit.sampling = Sampling(
@@ -127,12 +127,12 @@ class Posterior:
         return np.clip(start + found.x * sizes, 0, 1), height - found.fun
 
     def close_in(self, emulate: Emulate, cloud: Floats) -> None:
-        """Go on in rounds from a cloud of points, until an emulator of the density has settled."""
+        """Run rounds, starting from a cloud of points, until the emulator is stable."""
         runs, size = self._runs, self._cube.size
-        least = _RUNS_A_ROUND + _RUNS_A_PARAM_SQUARED * size**2
+        least = _RUNS_PER_ROUND + _RUNS_PER_PARAM_SQUARED * size**2
         most = max(2 * least, int(_MOST_VALUES / len(runs.series)))
         points, found = cloud[:0], np.empty((0, len(runs.series)))
-        wavering: list[tuple[LogDensity, float, Floats]] = []
+        recent: list[tuple[LogDensity, float, Floats]] = []
         runs.stage("refining")
         while True:
             kept, old = min(len(points), most // 2), cloud[:, :size]
@@ -149,9 +149,13 @@ class Posterior:
                 return
             if not kept and (shift > _TRAVELLING_SHIFT or ratio > _TRAVELLING_RATIO):
                 points = points[:0]
-            wavering += [(density, self.evidence, cloud)] if kept else []
-            if len(wavering) >= _MOST_DOUBLINGS and shift < _WAVERING and ratio < _TRAVELLING_RATIO:
-                return self._follow_mixture(wavering[-_MIXED:])
+            recent += [(density, self.evidence, cloud)] if kept else []
+            if (
+                len(recent) >= _MOST_DOUBLINGS
+                and shift < _TOLERATED_SHIFT
+                and ratio < _TRAVELLING_RATIO
+            ):
+                return self._follow_mixture(recent[-_MIXED:])
 
     def _follow_mixture(self, parts: list[tuple[LogDensity, float, Floats]]) -> None:
         """Move the walkers to an even mixture of densities, each with its evidence and a cloud."""

@@ -1,8 +1,8 @@
-"""A model of what a least-squares fit leaves over, from which more such noise can be drawn.
+"""Models the residuals of a least-squares fit, so that more noise like them can be simulated.
 
 The noise of a series may be correlated from each observation to the next (AR(1)), or may add up as
 that of a running total does. Its variance may grow as a power of the fitted value, or of its
-increment. Few residuals cannot settle which of these *shapes* is right, so each is drawn as often
+increment. Few residuals cannot decide which of these *shapes* is right, so each is drawn as often
 as its restricted likelihood (REML) says. Series that move together at one tick are allowed for too.
 """
 
@@ -130,7 +130,7 @@ def _estimate(
 
 
 class ResidualNoise:
-    """The noise round a fit, at its observations and at any later times in `series`.
+    """The noise around a fit, at its observations and at any later times in `series`.
 
     `means` has the fitted value at each. `residuals` has a row for each observation, and so has
     `basis`: the orthonormal directions in which the params move the weighted curve.

@@ -20,7 +20,7 @@ LEVELS["high"] = 0.975
 # Two params trade off if the rank correlation of their draws is at least this strong.
 _TRADE_OFF = 0.5
 # Why a fit is poor: no run looks like the data, the data scatters more than the noise allows, or
-# its residuals run in streaks.
+# its residuals are autocorrelated.
 Doubt = Literal["unlike", "overdispersed", "correlated"]
 
 
@@ -47,7 +47,7 @@ class Sampling:
     """How a sampler ended."""
 
     has_converged: bool
-    # That of its last chains, if it came so far.
+    # The R-hat of its last chains, or None if it stopped before it had any.
     r_hat: float | None
     is_cut_short: bool
 

@@ -21,15 +21,15 @@ from rulesim.study.tune.fit.cube import Cube
 from rulesim.study.tune.fit.series import Series, family_of
 from rulesim.study.tune.problem import BudgetSpent
 
-# How many draws a fit gives, and how often a model that draws is run with each for a forecast.
-_DRAWS, _FORECASTS_A_DRAW = 2000, 4
+# How many draws a fit gives, and how often a stochastic model is run with each for a forecast.
+_DRAWS, _FORECASTS_PER_DRAW = 2000, 4
 _FEWEST_FORECASTS = 100
-# What is kept of a batch: its numbers, and the rank and the message of each run that failed.
+# A batch's stored result: its numbers, and the index and the message of each run that failed.
 Outcome = tuple[Floats, list[tuple[int, str]]]
 
 
 class Journal(Protocol):
-    """A place that keeps what came of each batch, so that a fit can be replayed after a kill."""
+    """A place that keeps the outcome of each batch, so that a fit can be replayed after a kill."""
 
     def recall(self, key: bytes) -> Outcome | None:
         """Return the outcome that was added under a key, if any was."""
@@ -82,7 +82,7 @@ class FitRuns:
         # The values of the params that are not in the cube.
         self.fixed: Mapping[str, Any] = {}
         # The runs that are kept for after the sampling, until `release_reserve`.
-        self.reserve = min(budget // 5, (_FORECASTS_A_DRAW + 1) * _DRAWS)
+        self.reserve = min(budget // 5, (_FORECASTS_PER_DRAW + 1) * _DRAWS)
         self.runs, self.failed, self.budget = 0, 0, budget - self.reserve
         self._whole_budget = budget
         self.failures: list[Failure] = []
@@ -98,7 +98,7 @@ class FitRuns:
         return min(_DRAWS, self.budget - self.runs)
 
     def reduced(self, points: Floats, reduce: Callable[[Floats], Floats]) -> Floats:
-        """Return what `reduce` makes of the runs at some points. Only that much is stored."""
+        """Run some points, and return `reduce` applied to the runs. Only that result is stored."""
         return self._outcome(points, self._setup, self.series, reduce)
 
     def run(self, points: Floats) -> Floats:
@@ -112,7 +112,7 @@ class FitRuns:
         gaps only after the data, the rest would be biased, and None is returned.
         """
         self.stage("forecasting")
-        affordable = min((self.budget - self.runs) // len(points), _FORECASTS_A_DRAW)
+        affordable = min((self.budget - self.runs) // len(points), _FORECASTS_PER_DRAW)
         points = np.tile(points, (affordable if self.is_random else 1, 1))
         found = self._outcome(points, self._execution.setup(self._whole), series, lambda runs: runs)
         is_whole, is_known = (
@@ -140,16 +140,16 @@ class FitRuns:
             if self._journal:
                 self._journal.add(key, outcome)
         self.runs, self.failed = self.runs + len(points), self.failed + len(outcome[1])
-        for rank, message in outcome[1][: FAILURES_KEPT - len(self.failures)]:
-            point = {name: own[rank : rank + 1].tolist()[0] for name, own in columns.items()}
-            diagnostics = errors[rank].diagnostics if errors else ()
-            self.failures.append(Failure(point, first + rank, message, diagnostics))
+        for index, message in outcome[1][: FAILURES_KEPT - len(self.failures)]:
+            point = {name: own[index : index + 1].tolist()[0] for name, own in columns.items()}
+            diagnostics = errors[index].diagnostics if errors else ()
+            self.failures.append(Failure(point, first + index, message, diagnostics))
         return outcome[0]
 
     def _simulate(
         self, setup: Setup, series: Series, draws: Draws
     ) -> tuple[Floats, dict[int, RunError]]:
-        """Return the run of each row of some draws, and the error of each failed one, by rank."""
+        """Return the run of each row of some draws, and the error of each failed one, by row."""
         count = draws.rows
         seeds = range(draws.first_seed, draws.first_seed + count)
         recording = Recording(frozenset(map(family_of, series.rows)), {})

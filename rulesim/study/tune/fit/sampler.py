@@ -16,19 +16,19 @@ from scipy import special, stats
 
 from rulesim.runtime.blocks import Floats
 
-# Gives each point's log density, up to a constant. It may be minus infinity.
+# Returns each point's log density, up to a constant. It may be minus infinity.
 LogDensity = Callable[[Floats], Floats]
 
-_FEWEST_WALKERS, _WALKERS_A_DIMENSION = 200, 24
+_FEWEST_WALKERS, _WALKERS_PER_DIMENSION = 200, 24
 # How many points are tried for each walker, to choose where they start.
-_STARTS_A_WALKER = 8
+_STARTS_PER_WALKER = 8
 # Each rise in the power leaves this share of the walkers effective, and is followed by steps until
 # a walker has moved this many times on average, or there have been this many.
-_EFFECTIVE_SHARE, _MOVES_A_STAGE, _MOST_STEPS_A_STAGE = 0.4, 1.5, 8
+_EFFECTIVE_SHARE, _MOVES_PER_STAGE, _MOST_STEPS_PER_STAGE = 0.4, 1.5, 8
 # The chains have converged once R-hat is below the first number, and their two halves agree to
 # within the second, in standard deviations.
 MOST_R_HAT, _MOST_DRIFT = 1.05, 0.15
-_STEPS_A_CHECK = 10
+_STEPS_PER_CHECK = 10
 
 
 class NowhereToStart(Exception):
@@ -129,7 +129,7 @@ class Walkers:
     """An ensemble of walkers on the unit cube, and the log density at each."""
 
     def __init__(self, dimensions: int, random: np.random.Generator) -> None:
-        self.count = max(_FEWEST_WALKERS, _WALKERS_A_DIMENSION * dimensions)
+        self.count = max(_FEWEST_WALKERS, _WALKERS_PER_DIMENSION * dimensions)
         self.points, self.heights = np.empty((0, dimensions)), np.empty(0)
         self._random, self.power = random, 0.0
         self.density: LogDensity = lambda points: np.zeros(len(points))
@@ -141,7 +141,7 @@ class Walkers:
 
     def scattered(self) -> Floats:
         """Return points from all over the cube, from which the walkers can start."""
-        return self._random.random((_STARTS_A_WALKER * self.count, self.points.shape[1]))
+        return self._random.random((_STARTS_PER_WALKER * self.count, self.points.shape[1]))
 
     def place(self, density: LogDensity, starts: Floats) -> None:
         """Start on a density, at the power 0. There must be a start for each walker, or more."""
@@ -160,7 +160,7 @@ class Walkers:
             places = (np.arange(self.count) + self._random.random()) / self.count
             chosen = totals.searchsorted(places * totals[-1])
             self.points, self.heights = self.points[chosen], self.heights[chosen]
-            self.mix(_MOVES_A_STAGE, _MOST_STEPS_A_STAGE)
+            self.mix(_MOVES_PER_STAGE, _MOST_STEPS_PER_STAGE)
             yield
 
     def mix(self, moves: float, most_steps: int) -> None:
@@ -173,13 +173,13 @@ class Walkers:
     def chains(self) -> Iterator[Chains]:
         """Step for ever, and yield the chains so far at intervals. The first third is burn-in."""
         points, heights = list[Floats](), list[Floats]()
-        self.mix(2 * _MOVES_A_STAGE, 2 * _MOST_STEPS_A_STAGE)
+        self.mix(2 * _MOVES_PER_STAGE, 2 * _MOST_STEPS_PER_STAGE)
         while True:
-            for _ in range(max(_STEPS_A_CHECK, len(points) // 4)):
+            for _ in range(max(_STEPS_PER_CHECK, len(points) // 4)):
                 self._step(is_adapting=False)
                 points.append(self.points)
                 heights.append(self.heights)
-            start = max(len(points) - 2 * _STEPS_A_CHECK, 0) // 3
+            start = max(len(points) - 2 * _STEPS_PER_CHECK, 0) // 3
             yield Chains(np.array(points[start:]), np.array(heights[start:]))
 
     def _inside(self, points: Floats) -> Floats:

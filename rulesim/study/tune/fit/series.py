@@ -139,7 +139,7 @@ def _first_span(ticks: Ints, seen: Floats, noise: type[Noise]) -> float:
 
 
 def _uncorrected(rows: Ints, seen: Floats, allows_zero: bool) -> Ints:
-    """Return the rows of a running total, less the fewest that must go for it never to fall.
+    """Return a running total's rows, after dropping as few as possible so that it never falls.
 
     That is its longest rising subsequence. Of two values that conflict, the later is kept. Without
     `allows_zero`, a value that only repeats the one before is left out too.

@@ -1,4 +1,4 @@
-"""Linearises a model round a setting, and finds the curve that best shows the data's noise.
+"""Linearises a model around a setting, and finds the curve that best shows the data's noise.
 
 Distances between settings are in *units*, which run from 0 to 1 over each param's range. Slopes
 have a row for each observation, and a column for each numeric param.
@@ -27,8 +27,8 @@ _CLEAR_EFFECT = 12
 # A weighted refit takes at most so many steps. It tries these shares of each, with differences over
 # this many units, and stops when the weighted sum of squares falls by less than the last number.
 _MOST_STEPS, _SHARES, _DIFFERENCE, _LEAST_GAIN = 12, (1, 0.5, 0.2, 0.05), 1e-3, 0.2
-# Runs settings. For each it gives a row for each seed and a column for each observation, or None if
-# a run failed.
+# Runs settings. For each it returns a row for each seed and a column for each observation, or None
+# if a run failed.
 Runner = Callable[[list[Floats]], list[Floats | None]]
 
 
@@ -62,7 +62,7 @@ class Curve:
 
 
 def weighted_refit(space: Space, curve: Curve, run: Runner) -> Curve:
-    """Return the fit by generalised least squares, of rules that draw nothing.
+    """Return the fit by generalised least squares, of a deterministic model.
 
     Where the noise is uneven, plain least squares follows the noisiest values, and can miss the
     rest by so much that its residuals hide that. This is Gauss and Newton's method, with the noise
