@@ -111,7 +111,7 @@ def _estimates(swept: Swept, columns: list[int], most_rows: int) -> list[Block]:
     is_long = len(rows) > _MOST_ROWS_UNFOLDED
     table = Table(headings, rows, is_folded=is_long, key_columns=len(design.values))
     more = f"… and {counted(len(design) - len(rows), 'more point')}"
-    more += "; to see them all, use `--report`, `--out` or `--json`"
+    more += ". To see them all, use `--report`, `--out` or `--json`."
     return [table, *notes([more])] if len(rows) < len(design) else [table]
 
 

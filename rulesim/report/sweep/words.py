@@ -204,10 +204,10 @@ def conclusions(swept: Swept, most_metrics: int) -> list[tuple[str, str]]:
         found.append((lead, f"is {_row_text(swept, row)}, with {inside} in range."))
     for column in swept.moved(most_metrics):
         lowest, highest = (
-            f"at {_row_text(swept, row)} ({estimate_text(swept.means, row, column)})"
+            f"({estimate_text(swept.means, row, column)}) at {_row_text(swept, row)}"
             for row in swept.extremes(column)
         )
-        found.append((swept.labels[column], f"is lowest {lowest} and highest {highest}."))
+        found.append((swept.labels[column], f"is lowest {lowest}, and highest {highest}."))
     if not found and len(swept.design) > 1:
         found.append((f"No metric moved{_beyond_chance(swept)}.", ""))
     if swept.shares_noise:

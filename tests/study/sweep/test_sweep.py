@@ -217,7 +217,7 @@ def test_a_goal_between_whole_numbers_or_out_of_reach(sweep):
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
-        ("", "say what to vary"),
+        ("", "needs at least one param to vary"),
         ("--vary angel=1,2", "did you mean `angle`?"),
         ("--vary north.raech=1", "did you mean `north.reach`?"),
         ("--vary a=0..1:0", "a step of 0"),
@@ -279,6 +279,6 @@ def test_shared_noise_is_told_in_every_medium(sweep, cli):
         "sweep", "m.toml", "--vary=a=0,1", "--seeds=1", "--engine=closures", "--report=r.md"
     )
     for text in (shown.out, Path("r.md").read_text()):
-        assert "share their noise" in " ".join(text.split()) and "95%" not in text
-    with pytest.warns(UserWarning, match="share their noise"):
+        assert "does not reduce the noise" in " ".join(text.split()) and "95%" not in text
+    with pytest.warns(UserWarning, match="does not reduce the noise"):
         rulesim.sweep(rulesim.load("m.toml", engine="closures"), {"a": [0, 1]}, seeds=1)

@@ -38,7 +38,7 @@ def test_each_seed_keeps_its_row_and_a_varied_value_wins(sweep):
     ys = [float(row["y"]) for row in csv.DictReader(Path("out/metrics.csv").read_text().split())]
     assert sorted(ys[:3]) == [1, 2, 6] and ys[3:] == [y + 50 for y in ys[:3]]
     shown = " ".join(sweep("--draws d.csv --vary c=0,50").out.split())
-    assert "over all the 3 draws of b in d.csv" in shown and "replace the draws of c" in shown
+    assert "cover all 3 draws of b in d.csv" in shown and "replace the draws of c" in shown
 
 
 def test_draws_come_from_a_scenario_or_from_python(sweep, write):
