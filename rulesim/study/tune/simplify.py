@@ -1,6 +1,6 @@
 """Simplifies a search's answer, as far as that does it no harm.
 
-It puts back today's value for each param that need not have changed, and then rounds the other
+It puts back the current value for each param that need not have changed, and then rounds the other
 values to as few digits as will do.
 """
 
@@ -23,7 +23,7 @@ def simplified(problem: Problem, found: Trial, surrogate: Surrogate | None) -> I
     if found.runs is None:
         return
     problem.update_aims(found)
-    problem.report_stage("tidying", found)
+    problem.report_stage("simplifying", found)
     seeds = max(min(len(found.runs), problem.runs_left // 8, 256), 2) if problem.is_noisy else 2
 
     def tried(x: Floats, is_small: bool = False) -> Trial | None:
@@ -49,7 +49,7 @@ def simplified(problem: Problem, found: Trial, surrogate: Surrogate | None) -> I
         return trial if _is_harmless(problem, found, trial) else None
 
     changes = np.abs(space.to_units(best.x) - space.to_units(space.start))
-    # A fit estimates every param, so today's values have no claim on it.
+    # A fit estimates every param, so none is put back to its current value.
     smallest_first = () if len(problem.objective.observed) else np.argsort(changes, kind="stable")
     for index in smallest_first:
         best = (
