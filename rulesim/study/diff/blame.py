@@ -15,9 +15,6 @@ import numpy as np
 
 from rulesim.runtime.blocks import Values
 from rulesim.study.diff.versions import MOST_FOR_SHAPLEY, Group, subsets
-from rulesim.study.diff.versions import Versions as Versions
-from rulesim.study.diff.versions import needed_versions as needed_versions
-from rulesim.study.diff.versions import version_having as version_having
 from rulesim.study.stats.changes import Change, mean_change
 from rulesim.study.stats.estimates import ALPHA, MEAN, Estimator, z_for
 from rulesim.study.stats.moments import Numbers, sd_of
@@ -84,7 +81,7 @@ def share_out(
     could be applied. With more than `MOST_FOR_SHAPLEY` groups, a share is instead the effect of
     reverting that group alone, and one more share holds the remainder.
 
-    The shares of a mean that every run has are worked out for each seed, and any others for each
+    The shares of a mean that every run has are computed for each seed, and any others for each
     bootstrap resample. Their spread gives the interval. If some version has no statistic, there are
     no shares. `rows` is how many rows of draws the seeds took in turn.
     """

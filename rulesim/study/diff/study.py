@@ -2,8 +2,8 @@
 
 A scenario before and one after go in, or several variants in place of the one after. Out comes a
 `Comparison` for each: the edits, their effect on each metric and target, the first place where the
-runs diverged, and with `--blame`, each edit's share of the effects. A look is a moment at which
-the seeds so far are judged. With `--seeds auto` there are several, until every verdict is settled.
+runs diverged, and with `--blame`, each edit's share of the effects. A *look* is an interim check
+of the seeds so far. With `--seeds auto` there are several, until every verdict is decided.
 """
 
 import math
@@ -25,33 +25,26 @@ from rulesim.study.diff.comparison import Comparison
 from rulesim.study.diff.divergence import find_divergence, shared_state
 from rulesim.study.diff.drawn_sides import hidden_edits, rounded_edits, shared_file
 from rulesim.study.diff.edits import Edit, find_edits
+from rulesim.study.diff.effect_reader import EffectReader, add_ranges
 from rulesim.study.diff.running import Version, naming_side, run_up_to, title_of_after
 from rulesim.study.diff.spec import DiffSpec, Question
 from rulesim.study.diff.swallowed_waits import sample_waits, swallowed_waits
-from rulesim.study.diff.target_changes import TargetChange
 from rulesim.study.diff.versions import Versions, needed_versions, version_having
 from rulesim.study.execution.batches import Batch, Setup
 from rulesim.study.execution.counted_work import cost_of_a_run
 from rulesim.study.execution.execution import Execution, stage_title
 from rulesim.study.randomness import draws_nothing
-from rulesim.study.stats.changes import ROUNDING
-from rulesim.study.stats.effect_ranges import EffectRanges
-from rulesim.study.stats.effects import Effect, effects_on, judge
-from rulesim.study.stats.estimates import MEAN, Estimator
+from rulesim.study.stats.effects import judge
+from rulesim.study.stats.estimates import MEAN
 from rulesim.study.stats.looks import LEAST_SEEDS, Looks, plan_looks
-from rulesim.study.stats.margins import Margin
-from rulesim.study.stats.measures import TICKS, Kept, Measure, Sample
+from rulesim.study.stats.measures import Measure, Sample
 from rulesim.study.stats.pooled_changes import pseudo_values
 from rulesim.study.stats.pooled_values import GroupedValues, PooledValues
 from rulesim.study.stats.records import Detail, Recorder, RunRecord
-from rulesim.study.stats.repeated_draws import widen_change
 from rulesim.study.stats.summary import POINTS, mean_ignoring_gaps
-from rulesim.study.stats.targets import split_targets
 
 # The order in which effects are listed, by verdict. Added and removed metrics come at 3.
 _VERDICT_ORDER = {"higher": 0, "lower": 0, "unclear": 1, "equivalent": 2, "identical": 4}
-# The counterpart of `ROUNDING` for single precision.
-_SINGLE_ROUNDING = 1e-4
 # The most seeds in which waits are sampled.
 _MOST_SAMPLED = 32
 # The most groups of a metric that is followed over time.
@@ -59,7 +52,7 @@ _MOST_FOLLOWED = 100
 
 
 class Study:
-    """A diff that is ready to run. Making it raises for any mistake in the spec."""
+    """A diff that is ready to run. Making it raises for any error in the spec."""
 
     def __init__(
         self, before: Scenario, after: Scenario | Mapping[str, Scenario], spec: DiffSpec
@@ -71,19 +64,16 @@ class Study:
         self.draws = shared_file(sides)
         self.question = question = Question(sides, spec)
         self.seeds = range(question.first_seed, question.first_seed + MOST_SEEDS_ASKED)
-        # A measure that is both a metric and a target is recorded once.
-        wanted = [*question.measures.values(), *(each.measure for each in question.targets)]
-        self.measure_indexes = {measure: rank for rank, measure in enumerate(dict.fromkeys(wanted))}
+        self.reader = EffectReader(sides, question)
         # The state and the metrics that the versions have in common, which alone can be compared.
         self.shared = shared_state(before, sides[1])
         columns = [metric_columns(side) for side in sides]
         common = [name for name in columns[0] if all(name in each for each in columns)]
-        # A metric with many groups has no curves, and is worked out only at the end.
+        # A metric with many groups has no curves, and is computed only at the end.
         sizes = Counter(map(declared_name, common))
         self.followed = [name for name in common if sizes[declared_name(name)] <= _MOST_FOLLOWED]
-        self.declares_ticks = any(("metric", TICKS) in side.model.declarations for side in sides)
         self.times = _even_times(sides)
-        self.recorder = Recorder(list(self.measure_indexes), Detail.TICKS, self.seeds, self.times)
+        self.recorder = Recorder(self.reader.measures, Detail.TICKS, self.seeds, self.times)
 
     def run(
         self, execution: Execution, blame: bool = False, survives_interrupt: bool = False
@@ -122,14 +112,14 @@ class Study:
             for each in comparisons:
                 each.stopped = "interrupted"
         for each in comparisons:
-            _add_ranges(each, has_noise)
+            add_ranges(each, has_noise)
         return comparisons
 
     def _comparison(self, name: str, after: Scenario) -> Comparison:
         """Return a comparison that has its edits, and what is known beforehand to be hidden."""
         before, edits = self.before, find_edits(self.before, after)
         if weakenings := self.question.weakenings:
-            summary = [f"{each}, which does not count in this diff" for each in weakenings]
+            summary = [f"{each}, which takes effect from the next diff on" for each in weakenings]
             span = after.document.at(["diff"]).span
             edits.append(Edit("gates", "gates", summary, span, [], len(edits) + 1))
         comparison = Comparison(before, after, self.question, edits, self.times, name)
@@ -155,7 +145,7 @@ class Study:
         return plan_looks(work, values, question.max_seeds)
 
     def _find_swallowed_waits(self, comparisons: list[Comparison], execution: Execution) -> None:
-        """Add to each comparison the waits whose edit the tick has swallowed."""
+        """Add to each comparison the waits whose edit is too small to show at this `dt`."""
         if not (edited := [each for each in comparisons if each.edits and not each.has_other_dt]):
             return
         seeds = self.seeds[: min(max(self.looks.counts[0] // LEAST_SEEDS, 2), _MOST_SAMPLED)]
@@ -183,7 +173,7 @@ class Study:
     def _run_until_settled(
         self, comparisons: list[Comparison], versions: list[Version], execution: Execution
     ) -> list[RunRecord]:
-        """Run and look until nothing is unsettled or the seeds run out. Return the last records."""
+        """Add seeds until every verdict is decided, or up to the limit. Return the records."""
         is_auto, unsettled = not self.looks.is_fixed, list[str]()
         for count in self.looks.counts:
             execution.progress.stage(stage_title(count, unsettled) if is_auto else "running")
@@ -205,7 +195,7 @@ class Study:
         runs = [version.first(count) for version in versions]
         for comparison, news in zip(comparisons, runs[1:], strict=True):
             comparison.seeds = self.seeds[:count]
-            self._measure(comparison, runs[0], news)
+            self.reader.fill_in(comparison, runs[0], news)
         judge([e for each in comparisons for e in each.effects], count, self.looks)
         for each in comparisons:
             each.effects.sort(key=lambda e: (_VERDICT_ORDER.get(e.verdict, 3), -e.relative_change))
@@ -213,63 +203,6 @@ class Study:
                 e.verdict == "identical" for e in each.effects
             )
         return runs
-
-    def _values(self, measure: Measure, side: Scenario, runs: RunRecord) -> Kept | None:
-        """Return what is kept for a measure of one side's runs, or None if that side lacks it."""
-        if not measure.applies_to(side):
-            return None
-        values, scale = (
-            runs.values[self.measure_indexes[measure]],
-            side.config.dt / self.before.config.dt,
-        )
-        if (
-            scale != 1
-            and self._is_length(measure)
-            and isinstance(values, Values)
-            and not measure.comparison
-        ):
-            # A run's length is given in the ticks of the version before, so equal times are equal.
-            return Values(values.held * scale.numerator / scale.denominator, values.is_present)
-        return values
-
-    def _is_length(self, measure: Measure) -> bool:
-        """Return whether a measure is of the run's length, and not of a declared metric."""
-        return measure.metric == TICKS and not self.declares_ticks
-
-    def _measure(self, comparison: Comparison, olds: RunRecord, news: RunRecord) -> None:
-        """Fill in a comparison's samples, effects and targets. `judge` has yet to see them."""
-        sides, looks = [(comparison.before, olds), (comparison.after, news)], self.looks
-        checkpoint = comparison.after.request.past
-        comparison.stopped_early = int((news.ticks < checkpoint.tick).sum()) if checkpoint else 0
-        groups, comparison.samples = dict[str, list[Measure]](), {}
-        for label, measure in self.question.measures.items():
-            is_chosen = label in self.question.chosen
-            if self._is_length(measure) and not (is_chosen or _lengths_vary(sides)):
-                continue
-            for part, samples in measure.split_alike([self._values(measure, *s) for s in sides]):
-                if any(each is not None for each in samples):
-                    groups.setdefault(label, []).append(part)
-                    comparison.samples[part.label] = samples
-        question = comparison.question = self.question.for_groups(groups)
-        comparison.effects_by_label, comparison.targets = {}, []
-        compared = (
-            (
-                question.measures[k],
-                own,
-                question.margins.get(k) or _rounding_margin(comparison, own),
-            )
-            for k, own in comparison.samples.items()
-        )
-        for effect in effects_on(compared, looks.chances):
-            effect.is_chosen = question.must_settle(effect.name)
-            effect.is_swallowed = comparison.has_swallowed_wait
-            _allow_for_draws(effect, comparison.samples[effect.name], looks)
-            comparison.effects_by_label[effect.name] = effect
-        comparison.effects = list(comparison.effects_by_label.values())
-        kept = [[self._values(t.measure, *side) for t in question.targets] for side in sides]
-        for target, (before, after) in split_targets(question.targets, kept):
-            old, new = (target.judge(side, looks) if side else None for side in (before, after))
-            comparison.targets.append(TargetChange(target, old, new, _are_alike(before, after)))
 
     def _add_curves(self, comparison: Comparison, olds: RunRecord, news: RunRecord) -> None:
         """Fill in a comparison's `curves` and `gaps`."""
@@ -288,7 +221,7 @@ class Study:
         olds, news = runs
         differs = (olds.hashes != news.hashes) | (olds.series_hashes != news.series_hashes)
         if not differs.any():
-            # Pooled values may be all that is left of a difference, once its entities are gone.
+            # Pooled values may be all that is left of a difference, after its entities die.
             differs = _differing_runs(olds, news)
         seed = self.seeds[int(differs.argmax())] if differs.any() else None
         is_alike = all(e.verdict in ("identical", "added", "removed") for e in comparison.effects)
@@ -338,7 +271,7 @@ class Study:
         }
         shares, wanted = list[Share](), {effect.name for effect in effects}
         for family in self.question.measures.values():
-            kept = [self._values(family, *each) for each in records.values()]
+            kept = [self.reader.values(family, *each) for each in records.values()]
             # The version after comes last, since its names for the groups are the ones shown.
             kept.append(kept[1])
             for measure, samples in family.split_alike(kept):
@@ -350,28 +283,6 @@ class Study:
                     shares += share_out(measure.label, groups, values, statistic, self.looks.rows)
         order = {effect.name: rank for rank, effect in enumerate(effects)}
         return sorted(shares, key=lambda share: order[share.metric])
-
-
-def _allow_for_draws(effect: Effect, samples: list[Sample | None], looks: Looks) -> None:
-    """Widen an effect's intervals, if its seeds have repeated the rows of the draws."""
-    before, after = samples
-    if before is not None and after is not None:
-        sides, rows = (before, after), looks.rows
-        effect.lacks_draws = widen_change(effect, effect.statistic, sides, rows, looks.chances)
-        widen_change(effect.widening, Estimator("spread"), sides, rows)
-
-
-def _add_ranges(comparison: Comparison, has_noise: bool) -> None:
-    """Give each effect on a mean or a share its range over the draws, if there are any."""
-    if not comparison.draws:
-        return
-    draws, seeds = comparison.draws.draws, comparison.seeds
-    row_of = (np.arange(len(seeds)) + draws.row_of(seeds.start)) % draws.rows
-    ranges = EffectRanges(draws.columns, row_of, not has_noise)
-    for effect in comparison.effects:
-        before, after = comparison.samples[effect.name]
-        if effect.statistic == MEAN and before is not None and after is not None:
-            effect.effect_low, effect.effect_high = ranges.of(before, after) or (None, None)
 
 
 def _differing_runs(olds: RunRecord, news: RunRecord) -> np.typing.NDArray[np.bool_]:
@@ -392,17 +303,6 @@ def _for_blame(measure: Measure, samples: list[Sample | None], seeds: int) -> It
             yield each or Values.of([None] * seeds)
 
 
-def _are_alike(before: Sample | None, after: Sample | None) -> bool:
-    """Return whether both versions have a measure, and every seed gave the same in both."""
-    if isinstance(before, Values) and isinstance(after, Values):
-        return before.is_like(after)
-    return (
-        isinstance(before, PooledValues)
-        and isinstance(after, PooledValues)
-        and before.is_like(after)
-    )
-
-
 def _even_times(sides: list[Scenario]) -> Floats:
     """Return evenly spaced times, in seconds, through the longest of the sides' runs.
 
@@ -420,33 +320,3 @@ def _even_times(sides: list[Scenario]) -> Floats:
                 / denominator
             )
     return np.linspace(0, float(longest), min(POINTS, max(c.last_tick for c in configs) + 1))
-
-
-def _lengths_vary(sides: list[tuple[Scenario, RunRecord]]) -> bool:
-    """Return whether the runs differ in length, so that `ticks` is worth reporting.
-
-    With two lengths of tick, a difference of less than one tick at the end does not count.
-    """
-    a, b = (side.config for side, _ in sides)
-    if a.dt == b.dt:
-        return bool(np.ptp([runs.ticks for _, runs in sides]))
-    stopped = any(runs.ticks.min() < side.config.last_tick for side, runs in sides)
-    return stopped or abs(a.last_tick * a.dt - b.last_tick * b.dt) >= max(a.dt, b.dt)
-
-
-def _rounding_margin(comparison: Comparison, sides: list[Sample | None]) -> Margin | None:
-    """Return a margin that covers rounding, if rounding is all that differs between the sides.
-
-    Ticks of another length round floats differently, which is not an effect of the edit.
-    """
-    if not comparison.has_other_dt:
-        return None
-    before, after = (s.run_means() if isinstance(s, PooledValues) else s for s in sides)
-    if not (before and after and after.held.dtype == float):
-        return None
-    is_single = "single" in (
-        side.config.precision for side in (comparison.before, comparison.after)
-    )
-    largest = float(np.abs(after.held).max(initial=0, where=np.isfinite(after.held)))
-    size = (_SINGLE_ROUNDING if is_single else ROUNDING) * largest
-    return Margin(size) if np.allclose(before.held, after.held, 0, size) else None
