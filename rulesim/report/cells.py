@@ -19,7 +19,7 @@ class Number:
 class Cell(str):
     """A table's text that also holds what it says as data, which a workbook spreads over columns.
 
-    `data` goes by those columns' headings. The heading "" stands for the cell's own.
+    `data` maps those columns' headings to values. The heading "" stands for the cell's own column.
     """
 
     data: "Data"

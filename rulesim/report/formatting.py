@@ -137,7 +137,7 @@ def number_cell(value: float | None, unit: str = "") -> Cell:
 
 
 def value_cell(value: Any, text: str, unit: str = "") -> Cell:
-    """Return the text of a param's or a table's value as a cell, which is a number if that is."""
+    """Return the text of a param's or a table's value as a cell, with any number as data."""
     is_number = isinstance(value, int | float) and not isinstance(value, bool)
     return Cell(text, {"": Number(value / size_of(unit), None, unit) if is_number else text})
 
@@ -150,7 +150,8 @@ def starred(text: str, rough: str) -> str:
 def rough_notes(reasons: Iterable[str]) -> list[str]:
     """Return the one note that explains the stars, or no note if nothing is rough."""
     distinct = dict.fromkeys(filter(None, reasons))
-    return [f"* rough: {'; '.join(distinct)}."] if distinct else []
+    note = f"* marks a rough interval, which may be too narrow: {'; '.join(distinct)}."
+    return [note] if distinct else []
 
 
 def percent_of_runs(share: float) -> str:
@@ -161,7 +162,7 @@ def percent_of_runs(share: float) -> str:
 
 
 def bare_value_text(found: "Estimate", precision: Precision | None = None) -> Cell:
-    """Return an estimate's value alone. One that is `never` lies over the latest that was seen."""
+    """Return an estimate's value alone. For `never`, that is `over` the latest value seen."""
     if not found.is_never:
         return (precision or Precision.of_estimate(found)).text(found.value)
     has_words = found.latest is not None or not found.reached
@@ -182,7 +183,7 @@ def never_text(latest: float | None, unit: str = "") -> str:
 def coverage_text(*sides: "Estimate", is_brief: bool = False) -> str:
     """Return what must follow a value that only some runs have, or reach; or "" if all do.
 
-    That is `, in the 46% that have one` or `; 46% arrive`. Two sides give `46% → 40%`.
+    That is `, in the 46% of runs with a value` or `; 46% reach it`. Two versions give `46% → 40%`.
     """
 
     def shares(each: list[float]) -> str:
@@ -191,23 +192,41 @@ def coverage_text(*sides: "Estimate", is_brief: bool = False) -> str:
     text = ""
     if any(each.missing for each in sides) and any(each.seeds for each in sides):
         having = shares([each.seeds / (each.seeds + each.missing) for each in sides])
-        text = f" (in {having})" if is_brief else f", in the {having} that have one"
+        text = f" (in {having})" if is_brief else f", in the {having} of runs with a value"
     reached = [1.0 if each.reached is None else each.reached for each in sides if each.seeds]
-    return f"{text}; {shares(reached)} arrive" if min(reached, default=1) < 1 else text
+    return f"{text}; {shares(reached)} reach it" if min(reached, default=1) < 1 else text
 
 
 def value_text(
     found: "Estimate", precision: Precision | None = None, is_brief: bool = False
 ) -> Cell:
-    """Return an estimate's value, and which runs it is of if not all: `over 60; 46% arrive`."""
+    """Return an estimate's value, with the share of runs if not all: `over 60; 46% reach it`."""
     bare, remark = bare_value_text(found, precision), coverage_text(found).lstrip(",; ")
     data = {**bare.data, "note": remark} if remark else bare.data
     return Cell(bare + coverage_text(found, is_brief=is_brief), data)
 
 
 def could_miss_text(chance: float | None) -> str:
-    """Return what must follow a verdict from too few seeds to show a rare outcome, or ""."""
-    return f"; could miss what is rarer than 1 in {int(1 / chance):,}" if chance else ""
+    """Return a clause to follow one verdict from too few seeds to show a rare outcome, or ""."""
+    return f"; an outcome {_rarer_than(chance)} could be missed" if chance else ""
+
+
+def rare_outcome_notes(chance: float | None, names: Iterable[str]) -> list[str]:
+    """Return the one note on the results that an outcome which no seed showed could overturn.
+
+    `chance` is how likely such an outcome may be. With no chance or no names, there is no note.
+    """
+    if not (chance and (distinct := list(dict.fromkeys(names)))):
+        return []
+    what = f"an outcome {_rarer_than(chance)}" if chance <= 0.5 else "even a common outcome"
+    results = f"{'results' if distinct[1:] else 'result'} for {name_list(distinct, 40)}"
+    return [
+        f"These seeds can miss {what}, which could change the {results}. Run more seeds to check."
+    ]
+
+
+def _rarer_than(chance: float) -> str:
+    return f"rarer than 1 run in {int(1 / chance):,}"
 
 
 def interval_cell(

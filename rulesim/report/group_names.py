@@ -23,7 +23,7 @@ def keys_of(scenario: Scenario, metric: str) -> list[tuple[str, Type]]:
 
 
 def group_of(scenario: Scenario, measure: Measure) -> Group | None:
-    """Return the words of a measure's group, or None if it is of none that this scenario has."""
+    """Return the keys of a measure's group, or None if this scenario has no such group."""
     if not (measure.brackets and ("metric", measure.name) in scenario.model.declarations):
         return None
     return groups_of(scenario, measure.name).find(measure.brackets[1:-1])
@@ -57,7 +57,7 @@ class GroupNames:
         return Cell(text or measure.label, data)
 
     def _row(self, table: Table, row: int) -> dict[str, Any]:
-        """Return a row's cells as data, but for those that hold a value for each of an enum's."""
+        """Return a row's cells as data, except those that hold one value per enum value."""
         columns = {n: c for n, c in table.columns.items() if not isinstance(c.item, PerEnum)}
         values = {name: TableCell(c, row).under(self._params) for name, c in columns.items()}
         return {name: value_cell(each, text_of(each)).data[""] for name, each in values.items()}

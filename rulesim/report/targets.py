@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 from rulesim.report.document import Block, Column, Styled, Table, notes
 from rulesim.report.formatting import (
-    could_miss_text,
     interval_text,
     name_list,
+    rare_outcome_notes,
     rough_notes,
     value_text,
 )
@@ -32,18 +32,17 @@ def verdict_counts(judged: Sequence[Judged]) -> str:
 def met_sentence(judged: Sequence[Judged]) -> str:
     """Return how many targets are met, to stand under a table of the others."""
     met = sum(each.verdict == "met" for each in judged)
-    caveat = could_miss_text(max(each.could_miss or 0 for each in judged))
-    return f"{'All' if met == len(judged) else 'The other'} {met:,} are met{caveat}."
+    return f"{'All' if met == len(judged) else 'The other'} {met:,} are met."
 
 
 def target_blocks(judged: Sequence[Judged], names: GroupNames | None = None) -> list[Block]:
     """Return a table with a row for each target, and the notes that go under it.
 
-    Without `names`, which a file has, the targets that are met are only counted if there are many.
+    A report for a file passes `names`. Without them, many met targets are counted and not listed.
     """
-    others = []
+    remarks = target_notes(judged)
     if not names and len(judged) > MOST_LISTED and any(e.verdict == "met" for e in judged):
-        others = [met_sentence(judged)]
+        remarks = [met_sentence(judged), *remarks]
         judged = [each for each in judged if each.verdict != "met"]
     columns = [
         Column(),
@@ -58,12 +57,12 @@ def target_blocks(judged: Sequence[Judged], names: GroupNames | None = None) -> 
             names.cell(each.target.measure) if names else each.target.name,
             value_text(each.estimate),
             interval_text(each.estimate),
-            each.target.written + could_miss_text(each.could_miss),
+            each.target.written,
         )
         for each in judged
     ]
     is_long = len(rows) > MOST_LISTED and all(each.verdict == "met" for each in judged)
-    return [Table(columns, rows, is_folded=is_long), *notes([*others, *target_notes(judged)])]
+    return [Table(columns, rows, is_folded=is_long), *notes(remarks)]
 
 
 def verdict_summary(judged: Sequence[Judged]) -> str:
@@ -75,25 +74,29 @@ def verdict_summary(judged: Sequence[Judged]) -> str:
 
 
 def target_notes(judged: Sequence[Judged]) -> list[str]:
-    """Return the caveats of some targets: values that are missing, and rough intervals."""
-    late = [
-        f"{each.target.name} cannot be met while too many runs never arrive: run for longer."
-        for each in judged
-        if each.verdict == "unclear" and each.estimate.is_never
+    """Return the caveats of some targets: missing values, too few seeds, and rough intervals."""
+    lines, unclear = missing_value_notes(judged), [e for e in judged if e.verdict == "unclear"]
+    lines += [
+        f"{each.target.name} is `never` in too many runs to be met. Make the runs longer."
+        for each in unclear
+        if each.estimate.is_never
     ]
-    if rare := [e.target.name for e in judged if e.is_too_rare and e.verdict == "unclear"]:
-        late.append(
-            f"Fewer than {FEW_SEEDS} runs have values for {name_list(rare)}, too few to be met."
+    if rare := [each.target.name for each in unclear if each.is_too_rare]:
+        lines.append(
+            f"Fewer than {FEW_SEEDS} runs have values for {name_list(rare)}, which is too few to "
+            "meet a target."
         )
-    return missing_value_notes(judged) + late + rough_notes(each.estimate.rough for each in judged)
+    chance = max((each.could_miss or 0 for each in judged), default=0)
+    lines += rare_outcome_notes(chance, (each.target.name for each in judged if each.could_miss))
+    return lines + rough_notes(each.estimate.rough for each in judged)
 
 
 def missing_value_notes(judged: Sequence[Judged]) -> list[str]:
     """Return a sentence for each target that cannot be met because some runs have no value."""
     return [
         f"{each.target.name} has no value in {each.estimate.missing:,} of "
-        f"{each.estimate.missing + each.estimate.seeds:,} runs, so it cannot be met until a target "
-        f"for `share({each.target.measure.metric} == none)` allows that."
+        f"{each.estimate.missing + each.estimate.seeds:,} runs, so its target cannot be met. "
+        f"To allow such runs, add a target for `share({each.target.measure.metric} == none)`."
         for each in judged
         if each.lacks_values
     ]

@@ -33,10 +33,10 @@ def find_tests(
     """Return each model that has tests, with those of its tests that no earlier model had.
 
     `extra` holds rules files to add to every model. The standard library's own tests are included
-    only when it is named. Raise `InputError` with the mistakes of all the files together.
+    only when it is named. Raise `InputError` with the errors of all the files together.
     """
     files, suites, seen = Files(), [], set()
-    mistakes: list[Diagnostic] = []
+    errors: list[Diagnostic] = []
     for name in names:
         in_library = absolute(name).is_relative_to(RULES / "std") or absolute(name) == RULES
         try:
@@ -49,7 +49,7 @@ def find_tests(
                         [*paths, *((path, None) for path in extra)], files, start=start
                     )
                 except InputError as error:
-                    mistakes += error.diagnostics
+                    errors += error.diagnostics
                     continue
                 tests = {(test.span.source.path, test.name): test for test in model.tests}
                 new = [
@@ -61,9 +61,9 @@ def find_tests(
                 if new:
                     suites.append((model, [tests[key] for key in new]))
         except InputError as error:
-            mistakes += error.diagnostics
-    if mistakes:
-        raise InputError(*in_reading_order(mistakes))
+            errors += error.diagnostics
+    if errors:
+        raise InputError(*in_reading_order(errors))
     return suites
 
 

@@ -1,7 +1,7 @@
 """Runs one scenario over many seeds, to estimate its measures or to judge its targets.
 
 A measure is a statistic of a metric, such as `p90(pulls)`, and a target is a range that a measure
-should lie in. A look is a moment at which the seeds so far are examined, and the study may stop.
+should lie in. A *look* is an interim check of the seeds so far, at which the study may stop.
 """
 
 from collections.abc import Sequence
@@ -36,10 +36,10 @@ def run_targets(
     most: int | None = None,
     least: int = 0,
 ) -> list[Judged]:
-    """Run seeds until every target is settled, and return their verdicts.
+    """Run seeds until every target is decided, and return their verdicts.
 
     `most` and `least` are the user's limits on the seeds. A target keeps the first verdict that
-    settles it.
+    decides it.
     """
     setup, recorder = execution.setup(scenario), Recorder([each.measure for each in targets])
     looks = plan_looks(*cost_of_a_run(setup, first_seed, recorder.measures), most, least)

@@ -29,7 +29,7 @@ def seeds_for_draws(setup: Setup) -> int:
 
 
 class RunPlan:
-    """The measures and targets of `run`. Making it raises for a mistake in a measure's text."""
+    """The measures and targets of `run`. Making it raises for an error in a measure's text."""
 
     def __init__(
         self, scenario: Scenario, written: Sequence[str], targets: list[Target], has_curves: bool

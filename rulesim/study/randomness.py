@@ -17,7 +17,7 @@ _ANSWERS = AttachedCache[CheckedModel, None, bool]()
 def draws_nothing(scenario: Scenario) -> bool:
     """Return whether the rules are sure to do the same for every seed, whatever the params are.
 
-    It errs towards false: a draw counts even if no run reaches it. `test` blocks are left out.
+    It errs towards false: a random call counts even if no run reaches it. Tests are left out.
     Digests may still differ, since the keys of the entities that rules spawn come from the seed.
     """
     model, past = scenario.model, scenario.request.past
@@ -36,7 +36,7 @@ def is_exact(scenario: Scenario) -> bool:
 
 
 def _may_draw(model: CheckedModel) -> bool:
-    """Return whether the model has a player, shuffled turns, a draw or a node that is not known."""
+    """Return whether the model has a player, shuffled turns, a random call or an unknown node."""
     # Even with `by`, the shuffle breaks the ties.
     if model.players or any(rule.sequential and rule.subject for rule in model.rules):
         return True

@@ -132,7 +132,9 @@ class SavingRun:
                 and (live_counts := simulation.coverage_counts()) is not None
             ):
                 if len(saved_counts) != len(live_counts):
-                    raise CannotGoOn(world.damaged(f"its `{RUN}.json` counts other rules"))
+                    raise CannotGoOn(
+                        world.damaged(f"its `{RUN}.json` has coverage counts for different rules")
+                    )
                 live_counts[:] = saved_counts
         except CannotGoOn as error:
             for each in error.diagnostics:

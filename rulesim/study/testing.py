@@ -91,8 +91,8 @@ def _check_no_formula_follows(model: CheckedModel, test: Test) -> None:
         ):
             name = Cell(column, column.table.ranks[evaluate(node.target.index)]).name
             if followers := dependent_cells(model, [name]):
-                message = f"`{min(followers)}` depends on this cell, and a run has no formulas"
-                help = "set it at the top of the test"
+                message = f"`{min(followers)}` depends on this cell, but a run does not update it"
+                help = "set the cell at the top of the test"
                 raise InputError(Diagnostic(Code.MISPLACED, message, node.span, help=help))
 
 
@@ -117,7 +117,7 @@ class _TestRun:
         self.samples: dict[t.Expect, list[Note]] = {}
 
     def run(self, seeds: range) -> Outcome:
-        """Run the test on each seed, and then judge its averages. A fault ends it at once."""
+        """Run the test on each seed, and then judge its averages. An error ends it at once."""
         kernel = self.program.test(self.test)
         try:
             for seed in seeds:
@@ -167,9 +167,7 @@ def _percent_hint(expect: t.Expect) -> list[str]:
     if not (expect.within and expect.wanted and expect.within.span.text.endswith("%")):
         return []
     share, wanted = expect.within.span.brief, expect.wanted.span.brief
-    return [
-        f"`{share}` is a size here, not a share; for a share, write `within {share} * {wanted}`"
-    ]
+    return [f"`{share}` is absolute here; to make it relative, write `within {share} * {wanted}`"]
 
 
 def _judge_average(expect: t.Expect, notes: list[Note]) -> tuple[bool, str]:

@@ -59,7 +59,7 @@ def test_brawl_fits_one_screen_and_a_diff_says_whose_win_rate_moved(cli):
     shown = cli("run", "brawl", "--seeds", 100).out
     assert len(shown.splitlines()) < 24 and "42 groups" in shown and "861 pairs" in shown
     changed = cli("diff", "brawl", "--change", "Unit.wolf.attack=14", "--seeds", 100).out
-    assert changed.splitlines()[2].split()[0] == "win_rate[wolf]"
+    assert changed.splitlines()[3].split()[0] == "win_rate[wolf]"
 
 
 def test_a_diff_gates_on_one_group_and_blames_the_edit(games, cli):

@@ -84,11 +84,13 @@ def test_a_costly_model_says_on_each_line_what_it_could_not_see(diff, cli, monke
     for name in ("_FIRST_WORK", "_REASSURING_WORK"):
         monkeypatch.setattr(looks, name, 0)
     flags = "--change=shift=-3", "--metric=cost", "--fail-on=cost:higher"
-    line = next(each for each in diff(*flags).out.splitlines() if each.startswith("  cost"))
-    assert "lower" in line and "could miss what is rarer than 1 in 10" in line
+    shown = diff(*flags).out
+    assert "lower" in next(each for each in shown.splitlines() if each.startswith("  cost"))
+    caveat = "an outcome rarer than 1 run in 10, which could change the result for cost."
+    assert " ".join(shown.split()).count(caveat) == 1
     assert diff(*flags, "--json").json["metrics"][0]["could_miss"] == 3 / 32
     tested = cli("test", "risk.rules", "--set=ticks=0", "--target=cost=50..150")
-    assert tested.code == 0 and "50..150; could miss what is rarer than 1 in 10" in tested.out
+    assert tested.code == 0 and " ".join(tested.out.split()).count(caveat) == 1
 
 
 def test_a_gate_waits_for_the_seeds_that_show_a_rare_outcome(diff, monkeypatch):
@@ -102,14 +104,14 @@ def test_a_gate_waits_for_the_seeds_that_show_a_rare_outcome(diff, monkeypatch):
     ("flags", "reason"),
     [
         ("--change=shift=30 --metric=p99(cost) --fail-on=higher --seeds=64", "needs 368 seeds"),
-        ("--change=shift=30 --fail-on=cost:higher --seeds=4", "so few seeds"),
+        ("--change=shift=30 --fail-on=cost:higher --seeds=4", "too few seeds"),
         ("--change=salt=1 --margin=cost=1e-3 --fail-on=cost:higher --max-seeds=64", "unclear"),
         ("--change=p=0.501 --target=won=..50.1% --fail-on=targets --max-seeds=4096", "unclear"),
     ],
 )
 def test_a_gate_that_cannot_be_judged_fails(diff, flags, reason):
     finished = diff(*flags.split())
-    assert finished.code == 1 and "went unjudged" in finished.err and reason in finished.err
+    assert finished.code == 1 and "could not be judged" in finished.err and reason in finished.err
 
 
 def test_with_a_fixed_count_an_unclear_verdict_passes_with_a_warning(diff):
@@ -267,7 +269,7 @@ def test_each_side_is_all_its_runs_that_have_a_value(write, cli):
     (found,) = finished.json["metrics"]
     assert finished.code == 1 and found["low"] < (450 - 0.45) / 0.55 < found["high"]
     assert (found["before"], found["after"]) == pytest.approx((5.45 / 0.55, 455 / 0.55), rel=0.1)
-    assert "% that have one" in cli(*flags).out
+    assert "% of runs with a value" in cli(*flags).out
 
 
 @pytest.mark.parametrize("command", ["run", "diff --change=k=2", "sweep --vary=k=1,2"])
@@ -279,7 +281,7 @@ def test_a_statistic_of_some_runs_says_so_in_every_format(write, cli, command):
     for name in ("r.md", "r.html"):
         shown = cli(verb, "a.rules", *flags, "--seeds=50", "--ticks=0", "--report", name).out
         for text in (shown, Path(name).read_text("utf-8")):
-            assert f"in the {2 * having}% that have one" in text
+            assert f"in the {2 * having}% of runs with a value" in text
             assert text.count(f"(in {2 * having}%)") >= 4 or verb == "sweep"
 
 
@@ -291,7 +293,7 @@ def test_a_quantile_counts_never_as_later_than_all(write, cli):
     assert (median["value"], mean["value"], mean["low"]) == (None, None, None)
     assert median["reached"] == pytest.approx(1 - math.exp(-0.6), abs=0.025)
     assert early["low"] < -100 * math.log(0.8) < early["high"]
-    assert f"over 60; {median['reached']:.0%} arrive" in cli(*flags, "--report=r.html").out
+    assert f"over 60; {median['reached']:.0%} reach it" in cli(*flags, "--report=r.html").out
     nevers = [run["metrics"]["day"] for run in finished.json["runs"]].count(None)
     assert Path("o/metrics.csv").read_text().count(",inf\n") == nevers > 0
 
@@ -310,7 +312,7 @@ def test_a_diff_compares_the_share_that_arrives(write, cli):
     arrived = found["share(day != never)"]
     assert arrived["low"] < math.exp(-1.5) - math.exp(-0.6) < arrived["high"]
     assert (found["day"]["after"], found["day"]["verdict"]) == (None, "unclear")
-    assert "never arrive" in cli("diff", *flags, "--fail-on=day:higher").err
+    assert "`never` in too many runs" in cli("diff", *flags, "--fail-on=day:higher").err
 
 
 def test_never_in_a_sweep_a_tuning_and_a_saved_world(model, cli, engine):
@@ -330,10 +332,10 @@ def test_figures_and_points_say_what_never_arrives(write, cli):
     rules = "param a = 0\nparam b = 0\nmetric day = 7 if a + b < 2 else never"
     flags = write("a.rules", rules), "--ticks=0", "--seeds=8", "--metric=median(day)"
     swept = cli("sweep", *flags, "--vary=a=0,1", "--vary=b=0,1", "--out=o", "--report=r.html")
-    assert "never; 0% arrive" in swept.out.split("(across)")[1]
-    assert "never; 0% arrive</text>" in Path("r.html").read_text()
+    assert "never; 0% reach it" in swept.out.split("(across)")[1]
+    assert "never; 0% reach it</text>" in Path("r.html").read_text()
     assert "\n4,1,1,median(day),8,inf," in Path("o/points.csv").read_text()
-    assert "to never; 0% arrive" in cli("diff", *flags, "--each=a=1,2").out
+    assert "to never; 0% reach it" in cli("diff", *flags, "--each=a=1,2").out
 
 
 @pytest.mark.parametrize(

@@ -135,7 +135,7 @@ def _findings(found: DiffResult, shown: dict[str, list[Agreement]], counts: list
 def _effect_cells(effect: Effect | None, seeds: int) -> list[Phrase]:
     """Return a row's cells after its names: the seeds, both sides, the change and the verdict."""
     if not effect:
-        return [number_cell(seeds), *"----", quiet("no run has it" if seeds else "not run")]
+        return [number_cell(seeds), *"----", quiet("no run has a value" if seeds else "not run")]
     return [number_cell(seeds), *words.sides(effect), *words.change_cells(effect)]
 
 
@@ -156,12 +156,10 @@ def _screen_table(found: DiffResult, agreement: Agreement) -> Table:
     headings = keys.pop() if len(keys) == 1 and points[0].parts[1:] else ()
     has_seeds = len({_seeds_at(found, each.name) for each in points}) > 1
     effects = [agreement.effects[each.name] for each in points]
-    sides = [words.joined_sides(each) if each else ("-", "-") for each in effects]
-    widest, rows = max(len(before) for before, _ in sides), []
-    for point, effect, (before, after) in zip(points, effects, sides, strict=True):
+    rows = []
+    for point, effect, values in zip(points, effects, words.arrow_cells(effects), strict=True):
         names = [value for _, value in point.parts] if headings else [point.name]
         seeds, _, _, *change = _effect_cells(effect, _seeds_at(found, point.name))
-        values = f"{before:>{widest}} → {after}"
         rows.append([*names, *([seeds] if has_seeds else []), values, *change])
     columns = [Column(each, "name") for each in headings or ["at"]]
     columns += [Column("seeds", "number", "quiet")] if has_seeds else []
@@ -209,7 +207,7 @@ def _variants_section(
     at_points = ([e for each in agreements if (e := each.effects[point])] for point in points)
     # The widest interval decides how many digits the value before has.
     befores = [words.sides(max(own, key=lambda e: e.sd))[0] if own else "-" for own in at_points]
-    rows.insert(0, ["without them", *map(quiet, befores), ""])
+    rows.insert(0, ["baseline", *map(quiet, befores), ""])
     columns = [Column("variant", "name"), *(Column(point, "number") for point in points)]
     blocks: list[Block] = [Figures(partial(_chart, shown))] if for_file else []
     blocks.append(Table([*columns, Column("verdicts")], rows, key_columns=1))
@@ -288,7 +286,7 @@ def _at(section: Section, where: str) -> Section:
 
 
 def _edits(found: DiffResult, is_short: bool) -> list[Section]:
-    """Return the edits, once for all the points that have the same. A screen has the most only."""
+    """Return the edits, once for all the points that have the same. A short report has one list."""
     alike: dict[str, list[str]] = {}
     for point, (comparison,) in found.by_point.items():
         alike.setdefault(repr([(e.title, e.summary) for e in comparison.edits]), []).append(point)
@@ -308,7 +306,7 @@ def _edits(found: DiffResult, is_short: bool) -> list[Section]:
 def _divergences(
     found: DiffResult, explains: Mapping[str, str | None], is_short: bool
 ) -> list[Section]:
-    """Return where the runs first diverged at each point, or on a screen, at the first that has."""
+    """Return where the runs first diverged at each point, or if `is_short`, at one point."""
     points = [(point, comparison) for point, (comparison,) in found.by_point.items()]
     if is_short:
         points = [max(points, key=lambda each: each[1].divergence is not None)]

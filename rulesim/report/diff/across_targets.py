@@ -58,7 +58,7 @@ def _every_row(targets: list[_Followed]) -> Table:
 
 
 def _in_short(targets: list[_Followed], points: int) -> list[Block]:
-    """Return rows for the targets whose verdicts are not all one, and a count of the others."""
+    """Return rows for the targets whose verdicts vary, and a count of the others."""
     if targets and targets[0].variant:
         return list(notes(_outcomes_of_variants(targets, points)))
     mixed = [each for each in targets if len(each.verdicts) > 1]
@@ -68,30 +68,29 @@ def _in_short(targets: list[_Followed], points: int) -> list[Block]:
         places: dict[Styled, list[str]] = {}
         for point, each in target.by_point.items():
             places.setdefault(words.target_cells(each)[-1], []).append(point)
-        title = f"target {target.name} in {target.wanted}"
+        title = f"target {target.name}, wanted {target.wanted}"
         for verdict, some in places.items():
             rows.append([title, [f"{across_words.at(some, points)}: ", verdict]])
             title = ""
     lines = _more(len(mixed))
     same = Counter(each.verdicts.pop() for each in targets if len(each.verdicts) == 1)
     if counts := ", ".join(f"{count:,} {verdict}" for verdict, count in same.items()):
-        lines.append(
-            f"{'Other targets' if rows else 'Targets'} are as before everywhere: {counts}."
-        )
+        subject = "Other targets" if rows else "Targets"
+        lines.append(f"{subject} keep their verdicts at every value: {counts}.")
     return [Table([Column("target"), Column("verdict")], rows, needs_headings=False), *notes(lines)]
 
 
 def _outcomes_of_variants(targets: list[_Followed], points: int) -> list[str]:
     """Return a sentence for each of the first targets that a variant broke or made."""
     lines = []
-    for outcome in ("broke", "made"):
+    for outcome, verb in words.TARGET_VERBS.items():
         for target in (each for each in targets if outcome in each.outcomes):
             some = [point for point, each in target.by_point.items() if each.outcome == outcome]
             where = across_words.at(some, points)
-            lines.append(f"{target.variant} {outcome} the target {target.name} {where}.")
+            lines.append(f"{target.variant} {verb} the target {target.name} {where}.")
     return lines[:_MOST_ON_SCREEN] + _more(len(lines))
 
 
 def _more(count: int) -> list[str]:
     more = count - _MOST_ON_SCREEN
-    return [f"And {more:,} more for targets, which `--all` lists."] if more > 0 else []
+    return [f"`--all` lists {more:,} more for the targets."] if more > 0 else []

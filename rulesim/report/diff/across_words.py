@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 
 from rulesim.diagnostics import counted
+from rulesim.report.diff.words import VARIES
 from rulesim.report.document import Styled
 from rulesim.report.formatting import Precision, name_list
 from rulesim.study.across.agreement import Agreement, outcome_of
@@ -80,14 +81,15 @@ def in_brief(agreement: Agreement) -> str:
 
 
 def subtitle(found: DiffResult) -> str:
-    """Return how many seeds ran, and why no more did: `64 to 4,096 seeds, paired`."""
+    """Return how many seeds ran, and why no more did: `64 to 4,096 seeds per version`."""
     least = min(len(each[0].seeds) for each in found.by_point.values())
     seeds = counted(found.most_seeds, "seed")
     seeds = seeds if least == found.most_seeds else f"{least:,} to {seeds}"
     ticks = {past.tick for each in found.by_point.values() if (past := each[0].before.request.past)}
-    seeds += f" from tick {ticks.pop():,}" if len(ticks) == 1 else ""
-    seeds += " over the draws" if found.first[0].draws else ""
-    return f"{seeds}, paired{', interrupted' if found.stopped == 'interrupted' else ''}"
+    seeds += " per version"
+    seeds += f", from tick {ticks.pop():,}" if len(ticks) == 1 else ""
+    seeds += ", over the draws" if found.first[0].draws else ""
+    return f"{seeds} (interrupted)" if found.stopped == "interrupted" else seeds
 
 
 def sentence(agreement: Agreement) -> str:
@@ -102,7 +104,7 @@ def sentence(agreement: Agreement) -> str:
     said = f"{agreement.metric} is {_joined(parts, ', and ')}."
     for shape in SHAPES:
         if points := [point for point, e in agreement.effects.items() if e and e.shape == shape]:
-            said += f" It is {shape} {at(points, len(agreement.effects))}."
+            said += f" It {VARIES[shape]} {at(points, len(agreement.effects))}."
     if agreement.gap:
         return f"{said} {_gap(agreement)}"
     if agreement.verdict == "unclear" and len(set(map(outcome_of, agreement.known))) > 1:
@@ -117,7 +119,7 @@ def _gap(agreement: Agreement) -> str:
     precision = Precision.of(gap.low, gap.high, agreement.known[0].unit)
     size = precision.text(abs(gap.change), signed=True).removeprefix("+")
     low, high = (precision.text(end, unit=False) for end in sorted(map(abs, (gap.low, gap.high))))
-    span = f" ({low} to {high})" if low != high else ""
+    span = f" (95% interval {low} to {high})" if low != high else ""
     pair = [gap.first, gap.second]
     where = f" at {_named(pair)}" if len(agreement.effects) > 2 else ""
     lead = "The changes" if agreement.verdict == "differ" else "Even so, the changes"
@@ -156,5 +158,5 @@ def at_their_points(
         f"A{at(list(own), total)[1:]}: {line}" for line, own in places.items() if len(own) < total
     ]
     if is_short and (more := len(local) - _MOST_REMARKS) > 1:
-        local[_MOST_REMARKS:] = [f"There are {more:,} more such remarks, which `--all` lists."]
+        local[_MOST_REMARKS:] = [f"There are {more:,} more such notes, which `--all` lists."]
     return shared + local

@@ -9,7 +9,7 @@ from functools import partial
 
 from rulesim.diagnostics import counted
 from rulesim.report.diff import figures, words
-from rulesim.report.diff.summary import Summary, summarize
+from rulesim.report.diff.summary import Summary, rare_outcome_caveat, summarize
 from rulesim.report.document import (
     Block,
     ChartColumn,
@@ -83,8 +83,11 @@ def _sections_of_a_file(
     ]
     for each in short.targets:
         name, before, after, wanted, verdict = words.target_cells(each)
-        findings.append((f"Target {name}", f"{before} → {after}, in {wanted}: {verdict.text}"))
-    findings += [("", sentence) for sentence in short.about_others]
+        findings.append((f"Target {name}", f"{before} → {after}, wanted {wanted}: {verdict.text}"))
+    rare = rare_outcome_caveat([comparison], summary.rows)
+    findings += [("", sentence) for sentence in (*short.about_others, *rare)]
+    key = ["The numbers in brackets after a change are its 95% interval."] if short.rows else []
+    remarks = [each for each in summary.notes if each not in rare]
 
     # A matrix's cells have their own figures.
     cells = {label for matrix in summary.matrices for label in matrix.labels.values()}
@@ -93,8 +96,8 @@ def _sections_of_a_file(
     caption = band_caption(drawn, len(comparison.seeds))
     over_time = Figures(partial(figures.over_time, comparison, summary.rows), caption)
     return [
-        Section("", [Findings(findings)]),
-        Section("What it did", [changes, effects, *matrices, *notes(summary.notes)]),
+        Section("", [Findings(findings), *notes(key)]),
+        Section("What it did", [changes, effects, *matrices, *notes(remarks)]),
         Section("Targets", [targets]),
         Section("Over the seeds", [Figures(partial(figures.histograms, comparison, short.rows))]),
         Section("Over time", [over_time]),
@@ -115,15 +118,13 @@ def _effects(
             for e in effects
         ]
 
-    charts, rows = [ChartColumn("over time", sparklines, 6, 16)], list[Sequence[Phrase]]()
+    heading, rows = "change over time" if is_short else "over time", list[Sequence[Phrase]]()
+    charts = [ChartColumn(heading, sparklines, 6, 16)] if any(sparklines(6)) else []
     if is_short:
-        sides = [words.joined_sides(each) for each in effects]
-        widest = max((len(before) for before, _ in sides), default=0)
-        for effect, (before, after) in zip(effects, sides, strict=True):
-            finding = Styled(words.finding(effect), words.style(effect))
-            rows.append([effect.name, f"{before:>{widest}} → {after}", finding])
-        columns = [Column("metric", "name"), Column("value"), Column("finding")]
-        return Table(columns, rows, charts, needs_headings=False)
+        for effect, values in zip(effects, words.arrow_cells(effects), strict=True):
+            rows.append([effect.name, values, Styled(words.finding(effect), words.style(effect))])
+        columns = [Column("metric", "name"), Column("before → after")]
+        return Table([*columns, Column("change (95% interval)")], rows, charts)
     names = GroupNames(comparison.after)
     has_margins = any(effect.margin is not None for effect in effects)
     for effect in effects:
@@ -168,7 +169,7 @@ def _targets(targets: Sequence[TargetChange], is_short: bool) -> Table:
             Column("verdict"),
         ]
         rows = [
-            (f"target {name}", f"{before} → {after}", f"in {wanted}", verdict)
+            (f"target {name}", f"{before} → {after}", f"wanted {wanted}", verdict)
             for name, before, after, wanted, verdict in cells
         ]
         return Table(columns, rows, needs_headings=False)
@@ -196,7 +197,7 @@ def edits_section(comparison: Comparison, is_short: bool) -> Section:
         Column("change", "code"),
     ]
     more = [f"and {len(edits) - len(shown):,} more, which `--all` lists"] if is_cut else []
-    aside = counted(len(edits), "edit") if edits else "nothing, but for layout and comments"
+    aside = counted(len(edits), "edit") if edits else "nothing, apart from any layout or comments"
     blocks: list[Block] = [Table(columns, rows, needs_headings=False), *notes(more)]
     return Section("What changed", blocks, aside, needs_title=True)
 
@@ -205,8 +206,8 @@ def divergence_section(comparison: Comparison, explain: str | None) -> Section:
     """Return the first write in which the two versions' runs differ, or why there is none."""
     title = "Where it began"
     if not (found := comparison.divergence):
-        where, why = words.no_divergence(comparison)
-        return Section(title, [Paragraph(why)], where, needs_title=True)
+        why = words.no_divergence(comparison)
+        return Section(title, [], why, needs_title=bool(why))
     blocks: list[Block] = [Paragraph(words.divergence(found))]
     blocks += [Command(explain, "look closer")] if explain else []
     when = f"seed {found.seed}, tick {found.tick:,} ({seconds(found.time)})"
@@ -240,7 +241,8 @@ def blame_section(comparison: Comparison, effects: Sequence[Effect], is_short: b
     blocks: list[Block] = [Table(columns, grid[1:], key_columns=1)]
     if more := len(groups) - len(shown):
         blocks += notes([f"and {more:,} more with smaller shares, which `--all` lists"])
-    return Section(title, blocks, "shares of each change, with 95% intervals", needs_title=True)
+    aside = "each edit's share of the change, ± its 95% interval"
+    return Section(title, blocks, aside, needs_title=True)
 
 
 def _with_unit(effect: Effect) -> str:
@@ -253,5 +255,5 @@ def _why_no_blame(comparison: Comparison) -> str:
     if len(comparison.edits) < 2 or comparison.stopped == "interrupted":
         return ""
     if comparison.blame is not None:
-        return "nothing moved, so there is nothing to share out"
-    return "add --blame to find out" if any(each.has_moved for each in comparison.effects) else ""
+        return "no metric is higher or lower, so there is no change to explain"
+    return "add `--blame` to find out" if any(each.has_moved for each in comparison.effects) else ""

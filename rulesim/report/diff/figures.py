@@ -40,9 +40,9 @@ def changes(effects: Sequence[Effect]) -> list[Figure]:
         for e in sorted(effects, key=lambda each: not each.has_moved)
         if e.change is not None and (size := 1 if e.unit == "%" else abs(e.before or e.after or 0))
     ]
-    axis = "as a share of the value before"
+    axis = "change, in % of the value before"
     if any(each.unit == "%" for each in effects):
-        axis += "; for a share, in points"
+        axis += "; for a percentage, in points"
     return IntervalChart.of_first(_MOST_INTERVALS, "Changes, with 95% intervals", axis, rows)
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from rulesim.diagnostics import counted
 from rulesim.report.diff import figures, words
-from rulesim.report.diff.summary import alerts, caveats, seeds_text
+from rulesim.report.diff.summary import alerts, caveats, seeds_text, shape_keys
 from rulesim.report.document import (
     Block,
     ChartColumn,
@@ -111,7 +111,8 @@ def variant_alerts(variants: Sequence[Comparison]) -> list[str]:
     """Return the first alert of each of the first variants that have one."""
     warnings = [f"With {each.name}, {alert}" for each in variants for alert in alerts(each)[:1]]
     if (more := len(warnings) - _MOST_ALERTS) > 0:
-        warnings[_MOST_ALERTS:] = [f"The same problem arises with {counted(more, 'more variant')}."]
+        verb = "has" if more == 1 else "have"
+        warnings[_MOST_ALERTS:] = [f"{counted(more, 'more variant')} {verb} the same problem."]
     return warnings
 
 
@@ -138,7 +139,7 @@ def _findings(variants: Sequence[Comparison], rankings: list[Ranking]) -> Findin
             known[:1] + known[-1:], ("higher", "lower"), strict=False
         ):
             if effect.verdict == verdict:
-                found.append((variant.name, f"makes {ranking.metric} {words.finding(effect)}"))
+                found.append((variant.name, f"changes {ranking.metric}: {words.finding(effect)}"))
     return Findings(found)
 
 
@@ -157,15 +158,13 @@ def _ranking_section(ranking: Ranking, every_row: bool, for_file: bool) -> Secti
     rows = [[variant.name, *words.change_cells(e, stands_alone=True)] for variant, e in shown]
     columns = [Column("variant", "name"), *words.CHANGE_COLUMNS]
     blocks: list[Block] = [Figures(lambda: _chart(ranking))] if for_file else []
-    blocks.append(Table(columns, rows, [ChartColumn("", bars, 9, 41)], needs_headings=False))
+    blocks.append(Table(columns, rows, [ChartColumn("", bars, 9, 41)]))
     if identical:
         some = f"{identical:,} others" if shown else f"All {identical:,}"
         blocks += notes([f"{some} are identical; `--all` lists them."])
     # The widest interval decides how many digits the value has.
     before, _ = words.sides(max((e for _, e in ranking.rows), key=lambda e: e.sd))
-    is_plain = " " not in before
-    aside = f"is {before} without them" if is_plain else f"without them: {before}"
-    return Section(ranking.metric, blocks, aside, needs_title=True)
+    return Section(ranking.metric, blocks, f"baseline: {before}", needs_title=True)
 
 
 def _chart(ranking: Ranking) -> list[IntervalChart]:
@@ -177,7 +176,11 @@ def _chart(ranking: Ranking) -> list[IntervalChart]:
     ]
     axis = in_unit(f"change in {ranking.metric}", unit_of_change(unit))
     axis += ", with 95% intervals"
-    return [IntervalChart(f"What each does to {ranking.metric}", axis, rows, "")] if rows else []
+    return (
+        [IntervalChart(f"What each variant does to {ranking.metric}", axis, rows, "")]
+        if rows
+        else []
+    )
 
 
 def _notes(
@@ -186,13 +189,14 @@ def _notes(
     lines = []
     if unranked:
         lines.append(f"Some variants also changed {name_list(unranked)}; `--all` ranks those.")
-    for outcome in ("broke", "made"):
+    for outcome, verb in words.TARGET_VERBS.items():
         by_target: dict[str, list[str]] = {}
         for variant in variants:
             for each in variant.targets:
                 if each.outcome == outcome:
                     by_target.setdefault(each.target.name, []).append(variant.name)
-        lines += [f"{name_list(some)} {outcome} the target {n}." for n, some in by_target.items()]
+        lines += [f"{name_list(some)} {verb} the target {n}." for n, some in by_target.items()]
     if unedited := [each.name for each in variants if not each.edits]:
-        lines.append(f"No edit at all: {name_list(unedited)}.")
-    return lines + caveats(variants, [effect for each in rankings for _, effect in each.rows])
+        lines.append(f"These variants are the same as the baseline: {name_list(unedited)}.")
+    shown = [effect for each in rankings for _, effect in each.rows]
+    return lines + caveats(variants, shown) + shape_keys(shown)

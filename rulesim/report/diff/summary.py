@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from rulesim.diagnostics import counted
-from rulesim.report.diff.words import DEPENDS
-from rulesim.report.formatting import could_miss_text, name_list, rough_notes
+from rulesim.report.diff.words import DEPENDS, TARGET_VERBS
+from rulesim.report.formatting import name_list, rare_outcome_notes, rough_notes
 from rulesim.report.matrices import Matrix, matrices_of
 from rulesim.report.targets import missing_value_notes, verdict_counts
 from rulesim.scenario.warnings import checkpoint_warnings
@@ -43,14 +43,14 @@ def _names(effects: Sequence[Effect]) -> str:
 
 
 def seeds_text(comparison: Comparison) -> str:
-    """Return how many seeds ran, and why no more did: `4,096 seeds, paired, the limit`."""
-    ending = {"limit": ", the limit", "interrupted": ", interrupted"}
-    seeds = counted(len(comparison.seeds), "seed")
+    """Return how many seeds ran, and why no more did: `4,096 seeds per version (the limit)`."""
+    ending = {"limit": " (the limit)", "interrupted": " (interrupted)"}
+    seeds = f"{counted(len(comparison.seeds), 'seed')} per version"
     past = comparison.before.request.past
-    seeds += f" from tick {past.tick:,}" if past else ""
+    seeds += f", from tick {past.tick:,}" if past else ""
     if file := comparison.draws:
-        seeds += f" over {counted(min(file.draws.rows, len(comparison.seeds)), 'draw')}"
-    return f"{seeds}, paired{ending.get(comparison.stopped or '', '')}"
+        seeds += f", over {counted(min(file.draws.rows, len(comparison.seeds)), 'draw')}"
+    return seeds + ending.get(comparison.stopped or "", "")
 
 
 def summarize(comparison: Comparison, most_rows: int | None = None) -> Summary:
@@ -90,6 +90,7 @@ def summarize(comparison: Comparison, most_rows: int | None = None) -> Summary:
     rows = asked + rest
     has_row = {each.name for each in rows}
     others = [each for each in effects if each.name not in has_row]
+    keys = [] if most_rows is not None else [*shape_keys(rows), *_pairing_key(rows)]
     return Summary(
         _headline(comparison),
         seeds_text(comparison),
@@ -98,7 +99,7 @@ def summarize(comparison: Comparison, most_rows: int | None = None) -> Summary:
         matrices,
         _about_others(others, bool(rows or matrices)),
         targets,
-        [*_about_targets(comparison, targets), *caveats([comparison], rows)],
+        [*_about_targets(comparison, targets), *caveats([comparison], rows), *keys],
     )
 
 
@@ -137,7 +138,7 @@ def _headline(comparison: Comparison) -> str:
         return f"{edits}, and this model has no metrics to compare."
     changed, whole = sum(each.has_changed for each in effects), counted(len(effects), "metric")
     unclear = sum(e.verdict == "unclear" and e.is_chosen and not e.has_changed for e in effects)
-    subject = edits if comparison.edits else "Something that is not an edit"
+    subject = edits if comparison.edits else "No edit was found, but something"
     if changed:
         said = f"{subject} changed {changed:,} of {whole}"
     elif slight := sum(each.verdict == "equivalent" and bool(each.moved) for each in effects):
@@ -152,9 +153,9 @@ def _headline(comparison: Comparison) -> str:
         )
     else:
         said = f"{edits} changed none of {whole}" if effects[1:] else f"{edits} made no change"
-    for outcome in ("broke", "made"):
+    for outcome, verb in TARGET_VERBS.items():
         if count := sum(each.outcome == outcome for each in comparison.targets):
-            said += f", and {outcome} {counted(count, 'target')}"
+            said += f", and {verb} {counted(count, 'target')}"
     return f"{said}."
 
 
@@ -163,24 +164,25 @@ def alerts(comparison: Comparison) -> list[str]:
     seeds = len(comparison.seeds)
     lines = [f"Not compared: {each}." for each in comparison.blind_spots[:3]]
     if more := len(comparison.blind_spots[3:]):
-        lines.append(f"The same goes for {more:,} more, which `--json` lists.")
+        lines.append(f"Not compared: {more:,} more, which `--json` lists.")
     lacking = [each for each in comparison.effects if each.missing_differs]
     for each in lacking[:3]:
         if each.is_pooled:
-            had, has = ("before", "now") if each.lost else ("now", "before")
+            had, has = ("before", "after") if each.lost else ("after", "before")
             runs = counted(each.lost or each.gained, "run")
-            lines.append(f"{each.name} has values in {runs} {had}, and none {has}.")
+            lines.append(f"{each.name} has values in {runs} {had} the edit, and none {has} it.")
             continue
         before, after = (
             f"{count:,} ({count / seeds:.0%})" if count else "0"
             for count in (each.missing_before, each.missing_after)
         )
         lines.append(
-            f"{each.name} has no value in {after} of {seeds:,} runs now, against {before} before. "
-            "Its figures leave those runs out, so they cannot say which side is better."
+            f"{each.name} has no value in {after} of {seeds:,} runs after the edit, and in "
+            f"{before} before it. Its numbers leave those runs out, so they cannot tell which "
+            "version is better."
         )
     if lacking[3:]:
-        lines.append(f"The same goes for {_names(lacking[3:])}.")
+        lines.append(f"More metrics have the same problem: {_names(lacking[3:])}.")
     return lines
 
 
@@ -188,7 +190,7 @@ def _about_others(others: Sequence[Effect], has_rows: bool) -> list[str]:
     """Return sentences that count the metrics without a row, by their verdicts."""
 
     def some(count: int) -> str:
-        return counted(count, "other" if has_rows else "metric")
+        return counted(count, "other metric" if has_rows else "metric")
 
     changed = [each for each in others if _is_news(each)]
     told = {each.name for each in changed}
@@ -199,7 +201,7 @@ def _about_others(others: Sequence[Effect], has_rows: bool) -> list[str]:
     lines = [f"{some(len(changed))} changed too: {_names(changed)}."] if changed else []
     sentences = []
     if small:
-        spread = f"a fifth of {'their' if small[1:] else 'its'} spread"
+        spread = f"a fifth of {'their' if small[1:] else 'its'} standard deviation"
         own = [each.has_own_margin for each in small]
         bound = "the margin" if all(own) else f"the margin, or {spread}" if any(own) else spread
         sentences.append(f"{some(len(small))} did not move by more than {bound}.")
@@ -220,46 +222,67 @@ def _about_targets(comparison: Comparison, shown: Sequence[TargetChange]) -> lis
     missed = [each.target.name for each in rest if each.verdict == "missed"]
     unshown = (each for each in comparison.targets if each.target not in told)
     are_same = all(e.before and e.after and e.before.verdict == e.after.verdict for e in unshown)
-    how = "are as before" if are_same else "now"
+    how = "keep their verdicts" if are_same else "after the edit"
     said = f"{'Other targets' if shown else 'Targets'} {how}: {verdict_counts(rest)}"
-    caveat = could_miss_text(next((each.could_miss for each in rest if each.could_miss), None))
-    lines = (
-        [f"{said}{f' (missed: {name_list(missed)})' if missed else ''}{caveat}."] if rest else []
-    )
+    lines = [f"{said}{f' (missed: {name_list(missed)})' if missed else ''}."] if rest else []
     return lines + missing_value_notes([each.after for each in shown if each.after])[:2]
 
 
-def caveats(comparisons: Sequence[Comparison], rows: Sequence[Effect]) -> list[str]:
-    """Return what a reader of these rows should beware of, and how to settle what is unclear."""
-    first, lines = comparisons[0], []
+def shape_keys(rows: Sequence[Effect]) -> list[str]:
+    """Return what `wider` and `narrower` mean, if a table of these rows has those verdicts."""
+    if not any(each.shape for each in rows):
+        return []
+    return ["`wider` and `narrower` mean that a metric varies more, or less, from run to run."]
+
+
+def _pairing_key(rows: Sequence[Effect]) -> list[str]:
+    """Return what the column `pairing` means, if any of these rows has a number there."""
+    if all(each.variance_reduction is None for each in rows):
+        return []
+    return ["`pairing` is how many times more seeds it would take if each version had its own."]
+
+
+def rare_outcome_caveat(comparisons: Sequence[Comparison], rows: Sequence[Effect]) -> list[str]:
+    """Return the note on the verdicts that rest on too few seeds to rule out a rare outcome."""
+    first, shown = comparisons[0], set(map(id, rows))
     seeds, effects = len(first.seeds), [e for each in comparisons for e in each.effects]
-    # What seeds could have missed matters where a reader may conclude that nothing changed.
-    shown = set(map(id, rows))
-    relied_on = [e for e in effects if first.question.gated_outcomes(e.name) or id(e) in shown]
-    if not any(each.has_changed for each in effects):
-        relied_on = effects
-    is_reassuring = any(each.verdict in ("identical", "equivalent") for each in relied_on)
-    if is_reassuring and (first.looks.is_fixed or first.looks.could_miss(seeds)):
-        # The rule of three: what is never seen in n trials has a chance below 3/n, at 95%.
-        rare = f"Up to 3 in {seeds:,} other seeds could still differ by more than any of these."
-        lines.append(rare if seeds > 3 else "So few seeds rule out little.")
-    lines += rough_notes(each.rough for each in rows)
+    names = [each.name for each in rows if each.is_chosen and each.could_miss]
+    # A report of variants shows only the targets that a variant broke or fixed.
+    targets = [t for each in comparisons for t in each.targets if t.outcome or not each.name]
+    names += [each.target.name for each in targets if each.after and each.after.could_miss]
+    if first.looks.is_fixed or first.looks.could_miss(seeds):
+        # A missed outcome matters most where a reader may conclude that nothing changed.
+        if any(each.has_changed for each in effects):
+            effects = [
+                e for e in effects if id(e) in shown or first.question.gated_outcomes(e.name)
+            ]
+        names += [each.name for each in effects if each.verdict in ("identical", "equivalent")]
+    # The rule of three: what is never seen in n trials has a chance below 3/n, at 95%.
+    return rare_outcome_notes(3 / seeds, names)
+
+
+def caveats(comparisons: Sequence[Comparison], rows: Sequence[Effect]) -> list[str]:
+    """Return what a reader of these rows should beware of, and how to decide what is unclear."""
+    effects, shown = [e for each in comparisons for e in each.effects], set(map(id, rows))
+    lines = rare_outcome_caveat(comparisons, rows) + rough_notes(each.rough for each in rows)
     if any(each.differing and each.effect_low is not None for each in rows):
-        note = "A range holds the effect for 90% of the draws. An interval is its mean's error."
-        lines.append(note)
+        lines.append("Verdicts and 95% intervals are for the average over all the parameter draws.")
     if unshown := [e.name for e in effects if e.depends_on_draw and id(e) not in shown]:
         lines.append(f"For {name_list([*dict.fromkeys(unshown)])}, {DEPENDS}.")
     unclear = [e for e in rows if e.verdict == "unclear" and not e.missing_differs]
     if any((each.low or 0) * (each.high or 0) > 0 for each in unclear):
-        lines.append("An unclear interval can leave out 0 by chance, among this many.")
+        lines.append("An unclear result's interval excludes 0, but that may still be chance.")
     lines += dict.fromkeys(line for each in comparisons for line in checkpoint_notes(each))
     if any(_end_apart(each) for each in comparisons):
-        lines.append("The new `dt` does not divide the duration, so the runs end a little apart.")
+        lines.append(
+            "The duration is not a multiple of the new `dt`, so the versions end at slightly "
+            "different times."
+        )
     return lines + _advice(comparisons)
 
 
 def checkpoint_notes(comparison: Comparison) -> list[str]:
-    """Return which edits cannot take effect after the checkpoint that both sides share, and why."""
+    """Return which edits cannot take effect after the versions' shared checkpoint, and why."""
     if not (past := comparison.after.request.past):
         return []
     messages = (each.message for each in checkpoint_warnings(comparison.after))
@@ -267,13 +290,13 @@ def checkpoint_notes(comparison: Comparison) -> list[str]:
     if comparison.stopped_early:
         lines.append(
             f"{counted(comparison.stopped_early, 'seed')} stopped before tick {past.tick:,}, "
-            "so no edit reached them."
+            "so the edits had no effect there."
         )
     if comparison.identical and comparison.edits and not lines:
         lines.append(
-            f"Edits hold from tick {past.tick:,} on. By then, one may be too late: if only `setup` "
-            "or a default reads it, if it is to the map or to an entity that is gone, or if the "
-            "run has stopped."
+            f"The edits apply from tick {past.tick:,} on. That is too late for a value that only "
+            "`setup` or a default reads, for the map, for an entity that has been destroyed, and "
+            "for a run that has stopped."
         )
     return lines
 
@@ -285,31 +308,31 @@ def _end_apart(comparison: Comparison) -> bool:
 
 
 def _advice(comparisons: Sequence[Comparison]) -> list[str]:
-    """Return the flag that would settle what is still unclear, if anything is."""
+    """Return the flag that would decide what is still unclear, if anything is."""
     first = comparisons[0]
     effects = [e for each in comparisons for e in each.effects if e.is_chosen]
     if _need_draws(comparisons, effects):
-        return ["More draws may settle what is unclear, but more seeds would not."]
+        return ["More parameter draws may decide the unclear results. More seeds would not."]
     unclear = [e for e in effects if not is_settled(e, len(first.seeds), first.looks)]
     unclear = [e for e in unclear if e.verdict == "unclear"]
     if first.looks.is_fixed:
         least = min(
             (e for e in unclear if e.seeds_needed), key=lambda e: e.seeds_needed or 0, default=None
         )
-        guess = f"; {least.name} may take about {least.seeds_needed:,}" if least else ""
-        advice = f"`--seeds auto` goes on until what is unclear is settled{guess}."
+        guess = f"; {least.name} may need about {least.seeds_needed:,} seeds" if least else ""
+        advice = f"Use `--seeds auto` to run until the unclear results are decided{guess}."
         return [advice] if unclear else []
     still_open = first.open if not first.name else [c.name for c in comparisons if c.open]
     if not still_open:
         return []
     remedy = " Raise `--max-seeds`, or give a `--margin`." if unclear else " Raise `--max-seeds`."
     return [
-        f"Not yet settled: {name_list(still_open, 32)}.{remedy if first.stopped == 'limit' else ''}"
+        f"Not yet decided: {name_list(still_open, 32)}.{remedy if first.stopped == 'limit' else ''}"
     ]
 
 
 def _need_draws(comparisons: Sequence[Comparison], effects: Sequence[Effect]) -> bool:
-    """Return whether what is unclear is so for want of draws, and not of seeds."""
+    """Return whether the unclear results need more parameter draws, rather than more seeds."""
     first, unclear = comparisons[0], [each for each in effects if each.verdict == "unclear"]
     if not first.draws or len(first.seeds) < first.looks.rows:
         return False

@@ -9,7 +9,6 @@ from rulesim.report.document import Column, Phrase, Style, Styled
 from rulesim.report.formatting import (
     Precision,
     bare_value_text,
-    could_miss_text,
     coverage_text,
     interval_cell,
     name_list,
@@ -39,6 +38,9 @@ CHANGE_COLUMNS = [
 ]
 # With more edits than this, a reader cannot keep their numbers in mind.
 MOST_NUMBERED_EDITS = 12
+# What an edit did to a target, for each of `TargetChange.outcome`.
+TARGET_VERBS = {"broke": "broke", "made": "fixed"}
+VARIES = {"wider": "varies more", "narrower": "varies less"}
 _SYMBOLS = {"higher": "▲", "lower": "▼", "equivalent": "≈"}
 _STYLES: dict[str, Style] = {"higher": "higher", "lower": "lower", "equivalent": "good"}
 
@@ -54,22 +56,29 @@ def _precision(effect: Effect) -> Precision:
 
 
 def sides(effect: Effect) -> tuple[str, str]:
-    """Return the metric's value before, and after. Each says which runs it is of, if not all."""
+    """Return the metric's value before, and after. Each gives its share of runs, if not all."""
     precision = _precision(effect)
     old, new = (value_text(side, precision) if side else "-" for side in (effect.old, effect.new))
     return old, new
 
 
 def _both(old: Estimate | None, new: Estimate | None, precision: Precision) -> tuple[str, str]:
-    """Return two values to join with an arrow. The second says which runs they are of."""
+    """Return two values to join with an arrow. The second gives their shares of runs."""
     before, after = (bare_value_text(side, precision) if side else "-" for side in (old, new))
     coverage = coverage_text(*filter(None, (old, new)))
     return before, after + coverage if coverage else after
 
 
 def joined_sides(effect: Effect) -> tuple[str, str]:
-    """Return what stands before the arrow, and after it: `10 → 827, in the 55% that have one`."""
+    """Return the texts before and after the arrow: `10 → 827, in the 55% of runs with a value`."""
     return _both(effect.old, effect.new, _precision(effect))
+
+
+def arrow_cells(effects: Sequence[Effect | None]) -> list[str]:
+    """Return each effect's `before → after`, padded so that the arrows line up under a heading."""
+    pairs = [joined_sides(each) if each else ("-", "-") for each in effects]
+    widest = max([len("before"), *(len(before) for before, _ in pairs)])
+    return [f"{before:>{widest}} → {after}" for before, after in pairs]
 
 
 def change(effect: Effect) -> str:
@@ -95,8 +104,8 @@ def interval(effect: Effect) -> str:
 def verdict(effect: Effect) -> str:
     """Return the verdict with its symbol, and any change of spread: `▲ higher, wider`."""
     word = f"{_SYMBOLS.get(effect.verdict, '')} {effect.verdict}".strip()
-    word += f", though {effect.moved}" if effect.moved and not effect.has_moved else ""
-    return (f"{word}, {effect.shape}" if effect.shape else word) + _caveat(effect)
+    word += f", but slightly {effect.moved}" if effect.moved and not effect.has_moved else ""
+    return f"{word}, {effect.shape}" if effect.shape else word
 
 
 def _with_range(text: str, effect: Effect) -> str:
@@ -108,15 +117,10 @@ def _with_range(text: str, effect: Effect) -> str:
     sizes = [size for size in ((high - low) / 20, abs(low), abs(high)) if size]
     precision = Precision(min(sizes) if high > low else _precision(effect).uncertainty, effect.unit)
     first, last = precision.text(low, signed=True, unit=False), precision.text(high, signed=True)
-    said = f"; {first} to {last} over the draws"
+    said = f"; {first} to {last} for 90% of the draws"
     remark = f", so {DEPENDS}" if effect.depends_on_draw else ""
     data = {"": text + remark.replace(", so", ";"), "effect low": first.data[""]}
     return Cell(text + said + remark, data | {"effect high": last.data[""]})
-
-
-def _caveat(effect: Effect) -> str:
-    """Return what a verdict that was asked for could not have seen, for its own line."""
-    return could_miss_text(effect.could_miss if effect.is_chosen else None)
 
 
 def style(effect: Effect) -> Style:
@@ -158,22 +162,22 @@ def margin(effect: Effect) -> str:
 
 
 def finding(effect: Effect) -> str:
-    """Return the verdict together with its numbers: `▲ 3.2% higher (2.6 to 3.8)`."""
-    return _with_range(_finding(effect) + _caveat(effect), effect)
+    """Return the verdict together with its numbers: `▲ 3.2% higher (2.6% to 3.8%)`."""
+    return _with_range(_finding(effect), effect)
 
 
 def _finding(effect: Effect) -> str:
     if effect.missing_differs:
-        pooled = f"unclear: has values only {'before' if effect.lost else 'now'}"
-        return pooled if effect.is_pooled else "unclear: other runs lack a value"
+        pooled = f"unclear: has values only {'before' if effect.lost else 'after'} the edit"
+        return pooled if effect.is_pooled else "unclear: one version has more runs with no value"
     if effect.verdict == "unclear" and effect.is_swallowed and not effect.differing:
-        return "unclear: the tick swallowed an edit"
+        return "unclear: an edit is too small to show at this `dt`"
     if effect.shape and not effect.has_moved:
         old, new = map(
             Precision.of(effect.widening.low, effect.widening.high, effect.unit).text,
             effect.spreads,
         )
-        return f"{effect.shape}: spread {old} → {new}; change {interval(effect)}"
+        return f"{_with_interval(effect)}; {VARIES[effect.shape]}: standard deviation {old} → {new}"
     if effect.low is None or effect.high is None or effect.change is None:
         word = f"{_SYMBOLS.get(effect.verdict, '')} {effect.verdict}".strip()
         return f"{word}: {interval(effect)}" if effect.seeds_needed else word
@@ -183,21 +187,28 @@ def _finding(effect: Effect) -> str:
     if effect.verdict == "equivalent":
         bound = _size(effect, _bound(effect, max(-effect.low, effect.high)))
         within = f"±{bound}{_unit(effect)} (margin {margin(effect)})"
-        return starred(f"≈ equivalent: no change beyond {within}", effect.rough)
+        return starred(f"≈ equivalent: any change is within {within}", effect.rough)
     if not effect.has_moved:
-        return f"unclear: {interval(effect)}" if effect.verdict == "unclear" else effect.verdict
+        return (
+            f"unclear: {_with_interval(effect)}" if effect.verdict == "unclear" else effect.verdict
+        )
     # A change is a percentage of the value before, unless it is more than twice that value.
     is_relative = effect.unit != "%" and abs(effect.change) <= 2 * abs(effect.before or 0)
     scale = math.copysign(abs(effect.before or 0) if is_relative else 1, effect.change)
     ends = sorted(end / scale for end in (effect.low, effect.high))
     precision = Precision.of(ends[0], ends[1], "%" if is_relative else effect.unit)
-    size = precision.text(effect.change / scale, unit=False) + (
-        "%" if is_relative else _unit(effect)
-    )
-    low, high = (precision.text(end, unit=False) for end in ends)
+    size, low, high = (precision.text(x, unit=is_relative) for x in (effect.change / scale, *ends))
+    unit = "" if is_relative else _unit(effect)
     span = f" ({low} to {high})" if low != high else ""
-    said = starred(f"{_SYMBOLS[effect.verdict]} {size} {effect.verdict}{span}", effect.rough)
-    return f"{said}, and {effect.shape}" if effect.shape else said
+    said = starred(f"{_SYMBOLS[effect.verdict]} {size}{unit} {effect.verdict}{span}", effect.rough)
+    return f"{said}, and {VARIES[effect.shape]}" if effect.shape else said
+
+
+def _with_interval(effect: Effect) -> str:
+    """Return the change followed by its interval: `+0.7 (-0.6 to +2.1)`."""
+    if effect.low is None or effect.high is None:
+        return change(effect)
+    return starred(f"{change(effect)} ({interval(effect).removesuffix(' *')})", effect.rough)
 
 
 def in_matrix(effect: Effect) -> str:
@@ -227,12 +238,11 @@ def target_cells(target: TargetChange) -> tuple[str, str, str, str, Styled]:
     last = estimates[1] or estimates[0] or Estimate()
     old, new = _both(*estimates, Precision.of_estimate(last))
     if after is None:
-        return name, old, new, target.target.written, Styled("its metric is gone", "bad")
+        return name, old, new, target.target.written, Styled("its metric was removed", "bad")
     was = f", was {before.verdict}" if before and before.verdict != after.verdict else ""
-    outcome = f": the edit {target.outcome} it" if target.outcome else was
+    outcome = f": the edit {TARGET_VERBS[target.outcome]} it" if target.outcome else was
     mark = VERDICTS[after.verdict]
-    said = mark.text + outcome + could_miss_text(after.could_miss)
-    return name, old, new, target.target.written, Styled(said, mark.style)
+    return name, old, new, target.target.written, Styled(mark.text + outcome, mark.style)
 
 
 def divergence(found: Divergence) -> str:
@@ -243,21 +253,24 @@ def divergence(found: Divergence) -> str:
     if found.span:
         where += f", {found.span.place}"
     if not found.field:
-        return f"{where}: {found.remark or 'the worlds part here'}"
+        return f"{where}: {found.remark or 'the two versions first differ here'}"
     if found.field == EXISTS and found.entity:
         what = {False: "is born", True: "is destroyed", None: "exists"}[found.earlier]
         is_new = found.after != (what == "is destroyed")
-        when = "now, and not before" if is_new else "before, and not now"
-        return f"{where}: {found.entity} {what} {when}"
+        return (
+            f"{where}: {found.entity} {what} only in the {'second' if is_new else 'first'} version"
+        )
     field, (earlier, *values) = _first_difference(
         found.field, found.earlier, found.before, found.after
     )
     digits = next((n for n in (6, 10) if text_of(values[0], n) != text_of(values[1], n)), 17)
     before, after = (text_of(each, digits) for each in values)
-    subject = f"{found.entity} `{field}`" if found.entity else f"`{field}`"
-    old = f"{'stayed' if earlier is not None and earlier == values[0] else 'became'} {before}"
-    new = f"{'stays' if earlier is not None and earlier == values[1] else 'becomes'} {after}"
-    return f"{where}: {subject} {old} before, and {new} now"
+    subject = f"`{field}` of {found.entity}" if found.entity else f"`{field}`"
+    if earlier is not None and earlier == values[0]:
+        return f"{where}: {subject} now becomes {after} instead of staying {before}"
+    if earlier is not None and earlier == values[1]:
+        return f"{where}: {subject} now stays {after} instead of becoming {before}"
+    return f"{where}: {subject} now becomes {after} instead of {before}"
 
 
 def _first_difference(field: str, earlier: Any, before: Any, after: Any) -> tuple[str, list[Any]]:
@@ -273,19 +286,15 @@ def _first_difference(field: str, earlier: Any, before: Any, after: Any) -> tupl
     return field, [earlier, before, after]
 
 
-def no_divergence(comparison: Comparison) -> tuple[str, str]:
-    """Return a word or two for a diff that has no first divergence to show, and the reason."""
+def no_divergence(comparison: Comparison) -> str:
+    """Return why a diff has no first divergence to show, or "" if that is not worth saying."""
     if comparison.stopped == "interrupted":
-        return "not looked for", "The diff was interrupted."
+        return ""
     if comparison.has_other_dt:
-        why = "The ticks differ in length, so only the metrics are compared, at equal times."
-        return "not looked for", why
+        return "unknown: with different `dt`, only the metrics are compared, at equal times"
     if comparison.identical:
-        return "nowhere", "In every run the two worlds end alike, and their metrics are identical."
-    return "outside the worlds", (
-        "In the first seed that differs, the worlds agree for as long as both run. They differ in "
-        "what is measured, or in when they end."
-    )
+        return "nowhere: in every run, both versions end in the same state"
+    return ""
 
 
 def share_cell(share: Share, effect: Effect) -> Styled:

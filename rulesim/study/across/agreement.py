@@ -19,7 +19,7 @@ import numpy as np
 
 from rulesim.runtime.blocks import Floats, Values
 from rulesim.study.diff.comparison import Comparison
-from rulesim.study.stats.changes import ROUNDING
+from rulesim.study.stats.changes import ROUNDING, joined_reach
 from rulesim.study.stats.effects import Effect
 from rulesim.study.stats.estimates import ALPHA, MEAN
 from rulesim.study.stats.measures import Sample
@@ -191,10 +191,8 @@ def significant_gap(first: Measured, second: Measured, tests: int = 1) -> Gap | 
     correlation = _correlation(first.pulls, second.pulls, shared)
     correlation *= math.sqrt(shared / max(len(first.changes), len(second.changes)))
 
-    def joined(x: float, y: float) -> float:
-        return math.hypot(x - correlation * y, y * math.sqrt(max(1 - correlation**2, 0)))
-
-    low, high = change - joined(new_below, old_above), change + joined(new_above, old_below)
+    low = change - joined_reach(new_below, old_above, correlation)
+    high = change + joined_reach(new_above, old_below, correlation)
     return Gap(first.point, second.point, change, low, high) if low > 0 or high < 0 else None
 
 

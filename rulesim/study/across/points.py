@@ -83,7 +83,7 @@ def read_points(
     """Return the points that the `flags` ask for, or else a manifest, or else the scenarios.
 
     `given` are the settings of `--set`. If the diff `has_gates`, the first version's points hold
-    even where the second has dropped them, so that an edit cannot excuse itself.
+    even where the second has dropped them, so that an edit cannot loosen its own gates.
     """
     if flags:
         return _from_flags(sides, flags, given)
@@ -96,7 +96,7 @@ def read_points(
 
 
 def check_own_across(scenario: Scenario) -> None:
-    """Raise for any mistake in the `across` of a scenario's `[diff]`."""
+    """Raise for any error in the `across` of a scenario's `[diff]`."""
     _points_of(_own_axes(scenario))
 
 
@@ -111,11 +111,13 @@ def _from_flags(sides: Sides, flags: Sequence[Setting], given: Sequence[Setting]
             raise refuse(f"`{other.name}` is both set and varied", span, "leave out one of the two")
         if other := _changed_by(sides, setting):
             help = "vary another setting; or make the change relative, with `+=` or `*=`"
-            message = f"`{other.name}` is changed, so it cannot also be the same on both sides"
+            message = f"`{other.name}` is changed, so `{FLAG}` cannot also set it in both versions"
             raise refuse(message, span, help)
         if _hides_an_edit(sides, setting):
             help = f"vary another setting; or start from each version's own value: `{name}*=1,2`"
-            raise refuse(f"the versions differ in `{name}`, and this would hide that", span, help)
+            raise refuse(
+                f"the versions differ in `{name}`, and `{FLAG}` would hide that edit", span, help
+            )
     return replace(_points_of(axes), to_store=_listed(axes))
 
 
@@ -124,7 +126,7 @@ def _check_all_have(sides: Sides, setting: Setting) -> None:
     lacking = [title for title, side in sides.by_title.items() if not _has(side, setting)]
     if 0 < len(lacking) < len(sides.by_title):
         message = f"{lacking[0]} has no `{setting.name}`"
-        raise refuse(message, setting.entry.key_span, f"`{FLAG}` gives each value to both sides")
+        raise refuse(message, setting.entry.key_span, f"`{FLAG}` gives each value to both versions")
 
 
 def _has(side: Scenario, setting: Setting) -> bool:
@@ -170,8 +172,12 @@ def _axis(side: Scenario, setting: Setting) -> Axis:
 def _values_for(side: Scenario, path: SettingPath, setting: Setting) -> list[Any]:
     """Return the values for one path, as they would be written for `--set`."""
     if path.scope is Scope.RUN and path.base == "seed":
-        help = "say how many with `--seeds`"
-        raise refuse("every value runs the same seeds", setting.entry.key_span, help)
+        help = "use `--seeds` to choose how many seeds to run"
+        raise refuse(
+            "cannot vary `seed`, because every value runs the same seeds",
+            setting.entry.key_span,
+            help,
+        )
     domain = read_domain(side, path, one_list_as_one_value(setting, path))
     with reading_value(path.name, domain.entry.span):
         domain.check()
@@ -182,7 +188,9 @@ def _values_for(side: Scenario, path: SettingPath, setting: Setting) -> list[Any
 def _check_count(count: int, span: Span) -> None:
     if count > MOST_POINTS:
         message = f"this repeats the diff {count:,} times, and the limit is {MOST_POINTS}"
-        raise InputError(Diagnostic(Code.LIMIT, message, span, help="name fewer, or use `sweep`"))
+        raise InputError(
+            Diagnostic(Code.LIMIT, message, span, help="give fewer values, or use `sweep`")
+        )
 
 
 def _own_axes(side: Scenario) -> list[Axis]:

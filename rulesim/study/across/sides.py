@@ -66,7 +66,7 @@ def changes_in(side: Scenario, before: Scenario) -> list[Setting]:
 
 
 def as_written(settings: Iterable[Setting]) -> list[Setting]:
-    """Return plain settings with their operators put back, so that they are worked out again."""
+    """Return plain settings with their operators put back, so that they are computed again."""
     sources = (each.written or each for each in settings)
     return [next(same) for _, same in groupby(sources, id)]
 
@@ -115,7 +115,7 @@ class _Setter:
         return with_settings(start, [*self._settings, *later, *self._same_duration(side)])
 
     def _from_the_start(self, side: Scenario, past: Checkpoint) -> Scenario:
-        """Return a future of `--at` in which the settings held in the past too."""
+        """Return a continuation from `--at` whose shared history has the settings too."""
         earlier = past.scenario
         if past not in self._checkpoints:
             self._checkpoints[past] = past_at(self.applied(earlier, earlier), f"{past.time}s")

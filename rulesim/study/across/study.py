@@ -6,7 +6,7 @@ on for longer to learn whether a clear change is within its margin.
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -100,7 +100,7 @@ def _lead(point: str, variant: str) -> str:
 
 
 class RepeatedStudy:
-    """A diff that is ready to run at each of its points. Making it raises for any mistake."""
+    """A diff that is ready to run at each of its points. Making it raises for any error."""
 
     def __init__(
         self,
@@ -158,11 +158,9 @@ def _study_of(sides: Sides, spec: DiffSpec) -> Study:
     return Study(sides.before, sides.afters.get("", sides.afters), spec)
 
 
-@contextmanager
-def _naming(point: str) -> Iterator[None]:
-    """Add a note to any error raised inside, which says at what point it happened."""
-    with naming_side(f"the comparison at `{point}`") if point else nullcontext():
-        yield
+def _naming(point: str) -> AbstractContextManager[None]:
+    """Return a context that adds a note to any error, which says at what point it happened."""
+    return naming_side(f"the comparison at `{point}`") if point else nullcontext()
 
 
 @dataclass

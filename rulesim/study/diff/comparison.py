@@ -25,8 +25,8 @@ from rulesim.study.stats.measures import Sample
 from rulesim.study.stats.verdicts import PASSING
 
 Stopped = Literal["settled", "limit", "interrupted"]
-# `auto` goes on only this far for what no gate rests on, and is no metric's verdict: a target, and
-# whether a clear change is within its margin. Under `--across`, the agreement rests on the latter.
+# The most seeds that `auto` spends on two details that have no gate: a target, and whether a clear
+# change is within its margin. `--across` needs the latter, so there it has no such limit.
 _SEEDS_FOR_DETAILS = 4096
 
 
@@ -113,7 +113,7 @@ class Comparison:
 
     @cached_property
     def gates(self) -> list[GateResult]:
-        """The result of each gate. Ask only once the diff has ended."""
+        """The result of each gate. Read it only once the diff has ended."""
         question, blind_spots = self.question, self.blind_spots
         if self.stopped == "interrupted":
             blind_spots = [*blind_spots, "it was interrupted"]

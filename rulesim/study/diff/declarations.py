@@ -85,7 +85,7 @@ def _paired(
 
 
 def _differences(old: s.Node, new: s.Node) -> Iterator[Pair]:
-    """Yield the smallest pairs of nodes that differ, or a short node round them for context."""
+    """Yield the smallest pairs of nodes that differ, or a short node around them for context."""
     if s.shape(old) == s.shape(new):
         return
     found: list[Pair] = []

@@ -127,7 +127,7 @@ class _DivergenceFinder:
             simulation.advance(min(start, simulation.last_tick))
         if starts_apart and self.differ():
             time = start * self.simulations[0].scalars.dt
-            remark = "the worlds have already parted, in the past that one of them goes on from"
+            remark = "the versions already differ at the time from which one of them continues"
             return Divergence(self.seed, start, time, SCENARIO, SCENARIO, remark=remark)
         while not self.differ():
             if any(simulation.is_over for simulation in self.simulations):
@@ -306,7 +306,7 @@ def _compare(sides: list[Replay], actions: Sequence[Iterable[Action]], seed: int
     ):
         now, before = (action.signature[2] for action in later[:2])
         divergence.remark = (
-            f"`{later[0].signature[1]}` waited {before:.10g} s before, and waits {now:.10g} s now"
+            f"`{later[0].signature[1]}` now waits {now:.10g} s instead of {before:.10g} s"
         )
     elif waits := [each for each in later[:2] if each.signature[0] == "wait"]:
         divergence.entity = new.entity(_actor_of(sides, pairs[diverging], waits[0]))
@@ -336,5 +336,5 @@ def _wait_remark(entity: EntityId | None, before: Action | None, after: Action |
         for each in (before, after)
     )
     if was and now and was != now:
-        return f"a process{was} {did(before)} before, and one{now} {did(after)} now"
-    return f"{entity or 'it'} {did(before)} before, and {did(after)} now"
+        return f"a process{was} {did(before)}; with the edit, one{now} {did(after)}"
+    return f"{entity or 'the process'} {did(before)}; with the edit, it {did(after)}"

@@ -27,8 +27,10 @@ def shared_file(sides: Sequence[Scenario]) -> DrawsFile | None:
         common = first.columns.keys() & second.columns.keys()
         if not common or any(first.columns[name] != second.columns[name] for name in common):
             names = " and ".join(dict.fromkeys(f"`{each.name}`" for each in (files[0], other)))
-            message = f"the versions have different draws, in {names}, so seeds cannot be paired"
-            raise misuse(message, "give both the same, with `--draws FILE`")
+            message = f"cannot compare versions that have different draws, in {names}"
+            raise misuse(
+                message, "give both versions the same parameter draws, with `--draws FILE`"
+            )
     return max(files, key=lambda each: len(each.paths), default=None)
 
 

@@ -97,7 +97,10 @@ def _drawn_edits(before: Scenario, after: Scenario) -> list[Edit]:
             elif is_param and edit.name in seeds:
                 edit.summary = [" → ".join(_param_text(s, edit.name) for s in (before, after))]
             elif is_param and before.draws and edit.name in before.draws.columns:
-                edit.summary[-1] = edit.summary[-1].partition(" (its value")[0] + " (it is drawn)"
+                edit.summary[-1] = (
+                    edit.summary[-1].partition(" (its value")[0]
+                    + " (its value comes from the draws)"
+                )
             elif (
                 edit.name in drawn_rows
                 or (edit.row and not seeds.keys().isdisjoint(edit.row.names))
@@ -296,7 +299,7 @@ def _spawn_edits(before: Scenario, after: Scenario) -> Iterator[Edit]:
         yield Edit(
             "order",
             "of spawns",
-            ["the entities are born in another order"],
+            ["the entities are spawned in a different order"],
             None,
             [("spawn order", None)],
         )

@@ -48,9 +48,8 @@ class GateResult(NamedTuple):
 def _result(subject: str, happened: str = "", doubt: str = "", warning: str = "") -> GateResult:
     """Return the result of a gate, given what happened, or what keeps it from being judged."""
     verdict = gate_verdict(has_happened=bool(happened), is_ruled_out=not doubt)
-    unjudged = (
-        doubt and f"{f'the gate on {subject}' if subject else 'the gates'} went unjudged: {doubt}"
-    )
+    gates = f"the gate on {subject}" if subject else "the gates"
+    unjudged = doubt and f"{gates} could not be judged: {doubt}"
     return GateResult(verdict, happened or unjudged or warning)
 
 
@@ -69,7 +68,7 @@ def judge_gates(
         if has_values.isdisjoint(gate.labels):
             yield _result(f"`{gate.written}`", doubt="no run has a value for it")
     may_be_renamed = any(effect.verdict == "removed" for effect in effects)
-    # What a swallowed wait leaves unclear is failed once, as a blind spot.
+    # An edit that is too small for the `dt` fails once, as a blind spot, and not for each metric.
     for effect in (
         e for e in effects if e.name in by_label and (e.differing or not e.is_swallowed)
     ):
@@ -89,9 +88,10 @@ def _judge_effect(
     if effect.verdict == "added":
         if (may_be_renamed and named) or not all(gate.is_new for gate in named):
             return _result(name, doubt="that metric is new")
-        return _result(name, warning=f"{name} is new, so its gate holds from now on" * bool(named))
+        warning = f"{name} is new, so its gate applies from the next diff on"
+        return _result(name, warning=warning if named else "")
     if effect.lacks_statistic and effect.statistic.kind == "mean" and not named:
-        # Its median and the share that arrives stand in for it.
+        # Its median and the share of runs that reach it stand in for it.
         return _result(name)
     doubt = _why_unjudged(effect)
     if doubt or effect.verdict == "identical":
@@ -100,7 +100,7 @@ def _judge_effect(
     if needs_verdict and effect.verdict == "unclear":
         unknown = "its change"
     elif needs_shape and not effect.is_shape_known:
-        unknown = "the change in its spread"
+        unknown = "the change in its standard deviation"
     else:
         return _result(name)
     if is_fixed:
@@ -115,16 +115,19 @@ def _why_unjudged(effect: Effect) -> str:
     if effect.verdict != "unclear":
         return ""
     if effect.missing_differs or not effect.values:
-        runs = f"{counted(effect.missing_after, 'run')} now, and {effect.missing_before:,} before"
         if effect.is_pooled:
-            return f"it has no values {'now' if effect.lost else 'before'}"
-        return f"it has no value in {runs}"
+            return f"it has no values {'after' if effect.lost else 'before'} the edit"
+        runs = counted(effect.missing_after, "run")
+        return f"it has no value in {runs} after the edit, and in {effect.missing_before:,} before"
     if effect.lacks_statistic:
-        return "too many runs never arrive; gate an earlier quantile, or the share that arrives"
+        return (
+            "it is `never` in too many runs; put the gate on a lower percentile, or on the share "
+            "of runs that reach it"
+        )
     if effect.low is None or effect.high is None:
         needs = f", which needs {effect.seeds_needed:,} seeds" if effect.seeds_needed else ""
         return f"it has no interval{needs}"
-    return "so few seeds can show no change" if effect.values < _LEAST_SEEDS else ""
+    return "there are too few seeds to show a change" if effect.values < _LEAST_SEEDS else ""
 
 
 def judge_targets_gate(targets: Sequence[TargetChange]) -> Iterator[GateResult]:

@@ -98,7 +98,7 @@ class RevisionFiles(Files):
         except GitError as error:
             is_just_unknown = str(error) == "git says: Needed a single revision"
             notes = [] if is_just_unknown else [str(error)]
-        help = "`git log --oneline` lists them"
+        help = "`git log --oneline` lists the revisions"
         if git(self.root, "rev-parse", "--is-shallow-repository").strip() == b"true":
             help = (
                 "this is a shallow clone, which lacks older commits: run `git fetch --unshallow`, "
@@ -124,7 +124,7 @@ class RevisionFiles(Files):
     def _find(self, path: Path, links: int = 0) -> _Location:
         """Follow a path through the revision's trees. `links` counts the links followed so far."""
         if links > _MOST_LINKS:
-            raise OSError("its links lead round in a circle")
+            raise OSError("its symbolic links form a loop")
         repository, tree, here = self._repositories[self.root], self.commit, self.root
         parts = self._parts_inside(path) or ()
         for index, part in enumerate(parts):
@@ -155,7 +155,7 @@ class RevisionFiles(Files):
             try:
                 git(folder, "cat-file", "-e", f"{commit}^{{commit}}")
             except GitError as error:
-                raise OSError(f"{subject} lacks its commit, so fetch there; {error}") from None
+                raise OSError(f"{subject} lacks the commit, so fetch it; {error}") from None
             self._repositories[folder] = _Repository(folder)
         return self._repositories[folder]
 
@@ -170,13 +170,13 @@ class RevisionFiles(Files):
         )
         inside = location.path.relative_to(root).as_posix() if is_inside else ""
         if location.blob:
-            # `--filters` applies what a checkout would, by today's `.gitattributes`. Those may not
+            # `--filters` applies what a checkout would, by `.gitattributes` on disk. It may not
             # say what was in Git LFS then, so the content decides that.
             content = git(
                 root, *lfs.WITHOUT_LFS, "cat-file", "--filters", f"--path={inside}", location.blob
             )
             return lfs.content_of(content, root, inside) if lfs.is_pointer(content) else content
-        # A file that git tracks today was added after the revision, so it is missing there. The
+        # A file that git tracks at present was added after the revision, so it is missing there. The
         # model itself must be in the revision, tracked or not.
         if path == self.model or (
             is_inside and git(root, "--literal-pathspecs", "ls-files", "--", inside)

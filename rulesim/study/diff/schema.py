@@ -35,15 +35,25 @@ class DiffTable(Section):
         Seeds,
         BeforeValidator(read_seeds),
         WithJsonSchema({"anyOf": [{"type": "integer", "minimum": 1}, {"const": "auto"}]}),
-    ] = Field(default="auto", description='How many seeds; "auto" goes on until all is settled.')
-    max_seeds: Annotated[int | None, BeforeValidator(read_count)] = Field(
-        default=None, description='Where "auto" gives up. By default, after two minutes\' work.'
+    ] = Field(
+        default="auto",
+        description='How many seeds to run. "auto" adds seeds until every verdict is decided.',
     )
-    metrics: Texts = Field(default=[], description="What must be settled, and is always shown.")
+    max_seeds: Annotated[int | None, BeforeValidator(read_count)] = Field(
+        default=None,
+        description='The most seeds that "auto" runs. By default, about two minutes of work.',
+    )
+    metrics: Texts = Field(
+        default=[], description="The metrics that are always shown, and need a verdict."
+    )
     margins: dict[str, Any] = Field(
-        default={}, description='For a metric, a change too small to matter: 1, or "5%".'
+        default={},
+        description='For each metric, the largest change that does not matter: 1, or "5%".',
     )
     across: Annotated[Any, BeforeValidator(_read_across)] = Field(
         default=[], description='Repeat the diff at each of these values: "skill=0,32,256".'
     )
-    fail_on: Texts = Field(default=[], description='Exit 1 on these, such as "leaks:higher".')
+    fail_on: Texts = Field(
+        default=[],
+        description='The verdicts that make the diff exit with 1, such as "leaks:higher".',
+    )

@@ -131,7 +131,7 @@ def changed_spawns(before: Spawns, after: Spawns) -> Iterator[tuple[str, str, Sp
             unchanged = (old.row_counts(label, names) & new.row_counts(label, names)).total()
             summary = (
                 f"{counted(len(old_rows), 'row')} → {counted(len(new_rows), 'row')} "
-                f"({len(old_rows) - unchanged} gone, {len(new_rows) - unchanged} new)"
+                f"({len(old_rows) - unchanged} removed, {len(new_rows) - unchanged} added)"
             )
         else:
             summary = _summary(

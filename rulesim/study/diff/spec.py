@@ -1,10 +1,10 @@
-"""Works out what a diff is asked, from the scenarios' `[diff]` tables and the flags laid over them.
+"""Resolves a diff's options, from the scenarios' `[diff]` tables and the flags that override them.
 
 A *measure* is a metric or a statistic of one, such as `p90(wait)`, and its *label* is its name in
 the report. A *gate* is a verdict that fails the diff.
 
-The question is the second version's. But an edit must not be able to excuse itself, so the first
-version's gates hold too, with their margins, their seeds and their targets.
+The options are the second version's. But an edit must not be able to loosen its own gates, so the
+first version's gates hold too, with their margins, their seeds and their targets.
 """
 
 import math
@@ -43,7 +43,7 @@ class DiffSpec:
 
 
 class Question:
-    """A diff's seeds, measures, margins, gates and targets. Making it raises for any mistake."""
+    """A diff's seeds, measures, margins, gates and targets. Making it raises for any error."""
 
     def __init__(self, sides: Sequence[Scenario], asked: DiffSpec) -> None:
         """Resolve the options. The first side is the baseline."""
@@ -51,7 +51,7 @@ class Question:
         old, new = (side.document.get("diff") for side in sides[:2])
         entry = new or old
         self.measures: dict[str, Measure] = {}
-        # The labels that are always shown. If none was listed, all measures must be settled.
+        # The labels that are always shown. If none was listed, all measures must be decided.
         self.chosen: dict[str, None] = {}
         self.gates: list[Gate] = []
         self.gates_targets = False
@@ -94,7 +94,7 @@ class Question:
         return set[str]().union(*(gate.outcomes for gate in self.gates if label in gate.labels))
 
     def must_settle(self, label: str) -> bool:
-        """Return whether `--seeds auto` must go on until this measure's verdict is settled."""
+        """Return whether `--seeds auto` must go on until this measure's verdict is decided."""
         return not self.has_list or label in self.chosen or bool(self.gated_outcomes(label))
 
     def for_groups(self, groups: Mapping[str, Sequence[Measure]]) -> "Question":
@@ -120,7 +120,7 @@ class Question:
     def _count_seeds(self, asked: DiffSpec, table: DiffTable) -> None:
         seeds = asked.seeds or ("auto" if asked.max_seeds else table.seeds)
         if asked.max_seeds and seeds != "auto":
-            message = f"`--max-seeds` is for `--seeds auto`, and the seeds are fixed at {seeds:,}"
+            message = f"`--max-seeds` needs `--seeds auto`, but the seeds are fixed at {seeds:,}"
             raise misuse(message)
         self.first_seed = (
             self._sides[0].config.seed if asked.first_seed is None else asked.first_seed
@@ -229,9 +229,7 @@ class Question:
             message = f"`{flag}`: `{name}` is not among the metrics that are compared"
             metrics = {each.metric for each in meant}
             shares = [each.label for each in self.measures.values() if each.metric in metrics]
-            other = (
-                f"; a share has a unit of its own, so name `{shares[0]}` itself" if shares else ""
-            )
+            other = f"; or, if you meant the share, write `{shares[0]}`" if shares else ""
             raise misuse(message, f"add `--metric '{name}'`{other}")
         return labels or self._choose(meant)
 
@@ -249,7 +247,7 @@ class Question:
         return {each.label: margin for each in measures}
 
     def _own_margins(self, entry: Entry | None, is_excused: bool = False) -> dict[str, Margin]:
-        """Return the margins of a `[diff]` table, by label. Excused mistakes are left out."""
+        """Return the margins of a `[diff]` table, by label. Excused errors are left out."""
         margins: dict[str, Margin] = {}
         table = entry and entry.get("margins")
         for name, each in table.value.items() if table else ():
@@ -297,7 +295,7 @@ class Question:
             self.gates_targets = True
             return
         if outcome not in OUTCOMES:
-            help = f"write `{TARGETS}`, METRIC:VERDICT or a lone VERDICT, which is one of: "
+            help = f"write `{TARGETS}`, METRIC:VERDICT, or just VERDICT. The verdicts are: "
             raise misuse(f"cannot read `{flag} {written}`", help + ", ".join(OUTCOMES))
         if not name:
             labels = list(self.measures)
@@ -317,7 +315,7 @@ class Question:
         for each in map(self.measures.__getitem__, labels):
             if each.has_many_values or each.unit == "%":
                 message = f"`{flag} {written}`: the spread of `{each.label}` is not compared"
-                raise misuse(message, f"gate 'spread({each.metric}):higher'")
+                raise misuse(message, f"use the gate 'spread({each.metric}):higher' instead")
 
 
 def _still_holds(old: Target, olds: Sequence[Target], news: Sequence[Target]) -> bool:
@@ -333,7 +331,7 @@ def _table_of(entry: Entry | None) -> DiffTable:
 
 @contextmanager
 def _located_at(entry: Entry, is_excused: bool = False, is_key: bool = False) -> Iterator[None]:
-    """Give the block's mistakes the place of a scenario's entry. With `is_excused`, drop them."""
+    """Give the block's errors the place of a scenario's entry. With `is_excused`, drop them."""
     try:
         yield
     except InputError as error:

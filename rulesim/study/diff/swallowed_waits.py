@@ -82,7 +82,7 @@ def swallowed_waits(olds: list[WaitSample], news: list[WaitSample], config: SimC
             was, now, tick = (text_of(each * float(config.dt), 4) for each in ticks)
             found.append(
                 f"the wait `{new.span.brief}` at {new.span.place} goes from {was} s to {now} s, "
-                f"which a tick of {tick} s swallows; set a shorter `dt`"
+                f"which is too small an edit to show with ticks of {tick} s; set a shorter `dt`"
             )
     return found
 
@@ -105,11 +105,11 @@ def _counterparts(
 
 
 def _swallowed_slot(old: WaitSample, new: WaitSample, last_tick: int) -> int | None:
-    """Return a slot that shows an edit which the tick swallows, or None if there is none.
+    """Return a slot that shows an edit too small for the tick, or None if there is none.
 
     One line may serve many rows of a table, of which only some are edited so. Two worlds that have
-    parted also differ by chance. So this looks for a group of waits that all differ in one way: by
-    the same two values, by the same factor, or in the same direction.
+    diverged also differ by chance. So this looks for a group of waits that all differ in one way:
+    by the same two values, by the same factor, or in the same direction.
     """
     # A value that both versions have is no edit, and one beyond the run's end has no effect.
     is_new = ~(

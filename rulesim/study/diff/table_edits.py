@@ -162,13 +162,15 @@ def _nearest_first(edited: Cell, change: _Change) -> tuple[object, ...]:
 
 
 def _removals_and_order(old: Table, new: Table) -> Iterator[RowEdit]:
-    """Yield an edit for each row that is gone, and one if the others are in another order."""
+    """Yield an edit for each row that was removed, and one if the others were reordered."""
     for name in (name for name in old.values if name not in new.ranks):
         place = old.rows.place(old.ranks[name])
         yield RowEdit(new.name, name, ("row", (new.name, name)), f"{name}: removed", place)
     shared = [[name for name in a.values if name in b.ranks] for a, b in ((old, new), (new, old))]
     if shared[0] != shared[1]:
-        yield RowEdit(new.name, "", ("row order", new.name), "its rows are in another order", None)
+        yield RowEdit(
+            new.name, "", ("row order", new.name), "its rows are in a different order", None
+        )
 
 
 def edited_cells(before: Scenario, after: Scenario) -> tuple[dict[str, _Change], set[str]]:

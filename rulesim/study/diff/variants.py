@@ -77,7 +77,9 @@ def _variants_of(
         if count > room:
             text = setting.entry.span.source.text.removesuffix("=")
             message = f"`{text}` makes more than the limit of {MOST_VARIANTS:,} variants"
-            raise InputError(Diagnostic(Code.LIMIT, message, help="name fewer, or use `sweep`"))
+            raise InputError(
+                Diagnostic(Code.LIMIT, message, help="give fewer values, or use `sweep`")
+            )
 
     changes: list[Setting] = []
     # For each variant or path that cannot be made, the reason.
@@ -111,7 +113,7 @@ def _variants_of(
 def _for_path(setting: Setting, path: SettingPath) -> Setting:
     """Return a setting as it is meant for one path, or raise if variants cannot differ in that."""
     if path.scope is Scope.RUN and path.base == "seed":
-        raise misuse("all the variants of a diff run the same seeds")
+        raise misuse("`--each` cannot vary `seed`, because all variants run the same seeds")
     return one_list_as_one_value(setting, path)
 
 

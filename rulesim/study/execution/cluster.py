@@ -81,7 +81,7 @@ try:
     from rulesim.locations import build
     found = f"rulesim {build()}"
 except ImportError:
-    found = "no rulesim that can work for a cluster"
+    found = "no rulesim that supports clusters"
 if found != rulesim:
     raise ImportError(f"a worker has {found}, and this is {rulesim}")
 from rulesim.study.execution.cluster import work
@@ -105,7 +105,7 @@ def _checked_call(*arguments: Any) -> tuple[Any, ...]:
 
 
 def _other_version(cause: object, where: str = "") -> Diagnostic:
-    help = "install the same Python and rulesim on every worker, so that seeds agree"
+    help = "install the same Python and rulesim on every worker, so that results match"
     return Diagnostic(Code.USAGE, str(cause), notes=[where] if where else [], help=help)
 
 

@@ -32,7 +32,7 @@ class Progress(Protocol):
 
 
 def stage_title(seeds: int, unsettled: Sequence[str]) -> str:
-    """Return the title of a stage that adds seeds, naming what is still unsettled."""
+    """Return the title of a stage that adds seeds, naming what is still undecided."""
     if not unsettled:
         return f"{seeds:,} seeds"
     more = f" and {len(unsettled) - 2} more" if len(unsettled) > 2 else ""

@@ -2,8 +2,8 @@
 
 Two samples go in, `before` and `after`, whose items are paired by seed. Either may lack a value in
 any seed, and each side's statistic is that of all the values that it has. Out comes a `Change`: the
-difference, its 95% interval, and the p-value of "no difference". `looks` is the number of moments
-at which the study may stop, as for `Estimator.estimate`.
+difference, its 95% interval, and the p-value of "no difference". `looks` is the number of interim
+checks at which the study may stop, as for `Estimator.estimate`.
 """
 
 import math
@@ -269,8 +269,7 @@ def change_from_sides(
         steps = _longest_step(olds, old_low, old_high), _longest_step(news, new_low, new_high)
 
         def combined(x: float, y: float) -> float:
-            paired = math.hypot(x - correlation * y, y * math.sqrt(max(1 - correlation**2, 0)))
-            return max(paired, min(max(steps), x + y))
+            return max(joined_reach(x, y, correlation), min(max(steps), x + y))
 
         below = combined(new - new_low, old_high - old)
         above = combined(new_high - new, old - old_low)
@@ -289,6 +288,11 @@ def change_from_sides(
     if result.sign and leaves_out_zero(math.log(0.5)):
         result.p = math.exp(_bisect(leaves_out_zero, math.log(0.5), -40, 12))
     return result
+
+
+def joined_reach(x: float, y: float, correlation: float) -> float:
+    """Return how far a difference's interval reaches, given the reaches of its two terms."""
+    return math.hypot(x - correlation * y, y * math.sqrt(max(1 - correlation**2, 0)))
 
 
 def _longest_step(ordered: Floats, low: float, high: float) -> float:

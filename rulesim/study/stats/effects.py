@@ -4,7 +4,7 @@
 `judge` then tests all the effects together, and `is_settled` says whether one needs more seeds. An
 effect's shape says whether the metric's spread grew or shrank.
 
-With `--seeds auto`, a diff takes several looks at a growing count of seeds, and may stop at any.
+With `--seeds auto`, a diff makes several interim checks, called *looks*, and may stop at any.
 The chance of a false alarm is divided among the looks (Bonferroni), and then among the metrics
 (Holm, 1979).
 """
@@ -63,7 +63,7 @@ class Effect(Change):
     is_share: bool = False
     # Whether it is of all the values of a pooled metric. Its spread is then not compared.
     is_pooled: bool = False
-    # Whether the user asked for this metric, so that it must be settled and is always shown.
+    # Whether the user asked for this metric, so that it must be decided and is always shown.
     is_chosen: bool = True
     # The direction of the change if it is significant, even where it lies within the margin.
     moved: Direction | None = None
@@ -87,7 +87,7 @@ class Effect(Change):
     gained: int = 0
     # Whether those two counts differ by more than chance, so that the sides are not alike.
     missing_differs: bool = False
-    # Whether the tick swallowed an edit, which might otherwise have changed this metric.
+    # Whether an edit is too small to show at this `dt`, though it might change this metric.
     is_swallowed: bool = False
     # If the seeds were too few to show a rare outcome: the chance below which one may be unseen.
     could_miss: float | None = None
@@ -158,7 +158,7 @@ class Effect(Change):
 
     @property
     def lacks_statistic(self) -> bool:
-        """Whether some runs never arrive, so that no count of seeds could give a verdict."""
+        """Whether so many runs are `never` that no count of seeds could give a verdict."""
         sides = [side for side in (self.old, self.new) if side and side.is_surely_never]
         return len(sides) >= (2 if self.statistic.kind == "quantile" else 1)
 
@@ -222,7 +222,7 @@ def _plain_effect(
             found.unit = measure.unit
             found.values = sample.pooled if isinstance(sample, ValuesOfRuns) else None
     if measure.unit == "%":
-        # A rate has no spread to speak of, whatever type holds it.
+        # The spread of a percentage is not compared, whatever its type.
         effect.widening = Change()
     return effect
 

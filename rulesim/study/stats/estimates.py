@@ -5,8 +5,8 @@ statistic, its 95% confidence interval, and whether that interval is rough, whic
 hold the truth less often than it should. A sweep estimates many samples in one call, by the same
 code, so the same runs give the same answer in every command.
 
-A share is the mean of bools, and a spread is a standard deviation. A look is a moment at which a
-study examines its seeds so far and may stop; several looks need wider intervals than one. A value
+A share is the mean of bools, and a spread is a standard deviation. A look is an interim check, at
+which a study judges its seeds so far and may stop; several looks need wider intervals. A value
 of infinity stands for `never`: a quantile counts it as later than all, and there is then no mean.
 """
 

@@ -1,6 +1,6 @@
 """Plans how many seeds a study runs, and after how many of them it may stop.
 
-A *look* is a moment at which the seeds so far are judged. Unless the user fixes the count, the plan
+A *look* is an interim check of the seeds so far. Unless the user fixes the count, the plan
 follows from the counted work of one seed, so it is the same on every machine. A mean can hinge on
 an outcome that few runs have, and no interval allows for one that was never seen. So a cheap model
 runs many seeds before its first look.
@@ -9,7 +9,7 @@ runs many seeds before its first look.
 from dataclasses import dataclass, replace
 
 # Counted work, in units of about a nanosecond on one core: before the first look; before a verdict
-# that reassures; and in all. Counts of seeds are rounded down to a power of two.
+# that all is well; and in all. Counts of seeds are rounded down to a power of two.
 _FIRST_WORK, _REASSURING_WORK, _ALL_WORK = 1.2e9, 40e9, 140e9
 LEAST_SEEDS, _MOST_AT_FIRST, _MOST_SEEDS = 32, 2**15, 2**20
 # The most values that a study keeps, over all its seeds and versions.
@@ -22,7 +22,7 @@ SEEDS_FOR_RARE = 2048
 
 @dataclass(frozen=True)
 class Looks:
-    """The counts of seeds at which a study looks."""
+    """The counts of seeds at which a study makes an interim check."""
 
     counts: list[int]
     # Whether the user chose the one count, and so the risk of what it cannot show.

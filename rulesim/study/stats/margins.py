@@ -28,8 +28,8 @@ class Margin:
             size = f"{self.size:g}"
             raise misuse(
                 f"`{label}` is a share, from 0 to 1, so a margin of {size} would allow any change",
-                f"write `{self.size / 100:g}` for {size} percentage points, or `{size}%` for that "
-                "share of the value before",
+                f"write `{self.size / 100:g}` for {size} percentage points, or `{size}%` for "
+                f"{size}% of the value before the edit",
             )
 
 

@@ -33,9 +33,9 @@ _QUANTILE = re.compile(r"p([0-9]{1,3}(?:\.[0-9]{1,6})?)")
 _COMPARED = re.compile(rf"(.+?)\s*({'|'.join(COMPARISONS)})\s*([^<>=\]]+)", re.DOTALL)
 _TIMED = re.compile(r"(.+?)\s*@([^\]@]+)", re.DOTALL)
 _SYNTAX_HELP = (
-    "write NAME, 'max(NAME)', 'min(NAME)', 'mean(NAME)' or 'NAME@60s'; over the seeds, wrap one as "
-    "'median(…)', 'p90(…)', 'spread(…)' or 'share(… > 3)'; and 'label=' before it names it. A "
-    "pooled metric also has 'sum(NAME)' and 'count(NAME)'"
+    "write NAME, 'max(NAME)', 'min(NAME)', 'mean(NAME)' or 'NAME@60s'. For a statistic over the "
+    "seeds, put that inside 'median(…)', 'p90(…)', 'spread(…)' or 'share(… > 3)'. To name the "
+    "result, start with 'LABEL='. A pooled metric also has 'sum(NAME)' and 'count(NAME)'"
 )
 
 
@@ -71,8 +71,8 @@ def one_measure(written: str, scenario: Scenario, flag: str) -> Measure:
     if others or first.is_family:
         example = first.narrowed("…").label if isinstance(first, PooledMeasure) else first.label
         count = f"{1 + len(others):,}" if others else "several"
-        help = f"name one, such as `{example}`, or declare a metric that sums them up"
-        raise misuse(f"`{flag}`: `{written.strip()}` is {count} metrics", help)
+        help = f"name one, such as `{example}`, or declare a metric that combines them"
+        raise misuse(f"`{flag}`: `{written.strip()}` matches {count} metrics", help)
     return first
 
 
@@ -93,7 +93,7 @@ def matching(name: str, known: Sequence[str], flag: str) -> list[str]:
     if "[" in name and (found := list(filter(pattern_of(name).fullmatch, known))):
         return found
     message = f"`{flag}`: there is no metric named `{name}`"
-    # For a mistake in the name itself, the many groups of one metric would hide the others.
+    # For an error in the name itself, the many groups of one metric would hide the others.
     names = dict.fromkeys(map(declared_name, known))
     known = known if declared_name(name) in names else list(names)
     raise InputError(unknown(Code.USAGE, message, name, None, known, "the metrics are"))
@@ -148,13 +148,13 @@ class _Parser:
             return written
         keys = ", ".join(key.text for key in pool.keys)
         if not written:
-            cause = "a value may count in several groups, so there is no whole"
+            cause = "a value may count in several groups, so the groups cannot be combined"
             raise self.refusal(f"{cause}; write `{name}[*]`")
         message = f"`{self.flag}`: `{name}` can have no group `{written}`"
         if len(pool.keys) == 1 and (names := sides[0].labels[0]):
             known = names[:_MOST_SUGGESTED]
             raise InputError(unknown(Code.USAGE, message, written, None, known, "its groups are"))
-        raise misuse(message, f"its groups go by: {keys}" if keys else "it has no `by`")
+        raise misuse(message, f"it is grouped by: {keys}" if keys else "it has no `by`")
 
     def named(self, name: str) -> list[Measure]:
         """Return the measures of the means of the metrics that a name or a pattern stands for."""
@@ -209,12 +209,14 @@ class _Parser:
             return self.of_a_run(text)
         measures = self.of_a_run(inner)
         if statistic != MEAN and any(m.is_pooled and self.is_bool(m) for m in measures):
-            raise self.refusal("a share has no quantiles and no spread: name the metric alone")
+            raise self.refusal(
+                "a share has no percentiles or standard deviation; write only the metric's name"
+            )
         return [replace(each.within(function), statistic=statistic) for each in measures]
 
     def shares(self, inner: str) -> list[Measure]:
         """Parse the inside of `share(…)`: a comparison, or a metric that is a bool."""
-        advice = "compare with a number, as in 'share(pulls > 90)', or ask 'share(pulls == none)'"
+        advice = "compare with a number, as in 'share(pulls > 90)', or write 'share(pulls == none)'"
         if not (compared := _COMPARED.fullmatch(inner)):
             if "=" in inner.rpartition("]")[2]:
                 raise self.refusal(advice)
@@ -232,7 +234,7 @@ class _Parser:
         measures = self.of_a_run(subject)
         if number is None and any(each.is_pooled for each in measures):
             name = measures[0].metric
-            raise self.refusal(f"no pooled value is `none`; ask 'share(count({name}) == 0)'")
+            raise self.refusal(f"a pooled value is never `none`; write 'share(count({name}) == 0)'")
         if measures[0].lacks_unit(written, number or 0):
             raise self.refusal(measures[0].unit_advice(written))
         return [each.compared(sign, written, number) for each in measures]
@@ -263,7 +265,9 @@ class _Parser:
     def _of_a_pool(self, measure: Measure, function: str, is_timed: bool) -> Measure:
         """Return a pooled measure within `sum` or the like. Within `mean`, it is the same."""
         if is_timed:
-            raise self.refusal("a pooled metric has no value at a time; shorten the run instead")
+            raise self.refusal(
+                "a pooled metric has no value at a time; shorten the run to that time instead"
+            )
         measure = measure.within(function) if function else measure
         if function == "count":
             return replace(measure, reduction=function, unit="", may_be_never=False)

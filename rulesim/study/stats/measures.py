@@ -107,7 +107,7 @@ class Measure:
     def companions(self) -> list["Measure"]:
         """What a diff compares beside a measure that may be `never`.
 
-        That is the share of the runs that arrive, and in place of a mean, the median.
+        That is the share of the runs that reach it, and in place of a mean, the median.
         """
         if not self.may_be_never:
             return []
@@ -124,7 +124,7 @@ class Measure:
         )
 
     def compared(self, sign: str, written: str, number: float | None) -> Self:
-        """Return the share of the runs whose value compares so with a number."""
+        """Return the share of the runs whose value passes a comparison with a number."""
         share = self.within("share", f" {sign} {written}")
         return replace(share, comparison=(sign, number), may_be_never=False, unit="")
 

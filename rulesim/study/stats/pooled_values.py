@@ -90,7 +90,7 @@ class PooledValues:
         return PooledValues(self.size, self.runs, self.counts, totals, is_share=False)
 
     def share(self, compare: np.ufunc, number: float) -> "PooledValues":
-        """Return the sample of whether each value compares so with a number."""
+        """Return the sample of whether each value passes a comparison with a number."""
         assert self.values is not None
         # How many values pass before each run's start, and in all.
         before = np.zeros(len(self.runs) + 1, np.int64)

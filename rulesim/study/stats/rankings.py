@@ -1,7 +1,7 @@
 """Estimates all the groups of some measures, and ranks those of a metric that has many.
 
-The highest of many estimates is high partly by luck. So a ranking also gives each group an interval
-that is *simultaneous*: all of them hold together, 95 times in 100 (Bonferroni).
+The highest of many estimates is high partly by chance. So a ranking also gives each group an
+interval that is *simultaneous*: all of them hold together, 95 times in 100 (Bonferroni).
 """
 
 import math

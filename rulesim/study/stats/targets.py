@@ -164,7 +164,7 @@ def read_targets(
     own whose range cannot be read.
     """
     found: dict[str, Target] = {}
-    mistakes: list[Diagnostic] = []
+    errors: list[Diagnostic] = []
     for flag, entries in (("targets", _table_of(scenario)), ("--target", _flags(written))):
         groups = []
         for name, wanted, name_span, span in entries:
@@ -173,14 +173,14 @@ def read_targets(
             except ValueError as error:
                 message = f"the target `{name}`: {error}"
                 if not (is_lenient and span):
-                    mistakes.append(Diagnostic(Code.SETTING, message, span, help=_RANGES))
+                    errors.append(Diagnostic(Code.SETTING, message, span, help=_RANGES))
             except InputError as error:
-                mistakes += [replace(each, span=name_span) for each in error.diagnostics]
+                errors += [replace(each, span=name_span) for each in error.diagnostics]
         found |= {each.name: each for group in groups for each in group}
         # `win_rate[mage]` is an exception to `win_rate[*]`, wherever it stands.
         found |= {group[0].name: group[0] for group in groups if len(group) == 1}
-    if mistakes:
-        raise InputError(*mistakes)
+    if errors:
+        raise InputError(*errors)
     measures = [each.measure for each in found.values()]
     counted = {each.metric for each in measures if each.comparison and each.comparison[1] is None}
     return [replace(each, allows_missing=each.measure.metric in counted) for each in found.values()]

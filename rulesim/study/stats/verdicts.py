@@ -1,7 +1,7 @@
 """Gives every verdict of `diff`, `test`, `sweep` and `tune`, and the exit code that follows.
 
 Each sort of verdict is a closed set of words, with one function that chooses among them from what a
-study has found. They fail closed: a word that people ship on is given only for positive evidence,
+study has found. They fail closed: a passing verdict is given only for positive evidence,
 and whatever is not known falls through to one that is not in `PASSING`.
 """
 

@@ -122,9 +122,15 @@ def test_each_value_plans_its_own_seeds(diff, cli, monkeypatch):
     ("flags", "message"),
     [
         (["--set=skill=2"], "`skill` is both set and varied"),
-        (["--change=skill=2"], "`skill` is changed, so it cannot also be the same on both sides"),
+        (
+            ["--change=skill=2"],
+            "`skill` is changed, so `--across` cannot also set it in both versions",
+        ),
         (["--each=skill=2,3"], "`skill` is changed"),
-        (["--with=default.rules"], "the versions differ in `skill`, and this would hide that"),
+        (
+            ["--with=default.rules"],
+            "the versions differ in `skill`, and `--across` would hide that edit",
+        ),
         (["--with=default.rules", "--change=skill+=1"], "the versions differ in `skill`"),
         (["--with=new.rules", "--across=extra=1,2"], "the version before has no `extra`"),
         (["--across=skill=7"], "`skill` is varied twice"),

@@ -58,7 +58,7 @@ def test_auto_gives_up_at_the_limit_and_says_so(diff):
     flags = "--change", "salt=1", "--metric", "x", "--margin", "x=0.001", "--max-seeds", 100
     found = diff(*flags, "--json").json
     assert (found["seeds"], found["stopped"]) == (100, "limit")
-    assert "Not yet settled: x." in diff(*flags).out
+    assert "Not yet decided: x." in diff(*flags).out
 
 
 def test_auto_is_the_same_with_any_jobs_and_engine(diff):
@@ -128,12 +128,13 @@ def test_a_gate_on_a_renamed_metric_fails(write, cli):
     finished = cli(
         "diff", "old.rules", write("new.rules", "metric l = 9"), "--fail-on=leaks:higher"
     )
-    assert finished.code == 1 and "went unjudged" in finished.err
+    assert finished.code == 1 and "could not be judged" in finished.err
 
 
 def test_equivalent_has_the_caveat_of_what_is_rare(diff):
     assert (
-        "3 in 64" in diff("--change=spread=1.001", "--metric=x", "--margin=x=1", "--seeds=64").out
+        "1 run in 21"
+        in diff("--change=spread=1.001", "--metric=x", "--margin=x=1", "--seeds=64").out
     )
 
 

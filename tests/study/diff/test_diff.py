@@ -176,7 +176,7 @@ def test_a_missing_mean_is_missing(diff, cli):
         12,
     )
     assert (
-        "steady has no value in 12 (100%) of 12 runs now, against 0 before"
+        "steady has no value in 12 (100%) of 12 runs after the edit, and in 0 before"
         in cli("diff", "old.rules", "new.rules", *QUICK).out
     )
 
@@ -295,7 +295,7 @@ def test_the_terminal_answers_four_questions(diff, cli):
         "2 edits changed 2 of 4 metrics.",
         "▲ 5 higher",
         "Where it began",
-        "rule grow, old.rules:12: A 1 `x`",
+        "rule grow, old.rules:12: `x` of A 1",
         "Which edit did it",
     ):
         assert part in shown
@@ -369,4 +369,4 @@ def test_looking_closer_at_a_death_looks_at_the_side_that_has_it(write, cli):
 def test_a_gate_fails_when_it_had_nothing_to_judge(write, cli):
     write("a.rules", "param lost = false\nmetric won_at = none if lost else 5")
     failed = cli("diff", "a.rules", "--change", "lost=true", *QUICK, "--fail-on", "change")
-    assert failed.code == 1 and "the gate on won_at went unjudged" in failed.err
+    assert failed.code == 1 and "the gate on won_at could not be judged" in failed.err

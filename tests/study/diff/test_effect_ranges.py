@@ -77,7 +77,7 @@ def test_a_diff_tells_the_range_apart_from_the_error_of_the_mean(drawing, cli):
         assert row["high"] - row["low"] == pytest.approx(2 * 1.96 * error, rel=0.08)
     done = cli("diff", "s.toml", "--change", "dose=1", "--seeds", 1000, "--report", "r.md")
     for text in (" ".join(done.out.split()), Path("r.md").read_text("utf-8")):
-        assert "over the draws, so the direction depends on the draw" in text
+        assert "for 90% of the draws, so the direction depends on the draw" in text
 
 
 def test_equal_rows_give_no_range(drawing):

@@ -67,7 +67,7 @@ def test_links_lead_where_they_led_then(part, tmp_path_factory):
     os.symlink(absolute("."), door)
     assert at() == at("HEAD", door / "game/m.rules") == (1, [])
     os.unlink("game/lib"), os.symlink("lib", "game/lib"), commit()
-    assert "circle" in refusal()
+    assert "form a loop" in refusal()
 
 
 def test_a_submodule_is_read_at_its_commit_of_then(part, tmp_path_factory):
