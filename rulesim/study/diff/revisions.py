@@ -176,7 +176,7 @@ class RevisionFiles(Files):
                 root, *lfs.WITHOUT_LFS, "cat-file", "--filters", f"--path={inside}", location.blob
             )
             return lfs.content_of(content, root, inside) if lfs.is_pointer(content) else content
-        # A file that git tracks at present was added after the revision, so it is missing there. The
+        # A file that git tracks today was added after the revision, so it is missing there. The
         # model itself must be in the revision, tracked or not.
         if path == self.model or (
             is_inside and git(root, "--literal-pathspecs", "ls-files", "--", inside)

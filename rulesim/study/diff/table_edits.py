@@ -168,9 +168,7 @@ def _removals_and_order(old: Table, new: Table) -> Iterator[RowEdit]:
         yield RowEdit(new.name, name, ("row", (new.name, name)), f"{name}: removed", place)
     shared = [[name for name in a.values if name in b.ranks] for a, b in ((old, new), (new, old))]
     if shared[0] != shared[1]:
-        yield RowEdit(
-            new.name, "", ("row order", new.name), "its rows are in a different order", None
-        )
+        yield RowEdit(new.name, "", ("row order", new.name), "its rows are in another order", None)
 
 
 def edited_cells(before: Scenario, after: Scenario) -> tuple[dict[str, _Change], set[str]]:
