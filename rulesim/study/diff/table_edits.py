@@ -162,7 +162,7 @@ def _nearest_first(edited: Cell, change: _Change) -> tuple[object, ...]:
 
 
 def _removals_and_order(old: Table, new: Table) -> Iterator[RowEdit]:
-    """Yield an edit for each row that is gone, and one if the others are in another order."""
+    """Yield an edit for each row that was removed, and one if the others were reordered."""
     for name in (name for name in old.values if name not in new.ranks):
         place = old.rows.place(old.ranks[name])
         yield RowEdit(new.name, name, ("row", (new.name, name)), f"{name}: removed", place)
