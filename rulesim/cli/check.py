@@ -1,4 +1,4 @@
-"""The `check` command: reports the mistakes in rules and scenarios without running them."""
+"""The `check` command: reports the errors in rules and scenarios without running them."""
 
 from pathlib import Path
 from typing import Annotated
@@ -10,10 +10,13 @@ from rulesim.diagnostics import Code, Diagnostic, InputError, counted, in_readin
 
 
 def check(
-    targets: Annotated[
+    paths: Annotated[
         list[str],
         typer.Argument(
-            metavar="FILE...", help="Rules files, scenarios, folders or bundled scenarios."
+            metavar="PATH...",
+            autocompletion=o.model_names,
+            help="Rules files, scenarios, folders (with their sub-folders) or names from "
+            "`rulesim list`.",
         ),
     ],
     set: o.Set = None,
@@ -21,7 +24,14 @@ def check(
     draws: o.Draws = None,
     json: o.Json = False,
 ) -> None:
-    """Report every mistake in rules and scenarios, without running."""
+    """Find errors in rules and scenarios, without running them.
+
+    Exits with 2 if there is an error, and with 0 if there are only warnings.
+
+    Examples:
+        rulesim check .
+        rulesim check main.rules --with variant.rules
+    """
     from rulesim.compiler.options import Options
     from rulesim.compiler.program import Program
     from rulesim.files import Files
@@ -38,19 +48,19 @@ def check(
     from rulesim.scenario.warnings import all_warnings
 
     models: list[list[Path | str]] = []
-    for target in targets:
-        if Path(target).is_dir():
-            scenarios = [*scenarios_in(Path(target)), *scenarios_under(Path(target), Files())]
+    for path in paths:
+        if Path(path).is_dir():
+            scenarios = [*scenarios_in(Path(path)), *scenarios_under(Path(path), Files())]
             models += [[each] for each in dict.fromkeys(scenarios)]
-            models += map(list, models_under(Path(target), Files()))
+            models += map(list, models_under(Path(path), Files()))
         else:
             models.append(
-                [*whole_model(Path(target), Files())] if target.endswith(".rules") else [target]
+                [*whole_model(Path(path), Files())] if path.endswith(".rules") else [path]
             )
     if not models:
-        raise misuse(f"there are no rules or scenarios in `{targets[0]}`")
+        raise misuse(f"there are no rules or scenarios in `{paths[0]}`")
     found: list[Diagnostic] = []
-    # Something is unused only if it is so in every model that holds its file.
+    # Warn that something is unused only if it is unused in every model that includes its file.
     used_somewhere: list[tuple[frozenset[Path], list[str]]] = []
     for model, *more in models:
         try:
@@ -100,7 +110,7 @@ def check(
     else:
         show_diagnostics(found)
         show(
-            text(tally(found) if found else f"No mistakes in {counted(len(models), 'model')}."),
+            text(tally(found) if found else f"No errors in {counted(len(models), 'model')}."),
             stderr=failed,
         )
     raise typer.Exit(InputError.exit_code if failed else 0)

@@ -11,7 +11,6 @@ from rulesim.cli import options as o
 from rulesim.cli import sides as two
 from rulesim.cli.outputs import Outputs, input_paths
 from rulesim.diagnostics import misuse
-from rulesim.scenario.seed_limit import MOST_SEEDS_ASKED
 
 if TYPE_CHECKING:
     from rulesim.outputs.folder import OutputFolder
@@ -20,7 +19,7 @@ if TYPE_CHECKING:
     from rulesim.study.diff.comparison import Comparison
     from rulesim.study.diff.schema import Seeds
 
-# For each point of `--across`, or for "" in a plain diff, the command that looks closer.
+# For each point of `--across`, or for "" in a plain diff, the `explain` command to suggest.
 Explains = dict[str, str | None]
 
 
@@ -34,37 +33,45 @@ def diff(
         list[str] | None,
         typer.Option(
             metavar="VARIANT",
-            help="Rank variants: 'crit+=5%', 'Card.*.copies+=1', an enum's name, a file. "
-            "Repeatable.",
+            help="Compare many variants with one baseline, and rank them. A variant is a setting "
+            "('crit+=5%', 'Card.*.copies+=1'), the name of an enum param, or a file. Repeatable.",
         ),
     ] = None,
     across: Annotated[
         list[str] | None,
         typer.Option(
             metavar="NAME=VALUES",
-            help="Repeat the diff at each value, set on both sides: 'skill=0,32,256'. "
-            "Repeatable, for every combination.",
+            help="Repeat the diff at each of these values, set in both versions: 'skill=0,32,256'. "
+            "Repeat the flag to run every combination.",
         ),
     ] = None,
     metric: o.Metric = None,
     margin: Annotated[
         list[str] | None,
-        typer.Option(metavar="NAME=SIZE", help="A change within this (1, or 5%) is equivalent."),
+        typer.Option(
+            metavar="NAME=SIZE",
+            help="Count a change in this metric as equivalent if it is within SIZE: leaks=1, "
+            "leaks=5%. Repeatable.",
+        ),
     ] = None,
     fail_on: Annotated[
         list[str] | None,
         typer.Option(
             metavar="NAME:VERDICT",
-            help="Exit 1 on this verdict; `change` is higher, lower, wider or narrower. "
-            "`targets` fails an edit that breaks one.",
+            help="Exit with 1 unless this verdict is ruled out: leaks:higher. leaks:change covers "
+            "higher, lower, wider and narrower. `--fail-on targets` fails if the change breaks a "
+            "target. Repeatable.",
         ),
     ] = None,
     target: o.Target = None,
     blame: Annotated[
-        bool, typer.Option("--blame", help="Share each change among the edits.")
+        bool, typer.Option("--blame", help="Show how much each edit contributed to each change.")
     ] = False,
     everything: Annotated[
-        bool, typer.Option("--all", help="Show every metric and edit, and what pairing saved.")
+        bool,
+        typer.Option(
+            "--all", help="Show every row: all metrics and edits, and how many seeds pairing saved."
+        ),
     ] = False,
     report: o.Report = None,
     plot: o.Plot = None,
@@ -73,18 +80,11 @@ def diff(
         str | None,
         typer.Option(
             metavar="N|auto",
-            help="How many seeds. The default, auto, goes on until all is settled.",
+            help="How many seeds to run, counting up from --seed. Default: auto, which adds "
+            "seeds until every verdict is decided.",
         ),
     ] = None,
-    max_seeds: Annotated[
-        int | None,
-        typer.Option(
-            metavar="N",
-            min=1,
-            max=MOST_SEEDS_ASKED,
-            help="Where auto gives up. By default, after two minutes' work.",
-        ),
-    ] = None,
+    max_seeds: o.MaxSeeds = None,
     at: o.At = None,
     ticks: o.Ticks = None,
     duration: o.Duration = None,
@@ -97,11 +97,21 @@ def diff(
     out: Annotated[
         Path | None,
         typer.Option(
-            metavar="DIR", help="Write each seed's values, and both sides' manifests, here."
+            metavar="DIR",
+            help="Write each seed's values and both versions' manifests to this folder.",
         ),
     ] = None,
 ) -> None:
-    """Compare two versions: what changed, what it did, where it began and which edit did it."""
+    """Compare two versions of a model, and show what a change does.
+
+    Both versions run on the same seeds. The report shows which metrics moved, by how much, and
+    where the runs first differed. --set applies to both versions. With one MODEL and no change,
+    it compares the last git commit with the files on disk.
+
+    Examples:
+        rulesim diff tower-defense --change poison_dps=8
+        rulesim diff deck --each 'Card.*.copies+=1' --metric won
+    """
     from contextlib import ExitStack
 
     from rulesim.outputs.folder import DIFF_OUTPUTS, OutputFolder
@@ -115,7 +125,10 @@ def diff(
     from rulesim.study.diff.spec import DiffSpec
 
     if each and blame:
-        raise misuse("`--blame` is for two versions", "`--each` already tells its edits apart")
+        raise misuse(
+            "`--blame` cannot be used with `--each`",
+            "leave out `--blame`: `--each` already shows the effect of each variant separately",
+        )
     outputs = Outputs(report, plot, out)
     changes, shared = o.assignments(change, "--change"), o.settings(set, seed, ticks, duration)
     margins = {given.name: given.value for given in o.assignments(margin, "--margin")}
@@ -139,7 +152,7 @@ def diff(
         with o.executing(engine, jobs, cluster) as execution:
             found = study.run(execution, blame, survives_interrupt=True)
         explains = _explain_commands(found, sides, shared, at)
-        # What took long to find is kept even if it cannot be printed, and the other way round.
+        # The files are written even if printing fails, since the study may have taken long.
         try:
             _show(found, explains, json, everything)
         finally:
@@ -199,7 +212,7 @@ def _write(
 
 
 def _exit_code(found: "DiffResult") -> int:
-    """Print the gates that failed or went unjudged, and return the command's exit code."""
+    """Print the gates that failed or could not be judged, and return the command's exit code."""
     from rulesim.report.console import line, notice, show
     from rulesim.study.stats.verdicts import PASSING, exit_code
 
@@ -225,7 +238,7 @@ def _explain_commands(
     before, after = found.sides.before, found.sides.after
     past, changes = before.request.past, changes_in(after, before) if after.files.is_stored else []
     if (past and not past.world and at is None) or any(each.written for each in changes):
-        # `--set` would come after a manifest's past and its changes, and the point came before.
+        # The point was set before the manifest's history and changes, but `--set` applies after.
         return {}
     settings = {
         each.name: [*shared, *each.settings, *same_duration(after, after.config.dt, each.settings)]
@@ -258,19 +271,17 @@ def _explain_command(
     words = ["explain", side.model]
     words += ["--rules", side.rules] if side.rules else []
     words += ["--rev", side.revision] if side.revision else []
-    words += [word for path in side.extra for word in ("--with", str(path))]
+    words += o.repeated("--with", side.extra)
     words += ["--draws", str(side.draws)] if side.draws else []
     given = [each for each in shared if each.flag != "--seed"]
     if not comparison.before.request.past:
         words += o.flags_for(given + side.changes)
     elif replace(side, extra=[], changes=[]) != sides[0]:
-        # `explain` cannot take its past from one model and its future from another.
+        # `explain` cannot run one model up to `--at` and continue with another.
         return None
     else:
         words += o.flags_for(given) + (["--at", at] if at else [])
-        words += [
-            word for each in side.changes for word in ("--change", f"{each.key}={each.value}")
-        ]
+        words += o.repeated("--change", (f"{each.key}={each.value}" for each in side.changes))
     words += ["--seed", str(found.seed)]
     if entity:
         words += ["--entity", entity.name or str(entity.id)]

@@ -18,34 +18,56 @@ def explain(
     entity: Annotated[
         str | None,
         typer.Option(
-            metavar="WHO", help="A name, a number, a cell as X,Y, or a kind to list some."
+            metavar="WHO",
+            help="The entity's name or number, or a cell as X,Y. The name of a kind lists its "
+            "entities.",
         ),
     ] = None,
     field: Annotated[
         str | None,
-        typer.Option(metavar="NAME", help="A field, Behavior.field, or (without --entity) a var."),
+        typer.Option(
+            metavar="NAME",
+            help="The value to trace: a field of the entity, Behavior.field, or without "
+            "--entity, a var.",
+        ),
     ] = None,
     tick: Annotated[
-        int | None, typer.Option(metavar="N", min=0, help="By default, the end of the run.")
+        int | None,
+        typer.Option(
+            metavar="N",
+            parser=o.whole_number(0),
+            help="The tick to look at. Default: the whole run, or its end for --field.",
+        ),
     ] = None,
     writes: Annotated[
-        int | None, typer.Option(metavar="N", min=1, help="How many of the latest writes to open.")
+        int | None,
+        typer.Option(
+            metavar="N",
+            parser=o.whole_number(1),
+            help="With --field, how many of the latest writes to trace.",
+        ),
     ] = None,
     everything: Annotated[
-        bool, typer.Option("--all", help="Leave out no line that repeats.")
+        bool, typer.Option("--all", help="Show every row, even those that repeat.")
     ] = False,
     rules: Annotated[
-        str | None, typer.Option(metavar="FILE.rules", help="In place of the scenario's rules.")
+        str | None,
+        typer.Option(metavar="FILE.rules", help="Use these rules in place of the scenario's."),
     ] = None,
     rev: Annotated[
-        str | None, typer.Option(metavar="REV", help="The model as it was at a git revision.")
+        str | None,
+        typer.Option(metavar="REV", help="Use the model as it was at this git revision."),
     ] = None,
     at: o.At = None,
     change: Annotated[
         list[str] | None,
-        typer.Option(metavar="NAME=VALUE", help="Like --set, from --at or the saved tick on."),
+        typer.Option(
+            metavar="NAME=VALUE",
+            help="Like --set, but it applies only after --at, or after a saved world's tick. "
+            "Repeatable.",
+        ),
     ] = None,
-    seed: o.Seed = None,
+    seed: o.OnlySeed = None,
     ticks: o.Ticks = None,
     duration: o.Duration = None,
     set: o.Set = None,
@@ -54,18 +76,26 @@ def explain(
     engine: o.Engine = o.EngineChoice.auto,
     json: o.Json = False,
 ) -> None:
-    """Tell what happened to an entity, and how a number came about."""
+    """Show what happened to an entity, or how a value was computed.
+
+    With no flags, it lists the kinds of entity in the run. --entity shows one entity's history,
+    and --field traces a value back to the lines of the rules that produced it.
+
+    Examples:
+        rulesim explain tower-defense --entity north
+        rulesim explain tower-defense --entity 24 --field hp --tick 240
+    """
     from rulesim.report.console import ProgressBar, notice, show_json
     from rulesim.report.formatting import JSON_FORMAT
     from rulesim.report.render.terminal import show_sections
     from rulesim.study.explain.explainer import Explainer
 
     shared, side = o.settings(set, seed, ticks, duration), Side(model, rules, rev, draws=draws)
-    future = replace(side, extra=extra or [], changes=o.assignments(change, "--change"))
+    changed = replace(side, extra=extra or [], changes=o.assignments(change, "--change"))
     if at is None and not model.lower().endswith(".world"):
-        scenario, _ = o.load_model(model, extra, shared + future.changes, rules, rev, draws)
+        scenario, _ = o.load_model(model, extra, shared + changed.changes, rules, rev, draws)
     else:
-        _, scenario = load_sides((side, future), shared, at)
+        _, scenario = load_sides((side, changed), shared, at)
     with ProgressBar("tracing").shown():
         explainer = Explainer(scenario, engine.value)
         details, sections = _answer(explainer, entity, field, tick, writes, everything)

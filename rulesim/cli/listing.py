@@ -2,12 +2,18 @@
 
 from rulesim.cli import options as o
 
-# A scenario whose name ends so is a benchmark.
+# A scenario whose name has one of these endings is a benchmark.
 _SIZES = "-small", "-large", "-huge"
 
 
 def listing(json: o.Json = False) -> None:
-    """List the bundled scenarios."""
+    """List the example models that come with rulesim.
+
+    Use any of these names as the MODEL of another command.
+
+    Examples:
+        rulesim list
+    """
     from rulesim.locations import bundled_scenarios
     from rulesim.report.console import show_json
     from rulesim.report.document import Column, Section, Table

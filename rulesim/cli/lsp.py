@@ -8,10 +8,17 @@ from rulesim.extras import need
 
 
 def lsp(
-    # Editors pass this by habit.
+    # Many editors pass this flag to every language server.
     stdio: Annotated[bool, typer.Option("--stdio", hidden=True)] = True,
 ) -> None:
-    """Serve an editor: mistakes as you type, hover, go to definition and completion."""
+    """Start the language server for an editor.
+
+    It provides errors as you type, hover text, go to definition and completion. An editor starts
+    it, and talks to it over standard input and output.
+
+    Examples:
+        rulesim lsp
+    """
     need("pygls", "lsp", "`rulesim lsp`")
     from rulesim.editor.server import server
 

@@ -1,50 +1,14 @@
-"""The `rulesim` command: its subcommands, and how their errors become exit codes."""
+"""The `rulesim` command: runs a subcommand, and turns its errors into an exit code."""
 
 import gc
 import io
 import os
 import sys
-from functools import cache
-from importlib import import_module
-from typing import Annotated, Any
-
-import typer
 
 from rulesim.cli import options
 from rulesim.cli.dataclass_cache import caching_dataclass_methods
+from rulesim.cli.parsing import COMMANDS, parser
 from rulesim.diagnostics import InputError, RulesimError, WriteError
-from rulesim.version import __version__
-
-COMMANDS = (
-    *("new", "run", "watch", "check", "test", "diff", "explain"),
-    *("sweep", "tune", "params", "schema", "lsp", "list"),
-)
-
-
-def _show_version(wanted: bool) -> None:
-    if wanted:
-        print(f"rulesim {__version__}")
-        raise typer.Exit
-
-
-def _options(
-    version: Annotated[
-        bool,
-        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
-    ] = False,
-) -> None:
-    """Run simulations written in the rules language, and compare two versions of them."""
-
-
-@cache
-def _command(only: str | None) -> Any:
-    """Return the command-line parser: with one subcommand if it is named, which starts faster."""
-    app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
-    app.callback()(_options)
-    for name in [only] if only else COMMANDS:
-        home = "listing" if name == "list" else name
-        app.command(name)(getattr(import_module(f"rulesim.cli.{home}"), home))
-    return typer.main.get_command(app)
 
 
 def execute(arguments: list[str]) -> int:
@@ -52,7 +16,7 @@ def execute(arguments: list[str]) -> int:
     options.arguments[:] = arguments
     try:
         named = arguments[0] if arguments and arguments[0] in COMMANDS else None
-        _command(named).main(arguments, prog_name="rulesim")
+        parser(named).main(arguments, prog_name="rulesim")
     except SystemExit as exit:
         return int(exit.code or 0)
     except KeyboardInterrupt:
@@ -89,5 +53,5 @@ def main() -> None:
         sys.stdout.flush()
         sys.stderr.flush()
     finally:
-        # After Ctrl-C a thread may still be in machine code, which a tidy exit would unload.
+        # After Ctrl-C a thread may still be in machine code, which a normal exit would unload.
         os._exit(code)

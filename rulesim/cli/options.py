@@ -1,15 +1,15 @@
 """The flags that commands share, and the functions that turn them into a loaded scenario.
 
 Each capitalised alias, such as `Seed`, is a flag: a command takes it by annotating a parameter with
-the alias. Imports stand inside functions, so that `--help` and small commands start quickly.
+the alias. Imports are inside functions, so that `--help` and small commands start quickly.
 """
 
 import logging
 import os
 import re
 import shlex
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from enum import StrEnum
 from pathlib import Path
@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 
 # The exit code after Ctrl-C, as shells give it.
 INTERRUPTED = 130
+HOW_TO_RESUME = "run the same command again to resume"
 # The arguments of the command being run, for reports that say how to repeat it.
 arguments: list[str] = []
 
@@ -50,59 +51,133 @@ def model_names(incomplete: str) -> list[str]:
     return [name for name in bundled_scenarios() if incomplete and name.startswith(incomplete)]
 
 
-Model = Annotated[
-    str,
-    typer.Argument(
-        metavar="MODEL",
-        autocompletion=model_names,
-        help="A scenario file, a rules file, or the name of a bundled scenario.",
-    ),
+def whole_number(least: int, most: int | None = None) -> Callable[[str], int]:
+    """Return a parser for a flag whose value is a whole number in this range."""
+
+    def parse(written: str) -> int:
+        with suppress(ValueError):
+            if (number := int(written)) >= least and (most is None or number <= most):
+                return number
+        bounds = f"of {least} or more" if most is None else f"from {least} to {most:,}"
+        raise typer.BadParameter(f"expected a whole number {bounds}, not `{written}`")
+
+    return parse
+
+
+def seed_count(most: int = MOST_SEEDS_ASKED) -> Callable[[str], int]:
+    """Return a parser for the `--seeds` of a command that does not accept `auto`."""
+
+    def parse(written: str) -> int:
+        if written.strip().lower() == "auto":
+            raise misuse(
+                "only `rulesim diff` accepts `--seeds auto`",
+                "give a number, such as `--seeds 200`; `rulesim test` needs no flag to add seeds "
+                "until each target is decided",
+            )
+        return whole_number(1, most)(written)
+
+    return parse
+
+
+MODEL_HELP = (
+    "A scenario (.toml), a rules file, a project's folder, a manifest (.json), a saved world "
+    "(.world), or a name from `rulesim list`."
+)
+Model = Annotated[str, typer.Argument(metavar="MODEL", autocompletion=model_names, help=MODEL_HELP)]
+_seed = whole_number(0, 2**62)
+Seed = Annotated[
+    int | None,
+    typer.Option(metavar="N", parser=_seed, help="The first seed. Default: the scenario's, or 1."),
 ]
-Seed = Annotated[int | None, typer.Option(metavar="N", min=0, max=2**62, help="The first seed.")]
+OnlySeed = Annotated[
+    int | None,
+    typer.Option(metavar="N", parser=_seed, help="The seed to run. Default: the scenario's, or 1."),
+]
 Seeds = Annotated[
     int | None,
-    typer.Option(metavar="N", min=1, max=MOST_SEEDS_ASKED, help="How many seeds, counting up."),
+    typer.Option(
+        metavar="N", parser=seed_count(), help="How many seeds to run, counting up from --seed."
+    ),
 ]
-Ticks = Annotated[int | None, typer.Option(metavar="N", min=0, help="How many ticks to run.")]
-Duration = Annotated[str | None, typer.Option(metavar="D", help="How long to run: 30s, 2min.")]
+MaxSeeds = Annotated[
+    int | None,
+    typer.Option(
+        metavar="N",
+        parser=whole_number(1, MOST_SEEDS_ASKED),
+        help="Stop adding seeds at this many, even if a verdict is still unclear. Default: about "
+        "two minutes of work.",
+    ),
+]
+Ticks = Annotated[
+    int | None, typer.Option(metavar="N", parser=whole_number(0), help="How many ticks to run.")
+]
+Duration = Annotated[
+    str | None,
+    typer.Option(metavar="TIME", help="How much simulated time to run, such as 30s or 2min."),
+]
 Set = Annotated[
     list[str] | None,
     typer.Option(
         "--set",
         metavar="NAME=VALUE",
-        help="Set a param, or a field of a named entity (north.reach=12); also +=, -= and *=. "
-        "Repeatable.",
+        help="Set a param (crit=5%), a table's cell (Card.bash.cost=1) or a named entity's field "
+        "(north.reach=12). +=, -= and *= also work. Repeatable.",
     ),
 ]
 With = Annotated[
     list[Path] | None,
-    typer.Option("--with", metavar="FILE.rules", help="More rules, loaded last. Repeatable."),
+    typer.Option(
+        "--with",
+        metavar="FILE",
+        help="Load a rules file after the model's own, or use a sheet in place of one of its "
+        "tables. Repeatable.",
+    ),
 ]
 Draws = Annotated[
     Path | None,
-    typer.Option(metavar="FILE", help="A table of params, of which each seed takes one row."),
+    typer.Option(
+        metavar="FILE",
+        help="A table of parameter draws, with a column for each param. Each seed uses one row.",
+    ),
 ]
 Engine = Annotated[
-    EngineChoice, typer.Option(help="auto is native code, or closures where LLVM cannot load.")
+    EngineChoice,
+    typer.Option(
+        metavar="NAME",
+        help="native (machine code), closures (Python, slower) or auto (the default: native if it "
+        "is available). The results are the same.",
+    ),
 ]
 Jobs = Annotated[
-    int | None, typer.Option(metavar="N", min=1, max=1024, help="Threads. By default, all cores.")
+    int | None,
+    typer.Option(
+        metavar="N",
+        parser=whole_number(1, 1024),
+        help="How many threads to use. Default: one for each core.",
+    ),
 ]
 Cluster = Annotated[
     str | None,
-    typer.Option(metavar="ADDRESS", help="Run on this Dask cluster; `local` starts one."),
+    typer.Option(
+        metavar="ADDRESS",
+        help="Run on the Dask cluster at this address. `local` starts one on this machine.",
+    ),
 ]
 Metric = Annotated[
     list[str] | None,
     typer.Option(
         metavar="NAME",
-        help="Only these: deaths, 'leaks@60s', 'peak=max(enemies)', 'p90(pulls)', "
-        "'share(leaks > 3)'.",
+        help="Measure only this metric, or a statistic of it: deaths, 'leaks@60s', "
+        "'peak=max(enemies)', 'p90(pulls)', 'share(leaks > 3)'. Repeatable.",
     ),
 ]
 Target = Annotated[
     list[str] | None,
-    typer.Option(metavar="NAME=RANGE", help="Add a target: 'won=45%..55%'. Repeatable."),
+    typer.Option(
+        metavar="NAME=RANGE",
+        help="Add a target, which is the range that a metric should be in: 'won=45%..55%'. "
+        "Repeatable.",
+    ),
 ]
 Report = Annotated[
     Path | None, typer.Option(metavar="FILE", help="Also write a report: .html, .md or .xlsx.")
@@ -112,12 +187,13 @@ Plot = Annotated[
 ]
 At = Annotated[
     str | None,
-    typer.Option(metavar="TIME", help="Share each seed's past up to this time: 30d, '500 ticks'."),
+    typer.Option(
+        metavar="TIME",
+        help="Run the unchanged model up to this time, and apply the changes only from then on: "
+        "30d, '500 ticks'.",
+    ),
 ]
-Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
-Out = Annotated[
-    Path | None, typer.Option(metavar="DIR", help="Write CSV files and a manifest here.")
-]
+Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 
 
 def assignments(written: Sequence[str] | None, flag: str) -> "list[Setting]":
@@ -142,7 +218,7 @@ def warn_of_repeats(given: "Sequence[Setting]", help: str) -> None:
     last = {each.name: each for each in given if not each.operator}
     for each in given:
         if (winner := last.get(each.key, each)).value != each.value:
-            message = f"`{each.flag} {winner.name}={winner.value}` replaces this"
+            message = f"`{each.flag} {winner.name}={winner.value}` replaces this value"
             show_diagnostics([Diagnostic(Code.UNUSED, message, each.entry.span, help=help)])
 
 
@@ -169,6 +245,11 @@ def flags_for(given: "Iterable[Setting]") -> list[str]:
         else:
             words += ["--set", f"{each.key}={each.value}"]
     return words
+
+
+def repeated(flag: str, values: Iterable[object]) -> list[str]:
+    """Return the command-line words that give a flag once for each value."""
+    return [word for value in values for word in (flag, str(value))]
 
 
 def command_of(words: Sequence[str], program: str = "rulesim") -> str:
@@ -215,7 +296,8 @@ def load_model(
     request = replace(request, draws=draws and absolute(draws))
     if is_stored(request.path) and (rules or revision):
         raise misuse(
-            f"`{request.path.name}` holds its own rules", "lay others over them with `--with`"
+            f"`{request.path.name}` holds its own rules, so `--rules` and `--rev` do not apply",
+            "use `--with FILE` to override its rules",
         )
     if revision is None:
         scenario, stored = load_any(request)
@@ -256,8 +338,8 @@ def _note_version(stored: "Stored | None") -> None:
         from rulesim.report.console import notice
 
         notice(
-            f"rulesim {stored.version} wrote this, and the numbers may differ now: a seed's "
-            "hold only within one version"
+            f"rulesim {stored.version} wrote this file, so the results may differ: a seed gives "
+            "the same results only within one version of rulesim"
         )
 
 

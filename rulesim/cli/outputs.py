@@ -34,7 +34,9 @@ def _check(flag: str, path: Path, endings: tuple[str, ...], out: Path | None) ->
 
     if path.suffix.lower() not in endings:
         named = [each for each in endings if each not in (".htm", ".markdown")]
-        raise misuse(f"`{flag}` cannot write `{path.name}`", f"end it in {' or '.join(named)}")
+        raise misuse(
+            f"`{flag}` cannot write `{path.name}`", f"end its name in {' or '.join(named)}"
+        )
     target, folder = real_path(path), real_path(out) if out else None
     if folder and (
         folder.is_relative_to(target)
@@ -58,7 +60,7 @@ def _save(path: Path, data: bytes) -> None:
 
 
 class Outputs:
-    """The files that one command was asked for. Making it raises if one cannot be written."""
+    """The files that one command was asked for. The constructor checks each path."""
 
     def __init__(
         self,

@@ -12,10 +12,20 @@ def params(
     set: o.Set = None,
     extra: o.With = None,
     draws: o.Draws = None,
-    every_row: Annotated[bool, typer.Option("--all", help="Every row of each table.")] = False,
+    everything: Annotated[
+        bool, typer.Option("--all", help="Show every row of each table.")
+    ] = False,
     json: o.Json = False,
 ) -> None:
-    """Show a model's params: their values, ranges and meanings; and its tables."""
+    """Show a model's params and tables.
+
+    Each param is shown with its type, value, range and meaning. Other commands can change any of
+    them with --set.
+
+    Examples:
+        rulesim params pandemic
+        rulesim params deck --all
+    """
     from rulesim.report.console import show_json
     from rulesim.report.params import params_json, params_sections
     from rulesim.report.render.terminal import show_sections
@@ -24,4 +34,4 @@ def params(
     if json:
         show_json(params_json(scenario))
     else:
-        show_sections(*params_sections(scenario, every_row))
+        show_sections(*params_sections(scenario, everything))

@@ -1,5 +1,6 @@
 """The `run` command: runs a scenario with one seed or many, and reports its metrics."""
 
+import sys
 import time
 from contextlib import ExitStack
 from dataclasses import replace
@@ -19,6 +20,9 @@ if TYPE_CHECKING:
     from rulesim.report.run.findings import RunFindings
     from rulesim.scenario.scenario import Scenario
 
+# A start-up that takes longer than this gets a note.
+_SLOW_START_S = 3
+
 
 def run(
     model: o.Model,
@@ -33,30 +37,55 @@ def run(
     target: o.Target = None,
     top: Annotated[
         int | None,
-        typer.Option(metavar="N", min=1, help="Show the N highest and lowest of each ranking."),
+        typer.Option(
+            metavar="N",
+            parser=o.whole_number(1),
+            help="Show the N highest and the N lowest groups of each ranking.",
+        ),
     ] = None,
+    everything: Annotated[
+        bool, typer.Option("--all", help="Show every row of each ranking, and every target.")
+    ] = False,
     engine: o.Engine = o.EngineChoice.auto,
     jobs: o.Jobs = None,
     cluster: o.Cluster = None,
     json: o.Json = False,
-    out: o.Out = None,
+    out: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="DIR",
+            help="Write CSV files, and a manifest that repeats the run, to this folder.",
+        ),
+    ] = None,
     events: Annotated[
         list[str] | None,
-        typer.Option(metavar="NAME", help="With --out, write every such event. Repeatable."),
+        typer.Option(
+            metavar="NAME", help="With --out, also write every event of this name. Repeatable."
+        ),
     ] = None,
     report: o.Report = None,
     plot: o.Plot = None,
     gif: Annotated[
-        Path | None, typer.Option(metavar="FILE.gif", help="Also animate the first seed's world.")
+        Path | None,
+        typer.Option(metavar="FILE.gif", help="Also write an animation of the first seed's run."),
     ] = None,
     save: saving.Save = None,
     save_every: saving.SaveEvery = None,
     coverage: Annotated[
         bool, typer.Option("--coverage", help="Count how often each rule and hook ran.")
     ] = False,
-    profile: Annotated[bool, typer.Option("--profile", help="Show where the time goes.")] = False,
+    profile: Annotated[
+        bool, typer.Option("--profile", help="Show the time spent in each rule, hook and metric.")
+    ] = False,
 ) -> None:
-    """Run a model, and show its metrics."""
+    """Run a model, and show its metrics.
+
+    With several seeds, it shows each metric's mean and 95% interval, and how the targets stand.
+
+    Examples:
+        rulesim run pandemic
+        rulesim run sir --seeds 100 --set vaccinated=30% --report sir.html
+    """
     from rulesim.runtime.compiled import compile_scenario
     from rulesim.scenario.drawn_seeds import for_seed
 
@@ -64,13 +93,13 @@ def run(
     if out and saving.is_in_place(model, save):
         message = f"`--save` would replace `{model}`, which the manifest in `--out` needs"
         raise misuse(message, "save under another name, or leave out `--out`")
+    if top and everything:
+        raise misuse("give `--top` or `--all`, not both")
     if events and not out:
-        raise misuse("`--events` writes into the folder of `--out`", "add `--out DIR`")
+        raise misuse("`--events` needs a folder to write to", "add `--out DIR`")
     if events and save_every:
-        message = (
-            "`--events` cannot be used with `--save-every`: a resumed run lacks the earlier ones"
-        )
-        raise misuse(message)
+        message = "`--events` cannot be used with `--save-every`"
+        raise misuse(message, "leave one out: a resumed run would lack the earlier events")
     started = time.perf_counter()
     given = o.settings(set, seed, ticks, duration)
     resumed = saving.settings_for(model, save, given)
@@ -100,7 +129,7 @@ def run(
     if scenario.draws and seeds is None and seed is None and (draws or not stored):
         count = seeds_for_draws(Setup(scenario, compiled))
         if count < (rows := scenario.drawn_rows):
-            notice(f"this runs {count:,} of the draws, to save time; `--seeds {rows}` runs all")
+            notice(f"to save time, only {count:,} of the draws are run; `--seeds {rows}` runs all")
     elif scenario.draws and seeds is None and draws:
         count = 1
     wanted = range(config.seed, config.seed + count)
@@ -137,6 +166,7 @@ def run(
             )
         execution.progress.stage(scenario.name)
         ready, records, picture = time.perf_counter(), RecordList(scenario), None
+        _note_slow_start(ready - started)
         batches = [
             Batch(setup, some, keep, recording=recording, sink=sink)
             for some, recording in plan.recordings(wanted, has_files=bool(out))
@@ -179,10 +209,18 @@ def run(
         next((count for _, count in execution.deadlocks), None),
     )
     try:
-        _show(findings, json, top)
+        _show(findings, json, top, everything)
     finally:
         outputs.write(lambda: run_document(findings, for_file=True))
     outputs.animate(scenario, compiled, int(runs.ticks[0]))
+
+
+def _note_slow_start(start_s: float) -> None:
+    """Tell a user who has waited at a terminal what the wait was for."""
+    from rulesim.report.console import notice
+
+    if start_s > _SLOW_START_S and sys.stderr.isatty():
+        notice(f"loading and compiling took {start_s:.0f} s; compiled rules are cached for reuse")
 
 
 def _exported(scenario: "Scenario", events: list[str]) -> "list[Record]":
@@ -193,8 +231,8 @@ def _exported(scenario: "Scenario", events: list[str]) -> "list[Record]":
     return exported_records(scenario.model, [name for each in events for name in split_list(each)])
 
 
-def _show(findings: "RunFindings", json: bool, top: int | None) -> None:
-    """Print the report. Unless `top` is given, its rankings are as long as one screen allows."""
+def _show(findings: "RunFindings", json: bool, top: int | None, everything: bool) -> None:
+    """Print the report. By default, its rankings are as long as one screen allows."""
     from rulesim.report.console import show_pieces
     from rulesim.report.render.terminal import show_document, show_on_one_screen
     from rulesim.report.run.builder import LEAST_TOP, MOST_TOP, run_document
@@ -202,6 +240,8 @@ def _show(findings: "RunFindings", json: bool, top: int | None) -> None:
 
     if json:
         show_pieces(run_json(findings))
+    elif everything:
+        show_document(run_document(findings, top=None))
     elif top or not findings.rankings:
         show_document(run_document(findings, top or LEAST_TOP))
     else:

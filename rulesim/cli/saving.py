@@ -17,16 +17,21 @@ if TYPE_CHECKING:
     from rulesim.study.saving_run import SavingRun
 
 Save = Annotated[
-    Path | None, typer.Option(metavar="FILE.world", help="Save the world at the end, or at Ctrl-C.")
+    Path | None,
+    typer.Option(metavar="FILE.world", help="Save the world at the end of the run, or at Ctrl-C."),
 ]
 SaveEvery = Annotated[
     str | None,
-    typer.Option(metavar="D", help="Also save this often: 10d. The same command again resumes."),
+    typer.Option(
+        metavar="TIME",
+        help="With --save, also save at this interval of simulated time: 10d. Run the same "
+        "command again to resume.",
+    ),
 ]
 
 
 def is_in_place(model: str, path: Path | None) -> bool:
-    """Return whether a run goes on from the world that it saves over."""
+    """Return whether a run continues from the world that it saves over."""
     from rulesim.files.writing import is_same_file
     from rulesim.storage.loading import WORLD
 
@@ -66,8 +71,8 @@ def interval_of(
     from rulesim.storage.loading import time_of
 
     if seeds > 1 or cluster:
-        help = "for many seeds that share a past, use `--at` in `diff`, `sweep` or `tune`"
-        raise misuse("`--save` keeps one seed's world, on this machine", help)
+        help = "to continue many seeds from one time, use `--at` in `diff`, `sweep` or `tune`"
+        raise misuse("`--save` needs a single seed, and cannot be used with `--cluster`", help)
     if every is None:
         return None
     ticks = scenario.config.tick_at(time_of(scenario, every, "--save-every"))
@@ -109,7 +114,7 @@ def saving_run(
 
 @contextmanager
 def stopping_gently(run: "SavingRun") -> Iterator[None]:
-    """Handle Ctrl-C during a run that saves, and at the end say how to go on from what was saved.
+    """Handle Ctrl-C during a run that saves, and at the end say how to continue it.
 
     The first Ctrl-C lets the tick end and saves it. A second does not wait.
     """
@@ -119,19 +124,20 @@ def stopping_gently(run: "SavingRun") -> Iterator[None]:
         if run.should_stop:
             raise KeyboardInterrupt
         run.should_stop = True
-        notice("saving as soon as this tick ends; Ctrl-C again stops without saving it")
+        notice("saving when this tick ends; press Ctrl-C again to stop without saving")
 
     handlers = {each: signal.signal(each, stop) for each in (signal.SIGINT, signal.SIGTERM)}
-    advice = "the same command goes on from there"
+    advice = o.HOW_TO_RESUME
     try:
         yield
         if not run.should_stop:
-            command = o.command_of(["run", str(run.path), "--duration", "D"])
-            advice = f"`{command}` goes on from there"
+            command = o.command_of(["run", str(run.path), "--duration", "TIME"])
+            advice = f"`{command}` continues from there"
     except RunError:
         command = o.command_of(["run", str(run.path), "--with", "FIXED.rules"])
         advice = (
-            f"after you fix the rules, `{command}` goes on from there; to start again, delete it"
+            f"after you fix the rules, `{command}` continues from there; "
+            "to start again, delete the saved world"
         )
         raise
     finally:

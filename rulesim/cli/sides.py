@@ -24,32 +24,43 @@ Models = Annotated[
     typer.Argument(
         metavar="MODEL [MODEL]",
         autocompletion=o.model_names,
-        help="One model, or its two versions.",
+        help=f"One model, or its two versions. {o.MODEL_HELP}",
     ),
 ]
 Change = Annotated[
     list[str] | None,
-    typer.Option(metavar="NAME=VALUE", help="Like --set, for the second side only. Repeatable."),
+    typer.Option(
+        metavar="NAME=VALUE", help="Like --set, but for the second version only. Repeatable."
+    ),
 ]
 With = Annotated[
     list[Path] | None,
     typer.Option(
-        "--with", metavar="FILE.rules", help="More rules for the second side. Repeatable."
+        "--with",
+        metavar="FILE",
+        help="For the second version only: load a rules file after the model's own, or use a "
+        "sheet in place of one of its tables. Repeatable.",
     ),
 ]
 Rules = Annotated[
     tuple[str, str] | None,
-    typer.Option(metavar="OLD NEW", help="Two versions of the scenario's rules."),
+    typer.Option(
+        metavar="OLD NEW", help="Compare two rules files, each in place of the scenario's rules."
+    ),
 ]
 Rev = Annotated[
     str | None,
-    typer.Option("--rev", metavar="REV", help="A git revision against the working tree, or A..B."),
+    typer.Option(
+        "--rev",
+        metavar="REV",
+        help="Compare a git revision with the files on disk, or two revisions as A..B.",
+    ),
 ]
 
 
 @dataclass
 class Side:
-    """Where one version comes from, and what is laid over it."""
+    """Where one version comes from, and what is changed in it."""
 
     model: str
     # A rules file to use in place of the scenario's own.
@@ -80,7 +91,10 @@ def name_sides(
     `--each` was given, which does tell them apart.
     """
     if len(models) > 2:
-        raise misuse(f"two versions can be compared, and {len(models)} are named")
+        raise misuse(
+            f"only two versions can be compared, but {len(models)} are named",
+            "to compare many variants with one baseline, use `rulesim diff MODEL --each FILE`",
+        )
     o.warn_of_repeats(changes, "to compare several values, write `--each` for each of them")
     before, after = Side(models[0]), Side(models[-1], extra=extra, changes=changes, is_paired=True)
     before.draws = after.draws = draws
@@ -92,7 +106,7 @@ def name_sides(
         if new.startswith("."):
             raise misuse(
                 f"`--rev {rev}` is not REV or A..B",
-                "for where two branches part, use `--rev $(git merge-base A B)..B`",
+                "to compare B with where it left A, use `--rev $(git merge-base A B)..B`",
             )
         before.revision, after.revision = old or "HEAD", (new or "HEAD") if is_range else None
     return before, after
@@ -101,7 +115,7 @@ def name_sides(
 def load_sides(
     sides: tuple[Side, Side], shared: "list[Setting]", at: str | None = None
 ) -> "tuple[Scenario, Scenario]":
-    """Load both sides with the `shared` settings, and raise the mistakes of both at once."""
+    """Load both sides with the `shared` settings, and raise the errors of both at once."""
     from rulesim.scenario.loading import with_settings
     from rulesim.storage.loading import future_of, past_at, with_room
     from rulesim.study.diff.running import naming_side
@@ -134,16 +148,16 @@ def load_sides(
 
 
 def _merged(failures: list[InputError]) -> InputError:
-    """Return one error for both sides, in which a mistake that they share appears once."""
-    mistakes: dict[object, Diagnostic] = {}
+    """Return one error for both sides, in which an error that they share appears once."""
+    errors: dict[object, Diagnostic] = {}
     for each in (diagnostic for failure in failures for diagnostic in failure.diagnostics):
-        first = mistakes.setdefault(
+        first = errors.setdefault(
             (each.message, each.span and (each.span.source.name, each.span.start)), each
         )
         if first is not each:
             # Its last note said which version it is in.
             first.notes = [*first.notes[:-1], "this is in both versions"]
-    return InputError(*mistakes.values())
+    return InputError(*errors.values())
 
 
 def _refuse_seed_change(scenario: "Scenario", changes: "list[Setting]") -> None:
@@ -153,7 +167,10 @@ def _refuse_seed_change(scenario: "Scenario", changes: "list[Setting]") -> None:
     if any(
         each.name == "seed" and scenario.paths.scope_of(each.name) is Scope.RUN for each in changes
     ):
-        raise misuse("both sides of a diff run the same seeds", "use `--seed` to choose the first")
+        raise misuse(
+            "`--change` cannot set the seed, because both versions run the same seeds",
+            "use `--seed N` to choose the first seed",
+        )
 
 
 def _load(side: Side, settings: "list[Setting]") -> "tuple[Scenario, Stored | None]":

@@ -31,23 +31,41 @@ def sweep(
     vary: Annotated[
         list[str] | None,
         typer.Option(
-            metavar="NAME=VALUES", help="A list (5,10,20) or a range (0..1:0.1). Repeatable."
+            metavar="NAME=VALUES",
+            help="A param and the values to try: a list (doctors=5,10,20) or a range with a step "
+            "(p=0..1:0.1). Repeat the flag to run every combination.",
         ),
     ] = None,
     sample: Annotated[
         int | None,
-        typer.Option(metavar="N", min=1, help="Draw this many points, and rank the params."),
+        typer.Option(
+            metavar="N",
+            parser=o.whole_number(1),
+            help="Run N random points from the ranges, and rank the params by their influence.",
+        ),
     ] = None,
     sobol: Annotated[
         int | None,
-        typer.Option(metavar="N", min=1, help="Give Sobol indices, from N points for each param."),
+        typer.Option(
+            metavar="N",
+            parser=o.whole_number(1),
+            help="Compute Sobol sensitivity indices, from about N points for each param.",
+        ),
     ] = None,
     points: Annotated[
-        Path | None, typer.Option(metavar="FILE.csv", help="A table with a row for each point.")
+        Path | None,
+        typer.Option(
+            metavar="FILE",
+            help="In place of --vary, a table with a column for each param and a row for each "
+            "point.",
+        ),
     ] = None,
     goal: Annotated[
         list[str] | None,
-        typer.Option(metavar="METRIC=N", help="Search the one varied range for this mean."),
+        typer.Option(
+            metavar="METRIC=N",
+            help="Search the range of the one varied param for the value at which the metric is N.",
+        ),
     ] = None,
     metric: o.Metric = None,
     seed: o.Seed = None,
@@ -64,14 +82,35 @@ def sweep(
     json: o.Json = False,
     out: Annotated[
         Path | None,
-        typer.Option(metavar="DIR", help="Write each run here. The same command again resumes."),
+        typer.Option(
+            metavar="DIR",
+            help="Write every run to this folder. Run the same command again to resume.",
+        ),
     ] = None,
-    format: Annotated[TableFormat, typer.Option(help="Of the tables in --out.")] = TableFormat.csv,
+    format: Annotated[
+        TableFormat,
+        typer.Option(
+            metavar="NAME", help="The format of the tables in --out: csv (the default) or parquet."
+        ),
+    ] = TableFormat.csv,
     report: o.Report = None,
     plot: o.Plot = None,
-    series: Annotated[bool, typer.Option(help="Whether --out holds every recorded tick.")] = True,
+    series: Annotated[
+        bool,
+        typer.Option(
+            help="Whether --out holds every recorded tick (the default), or only the final values."
+        ),
+    ] = True,
 ) -> None:
-    """Run a model over ranges of params."""
+    """Run a model with many values of its params.
+
+    Each combination of values is a point, and every point runs on the same seeds. Without --vary
+    or --points, it uses the scenario's [sweep] table.
+
+    Examples:
+        rulesim sweep sir --vary vaccinated=0..60%:20% --metric cases
+        rulesim sweep sir --vary vaccinated --goal cases=50
+    """
     from rulesim.extras import need
     from rulesim.files import absolute
     from rulesim.outputs.sweep_identity import as_it_was_swept, holds_inexact_sweep
@@ -83,7 +122,6 @@ def sweep(
     from rulesim.report.sweep.json_output import sweep_json
     from rulesim.report.sweep.words import shared_noise_text
     from rulesim.scenario.settings.domains import vary_flags
-    from rulesim.scenario.settings.setting import Setting
     from rulesim.scenario.warnings import run_warnings
     from rulesim.storage.overlays import reading_from_disk
     from rulesim.study.stats.verdicts import exit_code
@@ -102,13 +140,7 @@ def sweep(
     scenario = as_it_was_swept(out, scenario) if out else scenario
     scenario = reading_from_disk(scenario, points and absolute(points))
     show_diagnostics(run_warnings(scenario))
-    goals = [Setting(*each.rpartition("=")[::2], "--goal") for each in goal or ()]
-    for each in (each for each in goals if each != goals[-1]):
-        message, help = (
-            f"`--goal {(goal or [])[-1]}` replaces this",
-            "`rulesim tune` meets several targets at once",
-        )
-        show_diagnostics([Diagnostic(Code.UNUSED, message, each.entry.span, help=help)])
+    _warn_of_replaced_goals(goal or [])
     asked = SweepSpec(
         vary_flags(vary or ()),
         sample,
@@ -139,7 +171,7 @@ def sweep(
             swept = seek_goal(plan, runs) if plan.goal else plan.run(runs)
         except (KeyboardInterrupt, RunError):
             if folder:
-                notice(f"{out} keeps {counted(folder.runs, 'run')}; the same command goes on")
+                notice(f"{out} keeps {counted(folder.runs, 'run')}; {o.HOW_TO_RESUME}")
             raise
         if folder:
             folder.finish(swept.asked)
@@ -154,6 +186,20 @@ def sweep(
     raise typer.Exit(RunError.exit_code if swept.failed else exit_code(verdicts))
 
 
+def _warn_of_replaced_goals(goals: list[str]) -> None:
+    """Print a warning for each `--goal` that the last one replaces."""
+    from rulesim.report.diagnostics import show_diagnostics
+    from rulesim.scenario.settings.setting import Setting
+
+    for each in goals:
+        if each != goals[-1]:
+            name, _, value = each.rpartition("=")
+            span = Setting(name, value, "--goal").entry.span
+            message = f"`--goal {goals[-1]}` replaces this goal"
+            help = "`rulesim tune` meets several targets at once"
+            show_diagnostics([Diagnostic(Code.UNUSED, message, span, help=help)])
+
+
 def _design(scenario: "Scenario", stored: "Stored | None", asked: "SweepSpec") -> "Design":
     """Return the points to run: those of the flags or the scenario, or those of a manifest."""
     from rulesim.report.diagnostics import show_diagnostics
@@ -162,7 +208,10 @@ def _design(scenario: "Scenario", stored: "Stored | None", asked: "SweepSpec") -
     if not (stored and stored.sweep) or asked.vary or asked.points:
         return read_design(scenario, asked, show_diagnostics)
     if asked.sample or asked.sobol or asked.goal:
-        raise misuse("a manifest holds its own points", "give new ones with `--vary`")
+        raise misuse(
+            "`--sample`, `--sobol` and `--goal` cannot use the points stored in a manifest",
+            "give new ranges with `--vary`",
+        )
     changes: dict[str, object] = {"metrics": list(asked.metrics)} if asked.metrics else {}
     return stored_design(scenario, stored.sweep | changes, asked.seeds)
 
@@ -176,7 +225,7 @@ def _show_failures(swept: "Swept") -> None:
     if not swept.failures:
         return
     first = swept.failures[0]
-    where = f"this is at {point_text(first.point)}"
+    where = f"this happened at {point_text(first.point)}"
     found = first.diagnostics or [Diagnostic(Code.FAULT, first.error)]
     show("", stderr=True)
     show_diagnostics([replace(each, notes=[*each.notes, where]) for each in found])

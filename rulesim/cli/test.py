@@ -9,7 +9,6 @@ import typer
 
 from rulesim.cli import options as o
 from rulesim.diagnostics import misuse
-from rulesim.scenario.seed_limit import MOST_SEEDS_ASKED
 
 if TYPE_CHECKING:
     from rulesim.scenario.scenario import Scenario
@@ -21,31 +20,31 @@ def test(
     paths: Annotated[
         list[str] | None,
         typer.Argument(
-            metavar="PATH...",
+            metavar="[PATH...]",
             autocompletion=o.model_names,
-            help="Rules files, scenarios, bundled scenarios or folders. By default, this folder.",
+            help="Rules files, scenarios, folders (with their sub-folders) or names from "
+            "`rulesim list`. Default: the current folder.",
         ),
     ] = None,
     only: Annotated[
         str,
-        typer.Option("--only", "-k", metavar="TEXT", help="Run only what has this in its name."),
+        typer.Option(
+            "--only",
+            "-k",
+            metavar="TEXT",
+            help="Run only the tests and targets whose names contain this text.",
+        ),
     ] = "",
     seed: o.Seed = None,
     seeds: Annotated[
         int | None,
         typer.Option(
-            metavar="N", min=1, max=1_000_000, help="Run each test with at least this many seeds."
-        ),
-    ] = None,
-    max_seeds: Annotated[
-        int | None,
-        typer.Option(
             metavar="N",
-            min=1,
-            max=MOST_SEEDS_ASKED,
-            help="Where a target is left unclear. By default, after two minutes' work.",
+            parser=o.seed_count(1_000_000),
+            help="Run each test and target with at least this many seeds.",
         ),
     ] = None,
+    max_seeds: o.MaxSeeds = None,
     target: o.Target = None,
     set: o.Set = None,
     extra: o.With = None,
@@ -55,7 +54,15 @@ def test(
     cluster: o.Cluster = None,
     json: o.Json = False,
 ) -> None:
-    """Run the `test` blocks, and the scenarios' targets."""
+    """Run the `test` blocks, and check the scenarios' targets.
+
+    Seeds are added until each target is decided. Exits with 1 if a test fails or a target is not
+    met.
+
+    Examples:
+        rulesim test
+        rulesim test deck --target 'won=45%..65%'
+    """
     from rulesim.report.console import show, show_json, show_log, text
     from rulesim.report.diagnostics import show_diagnostics
     from rulesim.report.render.terminal import show_sections
@@ -70,7 +77,7 @@ def test(
     suites = find_tests(paths or ["."], extra or ())
     scenarios = _with_targets(paths or ["."], extra, settings, target or (), only, draws)
     if draws and not scenarios:
-        message = "`--draws` is for targets, and there are none here"
+        message = "`--draws` applies only to targets, and there are none here"
         raise misuse(message, "add one with `--target`; a `test` block sets its own params")
     outcomes, file, execution = [], None, Execution(engine.value, jobs)
     for model, tests in suites:

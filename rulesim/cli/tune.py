@@ -26,42 +26,54 @@ def tune(
     vary: Annotated[
         list[str] | None,
         typer.Option(
-            metavar="NAME=RANGE",
-            help="What may change: crit, 'cost=50..400:5', 'Unit.*.cost=±40%'. Repeatable.",
+            metavar="NAME=VALUES",
+            help="A param that may change, with an optional range and step: crit, "
+            "'cost=50..400:5', 'Unit.*.cost=±40%'. Repeatable.",
         ),
     ] = None,
     target: o.Target = None,
-    maximize: Annotated[str | None, typer.Option(metavar="METRIC", help="Make it large.")] = None,
-    minimize: Annotated[str | None, typer.Option(metavar="METRIC", help="Make it small.")] = None,
+    maximize: Annotated[
+        str | None, typer.Option(metavar="METRIC", help="Make this metric as large as possible.")
+    ] = None,
+    minimize: Annotated[
+        str | None, typer.Option(metavar="METRIC", help="Make this metric as small as possible.")
+    ] = None,
     fit: Annotated[
-        Path | None, typer.Option(metavar="FILE.csv", help="Match these observed series.")
+        Path | None,
+        typer.Option(
+            metavar="FILE", help="Fit the model's metrics to this table of observations over time."
+        ),
     ] = None,
     noise: Annotated[
         str | None,
         typer.Option(
-            metavar="KIND",
-            help="Fit by likelihood: poisson, negative_binomial, normal or lognormal.",
+            metavar="NAME",
+            help="Fit by likelihood, with this distribution of noise in the data: poisson, "
+            "negative_binomial, normal or lognormal.",
         ),
     ] = None,
     totals: Annotated[
         list[str] | None,
         typer.Option(
-            metavar="METRIC", help="A running total, or none. By default the data decides."
+            metavar="METRIC",
+            help="Treat this metric's data as a running total, or say `none`. Default: detected "
+            "from the data. Repeatable.",
         ),
     ] = None,
     until: Annotated[
         str | None,
         typer.Option(
-            metavar="TIME", help="Fit up to this time, and test the forecast on the rest."
+            metavar="TIME",
+            help="Fit only the data up to this time, and test the forecast on the rest.",
         ),
     ] = None,
     budget: Annotated[
         int | None,
         typer.Option(
             metavar="N",
-            min=1,
-            max=10**8,
-            help="The most runs. By default 20,000, or more for a sampler, or if they are cheap.",
+            parser=o.whole_number(1, 10**8),
+            help="The maximum number of runs. Default: 20,000, or more if the runs are fast or "
+            "the fit uses --noise.",
         ),
     ] = None,
     seed: o.Seed = None,
@@ -78,13 +90,22 @@ def tune(
         Path | None,
         typer.Option(
             metavar="DIR",
-            help="Write tuned.toml and a fit's draws here. The same command again resumes.",
+            help="Write tuned.toml, and a fit's parameter draws, to this folder. Run the same "
+            "command again to resume.",
         ),
     ] = None,
     report: o.Report = None,
     plot: o.Plot = None,
 ) -> None:
-    """Find the numbers that meet the targets, or that fit observed data."""
+    """Find values of params that meet targets, or that fit data.
+
+    It starts from the scenario's targets and its [tune] table, and never edits your files. Exits
+    with 1 if the targets are not met.
+
+    Examples:
+        rulesim tune deck --vary foe_hp=100..200 --target 'won=45%..55%'
+        rulesim tune flu.toml --vary contacts --fit cases.csv --noise poisson
+    """
     from rulesim.files import absolute
     from rulesim.outputs.fit_files import write_fit
     from rulesim.outputs.fit_journal import FitJournal
@@ -124,13 +145,13 @@ def tune(
                 notice(news)
             journal = stack.enter_context(closing(FitJournal(out)))
             if journal.path.exists():
-                notice(f"{out} holds runs of the sampler already")
+                notice(f"{out} already holds runs of the sampler, which are reused")
         try:
             tuned = _run(plan, setup, execution, folder, journal, bool(out or report or plot))
         except (KeyboardInterrupt, RunError):
             if folder:
                 runs = "its runs" if plan.noise else counted(folder.runs, "run")
-                notice(f"{out} keeps {runs}; the same command goes on")
+                notice(f"{out} keeps {runs}; {o.HOW_TO_RESUME}")
             raise
         if folder:
             folder.finish([])
@@ -145,7 +166,7 @@ def tune(
     draws, forecast = out and write_fit(out, tuned), ""
     if draws and not at:
         words = ["run", model, *o.flags_for(given), "--draws", os.fspath(draws)]
-        forecast = o.command_of(words + _with_flags(extra))
+        forecast = o.command_of(words + o.repeated("--with", extra or ()))
     try:
         if json:
             show_json(tune_json(tuned) | {"diff": command, "draws": draws and os.fspath(draws)})
@@ -186,15 +207,11 @@ def _write_scenario(tuned: "Tuned", model: str, out: Path) -> list[str]:
     from rulesim.study.stats.targets import read_targets
 
     scenario = tuned.plan.scenario
-    # Those of `--target` go into the file too, so that `rulesim test` keeps to them.
+    # The targets of `--target` go into the file too, so that `rulesim test` checks them.
     own = read_targets(scenario)
     targets = {each.name: each.written for each in tuned.plan.targets if each not in own}
     before, after = write_tuned(out, scenario, tuned.changes, targets)
     return ["diff", os.fspath(out / before.name) if before else model, os.fspath(out / after.name)]
-
-
-def _with_flags(extra: list[Path] | None) -> list[str]:
-    return [word for path in extra or () for word in ("--with", str(path))]
 
 
 def _as_flags(
@@ -213,7 +230,7 @@ def _as_flags(
         flag, words = "--vary", ["sweep", model]
     else:
         flag, words = "--set", ["run", model]
-    words += _with_flags(extra) + o.flags_for(given)
+    words += o.repeated("--with", extra or ()) + o.flags_for(given)
     for name, value in (tuned.changes or tuned.params).items():
         words += [flag, f"{name}={as_typed(value)}"]
     return words

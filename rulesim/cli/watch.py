@@ -22,7 +22,7 @@ def watch(
     extra: two.With = None,
     rules: two.Rules = None,
     rev: two.Rev = None,
-    seed: o.Seed = None,
+    seed: o.OnlySeed = None,
     at: o.At = None,
     ticks: o.Ticks = None,
     duration: o.Duration = None,
@@ -30,9 +30,16 @@ def watch(
     draws: o.Draws = None,
     engine: o.Engine = o.EngineChoice.auto,
     jobs: o.Jobs = None,
-    paused: Annotated[bool, typer.Option("--paused", help="Wait at the first tick.")] = False,
+    paused: Annotated[bool, typer.Option("--paused", help="Start paused.")] = False,
 ) -> None:
-    """Show a model live, or two versions in step. Saving a file starts it again."""
+    """Watch a model run live, or two versions side by side.
+
+    Saving one of the model's files restarts the run. Press ? to list the keys, and q to quit.
+
+    Examples:
+        rulesim watch pandemic
+        rulesim watch pandemic --change p_cure=0.05
+    """
     from rulesim.diagnostics import InputError
     from rulesim.files import absolute
     from rulesim.scenario.loading import find_model
@@ -59,7 +66,7 @@ def watch(
     try:
         load()
     except InputError as error:
-        # No save can mend a mistake in the command itself.
+        # Editing a file cannot fix an error in the command line, so do not wait for a save.
         if not any(each.span and each.span.source.path.is_file() for each in error.diagnostics):
             raise
     session = Session(load, paths, Execution(engine.value, jobs))

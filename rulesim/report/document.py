@@ -48,6 +48,11 @@ def pieces(phrase: Phrase, default: Style = "plain") -> list[Styled]:
     return [piece for piece in styled if piece.text]
 
 
+def plain_text(phrase: Phrase) -> str:
+    """Return a phrase's text without its styles."""
+    return "".join(piece.text for piece in pieces(phrase))
+
+
 @dataclass
 class Paragraph:
     """A sentence or a few. The terminal indents and wraps it."""
@@ -129,7 +134,7 @@ class Table:
 class Figures:
     """Some figures and their caption, which are both left out if there are no figures."""
 
-    # Working out a figure takes time, so only a renderer that draws it calls this.
+    # Computing a figure takes time, so only a renderer that draws it calls this.
     make: Callable[[], Sequence["Figure"]]
     caption: str = ""
     # The most figures that are drawn.
@@ -140,7 +145,7 @@ class Figures:
         figures = self.make()
         if len(figures) <= self.most:
             return figures, self.caption
-        more = f"These are {self.most} of {len(figures):,} charts; choose others with `--metric`."
+        more = f"{self.most} of {len(figures):,} charts are shown; choose others with `--metric`."
         return figures[: self.most], f"{self.caption} {more}".strip()
 
 
@@ -166,7 +171,7 @@ class Document:
 
     title: str
     sections: Sequence[Section]
-    # What the report rests on, such as its seeds.
+    # What the report is based on, such as its seeds.
     subtitle: str = ""
     # The answer in one sentence. The terminal shows this in place of the title.
     headline: str = ""

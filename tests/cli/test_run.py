@@ -216,7 +216,7 @@ def test_the_profile_points_at_a_quadratic_line(cli, tmp_path, engine, how, line
     command = ["run", rules, "--ticks", 1, "--engine", engine, "--profile"]
     found = [(e["line"], e["times"], e["items"]) for e in cli(*command, "--json").json["quadratic"]]
     assert found == ([(13, 200, items)] if items else [])
-    assert ("crowd.rules:13 grows with the square" in cli(*command).out) == bool(items)
+    assert ("crowd.rules:13 takes time that grows" in cli(*command).out) == bool(items)
 
 
 def test_the_table_fits_a_narrow_window(cli, monkeypatch):
@@ -230,9 +230,10 @@ def test_runs_that_the_last_tick_cut_short_are_counted(write, cli):
     flags = ["a.rules", "--seeds", 30, "--ticks", 5]
     late = sum(run["metrics"]["n"] >= 5 for run in cli("run", *flags, "--json").json["runs"])
     assert (
-        f"{30 - late} ended by `stop when`, and {late} ran out of ticks" in cli("run", *flags).out
+        f"{30 - late} ended by `stop when`, and {late} reached the last tick"
+        in cli("run", *flags).out
     )
-    assert f"{late} of 30 runs ran out of ticks" in cli("sweep", *flags, "--vary", "p=1").out
+    assert f"{late} of 30 runs reached the last tick" in cli("sweep", *flags, "--vary", "p=1").out
 
 
 @pytest.mark.parametrize("jobs", [1, 3])
@@ -325,7 +326,7 @@ def test_a_report_of_many_edits_fits_a_pull_requests_comment(write, cli):
     )
     assert cli("diff", "a.rules", "--with=new.csv", "--seeds=2", "--report=r.md").code == 0
     report = Path("r.md").read_text(encoding="utf-8")
-    assert len(report) <= 65_536 and "1,200 edits" in report and "more, which a page" in report
+    assert len(report) <= 65_536 and "1,200 edits" in report and "Not shown: " in report
 
 
 @pytest.mark.parametrize(

@@ -38,19 +38,27 @@ _MOST_FINDINGS, _MOST_CURVES = 8, 200
 _NO_METRICS = "This model has no metrics. Declare one, such as `metric n = count(Kind)`."
 
 
-def run_document(findings: RunFindings, top: int = LEAST_TOP, for_file: bool = False) -> Document:
-    """Return the report of one run or many. A screen shows `top` at each end of a ranking."""
+def run_document(
+    findings: RunFindings, top: int | None = LEAST_TOP, for_file: bool = False
+) -> Document:
+    """Return the report of one run or many.
+
+    A screen shows `top` groups at each end of a ranking. With None, it shows every group and
+    every target, as a file always does.
+    """
     scenario, runs, picture = findings.scenario, findings.runs, findings.picture
     finals = metrics.final_values(findings, for_file) if findings.listed else []
     ranked = findings.rankings.items()
     values = [
         Section("At the end", finals if findings.measured else [Paragraph(_NO_METRICS)]),
         *(metrics.matrix_section(findings, m, for_file) for m in findings.matrices if m.fits),
-        *(ranking_section(findings, *each, None if for_file else top) for each in ranked),
+        *(ranking_section(findings, *each, top, for_file) for each in ranked),
     ]
-    targets, checks = _targets(findings, for_file), [*_coverage(findings), *_profile(findings)]
+    targets = _targets(findings, for_file, everything=top is None)
+    checks = [*_coverage(findings), *_profile(findings)]
     if not for_file:
-        sections = [*values, targets, *checks, Section("", [Line(quiet(_timing(findings)))])]
+        digest = [Line(quiet(f"digest {digests_of(runs.hashes)[0]}"))] if len(runs) == 1 else []
+        sections = [*values, targets, *checks, Section("", digest)]
         return Document(scenario.name, sections, _subtitle(findings), is_compact=bool(ranked))
 
     caption = band_caption(len(runs.curves), len(runs)) if len(runs) > 1 else ""
@@ -72,12 +80,12 @@ def run_document(findings: RunFindings, top: int = LEAST_TOP, for_file: bool = F
     return Document(scenario.name, sections, _subtitle(findings))
 
 
-def _targets(findings: RunFindings, for_file: bool) -> Section:
-    """Return the verdicts on the targets. On a screen, many are only counted."""
+def _targets(findings: RunFindings, for_file: bool, everything: bool) -> Section:
+    """Return the verdicts on the targets. If they are many, a screen may only count them."""
     judged, counts = findings.targets, verdict_counts(findings.targets)
     if for_file:
         return Section("Targets", target_blocks(judged, GroupNames(findings.scenario)), counts)
-    if len(judged) <= MOST_LISTED:
+    if everything or len(judged) <= MOST_LISTED:
         return Section("Targets", target_blocks(judged), counts)
     return Section("Targets", [], verdict_summary(judged), needs_title=True)
 
@@ -123,14 +131,10 @@ def _subtitle(findings: RunFindings) -> str:
     early = int((runs.ticks < scenario.config.last_tick).sum())
     stopped = ", ended by `stop when`" if early else ""
     if 0 < early < len(runs):
-        stopped = f"; {early:,} ended by `stop when`, and {len(runs) - early:,} ran out of ticks"
+        stopped = (
+            f"; {early:,} ended by `stop when`, and {len(runs) - early:,} reached the last tick"
+        )
     return f"{seeds}, {length}{stopped}"
-
-
-def _timing(findings: RunFindings) -> str:
-    compiling, running = (seconds(findings.timing[stage]) for stage in ("compile", "run"))
-    digest = f", digest {digests_of(findings.runs.hashes)[0]}" if len(findings.runs) == 1 else ""
-    return f"{findings.engine}: compiled in {compiling}, ran in {running}{digest}"
 
 
 def _coverage(findings: RunFindings) -> list[Section]:
@@ -147,10 +151,10 @@ def _coverage(findings: RunFindings) -> list[Section]:
         [routine.title, routine.span.place, number(count), "" if count else "never ran"]
         for routine, count in counts
     ]
-    verdict = f"All {len(counts)} rules and hooks ran."
+    verdict = f"all {len(counts)} rules and hooks ran"
     if idle := sum(not count for _, count in counts):
-        verdict = f"{idle} of {len(counts)} did not run."
-    return [Section("Coverage", [Table(columns, rows)]), Section("", [Paragraph(verdict)])]
+        verdict = f"{idle} of {len(counts)} rules and hooks did not run"
+    return [Section("Coverage", [Table(columns, rows)], verdict, needs_title=True)]
 
 
 def _profile(findings: RunFindings) -> list[Section]:
@@ -166,7 +170,7 @@ def _profile(findings: RunFindings) -> list[Section]:
     if rest := times[len(entries) :]:
         entries.append((quiet(counted(len(rest), "other")), "", sum(spent for _, spent in rest)))
     columns = [
-        Column("time in", "name"),
+        Column("spent in", "name"),
         Column("where", "name", "quiet"),
         Column("time", "number"),
         Column("share", "number"),
@@ -177,12 +181,15 @@ def _profile(findings: RunFindings) -> list[Section]:
     warnings: list[Block] = []
     for loop in findings.quadratic_loops:
         growth = (
-            f" grows with the square of the population: in one tick, `{loop.source}` went "
-            f"over {loop.items:,} items {loop.times:,} times."
+            f" takes time that grows with the square of the population: in one tick, "
+            f"`{loop.source}` went over {loop.items:,} items {loop.times:,} times."
         )
         warnings.append(Paragraph([Styled(f"{loop.file}:{loop.line}", "caution"), growth]))
     if warnings:
         warnings += notes(
-            ["Look nearby with `near` or `here`, use `pick`, or keep the answer in a var."]
+            ["To speed it up, use `near`, `here` or `pick`, or store the result in a var."]
         )
-    return [Section("Profile", [Table(columns, rows, [bars])]), Section("", warnings)]
+    return [
+        Section("Profile", [Table(columns, rows, [bars])], needs_title=True),
+        Section("", warnings),
+    ]

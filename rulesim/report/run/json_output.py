@@ -27,7 +27,7 @@ from rulesim.study.stats.records import RunRecord
 _RUNS_AT_ONCE = 4096
 # A pooled metric with more groups than this is not given run by run.
 _MOST_GROUPS = 100
-# The ranks of the runs that have a value of one group, and those values.
+# The indexes of the runs that have a value of one group, and those values.
 _Sparse = tuple[Numbers, Numbers]
 
 
@@ -48,7 +48,7 @@ def run_json(findings: RunFindings) -> Iterator[str]:
         estimates = estimate_groups(shown, scenario.drawn_rows)
         plain = [each for each in estimates if not each.measure.is_pooled]
         pooled = in_ranked_order(each for each in estimates if each.measure.is_pooled)
-        order = {each.family: rank for rank, (each, _) in reversed(list(enumerate(shown)))}
+        order = {each.family: index for index, (each, _) in reversed(list(enumerate(shown)))}
         rows = sorted([*plain, *pooled], key=lambda each: order[each.measure.family])
         document["metrics"] = [each.json() for each in rows]
     if findings.targets:
@@ -107,9 +107,9 @@ def _pooled_items(pooled: dict[str, _Sparse], some: slice) -> list[str]:
     texts = np.full(some.stop - some.start, "", object)
     for label, (runs, values) in pooled.items():
         part = slice(*runs.searchsorted([some.start, some.stop]))
-        distinct, ranks = np.unique(values[part], return_inverse=True)
+        distinct, indexes = np.unique(values[part], return_inverse=True)
         items = [f",\n    {json.dumps(label)}: {each}" for each in _json_items(distinct.tolist())]
-        texts[runs[part] - some.start] += np.array(items, object)[ranks]
+        texts[runs[part] - some.start] += np.array(items, object)[indexes]
     return list(texts)
 
 

@@ -107,7 +107,10 @@ def final_values(findings: RunFindings, for_file: bool) -> list[Block]:
     figures = [Figures(lambda: histograms(findings))] if has_histograms else []
     remarks = rough_notes(reasons)
     if any(column.heading == "p5" for column in columns):
-        remarks.append("The forecast is the range from p5 to p95. The 95% is the estimate's error.")
+        remarks.append(
+            "The forecast is the range from p5 to p95. "
+            "The 95% column is only the uncertainty of the estimate beside it."
+        )
     return [table, *notes(remarks), *figures]
 
 
@@ -170,8 +173,8 @@ def _many_runs(findings: RunFindings) -> _Cells:
         if is_by_run and each.shown and _has_spread(each) and len(values := each.shown.present):
             inner = [row_quantiles(values[None], level).item() for level in quantiles.values()]
             sd = sd_of(values) if len(values) > 1 and np.isfinite(values).all() else None
-            arrived = values[np.isfinite(values)]
-            later = never_text(arrived.max().item() if len(arrived) else None, measure.unit)
+            reached = values[np.isfinite(values)]
+            later = never_text(reached.max().item() if len(reached) else None, measure.unit)
             numbers = sd, values.min().item(), *inner, values.max().item()
             row += (later if n == np.inf else number_cell(n, measure.unit) for n in numbers)
         rows.append(row + [""] * (len(headings) - len(row)))

@@ -38,17 +38,20 @@ from rulesim.study.stats.rankings import MOST_LISTED, Estimated
 _AT_EACH_END_OF_A_CHART = 15
 _MOST_SPECIAL, _LONGEST_NAME = 3, 36
 _GAP = "…"
+_EXPECTED_KEY = "A pair's expected value is what its two members alone would predict."
 
 
 def ranking_section(
-    findings: RunFindings, title: str, groups: Sequence[Estimated], top: int | None
+    findings: RunFindings, title: str, groups: Sequence[Estimated], top: int | None, for_file: bool
 ) -> Section:
-    """Return the `top` highest groups and as many of the lowest; or for a file, with None, all."""
+    """Return the `top` highest groups and as many of the lowest. None, or a file, shows all."""
+    top = top or len(groups)
     aside = counted(len(groups), "pair" if any(each.synergy for each in groups) else "group")
     if any(each.estimate.low is not None for each in groups):
-        aside += "; the 95% intervals hold for all at once"
-    blocks: list[Block] = [Paragraph(each) for each in _about_pairs(groups, top)]
-    if top is None:
+        aside += "; 95% intervals, widened to allow for so many"
+    most_pairs = _MOST_SPECIAL if for_file else max(top // _MOST_SPECIAL, 1)
+    blocks: list[Block] = [Paragraph(each) for each in _about_pairs(groups, most_pairs)]
+    if for_file:
         chart = Figures(lambda: _chart(title, groups))
         blocks += [chart, groups_table(findings, groups, len(groups) > 3 * MOST_LISTED)]
         blocks += notes(rough_notes(each.estimate.rough for each in groups))
@@ -70,9 +73,9 @@ def _ends(groups: Sequence[Estimated], top: int) -> list[Block]:
         shown = [*ranked[:top], None, *ranked[-top:]] if between else [*ranked]
     known = [each for each in shown if each]
     precision = _precision(known)
-    gap = f"{between:,} between" if between else ""
+    gap = f"{between:,} more in between" if between else ""
     is_cut = unranked and len(shown) < len(groups) + (None in shown)
-    seldom = [f"{unranked:,} more are seen too seldom to rank."] if is_cut else []
+    seldom = [f"{unranked:,} more occurred too rarely to be ranked."] if is_cut else []
 
     def row(each: Estimated | None) -> list[Phrase]:
         if not each:
@@ -81,7 +84,7 @@ def _ends(groups: Sequence[Estimated], top: int) -> list[Block]:
         count = (
             counted(found.seeds, "run") if found.values is None else counted(found.values, "value")
         )
-        excess = f"{_excess(each)} on its members" if each.synergy else ""
+        excess = _excess_text(each) if each.synergy else ""
         return [
             str(each.rank or ""),
             _shortened(_group_text(each)),
@@ -98,8 +101,9 @@ def _ends(groups: Sequence[Estimated], top: int) -> list[Block]:
     ]
     columns += [Column("95%", "number", "quiet"), Column("count", "number", "quiet"), Column()]
     table = Table(columns, list(map(row, shown)), needs_headings=False, droppable=["count"])
+    key = [_EXPECTED_KEY] if any(each.synergy for each in known) else []
     reasons = ((each.simultaneous or each.estimate).rough for each in known)
-    return [table, *notes([*seldom, *rough_notes(reasons)])]
+    return [table, *notes([*key, *seldom, *rough_notes(reasons)])]
 
 
 def _shortened(name: str) -> str:
@@ -129,7 +133,14 @@ def _excess(each: Estimated) -> Cell:
     return Precision.of_estimate(each.estimate).text(each.synergy.excess, signed=True)
 
 
-def special_pairs(groups: Sequence[Estimated]) -> list[tuple[str, str]]:
+def _excess_text(each: Estimated) -> str:
+    """Return the same in words, such as `2.2 points above expected`."""
+    assert each.synergy
+    side = "below" if each.synergy.excess < 0 else "above"
+    return f"{_excess(each).lstrip('+-')} {side} expected"
+
+
+def _special_pairs(groups: Sequence[Estimated]) -> list[tuple[str, str]]:
     """Return the name of each pair that stands out, the farthest first, and by how much it does."""
     special = [(e, e.synergy) for e in groups if e.synergy and e.synergy.is_special]
     found = []
@@ -140,13 +151,12 @@ def special_pairs(groups: Sequence[Estimated]) -> list[tuple[str, str]]:
     return found
 
 
-def _about_pairs(groups: Sequence[Estimated], top: int | None) -> list[Phrase]:
+def _about_pairs(groups: Sequence[Estimated], most: int) -> list[Phrase]:
     """Return a sentence on which pairs are special, if the groups are pairs."""
     if not any(each.synergy for each in groups):
         return []
-    if not (special := special_pairs(groups)):
-        return ["No pair stands out from what its two members alone would give."]
-    most = _MOST_SPECIAL if top is None else max(top // _MOST_SPECIAL, 1)
+    if not (special := _special_pairs(groups)):
+        return ["No pair stands out from what its two members alone would predict."]
     listed = "; ".join(f"{name} at {size}" for name, size in special[:most])
     more = f", and {len(special) - most:,} more" if special[most:] else ""
     return [[Styled("Special: ", "accent"), f"{listed}{more}."]]
@@ -196,7 +206,7 @@ def _chart(title: str, groups: Sequence[Estimated]) -> list[Figure]:
         shown = [*shown[:_AT_EACH_END_OF_A_CHART], *shown[-_AT_EACH_END_OF_A_CHART:]]
         title += f": the {_AT_EACH_END_OF_A_CHART} highest and lowest of {len(groups):,}"
     if undrawn := sum(not each.rank or each.estimate.value is None for each in groups):
-        title += f" (without {undrawn:,} that are never or unranked)"
+        title += f" (without {undrawn:,} that are `never` or unranked)"
     rows = []
     for each in shown:
         low, value, high = (end / size_of(unit) for end in _interval(each))
@@ -215,9 +225,9 @@ def ranking_findings(title: str, groups: Sequence[Estimated]) -> list[tuple[str,
         (each.measure.label, f"is the {end} of {among}, at {value_text(each.estimate)}.")
         for each, end in zip(ranked[:1] + ranked[1:][-1:], ("highest", "lowest"), strict=False)
     ]
-    special = special_pairs(groups)
+    special = _special_pairs(groups)
     found += [
-        (name, f"is special in {title}: {size} on what its members alone would give.")
+        (name, f"is special in {title}: {size} compared with what its members alone predict.")
         for name, size in special[:_MOST_SPECIAL]
     ]
     if more := len(special[_MOST_SPECIAL:]):
