@@ -60,8 +60,8 @@ def line_chart(
         x, y = np.clip(x.round(), 0, across), np.clip(y.round(), 0, down)
         canvas.dots(x.astype(np.intp), y.astype(np.intp), canvas.ink(curve.style))
     rows = [
-        line((f"{marks.get(rank, ''):>{margin}}{'┤' if marks.get(rank) else '│'}", "dim")) + drawn
-        for rank, drawn in enumerate(canvas.lines())
+        line((f"{marks.get(row, ''):>{margin}}{'┤' if marks.get(row) else '│'}", "dim")) + drawn
+        for row, drawn in enumerate(canvas.lines())
     ]
     if labels:
         gap = max(canvas.width - sum(map(cell_len, labels)), 1)

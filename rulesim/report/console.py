@@ -38,7 +38,7 @@ _PIPED_WIDTH = 200
 def printing(stream: IO[str]) -> Iterator[None]:
     """Guard some printing to a stream, and raise `WriteError` if standard output fails.
 
-    A reader that closes its pipe early, as `head` does, is no failure: the rest is discarded.
+    A reader that closes its pipe early, as `head` does, is not a failure: the rest is discarded.
     """
     try:
         yield

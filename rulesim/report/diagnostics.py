@@ -125,7 +125,7 @@ def show_diagnostics(diagnostics: Sequence[Diagnostic], stderr: bool = True) -> 
 def _likeness(diagnostic: Diagnostic) -> object:
     """Return a key that is equal for diagnostics that are alike.
 
-    Only a table's mistakes can be alike, since a mistake in a column repeats in each of its rows.
+    Only a table's errors can be alike, since an error in a column repeats in each of its rows.
     """
     if diagnostic.code is not Code.TABLE or not diagnostic.span:
         return id(diagnostic)

@@ -1,4 +1,4 @@
-"""Presents what `explain` found: an entity's life, how a value came about, or who was born."""
+"""Presents what `explain` found: an entity's life, how a value was computed, or who was born."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -25,7 +25,7 @@ _MOST_LIFETIMES, _MOST_NAMES = 20, 8
 
 
 def node_json(node: Node) -> dict[str, Any]:
-    """Return one step of an explanation as JSON, with the steps that it rests on."""
+    """Return one step of an explanation as JSON, with the steps that led to it."""
     span = node.span
     place = {"rule": node.routine.label} if node.routine else {}
     where = {"file": span.source.path.name, "line": span.line, "code": span.brief} if span else {}
@@ -114,12 +114,12 @@ def life_sections(
     return [
         Section("", [Line([strong(str(entity)), number, f"  seed {seed}"])]),
         Section("", [table if life else nothing]),
-        _hint("Add `--field NAME --tick N` to see how a value came about."),
+        _hint("Add `--field NAME --tick N` to see how a value was computed."),
     ]
 
 
 def value_sections(root: Node, subject: EntityId | None) -> list[Section]:
-    """Return how a value came about, as a tree of its writes and of their inputs."""
+    """Return how a value was computed, as a tree of its writes and of their inputs."""
     return [Section("", [Line(strong(root.text)), *_branches(root.children, "", subject)])]
 
 
@@ -137,16 +137,16 @@ def _branches(nodes: Sequence[Node], margin: str, subject: EntityId | None) -> I
 
 
 def lifetime_sections(lives: Sequence[Lifetime], everything: bool) -> list[Section]:
-    """Return when entities were born and died: all of them, or an even spread."""
+    """Return when entities were born and died: all of them, or an even sample."""
     if not lives:
-        return [Section("", [Line("None is born in this run.")])]
+        return [Section("", [Line("No entity of this kind exists in this run.")])]
     step = 1 if everything else -(-len(lives) // _MOST_LIFETIMES)
     columns = [
         Column("entity", "number", "strong"),
         Column("kind", "name"),
         Column("name", "name"),
         Column("born at tick", "number"),
-        Column("gone at tick", "number"),
+        Column("destroyed at tick", "number"),
     ]
     rows = [
         [
@@ -161,7 +161,7 @@ def lifetime_sections(lives: Sequence[Lifetime], everything: bool) -> list[Secti
     some = f"{len(rows)} of {len(lives):,} are shown; `--all` shows all. " if step > 1 else ""
     return [
         Section("", [Table(columns, rows)]),
-        _hint(f"{some}Give `--entity` a number or a name to see that one's life."),
+        _hint(f"{some}Add `--entity NUMBER` to see the history of one of them."),
     ]
 
 
@@ -173,8 +173,8 @@ def kind_sections(lives: Sequence[Lifetime]) -> list[Section]:
         others = len(names) - _MOST_NAMES
         more = f" and {counted(others, 'other')}" if others > 0 else ""
         rows.append([kind, f"{count:,}", ", ".join(names[:_MOST_NAMES]) + more])
-    columns = [Column("kind", "name", "strong"), Column("born", "number"), Column("named")]
+    columns = [Column("kind", "name", "strong"), Column("born", "number"), Column("names")]
     return [
         Section("", [Table(columns, rows)]),
-        _hint("Give `--entity` a kind to list some, or a name or number to see one's life."),
+        _hint("Add `--entity KIND` to list entities, or `--entity NAME` to see one's history."),
     ]

@@ -27,12 +27,12 @@ from rulesim.scenario.scenario import Scenario
 from rulesim.study.stats.estimates import Estimate
 from rulesim.study.stats.measures import Measure
 
-# After Okabe and Ito's set for colour-blind readers. Each also has dashes of its own.
+# Based on Okabe and Ito's palette for colour-blind readers. Each also has dashes of its own.
 COLORS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
 DASHES: tuple[tuple[int, ...], ...] = ((), (4, 2), (1, 2), (6, 2, 1, 2), (2, 1), (8, 3))
 # The quantiles of the runs between which a curve's band lies.
 _BAND = 0.1, 0.9
-# An interval this many times as long as the usual one bends the axis.
+# If one interval reaches this many times as far as the median one, the axis is logarithmic.
 _OUTLIER_RATIO = 12
 _MOST_BINS = 40
 # The win rate, in percent, of an even match.
@@ -92,7 +92,7 @@ class LineChart:
         return moment.isoformat(" ", "minutes")[5:16] if is_short else moment.date().isoformat()
 
     def x_marks(self) -> list[tuple[float, str]]:
-        """Return the places to label if the x axis is of categories or dates, and else none."""
+        """Return the places to label on an x axis of categories or dates; none on any other."""
         if not self.start:
             return list(enumerate(self.x_names))
         low, high = self._x_range
@@ -110,7 +110,7 @@ class Histogram:
     title: str
     # Each sample's label, its values, and its index in `COLORS`.
     samples: Sequence[tuple[str, Values, int]]
-    # What the values are of.
+    # What the bars count.
     noun: str = "seeds"
 
     @staticmethod
@@ -143,7 +143,7 @@ class Histogram:
                 label += f" ({percent_of_runs(count / len(values))} {words})" if count else ""
             band = 0 * shares, shares
             series.append(Series(label, np.repeat(bins.edges, 2), shares, style, band))
-        clipped = "; the ends hold all beyond" if bins.is_clipped else ""
+        clipped = "; the outer bars include all values beyond them" if bins.is_clipped else ""
         return LineChart(self.title, f"% of {self.noun} at each value{clipped}", series)
 
 
@@ -310,7 +310,7 @@ def band_caption(drawn: int, runs: int) -> str:
     """Return the caption for curves that `over_runs` made from the first of the runs."""
     words = "A line is the mean; its band holds the middle 80% of runs."
     if drawn < runs:
-        words += f" Both are drawn from the first {drawn:,} of the {runs:,} seeds."
+        words += f" Both are computed from the first {drawn:,} of the {runs:,} seeds."
     return words
 
 

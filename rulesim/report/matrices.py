@@ -24,7 +24,7 @@ class Matrix:
     """The layout of one metric's cells. Their values come from a function of a cell's label."""
 
     title: str
-    # What the metric calls its indexes.
+    # The names of the metric's two indexes.
     axes: tuple[str, str]
     rows: Sequence[str]
     columns: Sequence[str]

@@ -26,7 +26,7 @@ def draws_json(file: DrawsFile | None) -> dict[str, Any]:
 
 
 def fixed_values(scenario: Scenario) -> dict[str, Any]:
-    """Return the values of the params and of the cells that are set. One that is drawn has None."""
+    """Return the values of the params and of the cells that are set. One set by draws is None."""
     drawn = scenario.draws.columns if scenario.draws else ()
     return {
         name: None if any(is_within(each, name) for each in drawn) else value
@@ -70,13 +70,13 @@ def _table_json(scenario: Scenario, table: declared_tables.Table) -> dict[str, A
     }
 
 
-def params_sections(scenario: Scenario, every_row: bool) -> list[Section]:
+def params_sections(scenario: Scenario, everything: bool) -> list[Section]:
     """Return what `rulesim params` shows: the params, and then each table."""
     model = scenario.model
     if not (model.params or model.tables):
         return [Section("", [Line(f"{scenario.name} has no params.")])]
     sections = [Section("Params", [_params_table(scenario)])]
-    sections += [_table_section(scenario, table, every_row) for table in model.tables]
+    sections += [_table_section(scenario, table, everything) for table in model.tables]
     if model.tables and (first := model.tables[0]).columns:
         name = f"{first}.{first.names[0]}.{next(iter(first.columns))}"
         sections.append(Section("", [Line(quiet(f"Each cell is a param, such as `{name}`."))]))
@@ -113,7 +113,7 @@ def _params_table(scenario: Scenario, left_out: Collection[str] = ()) -> Table:
             meaning = param.doc
             shown = value_cell(None, drawn_text(drawn.pop(param.name), unit))
         elif any(is_within(each, param.name) for each in drawn):
-            shown = value_cell(None, "drawn in part")
+            shown = value_cell(None, "partly from the draws")
         rows.append([param.name, str(param.type), shown, bounds, meaning])
     for name, column in drawn.items():
         rows.append([name, str(scenario.paths.one(name).type), drawn_text(column), "", ""])
@@ -136,7 +136,7 @@ def _flattened(table: declared_tables.Table, cells: dict[str, Any]) -> dict[str,
     return flat
 
 
-def _table_section(scenario: Scenario, table: declared_tables.Table, every_row: bool) -> Section:
+def _table_section(scenario: Scenario, table: declared_tables.Table, everything: bool) -> Section:
     """Return a table's first rows and its changed ones. A changed cell also shows its old value."""
     now, written = table.under(scenario.config.param_values), table.under({})
     columns = [Column("", "name", "strong")]
@@ -146,18 +146,18 @@ def _table_section(scenario: Scenario, table: declared_tables.Table, every_row: 
         columns.append(Column(heading, "number" if type(value) in (int, float) else "text"))
 
     def cell(value: Any, in_sheet: Any) -> Phrase:
-        was = f" (sheet {text_of(in_sheet)})" if value != in_sheet else ""
+        was = f" (sheet has {text_of(in_sheet)})" if value != in_sheet else ""
         return [text_of(value), quiet(was)]
 
     rows = [
         [name, *map(cell, *(_flattened(table, each[name]).values() for each in (now, written)))]
         for index, name in enumerate(now)
-        if every_row or index < _ROWS_SHOWN or now[name] != written[name]
+        if everything or index < _ROWS_SHOWN or now[name] != written[name]
     ]
     blocks: list[Block] = [Table(columns, rows)]
     if left := len(now) - len(rows):
         blocks += notes([f"and {counted(left, 'more row')}; `--all` shows them"])
     if scenario.draws and any(is_within(each, table.name) for each in scenario.draws.columns):
-        blocks += notes(["A cell that is drawn shows the value of seed 1."])
+        blocks += notes(["A cell that the parameter draws set shows its value for seed 1."])
     origin = f"{counted(len(now), 'row')} from {table.rows.file_name}"
     return Section(f"table {table}", blocks, origin, needs_title=True)

@@ -33,7 +33,7 @@ def column_chart(counts: Ints, height: int) -> list[str]:
 
 
 def share_bar(share: float, width: int, with_others: float = 0.0) -> str:
-    """Return a bar that fills a share of the width, and goes on in a shade to `with_others`."""
+    """Return a bar that fills a share of the width, and continues in a shade to `with_others`."""
     solid = round(width * share)
     return "█" * solid + "░" * (round(width * with_others) - solid)
 

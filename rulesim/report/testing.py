@@ -24,9 +24,11 @@ def targets_section(file: str, judged: Sequence[Judged]) -> Section:
     blocks = target_blocks(judged)
     unclear = [each for each in judged if each.verdict == "unclear"]
     if unclear and all(each.lacks_draws for each in unclear):
-        blocks += notes(["What is unclear needs more draws, or a wider range."])
+        blocks += notes(
+            ["To decide an unclear target, use more parameter draws or widen its range."]
+        )
     elif not all(each.is_settled for each in unclear):
-        blocks += notes(["What is unclear needs a higher --max-seeds, or a wider range."])
+        blocks += notes(["To decide an unclear target, raise `--max-seeds` or widen its range."])
     seeds = max(each.estimate.seeds + each.estimate.missing for each in judged)
     return Section(file, blocks, f"up to {seeds:,} seeds", needs_title=True)
 

@@ -107,7 +107,7 @@ class LiveView(App[None]):
         self.frame_count = 0
         self.view = Lines()
         self._thread = ThreadPoolExecutor(1)
-        # Done between frame_count, so that nothing reads the session while its thread changes it.
+        # These run between frames, so that nothing reads the session while its thread changes it.
         self._pending = deque[Callable[[], Any]]()
         # Set to wake the frame loop while nothing is playing.
         self._wake = asyncio.Event()
@@ -237,7 +237,7 @@ class LiveView(App[None]):
 
         def after(picture: Picture) -> EntityId | None:
             last = self.session.selected.id if self.session.selected else -1
-            # Each layer offers its first id after `last`, and its first of all to wrap round to.
+            # Each layer offers its first id after `last`, and its first of all to wrap around to.
             ranked = [
                 (int(id) <= last, int(id), layer.look.kind)
                 for layer in picture.layers

@@ -24,19 +24,19 @@ from rulesim.tui.session import Session
 
 # For each key: its word in the bottom line, if it is shown there, and its text in the help.
 KEYS = [
-    ("space", "pause", "pause, or play on"),
-    ("s b", "step", "one tick on, or one back"),
-    ("+ -", "speed", "twice or half as fast"),
-    ("r", "restart", "start again on this seed"),
-    ("n", "seed", "the next seed; N is the one before"),
-    ("p", "param", "change a param, and start again"),
-    ("e", "select", "an entity; or click one. Arrows move on, Esc lets go"),
-    ("z x", "", "zoom in or out; so does the wheel. Shift and an arrow pans"),
-    ("k", "", "keep the world when the rules or a param change, or start again"),
+    ("space", "pause", "pause or resume"),
+    ("s b", "step", "step one tick forward or back"),
+    ("+ -", "speed", "double or halve the speed"),
+    ("r", "restart", "restart with the same seed"),
+    ("n", "seed", "restart with the next seed (N: the previous seed)"),
+    ("p", "param", "change a param"),
+    ("e", "select", "select an entity (or click one); arrows move, Esc deselects"),
+    ("z x", "", "zoom in or out (or use the wheel); Shift and an arrow pans"),
+    ("k", "", "switch between restarting and keeping the world after an edit"),
     ("w", "", "save the world to a file"),
-    ("m", "", "more metrics"),
-    ("d", "", "density or glyphs"),
-    ("?", "help", "these keys"),
+    ("m", "", "show the next page of metrics"),
+    ("d", "", "switch between drawing each entity and drawing their density"),
+    ("?", "help", "show or hide this help"),
     ("q", "quit", "quit"),
 ]
 _LEAST_SIZE = 30, 10
@@ -69,7 +69,7 @@ class Layout:
     def lines(self, session: Session, width: int, height: int) -> list[Text]:
         """Return the lines of one frame, for a window of `width` by `height` characters."""
         if width < _LEAST_SIZE[0] or height < _LEAST_SIZE[1]:
-            return _wrapped([text("This window is too small. q quits.")], width)
+            return _wrapped([text("This window is too small. Press q to quit.")], width)
         if session.load_count != self._load_count:
             self._painter, self._legend_rows = Painter(self.has_color), 1
             self._load_count = session.load_count
@@ -80,20 +80,20 @@ class Layout:
             body = [Text(), *(line((f"  {key:>6}  ", "bold"), meaning) for key, _, meaning in KEYS)]
             body += [
                 Text(),
-                text("  Saving a file starts again, with the old curves dotted behind."),
+                text("  Saving a file restarts the run. The previous run's curves are dotted."),
             ]
         elif session.mistakes:
-            body = _mistake_lines(session.mistakes, width, "Save again when it is mended.")
+            body = _error_lines(session.mistakes, width, "Edit and save to try again.")
         else:
             body = self._body(session, width, room) if session.stills else []
         keys = [line((key, "bold"), (f" {word}", "dim")) for key, word, _ in KEYS if word]
         return [
-            self._status_line(session, width),
+            self._status_line(session),
             *_padded(body, room),
             Text("  " if width >= 86 else " ").join(keys),
         ]
 
-    def _status_line(self, session: Session, width: int) -> Text:
+    def _status_line(self, session: Session) -> Text:
         """Return the top line: the scenario, seed, tick and state, then a message or changes."""
         if not (playback := session.playback):
             return text("loading…" if self.is_loading else "waiting for a save", "bold")
@@ -132,9 +132,9 @@ class Layout:
             worlds = [
                 [
                     text(title, "bold"),
-                    *self._world(session, rank, (rank * (half + 2), 2), half, block_height - 1),
+                    *self._world(session, side, (side * (half + 2), 2), half, block_height - 1),
                 ]
-                for rank, title in enumerate(("before (dotted)", "after"))
+                for side, title in enumerate(("before (dotted)", "after"))
             ]
             return [
                 *side_by_side(worlds, half + 2),
@@ -162,16 +162,18 @@ class Layout:
         return [*side_by_side(blocks, block_width + 1), *footer]
 
     def _world(
-        self, session: Session, rank: int, corner: tuple[int, int], width: int, height: int
+        self, session: Session, side: int, corner: tuple[int, int], width: int, height: int
     ) -> list[Text]:
-        """Return the lines of side `rank`'s world and legend, or of the errors that stopped it.
+        """Return the lines of one side's world and legend, or of the errors that stopped it.
 
         `corner` is the column and row of the window at which they will be shown. It goes into
         `views`, so that a click can be turned into a position.
         """
-        still = session.stills[rank]
+        still = session.stills[side]
         if not (picture := still.picture):
-            return _padded(_mistake_lines(still.mistakes, width, "Save to start again."), height)
+            return _padded(
+                _error_lines(still.mistakes, width, "Edit and save to try again."), height
+            )
         room = max(height - self._legend_rows, 3)
         view = fit(picture, width - 2, room - 2)
         # The frame is left out if it alone would keep a grid's cells from having a character each.
@@ -189,7 +191,7 @@ class Layout:
             lines = [top, *(Text.assemble(edge, each, edge) for each in lines), bottom]
         margin, view.top = " " * view.left, corner[1] + border
         view.left += corner[0] + border
-        self.views[rank] = view
+        self.views[side] = view
         entries = _packed_in_rows(legend, width, max(height - len(lines), 1))
         # If the legend is cut short, the next frame takes a row from the world for it.
         can_shrink = self.was_dense or not picture.is_grid
@@ -241,7 +243,7 @@ class Layout:
         return [*(each for row in rows for each in row), *more]
 
     def _chart(self, session: Session, name: str, width: int, height: int) -> list[Text]:
-        """Return a metric's name and present value, above a plot that may be a few frames old."""
+        """Return a metric's name and current value, above a plot that may be a few frames old."""
         precision = Precision(unit=session.stills[-1].units.get(name, ""))
         value = " → ".join(precision.text(still.metrics.get(name)) for still in session.stills)
         title = text(name)
@@ -279,7 +281,7 @@ def _plot(session: Session, name: str, width: int, height: int) -> list[Text]:
 def _entity_lines(session: Session, still: Still) -> list[Text]:
     """Return the selected entity's name, its fields, and its behaviors with their fields."""
     if not (portrait := still.portrait):
-        return [text(f"{session.selected} is not there", "bold")]
+        return [text(f"{session.selected} does not exist at this tick", "bold")]
     lines = [text(str(portrait.entity), "bold reverse")]
     lines += [
         line((f"{name} ", "dim"), value.usage if isinstance(value, Resource) else text_of(value, 4))
@@ -306,11 +308,11 @@ def _process_lines(still: Still, width: int) -> list[Text]:
     return lines
 
 
-def _mistake_lines(mistakes: Sequence[Diagnostic], width: int, advice: str) -> list[Text]:
-    """Return a count of the mistakes, the advice, and the first ten in full."""
-    lines = [text(f"{tally(mistakes)} {advice}", "bold"), Text()]
+def _error_lines(errors: Sequence[Diagnostic], width: int, advice: str) -> list[Text]:
+    """Return a count of the errors, the advice, and the first ten in full."""
+    lines = [text(f"{tally(errors)} {advice}", "bold"), Text()]
     return _wrapped(
-        [*lines, *(row for each in mistakes[:10] for row in (*render(each), Text()))], width
+        [*lines, *(row for each in errors[:10] for row in (*render(each), Text()))], width
     )
 
 
@@ -323,11 +325,10 @@ def _padded(lines: Sequence[Text], height: int) -> list[Text]:
     return [*lines, *[Text()] * height][:height]
 
 
-def _packed_in_rows(
-    entries: Sequence[Text], width: int, most_rows: int, gap: str = "  "
-) -> list[Text]:
+def _packed_in_rows(entries: Sequence[Text], width: int, most_rows: int) -> list[Text]:
     """Return rows that hold as many entries as fit. Entries beyond `most_rows` are left out."""
     rows: list[Text] = []
+    gap = "  "
     for entry in entries:
         if rows and rows[-1].cell_len + len(gap) + entry.cell_len <= width:
             rows[-1] = Text.assemble(rows[-1], gap, entry)

@@ -52,7 +52,7 @@ class ParamPrompt(ModalScreen[Setting | None]):
             for column in table.columns.values()
         ]
         self._input = Input(
-            placeholder="NAME=VALUE; Tab completes, Enter starts again with it, Esc closes",
+            placeholder="NAME=VALUE; Tab completes, Enter applies it, Esc closes",
             suggester=SuggestFromList([f"{name}=" for name in self._names]),
             select_on_focus=False,
         )

@@ -20,9 +20,10 @@ from rulesim.study.execution.execution import Execution
 from rulesim.study.playback import Playback, Still
 from rulesim.tui.file_watcher import FileWatcher
 
-# Playing starts in real time, but at no fewer ticks a second than the first of these. A run that
-# would take longer than the second is sped up to fit, as far as the third, in ticks a second.
-_TICKS_A_SECOND, _LONGEST_S, _FASTEST_AT_FIRST = 10.0, 300, 240.0
+# Playing starts in real time, but at no fewer ticks a second than this.
+_TICKS_A_SECOND = 10.0
+# A run that would last longer than `_LONGEST_S` is sped up, to at most 240 ticks a second.
+_LONGEST_S, _FASTEST_AT_FIRST = 300, 240.0
 _SPEED_RANGE = 0.25, 2.0**20
 # A frame runs no more ticks than fit in this time, so that keys still get a prompt response.
 _MOST_A_FRAME_S = 0.05
@@ -32,7 +33,7 @@ POLL_EVERY_S = 0.1
 class Session:
     """Loads scenarios, plays them against the clock, and reloads them when their files change.
 
-    `load` gives the scenario of each side, and `paths` are the files to watch until it has
+    `load` returns the scenario of each side, and `paths` are the files to watch until it has
     succeeded. The methods may be slow, so the view calls them on another thread, one at a time.
     """
 
@@ -54,7 +55,7 @@ class Session:
         self.changes: dict[str, Setting] = {}
         # For the status line: what a key has just done, or why it could not.
         self.message = ""
-        # Whether a reload is to continue from the present worlds, and whether the last one did.
+        # Whether a reload is to continue from the current worlds, and whether the last one did.
         self.keeps_world = self._was_kept = False
         self.selected: EntityId | None = None
         self.seed = self.load_count = 0
@@ -68,7 +69,7 @@ class Session:
     def reload(self, may_keep: bool = True) -> None:
         """Load the scenarios again and restart, or put the reasons for failing in `mistakes`.
 
-        If `keeps_world` and `may_keep` are both true, the new rules continue from the present
+        If `keeps_world` and `may_keep` are both true, the new rules continue from the current
         worlds where they can.
         """
         try:
@@ -98,7 +99,7 @@ class Session:
         self._was_kept, self.message = bool(kept), message
 
     def _continued_playback(self, scenarios: Sequence[Scenario]) -> tuple[Playback | None, str]:
-        """Return a playback in which the scenarios continue from the present worlds, or None.
+        """Return a playback in which the scenarios continue from the current worlds, or None.
 
         The string is a message that says why, if keeping the worlds was wanted and failed.
         """
@@ -109,7 +110,7 @@ class Session:
             playback = Playback([*futures[:-1], self._with_changes(futures[-1])], self._execution)
             playback.start(self.seed)
         except InputError as error:
-            return None, f"started again: {error.diagnostics[0].message}"
+            return None, f"could not keep the world, so restarted: {error.diagnostics[0].message}"
         return playback, ""
 
     def _with_changes(self, scenario: Scenario) -> Scenario:

@@ -200,7 +200,7 @@ def test_markdown_of_any_size_fits_a_comment_and_says_what_it_leaves_out():
     blocks = [table, Findings([(long, long)] * 9), Paragraph(long)]
     shown = markdown(Document(long, [Section(long, blocks)] * 3, long, long, [long] * 4), long * 9)
     assert len(shown.encode()) <= MOST_BYTES
-    left_out = set(re.findall(r"And \d+ (\w+?)s? more", shown))
+    left_out = set(re.findall(r"Not shown: \d+ more (\w+?)s?\.", shown))
     assert left_out == {"row", "column", "finding", "note", "section"}
 
 

@@ -122,7 +122,7 @@ def test_keys_step_restart_reseed_and_change_speed(watch):
         assert (walker, w.find("W")[0]) == (wall + 6, (wall + 14, top + 1))
         await w.press("r", "tick 0/100")
         await w.press("n", "seed 2")
-        await w.press("question_mark", "more metrics")
+        await w.press("question_mark", "next page of metrics")
         await w.press("escape minus space", "5 ticks/s")
         await w.press("plus " * 9, "tick 100/100")
         await w.sees(rulesim.load("m.rules").run(seed=2).digest)
@@ -286,9 +286,7 @@ def test_a_param_may_have_the_name_of_a_run_setting(write, cli):
     )
     assert cli("diff", "m.rules", "--change=seed=3", "--seeds=2", "--engine=closures").code == 0
     write("m.rules", "metric m = 1")
-    assert (
-        "both sides of a diff run the same seeds" in cli("diff", "m.rules", "--change=seed=3").err
-    )
+    assert "both versions run the same seeds" in cli("diff", "m.rules", "--change=seed=3").err
 
 
 def test_a_seed_with_an_operator_is_for_both_sides(write):
@@ -407,7 +405,7 @@ def test_the_world_is_kept_across_an_edit_and_can_be_saved(write):
     write("m.rules", RULES.replace("steps: int", "steps: float"))
     session.reload()
     assert (
-        session.stills[0].tick == 0 and "started again: `steps` is a `float` now" in session.message
+        session.stills[0].tick == 0 and "so restarted: `steps` is a `float` now" in session.message
     )
 
 

@@ -21,6 +21,7 @@ from rulesim.report.document import (
     Section,
     Table,
     pieces,
+    plain_text,
 )
 from rulesim.report.formatting import on_one_line
 
@@ -38,7 +39,7 @@ class _Limits(NamedTuple):
     items: int
 
 
-# These are tried in turn, until the text is short enough. Rows give way first.
+# These are tried in turn, until the text is short enough. Rows are cut first.
 _LIMITS = [_Limits(rows, max(rows, 12), 4 * rows) for rows in (256, 128, 64, 32, 16, 8, 4)]
 _LIMITS += [_Limits(2, 4, 8), _Limits(1, 2, 2)]
 
@@ -75,7 +76,7 @@ def _section(section: Section, limits: _Limits) -> list[str]:
 
 
 def _left_out(count: int, noun: str) -> list[str]:
-    more = f"And {counted(count, noun)} more, which a page or the JSON lists."
+    more = f"Not shown: {counted(count, f'more {noun}')}. See an HTML report, or `--json`."
     return [more] if count > 0 else []
 
 
@@ -111,7 +112,7 @@ def _table(table: Table, limits: _Limits) -> list[str]:
     for chart in table.charts:
         columns.append(Column(chart.heading))
         for row, cell in zip(rows, chart.draw(min(chart.widest, _CHART_WIDTH)), strict=False):
-            row.append(_code("".join(piece.text for piece in pieces(cell)), keeps_spaces=True))
+            row.append(_code(plain_text(cell), keeps_spaces=True))
     headings = [_cell(column.heading, Column()) for column in columns]
     rule = ["---:" if column.kind == "number" else "---" for column in columns]
     grid = "\n".join(f"| {' | '.join(row)} |" for row in (headings, rule, *rows))
@@ -122,10 +123,7 @@ def _table(table: Table, limits: _Limits) -> list[str]:
 
 
 def _cell(cell: Phrase, column: Column) -> str:
-    if column.kind in ("name", "code"):
-        written = _code("".join(piece.text for piece in pieces(cell)))
-    else:
-        written = _phrase(cell)
+    written = _code(plain_text(cell)) if column.kind in ("name", "code") else _phrase(cell)
     # A table is split at its bars before anything else is read, even within a code span.
     return written.replace("|", "\\|")
 

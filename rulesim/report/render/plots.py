@@ -17,7 +17,7 @@ from rulesim.report.figures import COLORS, DASHES, HeatMap, Histogram, IntervalC
 _ACROSS, _MOST = 3, 24
 _CHART_INCHES = 3.6, 2.5
 _STYLE = {
-    # A `$` in a user's name is no formula.
+    # A `$` in a user's name must not start a formula.
     "text.parse_math": False,
     "text.usetex": False,
     "font.size": 9,
@@ -52,7 +52,7 @@ def plot(document: Document, format: str) -> bytes:
     ][:_MOST]
     charts = sum(isinstance(each, IntervalChart | LineChart | HeatMap) for each in figures)
     drawn = len(wide) + len(small)
-    cut = f"These are {drawn} of {charts:,} charts." if drawn < charts else ""
+    cut = f"{drawn} of {charts:,} charts are shown." if drawn < charts else ""
     across = 2 if len(small) in (2, 4) else min(max(len(small), 1), _ACROSS)
     width = max(across, 2) * _CHART_INCHES[0]
     tall = _CHART_INCHES[1] * (1.5 if across == 1 else 1)
@@ -67,7 +67,7 @@ def plot(document: Document, format: str) -> bytes:
         picture = Picture((width, sum(heights) + 0.4 + 0.2 * len(said)), layout="constrained")
         picture.suptitle("\n".join([document.title, *said]), x=0.01, ha="left")
         grid = picture.add_gridspec(len(heights) or 1, height_ratios=heights or None)
-        rows = [picture.add_subfigure(grid[rank]) for rank in range(len(heights))]
+        rows = [picture.add_subfigure(grid[index]) for index in range(len(heights))]
         for row, chart in zip(rows, wide, strict=False):
             axes = row.subplots()
             _lines(axes, chart) if isinstance(chart, LineChart) else _intervals(axes, chart)
@@ -117,23 +117,25 @@ def _intervals(axes: Axes, figure: IntervalChart) -> None:
     if figure.has_bars:
         values = [row.value for row in figure.rows]
         axes.barh(range(len(values)), values, 0.6, color=COLORS[0], alpha=0.3)
-    for rank, row in enumerate(figure.rows):
+    for index, row in enumerate(figure.rows):
         color = COLORS[0] if row.is_clear else "#5d6672"
         low, value, high = map(figure.place, (row.low, row.value, row.high))
-        axes.plot([low, high], [rank, rank], color=color, linewidth=2 if row.is_clear else 1)
-        axes.plot(value, rank, "o", color=color, markerfacecolor=color if row.is_clear else "white")
-    ranks = range(len(figure.rows))
+        axes.plot([low, high], [index, index], color=color, linewidth=2 if row.is_clear else 1)
+        axes.plot(
+            value, index, "o", color=color, markerfacecolor=color if row.is_clear else "white"
+        )
+    positions = range(len(figure.rows))
     axes.axvline(0, color="black", linewidth=0.8)
-    axes.set_yticks(ranks, [row.label for row in figure.rows])
+    axes.set_yticks(positions, [row.label for row in figure.rows])
     notes = axes.secondary_yaxis("right")
-    notes.set_yticks(ranks, [row.note for row in figure.rows])
+    notes.set_yticks(positions, [row.note for row in figure.rows])
     notes.tick_params(length=0)
     notes.spines["right"].set_visible(False)
     if bent := figure.bent_marks():
         axes.set_xticks([at for at, _ in bent], [text + figure.unit for _, text in bent])
     else:
         axes.xaxis.set_major_formatter(lambda value, _: f"{value:,.10g}{figure.unit}")
-    axes.set(title=figure.title, xlabel=figure.axis_label, ylim=(len(ranks) - 0.5, -0.5))
+    axes.set(title=figure.title, xlabel=figure.axis_label, ylim=(len(positions) - 0.5, -0.5))
     axes.grid(axis="x")
 
 

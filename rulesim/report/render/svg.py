@@ -51,7 +51,7 @@ class _Scale:
             low, high = math.floor(low / step) * step, math.ceil(high / step) * step
         marks = range(math.ceil(low / step - 1e-6), math.floor(high / step + 1e-6) + 1)
         # The value and the text of each mark on the axis.
-        self.marks = [(rank * step, f"{rank * step:,.10g}") for rank in marks]
+        self.marks = [(index * step, f"{index * step:,.10g}") for index in marks]
         self._ends = [low, high], [start, end]
 
     def __call__(self, value: Any) -> Any:
@@ -150,8 +150,8 @@ def _interval_chart(figure: IntervalChart) -> Drawing:
         drawing.add("line", "grid" if value else "zero", x1=x(value), x2=x(value), y1=0, y2=bottom)
         drawing.label(text + figure.unit, x(value), bottom + 15)
     drawing.label(figure.axis_label, (left + right) / 2, bottom + 33)
-    for rank, row in enumerate(rows):
-        y, style = _ROW_HEIGHT * rank + 16, "clear" if row.is_clear else "unclear"
+    for index, row in enumerate(rows):
+        y, style = _ROW_HEIGHT * index + 16, "clear" if row.is_clear else "unclear"
         drawing.label(row.label, left - 18, y + 4, "end", "name")
         low, value, high = (x(figure.place(each)) for each in (row.low, row.value, row.high))
         if figure.has_bars:
@@ -183,13 +183,13 @@ def _heat_map(figure: HeatMap) -> Drawing:
                 y + tall / 2 + 4,
                 style="" if np.isnan(value) else "on-dark" if figure.is_dark(value) else "on-light",
             )
-    for rank in range(0, len(figure.rows), math.ceil(15 / tall)):
-        drawing.label(figure.rows[rank], left - 5, (rank + 0.5) * tall + 4, "end")
+    for index in range(0, len(figure.rows), math.ceil(15 / tall)):
+        drawing.label(figure.rows[index], left - 5, (index + 0.5) * tall + 4, "end")
     every = math.ceil(_LETTER_WIDTH * (max(map(len, figure.columns)) + 1) / wide)
     # Names that do not fit side by side stand on end.
     below = _LETTER_WIDTH * max(map(len, figure.columns)) - 10 if every > 1 and wide >= 13 else 0
-    for rank in range(0, len(figure.columns), 1 if below else every):
-        name, x = figure.columns[rank], left + (rank + 0.5) * wide
+    for index in range(0, len(figure.columns), 1 if below else every):
+        name, x = figure.columns[index], left + (index + 0.5) * wide
         if below:
             turned = f"translate({x + 4:.1f} {_HEIGHT + 13}) rotate(-90)"
             drawing.add("text", "", name, text_anchor="end", transform=turned)

@@ -27,7 +27,7 @@ from rulesim.report.document import (
     Section,
     Styled,
     Table,
-    pieces,
+    plain_text,
 )
 from rulesim.version import __version__
 
@@ -47,14 +47,10 @@ def workbook(document: Document, command: str = "") -> bytes:
     return file.getvalue()
 
 
-def _text(phrase: Phrase) -> str:
-    return "".join(piece.text for piece in pieces(phrase))
-
-
 def _data(phrase: Phrase) -> Data:
     """Return what a table's cell holds, by the headings of the columns that it spreads over."""
     text = phrase.text if isinstance(phrase, Styled) else phrase
-    return text.data if isinstance(text, Cell) else {"": _text(phrase) or None}
+    return text.data if isinstance(text, Cell) else {"": plain_text(phrase) or None}
 
 
 def _spread_out(table: Table) -> list[tuple[str, list[Any]]]:
@@ -92,18 +88,18 @@ class _Writer:
         self._first.hide_gridlines(2)
 
     def write(self, document: Document, command: str) -> None:
-        self._say(document.title, bold=True, font_size=14)
-        self._say(document.headline, bold=True)
-        self._say(document.subtitle)
+        self._add_line(document.title, bold=True, font_size=14)
+        self._add_line(document.headline, bold=True)
+        self._add_line(document.subtitle)
         for alert in document.alerts:
-            self._say(alert, bold=True, font_color="#b00020")
+            self._add_line(alert, bold=True, font_color="#b00020")
         for section in document.sections:
             self._section(section)
         next(self._lines)
-        self._say(f"To repeat this, with rulesim {__version__}:" if command else "", bold=True)
-        self._say(command)
+        self._add_line(f"To repeat this, with rulesim {__version__}:" if command else "", bold=True)
+        self._add_line(command)
 
-    def _say(self, text: str, **style: Any) -> None:
+    def _add_line(self, text: str, **style: Any) -> None:
         """Add a line to the first sheet, unless it is empty."""
         if text:
             wrapped = self._style(text_wrap=True, valign="top", **style)
@@ -116,7 +112,7 @@ class _Writer:
         if not (tables or sentences or section.needs_title):
             return
         next(self._lines)
-        self._say(": ".join(filter(None, [section.title, section.aside])), bold=True)
+        self._add_line(": ".join(filter(None, [section.title, section.aside])), bold=True)
         for table in tables:
             title = table.title or section.title or table.columns[0].heading
             for name, rows in self._table(table, title):
@@ -128,7 +124,7 @@ class _Writer:
                     next(self._lines), 0, target, string=f"{text} has {counted(rows, 'row')}."
                 )
         for sentence in sentences:
-            self._say(sentence)
+            self._add_line(sentence)
 
     def _table(self, table: Table, title: str) -> Iterator[tuple[str, int]]:
         """Write a table on as many sheets as it needs, and yield each one's name and rows."""
@@ -148,7 +144,7 @@ class _Writer:
     def _name_for(self, title: str) -> str:
         """Return a name that Excel allows for a new sheet, and that no other has."""
         stem = _NOT_IN_A_NAME.sub("_", visible(title)).strip("' ") or "Table"
-        ends = ("" if rank == 1 else f" {rank}" for rank in count(1))
+        ends = ("" if number == 1 else f" {number}" for number in count(1))
         names = (stem[: _LONGEST_NAME - len(end)].rstrip("'") + end for end in ends)
         name = next(each for each in names if each.lower() not in self._taken)
         self._taken.add(name.lower())
@@ -181,10 +177,10 @@ class _Writer:
 
 
 def _sentences(block: object) -> list[str]:
-    """Return the words of a block that is no table or figure."""
+    """Return the words of a block that is not a table or a figure."""
     match block:
         case Paragraph() | Line():
-            return [_text(block.text)]
+            return [plain_text(block.text)]
         case Findings():
             return [f"{lead} {rest}".strip() for lead, rest in block.items]
         case Command():

@@ -80,12 +80,12 @@ def _draw_world(picture: Picture, room: tuple[int, int]) -> Image.Image:
             is_full = np.array([look.glyph == "█" for look in looks])[picture.cells[y, x]]
             under[y[is_full], x[is_full]] = len(looks)
         x, y = ((np.arange(side) + 0.5) / scale for side in size)
-        ranks = replace(picture, cells=under).cells_at(x[None], y[:, None])
-        image = Image.fromarray(np.array([*tints, _tinted(_BACKGROUND, 0)], np.uint8)[ranks])
-        for rank, look in enumerate(looks):
+        look_indexes = replace(picture, cells=under).cells_at(x[None], y[:, None])
+        image = Image.fromarray(np.array([*tints, _tinted(_BACKGROUND, 0)], np.uint8)[look_indexes])
+        for index, look in enumerate(looks):
             if is_legible and look.glyph not in _FILLS:
                 # These cells are drawn as glyphs, like entities, beneath the other layers.
-                centres = picture.centres(np.argwhere(picture.cells == rank)[:, ::-1])
+                centres = picture.centres(np.argwhere(picture.cells == index)[:, ::-1])
                 layers.insert(0, Layer(look, centres, centres, centres, centres[:, :1] * 0))
     pen = ImageDraw.Draw(image)
     for layer in picture.links:

@@ -165,13 +165,13 @@ class Painter:
             return []
         y, x = np.indices((view.height, view.width))
         # A little to the left, so that the half of a hex is a whole character.
-        ranks = picture.cells_at(
+        look_indexes = picture.cells_at(
             view.origin[0] + (x + 0.5 - picture.is_hex / 4) / view.scale[0],
             view.origin[1] + (y + 0.5) / view.scale[1],
         )
         codes = np.array([ord(self.glyph(look)) for look in picture.cell_looks])
         inks = np.array([canvas.ink(look.color) for look in picture.cell_looks])
-        canvas.put(x, y, codes[ranks], inks[ranks])
+        canvas.put(x, y, codes[look_indexes], inks[look_indexes])
         return [self._legend_entry(look) for look in picture.cell_looks if look.glyph != " "]
 
     def _paint_layer(self, canvas: Canvas, layer: Layer, view: Viewport) -> None:
@@ -273,7 +273,7 @@ def nearest(
             ahead = offsets @ toward
             # Straight ahead this is the distance itself, and at right angles three times that.
             distances = np.where(ahead > 0, 3 * distances - 2 * ahead, np.inf)
-        rank = int(distances.argmin())
-        if distances[rank] <= best[1] and distances[rank] < np.inf:
-            best = EntityId(layer.look.kind, int(layer.ids[rank])), float(distances[rank])
+        index = int(distances.argmin())
+        if distances[index] <= best[1] and distances[index] < np.inf:
+            best = EntityId(layer.look.kind, int(layer.ids[index])), float(distances[index])
     return best

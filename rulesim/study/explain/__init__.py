@@ -1,1 +1,1 @@
-"""`rulesim explain`: tells what happened to an entity, and how a value came about."""
+"""`rulesim explain`: tells what happened to an entity, and how a value was computed."""

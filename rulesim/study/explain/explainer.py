@@ -16,7 +16,7 @@ from dataclasses import dataclass
 from itertools import product
 
 from rulesim.compiler.lower.tracing import CENSUS, NOBODY, WORLD
-from rulesim.diagnostics import Code, InputError, RunError, misuse, unknown
+from rulesim.diagnostics import Code, InputError, RunError, counted, misuse, unknown
 from rulesim.language.ir.types import Entity
 from rulesim.runtime.compiled import EngineName, compile_scenario
 from rulesim.runtime.results import declared_name
@@ -78,7 +78,7 @@ class Explainer:
         self.failure: RunError | None = None
         # For each traced tick: the serial of the last statement before it.
         self._serials_before: dict[int, int] = {}
-        # The entities that were already alive at the checkpoint that the scenario goes on from.
+        # The entities that were already alive at the checkpoint that the scenario continues from.
         self._inherited: list[EntityId] = []
 
     def _living(self) -> list[EntityId]:
@@ -153,13 +153,16 @@ class Explainer:
             return EntityId("Cell", y * scalars.columns + x, f"({x}, {y})")
         if isinstance(kind, Entity):
             if kind.is_cell:
-                raise misuse("say which cell", "write `--entity 3,4`, its column and row")
+                raise misuse(
+                    "`--entity` needs one cell, and cannot list them",
+                    "give its column and row, such as `--entity 3,4`",
+                )
             names = {each.name for each in kind.kinds}
             return [life for life in self.census() if life.entity.kind in names]
         if text.isdigit():
             raise misuse(
-                f"there is no entity {text}: this run has {len(self.census()):,}",
-                "`--entity KIND` lists those of a kind",
+                f"there is no entity {text}: this run has only {len(self.census()):,}",
+                "`--entity KIND` lists the entities of a kind, with their numbers",
             )
         known = [*(each.name for each in self.model.kinds), *self._names().values()]
         raise InputError(
@@ -207,7 +210,8 @@ class Explainer:
             )
         if until is not None and until < self.simulation.first_tick:
             raise misuse(
-                f"this goes on from tick {self.simulation.first_tick:,}, and has no earlier"
+                f"this run continues from tick {self.simulation.first_tick:,}, so it cannot "
+                f"explain tick {until:,}"
             )
         trace = self._replay(entity.id if entity else WORLD, until, causes)
         return [happening for happening in trace.happenings if happening.subject == entity]
@@ -254,17 +258,18 @@ class Explainer:
 
     def decisions(self, tick: int | None = None) -> list[Node]:
         """Return a line for each choice that the world made, in the run or in one tick."""
-        if all(player.subject for player in self.model.players):
-            return []
-        chosen = (each for each in self._happenings(None, tick) if each.site.what == "choose")
-        return [line_of(each) for each in chosen if tick in (None, each.tick)]
+        has_player = any(not player.subject for player in self.model.players)
+        return self._world_lines("choose", tick) if has_player else []
 
     def steps(self, tick: int | None = None) -> list[Node]:
         """Return a line for each step of the world's own processes, in the run or in one tick."""
-        if all(routine.subject for routine in self.model.processes):
-            return []
-        steps = (each for each in self._happenings(None, tick) if each.site.what == "step")
-        return [line_of(each) for each in steps if tick in (None, each.tick)]
+        has_process = any(not routine.subject for routine in self.model.processes)
+        return self._world_lines("step", tick) if has_process else []
+
+    def _world_lines(self, what: str, tick: int | None) -> list[Node]:
+        """Return a line for each happening of this sort that belongs to no entity."""
+        found = (each for each in self._happenings(None, tick) if each.site.what == what)
+        return [line_of(each) for each in found if tick in (None, each.tick)]
 
     def value(
         self, entity: EntityId | None, name: str, tick: int | None, most_writes: int | None
@@ -311,7 +316,10 @@ class Explainer:
         if hidden := len(contributing) - len(shown):
             start = contributing[0]
             origin = value_after(start, name) if overwrites(start, name) else start.values[0]
-            text = f"{hidden:,} earlier, from {brief_text_of(origin)} at tick {start.tick:,}"
+            text = (
+                f"{counted(hidden, 'earlier write')}, starting from {brief_text_of(origin)} "
+                f"at tick {start.tick:,}"
+            )
             root.children.append(Node("earlier", text, {"writes": hidden, "value": origin}))
         return root
 
@@ -327,7 +335,7 @@ class Explainer:
             cause = "has not carried that behavior" if row else "is not yet born"
             raise misuse(
                 f"{entity} {cause} at tick {tick:,}",
-                "leave out `--field` and `--tick` to see its life",
+                "leave out `--field` and `--tick` to see its history",
             )
         value = (
             state.field(matching[0] if matching else row, name.split(".")[-1])
@@ -356,9 +364,9 @@ class Explainer:
             diagnostic = unknown(
                 Code.USAGE, f"{owner} named `{name}`", name, None, known, "there are"
             )
-            diagnostic.help = "" if entity else "for a field, say whose with `--entity`"
+            diagnostic.help = "" if entity else "if it is a field, name its entity with `--entity`"
             if name.partition(".")[0] in known:
                 diagnostic.help = f"ask for the whole of `{name.partition('.')[0]}`"
             elif ("metric", declared_name(name)) in self.model.declarations:
-                diagnostic.help = "a metric only reads: ask about a field or var that it reads"
+                diagnostic.help = "this is a metric; ask about a field or a var that it reads"
             raise InputError(diagnostic)

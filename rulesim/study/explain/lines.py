@@ -98,7 +98,7 @@ def _constructor_text(record: Record, values: list[Any]) -> tuple[str, dict[str,
 
 
 def _change_text(name: str, before: Any, after: Any) -> str:
-    """Return `name before → after`. Of a value for each of an enum's, show only what changed."""
+    """Return `name before → after`. For a value indexed by an enum, show only what changed."""
     if isinstance(before, dict) and before != after:
         changed = (key for key in before if before[key] != after[key])
         return ", ".join(_change_text(f"{name}[{key}]", before[key], after[key]) for key in changed)
@@ -127,7 +127,7 @@ def line_of(happening: Happening) -> Node:
         text, facts = f"loses {site.detail}", {"name": site.detail.name}
     else:
         constructor, fields = _constructor_text(site.detail, values)
-        verb = {"birth": "born as", "attach": "gains", "hear": "hears"}[site.what]
+        verb = {"birth": "born as", "attach": "gains", "hear": "handles"}[site.what]
         text = f"{verb} {constructor}"
         facts = {"name": site.detail.name, "fields": fields}
     node = Node(site.what, text, facts, tick=happening.tick, actor=happening.actor)
@@ -176,7 +176,7 @@ def _step_line(happening: Happening) -> Node:
         "takes": f"takes {subject} {f'after {length}' if values and values[0] else 'at once'}",
         "gives up": f"gives up on {subject} after {length}",
         "releases": f"releases {subject}",
-        "ends": f"is ended at `{point.text}`",
+        "ends": f"is stopped while waiting at `{point.text}`",
     }[verb]
     node = Node("step", text, facts, point.process.routine, site.span)
     node.tick, node.actor, node.time = happening.tick, happening.actor, time
@@ -241,7 +241,7 @@ class CauseTree:
     def _causes(self, statement: Statement, depth: int, is_root: bool = False) -> list[Node]:
         """Return lines for a statement's inputs, and for the old value of a local that it updates.
 
-        With `is_root`, add the event that set off its hook.
+        With `is_root`, add the event that triggered its hook.
         """
         if statement in self._expanded or depth > DEEPEST:
             return []
@@ -285,7 +285,7 @@ class CauseTree:
             if statement.delay:
                 facts["after"] = statement.delay.values[0]
                 text += (
-                    f" in tick {statement.tick:,} to come after {brief_text_of(facts['after'])}s"
+                    f" in tick {statement.tick:,} with a delay of {brief_text_of(facts['after'])}s"
                 )
         elif what == "wait":
             text = f"after `{site.detail.text}`, begun in tick {statement.tick:,}"
@@ -321,7 +321,7 @@ class CauseTree:
 
 
 def _keeps_pace(run: list[Node], node: Node) -> bool:
-    """Return whether a line continues a run of like lines, no later than their pace would have it.
+    """Return whether a line continues a run of similar lines at the run's interval.
 
     It may also come one tick sooner.
     """
@@ -332,7 +332,7 @@ def _keeps_pace(run: list[Node], node: Node) -> bool:
 
 
 def collapsed(life: list[Node]) -> list[Node]:
-    """Return the lines, with each long run of like lines at an even pace shown as one.
+    """Return the lines, with each long run of similar, evenly spaced lines shown as one.
 
     An example is a step in every tick. Writes are alike if one statement made them.
     """

@@ -199,7 +199,7 @@ def test_an_unusual_event_is_not_lost_among_its_like(write, cli):
         "    send E(n = 50 if tick == 40 else 1) to self"
     )
     shown = cli("explain", write("a.rules", rules), "--entity", 1, "--engine", "closures").out
-    assert "hears E(n = 50)" in shown and shown.count("hears") <= 3
+    assert "handles E(n = 50)" in shown and shown.count("handles") <= 3
 
 
 RELAY = """
