@@ -230,10 +230,9 @@ def test_runs_that_the_last_tick_cut_short_are_counted(write, cli):
     flags = ["a.rules", "--seeds", 30, "--ticks", 5]
     late = sum(run["metrics"]["n"] >= 5 for run in cli("run", *flags, "--json").json["runs"])
     assert (
-        f"{30 - late} ended by `stop when`, and {late} reached the last tick"
-        in cli("run", *flags).out
+        f"{30 - late} ended by `stop when`, and {late} ran out of ticks" in cli("run", *flags).out
     )
-    assert f"{late} of 30 runs reached the last tick" in cli("sweep", *flags, "--vary", "p=1").out
+    assert f"{late} of 30 runs ran out of ticks" in cli("sweep", *flags, "--vary", "p=1").out
 
 
 @pytest.mark.parametrize("jobs", [1, 3])
