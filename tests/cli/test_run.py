@@ -216,7 +216,7 @@ def test_the_profile_points_at_a_quadratic_line(cli, tmp_path, engine, how, line
     command = ["run", rules, "--ticks", 1, "--engine", engine, "--profile"]
     found = [(e["line"], e["times"], e["items"]) for e in cli(*command, "--json").json["quadratic"]]
     assert found == ([(13, 200, items)] if items else [])
-    assert ("crowd.rules:13 grows with the square" in cli(*command).out) == bool(items)
+    assert ("crowd.rules:13 takes time that grows" in cli(*command).out) == bool(items)
 
 
 def test_the_table_fits_a_narrow_window(cli, monkeypatch):
@@ -325,7 +325,7 @@ def test_a_report_of_many_edits_fits_a_pull_requests_comment(write, cli):
     )
     assert cli("diff", "a.rules", "--with=new.csv", "--seeds=2", "--report=r.md").code == 0
     report = Path("r.md").read_text(encoding="utf-8")
-    assert len(report) <= 65_536 and "1,200 edits" in report and "more, which a page" in report
+    assert len(report) <= 65_536 and "1,200 edits" in report and "Not shown: " in report
 
 
 @pytest.mark.parametrize(
