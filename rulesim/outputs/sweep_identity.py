@@ -54,6 +54,9 @@ def difference(stored: dict[str, Any], wanted: dict[str, Any]) -> str:
         return f"holds a {noun} of another model, `{model}`"
     if _checkpoint_identity(stored) != _checkpoint_identity(wanted):
         return f"holds a {noun} that continues from a different saved world or `--at`"
+    # A fit runs only up to `--until`, so a change to that flag would otherwise show as `ticks`.
+    if "until" in stored[key] and stored[key]["until"] != wanted[key]["until"]:
+        return "holds a fit of the data up to another time: `--until` differs"
     if other := _differing_settings(stored, wanted):
         return f"holds a {noun} with other settings: `{other[0]}` differs"
     if other := [

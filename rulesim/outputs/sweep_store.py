@@ -80,6 +80,9 @@ class SweepFolder:
         self._layout = SweepTables(scenario, values, measures)
         names = [RUNS, SERIES] if with_series else [RUNS]
         names += [POOLED] if self._layout.has_pools else []
+        if study.get("tune", {}).get("noise"):
+            # A fit by likelihood keeps all its runs in the sampler's journal.
+            names = []
         self._tables = {name: GrowingFile(self._path(name)) for name in names}
         # How many runs have been added, and how many of them are on the disk.
         self.runs = self._saved_runs = 0

@@ -222,6 +222,20 @@ def test_the_files_and_the_report_of_a_fit(command, cli):
     assert sorted(each["metrics"]["daily"] for each in run["runs"]) == pytest.approx(sorted(wanted))
 
 
+@pytest.mark.parametrize("until", ["--until 15s", ""])
+def test_a_folder_that_was_fitted_up_to_another_time_names_the_flag(command, until):
+    flags = "--vary rate --noise poisson --out fit"
+    assert command(COUNTS, f"{flags} --until 20s").code == 0
+    refused = command(COUNTS, f"{flags} {until}")
+    assert refused.code == 2 and "`--until` differs" in " ".join(refused.err.split())
+
+
+def test_a_fit_by_likelihood_writes_no_empty_table_and_is_read_back(command):
+    first, again = (command(COUNTS, "--vary rate --noise poisson --out fit --json") for _ in "12")
+    assert again.json == first.json and "already" in again.err
+    assert {each.name for each in Path("fit").glob("*.csv")} == {"draws.csv", "forecast.csv"}
+
+
 def test_a_sampler_that_is_cut_short_writes_no_draws_and_can_go_on(command):
     flags = "--vary rate --vary growth --noise poisson --out fit"
     short = command(COUNTS, f"{flags} --budget 3000")
