@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 # The search for errors stops at this many, since building a message takes a few milliseconds.
-MOST_MISTAKES = 200
+MOST_ERRORS = 200
 # Of a scenario's errors, only the first are shown.
 MOST_SHOWN = 50
 # A note lists at most this many of the lines on which an error is repeated.
@@ -192,6 +192,7 @@ class Code(StrEnum):
     GLYPH = "W0705"
     ROUNDING = "W0709"
     ODD_ROW = "W0710"
+    MISSING_UNIT = "W0712"
     TIED_TO_TICKS = "W0720"
     DEADLOCK = "W0721"
     FROM_DISK = "W0711"

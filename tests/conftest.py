@@ -23,7 +23,7 @@ import numpy as np
 
 import rulesim
 from rulesim.cli.main import execute
-from rulesim.compiler.entrypoints import compaction, plain_rules
+from rulesim.compiler.entrypoints import compaction, simultaneous_rules
 from rulesim.compiler.lower import picks, prefetch
 from rulesim.compiler.passes import separate
 from rulesim.engines.llvm import object_cache
@@ -223,8 +223,8 @@ def as_if_large(monkeypatch):
     A split rule's last part is taken first. A turn that touches another's state then shows it
     every time, and not only in a race.
     """
-    monkeypatch.setattr(plain_rules, "_LEAST_TO_SPLIT", 2)
-    monkeypatch.setattr(plain_rules, "_STENCIL_PACE", 1)
+    monkeypatch.setattr(simultaneous_rules, "_LEAST_TO_SPLIT", 2)
+    monkeypatch.setattr(simultaneous_rules, "_STENCIL_PACE", 1)
     monkeypatch.setattr(compaction, "_LEAST_COST", 16)
     monkeypatch.setattr(compaction, "_REINDEX_COST", 0)
     monkeypatch.setattr(separate, "MOST_TOGETHER", 60)
@@ -242,5 +242,5 @@ def as_if_large(monkeypatch):
             monkeypatch.setitem(library._read_support(module).constants, name, "2")
     monkeypatch.setitem(library._read_support("indexes/radius_index").constants, "FEW", "6")
     monkeypatch.setitem(library._read_support("indexes/radius_index").constants, "CROWD", "3")
-    monkeypatch.setattr(plain_rules, "_LONGEST_SCANNED", 4)
+    monkeypatch.setattr(simultaneous_rules, "_LONGEST_SCANNED", 4)
     monkeypatch.setattr(parallel, "cut", lambda *given, cut=parallel.cut: cut(*given)[::-1])

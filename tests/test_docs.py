@@ -36,7 +36,7 @@ def shell(write, cli, monkeypatch):
     def glance(view):
         view.session.reload()
         view.session.step()
-        assert not view.session.mistakes and view.layout.lines(view.session, 80, 24)
+        assert not view.session.errors and view.layout.lines(view.session, 80, 24)
 
     monkeypatch.setattr(watch, "has_terminal", lambda: True)
     monkeypatch.setattr(LiveView, "run", glance)
@@ -58,7 +58,7 @@ def shell(write, cli, monkeypatch):
         assert finished.code == 0 and (finished.out or words[0] == "watch"), command + finished.err
         if target:
             write(target, finished.out)
-        return re.sub(r"\nnative: compiled in .*\n", "", finished.out)
+        return re.sub(r"\ndigest \w+\n", "", finished.out)
 
     return shell
 

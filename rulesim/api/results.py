@@ -22,7 +22,7 @@ def _library(name: str) -> Any:
     try:
         return import_module(name)
     except ImportError:
-        raise ImportError(f"this needs {name}: run `pip install {name}`") from None
+        raise ImportError(f"this needs {name}, which is not installed") from None
 
 
 class Table(Mapping[str, Array]):

@@ -117,6 +117,7 @@ def diff(
     from rulesim.outputs.folder import DIFF_OUTPUTS, OutputFolder
     from rulesim.report.console import notice
     from rulesim.report.diagnostics import show_diagnostics
+    from rulesim.scenario.missing_units import varied_unit_warnings
     from rulesim.scenario.settings.domains import vary_flags
     from rulesim.scenario.warnings import run_warnings
     from rulesim.study.across.points import FLAG
@@ -139,6 +140,7 @@ def diff(
     before, after = two.load_sides(sides, shared, at)
     show_diagnostics(run_warnings(after))
     variants = two.load_variants(sides[1], after, shared, each, at) if each else {}
+    show_diagnostics(list(varied_unit_warnings(after, vary_flags(each or (), "--each"))))
     versions = Sides(before, variants if each else {"": after})
     study = RepeatedStudy(versions, asked, vary_flags(across or (), FLAG), shared, notice)
     show_diagnostics(study.warnings)

@@ -120,8 +120,8 @@ def run(
     from rulesim.scenario.warnings import run_warnings
     from rulesim.study.execution.batches import Batch, Setup
     from rulesim.study.plain_run import RunPlan, seeds_for_draws
+    from rulesim.study.stats.curves import FINE_POINTS, POINTS
     from rulesim.study.stats.records import Detail, Recorder, RecordList
-    from rulesim.study.stats.summary import FINE_POINTS, POINTS
     from rulesim.study.stats.targets import read_targets
 
     show_diagnostics(run_warnings(scenario))

@@ -132,7 +132,7 @@ def tune(
     spec = TuneSpec(vary_flags(vary or ()), *wanted, budget, noise, totals, until)
     plan = Plan(scenario, spec, notice)
     outputs.protect(input_paths([model], [scenario]))
-    show_diagnostics([*run_warnings(scenario), *(plan.observed.warnings if plan.observed else ())])
+    show_diagnostics([*run_warnings(scenario), *plan.warnings])
     with ExitStack() as stack:
         execution = stack.enter_context(o.executing(engine, jobs, cluster))
         setup, folder, journal = execution.setup(plan.as_run), None, None

@@ -22,7 +22,6 @@ from rulesim.compiler.entrypoints.defaults import lower_defaults
 from rulesim.compiler.entrypoints.due_events import DUE_EVENTS, lower_due_events
 from rulesim.compiler.entrypoints.idling import lower_look_ahead
 from rulesim.compiler.entrypoints.indexes import lower_index_readers
-from rulesim.compiler.entrypoints.plain_rules import part_kernel_name
 from rulesim.compiler.entrypoints.players import lower_playouts, with_players
 from rulesim.compiler.entrypoints.processes import (
     lower_process_kernels,
@@ -30,6 +29,7 @@ from rulesim.compiler.entrypoints.processes import (
     lower_resumption,
 )
 from rulesim.compiler.entrypoints.rules import lower_rule
+from rulesim.compiler.entrypoints.simultaneous_rules import part_kernel_name
 from rulesim.compiler.layout import Layout, RecordTable
 from rulesim.compiler.lower import expressions, keyed_draws, tracing  # noqa: F401
 from rulesim.compiler.lower.builder import ENGINE, KernelBuilder, Unit

@@ -19,7 +19,7 @@ from rulesim.language.syntax.linker import used_path
 from rulesim.language.syntax.parse_cache import parsed
 from rulesim.runtime.values import text_of
 from rulesim.scenario.loading import load
-from rulesim.scenario.models import check_files_despite_mistakes, is_sheet
+from rulesim.scenario.models import check_files_despite_errors, is_sheet
 from rulesim.scenario.projects import is_scenario, whole_model
 from rulesim.scenario.scenario import Request
 from rulesim.scenario.warnings import all_warnings
@@ -56,12 +56,12 @@ class Analysis:
     ) -> None:
         self.path, self.files = path, Buffers(texts)
         self.model = model or whole_model(path, self.files)
-        self.context: Context = check_files_despite_mistakes(self.model, self.files)
+        self.context: Context = check_files_despite_errors(self.model, self.files)
 
     @property
     def diagnostics(self) -> list[Diagnostic]:
         """The errors, or else the warnings. Only `rulesim check` reports unused declarations."""
-        return in_reading_order(self.context.mistakes or self.context.model.warnings)
+        return in_reading_order(self.context.errors or self.context.model.warnings)
 
     def _holds(self, span: Span, offset: int) -> bool:
         return span.source.path == self.path and span.start <= offset <= span.end

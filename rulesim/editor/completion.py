@@ -61,9 +61,9 @@ def complete(path: Path, texts: Mapping[Path, str], offset: int) -> list[Complet
     model = Analysis(path, texts).model
     for line in _finished_lines(before + _PROBE, after):
         analysis = Analysis(path, {**texts, path: text[:start] + line + text[end:]}, model)
-        for mistake in analysis.context.mistakes:
-            if mistake.span and mistake.span.text == _PROBE and mistake.code is not Code.SYNTAX:
-                return _completions_from(mistake, analysis, before)
+        for error in analysis.context.errors:
+            if error.span and error.span.text == _PROBE and error.code is not Code.SYNTAX:
+                return _completions_from(error, analysis, before)
     return [] if before.endswith(".") else _keywords(_CLAUSE_WORDS)
 
 
@@ -98,11 +98,11 @@ def _finished_lines(typed: str, rest: str) -> Iterator[str]:
             yield typed + inner + closers + ending
 
 
-def _completions_from(mistake: Diagnostic, analysis: Analysis, before: str) -> list[Completion]:
+def _completions_from(error: Diagnostic, analysis: Analysis, before: str) -> list[Completion]:
     """Return the names that the probe's error offers, and what else could stand there."""
     model = analysis.context.model
-    names, extra = list(mistake.candidates), list[Completion]()
-    if mistake.message.startswith("there is nothing named"):
+    names, extra = list(error.candidates), list[Completion]()
+    if error.message.startswith("there is nothing named"):
         names += [*model.functions, *model.types, *GLOSSARY]
         is_statement = not before.strip()
         extra = _keywords(
@@ -111,21 +111,21 @@ def _completions_from(mistake: Diagnostic, analysis: Analysis, before: str) -> l
             else _VALUE_WORDS
         )
         extra += _keywords("never") if before.startswith(("metric", "override metric")) else []
-    elif before.endswith(".") and (owner := _owner(mistake, analysis)):
+    elif before.endswith(".") and (owner := _owner(error, analysis)):
         names += [
             n
             for n, f in model.functions.items()
             if f.subject and f.subject in (owner, *getattr(owner, "components", ()))
         ]
-    owner = _owner(mistake, analysis)
+    owner = _owner(error, analysis)
     hidden = set(map(hidden_name, model.functions))
     shown = (name for name in dict.fromkeys(names) if name not in hidden)
     return [*(_completion_for(name, owner, analysis) for name in shown), *extra]
 
 
-def _owner(mistake: Diagnostic, analysis: Analysis) -> Record | Table | None:
+def _owner(error: Diagnostic, analysis: Analysis) -> Record | Table | None:
     """Return the record or table whose fields the error lists, if any."""
-    for sentence in (mistake.message, *mistake.notes):
+    for sentence in (error.message, *error.notes):
         if named := re.match(r"`(\w+)` has ", sentence):
             found = analysis.context.model.types.get(named[1])
             if isinstance(found, Record | Table):

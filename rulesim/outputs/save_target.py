@@ -30,7 +30,7 @@ from rulesim.scenario.settings.setting import Setting
 from rulesim.storage.loading import open_world, stored_in
 from rulesim.storage.manifest import MALFORMED, manifest_of
 from rulesim.storage.overlays import load_stored
-from rulesim.study.saving_run import RUN, ResumePoint, RunRecord
+from rulesim.study.saving_run import RUN, ResumePoint, SavedRun
 
 _LENGTHS = ("ticks", "duration", "plan_until")
 
@@ -44,11 +44,11 @@ class Start:
     news: str = ""
 
 
-def record_of(scenario: Scenario, given: Sequence[Setting], is_in_place: bool) -> RunRecord:
+def record_of(scenario: Scenario, given: Sequence[Setting], is_in_place: bool) -> SavedRun:
     """Return what a run notes in its saves, so that the same command can recognise them."""
     checkpoint = manifest_of(scenario, 1).get("past")
     settings = _written(given, scenario) if is_in_place else None
-    return RunRecord(build=build(), past=checkpoint, settings=settings)
+    return SavedRun(build=build(), past=checkpoint, settings=settings)
 
 
 def settings_to_apply(path: Path, given: Sequence[Setting]) -> Sequence[Setting]:
@@ -68,7 +68,7 @@ def settings_to_apply(path: Path, given: Sequence[Setting]) -> Sequence[Setting]
 
 
 def find_start(
-    path: Path, scenario: Scenario, record: RunRecord, reuses_finished: bool, coverage: bool
+    path: Path, scenario: Scenario, record: SavedRun, reuses_finished: bool, coverage: bool
 ) -> Start:
     """Return where a run that saves to `path` starts. Raise if it would destroy what is there.
 
@@ -129,12 +129,12 @@ def _written(given: Sequence[Setting], scenario: Scenario) -> list[str]:
     return [f"{each.flag} {each.key}={each.value}" for each in others]
 
 
-def _record_in(world: WorldFile) -> RunRecord | None:
+def _record_in(world: WorldFile) -> SavedRun | None:
     """Return the record that `run` left in a saved world, or None if something else saved it."""
     try:
         if not world.archive.has_document(RUN):
             return None
-        return RunRecord.model_validate(world.archive.document(RUN))
+        return SavedRun.model_validate(world.archive.document(RUN))
     except MALFORMED:
         raise InputError(world.damaged(f"its `{RUN}.json` is not valid")) from None
 
@@ -159,7 +159,7 @@ def _is_finished(world: WorldFile, saved: Scenario) -> bool:
 
 
 def _why_not_this_run(
-    world: WorldFile, earlier: RunRecord | None, scenario: Scenario, record: RunRecord
+    world: WorldFile, earlier: SavedRun | None, scenario: Scenario, record: SavedRun
 ) -> str:
     """Return how the saved run differs from this one, apart from its length, or else nothing."""
     try:

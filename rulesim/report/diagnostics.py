@@ -12,7 +12,7 @@ from typing import Any
 from rich.cells import cell_len
 from rich.text import Text
 
-from rulesim.diagnostics import MOST_MISTAKES, MOST_SHOWN, Code, Diagnostic, Span, counted
+from rulesim.diagnostics import MOST_ERRORS, MOST_SHOWN, Code, Diagnostic, Span, counted
 from rulesim.report.console import line, show
 
 _MOST_ALIKE = 3
@@ -147,7 +147,7 @@ def tally(diagnostics: Sequence[Diagnostic]) -> str:
         where = " on the command line"
     else:
         where = f" in {files[0]}" if files else ""
-    at_least = "at least " if errors >= MOST_MISTAKES else ""
+    at_least = "at least " if errors >= MOST_ERRORS else ""
     return f"Found {at_least}{' and '.join(counts)}{where}."
 
 

@@ -255,5 +255,5 @@ def setting_column(table: DataTable, index: int, path: SettingPath) -> list[Any]
                 raise ValueError("this row has no value for it")
             values[row] = path.read(value)
         except ValueError as error:
-            raise InputError(table.mistake(row, index, str(error))) from None
+            raise InputError(table.error_at(row, index, str(error))) from None
     return values

@@ -5,7 +5,8 @@ A bare number always counts seconds, which is how a fit writes its draws. But so
 """
 
 import math
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from rulesim.diagnostics import Code, Diagnostic, Span
@@ -13,7 +14,10 @@ from rulesim.language.ir.model import CheckedModel
 from rulesim.language.syntax.units import SECONDS
 from rulesim.scenario.draws_file import DRAWS
 from rulesim.scenario.scenario import Scenario
-from rulesim.scenario.settings.setting import SAVED
+from rulesim.scenario.settings.setting import SAVED, Setting
+
+# What separates the numbers of a list or a range.
+_SEPARATORS = re.compile(r"\.\.|[,:±]|\+-")
 
 
 def missing_unit_warnings(scenario: Scenario) -> Iterator[Diagnostic]:
@@ -32,6 +36,14 @@ def missing_unit_warnings(scenario: Scenario) -> Iterator[Diagnostic]:
             yield from _warning(scenario.model, name, texts, file.table.heading_place(column))
 
 
+def varied_unit_warnings(scenario: Scenario, varied: Iterable[Setting]) -> Iterator[Diagnostic]:
+    """Yield a warning for each list or range of values to try that may lack a unit."""
+    for each in varied:
+        if each.operator != "*":
+            numbers = _SEPARATORS.split(str(each.value).strip("[]"))
+            yield from _warning(scenario.model, each.name, numbers, each.entry.span)
+
+
 def _warning(
     model: CheckedModel, name: str, written: Sequence[Any], span: Span
 ) -> Iterator[Diagnostic]:
@@ -48,7 +60,7 @@ def _warning(
             f"default is written in `{unit}`"
         )
         help = f"write `{number:g}{unit}`, or `{number:g}s` if you do mean seconds"
-        yield Diagnostic(Code.ODD_ROW, message, span, help=help)
+        yield Diagnostic(Code.MISSING_UNIT, message, span, help=help)
 
 
 def _bare_size(written: Any) -> float:

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from rulesim.diagnostics import Code, Diagnostic, InputError, Source, Span, listed, unknown
 from rulesim.files import TABLE_SUFFIXES, Files, absolute, format_of
-from rulesim.language.check.checker import check, check_despite_mistakes
+from rulesim.language.check.checker import check, check_despite_errors
 from rulesim.language.check.context import Context
 from rulesim.language.ir.declared_tables import Rows
 from rulesim.language.ir.model import CheckedModel
@@ -43,7 +43,7 @@ def check_files(
     """
     paths = list(paths)
     linked = link([each for each in paths if not is_sheet(each[0])], files)
-    if not linked.mistakes:
+    if not linked.errors:
         if tables:
             _swap_named(linked, tables)
         for path in (path for path, _ in paths if is_sheet(path)):
@@ -51,10 +51,10 @@ def check_files(
     return check(linked, partial(_open, files, start), start)
 
 
-def check_files_despite_mistakes(paths: Iterable[Path], files: Files) -> Context:
+def check_files_despite_errors(paths: Iterable[Path], files: Files) -> Context:
     """Return all that the checker can find out about some rules, with their errors."""
     linked = link([(path, None) for path in paths], files)
-    return check_despite_mistakes(linked, partial(_open, files, _ANY_START), _ANY_START)
+    return check_despite_errors(linked, partial(_open, files, _ANY_START), _ANY_START)
 
 
 def _open(files: Files, start: datetime | None, declaration: s.Table, values_of: ValuesOf) -> Rows:

@@ -15,7 +15,7 @@ from rulesim.files.lfs import holds_pointer
 from rulesim.language.dates import date_text
 from rulesim.language.syntax.linker import Linked, link
 from rulesim.scenario.loading import START, read_document, rules_paths, start_of
-from rulesim.scenario.models import check_files_despite_mistakes
+from rulesim.scenario.models import check_files_despite_errors
 from rulesim.scenario.scenario import PROJECT_SCENARIO, Request
 from rulesim.scenario.settings.setting import Setting
 
@@ -89,13 +89,13 @@ def whole_model(path: Path, files: Files) -> list[Path]:
     for start in starts:
         if path in _linked(start, files).paths:
             return start
-    if not (errors := len(check_files_despite_mistakes([path], files).mistakes)):
+    if not (errors := len(check_files_despite_errors([path], files).errors)):
         return [path]
     for other in sorted(path.parent.glob("*.rules")):
         if other != path and path in _linked([other], files).paths:
             return [other]
     for start in starts:
-        if len(check_files_despite_mistakes([*start, path], files).mistakes) < errors:
+        if len(check_files_despite_errors([*start, path], files).errors) < errors:
             return [*start, path]
     return [path]
 

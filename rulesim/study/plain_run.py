@@ -9,13 +9,13 @@ from rulesim.runtime.results import metric_columns
 from rulesim.scenario.scenario import Scenario
 from rulesim.study.execution.batches import Setup
 from rulesim.study.execution.counted_work import cost_of_a_run
+from rulesim.study.stats.curves import CURVES_KEPT
 from rulesim.study.stats.estimates import MEAN
 from rulesim.study.stats.looks import LEAST_SEEDS, Looks, plan_looks
 from rulesim.study.stats.measure_parser import choose_measures
 from rulesim.study.stats.measures import TICKS, Kept, Measure
 from rulesim.study.stats.rankings import MOST_LISTED
 from rulesim.study.stats.records import RunRecord, recording_for
-from rulesim.study.stats.summary import CURVES_KEPT
 from rulesim.study.stats.targets import Judged, Target, judge_targets
 
 

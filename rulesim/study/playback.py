@@ -72,7 +72,7 @@ class Still:
     resources: dict[str, Resource] = field(default_factory=dict)
     deadlock: Deadlock | None = None
     # Why the run failed, or why the picture could not be taken.
-    mistakes: Sequence[Diagnostic] = ()
+    errors: Sequence[Diagnostic] = ()
     # The latest line that the rules logged.
     log: LogLine | None = None
 
@@ -170,7 +170,7 @@ class _Side:
         still.units = {name: unit_of(simulation.scenario, name) for name in recorded.columns}
         if self.failure:
             # The world stopped in the middle of a tick, so no more of its code may run.
-            still.mistakes = self.failure.diagnostics
+            still.errors = self.failure.diagnostics
         else:
             # A metric may have no answer at a tick where the run itself does not ask for it.
             with suppress(RunError):
@@ -186,7 +186,7 @@ class _Side:
             try:
                 still.picture = self.camera.take()
             except RunError as error:
-                still.mistakes = error.diagnostics
+                still.errors = error.diagnostics
         # `never` cannot be drawn, so it is a gap.
         table[np.isinf(table)] = np.nan
         still.curves = dict(zip(recorded.columns, table.T, strict=True))

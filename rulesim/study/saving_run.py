@@ -29,7 +29,7 @@ _SLICE_S = 0.1
 RUN = "run"
 
 
-class RunRecord(BaseModel):
+class SavedRun(BaseModel):
     """What `run --save` notes in a world, beyond its manifest, so that the run can be resumed."""
 
     # The build of rulesim that made the save.
@@ -47,7 +47,7 @@ class ResumePoint:
     """An earlier save of the same run, from which it can go on."""
 
     world: WorldFile
-    record: RunRecord
+    record: SavedRun
     # The params that had changed by then.
     params: dict[str, Any]
     # Whether it is already what the run would save at its end.
@@ -61,7 +61,7 @@ class SavingRun:
         self,
         path: Path,
         every_ticks: int | None,
-        record: RunRecord,
+        record: SavedRun,
         resume_point: ResumePoint | None,
     ) -> None:
         self.path, self._every = path, every_ticks

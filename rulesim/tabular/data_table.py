@@ -223,7 +223,7 @@ class DataTable(ABC):
             met, causes = _parse_each(test, texts.values)
             for row in texts.rows_where(causes.__contains__) if causes else ():
                 if row not in left_out:
-                    raise InputError(self.mistake(row, column, causes[texts[row]]))
+                    raise InputError(self.error_at(row, column, causes[texts[row]]))
             failing = Categorical(met, texts.codes).rows_where(lambda each: each is not True)
             left_out.update(failing)
             if len(self) and len(left_out) == len(self):
@@ -366,7 +366,9 @@ class DataTable(ABC):
         """Return a column's values, with `EMPTY` where a cell gives none, or raise `InputError`."""
         values, failures = self.parse(column, type)
         if failures:
-            raise InputError(*(self.mistake(row, column, cause) for row, cause in failures.items()))
+            raise InputError(
+                *(self.error_at(row, column, cause) for row, cause in failures.items())
+            )
         return values
 
     def parse(self, column: int, type: Type) -> ParsedColumn:
@@ -389,7 +391,7 @@ class DataTable(ABC):
         failures = {row: causes[texts[row]] for row in rows}
         return ParsedColumn(Categorical(values, texts.codes), failures)
 
-    def mistake(self, row: int, column: int, cause: str, name: str = "") -> Diagnostic:
+    def error_at(self, row: int, column: int, cause: str, name: str = "") -> Diagnostic:
         """Return the error for a cell. It calls the column `name`, or else by its heading."""
         message = f"{self.cell_name(row, column, name)}: {cause}"
         return Diagnostic(Code.TABLE, message, self.place(row, column))

@@ -140,7 +140,7 @@ class SheetRows:
             if max(map(len, cells.values)) > LONGEST_KEY:
                 row = cells.rows_where(lambda text: len(text) > LONGEST_KEY)[0]
                 cause = f"a key can have at most {LONGEST_KEY} characters"
-                raise InputError(self.table.mistake(row, index, cause))
+                raise InputError(self.table.error_at(row, index, cause))
             names = (
                 list(map(add, names, cells.map(" ".__add__).tolist())) if names else cells.tolist()
             )
@@ -155,10 +155,10 @@ class SheetRows:
             try:
                 check_for_error(name)
             except ValueError as error:
-                errors.append(table.mistake(row, name_column, str(error)))
+                errors.append(table.error_at(row, name_column, str(error)))
                 continue
             if not name:
-                errors.append(table.mistake(row, name_column, "this row has no name"))
+                errors.append(table.error_at(row, name_column, "this row has no name"))
                 condition = f'`where "{table.headings[name_column]}" != none`'
                 otherwise = (
                     self._other_names(may_number=False)
@@ -253,7 +253,7 @@ class SheetRows:
 
     def _empty(self, column: Column, row: int, index: int) -> Diagnostic:
         """Return the error for an empty cell that has no default."""
-        diagnostic = self.table.mistake(row, index, f"`{self.names[row]}` has no value here")
+        diagnostic = self.table.error_at(row, index, f"`{self.names[row]}` has no value here")
         diagnostic.related = [(column.span, "this has no default")]
         diagnostic.help = f"fill it in, give `{column.title}` a default, or make it optional"
         if isinstance(column.item, types.PerEnum):

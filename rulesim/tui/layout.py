@@ -82,8 +82,8 @@ class Layout:
                 Text(),
                 text("  Saving a file restarts the run. The previous run's curves are dotted."),
             ]
-        elif session.mistakes:
-            body = _error_lines(session.mistakes, width, "Edit and save to try again.")
+        elif session.errors:
+            body = _error_lines(session.errors, width, "Edit and save to try again.")
         else:
             body = self._body(session, width, room) if session.stills else []
         keys = [line((key, "bold"), (f" {word}", "dim")) for key, word, _ in KEYS if word]
@@ -99,9 +99,9 @@ class Layout:
             return text("loading…" if self.is_loading else "waiting for a save", "bold")
         last = session.stills[-1]
         state = f"{number(round(session.speed, 2))} ticks/s"
-        if self.is_loading or session.mistakes:
+        if self.is_loading or session.errors:
             state = "loading…" if self.is_loading else "waiting for a save"
-        elif any(still.mistakes and not still.metrics for still in session.stills):
+        elif any(still.errors and not still.metrics for still in session.stills):
             state = "failed"
         elif all(still.digest for still in session.stills):
             state = f"ended, digest {last.digest}"
@@ -171,9 +171,7 @@ class Layout:
         """
         still = session.stills[side]
         if not (picture := still.picture):
-            return _padded(
-                _error_lines(still.mistakes, width, "Edit and save to try again."), height
-            )
+            return _padded(_error_lines(still.errors, width, "Edit and save to try again."), height)
         room = max(height - self._legend_rows, 3)
         view = fit(picture, width - 2, room - 2)
         # The frame is left out if it alone would keep a grid's cells from having a character each.

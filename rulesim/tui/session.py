@@ -50,7 +50,7 @@ class Session:
         self.stills: list[Still] = []
         # The last still of the run before this one, whose curves are drawn for comparison.
         self.previous_run: Still | None = None
-        self.mistakes: Sequence[Diagnostic] = ()
+        self.errors: Sequence[Diagnostic] = ()
         # The settings that were made at the prompt, by their keys.
         self.changes: dict[str, Setting] = {}
         # For the status line: what a key has just done, or why it could not.
@@ -67,7 +67,7 @@ class Session:
         self._played_at = self._polled_at = time.monotonic()
 
     def reload(self, may_keep: bool = True) -> None:
-        """Load the scenarios again and restart, or put the reasons for failing in `mistakes`.
+        """Load the scenarios again and restart, or put the reasons for failing in `errors`.
 
         If `keeps_world` and `may_keep` are both true, the new rules continue from the current
         worlds where they can.
@@ -77,8 +77,8 @@ class Session:
             kept, message = self._continued_playback([*others, last]) if may_keep else (None, "")
             playback = kept or Playback([*others, self._with_changes(last)], self._execution)
         except InputError as error:
-            self.mistakes = error.diagnostics
-            self._watcher.mark_loaded((d.span.source.path for d in self.mistakes if d.span), True)
+            self.errors = error.diagnostics
+            self._watcher.mark_loaded((d.span.source.path for d in self.errors if d.span), True)
             return
         finally:
             self.load_count += 1
@@ -91,11 +91,11 @@ class Session:
         if not self.playback or playback.dt != self.playback.dt:
             whole = float(playback.duration / playback.dt) / _LONGEST_S
             self.speed = max(float(1 / playback.dt), _TICKS_A_SECOND, min(whole, _FASTEST_AT_FIRST))
-        self.playback, self.mistakes, self._was_kept = playback, (), False
+        self.playback, self.errors, self._was_kept = playback, (), False
         try:
             self.restart()
         except InputError as error:
-            self.mistakes, self.playback = error.diagnostics, None
+            self.errors, self.playback = error.diagnostics, None
         self._was_kept, self.message = bool(kept), message
 
     def _continued_playback(self, scenarios: Sequence[Scenario]) -> tuple[Playback | None, str]:
@@ -210,9 +210,7 @@ class Session:
 
     @property
     def is_playing(self) -> bool:
-        return bool(
-            self.playback and not (self.playback.is_over or self.is_paused or self.mistakes)
-        )
+        return bool(self.playback and not (self.playback.is_over or self.is_paused or self.errors))
 
     def play(self) -> bool:
         """Run the ticks that have come due at this speed, and return whether there were any."""

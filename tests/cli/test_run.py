@@ -222,7 +222,8 @@ def test_the_profile_points_at_a_quadratic_line(cli, tmp_path, engine, how, line
 def test_the_table_fits_a_narrow_window(cli, monkeypatch):
     monkeypatch.setattr("rulesim.report.console._PIPED_WIDTH", 70)
     rows = cli("run", "sir", "--seeds", 3).out.split("\n\n")[1].splitlines()
-    assert len(rows) == 1 + 4 + 1 and max(map(len, rows)) == 70
+    # The heading, four metrics, and a note that takes two lines.
+    assert len(rows) == 1 + 4 + 2 and max(map(len, rows)) == 70
 
 
 def test_runs_that_the_last_tick_cut_short_are_counted(write, cli):

@@ -391,7 +391,8 @@ def test_too_long_a_loop_names_what_was_costly(model):
                 a.n = count(b in A where b.n > a.n)
     """
     with pytest.raises(
-        rulesim.RunError, match=r"main.rules:7: the limit.*over 6,400 items each time"
+        rulesim.RunError,
+        match=r"main.rules:7: this loop, which goes over 6,400 items each time, exceeded the limit",
     ):
         model(rules, "native", **{"limits.loop_turns": 20_000}).run()
 

@@ -140,9 +140,9 @@ def test_a_draw_with_no_spread(model, draw, value):
         ("gamma(100, 1e308)", "no answer that a float can hold"),
         ("beta(1, 1e16)", "two shapes from"),
         ("weibull(1, -1)", "a scale of 0 or more"),
-        ("triangular(1, 5, 3)", "a mode from the low end to the high end"),
-        ("binomial(-1, 0.5)", "from 0 to 1e12 tries"),
-        ("binomial(5, 20)", "a chance from 0 to 1"),
+        ("triangular(1, 5, 3)", "a mode between the low end and the high end"),
+        ("binomial(-1, 0.5)", "from 0 to 1e12 trials"),
+        ("binomial(5, 20)", "a probability from 0 to 1"),
         ("negative_binomial(1e9, 1e-6)", "at most 1e12 times `k`"),
     ],
 )

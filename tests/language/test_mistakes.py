@@ -1,4 +1,4 @@
-"""Each broken program in snapshots/mistakes.txt stands above the message that it gets.
+"""Each broken program in snapshots/errors.txt stands above the message that it gets.
 
 After changing a message, run with UPDATE_SNAPSHOTS=1 and read the difference as prose.
 """
@@ -11,7 +11,7 @@ from conftest import INSIDES, ROOT, snapshot_cases
 
 import rulesim
 
-SNAPSHOT = ROOT / "tests/snapshots/mistakes.txt"
+SNAPSHOT = ROOT / "tests/snapshots/errors.txt"
 PRELUDE = """space 10 by 10 wrap
 kind Sheep:
     pos: vec

@@ -261,4 +261,4 @@ def test_a_saved_value_is_not_dropped_with_its_key(write, cli):
     assert cli("run", write("m.rules", CLINIC), "--ticks", 3, "--save", "w.world").code == 0
     edited = CLINIC.replace("mild", "slight")
     refused = cli("diff", "w.world", write("new.rules", edited), "--ticks", 6, "--seeds", 2)
-    assert refused.code != 0 and "`mild` is gone" in refused.err
+    assert refused.code != 0 and "`mild` has been removed" in refused.err

@@ -50,7 +50,7 @@ def test_random_edits(name):
         source = Source(Path(name), name, edited(text, luck))
         tree, fresh = reparse(source, tree), parser.parse(source)
         assert dumped(tree) == dumped(fresh)
-        if fresh.mistakes:
+        if fresh.errors:
             tree = parser.parse(Source(Path(name), name, text))
         else:
             text, clean = source.text, clean + 1

@@ -154,7 +154,7 @@ def test_the_api_and_params(cards, cli):
         "shown": "Mr. Mime",
         "cells": {"cost": 0, "damage": 1},
     }
-    assert "5 (sheet 2)" in cli("params", cards, "--set=Card.bash.cost=5").out
+    assert "5 (sheet has 2)" in cli("params", cards, "--set=Card.bash.cost=5").out
 
 
 def test_hover_and_completion(cards, tmp_path):

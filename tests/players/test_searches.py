@@ -186,13 +186,13 @@ def test_a_playout_that_does_not_end_meets_a_limit(model):
 
 @pytest.mark.parametrize("skill", [-1, 10_000_001])
 def test_a_decision_has_a_limit_on_its_playouts(model, skill):
-    with pytest.raises(rulesim.RunError, match="0 to 10,000,000 playouts"):
+    with pytest.raises(rulesim.RunError, match="`playouts` must be from 0 to 10,000,000"):
         model(LONG_GAME, skill=skill).run()
 
 
 def test_an_endless_combo_meets_a_limit(model):
     rules = LONG_GAME + "    while choose([true, false]) == true: x += 1"
-    with pytest.raises(rulesim.RunError, match="goes on choosing"):
+    with pytest.raises(rulesim.RunError, match="made so many choices in one turn"):
         model(rules, "native", skill=30, ticks=1).run()
 
 

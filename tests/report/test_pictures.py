@@ -189,17 +189,17 @@ def test_a_plot_is_written(write, cli, command):
 
 
 @pytest.mark.parametrize(
-    ("arguments", "library", "extra"),
+    ("arguments", "library"),
     [
-        ("run loot --plot a.png", "matplotlib", "plot"),
-        ("run loot --gif a.gif", "matplotlib", "plot"),
-        ("run loot --cluster local", "distributed", "cluster"),
-        ("sweep loot --vary pity=1,2 --out o --format parquet", "pyarrow", "parquet"),
-        ("lsp", "pygls", "lsp"),
+        ("run loot --plot a.png", "matplotlib"),
+        ("run loot --gif a.gif", "matplotlib"),
+        ("run loot --cluster local", "distributed"),
+        ("sweep loot --vary pity=1,2 --out o --format parquet", "pyarrow"),
+        ("lsp", "pygls"),
     ],
 )
-def test_a_missing_extra_says_how_to_install_it(write, cli, monkeypatch, arguments, library, extra):
+def test_a_missing_extra_says_how_to_install_it(write, cli, monkeypatch, arguments, library):
     monkeypatch.setitem(sys.modules, library, None)
     finished = cli(*arguments.split())
     assert (finished.code, finished.out) == (2, "")
-    assert f"pip install {library}" in finished.err and f'".[{extra}]"' in finished.err
+    assert f"pip install {library}" in finished.err

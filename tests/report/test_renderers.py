@@ -284,5 +284,9 @@ def test_a_sweep_shows_the_estimate_and_the_warning_that_a_run_does(write, cli, 
     flags = rules, "--seeds", seeds, "--ticks=0", "--engine=closures"
     ran, swept = cli("run", *flags).out, cli("sweep", *flags, "--vary=x=1").out
     (estimate,) = re.findall(r"y +(\S+) +(± \S+ \*)", ran)
-    note = "* rough: fewer than 30 seeds." if seeds < 30 else "* rough: strong skew."
+    note = (
+        "* marks a rough interval, which may be too narrow: fewer than 30 seeds."
+        if seeds < 30
+        else "* marks a rough interval, which may be too narrow: strong skew."
+    )
     assert " ".join(estimate) in swept and note in ran and note in swept

@@ -190,5 +190,5 @@ def test_explain_and_diff_tell_of_links(write, cli):
     flags = ["--change", "second=false", "--ticks", 2, "--seeds", 2, "--engine", "closures"]
     out = " ".join(cli("diff", "a.rules", *flags).out.split())
     assert (
-        "rule meet, a.rules:10: Tie 4 `target` became Person 2 before, and becomes Person 3" in out
+        "rule meet, a.rules:10: `target` of Tie 4 now becomes Person 3 instead of Person 2" in out
     )

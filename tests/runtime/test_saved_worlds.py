@@ -275,7 +275,7 @@ def test_a_sweep_from_a_past_is_repeated_and_never_mixed_with_another(counting, 
     found = counting("sweep", "--at 6s --vary b=0,1 --seeds 2 --out s")
     assert cli("sweep", "s/manifest.json", *CLOSURES, "--json").json["points"] == found["points"]
     other = cli("sweep", "c.toml", "--at=5s", "--vary=b=0,1", "--seeds=2", "--out=s")
-    assert other.code == 2 and "another past" in other.err
+    assert other.code == 2 and "a different saved world" in other.err
 
 
 def test_tuning_from_a_time_on(counting):
@@ -299,8 +299,8 @@ def test_many_futures_of_one_saved_past(counting, cli):
         ("diff e.toml --change gain=2 --at 30s", "the run goes from tick 0 to 30"),
         ("diff e.toml --change gain=2 --at soon", "expected a duration"),
         ("diff e.toml --change dt=2s --at 3s", "`dt` was 1s"),
-        ("run e.toml --save a.toml", "end it in .world"),
-        ("run e.toml --save a.world --seeds 2", "one seed's world"),
+        ("run e.toml --save a.toml", "end its name in .world"),
+        ("run e.toml --save a.world --seeds 2", "needs a single seed"),
         ("run e.toml --save-every 2s", "needs a file"),
         ("run missing.world", "there is no file"),
     ],

@@ -158,9 +158,9 @@ def test_a_map_of_hexes_may_be_drawn_staggered(model):
     [
         ("4 by 3 hex wrap", "", "an even number of rows"),
         ("4.5 by 3 hex open", "", "a whole number for each side"),
-        ("4 by 4 hex open", ", diagonal = true", "hexes have no diagonals"),
+        ("4 by 4 hex open", ", diagonal = true", "a hex grid has no diagonals"),
         ("4 by 4 open", ", cost = open", "not a number field"),
-        ("4 by 4 open", ", cost = slow", r"`slow` at \(0, 0\) is"),
+        ("4 by 4 open", ", cost = slow", r"the cell at \(0, 0\) has a negative `slow`"),
     ],
 )
 def test_mistakes(model, space, asked, words):

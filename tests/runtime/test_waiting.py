@@ -84,7 +84,7 @@ def test_a_change_from_outside_wakes_the_rules_and_the_checks(model):
         ("send Beat after 1e-30", "does not end, and takes no time"),
         (
             "for i in range(3): send Beat after 0.1s",
-            "too many of `Beat` are waiting: the most is 99",
+            "too many `Beat` events are waiting: the limit is 99",
         ),
     ],
 )
@@ -157,8 +157,8 @@ def test_explain_follows_an_event_back_to_the_tick_that_sent_it(write, cli):
         "closures",
     ]
     out = " ".join(cli("explain", "a.rules", *arguments).out.split())
-    assert "because of Beat(n = 1), sent in tick 3 to come after 2.5s" in out
-    assert "because of Beat(n = 0), sent in tick 0 to come after 2.5s" in out
+    assert "because of Beat(n = 1), sent in tick 3 with a delay of 2.5s" in out
+    assert "because of Beat(n = 0), sent in tick 0 with a delay of 2.5s" in out
 
 
 def test_sir_has_the_same_outcome_at_a_smaller_dt():

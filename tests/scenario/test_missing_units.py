@@ -41,3 +41,17 @@ def test_a_scenario(write, cli, table):
 def test_a_column_of_draws(write, cli, rows, count):
     done = cli("check", "m.rules", "--draws", write("d.csv", f"ill\n{rows}\n"))
     assert done.code == 0 and done.err.count(WARNING) == count
+
+
+@pytest.mark.parametrize("values, count", [("3..9:3", 1), ("3,9", 1), ("0..9d:3d", 0)])
+@pytest.mark.parametrize(
+    "command",
+    [
+        ["sweep", "--vary"],
+        ["diff", "--each"],
+        ["tune", "--maximize=m", "--vary"],
+    ],
+)
+def test_values_to_try(cli, command, values, count):
+    done = cli(command[0], "m.rules", "--ticks=1", *command[1:], f"ill={values}")
+    assert done.code == 0 and done.err.count(WARNING) == count

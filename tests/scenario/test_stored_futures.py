@@ -84,7 +84,7 @@ def test_worlds_that_parted_in_a_past_are_said_to_have(cli, final):
     final("main.toml", "--ticks", 5, "--save", "a.world")
     final("a.world", "--ticks", 8, "--set", "rate=2", "--save", "b.world")
     finished = cli("diff", "a.world", "b.world", "--seeds", 2, "--engine", "closures")
-    assert "have already parted" in " ".join(finished.out.split())
+    assert "already differ at the time" in " ".join(finished.out.split())
 
 
 def test_the_targets_of_a_world_are_judged_at_its_scenarios_end(cli, final):

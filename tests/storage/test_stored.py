@@ -12,7 +12,7 @@ from test_sweep_folder import contents
 import rulesim
 
 STORED = ROOT / "tests/stored"
-NOTE = "rulesim 0.1.0 wrote this, and the numbers may differ"
+NOTE = "rulesim 0.1.0 wrote this file, so the results may differ"
 
 
 @pytest.fixture
@@ -45,7 +45,7 @@ def test_a_finished_sweep_shows_its_stored_results_untouched(stored, cli, name):
     shown = {p["params"]["sides"]: p["metrics"]["total"]["mean"] for p in finished.json["points"]}
     assert shown.items() <= {(int(row["sides"]), float(row["mean"])) for row in points}
     assert len(shown) == len({row["sides"] for row in points})
-    assert "as rulesim 0.1.0 gave them" in " ".join(finished.err.split())
+    assert "made by rulesim 0.1.0" in " ".join(finished.err.split())
     assert contents(folder) == before
 
 

@@ -45,7 +45,7 @@ def test_a_ranking_shows_its_ends_and_counts_the_rest(games, cli):
     shown = cli("run", games, "--seeds", 2000, "--top", 2).out
     ranked = [line.split()[:2] for line in shown.splitlines() if "40,000 values" in line]
     assert ranked == [["1", "u29"], ["2", "u28"], ["29", "u1"], ["30", "u0"]]
-    assert "26 between" in shown and re.search(r"length +(1\.00|0\.99)\d* min", shown)
+    assert "26 more in between" in shown and re.search(r"length +(1\.00|0\.99)\d* min", shown)
     rows = {
         each["name"]: each for each in cli("run", games, "--seeds", 400, "--json").json["metrics"]
     }
@@ -165,7 +165,7 @@ def test_over_time_has_the_statistics_of_the_series(write, cli):
 )
 def test_a_bare_number_is_refused_for_a_metric_in_minutes(games, cli, command):
     refused = cli(*command.split(), games)
-    assert refused.code == 2 and "needs its unit" in refused.err
+    assert refused.code == 2 and "needs a unit" in refused.err
 
 
 def test_a_group_that_never_occurs_has_a_count_of_zero_for_a_target(model):

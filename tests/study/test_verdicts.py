@@ -341,8 +341,8 @@ def test_figures_and_points_say_what_never_arrives(write, cli):
 @pytest.mark.parametrize(
     ("rules", "message"),
     [
-        ("var x: float\nrule r: x = never", "only a metric can give `never`"),
-        ("var x: float?\nmetric m = max(x else never, 1)", "cannot be given to a function"),
+        ("var x: float\nrule r: x = never", "`never` can only be used in a metric"),
+        ("var x: float?\nmetric m = max(x else never, 1)", "cannot be passed to a function"),
         ("param never = 2\nmetric m = max(never, 1)", ""),
     ],
 )
@@ -357,7 +357,7 @@ def test_where_never_may_stand(write, cli, rules, message):
 )
 def test_a_range_with_a_unit_on_one_number_only_is_refused(write, cli, flag):
     finished = cli("tune", write("a.rules", RISK), "--vary=shift=0..1", "--maximize=won", flag)
-    assert finished.code == 2 and "needs its unit" in finished.err
+    assert finished.code == 2 and "needs a unit" in finished.err
 
 
 def test_a_stored_target_that_is_now_refused_does_not_keep_its_run_from_opening(write, cli):

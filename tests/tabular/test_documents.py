@@ -200,7 +200,7 @@ HOSTILE = {
         "unpacked, it is larger than the limit",
     ),
     "cut.json.gz": (lambda: gzip.compress(JSON.encode())[:-30], "it is damaged"),
-    "dice.json": (lambda: JSON.replace("2d6", "1000000d6"), "1,000 of each"),
+    "dice.json": (lambda: JSON.replace("2d6", "1000000d6"), "1,000 dice of each"),
 }
 
 

@@ -150,7 +150,7 @@ def test_a_test_sets_such_a_cell_only_at_its_top(load, cli):
     load(rules=RULES + test.format("set Monster.ogre.level = 1", "run 1 tick"))
     assert cli("test", "main.rules", CLOSURES).code == 0
     load(rules=RULES + test.format("run 1 tick", "set Monster.ogre.level = 1"))
-    assert "set it at the top of the test" in cli("test", "main.rules", CLOSURES).err
+    assert "set the cell at the top of the test" in cli("test", "main.rules", CLOSURES).err
 
 
 def test_spawns_and_maps_follow_and_a_spawned_cell_leads(load):
@@ -240,7 +240,7 @@ def test_a_formula_that_no_change_reaches_keeps_its_saved_value(load):
     ("row", "options", "cause"),
     [
         (["Ogre", 3, "=60/(B2-6)"], "", "the spreadsheet's error #DIV/0!"),
-        (['="Ogre "&B2', 3, 1], "", "would give its row another name"),
+        (['="Ogre "&B2', 3, 1], "", "would rename its row"),
         (["Ogre 3", 3, "=B2*20"], ' where "HP" < 100', "would change which rows `where` chooses"),
     ],
 )

@@ -111,7 +111,7 @@ def test_a_key_can_be_set_before_a_run_but_not_during_one(model, write, engine):
     [
         ("by need", "by hp", "levels.csv:3: two rows of `Level` have the same `hp`"),
         ("by need", "by xp", "declares no column named `xp`"),
-        ("need: int", "need: int?", "a key is a number, a bool or an enum's value"),
+        ("need: int", "need: int?", "a key column must hold a number, a bool or an enum value"),
         ("Level[xp]", "Level[xp, 1]", "is looked up by 1 key, not 2"),
         ("Level[xp]?.hp", "Level[xp].hp", "none"),
         ("by need", 'where "need" in Level by need', "depend on themselves"),
@@ -172,7 +172,7 @@ def test_a_date_that_could_be_read_in_two_ways_is_an_error(dated, model, write):
     assert "several time zones" in refusal(model, MOBILITY.format(""), scenario=DAYS)
     zoned = model(MOBILITY.format(""), scenario="start = 2020-03-01T00:00:00+01:00")
     assert [row["date"] for row in zoned.tables["Mobility"].values()] == [3600, 9 * 3600]
-    assert "rules have no dates" in refusal(model, "param day = 2020-03-01")
+    assert "dates cannot be written in rules" in refusal(model, "param day = 2020-03-01")
 
 
 def test_a_time_may_be_a_date_in_scenarios_and_flags(dated, cli):
@@ -242,7 +242,7 @@ def test_a_fit_reads_a_long_table(model, write, cli):
     assert fitted.err.count("warning") == 3 and "West" in fitted.err and "8 rows" in fitted.err
     write("seen.csv", "\n".join(["region,date,cases", *lines, lines[3]]))
     assert (
-        "a second value of `cases[north]`"
+        "`cases[north]` already has a value at this time"
         in cli("tune", "main.toml", "--vary=rate.*", "--fit=seen.csv").err
     )
 

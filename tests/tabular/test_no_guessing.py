@@ -102,7 +102,7 @@ def test_the_items_that_a_cell_leaves_out_have_the_default(load):
         ("int[Item]", "3 oar", "is not a value of `Item`"),
         ("int[Item]", "3 ore, 2 ore", "`ore` is given twice"),
         ("int[Item]", "1.5 ore", "expected a whole number"),
-        ("float[Item]", "ore", "needs its amount"),
+        ("float[Item]", "ore", "needs an amount"),
         ("dice", "2d0", "at least one side"),
         ("dice", "d2+d3+d4+d5+d6+d7+d8+d9+d10", "at most 8 sizes"),
     ],
@@ -137,7 +137,7 @@ def test_dice_are_set_added_to_logged_and_written_as_their_text(model, cli):
 def test_too_many_dice_stop_a_run(model, engine, statement):
     with pytest.raises(rulesim.RunError, match="at most"):
         model(f"var d: dice\nsetup:\n    {statement}", engine).run()
-    assert "1,000 of each" in refusal(model, "param d = 1000000d6")
+    assert "1,000 dice of each" in refusal(model, "param d = 1000000d6")
 
 
 def test_one_more_die_leaves_the_others_as_they_fell(model):

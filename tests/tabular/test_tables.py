@@ -67,7 +67,7 @@ def test_a_table_spawns_what_its_rows_do(model, write, engine, settings):
     ("row", "column", "cause"),
     [
         (",,,lots", 4, "`hp` in row 11: expected a number"),
-        (",,,,late", 5, "`late` is not yet there"),
+        (",,,,late", 5, "`late` has not been spawned yet"),
         ("b,,,1", 1, "two entities are named `b`"),
         (',,,"open', 1, "never closed"),
     ],

@@ -60,7 +60,7 @@ def narrow_footprints(context: PassContext) -> None:
     shortcuts = context.shortcuts
     for rule in context.model.rules:
         effects = context.effects.of_routine(rule)
-        if not rule.is_plain or Trait.UNKNOWN in effects.traits:
+        if not rule.is_simultaneous or Trait.UNKNOWN in effects.traits:
             continue
         widest = widest_footprint(context.model, rule)
         written = effects.fields_written(Relation.OWN, Relation.UNKNOWN) & widest.own_writes
@@ -142,7 +142,7 @@ def split_over_threads(context: PassContext) -> None:
         is_worthwhile = Trait.LOOPS in effects.traits and len(records_of(rule.subject)) == 1
         # An agenda gathers a behavior's owners on the stack, which is one thread's.
         is_worthwhile &= not (rule.behavior and rule in context.shortcuts.agendas)
-        if rule.is_plain and is_worthwhile and effects.has_only(allowed):
+        if rule.is_simultaneous and is_worthwhile and effects.has_only(allowed):
             context.shortcuts.split.add(rule)
 
 

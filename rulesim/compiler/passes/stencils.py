@@ -28,7 +28,7 @@ def make_stencils(context: PassContext) -> None:
     if options.trace or options.coverage:
         return
     for rule in context.model.rules:
-        is_over_cells = rule.is_plain and rule.subject is cell and not rule.behavior
+        is_over_cells = rule.is_simultaneous and rule.subject is cell and not rule.behavior
         if not is_over_cells or rule in shortcuts.agendas or rule.every:
             continue
         nodes = list(reached_from(rule))

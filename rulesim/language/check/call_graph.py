@@ -29,7 +29,7 @@ def check_effects(model: CheckedModel, routines: list[t.Routine]) -> list[Diagno
     Also mark the functions and the calls that are recursive, and the routines that can wait.
     """
     graph = _CallGraph(model, routines)
-    found = graph.mistakes
+    found = graph.errors
     effects = graph.spread(lambda routine: routine.effect)
     for routine in routines:
         for function, span, context in routine.pure_calls:
@@ -44,7 +44,7 @@ def check_effects(model: CheckedModel, routines: list[t.Routine]) -> list[Diagno
     found += _misplaced_choices(model, graph)
     graph.mark_waits()
     for rule in model.rules:
-        if not rule.is_plain:
+        if not rule.is_simultaneous:
             continue
         if raised := raises[rule]:
             found.append(
@@ -56,7 +56,7 @@ def check_effects(model: CheckedModel, routines: list[t.Routine]) -> list[Diagno
                     help="`send` the event instead, or make the rule `sequential`",
                 )
             )
-        found += [mistake for routine in graph.reached(rule) for mistake in _newborn_reads(routine)]
+        found += [error for routine in graph.reached(rule) for error in _newborn_reads(routine)]
     return found
 
 
@@ -66,7 +66,7 @@ def _misplaced_choices(model: CheckedModel, graph: "_CallGraph") -> list[Diagnos
     refusals: dict[t.Routine, tuple[str, str]] = {
         rule: ("a simultaneous rule", "make the rule `sequential`, so that its entities take turns")
         for rule in model.rules
-        if rule.is_plain
+        if rule.is_simultaneous
     }
     refusals |= {
         p.guess: ("a `guess`", "use `pick` to take one at random") for p in model.players if p.guess
@@ -114,7 +114,7 @@ class _CallGraph:
 
     def __init__(self, model: CheckedModel, routines: list[t.Routine]) -> None:
         self.model = model
-        self.mistakes: list[Diagnostic] = []
+        self.errors: list[Diagnostic] = []
         self.hooks: dict[Event, list[Hook]] = {}
         for hook in model.hooks:
             self.hooks.setdefault(hook.event, []).append(hook)
@@ -172,7 +172,7 @@ class _CallGraph:
         if len(component) == 1 and all(callee is not first for callee, _ in self.edges[first]):
             return
         if hook := next((each for each in component if isinstance(each, Hook)), None):
-            self.mistakes.append(_circular(*self._shortest_cycle(hook)))
+            self.errors.append(_circular(*self._shortest_cycle(hook)))
             return
         functions = (each for each in component if isinstance(each, t.Function))
         cycle = tuple(sorted(functions, key=lambda each: each.title))
@@ -207,11 +207,11 @@ class _CallGraph:
             self.depths[routine] = depth
             self.totals[routine] = min(len(inner) + sum(inner), MAX_CALLS + 1)
             if self.totals[routine] > MAX_CALLS >= max(inner, default=0):
-                self.mistakes.append(_too_large(routine))
+                self.errors.append(_too_large(routine))
             too_deep = [span for callee, span in edges if self.depths[callee] == MAX_CALL_DEPTH]
-            if too_deep and not any(mistake.code is Code.LIMIT for mistake in self.mistakes):
+            if too_deep and not any(error.code is Code.LIMIT for error in self.errors):
                 message = f"calls nest more than {MAX_CALL_DEPTH} deep here"
-                self.mistakes.append(Diagnostic(Code.LIMIT, message, too_deep[0]))
+                self.errors.append(Diagnostic(Code.LIMIT, message, too_deep[0]))
 
     def spread(self, own: Callable[[t.Routine], Span | None]) -> dict[t.Routine, Span | None]:
         """Return, for each routine, the span that `own` finds in it or in any routine it calls."""

@@ -8,13 +8,13 @@ syntax tree's nodes, and `t` is the typed tree's.
 import sys
 from datetime import datetime
 
-from rulesim.diagnostics import MOST_MISTAKES, Code, InputError, without_echoes
+from rulesim.diagnostics import MOST_ERRORS, Code, InputError, without_echoes
 from rulesim.language.check.call_graph import check_effects
 from rulesim.language.check.code import calls, matches, waits  # noqa: F401  (they register checks)
 from rulesim.language.check.code.metrics import check_metric, check_unit
 from rulesim.language.check.code.queries import check_order
 from rulesim.language.check.code.statements import always_returns, check_block
-from rulesim.language.check.context import Context, OpenRows, mistake
+from rulesim.language.check.context import Context, OpenRows, input_error
 from rulesim.language.check.declarations.globals import Globals
 from rulesim.language.check.declarations.model_tests import check_test
 from rulesim.language.check.declarations.players import check_player, check_players
@@ -37,19 +37,19 @@ from rulesim.language.syntax.linker import Linked
 # Enough for the deepest nesting times the deepest calls that the limits allow.
 _STACK_FRAMES = 50_000
 # Repeats of one error take as long to find as other errors, so they have a limit too.
-_MOST_WITH_ECHOES = 3 * MOST_MISTAKES
+_MOST_WITH_ECHOES = 3 * MOST_ERRORS
 
 
 def check(linked: Linked, open_rows: OpenRows, start: datetime | None) -> CheckedModel:
     """Return the frozen model, or raise `InputError`. `open_rows` reads a `table`'s file."""
-    context = check_despite_mistakes(linked, open_rows, start)
-    if context.mistakes:
-        raise InputError(*context.mistakes)
+    context = check_despite_errors(linked, open_rows, start)
+    if context.errors:
+        raise InputError(*context.errors)
     context.model.freeze()
     return context.model
 
 
-def check_despite_mistakes(linked: Linked, open_rows: OpenRows, start: datetime | None) -> Context:
+def check_despite_errors(linked: Linked, open_rows: OpenRows, start: datetime | None) -> Context:
     """Check as much as possible, and return the model with its errors. Editors use this.
 
     Types and signatures are declared first, so that code may use them in any order.
@@ -58,7 +58,7 @@ def check_despite_mistakes(linked: Linked, open_rows: OpenRows, start: datetime 
     model = CheckedModel(linked.declarations, start)
     values = Globals()
     context: Context = Context(
-        linked, model, list(linked.mistakes), lambda name: values.find(name, context), open_rows
+        linked, model, list(linked.errors), lambda name: values.find(name, context), open_rows
     )
     declarations = list(linked.declarations.values())
 
@@ -76,9 +76,9 @@ def check_despite_mistakes(linked: Linked, open_rows: OpenRows, start: datetime 
     read_columns(context)
     records.check_bodies()
     for declaration in declarations:
-        count = len(context.mistakes)
-        if count >= MOST_MISTAKES and (
-            count >= _MOST_WITH_ECHOES or len(without_echoes(context.mistakes)) >= MOST_MISTAKES
+        count = len(context.errors)
+        if count >= MOST_ERRORS and (
+            count >= _MOST_WITH_ECHOES or len(without_echoes(context.errors)) >= MOST_ERRORS
         ):
             break
         with context.recovering():
@@ -91,18 +91,20 @@ def check_despite_mistakes(linked: Linked, open_rows: OpenRows, start: datetime 
                 check_test(declaration, context)
     model.used = used
 
-    context.mistakes += check_effects(model, context.routines)
-    if not context.mistakes:
+    context.errors += check_effects(model, context.routines)
+    if not context.errors:
         check_processes(context)
-    if not context.mistakes:
+    if not context.errors:
         check_players(context)
-    if context.mistakes:
-        context.mistakes = without_echoes(context.mistakes)
+    if context.errors:
+        context.errors = without_echoes(context.errors)
         return context
     name_draw_places(context.routines)
     phases = {phase: rank for rank, phase in enumerate(model.phases)}
     model.rules.sort(key=lambda rule: (phases.get(rule.phase, 0), rule.priority))
-    model.warnings += [warning for rule in model.rules if rule.is_plain for warning in races(rule)]
+    model.warnings += [
+        warning for rule in model.rules if rule.is_simultaneous for warning in races(rule)
+    ]
     return context
 
 
@@ -134,7 +136,7 @@ def _check_space(declaration: s.Space, context: Context) -> None:
     scope = Scope(context, t.Routine("space", declaration.span), "the space")
     width, height = (scope.expect(side, FLOAT) for side in (declaration.width, declaration.height))
     model.space = Space(width, height, declaration.edges, declaration.span, bool(declaration.hex))
-    if not context.mistakes:
+    if not context.errors:
         for side in (width, height):
             evaluate(side, {name: param.default for name, param in model.params.items()})
 
@@ -154,7 +156,7 @@ def _declare_function(declaration: s.Function, context: Context) -> None:
         if declaration.subject:
             function.subject = context.named(declaration.subject, Entity)
         if declaration.result and isinstance(result, Event):
-            raise mistake(
+            raise input_error(
                 Code.MISMATCH,
                 "a function cannot return an event",
                 declaration.result.span,
@@ -176,7 +178,7 @@ def _check_function(declaration: s.Function, context: Context) -> None:
                 after_default = True
                 scope.constant(written.value, parameter.type)
             elif after_default:
-                raise mistake(
+                raise input_error(
                     Code.ARGUMENTS,
                     "a parameter without a default cannot follow one that has a default",
                     written.span,
@@ -184,7 +186,7 @@ def _check_function(declaration: s.Function, context: Context) -> None:
     scope.blocks[0].update({parameter.name: parameter for parameter in function.parameters})
     function.body = check_block(declaration.body, scope)
     if declaration.result and not always_returns(declaration.body):
-        raise mistake(
+        raise input_error(
             Code.NO_RETURN,
             f"`{declaration.name.text}` can end without returning {described(function.result)}",
             declaration.name.span,
@@ -210,7 +212,7 @@ def _enter(routine: Rule | Hook, declaration: s.Rule | s.Hook, context: Context)
                     f"`{routine.behavior}` is for `{routine.subject}`, so its rules and hooks "
                     f"cannot be for `{subject}`"
                 )
-                raise mistake(
+                raise input_error(
                     Code.MISMATCH, message, declaration.subject.span, help="leave out this `for`"
                 )
             routine.subject = subject
@@ -233,7 +235,7 @@ def _check_rule(declaration: s.Rule, context: Context) -> None:
             f"write `for {phase.text}`; inside the rule, the entity is `self`, and its fields "
             "need no prefix"
         )
-        raise mistake(
+        raise input_error(
             Code.SYNTAX, "a rule's `for` takes a kind, not a variable name", written.span, help=help
         )
     scope = _enter(rule, declaration, context)
@@ -256,7 +258,7 @@ def _check_rule(declaration: s.Rule, context: Context) -> None:
         rule.where = scope.condition(given["where"].values[0])
     rule.body = check_block(declaration.body, scope)
     if rule.order and not declaration.subject and not rule.behavior:
-        raise mistake(
+        raise input_error(
             Code.MISPLACED, "a rule without `for` has no entities to sort", given["sequential"].span
         )
 
@@ -267,7 +269,7 @@ def _phase(declaration: s.Rule, context: Context) -> str:
     if written is None:
         if len(phases) > 1:
             notes = [f"the phases are: {', '.join(phases)}"]
-            raise mistake(
+            raise input_error(
                 Code.SYNTAX,
                 f"the rule `{declaration.name.text}` must say which phase it runs in",
                 declaration.name.span,
@@ -294,7 +296,7 @@ def _check_hook(declaration: s.Hook, context: Context) -> None:
     scope = _enter(hook, declaration, context)
     if not inside and not declaration.subject and event.receivers:
         if len(event.receivers) > 1:
-            raise mistake(
+            raise input_error(
                 Code.AMBIGUOUS,
                 f"`{event}` is for several kinds, so this hook must name one",
                 hook.span,
@@ -304,7 +306,7 @@ def _check_hook(declaration: s.Hook, context: Context) -> None:
     with context.recovering():
         if hook.subject and not any(map(hook.subject.overlaps, event.receivers)):
             receivers = " or ".join(f"`{receiver}`" for receiver in event.receivers) or "the world"
-            raise mistake(
+            raise input_error(
                 Code.MISMATCH,
                 f"`{event}` is for {receivers}, so `{hook.subject}` never receives it",
                 hook.span,

@@ -52,8 +52,8 @@ _FOREIGN_TYPES = {
 }
 
 
-def mistake(code: Code, message: str, span: Span, **details: Any) -> InputError:
-    """Return the error for one error, for the caller to raise."""
+def input_error(code: Code, message: str, span: Span, **details: Any) -> InputError:
+    """Return an `InputError` with one diagnostic, for the caller to raise."""
     return InputError(Diagnostic(code, message, span, **details))
 
 
@@ -77,7 +77,7 @@ class Context:
 
     linked: Linked
     model: CheckedModel
-    mistakes: list[Diagnostic]
+    errors: list[Diagnostic]
     # Consts, params and vars are checked when first named, since their types may be inferred.
     find_global: Callable[[str], t.Global | None]
     open_rows: OpenRows
@@ -115,7 +115,7 @@ class Context:
         try:
             yield
         except InputError as error:
-            self.mistakes += error.diagnostics
+            self.errors += error.diagnostics
 
     def function(self, name: s.Name) -> t.Function | None:
         """Return the declared function that a call means, or None if it means a built-in.
@@ -155,13 +155,13 @@ class Context:
                 raise InputError
             help = "declare one, such as `space 100 by 100 wrap`"
             message = "this needs a space, but the model does not declare one"
-            raise mistake(Code.MISPLACED, message, span, help=help, cause=message)
+            raise input_error(Code.MISPLACED, message, span, help=help, cause=message)
 
     def cell(self, span: Span) -> Entity:
         """Return the kind `Cell`, and note that the model uses the grid."""
         self.need_space(span)
         if not self.model.cell:
-            raise mistake(
+            raise input_error(
                 Code.AMBIGUOUS,
                 "this needs the grid's `Cell`, but the model has its own type with that name",
                 span,
@@ -180,7 +180,7 @@ class Context:
             return found
         noun = _NOUNS.get(category, "type")
         if found:
-            raise mistake(
+            raise input_error(
                 Code.MISMATCH,
                 f"`{found}` is not {'an' if noun[0] == 'e' else 'a'} {noun}",
                 name.span,
@@ -207,7 +207,7 @@ class Context:
         """Return the type that is written, or raise."""
         match written:
             case s.Name(text="list"):
-                raise mistake(
+                raise input_error(
                     Code.MISMATCH,
                     "`list` needs the type of its items",
                     written.span,
@@ -219,7 +219,7 @@ class Context:
             case s.OptionalType():
                 inner = self._type(written.inner)
                 if isinstance(inner, Event | ListOf | PerEnum) or inner in _NEVER_NONE:
-                    raise mistake(
+                    raise input_error(
                         Code.MISMATCH, f"{described(inner)} cannot be optional", written.span
                     )
                 return types.optional(inner)
@@ -227,7 +227,7 @@ class Context:
                 return list_of(self._type(written.index), written.span)
             case s.IndexedType(index=s.Name() as name):
                 return per_enum(self._type(written.base), self.named(name, Enum), written.span)
-        raise mistake(
+        raise input_error(
             Code.MISMATCH, "only an enum or a table can go in these brackets", written.span
         )
 
@@ -238,14 +238,16 @@ def list_of(item: Type, span: Span) -> ListOf:
         raise InputError
     if not (types.is_plain(item) or isinstance(item, Entity)):
         notes = ["a list holds numbers, bools, vecs, dice, enum values or entities"]
-        raise mistake(Code.MISMATCH, f"a list cannot hold {described(item)}", span, notes=notes)
+        raise input_error(Code.MISMATCH, f"a list cannot hold {described(item)}", span, notes=notes)
     return ListOf(item)
 
 
 def per_enum(item: Type, enum: Enum, span: Span) -> PerEnum:
     """Return the type `item[enum]`, which has an item for each value of the enum."""
     if isinstance(types.required(item), Event | Behavior) or item in (types.NONE, types.NOTHING):
-        raise mistake(Code.MISMATCH, f"{described(item)} cannot be stored for each `{enum}`", span)
+        raise input_error(
+            Code.MISMATCH, f"{described(item)} cannot be stored for each `{enum}`", span
+        )
     whole = PerEnum(item, enum)
     check_size(whole, MOST_PER_ENUM, span)
     inner = types.required(whole.innermost)
@@ -262,4 +264,4 @@ def check_size(type: Type, most: int, span: Span, help: str = "use a list, or li
     """Raise if a type such as `float[Element]` has more than `most` items."""
     if isinstance(type, PerEnum) and type.size > most:
         message = f"this holds {type.size:,} values, but the limit is {most:,}"
-        raise mistake(Code.LIMIT, message, span, help=help)
+        raise input_error(Code.LIMIT, message, span, help=help)

@@ -7,7 +7,7 @@ overestimate, since a local that is only overwritten counts too.
 from collections.abc import Iterable, Set
 
 from rulesim.diagnostics import Code
-from rulesim.language.check.context import mistake
+from rulesim.language.check.context import input_error
 from rulesim.language.ir import nodes as t
 from rulesim.language.ir.processes import Kept, Resumable, Suspension, head_of, may_suspend
 from rulesim.language.ir.types import INT, ListOf, Optional, event_of
@@ -201,4 +201,4 @@ class Liveness:
 def _chosen_event(where: t.Expr | t.Local) -> Exception:
     message = "an event that was selected by a condition cannot be used after a wait"
     help = "copy the fields that you need before the wait, as in `let size = e.size`"
-    return mistake(Code.MISPLACED, message, where.span, help=help)
+    return input_error(Code.MISPLACED, message, where.span, help=help)

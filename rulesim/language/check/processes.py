@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from itertools import count
 
 from rulesim.diagnostics import Code, Diagnostic, Span
-from rulesim.language.check.context import Context, mistake
+from rulesim.language.check.context import Context, input_error
 from rulesim.language.check.liveness import Liveness, heads_of
 from rulesim.language.check.secrets.reach import reaches_choice
 from rulesim.language.ir import nodes as t
@@ -31,9 +31,9 @@ def check_processes(context: Context) -> None:
     """Report the misplaced waits. If there are none, add the processes to the model."""
     model = context.model
     waiting = [each for each in context.routines if each.reached_wait]
-    context.mistakes += (found for each in waiting for found in _misplaced(model, each))
-    context.mistakes += (found for each in context.routines for found in _raised(model, each))
-    if context.mistakes:
+    context.errors += (found for each in waiting for found in _misplaced(model, each))
+    context.errors += (found for each in context.routines for found in _raised(model, each))
+    if context.errors:
         return
     numbers = count(1)
     for routine in (each for each in (*model.setups, *model.hooks) if each.reached_wait):
@@ -131,4 +131,4 @@ def _too_many(span: Span) -> Exception:
         "function that waits separately"
     )
     help = "call such functions from fewer places, for example in a loop"
-    return mistake(Code.LIMIT, message, span, help=help)
+    return input_error(Code.LIMIT, message, span, help=help)

@@ -13,7 +13,7 @@ from functools import singledispatch
 from typing import Any
 
 from rulesim.diagnostics import Code, Diagnostic, InputError, Span, unknown
-from rulesim.language.check.context import Context, mistake
+from rulesim.language.check.context import Context, input_error
 from rulesim.language.ir import nodes as t
 from rulesim.language.ir import types
 from rulesim.language.ir.const_eval import evaluate
@@ -96,7 +96,7 @@ class Scope:
             checked = check_expression(expr, self, hint)
             self.mention(expr, checked)
             if checked.type is types.NOTHING:
-                raise mistake(
+                raise input_error(
                     Code.MISMATCH,
                     f"`{expr.span.brief}` does not return a value",
                     expr.span,
@@ -145,7 +145,7 @@ class Scope:
             case ListOf(item=item), ListOf() as wider if types.converts(item, wider.item):
                 return self._converted_items(expr, item, wider)
         if not types.converts(expr.type, wanted):
-            self.context.mistakes.append(mismatch(expr, wanted, self))
+            self.context.errors.append(mismatch(expr, wanted, self))
             return t.Constant(expr.span, UNKNOWN, None)
         if isinstance(expr, t.Constant) and wanted is FLOAT:
             return t.Constant(expr.span, FLOAT, float(expr.value))
@@ -174,7 +174,7 @@ class Scope:
         entity = types.required(checked.type)
         if not isinstance(entity, Entity):
             message = f"expected an entity, but this is {described(checked.type)}"
-            raise mistake(Code.MISMATCH, message, checked.span)
+            raise input_error(Code.MISMATCH, message, checked.span)
         return checked, entity
 
     def position(self, expr: t.Expr) -> t.Expr:
@@ -187,7 +187,7 @@ class Scope:
         if not entity.has_position:
             if "pos" in entity.fields:
                 known(t.FieldRead(expr.span, entity.fields["pos"].type, expr, entity.fields["pos"]))
-            raise mistake(
+            raise input_error(
                 Code.MISMATCH,
                 f"`{entity}` has no position",
                 expr.span,
@@ -197,9 +197,9 @@ class Scope:
 
     def constant(self, expr: s.Expr, wanted: Type) -> Any:
         """Check an expression, and return its value, which must be known before the run."""
-        before = len(self.context.mistakes)
+        before = len(self.context.errors)
         checked = known(self.expect(expr, wanted))
-        if len(self.context.mistakes) > before:
+        if len(self.context.errors) > before:
             raise InputError
         return evaluate(checked)
 
@@ -231,13 +231,13 @@ class Scope:
         """Add a local to the innermost block."""
         with self.context.recovering():
             if name.text == "self":
-                raise mistake(
+                raise input_error(
                     Code.DUPLICATE,
                     "`self` cannot be declared: it always means the entity that the code runs for",
                     name.span,
                 )
             if first := self.blocks[-1].get(name.text):
-                raise mistake(
+                raise input_error(
                     Code.DUPLICATE,
                     f"`{name.text}` is declared twice",
                     name.span,
@@ -270,7 +270,7 @@ class Scope:
         if self.routine.subject is None:
             if self.context.linked.unreadable_words or self.has_lost_subject:
                 raise InputError
-            raise mistake(
+            raise input_error(
                 Code.MISPLACED,
                 f"this needs `self`, but `{self.routine.title}` does not run for an entity",
                 span,
@@ -311,7 +311,7 @@ class Scope:
             record, found = own
             if variable:
                 help = f"rename one of them, or write `self.{text}` for the field"
-                raise mistake(
+                raise input_error(
                     Code.AMBIGUOUS,
                     f"`{text}` could be the field of `{record}` or the {variable.word}",
                     span,

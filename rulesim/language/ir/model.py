@@ -71,7 +71,7 @@ class Rule(Routine):
     where: Expr | None = None
 
     @property
-    def is_plain(self) -> bool:
+    def is_simultaneous(self) -> bool:
         """Whether all its entities act at once, each seeing the others as they were before it."""
         return self.subject is not None and not self.sequential
 

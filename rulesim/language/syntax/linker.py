@@ -49,7 +49,7 @@ class Linked:
     """The declarations of all the files, in the order loaded, and the errors found so far."""
 
     declarations: dict[Key, s.Declaration] = field(default_factory=dict)
-    mistakes: list[Diagnostic] = field(default_factory=list)
+    errors: list[Diagnostic] = field(default_factory=list)
     # The tokens of the declarations that failed to parse. None of them is reported as unknown.
     unreadable_words: set[str] = field(default_factory=set)
     # Each file that was loaded.
@@ -112,13 +112,13 @@ class _Linker:
                 message = f"`use` is nested more than {MAX_USE_DEPTH} files deep"
                 raise InputError(Diagnostic(Code.LIMIT, message, named_at))
         except InputError as error:
-            self.linked.mistakes += error.diagnostics
+            self.linked.errors += error.diagnostics
             self.linked.complete = False
             return
         identity = self.files.identity(source.path)
         if identity in self.loading:
             cycle = [*self.loading[self.loading.index(identity) :], identity]
-            self.linked.mistakes.append(
+            self.linked.errors.append(
                 Diagnostic(
                     Code.CYCLE,
                     "these files use each other: " + " → ".join(p.name for p in cycle),
@@ -136,7 +136,7 @@ class _Linker:
     def _add_file(self, source: Source) -> None:
         file = parsed(source)
         self.linked.paths.append(source.path)
-        self.linked.mistakes += file.mistakes
+        self.linked.errors += file.errors
         self.linked.unreadable_words |= file.unreadable_words
         may_lack_a_file = not file.unreadable_words.isdisjoint({"use", "import", "include"})
         self.linked.complete &= file.is_whole and not may_lack_a_file
@@ -165,7 +165,7 @@ class _Linker:
         elif first and _is_hidden_by(first, declaration):
             self._add(renamed(first, hidden_name(name)))
         elif first:
-            self.linked.mistakes.append(
+            self.linked.errors.append(
                 Diagnostic(
                     Code.DUPLICATE,
                     f"`{name}` is declared twice",
@@ -228,7 +228,7 @@ class _Linker:
         """Report a name as unknown, unless it may be declared in text that could not be read."""
         if self.linked.complete and name.text not in self.linked.unreadable_words:
             known = [text for space, text in self.linked.declarations if space == namespace]
-            self.linked.mistakes.append(
+            self.linked.errors.append(
                 unknown(
                     Code.UNKNOWN_NAME,
                     message,

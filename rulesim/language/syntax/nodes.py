@@ -702,7 +702,7 @@ class ParsedFile:
     """The result of parsing one file: the declarations that parsed, and the syntax errors."""
 
     declarations: list[Declaration] = field(default_factory=list)
-    mistakes: list[Diagnostic] = field(default_factory=list)
+    errors: list[Diagnostic] = field(default_factory=list)
     # Every token of the declarations that failed to parse. A name among them is not reported as
     # unknown, since it may have been declared there.
     unreadable_words: set[str] = field(default_factory=set)

@@ -17,7 +17,7 @@ from lark.exceptions import UnexpectedToken
 from lark.parsers.lalr_interactive_parser import InteractiveParser
 
 from rulesim.cache import digest, recall, remember
-from rulesim.diagnostics import MOST_MISTAKES, Code, Diagnostic, InputError, Source
+from rulesim.diagnostics import MOST_ERRORS, Code, Diagnostic, InputError, Source
 from rulesim.language.syntax import nodes as syntax
 from rulesim.language.syntax.errors import RESERVED, explain_syntax_error
 from rulesim.language.syntax.indentation import (
@@ -94,9 +94,9 @@ def parse(source: Source) -> syntax.ParsedFile:
         try:
             file.declarations.append(_parse_declaration(source, lines))
         except InputError as error:
-            file.mistakes += error.diagnostics
+            file.errors += error.diagnostics
             file.unreadable_words.update(str(t) for line in lines for t in line.tokens)
-            if len(file.mistakes) >= MOST_MISTAKES:
+            if len(file.errors) >= MOST_ERRORS:
                 file.is_whole = False
                 break
     return file

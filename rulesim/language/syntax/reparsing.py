@@ -14,7 +14,7 @@ from rulesim.language.syntax.nodes import Declaration, ParsedFile, walk
 def reparse(source: Source, earlier: ParsedFile) -> ParsedFile:
     """Return what `parser.parse` would. The `earlier` tree is reused, and changed in place."""
     old = earlier.declarations
-    if earlier.mistakes or not old:
+    if earlier.errors or not old:
         return parser.parse(source)
     before, text = old[0].span.source, source.text
     same_start = _common_length(before.text, text)
@@ -27,7 +27,7 @@ def reparse(source: Source, earlier: ParsedFile) -> ParsedFile:
     growth = len(text) - len(before.text)
     start, end = starts[first] if first else 0, starts[last] + growth if old[last:] else len(text)
     middle = parser.parse(Source(source.path, source.name, text[start:end]))
-    if middle.mistakes or not middle.declarations:
+    if middle.errors or not middle.declarations:
         return parser.parse(source)
     if first:
         middle.declarations[0].doc = old[first].doc

@@ -47,10 +47,10 @@ from rulesim.report.run.findings import RunFindings
 from rulesim.report.run.rankings import groups_table
 from rulesim.report.small_charts import column_chart, sparkline
 from rulesim.runtime.blocks import Values
+from rulesim.study.stats.curves import mean_ignoring_gaps
 from rulesim.study.stats.estimates import FEW_SEEDS, MEAN
 from rulesim.study.stats.moments import row_quantiles, sd_of
 from rulesim.study.stats.rankings import Estimated
-from rulesim.study.stats.summary import mean_ignoring_gaps
 
 _CURVE_WIDTH, _BARS_WIDTH = 30, 12
 _MOST_HISTOGRAMS_ON_SCREEN = 3
@@ -161,7 +161,7 @@ def _many_runs(findings: RunFindings) -> _Cells:
     """Return each metric's estimate, and how its values are spread over the seeds."""
     quantiles = _quantiles(findings)
     is_means = all(each.measure.statistic == MEAN for each in findings.listed)
-    headings = ["mean" if is_means else "value", "95%", "sd", "min", *quantiles, "max"]
+    headings = ["mean" if is_means else "value", "95% interval", "sd", "min", *quantiles, "max"]
     rows, reasons = [], []
     for each in findings.listed:
         measure, found = each.measure, each.estimate

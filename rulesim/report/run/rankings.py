@@ -99,7 +99,11 @@ def _ends(groups: Sequence[Estimated], top: int) -> list[Block]:
         Column("group", "name"),
         Column("value", "number", "strong"),
     ]
-    columns += [Column("95%", "number", "quiet"), Column("count", "number", "quiet"), Column()]
+    columns += [
+        Column("95% interval", "number", "quiet"),
+        Column("count", "number", "quiet"),
+        Column(),
+    ]
     table = Table(columns, list(map(row, shown)), needs_headings=False, droppable=["count"])
     key = [_EXPECTED_KEY] if any(each.synergy for each in known) else []
     reasons = ((each.simultaneous or each.estimate).rough for each in known)
@@ -177,7 +181,7 @@ def groups_table(findings: RunFindings, groups: Sequence[Estimated], is_folded: 
     add(Column("group", "name"), [names.cell(each.measure, _group_text(each)) for each in groups])
     title, found = groups[0].measure.family, [each.estimate for each in groups]
     add(Column(title, "number", "strong"), [value_text(each, precision) for each in found])
-    add(Column("95%", "number", "quiet"), list(map(interval_text, found)))
+    add(Column("95% interval", "number", "quiet"), list(map(interval_text, found)))
     wide = [interval_text(each.simultaneous) if each.simultaneous else None for each in groups]
     add(Column("95% for all", "number", "quiet"), wide)
     add(Column("values", "number", "quiet"), [number_cell(each.values) for each in found])

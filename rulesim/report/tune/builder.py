@@ -19,7 +19,6 @@ from rulesim.report.document import (
 )
 from rulesim.report.formatting import (
     Precision,
-    could_miss_text,
     interval_text,
     name_list,
     value_cell,
@@ -152,7 +151,7 @@ def _results(tuned: Tuned, for_file: bool) -> list[Block]:
             VERDICTS[new.verdict],
             names.cell(new.target.measure),
             *cells(old.estimate, new.estimate),
-            new.target.written + could_miss_text(new.could_miss),
+            new.target.written,
         ]
         for old, new in shown
     ]

@@ -124,7 +124,7 @@ class SpawnRows:
     def _reported(self, name: str, column: int, parsed: ParsedColumn) -> ParsedColumn:
         """Report the cells of a column that could not be parsed, and return the column."""
         for row, cause in parsed.failures.items():
-            self._reader.errors.append(self._table.mistake(row, column, cause, name))
+            self._reader.errors.append(self._table.error_at(row, column, cause, name))
         return parsed
 
     def _part_type(self, name: str, part: str) -> types.Type:

@@ -34,6 +34,7 @@ from rulesim.study.execution.batches import Batch, Setup
 from rulesim.study.execution.counted_work import cost_of_a_run
 from rulesim.study.execution.execution import Execution, stage_title
 from rulesim.study.randomness import draws_nothing
+from rulesim.study.stats.curves import POINTS, mean_ignoring_gaps
 from rulesim.study.stats.effects import judge
 from rulesim.study.stats.estimates import MEAN
 from rulesim.study.stats.looks import LEAST_SEEDS, Looks, plan_looks
@@ -41,7 +42,6 @@ from rulesim.study.stats.measures import Measure, Sample
 from rulesim.study.stats.pooled_changes import pseudo_values
 from rulesim.study.stats.pooled_values import GroupedValues, PooledValues
 from rulesim.study.stats.records import Detail, Recorder, RunRecord
-from rulesim.study.stats.summary import POINTS, mean_ignoring_gaps
 
 # The order in which effects are listed, by verdict. Added and removed metrics come at 3.
 _VERDICT_ORDER = {"higher": 0, "lower": 0, "unclear": 1, "equivalent": 2, "identical": 4}

@@ -139,7 +139,7 @@ class Measure:
 
     def unit_advice(self, written: str) -> str:
         """Return what is wrong with a bare number, for an error message."""
-        return f"`{self.family}` is shown in {self.unit}, so `{written.strip()}` needs its unit"
+        return f"`{self.family}` is shown in {self.unit}, so `{written.strip()}` needs a unit"
 
     def includes(self, other: "Measure") -> bool:
         """Return whether another measure is this one, or the same for some of its groups."""

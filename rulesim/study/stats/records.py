@@ -21,10 +21,10 @@ from rulesim.runtime.profiles import Profile
 from rulesim.runtime.recording import PoolNeeds, Recording
 from rulesim.runtime.results import declared_name
 from rulesim.scenario.scenario import Scenario
+from rulesim.study.stats.curves import thinned
 from rulesim.study.stats.measures import Kept, Measure
 from rulesim.study.stats.pooled_measures import PooledMeasure
 from rulesim.study.stats.pooled_values import GroupedValues
-from rulesim.study.stats.summary import thinned
 
 # Returns each measure's values in a block. It must be picklable.
 Reader = Callable[[list[Measure], Block, Scenario], list[Kept]]

@@ -15,6 +15,7 @@ from typing import Any
 
 from rulesim.diagnostics import Code, Diagnostic, InputError, Span
 from rulesim.scenario.draws_file import setting_column
+from rulesim.scenario.missing_units import varied_unit_warnings
 from rulesim.scenario.scenario import Scenario
 from rulesim.scenario.schema import SweepTable, validate
 from rulesim.scenario.settings.domains import Domain, VariedPaths, read_domains, vary_table
@@ -110,6 +111,7 @@ def read_design(scenario: Scenario, spec: SweepSpec, warn: Warn = lambda found: 
     if points:
         return maker.checked(design("table", maker.table(points, named_at)))
     domains = read_domains(scenario, settings, maker.varied_paths)
+    warn(list(varied_unit_warnings(scenario, settings)))
     # One setting with a wildcard may have become several domains.
     _check_combination(len(domains), False, bool(sample), bool(sobol), bool(goal))
     if sample:

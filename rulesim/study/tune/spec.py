@@ -17,6 +17,7 @@ from rulesim.language.value_readers import read_choice
 from rulesim.runtime.blocks import Block, Values
 from rulesim.scenario.checkpoints.future_fields import is_rewritten
 from rulesim.scenario.loading import with_settings
+from rulesim.scenario.missing_units import varied_unit_warnings
 from rulesim.scenario.scenario import Scenario
 from rulesim.scenario.schema import validate
 from rulesim.scenario.settings.domains import vary_table
@@ -74,6 +75,7 @@ class Plan:
             raise refuse(f"the budget must be at least {LEAST_BUDGET} runs")
         settings = spec.vary or vary_table(entry.get("vary") if entry else None)
         self.varied = read_bounds(scenario, settings, on_notice)
+        self.warnings = list(varied_unit_warnings(scenario, settings))
         self.targets = read_targets(scenario, spec.targets)
         fit_at = None
         if entry and not (spec.maximize or spec.minimize or spec.fit):
@@ -114,6 +116,7 @@ class Plan:
         until = table.until if spec.until is None else time_of(scenario, spec.until, "--until")
         last_tick = math.inf if until is None else until // scenario.config.dt
         self.observed = read_observed(scenario, path, at, self.noise or Normal, last_tick)
+        self.warnings += self.observed.warnings
         totals = spec.totals or table.totals
         if not self.noise:
             if totals:

@@ -218,7 +218,10 @@ def test_ctrl_c_stops_a_local_cluster_quietly(write):
     os.killpg(process.pid, signal.SIGINT)
     _, errors = process.communicate(timeout=60)
     assert process.returncode == 130
-    assert errors.strip() == f"note: runs keeps {saved_runs('runs')} runs; the same command goes on"
+    assert (
+        errors.strip()
+        == f"note: runs keeps {saved_runs('runs')} runs; run the same command again to resume"
+    )
 
 
 def test_a_lost_scheduler_is_a_message(cluster, write):

@@ -21,7 +21,7 @@ from rulesim.study import plain_run
 from rulesim.study.execution import batches
 from rulesim.study.execution.batches import Batch, Worker
 from rulesim.study.execution.execution import Execution
-from rulesim.study.stats import summary
+from rulesim.study.stats import curves
 from rulesim.study.stats.measure_parser import choose_measures
 from rulesim.study.stats.moments import differences, mean_of, sd_of
 
@@ -155,8 +155,8 @@ def test_measures_of_a_block_are_those_of_each_series(model):
         for measure in choose_measures(list(expected), [scenario]):
             assert repr(measure.of(block, scenario).tolist()) == repr(expected[measure.label])
     times = np.array([0, 2.5, 7, 30])
-    curves = summary.thinned(block, list(block.columns), times, SEEDS)
-    for result, curve in zip(block.results(), curves, strict=True):
+    thinned = curves.thinned(block, list(block.columns), times, SEEDS)
+    for result, curve in zip(block.results(), thinned, strict=True):
         rows = np.minimum([0, 2, 7, 30], result.ticks)
         np.testing.assert_array_equal(curve, result.table()[rows].T)
 
@@ -181,7 +181,7 @@ WALK = """
     ],
 )
 def test_no_report_depends_on_how_the_runs_are_cut(write, cli, monkeypatch, command):
-    for module in (summary, plain_run):
+    for module in (curves, plain_run):
         monkeypatch.setattr(module, "CURVES_KEPT", 50)
     command = [*command, write("m.rules", WALK), "--ticks", 9, "--seeds", 300]
 
@@ -190,7 +190,7 @@ def test_no_report_depends_on_how_the_runs_are_cut(write, cli, monkeypatch, comm
         for each in [document, *document["runs"]] if command[0] == "run" else [document]:
             each.pop("seconds", None)
         lines = cli(*command, "--jobs", jobs).out.splitlines()
-        return document, [line for line in lines if "ran in" not in line]
+        return document, lines
 
     monkeypatch.setattr(batches, "LEAST_FOR_LOOP", 2)
     monkeypatch.setattr(seed_loop, "MOST_RUNS", 7)
@@ -202,7 +202,7 @@ def test_no_report_depends_on_how_the_runs_are_cut(write, cli, monkeypatch, comm
 
 
 def test_a_page_says_when_its_curves_are_a_sample(write, cli, tmp_path):
-    seeds = summary.CURVES_KEPT + 1
+    seeds = curves.CURVES_KEPT + 1
     cli("run", write("m.rules", WALK), "--ticks", 3, "--seeds", seeds, "--report", "r.html")
     assert "the first 1,000 of the 1,001 seeds" in (tmp_path / "r.html").read_text("utf-8")
 

@@ -70,8 +70,8 @@ def test_a_folder_resumes_only_with_the_same_draws(sweep, write):
     flags = "--vary a=0,1 --seeds 3 --out out --json"
     first = sweep(f"{flags} --draws d.csv").json
     assert sweep(f"{flags} --draws d.csv").json == first
-    assert "other draws" in sweep(flags).err
-    assert "other draws" in sweep(f"{flags} --draws {write('e.csv', DRAWS)}").err
+    assert "other parameter draws" in sweep(flags).err
+    assert "other parameter draws" in sweep(f"{flags} --draws {write('e.csv', DRAWS)}").err
     write("d.csv", DRAWS.replace("6", "7"))
     assert "`d.csv` differs" in " ".join(sweep(f"{flags} --draws d.csv").err.split())
     assert sweep("--json", "out/manifest.json").json == first

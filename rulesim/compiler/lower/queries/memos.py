@@ -67,7 +67,11 @@ def memoized(builder: KernelBuilder, query: t.Query, evaluate: Callable[[], Valu
     is_usable = TRUE if corrects or not memo.own_fields else f"not {differs}"
     # Which turn of a simultaneous rule fills the cache depends on the threads, so each pays the
     # fuel.
-    cost = f"memos[{entry} + 1]" if isinstance(memo.scope, Rule) and memo.scope.is_plain else "0"
+    cost = (
+        f"memos[{entry} + 1]"
+        if isinstance(memo.scope, Rule) and memo.scope.is_simultaneous
+        else "0"
+    )
     answer = builder.variables(zeroed(query.type))
     with builder.block(f"if {is_usable} and {is_known} and {cost} <= world.fuel"):
         builder.assign(answer, read_words("memos", entry, query.type, 2 + len(inputs)))

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from rulesim.diagnostics import Code, InputError, counted, unknown
-from rulesim.language.check.context import mistake
+from rulesim.language.check.context import input_error
 from rulesim.language.syntax import nodes as s
 
 
@@ -18,7 +18,7 @@ def bind(call: s.Call, needed: Sequence[str], optional: Sequence[str] = ()) -> d
                 f"`{call.name.text}` takes {counted(len(names), 'argument')}, not "
                 f"{len(call.arguments)}"
             )
-            raise mistake(Code.ARGUMENTS, message, argument.span, help=usage)
+            raise input_error(Code.ARGUMENTS, message, argument.span, help=usage)
         name = argument.name.text if argument.name else names[rank]
         if argument.name and name not in names:
             message = f"`{call.name.text}` has no argument named `{name}`"
@@ -28,11 +28,11 @@ def bind(call: s.Call, needed: Sequence[str], optional: Sequence[str] = ()) -> d
                 )
             )
         if name in bound:
-            raise mistake(Code.ARGUMENTS, f"`{name}` is given twice", argument.span)
+            raise input_error(Code.ARGUMENTS, f"`{name}` is given twice", argument.span)
         bound[name] = argument.value
     if missing := [name for name in needed if name not in bound]:
         message = (
             f"`{call.name.text}` needs a value for {' and '.join(f'`{name}`' for name in missing)}"
         )
-        raise mistake(Code.ARGUMENTS, message, call.span, help=usage)
+        raise input_error(Code.ARGUMENTS, message, call.span, help=usage)
     return bound

@@ -20,7 +20,7 @@ from rulesim.language.check.code.queries import (
     placed_kind,
 )
 from rulesim.language.check.code.statements import check_writable
-from rulesim.language.check.context import mistake
+from rulesim.language.check.context import input_error
 from rulesim.language.check.scope import Scope, check_expression, held_value, known
 from rulesim.language.ir import nodes as t
 from rulesim.language.ir import types
@@ -77,7 +77,7 @@ def _call(call: s.Call, scope: Scope, hint: Type | None) -> t.Expr:
         is_module = call.receiver.span.text.lower() in ("math", "random", "np", "numpy", "mathf")
         parts = [*call.arguments] if is_module else [call.receiver, *call.arguments]
         inside = ", ".join(part.span.brief for part in parts)
-        raise mistake(
+        raise input_error(
             Code.ARGUMENTS,
             f"`{name}` is built in, so it needs no prefix"
             if is_module
@@ -105,7 +105,9 @@ def _narrow(call: s.Call, kind: Entity, scope: Scope) -> t.Expr:
     value, given = scope.entity(call.arguments[0].value, call.span)
     scope.context.named(call.name, Entity)
     if not given.overlaps(kind):
-        raise mistake(Code.MISMATCH, f"{described(given)} is never {described(kind)}", call.span)
+        raise input_error(
+            Code.MISMATCH, f"{described(given)} is never {described(kind)}", call.span
+        )
     return t.Narrow(call.span, types.optional(kind), value)
 
 
@@ -114,7 +116,7 @@ def _unknown_function(call: s.Call, scope: Scope) -> InputError:
     name, span = call.name.text, call.name.span
     if name in SOURCES:
         help = f"use it in a query or a loop, as in `count(x in {call.span.brief})`"
-        return mistake(
+        return input_error(
             Code.MISPLACED,
             f"`{name}` produces many items, so it cannot be used as one value",
             call.span,
@@ -123,7 +125,7 @@ def _unknown_function(call: s.Call, scope: Scope) -> InputError:
     if name in scope.model.types:
         verbs: dict[type, str] = {Entity: "spawn", types.Behavior: "attach", types.Event: "send"}
         verb = verbs.get(type(scope.model.types[name]))
-        return mistake(
+        return input_error(
             Code.MISPLACED,
             f"`{name}` is not a function",
             span,
@@ -198,7 +200,7 @@ def _call_function(call: s.Call, function: t.Function, scope: Scope) -> t.Expr:
                 "this value must be known before the run starts",
                 "build it from numbers and consts",
             )
-            raise mistake(Code.NOT_CONSTANT, message, part.span, help=help)
+            raise input_error(Code.NOT_CONSTANT, message, part.span, help=help)
     arguments = [
         scope.expect(given[p.name], p.type)
         if p.name in given
@@ -215,14 +217,14 @@ def _call_function(call: s.Call, function: t.Function, scope: Scope) -> t.Expr:
                 f"`{call.name.text}` is declared for `{function.subject}`, but this is "
                 f"{described(receiver.type)}"
             )
-            raise mistake(
+            raise input_error(
                 Code.MISMATCH, message, receiver.span, related=[(function.span, "declared here")]
             )
     elif call.receiver and not declaration.subject:
         message = (
             f"`{call.name.text}` is not declared `for` a kind, so it cannot be called with `.`"
         )
-        raise mistake(Code.ARGUMENTS, message, call.span, help="pass the entity as an argument")
+        raise input_error(Code.ARGUMENTS, message, call.span, help="pass the entity as an argument")
     scope.routine.calls.append((function, call.span))
     if scope.pure:
         scope.routine.pure_calls.append((function, call.span, scope.pure))
@@ -301,7 +303,7 @@ def _may_be_stored(value: t.Expr) -> bool:
 def _exists(call: s.Call, scope: Scope) -> t.Expr:
     value = known(scope.check(bind(call, ["entity"])["entity"]))
     if not isinstance(value.type, types.Optional | Entity | types.Behavior):
-        raise mistake(
+        raise input_error(
             Code.MISMATCH,
             "`exists` takes an entity, a behavior or an optional, but this is "
             f"{described(value.type)}, which always exists",
@@ -333,7 +335,7 @@ def _vacant(call: s.Call, scope: Scope) -> t.Expr:
     cell = scope.context.cell(call.name.span)
     kind = placed_kind(scope, bind(call, ["kind"])["kind"])
     if cell in kind.kinds:
-        raise mistake(
+        raise input_error(
             Code.MISMATCH,
             "`vacant` needs a kind that stands on cells, not `Cell` itself",
             call.span,
@@ -353,11 +355,11 @@ def _pop(call: s.Call, scope: Scope) -> t.Expr:
     items = scope.definite(given["list"])
     if not isinstance(items.type, types.ListOf):
         message = f"`pop` needs a list, but this is {described(items.type)}"
-        raise mistake(Code.MISMATCH, message, items.span)
+        raise input_error(Code.MISMATCH, message, items.span)
     if scope.pure:
         help = "call it in a statement of its own, such as `let x = …`"
         message = f"{scope.pure} cannot call `pop`, which changes its list"
-        raise mistake(Code.EFFECT, message, call.span, help=help)
+        raise input_error(Code.EFFECT, message, call.span, help=help)
     check_writable(items, scope, call.span)
     help = f"to remove the last item, write `pop({items.span.brief})`"
     index = list_index(given["index"], scope, help) if "index" in given else None
@@ -366,7 +368,7 @@ def _pop(call: s.Call, scope: Scope) -> t.Expr:
 
 def _again(call: s.Call, scope: Scope) -> t.Expr:
     message = "`again` sets a timer, and does not return a value"
-    raise mistake(Code.MISPLACED, message, call.span, help="write it as a statement of its own")
+    raise input_error(Code.MISPLACED, message, call.span, help="write it as a statement of its own")
 
 
 # The built-ins whose arguments or results do not fit a plain signature.

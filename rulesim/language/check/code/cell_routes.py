@@ -3,7 +3,7 @@
 from rulesim.diagnostics import Code
 from rulesim.language.check.code.arguments import bind
 from rulesim.language.check.code.queries import origin, type_name
-from rulesim.language.check.context import mistake
+from rulesim.language.check.context import input_error
 from rulesim.language.check.scope import Scope
 from rulesim.language.ir import nodes as t
 from rulesim.language.ir import types
@@ -25,7 +25,7 @@ def check_route_over_cells(call: s.Call, scope: Scope) -> t.Expr:
             if found.computed:
                 message += " declared under `cells:`"
                 help = "declare a field there, and store the value in it"
-            raise mistake(Code.MISMATCH, message, given[name].span, help=help)
+            raise input_error(Code.MISMATCH, message, given[name].span, help=help)
         return found
 
     through, cost = field("through", (BOOL,), "a `bool`"), field("cost", NUMBERS, "a number")
@@ -34,7 +34,7 @@ def check_route_over_cells(call: s.Call, scope: Scope) -> t.Expr:
     space = scope.context.linked.declarations["space", "space"]
     if diagonal and isinstance(space, s.Space) and space.hex:
         message = "a hex grid has no diagonals: a step can already go to any of the six neighbours"
-        raise mistake(Code.ARGUMENTS, message, given["diagonal"].span, help="leave this out")
+        raise input_error(Code.ARGUMENTS, message, given["diagonal"].span, help="leave this out")
     terrain = t.Terrain(through, cost, diagonal, corners or not diagonal)
     if terrain not in scope.model.routes:
         scope.model.routes.append(terrain)

@@ -7,7 +7,7 @@ effect.
 from rulesim.diagnostics import Code, InputError, Span
 from rulesim.language.check.code.links import as_end
 from rulesim.language.check.code.statements import check_statement
-from rulesim.language.check.context import mistake
+from rulesim.language.check.context import input_error
 from rulesim.language.check.scope import Scope, check_expression, known
 from rulesim.language.ir import nodes as t
 from rulesim.language.ir import types
@@ -19,12 +19,12 @@ from rulesim.language.syntax import nodes as s
 def check_creation(written: s.Creation, record: Record, scope: Scope) -> t.Creation:
     """Check the fields that are given to a new entity, behavior or event: `Wolf(hp = 3)`."""
     creation = t.Creation(written.span, record, [], [], scope.place(f"new {record}"))
-    mistakes = len(scope.context.mistakes)
+    errors = len(scope.context.errors)
     for argument in written.arguments or []:
         with scope.context.recovering():
             if argument.name is None:
                 example = next(iter(record.fields), "field")
-                raise mistake(
+                raise input_error(
                     Code.ARGUMENTS,
                     "this value needs the name of its field",
                     argument.span,
@@ -32,7 +32,9 @@ def check_creation(written: s.Creation, record: Record, scope: Scope) -> t.Creat
                 )
             field = scope.field(record, argument.name)
             if field.name in creation.names:
-                raise mistake(Code.ARGUMENTS, f"`{field.name}` is given twice", argument.name.span)
+                raise input_error(
+                    Code.ARGUMENTS, f"`{field.name}` is given twice", argument.name.span
+                )
             creation.names.append(field.name)
             wanted = types.assigned_type(field.type)
             value = scope.check(argument.value, wanted)
@@ -40,8 +42,8 @@ def check_creation(written: s.Creation, record: Record, scope: Scope) -> t.Creat
             creation.values.append(convert(scope, value, wanted))
     for field in record.fields.values():
         needed = field.default is None and field.name not in creation.names
-        if needed and len(scope.context.mistakes) == mistakes and types.needs_a_value(field.type):
-            raise mistake(
+        if needed and len(scope.context.errors) == errors and types.needs_a_value(field.type):
+            raise input_error(
                 Code.ARGUMENTS,
                 f"`{record}` needs a value for `{field.name}`",
                 written.span,
@@ -59,7 +61,7 @@ def check_attachment(written: s.Creation, entity: Entity, scope: Scope) -> t.Cre
         and not behavior.fits(entity)
         and not (entity.kinds and all(map(behavior.fits, entity.kinds)))
     ):
-        raise mistake(
+        raise input_error(
             Code.MISMATCH,
             f"`{behavior}` is for `{behavior.host}`, not for `{entity}`",
             written.name.span,
@@ -72,7 +74,7 @@ def check_attachment(written: s.Creation, entity: Entity, scope: Scope) -> t.Cre
 
 def _not_a_cell(entity: Entity, verb: str, span: Span) -> None:
     if any(kind.is_cell for kind in entity.kinds):
-        raise mistake(
+        raise input_error(
             Code.MISMATCH,
             f"cannot {verb} a cell, because the space always has exactly one in each square",
             span,
@@ -86,14 +88,14 @@ def _spawn(expr: s.Spawn, scope: Scope, hint: Type | None) -> t.Expr:
     kind = scope.context.named(name, Entity)
     _not_a_cell(kind, "spawn", name.span)
     if not kind.is_kind:
-        raise mistake(
+        raise input_error(
             Code.MISMATCH,
             f"cannot spawn `{kind}`, because it is a component",
             name.span,
             help="spawn a kind that has it",
         )
     if expr.excepted and not expr.inherit:
-        raise mistake(
+        raise input_error(
             Code.SYNTAX, "`except` can only be used after `inherit`", expr.excepted[0].span
         )
     return t.Spawn(
@@ -113,7 +115,7 @@ def check_receiver(event: Event, entity: Entity | None, span: Span, word: str) -
     """
     names = " or ".join(f"`{receiver}`" for receiver in event.receivers)
     if entity is None and event.receivers:
-        raise mistake(
+        raise input_error(
             Code.MISMATCH,
             f"`{event}` is for {names}, but no entity is named here",
             span,
@@ -124,7 +126,7 @@ def check_receiver(event: Event, entity: Entity | None, span: Span, word: str) -
         and not event.reaches(entity)
         and not (entity.kinds and all(map(event.reaches, entity.kinds)))
     ):
-        raise mistake(
+        raise input_error(
             Code.MISMATCH,
             f"`{event}` is for {names or 'the world'}, not for `{entity}`",
             span,
@@ -206,7 +208,7 @@ def _detach(statement: s.Detach, scope: Scope) -> t.Statement:
     if written is None:
         behavior = scope.routine.behavior
         if behavior is None or not isinstance(scope.routine, Rule | Hook):
-            raise mistake(
+            raise input_error(
                 Code.MISPLACED,
                 "`detach` on its own can only be used in a behavior's rules and hooks",
                 span,
@@ -218,7 +220,7 @@ def _detach(statement: s.Detach, scope: Scope) -> t.Statement:
         return t.Detach(span, scope.entity(statement.target, span)[0], every)
     instance = known(scope.check(written))
     if statement.target or not isinstance(types.required(instance.type), Behavior):
-        raise mistake(
+        raise input_error(
             Code.MISMATCH,
             f"expected a behavior, but this is {described(instance.type)}",
             written.span,
@@ -238,11 +240,11 @@ def _give(statement: s.Give, scope: Scope) -> t.Statement:
         index, target = target.index, target.owner
     if not isinstance(target, t.FieldRead) or target.field.fold is None:
         message = "`give` can only change an event's field that has a `fold`"
-        raise mistake(
+        raise input_error(
             Code.MISMATCH, message, target.span, help="write `=` or `+=` for anything else"
         )
     if index and not isinstance(target.type, PerEnum):
-        raise mistake(
+        raise input_error(
             Code.MISMATCH, "`give` takes the whole list, not one item of it", statement.target.span
         )
     value = scope.expect(statement.value, target.field.fold.new.type)

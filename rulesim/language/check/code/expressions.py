@@ -10,7 +10,7 @@ from rulesim.diagnostics import Code, InputError, Span, counted, listed, unknown
 from rulesim.language.check.code.lookups import check_row
 from rulesim.language.check.code.metrics import may_read_metrics, read_metric
 from rulesim.language.check.code.queries import check_listing
-from rulesim.language.check.context import list_of, mistake, per_enum
+from rulesim.language.check.context import input_error, list_of, per_enum
 from rulesim.language.check.scope import (
     Scope,
     check_expression,
@@ -70,7 +70,7 @@ def _dice(expr: s.Dice, scope: Scope, hint: Type | None) -> t.Expr:
     try:
         return t.Constant(expr.span, DICE, standard_dice(expr.text))
     except ValueError as error:
-        raise mistake(Code.LIMIT, str(error), expr.span) from None
+        raise input_error(Code.LIMIT, str(error), expr.span) from None
 
 
 def _wanted_enum(hint: Type | None) -> Enum | None:
@@ -92,7 +92,7 @@ def _name(name: s.Name, scope: Scope, hint: Type | None) -> t.Expr:
                 f"`{text}` is ambiguous: it names both a value of `{wanted}` and a variable or "
                 "field"
             )
-            raise mistake(
+            raise input_error(
                 Code.AMBIGUOUS,
                 message,
                 span,
@@ -118,7 +118,7 @@ def _name(name: s.Name, scope: Scope, hint: Type | None) -> t.Expr:
         raise InputError
     if enums:
         message = f"`{text}` is a value of {' and of '.join(f'`{enum}`' for enum in enums)}"
-        raise mistake(
+        raise input_error(
             Code.AMBIGUOUS, message, span, help="say which one you mean", fix=f"{enums[0]}.{text}"
         )
     raise _unknown_name(name, scope, wanted)
@@ -128,14 +128,14 @@ def _unknown_name(name: s.Name, scope: Scope, wanted: Enum | None) -> InputError
     """Return the error for a name that means nothing here, with the likeliest fix."""
     span, text = name.span, name.text
     if scope.is_unset(text):
-        return mistake(
+        return input_error(
             Code.UNKNOWN_NAME,
             f"a default can only use the fields declared above it, and `{text}` is not one of them",
             span,
             help=f"move `{text}` above this field",
         )
     if text == "elapsed":
-        return mistake(
+        return input_error(
             Code.MISPLACED,
             "`elapsed` can only be used in a rule with `every`",
             span,
@@ -143,12 +143,12 @@ def _unknown_name(name: s.Name, scope: Scope, wanted: Enum | None) -> InputError
         )
     if text == "wait" and not scope.pure:
         help = "write `wait 5min` or `wait for Event`, as a statement of its own"
-        return mistake(Code.UNKNOWN_NAME, "there is nothing named `wait` here", span, help=help)
+        return input_error(Code.UNKNOWN_NAME, "there is nothing named `wait` here", span, help=help)
     if text == "never":
         help = "use an optional value here, and write `metric NAME = VALUE else never`"
-        return mistake(Code.MISPLACED, "`never` can only be used in a metric", span, help=help)
+        return input_error(Code.MISPLACED, "`never` can only be used in a metric", span, help=help)
     if text in scope.model.types:
-        return mistake(
+        return input_error(
             Code.MISMATCH,
             f"`{text}` is a type, not a value",
             span,
@@ -156,11 +156,11 @@ def _unknown_name(name: s.Name, scope: Scope, wanted: Enum | None) -> InputError
             f"`e`, write `exists({text}(e))`",
         )
     if text in scope.model.functions:
-        return mistake(
+        return input_error(
             Code.MISMATCH, f"`{text}` is a function", span, help="call it", fix=f"{text}()"
         )
     if meant := _FOREIGN_NAMES.get(text):
-        return mistake(
+        return input_error(
             Code.UNKNOWN_NAME,
             f"there is nothing named `{text}`",
             span,
@@ -216,7 +216,7 @@ def _attribute(expr: s.Attribute, scope: Scope, hint: Type | None) -> t.Expr:
     local, held = held_value(owner)
     member = known(_member(scope, expr.span, held, name))
     if isinstance(member.type, ListOf | PerEnum) or member.type in (TIMER, RESOURCE):
-        raise mistake(
+        raise input_error(
             Code.OPTIONAL,
             f"`?.` cannot read {described(member.type)}, because that type cannot be optional",
             expr.span,
@@ -237,7 +237,7 @@ def _index_of(enum: Enum, name: s.Name) -> int:
     if text in enum.in_rules:
         return enum.in_rules[text]
     if isinstance(enum, Table) and (rows := enum.sharing(text)):
-        raise mistake(
+        raise input_error(
             Code.AMBIGUOUS,
             f"`{text}` could be {counted(len(rows), 'row')} of `{enum}`: {listed(rows)}",
             name.span,
@@ -315,7 +315,7 @@ def _index(expr: s.Index, scope: Scope, hint: Type | None) -> t.Expr:
     if others:
         fix = expr.owner.span.text + "".join(f"[{each.span.text}]" for each in expr.indexes)
         message = "only a metric or a table takes several indexes at once"
-        raise mistake(Code.ARGUMENTS, message, expr.span, help="write it like this", fix=fix)
+        raise input_error(Code.ARGUMENTS, message, expr.span, help="write it like this", fix=fix)
     if isinstance(owner.type, PerEnum):
         return t.Index(expr.span, owner.type.item, owner, scope.expect(index, owner.type.enum))
     if isinstance(owner.type, ListOf):
@@ -325,7 +325,7 @@ def _index(expr: s.Index, scope: Scope, hint: Type | None) -> t.Expr:
         )
         return t.Index(expr.span, owner.type.item, owner, list_index(index, scope, last))
     help = "write `.x` or `.y`" if owner.type is VEC else ""
-    raise mistake(
+    raise input_error(
         Code.MISMATCH,
         f"{described(owner.type)} cannot be indexed with `[…]`",
         expr.owner.span,
@@ -337,7 +337,7 @@ def list_index(written: s.Expr, scope: Scope, from_the_end: str) -> t.Expr:
     """Check an index into a list. `from_the_end` is the help for a negative constant."""
     index = scope.expect(written, INT)
     if isinstance(index, t.Constant) and (index.value or 0) < 0:
-        raise mistake(
+        raise input_error(
             Code.MISMATCH,
             "an index cannot be negative: items are counted from 0",
             index.span,
@@ -351,7 +351,7 @@ def _slice(expr: s.Slice, scope: Scope, hint: Type | None) -> t.Expr:
     items = scope.definite(expr.owner, hint)
     if not isinstance(items.type, ListOf):
         message = f"only a list can be sliced, but this is {described(items.type)}"
-        raise mistake(Code.MISMATCH, message, items.span)
+        raise input_error(Code.MISMATCH, message, items.span)
     help = f"count back from the end, as in `count({items.span.brief}) - 2`"
     start, stop = (list_index(end, scope, help) if end else None for end in (expr.start, expr.stop))
     return t.Slice(expr.span, items.type, items, start, stop)
@@ -360,7 +360,7 @@ def _slice(expr: s.Slice, scope: Scope, hint: Type | None) -> t.Expr:
 @check_expression.register
 def _tuple(expr: s.Tuple, scope: Scope, hint: Type | None) -> t.Expr:
     if len(expr.items) != 2:
-        raise mistake(
+        raise input_error(
             Code.MISMATCH,
             "a vec has exactly two parts, `(x, y)`",
             expr.span,
@@ -405,14 +405,14 @@ def check_same_type(
             help = (
                 "write an enum value without quotes" if types.TEXT in (shared, value.type) else ""
             )
-            raise mistake(Code.MISMATCH, message, span, help=help)
+            raise input_error(Code.MISMATCH, message, span, help=help)
         shared = joined
     inner = types.required(shared)
     is_event = isinstance(inner, types.Event) and all(each.type != shared for each in values)
     if inner is not shared and (
         is_event or isinstance(inner, ListOf | PerEnum) or inner is RESOURCE
     ):
-        raise mistake(Code.MISMATCH, f"{described(inner)} cannot be `none`", span)
+        raise input_error(Code.MISMATCH, f"{described(inner)} cannot be `none`", span)
     return [scope.convert(value, shared) for value in values], shared
 
 
@@ -433,7 +433,7 @@ def _collection(expr: s.Collection, scope: Scope, hint: Type | None) -> t.Expr:
             return check_listing(query, expr.span, scope, hint)
     if names:
         if len(names) < len(values):
-            raise mistake(
+            raise input_error(
                 Code.ARGUMENTS,
                 "either all of these items must have names, or none of them",
                 expr.span,
@@ -444,7 +444,7 @@ def _collection(expr: s.Collection, scope: Scope, hint: Type | None) -> t.Expr:
     if not values:
         if hint is types.UNKNOWN:
             raise InputError
-        raise mistake(
+        raise input_error(
             Code.MISMATCH,
             "the type of this empty list is not known",
             expr.span,
@@ -468,7 +468,7 @@ def _per_enum(
             raise scope.context.not_found("enum value", names[0], scope.context.enum_values)
         fitting = [enum for enum in enums if all(name.text in enum.in_rules for name in names)]
         if len(fitting) > 1:
-            raise mistake(
+            raise input_error(
                 Code.AMBIGUOUS,
                 "these names are values of more than one enum",
                 span,
@@ -479,7 +479,7 @@ def _per_enum(
     given: dict[int, t.Expr] = {}
     for name, item in zip(names, items, strict=True):
         if given.setdefault(_index_of(whole.enum, name), item) is not item:
-            raise mistake(Code.DUPLICATE, f"`{name.text}` is given twice", name.span)
+            raise input_error(Code.DUPLICATE, f"`{name.text}` is given twice", name.span)
     ranks = range(len(whole.enum.values))
     return t.Compose(span, whole, [given.get(rank) or _left_out(whole, span) for rank in ranks])
 
@@ -494,7 +494,7 @@ def _left_out(whole: PerEnum, span: Span) -> t.Expr:
 def zero(type: Type, span: Span) -> t.Expr:
     """Return the value that a field of this type starts with if it has no default."""
     if type is RESOURCE:
-        raise mistake(
+        raise input_error(
             Code.ARGUMENTS,
             "a resource has no default, so every value of the enum needs one here",
             span,
@@ -510,7 +510,7 @@ def zero(type: Type, span: Span) -> t.Expr:
     if isinstance(type, ListOf):
         return t.Compose(span, type, [])
     if isinstance(type, Record):
-        raise mistake(
+        raise input_error(
             Code.ARGUMENTS, f"{described(type)} has no default, so it must be given here", span
         )
     return t.Constant(span, type, 0.0 if type is FLOAT else False if type is BOOL else 0)
@@ -522,7 +522,7 @@ def _stray_query(expr: s.Comprehension, scope: Scope, hint: Type | None) -> t.Ex
         "put it in a query such as `count(…)` or `sum(…)`, or alone in square brackets to make a "
         "list"
     )
-    raise mistake(
+    raise input_error(
         Code.MISPLACED,
         "`for`, `where`, `weight` and `by` can only be used in a query",
         expr.span,

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from rulesim.diagnostics import Code
-from rulesim.language.check.context import mistake
+from rulesim.language.check.context import input_error
 from rulesim.language.check.scope import Scope, check_expression, known
 from rulesim.language.ir import nodes as t
 from rulesim.language.ir.types import INT
@@ -16,7 +16,7 @@ def check_keyed(call: s.Call, scope: Scope) -> t.Expr | None:
     if not keys or call.name.text in scope.model.types:
         return None
     if keys[1:]:
-        raise mistake(Code.ARGUMENTS, "`key` is given twice", keys[1].span)
+        raise input_error(Code.ARGUMENTS, "`key` is given twice", keys[1].span)
     others = [each for each in call.arguments if each is not keys[0]]
     draw = known(check_expression(replace(call, arguments=others), scope, None))
     if isinstance(draw, t.Choose):
@@ -28,7 +28,9 @@ def check_keyed(call: s.Call, scope: Scope) -> t.Expr | None:
             "to sort, write `by`; for the item with the least or greatest value, use `lowest` or "
             "`highest`"
         )
-        raise mistake(Code.ARGUMENTS, message, keys[0].span, help=help if is_deterministic else "")
+        raise input_error(
+            Code.ARGUMENTS, message, keys[0].span, help=help if is_deterministic else ""
+        )
     return _with_key(draw, keys[0].value, scope)
 
 

@@ -6,7 +6,7 @@ an entity, that entity is its near end, and the other is its far end.
 
 from rulesim.diagnostics import Code, InputError, Span
 from rulesim.language.check.code.arguments import bind
-from rulesim.language.check.context import Context, mistake
+from rulesim.language.check.context import Context, input_error
 from rulesim.language.check.scope import Scope, held_value, known
 from rulesim.language.ir import nodes as t
 from rulesim.language.ir import types
@@ -22,7 +22,7 @@ def type_ends(link: Entity, written: list[s.Name], context: Context) -> None:
         with context.recovering():
             entity = context.named(name, Entity)
             if any(kind.is_link for kind in entity.kinds):
-                raise mistake(Code.MISMATCH, "a link cannot end at another link", name.span)
+                raise input_error(Code.MISMATCH, "a link cannot end at another link", name.span)
             found[-1] = entity.kinds[0] if len(entity.kinds) == 1 else entity
     for end, type in zip(link.ends(), found * 2, strict=False):
         end.type = type
@@ -38,12 +38,12 @@ def as_end(scope: Scope, value: t.Expr, end: Type) -> t.Expr:
 def _link(written: s.Expr, scope: Scope) -> Entity:
     """Return the kind of link that an argument names."""
     if not isinstance(written, s.Name):
-        raise mistake(Code.MISMATCH, "expected the name of a link", written.span)
+        raise input_error(Code.MISMATCH, "expected the name of a link", written.span)
     link = scope.context.named(written, Entity)
     if not link.is_link:
         links = scope.model.links
         help = f"write `{links[0]}`" if links else f"declare one: `link Tie between {link}`"
-        raise mistake(Code.MISMATCH, f"`{link}` is not a link", written.span, help=help)
+        raise input_error(Code.MISMATCH, f"`{link}` is not a link", written.span, help=help)
     return link
 
 
@@ -57,7 +57,7 @@ def _at(scope: Scope, written: s.Expr | None, span: Span, link: Entity, end: Fie
     """Check an entity, by default `self`, as that end of a link. Another kind gives `none`."""
     if not (written or scope.routine.subject or scope.has_lost_subject):
         message = f"this needs an entity to start from, but `{scope.routine.title}` has none"
-        raise mistake(Code.MISPLACED, message, span, help="add `at = …`")
+        raise input_error(Code.MISPLACED, message, span, help="add `at = …`")
     (value, entity), wanted = scope.entity(written, span), _type_of(end)
     if not entity.overlaps(wanted):
         source, target = map(_type_of, link.ends())
@@ -69,7 +69,7 @@ def _at(scope: Scope, written: s.Expr | None, span: Span, link: Entity, end: Fie
             else ""
         )
         message = f"`{link}` goes {ends}, but this is {described(entity)}"
-        raise mistake(Code.MISMATCH, message, value.span, help=help)
+        raise input_error(Code.MISMATCH, message, value.span, help=help)
     return value if entity is wanted else t.Narrow(value.span, types.optional(wanted), value)
 
 
@@ -80,7 +80,7 @@ def _followed(call: s.Call, given: dict[str, s.Expr], scope: Scope) -> t.Linked:
     if incoming and not link.is_one_way:
         message = f"`{link}` goes both ways, so `incoming` does not apply to it"
         help = f"leave this out, or declare `link {link} from … to …`"
-        raise mistake(Code.ARGUMENTS, message, given["incoming"].span, help=help)
+        raise input_error(Code.ARGUMENTS, message, given["incoming"].span, help=help)
     near, far = link.ends(incoming)
     at = _at(scope, given.get("at"), call.span, link, near)
     item = _type_of(far) if call.name.text == "linked" else link
@@ -108,7 +108,7 @@ def check_other_end(call: s.Call, scope: Scope) -> t.Expr:
             "`links(…)` returns links; `linked(…)` already returns the entities at their other ends"
         )
         message = f"expected a link, but this is {described(link)}"
-        raise mistake(Code.MISMATCH, message, value.span, help=help)
+        raise input_error(Code.MISMATCH, message, value.span, help=help)
     if "at" not in given and isinstance(value, t.LocalRead) and value.local in scope.followed:
         return _far_end(value, scope.followed[value.local], span)
     source, target = link.ends()
@@ -123,7 +123,7 @@ def check_other_end(call: s.Call, scope: Scope) -> t.Expr:
             f"`other_end` cannot be used here, because the two ends of `{link}` have no type in "
             "common"
         )
-        raise mistake(Code.MISMATCH, message, span, help="read its `.source` or `.target`")
+        raise input_error(Code.MISMATCH, message, span, help="read its `.source` or `.target`")
     (local, held), maybe = held_value(value), types.optional(source.type)
     at = scope.convert(_at(scope, given.get("at"), span, link, source), maybe)
     first, second = (t.FieldRead(span, end.type, held, end) for end in (source, target))
@@ -154,14 +154,14 @@ def check_route_over_links(call: s.Call, scope: Scope) -> t.Expr:
     source, target = link.ends()
     if _type_of(source) is not _type_of(target):
         message = f"cannot find paths over `{link}`, because its two ends are of different kinds"
-        raise mistake(Code.MISMATCH, message, given["over"].span)
+        raise input_error(Code.MISMATCH, message, given["over"].span)
     if written := given.get("cost"):
         if isinstance(written, s.Name):
             cost = scope.field(link, written)
             known(t.Constant(written.span, cost.type, None))
         if cost is None or cost.type not in types.NUMBERS:
             message = f"expected the name of a number field of `{link}`"
-            raise mistake(Code.MISMATCH, message, written.span)
+            raise input_error(Code.MISMATCH, message, written.span)
     if (link, cost) not in scope.model.link_routes:
         scope.model.link_routes.append((link, cost))
     goal = _at(scope, given["goal"], call.span, link, target)

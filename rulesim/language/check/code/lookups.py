@@ -3,7 +3,7 @@
 import json
 
 from rulesim.diagnostics import Code, InputError, counted, unknown
-from rulesim.language.check.context import mistake
+from rulesim.language.check.context import input_error
 from rulesim.language.check.scope import Scope, known
 from rulesim.language.ir import nodes as t
 from rulesim.language.ir import types
@@ -29,7 +29,7 @@ def check_row(table: Table, expr: s.Index, scope: Scope) -> t.Expr:
             f'write `{table}["{table.values[0]}"]`; or, to look rows up by a column, declare the '
             "table with `by` and that column's name"
         )
-        raise mistake(
+        raise input_error(
             Code.MISMATCH,
             f"`{table}` has no key columns, so its index must be a row's name in quotes",
             expr.span,
@@ -40,7 +40,7 @@ def check_row(table: Table, expr: s.Index, scope: Scope) -> t.Expr:
             f"`{table}` is looked up by {counted(len(table.keys), 'key')}, not {len(expr.indexes)}"
         )
         help = f"write `{table}[{', '.join(each.title for each in table.keys)}]`"
-        raise mistake(Code.ARGUMENTS, message, expr.span, help=help)
+        raise input_error(Code.ARGUMENTS, message, expr.span, help=help)
     keys = [
         _key(column, each, scope) for column, each in zip(table.keys, expr.indexes, strict=True)
     ]

@@ -4,7 +4,7 @@ from functools import reduce
 
 from rulesim.diagnostics import Code, InputError, Span, listed
 from rulesim.language.check.code.statements import check_block, check_statement
-from rulesim.language.check.context import mistake
+from rulesim.language.check.context import input_error
 from rulesim.language.check.scope import Scope, held_value, known
 from rulesim.language.ir import nodes as t
 from rulesim.language.ir.const_eval import evaluate
@@ -17,7 +17,7 @@ _CATCH_ALLS = ("_", "default", "otherwise")
 @check_statement.register
 def _match(statement: s.Match, scope: Scope) -> t.Statement:
     """Check a `match`. It becomes an `if let` that holds the subject, around the chain."""
-    span, mistakes = statement.span, len(scope.context.mistakes)
+    span, errors = statement.span, len(scope.context.errors)
     subject: t.Expr = t.Constant(span, UNKNOWN, None)
     with scope.context.recovering():
         subject = _subject(statement.subject, scope)
@@ -34,7 +34,7 @@ def _match(statement: s.Match, scope: Scope) -> t.Statement:
         if tests:
             branches.append(t.Branch(arm.span, None, _any_of(tests), None, body))
     otherwise = check_block(statement.otherwise or [], scope)
-    if len(scope.context.mistakes) > mistakes or not branches:
+    if len(scope.context.errors) > errors or not branches:
         raise InputError
     if statement.otherwise is None:
         _check_coverage(subject, seen)
@@ -55,7 +55,7 @@ def _subject(written: s.Expr, scope: Scope) -> t.Expr:
         message = (
             f"`match` takes an enum, a table's row or an int, but this is {described(subject.type)}"
         )
-        raise mistake(Code.MISMATCH, message, subject.span, help="write `if` and `elif`")
+        raise input_error(Code.MISMATCH, message, subject.span, help="write `if` and `elif`")
     return subject
 
 
@@ -68,12 +68,12 @@ def _value(written: s.Expr, subject: t.Expr, seen: dict[object, Span], scope: Sc
         scope.mention(written, value)
     elif isinstance(written, s.Name) and written.text in _CATCH_ALLS and not scope.lookup(written):
         message = f"there is no `{written.text}` in a `match`"
-        raise mistake(Code.SYNTAX, message, written.span, help="write `else`", fix="else")
+        raise input_error(Code.SYNTAX, message, written.span, help="write `else`", fix="else")
     else:
         value = known(scope.expect(written, subject.type))
     if (first := seen.setdefault(evaluate(value), written.span)) is not written.span:
         message = f"`{written.span.brief}` is matched twice"
-        raise mistake(
+        raise input_error(
             Code.DUPLICATE, message, written.span, related=[(first, "first matched here")]
         )
     return value
@@ -84,11 +84,11 @@ def _check_coverage(subject: t.Expr, seen: dict[object, Span]) -> None:
     enum = subject.type
     if not isinstance(enum, Enum):
         message = "a `match` on an int needs an `else`, because it cannot list every int"
-        raise mistake(Code.MISMATCH, message, subject.span, help="end it with `else:`")
+        raise input_error(Code.MISMATCH, message, subject.span, help="end it with `else:`")
     if left := [
         name for name, value in zip(enum.names, enum.values, strict=True) if value not in seen
     ]:
-        raise mistake(
+        raise input_error(
             Code.MISMATCH,
             f"this `match` has no case for {listed(f'`{name}`' for name in left)}",
             subject.span,

@@ -4,7 +4,7 @@ import math
 
 from rulesim.diagnostics import Code, InputError, Span
 from rulesim.language.check.call_graph import MAX_CALL_DEPTH
-from rulesim.language.check.context import mistake
+from rulesim.language.check.context import input_error
 from rulesim.language.check.scope import Scope, known
 from rulesim.language.ir import nodes as t
 from rulesim.language.ir import types
@@ -37,7 +37,7 @@ def check_indexes(declaration: s.Watch, scope: Scope) -> list[t.Local]:
         over = scope.context.named(index.value, Enum if is_enum else Entity)
         indexes.append(scope.declare(index.name, over))
     if extra := declaration.indexes[MAX_INDEXES:]:
-        raise mistake(Code.LIMIT, "a metric can have at most two indexes", extra[0].span)
+        raise input_error(Code.LIMIT, "a metric can have at most two indexes", extra[0].span)
     return indexes
 
 
@@ -45,7 +45,7 @@ def check_group_count(declaration: s.Watch, groups: int, most: int, help: str) -
     """Raise if a metric can have more than the `most` groups."""
     if groups > most:
         message = f"`{declaration.name.text}` can have {groups:,} groups, but the limit is {most:,}"
-        raise mistake(Code.LIMIT, message, declaration.name.span, help=help)
+        raise input_error(Code.LIMIT, message, declaration.name.span, help=help)
 
 
 def check_unit(declaration: s.Watch, value: t.Expr) -> str:
@@ -54,10 +54,10 @@ def check_unit(declaration: s.Watch, value: t.Expr) -> str:
         return ""
     if unit.text not in UNITS:
         help = f"the units are {', '.join(UNITS)}"
-        raise mistake(Code.UNKNOWN_NAME, f"`{unit.text}` is not a unit", unit.span, help=help)
+        raise input_error(Code.UNKNOWN_NAME, f"`{unit.text}` is not a unit", unit.span, help=help)
     if types.required(value.type) is BOOL and unit.text != "%":
         message = f"this metric is a `bool`, so it cannot be shown in `{unit.text}`"
-        raise mistake(Code.MISMATCH, message, unit.span)
+        raise input_error(Code.MISMATCH, message, unit.span)
     return unit.text
 
 
@@ -66,14 +66,14 @@ def check_value(declaration: s.Watch, scope: Scope) -> t.Expr:
     value = known(scope.check(declaration.value))
     if types.required(value.type) not in (INT, FLOAT, BOOL):
         message = f"a metric must be a number or a bool, but this is {described(value.type)}"
-        raise mistake(Code.MISMATCH, message, value.span)
+        raise input_error(Code.MISMATCH, message, value.span)
     scope.routine.may_be_never = _may_be_never(value)
     for node in s.walk(value):
         if isinstance(node, t.Query | t.BuiltinCall | t.Call | t.Compose):
             for part in filter(_may_be_never, s.children(node)):
                 message = "`never` cannot be passed to a function or a query, or put in a list"
                 help = "use optional values here, and end the metric with `else never`"
-                raise mistake(Code.MISPLACED, message, part.span, help=help)
+                raise input_error(Code.MISPLACED, message, part.span, help=help)
     return value
 
 
@@ -103,12 +103,12 @@ def read_metric(name: s.Name, indexes: list[s.Expr], span: Span, scope: Scope) -
     if declaration.pooling:
         message = f"`{name.text}` is pooled over the seeds, so it has no value within a run"
         help = "write the query itself, as in `mean(x.field for x in …)`, or keep a total in a var"
-        raise mistake(Code.MISPLACED, message, span, help=help)
+        raise input_error(Code.MISPLACED, message, span, help=help)
     function = _as_function(declaration, name, scope)
     if len(indexes) != len(function.parameters):
         gaps = ", ".join("…" for _ in function.parameters)
         form = f"{name.text}[{gaps}]" if gaps else name.text
-        raise mistake(Code.ARGUMENTS, f"this metric must be written as `{form}`", span)
+        raise input_error(Code.ARGUMENTS, f"this metric must be written as `{form}`", span)
     pairs = zip(indexes, function.parameters, strict=True)
     arguments = [scope.expect(index, parameter.type) for index, parameter in pairs]
     scope.routine.calls.append((function, span))
@@ -121,7 +121,7 @@ def _as_function(declaration: s.Watch, name: s.Name, scope: Scope) -> t.Function
     made = scope.context.metric_functions
     if name.text not in made:
         if sum(each is None for each in made.values()) > MAX_CALL_DEPTH:
-            raise mistake(Code.LIMIT, "too many metrics are built on each other", name.span)
+            raise input_error(Code.LIMIT, "too many metrics are built on each other", name.span)
         title, span = f"the metric {name.text}", declaration.name.span
         function = t.Function(title, span, result=types.UNKNOWN)
         made[name.text] = None
@@ -133,7 +133,7 @@ def _as_function(declaration: s.Watch, name: s.Name, scope: Scope) -> t.Function
         function.result, function.body = value.type, [t.Return(value.span, value)]
     if not (found := made[name.text]):
         help = "a metric cannot read its earlier value; store a running value in a `var`"
-        raise mistake(
+        raise input_error(
             Code.CYCLE, f"`{name.text}` is defined in terms of itself", name.span, help=help
         )
     if found.result is types.UNKNOWN:

@@ -4,7 +4,7 @@ import re
 
 from rulesim.diagnostics import Code, InputError, Span
 from rulesim.language.check.code.expressions import check_same_type, needs_a_hint
-from rulesim.language.check.context import list_of, mistake
+from rulesim.language.check.context import input_error, list_of
 from rulesim.language.check.scope import (
     Scope,
     check_expression,
@@ -43,7 +43,7 @@ def _unary(expr: s.Unary, scope: Scope, hint: Type | None) -> t.Expr:
     if operand.type is DICE:
         return t.Binary(expr.span, DICE, expr.op, t.Constant(expr.span, DICE, "0"), operand)
     if operand.type not in (*NUMBERS, VEC):
-        raise mistake(
+        raise input_error(
             Code.MISMATCH,
             f"`{expr.op}` needs a number or a vec, not {described(operand.type)}",
             expr.span,
@@ -69,7 +69,7 @@ def _binary(expr: s.Binary, scope: Scope, hint: Type | None) -> t.Expr:
         left = scope.check(expr.left, BOOL)
         if op == "or" and isinstance(left.type, types.Optional) and left.type.inner is not BOOL:
             help = "write `a else b` for a default, or `exists(a) or …` for a condition"
-            raise mistake(
+            raise input_error(
                 Code.MISMATCH,
                 f"`or` joins two conditions, but its left side is {described(left.type)}",
                 span,
@@ -82,7 +82,7 @@ def _binary(expr: s.Binary, scope: Scope, hint: Type | None) -> t.Expr:
         help = (
             "write the time since the scenario's `start`, such as `51d`, or set it in the scenario"
         )
-        raise mistake(
+        raise input_error(
             Code.AMBIGUOUS,
             "dates cannot be written in rules: this would be read as a subtraction",
             span,
@@ -136,7 +136,7 @@ def arithmetic(scope: Scope, span: Span, op: str, left: t.Expr, written: s.Expr)
             "a vec can be added to another vec, or multiplied or divided by a number; see also "
             "`dot`"
         )
-    raise mistake(
+    raise input_error(
         Code.MISMATCH, f"`{op}` cannot combine {described(a)} and {described(b)}", span, help=help
     )
 
@@ -147,7 +147,7 @@ def _comparison(expr: s.Binary, scope: Scope) -> t.Expr:
     is_bracketed = inner.span.start != expr.span.start
     if isinstance(inner, s.Binary) and inner.op in _COMPARISONS and not is_bracketed:
         fix = f"{inner.span.text} and {inner.right.span.text} {expr.op} {expr.right.span.text}"
-        raise mistake(
+        raise input_error(
             Code.SYNTAX,
             "comparisons cannot be chained",
             expr.span,
@@ -157,7 +157,7 @@ def _comparison(expr: s.Binary, scope: Scope) -> t.Expr:
     (left, right), shared = check_same_type(scope, [expr.left, expr.right], None, expr.span)
     if expr.op in ("==", "!="):
         if not _has_equality(shared):
-            raise mistake(Code.MISMATCH, f"{described(shared)} cannot be compared", expr.span)
+            raise input_error(Code.MISMATCH, f"{described(shared)} cannot be compared", expr.span)
     elif isinstance(shared, types.Optional):
         raise InputError(may_be_none(first_optional([left, right]) or left, scope))
     elif shared not in NUMBERS and not isinstance(shared, Enum):
@@ -166,7 +166,7 @@ def _comparison(expr: s.Binary, scope: Scope) -> t.Expr:
             TIMER: "compare its `.left`",
             DICE: "compare `roll(…)`, or its `.mean`",
         }
-        raise mistake(
+        raise input_error(
             Code.MISMATCH,
             f"{described(shared)} cannot be compared with `{expr.op}`",
             expr.span,
@@ -197,7 +197,7 @@ def _default(expr: s.Binary, scope: Scope, hint: Type | None) -> t.Expr:
             "`else` applies to everything on each side of it, so write `(a else b)` inside a "
             "longer expression"
         )
-        raise mistake(Code.MISMATCH, message, otherwise.span, help=help)
+        raise input_error(Code.MISMATCH, message, otherwise.span, help=help)
     return t.Unwrap(
         expr.span,
         shared,
@@ -213,7 +213,7 @@ def _membership(expr: s.Binary, scope: Scope) -> t.Expr:
     span = expr.span
     if isinstance(expr.right, s.Tuple):
         fix = f"[{expr.right.span.text[1:-1]}]"
-        raise mistake(
+        raise input_error(
             Code.MISMATCH,
             "`in` needs a list",
             expr.right.span,
@@ -230,7 +230,7 @@ def _membership(expr: s.Binary, scope: Scope) -> t.Expr:
             hint = list_of(sought, span)
     items = scope.definite(expr.right, hint)
     if not isinstance(items.type, ListOf):
-        raise mistake(
+        raise input_error(
             Code.MISMATCH,
             f"`in` needs a list, but this is {described(items.type)}",
             expr.right.span,
@@ -239,7 +239,7 @@ def _membership(expr: s.Binary, scope: Scope) -> t.Expr:
     value = value or known(scope.check(expr.left, item_type))
     shared = types.common(types.required(value.type), item_type)
     if shared is None:
-        raise mistake(
+        raise input_error(
             Code.MISMATCH, f"{described(items.type)} cannot hold {described(value.type)}", span
         )
     local, held = held_value(value)

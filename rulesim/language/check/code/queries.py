@@ -11,7 +11,7 @@ from dataclasses import replace
 from rulesim.diagnostics import Code, InputError, Span
 from rulesim.language.check.code.arguments import bind
 from rulesim.language.check.code.links import check_linked
-from rulesim.language.check.context import list_of, mistake
+from rulesim.language.check.context import input_error, list_of
 from rulesim.language.check.scope import Scope, known
 from rulesim.language.ir import nodes as t
 from rulesim.language.ir import types
@@ -61,7 +61,7 @@ SOURCES = (*_REACH, "range", "attached", "links", "linked")
 def type_name(expr: s.Expr, noun: str) -> s.Name:
     """Return an argument that must be the bare name of something, such as a kind."""
     if not isinstance(expr, s.Name):
-        raise mistake(Code.MISMATCH, f"expected the name of {noun}", expr.span)
+        raise input_error(Code.MISMATCH, f"expected the name of {noun}", expr.span)
     return expr
 
 
@@ -80,7 +80,7 @@ def check_source(expr: s.Expr, scope: Scope) -> t.Source:
         item = scope.context.named(expr, Named if item else Entity)
         if not isinstance(item, Entity | Enum):
             help = f"write `attached(e, {item})`" if isinstance(item, Behavior) else ""
-            raise mistake(Code.MISMATCH, f"cannot loop over `{item}`", expr.span, help=help)
+            raise input_error(Code.MISMATCH, f"cannot loop over `{item}`", expr.span, help=help)
         return t.Source(expr.span, item)
     if isinstance(expr, s.Call) and not expr.receiver and not scope.context.function(expr.name):
         if expr.name.text in _REACH:
@@ -100,7 +100,7 @@ def check_source(expr: s.Expr, scope: Scope) -> t.Source:
     items = scope.definite(expr)
     if not isinstance(items.type, ListOf):
         help = f"write `range({expr.span.brief})`" if items.type is INT else ""
-        raise mistake(
+        raise input_error(
             Code.MISMATCH, f"cannot loop over {described(items.type)}", expr.span, help=help
         )
     return t.Items(expr.span, items.type.item, items)
@@ -112,7 +112,7 @@ def attached(call: s.Call, scope: Scope) -> t.Attached:
     behavior = scope.context.named(type_name(given["behavior"], "a behavior"), Behavior)
     owner, entity = scope.entity(given.get("entity"), call.span)
     if behavior.host and not behavior.fits(entity) and not any(map(behavior.fits, entity.kinds)):
-        raise mistake(
+        raise input_error(
             Code.MISMATCH,
             f"`{entity}` cannot carry `{behavior}`, which is for `{behavior.host}`",
             call.span,
@@ -159,7 +159,9 @@ def check_order(keys: list[s.Expr], scope: Scope) -> list[t.Expr]:
         with scope.context.recovering(), scope.without_effects("a sort order"):
             value = scope.definite(key)
             if value.type not in (*NUMBERS, BOOL) and not isinstance(value.type, Enum):
-                raise mistake(Code.MISMATCH, f"cannot sort by {described(value.type)}", key.span)
+                raise input_error(
+                    Code.MISMATCH, f"cannot sort by {described(value.type)}", key.span
+                )
             checked.append(value)
     return checked
 
@@ -193,20 +195,20 @@ def check_query(call: s.Call, scope: Scope) -> t.Expr:
                 if query.where or query.weight or query.order:
                     clause = "where" if query.where or query.weight else "by"
                     help = f"write `{op}(x in {over.span.brief} {clause} x.…)`"
-                    raise mistake(
+                    raise input_error(
                         Code.ARGUMENTS, "this query needs a name for its item", over.span, help=help
                     )
     if op == "choose":
         op = "highest" if value else "pick"
         if value and query.weight:
             message = "`choose` takes either a value for each item or a `weight`, but not both"
-            raise mistake(Code.ARGUMENTS, message, query.weight.span)
+            raise input_error(Code.ARGUMENTS, message, query.weight.span)
     if query.weight and op not in _DRAWS:
         message = "only `pick`, `sample` and `shuffled` take a `weight`"
-        raise mistake(Code.ARGUMENTS, message, query.weight.span)
+        raise input_error(Code.ARGUMENTS, message, query.weight.span)
     if value and op in _OF_ITEMS:
         help = f"write `{op}({variable.text} in {over.span.brief} where …)`"
-        raise mistake(
+        raise input_error(
             Code.ARGUMENTS,
             f"`{op}` works on the items themselves, so it takes no value before `for`",
             value.span,
@@ -245,10 +247,10 @@ def check_choice(call: s.Call, scope: Scope) -> t.Expr:
     """Check `choose`, which has the forms of `pick` and of `highest`, and may take `optional`."""
     if scope.pure and not scope.allows_choice:
         help = "move it to a statement in a rule, such as `let x = choose(…)`"
-        raise mistake(Code.EFFECT, f"{scope.pure} cannot use `choose`", call.span, help=help)
+        raise input_error(Code.EFFECT, f"{scope.pure} cannot use `choose`", call.span, help=help)
     flags = [each for each in call.arguments if each.name and each.name.text == "optional"]
     if flags[1:]:
-        raise mistake(Code.ARGUMENTS, "`optional` is given twice", flags[1].span)
+        raise input_error(Code.ARGUMENTS, "`optional` is given twice", flags[1].span)
     others = [each for each in call.arguments if each not in flags]
     habit = check_query(replace(call, arguments=others), scope)
     scope.effect(call.span)
@@ -262,14 +264,18 @@ def _refuse_order(op: str, argument: s.Expr) -> None:
     """Raise if the argument of a query has a `by` that the query does not take."""
     if isinstance(argument, s.Comprehension) and argument.order and op not in ("first", "last"):
         help = "use `by` with `first` or `last`, or make a sorted list with `[x for x in … by …]`"
-        raise mistake(Code.ARGUMENTS, f"`{op}` takes no `by`", argument.order[0].span, help=help)
+        raise input_error(
+            Code.ARGUMENTS, f"`{op}` takes no `by`", argument.order[0].span, help=help
+        )
 
 
 def check_listing(query: s.Comprehension, span: Span, scope: Scope, hint: Type | None) -> t.Expr:
     """Check the list comprehension `[value for x in source where … by …]`."""
     if not (query.variable and query.source) or query.weight:
         help = "write `[x for x in SOURCE where … by …]`"
-        raise mistake(Code.SYNTAX, "this is neither a list of values nor a query", span, help=help)
+        raise input_error(
+            Code.SYNTAX, "this is neither a list of values nor a query", span, help=help
+        )
     wanted = hint.item if isinstance(hint, ListOf) else None
     with (
         scope.without_effects("a query"),
@@ -302,7 +308,7 @@ def _query_argument(call: s.Call) -> tuple[s.Expr, s.Expr | None]:
         is_of_items = op in (*_OF_ITEMS, "any", "all", "choose")
         inside = "x in Kind where …" if is_of_items else "x.field for x in Kind"
         help = f"write `{op}({inside}{second})`"
-        raise mistake(Code.ARGUMENTS, f"`{op}` takes one query", call.span, help=help)
+        raise input_error(Code.ARGUMENTS, f"`{op}` takes one query", call.span, help=help)
     return values[0], None
 
 
@@ -339,7 +345,7 @@ def _result_of_values(op: str, value: t.Expr, item: Type, name: str) -> Type:
     elif given is BOOL:
         help = "write `count(x in … where …)`, or `int(…)` to count true as 1"
     wanted = "conditions" if op in ("any", "all") else "numbers"
-    raise mistake(
+    raise input_error(
         Code.MISMATCH,
         f"`{name}` needs {wanted}, but this is {described(given)}",
         value.span,

@@ -10,7 +10,7 @@ from rulesim.diagnostics import Code, InputError, Span
 from rulesim.language.check.code.arguments import bind
 from rulesim.language.check.code.operators import arithmetic
 from rulesim.language.check.code.queries import check_order, looping
-from rulesim.language.check.context import mistake
+from rulesim.language.check.context import input_error
 from rulesim.language.check.scope import Scope, check_expression, known, mismatch
 from rulesim.language.ir import nodes as t
 from rulesim.language.ir import types
@@ -71,7 +71,7 @@ def _let(statement: s.Let, scope: Scope) -> t.Statement:
     if type is types.NONE:
         local.type = types.UNKNOWN
         help = f"write `let {local.name}: float? = none`, with the type that you mean"
-        raise mistake(
+        raise input_error(
             Code.MISMATCH,
             f"`{local.name}` needs a type, because `none` does not show what else it can hold",
             statement.span,
@@ -84,10 +84,10 @@ def _let(statement: s.Let, scope: Scope) -> t.Statement:
 def _assign(statement: s.Assign, scope: Scope) -> t.Statement:
     """Check `=`, `+=` and the like. An update must leave its target of the same type."""
     span, op = statement.span, statement.op[0]
-    mistakes = len(scope.context.mistakes)
+    errors = len(scope.context.errors)
     target = scope.check(statement.target)
     if target.type is types.UNKNOWN:
-        for diagnostic in scope.context.mistakes[mistakes:]:
+        for diagnostic in scope.context.errors[errors:]:
             if isinstance(statement.target, s.Name) and op == "=" and not diagnostic.help:
                 diagnostic.help, diagnostic.fix = (
                     "declare a new local with `let`",
@@ -120,7 +120,7 @@ def check_writable(target: t.Expr, scope: Scope, statement: Span) -> None:
     """Raise if the target cannot be assigned to. Note an effect if it is not a local."""
 
     def refuse(why: str, help: str = "") -> InputError:
-        return mistake(
+        return input_error(
             Code.READ_ONLY, f"cannot assign to `{target.span.brief}`: {why}", target.span, help=help
         )
 
@@ -151,7 +151,7 @@ def check_writable(target: t.Expr, scope: Scope, statement: Span) -> None:
             message = f"cannot assign to a cell of `{table}`: tables are read-only in rules"
             help = f"store a value that changes in a field, or in a var such as `int[{table}]`"
             help = "write `set` before it" if isinstance(scope.routine, Test) else help
-            raise mistake(Code.READ_ONLY, message, statement, help=help)
+            raise input_error(Code.READ_ONLY, message, statement, help=help)
         case t.GlobalRead(variable=t.Global(word="param")):
             raise refuse(
                 "it is a param", "use a `var` for a value that changes; in a test, write `set`"
@@ -180,7 +180,7 @@ def _evaluate(statement: s.Evaluate, scope: Scope) -> t.Statement:
             if written.text == "die"
             else "a block ends where its indentation ends"
         )
-        raise mistake(
+        raise input_error(
             Code.SYNTAX, f"there is no `{written.text}` statement", written.span, help=help
         )
     match written:
@@ -195,7 +195,7 @@ def _evaluate(statement: s.Evaluate, scope: Scope) -> t.Statement:
     if not isinstance(written, s.Call | s.Spawn | s.Raise | s.WaitFor):
         compares = isinstance(written, s.Binary) and written.op == "=="
         help = "write `=` to assign" if compares else "assign it to something, or remove it"
-        raise mistake(
+        raise input_error(
             Code.MISPLACED, "this value is computed but never used", statement.span, help=help
         )
     return t.Evaluate(statement.span, value)
@@ -207,7 +207,7 @@ def _again(call: s.Call, scope: Scope) -> t.Statement:
     timer = known(scope.check(given["timer"]))
     if timer.type is not TIMER:
         message = f"`again` needs a timer, but this is {described(timer.type)}"
-        raise mistake(Code.MISMATCH, message, timer.span)
+        raise input_error(Code.MISMATCH, message, timer.span)
     check_writable(timer, scope, call.span)
     scope.context.mention(call.name, None)
     return t.Assign(call.span, timer, "again", scope.expect(given["duration"], FLOAT))
@@ -228,7 +228,7 @@ def _branch(branch: s.Branch, scope: Scope) -> t.Branch:
         for binding in branch.bindings:
             value = scope.check(binding.value)
             if value.type is types.NONE:
-                raise mistake(Code.MISMATCH, "this is always `none`", value.span)
+                raise input_error(Code.MISMATCH, "this is always `none`", value.span)
             local = scope.declare(binding.name, types.required(value.type))
             bound.append(t.Branch(binding.span, local, value, None, []))
         condition = _condition(branch.condition, scope) if branch.condition else None
@@ -267,7 +267,7 @@ def _for(statement: s.For, scope: Scope) -> t.Statement:
 @check_statement.register
 def _jump(statement: s.Jump, scope: Scope) -> t.Statement:
     if statement.word != "pass" and not scope.loops:
-        raise mistake(
+        raise input_error(
             Code.MISPLACED,
             f"`{statement.word}` can only be used inside a loop",
             statement.span,
@@ -282,7 +282,7 @@ def _return(statement: s.Return, scope: Scope) -> t.Statement:
     result = routine.result if isinstance(routine, t.Function) else types.NOTHING
     if statement.value is None:
         if result not in (types.NOTHING, types.UNKNOWN):
-            raise mistake(
+            raise input_error(
                 Code.MISMATCH, f"`{routine.title}` must return {described(result)}", statement.span
             )
         return t.Return(statement.span, None)
@@ -292,7 +292,7 @@ def _return(statement: s.Return, scope: Scope) -> t.Statement:
             if isinstance(routine, t.Function)
             else "write `return` with no value"
         )
-        raise mistake(
+        raise input_error(
             Code.MISMATCH,
             f"`{routine.title}` does not return a value",
             statement.value.span,
@@ -307,7 +307,7 @@ def _log(statement: s.Log, scope: Scope) -> t.Statement:
     for value in values:
         is_record = isinstance(types.required(value.type), Event | types.Behavior)
         if is_record or types.holds_resources(value.type):
-            raise mistake(
+            raise input_error(
                 Code.MISMATCH,
                 f"cannot log {described(value.type)} directly",
                 value.span,

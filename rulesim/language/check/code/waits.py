@@ -7,7 +7,7 @@ from rulesim.diagnostics import Code, Span
 from rulesim.language.check.code.commands import check_receiver
 from rulesim.language.check.code.queries import check_order
 from rulesim.language.check.code.statements import check_block, check_statement
-from rulesim.language.check.context import mistake
+from rulesim.language.check.context import input_error
 from rulesim.language.check.scope import Scope, check_expression
 from rulesim.language.ir import nodes as t
 from rulesim.language.ir import types
@@ -36,7 +36,7 @@ def _wait(statement: s.Wait, scope: Scope) -> t.Statement:
     name = written.text if isinstance(written, s.Name) and not scope.lookup(written) else ""
     if isinstance(scope.model.types.get(name), Event):
         message = f"`{name}` is an event, not a duration"
-        raise mistake(
+        raise input_error(
             Code.MISMATCH,
             message,
             written.span,
@@ -52,7 +52,7 @@ def _wait_for(expr: s.WaitFor, scope: Scope, hint: Type | None) -> t.Expr:
     if expr.event.text not in scope.model.types and (value := scope.lookup(expr.event)):
         help = f"write `wait {expr.event.text}` for a duration, or `using` for a resource"
         message = f"`wait for` takes an event, but this is {described(value.type)}"
-        raise mistake(Code.MISMATCH, message, expr.event.span, help=help)
+        raise input_error(Code.MISMATCH, message, expr.event.span, help=help)
     event = scope.context.named(expr.event, Event)
     event.awaited = event.awaited or expr.span
     target = None
@@ -62,15 +62,15 @@ def _wait_for(expr: s.WaitFor, scope: Scope, hint: Type | None) -> t.Expr:
                 f"`{event}` is for `{event.receivers[0]}`, but this code does not run for an entity"
             )
             help = f"wait for it in a hook or a function that is `for {event.receivers[0]}`"
-            raise mistake(Code.MISPLACED, message, expr.span, help=help)
+            raise input_error(Code.MISPLACED, message, expr.span, help=help)
         target, entity = scope.entity(None, expr.span)
         check_receiver(event, entity, expr.span, "for")
     within = _time_limit(expr.within, scope)
     with scope.block():
         variable = scope.declare(expr.variable, event) if expr.variable else None
-        mistakes = len(scope.context.mistakes)
+        errors = len(scope.context.errors)
         where = scope.condition(expr.where) if expr.where else None
-    for each in [] if variable else scope.context.mistakes[mistakes:]:
+    for each in [] if variable else scope.context.errors[errors:]:
         if each.code is Code.UNKNOWN_NAME and not each.fix:
             each.help = (
                 f"to use the event's fields in this `where`, give it a name: `wait for {event} as "
@@ -93,7 +93,7 @@ def _using(statement: s.Using, scope: Scope) -> t.Statement:
             help = "declare one with its capacity, as in `var nurses: resource = 2`"
             if types.holds_resources(resource.type):
                 help = f"say which one, as in `{resource.span.brief}[…]`"
-            raise mistake(Code.MISMATCH, message, resource.span, help=help)
+            raise input_error(Code.MISMATCH, message, resource.span, help=help)
     order = check_order(statement.order or [], scope)
     within = _time_limit(statement.within, scope)
     checked = t.Using(span, heading, resource, order, within, [], [])
@@ -103,5 +103,5 @@ def _using(statement: s.Using, scope: Scope) -> t.Statement:
     if statement.otherwise and not within:
         message = "this `using` has no time limit, so its `else` would never run"
         help = "add a time limit, as in `within 10min`"
-        raise mistake(Code.MISPLACED, message, heading, help=help)
+        raise input_error(Code.MISPLACED, message, heading, help=help)
     return checked

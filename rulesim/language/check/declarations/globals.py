@@ -8,7 +8,12 @@ from contextlib import suppress
 
 from rulesim.diagnostics import Code, InputError
 from rulesim.language.check.code.expressions import zero
-from rulesim.language.check.context import MOST_PER_ENUM_IN_A_GLOBAL, Context, check_size, mistake
+from rulesim.language.check.context import (
+    MOST_PER_ENUM_IN_A_GLOBAL,
+    Context,
+    check_size,
+    input_error,
+)
 from rulesim.language.check.declarations.records import check_storable
 from rulesim.language.check.scope import CLOCKS, Scope, known
 from rulesim.language.ir import nodes as t
@@ -46,10 +51,10 @@ class Globals:
         span = declaration.name.span
         if name in self.checking:
             cycle = " → ".join([*self.checking[self.checking.index(name) :], name])
-            raise mistake(Code.CYCLE, f"`{name}` is defined in terms of itself: {cycle}", span)
+            raise input_error(Code.CYCLE, f"`{name}` is defined in terms of itself: {cycle}", span)
         if name not in context.model.globals:
             if len(self.checking) >= MAX_CHAIN:
-                raise mistake(
+                raise input_error(
                     Code.LIMIT,
                     f"this is part of a chain of more than {MAX_CHAIN} values that are used "
                     "before they are declared",
@@ -72,7 +77,7 @@ def _check(declaration: s.Value, variable: t.Global, scope: Scope) -> None:
     name, span, word = variable.name, variable.span, variable.word
     if name in (*CLOCKS, "self"):
         help = "set it in the scenario" if name == "dt" else "choose another name"
-        raise mistake(Code.DUPLICATE, f"`{name}` is built in", span, help=help)
+        raise input_error(Code.DUPLICATE, f"`{name}` is built in", span, help=help)
     declared = scope.context.type(declaration.type) if declaration.type else None
     if declared and declaration.type:
         check_storable(declared, declaration.type.span)
@@ -80,8 +85,8 @@ def _check(declaration: s.Value, variable: t.Global, scope: Scope) -> None:
         variable.type = declared
         if word != "var" and types.holds_resources(declared):
             help = f"make it an `int`, and use it as a capacity: `var NAME: resource = {name}`"
-            raise mistake(Code.MISMATCH, f"a {word} cannot hold a resource", span, help=help)
-    mistakes = len(scope.context.mistakes)
+            raise input_error(Code.MISMATCH, f"a {word} cannot hold a resource", span, help=help)
+    errors = len(scope.context.errors)
     if declaration.value:
         value = (
             scope.expect(declaration.value, types.assigned_type(declared))
@@ -91,19 +96,19 @@ def _check(declaration: s.Value, variable: t.Global, scope: Scope) -> None:
     elif declared:
         value = zero(types.assigned_type(declared), span)
     else:
-        raise mistake(
+        raise input_error(
             Code.MISMATCH,
             f"`{name}` needs a type or a value",
             span,
             help=f"write, for example, `var {name}: int`",
         )
-    if len(scope.context.mistakes) > mistakes or any(
+    if len(scope.context.errors) > errors or any(
         getattr(n, "type", None) is UNKNOWN for n in s.walk(value)
     ):
         raise InputError
     if types.holds_resources(value.type):
         help = f"for a separate resource, write `var {name}: resource = …` with its capacity"
-        raise mistake(Code.MISMATCH, "a resource cannot be copied", value.span, help=help)
+        raise input_error(Code.MISMATCH, "a resource cannot be copied", value.span, help=help)
     if word != "const" or value.type is not types.TEXT:
         check_storable(value.type, value.span)
     variable.type, variable.value = declared or value.type, value
@@ -122,7 +127,7 @@ def _check_const(variable: t.Global, value: t.Expr) -> None:
         variable.type = UNKNOWN
         message = f"`{variable.name}` is built from too many other consts"
         help = "make it a `var`, which is computed only once"
-        raise mistake(Code.LIMIT, message, variable.span, help=help)
+        raise input_error(Code.LIMIT, message, variable.span, help=help)
     for part in s.walk(value):
         match part:
             case t.GlobalRead(variable=t.Global(word="param" | "const")) | t.Clock(name="dt"):
@@ -131,7 +136,7 @@ def _check_const(variable: t.Global, value: t.Expr) -> None:
                 pass
             case _ if not isinstance(part, _PARTS_OF_A_CONST):
                 help = "a const is built from numbers, consts and params; use a `var` or a function"
-                raise mistake(
+                raise input_error(
                     Code.NOT_CONSTANT,
                     "a const cannot use this, because it can change during the run",
                     part.span,
@@ -156,10 +161,10 @@ def _check_param(declaration: s.Value, param: t.Global, value: t.Expr, scope: Sc
     """Check a param's type and range, and compute its default."""
     item = _innermost(param.type)
     if not types.is_plain(item):
-        raise mistake(Code.MISMATCH, f"a param cannot hold {types.described(item)}", param.span)
+        raise input_error(Code.MISMATCH, f"a param cannot hold {types.described(item)}", param.span)
     ends = [end for end in (declaration.low, declaration.high) if end]
     if ends and item not in NUMBERS and not isinstance(item, types.Struct):
-        raise mistake(
+        raise input_error(
             Code.MISMATCH, "only a param that holds numbers can have a range", ends[0].span
         )
     param.low, param.high = (
@@ -179,4 +184,4 @@ def _check_param(declaration: s.Value, param: t.Global, value: t.Expr, scope: Sc
             f"the default of `{param.name}` is outside its range, "
             f"{range_text(param.low, param.high)}"
         )
-        raise mistake(Code.SETTING, message, value.span)
+        raise input_error(Code.SETTING, message, value.span)

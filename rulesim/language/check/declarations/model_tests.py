@@ -4,7 +4,7 @@ from typing import Any
 
 from rulesim.diagnostics import Code, Span
 from rulesim.language.check.code.statements import check_block, check_statement
-from rulesim.language.check.context import Context, mistake
+from rulesim.language.check.context import Context, input_error
 from rulesim.language.check.scope import Scope, known
 from rulesim.language.ir import nodes as t
 from rulesim.language.ir import types
@@ -25,7 +25,7 @@ def check_test(declaration: s.Script, context: Context) -> None:
     if declaration.seeds:
         test.seeds = scope.constant(declaration.seeds, INT)
         if not 1 <= test.seeds <= MAX_SEEDS:
-            raise mistake(
+            raise input_error(
                 Code.LIMIT,
                 f"a test's number of seeds must be from 1 to {MAX_SEEDS:,}",
                 declaration.seeds.span,
@@ -48,7 +48,7 @@ def _target(written: s.Expr, scope: Scope) -> tuple[t.Global, t.Expr]:
     if (column := column_of(read)) and isinstance(read, t.Index):
         return Cell(column, column.table.ranks[evaluate(read.index)]).as_param, read
     message = "`set` can only change a whole param, or a whole cell of a table"
-    raise mistake(Code.READ_ONLY, message, written.span)
+    raise input_error(Code.READ_ONLY, message, written.span)
 
 
 def _param(name: s.Name, scope: Scope) -> t.Global:
@@ -58,7 +58,7 @@ def _param(name: s.Name, scope: Scope) -> t.Global:
     scope.context.mention(name, param.span, param.type)
     if param.word != "param":
         help = f"write `{name.text} = …`" if param.word == "var" else ""
-        raise mistake(
+        raise input_error(
             Code.READ_ONLY,
             f"`set` is for params, but `{name.text}` is a {param.word}",
             name.span,
@@ -72,7 +72,7 @@ def _setting(statement: s.Set, scope: Scope) -> tuple[str, Any]:
     if statement.target.span.text == "dt":
         dt = scope.constant(statement.value, FLOAT)
         if not 1e-9 <= dt <= 1e12:
-            raise mistake(
+            raise input_error(
                 Code.SETTING, "`dt` must be from 1e-9 to 1e12 seconds", statement.value.span
             )
         return "dt", dt
@@ -80,7 +80,7 @@ def _setting(statement: s.Set, scope: Scope) -> tuple[str, Any]:
     value = scope.constant(statement.value, param.type)
     if not in_range(value, param.low, param.high):
         message = f"`{param.name}` must be in {range_text(param.low, param.high)}"
-        raise mistake(
+        raise input_error(
             Code.SETTING, message, statement.value.span, related=[(param.span, "declared here")]
         )
     return param.name, value
@@ -89,7 +89,7 @@ def _setting(statement: s.Set, scope: Scope) -> tuple[str, Any]:
 def _in_a_test(scope: Scope, word: str, span: Span, otherwise: str = "") -> Test:
     """Return the enclosing test. Outside one, raise with `otherwise` as the advice."""
     if not isinstance(scope.routine, Test):
-        raise mistake(
+        raise input_error(
             Code.MISPLACED, f"`{word}` can only be used inside a test", span, help=otherwise
         )
     return scope.routine
@@ -100,7 +100,7 @@ def _set(statement: s.Set, scope: Scope) -> t.Statement:
     span, name = statement.span, statement.target.span.brief
     _in_a_test(scope, "set", span, f"write `{name} = …`")
     if name == "dt" or scope.model.why_fixed(_target(statement.target, scope)[0].name):
-        raise mistake(
+        raise input_error(
             Code.MISPLACED,
             f"`{name}` cannot change after the world is created",
             span,
@@ -117,7 +117,7 @@ def _run(statement: s.Run, scope: Scope) -> t.Statement:
     amount = scope.check(statement.amount)
     if not statement.in_ticks and amount.type is INT:
         text = amount.span.brief
-        raise mistake(
+        raise input_error(
             Code.MISMATCH,
             "this needs a unit, because it could mean ticks or seconds",
             amount.span,
@@ -154,7 +154,7 @@ def _run_rule(statement: s.RunRule, scope: Scope) -> t.Statement:
     if not found:
         raise scope.context.not_found("rule", name, rules, "the rules are")
     if len(found) > 1:
-        raise mistake(
+        raise input_error(
             Code.AMBIGUOUS,
             f"several behaviors have a rule `{name.text}`",
             name.span,
@@ -181,7 +181,7 @@ def _expect(statement: s.Expect, scope: Scope) -> t.Statement:
             relation, statement = whole.op, s.Expect(span, True, whole.left, whole.right, None)
     if statement.wanted is None:
         if statement.average or statement.within:
-            raise mistake(
+            raise input_error(
                 Code.SYNTAX,
                 "this `expect` needs a value to compare with",
                 span,
@@ -189,7 +189,7 @@ def _expect(statement: s.Expect, scope: Scope) -> t.Statement:
             )
         return t.Expect(span, False, scope.condition(statement.value), None, None)
     if statement.average and test.seeds < 2:
-        raise mistake(
+        raise input_error(
             Code.MISPLACED,
             "an average needs several seeds",
             span,
@@ -201,7 +201,7 @@ def _expect(statement: s.Expect, scope: Scope) -> t.Statement:
         if statement.average and value.type is BOOL:
             value, given = t.Convert(value.span, INT, value), INT
         if given not in (INT, FLOAT, types.UNKNOWN) and (statement.average or given is not VEC):
-            raise mistake(
+            raise input_error(
                 Code.MISMATCH,
                 f"`~` compares numbers, but this is {described(given)}",
                 value.span,

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from rulesim.diagnostics import Code, Diagnostic, Span
 from rulesim.language.check.code.statements import check_block
-from rulesim.language.check.context import Context, mistake
+from rulesim.language.check.context import Context, input_error
 from rulesim.language.check.declarations.records import clauses
 from rulesim.language.check.scope import Scope, known
 from rulesim.language.check.secrets.peeking import all_facts, check_secrets
@@ -26,15 +26,15 @@ def check_player(declaration: s.Player, context: Context) -> None:
         if subject and other.subject and subject.overlaps(other.subject):
             message = f"an entity could be both a `{other.title}` and a `{player.title}`"
             related = [(other.span, "the other is declared here")]
-            raise mistake(Code.DUPLICATE, message, player.span, related=related)
+            raise input_error(Code.DUPLICATE, message, player.span, related=related)
     valued = [each for each in declaration.clauses if each.word != "sees"]
     given = clauses(valued, (*_NEEDED, "horizon"), "a player", context)
     for word, example in _NEEDED.items():
         if word not in given:
             help = f"add a line such as `{example}`"
-            raise mistake(Code.SYNTAX, f"this player has no `{word}`", player.span, help=help)
+            raise input_error(Code.SYNTAX, f"this player has no `{word}`", player.span, help=help)
     if extra := declaration.guesses[1:]:
-        raise mistake(Code.DUPLICATE, "`guess` is given twice", _first_word(extra[0], "guess"))
+        raise input_error(Code.DUPLICATE, "`guess` is given twice", _first_word(extra[0], "guess"))
     player.wants = _function_of(given["wants"], FLOAT, player, context)
     player.playouts = _function_of(given["playouts"], INT, player, context)
     if "horizon" in given:
@@ -72,7 +72,7 @@ def _function_of(clause: s.Clause, result: Type, player: Player, context: Contex
 
 def check_players(context: Context) -> None:
     """Run the checks on players that need the whole model, which must have no errors so far."""
-    context.mistakes += _choices_without_players(context.model)
+    context.errors += _choices_without_players(context.model)
     for player in context.model.players:
         declaration = context.linked.declarations["player", player.title.removeprefix("player ")]
         assert isinstance(declaration, s.Player)
@@ -113,7 +113,7 @@ def _facts_named(name: s.Name, context: Context) -> list[Fact]:
     if not found:
         if fixed := context.model.globals.get(name.text):
             message = f"`{name.text}` is a {fixed.word}, which every player knows"
-            raise mistake(Code.MISMATCH, message, name.span, help="leave it out")
+            raise input_error(Code.MISMATCH, message, name.span, help="leave it out")
         raise context.not_found("var, field or type", name, spellings)
     owner, member = found[0]
     if owner and name.text == member:

@@ -13,7 +13,7 @@ from rulesim.language.check.code.metrics import (
     check_value,
 )
 from rulesim.language.check.code.queries import looping
-from rulesim.language.check.context import Context, mistake
+from rulesim.language.check.context import Context, input_error
 from rulesim.language.check.scope import Scope, known
 from rulesim.language.ir import nodes as t
 from rulesim.language.ir import types
@@ -73,7 +73,7 @@ def _item_type(key: t.Expr) -> types.Type:
 def _check_keys(written: list[s.Expr], scope: Scope) -> list[t.Expr]:
     """Return the keys after `by`. A list that is written again gives the same node."""
     if extra := written[MAX_KEYS:]:
-        raise mistake(Code.LIMIT, "a metric can be grouped by at most four keys", extra[0].span)
+        raise input_error(Code.LIMIT, "a metric can be grouped by at most four keys", extra[0].span)
     lists: dict[object, t.Expr] = {}
     keys = []
     for each in written:
@@ -83,7 +83,9 @@ def _check_keys(written: list[s.Expr], scope: Scope) -> list[t.Expr]:
             notes = [
                 "a key is an enum's value, a table's row, a bool or an int, or a list of those"
             ]
-            raise mistake(Code.MISMATCH, message, each.span, notes=notes, help=_advice(each, item))
+            raise input_error(
+                Code.MISMATCH, message, each.span, notes=notes, help=_advice(each, item)
+            )
         keys.append(lists.setdefault(s.shape(each), key) if isinstance(key.type, ListOf) else key)
     return keys
 

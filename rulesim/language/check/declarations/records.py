@@ -8,7 +8,7 @@ from rulesim.diagnostics import Code, InputError, Span
 from rulesim.language.check.code.commands import check_attachment
 from rulesim.language.check.code.expressions import zero
 from rulesim.language.check.code.links import type_ends
-from rulesim.language.check.context import Context, mistake
+from rulesim.language.check.context import Context, input_error
 from rulesim.language.check.scope import Scope
 from rulesim.language.ir import nodes as t
 from rulesim.language.ir import types
@@ -38,7 +38,7 @@ def distinct(names: list[s.Name], context: Context) -> list[str]:
     for name in names:
         with context.recovering():
             if (first := seen.setdefault(name.text, name)) is not name:
-                raise mistake(
+                raise input_error(
                     Code.DUPLICATE,
                     f"`{name.text}` is declared twice",
                     name.span,
@@ -56,14 +56,14 @@ def clauses(
         with context.recovering():
             if clause.word not in allowed:
                 notes = [f"{owner} takes: {', '.join(allowed)}"]
-                raise mistake(
+                raise input_error(
                     Code.MISPLACED,
                     f"`{clause.word}` does not apply to {owner}",
                     clause.span,
                     notes=notes,
                 )
             if found.setdefault(clause.word, clause) is not clause:
-                raise mistake(Code.DUPLICATE, f"`{clause.word}` is given twice", clause.span)
+                raise input_error(Code.DUPLICATE, f"`{clause.word}` is given twice", clause.span)
     return found
 
 
@@ -73,15 +73,15 @@ def check_storable(type: Type, span: Span, in_event: bool = False) -> None:
     while isinstance(inner, types.Optional | types.PerEnum):
         inner = inner.inner if isinstance(inner, types.Optional) else inner.item
     if isinstance(inner, Behavior | Event) or inner in (types.TEXT, types.NONE):
-        raise mistake(
+        raise input_error(
             Code.MISMATCH, f"{types.described(inner)} cannot be stored in a field or a global", span
         )
     if inner is types.RESOURCE and in_event:
         help = "send the entity that has the resource, or an enum value that identifies it"
-        raise mistake(Code.MISMATCH, "an event cannot hold a resource", span, help=help)
+        raise input_error(Code.MISMATCH, "an event cannot hold a resource", span, help=help)
     if types.needs_a_value(type) and not in_event:
         fix = str(type).replace(str(inner), f"{inner}?", 1) if span.text == str(type) else None
-        raise mistake(
+        raise input_error(
             Code.OPTIONAL,
             f"a stored `{inner}` may be destroyed later, so its type must be optional",
             span,
@@ -120,7 +120,7 @@ class Records:
         model, name, span = self.context.model, declaration.name.text, declaration.name.span
         self._begun.add(declaration)
         if name in (*BASIC, "list") and name not in types.MAY_BE_HIDDEN:
-            raise mistake(
+            raise input_error(
                 Code.DUPLICATE, f"`{name}` is a built-in type", span, help="choose another name"
             )
         if isinstance(declaration, s.Names | s.Table):
@@ -129,14 +129,18 @@ class Records:
                 self.context.enum_values.setdefault(value, []).append(enum)
             if isinstance(enum, Table) and enum.is_keyed:
                 if len(enum.values) > MOST_KEYED_ROWS:
-                    raise mistake(Code.LIMIT, f"a table has at most {MOST_KEYED_ROWS:,} rows", span)
+                    raise input_error(
+                        Code.LIMIT, f"a table has at most {MOST_KEYED_ROWS:,} rows", span
+                    )
             elif len(enum.values) > MAX_ENUM_VALUES:
                 most = (
                     f"an enum has at most {MAX_ENUM_VALUES:,} values, and a table at most "
                     f"{MAX_ENUM_VALUES:,} rows"
                 )
                 help = "a table may have more if it is looked up by its columns, as with `by day`"
-                raise mistake(Code.LIMIT, most, span, help=help if isinstance(enum, Table) else "")
+                raise input_error(
+                    Code.LIMIT, most, span, help=help if isinstance(enum, Table) else ""
+                )
             return
         assert isinstance(declaration, s.Record)
         record: Record = Entity(
@@ -150,7 +154,7 @@ class Records:
             record = (Event if declaration.word == "event" else Behavior)(name, span)
         model.types[name], self.written[record] = record, declaration
         if len(self.written) == MAX_TYPES + 1:
-            raise mistake(
+            raise input_error(
                 Code.LIMIT,
                 f"a model has at most {MAX_TYPES:,} kinds, components, behaviors and events",
                 span,
@@ -174,7 +178,9 @@ class Records:
         if declaration and declaration not in self._begun:
             self._declare(declaration)
         elif declaration and name.text not in context.model.types and context.linked.complete:
-            raise mistake(Code.CYCLE, f"the rows of `{name.text}` depend on themselves", name.span)
+            raise input_error(
+                Code.CYCLE, f"the rows of `{name.text}` depend on themselves", name.span
+            )
         if not declaration:
             raise context.not_found("enum or table", name, context.declared("type"))
         return context.named(name, Enum).values
@@ -184,7 +190,7 @@ class Records:
         model = self.context.model
         if taken := model.types.get("Cell"):
             if written:
-                raise mistake(
+                raise input_error(
                     Code.DUPLICATE,
                     f"`cells:` declares the kind `{taken}`, but the model already has a type with "
                     "that name",
@@ -244,7 +250,7 @@ class Records:
         assert isinstance(record, Entity)
         component = self.context.named(name, Entity)
         if component.is_kind:
-            raise mistake(
+            raise input_error(
                 Code.MISMATCH,
                 f"`{component}` is a kind, but `has` takes only components",
                 name.span,
@@ -252,7 +258,7 @@ class Records:
             )
         self._declare_fields(component)
         if not self.finished[component]:
-            raise mistake(
+            raise input_error(
                 Code.CYCLE, f"`{component}` would include itself through `has`", name.span
             )
         record.components = list(
@@ -262,7 +268,7 @@ class Records:
         for field in component.fields.values():
             first = record.fields.setdefault(field.name, field)
             if first.computed and first.type == field.type:
-                raise mistake(
+                raise input_error(
                     Code.READ_ONLY,
                     f"a cell's `{field.name}` is fixed, so it cannot come from `{component}`",
                     name.span,
@@ -271,7 +277,7 @@ class Records:
             if first.type != field.type or (
                 first is not field and self._has_default(first) and self._has_default(field)
             ):
-                raise mistake(
+                raise input_error(
                     Code.DUPLICATE,
                     f"`{record}` would get two different fields named `{field.name}`",
                     name.span,
@@ -295,11 +301,11 @@ class Records:
         )
         first = record.fields.get(name)
         if name == "self" or (first and (first.computed or first.is_end)):
-            raise mistake(
+            raise input_error(
                 Code.DUPLICATE, f"`{name}` is built in here", span, help="choose another name"
             )
         if first and not (first.type == field.type or types.UNKNOWN in (first.type, field.type)):
-            raise mistake(
+            raise input_error(
                 Code.DUPLICATE,
                 f"the field `{name}` is already declared as {types.described(first.type)}",
                 span,
@@ -308,7 +314,7 @@ class Records:
         record.fields[name], self.declared_fields[field] = field, (record, declaration)
         if declaration.fold:
             if not isinstance(record, Event):
-                raise mistake(
+                raise input_error(
                     Code.MISPLACED, "only an event's field can have a `fold`", declaration.fold.span
                 )
             item = field.type.item if isinstance(field.type, types.PerEnum) else field.type
@@ -380,7 +386,7 @@ class Records:
                 "keep one: attaching a `single` behavior again replaces it, and attaching a "
                 "`renewed` one updates it"
             )
-            raise mistake(Code.DUPLICATE, message, given["renewed"].span, help=help)
+            raise input_error(Code.DUPLICATE, message, given["renewed"].span, help=help)
         if "priority" in given:
             scope = Scope(self.context, t.Routine(written.title, behavior.span))
             behavior.priority = scope.constant(given["priority"].values[0], INT)

@@ -3,7 +3,7 @@
 import re
 
 from rulesim.diagnostics import Code, Diagnostic
-from rulesim.language.check.context import Context, mistake
+from rulesim.language.check.context import Context, input_error
 from rulesim.language.check.scope import Scope, known
 from rulesim.language.ir import nodes as t
 from rulesim.language.ir.model import Show
@@ -55,7 +55,7 @@ def check_show(declaration: s.Show, context: Context) -> None:
         if subject.is_cell:
             message = "a cell is always drawn as a square"
             help = "give it only a character and a colour"
-            raise mistake(Code.MISPLACED, message, shaped.span, help=help)
+            raise input_error(Code.MISPLACED, message, shaped.span, help=help)
         if not declaration.start:
             scope.position(scope.self(shaped.span))
     show.start, show.end = (
@@ -69,4 +69,4 @@ def check_show(declaration: s.Show, context: Context) -> None:
         for part in s.walk(show.color):
             if isinstance(part, t.Constant) and part.type is TEXT and not is_color(part.value):
                 help = 'write a name such as `red`, or "#ff8800"'
-                raise mistake(Code.MISMATCH, "this is not a colour", part.span, help=help)
+                raise input_error(Code.MISMATCH, "this is not a colour", part.span, help=help)

@@ -1,7 +1,7 @@
 """Checks the columns of `table` declarations, and reads their cells from the sheets."""
 
 from rulesim.diagnostics import Code
-from rulesim.language.check.context import Context, check_size, mistake
+from rulesim.language.check.context import Context, check_size, input_error
 from rulesim.language.check.declarations.records import distinct
 from rulesim.language.check.scope import Scope
 from rulesim.language.ir import nodes as t
@@ -29,8 +29,10 @@ def declare_columns(context: Context) -> None:
                     "a cell holds a number, a bool, a vec, dice, an enum's value, a row or a list"
                 ]
                 message = f"a table cannot hold {described(item)}"
-                error = mistake(Code.MISMATCH, message, written.type.span, notes=notes, help=help)
-                context.mistakes += error.diagnostics
+                error = input_error(
+                    Code.MISMATCH, message, written.type.span, notes=notes, help=help
+                )
+                context.errors += error.diagnostics
                 item = UNKNOWN
             name = f"{table}.{written.name.text}"
             table.columns[written.name.text] = Column(
@@ -48,7 +50,7 @@ def declare_columns(context: Context) -> None:
                     "a key column must hold a number, a bool or an enum value, not "
                     f"{described(key.item)}"
                 )
-                context.mistakes += mistake(Code.MISMATCH, message, key.span).diagnostics
+                context.errors += input_error(Code.MISMATCH, message, key.span).diagnostics
 
 
 def _fits_a_cell(type: types.Type) -> bool:
@@ -69,6 +71,6 @@ def read_columns(context: Context) -> None:
                         column.default = scope.constant(column.written.value, column.item)
                     column.cells = table.rows.read(column)
         with context.recovering():
-            if table.keys and not context.mistakes:
+            if table.keys and not context.errors:
                 table.index_under({})
         context.model.warnings += table.rows.warnings

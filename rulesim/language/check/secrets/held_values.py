@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from functools import cache
 
 from rulesim.diagnostics import Code
-from rulesim.language.check.context import mistake
+from rulesim.language.check.context import input_error
 from rulesim.language.check.secrets.flow import SecretFlow
 from rulesim.language.check.secrets.reach import reached, reaches_choice
 from rulesim.language.ir import nodes as t
@@ -38,7 +38,7 @@ def check_held_values(model: CheckedModel, player: Player) -> None:
     for value, (message, help) in _held_values(model):
         if flow.is_secret(value):
             related = [(player.span, "it is a secret to this player")]
-            raise mistake(Code.PEEKING, message, value.span, related=related, help=help)
+            raise input_error(Code.PEEKING, message, value.span, related=related, help=help)
 
 
 def _held_values(model: CheckedModel) -> Iterator[tuple[Node, tuple[str, str]]]:

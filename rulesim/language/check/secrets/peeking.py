@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from rulesim.diagnostics import Code, Diagnostic, InputError, Span, listed
-from rulesim.language.check.context import mistake
+from rulesim.language.check.context import input_error
 from rulesim.language.check.secrets.flow import WHOLE, SecretFlow
 from rulesim.language.check.secrets.held_values import check_held_values
 from rulesim.language.ir import nodes as t
@@ -103,7 +103,7 @@ def _note_guessed(
         if written <= unseen and not uses & lost:
             kept.append(rank)
         elif fact := min(written & unseen, key=str, default=None):
-            raise mistake(
+            raise input_error(
                 Code.PEEKING,
                 f"this guesses only the player's own `{fact.name}`, so the player would know the "
                 f"`{fact.name}` of every other `{player.subject}`",

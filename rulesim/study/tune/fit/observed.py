@@ -244,15 +244,15 @@ class _Reader:
             ):
                 outside += 1
                 continue
-            tick = _tick_of(self._scenario, time, partial(table.mistake, row, time_column))
+            tick = _tick_of(self._scenario, time, partial(table.error_at, row, time_column))
             for at, name, value in given:
                 if at in self._long and (first := first_rows.setdefault((name, tick), row)) != row:
-                    found = table.mistake(row, at, f"`{name}` already has a value at this time")
+                    found = table.error_at(row, at, f"`{name}` already has a value at this time")
                     found.related = [(table.place(first, at), "the first value is here")]
                     found.help = "give the metric an index for the column that tells them apart"
                     raise InputError(found)
                 if objection := self._noise.objection(float(value)):
-                    found = table.mistake(row, at, f"{value:g} {objection}")
+                    found = table.error_at(row, at, f"{value:g} {objection}")
                     found.notes, found.help = [f"the noise is `{self._noise.name}`"], _NOISE_HELP
                     raise InputError(found)
                 points.append(Observation(name, tick, value))
@@ -280,7 +280,7 @@ class _Reader:
             lambda cells, text: None if is_missing(text) else cells.date(text), column
         )
         if failures:
-            raise InputError(table.mistake(min(failures), column, failures[min(failures)]))
+            raise InputError(table.error_at(min(failures), column, failures[min(failures)]))
         known = (each.replace(tzinfo=None) for each in dates.values if each)
         self.start = start = self.start or min(known, default=None)
         return dates.map(lambda each: each and exact(seconds_since(start, each)))
