@@ -6,7 +6,15 @@ from typing import Annotated
 import typer
 
 from rulesim.cli import options as o
-from rulesim.diagnostics import Code, Diagnostic, InputError, counted, in_reading_order, misuse
+from rulesim.diagnostics import (
+    Code,
+    Diagnostic,
+    InputError,
+    Source,
+    counted,
+    in_reading_order,
+    misuse,
+)
 
 
 def check(
@@ -34,7 +42,8 @@ def check(
     """
     from rulesim.compiler.options import Options
     from rulesim.compiler.program import Program
-    from rulesim.files import Files
+    from rulesim.files import Files, is_pattern
+    from rulesim.locations import RULES
     from rulesim.report.console import show, show_json, text
     from rulesim.report.diagnostics import diagnostic_json, show_diagnostics, tally
     from rulesim.report.formatting import JSON_FORMAT
@@ -48,21 +57,28 @@ def check(
     from rulesim.scenario.warnings import all_warnings
 
     models: list[list[Path | str]] = []
+    # The TOML files that do not look like scenarios. They come last, as a model may read them.
+    unsure: list[Path] = []
     for path in paths:
         if Path(path).is_dir():
-            scenarios = [*scenarios_in(Path(path)), *scenarios_under(Path(path), Files())]
-            models += [[each] for each in dict.fromkeys(scenarios)]
+            scenarios = list(scenarios_under(Path(path), Files()))
+            unsure += [each for each in scenarios_in(Path(path)) if each not in scenarios]
+            models += [[each] for each in scenarios]
             models += map(list, models_under(Path(path), Files()))
         else:
             models.append(
                 [*whole_model(Path(path), Files())] if path.endswith(".rules") else [path]
             )
+    models += [[each] for each in unsure]
     if not models:
         raise misuse(f"there are no rules or scenarios in `{paths[0]}`")
     found: list[Diagnostic] = []
     # Warn that something is unused only if it is unused in every model that includes its file.
     used_somewhere: list[tuple[frozenset[Path], list[str]]] = []
+    read: dict[Path, Source] = {}
     for model, *more in models:
+        if model in unsure and model in read:
+            continue
         try:
             settings = [*start_settings(model), *o.assignments(set, "--set")]
             added = [*map(Path, more), *(extra or ())]
@@ -87,6 +103,7 @@ def check(
             continue
         warnings = all_warnings(scenario)
         found += warnings
+        read |= scenario.files.sources
         used_somewhere.append((frozenset(scenario.files.sources), [str(w) for w in warnings]))
     found = [
         each
@@ -109,8 +126,7 @@ def check(
         )
     else:
         show_diagnostics(found)
-        show(
-            text(tally(found) if found else f"No errors in {counted(len(models), 'model')}."),
-            stderr=failed,
-        )
+        own = [p for p in read if not (p.is_relative_to(RULES / "std") or is_pattern(p))]
+        summary = tally(found) if found else f"No errors in {counted(len(own), 'file')}."
+        show(text(summary), stderr=failed)
     raise typer.Exit(InputError.exit_code if failed else 0)

@@ -1,23 +1,30 @@
-"""Warns when a duration is given as a bare number that was probably not meant as seconds.
+"""Warns when a duration is set with a unit, or without one, where that was probably not meant.
 
 A bare number always counts seconds, which is how a fit writes its draws. But someone who writes
 `7` for a param whose default is `7d` almost certainly means days.
+
+The opposite slip is `40h` for a cell under the heading `MTBF (h)`, whose numbers count hours.
 """
 
 import math
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
-from rulesim.diagnostics import Code, Diagnostic, Span
+from rulesim.diagnostics import Code, Diagnostic, InputError, Span
 from rulesim.language.ir.model import CheckedModel
 from rulesim.language.syntax.units import SECONDS
+from rulesim.language.value_readers import read_numeric
 from rulesim.scenario.draws_file import DRAWS
 from rulesim.scenario.scenario import Scenario
+from rulesim.scenario.settings.paths import Scope
 from rulesim.scenario.settings.setting import SAVED, Setting
+from rulesim.tabular.table_rows import SheetRows
 
 # What separates the numbers of a list or a range.
 _SEPARATORS = re.compile(r"\.\.|[,:±]|\+-")
+_DURATION = re.compile(rf"[-+]?[0-9][0-9_./]* ?(?:{'|'.join(SECONDS)})")
 
 
 def missing_unit_warnings(scenario: Scenario) -> Iterator[Diagnostic]:
@@ -29,11 +36,11 @@ def missing_unit_warnings(scenario: Scenario) -> Iterator[Diagnostic]:
         # The values of these flags are computed, and were not typed by the user.
         is_computed = each.flag in (SAVED, DRAWS, "--vary")
         if not (is_computed or each.is_for_the_run or each.operator == "*"):
-            yield from _warning(scenario.model, each.name, [each.value], each.entry.span)
+            yield from _warnings(scenario, each.name, [each.value], each.entry.span)
     if file := scenario.draws_file:
         for name, (_, column) in file.paths.items():
             texts = file.table.columns[column].values
-            yield from _warning(scenario.model, name, texts, file.table.heading_place(column))
+            yield from _warnings(scenario, name, texts, file.table.heading_place(column))
 
 
 def varied_unit_warnings(scenario: Scenario, varied: Iterable[Setting]) -> Iterator[Diagnostic]:
@@ -41,10 +48,42 @@ def varied_unit_warnings(scenario: Scenario, varied: Iterable[Setting]) -> Itera
     for each in varied:
         if each.operator != "*":
             numbers = _SEPARATORS.split(str(each.value).strip("[]"))
-            yield from _warning(scenario.model, each.name, numbers, each.entry.span)
+            yield from _warnings(scenario, each.name, numbers, each.entry.span)
 
 
-def _warning(
+def _warnings(
+    scenario: Scenario, name: str, written: Sequence[Any], span: Span
+) -> Iterator[Diagnostic]:
+    """Yield the warnings about the values that are written for a param or for cells."""
+    yield from _missing_unit(scenario.model, name, written, span)
+    if scenario.model.tables and scenario.paths.scope_of(name) is Scope.CELL:
+        # A name or a value that is not valid is reported where the setting is applied.
+        with suppress(InputError, ValueError):
+            yield from _extra_unit(scenario, name, written, span)
+
+
+def _extra_unit(
+    scenario: Scenario, name: str, written: Sequence[Any], span: Span
+) -> Iterator[Diagnostic]:
+    """Yield a warning if a duration is given for cells whose numbers count their heading's unit."""
+    if not (text := next(filter(_DURATION.fullmatch, (str(w).strip() for w in written)), "")):
+        return
+    path, seconds = scenario.paths.resolve(name)[0], read_numeric(text)
+    cell = scenario.model.cell_named(path.base)
+    if not (seconds and cell and isinstance(rows := cell.column.table.rows, SheetRows)):
+        return
+    columns = rows.columns_of[cell.column.title]
+    index = columns.get(path.part, next(iter(columns.values()), None))
+    if index is not None and (unit := rows.heading_unit(index)):
+        message = (
+            f"`{name}`: `{text}` is read as {seconds:,.12g}, its number of seconds, but the "
+            f"numbers under `{rows.headings[index]}` are in `{unit}`"
+        )
+        help = f"write `{seconds / float(SECONDS[unit]):.12g}`, with no unit, as the file does"
+        yield Diagnostic(Code.MISSING_UNIT, message, span, help=help)
+
+
+def _missing_unit(
     model: CheckedModel, name: str, written: Sequence[Any], span: Span
 ) -> Iterator[Diagnostic]:
     """Yield a warning if the largest bare number is nearer the default when given its unit.

@@ -22,6 +22,9 @@ from rulesim.scenario.settings.setting import Setting
 MAIN = "main.rules"
 # Other tools' settings, which may lie in the same folder.
 _FOREIGN = ("pyproject", "cargo", "ruff", "taplo", "uv", "pixi", "mise")
+_PACKAGE_FOLDERS = ("node_modules", "site-packages")
+# What the folder of a virtual environment or a conda environment holds.
+_ENVIRONMENT_MARKS = ("pyvenv.cfg", "conda-meta")
 
 
 def scenarios_in(folder: Path) -> list[Path]:
@@ -30,11 +33,22 @@ def scenarios_in(folder: Path) -> list[Path]:
     return [p for p in found if p.stem.lower() not in _FOREIGN and not p.name.startswith(".")]
 
 
+def _folders_under(folder: Path) -> Iterator[Path]:
+    """Yield a folder and its sub-folders, except hidden ones and those of installed packages."""
+    for parent, inner, _ in os.walk(absolute(folder)):
+        inner[:] = sorted(
+            name
+            for name in inner
+            if not (name.startswith(".") or name in _PACKAGE_FOLDERS)
+            and not any(os.path.exists(Path(parent, name, mark)) for mark in _ENVIRONMENT_MARKS)
+        )
+        yield Path(parent)
+
+
 def scenarios_under(folder: Path, files: Files) -> Iterator[Path]:
-    """Yield the scenarios in a folder and in its sub-folders, apart from hidden ones."""
-    for parent, inner, _ in os.walk(folder):
-        inner[:] = sorted(each for each in inner if not each.startswith("."))
-        yield from (each for each in scenarios_in(Path(parent)) if is_scenario(each, files))
+    """Yield the scenarios in a folder and in its sub-folders."""
+    for parent in _folders_under(folder):
+        yield from (each for each in scenarios_in(parent) if is_scenario(each, files))
 
 
 def is_scenario(path: Path, files: Files) -> bool:
@@ -102,12 +116,7 @@ def whole_model(path: Path, files: Files) -> list[Path]:
 
 def models_under(folder: Path, files: Files) -> list[list[Path]]:
     """Return the files of a model for each rules file, under a folder, that no other uses."""
-    folder = absolute(folder)
-    found = sorted(
-        path
-        for path in folder.rglob("*.rules")
-        if not any(part.startswith(".") for part in path.relative_to(folder).parts)
-    )
+    found = sorted(path for each in _folders_under(folder) for path in each.glob("[!.]*.rules"))
     uses = {path: _linked([path], files).paths for path in found}
     roots = [p for p in found if not any(p in uses[o] and o not in uses[p] for o in found)]
     return list(map(list, dict.fromkeys(tuple(whole_model(root, files)) for root in roots)))

@@ -202,9 +202,7 @@ class Cells:
         with suppress(ValueError):
             return read_value(type, number if fraction is None else fraction)
         wanted = "a whole number" if type in types.WHOLES else "a number"
-        raise ValueError(
-            f"expected {wanted}, not {shown(text)}{_other_type(text) or about_units(text)}"
-        )
+        raise ValueError(f"expected {wanted}, not {shown(text)}{_hint(text) or about_units(text)}")
 
     def _per_enum(self, type: PerEnum, text: str) -> Any:
         """Parse a cell that has one value for all the items, or names some, as `3 ore` does."""
@@ -239,12 +237,7 @@ class Cells:
             }
             if len(items) == len(nested):
                 return {name: item for name, item in items.items() if item is not EMPTY}
-        sort = "an object" if isinstance(nested, dict) else "a list"
-        step = f".{next(iter(nested), 'key')}" if isinstance(nested, dict) else "[0]"
-        raise ValueError(
-            f"expected {types.described(type)}, not {sort}, {shown(nested)}; to read a part of it, "
-            f"add a step such as `{step}` to its path"
-        )
+        raise ValueError(wrong_shape(type, nested))
 
     def _amount_text(self, enum: Enum, item: Any) -> str:
         """Return an item such as `{"item": "ore", "count": 3}` or `["ore", 3]` as `ore: 3`."""
@@ -328,6 +321,12 @@ class Cells:
         return value
 
 
+def wrong_shape(type: Type, nested: dict[str, Any] | list[Any]) -> str:
+    """Return the message for a list or an object that cannot be a value of a type."""
+    sort = "an object" if isinstance(nested, dict) else "a list"
+    return f"expected {types.described(type)}, not {sort}, {shown(nested)}"
+
+
 def _nested(text: str) -> dict[str, Any] | list[Any] | None:
     """Return the list or object that a cell has as JSON, or None. A plain list needs no JSON."""
     if text[0] == "{" or (text[0] == "[" and ('"' in text or text == "[]")):
@@ -347,8 +346,10 @@ def _json_text(value: Any) -> str:
     return "" if value is None else json.dumps(value, ensure_ascii=False)
 
 
-def _other_type(text: str) -> str:
-    """Return a hint to append to a message if a text that is no number suits another type."""
+def _hint(text: str) -> str:
+    """Return a hint to append to a message if a text that is no number has a known cause."""
+    if text[0] in "<>≤≥" and is_numeral(text[1:].lstrip("= ")):
+        return "; this is only a limit, so write a number, or leave the cell empty"
     if looks_like_dice(text):
         return "; for dice, make the type `dice`"
     is_list = re.fullmatch(r"\[.*\]|[0-9.]+([/|][0-9.]+)+", text)

@@ -396,6 +396,10 @@ class DataTable(ABC):
         message = f"{self.cell_name(row, column, name)}: {cause}"
         return Diagnostic(Code.TABLE, message, self.place(row, column))
 
+    def misspelt_keys(self, column: int) -> list[Diagnostic]:
+        """Return a warning for each key that some rows seem to have in place of a column's own."""
+        return []
+
     def meaningful_columns(self, known: Collection[str]) -> Iterator[tuple[int, str]]:
         """Yield each column with its heading, except notes and row numbers not in `known`."""
         for index, heading in enumerate(self.headings):

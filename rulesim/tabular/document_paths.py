@@ -103,9 +103,9 @@ class DocumentPath:
         if math.prod(len(each["children"]) for each in copying) > _MOST_COPIES:
             raise ValueError(f"a path may copy a value at most {_MOST_COPIES} times")
         # A path of only keys and indexes is followed here, which is many times faster.
-        self._steps: Location | None = None
+        self.steps: Location | None = None
         if all(each["type"] in _SIMPLE_NODES for each in nodes):
-            self._steps = tuple(each["value"] for each in nodes if "value" in each)
+            self.steps = tuple(each["value"] for each in nodes if "value" in each)
 
     @staticmethod
     def of_sheet(sheet: str, document: Any, source: Source, at: Span | None) -> "DocumentPath":
@@ -124,9 +124,9 @@ class DocumentPath:
 
     def search_all(self, values: list[Any], is_yaml: bool) -> list[Any]:
         """Return what the path finds in each of these values."""
-        if self._steps is None:
+        if self.steps is None:
             return [self._found(_typed(each) if is_yaml else each) for each in values]
-        for step in self._steps:
+        for step in self.steps:
             if isinstance(step, str):
                 values = [
                     v.get(_key_in(v, step)) if type(v) is dict else v if v == REPEATED else None
@@ -148,11 +148,11 @@ class DocumentPath:
 
     def locate(self, value: Any, is_yaml: bool) -> Location | None:
         """Return where the path's result is in a value, or None if it is not any one part of it."""
-        if self._steps is not None and not any(type(s) is int and s < 0 for s in self._steps):
+        if self.steps is not None and not any(type(s) is int and s < 0 for s in self.steps):
             if self.search(value, is_yaml) is None:
                 return None
             steps: list[str | int] = []
-            for step in self._steps:
+            for step in self.steps:
                 if isinstance(value, dict | list):
                     steps.append(_key_in(value, step) if isinstance(step, str) else step)
                     value = value[steps[-1]]  # type: ignore[index]

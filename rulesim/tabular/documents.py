@@ -5,19 +5,23 @@ have, and a list or an object becomes JSON, so that `cells.py` reads them all in
 """
 
 import json
+import re
 import unicodedata
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
 from datetime import date, time
 from functools import cache
 from itertools import chain, islice
 from typing import Any, NamedTuple, overload
 
-from rulesim.diagnostics import Code, Diagnostic, InputError, Source, Span, listed
+from rulesim.diagnostics import Code, Diagnostic, InputError, Source, Span, counted, listed
 from rulesim.files.documents.parsing import is_yaml, parse_document, place_in_document
 from rulesim.files.documents.values import REPEATED, Location, Quoted
 from rulesim.files.workbook_format import marked_texts
+from rulesim.language.ir import types
 from rulesim.tabular.categorical import Categorical
-from rulesim.tabular.data_table import DataTable, TableRequest
+from rulesim.tabular.cells import EMPTY, is_multivalued, wrong_shape
+from rulesim.tabular.data_table import DataTable, ParsedColumn, TableRequest
 from rulesim.tabular.document_paths import DocumentPath, is_path, path_text
 from rulesim.tabular.headers import loose
 from rulesim.tabular.sheets import Sheet
@@ -26,6 +30,14 @@ from rulesim.tabular.sheets import Sheet
 _SEARCH_DEPTH, _MOST_SEARCHED, _ROWS_SAMPLED = 3, 2000, 200
 # The number that a stored copy, which is laid out as CSV, gives the first row.
 _FIRST_LINE = 2
+# The path to the whole of a document.
+_WHOLE_FILE = "@"
+_ROW_SHAPES = (
+    "the rows must be a list of objects, an object of objects, or one object that has the "
+    "declared keys"
+)
+# How many parts of a list or an object are tried, to advise a path to one of them.
+_PARTS_TRIED = 100
 
 
 class _Row(NamedTuple):
@@ -37,6 +49,7 @@ class _Row(NamedTuple):
     location: Location | None
     # Its key in the object that holds it, or the stem of a file that is all one row.
     key: str = ""
+    is_whole_file: bool = False
 
 
 def _items(value: Any) -> Iterator[tuple[Any, Any]]:
@@ -51,10 +64,30 @@ def _holds_rows(value: Any) -> bool:
     )
 
 
-def _find_rows(source: Source, request: TableRequest, at: Span | None) -> tuple[Any, Location]:
-    """Return the list or object whose objects have the most wanted keys, and its location."""
+def _wanted_keys(request: TableRequest) -> set[str]:
+    """Return the normalized keys by which a table's rows are recognised."""
     wanted = {loose(str(key).partition(".")[0].partition("[")[0]) for key in request.keys}
-    wanted = (wanted | request.headings) - ({"name"} if len(wanted) > 1 else set())
+    return (wanted | request.headings) - ({"name"} if len(wanted) > 1 else set())
+
+
+def _keys_in_rows(value: Any, wanted: set[str]) -> int:
+    """Count the wanted keys that the objects in a list or an object have."""
+    rows = (each for _, each in islice(_items(value), _ROWS_SAMPLED) if type(each) is dict)
+    return len(wanted & set(map(loose, set(chain.from_iterable(rows)))))
+
+
+def _own_keys(value: Any, wanted: set[str]) -> int:
+    """Count the wanted keys that a value has if it is an object, except `name` and positions."""
+    keys = wanted.intersection(map(loose, value)) if isinstance(value, dict) else set()
+    return sum(key != "name" and not key.isdigit() for key in keys)
+
+
+def _find_rows(source: Source, request: TableRequest, at: Span | None) -> tuple[Any, Location]:
+    """Return the list or object whose objects have the most wanted keys, and its location.
+
+    If only the document itself has any of those keys, return the document.
+    """
+    wanted = _wanted_keys(request)
     document = parse_document(source)
     found: list[tuple[Any, Location]] = [(document, ())]
     for value, location in islice(found, _MOST_SEARCHED):
@@ -62,14 +95,10 @@ def _find_rows(source: Source, request: TableRequest, at: Span | None) -> tuple[
             inner = islice(value.items(), _MOST_SEARCHED - min(len(found), _MOST_SEARCHED))
             found += [(v, (*location, key)) for key, v in inner if isinstance(v, dict | list)]
 
-    def matches(value: Any) -> int:
-        rows = (each for _, each in islice(_items(value), _ROWS_SAMPLED) if type(each) is dict)
-        return len(wanted & set(map(loose, set(chain.from_iterable(rows)))))
-
-    scores = {location: (matches(v), v) for v, location in found if _holds_rows(v)}
-    if not scores:
+    scores = {location: (_keys_in_rows(v, wanted), v) for v, location in found if _holds_rows(v)}
+    most = max((score for score, _ in scores.values()), default=0)
+    if not scores or (not most and _own_keys(document, wanted)):
         return document, ()
-    most = max(score for score, _ in scores.values())
     best = [location for location, (score, _) in scores.items() if score == most]
     # Rows may contain objects with the same keys. In a tie, the outermost objects are the rows.
     best = [each for each in best if not any(each[:n] in best for n in range(len(each)))]
@@ -94,7 +123,7 @@ def _find_rows(source: Source, request: TableRequest, at: Span | None) -> tuple[
 
 
 def _rows_in(source: Source, request: TableRequest, at: Span | None, is_one: bool) -> list[_Row]:
-    """Return the rows of one file. With `is_one`, an object is one row, not a set of rows."""
+    """Return the rows of one file. An object is one row if it has the wanted keys, or `is_one`."""
     document, sheet, path = parse_document(source), request.options.sheet, None
     location: Location | None = ()
     if sheet is not None:
@@ -103,8 +132,11 @@ def _rows_in(source: Source, request: TableRequest, at: Span | None, is_one: boo
         location = path.locate(document, is_yaml(source))
     else:
         value, location = (document, ()) if is_one else _find_rows(source, request, at)
-    if is_one and isinstance(value, dict):
-        return [_Row(value, source, location, source.path.name.partition(".")[0])]
+    if isinstance(value, dict):
+        wanted = _wanted_keys(request)
+        inner = _keys_in_rows(value, wanted)
+        if is_one or ((not inner or sheet == _WHOLE_FILE) and _own_keys(value, wanted) > inner):
+            return [_Row(value, source, location, source.path.name.partition(".")[0], True)]
     if not _holds_rows(value):
         raise _no_rows(source, sheet, at)
     # A path such as `pets[?tier > `1`]` picks rows, each of which has a place of its own.
@@ -121,14 +153,16 @@ def _rows_in(source: Source, request: TableRequest, at: Span | None, is_one: boo
                 if is_twice
                 else "a row must be an object, and this is not one"
             )
-            raise InputError(Diagnostic(Code.TABLE, message, place_in_document(source, own or ())))
+            notes = [_ROW_SHAPES] if isinstance(key, str) and not is_twice else []
+            place = place_in_document(source, own or ())
+            raise InputError(Diagnostic(Code.TABLE, message, place, notes=notes))
     return rows
 
 
 def _no_rows(source: Source, sheet: str | None, at: Span | None) -> InputError:
     document = parse_document(source)
     message = f"`{source.name}` has no rows" + (f" at `{sheet}`" if sheet else "")
-    notes = ["the rows must be a list of objects, or an object of objects"]
+    notes = [_ROW_SHAPES]
     if isinstance(document, dict) and document:
         notes.append(f"its keys are: {listed(document)}")
     return InputError(Diagnostic(Code.TABLE, message, at, notes=notes))
@@ -165,6 +199,23 @@ def _column_of(values: list[Any], text_type: type[str]) -> Categorical[str]:
     if sorts <= {str, Quoted} and "".join(column.values).isascii():
         return column.map(str.strip)
     return column.map(repr if sorts <= {int, float} else _scalar_text)
+
+
+def _parts(value: Any, location: Location = ()) -> Iterator[tuple[Location, Any]]:
+    """Yield all that is inside a value, with its location. Only a list's first item counts."""
+    if isinstance(value, dict | list):
+        for key, each in _items(value if isinstance(value, dict) else value[:1]):
+            yield (*location, key), each
+            yield from _parts(each, (*location, key))
+
+
+def _is_misspelling(key: str, wanted: str) -> bool:
+    """Tell whether two normalized keys are one typing error apart, and not just numbered."""
+    from rapidfuzz.distance import OSA
+
+    if max(len(key), len(wanted)) < 4 or OSA.distance(key, wanted, score_cutoff=1) != 1:
+        return False
+    return re.sub("[0-9]", "", key) != re.sub("[0-9]", "", wanted)
 
 
 class _LazyColumns(Sequence[Categorical[str]]):
@@ -209,7 +260,7 @@ class DocumentTable(DataTable):
             wants_key = "key" in request.headings and "key" in names
             self._add("key" if wants_key else [*reversed(names), "_key"][0], None)
             # A file's own `name` says more than its stem.
-            if not (files and "name" in known):
+            if not ((files or rows[0].is_whole_file) and "name" in known):
                 self._key_column = len(self.headings) - 1
         if not self.headings:
             raise InputError(
@@ -218,6 +269,10 @@ class DocumentTable(DataTable):
         for key in dict.fromkeys(request.keys):
             if isinstance(key, str) and is_path(key) and key not in self.headings:
                 self._add_path(key)
+        if not files and request.options.syntax:
+            self._note_keys_at_top()
+        # For each location within the rows, the keys that the objects there have.
+        self._keys_at: dict[Location, Collection[str]] = {(): self.headings}
         self._take(range(len(rows)))
         self._requested_columns = [
             index for index, each in enumerate(self.headings) if loose(each) in request.headings
@@ -267,6 +322,18 @@ class DocumentTable(DataTable):
                 help = self.request.options.keep_or_skip(stem)
                 self.doubt(Diagnostic(Code.TABLE, message, self.place(row), help=help))
 
+    def _note_keys_at_top(self) -> None:
+        """Explain the absence of each wanted key that the document has outside the rows."""
+        document, options = parse_document(self.source), self.request.options
+        keys = set(map(loose, document)) if isinstance(document, dict) else set()
+        for key in self.request.keys if options.sheet is None else ():
+            if loose(str(key).partition(".")[0]) in keys and not self._rows[0].is_whole_file:
+                self.causes_of_absence.setdefault(
+                    key,
+                    "that key is outside the rows; to read the whole file as one row, "
+                    + options.advice_to_add(options.line("sheet", _WHOLE_FILE)),
+                )
+
     def _add(self, heading: str, reader: DocumentPath | None) -> None:
         self.headings.append(heading)
         self._readers.append(reader)
@@ -299,9 +366,101 @@ class DocumentTable(DataTable):
         lines = [index + _FIRST_LINE for index in indexes]
         self.body = Sheet(_LazyColumns(len(self.headings), column), lines, lambda line: [])
 
+    def _row(self, row: int) -> _Row:
+        return self._rows[self.body.lines[row] - _FIRST_LINE]
+
+    def parse(self, column: int, type: types.Type) -> ParsedColumn:
+        """Parse a column. Of the rows whose values have the wrong shape, report only the first."""
+        values, failures = super().parse(column, type)
+        type, texts = types.required(type), self.columns[column]
+        if not failures or isinstance(type, types.PerEnum):
+            return ParsedColumn(values, failures)
+        # A list or a vec may be written as a list, but not with objects in it.
+        shape = re.compile(r"\[?\{" if is_multivalued(type) else r"[\[{]")
+        found = {row: self._value(row, column) for row in failures if shape.match(texts[row])}
+        nested = {row: each for row, each in found.items() if isinstance(each, dict | list)}
+        advice = self._path_to_part(column, type, nested.values())
+        if nested and (advice or not is_multivalued(type)):
+            failures = {row: cause for row, cause in failures.items() if row not in nested}
+            first = min(nested)
+            failures[first] = wrong_shape(type, nested[first]) + advice
+            if more := sum(values[row] is EMPTY for row in texts.rows_where(shape.match)) - 1:
+                failures[first] += f"; the same problem occurs in {counted(more, 'more row')}"
+        return ParsedColumn(values, failures)
+
+    def _value(self, row: int, column: int) -> Any:
+        """Return a cell's value as the document has it."""
+        found, reader = self._row(row).values, self._readers[column]
+        if isinstance(reader, DocumentPath):
+            return reader.search(found, self._is_yaml)
+        return next((found[key] for key in reader or () if key in found), None)
+
+    def _path_to_part(self, column: int, type: types.Type, values: Iterable[Any]) -> str:
+        """Return the end of a message that offers a path to a part with the right type, if any."""
+        reader, heading = self._readers[column], self.headings[column]
+        for location, part in islice(chain.from_iterable(map(_parts, values)), _PARTS_TRIED):
+            with suppress(ValueError):
+                if self.cells(column).value(type, _column_of([part], str)[0]) is EMPTY:
+                    continue
+                step = path_text(location)
+                if isinstance(type, types.ListOf):
+                    step = step.replace("[0]", "[]", 1)
+                if isinstance(reader, DocumentPath) and reader.steps is None:
+                    # After a filter, a further step would apply to each item, and not to the list.
+                    step = f" | {step}"
+                elif isinstance(location[0], str):
+                    step = f".{step}"
+                start = heading if isinstance(reader, DocumentPath) else path_text((heading,))
+                return (
+                    f"; to read a part of it, add a step such as `{step.strip()}` to its path, "
+                    f"as in `{json.dumps(start + step, ensure_ascii=False)}`"
+                )
+        return ""
+
+    def misspelt_keys(self, column: int) -> list[Diagnostic]:
+        reader, found = self._readers[column], list[Diagnostic]()
+        steps = reader.steps if isinstance(reader, DocumentPath) else tuple((reader or ())[:1])
+        names = [*map(str, self.request.keys), *(self.headings[at] for at in self.used_columns)]
+        read = {loose(word) for name in names for word in (name, *re.split(r"[^\w -]", name))}
+        for depth, wanted in enumerate(steps or ()):
+            if not (steps and isinstance(wanted, str)):
+                continue
+            if (parent := steps[:depth]) not in self._keys_at:
+                self._keys_at[parent] = set(chain.from_iterable(self._objects(parent).values()))
+            for key in sorted(self._keys_at[parent]):
+                if loose(key) not in read and _is_misspelling(loose(key), loose(wanted)):
+                    found += self._misspelt_key(parent, key, wanted)
+        return found
+
+    def _objects(self, location: Location) -> dict[int, dict[str, Any]]:
+        """Return the object at a location in each row that has one there."""
+        values = [self._rows[line - _FIRST_LINE].values for line in self.body.lines]
+        if location:
+            values = DocumentPath(path_text(location)).search_all(values, self._is_yaml)
+        return {row: each for row, each in enumerate(values) if type(each) is dict}
+
+    def _misspelt_key(self, parent: Location, key: str, wanted: str) -> Iterator[Diagnostic]:
+        """Yield a warning about the rows that have `key`, unless one shows it to be another key."""
+        having = {row: each for row, each in self._objects(parent).items() if key in each}
+        if not having or any(loose(wanted) in map(loose, each) for each in having.values()):
+            return
+        row = self._row(min(having))
+        steps = parent and DocumentPath(path_text(parent)).locate(row.values, self._is_yaml)
+        is_placed = row.location is not None and steps is not None
+        location = (*(row.location or ()), *(steps or ()), key) if is_placed else ()
+        message = f"this row has `{key}` but no `{wanted}`, so it gets the column's default"
+        more = len(having) - 1
+        yield Diagnostic(
+            Code.ODD_ROW,
+            message,
+            place_in_document(row.source, location),
+            notes=[f"the same problem occurs in {counted(more, 'more row')}"] if more else [],
+            help=f"correct the spelling; if `{key}` is another key, give this row `{wanted}` too",
+        )
+
     def _location(self, row: int, column: int) -> tuple[_Row, Location]:
         """Return a row, and the steps from its object to a cell's value, if it has one."""
-        found, reader = self._rows[self.body.lines[row] - _FIRST_LINE], self._readers[column]
+        found, reader = self._row(row), self._readers[column]
         if isinstance(reader, DocumentPath):
             return found, reader.locate(found.values, self._is_yaml) or ()
         return found, tuple(key for key in reader or () if key in found.values)[:1]

@@ -64,6 +64,12 @@ def is_numeral(text: str) -> bool:
     return bool(match and (not match[3].isalpha() or match[3] in _KNOWN_UNITS))
 
 
+def time_unit(word: str) -> str:
+    """Return the rules' spelling of a unit of time, as `h` for `hours`; or else ""."""
+    unit = _UNITS.get(word, word)
+    return unit if unit in SECONDS else ""
+
+
 def looks_like_dice(text: str) -> bool:
     return bool(_DICE.fullmatch(text))
 

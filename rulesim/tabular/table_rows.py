@@ -6,8 +6,8 @@ that `reader.py` opens.
 """
 
 import re
-from collections.abc import Callable
-from itertools import compress, count, repeat
+from collections.abc import Callable, Iterator
+from itertools import compress, count, filterfalse, repeat
 from operator import add, is_
 from typing import Any
 
@@ -15,7 +15,7 @@ from rulesim.diagnostics import MOST_SHOWN, Code, Diagnostic, InputError, Span, 
 from rulesim.files import TABLE_SUFFIXES, Files, format_of, is_pattern
 from rulesim.files.workbook_format import TEXT_MARK
 from rulesim.language.ir import types
-from rulesim.language.ir.declared_tables import LONGEST_KEY, Column
+from rulesim.language.ir.declared_tables import LONGEST_KEY, Column, name_in_rules
 from rulesim.language.ir.parts import member_of, members, shape_of, zero_value
 from rulesim.language.syntax import nodes as s
 from rulesim.tabular.categorical import Categorical
@@ -24,9 +24,17 @@ from rulesim.tabular.data_table import DataTable, is_annotation
 from rulesim.tabular.declared_options import key_of
 from rulesim.tabular.fields import WHOLE, find_field
 from rulesim.tabular.headers import loose, without_unit
-from rulesim.tabular.numerals import is_numeral
+from rulesim.tabular.numerals import is_missing, is_numeral, time_unit
 from rulesim.tabular.options import Options
 from rulesim.tabular.reader import open_table
+
+# A column of numbers is taken for measurements, unless its heading ends in one of these words. The
+# first kind can name a row alone, and the second only together with a name.
+_ID_WORDS = ("", "id", "no", "nr", "number", "code", "key", "index")
+_ORDER_WORDS = (
+    *("step", "stage", "sequence", "seq", "op", "operation", "level", "tier", "rank", "round"),
+    *("wave", "turn", "date", "year", "month", "week", "day"),
+)
 
 
 def _has_no_column(column: s.Column) -> bool:
@@ -161,33 +169,56 @@ class SheetRows:
                 errors.append(table.error_at(row, name_column, "this row has no name"))
                 condition = f'`where "{table.headings[name_column]}" != none`'
                 otherwise = (
-                    self._other_names(may_number=False)
-                    or f", or leave such rows out with {condition}"
+                    self._other_names(id_words=()) or f", or leave such rows out with {condition}"
                 )
                 errors[-1].help = f"name it{otherwise}"
             elif (first := first_rows.setdefault(name, row)) != row:
                 # One repeat is enough to report, since the remedy is usually another column.
                 message = f"two rows of `{self._declaration.name.text}` are named `{name}`"
                 related = [(table.place(first, name_column), "the first")]
-                help = "rename one of them" + self._other_names()
+                help = f"rename one of them{self._other_names() or self._other_keys(name_column)}"
                 place = table.place(row, name_column)
                 raise InputError(Diagnostic(Code.TABLE, message, place, related=related, help=help))
         if errors:
             raise InputError(*errors)
 
-    def _other_names(self, may_number: bool = True) -> str:
+    def _labels(self, words: tuple[str, ...]) -> Iterator[tuple[int, list[str]]]:
+        """Yield the index and texts of each column that has no gaps, and could label the rows.
+
+        A column of numbers counts only if its heading ends in one of `words`.
+        """
+        for index, heading in enumerate(self.headings[:MOST_SHOWN]):
+            texts = self.table.columns[index].tolist()
+            if any(map(is_numeral, texts[:MOST_SHOWN])):
+                is_label = _last_word(heading) in words and without_unit(heading) == heading
+            else:
+                is_label = not is_annotation(heading)
+            if heading and is_label and all(texts):
+                yield index, texts
+
+    def _other_names(self, id_words: tuple[str, ...] = _ID_WORDS) -> str:
         """Return the end of a message that offers a column with no gaps or repeats, if any."""
-        for heading, column in zip(
-            self.table.headings[:MOST_SHOWN], self.table.columns, strict=False
-        ):
-            texts = column.tolist()
-            is_measure = any(
-                is_numeral(text) and not (may_number and text.isdigit())
-                for text in texts[:MOST_SHOWN]
-            )
-            if heading and all(texts) and len(set(texts)) == len(texts) and not is_measure:
-                return f', or name the rows by another column: add `by "{heading}"`'
+        for index, texts in self._labels(id_words):
+            if len(set(texts)) == len(texts):
+                return f', or name the rows by another column: add `by "{self.headings[index]}"`'
         return ""
+
+    def _other_keys(self, name_column: int) -> str:
+        """Return the end of a message that offers to look the rows up by two columns."""
+        declared = {
+            self.table.find(key_of(each.heading, each.name.text)): each.name.text
+            for each in self._declaration.columns
+            if not _has_no_column(each)
+        }
+        keys = "COLUMN, COLUMN"
+        for index, texts in self._labels((*_ID_WORDS, *_ORDER_WORDS)):
+            if len(set(zip(self.names, texts, strict=True))) == len(texts):
+                keys = ", ".join(
+                    declared.get(at) or name_in_rules(self.headings[at])
+                    for at in (name_column, index)
+                )
+                break
+        return f", or look the rows up by several declared columns: add `by {keys}`"
 
     # The values of the columns
 
@@ -234,7 +265,18 @@ class SheetRows:
             cells = cells.map(lambda value: _completed(column, part, value, default))
             if rows := cells.rows_where(lambda value: value is EMPTY)[:MOST_SHOWN]:
                 raise InputError(*(self._empty(column, row, index) for row in rows))
+            self.warnings += [w for w in self.table.misspelt_keys(index) if w not in self.warnings]
         return cells.tolist()
+
+    def heading_unit(self, index: int) -> str:
+        """Return the unit of time that a heading ends in, if its cells are bare numbers; or ""."""
+        heading = self.headings[index]
+        unit = time_unit(_last_word(heading))
+        # Seconds need no conversion, and in `Orders per day` the unit is that of a rate.
+        if unit in ("", "s") or re.search(r"(?i)(/|(?<![a-z])per)[\W_]*[a-z]+\W*$", heading):
+            return ""
+        texts = filterfalse(is_missing, self.table.columns[index].values)
+        return unit if all(is_numeral(each) and not each[-1].islower() for each in texts) else ""
 
     def parser(self, column: Column, part: str) -> Callable[[str], Any]:
         """Return a function from a cell's new text to its value, which may raise `ValueError`."""
@@ -273,6 +315,12 @@ class SheetRows:
             diagnostic.message += f", nor one for each `{column.item.enum}`"
         if similar := self._similar_heading(str(key)):
             diagnostic.help = f'to read the column `{similar}`, write `from "{similar}"`'
+            if unit := self.heading_unit(self.headings.index(similar)):
+                diagnostic.help += (
+                    "; its numbers are then read as written, without the heading's unit, so if "
+                    f"they are durations, multiply them by `1{unit}` in the rules, or write the "
+                    f"unit in each cell, as in `8{unit}`"
+                )
         elif not heading and column.written.value is None:
             diagnostic.help = 'name its heading with `from "…"`, or give it a default with `= …`'
         return diagnostic
@@ -323,6 +371,10 @@ def _has_empty(cells: Categorical[Any]) -> bool:
 def _words(heading: str) -> str:
     """Return a heading's words in lower case: `baseHP (max)` gives `base hp max`."""
     return " ".join(re.findall(r"[^\W_]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", heading).casefold()))
+
+
+def _last_word(heading: str) -> str:
+    return _words(heading).rpartition(" ")[2]
 
 
 def _default(column: Column, part: str) -> Any:

@@ -7,18 +7,28 @@ import pytest
 from rulesim import extras
 from rulesim.diagnostics import InputError
 
-RECEIPT = '[tool]\nrequirements = [{{ name = "rulesim", {}directory = "/src/rulesim" }}]\n'
+
+def receipt(source):
+    return {"uv-receipt.toml": f'[tool]\nrequirements = [{{ name = "rulesim", {source} }}]\n'}
 
 
 @pytest.mark.parametrize(
     ("files", "has_pip", "command"),
     [
-        ({"uv-receipt.toml": RECEIPT.format("")}, False, 'uv tool install ".[plot]"'),
+        (receipt('directory = "/src"'), False, 'uv tool install "/src[plot]"'),
+        (receipt('editable = "/src"'), False, 'uv tool install --editable "/src[plot]"'),
+        (receipt('extras = ["lsp"], path = "/r.whl"'), False, 'uv tool install "/r.whl[lsp,plot]"'),
         (
-            {"uv-receipt.toml": RECEIPT.format('extras = ["lsp"], ')},
+            receipt('url = "https://example.org/r.whl"'),
             False,
-            'uv tool install ".[lsp,plot]"',
+            'uv tool install "rulesim[plot] @ https://example.org/r.whl"',
         ),
+        (
+            receipt('git = "https://example.org/r?subdirectory=s&rev=v1"'),
+            False,
+            'uv tool install "rulesim[plot] @ git+https://example.org/r@v1#subdirectory=s"',
+        ),
+        (receipt('specifier = ">=0.3"'), False, 'uv tool install ".[plot]"'),
         ({"pipx_metadata.json": "{}"}, True, "pipx inject rulesim matplotlib"),
         ({}, True, '"/my env/python" -m pip install matplotlib'),
         ({}, False, 'uv pip install matplotlib --python "/my env/python"'),

@@ -55,3 +55,26 @@ def test_a_column_of_draws(write, cli, rows, count):
 def test_values_to_try(cli, command, values, count):
     done = cli(command[0], "m.rules", "--ticks=1", *command[1:], f"ill={values}")
     assert done.code == 0 and done.err.count(WARNING) == count
+
+
+@pytest.mark.parametrize(
+    "heading, cell, flags, advised",
+    [
+        ("MTBF (h)", "40", ["run", "--set=M.saw.v=40h"], "40"),
+        ("MTBF [hours]", "40", ["run", "--set=M.*.v+=90min"], "1.5"),
+        ("mtbf_min", "40", ["sweep", "--vary=M.saw.v=2h,3h"], "120"),
+        ("MTBF (h)", "40", ["diff", "--change=M.saw.v=2d"], "48"),
+        ("MTBF (h)", "40", ["run", "--set=M.saw.v=50"], None),
+        ("MTBF (h)", "40h", ["run", "--set=M.saw.v=50h"], None),
+        ("MTBF (s)", "40", ["run", "--set=M.saw.v=50h"], None),
+        ("Downtime per day", "40", ["run", "--set=M.saw.v=1h"], None),
+    ],
+)
+def test_a_duration_for_a_cell_that_counts_its_headings_unit(
+    write, cli, heading, cell, flags, advised
+):
+    write("m.csv", f"name,{heading}\nSaw,{cell}")
+    write("m.rules", f'table M from "m.csv":\n    v: float from "{heading}"\nmetric m = M.saw.v')
+    done = cli(flags[0], "m.rules", *flags[1:], "--ticks=1", "--engine=closures")
+    assert done.code == 0
+    assert f"write `{advised}`, with no unit" in done.err if advised else "W0712" not in done.err

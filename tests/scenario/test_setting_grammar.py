@@ -233,6 +233,12 @@ def test_a_bare_name_is_all_its_values_and_a_diff_skips_the_baseline(
         ("n", "20±1", "`n`: expected a value in 0..12, not 20.0"),
         ("x+", "±1:1", "`x`: `+=` needs a number before the ±"),
         ("mode", "calm..wild", "`mode`: a `Mode` cannot take a range; list its values"),
+        (
+            "weights",
+            "1..9",
+            "`weights`: a `float[Mode]` cannot take a range; to give each of its parts that range, "
+            "write `'weights.*=1..9'`",
+        ),
         ("place*", "1,2", "`place`: `*=` is for numbers, and this is a `vec`"),
     ],
 )

@@ -284,3 +284,84 @@ def test_a_spawn_reads_a_document(model, write):
         "rat": (2, 0, (1, 2), {"ore": 2, "wood": 1}),
         "bat": (4, 3, (0, 0), {"ore": 1, "wood": 1}),
     }
+
+
+SETTINGS = {
+    "setup.json": '{"rounds": 2, "market": {"size": 3}, "seats": [{"name": "a", "coins": 5}]}',
+    "setup.yaml": "rounds: 2\nmarket: {size: 3}\nseats: [{name: a, coins: 5}]\nrules: {x: 1}",
+    "setup.toml": 'rounds = 2\n[market]\nsize = 3\n[[seats]]\nname = "a"\ncoins = 5',
+}
+
+
+@pytest.mark.parametrize("name", SETTINGS)
+def test_a_lone_object_is_one_row_that_can_be_tuned_and_stored(load, cli, name):
+    columns = f"""
+    rounds: int
+    size: int from "market.size"
+table Seat from "{name}":
+    coins: int
+metric m = Pet.setup.rounds * Pet.setup.size + Seat.a.coins
+"""
+    tables = load(SETTINGS[name], name, "", columns).tables
+    assert tables == {"Pet": {"setup": {"rounds": 2, "size": 3}}, "Seat": {"a": {"coins": 5}}}
+    assert "No errors in 2 files." in cli("check", ".").out
+    flags = ["--vary=Pet.setup.rounds=1..30", "--target=m=26..26", "--ticks=1", "--out=o"]
+    assert cli("tune", "main.rules", *flags, CLOSURES).code == 0
+    assert Path("o", name).read_text() == SETTINGS[name].replace("2", "7")
+    assert cli("run", "main.rules", "--ticks=1", "--out=r", CLOSURES).code == 0
+    Path(name).unlink()
+    assert rulesim.load("r/manifest.json").tables == tables
+
+
+def test_an_object_that_shares_a_key_with_its_rows_is_one_row_only_on_request(load):
+    text, columns = '{"n": 8, "coins": 1, "seats": [{"coins": 5}]}', "\n    n: int\n    coins: int"
+    assert 'add `sheet "@"`' in refusal(load, text, columns=columns)
+    assert load(text, "a.json", 'sheet "@"', columns).tables["Pet"] == {"a": {"n": 8, "coins": 1}}
+
+
+@pytest.mark.parametrize(
+    "first, second, path, warns",
+    [
+        ({"s": {"points": 2}}, {"s": {"point": 2}}, "s.points", True),
+        ({"score": {"n": 2}}, {"scroe": {"n": 2}}, "score.n", True),
+        ({"s": [{"points": 2}]}, {"s": [{"ponts": 2}]}, "s[0].points", True),
+        ({"points": 2}, {"Pionts": 2}, "points", True),
+        ({"points": 2}, {"point": 2, "points": None}, "points", False),
+        ({"points": 2, "point": 1}, {"point": 2}, "points", False),
+        ({"slot1": 2}, {"slot2": 2}, "slot1", False),
+        ({"min_damage": 2}, {"max_damage": 2}, "min_damage", False),
+        ({"cast": 2}, {"cost": 2}, "cast", False),
+    ],
+)
+def test_a_default_that_hides_a_misspelt_key(load, first, second, path, warns):
+    text = (
+        f"[{json.dumps({'name': 'A', 'cost': 1} | first)},\n{json.dumps({'name': 'B'} | second)}]"
+    )
+    loaded = load(text, columns=f'\n    v: int from "{path}" = 0\n    cost: int = 0')
+    assert [row["v"] for row in loaded.tables["Pet"].values()] == [2, 0]
+    assert ["a.json:2: this row has" in str(each) for each in loaded.warnings] == [True] * warns
+
+
+@pytest.mark.parametrize(
+    "type, path, advised, values",
+    [
+        ("int = 0", "fx[?is=='pay'].n", "fx[?is=='pay'].n | [0]", [0, 2, 3]),
+        ("int = 0", "fx[?is=='pay']", "fx[?is=='pay'] | [0].n", [0, 2, 3]),
+        ("int = 0", "fx", "fx[0].n", [1, 2, 4]),
+        ("int = 0", "cost", "cost.coins", [7, 8, 9]),
+        ("list[int] = []", "fx", "fx[].n", [[1], [2], [4, 3]]),
+    ],
+)
+def test_a_wrong_shape_is_one_error_whose_advice_works(load, type, path, advised, values):
+    effects = [[("draw", 1)], [("pay", 2)], [("draw", 4), ("pay", 3)]]
+    rows = [
+        {"id": n, "cost": {"of": "x", "coins": n}, "fx": [{"is": k, "n": v} for k, v in each]}
+        for n, each in enumerate(effects, 7)
+    ]
+    column = "\n    v: " + type.replace(" =", ' from "{}" =')
+    with pytest.raises(rulesim.InputError) as raised:
+        load(json.dumps(rows), columns=column.format(path))
+    (error,) = raised.value.diagnostics
+    assert f'as in `"{advised}"`' in error.message and "in 2 more rows" in error.message
+    table = load(None, columns=column.format(advised)).tables["Pet"]
+    assert [row["v"] for row in table.values()] == values

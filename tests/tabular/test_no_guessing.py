@@ -512,3 +512,32 @@ def test_a_spawn_may_choose_its_rows_by_a_column_that_is_no_field(model, write, 
 
 def test_dice_that_are_too_long_are_refused_and_not_cut_short(load):
     assert "expected dice" in refusal(load, f"name,v\na,1d6 + -1{' ' * 400}+9", "v: dice")
+
+
+def test_advice_to_read_a_heading_with_a_unit_says_that_the_unit_is_lost(load):
+    text = "Step,Run (min)\nSaw,8"
+    assert "multiply them by `1min` in the rules" in refusal(load, text, "run: float")
+    assert column(load(text, 'v: float from "Run (min)"')) == [8]
+    assert "multiply" not in refusal(load, f"{text}min", "run: float")
+
+
+@pytest.mark.parametrize(
+    "heading, advice",
+    [
+        ("Step", "add `by item, step`"),
+        ("Cost", "add `by COLUMN, COLUMN`"),
+        ("Route ID", "add `by item, route_id`"),
+    ],
+)
+def test_repeated_names_are_never_told_apart_by_a_measurement(load, heading, advice):
+    text = f"Item,Run (min),{heading}\nore,8,10\nore,35,20\nwood,9,10"
+    assert advice in refusal(load, text, 'v: float from "Run (min)"')
+
+
+def test_repeated_names_are_told_apart_by_an_id(load):
+    assert 'add `by "ID"`' in refusal(load, "name,v,ID\na,1,7\na,2,8")
+
+
+@pytest.mark.parametrize("text", ["<5", "< 5", ">=100", "≤0.1"])
+def test_a_suppressed_count(load, text):
+    assert "write a number, or leave the cell empty" in refusal(load, f"name,v\na,{text}")

@@ -14,6 +14,7 @@ from typing import Any
 from rulesim.diagnostics import MOST_SHOWN, Diagnostic, InputError, Span
 from rulesim.language.dates import dates_as_times
 from rulesim.language.ir import types
+from rulesim.language.ir.parts import members
 from rulesim.language.value_readers import read_numeric, shown
 from rulesim.scenario.current_values import current_value, is_drawn
 from rulesim.scenario.entries import Entry
@@ -24,6 +25,7 @@ from rulesim.scenario.settings.paths import (
     Scope,
     SettingPath,
     is_within,
+    part_paths,
     reading_value,
     refuse,
 )
@@ -309,7 +311,11 @@ def _read_item(scenario: Scenario, domain: Domain, written: Any) -> Any:
     if not path.is_number:
         is_a_name = _is_a_value_of(types.required(path.type), written)
         if is_range(written) and not (is_a_name or written in path.named_entities):
-            raise ValueError(f"{types.described(path.type)} cannot take a range; list its values")
+            advice = "list its values"
+            if members(path.type) and part_paths(path, "*")[0].is_number:
+                setting = f"{path.name}.*{domain.operator}={written}"
+                advice = f"to give each of its parts that range, write `'{setting}'`"
+            raise ValueError(f"{types.described(path.type)} cannot take a range; {advice}")
         return written
     written = dates_as_times(path.type, written, path.start)
     if not (is_range(written) or (isinstance(written, str) and ":" in written)):
