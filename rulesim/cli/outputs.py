@@ -113,9 +113,13 @@ class Outputs:
                 from rulesim.report.render.html import html as render
             _save(self.report, visible(render(document, o.command_line())).encode(errors="replace"))
         if self.plot:
-            from rulesim.report.render.plots import plot
+            from rulesim.report.console import notice
+            from rulesim.report.render.plots import NO_CHART, plot
 
-            _save(self.plot, plot(document, self.plot.suffix.lower()[1:]))
+            picture, charts = plot(document, self.plot.suffix.lower()[1:])
+            _save(self.plot, picture)
+            if not charts:
+                notice(f"`{self.plot}` {NO_CHART}")
 
     def animate(self, scenario: "Scenario", compiled: "Compiled", ticks: int) -> None:
         """Write the `--gif`, if there is one, by running the first seed again."""

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from rulesim.cli import options as o
-from rulesim.diagnostics import misuse
+from rulesim.diagnostics import counted, misuse
 
 if TYPE_CHECKING:
     from rulesim.scenario.scenario import Scenario
@@ -111,7 +111,10 @@ def test(
     else:
         show("")
         show_diagnostics(failures, stderr=False)
-        show(text(f"{passed} passed, {failed} failed", "bold red" if failed else "bold green"))
+        total = f"{passed} passed, {failed} failed"
+        if unclear := verdicts.count("unclear"):
+            total += f" (counting {counted(unclear, 'unclear target')} as failed)"
+        show(text(total, "bold red" if failed else "bold green"))
     raise typer.Exit(exit_code(verdicts))
 
 

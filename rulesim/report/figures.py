@@ -77,6 +77,8 @@ class LineChart:
     # What to call the `level`, and a place on the x axis to mark, with its name.
     level_name: str = "goal"
     divide: tuple[float, str] | None = None
+    # What the y axis shows, if the title does not say.
+    y_label: str = ""
 
     @cached_property
     def _x_range(self) -> tuple[float, float]:
@@ -129,7 +131,9 @@ class Histogram:
 
     @property
     def can_be_drawn(self) -> bool:
-        return bins_for(self.pooled, _MOST_BINS) is not None
+        """Whether the values fill more than one bin."""
+        bins = bins_for(self.pooled, _MOST_BINS)
+        return bins is not None and len(bins.edges) > 2
 
     def as_line_chart(self) -> LineChart:
         """Return each sample as a filled curve in steps."""
@@ -143,8 +147,8 @@ class Histogram:
                 label += f" ({percent_of_runs(count / len(values))} {words})" if count else ""
             band = 0 * shares, shares
             series.append(Series(label, np.repeat(bins.edges, 2), shares, style, band))
-        clipped = "; the outer bars include all values beyond them" if bins.is_clipped else ""
-        return LineChart(self.title, f"% of {self.noun} at each value{clipped}", series)
+        clipped = "the outer bars include all values beyond them" if bins.is_clipped else ""
+        return LineChart(self.title, clipped, series, y_label=f"% of {self.noun}")
 
 
 @dataclass

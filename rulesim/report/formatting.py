@@ -211,18 +211,18 @@ def could_miss_text(chance: float | None) -> str:
     return f"; an outcome {_rarer_than(chance)} could be missed" if chance else ""
 
 
-def rare_outcome_notes(chance: float | None, names: Iterable[str]) -> list[str]:
+def rare_outcome_notes(chance: float | None, names: Iterable[str], is_exhausted: bool) -> list[str]:
     """Return the one note on the results that an outcome which no seed showed could overturn.
 
     `chance` is how likely such an outcome may be. With no chance or no names, there is no note.
+    `is_exhausted` says that every draw of a deterministic model has run.
     """
     if not (chance and (distinct := list(dict.fromkeys(names)))):
         return []
     what = f"an outcome {_rarer_than(chance)}" if chance <= 0.5 else "even a common outcome"
     results = f"{'results' if distinct[1:] else 'result'} for {name_list(distinct, 40)}"
-    return [
-        f"These seeds can miss {what}, which could change the {results}. Run more seeds to check."
-    ]
+    runs, advice = ("draws", "Use more draws") if is_exhausted else ("seeds", "Run more seeds")
+    return [f"These {runs} can miss {what}, which could change the {results}. {advice} to check."]
 
 
 def _rarer_than(chance: float) -> str:

@@ -87,7 +87,8 @@ def target_notes(judged: Sequence[Judged]) -> list[str]:
             "meet a target."
         )
     chance = max((each.could_miss or 0 for each in judged), default=0)
-    lines += rare_outcome_notes(chance, (each.target.name for each in judged if each.could_miss))
+    names = (each.target.name for each in judged if each.could_miss)
+    lines += rare_outcome_notes(chance, names, any(each.is_exhausted for each in judged))
     return lines + rough_notes(each.estimate.rough for each in judged)
 
 

@@ -148,7 +148,12 @@ def test_every_figure_is_drawn_wherever_figures_are(printed, model):
         assert all(f"f{n}" in shown for n in range(5)) and "caption" in shown
     assert max(map(len, printed(document, 80).splitlines())) <= 80
     assert Parsed(html(document)).tags.count("figure") == 5
-    assert re.findall(r"<!-- (f\d) -->", plot(document, "svg").decode()) == ["f2", "f0", "f1", "f3"]
+    assert re.findall(r"<!-- (f\d) -->", plot(document, "svg")[0].decode()) == [
+        "f2",
+        "f0",
+        "f1",
+        "f3",
+    ]
     assert markdown(document) == "## t\n"
 
 

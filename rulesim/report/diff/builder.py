@@ -79,7 +79,8 @@ def _sections_of_a_file(
     short = summarize(comparison, _MOST_FINDINGS)
     findings = [("Gate failed:", f"{why}.") for why in comparison.gates_failed]
     findings += [
-        (e.name, f"{' → '.join(words.joined_sides(e))}, {words.finding(e)}") for e in short.rows
+        (effect.name, f"{' → '.join(words.joined_sides(effect))}, {said.text}")
+        for effect, said in zip(short.rows, words.findings(comparison, short.rows), strict=True)
     ]
     for each in short.targets:
         name, before, after, wanted, verdict = words.target_cells(each)
@@ -121,8 +122,8 @@ def _effects(
     heading, rows = "change over time" if is_short else "over time", list[Sequence[Phrase]]()
     charts = [ChartColumn(heading, sparklines, 6, 16)] if any(sparklines(6)) else []
     if is_short:
-        for effect, values in zip(effects, words.arrow_cells(effects), strict=True):
-            rows.append([effect.name, values, Styled(words.finding(effect), words.style(effect))])
+        cells = words.arrow_cells(effects), words.findings(comparison, effects)
+        rows += zip((each.name for each in effects), *cells, strict=True)
         columns = [Column("metric", "name"), Column("before → after")]
         return Table([*columns, Column("change (95% interval)")], rows, charts)
     names = GroupNames(comparison.after)
@@ -197,9 +198,17 @@ def edits_section(comparison: Comparison, is_short: bool) -> Section:
         Column("change", "code"),
     ]
     more = [f"and {len(edits) - len(shown):,} more, which `--all` lists"] if is_cut else []
-    aside = counted(len(edits), "edit") if edits else "nothing, apart from any layout or comments"
+    aside = counted(len(edits), "edit") if edits else f"nothing, apart from {_unseen(comparison)}"
     blocks: list[Block] = [Table(columns, rows, needs_headings=False), *notes(more)]
     return Section("What changed", blocks, aside, needs_title=True)
+
+
+def _unseen(comparison: Comparison) -> str:
+    """Return what may differ between the versions' files without being an edit."""
+    sources = comparison.after.files.sources.values()
+    if all(each.is_scenario or each.path.suffix.lower() == ".rules" for each in sources):
+        return "any layout or comments"
+    return "any layout, comments or data that the model does not read"
 
 
 def divergence_section(comparison: Comparison, explain: str | None) -> Section:

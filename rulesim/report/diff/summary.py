@@ -13,7 +13,7 @@ from rulesim.scenario.warnings import checkpoint_warnings
 from rulesim.study.diff.comparison import Comparison
 from rulesim.study.diff.target_changes import TargetChange
 from rulesim.study.randomness import draws_nothing
-from rulesim.study.stats.effects import Effect, is_settled
+from rulesim.study.stats.effects import LEAST_DIFFERING, Effect, is_settled
 from rulesim.study.stats.rankings import MOST_LISTED
 
 # With no more metrics than this, and none chosen, each gets a row.
@@ -204,7 +204,8 @@ def _about_others(others: Sequence[Effect], has_rows: bool) -> list[str]:
         spread = f"a fifth of {'their' if small[1:] else 'its'} standard deviation"
         own = [each.has_own_margin for each in small]
         bound = "the margin" if all(own) else f"the margin, or {spread}" if any(own) else spread
-        sentences.append(f"{some(len(small))} did not move by more than {bound}.")
+        verdict = "are equivalent: they" if small[1:] else "is equivalent: it"
+        sentences.append(f"{some(len(small))} {verdict} did not move by more than {bound}.")
     if same:
         sentences.append(f"{some(len(same))} {'are' if same[1:] else 'is'} identical.")
     lines += [" ".join(sentences)] if sentences else []
@@ -258,7 +259,9 @@ def rare_outcome_caveat(comparisons: Sequence[Comparison], rows: Sequence[Effect
             ]
         names += [each.name for each in effects if each.verdict in ("identical", "equivalent")]
     # The rule of three: what is never seen in n trials has a chance below 3/n, at 95%.
-    return rare_outcome_notes(3 / seeds, names)
+    is_exhausted = first.looks.is_exhausted(seeds)
+    trials = first.looks.rows if is_exhausted else seeds
+    return rare_outcome_notes(3 / trials, names, is_exhausted)
 
 
 def caveats(comparisons: Sequence[Comparison], rows: Sequence[Effect]) -> list[str]:
@@ -270,7 +273,13 @@ def caveats(comparisons: Sequence[Comparison], rows: Sequence[Effect]) -> list[s
     if unshown := [e.name for e in effects if e.depends_on_draw and id(e) not in shown]:
         lines.append(f"For {name_list([*dict.fromkeys(unshown)])}, {DEPENDS}.")
     unclear = [e for e in rows if e.verdict == "unclear" and not e.missing_differs]
-    if any((each.low or 0) * (each.high or 0) > 0 for each in unclear):
+    one_sided = [each for each in unclear if (each.low or 0) * (each.high or 0) > 0]
+    if any(min(each.differing, each.values) < LEAST_DIFFERING for each in one_sided):
+        lines.append(
+            f"A verdict of higher or lower needs at least {LEAST_DIFFERING} seeds in which the "
+            "versions differ."
+        )
+    if any(min(each.differing, each.values) >= LEAST_DIFFERING for each in one_sided):
         lines.append("An unclear result's interval excludes 0, but that may still be chance.")
     lines += dict.fromkeys(line for each in comparisons for line in checkpoint_notes(each))
     if any(_end_apart(each) for each in comparisons):
@@ -325,7 +334,8 @@ def _advice(comparisons: Sequence[Comparison]) -> list[str]:
     still_open = first.open if not first.name else [c.name for c in comparisons if c.open]
     if not still_open:
         return []
-    remedy = " Raise `--max-seeds`, or give a `--margin`." if unclear else " Raise `--max-seeds`."
+    margin = "widen the" if all(each.has_own_margin for each in unclear) else "give a"
+    remedy = f" Raise `--max-seeds`{f', or {margin} `--margin`' if unclear else ''}."
     return [
         f"Not yet decided: {name_list(still_open, 32)}.{remedy if first.stopped == 'limit' else ''}"
     ]

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from rulesim.report.cells import Cell, Number
@@ -26,7 +27,7 @@ from rulesim.study.diff.divergence import Divergence
 from rulesim.study.diff.replay import EXISTS
 from rulesim.study.diff.target_changes import TargetChange
 from rulesim.study.stats.effects import Effect
-from rulesim.study.stats.estimates import Estimate
+from rulesim.study.stats.estimates import MEAN, Estimate
 
 MATRIX_KEY = "= identical, ≈ equivalent, ? unclear"
 DEPENDS = "the direction depends on the draw"
@@ -161,12 +162,30 @@ def margin(effect: Effect) -> str:
     return Cell(text, {"": Number(size / size_of(effect.unit), None, unit_of_change(effect.unit))})
 
 
-def finding(effect: Effect) -> str:
-    """Return the verdict together with its numbers: `▲ 3.2% higher (2.6% to 3.8%)`."""
-    return _with_range(_finding(effect), effect)
+def finding(effect: Effect, subject: str = "") -> str:
+    """Return the verdict together with its numbers: `▲ 3.2% higher (2.6% to 3.8%)`.
+
+    `subject` names what varies more or less, if the effect is on a statistic such as its `p99`.
+    """
+    return _with_range(_finding(effect, subject), effect)
 
 
-def _finding(effect: Effect) -> str:
+def findings(comparison: Comparison, effects: Sequence[Effect]) -> list[Styled]:
+    """Return each effect's finding. Only a mean's row tells of a spread, if there is such a row."""
+    subjects = [comparison.question.measures[each.name].subject for each in effects]
+    pairs = list(zip(effects, subjects, strict=True))
+    told = {(subject, each.shape) for each, subject in pairs if each.statistic == MEAN}
+    found = []
+    for effect, subject in pairs:
+        is_mean = effect.statistic == MEAN
+        is_repeat = not is_mean and (subject, effect.shape) in told
+        own = replace(effect, shape=None) if is_repeat else effect
+        found.append(Styled(finding(own, "" if is_mean else subject), style(own)))
+    return found
+
+
+def _finding(effect: Effect, subject: str) -> str:
+    varies = f"{subject} {VARIES[effect.shape]}".lstrip() if effect.shape else ""
     if effect.missing_differs:
         pooled = f"unclear: has values only {'before' if effect.lost else 'after'} the edit"
         return pooled if effect.is_pooled else "unclear: one version has more runs with no value"
@@ -177,7 +196,7 @@ def _finding(effect: Effect) -> str:
             Precision.of(effect.widening.low, effect.widening.high, effect.unit).text,
             effect.spreads,
         )
-        return f"{_with_interval(effect)}; {VARIES[effect.shape]}: standard deviation {old} → {new}"
+        return f"{_with_interval(effect)}; {varies}: standard deviation {old} → {new}"
     if effect.low is None or effect.high is None or effect.change is None:
         word = f"{_SYMBOLS.get(effect.verdict, '')} {effect.verdict}".strip()
         return f"{word}: {interval(effect)}" if effect.seeds_needed else word
@@ -200,8 +219,9 @@ def _finding(effect: Effect) -> str:
     size, low, high = (precision.text(x, unit=is_relative) for x in (effect.change / scale, *ends))
     unit = "" if is_relative else _unit(effect)
     span = f" ({low} to {high})" if low != high else ""
-    said = starred(f"{_SYMBOLS[effect.verdict]} {size}{unit} {effect.verdict}{span}", effect.rough)
-    return f"{said}, and {VARIES[effect.shape]}" if effect.shape else said
+    way = effect.verdict if effect.effect_low is None else f"{effect.verdict} on average"
+    said = starred(f"{_SYMBOLS[effect.verdict]} {size}{unit} {way}{span}", effect.rough)
+    return f"{said}, and {varies}" if varies else said
 
 
 def _with_interval(effect: Effect) -> str:
@@ -227,7 +247,7 @@ def pairing_gain(effect: Effect) -> str:
     if ratio is None:
         return ""
     if ratio >= 1e6:
-        return "all"
+        return "over 1,000,000×"
     return f"{ratio:.1f}×" if ratio < 100 else f"{number(float(round(ratio)))}×"
 
 

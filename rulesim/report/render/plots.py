@@ -16,11 +16,13 @@ from rulesim.report.figures import COLORS, DASHES, HeatMap, Histogram, IntervalC
 
 _ACROSS, _MOST = 3, 24
 _CHART_INCHES = 3.6, 2.5
+NO_CHART = "has no chart, because these results have nothing to draw"
 _STYLE = {
     # A `$` in a user's name must not start a formula.
     "text.parse_math": False,
     "text.usetex": False,
     "font.size": 9,
+    "axes.formatter.useoffset": False,
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.titlelocation": "left",
@@ -31,8 +33,11 @@ _STYLE = {
 }
 
 
-def plot(document: Document, format: str) -> bytes:
-    """Return the picture as `png`, `svg` or `pdf`. Wide charts take a whole row, at the top."""
+def plot(document: Document, format: str) -> tuple[bytes, int]:
+    """Return the picture as `png`, `svg` or `pdf`, and how many charts it has.
+
+    Wide charts take a whole row, at the top.
+    """
     figures = [
         figure.as_line_chart() if isinstance(figure, Histogram) else figure
         for section in document.sections
@@ -53,6 +58,7 @@ def plot(document: Document, format: str) -> bytes:
     charts = sum(isinstance(each, IntervalChart | LineChart | HeatMap) for each in figures)
     drawn = len(wide) + len(small)
     cut = f"{drawn} of {charts:,} charts are shown." if drawn < charts else ""
+    cut = cut if drawn else f"This picture {NO_CHART}."
     across = 2 if len(small) in (2, 4) else min(max(len(small), 1), _ACROSS)
     width = max(across, 2) * _CHART_INCHES[0]
     tall = _CHART_INCHES[1] * (1.5 if across == 1 else 1)
@@ -81,7 +87,8 @@ def plot(document: Document, format: str) -> bytes:
         written = io.BytesIO()
         picture.savefig(written, format=format, dpi=130)
     # XML cannot hold a control character.
-    return visible(written.getvalue().decode()).encode() if format == "svg" else written.getvalue()
+    data = written.getvalue()
+    return visible(data.decode()).encode() if format == "svg" else data, drawn
 
 
 def _lines(axes: Axes, figure: LineChart) -> None:
@@ -109,7 +116,7 @@ def _lines(axes: Axes, figure: LineChart) -> None:
         axes.set_xticks(places, texts, rotation=slant, ha=side)
     if any(series.label for series in figure.series):
         axes.legend(fontsize=8)
-    axes.set(title=figure.title, xlabel=figure.x_label)
+    axes.set(title=figure.title, xlabel=figure.x_label, ylabel=figure.y_label)
     axes.grid(axis="y")
 
 

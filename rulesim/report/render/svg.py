@@ -102,6 +102,9 @@ def _line_chart(figure: LineChart) -> Drawing:
         8,
     )
     left = 10 + _LETTER_WIDTH * max(len(text) for _, text in y.marks)
+    if figure.y_label:
+        left += 16
+        _label_y_axis(drawing, figure.y_label)
     x = _Scale(np.concatenate([s.x for s in figure.series]), left + 4, width - 18, is_padded=False)
     for value, text in y.marks:
         drawing.add("line", "grid", x1=left, x2=width - 12, y1=y(value), y2=y(value))
@@ -199,11 +202,10 @@ def _heat_map(figure: HeatMap) -> Drawing:
     key = "red {}, white 50%, blue {}" if figure.is_centred else "dark {}, light {}"
     scale = f"{figure.x_label}   ({key.format(*figure.end_texts())})"
     drawing.label(scale, (left + HALF_WIDTH) / 2, _HEIGHT + 43 + below)
-    drawing.add(
-        "text",
-        "",
-        figure.y_label,
-        text_anchor="middle",
-        transform=f"translate(11 {_HEIGHT / 2}) rotate(-90)",
-    )
+    _label_y_axis(drawing, figure.y_label)
     return drawing
+
+
+def _label_y_axis(drawing: Drawing, label: str) -> None:
+    turned = f"translate(11 {_HEIGHT / 2}) rotate(-90)"
+    drawing.add("text", "", label, text_anchor="middle", transform=turned)

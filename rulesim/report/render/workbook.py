@@ -54,12 +54,21 @@ def _data(phrase: Phrase) -> Data:
 
 
 def _spread_out(table: Table) -> list[tuple[str, list[Any]]]:
-    """Return the heading and the values of each column of a table's sheet."""
-    found = []
+    """Return the heading and the values of each column of a table's sheet.
+
+    What a name holds besides its text, such as the row of a user's table, follows the results.
+    """
+    found, details = [], []
     for index, column in enumerate(table.columns):
         cells = [_data(row[index]) for row in table.rows]
         keys = {key: None for each in cells for key in each if key or each[key] is not None}
-        found += [(column.heading, key, [each.get(key) for each in cells]) for key in keys]
+        for key in keys:
+            part = column.heading, key, [each.get(key) for each in cells]
+            if key and column.kind == "name" and "" in keys:
+                details.append(part)
+            else:
+                found.append(part)
+    found += details
     uses = Counter(key or heading for heading, key, _ in found)
     return [
         (f"{heading} {key}".strip() if uses[key] > 1 or not key else key, values)

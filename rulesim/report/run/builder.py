@@ -19,12 +19,17 @@ from rulesim.report.document import (
     quiet,
 )
 from rulesim.report.figures import Scene, band_caption
-from rulesim.report.formatting import interval_text, number, seconds, value_text
+from rulesim.report.formatting import number, seconds
 from rulesim.report.group_names import GroupNames
 from rulesim.report.params import folded_params
 from rulesim.report.run import metrics
 from rulesim.report.run.findings import RunFindings
-from rulesim.report.run.rankings import ranking_findings, ranking_section
+from rulesim.report.run.rankings import (
+    extremes_findings,
+    group_charts,
+    ranking_findings,
+    ranking_section,
+)
 from rulesim.report.small_charts import share_bar
 from rulesim.report.targets import target_blocks, verdict_counts, verdict_summary
 from rulesim.runtime.blocks import digests_of
@@ -35,6 +40,7 @@ _LEAST_SHARE = 0.005
 # How many groups a screen shows at each end of a ranking, as room allows.
 LEAST_TOP, MOST_TOP = 3, 9
 _MOST_FINDINGS, _MOST_CURVES = 8, 200
+_FINALS = "At the end"
 _NO_METRICS = "This model has no metrics. Declare one, such as `metric n = count(Kind)`."
 
 
@@ -50,7 +56,7 @@ def run_document(
     finals = metrics.final_values(findings, for_file) if findings.listed else []
     ranked = findings.rankings.items()
     values = [
-        Section("At the end", finals if findings.measured else [Paragraph(_NO_METRICS)]),
+        Section(_FINALS, finals if findings.measured else [Paragraph(_NO_METRICS)]),
         *(metrics.matrix_section(findings, m, for_file) for m in findings.matrices if m.fits),
         *(ranking_section(findings, *each, top, for_file) for each in ranked),
     ]
@@ -71,6 +77,7 @@ def run_document(
             [Figures(lambda: metrics.curves_over_time(findings), caption, _MOST_CURVES)],
         ),
         *values,
+        Section("By group", [Figures(lambda: group_charts(findings))]),
         *(metrics.matrix_section(findings, m, True) for m in findings.matrices if not m.fits),
         Section("Over the seeds", [Figures(lambda: metrics.histograms(findings))]),
         Section("The world", [Figures(lambda: world)]),
@@ -91,20 +98,22 @@ def _targets(findings: RunFindings, for_file: bool, everything: bool) -> Section
 
 
 def _findings(findings: RunFindings) -> Findings:
-    """Return how the targets stand, the first few metrics, and the ends of each ranking."""
+    """Return how the targets stand, the first few metrics, and the ends of any many groups."""
     judged, items = findings.targets, list[tuple[str, str]]()
     if judged:
         items.append(("Targets:", f"{verdict_summary(judged)}."))
     if findings.deadlocks:
         notes_of_warning = findings.deadlocks.warning(findings.scenario).notes
         items.append(("Deadlock:", f"{'; '.join(notes_of_warning)}."))
-    for each in findings.listed if len(findings.listed) <= _MOST_FINDINGS else ():
-        value = (
-            metrics.value_of_one_run(each) if len(findings.runs) == 1 else value_text(each.estimate)
-        )
-        ends = interval_text(each.estimate)
-        said = f"is {value}{'' if ends == '-' else f' ({ends})'}"
-        items.append((each.measure.label, f"{said}{metrics.forecast_text(findings, each)}."))
+    families = list(findings.listed_families.values())
+    for family in families[:_MOST_FINDINGS]:
+        groups = [each for each in family if each.measure.brackets]
+        is_cut = len(findings.listed) > _MOST_FINDINGS and len(groups) > 2
+        shown = [each for each in family if not (is_cut and each.measure.brackets)]
+        items += [(each.measure.label, metrics.finding(findings, each)) for each in shown]
+        items += extremes_findings(groups) if is_cut else []
+    if more := len(families[_MOST_FINDINGS:]):
+        items.append(("", f"The table “{_FINALS}” has {counted(more, 'more metric')}."))
     for title, groups in findings.rankings.items():
         items += ranking_findings(title, groups)
     return Findings(items)

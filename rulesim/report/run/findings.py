@@ -9,10 +9,12 @@ from rulesim.compiler.lower.tracing import timed_routines
 from rulesim.language.ir.model import Hook, Rule
 from rulesim.language.ir.nodes import Routine
 from rulesim.report.matrices import Matrix, matrices_of
+from rulesim.runtime.blocks import Floats
 from rulesim.runtime.profiles import QuadraticLoop
 from rulesim.runtime.views.picture import Picture
 from rulesim.scenario.scenario import Scenario
 from rulesim.study.execution.deadlock_counts import DeadlockCount
+from rulesim.study.stats.curves import Timeline
 from rulesim.study.stats.measures import Kept, Measure
 from rulesim.study.stats.rankings import Estimated, estimate_groups, in_ranked_order
 from rulesim.study.stats.records import RunRecord
@@ -67,6 +69,22 @@ class RunFindings:
         """The estimates that get a row of their own, because they are in no matrix or ranking."""
         alone = (each for each in self.estimates if not each.simultaneous)
         return [each for each in alone if each.measure.label not in self._in_matrices]
+
+    @cached_property
+    def listed_families(self) -> dict[str, list[Estimated]]:
+        """The estimates that get a row, by the label that the groups of one measure share."""
+        families: dict[str, list[Estimated]] = {}
+        for each in self.listed:
+            families.setdefault(each.measure.family, []).append(each)
+        return families
+
+    @cached_property
+    def over_time(self) -> tuple[Floats, Floats]:
+        """Times in seconds up to the end of the longest run, and the runs' curves at those."""
+        config, runs = self.scenario.config, self.runs
+        timeline = Timeline(config.last_tick, float(config.dt), runs.curves.shape[2])
+        times, (curves,) = timeline.aligned([(runs.curves, runs.ticks * timeline.step)])
+        return times, curves
 
     @property
     def coverage(self) -> list[tuple[Rule | Hook, int]]:

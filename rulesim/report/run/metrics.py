@@ -33,6 +33,7 @@ from rulesim.report.figures import (
 from rulesim.report.formatting import (
     Precision,
     in_unit,
+    interval_text,
     never_text,
     number_cell,
     rough_notes,
@@ -55,7 +56,7 @@ from rulesim.study.stats.rankings import Estimated
 _CURVE_WIDTH, _BARS_WIDTH = 30, 12
 _MOST_HISTOGRAMS_ON_SCREEN = 3
 _QUANTILES = {"p10": 0.1, "median": 0.5, "p90": 0.9, "p99": 0.99}
-_FORECAST_QUANTILES = {"p5": 0.05, "median": 0.5, "p95": 0.95}
+_FORECAST_QUANTILES = {"median": 0.5, "p5": 0.05, "p95": 0.95}
 # In a narrow window, columns are left out in this order.
 _DROPPABLE = (
     "p10",
@@ -85,8 +86,14 @@ def final_values(findings: RunFindings, for_file: bool) -> list[Block]:
         row.append("" if each.estimate.values is None else number_cell(each.estimate.values))
     headings = ["metric", *headings, "values"]
     used = [index for index in range(len(headings)) if any(row[index] for row in rows)]
-    columns = [Column(headings[0], "name"), Column(headings[1], "number", "strong")]
-    columns += [Column(headings[index], "number", "quiet") for index in used[2:]]
+    is_forecast = any(headings[index] == "p5" for index in used)
+    leading = [*_FORECAST_QUANTILES] if is_forecast and "mean" in headings else [headings[1]]
+    used.sort(key=lambda index: index > 0 and headings[index] not in leading)
+    columns = [Column(headings[0], "name")]
+    columns += [
+        Column(headings[index], "number", "strong" if headings[index] in leading else "quiet")
+        for index in used[1:]
+    ]
 
     spread = _spread_values(findings)
     has_histograms = (
@@ -103,13 +110,14 @@ def final_values(findings: RunFindings, for_file: bool) -> list[Block]:
         charts.append(ChartColumn("over time", partial(_sparklines, findings), 1, _CURVE_WIDTH))
 
     shown = [[row[index] for index in used] for row in rows]
-    table = Table(columns, shown, charts, droppable=() if is_one_run else _DROPPABLE)
+    droppable = [] if is_one_run else [each for each in _DROPPABLE if each not in leading]
+    table = Table(columns, shown, charts, droppable=droppable)
     figures = [Figures(lambda: histograms(findings))] if has_histograms else []
     remarks = rough_notes(reasons)
-    if any(column.heading == "p5" for column in columns):
+    if is_forecast:
         remarks.append(
             "The forecast is the range from p5 to p95. "
-            "The 95% column is only the uncertainty of the estimate beside it."
+            f"The 95% interval is only the uncertainty of the {headings[1]} beside it."
         )
     return [table, *notes(remarks), *figures]
 
@@ -146,15 +154,26 @@ def _quantiles(findings: RunFindings) -> dict[str, float]:
     return {name: q for name, q in wanted.items() if count >= max(FEW_SEEDS, 2 / min(q, 1 - q))}
 
 
-def forecast_text(findings: RunFindings, each: Estimated) -> str:
-    """Return where most runs of a forecast end, to follow a measure's value; or else nothing."""
-    if "p5" not in _quantiles(findings) or each.measure.has_many_values or not _has_spread(each):
-        return ""
-    if not (each.shown and len(values := each.shown.present)):
-        return ""
-    low, high = (row_quantiles(values[None], _FORECAST_QUANTILES[n]).item() for n in ("p5", "p95"))
-    unit = each.measure.unit
-    return f"; 90% of the runs lie from {number_cell(low, unit)} to {number_cell(high, unit)}"
+def finding(findings: RunFindings, each: Estimated) -> str:
+    """Return what follows a measure's label in a sentence. A forecast leads with its range."""
+    measure, ends = each.measure, interval_text(each.estimate)
+    value = value_of_one_run(each) if len(findings.runs) == 1 else value_text(each.estimate)
+    if not findings.scenario.draws:
+        return f"is {value}{'' if ends == '-' else f' ({ends})'}."
+    is_mean = measure.statistic == MEAN and not each.estimate.is_share
+    what = "the mean" if is_mean else "this estimate"
+    said = value + ("" if ends == "-" else f" (95% interval of {what}: {ends})")
+    has_range = "p5" in _quantiles(findings) and not measure.has_many_values and _has_spread(each)
+    if not (has_range and each.shown and len(values := each.shown.present)):
+        return f"{'has a mean of' if is_mean else 'is'} {said}."
+    levels = _FORECAST_QUANTILES.values()
+    median, low, high = (row_quantiles(values[None], each).item() for each in levels)
+    text = Precision((high - low) / 20 if np.isfinite(high) else 0.0, measure.unit).text
+    runs = "runs" if len(values) == len(each.shown) else "runs with a value"
+    between = f"90% of the {runs} lie from {text(low)} to {text(high)}"
+    if is_mean:
+        return f"has a median of {text(median)}, and {between}. The mean is {said}."
+    return f"is {said}; {between}."
 
 
 def _many_runs(findings: RunFindings) -> _Cells:
@@ -194,7 +213,7 @@ def _spread_values(findings: RunFindings) -> dict[str, Estimated]:
 
 
 def _sparklines(findings: RunFindings, width: int) -> list[str]:
-    curves = dict(zip(findings.followed, mean_ignoring_gaps(findings.runs.curves), strict=True))
+    curves = dict(zip(findings.followed, mean_ignoring_gaps(findings.over_time[1]), strict=True))
     metrics = (each.measure.metric for each in findings.listed)
     return [sparkline(curves[name], width) if name in curves else "" for name in metrics]
 
@@ -214,10 +233,8 @@ def histograms(findings: RunFindings) -> Sequence[Figure]:
 def curves_over_time(findings: RunFindings) -> Sequence[Figure]:
     """Return a chart of each metric over time. A metric with an index has a line for each value."""
     runs, scenario = findings.runs, findings.scenario
-    ticks = scenario.config.last_tick if len(runs) > 1 else int(runs.ticks[0])
-    axis = TimeAxis(
-        np.linspace(0, float(ticks * scenario.config.dt), runs.curves.shape[2]), scenario
-    )
+    times, curves = findings.over_time
+    axis = TimeAxis(times, scenario)
     wanted = {each.measure.metric for each in findings.listed}
     # For each metric as it is declared: the text of each index, and its column in the curves.
     families: dict[str, list[tuple[str, int]]] = {}
@@ -230,7 +247,7 @@ def curves_over_time(findings: RunFindings) -> Sequence[Figure]:
         unit = curve_unit(scenario, findings.followed[members[0][1]], len(runs))
         for first in range(0, len(members), len(COLORS)):
             series = [
-                over_runs(label, axis.x, runs.curves[:, column] / size_of(unit), style)
+                over_runs(label, axis.x, curves[:, column] / size_of(unit), style)
                 for style, (label, column) in enumerate(members[first : first + len(COLORS)])
             ]
             charts.append(axis.chart(in_unit(family, unit), series))

@@ -1,4 +1,4 @@
-"""Builds the parts of a run's report that rank the many groups of one metric."""
+"""Builds the parts of a run's report that rank and chart the groups of one metric."""
 
 import math
 from collections.abc import Sequence
@@ -33,7 +33,7 @@ from rulesim.report.formatting import (
 )
 from rulesim.report.group_names import GroupNames
 from rulesim.report.run.findings import RunFindings
-from rulesim.study.stats.rankings import MOST_LISTED, Estimated
+from rulesim.study.stats.rankings import MOST_LISTED, Estimated, ranked_groups
 
 _AT_EACH_END_OF_A_CHART = 15
 _MOST_SPECIAL, _LONGEST_NAME = 3, 36
@@ -200,35 +200,62 @@ def groups_table(findings: RunFindings, groups: Sequence[Estimated], is_folded: 
     return Table(columns, list(zip(*cells, strict=True)), is_folded=is_folded, title=title)
 
 
+def group_charts(findings: RunFindings) -> list[Figure]:
+    """Return a chart for each measure whose groups are listed, or that no other chart can show."""
+    return [
+        chart
+        for title, family in findings.listed_families.items()
+        if any(e.measure.brackets or (e.measure.is_pooled and not e.shown) for e in family)
+        for chart in _chart(title, family)
+    ]
+
+
+def _can_be_drawn(each: Estimated) -> bool:
+    """Return whether a group has a value, and among many groups, a rank."""
+    return each.estimate.value is not None and bool(each.rank or not each.simultaneous)
+
+
 def _chart(title: str, groups: Sequence[Estimated]) -> list[Figure]:
-    """Return a bar for each of the highest and the lowest groups."""
-    shown = [each for each in groups if each.rank and each.estimate.value is not None]
+    """Return a bar for each group, or for the highest and the lowest of many."""
+    shown = list(filter(_can_be_drawn, groups))
     if not shown:
         return []
     unit, precision = shown[0].estimate.shown_in, _precision(shown)
     if len(shown) > 2 * _AT_EACH_END_OF_A_CHART:
         shown = [*shown[:_AT_EACH_END_OF_A_CHART], *shown[-_AT_EACH_END_OF_A_CHART:]]
         title += f": the {_AT_EACH_END_OF_A_CHART} highest and lowest of {len(groups):,}"
-    if undrawn := sum(not each.rank or each.estimate.value is None for each in groups):
-        title += f" (without {undrawn:,} that are `never` or unranked)"
+    if undrawn := sum(not _can_be_drawn(each) for each in groups):
+        title += f" (without {undrawn:,} that are `never` or too rare)"
     rows = []
     for each in shown:
         low, value, high = (end / size_of(unit) for end in _interval(each))
         low, high = (value if math.isnan(end) else end for end in (low, high))
         note = value_text(each.estimate, precision)
-        rows.append(Interval(_shortened(_group_text(each)), value, low, high, note, True))
+        label = _shortened(_group_text(each) or "all")
+        rows.append(Interval(label, value, low, high, note, True))
     axis = in_unit(shown[0].measure.family, unit)
+    axis += ", with each estimate's 95% interval" if any(row.low < row.high for row in rows) else ""
     return [IntervalChart(title, axis, rows, "", has_bars=True)]
+
+
+def _ends_findings(ranked: Sequence[Estimated], count: int) -> list[tuple[str, str]]:
+    """Return a sentence on the first and on the last of some groups, out of `count` in all."""
+    among = f"{len(ranked):,}" + (" that are ranked" if len(ranked) < count else "")
+    ends = [*ranked[:1], *ranked[1:][-1:]]
+    return [
+        (each.measure.label, f"is the {end} of {among}, at {value_text(each.estimate)}.")
+        for each, end in zip(ends, ("highest", "lowest"), strict=False)
+    ]
+
+
+def extremes_findings(groups: Sequence[Estimated]) -> list[tuple[str, str]]:
+    """Return the highest and the lowest of groups that are too few for a ranking."""
+    return _ends_findings(ranked_groups(groups), len(groups))
 
 
 def ranking_findings(title: str, groups: Sequence[Estimated]) -> list[tuple[str, str]]:
     """Return what a reader should know of a ranking: its two ends, and its special pairs."""
-    ranked = [each for each in groups if each.rank]
-    among = f"{len(ranked):,}" + (" that are ranked" if len(ranked) < len(groups) else "")
-    found = [
-        (each.measure.label, f"is the {end} of {among}, at {value_text(each.estimate)}.")
-        for each, end in zip(ranked[:1] + ranked[1:][-1:], ("highest", "lowest"), strict=False)
-    ]
+    found = _ends_findings([each for each in groups if each.rank], len(groups))
     special = _special_pairs(groups)
     found += [
         (name, f"is special in {title}: {size} compared with what its members alone predict.")

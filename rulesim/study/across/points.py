@@ -27,6 +27,7 @@ from rulesim.scenario.settings.setting import SAVED, Setting
 from rulesim.storage.manifest import StoredFiles
 from rulesim.study.across.sides import Sides, changes_in, is_length, overlap, replaces
 from rulesim.study.diff.schema import DiffTable
+from rulesim.study.diff.variants import with_dates
 
 FLAG = "--across"
 MOST_POINTS = 64
@@ -182,7 +183,7 @@ def _values_for(side: Scenario, path: SettingPath, setting: Setting) -> list[Any
     with reading_value(path.name, domain.entry.span):
         domain.check()
     domain.values(_check_count)
-    return domain.written_values(_check_count)
+    return with_dates(path, setting, domain.written_values(_check_count))
 
 
 def _check_count(count: int, span: Span) -> None:

@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
 
+import numpy as np
+
 from rulesim.runtime.blocks import Floats
 from rulesim.scenario.draws_file import DrawsFile
 from rulesim.scenario.scenario import Scenario
@@ -38,8 +40,6 @@ class Comparison:
     after: Scenario
     question: Question
     edits: list[Edit]
-    # Evenly spaced times through a run, in seconds, at which `gaps` and `curves` are given.
-    times: Floats
     # Among several variants, what this one is called.
     name: str = ""
     seeds: range = range(0)
@@ -55,6 +55,8 @@ class Comparison:
     targets: list[TargetChange] = field(default_factory=list)
     # For each metric and side, what the seeds gave.
     samples: dict[str, list[Sample | None]] = field(default_factory=dict)
+    # The times of `gaps` and `curves`, in seconds, up to the end of the longest run.
+    times: Floats = field(default_factory=lambda: np.zeros(1))
     # For each metric, the mean of after minus before, at even times.
     gaps: dict[str, Floats] = field(default_factory=dict)
     # For each metric that the rules declare: a row for each of the first seeds, on each side.

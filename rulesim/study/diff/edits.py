@@ -7,6 +7,7 @@ edits.
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from fractions import Fraction
 from typing import Any
 
 from rulesim.diagnostics import Span, counted, listed
@@ -17,6 +18,7 @@ from rulesim.language.syntax.linker import (
     is_repeatable,
     unnumbered,
 )
+from rulesim.language.syntax.units import SECONDS
 from rulesim.runtime.values import drawn_text, text_of
 from rulesim.scenario.checkpoints.future_fields import field_of, field_settings
 from rulesim.scenario.drawn_seeds import for_seed
@@ -69,7 +71,8 @@ class Edit:
     @property
     def title(self) -> str:
         """The kind and the name, without the kind twice if the name starts with it."""
-        return f"{self.kind} {self.name}" if self.name.split(" ")[0] != self.kind else self.name
+        kind = "setting" if self.kind == "config" else self.kind
+        return f"{kind} {self.name}" if self.name.split(" ")[0] != kind else self.name
 
 
 def find_edits(before: Scenario, after: Scenario) -> list[Edit]:
@@ -238,13 +241,11 @@ def _config_edits(before: Scenario, after: Scenario) -> Iterator[Edit]:
     )
     for name, unset in _CONFIG_KEYS.items():
         if old[name] != new[name]:
-            yield Edit(
-                "config",
-                name,
-                [f"{old[name] or unset} → {new[name] or unset}"],
-                None,
-                [("config", name)],
+            texts = (
+                _in_whole_units(getattr(side.config, name)) or values[name] or unset
+                for side, values in ((before, old), (after, new))
             )
+            yield Edit("config", name, [" → ".join(texts)], None, [("config", name)])
     a, b = before.config, after.config
     if a.last_tick != b.last_tick and (a.duration is None or a.duration != b.duration):
         yield Edit(
@@ -254,6 +255,14 @@ def _config_edits(before: Scenario, after: Scenario) -> Iterator[Edit]:
             None,
             [("config", "ticks"), ("config", "duration")],
         )
+
+
+def _in_whole_units(value: object) -> str:
+    """Return a duration in days, hours or minutes if it is a whole number of one, or else ""."""
+    if not (isinstance(value, Fraction) and value):
+        return ""
+    units = (unit for unit in ("d", "h", "min") if not value % int(SECONDS[unit]))
+    return next((f"{value // int(SECONDS[unit])}{unit}" for unit in units), "")
 
 
 def _fields_set_again(before: Scenario, after: Scenario) -> dict[str, list[str]]:
@@ -312,7 +321,7 @@ def _timed_change_edits(before: Scenario, after: Scenario) -> Iterator[Edit]:
         key for key in {**timed[1], **timed[0]} if timed[0].get(key, ...) != timed[1].get(key, ...)
     ]:
         lines = [
-            f"at {at:g} s, {name}: "
+            f"at {_in_whole_units(Fraction(at)) or f'{at:g} s'}, {name}: "
             f"{' → '.join(text_of(side.get((at, name), 'unchanged')) for side in timed)}"
             for at, name in differing
         ]

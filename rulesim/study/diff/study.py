@@ -34,7 +34,7 @@ from rulesim.study.execution.batches import Batch, Setup
 from rulesim.study.execution.counted_work import cost_of_a_run
 from rulesim.study.execution.execution import Execution, stage_title
 from rulesim.study.randomness import draws_nothing
-from rulesim.study.stats.curves import POINTS, mean_ignoring_gaps
+from rulesim.study.stats.curves import POINTS, Timeline, mean_ignoring_gaps
 from rulesim.study.stats.effects import judge
 from rulesim.study.stats.estimates import MEAN
 from rulesim.study.stats.looks import LEAST_SEEDS, Looks, plan_looks
@@ -72,8 +72,8 @@ class Study:
         # A metric with many groups has no curves, and is computed only at the end.
         sizes = Counter(map(declared_name, common))
         self.followed = [name for name in common if sizes[declared_name(name)] <= _MOST_FOLLOWED]
-        self.times = _even_times(sides)
-        self.recorder = Recorder(self.reader.measures, Detail.TICKS, self.seeds, self.times)
+        self.timeline = _timeline(sides)
+        self.recorder = Recorder(self.reader.measures, Detail.TICKS, self.seeds, self.timeline)
 
     def run(
         self, execution: Execution, blame: bool = False, survives_interrupt: bool = False
@@ -122,7 +122,7 @@ class Study:
             summary = [f"{each}, which takes effect from the next diff on" for each in weakenings]
             span = after.document.at(["diff"]).span
             edits.append(Edit("gates", "gates", summary, span, [], len(edits) + 1))
-        comparison = Comparison(before, after, self.question, edits, self.times, name)
+        comparison = Comparison(before, after, self.question, edits, name)
         shared = {each.message for each in rounding_warnings(before)}
         warnings = [*before.files.warnings, *after.files.warnings]
         warnings += [each for each in rounding_warnings(after) if each.message not in shared]
@@ -204,9 +204,19 @@ class Study:
             )
         return runs
 
+    def _aligned(
+        self, comparison: Comparison, olds: RunRecord, news: RunRecord
+    ) -> tuple[Floats, list[Floats]]:
+        """Return times that end with the longest run of either side, and both sides' curves."""
+        sides = (olds, comparison.before), (news, comparison.after)
+        return self.timeline.aligned(
+            [(runs.curves, runs.ticks * float(side.config.dt)) for runs, side in sides]
+        )
+
     def _add_curves(self, comparison: Comparison, olds: RunRecord, news: RunRecord) -> None:
-        """Fill in a comparison's `curves` and `gaps`."""
-        old, new = (runs.curves.transpose(1, 0, 2) for runs in (olds, news))
+        """Fill in a comparison's `times`, `curves` and `gaps`."""
+        comparison.times, curves = self._aligned(comparison, olds, news)
+        old, new = (each.transpose(1, 0, 2) for each in curves)
         ranks = {name: rank for rank, name in enumerate(self.followed)}
         for label, measure in self.question.measures.items():
             if (rank := ranks.get(measure.metric)) is not None:
@@ -227,7 +237,8 @@ class Study:
         is_alike = all(e.verdict in ("identical", "added", "removed") for e in comparison.effects)
         if seed is not None and comparison.has_other_dt:
             # Past tick 0 the worlds take other steps, so only what they show can be compared.
-            is_alike &= np.array_equal(olds.curves, news.curves, equal_nan=True)
+            _, (old, new) = self._aligned(comparison, olds, news)
+            is_alike &= np.array_equal(old, new, equal_nan=True)
             seed = seed if self._differ_at_start(setups, seed) else None
         comparison.divergence = None if seed is None else find_divergence(setups, seed, self.shared)
         comparison.identical = is_alike and comparison.divergence is None
@@ -303,20 +314,15 @@ def _for_blame(measure: Measure, samples: list[Sample | None], seeds: int) -> It
             yield each or Values.of([None] * seeds)
 
 
-def _even_times(sides: list[Scenario]) -> Floats:
-    """Return evenly spaced times, in seconds, through the longest of the sides' runs.
+def _timeline(sides: list[Scenario]) -> Timeline:
+    """Return the times of the curves, through the longest of the sides' planned runs.
 
     Where the ticks differ in length, they are times on which every side has a tick, if any exist.
     """
     configs = [side.config for side in sides]
     longest, dts = max(c.last_tick * c.dt for c in configs), {c.dt for c in configs}
-    if len(dts) > 1:
-        denominator = math.lcm(*(dt.denominator for dt in dts))
-        common = math.lcm(*(int(dt * denominator) for dt in dts))
-        if steps := int(longest * denominator // common):
-            return (
-                np.unique(np.linspace(0, steps, min(POINTS, steps + 1)).round())
-                * common
-                / denominator
-            )
-    return np.linspace(0, float(longest), min(POINTS, max(c.last_tick for c in configs) + 1))
+    denominator = math.lcm(*(dt.denominator for dt in dts))
+    common = math.lcm(*(int(dt * denominator) for dt in dts))
+    if steps := int(longest * denominator // common):
+        return Timeline(steps, common / denominator, POINTS)
+    return Timeline(int(longest // min(dts)), float(min(dts)), POINTS)

@@ -81,8 +81,9 @@ def swallowed_waits(olds: list[WaitSample], news: list[WaitSample], config: SimC
             ticks = old.ticks[slot], new.ticks[slot], 1.0
             was, now, tick = (text_of(each * float(config.dt), 4) for each in ticks)
             found.append(
-                f"the wait `{new.span.brief}` at {new.span.place} goes from {was} s to {now} s, "
-                f"which is too small an edit to show with ticks of {tick} s; set a shorter `dt`"
+                f"the duration `{new.span.brief}` at {new.span.place} goes from {was} s to "
+                f"{now} s, which is too small an edit to show with ticks of {tick} s; "
+                "set a shorter `dt`"
             )
     return found
 

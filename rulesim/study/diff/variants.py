@@ -4,12 +4,17 @@ A variant is the scenario with one change. Each `--each` is a file, which makes 
 setting with a list or a range, which makes one for each value of each path that it matches.
 """
 
+import re
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from datetime import timedelta
 from pathlib import Path
+from typing import Any
 
 from rulesim.diagnostics import Code, Diagnostic, InputError, Span, misuse
 from rulesim.files import absolute
+from rulesim.language.dates import date_text, dates_as_times
 from rulesim.language.value_readers import as_typed
 from rulesim.scenario.current_values import current_value, is_drawn
 from rulesim.scenario.loading import find_model, load, with_settings
@@ -90,7 +95,7 @@ def _variants_of(
         except InputError as error:
             refusals[path.name] = error
             continue
-        values = domain.written_values(check_count)
+        values = with_dates(path, setting, domain.written_values(check_count))
         if setting.value == "" and not is_drawn(base, path):
             values = _without_current(base, path, values)
         changes += [Setting(path.name, value, FLAG, setting.operator) for value in values]
@@ -108,6 +113,21 @@ def _variants_of(
     for name, refusal in refusals.items():
         on_notice(f"`{name}` is left out: {refusal.diagnostics[0].message}")
     return variants
+
+
+def with_dates(path: SettingPath, setting: Setting, values: list[Any]) -> list[Any]:
+    """Return a setting's values with seconds turned back into dates, if it was given dates."""
+    start, written = path.start, setting.value
+    if not start or setting.operator or dates_as_times(path.type, written, start) == written:
+        return values
+
+    def dated(value: Any) -> Any:
+        if isinstance(value, str) and re.fullmatch(r"-?[0-9]+s?", value):
+            with suppress(OverflowError):
+                return date_text(start + timedelta(seconds=int(value.removesuffix("s"))))
+        return value
+
+    return list(map(dated, values))
 
 
 def _for_path(setting: Setting, path: SettingPath) -> Setting:

@@ -47,6 +47,8 @@ _SMALL_IN_SPREADS, _SMALL_IN_DEVIATIONS, _SMALL_IN_SIZES = 0.2, 0.25, 0.1
 # and the metrics that were not chosen. Under `auto` these are taken out of `ALPHA`. With a fixed
 # count the verdicts keep all of `ALPHA`, and the first two families add to it.
 SIDE_ALPHA = 0.005
+# With fewer differing seeds than this, the sign test cannot reach `ALPHA`.
+LEAST_DIFFERING = math.ceil(1 - math.log2(ALPHA))
 
 Shape = Literal["wider", "narrower"]
 

@@ -33,6 +33,8 @@ class Looks:
     is_exact: bool = False
     # How many rows of draws the seeds take in turn, if there are any.
     rows: int = 0
+    # Whether two seeds that take the same row can give different runs.
+    has_noise: bool = True
 
     @property
     def chances(self) -> int:
@@ -45,9 +47,14 @@ class Looks:
     def over_draws(self, rows: int, has_noise: bool) -> "Looks":
         """Return the looks for so many draws. Without noise, a row is never worth a second run."""
         if has_noise or self.is_fixed or not rows:
-            return replace(self, rows=rows)
+            return replace(self, rows=rows, has_noise=has_noise)
         counts = sorted({min(count, rows) for count in self.counts})
-        return replace(self, counts=counts, enough=min(self.enough, rows), rows=rows)
+        enough = min(self.enough, rows)
+        return replace(self, counts=counts, enough=enough, rows=rows, has_noise=False)
+
+    def is_exhausted(self, seeds: int) -> bool:
+        """Return whether more seeds could only repeat the runs of these."""
+        return not self.has_noise and 0 < self.rows <= seeds
 
     def could_miss(self, seeds: int) -> float | None:
         """Return the chance below which an outcome may be unseen, if the seeds were too few.

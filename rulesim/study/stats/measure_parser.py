@@ -13,6 +13,7 @@ from functools import cache, partial
 import numpy as np
 
 from rulesim.diagnostics import Code, InputError, misuse, unknown
+from rulesim.language.dates import without_dates
 from rulesim.language.ir.types import BOOL, FLOAT
 from rulesim.language.value_readers import read_time, read_value
 from rulesim.runtime.pooling.groups import groups_of
@@ -34,7 +35,7 @@ _COMPARED = re.compile(rf"(.+?)\s*({'|'.join(COMPARISONS)})\s*([^<>=\]]+)", re.D
 _TIMED = re.compile(r"(.+?)\s*@([^\]@]+)", re.DOTALL)
 _SYNTAX_HELP = (
     "write NAME, 'max(NAME)', 'min(NAME)', 'mean(NAME)' or 'NAME@60s'. For a statistic over the "
-    "seeds, put that inside 'median(…)', 'p90(…)', 'spread(…)' or 'share(… > 3)'. To name the "
+    "seeds, put that inside 'median(…)', 'p90(…)', 'sd(…)' or 'share(… > 3)'. To name the "
     "result, start with 'LABEL='. A pooled metric also has 'sum(NAME)' and 'count(NAME)'"
 )
 
@@ -199,7 +200,7 @@ class _Parser:
             return self.shares(inner)
         if function == "mean" and (_CALL.fullmatch(inner) or _TIMED.fullmatch(inner)):
             statistic = MEAN
-        elif function in ("median", "spread"):
+        elif function in ("median", "spread", "sd"):
             statistic = Estimator("quantile" if function == "median" else "spread")
         elif quantile := _QUANTILE.fullmatch(function):
             if not 0 < (level := Fraction(quantile[1]) / 100) < 1:
@@ -228,14 +229,18 @@ class _Parser:
         literals: dict[str, float | None] = {"true": 1.0, "false": 0.0, "never": np.inf}
         literals |= {"none": None} if sign in ("==", "!=") else {}
         try:
-            number = literals[written] if written in literals else read_value(FLOAT, written)
+            undated = without_dates(written, self.sides[-1].config.start)
+        except ValueError as error:
+            raise self.refusal(str(error)) from None
+        try:
+            number = literals[written] if written in literals else read_value(FLOAT, undated)
         except ValueError:
             raise self.refusal(advice) from None
         measures = self.of_a_run(subject)
         if number is None and any(each.is_pooled for each in measures):
             name = measures[0].metric
             raise self.refusal(f"a pooled value is never `none`; write 'share(count({name}) == 0)'")
-        if measures[0].lacks_unit(written, number or 0):
+        if measures[0].lacks_unit(undated, number or 0):
             raise self.refusal(measures[0].unit_advice(written))
         return [each.compared(sign, written, number) for each in measures]
 
@@ -259,7 +264,8 @@ class _Parser:
             return [replace(each.within(call[1]), reduction=call[1]) for each in plain]
         if timed:
             at = _time(f"{self.flag} {self.written}", timed[2], self.sides)
-            return [replace(m, label=f"{m.label}@{timed[2]}", at=at) for m in plain]
+            when = timed[2].strip()
+            return [replace(m, label=f"{m.label}@{timed[2]}", at=at, when=when) for m in plain]
         return plain
 
     def _of_a_pool(self, measure: Measure, function: str, is_timed: bool) -> Measure:

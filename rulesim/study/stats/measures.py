@@ -17,6 +17,7 @@ from typing import Any, ClassVar, Self, TypeVar
 import numpy as np
 import numpy.typing as npt
 
+from rulesim.language.dates import is_date
 from rulesim.language.ir.types import BOOL
 from rulesim.runtime.blocks import Block, Values
 from rulesim.runtime.results import declared_name, metric_columns
@@ -64,6 +65,8 @@ class Measure:
     unit: str = field(default="", compare=False)
     # What follows the metric's name and index in the label.
     suffix: str = field(default="", compare=False)
+    # The time `at`, as it was written.
+    when: str = field(default="", compare=False)
     is_pooled: ClassVar[bool] = False
 
     @property
@@ -101,7 +104,7 @@ class Measure:
         """The text for what one run gives, before any statistic or comparison: `max(queue)`."""
         if self.reduction:
             return f"{self.reduction}({self.metric})"
-        return self.metric if self.at is None else f"{self.metric}@{float(self.at):g}s"
+        return self.metric if self.at is None else f"{self.metric}@{self.when}"
 
     @property
     def companions(self) -> list["Measure"]:
@@ -111,8 +114,11 @@ class Measure:
         """
         if not self.may_be_never:
             return []
-        suffix = self.subject.partition(self.metric)[2]
-        own = replace(self, label=self.subject, suffix=suffix, statistic=MEAN)
+        label = self.subject
+        if self.at is not None and not is_date(self.when):
+            # These labels are names in JSON, which give a duration in seconds.
+            label = f"{self.metric}@{float(self.at):g}s"
+        own = replace(self, label=label, suffix=label.partition(self.metric)[2], statistic=MEAN)
         median = replace(own.within("median"), statistic=Estimator("quantile"))
         arrived = own.compared("!=", "never", np.inf)
         return [median, arrived] if self.statistic == MEAN else [arrived]

@@ -91,7 +91,8 @@ def _estimate_family(family: Sequence[tuple[Measure, Kept]], draws: int) -> list
         # The next group's values are picked out while these would still be held.
         del batch, samples
     groups = list({e.measure.label: e for e in found[::-1] if e.simultaneous}.values())[::-1]
-    _rank(groups)
+    for rank, group in enumerate(ranked_groups(groups), 1):
+        group.rank = rank
     if (
         isinstance(kept, GroupedValues)
         and has_pairs
@@ -115,8 +116,8 @@ def for_a_histogram(sample: Sample) -> Values | None:
     return Values(values, np.ones(len(values), bool))
 
 
-def _rank(groups: Sequence[Estimated]) -> None:
-    """Give a place to each group that has a value, unless it is seen in far fewer runs than most.
+def ranked_groups(groups: Sequence[Estimated]) -> list[Estimated]:
+    """Return the groups with a value, highest first, but none seen in far fewer runs than most.
 
     A group that won the only run that it was in would otherwise come first.
     """
@@ -127,5 +128,4 @@ def _rank(groups: Sequence[Estimated]) -> None:
     known = [e for e in groups if e.estimate.value is not None or e.estimate.is_never]
     least = min(median([each.estimate.seeds for each in known] or [0]) / 4, FEW_SEEDS)
     ranked = [each for each in known if each.estimate.seeds >= least]
-    for rank, each in enumerate(sorted(ranked, key=lambda e: height(e.estimate), reverse=True), 1):
-        each.rank = rank
+    return sorted(ranked, key=lambda each: height(each.estimate), reverse=True)

@@ -21,7 +21,7 @@ from rulesim.runtime.profiles import Profile
 from rulesim.runtime.recording import PoolNeeds, Recording
 from rulesim.runtime.results import declared_name
 from rulesim.scenario.scenario import Scenario
-from rulesim.study.stats.curves import thinned
+from rulesim.study.stats.curves import Timeline, thinned
 from rulesim.study.stats.measures import Kept, Measure
 from rulesim.study.stats.pooled_measures import PooledMeasure
 from rulesim.study.stats.pooled_values import GroupedValues
@@ -77,7 +77,7 @@ class RunRecord:
     series_hashes: Ints = field(default_factory=lambda: _NO_INTS)
     # For each run: a list of the recorded ticks, and then a list of each metric at those.
     series: list[list[list[Any]]] = field(default_factory=list)
-    # The metrics at even times, by run, metric and time. Only a study's first runs have them.
+    # The metrics by run, metric and time, as `thinned` gives them. Only the first runs have them.
     curves: Floats = field(default_factory=lambda: _NO_FLOATS)
     # The runs that failed, for a study that goes on past them. Their `values` are missing.
     failures: list[RunFailure] = field(default_factory=list)
@@ -244,8 +244,8 @@ class Recorder:
     details: Detail = Detail.NONE
     # All the seeds of the study. They decide which runs get `curves` and `extremes`.
     seeds: range = range(0)
-    # The times of the curves in seconds, or how many even times to spread over the run.
-    curve_times: Floats | int = 0
+    # The times of the curves, or how many to spread over the scenario's ticks.
+    curve_times: Timeline | int = 0
     # The metrics in `curves`, `extremes` and `series_hashes`.
     followed: Sequence[str] = ()
     read: Reader = read_each
@@ -267,7 +267,9 @@ class Recorder:
         if Detail.SERIES in self.details:
             record.series = _series(block)
         if Detail.CURVES in self.details:
-            record.curves = thinned(block, self.followed, self._times(block, scenario), self.seeds)
+            if isinstance(timeline := self.curve_times, int):
+                timeline = Timeline(scenario.config.last_tick, block.dt, timeline)
+            record.curves = thinned(block, self.followed, timeline, self.seeds)
         if Detail.REPORT in self.details:
             record.finals, record.seconds = block.finals, block.seconds
             record.coverage, record.profiles = block.coverage, block.profiles
@@ -275,13 +277,6 @@ class Recorder:
                 table = block.table(slice(None), self.followed)
                 record.extremes = np.stack([np.fmin.reduce(table), np.fmax.reduce(table)], axis=1)
         return record
-
-    def _times(self, block: Block, scenario: Scenario) -> Floats:
-        """Return the times of the curves. Those of a single run end where it stopped."""
-        if not isinstance(self.curve_times, int):
-            return self.curve_times
-        last_tick = int(block.ticks[0]) if len(self.seeds) == 1 else scenario.config.last_tick
-        return np.linspace(0, last_tick * block.dt, min(self.curve_times, last_tick + 1))
 
 
 def _series(block: Block) -> list[list[list[Any]]]:

@@ -90,6 +90,7 @@ class Target:
             judged.is_settled = (is_hopeless or lacks_draws) and len(sample) >= looks.enough
         elif hinges_on_rare:
             judged.could_miss = looks.could_miss(len(sample))
+            judged.is_exhausted = looks.is_exhausted(len(sample))
             is_sure_miss = judged.verdict == "missed" and not found.rough
             judged.is_settled = is_sure_miss or len(sample) >= looks.enough
         return judged
@@ -106,6 +107,8 @@ class Judged:
     is_settled: bool = True
     # If the seeds were too few to show a rare outcome: the chance below which one may be unseen.
     could_miss: float | None = None
+    # Whether only more draws could show such an outcome, because more seeds would repeat the runs.
+    is_exhausted: bool = False
     # Whether a narrower interval would need more rows of draws, and not more seeds.
     lacks_draws: bool = False
 

@@ -58,7 +58,7 @@ def test_auto_gives_up_at_the_limit_and_says_so(diff):
     flags = "--change", "salt=1", "--metric", "x", "--margin", "x=0.001", "--max-seeds", 100
     found = diff(*flags, "--json").json
     assert (found["seeds"], found["stopped"]) == (100, "limit")
-    assert "Not yet decided: x." in diff(*flags).out
+    assert "Not yet decided: x. Raise `--max-seeds`, or widen the `--margin`." in diff(*flags).out
 
 
 def test_auto_is_the_same_with_any_jobs_and_engine(diff):
