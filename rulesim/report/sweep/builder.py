@@ -41,7 +41,9 @@ def sweep_document(swept: Swept, for_file: bool = False) -> Document:
     design, shown = swept.design, _shown_columns(swept)
     methods = {"sample": " from a Latin hypercube", "sobol": " from a Sobol sequence"}
     subtitle = f"{counted(len(design), 'point')}{methods.get(design.shape, '')}, "
-    subtitle += words.effort_text(swept)
+    # A file's subtitle also heads its picture, in which charts of several params have no intervals.
+    shows_intervals = not for_file or len(design.values) == 1
+    subtitle += words.effort_text(swept, shows_intervals)
     if not for_file:
         return Document(swept.scenario.name, _screen(swept, shown), subtitle)
 
@@ -52,13 +54,15 @@ def sweep_document(swept: Swept, for_file: bool = False) -> Document:
     uncharted = " ".join(words.unshown_sentences(swept, charted))
     is_wide = len(every) > _MOST_COLUMNS
     estimates = [_long_table(swept)] if is_wide else _estimates(swept, every, len(design))
+    has_intervals = len(swept.seeds) > 1 and not design.is_exact
+    aside = "with 95% intervals" if has_intervals and not shows_intervals else ""
     sections = [
         Section("", [Findings([*conclusions, *failed])]),
         *_what_matters(swept, shown, for_file),
         Section(
             "Charts", [Figures(partial(figures.metric_charts, swept, charted, True), uncharted)]
         ),
-        Section("Means", [*estimates, *notes(_caveats(swept, swept.means, every))]),
+        Section("Means", [*estimates, *notes(_caveats(swept, swept.means, every))], aside),
         Section("Runs that failed", [_failures(swept)]),
         folded_params(swept.scenario, [*design.values, *swept.drawn]),
     ]

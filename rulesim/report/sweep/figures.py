@@ -79,9 +79,10 @@ def _heat_map(swept: Swept, column: int, most_rows: int) -> HeatMap:
         _cut(len(k), len(whole), n)
         for k, whole, n in zip(kept, (rows, columns), ("rows", "columns"), strict=True)
     )
-    return HeatMap(
-        swept.labels[column] + "".join(cuts), across, down, column_names, row_names, grid
-    )
+    title = swept.labels[column] + "".join(cuts)
+    if not swept.movements[column]:
+        title += f" (did not move{words.beyond_chance(swept)})"
+    return HeatMap(title, across, down, column_names, row_names, grid)
 
 
 def _positions(values: list[Any]) -> tuple[Floats, list[str]]:
@@ -95,6 +96,11 @@ def _positions(values: list[Any]) -> tuple[Floats, list[str]]:
 def _line_chart(swept: Swept, column: int, name: str) -> LineChart:
     means, values = swept.means, [point[name] for point in swept.design]
     x, x_names = _positions(values)
+    start = swept.scenario.config.start
+    if name in swept.dated and all(words.date_cell(start, each) for each in values):
+        x /= size_of("d")
+    else:
+        start = None
     order = np.argsort(x, kind="stable")[_thinned(len(x), _MOST_POINTS)]
     unit = means.estimate(0, column).shown_in
     y, low, high = (
@@ -107,7 +113,7 @@ def _line_chart(swept: Swept, column: int, name: str) -> LineChart:
     goal = swept.goal_result.goal.target / size_of(unit) if swept.goal_result else None
     least, greatest = (words.setting_text(swept, name, values[order[end]]) for end in (0, -1))
     title = in_unit(swept.labels[column], unit) + _cut(len(order), len(x), "points")
-    return LineChart(title, name, [series], goal, x_names, (least, greatest))
+    return LineChart(title, name, [series], goal, x_names, (least, greatest), start)
 
 
 def influence_charts(swept: Swept, labels: list[str]) -> list[Figure]:

@@ -4,12 +4,15 @@ A sweep's estimates form a grid, with a `row` for each point and a `column` for 
 """
 
 import math
+from contextlib import suppress
+from datetime import datetime, timedelta
 from functools import partial
 from itertools import compress
 
 import numpy as np
 
 from rulesim.diagnostics import counted
+from rulesim.language.dates import date_text
 from rulesim.report.cells import Cell
 from rulesim.report.formatting import (
     Precision,
@@ -33,11 +36,11 @@ from rulesim.study.sweep.running import Point
 from rulesim.study.sweep.sobol import Index, Indices
 
 
-def effort_text(swept: Swept) -> str:
+def effort_text(swept: Swept, shows_intervals: bool = True) -> str:
     """Return how much each point was run, and what that makes of its figures."""
     if swept.design.is_exact:
         return f"{counted(len(swept.seeds), 'run')} each; exact, since the model is deterministic"
-    intervals = "; with 95% intervals" if len(swept.seeds) > 1 else ""
+    intervals = "; with 95% intervals" if shows_intervals and len(swept.seeds) > 1 else ""
     over = ", over the parameter draws" if swept.drawn else ""
     return f"{counted(len(swept.seeds), 'seed')} each{over}{intervals}"
 
@@ -59,7 +62,8 @@ def draws_sentences(swept: Swept) -> list[str]:
     return lines
 
 
-def _beyond_chance(swept: Swept) -> str:
+def beyond_chance(swept: Swept) -> str:
+    """Return the words that limit "did not move" in a stochastic model."""
     return "" if swept.design.is_exact else " beyond chance"
 
 
@@ -68,11 +72,23 @@ def point_text(point: Point, digits: int = 10) -> str:
     return ", ".join(f"{name}={text_of(value, digits)}" for name, value in point.items())
 
 
+def date_cell(start: datetime | None, seconds: object) -> Cell | None:
+    """Return a time as a date, to the second, or None if it has none, as `never` does."""
+    if start and isinstance(seconds, int | float):
+        with suppress(OverflowError):
+            text = date_text(start.replace(tzinfo=None) + timedelta(seconds=round(seconds)))
+            return Cell(text, {"": text})
+    return None
+
+
 def setting_text(swept: Swept, name: str, value: object, digits: int = 6) -> str:
     """Return the value of a varied setting, in the unit that its param is written in.
 
-    A number that could have been typed is shown in full. Any other gets that many digits.
+    A number that could have been typed is shown in full. Any other gets that many digits. Values
+    that were written as dates are shown as dates.
     """
+    if name in swept.dated and (date := date_cell(swept.scenario.config.start, value)):
+        return date
     unit = swept.scenario.model.unit_of(name)
     is_as_typed = isinstance(value, float) and float(f"{value:.12g}") == value
     if is_as_typed and not (unit or swept.goal_result):
@@ -94,6 +110,8 @@ def estimate_text(means: Means, row: int, column: int) -> str:
         is_mean = estimator == MEAN and found.shown_in != "%" and found.values is None
         ends = starred(f"({low} to {high})", found.rough)
         text += f" {uncertainty_text(found, is_mean) if is_mean else ends}"
+    elif None in (found.low, found.high) and means.seeds > 1 and found.reached in (None, 1):
+        text += "" if found.value is None else " (needs more seeds)"
     return Cell(
         text + coverage_text(found), {**value_text(found).data, **interval_text(found).data}
     )
@@ -146,7 +164,7 @@ def unshown_sentences(swept: Swept, shown: list[int]) -> list[str]:
         verb = "measured" if swept.goal_result else "moved"
         lines.append(f"Also {verb}: {name_list(moved, 72)}. Use `--metric` to show them.")
     if still := [swept.labels[column] for column in others if not swept.movements[column]]:
-        lines.append(f"Did not move{_beyond_chance(swept)}: {name_list(still, 72)}.")
+        lines.append(f"Did not move{beyond_chance(swept)}: {name_list(still, 72)}.")
     return lines
 
 
@@ -198,10 +216,7 @@ def conclusions(swept: Swept, most_metrics: int) -> list[tuple[str, str]]:
     if swept.goal_result:
         first, *others = _goal_sentences(swept, swept.goal_result)
         return [(first, ""), *(("", each) for each in others)]
-    found = []
-    for lead, row in zip(("Best", "Worst"), swept.best_and_worst() or (), strict=False):
-        inside = f"{int((swept.gaps[row] <= 0).sum())} of {counted(len(swept.targets), 'target')}"
-        found.append((lead, f"is {_row_text(swept, row)}, with {inside} in range."))
+    found = _target_conclusions(swept)
     for column in swept.moved(most_metrics):
         lowest, highest = (
             f"({estimate_text(swept.means, row, column)}) at {_row_text(swept, row)}"
@@ -209,10 +224,27 @@ def conclusions(swept: Swept, most_metrics: int) -> list[tuple[str, str]]:
         )
         found.append((swept.labels[column], f"is lowest {lowest}, and highest {highest}."))
     if not found and len(swept.design) > 1:
-        found.append((f"No metric moved{_beyond_chance(swept)}.", ""))
+        found.append((f"No metric moved{beyond_chance(swept)}.", ""))
     if swept.shares_noise:
         found.append(("", shared_noise_text(swept)))
     return found
+
+
+def _target_conclusions(swept: Swept) -> list[tuple[str, str]]:
+    """Return the best and the worst point for the targets, or the nearest if none meets them."""
+    if not (rows := swept.best_and_worst()):
+        return []
+    count = len(swept.targets)
+    inside = [int((swept.gaps[row] <= 0).sum()) for row in rows]
+    best, worst = (
+        f"is {_row_text(swept, row)}, with {met} of {counted(count, 'target')} in range."
+        for row, met in zip(rows, inside, strict=True)
+    )
+    if inside[0] == count:
+        return [("Best", best), ("Worst", worst)]
+    if count == 1:
+        return [("No point meets the target.", f"The nearest is {_row_text(swept, rows[0])}.")]
+    return [("No point meets every target.", f"The nearest {best}")]
 
 
 def _goal_digits(found: GoalResult) -> int:
@@ -257,9 +289,18 @@ def _goal_sentences(swept: Swept, found: GoalResult) -> list[str]:
     if found.fresh:
         count = counted(len(found.fresh_seeds), "fresh seed")
         fresh = f"{count}, which give {estimate(found.fresh)}"
-        lines.append(f"Confirmed on {fresh}{could_miss_text(found.could_miss)}.")
+        rare, target = could_miss_text(found.could_miss), found.goal.target
+        is_off = target < found.fresh.low[0, column] or target > found.fresh.high[0, column]
+        is_noisy = found.fresh.high[0, column] > found.fresh.low[0, column]
         if found.verdict == "unconfirmed":
-            lines[1] = f"Not confirmed on {fresh}: try more `--seeds`."
+            lines.append(f"Not confirmed on {fresh}: try more `--seeds`.")
+        elif is_off and is_noisy and found.verdict != "nearest":
+            lines.append(
+                f"The answer was checked on {fresh}{rare}. That is off the goal, but by no more "
+                "than the answer's own uncertainty explains. More `--seeds` would narrow it."
+            )
+        else:
+            lines.append(f"Confirmed on {fresh}{rare}.")
     if found.crossings > 1:
         lines.append(
             f"The mean crosses the goal at least {found.crossings} times; this is the first."

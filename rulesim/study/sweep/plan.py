@@ -4,7 +4,8 @@ A *design* is the list of points to run. The estimates form a grid, with a row f
 column for each measure.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import islice
@@ -14,6 +15,8 @@ import numpy as np
 from rulesim.diagnostics import InputError
 from rulesim.runtime.blocks import Floats
 from rulesim.scenario.scenario import Scenario
+from rulesim.scenario.settings.domains import vary_table
+from rulesim.scenario.settings.setting import Setting
 from rulesim.scenario.settings.varying import DT, with_tick
 from rulesim.study.stats.estimates import FEW_SEEDS, MEAN
 from rulesim.study.stats.measure_parser import choose_measures
@@ -24,7 +27,7 @@ from rulesim.study.sweep.influence import Influence, influences
 from rulesim.study.sweep.means import Means
 from rulesim.study.sweep.running import Failure, Point, Sweep
 from rulesim.study.sweep.sobol import Indices, indices
-from rulesim.study.sweep.spec import DEFAULT_SEEDS, Design, exhausts_draws, own_design
+from rulesim.study.sweep.spec import DEFAULT_SEEDS, Design, dated_names, exhausts_draws, own_design
 
 MOST_UNASKED_GROUPS = 256
 
@@ -50,6 +53,8 @@ class Swept:
     failures: list[Failure]
     # The pooled metrics that have too many groups to be measured by default.
     unmeasured: list[str]
+    # The varied settings whose values were written as dates.
+    dated: set[str]
     goal_result: GoalResult | None = None
     influences: dict[str, list[Influence]] = field(default_factory=dict)
     sobol: dict[str, Indices] = field(default_factory=dict)
@@ -131,8 +136,14 @@ class Swept:
 class Plan:
     """A sweep that is ready to run. Creating it raises `InputError` for an invalid request."""
 
-    def __init__(self, scenario: Scenario, design: Design) -> None:
+    def __init__(self, scenario: Scenario, design: Design, vary: Sequence[Setting] = ()) -> None:
+        """`vary` is the `--vary` flags that the design was read from, if there were any."""
         self.scenario, self.design = scenario, design
+        self.dated = dated_names(scenario, vary)
+        if not vary and (table := scenario.document.get("sweep")):
+            # The table has not been checked if the points came from a file or a manifest.
+            with suppress(InputError, ValueError):
+                self.dated = dated_names(scenario, vary_table(table.get("vary")))
         self.goal = read_goal(design.goal, scenario, design) if design.goal else None
         ticks = design.values.get(DT, ()) if DT not in scenario.model.params else ()
         versions = [with_tick(scenario, dt) for dt in dict.fromkeys(ticks)] or [scenario]
@@ -197,6 +208,7 @@ class Plan:
             sweep.ran_out,
             sweep.failures,
             self.unmeasured,
+            self.dated,
         )
 
     def run(self, sweep: Sweep) -> Swept:

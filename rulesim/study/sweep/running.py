@@ -7,12 +7,13 @@ With a store, such as the folder of `--out`, stored runs are read back, and only
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from itertools import chain, tee
 from typing import Any, Protocol
 
 from rulesim.diagnostics import Code, Diagnostic, RunError
+from rulesim.runtime.blocks import Values
 from rulesim.scenario.settings.varying import DT, with_tick
 from rulesim.study.execution.batches import Batch, Setup
 from rulesim.study.execution.execution import Execution
@@ -83,6 +84,7 @@ class Sweep:
         if store:
             details |= Detail.HASHES | (Detail.SERIES if store.with_series else Detail.NONE)
         self._recorder = Recorder(measures, details, read=read)
+        self._is_share = [each.is_share(setup.scenario) for each in measures]
         self._scenario_with_dt = cache(partial(with_tick, setup.scenario))
         # How many points and runs are done, and how many runs failed, or reached the last tick.
         self.points = self.runs = self.failed = self.ran_out = 0
@@ -133,8 +135,18 @@ class Sweep:
                 if stored is None:
                     yield from self._new_records(chain([(point, rest)], work), runs)
                     return
-                yield (point, rest), stored
+                yield (point, rest), self._with_bools(stored)
                 runs, rest = runs - len(stored), rest[len(stored) :]
+
+    def _with_bools(self, stored: RunRecord) -> RunRecord:
+        """Return stored runs with each share's values as bools, which decides its interval."""
+        values = [
+            Values(kept.held != 0, kept.is_present)
+            if is_share and isinstance(kept, Values)
+            else kept
+            for is_share, kept in zip(self._is_share, stored.values, strict=True)
+        ]
+        return replace(stored, values=values)
 
     def _new_records(self, work: Iterator[Work], runs: int) -> Iterator[tuple[Work, RunRecord]]:
         """Run each point on its seeds, which make `runs` runs in all, and add them to the store."""

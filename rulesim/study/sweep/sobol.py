@@ -51,9 +51,13 @@ def _variances(blocks: Floats) -> tuple[Floats, float]:
     """
     from scipy.stats import sobol_indices
 
-    given = {"f_A": blocks[:1], "f_B": blocks[1:2], "f_AB": blocks[2:, None]}
+    # SciPy fails on a single param, so that one is given twice.
+    count = len(blocks) - 2
+    mixed = np.resize(blocks[2:], (max(count, 2), 1, blocks.shape[1]))
+    given = {"f_A": blocks[:1], "f_B": blocks[1:2], "f_AB": mixed}
     by_param, whole = sobol_indices(func=given, n=blocks.shape[1]), float(blocks[:2].var())
-    return np.reshape([by_param.first_order, by_param.total_order], (2, -1)) * whole, whole
+    shares = np.reshape([by_param.first_order, by_param.total_order], (2, -1))
+    return shares[:, :count] * whole, whole
 
 
 def indices(names: list[str], means: Means, column: int, is_mean: bool, seed: int) -> Indices:
