@@ -21,6 +21,7 @@ from rulesim.report.formatting import (
     Precision,
     interval_text,
     name_list,
+    rough_notes,
     value_cell,
     value_text,
 )
@@ -29,9 +30,11 @@ from rulesim.report.sweep.words import point_text
 from rulesim.report.targets import VERDICTS, met_sentence, target_notes
 from rulesim.report.tune import figures
 from rulesim.report.tune.fit import fit_sections, fit_sentences
-from rulesim.runtime.values import text_of
+from rulesim.runtime.values import duration_text, text_of
 from rulesim.study.stats.estimates import Estimate
 from rulesim.study.stats.rankings import MOST_LISTED
+from rulesim.study.stats.targets import Judged
+from rulesim.study.tune.bounds import Bounds
 from rulesim.study.tune.tuning import Tuned
 
 # By the sign of the objective.
@@ -114,13 +117,20 @@ def _params(tuned: Tuned) -> Table:
         value, unit = tuned.params[bounds.name], tuned.plan.scenario.model.unit_of(bounds.name)
         change = figures.relative_change(bounds, value)
         before = "-" if bounds.today is None else text_of(bounds.today, unit=unit)
-        row = [bounds.name, value_cell(bounds.today, before, unit)]
-        row.append(value_cell(value, text_of(value, 4 if unit else 6, unit), unit))
+        date = partial(figures.as_date, tuned, bounds.name)
+        row = [bounds.name, date(bounds.today) or value_cell(bounds.today, before, unit)]
+        row.append(date(value) or value_cell(value, text_of(value, 4 if unit else 6, unit), unit))
         text = "same" if value == bounds.today else "" if change is None else f"{change:+.1%}"
+        if date(value) and value != bounds.today:
+            change, text = None, ""
+            if date(bounds.today):
+                shift = value - bounds.today
+                text = f"{duration_text(abs(shift))} {'later' if shift > 0 else 'earlier'}"
         row.append(text if change is None else Cell(text, {"": Number(change, 1, "%", True)}))
         if tuned.intervals:
             ends = tuned.intervals.get(bounds.name)
-            row.append(_ends_text(*ends, unit) if ends else "")
+            dates = " to ".join(filter(None, map(date, ends or ())))
+            row.append(dates or (_ends_text(*ends, unit) if ends else ""))
         rows.append(row)
     return Table(columns, rows)
 
@@ -137,11 +147,15 @@ def _results(tuned: Tuned, for_file: bool) -> list[Block]:
     With many targets, the terminal gives only a count of those that are met.
     """
     has_intervals = not tuned.after.looks.is_exact
+    before, after, objective = tuned.before, tuned.after, tuned.plan.objective
+    has_fewer_seeds = has_intervals and 0 < len(before.runs) < len(after.runs)
 
     def cells(old: Estimate, new: Estimate) -> list[str]:
-        return [value_text(old), value_text(new), *([interval_text(new)] if has_intervals else [])]
+        was = value_text(old)
+        if has_fewer_seeds and old.low != old.high:
+            was = Cell(f"{was} ({interval_text(old)})", {**was.data, **interval_text(old).data})
+        return [was, value_text(new), *([interval_text(new)] if has_intervals else [])]
 
-    before, after, objective = tuned.before, tuned.after, tuned.plan.objective
     names = GroupNames(tuned.plan.scenario)
     pairs = list(zip(before.judged_like(after.targets), after.targets, strict=True))
     is_short = not for_file and len(pairs) > MOST_LISTED
@@ -162,6 +176,14 @@ def _results(tuned: Tuned, for_file: bool) -> list[Block]:
     columns += [Column("after", "number", "strong")]
     columns += [Column("95% interval", "number", "quiet")] if has_intervals else []
     said = [met_sentence(after.targets)] if len(shown) < len(pairs) else []
+    if has_fewer_seeds and rows:
+        cause = "some runs failed" if before.failed else "the budget ran out"
+        said.append(
+            f"`before` is from only {len(before.runs):,} of the fresh seeds, because {cause}. "
+            "Its 95% interval is in brackets."
+        )
+        if not any(new.estimate.rough for _, new in pairs):
+            said += rough_notes(old.estimate.rough for old, _ in shown)
     return [Table([*columns, Column("wanted")], rows), *notes(said)]
 
 
@@ -185,9 +207,15 @@ def _remarks(tuned: Tuned) -> list[str]:
     if (objective := tuned.plan.objective) and (found := tuned.after.objective) and found.is_never:
         label = objective[0].companions[0].label
         lines.append(f"{objective[0].label} is `never` in some runs. Try `{label}` instead.")
+    has_answer = tuned.verdict in ("best", "met")
     if tuned.keeps_today:
         hint = " A larger `--budget` could detect a smaller gain." if tuned.is_cut_short else ""
         lines.append(f"The current values are kept.{hint}")
+    elif has_answer and objective and tuned.is_cut_short and not _is_unbeatable(tuned):
+        lines.append(
+            "The search ended because its budget ran out. A larger `--budget` may find a better "
+            "result."
+        )
     if tuned.failures:
         first = tuned.failures[0]
         lines.append(
@@ -198,6 +226,52 @@ def _remarks(tuned: Tuned) -> list[str]:
     return lines + target_notes(tuned.after.targets)
 
 
+def _is_unconfirmable(judged: Judged) -> bool:
+    """Return whether a target is one value, to which its interval will never shrink.
+
+    That of a quantile may, if the quantile is at that value already.
+    """
+    target = judged.target
+    may_shrink = (
+        target.measure.statistic.kind == "quantile" and judged.estimate.value == target.least
+    )
+    return target.least == target.most and not may_shrink
+
+
+def _is_unbeatable(tuned: Tuned) -> bool:
+    """Return whether the targets are met, and the objective is a share that can go no further."""
+    objective, found = tuned.plan.objective, tuned.after.objective
+    if not (objective and found and tuned.after.is_met):
+        return False
+    return found.shown_in == "%" and found.value == max(objective[1], 0)
+
+
+def _can_go_further(tuned: Tuned, bounds: Bounds) -> bool:
+    """Return whether the rules allow values beyond the end of its range that a param is at."""
+    least, most = tuned.plan.scenario.paths.one(bounds.name).declared_range
+    value = tuned.params[bounds.name]
+    items = [e for e in value if e in bounds.ends] if isinstance(value, list) else [value]
+    return any(
+        bounds.low != least if each - bounds.low < bounds.high - each else bounds.high != most
+        for each in items
+    )
+
+
+def _end_sentences(tuned: Tuned) -> list[str]:
+    """Return which params are at an end of their range, and whether that range can be wider."""
+    if _is_unbeatable(tuned):
+        return []
+    at_an_end = [each for each in tuned.plan.varied if each.name in tuned.at_an_end]
+    free, lines = [each.name for each in at_an_end if _can_go_further(tuned, each)], []
+    if free:
+        ends = "are at the ends of their ranges" if free[1:] else "is at an end of its range"
+        lines.append(f"{name_list(free)} {ends}. A wider range may give a better result.")
+    if held := [each.name for each in at_an_end if each.name not in free]:
+        limits = "are at the limits" if held[1:] else "is at the limit"
+        lines.append(f"{name_list(held)} {limits} that the rules allow.")
+    return lines
+
+
 def _obstacles(tuned: Tuned) -> list[str]:
     """Return what limited the search, and what to do about it."""
     lines = [
@@ -206,14 +280,21 @@ def _obstacles(tuned: Tuned) -> list[str]:
     ]
     if more := len(tuned.opposed[3:]):
         lines.append(f"`--json` lists {counted(more, 'more pair')} of conflicting targets.")
-    if at_an_end := tuned.at_an_end:
-        ends = "are at the ends of their ranges" if at_an_end[1:] else "is at an end of its range"
-        lines.append(f"{name_list(at_an_end)} {ends}. A wider range may give a better result.")
-    is_unsure = any(
-        each.verdict == "unclear" and not each.lacks_values for each in tuned.after.targets
-    )
-    if tuned.verdict == "unconfirmed" and is_unsure:
-        lines.append("To get a clear verdict, raise `--budget` or widen the target's range.")
+    lines += _end_sentences(tuned)
+    unmet = [e for e in tuned.after.targets if e.verdict != "met" and not e.lacks_values]
+    if tuned.verdict == "unconfirmed":
+        single = [each.target.name for each in unmet if _is_unconfirmable(each)]
+        if single and not tuned.after.looks.is_exact:
+            remedy = "Give the target a range."
+            if tuned.intervals and not tuned.fit:
+                (name,) = tuned.intervals
+                remedy = f"Use the 95% interval of {name}, or give the target a range."
+            lines.append(
+                "In a stochastic model, no number of seeds can confirm a single value for "
+                f"{name_list(single)}. {remedy}"
+            )
+        if any(each.verdict == "unclear" and each.target.name not in single for each in unmet):
+            lines.append("To get a clear verdict, raise `--budget` or widen the target's range.")
     elif tuned.verdict == "nearest" and not (tuned.opposed or tuned.at_an_end):
         missed = [each.target.name for each in tuned.after.targets if each.verdict == "missed"]
         budget = ", or raise `--budget`" if tuned.is_cut_short else ""

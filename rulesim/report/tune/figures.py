@@ -2,12 +2,14 @@
 
 from typing import Any
 
+from rulesim.report.cells import Cell
 from rulesim.report.figures import (
     Figure,
     Interval,
     IntervalChart,
 )
 from rulesim.report.formatting import value_text
+from rulesim.report.sweep.words import date_cell
 from rulesim.runtime.values import text_of
 from rulesim.study.stats.targets import Judged
 from rulesim.study.tune.bounds import Bounds, ListBounds
@@ -23,6 +25,12 @@ def relative_change(bounds: Bounds, value: Any) -> float | None:
     return float((value - bounds.today) / abs(bounds.today))
 
 
+def as_date(tuned: Tuned, name: str, value: Any) -> Cell | None:
+    """Return a param's value as a date, or None unless its range was written as dates."""
+    plan = tuned.plan
+    return date_cell(plan.scenario.config.start, value) if name in plan.dated else None
+
+
 def params_chart(tuned: Tuned) -> list[Figure]:
     """Return a chart of how far each param moved, with its interval if it has one."""
     rows = []
@@ -33,7 +41,10 @@ def params_chart(tuned: Tuned) -> list[Figure]:
             shares = (100 * (relative_change(bounds, each) or 0) for each in (value, *ends))
             change, low, high = shares
             unit = tuned.plan.scenario.model.unit_of(bounds.name)
-            note = " → ".join(text_of(each, unit=unit) for each in (bounds.today, value))
+            note = " → ".join(
+                as_date(tuned, bounds.name, each) or text_of(each, unit=unit)
+                for each in (bounds.today, value)
+            )
             rows.append(Interval(bounds.name, change, low, high, note, value != bounds.today))
     return IntervalChart.of_first(_MOST_ROWS, "Each value", "change from the value before", rows)
 

@@ -7,6 +7,8 @@ from rulesim.report.sweep.json_output import failures_json
 from rulesim.study.tune.fit.result import Fit
 from rulesim.study.tune.tuning import Tuned
 
+_BEFORE_KEYS = "value", "low", "high", "verdict"
+
 
 def tune_json(tuned: Tuned) -> dict[str, Any]:
     """Return what `tune --json` prints, except for the command that shows the change."""
@@ -24,7 +26,7 @@ def tune_json(tuned: Tuned) -> dict[str, Any]:
         "before": plan.today,
         "intervals": tuned.intervals,
         "targets": [
-            new.json() | {"before": {"value": old.estimate.value, "verdict": old.verdict}}
+            new.json() | {"before": {key: old.json()[key] for key in _BEFORE_KEYS}}
             for old, new in zip(before.judged_like(after.targets), after.targets, strict=True)
         ],
         "objective": objective,
@@ -33,6 +35,7 @@ def tune_json(tuned: Tuned) -> dict[str, Any]:
         "at_an_end": tuned.at_an_end,
         "first_seed": tuned.first_seed,
         "seeds": len(after.runs),
+        "seeds_before": len(before.runs),
         "failed": tuned.failed,
         "failures": failures_json(tuned.failures),
     }

@@ -24,7 +24,7 @@ from rulesim.study.tune.spec import Plan, read_measures
 _LEAST_SEEDS = 128
 # The fewest fresh seeds on which to estimate an objective, and their share of the search's runs.
 _SEEDS_FOR_OPTIMUM, _SHARE_FOR_OPTIMUM = 512, 1 / 8
-# The seeds reserved for the current values, which are enough to show that they miss a target.
+# The seeds reserved for the current values. They run more if the answer leaves some of the budget.
 _SEEDS_FOR_TODAY = 512
 _SIZE_OF_ZERO = 0.01
 
@@ -118,7 +118,10 @@ class Confirmation:
         return Looks([*counts, most], is_fixed=False, enough=min(enough, most))
 
     def of_today(self, answer: Figures) -> Figures:
-        """Return the figures of the unchanged scenario, on the answer's fresh seeds."""
+        """Return the figures of the unchanged scenario, on the answer's fresh seeds.
+
+        If the budget cannot pay for them all, it runs the first of them.
+        """
         plan, records = self.plan, RecordList(self.plan.scenario)
         seeds = answer.seeds[: max(self.runs_left, 0) // (3 if plan.observed else 1)]
         # The current value of a field may be unknown, such as a random default. Then nothing is
@@ -131,7 +134,7 @@ class Confirmation:
                     [run_setting(self.sweep, None if plan.rewritten else plan.today, wanted)]
                 )
                 found = self._figures(records.joined(), answer.looks)
-            if found.failed or found.is_missed:
+            if found.failed:
                 break
         return found
 

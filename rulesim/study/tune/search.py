@@ -7,7 +7,8 @@ It takes a `Problem`, and returns the best setting that was found. The stages ar
 - a global one, if targets are still missed or a fit is wanted (`exploring.py`);
 - further steps on more and more seeds, until fresh seeds can be expected to confirm the answer; or
   for one noisy equation, bisection (`equation.py`);
-- putting back needless changes, and rounding (`simplify.py`).
+- putting back needless changes, and rounding (`simplify.py`);
+- if the budget ended a search whose objective has no noise, single steps with the runs left over.
 
 Nothing in it depends on the clock, or on where the runs are made.
 """
@@ -113,7 +114,26 @@ class Optimizer:
             old, new = problem.trials_on_new_seeds(np.array([found, refined]), seeds, 2)
             if not problem.wins_race(old, new):
                 self.region = TrustRegion(problem, old)
+        if self.is_cut_short and not search.is_noisy[-1]:
+            with suppress(BudgetSpent):
+                while better := self._better_neighbour():
+                    self.region.best = better
+            problem.update_aims(self.best)
         return self.best.x
+
+    def _better_neighbour(self) -> Trial | None:
+        """Return a setting one step away that has a lower cost and clearly meets the targets.
+
+        The cost has no noise, so a few seeds show which neighbours are worth running on more.
+        """
+        problem, cost = self.problem, self.problem.score(self.best).cost
+        near = problem.trials(self.space.neighbours(self.best.x), self.objective.least_seeds)
+        for each in sorted(near, key=problem.score):
+            if problem.score(each).cost < cost:
+                trial = problem.trial(each.x, max(self.seeds, _FIRST_SEEDS))
+                if problem.is_confirmable(trial) and problem.score(trial).cost < cost:
+                    return trial
+        return None
 
     def _rerun_best(self, seeds: int) -> None:
         """Judge the best setting on this many seeds, and use that many from here on."""

@@ -13,6 +13,9 @@ from rulesim.runtime.blocks import Floats
 from rulesim.study.tune.problem import Problem, Trial
 from rulesim.study.tune.surrogate import Surrogate
 
+# The surrogate is smooth, so it is not trusted on a param whose step is this share of its range.
+_COARSE_STEP = 0.1
+
 
 def simplified(problem: Problem, found: Trial, surrogate: Surrogate | None) -> Iterator[Trial]:
     """Yield ever simpler versions of the trial that was found.
@@ -30,10 +33,13 @@ def simplified(problem: Problem, found: Trial, surrogate: Surrogate | None) -> I
         """Return a trial of `x` if it is as good as what was found, or else None.
 
         For a change that `is_small`, the surrogate's prediction is trusted where there is noise.
+        Any other is run unless the surrogate rules it out, which it cannot for a coarse param.
         """
         if (x == best.x).all():
             return best
-        if surrogate and problem.is_noisy and problem.errors[: problem.target_count].all():
+        is_coarse = (space.step_sizes(best.x)[x != best.x] >= _COARSE_STEP).any()
+        is_all_noisy = problem.is_noisy and problem.errors[: problem.target_count].all()
+        if surrogate and is_all_noisy and not is_coarse:
             predicted = Trial(x, found.runs, surrogate.predict(found, x))
             if not _is_harmless(problem, found, predicted):
                 return None

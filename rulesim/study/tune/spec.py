@@ -28,6 +28,7 @@ from rulesim.study.stats.measure_parser import one_measure
 from rulesim.study.stats.measures import Kept, Measure
 from rulesim.study.stats.records import read_each
 from rulesim.study.stats.targets import read_targets
+from rulesim.study.sweep.spec import dated_names
 from rulesim.study.tune.bounds import ListBounds, read_bounds
 from rulesim.study.tune.fit.noise import NOISES, Noise, Normal
 from rulesim.study.tune.fit.observed import Observed, read_observed
@@ -75,6 +76,8 @@ class Plan:
             raise refuse(f"the budget must be at least {LEAST_BUDGET} runs")
         settings = spec.vary or vary_table(entry.get("vary") if entry else None)
         self.varied = read_bounds(scenario, settings, on_notice)
+        # The varied params whose values were written as dates.
+        self.dated = dated_names(scenario, settings)
         self.warnings = list(varied_unit_warnings(scenario, settings))
         self.targets = read_targets(scenario, spec.targets)
         fit_at = None

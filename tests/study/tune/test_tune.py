@@ -3,6 +3,7 @@
 import math
 import shlex
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -11,6 +12,15 @@ from scipy import optimize
 
 import rulesim
 from rulesim.outputs.sweep_store import SweepFolder
+from rulesim.study.stats.estimates import MEAN
+from rulesim.study.tune.bayesian import BayesianSearch
+from rulesim.study.tune.bounds import Bounds
+from rulesim.study.tune.columns import MeasureColumn
+from rulesim.study.tune.problem import Objective, Problem
+from rulesim.study.tune.runs import Runs
+from rulesim.study.tune.search import Optimizer
+from rulesim.study.tune.simplify import simplified
+from rulesim.study.tune.space import Space
 
 RULES = """
     enum Mode: slow, quick
@@ -179,6 +189,11 @@ def test_a_tuning_that_is_cut_off_goes_on_to_the_same_end(tune, monkeypatch):
     assert "other targets" in tune(f"--target wait=1..2 {flags} cut").err
 
 
+def test_a_finished_tuning_is_read_back_with_the_same_intervals(tune):
+    flags = "--vary p --target won=45%..55% --out t"
+    assert tune(flags).out == tune(flags).out
+
+
 DECAY = """
     param start = 50.0
     param rate = 0.1 in 0..1
@@ -279,3 +294,88 @@ def test_an_army_that_is_knocked_off_comes_back():
 def test_a_sweep_from_python(model):
     found = rulesim.sweep(model(RULES, ticks=0), {"b": [1, 3]}, metrics=["product"])
     assert [each["metrics"]["product"]["mean"] for each in found["points"]] == [1, 3]
+
+
+def test_the_current_values_run_the_same_fresh_seeds_if_the_budget_allows(tune):
+    found = tune("--vary p --target won=47%..53% --budget 100000 --json").json
+    today = rulesim.load("m.rules").set(ticks=0)
+    again = today.measure(["won"], seeds=found["seeds"], seed=found["first_seed"])
+    assert found["seeds_before"] == found["seeds"] > 512
+    assert found["targets"][0]["before"]["value"] == again["won"]["value"]
+
+
+def test_current_values_on_fewer_seeds_show_their_interval(tune):
+    flags = "--vary p --target won=49%..51% --budget 3000"
+    found, said = tune(f"{flags} --json").json, " ".join(tune(flags).out.split())
+    before, seeds = found["targets"][0]["before"], found["seeds_before"]
+    assert seeds < found["seeds"] and f"`before` is from only {seeds} of the fresh seeds" in said
+    assert before["high"] - before["low"] > 2 * 1.96 * math.sqrt(0.15 * 0.85 / seeds)
+    assert f"({before['low']:.0%} to {before['high']:.0%})" in said
+
+
+def test_a_coarse_change_is_put_back_whatever_the_surrogate_predicts():
+    # The mean is 10 - 4a + 0b, so a = 2 is enough. The surrogate believes that b is needed too.
+    def runs(work):
+        noise = np.random.default_rng(0).normal(size=(1000, 1))
+        return [Runs(10 - 4 * at["a"] + noise[seeds]) for at, seeds in work]
+
+    space = Space([Bounds("a", 0, 0, 2, True), Bounds("b", 0, 0, 1, True)])
+    problem = Problem(space, Objective([(MeasureColumn(0, MEAN, False), 0, 4)]), runs, 10**4, 0)
+    wrong = SimpleNamespace(predict=lambda found, x: found.values + 9)
+    *_, last = simplified(problem, problem.trial(np.array([2.0, 1.0]), 64), wrong)
+    assert last.x.tolist() == [2, 0]
+
+
+def test_a_search_that_the_budget_ends_says_so_and_tries_single_steps(write, cli, monkeypatch):
+    def cut_short(search):
+        search.is_cut_short = True
+        return search.best.x
+
+    monkeypatch.setattr(BayesianSearch, "run", lambda search: np.array([2.0, 1, 1, 1, 1, 1, 1, 3]))
+    monkeypatch.setattr(Optimizer, "_finish", cut_short)
+    names = [f"n{rank}" for rank in range(8)]
+    rules = "".join(f"param {name} = 3 in 0..3\n" for name in names)
+    waits = " + ".join(f"1000 * int({name} == 0)" for name in names)
+    write("s.rules", f"{rules}metric cost = {' + '.join(names)}\nmetric wait = {waits} + random()")
+    vary = [f"--vary={name}" for name in names]
+    flags = "--ticks=0", "--minimize=cost", "--target=wait=..5", "--budget=1500"
+    said = " ".join(cli("tune", "s.rules", *vary, *flags).out.split())
+    # Every param must be at least 1.
+    assert "cost 24 8 " in said and "its budget ran out. A larger `--budget`" in said
+
+
+@pytest.mark.parametrize(
+    ("flags", "is_suggested"),
+    [
+        ("--vary b=1..5 --maximize speed", True),
+        ("--vary b=5..20 --minimize speed", True),
+        ("--vary b=5..20 --maximize speed", False),
+        ("--vary b --target speed=30..", False),
+    ],
+)
+def test_a_wider_range_is_suggested_only_if_the_rules_allow_one(tune, flags, is_suggested):
+    said = tune(flags).out
+    assert ("A wider range" in said) == is_suggested
+    assert ("b is at the limit that the rules allow" in said) != is_suggested
+
+
+def test_a_share_at_its_limit_needs_no_wider_range(write, tune):
+    write("w.rules", "param n = 1\nmetric won = chance(n / 3)")
+    said = tune("--vary n=1..3 --maximize won --budget 2000", "w.rules").out
+    assert "100.0%" in said and "wider" not in said and "--budget" not in said
+
+
+def test_a_single_value_is_not_blamed_on_the_budget(tune):
+    said = " ".join(tune("--vary a --target wait=7..7 --budget 3000").out.split())
+    assert "Use the 95% interval of a, or give the target a range." in said
+    assert "--budget" not in said
+
+
+def test_a_range_of_dates_is_answered_with_a_date(write, cli):
+    write("d.rules", "param close = 10d\nmetric days = close / 1d")
+    write("d.toml", 'rules = "d.rules"\nticks = 0\nstart = 2026-10-01')
+    dated, plain = (
+        " ".join(cli("tune", "d.toml", f"--vary=close={each}", "--target=days=25..25").out.split())
+        for each in ("2026-10-20..2026-11-10:1d", "19d..40d:1d")
+    )
+    assert "close 2026-10-11 2026-10-26 15d later" in dated and "close 10d 25d" in plain
