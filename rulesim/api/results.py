@@ -162,6 +162,9 @@ class Diff:
     blind_spots: list[str] = field(default_factory=list)
     across: dict[str, "Diff"] = field(default_factory=dict)
     agreement: dict[str, Any] | None = None
+    first_seed: int = 1
+    past_notes: list[str] = field(default_factory=list)
+    draws: dict[str, Any] | None = None
 
     def _repr_markdown_(self) -> str:
         return self.markdown
@@ -191,7 +194,9 @@ def diff_of(document: dict[str, Any], markdown: str) -> Diff:
     def by_name(key: str) -> dict[str, dict[str, Any]]:
         return {each["name"]: each for each in document.get(key, ())}
 
-    shared = {key: document[key] for key in ("seeds", "stopped")}
+    shared: dict[str, Any] = {
+        key: document.get(key) for key in ("seeds", "first_seed", "stopped", "draws")
+    }
     variants = {name: diff_of(shared | each, "") for name, each in by_name("variants").items()}
     failed = [f"with {n}, {why}" for n, each in variants.items() for why in each.gates_failed]
     across = {name: diff_of(each, "") for name, each in by_name("across").items()}
@@ -209,5 +214,6 @@ def diff_of(document: dict[str, Any], markdown: str) -> Diff:
         blind_spots=document.get("blind_spots", []),
         across=across,
         agreement=document.get("agreement"),
+        past_notes=document.get("past_notes", []),
         **shared,
     )

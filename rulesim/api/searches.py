@@ -1,6 +1,7 @@
 """The Python API's `sweep` and `tune`, which do what those commands do."""
 
 import json
+import shlex
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -11,6 +12,8 @@ from typing import Any
 from rulesim.api.checks import whole
 from rulesim.api.model import Model, listed_settings, model_of, texts
 from rulesim.files import absolute
+from rulesim.language.value_readers import as_typed
+from rulesim.scenario.scenario import Scenario
 
 Varied = Sequence[str] | Mapping[str, Any] | str
 
@@ -21,7 +24,10 @@ def _count(name: str, given: int | None) -> int | None:
 
 @dataclass(frozen=True)
 class Tuning:
-    """The result of `tune`. Its parts are as in `tune --json`, but `targets` go by name."""
+    """The result of `tune`, whose fields are the keys of `rulesim tune --json`.
+
+    Here `targets` is a dictionary by name, and `draws` and `model` are objects instead of names.
+    """
 
     verdict: str
     runs: int
@@ -31,11 +37,35 @@ class Tuning:
     objective: dict[str, Any] | None
     fit: dict[str, Any] | None
     failures: list[dict[str, Any]] = field(repr=False)
+    before: dict[str, Any] = field(repr=False)
+    opposed: list[tuple[str, str]] = field(repr=False)
+    at_an_end: list[str] = field(repr=False)
+    first_seed: int = field(repr=False)
+    seeds: int = field(repr=False)
+    seeds_before: int = field(repr=False)
+    failed: int = field(repr=False)
+    # The command that shows what the new values do, or None if flags cannot give the model.
+    diff: str | None = field(repr=False)
     # The columns of a fit's `draws.csv` and `forecast.csv`, by heading. Both may be empty.
     draws: dict[str, list[Any]] = field(repr=False)
     forecast: dict[str, list[Any]] = field(repr=False)
     # With the values that were found. With `at`, it continues from that time.
     model: Model = field(repr=False)
+
+
+def _diff_command(scenario: Scenario, changes: Mapping[str, Any]) -> str | None:
+    """Return the command that diffs these changes, if the model is a file with plain settings."""
+    request = scenario.request
+    if request.extra_rules or request.past or request.draws is not None or scenario.files.is_stored:
+        return None
+    words = ["rulesim", "diff", str(request.path)]
+    given = {each.key: each.value for each in request.settings}
+    for flag, values in (("--set", given), ("--change", changes)):
+        if any(isinstance(each, Mapping) for each in values.values()):
+            return None
+        for name, value in values.items():
+            words += [flag, f"{name}={as_typed(value)}"]
+    return shlex.join(words)
 
 
 def tune(
@@ -84,6 +114,7 @@ def tune(
     draws = tuned.fit.draws if tuned.fit else {}
     found["draws"] = {name: column.tolist() for name, column in draws.items()}
     found["forecast"] = forecast_columns(tuned)
+    found["diff"] = _diff_command(scenario, tuned.changes or tuned.params)
     # With `at`, the values hold only from then on.
     base = loaded if at is None else Model(plan.scenario, loaded._engine)
     found["model"] = base.set(tuned.changes)
@@ -121,7 +152,7 @@ def sweep(
         _count("seeds", seeds),
     )
     asked.metrics, asked.sobol = texts(metrics), _count("sobol", sobol)
-    plan = Plan(scenario, read_design(scenario, asked))
+    plan = Plan(scenario, read_design(scenario, asked), asked.vary)
     with loaded._execution(jobs, cluster) as execution:
         runs = Sweep(execution.setup(scenario), plan.measures, execution)
         swept = seek_goal(plan, runs) if plan.goal else plan.run(runs)
