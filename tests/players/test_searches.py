@@ -254,3 +254,12 @@ def test_going_on_past_the_end_that_players_planned_for_gets_a_warning(write, cl
     assert cli("run", write("a.rules", LONG_GAME), "--ticks=2", "--save=a.world").code == 0
     assert "planned for an end at tick 2" in cli("run", "a.world", "--ticks=4").err
     assert "planned" not in cli("diff", "a.rules", "--at=2s", "--ticks=4", "--change=skill=3").err
+
+
+def test_a_choice_in_a_test_follows_the_habit(write, cli, engine):
+    test = 'test "t":\n    set skill = 5\n    run setup\n    run 1 ticks\n'
+    test += "    let best = choose(-x for x in [3, 1, 2])\n    expect best == 1\n"
+    rules = SHOP.format(choice=f"choose({AFFORDABLE})").replace(
+        "sees all", "sees all\n    horizon 1s"
+    )
+    assert cli("test", write("a.rules", rules + test), "--engine", engine).code == 0

@@ -45,7 +45,7 @@ def locals_in_scope(model: CheckedModel, effects: EffectAnalysis) -> dict[t.Expr
                     visit(child, scope)
 
     if model.players:
-        for routine in (*model.rules, *model.setups):
+        for routine in (*model.rules, *model.setups, *model.tests):
             visit_block(routine.body, [])
         for hook in model.hooks:
             visit_block(hook.body, [hook.variable] if hook.variable else [])

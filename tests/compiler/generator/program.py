@@ -184,6 +184,8 @@ class _Writer:
         scope = Scope(is_sequential=True, can_return=False)
         steps = [*self.random.choices(lists.TEST_STATEMENTS, k=4), "run rule lead", "run 3 ticks"]
         steps = ["run setup", *self.random.sample(steps, len(steps)), "run rule lead"]
+        if self.mentions("choose"):
+            steps.append("let chosen = choose([1, 2]) else 0")
         if self.chance(0.3):
             # A local that lives on while ticks run.
             binding, scope = self.expander.binding(replace(scope, depth=-1))
