@@ -439,6 +439,11 @@ def mismatch(expr: t.Expr, wanted: Type, scope: Scope) -> Diagnostic:
         help = "write `int(…)` to count true as 1"
     elif given is types.NONE:
         help = f"only an optional can be `none`; its type would be `{wanted}?`"
+    elif isinstance(given, ListOf) and isinstance(wanted, types.PerEnum):
+        help = (
+            f"a list is not indexed by `{wanted.enum}`; assign each item in a loop, in `setup` for "
+            f"a var: `for x in {wanted.enum}: NAME[x] = …`"
+        )
     elif given is types.TEXT and isinstance(wanted, Enum):
         help = "write an enum value without quotes"
         if isinstance(wanted, Table):

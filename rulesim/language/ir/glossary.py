@@ -27,7 +27,9 @@ _SPECIAL_FORMS = {
         "count(x in SOURCE where …) -> int": "The number of items.",
         "any(x in SOURCE where …) -> bool": "Whether the condition holds for at least one item.",
         "all(x in SOURCE where …) -> bool": "Whether the condition holds for every item.",
-        "pick(x in SOURCE where … weight …)": "A random item, or `none` if there are no items.",
+        "pick(x in SOURCE where … weight …)": (
+            "A random item, or `none` if there are no items. Items of weight 0 are left out."
+        ),
         "first(x in SOURCE where … by keys)": (
             "The first item, or `none`. Without `by`, entities are ordered oldest first."
         ),
@@ -57,9 +59,12 @@ _SPECIAL_FORMS = {
         "pop(list, index)": (
             "Removes and returns the item at `index` (by default the last item), or `none`."
         ),
-        "shuffled(x in SOURCE where … weight …)": "A list of all the items, in random order.",
+        "shuffled(x in SOURCE where … weight …)": (
+            "A list of the items, in random order. Items of weight 0 are left out."
+        ),
         "sample(x in SOURCE where … weight …, n)": (
-            "A list of `n` random items, chosen without replacement."
+            "A list of `n` random items, chosen without replacement. Items of weight 0 are left "
+            "out."
         ),
     },
     "Sources": {
@@ -91,7 +96,8 @@ _SPECIAL_FORMS = {
     "Space": {
         "cell: Cell": "The cell that this entity is in.",
         "cell_at(place) -> Cell?": (
-            "The cell at a place, or `none` if the place is outside the space."
+            "The cell at a place, or `none` if the place is outside the space. In a space that "
+            "wraps, the place is wrapped first."
         ),
         "vacant(Kind) -> Cell?": "A random cell that contains no entity of that kind, or `none`.",
         "next_step(goal, through = open, cost = slowness) -> Cell?": (

@@ -153,6 +153,11 @@ _HINTS = [
         "this space must say what happens at its edges",
         "end the line with `wrap`, `bounded` or `open`",
     ),
+    _Hint(
+        r"^set ([^=]*[.\[])?(?P<at>\*)",
+        "a test's `set` takes no `*`",
+        "write a `set` line for each param or cell",
+    ),
     _Hint(r"^enum \w+ (?P<at>[{(\[=])", "an enum's values follow a `:`", "write `enum Name: a, b`"),
     _Hint(
         r"= (?P<at>\{)",

@@ -195,6 +195,14 @@ def _expect(statement: s.Expect, scope: Scope) -> t.Statement:
             span,
             help='write `test "…" seeds 1000:`',
         )
+    sides = (statement.value, statement.within or statement.wanted)
+    for side in sides[1:] if statement.average else sides:
+        if isinstance(side, s.Binary) and side.op in ("and", "or"):
+            help = "write two `expect` lines, one for each condition"
+            if side.op == "or":
+                help = "compare the difference instead, as in `abs(x - y) < 0.001`"
+            message = f"`~` must be the whole condition, and cannot be combined with `{side.op}`"
+            raise input_error(Code.MISMATCH, message, side.span, help=help)
     with scope.without_effects("an expectation"):
         value = scope.check(statement.value)
         given = types.required(value.type)

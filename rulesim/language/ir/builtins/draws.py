@@ -112,7 +112,7 @@ define(
     "weibull(shape: float, scale: float) -> float",
     "{scale} * weibull_quantile(open_fraction({rng_key}), {shape})",
     "A Weibull-distributed number, such as a time to failure. A `shape` above 1 means that the "
-    "failure rate rises with age.",
+    "failure rate rises with age. About 63% of the values are below `scale`.",
     needs=(
         f"{_is_shape('shape')} and {{scale}} >= 0.0",
         f"a shape {_SHAPE_RANGE}, and a scale of 0 or more",
