@@ -7,9 +7,8 @@ from rulesim.diagnostics import Code, Diagnostic, InvariantError, RunError
 from rulesim.kernel.intrinsics import Fault
 from rulesim.language.ir.nodes import Routine
 from rulesim.language.ir.parts import assemble
-from rulesim.runtime.state import State
+from rulesim.runtime.state import State, reported_value
 from rulesim.runtime.values import text_of
-from rulesim.runtime.words import from_plain_word
 
 _CODES = {
     "fault": Code.FAULT,
@@ -51,7 +50,7 @@ def explain_fault(fault: Fault, state: State, step: Routine, seed: int) -> RunEr
     """
     site, words = state.program.sites[fault.args[0]], iter(fault.args[1:])
     values = [
-        assemble(type, lambda leaf: from_plain_word(leaf, next(words))) for type in site.types
+        assemble(type, lambda leaf: reported_value(site, leaf, next(words))) for type in site.types
     ]
     message = site.detail(*map(text_of, values)) if callable(site.detail) else site.detail
     notes = [_circumstances(state, site.routine, step, seed), *_in_a_playout(state)]

@@ -7,6 +7,7 @@ import numpy as np
 
 from rulesim.kernel.lib.core.clock import seconds_between
 from rulesim.kernel.lib.processes.memory import UNTIMED
+from rulesim.language.ir.nodes import Using
 from rulesim.language.ir.processes import WaitPoint, heading_of
 from rulesim.language.ir.types import TEXT, Behavior, required
 from rulesim.runtime.arrays import Array
@@ -27,17 +28,18 @@ class WaitingProcess:
     # The live locals that have names, with those of the functions that it is in. An event
     # is there field by field, as `e.size`.
     locals: dict[str, Any]
-
-    @property
-    def holds(self) -> list[str]:
-        """The resources of which it has a unit, as the rules write them, outermost first."""
-        return [each.resource.span.brief for each in self.point.held]
+    # The resources of which it has a unit, outermost first. A var's goes by its name, and any
+    # other as the rules write it.
+    holds: list[str]
+    # The resource that it queues for, if its wait does not show which that is, or it has no units.
+    wanted: str
 
     @property
     def description(self) -> str:
         """What it holds and waits for, as a phrase to put after its name."""
         held = " and ".join(f"`{each}`" for each in self.holds)
-        wait = f"waits at `{self.point.text}` ({heading_of(self.point.wait).place})"
+        verb = f"queues for {self.wanted}" if self.wanted else "waits"
+        wait = f"{verb} at `{self.point.text}` ({heading_of(self.point.wait).place})"
         limit = "" if self.left is None else f", for {duration_text(self.left)} more at most"
         return f"{held and f'holds {held}, and '}{wait} since {duration_text(self.since)}{limit}"
 
@@ -57,7 +59,8 @@ def processes_of(state: State, entity: Row | None) -> list[WaitingProcess]:
     rows = waiting_rows(state)
     owners = [each.tagged for each in (entity, *state.behaviors(entity))] if entity else [-1]
     own = rows[np.isin(state.arrays["process_owner"][rows], owners)] if len(rows) else rows
-    return [read_process(state, row) for row in own.tolist()]
+    names = state.resource_names()
+    return [read_process(state, row, names) for row in own.tolist()]
 
 
 def point_of(state: State, row: int) -> WaitPoint:
@@ -66,8 +69,8 @@ def point_of(state: State, row: int) -> WaitPoint:
     return state.layout.processes.points[int(state.arrays["process_point"][row]) - 1]
 
 
-def read_process(state: State, row: int) -> WaitingProcess:
-    """Return the process that waits in a row."""
+def read_process(state: State, row: int, names: dict[int, str]) -> WaitingProcess:
+    """Return the process that waits in a row. `names` are the state's `resource_names`."""
     table, arrays, world = state.layout.processes, state.arrays, state.world
     assert table
     point = point_of(state, row)
@@ -83,4 +86,15 @@ def read_process(state: State, row: int) -> WaitingProcess:
             found[kept.name] = state.value_of(kept.type, parts)
     left = None if due == UNTIMED else seconds_between(world.units, due, world.units_a_second)
     since = int(arrays["process_since"][row]) / world.units_a_second
-    return WaitingProcess(point, state.entity(owner) if owner else None, since, left, found)
+    held = zip(arrays["process_held"][row * table.most_held :], point.held, strict=False)
+    holds = [names.get(int(resource), using.resource.span.brief) for resource, using in held]
+    wanted = ""
+    if isinstance(point.wait, Using):
+        resource, written = int(arrays["process_wanted"][row]), point.wait.resource.span.brief
+        name = names.get(resource, written)
+        if not arrays["process_capacity"][resource]:
+            wanted = f"`{name}`, whose capacity is 0,"
+        elif name != written:
+            wanted = f"`{name}`"
+    entity = state.entity(owner) if owner else None
+    return WaitingProcess(point, entity, since, left, found, holds, wanted)

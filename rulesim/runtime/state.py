@@ -4,6 +4,7 @@ Each kind and behavior has a table, in which a *slot* is a row's number. A value
 *leaves*, the scalars that it is made of, each in one 64-bit *word* (see `words.py`).
 """
 
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -22,7 +23,7 @@ from rulesim.language.ir.declared_tables import Cell, find_cell
 from rulesim.language.ir.parts import assemble, dismantle, dtype_of, leaves
 from rulesim.language.ir.types import Behavior, ListOf, Record, Type
 from rulesim.runtime.memory import Memory
-from rulesim.runtime.values import EntityId, Resource
+from rulesim.runtime.values import EntityId, Overflow, Resource
 from rulesim.runtime.words import (
     from_plain_word,
     list_extent,
@@ -55,6 +56,15 @@ class Note:
     tick: int
     actor: EntityId | None
     values: list[Any]
+
+
+def reported_value(site: Site, leaf: Type, word: int) -> Any:
+    """Return a plain leaf of a note or a fault. It is `never` only in code that can have that."""
+    value = from_plain_word(leaf, word)
+    if value != math.inf:
+        return value
+    routines = (site.routine, *dict(site.routine.calls))
+    return value if any(each.may_be_never for each in routines) else Overflow(value)
 
 
 class State:
@@ -185,6 +195,23 @@ class State:
         found.utilisation = (busy_time + busy * seconds) / total if total else at_present
         return found
 
+    def resource_names(self) -> dict[int, str]:
+        """Return the name of each resource that a var holds, such as `machines[Saw]`, by row."""
+        names: dict[int, str] = {}
+
+        def add(name: str, value: Any) -> None:
+            if isinstance(value, dict):
+                for key, item in value.items():
+                    add(f"{name}[{key}]", item)
+            elif value:
+                names[value] = name
+
+        for name, variable in self.program.model.vars.items():
+            if types.holds_resources(variable.type):
+                rows = (self.memory.get(column.name) for column in self.layout.globals[name])
+                add(name, assemble(variable.type, partial(next, rows)))
+        return names
+
     def value_of(self, type: Type, parts: Iterable[Any]) -> Any:
         """Return the value that is stored as these leaves."""
         remaining = iter(parts)
@@ -224,26 +251,32 @@ class State:
         words = iter(self.arrays["outbox"][: self.world.outbox_size].tolist())
         self.world.outbox_size = 0
 
-        leaf = partial(self._leaf_in_note, words)
+        names: dict[int, str] | None = None
         for number in words:
             site, tick = self.program.sites[number], next(words)
             actor = self._entity_in_note(next(words))
-            yield Note(site, tick, actor, [assemble(type, leaf) for type in site.types])
+            leaf = partial(self._leaf_in_note, site, words)
+            values = [assemble(type, leaf) for type in site.types]
+            if site.what == "step":
+                # The row of its resource means nothing outside this world.
+                names = self.resource_names() if names is None else names
+                values[1] = names.get(values[1])
+            yield Note(site, tick, actor, values)
 
-    def _leaf_in_note(self, words: Iterator[int], type: Type) -> Any:
+    def _leaf_in_note(self, site: Site, words: Iterator[int], type: Type) -> Any:
         """Read one leaf of a note. In a list, each item follows a 1, and a 0 follows the last."""
         word = next(words)
         if isinstance(type, ListOf):
             items = []
             while word:
-                items.append(assemble(type.item, partial(self._leaf_in_note, words)))
+                items.append(assemble(type.item, partial(self._leaf_in_note, site, words)))
                 word = next(words)
             return items
         if isinstance(types.required(type), types.Entity | Behavior):
             return self._entity_in_note(word)
         if type is types.TEXT:
             return self.program.texts[word]
-        return bits_float(word) if type is types.TIMER else from_plain_word(type, word)
+        return bits_float(word) if type is types.TIMER else reported_value(site, type, word)
 
     # Writing
 

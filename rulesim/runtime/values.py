@@ -38,6 +38,10 @@ class Resource(int):
         return f"{self.busy:,} of {self.capacity:,} busy, {self.waiting:,} waiting"
 
 
+class Overflow(float):
+    """An infinity that came from arithmetic, and so is not shown as `never`."""
+
+
 _LONGEST_BRIEF = 2000
 
 
@@ -47,7 +51,7 @@ def text_of(value: Any, digits: int = 6, unit: str = "") -> str:
         return text_of(value / float(SECONDS[unit]), digits) + unit
     if value is None or isinstance(value, bool):
         return str(value).lower()
-    if value == math.inf:
+    if value == math.inf and not isinstance(value, Overflow):
         return "never"
     if isinstance(value, float):
         return f"{value + 0.0:.{max(digits, min(len(f'{abs(value):.0f}'), 15))}g}"

@@ -125,3 +125,13 @@ def test_another_function_is_never_offered_as_a_spelling(write, cli, name):
 )
 def test_a_slip_is_still_mended(write, cli, slip, meant):
     assert f"did you mean `{meant}`" in cli("check", write("a.rules", f"metric m = {slip}(1)")).err
+
+
+def test_only_a_metric_is_ever_never(write, cli, engine):
+    rules = 'metric day = never\ntest "a":\n    log "day", day\n'
+    rules += 'test "b":\n    let x = 1e308 * 10\n    log "x", x\n    log min(x, 3)\n'
+    rules += 'test "c":\n    expect day < 3\n'
+    finished = cli("test", write("a.rules", rules), "--engine", engine)
+    shown = finished.out + finished.err
+    assert "`min(inf, 3)` needs finite numbers" in shown and "x inf" in shown
+    assert "day is never" in shown.replace("`", "").replace("=", "is")

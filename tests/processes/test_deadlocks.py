@@ -109,3 +109,89 @@ def test_what_is_a_deadlock(write, cli, rules, size):
 def test_python_gets_a_warning_and_the_run_keeps_it(model):
     with pytest.warns(UserWarning, match="2 processes wait for each other"):
         assert model(PING).run().deadlock.span.line == 4
+
+
+# The first job keeps the machine until there is space, which never comes. Later jobs might send it.
+JAM = """
+enum Machine: lathe, mill
+var machines: resource[Machine] = 1
+event Job
+event Space
+setup:
+    while true:
+        wait 1h
+        send Job
+        send Space after 1y
+fn work(machine: resource):
+    using machine:
+        wait for Space
+on Job:
+    work(machines[mill])
+"""
+# One job arrives each minute, and takes `length`.
+LINE = """
+param length = 30s
+param units = 1
+var desk: resource = units
+event Job
+setup:
+    while true:
+        send Job
+        wait 1min
+on Job:
+    using desk:
+        wait length
+"""
+HOURS = "--set=dt=1h", "--json"
+
+
+def test_a_stall_is_counted_and_its_oldest_is_named(write, cli, engine):
+    flags = "--duration=20h", "--seeds=3", "--engine", engine
+    finished = cli("run", write("a.rules", JAM), *HOURS, *flags)
+    # Those that came at 1 h to 9 h have waited for more than 10 h.
+    assert (finished.json["stall"]["runs"], finished.json["stall"]["size"]) == (3, 9)
+    assert finished.code == 0 and "deadlock" not in finished.json
+    assert "for 19h: it holds `machines[mill]`, and waits at `wait for Space`" in finished.err
+    assert "(a.rules:12)" in finished.err and "leave them out" in finished.err
+
+
+@pytest.mark.parametrize(
+    ("rules", "flags", "size"),
+    [
+        (LINE, "--duration=100h", 0),
+        # The 30 that came in the first half hour.
+        (LINE, "--duration=1h --set=units=0", 30),
+        # The queue moves, and the run is short.
+        (LINE, "--duration=1h --set=length=40min", 0),
+        # Jobs 0 to 857 have begun by minute 6,000, and jobs 0 to 2,999 came in the first half.
+        (LINE, "--duration=100h --set=length=7min", 3000 - 858),
+        ("event Go\n" + "setup:\n    wait for Go\n" * 2, "--duration=100h", 0),
+        (JAM.replace("for Space", "for Space within 90min"), "--duration=100h", 0),
+    ],
+)
+def test_what_is_a_stall(write, cli, engine, rules, flags, size):
+    path = write("a.rules", rules)
+    found = cli("run", path, *HOURS, *flags.split(), "--seeds=2", "--engine", engine).json
+    assert found.get("stall", {"size": 0})["size"] == size
+
+
+def test_a_study_warns_of_a_stall(write, cli):
+    write("a.rules", f"{LINE}metric waiting = desk.waiting")
+    message = cli("sweep", "a.rules", "--vary=units=0,1", "--set=dt=1min", "--ticks=9").err
+    assert message.count("ends in a stall") == 1 and "units=0" in message
+    assert "queues for `desk`, whose capacity is 0, at `using desk`" in message
+
+
+def test_a_deadlock_is_named_before_an_earlier_stall(write, cli):
+    rules = "var r: resource = int(chance(20%))\nsetup:\n    using r:\n        using r:\n"
+    path = write("a.rules", f"{rules}            pass\nmetric units = r.capacity")
+    finished = cli("run", path, "--seeds=40", "--ticks=2", "--json", *CLOSURES)
+    units = [run["metrics"]["units"] for run in finished.json["runs"]]
+    assert units[0] == 0 and finished.json["deadlock"]["runs"] == sum(units)
+    assert f"besides a stall in {40 - sum(units)};" in finished.err
+
+
+def test_explain_names_the_resource(write, cli):
+    path = write("a.rules", JAM.replace("[Machine] = 1", "[Machine]"))
+    shown = cli("explain", path, "--set=dt=1h", "--ticks=3", *CLOSURES).out
+    assert "queues for machines[mill] with 1 other while its capacity is 0" in shown

@@ -151,15 +151,22 @@ def note_history(
 
 
 def note_step(
-    builder: KernelBuilder, verb: str, point: WaitPoint, values: Sequence[Value] = ()
+    builder: KernelBuilder,
+    verb: str,
+    point: WaitPoint,
+    values: Sequence[Value] = (),
+    resource: str = ZERO,
 ) -> None:
-    """Emit a note of what the running process does at a wait point, for its entity's history."""
+    """Emit a note of what the running process does at a wait point, for its entity's history.
+
+    `resource` is the row of the one that the step concerns, which the runtime turns into a name.
+    """
     if builder.unit.options.trace:
         entity = builder.variable(identify(builder, "world.actor"))
         entity_id = f"({entity} >> {TAG_BITS} if {entity} >= 0 else {WORLD})"
         with builder.block(f"if world.tracing or world.watched == {entity_id}"):
-            now = scalar(FLOAT, "world.now")
-            note(builder, "step", heading_of(point.wait), [now, *values], (verb, point))
+            first = [scalar(FLOAT, "world.now"), scalar(INT, resource)]
+            note(builder, "step", heading_of(point.wait), [*first, *values], (verb, point))
 
 
 def count_run(builder: KernelBuilder, routine: t.Routine) -> None:

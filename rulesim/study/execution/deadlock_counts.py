@@ -1,4 +1,4 @@
-"""Counts the runs that end in a deadlock, so that a study names each version's only once."""
+"""Counts the runs that end in a deadlock or a stall, so that a study warns once a version."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -13,26 +13,32 @@ from rulesim.scenario.scenario import Scenario
 
 @dataclass
 class DeadlockCount:
-    """How many runs of one version there were, how many ended in a deadlock, and the first."""
+    """How many runs of one version there were, and how many ended in a deadlock or a stall."""
 
     runs: int = 0
     deadlocked: int = 0
+    stalled: int = 0
+    # The first deadlock, or if there was none, the first stall.
     first: Deadlock | None = None
     # The params and fields that a sweep or a tuning had set in that first run.
     values: Mapping[str, Any] | None = None
 
     @staticmethod
     def of(block: Block, values: Mapping[str, Any]) -> "DeadlockCount":
-        first = next(iter(block.deadlocks), None)
-        return DeadlockCount(len(block.seeds), len(block.deadlocks), first, values)
+        found = block.deadlocks
+        first = min(found, key=lambda each: each.is_stall, default=None)
+        stalled = sum(each.is_stall for each in found)
+        return DeadlockCount(len(block.seeds), len(found) - stalled, stalled, first, values)
 
     def add(self, later: "DeadlockCount") -> None:
-        self.runs, self.deadlocked = self.runs + later.runs, self.deadlocked + later.deadlocked
-        if not self.first:
+        if not self.first or (later.deadlocked and not self.deadlocked):
             self.first, self.values = later.first, later.values
+        self.runs += later.runs
+        self.deadlocked += later.deadlocked
+        self.stalled += later.stalled
 
     def warning(self, scenario: Scenario) -> Diagnostic:
-        """Return the warning that names the first deadlock, and how to see it again."""
+        """Return the warning that names the first deadlock or stall, and how to see it again."""
         assert self.first
         flags = [s.with_operator if scenario.draws else s for s in scenario.request.settings]
         flagged = {each.key: each.value for each in flags if each.name != "seed"}
@@ -43,5 +49,8 @@ class DeadlockCount:
         version = f"`{scenario.name}`" + (f" with {', '.join(given)}" if given else "")
         run = f"at tick {self.first.tick:,}, seed {self.first.seed}"
         if self.runs > 1:
-            run = f"in {self.deadlocked:,} of {counted(self.runs, 'run')}; the first is {run}"
+            runs = f"{self.deadlocked or self.stalled:,} of {counted(self.runs, 'run')}"
+            if self.deadlocked and self.stalled:
+                runs += f", besides a stall in {self.stalled:,}"
+            run = f"in {runs}; the first is {run}"
         return self.first.diagnostic(f"{run}, of {version}")

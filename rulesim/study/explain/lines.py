@@ -154,25 +154,26 @@ def _decision_line(happening: Happening) -> Node:
 
 def _step_line(happening: Happening) -> Node:
     """Return the line for what a process did at a wait, with the exact time."""
-    site, (time, *values) = happening.site, happening.values
+    site, (time, resource, *values) = happening.site, happening.values
     verb, point = site.detail
     values = [each for each in values if each is not None]
     wait = point.wait
-    subject = (
+    subject = resource or (
         wait.resource.span.brief if isinstance(wait, Using) else str(getattr(wait, "event", ""))
     )
     facts: dict[str, Any] = {"step": verb, "time": time} | ({"name": subject} if subject else {})
     if verb == "queues":
-        facts["waiting"] = values.pop(0)
+        facts["waiting"], facts["capacity"] = values.pop(0), values.pop(0)
     length = duration_text(max(values[0], 0.0)) if values else ""
     facts |= {"seconds": values[0]} if values else {}
     limit = length and f", for {length} at most"
     others = f" with {counted(facts['waiting'], 'other')}" if facts.get("waiting") else ""
+    closed = " while its capacity is 0" if facts.get("capacity") == 0 else ""
     text = {
         "sleeps": f"waits {length}",
         "listens": f"waits for {subject}{limit}",
         "wakes": f"gets {subject} after {length}",
-        "queues": f"queues for {subject}{others}{limit}",
+        "queues": f"queues for {subject}{others}{closed}{limit}",
         "takes": f"takes {subject} {f'after {length}' if values and values[0] else 'at once'}",
         "gives up": f"gives up on {subject} after {length}",
         "releases": f"releases {subject}",

@@ -106,7 +106,7 @@ def _using(frame: Frame, using: t.Using) -> None:
     frame.held[using] = resource
 
     def release() -> None:
-        tracing.note_step(builder, "releases", point)
+        tracing.note_step(builder, "releases", point, resource=resource)
         builder.emit(f"process_release({resource})")
 
     with builder.block(f"if {has_unit}"):

@@ -13,7 +13,7 @@ from rulesim.compiler.lower.entities.waiting_events import instant_depth
 from rulesim.compiler.lower.event_queue import CAUSE_DEPTH
 from rulesim.compiler.lower.processes.frames import ROW, Frame
 from rulesim.compiler.lower.references import is_present, table_cases, unwrapped
-from rulesim.compiler.lower.values import Value, scalar
+from rulesim.compiler.lower.values import ZERO, Value, scalar
 from rulesim.kernel.lib.processes.memory import GRANTED, LISTENING, QUEUED, SLEEPING, UNTIMED
 from rulesim.language.ir import nodes as t
 from rulesim.language.ir.processes import WaitPoint, heading_of
@@ -171,10 +171,11 @@ def lower_request(frame: Frame, using: t.Using) -> tuple[str, str]:
             words += ["0.0"] * (width - len(words))
             builder.write_words("process_sort_keys", f"{row} * {width}", words)
             others = scalar(INT, f"process_waiting[{resource}]")
-            tracing.note_step(builder, "queues", point, [others, *limit])
+            capacity = scalar(INT, f"process_capacity[{resource}]")
+            tracing.note_step(builder, "queues", point, [others, capacity, *limit], resource)
             builder.emit(f"process_join_queue({row}, {resource})")
             frame.suspend(point)
-        _note_outcome(builder, point, has_unit, "takes", scalar(FLOAT, "0.0"))
+        _note_outcome(builder, point, has_unit, "takes", resource, scalar(FLOAT, "0.0"))
     with builder.block(f"elif point == {point.number}"):
         frame.load(point)
         builder.emit(f"{resource} = process_wanted[{ROW}]")
@@ -183,15 +184,20 @@ def lower_request(frame: Frame, using: t.Using) -> tuple[str, str]:
             builder.emit(f"process_leave_queue({ROW})")
         _guard_chain(builder, point)
         _stop_seeking(builder, point)
-        _note_outcome(builder, point, has_unit, "takes")
+        _note_outcome(builder, point, has_unit, "takes", resource)
     return resource, has_unit
 
 
 def _note_outcome(
-    builder: KernelBuilder, point: WaitPoint, succeeds: str, verb: str, waited: Value | None = None
+    builder: KernelBuilder,
+    point: WaitPoint,
+    succeeds: str,
+    verb: str,
+    resource: str = ZERO,
+    waited: Value | None = None,
 ) -> None:
     """Emit the note of how a wait ended, for a trace: as `verb` says, or by giving up."""
     if builder.unit.options.trace:
         for header, each in ((f"if {succeeds}", verb), ("else", "gives up")):
             with builder.block(header):
-                tracing.note_step(builder, each, point, [waited or _waited()])
+                tracing.note_step(builder, each, point, [waited or _waited()], resource)

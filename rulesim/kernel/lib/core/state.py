@@ -180,7 +180,7 @@ class Scalars:
     work_seen: Derived[int]
     # The result of the kernel that hashes the state.
     state_hash: Host[int]
-    # Whether the host must look for a deadlock among the processes, as a run ends.
+    # Whether the host must look for a deadlock or a stall among the processes, as a run ends.
     may_be_deadlocked: Host[bool]
     # For a profile: the routine whose clock is running, since when, and the size of `walks`.
     timed: Host[int]

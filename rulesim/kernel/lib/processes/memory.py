@@ -21,6 +21,8 @@ GRANTED = 2
 LISTENING = 3
 # The `due` of a wait with no time limit.
 UNTIMED = -1
+# A long wait in a queue that moves is a stall only once this many later waits have begun.
+LATER_WAITS = 1000
 
 
 class Own:

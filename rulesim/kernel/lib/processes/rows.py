@@ -8,11 +8,13 @@ from rulesim.kernel.lib.processes.memory import (
     GRANTED,
     HELD,
     KEYS,
+    LATER_WAITS,
     LISTENING,
     QUEUED,
     UNTIMED,
     abandon_wait,
     alive,
+    busy,
     clear_locals,
     depth,
     due,
@@ -146,10 +148,13 @@ def is_still_waiting(row: int, number: int) -> bool:
 
 @shared
 def look_for_deadlock() -> None:
-    """Set `world.may_be_deadlocked`, unless too few wait without a limit to make a deadlock."""
-    holding, listening = 0, 0
+    """Set `world.may_be_deadlocked`, unless the waits rule out both a deadlock and a stall."""
+    holding, listening, starving = 0, 0, 0
     for row in range(1, own.count):
         if alive[row] and due[row] == UNTIMED:
             holding += int(held[row * HELD] != 0)
             listening += int(status[row] == LISTENING)
-    world.may_be_deadlocked = holding > 0 or listening > 1
+            if status[row] == QUEUED and world.units - since[row] > since[row]:
+                is_left_behind = world.last_waiting - serial[row] >= LATER_WAITS
+                starving += int(is_left_behind or busy[wanted[row]] == 0)
+    world.may_be_deadlocked = holding > 0 or listening > 1 or starving > 0
