@@ -147,8 +147,9 @@ class World:
     def processes(self) -> list[Process]:
         """All the waiting processes, in the order in which they began to wait."""
         state = self._driver.state
+        names = state.resource_names()
         return [
-            process_of(self._driver, read_process(state, row))
+            process_of(self._driver, read_process(state, row, names))
             for row in waiting_rows(state).tolist()
         ]
 

@@ -151,7 +151,7 @@ def sweep(
         sobol,
         may_be_exact=not (out and holds_inexact_sweep(out)),
     )
-    plan = Plan(scenario, _design(scenario, stored, asked))
+    plan = Plan(scenario, _design(scenario, stored, asked), asked.vary)
     outputs.protect(input_paths([model], [scenario]))
     with ExitStack() as stack:
         execution = stack.enter_context(o.executing(engine, jobs, cluster))

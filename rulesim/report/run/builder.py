@@ -104,7 +104,8 @@ def _findings(findings: RunFindings) -> Findings:
         items.append(("Targets:", f"{verdict_summary(judged)}."))
     if findings.deadlocks:
         notes_of_warning = findings.deadlocks.warning(findings.scenario).notes
-        items.append(("Deadlock:", f"{'; '.join(notes_of_warning)}."))
+        label = "Deadlock:" if findings.deadlocks.deadlocked else "Stall:"
+        items.append((label, f"{'; '.join(notes_of_warning)}."))
     families = list(findings.listed_families.values())
     for family in families[:_MOST_FINDINGS]:
         groups = [each for each in family if each.measure.brackets]

@@ -58,8 +58,9 @@ def run_json(findings: RunFindings) -> Iterator[str]:
             {"entity": jsonable(entity), "hook": title, "text": text}
             for entity, title, text in first.members
         ]
-        counted = {"runs": findings.deadlocks.deadlocked, "seed": first.seed, "size": first.size}
-        document["deadlock"] = counted | {"processes": members}
+        affected = findings.deadlocks.deadlocked or findings.deadlocks.stalled
+        counted = {"runs": affected, "seed": first.seed, "size": first.size}
+        document["stall" if first.is_stall else "deadlock"] = counted | {"processes": members}
     if counts := findings.coverage:
         document["coverage"] = [_routine_json(each) | {"runs": count} for each, count in counts]
     if times := findings.profile:
