@@ -16,6 +16,8 @@ from rulesim.study.tune.fit.sampler import Walkers
 
 DAYS = np.arange(1, 31)
 ENDS = 0.025, 0.975
+# For each coordinate, where its param would be 0; the log density; and the exact intervals.
+Problem = tuple[list[float], Callable, np.ndarray]
 
 
 def _counts(seen: np.ndarray, means: np.ndarray, k: np.ndarray) -> np.ndarray:
@@ -24,7 +26,7 @@ def _counts(seen: np.ndarray, means: np.ndarray, k: np.ndarray) -> np.ndarray:
     return (terms + seen * np.log(means / (means + k))).sum(axis=-1)
 
 
-def _growth(towns: int) -> tuple[int, Callable, np.ndarray]:
+def _growth(towns: int) -> Problem:
     """Return a problem with a rate of growth for each town. They are independent."""
     seen = np.random.default_rng(1).negative_binomial(10, 1 / (1 + np.exp(DAYS / 10)), (towns, 30))
 
@@ -35,19 +37,38 @@ def _growth(towns: int) -> tuple[int, Callable, np.ndarray]:
     heights = each(np.repeat(grid[:, None], towns, axis=1))
     totals = np.exp(heights - heights.max(axis=0)).cumsum(axis=0)
     exact = np.transpose([np.interp(ENDS, own / own[-1], grid) for own in totals.T])
-    return towns, lambda u: each(u).sum(axis=-1), exact
+    return [0] * towns, lambda u: each(u).sum(axis=-1), exact
 
 
-def _on_a_grid(density: Callable) -> tuple[int, Callable, np.ndarray]:
+def _reported(towns: int) -> Problem:
+    """Return a problem whose counts show only a reported share times each town's first cases.
+
+    Those have a logarithmic prior, from 1 to 200, so each product has a gamma posterior.
+    """
+    random, growth = np.random.default_rng(3), np.exp(DAYS / 10).sum()
+    seen = random.poisson(np.linspace(3, 12, towns) * growth)
+
+    def density(u: np.ndarray) -> np.ndarray:
+        means = (0.05 + 0.95 * u[:, :1]) * 200 ** u[:, 1:] * growth
+        return (seen * np.log(means) - means).sum(axis=1)
+
+    shares = random.random((400_000, 1))
+    firsts = random.gamma(seen, 1 / growth, (len(shares), towns)) / (0.05 + 0.95 * shares)
+    points = np.hstack([shares, np.log(firsts) / np.log(200)])
+    exact = np.quantile(points[(np.abs(points - 0.5) < 0.5).all(axis=1)], ENDS, axis=0)
+    return [-0.05 / 0.95] + [np.nan] * towns, density, exact
+
+
+def _on_a_grid(zeros: list[float], density: Callable) -> Problem:
     """Return a problem with two params, whose exact intervals come from a fine grid."""
     grid = (np.arange(1500) + 0.5) / 1500
     heights = np.array([density(np.column_stack([0 * grid + a, grid])) for a in grid])
     weights = np.exp(heights - heights.max())
     totals = [weights.sum(axis=1 - axis).cumsum() for axis in (0, 1)]
-    return 2, density, np.transpose([np.interp(ENDS, each / each[-1], grid) for each in totals])
+    return zeros, density, np.transpose([np.interp(ENDS, each / each[-1], grid) for each in totals])
 
 
-def _problems() -> dict[str, tuple[int, Callable, np.ndarray]]:
+def _problems() -> dict[str, Problem]:
     seen = np.random.default_rng(2).poisson(10 * np.exp(DAYS / 10))
 
     def curve(start: np.ndarray, rate: np.ndarray) -> np.ndarray:
@@ -55,15 +76,20 @@ def _problems() -> dict[str, tuple[int, Callable, np.ndarray]]:
         return (seen * np.log(means) - means).sum(axis=1)
 
     return {
-        "2 correlated": _on_a_grid(lambda u: curve(1 + 50 * u[:, 0], u[:, 1] / 4)),
-        "a curved ridge": _on_a_grid(lambda u: curve((1 + 7 * u).prod(axis=1), 0.1 + 0 * u[:, 0])),
-        "two peaks": _on_a_grid(lambda u: curve(1 + 50 * u[:, 0], (u[:, 1] - 0.5) ** 2)),
+        "2 correlated": _on_a_grid([-1 / 50, 0], lambda u: curve(1 + 50 * u[:, 0], u[:, 1] / 4)),
+        "a curved ridge": _on_a_grid(
+            [-1 / 7] * 2, lambda u: curve((1 + 7 * u).prod(axis=1), 0.1 + 0 * u[:, 0])
+        ),
+        "two peaks": _on_a_grid(
+            [-1 / 50, 0], lambda u: curve(1 + 50 * u[:, 0], (u[:, 1] - 0.5) ** 2)
+        ),
         "10 params": _growth(10),
+        "a long ridge": _reported(4),
     }
 
 
-def _ours(size: int, density: Callable) -> np.ndarray:
-    walkers = Walkers(size, np.random.default_rng(1))
+def _ours(zeros: list[float], density: Callable) -> np.ndarray:
+    walkers = Walkers(len(zeros), np.random.default_rng(1), zeros)
     walkers.place(density, walkers.scattered())
     list(walkers.temper())
     return next(each for each in walkers.chains() if each.has_converged).sample(4000)
@@ -77,34 +103,36 @@ def _in_the_cube(density: Callable) -> Callable:
     return bounded
 
 
-def _emcee(size: int, density: Callable) -> np.ndarray:
+def _emcee(zeros: list[float], density: Callable) -> np.ndarray:
     import emcee
 
-    sampler = emcee.EnsembleSampler(32, size, _in_the_cube(density), vectorize=True)
-    sampler.run_mcmc(np.random.default_rng(1).random((32, size)), 1500)
+    sampler = emcee.EnsembleSampler(32, len(zeros), _in_the_cube(density), vectorize=True)
+    sampler.run_mcmc(np.random.default_rng(1).random((32, len(zeros))), 1500)
     return sampler.get_chain(discard=750, flat=True)
 
 
-def _zeus(size: int, density: Callable) -> np.ndarray:
+def _zeus(zeros: list[float], density: Callable) -> np.ndarray:
     import zeus
 
-    sampler = zeus.EnsembleSampler(32, size, _in_the_cube(density), vectorize=True, verbose=False)
-    sampler.run_mcmc(np.random.default_rng(1).random((32, size)), 300, progress=False)
+    sampler = zeus.EnsembleSampler(
+        32, len(zeros), _in_the_cube(density), vectorize=True, verbose=False
+    )
+    sampler.run_mcmc(np.random.default_rng(1).random((32, len(zeros))), 300, progress=False)
     return sampler.get_chain(discard=150, flat=True)
 
 
-def _dynesty(size: int, density: Callable) -> np.ndarray:
+def _dynesty(zeros: list[float], density: Callable) -> np.ndarray:
     import dynesty
 
-    sampler = dynesty.NestedSampler(lambda u: density(u[None])[0], lambda u: u, size)
+    sampler = dynesty.NestedSampler(lambda u: density(u[None])[0], lambda u: u, len(zeros))
     sampler.run_nested(print_progress=False)
     return sampler.results.samples_equal()
 
 
-def _nautilus(size: int, density: Callable) -> np.ndarray:
+def _nautilus(zeros: list[float], density: Callable) -> np.ndarray:
     import nautilus
 
-    sampler = nautilus.Sampler(lambda u: u, density, size, 500, vectorized=True, seed=1)
+    sampler = nautilus.Sampler(lambda u: u, density, len(zeros), 500, vectorized=True, seed=1)
     sampler.run(n_eff=2000)
     return sampler.posterior(equal_weight=True, equal_weight_boost=10)[0]
 
@@ -126,9 +154,9 @@ def trial() -> Iterator[Row]:
     yield ["sampler", *(f"{name}: error; runs; batches; s" for name in problems)]
     for name, sample in SAMPLERS.items():
         row = [name]
-        for size, density, exact in problems.values():
+        for zeros, density, exact in problems.values():
             sizes, started = [], time.process_time()
-            found = sample(size, lambda u, f=density, s=sizes: s.append(len(u)) or f(u))
+            found = sample(zeros, lambda u, f=density, s=sizes: s.append(len(u)) or f(u))
             error = (
                 np.abs(np.quantile(found, ENDS, axis=0) - exact) / np.diff(exact, axis=0)
             ).max()

@@ -1,5 +1,7 @@
 """Builds the part of `tune`'s report that describes a fit: sentences, charts and the forecast."""
 
+import math
+
 import numpy as np
 
 from rulesim.diagnostics import counted
@@ -27,6 +29,13 @@ _LIKE_POISSON = 1e6
 def fit_sentences(plan: Plan, fit: Fit, is_cut_short: bool) -> list[str]:
     """Return how well the data is matched, what is known of the params, and what is in doubt."""
     lines = [_errors(fit), *_about_noise(plan, fit)]
+    for family, parts in fit.series.families.items():
+        rows = np.concatenate(parts)
+        if fit.series.values[rows].any() and not fit.runs[:, rows].any():
+            lines.append(
+                f"In the fitted runs, {family} is 0 at every observed time. Check that no rule "
+                "resets it before the end of the tick, when metrics are recorded."
+            )
     if "unlike" in fit.doubts:
         lines.append(
             "The budget ran out before a fit was found: raise `--budget`."
@@ -76,7 +85,8 @@ def fit_sentences(plan: Plan, fit: Fit, is_cut_short: bool) -> list[str]:
 def _confounded_sentence(fit: Fit, group: list[str]) -> str:
     """Return why the data cannot determine a param, or a group of them."""
     if len(group) > 1:
-        return f"The data cannot tell {' and '.join(group)} apart: one can make up for another."
+        names = f"{', '.join(group[:-1])} and {group[-1]}"
+        return f"The data cannot tell {names} apart: one can make up for another."
     if fit.is_random and not fit.noise:
         return f"Least squares cannot estimate {group[0]}, because it has no effect on the mean."
     return f"The data says nothing about {group[0]}."
@@ -96,7 +106,7 @@ def _errors(fit: Fit) -> str:
 
 
 def _about_noise(plan: Plan, fit: Fit) -> list[str]:
-    lines = [f"{each} is a running total, so its increments are fitted." for each in fit.totals]
+    lines = [f"{each} is a running total, so its increases are fitted." for each in fit.totals]
     if fit.totals and plan.totals is None:
         lines.append("This was inferred from the data. If it is wrong, use `--totals none`.")
     if fit.corrected:
@@ -124,12 +134,12 @@ def _about_sampling(plan: Plan, fit: Fit) -> list[str]:
 
         lacks = "parameter draws or intervals" if fit.noise else "parameter draws"
         r_hat = sampling.r_hat or 0
-        sign = (
-            f" (R-hat is {r_hat:.2f}, and must be below {MOST_R_HAT})"
-            if r_hat >= MOST_R_HAT
-            else ""
-        )
-        budget = "raise `--budget`, " if sampling.is_cut_short else ""
+        shown = math.floor(r_hat * 1000 + 1) / 1000
+        sign = f" (R-hat is {shown}, and must be below {MOST_R_HAT})" if r_hat >= MOST_R_HAT else ""
+        # The excess of R-hat's square over 1 is inversely proportional to the chains' length.
+        factor = 2 * np.clip((r_hat**2 - 1) / (MOST_R_HAT**2 - 1), 1, 5)
+        enough = f" to about {float(f'{factor * sampling.budget:.2g}'):.0f}" if r_hat else ""
+        budget = f"raise `--budget`{enough}, " if sampling.is_cut_short else ""
         rough = ", and the intervals may be too narrow" if fit.needs_sampling else ""
         return [
             f"The sampler has not converged{sign}, so there are no {lacks}{rough}. "
@@ -209,7 +219,7 @@ class _Charts:
         residuals = fit.residuals if fit.scores is None else fit.scores
         for name, rows in fit.series.rows.items():
             axis = self._axis(fit.series.ticks[rows])
-            suffix = "'s increments" if family_of(name) in fit.totals else ""
+            suffix = "'s increases" if family_of(name) in fit.totals else ""
             title = f"residuals of {name}{suffix}"
             chart = axis.chart(title, [_marks("", axis.x, residuals[rows], 1)])
             chart.level, chart.level_name, chart.is_wide = 0, "", len(fit.series.rows) == 1

@@ -11,6 +11,7 @@ from scipy import optimize, stats
 import rulesim
 from rulesim.outputs.fit_journal import FitJournal
 from rulesim.report.tune.builder import _ends_text
+from rulesim.study.tune.fit.likelihood import _confounded
 from rulesim.study.tune.fit.sampler import Chains, Walkers
 
 RULES = """
@@ -302,6 +303,106 @@ def test_chains_that_disagree_or_drift_have_not_converged():
     assert Chains(points, heights).has_converged
     assert not Chains(points + (np.arange(200) % 2)[:, None], heights).has_converged
     assert not Chains(points + np.linspace(0, 1, 40)[:, None, None], heights).has_converged
+
+
+def test_chains_whose_spreads_differ_or_that_stick_in_a_tail_have_not_converged():
+    random = np.random.default_rng(0)
+    points, heights = random.normal(size=(40, 200, 2)), random.normal(size=(40, 200))
+    assert not Chains(points * (1 + 2 * (np.arange(200) % 2))[:, None], heights).has_converged
+    points[:, :2, 0] = -2
+    assert not Chains(points, heights).has_converged
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_sampler_reaches_the_thin_end_of_a_curved_ridge(seed):
+    # Only a share times each of four sizes is known. The sizes have logarithmic priors, and stay
+    # within their ranges, so the share is as uniform as its prior.
+    def density(points):
+        counted.append(len(points))
+        products = np.log(0.05 + 0.95 * points[:, :1]) + 6 * points[:, 1:]
+        return -(((products - 2) / 0.02) ** 2).sum(axis=1) / 2
+
+    walkers, counted = Walkers(5, np.random.default_rng(seed), [-0.05 / 0.95]), []
+    walkers.place(density, walkers.scattered())
+    list(walkers.temper())
+    chains = next(each for each in walkers.chains() if each.has_converged or sum(counted) > 60_000)
+    shares = chains.sample(2000)[:, 0]
+    assert chains.has_converged and shares.mean() == pytest.approx(0.5, abs=0.03)
+    assert (shares < 0.05).mean() == pytest.approx(0.05, abs=0.02)
+
+
+def test_a_param_that_the_data_pins_down_is_not_confounded():
+    random = np.random.default_rng(0)
+    share, (rate, *errors) = random.random(2000), random.normal(size=(3, 2000))
+    sizes = [0.8 - 0.5 * share - 0.02 * rate + 0.002 * each for each in errors]
+    points = np.column_stack([0.4 + 0.01 * rate, share, *sizes])
+    assert _confounded(points, 4) == [[1, 2, 3]]
+    assert _confounded(points[:, :3], 3) == [[1, 2]]
+
+
+def test_the_parts_of_a_known_sum_are_confounded():
+    parts = np.random.default_rng(0).random((40_000, 4))
+    assert _confounded(parts[np.abs(parts.sum(axis=1) - 2) < 0.04], 4) == [[0, 1, 2, 3]]
+
+
+def test_an_r_hat_just_over_its_limit_is_shown_to_be_with_a_budget_to_try(command, monkeypatch):
+    monkeypatch.setattr("rulesim.study.tune.fit.sampler._r_hat", lambda values: 1.0502)
+    shown = " ".join(command(COUNTS, "--vary rate --noise poisson --budget 15000").out.split())
+    assert "R-hat is 1.051, and must be below 1.05" in shown
+    assert "raise `--budget` to about 30000," in shown
+
+
+@pytest.mark.parametrize(
+    ("metric", "note"), [("0", "0 at every observed time"), ("tick", "the same values")]
+)
+def test_a_metric_that_no_param_affects_is_refused(command, metric, note):
+    rules = f"param rate = 5.0 in 1..60\nmetric daily = {metric}"
+    done = command(COUNTS, "--vary rate --noise negative_binomial", rules)
+    shown = " ".join(done.err.split())
+    assert done.code and "have no effect on `daily`" in shown and note in shown
+
+
+def test_a_metric_that_is_0_over_most_of_the_range_is_fitted(fit):
+    rules = "param rate = 5.0 in 1..60\nmetric daily = 20 if abs(rate - 30) < 0.2 else 0"
+    found = fit(COUNTS, ["rate"], rules=rules, noise="poisson")
+    assert found.intervals["rate"] == pytest.approx([29.81, 30.19], abs=0.015)
+
+
+def test_least_squares_says_that_a_metric_is_always_0(command):
+    done = command(COUNTS, "--vary rate", "param rate = 5.0 in 1..60\nmetric daily = 0")
+    assert "daily is 0 at every observed time" in " ".join(done.out.split())
+
+
+@pytest.mark.parametrize(
+    ("dt", "time", "tick", "is_between"),
+    [
+        ("1s", "2.5", 3, True),
+        ("1s", "2.1", 3, True),
+        ("1s", "2.01", 3, True),
+        ("1d", "1h", 1, True),
+        ("0.1s", "0.30000000000000004", 3, False),
+        ("20min", "0.333h", 1, False),
+        ("20min", "0.667h", 2, False),
+        ("20min", "0.7h", 2, False),
+        ("20min", "0.700h", 3, True),
+    ],
+)
+def test_an_observation_is_at_the_first_tick_that_reaches_it(
+    write, cli, dt, time, tick, is_between
+):
+    rules = write("m.rules", "param a = 1.0 in 0..20\nmetric daily = a * tick")
+    flags = "--vary=a", "--ticks=5", f"--set=dt={dt}", "--json"
+    done = cli("tune", rules, "--fit", write("seen.csv", f"time,daily\n{time},12\n"), *flags)
+    assert done.json["params"]["a"] == pytest.approx(12 / tick, rel=0.01)
+    assert ("between two ticks" in " ".join(done.err.split())) == is_between
+
+
+def test_a_heading_that_is_no_metric_is_shown_how_to_become_one(write, cli):
+    data = write("seen.csv", "Day,Region,New cases\n0,north,3\n")
+    flags, rules = ("--vary=a", "--fit", data), "param a = 1.0 in 0..9\nmetric cases = a"
+    refused = cli("tune", write("m.rules", rules), *flags)
+    assert "`New cases` matches `metric new_cases`" in " ".join(refused.err.split())
+    assert cli("tune", write("m.rules", rules.replace("cases", "new_cases")), *flags).code == 0
 
 
 def test_a_saved_world_is_fitted_from_then_on(write, cli):

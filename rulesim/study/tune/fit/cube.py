@@ -34,6 +34,8 @@ class Cube:
         self._length = self._warped(self._greatest + overhang) - self._origin
         low, high = space.low[space.numeric], space.high[space.numeric]
         self._is_positive, self._shifts = low >= 0, (low == 0) * _SHIFT * high
+        # Where each param would be 0, on the line of its coordinate. A logarithm has no such place.
+        self.zeros = np.where(self.is_logarithmic, np.nan, -self._origin / self._length)
 
     def _warped(self, places: Floats) -> Floats:
         return np.log(places, out=np.array(places, float), where=self.is_logarithmic)

@@ -10,7 +10,7 @@ from contextlib import suppress
 import numpy as np
 from scipy import stats
 
-from rulesim.diagnostics import Code, Diagnostic, RunError
+from rulesim.diagnostics import Code, Diagnostic, RunError, listed
 from rulesim.runtime.blocks import Floats
 from rulesim.study.stats.estimates import ALPHA
 from rulesim.study.tune.fit import forecast
@@ -26,6 +26,8 @@ from rulesim.study.tune.problem import BudgetSpent
 
 # The settings that are each run twice, to see whether the seed matters and which metrics can fall.
 _PILOT = 32
+# If those all give the same values, this many more are tried before the fit is refused.
+_LONG_PILOT = 2000
 # The runs at the answer, of a stochastic model.
 _RUNS_AT_ANSWER = 256
 # The largest share of a running total's values that can be corrected later, and the log likelihood
@@ -37,6 +39,11 @@ _ODDS_OF_A_TOTAL = 2.0
 # A param is confounded with others that explain this share of the variance of its ranks, if only
 # the ranges limit it: its extreme draws lie within this distance of a side of the cube.
 _TIED, _NEAR_A_SIDE = 0.95, 0.05
+# Two params are linked if their correlation is beyond the first number. Their partial correlation
+# will do instead, if the plain one is beyond the second, or if a range cuts off the draws.
+_LINKED, _MOVES_WITH = 0.8, 0.5
+# A range cuts off draws whose interval comes this near to a side, as a share of its own width.
+_CUT_OFF = 0.1
 # The data says nothing of a param whose interval covers this share of its range.
 _UNINFORMED = 0.9
 
@@ -93,7 +100,7 @@ class LikelihoodFit:
 
     def _choose_reading(self, start: Floats) -> None:
         """Approach the posterior under each reading that is plausible, and keep the likeliest."""
-        rising = self._pilot()
+        rising = self._pilot(start)
         best = self._approach(rising if self._totals is None else self._totals, start)
         for family in rising if self._totals is None else ():
             assert self._best
@@ -103,12 +110,14 @@ class LikelihoodFit:
             )
             best, self._best = (found, self._best) if found > best else (best, kept)
 
-    def _pilot(self) -> list[str]:
+    def _pilot(self, start: Floats) -> list[str]:
         """Find whether the model is stochastic. Return the families that may be running totals."""
         runs, series = self._runs, self._runs.series
         points = self._random.random((_PILOT, self._cube.size))
         found = runs.run(np.concatenate([points, points]))
         runs.is_random = not np.array_equal(found[:_PILOT], found[_PILOT:], equal_nan=True)
+        if (found == found[0]).all():
+            self._require_an_effect(found[0], start)
         rising = []
         for family, parts in series.families.items():
             later, earlier = (np.concatenate([p[cut] for p in parts]) for cut in np.s_[1:, :-1])
@@ -119,6 +128,23 @@ class LikelihoodFit:
             if is_plausible and (series.ticks[later] > series.ticks[earlier]).all():
                 rising.append(family)
         return rising
+
+    def _require_an_effect(self, usual: Floats, start: Floats) -> None:
+        """Raise `RunError` if a wider search finds no setting whose run differs from the usual."""
+        runs = self._runs
+        points = self._random.random((min(_LONG_PILOT, runs.budget // 2), self._cube.size))
+        points[0] = start
+        if (runs.run(points) != usual).any():
+            return
+        names = listed(f"`{each}`" for each in runs.series.families)
+        message = f"the varied params have no effect on {names} at the observed times"
+        help = "vary a param that affects the metric"
+        is_constant = not np.ptp(usual)
+        values = f"{usual[0]:g} at every observed time" if is_constant else "the same values"
+        note = f"all {runs.runs:,} runs, from all over the ranges, gave {values}"
+        if is_constant:
+            help = f"check that no rule resets it before it is recorded, or {help}"
+        raise RunError(Diagnostic(Code.FAULT, message, notes=[note], help=help))
 
     def _approach(self, totals: list[str], start: Floats, is_rival: bool = False) -> float:
         """Approach the posterior under one reading, and return the log odds in its favour."""
@@ -176,9 +202,15 @@ def _confounded(points: Floats, size: int) -> list[list[int]]:
     """Return the groups of params whose draws are limited by their ranges, and not by the data."""
     own = points[:, :size]
     ranks = stats.zscore(stats.rankdata(own, axis=0))
-    precision = np.linalg.inv(ranks.T @ ranks / len(own) + 1e-9 * np.eye(size))
-    scale = np.sqrt(precision.diagonal())
-    are_linked, groups = np.abs(precision) > 0.8 * np.outer(scale, scale), set[tuple[int, ...]]()
+    correlations = ranks.T @ ranks / len(own)
+    precision = np.linalg.inv(correlations + 1e-9 * np.eye(size))
+    scale, groups = np.sqrt(precision.diagonal()), set[tuple[int, ...]]()
+    low, high = np.quantile(own, [ALPHA / 2, 1 - ALPHA / 2], axis=0)
+    # A param that the data pins down can still have a strong partial correlation with a ridge.
+    is_cut_off = np.minimum(low, 1 - high) < _CUT_OFF * (high - low)
+    are_linked = np.abs(precision) > _LINKED * np.outer(scale, scale)
+    are_linked &= is_cut_off | (np.abs(correlations) > _MOVES_WITH)
+    are_linked |= np.abs(correlations) > _LINKED
     for at in range(size):
         group, order = np.flatnonzero(are_linked[at]), own[:, at].argsort()
         tail = math.ceil(len(own) * ALPHA / 2)
@@ -188,6 +220,6 @@ def _confounded(points: Floats, size: int) -> list[list[int]]:
         )
         if len(group) > 1 and 1 - 1 / precision[at, at] > _TIED and is_held_in:
             groups.add(tuple(group.tolist()))
-        elif len(group) == 1 and own[order[-tail], at] - own[order[tail], at] > _UNINFORMED:
+        elif len(group) == 1 and high[at] - low[at] > _UNINFORMED:
             groups.add((at,))
-    return [list(each) for each in sorted(groups)]
+    return [list(each) for each in sorted(groups) if not any({*each} < {*g} for g in groups)]

@@ -2,10 +2,11 @@
 
 The table has a column of times or dates, and columns that are headed with the names of metrics. In
 a *long* table, a metric such as `cases[r]` has one column, and another column gives each row's `r`.
-Each value becomes an `Observation`, at the tick that is nearest to its time.
+Each value becomes an `Observation`, at the first tick that reaches its time.
 """
 
 import math
+import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -31,7 +32,7 @@ from rulesim.tabular.categorical import Categorical, zip_columns
 from rulesim.tabular.cells import EMPTY
 from rulesim.tabular.data_table import DataTable
 from rulesim.tabular.headers import loose
-from rulesim.tabular.numerals import is_missing
+from rulesim.tabular.numerals import is_missing, is_numeral
 from rulesim.tabular.options import Options
 from rulesim.tabular.reader import open_table
 
@@ -39,6 +40,8 @@ from rulesim.tabular.reader import open_table
 _UNITS = {"time": 1, "second": 1, "minute": 60, "hour": 3600, "day": 86400, "week": 604800}
 _TIME_HEADINGS = ("tick", *_UNITS, "date")
 MOST_POINTS = 5000
+# A time that is further than this from a tick, in ticks, is never taken to be that tick's, rounded.
+_MOST_ROUNDING = 0.25
 _NOISE_HELP = "correct the value, leave the cell empty, or choose another `--noise`"
 
 
@@ -86,8 +89,9 @@ def read_observed(
             reader.series.append((column, reader.names_in_rows(metric, column)))
     if not reader.series:
         message = "no column heading in this table is the name of a metric"
-        help = f"the metrics are: {listed(metrics)}"
-        raise InputError(Diagnostic(Code.TABLE, message, table.heading_place(), help=help))
+        notes, help = [f"the metrics are: {listed(metrics)}"], _renaming_help(table, headings)
+        place = table.heading_place()
+        raise InputError(Diagnostic(Code.TABLE, message, place, notes=notes, help=help))
     points = reader.points(*reader.time_column(headings))
     if not 0 < len(points) <= MOST_POINTS:
         count = counted(len(points), "value")
@@ -112,6 +116,18 @@ def read_observed(
     later = [each for each in points if each.tick > last_tick and each.metric in fitted.rows]
     timeline = _continued(scenario, Series([*fitted.points, *later]))
     return Observed(table.source.name, fitted, timeline, reader.start, table.warnings + warnings)
+
+
+def _renaming_help(table: DataTable, time_headings: Sequence[str]) -> str:
+    """Return how to make a heading match a metric, with a column of numbers as the example."""
+    help = "change the heading of a column to its metric's name, or name the metric after it"
+    for at, heading in table.meaningful_columns(()):
+        name = "_".join(re.findall(r"\w+", heading.lower()))
+        is_usable = name.isidentifier() and loose(name) == loose(heading)
+        has_numbers = any(map(is_numeral, table.columns[at].values[:5]))
+        if is_usable and has_numbers and loose(heading) not in time_headings:
+            return f"{help}: `{heading}` matches `metric {name}`"
+    return help
 
 
 def _continued(scenario: Scenario, series: Series) -> Series:
@@ -227,7 +243,7 @@ class _Reader:
         has_dates = unit == "date" or any(map(is_date, table.columns[time_column].values[:5]))
         times = self._dates(time_column) if has_dates else self._numbers(time_column, unit)
         series = [(at, names, table.values(at, FLOAT)) for at, names in self.series]
-        points, outside, first_rows = [], 0, dict[tuple[str, int], int]()
+        points, outside, between, first_rows = [], 0, 0, dict[tuple[str, int], int]()
         for row, time in enumerate(times.tolist()):
             given = [
                 (at, names[row], own[row])
@@ -240,11 +256,12 @@ class _Reader:
                 has_dates
                 and config.start
                 and time is not None
-                and not 0 <= round(time / config.dt) <= config.last_tick
+                and not 0 <= time <= config.last_tick * config.dt
             ):
                 outside += 1
                 continue
             tick = _tick_of(self._scenario, time, partial(table.error_at, row, time_column))
+            between += time != tick * config.dt
             for at, name, value in given:
                 if at in self._long and (first := first_rows.setdefault((name, tick), row)) != row:
                     found = table.error_at(row, at, f"`{name}` already has a value at this time")
@@ -260,15 +277,23 @@ class _Reader:
             self.skipped.append(
                 f"the fit ignores {counted(outside, 'row')} with a date outside the run"
             )
+        if between:
+            self.skipped.append(
+                f"the time of {counted(between, 'row')} falls between two ticks, so the fit uses "
+                "the later tick; a shorter `dt` would match the data more closely"
+            )
         return points
 
     def _numbers(self, column: int, unit: str) -> Categorical[Fraction | None]:
         """Return each row's seconds, or None. `unit` is that of bare numbers, such as `day`."""
-        size = self._scenario.config.dt if unit == "tick" else _UNITS[unit]
+        dt = self._scenario.config.dt
+        size = dt if unit == "tick" else _UNITS[unit]
         texts, values = self._table.columns[column], self._table.values(column, FLOAT)
         # `36h` carries its own unit.
         seconds = [
-            None if value is EMPTY else exact(value) * (1 if text[-1].islower() else size)
+            None
+            if value is EMPTY
+            else _unrounded(exact(value) * (1 if text[-1].islower() else size), text, dt)
             for text, value in zip(texts.values, values.values, strict=True)
         ]
         return Categorical(seconds, texts.codes)
@@ -286,6 +311,15 @@ class _Reader:
         return dates.map(lambda each: each and exact(seconds_since(start, each)))
 
 
+def _unrounded(time: Fraction, text: str, dt: Fraction) -> Fraction:
+    """Return a tick's time if `text` gives that to the digits that it has, or else `time`."""
+    nearest, written = round(time / dt) * dt, re.search(r"(\d*)[.,](\d+)", text)
+    # The value of the last digit, as a share of the number. A whole number is exact.
+    last_digit = 1 / max(float(written[1] + written[2]), 1) if written else 0
+    slack = min(abs(time) * Fraction(max(last_digit * 0.99, 1e-9)), _MOST_ROUNDING * dt)
+    return nearest if abs(time - nearest) <= slack else time
+
+
 def _tick_of(scenario: Scenario, time: Fraction | None, error: Callable[[str], Diagnostic]) -> int:
     """Return the tick for a time, which must be one that the run records.
 
@@ -294,8 +328,7 @@ def _tick_of(scenario: Scenario, time: Fraction | None, error: Callable[[str], D
     config = scenario.config
     if time is None:
         raise InputError(error("this row has values but no time"))
-    # A time that was written with a few digits means the tick that it is nearest to.
-    tick = round(time / config.dt)
+    tick = config.tick_at(time) if time >= 0 else time // config.dt
     if tick < 0 or tick > config.last_tick:
         found = error(f"this is tick {tick:,}, and the run is from 0 to {config.last_tick:,}")
         found.help = "give a longer `--duration`, or leave out the row" if time > 0 else ""

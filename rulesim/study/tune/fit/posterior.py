@@ -48,7 +48,7 @@ class Posterior:
 
     def __init__(self, runs: FitRuns, dimensions: int, random: np.random.Generator) -> None:
         self._runs, self._cube, self._random = runs, runs.cube, random
-        self.walkers = Walkers(dimensions, random)
+        self.walkers = Walkers(dimensions, random, runs.cube.zeros)
         self.chains: Chains | None = None
         self._is_finished = self._is_mixed = False
 
@@ -96,10 +96,8 @@ class Posterior:
         """Record how the sampling ended. Return the points of its draws, if it converged."""
         chains = self.chains
         has_converged = bool(chains and chains.has_converged)
-        fit.sampling = Sampling(
-            has_converged, chains.r_hat if chains else None, not self._is_finished
-        )
-        draws = self._runs.release_reserve()
+        draws, r_hat = self._runs.release_reserve(), chains.r_hat if chains else None
+        fit.sampling = Sampling(has_converged, r_hat, not self._is_finished, self._runs.budget)
         return chains.sample(draws) if chains and has_converged else None
 
     def peak(self) -> tuple[Floats, float]:

@@ -2,7 +2,7 @@
 
 The noise of a series may be correlated from each observation to the next (AR(1)), or may add up as
 that of a running total does. Its variance may grow as a power of the fitted value, or of its
-increment. Few residuals cannot decide which of these *shapes* is right, so each is drawn as often
+increase. Few residuals cannot decide which of these *shapes* is right, so each is drawn as often
 as its restricted likelihood (REML) says. Series that move together at one tick are allowed for too.
 """
 

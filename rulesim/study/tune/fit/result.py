@@ -50,6 +50,7 @@ class Sampling:
     # The R-hat of its last chains, or None if it stopped before it had any.
     r_hat: float | None
     is_cut_short: bool
+    budget: int
 
 
 @dataclass
@@ -75,7 +76,7 @@ class Fit:
     forecast: Forecast | None = None
     # Whether a forecast was tried, and too many of its runs failed or lacked a value.
     has_failed_forecast: bool = False
-    # The rest is for a fit by likelihood. `totals` are the families that were fitted by increments.
+    # The rest is for a fit by likelihood. `totals` are the families that were fitted by increases.
     noise: str | None = None
     totals: list[str] = field(default_factory=list)
     # How many of their values were left out, since a total cannot fall.
@@ -83,7 +84,7 @@ class Fit:
     log_likelihood: float | None = None
     # For each family or series: the fitted dispersion, and the ends of its 95% interval.
     dispersions: dict[str, tuple[float, float, float]] = field(default_factory=dict)
-    # How many standard deviations each observation, or its increment, lies from what was expected.
+    # How many standard deviations each observation, or its increase, lies from what was expected.
     scores: Floats | None = None
 
     def __post_init__(self) -> None:

@@ -12,9 +12,11 @@ from typing import Any
 
 import emcee
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import special, stats
 
-from rulesim.runtime.blocks import Floats
+from rulesim.runtime.arrays import Array
+from rulesim.runtime.blocks import Floats, Ints
 
 # Returns each point's log density, up to a constant. It may be minus infinity.
 LogDensity = Callable[[Floats], Floats]
@@ -29,6 +31,8 @@ _EFFECTIVE_SHARE, _MOVES_PER_STAGE, _MOST_STEPS_PER_STAGE = 0.4, 1.5, 8
 # within the second, in standard deviations.
 MOST_R_HAT, _MOST_DRIFT = 1.05, 0.15
 _STEPS_PER_CHECK = 10
+# The share of the points that are in each tail of a coordinate.
+_TAIL = 0.05
 
 
 class NowhereToStart(Exception):
@@ -44,12 +48,13 @@ class Chains:
 
     def __post_init__(self) -> None:
         values = np.dstack([self.points, self.heights])
-        # Ranks make the test hold for heavy tails too (Vehtari and others, 2021).
+        # Ranks make the test hold for heavy tails too. Folding them compares the walkers' spreads,
+        # and being in a tail shows those that are stuck there (Vehtari and others, 2021).
         ranks = stats.rankdata(values.reshape(-1, values.shape[2]), axis=0).reshape(values.shape)
-        scores = special.ndtri(ranks / (self.heights.size + 1))
-        within = np.maximum(scores.var(axis=0).mean(axis=0), 1e-12)
-        # The potential scale reduction factor, of the coordinate in which the walkers differ most.
-        self.r_hat = float(np.sqrt(1 + scores.mean(axis=0).var(axis=0) / within).max())
+        shares = ranks / (self.heights.size + 1)
+        scores = special.ndtri(shares)
+        folded = special.ndtri(np.maximum(np.abs(2 * shares - 1), 1 / self.heights.size))
+        self.r_hat = max(map(_r_hat, (scores, folded, shares < _TAIL, shares > 1 - _TAIL)))
         first, second = (half.mean(axis=(0, 1)) for half in np.array_split(scores, 2))
         self.has_converged = bool(
             self.r_hat < MOST_R_HAT and np.abs(first - second).max() < _MOST_DRIFT
@@ -60,6 +65,12 @@ class Chains:
         steps, walkers, _ = self.points.shape
         ranks = np.arange(min(count, steps * walkers))
         return np.asarray(self.points[ranks * steps // len(ranks), ranks % walkers])
+
+
+def _r_hat(values: Array) -> float:
+    """Return the potential scale reduction factor of the coordinate where it is largest."""
+    within = np.maximum(values.var(axis=0).mean(axis=0), 1e-12)
+    return float(np.sqrt(1 + values.mean(axis=0).var(axis=0) / within).max())
 
 
 class _MixtureMove(emcee.moves.RedBlueMove):  # type: ignore[misc]
@@ -96,6 +107,46 @@ class _MixtureMove(emcee.moves.RedBlueMove):  # type: ignore[misc]
         return proposed, heights[:count] - heights[count:]
 
 
+class _Straightened(emcee.moves.RedBlueMove):  # type: ignore[misc]
+    """A move that is made in the logarithms of some coordinates, where that suits the walkers.
+
+    Params that are multiplied lie on a curved ridge, whose thin ends a move seldom hits. In their
+    logarithms it is straight. The choice depends only on the walkers that stand still, so the move
+    keeps detailed balance.
+    """
+
+    def __init__(self, move: Any, zeros: Floats) -> None:
+        super().__init__()
+        self._move, self._zeros, self.setup = move, zeros, move.setup
+
+    def get_proposal(self, own: Floats, others: list[Floats], random: Any) -> tuple[Floats, Floats]:
+        at, straight = self._best_as_logarithms(others[0]), np.stack([own, *others])
+        straight[..., at] = np.log(straight[..., at] - self._zeros[at])
+        proposed, factors = self._move.get_proposal(straight[0], [straight[1]], random)
+        jacobians = (proposed - straight[0])[:, at].sum(axis=1)
+        proposed[:, at] = np.exp(np.minimum(proposed[:, at], 700)) + self._zeros[at]
+        return proposed, factors + jacobians
+
+    def _best_as_logarithms(self, points: Floats) -> Ints:
+        """Return the coordinates in whose logarithms the points are most nearly normal."""
+        size, able = points.shape[1], np.flatnonzero(self._zeros <= 0)
+        logs = np.log(points[:, able] - self._zeros[able])
+        both = np.atleast_2d(np.cov(np.hstack([points, logs]).T))
+        both += np.diag(1e-12 * both.diagonal() + 1e-28)
+        jacobians = logs.mean(axis=0)
+
+        def misfit(is_taken: Array) -> float:
+            columns = np.arange(size)
+            columns[able[is_taken]] = size + np.flatnonzero(is_taken)
+            volume = np.linalg.slogdet(both[np.ix_(columns, columns)])[1] / 2
+            return float(volume + jacobians[is_taken].sum())
+
+        is_taken = min(np.zeros(len(able), bool), np.ones(len(able), bool), key=misfit)
+        for flip in np.eye(len(able), dtype=bool):
+            is_taken = min(is_taken, is_taken ^ flip, key=misfit)
+        return able[is_taken]
+
+
 def _cholesky(groups: Floats) -> Floats:
     """Return the Cholesky factor of the covariance of each group of points."""
     centred = groups - groups.mean(axis=1, keepdims=True)
@@ -126,14 +177,18 @@ def power_for_share(heights: Floats, share: float, most: float) -> float:
 
 
 class Walkers:
-    """An ensemble of walkers on the unit cube, and the log density at each."""
+    """An ensemble of walkers on the unit cube, and the log density at each.
 
-    def __init__(self, dimensions: int, random: np.random.Generator) -> None:
+    `zeros` has, for each of the first coordinates, the place at which its param would be 0; or NaN.
+    """
+
+    def __init__(self, dimensions: int, random: np.random.Generator, zeros: ArrayLike = ()) -> None:
         self.count = max(_FEWEST_WALKERS, _WALKERS_PER_DIMENSION * dimensions)
         self.points, self.heights = np.empty((0, dimensions)), np.empty(0)
         self._random, self.power = random, 0.0
         self.density: LogDensity = lambda points: np.zeros(len(points))
-        self._moves = [_MixtureMove(False), _MixtureMove(True), emcee.moves.DEMove(sigma=0.3)]
+        moves = _MixtureMove(False), _MixtureMove(True), emcee.moves.DEMove(sigma=0.3)
+        self._moves = [_Straightened(each, np.asarray(zeros, float)) for each in moves]
         # How far each sort of move has lately taken the walkers. The best is used the most.
         self._gains = np.ones(len(self._moves))
         # The share of the walkers that the steps of the last stage moved, on average.

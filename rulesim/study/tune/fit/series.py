@@ -1,7 +1,7 @@
 """The observations of a fit as arrays, and the *terms* of a likelihood that are made of them.
 
 A *series* is one column of a metric over time, such as `cases[north]`, and its *family* is the
-metric as it is declared: `cases`. A term is an observation, or for a running total, the increment
+metric as it is declared: `cases`. A term is an observation, or for a running total, the increase
 since the one before.
 """
 
