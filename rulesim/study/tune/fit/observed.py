@@ -41,7 +41,7 @@ _UNITS = {"time": 1, "second": 1, "minute": 60, "hour": 3600, "day": 86400, "wee
 _TIME_HEADINGS = ("tick", *_UNITS, "date")
 MOST_POINTS = 5000
 # A time that is further than this from a tick, in ticks, is never taken to be that tick's, rounded.
-_MOST_ROUNDING = 0.25
+_MOST_ROUNDING = Fraction(1, 4)
 _NOISE_HELP = "correct the value, leave the cell empty, or choose another `--noise`"
 
 

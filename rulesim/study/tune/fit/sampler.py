@@ -144,7 +144,7 @@ class _Straightened(emcee.moves.RedBlueMove):  # type: ignore[misc]
         is_taken = min(np.zeros(len(able), bool), np.ones(len(able), bool), key=misfit)
         for flip in np.eye(len(able), dtype=bool):
             is_taken = min(is_taken, is_taken ^ flip, key=misfit)
-        return able[is_taken]
+        return np.asarray(able[is_taken])
 
 
 def _cholesky(groups: Floats) -> Floats:
