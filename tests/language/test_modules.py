@@ -51,3 +51,9 @@ def test_an_overridden_param_keeps_its_type_range_and_doc(write, cli):
     assert trail(write, "override param step = 3") == 82
     (param,) = cli("params", "main.rules", "--json").json["params"]
     assert (param["type"], param["high"], param["doc"]) == ("float", 9, "How much.")
+
+
+@pytest.mark.parametrize("old, new", [("0.5", "-1"), ("-0.5", "1")])
+def test_an_overridden_float_stays_a_float_whatever_the_signs(model, old, new):
+    loaded = model(f"param p = {old}\noverride param p = {new}\nmetric m = p")
+    assert loaded.set(p=0.25).run().metrics["m"] == 0.25

@@ -268,7 +268,12 @@ def _with_inherited_details(new: s.Value, old: s.Value) -> s.Value:
     new = replace(new, doc=new.doc or old.doc, type=new.type or old.type)
     if new.word == old.word == "param" and not (new.low or new.high):
         new = replace(new, low=old.low, high=old.high)
-    match old.value, new.value:
+    match _unsigned(old.value), _unsigned(new.value):
         case s.Literal(value=float()), s.Literal(value=int()) if not new.type:
             new = replace(new, type=s.Name(new.name.span, "float"))
     return new
+
+
+def _unsigned(value: s.Expr | None) -> s.Expr | None:
+    """Return an expression without the sign in front of it, if it has one."""
+    return value.operand if isinstance(value, s.Unary) else value
