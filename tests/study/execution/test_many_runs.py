@@ -154,10 +154,12 @@ def test_measures_of_a_block_are_those_of_each_series(model):
         }
         for measure in choose_measures(list(expected), [scenario]):
             assert repr(measure.of(block, scenario).tolist()) == repr(expected[measure.label])
-    times = np.array([0, 2.5, 7, 30])
-    thinned = curves.thinned(block, list(block.columns), times, SEEDS)
-    for result, curve in zip(block.results(), thinned, strict=True):
-        rows = np.minimum([0, 2, 7, 30], result.ticks)
+    timeline = curves.Timeline(steps=12, step=2.5, points=13)
+    thinned = curves.thinned(block, list(block.columns), timeline, SEEDS)
+    times, (aligned,) = timeline.aligned([(thinned, block.ticks * block.dt)])
+    assert times[1] == 2.5 and times[-1] == block.ticks.max()
+    for result, curve in zip(block.results(), aligned, strict=True):
+        rows = np.minimum(times.astype(int), result.ticks)
         np.testing.assert_array_equal(curve, result.table()[rows].T)
 
 
