@@ -10,7 +10,7 @@ from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 
-from rulesim.diagnostics import Code, Diagnostic, InputError, Span, unknown
+from rulesim.diagnostics import Code, Diagnostic, InputError, Span, listed, unknown
 from rulesim.files import Files, absolute
 from rulesim.language.dates import read_date
 from rulesim.language.syntax.linker import link
@@ -24,6 +24,14 @@ from rulesim.scenario.settings.paths import Scope, reading_value
 from rulesim.scenario.settings.setting import Setting
 
 START = "start"
+# Other tools' settings, which may lie in the same folder.
+_FOREIGN = ("pyproject", "cargo", "ruff", "taplo", "uv", "pixi", "mise")
+
+
+def scenarios_in(folder: Path) -> list[Path]:
+    """Return the TOML files directly in a folder, except those of other well-known tools."""
+    found = sorted(absolute(folder).glob("*.toml"))
+    return [p for p in found if p.stem.lower() not in _FOREIGN and not p.name.startswith(".")]
 
 
 def find_model(name: str | Path) -> Path:
@@ -41,11 +49,22 @@ def find_model(name: str | Path) -> Path:
     ):
         if candidate.is_file():
             return absolute(candidate)
+    if path.is_dir():
+        raise InputError(_no_model_in(path))
     diagnostic = unknown(
         Code.FILE, f"there is no file or bundled scenario named `{name}`", str(name), None, bundled
     )
     diagnostic.help = "`rulesim list` shows the bundled scenarios"
     raise InputError(diagnostic)
+
+
+def _no_model_in(folder: Path) -> Diagnostic:
+    """Return the error for a folder that has no default file. It lists those that could be run."""
+    message = f"the folder `{folder}` has no `{PROJECT_SCENARIO}` or `main.rules`"
+    found = [*scenarios_in(folder), *folder.glob("manifest.json"), *folder.glob("[!.]*.rules")]
+    names = listed(f"`{(folder / each.name).as_posix()}`" for each in found)
+    help = f"name one of its files: {names}" if found else "name a scenario or a rules file"
+    return Diagnostic(Code.FILE, message, help=help)
 
 
 def load(request: Request, files: Files | None = None) -> Scenario:

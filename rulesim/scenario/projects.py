@@ -14,23 +14,15 @@ from rulesim.files import Files, absolute
 from rulesim.files.lfs import holds_pointer
 from rulesim.language.dates import date_text
 from rulesim.language.syntax.linker import Linked, link
-from rulesim.scenario.loading import START, read_document, rules_paths, start_of
+from rulesim.scenario.loading import START, read_document, rules_paths, scenarios_in, start_of
 from rulesim.scenario.models import check_files_despite_errors
 from rulesim.scenario.scenario import PROJECT_SCENARIO, Request
 from rulesim.scenario.settings.setting import Setting
 
 MAIN = "main.rules"
-# Other tools' settings, which may lie in the same folder.
-_FOREIGN = ("pyproject", "cargo", "ruff", "taplo", "uv", "pixi", "mise")
 _PACKAGE_FOLDERS = ("node_modules", "site-packages")
 # What the folder of a virtual environment or a conda environment holds.
 _ENVIRONMENT_MARKS = ("pyvenv.cfg", "conda-meta")
-
-
-def scenarios_in(folder: Path) -> list[Path]:
-    """Return the TOML files directly in a folder, except those of other well-known tools."""
-    found = sorted(absolute(folder).glob("*.toml"))
-    return [p for p in found if p.stem.lower() not in _FOREIGN and not p.name.startswith(".")]
 
 
 def _folders_under(folder: Path) -> Iterator[Path]:

@@ -16,3 +16,11 @@ def test_installed_packages_are_not_searched(write, cli, marker):
     assert "No errors in 2 files." in cli("check", ".").out
     assert "1 passed, 0 failed" in cli("test", "--engine=closures").out
     assert cli("check", folder).code == 2
+
+
+def test_a_folder_with_no_default_file_names_those_that_it_has(write, cli):
+    for name in ("tuned.toml", "manifest.json", "pyproject.toml", "metrics.csv"):
+        write(f"out/{name}", "")
+    done = cli("run", "out")
+    assert done.code == 2 and "the folder `out` has no `scenario.toml` or `main.rules`" in done.err
+    assert "name one of its files: `out/manifest.json`, `out/tuned.toml`\n" in done.err
