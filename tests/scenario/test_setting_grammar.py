@@ -532,3 +532,21 @@ def test_the_commands_and_the_api_take_these_forms(scenario, cli):
     assert (found.code, found.json["metrics"][0]["change"]) == (0, 10)
     found = rulesim.diff(model, each={"x+": range(1, 3)}, metrics="m", seeds=1).variants
     assert sorted(found) == ["x+=1", "x+=2"]
+
+
+@pytest.mark.parametrize(
+    "rows, key, advised",
+    [
+        ("Base,1,1", "", ["Card.base.cost"]),
+        ("Iron Wave,1,1\nBash,2,1", "", ["Card.iron_wave.cost", "Card.*.cost"]),
+        ("a,1,1\na,2,2", "by name, level", ['Card["a 1"].cost', "Card.*.cost"]),
+    ],
+)
+def test_a_column_alone_is_answered_with_names_that_work(write, cli, rows, key, advised):
+    write("c.csv", f"name,cost,level\n{rows}")
+    columns = "".join(f"\n    {each}: int" for each in ("cost", "level"))
+    named = "\n    name: Suit\nenum Suit: a, b" if key else ""
+    write("c.rules", f'table Card from "c.csv" {key}:{columns}{named}')
+    error = cli("check", "c.rules", "--set=cost=3").err
+    for name in advised:
+        assert f"`{name}`" in error and cli("check", "c.rules", f"--set={name}=3").code == 0

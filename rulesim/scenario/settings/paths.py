@@ -326,6 +326,9 @@ class PathResolver:
             diagnostic.help = f"`{first}` is an entity; name one of its fields"
         elif first in ("rules", "extends"):
             diagnostic.help = f"put `{first}` at the top of the scenario, above the first `[table]`"
+        elif tables := [each for each in self._model.tables if first in each.columns]:
+            diagnostic.label, diagnostic.fix = "", None
+            diagnostic.help = "; ".join(_about_column(each, pattern) for each in tables)
         return InputError(diagnostic)
 
 
@@ -350,6 +353,16 @@ def reading_value(name: str, span: Span) -> Iterator[None]:
 
 def _cell_path(cell: Cell) -> SettingPath:
     return SettingPath(Scope.CELL, cell.name, cell.column.item, default=cell.under({}))
+
+
+def _about_column(table: Table, pattern: str) -> str:
+    """Return advice on naming the cells of a column, for a pattern that has no table or row."""
+    column, row = pattern.partition(".")[0], table.names[0]
+    cell = f"{table}.{row}" if row.isidentifier() or row.isdigit() else f'{table}["{row}"]'
+    advice = f"`{column}` is a column of `{table}`, so write `{cell}.{pattern}`"
+    if len(table.names) > 1:
+        advice += f" for one row, or `{table}.*.{pattern}` for all"
+    return advice
 
 
 def _not_a_cell(pattern: str, table: Table, rest: str, span: Span | None) -> InputError:
