@@ -207,8 +207,10 @@ class Files:
             from rulesim.files.workbook_format import WorkbookSource
             from rulesim.files.workbooks.reading import read_workbook
 
-            text, formulas = read_workbook(data)
-            return WorkbookSource(path, self.name(path), text, named_at, formulas=formulas)
+            text, formulas, percentages = read_workbook(data)
+            return WorkbookSource(
+                path, self.name(path), text, named_at, formulas=formulas, percentages=percentages
+            )
         return Source(path, self.name(path), decode(data, code_page), named_at)
 
     def _matches(self, pattern: Path) -> list[str]:

@@ -13,8 +13,11 @@ Raw = float | str | bool | None
 
 DATE, TIME, HOURS_AND_MINUTES, MINUTES_AND_SECONDS = "date", "time", "h:mm", "mm:ss"
 CLOCKS = (TIME, HOURS_AND_MINUTES, MINUTES_AND_SECONDS)
+# Marks a cell that holds 0.2 and shows `20%`. It is only noted, since the value needs no unit.
+PERCENTAGE = "percentage"
 # The formats that a workbook does not spell out, by their numbers.
 BUILT_IN_UNITS = {
+    **dict.fromkeys((9, 10), PERCENTAGE),
     **dict.fromkeys((14, 15, 16, 17, 22), DATE),
     **dict.fromkeys((18, 19, 21, 46, 47), TIME),
     20: HOURS_AND_MINUTES,
@@ -45,8 +48,10 @@ def unit_of_format(code: str) -> str:
         return DATE
     if re.search("[hms]", symbols):
         return TIME
-    # After a bare `%`, or a comma that counts thousands, the value is already what is shown.
-    if symbols.endswith(("%", ",")):
+    if symbols.endswith("%"):
+        return PERCENTAGE
+    # After a comma that counts thousands, the value is already what is shown.
+    if symbols.endswith(","):
         return "ms" if re.search(r'[0#],(" ?s"|(\\? )?\\s)$', code) else ""
     after_digits = re.split("[0#?]|General", code)[-1]
     words = _LITERAL.sub(lambda match: match[1] or match[2] or "", after_digits).strip()

@@ -27,12 +27,16 @@ _HAS_DECIMAL_POINT = re.compile(r"[-+$€£ ]{0,3}[0-9,]*\.[0-9]+\D{0,12}")
 # Put before a text that looks like a number, as in a spreadsheet.
 TEXT_MARK = "'"
 
+# The numbers of the rows whose cells are shown as percentages, by sheet and column's index.
+Percentages = dict[tuple[str, int], set[int]]
+
 
 @dataclass(eq=False)
 class WorkbookSource(Source):
     """A workbook's text. If it has formulas, `formulas` returns them, or raises `OSError`."""
 
     formulas: Callable[[], FormulaBook] | None = field(default=None, repr=False)
+    percentages: Percentages = field(default_factory=dict, repr=False)
 
 
 @dataclass

@@ -1,9 +1,10 @@
-"""Warns when a duration is set with a unit, or without one, where that was probably not meant.
+"""Warns when a number is set with a unit, or without one, where that was probably not meant.
 
 A bare number always counts seconds, which is how a fit writes its draws. But someone who writes
 `7` for a param whose default is `7d` almost certainly means days.
 
-The opposite slip is `40h` for a cell under the heading `MTBF (h)`, whose numbers count hours.
+The opposite slip is `40h` for a cell under the heading `MTBF (h)`, whose numbers count hours, or
+`20%` for one under `Rush (%)`.
 """
 
 import math
@@ -20,11 +21,14 @@ from rulesim.scenario.draws_file import DRAWS
 from rulesim.scenario.scenario import Scenario
 from rulesim.scenario.settings.paths import Scope
 from rulesim.scenario.settings.setting import SAVED, Setting
+from rulesim.tabular.numerals import units_like
 from rulesim.tabular.table_rows import SheetRows
 
 # What separates the numbers of a list or a range.
 _SEPARATORS = re.compile(r"\.\.|[,:±]|\+-")
-_DURATION = re.compile(rf"[-+]?[0-9][0-9_./]* ?(?:{'|'.join(SECONDS)})")
+# The end of a range such as `10±20%`, which is a share of the centre and not a value.
+_SHARE = re.compile(r"(±|\+/?-)[0-9. ]+%")
+_WITH_UNIT = re.compile(rf"[-+]?[0-9.][0-9_./]* ?({'|'.join(SECONDS)}|%|deg)")
 
 
 def missing_unit_warnings(scenario: Scenario) -> Iterator[Diagnostic]:
@@ -47,7 +51,7 @@ def varied_unit_warnings(scenario: Scenario, varied: Iterable[Setting]) -> Itera
     """Yield a warning for each list or range of values to try that may lack a unit."""
     for each in varied:
         if each.operator != "*":
-            numbers = _SEPARATORS.split(str(each.value).strip("[]"))
+            numbers = _SEPARATORS.split(_SHARE.sub("", str(each.value)).strip("[]"))
             yield from _warnings(scenario, each.name, numbers, each.entry.span)
 
 
@@ -65,21 +69,23 @@ def _warnings(
 def _extra_unit(
     scenario: Scenario, name: str, written: Sequence[Any], span: Span
 ) -> Iterator[Diagnostic]:
-    """Yield a warning if a duration is given for cells whose numbers count their heading's unit."""
-    if not (text := next(filter(_DURATION.fullmatch, (str(w).strip() for w in written)), "")):
+    """Yield a warning if a unit is given for cells whose numbers count their heading's unit."""
+    matches = (_WITH_UNIT.fullmatch(str(each).strip()) for each in written)
+    if not (match := next((each for each in matches if each and read_numeric(each[0])), None)):
         return
-    path, seconds = scenario.paths.resolve(name)[0], read_numeric(text)
+    path, value = scenario.paths.resolve(name)[0], read_numeric(match[0])
     cell = scenario.model.cell_named(path.base)
-    if not (seconds and cell and isinstance(rows := cell.column.table.rows, SheetRows)):
+    if not (cell and isinstance(rows := cell.column.table.rows, SheetRows)):
         return
     columns = rows.columns_of[cell.column.title]
     index = columns.get(path.part, next(iter(columns.values()), None))
-    if index is not None and (unit := rows.heading_unit(index)):
+    if index is not None and match[1] in units_like(unit := rows.table.heading_unit(index)):
+        meaning = ", its number of seconds" if unit in SECONDS else ""
         message = (
-            f"`{name}`: `{text}` is read as {seconds:,.12g}, its number of seconds, but the "
+            f"`{name}`: `{match[0]}` is read as {value:,.12g}{meaning}, but the "
             f"numbers under `{rows.headings[index]}` are in `{unit}`"
         )
-        help = f"write `{seconds / float(SECONDS[unit]):.12g}`, with no unit, as the file does"
+        help = f"write `{value / read_numeric(f'1{unit}'):.12g}`, with no unit, as the file does"
         yield Diagnostic(Code.MISSING_UNIT, message, span, help=help)
 
 

@@ -14,6 +14,7 @@ from contextlib import suppress
 from datetime import datetime
 from fractions import Fraction
 from functools import cache, partial
+from string import ascii_lowercase
 from typing import Any
 
 from rulesim.files.documents.json_text import json_in_cell
@@ -33,6 +34,7 @@ from rulesim.language.value_readers import (
     names_items,
     read_choice,
     read_named_items,
+    read_numeric,
     read_value,
     shown,
 )
@@ -184,6 +186,22 @@ class Cells:
         if inner is types.BOOL:
             return read_value(inner, _TRUTHS.get(text.lower().rstrip("\ufe0f"), text))
         return read_value(inner, text) if inner is types.DICE else self._quantity(inner, text)
+
+    def item_texts(self, type: Type, text: str) -> list[str]:
+        """Return the text of each item of a list's cell, or else just the cell's."""
+        with suppress(ValueError):
+            if text and isinstance(type, ListOf):
+                return self._lists.items(type.item, text)
+        return [text]
+
+    def unit_in(self, text: str) -> str | None:
+        """Return the unit of a number, or "" if it is bare. Zero or any other text gives None."""
+        if _PLAIN_FLOAT.fullmatch(text):
+            return "" if float(text) else None
+        with suppress(ValueError):
+            if read_numeric(number := self.number(text)):
+                return number[len(number.rstrip(ascii_lowercase + "%")) :]
+        return None
 
     def _quantity(self, type: Type, text: str) -> Any:
         """Parse a cell as an int, a float or a timer's duration."""

@@ -14,7 +14,7 @@ from itertools import islice
 
 from rulesim.diagnostics import Code, Diagnostic, InputError, Source, Span, listed, unknown
 from rulesim.files.workbook_format import Tab, tabs_of, unescaped
-from rulesim.tabular.numerals import is_missing, is_numeral
+from rulesim.tabular.numerals import is_missing, is_numeral, unit_named
 from rulesim.tabular.options import Options
 from rulesim.tabular.sheets import SPACES, records, tab_rows
 
@@ -42,6 +42,27 @@ def unmarked(heading: str) -> str:
 def without_unit(heading: str) -> str:
     """Return a heading without the unit or remark at its end: `Cooldown (ms)` gives `Cooldown`."""
     return re.sub(r"\s*(?:[(\[\uff08].*|%|, .*)$", "", heading) or heading
+
+
+def words_of(heading: str) -> str:
+    """Return a heading's words in lower case: `baseHP (max)` gives `base hp max`."""
+    return " ".join(re.findall(r"[^\W_]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", heading).casefold()))
+
+
+def last_word(heading: str) -> str:
+    return words_of(heading).rpartition(" ")[2]
+
+
+def unit_of_heading(heading: str) -> str:
+    """Return the unit that a heading names, or "" if it names none, or seconds.
+
+    The unit of a rate does not count: `Orders per day` has none, and `Setup (min/job)` has `min`.
+    """
+    if "%" in heading:
+        return "%"
+    words = words_of(re.sub(r"°(?!\s?[CF])", " deg ", heading).replace("/", " per "))
+    unit = unit_named(last_word(re.sub(r"\bper \S+$", "", words)))
+    return "" if unit == "s" else unit
 
 
 def is_expected(heading: str, expected: Collection[str]) -> bool:

@@ -64,10 +64,15 @@ def is_numeral(text: str) -> bool:
     return bool(match and (not match[3].isalpha() or match[3] in _KNOWN_UNITS))
 
 
-def time_unit(word: str) -> str:
-    """Return the rules' spelling of a unit of time, as `h` for `hours`; or else ""."""
-    unit = _UNITS.get(word, word)
-    return unit if unit in SECONDS else ""
+def unit_named(word: str) -> str:
+    """Return the rules' spelling of a unit, as `h` for `hours`; or else ""."""
+    unit = "%" if word in ("pct", "percent", "percentage") else _UNITS.get(word, word)
+    return unit if unit in (*SECONDS, "%", "deg") else ""
+
+
+def units_like(unit: str) -> tuple[str, ...]:
+    """Return the units that measure what this one does: all those of time, or else only itself."""
+    return tuple(SECONDS) if unit in SECONDS else (unit,)
 
 
 def looks_like_dice(text: str) -> bool:

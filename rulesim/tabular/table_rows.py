@@ -5,9 +5,8 @@ time. This module applies what the declaration says (`from`, `by` and defaults) 
 that `reader.py` opens.
 """
 
-import re
 from collections.abc import Callable, Iterator
-from itertools import compress, count, filterfalse, repeat
+from itertools import compress, count, repeat
 from operator import add, is_
 from typing import Any
 
@@ -23,8 +22,8 @@ from rulesim.tabular.cells import EMPTY, check_for_error
 from rulesim.tabular.data_table import DataTable, is_annotation
 from rulesim.tabular.declared_options import key_of
 from rulesim.tabular.fields import WHOLE, find_field
-from rulesim.tabular.headers import loose, without_unit
-from rulesim.tabular.numerals import is_missing, is_numeral, time_unit
+from rulesim.tabular.headers import last_word, loose, without_unit, words_of
+from rulesim.tabular.numerals import is_numeral
 from rulesim.tabular.options import Options
 from rulesim.tabular.reader import open_table
 
@@ -190,7 +189,7 @@ class SheetRows:
         for index, heading in enumerate(self.headings[:MOST_SHOWN]):
             texts = self.table.columns[index].tolist()
             if any(map(is_numeral, texts[:MOST_SHOWN])):
-                is_label = _last_word(heading) in words and without_unit(heading) == heading
+                is_label = last_word(heading) in words and without_unit(heading) == heading
             else:
                 is_label = not is_annotation(heading)
             if heading and is_label and all(texts):
@@ -259,7 +258,9 @@ class SheetRows:
     def _cells(self, column: Column, part: str) -> list[Any]:
         """Return the values in the file's column for a part, or for the `WHOLE`."""
         index = self.columns_of[column.title][part]
-        cells = self.table.values(index, members(column.item)[part] if part else column.item)
+        type = members(column.item)[part] if part else column.item
+        cells = self.table.values(index, type)
+        self.table.check_units(index, type)
         if isinstance(column.item, types.PerEnum) or _has_empty(cells):
             default = _default(column, part)
             cells = cells.map(lambda value: _completed(column, part, value, default))
@@ -267,16 +268,6 @@ class SheetRows:
                 raise InputError(*(self._empty(column, row, index) for row in rows))
             self.warnings += [w for w in self.table.misspelt_keys(index) if w not in self.warnings]
         return cells.tolist()
-
-    def heading_unit(self, index: int) -> str:
-        """Return the unit of time that a heading ends in, if its cells are bare numbers; or ""."""
-        heading = self.headings[index]
-        unit = time_unit(_last_word(heading))
-        # Seconds need no conversion, and in `Orders per day` the unit is that of a rate.
-        if unit in ("", "s") or re.search(r"(?i)(/|(?<![a-z])per)[\W_]*[a-z]+\W*$", heading):
-            return ""
-        texts = filterfalse(is_missing, self.table.columns[index].values)
-        return unit if all(is_numeral(each) and not each[-1].islower() for each in texts) else ""
 
     def parser(self, column: Column, part: str) -> Callable[[str], Any]:
         """Return a function from a cell's new text to its value, which may raise `ValueError`."""
@@ -315,10 +306,11 @@ class SheetRows:
             diagnostic.message += f", nor one for each `{column.item.enum}`"
         if similar := self._similar_heading(str(key)):
             diagnostic.help = f'to read the column `{similar}`, write `from "{similar}"`'
-            if unit := self.heading_unit(self.headings.index(similar)):
+            if unit := self.table.heading_unit(self.headings.index(similar)):
+                meaning = {"%": "percentages", "deg": "angles"}.get(unit, "durations")
                 diagnostic.help += (
                     "; its numbers are then read as written, without the heading's unit, so if "
-                    f"they are durations, multiply them by `1{unit}` in the rules, or write the "
+                    f"they are {meaning}, multiply them by `1{unit}` in the rules, or write the "
                     f"unit in each cell, as in `8{unit}`"
                 )
         elif not heading and column.written.value is None:
@@ -353,7 +345,7 @@ class SheetRows:
             if h and at not in taken and not is_annotation(h)
         ]
         close = (each for each in others if loose(without_unit(each)) == loose(wanted))
-        longer = (each for each in others if f" {_words(wanted)} " in f" {_words(each)} ")
+        longer = (each for each in others if f" {words_of(wanted)} " in f" {words_of(each)} ")
         by_spelling = {loose(each): each for each in others}
         return (
             next(close, None)
@@ -366,15 +358,6 @@ def _has_empty(cells: Categorical[Any]) -> bool:
     """Tell whether any row's cell gives no value."""
     codes = set(compress(count(), map(is_, cells.values, repeat(EMPTY))))
     return cells.unused(codes) != codes
-
-
-def _words(heading: str) -> str:
-    """Return a heading's words in lower case: `baseHP (max)` gives `base hp max`."""
-    return " ".join(re.findall(r"[^\W_]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", heading).casefold()))
-
-
-def _last_word(heading: str) -> str:
-    return _words(heading).rpartition(" ")[2]
 
 
 def _default(column: Column, part: str) -> Any:

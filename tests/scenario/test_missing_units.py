@@ -66,13 +66,16 @@ def test_values_to_try(cli, command, values, count):
         ("MTBF (h)", "40", ["diff", "--change=M.saw.v=2d"], "48"),
         ("MTBF (h)", "40", ["run", "--set=M.saw.v=50"], None),
         ("MTBF (h)", "40h", ["run", "--set=M.saw.v=50h"], None),
+        ("Rush (%)", "10", ["run", "--set=M.saw.v=20%"], "20"),
+        ("Rush %", "10", ["sweep", "--vary=M.saw.v=0%,7%"], "7"),
+        ("Rush (%)", "10%", ["run", "--set=M.saw.v=20%"], None),
+        ("Rush (%)", "10", ["run", "--set=M.saw.v*=120%"], None),
+        ("Rush (%)", "10", ["sweep", "--vary=M.saw.v=10±20%:1"], None),
         ("MTBF (s)", "40", ["run", "--set=M.saw.v=50h"], None),
         ("Downtime per day", "40", ["run", "--set=M.saw.v=1h"], None),
     ],
 )
-def test_a_duration_for_a_cell_that_counts_its_headings_unit(
-    write, cli, heading, cell, flags, advised
-):
+def test_a_unit_for_a_cell_that_counts_its_headings_unit(write, cli, heading, cell, flags, advised):
     write("m.csv", f"name,{heading}\nSaw,{cell}")
     write("m.rules", f'table M from "m.csv":\n    v: float from "{heading}"\nmetric m = M.saw.v')
     done = cli(flags[0], "m.rules", *flags[1:], "--ticks=1", "--engine=closures")

@@ -7,7 +7,7 @@ import re
 from functools import partial
 
 from rulesim.files.formulas.book import Written
-from rulesim.files.number_formats import DATE, unit_of_clock, unit_of_shown
+from rulesim.files.number_formats import DATE, PERCENTAGE, unit_of_clock, unit_of_shown
 from rulesim.files.workbook_format import SPREADSHEET_ERROR, UNSAVED_FORMULA
 from rulesim.files.workbooks.surveys import BookSurvey, Cell, Survey, array_formulas, attribute
 
@@ -131,6 +131,8 @@ def _unit(tag: bytes, shown: str) -> str:
         return DATE
     if b"time-value" in tag:
         return unit_of_clock(shown, attribute(tag, b"office:time-value"))
+    if b'office:value-type="percentage"' in tag:
+        return PERCENTAGE
     is_number = b'office:value-type="float"' in tag and not shown[-1:].isdigit()
     return unit_of_shown(shown, float(attribute(tag, b"office:value"))) if is_number else ""
 

@@ -16,8 +16,16 @@ import python_calamine as calamine
 
 from rulesim.diagnostics import WORKBOOK_MARK, Address, counted
 from rulesim.files.formulas.book import FormulaBook, SheetValues
-from rulesim.files.number_formats import CLOCKS, Raw, cell_text, duration_of, number_text, raw_value
-from rulesim.files.workbook_format import UNSAVED_FORMULA, escaped, marked_texts
+from rulesim.files.number_formats import (
+    CLOCKS,
+    PERCENTAGE,
+    Raw,
+    cell_text,
+    duration_of,
+    number_text,
+    raw_value,
+)
+from rulesim.files.workbook_format import UNSAVED_FORMULA, Percentages, escaped, marked_texts
 from rulesim.files.workbooks.surveys import HAS_PASSWORD, BookSurvey, Cell
 from rulesim.fork_safety import delaying_forks
 
@@ -32,11 +40,11 @@ Rows = list[list[Any]]
 _CALAMINE_LOCK = threading.Lock()
 
 
-def read_workbook(data: bytes) -> tuple[str, Callable[[], FormulaBook] | None]:
-    """Return a workbook's text form, and if it has formulas, a function that returns those.
+def read_workbook(data: bytes) -> tuple[str, Callable[[], FormulaBook] | None, Percentages]:
+    """Return a workbook's text form, a function that returns any formulas, and its percentages.
 
-    Both raise `OSError`, with the cause for the user. A sheet that would take the workbook past
-    `MAX_CELLS` is marked as not read, and the others are.
+    Both functions raise `OSError`, with the cause for the user. A sheet that would take the
+    workbook past `MAX_CELLS` is marked as not read, and the others are.
     """
     with _explaining():
         workbook = _Workbook(data)
@@ -48,7 +56,7 @@ def read_workbook(data: bytes) -> tuple[str, Callable[[], FormulaBook] | None]:
                 raise OSError(f"its cells hold more than the limit of {limit}")
     has_formulas = any(each.formulas for each in workbook.survey.sheets.values())
     text = unicodedata.normalize("NFC", "\n".join(lines))
-    return text, (lambda: workbook.formulas) if has_formulas else None
+    return text, (lambda: workbook.formulas) if has_formulas else None, workbook.percentages
 
 
 @contextmanager
@@ -143,6 +151,12 @@ class _Workbook:
 
     def __init__(self, data: bytes) -> None:
         self.survey = _survey(data)
+        self.percentages: Percentages = {}
+        for name, survey in self.survey.sheets.items():
+            for row, column in [at for at, unit in survey.units.items() if unit == PERCENTAGE]:
+                del survey.units[row, column]
+                survey.percentages.setdefault(column, set()).add(row + 1)
+            self.percentages |= {(_key(name), at): rows for at, rows in survey.percentages.items()}
         self._book = calamine.CalamineWorkbook.from_filelike(io.BytesIO(data))
         sheets = self._book.sheets_metadata
         self._sheets = [each for each in sheets if each.typ == calamine.SheetTypeEnum.WorkSheet]
@@ -210,12 +224,14 @@ class _Workbook:
     def _texts(self, name: str) -> Iterator[list[str]]:
         """Yield the text of each row's cells. A merged cell holds for all that it covers."""
         rows, covered = self._read(name)
-        units: dict[int, dict[int, str]] = {}
+        key, units = _key(name), dict[int, dict[int, str]]()
         for (row, column), unit in self.survey.sheets[name].units.items():
             units.setdefault(row, {})[column] = unit
         for cell, first in covered.items():
             _put(rows, cell, _at(rows, first))
             units.setdefault(cell[0], {})[cell[1]] = self.survey.sheets[name].units.get(first, "")
+            if first[0] + 1 in self.percentages.get((key, first[1]), ()):
+                self.percentages.setdefault((key, cell[1]), set()).add(cell[0] + 1)
         # As a key, `True` would be the same as 1.
         if bool in map(type, chain.from_iterable(rows)):
             rows = [[_shown(each) if type(each) is bool else each for each in row] for row in rows]

@@ -31,6 +31,8 @@ class Survey:
     merged: list[tuple[Cell, Cell]] | None = None
     # If the sheet has formulas, the function that finds them. Most commands never need them.
     formulas: Callable[[], dict[Cell, Written]] | None = None
+    # The numbers of the rows whose cells are shown as percentages, by their column's index.
+    percentages: dict[int, set[int]] = field(default_factory=dict)
 
     def reach(self, rows: int, columns: int) -> None:
         """Grow the sheet to have at least this many rows and columns."""

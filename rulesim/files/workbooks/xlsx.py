@@ -6,13 +6,14 @@ The XML of its sheets is searched with regular expressions, which is much faster
 import html
 import posixpath
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
 from xml.etree import ElementTree
 
 from rulesim.diagnostics import column_letters
 from rulesim.files.formulas.book import NamedTable, Written, area_of, column_number
-from rulesim.files.number_formats import BUILT_IN_UNITS, unit_of_format
+from rulesim.files.number_formats import BUILT_IN_UNITS, PERCENTAGE, unit_of_format
 from rulesim.files.workbook_format import UNSAVED_FORMULA
 from rulesim.files.workbooks.surveys import BookSurvey, Cell, Survey, array_formulas, attribute
 
@@ -144,6 +145,15 @@ def _survey_sheet(xml: bytes, units: Mapping[bytes, str]) -> Survey:
     have a unit or may lack a value are visited.
     """
     found = Survey(1, 1)
+    # Percentages are common, so in a sheet that is written as usual they are not visited.
+    styles = b"|".join(style for style, unit in units.items() if unit == PERCENTAGE)
+    if styles and re.search(rb'<c r="[A-Z0-9]+" s="', xml):
+        rows = defaultdict(list)
+        for letters, row in re.findall(rb'<c r="([A-Z]++)([0-9]++)" s="(?:%s)"' % styles, xml):
+            rows[letters].append(row)
+        for letters, numbers in rows.items():
+            found.percentages[column_number(letters.decode()) - 1] = set(map(int, numbers))
+        units = {style: unit for style, unit in units.items() if unit != PERCENTAGE}
     for letters, row in _FILLED_CELL.findall(xml[:_SAMPLE_BYTES] + xml[-_SAMPLE_BYTES:]):
         found.reach(int(row), column_number(letters.decode()))
     inside = _up_to(column_letters(found.columns), "A", "Z") + _up_to(str(found.rows), "0", "9")

@@ -60,6 +60,8 @@ class SpawnRows:
         self.names: list[str | None] = names.tolist()
         self.counts = self._key_values("count", spawn.count, partial(table.parse_with, _count))
         times = self._key_values("at", spawn.at, partial(table.parse_with, _time))
+        if (at := self._key_column("at")) is not None:
+            table.check_units(at, types.FLOAT)
         # `take` drops any time that no row has.
         self.at = times.take(range(len(table)))
         # This must not hold on to the reader, which knows every name.
@@ -139,7 +141,8 @@ class SpawnRows:
         field, cells, unparsed_rows = self.kind.fields.get(name), {}, set[int]()
         for (owner, part), column in self._columns.items():
             if field and owner == name:
-                parsed = self._table.parse(column, self._part_type(name, part))
+                parsed = self._table.parse(column, type := self._part_type(name, part))
+                self._table.check_units(column, type)
                 cells[part] = self._reported(name, column, parsed).values
                 unparsed_rows.update(parsed.failures)
         given = self._joined(field, cells) if field and cells else self._repeating(EMPTY)
