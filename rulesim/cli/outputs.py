@@ -116,7 +116,7 @@ class Outputs:
             from rulesim.report.console import notice
             from rulesim.report.render.plots import NO_CHART, plot
 
-            picture, charts = plot(document, self.plot.suffix.lower()[1:])
+            picture, charts = plot(document, self.plot.suffix.lower()[1:], o.command_line())
             _save(self.plot, picture)
             if not charts:
                 notice(f"`{self.plot}` {NO_CHART}")

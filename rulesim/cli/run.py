@@ -233,12 +233,14 @@ def _exported(scenario: "Scenario", events: list[str]) -> "list[Record]":
 
 def _show(findings: "RunFindings", json: bool, top: int | None, everything: bool) -> None:
     """Print the report. By default, its rankings are as long as one screen allows."""
-    from rulesim.report.console import show_pieces
+    from rulesim.report.console import notice, show_pieces
     from rulesim.report.render.terminal import show_document, show_on_one_screen
     from rulesim.report.run.builder import LEAST_TOP, MOST_TOP, run_document
     from rulesim.report.run.json_output import run_json
 
     if json:
+        for alert in findings.alerts:
+            notice(alert)
         show_pieces(run_json(findings))
     elif everything:
         show_document(run_document(findings, top=None))

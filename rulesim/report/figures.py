@@ -30,8 +30,8 @@ from rulesim.study.stats.measures import Measure
 # Based on Okabe and Ito's palette for colour-blind readers. Each also has dashes of its own.
 COLORS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
 DASHES: tuple[tuple[int, ...], ...] = ((), (4, 2), (1, 2), (6, 2, 1, 2), (2, 1), (8, 3))
-# The quantiles of the runs between which a curve's band lies.
-_BAND = 0.1, 0.9
+# The share of the runs that a curve's band holds. With draws, it is that of a forecast's range.
+_BAND, _FORECAST_BAND = 0.8, 0.9
 # If one interval reaches this many times as far as the median one, the axis is logarithmic.
 _OUTLIER_RATIO = 12
 _MOST_BINS = 40
@@ -175,12 +175,20 @@ class IntervalChart:
     has_bars: bool = False
     # Whether the axis stays linear even if one row dwarfs the rest, since that is what it shows.
     is_linear: bool = False
+    # If rows are left out of the middle: how many stand above the gap, and the words to put in it.
+    gap: tuple[int, str] | None = None
 
     @staticmethod
     def of_first(most: int, title: str, x_label: str, rows: list[Interval]) -> list["Figure"]:
         """Return a chart of the first rows, whose title says if there are more; or no chart."""
         cut = f" (the first {most} of {len(rows):,})" if len(rows) > most else ""
         return [IntervalChart(title + cut, x_label, rows[:most])] if rows else []
+
+    @property
+    def lines(self) -> list[int]:
+        """The line that each row is drawn on, from the top. A gap takes a line of its own."""
+        above = self.gap[0] if self.gap else len(self.rows)
+        return [index + (index >= above) for index in range(len(self.rows))]
 
     @cached_property
     def _knee(self) -> float | None:
@@ -310,18 +318,27 @@ def curve_unit(scenario: Scenario, column: str, runs: int) -> str:
     return "%" if is_share else unit_of(scenario, column)
 
 
-def band_caption(drawn: int, runs: int) -> str:
-    """Return the caption for curves that `over_runs` made from the first of the runs."""
-    words = "A line is the mean; its band holds the middle 80% of runs."
+def band_caption(drawn: int, runs: int, has_draws: bool = False, end_apart: bool = False) -> str:
+    """Return the caption for curves that `over_runs` made from the first of the runs.
+
+    `end_apart` says that some of those stopped before the chart ends.
+    """
+    share = _FORECAST_BAND if has_draws else _BAND
+    words = f"A line over time is the mean; its band holds the middle {share:.0%} of runs."
     if drawn < runs:
         words += f" Both are computed from the first {drawn:,} of the {runs:,} seeds."
+    if end_apart:
+        words += " A run that has stopped keeps its last value."
     return words
 
 
-def over_runs(label: str, x: Floats, runs: Floats, style: int = 0) -> Series:
-    """Return the mean of the runs, with a band for their middle 80%. Each run is a row."""
+def over_runs(
+    label: str, x: Floats, runs: Floats, style: int = 0, has_draws: bool = False
+) -> Series:
+    """Return the mean of the runs, with a band for the middle ones. Each run is a row."""
+    tail = (1 - (_FORECAST_BAND if has_draws else _BAND)) / 2
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
-        low, high = np.nanquantile(runs, _BAND, axis=0)
+        low, high = np.nanquantile(runs, (tail, 1 - tail), axis=0)
         return Series(
             label, x, np.nanmean(runs, axis=0), style, (low, high) if len(runs) > 1 else None
         )

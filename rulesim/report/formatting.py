@@ -260,6 +260,4 @@ def uncertainty_text(found: "Estimate", is_mean: bool) -> Cell:
         return interval_text(found)
     precision = Precision.of_estimate(found)
     reach = f"± {precision.text(precision.uncertainty, unit=False)}"
-    return interval_cell(
-        starred(reach, found.rough) if precision.uncertainty else reach, precision, found
-    )
+    return interval_cell(starred(reach, found.rough), precision, found)

@@ -96,7 +96,7 @@ def missing_value_notes(judged: Sequence[Judged]) -> list[str]:
     """Return a sentence for each target that cannot be met because some runs have no value."""
     return [
         f"{each.target.name} has no value in {each.estimate.missing:,} of "
-        f"{each.estimate.missing + each.estimate.seeds:,} runs, so its target cannot be met. "
+        f"{each.estimate.runs:,} runs, so its target cannot be met. "
         f"To allow such runs, add a target for `share({each.target.measure.metric} == none)`."
         for each in judged
         if each.lacks_values

@@ -29,7 +29,7 @@ def targets_section(file: str, judged: Sequence[Judged]) -> Section:
         )
     elif not all(each.is_settled for each in unclear):
         blocks += notes(["To decide an unclear target, raise `--max-seeds` or widen its range."])
-    seeds = max(each.estimate.seeds + each.estimate.missing for each in judged)
+    seeds = max(each.estimate.runs for each in judged)
     return Section(file, blocks, f"up to {seeds:,} seeds", needs_title=True)
 
 

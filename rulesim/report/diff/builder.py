@@ -94,7 +94,9 @@ def _sections_of_a_file(
     cells = {label for matrix in summary.matrices for label in matrix.labels.values()}
     changes = Figures(partial(figures.changes, [e for e in summary.rows if e.name not in cells]))
     drawn = max((len(before) for before, _ in comparison.curves.values()), default=0)
-    caption = band_caption(drawn, len(comparison.seeds))
+    sides = zip((comparison.before, comparison.after), comparison.ticks, strict=True)
+    ends = {tick * side.config.dt for side, ticks in sides for tick in ticks[:drawn].tolist()}
+    caption = band_caption(drawn, len(comparison.seeds), bool(comparison.draws), len(ends) > 1)
     over_time = Figures(partial(figures.over_time, comparison, summary.rows), caption)
     return [
         Section("", [Findings(findings), *notes(key)]),

@@ -79,7 +79,8 @@ def over_time(comparison: Comparison, effects: Sequence[Effect]) -> list[Figure]
             unit = curve_unit(comparison.after, name, len(old))
             sides = ("before", old, _BEFORE), ("after", new, _AFTER)
             series = [
-                over_runs(label, axis.x, runs / size_of(unit), at) for label, runs, at in sides
+                over_runs(label, axis.x, runs / size_of(unit), at, bool(comparison.draws))
+                for label, runs, at in sides
             ]
             charts.append(axis.chart(in_unit(name, unit), series))
     return charts

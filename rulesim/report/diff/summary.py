@@ -8,6 +8,7 @@ from rulesim.diagnostics import counted
 from rulesim.report.diff.words import DEPENDS, TARGET_VERBS
 from rulesim.report.formatting import name_list, rare_outcome_notes, rough_notes
 from rulesim.report.matrices import Matrix, matrices_of
+from rulesim.report.run_lengths import cut_off_alerts
 from rulesim.report.targets import missing_value_notes, verdict_counts
 from rulesim.scenario.warnings import checkpoint_warnings
 from rulesim.study.diff.comparison import Comparison
@@ -159,6 +160,14 @@ def _headline(comparison: Comparison) -> str:
     return f"{said}."
 
 
+def length_alerts(comparison: Comparison) -> list[str]:
+    """Return an alert if the default length cut off runs of either version."""
+    olds, news = comparison.ticks
+    return cut_off_alerts(
+        {"before the edit": (comparison.before, olds), "after the edit": (comparison.after, news)}
+    )
+
+
 def alerts(comparison: Comparison) -> list[str]:
     """Return what the runs cannot show, and the metrics that lack more values on one side."""
     seeds = len(comparison.seeds)
@@ -183,7 +192,7 @@ def alerts(comparison: Comparison) -> list[str]:
         )
     if lacking[3:]:
         lines.append(f"More metrics have the same problem: {_names(lacking[3:])}.")
-    return lines
+    return lines + length_alerts(comparison)
 
 
 def _about_others(others: Sequence[Effect], has_rows: bool) -> list[str]:

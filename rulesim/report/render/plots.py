@@ -33,18 +33,19 @@ _STYLE = {
 }
 
 
-def plot(document: Document, format: str) -> tuple[bytes, int]:
+def plot(document: Document, format: str, command: str = "") -> tuple[bytes, int]:
     """Return the picture as `png`, `svg` or `pdf`, and how many charts it has.
 
-    Wide charts take a whole row, at the top.
+    Wide charts take a whole row, at the top. The captions and the command stand at the foot.
     """
-    figures = [
-        figure.as_line_chart() if isinstance(figure, Histogram) else figure
+    captioned = [
+        (figure.as_line_chart() if isinstance(figure, Histogram) else figure, block.caption)
         for section in document.sections
         for block in section.blocks
         if isinstance(block, Figures)
         for figure in block.make()
     ]
+    figures = [figure for figure, _ in captioned]
     wide = [
         each
         for each in figures
@@ -57,6 +58,8 @@ def plot(document: Document, format: str) -> tuple[bytes, int]:
     ][:_MOST]
     charts = sum(isinstance(each, IntervalChart | LineChart | HeatMap) for each in figures)
     drawn = len(wide) + len(small)
+    shown = set(map(id, [*wide, *small]))
+    captions = dict.fromkeys(caption for figure, caption in captioned if id(figure) in shown)
     cut = f"{drawn} of {charts:,} charts are shown." if drawn < charts else ""
     cut = cut if drawn else f"This picture {NO_CHART}."
     across = 2 if len(small) in (2, 4) else min(max(len(small), 1), _ACROSS)
@@ -70,7 +73,15 @@ def plot(document: Document, format: str) -> tuple[bytes, int]:
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings(action="ignore"):  # type: ignore[arg-type]
         opening = *document.alerts, f"{document.headline} {document.subtitle}".strip(), cut
         said = [each for text in opening for each in wrap(text, int(11 * width))]
-        picture = Picture((width, sum(heights) + 0.4 + 0.2 * len(said)), layout="constrained")
+        foot = [
+            each
+            for text in (*captions, command)
+            for each in wrap(text, int(13 * width), break_on_hyphens=False)
+        ]
+        height = sum(heights) + 0.4 + 0.2 * (len(said) + len(foot))
+        picture = Picture((width, height), layout="constrained")
+        if foot:
+            picture.supxlabel("\n".join(foot), x=0.01, ha="left", size="medium")
         picture.suptitle("\n".join([document.title, *said]), x=0.01, ha="left")
         grid = picture.add_gridspec(len(heights) or 1, height_ratios=heights or None)
         rows = [picture.add_subfigure(grid[index]) for index in range(len(heights))]
@@ -121,17 +132,21 @@ def _lines(axes: Axes, figure: LineChart) -> None:
 
 
 def _intervals(axes: Axes, figure: IntervalChart) -> None:
+    positions = figure.lines
     if figure.has_bars:
         values = [row.value for row in figure.rows]
-        axes.barh(range(len(values)), values, 0.6, color=COLORS[0], alpha=0.3)
-    for index, row in enumerate(figure.rows):
+        axes.barh(positions, values, 0.6, color=COLORS[0], alpha=0.3)
+    if figure.gap:
+        above, words = figure.gap
+        axes.axhspan(above - 0.4, above + 0.4, color="white", zorder=3)
+        axes.text(0.5, above, words, ha="center", va="center", transform=axes.get_yaxis_transform())
+    for index, row in zip(positions, figure.rows, strict=True):
         color = COLORS[0] if row.is_clear else "#5d6672"
         low, value, high = map(figure.place, (row.low, row.value, row.high))
         axes.plot([low, high], [index, index], color=color, linewidth=2 if row.is_clear else 1)
         axes.plot(
             value, index, "o", color=color, markerfacecolor=color if row.is_clear else "white"
         )
-    positions = range(len(figure.rows))
     axes.axvline(0, color="black", linewidth=0.8)
     axes.set_yticks(positions, [row.label for row in figure.rows])
     notes = axes.secondary_yaxis("right")
@@ -142,7 +157,7 @@ def _intervals(axes: Axes, figure: IntervalChart) -> None:
         axes.set_xticks([at for at, _ in bent], [text + figure.unit for _, text in bent])
     else:
         axes.xaxis.set_major_formatter(lambda value, _: f"{value:,.10g}{figure.unit}")
-    axes.set(title=figure.title, xlabel=figure.axis_label, ylim=(len(positions) - 0.5, -0.5))
+    axes.set(title=figure.title, xlabel=figure.axis_label, ylim=(positions[-1] + 0.5, -0.5))
     axes.grid(axis="x")
 
 

@@ -142,7 +142,7 @@ def _line_chart(figure: LineChart) -> Drawing:
 def _interval_chart(figure: IntervalChart) -> Drawing:
     """Draw a row for each estimate: its label, its value and interval, and its note."""
     rows = figure.rows
-    bottom = _ROW_HEIGHT * len(rows) + 6
+    bottom = _ROW_HEIGHT * (figure.lines[-1] + 1) + 6
     drawing = Drawing(figure.title, FULL_WIDTH, bottom + 38)
     left = 24 + min(_LETTER_WIDTH * 1.1 * max(len(row.label) for row in rows), 280)
     right = FULL_WIDTH - 30 - _LETTER_WIDTH * 1.1 * max(len(row.note) for row in rows)
@@ -153,7 +153,10 @@ def _interval_chart(figure: IntervalChart) -> Drawing:
         drawing.add("line", "grid" if value else "zero", x1=x(value), x2=x(value), y1=0, y2=bottom)
         drawing.label(text + figure.unit, x(value), bottom + 15)
     drawing.label(figure.axis_label, (left + right) / 2, bottom + 33)
-    for index, row in enumerate(rows):
+    if figure.gap:
+        above, words = figure.gap
+        drawing.label(words, (left + right) / 2, _ROW_HEIGHT * above + 20)
+    for index, row in zip(figure.lines, rows, strict=True):
         y, style = _ROW_HEIGHT * index + 16, "clear" if row.is_clear else "unclear"
         drawing.label(row.label, left - 18, y + 4, "end", "name")
         low, value, high = (x(figure.place(each)) for each in (row.low, row.value, row.high))

@@ -112,4 +112,7 @@ def _interval_chart(figure: IntervalChart, width: int) -> list[Text]:
     for row, bar in zip(rows, interval_bars(places, room, figure.has_bars), strict=True):
         label = row.label + " " * (labels - cell_len(row.label))
         lines.append(text(f"{label}  {bar:<{room}}  {row.note}", "" if row.is_clear else "dim"))
+    if figure.gap:
+        above, words = figure.gap
+        lines.insert(1 + above, text(words, "dim"))
     return lines

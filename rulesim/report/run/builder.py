@@ -1,5 +1,7 @@
 """Builds the report of `run`."""
 
+import numpy as np
+
 from rulesim.compiler.lower.builder import ENGINE
 from rulesim.diagnostics import counted
 from rulesim.report.document import (
@@ -62,12 +64,16 @@ def run_document(
     ]
     targets = _targets(findings, for_file, everything=top is None)
     checks = [*_coverage(findings), *_profile(findings)]
+    subtitle, alerts = _subtitle(findings), findings.alerts
     if not for_file:
         digest = [Line(quiet(f"digest {digests_of(runs.hashes)[0]}"))] if len(runs) == 1 else []
         sections = [*values, targets, *checks, Section("", digest)]
-        return Document(scenario.name, sections, _subtitle(findings), is_compact=bool(ranked))
+        return Document(scenario.name, sections, subtitle, alerts=alerts, is_compact=bool(ranked))
 
-    caption = band_caption(len(runs.curves), len(runs)) if len(runs) > 1 else ""
+    drawn, caption = len(runs.curves), ""
+    if drawn > 1:
+        end_apart = bool(np.ptp(runs.ticks[:drawn]))
+        caption = band_caption(drawn, len(runs), bool(scenario.draws), end_apart)
     world = [Scene(f"Seed {runs.seeds[0]}, at its end", picture)] if picture else []
     sections = [
         Section("", [_findings(findings)]),
@@ -84,7 +90,7 @@ def run_document(
         *checks,
         folded_params(scenario),
     ]
-    return Document(scenario.name, sections, _subtitle(findings))
+    return Document(scenario.name, sections, subtitle, alerts=alerts)
 
 
 def _targets(findings: RunFindings, for_file: bool, everything: bool) -> Section:

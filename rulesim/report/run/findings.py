@@ -9,6 +9,7 @@ from rulesim.compiler.lower.tracing import timed_routines
 from rulesim.language.ir.model import Hook, Rule
 from rulesim.language.ir.nodes import Routine
 from rulesim.report.matrices import Matrix, matrices_of
+from rulesim.report.run_lengths import cut_off_alerts
 from rulesim.runtime.blocks import Floats
 from rulesim.runtime.profiles import QuadraticLoop
 from rulesim.runtime.views.picture import Picture
@@ -40,6 +41,11 @@ class RunFindings:
     picture: Picture | None
     # The runs that ended in a deadlock, if any did.
     deadlocks: DeadlockCount | None
+
+    @property
+    def alerts(self) -> list[str]:
+        """What must be read before any number."""
+        return cut_off_alerts({"": (self.scenario, self.runs.ticks)})
 
     @cached_property
     def estimates(self) -> list[Estimated]:

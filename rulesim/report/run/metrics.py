@@ -6,10 +6,13 @@ interval that may be unreliable is *rough*, and gets a star and a footnote.
 """
 
 from collections.abc import Sequence
+from contextlib import suppress
+from datetime import timedelta
 from functools import partial
 
 import numpy as np
 
+from rulesim.language.dates import date_text
 from rulesim.report.cells import Cell
 from rulesim.report.document import (
     Block,
@@ -156,10 +159,41 @@ def _quantiles(findings: RunFindings) -> dict[str, float]:
 
 def finding(findings: RunFindings, each: Estimated) -> str:
     """Return what follows a measure's label in a sentence. A forecast leads with its range."""
+    if _is_constant(each):
+        said = f"is {value_of_one_run(each)} in all {len(findings.runs):,} runs."
+    elif findings.scenario.draws:
+        said = _forecast(findings, each)
+    else:
+        value = value_of_one_run(each) if len(findings.runs) == 1 else value_text(each.estimate)
+        ends = interval_text(each.estimate)
+        said = f"is {value}{'' if ends == '-' else f' ({ends})'}."
+    is_forecast = findings.scenario.draws and each.measure.is_final
+    return f"{_at_the_end(findings)} {said}" if is_forecast else said
+
+
+def _is_constant(each: Estimated) -> bool:
+    """Return whether it is the mean of several runs that all have the same number."""
+    measure, found = each.measure, each.estimate
+    if measure.statistic != MEAN or measure.has_many_values or found.is_share or not each.shown:
+        return False
+    values = each.shown.present
+    return len(values) == found.runs > 1 and bool((values == values[0]).all())
+
+
+def _at_the_end(findings: RunFindings) -> str:
+    """Return when the final values were taken, with the date if all the runs end on one."""
+    config, ticks = findings.scenario.config, findings.runs.ticks
+    if config.start and not np.ptp(ticks):
+        with suppress(OverflowError):
+            end = config.start + timedelta(seconds=float(int(ticks[0]) * config.dt))
+            return f"at the end of the run ({date_text(end)})"
+    return "at the end of the run"
+
+
+def _forecast(findings: RunFindings, each: Estimated) -> str:
+    """Return a measure's range over runs with draws, and then its estimate."""
     measure, ends = each.measure, interval_text(each.estimate)
     value = value_of_one_run(each) if len(findings.runs) == 1 else value_text(each.estimate)
-    if not findings.scenario.draws:
-        return f"is {value}{'' if ends == '-' else f' ({ends})'}."
     is_mean = measure.statistic == MEAN and not each.estimate.is_share
     what = "the mean" if is_mean else "this estimate"
     said = value + ("" if ends == "-" else f" (95% interval of {what}: {ends})")
@@ -234,7 +268,7 @@ def curves_over_time(findings: RunFindings) -> Sequence[Figure]:
     """Return a chart of each metric over time. A metric with an index has a line for each value."""
     runs, scenario = findings.runs, findings.scenario
     times, curves = findings.over_time
-    axis = TimeAxis(times, scenario)
+    axis, has_draws = TimeAxis(times, scenario), bool(scenario.draws)
     wanted = {each.measure.metric for each in findings.listed}
     # For each metric as it is declared: the text of each index, and its column in the curves.
     families: dict[str, list[tuple[str, int]]] = {}
@@ -247,7 +281,7 @@ def curves_over_time(findings: RunFindings) -> Sequence[Figure]:
         unit = curve_unit(scenario, findings.followed[members[0][1]], len(runs))
         for first in range(0, len(members), len(COLORS)):
             series = [
-                over_runs(label, axis.x, curves[:, column] / size_of(unit), style)
+                over_runs(label, axis.x, curves[:, column] / size_of(unit), style, has_draws)
                 for style, (label, column) in enumerate(members[first : first + len(COLORS)])
             ]
             charts.append(axis.chart(in_unit(family, unit), series))

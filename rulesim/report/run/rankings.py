@@ -221,7 +221,9 @@ def _chart(title: str, groups: Sequence[Estimated]) -> list[Figure]:
     if not shown:
         return []
     unit, precision = shown[0].estimate.shown_in, _precision(shown)
-    if len(shown) > 2 * _AT_EACH_END_OF_A_CHART:
+    gap = None
+    if (between := len(shown) - 2 * _AT_EACH_END_OF_A_CHART) > 0:
+        gap = _AT_EACH_END_OF_A_CHART, f"{_GAP} {between:,} more in between {_GAP}"
         shown = [*shown[:_AT_EACH_END_OF_A_CHART], *shown[-_AT_EACH_END_OF_A_CHART:]]
         title += f": the {_AT_EACH_END_OF_A_CHART} highest and lowest of {len(groups):,}"
     if undrawn := sum(not _can_be_drawn(each) for each in groups):
@@ -235,7 +237,7 @@ def _chart(title: str, groups: Sequence[Estimated]) -> list[Figure]:
         rows.append(Interval(label, value, low, high, note, True))
     axis = in_unit(shown[0].measure.family, unit)
     axis += ", with each estimate's 95% interval" if any(row.low < row.high for row in rows) else ""
-    return [IntervalChart(title, axis, rows, "", has_bars=True)]
+    return [IntervalChart(title, axis, rows, "", has_bars=True, gap=gap)]
 
 
 def _ends_findings(ranked: Sequence[Estimated], count: int) -> list[tuple[str, str]]:

@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from rulesim.runtime.blocks import Floats
+from rulesim.runtime.blocks import Floats, Ints
 from rulesim.scenario.draws_file import DrawsFile
 from rulesim.scenario.scenario import Scenario
 from rulesim.study.diff.blame import Share
@@ -55,6 +55,8 @@ class Comparison:
     targets: list[TargetChange] = field(default_factory=list)
     # For each metric and side, what the seeds gave.
     samples: dict[str, list[Sample | None]] = field(default_factory=dict)
+    # For each side, how many ticks each seed ran.
+    ticks: tuple[Ints, Ints] = field(default_factory=lambda: (np.zeros(0, int), np.zeros(0, int)))
     # The times of `gaps` and `curves`, in seconds, up to the end of the longest run.
     times: Floats = field(default_factory=lambda: np.zeros(1))
     # For each metric, the mean of after minus before, at even times.

@@ -60,6 +60,7 @@ class EffectReader:
     def fill_in(self, comparison: Comparison, olds: RunRecord, news: RunRecord) -> None:
         """Fill in a comparison's samples, effects and targets. `judge` has yet to see them."""
         sides, looks = [(comparison.before, olds), (comparison.after, news)], comparison.looks
+        comparison.ticks = olds.ticks, news.ticks
         checkpoint = comparison.after.request.past
         comparison.stopped_early = int((news.ticks < checkpoint.tick).sum()) if checkpoint else 0
         groups, comparison.samples = dict[str, list[Measure]](), {}

@@ -189,7 +189,7 @@ class Effect(Change):
     def may_lack_more(self) -> bool:
         """Whether one side lacks more values, or may turn out to with more seeds."""
         is_one_sided = bool(self.lost) != bool(self.gained)
-        seeds = self.old.seeds + self.old.missing + self.old.silent if self.old else 0
+        seeds = self.old.runs if self.old else 0
         return self.missing_p < ALPHA or (is_one_sided and seeds < SEEDS_FOR_RARE)
 
 

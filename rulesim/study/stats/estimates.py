@@ -93,6 +93,11 @@ class Estimate:
     unit: str = ""
 
     @property
+    def runs(self) -> int:
+        """How many seeds ran, with a value or without."""
+        return self.seeds + self.missing + self.silent
+
+    @property
     def shown_in(self) -> str:
         """The unit to show it in, which for a share is `%`."""
         return "%" if self.is_share else self.unit
@@ -103,7 +108,7 @@ class Estimate:
             "value": self.value,
             "low": self.low,
             "high": self.high,
-            "seeds": self.seeds + self.missing + self.silent,
+            "seeds": self.runs,
             "missing": self.missing,
             "rough": self.rough or None,
             "seeds_needed": self.seeds_needed,
