@@ -129,6 +129,7 @@ def sweep(
     sobol: int | None = None,
     goal: str | None = None,
     metrics: Sequence[str] = (),
+    targets: Mapping[str, str] = {},
     seeds: int | None = None,
     seed: int | None = None,
     at: str | float | None = None,
@@ -152,6 +153,9 @@ def sweep(
         _count("seeds", seeds),
     )
     asked.metrics, asked.sobol = texts(metrics), _count("sobol", sobol)
+    # As in `tune`, they may also be written as the command's flags are.
+    flags = [f"{k}={v}" for k, v in targets.items()] if isinstance(targets, Mapping) else targets
+    asked.targets = texts(flags)
     plan = Plan(scenario, read_design(scenario, asked), asked.vary)
     with loaded._execution(jobs, cluster) as execution:
         runs = Sweep(execution.setup(scenario), plan.measures, execution)

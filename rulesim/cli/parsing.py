@@ -34,7 +34,6 @@ _INSTEAD = [
     ("explain", "--metric", "use `--field NAME`, with a field or a var that the metric reads"),
     ("sweep tune", "--all --top", "use `--report FILE.html`, which has every row"),
     ("sweep tune", "--each --across", "use `--vary`"),
-    ("sweep", "--target", "use `--goal METRIC=N`, or `rulesim tune` to meet several targets"),
     ("tune", "--seeds --max-seeds", "it chooses its own seeds; limit its runs with `--budget N`"),
     ("tune", "--metric --goal", "use `--target NAME=RANGE`, `--maximize` or `--minimize`"),
     ("tune", "--draws", "tune without draws, then check the result with `rulesim test --draws`"),

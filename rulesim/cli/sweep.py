@@ -68,6 +68,7 @@ def sweep(
         ),
     ] = None,
     metric: o.Metric = None,
+    target: o.Target = None,
     seed: o.Seed = None,
     seeds: o.Seeds = None,
     at: o.At = None,
@@ -150,6 +151,7 @@ def sweep(
         metric or (),
         sobol,
         may_be_exact=not (out and holds_inexact_sweep(out)),
+        targets=target or (),
     )
     plan = Plan(scenario, _design(scenario, stored, asked), asked.vary)
     outputs.protect(input_paths([model], [scenario]))
@@ -212,7 +214,8 @@ def _design(scenario: "Scenario", stored: "Stored | None", asked: "SweepSpec") -
             "`--sample`, `--sobol` and `--goal` cannot use the points stored in a manifest",
             "give new ranges with `--vary`",
         )
-    changes: dict[str, object] = {"metrics": list(asked.metrics)} if asked.metrics else {}
+    given = {"metrics": asked.metrics, "targets": asked.targets}
+    changes = {key: list(each) for key, each in given.items() if each}
     return stored_design(scenario, stored.sweep | changes, asked.seeds)
 
 

@@ -12,6 +12,7 @@ from rulesim.cli.outputs import Outputs, input_paths
 from rulesim.diagnostics import RunError, counted
 
 if TYPE_CHECKING:
+    from rulesim.outputs.answer_files import AnswerFiles
     from rulesim.outputs.sweep_store import SweepFolder
     from rulesim.scenario.settings.setting import Setting
     from rulesim.study.execution.batches import Setup
@@ -131,7 +132,8 @@ def tune(
     wanted = target or (), maximize, minimize, data
     spec = TuneSpec(vary_flags(vary or ()), *wanted, budget, noise, totals, until)
     plan = Plan(scenario, spec, notice)
-    outputs.protect(input_paths([model], [scenario]))
+    inputs = input_paths([model], [scenario])
+    outputs.protect(inputs)
     show_diagnostics([*run_warnings(scenario), *plan.warnings])
     with ExitStack() as stack:
         execution = stack.enter_context(o.executing(engine, jobs, cluster))
@@ -153,17 +155,18 @@ def tune(
                 runs = "its runs" if plan.noise else counted(folder.runs, "run")
                 notice(f"{out} keeps {runs}; {o.HOW_TO_RESUME}")
             raise
-        if folder:
+        words, draws, written = _as_flags(tuned, model, extra, given, at), None, []
+        if out and folder:
             folder.finish([])
-    if out and not stored:
-        words = _write_scenario(tuned, model, out)
-    else:
-        words = _as_flags(tuned, model, extra, given, at)
-    if out and stored:
-        kept = write_tuned_manifest(out, scenario, tuned.changes)
-        notice(f"{out / kept.name} is the model with the new values")
-    command = o.command_of([*words, "--at", at] if at else words)
-    draws, forecast = out and write_fit(out, tuned), ""
+            with folder.answering(inputs) as files:
+                if stored:
+                    write_tuned_manifest(files, scenario, tuned.changes)
+                else:
+                    words = _write_scenario(tuned, model, out, files)
+                if draws := write_fit(files, tuned):
+                    draws = out / draws.name
+            written = _written_sentences(out, files)
+    command, forecast = o.command_of([*words, "--at", at] if at else words), ""
     if draws and not at:
         words = ["run", model, *o.flags_for(given), "--draws", os.fspath(draws)]
         forecast = o.command_of(words + o.repeated("--with", extra or ()))
@@ -173,6 +176,8 @@ def tune(
         else:
             show_document(tune_document(tuned, command, forecast))
     finally:
+        for sentence in written:
+            notice(sentence)
         outputs.write(lambda: tune_document(tuned, command, forecast, for_file=True))
     raise typer.Exit(exit_code([tuned.verdict]))
 
@@ -201,7 +206,19 @@ def _run(
         return _run(plan, setup, execution, folder, journal, wants_draws)
 
 
-def _write_scenario(tuned: "Tuned", model: str, out: Path) -> list[str]:
+def _written_sentences(out: Path, files: "AnswerFiles") -> list[str]:
+    """Return which files hold the answer, and why any of them lacks its usual name."""
+    lines = [f"wrote {', '.join(os.fspath(out / name) for name in files.names)}"]
+    for name, wanted in files.names.items():
+        if name != wanted and wanted not in files.names:
+            lines.append(
+                f"{out / wanted} was kept, because it was edited or there is no record that "
+                f"rulesim wrote it; the new one is {out / name}"
+            )
+    return lines
+
+
+def _write_scenario(tuned: "Tuned", model: str, out: Path, files: "AnswerFiles") -> list[str]:
     """Write the tuned scenario into `out`, and return the words of the diff that shows it."""
     from rulesim.outputs.tuned_files import write_tuned
     from rulesim.study.stats.targets import read_targets
@@ -210,7 +227,7 @@ def _write_scenario(tuned: "Tuned", model: str, out: Path) -> list[str]:
     # The targets of `--target` go into the file too, so that `rulesim test` checks them.
     own = read_targets(scenario)
     targets = {each.name: each.written for each in tuned.plan.targets if each not in own}
-    before, after = write_tuned(out, scenario, tuned.changes, targets)
+    before, after = write_tuned(files, scenario, tuned.changes, targets)
     return ["diff", os.fspath(out / before.name) if before else model, os.fspath(out / after.name)]
 
 

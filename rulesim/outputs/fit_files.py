@@ -7,9 +7,9 @@ from typing import Any
 
 from rulesim.files.writing import writing
 from rulesim.language.dates import date_text
+from rulesim.outputs.answer_files import AnswerFiles
 from rulesim.outputs.csv_files import cell, csv_lines
 from rulesim.outputs.run_files import times_of
-from rulesim.outputs.tuned_files import write_new
 from rulesim.scenario.checkpoints.world_header import dt_text
 from rulesim.scenario.draws_file import LATER
 from rulesim.study.tune.tuning import Tuned
@@ -32,16 +32,16 @@ def forecast_columns(tuned: Tuned) -> dict[str, list[Any]]:
     return columns
 
 
-def write_fit(folder: Path, tuned: Tuned) -> Path | None:
+def write_fit(files: AnswerFiles, tuned: Tuned) -> Path | None:
     """Write a fit's files if it has parameter draws, and return the path of `draws.csv`."""
     if not (tuned.fit and tuned.fit.draws):
         return None
 
     def write(name: str, columns: dict[str, list[Any]]) -> Path:
         rows = [columns, *zip(*columns.values(), strict=True)]
-        return write_new(folder / name, csv_lines(map(cell, row) for row in rows).encode())
+        return files.write(name, csv_lines(map(cell, row) for row in rows).encode())
 
-    with writing(folder):
+    with writing(files.folder):
         if forecast := forecast_columns(tuned):
             write("forecast.csv", forecast)
         past = tuned.plan.scenario.request.past

@@ -13,8 +13,8 @@ import csv
 import io
 import json
 import time
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -25,6 +25,7 @@ from rulesim.diagnostics import Code, Diagnostic, InputError, counted
 from rulesim.files.writing import check_writable, replacing, write_atomically, writing
 from rulesim.locations import build
 from rulesim.outputs import parquet
+from rulesim.outputs.answer_files import AnswerFiles
 from rulesim.outputs.checksums import checksum_of
 from rulesim.outputs.folder import MANIFEST, OUTPUT_NAME, PROGRESS, backup_names
 from rulesim.outputs.growing_file import GrowingFile
@@ -95,6 +96,8 @@ class SweepFolder:
         # The checksums of the final files, by name, and the build that made the runs.
         self._checksums: dict[str, str] = {}
         self._build = build()
+        # The checksums of the files of a tuning's answer, which outlast a new start.
+        self._answer: dict[str, str] = {}
         # The rows of the stored runs that have not been recalled yet.
         self._stored_rows: Iterator[Row] = iter(())
         self._pooled_rows: Iterator[Row] = iter(())
@@ -141,6 +144,8 @@ class SweepFolder:
         """Raise if the folder holds another study, or a user's file under one of our names."""
         try:
             stored = json.loads((self.folder / MANIFEST).read_text(encoding="utf-8"))
+            # Earlier releases had no `sweep --target`.
+            stored.get("sweep", {}).setdefault("targets", [])
             cause = difference(stored, json.loads(json.dumps(self._manifest)))
             self.adds_seeds = bool(stored.get("sweep", {}).get("adds_seeds"))
         except FileNotFoundError:
@@ -209,6 +214,9 @@ class SweepFolder:
             }
             made_by, self._is_finishing = str(progress["build"]), "finishing" in progress
             checksums = dict(progress.get("checksums", {}))
+            self._answer = {
+                str(name): each for name, each in dict(progress.get("answer", {})).items()
+            }
         except (ValueError, KeyError, TypeError):
             raise self._refusal(f"has a damaged `{PROGRESS}`") from None
         if self.is_finished:
@@ -227,6 +235,8 @@ class SweepFolder:
             progress["finishing"] = True
         if self._checksums:
             progress["checksums"] = self._checksums
+        if self._answer:
+            progress["answer"] = self._answer
         write_atomically(self.folder / PROGRESS, json.dumps(progress).encode(), durably=True)
 
     def _final_files(self) -> list[Path]:
@@ -374,6 +384,19 @@ class SweepFolder:
                 # Parquet replaces the CSV. But by now a file of that name may be the user's own.
                 if is_parquet and table.matches_exactly():
                     table.path.unlink()
+
+    @contextmanager
+    def answering(self, inputs: Collection[Path]) -> Iterator[AnswerFiles]:
+        """Yield the writer of a tuning's answer, which takes the place of any earlier one."""
+        with writing(self.folder):
+            files = AnswerFiles(self.folder, self._answer, inputs)
+            try:
+                yield files
+                files.remove_stale()
+            finally:
+                if files.checksums != self._answer:
+                    self._answer = files.checksums
+                    self._write_progress()
 
     def _write_parquet(self, table: str, source: BinaryIO, like: Path | None = None) -> None:
         """Write a table as Parquet from its CSV, with the permissions of the file `like`."""

@@ -1,7 +1,6 @@
 """Writes the answer of a tuning: `tuned.toml`, which extends the scenario, and edited sheets."""
 
 import os
-import re
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path, PurePath
@@ -10,10 +9,11 @@ from typing import Any
 import tomli_w
 
 from rulesim.files import absolute, is_pattern, split_pattern
-from rulesim.files.writing import numbered_suffixes, write_atomically, writing
+from rulesim.files.writing import writing
 from rulesim.language.ir.declared_tables import Table
 from rulesim.language.syntax import nodes as s
 from rulesim.locations import SCENARIOS
+from rulesim.outputs.answer_files import AnswerFiles
 from rulesim.outputs.json_files import json_text
 from rulesim.outputs.tuned_sheets import EditedFiles, tuned_copies
 from rulesim.scenario.checkpoints.future_fields import is_rewritten
@@ -28,7 +28,7 @@ from rulesim.storage.manifest import kept_in, manifest_of
 
 
 def write_tuned(
-    folder: Path, scenario: Scenario, changes: Mapping[str, Any], targets: Mapping[str, str]
+    files: AnswerFiles, scenario: Scenario, changes: Mapping[str, Any], targets: Mapping[str, str]
 ) -> tuple[Path | None, Path]:
     """Write the files, and return the scenarios from before and after the tuning.
 
@@ -47,53 +47,40 @@ def write_tuned(
             later["change"] = [{"at": dt_text(past.time), "params": timed}]
         scenario = past.scenario
         changes = {name: value for name, value in changes.items() if name not in timed}
-    folder, request = absolute(folder), scenario.request
+    request = scenario.request
     tuned = _with_values(scenario, changes)
-    with writing(folder):
+    with writing(files.folder):
         sheets = {}
         for table in scenario.model.tables:
             if copies := tuned_copies(table, scenario, tuned):
                 sheets[table.name] = _write_copies(
-                    folder, absolute(_file_of(scenario, table)), copies
+                    files, absolute(_file_of(scenario, table)), copies
                 )
         before = None
         if request.settings or request.extra_rules:
-            before = _write_scenario(folder / "before.toml", scenario, {}, targets, {})
-        return before, _write_scenario(folder / "tuned.toml", tuned, sheets, targets, later)
+            before = _write_scenario(files, "before.toml", scenario, {}, targets, {})
+        return before, _write_scenario(files, "tuned.toml", tuned, sheets, targets, later)
 
 
-def write_tuned_manifest(folder: Path, scenario: Scenario, changes: Mapping[str, Any]) -> Path:
+def write_tuned_manifest(
+    files: AnswerFiles, scenario: Scenario, changes: Mapping[str, Any]
+) -> Path:
     """Write `tuned.json`, for a saved world or a manifest, which no scenario file can extend."""
-    manifest = kept_in(folder, manifest_of(_with_values(scenario, changes), 1))
-    with writing(folder):
-        return write_new(absolute(folder) / "tuned.json", json_text(manifest).encode())
+    manifest = kept_in(files.folder, manifest_of(_with_values(scenario, changes), 1))
+    with writing(files.folder):
+        return files.write("tuned.json", json_text(manifest).encode())
 
 
 def _with_values(scenario: Scenario, values: Mapping[str, Any]) -> Scenario:
     return with_settings(scenario, [Setting(n, v, "--vary") for n, v in values.items()])
 
 
-def write_new(path: Path, data: bytes) -> Path:
-    """Write a file and return its path. If the name holds something else, it gets a number."""
-    for suffix in numbered_suffixes():
-        target = path.with_name(re.sub(r"(?i)(?=\.\w+(\.gz)?$)", suffix, path.name, count=1))
-        if not os.path.lexists(target):
-            write_atomically(target, data)
-        if target.is_file() and target.read_bytes() == data:
-            break
-    return target
-
-
-def _write_copies(folder: Path, original: Path, copies: Mapping[Path, bytes]) -> str:
-    """Write a table's file, or the files of its pattern, and return how `folder` names them."""
+def _write_copies(files: AnswerFiles, original: Path, copies: Mapping[Path, bytes]) -> str:
+    """Write a table's file, or the files of its pattern, and return how the folder names them."""
     if not is_pattern(original):
-        return write_new(folder / original.name, copies[original]).name
+        return files.write(original.name, copies[original]).name
     base = split_pattern(original)[0]
-    names = (base.name + suffix for suffix in numbered_suffixes())
-    target = next(folder / name for name in names if not os.path.lexists(folder / name))
-    for path, data in copies.items():
-        (target / path.relative_to(base)).parent.mkdir(parents=True, exist_ok=True)
-        write_atomically(target / path.relative_to(base), data)
+    target = files.write_folder(base.name, {p.relative_to(base): d for p, d in copies.items()})
     return (Path(target.name) / original.relative_to(base)).as_posix()
 
 
@@ -111,7 +98,8 @@ def _file_of(scenario: Scenario, table: Table) -> Path:
 
 
 def _write_scenario(
-    path: Path,
+    files: AnswerFiles,
+    name: str,
     scenario: Scenario,
     sheets: Mapping[str, str],
     targets: Mapping[str, str],
@@ -121,7 +109,7 @@ def _write_scenario(
 
     `sheets` names the edited file for each table, and `more` holds further keys.
     """
-    request, folder, document = scenario.request, path.parent, dict[str, Any]()
+    request, folder, document = scenario.request, files.folder, dict[str, Any]()
     if request.path.suffix.lower() == ".toml":
         is_bundled = request.path.parent == SCENARIOS
         document["extends"] = request.path.stem if is_bundled else _named_from(folder, request.path)
@@ -134,8 +122,8 @@ def _write_scenario(
             tables.setdefault(table.name, _named_from(folder, file))
     document |= {key: held for key, held in (("tables", tables), ("targets", targets)) if held}
     # A value that the edited sheets hold already needs no setting.
-    _add_settings(document, scenario, _loaded(path, tomli_w.dumps(document).encode()))
-    return write_new(path, tomli_w.dumps(document | more).encode())
+    _add_settings(document, scenario, _loaded(folder / name, tomli_w.dumps(document).encode()))
+    return files.write(name, tomli_w.dumps(document | more).encode())
 
 
 def _loaded(path: Path, data: bytes) -> Scenario:

@@ -64,7 +64,7 @@ def sweep_document(swept: Swept, for_file: bool = False) -> Document:
         ),
         Section("Means", [*estimates, *notes(_caveats(swept, swept.means, every))], aside),
         Section("Runs that failed", [_failures(swept)]),
-        folded_params(swept.scenario, [*design.values, *swept.drawn]),
+        folded_params(swept.scenario, design.values),
     ]
     return Document(f"{swept.scenario.name} by {', '.join(design.values)}", sections, subtitle)
 

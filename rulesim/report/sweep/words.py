@@ -72,13 +72,30 @@ def point_text(point: Point, digits: int = 10) -> str:
     return ", ".join(f"{name}={text_of(value, digits)}" for name, value in point.items())
 
 
-def date_cell(start: datetime | None, seconds: object) -> Cell | None:
-    """Return a time as a date, to the second, or None if it has none, as `never` does."""
+def date_cell(start: datetime | None, seconds: object, step_s: int = 1) -> Cell | None:
+    """Return a time as a date, or None if it has none, as `never` does.
+
+    It is rounded to `step_s`, which is a second, a minute, an hour or a day.
+    """
     if start and isinstance(seconds, int | float):
+        midnight = datetime(start.year, start.month, start.day)
+        seconds += (start.replace(tzinfo=None) - midnight).total_seconds()
         with suppress(OverflowError):
-            text = date_text(start.replace(tzinfo=None) + timedelta(seconds=round(seconds)))
+            text = date_text(midnight + timedelta(seconds=round(seconds / step_s) * step_s))
+            text = text.removesuffix(":00") if step_s > 1 else text
             return Cell(text, {"": text})
     return None
+
+
+def date_step_s(low: float, high: float) -> int:
+    """Return the step to which to round a date with this interval: at most half of its width."""
+    return next((each for each in (86_400, 3600, 60) if 2 * each <= high - low), 1)
+
+
+def fresh_seeds_text(seeds: range) -> str:
+    """Return how many fresh seeds there were, and which: `128 fresh seeds (65 to 192)`."""
+    which = f"{seeds[0]} to {seeds[-1]}" if len(seeds) > 1 else f"seed {seeds.start}"
+    return f"{counted(len(seeds), 'fresh seed')} ({which})"
 
 
 def setting_text(swept: Swept, name: str, value: object, digits: int = 6) -> str:
@@ -287,8 +304,7 @@ def _goal_sentences(swept: Swept, found: GoalResult) -> list[str]:
         )
     lines = [answer]
     if found.fresh:
-        count = counted(len(found.fresh_seeds), "fresh seed")
-        fresh = f"{count}, which give {estimate(found.fresh)}"
+        fresh = f"{fresh_seeds_text(found.fresh_seeds)}, which give {estimate(found.fresh)}"
         rare, target = could_miss_text(found.could_miss), found.goal.target
         is_off = target < found.fresh.low[0, column] or target > found.fresh.high[0, column]
         is_noisy = found.fresh.high[0, column] > found.fresh.low[0, column]

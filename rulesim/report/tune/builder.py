@@ -26,7 +26,7 @@ from rulesim.report.formatting import (
     value_text,
 )
 from rulesim.report.group_names import GroupNames
-from rulesim.report.sweep.words import point_text
+from rulesim.report.sweep.words import fresh_seeds_text, point_text
 from rulesim.report.targets import VERDICTS, met_sentence, target_notes
 from rulesim.report.tune import figures
 from rulesim.report.tune.fit import fit_sections, fit_sentences
@@ -39,13 +39,14 @@ from rulesim.study.tune.tuning import Tuned
 
 # By the sign of the objective.
 _EXTREMES = {1: "highest", -1: "lowest"}
+_MOST_OPPOSED = 3
 
 
 def tune_document(
     tuned: Tuned, command: str, forecast: str = "", for_file: bool = False
 ) -> Document:
     """Return the report. `command` shows what the new values do, and `forecast` runs the draws."""
-    seeds, params, results = len(tuned.after.runs), _params(tuned), _results(tuned, for_file)
+    params, results = _params(tuned), _results(tuned, for_file)
     if for_file:
         title = "Results" if tuned.after.looks.is_exact else "Results on fresh seeds"
         sections = [
@@ -67,7 +68,7 @@ def tune_document(
     elif tuned.after.looks.is_exact:
         effort += "; the model is deterministic"
     elif not tuned.plan.noise:
-        effort += f"; {counted(seeds, 'fresh seed')}"
+        effort += f"; {fresh_seeds_text(tuned.after.seeds)}"
     return Document(f"{tuned.plan.scenario.name}, tuned", sections, effort, _headline(tuned))
 
 
@@ -117,15 +118,18 @@ def _params(tuned: Tuned) -> Table:
         value, unit = tuned.params[bounds.name], tuned.plan.scenario.model.unit_of(bounds.name)
         change = figures.relative_change(bounds, value)
         before = "-" if bounds.today is None else text_of(bounds.today, unit=unit)
-        date = partial(figures.as_date, tuned, bounds.name)
-        row = [bounds.name, date(bounds.today) or value_cell(bounds.today, before, unit)]
+        step_s = figures.found_step_s(tuned, bounds.name)
+        date = partial(figures.as_date, tuned, bounds.name, step_s=step_s)
+        row = [bounds.name, date(bounds.today, step_s=1) or value_cell(bounds.today, before, unit)]
         row.append(date(value) or value_cell(value, text_of(value, 4 if unit else 6, unit), unit))
         text = "same" if value == bounds.today else "" if change is None else f"{change:+.1%}"
         if date(value) and value != bounds.today:
             change, text = None, ""
             if date(bounds.today):
                 shift = value - bounds.today
-                text = f"{duration_text(abs(shift))} {'later' if shift > 0 else 'earlier'}"
+                size = round(abs(shift) / step_s) * step_s if step_s > 1 else abs(shift)
+                amount = duration_text(size) if size else f"under {duration_text(step_s)}"
+                text = f"{amount} {'later' if shift > 0 else 'earlier'}"
         row.append(text if change is None else Cell(text, {"": Number(change, 1, "%", True)}))
         if tuned.intervals:
             ends = tuned.intervals.get(bounds.name)
@@ -274,12 +278,9 @@ def _end_sentences(tuned: Tuned) -> list[str]:
 
 def _obstacles(tuned: Tuned) -> list[str]:
     """Return what limited the search, and what to do about it."""
-    lines = [
-        f"{a} and {b} pull against each other: improving one makes the other worse."
-        for a, b in tuned.opposed[:3]
-    ]
-    if more := len(tuned.opposed[3:]):
-        lines.append(f"`--json` lists {counted(more, 'more pair')} of conflicting targets.")
+    missed = [each.target.name for each in tuned.after.targets if each.verdict == "missed"]
+    pairs = [(a, b) if a in missed else (b, a) for a, b in tuned.opposed[:_MOST_OPPOSED]]
+    lines = [f"In the search, improving {a} tended to worsen {b}." for a, b in pairs]
     lines += _end_sentences(tuned)
     unmet = [e for e in tuned.after.targets if e.verdict != "met" and not e.lacks_values]
     if tuned.verdict == "unconfirmed":
@@ -295,10 +296,13 @@ def _obstacles(tuned: Tuned) -> list[str]:
             )
         if any(each.verdict == "unclear" and each.target.name not in single for each in unmet):
             lines.append("To get a clear verdict, raise `--budget` or widen the target's range.")
-    elif tuned.verdict == "nearest" and not (tuned.opposed or tuned.at_an_end):
-        missed = [each.target.name for each in tuned.after.targets if each.verdict == "missed"]
-        budget = ", or raise `--budget`" if tuned.is_cut_short else ""
+    elif tuned.verdict == "nearest":
+        if not (tuned.opposed or tuned.at_an_end):
+            lines.append(f"The search could not bring {name_list(missed)} any closer.")
+        may_need_runs = tuned.is_cut_short or not tuned.after.looks.is_exact
+        budget = "a larger `--budget`, " if may_need_runs else ""
         lines.append(
-            f"The search could not bring {name_list(missed)} any closer. Vary other params{budget}."
+            f"A search can miss a solution. Try {budget}another `--seed`, other starting values "
+            "with `--set`, or other params in `--vary`."
         )
     return lines

@@ -9,7 +9,7 @@ from rulesim.report.figures import (
     IntervalChart,
 )
 from rulesim.report.formatting import value_text
-from rulesim.report.sweep.words import date_cell
+from rulesim.report.sweep.words import date_cell, date_step_s
 from rulesim.runtime.values import text_of
 from rulesim.study.stats.targets import Judged
 from rulesim.study.tune.bounds import Bounds, ListBounds
@@ -25,28 +25,51 @@ def relative_change(bounds: Bounds, value: Any) -> float | None:
     return float((value - bounds.today) / abs(bounds.today))
 
 
-def as_date(tuned: Tuned, name: str, value: Any) -> Cell | None:
+def as_date(tuned: Tuned, name: str, value: Any, step_s: int = 1) -> Cell | None:
     """Return a param's value as a date, or None unless its range was written as dates."""
     plan = tuned.plan
-    return date_cell(plan.scenario.config.start, value) if name in plan.dated else None
+    return date_cell(plan.scenario.config.start, value, step_s) if name in plan.dated else None
+
+
+def found_step_s(tuned: Tuned, name: str) -> int:
+    """Return the step to which the date that was found for a param is rounded."""
+    return date_step_s(*tuned.intervals.get(name, (0, 0)))
 
 
 def params_chart(tuned: Tuned) -> list[Figure]:
-    """Return a chart of how far each param moved, with its interval if it has one."""
+    """Return a chart of how far each number moved, with its interval if it has one.
+
+    A change from 0, or from a date, is no share of the value before. If there is one, every change
+    is drawn as a share of its param's range.
+    """
+    numbers = [
+        each
+        for each in tuned.plan.varied
+        if not (each.choices or isinstance(each, ListBounds) or each.today is None)
+    ]
+    is_of_range = any(not each.today or each.name in tuned.plan.dated for each in numbers)
     rows = []
-    for bounds in tuned.plan.varied:
-        value = tuned.params[bounds.name]
-        ends = tuned.intervals.get(bounds.name, (value, value))
-        if relative_change(bounds, value) is not None:
-            shares = (100 * (relative_change(bounds, each) or 0) for each in (value, *ends))
-            change, low, high = shares
-            unit = tuned.plan.scenario.model.unit_of(bounds.name)
-            note = " → ".join(
-                as_date(tuned, bounds.name, each) or text_of(each, unit=unit)
-                for each in (bounds.today, value)
-            )
-            rows.append(Interval(bounds.name, change, low, high, note, value != bounds.today))
-    return IntervalChart.of_first(_MOST_ROWS, "Each value", "change from the value before", rows)
+    for bounds in numbers:
+        name, today, value = bounds.name, bounds.today, tuned.params[bounds.name]
+        size = (bounds.high - bounds.low if is_of_range else abs(today)) or 1
+        ends = tuned.intervals.get(name, (value, value))
+        change, low, high = (100 * (each - today) / size for each in (value, *ends))
+        unit = tuned.plan.scenario.model.unit_of(name)
+        note = " → ".join(
+            as_date(tuned, name, each, step_s) or text_of(each, unit=unit)
+            for each, step_s in ((today, 1), (value, found_step_s(tuned, name)))
+        )
+        rows.append(Interval(name, change, low, high, note, value != today))
+    title = "Each value"
+    if len(rows) > _MOST_ROWS:
+        title += ", largest change first"
+        rows.sort(key=lambda row: -abs(row.value))
+    axis = (
+        "change, as a share of the range searched"
+        if is_of_range
+        else "change from the value before"
+    )
+    return IntervalChart.of_first(_MOST_ROWS, title, axis, rows)
 
 
 def targets_chart(tuned: Tuned) -> list[Figure]:

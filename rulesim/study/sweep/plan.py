@@ -12,7 +12,7 @@ from itertools import islice
 
 import numpy as np
 
-from rulesim.diagnostics import InputError
+from rulesim.diagnostics import InputError, misuse
 from rulesim.runtime.blocks import Floats
 from rulesim.scenario.scenario import Scenario
 from rulesim.scenario.settings.domains import vary_table
@@ -144,6 +144,9 @@ class Plan:
             # The table has not been checked if the points came from a file or a manifest.
             with suppress(InputError, ValueError):
                 self.dated = dated_names(scenario, vary_table(table.get("vary")))
+        if design.goal and design.targets:
+            help = "`rulesim tune` searches for values that meet targets"
+            raise misuse("`--target` cannot be combined with a goal", help)
         self.goal = read_goal(design.goal, scenario, design) if design.goal else None
         ticks = design.values.get(DT, ()) if DT not in scenario.model.params else ()
         versions = [with_tick(scenario, dt) for dt in dict.fromkeys(ticks)] or [scenario]
@@ -160,11 +163,11 @@ class Plan:
             self.measures = [each for each in self.measures if each.metric != TICKS]
         beside = (each for m in self.measures if m.statistic == MEAN for each in m.companions)
         self.measures += [each for each in list(beside) if each not in self.measures]
-        targets = read_targets(scenario, is_lenient=scenario.files.is_stored)
-        if not design.metrics:
-            labels = {each.label for each in self.measures}
-            others = [each.measure for each in targets if each.name not in labels]
-            self.measures += [each for each in others if not self._is_measured(each)]
+        targets = read_targets(scenario, design.targets, is_lenient=scenario.files.is_stored)
+        labels = {each.label for each in self.measures}
+        needed = [each for each in targets if each.is_from_flag or not design.metrics]
+        others = [each.measure for each in needed if each.name not in labels]
+        self.measures += [each for each in others if not self._is_measured(each)]
         if self.goal and self.goal.measure not in self.measures:
             wanted = self.goal.measure
             others = [m for m in self.measures if m.label != wanted.label or m.is_family]

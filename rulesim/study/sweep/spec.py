@@ -50,6 +50,7 @@ class SweepSpec:
     sobol: int | None = None
     # False if the sweep must repeat a stored one that took its results to be uncertain.
     may_be_exact: bool = True
+    targets: Sequence[str] = ()
 
 
 @dataclass
@@ -73,6 +74,8 @@ class Design:
     adds_seeds: bool = False
     # Whether every seed gives the same run. There is then one seed, unless the user gave a count.
     is_exact: bool = False
+    # The `--target` flags, as `NAME=RANGE`. They can add to what is measured.
+    targets: list[str] = field(default_factory=list)
 
     def __len__(self) -> int:
         return self.size
@@ -97,9 +100,8 @@ def read_design(scenario: Scenario, spec: SweepSpec, warn: Warn = lambda found: 
     entry, table = scenario.document.get("sweep"), _sweep_table(scenario)
     exact = spec.may_be_exact and is_exact(scenario)
     seeds = spec.seeds or table.seeds or (1 if exact else _default_seeds(scenario))
-    design = partial(
-        Design, seeds=seeds, metrics=[*(spec.metrics or table.metrics)], is_exact=exact
-    )
+    metrics, targets = [*(spec.metrics or table.metrics)], [*spec.targets]
+    design = partial(Design, seeds=seeds, metrics=metrics, is_exact=exact, targets=targets)
     settings, sample, sobol, goal = spec.vary, spec.sample, spec.sobol, spec.goal
     points, named_at = spec.points, None
     if entry and not (spec.vary or spec.points):
@@ -168,6 +170,7 @@ def stored_design(scenario: Scenario, stored: dict[str, Any], seeds: int | None 
     """
     try:
         design = Design(**stored)
+        design.targets = list(map(str, design.targets))
         if design.is_exact and not is_exact(scenario):
             # Stochastic rules, or a table of draws, have been added to what was stored.
             design.is_exact, design.seeds = False, max(design.seeds, _default_seeds(scenario))

@@ -26,6 +26,8 @@ _LEAST_SEEDS = 128
 _SEEDS_FOR_OPTIMUM, _SHARE_FOR_OPTIMUM = 512, 1 / 8
 # The seeds reserved for the current values. They run more if the answer leaves some of the budget.
 _SEEDS_FOR_TODAY = 512
+# They also get a fifth of any runs that are left beyond this many.
+_PLENTY_OF_RUNS = 20_000
 _SIZE_OF_ZERO = 0.01
 
 
@@ -105,7 +107,8 @@ class Confirmation:
         plan, left = self.plan, self.runs_left
         # The rest is for the current values, and for a fit's slopes.
         is_compared = plan.observed or (plan.objective and not plan.targets)
-        most = max(left // 2 if is_compared else left - min(left // 5, _SEEDS_FOR_TODAY), 2)
+        for_today = min(left // 5, _SEEDS_FOR_TODAY) + max(left - _PLENTY_OF_RUNS, 0) // 5
+        most = max(left // 2 if is_compared else left - for_today, 2)
         least = enough = _LEAST_SEEDS
         if any(each.hinges_on_rare(plan.scenario) for each in plan.measures):
             work = cost_of_a_run(

@@ -74,7 +74,7 @@ class Tuned:
     fit: Fit | None = None
     # The 95% interval of each param of a fit, or of one param that is tuned to one exact value.
     intervals: dict[str, tuple[float, float]] = field(default_factory=dict)
-    # Pairs of targets in which one can come nearer only at the other's expense.
+    # Pairs of targets, at least one of them missed, that the search's slopes show to be opposed.
     opposed: list[tuple[str, str]] = field(default_factory=list)
     # The params that are at an end of their range, and may do better beyond it.
     at_an_end: list[str] = field(default_factory=list)
@@ -313,11 +313,12 @@ class Tuning:
         unmet = [at for at, each in enumerate(judged) if each.verdict != "met"]
         is_pressed = np.array((pulls[:, unmet] * sides[:, None] > _PRESSING).any(axis=1))
         tuned.at_an_end = list(dict.fromkeys(compress(names, is_pressed)))
-        pairs = {(min(a, b), max(a, b)) for a in unmet for b in range(len(judged))}
+        # The slopes are noisy, so each missed target is paired only with its strongest opponent.
+        cosines = pulls.T @ pulls
+        missed = [at for at in unmet if judged[at].verdict == "missed"]
+        rivals = ((at, int(cosines[at].argmin())) for at in missed)
+        pairs = {(min(pair), max(pair)) for pair in rivals if cosines[pair] < _OPPOSED}
         tuned.opposed = [
             (judged[a].target.name, judged[b].target.name)
-            for a, b in sorted(
-                pairs, key=lambda pair: (pulls[:, pair[0]] @ pulls[:, pair[1]], pair)
-            )
-            if pulls[:, a] @ pulls[:, b] < _OPPOSED
+            for a, b in sorted(pairs, key=lambda pair: (cosines[pair], pair))
         ]

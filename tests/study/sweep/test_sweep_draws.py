@@ -94,3 +94,10 @@ def test_a_saved_world_takes_points_from_the_disk(sweep, write, cli):
     cli("run", "m.rules", "--ticks=0", "--save=w.world")
     write("p.csv", "b\n4\n7\n")
     assert means(sweep("--points p.csv --json", "w.world").json) == [4, 7]
+
+
+def test_a_report_shows_drawn_params_in_their_units(write, sweep):
+    write("t.rules", "param a = 0.0\nparam stay = 5d\nmetric y = a + stay")
+    write("t.csv", "stay\n86400\n259200\n")
+    sweep("--vary a=0,1 --draws t.csv --report r.md", "t.rules")
+    assert "drawn, 1d to 3d" in Path("r.md").read_text()

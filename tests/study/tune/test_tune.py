@@ -81,7 +81,14 @@ def test_the_best_under_a_limit(tune):
 
 def test_targets_that_pull_against_each_other_are_named(tune):
     finished = tune("--vary b --target product=..3 --target speed=10..")
-    assert finished.code == 1 and "product and speed pull against each other" in finished.out
+    said = " ".join(finished.out.split())
+    # With `a` at 1, both are `b`. Only a missed target is said to have been improved.
+    assert finished.code == 1 and said.count("In the search, improving") == 1
+    assert (
+        "improving speed tended to worsen product" in said
+        or "product tended to worsen speed" in said
+    )
+    assert "A search can miss a solution. Try a larger `--budget`" in said
 
 
 def test_a_range_that_is_too_tight_is_named(tune):
