@@ -144,8 +144,9 @@ class SweepFolder:
         """Raise if the folder holds another study, or a user's file under one of our names."""
         try:
             stored = json.loads((self.folder / MANIFEST).read_text(encoding="utf-8"))
-            # Earlier releases had no `sweep --target`.
-            stored.get("sweep", {}).setdefault("targets", [])
+            if self._manifest.get("sweep", {}).get("targets"):
+                # Earlier releases had no `sweep --target`, and only stored keys are compared.
+                stored.get("sweep", {}).setdefault("targets", [])
             cause = difference(stored, json.loads(json.dumps(self._manifest)))
             self.adds_seeds = bool(stored.get("sweep", {}).get("adds_seeds"))
         except FileNotFoundError:

@@ -296,9 +296,9 @@ def _obstacles(tuned: Tuned) -> list[str]:
             )
         if any(each.verdict == "unclear" and each.target.name not in single for each in unmet):
             lines.append("To get a clear verdict, raise `--budget` or widen the target's range.")
-    elif tuned.verdict == "nearest":
-        if not (tuned.opposed or tuned.at_an_end):
-            lines.append(f"The search could not bring {name_list(missed)} any closer.")
+    elif tuned.verdict == "nearest" and not (tuned.opposed or tuned.at_an_end):
+        lines.append(f"The search could not bring {name_list(missed)} any closer.")
+    if missed:
         may_need_runs = tuned.is_cut_short or not tuned.after.looks.is_exact
         budget = "a larger `--budget`, " if may_need_runs else ""
         lines.append(
