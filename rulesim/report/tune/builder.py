@@ -298,7 +298,9 @@ def _obstacles(tuned: Tuned) -> list[str]:
             lines.append("To get a clear verdict, raise `--budget` or widen the target's range.")
     elif tuned.verdict == "nearest" and not (tuned.opposed or tuned.at_an_end):
         lines.append(f"The search could not bring {name_list(missed)} any closer.")
-    if missed:
+    if tuned.verdict == "nearest" or any(
+        each.verdict == "missed" and not _is_unconfirmable(each) for each in unmet
+    ):
         may_need_runs = tuned.is_cut_short or not tuned.after.looks.is_exact
         budget = "a larger `--budget`, " if may_need_runs else ""
         lines.append(
