@@ -54,6 +54,13 @@ def waiting_rows(state: State) -> Array:
     return np.asarray(rows[np.argsort(state.arrays["process_serial"][rows])])
 
 
+def held_units(state: State) -> Array:
+    """Return, for each row of processes, the resources of which it holds a unit, padded with 0."""
+    assert state.layout.processes
+    width = state.layout.processes.most_held
+    return state.arrays["process_held"][: state.world.process_count * width].reshape(-1, width)
+
+
 def processes_of(state: State, entity: Row | None) -> list[WaitingProcess]:
     """Return the processes of an entity and its behaviors, or for None, those of the world."""
     rows = waiting_rows(state)

@@ -175,6 +175,70 @@ def test_what_is_a_stall(write, cli, engine, rules, flags, size):
     assert found.get("stall", {"size": 0})["size"] == size
 
 
+# Each job wakes whenever one leaves, so none stays long at one wait.
+BUFFER = LINE.replace("on Job:", "var inside = 0\nevent Space\non Job:").replace(
+    "    using desk:\n        wait length",
+    "    while inside > 0:\n        wait for Space\n    inside += 1\n"
+    "    using desk:\n        wait length\n    inside -= 1\n    send Space",
+)
+CLOSING = f"{LINE}param closes = 0min\nsetup:\n    wait closes\n    desk = 0\n"
+NIGHTS = f"{LINE}setup:\n    while true:\n        wait 16h\n        desk = 0\n        wait 8h\n"
+NIGHTS += "        desk = 1\n"
+CREW = "var desk: resource = 1\nevent Work\nsetup:\n    for i in range(500):\n        send Work\n"
+CREW += "on Work:\n    while true:\n        using desk:\n            wait 1min\n"
+
+
+@pytest.mark.parametrize(
+    ("rules", "flags", "size"),
+    [
+        # Of the 2,401 that have come by minute 2,400, jobs 0 to 2,181 have begun.
+        (LINE, "--duration=40h --set=length=66s", 2401 - 2182),
+        (BUFFER, "--duration=40h --set=length=66s", 2401 - 2182),
+        # The early peak is one job and two setups, so up to 3 + 40 may wait.
+        (CLOSING, "--duration=10h --set=closes=556.7min", 44),
+        (CLOSING, "--duration=10h --set=closes=557.7min", 0),
+        # The queue at the end of the third night is no longer than that of the first.
+        (NIGHTS, "--duration=72h", 0),
+        (CREW, "--duration=100h", 0),
+        (BUFFER.replace("using desk:", "if true:"), "--duration=40h --set=length=66s", 0),
+    ],
+    ids=["overload", "buffer", "late", "within the margin", "nights", "crew", "no resource"],
+)
+def test_what_is_a_backlog(write, cli, engine, rules, flags, size):
+    path = write("a.rules", rules)
+    finished = cli("run", path, *HOURS, *flags.split(), "--engine", engine)
+    assert finished.json.get("stall", {"size": 0})["size"] == size
+    assert ("a backlog has grown" in finished.err) == bool(size)
+
+
+def test_a_backlog_is_found_in_each_of_many_short_runs(write, cli):
+    flags = "--duration=40h", "--set=length=66s", "--seeds=500", "--jobs=1"
+    rules = LINE.replace("wait 1min", "wait uniform(59.9s, 60.1s)")
+    assert cli("run", write("a.rules", rules), *HOURS, *flags).json["stall"]["runs"] == 500
+
+
+def test_a_saved_queue_is_no_backlog(write, cli):
+    path = write("a.rules", CREW)
+    assert cli("run", path, *HOURS, "--duration=90h", "--save=a.world", *CLOSURES).code == 0
+    assert "stall" not in cli("run", "a.world", "--json", "--duration=100h", *CLOSURES).json
+
+
+def test_a_stall_is_followed_to_a_holder(write, cli):
+    # The holder's wait begins after that of the first in the queue.
+    rules = JAM.replace("        wait for Space", "        wait 90min\n        wait for Space")
+    finished = cli("run", write("a.rules", rules), *HOURS, "--duration=20h", *CLOSURES)
+    queuer, holder = (each["text"] for each in finished.json["stall"]["processes"])
+    assert queuer.startswith("has waited for 18h: it queues for `machines[mill]`")
+    assert "holds `machines[mill]`, and waits at `wait for Space` (a.rules:13)" in holder
+    assert "20 processes in all wait" in finished.err and "make the run longer" in finished.err
+
+
+@pytest.mark.parametrize("word", ["acquire", "request", "seize", "release"])
+def test_another_language_s_word_points_to_using(write, cli, word):
+    message = cli("check", write("a.rules", f"{ONE}setup:\n    {word} r\n")).err
+    assert f"there is no `{word}`" in message and "`using` block" in message
+
+
 def test_a_study_warns_of_a_stall(write, cli):
     write("a.rules", f"{LINE}metric waiting = desk.waiting")
     message = cli("sweep", "a.rules", "--vary=units=0,1", "--set=dt=1min", "--ticks=9").err

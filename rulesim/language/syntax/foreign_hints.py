@@ -68,6 +68,12 @@ _HINTS = [
     _Hint(r"^wait (?P<at>for )\d", "`wait for` takes an event", "leave out `for`", ""),
     _Hint(r"^(?P<at>yield|await) ", "there is no `{at}`", "write `wait`, `wait for` or `using`"),
     _Hint(r"^(?P<at>with) .*:$", "there is no `with` block", "for a resource, write `using`"),
+    _Hint(
+        rf"^(?P<at>acquire|request|seize|release) {_NAME}",
+        "there is no `{at}`",
+        "write a `using` block, as in `using doctors:`, which takes a unit of a resource and "
+        "releases it when the block ends",
+    ),
     _Hint(r"^(?P<at>ifelse) ", "there is no `{at}`", "write `if`, `elif` and `else`"),
     _Hint(r"^(?P<at>switch) ", "there is no `{at}`", "write `match`", "match"),
     _Hint(r"^(?P<at>case _):", "there is no `{at}`", "write `else`", "else"),

@@ -375,6 +375,7 @@ class _ProcessRestorer:
     def link(self) -> None:
         """Enter the processes in their queues, within the limit on their number."""
         living = self.scalars.process_living = self.scalars.process_count - 1
+        self.scalars.process_early_peak = living
         if living > self.scalars.max_processes:
             message = f"the saved world has {living:,} waiting processes, more than the limit"
             raise CannotGoOn(

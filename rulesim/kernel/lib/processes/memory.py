@@ -23,6 +23,9 @@ LISTENING = 3
 UNTIMED = -1
 # A long wait in a queue that moves is a stall only once this many later waits have begun.
 LATER_WAITS = 1000
+# A backlog exceeds `early_peak` by a quarter and this many. By chance, an M/M/1 queue does so in at
+# most about 1 run in 100 at a load of 95%, and 1 in 500 at 90%.
+BACKLOG_MARGIN = 40
 
 
 class Own:
@@ -33,6 +36,9 @@ class Own:
     count: State[int]
     living: State[int]
     free: State[int]
+    # The most that were in use in the first half of the run. It is not saved, so a restored world
+    # starts from the number that it has.
+    early_peak: State[int]
     # The number of entries in the heap of timers.
     timers: State[int]
     # The number of resources; the head of the list of free ones, which `first_queued` links; and

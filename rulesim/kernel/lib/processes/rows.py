@@ -5,6 +5,7 @@ from rulesim.kernel.lib.core import ring as listeners
 from rulesim.kernel.lib.core import ring as siblings
 from rulesim.kernel.lib.core.state import stack, world
 from rulesim.kernel.lib.processes.memory import (
+    BACKLOG_MARGIN,
     GRANTED,
     HELD,
     KEYS,
@@ -71,6 +72,8 @@ def begin_wait(number: int, state: int, time: int, links: int) -> int:
         row = own.free
         if row == 0:
             row = new_row()
+            if world.units <= world.end_time // 2:
+                own.early_peak = own.living + 1
         else:
             own.free = following[row]
         own.living += 1
@@ -157,4 +160,5 @@ def look_for_deadlock() -> None:
             if status[row] == QUEUED and world.units - since[row] > since[row]:
                 is_left_behind = world.last_waiting - serial[row] >= LATER_WAITS
                 starving += int(is_left_behind or busy[wanted[row]] == 0)
-    world.may_be_deadlocked = holding > 0 or listening > 1 or starving > 0
+    has_grown = own.living > own.early_peak + BACKLOG_MARGIN
+    world.may_be_deadlocked = holding > 0 or listening > 1 or starving > 0 or has_grown

@@ -1,4 +1,4 @@
-"""Finds a deadlock, in which processes wait for each other with no time limit, or else a stall.
+"""Finds a deadlock, in which processes wait for each other with no time limit.
 
 A process is *stuck* if nothing that can still run could end its wait. For a unit, that is so if
 stuck processes hold all there are. For an event, it is so if only stuck processes could send it. A
@@ -6,24 +6,18 @@ deadlock is a cycle in the *wait-for graph* of the stuck, whose nodes are resour
 
 Processes that all wait for the event which they would pass on, as in a rumour that has died out,
 have only run out of work. So an event has no edge to itself.
-
-That proof fails if anything that still runs might send the event, even though it never does. So a
-process is *stalled* if it holds or queues for a resource, and has been at one wait with no time
-limit for more than half of the run. In a short run, that also happens by chance in a queue that
-moves, so a wait in such a queue counts only once `LATER_WAITS` more have begun.
 """
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
 from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise
 
 import numpy as np
 
 from rulesim.attached_cache import AttachedCache
-from rulesim.diagnostics import Code, Diagnostic, counted
-from rulesim.kernel.lib.processes.memory import LATER_WAITS, LISTENING, QUEUED, UNTIMED
+from rulesim.diagnostics import Code, Diagnostic
+from rulesim.kernel.lib.processes.memory import LISTENING, QUEUED, UNTIMED
 from rulesim.language.check.secrets.reach import reached
 from rulesim.language.ir import nodes as t
 from rulesim.language.ir.model import CheckedModel
@@ -31,48 +25,14 @@ from rulesim.language.ir.processes import Process, heading_of
 from rulesim.language.ir.types import Event
 from rulesim.language.syntax.nodes import children
 from rulesim.runtime.arrays import Array
-from rulesim.runtime.processes import point_of, read_process, waiting_rows
+from rulesim.runtime.deadlocks.finding import MOST_NAMED, Deadlock
+from rulesim.runtime.processes import held_units, point_of, read_process, waiting_rows
 from rulesim.runtime.state import State
-from rulesim.runtime.values import EntityId, duration_text
 
 # What a process waits for: the row of a resource, or an event.
 Cause = int | Event
-_MOST_NAMED = 6
 _ALONE = "a process waits for a resource that it already holds"
 _SENT = AttachedCache[CheckedModel, None, dict[t.Routine, set[Event]]]()
-
-
-@dataclass
-class Deadlock:
-    """A cycle of processes in one run, or a stall. It holds no world, so it can be pickled."""
-
-    seed: int
-    tick: int
-    # The length of the cycle, and how many processes are stuck in all. For a stall: how many are
-    # stalled, and how many wait with no time limit.
-    size: int
-    stuck: int
-    # For the first few of the cycle, or the oldest of a stall: the entity, the hook's title, and
-    # what it holds and waits at.
-    members: list[tuple[EntityId | None, str, str]]
-    # The message, with the places of the waits, and no notes.
-    heading: Diagnostic
-    is_stall: bool = False
-
-    def diagnostic(self, where: str = "") -> Diagnostic:
-        """Return the warning that names it. `where` is a first note, on which runs have one."""
-        notes = [f"{entity or f'`{title}`'} {text}" for entity, title, text in self.members]
-        others = counted(self.stuck - self.size, "other process")
-        if self.is_stall:
-            notes += [f"{others} had no time limit either"] if self.stuck > self.size else []
-            notes.append("metrics of finished work leave them out, and so may look too good")
-        else:
-            if self.size > len(notes):
-                notes.append(f"the cycle has {self.size:,} processes in all")
-            if self.stuck > self.size:
-                notes.append(f"{others} can never continue either")
-        where = where or f"at tick {self.tick:,}, seed {self.seed}"
-        return replace(self.heading, notes=[where, *notes])
 
 
 def _sent_by(model: CheckedModel) -> dict[t.Routine, set[Event]]:
@@ -112,58 +72,7 @@ def _may_have_a_cycle(state: State) -> bool:
     )
 
 
-def find_deadlock(state: State, seed: int) -> Deadlock | None:
-    """Return a world's deadlock, or else its stall, if it has one. It must be between ticks."""
-    if not (state.program.model.processes and state.world.process_living):
-        return None
-    return _find_cycle(state, seed) or _find_stall(state, seed)
-
-
-def _stalled_rows(state: State, untimed: Array) -> Array:
-    """Return those of the rows with no time limit whose processes are stalled."""
-    table, arrays, world = state.layout.processes, state.arrays, state.world
-    assert table
-    rows = untimed[arrays["process_since"][untimed] < (world.units + 1) // 2]
-    held = arrays["process_held"][: world.process_count * table.most_held]
-    held = held.reshape(-1, table.most_held)
-    rows = rows[(arrays["process_status"][rows] == QUEUED) | (held[rows, 0] != 0)]
-    busy, size = arrays["process_busy"][: world.process_resource_count], 0
-    while size != (size := len(rows)):
-        # A queue moves if a process that is not stalled holds one of the units.
-        moves = busy > np.bincount(held[rows].ravel(), minlength=len(busy))
-        is_queued = arrays["process_status"][rows] == QUEUED
-        is_recent = world.last_waiting - arrays["process_serial"][rows] < LATER_WAITS
-        wanted = np.where(is_queued, arrays["process_wanted"][rows], 0)
-        rows = rows[~(is_queued & is_recent & moves[wanted])]
-    return np.asarray(rows)
-
-
-def _find_stall(state: State, seed: int) -> Deadlock | None:
-    """Return the stall among a world's processes, if any of them is stalled."""
-    arrays, count = state.arrays, state.world.process_count
-    is_untimed = arrays["process_alive"][:count] & (arrays["process_due"][:count] == UNTIMED)
-    untimed = np.flatnonzero(is_untimed)
-    if not len(rows := _stalled_rows(state, untimed)):
-        return None
-    row = int(rows[arrays["process_serial"][rows].argmin()])
-    oldest = read_process(state, row, state.resource_names())
-    waited = duration_text(state.world.units / state.world.units_a_second - oldest.since)
-    who = "1 process that holds or queues for a resource has"
-    if len(rows) > 1:
-        who = f"{len(rows):,} processes that hold or queue for a resource have"
-    heading = Diagnostic(
-        Code.DEADLOCK,
-        f"the run ends in a stall: {who} been at one wait for more than half of the run",
-        heading_of(oldest.point.wait),
-        help="look for a full buffer, a capacity of 0 or a queue that is overloaded; if the wait "
-        "is intended, give it a time limit with `within`",
-    )
-    text = f"has waited longest, for {waited}: it {oldest.description}"
-    named = [(oldest.entity, oldest.point.process.routine.title, text)]
-    return Deadlock(seed, state.world.tick, len(rows), len(untimed), named, heading, is_stall=True)
-
-
-def _find_cycle(state: State, seed: int) -> Deadlock | None:
+def find_cycle(state: State, seed: int) -> Deadlock | None:
     """Return a cycle of stuck processes, if there is one."""
     if not _may_have_a_cycle(state):
         return None
@@ -171,7 +80,7 @@ def _find_cycle(state: State, seed: int) -> Deadlock | None:
     if not (cycle := graph.cycle()):
         return None
     names = state.resource_names()
-    members = [read_process(state, row, names) for row in cycle[:_MOST_NAMED]]
+    members = [read_process(state, row, names) for row in cycle[:MOST_NAMED]]
     first, *others = map(heading_of, dict.fromkeys(each.point.wait for each in members))
     how = f"{len(cycle):,} processes wait for each other" if cycle[1:] else _ALONE
     heading = Diagnostic(
@@ -194,8 +103,7 @@ class _WaitForGraph:
         assert table
         self._state, self._sent = state, _sent_by(model)
         rows = waiting_rows(state)
-        held = arrays["process_held"][: state.world.process_count * table.most_held]
-        self._held, self._arrays = held.reshape(-1, table.most_held), arrays
+        self._held, self._arrays = held_units(state), arrays
         may_be_stuck = self._may_be_stuck(state, rows)
         # For each row that may be stuck, what it waits for; and the same by cause.
         self.stuck = {row: self._cause_of(row) for row in rows[may_be_stuck].tolist()}
