@@ -55,9 +55,18 @@ def difference(stored: dict[str, Any], wanted: dict[str, Any]) -> str:
     if _checkpoint_identity(stored) != _checkpoint_identity(wanted):
         return f"holds a {noun} that continues from a different saved world or `--at`"
     # A fit runs only up to `--until`, so a change to that flag would otherwise show as `ticks`.
-    if "until" in stored[key] and stored[key]["until"] != wanted[key]["until"]:
+    has_other_end, has_other_data = (
+        name in stored[key] and json.dumps(stored[key][name]) != json.dumps(wanted[key][name])
+        for name in ("until", "data")
+    )
+    if has_other_end and has_other_data:
         return "holds a fit of the data up to another time: `--until` differs"
-    if other := _differing_settings(stored, wanted):
+    other = _differing_settings(stored, wanted)
+    # A fit's `ticks` follows from its data. Other settings, such as `start`, can move the data.
+    are_fits = stored[key].get("data") and wanted[key].get("data")
+    if are_fits and (has_other_end or has_other_data) and {*other} <= {"ticks", "duration"}:
+        return "holds a fit of other observations: the data has changed"
+    if other:
         return f"holds a {noun} with other settings: `{other[0]}` differs"
     if other := [
         name

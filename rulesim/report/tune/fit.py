@@ -8,8 +8,10 @@ from rulesim.diagnostics import counted
 from rulesim.report.document import Column, Figures, Section, Table
 from rulesim.report.figures import Figure, LineChart, Series, TimeAxis, band_caption, over_runs
 from rulesim.report.formatting import in_unit, name_list, number, number_cell, size_of
+from rulesim.report.sweep.words import date_cell
 from rulesim.runtime.blocks import Floats, Ints
 from rulesim.runtime.results import unit_of
+from rulesim.runtime.values import text_of
 from rulesim.study.tune.fit.result import Fit, Forecast
 from rulesim.study.tune.fit.series import family_of
 from rulesim.study.tune.spec import MOST_SAMPLED, Plan
@@ -28,7 +30,7 @@ _LIKE_POISSON = 1e6
 
 def fit_sentences(plan: Plan, fit: Fit, is_cut_short: bool) -> list[str]:
     """Return how well the data is matched, what is known of the params, and what is in doubt."""
-    lines = [_errors(fit), *_about_noise(plan, fit)]
+    lines = [*_warnings(plan, fit), _errors(fit), *_about_noise(plan, fit)]
     for family, parts in fit.series.families.items():
         rows = np.concatenate(parts)
         if fit.series.values[rows].any() and not fit.runs[:, rows].any():
@@ -64,6 +66,7 @@ def fit_sentences(plan: Plan, fit: Fit, is_cut_short: bool) -> list[str]:
             "The intervals and the parameter draws ignore the targets, so some may not meet them."
         )
     lines += [_confounded_sentence(fit, group) for group in fit.confounded]
+    lines += _about_vague_params(plan, fit)
     pairs = [
         f"{a} and {b} ({correlation:+.2f})"
         for a, b, correlation in fit.trade_offs
@@ -80,6 +83,52 @@ def fit_sentences(plan: Plan, fit: Fit, is_cut_short: bool) -> list[str]:
             f"The forecast's 95% band contains {held[0]:,} of the {later} that were not fitted."
         )
     return lines
+
+
+def _warnings(plan: Plan, fit: Fit) -> list[str]:
+    """Return the ways in which the data may have been misread, which put the whole fit in doubt."""
+    lines = []
+    for name in fit.ambiguous:
+        reading, risk = ("is", "wide") if name in fit.totals else ("is not", "narrow")
+        others = [each for each in fit.totals if each != name]
+        total, level = (
+            " ".join(f"--totals {each}" for each in own)
+            for own in ([*others, name], others or ["none"])
+        )
+        lines.append(
+            f"Warning: the data cannot tell whether {name} is a running total. The fit assumes "
+            f"that it {reading}. If that is wrong, the intervals are too {risk} and the forecast "
+            f"is unreliable. Give `{total}` if each value includes the earlier ones, or "
+            f"`{level}` if it does not."
+        )
+    for name, (period, lag) in fit.lags.items():
+        lines.append(
+            f"Warning: {name} changes only every {period:,} ticks, and not on the ticks of the "
+            f"data, so each observation is compared with a value that is {counted(lag, 'tick')} "
+            "old. Move the scenario's `start`, or the data's times, so that they coincide."
+        )
+    return lines
+
+
+def _about_vague_params(plan: Plan, fit: Fit) -> list[str]:
+    """Return which params have an interval that covers most of their range, with their medians."""
+
+    def text(name: str, value: float) -> str:
+        date = date_cell(plan.scenario.config.start, value) if name in plan.dated else None
+        return date or text_of(value, 3, plan.scenario.model.unit_of(name))
+
+    medians = [
+        f"{name} (median {text(name, median)})"
+        for name, median in fit.vague.items()
+        if [name] not in fit.confounded
+    ]
+    if not medians:
+        return []
+    return [
+        f"The data hardly determines {name_list(medians, 400)}. An interval that covers most of "
+        "its range depends on that range, and the best value in it may change with the seed, so "
+        "quote the median."
+    ]
 
 
 def _confounded_sentence(fit: Fit, group: list[str]) -> str:
@@ -106,8 +155,12 @@ def _errors(fit: Fit) -> str:
 
 
 def _about_noise(plan: Plan, fit: Fit) -> list[str]:
-    lines = [f"{each} is a running total, so its increases are fitted." for each in fit.totals]
-    if fit.totals and plan.totals is None:
+    lines = [
+        f"{each} is {'read as ' if each in fit.ambiguous else ''}a running total, so its "
+        "increases are fitted."
+        for each in fit.totals
+    ]
+    if {*fit.totals} - {*fit.ambiguous} and plan.totals is None:
         lines.append("This was inferred from the data. If it is wrong, use `--totals none`.")
     if fit.corrected:
         lines.append(

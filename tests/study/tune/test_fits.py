@@ -13,6 +13,7 @@ from rulesim.outputs.fit_journal import FitJournal
 from rulesim.report.tune.builder import _ends_text
 from rulesim.study.tune.fit.likelihood import _confounded
 from rulesim.study.tune.fit.sampler import Chains, Walkers
+from rulesim.study.tune.fit.series import has_head_start
 
 RULES = """
     param rate = 5.0 in 1..60
@@ -426,3 +427,80 @@ def test_a_forecast_goes_on_from_what_chance_has_done(fit):
     assert grown.forecast["median"][13] == pytest.approx(55, rel=0.2)
     ended = fit([1, 2, 1] + [0] * 8, ["growth"], rules=rules, noise="poisson")
     assert ended.forecast["high"][13] == 0
+
+
+EXPONENTIAL = """
+    param a = 10.0 in 1..100
+    param r = 0.1 in 0..1
+    metric daily = a * exp(r * tick)
+"""
+
+
+@pytest.mark.parametrize("ticks", [[1, 2, 3], [2, 3, 7], [7, 14, 21]])
+@pytest.mark.parametrize("growth", [-0.1, 0, 0.05])
+def test_a_sum_from_0_has_no_head_start(ticks, growth):
+    sums = np.exp(growth * DAYS).cumsum()[np.subtract(ticks, 1)][None]
+    assert not has_head_start(np.array(ticks), sums)
+    assert has_head_start(np.array(ticks), sums + sums[0, 0])
+
+
+@pytest.mark.parametrize(
+    ("seen", "reading"),
+    [([12, 21, 22, 39, 41, 70], "is not."), ([27, 48, 95, 160, 310, 540], "is.")],
+)
+def test_a_few_rising_counts_are_read_with_a_warning(command, seen, reading):
+    flags = "--vary a --vary r --noise negative_binomial"
+    shown = " ".join(command(seen, flags, EXPONENTIAL).out.split())
+    assert f"whether daily is a running total. The fit assumes that it {reading}" in shown
+    assert "`--totals daily` if each" in shown and "`--totals none` if it does not" in shown
+    assert "Warning" not in command(seen, f"{flags} --totals none", EXPONENTIAL).out
+
+
+def test_a_long_total_is_read_without_a_warning(command):
+    rules = "param rate = 5.0 in 1..60\nmetric daily = rate * tick"
+    shown = command(COUNTS.cumsum(), "--vary rate --noise poisson", rules).out
+    assert "daily is a running total" in shown and "Warning" not in shown
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(("site", "is_duplicate"), [("x", True), ("y", False)])
+def test_replicates_all_count_and_a_duplicate_row_is_named(write, cli, site, is_duplicate):
+    data = write("seen.csv", f"tick,site,daily\n1,x,12\n2,x,21\n3,x,22\n4,x,40\n3,{site},22\n")
+    rules = write("m.rules", "param a = 1.0 in 1..20\nmetric daily = a * tick")
+    done = cli("tune", rules, "--fit", data, "--vary=a", "--ticks=5", "--noise=poisson", "--json")
+    assert done.json["params"]["a"] == pytest.approx(117 / 13, abs=0.01)
+    words = "1 duplicate row again, starting with the one for `3`"
+    assert (words in " ".join(done.err.split())) == is_duplicate
+
+
+@pytest.mark.parametrize(("first", "age"), [(7, None), (6, "6 ticks"), (8, "1 tick")])
+def test_observations_that_miss_a_weekly_report_are_warned_of(command, first, age):
+    rules = """
+        param rate = 5.0 in 1..60
+        var reported = 0.0
+        rule report every 7s:
+            reported = rate * tick
+        metric daily = reported + 1
+    """
+    seen = [""] * 30
+    seen[first - 1 : first + 21 : 7] = 30, 70, 100, 140
+    shown = " ".join(command(seen, "--vary rate --noise poisson --totals none", rules).out.split())
+    assert f"a value that is {age} old" in shown if age else "Warning" not in shown
+
+
+@pytest.mark.parametrize(
+    ("flags", "later"),
+    [("", COUNTS[:21]), ("", COUNTS[1:21]), ("--until 20s", COUNTS[:21])],
+)
+def test_a_folder_that_was_fitted_to_other_data_says_so(command, flags, later):
+    flags += " --vary rate --noise poisson --out fit"
+    assert command(COUNTS[:20], flags).code == 0
+    refused = command(later, flags)
+    assert refused.code == 2 and "the data has changed" in " ".join(refused.err.split())
+
+
+def test_a_param_whose_interval_covers_its_range_is_given_its_median(command):
+    # Only `rate * share` is known, so the density of `share` is 1 / share, and its median is 1.
+    done = command(COUNTS, "--vary rate --vary share --noise poisson")
+    found = re.search(r"hardly determines share \(median ([\d.]+)\)\.", " ".join(done.out.split()))
+    assert float(found[1]) == pytest.approx(1, abs=0.08)

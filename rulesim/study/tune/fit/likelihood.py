@@ -2,6 +2,7 @@
 
 A metric that never falls may be a running total, or a level that only happens to rise, as daily
 cases do early on. Unless the user says which, both readings are tried, and the likelier is kept.
+A few values seldom settle it, so the prior odds come from the shape of the model's own curves.
 """
 
 import math
@@ -21,7 +22,7 @@ from rulesim.study.tune.fit.posterior import Posterior
 from rulesim.study.tune.fit.result import Fit
 from rulesim.study.tune.fit.runs import FitRuns
 from rulesim.study.tune.fit.sampler import LogDensity, NowhereToStart
-from rulesim.study.tune.fit.series import Terms
+from rulesim.study.tune.fit.series import Terms, has_head_start, lags_of
 from rulesim.study.tune.problem import BudgetSpent
 
 # The settings that are each run twice, to see whether the seed matters and which metrics can fall.
@@ -34,8 +35,10 @@ _RUNS_AT_ANSWER = 256
 # that each correction costs.
 _MOST_CORRECTED, _CORRECTION = 0.2, 8.0
 # The log prior odds of a running total. Mistaking one for a level would make intervals far too
-# narrow.
-_ODDS_OF_A_TOTAL = 2.0
+# narrow. The second number is for a metric with a head start, which a count from 0 does not have.
+_ODDS_OF_A_TOTAL, _ODDS_WITH_A_HEAD_START = 2.0, 1.0
+# A reading is in doubt unless it has these log odds, which are 20 to 1.
+_DECISIVE = 3.0
 # A param is confounded with others that explain this share of the variance of its ranks, if only
 # the ranges limit it: its extreme draws lie within this distance of a side of the cube.
 _TIED, _NEAR_A_SIDE = 0.95, 0.05
@@ -58,6 +61,8 @@ class LikelihoodFit:
         self._random, self._cube = np.random.default_rng(runs.first_seed), runs.cube
         # The likeliest *reading* (choice of running totals) so far, or the one being tried.
         self._best: tuple[Terms, Posterior, list[str]] | None = None
+        # The families that the data would allow to be read the other way too.
+        self._ambiguous: list[str] = []
 
     def run(self, today: Floats) -> tuple[Floats, Fit]:
         """Return the likeliest values, and the fit. Raise `RunError` if no run can be compared."""
@@ -83,12 +88,15 @@ class LikelihoodFit:
         if not len(at_answer):
             raise self._no_start()
         fit = Fit(runs.series, at_answer, seeds, noise=self._noise.name, totals=totals)
-        fit.corrected = len(runs.series) - len(terms)
+        fit.corrected, fit.ambiguous = len(runs.series) - len(terms), self._ambiguous
         if (points := posterior.conclude(fit)) is not None:
             fit.log_likelihood = height
             self._describe(fit, terms, points, point)
             self._forecast(fit, points)
             fit.has_failed_forecast = not fit.forecast
+        with suppress(BudgetSpent):
+            recent = self._observed.every_tick
+            fit.lags = lags_of(runs.series, recent, runs.read(point, recent))
         return cube.values(point), fit
 
     def _no_start(self) -> RunError:
@@ -101,32 +109,39 @@ class LikelihoodFit:
     def _choose_reading(self, start: Floats) -> None:
         """Approach the posterior under each reading that is plausible, and keep the likeliest."""
         rising = self._pilot(start)
-        best = self._approach(rising if self._totals is None else self._totals, start)
-        for family in rising if self._totals is None else ():
+        best = self._approach([*rising] if self._totals is None else self._totals, start)
+        for family, odds in rising.items() if self._totals is None else ():
             assert self._best
             kept = self._best
             found = self._approach(
                 [each for each in kept[2] if each != family], start, is_rival=True
             )
-            best, self._best = (found, self._best) if found > best else (best, kept)
+            if abs(best + odds - found) < _DECISIVE:
+                self._ambiguous.append(family)
+            best, self._best = (found, self._best) if found > best + odds else (best, kept)
 
-    def _pilot(self, start: Floats) -> list[str]:
-        """Find whether the model is stochastic. Return the families that may be running totals."""
+    def _pilot(self, start: Floats) -> dict[str, float]:
+        """Find whether the model is stochastic, and which families may be running totals.
+
+        Return the log prior odds that each of those is one.
+        """
         runs, series = self._runs, self._runs.series
         points = self._random.random((_PILOT, self._cube.size))
         found = runs.run(np.concatenate([points, points]))
         runs.is_random = not np.array_equal(found[:_PILOT], found[_PILOT:], equal_nan=True)
         if (found == found[0]).all():
             self._require_an_effect(found[0], start)
-        rising = []
+        rising = {}
         for family, parts in series.families.items():
             later, earlier = (np.concatenate([p[cut] for p in parts]) for cut in np.s_[1:, :-1])
+            if (series.ticks[later] == series.ticks[earlier]).any():
+                continue
             falls = found[:, later] < found[:, earlier] - 1e-9 * np.abs(found[:, earlier])
             corrected = len(series) - len(Terms(series, self._noise, [family]))
             is_plausible = corrected <= _MOST_CORRECTED * len(later) and not falls.any()
-            is_plausible &= bool((series.values[later] > series.values[earlier]).any())
-            if is_plausible and (series.ticks[later] > series.ticks[earlier]).all():
-                rising.append(family)
+            if is_plausible and (series.values[later] > series.values[earlier]).any():
+                is_ahead = all(has_head_start(series.ticks[own], found[:, own]) for own in parts)
+                rising[family] = _ODDS_WITH_A_HEAD_START if is_ahead else _ODDS_OF_A_TOTAL
         return rising
 
     def _require_an_effect(self, usual: Floats, start: Floats) -> None:
@@ -147,7 +162,7 @@ class LikelihoodFit:
         raise RunError(Diagnostic(Code.FAULT, message, notes=[note], help=help))
 
     def _approach(self, totals: list[str], start: Floats, is_rival: bool = False) -> float:
-        """Approach the posterior under one reading, and return the log odds in its favour."""
+        """Approach the posterior under one reading, and return the log evidence for it."""
         runs, cube, random = self._runs, self._cube, self._random
         terms = Terms(runs.series, self._noise, totals)
         posterior = Posterior(runs, cube.size + len(terms.scale_names), random)
@@ -164,7 +179,7 @@ class LikelihoodFit:
         self._best, corrected = (terms, posterior, totals), len(runs.series) - len(terms)
         # A value that is left out counts as an average term, and costs a correction besides.
         each_corrected = posterior.highest[1] / len(terms) - _CORRECTION
-        return posterior.evidence + _ODDS_OF_A_TOTAL * len(totals) + each_corrected * corrected
+        return posterior.evidence + each_corrected * corrected
 
     def _describe(self, fit: Fit, terms: Terms, points: Floats, peak: Floats) -> None:
         """Give a fit its draws, its intervals and its confounded params."""

@@ -54,6 +54,8 @@ class Observed:
     series: Series
     # The same, then those that are held back, and then the later times that a forecast is for.
     timeline: Series
+    # For one series of each family, the last ticks that are recorded before its data ends.
+    every_tick: Series
     # The date at tick 0, if the scenario or the file gives one.
     start: datetime | None
     warnings: list[Diagnostic] = field(default_factory=list)
@@ -115,7 +117,8 @@ def read_observed(
         raise InputError(Diagnostic(Code.TABLE, message, table.heading_place(), help=help))
     later = [each for each in points if each.tick > last_tick and each.metric in fitted.rows]
     timeline = _continued(scenario, Series([*fitted.points, *later]))
-    return Observed(table.source.name, fitted, timeline, reader.start, table.warnings + warnings)
+    every_tick, warnings = _every_tick(scenario.config, fitted), table.warnings + warnings
+    return Observed(table.source.name, fitted, timeline, every_tick, reader.start, warnings)
 
 
 def _renaming_help(table: DataTable, time_headings: Sequence[str]) -> str:
@@ -141,6 +144,16 @@ def _continued(scenario: Scenario, series: Series) -> Series:
         future = range(int(ticks[-1]) + step, config.last_tick + 1, step)
         added += [Observation(name, at, math.nan) for at in future if _is_recorded(config, at)]
     return Series([*series.points, *added])
+
+
+def _every_tick(config: SimConfig, series: Series) -> Series:
+    """Return the recorded ticks that one series of each family spans, or the last of them."""
+    points = []
+    for rows, *_ in series.families.values():
+        first, last = series.points[rows[0]], series.points[rows[-1]]
+        ticks = range(first.tick, last.tick + 1)[-MOST_POINTS // len(series.families) :]
+        points += [Observation(last.metric, t, math.nan) for t in ticks if _is_recorded(config, t)]
+    return Series(points)
 
 
 def _is_recorded(config: SimConfig, tick: int) -> bool:
@@ -244,6 +257,7 @@ class _Reader:
         times = self._dates(time_column) if has_dates else self._numbers(time_column, unit)
         series = [(at, names, table.values(at, FLOAT)) for at, names in self.series]
         points, outside, between, first_rows = [], 0, 0, dict[tuple[str, int], int]()
+        rows_at, repeated = dict[tuple[object, ...], list[int]](), list[int]()
         for row, time in enumerate(times.tolist()):
             given = [
                 (at, names[row], own[row])
@@ -262,6 +276,11 @@ class _Reader:
                 continue
             tick = _tick_of(self._scenario, time, partial(table.error_at, row, time_column))
             between += time != tick * config.dt
+            # Replicates are told apart by any cell, even one in a column that is not fitted.
+            alike = rows_at.setdefault((time, *given), [])
+            if any(all(own[row] == own[other] for own in table.columns) for other in alike):
+                repeated.append(row)
+            alike.append(row)
             for at, name, value in given:
                 if at in self._long and (first := first_rows.setdefault((name, tick), row)) != row:
                     found = table.error_at(row, at, f"`{name}` already has a value at this time")
@@ -273,6 +292,13 @@ class _Reader:
                     found.notes, found.help = [f"the noise is `{self._noise.name}`"], _NOISE_HELP
                     raise InputError(found)
                 points.append(Observation(name, tick, value))
+        if repeated:
+            self.skipped.append(
+                f"the fit counts {counted(len(repeated), 'duplicate row')} again, starting with "
+                f"the one for `{table.columns[time_column][repeated[0]]}`; delete any that is not "
+                "a separate observation, since it narrows the intervals and rules out a running "
+                "total"
+            )
         if outside:
             self.skipped.append(
                 f"the fit ignores {counted(outside, 'row')} with a date outside the run"

@@ -19,6 +19,8 @@ LEVELS = {"low": 0.025, "p5": 0.05, "p25": 0.25, "median": 0.5, "p75": 0.75, "p9
 LEVELS["high"] = 0.975
 # Two params trade off if the rank correlation of their draws is at least this strong.
 _TRADE_OFF = 0.5
+# The data hardly determines a param whose interval covers this share of its range.
+_VAGUE = 0.8
 # Why a fit is poor: no run looks like the data, the data scatters more than the noise allows, or
 # its residuals are autocorrelated.
 Doubt = Literal["unlike", "overdispersed", "correlated"]
@@ -73,6 +75,8 @@ class Fit:
     draws: dict[str, Array] = field(default_factory=dict)
     # Pairs of params, with the rank correlation of their draws, from the strongest down.
     trade_offs: list[tuple[str, str, float]] = field(default_factory=list)
+    # The median draw of each param whose interval covers most of its range.
+    vague: dict[str, float] = field(default_factory=dict)
     forecast: Forecast | None = None
     # Whether a forecast was tried, and too many of its runs failed or lacked a value.
     has_failed_forecast: bool = False
@@ -81,6 +85,10 @@ class Fit:
     totals: list[str] = field(default_factory=list)
     # How many of their values were left out, since a total cannot fall.
     corrected: int = 0
+    # The families for which the data cannot tell a running total from a level.
+    ambiguous: list[str] = field(default_factory=list)
+    # For each family that changes between its observations only: its period and its lag, in ticks.
+    lags: dict[str, tuple[int, int]] = field(default_factory=dict)
     log_likelihood: float | None = None
     # For each family or series: the fitted dispersion, and the ends of its 95% interval.
     dispersions: dict[str, tuple[float, float, float]] = field(default_factory=dict)
@@ -104,10 +112,17 @@ class Fit:
         return any(name in group for group in self.confounded)
 
     def take_draws(self, cube: Cube, points: Floats, columns: dict[str, Array]) -> None:
-        """Keep the draws at some points, and find the pairs of params that trade off."""
+        """Keep the draws at some points, and find the params that are vague or trade off."""
         from scipy.stats import rankdata
 
         self.draws, ranks = columns, rankdata(cube.values(points), axis=0)
+        low, high = np.quantile(points[:, : cube.size], [ALPHA / 2, 1 - ALPHA / 2], axis=0)
+        medians = np.quantile(cube.values(points), 0.5, axis=0, method="inverted_cdf").tolist()
+        self.vague = {
+            name: medians[at]
+            for at, name in enumerate(cube.names)
+            if high[at] - low[at] > _VAGUE and np.ptp(ranks[:, at])
+        }
         varied = np.flatnonzero(np.ptp(ranks, axis=0)).tolist()
         pairs = (
             (cube.names[a], cube.names[b], float(np.corrcoef(ranks[:, a], ranks[:, b])[0, 1]))

@@ -105,6 +105,10 @@ class FitRuns:
         """Return a row for the run at each point, of its value at each observation; or of NaN."""
         return self.reduced(points, lambda runs: runs)
 
+    def read(self, point: Floats, series: Series) -> Floats:
+        """Return the values of one run at a point, read at other times up to the data's end."""
+        return np.asarray(self._outcome(point[None], self._setup, series, lambda runs: runs)[0])
+
     def run_on(self, points: Floats, series: Series) -> tuple[Floats, Floats] | None:
         """Return the points and the values of runs of the full length, read at other times.
 
