@@ -47,9 +47,9 @@ def check(
     from rulesim.report.console import show, show_json, text
     from rulesim.report.diagnostics import diagnostic_json, show_diagnostics, tally
     from rulesim.report.formatting import JSON_FORMAT
+    from rulesim.scenario.loading import scenarios_in
     from rulesim.scenario.projects import (
         models_under,
-        scenarios_in,
         scenarios_under,
         start_settings,
         whole_model,

@@ -86,12 +86,15 @@ def _edited_text(source: Source, edits: Mapping[Span, Any]) -> str:
 
 
 def _value_text(span: Span, value: Any) -> str:
-    """Return a value's new text, with the file's own percentages, decimal marks and quotes."""
+    """Return a value's new text, with the file's own units, decimal marks and quotes."""
     source, old = span.source, span.text
     is_number = type(value) in (int, float)
     text = as_typed(value)
     if type(value) is float:
         text = f"{value * 100:.12g}%" if old.strip("\"'").endswith("%") else f"{value:.15g}"
+        # A bare number among durations with units would be refused under a heading like `Run (h)`.
+        if re.search(r"(?i)[0-9](:| ?(ms|min|[shdwy]))", old):
+            text += "s"
     if format_of(source.path) not in DOCUMENT_SUFFIXES:
         has_commas = (
             is_number and ";" in source.lines[span.line - 1] and re.search(r"\d,\d", source.text)

@@ -99,7 +99,7 @@ def _in_written_order(scenario: Scenario) -> list[Global]:
 
 def _params_table(scenario: Scenario, left_out: Collection[str] = ()) -> Table:
     values, rows = scenario.config.param_values, list[list[Phrase]]()
-    drawn = dict(scenario.draws.columns) if scenario.draws else {}
+    drawn = dict(scenario.draws.without(left_out).columns) if scenario.draws else {}
     for param in _in_written_order(scenario):
         if param.name in left_out:
             continue

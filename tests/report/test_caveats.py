@@ -91,3 +91,11 @@ def test_a_constant_metric_is_starred_with_its_own_reason(write, said, seeds, re
 def test_a_target_counts_the_runs_that_gave_it_no_values(write, said):
     write("a.rules", "var x = random()\nmetric size = x for n in range(0, 2) where x < 0.1")
     assert "up to 64 seeds" in said("test", "a.rules", "--target=size=0..1", "--max-seeds=64")
+
+
+@pytest.mark.parametrize(("old", "new", "side"), [(1, 2, "before"), (2, 1, "after")])
+def test_a_diff_names_the_version_that_has_a_deadlock(write, said, old, new, side):
+    rules = "param units = 1\nvar r: resource = units\nmetric waiting = r.waiting\n"
+    write("a.rules", f"{rules}setup:\n    using r:\n        using r:\n            pass\n")
+    warned = said("diff", "a.rules", f"--set=units={old}", f"--change=units={new}", "--seeds=2")
+    assert warned.count("of the version") == 1 and f"of the version {side} (`a`" in warned

@@ -50,6 +50,9 @@ def _fit_json(fit: Fit) -> dict[str, Any]:
         "confounded": fit.confounded,
         "noise": fit.noise,
         "totals": fit.totals,
+        "ambiguous_totals": fit.ambiguous,
+        "lags": {name: lag for name, (_, lag) in fit.lags.items()},
+        "vague": fit.vague,
         "log_likelihood": fit.log_likelihood,
         "dispersion": {
             name: dict(zip(("value", "low", "high"), each, strict=True))

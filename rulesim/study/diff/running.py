@@ -42,6 +42,7 @@ class Version:
     batch: Batch[RunRecord]
 
     def __post_init__(self) -> None:
+        self.batch.setup.title = self.name
         self.records = RecordList(self.batch.setup.scenario)
 
     @property

@@ -53,6 +53,8 @@ class Setup:
     compiled: Compiled
     # A picklable function that builds the scenario on another machine, if its files cannot.
     origin: Callable[[], Scenario] | None = None
+    # What warnings call it, if it is one of several versions: "the version before".
+    title: str = ""
 
 
 @dataclass

@@ -22,6 +22,8 @@ class DeadlockCount:
     first: Deadlock | None = None
     # The params and fields that a sweep or a tuning had set in that first run.
     values: Mapping[str, Any] | None = None
+    # What the study calls the version, if it has several.
+    title: str = ""
 
     @staticmethod
     def of(block: Block, values: Mapping[str, Any]) -> "DeadlockCount":
@@ -47,6 +49,7 @@ class DeadlockCount:
             for name, value in {**flagged, **(self.values or {})}.items()
         ]
         version = f"`{scenario.name}`" + (f" with {', '.join(given)}" if given else "")
+        version = f"{self.title} ({version})" if self.title else version
         run = f"at tick {self.first.tick:,}, seed {self.first.seed}"
         if self.runs > 1:
             runs = f"{self.deadlocked or self.stalled:,} of {counted(self.runs, 'run')}"

@@ -92,7 +92,7 @@ class Execution:
 
     def count_deadlocks(self, setup: Setup, more: DeadlockCount) -> None:
         """Add to the count of a version's runs that have ended in a deadlock, or in none."""
-        count = self._deadlocks.setdefault(setup, DeadlockCount())
+        count = self._deadlocks.setdefault(setup, DeadlockCount(title=setup.title))
         if more.first and not count.first:
             self.deadlocks.append((setup.scenario, count))
         count.add(more)

@@ -101,3 +101,9 @@ def test_a_report_shows_drawn_params_in_their_units(write, sweep):
     write("t.csv", "stay\n86400\n259200\n")
     sweep("--vary a=0,1 --draws t.csv --report r.md", "t.rules")
     assert "drawn, 1d to 3d" in Path("r.md").read_text()
+
+
+def test_a_report_does_not_list_a_varied_param_as_drawn(sweep):
+    sweep("--vary b=0,1 --draws d.csv --report r.md")
+    report = Path("r.md").read_text()
+    assert "drawn, 100 to 300" in report and "drawn, 1 to 6" not in report

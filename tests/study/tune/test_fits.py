@@ -13,7 +13,6 @@ from rulesim.outputs.fit_journal import FitJournal
 from rulesim.report.tune.builder import _ends_text
 from rulesim.study.tune.fit.likelihood import _confounded
 from rulesim.study.tune.fit.sampler import Chains, Walkers
-from rulesim.study.tune.fit.series import has_head_start
 
 RULES = """
     param rate = 5.0 in 1..60
@@ -436,22 +435,11 @@ EXPONENTIAL = """
 """
 
 
-@pytest.mark.parametrize("ticks", [[1, 2, 3], [2, 3, 7], [7, 14, 21]])
-@pytest.mark.parametrize("growth", [-0.1, 0, 0.05])
-def test_a_sum_from_0_has_no_head_start(ticks, growth):
-    sums = np.exp(growth * DAYS).cumsum()[np.subtract(ticks, 1)][None]
-    assert not has_head_start(np.array(ticks), sums)
-    assert has_head_start(np.array(ticks), sums + sums[0, 0])
-
-
-@pytest.mark.parametrize(
-    ("seen", "reading"),
-    [([12, 21, 22, 39, 41, 70], "is not."), ([27, 48, 95, 160, 310, 540], "is.")],
-)
-def test_a_few_rising_counts_are_read_with_a_warning(command, seen, reading):
+@pytest.mark.parametrize("seen", [[12, 21, 22, 39, 41, 70], [27, 48, 95, 160, 310, 540]])
+def test_a_few_rising_counts_are_read_with_a_warning(command, seen):
     flags = "--vary a --vary r --noise negative_binomial"
     shown = " ".join(command(seen, flags, EXPONENTIAL).out.split())
-    assert f"whether daily is a running total. The fit assumes that it {reading}" in shown
+    assert "whether daily is a running total. The fit assumes that it is." in shown
     assert "`--totals daily` if each" in shown and "`--totals none` if it does not" in shown
     assert "Warning" not in command(seen, f"{flags} --totals none", EXPONENTIAL).out
 

@@ -162,6 +162,20 @@ def test_a_tuned_sheet_differs_only_in_its_cells(write, cli, out):
     assert cli("test", f"{out}/tuned.toml", "--json").json["passed"] == 2
 
 
+def test_a_tuned_duration_keeps_a_unit(write, cli):
+    write("steps.csv", "Name,Run (min)\nSaw,10min\nCut,5min\n")
+    write("m.rules", 'table T from "steps.csv":\n    t: float from "Run (min)"\nmetric m = T.saw.t')
+    cli(
+        "tune",
+        "m.rules",
+        "--vary=T.saw.t=10min..15min:5min",
+        "--maximize=m",
+        "--out=o",
+        "--ticks=0",
+    )
+    assert Path("o/steps.csv").read_text() == "Name,Run (min)\nSaw,900s\nCut,5min\n"
+
+
 def test_tuned_toml_holds_params_and_fields_even_of_a_sheets_rows(write, cli):
     write(
         "m.rules",

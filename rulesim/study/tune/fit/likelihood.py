@@ -2,7 +2,7 @@
 
 A metric that never falls may be a running total, or a level that only happens to rise, as daily
 cases do early on. Unless the user says which, both readings are tried, and the likelier is kept.
-A few values seldom settle it, so the prior odds come from the shape of the model's own curves.
+A few values seldom settle it. The fit then leans to a total, and the report says that it is unsure.
 """
 
 import math
@@ -22,7 +22,7 @@ from rulesim.study.tune.fit.posterior import Posterior
 from rulesim.study.tune.fit.result import Fit
 from rulesim.study.tune.fit.runs import FitRuns
 from rulesim.study.tune.fit.sampler import LogDensity, NowhereToStart
-from rulesim.study.tune.fit.series import Terms, has_head_start, lags_of
+from rulesim.study.tune.fit.series import Terms, lags_of
 from rulesim.study.tune.problem import BudgetSpent
 
 # The settings that are each run twice, to see whether the seed matters and which metrics can fall.
@@ -35,8 +35,8 @@ _RUNS_AT_ANSWER = 256
 # that each correction costs.
 _MOST_CORRECTED, _CORRECTION = 0.2, 8.0
 # The log prior odds of a running total. Mistaking one for a level would make intervals far too
-# narrow. The second number is for a metric with a head start, which a count from 0 does not have.
-_ODDS_OF_A_TOTAL, _ODDS_WITH_A_HEAD_START = 2.0, 1.0
+# narrow, while the opposite error only widens them.
+_ODDS_OF_A_TOTAL = 2.0
 # A reading is in doubt unless it has these log odds, which are 20 to 1.
 _DECISIVE = 3.0
 # A param is confounded with others that explain this share of the variance of its ranks, if only
@@ -109,29 +109,27 @@ class LikelihoodFit:
     def _choose_reading(self, start: Floats) -> None:
         """Approach the posterior under each reading that is plausible, and keep the likeliest."""
         rising = self._pilot(start)
-        best = self._approach([*rising] if self._totals is None else self._totals, start)
-        for family, odds in rising.items() if self._totals is None else ():
+        best = self._approach(rising if self._totals is None else self._totals, start)
+        for family in rising if self._totals is None else ():
             assert self._best
             kept = self._best
             found = self._approach(
                 [each for each in kept[2] if each != family], start, is_rival=True
             )
-            if abs(best + odds - found) < _DECISIVE:
+            odds = best + _ODDS_OF_A_TOTAL - found
+            if abs(odds) < _DECISIVE:
                 self._ambiguous.append(family)
-            best, self._best = (found, self._best) if found > best + odds else (best, kept)
+            best, self._best = (found, self._best) if odds < 0 else (best, kept)
 
-    def _pilot(self, start: Floats) -> dict[str, float]:
-        """Find whether the model is stochastic, and which families may be running totals.
-
-        Return the log prior odds that each of those is one.
-        """
+    def _pilot(self, start: Floats) -> list[str]:
+        """Find whether the model is stochastic. Return the families that may be running totals."""
         runs, series = self._runs, self._runs.series
         points = self._random.random((_PILOT, self._cube.size))
         found = runs.run(np.concatenate([points, points]))
         runs.is_random = not np.array_equal(found[:_PILOT], found[_PILOT:], equal_nan=True)
         if (found == found[0]).all():
             self._require_an_effect(found[0], start)
-        rising = {}
+        rising = []
         for family, parts in series.families.items():
             later, earlier = (np.concatenate([p[cut] for p in parts]) for cut in np.s_[1:, :-1])
             if (series.ticks[later] == series.ticks[earlier]).any():
@@ -140,8 +138,7 @@ class LikelihoodFit:
             corrected = len(series) - len(Terms(series, self._noise, [family]))
             is_plausible = corrected <= _MOST_CORRECTED * len(later) and not falls.any()
             if is_plausible and (series.values[later] > series.values[earlier]).any():
-                is_ahead = all(has_head_start(series.ticks[own], found[:, own]) for own in parts)
-                rising[family] = _ODDS_WITH_A_HEAD_START if is_ahead else _ODDS_OF_A_TOTAL
+                rising.append(family)
         return rising
 
     def _require_an_effect(self, usual: Floats, start: Floats) -> None:

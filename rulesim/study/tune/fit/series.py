@@ -15,9 +15,6 @@ import numpy as np
 from rulesim.runtime.blocks import Floats, Ints
 from rulesim.study.tune.fit.noise import Noise, Normal
 
-# A curve has a head start if its first value is this many times what its increases account for.
-_HEAD_START = 1.5
-
 
 @dataclass(frozen=True)
 class Observation:
@@ -129,21 +126,6 @@ class Terms:
         with np.errstate(all="ignore"):
             found = self.noise.log_density(seen, means, self.scales_of_terms(points)).sum(axis=1)
         return np.where(np.isfinite(found), found, -np.inf)
-
-
-def has_head_start(ticks: Ints, runs: Floats) -> bool:
-    """Return whether most runs of a rising series are too high at first to have counted from 0.
-
-    Their first two increases are extrapolated back to tick 0, as a geometric progression.
-    """
-    if len(ticks) < 3:
-        return False
-    gaps = np.diff(ticks[:3])
-    first, second = np.diff(runs[:, :3]).T
-    with np.errstate(all="ignore"):
-        growth = np.log(second / gaps[1] / (first / gaps[0])) / gaps.mean() + 1e-9
-        counted = first * -np.expm1(-growth * ticks[0]) / np.expm1(growth * gaps[0])
-        return bool((runs[:, 0] > _HEAD_START * counted).mean() > 0.5)
 
 
 def lags_of(seen: Series, every_tick: Series, run: Floats) -> dict[str, tuple[int, int]]:
