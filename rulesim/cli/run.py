@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from rulesim.language.ir.types import Record
     from rulesim.report.run.findings import RunFindings
     from rulesim.scenario.scenario import Scenario
+    from rulesim.storage.manifest import Stored
+    from rulesim.study.execution.batches import Setup
 
 # A start-up that takes longer than this gets a note.
 _SLOW_START_S = 3
@@ -119,19 +121,14 @@ def run(
     from rulesim.report.run.findings import RunFindings
     from rulesim.scenario.warnings import run_warnings
     from rulesim.study.execution.batches import Batch, Setup
-    from rulesim.study.plain_run import RunPlan, seeds_for_draws
+    from rulesim.study.plain_run import RunPlan
     from rulesim.study.stats.curves import FINE_POINTS, POINTS
     from rulesim.study.stats.records import Detail, Recorder, RecordList
     from rulesim.study.stats.targets import read_targets
 
     show_diagnostics(run_warnings(scenario))
-    config, count = scenario.config, seeds or (stored.seeds if stored else 1)
-    if scenario.draws and seeds is None and seed is None and (draws or not stored):
-        count = seeds_for_draws(Setup(scenario, compiled))
-        if count < (rows := scenario.drawn_rows):
-            notice(f"to save time, only {count:,} of the draws are run; `--seeds {rows}` runs all")
-    elif scenario.draws and seeds is None and draws:
-        count = 1
+    config = scenario.config
+    count = seeds or _default_seed_count(Setup(scenario, compiled), stored, seed, draws)
     wanted = range(config.seed, config.seed + count)
     interval = saving.interval_of(save, save_every, scenario, count, cluster)
     # A manifest may repeat its run in its own folder, as long as no flag makes that another run.
@@ -213,6 +210,22 @@ def run(
     finally:
         outputs.write(lambda: run_document(findings, for_file=True))
     outputs.animate(scenario, compiled, int(runs.ticks[0]))
+
+
+def _default_seed_count(
+    setup: "Setup", stored: "Stored | None", seed: int | None, draws: Path | None
+) -> int:
+    """Return how many seeds to run without `--seeds`: those of a manifest, the draws, or one."""
+    from rulesim.report.console import notice
+    from rulesim.study.plain_run import seeds_for_draws
+
+    if not setup.scenario.draws or (stored and not draws):
+        return stored.seeds if stored else 1
+    if seed is not None:
+        return 1
+    if (count := seeds_for_draws(setup)) < (rows := setup.scenario.drawn_rows):
+        notice(f"to save time, only {count:,} of the draws are run; `--seeds {rows}` runs all")
+    return count
 
 
 def _note_slow_start(start_s: float) -> None:

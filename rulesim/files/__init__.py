@@ -6,19 +6,16 @@ can point into, or raises an `InputError` that names the cause. A workbook comes
 
 import gzip
 import io
-import math
 import os
 import re
-import unicodedata
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from itertools import chain, islice, repeat
+from itertools import islice
 from pathlib import Path
 
-import charset_normalizer
-
 from rulesim.diagnostics import Code, Diagnostic, InputError, Source, Span, closest
+from rulesim.files.encodings import GZIP_SIGNATURE, decode
 from rulesim.files.lfs import NotFetched, is_pointer, not_fetched
 from rulesim.locations import BUNDLED
 
@@ -27,19 +24,9 @@ MAX_FILE_BYTES, MAX_RULES_BYTES = 64 * 2**20, 2 * 2**20
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods")
 DOCUMENT_SUFFIXES = (".json", ".jsonc", ".jsonl", ".ndjson", ".yaml", ".yml", ".toml")
 TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".txt", *WORKBOOK_SUFFIXES, *DOCUMENT_SUFFIXES)
-# The code page of text that is not Unicode, unless another is named.
-WESTERN = "cp1252"
-# Matches what Western text never has: a word or run of non-ASCII bytes, Big5 pairs or Shift-JIS
-# kana. The library's plausibility score rejects French, and accepts a long table with few names.
-_OTHER_SCRIPT = re.compile(
-    rb"(?<![A-Za-z])([\xc0-\xff])(?!\1)([\xc0-\xff])(?!\1|\2)[\xc0-\xff](?![A-Za-z])"
-    rb"|([\xa1-\xff])(?!\3)[\xa1-\xff]{3}|(?:[\xa4-\xbf][@-~\xa1-\xfe]){3}"
-    rb"|[\x82\x83].[\x82\x83]"
-)
 MOST_MATCHES = 20_000
 # The first bytes of a zip archive, and of the container that an `.xls` uses.
 _WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
-_GZIP_SIGNATURE = b"\x1f\x8b"
 
 
 def absolute(path: str | Path) -> Path:
@@ -70,44 +57,6 @@ def split_pattern(path: Path) -> tuple[Path, re.Pattern[str]]:
         r"(?:(?!\.)[^/]+/)*" if part == "**" else rf"(?!\.){name}/" for part, name in parts
     )
     return Path(*path.parts[:start]), re.compile(regex.removesuffix("/"))
-
-
-def _best_reading(data: bytes, code_page: str) -> charset_normalizer.CharsetMatch:
-    """Return the bytes decoded, with their encoding. Raises `UnicodeError` if they are not text."""
-    # How plausible a text looks must not count: whatever is valid UTF-8 is read as that.
-    match = charset_normalizer.from_bytes(
-        data,
-        steps=1,
-        chunk_size=1,
-        threshold=math.inf,
-        cp_isolation=["utf_8", "utf_16", code_page or WESTERN],
-        preemptive_behaviour=False,
-    ).best()
-    if match is None or "\0" in str(match):
-        raise UnicodeError
-    if not code_page and match.encoding == WESTERN and _OTHER_SCRIPT.search(data):
-        raise UnicodeError
-    return match
-
-
-def decode(data: bytes, code_page: str = "") -> str:
-    """Decode UTF-8, UTF-16 or a code page, and normalize line ends and composed letters."""
-    text = str(_best_reading(data, code_page))
-    if "\r" in text:
-        text = text.replace("\r\n", "\n").replace("\r", "\n")
-    return unicodedata.normalize("NFC", text)
-
-
-def encoded_like(original: bytes, text: str, code_page: str = "") -> bytes:
-    """Encode the edited text of a file with the original's encoding, line ends and compression."""
-    if original.startswith(_GZIP_SIGNATURE):
-        return gzip.compress(encoded_like(gzip.decompress(original), text, code_page), mtime=0)
-    match = _best_reading(original, code_page)
-    ends = re.findall("\r\n|\r|\n", str(match))
-    *lines, last = text.split("\n")
-    text = "".join(map(str.__add__, lines, chain(ends, repeat("\n")))) + last
-    has_bom = match.bom and match.encoding == "utf_8"
-    return text.encode("utf_8_sig" if has_bom else match.encoding, errors="replace")
 
 
 def _unpacked(data: bytes, limit: int | None) -> bytes:
@@ -197,7 +146,7 @@ class Files:
         if is_pattern(path):
             return Source(path, self.name(path), "\n".join(self._matches(path)), named_at)
         data, limit = self.fetch(path), self.most_bytes(path)
-        is_packed = path.suffix.lower() == ".gz" and data.startswith(_GZIP_SIGNATURE)
+        is_packed = path.suffix.lower() == ".gz" and data.startswith(GZIP_SIGNATURE)
         if is_packed and (limit is None or len(data) <= limit):
             data = _unpacked(data, limit)
         if limit is not None and len(data) > limit:

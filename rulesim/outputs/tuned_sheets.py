@@ -12,11 +12,11 @@ from rulesim.diagnostics import InputError, Source, Span
 from rulesim.files import (
     DOCUMENT_SUFFIXES,
     Files,
-    encoded_like,
     format_of,
     is_pattern,
     split_pattern,
 )
+from rulesim.files.encodings import encoded_like
 from rulesim.language.ir.declared_tables import Table, find_cell
 from rulesim.language.value_readers import as_typed
 from rulesim.scenario.loading import load

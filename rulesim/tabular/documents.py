@@ -12,160 +12,25 @@ from contextlib import suppress
 from datetime import date, time
 from functools import cache
 from itertools import chain, islice
-from typing import Any, NamedTuple, overload
+from typing import Any, overload
 
-from rulesim.diagnostics import Code, Diagnostic, InputError, Source, Span, counted, listed
+from rulesim.diagnostics import Code, Diagnostic, InputError, Source, Span, counted
 from rulesim.files.documents.parsing import is_yaml, parse_document, place_in_document
-from rulesim.files.documents.values import REPEATED, Location, Quoted
+from rulesim.files.documents.values import Location, Quoted
 from rulesim.files.workbook_format import marked_texts
 from rulesim.language.ir import types
 from rulesim.tabular.categorical import Categorical
 from rulesim.tabular.cells import EMPTY, is_multivalued, wrong_shape
 from rulesim.tabular.data_table import DataTable, ParsedColumn, TableRequest
 from rulesim.tabular.document_paths import DocumentPath, is_path, path_text
+from rulesim.tabular.document_rows import WHOLE_FILE, DocumentRow, items_of, rows_in
 from rulesim.tabular.headers import loose
 from rulesim.tabular.sheets import Sheet
 
-# Where no `sheet` is given, rows are looked for this deep, and among this many lists and objects.
-_SEARCH_DEPTH, _MOST_SEARCHED, _ROWS_SAMPLED = 3, 2000, 200
 # The number that a stored copy, which is laid out as CSV, gives the first row.
 _FIRST_LINE = 2
-# The path to the whole of a document.
-_WHOLE_FILE = "@"
-_ROW_SHAPES = (
-    "the rows must be a list of objects, an object of objects, or one object that has the "
-    "declared keys"
-)
 # How many parts of a list or an object are tried, to advise a path to one of them.
 _PARTS_TRIED = 100
-
-
-class _Row(NamedTuple):
-    """One object, and where it is."""
-
-    values: dict[str, Any]
-    source: Source
-    # None if a path has built the object, so that it is nowhere in the file.
-    location: Location | None
-    # Its key in the object that holds it, or the stem of a file that is all one row.
-    key: str = ""
-    is_whole_file: bool = False
-
-
-def _items(value: Any) -> Iterator[tuple[Any, Any]]:
-    """Yield the keys and values of an object, or the indexes and items of a list."""
-    return iter(value.items() if isinstance(value, dict) else enumerate(value))
-
-
-def _holds_rows(value: Any) -> bool:
-    """Tell whether a value is a list or an object with some object in it."""
-    return isinstance(value, dict | list) and any(
-        type(each) is dict or each == REPEATED for _, each in _items(value)
-    )
-
-
-def _wanted_keys(request: TableRequest) -> set[str]:
-    """Return the normalized keys by which a table's rows are recognised."""
-    wanted = {loose(str(key).partition(".")[0].partition("[")[0]) for key in request.keys}
-    return (wanted | request.headings) - ({"name"} if len(wanted) > 1 else set())
-
-
-def _keys_in_rows(value: Any, wanted: set[str]) -> int:
-    """Count the wanted keys that the objects in a list or an object have."""
-    rows = (each for _, each in islice(_items(value), _ROWS_SAMPLED) if type(each) is dict)
-    return len(wanted & set(map(loose, set(chain.from_iterable(rows)))))
-
-
-def _own_keys(value: Any, wanted: set[str]) -> int:
-    """Count the wanted keys that a value has if it is an object, except `name` and positions."""
-    keys = wanted.intersection(map(loose, value)) if isinstance(value, dict) else set()
-    return sum(key != "name" and not key.isdigit() for key in keys)
-
-
-def _find_rows(source: Source, request: TableRequest, at: Span | None) -> tuple[Any, Location]:
-    """Return the list or object whose objects have the most wanted keys, and its location.
-
-    If only the document itself has any of those keys, return the document.
-    """
-    wanted = _wanted_keys(request)
-    document = parse_document(source)
-    found: list[tuple[Any, Location]] = [(document, ())]
-    for value, location in islice(found, _MOST_SEARCHED):
-        if isinstance(value, dict) and len(location) < _SEARCH_DEPTH:
-            inner = islice(value.items(), _MOST_SEARCHED - min(len(found), _MOST_SEARCHED))
-            found += [(v, (*location, key)) for key, v in inner if isinstance(v, dict | list)]
-
-    scores = {location: (_keys_in_rows(v, wanted), v) for v, location in found if _holds_rows(v)}
-    most = max((score for score, _ in scores.values()), default=0)
-    if not scores or (not most and _own_keys(document, wanted)):
-        return document, ()
-    best = [location for location, (score, _) in scores.items() if score == most]
-    # Rows may contain objects with the same keys. In a tie, the outermost objects are the rows.
-    best = [each for each in best if not any(each[:n] in best for n in range(len(each)))]
-    # A sibling list with half as many matches is a candidate too: its other keys may have defaults.
-    best += [
-        location
-        for location, (score, _) in scores.items()
-        if location[:-1] == best[0][:-1]
-        and len(location) == len(best[0])
-        and most <= 2 * score < 2 * most
-    ]
-    if best[1:]:
-        message = f"`{source.name}` has several lists that could hold the table's rows"
-        help = f"name one, as in {request.options.line('sheet', path_text(best[0]))}"
-        if best[0] and all(isinstance(scores[each][1], list) for each in best):
-            every = ".".join(filter(None, [path_text(best[0][:-1]), "*[]"]))
-            help += f", or join them with {request.options.line('sheet', every)}"
-        notes = [f"they are: {listed(map(path_text, best))}"]
-        help = help if request.options.syntax else ""
-        raise InputError(Diagnostic(Code.TABLE, message, at, notes=notes, help=help))
-    return scores[best[0]][1], best[0]
-
-
-def _rows_in(source: Source, request: TableRequest, at: Span | None, is_one: bool) -> list[_Row]:
-    """Return the rows of one file. An object is one row if it has the wanted keys, or `is_one`."""
-    document, sheet, path = parse_document(source), request.options.sheet, None
-    location: Location | None = ()
-    if sheet is not None:
-        path = DocumentPath.of_sheet(sheet, document, source, at)
-        value = path.search(document, is_yaml(source))
-        location = path.locate(document, is_yaml(source))
-    else:
-        value, location = (document, ()) if is_one else _find_rows(source, request, at)
-    if isinstance(value, dict):
-        wanted = _wanted_keys(request)
-        inner = _keys_in_rows(value, wanted)
-        if is_one or ((not inner or sheet == _WHOLE_FILE) and _own_keys(value, wanted) > inner):
-            return [_Row(value, source, location, source.path.name.partition(".")[0], True)]
-    if not _holds_rows(value):
-        raise _no_rows(source, sheet, at)
-    # A path such as `pets[?tier > `1`]` picks rows, each of which has a place of its own.
-    picked = path.locate_items(document, is_yaml(source)) if path and location is None else {}
-    rows = []
-    for key, each in _items(value):
-        own = picked.get(key) if location is None else (*location, key)
-        if type(each) is dict or (each is None and isinstance(key, str)):
-            rows.append(_Row(each or {}, source, own, key if isinstance(key, str) else ""))
-        elif each == REPEATED or (isinstance(key, int) and each is not None) or _holds_rows(each):
-            is_twice = each == REPEATED
-            message = (
-                f"two rows have the key `{key}`"
-                if is_twice
-                else "a row must be an object, and this is not one"
-            )
-            notes = [_ROW_SHAPES] if isinstance(key, str) and not is_twice else []
-            place = place_in_document(source, own or ())
-            raise InputError(Diagnostic(Code.TABLE, message, place, notes=notes))
-    return rows
-
-
-def _no_rows(source: Source, sheet: str | None, at: Span | None) -> InputError:
-    document = parse_document(source)
-    message = f"`{source.name}` has no rows" + (f" at `{sheet}`" if sheet else "")
-    notes = [_ROW_SHAPES]
-    if isinstance(document, dict) and document:
-        notes.append(f"its keys are: {listed(document)}")
-    return InputError(Diagnostic(Code.TABLE, message, at, notes=notes))
 
 
 def _scalar_text(value: Any) -> str:
@@ -204,7 +69,7 @@ def _column_of(values: list[Any], text_type: type[str]) -> Categorical[str]:
 def _parts(value: Any, location: Location = ()) -> Iterator[tuple[Location, Any]]:
     """Yield all that is inside a value, with its location. Only a list's first item counts."""
     if isinstance(value, dict | list):
-        for key, each in _items(value if isinstance(value, dict) else value[:1]):
+        for key, each in items_of(value if isinstance(value, dict) else value[:1]):
             yield (*location, key), each
             yield from _parts(each, (*location, key))
 
@@ -245,7 +110,7 @@ class DocumentTable(DataTable):
         """`files` are those that the source stands for if it is a pattern, and else are empty."""
         super().__init__(source, request, "", ",", is_document=True)
         rows = [
-            row for each in files or [source] for row in _rows_in(each, request, at, bool(files))
+            row for each in files or [source] for row in rows_in(each, request, at, bool(files))
         ]
         self._rows, self._is_yaml = rows, is_yaml(source)
         self.has_header, self.header_row = True, _FIRST_LINE - 1
@@ -331,7 +196,7 @@ class DocumentTable(DataTable):
                 self.causes_of_absence.setdefault(
                     key,
                     "that key is outside the rows; to read the whole file as one row, "
-                    + options.advice_to_add(options.line("sheet", _WHOLE_FILE)),
+                    + options.advice_to_add(options.line("sheet", WHOLE_FILE)),
                 )
 
     def _add(self, heading: str, reader: DocumentPath | None) -> None:
@@ -366,7 +231,7 @@ class DocumentTable(DataTable):
         lines = [index + _FIRST_LINE for index in indexes]
         self.body = Sheet(_LazyColumns(len(self.headings), column), lines, lambda line: [])
 
-    def _row(self, row: int) -> _Row:
+    def _row(self, row: int) -> DocumentRow:
         return self._rows[self.body.lines[row] - _FIRST_LINE]
 
     def parse(self, column: int, type: types.Type) -> ParsedColumn:
@@ -458,7 +323,7 @@ class DocumentTable(DataTable):
             help=f"correct the spelling; if `{key}` is another key, give this row `{wanted}` too",
         )
 
-    def _location(self, row: int, column: int) -> tuple[_Row, Location]:
+    def _location(self, row: int, column: int) -> tuple[DocumentRow, Location]:
         """Return a row, and the steps from its object to a cell's value, if it has one."""
         found, reader = self._row(row), self._readers[column]
         if isinstance(reader, DocumentPath):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from rulesim.files import decode
+from rulesim.files.encodings import decode
 
 RULES = """## How much each café sells.
 param größe = 2
