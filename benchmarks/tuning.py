@@ -34,7 +34,8 @@ SEEDS = 64
 def problem_of(case: Case, normals: np.ndarray, seed: int) -> Problem:
     def runs(work: list[tuple[dict, range]]) -> list:
         settings = ((np.array([*at.values()], float), seeds) for at, seeds in work)
-        return [Runs(case.runs(x, seeds, normals)) for x, seeds in settings]
+        found = (case.runs(x, seeds, normals) for x, seeds in settings)
+        return [None if each is None else Runs(each) for each in found]
 
     targets = [(MeasureColumn(at, MEAN, False), *ends) for at, ends in enumerate(case.ranges)]
     objective = None if case.enough is None else (MeasureColumn(-1, MEAN, False), 1)

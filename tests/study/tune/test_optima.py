@@ -120,3 +120,10 @@ def test_a_higher_hill_is_found_that_the_first_round_only_grazed(monkeypatch):
     normals = np.random.default_rng(0).normal(size=(100_003, 56))
     # Today's hill is 6 high, and the other one 10.
     assert case.means(ours(problem_of(case, normals, 20_000))) > 9.5
+
+
+def test_the_search_avoids_the_benchmarks_settings_that_fail():
+    from benchmarks.tuning import ours, tried
+    from benchmarks.tuning_problems import CASES
+
+    assert tried(ours, CASES["rules that fail"], tries=2).startswith("100%")
