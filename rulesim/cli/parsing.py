@@ -64,7 +64,8 @@ class Subcommand(TyperCommand):
         params: list[Any] = self.get_params(ctx)
         for each in params:
             if _is_argument(each):
-                sections["Arguments"].append((each.metavar, each.help))
+                # Under an old typer, a new click drops an argument's help.
+                sections["Arguments"].append((each.metavar, each.help or ""))
             elif not each.hidden:
                 flags = ", ".join([*each.opts, *each.secondary_opts])
                 sections["Options"].append((f"{flags} {each.metavar or ''}".strip(), each.help))
