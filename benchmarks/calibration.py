@@ -89,7 +89,7 @@ def coverage() -> Iterator[Row]:
         for each in diffs(reshuffled)
     ]
     yield [
-        "a false alarm on any of four metrics, with only the luck reshuffled",
+        "a false alarm on any of four metrics, with only the random numbers changed",
         f"{statistics.fmean(alarms):.1%}",
     ]
 

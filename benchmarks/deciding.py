@@ -113,7 +113,7 @@ def measure(trials: int = TRIALS) -> Iterator[Row]:
         "p90 holds",
         "its change",
         "marked rough",
-        "seeds, over those of one who knew",
+        "seeds used / ideal",
     ]
     random = np.random.default_rng(1)
     for name, kind in KINDS.items():

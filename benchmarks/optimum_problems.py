@@ -190,7 +190,7 @@ PUZZLES: dict[str, Callable[[np.random.Generator], Puzzle]] = {
     "20 small ints, coupled": twenty_ints,
     "a team of 5 from 50": team,
     "the same, within a purse": lambda random: team(random, purse=220),
-    "a bot's 6 weights, on shared luck": bot,
+    "a bot's 6 weights, with shared random numbers": bot,
     "a bot's 10 weights, by wins alone": noisy_bot,
     "terraces in 5 floats": terraces,
     "a plateau, and a far hill": far_hill,

@@ -166,7 +166,7 @@ CASES = {
     "the same, 7 fights, in whole units": lambda random: army(random, purse=10_000),
     "30 params, 12 targets": thirty,
     "stairs": stairs,
-    "a plateau round today's values": flat,
+    "a plateau around the current values": flat,
     "ints, enums and a float": mixed,
     "rules that fail": cliff,
     "no solution": opposed,
