@@ -3,7 +3,6 @@
 import json
 import math
 import os
-import resource
 import statistics
 import subprocess
 import sys
@@ -48,6 +47,9 @@ def output_of(*arguments: object) -> tuple[bytes, float]:
 
 
 def children_seconds() -> float:
+    # Windows lacks this module, and some tests import this file there.
+    import resource
+
     used = resource.getrusage(resource.RUSAGE_CHILDREN)
     return used.ru_utime + used.ru_stime
 

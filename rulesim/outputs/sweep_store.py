@@ -270,6 +270,8 @@ class SweepFolder:
 
     def _start_again(self, made_by: str) -> None:
         """Set aside the runs of another build, and begin anew. It is safe to cut off and repeat."""
+        # Dropping the readers closes their files, which Windows cannot move while they are open.
+        self._stored_rows, self._pooled_rows = iter(()), iter(())
         if self.runs:
             backup = self._set_aside(_build_name(made_by))
             self.news = (
@@ -280,7 +282,7 @@ class SweepFolder:
             )
         self.is_finished = self._is_finishing = False
         self._checksums, self._build = {}, build()
-        self._saved_runs, self._stored_rows, self._pooled_rows = 0, iter(()), iter(())
+        self._saved_runs = 0
         self.runs, self._tables = 0, {name: GrowingFile(self._path(name)) for name in self._tables}
         self._begin()
 
