@@ -45,7 +45,8 @@ def check(source, python, folder):
 
     assert run(rulesim, "--version").startswith("rulesim ")
     assert list(folder.glob("a venv/**/site-packages/rulesim/py.typed"))
-    assert "native" in run(rulesim, "run", "pandemic", "--report", "run.html")
+    assert json.loads(run(rulesim, "run", "pandemic", "--json"))["engine"] == "native"
+    run(rulesim, "run", "pandemic", "--report", "run.html")
     assert "<svg" in (folder / "run.html").read_text(encoding="utf-8")
     run(rulesim, "new", "meadow")
     assert "4 passed" in run(rulesim, "test", "meadow")
