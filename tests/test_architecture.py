@@ -14,6 +14,7 @@ LAYERS = [
         "version",
         "locations",
         "fork_safety",
+        "shell",
         "interpreter",
         "attached_cache",
         "diagnostics",

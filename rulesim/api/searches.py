@@ -1,7 +1,6 @@
 """The Python API's `sweep` and `tune`, which do what those commands do."""
 
 import json
-import shlex
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -14,6 +13,7 @@ from rulesim.api.model import Model, listed_settings, model_of, texts
 from rulesim.files import absolute
 from rulesim.language.value_readers import as_typed
 from rulesim.scenario.scenario import Scenario
+from rulesim.shell import command_of
 
 Varied = Sequence[str] | Mapping[str, Any] | str
 
@@ -58,14 +58,14 @@ def _diff_command(scenario: Scenario, changes: Mapping[str, Any]) -> str | None:
     request = scenario.request
     if request.extra_rules or request.past or request.draws is not None or scenario.files.is_stored:
         return None
-    words = ["rulesim", "diff", str(request.path)]
+    words = ["diff", str(request.path)]
     given = {each.key: each.value for each in request.settings}
     for flag, values in (("--set", given), ("--change", changes)):
         if any(isinstance(each, Mapping) for each in values.values()):
             return None
         for name, value in values.items():
             words += [flag, f"{name}={as_typed(value)}"]
-    return shlex.join(words)
+    return command_of(words)
 
 
 def tune(

@@ -11,6 +11,7 @@ from rulesim.cli import options as o
 from rulesim.cli import sides as two
 from rulesim.cli.outputs import Outputs, input_paths
 from rulesim.diagnostics import misuse
+from rulesim.shell import command_of
 
 if TYPE_CHECKING:
     from rulesim.outputs.folder import OutputFolder
@@ -295,4 +296,4 @@ def _explain_command(
         words += ["--field", found.field]
     if found.field != EXISTS:
         words += ["--tick", str(found.tick)]
-    return o.command_of(words)
+    return command_of(words)

@@ -8,6 +8,7 @@ import typer
 
 from rulesim.cli import options as o
 from rulesim.diagnostics import misuse
+from rulesim.shell import command_of
 
 _FIRST_STEPS = {
     "rulesim run .": "run it",
@@ -65,7 +66,7 @@ def new(
         added = ", ".join(path.relative_to(repository or real).as_posix() for path in for_ci)
         heading = f"Added a GitHub workflow that checks pull requests, in {repository or folder}:"
         made += [Line(heading), Paragraph(added)]
-    steps = {o.command_of([str(folder)], "cd"): ""} | _FIRST_STEPS
+    steps = {command_of([str(folder)], "cd"): ""} | _FIRST_STEPS
     steps |= {"rulesim params .": "see what can be set"} if world else _STARTER_STEPS
     if not repository:
         steps["git init"] = "make this folder a repository, for the workflow"
@@ -73,5 +74,5 @@ def new(
     table = Table(columns, list(steps.items()), needs_headings=False)
     show_sections(Section("", made), Section("Next steps", [table], needs_title=True))
     if repository and (ignored := ignored_files(repository, for_ci)):
-        command = o.command_of(["add", "--force", *map(os.path.relpath, ignored)], "git")
+        command = command_of(["add", "--force", *map(os.path.relpath, ignored)], "git")
         notice(f"git ignores files that the workflow needs; add them with `{command}`")

@@ -5,9 +5,6 @@ the alias. Imports are inside functions, so that `--help` and small commands sta
 """
 
 import logging
-import os
-import re
-import shlex
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -20,6 +17,7 @@ import typer
 from rulesim.diagnostics import Code, Diagnostic, misuse
 from rulesim.locations import bundled_scenarios
 from rulesim.scenario.seed_limit import MOST_SEEDS_ASKED
+from rulesim.shell import command_of
 from rulesim.version import __version__
 
 if TYPE_CHECKING:
@@ -250,22 +248,6 @@ def flags_for(given: "Iterable[Setting]") -> list[str]:
 def repeated(flag: str, values: Iterable[object]) -> list[str]:
     """Return the command-line words that give a flag once for each value."""
     return [word for value in values for word in (flag, str(value))]
-
-
-def command_of(words: Sequence[str], program: str = "rulesim") -> str:
-    """Return a command that is quoted for pasting into this platform's shell.
-
-    On Windows it uses double quotes, which suit both cmd and PowerShell.
-    """
-    if os.name != "nt":
-        return shlex.join([program, *words])
-    # Every shell there takes a forward slash, and Git Bash drops a backslash.
-    words = [
-        Path(word).as_posix() if "\\" in word and os.path.exists(word) else word for word in words
-    ]
-    plain = re.compile(r"[\w.:/\\=+-]+")
-    quoted = (w if plain.fullmatch(w) else '"' + w.replace('"', '""') + '"' for w in words)
-    return " ".join([program, *quoted])
 
 
 def command_line() -> str:

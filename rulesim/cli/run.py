@@ -122,7 +122,7 @@ def run(
     from rulesim.scenario.warnings import run_warnings
     from rulesim.study.execution.batches import Batch, Setup
     from rulesim.study.plain_run import RunPlan
-    from rulesim.study.stats.curves import FINE_POINTS, POINTS
+    from rulesim.study.stats.curves import FINE_POINTS, POINTS, Timeline
     from rulesim.study.stats.records import Detail, Recorder, RecordList
     from rulesim.study.stats.targets import read_targets
 
@@ -140,9 +140,11 @@ def run(
         read_targets(scenario, target or (), scenario.files.is_stored) if shows_targets else []
     )
     plan = RunPlan(scenario, metric or (), targets, has_curves=bool(report or plot or not json))
-    points = FINE_POINTS if report or plot else POINTS
+    timeline = Timeline(
+        config.last_tick, float(config.dt), FINE_POINTS if report or plot else POINTS
+    )
     keep = partial(
-        read_block, Recorder(plan.recorded, Detail.SUMMARY, wanted, points, plan.followed)
+        read_block, Recorder(plan.recorded, Detail.SUMMARY, wanted, timeline, plan.followed)
     )
 
     with ExitStack() as stack:
@@ -199,6 +201,7 @@ def run(
         measured,
         bool(metric),
         plan.followed,
+        timeline,
         judged,
         compiled.engine.name,
         timing,

@@ -10,6 +10,7 @@ import typer
 
 from rulesim.cli import options as o
 from rulesim.diagnostics import RunError, misuse
+from rulesim.shell import command_of
 
 if TYPE_CHECKING:
     from rulesim.scenario.scenario import Scenario
@@ -131,10 +132,10 @@ def stopping_gently(run: "SavingRun") -> Iterator[None]:
     try:
         yield
         if not run.should_stop:
-            command = o.command_of(["run", str(run.path), "--duration", "TIME"])
+            command = command_of(["run", str(run.path), "--duration", "TIME"])
             advice = f"`{command}` continues from there"
     except RunError:
-        command = o.command_of(["run", str(run.path), "--with", "FIXED.rules"])
+        command = command_of(["run", str(run.path), "--with", "FIXED.rules"])
         advice = (
             f"after you fix the rules, `{command}` continues from there; "
             "to start again, delete the saved world"

@@ -10,6 +10,7 @@ import typer
 from rulesim.cli import options as o
 from rulesim.cli.outputs import Outputs, input_paths
 from rulesim.diagnostics import RunError, counted
+from rulesim.shell import command_of
 
 if TYPE_CHECKING:
     from rulesim.outputs.answer_files import AnswerFiles
@@ -166,10 +167,10 @@ def tune(
                 if draws := write_fit(files, tuned):
                     draws = out / draws.name
             written = _written_sentences(out, files)
-    command, forecast = o.command_of([*words, "--at", at] if at else words), ""
+    command, forecast = command_of([*words, "--at", at] if at else words), ""
     if draws and not at:
         words = ["run", model, *o.flags_for(given), "--draws", os.fspath(draws)]
-        forecast = o.command_of(words + o.repeated("--with", extra or ()))
+        forecast = command_of(words + o.repeated("--with", extra or ()))
     try:
         if json:
             show_json(tune_json(tuned) | {"diff": command, "draws": draws and os.fspath(draws)})

@@ -6,7 +6,7 @@ the user.
 
 import re
 from collections.abc import Iterable
-from datetime import date, datetime, time
+from datetime import date, datetime, time, timedelta
 from typing import Any
 
 from rulesim.language.ir import types
@@ -97,6 +97,14 @@ def read_date(value: Any, order: str = "") -> datetime:
 def date_text(moment: datetime) -> str:
     """Return a date in ISO 8601, without a time of day if that is midnight."""
     return moment.isoformat().removesuffix("T00:00:00")
+
+
+def date_text_at(start: datetime, seconds: float) -> str | None:
+    """Return a time as a date in ISO 8601, or None if it lies outside the years 1 to 9999."""
+    try:
+        return date_text(start + timedelta(seconds=seconds))
+    except OverflowError:
+        return None
 
 
 def seconds_since(start: datetime | None, moment: datetime) -> float:

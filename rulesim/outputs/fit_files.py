@@ -1,12 +1,11 @@
 """Writes what a fit adds to a tuning's folder: `draws.csv` and `forecast.csv`."""
 
 import math
-from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
 from rulesim.files.writing import writing
-from rulesim.language.dates import date_text
+from rulesim.language.dates import date_text_at
 from rulesim.outputs.answer_files import AnswerFiles
 from rulesim.outputs.csv_files import cell, csv_lines
 from rulesim.outputs.run_files import times_of
@@ -24,7 +23,7 @@ def forecast_columns(tuned: Tuned) -> dict[str, list[Any]]:
     times = times_of(series.ticks[order], tuned.plan.scenario).tolist()
     columns: dict[str, list[Any]] = {"tick": series.ticks[order].tolist(), "time": times}
     if start := observed.start:
-        columns["date"] = [date_text(start + timedelta(seconds=each)) for each in times]
+        columns["date"] = [date_text_at(start, each) for each in times]
     columns["metric"] = [series.points[at].metric for at in order]
     columns["fitted"] = [at < len(observed.series) for at in order]
     for name, values in {"observed": series.values, **forecast.quantiles}.items():

@@ -57,6 +57,7 @@ class SweepTables:
         self._scenario, self._measures = scenario, measures
         self.has_pools = any(each.is_pooled for each in measures)
         measures = [each for each in measures if not each.is_pooled]
+        self._is_share = [each.is_share(scenario) for each in measures]
         self._time_writers: dict[Any, Callable[[int], str]] = {}
         metrics = {name: _COLUMN_TYPES[type] for name, type in metric_columns(scenario).items()}
         # A measure of the run's length gets no column, since `ticks` is there in any case.
@@ -127,13 +128,19 @@ class SweepTables:
         return is_whole and int(row[0]) == number and int(row[self._seed_column]) in seeds
 
     def record_of(self, rows: Sequence[Row], pooled: Sequence[Row], seeds: range) -> RunRecord:
-        """Return the record that rows of `metrics` and `pooled` hold. Plain values are floats."""
+        """Return the record that rows of `metrics` and `pooled` hold.
+
+        The values of a share are bools, which decides its interval. Other plain values are floats.
+        """
         ticks, _digests, errors, *measured = list(zip(*rows, strict=True))[self._seed_column + 1 :]
         unread = iter(measured)
         columns = [ticks, *(ticks if is_length else next(unread) for is_length in self._is_length)]
         numbers = np.array([[float(_SPECIAL_CELLS.get(c, c)) for c in each] for each in columns])
         is_present = ~np.isnan(numbers)
-        plain = map(Values, np.where(is_present[1:], numbers[1:], 0), is_present[1:])
+        held = zip(np.where(is_present[1:], numbers[1:], 0), self._is_share, strict=True)
+        plain = map(
+            Values, (each != 0 if is_share else each for each, is_share in held), is_present[1:]
+        )
         failed = tuple(index for index, error in enumerate(errors) if error)
         own_cells = [row[self._seed_column :] for row in pooled]
         grouped = read_pooled(own_cells, self._measures, self._scenario, seeds, failed)

@@ -21,6 +21,7 @@ from rulesim.scenario.draws_file import DRAWS
 from rulesim.scenario.scenario import Scenario
 from rulesim.scenario.settings.paths import Scope
 from rulesim.scenario.settings.setting import SAVED, Setting
+from rulesim.tabular.heading_units import heading_unit
 from rulesim.tabular.numerals import units_like
 from rulesim.tabular.table_rows import SheetRows
 
@@ -79,7 +80,7 @@ def _extra_unit(
         return
     columns = rows.columns_of[cell.column.title]
     index = columns.get(path.part, next(iter(columns.values()), None))
-    if index is not None and match[1] in units_like(unit := rows.table.heading_unit(index)):
+    if index is not None and match[1] in units_like(unit := heading_unit(rows.table, index)):
         meaning = ", its number of seconds" if unit in SECONDS else ""
         message = (
             f"`{name}`: `{match[0]}` is read as {value:,.12g}{meaning}, but the "

@@ -11,10 +11,11 @@ from rulesim.study.execution.batches import Batch
 from rulesim.study.execution.counted_work import cost_of_a_run
 from rulesim.study.execution.execution import Execution, stage_title
 from rulesim.study.randomness import draws_nothing
+from rulesim.study.run_lengths import cut_off_alerts, cut_off_count
 from rulesim.study.stats.looks import plan_looks
 from rulesim.study.stats.measures import Measure
 from rulesim.study.stats.rankings import Estimated, estimate_groups
-from rulesim.study.stats.records import Recorder, RecordList
+from rulesim.study.stats.records import Detail, Recorder, RecordList
 from rulesim.study.stats.targets import Judged, Target, judge_targets
 
 
@@ -41,7 +42,8 @@ def run_targets(
     `most` and `least` are the user's limits on the seeds. A target keeps the first verdict that
     decides it.
     """
-    setup, recorder = execution.setup(scenario), Recorder([each.measure for each in targets])
+    setup = execution.setup(scenario)
+    recorder = Recorder([each.measure for each in targets], Detail.TICKS)
     looks = plan_looks(*cost_of_a_run(setup, first_seed, recorder.measures), most, least)
     looks = looks.over_draws(scenario.drawn_rows, not draws_nothing(scenario))
     records, judged, unsettled = RecordList(scenario), dict[str, Judged](), list[str]()
@@ -57,4 +59,7 @@ def run_targets(
         unsettled = [name for name, each in judged.items() if not each.is_settled]
         if not unsettled:
             break
+    cut_off = cut_off_count(scenario, records.joined().ticks)
+    for alert in cut_off_alerts({f"of `{scenario.name}`": (cut_off, records.runs)}):
+        execution.on_notice(alert)
     return list(judged.values())

@@ -1,6 +1,6 @@
 """`DataTable`: a table whose headings and rows are known, and whose cells can be parsed.
 
-`reader.py` makes one from a user's sheet, `documents.py` from JSON, YAML or TOML, and
+`reader.py` makes one from a user's sheet, `documents/` from JSON, YAML or TOML, and
 `stored/tables.py` from the extract in a manifest. An extract holds only what was read, so a table
 notes which columns were used and what each lookup gave. Headings are compared in the form that
 `headers.loose` returns.
@@ -13,7 +13,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from itertools import chain, filterfalse
+from itertools import chain
 from typing import Any, Literal, NamedTuple
 
 from rulesim.diagnostics import (
@@ -26,16 +26,14 @@ from rulesim.diagnostics import (
     listed,
     unknown,
 )
-from rulesim.files.workbook_format import WorkbookSource
 from rulesim.language.ir import types
 from rulesim.language.ir.types import Type
-from rulesim.language.value_readers import read_numeric
 from rulesim.tabular.categorical import Categorical
 from rulesim.tabular.cells import EMPTY, Cells
 from rulesim.tabular.conditions import meets
 from rulesim.tabular.dated_cells import date_as_number
-from rulesim.tabular.headers import loose, names_in, unit_of_heading
-from rulesim.tabular.numerals import is_missing, is_numeral, shown_marks, units_like
+from rulesim.tabular.headers import loose, names_in
+from rulesim.tabular.numerals import shown_marks
 from rulesim.tabular.options import Condition, Key, Options, name_pattern
 from rulesim.tabular.sheets import Sheet
 
@@ -100,11 +98,6 @@ def _parse_each(
     return values, causes
 
 
-def _ends_in_unit(text: str) -> bool:
-    """Tell quickly whether a numeral ends in a unit."""
-    return text[-1:].islower() or text.endswith(("%", "°"))
-
-
 def _about_condition(
     condition: Condition, texts: Categorical[str], code: Code, words: str
 ) -> Diagnostic:
@@ -129,7 +122,7 @@ class DataTable(ABC):
     # The columns that the request covers. Their numbers show best how the table writes decimals.
     _requested_columns: list[int]
     # The table as its file has it, if this is a copy with other texts.
-    _original: "DataTable | None" = None
+    original: "DataTable | None" = None
 
     def __init__(
         self,
@@ -213,7 +206,7 @@ class DataTable(ABC):
         columns = [each.changed(changed.get(at, {})) for at, each in enumerate(self.columns)]
         table = copy(self)
         table.body, table._cells = replace(self.body, columns=columns), {}
-        table._original = self if self._original is None else self._original
+        table.original = self if self.original is None else self.original
         return table
 
     def doubt(self, diagnostic: Diagnostic) -> None:
@@ -401,76 +394,6 @@ class DataTable(ABC):
         rows = texts.rows_where(causes.__contains__)[:MOST_SHOWN] if causes else []
         failures = {row: causes[texts[row]] for row in rows}
         return ParsedColumn(Categorical(values, texts.codes), failures)
-
-    def heading_unit(self, column: int) -> str:
-        """Return the unit that a heading names, if its cells are bare numbers; or else ""."""
-        unit = unit_of_heading(self.headings[column])
-        # A stored copy does not say which of a workbook's numbers were shown as percentages.
-        is_unknown = self.source.is_stored and self.sheet_name
-        if not unit or (unit == "%" and (is_unknown or self._percentages(column))):
-            return ""
-        texts = filterfalse(is_missing, self.columns[column].values)
-        return unit if all(is_numeral(each) and not _ends_in_unit(each) for each in texts) else ""
-
-    def _percentages(self, column: int) -> list[int]:
-        """Return the rows in which a workbook shows a number other than 0 as a percentage."""
-        found = self.source.percentages if isinstance(self.source, WorkbookSource) else {}
-        if not (lines := found.get((self.sheet_name, column))):
-            return []
-        bare = self.columns[column].rows_where(lambda text: self.cells(column).unit_in(text) == "")
-        return [row for row in bare if self.body.lines[row] in lines]
-
-    def check_units(self, column: int, type: Type) -> None:
-        """Refuse a mix of bare numbers and numbers with units, under a heading that names a unit.
-
-        Whether or not the rules multiply by the heading's unit, one of the two would be misread.
-        """
-        if self._original is not None:
-            return self._original.check_units(column, type)
-        type, unit = types.required(type), unit_of_heading(self.headings[column])
-        item = types.required(type.item) if isinstance(type, types.ListOf | types.PerEnum) else type
-        if not unit or item not in (*types.NUMBERS, types.TIMER):
-            return None
-        texts, cells = self.columns[column], self.cells(column)
-        shown = self._percentages(column) if unit == "%" else []
-        odd = re.findall(r"(?m)[^-0-9.,\n].*", "\n".join(texts.values))
-        if not shown and all(map(is_missing, odd)):
-            return None
-        items = texts.map(partial(cells.item_texts, type))
-        bare = items.rows_where(
-            lambda own: any(not _ends_in_unit(each) and cells.unit_in(each) == "" for each in own)
-        )
-        if not (bare := sorted(set(bare).difference(shown))):
-            return None
-        units = units_like(unit)
-        written = items.rows_where(lambda own: any(cells.unit_in(each) in units for each in own))
-        if with_unit := sorted([*shown, *written]):
-            self.doubt(self._mixed_units(column, unit, bare, with_unit, bool(shown)))
-        return None
-
-    def _mixed_units(
-        self, column: int, unit: str, bare: list[int], with_unit: list[int], has_formats: bool
-    ) -> Diagnostic:
-        """Return the error for `check_units`, at the first cell of the rarer form."""
-        if len(with_unit) <= len(bare):
-            row, other, label = with_unit[0], bare[0], "this has no unit"
-            cause = "this cell has a unit, but the column also has bare numbers"
-        else:
-            row, other, label = bare[0], with_unit[0], "this has a unit"
-            cause = "this cell has no unit, but the column also has numbers with one"
-        error = self.error_at(row, column, f"{cause}, so it can be read in two ways")
-        error.related = [(self.place(other, column), label)] if other != row else []
-        error.notes = [
-            f"a heading's unit is not applied: `10` is read as 10, but `10{unit}` as "
-            f"{read_numeric(f'10{unit}'):,.12g}"
-        ]
-        if has_formats:
-            error.notes.append("a cell that is formatted as a percentage has the unit `%`")
-        error.help = (
-            f"write every cell as a bare number, and multiply by `1{unit}` in the rules; or write "
-            "the unit in every cell, and do not multiply"
-        )
-        return error
 
     def error_at(self, row: int, column: int, cause: str, name: str = "") -> Diagnostic:
         """Return the error for a cell. It calls the column `name`, or else by its heading."""

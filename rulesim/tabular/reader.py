@@ -1,7 +1,7 @@
 """Opens a table in a user's file: a CSV or other text file, a workbook's sheet, or a document.
 
 Every table is opened here: a `table` in the rules, a `[[spawn]]`, `--points` and `--fit`. The
-result is a `DataTable`: from `sheet_tables.py`, `documents.py` or, in a manifest,
+result is a `DataTable`: from `sheet_tables.py`, `documents/` or, in a manifest,
 `stored/tables.py`.
 """
 
@@ -53,7 +53,7 @@ def open_table(
         if data.stored:
             data.tables[request] = data.stored.stored_table(request, at)
         elif format_of(path) in DOCUMENT_SUFFIXES and not source.sheet_lines:
-            from rulesim.tabular.documents import DocumentTable
+            from rulesim.tabular.documents.tables import DocumentTable
 
             members = _members(files, source, options) if is_pattern(source.path) else []
             data.tables[request] = DocumentTable(source, members, request, at)

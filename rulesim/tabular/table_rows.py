@@ -23,6 +23,7 @@ from rulesim.tabular.data_table import DataTable, is_annotation
 from rulesim.tabular.declared_options import key_of
 from rulesim.tabular.fields import WHOLE, find_field
 from rulesim.tabular.headers import last_word, loose, without_unit, words_of
+from rulesim.tabular.heading_units import check_units, heading_unit
 from rulesim.tabular.numerals import is_numeral
 from rulesim.tabular.options import Options
 from rulesim.tabular.reader import open_table
@@ -260,7 +261,7 @@ class SheetRows:
         index = self.columns_of[column.title][part]
         type = members(column.item)[part] if part else column.item
         cells = self.table.values(index, type)
-        self.table.check_units(index, type)
+        check_units(self.table, index, type)
         if isinstance(column.item, types.PerEnum) or _has_empty(cells):
             default = _default(column, part)
             cells = cells.map(lambda value: _completed(column, part, value, default))
@@ -306,7 +307,7 @@ class SheetRows:
             diagnostic.message += f", nor one for each `{column.item.enum}`"
         if similar := self._similar_heading(str(key)):
             diagnostic.help = f'to read the column `{similar}`, write `from "{similar}"`'
-            if unit := self.table.heading_unit(self.headings.index(similar)):
+            if unit := heading_unit(self.table, self.headings.index(similar)):
                 meaning = {"%": "percentages", "deg": "angles"}.get(unit, "durations")
                 diagnostic.help += (
                     "; its numbers are then read as written, without the heading's unit, so if "

@@ -13,7 +13,7 @@ import pytest
 from conftest import ROOT, start
 
 import rulesim
-from rulesim.cli import options
+from rulesim import shell
 from rulesim.compiler.lower import exports
 from rulesim.report.console import ProgressBar, notice
 
@@ -231,9 +231,10 @@ def test_runs_that_the_last_tick_cut_short_are_counted(write, cli):
     flags = ["a.rules", "--seeds", 30, "--ticks", 5]
     late = sum(run["metrics"]["n"] >= 5 for run in cli("run", *flags, "--json").json["runs"])
     assert (
-        f"{30 - late} ended by `stop when`, and {late} ran out of ticks" in cli("run", *flags).out
+        f"{30 - late} ended by `stop when`, and {late} reached the last tick"
+        in cli("run", *flags).out
     )
-    assert f"{late} of 30 runs ran out of ticks" in cli("sweep", *flags, "--vary", "p=1").out
+    assert f"{late} of 30 runs reached the last tick" in cli("sweep", *flags, "--vary", "p=1").out
 
 
 @pytest.mark.parametrize("jobs", [1, 3])
@@ -310,10 +311,10 @@ def test_piped_output_keeps_any_script(write):
 
 def test_a_suggested_command_is_quoted_for_the_platform(monkeypatch):
     words = ["diff", "my game", "--metric", "p90(a)", "--set", "a=1"]
-    monkeypatch.setattr(options, "os", SimpleNamespace(name="nt"))
-    assert options.command_of(words) == 'rulesim diff "my game" --metric "p90(a)" --set a=1'
-    monkeypatch.setattr(options, "os", SimpleNamespace(name="posix"))
-    assert shlex.split(options.command_of(words))[1:] == words
+    monkeypatch.setattr(shell, "os", SimpleNamespace(name="nt"))
+    assert shell.command_of(words) == 'rulesim diff "my game" --metric "p90(a)" --set a=1'
+    monkeypatch.setattr(shell, "os", SimpleNamespace(name="posix"))
+    assert shlex.split(shell.command_of(words))[1:] == words
 
 
 def test_a_report_of_many_edits_fits_a_pull_requests_comment(write, cli):

@@ -223,6 +223,63 @@ def test_a_saved_queue_is_no_backlog(write, cli):
     assert "stall" not in cli("run", "a.world", "--json", "--duration=100h", *CLOSURES).json
 
 
+OWNED = {
+    "cells": """
+space 3 by 2 bounded
+cells:
+    wet: bool
+event Start for Cell
+setup:
+    for c in Cell:
+        send Start to c
+on Start:
+    queue()
+""",
+    "links": """
+kind Town
+link Road from Town to Town
+event Start for Road
+setup:
+    let hub = spawn Town
+    for i in range(6):
+        let town = spawn Town
+        let road = spawn Road(source = hub, target = town)
+        send Start to road
+on Start:
+    queue()
+""",
+    "behaviors": """
+kind Job with Busy
+event Start for Job
+behavior Busy for Job:
+    on Start:
+        queue()
+setup:
+    for i in range(6):
+        let job = spawn Job
+        send Start to job
+""",
+}
+# `Go` might still be sent, so this is no deadlock.
+QUEUE = """
+var desk: resource = 1
+event Go
+rule late where tick > 99:
+    send Go
+fn queue():
+    using desk:
+        wait for Go
+"""
+
+
+@pytest.mark.parametrize("owner", OWNED)
+def test_a_stall_is_found_whatever_owns_the_processes(write, cli, engine, owner):
+    path = write("a.rules", QUEUE + OWNED[owner])
+    finished = cli("run", path, "--json", "--ticks=9", "--engine", engine)
+    # One holds the desk, and five queue for it.
+    assert finished.json["stall"]["size"] == 6, finished.err
+
+
 def test_a_stall_is_followed_to_a_holder(write, cli):
     # The holder's wait begins after that of the first in the queue.
     rules = JAM.replace("        wait for Space", "        wait 90min\n        wait for Space")

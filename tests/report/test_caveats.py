@@ -38,6 +38,16 @@ def test_runs_that_the_default_length_cut_off_are_flagged(write, said, flags):
     assert f"4 of 4 runs before the edit {CUT_OFF}" in compared
 
 
+@pytest.mark.parametrize(
+    "command", [["test"], ["tune", "--vary=goal=101..150", "--budget=200"]], ids=["test", "tune"]
+)
+def test_a_verdict_on_runs_that_were_cut_off_is_flagged(write, said, command):
+    write("a.rules", RACE)
+    write("a.toml", 'rules = "a.rules"\n[targets]\nn = "90..110"\n')
+    assert CUT_OFF in said(*command, "a.toml")
+    assert CUT_OFF not in said(*command, "a.toml", "--set=ticks=100")
+
+
 @pytest.mark.parametrize("flag", ["--ticks=100", "--duration=100s", "--set=goal=99"])
 def test_a_given_length_or_a_stop_in_time_is_not_flagged(write, said, flag):
     assert CUT_OFF not in said("run", write("a.rules", RACE), flag)

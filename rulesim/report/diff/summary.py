@@ -8,12 +8,12 @@ from rulesim.diagnostics import counted
 from rulesim.report.diff.words import DEPENDS, TARGET_VERBS
 from rulesim.report.formatting import name_list, rare_outcome_notes, rough_notes
 from rulesim.report.matrices import Matrix, matrices_of
-from rulesim.report.run_lengths import cut_off_alerts
 from rulesim.report.targets import missing_value_notes, verdict_counts
 from rulesim.scenario.warnings import checkpoint_warnings
 from rulesim.study.diff.comparison import Comparison
 from rulesim.study.diff.target_changes import TargetChange
 from rulesim.study.randomness import draws_nothing
+from rulesim.study.run_lengths import cut_off_alerts, cut_off_count
 from rulesim.study.stats.effects import LEAST_DIFFERING, Effect, is_settled
 from rulesim.study.stats.rankings import MOST_LISTED
 
@@ -164,7 +164,10 @@ def length_alerts(comparison: Comparison) -> list[str]:
     """Return an alert if the default length cut off runs of either version."""
     olds, news = comparison.ticks
     return cut_off_alerts(
-        {"before the edit": (comparison.before, olds), "after the edit": (comparison.after, news)}
+        {
+            "before the edit": (cut_off_count(comparison.before, olds), len(olds)),
+            "after the edit": (cut_off_count(comparison.after, news), len(news)),
+        }
     )
 
 

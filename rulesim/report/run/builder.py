@@ -147,7 +147,9 @@ def _subtitle(findings: RunFindings) -> str:
     early = int((runs.ticks < scenario.config.last_tick).sum())
     stopped = ", ended by `stop when`" if early else ""
     if 0 < early < len(runs):
-        stopped = f"; {early:,} ended by `stop when`, and {len(runs) - early:,} ran out of ticks"
+        stopped = (
+            f"; {early:,} ended by `stop when`, and {len(runs) - early:,} reached the last tick"
+        )
     return f"{seeds}, {length}{stopped}"
 
 

@@ -9,12 +9,12 @@ from rulesim.compiler.lower.tracing import timed_routines
 from rulesim.language.ir.model import Hook, Rule
 from rulesim.language.ir.nodes import Routine
 from rulesim.report.matrices import Matrix, matrices_of
-from rulesim.report.run_lengths import cut_off_alerts
 from rulesim.runtime.blocks import Floats
 from rulesim.runtime.profiles import QuadraticLoop
 from rulesim.runtime.views.picture import Picture
 from rulesim.scenario.scenario import Scenario
 from rulesim.study.execution.deadlock_counts import DeadlockCount
+from rulesim.study.run_lengths import cut_off_alerts, cut_off_count
 from rulesim.study.stats.curves import Timeline
 from rulesim.study.stats.measures import Kept, Measure
 from rulesim.study.stats.rankings import Estimated, estimate_groups, in_ranked_order
@@ -33,6 +33,8 @@ class RunFindings:
     is_asked: bool
     # The metrics in the record's `curves` and `extremes`.
     followed: Sequence[str]
+    # The times of those curves.
+    timeline: Timeline
     targets: list[Judged]
     engine: str
     # How many seconds it took to `compile`, and to `run`.
@@ -45,7 +47,7 @@ class RunFindings:
     @property
     def alerts(self) -> list[str]:
         """What must be read before any number."""
-        return cut_off_alerts({"": (self.scenario, self.runs.ticks)})
+        return cut_off_alerts({"": (cut_off_count(self.scenario, self.runs.ticks), len(self.runs))})
 
     @cached_property
     def estimates(self) -> list[Estimated]:
@@ -87,8 +89,7 @@ class RunFindings:
     @cached_property
     def over_time(self) -> tuple[Floats, Floats]:
         """Times in seconds up to the end of the longest run, and the runs' curves at those."""
-        config, runs = self.scenario.config, self.runs
-        timeline = Timeline(config.last_tick, float(config.dt), runs.curves.shape[2])
+        runs, timeline = self.runs, self.timeline
         times, (curves,) = timeline.aligned([(runs.curves, runs.ticks * timeline.step)])
         return times, curves
 

@@ -6,13 +6,11 @@ interval that may be unreliable is *rough*, and gets a star and a footnote.
 """
 
 from collections.abc import Sequence
-from contextlib import suppress
-from datetime import timedelta
 from functools import partial
 
 import numpy as np
 
-from rulesim.language.dates import date_text
+from rulesim.language.dates import date_text_at
 from rulesim.report.cells import Cell
 from rulesim.report.document import (
     Block,
@@ -183,10 +181,9 @@ def _is_constant(each: Estimated) -> bool:
 def _at_the_end(findings: RunFindings) -> str:
     """Return when the final values were taken, with the date if all the runs end on one."""
     config, ticks = findings.scenario.config, findings.runs.ticks
-    if config.start and not np.ptp(ticks):
-        with suppress(OverflowError):
-            end = config.start + timedelta(seconds=float(int(ticks[0]) * config.dt))
-            return f"at the end of the run ({date_text(end)})"
+    seconds = float(int(ticks[0]) * config.dt)
+    if config.start and not np.ptp(ticks) and (end := date_text_at(config.start, seconds)):
+        return f"at the end of the run ({end})"
     return "at the end of the run"
 
 

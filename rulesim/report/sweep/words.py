@@ -4,15 +4,14 @@ A sweep's estimates form a grid, with a `row` for each point and a `column` for 
 """
 
 import math
-from contextlib import suppress
-from datetime import datetime, timedelta
+from datetime import datetime
 from functools import partial
 from itertools import compress
 
 import numpy as np
 
 from rulesim.diagnostics import counted
-from rulesim.language.dates import date_text
+from rulesim.language.dates import date_text_at
 from rulesim.report.cells import Cell
 from rulesim.report.formatting import (
     Precision,
@@ -77,11 +76,10 @@ def date_cell(start: datetime | None, seconds: object, step_s: int = 1) -> Cell 
 
     It is rounded to `step_s`, which is a second, a minute, an hour or a day.
     """
-    if start and isinstance(seconds, int | float):
+    if start and isinstance(seconds, int | float) and math.isfinite(seconds):
         midnight = datetime(start.year, start.month, start.day)
         seconds += (start.replace(tzinfo=None) - midnight).total_seconds()
-        with suppress(OverflowError):
-            text = date_text(midnight + timedelta(seconds=round(seconds / step_s) * step_s))
+        if text := date_text_at(midnight, round(seconds / step_s) * step_s):
             text = text.removesuffix(":00") if step_s > 1 else text
             return Cell(text, {"": text})
     return None
@@ -191,7 +189,7 @@ def omission_sentences(swept: Swept) -> list[str]:
     if swept.failed:
         lines.append(f"{swept.failed:,} of {runs} failed; the means leave them out.")
     if swept.scenario.model.stops and swept.ran_out:
-        lines.append(f"{swept.ran_out:,} of {runs} ran out of ticks before a `stop`.")
+        lines.append(f"{swept.ran_out:,} of {runs} reached the last tick with no earlier `stop`.")
     finished = len(swept.design) * len(swept.seeds) - swept.failed
     by_run = [not each.has_many_values for each in swept.measures]
     for label, counts in compress(zip(swept.labels, swept.means.count.T, strict=True), by_run):

@@ -28,6 +28,7 @@ from rulesim.tabular.categorical import Categorical, zip_columns
 from rulesim.tabular.cells import EMPTY, Cells
 from rulesim.tabular.data_table import DataTable, ParsedColumn
 from rulesim.tabular.fields import WHOLE, FieldPart
+from rulesim.tabular.heading_units import check_units
 from rulesim.tabular.live_formulas import CellEdit, has_formulas
 from rulesim.tabular.live_tables import address_of
 from rulesim.tabular.numerals import is_missing
@@ -61,7 +62,7 @@ class SpawnRows:
         self.counts = self._key_values("count", spawn.count, partial(table.parse_with, _count))
         times = self._key_values("at", spawn.at, partial(table.parse_with, _time))
         if (at := self._key_column("at")) is not None:
-            table.check_units(at, types.FLOAT)
+            check_units(table, at, types.FLOAT)
         # `take` drops any time that no row has.
         self.at = times.take(range(len(table)))
         # This must not hold on to the reader, which knows every name.
@@ -142,7 +143,7 @@ class SpawnRows:
         for (owner, part), column in self._columns.items():
             if field and owner == name:
                 parsed = self._table.parse(column, type := self._part_type(name, part))
-                self._table.check_units(column, type)
+                check_units(self._table, column, type)
                 cells[part] = self._reported(name, column, parsed).values
                 unparsed_rows.update(parsed.failures)
         given = self._joined(field, cells) if field and cells else self._repeating(EMPTY)

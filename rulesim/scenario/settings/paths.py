@@ -35,7 +35,7 @@ from rulesim.language.ir.model import CheckedModel
 from rulesim.language.ir.nodes import Global
 from rulesim.language.ir.parts import member_of, members, with_member
 from rulesim.language.ir.types import Entity, PerEnum, Type
-from rulesim.language.value_readers import EntityReader, read_choice, read_value
+from rulesim.language.value_readers import EntityReader, as_typed, read_choice, read_value
 from rulesim.scenario.entries import Entry
 from rulesim.scenario.schema import PRECISIONS, Limits, in_param_range
 from rulesim.scenario.settings.setting import Setting, table_settings
@@ -128,6 +128,12 @@ class SettingPath:
         undated = dates_as_times(self.type, written, self.start)
         value = read_value(self.type, undated, entity or self.read_entity, base)
         return in_param_range(self.param, value, written) if self.param else value
+
+    def has_dates(self, written: Any) -> bool:
+        """Return whether a valid written value, or a range of them, gives any time as a date."""
+        if not self.start:
+            return False
+        return as_typed(dates_as_times(self.type, written, self.start)) != as_typed(written)
 
     def read_entity(self, wanted: Entity, written: Any) -> str:
         """Return the name of a named entity of the wanted kind, or raise `ValueError`."""

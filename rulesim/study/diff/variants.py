@@ -6,15 +6,13 @@ setting with a list or a range, which makes one for each value of each path that
 
 import re
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
 from dataclasses import replace
-from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
 from rulesim.diagnostics import Code, Diagnostic, InputError, Span, misuse
 from rulesim.files import absolute
-from rulesim.language.dates import date_text, dates_as_times
+from rulesim.language.dates import date_text_at
 from rulesim.language.value_readers import as_typed
 from rulesim.scenario.current_values import current_value, is_drawn
 from rulesim.scenario.loading import find_model, load, with_settings
@@ -117,14 +115,12 @@ def _variants_of(
 
 def with_dates(path: SettingPath, setting: Setting, values: list[Any]) -> list[Any]:
     """Return a setting's values with seconds turned back into dates, if it was given dates."""
-    start, written = path.start, setting.value
-    if not start or setting.operator or dates_as_times(path.type, written, start) == written:
+    if not (start := path.start) or setting.operator or not path.has_dates(setting.value):
         return values
 
     def dated(value: Any) -> Any:
         if isinstance(value, str) and re.fullmatch(r"-?[0-9]+s?", value):
-            with suppress(OverflowError):
-                return date_text(start + timedelta(seconds=int(value.removesuffix("s"))))
+            return date_text_at(start, int(value.removesuffix("s"))) or value
         return value
 
     return list(map(dated, values))

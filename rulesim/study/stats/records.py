@@ -244,8 +244,8 @@ class Recorder:
     details: Detail = Detail.NONE
     # All the seeds of the study. They decide which runs get `curves` and `extremes`.
     seeds: range = range(0)
-    # The times of the curves, or how many to spread over the scenario's ticks.
-    curve_times: Timeline | int = 0
+    # The times of the curves, if `details` has those.
+    timeline: Timeline | None = None
     # The metrics in `curves`, `extremes` and `series_hashes`.
     followed: Sequence[str] = ()
     read: Reader = read_each
@@ -267,9 +267,8 @@ class Recorder:
         if Detail.SERIES in self.details:
             record.series = _series(block)
         if Detail.CURVES in self.details:
-            if isinstance(timeline := self.curve_times, int):
-                timeline = Timeline(scenario.config.last_tick, block.dt, timeline)
-            record.curves = thinned(block, self.followed, timeline, self.seeds)
+            assert self.timeline
+            record.curves = thinned(block, self.followed, self.timeline, self.seeds)
         if Detail.REPORT in self.details:
             record.finals, record.seconds = block.finals, block.seconds
             record.coverage, record.profiles = block.coverage, block.profiles

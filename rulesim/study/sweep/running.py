@@ -7,16 +7,16 @@ With a store, such as the folder of `--out`, stored runs are read back, and only
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache, partial
 from itertools import chain, tee
 from typing import Any, Protocol
 
 from rulesim.diagnostics import Code, Diagnostic, RunError
-from rulesim.runtime.blocks import Values
 from rulesim.scenario.settings.varying import DT, with_tick
 from rulesim.study.execution.batches import Batch, Setup
 from rulesim.study.execution.execution import Execution
+from rulesim.study.run_lengths import cut_off_count
 from rulesim.study.stats.measures import Measure
 from rulesim.study.stats.records import (
     Detail,
@@ -84,10 +84,11 @@ class Sweep:
         if store:
             details |= Detail.HASHES | (Detail.SERIES if store.with_series else Detail.NONE)
         self._recorder = Recorder(measures, details, read=read)
-        self._is_share = [each.is_share(setup.scenario) for each in measures]
         self._scenario_with_dt = cache(partial(with_tick, setup.scenario))
         # How many points and runs are done, and how many runs failed, or reached the last tick.
         self.points = self.runs = self.failed = self.ran_out = 0
+        # How many runs reached the default length, in a model that has a `stop when`.
+        self.cut_off = 0
         # The points of each call of `run`, with their estimates.
         self.asked: list[tuple[Iterable[Point], Means]] = []
         # The first `FAILURES_KEPT` of the runs that failed.
@@ -120,10 +121,11 @@ class Sweep:
 
     def _count(self, point: Point, record: RunRecord) -> None:
         """Add some runs of a point to the totals."""
-        last_tick = self._scenario_with_dt(point.get(DT)).config.last_tick
+        scenario = self._scenario_with_dt(point.get(DT))
         self.runs += len(record)
         self.failed += len(record.failures)
-        self.ran_out += record.ticks.tolist().count(last_tick)
+        self.ran_out += record.ticks.tolist().count(scenario.config.last_tick)
+        self.cut_off += cut_off_count(scenario, record.ticks)
         for each in record.failures[: FAILURES_KEPT - len(self.failures)]:
             self.failures.append(Failure(point, each.seed, each.message, each.diagnostics))
 
@@ -135,18 +137,8 @@ class Sweep:
                 if stored is None:
                     yield from self._new_records(chain([(point, rest)], work), runs)
                     return
-                yield (point, rest), self._with_bools(stored)
+                yield (point, rest), stored
                 runs, rest = runs - len(stored), rest[len(stored) :]
-
-    def _with_bools(self, stored: RunRecord) -> RunRecord:
-        """Return stored runs with each share's values as bools, which decides its interval."""
-        values = [
-            Values(kept.held != 0, kept.is_present)
-            if is_share and isinstance(kept, Values)
-            else kept
-            for is_share, kept in zip(self._is_share, stored.values, strict=True)
-        ]
-        return replace(stored, values=values)
 
     def _new_records(self, work: Iterator[Work], runs: int) -> Iterator[tuple[Work, RunRecord]]:
         """Run each point on its seeds, which make `runs` runs in all, and add them to the store."""

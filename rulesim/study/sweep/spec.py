@@ -14,8 +14,6 @@ from pathlib import Path
 from typing import Any
 
 from rulesim.diagnostics import Code, Diagnostic, InputError, Span
-from rulesim.language.dates import without_dates
-from rulesim.language.value_readers import as_typed
 from rulesim.scenario.draws_file import setting_column
 from rulesim.scenario.missing_units import varied_unit_warnings
 from rulesim.scenario.scenario import Scenario
@@ -134,12 +132,11 @@ def read_design(scenario: Scenario, spec: SweepSpec, warn: Warn = lambda found: 
 
 def dated_names(scenario: Scenario, settings: Sequence[Setting]) -> set[str]:
     """Return the numbers whose values these settings, which must be valid, give as dates."""
-    start = scenario.config.start
     return {
         path.name
-        for each in (settings if start else ())
+        for each in (settings if scenario.config.start else ())
         for path in scenario.paths.paths_of(each)
-        if path.is_number and as_typed(without_dates(each.value, start)) != as_typed(each.value)
+        if path.is_number and path.has_dates(each.value)
     }
 
 

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 
 import numpy as np
 
+from rulesim.study.run_lengths import cut_off_alerts
 from rulesim.study.stats.looks import Looks
 from rulesim.study.stats.verdicts import search_verdict
 from rulesim.study.sweep.running import FAILURES_KEPT, Sweep
@@ -40,6 +41,8 @@ def carry_out(plan: Plan, sweep: Sweep, wants_draws: bool, journal: Journal | No
         tuned = tuning.run()
     finally:
         sweep.execution.progress = display
+    for alert in cut_off_alerts({"": (sweep.cut_off, sweep.runs)}):
+        sweep.execution.on_notice(alert)
     fit, observed = tuning.least_squares, plan.observed
     if not (fit and observed and len(plan.varied) <= MOST_SAMPLED):
         return tuned

@@ -16,7 +16,7 @@ from rulesim.diagnostics import WORKBOOK_MARK, Code, Diagnostic, InputError, Sou
 from rulesim.files.workbook_format import Tab, escaped, tabs_of, unescaped
 from rulesim.tabular.categorical import Categorical, int_array
 from rulesim.tabular.data_table import DataTable, LeftOut, TableRequest, fingerprint
-from rulesim.tabular.document_paths import is_path
+from rulesim.tabular.documents.paths import is_path
 from rulesim.tabular.headers import is_expected, loose
 from rulesim.tabular.options import Key
 from rulesim.tabular.sheets import SPACES, Sheet, places_in_tab, places_in_text

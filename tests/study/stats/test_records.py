@@ -6,6 +6,7 @@ import numpy as np
 
 from rulesim.study.execution.batches import Batch, Worker
 from rulesim.study.execution.execution import Execution
+from rulesim.study.stats.curves import Timeline
 from rulesim.study.stats.measures import Measure
 from rulesim.study.stats.records import Detail, Recorder, RunFailure, RunRecord
 
@@ -21,7 +22,7 @@ def records(scenario, recorder, *ranges):
 def test_the_start_of_joined_records_is_the_record_of_those_runs(model):
     game = model(RULES, ticks=2)
     scenario, runs = game._scenario, game.run_many(4, seed=1)
-    recorder = Recorder(MEASURES, ~Detail.NONE, range(1, 6), 3, ["x", "high"])
+    recorder = Recorder(MEASURES, ~Detail.NONE, range(1, 6), Timeline(2, 1.0, 3), ["x", "high"])
     start = RunRecord.joined(records(scenario, recorder, range(1, 3), range(3, 6))).first(4)
     (alone,) = records(scenario, recorder, range(1, 5))
 

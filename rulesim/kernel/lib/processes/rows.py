@@ -151,7 +151,11 @@ def is_still_waiting(row: int, number: int) -> bool:
 
 @shared
 def look_for_deadlock() -> None:
-    """Set `world.may_be_deadlocked`, unless the waits rule out both a deadlock and a stall."""
+    """Set `world.may_be_deadlocked`, unless the waits rule out both a deadlock and a stall.
+
+    This quick test spares most runs the full search in `runtime/deadlocks/`, so it must pass every
+    world in which that would find something.
+    """
     holding, listening, starving = 0, 0, 0
     for row in range(1, own.count):
         if alive[row] and due[row] == UNTIMED:

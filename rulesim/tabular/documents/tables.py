@@ -22,8 +22,8 @@ from rulesim.language.ir import types
 from rulesim.tabular.categorical import Categorical
 from rulesim.tabular.cells import EMPTY, is_multivalued, wrong_shape
 from rulesim.tabular.data_table import DataTable, ParsedColumn, TableRequest
-from rulesim.tabular.document_paths import DocumentPath, is_path, path_text
-from rulesim.tabular.document_rows import WHOLE_FILE, DocumentRow, items_of, rows_in
+from rulesim.tabular.documents.paths import DocumentPath, is_path, path_text
+from rulesim.tabular.documents.rows import WHOLE_FILE, DocumentRow, items_of, rows_in
 from rulesim.tabular.headers import loose
 from rulesim.tabular.sheets import Sheet
 

@@ -8,7 +8,7 @@ from rulesim.diagnostics import Code, Diagnostic, InputError, Source, Span, list
 from rulesim.files.documents.parsing import is_yaml, parse_document, place_in_document
 from rulesim.files.documents.values import REPEATED, Location
 from rulesim.tabular.data_table import TableRequest
-from rulesim.tabular.document_paths import DocumentPath, path_text
+from rulesim.tabular.documents.paths import DocumentPath, path_text
 from rulesim.tabular.headers import loose
 
 # Where no `sheet` is given, rows are looked for this deep, and among this many lists and objects.

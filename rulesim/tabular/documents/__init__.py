@@ -1,0 +1,1 @@
+"""Reads tables from JSON, YAML and TOML documents."""
