@@ -2,7 +2,6 @@
 
 import copy
 import random
-from itertools import count
 
 import pytest
 
@@ -16,24 +15,28 @@ class Program:
     """Hooks as a tree of [text, block] lists. A comment after each wait says which it is."""
 
     def __init__(self, seed):
-        self.rng, self.numbers = random.Random(seed), count(1)
+        self.rng, self.last_number = random.Random(seed), 0
         self.hooks = [self.hook() for _ in range(self.rng.randint(1, 3))]
 
+    def new_number(self):
+        self.last_number += 1
+        return self.last_number
+
     def hook(self):
-        where = self.rng.choice(["", f" where n > {next(self.numbers)}"])
+        where = self.rng.choice(["", f" where n > {self.new_number()}"])
         return [f"on Go{where}:", [self.wait(), *self.block(2)]]
 
     def wait(self):
-        return [f"wait {self.rng.choice([1, 1, 2])}s  # {next(self.numbers)}", []]
+        return [f"wait {self.rng.choice([1, 1, 2])}s  # {self.new_number()}", []]
 
     def step(self):
-        return [f"n += {next(self.numbers)}", []]
+        return [f"n += {self.new_number()}", []]
 
     def block(self, depth):
         """Each wait is followed by a step of its own, which is what tells it from the others."""
         made = [self.step()]
         for _ in range(self.rng.randint(0, 2)):
-            number = next(self.numbers)
+            number = self.new_number()
             heads = [f"if n == {number}:", "while true:", f"using {self.rng.choice('rs')}:"]
             if depth and self.rng.random() < 0.5:
                 head = self.rng.choice(heads)
@@ -61,7 +64,7 @@ class Program:
             case "cut" if len(block) > 1:
                 del block[at]
             case "wrap":
-                block[at:] = [[f"if n < {next(self.numbers)}:", block[at:]]]
+                block[at:] = [[f"if n < {self.new_number()}:", block[at:]]]
             case "swap":
                 rng.shuffle(self.hooks)
             case "add hook":

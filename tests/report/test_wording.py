@@ -90,9 +90,11 @@ def test_a_picture_with_no_chart_is_announced(said, write):
 def test_a_workbook_has_findings_and_puts_results_first(said, cards):
     said("run", cards, "--seeds", 40, "--ticks", 0, "--report", "r.xlsx")
     book = CalamineWorkbook.from_path("r.xlsx")
-    lines = [row[0] for row in book.get_sheet_by_name("Findings").to_python()]
+    lines = [
+        row[0] for row in book.get_sheet_by_name("Findings", load_merged_cells=False).to_python()
+    ]
     assert "paid[c9] is the highest of 9, at 9." in lines
-    headings = book.get_sheet_by_name("At the end").to_python()[0]
+    headings = book.get_sheet_by_name("At the end", load_merged_cells=False).to_python()[0]
     assert headings[:2] + headings[-2:] == ["metric", "mean", "Card", "cost"]
 
 
