@@ -71,7 +71,7 @@ def ten_times() -> Iterator[Row]:
     yield ["model", "size", "time", "ten times the size takes"]
     for name, flags, param, *sizes in SIZES:
         rules = WORKLOADS / f"{name}.rules"
-        small, large = best_of(2, *(one_core(rules, 1, *flags, **{param: n}) for n in sizes))
+        small, large = best_of(5, *(one_core(rules, 1, *flags, **{param: n}) for n in sizes))
         where = f", {flags[-1]}" if name == "crowd" else ""
         yield [name + where, f"{param}={sizes[0]:,}", ms(small), f"{large / small:.1f}×"]
 

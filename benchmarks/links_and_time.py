@@ -35,7 +35,7 @@ def measure() -> Iterator[Row]:
         (network := Path(folder, "network.rules")).write_text(NETWORK, encoding="utf-8")
         (clock := Path(folder, "clock.rules")).write_text(CLOCK, encoding="utf-8")
         sizes = (one_core(network, 1, "--ticks=0", people=n) for n in (100_000, 1_000_000))
-        small, large = best_of(2, *sizes)
+        small, large = best_of(5, *sizes)
         yield [
             "building 4,000,000 links",
             f"400,000: {ms(small)}",
