@@ -165,6 +165,7 @@ class Diff:
     first_seed: int = 1
     past_notes: list[str] = field(default_factory=list)
     draws: dict[str, Any] | None = None
+    alerts: list[str] = field(default_factory=list)
 
     def _repr_markdown_(self) -> str:
         return self.markdown
@@ -214,6 +215,7 @@ def diff_of(document: dict[str, Any], markdown: str) -> Diff:
         blind_spots=document.get("blind_spots", []),
         across=across,
         agreement=document.get("agreement"),
+        alerts=document.get("alerts", []),
         past_notes=document.get("past_notes", []),
         **shared,
     )

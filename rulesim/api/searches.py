@@ -36,6 +36,7 @@ class Tuning:
     targets: dict[str, dict[str, Any]]
     objective: dict[str, Any] | None
     fit: dict[str, Any] | None
+    alerts: list[str]
     failures: list[dict[str, Any]] = field(repr=False)
     before: dict[str, Any] = field(repr=False)
     opposed: list[tuple[str, str]] = field(repr=False)
@@ -109,6 +110,8 @@ def tune(
     with loaded._execution(jobs, cluster) as execution:
         runs = Sweep(execution.setup(plan.as_run), plan.measures, execution, None, read_measures)
         tuned = carry_out(plan, runs, forecast)
+    for alert in tuned.alerts:
+        warnings.warn(alert, stacklevel=2)
     found = tune_json(tuned)
     found["targets"] = {each["name"]: each for each in found["targets"]}
     draws = tuned.fit.draws if tuned.fit else {}
@@ -161,6 +164,6 @@ def sweep(
         runs = Sweep(execution.setup(scenario), plan.measures, execution)
         swept = seek_goal(plan, runs) if plan.goal else plan.run(runs)
     found = dict(json.loads("".join(sweep_json(swept))))
-    if found["shared_noise"]:
-        warnings.warn(found["shared_noise"], stacklevel=2)
+    for warning in filter(None, [*swept.alerts, found["shared_noise"]]):
+        warnings.warn(warning, stacklevel=2)
     return found

@@ -179,15 +179,13 @@ def _show(found: "DiffResult", explains: Explains, json: bool, everything: bool)
     from rulesim.report.diff.builder import LEAST_ROWS, diff_document
     from rulesim.report.diff.json_output import diff_json
     from rulesim.report.diff.rankings import variants_document
-    from rulesim.report.diff.summary import length_alerts
     from rulesim.report.render.terminal import SCREEN_LINES, show_document, show_on_one_screen
 
     first, explain = found.first[0], explains.get("")
     if json:
-        comparisons = (each for some in found.by_point.values() for each in some)
-        if alert := next((line for each in comparisons for line in length_alerts(each)), None):
+        for alert in (document := diff_json(found, explains))["alerts"]:
             notice(alert)
-        show_json(diff_json(found, explains))
+        show_json(document)
     elif found.is_across and everything:
         show_document(across_document(found, explains))
     elif found.is_across:

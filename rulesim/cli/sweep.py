@@ -179,6 +179,8 @@ def sweep(
             folder.finish(swept.asked)
     try:
         show_pieces(sweep_json(swept)) if json else show_document(sweep_document(swept))
+        for alert in swept.alerts if json else ():
+            notice(alert)
         if json and swept.shares_noise:
             notice(shared_noise_text(swept))
         _show_failures(swept)

@@ -173,6 +173,8 @@ def tune(
         forecast = command_of(words + o.repeated("--with", extra or ()))
     try:
         if json:
+            for alert in tuned.alerts:
+                notice(alert)
             show_json(tune_json(tuned) | {"diff": command, "draws": draws and os.fspath(draws)})
         else:
             show_document(tune_document(tuned, command, forecast))

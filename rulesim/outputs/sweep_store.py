@@ -98,6 +98,8 @@ class SweepFolder:
         self._build = build()
         # The checksums of the files of a tuning's answer, which outlast a new start.
         self._answer: dict[str, str] = {}
+        # What was said of deadlocks in the runs.
+        self.alerts: list[str] = []
         # The rows of the stored runs that have not been recalled yet.
         self._stored_rows: Iterator[Row] = iter(())
         self._pooled_rows: Iterator[Row] = iter(())
@@ -215,6 +217,7 @@ class SweepFolder:
             }
             made_by, self._is_finishing = str(progress["build"]), "finishing" in progress
             checksums = dict(progress.get("checksums", {}))
+            self.alerts = list(map(str, progress.get("alerts", ())))
             self._answer = {
                 str(name): each for name, each in dict(progress.get("answer", {})).items()
             }
@@ -236,6 +239,8 @@ class SweepFolder:
             progress["finishing"] = True
         if self._checksums:
             progress["checksums"] = self._checksums
+        if self.alerts:
+            progress["alerts"] = self.alerts
         if self._answer:
             progress["answer"] = self._answer
         write_atomically(self.folder / PROGRESS, json.dumps(progress).encode(), durably=True)
@@ -281,7 +286,7 @@ class SweepFolder:
                 f"{'is' if self.runs == 1 else 'are'} kept in {backup}"
             )
         self.is_finished = self._is_finishing = False
-        self._checksums, self._build = {}, build()
+        self._checksums, self._build, self.alerts = {}, build(), []
         self._saved_runs = 0
         self.runs, self._tables = 0, {name: GrowingFile(self._path(name)) for name in self._tables}
         self._begin()

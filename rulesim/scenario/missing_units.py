@@ -14,13 +14,13 @@ from contextlib import suppress
 from typing import Any
 
 from rulesim.diagnostics import Code, Diagnostic, InputError, Span
-from rulesim.language.ir.model import CheckedModel
 from rulesim.language.syntax.units import SECONDS
 from rulesim.language.value_readers import read_numeric
 from rulesim.scenario.draws_file import DRAWS
 from rulesim.scenario.scenario import Scenario
 from rulesim.scenario.settings.paths import Scope
 from rulesim.scenario.settings.setting import SAVED, Setting
+from rulesim.tabular.data_table import DataTable
 from rulesim.tabular.heading_units import heading_unit
 from rulesim.tabular.numerals import units_like
 from rulesim.tabular.table_rows import SheetRows
@@ -60,47 +60,58 @@ def _warnings(
     scenario: Scenario, name: str, written: Sequence[Any], span: Span
 ) -> Iterator[Diagnostic]:
     """Yield the warnings about the values that are written for a param or for cells."""
-    yield from _missing_unit(scenario.model, name, written, span)
-    if scenario.model.tables and scenario.paths.scope_of(name) is Scope.CELL:
+    model = scenario.model
+    if name in model.params and (unit := model.unit_of(name)):
+        yield from _missing_unit(name, written, span, unit, model.params[name].default)
+    if model.tables and scenario.paths.scope_of(name) is Scope.CELL:
         # A name or a value that is not valid is reported where the setting is applied.
         with suppress(InputError, ValueError):
-            yield from _extra_unit(scenario, name, written, span)
+            yield from _cell_warnings(scenario, name, written, span)
 
 
-def _extra_unit(
+def _cell_warnings(
     scenario: Scenario, name: str, written: Sequence[Any], span: Span
 ) -> Iterator[Diagnostic]:
-    """Yield a warning if a unit is given for cells whose numbers count their heading's unit."""
-    matches = (_WITH_UNIT.fullmatch(str(each).strip()) for each in written)
-    if not (match := next((each for each in matches if each and read_numeric(each[0])), None)):
-        return
-    path, value = scenario.paths.resolve(name)[0], read_numeric(match[0])
+    """Yield a warning if values for a cell have a unit where its file has none, or the reverse."""
+    path = scenario.paths.resolve(name)[0]
     cell = scenario.model.cell_named(path.base)
     if not (cell and isinstance(rows := cell.column.table.rows, SheetRows)):
         return
     columns = rows.columns_of[cell.column.title]
-    index = columns.get(path.part, next(iter(columns.values()), None))
-    if index is not None and match[1] in units_like(unit := heading_unit(rows.table, index)):
+    if (index := columns.get(path.part, next(iter(columns.values()), None))) is None:
+        return
+    yield from _extra_unit(name, written, span, rows.table, index)
+    own = _WITH_UNIT.fullmatch(rows.table.columns[index][cell.row])
+    if own and SECONDS.get(own[1], 0) > 1:
+        yield from _missing_unit(name, written, span, own[1], read_numeric(own[0]))
+
+
+def _extra_unit(
+    name: str, written: Sequence[Any], span: Span, table: DataTable, column: int
+) -> Iterator[Diagnostic]:
+    """Yield a warning if a unit is given for cells whose numbers count their heading's unit."""
+    matches = (_WITH_UNIT.fullmatch(str(each).strip()) for each in written)
+    match = next((each for each in matches if each and read_numeric(each[0])), None)
+    if match and match[1] in units_like(unit := heading_unit(table, column)):
+        value = read_numeric(match[0])
         meaning = ", its number of seconds" if unit in SECONDS else ""
         message = (
             f"`{name}`: `{match[0]}` is read as {value:,.12g}{meaning}, but the "
-            f"numbers under `{rows.headings[index]}` are in `{unit}`"
+            f"numbers under `{table.headings[column]}` are in `{unit}`"
         )
         help = f"write `{value / read_numeric(f'1{unit}'):.12g}`, with no unit, as the file does"
         yield Diagnostic(Code.MISSING_UNIT, message, span, help=help)
 
 
 def _missing_unit(
-    model: CheckedModel, name: str, written: Sequence[Any], span: Span
+    name: str, written: Sequence[Any], span: Span, unit: str, default: float | None
 ) -> Iterator[Diagnostic]:
     """Yield a warning if the largest bare number is nearer the default when given its unit.
 
     Nearness is by ratio, so for a default of `7d` the limit is about 2,000.
     """
-    if name not in model.params or not (unit := model.unit_of(name)):
-        return
     size, number = float(SECONDS[unit]), max(map(_bare_size, written), default=0)
-    if 0 < number * math.sqrt(size) < (model.params[name].default or size):
+    if 0 < number * math.sqrt(size) < (default or size):
         message = (
             f"`{name}`: {number:g} has no unit, so it is read as {number:g} seconds, but the "
             f"default is written in `{unit}`"

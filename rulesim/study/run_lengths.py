@@ -10,8 +10,11 @@ from rulesim.scenario.schema import DEFAULT_TICKS
 
 def cut_off_count(scenario: Scenario, ticks: Ints) -> int:
     """Return how many runs reached the default length, in a model that has a `stop when`."""
-    has_length = scenario.config.ticks is not None or scenario.config.duration is not None
-    return int((ticks >= DEFAULT_TICKS).sum()) if scenario.model.stops and not has_length else 0
+    config, settings = scenario.config, scenario.request.settings
+    is_default = config.ticks is None and (
+        config.duration is None or any(each.is_default_length for each in settings)
+    )
+    return int((ticks >= config.last_tick).sum()) if scenario.model.stops and is_default else 0
 
 
 def cut_off_alerts(sides: Mapping[str, tuple[int, int]]) -> list[str]:

@@ -1,5 +1,7 @@
 """Processes that wait for each other are named at the end of a run, and no others are."""
 
+from pathlib import Path
+
 import pytest
 
 CLOSURES = "--engine", "closures"
@@ -301,6 +303,23 @@ def test_a_study_warns_of_a_stall(write, cli):
     message = cli("sweep", "a.rules", "--vary=units=0,1", "--set=dt=1min", "--ticks=9").err
     assert message.count("ends in a stall") == 1 and "units=0" in message
     assert "queues for `desk`, whose capacity is 0, at `using desk`" in message
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "sweep --vary=units=0,1",
+        "tune --vary=units=0,1 --maximize=waiting",
+        "diff --change=units=0 --seeds=2",
+    ],
+)
+def test_a_stall_is_in_a_study_s_files_also_when_it_resumes(write, cli, command):
+    write("a.rules", f"{LINE}metric waiting = desk.waiting")
+    flags = "--set=dt=1min", "--ticks=9", "--json", "--out=out", *CLOSURES
+    for report in ("first.md", "again.md"):
+        (alert,) = cli(*command.split(), "a.rules", *flags, "--report", report).json["alerts"]
+        assert "ends in a stall" in alert and "units=0" in alert
+        assert "ends in a stall" in Path(report).read_text("utf-8")
 
 
 def test_a_deadlock_is_named_before_an_earlier_stall(write, cli):

@@ -48,6 +48,27 @@ def test_a_verdict_on_runs_that_were_cut_off_is_flagged(write, said, command):
     assert CUT_OFF not in said(*command, "a.toml", "--set=ticks=100")
 
 
+@pytest.mark.parametrize("command", [["sweep"], ["tune", "--maximize=n", "--budget=200"]])
+def test_a_search_keeps_the_flag_in_its_json_and_report(write, cli, command):
+    flags = "--vary=goal=120,150", "--json", "--report=r.md", "--engine=closures"
+    (alert,) = cli(*command, write("a.rules", RACE), *flags).json["alerts"]
+    assert CUT_OFF in alert and CUT_OFF in read("r.md")
+
+
+def test_the_default_length_is_still_flagged_with_another_tick(write, said):
+    write("a.rules", RACE)
+    # At half the `dt` the limit is 200 ticks, which only a goal of 250 reaches.
+    flags = "--seeds=4", "--change=dt=0.5s"
+    compared = said("diff", "a.rules", *flags)
+    assert f"4 of 4 runs before the edit {CUT_OFF}" in compared
+    assert "counted in ticks of the `dt` before the edit" in compared
+    assert f"4 of 4 runs after the edit {CUT_OFF}" in said(
+        "diff", "a.rules", *flags, "--set=goal=250"
+    )
+    assert CUT_OFF not in said("diff", "a.rules", *flags, "--ticks=100")
+    assert f"1 of 2 runs {CUT_OFF}" in said("sweep", "a.rules", "--vary=dt=1s,0.5s", "--seeds=1")
+
+
 @pytest.mark.parametrize("flag", ["--ticks=100", "--duration=100s", "--set=goal=99"])
 def test_a_given_length_or_a_stop_in_time_is_not_flagged(write, said, flag):
     assert CUT_OFF not in said("run", write("a.rules", RACE), flag)

@@ -66,7 +66,7 @@ def test_a_future_is_the_unbroken_run_with_the_same_change(seed, write, cli):
     try:
         _, after = sides.load_sides((sides.Side(model), second), shared, at)
     except rulesim.InputError as error:
-        assert case.may_be_refused and "because the run goes on from" in str(error)
+        assert case.may_be_refused and "because the run continues from" in str(error)
         return
     found, expected = rulesim.Model(after, "closures").run(), case.unbroken.series()
     assert rows_of(found) == expected

@@ -121,3 +121,11 @@ def test_a_stored_mix_is_read_as_it_was(write, cli):
     assert cli("run", "old.json", "--out=again", "--engine=closures").code == 0
     for name in ("old.json", "again/manifest.json"):
         assert rulesim.load(name).tables["T"] == {"a": {"v": 5}, "b": {"v": 600}}
+
+
+@pytest.mark.parametrize(("value", "warns"), [("7", True), ("7min", False), ("420", False)])
+def test_a_bare_number_for_a_cell_that_has_a_unit_gets_a_warning(write, cli, value, warns):
+    write("t.csv", "name,setup\na,5min\nb,10min\n")
+    write("a.rules", 'table T from "t.csv":\n    setup: float\nmetric m = T.a.setup')
+    message = cli("run", "a.rules", f"--set=T.a.setup={value}", "--engine=closures").err
+    assert ("write `7min`, or `7s`" in message) == warns

@@ -5,7 +5,7 @@ from dataclasses import asdict
 from typing import Any
 
 from rulesim.report.diff.rankings import in_ranked_order
-from rulesim.report.diff.summary import checkpoint_notes
+from rulesim.report.diff.summary import checkpoint_notes, length_alert
 from rulesim.report.formatting import JSON_FORMAT
 from rulesim.report.params import draws_json
 from rulesim.runtime.values import jsonable
@@ -118,12 +118,14 @@ def _agreement_json(agreement: Agreement) -> dict[str, Any]:
 
 def diff_json(found: DiffResult, explains: Mapping[str, str | None] = {}) -> dict[str, Any]:
     """Return the JSON of a diff. `explains` has each point's command that looks closer."""
-    if not found.is_across:
-        return _comparisons_json(found.first, explains.get(""))
-    points = [
-        {"name": point} | _comparisons_json(comparisons, explains.get(point))
+    by_point = {
+        point: _comparisons_json(comparisons, explains.get(point))
+        | {"alerts": [*length_alert(comparisons), *found.deadlock_alerts[point]]}
         for point, comparisons in found.by_point.items()
-    ]
+    }
+    if not found.is_across:
+        return by_point[""]
+    points = [{"name": point} | each for point, each in by_point.items()]
     return _seeds_json(found.first[0]) | {
         "seeds": found.most_seeds,
         "stopped": found.stopped,
@@ -133,6 +135,7 @@ def diff_json(found: DiffResult, explains: Mapping[str, str | None] = {}) -> dic
             "metrics": list(map(_agreement_json, found.agreements)),
         },
         "gates_failed": found.gates_failed,
+        "alerts": next((each["alerts"] for each in points if each["alerts"]), []),
     }
 
 

@@ -1,7 +1,7 @@
 """Decides what a diff says: its headline, which metrics get a row, and the caveats."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from rulesim.diagnostics import counted
@@ -15,6 +15,7 @@ from rulesim.study.diff.target_changes import TargetChange
 from rulesim.study.randomness import draws_nothing
 from rulesim.study.run_lengths import cut_off_alerts, cut_off_count
 from rulesim.study.stats.effects import LEAST_DIFFERING, Effect, is_settled
+from rulesim.study.stats.measures import TICKS
 from rulesim.study.stats.rankings import MOST_LISTED
 
 # With no more metrics than this, and none chosen, each gets a row.
@@ -160,7 +161,12 @@ def _headline(comparison: Comparison) -> str:
     return f"{said}."
 
 
-def length_alerts(comparison: Comparison) -> list[str]:
+def length_alert(comparisons: Iterable[Comparison]) -> list[str]:
+    """Return an alert for the first comparison whose runs the default length cut off, if any."""
+    return next(filter(None, map(_length_alerts, comparisons)), [])
+
+
+def _length_alerts(comparison: Comparison) -> list[str]:
     """Return an alert if the default length cut off runs of either version."""
     olds, news = comparison.ticks
     return cut_off_alerts(
@@ -195,7 +201,7 @@ def alerts(comparison: Comparison) -> list[str]:
         )
     if lacking[3:]:
         lines.append(f"More metrics have the same problem: {_names(lacking[3:])}.")
-    return lines + length_alerts(comparison)
+    return lines + _length_alerts(comparison)
 
 
 def _about_others(others: Sequence[Effect], has_rows: bool) -> list[str]:
@@ -294,12 +300,31 @@ def caveats(comparisons: Sequence[Comparison], rows: Sequence[Effect]) -> list[s
     if any(min(each.differing, each.values) >= LEAST_DIFFERING for each in one_sided):
         lines.append("An unclear result's interval excludes 0, but that may still be chance.")
     lines += dict.fromkeys(line for each in comparisons for line in checkpoint_notes(each))
+    if any(map(_has_scaled_ticks, comparisons)):
+        lines.append(
+            f"`{TICKS}` is the time that a run lasted, counted in ticks of the `dt` before the "
+            "edit."
+        )
     if any(_end_apart(each) for each in comparisons):
         lines.append(
             "The duration is not a multiple of the new `dt`, so the versions end at slightly "
             "different times."
         )
     return lines + _advice(comparisons)
+
+
+def _has_scaled_ticks(comparison: Comparison) -> bool:
+    """Return whether a comparison of two lengths of tick shows how long its runs lasted."""
+    sides = comparison.before, comparison.after
+    return (
+        comparison.has_other_dt
+        and any(
+            each.metric == TICKS
+            for each in comparison.question.measures.values()
+            if each.label in comparison.samples
+        )
+        and not any(("metric", TICKS) in side.model.declarations for side in sides)
+    )
 
 
 def checkpoint_notes(comparison: Comparison) -> list[str]:

@@ -45,7 +45,7 @@ def sweep_document(swept: Swept, for_file: bool = False) -> Document:
     shows_intervals = not for_file or len(design.values) == 1
     subtitle += words.effort_text(swept, shows_intervals)
     if not for_file:
-        return Document(swept.scenario.name, _screen(swept, shown), subtitle)
+        return Document(swept.scenario.name, _screen(swept, shown), subtitle, alerts=swept.alerts)
 
     conclusions = words.conclusions(swept, _MOST_CHARTS_ON_SCREEN)
     every = list(range(len(swept.labels)))
@@ -66,7 +66,8 @@ def sweep_document(swept: Swept, for_file: bool = False) -> Document:
         Section("Runs that failed", [_failures(swept)]),
         folded_params(swept.scenario, design.values),
     ]
-    return Document(f"{swept.scenario.name} by {', '.join(design.values)}", sections, subtitle)
+    title = f"{swept.scenario.name} by {', '.join(design.values)}"
+    return Document(title, sections, subtitle, alerts=swept.alerts)
 
 
 def _shown_columns(swept: Swept) -> list[int]:

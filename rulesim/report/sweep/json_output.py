@@ -88,6 +88,7 @@ def sweep_json(swept: Swept) -> Iterator[str]:
         "first_seed": swept.seeds[0],
         "exact": swept.design.is_exact,
         "shared_noise": shared_noise_text(swept) or None,
+        "alerts": swept.alerts,
         "draws": _draws_json(swept),
         "runs": swept.runs,
         "failed": swept.failed,

@@ -69,7 +69,8 @@ def tune_document(
         effort += "; the model is deterministic"
     elif not tuned.plan.noise:
         effort += f"; {fresh_seeds_text(tuned.after.seeds)}"
-    return Document(f"{tuned.plan.scenario.name}, tuned", sections, effort, _headline(tuned))
+    title = f"{tuned.plan.scenario.name}, tuned"
+    return Document(title, sections, effort, _headline(tuned), tuned.alerts)
 
 
 def _headline(tuned: Tuned) -> str:

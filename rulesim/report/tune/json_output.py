@@ -21,6 +21,7 @@ def tune_json(tuned: Tuned) -> dict[str, Any]:
         "format": JSON_FORMAT,
         "model": plan.scenario.name,
         "verdict": tuned.verdict,
+        "alerts": tuned.alerts,
         "runs": tuned.runs,
         "params": tuned.params,
         "before": plan.today,

@@ -104,8 +104,9 @@ class Domain:
                 continue
             if not (item.step or _counts_in_integers(self.path, self.operator)):
                 tenth = f"{abs(item.end - item.start) / 10:g}{'deg' if item.in_degrees else ''}"
+                step = "1d" if self.path.has_dates(self.entry.value) else tenth
                 help = (
-                    f"add a step such as `:{tenth}`, or search the range with "
+                    f"add a step such as `:{step}`, or search the range with "
                     "`sweep --sample` or `tune`"
                 )
                 raise refuse(f"the range of `{self.path.name}` needs a step", self.entry.span, help)

@@ -35,6 +35,8 @@ class Setting:
     origin: Entry | None = field(default=None, compare=False)
     # Whether it is one of the settings that a wildcard, as in `*.reach=2`, was replaced by.
     is_from_wildcard: bool = field(default=False, compare=False)
+    # Whether it is the default length, given as a duration because `dt` has changed.
+    is_default_length: bool = field(default=False, compare=False)
     # The warning to show if it comes from an operator whose effect rounding has undone.
     rounded_away: Diagnostic | None = field(default=None, compare=False)
     # The setting with an operator or a wildcard that this one was computed from.

@@ -65,7 +65,8 @@ def same_duration(
     names = {each.name for each in changes} - scenario.model.params.keys()
     if DT not in names or not names.isdisjoint(LENGTHS) or scenario.config.duration is not None:
         return []
-    return [Setting("duration", f"{scenario.config.last_tick * old_dt}s", "--duration")]
+    duration, is_default = f"{scenario.config.last_tick * old_dt}s", scenario.config.ticks is None
+    return [Setting("duration", duration, "--duration", is_default_length=is_default)]
 
 
 def with_tick(scenario: Scenario, dt: Any) -> Scenario:

@@ -37,6 +37,8 @@ class DiffResult:
     asked: Points
     # For each point that was run, by name, a comparison for each version after.
     by_point: dict[str, list[Comparison]]
+    # For each point, a sentence for each of its first versions that had a deadlock or a stall.
+    deadlock_alerts: dict[str, list[str]]
 
     @property
     def is_across(self) -> bool:
@@ -136,9 +138,9 @@ class RepeatedStudy:
         self, execution: Execution, blame: bool = False, survives_interrupt: bool = False
     ) -> DiffResult:
         """Run the points in turn. With `survives_interrupt`, Ctrl-C ends with what is known."""
-        found = DiffResult(self._sides, self._asked, {})
+        found = DiffResult(self._sides, self._asked, {}, {})
         for rank, (name, study) in enumerate(self._studies.items(), 1):
-            title = f"{name} ({rank} of {len(self._studies)})"
+            title, earlier = f"{name} ({rank} of {len(self._studies)})", len(execution.deadlocks)
             try:
                 with _naming(name), _titled(execution, title) if name else nullcontext():
                     comparisons = study.run(execution, blame, survives_interrupt)
@@ -149,6 +151,7 @@ class RepeatedStudy:
             for each in comparisons:
                 each.blind_spots = [*each.blind_spots, *self._asked.blind_spots]
             found.by_point[name] = comparisons
+            found.deadlock_alerts[name] = execution.alerts(earlier)
             if comparisons[0].stopped == "interrupted":
                 break
         return found

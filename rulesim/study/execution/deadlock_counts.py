@@ -39,9 +39,8 @@ class DeadlockCount:
         self.deadlocked += later.deadlocked
         self.stalled += later.stalled
 
-    def warning(self, scenario: Scenario) -> Diagnostic:
-        """Return the warning that names the first deadlock or stall, and how to see it again."""
-        assert self.first
+    def _version(self, scenario: Scenario) -> str:
+        """Return the version and the settings of the run that had the first deadlock or stall."""
         flags = [s.with_operator if scenario.draws else s for s in scenario.request.settings]
         flagged = {each.key: each.value for each in flags if each.name != "seed"}
         given = [
@@ -49,11 +48,24 @@ class DeadlockCount:
             for name, value in {**flagged, **(self.values or {})}.items()
         ]
         version = f"`{scenario.name}`" + (f" with {', '.join(given)}" if given else "")
-        version = f"{self.title} ({version})" if self.title else version
+        return f"{self.title} ({version})" if self.title else version
+
+    def alert(self, scenario: Scenario) -> str:
+        """Return the warning in short, for a report. It has no counts, so a study can resume."""
+        assert self.first
+        return (
+            f"At least one run ends in a {'stall' if self.first.is_stall else 'deadlock'}: seed "
+            f"{self.first.seed} of {self._version(scenario)}. Metrics of finished work leave out "
+            "the processes that are stuck, and so may look too good."
+        )
+
+    def warning(self, scenario: Scenario) -> Diagnostic:
+        """Return the warning that names the first deadlock or stall, and how to see it again."""
+        assert self.first
         run = f"at tick {self.first.tick:,}, seed {self.first.seed}"
         if self.runs > 1:
             runs = f"{self.deadlocked or self.stalled:,} of {counted(self.runs, 'run')}"
             if self.deadlocked and self.stalled:
                 runs += f", besides a stall in {self.stalled:,}"
             run = f"in {runs}; the first is {run}"
-        return self.first.diagnostic(f"{run}, of {version}")
+        return self.first.diagnostic(f"{run}, of {self._version(scenario)}")

@@ -18,7 +18,8 @@ from rulesim.study.execution.batches import Batch, Logger, Runner, Setup, Thread
 from rulesim.study.execution.deadlock_counts import DeadlockCount
 
 T = TypeVar("T")
-_MOST_DEADLOCKS = 3
+# How many versions get a warning of a deadlock.
+MOST_DEADLOCKS = 3
 
 
 class Progress(Protocol):
@@ -87,8 +88,13 @@ class Execution:
 
     def __exit__(self, *_: object) -> None:
         self._resources.close()
-        for scenario, count in self.deadlocks[:_MOST_DEADLOCKS]:
+        for scenario, count in self.deadlocks[:MOST_DEADLOCKS]:
             self.on_warning(count.warning(scenario))
+
+    def alerts(self, first: int = 0) -> list[str]:
+        """Return a sentence for each of a few of `deadlocks`, from the one at index `first`."""
+        some = self.deadlocks[first : first + MOST_DEADLOCKS]
+        return [count.alert(scenario) for scenario, count in some]
 
     def count_deadlocks(self, setup: Setup, more: DeadlockCount) -> None:
         """Add to the count of a version's runs that have ended in a deadlock, or in none."""

@@ -55,6 +55,8 @@ class Swept:
     unmeasured: list[str]
     # The varied settings whose values were written as dates.
     dated: set[str]
+    # What must be read before any number.
+    alerts: list[str]
     goal_result: GoalResult | None = None
     influences: dict[str, list[Influence]] = field(default_factory=dict)
     sobol: dict[str, Indices] = field(default_factory=dict)
@@ -212,6 +214,7 @@ class Plan:
             sweep.failures,
             self.unmeasured,
             self.dated,
+            sweep.gather_alerts(),
         )
 
     def run(self, sweep: Sweep) -> Swept:

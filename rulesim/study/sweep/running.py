@@ -15,8 +15,8 @@ from typing import Any, Protocol
 from rulesim.diagnostics import Code, Diagnostic, RunError
 from rulesim.scenario.settings.varying import DT, with_tick
 from rulesim.study.execution.batches import Batch, Setup
-from rulesim.study.execution.execution import Execution
-from rulesim.study.run_lengths import cut_off_count
+from rulesim.study.execution.execution import MOST_DEADLOCKS, Execution
+from rulesim.study.run_lengths import cut_off_alerts, cut_off_count
 from rulesim.study.stats.measures import Measure
 from rulesim.study.stats.records import (
     Detail,
@@ -57,6 +57,8 @@ class Store(Protocol):
 
     # Whether it wants each run's whole series.
     with_series: bool
+    # What was said of deadlocks in its runs, which their stored values do not show.
+    alerts: list[str]
 
     def recall(self, number: int, point: Point, seeds: range) -> RunRecord | None:
         """Return the next stored runs, which must be the first of `seeds`; None at its end."""
@@ -89,6 +91,7 @@ class Sweep:
         self.points = self.runs = self.failed = self.ran_out = 0
         # How many runs reached the default length, in a model that has a `stop when`.
         self.cut_off = 0
+        self._stored_alerts = list(store.alerts) if store else []
         # The points of each call of `run`, with their estimates.
         self.asked: list[tuple[Iterable[Point], Means]] = []
         # The first `FAILURES_KEPT` of the runs that failed.
@@ -118,6 +121,17 @@ class Sweep:
                 self.points += 1
                 yield parts.joined()
                 parts = RecordList(self.setup.scenario)
+
+    def gather_alerts(self) -> list[str]:
+        """Return what must be read before any number: runs that were cut off, or that jammed."""
+        return cut_off_alerts({"": (self.cut_off, self.runs)}) + self._note_deadlocks()
+
+    def _note_deadlocks(self) -> list[str]:
+        """Return the alerts about deadlocks in stored runs and new ones, and have them stored."""
+        alerts = list(dict.fromkeys(self._stored_alerts + self.execution.alerts()))[:MOST_DEADLOCKS]
+        if self.store:
+            self.store.alerts = alerts
+        return alerts
 
     def _count(self, point: Point, record: RunRecord) -> None:
         """Add some runs of a point to the totals."""
@@ -157,6 +171,7 @@ class Sweep:
                         failure = RunFailure(seeds[0], message, record.diagnostics)
                         record = RunRecord.of_failure(failure, self.measures, self.setup.scenario)
                     if store:
+                        self._note_deadlocks()
                         store.add(self.points + 1, point, record)
                     yield (point, seeds), record
                     seeds = seeds[len(record) :]

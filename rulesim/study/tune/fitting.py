@@ -9,7 +9,6 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from rulesim.study.run_lengths import cut_off_alerts
 from rulesim.study.stats.looks import Looks
 from rulesim.study.stats.verdicts import search_verdict
 from rulesim.study.sweep.running import FAILURES_KEPT, Sweep
@@ -34,15 +33,21 @@ def carry_out(plan: Plan, sweep: Sweep, wants_draws: bool, journal: Journal | No
     one it is sampled only if its intervals need that.
     """
     if plan.noise:
-        return _by_likelihood(plan, sweep, journal)
+        tuned = _by_likelihood(plan, sweep, journal)
+    else:
+        tuned = _by_search(plan, sweep, wants_draws, journal)
+    tuned.alerts = sweep.gather_alerts()
+    return tuned
+
+
+def _by_search(plan: Plan, sweep: Sweep, wants_draws: bool, journal: Journal | None) -> Tuned:
+    """Return the result of a search for targets, an optimum, or a fit by least squares."""
     display = sweep.execution.progress
     try:
         tuning = Tuning(plan, sweep)
         tuned = tuning.run()
     finally:
         sweep.execution.progress = display
-    for alert in cut_off_alerts({"": (sweep.cut_off, sweep.runs)}):
-        sweep.execution.on_notice(alert)
     fit, observed = tuning.least_squares, plan.observed
     if not (fit and observed and len(plan.varied) <= MOST_SAMPLED):
         return tuned

@@ -78,6 +78,8 @@ class Tuned:
     opposed: list[tuple[str, str]] = field(default_factory=list)
     # The params that are at an end of their range, and may do better beyond it.
     at_an_end: list[str] = field(default_factory=list)
+    # What must be read before any number.
+    alerts: list[str] = field(default_factory=list)
 
     @property
     def valueless_runs(self) -> dict[str, int]:
