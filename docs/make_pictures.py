@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+from contextlib import chdir
 from pathlib import Path
 
 from rulesim.cli.main import execute
@@ -47,6 +48,8 @@ async def live_view() -> str:
 
 if __name__ == "__main__":
     FOLDER.mkdir(exist_ok=True)
-    for name, command in COMMANDS.items():
-        assert execute([*command.split(), str(FOLDER / name)]) == 0
+    # A chart shows its command, which should name no folder.
+    with chdir(FOLDER):
+        for name, command in COMMANDS.items():
+            assert execute([*command.split(), name]) == 0
     (FOLDER / "watch.svg").write_text(asyncio.run(live_view()), encoding="utf-8")

@@ -169,10 +169,18 @@ def test_the_classics_are_short(name, shortest_known):
     assert sum(bool(line.strip()) and not line.startswith("#") for line in lines) < shortest_known
 
 
-@pytest.mark.parametrize("name", ["deck", "army", "brawl", "gacha", "mage", "emergency"])
+WITH_TARGETS = ["deck", "army", "brawl", "gacha", "mage", "emergency"]
+
+
+@pytest.mark.parametrize("name", WITH_TARGETS)
 def test_a_world_passes_its_tests_and_meets_its_targets(cli, name):
     found = cli("test", name, "--json").json
     assert found["failed"] == 0 and found["tests"] and found["targets"]
+
+
+@pytest.mark.parametrize("name", sorted(bundled_scenarios().keys() - set(WITH_TARGETS)))
+def test_every_other_bundled_scenario_passes_its_tests(cli, name):
+    assert cli("test", name).code == 0
 
 
 def test_stat_weights_pair_well_and_owe_nothing_to_the_tick():
